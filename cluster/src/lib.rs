@@ -1,0 +1,1 @@
+//! Internal to muster: a Kubernetes node's life, as phases made of tasks.

@@ -1,0 +1,1 @@
+//! Internal to muster: values, YAML, vault, templates, inventories and variables.

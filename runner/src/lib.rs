@@ -1,0 +1,1 @@
+//! Internal to muster: connections, become, parallelism and the event stream.

@@ -1,0 +1,1 @@
+//! Internal to muster: what can be done to one host.
