@@ -1,0 +1,72 @@
+# shellcheck shell=bash
+# A cgroup for each container host: its kubelet needs one to manage, and `down` finds strays in it.
+
+CGROUPS=/sys/fs/cgroup
+
+cgroup_v2() { [[ -e $CGROUPS/cgroup.controllers ]]; }
+# There systemd is the tree's only writer, and hands out subtrees.
+systemd_owns_cgroups() { cgroup_v2 && [[ -d /run/systemd/system ]]; }
+scope_of() { echo "muster-lab-$NAME.$1.scope"; }
+
+# host_cgroups HOST: its folder in each hierarchy.
+host_cgroups() {
+  local controller path
+  if systemd_owns_cgroups; then
+    echo "$CGROUPS/machine.slice/$(scope_of "$1")"
+  elif cgroup_v2; then
+    # Not below the caller: a cgroup that holds processes cannot pass controllers on, unless it is the root.
+    echo "$CGROUPS/muster-lab-$NAME.$1"
+  else
+    while IFS=: read -r _ controller path; do
+      controller=${controller#name=}
+      path=$CGROUPS/${controller:-unified}${path%/}
+      [[ ! -d $path ]] || echo "$path/muster-lab-$NAME.$1"
+    done </proc/self/cgroup
+  fi
+}
+
+# enter_cgroups HOST: moves this process there, or sets SCOPE to the words that have systemd do it.
+# shellcheck disable=SC2034 # run_container uses SCOPE
+enter_cgroups() {
+  local group file controller
+  SCOPE=()
+  if systemd_owns_cgroups; then
+    SCOPE=(systemd-run --quiet --scope --collect --slice=machine.slice --unit="$(scope_of "$1")" -p Delegate=yes -p TasksMax=infinity)
+    return
+  fi
+  if cgroup_v2; then
+    for controller in $(<"$CGROUPS/cgroup.controllers"); do
+      echo "+$controller" >"$CGROUPS/cgroup.subtree_control" ||
+        note "hosts get no $controller controller; in a container, first move its processes out of the root cgroup"
+    done
+  fi
+  while read -r group; do
+    mkdir -p "$group"
+    if [[ $group == "$CGROUPS"/cpuset/* ]]; then
+      for file in cpuset.cpus cpuset.mems; do cat "$group/../$file" >"$group/$file"; done
+    fi
+    echo "$BASHPID" >"$group/cgroup.procs"
+  done <"$STATE/hosts/$1/cgroups"
+}
+
+# Removes the cgroup, or kills what keeps it and fails.
+try_remove_cgroup() {
+  find "$1" -depth -type d -exec rmdir {} + 2>/dev/null || true
+  [[ -d $1 ]] || return 0
+  find "$1" -name cgroup.procs -exec cat {} + 2>/dev/null | grep -vx 0 | xargs -r kill -KILL 2>/dev/null
+  return 1
+}
+
+remove_cgroups() {
+  local list=$STATE/hosts/$1/cgroups group
+  [[ -e $list ]] || return 0
+  if systemd_owns_cgroups; then
+    # Either fails if the scope has gone with its last process.
+    systemctl kill --signal=KILL "$(scope_of "$1")" 2>/dev/null || true
+    systemctl stop "$(scope_of "$1")" 2>/dev/null || true
+  fi
+  while read -r group; do
+    await 30 try_remove_cgroup "$group" || fail "cannot remove the cgroup $group"
+  done <"$list"
+  rm "$list"
+}

@@ -1,0 +1,119 @@
+# shellcheck shell=bash
+# Kubernetes by hand: control planes for muster to grow, and the join that it is measured against.
+
+ETCD_SSL=/etc/ssl/etcd/ssl
+
+push_programs() { tar -C "$BUILD/mirror/bin" -cf - "${@:2}" | on "$1" 'tar -C /usr/local/bin -xf -'; }
+import_image() { on "$1" 'ctr -n k8s.io images import - >/dev/null' <"$BUILD/mirror/images/$2.tar"; }
+# run_script HOST SCRIPT [ARGUMENT...]: runs a script of guest/ there.
+run_script() { on "$1" bash -s -- "${@:3}" <"$SOURCE/guest/$2"; }
+# copy_files FROM TO PATH...: paths are relative to /.
+copy_files() { on "$1" tar -C / -cf - "${@:3}" </dev/null | on "$2" tar -C / -xf -; }
+
+# run_kubeadm HOST COMMAND: quiet unless it fails, and bounded, since kubeadm itself waits four minutes.
+run_kubeadm() {
+  on "$1" "timeout 180 $2 >kubeadm.log 2>&1 || { tail -n 20 kubeadm.log >&2; exit 1; }" </dev/null || fail "kubeadm failed on $1"
+}
+
+lab_provision() {
+  lab_address "$1" >/dev/null
+  push_programs "$1" "${CONTAINERD_PROGRAMS[@]}" runc kubeadm kubelet
+  on "$1" 'mkdir -p /opt/cni/bin && tar -C /opt/cni/bin -xzf - ./bridge ./host-local ./loopback' <"$BUILD/mirror/cni-plugins.tgz"
+  on "$1" "PAUSE=registry.k8s.io/pause:$PAUSE_TAG bash -s" <"$SOURCE/guest/provision"
+  import_image "$1" pause
+}
+
+join_worker() {
+  lab_provision "$1"
+  run_kubeadm "$1" "$JOIN"
+}
+
+# The least that makes workers Ready: side by side, and with no checks.
+lab_join() {
+  local control=$1; shift
+  JOIN=$(on "$control" kubeadm token create --ttl 10m --print-join-command </dev/null)
+  each join_worker "$@"
+  on "$control" kubectl wait --for=condition=Ready --timeout=60s "${@/#/node/}" </dev/null
+}
+
+prepare_control_plane() {
+  local part
+  lab_provision "$1"
+  push_programs "$1" etcd etcdctl kubectl
+  for part in kube-apiserver kube-controller-manager kube-scheduler ${STACKED:+etcd}; do import_image "$1" "$part"; done
+}
+
+start_etcd() {
+  local host members=()
+  for host; do members+=("$host=$(lab_address "$host")"); done
+  run_script "$1" etcd-certificates "${members[@]}"
+  # kubespray, too, gives every member all the files, the CA's key among them.
+  for host in "${@:2}"; do copy_files "$1" "$host" etc/ssl/etcd; done
+  for host; do run_script "$host" etcd-service "${members[@]}"; done
+  for host; do on "$host" systemctl start etcd </dev/null; done
+}
+
+# kubeadm_config ENDPOINT HOST...
+kubeadm_config() {
+  local endpoint=$1 host etcd urls=; shift
+  if [[ -n $STACKED ]]; then
+    # kubeadm chooses etcd's flags by this tag.
+    etcd="local: {imageTag: $(version etcd)-0}"
+  else
+    for host; do urls+="'https://$(lab_address "$host"):2379', "; done
+    etcd="external: {endpoints: [${urls%, }], caFile: $ETCD_SSL/ca.pem, certFile: $ETCD_SSL/node-$1.pem, keyFile: $ETCD_SSL/node-$1-key.pem}"
+  fi
+  cat <<END
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: ClusterConfiguration
+kubernetesVersion: v$(version kubernetes)
+controlPlaneEndpoint: $endpoint:6443
+networking: {podSubnet: 10.244.0.0/16}
+etcd: {$etcd}
+END
+  [[ -z $SERVING_CERTS ]] || printf '%s\n' --- 'apiVersion: kubelet.config.k8s.io/v1beta1' 'kind: KubeletConfiguration' 'serverTLSBootstrap: true'
+}
+
+# The packaged etcd is a few patch releases older than kubeadm asks for.
+TOLERATE=--ignore-preflight-errors=ExternalEtcdVersion
+
+# add_control_planes FIRST HOST...: one at a time, since stacked etcd takes one new member at a time.
+add_control_planes() {
+  local host join shared=(etc/kubernetes/pki/{ca.crt,ca.key,sa.key,sa.pub,front-proxy-ca.crt,front-proxy-ca.key})
+  [[ -z $STACKED ]] || shared+=(etc/kubernetes/pki/etcd/ca.{crt,key})
+  join=$(on "$1" kubeadm token create --ttl 10m --print-join-command </dev/null)
+  for host in "${@:2}"; do
+    copy_files "$1" "$host" "${shared[@]}"
+    run_kubeadm "$host" "$join --control-plane $TOLERATE"
+  done
+  # Left to expire, it would vanish in the middle of a test that counts tokens.
+  [[ $join =~ --token\ ([a-z0-9]+) ]]
+  on "$1" kubeadm token delete "${BASH_REMATCH[1]}" </dev/null >/dev/null
+}
+
+lab_cluster() {
+  local hosts host option endpoint
+  STACKED='' SERVING_CERTS=''
+  for option in "${@:2}"; do
+    case $option in
+      stacked) STACKED=1 ;;
+      serving-certs) SERVING_CERTS=1 ;;
+      *) fail "a cluster's options are stacked and serving-certs, not '$option'" ;;
+    esac
+  done
+  IFS=, read -ra hosts <<<"$1"
+  endpoint=$(lab_address "${hosts[0]:-}")
+  for host in "${hosts[@]}"; do
+    on "$host" 'test ! -e /etc/kubernetes/kubelet.conf' </dev/null || fail "$host is not a blank, running host"
+  done
+  if ((${#hosts[@]} > 1)); then
+    exclusively start_balancer "${hosts[@]}"
+    endpoint=$BRIDGE
+  fi
+  each prepare_control_plane "${hosts[@]}"
+  [[ -n $STACKED ]] || start_etcd "${hosts[@]}"
+  kubeadm_config "$endpoint" "${hosts[@]}" | on "${hosts[0]}" 'cat >kubeadm.yaml'
+  run_kubeadm "${hosts[0]}" "kubeadm init --config kubeadm.yaml --skip-phases=addon $TOLERATE"
+  ((${#hosts[@]} == 1)) || add_control_planes "${hosts[@]}"
+  for host in "${hosts[@]}"; do run_script "$host" settle ${SERVING_CERTS:+serving-certs}; done
+}

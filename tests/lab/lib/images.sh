@@ -1,0 +1,66 @@
+# shellcheck shell=bash
+# Container images made from the lab's binaries: archives in the mirror, and the registry's storage.
+
+PAUSE_TAG=3.10.1
+
+make_images() {
+  local bin=$BUILD/mirror/bin tools=$BUILD/tools part applet root=$BUILD/scratch/busybox
+  image "registry.k8s.io/pause:$PAUSE_TAG" '"Entrypoint":["busybox","sleep","2147483647"]' "$tools/bin/busybox"
+  for part in kube-apiserver kube-controller-manager kube-scheduler; do
+    image "registry.k8s.io/$part:v$(version kubernetes)" "\"Cmd\":[\"$part\"]" "$bin/$part"
+  done
+  image "registry.k8s.io/etcd:$(version etcd)-0" '"Cmd":["etcd"]' "$bin"/{etcd,etcdctl,etcdutl}
+  image docker.io/library/nginx:lab '"Entrypoint":["nginx","-g","daemon off; load_module /usr/local/bin/ngx_stream_module.so;"]' \
+    "$tools/usr/sbin/nginx" "$tools/usr/lib/nginx/modules/ngx_stream_module.so"
+  mkdir -p "$root/bin"
+  for applet in $("$tools/bin/busybox" --list); do ln -s /usr/local/bin/busybox "$root/bin/$applet"; done
+  image registry.k8s.io/busybox:lab '"Cmd":["sh"]' "$tools/bin/busybox"
+}
+
+# image REFERENCE CONFIG FILE...: an image of the programs and the libraries they load, on top of scratch/NAME if that exists.
+image() {
+  local reference=$1 config=$2 name root dir file library digest; shift 2
+  name=${reference%:*} name=${name##*/}
+  root=$BUILD/scratch/$name dir=$BUILD/scratch/$name.image
+  mkdir -p "$dir" "$root"/{usr/local/bin,tmp,run,etc,var/lib/nginx,lib64,lib/x86_64-linux-gnu} "$BUILD/mirror/images"
+  chmod 1777 "$root/tmp"
+  cp "$BUILD"/base/etc/{passwd,group} "$root/etc/"
+  cp "$BUILD/base/lib/x86_64-linux-gnu/ld-linux-x86-64.so.2" "$root/lib64/"
+  for file; do
+    ln "$file" "$root/usr/local/bin/"
+    # The loader fails on a static program, which needs no library.
+    for library in $(run_unpacked --list "$file" 2>/dev/null | grep -o "$BUILD/[^ ]*" || true); do
+      cp -L "$library" "$root/lib/x86_64-linux-gnu/"
+    done
+  done
+  tar -C "$root" -cf "$dir/layer.tar" .
+  digest=$(sha256 "$dir/layer.tar")
+  printf '{"architecture":"amd64","os":"linux","config":{%s,"Env":["PATH=/usr/local/bin:/bin"]},"rootfs":{"type":"layers","diff_ids":["sha256:%s"]}}' \
+    "$config" "$digest" >"$dir/config.json"
+  printf '[{"Config":"config.json","RepoTags":["%s"],"Layers":["layer.tar"]}]' "$reference" >"$dir/manifest.json"
+  tar -C "$dir" -cf "$BUILD/mirror/images/$name.tar" manifest.json config.json layer.tar
+  register "${reference#*/}" "$dir" "$digest"
+}
+
+# register NAME:TAG DIR LAYER_DIGEST: writes the image straight into the registry's storage, so that `serve` has nothing to push.
+register() {
+  local repository=$BUILD/registry/docker/registry/v2/repositories/${1%:*} type=application/vnd.oci.image config layer manifest
+  config=$(store_blob "$2/config.json" "$repository/_layers")
+  layer=$(store_blob "$2/layer.tar" "$repository/_layers" "$3")
+  printf '{"schemaVersion":2,"mediaType":"%s","config":{"mediaType":"%s","digest":"%s","size":%s},"layers":[{"mediaType":"%s","digest":"%s","size":%s}]}' \
+    "$type.manifest.v1+json" "$type.config.v1+json" "$config" "$(stat -c %s "$2/config.json")" \
+    "$type.layer.v1.tar" "$layer" "$(stat -c %s "$2/layer.tar")" >"$2/oci.json"
+  manifest=$(store_blob "$2/oci.json" "$repository/_manifests/revisions")
+  mkdir -p "$repository/_manifests/tags/${1#*:}/current"
+  printf %s "$manifest" >"$repository/_manifests/tags/${1#*:}/current/link"
+}
+
+# store_blob FILE LINKS [DIGEST]: stores the file, links it under LINKS and prints its digest.
+store_blob() {
+  local digest blob
+  digest=${3:-$(sha256 "$1")}
+  blob=$BUILD/registry/docker/registry/v2/blobs/sha256/${digest:0:2}/$digest
+  mkdir -p "$blob" "$2/sha256/$digest"
+  ln -f "$1" "$blob/data"
+  printf sha256:%s "$digest" | tee "$2/sha256/$digest/link"
+}

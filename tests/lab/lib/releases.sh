@@ -1,0 +1,113 @@
+# shellcheck shell=bash
+# Kubernetes, etcd, containerd, runc and the CNI plugins: fetched, then published as their projects publish them.
+
+KUBERNETES_VERSION=1.34.3
+CNI_VERSION=1.3.0
+KUBERNETES_PROGRAMS=(kubeadm kubelet kubectl kube-apiserver kube-controller-manager kube-scheduler)
+CONTAINERD_PROGRAMS=(containerd containerd-shim-runc-v2 ctr)
+
+# download URL FILE: checked against URL.sha256.
+download() {
+  local expected
+  curl -fsSL --retry 3 -o "$2" "$1"
+  expected=$(curl -fsSL --retry 3 "$1.sha256")
+  [[ $(sha256 "$2") == "${expected:0:64}" ]] || fail "$1 does not match its checksum"
+}
+
+cni_path() { echo "github.com/containernetworking/plugins/releases/download/v$CNI_VERSION/cni-plugins-linux-amd64-v$CNI_VERSION.tgz"; }
+kubernetes_path() { echo "dl.k8s.io/release/v$KUBERNETES_VERSION/bin/linux/amd64/$1"; }
+
+# Makes mirror/bin/kube* and mirror/cni-plugins.tgz.
+fetch_kubernetes() {
+  local program conda=$BUILD/scratch/conda
+  if command -v micromamba >/dev/null; then
+    micromamba create -q -y -p "$conda" --override-channels -c conda-forge "kubernetes=$KUBERNETES_VERSION" "cni-plugins=$CNI_VERSION"
+    for program in "${KUBERNETES_PROGRAMS[@]}"; do install "$conda/bin/$program" "$BUILD/mirror/bin/"; done
+    tar -C "$conda/lib/cni" -cf - . | gzip -1 >"$BUILD/mirror/cni-plugins.tgz"
+  else
+    for program in "${KUBERNETES_PROGRAMS[@]}"; do
+      download "https://$(kubernetes_path "$program")" "$BUILD/mirror/bin/$program"
+      chmod +x "$BUILD/mirror/bin/$program"
+    done
+    download "https://$(cni_path)" "$BUILD/mirror/cni-plugins.tgz"
+  fi
+  echo "$KUBERNETES_VERSION" >"$BUILD/versions/kubernetes"
+  echo "$CNI_VERSION" >"$BUILD/versions/cni"
+}
+
+# record_version NAME PROGRAM: notes the x.y.z that the program reports.
+record_version() {
+  local output
+  output=$(run_unpacked "$2" --version) && [[ $output =~ [0-9]+\.[0-9]+\.[0-9]+ ]] &&
+    echo "${BASH_REMATCH[0]}" >"$BUILD/versions/$1"
+}
+
+version() { cat "$BUILD/versions/$1" 2>/dev/null || fail "this build has nothing named '$1'"; }
+
+# pack_containerd NAME TREE: makes mirror/NAME.tgz from an unpacked package, and publishes it.
+pack_containerd() {
+  local v
+  v=$(version "$1")
+  tar -C "$2/usr" -cf - "${CONTAINERD_PROGRAMS[@]/#/bin/}" | gzip -1 >"$BUILD/mirror/$1.tgz"
+  publish "$1.tgz" "github.com/containerd/containerd/releases/download/v$v/containerd-$v-linux-amd64.tar.gz" sha256sum
+}
+
+# Debian 12's own containerd and etcd are too old for this Kubernetes; Debian 13's run on its libc.
+release_containerd_and_etcd() {
+  local tree=$BUILD/scratch/trixie program
+  unpack_from trixie "$tree" containerd etcd-server etcd-client
+  for program in "${CONTAINERD_PROGRAMS[@]}" etcd etcdctl etcdutl; do ln "$tree/usr/bin/$program" "$BUILD/mirror/bin/"; done
+  record_version containerd "$tree/usr/bin/containerd"
+  record_version etcd "$tree/usr/bin/etcd"
+  pack_containerd containerd "$tree"
+  tar -C "$tree/usr/bin" --transform "s,^,etcd-v$(version etcd)-linux-amd64/," -cf - etcd etcdctl etcdutl | gzip -1 >"$BUILD/mirror/etcd.tgz"
+}
+
+# Debian 14 is still changing, so the lab does without when its containerd no longer runs on the hosts' libc.
+release_containerd2() {
+  local tree=$BUILD/scratch/forky
+  if unpack_from forky "$tree" containerd && record_version containerd2 "$tree/usr/bin/containerd"; then
+    pack_containerd containerd2 "$tree"
+  else
+    note "no containerd 2 in this build"
+  fi
+}
+
+release_runc() {
+  local dir name
+  ln "$BUILD/tools/usr/sbin/runc" "$BUILD/mirror/bin/"
+  record_version runc "$BUILD/mirror/bin/runc"
+  dir=github.com/opencontainers/runc/releases/download/v$(version runc)
+  publish bin/runc "$dir/runc.amd64"
+  # Only runc.amd64 exists; the other lines make a reader pick the right one.
+  for name in libseccomp-2.5.4.tar.gz runc.amd64 runc.arm64 runc.armhf runc.ppc64le runc.s390x runc.tar.xz; do
+    if [[ $name == runc.amd64 ]]; then
+      echo "$(sha256 "$BUILD/mirror/bin/runc")  $name"
+    else
+      echo "$(sha256 <<<"$name")  $name"
+    fi
+  done | clear_sign >"$BUILD/mirror/$dir/runc.sha256sum"
+}
+
+release_kubernetes() {
+  local program
+  for program in "${KUBERNETES_PROGRAMS[@]}"; do
+    publish "bin/$program" "$(kubernetes_path "$program")"
+    # Kubernetes gives the bare digest, with no name and no newline.
+    printf %s "$(sha256 "$BUILD/mirror/bin/$program")" >"$BUILD/mirror/$(kubernetes_path "$program").sha256"
+  done
+  publish cni-plugins.tgz "$(cni_path)" sha256
+}
+
+# publish FILE PATH [SUFFIX]: gives a file of the mirror its upstream path, and PATH.SUFFIX in sha256sum's format.
+publish() {
+  local target=$BUILD/mirror/$2
+  mkdir -p "${target%/*}"
+  ln "$BUILD/mirror/$1" "$target"
+  [[ -z ${3:-} ]] || echo "$(sha256 "$target")  ${target##*/}" >"$target.$3"
+}
+
+checksum_flat_files() {
+  local file
+  for file in "$BUILD"/mirror/{bin/*,*.tgz}; do sha256 "$file" >"$file.sha256"; done
+}
