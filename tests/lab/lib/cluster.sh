@@ -23,6 +23,8 @@ lab_provision() {
   import_image "$1" pause
 }
 
+join_command() { on "$1" kubeadm token create --ttl 10m --print-join-command </dev/null; }
+
 join_worker() {
   lab_provision "$1"
   run_kubeadm "$1" "$JOIN"
@@ -31,16 +33,20 @@ join_worker() {
 # The least that makes workers Ready: side by side, and with no checks.
 lab_join() {
   local control=$1; shift
-  JOIN=$(on "$control" kubeadm token create --ttl 10m --print-join-command </dev/null)
+  JOIN=$(join_command "$control")
   each join_worker "$@"
   on "$control" kubectl wait --for=condition=Ready --timeout=60s "${@/#/node/}" </dev/null
 }
 
 prepare_control_plane() {
-  local part
+  local part pids=()
   lab_provision "$1"
+  for part in kube-apiserver kube-controller-manager kube-scheduler ${STACKED:+etcd}; do
+    import_image "$1" "$part" &
+    pids+=($!)
+  done
   push_programs "$1" etcd etcdctl kubectl
-  for part in kube-apiserver kube-controller-manager kube-scheduler ${STACKED:+etcd}; do import_image "$1" "$part"; done
+  wait_all "${pids[@]}"
 }
 
 start_etcd() {
@@ -77,17 +83,22 @@ END
 # The packaged etcd is a few patch releases older than kubeadm asks for.
 TOLERATE=--ignore-preflight-errors=ExternalEtcdVersion
 
-# add_control_planes FIRST HOST...: one at a time, since stacked etcd takes one new member at a time.
+join_control_plane() { run_kubeadm "$1" "$JOIN --control-plane $TOLERATE"; }
+
+# add_control_planes FIRST HOST...
 add_control_planes() {
-  local host join shared=(etc/kubernetes/pki/{ca.crt,ca.key,sa.key,sa.pub,front-proxy-ca.crt,front-proxy-ca.key})
+  local host shared=(etc/kubernetes/pki/{ca.crt,ca.key,sa.key,sa.pub,front-proxy-ca.crt,front-proxy-ca.key})
   [[ -z $STACKED ]] || shared+=(etc/kubernetes/pki/etcd/ca.{crt,key})
-  join=$(on "$1" kubeadm token create --ttl 10m --print-join-command </dev/null)
-  for host in "${@:2}"; do
-    copy_files "$1" "$host" "${shared[@]}"
-    run_kubeadm "$host" "$join --control-plane $TOLERATE"
-  done
+  for host in "${@:2}"; do copy_files "$1" "$host" "${shared[@]}"; done
+  JOIN=$(join_command "$1")
+  if [[ -n $STACKED ]]; then
+    # etcd takes one new member at a time.
+    for host in "${@:2}"; do join_control_plane "$host"; done
+  else
+    each join_control_plane "${@:2}"
+  fi
   # Left to expire, it would vanish in the middle of a test that counts tokens.
-  [[ $join =~ --token\ ([a-z0-9]+) ]]
+  [[ $JOIN =~ --token\ ([a-z0-9]+) ]]
   on "$1" kubeadm token delete "${BASH_REMATCH[1]}" </dev/null >/dev/null
 }
 

@@ -6,6 +6,7 @@ container_create() {
   mkdir -p "$dir"/{work,root,containerd}
   case ${LAB_FAMILY:-debian} in
     debian) echo "$BUILD/base" >"$dir/lower" ;;
+    redhat) redhat_create "$1" ;;
     *) fail "LAB_FAMILY is debian or redhat, not '$LAB_FAMILY'" ;;
   esac
   [[ -n ${LAB_LIGHT:-} ]] || return 0

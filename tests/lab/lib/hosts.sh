@@ -97,6 +97,7 @@ power_on() {
 
 lab_stop() {
   lab_address "$1" >/dev/null
+  [[ $(kind_of "$1") != vm ]] || vm_shut_down "$1"
   exclusively power_off "$1"
 }
 
