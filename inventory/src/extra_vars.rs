@@ -1,0 +1,117 @@
+//! `-e`: `key=value` words, inline JSON or YAML, and `@file`.
+
+use anyhow::{Result, bail};
+
+use crate::config::{expand_path, unquote};
+use crate::error::{ParseError, UsageError};
+use crate::loader::{Loader, Source};
+use crate::value::{Map, Value, literal};
+
+impl Loader {
+    /// Combines the arguments of `-e`; later ones win.
+    pub fn extra_vars(&self, arguments: &[String]) -> Result<Map> {
+        let mut all = Map::new();
+        for argument in arguments.iter().filter(|argument| !argument.is_empty()) {
+            for (name, value) in self.extra_argument(argument)? {
+                self.settings.hash_behaviour.apply(all.entry(name).or_insert(Value::Null), &value);
+            }
+        }
+        Ok(all)
+    }
+
+    fn extra_argument(&self, argument: &str) -> Result<Map> {
+        let (text, source) = if let Some(path) = argument.strip_prefix('@') {
+            self.read(&expand_path(path))?
+        } else if argument.starts_with(['{', '[']) {
+            (argument.to_owned(), Source::named("-e"))
+        } else if argument.starts_with(['/', '.']) {
+            bail!(UsageError(format!("-e takes a file as @{argument}")));
+        } else {
+            return self.key_values(argument);
+        };
+        match self.parse_yaml(&text, &source).map_err(ParseError::wrap)?.value {
+            Value::Map(map) => Ok(Map::clone(&map)),
+            other => bail!(UsageError(format!(
+                "{}: extra variables must be a dictionary, not {}",
+                source.name,
+                other.kind()
+            ))),
+        }
+    }
+
+    /// Every value is text.
+    fn key_values(&self, argument: &str) -> Result<Map> {
+        let mut map = Map::new();
+        let mut strays = Vec::new();
+        for word in split_words(argument)? {
+            let word = literal::unescape(word).unwrap_or_else(|| word.to_owned());
+            match word.split_once('=').filter(|(name, _)| !name.is_empty()) {
+                Some((name, value)) => {
+                    drop(map.insert(name.trim().into(), unquote(value.trim()).into()))
+                }
+                None => strays.push(word),
+            }
+        }
+        if !strays.is_empty() {
+            self.warn("-e has a word that is not key=value; quote a value with spaces, and write a file as @file".into());
+            map.insert("_raw_params".into(), strays.join(" ").into());
+        }
+        Ok(map)
+    }
+}
+
+/// Splits at spaces that are outside quotes and template tags.
+fn split_words(text: &str) -> Result<Vec<&str>> {
+    let mut words = Vec::new();
+    let (mut start, mut quote, mut open_tags, mut previous) = (0, None, 0_usize, ' ');
+    for (at, c) in text.char_indices() {
+        let mut remembered = c;
+        match (previous, c) {
+            ('\\', '"' | '\'') => {}
+            (_, '"' | '\'') if quote.is_none() => quote = Some(c),
+            _ if quote == Some(c) => quote = None,
+            _ if quote.is_some() => {}
+            ('{', '{' | '%' | '#') => (open_tags, remembered) = (open_tags + 1, ' '),
+            ('}' | '%' | '#', '}') => (open_tags, remembered) = (open_tags.saturating_sub(1), ' '),
+            (_, ' ' | '\n') if open_tags == 0 => {
+                words.push(&text[start..at]);
+                start = at + 1;
+            }
+            _ => {}
+        }
+        previous = remembered;
+    }
+    if quote.is_some() || open_tags > 0 {
+        bail!(ParseError("-e has a quote or a template tag that is never closed".into()));
+    }
+    words.push(&text[start..]);
+    words.retain(|word| !word.is_empty());
+    Ok(words)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Config, Keyring};
+
+    fn read(arguments: &[&str]) -> Result<String> {
+        let arguments: Vec<_> = arguments.iter().map(ToString::to_string).collect();
+        Ok(Value::from(
+            Loader::new(&Config::default(), Keyring::default())?.extra_vars(&arguments)?,
+        )
+        .to_string())
+    }
+
+    #[test]
+    fn words_are_text_and_documents_are_typed() {
+        let read = read(&["a=1  b='x y' c={{ a | int }} d=e=f", "{a: 2, e: [yes]}"]).unwrap();
+        assert_eq!(read, "{'a': 2, 'b': 'x y', 'c': '{{ a | int }}', 'd': 'e=f', 'e': [True]}");
+    }
+
+    #[test]
+    fn mistakes_are_refused() {
+        assert!(read(&["a='x"]).unwrap_err().is::<ParseError>());
+        assert!(read(&["[1]"]).unwrap_err().is::<UsageError>());
+        assert!(read(&["./vars.yml"]).unwrap_err().to_string().contains("@./vars.yml"));
+    }
+}

@@ -1,0 +1,139 @@
+//! An inventory: its hosts and groups, and the places that set variables for them.
+
+pub(crate) mod address;
+pub(crate) mod graph;
+mod pattern;
+mod report;
+pub(crate) mod vars_files;
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+
+use anyhow::Result;
+
+use self::graph::{ALL, Definition, Graph, GroupId, Host, Vars};
+pub use self::report::{Format, Report};
+use self::vars_files::VarsRoot;
+use crate::loader::{Loader, Source};
+use crate::sources;
+
+/// The names that reach the controller without being in the inventory.
+const LOCAL_NAMES: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
+
+static IMPLICIT_LOCALHOST: LazyLock<Host> = LazyLock::new(|| {
+    let local =
+        Definition { value: "local".into(), origin: Source::named("the implicit localhost").at(0) };
+    Host { vars: Arc::new(Vars::from([("ansible_connection".into(), local)])), ..Host::default() }
+});
+
+pub struct Inventory {
+    pub(crate) graph: Graph,
+    pub(crate) sources: Vec<PathBuf>,
+    pub(crate) playbook_dir: Option<PathBuf>,
+    beside_sources: Vec<VarsRoot>,
+    beside_playbook: Option<VarsRoot>,
+}
+
+impl Inventory {
+    /// Reads the arguments of `-i`, or the configured sources if there are none.
+    ///
+    /// # Errors
+    /// If a source is missing or broken, or if there are no hosts at all.
+    pub fn load(
+        loader: Arc<Loader>,
+        arguments: &[String],
+        playbook_dir: Option<&Path>,
+    ) -> Result<Self> {
+        let (graph, sources) = sources::read_all(loader.clone(), arguments)?;
+        let folders = sources.iter().filter(|source| source.exists()).filter_map(|source| {
+            if source.is_dir() { Some(source.as_path()) } else { source.parent() }
+        });
+        let beside_sources =
+            folders.map(|folder| VarsRoot::new(folder, &loader)).collect::<Result<_>>()?;
+        let playbook_dir = playbook_dir
+            .or(loader.settings.playbook_dir.as_deref())
+            .map(sources::absolute)
+            .transpose()?;
+        let beside_playbook =
+            playbook_dir.as_ref().map(|folder| VarsRoot::new(folder, &loader)).transpose()?;
+        Ok(Self { graph, sources, playbook_dir, beside_sources, beside_playbook })
+    }
+
+    /// The hosts of a group and its children, in Ansible's order; none if there is no such group.
+    pub fn group_hosts(&self, group: &str) -> Vec<String> {
+        let members = self.graph.groups.get_index_of(group).map(|id| self.graph.members(id));
+        members.into_iter().flatten().map(|id| self.graph.host_name(id).to_owned()).collect()
+    }
+
+    /// Makes `group` if it is absent and puts the hosts of `children` in it, as `group_by` would.
+    /// No group becomes a child of it, so no existing group changes its depth or precedence.
+    pub fn derive_group(&mut self, group: &str, children: &[&str]) -> Result<()> {
+        let graph = &mut self.graph;
+        let children = children
+            .iter()
+            .filter_map(|child| graph.groups.get_index_of(&graph.canonical_group_name(child)));
+        let wanted: HashSet<_> = children.flat_map(|child| graph.members(child)).collect();
+        let group = graph.add_group(group)?;
+        let present = graph.members(group);
+        for host in graph
+            .members(ALL)
+            .into_iter()
+            .filter(|host| wanted.contains(host) && !present.contains(host))
+        {
+            graph.join(host, group);
+        }
+        graph.reconcile()
+    }
+
+    /// The warnings that are new since the last call.
+    pub fn take_warnings(&self) -> Vec<String> {
+        self.loader().take_warnings()
+    }
+
+    pub(crate) fn loader(&self) -> &Loader {
+        &self.graph.loader
+    }
+
+    pub(crate) fn host(&self, name: &str) -> Option<&Host> {
+        self.graph
+            .hosts
+            .get(name)
+            .or_else(|| LOCAL_NAMES.contains(&name).then(|| &*IMPLICIT_LOCALHOST))
+    }
+
+    /// Every place that sets variables for a host, later ones winning.
+    pub(crate) fn layers(&self, name: &str, host: &Host) -> Result<Vec<Arc<Vars>>> {
+        let groups = self.graph.groups_of(host);
+        let mut layers: Vec<_> =
+            [ALL].iter().chain(&groups).map(|&id| self.graph.groups[id].vars.clone()).collect();
+        layers.extend(self.group_files(&[ALL])?);
+        layers.extend(self.group_files(&groups)?);
+        layers.extend(self.own_layers(name, host)?);
+        layers.retain(|vars| !vars.is_empty());
+        Ok(layers)
+    }
+
+    fn roots(&self) -> impl Iterator<Item = &VarsRoot> {
+        self.beside_sources.iter().chain(&self.beside_playbook)
+    }
+
+    fn group_files(&self, groups: &[GroupId]) -> Result<Vec<Arc<Vars>>> {
+        let mut layers = Vec::new();
+        for root in self.roots() {
+            for &id in groups {
+                layers.extend(root.groups.layers(self.graph.group_name(id), self.loader())?);
+            }
+        }
+        Ok(layers)
+    }
+
+    /// What is set for the host itself, not through a group.
+    fn own_layers(&self, name: &str, host: &Host) -> Result<Vec<Arc<Vars>>> {
+        let mut layers = vec![host.vars.clone()];
+        for root in self.roots() {
+            layers.extend(root.hosts.layers(name, self.loader())?);
+        }
+        Ok(layers)
+    }
+}

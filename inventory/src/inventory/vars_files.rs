@@ -1,0 +1,147 @@
+//! `group_vars` and `host_vars`, each file read once and only when needed.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::graph::{Definition, Vars};
+use crate::error::ParseError;
+use crate::limits;
+use crate::loader::{Loader, lock};
+
+/// The `group_vars` and `host_vars` beside an inventory or a playbook.
+pub(super) struct VarsRoot {
+    pub groups: VarsFolder,
+    pub hosts: VarsFolder,
+}
+
+impl VarsRoot {
+    pub fn new(folder: &Path, loader: &Loader) -> Result<Self> {
+        Ok(Self {
+            groups: VarsFolder::new(folder.join("group_vars"), loader)?,
+            hosts: VarsFolder::new(folder.join("host_vars"), loader)?,
+        })
+    }
+}
+
+pub(super) struct VarsFolder {
+    path: PathBuf,
+    /// Listed once, so that a host without a file costs no system call and no name can lead outside.
+    listing: HashSet<String>,
+    read: Mutex<HashMap<String, Vec<Arc<Vars>>>>,
+}
+
+impl VarsFolder {
+    fn new(path: PathBuf, loader: &Loader) -> Result<Self> {
+        if path.is_file() {
+            loader.warn(format!("{} is ignored because it is not a folder", path.display()));
+        }
+        let listing =
+            if path.is_dir() { sorted_names(&path)?.into_iter().collect() } else { HashSet::new() };
+        Ok(Self { path, listing, read: Mutex::default() })
+    }
+
+    /// The variables of each file for a group or host, later ones winning.
+    pub fn layers(&self, name: &str, loader: &Loader) -> Result<Vec<Arc<Vars>>> {
+        if self.listing.is_empty() {
+            return Ok(Vec::new());
+        }
+        if let Some(known) = lock(&self.read).get(name) {
+            return Ok(known.clone());
+        }
+        let extensions = &loader.settings.yaml_extensions;
+        let candidates = [name.to_owned()]
+            .into_iter()
+            .chain(extensions.iter().map(|extension| format!("{name}{extension}")));
+        let mut present =
+            candidates.filter(|name| self.listing.contains(name)).map(|name| self.path.join(name));
+        let mut files = Vec::new();
+        if let Some(first) = present.next() {
+            for other in present {
+                loader.warn(format!(
+                    "{} is ignored because {} exists",
+                    other.display(),
+                    first.display()
+                ));
+            }
+            collect_files(first, extensions, 0, &mut files)?;
+        }
+        let layers = files
+            .iter()
+            .map(|file| read_vars(file, loader).map_err(ParseError::wrap))
+            .collect::<Result<Vec<_>>>()?;
+        lock(&self.read).insert(name.to_owned(), layers.clone());
+        Ok(layers)
+    }
+}
+
+pub(crate) fn sorted_names(folder: &Path) -> Result<Vec<String>> {
+    let names = folder.read_dir().and_then(|entries| {
+        entries
+            .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
+            .collect::<Result<Vec<_>, _>>()
+    });
+    let mut names = names.with_context(|| format!("cannot list {}", folder.display()))?;
+    names.sort();
+    Ok(names)
+}
+
+/// Refuses a folder that is too deep, or that is one of its own ancestors by way of a link.
+pub(crate) fn ensure_descent_ends(folder: &Path, depth: usize) -> Result<()> {
+    ensure!(
+        depth < limits::NESTING,
+        "{}: folders are nested more than {} levels deep",
+        folder.display(),
+        limits::NESTING
+    );
+    let real = folder.canonicalize()?;
+    let mut ancestors = folder.ancestors().skip(1).take(depth);
+    ensure!(
+        !ancestors.any(|ancestor| ancestor.canonicalize().is_ok_and(|ancestor| ancestor == real)),
+        "{} links to a folder that contains it",
+        folder.display()
+    );
+    Ok(())
+}
+
+fn collect_files(
+    path: PathBuf,
+    extensions: &[String],
+    depth: usize,
+    files: &mut Vec<PathBuf>,
+) -> Result<()> {
+    if !path.is_dir() {
+        files.push(path);
+        return Ok(());
+    }
+    ensure_descent_ends(&path, depth)?;
+    for name in
+        sorted_names(&path)?.iter().filter(|name| !name.starts_with('.') && !name.ends_with('~'))
+    {
+        let entry = path.join(name);
+        let is_yaml =
+            extensions.iter().any(|extension| name.ends_with(extension)) && !entry.is_dir();
+        if is_yaml || !name.contains('.') {
+            collect_files(entry, extensions, depth + 1, files)?;
+        }
+    }
+    Ok(())
+}
+
+fn read_vars(path: &Path, loader: &Loader) -> Result<Arc<Vars>> {
+    let (text, source) = loader.read(path)?;
+    let root = loader.parse_yaml(&text, &source)?;
+    if root.value.as_map().is_none() && root.value.is_true() {
+        bail!(
+            "{}: expected `name: value` lines, found {}",
+            source.at(root.line),
+            root.value.kind()
+        );
+    }
+    let definitions = root.entries().iter().map(|(name, node)| {
+        (name.value.clone(), Definition { value: node.value.clone(), origin: source.at(name.line) })
+    });
+    Ok(Arc::new(definitions.collect()))
+}

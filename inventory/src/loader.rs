@@ -1,0 +1,172 @@
+//! Reading files that may be encrypted, and keeping track of the secrets and warnings that this yields.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::{Context, Result};
+use indexmap::IndexSet;
+
+use crate::config::Config;
+use crate::settings::Settings;
+use crate::text;
+use crate::value::Value;
+use crate::vault::{Keyring, is_encrypted};
+use crate::yaml::{self, Document, Node};
+
+/// Shorter text would be masked inside ordinary words.
+const SHORTEST_MASKED: usize = 4;
+
+/// What everything that reads an inventory's files shares.
+pub struct Loader {
+    pub(crate) settings: Settings,
+    keyring: Keyring,
+    /// Each warning, and how many of them were taken already.
+    warnings: Mutex<(IndexSet<String>, usize)>,
+    /// The plaintext of `!vault` values, by their encrypted text.
+    revealed: Mutex<HashMap<Arc<str>, Arc<str>>>,
+    /// The text values of encrypted files.
+    sealed_values: Mutex<Vec<Arc<str>>>,
+}
+
+/// A file that values come from.
+#[derive(Debug)]
+pub(crate) struct Source {
+    pub name: String,
+    /// Messages must not quote anything from it.
+    pub encrypted: bool,
+}
+
+/// Where something was written.
+#[derive(Clone, Debug)]
+pub(crate) struct Origin {
+    pub source: Arc<Source>,
+    /// 0 when the source has no lines.
+    pub line: usize,
+}
+
+impl Source {
+    pub fn named(name: impl Into<String>) -> Arc<Self> {
+        Arc::new(Self { name: name.into(), encrypted: false })
+    }
+
+    pub fn at(self: &Arc<Self>, line: usize) -> Origin {
+        Origin { source: self.clone(), line }
+    }
+
+    /// A piece of the file, as a message may show it.
+    pub fn quote(&self, text: impl fmt::Display) -> String {
+        if self.encrypted {
+            "(encrypted)".into()
+        } else {
+            format!("`{:.80}`", text.to_string().escape_debug().to_string())
+        }
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            0 => f.write_str(&self.source.name),
+            line => write!(f, "{}:{line}", self.source.name),
+        }
+    }
+}
+
+/// No lock in this crate guards an invariant that a panic elsewhere could break.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Loader {
+    pub fn new(config: &Config, keyring: Keyring) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            settings: Settings::read(config)?,
+            keyring,
+            warnings: Mutex::new((config.warnings.iter().cloned().collect(), 0)),
+            revealed: Mutex::default(),
+            sealed_values: Mutex::default(),
+        }))
+    }
+
+    pub(crate) fn warn(&self, warning: String) {
+        lock(&self.warnings).0.insert(warning);
+    }
+
+    /// The warnings that are new since the last call. None is given twice.
+    pub fn take_warnings(&self) -> Vec<String> {
+        let (warnings, taken) = &mut *lock(&self.warnings);
+        warnings.iter().skip(std::mem::replace(taken, warnings.len())).cloned().collect()
+    }
+
+    pub(crate) fn read(&self, path: &Path) -> Result<(String, Arc<Source>)> {
+        let name = path.display().to_string();
+        let mut text = text::read_text(path)?;
+        let encrypted = is_encrypted(&text);
+        if encrypted {
+            let opened =
+                self.keyring.decrypt(&text).with_context(|| format!("cannot read {name}"))?;
+            text = text::decode(&opened.plaintext, &name)?;
+        }
+        Ok((text, Arc::new(Source { name, encrypted })))
+    }
+
+    pub(crate) fn parse_yaml(&self, text: &str, source: &Arc<Source>) -> Result<Node> {
+        Ok(self.accept(yaml::parse(text, &source.name)?, source))
+    }
+
+    /// Takes a parsed document into use.
+    pub(crate) fn accept(&self, document: Document, source: &Arc<Source>) -> Node {
+        for doubt in document.doubts {
+            let key = doubt.key.map(|key| format!("{}: ", source.quote(key))).unwrap_or_default();
+            self.warn(format!("{}: {key}{}", source.at(doubt.line), doubt.problem));
+        }
+        self.note_value(&document.root.value, source);
+        document.root
+    }
+
+    /// Remembers text from an encrypted file, so that `mask` can hide it.
+    pub(crate) fn note_value(&self, value: &Value, source: &Source) {
+        match value {
+            _ if !source.encrypted => {}
+            Value::Str(text) | Value::Unsafe(text) => lock(&self.sealed_values).push(text.clone()),
+            Value::Map(map) => map.values().for_each(|value| self.note_value(value, source)),
+            other => other
+                .as_list()
+                .unwrap_or_default()
+                .iter()
+                .for_each(|item| self.note_value(item, source)),
+        }
+    }
+
+    /// The plaintext of a `!vault` value.
+    pub(crate) fn reveal(&self, encrypted: &Arc<str>) -> Result<Value> {
+        if let Some(known) = lock(&self.revealed).get(encrypted) {
+            return Ok(Value::Unsafe(known.clone()));
+        }
+        let opened = self.keyring.decrypt(encrypted)?;
+        let plaintext: Arc<str> = str::from_utf8(&opened.plaintext)
+            .ok()
+            .context("the decrypted value is not UTF-8")?
+            .into();
+        lock(&self.revealed).insert(encrypted.clone(), plaintext.clone());
+        Ok(Value::Unsafe(plaintext))
+    }
+
+    pub(crate) fn revealed(&self) -> Vec<String> {
+        lock(&self.revealed).values().map(ToString::to_string).collect()
+    }
+
+    /// Hides decrypted text that has found its way into a message, as a file name or a key.
+    pub(crate) fn mask(&self, message: &str) -> String {
+        let mut secrets = lock(&self.sealed_values).clone();
+        secrets.extend(lock(&self.revealed).values().cloned());
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        let secrets = secrets
+            .iter()
+            .map(|secret| secret.trim())
+            .filter(|secret| secret.len() >= SHORTEST_MASKED);
+        secrets.fold(message.to_owned(), |message, secret| message.replace(secret, "********"))
+    }
+}

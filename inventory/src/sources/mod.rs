@@ -1,0 +1,239 @@
+//! Telling what kind of source each `-i` is, and reading it into the graph.
+
+mod ini;
+mod script;
+mod yaml;
+
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::config::expand_path;
+use crate::inventory::address;
+use crate::inventory::graph::{Definition, Graph, GroupId, UNGROUPED};
+use crate::inventory::vars_files::{ensure_descent_ends, sorted_names};
+use crate::loader::{Loader, Origin, Source};
+use crate::program;
+use crate::value::Value;
+
+const SYSTEM_INVENTORY: &str = "/etc/ansible/hosts";
+
+/// Gives the graph, and the sources as absolute paths or comma lists.
+pub(crate) fn read_all(loader: Arc<Loader>, arguments: &[String]) -> Result<(Graph, Vec<PathBuf>)> {
+    let settings = &loader.settings;
+    let sources = match (arguments, &settings.default_sources) {
+        ([], Some(configured)) => configured.clone(),
+        ([], None) => {
+            Vec::from_iter(Some(PathBuf::from(SYSTEM_INVENTORY)).filter(|path| path.exists()))
+        }
+        _ => arguments.iter().map(|argument| resolve(argument)).collect::<Result<_>>()?,
+    };
+    let mut reader = Reader { graph: Graph::new(loader.clone())?, parsed: 0, skipped_ini: None };
+    for source in &sources {
+        reader.source(source, 0)?;
+    }
+    let Reader { mut graph, parsed, skipped_ini } = reader;
+    graph.reconcile()?;
+    if graph.hosts.is_empty() || parsed == 0 {
+        let names: Vec<_> = sources.iter().map(|source| source.display().to_string()).collect();
+        let problem = match names.join(", ") {
+            names if names.is_empty() => {
+                "there is no inventory; name one with -i, or with `inventory` in ansible.cfg".into()
+            }
+            names if parsed == 0 => {
+                format!("no inventory could be read from {names}{}", ini_hint(skipped_ini))
+            }
+            names => format!("the inventory {names} has no hosts{}", ini_hint(skipped_ini)),
+        };
+        ensure!(
+            !settings.any_unparsed_is_failed && (parsed > 0 || !settings.unparsed_is_failed),
+            problem
+        );
+        loader.warn(problem);
+    }
+    Ok((graph, sources))
+}
+
+fn ini_hint(skipped: Option<PathBuf>) -> String {
+    let hint = |path: PathBuf| {
+        format!("; .ini files in a folder are skipped, as by Ansible, so use -i {}", path.display())
+    };
+    skipped.map(hint).unwrap_or_default()
+}
+
+fn resolve(argument: &str) -> Result<PathBuf> {
+    ensure!(!argument.is_empty(), "-i was given an empty name");
+    let path = expand_path(argument);
+    if argument.contains(',') && !path.exists() { Ok(argument.into()) } else { absolute(&path) }
+}
+
+/// Without following links: `group_vars` are looked for beside the link, not beside its target.
+pub(crate) fn absolute(path: &Path) -> Result<PathBuf> {
+    let mut clean = PathBuf::new();
+    for component in std::path::absolute(path)?.components() {
+        match component {
+            Component::ParentDir => drop(clean.pop()),
+            other => clean.push(other),
+        }
+    }
+    Ok(clean)
+}
+
+struct Reader {
+    graph: Graph,
+    parsed: usize,
+    skipped_ini: Option<PathBuf>,
+}
+
+impl Reader {
+    fn source(&mut self, path: &Path, depth: usize) -> Result<()> {
+        let outcome = if path.is_dir() {
+            self.folder(path, depth)
+        } else {
+            self.single(path).map(|()| self.parsed += 1)
+        };
+        match outcome {
+            Err(error) if !self.graph.loader.settings.any_unparsed_is_failed => {
+                self.graph
+                    .loader
+                    .warn(format!("skipping the rest of an inventory source: {error:#}"));
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn folder(&mut self, path: &Path, depth: usize) -> Result<()> {
+        ensure_descent_ends(path, depth)?;
+        let loader = self.graph.loader.clone();
+        let settings = &loader.settings;
+        let parsed_before = self.parsed;
+        for name in sorted_names(path)? {
+            let skipped = name.starts_with('.')
+                || matches!(name.as_str(), "group_vars" | "host_vars" | "vars_plugins")
+                || settings.ignored_endings.iter().any(|ending| name.ends_with(ending))
+                || settings
+                    .ignored_patterns
+                    .iter()
+                    .any(|pattern| pattern.is_match(&name).unwrap_or(false));
+            if !skipped {
+                self.source(&path.join(name), depth + 1)?;
+            } else if name.ends_with(".ini") {
+                self.skipped_ini.get_or_insert(path.join(name));
+            }
+        }
+        ensure!(
+            depth > 0 || self.parsed > parsed_before,
+            "the folder {} holds no inventory{}",
+            path.display(),
+            ini_hint(self.skipped_ini.take())
+        );
+        Ok(())
+    }
+
+    fn single(&mut self, path: &Path) -> Result<()> {
+        // Files have been made absolute, so only a comma list is not.
+        self.graph.current_file = path.is_absolute().then(|| path.into());
+        if path.is_relative() {
+            self.ensure_enabled("host_list", path)?;
+            self.host_list(&path.to_string_lossy())
+        } else if program::is_program(path) {
+            self.ensure_enabled("script", path)?;
+            script::read(&mut self.graph, path)
+        } else {
+            self.file(path)
+        }
+    }
+
+    fn ensure_enabled(&self, plugin: &str, path: &Path) -> Result<()> {
+        let enabled = self.graph.loader.settings.enabled_plugins.as_ref();
+        ensure!(
+            enabled.is_none_or(|names| names
+                .iter()
+                .any(|name| name.trim_start_matches("ansible.builtin.") == plugin)),
+            "{} needs `{plugin}`, which enable_plugins leaves out",
+            path.display()
+        );
+        Ok(())
+    }
+
+    fn host_list(&mut self, list: &str) -> Result<()> {
+        let origin = Source::named("-i").at(0);
+        for entry in list.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
+            let (host, port) = address::parse(entry)
+                .filter(|(host, _)| !host.contains('['))
+                .unwrap_or((entry, None));
+            self.graph.add_host(host, UNGROUPED, port, &origin)?;
+        }
+        Ok(())
+    }
+
+    /// A file that may be YAML by its name is YAML if it parses as a dictionary, and INI otherwise.
+    fn file(&mut self, path: &Path) -> Result<()> {
+        let loader = self.graph.loader.clone();
+        let (text, source) = loader.read(path)?;
+        let extension =
+            path.extension().map(|extension| format!(".{}", extension.to_string_lossy()));
+        ensure!(
+            extension.as_deref() != Some(".toml"),
+            "{}: TOML inventories are not supported",
+            source.name
+        );
+        if extension.is_none_or(|extension| loader.settings.yaml_extensions.contains(&extension)) {
+            match crate::yaml::parse(&text, &source.name) {
+                Ok(document) if document.root.value.as_map().is_some() => {
+                    self.ensure_enabled("yaml", path)?;
+                    return yaml::read(&mut self.graph, &loader.accept(document, &source), &source);
+                }
+                Ok(document) if looks_like_yaml(&text) => bail!(
+                    "{}: expected a dictionary of groups, found {}",
+                    source.at(document.root.line),
+                    document.root.value.kind()
+                ),
+                Err(error) if looks_like_yaml(&text) => return Err(error),
+                _ => {}
+            }
+        }
+        self.ensure_enabled("ini", path)?;
+        let outcome = ini::read(&mut self.graph, &text, &source);
+        if text.starts_with("#!") {
+            return outcome.with_context(|| {
+                format!("{} looks like a script, but it is not executable", source.name)
+            });
+        }
+        outcome
+    }
+}
+
+/// Whether the first line that says anything could not be INI.
+fn looks_like_yaml(text: &str) -> bool {
+    let first = text
+        .lines()
+        .map(str::trim)
+        .find(|line| !line.is_empty() && !line.starts_with('#'))
+        .unwrap_or_default();
+    let word = first.split_whitespace().next().unwrap_or_default();
+    matches!(word, "---" | "-" | "[" | "%YAML")
+        || word.starts_with('{')
+        || word.ends_with(':')
+        || word.starts_with("[\"")
+}
+
+/// Adds the hosts that `pattern` stands for, each with the same variables.
+fn add_hosts(
+    graph: &mut Graph,
+    pattern: &str,
+    group: GroupId,
+    variables: &[(Value, Definition)],
+    origin: &Origin,
+) -> Result<()> {
+    let (pattern, port) = address::parse(pattern).unwrap_or((pattern, None));
+    for name in address::expand(pattern)? {
+        let host = graph.add_host(&name, group, port, origin)?;
+        for (name, definition) in variables {
+            graph.set_host_variable(host, name.clone(), definition.clone())?;
+        }
+    }
+    Ok(())
+}

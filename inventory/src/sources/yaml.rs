@@ -1,0 +1,126 @@
+//! YAML and JSON inventories.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::add_hosts;
+use crate::inventory::graph::{Definition, Graph, GroupId};
+use crate::loader::Source;
+use crate::value::Value;
+use crate::yaml::Node;
+
+pub(super) fn read(graph: &mut Graph, root: &Node, source: &Arc<Source>) -> Result<()> {
+    if let Some(plugin) = root.get("plugin").filter(|plugin| plugin.value.is_true()) {
+        bail!(
+            "{}: the inventory plugin {} is not supported; use an executable inventory instead",
+            source.at(plugin.line),
+            source.quote(&plugin.value)
+        );
+    }
+    let mut reader = Reader { graph, source };
+    root.entries()
+        .iter()
+        .try_for_each(|(name, content)| reader.group(name, Some(content)).map(drop))
+}
+
+/// Each entry of a dictionary as a variable.
+pub(super) fn definitions(map: &Node, source: &Arc<Source>) -> Vec<(Value, Definition)> {
+    let define = |(name, node): &(Node, Node)| {
+        (name.value.clone(), Definition { value: node.value.clone(), origin: source.at(name.line) })
+    };
+    map.entries().iter().map(define).collect()
+}
+
+struct Reader<'a> {
+    graph: &'a mut Graph,
+    source: &'a Arc<Source>,
+}
+
+impl Reader<'_> {
+    fn name<'n>(&self, node: &'n Node, what: &str) -> Result<&'n str> {
+        let place = self.source.at(node.line);
+        node.value.as_str().with_context(|| {
+            format!("{place}: the name of a {what} cannot be {}; quote it", node.value.kind())
+        })
+    }
+
+    /// `None` if it is skipped for not being a dictionary.
+    fn group(&mut self, name: &Node, content: Option<&Node>) -> Result<Option<GroupId>> {
+        let place = self.source.at(name.line);
+        if content.is_some_and(|content| !matches!(content.value, Value::Map(_) | Value::Null)) {
+            let name = self.source.quote(&name.value);
+            self.graph.loader.warn(format!(
+                "{place}: skipping {name}: a group is a dictionary of hosts, children and vars"
+            ));
+            return Ok(None);
+        }
+        let group = self.graph.add_group(self.name(name, "group")?).context(place)?;
+        for (key, section) in content.map_or(&[][..], Node::entries) {
+            let place = self.source.at(key.line);
+            match key.value.as_str() {
+                Some("hosts") => self.hosts(group, section)?,
+                Some("children") => self.children(group, section)?,
+                Some("vars") => {
+                    for (name, node) in self.entries(section)? {
+                        let value = node.map_or(Value::Null, |node| node.value.clone());
+                        let origin = self.source.at(name.line);
+                        let definition = Definition { value, origin: origin.clone() };
+                        self.graph
+                            .set_group_variable(group, name.value.clone(), definition)
+                            .context(origin)?;
+                    }
+                }
+                _ => self.graph.loader.warn(format!(
+                    "{place}: skipping {}: a group has only hosts, children and vars",
+                    self.source.quote(&key.value)
+                )),
+            }
+        }
+        Ok(Some(group))
+    }
+
+    /// A section is a dictionary, nothing, or a single name.
+    fn entries<'n>(&self, section: &'n Node) -> Result<Vec<(&'n Node, Option<&'n Node>)>> {
+        match &section.value {
+            Value::Map(_) | Value::Null => {
+                Ok(section.entries().iter().map(|(key, value)| (key, Some(value))).collect())
+            }
+            Value::Str(_) => Ok(vec![(section, None)]),
+            other => bail!(
+                "{}: expected `name:` lines, found {}",
+                self.source.at(section.line),
+                other.kind()
+            ),
+        }
+    }
+
+    fn children(&mut self, parent: GroupId, section: &Node) -> Result<()> {
+        for (name, content) in self.entries(section)? {
+            let place = self.source.at(name.line);
+            let child = self
+                .group(name, content)?
+                .or_else(|| self.graph.groups.get_index_of(name.value.as_str()?));
+            let child = child
+                .with_context(|| format!("{place}: a child group must be a dictionary or empty"))?;
+            self.graph.add_child(parent, child).context(place)?;
+        }
+        Ok(())
+    }
+
+    fn hosts(&mut self, group: GroupId, section: &Node) -> Result<()> {
+        for (name, content) in self.entries(section)? {
+            let place = self.source.at(name.line);
+            let content = content.filter(|content| content.value.is_true());
+            ensure!(
+                content.is_none_or(|content| content.value.as_map().is_some()),
+                "{place}: a host's variables must be `name: value` lines"
+            );
+            let variables =
+                content.map(|content| definitions(content, self.source)).unwrap_or_default();
+            add_hosts(self.graph, self.name(name, "host")?, group, &variables, &place)
+                .context(place)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,182 @@
+//! Carrying values and errors between us and minijinja.
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Result, anyhow, bail};
+use minijinja::value::{Enumerator, Kwargs, Object, ObjectRepr, ValueKind};
+use minijinja::{Error as JinjaError, ErrorKind, Value as Jinja};
+
+use super::call::Arguments;
+use crate::loader::lock;
+use crate::value::{Map, Undefined, Value};
+
+/// One of our values while minijinja holds it. Methods such as `append` change it in place.
+#[derive(Debug)]
+pub(super) struct Held {
+    value: Mutex<Value>,
+    /// The container that it was taken from, and its key there, so that a change reaches that too.
+    parent: Option<(Arc<Held>, Value)>,
+}
+
+impl Held {
+    pub fn get(&self) -> Value {
+        lock(&self.value).clone()
+    }
+
+    pub fn depth(&self) -> usize {
+        self.parent.as_ref().map_or(0, |(parent, _)| parent.depth() + 1)
+    }
+
+    pub fn change<T>(&self, change: impl FnOnce(&mut Value) -> Result<T>) -> Result<T> {
+        let result = change(&mut lock(&self.value))?;
+        if let Some((parent, key)) = &self.parent {
+            parent.change(|container| {
+                let slot = match container {
+                    Value::Map(map) => Arc::make_mut(map).get_mut(key),
+                    Value::List(items) => super::operators::position(key, items.len())
+                        .and_then(|at| Arc::make_mut(items).get_mut(at)),
+                    _ => None,
+                };
+                slot.into_iter().for_each(|slot| *slot = self.get());
+                Ok(())
+            })?;
+        }
+        Ok(result)
+    }
+
+    /// Wraps `value`, which is this one's entry at `key`.
+    pub fn part(self: &Arc<Self>, key: Value, value: Value) -> Jinja {
+        let is_plain = matches!(self.get(), Value::List(_) | Value::Map(_));
+        wrap(value, is_plain.then(|| (self.clone(), key)))
+    }
+}
+
+impl Object for Held {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        match self.get() {
+            Value::List(_) | Value::Tuple(_) => ObjectRepr::Seq,
+            Value::Map(_) => ObjectRepr::Map,
+            _ => ObjectRepr::Plain,
+        }
+    }
+
+    fn get_value(self: &Arc<Self>, key: &Jinja) -> Option<Jinja> {
+        let key = from_jinja(key).ok()?;
+        let value =
+            super::operators::item(&self.get(), &key).ok().filter(|value| !value.is_undefined());
+        // A list may hold an undefined item, which is an error only once used.
+        let value = value
+            .or_else(|| self.get().as_list()?.get(usize::try_from(key.as_int()?).ok()?).cloned())?;
+        Some(self.part(key, value))
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        match self.get() {
+            Value::List(items) | Value::Tuple(items) => Enumerator::Seq(items.len()),
+            Value::Map(map) => Enumerator::Values(map.keys().cloned().map(to_jinja).collect()),
+            _ => Enumerator::NonEnumerable,
+        }
+    }
+
+    fn is_true(self: &Arc<Self>) -> bool {
+        self.get().is_true()
+    }
+
+    fn call(
+        self: &Arc<Self>,
+        _: &mut minijinja::State<'_, '_>,
+        _: &[Jinja],
+    ) -> Result<Jinja, JinjaError> {
+        let error = match self.get() {
+            Value::Undefined(missing) => {
+                anyhow!("{missing}, or is a function that is not supported")
+            }
+            other => anyhow!("{} cannot be called", other.kind()),
+        };
+        Err(to_jinja_error(&error))
+    }
+
+    fn render(self: &Arc<Self>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.get())
+    }
+}
+
+pub(super) fn to_jinja(value: Value) -> Jinja {
+    wrap(value, None)
+}
+
+fn wrap(value: Value, parent: Option<(Arc<Held>, Value)>) -> Jinja {
+    match value {
+        Value::Null => ().into(),
+        Value::Bool(flag) => flag.into(),
+        Value::Int(number) => number.into(),
+        Value::Float(number) => number.into(),
+        Value::Str(text) | Value::Unsafe(text) => text.into(),
+        Value::Verbatim(text) => Jinja::from_safe_string(text.to_string()),
+        other => Jinja::from_object(Held { value: Mutex::new(other), parent }),
+    }
+}
+
+pub(super) fn from_jinja(value: &Jinja) -> Result<Value> {
+    if let Some(held) = value.downcast_object_ref::<Held>() {
+        return Ok(held.get());
+    }
+    Ok(match (value.kind(), value.to_str()) {
+        (ValueKind::Undefined, _) => {
+            Value::undefined("a macro's argument or a loop's item is undefined")
+        }
+        (ValueKind::None, _) => Value::Null,
+        (ValueKind::Bool, _) => value.is_true().into(),
+        (ValueKind::Number, _) if value.is_integer() => {
+            value.as_i64().ok_or_else(super::operators::overflow)?.into()
+        }
+        (ValueKind::Number, _) => Value::Float(f64::try_from(value.clone())?),
+        (ValueKind::String, Some(text)) if value.is_safe() => Value::Verbatim(text),
+        (ValueKind::String, Some(text)) => Value::Str(text),
+        (ValueKind::Seq | ValueKind::Iterable, _) => {
+            value.try_iter()?.map(|item| from_jinja(&item)).collect::<Result<_>>()?
+        }
+        _ => bail!("a macro, loop or namespace cannot be used as a value"),
+    })
+}
+
+/// minijinja passes keyword arguments as one last value.
+pub(super) fn arguments(values: &[Jinja]) -> Result<Arguments> {
+    let mut arguments = Arguments { positional: Vec::new(), named: Map::new() };
+    for value in values {
+        if value.is_kwargs() {
+            let named = Kwargs::try_from(value.clone())?;
+            for name in named.args() {
+                arguments.named.insert(name.into(), from_jinja(&value.get_attr(name)?)?);
+            }
+        } else {
+            arguments.positional.push(from_jinja(value)?);
+        }
+    }
+    Ok(arguments)
+}
+
+pub(super) fn jinja_arguments(positional: &[Value], named: &Map) -> Vec<Jinja> {
+    let named = named.iter().map(|(name, value)| (name.to_string(), to_jinja(value.clone())));
+    let named = (named.len() > 0).then(|| Kwargs::from_iter(named).into());
+    positional.iter().cloned().map(to_jinja).chain(named).collect()
+}
+
+pub(super) fn to_jinja_error(error: &anyhow::Error) -> JinjaError {
+    let kind = if error.is::<Undefined>() {
+        ErrorKind::UndefinedError
+    } else {
+        ErrorKind::InvalidOperation
+    };
+    JinjaError::new(kind, format!("{error:#}"))
+}
+
+pub(super) fn from_jinja_error(error: JinjaError) -> anyhow::Error {
+    let reason = error.detail().map_or_else(|| error.kind().to_string(), str::to_owned);
+    match error.kind() {
+        ErrorKind::UndefinedError => Undefined { reason: reason.into(), printable: false }.into(),
+        ErrorKind::OutOfFuel => anyhow!("the template takes more steps than the limit"),
+        _ => anyhow!(reason),
+    }
+}

@@ -1,0 +1,169 @@
+//! How filters, tests, methods and lookups declare and receive their arguments.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::render::Render;
+use super::{operators, text_of};
+use crate::value::{Map, Undefined, Value};
+
+#[derive(Clone, Default)]
+pub(super) struct Arguments {
+    pub positional: Vec<Value>,
+    pub named: Map,
+}
+
+type Run = fn(&Call<'_>) -> Result<Value>;
+
+/// One line of a table of filters, tests, methods or lookups.
+pub(super) struct Builtin {
+    pub name: &'static str,
+    /// Names, separated by spaces. `*` takes further positional arguments, and names after it must
+    /// be given by name; `**` takes further named ones.
+    parameters: &'static str,
+    run: Run,
+    takes_undefined: bool,
+}
+
+pub(super) const fn builtin(name: &'static str, parameters: &'static str, run: Run) -> Builtin {
+    Builtin { name, parameters, run, takes_undefined: false }
+}
+
+/// Looks a name up, with or without the prefix of a collection that has it.
+pub(super) fn find(tables: &[&'static [Builtin]], name: &str) -> Option<&'static Builtin> {
+    const COLLECTIONS: [&str; 4] =
+        ["ansible.builtin.", "ansible.legacy.", "ansible.utils.", "ansible.netcommon."];
+    let name = COLLECTIONS.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name);
+    tables.iter().copied().flatten().find(|builtin| builtin.name == name)
+}
+
+impl Builtin {
+    /// Lets its input and arguments be undefined.
+    pub const fn taking_undefined(self) -> Self {
+        Self { takes_undefined: true, ..self }
+    }
+
+    pub fn call(&self, render: &Render, input: Value, arguments: Arguments) -> Result<Value> {
+        let run = || {
+            if !self.takes_undefined {
+                let mut values = [&input]
+                    .into_iter()
+                    .chain(&arguments.positional)
+                    .chain(arguments.named.values());
+                values.try_for_each(|value| value.defined().map(drop))?;
+            }
+            let (bound, rest) = self.bind(arguments)?;
+            let result = (self.run)(&Call { render, input, bound, rest })?;
+            render.charge(&result)?;
+            Ok(result)
+        };
+        run().map_err(
+            |error: anyhow::Error| {
+                if error.is::<Undefined>() { error } else { error.context(self.name) }
+            },
+        )
+    }
+
+    fn bind(&self, arguments: Arguments) -> Result<(Vec<(&'static str, Value)>, Arguments)> {
+        let declared = |wanted: &str| self.parameters.split(' ').find(|&name| name == wanted);
+        let mut positional = arguments.positional.into_iter();
+        let by_position =
+            self.parameters.split_whitespace().take_while(|name| !name.starts_with('*'));
+        let mut bound: Vec<_> = by_position.zip(&mut positional).collect();
+        let mut rest = Arguments { positional: positional.collect(), named: Map::new() };
+        ensure!(
+            rest.positional.is_empty() || declared("*").is_some(),
+            "it was given too many arguments"
+        );
+        for (name, value) in arguments.named {
+            match name.as_str().and_then(declared) {
+                Some(name) if bound.iter().any(|(earlier, _)| *earlier == name) => {
+                    bail!("{name} is given twice")
+                }
+                Some(name) => bound.push((name, value)),
+                None if declared("**").is_some() => drop(rest.named.insert(name, value)),
+                None => bail!("the argument {name} is not supported"),
+            }
+        }
+        Ok((bound, rest))
+    }
+}
+
+pub(super) struct Call<'a> {
+    pub render: &'a Render,
+    pub input: Value,
+    bound: Vec<(&'static str, Value)>,
+    /// What `*` and `**` took.
+    pub rest: Arguments,
+}
+
+impl Call<'_> {
+    /// The input as text.
+    pub fn text(&self) -> Result<String> {
+        text_of(&self.input)
+    }
+
+    /// What a loop over the input would give.
+    pub fn items(&self) -> Result<Arc<Vec<Value>>> {
+        operators::items(&self.input)
+    }
+
+    /// An argument, if it was given, even as none.
+    pub fn given(&self, name: &str) -> Option<&Value> {
+        self.bound.iter().find(|(bound, _)| *bound == name).map(|(_, value)| value)
+    }
+
+    /// An argument, unless it is absent or none.
+    pub fn optional(&self, name: &str) -> Option<&Value> {
+        self.given(name).filter(|value| !value.is_null())
+    }
+
+    pub fn required(&self, name: &str) -> Result<&Value> {
+        self.given(name).with_context(|| format!("the argument {name} is missing"))
+    }
+
+    pub fn string(&self, name: &str) -> Result<String> {
+        text_of(self.required(name)?)
+    }
+
+    pub fn string_or(&self, name: &str, default: &str) -> Result<String> {
+        self.optional(name).map_or_else(|| Ok(default.to_owned()), text_of)
+    }
+
+    pub fn flag(&self, name: &str) -> bool {
+        self.flag_or(name, false)
+    }
+
+    pub fn flag_or(&self, name: &str, default: bool) -> bool {
+        self.given(name).map_or(default, Value::is_true)
+    }
+
+    pub fn integer(&self, name: &str) -> Result<Option<i64>> {
+        let read = |value: &Value| value.as_int().or_else(|| value.as_str()?.trim().parse().ok());
+        self.optional(name)
+            .map(|value| read(value).with_context(|| format!("{name} must be an integer")))
+            .transpose()
+    }
+
+    /// A count or width; a negative one is as good as absent.
+    pub fn size(&self, name: &str) -> Result<Option<usize>> {
+        Ok(self.integer(name)?.and_then(|number| number.try_into().ok()))
+    }
+}
+
+pub(super) fn count(number: usize) -> Value {
+    Value::Int(number.try_into().unwrap_or(i64::MAX))
+}
+
+/// Collects a list whose size is not known beforehand, stopping at the size limit.
+pub(super) fn collect_limited(items: impl Iterator<Item = Result<Value>>) -> Result<Value> {
+    let mut bytes = 0;
+    items
+        .map(|item| {
+            let item = item?;
+            bytes += item.measure()?;
+            crate::limits::ensure_fits(bytes, 1).map(|()| item)
+        })
+        .collect()
+}

@@ -1,0 +1,163 @@
+//! JSON, YAML, base64 and hashes.
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use aws_lc_rs::digest;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use md5::{Digest, Md5};
+
+use crate::template::call::{Builtin, Call, builtin};
+use crate::template::settle;
+use crate::value::Value;
+use crate::value::json::{self, JsonStyle};
+use crate::yaml::{self, Flow, YamlStyle};
+
+const JSON_OPTIONS: &str = "indent sort_keys * ensure_ascii separators";
+const YAML_OPTIONS: &str = "indent * width sort_keys default_flow_style explicit_start";
+const WIDEST_INDENT: usize = 100;
+
+pub(super) const FILTERS: &[Builtin] = &[
+    builtin("to_json", JSON_OPTIONS, |call| {
+        Ok(Value::Verbatim(to_json(call, None, false)?.into()))
+    }),
+    builtin("to_nice_json", JSON_OPTIONS, |call| {
+        Ok(Value::Verbatim(to_json(call, Some(4), true)?.into()))
+    }),
+    builtin("tojson", "indent", to_html_safe_json),
+    builtin("to_yaml", YAML_OPTIONS, |call| to_yaml(call, 2, Flow::Innermost)),
+    builtin("to_nice_yaml", YAML_OPTIONS, |call| to_yaml(call, 4, Flow::Never)),
+    builtin("from_json", "", |call| {
+        Ok(Value::from_json(
+            serde_json::from_str(&call.text()?)
+                .map_err(|error| anyhow!("not valid JSON: {error}"))?,
+        ))
+    }),
+    builtin("from_yaml", "", |call| match call.input.as_str() {
+        Some(text) => Ok(yaml::parse_yaml(text, "its input")?.value),
+        None => Ok(call.input.clone()),
+    }),
+    builtin("from_yaml_all", "", |call| {
+        Ok(yaml::parse_all(&call.text()?, "its input")?
+            .into_iter()
+            .map(|node| node.value)
+            .collect())
+    }),
+    builtin("b64encode", "", |call| Ok(BASE64_STANDARD.encode(call.text()?).into())),
+    builtin("b64decode", "", from_base64),
+    builtin("urlencode", "", url_encode),
+    builtin("hash", "hashtype", |call| hash(call, &call.string_or("hashtype", "sha1")?)),
+    builtin("checksum", "", |call| hash(call, "sha1")),
+    builtin("sha1", "", |call| hash(call, "sha1")),
+    builtin("md5", "", |call| hash(call, "md5")),
+    builtin("to_uuid", "namespace", to_uuid),
+];
+
+fn to_json(call: &Call<'_>, indent: Option<usize>, sort_keys: bool) -> Result<String> {
+    let indent = call.size("indent")?.or(indent);
+    ensure!(indent.unwrap_or(0) <= WIDEST_INDENT, "indent is more than {WIDEST_INDENT}");
+    let separators = match call.optional("separators").map(Value::as_list) {
+        None => Some((if indent.is_some() { "," } else { ", " }, ": ")),
+        Some(Some([item, key])) => item.as_str().zip(key.as_str()),
+        Some(_) => None,
+    };
+    let style = JsonStyle {
+        indent,
+        sort_keys: call.flag_or("sort_keys", sort_keys),
+        ascii_only: call.flag_or("ensure_ascii", true),
+        separators: separators.context("separators must be two pieces of text")?,
+        mark_unsafe: false,
+    };
+    json::to_json(&settle(&call.input)?, style)
+}
+
+fn to_html_safe_json(call: &Call<'_>) -> Result<Value> {
+    let escape = |text: String, c: char| text.replace(c, &format!("\\u{:04x}", u32::from(c)));
+    Ok("<>&'".chars().fold(to_json(call, None, true)?, escape).into())
+}
+
+fn to_yaml(call: &Call<'_>, indent: usize, flow: Flow) -> Result<Value> {
+    let defaults = YamlStyle::default();
+    let style = YamlStyle {
+        indent: Some(call.size("indent")?.unwrap_or(indent))
+            .filter(|indent| (2..10).contains(indent))
+            .unwrap_or(defaults.indent),
+        width: call
+            .integer("width")?
+            .map_or(defaults.width, |width| width.try_into().unwrap_or(usize::MAX)),
+        flow: call
+            .optional("default_flow_style")
+            .map_or(flow, |always| if always.is_true() { Flow::Always } else { Flow::Never }),
+        sort_keys: call.flag_or("sort_keys", true),
+        ..defaults
+    };
+    let text = yaml::to_yaml(&settle(&call.input)?, style)?;
+    Ok(Value::Verbatim(
+        if call.flag("explicit_start") { format!("---\n{text}") } else { text }.into(),
+    ))
+}
+
+fn from_base64(call: &Call<'_>) -> Result<Value> {
+    let bytes = BASE64_STANDARD
+        .decode(call.text()?.split_whitespace().collect::<String>())
+        .ok()
+        .context("not valid base64")?;
+    Ok(String::from_utf8(bytes).ok().context("the decoded bytes are not UTF-8")?.into())
+}
+
+fn url_encode(call: &Call<'_>) -> Result<Value> {
+    let encode = |value: &Value, in_query: bool| -> String {
+        let byte = |byte: u8| match byte {
+            b' ' if in_query => "+".to_owned(),
+            _ if byte.is_ascii_alphanumeric()
+                || b"_.-~".contains(&byte)
+                || (byte == b'/' && !in_query) =>
+            {
+                char::from(byte).into()
+            }
+            _ => format!("%{byte:02X}"),
+        };
+        value.to_string().bytes().map(byte).collect()
+    };
+    Ok(match settle(&call.input)? {
+        Value::Map(map) => map
+            .iter()
+            .map(|(key, value)| format!("{}={}", encode(key, true), encode(value, true)))
+            .collect::<Vec<_>>()
+            .join("&"),
+        Value::List(_) | Value::Tuple(_) => bail!("expected text or a dictionary, found a list"),
+        other => encode(&other, false),
+    }
+    .into())
+}
+
+fn hash(call: &Call<'_>, name: &str) -> Result<Value> {
+    let text = call.text()?;
+    let algorithm = match name {
+        "md5" => return Ok(hex::encode(Md5::digest(&text)).into()),
+        "sha1" => &digest::SHA1_FOR_LEGACY_USE_ONLY,
+        "sha224" => &digest::SHA224,
+        "sha256" => &digest::SHA256,
+        "sha384" => &digest::SHA384,
+        "sha512" => &digest::SHA512,
+        _ => bail!("the hash {name} is not supported"),
+    };
+    Ok(hex::encode(digest::digest(algorithm, text.as_bytes())).into())
+}
+
+/// A version 5 UUID, in Ansible's own namespace by default.
+fn to_uuid(call: &Call<'_>) -> Result<Value> {
+    let namespace =
+        call.string_or("namespace", "361E6D51-FAEC-444A-9079-341386DA8E2E")?.replace('-', "");
+    let namespace = hex::decode(namespace)
+        .ok()
+        .filter(|bytes| bytes.len() == 16)
+        .context("namespace is not a UUID")?;
+    let sum = digest::digest(
+        &digest::SHA1_FOR_LEGACY_USE_ONLY,
+        &[&namespace, call.text()?.as_bytes()].concat(),
+    );
+    let mut id: [u8; 16] = *sum.as_ref().first_chunk().context("the hash is too short")?;
+    id[6] = id[6] & 0x0F | 0x50;
+    id[8] = id[8] & 0x3F | 0x80;
+    Ok([&id[..4], &id[4..6], &id[6..8], &id[8..10], &id[10..]].map(hex::encode).join("-").into())
+}

@@ -1,0 +1,277 @@
+//! Filters on lists.
+
+use std::cmp::Ordering;
+use std::collections::HashSet;
+
+use anyhow::{Context, Result, ensure};
+use indexmap::IndexSet;
+
+use crate::limits::ensure_fits;
+use crate::template::call::{Arguments, Builtin, Call, builtin, collect_limited, count};
+use crate::template::{operators, predicates, text_of};
+use crate::value::Value;
+
+pub(super) const FILTERS: &[Builtin] = &[
+    builtin("list", "", |call| Ok(Value::List(call.items()?))),
+    builtin("length", "", length),
+    builtin("count", "", length),
+    builtin("first", "", |call| Ok(or_undefined(call.items()?.first()))),
+    builtin("last", "", |call| Ok(or_undefined(call.items()?.last()))),
+    builtin("reverse", "", reverse),
+    builtin("sort", "reverse case_sensitive attribute", sort),
+    builtin("min", "case_sensitive attribute", |call| extreme(call, Ordering::Less)),
+    builtin("max", "case_sensitive attribute", |call| extreme(call, Ordering::Greater)),
+    builtin("unique", "case_sensitive attribute", unique),
+    builtin("groupby", "attribute case_sensitive", group_by),
+    builtin("sum", "attribute start", sum),
+    builtin("flatten", "levels skip_nulls", |call| {
+        Ok(flattened(
+            &call.items()?,
+            call.size("levels")?.unwrap_or(usize::MAX),
+            call.flag_or("skip_nulls", true),
+        )
+        .into())
+    }),
+    builtin("map", "* **", map),
+    builtin("select", "* **", |call| select(call, true)),
+    builtin("reject", "* **", |call| select(call, false)),
+    builtin("selectattr", "attribute * **", |call| select(call, true)),
+    builtin("rejectattr", "attribute * **", |call| select(call, false)),
+    builtin("union", "other", |call| {
+        set_operation(call, |left, right| left.union(right).copied().cloned().collect())
+    }),
+    builtin("intersect", "other", |call| {
+        set_operation(call, |left, right| left.intersection(right).copied().cloned().collect())
+    }),
+    builtin("difference", "other", |call| {
+        set_operation(call, |left, right| left.difference(right).copied().cloned().collect())
+    }),
+    builtin("symmetric_difference", "other", |call| {
+        set_operation(call, |left, right| {
+            left.symmetric_difference(right).copied().cloned().collect()
+        })
+    }),
+    builtin("zip", "*", |call| zip(call, false)),
+    builtin("zip_longest", "* fillvalue", |call| zip(call, true)),
+    builtin("product", "*", product),
+    builtin("batch", "linecount fill_with", batch),
+];
+
+fn length(call: &Call<'_>) -> Result<Value> {
+    Ok(count(match call.input.as_str() {
+        Some(text) => text.chars().count(),
+        None => call.items()?.len(),
+    }))
+}
+
+fn or_undefined(item: Option<&Value>) -> Value {
+    item.cloned().unwrap_or_else(|| Value::undefined("the list is empty"))
+}
+
+fn reverse(call: &Call<'_>) -> Result<Value> {
+    Ok(match call.input.as_str() {
+        Some(text) => text.chars().rev().collect::<String>().into(),
+        None => call.items()?.iter().rev().cloned().collect(),
+    })
+}
+
+/// Follows a path such as `a.b.0`.
+fn follow(item: &Value, path: &Value) -> Result<Value> {
+    let Some(path) = path.as_str() else { return operators::item(item, path) };
+    path.split('.').try_fold(item.clone(), |value, key| {
+        operators::item(&value, &key.parse().map_or_else(|_| key.into(), Value::Int))
+    })
+}
+
+/// The part of `item` that the call's `attribute` names, or all of it.
+pub(super) fn attribute_of(call: &Call<'_>, item: &Value) -> Result<Value> {
+    call.optional("attribute").map_or_else(|| Ok(item.clone()), |path| follow(item, path))
+}
+
+/// Text compares without case unless the call says otherwise.
+pub(super) fn folded(call: &Call<'_>, value: &Value) -> Result<Value> {
+    let text = value.defined()?.as_str().filter(|_| !call.flag("case_sensitive"));
+    Ok(text.map_or_else(|| value.clone(), |text| text.to_lowercase().into()))
+}
+
+/// Each item after the key that it is compared by. `attribute` may name several, with commas.
+fn keyed(call: &Call<'_>) -> Result<Vec<(Value, Value)>> {
+    let key = |item: &Value| match call.optional("attribute").and_then(Value::as_str) {
+        Some(paths) => {
+            paths.split(',').map(|path| folded(call, &follow(item, &path.into())?)).collect()
+        }
+        None => folded(call, &attribute_of(call, item)?),
+    };
+    call.items()?.iter().map(|item| Ok((key(item)?, item.clone()))).collect()
+}
+
+/// Stable, and an error if Python could not order the keys.
+pub(super) fn sorted(mut keyed: Vec<(Value, Value)>, reverse: bool) -> Result<Vec<(Value, Value)>> {
+    keyed.sort_by(
+        |(left, _), (right, _)| {
+            if reverse { right.total_order(left) } else { left.total_order(right) }
+        },
+    );
+    keyed.array_windows().try_for_each(|[(left, _), (right, _)]| left.compare(right).map(drop))?;
+    Ok(keyed)
+}
+
+fn sort(call: &Call<'_>) -> Result<Value> {
+    Ok(sorted(keyed(call)?, call.flag("reverse"))?.into_iter().map(|(_, item)| item).collect())
+}
+
+fn extreme(call: &Call<'_>, wanted: Ordering) -> Result<Value> {
+    Ok(or_undefined(sorted(keyed(call)?, wanted.is_gt())?.first().map(|(_, item)| item)))
+}
+
+fn unique(call: &Call<'_>) -> Result<Value> {
+    let mut seen = HashSet::new();
+    Ok(keyed(call)?
+        .into_iter()
+        .filter_map(|(key, item)| seen.insert(key).then_some(item))
+        .collect())
+}
+
+fn group_by(call: &Call<'_>) -> Result<Value> {
+    let keyed = sorted(keyed(call)?, false)?;
+    let group = |members: &[(Value, Value)]| {
+        let shared = attribute_of(call, &or_undefined(members.first().map(|(_, item)| item)))?;
+        Ok(Value::tuple([shared, members.iter().map(|(_, item)| item.clone()).collect()]))
+    };
+    keyed.chunk_by(|(left, _), (right, _)| left == right).map(group).collect()
+}
+
+fn sum(call: &Call<'_>) -> Result<Value> {
+    call.items()?.iter().try_fold(
+        call.given("start").cloned().unwrap_or(Value::Int(0)),
+        |total, item| {
+            let total = operators::apply(&total, "+", &attribute_of(call, item)?)?;
+            call.render.charge(&total).map(|_| total)
+        },
+    )
+}
+
+pub(in crate::template) fn flattened(
+    items: &[Value],
+    levels: usize,
+    skip_nulls: bool,
+) -> Vec<Value> {
+    let is_null = |item: &Value| item.is_null() || matches!(item.as_str(), Some("None" | "null"));
+    let parts = items.iter().filter(|item| !(skip_nulls && is_null(item))).flat_map(|item| {
+        match item.as_list() {
+            Some(inner) if levels > 0 => flattened(inner, levels - 1, skip_nulls),
+            _ => vec![item.clone()],
+        }
+    });
+    parts.collect()
+}
+
+/// The name of a filter or test to apply to each item, and its arguments.
+fn inner_call(call: &Call<'_>) -> Result<Option<(String, Arguments)>> {
+    let Some((name, rest)) = call.rest.positional.split_first() else { return Ok(None) };
+    Ok(Some((
+        text_of(name)?,
+        Arguments { positional: rest.to_vec(), named: call.rest.named.clone() },
+    )))
+}
+
+/// As in Jinja, a false input such as none counts as an empty list.
+fn items_or_none(call: &Call<'_>) -> Result<Vec<Value>> {
+    Ok(if call.input.is_true() { call.items()?.to_vec() } else { Vec::new() })
+}
+
+fn map(call: &Call<'_>) -> Result<Value> {
+    let items = items_or_none(call)?.into_iter();
+    if let Some((name, arguments)) = inner_call(call)? {
+        let nested = arguments
+            .positional
+            .iter()
+            .filter(|argument| argument.as_str().is_some_and(|name| name.ends_with("map")));
+        ensure!(nested.count() < crate::limits::NESTING, "it is nested too deeply");
+        return collect_limited(
+            items.map(|item| super::apply(call.render, &name, item, arguments.clone())),
+        );
+    }
+    let path =
+        call.rest.named.get("attribute").context("it needs the name of a filter, or attribute=")?;
+    collect_limited(items.map(|item| {
+        let value = follow(&item, path)?;
+        Ok(call
+            .rest
+            .named
+            .get("default")
+            .filter(|_| value.is_undefined())
+            .cloned()
+            .unwrap_or(value))
+    }))
+}
+
+fn select(call: &Call<'_>, keep: bool) -> Result<Value> {
+    let test = inner_call(call)?;
+    let mut kept = Vec::new();
+    for item in items_or_none(call)? {
+        let value = attribute_of(call, &item)?;
+        let holds = match &test {
+            Some((name, arguments)) => {
+                predicates::check(call.render, name, value, arguments.clone())?
+            }
+            None => value.defined()?.is_true(),
+        };
+        kept.extend((holds == keep).then_some(item));
+    }
+    Ok(kept.into())
+}
+
+/// Items keep the order in which they first appear.
+fn set_operation(
+    call: &Call<'_>,
+    combine: fn(&IndexSet<&Value>, &IndexSet<&Value>) -> Value,
+) -> Result<Value> {
+    let (left, right) = (call.items()?, operators::items(call.required("other")?)?);
+    Ok(combine(
+        &left.iter().map(Value::defined).collect::<Result<_>>()?,
+        &right.iter().map(Value::defined).collect::<Result<_>>()?,
+    ))
+}
+
+fn columns(call: &Call<'_>) -> Result<Vec<std::sync::Arc<Vec<Value>>>> {
+    [&call.input].into_iter().chain(&call.rest.positional).map(operators::items).collect()
+}
+
+fn zip(call: &Call<'_>, longest: bool) -> Result<Value> {
+    let columns = columns(call)?;
+    let lengths = columns.iter().map(|column| column.len());
+    let rows = if longest { lengths.max() } else { lengths.min() }.unwrap_or(0);
+    let fill = call.given("fillvalue").unwrap_or(&Value::Null);
+    collect_limited((0..rows).map(|row| {
+        Ok(Value::tuple(columns.iter().map(|column| column.get(row).unwrap_or(fill).clone())))
+    }))
+}
+
+fn product(call: &Call<'_>) -> Result<Value> {
+    let mut rows = vec![Vec::new()];
+    for (width, column) in columns(call)?.iter().enumerate() {
+        ensure_fits(rows.len().saturating_mul(column.len()), (width + 1) * size_of::<Value>())?;
+        rows = rows
+            .iter()
+            .flat_map(|row| {
+                column.iter().map(|item| [&row[..], std::slice::from_ref(item)].concat())
+            })
+            .collect();
+    }
+    Ok(rows.into_iter().map(Value::tuple).collect())
+}
+
+fn batch(call: &Call<'_>) -> Result<Value> {
+    let size = call
+        .size("linecount")?
+        .filter(|&size| size > 0)
+        .context("the size of a batch must be 1 or more")?;
+    ensure_fits(size, size_of::<Value>())?;
+    let fill = || call.optional("fill_with").into_iter().cycle();
+    Ok(call
+        .items()?
+        .chunks(size)
+        .map(|chunk| Value::from_iter(chunk.iter().chain(fill()).take(size).cloned()))
+        .collect())
+}

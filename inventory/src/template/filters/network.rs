@@ -1,0 +1,229 @@
+//! The `ipaddr` family of ansible.utils. What is not an address gives false.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use anyhow::{Context, Result, bail};
+use ipnet::IpNet;
+
+use crate::template::call::{Builtin, Call, builtin};
+use crate::template::operators::overflow;
+use crate::value::Value;
+
+const NO: Value = Value::Bool(false);
+
+pub(super) const FILTERS: &[Builtin] = &[
+    builtin("ipaddr", "query", |call| filter(call, None)),
+    builtin("ipv4", "query", |call| filter(call, Some(32))),
+    builtin("ipv6", "query", |call| filter(call, Some(128))),
+    builtin("ipwrap", "", |call| {
+        Ok(call
+            .input
+            .as_list()
+            .map_or_else(|| wrap(&call.input), |items| items.iter().map(wrap).collect()))
+    }),
+    builtin("ipmath", "amount", add),
+    builtin("ipsubnet", "query index", subnet),
+    builtin("nthhost", "query", nth_host),
+    builtin("next_nth_usable", "offset", next_usable),
+    builtin("network_in_network", "test", |call| {
+        Ok(parse(&call.input)
+            .zip(parse(call.required("test")?))
+            .is_some_and(|(outer, inner)| outer.contains(&inner))
+            .into())
+    }),
+];
+
+/// An address, with a prefix length or a netmask or neither, or an address as a number.
+fn parse(value: &Value) -> Option<IpNet> {
+    let text = if matches!(value, Value::Int(_)) { &value.to_string() } else { value.as_str()? };
+    let (address, prefix) =
+        text.split_once('/').map_or((text, None), |(address, prefix)| (address, Some(prefix)));
+    let address = match address.parse::<u128>() {
+        Ok(number) => u32::try_from(number)
+            .map_or(Ipv6Addr::from(number).into(), |number| Ipv4Addr::from(number).into()),
+        Err(_) => address.parse::<IpAddr>().ok()?,
+    };
+    match prefix.map(|prefix| (prefix.parse(), prefix.parse())) {
+        None => Some(address.into()),
+        Some((Ok(length), _)) => IpNet::new(address, length).ok(),
+        Some((_, mask)) => IpNet::with_netmask(address, mask.ok()?).ok(),
+    }
+}
+
+fn number(address: IpAddr) -> u128 {
+    match address {
+        IpAddr::V4(address) => address.to_bits().into(),
+        IpAddr::V6(address) => address.to_bits(),
+    }
+}
+
+fn shifted(address: IpAddr, by: i128) -> Option<IpAddr> {
+    let number = number(address).checked_add_signed(by)?;
+    Some(if address.is_ipv4() {
+        Ipv4Addr::from_bits(number.try_into().ok()?).into()
+    } else {
+        Ipv6Addr::from_bits(number).into()
+    })
+}
+
+fn host_bits(net: IpNet) -> u8 {
+    net.max_prefix_len() - net.prefix_len()
+}
+
+/// The address at `index`, counted from the end if it is negative.
+fn nth(net: IpNet, index: i64) -> Option<IpAddr> {
+    let found = if index < 0 {
+        shifted(net.broadcast(), i128::from(index) + 1)
+    } else {
+        shifted(net.network(), index.into())
+    };
+    found.filter(|address| net.contains(address))
+}
+
+/// The first and last address for hosts. A /31 has no others.
+fn usable(net: IpNet) -> Option<(IpAddr, IpAddr)> {
+    match host_bits(net) {
+        0 => None,
+        1 => Some((net.network(), net.broadcast())),
+        _ => nth(net, 1).zip(nth(net, -2)),
+    }
+}
+
+fn text(value: impl ToString) -> Value {
+    value.to_string().into()
+}
+
+fn power_of_two(exponent: u8) -> Result<i64> {
+    2_i64.checked_pow(exponent.into()).ok_or_else(overflow)
+}
+
+pub(in crate::template) fn is_family(call: &Call<'_>, bits: Option<u8>) -> Result<Value> {
+    let net = parse(&call.input).filter(|net| net.addr() == net.network());
+    Ok(net.is_some_and(|net| bits.is_none_or(|bits| bits == net.max_prefix_len())).into())
+}
+
+/// On a list, keeps the answers that are true.
+fn filter(call: &Call<'_>, bits: Option<u8>) -> Result<Value> {
+    let query = call.string_or("query", "")?;
+    let one = |value: &Value| match parse(value.defined()?)
+        .filter(|net| bits.is_none_or(|bits| bits == net.max_prefix_len()))
+    {
+        Some(net) => Ok(answer(value, net, &query)?.unwrap_or(Value::Null)),
+        None => Ok(NO),
+    };
+    match call.input.as_list() {
+        Some(items) => items
+            .iter()
+            .map(one)
+            .filter(|answer: &Result<Value>| {
+                answer.as_ref().is_ok_and(Value::is_true) || answer.is_err()
+            })
+            .collect(),
+        None => one(&call.input),
+    }
+}
+
+fn answer(value: &Value, net: IpNet, query: &str) -> Result<Option<Value>> {
+    let (address, bits) = (net.addr(), host_bits(net));
+    let has_prefix = value.as_str().is_some_and(|text| text.contains('/'));
+    let is_host = bits <= 1 || address != net.network();
+    let only_if = |holds: bool| holds.then(|| value.clone());
+    Ok(match query {
+        "" => Some(if has_prefix { text(net) } else { text(address) }),
+        "address" | "ip" => (is_host || address.is_ipv6()).then(|| text(address)),
+        "host" => is_host.then(|| text(net)),
+        "address/prefix" | "host/prefix" | "ip/prefix" | "gateway" => {
+            (bits <= 1 || (is_host && address != net.broadcast())).then(|| text(net))
+        }
+        "net" => (bits > 0 && address == net.network()).then(|| text(net)),
+        "cidr" => Some(text(net)),
+        "subnet" | "network/prefix" => Some(text(net.trunc())),
+        "network" | "network_id" => Some(text(net.network())),
+        "netmask" => Some(text(net.netmask())),
+        "hostmask" | "wildcard" => Some(text(net.hostmask())),
+        "broadcast" => (bits > 1).then(|| text(net.broadcast())),
+        "prefix" => Some(Value::Int(net.prefix_len().into())),
+        "size" => Some(power_of_two(bits)?.into()),
+        "size_usable" => Some((power_of_two(bits)? - [1, 0, 2][usize::from(bits.min(2))]).into()),
+        "first_usable" => usable(net).map(|(first, _)| text(first)),
+        "last_usable" => usable(net).map(|(_, last)| text(last)),
+        "range_usable" => usable(net).map(|(first, last)| format!("{first}-{last}").into()),
+        "version" => Some(Value::Int(if address.is_ipv4() { 4 } else { 6 })),
+        "bool" => Some(true.into()),
+        "wrap" => Some(wrap(value)),
+        "loopback" | "lo" => only_if(address.is_loopback()),
+        "multicast" => only_if(address.is_multicast()),
+        _ => match (query.parse(), parse(&query.into())) {
+            (Ok(_), _) if bits == 0 => Some(if has_prefix { text(net) } else { text(address) }),
+            (Ok(index), _) => Some(
+                nth(net, index).map_or(NO, |found| format!("{found}/{}", net.prefix_len()).into()),
+            ),
+            (_, Some(outer)) => only_if(outer.contains(&net)),
+            _ => bail!("the query {query} is not supported"),
+        },
+    })
+}
+
+/// Brackets round an IPv6 address, as a URL needs them.
+fn wrap(value: &Value) -> Value {
+    match (parse(value), value.as_str()) {
+        (Some(IpNet::V6(net)), Some(text)) if text.contains('/') => {
+            format!("[{}]/{}", net.addr(), net.prefix_len()).into()
+        }
+        (Some(IpNet::V6(net)), _) => format!("[{}]", net.addr()).into(),
+        _ => value.clone(),
+    }
+}
+
+fn add(call: &Call<'_>) -> Result<Value> {
+    let net = parse(&call.input).context("expected an IP address")?;
+    let amount = call.integer("amount")?.context("the argument amount is missing")?;
+    shifted(net.addr(), amount.into()).map(text).context("the result is not an address")
+}
+
+fn nth_host(call: &Call<'_>) -> Result<Value> {
+    let found =
+        parse(&call.input).zip(call.integer("query")?).and_then(|(net, index)| nth(net, index));
+    Ok(found.map_or(NO, text))
+}
+
+fn next_usable(call: &Call<'_>) -> Result<Value> {
+    let Some(net) = parse(&call.input) else { return Ok(NO) };
+    let found = shifted(
+        net.addr(),
+        call.integer("offset")?.context("the argument offset is missing")?.into(),
+    );
+    Ok(found
+        .filter(|found| usable(net).is_some_and(|(first, last)| (first..=last).contains(found)))
+        .map_or(Value::Null, text))
+}
+
+/// Of a network: how many subnets of a prefix length it has, or one of them. Of an address: its network of that length.
+fn subnet(call: &Call<'_>) -> Result<Value> {
+    let Some(net) = parse(&call.input) else { return Ok(NO) };
+    let Some(length) = call.integer("query")? else { return Ok(text(net.trunc())) };
+    let narrow = u8::try_from(length).ok().and_then(|length| IpNet::new(net.addr(), length).ok());
+    let narrow = narrow.context("the prefix length does not fit the address")?;
+    let index = call.integer("index")?;
+    if host_bits(net) == 0 && index.is_none() {
+        return Ok(text(narrow.trunc()));
+    }
+    let extra_bits = narrow
+        .prefix_len()
+        .checked_sub(net.prefix_len())
+        .context("the subnet is larger than the network")?;
+    let Some(index) = index else { return Ok(text(power_of_two(extra_bits)?)) };
+    let offset = 2_i128
+        .checked_pow(host_bits(narrow).into())
+        .and_then(|size| size.checked_mul(index.into()));
+    let start = offset.and_then(|offset| {
+        if index < 0 {
+            shifted(net.broadcast(), offset + 1)
+        } else {
+            shifted(net.network(), offset)
+        }
+    });
+    Ok(start
+        .filter(|start| net.contains(start))
+        .map_or(NO, |start| format!("{start}/{length}").into()))
+}

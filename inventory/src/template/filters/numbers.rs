@@ -1,0 +1,110 @@
+//! Filters on numbers.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::template::call::{Builtin, Call, builtin};
+use crate::template::operators;
+use crate::value::Value;
+
+pub(super) const FILTERS: &[Builtin] = &[
+    builtin("int", "default base", integer),
+    builtin("float", "default", |call| {
+        Ok(decimal(&call.input).map_or_else(|| fallback(call, Value::Float(0.0)), Value::Float))
+    }),
+    builtin("abs", "", |call| {
+        if number(&call.input)? < 0.0 {
+            operators::negate(&call.input)
+        } else {
+            Ok(call.input.clone())
+        }
+    }),
+    builtin("round", "precision method", round),
+    builtin("pow", "y", |call| {
+        Ok(Value::Float(number(&call.input)?.powf(number(call.required("y")?)?)))
+    }),
+    builtin("root", "base", |call| {
+        Ok(Value::Float(
+            number(&call.input)?.powf(call.optional("base").map_or(Ok(2.0), number)?.recip()),
+        ))
+    }),
+    builtin("log", "base", logarithm),
+    builtin("human_to_bytes", "default_unit", human_to_bytes),
+];
+
+fn number(value: &Value) -> Result<f64> {
+    value.as_float().with_context(|| format!("expected a number, found {}", value.kind()))
+}
+
+fn decimal(value: &Value) -> Option<f64> {
+    value.as_float().or_else(|| value.as_str()?.trim().replace('_', "").parse().ok())
+}
+
+fn fallback(call: &Call<'_>, zero: Value) -> Value {
+    call.given("default").cloned().unwrap_or(zero)
+}
+
+fn truncated(number: f64) -> Result<Value> {
+    i64::try_from(number as i128).map(Value::Int).map_err(|_| operators::overflow())
+}
+
+fn integer(call: &Call<'_>) -> Result<Value> {
+    let base = u32::try_from(call.integer("base")?.unwrap_or(10))
+        .ok()
+        .filter(|base| (2..=36).contains(base));
+    let base = base.context("base must be from 2 to 36")?;
+    let exact = call.input.as_int().or_else(|| {
+        let digits = call.input.as_str()?.trim().replace('_', "").to_lowercase();
+        let prefix =
+            [(16, "0x"), (8, "0o"), (2, "0b")].into_iter().find(|(radix, _)| *radix == base);
+        i64::from_str_radix(
+            prefix.and_then(|(_, prefix)| digits.strip_prefix(prefix)).unwrap_or(&digits),
+            base,
+        )
+        .ok()
+    });
+    match (exact, decimal(&call.input).filter(|number| number.is_finite())) {
+        (Some(exact), _) => Ok(exact.into()),
+        (None, Some(number)) => truncated(number),
+        (None, None) => Ok(fallback(call, Value::Int(0))),
+    }
+}
+
+fn round(call: &Call<'_>) -> Result<Value> {
+    let value = number(&call.input)?;
+    let precision = call.integer("precision")?.unwrap_or(0).clamp(-300, 300) as i32;
+    let scale = 10_f64.powi(precision);
+    let rounded = match (call.string_or("method", "common")?.as_str(), usize::try_from(precision)) {
+        ("ceil", _) => return Ok(Value::Float((value * scale).ceil() / scale)),
+        ("floor", _) => return Ok(Value::Float((value * scale).floor() / scale)),
+        ("common", Ok(_)) if call.input.as_int().is_some() => return Ok(call.input.clone()),
+        // Printing rounds the exact binary value, as Python does; scaling would not.
+        ("common", Ok(digits)) => format!("{value:.digits$}").parse()?,
+        ("common", Err(_)) => (value * scale).round_ties_even() * 10_f64.powi(-precision),
+        _ => bail!("method must be common, ceil or floor"),
+    };
+    if call.input.as_int().is_some() { truncated(rounded) } else { Ok(Value::Float(rounded)) }
+}
+
+fn logarithm(call: &Call<'_>) -> Result<Value> {
+    let value = number(&call.input)?;
+    ensure!(value > 0.0, "the number must be positive");
+    Ok(Value::Float(match call.optional("base").map(number).transpose()? {
+        None => value.ln(),
+        Some(10.0) => value.log10(),
+        Some(base) => value.ln() / base.ln(),
+    }))
+}
+
+fn human_to_bytes(call: &Call<'_>) -> Result<Value> {
+    let text = call.text()?;
+    let (amount, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let amount: f64 = amount.trim().parse().ok().context("expected a number and a unit")?;
+    let unit =
+        if unit.is_empty() { call.string_or("default_unit", "B")? } else { unit.trim().to_owned() };
+    let mut letters = unit.chars();
+    let power = letters.next().and_then(|letter| "BKMGTPE".find(letter.to_ascii_uppercase()));
+    let power = power
+        .filter(|_| matches!(letters.as_str(), "" | "B"))
+        .context("the unit must be one of B, K, M, G, T, P and E")?;
+    truncated((amount * (1_u64 << (10 * power)) as f64).round_ties_even())
+}

@@ -1,0 +1,206 @@
+//! Python's methods of text, lists and dictionaries.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use minijinja::formatting::FormatStyle;
+use minijinja::{ErrorKind, State};
+
+use super::call::{Arguments, Builtin, Call, builtin, collect_limited, count, find};
+use super::filters::text::{Side, join, pad, replace};
+use super::render::Render;
+use super::{bridge, lookups, operators};
+use crate::value::Value;
+
+/// Those that minijinja's `pycompat` lacks, counts in bytes or does not bound.
+const TEXT: &[Builtin] = &[
+    builtin("split", "sep maxsplit", |call| split(call, false)),
+    builtin("rsplit", "sep maxsplit", |call| split(call, true)),
+    builtin("partition", "sep", |call| partition(call, false)),
+    builtin("rpartition", "sep", |call| partition(call, true)),
+    builtin("replace", "old new count", replace),
+    builtin("join", "items", |call| {
+        join(&operators::items(call.required("items")?)?, &call.text()?)
+    }),
+    builtin("format", "* **", |call| {
+        operators::format(
+            FormatStyle::StrFormat,
+            &call.text()?,
+            &call.rest.positional,
+            &call.rest.named,
+        )
+    }),
+    builtin("find", "sub", |call| Ok(locate(call, false)?.unwrap_or(Value::Int(-1)))),
+    builtin("rfind", "sub", |call| Ok(locate(call, true)?.unwrap_or(Value::Int(-1)))),
+    builtin("index", "sub", |call| locate(call, false)?.context("the text is not there")),
+    builtin("count", "sub", |call| Ok(count(call.text()?.matches(&call.string("sub")?).count()))),
+    builtin("removeprefix", "prefix", |call| {
+        Ok(call
+            .text()?
+            .strip_prefix(&call.string("prefix")?)
+            .map_or(call.input.clone(), Value::from))
+    }),
+    builtin("removesuffix", "suffix", |call| {
+        Ok(call
+            .text()?
+            .strip_suffix(&call.string("suffix")?)
+            .map_or(call.input.clone(), Value::from))
+    }),
+    builtin("ljust", "width fill", |call| pad(call, Side::Right)),
+    builtin("rjust", "width fill", |call| pad(call, Side::Left)),
+    builtin("center", "width fill", |call| pad(call, Side::Both)),
+    builtin("zfill", "width", |call| pad(call, Side::AfterSign)),
+];
+
+const LIST: &[Builtin] = &[
+    builtin("index", "item", |call| {
+        let wanted = call.required("item")?;
+        call.items()?
+            .iter()
+            .position(|item| item == wanted)
+            .map(count)
+            .context("the item is not in the list")
+    }),
+    builtin("count", "item", |call| {
+        let wanted = call.required("item")?;
+        Ok(count(call.items()?.iter().filter(|&item| item == wanted).count()))
+    }),
+    builtin("copy", "", |call| Ok(call.input.clone())),
+];
+
+const MAP: &[Builtin] = &[
+    builtin("keys", "", |call| Ok(Value::List(call.items()?))),
+    builtin("values", "", |call| Ok(operators::entries(&call.input)?.values().cloned().collect())),
+    builtin("items", "", super::filters::maps::pairs),
+    builtin("copy", "", |call| Ok(call.input.clone())),
+    builtin("get", "key default", |call| match call.required("key")? {
+        key if operators::contains(&call.input, key)? => operators::item(&call.input, key),
+        _ => Ok(call.given("default").cloned().unwrap_or(Value::Null)),
+    })
+    .taking_undefined(),
+];
+
+pub(super) fn call(
+    render: &Render,
+    state: &mut State<'_, '_>,
+    name: &str,
+    receiver: Value,
+    arguments: Arguments,
+) -> Result<Value> {
+    let table = match receiver {
+        Value::List(_) | Value::Tuple(_) => LIST,
+        Value::Map(_) | Value::Lazy(_) => MAP,
+        _ if receiver.as_str().is_some() => TEXT,
+        _ => &[],
+    };
+    if let Some(method) = find(&[table], name) {
+        return method.call(render, receiver, arguments);
+    }
+    let unknown = || anyhow!("the method {name} of {} is not supported", receiver.kind());
+    let text = receiver.as_str().ok_or_else(unknown)?;
+    let values = arguments.positional.iter().map(super::settle).collect::<Result<Vec<_>>>()?;
+    let values = bridge::jinja_arguments(&values, &arguments.named);
+    match minijinja_contrib::pycompat::unknown_method_callback(state, &text.into(), name, &values) {
+        Ok(result) => bridge::from_jinja(&result),
+        Err(error) if error.kind() == ErrorKind::UnknownMethod => Err(unknown()),
+        Err(error) => Err(bridge::from_jinja_error(error).context(name.to_owned())),
+    }
+}
+
+pub(super) fn changes_receiver(name: &str) -> bool {
+    matches!(name, "append" | "extend" | "insert" | "remove" | "pop" | "update" | "setdefault")
+}
+
+pub(super) fn change(receiver: &mut Value, name: &str, arguments: Arguments) -> Result<Value> {
+    let kind = receiver.kind();
+    match (receiver, name, &arguments.positional[..]) {
+        (Value::List(items), "append", [item]) => Arc::make_mut(items).push(item.clone()),
+        (Value::List(items), "extend", [more]) => {
+            Arc::make_mut(items).extend_from_slice(&operators::items(more)?)
+        }
+        (Value::List(items), "insert", [index @ Value::Int(number), item]) => {
+            let at = operators::position(index, items.len()).unwrap_or(if *number < 0 {
+                0
+            } else {
+                items.len()
+            });
+            Arc::make_mut(items).insert(at, item.clone());
+        }
+        (Value::List(items), "remove", [wanted]) => {
+            let at = items
+                .iter()
+                .position(|item| item == wanted)
+                .context("remove: the item is not in the list")?;
+            Arc::make_mut(items).remove(at);
+        }
+        (Value::List(items), "pop", index @ ([] | [_])) => {
+            let at = operators::position(index.first().unwrap_or(&Value::Int(-1)), items.len());
+            return Ok(Arc::make_mut(items).remove(at.context("pop: there is no such item")?));
+        }
+        (Value::Map(map), "update", _) => {
+            Arc::make_mut(map).extend(lookups::dictionary(&arguments)?)
+        }
+        (Value::Map(map), "pop", [key, default @ ..]) => {
+            return Arc::make_mut(map)
+                .shift_remove(key)
+                .or(default.first().cloned())
+                .context("pop: there is no such key");
+        }
+        (Value::Map(map), "setdefault", [key, default @ ..]) => {
+            let default = default.first().cloned().unwrap_or(Value::Null);
+            return Ok(Arc::make_mut(map).entry(key.defined()?.clone()).or_insert(default).clone());
+        }
+        _ => bail!("{kind} has no method {name} that takes these arguments"),
+    }
+    Ok(Value::Null)
+}
+
+pub(super) fn split(call: &Call<'_>, from_end: bool) -> Result<Value> {
+    let text = call.text()?;
+    let most = call.size("maxsplit")?.map_or(usize::MAX, |splits| splits.saturating_add(1));
+    let list =
+        |parts: &mut dyn Iterator<Item = &str>| collect_limited(parts.map(|part| Ok(part.into())));
+    let parts = match call.optional("sep").map(Value::as_str) {
+        Some(None | Some("")) => bail!("the separator must be text, and not empty"),
+        Some(Some(separator)) if from_end => list(&mut text.rsplitn(most, separator))?,
+        Some(Some(separator)) => list(&mut text.splitn(most, separator))?,
+        None => list(&mut words(&text, most, from_end))?,
+    };
+    Ok(if from_end { operators::items(&parts)?.iter().rev().cloned().collect() } else { parts })
+}
+
+/// At most `most` words; the last takes what is left.
+fn words(mut rest: &str, most: usize, from_end: bool) -> impl Iterator<Item = &str> {
+    (0..most).rev().map_while(move |remaining| {
+        let trimmed = if from_end { rest.trim_end() } else { rest.trim_start() };
+        let parts = match (remaining, from_end) {
+            (0, _) => None,
+            (_, true) => {
+                trimmed.rsplit_once(char::is_whitespace).map(|(before, word)| (word, before))
+            }
+            (_, false) => trimmed.split_once(char::is_whitespace),
+        };
+        let word;
+        (word, rest) = parts.unwrap_or((trimmed, ""));
+        (!word.is_empty()).then_some(word)
+    })
+}
+
+fn partition(call: &Call<'_>, from_end: bool) -> Result<Value> {
+    let (text, separator) = (call.text()?, call.string("sep")?);
+    ensure!(!separator.is_empty(), "the separator is empty");
+    let parts =
+        match if from_end { text.rsplit_once(&separator) } else { text.split_once(&separator) } {
+            Some((before, after)) => [before, &separator, after],
+            None if from_end => ["", "", &text],
+            None => [&text, "", ""],
+        };
+    Ok(Value::tuple(parts.map(Value::from)))
+}
+
+/// Where the text is, in characters.
+fn locate(call: &Call<'_>, from_end: bool) -> Result<Option<Value>> {
+    let (text, wanted) = (call.text()?, call.string("sub")?);
+    let parts = if from_end { text.rsplit_once(&wanted) } else { text.split_once(&wanted) };
+    Ok(parts.map(|(before, _)| count(before.chars().count())))
+}

@@ -1,0 +1,105 @@
+//! Jinja as ansible-core 2.18 has it.
+//!
+//! minijinja parses templates and runs their statements. Its operators, filters and undefined
+//! values differ from Python's, so `rewrite` turns every use of them into a call of ours, and
+//! `bridge` carries values across.
+
+mod bridge;
+mod call;
+mod filters;
+mod lookups;
+mod methods;
+mod operators;
+mod predicates;
+mod render;
+mod rewrite;
+mod version;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use self::render::Render;
+use crate::inventory::Inventory;
+use crate::value::{Map, Value, literal};
+
+/// The stack that one template may need, and how much to add when less than that is left.
+const STACK_NEEDED: usize = 6 << 20;
+const STACK_ADDED: usize = 16 << 20;
+
+/// What a template can see.
+pub(crate) trait Scope: Send + Sync {
+    /// A variable, itself templated; `None` if it is not set.
+    fn variable(&self, name: &str) -> Result<Option<Value>>;
+    fn variable_names(&self) -> Vec<String>;
+    fn inventory(&self) -> &Inventory;
+}
+
+pub(crate) fn has_tags(text: &str) -> bool {
+    ["{{", "{%", "{#"].iter().any(|tag| text.contains(tag))
+}
+
+/// The value of a template that is written as a YAML or INI string.
+pub(crate) fn evaluate(source: &str, scope: &Arc<dyn Scope>) -> Result<Value> {
+    let (mut text, sole_value) =
+        stacker::maybe_grow(STACK_NEEDED, STACK_ADDED, || Render::run(source, scope))?;
+    let native = scope.inventory().loader().settings.native_templates;
+    let value = match sole_value {
+        Some(value @ (Value::List(_) | Value::Map(_) | Value::Verbatim(_))) => value,
+        Some(value) if value.as_str().is_none() && (native || is_bare_variable(source)) => value,
+        // Ansible finds a result's type by reading its text back.
+        _ => {
+            let typed = native || text.starts_with(['[', '{']) || text == "True" || text == "False";
+            let read = if native { literal::python } else { literal::python_or_json };
+            typed
+                .then(|| read(&text))
+                .flatten()
+                .filter(|value| value.as_str().is_none())
+                .unwrap_or_else(|| {
+                    let newlines = |text: &str| text.len() - text.trim_end_matches('\n').len();
+                    text.push_str(&"\n".repeat(newlines(source).saturating_sub(newlines(&text))));
+                    text.into()
+                })
+        }
+    };
+    // A result is final: tags in it came from data, and are never to be run.
+    value.map_leaves(&mut |leaf| match leaf {
+        Value::Str(text) if has_tags(text) => Ok(Value::Unsafe(text.clone())),
+        other => Ok(other.clone()),
+    })
+}
+
+/// `{{ name }}` alone keeps a number or null as it is, where any other template gives text.
+fn is_bare_variable(source: &str) -> bool {
+    let inside = source
+        .strip_suffix('\n')
+        .unwrap_or(source)
+        .strip_prefix("{{")
+        .and_then(|rest| rest.strip_suffix("}}"));
+    inside.map(str::trim).is_some_and(|name| {
+        !name.starts_with(|c: char| c.is_ascii_digit())
+            && !matches!(name, "none" | "None")
+            && name.chars().all(|c| c.is_alphanumeric() || c == '_')
+    })
+}
+
+/// Plain data: lazy maps are computed, and anything undefined at any depth is an error.
+pub(crate) fn settle(value: &Value) -> Result<Value> {
+    let mut bytes = 0;
+    value.map_leaves(&mut |leaf| match leaf.defined()? {
+        Value::Lazy(_) => {
+            let settled = settle(&Map::clone(&*operators::entries(leaf)?).into())?;
+            bytes += settled.measure()?;
+            crate::limits::ensure_fits(bytes, 1).map(|()| settled)
+        }
+        other => Ok(other.clone()),
+    })
+}
+
+/// Python's `str`.
+fn text_of(value: &Value) -> Result<String> {
+    Ok(settle(value)?.to_string())
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,270 @@
+//! Running one rewritten template: its variables, its budget and the helpers that it calls.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock, Mutex};
+
+use anyhow::{Context, Result, ensure};
+use minijinja::value::{Object, Rest, ValueOrKwargs};
+use minijinja::{
+    AutoEscape, Environment, Error as JinjaError, Output, State, UndefinedBehavior, Value as Jinja,
+};
+
+use super::bridge::{self, Held, from_jinja, from_jinja_error, to_jinja, to_jinja_error};
+use super::{Scope, filters, lookups, methods, operators, predicates, rewrite, settle};
+use crate::limits;
+use crate::loader::lock;
+use crate::value::{Map, Undefined, Value};
+
+/// How helpers find the render. No template can spell this name.
+const SELF_NAME: &str = "\0render";
+const MACRO_RECURSION: usize = 200;
+
+type Helper = fn(&Render, &mut State<'_, '_>, &Jinja, &[Jinja]) -> Result<Jinja>;
+
+/// What `rewrite` prints. Each gets the value before the `|` and its arguments.
+const HELPERS: &[(&str, Helper)] = &[
+    ("_get", get),
+    ("_method", method),
+    ("_defined", |_, _, value, _| is_foreign(value).map(|_| value.clone())),
+    ("_items", |render, _, value, _| match from_jinja(value)? {
+        Value::List(_) => Ok(value.clone()),
+        other => render.built(Value::List(operators::items(&other)?)),
+    }),
+    ("_data", |render, _, value, _| render.built(from_jinja(value)?)),
+    ("_tuple", |render, _, value, _| {
+        render.built(Value::Tuple(operators::items(&from_jinja(value)?)?))
+    }),
+    ("_map", |render, _, value, _| {
+        let parts = operators::items(&from_jinja(value)?)?;
+        let entries = parts
+            .as_chunks()
+            .0
+            .iter()
+            .map(|[key, value]| Ok((key.defined()?.clone(), value.clone())));
+        render.built(entries.collect::<Result<Map>>()?.into())
+    }),
+    ("_no_else", |_, _, _, _| {
+        let reason = "an inline `if` is false and has no `else`".into();
+        Ok(to_jinja(Value::Undefined(Undefined { reason, printable: true })))
+    }),
+    ("_negate", |_, _, value, _| Ok(to_jinja(operators::negate(&from_jinja(value)?)?))),
+    ("_slice", |render, _, value, bounds| {
+        render.built(operators::slice(&from_jinja(value)?, &bridge::arguments(bounds)?.positional)?)
+    }),
+    ("_operate", |render, _, left, rest| {
+        let (symbol, right) = split_name(rest)?;
+        let right = from_jinja(right.first().context("an operand is missing")?)?;
+        render.built(operators::apply(&from_jinja(left)?, symbol, &right)?)
+    }),
+    ("_filter", |render, _, input, rest| {
+        let (name, rest) = split_name(rest)?;
+        Ok(to_jinja(filters::apply(render, name, from_jinja(input)?, bridge::arguments(rest)?)?))
+    }),
+    ("_test", |render, _, input, rest| {
+        let (name, rest) = split_name(rest)?;
+        Ok(predicates::check(render, name, from_jinja(input)?, bridge::arguments(rest)?)?.into())
+    }),
+];
+
+static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
+    let mut environment = Environment::empty();
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    environment.set_auto_escape_callback(|_| AutoEscape::None);
+    environment.set_debug(false);
+    environment.set_fuel(Some(limits::TEMPLATE_STEPS));
+    environment.set_recursion_limit(MACRO_RECURSION);
+    environment.set_formatter(|out, state, value| {
+        with_render(state, |render, _| render.print(out, value))
+    });
+    for &(name, helper) in HELPERS {
+        environment.add_filter(
+            name,
+            move |state: &mut State<'_, '_>, input: &Jinja, rest: Rest<ValueOrKwargs>| {
+                with_render(state, |render, state| {
+                    helper(render, state, input, &rest.into_values())
+                })
+            },
+        );
+    }
+    for function in lookups::FUNCTIONS {
+        environment.add_function(
+            function.name,
+            move |state: &mut State<'_, '_>, rest: Rest<ValueOrKwargs>| {
+                with_render(state, |render, _| {
+                    function
+                        .call(render, Value::Null, bridge::arguments(&rest.into_values())?)
+                        .map(to_jinja)
+                })
+            },
+        );
+    }
+    environment.add_function(
+        "namespace",
+        |state: &mut State<'_, '_>, rest: Rest<ValueOrKwargs>| {
+            let data = with_render(state, |_, _| bridge::arguments(&rest.into_values()))?;
+            let mut initial =
+                data.positional.first().and_then(Value::as_map).cloned().unwrap_or_default();
+            initial.extend(data.named);
+            Jinja::from_function(minijinja::functions::namespace)
+                .call(state, &bridge::jinja_arguments(&[], &initial))
+        },
+    );
+    environment
+});
+
+pub(super) struct Render {
+    pub scope: Arc<dyn Scope>,
+    /// Variables already read, so that a change to one lasts to the end of the template.
+    read: Mutex<HashMap<String, Jinja>>,
+    built_bytes: AtomicUsize,
+    /// Printed, or added to a list or dictionary in place.
+    kept_bytes: AtomicUsize,
+    last_printed: Mutex<Option<(Value, usize)>>,
+}
+
+impl Render {
+    /// The output, and the one value that it consists of if there is such.
+    pub fn run(source: &str, scope: &Arc<dyn Scope>) -> Result<(String, Option<Value>)> {
+        let render = Arc::new(Self {
+            scope: scope.clone(),
+            read: Mutex::default(),
+            built_bytes: AtomicUsize::new(0),
+            kept_bytes: AtomicUsize::new(0),
+            last_printed: Mutex::default(),
+        });
+        let context = Jinja::from_dyn_object(render.clone());
+        let text = ENVIRONMENT
+            .render_str(&rewrite::rewrite(source)?, context)
+            .map_err(from_jinja_error)?;
+        let last = lock(&render.last_printed).take();
+        let sole = last.filter(|(value, length)| {
+            *length == text.len() && (value.is_null() || value.to_string() == text)
+        });
+        Ok((text, sole.map(|(value, _)| value)))
+    }
+
+    /// Counts a new value against the limits.
+    pub fn charge(&self, value: &Value) -> Result<usize> {
+        let bytes = value.measure()?;
+        let total = self.built_bytes.fetch_add(bytes, Relaxed) + bytes;
+        ensure!(total <= limits::TEMPLATE_BYTES, "the template computes more data than the limit");
+        Ok(bytes)
+    }
+
+    fn keep(&self, bytes: usize) -> Result<()> {
+        limits::ensure_fits(self.kept_bytes.fetch_add(bytes, Relaxed) + bytes, 1)
+    }
+
+    fn built(&self, value: Value) -> Result<Jinja> {
+        self.charge(&value)?;
+        Ok(to_jinja(value))
+    }
+
+    fn print(&self, out: &mut Output<'_>, value: &Jinja) -> Result<()> {
+        let value = match from_jinja(value)? {
+            Value::Undefined(Undefined { printable: true, .. }) => "".into(),
+            other => settle(&other)?,
+        };
+        let text = if value.is_null() { String::new() } else { value.to_string() };
+        self.keep(text.len())?;
+        *lock(&self.last_printed) = Some((value, text.len()));
+        Ok(out.write_str(&text)?)
+    }
+}
+
+impl Object for Render {
+    fn get_value(self: &Arc<Self>, key: &Jinja) -> Option<Jinja> {
+        let name = key.as_str()?;
+        if name == SELF_NAME {
+            return Some(Jinja::from_dyn_object(self.clone()));
+        }
+        if let Some(known) = lock(&self.read).get(name) {
+            return Some(known.clone());
+        }
+        let value = match self.scope.variable(name) {
+            Ok(Some(value)) => to_jinja(value),
+            Ok(None) if ENVIRONMENT.globals().any(|(global, _)| global == name) => return None,
+            Ok(None) => to_jinja(Value::undefined(format!("{name} is undefined"))),
+            Err(error) => to_jinja_error(&error).into(),
+        };
+        lock(&self.read).insert(name.to_owned(), value.clone());
+        Some(value)
+    }
+}
+
+impl fmt::Debug for Render {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Render").finish_non_exhaustive()
+    }
+}
+
+fn with_render<T>(
+    state: &mut State<'_, '_>,
+    run: impl FnOnce(&Render, &mut State<'_, '_>) -> Result<T>,
+) -> Result<T, JinjaError> {
+    let render = state.lookup(SELF_NAME).and_then(|value| value.downcast_object::<Render>());
+    render
+        .context("the template has no variables")
+        .and_then(|render| run(&render, state))
+        .map_err(|error| to_jinja_error(&error))
+}
+
+fn split_name(arguments: &[Jinja]) -> Result<(&str, &[Jinja])> {
+    arguments
+        .split_first()
+        .and_then(|(name, rest)| Some((name.as_str()?, rest)))
+        .context("a name is missing")
+}
+
+/// Whether it is one of minijinja's own objects: a loop, a macro or a namespace. Fails if it is undefined.
+fn is_foreign(value: &Jinja) -> Result<bool> {
+    let foreign = value.as_object().is_some() && value.downcast_object_ref::<Held>().is_none();
+    if !foreign {
+        from_jinja(value)?.defined()?;
+    }
+    Ok(foreign)
+}
+
+fn get(_: &Render, _: &mut State<'_, '_>, container: &Jinja, rest: &[Jinja]) -> Result<Jinja> {
+    let key = rest.first().context("a key is missing")?;
+    let held = container.downcast_object::<Held>();
+    if held.is_none() && container.as_object().is_some() {
+        return container.get_item(key).map_err(from_jinja_error);
+    }
+    let key = from_jinja(key)?;
+    let value = operators::item(&from_jinja(container)?, &key)?;
+    Ok(match held {
+        Some(held) => held.part(key, value),
+        None => to_jinja(value),
+    })
+}
+
+fn method(
+    render: &Render,
+    state: &mut State<'_, '_>,
+    receiver: &Jinja,
+    rest: &[Jinja],
+) -> Result<Jinja> {
+    let (name, rest) = split_name(rest)?;
+    if is_foreign(receiver)? {
+        return receiver.call_method(state, name, rest).map_err(from_jinja_error);
+    }
+    let arguments = bridge::arguments(rest)?;
+    let Some(held) = receiver.downcast_object::<Held>().filter(|_| methods::changes_receiver(name))
+    else {
+        return render.built(methods::call(render, state, name, from_jinja(receiver)?, arguments)?);
+    };
+    // Measured at the depth where it will sit, so that changes cannot build what a literal could not.
+    let added = Value::from_iter(
+        arguments.positional.iter().cloned().chain([arguments.named.clone().into()]),
+    );
+    render.keep(render.charge(&(0..held.depth()).fold(added, |inner, _| vec![inner].into()))?)?;
+    let key = arguments.positional.first().cloned().filter(|_| name == "setdefault");
+    let result = held.change(|value| methods::change(value, name, arguments))?;
+    Ok(match key {
+        Some(key) => held.part(key, result),
+        None => to_jinja(result),
+    })
+}

@@ -1,0 +1,328 @@
+//! Prints a template again with each access, operator, filter and test as a call of ours.
+//!
+//! `a.b + 1 | f` becomes `a|_get("b")|_operate("+", 1|_filter("f"))`. Every expression is printed
+//! so that a further `|` can follow it without parentheses.
+
+use anyhow::{Result, anyhow, bail, ensure};
+use minijinja::machinery::ast::{
+    BinOpKind, Call, CallArg, CompareOpKind, Expr, Macro, Stmt, UnaryOpKind,
+};
+use minijinja::machinery::{Token, parse, tokenize};
+use minijinja::syntax::SyntaxConfig;
+
+use crate::limits;
+
+pub(super) fn rewrite(source: &str) -> Result<String> {
+    let syntax = SyntaxConfig::builder().trim_blocks(true).build()?;
+    let source = prepare(source, &syntax)?;
+    statement(&parse(&source, "", syntax).map_err(syntax_error)?)
+}
+
+fn syntax_error(error: minijinja::Error) -> anyhow::Error {
+    anyhow!("the template is not valid: {}", error.detail().unwrap_or("syntax error"))
+}
+
+/// Refuses what would make too deep a tree, and doubles the backslashes of strings inside `{{ }}`,
+/// which Ansible keeps as they are because YAML has had its turn at them.
+fn prepare(source: &str, syntax: &SyntaxConfig) -> Result<String> {
+    let mut out = String::new();
+    let (mut copied, mut tag_tokens, mut branches, mut in_output) = (0, 0, 0, false);
+    for token in tokenize(source, false, syntax.clone()) {
+        let (token, span) = token.map_err(syntax_error)?;
+        tag_tokens += 1;
+        match token {
+            Token::VariableStart | Token::BlockStart => {
+                (tag_tokens, in_output) = (0, matches!(token, Token::VariableStart))
+            }
+            Token::Ident("elif") => branches += 1,
+            Token::String(_) if in_output => {
+                let (start, end) = (span.start_offset as usize, span.end_offset as usize);
+                out.push_str(source.get(copied..start).unwrap_or_default());
+                let literal = source.get(start..end).unwrap_or_default();
+                out.push_str(&quoted(
+                    literal.get(1..literal.len().saturating_sub(1)).unwrap_or_default(),
+                ));
+                copied = end;
+            }
+            _ => {}
+        }
+        ensure!(
+            tag_tokens.max(branches) <= limits::TAG_TOKENS,
+            "the template has a tag or an `if` longer than the limit"
+        );
+    }
+    Ok(out + source.get(copied..).unwrap_or_default())
+}
+
+fn quoted(text: &str) -> String {
+    format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\""))
+}
+
+fn body(statements: &[Stmt<'_>]) -> Result<String> {
+    statements.iter().map(statement).collect()
+}
+
+fn statement(node: &Stmt<'_>) -> Result<String> {
+    Ok(match node {
+        Stmt::Template(template) => body(&template.children)?,
+        // As output, text is counted against the size limit and needs no whitespace rules.
+        Stmt::EmitRaw(text) if text.raw.is_empty() => String::new(),
+        Stmt::EmitRaw(text) => format!("{{{{ {} }}}}", quoted(text.raw)),
+        Stmt::EmitExpr(output) => format!("{{{{ {} }}}}", expression(&output.expr)),
+        Stmt::IfCond(branch) => {
+            let (condition, then) = (defined(&branch.expr), body(&branch.true_body)?);
+            match &branch.false_body[..] {
+                [next @ Stmt::IfCond(_)] => format!(
+                    "{{% if {condition} %}}{then}{}",
+                    statement(next)?.replacen("if", "elif", 1)
+                ),
+                otherwise => format!(
+                    "{{% if {condition} %}}{then}{{% else %}}{}{{% endif %}}",
+                    body(otherwise)?
+                ),
+            }
+        }
+        Stmt::ForLoop(each) => format!(
+            "{{% for {} in {}|_items{}{} %}}{}{{% else %}}{}{{% endfor %}}",
+            target(&each.target),
+            expression(&each.iter),
+            each.filter_expr
+                .as_ref()
+                .map(|filter| format!(" if {}", defined(filter)))
+                .unwrap_or_default(),
+            if each.recursive { " recursive" } else { "" },
+            body(&each.body)?,
+            body(&each.else_body)?,
+        ),
+        Stmt::Set(set) => {
+            format!("{{% set {} = {} %}}", target(&set.target), assigned(&set.target, &set.expr))
+        }
+        Stmt::SetBlock(set) => format!(
+            "{{% set {}{} %}}{}{{% endset %}}",
+            target(&set.target),
+            set.filter.as_ref().map(expression).unwrap_or_default(),
+            body(&set.body)?
+        ),
+        Stmt::WithBlock(with) => {
+            let assignments = with
+                .assignments
+                .iter()
+                .map(|(name, value)| format!("{} = {}", target(name), expression(value)));
+            format!("{{% with {} %}}{}{{% endwith %}}", commas(assignments), body(&with.body)?)
+        }
+        Stmt::FilterBlock(block) => {
+            let chain = expression(&block.filter);
+            format!(
+                "{{% filter {} %}}{}{{% endfilter %}}",
+                chain.trim_start_matches('|'),
+                body(&block.body)?
+            )
+        }
+        Stmt::Macro(declared) => {
+            format!(
+                "{{% macro {}({}) %}}{}{{% endmacro %}}",
+                declared.name,
+                parameters(declared),
+                body(&declared.body)?
+            )
+        }
+        Stmt::CallBlock(block) => format!(
+            "{{% call({}) {} %}}{}{{% endcall %}}",
+            parameters(&block.macro_decl),
+            call(&block.call),
+            body(&block.macro_decl.body)?
+        ),
+        Stmt::Do(action) => format!("{{% set _ = {} %}}", call(&action.call)),
+        Stmt::Break(_) => "{% break %}".into(),
+        Stmt::Continue(_) => "{% continue %}".into(),
+        Stmt::AutoEscape(_)
+        | Stmt::Block(_)
+        | Stmt::Extends(_)
+        | Stmt::Include(_)
+        | Stmt::Import(_)
+        | Stmt::FromImport(_) => {
+            bail!("autoescape, block, extends, include and import are not supported in a variable")
+        }
+    })
+}
+
+fn commas(parts: impl Iterator<Item = String>) -> String {
+    parts.collect::<Vec<_>>().join(", ")
+}
+
+fn parameters(declared: &Macro<'_>) -> String {
+    let required = declared.args.len().saturating_sub(declared.defaults.len());
+    commas(declared.args.iter().enumerate().map(|(index, name)| {
+        match index.checked_sub(required).and_then(|index| declared.defaults.get(index)) {
+            Some(default) => format!("{}={}", target(name), expression(default)),
+            None => target(name),
+        }
+    }))
+}
+
+/// The left side of an assignment, which stays as written.
+fn target(node: &Expr<'_>) -> String {
+    let unpacked = |items: &[Expr<'_>]| format!("({},)", commas(items.iter().map(target)));
+    match node {
+        Expr::GetAttr(access) => format!("{}.{}", target(&access.expr), access.name),
+        Expr::List(list) => unpacked(&list.items),
+        Expr::Tuple(tuple) => unpacked(&tuple.items),
+        other => expression(other),
+    }
+}
+
+/// A namespace may hold only data, so that a loop cannot nest namespaces without end.
+fn assigned(target: &Expr<'_>, value: &Expr<'_>) -> String {
+    format!(
+        "{}{}",
+        expression(value),
+        if matches!(target, Expr::GetAttr(_)) { "|_data" } else { "" }
+    )
+}
+
+/// For where a value is tested for truth, which an undefined one must not survive.
+fn defined(node: &Expr<'_>) -> String {
+    format!("{}|_defined", expression(node))
+}
+
+fn arguments(arguments: &[CallArg<'_>]) -> impl Iterator<Item = String> {
+    arguments.iter().map(|argument| match argument {
+        CallArg::Pos(value) => expression(value),
+        CallArg::Kwarg(name, value) => format!("{name}={}", expression(value)),
+        CallArg::PosSplat(values) => format!("*{}", expression(values)),
+        CallArg::KwargSplat(values) => format!("**{}", expression(values)),
+    })
+}
+
+fn named_call(helper: &str, name: &str, rest: &[CallArg<'_>]) -> String {
+    format!("|{helper}({})", commas([quoted(name)].into_iter().chain(arguments(rest))))
+}
+
+fn call(node: &Call<'_>) -> String {
+    match &node.expr {
+        Expr::GetAttr(method) => {
+            expression(&method.expr) + &named_call("_method", method.name, &node.args)
+        }
+        Expr::Var(function) => format!("{}({})", function.id, commas(arguments(&node.args))),
+        other => format!("({})({})", expression(other), commas(arguments(&node.args))),
+    }
+}
+
+fn operation(left: &Expr<'_>, symbol: &str, right: &Expr<'_>) -> String {
+    format!("{}|_operate(\"{symbol}\", {})", expression(left), expression(right))
+}
+
+fn expression(node: &Expr<'_>) -> String {
+    let optional =
+        |node: &Option<Expr<'_>>| node.as_ref().map_or_else(|| "none".into(), expression);
+    match node {
+        Expr::Var(variable) => variable.id.into(),
+        Expr::Const(constant) => match constant.value.as_str() {
+            Some(text) => quoted(text),
+            None => constant.value.to_string().replace("inf", "1e999"),
+        },
+        Expr::GetAttr(access) => {
+            format!("{}|_get({})", expression(&access.expr), quoted(access.name))
+        }
+        Expr::GetItem(access) => {
+            format!("{}|_get({})", expression(&access.expr), expression(&access.subscript_expr))
+        }
+        Expr::Slice(slice) => {
+            let bounds = [&slice.start, &slice.stop, &slice.step].map(optional);
+            format!("{}|_slice({})", expression(&slice.expr), bounds.join(", "))
+        }
+        Expr::UnaryOp(unary) => match unary.op {
+            UnaryOpKind::Not => format!("(not {})", defined(&unary.expr)),
+            UnaryOpKind::Neg => format!("{}|_negate", expression(&unary.expr)),
+        },
+        Expr::BinOp(binary) => match binary_symbol(binary.op) {
+            word @ ("and" | "or") => logical_chain(node, word),
+            symbol => operation(&binary.left, symbol, &binary.right),
+        },
+        Expr::Compare(chain) => {
+            let lefts = [&chain.expr].into_iter().chain(chain.ops.iter().map(|step| &step.expr));
+            let steps = lefts
+                .zip(&chain.ops)
+                .map(|(left, step)| operation(left, compare_symbol(step.op), &step.expr));
+            format!("({})", steps.collect::<Vec<_>>().join(" and "))
+        }
+        Expr::IfExpr(choice) => {
+            let otherwise =
+                choice.false_expr.as_ref().map_or_else(|| "none|_no_else".into(), expression);
+            format!(
+                "({} if {} else {otherwise})",
+                expression(&choice.true_expr),
+                defined(&choice.test_expr)
+            )
+        }
+        Expr::Filter(filter) => {
+            filter.expr.as_ref().map(expression).unwrap_or_default()
+                + &named_call("_filter", filter.name, &filter.args)
+        }
+        Expr::Test(test) => expression(&test.expr) + &named_call("_test", test.name, &test.args),
+        Expr::Call(called) => call(called),
+        Expr::List(list) => format!("[{}]|_data", commas(list.items.iter().map(expression))),
+        Expr::Tuple(tuple) => format!("[{}]|_tuple", commas(tuple.items.iter().map(expression))),
+        Expr::Map(map) => {
+            let parts = map
+                .keys
+                .iter()
+                .zip(&map.values)
+                .flat_map(|(key, value)| [expression(key), expression(value)]);
+            format!("[{}]|_map", commas(parts))
+        }
+    }
+}
+
+/// `a or b or c` in one pair of parentheses, because the parser limits their depth.
+fn logical_chain(mut node: &Expr<'_>, word: &str) -> String {
+    let mut operands = Vec::new();
+    while let Expr::BinOp(binary) = node
+        && binary_symbol(binary.op) == word
+    {
+        operands.push(if operands.is_empty() {
+            expression(&binary.right)
+        } else {
+            defined(&binary.right)
+        });
+        node = &binary.left;
+    }
+    operands.push(defined(node));
+    operands.reverse();
+    format!("({})", operands.join(&format!(" {word} ")))
+}
+
+fn binary_symbol(operator: BinOpKind) -> &'static str {
+    match operator {
+        BinOpKind::Eq => "==",
+        BinOpKind::Ne => "!=",
+        BinOpKind::Lt => "<",
+        BinOpKind::Lte => "<=",
+        BinOpKind::Gt => ">",
+        BinOpKind::Gte => ">=",
+        BinOpKind::ScAnd => "and",
+        BinOpKind::ScOr => "or",
+        BinOpKind::Add => "+",
+        BinOpKind::Sub => "-",
+        BinOpKind::Mul => "*",
+        BinOpKind::Div => "/",
+        BinOpKind::FloorDiv => "//",
+        BinOpKind::Rem => "%",
+        BinOpKind::Pow => "**",
+        BinOpKind::Concat => "~",
+        BinOpKind::In => "in",
+    }
+}
+
+fn compare_symbol(operator: CompareOpKind) -> &'static str {
+    match operator {
+        CompareOpKind::Eq => "==",
+        CompareOpKind::Ne => "!=",
+        CompareOpKind::Lt => "<",
+        CompareOpKind::Lte => "<=",
+        CompareOpKind::Gt => ">",
+        CompareOpKind::Gte => ">=",
+        CompareOpKind::In => "in",
+        CompareOpKind::NotIn => "not in",
+    }
+}

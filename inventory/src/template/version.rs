@@ -1,0 +1,87 @@
+//! The `version` test.
+
+use std::cmp::Ordering;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::call::Call;
+use super::operators;
+use super::predicates::comparison_symbol;
+use crate::value::Value;
+
+pub(super) fn test(call: &Call<'_>) -> Result<Value> {
+    let (left, right) = (call.text()?, call.string("version")?);
+    ensure!(!left.is_empty() && !right.is_empty(), "a version is empty");
+    let symbol = comparison_symbol(&call.string_or("operator", "eq")?)
+        .context("the operator is not a comparison")?;
+    let order = match call
+        .string_or("version_type", if call.flag("strict") { "strict" } else { "loose" })?
+        .as_str()
+    {
+        "loose" => {
+            loose(&left).compare(&loose(&right)).context("these versions have different forms")?
+        }
+        "strict" => strict(&left)?.cmp(&strict(&right)?),
+        "semver" | "semantic" => semantic(&left)?.cmp(&semantic(&right)?),
+        _ => bail!("version_type must be loose, strict or semver"),
+    };
+    let sign = |order: Ordering| Value::Int(order as i64);
+    operators::apply(&sign(order), symbol, &sign(Ordering::Equal))
+}
+
+/// Runs of digits, of small letters and of anything else; dots only separate.
+fn loose(version: &str) -> Value {
+    let class = |c: &char| (c.is_ascii_digit(), c.is_ascii_lowercase(), *c == '.');
+    let chars: Vec<_> = version.chars().collect();
+    let runs =
+        chars.chunk_by(|left, right| class(left) == class(right)).filter(|run| !run.contains(&'.'));
+    let runs = runs.map(String::from_iter);
+    runs.map(|run| run.parse().map_or_else(|_| run.into(), Value::Int)).collect()
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Part {
+    Number(u64),
+    Word(String),
+}
+
+/// A release comes after its own pre-releases.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    Before(Vec<Part>),
+    Release,
+}
+
+fn numbers(text: &str) -> Option<Vec<u64>> {
+    text.split('.').map(|part| part.parse().ok()).collect()
+}
+
+/// `1.2`, `1.2.3` or `1.2b1`.
+fn strict(version: &str) -> Result<([u64; 3], Stage)> {
+    let read = || {
+        let (release, before) = version.split_at(version.find(['a', 'b']).unwrap_or(version.len()));
+        let stage = match before.split_at_checked(1) {
+            Some((letter, number)) => {
+                Stage::Before(vec![Part::Word(letter.into()), Part::Number(number.parse().ok()?)])
+            }
+            None => Stage::Release,
+        };
+        match numbers(release)?[..] {
+            [major, minor] => Some(([major, minor, 0], stage)),
+            [major, minor, patch] => Some(([major, minor, patch], stage)),
+            _ => None,
+        }
+    };
+    read().context("a version is not of the strict form")
+}
+
+fn semantic(version: &str) -> Result<([u64; 3], Stage)> {
+    let version = version.split('+').next().unwrap_or_default();
+    let part = |text: &str| text.parse().map_or_else(|_| Part::Word(text.into()), Part::Number);
+    let (release, stage) = match version.split_once('-') {
+        Some((release, before)) => (release, Stage::Before(before.split('.').map(part).collect())),
+        None => (version, Stage::Release),
+    };
+    let release = numbers(release).and_then(|numbers| numbers.try_into().ok());
+    Ok((release.context("a version is not a semantic version")?, stage))
+}

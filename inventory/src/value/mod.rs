@@ -1,0 +1,362 @@
+//! Values as Ansible has them, which is mostly as Python has them.
+
+pub(crate) mod de;
+pub(crate) mod json;
+pub(crate) mod literal;
+pub(crate) mod merge;
+pub(crate) mod print;
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+use indexmap::{Equivalent, IndexMap};
+
+use crate::limits;
+
+/// A dictionary in the order written. Keys are values, as in YAML; `get` also takes a `&str`.
+pub type Map = IndexMap<Value, Value>;
+
+/// Cheap to clone. Equality is Python's: `1`, `1.0` and `true` are equal, as are all kinds of text.
+#[derive(Clone, Debug)]
+pub enum Value {
+    Null,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    /// Text that may hold a template.
+    Str(Arc<str>),
+    /// Text that is never templated.
+    Unsafe(Arc<str>),
+    /// Text from `to_json` and its kin: never templated, and never read back as a list or map.
+    Verbatim(Arc<str>),
+    /// A YAML date or time, as Python prints it.
+    Timestamp(Arc<str>),
+    /// The encrypted text of a `!vault` value.
+    Vault(Arc<str>),
+    List(Arc<Vec<Value>>),
+    Tuple(Arc<Vec<Value>>),
+    Map(Arc<Map>),
+    /// Only inside a template: a map whose entries are computed when read.
+    Lazy(Arc<dyn LazyMap>),
+    /// Only inside a template: something that does not exist, which is an error once used.
+    Undefined(Undefined),
+}
+
+/// A map such as `hostvars`, too costly to compute whole.
+pub trait LazyMap: fmt::Debug + Send + Sync {
+    fn keys(&self) -> Vec<Value>;
+    fn contains(&self, key: &str) -> bool;
+    fn get(&self, key: &str) -> Result<Option<Value>>;
+}
+
+/// Says what was missing.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{reason}")]
+pub struct Undefined {
+    pub(crate) reason: Arc<str>,
+    /// An inline `if` with no `else` gives an undefined value that prints as nothing.
+    pub(crate) printable: bool,
+}
+
+impl Value {
+    pub(crate) fn undefined(reason: impl Into<Arc<str>>) -> Self {
+        Self::Undefined(Undefined { reason: reason.into(), printable: false })
+    }
+
+    pub(crate) fn tuple(items: impl IntoIterator<Item = Self>) -> Self {
+        Self::Tuple(Arc::new(items.into_iter().collect()))
+    }
+
+    /// Marks all text inside as never to be templated.
+    #[must_use]
+    pub fn into_unsafe(self) -> Self {
+        match self {
+            Self::Str(text) => Self::Unsafe(text),
+            Self::List(items) => items.iter().cloned().map(Self::into_unsafe).collect(),
+            Self::Tuple(items) => Self::tuple(items.iter().cloned().map(Self::into_unsafe)),
+            Self::Map(map) => {
+                let entries =
+                    map.iter().map(|(key, value)| (key.clone(), value.clone().into_unsafe()));
+                entries.collect::<Map>().into()
+            }
+            other => other,
+        }
+    }
+
+    /// Rebuilds lists and maps with `change` applied to everything else in them, keys apart.
+    pub(crate) fn map_leaves(
+        &self,
+        change: &mut impl FnMut(&Self) -> Result<Self>,
+    ) -> Result<Self> {
+        match self {
+            Self::List(items) => items.iter().map(|item| item.map_leaves(change)).collect(),
+            Self::Tuple(items) => {
+                let items = items.iter().map(|item| item.map_leaves(change));
+                Ok(Self::Tuple(Arc::new(items.collect::<Result<_>>()?)))
+            }
+            Self::Map(map) => {
+                let entries =
+                    map.iter().map(|(key, value)| Ok((key.clone(), value.map_leaves(change)?)));
+                Ok(entries.collect::<Result<Map>>()?.into())
+            }
+            leaf => change(leaf),
+        }
+    }
+
+    pub fn as_str(&self) -> Option<&str> {
+        match self {
+            Self::Str(text) | Self::Unsafe(text) | Self::Verbatim(text) | Self::Timestamp(text) => {
+                Some(text)
+            }
+            _ => None,
+        }
+    }
+
+    /// The items of a list or tuple.
+    pub fn as_list(&self) -> Option<&[Self]> {
+        match self {
+            Self::List(items) | Self::Tuple(items) => Some(items),
+            _ => None,
+        }
+    }
+
+    pub fn as_map(&self) -> Option<&Map> {
+        match self {
+            Self::Map(map) => Some(map),
+            _ => None,
+        }
+    }
+
+    /// An integer, or a boolean counted as one.
+    pub(crate) fn as_int(&self) -> Option<i64> {
+        match *self {
+            Self::Int(number) => Some(number),
+            Self::Bool(flag) => Some(flag.into()),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn as_float(&self) -> Option<f64> {
+        match *self {
+            Self::Float(number) => Some(number),
+            _ => self.as_int().map(|number| number as f64),
+        }
+    }
+
+    pub(crate) fn is_null(&self) -> bool {
+        matches!(self, Self::Null)
+    }
+
+    pub(crate) fn is_undefined(&self) -> bool {
+        matches!(self, Self::Undefined(_))
+    }
+
+    /// Python's truth.
+    pub(crate) fn is_true(&self) -> bool {
+        match self {
+            Self::Null | Self::Undefined(_) => false,
+            Self::List(items) | Self::Tuple(items) => !items.is_empty(),
+            Self::Map(map) => !map.is_empty(),
+            other => other.as_str() != Some("") && other.as_float() != Some(0.0),
+        }
+    }
+
+    /// Ansible's reading of a boolean argument or setting.
+    pub(crate) fn as_flag(&self) -> Option<bool> {
+        match self.as_str().map(|text| text.trim().to_lowercase()).as_deref() {
+            Some("y" | "yes" | "on" | "1" | "true" | "t") => Some(true),
+            Some("n" | "no" | "off" | "0" | "false" | "f") => Some(false),
+            _ => self
+                .as_float()
+                .filter(|number| [0.0, 1.0].contains(number))
+                .map(|number| number == 1.0),
+        }
+    }
+
+    /// The kind of value, for messages, which never quote the value itself: it may be a secret.
+    pub(crate) fn kind(&self) -> &'static str {
+        match self {
+            Self::Null => "null",
+            Self::Bool(_) => "a boolean",
+            Self::Int(_) => "an integer",
+            Self::Float(_) => "a decimal number",
+            Self::Str(_) | Self::Unsafe(_) | Self::Verbatim(_) | Self::Vault(_) => "text",
+            Self::Timestamp(_) => "a date",
+            Self::List(_) | Self::Tuple(_) => "a list",
+            Self::Map(_) | Self::Lazy(_) => "a dictionary",
+            Self::Undefined(_) => "an undefined value",
+        }
+    }
+
+    pub(crate) fn defined(&self) -> Result<&Self> {
+        match self {
+            Self::Undefined(missing) => Err(missing.clone().into()),
+            value => Ok(value),
+        }
+    }
+
+    /// Python's `<`, which refuses to order values of unlike kinds.
+    pub(crate) fn compare(&self, other: &Self) -> Result<Ordering> {
+        let (left, right) = (self.defined()?, other.defined()?);
+        if let (Some(left), Some(right)) = (left.as_int(), right.as_int()) {
+            Ok(left.cmp(&right))
+        } else if let (Some(left), Some(right)) = (left.as_float(), right.as_float()) {
+            Ok(left.partial_cmp(&right).unwrap_or_else(|| left.is_nan().cmp(&right.is_nan())))
+        } else if let (Some(left), Some(right)) = (left.as_str(), right.as_str()) {
+            Ok(left.cmp(right))
+        } else if let (Some(left), Some(right)) = (left.as_list(), right.as_list()) {
+            match left.iter().zip(right).find(|(left, right)| left != right) {
+                Some((left, right)) => left.compare(right),
+                None => Ok(left.len().cmp(&right.len())),
+            }
+        } else {
+            bail!("cannot compare {} with {}", left.kind(), right.kind())
+        }
+    }
+
+    /// An order over all values that agrees with `compare` wherever that has an answer.
+    pub(crate) fn total_order(&self, other: &Self) -> Ordering {
+        let rank = |value: &Self| {
+            (value.as_list().is_some(), value.as_str().is_some(), value.as_float().is_some())
+        };
+        if let (Some(left), Some(right)) = (self.as_list(), other.as_list()) {
+            let mut orders = left.iter().zip(right).map(|(left, right)| left.total_order(right));
+            return orders.find(|order| order.is_ne()).unwrap_or(left.len().cmp(&right.len()));
+        }
+        rank(self).cmp(&rank(other)).then_with(|| self.compare(other).unwrap_or(Ordering::Equal))
+    }
+
+    /// Roughly the bytes that the value would take if nothing in it were shared.
+    ///
+    /// # Errors
+    /// If that, or its nesting, is over the limit.
+    pub(crate) fn measure(&self) -> Result<usize> {
+        let mut bytes = 0;
+        self.add_size(0, &mut bytes)?;
+        Ok(bytes)
+    }
+
+    fn add_size(&self, depth: usize, bytes: &mut usize) -> Result<()> {
+        ensure!(
+            depth <= limits::NESTING,
+            "a value is nested more than {} levels deep",
+            limits::NESTING
+        );
+        *bytes += size_of::<Self>();
+        match self {
+            Self::List(items) | Self::Tuple(items) => {
+                items.iter().try_for_each(|item| item.add_size(depth + 1, bytes))?;
+            }
+            Self::Map(map) => {
+                let mut parts = map.iter().flat_map(|(key, value)| [key, value]);
+                parts.try_for_each(|part| part.add_size(depth + 1, bytes))?;
+            }
+            Self::Vault(text) => *bytes += text.len(),
+            other => *bytes += other.as_str().map_or(0, str::len),
+        }
+        limits::ensure_fits(*bytes, 1)
+    }
+}
+
+impl PartialEq for Value {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Null, Self::Null) => true,
+            (Self::Int(left), Self::Int(right)) => left == right,
+            (Self::Vault(left), Self::Vault(right)) => left == right,
+            (Self::List(left), Self::List(right)) | (Self::Tuple(left), Self::Tuple(right)) => {
+                left == right
+            }
+            (Self::Map(left), Self::Map(right)) => left == right,
+            _ => {
+                self.as_str().is_some_and(|text| other.as_str() == Some(text))
+                    || self.as_float().is_some_and(|number| other.as_float() == Some(number))
+            }
+        }
+    }
+}
+
+impl Eq for Value {}
+
+impl Hash for Value {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        if let Some(text) = self.as_str() {
+            text.hash(state);
+        } else if let Some(number) = self.as_float() {
+            // Adding zero turns -0.0 into 0.0, which it equals.
+            (number + 0.0).to_bits().hash(state);
+        } else if let Some(items) = self.as_list() {
+            items.hash(state);
+        }
+    }
+}
+
+impl Equivalent<Value> for str {
+    fn equivalent(&self, key: &Value) -> bool {
+        key.as_str() == Some(self)
+    }
+}
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Self {
+        Self::Str(text.into())
+    }
+}
+
+impl From<String> for Value {
+    fn from(text: String) -> Self {
+        Self::Str(text.into())
+    }
+}
+
+impl From<bool> for Value {
+    fn from(flag: bool) -> Self {
+        Self::Bool(flag)
+    }
+}
+
+impl From<i64> for Value {
+    fn from(number: i64) -> Self {
+        Self::Int(number)
+    }
+}
+
+impl From<Vec<Self>> for Value {
+    fn from(items: Vec<Self>) -> Self {
+        Self::List(Arc::new(items))
+    }
+}
+
+impl From<Map> for Value {
+    fn from(map: Map) -> Self {
+        Self::Map(Arc::new(map))
+    }
+}
+
+impl<T: Into<Self>> FromIterator<T> for Value {
+    fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
+        Self::List(Arc::new(items.into_iter().map(Into::into).collect()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_are_equal_as_in_python() {
+        let map =
+            Map::from([(Value::Int(1), "one".into()), (Value::Unsafe("a".into()), Value::Null)]);
+        assert!(map.contains_key(&Value::Bool(true)) && map.contains_key(&Value::Float(1.0)));
+        assert!(map.contains_key("a") && !map.contains_key("1"));
+    }
+
+    #[test]
+    fn shared_parts_count_each_time_they_appear() {
+        let doubled = (0..40).fold(Value::Null, |value, _| vec![value.clone(), value].into());
+        assert!(doubled.measure().unwrap_err().to_string().contains("limit"));
+    }
+}

@@ -1,0 +1,126 @@
+//! The variables that nobody sets: `inventory_hostname`, `groups`, `hostvars` and their kin.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::HostVars;
+use crate::template::Scope;
+use crate::value::{LazyMap, Map, Value};
+
+type Compute = fn(&HostVars) -> Option<Value>;
+
+const MAGIC: &[(&str, Compute)] = &[
+    ("inventory_hostname", |host| Some(Value::Unsafe(host.name().into()))),
+    ("inventory_hostname_short", |host| Some(Value::Unsafe(short_name(host.name()).into()))),
+    ("inventory_file", |host| inventory_file(host).map(path)),
+    ("inventory_dir", |host| inventory_file(host)?.parent().map(path)),
+    ("group_names", group_names),
+    ("groups", |host| Some(groups(host))),
+    ("playbook_dir", |host| {
+        Some(path(&host.inventory().playbook_dir.clone().or(std::env::current_dir().ok())?))
+    }),
+    ("ansible_config_file", |host| {
+        Some(host.inventory().loader().settings.config_file.as_deref().map_or(Value::Null, path))
+    }),
+    ("ansible_inventory_sources", |host| {
+        Some(host.inventory().sources.iter().map(|source| path(source)).collect())
+    }),
+    ("omit", |host| Some(host.variables.0.omit.clone())),
+];
+
+pub(super) fn names() -> impl Iterator<Item = &'static str> {
+    MAGIC.iter().map(|(name, _)| *name)
+}
+
+pub(super) fn get(host: &HostVars, name: &str) -> Option<Value> {
+    match name {
+        "hostvars" => Some(Value::Lazy(Arc::new(AllHosts(host.clone())))),
+        "vars" => Some(Value::Lazy(Arc::new(OneHost(host.clone())))),
+        _ => MAGIC.iter().find(|(magic, _)| *magic == name).and_then(|(_, compute)| compute(host)),
+    }
+}
+
+fn path(path: &Path) -> Value {
+    Value::Unsafe(path.to_string_lossy().into())
+}
+
+fn short_name(name: &str) -> &str {
+    name.split_once('.')
+        .filter(|_| name.parse::<IpAddr>().is_err())
+        .map_or(name, |(short, _)| short)
+}
+
+fn inventory_file(host: &HostVars) -> Option<&Path> {
+    host.inventory().host(host.name())?.file.as_deref()
+}
+
+fn group_names(host: &HostVars) -> Option<Value> {
+    let graph = &host.inventory().graph;
+    let groups = graph.groups_of(host.inventory().host(host.name())?);
+    let mut names: Vec<_> = groups.into_iter().map(|id| graph.group_name(id)).collect();
+    names.sort_unstable();
+    Some(Value::from_iter(names).into_unsafe())
+}
+
+fn groups(host: &HostVars) -> Value {
+    let inventory = host.inventory();
+    let compute = || {
+        let groups = inventory
+            .graph
+            .groups
+            .keys()
+            .map(|name| (name.as_str().into(), Value::from_iter(inventory.group_hosts(name))));
+        Value::from(groups.collect::<Map>()).into_unsafe()
+    };
+    host.variables.0.groups.get_or_init(compute).clone()
+}
+
+/// `hostvars`, as one host sees it.
+#[derive(Debug)]
+struct AllHosts(HostVars);
+
+impl LazyMap for AllHosts {
+    fn keys(&self) -> Vec<Value> {
+        self.0.inventory().graph.hosts.keys().map(|name| name.as_str().into()).collect()
+    }
+
+    fn contains(&self, name: &str) -> bool {
+        self.0.inventory().host(name).is_some()
+    }
+
+    fn get(&self, name: &str) -> Result<Option<Value>> {
+        let host = match name {
+            _ if name == self.0.name() => self.0.without_defaults(),
+            _ if self.contains(name) => self.0.variables.host(name)?,
+            _ => return Ok(None),
+        };
+        Ok(Some(Value::Lazy(Arc::new(OneHost(host)))))
+    }
+}
+
+#[derive(Debug)]
+struct OneHost(HostVars);
+
+impl LazyMap for OneHost {
+    fn keys(&self) -> Vec<Value> {
+        self.0.variable_names().into_iter().map(Value::from).collect()
+    }
+
+    fn contains(&self, name: &str) -> bool {
+        self.0.is_set(name) || get(&self.0, name).is_some()
+    }
+
+    fn get(&self, name: &str) -> Result<Option<Value>> {
+        self.0.variable(name)
+    }
+}
+
+impl fmt::Debug for HostVars {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("HostVars").field(&self.name()).finish()
+    }
+}

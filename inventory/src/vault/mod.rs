@@ -1,0 +1,77 @@
+//! Ansible Vault: encrypted files and values, and the passwords that open them.
+
+mod envelope;
+mod password;
+
+use anyhow::{Context, Result, ensure};
+use secrecy::ExposeSecret;
+use secrecy::zeroize::Zeroizing;
+
+use self::envelope::Envelope;
+pub use self::envelope::is_encrypted;
+pub use self::password::Password;
+
+/// The id of a password that was given none. It is not written into a vault's header.
+pub const DEFAULT_VAULT_ID: &str = "default";
+
+/// A password and the id that it goes by.
+#[derive(Clone, Debug)]
+pub struct VaultKey {
+    pub id: String,
+    pub password: Password,
+}
+
+impl VaultKey {
+    /// Gives the text of a vault. The salt is random unless one is given.
+    pub fn encrypt(&self, plaintext: &[u8], salt: Option<&str>) -> Result<String> {
+        ensure!(!self.id.contains([';', '\n']), "a vault id cannot contain `;` or a line break");
+        let salt = match salt {
+            Some(salt) => salt.into(),
+            None => aws_lc_rs::rand::generate::<[u8; 32]>(&aws_lc_rs::rand::SystemRandom::new())?
+                .expose()
+                .into(),
+        };
+        let label = Some(self.id.as_str()).filter(|&id| id != DEFAULT_VAULT_ID && !id.is_empty());
+        Ok(Envelope::seal(plaintext, self.password.bytes.expose_secret(), label, salt)?.to_text())
+    }
+}
+
+/// The passwords given to a command.
+#[derive(Clone, Debug, Default)]
+pub struct Keyring {
+    pub keys: Vec<VaultKey>,
+    /// Try only the passwords whose id is the vault's, as `vault_id_match` asks.
+    pub match_ids: bool,
+}
+
+/// An opened vault.
+pub struct Decrypted {
+    pub plaintext: Zeroizing<Vec<u8>>,
+    /// Seals it again as it was: the password that worked, under the vault's own id.
+    pub key: VaultKey,
+}
+
+impl Keyring {
+    pub fn decrypt(&self, text: &str) -> Result<Decrypted> {
+        let envelope = Envelope::parse(text)?;
+        ensure!(
+            !self.keys.is_empty(),
+            "it is encrypted and no vault password was given; use --ask-vault-pass, --vault-password-file or --vault-id"
+        );
+        let id = envelope.label.as_deref().unwrap_or(DEFAULT_VAULT_ID);
+        let (named, others): (Vec<_>, Vec<_>) = self.keys.iter().partition(|key| key.id == id);
+        let keys = named.into_iter().chain(others.into_iter().filter(|_| !self.match_ids));
+        keys.flat_map(|key| [Some(&key.password.bytes), key.password.as_saved.as_ref()])
+            .flatten()
+            .find_map(|bytes| {
+                let plaintext = envelope.open(bytes.expose_secret())?;
+                let password = Password { bytes: bytes.clone(), as_saved: None };
+                Some(Decrypted { plaintext, key: VaultKey { id: id.to_owned(), password } })
+            })
+            .with_context(|| {
+                format!(
+                    "decryption failed: none of the vault passwords opens it (its vault id is {id})"
+                )
+            })
+    }
+}
