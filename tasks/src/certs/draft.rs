@@ -1,0 +1,161 @@
+//! A client certificate that lacks only its signature.
+//!
+//! It is put together here, not by `openssl x509`, so that nothing but the public key comes from
+//! the request, the start can be backdated, and the CA's host needs no files or serial database.
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use time::OffsetDateTime;
+use x509_parser::oid_registry::{OID_KEY_TYPE_EC_PUBLIC_KEY, OID_PKCS1_RSAENCRYPTION};
+use yasna::models::{GeneralizedTime, ObjectIdentifier, UTCTime};
+use yasna::{DERWriter, Tag, construct_der};
+
+use super::{Certificate, DAY};
+
+/// Clocks differ, and a certificate from the future is refused.
+const BACKDATE: i64 = 5 * 60;
+
+const SHA256_WITH_RSA: &[u64] = &[1, 2, 840, 113_549, 1, 1, 11];
+const ECDSA_WITH_SHA256: &[u64] = &[1, 2, 840, 10_045, 4, 3, 2];
+const COMMON_NAME: &[u64] = &[2, 5, 4, 3];
+const KEY_USAGE: &[u64] = &[2, 5, 29, 15];
+const BASIC_CONSTRAINTS: &[u64] = &[2, 5, 29, 19];
+const AUTHORITY_KEY_ID: &[u64] = &[2, 5, 29, 35];
+const EXTENDED_KEY_USAGE: &[u64] = &[2, 5, 29, 37];
+const CLIENT_AUTH: &[u64] = &[1, 3, 6, 1, 5, 5, 7, 3, 2];
+
+pub struct Draft<'a> {
+    authority: &'a Certificate,
+    algorithm: Vec<u8>,
+    pub(super) to_be_signed: Vec<u8>,
+}
+
+impl<'a> Draft<'a> {
+    /// When a certificate of `days` issued at `now` ends: never after its CA.
+    pub fn end(authority: &Certificate, now: i64, days: u32) -> i64 {
+        now.saturating_add(i64::from(days) * DAY).min(authority.not_after)
+    }
+
+    /// `now` is in seconds since the Unix epoch.
+    pub fn client(
+        authority: &'a Certificate,
+        public_key: &[u8],
+        common_name: &str,
+        now: i64,
+        days: u32,
+    ) -> Result<Self> {
+        ensure!(authority.not_after > now, "the CA {} has expired", authority.common_name);
+        let algorithm = signature_algorithm(authority)?;
+        let validity = [time(now - BACKDATE)?, time(Self::end(authority, now, days))?];
+        let mut serial = [0; 19];
+        aws_lc_rs::rand::fill(&mut serial).map_err(|_| anyhow!("no random numbers"))?;
+
+        let to_be_signed = construct_der(|der| {
+            der.write_sequence(|fields| {
+                fields.next().write_tagged(Tag::context(0), |version| version.write_u8(2));
+                fields.next().write_bigint_bytes(&serial, true);
+                fields.next().write_der(&algorithm);
+                fields.next().write_der(&authority.subject);
+                fields.next().write_sequence(|both| {
+                    validity.iter().for_each(|time| both.next().write_der(time));
+                });
+                write_name(fields.next(), common_name);
+                fields.next().write_der(public_key);
+                fields.next().write_tagged(Tag::context(3), |der| write_extensions(der, authority));
+            });
+        });
+        Ok(Self { authority, algorithm, to_be_signed })
+    }
+
+    /// `signature` is the CA key's signature over the SHA-256 of the draft.
+    pub(super) fn finish(self, signature: &[u8]) -> Result<Certificate> {
+        let certificate = Certificate::from_der(construct_der(|der| {
+            der.write_sequence(|parts| {
+                parts.next().write_der(&self.to_be_signed);
+                parts.next().write_der(&self.algorithm);
+                parts.next().write_bitvec_bytes(signature, signature.len() * 8);
+            });
+        }))?;
+        ensure!(
+            certificate.is_issued_by(self.authority),
+            "the signature does not verify against the CA {}; its key must be RSA, P-256 or P-384",
+            self.authority.common_name
+        );
+        Ok(certificate)
+    }
+}
+
+fn signature_algorithm(authority: &Certificate) -> Result<Vec<u8>> {
+    let parsed = authority.parsed()?;
+    let key_type = &parsed.public_key().algorithm.algorithm;
+    let rsa = *key_type == OID_PKCS1_RSAENCRYPTION;
+    if !rsa && *key_type != OID_KEY_TYPE_EC_PUBLIC_KEY {
+        bail!(
+            "the CA {} has a key of type {key_type}; only RSA and ECDSA are supported",
+            authority.common_name
+        );
+    }
+    Ok(construct_der(|der| {
+        der.write_sequence(|parts| {
+            write_oid(parts.next(), if rsa { SHA256_WITH_RSA } else { ECDSA_WITH_SHA256 });
+            if rsa {
+                parts.next().write_null();
+            }
+        });
+    }))
+}
+
+/// RFC 5280 asks for UTCTime wherever it fits, which is until 2049.
+fn time(seconds: i64) -> Result<Vec<u8>> {
+    let moment = OffsetDateTime::from_unix_timestamp(seconds)?;
+    if let Some(short) = UTCTime::from_datetime_opt(moment) {
+        return Ok(construct_der(|der| der.write_utctime(&short)));
+    }
+    let long = GeneralizedTime::from_datetime_opt(moment).context("the date is out of range")?;
+    Ok(construct_der(|der| der.write_generalized_time(&long)))
+}
+
+fn write_oid(der: DERWriter<'_>, oid: &[u64]) {
+    der.write_oid(&ObjectIdentifier::from_slice(oid));
+}
+
+fn write_name(der: DERWriter<'_>, common_name: &str) {
+    der.write_sequence(|name| {
+        name.next().write_set(|part| {
+            part.next().write_sequence(|attribute| {
+                write_oid(attribute.next(), COMMON_NAME);
+                attribute.next().write_utf8_string(common_name);
+            });
+        });
+    });
+}
+
+fn write_extensions(der: DERWriter<'_>, authority: &Certificate) {
+    let not_a_ca = construct_der(|der| der.write_sequence(|_| ()));
+    let digital_signature = construct_der(|der| der.write_bitvec_bytes(&[0x80], 1));
+    let client_only =
+        construct_der(|der| der.write_sequence(|usages| write_oid(usages.next(), CLIENT_AUTH)));
+    let mut extensions = vec![
+        (BASIC_CONSTRAINTS, true, not_a_ca),
+        (KEY_USAGE, true, digital_signature),
+        (EXTENDED_KEY_USAGE, false, client_only),
+    ];
+    if let Some(id) = &authority.key_id {
+        let value = construct_der(|der| {
+            der.write_sequence(|parts| {
+                parts.next().write_tagged_implicit(Tag::context(0), |der| der.write_bytes(id));
+            });
+        });
+        extensions.push((AUTHORITY_KEY_ID, false, value));
+    }
+    der.write_sequence(|list| {
+        for (oid, critical, value) in &extensions {
+            list.next().write_sequence(|extension| {
+                write_oid(extension.next(), oid);
+                if *critical {
+                    extension.next().write_bool(true);
+                }
+                extension.next().write_bytes(value);
+            });
+        }
+    });
+}

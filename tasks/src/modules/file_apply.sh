@@ -1,0 +1,13 @@
+# shellcheck shell=sh
+set -e
+# Writing through a link keeps the link.
+[ ! -L "$FILE" ] || FILE=$(readlink -f "$FILE")
+mkdir -p "${FILE%/*}/"
+new=${FILE%/*}/.${FILE##*/}.muster
+trap 'rm -f "$new"' EXIT
+rm -f "$new"
+(umask 077 && set -C && cat >"$new")
+[ ! -e "$FILE" ] || chown "$(stat -c %u:%g "$FILE")" "$new"
+chmod "$MODE" "$new"
+mv -f "$new" "$FILE"
+relabel "$FILE"

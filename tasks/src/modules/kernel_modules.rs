@@ -1,0 +1,23 @@
+//! Kernel modules that are loaded now.
+
+use anyhow::Result;
+
+use crate::{Fields, Module, Plan, Script};
+
+/// Loads each that the kernel has as a module; one that is built in or absent is passed over.
+pub struct KernelModules<'a>(pub &'a [&'a str]);
+
+impl Module for KernelModules<'_> {
+    fn probe(&self) -> Script {
+        Script::new(include_str!("kernel_modules_probe.sh")).args(self.0)
+    }
+
+    fn plan(&self, found: &Fields) -> Result<Option<Plan>> {
+        let loadable = found.words("loadable");
+        if loadable.is_empty() {
+            return Ok(None);
+        }
+        let summary = format!("load {}", loadable.join(", "));
+        Ok(Some(Plan::new(vec![summary], Script::new(r#"modprobe -a "$@""#).args(loadable))))
+    }
+}

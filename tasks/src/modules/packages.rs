@@ -1,0 +1,85 @@
+//! Packages that provide a command or a file, installed through apt or dnf when it is missing.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+
+use crate::{Command, Fields, Module, Plan, Script};
+
+#[derive(Clone, Copy)]
+pub struct Package {
+    /// A command, or an absolute path, whose presence makes the package unnecessary.
+    pub sign: &'static str,
+    pub deb: &'static str,
+    pub rpm: &'static str,
+}
+
+impl Package {
+    pub const fn new(sign: &'static str, deb: &'static str, rpm: &'static str) -> Self {
+        Self { sign, deb, rpm }
+    }
+}
+
+pub struct Packages<'a> {
+    pub needed: &'a [Package],
+    pub env: &'a [(String, String)],
+}
+
+impl Module for Packages<'_> {
+    fn probe(&self) -> Script {
+        Script::new(include_str!("packages_probe.sh"))
+            .args(self.needed.iter().map(|package| package.sign))
+    }
+
+    fn plan(&self, found: &Fields) -> Result<Option<Plan>> {
+        let missing = found.words("missing");
+        if missing.is_empty() {
+            return Ok(None);
+        }
+        let Some(manager) = found.filled("manager") else {
+            bail!(
+                "the host lacks {}, and has neither apt nor dnf to install it",
+                missing.join(", ")
+            );
+        };
+        let mut names: Vec<_> = (self.needed.iter())
+            .filter(|package| missing.iter().any(|sign| sign == package.sign))
+            .map(|package| if manager == "apt-get" { package.deb } else { package.rpm })
+            .collect();
+        names.sort_unstable();
+        names.dedup();
+        let summary = format!("install {} with {manager}", names.join(", "));
+        let script = Script::new(include_str!("packages_apply.sh"))
+            .var("MANAGER", manager)
+            .env(self.env)
+            .args(names);
+        Ok(Some(Plan::new(
+            vec![summary],
+            Command::from(script).deadline(Duration::from_secs(1200)),
+        )))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn summary(manager: &str, missing: &str) -> Result<Vec<String>> {
+        let needed = [
+            Package::new("ip", "iproute2", "iproute"),
+            Package::new("tc", "iproute2", "iproute-tc"),
+            Package::new("curl", "curl", "curl"),
+        ];
+        let found = Fields::from([("manager", manager), ("missing", missing)]);
+        let plan = Packages { needed: &needed, env: &[] }.plan(&found)?;
+        Ok(plan.map(|plan| plan.changes.summaries).unwrap_or_default())
+    }
+
+    #[test]
+    fn installs_only_what_is_missing_by_the_family_s_name() {
+        assert_eq!(summary("apt-get", "ip\ntc").unwrap(), ["install iproute2 with apt-get"]);
+        assert_eq!(summary("dnf", "ip").unwrap(), ["install iproute with dnf"]);
+        assert!(summary("", "").unwrap().is_empty());
+        assert!(summary("", "curl").unwrap_err().to_string().contains("lacks curl"));
+    }
+}

@@ -1,0 +1,19 @@
+//! Reading a small page through a host.
+
+use anyhow::Result;
+
+use crate::{Command, Script, Target};
+
+/// What `url` holds, fetched by the host over verified HTTPS alone, redirects included.
+pub async fn read_https(target: &Target, url: &str, env: &[(String, String)]) -> Result<String> {
+    let script = "field page; curl -q -K - -gfsSL --proto =https --proto-redir =https -m 20 --max-filesize 1000000";
+    Ok(target
+        .read(Command::from(Script::new(script).env(env)).stdin(curl_config(url)))
+        .await?
+        .text("page"))
+}
+
+/// A URL may hold a password, so curl reads it from standard input and not its command line.
+pub(super) fn curl_config(url: &str) -> String {
+    format!("url = \"{}\"", url.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
+}

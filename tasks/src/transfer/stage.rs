@@ -1,0 +1,131 @@
+//! A private folder on a host, where files wait until they are checked.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use super::Checksum;
+use super::https::curl_config;
+use crate::{Command, Fields, Permit, Script, Target};
+
+/// A transfer that stalls is noticed far sooner, by curl or by SSH's keepalives.
+const TRANSFER_DEADLINE: Duration = Duration::from_secs(2 * 60 * 60);
+
+const CHUNK: usize = 128 << 10;
+
+/// Told the bytes so far and, if known, the total.
+pub type Progress<'a> = &'a (dyn Fn(u64, Option<u64>) + Send + Sync);
+
+pub struct Download<'a> {
+    pub url: &'a str,
+    pub env: &'a [(String, String)],
+    pub verify_tls: bool,
+    pub tries: u32,
+}
+
+pub struct Stage<'a> {
+    target: &'a Target,
+    permit: Permit,
+    folder: String,
+}
+
+impl<'a> Stage<'a> {
+    /// Makes an empty stage under `parent`, which must allow programs to run.
+    pub async fn open(target: &'a Target, permit: Permit, parent: &str) -> Result<Self> {
+        let stage = Self { target, permit, folder: format!("{parent}/.muster-stage") };
+        let script = r#"rm -rf "$STAGE" && mkdir -p "${STAGE%/*}/" && mkdir -m 700 "$STAGE""#;
+        stage.run(Script::new(script).var("STAGE", &stage.folder)).await?;
+        Ok(stage)
+    }
+
+    pub async fn remove(self) -> Result<()> {
+        self.run(Script::new(r#"rm -rf "$STAGE""#).var("STAGE", &self.folder)).await?;
+        Ok(())
+    }
+
+    pub fn path(&self, name: &str) -> String {
+        format!("{}/{name}", self.folder)
+    }
+
+    async fn run(&self, command: impl Into<Command<'_>>) -> Result<Fields> {
+        self.target.write(self.permit, command).await
+    }
+
+    fn script(&self, body: &'static str, name: &str) -> Script {
+        Script::new(body).var("FILE", self.path(name))
+    }
+
+    /// Has the host fetch the file itself.
+    pub async fn download(
+        &self,
+        name: &str,
+        from: &Download<'_>,
+        progress: Progress<'_>,
+    ) -> Result<()> {
+        let watcher = |line: &str| {
+            let mut numbers = line.split(' ').skip(1).map(|word| word.parse().ok());
+            if let Some(Some(bytes)) = numbers.next() {
+                progress(bytes, numbers.next().flatten().filter(|total| *total >= bytes));
+            }
+        };
+        let script = (self.script(include_str!("download.sh"), name).env(from.env))
+            .flag("INSECURE", !from.verify_tls)
+            .var("TRIES", from.tries);
+        let command = Command::from(script).stdin(curl_config(from.url));
+        self.run(command.deadline(TRANSFER_DEADLINE).watch(&watcher)).await?;
+        Ok(())
+    }
+
+    /// Sends a file of this machine.
+    pub async fn upload(&self, name: &str, from: &Path, progress: Progress<'_>) -> Result<()> {
+        let unreadable = || format!("cannot read {}", from.display());
+        let mut file = tokio::fs::File::open(from).await.with_context(unreadable)?;
+        let total = file.metadata().await.with_context(unreadable)?.len();
+        let (mut reader, mut writer) = tokio::io::duplex(CHUNK);
+        let feed = async move {
+            let (mut chunk, mut sent) = (Vec::with_capacity(CHUNK), 0);
+            while file.read_buf(&mut chunk).await.with_context(unreadable)? > 0 {
+                writer.write_all(&chunk).await?;
+                sent += chunk.len() as u64;
+                progress(sent, Some(total));
+                chunk.clear();
+            }
+            Ok(())
+        };
+        let command =
+            Command::from(self.script(r#"cat >"$FILE""#, name)).deadline(TRANSFER_DEADLINE);
+        tokio::try_join!(feed, self.target.write_from(self.permit, command, &mut reader))?;
+        Ok(())
+    }
+
+    pub async fn checksum(&self, name: &str, algorithm: &'static str) -> Result<Checksum> {
+        let script = self.script(r#"field digest; digest "$ALGORITHM" "$FILE""#, name);
+        let found = self.run(script.var("ALGORITHM", algorithm)).await?;
+        format!("{algorithm}:{}", found.text("digest")).parse()
+    }
+
+    /// Turns a `.tar.gz` into a folder of the same name that holds its programs, and names them.
+    pub async fn unpack(&self, name: &str) -> Result<Vec<String>> {
+        let found = self.run(self.script(include_str!("unpack.sh"), name)).await?;
+        Ok(found.text("programs").lines().map(str::to_owned).collect())
+    }
+
+    /// What a staged program prints when run with `args`.
+    pub async fn ask(&self, name: &str, args: &[&str]) -> Result<String> {
+        let script = self.script(r#"chmod 755 "$FILE" && field said && "$FILE" "$@""#, name);
+        Ok(self.run(script.args(args)).await?.text("said"))
+    }
+
+    /// Moves staged programs into `folder`, each by a rename and in the order given. A program
+    /// that is already there stays, unless `replace`.
+    pub async fn install(&self, names: &[String], folder: &str, replace: bool) -> Result<()> {
+        let script = Script::new(include_str!("install.sh"))
+            .var("FOLDER", folder)
+            .flag("REPLACE", replace)
+            .args(names.iter().map(|name| self.path(name)));
+        self.run(script).await?;
+        Ok(())
+    }
+}

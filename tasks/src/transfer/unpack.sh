@@ -1,0 +1,11 @@
+# shellcheck shell=sh
+set -e
+mkdir "$FILE.tree"
+tar -C "$FILE.tree" --no-same-owner --no-same-permissions -xzf "$FILE"
+rm "$FILE"
+mkdir "$FILE"
+# Only plain programs are taken, whatever folder the archive keeps them in.
+find "$FILE.tree" -type f -perm -100 -exec mv -t "$FILE" {} +
+rm -rf "$FILE.tree"
+field programs
+ls "$FILE"
