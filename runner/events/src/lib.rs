@@ -1,1 +1,154 @@
 //! Internal to muster: the events that a run emits.
+//!
+//! Their JSON form is what `--json` prints, so it is public: a field or an event may be added,
+//! and anything else raises [`VERSION`].
+
+use serde::{Deserialize, Serialize};
+
+pub const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    pub version: u32,
+    /// Milliseconds since the Unix epoch.
+    pub time_ms: u64,
+    #[serde(flatten)]
+    pub kind: Kind,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Kind {
+    RunStarted {
+        command: String,
+        check: bool,
+    },
+    PhaseStarted {
+        phase: String,
+    },
+    ClusterFound {
+        kubernetes: String,
+        endpoint: String,
+        through: String,
+    },
+    /// What a host is to the cluster: new, joined, and so on.
+    HostJudged {
+        host: String,
+        state: String,
+        detail: String,
+    },
+    TaskStarted {
+        host: String,
+        task: String,
+    },
+    /// What a running task is waiting for.
+    Waiting {
+        host: String,
+        reason: String,
+    },
+    Transfer {
+        host: String,
+        file: String,
+        bytes: u64,
+        total: Option<u64>,
+    },
+    TaskFinished(TaskResult),
+    Warning {
+        host: Option<String>,
+        message: String,
+    },
+    /// A fault that ends the whole run.
+    Error {
+        message: String,
+    },
+    RunFinished {
+        exit_code: u8,
+        recap: Vec<HostRecap>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TaskResult {
+    pub host: String,
+    pub task: String,
+    pub status: Status,
+    /// Each change that was made, or in check mode would be; for a failure, each fault.
+    pub messages: Vec<String>,
+    /// Empty unless diffs were asked for.
+    pub diffs: Vec<Diff>,
+    pub duration_ms: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Ok,
+    Changed,
+    Skipped,
+    Failed,
+    Unreachable,
+    /// Failed or unreachable where the run can do without the host.
+    Ignored,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Diff {
+    pub path: String,
+    /// `None` for a file that did not exist.
+    pub before: Option<String>,
+    pub after: String,
+}
+
+/// One line of Ansible's `PLAY RECAP`. As there, a changed task also counts as ok.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HostRecap {
+    pub host: String,
+    pub ok: u32,
+    pub changed: u32,
+    pub unreachable: u32,
+    pub failed: u32,
+    pub skipped: u32,
+    pub rescued: u32,
+    pub ignored: u32,
+}
+
+impl HostRecap {
+    pub fn count(&mut self, status: Status) {
+        match status {
+            Status::Ok => self.ok += 1,
+            Status::Changed => {
+                self.ok += 1;
+                self.changed += 1;
+            }
+            Status::Skipped => self.skipped += 1,
+            Status::Failed => self.failed += 1,
+            Status::Unreachable => self.unreachable += 1,
+            Status::Ignored => self.ignored += 1,
+        }
+    }
+}
+
+impl Kind {
+    /// Passes every text that a host or an inventory may have supplied through `rewrite`.
+    pub fn rewrite_text(&mut self, mut rewrite: impl FnMut(&mut String)) {
+        match self {
+            Kind::HostJudged { detail: text, .. }
+            | Kind::Waiting { reason: text, .. }
+            | Kind::Warning { message: text, .. }
+            | Kind::Error { message: text } => rewrite(text),
+            Kind::TaskFinished(result) => {
+                result.messages.iter_mut().for_each(&mut rewrite);
+                for diff in &mut result.diffs {
+                    diff.before.iter_mut().for_each(&mut rewrite);
+                    rewrite(&mut diff.after);
+                }
+            }
+            Kind::RunStarted { .. }
+            | Kind::PhaseStarted { .. }
+            | Kind::ClusterFound { .. }
+            | Kind::TaskStarted { .. }
+            | Kind::Transfer { .. }
+            | Kind::RunFinished { .. } => {}
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! The wire format of requests and replies; `serve.sh` is its other end.
+
+use memchr::memmem;
+
+/// One line that `printf %b` turns back into `bytes`.
+pub fn escape(bytes: &[u8]) -> String {
+    let mut line = String::with_capacity(bytes.len());
+    for &byte in bytes {
+        match byte {
+            b'\\' => line += r"\\",
+            b'\n' => line += r"\n",
+            b' '..=b'~' => line.push(char::from(byte)),
+            _ => line += &format!(r"\0{byte:03o}"),
+        }
+    }
+    line
+}
+
+/// Collects what one stream carries between a request's two marks.
+pub struct Frame {
+    opening: Vec<u8>,
+    closing: Vec<u8>,
+    trailer_length: usize,
+    buffer: Vec<u8>,
+    opened: bool,
+    closed_at: Option<usize>,
+}
+
+impl Frame {
+    /// `trailer_length` bytes follow the closing mark.
+    pub fn new(mark: &str, trailer_length: usize) -> Self {
+        Self {
+            opening: format!("{mark}<").into(),
+            closing: format!("{mark}>").into(),
+            trailer_length,
+            buffer: Vec::new(),
+            opened: false,
+            closed_at: None,
+        }
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) {
+        // A mark may straddle two pieces.
+        let mut unsearched = self.buffer.len().saturating_sub(self.closing.len());
+        self.buffer.extend_from_slice(bytes);
+        if !self.opened {
+            let Some(at) = memmem::find(&self.buffer, &self.opening) else {
+                self.buffer.drain(..unsearched);
+                return;
+            };
+            self.buffer.drain(..at + self.opening.len());
+            (self.opened, unsearched) = (true, 0);
+        }
+        if self.closed_at.is_none() {
+            let found = memmem::find(&self.buffer[unsearched..], &self.closing);
+            self.closed_at = found.map(|at| unsearched + at);
+        }
+    }
+
+    /// What has arrived of the body. Until it is closed, that may end in a part of the mark.
+    pub fn body(&self) -> &[u8] {
+        let length = if self.opened { self.buffer.len() } else { 0 };
+        &self.buffer[..self.closed_at.unwrap_or(length)]
+    }
+
+    /// `Some` once the frame is complete.
+    pub fn trailer(&self) -> Option<&[u8]> {
+        let start = self.closed_at? + self.closing.len();
+        self.buffer.get(start..start + self.trailer_length)
+    }
+
+    pub fn size(&self) -> usize {
+        self.buffer.len()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), ..Config::default() })]
+
+        #[test]
+        fn the_body_survives_any_noise_and_any_cuts(
+            before: Vec<u8>, body: Vec<u8>, after: Vec<u8>, piece in 1..40usize,
+        ) {
+            let wire = [&before[..], b"0123abcd<", &body, b"0123abcd>007", &after].concat();
+            let mut frame = Frame::new("0123abcd", 3);
+            wire.chunks(piece).for_each(|bytes| frame.push(bytes));
+            prop_assert_eq!(frame.body(), body);
+            prop_assert_eq!(frame.trailer(), Some(&b"007"[..]));
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! `ansible_connection: local`: the same shell, as a child process.
+
+use std::process::Stdio;
+
+use anyhow::{Context, Result};
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+use super::process::{Drain, Process, Stream};
+
+pub fn spawn(command_line: &str) -> Result<Process> {
+    let mut child = tokio::process::Command::new("/bin/sh")
+        .args(["-c", command_line])
+        // The shell ends an abandoned command by signalling its whole group.
+        .process_group(0)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .context("cannot run /bin/sh")?;
+    let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
+    let ((stdin, stdout), stderr) = pipes.context("/bin/sh has no pipes")?;
+    let (process, drain) = Process::new(stdin);
+    tokio::spawn(pump(stdout, Stream::Stdout, drain.clone()));
+    tokio::spawn(pump(stderr, Stream::Stderr, drain));
+    Ok(process)
+}
+
+async fn pump(mut pipe: impl AsyncRead + Unpin, stream: Stream, drain: Drain) {
+    let mut buffer = Vec::with_capacity(32 * 1024);
+    while let Ok(1..) = pipe.read_buf(&mut buffer).await {
+        drain.take(stream, &buffer);
+        buffer.clear();
+    }
+}

@@ -1,0 +1,147 @@
+//! One connection to a host, and the long-lived shell on it.
+
+mod frame;
+mod local;
+pub(crate) mod process;
+mod session;
+mod settings;
+mod sudo;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use async_trait::async_trait;
+use muster_tasks::{Command, Gate, Output, Shell, Unreachable};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::ssh;
+use session::Session;
+pub(crate) use settings::local_user;
+pub use settings::{ConnectionFlags, ConnectionSettings};
+
+pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
+
+pub struct Connection {
+    settings: ConnectionSettings,
+    gate: Gate,
+    client: Mutex<Option<Arc<ssh::Client>>>,
+    /// Empty while a command runs, so that a command given up on takes its shell with it.
+    idle_shell: Mutex<Option<Session>>,
+}
+
+impl Connection {
+    pub(crate) fn new(settings: ConnectionSettings, gate: Gate) -> Self {
+        Self { settings, gate, client: Mutex::default(), idle_shell: Mutex::default() }
+    }
+
+    /// The name or address that is dialled; `None` for the controller itself.
+    pub fn address(&self) -> Option<&str> {
+        self.settings.ssh.as_ref().map(|ssh| ssh.host.as_str())
+    }
+
+    pub(crate) async fn open(&self, patience: Duration, waiting_for: &dyn Fn(&str)) -> Result<()> {
+        let started = Instant::now();
+        let mut last_reason = String::new();
+        loop {
+            let reason = match self.client().await {
+                Ok(_) => match self.start_shell().await {
+                    Ok(shell) => {
+                        *self.idle_shell.lock().await = Some(shell);
+                        return Ok(());
+                    }
+                    // While it boots, a machine may take a login and then turn it away.
+                    Err(error) => error.downcast::<Unreachable>()?.0,
+                },
+                Err(ssh::Failure::Passing(reason)) => reason,
+                Err(ssh::Failure::Lasting(reason)) => return Err(Unreachable(reason).into()),
+            };
+            if started.elapsed() >= patience {
+                return Err(Unreachable(reason).into());
+            }
+            if reason != last_reason {
+                waiting_for(&format!("SSH, for up to {} s: {reason}", patience.as_secs()));
+                last_reason = reason;
+            }
+            self.close().await;
+            sleep(Duration::from_secs(1)).await;
+        }
+    }
+
+    /// Frees the socket. A later command connects again.
+    pub async fn close(&self) {
+        self.idle_shell.lock().await.take();
+        if let Some(client) = self.client.lock().await.take() {
+            client.disconnect().await;
+        }
+    }
+
+    /// A TCP connection made from the host.
+    pub async fn tunnel(&self, address: &str, port: u16) -> Result<Box<dyn Duplex>> {
+        match self.client().await.map_err(Unreachable::from)? {
+            Some(client) => client.tunnel(address, port).await,
+            None => Ok(Box::new(TcpStream::connect((address, port)).await?)),
+        }
+    }
+
+    async fn client(&self) -> Result<Option<Arc<ssh::Client>>, ssh::Failure> {
+        let Some(options) = &self.settings.ssh else {
+            return Ok(None);
+        };
+        let mut client = self.client.lock().await;
+        if client.as_ref().is_none_or(|client| client.is_closed()) {
+            *client = Some(Arc::new(ssh::Client::connect(options, self.gate).await?));
+        }
+        Ok(client.clone())
+    }
+
+    async fn start_shell(&self) -> Result<Session> {
+        let client = self.client().await.map_err(Unreachable::from)?;
+        let sudo = self.settings.sudo.as_ref();
+        let start = async {
+            let command_line = Session::command_line(sudo);
+            let process = match client {
+                Some(client) => client.spawn(&command_line).await?,
+                None => local::spawn(&command_line)?,
+            };
+            Session::start(process, sudo).await
+        };
+        // sudo alone can take many seconds on a host that cannot resolve its own name.
+        let limit = self.settings.timeout.saturating_add(Duration::from_secs(30));
+        let late = || Unreachable(format!("the host gave no shell in {} s", limit.as_secs()));
+        timeout(limit, start).await.map_err(|_| late())?
+    }
+}
+
+#[async_trait]
+impl Shell for Connection {
+    async fn run(&self, command: Command<'_>) -> Result<Output> {
+        let mut idle = self.idle_shell.lock().await;
+        let mut shell = match idle.take().filter(Session::is_alive) {
+            Some(shell) => shell,
+            None => self.start_shell().await?,
+        };
+        let output = within(command.deadline, shell.run(&command)).await?;
+        *idle = Some(shell);
+        Ok(output)
+    }
+
+    async fn stream(
+        &self,
+        command: Command<'_>,
+        input: &mut (dyn AsyncRead + Send + Unpin),
+    ) -> Result<Output> {
+        // Holding the shell's lock keeps a connection to two sessions.
+        let _turn = self.idle_shell.lock().await;
+        within(command.deadline, self.start_shell().await?.stream(&command, input)).await
+    }
+}
+
+async fn within(deadline: Duration, work: impl Future<Output = Result<Output>>) -> Result<Output> {
+    let late = || anyhow!("stopped after {} s, when it had not finished", deadline.as_secs());
+    timeout(deadline, work).await.map_err(|_| late())?
+}

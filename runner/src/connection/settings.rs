@@ -1,0 +1,191 @@
+//! How a host is reached, from its variables, then the command line, then `ansible.cfg`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use muster_inventory::{Config, HostVars};
+use secrecy::{ExposeSecret, SecretString};
+use serde::de::DeserializeOwned;
+
+use super::sudo::Sudo;
+use crate::ssh::{Options, OptionsBuilder};
+
+/// What the command line says about connections.
+#[derive(Default)]
+pub struct ConnectionFlags {
+    pub connection: Option<String>,
+    pub user: Option<String>,
+    pub private_key: Option<PathBuf>,
+    pub password: Option<SecretString>,
+    pub timeout: Option<u64>,
+    pub ssh_common_args: Option<String>,
+    pub ssh_extra_args: Option<String>,
+    pub escalate: bool,
+    pub become_method: Option<String>,
+    pub become_user: Option<String>,
+    pub become_password: Option<SecretString>,
+}
+
+#[derive(Clone)]
+pub struct ConnectionSettings {
+    /// `None` for the controller itself.
+    pub(super) ssh: Option<Options>,
+    pub(super) sudo: Option<Sudo>,
+    pub(super) timeout: Duration,
+}
+
+struct Sources<'a> {
+    vars: &'a HostVars,
+    flags: &'a ConnectionFlags,
+    config: &'a Config,
+}
+
+impl ConnectionSettings {
+    /// # Errors
+    /// If a setting is malformed or asks for something that is not supported.
+    pub fn resolve(vars: &HostVars, flags: &ConnectionFlags, config: &Config) -> Result<Self> {
+        let sources = Sources { vars, flags, config };
+        let configured = config.number("ssh_connection", "timeout", &["ANSIBLE_SSH_TIMEOUT"])?;
+        let general = config.number("defaults", "timeout", &["ANSIBLE_TIMEOUT"])?;
+        let seconds = sources.var(&["ansible_ssh_timeout", "ansible_timeout"])?;
+        let seconds = seconds.or(flags.timeout).or(configured).or(general).unwrap_or(10);
+
+        let kind = (sources.var(&["ansible_connection"])?.or_else(|| flags.connection.clone()))
+            .or_else(|| config.text("defaults", "transport", &["ANSIBLE_TRANSPORT"]));
+        let ssh = match kind.as_deref().map(short_name) {
+            None | Some("ssh" | "smart" | "paramiko" | "paramiko_ssh") => {
+                Some(sources.ssh(seconds)?)
+            }
+            Some("local") => None,
+            Some(other) => bail!(
+                "{}: ansible_connection {other} is not supported; use ssh or local",
+                vars.name()
+            ),
+        };
+        let login = ssh.as_ref().map_or_else(local_user, |ssh| Some(ssh.user.clone()));
+        // Like Ansible, do not become the user who logs in: root's hosts often have no sudo.
+        let sudo = sources.sudo()?.filter(|sudo| Some(&sudo.user) != login.as_ref());
+        Ok(Self { ssh, sudo, timeout: Duration::from_secs(seconds) })
+    }
+
+    pub(crate) fn secrets(&self) -> impl Iterator<Item = &str> {
+        let login = self.ssh.as_ref().and_then(|ssh| ssh.password.as_ref());
+        login
+            .map(ExposeSecret::expose_secret)
+            .into_iter()
+            .chain(self.sudo.as_ref().and_then(Sudo::password))
+    }
+}
+
+impl Sources<'_> {
+    /// The first of `names` that is set.
+    fn var<T: DeserializeOwned>(&self, names: &[&str]) -> Result<Option<T>> {
+        names.iter().find_map(|name| self.vars.get(name).transpose()).transpose()
+    }
+
+    fn secret(&self, names: &[&str]) -> Result<Option<SecretString>> {
+        Ok(self.var::<String>(names)?.filter(|secret| !secret.is_empty()).map(SecretString::from))
+    }
+
+    /// In the order of Ansible's command line, for ssh keeps the first value that it is given.
+    fn ssh(&self, timeout: u64) -> Result<Options> {
+        let Self { vars, flags, config } = *self;
+        let mut options = OptionsBuilder::default();
+        self.ssh_args(&mut options, "ssh_args", None)?;
+
+        let env = ["ANSIBLE_SSH_HOST_KEY_CHECKING", "ANSIBLE_HOST_KEY_CHECKING"];
+        let checking = (self
+            .var(&["ansible_ssh_host_key_checking", "ansible_host_key_checking"])?)
+        .or(config.flag("ssh_connection", "host_key_checking", &env)?)
+        .or(config.flag("defaults", "host_key_checking", &[])?);
+        let port = (self.var(&["ansible_ssh_port", "ansible_port"])?)
+            .or_else(|| config.text("defaults", "remote_port", &["ANSIBLE_REMOTE_PORT"]));
+        let user =
+            (self.var(&["ansible_ssh_user", "ansible_user"])?.or_else(|| flags.user.clone()))
+                .or_else(|| config.text("defaults", "remote_user", &["ANSIBLE_REMOTE_USER"]));
+        let key = (self.var(&["ansible_ssh_private_key_file", "ansible_private_key_file"])?)
+            .or_else(|| flags.private_key.clone())
+            .or_else(|| config.path("defaults", "private_key_file", &["ANSIBLE_PRIVATE_KEY_FILE"]));
+        let settings = [
+            ("StrictHostKeyChecking", (checking == Some(false)).then(|| "no".to_owned())),
+            ("Port", port),
+            ("User", user),
+            ("IdentityFile", key.map(|path| path.to_string_lossy().into_owned())),
+        ];
+        for (option, value) in settings {
+            value.inspect(|value| options.set(option, value));
+        }
+
+        self.ssh_args(&mut options, "ssh_common_args", flags.ssh_common_args.as_deref())?;
+        self.ssh_args(&mut options, "ssh_extra_args", flags.ssh_extra_args.as_deref())?;
+        options.set("ConnectTimeout", &timeout.to_string());
+
+        let host: Option<String> = self.var(&["ansible_ssh_host", "ansible_host"])?;
+        let password =
+            self.secret(&["ansible_ssh_password", "ansible_ssh_pass", "ansible_password"])?;
+        options
+            .build(
+                host.as_deref().unwrap_or(vars.name()),
+                password.or_else(|| flags.password.clone()),
+            )
+            .with_context(|| format!("the SSH settings of {}", vars.name()))
+    }
+
+    fn ssh_args(&self, options: &mut OptionsBuilder, key: &str, flag: Option<&str>) -> Result<()> {
+        let variable = format!("ansible_{key}");
+        let args = (self.var(&[&variable])?.or_else(|| flag.map(str::to_owned)))
+            .or_else(|| self.config.text("ssh_connection", key, &[&variable.to_uppercase()]));
+        options.read_args(&args.unwrap_or_default()).with_context(|| {
+            match self.vars.origin(&variable) {
+                Some(origin) => format!("{variable} at {origin}"),
+                None => key.to_owned(),
+            }
+        })
+    }
+
+    fn sudo(&self) -> Result<Option<Sudo>> {
+        let Self { vars, flags, config } = *self;
+        let setting = |key: &str, flag: &Option<String>| -> Result<Option<String>> {
+            let variable = format!("ansible_{key}");
+            Ok((self.var(&[&variable])?.or_else(|| flag.clone()))
+                .or_else(|| config.text("privilege_escalation", key, &[&variable.to_uppercase()])))
+        };
+        let wanted = (self.var(&["ansible_become"])?.or(flags.escalate.then_some(true)))
+            .or(config.flag("privilege_escalation", "become", &["ANSIBLE_BECOME"])?);
+        if wanted != Some(true) {
+            return Ok(None);
+        }
+        if let Some(method) = setting("become_method", &flags.become_method)?
+            && short_name(&method) != "sudo"
+        {
+            bail!("{}: the become method {method} is not supported; use sudo", vars.name());
+        }
+        let sudo_flags = setting("become_flags", &None)?.unwrap_or_else(|| "-H".to_owned());
+        let password =
+            self.secret(&["ansible_become_pass", "ansible_become_password", "ansible_sudo_pass"])?;
+        let password = password.or_else(|| flags.become_password.clone());
+        // The second line would be left for the shell to run.
+        if password
+            .as_ref()
+            .is_some_and(|password| password.expose_secret().trim_end_matches('\n').contains('\n'))
+        {
+            bail!("{}: the become password has more than one line", vars.name());
+        }
+        Ok(Some(Sudo {
+            program: setting("become_exe", &None)?.unwrap_or_else(|| "sudo".to_owned()),
+            flags: shlex::split(&sudo_flags).context("become_flags has an unclosed quote")?,
+            user: setting("become_user", &flags.become_user)?.unwrap_or_else(|| "root".to_owned()),
+            password: password
+                .map(|password| password.expose_secret().trim_end_matches('\n').into()),
+        }))
+    }
+}
+
+fn short_name(plugin: &str) -> &str {
+    plugin.trim_start_matches("ansible.builtin.").trim_start_matches("ansible.legacy.")
+}
+
+pub(crate) fn local_user() -> Option<String> {
+    nix::unistd::User::from_uid(nix::unistd::Uid::effective()).ok()?.map(|user| user.name)
+}

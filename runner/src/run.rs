@@ -1,0 +1,136 @@
+//! One run: its gate, its limit on parallel hosts, its events and its recap.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use futures::future::join_all;
+use muster_events::{Event, HostRecap, Kind, VERSION};
+use muster_inventory::Variables;
+use muster_tasks::Gate;
+use tokio::sync::Semaphore;
+
+use crate::redact::redact;
+
+/// Ansible's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExitCode {
+    Done = 0,
+    Error = 1,
+    HostFailed = 2,
+    HostUnreachable = 4,
+    Interrupted = 99,
+}
+
+pub struct RunOptions {
+    pub check: bool,
+    pub diff: bool,
+    pub forks: usize,
+}
+
+#[derive(Clone)]
+pub struct Run(Arc<State>);
+
+struct State {
+    options: RunOptions,
+    variables: Variables,
+    reader: Box<dyn Fn(Event) + Send + Sync>,
+    secrets: Mutex<Vec<String>>,
+    recap: Mutex<BTreeMap<String, HostRecap>>,
+}
+
+impl Run {
+    /// `reader` is given every event, in order, with secrets masked.
+    pub fn start(
+        command: &str,
+        options: RunOptions,
+        variables: Variables,
+        reader: impl Fn(Event) + Send + Sync + 'static,
+    ) -> Self {
+        let started = Kind::RunStarted { command: command.to_owned(), check: options.check };
+        let run = Self(Arc::new(State {
+            options,
+            variables,
+            reader: Box::new(reader),
+            secrets: Mutex::default(),
+            recap: Mutex::default(),
+        }));
+        run.emit(started);
+        run
+    }
+
+    pub fn gate(&self) -> Gate {
+        if self.0.options.check { Gate::Closed } else { Gate::Open }
+    }
+
+    pub fn variables(&self) -> &Variables {
+        &self.0.variables
+    }
+
+    /// From now on no event shows `secret`.
+    pub fn keep_secret(&self, secret: &str) {
+        let mut secrets = lock(&self.0.secrets);
+        if !secrets.iter().any(|known| known == secret) {
+            secrets.push(secret.to_owned());
+        }
+    }
+
+    pub fn emit(&self, mut kind: Kind) {
+        if let Kind::TaskFinished(result) = &mut kind {
+            let mut recap = lock(&self.0.recap);
+            let blank = || HostRecap { host: result.host.clone(), ..HostRecap::default() };
+            recap.entry(result.host.clone()).or_insert_with(blank).count(result.status);
+            if !self.0.options.diff {
+                result.diffs.clear();
+            }
+        }
+        kind.rewrite_text(|text| {
+            let vaulted = self.0.variables.revealed_secrets();
+            redact(text, lock(&self.0.secrets).iter().chain(&vaulted));
+        });
+        let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        (self.0.reader)(Event { version: VERSION, time_ms: since_epoch.as_millis() as u64, kind });
+    }
+
+    pub fn phase(&self, phase: &str) {
+        self.emit(Kind::PhaseStarted { phase: phase.to_owned() });
+    }
+
+    pub fn warn(&self, message: impl Into<String>) {
+        self.emit(Kind::Warning { host: None, message: message.into() });
+    }
+
+    /// Does `work` for every item, `forks` at a time, and gives the results in the items' order.
+    pub async fn for_each<T, R>(
+        &self,
+        items: impl IntoIterator<Item = T>,
+        work: impl AsyncFn(T) -> R,
+    ) -> Vec<R> {
+        let slots = Semaphore::new(self.0.options.forks.clamp(1, Semaphore::MAX_PERMITS));
+        let (slots, work) = (&slots, &work);
+        join_all(items.into_iter().map(|item| async move {
+            let _slot = slots.acquire().await;
+            // Boxed only now, so that a host that is still queued costs little memory.
+            Box::pin(work(item)).await
+        }))
+        .await
+    }
+
+    /// Emits the recap. `ended_early` is why the run stopped, if it was not for a host's result.
+    pub fn finish(&self, ended_early: Option<ExitCode>) -> ExitCode {
+        let recap: Vec<_> = lock(&self.0.recap).values().cloned().collect();
+        let code = match ended_early {
+            Some(code) => code,
+            None if recap.iter().any(|host| host.unreachable > 0) => ExitCode::HostUnreachable,
+            None if recap.iter().any(|host| host.failed > 0) => ExitCode::HostFailed,
+            None => ExitCode::Done,
+        };
+        self.emit(Kind::RunFinished { exit_code: code as u8, recap });
+        code
+    }
+}
+
+/// What these mutexes guard stays whole even if a holder panicked.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,121 @@
+//! OpenSSH's known_hosts format.
+
+use std::fs::{DirBuilder, OpenOptions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+
+use aws_lc_rs::hmac;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use russh::keys::{PublicKey, PublicKeyBase64, parse_public_key_base64};
+
+pub struct Record {
+    pub key: PublicKey,
+    pub revoked: bool,
+    pub file: String,
+    pub line: usize,
+}
+
+/// The keys that `file` holds for `host`. A missing file holds none.
+pub fn read(file: &Path, host: &str) -> io::Result<Vec<Record>> {
+    match std::fs::read(file) {
+        Ok(bytes) => Ok(records(&String::from_utf8_lossy(&bytes), &file.to_string_lossy(), host)),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+        Err(error) => Err(error),
+    }
+}
+
+/// Like OpenSSH, passes over lines that it cannot read.
+fn records(text: &str, file: &str, host: &str) -> Vec<Record> {
+    let record = |(index, line): (usize, &str)| {
+        let mut words = line.split_whitespace().peekable();
+        let revoked = words.next_if_eq(&"@revoked").is_some();
+        words.next().filter(|names| !names.starts_with(['#', '@']) && names_match(names, host))?;
+        let key = parse_public_key_base64(words.nth(1)?).ok()?;
+        Some(Record { key, revoked, file: file.to_owned(), line: index + 1 })
+    };
+    text.trim_start_matches('\u{feff}').lines().enumerate().filter_map(record).collect()
+}
+
+fn names_match(names: &str, host: &str) -> bool {
+    if let Some(hashed) = names.strip_prefix("|1|") {
+        let salt = hashed.split('|').next().and_then(|salt| BASE64_STANDARD.decode(salt).ok());
+        return salt.is_some_and(|salt| hash(&salt, host) == names);
+    }
+    let names = names.to_lowercase();
+    let excluded =
+        |name: &str| name.strip_prefix('!').is_some_and(|name| matches_wildcards(name, host));
+    names.split(',').any(|name| matches_wildcards(name, host)) && !names.split(',').any(excluded)
+}
+
+fn hash(salt: &[u8], host: &str) -> String {
+    let tag =
+        hmac::sign(&hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, salt), host.as_bytes());
+    format!("|1|{}|{}", BASE64_STANDARD.encode(salt), BASE64_STANDARD.encode(tag))
+}
+
+/// `*` and `?` are the only special characters: `[host]:port` is plain text.
+pub fn matches_wildcards(pattern: &str, text: &str) -> bool {
+    wildmatch::WildMatch::new(pattern).matches(text)
+}
+
+/// Adds a line, unless another connection has just done so.
+pub fn add(file: &Path, host: &str, key: &PublicKey, hashed: bool) -> io::Result<()> {
+    if let Some(folder) = file.parent() {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    }
+    let mut writer = OpenOptions::new().create(true).append(true).open(file)?;
+    if writer.metadata()?.is_file() {
+        writer.lock()?;
+    }
+    let text = String::from_utf8_lossy(&std::fs::read(file)?).into_owned();
+    if records(&text, "", host).iter().any(|record| record.key.key_data() == key.key_data()) {
+        return Ok(());
+    }
+    let mut salt = [0; 20];
+    aws_lc_rs::rand::fill(&mut salt).map_err(|_| io::Error::other("no random numbers"))?;
+    let name = if hashed { hash(&salt, host) } else { host.to_owned() };
+    let separator = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+    writer.write_all(
+        format!("{separator}{name} {} {}\n", key.algorithm(), key.public_key_base64()).as_bytes(),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const KEY: &str = "AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f";
+
+    #[test]
+    fn names_match_as_in_openssh() {
+        let text = format!(
+            "# w1 ssh-ed25519 {KEY}\nW1,192.0.2.1\tssh-ed25519 {KEY} comment\r\n[w1]:2222 ssh-ed25519 {KEY}\n\
+             *.lab,!bad.lab ssh-ed25519 {KEY}\n@revoked w? ssh-ed25519 {KEY}\n\
+             @cert-authority * ssh-ed25519 {KEY}\nw1 ssh-ed25519 damaged"
+        );
+        let found = |host| -> Vec<_> {
+            records(&text, "f", host).iter().map(|record| (record.line, record.revoked)).collect()
+        };
+        assert_eq!(found("w1"), [(2, false), (5, true)]);
+        assert_eq!(found("[w1]:2222"), [(3, false)]);
+        assert_eq!(found("a.lab"), [(4, false)]);
+        assert_eq!(found("bad.lab"), []);
+    }
+
+    #[test]
+    fn a_key_is_added_once_on_a_line_of_its_own() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("known_hosts");
+        std::fs::write(&file, format!("other ssh-ed25519 {KEY}")).unwrap();
+        let key = parse_public_key_base64(KEY).unwrap();
+        add(&file, "w1", &key, true).unwrap();
+        add(&file, "w1", &key, false).unwrap();
+
+        let text = std::fs::read_to_string(&file).unwrap();
+        assert_eq!(text.lines().count(), 2);
+        assert!(!text.contains("w1 "));
+        assert_eq!(read(&file, "w1").unwrap()[0].line, 2);
+        assert_eq!(read(&file, "other").unwrap()[0].line, 1);
+    }
+}
