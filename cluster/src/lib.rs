@@ -1,1 +1,18 @@
-//! Internal to muster: a Kubernetes node's life, as phases made of tasks.
+//! Internal to muster: a Kubernetes node's life, as short lists of phases made of tasks.
+//!
+//! This crate knows nothing of SSH's details or of the terminal.
+
+mod api;
+mod cluster;
+mod containerd;
+mod control_plane;
+mod etcd;
+mod fleet;
+mod node;
+mod programs;
+mod scale;
+mod settings;
+mod version;
+
+pub use fleet::{Fleet, derive_groups};
+pub use scale::{ScaleOptions, scale};

@@ -1,0 +1,104 @@
+//! The Kubernetes API. Every method that writes takes a `Permit`.
+
+mod connect;
+mod nodes;
+mod signing_requests;
+mod tokens;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::fmt::rfc2822::DateTimeParser;
+use kube::client::Body;
+use tokio::time::{sleep, timeout};
+
+pub use nodes::Node;
+pub use signing_requests::Signer;
+pub use tokens::{Token, Tokens};
+
+const CALL_DEADLINE: Duration = Duration::from_secs(20);
+
+#[derive(Clone)]
+pub struct Api {
+    client: kube::Client,
+}
+
+impl Api {
+    /// Succeeds if the server, and so its etcd, is ready. Returns how many seconds its clock is
+    /// ahead of this machine's.
+    pub async fn readiness(&self) -> Result<i64> {
+        let request = http::Request::get("/readyz").body(Body::empty())?;
+        let response = timeout(CALL_DEADLINE, self.client.send(request)).await;
+        let response = response.context("the API server did not answer")?.map_err(plain)?;
+        let status = response.status();
+        let date = response.headers().get(http::header::DATE).cloned();
+        let body = response.into_body().collect_bytes().await.unwrap_or_default();
+        if !status.is_success() {
+            let body = String::from_utf8_lossy(&body);
+            let failing: Vec<_> =
+                body.lines().filter(|line| line.starts_with("[-]")).take(3).collect();
+            return Err(anyhow!("the API server answers {status} {}", failing.join(" ")));
+        }
+        let date =
+            DateTimeParser::new().parse_timestamp(date.context("the API server sent no date")?)?;
+        Ok(date.as_second() - Timestamp::now().as_second())
+    }
+
+    pub async fn version(&self) -> Result<String> {
+        Ok(call("read the version", || self.client.apiserver_version()).await?.git_version)
+    }
+
+    /// One entry of a ConfigMap, if both exist.
+    pub async fn config_entry(
+        &self,
+        namespace: &str,
+        name: &str,
+        key: &str,
+    ) -> Result<Option<String>> {
+        let maps = kube::Api::<ConfigMap>::namespaced(self.client.clone(), namespace);
+        let map =
+            call(&format!("read the ConfigMap {namespace}/{name}"), || maps.get_opt(name)).await?;
+        Ok(map.and_then(|map| map.data?.remove(key)))
+    }
+}
+
+/// Gives a request a deadline, and repeats it after a fault that may pass. Every request that
+/// muster makes is safe to repeat.
+async fn call<T, F>(what: &str, request: impl Fn() -> F) -> Result<T>
+where
+    F: Future<Output = kube::Result<T>>,
+{
+    let mut pauses = [200, 1000, 3000].into_iter();
+    loop {
+        let error = match timeout(CALL_DEADLINE, request()).await {
+            Ok(Ok(value)) => return Ok(value),
+            Ok(Err(kube::Error::Api(status))) if status.code < 500 && status.code != 429 => {
+                return Err(anyhow!("cannot {what}: {}", status.message));
+            }
+            Ok(Err(error)) => plain(error),
+            Err(_) => anyhow!("no answer in {} s", CALL_DEADLINE.as_secs()),
+        };
+        match pauses.next() {
+            Some(pause) => sleep(Duration::from_millis(pause)).await,
+            None => return Err(error.context(format!("cannot {what}"))),
+        }
+    }
+}
+
+/// `None` where the server answers with the HTTP status `code`.
+fn unless_status<T>(code: u16, result: kube::Result<T>) -> kube::Result<Option<T>> {
+    match result {
+        Err(kube::Error::Api(status)) if status.code == code => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// kube wraps a cause in several layers that each repeat it.
+fn plain(error: kube::Error) -> anyhow::Error {
+    match error {
+        kube::Error::Api(status) => anyhow!("{}", status.message),
+        other => anyhow!("{}", anyhow!(other).root_cause()),
+    }
+}

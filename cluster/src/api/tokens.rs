@@ -1,0 +1,122 @@
+//! Bootstrap tokens: one for each join, deleted when it is over.
+
+use std::cell::RefCell;
+
+use anyhow::{Result, anyhow};
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::jiff::Timestamp;
+use kube::api::{DeleteParams, ListParams, ObjectMeta, PostParams};
+use muster_tasks::Permit;
+use secrecy::SecretString;
+
+use super::{Api, call, unless_status};
+
+const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+
+pub struct Token {
+    pub id: String,
+    /// `id.secret`, as kubeadm takes it.
+    pub text: SecretString,
+}
+
+/// Remembers the tokens that exist, so that a run which is interrupted can still delete them.
+#[derive(Default)]
+pub struct Tokens(RefCell<Vec<(Api, Permit, String)>>);
+
+impl Tokens {
+    /// `expires` is in seconds since the Unix epoch, by the cluster's clock.
+    pub async fn create(
+        &self,
+        api: &Api,
+        permit: Permit,
+        node: &str,
+        expires: i64,
+    ) -> Result<Token> {
+        let (id, secret) = (random_word(6)?, random_word(16)?);
+        let entries = [
+            ("description", description(node)),
+            ("token-id", id.clone()),
+            ("token-secret", secret.clone()),
+            ("expiration", Timestamp::from_second(expires)?.to_string()),
+            ("usage-bootstrap-authentication", "true".into()),
+            ("auth-extra-groups", "system:bootstrappers:kubeadm:default-node-token".into()),
+        ];
+        let object = Secret {
+            metadata: ObjectMeta {
+                name: Some(secret_name(&id)),
+                labels: Some([(MANAGED_BY.into(), "muster".into())].into()),
+                ..ObjectMeta::default()
+            },
+            type_: Some("bootstrap.kubernetes.io/token".into()),
+            string_data: Some(entries.map(|(key, value)| (key.to_owned(), value)).into()),
+            ..Secret::default()
+        };
+        // Noted first: a request that gets no answer may still have been carried out.
+        self.0.borrow_mut().push((api.clone(), permit, id.clone()));
+        let (secrets, params) = (api.secrets(), PostParams::default());
+        call("make a join token", || async {
+            unless_status(409, secrets.create(&params, &object).await)
+        })
+        .await?;
+        Ok(Token { text: format!("{id}.{secret}").into(), id })
+    }
+
+    pub async fn delete(&self, api: &Api, permit: Permit, id: &str) -> Result<()> {
+        api.delete_token(permit, &secret_name(id)).await?;
+        self.0.borrow_mut().retain(|(_, _, live)| live != id);
+        Ok(())
+    }
+
+    /// Deletes every token that is left, and returns why any could not be.
+    pub async fn delete_all(&self) -> Vec<anyhow::Error> {
+        let deletions = (self.0.take().into_iter())
+            .map(async |(api, permit, id)| api.delete_token(permit, &secret_name(&id)).await.err());
+        futures::future::join_all(deletions).await.into_iter().flatten().collect()
+    }
+}
+
+impl Api {
+    fn secrets(&self) -> kube::Api<Secret> {
+        kube::Api::namespaced(self.client.clone(), "kube-system")
+    }
+
+    async fn delete_token(&self, _: Permit, name: &str) -> Result<()> {
+        let (secrets, params) = (self.secrets(), DeleteParams::default());
+        let attempt = || async { unless_status(404, secrets.delete(name, &params).await) };
+        call(&format!("delete the Secret kube-system/{name}"), attempt).await?;
+        Ok(())
+    }
+
+    /// Deletes the tokens that a run which was killed made for `node`.
+    pub async fn delete_stale_tokens(&self, permit: Permit, node: &str) -> Result<()> {
+        let secrets = self.secrets();
+        let params = (ListParams::default().labels(&format!("{MANAGED_BY}=muster")))
+            .fields("type=bootstrap.kubernetes.io/token");
+        for secret in call("list join tokens", || secrets.list(&params)).await? {
+            let purpose = secret.data.as_ref().and_then(|data| data.get("description"));
+            if purpose.is_some_and(|purpose| purpose.0 == description(node).as_bytes()) {
+                self.delete_token(permit, &secret.metadata.name.unwrap_or_default()).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn description(node: &str) -> String {
+    format!("muster joins {node}")
+}
+
+fn secret_name(id: &str) -> String {
+    format!("bootstrap-token-{id}")
+}
+
+fn random_word(length: usize) -> Result<String> {
+    let mut word = String::new();
+    while word.len() < length {
+        let mut byte = [0];
+        aws_lc_rs::rand::fill(&mut byte).map_err(|_| anyhow!("no random numbers"))?;
+        // Numbers past the 36 digits are dropped, so all digits are equally likely.
+        word.extend(char::from_digit(u32::from(byte[0] & 63), 36));
+    }
+    Ok(word)
+}

@@ -1,0 +1,75 @@
+//! containerd as it is on a host.
+
+use anyhow::Result;
+use muster_tasks::{Fields, Script, Target};
+use serde_json::Value;
+
+use super::{CONFIG, SOCKET};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cri {
+    Off,
+    On { systemd_cgroups: bool },
+}
+
+pub struct Live {
+    /// `None` if it is not running.
+    pub cri: Option<Cri>,
+    /// Whether it runs containers, which muster takes as a reason never to restart it.
+    pub busy: bool,
+    pub has_unit: bool,
+    pub config: String,
+}
+
+impl Live {
+    pub async fn read(target: &Target, bin_dir: &str) -> Result<Self> {
+        let script =
+            Script::new(include_str!("live.sh")).var("CONFIG", CONFIG).var("SOCKET", SOCKET);
+        let found = target.read(script.var("BIN_DIR", bin_dir)).await?;
+        Ok(Self {
+            cri: found.has("running").then(|| cri(&found)),
+            busy: found.has("busy"),
+            has_unit: found.setting("unit", "FragmentPath").is_some_and(|path| !path.is_empty()),
+            config: found.text("config"),
+        })
+    }
+}
+
+fn cri(found: &Fields) -> Cri {
+    // Without a curl that speaks HTTP/2, its reading of its files is the next best thing.
+    if let Some(dump) = found.filled("dump") {
+        let has = |start: &str, word: &str| {
+            dump.lines().any(|line| line.trim().starts_with(start) && line.contains(word))
+        };
+        return if has("disabled_plugins", "cri") {
+            Cri::Off
+        } else {
+            Cri::On { systemd_cgroups: has("SystemdCgroup", "true") }
+        };
+    }
+    // The reply is protobuf, with the configuration in it as JSON text.
+    let status = found.text("status");
+    let json = status.find(r#"{"containerd":"#).and_then(|start| status.get(start..));
+    let config = json.and_then(|json| {
+        serde_json::Deserializer::from_str(json).into_iter::<Value>().next()?.ok()
+    });
+    config.map_or(Cri::Off, |config| {
+        let containerd = &config["containerd"];
+        let runtime =
+            &containerd["runtimes"][containerd["defaultRuntimeName"].as_str().unwrap_or("runc")];
+        Cri::On { systemd_cgroups: runtime["options"]["SystemdCgroup"] == true }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_default_runtime_s_driver_counts() {
+        let status = "\0\0\n\x06config\x12\x7f{\"containerd\":{\"defaultRuntimeName\":\"crun\",\"runtimes\":{\
+            \"runc\":{\"options\":{\"SystemdCgroup\":true}},\"crun\":{\"options\":null}}}}\x12\x06golang";
+        assert_eq!(cri(&Fields::from([("status", status)])), Cri::On { systemd_cgroups: false });
+        assert_eq!(cri(&Fields::from([("status", "")])), Cri::Off);
+    }
+}

@@ -1,0 +1,13 @@
+//! containerd: what the inventory asks of it, what it is running with, and its files.
+
+mod config;
+mod live;
+mod settings;
+
+pub use config::configure;
+pub use live::{Cri, Live};
+pub use settings::Settings;
+
+pub const CONFIG: &str = "/etc/containerd/config.toml";
+pub const REGISTRIES: &str = "/etc/containerd/certs.d";
+pub const SOCKET: &str = "/run/containerd/containerd.sock";

@@ -1,0 +1,154 @@
+//! The inventory's hosts, by their part in the cluster.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use muster_inventory::{Config, HostVars, Inventory, Variables};
+use muster_runner::{ConnectionFlags, ConnectionSettings, Host, Run};
+use tokio::time::{Instant, timeout_at};
+
+use crate::settings;
+
+const LEGACY_GROUPS: [(&str, &str); 5] = [
+    ("kube_control_plane", "kube-master"),
+    ("kube_node", "kube-node"),
+    ("calico_rr", "calico-rr"),
+    ("k8s_cluster", "k8s-cluster"),
+    ("no_floating", "no-floating"),
+];
+
+/// Gives kubespray's groups their hosts. It must come before variables are resolved, or
+/// `group_vars/k8s_cluster` would apply to nobody.
+pub fn derive_groups(inventory: &mut Inventory) -> Result<()> {
+    for (group, legacy) in LEGACY_GROUPS {
+        inventory.derive_group(group, &[legacy])?;
+    }
+    inventory.derive_group("k8s_cluster", &["kube_node", "kube_control_plane", "calico_rr"])
+}
+
+pub struct Fleet {
+    pub(crate) control_plane: Vec<String>,
+    pub(crate) etcd: Vec<String>,
+    /// The `kube_node` hosts within the limit.
+    pub(crate) workers: Vec<String>,
+    /// All of `kube_node`.
+    pub(crate) nodes: Vec<String>,
+    variables: Variables,
+    flags: ConnectionFlags,
+    config: Config,
+    /// A host with several parts still has one connection.
+    hosts: RefCell<HashMap<String, Host>>,
+}
+
+impl Fleet {
+    /// Contacts no host.
+    ///
+    /// # Errors
+    /// If there is no worker, or a host's settings are malformed or not supported.
+    pub fn new(
+        variables: &Variables,
+        limit: Option<&str>,
+        flags: ConnectionFlags,
+        config: Config,
+    ) -> Result<Self> {
+        let inventory = variables.inventory();
+        let nodes = inventory.group_hosts("kube_node");
+        if nodes.is_empty() {
+            bail!("the inventory has no hosts in the group kube_node, which lists the workers");
+        }
+        let workers = inventory.select("kube_node", limit)?;
+        if let (Some(limit), true) = (limit, workers.is_empty()) {
+            bail!("the limit '{limit}' matches no host in the group kube_node");
+        }
+        let fleet = Self {
+            control_plane: inventory.group_hosts("kube_control_plane"),
+            etcd: inventory.group_hosts("etcd"),
+            workers,
+            nodes,
+            variables: variables.clone(),
+            // Every step needs root, so only `ansible_become: false` turns sudo off.
+            flags: ConnectionFlags { escalate: true, ..flags },
+            config,
+            hosts: RefCell::default(),
+        };
+        for name in fleet.control_plane.iter().chain(&fleet.etcd).chain(&fleet.workers) {
+            fleet.connection_settings(name)?;
+        }
+        for name in &fleet.workers {
+            settings::refuse_unsupported(&fleet.vars(name)?)?;
+        }
+        Ok(fleet)
+    }
+
+    pub(crate) fn vars(&self, name: &str) -> Result<HostVars> {
+        settings::with_defaults(&self.variables.host(name)?)
+    }
+
+    fn connection_settings(&self, name: &str) -> Result<ConnectionSettings> {
+        ConnectionSettings::resolve(&self.vars(name)?, &self.flags, &self.config)
+    }
+
+    pub(crate) fn host(&self, run: &Run, name: &str) -> Result<Host> {
+        if let Some(host) = self.hosts.borrow().get(name) {
+            return Ok(host.clone());
+        }
+        let host = Host::new(run, name, self.connection_settings(name)?);
+        self.hosts.borrow_mut().insert(name.to_owned(), host.clone());
+        Ok(host)
+    }
+
+    /// The hosts of both lists, each once.
+    pub(crate) fn hosts(&self, run: &Run, first: &[String], then: &[String]) -> Result<Vec<Host>> {
+        let more = then.iter().filter(|name| !first.contains(name));
+        first.iter().chain(more).map(|name| self.host(run, name)).collect()
+    }
+
+    /// Whether the host is also a control-plane or an etcd host.
+    pub(crate) fn serves_cluster(&self, name: &str) -> bool {
+        self.control_plane.iter().chain(&self.etcd).any(|other| other == name)
+    }
+
+    pub(crate) async fn close(&self) {
+        let hosts: Vec<_> = self.hosts.take().into_values().collect();
+        futures::future::join_all(hosts.iter().map(|host| host.connection.close())).await;
+    }
+}
+
+/// Asks all `hosts` at once. Once an answer is `enough`, the rest get only a moment more, so a
+/// dead host costs that and not a connection timeout. Answers keep the hosts' order.
+pub(crate) async fn canvass<T>(
+    hosts: &[Host],
+    ask: impl AsyncFn(&Host) -> Result<T>,
+    enough: impl Fn(&T) -> bool,
+) -> Vec<(&Host, Result<T>)> {
+    const GRACE: Duration = Duration::from_secs(1);
+    let ask = &ask;
+    let mut pending: FuturesUnordered<_> = hosts
+        .iter()
+        .enumerate()
+        .map(|(index, host)| async move { (index, ask(host).await) })
+        .collect();
+    let mut answers = HashMap::new();
+    let mut deadline = None;
+    loop {
+        let next = match deadline {
+            Some(deadline) => timeout_at(deadline, pending.next()).await.ok().flatten(),
+            None => pending.next().await,
+        };
+        let Some((index, answer)) = next else { break };
+        if answer.as_ref().is_ok_and(&enough) {
+            deadline.get_or_insert(Instant::now() + GRACE);
+        }
+        answers.insert(index, answer);
+    }
+    let silent = || Err(anyhow::anyhow!("it was slower to answer than another host"));
+    hosts
+        .iter()
+        .enumerate()
+        .map(|(index, host)| (host, answers.remove(&index).unwrap_or_else(silent)))
+        .collect()
+}

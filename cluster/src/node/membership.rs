@@ -1,0 +1,60 @@
+//! The signs of a join that a host bears.
+
+use anyhow::Result;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use muster_tasks::certs::Certificate;
+use muster_tasks::{Script, Target};
+
+#[derive(Debug, Default)]
+pub struct Membership {
+    /// Whether the kubelet has a kubeconfig of its own.
+    pub configured: bool,
+    /// The CA that the host trusts, if it has one.
+    pub authorities: Vec<Certificate>,
+    /// The Node that the kubelet's certificate is for.
+    pub node_name: Option<String>,
+    /// Whether muster began a join here and did not see it to its end.
+    pub joining: bool,
+    /// Whether files are left that would stop `kubeadm join`.
+    pub leftovers: bool,
+    pub control_plane: bool,
+}
+
+impl Membership {
+    /// Exists from before `kubeadm join` until the Node is labelled and Ready. Only that counts;
+    /// its text is its format's version.
+    pub const JOINING: &str = "/etc/kubernetes/muster-joining";
+
+    pub async fn read(target: &Target) -> Result<Self> {
+        let found = target
+            .read(Script::new(include_str!("membership.sh")).var("JOINING", Self::JOINING))
+            .await?;
+        let kubeconfig = found.text("kubeconfig");
+        let either = |key, field| match embedded_certificates(&kubeconfig, key) {
+            none if none.is_empty() => {
+                Certificate::all_in(found.bytes(field).unwrap_or_default()).unwrap_or_default()
+            }
+            embedded => embedded,
+        };
+        let client = either("client-certificate-data", "client-certificate");
+        Ok(Self {
+            configured: found.has("kubeconfig"),
+            authorities: either("certificate-authority-data", "ca"),
+            node_name: client
+                .first()
+                .and_then(|own| own.common_name.strip_prefix("system:node:"))
+                .map(str::to_owned),
+            joining: found.has("joining"),
+            leftovers: found.has("ca") || found.has("bootstrap"),
+            control_plane: found.has("control-plane"),
+        })
+    }
+}
+
+/// The certificates under `key` in a kubeconfig's text.
+pub fn embedded_certificates(kubeconfig: &str, key: &str) -> Vec<Certificate> {
+    let value =
+        kubeconfig.lines().find_map(|line| line.trim().strip_prefix(key)?.strip_prefix(':'));
+    let pem = value.and_then(|value| BASE64_STANDARD.decode(value.trim().trim_matches('"')).ok());
+    pem.and_then(|pem| Certificate::all_in(&pem).ok()).unwrap_or_default()
+}

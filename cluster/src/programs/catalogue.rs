@@ -1,0 +1,191 @@
+//! What upstream publishes for each program, and what kubespray calls it.
+
+use crate::version::Version;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Program {
+    Containerd,
+    Runc,
+    Cni,
+    Crictl,
+    Kubelet,
+    Kubeadm,
+}
+
+/// Where a release's file and its checksum list are, below a site's address.
+pub struct Release {
+    pub site_variable: &'static str,
+    pub site: &'static str,
+    pub file: String,
+    pub checksums: String,
+}
+
+impl Program {
+    pub const ALL: [Self; 6] =
+        [Self::Containerd, Self::Runc, Self::Cni, Self::Crictl, Self::Kubelet, Self::Kubeadm];
+
+    /// The stem of its variables.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Containerd => "containerd",
+            Self::Runc => "runc",
+            Self::Cni => "cni",
+            Self::Crictl => "crictl",
+            Self::Kubelet => "kubelet",
+            Self::Kubeadm => "kubeadm",
+        }
+    }
+
+    /// The file that stands for it. It is installed last, so with it there the rest is too.
+    pub fn main_file(self) -> &'static str {
+        if self == Self::Cni { "loopback" } else { self.name() }
+    }
+
+    pub fn is_archive(self) -> bool {
+        matches!(self, Self::Containerd | Self::Cni | Self::Crictl)
+    }
+
+    pub fn is_kubernetes(self) -> bool {
+        matches!(self, Self::Kubelet | Self::Kubeadm)
+    }
+
+    /// kubeadm called crictl until 1.31.
+    pub fn is_needed(self, kubernetes: Version) -> bool {
+        self != Self::Crictl || kubernetes < Version(1, 31, 0)
+    }
+
+    pub fn version_args(self) -> &'static [&'static str] {
+        if self == Self::Kubeadm { &["version", "-o", "short"] } else { &["--version"] }
+    }
+
+    pub fn version_variable(self) -> String {
+        if self.is_kubernetes() {
+            "kube_version".into()
+        } else {
+            format!("{}_version", self.name())
+        }
+    }
+
+    pub fn checksum_variable(self) -> String {
+        format!(
+            "{}_{}_checksum",
+            self.name(),
+            if self == Self::Containerd { "archive" } else { "binary" }
+        )
+    }
+
+    /// kubespray's table of checksums by architecture and version.
+    pub fn checksum_table(self) -> String {
+        match self {
+            Self::Containerd => "containerd_archive_checksums".into(),
+            Self::Cni => "cni_binary_checksums".into(),
+            other => format!("{}_checksums", other.name()),
+        }
+    }
+
+    /// For when neither the inventory nor a member tells.
+    pub fn default_version(self, kubernetes: Version) -> Version {
+        match self {
+            Self::Containerd if kubernetes < Version(1, 32, 0) => Version(1, 7, 24),
+            Self::Containerd => Version(2, 2, 3),
+            Self::Runc => Version(1, 4, 2),
+            Self::Cni => Version(1, 9, 1),
+            Self::Crictl => Version(kubernetes.0, kubernetes.1, 0),
+            Self::Kubelet | Self::Kubeadm => kubernetes,
+        }
+    }
+
+    /// Why a copy that is already on a host cannot serve a cluster of version `kubernetes`.
+    pub fn misfit(self, found: Version, kubernetes: Version) -> Option<&'static str> {
+        match self {
+            Self::Kubelet | Self::Kubeadm if found.minor() > kubernetes.minor() => {
+                Some("it must not be newer than the cluster")
+            }
+            Self::Kubeadm if found.minor() != kubernetes.minor() => {
+                Some("it must be of the cluster's minor version")
+            }
+            Self::Kubelet => {
+                let allowed = if found.minor() < (1, 25) { 2 } else { 3 };
+                (found.1.saturating_add(allowed) < kubernetes.1)
+                    .then_some("it is too many minor versions behind")
+            }
+            Self::Containerd => {
+                (found < Version(1, 6, 0)).then_some("Kubernetes needs 1.6 or later")
+            }
+            Self::Runc => (found < Version(1, 1, 0)).then_some("Kubernetes needs 1.1 or later"),
+            Self::Cni | Self::Crictl | Self::Kubeadm => None,
+        }
+    }
+
+    /// `fixed` picks containerd's statically linked build.
+    pub fn release(self, version: Version, arch: &str, fixed: bool) -> Release {
+        let github = |project: &str, file: String, checksums: &str| Release {
+            site_variable: "github_url",
+            site: "https://github.com",
+            checksums: format!(
+                "{project}/releases/download/v{version}/{}",
+                checksums.replace('*', &file)
+            ),
+            file: format!("{project}/releases/download/v{version}/{file}"),
+        };
+        match self {
+            Self::Containerd => {
+                let flavour = if fixed { "static-" } else { "" };
+                github(
+                    "containerd/containerd",
+                    format!("containerd-{flavour}{version}-linux-{arch}.tar.gz"),
+                    "*.sha256sum",
+                )
+            }
+            Self::Runc => {
+                let arch = if arch == "arm" { "armhf" } else { arch };
+                github("opencontainers/runc", format!("runc.{arch}"), "runc.sha256sum")
+            }
+            Self::Cni => github(
+                "containernetworking/plugins",
+                format!("cni-plugins-linux-{arch}-v{version}.tgz"),
+                "*.sha256",
+            ),
+            Self::Crictl => github(
+                "kubernetes-sigs/cri-tools",
+                format!("crictl-v{version}-linux-{arch}.tar.gz"),
+                "*.sha256",
+            ),
+            Self::Kubelet | Self::Kubeadm => {
+                let file = format!("release/v{version}/bin/linux/{arch}/{}", self.name());
+                Release {
+                    site_variable: "dl_k8s_io_url",
+                    site: "https://dl.k8s.io",
+                    checksums: format!("{file}.sha256"),
+                    file,
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn version_skew_follows_kubernetes_s_policy() {
+        let fits = |program: Program, minor| {
+            program.misfit(Version(1, minor, 9), Version(1, 34, 3)).is_none()
+        };
+        assert_eq!(
+            [30, 31, 34, 35].map(|minor| fits(Program::Kubelet, minor)),
+            [false, true, true, false]
+        );
+        assert_eq!([33, 34, 35].map(|minor| fits(Program::Kubeadm, minor)), [false, true, false]);
+    }
+
+    #[test]
+    fn releases_are_named_for_the_architecture() {
+        let release = Program::Containerd.release(Version(2, 2, 3), "arm64", true);
+        let file = "containerd/containerd/releases/download/v2.2.3/containerd-static-2.2.3-linux-arm64.tar.gz";
+        assert_eq!((release.file.as_str(), release.checksums), (file, format!("{file}.sha256sum")));
+        let release = Program::Kubelet.release(Version(1, 34, 3), "arm64", false);
+        assert_eq!(release.file, "release/v1.34.3/bin/linux/arm64/kubelet");
+    }
+}

@@ -1,0 +1,202 @@
+//! Fetching and checking every program, and only then installing any.
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use muster_runner::Host;
+use muster_tasks::Permit;
+use muster_tasks::transfer::{Checksum, Download, Stage};
+
+use super::reference::Digests;
+use super::source::{Proof, Source};
+use super::{CNI_DIR, Depot, Fetching, Program};
+use crate::version::Version;
+
+struct Job<'a> {
+    host: &'a Host,
+    permit: Permit,
+    stage: &'a Stage<'a>,
+    depot: &'a Depot,
+    fetching: &'a Fetching,
+    kubernetes: Version,
+}
+
+pub async fn install(
+    host: &Host,
+    permit: Permit,
+    sources: &[Source],
+    bin_dir: &str,
+    (depot, fetching): (&Depot, &Fetching),
+    kubernetes: Version,
+) -> Result<()> {
+    let stage = Stage::open(&host.target, permit, bin_dir).await?;
+    let job = Job { host, permit, stage: &stage, depot, fetching, kubernetes };
+    let installed = async {
+        let mut checked = Vec::new();
+        for source in sources {
+            checked.push(
+                job.obtain(source)
+                    .await
+                    .with_context(|| format!("{} from {}", source.program.name(), source.url))?,
+            );
+        }
+        for (source, files) in sources.iter().zip(checked) {
+            // A network plugin may have put its own builds among the CNI plugins.
+            let is_cni = source.program == Program::Cni;
+            stage.install(&files, if is_cni { CNI_DIR } else { bin_dir }, !is_cni).await?;
+        }
+        Ok(())
+    };
+    let installed = installed.await;
+    let removed = stage.remove().await;
+    installed.and(removed)
+}
+
+impl Job<'_> {
+    /// Returns the staged files that may be installed, the main one last.
+    async fn obtain(&self, source: &Source) -> Result<Vec<String>> {
+        let (name, fetching) = (source.program.name(), self.fetching);
+        let progress = self.host.progress_of(name);
+        let Some(folder) = &fetching.cache else {
+            let from = Download {
+                url: &source.url,
+                env: &fetching.env,
+                verify_tls: fetching.verify_tls,
+                tries: fetching.tries,
+            };
+            self.stage.download(name, &from, &progress).await?;
+            return self.check(source).await;
+        };
+        let cached = self.depot.cached(self.permit, source, folder, fetching, &progress).await?;
+        self.stage.upload(name, &cached, &progress).await?;
+        let checked = self.check(source).await;
+        if checked.as_ref().is_err_and(anyhow::Error::is::<WrongChecksum>) {
+            // Another host may have removed it first.
+            std::fs::remove_file(cached).ok();
+        }
+        checked
+    }
+
+    async fn check(&self, source: &Source) -> Result<Vec<String>> {
+        let program = source.program;
+        let mut files = match &source.proof {
+            Proof::Checksum { checksum, by } => {
+                compare(
+                    &self.stage.checksum(program.name(), checksum.algorithm).await?,
+                    checksum,
+                    by,
+                )?;
+                self.open(program).await?
+            }
+            Proof::Member { name, digests } => {
+                self.check_against_member(source, name, digests).await?
+            }
+        };
+        let is_main = |file: &String| file_name(file) == program.main_file();
+        files.sort_by_key(is_main);
+        let main = files
+            .last()
+            .filter(|file| is_main(file))
+            .with_context(|| format!("it holds no {}", program.main_file()))?;
+        if program != Program::Cni {
+            let said = self
+                .stage
+                .ask(main, program.version_args())
+                .await
+                .context("it does not run on this host")?;
+            if let Some(found) = Version::find(&said)
+                && let Some(reason) = program.misfit(found, self.kubernetes)
+            {
+                bail!(
+                    "it is version {found} and the cluster runs Kubernetes {}: {reason}",
+                    self.kubernetes
+                );
+            }
+        }
+        Ok(files)
+    }
+
+    /// The staged names of the programs in a download.
+    async fn open(&self, program: Program) -> Result<Vec<String>> {
+        let name = program.name();
+        if !program.is_archive() {
+            return Ok(vec![name.to_owned()]);
+        }
+        let files = self.stage.unpack(name).await.context("it is not a .tar.gz archive")?;
+        Ok(files.iter().map(|file| format!("{name}/{file}")).collect())
+    }
+
+    /// Takes the files that equal the member's. A member's copy may be a distribution's build, or
+    /// a network plugin's; then upstream's checksum can still vouch for the whole download.
+    async fn check_against_member(
+        &self,
+        source: &Source,
+        member: &str,
+        digests: &Digests,
+    ) -> Result<Vec<String>> {
+        let whole = self.stage.checksum(source.program.name(), "sha256").await?;
+        let files = self.open(source.program).await?;
+        let (mut same, mut different) = (Vec::new(), None);
+        for file in &files {
+            let Some(expected) = digests.get(file_name(file)) else { continue };
+            let found = if source.program.is_archive() {
+                self.stage.checksum(file, "sha256").await?
+            } else {
+                whole.clone()
+            };
+            match compare(&found, expected, &format!("{} on {member}", file_name(file))) {
+                Ok(()) => same.push(file.clone()),
+                Err(wrong) => different = different.or(Some(wrong)),
+            }
+        }
+        if different.is_none() && same.len() == files.len() {
+            return Ok(files);
+        }
+        match (
+            self.depot.published_checksum(&source.upstream, self.host, self.fetching).await,
+            different,
+        ) {
+            (Ok(published), _) if published == whole => Ok(files),
+            (_, Some(wrong)) => Err(wrong.context(format!(
+                "set {} if it is the right file",
+                source.program.checksum_variable()
+            ))),
+            (_, None) => {
+                ensure!(!same.is_empty(), "it shares no file with the copy on {member}");
+                let left_out: Vec<_> = files
+                    .iter()
+                    .filter(|file| !same.contains(file))
+                    .map(|file| file_name(file))
+                    .collect();
+                self.host.warn(format!(
+                    "left out of {}, because {member} has no copy to check them against: {}. Set {} to install them",
+                    source.program.name(),
+                    left_out.join(", "),
+                    source.program.checksum_variable()
+                ));
+                Ok(same)
+            }
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("wrong checksum: the download has {found}, but {by} has {expected}; nothing was installed")]
+struct WrongChecksum {
+    found: Checksum,
+    expected: Checksum,
+    by: String,
+}
+
+fn compare(found: &Checksum, expected: &Checksum, by: &str) -> Result<()> {
+    if found == expected {
+        return Ok(());
+    }
+    Err(anyhow!(WrongChecksum {
+        found: found.clone(),
+        expected: expected.clone(),
+        by: by.to_owned()
+    }))
+}
+
+fn file_name(staged: &str) -> &str {
+    staged.rsplit('/').next().unwrap_or(staged)
+}

@@ -1,0 +1,49 @@
+//! The programs that a host already has.
+
+use anyhow::Result;
+use muster_tasks::{Fields, Script, Target};
+
+use super::{CNI_DIR, Program};
+use crate::settings::go_architecture;
+use crate::version::Version;
+
+#[derive(Clone, Default)]
+pub struct Installed(Fields);
+
+impl Installed {
+    pub async fn read(target: &Target, bin_dir: &str) -> Result<Self> {
+        let script = Script::new(include_str!("installed.sh"))
+            .var("BIN_DIR", bin_dir)
+            .var("CNI_DIR", CNI_DIR);
+        Ok(Self(target.read(script).await?))
+    }
+
+    /// `None` also for a copy that does not run, which is as good as absent.
+    pub fn path(&self, program: Program) -> Option<String> {
+        let name = program.name();
+        self.0.filled(&format!("{name}.path")).filter(|_| !self.0.has(&format!("{name}.broken")))
+    }
+
+    pub fn version(&self, program: Program) -> Option<Version> {
+        self.path(program)?;
+        Version::find(self.0.text(&format!("{}.version", program.name())).lines().next()?)
+    }
+
+    /// Where the program is, or will be once it has been installed.
+    pub fn final_path(&self, program: Program, bin_dir: &str) -> String {
+        self.path(program).unwrap_or_else(|| format!("{bin_dir}/{}", program.name()))
+    }
+
+    pub fn architecture(&self) -> String {
+        go_architecture(&self.0.text("architecture")).to_owned()
+    }
+
+    pub fn glibc(&self) -> Option<Version> {
+        Version::find(&format!("{}.0", self.0.text("glibc")))
+    }
+
+    /// The pause image that containerd's configuration names.
+    pub fn sandbox_image(&self) -> Option<String> {
+        self.0.words("sandbox-image").into_iter().next()
+    }
+}

@@ -1,0 +1,196 @@
+//! Approving a new kubelet's certificate requests, and no others.
+
+use std::convert::Infallible;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use muster_runner::Stopped;
+use muster_tasks::certs::Request;
+use muster_tasks::{Permit, Script};
+use tokio::time::{Instant, sleep};
+
+use super::Scale;
+use super::await_ready::poll_interval;
+use super::survey::Worker;
+use crate::api::Signer;
+use crate::settings::Read;
+
+/// The names and addresses that are a host's.
+#[derive(Default)]
+struct Own {
+    node: String,
+    names: Vec<String>,
+    addresses: Vec<IpAddr>,
+}
+
+impl Own {
+    /// What the host has, and what the inventory says that it is reached by.
+    fn of(worker: &Worker) -> Self {
+        let mut names = vec![worker.name.clone(), worker.facts.hostname.to_lowercase()];
+        let stated = ["access_ip", "access_ip6", "ansible_host"];
+        names.extend(stated.iter().filter_map(|name| worker.vars.filled(name).ok()?));
+        let local = worker.facts.interfaces.iter().map(|(address, _)| *address);
+        let addresses = local.chain(names.iter().filter_map(|name| name.parse().ok()));
+        Self {
+            node: worker.name.clone(),
+            addresses: addresses.filter(|address| !address.is_loopback()).collect(),
+            names,
+        }
+    }
+
+    fn check(&self, request: &Request, usages: &[String], purpose: &str) -> Result<()> {
+        ensure!(
+            request.common_name == format!("system:node:{}", self.node)
+                && request.organizations == ["system:nodes"],
+            "its subject is not the Node {}",
+            self.node
+        );
+        let is_allowed = |usage: &&String| {
+            ["digital signature", "key encipherment", purpose].contains(&usage.as_str())
+        };
+        if let Some(usage) = usages.iter().find(|usage| !is_allowed(usage)) {
+            bail!("it asks for the usage '{usage}'");
+        }
+        if let Some(name) = request.dns_names.iter().find(|name| !self.names.contains(name)) {
+            bail!("it asks for the name {name}, which is not this host's");
+        }
+        if let Some(address) =
+            request.addresses.iter().find(|address| !self.addresses.contains(address))
+        {
+            bail!("it asks for the address {address}, which is not this host's");
+        }
+        ensure!(
+            !request.other_names,
+            "it asks for a name that is neither a DNS name nor an address"
+        );
+        Ok(())
+    }
+}
+
+/// Approves the pending requests of `user` that pass. Returns why the others did not.
+async fn approve_pending(
+    scale: &Scale<'_>,
+    permit: Permit,
+    own: &Own,
+    signer: Signer,
+    user: &str,
+) -> Result<Vec<String>> {
+    let purpose = match signer {
+        Signer::KubeletClient => "client auth",
+        Signer::KubeletServing => "server auth",
+    };
+    let (api, mut refusals) = (&scale.cluster.api, Vec::new());
+    for pending in
+        api.signing_requests(signer, user).await?.iter().filter(|request| request.is_pending())
+    {
+        match Request::parse(pending.pem())
+            .and_then(|request| own.check(&request, pending.usages(), purpose))
+        {
+            Ok(()) => api.approve(permit, pending).await?,
+            Err(reason) => {
+                refusals.push(format!("the request {} was not approved: {reason}", pending.name()))
+            }
+        }
+    }
+    Ok(refusals)
+}
+
+/// For clusters whose automatic approval has been turned off. It runs for as long as the join.
+pub async fn approve_client_certificate(
+    scale: &Scale<'_>,
+    permit: Permit,
+    worker: &Worker,
+    token_id: &str,
+) -> Infallible {
+    let own = Own { node: worker.name.clone(), ..Own::default() };
+    loop {
+        sleep(Duration::from_secs(3)).await;
+        // The join's own failure says more than one here would.
+        approve_pending(
+            scale,
+            permit,
+            &own,
+            Signer::KubeletClient,
+            &format!("system:bootstrap:{token_id}"),
+        )
+        .await
+        .ok();
+    }
+}
+
+pub async fn approve_serving_certificate(
+    scale: &Scale<'_>,
+    worker: &Worker,
+) -> Result<(), Stopped> {
+    /// A request that fails may be an earlier machine's, so this kubelet gets time to make its own.
+    const AFTER_REFUSAL: Duration = Duration::from_secs(15);
+    if !scale.cluster.kubelet.server_tls_bootstrap {
+        return Ok(());
+    }
+    let work = async |permit| {
+        let (own, user, started) =
+            (Own::of(worker), format!("system:node:{}", worker.name), Instant::now());
+        let probe =
+            Script::new("[ ! -s /var/lib/kubelet/pki/kubelet-server-current.pem ] || field issued");
+        while !worker.host.target.read(probe.clone()).await?.has("issued") {
+            let refusals =
+                approve_pending(scale, permit, &own, Signer::KubeletServing, &user).await?;
+            ensure!(
+                refusals.is_empty() || started.elapsed() < AFTER_REFUSAL,
+                "{}",
+                refusals.join("\n")
+            );
+            let limit = scale.options.ready_timeout;
+            ensure!(
+                started.elapsed() < limit,
+                "the kubelet got no serving certificate in {} s; see kubectl get csr",
+                limit.as_secs()
+            );
+            sleep(poll_interval(started)).await;
+        }
+        Ok(())
+    };
+    let summary =
+        "approve the kubelet's request, if its names and addresses are this host's".to_owned();
+    worker.host.change("approve the serving certificate", vec![summary], work).await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_host_s_own_names_and_addresses_pass() {
+        let address = |text: &str| text.parse::<IpAddr>().unwrap();
+        let own = Own {
+            node: "w1".into(),
+            names: vec!["w1".into()],
+            addresses: vec![address("192.0.2.1")],
+        };
+        let good = || Request {
+            common_name: "system:node:w1".into(),
+            organizations: vec!["system:nodes".into()],
+            dns_names: vec!["w1".into()],
+            addresses: vec![address("192.0.2.1")],
+            ..Request::default()
+        };
+        let passes = |request: Request, usage: &str| {
+            own.check(&request, &[usage.into()], "server auth").is_ok()
+        };
+        assert!(passes(good(), "server auth"));
+        assert!(!passes(good(), "client auth"));
+        for bad in [
+            Request { dns_names: vec!["w1".into(), "kubernetes".into()], ..good() },
+            Request { addresses: vec![address("192.0.2.2")], ..good() },
+            Request { common_name: "system:node:w2".into(), ..good() },
+            Request {
+                organizations: vec!["system:nodes".into(), "system:masters".into()],
+                ..good()
+            },
+            Request { other_names: true, ..good() },
+        ] {
+            assert!(!passes(bad, "server auth"));
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Two machines must not share a name, an address or a machine id.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use anyhow::Result;
+use muster_runner::Host;
+use tokio::time::{Instant, sleep};
+
+use crate::api::Node;
+use crate::cluster::Cluster;
+
+/// How a joining host would appear to the cluster.
+pub struct Identity {
+    pub host: String,
+    pub name: String,
+    pub addresses: Vec<IpAddr>,
+    pub machine_id: Option<String>,
+}
+
+impl Identity {
+    /// With the other joining hosts, and with Ready Nodes of other names.
+    pub fn conflicts<'a>(
+        &self,
+        joining: &[Self],
+        nodes: impl Iterator<Item = &'a Node>,
+    ) -> Vec<String> {
+        let mut faults = Vec::new();
+        for other in joining.iter().filter(|other| other.host != self.host) {
+            if other.name == self.name {
+                faults.push(format!(
+                    "duplicate node name: {} would also be the Node {}",
+                    other.host, self.name
+                ));
+            }
+            faults.extend(self.shared_with(
+                &other.host,
+                &other.addresses,
+                other.machine_id.as_deref(),
+            ));
+        }
+        for node in nodes.filter(|node| node.ready && node.name != self.name) {
+            faults.extend(self.shared_with(
+                &format!("the Node {}", node.name),
+                &node.addresses,
+                Some(&node.machine_id),
+            ));
+        }
+        faults
+    }
+
+    fn shared_with(
+        &self,
+        other: &str,
+        addresses: &[IpAddr],
+        machine_id: Option<&str>,
+    ) -> Vec<String> {
+        let shared = self.addresses.iter().filter(|address| addresses.contains(address));
+        let mut faults: Vec<_> = shared
+            .map(|address| format!("duplicate address: {other} also has {address}"))
+            .collect();
+        if let Some(id) = self.machine_id.as_deref().filter(|id| Some(*id) == machine_id) {
+            faults.push(format!(
+                "duplicate machine id: {other} also has {id}. If this is a copy of that machine, delete its \
+                 /etc/machine-id and run systemd-machine-id-setup"
+            ));
+        }
+        faults
+    }
+}
+
+/// Whether a kubelet still speaks for `node`. Its Ready condition cannot tell: that lags most of a
+/// minute behind a death, and a live kubelet may be not Ready.
+pub async fn is_alive(node: &Node, cluster: &Cluster, host: &Host) -> Result<bool> {
+    /// A kubelet renews its lease every 10 seconds.
+    const WATCH: Duration = Duration::from_secs(13);
+    const LONG_SILENT_SECONDS: i64 = 60;
+    let Some(last) = cluster.api.last_heartbeat(&node.name).await? else {
+        return Ok(node.ready);
+    };
+    if !node.ready && cluster.now() - last > LONG_SILENT_SECONDS {
+        return Ok(false);
+    }
+    host.waiting_for(&format!("a sign of life from the Node {}", node.name));
+    let started = Instant::now();
+    while started.elapsed() < WATCH {
+        sleep(Duration::from_millis(500)).await;
+        if cluster.api.last_heartbeat(&node.name).await? != Some(last) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn identity(host: &str, name: &str, address: &str, id: &str) -> Identity {
+        Identity {
+            host: host.into(),
+            name: name.into(),
+            addresses: vec![address.parse().unwrap()],
+            machine_id: Some(id.into()),
+        }
+    }
+
+    #[test]
+    fn each_kind_of_duplicate_names_the_other_party() {
+        let joining = [
+            identity("a", "n", "192.0.2.1", "1"),
+            identity("b", "n", "192.0.2.2", "1"),
+            identity("c", "c", "192.0.2.3", "3"),
+        ];
+        let live = Node {
+            name: "old".into(),
+            ready: true,
+            addresses: joining[0].addresses.clone(),
+            ..Node::default()
+        };
+        let dead = Node { name: "gone".into(), machine_id: "3".into(), ..Node::default() };
+        let nodes = [live, dead];
+
+        let faults = joining[0].conflicts(&joining, nodes.iter());
+        assert_eq!(faults.len(), 3);
+        assert!(faults[0].starts_with("duplicate node name: b"));
+        assert!(faults[1].starts_with("duplicate machine id: b"));
+        assert_eq!(faults[2], "duplicate address: the Node old also has 192.0.2.1");
+        assert!(joining[2].conflicts(&joining, nodes.iter()).is_empty());
+    }
+}

@@ -1,0 +1,118 @@
+//! `kubeadm join`, with a token that exists only while it runs.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use muster_runner::Stopped;
+use muster_tasks::certs::Certificate;
+use muster_tasks::{Command, Permit, Script, last_lines};
+use secrecy::ExposeSecret;
+
+use super::approve_requests::approve_client_certificate;
+use super::await_ready::await_node;
+use super::configure_services::search_path;
+use super::preflight::Join;
+use super::survey::Worker;
+use super::{Scale, join_config, kubelet_log};
+use crate::api::Token;
+use crate::node::{Membership, State};
+use crate::programs::Program;
+
+/// How long a token outlasts the join's own limit, should nobody be left to delete it.
+const TOKEN_MARGIN: Duration = Duration::from_secs(5 * 60);
+
+pub async fn join_cluster(scale: &Scale<'_>, worker: &Worker, join: &Join) -> Result<(), Stopped> {
+    if worker.state == State::Unfinished {
+        return Ok(());
+    }
+    let pins: Vec<_> = scale.cluster.authorities.iter().map(Certificate::pin).collect();
+    let mut summaries = vec![format!(
+        "join as the Node {}, with the CA pinned to {}",
+        worker.name,
+        pins.join(", ")
+    )];
+    summaries.extend(
+        join.settings.taints.iter().map(|taint| format!("register with the taint {taint}")),
+    );
+    let work = async |permit| {
+        let (api, name) = (&scale.cluster.api, &worker.name);
+        if worker.state == State::Reimaged {
+            reclaim_node(scale, permit, worker, join).await?;
+        }
+        let expires =
+            scale.cluster.now() + (join.settings.join_timeout + TOKEN_MARGIN).as_secs() as i64;
+        let token = scale.tokens.create(api, permit, name, expires).await?;
+        scale.run.keep_secret(token.text.expose_secret());
+        let joined = tokio::select! {
+            joined = run_kubeadm(scale, permit, worker, join, &token) => joined,
+            never = approve_client_certificate(scale, permit, worker, &token.id) => match never {},
+        };
+        // If this fails the token stays on the list, and the end of the run tries again and tells.
+        scale.tokens.delete(api, permit, &token.id).await.ok();
+        joined
+    };
+    worker.host.change("join the cluster", summaries, work).await
+}
+
+/// The old Node keeps what the operator gave it. A kubelet sets taints only on a Node that it
+/// creates, and kubeadm refuses a name whose Node still counts as Ready.
+async fn reclaim_node(
+    scale: &Scale<'_>,
+    permit: Permit,
+    worker: &Worker,
+    join: &Join,
+) -> Result<()> {
+    const NOTICED_WITHIN: Duration = Duration::from_secs(120);
+    if !join.settings.taints.is_empty() {
+        scale.cluster.api.add_taints(permit, &worker.name, &join.settings.taints).await?;
+    }
+    let reason = "Kubernetes to notice that the old machine is gone";
+    await_node(scale, worker, NOTICED_WITHIN, reason, |node| node.is_none_or(|node| !node.ready))
+        .await
+}
+
+async fn run_kubeadm(
+    scale: &Scale<'_>,
+    permit: Permit,
+    worker: &Worker,
+    join: &Join,
+    token: &Token,
+) -> Result<()> {
+    let (target, settings, token) =
+        (&worker.host.target, &join.settings, token.text.expose_secret());
+    let script = Script::new(include_str!("join.sh"))
+        .var("SEARCH_PATH", search_path(&settings.bin_dir))
+        .var("KUBEADM", join.fitness.installed.final_path(Program::Kubeadm, &settings.bin_dir))
+        .var("JOINING", Membership::JOINING)
+        .var("FOLDER", join_config::FOLDER)
+        .var("DISCOVERY", join_config::discovery(&scale.cluster, token))
+        .var(
+            "CONFIGURATION",
+            join_config::configuration(scale.cluster.version, &worker.name, join, token),
+        )
+        .var("SECONDS_LEFT", settings.join_timeout.as_secs());
+    let found = target
+        .write(permit, Command::from(script).deadline(settings.join_timeout + TOKEN_MARGIN))
+        .await?;
+    if found.has("failed") {
+        let why = found.filled("failed").unwrap_or_else(|| kubeadm_complaint(&found.text("said")));
+        bail!(
+            "kubeadm join failed: {why}{}",
+            kubelet_log::decisive_lines(target, found.number("started")).await
+        );
+    }
+    let certified = Membership::read(target).await?.node_name;
+    ensure!(
+        certified.as_ref() == Some(&worker.name),
+        "kubeadm ended, but the kubelet has no certificate for {}",
+        worker.name
+    );
+    Ok(())
+}
+
+/// kubeadm's errors, without its progress and its advice to ignore them.
+fn kubeadm_complaint(said: &str) -> String {
+    let is_error = |line: &&str| line.contains("[ERROR") || line.starts_with("error");
+    let errors: Vec<_> = said.lines().filter(is_error).map(str::trim).collect();
+    if errors.is_empty() { last_lines(said, 6) } else { last_lines(&errors.join("\n"), 8) }
+}

@@ -1,0 +1,34 @@
+# shellcheck shell=sh
+export PATH="$SEARCH_PATH"
+# The kubelet goes straight to the API server, so kubeadm must too.
+unset http_proxy https_proxy HTTP_PROXY HTTPS_PROXY
+mkdir -p /etc/kubernetes && cd /etc/kubernetes && echo 1 >"$JOINING" || exit 1
+systemctl stop kubelet
+systemctl reset-failed kubelet 2>/dev/null
+# What an earlier join to this cluster left, and kubeadm would refuse to overwrite.
+rm -f kubelet.conf bootstrap-kubelet.conf pki/ca.crt /var/lib/kubelet/pki/kubelet*
+
+trap 'rm -rf "$FOLDER" bootstrap-kubelet.conf' EXIT
+rm -rf "$FOLDER" && mkdir -m 700 "$FOLDER" || exit 1
+printf %s "$DISCOVERY" >"$FOLDER/discovery.conf"
+printf %s "$CONFIGURATION" >"$FOLDER/join.yaml"
+field started; date +%s
+"$KUBEADM" join --config "$FOLDER/join.yaml" >"$FOLDER/said" 2>&1 &
+kubeadm=$!
+# kubeadm would wait four minutes for a kubelet that exits as soon as it starts.
+(
+  while sleep 1; do
+    [ $((SECONDS_LEFT -= 1)) -gt 0 ] || { echo "it did not finish in time" >"$FOLDER/why" && break; }
+    [ "$(systemctl show --value -p NRestarts kubelet)" -lt 2 ] || { echo "the kubelet keeps exiting" >"$FOLDER/why" && break; }
+  done
+  kill $kubeadm
+) >/dev/null 2>&1 &
+watchdog=$!
+wait $kubeadm 2>/dev/null
+status=$?
+kill $watchdog 2>/dev/null
+[ $status != 0 ] || exit 0
+field failed; cat "$FOLDER/why"
+field said; cat "$FOLDER/said"
+[ -e kubelet.conf ] || systemctl stop kubelet
+true

@@ -1,0 +1,65 @@
+//! The two documents that `kubeadm join` is given.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use muster_tasks::certs::Certificate;
+use serde_json::{Map, Value, json};
+
+use super::preflight::Join;
+use crate::cluster::Cluster;
+use crate::containerd::SOCKET;
+use crate::version::Version;
+
+/// In memory, and deleted when kubeadm ends.
+pub const FOLDER: &str = "/run/muster-join";
+
+/// Discovery by file pins the whole CA, and needs neither anonymous access nor the controller that
+/// signs cluster-info for each token, which `kubeadm join` would wait for.
+pub fn discovery(cluster: &Cluster, token: &str) -> Value {
+    let bundle: String = cluster.authorities.iter().map(Certificate::to_pem).collect();
+    let server = cluster.endpoint.as_str().trim_end_matches('/');
+    json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{ "name": "cluster", "cluster": { "server": server, "certificate-authority-data": BASE64_STANDARD.encode(bundle) } }],
+        "users": [{ "name": "bootstrap", "user": { "token": token } }],
+        "contexts": [{ "name": "join", "context": { "cluster": "cluster", "user": "bootstrap" } }],
+        "current-context": "join",
+    })
+}
+
+pub fn configuration(kubernetes: Version, name: &str, join: &Join, token: &str) -> Value {
+    let flags = kubelet_flags(join).into_iter();
+    let (format, flags) = if kubernetes >= Version(1, 31, 0) {
+        ("v1beta4", flags.map(|(name, value)| json!({ "name": name, "value": value })).collect())
+    } else {
+        (
+            "v1beta3",
+            Value::from(flags.map(|(name, value)| (name, value.into())).collect::<Map<_, _>>()),
+        )
+    };
+    json!({
+        "apiVersion": format!("kubeadm.k8s.io/{format}"),
+        "kind": "JoinConfiguration",
+        "discovery": { "file": { "kubeConfigPath": format!("{FOLDER}/discovery.conf") }, "tlsBootstrapToken": token },
+        "nodeRegistration": {
+            "name": name,
+            "criSocket": format!("unix://{SOCKET}"),
+            // The kubelet creates its Node with these, so no pod can land before them.
+            "taints": join.settings.taints,
+            "kubeletExtraArgs": flags,
+            "ignorePreflightErrors": join.settings.ignored_kubeadm_checks,
+        },
+    })
+}
+
+fn kubelet_flags(join: &Join) -> Vec<(String, String)> {
+    let settings = &join.settings;
+    let addresses: Vec<_> = settings.addresses.iter().map(ToString::to_string).collect();
+    let own = [
+        ("node-ip", (!addresses.is_empty()).then(|| addresses.join(","))),
+        ("cloud-provider", settings.external_cloud_provider.then(|| "external".into())),
+        ("resolv-conf", join.fitness.lacks_resolv_conf().then(|| "/etc/resolv.conf".into())),
+    ];
+    let own = own.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
+    own.chain(settings.kubelet_flags.iter().cloned()).collect()
+}

@@ -1,0 +1,59 @@
+//! The facts that an inventory's templates may refer to, under Ansible's and kubespray's names.
+
+use muster_inventory::{HostVars, Map, Value};
+use muster_tasks::{Facts, Family};
+use serde_json::json;
+
+use super::map_of;
+
+/// The name that releases use for what `uname -m` prints.
+pub fn go_architecture(machine: &str) -> &str {
+    match machine {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        "armv7l" => "arm",
+        other => other,
+    }
+}
+
+pub fn with_host_facts(vars: &HostVars, facts: &Facts) -> HostVars {
+    let ipv4 = || {
+        facts.interfaces.iter().filter(|(address, _)| address.is_ipv4() && !address.is_loopback())
+    };
+    let mut named = json!({
+        "architecture": facts.architecture,
+        "hostname": facts.hostname.split('.').next(),
+        "nodename": facts.hostname,
+        "kernel": facts.kernel,
+        "machine_id": facts.machine_id,
+        "memtotal_mb": facts.memory_mb,
+        "system": "Linux",
+        "os_family": facts.family.map(|family| if family == Family::Debian { "Debian" } else { "RedHat" }),
+        "distribution_version": facts.distribution_version,
+        "distribution_major_version": facts.distribution_version.split('.').next(),
+        "all_ipv4_addresses": ipv4().map(|(address, _)| address).collect::<Vec<_>>(),
+        "default_ipv4": facts.default_address.map_or(json!({}), |address| json!({ "address": address })),
+    });
+    let mut all = Map::default();
+    if let Some(named) = named.as_object_mut() {
+        for (address, interface) in ipv4() {
+            named
+                .entry(interface.replace('-', "_"))
+                .or_insert(json!({ "ipv4": { "address": address } }));
+        }
+        for (name, value) in named {
+            all.insert(format!("ansible_{name}").as_str().into(), from_host(value.clone()));
+        }
+    }
+    all.insert("ansible_facts".into(), from_host(named));
+    let architecture = from_host(go_architecture(&facts.architecture).into());
+    vars.with_facts(all).with_defaults(map_of([
+        ("host_architecture", architecture.clone()),
+        ("image_arch", architecture),
+    ]))
+}
+
+/// What a host says is never a template.
+fn from_host(value: serde_json::Value) -> Value {
+    Value::from_json(value).into_unsafe()
+}

@@ -1,0 +1,91 @@
+//! Settings that muster cannot honour, and so must not pass over in silence.
+
+use anyhow::{Result, bail};
+use muster_inventory::HostVars;
+use serde_json::Value;
+
+use super::Read;
+
+/// Variables, each with the only values that it may have.
+const CHOICES: [(&str, &[&str]); 5] = [
+    ("container_manager", &["containerd"]),
+    ("cloud_provider", &["external"]),
+    ("muster_etcd_client_certs", &["auto", "always", "never"]),
+    ("muster_join", &["kubeadm"]),
+    ("kube_config_dir", &["/etc/kubernetes"]),
+];
+
+/// Switches that change a worker in a way that is not implemented.
+const SWITCHES: [&str; 6] = [
+    "kata_containers_enabled",
+    "gvisor_enabled",
+    "crun_enabled",
+    "youki_enabled",
+    "nvidia_accelerator_enabled",
+    "skip_downloads",
+];
+
+/// Likewise, when they are not empty.
+const VALUES: [&str; 4] = [
+    "containerd_additional_runtimes",
+    "kubeadm_patches",
+    "kubeadm_join_phases_skip",
+    "https_proxy_cert_file",
+];
+
+const OWN: [&str; 3] = ["muster_containerd_cri", "muster_etcd_client_certs", "muster_join"];
+
+pub fn refuse_unsupported(vars: &HostVars) -> Result<()> {
+    let host = vars.name();
+    for (name, choices) in CHOICES {
+        if let Some(value) = vars.filled(name)?
+            && !choices.contains(&value.as_str())
+        {
+            bail!(
+                "{host}: {} is '{value}', which is not supported; use {}",
+                vars.place(name),
+                choices.join(" or ")
+            );
+        }
+    }
+    for name in SWITCHES {
+        if vars.or_default(name)? {
+            bail!("{host}: {} is not supported", vars.place(name));
+        }
+    }
+    for name in VALUES {
+        if !is_empty(&vars.or_default(name)?) {
+            bail!("{host}: {} is not supported", vars.place(name));
+        }
+    }
+    let is_unknown = |name: &String| name.starts_with("muster_") && !OWN.contains(&name.as_str());
+    if let Some(name) = vars.names().into_iter().find(is_unknown) {
+        bail!(
+            "{host}: {} is not supported; muster's variables are {}",
+            vars.place(&name),
+            OWN.join(", ")
+        );
+    }
+    Ok(())
+}
+
+fn is_empty(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(entries) => entries.is_empty(),
+        _ => false,
+    }
+}
+
+/// kubespray's kubelet variables that the inventory sets. kubeadm takes the kubelet's
+/// configuration from the cluster, so they have no effect.
+pub fn unused_kubelet_settings(vars: &HostVars) -> Vec<String> {
+    const USED: [&str; 4] = ["custom_flags", "download_url", "binary_checksum", "checksums"];
+    let is_unused = |name: &String| match name.strip_prefix("kubelet_") {
+        Some(rest) => !USED.contains(&rest),
+        None => matches!(name.as_str(), "kube_reserved" | "system_reserved" | "eviction_hard"),
+    };
+    vars.names().into_iter().filter(is_unused).collect()
+}
