@@ -30,10 +30,5 @@ pub use loader::Loader;
 pub use text::{read_bytes, read_limited, read_text};
 pub use value::{LazyMap, Map, Undefined, Value};
 pub use variables::{HostVars, Variables};
-pub use vault::{DEFAULT_VAULT_ID, Decrypted, Keyring, Password, VaultKey, is_encrypted};
+pub use vault::{DEFAULT_VAULT_ID, Decrypted, Keyring, Password, VaultKey, vault_text};
 pub use yaml::{Node, parse_yaml, parse_yaml_map};
-
-/// The text of a file's bytes, if they are a vault in any encoding that muster reads.
-pub fn vault_text(bytes: &[u8]) -> Option<String> {
-    text::decode(bytes, "").ok().filter(|text| is_encrypted(text))
-}

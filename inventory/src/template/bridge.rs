@@ -28,21 +28,23 @@ impl Held {
         self.parent.as_ref().map_or(0, |(parent, _)| parent.depth() + 1)
     }
 
-    pub fn change<T>(&self, change: impl FnOnce(&mut Value) -> Result<T>) -> Result<T> {
-        let result = change(&mut lock(&self.value))?;
-        if let Some((parent, key)) = &self.parent {
-            parent.change(|container| {
-                let slot = match container {
-                    Value::Map(map) => Arc::make_mut(map).get_mut(key),
-                    Value::List(items) => super::operators::position(key, items.len())
-                        .and_then(|at| Arc::make_mut(items).get_mut(at)),
-                    _ => None,
-                };
-                slot.into_iter().for_each(|slot| *slot = self.get());
-                Ok(())
-            })?;
+    pub fn change<T>(&self, change: impl FnOnce(&mut Value) -> T) -> T {
+        let result = change(&mut lock(&self.value));
+        let mut changed = self;
+        while let Some((parent, key)) = &changed.parent {
+            let mut container = lock(&parent.value);
+            let slot = match &mut *container {
+                Value::Map(map) => Arc::make_mut(map).get_mut(key),
+                Value::List(items) => super::operators::position(key, items.len())
+                    .and_then(|at| Arc::make_mut(items).get_mut(at)),
+                _ => None,
+            };
+            if let Some(slot) = slot {
+                *slot = changed.get();
+            }
+            changed = parent;
         }
-        Ok(result)
+        result
     }
 
     /// Wraps `value`, which is this one's entry at `key`.

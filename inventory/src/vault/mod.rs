@@ -8,11 +8,16 @@ use secrecy::ExposeSecret;
 use secrecy::zeroize::Zeroizing;
 
 use self::envelope::Envelope;
-pub use self::envelope::is_encrypted;
+pub(crate) use self::envelope::is_encrypted;
 pub use self::password::Password;
 
 /// The id of a password that was given none. It is not written into a vault's header.
 pub const DEFAULT_VAULT_ID: &str = "default";
+
+/// The text of a file's bytes, if they are a vault in any encoding that muster reads.
+pub fn vault_text(bytes: &[u8]) -> Option<String> {
+    crate::text::decode(bytes, "").ok().filter(|text| is_encrypted(text))
+}
 
 /// A password and the id that it goes by.
 #[derive(Clone, Debug)]
@@ -52,6 +57,16 @@ pub struct Decrypted {
 }
 
 impl Keyring {
+    /// Adds a key. Its password may itself be a vault, which an earlier key must open.
+    pub fn add(&mut self, mut key: VaultKey) -> Result<()> {
+        if let Some(text) = vault_text(key.password.bytes.expose_secret()) {
+            let opened = self.decrypt(&text).context("the password file is itself a vault")?;
+            key.password = Password::from_saved(&opened.plaintext);
+        }
+        self.keys.push(key);
+        Ok(())
+    }
+
     pub fn decrypt(&self, text: &str) -> Result<Decrypted> {
         let envelope = Envelope::parse(text)?;
         ensure!(
