@@ -1,0 +1,43 @@
+//! The flags that say which inventory to read.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use muster_inventory::{Config, Inventory, Loader, Map};
+
+use super::vault::VaultArgs;
+use crate::commands::warn_all;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Inventory")]
+pub struct InventoryArgs {
+    /// An inventory file, folder or script, or hosts separated by commas; may be repeated
+    #[arg(short, long, alias = "inventory-file", value_name = "SOURCE")]
+    inventory: Vec<String>,
+
+    /// Only hosts that also match this pattern, or those listed in @FILE
+    #[arg(short, long, value_name = "PATTERN")]
+    pub limit: Option<String>,
+
+    /// Variables that beat the inventory's: name=value, JSON, YAML or @FILE; may be repeated
+    #[arg(short, long, value_name = "VARS")]
+    extra_vars: Vec<String>,
+
+    /// Also read the group_vars and host_vars in this folder
+    #[arg(long, value_name = "DIR")]
+    playbook_dir: Option<PathBuf>,
+
+    #[command(flatten)]
+    vault: VaultArgs,
+}
+
+impl InventoryArgs {
+    /// The inventory and the extra variables. Asks for vault passwords if the flags say so.
+    pub fn load(&self, config: &Config) -> Result<(Inventory, Map)> {
+        let loader = Loader::new(config, self.vault.keyring(config)?)?;
+        let loaded = Inventory::load(loader.clone(), &self.inventory, self.playbook_dir.as_deref())
+            .and_then(|inventory| Ok((inventory, loader.extra_vars(&self.extra_vars)?)));
+        // They often explain the error, and there is no inventory to take them from later.
+        loaded.inspect_err(|_| warn_all(loader.take_warnings()))
+    }
+}

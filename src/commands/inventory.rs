@@ -1,0 +1,90 @@
+//! `muster inventory`, which is `ansible-inventory`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail, ensure};
+use muster_inventory::{Config, Format, Report, UsageError};
+
+use super::{as_ansible_exits, print_lines, warn_all};
+use crate::args::inventory::InventoryArgs;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The group that --graph starts from
+    #[arg(default_value = "all")]
+    group: String,
+
+    /// Show every group, and every host's variables
+    #[arg(long)]
+    list: bool,
+
+    /// Show one host's variables; ignores --limit
+    #[arg(long)]
+    host: Option<String>,
+
+    /// Draw the groups and their hosts; ignores --limit
+    #[arg(long)]
+    graph: bool,
+
+    /// Add variables to --graph
+    #[arg(long)]
+    vars: bool,
+
+    /// Write YAML instead of JSON
+    #[arg(short, long)]
+    yaml: bool,
+
+    /// Write JSON, which is the default
+    #[arg(long, conflicts_with = "yaml")]
+    json: bool,
+
+    #[arg(long, hide = true)]
+    toml: bool,
+
+    /// Show variables on the group or host that sets them, instead of merged for each host
+    #[arg(long)]
+    export: bool,
+
+    /// Write to this file instead of standard output
+    #[arg(long, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    #[arg(short, long, action = clap::ArgAction::Count, hide = true)]
+    verbose: u8,
+
+    #[command(flatten)]
+    inventory: InventoryArgs,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    if [args.list, args.host.is_some(), args.graph].into_iter().filter(|&chosen| chosen).count()
+        != 1
+    {
+        bail!(UsageError("give exactly one of --list, --host and --graph".into()));
+    }
+    ensure!(!args.toml, "--toml is not supported; use JSON or --yaml");
+    let text = describe(&args).map_err(as_ansible_exits)?;
+    match &args.output {
+        Some(path) => std::fs::write(path, text)
+            .with_context(|| format!("cannot write {}", path.display()))?,
+        None => print_lines(text.as_bytes())?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn describe(args: &Args) -> Result<String> {
+    let config = Config::load()?;
+    let export = args.export
+        || config.flag("inventory", "export", &["ANSIBLE_INVENTORY_EXPORT"])? == Some(true);
+    let (inventory, extra_vars) = args.inventory.load(&config)?;
+    let report = Report::new(&inventory, &extra_vars, export);
+    let format = if args.yaml { Format::Yaml } else { Format::Json };
+    let text = match &args.host {
+        Some(host) => report.host(host, format),
+        None if args.graph => report.graph(&args.group, args.vars),
+        None => report.list(args.inventory.limit.as_deref(), format),
+    };
+    warn_all(inventory.take_warnings());
+    text
+}
