@@ -16,7 +16,7 @@ make_once() {
   rm -rf --one-file-system "$1"
   mkdir -p "$1"
   # As a job, since `set -e` is off in a function whose status is tested.
-  "$3" "$1" </dev/null &>"$1/log" &
+  job "$3" "$1" </dev/null &>"$1/log"
   wait $! || { tail -n 30 "$1/log" >&2; fail "the build failed; its log is $1/log"; }
   touch "$1/built"
 }

@@ -32,17 +32,20 @@ join_worker() {
 
 # The least that makes workers Ready: side by side, and with no checks.
 lab_join() {
-  local control=$1; shift
+  local control=$1 nodes ready; shift
+  nodes=${*/#/node/}
+  ready="kubectl wait --for=condition=Ready --timeout=60s $nodes"
   JOIN=$(join_command "$control")
   each join_worker "$@"
-  on "$control" kubectl wait --for=condition=Ready --timeout=60s "${@/#/node/}" </dev/null
+  # On a slow host kubeadm returns before the node is registered, and kubectl does not wait for that.
+  on "$control" "$ready 2>/dev/null || { for node in $nodes; do kubectl wait --for=create --timeout=60s \$node; done; $ready; }" </dev/null
 }
 
 prepare_control_plane() {
   local part pids=()
   lab_provision "$1"
   for part in kube-apiserver kube-controller-manager kube-scheduler ${STACKED:+etcd}; do
-    import_image "$1" "$part" &
+    job import_image "$1" "$part"
     pids+=($!)
   done
   push_programs "$1" etcd etcdctl kubectl

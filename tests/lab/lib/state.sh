@@ -60,11 +60,14 @@ wait_all() {
   return "$status"
 }
 
+# job COMMAND...: starts it in the background, where Ctrl-C would otherwise not reach it.
+job() { { trap - INT; "$@"; } & }
+
 # each FUNCTION ITEM...: calls the function on all items side by side.
 each() {
   local item pids=()
   for item in "${@:2}"; do
-    "$1" "$item" &
+    job "$1" "$item"
     pids+=($!)
   done
   wait_all "${pids[@]}"
