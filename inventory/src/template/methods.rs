@@ -7,7 +7,7 @@ use minijinja::formatting::FormatStyle;
 use minijinja::{ErrorKind, State};
 
 use super::call::{Arguments, Builtin, Call, builtin, collect_limited, count, find};
-use super::filters::text::{Side, join, pad, replace};
+use super::filters::text::{Side, join, pad, replace, titled};
 use super::render::Render;
 use super::{bridge, lookups, operators};
 use crate::value::Value;
@@ -46,6 +46,7 @@ const TEXT: &[Builtin] = &[
             .strip_suffix(&call.string("suffix")?)
             .map_or(call.input.clone(), Value::from))
     }),
+    builtin("title", "", |call| Ok(titled(&call.text()?, |c| !c.is_alphabetic()))),
     builtin("ljust", "width fill", |call| pad(call, Side::Right)),
     builtin("rjust", "width fill", |call| pad(call, Side::Left)),
     builtin("center", "width fill", |call| pad(call, Side::Both)),

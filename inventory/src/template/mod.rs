@@ -31,6 +31,8 @@ const STACK_ADDED: usize = 16 << 20;
 pub(crate) trait Scope: Send + Sync {
     /// A variable, itself templated; `None` if it is not set.
     fn variable(&self, name: &str) -> Result<Option<Value>>;
+    /// Whether a variable is written as text, as opposed to a number, a list and so on.
+    fn is_written_as_text(&self, name: &str) -> bool;
     fn variable_names(&self) -> Vec<String>;
     fn inventory(&self) -> &Inventory;
 }
@@ -46,7 +48,9 @@ pub(crate) fn evaluate(source: &str, scope: &Arc<dyn Scope>) -> Result<Value> {
     let native = scope.inventory().loader().settings.native_templates;
     let value = match sole_value {
         Some(value @ (Value::List(_) | Value::Map(_) | Value::Verbatim(_))) => value,
-        Some(value) if value.as_str().is_none() && (native || is_bare_variable(source)) => value,
+        Some(value) if value.as_str().is_none() && (native || is_bare_variable(source, scope)) => {
+            value
+        }
         // Ansible finds a result's type by reading its text back.
         _ => {
             let typed = native || text.starts_with(['[', '{']) || text == "True" || text == "False";
@@ -69,8 +73,8 @@ pub(crate) fn evaluate(source: &str, scope: &Arc<dyn Scope>) -> Result<Value> {
     })
 }
 
-/// `{{ name }}` alone keeps a number or null as it is, where any other template gives text.
-fn is_bare_variable(source: &str) -> bool {
+/// `{{ name }}` alone keeps what was written as a number or null, where any other template gives text.
+fn is_bare_variable(source: &str, scope: &Arc<dyn Scope>) -> bool {
     let inside = source
         .strip_suffix('\n')
         .unwrap_or(source)
@@ -80,6 +84,7 @@ fn is_bare_variable(source: &str) -> bool {
         !name.starts_with(|c: char| c.is_ascii_digit())
             && !matches!(name, "none" | "None")
             && name.chars().all(|c| c.is_alphanumeric() || c == '_')
+            && !scope.is_written_as_text(name)
     })
 }
 

@@ -1,1 +1,116 @@
+//! What Ansible cannot say: limits, refusals and safety. Results are compared with Ansible's in `tests/conformance`.
 
+use proptest::prelude::*;
+
+use crate::testing::{inventory, seeded};
+use crate::{HostVars, Map, Value, Variables};
+
+fn host() -> HostVars {
+    let (inventory, _folder) = inventory(&[("hosts", "a n=5 l=[1,2] m=\"{'k': 'é'}\"")]);
+    Variables::new(inventory, Map::new()).unwrap().host("a").unwrap()
+}
+
+fn error_of(template: &str) -> String {
+    host().template(&template.into()).unwrap_err().to_string()
+}
+
+#[test]
+fn what_is_missing_is_named() {
+    for (template, expected) in [
+        ("{{ 1 | a.b.nope }}", "the filter a.b.nope is not supported"),
+        ("{{ 1 is nope }}", "the test nope is not supported"),
+        ("{{ lookup('nope', 'x') }}", "the lookup nope is not supported"),
+        ("{{ nope() | default(1) }}", "nope is undefined, or is a function"),
+        ("{{ 'a'.nope() }}", "the method nope of text is not supported"),
+        ("{{ l | sort(nope=1) }}", "sort: the argument nope is not supported"),
+        ("{{ m.nope }}", "a dictionary has no entry 'nope'"),
+        ("{% include 'x' %}", "not supported in a variable"),
+    ] {
+        assert!(error_of(template).contains(expected), "{}", error_of(template));
+    }
+}
+
+#[test]
+fn undefined_is_strict_wherever_it_is_used() {
+    for usage in [
+        "[nope]",
+        "{'a': [nope]} | to_json",
+        "nope == 1",
+        "not nope",
+        "nope or 1",
+        "1 if nope",
+        "[nope] | join",
+        "nope.x()",
+    ] {
+        assert_eq!(error_of(&format!("{{{{ {usage} }}}}")), "host a: nope is undefined", "{usage}");
+    }
+    assert_eq!(error_of("{% if nope.a %}{% endif %}"), "host a: nope is undefined");
+}
+
+#[test]
+fn what_a_host_returned_is_never_run() {
+    let facts = Map::from([("fact".into(), Value::from("{ 1 / 0 }}").into_unsafe())]);
+    let host = host().with_facts(facts);
+    let joined = host.template(&"{{ ['{' ~ fact] }}".into()).unwrap();
+    assert_eq!(host.template(&joined).unwrap().to_string(), "['{{ 1 / 0 }}']");
+}
+
+#[test]
+fn runaway_templates_are_refused() {
+    let repeat = |body: &str| {
+        format!(
+            "{{% set s = namespace(x='ab') %}}{{% set a = [] %}}{{% for _ in range(9999) %}}{body}{{% endfor %}}"
+        )
+    };
+    for (template, expected) in [
+        ("{{ 'ab' * 10**12 }}".to_owned(), "limit"),
+        ("{{ l * 10**12 }}".to_owned(), "limit"),
+        ("{{ range(10**12) }}".to_owned(), "limit"),
+        ("{{ 'a' | center(10**12) }}".to_owned(), "limit"),
+        ("{{ '%999999999999d' % 1 }}".to_owned(), "limit"),
+        ("{{ ('a' * 99999) | replace('a', 'b' * 99999) }}".to_owned(), "limit"),
+        ("{{ range(9999) | product(range(9999)) }}".to_owned(), "limit"),
+        ("{{ 9 ** 99 }}".to_owned(), "64 bits"),
+        ("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}".to_owned(), "recursion"),
+        (repeat("{% set s.x = s.x ~ s.x %}"), "limit"),
+        (repeat("{% set s.x = [s.x] %}"), "levels deep"),
+        (repeat("{% set s.x = s %}"), "cannot be used as a value"),
+        (repeat("{% set _ = a.append(a) %}"), "limit"),
+        (repeat(&"text".repeat(9999)), "limit"),
+        (format!("{{{{ 1{} }}}}", " + 1".repeat(99_999)), "limit"),
+        (format!("{{{{ {}1 }}}}", "(".repeat(1999)), "not valid"),
+        (format!("{{% if 0 %}}{}{{% endif %}}", "{% elif 0 %}".repeat(99_999)), "limit"),
+    ] {
+        let error = error_of(&template);
+        assert!(error.contains(expected), "{template:.80}: {error}");
+    }
+}
+
+#[test]
+fn the_longest_allowed_templates_fit_the_stack() {
+    let branches = format!(
+        "{{% if 0 %}}{}{{% else %}}x{{% endif %}}",
+        "{% elif 0 %}".repeat(crate::limits::TAG_TOKENS)
+    );
+    assert_eq!(host().template(&branches.into()).unwrap(), "x".into());
+    let sum = format!("{{{{ 1{} }}}}", " + 1".repeat(998));
+    assert_eq!(host().template(&sum.into()).unwrap(), "999".into());
+}
+
+proptest! {
+    #![proptest_config(seeded(1500))]
+
+    #[test]
+    fn no_filter_panics_on_odd_arguments(
+        filter in prop::sample::select(super::filters::names()),
+        values in prop::collection::vec(
+            r"n|l|m|none|true|-1|0|1\.5|1e999|9223372036854775807|\(-9223372036854775807 - 1\)|''|'é'|'\\1'|'::/0'|'10\.0\.0\.1/30'|\[\]|\[m, 1\]",
+            1..4,
+        ),
+    ) {
+        let template = format!("{{{{ ({}) | {filter}({}) }}}}", values[0], values[1..].join(", "));
+        if let Err(error) = host().template(&template.as_str().into()) {
+            prop_assert!(!error.to_string().contains("template is not valid"), "{}: {}", template, error);
+        }
+    }
+}

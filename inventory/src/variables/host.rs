@@ -238,6 +238,10 @@ impl Scope for HostVars {
         Ok(Some(lock(&self.state.evaluated).entry(name.to_owned()).or_insert(value).clone()))
     }
 
+    fn is_written_as_text(&self, name: &str) -> bool {
+        self.definitions(name).last().is_some_and(|(value, _)| value.as_str().is_some())
+    }
+
     fn variable_names(&self) -> Vec<String> {
         let Layers { defaults, facts, overrides, .. } = &self.state.layers;
         let given = defaults

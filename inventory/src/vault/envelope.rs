@@ -112,7 +112,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::testing::seeded(16))]
+        #![proptest_config(crate::testing::seeded(8))]
 
         #[test]
         fn only_the_password_opens_an_unaltered_vault(

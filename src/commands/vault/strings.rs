@@ -55,6 +55,9 @@ pub fn run(args: &Args, config: &Config) -> Result<()> {
     if args.prompt && reads_input {
         bail!(UsageError("--prompt cannot be used while reading standard input".into()));
     }
+    if args.output.is_some() && args.texts.len() > 1 {
+        bail!(UsageError("--output takes at most one text".into()));
+    }
     let key = args.keys.for_encrypting(config)?;
     let mut out = String::new();
     for (name, plaintext) in plaintexts(args, reads_input)? {

@@ -95,3 +95,8 @@ fn python_type(value: &Value) -> &'static str {
         Value::Undefined(_) => "AnsibleUndefined",
     }
 }
+
+#[cfg(test)]
+pub(super) fn names() -> Vec<&'static str> {
+    TABLES.iter().copied().flatten().map(|filter| filter.name).collect()
+}

@@ -133,7 +133,7 @@ fn answer(value: &Value, net: IpNet, query: &str) -> Result<Option<Value>> {
         "address" | "ip" => (is_host || address.is_ipv6()).then(|| text(address)),
         "host" => is_host.then(|| text(net)),
         "address/prefix" | "host/prefix" | "ip/prefix" | "gateway" => {
-            (bits <= 1 || (is_host && address != net.broadcast())).then(|| text(net))
+            Some(if bits <= 1 || (is_host && address != net.broadcast()) { text(net) } else { NO })
         }
         "net" => (bits > 0 && address == net.network()).then(|| text(net)),
         "cidr" => Some(text(net)),

@@ -15,7 +15,9 @@ pub(super) const FILTERS: &[Builtin] = &[
     builtin("lower", "", |call| Ok(call.text()?.to_lowercase().into())),
     builtin("upper", "", |call| Ok(call.text()?.to_uppercase().into())),
     builtin("capitalize", "", |call| Ok(capitalized(&call.text()?).into())),
-    builtin("title", "", title),
+    builtin("title", "", |call| {
+        Ok(titled(&call.text()?, |c| c.is_whitespace() || "-({[<".contains(c)))
+    }),
     builtin("trim", "chars", trim),
     builtin("replace", "old new count", replace),
     builtin("split", "sep maxsplit", |call| methods::split(call, false)),
@@ -81,10 +83,8 @@ fn capitalized(text: &str) -> String {
         .collect()
 }
 
-fn title(call: &Call<'_>) -> Result<Value> {
-    let text = call.text()?;
-    let words = text.split_inclusive(|c: char| c.is_whitespace() || "-({[<".contains(c));
-    Ok(words.map(capitalized).collect::<String>().into())
+pub(in crate::template) fn titled(text: &str, ends_word: fn(char) -> bool) -> Value {
+    text.split_inclusive(ends_word).map(capitalized).collect::<String>().into()
 }
 
 fn trim(call: &Call<'_>) -> Result<Value> {
