@@ -1,0 +1,6 @@
+//! Flags that several commands share.
+
+pub mod connection;
+pub mod inventory;
+pub mod run;
+pub mod vault;

@@ -1,0 +1,70 @@
+//! One module a command, each with its `Args` and a `run`, and what they share for talking to the terminal.
+
+pub mod exec;
+pub mod inventory;
+pub mod scale;
+pub mod vault;
+
+use std::fmt::{self, Display};
+use std::io::{ErrorKind, Write};
+
+use anyhow::{Error, Result};
+use muster_inventory::ParseError;
+
+pub const UNPARSABLE: u8 = 4;
+pub const BAD_OPTIONS: u8 = 5;
+pub const INTERRUPTED: u8 = 99;
+
+/// An error that ends the program with a code other than 1.
+#[derive(Debug)]
+pub struct Exit {
+    pub code: u8,
+    pub message: String,
+}
+
+impl Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+/// Whatever read standard output has stopped, as `head` does. That is not a failure.
+#[derive(Debug)]
+pub struct ReaderGone;
+
+impl Display for ReaderGone {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("standard output was closed")
+    }
+}
+
+/// Gives a broken file of variables the exit code that Ansible's tools give it.
+pub fn as_ansible_exits(error: Error) -> Error {
+    if error.is::<ParseError>() { Error::msg(Exit { code: UNPARSABLE, message: format!("{error:#}") }) } else { error }
+}
+
+/// Writes to standard output.
+pub fn print(bytes: &[u8]) -> Result<()> {
+    let mut out = std::io::stdout().lock();
+    match out.write_all(bytes).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(Error::msg(ReaderGone)),
+        outcome => Ok(outcome?),
+    }
+}
+
+/// Writes to standard output, and ends the last line if it is not ended.
+pub fn print_lines(bytes: &[u8]) -> Result<()> {
+    print(bytes)?;
+    print(if bytes.ends_with(b"\n") { b"" } else { b"\n" })
+}
+
+/// Writes a line to standard error, with control characters from input made harmless.
+pub fn note(message: impl Display) {
+    let is_harmful = |c: char| c.is_control() && !matches!(c, '\n' | '\t');
+    // If standard error is closed there is nowhere left to say so.
+    let _ = writeln!(std::io::stderr(), "{}", message.to_string().replace(is_harmful, "\u{fffd}"));
+}
+
+pub fn warn_all(warnings: impl IntoIterator<Item = String>) {
+    warnings.into_iter().for_each(|warning| note(format_args!("[WARNING]: {warning}")));
+}

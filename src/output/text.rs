@@ -1,0 +1,132 @@
+//! Events as lines of text.
+
+use console::{Style, style};
+use muster_events::{Diff, HostRecap, Kind, Status, TaskResult};
+use similar::TextDiff;
+
+/// Whole lines; none for an event that only a live display shows.
+pub fn describe(event: &Kind, verbose: bool) -> String {
+    match event {
+        Kind::RunStarted { check: true, .. } => "Check mode: nothing will be changed.\n".into(),
+        Kind::PhaseStarted { phase } => heading(&format!("PHASE [{phase}]")),
+        Kind::ClusterFound { kubernetes, endpoint, through } => {
+            printable(&format!("Kubernetes {kubernetes} at {endpoint}, read through {through}\n"))
+        }
+        Kind::HostJudged { host, state, detail } => {
+            printable(&format!("{state}: [{host}] {detail}\n"))
+        }
+        Kind::Waiting { host, reason } => printable(&format!("waiting: [{host}] for {reason}\n")),
+        Kind::TaskFinished(result) => task(result, verbose),
+        Kind::Warning { host, message } => {
+            let host = host.as_ref().map(|host| format!("{host}: ")).unwrap_or_default();
+            format!(
+                "{}\n",
+                style(printable(&format!("[WARNING]: {host}{message}"))).magenta().for_stderr()
+            )
+        }
+        Kind::Error { message } => {
+            format!("{}\n", style(printable(&format!("ERROR! {message}"))).red().for_stderr())
+        }
+        Kind::RunFinished { recap, .. } => {
+            heading("PLAY RECAP") + &recap.iter().map(recap_line).collect::<String>()
+        }
+        Kind::RunStarted { .. } | Kind::TaskStarted { .. } | Kind::Transfer { .. } => String::new(),
+    }
+}
+
+/// What a host prints must not move the cursor or retitle the window.
+pub fn printable(text: &str) -> String {
+    let shown = |c: char| {
+        if c.is_control() && !matches!(c, '\n' | '\t') {
+            c.escape_default().collect()
+        } else {
+            c.to_string()
+        }
+    };
+    text.chars().map(shown).collect()
+}
+
+fn heading(title: &str) -> String {
+    format!("\n{:*<80}\n", format!("{title} "))
+}
+
+pub fn status_word(status: Status) -> (&'static str, Style) {
+    let plain = Style::new();
+    match status {
+        Status::Ok => ("ok", plain.green()),
+        Status::Changed => ("changed", plain.yellow()),
+        Status::Skipped => ("skipping", plain.cyan()),
+        Status::Failed => ("failed", plain.red()),
+        Status::Unreachable => ("unreachable", plain.red()),
+        Status::Ignored => ("warning", plain.magenta()),
+    }
+}
+
+fn task(result: &TaskResult, verbose: bool) -> String {
+    let TaskResult { host, task, status, messages, diffs, duration_ms } = result;
+    if *status == Status::Ok && !verbose {
+        return String::new();
+    }
+    let (word, colour) = status_word(*status);
+    let took =
+        if verbose { format!(" ({:.2} s)", *duration_ms as f64 / 1000.0) } else { String::new() };
+    let mut text =
+        format!("{}{took}\n", colour.apply_to(printable(&format!("{word}: [{host}] {task}"))));
+    for message in messages {
+        text += &format!("  - {}\n", printable(message).replace('\n', "\n    "));
+    }
+    text + &diffs.iter().map(diff).collect::<String>()
+}
+
+fn diff(Diff { path, before, after }: &Diff) -> String {
+    let old_name = if before.is_some() { format!("before: {path}") } else { "before".into() };
+    let changes = TextDiff::from_lines(before.as_deref().unwrap_or_default(), after.as_str());
+    let unified =
+        printable(&changes.unified_diff().header(&old_name, &format!("after: {path}")).to_string());
+    let coloured = |line: &str| match line.chars().next() {
+        Some('+') => format!("{}\n", style(line).green()),
+        Some('-') => format!("{}\n", style(line).red()),
+        Some('@') => format!("{}\n", style(line).cyan()),
+        _ => format!("{line}\n"),
+    };
+    unified.lines().map(coloured).collect()
+}
+
+/// Spaced as Ansible spaces it.
+fn recap_line(recap: &HostRecap) -> String {
+    let HostRecap { host, ok, changed, unreachable, failed, skipped, rescued, ignored } = recap;
+    let worst = match (failed + unreachable, changed) {
+        (1.., _) => Status::Failed,
+        (_, 1..) => Status::Changed,
+        _ => Status::Ok,
+    };
+    format!(
+        "{} : ok={ok:<4} changed={changed:<4} unreachable={unreachable:<4} failed={failed:<4} \
+         skipped={skipped:<4} rescued={rescued:<4} ignored={ignored:<4}\n",
+        status_word(worst).1.apply_to(format!("{:<26}", printable(host)))
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_recap_is_ansible_s() {
+        let line = recap_line(&HostRecap {
+            host: "w1".into(),
+            ok: 12,
+            changed: 3,
+            ..HostRecap::default()
+        });
+        assert_eq!(
+            console::strip_ansi_codes(&line),
+            "w1                         : ok=12   changed=3    unreachable=0    failed=0    skipped=0    rescued=0    ignored=0   \n"
+        );
+    }
+
+    #[test]
+    fn a_host_cannot_drive_the_terminal() {
+        assert_eq!(printable("a\x1b[2J\r\n\té"), "a\\u{1b}[2J\\r\n\té");
+    }
+}

@@ -1,0 +1,1 @@
+shared: {list: [a, {b: ~}], flag: yes}

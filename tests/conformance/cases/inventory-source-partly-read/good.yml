@@ -1,0 +1,5 @@
+db:
+  hosts:
+    four:
+  typo: {a: 1}
+scalar: 1

@@ -1,0 +1,4 @@
+- block:
+    - debug: {msg: "{{ lookup('vars', item) }}"}
+  rescue:
+    - set_fact: {failures: "{{ failures | default([]) + [item] }}"}

@@ -1,0 +1,155 @@
+//! One instance of `tests/lab/lab`.
+
+use std::io::Write;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, Output, Stdio};
+
+use serde_json::Value;
+
+const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/lab");
+pub const BRIDGE: &str = "10.78.0.1";
+
+pub struct Lab {
+    name: String,
+    /// Takes the lab down when its input closes, which it does however this process ends.
+    janitor: Child,
+}
+
+impl Lab {
+    /// A new instance with a control plane: `cluster` is what `lab cluster` takes.
+    pub fn with_cluster(name: &str, cluster: &[&str]) -> Self {
+        assert!(nix::unistd::geteuid().is_root(), "the lab needs root: run scripts/test");
+        let janitor = Command::new("sh")
+            .args(["-c", r#"read -r _; exec "$0" down"#, SCRIPT])
+            .env("MUSTER_LAB_NAME", name)
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .spawn();
+        let lab = Self { name: name.into(), janitor: janitor.unwrap() };
+        lab.run(&["down"]);
+        lab.run(&[&["up"], &*Vec::from_iter(cluster[0].split(','))].concat());
+        lab.run(&["serve"]);
+        lab.run(&[&["cluster"], cluster].concat());
+        lab
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(SCRIPT);
+        command.args(args).env("MUSTER_LAB_NAME", &self.name).stdin(Stdio::null());
+        command
+    }
+
+    #[track_caller]
+    pub fn run(&self, args: &[&str]) -> String {
+        succeeded(&args.join(" "), self.command(args).output().unwrap())
+    }
+
+    /// Runs a script as root on a host.
+    #[track_caller]
+    pub fn on(&self, host: &str, script: &str) -> String {
+        self.run(&["on", host, script])
+    }
+
+    #[track_caller]
+    pub fn feed(&self, host: &str, script: &str, input: &str) -> String {
+        let mut command = self.command(&["on", host, script]);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+        succeeded(script, child.wait_with_output().unwrap())
+    }
+
+    pub fn holds(&self, host: &str, test: &str) -> bool {
+        self.on(host, &format!("if {{ {test}; }} >/dev/null 2>&1; then echo yes; fi")) == "yes"
+    }
+
+    pub fn address(&self, host: &str) -> String {
+        self.run(&["address", host])
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.run(&["path", name]).into()
+    }
+
+    /// What `http-log` or `proxy-log` has gained since this was last called.
+    pub fn take_log(&self, name: &str) -> String {
+        let text = std::fs::read_to_string(self.path(name)).unwrap_or_default();
+        std::fs::write(self.path(name), "").unwrap();
+        text
+    }
+
+    #[track_caller]
+    pub fn kubectl(&self, args: &str) -> String {
+        self.on("cp1", &format!("kubectl {args}"))
+    }
+
+    pub fn node(&self, name: &str) -> Option<Value> {
+        serde_json::from_str(&self.kubectl(&format!("get node {name} --ignore-not-found -o json"))).ok()
+    }
+
+    pub fn is_ready(&self, name: &str) -> bool {
+        let is_true = |condition: &Value| condition["type"] == "Ready" && condition["status"] == "True";
+        self.node(name).is_some_and(|node| node["status"]["conditions"].as_array().unwrap().iter().any(is_true))
+    }
+
+    pub fn tokens(&self) -> String {
+        self.kubectl("-n kube-system get secrets --field-selector type=bootstrap.kubernetes.io/token -o name")
+    }
+
+    /// How many requests the API server has had that write anything muster might write.
+    pub fn api_writes(&self) -> u64 {
+        let metrics = self.kubectl("get --raw /metrics | grep ^apiserver_request_total");
+        let is_ours = |line: &&str| {
+            let any = |label: &str, values: &[&str]| values.iter().any(|value| line.contains(&format!("{label}=\"{value}\"")));
+            any("verb", &["POST", "PUT", "PATCH", "DELETE", "APPLY"])
+                && (any(",resource", &["secrets", "certificatesigningrequests"]) || any("verb", &["POST"]) && any(",resource", &["nodes", "leases"]))
+        };
+        metrics.lines().filter(is_ours).map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
+    }
+
+    /// Each file's identity and times and each service's start: any write or restart changes it.
+    pub fn fingerprint(&self, host: &str) -> String {
+        self.on(
+            host,
+            r"find /etc /opt /usr/local /home /root /tmp /var/lib/kubelet/pki /var/lib/dpkg -printf '%p %i %C@\n' 2>/dev/null | sort
+              ls -d /run/muster* 2>/dev/null; cat /proc/sys/net/ipv4/ip_forward
+              systemctl show -p Id -p InvocationID containerd kubelet etcd",
+        )
+    }
+
+    /// Runs a pod to its end on `node`, and checks what it printed.
+    #[track_caller]
+    pub fn assert_runs_a_pod(&self, node: &str) {
+        let overrides = format!(r#"{{"spec":{{"nodeName":"{node}"}}}}"#);
+        let pod = format!("on-{node}");
+        self.kubectl(&format!(
+            "run {pod} --restart=Never --image={BRIDGE}:5000/busybox:lab --overrides='{overrides}' --command -- sh -c 'echo $((6 * 7))'"
+        ));
+        self.kubectl(&format!("wait pod/{pod} --for=jsonpath={{.status.phase}}=Succeeded --timeout=180s || {{ kubectl describe pod {pod}; false; }}"));
+        assert_eq!(self.kubectl(&format!("logs {pod}")), "42");
+        self.kubectl(&format!("delete pod {pod}"));
+    }
+
+    /// Whether the etcd on cp1 answers `host` when it shows its client certificate.
+    pub fn etcd_accepts(&self, host: &str) -> bool {
+        let request = format!(
+            "cd /etc/ssl/etcd/ssl && curl -fsS --cacert ca.pem --cert node-{host}.pem --key node-{host}-key.pem https://{}:2379/health",
+            self.address("cp1")
+        );
+        self.holds(host, &format!("{request} | grep '\"health\":\"true\"'"))
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        self.janitor.stdin.take();
+        self.janitor.wait().unwrap();
+    }
+}
+
+#[track_caller]
+fn succeeded(what: &str, output: Output) -> String {
+    let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    assert!(output.status.success(), "{what}: {}\n{stdout}{stderr}", output.status);
+    stdout.trim().to_owned()
+}

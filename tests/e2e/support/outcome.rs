@@ -1,0 +1,125 @@
+//! A run of `muster --json`, and what it said.
+
+use std::io::{BufRead, BufReader, Lines};
+use std::process::{Child, ChildStdout, Command};
+
+use muster_events::{Event, HostRecap, Kind, Status, TaskResult};
+
+pub struct Running {
+    child: Child,
+    lines: Lines<BufReader<ChildStdout>>,
+    seen: Vec<String>,
+}
+
+impl Running {
+    pub fn start(mut command: Command) -> Self {
+        let mut child = command.spawn().unwrap();
+        Self { lines: BufReader::new(child.stdout.take().unwrap()).lines(), child, seen: Vec::new() }
+    }
+
+    /// Reads on until an event is `wanted`. Returns false if the run ends first.
+    pub fn until(&mut self, mut wanted: impl FnMut(&Kind) -> bool) -> bool {
+        for line in self.lines.by_ref().map(Result::unwrap) {
+            let event: Event = serde_json::from_str(&line).unwrap();
+            self.seen.push(line);
+            if wanted(&event.kind) {
+                return true;
+            }
+        }
+        false
+    }
+
+    #[track_caller]
+    pub fn until_task(&mut self, name: &str) {
+        let started = self.until(|event| matches!(event, Kind::TaskStarted { task, .. } if task == name));
+        assert!(started, "'{name}' never started:\n{}", self.seen.join("\n"));
+    }
+
+    pub fn signal(&self, signal: &str) {
+        assert!(Command::new("kill").args(["-s", signal, &self.child.id().to_string()]).status().unwrap().success());
+    }
+
+    pub fn finish(mut self) -> Outcome {
+        self.until(|_| false);
+        let output = self.child.wait_with_output().unwrap();
+        Outcome {
+            code: output.status.code(),
+            events: self.seen.iter().map(|line| serde_json::from_str::<Event>(line).unwrap().kind).collect(),
+            text: self.seen.join("\n") + "\n" + &String::from_utf8_lossy(&output.stderr),
+        }
+    }
+}
+
+pub struct Outcome {
+    pub code: Option<i32>,
+    pub events: Vec<Kind>,
+    /// Everything that was printed.
+    pub text: String,
+}
+
+impl Outcome {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "\n{}", self.digest());
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, words: &str) -> Self {
+        assert!(self.text.contains(words), "nothing says '{words}':\n{}", self.digest());
+        self
+    }
+
+    #[track_caller]
+    pub fn changes_nothing(self) -> Self {
+        assert!(self.recap().iter().all(|host| host.changed == 0), "\n{}", self.digest());
+        self
+    }
+
+    /// Checks that `host` failed or was unreachable, with each of `words` in the reasons.
+    #[track_caller]
+    pub fn fails(self, host: &str, words: &[&str]) -> Self {
+        let reasons = [Status::Failed, Status::Unreachable].map(|status| self.messages(host, status)).concat().join("\n");
+        for words in words {
+            assert!(reasons.contains(words), "{host} did not fail with '{words}':\n{}", self.digest());
+        }
+        self
+    }
+
+    #[track_caller]
+    pub fn judges(self, name: &str, wanted: &str) -> Self {
+        let found = |event: &Kind| matches!(event, Kind::HostJudged { host, state, .. } if host == name && state == wanted);
+        assert!(self.events.iter().any(found), "{name} is not {wanted}:\n{}", self.digest());
+        self
+    }
+
+    pub fn results(&self) -> impl Iterator<Item = &TaskResult> {
+        self.events.iter().filter_map(|event| match event {
+            Kind::TaskFinished(result) => Some(result),
+            _ => None,
+        })
+    }
+
+    pub fn messages(&self, host: &str, status: Status) -> Vec<String> {
+        let own = self.results().filter(|result| result.host == host && result.status == status);
+        own.flat_map(|result| result.messages.clone()).collect()
+    }
+
+    pub fn changes(&self, host: &str) -> Vec<String> {
+        self.messages(host, Status::Changed)
+    }
+
+    pub fn recap(&self) -> &[HostRecap] {
+        match self.events.last() {
+            Some(Kind::RunFinished { recap, .. }) => recap,
+            _ => panic!("there is no recap:\n{}", self.text),
+        }
+    }
+
+    /// The output without its routine lines.
+    fn digest(&self) -> String {
+        let routine = ["task_started", "phase_started", "\"transfer\"", "\"status\":\"ok\""];
+        let lines: Vec<_> = self.text.lines().filter(|line| !routine.iter().any(|word| line.contains(word))).collect();
+        lines.join("\n")
+    }
+}

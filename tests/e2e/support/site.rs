@@ -1,0 +1,122 @@
+//! One test's workers and inventory.
+
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+
+use tempfile::TempDir;
+
+use super::Lab;
+use super::outcome::{Outcome, Running};
+
+/// Most tests share one cluster, with etcd as a service, and take turns.
+static SHARED: LazyLock<Arc<Lab>> = LazyLock::new(|| Arc::new(Lab::with_cluster("muster-e2e", &["cp1"])));
+static TURN: Mutex<()> = Mutex::new(());
+
+pub struct Site {
+    lab: Arc<Lab>,
+    folder: TempDir,
+    workers: Vec<String>,
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl Site {
+    /// Blank workers beside the shared cluster.
+    pub fn new(workers: &[&str]) -> Self {
+        Self::in_lab(|| SHARED.clone(), workers)
+    }
+
+    /// Blank workers beside a cluster that is this test's alone.
+    pub fn with_own_cluster(cluster: &[&str], workers: &[&str]) -> Self {
+        Self::in_lab(|| Arc::new(Lab::with_cluster("muster-own", cluster)), workers)
+    }
+
+    fn in_lab(lab: impl FnOnce() -> Arc<Lab>, workers: &[&str]) -> Self {
+        let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut site = Self { lab: lab(), folder: TempDir::new().unwrap(), workers: Vec::new(), _turn: turn };
+        site.run(&["inventory", &site.file("").to_string_lossy()]);
+        if !workers.is_empty() {
+            site.boot(&[&["up"], workers].concat(), &[]);
+        }
+        site
+    }
+
+    /// Runs `lab up` or `lab vm`, and lists the hosts anew.
+    pub fn boot(&mut self, command: &[&str], env: &[(&str, &str)]) {
+        self.workers.extend(command[1..].iter().map(|name| name.to_string()));
+        assert!(self.command(command).envs(env.iter().copied()).status().unwrap().success());
+        self.run(&["inventory", &self.file("").to_string_lossy()]);
+    }
+
+    /// A path in the inventory's folder, which is also muster's home.
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.file(name)).unwrap()
+    }
+
+    pub fn write(&self, name: &str, text: &str) {
+        std::fs::create_dir_all(self.file(name).parent().unwrap()).unwrap();
+        std::fs::write(self.file(name), text).unwrap();
+    }
+
+    pub fn remove(&self, name: &str) {
+        std::fs::remove_file(self.file(name)).unwrap();
+    }
+
+    /// An inventory of just these lines, each a group's heading or a lab host's name.
+    pub fn list(&self, lines: &[&str]) {
+        let line = |line: &&str| match line.starts_with('[') {
+            true => format!("{line}\n"),
+            false => format!("{line} ansible_host={}\n", self.address(line)),
+        };
+        self.write("inventory.ini", &lines.iter().map(line).collect::<String>());
+    }
+
+    /// Writes `admin.conf` for `--kubeconfig`.
+    pub fn fetch_kubeconfig(&self) {
+        self.write("admin.conf", &self.on("cp1", "cat /etc/kubernetes/admin.conf"));
+    }
+
+    pub fn muster(&self, args: &[&str]) -> Command {
+        let mut command = self.command(&[&["inside", env!("CARGO_BIN_EXE_muster")], args].concat());
+        command.current_dir(self.folder.path()).env("HOME", self.folder.path()).env_remove("XDG_CACHE_HOME");
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    pub fn scale_command(&self, args: &[&str]) -> Command {
+        self.muster(&[&["scale", "-i", "inventory.ini", "--json"], args].concat())
+    }
+
+    pub fn start_scale(&self, args: &[&str]) -> Running {
+        Running::start(self.scale_command(args))
+    }
+
+    pub fn scale(&self, args: &[&str]) -> Outcome {
+        self.start_scale(args).finish()
+    }
+}
+
+impl Deref for Site {
+    type Target = Lab;
+
+    fn deref(&self) -> &Lab {
+        &self.lab
+    }
+}
+
+impl Drop for Site {
+    fn drop(&mut self) {
+        if self.workers.is_empty() {
+            return;
+        }
+        let workers: Vec<_> = self.workers.iter().map(String::as_str).collect();
+        self.command(&[&["down"], &*workers].concat()).output().unwrap();
+        let forget = "kubectl delete nodes -l '!node-role.kubernetes.io/control-plane'; kubectl delete pods,csr --all --force";
+        self.command(&["on", "cp1", forget]).output().unwrap();
+    }
+}
