@@ -40,7 +40,11 @@ impl Display for ReaderGone {
 
 /// Gives a broken file of variables the exit code that Ansible's tools give it.
 pub fn as_ansible_exits(error: Error) -> Error {
-    if error.is::<ParseError>() { Error::msg(Exit { code: UNPARSABLE, message: format!("{error:#}") }) } else { error }
+    if error.is::<ParseError>() {
+        Error::msg(Exit { code: UNPARSABLE, message: format!("{error:#}") })
+    } else {
+        error
+    }
 }
 
 /// Writes to standard output.

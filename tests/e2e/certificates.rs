@@ -22,14 +22,26 @@ fn smoke_a_good_certificate_is_kept_and_a_bad_one_replaced() {
     let services = || site.on("w1", "systemctl show -p InvocationID kubelet containerd");
     let started = services();
 
-    site.scale(&["-e", "kube_network_plugin=flannel", "-e", "muster_etcd_client_certs=never"]).exits(0).changes_nothing();
+    site.scale(&["-e", "kube_network_plugin=flannel", "-e", "muster_etcd_client_certs=never"])
+        .exits(0)
+        .changes_nothing();
     site.scale(&["-e", "kube_network_plugin=flannel", "-e", "certificates_duration=400"]).exits(0);
     assert!(site.etcd_accepts("w1"));
     assert_eq!(
-        site.on("w1", &format!("cd {FOLDER} && stat -c '%a %n' . * && openssl x509 -noout -subject -in node-w1.pem")),
+        site.on(
+            "w1",
+            &format!(
+                "cd {FOLDER} && stat -c '%a %n' . * && openssl x509 -noout -subject -in node-w1.pem"
+            )
+        ),
         "700 .\n644 ca.pem\n600 node-w1-key.pem\n644 node-w1.pem\nsubject=CN = etcd-node-w1"
     );
-    let lasts = |days: u32| site.holds("w1", &format!("openssl x509 -checkend {} -in {FOLDER}/node-w1.pem", days * 86_400));
+    let lasts = |days: u32| {
+        site.holds(
+            "w1",
+            &format!("openssl x509 -checkend {} -in {FOLDER}/node-w1.pem", days * 86_400),
+        )
+    };
     assert!(lasts(399) && !lasts(401));
 
     let by_ca = format!("-CA {FOLDER}/ca.pem -CAkey {FOLDER}/ca-key.pem");
@@ -46,7 +58,10 @@ fn smoke_a_good_certificate_is_kept_and_a_bad_one_replaced() {
     replaced("28 days left");
     for (signing, reason) in [
         ("-days 999".to_owned(), "another CA signed it"),
-        (format!("{by_ca} -days 999 -addext extendedKeyUsage=serverAuth"), "not for client authentication"),
+        (
+            format!("{by_ca} -days 999 -addext extendedKeyUsage=serverAuth"),
+            "not for client authentication",
+        ),
         (format!("{by_ca} -days 999 -sha1"), "SHA-1"),
     ] {
         plant(&site, &signing);
@@ -63,7 +78,8 @@ fn smoke_a_good_certificate_is_kept_and_a_bad_one_replaced() {
         replaced(reason);
     }
 
-    let end = |host, file| site.on(host, &format!("openssl x509 -noout -enddate -in {FOLDER}/{file}"));
+    let end =
+        |host, file| site.on(host, &format!("openssl x509 -noout -enddate -in {FOLDER}/{file}"));
     assert_eq!(end("w1", "node-w1.pem"), end("cp1", "ca.pem"));
     assert!(!site.holds("cp1", "find /etc /tmp /root -name '*w1*' | grep ."));
     assert_eq!(services(), started);

@@ -13,7 +13,18 @@ fn smoke_one_new_node_and_the_etcd_hosts_are_enough() {
 #[test]
 fn a_blank_or_dead_host_listed_first_has_no_authority() {
     let site = Site::new(&["blank", "dead", "w1"]);
-    site.list(&["[kube_control_plane]", "dead", "blank", "cp1", "[etcd]", "blank", "dead", "cp1", "[kube_node]", "w1"]);
+    site.list(&[
+        "[kube_control_plane]",
+        "dead",
+        "blank",
+        "cp1",
+        "[etcd]",
+        "blank",
+        "dead",
+        "cp1",
+        "[kube_node]",
+        "w1",
+    ]);
     site.run(&["stop", "dead"]);
     let before = site.fingerprint("blank");
     site.scale(&[WITH_CERTIFICATES]).exits(0).says("passed over");
@@ -28,7 +39,9 @@ fn with_no_healthy_control_plane_or_etcd_nothing_is_done() {
     site.list(&["[etcd]", "blank", "[kube_node]", "w1"]);
     site.scale(&[]).exits(1).says("--kubeconfig").fails("blank", &["admin.conf"]);
     site.fetch_kubeconfig();
-    site.scale(&["--kubeconfig", "admin.conf", WITH_CERTIFICATES]).exits(1).says("no etcd runs on it");
+    site.scale(&["--kubeconfig", "admin.conf", WITH_CERTIFICATES])
+        .exits(1)
+        .says("no etcd runs on it");
     assert_eq!(site.fingerprint("w1"), before);
 }
 
@@ -50,7 +63,10 @@ fn an_etcd_with_another_ca_stops_the_run() {
 #[test]
 fn the_api_is_dialled_directly_where_sshd_forbids_forwarding() {
     let site = Site::with_own_cluster(&["cp1"], &["w1"]);
-    site.on("cp1", "echo AllowTcpForwarding no >/etc/ssh/sshd_config.d/closed.conf && systemctl restart ssh");
+    site.on(
+        "cp1",
+        "echo AllowTcpForwarding no >/etc/ssh/sshd_config.d/closed.conf && systemctl restart ssh",
+    );
     site.scale(&[]).exits(0);
     assert!(site.is_ready("w1"));
 }
@@ -62,5 +78,7 @@ fn the_cluster_s_version_overrules_the_inventory_s() {
     let live = site.run(&["version", "kubernetes"]);
     let url = "kubelet_download_url=http://mirror.invalid/{{kube_version}}/{{image_arch}}";
     let check = site.scale(&["--check", "-e", "kube_version=v1.99.0", "-e", url]).exits(0);
-    check.says(&format!("is v1.99.0, but the cluster runs {live}")).says(&format!("mirror.invalid/v{live}/amd64"));
+    check
+        .says(&format!("is v1.99.0, but the cluster runs {live}"))
+        .says(&format!("mirror.invalid/v{live}/amd64"));
 }

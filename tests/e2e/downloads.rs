@@ -9,13 +9,19 @@ const NO_PROGRAMS: &str = "! find /usr/local/bin /opt -mindepth 1 | grep .";
 /// Leaves the inventory with mirror URLs, and no version or checksum.
 fn forget_versions_and_checksums(site: &Site) {
     let mirror = site.read("group_vars/all/mirror.yml");
-    let kept: Vec<_> = mirror.lines().filter(|line| !line.contains("_version:") && !line.contains("_checksum:")).collect();
+    let kept: Vec<_> = mirror
+        .lines()
+        .filter(|line| !line.contains("_version:") && !line.contains("_checksum:"))
+        .collect();
     site.write("group_vars/all/mirror.yml", &kept.join("\n"));
 }
 
 /// Points upstream's names, for checksums too, at a place that has nothing.
 fn cut_off_upstream(site: &Site) {
-    site.write("group_vars/all/cut.yml", "github_url: https://github.com/gone\ndl_k8s_io_url: https://dl.k8s.io/gone");
+    site.write(
+        "group_vars/all/cut.yml",
+        "github_url: https://github.com/gone\ndl_k8s_io_url: https://dl.k8s.io/gone",
+    );
 }
 
 #[test]
@@ -40,9 +46,14 @@ fn smoke_with_no_variables_upstream_s_releases_of_a_member_s_versions_are_instal
     site.take_log("http-log");
     site.scale(&[]).exits(0).says("checked against the copy on cp1");
 
-    let kubelet = format!("dl.k8s.io/release/v{}/bin/linux/amd64/kubelet", site.run(&["version", "kubernetes"]));
+    let kubelet = format!(
+        "dl.k8s.io/release/v{}/bin/linux/amd64/kubelet",
+        site.run(&["version", "kubernetes"])
+    );
     assert!(site.take_log("http-log").contains(&kubelet));
-    let versions = |host| site.on(host, "kubelet --version; kubeadm version; containerd --version; runc --version");
+    let versions = |host| {
+        site.on(host, "kubelet --version; kubeadm version; containerd --version; runc --version")
+    };
     assert_eq!(versions("w1"), versions("cp1"));
     assert!(site.is_ready("w1"));
 }
@@ -52,9 +63,15 @@ fn a_member_vouches_for_a_mirror_and_exposes_a_changed_file() {
     let site = Site::new(&["w1", "w2"]);
     forget_versions_and_checksums(&site);
     cut_off_upstream(&site);
-    site.write("host_vars/w2.yml", &format!("kubelet_download_url: http://{BRIDGE}:8080/bin/kubectl"));
+    site.write(
+        "host_vars/w2.yml",
+        &format!("kubelet_download_url: http://{BRIDGE}:8080/bin/kubectl"),
+    );
 
-    site.scale(&[]).exits(2).says("left out of cni").fails("w2", &["wrong checksum", "kubelet on cp1"]);
+    site.scale(&[])
+        .exits(2)
+        .says("left out of cni")
+        .fails("w2", &["wrong checksum", "kubelet on cp1"]);
 
     assert!(site.holds("w2", NO_PROGRAMS));
     site.assert_runs_a_pod("w1");
@@ -70,7 +87,10 @@ fn with_no_member_in_reach_upstream_s_checksums_vouch_or_nothing_does() {
     let args = ["--kubeconfig", "admin.conf", &version("runc"), &version("cni")];
 
     cut_off_upstream(&site);
-    site.scale(&args).exits(2).changes_nothing().fails("w1", &["no checksum for kubelet", "containerd_archive_checksum"]);
+    site.scale(&args)
+        .exits(2)
+        .changes_nothing()
+        .fails("w1", &["no checksum for kubelet", "containerd_archive_checksum"]);
 
     site.remove("group_vars/all/cut.yml");
     site.scale(&args).exits(0).says("checked against https://github.com/opencontainers/runc/");
@@ -121,7 +141,9 @@ fn a_proxy_carries_downloads_and_pulls_and_its_password_is_never_shown() {
 fn containerd_2_gets_a_configuration_that_runs_pods() {
     let site = Site::new(&["w1"]);
     let version = site.run(&["version", "containerd2"]);
-    let vars = format!("containerd_version: {version}\ncontainerd_download_url: ''\ncontainerd_archive_checksum: ''");
+    let vars = format!(
+        "containerd_version: {version}\ncontainerd_download_url: ''\ncontainerd_archive_checksum: ''"
+    );
     site.write("host_vars/w1.yml", &vars);
     site.scale(&[]).exits(0);
     assert!(site.kubectl("get node w1 -o wide").contains(&format!("containerd://{version}")));
@@ -131,7 +153,11 @@ fn containerd_2_gets_a_configuration_that_runs_pods() {
 #[test]
 fn the_air_gapped_example_works_as_it_is_written() {
     let site = Site::new(&["w1"]);
-    site.write("group_vars/all/mirror.yml", include_str!("../../examples/air-gapped/group_vars/all.yml"));
-    site.scale(&["-e", &format!("files_repo=http://{BRIDGE}:8080 registry_host={BRIDGE}:5000")]).exits(0);
+    site.write(
+        "group_vars/all/mirror.yml",
+        include_str!("../../examples/air-gapped/group_vars/all.yml"),
+    );
+    site.scale(&["-e", &format!("files_repo=http://{BRIDGE}:8080 registry_host={BRIDGE}:5000")])
+        .exits(0);
     site.assert_runs_a_pod("w1");
 }

@@ -23,19 +23,42 @@ fn smoke_all_faults_are_reported_before_anything_changes_and_the_fit_host_joins(
     );
     let id = site.on("twin1", "cat /etc/machine-id");
     site.on("twin2", &format!("echo {id} >/run/id && mount --bind /run/id /etc/machine-id"));
-    site.write("host_vars/twin2.yml", &format!("kube_override_hostname: twin1\nip: {}", site.address("twin1")));
+    site.write(
+        "host_vars/twin2.yml",
+        &format!("kube_override_hostname: twin1\nip: {}", site.address("twin1")),
+    );
     site.on("twin1", "rm -r /run/systemd/system");
     site.write("host_vars/imposter.yml", "kube_override_hostname: cp1");
     let before = faulty.map(|host| site.fingerprint(host));
 
     let outcome = (site.scale(&[]).exits(2))
-        .fails("many", &["seconds ahead", "1.99.0", "cannot reach the API server", "50 MB free", "500 MB of memory"])
-        .fails("twin1", &["does not run systemd", "duplicate node name: twin2", "duplicate address: twin2", "duplicate machine id: twin2"])
+        .fails(
+            "many",
+            &[
+                "seconds ahead",
+                "1.99.0",
+                "cannot reach the API server",
+                "50 MB free",
+                "500 MB of memory",
+            ],
+        )
+        .fails(
+            "twin1",
+            &[
+                "does not run systemd",
+                "duplicate node name: twin2",
+                "duplicate address: twin2",
+                "duplicate machine id: twin2",
+            ],
+        )
         .fails("twin2", &["is not one of its addresses", "duplicate node name: twin1"])
         .fails("imposter", &["the Node cp1 is a live machine"]);
 
     let has = |status| move |event: &Kind| matches!(event, Kind::TaskFinished(result) if result.status == status);
-    assert!(outcome.events.iter().rposition(has(Status::Failed)) < outcome.events.iter().position(has(Status::Changed)));
+    assert!(
+        outcome.events.iter().rposition(has(Status::Failed))
+            < outcome.events.iter().position(has(Status::Changed))
+    );
     assert!(faulty.iter().all(|host| outcome.changes(host).is_empty()));
     assert_eq!(faulty.map(|host| site.fingerprint(host)), before);
     assert!(site.is_ready("fit"));
@@ -50,11 +73,16 @@ fn installed_programs_are_reused_and_only_a_busy_runtime_s_driver_is_a_fault() {
     }
     site.on("busy", "ctr -n k8s.io run -d --null-io registry.k8s.io/pause:3.10.1 mine");
     // Its file now says the right thing, but it still runs with the wrong one.
-    site.on("busy", "sed -i 's/SystemdCgroup = false/SystemdCgroup = true/' /etc/containerd/config.toml");
+    site.on(
+        "busy",
+        "sed -i 's/SystemdCgroup = false/SystemdCgroup = true/' /etc/containerd/config.toml",
+    );
     let before = site.fingerprint("busy");
     site.take_log("http-log");
 
-    site.scale(&[]).exits(2).fails("busy", &["cgroup driver is cgroupfs, and the kubelet's is systemd"]);
+    site.scale(&[])
+        .exits(2)
+        .fails("busy", &["cgroup driver is cgroupfs, and the kubelet's is systemd"]);
 
     assert_eq!(site.fingerprint("busy"), before);
     assert!(!site.take_log("http-log").contains(":8080"));
@@ -66,7 +94,10 @@ fn installed_programs_are_reused_and_only_a_busy_runtime_s_driver_is_a_fault() {
 fn malformed_settings_fail_their_host_with_their_place() {
     let site = Site::new(&["w1", "w2"]);
     site.write("host_vars/w1.yml", "\nnode_taints: a=b:NoSchedule");
-    site.write("host_vars/w2.yml", "kubelet_download_url: '{{ files_repo }}/kubelet'\nrunc_binary_checksum: md5:00");
+    site.write(
+        "host_vars/w2.yml",
+        "kubelet_download_url: '{{ files_repo }}/kubelet'\nrunc_binary_checksum: md5:00",
+    );
     (site.scale(&[]).exits(2).changes_nothing())
         .fails("w1", &["node_taints", "w1.yml:2", "must be a list"])
         .fails("w2", &["files_repo", "w2.yml:1", "md5", "w2.yml:2"]);

@@ -23,7 +23,10 @@ fn a_node_that_does_not_become_ready_is_a_failure_until_it_does() {
     let site = Site::new(&["w1"]);
     site.on("w1", "mv /etc/cni/net.d /root/");
     for state in ["new", "half-joined"] {
-        site.scale(&["--ready-timeout", "6"]).exits(2).judges("w1", state).fails("w1", &["become Ready", "cni plugin not initialized"]);
+        site.scale(&["--ready-timeout", "6"])
+            .exits(2)
+            .judges("w1", state)
+            .fails("w1", &["become Ready", "cni plugin not initialized"]);
     }
     site.on("w1", "cp /root/net.d/* /etc/cni/net.d/");
     site.scale(&[]).exits(0);
@@ -39,8 +42,11 @@ fn an_interrupt_removes_the_token_and_ends_what_runs_on_the_host() {
     let tokens = site.tokens();
     let mut running = site.start_scale(&[]);
     running.until_task("join the cluster");
-    eventually("kubeadm runs", || site.holds("w1", "pgrep -x kubeadm && ls /etc/kubernetes/bootstrap-kubelet.conf"));
-    let secret = site.on("w1", "sed -n 's/.*token: [^.]*\\.//p' /etc/kubernetes/bootstrap-kubelet.conf");
+    eventually("kubeadm runs", || {
+        site.holds("w1", "pgrep -x kubeadm && ls /etc/kubernetes/bootstrap-kubelet.conf")
+    });
+    let secret =
+        site.on("w1", "sed -n 's/.*token: [^.]*\\.//p' /etc/kubernetes/bootstrap-kubelet.conf");
     assert!(secret.len() == 16 && site.tokens() != tokens);
     assert!(!site.on("w1", "ps -eww e").contains(&secret));
 
@@ -49,7 +55,14 @@ fn an_interrupt_removes_the_token_and_ends_what_runs_on_the_host() {
 
     assert_eq!(site.tokens(), tokens);
     eventually("kubeadm ends", || !site.holds("w1", "pgrep -x kubeadm || ls /run/muster*"));
-    assert_eq!(site.feed("w1", "grep -rlsFf - /etc /run /tmp /var/log /var/lib/kubelet /home /root || true", &secret), "");
+    assert_eq!(
+        site.feed(
+            "w1",
+            "grep -rlsFf - /etc /run /tmp /var/log /var/lib/kubelet /home /root || true",
+            &secret
+        ),
+        ""
+    );
     site.on("w1", "rm /etc/systemd/system/kubelet.service.d/slow.conf");
     site.scale(&[]).exits(0);
     assert!(site.is_ready("w1"));
@@ -71,7 +84,8 @@ fn a_deleted_node_and_a_reimaged_host_rejoin_and_another_cluster_s_member_is_ref
     );
     let before = site.fingerprint("foreign");
 
-    (site.scale(&[]).exits(2).judges("deleted", "deleted").judges("reimaged", "reimaged")).fails("foreign", &["another cluster"]);
+    (site.scale(&[]).exits(2).judges("deleted", "deleted").judges("reimaged", "reimaged"))
+        .fails("foreign", &["another cluster"]);
 
     assert!(site.is_ready("deleted") && site.is_ready("reimaged"));
     let node = site.node("reimaged").unwrap();

@@ -8,7 +8,15 @@ const CHECK: &str = "--check";
 
 fn run(program: &str, args: &[&str], site: &Site) {
     let mut command = Command::new(program);
-    assert!(command.args(args).current_dir(site.file("")).env("SSH_AUTH_SOCK", "agent").status().unwrap().success());
+    assert!(
+        command
+            .args(args)
+            .current_dir(site.file(""))
+            .env("SSH_AUTH_SOCK", "agent")
+            .status()
+            .unwrap()
+            .success()
+    );
 }
 
 #[test]
@@ -16,7 +24,10 @@ fn smoke_an_empty_known_hosts_is_an_error_that_names_the_remedies_and_each_works
     let site = Site::new(&["w1"]);
     site.write("group_vars/all/zz.yml", "ansible_ssh_common_args: ''");
     site.write(".ssh/known_hosts", "");
-    site.scale(&[]).exits(4).fails("cp1", &["not in known_hosts", "SHA256:", "StrictHostKeyChecking=accept-new", "host_key_checking"]);
+    site.scale(&[]).exits(4).fails(
+        "cp1",
+        &["not in known_hosts", "SHA256:", "StrictHostKeyChecking=accept-new", "host_key_checking"],
+    );
 
     site.write("ansible.cfg", "[defaults]\nhost_key_checking = False");
     site.scale(&[CHECK]).exits(0);
@@ -33,12 +44,29 @@ fn smoke_an_empty_known_hosts_is_an_error_that_names_the_remedies_and_each_works
 #[test]
 fn a_changed_key_stops_its_host_and_a_key_of_another_type_on_record_serves() {
     let site = Site::new(&["w1", "w2"]);
-    let line = |host, owner, kind| format!("{} {}\n", site.address(host), site.on(owner, &format!("cat /etc/ssh/ssh_host_{kind}_key.pub")));
-    site.write("known", &[line("cp1", "cp1", "ed25519"), line("w1", "w1", "ecdsa"), line("w2", "w1", "ed25519")].concat());
-    site.write("group_vars/all/zz.yml", "ansible_ssh_common_args: -o UserKnownHostsFile=known -o StrictHostKeyChecking=accept-new");
-    let fingerprint = |host| site.on(host, "ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub | cut -d' ' -f2");
+    let line = |host, owner, kind| {
+        format!(
+            "{} {}\n",
+            site.address(host),
+            site.on(owner, &format!("cat /etc/ssh/ssh_host_{kind}_key.pub"))
+        )
+    };
+    site.write(
+        "known",
+        &[line("cp1", "cp1", "ed25519"), line("w1", "w1", "ecdsa"), line("w2", "w1", "ed25519")]
+            .concat(),
+    );
+    site.write(
+        "group_vars/all/zz.yml",
+        "ansible_ssh_common_args: -o UserKnownHostsFile=known -o StrictHostKeyChecking=accept-new",
+    );
+    let fingerprint =
+        |host| site.on(host, "ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub | cut -d' ' -f2");
 
-    site.scale(&[CHECK]).exits(4).judges("w1", "new").fails("w2", &["has changed", "known:3", &fingerprint("w1"), &fingerprint("w2")]);
+    site.scale(&[CHECK])
+        .exits(4)
+        .judges("w1", "new")
+        .fails("w2", &["has changed", "known:3", &fingerprint("w1"), &fingerprint("w2")]);
 
     site.write("host_vars/w2.yml", "ansible_host_key_checking: false\nansible_user: guarded\nansible_password: lab-login\nansible_ssh_private_key_file: absent");
     site.scale(&[CHECK]).exits(4).fails("w2", &["the password was withheld"]);
@@ -48,14 +76,23 @@ fn a_changed_key_stops_its_host_and_a_key_of_another_type_on_record_serves() {
 fn smoke_passwords_log_in_and_open_sudo_and_wrong_ones_fail_plainly() {
     let site = Site::new(&["w1"]);
     let as_guarded = |more: &str| {
-        site.write("host_vars/w1.yml", &format!("ansible_user: guarded\nansible_ssh_extra_args: -o PubkeyAuthentication=no\n{more}"));
+        site.write(
+            "host_vars/w1.yml",
+            &format!(
+                "ansible_user: guarded\nansible_ssh_extra_args: -o PubkeyAuthentication=no\n{more}"
+            ),
+        );
         let outcome = site.scale(&[CHECK]);
         assert!(!outcome.text.contains("lab-login") && !outcome.text.contains("/tmp/ran"));
         outcome
     };
     as_guarded("ansible_password: lab-login\nansible_become_password: lab-login").exits(0);
-    as_guarded("ansible_password: lab-login").exits(2).fails("w1", &["sudo wants a password", "-K"]);
-    as_guarded("ansible_password: lab-login\nansible_become_password: touch /tmp/ran").exits(2).fails("w1", &["sudo refused the password"]);
+    as_guarded("ansible_password: lab-login")
+        .exits(2)
+        .fails("w1", &["sudo wants a password", "-K"]);
+    as_guarded("ansible_password: lab-login\nansible_become_password: touch /tmp/ran")
+        .exits(2)
+        .fails("w1", &["sudo refused the password"]);
     as_guarded("ansible_password: mistaken").exits(4).fails("w1", &["the password was refused"]);
     assert_eq!(site.on("w1", "journalctl -u ssh | grep -c 'Failed password'"), "1");
 
@@ -76,12 +113,21 @@ fn smoke_passwords_log_in_and_open_sudo_and_wrong_ones_fail_plainly() {
 #[test]
 fn every_key_type_works_from_a_file_and_from_the_agent() {
     let site = Site::new(&["w1"]);
-    let mut agent = Command::new("ssh-agent").arg("-Da").arg(site.file("agent")).stdout(Stdio::null()).spawn().unwrap();
+    let mut agent = Command::new("ssh-agent")
+        .arg("-Da")
+        .arg(site.file("agent"))
+        .stdout(Stdio::null())
+        .spawn()
+        .unwrap();
     eventually("the agent listens", || site.file("agent").exists());
     let checked = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
         for (kind, format) in [("rsa", "PEM"), ("ecdsa", "PKCS8"), ("ed25519", "RFC4716")] {
             run("ssh-keygen", &["-q", "-N", "", "-t", kind, "-m", format, "-f", kind], &site);
-            site.feed("w1", "cat >/home/ops/.ssh/authorized_keys", &site.read(&format!("{kind}.pub")));
+            site.feed(
+                "w1",
+                "cat >/home/ops/.ssh/authorized_keys",
+                &site.read(&format!("{kind}.pub")),
+            );
             site.write("host_vars/w1.yml", &format!("ansible_ssh_private_key_file: {kind}"));
             site.scale(&[CHECK]).exits(0);
 
@@ -109,11 +155,19 @@ fn another_port_a_proxy_command_and_a_noisy_login_all_work() {
             site.address("cp1")
         ),
     );
-    let vars = format!("ansible_port: 2222\nansible_ssh_extra_args: -o HostKeyAlias={}", site.address("w1"));
+    let vars = format!(
+        "ansible_port: 2222\nansible_ssh_extra_args: -o HostKeyAlias={}",
+        site.address("w1")
+    );
     site.write("host_vars/w1.yml", &vars);
     site.scale(&[CHECK, "--boot-timeout", "0"]).exits(4).fails("w1", &["port 2222"]);
 
-    let jump = format!("ssh -W %h:%p -i {} -o UserKnownHostsFile={} ops@{}", key.display(), known_hosts.display(), site.address("cp1"));
+    let jump = format!(
+        "ssh -W %h:%p -i {} -o UserKnownHostsFile={} ops@{}",
+        key.display(),
+        known_hosts.display(),
+        site.address("cp1")
+    );
     site.write("host_vars/w1.yml", &format!("{vars} -o ProxyCommand='{jump}'"));
     site.scale(&[CHECK]).exits(0);
 }

@@ -7,7 +7,10 @@ fn missing_packages_come_through_apt_and_dnf() {
     let mut site = Site::new(&["debian"]);
     site.on("debian", "dpkg --remove --force-depends curl iptables");
     site.boot(&["up", "redhat"], &[("LAB_FAMILY", "redhat")]);
-    site.scale(&[WITH_CERTIFICATES]).exits(0).says("install curl, iptables with apt-get").says("install iptables with dnf");
+    site.scale(&[WITH_CERTIFICATES])
+        .exits(0)
+        .says("install curl, iptables with apt-get")
+        .says("install iptables with dnf");
     site.on("debian", "dpkg -s curl iptables");
     site.on("redhat", "rpm -q iptables");
     assert!(site.is_ready("debian") && site.is_ready("redhat"));

@@ -10,14 +10,20 @@ use muster_tasks::certs::{self, Certificate, DAY, Draft, Pair, Request, client_f
 use crate::local;
 
 fn openssl(folder: &Path, args: &str) -> String {
-    let output = Command::new("openssl").args(args.split(' ')).current_dir(folder).output().unwrap();
+    let output =
+        Command::new("openssl").args(args.split(' ')).current_dir(folder).output().unwrap();
     assert!(output.status.success(), "{args}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
 }
 
 fn make_ca(folder: &Path, key: &str, days: u32) -> Certificate {
     // Repeated attributes are what a library that rebuilds names loses.
-    openssl(folder, &format!("req -x509 -nodes -newkey {key} -keyout ca.key -out ca.pem -days {days} -subj /DC=a/DC=b/OU=c/OU=d/CN=ca"));
+    openssl(
+        folder,
+        &format!(
+            "req -x509 -nodes -newkey {key} -keyout ca.key -out ca.pem -days {days} -subj /DC=a/DC=b/OU=c/OU=d/CN=ca"
+        ),
+    );
     Certificate::all_in(&std::fs::read(folder.join("ca.pem")).unwrap()).unwrap().remove(0)
 }
 
@@ -30,13 +36,15 @@ async fn rsa_and_ecdsa_authorities_issue_client_certificates_that_end_with_them(
     let (target, permit) = (local::host(Gate::Open).target, local::permit());
     for (key, ca_days) in [("rsa:2048", 36_000), ("ec -pkeyopt ec_paramgen_curve:P-256", 100)] {
         let folder = tempfile::tempdir().unwrap();
-        let (folder, path) = (folder.path(), |name| folder.path().join(name).to_str().unwrap().to_owned());
+        let (folder, path) =
+            (folder.path(), |name| folder.path().join(name).to_str().unwrap().to_owned());
         let ca = [make_ca(folder, key, ca_days)];
         let pair = Pair { certificate: path("ssl/w1.pem"), key: path("ssl/w1-key.pem") };
 
         let request = pair.request(&target, permit, 2048).await.unwrap();
         let now = now();
-        let draft = Draft::client(&ca[0], &request.public_key, "etcd-node-w1", now, 36_500).unwrap();
+        let draft =
+            Draft::client(&ca[0], &request.public_key, "etcd-node-w1", now, 36_500).unwrap();
         let issued = certs::sign(&target, permit, &path("ca.key"), draft).await.unwrap();
         pair.install(&target, permit, &issued.to_pem()).await.unwrap();
 
@@ -61,7 +69,13 @@ async fn a_key_that_is_not_the_authority_s_signs_nothing() {
     openssl(folder.path(), "genrsa -out other.key 2048");
     let draft = Draft::client(&ca, &ca.public_key, "w1", now(), 1).unwrap();
     let other = folder.path().join("other.key");
-    let signed = certs::sign(&local::host(Gate::Open).target, local::permit(), other.to_str().unwrap(), draft).await;
+    let signed = certs::sign(
+        &local::host(Gate::Open).target,
+        local::permit(),
+        other.to_str().unwrap(),
+        draft,
+    )
+    .await;
     assert!(signed.unwrap_err().to_string().contains("does not verify"));
     assert!(Draft::client(&ca, &ca.public_key, "w1", now() + 11 * DAY, 1).is_err());
 }
@@ -70,11 +84,16 @@ async fn a_key_that_is_not_the_authority_s_signs_nothing() {
 fn a_request_shows_every_name_that_it_asks_for() {
     let folder = tempfile::tempdir().unwrap();
     let ask = |subject: &str, names: &str| {
-        let args = format!("req -new -nodes -newkey rsa:2048 -keyout key -subj {subject} -addext subjectAltName={names}");
+        let args = format!(
+            "req -new -nodes -newkey rsa:2048 -keyout key -subj {subject} -addext subjectAltName={names}"
+        );
         Request::parse(openssl(folder.path(), &args).as_bytes()).unwrap()
     };
     let plain = ask("/O=system:nodes/CN=w1", "DNS:w1,IP:192.0.2.1,IP:2001:db8::1");
-    assert_eq!((plain.dns_names, plain.addresses.len(), plain.other_names), (vec!["w1".to_owned()], 2, false));
+    assert_eq!(
+        (plain.dns_names, plain.addresses.len(), plain.other_names),
+        (vec!["w1".to_owned()], 2, false)
+    );
     assert!(ask("/CN=w1", "DNS:w1,URI:spiffe://example.com").other_names);
     assert!(ask("/CN=w1/CN=w2", "DNS:w1").other_names);
 }

@@ -1,7 +1,5 @@
 //! Compares muster with results recorded from Ansible. See `tests/conformance/README.md`.
 
-#![allow(clippy::unwrap_used)]
-
 use std::fs;
 use std::path::{Path, PathBuf};
 

@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use crate::local;
 
 fn load(file: &str) -> Variables {
-    let mut inventory = local::inventory(&Path::new(env!("CARGO_MANIFEST_DIR")).join("examples").join(file));
+    let mut inventory =
+        local::inventory(&Path::new(env!("CARGO_MANIFEST_DIR")).join("examples").join(file));
     derive_groups(&mut inventory).unwrap();
     let variables = Variables::new(inventory, Map::default()).unwrap();
     Fleet::new(&variables, None, ConnectionFlags::default(), Config::default()).unwrap();
@@ -35,7 +36,10 @@ fn highly_available() {
     let variables = load("highly-available/inventory.yml");
     assert_eq!(variables.inventory().group_hosts("k8s_cluster").len(), 17);
     assert_eq!(value(&variables, "gpu1.example.com", "kube_override_hostname"), "gpu1");
-    assert_eq!(value(&variables, "gpu1.example.com", "node_taints"), json!(["nvidia.com/gpu=present:NoSchedule"]));
+    assert_eq!(
+        value(&variables, "gpu1.example.com", "node_taints"),
+        json!(["nvidia.com/gpu=present:NoSchedule"])
+    );
     assert_eq!(value(&variables, "etcd1.example.com", "calico_datastore"), Value::Null);
 }
 
@@ -43,5 +47,8 @@ fn highly_available() {
 fn air_gapped() {
     let variables = load("air-gapped/inventory.ini");
     assert_eq!(value(&variables, "w1", "dl_k8s_io_url"), "http://mirror.example.com/dl.k8s.io");
-    assert_eq!(value(&variables, "w1", "containerd_registries_mirrors")[0]["prefix"], "registry.example.com:5000");
+    assert_eq!(
+        value(&variables, "w1", "containerd_registries_mirrors")[0]["prefix"],
+        "registry.example.com:5000"
+    );
 }

@@ -34,11 +34,15 @@ async fn an_edit_keeps_the_link_and_the_mode_and_a_secret_has_no_diff() {
     fs::set_permissions(&real, fs::Permissions::from_mode(0o640)).unwrap();
     symlink("real", &link).unwrap();
     let target = local::host(Gate::Open).target;
-    let append = || File::edit(link.to_str().unwrap(), |text| Ok(text.map(|text| format!("{text}more\n"))));
+    let append =
+        || File::edit(link.to_str().unwrap(), |text| Ok(text.map(|text| format!("{text}more\n"))));
     let mode = || fs::metadata(&real).unwrap().mode() & 0o777;
 
     target.converge(&append()).await.unwrap();
-    assert_eq!((fs::read_to_string(&real).unwrap().as_str(), mode(), link.is_symlink()), ("one\nmore\n", 0o640, true));
+    assert_eq!(
+        (fs::read_to_string(&real).unwrap().as_str(), mode(), link.is_symlink()),
+        ("one\nmore\n", 0o640, true)
+    );
 
     let changes = target.converge(&append().secret(true)).await.unwrap();
     assert_eq!((changes.summaries.len(), changes.files.len(), mode()), (1, 0, 0o600));

@@ -14,7 +14,8 @@ pub fn inventory(source: &Path) -> Inventory {
 pub fn host(gate: Gate) -> Host {
     let variables = Variables::new(inventory("here,".as_ref()), Map::default()).unwrap();
     let flags = ConnectionFlags { connection: Some("local".into()), ..ConnectionFlags::default() };
-    let settings = ConnectionSettings::resolve(&variables.host("here").unwrap(), &flags, &Config::default());
+    let settings =
+        ConnectionSettings::resolve(&variables.host("here").unwrap(), &flags, &Config::default());
     let options = RunOptions { check: gate == Gate::Closed, diff: true, forks: 1 };
     Host::new(&Run::start("test", options, variables, drop), "here", settings.unwrap())
 }

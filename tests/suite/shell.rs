@@ -13,12 +13,23 @@ use crate::local;
 fn any_value_and_any_input_arrive_unchanged() {
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let shell = local::host(Gate::Open).connection;
-    let config = Config { cases: 100, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() };
+    let config = Config {
+        cases: 100,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Config::default()
+    };
     let hostile = r#"([ '"`$\\\n\t#;*%(){}é\x01\x7f-]|[a-c0-7]|\\stream|\\c|\$\(exit\))*"#;
     let checked = TestRunner::new(config).run(&(hostile, any::<Vec<u8>>()), |(value, input)| {
-        let script = Script::new(r#"printf %s "$VALUE" "$1" >&2; cat; exit 3"#).var("VALUE", &value).args([&value]);
-        let output = runtime.block_on(shell.run(Command::from(script).stdin(input.clone()))).unwrap();
-        prop_assert_eq!((output.code, output.stdout, output.stderr), (3, input, value.repeat(2).into_bytes()));
+        let script = Script::new(r#"printf %s "$VALUE" "$1" >&2; cat; exit 3"#)
+            .var("VALUE", &value)
+            .args([&value]);
+        let output =
+            runtime.block_on(shell.run(Command::from(script).stdin(input.clone()))).unwrap();
+        prop_assert_eq!(
+            (output.code, output.stdout, output.stderr),
+            (3, input, value.repeat(2).into_bytes())
+        );
         Ok(())
     });
     checked.unwrap();
@@ -62,6 +73,7 @@ async fn a_stream_arrives_whole_or_its_reader_says_why_not() {
     let input: Vec<u8> = (0..3_000_000u32).map(|number| (number % 251) as u8).collect();
     let echoed = shell.stream(Script::new("cat").into(), &mut input.as_slice()).await.unwrap();
     assert!(echoed.stdout == input);
-    let full = shell.stream(Script::new("cat >/dev/full").into(), &mut input.as_slice()).await.unwrap();
+    let full =
+        shell.stream(Script::new("cat >/dev/full").into(), &mut input.as_slice()).await.unwrap();
     assert!(full.success().unwrap_err().to_string().contains("No space left"));
 }

@@ -1,7 +1,5 @@
 //! A scratch folder to run the binary in, apart from the user's own settings.
 
-#![allow(clippy::unwrap_used)]
-
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};

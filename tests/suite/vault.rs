@@ -1,7 +1,5 @@
 //! `muster vault` changes files safely.
 
-#![allow(clippy::unwrap_used)]
-
 use std::fs::{self, File, Permissions};
 use std::io::Read;
 use std::os::unix::fs::{PermissionsExt, symlink};

@@ -54,7 +54,12 @@ impl Lab {
     #[track_caller]
     pub fn feed(&self, host: &str, script: &str, input: &str) -> String {
         let mut command = self.command(&["on", host, script]);
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
         succeeded(script, child.wait_with_output().unwrap())
     }
@@ -84,12 +89,16 @@ impl Lab {
     }
 
     pub fn node(&self, name: &str) -> Option<Value> {
-        serde_json::from_str(&self.kubectl(&format!("get node {name} --ignore-not-found -o json"))).ok()
+        serde_json::from_str(&self.kubectl(&format!("get node {name} --ignore-not-found -o json")))
+            .ok()
     }
 
     pub fn is_ready(&self, name: &str) -> bool {
-        let is_true = |condition: &Value| condition["type"] == "Ready" && condition["status"] == "True";
-        self.node(name).is_some_and(|node| node["status"]["conditions"].as_array().unwrap().iter().any(is_true))
+        let is_true =
+            |condition: &Value| condition["type"] == "Ready" && condition["status"] == "True";
+        self.node(name).is_some_and(|node| {
+            node["status"]["conditions"].as_array().unwrap().iter().any(is_true)
+        })
     }
 
     pub fn tokens(&self) -> String {
@@ -100,11 +109,18 @@ impl Lab {
     pub fn api_writes(&self) -> u64 {
         let metrics = self.kubectl("get --raw /metrics | grep ^apiserver_request_total");
         let is_ours = |line: &&str| {
-            let any = |label: &str, values: &[&str]| values.iter().any(|value| line.contains(&format!("{label}=\"{value}\"")));
+            let any = |label: &str, values: &[&str]| {
+                values.iter().any(|value| line.contains(&format!("{label}=\"{value}\"")))
+            };
             any("verb", &["POST", "PUT", "PATCH", "DELETE", "APPLY"])
-                && (any(",resource", &["secrets", "certificatesigningrequests"]) || any("verb", &["POST"]) && any(",resource", &["nodes", "leases"]))
+                && (any(",resource", &["secrets", "certificatesigningrequests"])
+                    || any("verb", &["POST"]) && any(",resource", &["nodes", "leases"]))
         };
-        metrics.lines().filter(is_ours).map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
+        metrics
+            .lines()
+            .filter(is_ours)
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap())
+            .sum()
     }
 
     /// Each file's identity and times and each service's start: any write or restart changes it.
@@ -149,7 +165,8 @@ impl Drop for Lab {
 
 #[track_caller]
 fn succeeded(what: &str, output: Output) -> String {
-    let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    let (stdout, stderr) =
+        (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     assert!(output.status.success(), "{what}: {}\n{stdout}{stderr}", output.status);
     stdout.trim().to_owned()
 }

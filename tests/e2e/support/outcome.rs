@@ -14,7 +14,11 @@ pub struct Running {
 impl Running {
     pub fn start(mut command: Command) -> Self {
         let mut child = command.spawn().unwrap();
-        Self { lines: BufReader::new(child.stdout.take().unwrap()).lines(), child, seen: Vec::new() }
+        Self {
+            lines: BufReader::new(child.stdout.take().unwrap()).lines(),
+            child,
+            seen: Vec::new(),
+        }
     }
 
     /// Reads on until an event is `wanted`. Returns false if the run ends first.
@@ -31,12 +35,19 @@ impl Running {
 
     #[track_caller]
     pub fn until_task(&mut self, name: &str) {
-        let started = self.until(|event| matches!(event, Kind::TaskStarted { task, .. } if task == name));
+        let started =
+            self.until(|event| matches!(event, Kind::TaskStarted { task, .. } if task == name));
         assert!(started, "'{name}' never started:\n{}", self.seen.join("\n"));
     }
 
     pub fn signal(&self, signal: &str) {
-        assert!(Command::new("kill").args(["-s", signal, &self.child.id().to_string()]).status().unwrap().success());
+        assert!(
+            Command::new("kill")
+                .args(["-s", signal, &self.child.id().to_string()])
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 
     pub fn finish(mut self) -> Outcome {
@@ -44,7 +55,11 @@ impl Running {
         let output = self.child.wait_with_output().unwrap();
         Outcome {
             code: output.status.code(),
-            events: self.seen.iter().map(|line| serde_json::from_str::<Event>(line).unwrap().kind).collect(),
+            events: self
+                .seen
+                .iter()
+                .map(|line| serde_json::from_str::<Event>(line).unwrap().kind)
+                .collect(),
             text: self.seen.join("\n") + "\n" + &String::from_utf8_lossy(&output.stderr),
         }
     }
@@ -79,9 +94,16 @@ impl Outcome {
     /// Checks that `host` failed or was unreachable, with each of `words` in the reasons.
     #[track_caller]
     pub fn fails(self, host: &str, words: &[&str]) -> Self {
-        let reasons = [Status::Failed, Status::Unreachable].map(|status| self.messages(host, status)).concat().join("\n");
+        let reasons = [Status::Failed, Status::Unreachable]
+            .map(|status| self.messages(host, status))
+            .concat()
+            .join("\n");
         for words in words {
-            assert!(reasons.contains(words), "{host} did not fail with '{words}':\n{}", self.digest());
+            assert!(
+                reasons.contains(words),
+                "{host} did not fail with '{words}':\n{}",
+                self.digest()
+            );
         }
         self
     }
@@ -119,7 +141,11 @@ impl Outcome {
     /// The output without its routine lines.
     fn digest(&self) -> String {
         let routine = ["task_started", "phase_started", "\"transfer\"", "\"status\":\"ok\""];
-        let lines: Vec<_> = self.text.lines().filter(|line| !routine.iter().any(|word| line.contains(word))).collect();
+        let lines: Vec<_> = self
+            .text
+            .lines()
+            .filter(|line| !routine.iter().any(|word| line.contains(word)))
+            .collect();
         lines.join("\n")
     }
 }

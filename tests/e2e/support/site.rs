@@ -11,7 +11,8 @@ use super::Lab;
 use super::outcome::{Outcome, Running};
 
 /// Most tests share one cluster, with etcd as a service, and take turns.
-static SHARED: LazyLock<Arc<Lab>> = LazyLock::new(|| Arc::new(Lab::with_cluster("muster-e2e", &["cp1"])));
+static SHARED: LazyLock<Arc<Lab>> =
+    LazyLock::new(|| Arc::new(Lab::with_cluster("muster-e2e", &["cp1"])));
 static TURN: Mutex<()> = Mutex::new(());
 
 pub struct Site {
@@ -34,7 +35,8 @@ impl Site {
 
     fn in_lab(lab: impl FnOnce() -> Arc<Lab>, workers: &[&str]) -> Self {
         let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut site = Self { lab: lab(), folder: TempDir::new().unwrap(), workers: Vec::new(), _turn: turn };
+        let mut site =
+            Self { lab: lab(), folder: TempDir::new().unwrap(), workers: Vec::new(), _turn: turn };
         site.run(&["inventory", &site.file("").to_string_lossy()]);
         if !workers.is_empty() {
             site.boot(&[&["up"], workers].concat(), &[]);
@@ -83,7 +85,10 @@ impl Site {
 
     pub fn muster(&self, args: &[&str]) -> Command {
         let mut command = self.command(&[&["inside", env!("CARGO_BIN_EXE_muster")], args].concat());
-        command.current_dir(self.folder.path()).env("HOME", self.folder.path()).env_remove("XDG_CACHE_HOME");
+        command
+            .current_dir(self.folder.path())
+            .env("HOME", self.folder.path())
+            .env_remove("XDG_CACHE_HOME");
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

@@ -12,9 +12,22 @@ make_images() {
   image "registry.k8s.io/etcd:$(version etcd)-0" '"Cmd":["etcd"]' "$bin"/{etcd,etcdctl,etcdutl}
   image docker.io/library/nginx:lab '"Entrypoint":["nginx","-g","daemon off; load_module /usr/local/bin/ngx_stream_module.so;"]' \
     "$tools/usr/sbin/nginx" "$tools/usr/lib/nginx/modules/ngx_stream_module.so"
+  image docker.io/library/haproxy:lab '"Entrypoint":["haproxy","-db","-f","/usr/local/etc/haproxy/haproxy.cfg"]' "$tools/usr/sbin/haproxy"
+  image registry.k8s.io/coredns:lab '"Entrypoint":["coredns"]' "$bin/coredns"
+  make_kube_proxy_image
   mkdir -p "$root/bin"
   for applet in $("$tools/bin/busybox" --list); do ln -s /usr/local/bin/busybox "$root/bin/$applet"; done
   image registry.k8s.io/busybox:lab '"Cmd":["sh"]' "$tools/bin/busybox"
+}
+
+# kube-proxy runs iptables, which loads an extension for each kind of rule.
+make_kube_proxy_image() {
+  local root=$BUILD/scratch/kube-proxy name
+  mkdir -p "$root"/usr/{local/bin,lib/x86_64-linux-gnu}
+  cp -a "$BUILD"/base/usr/lib/x86_64-linux-gnu/{xtables,libm.so.6} "$root/usr/lib/x86_64-linux-gnu/"
+  for name in {iptables,ip6tables}{,-save,-restore}; do ln -s xtables-nft-multi "$root/usr/local/bin/$name"; done
+  image "registry.k8s.io/kube-proxy:v$(version kubernetes)" '"Cmd":["kube-proxy"]' \
+    "$BUILD/mirror/bin/kube-proxy" "$BUILD"/base/usr/sbin/{xtables-nft-multi,conntrack}
 }
 
 # image REFERENCE CONFIG FILE...: an image of the programs and the libraries they load, on top of scratch/NAME if that exists.

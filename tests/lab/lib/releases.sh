@@ -3,7 +3,10 @@
 
 KUBERNETES_VERSION=1.34.3
 CNI_VERSION=1.3.0
-KUBERNETES_PROGRAMS=(kubeadm kubelet kubectl kube-apiserver kube-controller-manager kube-scheduler)
+# What muster asks for when no member tells its version, as conda-forge's plugins do not.
+CNI_FALLBACK_VERSION=1.9.1
+COREDNS_VERSION=1.8.4
+KUBERNETES_PROGRAMS=(kubeadm kubelet kubectl kube-apiserver kube-controller-manager kube-scheduler kube-proxy)
 CONTAINERD_PROGRAMS=(containerd containerd-shim-runc-v2 ctr)
 
 # download URL FILE: checked against URL.sha256.
@@ -14,22 +17,26 @@ download() {
   [[ $(sha256 "$2") == "${expected:0:64}" ]] || fail "$1 does not match its checksum"
 }
 
-cni_path() { echo "github.com/containernetworking/plugins/releases/download/v$CNI_VERSION/cni-plugins-linux-amd64-v$CNI_VERSION.tgz"; }
+cni_path() { echo "github.com/containernetworking/plugins/releases/download/v$1/cni-plugins-linux-amd64-v$1.tgz"; }
 kubernetes_path() { echo "dl.k8s.io/release/v$KUBERNETES_VERSION/bin/linux/amd64/$1"; }
 
-# Makes mirror/bin/kube* and mirror/cni-plugins.tgz.
+# Makes mirror/bin/kube*, mirror/bin/coredns and mirror/cni-plugins.tgz.
 fetch_kubernetes() {
   local program conda=$BUILD/scratch/conda
   if command -v micromamba >/dev/null; then
-    micromamba create -q -y -p "$conda" --override-channels -c conda-forge "kubernetes=$KUBERNETES_VERSION" "cni-plugins=$CNI_VERSION"
-    for program in "${KUBERNETES_PROGRAMS[@]}"; do install "$conda/bin/$program" "$BUILD/mirror/bin/"; done
+    micromamba create -q -y -p "$conda" --override-channels -c conda-forge \
+      "kubernetes=$KUBERNETES_VERSION" "cni-plugins=$CNI_VERSION" "coredns=$COREDNS_VERSION"
+    for program in "${KUBERNETES_PROGRAMS[@]}" coredns; do install "$conda/bin/$program" "$BUILD/mirror/bin/"; done
     tar -C "$conda/lib/cni" -cf - . | gzip -1 >"$BUILD/mirror/cni-plugins.tgz"
   else
     for program in "${KUBERNETES_PROGRAMS[@]}"; do
       download "https://$(kubernetes_path "$program")" "$BUILD/mirror/bin/$program"
       chmod +x "$BUILD/mirror/bin/$program"
     done
-    download "https://$(cni_path)" "$BUILD/mirror/cni-plugins.tgz"
+    download "https://$(cni_path "$CNI_VERSION")" "$BUILD/mirror/cni-plugins.tgz"
+    download "https://github.com/coredns/coredns/releases/download/v$COREDNS_VERSION/coredns_${COREDNS_VERSION}_linux_amd64.tgz" \
+      "$BUILD/scratch/coredns.tgz"
+    tar -C "$BUILD/mirror/bin" -xzf "$BUILD/scratch/coredns.tgz" coredns
   fi
   echo "$KUBERNETES_VERSION" >"$BUILD/versions/kubernetes"
   echo "$CNI_VERSION" >"$BUILD/versions/cni"
@@ -96,7 +103,8 @@ release_kubernetes() {
     # Kubernetes gives the bare digest, with no name and no newline.
     printf %s "$(sha256 "$BUILD/mirror/bin/$program")" >"$BUILD/mirror/$(kubernetes_path "$program").sha256"
   done
-  publish cni-plugins.tgz "$(cni_path)" sha256
+  publish cni-plugins.tgz "$(cni_path "$CNI_VERSION")" sha256
+  publish cni-plugins.tgz "$(cni_path "$CNI_FALLBACK_VERSION")" sha256
 }
 
 # publish FILE PATH [SUFFIX]: gives a file of the mirror its upstream path, and PATH.SUFFIX in sha256sum's format.

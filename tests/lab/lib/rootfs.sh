@@ -2,6 +2,8 @@
 # The disk that every host starts from, and the apt repository that it points at.
 
 HOST_PACKAGES=systemd,systemd-sysv,dbus,openssh-server,sudo,iproute2,procps,openssl,ca-certificates,kmod,curl,iptables,conntrack,libseccomp2
+# In the repository, and not installed.
+SPARE_PACKAGES=(systemd-resolved socat ipset ipvsadm e2fsprogs)
 
 bootstrap_base() {
   local mirror
@@ -38,7 +40,9 @@ configure_base() {
 
 # The very packages that hosts were installed from, so that any of them can be removed and put back.
 index_apt_repository() (
+  fetch_debs "$BUILD/scratch/spare" "${SPARE_PACKAGES[@]}"
   cd "$BUILD/mirror/apt" || exit
+  mv "$BUILD"/scratch/spare/*.deb .
   # A version's epoch is %-escaped in the name, which a URL would read differently.
   for deb in *%*.deb; do mv "$deb" "${deb/\%3a/-}"; done
   run_unpacked "$BUILD/tools/usr/bin/apt-ftparchive" packages . >Packages
