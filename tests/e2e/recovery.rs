@@ -84,9 +84,11 @@ fn a_deleted_node_and_a_reimaged_host_rejoin_and_another_cluster_s_member_is_ref
     );
     let before = site.fingerprint("foreign");
 
-    (site.scale(&[]).exits(2).judges("deleted", "deleted").judges("reimaged", "reimaged"))
-        .fails("foreign", &["another cluster"]);
+    let outcome =
+        (site.scale(&[]).exits(2).judges("deleted", "deleted").judges("reimaged", "reimaged"))
+            .fails("foreign", &["another cluster"]);
 
+    assert_eq!(outcome.messages("reimaged", muster_events::Status::Failed), [""; 0]);
     assert!(site.is_ready("deleted") && site.is_ready("reimaged"));
     let node = site.node("reimaged").unwrap();
     assert_eq!(node["metadata"]["labels"]["by"], "operator");

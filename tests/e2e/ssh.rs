@@ -176,7 +176,7 @@ fn another_port_a_proxy_command_and_a_noisy_login_all_work() {
 fn a_link_that_dies_is_noticed_and_holds_up_nobody() {
     let site = Site::new(&["w1", "w2"]);
     site.write("host_vars/w1.yml", "ansible_ssh_extra_args: -o ServerAliveInterval=1");
-    site.on("w1", r#"printf '#!/bin/sh\niptables -A INPUT -p tcp --dport 22 -j DROP\n' >/usr/local/bin/tar; chmod +x /usr/local/bin/tar"#);
+    site.on("w1", r#"printf '#!/bin/sh\niptables -A OUTPUT -p tcp --sport 22 -j DROP\n' >/usr/local/bin/tar; chmod +x /usr/local/bin/tar"#);
     site.scale(&[]).exits(4).fails("w1", &["the connection was lost"]);
     assert!(site.is_ready("w2"));
 }

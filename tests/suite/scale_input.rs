@@ -12,7 +12,8 @@ fn bad_input_is_an_error_that_names_its_place_and_no_host_is_contacted() {
     sshd.set_nonblocking(true).unwrap();
     let address =
         format!("ansible_host=127.0.0.1 ansible_port={}", sshd.local_addr().unwrap().port());
-    let cases: [(Option<&str>, &str, &[&str], &[&str]); 14] = [
+    type Words<'a> = &'a [&'a str];
+    let cases: [(Option<&str>, &str, Words, Words); 14] = [
         (None, "", &[], &["hosts.ini"]),
         (Some(""), "", &[], &["hosts.ini"]),
         (Some("[kube_node]\nw1\n[oops\n"), "", &[], &["hosts.ini:3"]),

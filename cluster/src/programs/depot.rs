@@ -81,7 +81,9 @@ fn cache_folder(vars: &HostVars) -> Result<PathBuf> {
 }
 
 /// Does a piece of work once for each key, however many hosts ask at the same time.
-struct Once<T>(RefCell<HashMap<String, Rc<OnceCell<Result<T, String>>>>>);
+struct Once<T>(RefCell<HashMap<String, Slot<T>>>);
+
+type Slot<T> = Rc<OnceCell<Result<T, String>>>;
 
 impl<T> Default for Once<T> {
     fn default() -> Self {

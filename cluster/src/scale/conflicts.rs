@@ -75,17 +75,16 @@ pub async fn is_alive(node: &Node, cluster: &Cluster, host: &Host) -> Result<boo
     /// A kubelet renews its lease every 10 seconds.
     const WATCH: Duration = Duration::from_secs(13);
     const LONG_SILENT_SECONDS: i64 = 60;
-    let Some(last) = cluster.api.last_heartbeat(&node.name).await? else {
-        return Ok(node.ready);
-    };
-    if !node.ready && cluster.now() - last > LONG_SILENT_SECONDS {
+    // A kubelet that has only just registered has no lease yet.
+    let last = cluster.api.last_heartbeat(&node.name).await?;
+    if !node.ready && last.is_some_and(|last| cluster.now() - last > LONG_SILENT_SECONDS) {
         return Ok(false);
     }
     host.waiting_for(&format!("a sign of life from the Node {}", node.name));
     let started = Instant::now();
     while started.elapsed() < WATCH {
         sleep(Duration::from_millis(500)).await;
-        if cluster.api.last_heartbeat(&node.name).await? != Some(last) {
+        if cluster.api.last_heartbeat(&node.name).await? != last {
             return Ok(true);
         }
     }

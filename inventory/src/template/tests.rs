@@ -78,7 +78,7 @@ fn runaway_templates_are_refused() {
         (repeat("{% set _ = a.append(a) %}"), "limit"),
         (repeat(&"text".repeat(9999)), "limit"),
         (format!("{{{{ 1{} }}}}", " + 1".repeat(99_999)), "limit"),
-        (format!("{{{{ {}1 }}}}", "(".repeat(1999)), "not valid"),
+        (format!("{{{{ {}1 }}}}", "(".repeat(1990)), "not valid"),
         (format!("{{% if 0 %}}{}{{% endif %}}", "{% elif 0 %}".repeat(99_999)), "limit"),
     ] {
         let error = error_of(&template);

@@ -129,7 +129,7 @@ impl Lab {
             host,
             r"find /etc /opt /usr/local /home /root /tmp /var/lib/kubelet/pki /var/lib/dpkg -printf '%p %i %C@\n' 2>/dev/null | sort
               ls -d /run/muster* 2>/dev/null; cat /proc/sys/net/ipv4/ip_forward
-              systemctl show -p Id -p InvocationID containerd kubelet etcd",
+              systemctl show -p Id -p InvocationID containerd kubelet etcd || test ! -d /run/systemd/system",
         )
     }
 

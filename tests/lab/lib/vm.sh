@@ -42,7 +42,8 @@ vm_start() {
 # run_vm HOST PORT
 run_vm() {
   local dir=$STATE/hosts/$1 qemu=$STATE/hosts/$1/layer/qemu boot=$STATE/hosts/$1/layer/upper/boot accelerator=(-accel tcg -cpu qemu64)
-  [[ ! -w /dev/kvm ]] || accelerator=(-accel kvm -accel tcg -cpu max)
+  # Inside another virtual machine KVM may be there, and yet stop at an ordinary instruction.
+  [[ ! -w /dev/kvm ]] || grep -qw hypervisor /proc/cpuinfo || accelerator=(-accel kvm -accel tcg -cpu max)
   use_loader "$qemu"
   detach QEMU_MODULE_DIR="$qemu/usr/lib/x86_64-linux-gnu/qemu" nsenter --net="/run/netns/$NAME" \
     "${LOADER[@]}" "$qemu/usr/bin/qemu-system-x86_64" -L "$qemu/usr/share/qemu" -L "$qemu/usr/share/seabios" \
