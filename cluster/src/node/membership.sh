@@ -9,4 +9,4 @@ fi
 for file in pki/ca.crt ssl/ca.crt; do [ ! -e $file ] || { field ca; cat $file; break; }; done
 [ ! -e "$JOINING" ] || field joining
 [ ! -e bootstrap-kubelet.conf ] || field bootstrap
-[ ! -e manifests/kube-apiserver.yaml ] && [ ! -e pki/ca.key ] || field control-plane
+if [ -e manifests/kube-apiserver.yaml ] || [ -e pki/ca.key ]; then field control-plane; fi

@@ -6,13 +6,13 @@ while sleep 0.25; do
 done 2>/dev/null &
 reporter=$!
 trap 'kill $reporter' EXIT
-tries=0
+failures=0
 while :; do
   said=$(printf '%s\n' "$request" | curl -q -K - -gfsSL ${INSECURE:+-k} --retry 2 --connect-timeout 15 \
     --speed-limit 1024 --speed-time 30 -D "$FILE.headers" -o "$FILE" 2>&1) && exit 0
   # Refused, cut short, or reset: curl's own retries cover none of these.
   case $? in 7 | 18 | 52 | 56 | 92) ;; *) break ;; esac
-  [ $((tries += 1)) -lt "$TRIES" ] || break
+  [ $((failures += 1)) -lt "$TRIES" ] || break
   sleep 1
 done
 fail "$said"
