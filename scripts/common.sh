@@ -12,9 +12,9 @@ as_root() {
 
 lab() { as_root tests/lab/lab "$@"; }
 
-# built CARGO_ARGUMENT...: builds, and prints the path of the last program that was built.
+# built NAME CARGO_ARGUMENT...: builds, and prints the path of the program of that name.
 built() {
-  cargo "$@" --locked --message-format json-render-diagnostics | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p' | tail -n 1
+  cargo "${@:2}" --locked --message-format json-render-diagnostics | sed -n '/"name":"'"$1"'"/s/.*"executable":"\([^"]*\)".*/\1/p'
 }
 
 # own_lab NAME: a lab instance and a folder, $work, that both go when the script ends.
