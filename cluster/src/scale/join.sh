@@ -14,17 +14,17 @@ printf %s "$DISCOVERY" >"$FOLDER/discovery.conf"
 printf %s "$CONFIGURATION" >"$FOLDER/join.yaml"
 field started; date +%s
 "$KUBEADM" join --config "$FOLDER/join.yaml" >"$FOLDER/said" 2>&1 &
-joining=$!
+child=$!
 # kubeadm would wait four minutes for a kubelet that exits as soon as it starts.
 (
   while sleep 1; do
     [ $((SECONDS_LEFT -= 1)) -gt 0 ] || { echo "it did not finish in time" >"$FOLDER/why" && break; }
     [ "$(systemctl show --value -p NRestarts kubelet)" -lt 2 ] || { echo "the kubelet keeps exiting" >"$FOLDER/why" && break; }
   done
-  kill $joining
+  kill $child
 ) >/dev/null 2>&1 &
 watchdog=$!
-wait $joining 2>/dev/null
+wait $child 2>/dev/null
 status=$?
 kill $watchdog 2>/dev/null
 [ $status != 0 ] || exit 0
