@@ -49,12 +49,16 @@ prepare_control_plane() {
     pids+=($!)
   done
   push_programs "$1" etcd etcdctl kubectl
+  [[ -z $KUBESPRAY ]] || on "$1" 'mkdir -p /etc/kubernetes/ssl && ln -s /etc/kubernetes/ssl /etc/kubernetes/pki' </dev/null
   wait_all "${pids[@]}"
 }
 
 start_etcd() {
   local host members=()
-  for host; do members+=("$host=$(lab_address "$host")"); done
+  for host; do
+    members+=("$host=$(lab_address "$host")")
+    on "$host" test -e /usr/local/bin/etcd </dev/null || push_programs "$host" etcd etcdctl
+  done
   run_script "$1" etcd-certificates "${members[@]}"
   # kubespray, too, gives every member all the files, the CA's key among them.
   for host in "${@:2}"; do copy_files "$1" "$host" etc/ssl/etcd; done
@@ -62,7 +66,14 @@ start_etcd() {
   for host; do on "$host" systemctl start etcd </dev/null; done
 }
 
-# kubeadm_config ENDPOINT HOST...
+# What tells that kubespray built a cluster, and lets a worker's local proxy stand for its API servers.
+kubespray_config() {
+  local host names='localhost, 127.0.0.1, lb-apiserver.kubernetes.local'
+  for host in "${CONTROL[@]}"; do names+=", $(lab_address "$host")"; done
+  printf '%s\n' 'certificatesDir: /etc/kubernetes/ssl' "apiServer: {certSANs: [$names]}"
+}
+
+# kubeadm_config ENDPOINT ETCD_HOST...
 kubeadm_config() {
   local endpoint=$1 host etcd urls=; shift
   if [[ -n $STACKED ]]; then
@@ -77,9 +88,13 @@ apiVersion: kubeadm.k8s.io/v1beta4
 kind: ClusterConfiguration
 kubernetesVersion: v$(version kubernetes)
 controlPlaneEndpoint: $endpoint:6443
-networking: {podSubnet: 10.244.0.0/16}
+networking: {podSubnet: 10.244.0.0/16${KUBESPRAY:+, serviceSubnet: 10.233.0.0/18}}
 etcd: {$etcd}
 END
+  [[ -z $KUBESPRAY ]] || kubespray_config
+  # The table of connections is the machine's, so kube-proxy leaves its size and times alone.
+  printf '%s\n' --- 'apiVersion: kubeproxy.config.k8s.io/v1alpha1' 'kind: KubeProxyConfiguration' 'mode: iptables' \
+    'oomScoreAdj: 0' 'conntrack: {maxPerCore: 0, tcpEstablishedTimeout: 0s, tcpCloseWaitTimeout: 0s}'
   [[ -z $SERVING_CERTS ]] || printf '%s\n' --- 'apiVersion: kubelet.config.k8s.io/v1beta1' 'kind: KubeletConfiguration' 'serverTLSBootstrap: true'
 }
 
@@ -105,29 +120,55 @@ add_control_planes() {
   on "$1" kubeadm token delete "${BASH_REMATCH[1]}" </dev/null >/dev/null
 }
 
+# kubespray has no load balancer by default, so each control-plane host asks its own API server.
+use_own_api_server() {
+  on "$1" "sed -i 's,server: .*,server: https://127.0.0.1:6443,' /etc/kubernetes/{admin,kubelet}.conf && systemctl restart kubelet" </dev/null
+}
+
+# add_network HOST...
+add_network() {
+  local host server=() dns=10.96.0.10
+  [[ -z $KUBESPRAY ]] || server=(https://127.0.0.1:6443) dns=10.233.0.3
+  for host; do on "$host" rm /etc/cni/net.d/10-lab.conflist </dev/null; done
+  run_script "$1" network registry.k8s.io "$dns" "${server[@]}"
+}
+
 lab_cluster() {
-  local hosts host option endpoint
-  STACKED='' SERVING_CERTS=''
+  local host option endpoint etcd=() network=''
+  STACKED='' SERVING_CERTS='' KUBESPRAY=''
   for option in "${@:2}"; do
     case $option in
       stacked) STACKED=1 ;;
       serving-certs) SERVING_CERTS=1 ;;
-      *) fail "a cluster's options are stacked and serving-certs, not '$option'" ;;
+      kubespray) KUBESPRAY=1 ;;
+      network) network=1 ;;
+      etcd=?*) IFS=, read -ra etcd <<<"${option#*=}" ;;
+      *) fail "a cluster's options are stacked, etcd=HOST,..., serving-certs, kubespray and network, not '$option'" ;;
     esac
   done
-  IFS=, read -ra hosts <<<"$1"
-  endpoint=$(lab_address "${hosts[0]:-}")
-  for host in "${hosts[@]}"; do
+  IFS=, read -ra CONTROL <<<"$1"
+  endpoint=$(lab_address "${CONTROL[0]:-}")
+  for host in "${CONTROL[@]}" "${etcd[@]}"; do
     on "$host" 'test ! -e /etc/kubernetes/kubelet.conf' </dev/null || fail "$host is not a blank, running host"
   done
-  if ((${#hosts[@]} > 1)); then
-    exclusively start_balancer "${hosts[@]}"
+  if ((${#CONTROL[@]} > 1)) && [[ -z $KUBESPRAY ]]; then
+    exclusively start_balancer "${CONTROL[@]}"
     endpoint=$BRIDGE
   fi
-  each prepare_control_plane "${hosts[@]}"
-  [[ -n $STACKED ]] || start_etcd "${hosts[@]}"
-  kubeadm_config "$endpoint" "${hosts[@]}" | on "${hosts[0]}" 'cat >kubeadm.yaml'
-  run_kubeadm "${hosts[0]}" "kubeadm init --config kubeadm.yaml --skip-phases=addon $TOLERATE"
-  ((${#hosts[@]} == 1)) || add_control_planes "${hosts[@]}"
-  for host in "${hosts[@]}"; do run_script "$host" settle ${SERVING_CERTS:+serving-certs}; done
+  each prepare_control_plane "${CONTROL[@]}"
+  if ((${#etcd[@]})); then
+    start_etcd "${etcd[@]}"
+    for host in "${CONTROL[@]}"; do copy_files "${etcd[0]}" "$host" "${ETCD_SSL#/}"/{ca,node-"${etcd[0]}"{,-key}}.pem; done
+  else
+    etcd=("${CONTROL[@]}")
+    [[ -n $STACKED ]] || start_etcd "${etcd[@]}"
+  fi
+  kubeadm_config "$endpoint" "${etcd[@]}" | on "${CONTROL[0]}" 'cat >kubeadm.yaml'
+  run_kubeadm "${CONTROL[0]}" "kubeadm init --config kubeadm.yaml --skip-phases=addon $TOLERATE"
+  if ((${#CONTROL[@]} > 1)); then
+    add_control_planes "${CONTROL[@]}"
+    [[ -z $KUBESPRAY ]] || each use_own_api_server "${CONTROL[@]:1}"
+  fi
+  for host in "${CONTROL[@]}"; do run_script "$host" settle ${SERVING_CERTS:+serving-certs}; done
+  [[ -z $network ]] || add_network "${CONTROL[@]}"
 }

@@ -7,7 +7,8 @@ container_create() {
   case ${LAB_FAMILY:-debian} in
     debian) echo "$BUILD/base" >"$dir/lower" ;;
     redhat) redhat_create "$1" ;;
-    *) fail "LAB_FAMILY is debian or redhat, not '$LAB_FAMILY'" ;;
+    ansible) ansible_create "$1" ;;
+    *) fail "LAB_FAMILY is debian, redhat or ansible, not '$LAB_FAMILY'" ;;
   esac
   [[ -n ${LAB_LIGHT:-} ]] || return 0
   # All hosts draw on the machine's one allowance of inotify instances, and these units use most of a host's.

@@ -1,17 +1,19 @@
 # shellcheck shell=bash
-# A kubespray inventory of the hosts. Variables are in three files, so that a test can do without some.
+# A kubespray inventory of the hosts. Variables are in several files, so that a test can do without some.
 
 inventory_hosts() {
-  local host ip control='' workers=''
+  local host ip line control='' etcd='' workers=''
   for host in $(host_names); do
     ip=$(lab_address "$host")
-    if [[ $host == cp* ]]; then
-      control+="$host ansible_host=$ip ip=$ip"$'\n'
-    else
-      workers+="$host ansible_host=$ip ip=$ip"$'\n'
-    fi
+    line="$host ansible_host=$ip ip=$ip"$'\n'
+    case $host in
+      cp*) control+=$line ;;
+      etcd*) etcd+=$line ;;
+      *) workers+=$line ;;
+    esac
   done
-  printf '[kube_control_plane]\n%s[kube_node]\n%s[etcd:children]\nkube_control_plane\n' "$control" "$workers"
+  printf '[kube_control_plane]\n%s[kube_node]\n%s' "$control" "$workers"
+  if [[ -n $etcd ]]; then printf '[etcd]\n%s' "$etcd"; else printf '[etcd:children]\nkube_control_plane\n'; fi
 }
 
 # download_variables STEM CHECKSUM_KIND FILE
@@ -22,6 +24,7 @@ download_variables() {
 
 lab_inventory() {
   local vars=$1/group_vars/all
+  [[ ${2:-kubespray} == kubespray ]] || fail "an inventory's only option is kubespray, not '$2'"
   require_instance
   mkdir -p "$vars"
   inventory_hosts >"$1/inventory.ini"
@@ -52,4 +55,5 @@ containerd_registries_mirrors:
     server: http://$BRIDGE:5000
     mirrors: [{host: "http://$BRIDGE:5000", capabilities: [pull, resolve], skip_verify: true}]
 END
+  [[ -z ${2:-} ]] || kubespray_inventory "$1"
 }
