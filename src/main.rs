@@ -24,6 +24,8 @@ struct Cli {
 enum Command {
     /// Issue certificates and join every kube_node host that is not yet a member
     Scale(Box<commands::scale::Args>),
+    /// Show each host's state, versions, certificates and drift, and etcd's health
+    Status(Box<args::cluster::ClusterArgs>),
     /// Show an inventory's hosts, groups and variables, as ansible-inventory does
     Inventory(commands::inventory::Args),
     /// Encrypt and decrypt files and values, as ansible-vault does
@@ -35,6 +37,7 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Scale(args) => commands::scale::run(*args),
+        Command::Status(args) => commands::status::run(*args),
         Command::Inventory(args) => commands::inventory::run(args),
         Command::Vault(args) => commands::vault::run(args),
         Command::Exec(args) => commands::exec::run(args),

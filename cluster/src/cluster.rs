@@ -2,16 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::jiff::Timestamp;
 use kube::config::Kubeconfig;
 use muster_tasks::certs::Certificate;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use url::Url;
 
-use crate::api::{Api, Node};
+use crate::api::{Addons, Api, Node};
 use crate::version::Version;
 
 const OLDEST: Version = Version(1, 26, 0);
@@ -24,19 +26,39 @@ pub struct Cluster {
     /// More than one only while the CA is being rotated.
     pub authorities: Vec<Certificate>,
     pub kubeadm: KubeadmConfig,
+    /// kubespray's kubelets do not use it.
     pub kubelet: KubeletConfig,
-    /// As they were when the run began.
+    /// `Some` if kubespray built the cluster.
+    pub addons: Option<Addons>,
+    /// As they were when the plan was made.
     pub nodes: BTreeMap<String, Node>,
-    clock_ahead: i64,
+    /// As it was when the run began.
+    pub lock: Option<Lease>,
+    /// Seconds that the API server's clock is ahead of this machine's.
+    pub clock_ahead: i64,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct KubeadmConfig {
     kubernetes_version: String,
-    certificates_dir: String,
+    pub certificates_dir: String,
     pub image_repository: Option<String>,
     pub networking: Networking,
+    pub etcd: Value,
+    api_server: Value,
+}
+
+impl KubeadmConfig {
+    /// They are a map up to kubeadm's v1beta3, and a list since.
+    pub fn api_server_flag(&self, name: &str) -> Option<&str> {
+        match &self.api_server["extraArgs"] {
+            Value::Array(flags) => {
+                flags.iter().find(|flag| flag["name"] == name)?["value"].as_str()
+            }
+            flags => flags[name].as_str(),
+        }
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -48,8 +70,20 @@ pub struct Networking {
     pub service_subnet: String,
 }
 
-/// The part of the cluster's KubeletConfiguration that a host must be made ready for.
-#[derive(Default, Deserialize)]
+impl Networking {
+    /// The services' subnets: IPv4 and IPv6.
+    pub fn subnets(&self) -> (Option<&str>, Option<&str>) {
+        by_family(&self.service_subnet)
+    }
+}
+
+pub fn by_family(subnets: &str) -> (Option<&str>, Option<&str>) {
+    let find = |sign| subnets.split(',').map(str::trim).find(|subnet| subnet.contains(sign));
+    (find('.'), find(':'))
+}
+
+/// The part of a KubeletConfiguration that a host must be made ready for.
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct KubeletConfig {
     cgroup_driver: Option<String>,
@@ -69,22 +103,24 @@ impl KubeletConfig {
 }
 
 impl Cluster {
-    /// `clock_ahead` is from [`Api::readiness`].
-    pub async fn read(api: Api, clock_ahead: i64) -> Result<Self> {
-        let (served, info, kubeadm, kubelet, nodes) = tokio::try_join!(
+    /// `clock_ahead` is from [`Api::readiness`]. `has_kubelet_env` is whether a control-plane host
+    /// has kubespray's file of that name.
+    pub async fn read(api: Api, clock_ahead: i64, has_kubelet_env: bool) -> Result<Self> {
+        let kubeadm = async {
+            let kubeadm: KubeadmConfig =
+                document(&api, "kubeadm-config", "ClusterConfiguration").await?;
+            let is_kubespray =
+                has_kubelet_env || kubeadm.certificates_dir.trim_end_matches('/').ends_with("/ssl");
+            Ok((kubeadm, if is_kubespray { Some(api.addons().await?) } else { None }))
+        };
+        let (served, info, (kubeadm, addons), kubelet, nodes, lock) = tokio::try_join!(
             api.version(),
             entry(&api, "kube-public", "cluster-info", "kubeconfig"),
-            document::<KubeadmConfig>(&api, "kubeadm-config", "ClusterConfiguration"),
+            kubeadm,
             document::<KubeletConfig>(&api, "kubelet-config", "kubelet"),
             api.nodes(),
+            api.lock(),
         )?;
-        if kubeadm.certificates_dir.trim_end_matches('/').ends_with("/ssl") {
-            bail!(
-                "kubespray built this cluster (its certificates are in {}), and its workers are laid \
-                 out differently; only clusters built by kubeadm itself are supported",
-                kubeadm.certificates_dir
-            );
-        }
         let served = Version::find(&served)
             .with_context(|| format!("the API server's version is '{served}'"))?;
         // During an upgrade a worker must not be newer than the oldest API server.
@@ -96,7 +132,32 @@ impl Cluster {
         );
         let (endpoint, authorities) =
             public_info(&info).context("the ConfigMap kube-public/cluster-info")?;
-        Ok(Self { api, version, endpoint, authorities, kubeadm, kubelet, nodes, clock_ahead })
+        Ok(Self {
+            api,
+            version,
+            endpoint,
+            authorities,
+            kubeadm,
+            kubelet,
+            addons,
+            nodes,
+            lock,
+            clock_ahead,
+        })
+    }
+
+    pub fn is_kubespray(&self) -> bool {
+        self.addons.is_some()
+    }
+
+    pub async fn read_nodes_again(&mut self, names: impl Iterator<Item = &String>) -> Result<()> {
+        for name in names {
+            match self.api.node(name).await? {
+                Some(node) => self.nodes.insert(name.clone(), node),
+                None => self.nodes.remove(name),
+            };
+        }
+        Ok(())
     }
 
     /// Seconds since the Unix epoch by the API server's clock.

@@ -12,13 +12,14 @@ use muster_tasks::{Fields, Script, Unreachable};
 
 use crate::api::Api;
 use crate::cluster::{Cluster, share_an_authority};
-use crate::fleet::{Fleet, canvass};
+use crate::fleet::{Fleet, GRACE, canvass};
 
 const TASK: &str = "find the control plane";
 
 /// A host whose API server is healthy.
 pub struct ControlPlane {
     pub host: Host,
+    pub port: u16,
     /// What that API server trusts etcd by.
     pub etcd_authorities: Option<Vec<Certificate>>,
 }
@@ -28,6 +29,7 @@ struct Candidate {
     api: Api,
     clock_ahead: i64,
     authorities: Vec<Certificate>,
+    has_kubelet_env: bool,
 }
 
 /// Reads the cluster through `kubeconfig`, or else through one of the inventory's hosts.
@@ -41,15 +43,16 @@ pub async fn find_cluster(
             let read = async {
                 let api = Api::from_kubeconfig(path).await?;
                 let clock_ahead = api.readiness().await?;
-                Cluster::read(api, clock_ahead).await
+                Cluster::read(api, clock_ahead, false).await
             };
             let through = path.display().to_string();
             (read.await.with_context(|| format!("--kubeconfig {through}"))?, None, through)
         }
         None => {
-            let Candidate { control_plane, api, clock_ahead, .. } = choose(run, fleet).await?;
+            let Candidate { control_plane, api, clock_ahead, has_kubelet_env, .. } =
+                choose(run, fleet).await?;
             let through = control_plane.host.name.clone();
-            (Cluster::read(api, clock_ahead).await?, Some(control_plane), through)
+            (Cluster::read(api, clock_ahead, has_kubelet_env).await?, Some(control_plane), through)
         }
     };
     run.emit(Kind::ClusterFound {
@@ -66,7 +69,9 @@ async fn choose(run: &Run, fleet: &Fleet) -> Result<Candidate> {
     let etcd_only: Vec<_> =
         fleet.etcd.iter().filter(|name| !fleet.control_plane.contains(name)).cloned().collect();
     for names in [&fleet.control_plane, &etcd_only] {
-        for (host, answer) in canvass(&fleet.hosts(run, names, &[])?, examine, |_| true).await {
+        for (host, answer) in
+            canvass(&fleet.hosts(run, names, &[])?, examine, |_| true, GRACE).await
+        {
             match answer {
                 Ok(candidate) => healthy.push(candidate),
                 Err(error) => faults.push((host.clone(), error)),
@@ -113,10 +118,13 @@ fn none_healthy(faults: &[(Host, anyhow::Error)], took: Duration) -> anyhow::Err
 
 async fn examine(host: &Host) -> Result<Candidate> {
     let found = host.target.read(Script::new(include_str!("control_plane.sh"))).await?;
-    let (api, clock_ahead) = reach(host, &found).await?;
+    let port =
+        found.setting("flags", "secure-port").and_then(|port| port.parse().ok()).unwrap_or(6443);
+    let (api, clock_ahead) = reach(host, &found, port).await?;
     let etcd_authorities = found.bytes("etcd-ca").and_then(|pem| Certificate::all_in(pem).ok());
     Ok(Candidate {
-        control_plane: ControlPlane { host: host.clone(), etcd_authorities },
+        control_plane: ControlPlane { host: host.clone(), port, etcd_authorities },
+        has_kubelet_env: found.has("kubelet-env"),
         api,
         clock_ahead,
         authorities: crate::node::embedded_certificates(
@@ -127,10 +135,8 @@ async fn examine(host: &Host) -> Result<Candidate> {
 }
 
 /// Through SSH; and where sshd forbids forwarding, straight from this machine.
-async fn reach(host: &Host, found: &Fields) -> Result<(Api, i64)> {
+async fn reach(host: &Host, found: &Fields, port: u16) -> Result<(Api, i64)> {
     let kubeconfig = found.text("kubeconfig");
-    let port =
-        found.setting("flags", "secure-port").and_then(|port| port.parse().ok()).unwrap_or(6443);
     let bound =
         found.setting("flags", "bind-address").and_then(|address| address.parse::<IpAddr>().ok());
     let local = bound.filter(|address| !address.is_unspecified());

@@ -5,4 +5,4 @@ manifest=/etc/kubernetes/manifests/kube-apiserver.yaml
 field kubeconfig; cat /etc/kubernetes/admin.conf
 field flags; sed -n 's/^ *- *"\{0,1\}--\([^"]*\).*/\1/p' "$manifest"
 field etcd-ca; cat "$(sed -n 's/.*--etcd-cafile=\([^"]*\).*/\1/p' "$manifest")"
-true
+[ ! -f /etc/kubernetes/kubelet.env ] || [ ! -f /etc/kubernetes/kubelet-config.yaml ] || field kubelet-env

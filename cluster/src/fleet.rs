@@ -1,12 +1,13 @@
 //! The inventory's hosts, by their part in the cluster.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use indexmap::IndexSet;
 use muster_inventory::{Config, HostVars, Inventory, Variables};
 use muster_runner::{ConnectionFlags, ConnectionSettings, Host, Run};
 use tokio::time::{Instant, timeout_at};
@@ -37,6 +38,10 @@ pub struct Fleet {
     pub(crate) workers: Vec<String>,
     /// All of `kube_node`.
     pub(crate) nodes: Vec<String>,
+    /// All of `k8s_cluster` and `etcd`.
+    pub(crate) everyone: Vec<String>,
+    /// Those of them within the limit.
+    pub(crate) selected: Vec<String>,
     variables: Variables,
     flags: ConnectionFlags,
     config: Config,
@@ -48,7 +53,7 @@ impl Fleet {
     /// Contacts no host.
     ///
     /// # Errors
-    /// If there is no worker, or a host's settings are malformed or not supported.
+    /// If the limit matches nothing, or a host's connection settings are malformed.
     pub fn new(
         variables: &Variables,
         limit: Option<&str>,
@@ -57,18 +62,22 @@ impl Fleet {
     ) -> Result<Self> {
         let inventory = variables.inventory();
         let nodes = inventory.group_hosts("kube_node");
-        if nodes.is_empty() {
-            bail!("the inventory has no hosts in the group kube_node, which lists the workers");
-        }
-        let workers = inventory.select("kube_node", limit)?;
-        if let (Some(limit), true) = (limit, workers.is_empty()) {
-            bail!("the limit '{limit}' matches no host in the group kube_node");
-        }
+        let everyone: IndexSet<_> = ["kube_control_plane", "etcd", "k8s_cluster"]
+            .iter()
+            .flat_map(|group| inventory.group_hosts(group))
+            .collect();
+        let within: HashSet<_> = inventory.select("all", limit)?.into_iter().collect();
+        let limited = |names: &[String]| {
+            names.iter().filter(|name| within.contains(*name)).cloned().collect()
+        };
+        let everyone = Vec::from_iter(everyone);
         let fleet = Self {
             control_plane: inventory.group_hosts("kube_control_plane"),
             etcd: inventory.group_hosts("etcd"),
-            workers,
+            workers: limited(&nodes),
             nodes,
+            selected: limited(&everyone),
+            everyone,
             variables: variables.clone(),
             // Every step needs root, so only `ansible_become: false` turns sudo off.
             flags: ConnectionFlags { escalate: true, ..flags },
@@ -78,10 +87,23 @@ impl Fleet {
         for name in fleet.control_plane.iter().chain(&fleet.etcd).chain(&fleet.workers) {
             fleet.connection_settings(name)?;
         }
-        for name in &fleet.workers {
-            settings::refuse_unsupported(&fleet.vars(name)?)?;
-        }
         Ok(fleet)
+    }
+
+    /// # Errors
+    /// If there is no worker to scale, or one's settings are not supported in any cluster.
+    pub fn check_workers(&self, limit: Option<&str>) -> Result<()> {
+        if self.nodes.is_empty() {
+            bail!("the inventory has no hosts in the group kube_node, which lists the workers");
+        }
+        if let (Some(limit), true) = (limit, self.workers.is_empty()) {
+            bail!("the limit '{limit}' matches no host in the group kube_node");
+        }
+        self.workers.iter().try_for_each(|name| settings::refuse_unsupported(&self.vars(name)?))
+    }
+
+    pub fn has_selection(&self) -> bool {
+        !self.selected.is_empty()
     }
 
     pub(crate) fn vars(&self, name: &str) -> Result<HostVars> {
@@ -107,9 +129,11 @@ impl Fleet {
         first.iter().chain(more).map(|name| self.host(run, name)).collect()
     }
 
-    /// Whether the host is also a control-plane or an etcd host.
-    pub(crate) fn serves_cluster(&self, name: &str) -> bool {
-        self.control_plane.iter().chain(&self.etcd).any(|other| other == name)
+    /// Frees a host's connection, unless it is also a control-plane or an etcd host.
+    pub(crate) async fn let_go(&self, host: &Host) {
+        if !self.control_plane.iter().chain(&self.etcd).any(|name| *name == host.name) {
+            host.connection.close().await;
+        }
     }
 
     pub(crate) async fn close(&self) {
@@ -118,14 +142,16 @@ impl Fleet {
     }
 }
 
-/// Asks all `hosts` at once. Once an answer is `enough`, the rest get only a moment more, so a
+pub(crate) const GRACE: Duration = Duration::from_secs(1);
+
+/// Asks all `hosts` at once. Once an answer is `enough`, the rest get only `grace` more, so a
 /// dead host costs that and not a connection timeout. Answers keep the hosts' order.
 pub(crate) async fn canvass<T>(
     hosts: &[Host],
     ask: impl AsyncFn(&Host) -> Result<T>,
     enough: impl Fn(&T) -> bool,
+    grace: Duration,
 ) -> Vec<(&Host, Result<T>)> {
-    const GRACE: Duration = Duration::from_secs(1);
     let ask = &ask;
     let mut pending: FuturesUnordered<_> = hosts
         .iter()
@@ -141,7 +167,7 @@ pub(crate) async fn canvass<T>(
         };
         let Some((index, answer)) = next else { break };
         if answer.as_ref().is_ok_and(&enough) {
-            deadline.get_or_insert(Instant::now() + GRACE);
+            deadline.get_or_insert(Instant::now() + grace);
         }
         answers.insert(index, answer);
     }

@@ -8,11 +8,19 @@ mod containerd;
 mod control_plane;
 mod etcd;
 mod fleet;
+mod layout;
+mod lock;
 mod node;
+mod outcome;
 mod programs;
 mod scale;
 mod settings;
+mod site;
+mod status;
+#[cfg(test)]
+mod testing;
 mod version;
 
 pub use fleet::{Fleet, derive_groups};
-pub use scale::{ScaleOptions, scale};
+pub use scale::{BatchSize, ScaleOptions, scale};
+pub use status::status;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use muster_events::{Diff, Kind, Status, TaskResult};
-use muster_tasks::{Changes, FileChange, Module, Permit, Target, Unreachable};
+use muster_tasks::{Changes, FileChange, Permit, Target, Unreachable};
 
 use crate::{Connection, ConnectionSettings, Run};
 
@@ -43,18 +43,6 @@ impl Host {
         work: impl Future<Output = Result<T>>,
     ) -> Result<T, Stopped> {
         self.task(task, async { Ok((work.await?, Changes::default())) }).await
-    }
-
-    /// A task made of modules, in order. Returns whether anything changed.
-    pub async fn converge(&self, task: &str, modules: &[&dyn Module]) -> Result<bool, Stopped> {
-        self.task(task, async {
-            let mut changes = Changes::default();
-            for module in modules {
-                changes.append(self.target.converge(*module).await?);
-            }
-            Ok((!changes.is_empty(), changes))
-        })
-        .await
     }
 
     /// A task whose changes are known beforehand. `work` is withheld if there are none, and in
@@ -107,16 +95,21 @@ impl Host {
         self.finish(task, status, Changes { summaries: messages, files: Vec::new() }, took);
     }
 
-    fn finish(&self, task: &str, status: Status, changes: Changes, took: Duration) {
-        let diff = |FileChange { path, before, after }| Diff { path, before, after };
+    pub fn finish(&self, task: &str, status: Status, changes: Changes, took: Duration) {
         self.run.emit(Kind::TaskFinished(TaskResult {
             host: self.name.clone(),
             task: task.to_owned(),
             status,
             messages: changes.summaries,
-            diffs: changes.files.into_iter().map(diff).collect(),
+            diffs: diffs(changes.files),
             duration_ms: took.as_millis() as u64,
         }));
+    }
+
+    /// Tells of changes that are due on a joined node, and are not being made.
+    pub fn report_drift(&self, Changes { summaries, files }: Changes) {
+        let host = self.name.clone();
+        self.run.emit(Kind::DriftFound { host, differences: summaries, diffs: diffs(files) });
     }
 
     pub fn warn(&self, message: impl Into<String>) {
@@ -147,4 +140,11 @@ impl Host {
             }
         }
     }
+}
+
+fn diffs(files: Vec<FileChange>) -> Vec<Diff> {
+    files
+        .into_iter()
+        .map(|FileChange { path, before, after }| Diff { path, before, after })
+        .collect()
 }

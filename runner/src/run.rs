@@ -1,11 +1,11 @@
 //! One run: its gate, its limit on parallel hosts, its events and its recap.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use futures::future::join_all;
-use muster_events::{Event, HostRecap, Kind, VERSION};
+use muster_events::{Event, HostRecap, Kind, TaskResult, VERSION};
 use muster_inventory::Variables;
 use muster_tasks::Gate;
 use tokio::sync::Semaphore;
@@ -36,6 +36,8 @@ struct State {
     variables: Variables,
     reader: Box<dyn Fn(Event) + Send + Sync>,
     secrets: Mutex<Vec<String>>,
+    /// Those given so far, since a plan that is made again would repeat them.
+    warnings: Mutex<HashSet<(Option<String>, String)>>,
     recap: Mutex<BTreeMap<String, HostRecap>>,
 }
 
@@ -53,6 +55,7 @@ impl Run {
             variables,
             reader: Box::new(reader),
             secrets: Mutex::default(),
+            warnings: Mutex::default(),
             recap: Mutex::default(),
         }));
         run.emit(started);
@@ -61,6 +64,10 @@ impl Run {
 
     pub fn gate(&self) -> Gate {
         if self.0.options.check { Gate::Closed } else { Gate::Open }
+    }
+
+    pub fn forks(&self) -> usize {
+        self.0.options.forks
     }
 
     pub fn variables(&self) -> &Variables {
@@ -76,13 +83,21 @@ impl Run {
     }
 
     pub fn emit(&self, mut kind: Kind) {
-        if let Kind::TaskFinished(result) = &mut kind {
+        if let Kind::Warning { host, message } = &kind
+            && !lock(&self.0.warnings).insert((host.clone(), message.clone()))
+        {
+            return;
+        }
+        if let Kind::TaskFinished(result) = &kind {
             let mut recap = lock(&self.0.recap);
             let blank = || HostRecap { host: result.host.clone(), ..HostRecap::default() };
             recap.entry(result.host.clone()).or_insert_with(blank).count(result.status);
-            if !self.0.options.diff {
-                result.diffs.clear();
-            }
+        }
+        if let Kind::TaskFinished(TaskResult { diffs, .. }) | Kind::DriftFound { diffs, .. } =
+            &mut kind
+            && !self.0.options.diff
+        {
+            diffs.clear();
         }
         kind.rewrite_text(|text| {
             let vaulted = self.0.variables.revealed_secrets();

@@ -8,7 +8,7 @@ use muster_runner::ConnectionFlags;
 
 use crate::prompt;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Connection")]
 pub struct ConnectionArgs {
     /// Log in as this user

@@ -1,5 +1,6 @@
 //! Flags that several commands share.
 
+pub mod cluster;
 pub mod connection;
 pub mod inventory;
 pub mod run;

@@ -1,10 +1,9 @@
 //! The flags of every command that works on hosts.
 
 use anyhow::{Result, ensure};
+use muster_events::Event;
 use muster_inventory::{Config, Variables};
 use muster_runner::{Run, RunOptions};
-
-use crate::output;
 
 const DEFAULT_FORKS: u64 = 50;
 
@@ -12,23 +11,29 @@ const DEFAULT_FORKS: u64 = 50;
 pub struct RunArgs {
     /// Show what would change, and change nothing
     #[arg(short = 'C', long)]
-    check: bool,
+    pub check: bool,
     /// Show how files change
     #[arg(short = 'D', long)]
     diff: bool,
-    /// Print events as JSON, one on each line
+    /// Print JSON
     #[arg(long)]
-    json: bool,
+    pub json: bool,
     /// How many hosts to work on at once [default: 50]
     #[arg(short, long, value_name = "N")]
     forks: Option<u64>,
     /// Also show the tasks that change nothing, and how long each task takes
     #[arg(short, long, action = clap::ArgAction::Count)]
-    verbose: u8,
+    pub verbose: u8,
 }
 
 impl RunArgs {
-    pub fn start(&self, command: &str, config: &Config, variables: Variables) -> Result<Run> {
+    pub fn start(
+        &self,
+        command: &str,
+        config: &Config,
+        variables: Variables,
+        reader: impl Fn(Event) + Send + Sync + 'static,
+    ) -> Result<Run> {
         let forks = self
             .forks
             .or(config.number("defaults", "forks", &["ANSIBLE_FORKS"])?)
@@ -41,6 +46,9 @@ impl RunArgs {
             diff,
             forks: usize::try_from(forks).unwrap_or(usize::MAX),
         };
-        Ok(Run::start(command, options, variables, output::reader(self.json, self.verbose > 0)))
+        let warnings = variables.inventory().take_warnings();
+        let run = Run::start(command, options, variables, reader);
+        warnings.into_iter().for_each(|warning| run.warn(warning));
+        Ok(run)
     }
 }

@@ -3,6 +3,7 @@
 pub mod exec;
 pub mod inventory;
 pub mod scale;
+pub mod status;
 pub mod vault;
 
 use std::fmt::{self, Display};
@@ -10,6 +11,8 @@ use std::io::{ErrorKind, Write};
 
 use anyhow::{Error, Result};
 use muster_inventory::ParseError;
+
+use crate::output::printable;
 
 pub const UNPARSABLE: u8 = 4;
 pub const BAD_OPTIONS: u8 = 5;
@@ -64,9 +67,8 @@ pub fn print_lines(bytes: &[u8]) -> Result<()> {
 
 /// Writes a line to standard error, with control characters from input made harmless.
 pub fn note(message: impl Display) {
-    let is_harmful = |c: char| c.is_control() && !matches!(c, '\n' | '\t');
     // If standard error is closed there is nowhere left to say so.
-    let _ = writeln!(std::io::stderr(), "{}", message.to_string().replace(is_harmful, "\u{fffd}"));
+    let _ = writeln!(std::io::stderr(), "{}", printable(&message.to_string()));
 }
 
 pub fn warn_all(warnings: impl IntoIterator<Item = String>) {

@@ -1,50 +1,62 @@
 //! `muster scale`.
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::Result;
-use muster_cluster::{Fleet, ScaleOptions, derive_groups, scale};
-use muster_inventory::{Config, Variables};
+use anyhow::{Result, ensure};
+use muster_cluster::{BatchSize, ScaleOptions, scale};
 
-use crate::args::connection::ConnectionArgs;
-use crate::args::inventory::InventoryArgs;
-use crate::args::run::RunArgs;
-use crate::runtime;
+use crate::args::cluster::ClusterArgs;
+use crate::{output, runtime};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Reach the API server with this file, and not through a control-plane host
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// How long a new machine may take to accept SSH
-    #[arg(long, value_name = "SECONDS", default_value_t = 30)]
+    /// Do not contact the workers whose Nodes are Ready
+    #[arg(long, conflicts_with = "fix_drift")]
+    new_only: bool,
+    /// Also change joined workers to match the inventory, which may restart their services
+    #[arg(long)]
+    fix_drift: bool,
+    /// How many workers --fix-drift changes at once, or what share of them
+    #[arg(long, value_name = "N|N%", default_value = "20%", requires = "fix_drift")]
+    batch_size: BatchSize,
+    /// Take the programs from this worker, and download nothing
+    #[arg(long, value_name = "HOST")]
+    from_node: Option<String>,
+    /// How long a new machine may take to accept SSH and finish booting
+    #[arg(long, value_name = "SECONDS", default_value_t = 60)]
     boot_timeout: u32,
     /// How long a joined worker may take to become Ready
     #[arg(long, value_name = "SECONDS", default_value_t = 300)]
     ready_timeout: u32,
+    /// How long to wait for another run that is changing the cluster
+    #[arg(long, value_name = "SECONDS", default_value_t = 600)]
+    lock_timeout: u32,
     #[command(flatten)]
-    run: RunArgs,
-    #[command(flatten)]
-    inventory: InventoryArgs,
-    #[command(flatten)]
-    connection: ConnectionArgs,
+    cluster: ClusterArgs,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let config = Config::load()?;
-    let (mut inventory, extra_vars) = args.inventory.load(&config)?;
-    derive_groups(&mut inventory)?;
-    let variables = Variables::new(inventory, extra_vars)?;
-    let flags = args.connection.resolve(&config)?;
-    let fleet = Fleet::new(&variables, args.inventory.limit.as_deref(), flags, config.clone())?;
+    let (config, variables, fleet) = args.cluster.load()?;
+    fleet.check_workers(args.cluster.inventory.limit.as_deref())?;
+    if let Some(lender) = &args.from_node {
+        ensure!(
+            variables.host(lender).is_ok(),
+            "--from-node {lender}: the inventory has no such host"
+        );
+    }
+    let seconds = |seconds: u32| Duration::from_secs(seconds.into());
     let options = ScaleOptions {
-        kubeconfig: args.kubeconfig,
-        boot_timeout: Duration::from_secs(args.boot_timeout.into()),
-        ready_timeout: Duration::from_secs(args.ready_timeout.into()),
+        kubeconfig: args.cluster.kubeconfig,
+        boot_timeout: seconds(args.boot_timeout),
+        ready_timeout: seconds(args.ready_timeout),
+        lock_timeout: seconds(args.lock_timeout),
+        new_only: args.new_only,
+        fix_drift: args.fix_drift.then_some(args.batch_size),
+        from_node: args.from_node,
     };
-    let run = args.run.start("scale", &config, variables)?;
-    run.variables().inventory().take_warnings().into_iter().for_each(|warning| run.warn(warning));
+    let flags = args.cluster.run;
+    let run =
+        flags.start("scale", &config, variables, output::reader(flags.json, flags.verbose > 0))?;
     runtime::until_done(async |interrupted| scale(&run, &fleet, &options, interrupted).await)
 }

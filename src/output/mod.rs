@@ -1,6 +1,7 @@
 //! The readers of a run's events: JSON, plain lines, or lines under which a terminal shows progress.
 
 mod live;
+pub mod report;
 mod text;
 
 use std::io::{IsTerminal, Write, stderr, stdout};
@@ -9,6 +10,7 @@ use std::sync::{Mutex, PoisonError};
 use muster_events::{Event, Kind};
 
 use live::Live;
+pub use text::printable;
 
 pub fn reader(json: bool, verbose: bool) -> impl Fn(Event) + Send + Sync {
     let is_terminal =

@@ -16,6 +16,10 @@ pub fn describe(event: &Kind, verbose: bool) -> String {
             printable(&format!("{state}: [{host}] {detail}\n"))
         }
         Kind::Waiting { host, reason } => printable(&format!("waiting: [{host}] for {reason}\n")),
+        Kind::DriftFound { host, differences, diffs } => drift(host, differences, diffs),
+        Kind::LockAwaited { holder, timeout_seconds } => printable(&format!(
+            "waiting for up to {timeout_seconds} s: the lock is held by {holder}\n"
+        )),
         Kind::TaskFinished(result) => task(result, verbose),
         Kind::Warning { host, message } => {
             let host = host.as_ref().map(|host| format!("{host}: ")).unwrap_or_default();
@@ -30,7 +34,11 @@ pub fn describe(event: &Kind, verbose: bool) -> String {
         Kind::RunFinished { recap, .. } => {
             heading("PLAY RECAP") + &recap.iter().map(recap_line).collect::<String>()
         }
-        Kind::RunStarted { .. } | Kind::TaskStarted { .. } | Kind::Transfer { .. } => String::new(),
+        Kind::RunStarted { .. }
+        | Kind::HostDescribed(_)
+        | Kind::EtcdMemberFound(_)
+        | Kind::TaskStarted { .. }
+        | Kind::Transfer { .. } => String::new(),
     }
 }
 
@@ -70,12 +78,18 @@ fn task(result: &TaskResult, verbose: bool) -> String {
     let (word, colour) = status_word(*status);
     let took =
         if verbose { format!(" ({:.2} s)", *duration_ms as f64 / 1000.0) } else { String::new() };
-    let mut text =
-        format!("{}{took}\n", colour.apply_to(printable(&format!("{word}: [{host}] {task}"))));
-    for message in messages {
-        text += &format!("  - {}\n", printable(message).replace('\n', "\n    "));
-    }
-    text + &diffs.iter().map(diff).collect::<String>()
+    let title = colour.apply_to(printable(&format!("{word}: [{host}] {task}")));
+    format!("{title}{took}\n{}", details(messages, diffs))
+}
+
+pub fn drift(host: &str, differences: &[String], diffs: &[Diff]) -> String {
+    let title = printable(&format!("drift: [{host}] to match the inventory, --fix-drift would"));
+    format!("{}\n{}", style(title).magenta(), details(differences, diffs))
+}
+
+fn details(messages: &[String], diffs: &[Diff]) -> String {
+    let item = |message: &String| format!("  - {}\n", printable(message).replace('\n', "\n    "));
+    messages.iter().map(item).chain(diffs.iter().map(diff)).collect()
 }
 
 fn diff(Diff { path, before, after }: &Diff) -> String {

@@ -2,9 +2,7 @@
 
 use std::net::IpAddr;
 
-use anyhow::Result;
-
-use crate::{Fields, Script, Target};
+use crate::{Fields, Script};
 
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
@@ -26,6 +24,7 @@ pub struct Facts {
     pub interfaces: Vec<(IpAddr, String)>,
     /// The source address of the default route.
     pub default_address: Option<IpAddr>,
+    pub default_address6: Option<IpAddr>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,20 +34,21 @@ pub enum Family {
 }
 
 impl Facts {
-    pub async fn gather(target: &Target) -> Result<Self> {
-        Ok(Self::parse(&target.read(Script::new(include_str!("facts.sh"))).await?))
+    pub fn probe() -> Script {
+        Script::new(include_str!("facts.sh"))
     }
 
     pub fn has_address(&self, address: &IpAddr) -> bool {
         self.interfaces.iter().any(|(own, _)| own == address)
     }
 
-    fn parse(found: &Fields) -> Self {
+    pub fn parse(found: &Fields) -> Self {
         let distribution = found.setting("os-release", "ID").unwrap_or_default();
         let relatives = found.setting("os-release", "ID_LIKE").unwrap_or_default();
         let word_after = |field: &str, word: &str| {
             found.words(field).into_iter().skip_while(|found| found != word).nth(1)
         };
+        let source_of = |route| word_after(route, "src")?.parse().ok();
         let memory_kb: Option<u64> =
             word_after("meminfo", "MemTotal:").and_then(|n| n.parse().ok());
         Self {
@@ -64,7 +64,8 @@ impl Facts {
             systemd: found.has("systemd"),
             cgroup_v2: found.has("cgroup-v2"),
             interfaces: found.text("addresses").lines().filter_map(interface).collect(),
-            default_address: word_after("default-route", "src").and_then(|word| word.parse().ok()),
+            default_address: source_of("default-route"),
+            default_address6: source_of("default-route6"),
         }
     }
 }

@@ -15,6 +15,7 @@ else
   hostname -I | tr ' ' '\n'
 fi
 field default-route
-# A documentation address: this only looks up the route, and sends nothing.
+# Documentation addresses: this only looks up the route, and sends nothing.
 ip -4 route get 192.0.2.1
+field default-route6; ip -6 route get 2001:db8::1
 true

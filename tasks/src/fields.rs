@@ -22,6 +22,26 @@ impl Fields {
         Self(fields.collect())
     }
 
+    /// The fields that follow each one named `mark`.
+    pub(crate) fn split(self, mark: &str) -> Vec<Self> {
+        let mut parts: Vec<Self> = Vec::new();
+        for field in self.0 {
+            match parts.last_mut() {
+                Some(part) if field.0 != mark => part.0.push(field),
+                _ => parts.push(Self::default()),
+            }
+        }
+        parts
+    }
+
+    /// The fields whose names start with `prefix`, under the rest of their names.
+    pub fn under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a [u8])> {
+        let rest = move |(name, value): &'a (String, Vec<u8>)| {
+            Some((name.strip_prefix(prefix)?, value.as_slice()))
+        };
+        self.0.iter().filter_map(rest)
+    }
+
     pub fn bytes(&self, name: &str) -> Option<&[u8]> {
         self.0.iter().find(|(found, _)| found == name).map(|(_, value)| value.as_slice())
     }

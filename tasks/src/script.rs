@@ -19,6 +19,12 @@ impl Script {
         Self { inputs: String::new(), bodies: vec![body] }
     }
 
+    /// Runs `scripts` in turn, each in a shell of its own, until one fails.
+    pub fn sequence(scripts: impl IntoIterator<Item = Self>) -> Self {
+        let part = |script: Self| format!("(\n{})\n[ $? = 0 ] || exit 1\n", script.code());
+        Self { inputs: scripts.into_iter().map(part).collect(), bodies: Vec::new() }
+    }
+
     /// Puts `functions` before the script's own text.
     pub fn using(mut self, functions: &'static str) -> Self {
         self.bodies.insert(0, functions);
@@ -58,7 +64,11 @@ impl Script {
     pub fn render(&self) -> String {
         let mut text = String::new();
         push_code(&mut text, PRELUDE);
-        text += &self.inputs;
+        text + &self.code()
+    }
+
+    fn code(&self) -> String {
+        let mut text = self.inputs.clone();
         for body in &self.bodies {
             push_code(&mut text, body);
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use tokio::io::AsyncRead;
 
-use crate::{Changes, Command, Fields, Gate, Module, Output, Permit, Shell};
+use crate::{Changes, Command, Fields, Gate, Module, Output, Permit, Script, Shell};
 
 /// The only holder of a [`Shell`]: work on a host is either a read or shows a [`Permit`].
 #[derive(Clone)]
@@ -24,6 +24,11 @@ impl Target {
         fields(self.shell.run(command.into()).await?)
     }
 
+    /// Like [`Self::read`], for output that may hold any bytes and so cannot be a field.
+    pub async fn read_bytes(&self, script: Script) -> Result<Vec<u8>> {
+        Ok(self.shell.run(script.into()).await?.success()?.stdout)
+    }
+
     /// Runs a script that changes the host. A non-zero exit is an error.
     pub async fn write(&self, _: Permit, command: impl Into<Command<'_>>) -> Result<Fields> {
         fields(self.shell.run(command.into()).await?)
@@ -39,21 +44,47 @@ impl Target {
         fields(self.shell.stream(command.into(), input).await?)
     }
 
-    /// What [`Self::converge`] would change.
-    pub async fn differences(&self, module: &dyn Module) -> Result<Changes> {
-        Self::new(self.shell.clone(), Gate::Closed).converge(module).await
+    /// Runs several scripts that change nothing, in one round trip.
+    pub async fn read_each(&self, scripts: Vec<Script>) -> Result<Vec<Fields>> {
+        if scripts.len() > 1 {
+            let marked = |script: &Script| [Script::new("field next-script"), script.clone()];
+            let all = Script::sequence(scripts.iter().flat_map(marked));
+            let output = self.shell.run(all.into()).await?;
+            let parts = Fields::parse(&output.stdout).split("next-script");
+            if output.code == 0 && parts.len() == scripts.len() {
+                return Ok(parts);
+            }
+        }
+        // After a failure too: alone, a script's complaint is not mixed with the others' noise.
+        let mut parts = Vec::new();
+        for script in scripts {
+            parts.push(self.read(script).await?);
+        }
+        Ok(parts)
+    }
+
+    /// What [`Self::converge_all`] would change.
+    pub async fn differences(&self, modules: &[&dyn Module]) -> Result<Changes> {
+        Self::new(self.shell.clone(), Gate::Closed).converge_all(modules).await
     }
 
     /// Brings the host to the state that `module` describes, unless the gate is closed.
     pub async fn converge(&self, module: &dyn Module) -> Result<Changes> {
-        let found = self.read(module.probe()).await?;
-        let Some(plan) = module.plan(&found)? else {
-            return Ok(Changes::default());
-        };
-        if let Some(permit) = self.gate.pass() {
-            self.write(permit, plan.apply).await?;
+        self.converge_all(&[module]).await
+    }
+
+    /// Applies `modules` in order. All probe first, so none may depend on what another changes.
+    pub async fn converge_all(&self, modules: &[&dyn Module]) -> Result<Changes> {
+        let found = self.read_each(modules.iter().map(|module| module.probe()).collect()).await?;
+        let plans = modules.iter().zip(&found).map(|(module, found)| module.plan(found));
+        let mut changes = Changes::default();
+        for plan in plans.collect::<Result<Vec<_>>>()?.into_iter().flatten() {
+            if let Some(permit) = self.gate.pass() {
+                self.write(permit, plan.apply).await?;
+            }
+            changes.append(plan.changes);
         }
-        Ok(plan.changes)
+        Ok(changes)
     }
 }
 

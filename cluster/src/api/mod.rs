@@ -1,6 +1,8 @@
 //! The Kubernetes API. Every method that writes takes a `Permit`.
 
+mod addons;
 mod connect;
+mod leases;
 mod nodes;
 mod signing_requests;
 mod tokens;
@@ -14,6 +16,8 @@ use k8s_openapi::jiff::fmt::rfc2822::DateTimeParser;
 use kube::client::Body;
 use tokio::time::{sleep, timeout};
 
+pub use addons::Addons;
+pub use leases::LOCK;
 pub use nodes::Node;
 pub use signing_requests::Signer;
 pub use tokens::{Token, Tokens};

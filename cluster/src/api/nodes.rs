@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use anyhow::{Context, Result, bail};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::jiff::Timestamp;
 use kube::api::{ListParams, Patch, PatchParams};
 use muster_tasks::Permit;
 use serde_json::json;
@@ -21,12 +22,22 @@ pub struct Node {
     pub ready: bool,
     /// What the kubelet or the controller says of its readiness.
     pub condition: String,
+    /// When the kubelet last reported it.
+    pub reported: Option<Timestamp>,
     pub machine_id: String,
     pub addresses: Vec<IpAddr>,
     /// As Go names it: `amd64`.
     pub architecture: String,
+    pub kubelet: Option<Version>,
     pub containerd: Option<Version>,
     pub labels: BTreeMap<String, String>,
+    pub taints: Vec<Taint>,
+}
+
+impl Node {
+    pub fn is_control_plane(&self) -> bool {
+        self.labels.contains_key("node-role.kubernetes.io/control-plane")
+    }
 }
 
 impl From<core::Node> for Node {
@@ -36,9 +47,23 @@ impl From<core::Node> for Node {
         let ready = status.conditions.into_iter().flatten().find(|found| found.type_ == "Ready");
         let addresses =
             status.addresses.into_iter().flatten().filter(|found| found.type_ != "Hostname");
+        let taint = |core::Taint { key, value, effect, .. }| Taint {
+            key,
+            value: value.unwrap_or_default(),
+            effect,
+        };
         Self {
+            taints: node
+                .spec
+                .and_then(|spec| spec.taints)
+                .into_iter()
+                .flatten()
+                .map(taint)
+                .collect(),
+            kubelet: Version::find(&info.kubelet_version),
             name: node.metadata.name.unwrap_or_default(),
             ready: ready.as_ref().is_some_and(|ready| ready.status == "True"),
+            reported: ready.as_ref().and_then(|ready| Some(ready.last_heartbeat_time.as_ref()?.0)),
             condition: ready.and_then(|ready| ready.message).unwrap_or_default(),
             machine_id: info.machine_id,
             addresses: addresses.filter_map(|found| found.address.parse().ok()).collect(),
@@ -81,11 +106,11 @@ impl Api {
         Ok(self.whole_node(name).await?.map(Node::from))
     }
 
-    /// When the Node's kubelet last said that it is alive, in seconds by its own clock.
-    pub async fn last_heartbeat(&self, name: &str) -> Result<Option<i64>> {
+    /// When the Node's kubelet last said that it is alive, by its own clock.
+    pub async fn last_heartbeat(&self, name: &str) -> Result<Option<Timestamp>> {
         let leases = kube::Api::<Lease>::namespaced(self.client.clone(), "kube-node-lease");
         let lease = call(&format!("read the Lease of {name}"), || leases.get_opt(name)).await?;
-        Ok(lease.and_then(|lease| Some(lease.spec?.renew_time?.0.as_second())))
+        Ok(lease.and_then(|lease| Some(lease.spec?.renew_time?.0)))
     }
 
     pub async fn set_labels(
@@ -93,9 +118,11 @@ impl Api {
         _: Permit,
         name: &str,
         labels: &BTreeMap<String, String>,
+        annotations: &BTreeMap<String, String>,
     ) -> Result<()> {
         let (api, params) = (self.node_api(), PatchParams::default());
-        let patch = Patch::Merge(json!({ "metadata": { "labels": labels } }));
+        let patch =
+            Patch::Merge(json!({ "metadata": { "labels": labels, "annotations": annotations } }));
         call(&format!("label the Node {name}"), || api.patch(name, &params, &patch)).await?;
         Ok(())
     }

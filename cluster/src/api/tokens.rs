@@ -34,7 +34,7 @@ impl Tokens {
     ) -> Result<Token> {
         let (id, secret) = (random_word(6)?, random_word(16)?);
         let entries = [
-            ("description", description(node)),
+            ("description", format!("muster joins {node}")),
             ("token-id", id.clone()),
             ("token-secret", secret.clone()),
             ("expiration", Timestamp::from_second(expires)?.to_string()),
@@ -67,11 +67,11 @@ impl Tokens {
         Ok(())
     }
 
-    /// Deletes every token that is left, and returns why any could not be.
-    pub async fn delete_all(&self) -> Vec<anyhow::Error> {
+    /// Tries to delete every token that is left.
+    pub async fn delete_all(&self) -> Result<()> {
         let deletions = (self.0.take().into_iter())
-            .map(async |(api, permit, id)| api.delete_token(permit, &secret_name(&id)).await.err());
-        futures::future::join_all(deletions).await.into_iter().flatten().collect()
+            .map(async |(api, permit, id)| api.delete_token(permit, &secret_name(&id)).await);
+        futures::future::join_all(deletions).await.into_iter().collect()
     }
 }
 
@@ -87,23 +87,16 @@ impl Api {
         Ok(())
     }
 
-    /// Deletes the tokens that a run which was killed made for `node`.
-    pub async fn delete_stale_tokens(&self, permit: Permit, node: &str) -> Result<()> {
+    /// For the run that has just taken the lock: any token of muster's is then a dead run's.
+    pub async fn delete_stale_tokens(&self, permit: Permit) -> Result<()> {
         let secrets = self.secrets();
         let params = (ListParams::default().labels(&format!("{MANAGED_BY}=muster")))
             .fields("type=bootstrap.kubernetes.io/token");
         for secret in call("list join tokens", || secrets.list(&params)).await? {
-            let purpose = secret.data.as_ref().and_then(|data| data.get("description"));
-            if purpose.is_some_and(|purpose| purpose.0 == description(node).as_bytes()) {
-                self.delete_token(permit, &secret.metadata.name.unwrap_or_default()).await?;
-            }
+            self.delete_token(permit, &secret.metadata.name.unwrap_or_default()).await?;
         }
         Ok(())
     }
-}
-
-fn description(node: &str) -> String {
-    format!("muster joins {node}")
 }
 
 fn secret_name(id: &str) -> String {

@@ -38,7 +38,13 @@ const SERVER_KEYS: [&str; 6] = [
 ];
 
 /// The configuration for containerd `version`, from the `present` one, which may be empty.
-pub fn configure(present: &str, settings: &Settings, version: Version) -> Result<String> {
+/// A `joined` node's evidently works, so it gets little but what the inventory states.
+pub fn configure(
+    present: &str,
+    settings: &Settings,
+    version: Version,
+    joined: bool,
+) -> Result<String> {
     let unreadable =
         |error: toml_edit::TomlError| anyhow!("it is not valid TOML: {}", error.message());
     let mut document: DocumentMut = present.parse().map_err(unreadable)?;
@@ -58,17 +64,9 @@ pub fn configure(present: &str, settings: &Settings, version: Version) -> Result
     }
     let mut layers = vec![json!({ "version": format, "root": settings.storage_dir })];
     layers.push(
-        json!({ "plugins": needed_plugin_settings(&old["plugins"], settings, format, version)? }),
+        json!({ "plugins": needed_plugin_settings(&old["plugins"], settings, (format, version), joined)? }),
     );
-    for (key, value) in &settings.cri {
-        let plugin = match key.as_str() {
-            key if format == 2 || SERVER_KEYS.contains(&key) => CRI,
-            key if IMAGE_KEYS.contains(&key) => IMAGES,
-            _ => RUNTIME,
-        };
-        layers.push(json!({ "plugins": { plugin: { key: value } } }));
-    }
-    layers.push(settings.extra.clone().into());
+    layers.extend(stated_layers(settings, format));
     for layer in &layers {
         merge(document.as_table_mut(), layer)?;
     }
@@ -77,13 +75,40 @@ pub fn configure(present: &str, settings: &Settings, version: Version) -> Result
     Ok(if toml_edit::de::from_str::<Value>(&text)? == old { present.to_owned() } else { text })
 }
 
+/// The plugins that have the CRI's runtime settings, and its image settings.
+pub fn plugins_of(format: i64) -> (&'static str, &'static str) {
+    if format == 2 { (CRI, CRI) } else { (RUNTIME, IMAGES) }
+}
+
+/// `muster_containerd_cri`, each key in the plugin that reads it, and then `containerd_extra_args`.
+pub fn stated_layers(settings: &Settings, format: i64) -> Vec<Value> {
+    let layer = |(key, value): (&String, &Value)| {
+        let plugin = match key.as_str() {
+            key if format == 2 || SERVER_KEYS.contains(&key) => CRI,
+            key if IMAGE_KEYS.contains(&key) => IMAGES,
+            _ => RUNTIME,
+        };
+        json!({ "plugins": { plugin: { key: value } } })
+    };
+    settings.cri.iter().map(layer).chain([settings.extra.clone().into()]).collect()
+}
+
+/// The pause image that a configuration names.
+pub fn sandbox_image_in(config: &str) -> Option<String> {
+    let plugins = &toml_edit::de::from_str::<Value>(config).ok()?["plugins"];
+    let image = plugins[CRI]["sandbox_image"]
+        .as_str()
+        .or(plugins[IMAGES]["pinned_images"]["sandbox"].as_str());
+    image.map(str::to_owned)
+}
+
 fn needed_plugin_settings(
     old: &Value,
     settings: &Settings,
-    format: i64,
-    version: Version,
+    (format, version): (i64, Version),
+    joined: bool,
 ) -> Result<Value> {
-    let (runtime_plugin, images_plugin) = if format == 2 { (CRI, CRI) } else { (RUNTIME, IMAGES) };
+    let (runtime_plugin, images_plugin) = plugins_of(format);
     let (old_runtime, old_images) = (&old[runtime_plugin], &old[images_plugin]);
 
     let name = old_runtime["containerd"]["default_runtime_name"].as_str().unwrap_or("runc");
@@ -96,6 +121,7 @@ fn needed_plugin_settings(
     let has_bin_dir =
         old_runtime["cni"]["bin_dir"].as_str().is_some_and(|folder| !folder.is_empty());
     let cni = match old_runtime["cni"]["bin_dirs"].as_array() {
+        _ if joined => Value::Null,
         Some(folders) if folders.contains(&CNI_DIR.into()) => Value::Null,
         _ if format > 2 && version >= Version(2, 1, 0) && !has_bin_dir => {
             json!({ "bin_dirs": [CNI_DIR] })
@@ -105,8 +131,8 @@ fn needed_plugin_settings(
 
     let has_image = old_images["sandbox_image"].is_string()
         || old_images["pinned_images"]["sandbox"].is_string();
-    let image =
-        Some(&settings.sandbox_image).filter(|_| settings.sandbox_image_stated || !has_image);
+    let image = Some(&settings.sandbox_image)
+        .filter(|_| settings.sandbox_image_stated || !(has_image || joined));
     let registry = registry_settings(&old_images["registry"], settings)?;
     Ok(if format == 2 {
         let containerd = json!({ "snapshotter": settings.snapshotter, "runtimes": runtimes });
@@ -125,19 +151,14 @@ fn registry_settings(old: &Value, settings: &Settings) -> Result<Value> {
         !has_mirrors || old["mirrors"].as_object().is_none_or(Map::is_empty),
         "it has registry.mirrors, which containerd does not allow together with containerd_registries_mirrors"
     );
-    let login = |login: &super::settings::Credentials| {
-        let auth =
-            json!({ "username": login.username, "password": login.password, "auth": login.auth });
-        (login.registry.clone(), json!({ "auth": auth }))
-    };
     Ok(json!({
         "config_path": has_mirrors.then_some(REGISTRIES),
-        "configs": settings.credentials.iter().map(login).collect::<Map<_, _>>(),
+        "configs": settings.logins(),
     }))
 }
 
 /// A new TOML document.
-pub(super) fn render(content: &Value) -> Result<String> {
+pub fn render(content: &Value) -> Result<String> {
     let mut document = DocumentMut::new();
     merge(document.as_table_mut(), content)?;
     Ok(document.to_string())
@@ -195,9 +216,9 @@ mod tests {
     }
 
     fn configured(present: &str, version: Version) -> (String, Value) {
-        let text = configure(present, &settings(), version).unwrap();
+        let text = configure(present, &settings(), version, false).unwrap();
         assert_eq!(
-            configure(&text, &settings(), version).unwrap(),
+            configure(&text, &settings(), version, false).unwrap(),
             text,
             "a second pass changes it"
         );
@@ -254,7 +275,7 @@ mod tests {
         for (present, cause) in
             [("[plugins.cri]\na = 1", "version 1"), ("version = ", "not valid TOML")]
         {
-            let error = configure(present, &settings(), Version(1, 7, 24)).unwrap_err();
+            let error = configure(present, &settings(), Version(1, 7, 24), false).unwrap_err();
             assert!(error.to_string().contains(cause), "{error}");
         }
     }

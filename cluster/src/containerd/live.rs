@@ -4,7 +4,7 @@ use anyhow::Result;
 use muster_tasks::{Fields, Script, Target};
 use serde_json::Value;
 
-use super::{CONFIG, SOCKET};
+use super::SOCKET;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cri {
@@ -18,19 +18,19 @@ pub struct Live {
     /// Whether it runs containers, which muster takes as a reason never to restart it.
     pub busy: bool,
     pub has_unit: bool,
-    pub config: String,
+    /// Docker's or CRI-O's daemon, if one runs.
+    pub other_runtime: Option<String>,
 }
 
 impl Live {
     pub async fn read(target: &Target, bin_dir: &str) -> Result<Self> {
-        let script =
-            Script::new(include_str!("live.sh")).var("CONFIG", CONFIG).var("SOCKET", SOCKET);
+        let script = Script::new(include_str!("live.sh")).var("SOCKET", SOCKET);
         let found = target.read(script.var("BIN_DIR", bin_dir)).await?;
         Ok(Self {
             cri: found.has("running").then(|| cri(&found)),
             busy: found.has("busy"),
             has_unit: found.setting("unit", "FragmentPath").is_some_and(|path| !path.is_empty()),
-            config: found.text("config"),
+            other_runtime: found.words("other-runtime").into_iter().next(),
         })
     }
 }

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-field config; cat "$CONFIG"
+field other-runtime; grep -hsx -e dockerd -e crio /proc/[0-9]*/comm
 field unit; systemctl show -p FragmentPath containerd.service
 grep -qsx containerd /proc/[0-9]*/comm && [ -S "$SOCKET" ] || exit 0
 field running

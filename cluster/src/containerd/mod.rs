@@ -4,9 +4,9 @@ mod config;
 mod live;
 mod settings;
 
-pub use config::configure;
+pub use config::{configure, plugins_of, render, sandbox_image_in, stated_layers};
 pub use live::{Cri, Live};
-pub use settings::Settings;
+pub use settings::{SANDBOX_VARIABLES, Settings};
 
 pub const CONFIG: &str = "/etc/containerd/config.toml";
 pub const REGISTRIES: &str = "/etc/containerd/certs.d";

@@ -2,20 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use muster_inventory::HostVars;
-use muster_tasks::modules::File;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::REGISTRIES;
-use super::config::render;
 use crate::cluster::Cluster;
-use crate::programs::Reference;
 use crate::settings::Read;
 use crate::version::Version;
 
-#[derive(Default)]
+pub const SANDBOX_VARIABLES: [&str; 4] =
+    ["pod_infra_image_repo", "kube_image_repo", "pod_infra_image_tag", "pod_infra_version"];
+
+#[derive(Clone, Default)]
 pub struct Settings {
     pub systemd_cgroups: bool,
     pub sandbox_image: String,
@@ -25,27 +24,27 @@ pub struct Settings {
     pub snapshotter: Option<String>,
     pub open_files: u64,
     pub registries: Vec<Registry>,
-    pub credentials: Vec<Credentials>,
+    pub(super) credentials: Vec<Credentials>,
     /// `muster_containerd_cri`
     pub cri: Map<String, Value>,
     /// `containerd_extra_args`, which is TOML.
     pub extra: Map<String, Value>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Registry {
-    prefix: String,
+    pub prefix: String,
     server: Option<String>,
     #[serde(default)]
     mirrors: Vec<Mirror>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Mirror {
     host: String,
-    capabilities: Option<Vec<String>>,
+    capabilities: Option<Value>,
     skip_verify: Option<bool>,
     override_path: Option<bool>,
     ca: Option<Value>,
@@ -53,7 +52,7 @@ struct Mirror {
     header: Option<BTreeMap<String, Value>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Credentials {
     pub registry: String,
@@ -63,7 +62,8 @@ pub struct Credentials {
 }
 
 impl Settings {
-    pub fn read(vars: &HostVars, cluster: &Cluster, member: Option<&Reference>) -> Result<Self> {
+    /// `known_image` is the pause image of a member.
+    pub fn read(vars: &HostVars, cluster: &Cluster, known_image: Option<&str>) -> Result<Self> {
         let registries: Vec<Registry> = vars.or_default("containerd_registries_mirrors")?;
         for Registry { prefix, .. } in &registries {
             ensure!(
@@ -72,7 +72,7 @@ impl Settings {
                 vars.place("containerd_registries_mirrors")
             );
         }
-        let (sandbox_image, sandbox_image_stated) = sandbox_image(vars, cluster, member)?;
+        let (sandbox_image, sandbox_image_stated) = sandbox_image(vars, cluster, known_image)?;
         let toml = |text: &str| {
             toml_edit::de::from_str(text)
                 .map_err(|error| anyhow!("it is not TOML: {}", error.message()))
@@ -93,35 +93,72 @@ impl Settings {
         })
     }
 
-    /// One `hosts.toml` for each registry. containerd reads them at every pull.
-    pub fn registry_files(&self) -> Result<Vec<File<'static>>> {
-        let file = |registry: &Registry| {
-            let secret = registry.mirrors.iter().any(|mirror| mirror.header.is_some());
-            let text = registry.hosts_toml().context("containerd_registries_mirrors")?;
-            Ok(File::new(format!("{REGISTRIES}/{}/hosts.toml", registry.prefix), text)
-                .secret(secret))
+    /// The table `registry.configs`.
+    pub fn logins(&self) -> Value {
+        let login = |Credentials { registry, username, password, auth }: &Credentials| {
+            let auth = json!({ "username": username, "password": password, "auth": auth });
+            (registry.clone(), json!({ "auth": auth }))
         };
-        self.registries.iter().map(file).collect()
+        self.credentials.iter().map(login).collect()
+    }
+
+    pub fn secrets(&self) -> impl Iterator<Item = String> {
+        let logins =
+            self.credentials.iter().flat_map(|login| login.password.iter().chain(&login.auth));
+        let mirrors = self.registries.iter().flat_map(|registry| &registry.mirrors);
+        let headers = mirrors.flat_map(|mirror| mirror.header.iter().flat_map(BTreeMap::values));
+        let headers =
+            headers.flat_map(listed).filter_map(|value| value.as_str().map(str::to_owned));
+        logins.cloned().chain(headers)
     }
 }
 
+/// kubespray takes one value where containerd takes a list.
+fn listed(value: &Value) -> Vec<Value> {
+    value.as_array().cloned().unwrap_or_else(|| vec![value.clone()])
+}
+
 impl Registry {
-    fn hosts_toml(&self) -> Result<String> {
+    pub fn mirror_hosts(&self) -> impl Iterator<Item = &str> {
+        self.mirrors.iter().map(|mirror| mirror.host.as_str())
+    }
+
+    /// Its part of the table `registry`, in the form that came before `hosts.toml`.
+    pub fn inline(&self) -> Value {
+        let unverified = self.mirrors.iter().filter(|mirror| mirror.skip_verify == Some(true));
+        let config = |mirror: &Mirror| {
+            let address = mirror.host.rsplit("://").next()?.split('/').next()?;
+            Some((address.to_owned(), json!({ "tls": { "insecure_skip_verify": true } })))
+        };
+        json!({
+            "mirrors": { &self.prefix: { "endpoint": Vec::from_iter(self.mirror_hosts()) } },
+            "configs": unverified.filter_map(config).collect::<Map<_, _>>(),
+        })
+    }
+
+    /// What its `hosts.toml` holds. Left without a server, containerd knows where docker.io really
+    /// is; kubespray always `names_server`.
+    pub fn hosts(&self, names_server: bool) -> Value {
         let host = |mirror: &Mirror| {
             let Mirror { host, capabilities, skip_verify, override_path, ca, client, header } =
                 mirror;
-            let capabilities =
-                capabilities.clone().unwrap_or_else(|| vec!["pull".into(), "resolve".into()]);
+            let header: Map<_, _> = header
+                .iter()
+                .flatten()
+                .map(|(name, value)| (name.clone(), listed(value).into()))
+                .collect();
             let settings = json!({
-                "capabilities": capabilities, "skip_verify": skip_verify, "override_path": override_path,
-                "ca": ca, "client": client, "header": header,
+                "capabilities": capabilities.as_ref().map_or(json!(["pull", "resolve"]), |own| listed(own).into()),
+                "skip_verify": skip_verify.filter(|on| *on), "override_path": override_path.filter(|on| *on),
+                "ca": ca.as_ref().map(listed), "client": client, "header": header,
             });
             (host.clone(), settings)
         };
-        // Left without a server, containerd knows where docker.io really is.
-        render(
-            &json!({ "server": self.server, "host": self.mirrors.iter().map(host).collect::<Map<_, _>>() }),
-        )
+        let server = self
+            .server
+            .clone()
+            .or_else(|| names_server.then(|| format!("https://{}", self.prefix)));
+        json!({ "server": server, "host": self.mirrors.iter().map(host).collect::<Map<_, _>>() })
     }
 }
 
@@ -129,13 +166,10 @@ impl Registry {
 fn sandbox_image(
     vars: &HostVars,
     cluster: &Cluster,
-    member: Option<&Reference>,
+    known: Option<&str>,
 ) -> Result<(String, bool)> {
-    let of_member = member.and_then(|member| member.installed.sandbox_image());
-    let (member_repository, member_tag) =
-        of_member.as_deref().and_then(|image| image.rsplit_once(':')).unzip();
-    let repository_stated =
-        ["pod_infra_image_repo", "kube_image_repo"].iter().any(|name| vars.origin(name).is_some());
+    let (member_repository, member_tag) = known.and_then(|image| image.rsplit_once(':')).unzip();
+    let repository_stated = vars.states(&SANDBOX_VARIABLES[..2]);
     let repository = match member_repository {
         Some(repository) if !repository_stated => repository.to_owned(),
         _ => vars.required("pod_infra_image_repo")?,
@@ -173,6 +207,6 @@ skip_verify = true
 [host."http://a.example:5000"]
 capabilities = ["pull", "resolve"]
 "#;
-        assert_eq!(registry.hosts_toml().unwrap(), wanted);
+        assert_eq!(super::super::render(&registry.hosts(false)).unwrap(), wanted);
     }
 }

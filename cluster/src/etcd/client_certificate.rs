@@ -5,17 +5,23 @@ use muster_inventory::HostVars;
 use muster_runner::{Host, Stopped};
 use muster_tasks::certs::{self, Certificate, DAY, Draft, Pair, PairState, client_fault};
 use muster_tasks::modules::File;
-use muster_tasks::{Changes, Permit, Script};
+use muster_tasks::{Changes, Module, Permit, Script};
 
-use super::Etcd;
+use super::{Etcd, consumers};
 use crate::cluster::share_an_authority;
+use crate::node::Worker;
 use crate::settings::Read;
+use crate::site::Site;
 
 const RENEW_WITHIN_DAYS: i64 = 30;
 
 pub struct ClientCertificate {
     pair: Pair,
-    folder: String,
+    /// The path of the CA's certificate.
+    ca: String,
+    is_kubespray: bool,
+    /// Of a folder that is etcd's alone.
+    own_folder: Option<String>,
     common_name: String,
     key_bits: u32,
     days: u32,
@@ -27,12 +33,21 @@ pub struct Issuance {
     /// Why a new pair is needed, if one is.
     reason: Option<String>,
     needs_ca: bool,
+    /// To be converged once the files are in place.
+    consumers: Vec<Box<dyn Module>>,
 }
 
 impl ClientCertificate {
     /// `None` for a worker that `muster_etcd_client_certs` does not select.
-    pub fn wanted(vars: &HostVars) -> Result<Option<Self>> {
-        let selected = match vars.required::<String>("muster_etcd_client_certs")?.as_str() {
+    pub fn wanted(site: &Site<'_>, worker: &Worker) -> Result<Option<Self>> {
+        let (vars, is_kubespray) = (&worker.vars, site.cluster.is_kubespray());
+        let choice: String = vars.required("muster_etcd_client_certs")?;
+        // There kubespray gives a worker a pair under the API server's own file names.
+        let is_stacked = is_kubespray
+            && choice == "auto"
+            && vars.required::<String>("etcd_deployment_type")? == "kubeadm";
+        let selected = match choice.as_str() {
+            _ if is_stacked && worker.is_control_plane(site) => false,
             "always" => true,
             "never" => false,
             _ => kubespray_gives_one(vars)?,
@@ -50,35 +65,43 @@ impl ClientCertificate {
             vars.place("certificates_key_size")
         );
         ensure!(days > 0, "{} must be at least 1 day", vars.place("certificates_duration"));
+        let (certificate, key, ca) = if is_stacked {
+            let folder = vars.absolute_path("kube_cert_dir")?;
+            let stem = format!("{folder}/apiserver-etcd-client");
+            (format!("{stem}.crt"), format!("{stem}.key"), format!("{folder}/etcd/ca.crt"))
+        } else {
+            (
+                format!("{folder}/node-{host}.pem"),
+                format!("{folder}/node-{host}-key.pem"),
+                format!("{folder}/ca.pem"),
+            )
+        };
         Ok(Some(Self {
-            pair: Pair {
-                certificate: format!("{folder}/node-{host}.pem"),
-                key: format!("{folder}/node-{host}-key.pem"),
-            },
-            folder,
+            pair: Pair { certificate, key },
+            ca,
+            is_kubespray,
+            own_folder: (!is_stacked).then_some(folder),
             common_name: format!("etcd-node-{}", host.split('.').next().unwrap_or(host)),
             key_bits,
             days,
         }))
     }
 
-    /// `None` if all is well. `will_get_openssl` says that the host is about to be prepared.
-    pub async fn examine(
-        self,
-        host: &Host,
-        etcd: &Etcd,
-        now: i64,
-        will_get_openssl: bool,
-    ) -> Result<Option<Issuance>> {
+    /// `None` if all is well.
+    pub async fn examine(self, worker: &Worker, etcd: &Etcd, now: i64) -> Result<Option<Issuance>> {
+        let host = &worker.host;
         let state = self.pair.inspect(&host.target).await?;
-        ensure!(state.has_openssl || will_get_openssl, "it needs openssl for its etcd certificate");
-        let probe =
-            r#"field ca; cat "$FOLDER/ca.pem"; [ ! -e "$FOLDER/ca-key.pem" ] || field ca-key"#;
-        let found = host.target.read(Script::new(probe).var("FOLDER", &self.folder)).await?;
+        // A worker that is about to join gets it then.
+        ensure!(
+            state.has_openssl || worker.is_joining(),
+            "it needs openssl for its etcd certificate"
+        );
+        let probe = r#"field ca; cat "$CA"; [ ! -e "${CA%.*}-key.pem" ] && [ ! -e "${CA%.*}.key" ] || field ca-key"#;
+        let found = host.target.read(Script::new(probe).var("CA", &self.ca)).await?;
         let held = Certificate::all_in(found.bytes("ca").unwrap_or_default()).unwrap_or_default();
         let needs_ca = !etcd.trusted.iter().all(|ca| held.contains(ca));
         if found.has("ca-key") && !share_an_authority(&held, &etcd.trusted) {
-            bail!("{}/ca-key.pem is the key of a CA that is not this cluster's", self.folder);
+            bail!("{} and its key are a CA that is not this cluster's", self.ca);
         }
         let reason = self.why_replace(&state, etcd, now);
         if reason.is_some() && etcd.signer.is_none() {
@@ -88,7 +111,23 @@ impl ClientCertificate {
         }
         // A host with the CA's key is a member, whose copy is etcd's own configuration.
         let needs_ca = needs_ca && !found.has("ca-key");
-        Ok((reason.is_some() || needs_ca).then_some(Issuance { wanted: self, reason, needs_ca }))
+        let consumers = self.consumers(worker, etcd)?;
+        let is_due = reason.is_some()
+            || needs_ca
+            || !host.target.differences(&borrowed(&consumers)).await?.is_empty();
+        Ok(is_due.then_some(Issuance { wanted: self, reason, needs_ca, consumers }))
+    }
+
+    fn consumers(&self, worker: &Worker, etcd: &Etcd) -> Result<Vec<Box<dyn Module>>> {
+        if !self.is_kubespray {
+            return Ok(Vec::new());
+        }
+        let mut modules =
+            consumers::links(worker, [&self.ca, &self.pair.certificate, &self.pair.key])?;
+        if let (Some(folder), true) = (&self.own_folder, worker.is_joining()) {
+            modules.extend(consumers::customs(worker, folder, &etcd.bundle())?);
+        }
+        Ok(modules)
     }
 
     fn why_replace(&self, state: &PairState, etcd: &Etcd, now: i64) -> Option<String> {
@@ -110,6 +149,10 @@ impl ClientCertificate {
         (days_left < RENEW_WITHIN_DAYS && gain >= DAY)
             .then(|| format!("it has {days_left} days left"))
     }
+}
+
+fn borrowed(modules: &[Box<dyn Module>]) -> Vec<&dyn Module> {
+    modules.iter().map(Box::as_ref).collect()
 }
 
 fn kubespray_gives_one(vars: &HostVars) -> Result<bool> {
@@ -139,10 +182,11 @@ impl Issuance {
                     .push(format!("issue {path}, signed on {}: {reason}", etcd.host.name));
             }
             if self.needs_ca {
-                let bundle: String = etcd.trusted.iter().map(Certificate::to_pem).collect();
-                let file = File::new(format!("{}/ca.pem", self.wanted.folder), bundle);
-                changes.append(host.target.converge(&file).await?);
+                changes.append(
+                    host.target.converge(&File::new(&self.wanted.ca, etcd.bundle())).await?,
+                );
             }
+            changes.append(host.target.converge_all(&borrowed(&self.consumers)).await?);
             Ok(((), changes))
         };
         host.task("issue the etcd certificate", work).await

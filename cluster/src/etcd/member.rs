@@ -4,14 +4,15 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 use muster_events::Status;
-use muster_runner::{Host, Run};
-use muster_tasks::Script;
+use muster_runner::Host;
 use muster_tasks::certs::{Certificate, public_key_from_pem};
 
+use super::members::as_member;
 use crate::cluster::{Cluster, share_an_authority};
 use crate::control_plane::ControlPlane;
-use crate::fleet::{Fleet, canvass};
+use crate::fleet::{GRACE, canvass};
 use crate::node::Membership;
+use crate::site::Site;
 
 const TASK: &str = "find etcd's CA";
 
@@ -30,16 +31,14 @@ pub struct Signer {
 
 impl Etcd {
     /// Looks on the etcd hosts, and for a stacked etcd on the control plane's. Never makes a CA.
-    pub async fn find(
-        run: &Run,
-        fleet: &Fleet,
-        cluster: &Cluster,
-        control_plane: Option<&ControlPlane>,
-    ) -> Result<Self> {
+    pub async fn find(site: &Site<'_>) -> Result<Self> {
+        let Site { run, fleet, cluster, control_plane, .. } = site;
         let started = Instant::now();
         let hosts = fleet.hosts(run, &fleet.etcd, &fleet.control_plane)?;
         let (mut healthy, mut faults) = (Vec::new(), Vec::new());
-        for (host, answer) in canvass(&hosts, examine, |member| member.signer.is_some()).await {
+        for (host, answer) in
+            canvass(&hosts, examine, |member| member.signer.is_some(), GRACE).await
+        {
             match answer {
                 Ok(member) => healthy.push(member),
                 Err(error) => faults.push((host, error)),
@@ -63,12 +62,16 @@ impl Etcd {
                 other.host.name
             );
         }
-        chosen.check_belongs_to(cluster, control_plane).await?;
+        chosen.check_belongs_to(cluster, control_plane.as_ref()).await?;
         for (host, error) in faults.iter().filter(|(host, _)| fleet.etcd.contains(&host.name)) {
             host.warn(format!("passed over as an etcd member: {error:#}"));
         }
         chosen.host.report(TASK, Status::Ok, Vec::new(), started.elapsed());
         Ok(chosen)
+    }
+
+    pub fn bundle(&self) -> String {
+        self.trusted.iter().map(Certificate::to_pem).collect()
     }
 
     async fn check_belongs_to(
@@ -77,7 +80,7 @@ impl Etcd {
         control_plane: Option<&ControlPlane>,
     ) -> Result<()> {
         let name = &self.host.name;
-        if let Some(ControlPlane { host, etcd_authorities: Some(in_use) }) = control_plane {
+        if let Some(ControlPlane { host, etcd_authorities: Some(in_use), .. }) = control_plane {
             if !share_an_authority(in_use, &self.trusted) {
                 bail!(
                     "the etcd on {name} is not this cluster's: the API server on {} uses another CA",
@@ -98,7 +101,7 @@ impl Etcd {
 }
 
 async fn examine(host: &Host) -> Result<Etcd> {
-    let found = host.target.read(Script::new(include_str!("member.sh"))).await?;
+    let found = host.target.read(as_member(include_str!("member.sh"), 8)).await?;
     let trusted = Certificate::all_in(found.bytes("trusted").unwrap_or_default())?;
     let public_key = found.bytes("public-key").and_then(public_key_from_pem);
     // A bundle may hold a CA and its renewal.

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use muster_tasks::certs::Certificate;
-use muster_tasks::{Script, Target};
+use muster_tasks::{Fields, Script, Target};
 
 #[derive(Debug, Default)]
 pub struct Membership {
@@ -15,6 +15,8 @@ pub struct Membership {
     pub node_name: Option<String>,
     /// Whether muster began a join here and did not see it to its end.
     pub joining: bool,
+    /// Whether the kubelet still has the credentials that a join gives it to begin with.
+    pub bootstrapping: bool,
     /// Whether files are left that would stop `kubeadm join`.
     pub leftovers: bool,
     pub control_plane: bool,
@@ -25,10 +27,15 @@ impl Membership {
     /// its text is its format's version.
     pub const JOINING: &str = "/etc/kubernetes/muster-joining";
 
+    pub fn probe() -> Script {
+        Script::new(include_str!("membership.sh")).var("JOINING", Self::JOINING)
+    }
+
     pub async fn read(target: &Target) -> Result<Self> {
-        let found = target
-            .read(Script::new(include_str!("membership.sh")).var("JOINING", Self::JOINING))
-            .await?;
+        Ok(Self::parse(&target.read(Self::probe()).await?))
+    }
+
+    pub fn parse(found: &Fields) -> Self {
         let kubeconfig = found.text("kubeconfig");
         let either = |key, field| match embedded_certificates(&kubeconfig, key) {
             none if none.is_empty() => {
@@ -37,7 +44,7 @@ impl Membership {
             embedded => embedded,
         };
         let client = either("client-certificate-data", "client-certificate");
-        Ok(Self {
+        Self {
             configured: found.has("kubeconfig"),
             authorities: either("certificate-authority-data", "ca"),
             node_name: client
@@ -45,9 +52,10 @@ impl Membership {
                 .and_then(|own| own.common_name.strip_prefix("system:node:"))
                 .map(str::to_owned),
             joining: found.has("joining"),
+            bootstrapping: found.has("bootstrap"),
             leftovers: found.has("ca") || found.has("bootstrap"),
             control_plane: found.has("control-plane"),
-        })
+        }
     }
 }
 

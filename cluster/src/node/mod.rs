@@ -1,7 +1,13 @@
 //! What a host is to the cluster, judged from both the host and the API.
 
+mod drift;
+mod installation;
 mod membership;
 mod state;
+mod worker;
 
+pub use drift::{Drift, Marks};
+pub use installation::Installation;
 pub use membership::{Membership, embedded_certificates};
 pub use state::State;
+pub use worker::Worker;

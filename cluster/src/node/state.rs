@@ -31,13 +31,16 @@ impl State {
         same_cluster: bool,
         node: Option<&Node>,
     ) -> Self {
+        // A kubelet writes its kubeconfig before it has a certificate.
+        let is_bootstrapping = (host.joining || host.bootstrapping) && host.node_name.is_none();
         match node {
             _ if !same_cluster => Self::Foreign,
-            Some(_) if !host.configured => Self::Reimaged,
+            Some(_) if !host.configured || is_bootstrapping => Self::Reimaged,
+            Some(node) if !is_same_machine(node, facts) && host.joining => Self::Reimaged,
             Some(node) if !is_same_machine(node, facts) => Self::Cloned,
             Some(_) if host.joining => Self::Unfinished,
             Some(_) => Self::Joined,
-            None if host.configured && !host.joining => Self::Deleted,
+            None if host.configured && !host.joining && !is_bootstrapping => Self::Deleted,
             None if host.joining || host.leftovers => Self::Abandoned,
             None => Self::New,
         }
@@ -114,6 +117,7 @@ mod tests {
             configured,
             joining,
             leftovers,
+            node_name: configured.then(|| "w1".into()),
             ..Membership::default()
         };
         for (host, same_cluster, node, state) in [
@@ -124,6 +128,13 @@ mod tests {
             (host(true, true, true), true, None, State::Abandoned),
             (host(false, false, true), true, None, State::Abandoned),
             (host(false, false, false), true, Some(&own), State::Reimaged),
+            (host(true, true, true), true, Some(&original), State::Reimaged),
+            (
+                Membership { node_name: None, ..host(true, true, true) },
+                true,
+                Some(&own),
+                State::Reimaged,
+            ),
             (host(true, false, true), true, None, State::Deleted),
             (host(true, false, true), true, Some(&original), State::Cloned),
             (host(true, false, true), false, Some(&own), State::Foreign),

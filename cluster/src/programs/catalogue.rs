@@ -1,5 +1,10 @@
 //! What upstream publishes for each program, and what kubespray calls it.
 
+use anyhow::Result;
+use muster_inventory::HostVars;
+
+use crate::cluster::Cluster;
+use crate::settings::Read;
 use crate::version::Version;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -10,6 +15,9 @@ pub enum Program {
     Crictl,
     Kubelet,
     Kubeadm,
+    Nerdctl,
+    Calicoctl,
+    Cilium,
 }
 
 /// Where a release's file and its checksum list are, below a site's address.
@@ -21,8 +29,17 @@ pub struct Release {
 }
 
 impl Program {
-    pub const ALL: [Self; 6] =
-        [Self::Containerd, Self::Runc, Self::Cni, Self::Crictl, Self::Kubelet, Self::Kubeadm];
+    pub const ALL: [Self; 9] = [
+        Self::Containerd,
+        Self::Runc,
+        Self::Cni,
+        Self::Crictl,
+        Self::Kubelet,
+        Self::Kubeadm,
+        Self::Nerdctl,
+        Self::Calicoctl,
+        Self::Cilium,
+    ];
 
     /// The stem of its variables.
     pub fn name(self) -> &'static str {
@@ -33,53 +50,79 @@ impl Program {
             Self::Crictl => "crictl",
             Self::Kubelet => "kubelet",
             Self::Kubeadm => "kubeadm",
+            Self::Nerdctl => "nerdctl",
+            Self::Calicoctl => "calicoctl",
+            Self::Cilium => "ciliumcli",
         }
     }
 
     /// The file that stands for it. It is installed last, so with it there the rest is too.
     pub fn main_file(self) -> &'static str {
-        if self == Self::Cni { "loopback" } else { self.name() }
+        match self {
+            Self::Cni => "loopback",
+            Self::Cilium => "cilium",
+            other => other.name(),
+        }
     }
 
     pub fn is_archive(self) -> bool {
-        matches!(self, Self::Containerd | Self::Cni | Self::Crictl)
+        matches!(self, Self::Containerd | Self::Cni | Self::Crictl | Self::Nerdctl | Self::Cilium)
     }
 
     pub fn is_kubernetes(self) -> bool {
         matches!(self, Self::Kubelet | Self::Kubeadm)
     }
 
-    /// kubeadm called crictl until 1.31.
-    pub fn is_needed(self, kubernetes: Version) -> bool {
-        self != Self::Crictl || kubernetes < Version(1, 31, 0)
+    /// Whether it only serves people, so that a worker can do without it. kubeadm called crictl
+    /// until 1.31.
+    pub fn is_tool(self, kubernetes: Version) -> bool {
+        matches!(self, Self::Nerdctl | Self::Calicoctl | Self::Cilium)
+            || (self == Self::Crictl && kubernetes >= Version(1, 31, 0))
+    }
+
+    /// Those that a worker of `cluster` has. Only kubespray's have tools.
+    pub fn needed(cluster: &Cluster, vars: &HostVars) -> Result<Vec<Self>> {
+        let plugin: String = vars.required("kube_network_plugin")?;
+        let has_cilium = plugin == "cilium" || vars.or_default("cilium_deploy_additionally")?;
+        let is_needed = |program: &Self| match program {
+            _ if !cluster.is_kubespray() => !program.is_tool(cluster.version),
+            Self::Calicoctl => plugin == "calico",
+            Self::Cilium => has_cilium,
+            _ => true,
+        };
+        Ok(Self::ALL.into_iter().filter(is_needed).collect())
     }
 
     pub fn version_args(self) -> &'static [&'static str] {
-        if self == Self::Kubeadm { &["version", "-o", "short"] } else { &["--version"] }
+        match self {
+            Self::Kubeadm => &["version", "-o", "short"],
+            Self::Calicoctl | Self::Cilium => &["version", "--client"],
+            _ => &["--version"],
+        }
     }
 
     pub fn version_variable(self) -> String {
-        if self.is_kubernetes() {
-            "kube_version".into()
-        } else {
-            format!("{}_version", self.name())
+        match self {
+            Self::Kubelet | Self::Kubeadm => "kube_version".into(),
+            Self::Calicoctl => "calico_ctl_version".into(),
+            Self::Cilium => "cilium_cli_version".into(),
+            other => format!("{}_version", other.name()),
         }
     }
 
     pub fn checksum_variable(self) -> String {
-        format!(
-            "{}_{}_checksum",
-            self.name(),
-            if self == Self::Containerd { "archive" } else { "binary" }
-        )
+        let kind =
+            if matches!(self, Self::Containerd | Self::Nerdctl) { "archive" } else { "binary" };
+        format!("{}_{kind}_checksum", self.name())
     }
 
     /// kubespray's table of checksums by architecture and version.
     pub fn checksum_table(self) -> String {
         match self {
-            Self::Containerd => "containerd_archive_checksums".into(),
-            Self::Cni => "cni_binary_checksums".into(),
-            other => format!("{}_checksums", other.name()),
+            Self::Runc | Self::Crictl | Self::Kubelet | Self::Kubeadm => {
+                format!("{}_checksums", self.name())
+            }
+            other => other.checksum_variable() + "s",
         }
     }
 
@@ -92,6 +135,9 @@ impl Program {
             Self::Cni => Version(1, 9, 1),
             Self::Crictl => Version(kubernetes.0, kubernetes.1, 0),
             Self::Kubelet | Self::Kubeadm => kubernetes,
+            Self::Nerdctl => Version(2, 2, 2),
+            Self::Calicoctl => Version(3, 31, 5),
+            Self::Cilium => Version(0, 18, 9),
         }
     }
 
@@ -113,7 +159,7 @@ impl Program {
                 (found < Version(1, 6, 0)).then_some("Kubernetes needs 1.6 or later")
             }
             Self::Runc => (found < Version(1, 1, 0)).then_some("Kubernetes needs 1.1 or later"),
-            Self::Cni | Self::Crictl | Self::Kubeadm => None,
+            _ => None,
         }
     }
 
@@ -151,6 +197,17 @@ impl Program {
                 format!("crictl-v{version}-linux-{arch}.tar.gz"),
                 "*.sha256",
             ),
+            Self::Nerdctl => github(
+                "containerd/nerdctl",
+                format!("nerdctl-{version}-linux-{arch}.tar.gz"),
+                "SHA256SUMS",
+            ),
+            Self::Calicoctl => {
+                github("projectcalico/calico", format!("calicoctl-linux-{arch}"), "SHA256SUMS")
+            }
+            Self::Cilium => {
+                github("cilium/cilium-cli", format!("cilium-linux-{arch}.tar.gz"), "*.sha256sum")
+            }
             Self::Kubelet | Self::Kubeadm => {
                 let file = format!("release/v{version}/bin/linux/{arch}/{}", self.name());
                 Release {

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -12,10 +13,10 @@ use aws_lc_rs::digest::{SHA256, digest};
 use muster_inventory::HostVars;
 use muster_runner::Host;
 use muster_tasks::Permit;
-use muster_tasks::transfer::{Checksum, Progress, read_https};
+use muster_tasks::transfer::{Checksum, Progress, fetch, read_https};
 use tokio::sync::OnceCell;
 
-use super::source::{ChecksumList, Proof, Source};
+use super::source::{ChecksumList, Download, Proof, Source};
 use crate::settings::{Proxy, Read};
 
 /// How downloads are made.
@@ -71,9 +72,7 @@ impl Fetching {
 fn cache_folder(vars: &HostVars) -> Result<PathBuf> {
     let home = std::env::home_dir().unwrap_or_default();
     if let Some(stated) = vars.filled("download_cache_dir")? {
-        return Ok(stated
-            .strip_prefix("~/")
-            .map_or_else(|| PathBuf::from(&stated), |rest| home.join(rest)));
+        return Ok(muster_inventory::expand_path(&stated));
     }
     let caches =
         std::env::var_os("XDG_CACHE_HOME").map_or_else(|| home.join(".cache"), PathBuf::from);
@@ -104,6 +103,7 @@ impl<T: Clone> Once<T> {
 pub struct Depot {
     lists: Once<String>,
     files: Once<PathBuf>,
+    loans: Once<Rc<File>>,
 }
 
 impl Depot {
@@ -124,31 +124,46 @@ impl Depot {
             .with_context(|| format!("{url} does not list {}", list.file_name))
     }
 
+    /// A file of `lender`, read once into a temporary file that has no name to leave behind.
+    pub async fn borrowed(
+        &self,
+        lender: &Host,
+        path: &str,
+        progress: Progress<'_>,
+    ) -> Result<Rc<File>> {
+        let read = async {
+            let mut file = tempfile::tempfile().context("cannot write to the temporary folder")?;
+            fetch(&lender.target, path, &mut file, progress).await?;
+            Ok(Rc::new(file))
+        };
+        self.loans.get(path, read).await
+    }
+
     /// The file in the cache, fetched if it is not there. The host checks it after the push.
     pub async fn cached(
         &self,
         _: Permit,
-        source: &Source,
+        (source, download): (&Source, &Download),
         folder: &Path,
         fetching: &Fetching,
         progress: Progress<'_>,
     ) -> Result<PathBuf> {
         // A URL may stay the same when the file behind it is replaced.
-        let expected = match &source.proof {
+        let expected = match &download.proof {
             Proof::Checksum { checksum, .. } => checksum.to_string(),
             Proof::Member { digests, .. } => {
                 format!("{:?}", digests.get(source.program.main_file()))
             }
         };
         let key = hex::encode(
-            &digest(&SHA256, format!("{} {expected}", source.url).as_bytes()).as_ref()[..8],
+            &digest(&SHA256, format!("{} {expected}", download.url).as_bytes()).as_ref()[..8],
         );
         let path = folder.join(format!("{}-{}-{key}", source.program.name(), source.version));
         let fetch = async {
             let mut tries_left = fetching.tries;
             while !path.is_file() {
                 tries_left = tries_left.saturating_sub(1);
-                match fetch_file(&source.url, &path, fetching, progress).await {
+                match fetch_file(&download.url, &path, fetching, progress).await {
                     Err(error) if tries_left == 0 || error.is::<Refused>() => return Err(error),
                     Err(_) => tokio::time::sleep(Duration::from_secs(1)).await,
                     Ok(()) => {}

@@ -2,11 +2,12 @@
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use muster_runner::Host;
-use muster_tasks::Permit;
-use muster_tasks::transfer::{Checksum, Download, Stage};
+use muster_tasks::transfer::{self, Checksum, Stage};
+use muster_tasks::{Permit, Unreachable};
 
+use super::loan::Loan;
 use super::reference::Digests;
-use super::source::{Proof, Source};
+use super::source::{Download, Origin, Proof, Source};
 use super::{CNI_DIR, Depot, Fetching, Program};
 use crate::version::Version;
 
@@ -32,42 +33,80 @@ pub async fn install(
     let installed = async {
         let mut checked = Vec::new();
         for source in sources {
-            checked.push(
-                job.obtain(source)
-                    .await
-                    .with_context(|| format!("{} from {}", source.program.name(), source.url))?,
-            );
+            let obtained = job.obtain(source).await;
+            match obtained
+                .with_context(|| format!("{} from {}", source.program.name(), source.place()))
+            {
+                Ok(files) => checked.push((source, files)),
+                Err(error) if source.program.is_tool(kubernetes) && !is_grave(&error, source) => {
+                    host.warn(format!("it does without {}: {error:#}", source.program.main_file()));
+                }
+                Err(error) => return Err(error),
+            }
         }
-        for (source, files) in sources.iter().zip(checked) {
+        for (source, files) in checked {
             // A network plugin may have put its own builds among the CNI plugins.
             let is_cni = source.program == Program::Cni;
             stage.install(&files, if is_cni { CNI_DIR } else { bin_dir }, !is_cni).await?;
         }
         Ok(())
     };
-    let installed = installed.await;
-    let removed = stage.remove().await;
-    installed.and(removed)
+    match installed.await {
+        Err(error) if error.is::<Unreachable>() => Err(error),
+        installed => installed.and(stage.remove().await),
+    }
+}
+
+/// A member may well have another version of a tool; the inventory's own checksum must hold.
+fn is_grave(error: &anyhow::Error, source: &Source) -> bool {
+    let by_member =
+        matches!(source.origin, Origin::Download(Download { proof: Proof::Member { .. }, .. }));
+    error.is::<Unreachable>() || (error.is::<WrongChecksum>() && !by_member)
 }
 
 impl Job<'_> {
     /// Returns the staged files that may be installed, the main one last.
     async fn obtain(&self, source: &Source) -> Result<Vec<String>> {
+        let files = match &source.origin {
+            Origin::Download(download) => self.download(source, download).await?,
+            Origin::Loan(loan) => self.borrow(source.program, loan).await?,
+        };
+        self.try_out(source.program, files).await
+    }
+
+    async fn borrow(&self, program: Program, loan: &Loan) -> Result<Vec<String>> {
+        let mut staged = Vec::new();
+        for (path, digest) in &loan.files {
+            let name = format!("{}/{}", program.name(), file_name(path));
+            let progress = self.host.progress_of(file_name(path));
+            let file = self.depot.borrowed(&loan.lender, path, &progress).await?;
+            self.stage.upload(&name, &file, &progress).await?;
+            let found = self.stage.checksum(&name, digest.algorithm).await?;
+            compare(&found, digest, &format!("{path} on {}", loan.lender.name))?;
+            staged.push(name);
+        }
+        Ok(staged)
+    }
+
+    async fn download(&self, source: &Source, download: &Download) -> Result<Vec<String>> {
         let (name, fetching) = (source.program.name(), self.fetching);
         let progress = self.host.progress_of(name);
         let Some(folder) = &fetching.cache else {
-            let from = Download {
-                url: &source.url,
+            let from = transfer::Download {
+                url: &download.url,
                 env: &fetching.env,
                 verify_tls: fetching.verify_tls,
                 tries: fetching.tries,
             };
             self.stage.download(name, &from, &progress).await?;
-            return self.check(source).await;
+            return self.check(source.program, download).await;
         };
-        let cached = self.depot.cached(self.permit, source, folder, fetching, &progress).await?;
-        self.stage.upload(name, &cached, &progress).await?;
-        let checked = self.check(source).await;
+        let cached =
+            self.depot.cached(self.permit, (source, download), folder, fetching, &progress).await?;
+        let file = std::fs::File::open(&cached)
+            .with_context(|| format!("cannot read {}", cached.display()))?;
+        self.stage.upload(name, &file, &progress).await?;
+        let checked = self.check(source.program, download).await;
         if checked.as_ref().is_err_and(anyhow::Error::is::<WrongChecksum>) {
             // Another host may have removed it first.
             std::fs::remove_file(cached).ok();
@@ -75,28 +114,31 @@ impl Job<'_> {
         checked
     }
 
-    async fn check(&self, source: &Source) -> Result<Vec<String>> {
-        let program = source.program;
-        let mut files = match &source.proof {
+    async fn check(&self, program: Program, download: &Download) -> Result<Vec<String>> {
+        match &download.proof {
             Proof::Checksum { checksum, by } => {
                 compare(
                     &self.stage.checksum(program.name(), checksum.algorithm).await?,
                     checksum,
                     by,
                 )?;
-                self.open(program).await?
+                self.open(program).await
             }
             Proof::Member { name, digests } => {
-                self.check_against_member(source, name, digests).await?
+                self.check_against_member(program, download, name, digests).await
             }
-        };
+        }
+    }
+
+    /// Puts the main file last, once it has been seen to run and to fit the cluster.
+    async fn try_out(&self, program: Program, mut files: Vec<String>) -> Result<Vec<String>> {
         let is_main = |file: &String| file_name(file) == program.main_file();
         files.sort_by_key(is_main);
         let main = files
             .last()
             .filter(|file| is_main(file))
             .with_context(|| format!("it holds no {}", program.main_file()))?;
-        if program != Program::Cni {
+        if program != Program::Cni && !program.is_tool(self.kubernetes) {
             let said = self
                 .stage
                 .ask(main, program.version_args())
@@ -121,23 +163,26 @@ impl Job<'_> {
             return Ok(vec![name.to_owned()]);
         }
         let files = self.stage.unpack(name).await.context("it is not a .tar.gz archive")?;
-        Ok(files.iter().map(|file| format!("{name}/{file}")).collect())
+        // nerdctl comes with scripts for a rootless containerd.
+        let wanted = files.iter().filter(|file| program != Program::Nerdctl || *file == name);
+        Ok(wanted.map(|file| format!("{name}/{file}")).collect())
     }
 
     /// Takes the files that equal the member's. A member's copy may be a distribution's build, or
     /// a network plugin's; then upstream's checksum can still vouch for the whole download.
     async fn check_against_member(
         &self,
-        source: &Source,
+        program: Program,
+        download: &Download,
         member: &str,
         digests: &Digests,
     ) -> Result<Vec<String>> {
-        let whole = self.stage.checksum(source.program.name(), "sha256").await?;
-        let files = self.open(source.program).await?;
+        let whole = self.stage.checksum(program.name(), "sha256").await?;
+        let files = self.open(program).await?;
         let (mut same, mut different) = (Vec::new(), None);
         for file in &files {
             let Some(expected) = digests.get(file_name(file)) else { continue };
-            let found = if source.program.is_archive() {
+            let found = if program.is_archive() {
                 self.stage.checksum(file, "sha256").await?
             } else {
                 whole.clone()
@@ -151,14 +196,12 @@ impl Job<'_> {
             return Ok(files);
         }
         match (
-            self.depot.published_checksum(&source.upstream, self.host, self.fetching).await,
+            self.depot.published_checksum(&download.upstream, self.host, self.fetching).await,
             different,
         ) {
             (Ok(published), _) if published == whole => Ok(files),
-            (_, Some(wrong)) => Err(wrong.context(format!(
-                "set {} if it is the right file",
-                source.program.checksum_variable()
-            ))),
+            (_, Some(wrong)) => Err(wrong
+                .context(format!("set {} if it is the right file", program.checksum_variable()))),
             (_, None) => {
                 ensure!(!same.is_empty(), "it shares no file with the copy on {member}");
                 let left_out: Vec<_> = files
@@ -168,9 +211,9 @@ impl Job<'_> {
                     .collect();
                 self.host.warn(format!(
                     "left out of {}, because {member} has no copy to check them against: {}. Set {} to install them",
-                    source.program.name(),
+                    program.name(),
                     left_out.join(", "),
-                    source.program.checksum_variable()
+                    program.checksum_variable()
                 ));
                 Ok(same)
             }

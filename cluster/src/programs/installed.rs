@@ -11,9 +11,11 @@ use crate::version::Version;
 pub struct Installed(Fields);
 
 impl Installed {
-    pub async fn read(target: &Target, bin_dir: &str) -> Result<Self> {
+    /// With `only_in_bin_dir`, as in kubespray's layout, a distribution's copies do not count.
+    pub async fn read(target: &Target, bin_dir: &str, only_in_bin_dir: bool) -> Result<Self> {
         let script = Script::new(include_str!("installed.sh"))
             .var("BIN_DIR", bin_dir)
+            .flag("ONLY_IN_BIN_DIR", only_in_bin_dir)
             .var("CNI_DIR", CNI_DIR);
         Ok(Self(target.read(script).await?))
     }
@@ -44,6 +46,6 @@ impl Installed {
 
     /// The pause image that containerd's configuration names.
     pub fn sandbox_image(&self) -> Option<String> {
-        self.0.words("sandbox-image").into_iter().next()
+        crate::containerd::sandbox_image_in(&self.0.text("containerd-config"))
     }
 }

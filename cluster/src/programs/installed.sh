@@ -3,6 +3,7 @@ PATH=$BIN_DIR:$PATH
 show() {
   name=$1 program=$2
   shift 2
+  case $ONLY_IN_BIN_DIR$program in yes[!/]*) program=$BIN_DIR/$program ;; esac
   path=$(command -v "$program") && [ -x "$path" ] || return 0
   field "$name.path"; echo "$path"
   field "$name.version"; timeout 20 "$path" "$@" 2>&1 </dev/null || field "$name.broken"
@@ -13,8 +14,10 @@ show cni "$CNI_DIR/loopback"
 show crictl crictl --version
 show kubelet kubelet --version
 show kubeadm kubeadm version -o short
+show nerdctl nerdctl --version
+show calicoctl calicoctl version --client
+show ciliumcli cilium version --client
 field architecture; uname -m
 field glibc; getconf GNU_LIBC_VERSION
-field sandbox-image
-sed -n "s/^[^#]*sandbox\(_image\)\{0,1\} *= *[\"']\([^\"']*\).*/\2/p" /etc/containerd/config.toml
+field containerd-config; cat /etc/containerd/config.toml
 true

@@ -4,6 +4,7 @@ mod catalogue;
 mod depot;
 mod install;
 mod installed;
+mod loan;
 mod reference;
 mod source;
 

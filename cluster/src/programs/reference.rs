@@ -1,18 +1,18 @@
 //! A member of the cluster, as the witness of which programs a new worker should get.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use anyhow::{Result, ensure};
-use muster_runner::{Host, Run};
+use anyhow::{Context, Result, ensure};
+use muster_runner::Host;
 use muster_tasks::Script;
 use muster_tasks::transfer::Checksum;
 use tokio::sync::Mutex;
 
 use super::{Installed, Program};
-use crate::cluster::Cluster;
-use crate::fleet::{Fleet, canvass};
+use crate::fleet::{GRACE, canvass};
 use crate::node::Membership;
-use crate::settings::{self, Read};
+use crate::settings::Read;
+use crate::site::Site;
 
 /// By file name.
 pub type Digests = BTreeMap<String, Checksum>;
@@ -24,16 +24,25 @@ pub struct Reference {
 }
 
 impl Reference {
-    async fn examine(host: &Host, fleet: &Fleet, cluster: &Cluster) -> Result<Self> {
+    async fn examine(host: &Host, site: &Site<'_>) -> Result<Self> {
+        let Site { fleet, cluster, .. } = site;
         let membership = Membership::read(&host.target).await?;
         ensure!(
             membership.configured && cluster.trusts_any(&membership.authorities),
             "it is not a member"
         );
-        let installed =
-            Installed::read(&host.target, &fleet.vars(&host.name)?.absolute_path("bin_dir")?)
-                .await?;
+        let installed = Installed::read(
+            &host.target,
+            &fleet.vars(&host.name)?.absolute_path("bin_dir")?,
+            false,
+        )
+        .await?;
         Ok(Self { host: host.clone(), installed, digests: Mutex::default() })
+    }
+
+    pub async fn checksum(&self, path: &str, algorithm: &str) -> Result<Checksum> {
+        let script = Script::new(r#"field digest; digest "$1" "$2""#).args([algorithm, path]);
+        format!("{algorithm}:{}", self.host.target.read(script).await?.text("digest")).parse()
     }
 
     /// The files of `program` on this member, hashed once however many workers ask.
@@ -53,49 +62,63 @@ impl Reference {
     }
 }
 
-/// One for each architecture that has a member within reach.
 #[derive(Default)]
-pub struct References(Vec<Reference>);
+pub struct References {
+    /// Some for each architecture that has a member within reach.
+    pub(super) members: Vec<Reference>,
+    /// `--from-node`
+    pub lender: Option<Reference>,
+    sought: HashSet<String>,
+}
 
 impl References {
     /// Prefers workers, which are what a new worker should resemble, then the control plane.
-    pub async fn find(
-        run: &Run,
-        fleet: &Fleet,
-        cluster: &Cluster,
-        architectures: &[&str],
-    ) -> Result<Self> {
-        const TRIED_AT_ONCE: usize = 3;
-        let is_ready_on = |name: &&String, architecture: &str| {
-            let node = fleet.vars(name).and_then(|vars| settings::node_name(&vars)).ok();
-            node.and_then(|node| cluster.nodes.get(&node))
-                .is_some_and(|node| node.ready && node.architecture == architecture)
-        };
-        let mut found = Self::default();
+    pub async fn find(&mut self, site: &Site<'_>, architectures: BTreeSet<&str>) -> Result<()> {
         for architecture in architectures {
-            let workers = fleet
-                .nodes
-                .iter()
-                .filter(|name| is_ready_on(name, architecture))
-                .take(TRIED_AT_ONCE);
-            let workers = workers.filter_map(|name| fleet.host(run, name).ok()).collect();
-            for hosts in [workers, fleet.hosts(run, &fleet.control_plane, &fleet.etcd)?] {
-                if found.0.iter().any(|member| member.installed.architecture() == *architecture) {
+            if !self.sought.insert(architecture.to_owned()) {
+                continue;
+            }
+            let lender = self.lender.as_ref().map(|lender| &lender.host.name);
+            let mut workers = site.ready_workers(|node| node.architecture == architecture);
+            workers.retain(|host| Some(&host.name) != lender);
+            let others = site.fleet.hosts(site.run, &site.fleet.control_plane, &site.fleet.etcd)?;
+            for hosts in [workers, others] {
+                if self.members.iter().any(|member| member.installed.architecture() == architecture)
+                {
                     break;
                 }
                 let answers = canvass(
                     &hosts,
-                    async |host| Reference::examine(host, fleet, cluster).await,
+                    async |host| Reference::examine(host, site).await,
                     |_| true,
+                    GRACE,
                 );
-                found.0.extend(answers.await.into_iter().filter_map(|(_, answer)| answer.ok()));
+                self.members
+                    .extend(answers.await.into_iter().filter_map(|(_, answer)| answer.ok()));
             }
         }
-        Ok(found)
+        Ok(())
+    }
+
+    pub async fn borrow_from(&mut self, site: &Site<'_>, name: &str) -> Result<()> {
+        let examined = async {
+            let host = site.fleet.host(site.run, name)?;
+            let node = Membership::read(&host.target).await?.node_name;
+            let node = node
+                .and_then(|node| site.cluster.nodes.get(&node))
+                .context("it is not a member")?;
+            ensure!(node.ready, "its Node is not Ready: {}", node.condition);
+            Reference::examine(&host, site).await
+        };
+        if self.lender.is_none() {
+            self.lender = Some(examined.await.with_context(|| format!("--from-node {name}"))?);
+        }
+        Ok(())
     }
 
     /// Of another architecture if need be: that one still tells the versions.
     pub fn nearest(&self, architecture: &str) -> Option<&Reference> {
-        self.0.iter().min_by_key(|member| member.installed.architecture() != architecture)
+        let all = self.lender.iter().chain(&self.members);
+        all.min_by_key(|member| member.installed.architecture() != architecture)
     }
 }

@@ -6,8 +6,9 @@ use muster_runner::Host;
 use muster_tasks::transfer::Checksum;
 use serde_json::Value;
 
+use super::loan::Loan;
 use super::reference::Digests;
-use super::{Depot, Fetching, Installed, Program, Reference};
+use super::{Depot, Fetching, Installed, Program, Reference, References};
 use crate::cluster::Cluster;
 use crate::settings::{Read, map_of};
 use crate::version::Version;
@@ -15,6 +16,15 @@ use crate::version::Version;
 pub struct Source {
     pub program: Program,
     pub version: Version,
+    pub origin: Origin,
+}
+
+pub enum Origin {
+    Download(Download),
+    Loan(Loan),
+}
+
+pub struct Download {
     pub url: String,
     pub proof: Proof,
     pub upstream: ChecksumList,
@@ -48,11 +58,14 @@ pub fn with_versions(
     let mut defaults = Map::default();
     for program in Program::ALL.into_iter().filter(|program| !program.is_kubernetes()) {
         let of_nodes = || cluster.nodes.values().filter_map(|node| node.containerd).max();
-        let version = (member.and_then(|member| member.installed.version(program)))
+        let of_calico = || Version::find(&vars.filled("calico_version").ok()??);
+        let version = (of_calico().filter(|_| program == Program::Calicoctl))
+            .or(member.and_then(|member| member.installed.version(program)))
             .or_else(|| of_nodes().filter(|_| program == Program::Containerd))
             .filter(|version| program.misfit(*version, cluster.version).is_none())
             .unwrap_or(program.default_version(cluster.version));
-        let prefix = if program == Program::Containerd { "" } else { prefix };
+        let prefix =
+            if matches!(program, Program::Containerd | Program::Nerdctl) { "" } else { prefix };
         defaults.insert(
             program.version_variable().as_str().into(),
             format!("{prefix}{version}").as_str().into(),
@@ -73,7 +86,8 @@ pub struct Wish<'a> {
     pub host: &'a Host,
     pub vars: &'a HostVars,
     pub installed: &'a Installed,
-    pub member: Option<&'a Reference>,
+    pub references: &'a References,
+    pub kubernetes: Version,
     pub fetching: &'a Fetching,
     pub depot: &'a Depot,
 }
@@ -90,6 +104,14 @@ impl Source {
         let version = vars
             .parsed(&variable, parse)?
             .with_context(|| format!("{} has no value", vars.place(&variable)))?;
+        if let Some(lender) = &wish.references.lender {
+            let (loan, found) = Loan::plan(program, lender, wish).await?;
+            return Ok(Self {
+                program,
+                version: found.unwrap_or(version),
+                origin: Origin::Loan(loan),
+            });
+        }
         let architecture = installed.architecture();
         let stated = stated_checksum(program, version, &architecture, vars)?;
         // containerd 2's usual build needs glibc 2.35, which Red Hat 9 and Debian 11 lack.
@@ -108,22 +130,37 @@ impl Source {
             file_name: release.file.rsplit('/').next().unwrap_or_default().to_owned(),
         };
         let proof = match stated {
-            Some(proof) => proof,
+            Some((checksum, by)) => Proof::Checksum { checksum, by },
             None => unstated_proof(program, version, &upstream, wish).await?,
         };
-        Ok(Self { program, version, url, proof, upstream })
+        Ok(Self { program, version, origin: Origin::Download(Download { url, proof, upstream }) })
+    }
+
+    pub fn is_download(&self) -> bool {
+        matches!(self.origin, Origin::Download(_))
+    }
+
+    /// A URL, or a host's name.
+    pub fn place(&self) -> &str {
+        match &self.origin {
+            Origin::Download(download) => &download.url,
+            Origin::Loan(loan) => &loan.lender.name,
+        }
     }
 
     pub fn summary(&self) -> String {
-        let by = match &self.proof {
-            Proof::Checksum { by, .. } => by.clone(),
-            Proof::Member { name, .. } => format!("the copy on {name}"),
+        let by = match &self.origin {
+            Origin::Loan(Loan { by, .. })
+            | Origin::Download(Download { proof: Proof::Checksum { by, .. }, .. }) => by.clone(),
+            Origin::Download(Download { proof: Proof::Member { name, .. }, .. }) => {
+                format!("the copy on {name}")
+            }
         };
         format!(
             "install {} {} from {}, checked against {by}",
             self.program.name(),
             self.version,
-            self.url
+            self.place()
         )
     }
 }
@@ -136,15 +173,16 @@ fn checked_url(text: &str) -> Result<String> {
     }
 }
 
-fn stated_checksum(
+/// With where it is stated.
+pub(super) fn stated_checksum(
     program: Program,
     version: Version,
     architecture: &str,
     vars: &HostVars,
-) -> Result<Option<Proof>> {
+) -> Result<Option<(Checksum, String)>> {
     let variable = program.checksum_variable();
     if let Some(checksum) = vars.parsed(&variable, str::parse)? {
-        return Ok(Some(Proof::Checksum { checksum, by: vars.place(&variable) }));
+        return Ok(Some((checksum, vars.place(&variable))));
     }
     let variable = program.checksum_table();
     let table: Value = vars.or_default(&variable)?;
@@ -152,7 +190,7 @@ fn stated_checksum(
         .into_iter()
         .find_map(|key| table[architecture][key].as_str());
     let checksum = entry.map(str::parse).transpose().with_context(|| vars.place(&variable))?;
-    Ok(checksum.map(|checksum| Proof::Checksum { checksum, by: vars.place(&variable) }))
+    Ok(checksum.map(|checksum| (checksum, vars.place(&variable))))
 }
 
 async fn unstated_proof(
@@ -167,7 +205,7 @@ async fn unstated_proof(
             && member.installed.path(program).is_some()
             && member.installed.version(program).is_none_or(|found| found == version)
     };
-    if let Some(member) = wish.member.filter(has_same)
+    if let Some(member) = wish.references.members.iter().find(has_same)
         && let Ok(digests) = member.digests(program).await
     {
         return Ok(Proof::Member { name: member.host.name.clone(), digests });

@@ -12,8 +12,9 @@ use tokio::time::{Instant, sleep};
 
 use super::Scale;
 use super::await_ready::poll_interval;
-use super::survey::Worker;
 use crate::api::Signer;
+use crate::cluster::KubeletConfig;
+use crate::node::Worker;
 use crate::settings::Read;
 
 /// The names and addresses that are a host's.
@@ -80,7 +81,7 @@ async fn approve_pending(
         Signer::KubeletClient => "client auth",
         Signer::KubeletServing => "server auth",
     };
-    let (api, mut refusals) = (&scale.cluster.api, Vec::new());
+    let (api, mut refusals) = (&scale.site.cluster.api, Vec::new());
     for pending in
         api.signing_requests(signer, user).await?.iter().filter(|request| request.is_pending())
     {
@@ -119,21 +120,26 @@ pub async fn approve_client_certificate(
     }
 }
 
+/// Whether the kubelet has a serving certificate that the cluster signed.
+pub async fn is_served(worker: &Worker) -> Result<bool> {
+    let probe = "[ ! -s /var/lib/kubelet/pki/kubelet-server-current.pem ] || field issued";
+    Ok(worker.host.target.read(Script::new(probe)).await?.has("issued"))
+}
+
 pub async fn approve_serving_certificate(
     scale: &Scale<'_>,
     worker: &Worker,
+    kubelet: &KubeletConfig,
 ) -> Result<(), Stopped> {
     /// A request that fails may be an earlier machine's, so this kubelet gets time to make its own.
     const AFTER_REFUSAL: Duration = Duration::from_secs(15);
-    if !scale.cluster.kubelet.server_tls_bootstrap {
+    if !kubelet.server_tls_bootstrap {
         return Ok(());
     }
     let work = async |permit| {
         let (own, user, started) =
             (Own::of(worker), format!("system:node:{}", worker.name), Instant::now());
-        let probe =
-            Script::new("[ ! -s /var/lib/kubelet/pki/kubelet-server-current.pem ] || field issued");
-        while !worker.host.target.read(probe.clone()).await?.has("issued") {
+        while !is_served(worker).await? {
             let refusals =
                 approve_pending(scale, permit, &own, Signer::KubeletServing, &user).await?;
             ensure!(

@@ -1,21 +1,41 @@
 //! From a registered Node to a labelled and Ready one.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, ensure};
 use muster_runner::Stopped;
-use muster_tasks::{Changes, Script};
+use muster_tasks::{Script, Unreachable};
 use tokio::time::{Instant, sleep};
+use url::Url;
 
-use super::preflight::Join;
-use super::survey::Worker;
 use super::{Scale, kubelet_log};
 use crate::api::Node;
-use crate::node::Membership;
+use crate::layout::Route;
+use crate::node::{Marks, Worker};
 
 /// Short while the answer may be a moment away, and longer as the wait goes on.
 pub fn poll_interval(started: Instant) -> Duration {
     (started.elapsed() / 20).clamp(Duration::from_millis(100), Duration::from_secs(1))
+}
+
+/// Asks until the answer is `Ok`. The other is what to add to the complaint if time runs out.
+async fn poll(
+    worker: &Worker,
+    limit: Duration,
+    reason: &str,
+    ask: impl AsyncFn() -> Result<Result<(), String>>,
+) -> Result<()> {
+    const QUIET: Duration = Duration::from_secs(3);
+    let (started, mut announced) = (Instant::now(), false);
+    while let Err(condition) = ask().await? {
+        ensure!(started.elapsed() <= limit, "waited {} s for {reason}{condition}", limit.as_secs());
+        if started.elapsed() > QUIET && !std::mem::replace(&mut announced, true) {
+            worker.host.waiting_for(reason);
+        }
+        sleep(poll_interval(started)).await;
+    }
+    Ok(())
 }
 
 /// Polls the worker's Node until `done` holds of it.
@@ -26,27 +46,19 @@ pub async fn await_node(
     reason: &str,
     done: impl Fn(Option<&Node>) -> bool,
 ) -> Result<()> {
-    const QUIET: Duration = Duration::from_secs(3);
-    let (started, mut announced) = (Instant::now(), false);
-    loop {
-        let node = scale.cluster.api.node(&worker.name).await?;
-        if done(node.as_ref()) {
-            return Ok(());
-        }
-        if started.elapsed() > limit {
-            let condition = node.map(|node| format!(": {}", node.condition)).unwrap_or_default();
-            bail!("waited {} s for {reason}{condition}", limit.as_secs());
-        }
-        if started.elapsed() > QUIET && !std::mem::replace(&mut announced, true) {
-            worker.host.waiting_for(reason);
-        }
-        sleep(poll_interval(started)).await;
-    }
+    let ask = async || {
+        let node = scale.site.cluster.api.node(&worker.name).await?;
+        let condition =
+            || node.as_ref().map(|node| format!(": {}", node.condition)).unwrap_or_default();
+        Ok(done(node.as_ref()).then_some(()).ok_or_else(condition))
+    };
+    poll(worker, limit, reason, ask).await
 }
 
 async fn with_kubelet_log(worker: &Worker, waited: Result<()>) -> Result<()> {
     match waited {
         Ok(()) => Ok(()),
+        Err(error) if error.is::<Unreachable>() => Err(error),
         Err(error) => Err(anyhow!(
             "{error:#}{}",
             kubelet_log::decisive_lines(&worker.host.target, None).await
@@ -55,53 +67,112 @@ async fn with_kubelet_log(worker: &Worker, waited: Result<()>) -> Result<()> {
 }
 
 /// Through the API, because a kubelet that is given a role label refuses to start.
-pub async fn label_node(scale: &Scale<'_>, worker: &Worker, join: &Join) -> Result<(), Stopped> {
-    let present = scale.cluster.nodes.get(&worker.name).map(|node| &node.labels);
-    let mut labels = join.settings.labels.clone();
-    labels.retain(|key, value| present.and_then(|present| present.get(key)) != Some(value));
-    if labels.is_empty() {
+pub async fn mark_node(
+    scale: &Scale<'_>,
+    worker: &Worker,
+    marks: &Marks,
+    annotations: &BTreeMap<String, String>,
+) -> Result<(), Stopped> {
+    let mut summaries = marks.summaries();
+    summaries.extend(annotations.keys().map(|key| format!("set the annotation {key}")));
+    if summaries.is_empty() {
         return Ok(());
     }
-    let summaries =
-        labels.iter().map(|(key, value)| format!("set the label {key}={value}")).collect();
     let work = async |permit| {
-        let registered = await_node(
-            scale,
-            worker,
-            scale.options.ready_timeout,
-            "the Node to register",
-            |node| node.is_some(),
-        );
+        let (api, limit) = (&scale.site.cluster.api, scale.options.ready_timeout);
+        let registered =
+            await_node(scale, worker, limit, "the Node to register", |node| node.is_some());
         with_kubelet_log(worker, registered.await).await?;
-        scale.cluster.api.set_labels(permit, &worker.name, &labels).await
+        // First, since a label may be what draws pods to the Node.
+        if !marks.taints.is_empty() {
+            api.add_taints(permit, &worker.name, &marks.taints).await?;
+        }
+        api.set_labels(permit, &worker.name, &marks.labels, annotations).await
     };
     worker.host.change("label the Node", summaries, work).await
 }
 
-/// Only once the Node is Ready does the host stop counting as half-joined.
-pub async fn await_ready(scale: &Scale<'_>, worker: &Worker) -> Result<(), Stopped> {
-    let work = async {
-        if let Some(permit) = scale.run.gate().pass() {
-            let is_ready = |node: Option<&Node>| node.is_some_and(|node| node.ready);
-            let ready = await_node(
-                scale,
-                worker,
-                scale.options.ready_timeout,
-                "the Node to become Ready",
-                is_ready,
-            );
-            with_kubelet_log(worker, ready.await).await?;
-            scale.cluster.api.delete_stale_tokens(permit, &worker.name).await?;
-            worker
-                .host
-                .target
-                .write(
-                    permit,
-                    Script::new(r#"rm -f "$JOINING""#).var("JOINING", Membership::JOINING),
-                )
-                .await?;
-        }
-        Ok(((), Changes::default()))
+/// A kubelet that is pointed at a proxy which does not run is cut off.
+pub async fn await_proxy(scale: &Scale<'_>, worker: &Worker, route: &Route) -> Result<(), Stopped> {
+    let Some(port) = route.through_proxy().and_then(Url::port_or_known_default) else {
+        return Ok(());
     };
-    worker.host.task("wait for Ready", work).await
+    let probe = Script::new(include_str!("await_proxy.sh")).var("PORT", port);
+    let answers = async || {
+        Ok(worker
+            .host
+            .target
+            .read(probe.clone())
+            .await?
+            .has("answers")
+            .then_some(())
+            .ok_or_else(String::new))
+    };
+    let work = async {
+        if scale.run.gate().pass().is_some() {
+            let reason = format!("the local API proxy to answer on port {port}");
+            with_kubelet_log(
+                worker,
+                poll(worker, scale.options.ready_timeout, &reason, answers).await,
+            )
+            .await?;
+        }
+        Ok(())
+    };
+    worker.host.look("wait for the API proxy", work).await
+}
+
+/// A Node stays Ready for most of a minute after its kubelet has died, so one that was `restarted`
+/// must first give a sign of life.
+pub async fn await_ready(
+    scale: &Scale<'_>,
+    worker: &Worker,
+    restarted: bool,
+) -> Result<(), Stopped> {
+    let ready = async {
+        if restarted {
+            await_new_kubelet(scale, worker).await?;
+        }
+        let is_ready = |node: Option<&Node>| node.is_some_and(|node| node.ready);
+        await_node(scale, worker, scale.options.ready_timeout, "the Node to become Ready", is_ready)
+            .await
+    };
+    let work = async {
+        match scale.run.gate().pass() {
+            Some(_) => with_kubelet_log(worker, ready.await).await,
+            None => Ok(()),
+        }
+    };
+    worker.host.look("wait for Ready", work).await
+}
+
+async fn await_new_kubelet(scale: &Scale<'_>, worker: &Worker) -> Result<()> {
+    /// Some versions report at their start only if something has changed. Then the lease must do.
+    const STATUS_PERIOD: Duration = Duration::from_secs(12);
+    /// It may report before it has started everything, and yet exit.
+    const SETTLING: Duration = Duration::from_millis(500);
+    let (api, name) = (&scale.site.cluster.api, &worker.name);
+    let report = async || anyhow::Ok(api.node(name).await?.and_then(|node| node.reported));
+    let still_runs = async || {
+        let probe = Script::new("field unit; systemctl show -p SubState -p NRestarts kubelet");
+        let found = worker.host.target.read(probe).await?;
+        let is = |key, value| found.setting("unit", key).as_deref() == Some(value);
+        let is_running = is("SubState", "running") && is("NRestarts", "0");
+        ensure!(is_running, "the kubelet exited after its restart");
+        Ok(())
+    };
+    let (reported, renewed) = tokio::try_join!(report(), api.last_heartbeat(name))?;
+    let started = Instant::now();
+    let has_spoken = async || {
+        if started.elapsed() > SETTLING * 4 {
+            still_runs().await?;
+        }
+        let has_spoken = report().await? != reported
+            || (started.elapsed() > STATUS_PERIOD && api.last_heartbeat(name).await? != renewed);
+        Ok(has_spoken.then_some(()).ok_or_else(String::new))
+    };
+    let limit = scale.options.ready_timeout;
+    poll(worker, limit, "the kubelet to reach the API server", has_spoken).await?;
+    sleep(SETTLING).await;
+    still_runs().await
 }

@@ -1,9 +1,12 @@
 //! Two machines must not share a name, an address or a machine id.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::Result;
+use k8s_openapi::jiff::Timestamp;
 use muster_runner::Host;
 use tokio::time::{Instant, sleep};
 
@@ -69,26 +72,35 @@ impl Identity {
     }
 }
 
-/// Whether a kubelet still speaks for `node`. Its Ready condition cannot tell: that lags most of a
-/// minute behind a death, and a live kubelet may be not Ready.
-pub async fn is_alive(node: &Node, cluster: &Cluster, host: &Host) -> Result<bool> {
-    /// A kubelet renews its lease every 10 seconds.
-    const WATCH: Duration = Duration::from_secs(13);
-    const LONG_SILENT_SECONDS: i64 = 60;
-    // A kubelet that has only just registered has no lease yet.
-    let last = cluster.api.last_heartbeat(&node.name).await?;
-    if !node.ready && last.is_some_and(|last| cluster.now() - last > LONG_SILENT_SECONDS) {
-        return Ok(false);
-    }
-    host.waiting_for(&format!("a sign of life from the Node {}", node.name));
-    let started = Instant::now();
-    while started.elapsed() < WATCH {
-        sleep(Duration::from_millis(500)).await;
-        if cluster.api.last_heartbeat(&node.name).await? != last {
-            return Ok(true);
+/// The Nodes that have been watched and found dead, each with its last sign of life.
+#[derive(Default)]
+pub struct Obituaries(RefCell<HashMap<String, Option<Timestamp>>>);
+
+impl Obituaries {
+    /// Whether a kubelet still speaks for `node`. Its Ready condition cannot tell: that lags most
+    /// of a minute behind a death, and a live kubelet may be not Ready.
+    pub async fn is_alive(&self, node: &Node, cluster: &Cluster, host: &Host) -> Result<bool> {
+        /// A kubelet renews its lease every 10 seconds.
+        const WATCH: Duration = Duration::from_secs(13);
+        const LONG_SILENT_SECONDS: i64 = 60;
+        // A kubelet that has only just registered has no lease yet.
+        let last = cluster.api.last_heartbeat(&node.name).await?;
+        let is_long_silent =
+            last.is_some_and(|last| cluster.now() - last.as_second() > LONG_SILENT_SECONDS);
+        if (is_long_silent && !node.ready) || self.0.borrow().get(&node.name) == Some(&last) {
+            return Ok(false);
         }
+        host.waiting_for(&format!("a sign of life from the Node {}", node.name));
+        let started = Instant::now();
+        while started.elapsed() < WATCH {
+            sleep(Duration::from_millis(500)).await;
+            if cluster.api.last_heartbeat(&node.name).await? != last {
+                return Ok(true);
+            }
+        }
+        self.0.borrow_mut().insert(node.name.clone(), last);
+        Ok(false)
     }
-    Ok(false)
 }
 
 #[cfg(test)]

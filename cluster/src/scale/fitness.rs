@@ -1,12 +1,16 @@
 //! Whether a machine, taken alone, can be a worker.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
+use muster_runner::Stopped;
 use muster_tasks::{Fields, Script};
+use url::Url;
 
-use super::survey::Worker;
-use crate::cluster::Cluster;
+use super::preflight::Join;
+use crate::cluster::{Cluster, KubeletConfig};
 use crate::containerd::{self, Cri};
+use crate::layout::{Design, Route};
 use crate::node::State;
+use crate::node::Worker;
 use crate::programs::{Installed, Program};
 use crate::settings::{self, NodeSettings};
 use crate::version::Version;
@@ -26,8 +30,8 @@ pub struct Fitness {
 }
 
 impl Fitness {
-    pub async fn read(worker: &Worker, settings: &NodeSettings, cluster: &Cluster) -> Result<Self> {
-        let target = &worker.host.target;
+    pub async fn read(worker: &Worker, design: &Design, cluster: &Cluster) -> Result<Self> {
+        let (target, settings) = (&worker.host.target, &design.wishes.settings);
         let before = cluster.now();
         let clock = target.read(Script::new("field now; date +%s")).await?;
         let clock: i64 = clock.number("now").context("the host cannot tell the time")?;
@@ -38,12 +42,18 @@ impl Fitness {
         let old_address = old_node
             .and_then(|node| node.addresses.first())
             .filter(|old| !worker.facts.has_address(old));
-        let endpoint = &cluster.endpoint;
+        let door = |door| {
+            let url = design.route.dialled(door);
+            format!(
+                "{}:{}",
+                url.host_str().unwrap_or_default(),
+                url.port_or_known_default().unwrap_or(443)
+            )
+        };
+        let doors: Vec<_> = design.route.doors.iter().map(door).collect();
         let storage = settings::Read::filled(&worker.vars, "containerd_storage_dir")?;
         let script = Script::new(include_str!("fitness.sh"))
-            .var("API_URL", endpoint.as_str().trim_end_matches('/'))
-            .var("API_HOST", endpoint.host_str().unwrap_or_default().trim_matches(['[', ']']))
-            .var("API_PORT", endpoint.port_or_known_default().unwrap_or(443))
+            .var("DOORS", doors.join("\n"))
             .var("RESOLV_CONF", cluster.kubelet.resolv_conf.as_deref().unwrap_or_default())
             .var("OLD_ADDRESS", old_address.map(ToString::to_string).unwrap_or_default())
             .args([
@@ -54,9 +64,14 @@ impl Fitness {
         Ok(Self {
             found: target.read(script).await?,
             clock_skew,
-            installed: Installed::read(target, &settings.bin_dir).await?,
+            installed: Installed::read(target, &settings.bin_dir, cluster.is_kubespray()).await?,
             containerd: containerd::Live::read(target, &settings.bin_dir).await?,
         })
+    }
+
+    /// The first of the route's doors at which the host found an API server.
+    pub fn door<'a>(&self, route: &'a Route) -> Option<&'a Url> {
+        route.doors.get(self.found.number::<usize>("door")?)
     }
 
     /// The cluster's kubelet configuration names a resolver file that this host does not have.
@@ -78,10 +93,18 @@ impl Fitness {
     pub fn faults(
         &self,
         worker: &Worker,
-        settings: &NodeSettings,
+        design: &Design,
         cluster: &Cluster,
+        kubelet: &KubeletConfig,
     ) -> Vec<String> {
-        let mut faults = system_faults(worker, settings, cluster);
+        let mut faults = system_faults(worker, &design.wishes.settings);
+        if !worker.facts.cgroup_v2
+            && kubelet.fail_cgroup_v1.unwrap_or(cluster.version >= Version(1, 35, 0))
+        {
+            faults.push(
+                "it uses cgroup v1, which this cluster's kubelets refuse (failCgroupV1)".into(),
+            );
+        }
         let found = &self.found;
         for line in found.text("space").lines() {
             if let Some((free_kb, folder)) = line.split_once(' ')
@@ -98,9 +121,11 @@ impl Fitness {
             let seconds = self.clock_skew.unsigned_abs();
             faults.push(format!("its clock is {seconds} seconds {way} the control plane's; turn on time synchronisation"));
         }
-        if found.has("api-unreachable") {
+        if self.door(&design.route).is_none() {
             let said = found.filled("api-unreachable").unwrap_or_else(|| "no answer".into());
-            faults.push(format!("it cannot reach the API server at {}: {said}", cluster.endpoint));
+            let doors: Vec<_> = design.route.doors.iter().map(Url::as_str).collect();
+            faults
+                .push(format!("it cannot reach the API server at {}: {said}", doors.join(" or ")));
         }
         let has_own_kubelet = worker.membership.configured
             || worker.membership.joining
@@ -119,7 +144,8 @@ impl Fitness {
                 .into_iter()
                 .filter_map(|program| self.skew_fault(program, cluster.version)),
         );
-        faults.extend(self.runtime_fault(cluster));
+        // kubespray's layout replaces containerd's configuration whole.
+        faults.extend(self.runtime_fault(cluster).filter(|_| !cluster.is_kubespray()));
         faults
     }
 
@@ -149,7 +175,32 @@ impl Fitness {
     }
 }
 
-pub fn cgroup_mismatch(cri: Cri, wants_systemd: bool) -> Option<String> {
+/// An operator's configuration may import other files, or the unit may name another one.
+pub async fn confirm_driver(worker: &Worker, join: &Join) -> Result<(), Stopped> {
+    if worker.installation.file(containerd::CONFIG).is_none()
+        || worker.host.run.gate().pass().is_none()
+    {
+        return Ok(());
+    }
+    let work = async {
+        let live =
+            containerd::Live::read(&worker.host.target, &join.design.wishes.settings.bin_dir)
+                .await?;
+        match live
+            .cri
+            .and_then(|cri| cgroup_mismatch(cri, join.blueprint.kubelet.uses_systemd_cgroups()))
+        {
+            Some(mismatch) => bail!(
+                "{mismatch}, although {} says otherwise; see its imports, and journalctl -u containerd",
+                containerd::CONFIG
+            ),
+            None => Ok(()),
+        }
+    };
+    worker.host.look("confirm the cgroup driver", work).await
+}
+
+fn cgroup_mismatch(cri: Cri, wants_systemd: bool) -> Option<String> {
     let driver = |systemd| if systemd { "systemd" } else { "cgroupfs" };
     match cri {
         Cri::Off => Some("containerd runs with its CRI plugin off".into()),
@@ -163,7 +214,7 @@ pub fn cgroup_mismatch(cri: Cri, wants_systemd: bool) -> Option<String> {
     }
 }
 
-fn system_faults(worker: &Worker, settings: &NodeSettings, cluster: &Cluster) -> Vec<String> {
+fn system_faults(worker: &Worker, settings: &NodeSettings) -> Vec<String> {
     let (facts, mut faults) = (&worker.facts, Vec::new());
     if !facts.systemd {
         faults.push("it does not run systemd".into());
@@ -187,15 +238,7 @@ fn system_faults(worker: &Worker, settings: &NodeSettings, cluster: &Cluster) ->
             "it has {has} MB of memory, and needs {needs} MB (minimal_node_memory_mb)"
         ));
     }
-    if !facts.cgroup_v2
-        && cluster.kubelet.fail_cgroup_v1.unwrap_or(cluster.version >= Version(1, 35, 0))
-    {
-        faults
-            .push("it uses cgroup v1, which this cluster's kubelets refuse (failCgroupV1)".into());
-    }
-    for address in settings.addresses.iter().filter(|address| !facts.has_address(address)) {
-        faults.push(format!("the inventory's ip for it, {address}, is not one of its addresses"));
-    }
+    faults.extend(settings.foreign_addresses(facts));
     faults.extend(settings::check_node_name(&worker.name).err().map(|error| error.to_string()));
     faults
 }

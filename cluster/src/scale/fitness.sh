@@ -7,11 +7,20 @@ for folder; do
   while [ ! -d "$existing" ]; do existing=$(dirname "$existing"); done
   echo "$(df -Pk "$existing" | sed -n '2s/.* \([0-9][0-9]*\)  *[0-9]*% .*/\1/p') $folder"
 done
-if has curl; then
-  said=$(curl -q -gsSk --noproxy '*' -m 8 -o /dev/null "$API_URL/livez" 2>&1)
-else
-  said=$(answers "$API_HOST" "$API_PORT")
-fi || { field api-unreachable; echo "$said"; }
+reaches() {
+  has curl || { answers "$(echo "${1%:*}" | tr -d '[]')" "${1##*:}"; return; }
+  # Without credentials a healthy server may well refuse.
+  status=$(curl -q -gsSk --noproxy '*' --connect-timeout 4 -m 8 -o /dev/null -w '%{http_code}' "https://$1/readyz" 2>&1)
+  case $status in [1-4]??) ;; 5??) echo "it is not ready" && false ;; *) echo "${status%000}" && false ;; esac
+}
+index=0
+set -f
+for door in $DOORS; do
+  said=$(reaches "$door") && { field door; echo $index; break; }
+  index=$((index + 1))
+done
+set +f
+field api-unreachable; echo "$said"
 # 280A is the kubelet's port, 10250, and 0A is LISTEN.
 ! grep -qs ':280A 0*:0000 0A' /proc/net/tcp /proc/net/tcp6 || field port-taken
 grep -qsw memory /sys/fs/cgroup/cgroup.controllers || [ -d /sys/fs/cgroup/memory ] || field no-memory-cgroup

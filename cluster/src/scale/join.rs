@@ -10,11 +10,11 @@ use secrecy::ExposeSecret;
 
 use super::approve_requests::approve_client_certificate;
 use super::await_ready::await_node;
-use super::configure_services::search_path;
 use super::preflight::Join;
-use super::survey::Worker;
 use super::{Scale, join_config, kubelet_log};
 use crate::api::Token;
+use crate::layout::search_path;
+use crate::node::Worker;
 use crate::node::{Membership, State};
 use crate::programs::Program;
 
@@ -25,30 +25,51 @@ pub async fn join_cluster(scale: &Scale<'_>, worker: &Worker, join: &Join) -> Re
     if worker.state == State::Unfinished {
         return Ok(());
     }
-    let pins: Vec<_> = scale.cluster.authorities.iter().map(Certificate::pin).collect();
+    let pins: Vec<_> = scale.site.cluster.authorities.iter().map(Certificate::pin).collect();
     let mut summaries = vec![format!(
         "join as the Node {}, with the CA pinned to {}",
         worker.name,
         pins.join(", ")
     )];
     summaries.extend(
-        join.settings.taints.iter().map(|taint| format!("register with the taint {taint}")),
+        join.design
+            .wishes
+            .settings
+            .taints
+            .iter()
+            .map(|taint| format!("register with the taint {taint}")),
     );
     let work = async |permit| {
-        let (api, name) = (&scale.cluster.api, &worker.name);
+        let (api, name) = (&scale.site.cluster.api, &worker.name);
         if worker.state == State::Reimaged {
             reclaim_node(scale, permit, worker, join).await?;
         }
-        let expires =
-            scale.cluster.now() + (join.settings.join_timeout + TOKEN_MARGIN).as_secs() as i64;
-        let token = scale.tokens.create(api, permit, name, expires).await?;
+        // The kubelet of a join that was cut short may have got there by itself since the plan.
+        if worker.state == State::Abandoned
+            && worker.membership.joining
+            && worker.membership.configured
+        {
+            worker.host.target.write(permit, Script::new("systemctl stop kubelet")).await?;
+            let certified = Membership::read(&worker.host.target).await?.node_name;
+            if certified.as_ref() == Some(name) && api.node(name).await?.is_some() {
+                return worker
+                    .host
+                    .target
+                    .write(permit, Script::new("systemctl start kubelet"))
+                    .await
+                    .map(drop);
+            }
+        }
+        let expires = scale.site.cluster.now()
+            + (join.design.wishes.settings.join_timeout + TOKEN_MARGIN).as_secs() as i64;
+        let token = scale.holdings.tokens.create(api, permit, name, expires).await?;
         scale.run.keep_secret(token.text.expose_secret());
         let joined = tokio::select! {
             joined = run_kubeadm(scale, permit, worker, join, &token) => joined,
             never = approve_client_certificate(scale, permit, worker, &token.id) => match never {},
         };
         // If this fails the token stays on the list, and the end of the run tries again and tells.
-        scale.tokens.delete(api, permit, &token.id).await.ok();
+        scale.holdings.tokens.delete(api, permit, &token.id).await.ok();
         joined
     };
     worker.host.change("join the cluster", summaries, work).await
@@ -63,8 +84,13 @@ async fn reclaim_node(
     join: &Join,
 ) -> Result<()> {
     const NOTICED_WITHIN: Duration = Duration::from_secs(120);
-    if !join.settings.taints.is_empty() {
-        scale.cluster.api.add_taints(permit, &worker.name, &join.settings.taints).await?;
+    if !join.design.wishes.settings.taints.is_empty() {
+        scale
+            .site
+            .cluster
+            .api
+            .add_taints(permit, &worker.name, &join.design.wishes.settings.taints)
+            .await?;
     }
     let reason = "Kubernetes to notice that the old machine is gone";
     await_node(scale, worker, NOTICED_WITHIN, reason, |node| node.is_none_or(|node| !node.ready))
@@ -79,16 +105,16 @@ async fn run_kubeadm(
     token: &Token,
 ) -> Result<()> {
     let (target, settings, token) =
-        (&worker.host.target, &join.settings, token.text.expose_secret());
+        (&worker.host.target, &join.design.wishes.settings, token.text.expose_secret());
     let script = Script::new(include_str!("join.sh"))
         .var("SEARCH_PATH", search_path(&settings.bin_dir))
         .var("KUBEADM", join.fitness.installed.final_path(Program::Kubeadm, &settings.bin_dir))
         .var("JOINING", Membership::JOINING)
         .var("FOLDER", join_config::FOLDER)
-        .var("DISCOVERY", join_config::discovery(&scale.cluster, token))
+        .var("DISCOVERY", join_config::discovery(&scale.site.cluster, &join.door, token))
         .var(
             "CONFIGURATION",
-            join_config::configuration(scale.cluster.version, &worker.name, join, token),
+            join_config::configuration(&scale.site.cluster, &worker.name, join, token),
         )
         .var("SECONDS_LEFT", settings.join_timeout.as_secs());
     let found = target

@@ -8,7 +8,8 @@ systemctl reset-failed kubelet 2>/dev/null
 # What an earlier join to this cluster left, and kubeadm would refuse to overwrite.
 rm -f kubelet.conf bootstrap-kubelet.conf pki/ca.crt /var/lib/kubelet/pki/kubelet*
 
-trap 'rm -rf "$FOLDER" bootstrap-kubelet.conf' EXIT
+# A kubelet that has no certificate by then can get none.
+trap 'rm -rf "$FOLDER" bootstrap-kubelet.conf; [ -e /var/lib/kubelet/pki/kubelet-client-current.pem ] || systemctl stop kubelet' EXIT
 rm -rf "$FOLDER" && mkdir -m 700 "$FOLDER" || exit 1
 printf %s "$DISCOVERY" >"$FOLDER/discovery.conf"
 printf %s "$CONFIGURATION" >"$FOLDER/join.yaml"
@@ -30,5 +31,4 @@ kill $watchdog 2>/dev/null
 [ $status != 0 ] || exit 0
 field failed; cat "$FOLDER/why"
 field said; cat "$FOLDER/said"
-[ -e kubelet.conf ] || systemctl stop kubelet
 true

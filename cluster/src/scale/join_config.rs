@@ -3,6 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use muster_tasks::certs::Certificate;
 use serde_json::{Map, Value, json};
+use url::Url;
 
 use super::preflight::Join;
 use crate::cluster::Cluster;
@@ -14,9 +15,9 @@ pub const FOLDER: &str = "/run/muster-join";
 
 /// Discovery by file pins the whole CA, and needs neither anonymous access nor the controller that
 /// signs cluster-info for each token, which `kubeadm join` would wait for.
-pub fn discovery(cluster: &Cluster, token: &str) -> Value {
+pub fn discovery(cluster: &Cluster, door: &Url, token: &str) -> Value {
     let bundle: String = cluster.authorities.iter().map(Certificate::to_pem).collect();
-    let server = cluster.endpoint.as_str().trim_end_matches('/');
+    let server = door.as_str().trim_end_matches('/');
     json!({
         "apiVersion": "v1",
         "kind": "Config",
@@ -27,9 +28,26 @@ pub fn discovery(cluster: &Cluster, token: &str) -> Value {
     })
 }
 
-pub fn configuration(kubernetes: Version, name: &str, join: &Join, token: &str) -> Value {
-    let flags = kubelet_flags(join).into_iter();
-    let (format, flags) = if kubernetes >= Version(1, 31, 0) {
+pub fn configuration(cluster: &Cluster, name: &str, join: &Join, token: &str) -> Value {
+    let settings = &join.design.wishes.settings;
+    let mut ignored = settings.ignored_kubeadm_checks.clone();
+    let mut flags = Vec::new();
+    if cluster.is_kubespray() {
+        // The API proxy's manifest is there. The kubelet reads none of kubeadm's flags.
+        ignored.extend(
+            (!ignored.contains(&"all".into()))
+                .then(|| "DirAvailable--etc-kubernetes-manifests".into()),
+        );
+    } else {
+        flags.extend(
+            join.fitness
+                .lacks_resolv_conf()
+                .then(|| ("resolv-conf".into(), "/etc/resolv.conf".into())),
+        );
+        flags.extend(settings.kubeadm_flags());
+    }
+    let flags = flags.into_iter();
+    let (format, flags) = if cluster.version >= Version(1, 31, 0) {
         ("v1beta4", flags.map(|(name, value)| json!({ "name": name, "value": value })).collect())
     } else {
         (
@@ -45,21 +63,9 @@ pub fn configuration(kubernetes: Version, name: &str, join: &Join, token: &str) 
             "name": name,
             "criSocket": format!("unix://{SOCKET}"),
             // The kubelet creates its Node with these, so no pod can land before them.
-            "taints": join.settings.taints,
+            "taints": settings.taints,
             "kubeletExtraArgs": flags,
-            "ignorePreflightErrors": join.settings.ignored_kubeadm_checks,
+            "ignorePreflightErrors": ignored,
         },
     })
-}
-
-fn kubelet_flags(join: &Join) -> Vec<(String, String)> {
-    let settings = &join.settings;
-    let addresses: Vec<_> = settings.addresses.iter().map(ToString::to_string).collect();
-    let own = [
-        ("node-ip", (!addresses.is_empty()).then(|| addresses.join(","))),
-        ("cloud-provider", settings.external_cloud_provider.then(|| "external".into())),
-        ("resolv-conf", join.fitness.lacks_resolv_conf().then(|| "/etc/resolv.conf".into())),
-    ];
-    let own = own.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
-    own.chain(settings.kubelet_flags.iter().cloned()).collect()
 }

@@ -2,121 +2,265 @@
 
 mod approve_requests;
 mod await_ready;
-mod configure_services;
+mod claim;
 mod conflicts;
 mod fitness;
+mod fix_drift;
 mod join;
 mod join_config;
 mod kubelet_log;
 mod preflight;
-mod prepare_system;
+mod supply;
 mod survey;
 
+use std::cell::OnceCell;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use muster_events::Kind;
-use muster_runner::{ExitCode, Run, Stopped};
-use muster_tasks::Unreachable;
+use indexmap::IndexMap;
+use muster_events::Status;
+use muster_runner::{ExitCode, Host, Run, Stopped};
+use tokio::time::timeout;
 
 use crate::api::Tokens;
-use crate::cluster::Cluster;
-use crate::control_plane::find_cluster;
 use crate::etcd::Etcd;
 use crate::fleet::Fleet;
-use crate::programs::Depot;
-use preflight::Plan;
+use crate::layout::Moment;
+use crate::lock::{Lock, has_lapsed};
+use crate::node::{State, Worker};
+use crate::outcome::until_interrupted;
+use crate::programs::{Depot, References};
+use crate::site::Site;
+use claim::Claims;
+use conflicts::Obituaries;
+pub use fix_drift::BatchSize;
+use preflight::{Join, Plan};
+pub use survey::report_failure;
 
 pub struct ScaleOptions {
     pub kubeconfig: Option<PathBuf>,
-    /// How long a new machine may take to accept SSH.
+    /// How long a new machine may take to accept SSH and finish booting.
     pub boot_timeout: Duration,
     /// How long a registered Node may take to become Ready.
     pub ready_timeout: Duration,
+    pub lock_timeout: Duration,
+    pub new_only: bool,
+    pub fix_drift: Option<BatchSize>,
+    /// The worker whose programs new ones get.
+    pub from_node: Option<String>,
 }
 
-/// What every phase after the survey shares.
+/// What a run must give back, however it ends.
+#[derive(Default)]
+struct Holdings {
+    lock: OnceCell<Lock>,
+    tokens: Tokens,
+    claims: Claims,
+}
+
+/// What every phase shares.
 struct Scale<'a> {
     run: &'a Run,
-    fleet: &'a Fleet,
+    site: Site<'a>,
     options: &'a ScaleOptions,
-    tokens: &'a Tokens,
-    cluster: Cluster,
+    holdings: &'a Holdings,
     /// Looked for only if a worker needs an etcd certificate.
     etcd: Option<Etcd>,
+    references: References,
     depot: Depot,
+    obituaries: Obituaries,
 }
 
-/// If `interrupted` completes first, what is running on hosts is ended. Either way no token is
-/// left, and the last event is the recap.
+/// The plan is made once to see whether a change is due, and again under the lock.
+enum Pass {
+    First,
+    /// The hosts that had something due, with the states that they were in.
+    Again(IndexMap<String, State>),
+}
+
+impl Pass {
+    /// So that a run's recap is the same with the lock as without.
+    fn report_ok(&self, host: &Host, task: &str, took: Duration) {
+        if let Self::First = self {
+            host.report(task, Status::Ok, Vec::new(), took);
+        }
+    }
+}
+
+/// If `interrupted` completes first, what is running on hosts is ended. Either way no token or
+/// lock is left, and the last event is the recap.
 pub async fn scale(
     run: &Run,
     fleet: &Fleet,
     options: &ScaleOptions,
     interrupted: impl Future<Output = ()>,
 ) -> ExitCode {
-    let tokens = Tokens::default();
-    let stopped = |message: String, code| {
-        run.emit(Kind::Error { message });
-        code
-    };
-    let ended_early = tokio::select! {
-        result = phases(run, fleet, options, &tokens) => result.err().map(|error| {
-            let code = if error.is::<Unreachable>() { ExitCode::HostUnreachable } else { ExitCode::Error };
-            stopped(format!("{error:#}"), code)
-        }),
-        () = interrupted => Some(stopped("interrupted; run it again to finish".into(), ExitCode::Interrupted)),
-    };
-    for error in tokens.delete_all().await {
-        run.warn(format!("a join token is left until it expires: {error:#}"));
-    }
+    let holdings = Holdings::default();
+    let ended_early =
+        until_interrupted(run, phases(run, fleet, options, &holdings), interrupted).await;
+    holdings.give_back(run).await;
     fleet.close().await;
     run.finish(ended_early)
 }
 
-async fn phases(run: &Run, fleet: &Fleet, options: &ScaleOptions, tokens: &Tokens) -> Result<()> {
-    run.phase("find the cluster");
-    let (cluster, control_plane) = find_cluster(run, fleet, options.kubeconfig.as_deref()).await?;
-
-    run.phase("survey the workers");
-    let workers = survey::survey_workers(run, fleet, &cluster, options.boot_timeout).await?;
-    let etcd = match workers.iter().any(|worker| worker.etcd_certificate.is_some()) {
-        true => Some(Etcd::find(run, fleet, &cluster, control_plane.as_ref()).await?),
-        false => None,
-    };
-    let scale = Scale { run, fleet, options, tokens, cluster, etcd, depot: Depot::default() };
-
-    run.phase("preflight");
-    let plans = preflight::preflight(&scale, workers).await?;
-    if !plans.is_empty() {
-        run.phase("join the workers");
-        // A failure has been reported by then, and concerns that host alone.
-        run.for_each(&plans, async |plan| scale.carry_out(plan).await.ok()).await;
+impl Holdings {
+    async fn give_back(&self, run: &Run) {
+        const PATIENCE: Duration = Duration::from_secs(8);
+        let (_, tokens) = tokio::join!(
+            timeout(PATIENCE, self.claims.release_all()),
+            timeout(PATIENCE, self.tokens.delete_all())
+        );
+        // The lock then stays too: the run that finds it lapsed deletes the token.
+        if let Err(error) =
+            tokens.unwrap_or_else(|_| Err(anyhow::anyhow!("the API server does not answer")))
+        {
+            return run
+                .warn(format!("a join token is left until it expires or the next run: {error:#}"));
+        }
+        if let Some(lock) = self.lock.get()
+            && !matches!(timeout(PATIENCE, lock.release()).await, Ok(Ok(())))
+        {
+            run.warn("the cluster's lock could not be released, and lapses by itself");
+        }
     }
-    Ok(())
+}
+
+async fn phases(
+    run: &Run,
+    fleet: &Fleet,
+    options: &ScaleOptions,
+    holdings: &Holdings,
+) -> Result<()> {
+    /// A list of Nodes that is younger has not missed a whole run of someone else's.
+    const FRESH: Duration = Duration::from_secs(5);
+    let mut site = Site::open(run, fleet, options.kubeconfig.as_deref()).await?;
+    site.spares_ready_workers = options.new_only;
+    let listed = Instant::now();
+    let mut scale = Scale {
+        run,
+        site,
+        options,
+        holdings,
+        etcd: None,
+        references: References::default(),
+        depot: Depot::default(),
+        obituaries: Obituaries::default(),
+    };
+    let plans = scale.plan(&Pass::First).await?;
+    let Some(permit) = run.gate().pass() else { return scale.carry_out(&plans).await };
+    let cluster = &scale.site.cluster;
+    let lock = || holdings.lock.get_or_init(|| Lock::new(cluster, permit));
+    if plans.is_empty() {
+        // A run that was killed may have left these, and nothing else to do.
+        if cluster.lock.as_ref().is_some_and(|lease| has_lapsed(lease, cluster.now()))
+            && lock().try_acquire().await?.is_none()
+        {
+            cluster.api.delete_stale_tokens(permit).await?;
+        }
+        return Ok(());
+    }
+
+    run.phase("lock the cluster");
+    let lock = lock();
+    let waited = lock.acquire(run, options.lock_timeout).await?;
+    let work = async {
+        let cluster = &mut scale.site.cluster;
+        cluster.api.delete_stale_tokens(permit).await?;
+        match waited || listed.elapsed() > FRESH {
+            true => cluster.nodes = cluster.api.nodes().await?,
+            false => cluster.read_nodes_again(plans.iter().map(|plan| &plan.worker.name)).await?,
+        }
+        let states = plans.into_iter().map(|plan| (plan.worker.host.name, plan.worker.state));
+        let plans = scale.plan(&Pass::Again(states.collect())).await?;
+        Ok(scale.carry_out(&plans).await)
+    };
+    // The outer error is the loss of the lock.
+    match lock.while_held(async { Ok(work.await) }).await {
+        Ok(result) => result.and_then(|result| result),
+        Err(lost) => {
+            holdings.claims.forget_all();
+            Err(lost)
+        }
+    }
 }
 
 impl Scale<'_> {
-    /// One worker's way, at its own pace. A joined worker gets its etcd certificate and no more.
-    async fn carry_out(&self, plan: &Plan) -> Result<(), Stopped> {
-        let worker = &plan.worker;
-        if let Some(join) = &plan.join {
-            prepare_system::install_packages(self, worker, join).await?;
-            prepare_system::install_programs(self, worker, join).await?;
-            prepare_system::prepare_kernel(self, worker, join).await?;
-            configure_services::start_containerd(worker, join).await?;
-            configure_services::enable_kubelet(worker, join).await?;
+    /// Changes nothing. Returns the plans of the workers that have something to do and no fault.
+    async fn plan(&mut self, pass: &Pass) -> Result<Vec<Plan>> {
+        let phase = |name| matches!(pass, Pass::First).then(|| self.run.phase(name));
+        phase("survey the workers");
+        let workers = survey::survey_workers(&self.site, self.options, pass).await?;
+        if self.etcd.is_none() && workers.iter().any(|one| one.etcd_certificate.is_some()) {
+            self.etcd = Some(Etcd::find(&self.site).await?);
         }
-        if let (Some(issuance), Some(etcd)) = (&plan.issuance, &self.etcd) {
-            issuance.carry_out(&worker.host, etcd, self.cluster.now()).await?;
+        phase("preflight");
+        supply::find_references(&mut self.references, &self.site, self.options, &workers).await?;
+        Ok(preflight::preflight(self, workers, pass).await)
+    }
+
+    async fn carry_out(&self, plans: &[Plan]) -> Result<()> {
+        let due: Vec<_> =
+            plans.iter().filter(|plan| plan.join.is_some() || plan.issuance.is_some()).collect();
+        if !due.is_empty() {
+            self.run.phase("join the workers");
+            // A failure has been reported by then, and concerns that host alone.
+            self.run.for_each(due, async |plan| self.serve(plan).await.ok()).await;
         }
-        if let Some(join) = &plan.join {
-            join::join_cluster(self, worker, join).await?;
-            await_ready::label_node(self, worker, join).await?;
-            approve_requests::approve_serving_certificate(self, worker).await?;
-            await_ready::await_ready(self, worker).await?;
-        }
+        fix_drift::fix_drift(self, plans).await;
         Ok(())
+    }
+
+    /// Does `work` as the host's only writer. With `joins`, its success ends the join.
+    async fn claiming(
+        &self,
+        worker: &Worker,
+        joins: bool,
+        work: impl Future<Output = Result<(), Stopped>>,
+    ) -> Result<(), Stopped> {
+        let (host, claims) = (&worker.host, &self.holdings.claims);
+        let Some(permit) = self.run.gate().pass() else { return work.await };
+        let failed = |task| move |error| host.fail(task, &error, Duration::ZERO);
+        claims.take(permit, worker).await.map_err(failed("claim the host"))?;
+        // After a failure the host is tidied when the run ends.
+        work.await?;
+        claims.release(host, joins).await.map_err(failed("tidy the host"))
+    }
+
+    /// One worker's way, at its own pace. A joined worker gets its etcd certificate and no more.
+    async fn serve(&self, plan: &Plan) -> Result<(), Stopped> {
+        let worker = &plan.worker;
+        let work = async {
+            if let Some(join) = &plan.join {
+                self.prepare(worker, join).await?;
+            }
+            if let (Some(issuance), Some(etcd)) = (&plan.issuance, &self.etcd) {
+                issuance.carry_out(&worker.host, etcd, self.site.cluster.now()).await?;
+            }
+            match &plan.join {
+                Some(join) => self.join(worker, join).await,
+                None => Ok(()),
+            }
+        };
+        self.claiming(worker, plan.join.is_some(), work).await
+    }
+
+    async fn prepare(&self, worker: &Worker, join: &Join) -> Result<(), Stopped> {
+        join.blueprint.carry_out(&worker.host, Moment::Start).await?;
+        join.supply.install(self, worker).await?;
+        join.blueprint.carry_out(&worker.host, Moment::ProgramsInstalled).await?;
+        fitness::confirm_driver(worker, join).await
+    }
+
+    async fn join(&self, worker: &Worker, join: &Join) -> Result<(), Stopped> {
+        join::join_cluster(self, worker, join).await?;
+        await_ready::mark_node(self, worker, &join.marks, &join.blueprint.annotations).await?;
+        approve_requests::approve_serving_certificate(self, worker, &join.blueprint.kubelet)
+            .await?;
+        await_ready::await_proxy(self, worker, &join.design.route).await?;
+        let restarted =
+            !join.blueprint.carry_out(&worker.host, Moment::Registered).await?.is_empty();
+        await_ready::await_ready(self, worker, restarted).await?;
+        join.blueprint.carry_out(&worker.host, Moment::Ready).await.map(drop)
     }
 }

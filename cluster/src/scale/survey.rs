@@ -1,115 +1,133 @@
-//! Connecting to each worker and naming its state.
+//! Connecting to each worker, naming its state and finding a joined one's drift.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use muster_events::{Kind, Status};
-use muster_inventory::HostVars;
-use muster_runner::{Host, Run};
-use muster_tasks::{Facts, Unreachable};
+use muster_runner::Host;
+use muster_tasks::{Changes, Unreachable};
 
-use crate::api::Node;
-use crate::cluster::Cluster;
+use super::{Pass, ScaleOptions};
 use crate::etcd::ClientCertificate;
-use crate::fleet::Fleet;
-use crate::node::{Membership, State};
-use crate::settings;
+use crate::node::{Drift, Marks, State, Worker};
+use crate::site::Site;
 
 const TASK: &str = "survey";
 
-pub struct Worker {
-    pub host: Host,
-    /// With the host's facts.
-    pub vars: HostVars,
-    pub facts: Facts,
-    pub membership: Membership,
-    /// Its Node's name, now or to be.
-    pub name: String,
-    pub state: State,
+/// A worker that may need something.
+pub struct Surveyed {
+    pub worker: Worker,
     pub etcd_certificate: Option<ClientCertificate>,
+    /// Only if it is to be fixed.
+    pub drift: Option<Drift>,
 }
 
-/// Returns the workers that may need something. The others are reported and let go.
+/// The workers that need nothing are reported and let go.
 pub async fn survey_workers(
-    run: &Run,
-    fleet: &Fleet,
-    cluster: &Cluster,
-    boot_timeout: Duration,
-) -> Result<Vec<Worker>> {
-    let hosts = fleet.hosts(run, &fleet.workers, &[])?;
-    let surveyed = run.for_each(hosts, async |host| {
+    site: &Site<'_>,
+    options: &ScaleOptions,
+    pass: &Pass,
+) -> Result<Vec<Surveyed>> {
+    let names: Vec<_> = match pass {
+        Pass::First => {
+            site.fleet.workers.iter().filter(|name| !is_spared(site, name)).cloned().collect()
+        }
+        Pass::Again(states) => states.keys().cloned().collect(),
+    };
+    let surveyed = site.run.for_each(site.fleet.hosts(site.run, &names, &[])?, async |host| {
         let started = host.begin(TASK);
-        let known = listed_node(fleet, cluster, &host);
-        // A machine that is Ready, or was long ago, is not one that is still booting.
-        let patience = if known.is_some() { Duration::ZERO } else { boot_timeout };
-        match survey(&host, fleet, cluster, patience).await {
-            Ok(worker) => {
-                let detail = worker.state.meaning(&worker.name);
-                run.emit(Kind::HostJudged {
-                    host: host.name.clone(),
-                    state: worker.state.name().into(),
-                    detail,
-                });
-                host.report(TASK, Status::Ok, Vec::new(), started.elapsed());
-                return settle(worker, fleet, cluster).await;
+        let is_ready = site.listed_node(&host.name).is_some_and(|node| node.ready);
+        let patience = if is_ready { Duration::ZERO } else { options.boot_timeout };
+        match survey(site, &host, patience, options.fix_drift.is_some(), pass).await {
+            Ok(surveyed) => {
+                pass.report_ok(&host, TASK, started.elapsed());
+                let is_due = surveyed.etcd_certificate.is_some() || surveyed.drift.is_some();
+                if surveyed.worker.state != State::Joined || is_due {
+                    return Some(surveyed);
+                }
+                site.fleet.let_go(&host).await;
             }
-            Err(error) if error.is::<Unreachable>() && known.is_some_and(|node| node.ready) => {
-                let message = format!("its Node is Ready, so it is left as it is: {error:#}");
-                host.report(TASK, Status::Ignored, vec![message], started.elapsed());
-            }
-            Err(error) => drop(host.fail(TASK, &error, started.elapsed())),
+            Err(error) => report_failure(site, &host, &error, started.elapsed()),
         }
         None
     });
     Ok(surveyed.await.into_iter().flatten().collect())
 }
 
-/// The Node that the inventory's name and address for a host point to, before it is contacted.
-fn listed_node<'a>(fleet: &Fleet, cluster: &'a Cluster, host: &Host) -> Option<&'a Node> {
-    let name = fleet.vars(&host.name).and_then(|vars| settings::node_name(&vars)).ok()?;
-    cluster.nodes.get(&name)
+/// A Ready node that is out of reach is only a warning.
+pub fn report_failure(site: &Site<'_>, host: &Host, error: &anyhow::Error, took: Duration) {
+    if error.is::<Unreachable>() && site.listed_node(&host.name).is_some_and(|node| node.ready) {
+        let message = format!("its Node is Ready, so it is left as it is: {error:#}");
+        host.report(TASK, Status::Ignored, vec![message], took);
+    } else {
+        host.fail(TASK, error, took);
+    }
+}
+
+/// With `--new-only`, says of a Ready node what the API alone can tell.
+fn is_spared(site: &Site<'_>, name: &str) -> bool {
+    let Some(node) = site.listed_node(name).filter(|node| site.spares_ready_workers && node.ready)
+    else {
+        return false;
+    };
+    let (host, state) = (name.to_owned(), State::Joined.name().to_owned());
+    let detail = format!("the Node {} is Ready, so it is not contacted", node.name);
+    site.run.emit(Kind::HostJudged { host: host.clone(), state, detail });
+    // Labels that are made from facts cannot be judged from here.
+    let marks = site.fleet.vars(name).and_then(|vars| Marks::lacking(&vars, Some(node)));
+    let differences = marks.unwrap_or_default().summaries();
+    if !differences.is_empty() {
+        site.run.emit(Kind::DriftFound { host, differences, diffs: Vec::new() });
+    }
+    true
 }
 
 async fn survey(
+    site: &Site<'_>,
     host: &Host,
-    fleet: &Fleet,
-    cluster: &Cluster,
     patience: Duration,
-) -> Result<Worker> {
-    host.connect(patience).await?;
-    let facts = Facts::gather(&host.target).await?;
-    anyhow::ensure!(
-        facts.is_root,
-        "muster needs root here: log in as root, or leave ansible_become on"
-    );
-    let membership = Membership::read(&host.target).await?;
-    let vars = settings::with_host_facts(&fleet.vars(&host.name)?, &facts);
-    let listed_name = settings::node_name(&vars)?;
-    // A worker that was joined by hand may go by its host name and not the inventory's.
-    let own_name = membership.node_name.clone().filter(|name| cluster.nodes.contains_key(name));
-    let name = own_name.unwrap_or(listed_name);
-    let same_cluster =
-        membership.authorities.is_empty() || cluster.trusts_any(&membership.authorities);
-    let state = State::judge(&membership, &facts, same_cluster, cluster.nodes.get(&name));
-    let etcd_certificate = ClientCertificate::wanted(&vars)?;
-    Ok(Worker { host: host.clone(), vars, facts, membership, name, state, etcd_certificate })
+    fixes_drift: bool,
+    pass: &Pass,
+) -> Result<Surveyed> {
+    let worker = once_booted(site, host, patience).await?;
+    if !matches!(pass, Pass::Again(states) if states.get(&host.name) == Some(&worker.state)) {
+        worker.announce();
+    }
+    let mut drift = None;
+    if worker.state == State::Joined {
+        if let Some(node) = worker.node(site).filter(|node| !node.ready) {
+            host.warn(format!("it is joined, but its Node is not Ready: {}", node.condition));
+        }
+        match Drift::find(site, &worker).await {
+            Ok(found) => drift = Some(found).filter(|drift| !drift.changes.is_empty()),
+            Err(error) if fixes_drift || error.is::<Unreachable>() => return Err(error),
+            Err(error) => host.warn(format!("its drift cannot be judged: {error:#}")),
+        }
+    }
+    if let (Some(drift), Pass::First) = (&mut drift, pass) {
+        host.report_drift(std::mem::replace(&mut drift.changes, Changes::default()));
+    }
+    let etcd_certificate = ClientCertificate::wanted(site, &worker)?;
+    Ok(Surveyed { worker, etcd_certificate, drift: drift.filter(|_| fixes_drift) })
 }
 
-async fn settle(worker: Worker, fleet: &Fleet, cluster: &Cluster) -> Option<Worker> {
-    if worker.state != State::Joined {
-        return Some(worker);
+/// sshd answers long before cloud-init and its kin have finished with the machine.
+async fn once_booted(site: &Site<'_>, host: &Host, patience: Duration) -> Result<Worker> {
+    let (started, mut announced) = (Instant::now(), false);
+    host.connect(patience).await?;
+    loop {
+        let worker = Worker::examine(site, host).await?;
+        if !worker.installation.is_booting() {
+            return Ok(worker);
+        }
+        if started.elapsed() >= patience {
+            host.warn("it has not finished booting (systemctl list-jobs), and is taken as it is");
+            return Ok(worker);
+        }
+        if !std::mem::replace(&mut announced, true) {
+            host.waiting_for(&format!("it to finish booting, for up to {} s", patience.as_secs()));
+        }
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        host.connect(patience.saturating_sub(started.elapsed())).await?;
     }
-    if let Some(node) = cluster.nodes.get(&worker.name).filter(|node| !node.ready) {
-        worker.host.warn(format!(
-            "it is joined, so it is left alone, but its Node is not Ready: {}",
-            node.condition
-        ));
-    }
-    if worker.etcd_certificate.is_some() {
-        return Some(worker);
-    }
-    if !fleet.serves_cluster(&worker.host.name) {
-        worker.host.connection.close().await;
-    }
-    None
 }

@@ -25,6 +25,7 @@ pub fn with_host_facts(vars: &HostVars, facts: &Facts) -> HostVars {
         "hostname": facts.hostname.split('.').next(),
         "nodename": facts.hostname,
         "kernel": facts.kernel,
+        "distribution": distribution_name(&facts.distribution),
         "machine_id": facts.machine_id,
         "memtotal_mb": facts.memory_mb,
         "system": "Linux",
@@ -51,6 +52,21 @@ pub fn with_host_facts(vars: &HostVars, facts: &Facts) -> HostVars {
         ("host_architecture", architecture.clone()),
         ("image_arch", architecture),
     ]))
+}
+
+/// Ansible's word for an `ID` of os-release.
+fn distribution_name(id: &str) -> String {
+    let special = [
+        ("rhel", "RedHat"),
+        ("centos", "CentOS"),
+        ("almalinux", "AlmaLinux"),
+        ("ol", "OracleLinux"),
+        ("amzn", "Amazon"),
+    ];
+    let mut name =
+        special.iter().find(|(own, _)| *own == id).map_or(id, |(_, name)| name).to_owned();
+    name.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
+    name
 }
 
 /// What a host says is never a template.

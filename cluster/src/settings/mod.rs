@@ -5,21 +5,21 @@ mod labels;
 mod proxy;
 mod unsupported;
 
-use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use muster_inventory::{HostVars, Map, Value, parse_yaml_map};
+use muster_tasks::Facts;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::cluster::Cluster;
+use crate::site::Site;
 pub use host_facts::{go_architecture, with_host_facts};
-pub use labels::Taint;
+pub use labels::{Taint, read_labels, read_taints};
 pub use proxy::Proxy;
-pub use unsupported::{refuse_unsupported, unused_kubelet_settings};
+pub use unsupported::{refusals_of, refuse_unsupported, unused_kubelet_settings};
 
 static DEFAULTS: LazyLock<Result<Map, String>> = LazyLock::new(|| {
     parse_yaml_map(include_str!("defaults.yml"), "muster's defaults")
@@ -48,6 +48,8 @@ pub trait Read {
     /// Text turned into a value, unless it is unset or blank.
     fn parsed<T>(&self, name: &str, parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>>;
     fn absolute_path(&self, name: &str) -> Result<String>;
+    /// Whether the inventory or `-e` sets any of them.
+    fn states(&self, names: &[&str]) -> bool;
     /// `name`, and where it is set.
     fn place(&self, name: &str) -> String;
 }
@@ -85,6 +87,10 @@ impl Read for HostVars {
         Ok(path.to_owned())
     }
 
+    fn states(&self, names: &[&str]) -> bool {
+        names.iter().any(|name| self.origin(name).is_some())
+    }
+
     fn place(&self, name: &str) -> String {
         self.origin(name).map_or_else(|| name.to_owned(), |origin| format!("{name} ({origin})"))
     }
@@ -94,7 +100,6 @@ impl Read for HostVars {
 pub struct NodeSettings {
     /// `ip`, then `ip6`.
     pub addresses: Vec<IpAddr>,
-    pub labels: BTreeMap<String, String>,
     pub taints: Vec<Taint>,
     pub bin_dir: String,
     pub proxy: Proxy,
@@ -114,31 +119,51 @@ pub struct Sysctl {
 }
 
 impl NodeSettings {
-    pub fn read(vars: &HostVars, cluster: &Cluster) -> Result<Self> {
+    pub fn read(vars: &HostVars, site: &Site<'_>) -> Result<Self> {
         let address = |text: &str| {
             text.parse::<IpAddr>().map_err(|_| anyhow!("'{text}' is not an IP address"))
         };
-        let flags: Vec<String> = vars.or_default("kubelet_custom_flags")?;
+        let flags = [
+            kubelet_flags(vars, "kubelet_custom_flags")?,
+            kubelet_flags(vars, "kubelet_node_custom_flags")?,
+        ];
         Ok(Self {
             addresses: vars
                 .parsed("ip", address)?
                 .into_iter()
                 .chain(vars.parsed("ip6", address)?)
                 .collect(),
-            labels: labels::read_labels(vars)?,
             taints: labels::read_taints(vars)?,
             bin_dir: vars.absolute_path("bin_dir")?,
-            proxy: Proxy::read(vars, cluster)?,
+            proxy: Proxy::read(vars, site)?,
             sysctls: vars.or_default("additional_sysctl")?,
             external_cloud_provider: vars.filled("cloud_provider")?.is_some(),
-            kubelet_flags: (flags.iter().map(|flag| kubelet_flag(flag)).collect::<Result<_>>())
-                .with_context(|| vars.place("kubelet_custom_flags"))?,
+            kubelet_flags: flags.concat(),
             ignored_kubeadm_checks: vars.or_default("kubeadm_ignore_preflight_errors")?,
             join_timeout: vars
                 .parsed("kubeadm_join_timeout", duration)?
                 .unwrap_or(Duration::from_secs(120)),
             minimal_memory_mb: vars.required("minimal_node_memory_mb")?,
             any_distribution: vars.or_default("allow_unsupported_distribution_setup")?,
+        })
+    }
+
+    /// The kubelet's flags in a cluster that kubeadm built.
+    pub fn kubeadm_flags(&self) -> Vec<(String, String)> {
+        let addresses: Vec<_> = self.addresses.iter().map(ToString::to_string).collect();
+        let own = [
+            ("node-ip", (!addresses.is_empty()).then(|| addresses.join(","))),
+            ("cloud-provider", self.external_cloud_provider.then(|| "external".into())),
+        ];
+        let own = own.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
+        own.chain(self.kubelet_flags.iter().cloned()).collect()
+    }
+
+    /// A fault for each address that the inventory gives the host, and the host does not have.
+    pub fn foreign_addresses(&self, facts: &Facts) -> impl Iterator<Item = String> {
+        let foreign = self.addresses.iter().filter(|address| !facts.has_address(address));
+        foreign.map(|address| {
+            format!("the inventory's ip for it, {address}, is not one of its addresses")
         })
     }
 }
@@ -155,11 +180,31 @@ pub fn check_node_name(name: &str) -> Result<()> {
     Ok(())
 }
 
-fn kubelet_flag(flag: &str) -> Result<(String, String)> {
-    let plain = flag.strip_prefix("--").filter(|flag| !flag.contains(char::is_whitespace));
-    let flag = plain.with_context(|| format!("'{flag}' is not of the form --name=value"))?;
-    let (name, value) = flag.split_once('=').unwrap_or((flag, "true"));
-    Ok((name.to_owned(), value.to_owned()))
+/// A list, or up to kubespray 2.24 one text.
+fn kubelet_flags(vars: &HostVars, name: &str) -> Result<Vec<(String, String)>> {
+    let text = match vars.or_default(name)? {
+        serde_json::Value::String(text) => text,
+        _ => vars.or_default::<Vec<String>>(name)?.join(" "),
+    };
+    let text = text.trim();
+    ensure!(
+        (text.is_empty() || text.starts_with("--")) && !text.contains(['"', '\'', '\\']),
+        "{}: '{text}' is not flags of the form --name=value, with no quotes",
+        vars.place(name)
+    );
+    Ok(flags_in(text))
+}
+
+/// Each of `--name=value`, `--name value` and `--name`.
+pub fn flags_in(text: &str) -> Vec<(String, String)> {
+    let (mut words, mut flags) = (text.split_whitespace().peekable(), Vec::new());
+    while let Some(word) = words.next() {
+        let flag = word.trim_start_matches('-');
+        let mut value = || words.next_if(|next| !next.starts_with('-')).unwrap_or("true");
+        let (name, value) = flag.split_once('=').unwrap_or_else(|| (flag, value()));
+        flags.push((name.to_owned(), value.to_owned()));
+    }
+    flags
 }
 
 /// As `timeout` takes it: seconds, or a number with `s`, `m` or `h`.

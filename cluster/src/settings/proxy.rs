@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use muster_inventory::HostVars;
 
 use super::Read;
-use crate::cluster::Cluster;
+use crate::site::Site;
 
 #[derive(Default)]
 pub struct Proxy {
@@ -14,7 +14,7 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    pub fn read(vars: &HostVars, cluster: &Cluster) -> Result<Self> {
+    pub fn read(vars: &HostVars, site: &Site<'_>) -> Result<Self> {
         let checked = |name| vars.parsed(name, one_word);
         let (http, https) = (checked("http_proxy")?, checked("https_proxy")?);
         if http.is_none() && https.is_none() {
@@ -22,7 +22,7 @@ impl Proxy {
         }
         let bypass = match checked("no_proxy")? {
             Some(stated) => stated,
-            None => default_bypass(cluster, checked("additional_no_proxy")?),
+            None => default_bypass(vars, site, checked("additional_no_proxy")?)?,
         };
         Ok(Self { http, https, bypass })
     }
@@ -58,18 +58,28 @@ fn one_word(text: &str) -> Result<String> {
     Ok(text)
 }
 
-/// Unlike kubespray's, this names no workers, so adding one leaves the others' settings right.
-fn default_bypass(cluster: &Cluster, additional: Option<String>) -> String {
-    let networking = &cluster.kubeadm.networking;
-    let services = format!("svc.{}", networking.dns_domain.as_deref().unwrap_or("cluster.local"));
-    let entries = [
-        cluster.endpoint.host_str().unwrap_or_default(),
-        additional.as_deref().unwrap_or_default(),
-        "127.0.0.1,localhost",
-        &networking.service_subnet,
-        &networking.pod_subnet,
-        "svc",
-        &services,
-    ];
-    entries.into_iter().filter(|entry| !entry.is_empty()).collect::<Vec<_>>().join(",")
+/// Only in a cluster that kubespray built does it name the hosts, as the other workers' does.
+fn default_bypass(vars: &HostVars, site: &Site<'_>, additional: Option<String>) -> Result<String> {
+    let networking = &site.cluster.kubeadm.networking;
+    let domain = networking.dns_domain.as_deref().unwrap_or("cluster.local");
+    let mut entries = vec![site.cluster.endpoint.host_str().unwrap_or_default().to_owned()];
+    if site.cluster.is_kubespray() {
+        let balancer: serde_json::Value = vars.or_default("loadbalancer_apiserver")?;
+        entries.extend(balancer["address"].as_str().map(str::to_owned));
+        let (fleet, all) = (site.fleet, !vars.or_default::<bool>("no_proxy_exclude_workers")?);
+        let is_named =
+            |name| all || fleet.control_plane.contains(name) || fleet.etcd.contains(name);
+        for host in site.roster().iter().filter(|host| is_named(&host.name)) {
+            entries.extend(host.address.map(|address| address.to_string()));
+            entries.extend([host.name.clone(), format!("{}.{domain}", host.name)]);
+        }
+    }
+    entries.extend(additional);
+    entries.extend(vars.or_default::<Vec<String>>("additional_no_proxy_list")?);
+    let fixed =
+        ["127.0.0.1", "localhost", &networking.service_subnet, &networking.pod_subnet, "svc"];
+    entries.extend(fixed.map(str::to_owned).into_iter().chain([format!("svc.{domain}")]));
+    let entries: indexmap::IndexSet<_> =
+        entries.into_iter().filter(|entry| !entry.is_empty()).collect();
+    one_word(&Vec::from_iter(entries).join(","))
 }

@@ -15,48 +15,46 @@ const CHOICES: [(&str, &[&str]); 5] = [
     ("kube_config_dir", &["/etc/kubernetes"]),
 ];
 
-/// Switches that change a worker in a way that is not implemented.
-const SWITCHES: [&str; 6] = [
+/// These change a worker in a way that is not implemented, when they are on or not empty.
+const FEATURES: [&str; 8] = [
     "kata_containers_enabled",
     "gvisor_enabled",
     "crun_enabled",
     "youki_enabled",
     "nvidia_accelerator_enabled",
     "skip_downloads",
-];
-
-/// Likewise, when they are not empty.
-const VALUES: [&str; 4] = [
-    "containerd_additional_runtimes",
-    "kubeadm_patches",
     "kubeadm_join_phases_skip",
     "https_proxy_cert_file",
 ];
 
 const OWN: [&str; 3] = ["muster_containerd_cri", "muster_etcd_client_certs", "muster_join"];
 
+pub fn refusals_of(
+    vars: &HostVars,
+    choices: &[(&str, &[&str])],
+    features: &[&str],
+) -> Result<Vec<String>> {
+    let mut refusals = Vec::new();
+    for (name, choices) in choices.iter().filter(|(name, _)| vars.states(&[name])) {
+        if let Some(value) = vars.filled(name)?.filter(|value| !choices.contains(&value.as_str())) {
+            let (place, choices) = (vars.place(name), choices.join(" or "));
+            refusals.push(format!("{place} is '{value}', which is not supported; use {choices}"));
+        }
+    }
+    for name in features {
+        if !is_empty(&vars.or_default(name)?) && vars.get(name).unwrap_or(Some(true)) == Some(true)
+        {
+            refusals.push(format!("{} is not supported", vars.place(name)));
+        }
+    }
+    Ok(refusals)
+}
+
+/// What is refused whichever tool built the cluster.
 pub fn refuse_unsupported(vars: &HostVars) -> Result<()> {
     let host = vars.name();
-    for (name, choices) in CHOICES {
-        if let Some(value) = vars.filled(name)?
-            && !choices.contains(&value.as_str())
-        {
-            bail!(
-                "{host}: {} is '{value}', which is not supported; use {}",
-                vars.place(name),
-                choices.join(" or ")
-            );
-        }
-    }
-    for name in SWITCHES {
-        if vars.or_default(name)? {
-            bail!("{host}: {} is not supported", vars.place(name));
-        }
-    }
-    for name in VALUES {
-        if !is_empty(&vars.or_default(name)?) {
-            bail!("{host}: {} is not supported", vars.place(name));
-        }
+    if let refusals @ [_, ..] = &refusals_of(vars, &CHOICES, &FEATURES)?[..] {
+        bail!("{host}: {}", refusals.join("; "));
     }
     let is_unknown = |name: &String| name.starts_with("muster_") && !OWN.contains(&name.as_str());
     if let Some(name) = vars.names().into_iter().find(is_unknown) {
@@ -82,7 +80,8 @@ fn is_empty(value: &Value) -> bool {
 /// kubespray's kubelet variables that the inventory sets. kubeadm takes the kubelet's
 /// configuration from the cluster, so they have no effect.
 pub fn unused_kubelet_settings(vars: &HostVars) -> Vec<String> {
-    const USED: [&str; 4] = ["custom_flags", "download_url", "binary_checksum", "checksums"];
+    const USED: [&str; 5] =
+        ["custom_flags", "node_custom_flags", "download_url", "binary_checksum", "checksums"];
     let is_unused = |name: &String| match name.strip_prefix("kubelet_") {
         Some(rest) => !USED.contains(&rest),
         None => matches!(name.as_str(), "kube_reserved" | "system_reserved" | "eviction_hard"),

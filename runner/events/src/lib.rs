@@ -37,6 +37,19 @@ pub enum Kind {
         state: String,
         detail: String,
     },
+    /// How a joined node differs from the inventory, as the changes that would end it.
+    DriftFound {
+        host: String,
+        differences: Vec<String>,
+        diffs: Vec<Diff>,
+    },
+    HostDescribed(HostDescription),
+    EtcdMemberFound(EtcdMember),
+    /// Another run holds the cluster's lock.
+    LockAwaited {
+        holder: String,
+        timeout_seconds: u64,
+    },
     TaskStarted {
         host: String,
         task: String,
@@ -99,6 +112,35 @@ pub struct Diff {
     pub after: String,
 }
 
+/// What `status` adds to a host's judgement. The first four are `None` without a Node.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct HostDescription {
+    pub host: String,
+    pub node: Option<String>,
+    pub ready: Option<bool>,
+    pub kubelet: Option<String>,
+    pub containerd: Option<String>,
+    pub certificates: Vec<CertificateLife>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CertificateLife {
+    pub name: String,
+    pub path: String,
+    /// Negative once it has expired.
+    pub days_left: i64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct EtcdMember {
+    pub name: String,
+    pub client_url: Option<String>,
+    pub healthy: bool,
+    pub learner: bool,
+    /// Why it is not healthy.
+    pub detail: Option<String>,
+}
+
 /// One line of Ansible's `PLAY RECAP`. As there, a changed task also counts as ok.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HostRecap {
@@ -136,9 +178,11 @@ impl Kind {
             | Kind::Waiting { reason: text, .. }
             | Kind::Warning { message: text, .. }
             | Kind::Error { message: text } => rewrite(text),
-            Kind::TaskFinished(result) => {
-                result.messages.iter_mut().for_each(&mut rewrite);
-                for diff in &mut result.diffs {
+            Kind::EtcdMemberFound(member) => member.detail.iter_mut().for_each(rewrite),
+            Kind::TaskFinished(TaskResult { messages, diffs, .. })
+            | Kind::DriftFound { differences: messages, diffs, .. } => {
+                messages.iter_mut().for_each(&mut rewrite);
+                for diff in diffs {
                     diff.before.iter_mut().for_each(&mut rewrite);
                     rewrite(&mut diff.after);
                 }
@@ -146,6 +190,8 @@ impl Kind {
             Kind::RunStarted { .. }
             | Kind::PhaseStarted { .. }
             | Kind::ClusterFound { .. }
+            | Kind::HostDescribed(_)
+            | Kind::LockAwaited { .. }
             | Kind::TaskStarted { .. }
             | Kind::Transfer { .. }
             | Kind::RunFinished { .. } => {}

@@ -45,10 +45,17 @@ impl Connection {
     }
 
     pub(crate) async fn open(&self, patience: Duration, waiting_for: &dyn Fn(&str)) -> Result<()> {
+        // sshd, and tools that watch its log, hold many refused logins against an address.
+        const KEY_PAUSE: Duration = Duration::from_secs(5);
+        let mut key_tries = 0..4;
         let started = Instant::now();
         let mut last_reason = String::new();
         loop {
+            let mut pause = Duration::from_secs(1);
             let reason = match self.client().await {
+                Ok(_) if self.idle_shell.lock().await.as_ref().is_some_and(Session::is_alive) => {
+                    return Ok(());
+                }
                 Ok(_) => match self.start_shell().await {
                     Ok(shell) => {
                         *self.idle_shell.lock().await = Some(shell);
@@ -58,7 +65,11 @@ impl Connection {
                     Err(error) => error.downcast::<Unreachable>()?.0,
                 },
                 Err(ssh::Failure::Passing(reason)) => reason,
-                Err(ssh::Failure::Lasting(reason)) => return Err(Unreachable(reason).into()),
+                Err(ssh::Failure::KeyRefused(reason)) if key_tries.next().is_some() => {
+                    pause = KEY_PAUSE;
+                    reason
+                }
+                Err(failure) => return Err(Unreachable::from(failure).into()),
             };
             if started.elapsed() >= patience {
                 return Err(Unreachable(reason).into());
@@ -68,7 +79,7 @@ impl Connection {
                 last_reason = reason;
             }
             self.close().await;
-            sleep(Duration::from_secs(1)).await;
+            sleep(pause).await;
         }
     }
 

@@ -51,12 +51,15 @@ pub async fn log_in(
             return Ok(());
         }
     }
+    let has_key = !options.identity_files.is_empty() || std::env::var_os("SSH_AUTH_SOCK").is_some();
+    let failure =
+        if has_key && options.password.is_none() { Failure::KeyRefused } else { Failure::Lasting };
     if login.notes.is_empty() {
         login.notes.push(
             "there was nothing to try; give a key with --private-key, or a password with -k".into(),
         );
     }
-    Err(Failure::Lasting(format!(
+    Err(failure(format!(
         "{} did not let {} log in (it takes {}): {}",
         options.place(),
         options.user,

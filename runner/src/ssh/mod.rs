@@ -30,12 +30,16 @@ pub const FORWARDING_FORBIDDEN: &str = "sshd forbids forwarding";
 pub enum Failure {
     /// A machine that is still booting looks like this.
     Passing(String),
+    /// No key was accepted and no password sent. cloud-init may have yet to install the key.
+    KeyRefused(String),
     /// Trying again would not help, or might lock the account.
     Lasting(String),
 }
 
 impl From<Failure> for Unreachable {
-    fn from((Failure::Passing(reason) | Failure::Lasting(reason)): Failure) -> Self {
+    fn from(
+        (Failure::Passing(reason) | Failure::KeyRefused(reason) | Failure::Lasting(reason)): Failure,
+    ) -> Self {
         Unreachable(reason)
     }
 }

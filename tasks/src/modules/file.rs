@@ -18,6 +18,8 @@ pub struct File<'a> {
     content: Content<'a>,
     mode: u32,
     secret: bool,
+    has_diff: bool,
+    reason: Option<String>,
 }
 
 impl<'a> File<'a> {
@@ -34,14 +36,40 @@ impl<'a> File<'a> {
         Self::with(path.into(), Content::Edited(Box::new(edit)))
     }
 
-    fn with(path: String, content: Content<'a>) -> Self {
-        Self { path, content, mode: 0o644, secret: false }
+    /// A file that has `line` among its others.
+    pub fn with_line(path: impl Into<String>, line: impl Into<String>) -> Self {
+        let line = line.into();
+        Self::edit(path, move |text| {
+            let text = text.unwrap_or_default();
+            let has = text.lines().any(|own| own.split_whitespace().eq(line.split_whitespace()));
+            Ok((!has).then(|| format!("{}{line}\n", ended(text))))
+        })
     }
 
-    /// A secret file is readable by its owner alone and has no diff.
+    fn with(path: String, content: Content<'a>) -> Self {
+        Self { path, content, mode: 0o644, secret: false, has_diff: true, reason: None }
+    }
+
+    /// A secret file is never readable by all, and has no diff.
     pub fn secret(mut self, secret: bool) -> Self {
         self.secret = secret;
-        self.mode = if secret { 0o600 } else { 0o644 };
+        self
+    }
+
+    pub fn without_diff(mut self) -> Self {
+        self.has_diff = false;
+        self
+    }
+
+    /// For an edited file, its mode if it has to be made.
+    pub fn mode(mut self, mode: u32) -> Self {
+        self.mode = mode;
+        self
+    }
+
+    /// What to say of the change, besides that the file is updated.
+    pub fn because(mut self, reason: String) -> Self {
+        self.reason = Some(format!(": {reason}"));
         self
     }
 
@@ -54,6 +82,11 @@ impl<'a> File<'a> {
             }
         }
     }
+}
+
+/// `text`, fit to have a line added.
+pub fn ended(text: &str) -> String {
+    if text.is_empty() || text.ends_with('\n') { text.to_owned() } else { format!("{text}\n") }
 }
 
 impl Module for File<'_> {
@@ -69,12 +102,15 @@ impl Module for File<'_> {
         let Some(wanted) = wanted else {
             return Ok(None);
         };
-        let keeps_mode = matches!(self.content, Content::Edited(_)) && !self.secret;
+        let keeps_mode = matches!(self.content, Content::Edited(_));
         let mode = present_mode.filter(|_| keeps_mode).unwrap_or(self.mode);
+        let mode = if self.secret && mode & 0o007 != 0 { 0o600 } else { mode };
         let same_text = present == Some(wanted.as_bytes());
         let summary = match present {
             None => format!("create {path}"),
-            Some(_) if !same_text => format!("update {path}"),
+            Some(_) if !same_text => {
+                format!("update {path}{}", self.reason.as_deref().unwrap_or_default())
+            }
             Some(_) if present_mode != Some(mode) => {
                 format!("set the mode of {path} to {mode:04o}")
             }
@@ -84,7 +120,7 @@ impl Module for File<'_> {
             .var("FILE", path)
             .var("MODE", format!("{mode:o}"));
         let mut plan = Plan::new(vec![summary], Command::from(script).stdin(wanted.as_bytes()));
-        if !same_text && !self.secret {
+        if !same_text && !self.secret && self.has_diff {
             plan.changes.files.push(FileChange {
                 path: path.clone(),
                 before: present.map(|bytes| String::from_utf8_lossy(bytes).into_owned()),

@@ -9,5 +9,6 @@ rm -f "$new"
 (umask 077 && set -C && cat >"$new")
 [ ! -e "$FILE" ] || chown "$(stat -c %u:%g "$FILE")" "$new"
 chmod "$MODE" "$new"
-mv -f "$new" "$FILE"
+# A mount point, as /etc/hosts is in a container, can only be written in place.
+mv -f "$new" "$FILE" || { grep -qF " $FILE " /proc/mounts && cat "$new" >"$FILE"; }
 relabel "$FILE"

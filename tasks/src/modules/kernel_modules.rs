@@ -5,11 +5,11 @@ use anyhow::Result;
 use crate::{Fields, Module, Plan, Script};
 
 /// Loads each that the kernel has as a module; one that is built in or absent is passed over.
-pub struct KernelModules<'a>(pub &'a [&'a str]);
+pub struct KernelModules(pub Vec<String>);
 
-impl Module for KernelModules<'_> {
+impl Module for KernelModules {
     fn probe(&self) -> Script {
-        Script::new(include_str!("kernel_modules_probe.sh")).args(self.0)
+        Script::new(include_str!("kernel_modules_probe.sh")).args(&self.0)
     }
 
     fn plan(&self, found: &Fields) -> Result<Option<Plan>> {

@@ -1,6 +1,8 @@
 //! Modules that converge. Each is a file, with its scripts beside it.
 
+mod directory;
 mod file;
+mod guarded;
 mod kernel_modules;
 mod packages;
 mod selinux;
@@ -8,10 +10,12 @@ mod service;
 mod swap;
 mod sysctl;
 
-pub use file::File;
+pub use directory::Directory;
+pub use file::{File, ended};
+pub use guarded::Guarded;
 pub use kernel_modules::KernelModules;
 pub use packages::{Package, Packages};
 pub use selinux::SelinuxPermissive;
 pub use service::Service;
 pub use swap::SwapOff;
-pub use sysctl::Sysctls;
+pub use sysctl::{SharedSysctlFile, Sysctls};

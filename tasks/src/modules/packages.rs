@@ -20,12 +20,14 @@ impl Package {
     }
 }
 
-pub struct Packages<'a> {
-    pub needed: &'a [Package],
-    pub env: &'a [(String, String)],
+pub struct Packages {
+    pub needed: Vec<Package>,
+    pub env: Vec<(String, String)>,
+    /// Installs those that can be had and is quick to give up, before it fails for the rest.
+    pub lenient: bool,
 }
 
-impl Module for Packages<'_> {
+impl Module for Packages {
     fn probe(&self) -> Script {
         Script::new(include_str!("packages_probe.sh"))
             .args(self.needed.iter().map(|package| package.sign))
@@ -51,7 +53,8 @@ impl Module for Packages<'_> {
         let summary = format!("install {} with {manager}", names.join(", "));
         let script = Script::new(include_str!("packages_apply.sh"))
             .var("MANAGER", manager)
-            .env(self.env)
+            .flag("LENIENT", self.lenient)
+            .env(&self.env)
             .args(names);
         Ok(Some(Plan::new(
             vec![summary],
@@ -65,13 +68,13 @@ mod tests {
     use super::*;
 
     fn summary(manager: &str, missing: &str) -> Result<Vec<String>> {
-        let needed = [
+        let needed = vec![
             Package::new("ip", "iproute2", "iproute"),
             Package::new("tc", "iproute2", "iproute-tc"),
             Package::new("curl", "curl", "curl"),
         ];
         let found = Fields::from([("manager", manager), ("missing", missing)]);
-        let plan = Packages { needed: &needed, env: &[] }.plan(&found)?;
+        let plan = Packages { needed, env: Vec::new(), lenient: false }.plan(&found)?;
         Ok(plan.map(|plan| plan.changes.summaries).unwrap_or_default())
     }
 

@@ -1,19 +1,33 @@
 # shellcheck shell=sh
 # A package manager that is stopped halfway needs repair by hand, so it outlives a lost controller.
 trap '' HUP TERM PIPE
-install_packages() {
-  [ "$MANAGER" = apt-get ] || { "$MANAGER" -y -q install "$@"; return; }
+install_with_apt() {
   export DEBIAN_FRONTEND=noninteractive NEEDRESTART_MODE=l
   # A fresh machine often runs apt by itself, and `update` does not wait for its lock.
   tries=0
-  until updated=$(apt-get -qq update 2>&1); do
+  until updated=$(apt-get -qq ${LENIENT:+-o Acquire::Retries=0 -o Acquire::http::Timeout=8} update 2>&1); do
     case $updated in *'Could not get lock'*) ;; *) break ;; esac
     [ $((tries += 1)) -lt 100 ] || break
     sleep 3
   done
   echo "$updated"
-  apt-get -qq -y -o DPkg::Lock::Timeout=300 -o Dpkg::Options::=--force-confold \
-    --no-install-recommends --no-remove install "$@"
+  unknown=
+  [ -z "$LENIENT" ] || for package; do
+    shift
+    if apt-cache show "$package" 2>/dev/null | grep -q ^Filename:; then set -- "$@" "$package"; else unknown="$unknown $package"; fi
+  done
+  # A run that was killed by other means may have left dpkg halfway.
+  [ -z "$(ls /var/lib/dpkg/updates)" ] || dpkg --configure -a --force-confold
+  [ $# = 0 ] || apt-get -qq -y -o DPkg::Lock::Timeout=300 -o Dpkg::Options::=--force-confold \
+    --no-install-recommends --no-remove install "$@" || return
+  [ -z "$unknown" ] || { echo "$NO_SOURCE$unknown" && false; }
 }
-said=$(install_packages "$@" 2>&1 </dev/null) || fail "$said
+NO_SOURCE='no source of apt has'
+if [ "$MANAGER" = apt-get ]; then
+  said=$(install_with_apt "$@" 2>&1 </dev/null)
+else
+  said=$("$MANAGER" -y -q ${LENIENT:+--setopt=strict=0 --setopt=timeout=8 --setopt=retries=1} install "$@" 2>&1 </dev/null)
+fi && exit 0
+case $said in *"$NO_SOURCE"*) fail "$NO_SOURCE${said##*"$NO_SOURCE"}" ;; esac
+fail "$said
 $MANAGER could not install $*"

@@ -4,19 +4,20 @@ use anyhow::Result;
 
 use crate::{Fields, Module, Plan, Script};
 
-pub struct Service<'a> {
+#[derive(Clone)]
+pub struct Service {
     /// With its suffix: `containerd.service`.
-    pub unit: &'a str,
+    pub unit: &'static str,
     pub running: bool,
     /// Files and folders that it reads when it starts. It is restarted if one is newer.
-    pub inputs: &'a [&'a str],
+    pub inputs: Vec<String>,
     /// Whether this run changed one of them; in check mode the files cannot tell.
     pub inputs_changed: bool,
 }
 
-impl Module for Service<'_> {
+impl Module for Service {
     fn probe(&self) -> Script {
-        Script::new(include_str!("service_probe.sh")).var("UNIT", self.unit).args(self.inputs)
+        Script::new(include_str!("service_probe.sh")).var("UNIT", self.unit).args(&self.inputs)
     }
 
     fn plan(&self, found: &Fields) -> Result<Option<Plan>> {
@@ -56,7 +57,7 @@ mod tests {
 
     fn summaries(unit: &str, newer: &str) -> Vec<String> {
         let service =
-            Service { unit: "a.service", running: true, inputs: &[], inputs_changed: false };
+            Service { unit: "a.service", running: true, inputs: Vec::new(), inputs_changed: false };
         let plan = service.plan(&Fields::from([("unit", unit), ("newer", newer)])).unwrap();
         plan.map(|plan| plan.changes.summaries).unwrap_or_default()
     }

@@ -5,5 +5,5 @@ systemctl show -p ActiveState -p UnitFileState -p NeedDaemonReload -- "$UNIT"
 # interrupted run wrote.
 started=/run/systemd/units/invocation:$UNIT
 field newer
-[ $# = 0 ] || [ ! -L "$started" ] || find "$@" -newer "$started" -type f
+[ $# = 0 ] || [ ! -L "$started" ] || find "$@" -newer "$started" -type f ! -name ".*"
 true

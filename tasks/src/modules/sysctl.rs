@@ -6,36 +6,101 @@ use crate::modules::File;
 use crate::{Fields, Module, Plan, Script};
 
 /// Sets the running kernel's values. [`Sysctls::at_boot`] makes them last.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Sysctls(Vec<Setting>);
 
+#[derive(Clone)]
 struct Setting {
     key: String,
     value: String,
-    optional: bool,
+    need: Need,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Need {
+    Always,
+    IfPresent,
+    IfLower,
+}
+
+impl Setting {
+    fn is_met_by(&self, value: &str) -> bool {
+        match (self.need, value.trim().parse::<u64>(), self.value.parse::<u64>()) {
+            (Need::IfLower, Ok(found), Ok(least)) => found >= least,
+            _ => squeeze(value) == self.value,
+        }
+    }
 }
 
 impl Sysctls {
     /// A later value for a key replaces an earlier one.
     pub fn set(&mut self, key: &str, value: &str) {
-        self.add(key, value, false);
+        self.add(key, value, Need::Always);
     }
 
     /// For a key that not every kernel has.
     pub fn set_if_present(&mut self, key: &str, value: &str) {
-        self.add(key, value, true);
+        self.add(key, value, Need::IfPresent);
     }
 
-    fn add(&mut self, key: &str, value: &str, optional: bool) {
+    /// For a limit, which is never lowered.
+    pub fn raise(&mut self, key: &str, least: u64) {
+        self.add(key, &least.to_string(), Need::IfLower);
+    }
+
+    fn add(&mut self, key: &str, value: &str, need: Need) {
         self.0.retain(|setting| setting.key != key);
-        self.0.push(Setting { key: key.to_owned(), value: squeeze(value), optional });
+        self.0.push(Setting { key: key.to_owned(), value: squeeze(value), need });
     }
 
     pub fn at_boot(&self, path: &str) -> File<'static> {
-        let line = |Setting { key, value, optional }: &Setting| {
-            format!("{}{key} = {value}\n", if *optional { "-" } else { "" })
+        let line = |Setting { key, value, need }: &Setting| {
+            format!("{}{key} = {value}\n", if *need == Need::Always { "" } else { "-" })
         };
         File::new(path, self.0.iter().map(line).collect::<String>())
+    }
+}
+
+/// Makes settings last through a file that holds other settings too.
+pub struct SharedSysctlFile {
+    pub path: String,
+    pub sysctls: Sysctls,
+}
+
+impl SharedSysctlFile {
+    fn edited(&self, text: &str, found: &Fields) -> String {
+        let mut lines: Vec<_> = text.lines().map(str::to_owned).collect();
+        let mut changed = false;
+        for setting @ Setting { key, value, need } in &self.sysctls.0 {
+            let value_in = |line: &str| {
+                let (own, value) = line.split_once('=')?;
+                (own.trim() == key).then(|| value.to_owned())
+            };
+            let live = found.filled(&path_of(key));
+            let is_met = match (lines.iter().rev().find_map(|line| value_in(line)), need) {
+                (Some(written), _) => setting.is_met_by(&written),
+                (None, Need::Always) => false,
+                (None, Need::IfPresent) => !found.has(&path_of(key)),
+                (None, Need::IfLower) => live.is_none_or(|live| setting.is_met_by(&live)),
+            };
+            if !is_met {
+                lines.retain(|line| value_in(line).is_none());
+                lines.push(format!("{key}={value}"));
+                changed = true;
+            }
+        }
+        if changed { lines.join("\n") + "\n" } else { text.to_owned() }
+    }
+}
+
+impl Module for SharedSysctlFile {
+    fn probe(&self) -> Script {
+        Script::sequence([self.sysctls.probe(), File::new(&self.path, "").probe()])
+    }
+
+    fn plan(&self, found: &Fields) -> Result<Option<Plan>> {
+        File::edit(&self.path, |text| Ok(Some(self.edited(text.unwrap_or_default(), found))))
+            .plan(found)
     }
 }
 
@@ -65,12 +130,15 @@ impl Module for Sysctls {
 
     fn plan(&self, found: &Fields) -> Result<Option<Plan>> {
         let (mut summaries, mut args) = (Vec::new(), Vec::new());
-        for Setting { key, value, optional } in &self.0 {
+        for setting @ Setting { key, value, need } in &self.0 {
             let path = path_of(key);
-            if key.contains("..") || key.contains("//") || (!found.has(&path) && !optional) {
+            if key.contains("..")
+                || key.contains("//")
+                || (!found.has(&path) && *need == Need::Always)
+            {
                 bail!("this kernel has no setting named {key}");
             }
-            if found.has(&path) && squeeze(&found.text(&path)) != *value {
+            if found.has(&path) && !setting.is_met_by(&found.text(&path)) {
                 summaries.push(format!("set {key} to {value}"));
                 args.extend([path, value.clone()]);
             }
@@ -102,6 +170,20 @@ mod tests {
 
         sysctls.set("net.ipv4.typo", "1");
         assert!(sysctls.plan(&found).err().unwrap().to_string().contains("net.ipv4.typo"));
+    }
+
+    #[test]
+    fn a_shared_file_keeps_its_other_lines_and_no_limit_is_lowered() {
+        let mut sysctls = Sysctls::default();
+        sysctls.set("a.b", "1");
+        sysctls.set_if_present("absent.key", "1");
+        sysctls.raise("high.limit", 10);
+        sysctls.raise("low.limit", 10);
+        let file = SharedSysctlFile { path: String::new(), sysctls };
+        let found = Fields::from([("/proc/sys/high/limit", "99"), ("/proc/sys/low/limit", "2")]);
+        let edited = file.edited("# a.b=7\na.b = 0\nmine=3", &found);
+        assert_eq!(edited, "# a.b=7\nmine=3\na.b=1\nlow.limit=10\n");
+        assert_eq!(file.edited(&edited, &found), edited);
     }
 
     #[test]

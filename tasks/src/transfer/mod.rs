@@ -1,9 +1,11 @@
 //! Getting programs onto a host: into a stage first, and into place only once they are checked.
 
 mod checksum;
+mod fetch;
 mod https;
 mod stage;
 
 pub use checksum::Checksum;
+pub use fetch::fetch;
 pub use https::read_https;
 pub use stage::{Download, Progress, Stage};

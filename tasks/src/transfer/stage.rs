@@ -1,10 +1,11 @@
 //! A private folder on a host, where files wait until they are checked.
 
-use std::path::Path;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use anyhow::Result;
+use tokio::io::AsyncWriteExt;
 
 use super::Checksum;
 use super::https::curl_config;
@@ -34,10 +35,19 @@ pub struct Stage<'a> {
 impl<'a> Stage<'a> {
     /// Makes an empty stage under `parent`, which must allow programs to run.
     pub async fn open(target: &'a Target, permit: Permit, parent: &str) -> Result<Self> {
-        let stage = Self { target, permit, folder: format!("{parent}/.muster-stage") };
+        let stage = Self { target, permit, folder: Self::folder_in(parent) };
         let script = r#"rm -rf "$STAGE" && mkdir -p "${STAGE%/*}/" && mkdir -m 700 "$STAGE""#;
         stage.run(Script::new(script).var("STAGE", &stage.folder)).await?;
         Ok(stage)
+    }
+
+    pub fn folder_in(parent: &str) -> String {
+        format!("{parent}/.muster-stage")
+    }
+
+    /// Where [`Self::install`] keeps programs for a moment, on `folder`'s own file system.
+    pub fn landing_in(folder: &str) -> String {
+        format!("{folder}/.muster-landing")
     }
 
     pub async fn remove(self) -> Result<()> {
@@ -78,24 +88,24 @@ impl<'a> Stage<'a> {
         Ok(())
     }
 
-    /// Sends a file of this machine.
-    pub async fn upload(&self, name: &str, from: &Path, progress: Progress<'_>) -> Result<()> {
-        let unreadable = || format!("cannot read {}", from.display());
-        let mut file = tokio::fs::File::open(from).await.with_context(unreadable)?;
-        let total = file.metadata().await.with_context(unreadable)?.len();
+    /// Sends a file of this machine, which several hosts may be reading at once.
+    pub async fn upload(&self, name: &str, file: &File, progress: Progress<'_>) -> Result<()> {
+        let total = file.metadata()?.len();
         let (mut reader, mut writer) = tokio::io::duplex(CHUNK);
         let feed = async move {
-            let (mut chunk, mut sent) = (Vec::with_capacity(CHUNK), 0);
-            while file.read_buf(&mut chunk).await.with_context(unreadable)? > 0 {
-                writer.write_all(&chunk).await?;
-                sent += chunk.len() as u64;
+            let (mut chunk, mut sent) = (vec![0; CHUNK], 0);
+            while let length @ 1.. = file.read_at(&mut chunk, sent)? {
+                // If the host has stopped reading, its own words explain more.
+                if writer.write_all(&chunk[..length]).await.is_err() {
+                    break;
+                }
+                sent += length as u64;
                 progress(sent, Some(total));
-                chunk.clear();
             }
             Ok(())
         };
-        let command =
-            Command::from(self.script(r#"cat >"$FILE""#, name)).deadline(TRANSFER_DEADLINE);
+        let command = Command::from(self.script(r#"mkdir -p "${FILE%/*}" && cat >"$FILE""#, name))
+            .deadline(TRANSFER_DEADLINE);
         tokio::try_join!(feed, self.target.write_from(self.permit, command, &mut reader))?;
         Ok(())
     }
@@ -123,6 +133,7 @@ impl<'a> Stage<'a> {
     pub async fn install(&self, names: &[String], folder: &str, replace: bool) -> Result<()> {
         let script = Script::new(include_str!("install.sh"))
             .var("FOLDER", folder)
+            .var("LANDING", Self::landing_in(folder))
             .flag("REPLACE", replace)
             .args(names.iter().map(|name| self.path(name)));
         self.run(script).await?;

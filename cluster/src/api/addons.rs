@@ -1,0 +1,63 @@
+//! What runs in a cluster, as far as that tells how its workers are set up.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use k8s_openapi::api::apps::v1::DaemonSet;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::ListParams;
+use serde_json::Value;
+
+use super::{Api, call};
+
+pub struct Addons {
+    /// Those of kube-system, each with its first image.
+    pub daemon_sets: BTreeMap<String, String>,
+    pub proxy_mode: Option<String>,
+    /// `None` unless Calico keeps its data in etcd.
+    pub calico_etcd_endpoints: Option<String>,
+    pub cilium_identities: Option<String>,
+    /// The container of some worker's local API proxy.
+    pub api_proxy: Option<Value>,
+}
+
+impl Api {
+    pub async fn addons(&self) -> Result<Addons> {
+        let (daemon_sets, api_proxy) = tokio::try_join!(self.daemon_sets(), self.api_proxy())?;
+        let entry = async |daemon_set, name, key| match daemon_sets.contains_key(daemon_set) {
+            true => self.config_entry("kube-system", name, key).await,
+            false => Ok(None),
+        };
+        let (proxy, calico_etcd_endpoints, cilium_identities) = tokio::try_join!(
+            entry("kube-proxy", "kube-proxy", "config.conf"),
+            entry("calico-node", "calico-config", "etcd_endpoints"),
+            entry("cilium", "cilium-config", "identity-allocation-mode"),
+        )?;
+        let proxy = proxy.and_then(|text| serde_yaml::from_str::<Value>(&text).ok());
+        let proxy_mode = proxy.map(|config| {
+            config["mode"].as_str().filter(|mode| !mode.is_empty()).unwrap_or("iptables").to_owned()
+        });
+        Ok(Addons { daemon_sets, proxy_mode, calico_etcd_endpoints, cilium_identities, api_proxy })
+    }
+
+    async fn daemon_sets(&self) -> Result<BTreeMap<String, String>> {
+        let api = kube::Api::<DaemonSet>::namespaced(self.client.clone(), "kube-system");
+        let params = ListParams::default();
+        let entry = |set: DaemonSet| {
+            let container = set.spec?.template.spec?.containers.into_iter().next()?;
+            Some((set.metadata.name?, container.image?))
+        };
+        Ok(call("list DaemonSets", || api.list(&params))
+            .await?
+            .into_iter()
+            .filter_map(entry)
+            .collect())
+    }
+
+    async fn api_proxy(&self) -> Result<Option<Value>> {
+        let api = kube::Api::<Pod>::namespaced(self.client.clone(), "kube-system");
+        let params = ListParams::default().labels("k8s-app in (kube-nginx,kube-haproxy)").limit(1);
+        let pod = call("list the API proxies", || api.list(&params)).await?.into_iter().next();
+        Ok(pod.and_then(|pod| serde_json::to_value(pod.spec?.containers.first()?).ok()))
+    }
+}

@@ -1,0 +1,64 @@
+//! What else on a worker of kubespray's refers to its etcd certificate.
+
+use anyhow::Result;
+use muster_tasks::modules::{Directory, File, Guarded};
+use muster_tasks::{Family, Module};
+
+use crate::node::Worker;
+use crate::settings::Read;
+
+/// Hard links, for the network plugins that keep their data in etcd. A replaced file needs new ones.
+pub fn links(worker: &Worker, [ca, certificate, key]: [&str; 3]) -> Result<Vec<Box<dyn Module>>> {
+    let vars = &worker.vars;
+    let is = |name, value| Ok::<_, anyhow::Error>(vars.required::<String>(name)? == value);
+    let has_cilium =
+        is("kube_network_plugin", "cilium")? || vars.or_default("cilium_deploy_additionally")?;
+    let users = [
+        (
+            "calico_cert_dir",
+            is("kube_network_plugin", "calico")? && is("calico_datastore", "etcd")?,
+        ),
+        ("cilium_cert_dir", has_cilium && is("cilium_identity_allocation_mode", "kvstore")?),
+    ];
+    let mut modules: Vec<Box<dyn Module>> = Vec::new();
+    for (variable, _) in users.into_iter().filter(|(_, is_user)| *is_user) {
+        let folder = vars.absolute_path(variable)?;
+        if worker.is_joining() {
+            modules.push(Box::new(Directory::new(&folder, "root", 0o750)));
+        }
+        for (source, name) in [(ca, "ca_cert.crt"), (certificate, "cert.crt"), (key, "key.pem")] {
+            modules.push(Box::new(Guarded::hard_link(source, &format!("{folder}/{name}"))));
+        }
+    }
+    Ok(modules)
+}
+
+/// The folder's owner, and the system's trust in the CA.
+pub fn customs(worker: &Worker, folder: &str, ca: &str) -> Result<Vec<Box<dyn Module>>> {
+    let owner: String = worker.vars.required("etcd_owner")?;
+    let mut modules: Vec<Box<dyn Module>> = vec![
+        Box::new(Guarded::system_user(&owner, &owner, "Etcd user")),
+        Box::new(Directory::new(folder, &owner, 0o700)),
+    ];
+    let (anchor, bundle, update) = match worker.facts.family {
+        Some(Family::Debian) => (
+            "/usr/local/share/ca-certificates/etcd-ca.crt",
+            "/etc/ssl/certs/ca-certificates.crt",
+            "update-ca-certificates",
+        ),
+        Some(Family::RedHat) => (
+            "/etc/pki/ca-trust/source/anchors/etcd-ca.crt",
+            "/etc/pki/tls/certs/ca-bundle.crt",
+            "update-ca-trust",
+        ),
+        None => return Ok(modules),
+    };
+    modules.push(Box::new(File::new(anchor, ca).mode(0o640)));
+    modules.push(Box::new(Guarded::new(
+        format!("run {update}"),
+        r#"! has "$3" || { [ -e "$1" ] && [ ! "$1" -nt "$2" ]; } || field due"#,
+        r#""$3" >/dev/null"#,
+        &[anchor, bundle, update],
+    )));
+    Ok(modules)
+}

@@ -1,0 +1,31 @@
+# shellcheck shell=sh disable=SC2034 # other scripts follow it
+# Asks the running etcd for its settings, so that any layout serves.
+[ "$(id -u)" = 0 ] || fail "muster needs root here; use -b, or log in as root"
+has openssl || fail "it has no openssl"
+process=$(grep -lx etcd /proc/[0-9]*/comm 2>/dev/null | head -n 1)
+[ -n "$process" ] || fail "no etcd runs on it"
+process=${process%/comm}
+flags=$(tr '\0' '\n' <"$process/cmdline")
+environment=$(tr '\0' '\n' <"$process/environ")
+setting() {
+  {
+    printf '%s\n' "$flags" | sed -n -e "s/^--$1=//p" -e "/^--$1\$/{n;p;}"
+    printf '%s\n' "$environment" | sed -n "s/^$2=//p"
+    # In that file the client's section comes before the peer's.
+    [ -z "${config:-}" ] || sed -n "s/^ *$1: *['\"]\{0,1\}\([^'\" ]*\).*/\1/p" "$config"
+  } | head -n 1
+}
+config=$(setting config-file ETCD_CONFIG_FILE)
+ca=$(setting trusted-ca-file ETCD_TRUSTED_CA_FILE)
+[ -f "$ca" ] || fail "its etcd names no CA for clients"
+url=$(setting listen-client-urls ETCD_LISTEN_CLIENT_URLS | tr , '\n' | sed -n 's,^https://\([^/]*\).*,\1,p' | head -n 1)
+# ask ADDRESS REQUEST: sends an HTTP request as the member, whose serving or peer pair is also a client's.
+ask() {
+  for side in '' peer-; do
+    prefix=ETCD_${side:+PEER_}
+    printf '%b' "$2" | timeout "$PATIENCE" openssl s_client -quiet -connect "$1" 2>/dev/null \
+      -cert "$(setting "${side}cert-file" "${prefix}CERT_FILE")" -key "$(setting "${side}key-file" "${prefix}KEY_FILE")" |
+      grep '^{' && return
+  done
+}
+health_of() { ask "$1" 'GET /health HTTP/1.0\r\n\r\n'; }

@@ -1,0 +1,86 @@
+//! A configuration file's meaning: its settings, without their order, layout or comments.
+
+use indexmap::IndexMap;
+use serde_json::{Map, Value};
+
+pub type Path = Vec<String>;
+
+/// Not `Debug`: a setting may be a password.
+#[derive(Clone, Default)]
+pub struct Document(pub IndexMap<Path, Value>);
+
+/// `a/b/c`. A key that holds a slash is set through a map.
+pub fn path_of(text: &str) -> Path {
+    text.split('/').filter(|key| !key.is_empty()).map(str::to_owned).collect()
+}
+
+impl Document {
+    pub fn of(value: Value) -> Self {
+        let mut document = Self::default();
+        document.insert(Vec::new(), value);
+        document
+    }
+
+    /// Null and empty text mean that a setting is absent.
+    pub fn insert(&mut self, path: Path, value: Value) {
+        match value {
+            Value::Object(entries) => {
+                for (key, value) in entries {
+                    self.insert([path.as_slice(), &[key]].concat(), value);
+                }
+            }
+            _ if value.is_null() || value == "" => drop(self.0.shift_remove(&path)),
+            _ => drop(self.0.insert(path, value)),
+        }
+    }
+
+    pub fn get(&self, path: &str) -> Option<&Value> {
+        self.0.get(&path_of(path))
+    }
+
+    pub fn to_value(&self) -> Value {
+        let mut root = Value::Object(Map::new());
+        for (path, value) in &self.0 {
+            let mut place = &mut root;
+            for key in path {
+                if !place.is_object() {
+                    *place = Value::Object(Map::new());
+                }
+                place = &mut place[key];
+            }
+            *place = value.clone();
+        }
+        root
+    }
+
+    pub fn has_secret(&self) -> bool {
+        self.0.keys().any(is_secret)
+    }
+
+    /// How `present` differs from this, for a person. Empty if they mean the same.
+    pub fn differences(&self, present: &Self) -> Vec<String> {
+        let extra = present.0.keys().filter(|path| !self.0.contains_key(*path));
+        let difference = |path: &Path| {
+            let (found, wanted, name) = (present.0.get(path), self.0.get(path), path.join("."));
+            let show = |value: Option<&Value>| value.map_or("absent".into(), Value::to_string);
+            (!same(found, wanted)).then(|| match is_secret(path) {
+                true => format!("{name} differs"),
+                false => format!("{name} is {}, not {}", show(found), show(wanted)),
+            })
+        };
+        self.0.keys().chain(extra).filter_map(difference).collect()
+    }
+}
+
+fn is_secret(path: &Path) -> bool {
+    path.iter().any(|key| matches!(key.as_str(), "auth" | "header"))
+}
+
+/// A quantity is the same whether or not it is quoted.
+pub fn same(one: Option<&Value>, other: Option<&Value>) -> bool {
+    match (one, other) {
+        (Some(Value::Number(number)), Some(Value::String(text)))
+        | (Some(Value::String(text)), Some(Value::Number(number))) => number.to_string() == *text,
+        _ => one == other,
+    }
+}

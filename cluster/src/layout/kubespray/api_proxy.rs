@@ -1,0 +1,273 @@
+//! The static pod through which a worker reaches every API server.
+
+use anyhow::{Result, bail};
+use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
+use muster_inventory::HostVars;
+use muster_tasks::modules::{Directory, File, Guarded};
+use serde_json::{Value, json};
+
+use super::endpoint::Upstream;
+use super::text::statement_differences;
+use crate::layout::document::Document;
+use crate::layout::draft::Draft;
+use crate::layout::formats::Format;
+use crate::layout::route::is_local;
+use crate::layout::{Blueprint, Moment, Order};
+use crate::node::Installation;
+use crate::settings::Read;
+
+struct Kind {
+    /// As in its variables' names.
+    name: &'static str,
+    pod: &'static str,
+    manifest: &'static str,
+    config_file: &'static str,
+    folder_mode: u32,
+    mount: &'static str,
+    /// By which its configuration is told from that of the host's own server.
+    sign: &'static str,
+    config: fn(&ApiProxy, &str, bool) -> String,
+}
+
+static KINDS: [Kind; 2] = [
+    Kind {
+        name: "nginx",
+        pod: "nginx-proxy",
+        manifest: "/etc/kubernetes/manifests/nginx-proxy.yml",
+        config_file: "nginx.conf",
+        folder_mode: 0o700,
+        mount: "/etc/nginx",
+        sign: "kube_apiserver",
+        config: nginx,
+    },
+    Kind {
+        name: "haproxy",
+        pod: "haproxy",
+        manifest: "/etc/kubernetes/manifests/haproxy.yml",
+        config_file: "haproxy.cfg",
+        folder_mode: 0o755,
+        mount: "/usr/local/etc/haproxy/",
+        sign: "kube_api_backend",
+        config: haproxy,
+    },
+];
+
+pub struct ApiProxy {
+    kind: &'static Kind,
+    pub(super) port: u16,
+    health_port: Option<u16>,
+    image: String,
+    upstreams: Vec<Upstream>,
+}
+
+impl Kind {
+    fn folder(&self, vars: &HostVars) -> Result<String> {
+        vars.absolute_path(&format!("{}_config_dir", self.name))
+    }
+
+    fn config_path(&self, vars: &HostVars) -> Result<String> {
+        Ok(format!("{}/{}", self.folder(vars)?, self.config_file))
+    }
+
+    /// Its container on a host, as the manifest there has it.
+    fn container_on(&self, host: &Installation) -> Option<Value> {
+        Some(Format::Pod.read(host.file(self.manifest)?)?.to_value()["spec"]["containers"].clone())
+    }
+}
+
+pub(super) fn files(vars: &HostVars) -> Result<Vec<String>> {
+    let configs = KINDS.iter().map(|kind| kind.config_path(vars));
+    KINDS.iter().map(|kind| Ok(kind.manifest.to_owned())).chain(configs).collect()
+}
+
+impl ApiProxy {
+    pub(super) fn runs_on(host: &Installation) -> bool {
+        KINDS.iter().any(|kind| host.file(kind.manifest).is_some())
+    }
+
+    /// What the inventory leaves out comes from `example`, or else from a proxy that the API lists.
+    pub(super) fn read(
+        order: Order<'_>,
+        example: Option<&Installation>,
+        upstreams: Vec<Upstream>,
+    ) -> Result<Self> {
+        const TYPE: &str = "loadbalancer_apiserver_type";
+        let vars = order.vars;
+        let listed = order.site.cluster.addons.as_ref().and_then(|addons| addons.api_proxy.clone());
+        let known = example
+            .and_then(|host| KINDS.iter().find_map(|kind| kind.container_on(host)))
+            .or(listed);
+        let is_known = |kind: &Kind| known.as_ref().is_some_and(|known| known["name"] == kind.pod);
+        let kind = match vars.filled(TYPE)? {
+            Some(name) => KINDS.iter().find(|kind| kind.name == name),
+            None => KINDS.iter().find(|kind| is_known(kind)).or(KINDS.first()),
+        };
+        let Some(kind) = kind else { bail!("{} must be nginx or haproxy", vars.place(TYPE)) };
+
+        let known_image =
+            known.as_ref().filter(|_| is_known(kind)).and_then(|known| known["image"].as_str());
+        let known_image = known_image.and_then(|image| image.rsplit_once(':')).unzip();
+        let part = |part: &str, known: Option<&str>, also: &[&str]| {
+            let variable = format!("{}_image_{part}", kind.name);
+            match known.filter(|_| !vars.states(&[&variable]) && !vars.states(also)) {
+                Some(known) => Ok(known.to_owned()),
+                None => vars.required::<String>(&variable),
+            }
+        };
+        let image = format!(
+            "{}:{}",
+            part("repo", known_image.0, &["docker_image_repo"])?,
+            part("tag", known_image.1, &[])?
+        );
+        let known_port = example
+            .and_then(Installation::server)
+            .filter(is_local)
+            .and_then(|url| url.port_or_known_default());
+        let port = vars.get("loadbalancer_apiserver_port")?.or(known_port);
+        let known_health = known
+            .and_then(|known| known["livenessProbe"]["httpGet"]["port"].as_u64()?.try_into().ok());
+        Ok(Self {
+            kind,
+            port: port.map_or_else(|| vars.required("kube_apiserver_port"), Ok)?,
+            health_port: vars.get("loadbalancer_apiserver_healthcheck_port")?.or(known_health),
+            image,
+            upstreams,
+        })
+    }
+
+    pub(super) fn install(&self, blueprint: &mut Blueprint, order: Order<'_>) -> Result<()> {
+        let (kind, vars, installation) = (self.kind, order.vars, &order.worker.installation);
+        let path = kind.config_path(vars)?;
+        if installation.file(&path).is_some_and(|present| !present.contains(kind.sign)) {
+            let variable = format!("{}_config_dir", kind.name);
+            let fault =
+                format!("{path} belongs to something else; set {variable} to another folder");
+            if order.is_joined() {
+                bail!(fault);
+            }
+            blueprint.faults.push(fault);
+        }
+        if self.upstreams.is_empty() {
+            bail!("the local API proxy needs a control-plane host's address, and none is known");
+        }
+        let step = blueprint.step(Moment::ProgramsInstalled, "install the API proxy");
+        if !order.is_joined() {
+            step.add(Directory::new(kind.folder(vars)?, "root", kind.folder_mode));
+        }
+        let keepalive: String = vars.required("loadbalancer_apiserver_keepalive_timeout")?;
+        let mut config = (kind.config)(self, &keepalive, vars.required("ipv6_stack")?);
+        match order
+            .own_file(&path)
+            .map(|present| (present, statement_differences(present, &config)))
+        {
+            Some((present, None)) => config = present.to_owned(),
+            Some((_, Some(reason))) => {
+                drop(step.add(File::new(&path, &config).mode(0o755).because(reason)))
+            }
+            None => drop(step.add(File::new(&path, &config).mode(0o755))),
+        }
+        for other in KINDS
+            .iter()
+            .filter(|other| other.name != kind.name && installation.file(other.manifest).is_some())
+        {
+            let summary = format!("remove {}", other.manifest);
+            step.add(Guarded::new(
+                summary,
+                r#"[ ! -e "$1" ] || field due"#,
+                r#"rm -f "$1""#,
+                &[other.manifest],
+            ));
+        }
+        let present = order.own_file(kind.manifest);
+        let own = present.and_then(|text| Format::Pod.read(text));
+        let manifest: Document = self.manifest(vars, &config)?.settle(&[], own.as_ref());
+        step.add_all(
+            Format::Pod.file(kind.manifest, &manifest, present)?.map(|file| file.mode(0o640)),
+        );
+        Ok(())
+    }
+
+    fn manifest(&self, vars: &HostVars, config: &str) -> Result<Draft> {
+        let Kind { name, pod, mount, .. } = self.kind;
+        // A new checksum makes the kubelet start the pod again.
+        let checksum = hex::encode(digest(&SHA1_FOR_LEGACY_USE_ONLY, config.as_bytes()));
+        let probe =
+            self.health_port.map(|port| json!({ "httpGet": { "path": "/healthz", "port": port } }));
+        let volume = format!("etc-{name}");
+        let mut draft = Draft::new(vars);
+        draft.merge(json!({
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": {
+                "namespace": "kube-system",
+                "labels": { "addonmanager.kubernetes.io/mode": "Reconcile", "k8s-app": format!("kube-{name}") },
+                "annotations": { format!("{name}-cfg-checksum"): checksum },
+            },
+            "spec": {
+                "hostNetwork": true,
+                "dnsPolicy": "ClusterFirstWithHostNet",
+                "nodeSelector": { "kubernetes.io/os": "linux" },
+                "priorityClassName": "system-node-critical",
+                "containers": {
+                    "name": pod, "image": self.image, "livenessProbe": probe, "readinessProbe": probe,
+                    "volumeMounts": [{ "mountPath": mount, "name": volume, "readOnly": true }],
+                },
+                "volumes": { "name": volume, "hostPath": { "path": self.kind.folder(vars)? } },
+            },
+        }));
+        let named = "loadbalancer_apiserver_pod_name";
+        draft.set("metadata/name", vars.filled(named)?.as_deref().unwrap_or(pod), &[named]);
+        draft.take::<String>(&[
+            ("spec/containers/imagePullPolicy", "k8s_image_pull_policy"),
+            ("spec/containers/resources/requests/cpu", "loadbalancer_apiserver_cpu_requests"),
+            ("spec/containers/resources/requests/memory", "loadbalancer_apiserver_memory_requests"),
+        ])?;
+        Ok(draft)
+    }
+}
+
+/// `word ADDRESS:port` for the first of `addresses`, and with IPv6 for the second.
+fn listeners(addresses: [&str; 2], port: u16, ipv6: bool, line: fn(String) -> String) -> String {
+    addresses
+        .iter()
+        .take(1 + usize::from(ipv6))
+        .map(|address| line(format!("{address}{port}")))
+        .collect()
+}
+
+const LOOPBACK: [&str; 2] = ["127.0.0.1:", "[::1]:"];
+
+fn nginx(proxy: &ApiProxy, keepalive: &str, ipv6: bool) -> String {
+    let listen = |addresses, port| {
+        listeners(addresses, port, ipv6, |place| format!("    listen {place};\n"))
+    };
+    let servers: String =
+        proxy.upstreams.iter().map(|(_, server)| format!("    server {server};\n")).collect();
+    let health = proxy.health_port.map(|port| {
+        include_str!("nginx-health.conf").replace("@LISTEN@\n", &listen(["", "[::]:"], port))
+    });
+    include_str!("nginx.conf")
+        .replace("@SERVERS@\n", &servers)
+        .replace("@LISTEN@\n", &listen(LOOPBACK, proxy.port))
+        .replace("@KEEPALIVE@", keepalive)
+        .replace("@HEALTH@\n", &health.unwrap_or_default())
+}
+
+fn haproxy(proxy: &ApiProxy, keepalive: &str, ipv6: bool) -> String {
+    let bind =
+        |addresses, port| listeners(addresses, port, ipv6, |place| format!("  bind {place}\n"));
+    let server = |(name, server): &Upstream| {
+        format!("  server {name} {server} check check-ssl verify none\n")
+    };
+    let health = proxy.health_port.map(|port| {
+        format!(
+            "\nfrontend healthz\n{}  mode http\n  monitor-uri /healthz\n",
+            bind(["0.0.0.0:", ":::"], port)
+        )
+    });
+    include_str!("haproxy.cfg")
+        .replace("@SERVERS@\n", &proxy.upstreams.iter().map(server).collect::<String>())
+        .replace("@LISTEN@\n", &bind(LOOPBACK, proxy.port))
+        .replace("@KEEPALIVE@", keepalive)
+        .replace("@HEALTH@\n", &health.unwrap_or_default())
+}

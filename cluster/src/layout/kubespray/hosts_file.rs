@@ -1,0 +1,87 @@
+//! `/etc/hosts`: the load balancer's name, and up to kubespray 2.28 every host of the cluster.
+
+use std::collections::HashSet;
+use std::net::IpAddr;
+
+use anyhow::Result;
+use muster_tasks::modules::{File, ended};
+
+use super::kubelet::main_addresses;
+use super::text::{Block, statement_differences};
+use crate::layout::{Blueprint, Moment, Order, Route, Witness};
+use crate::node::Installation;
+use crate::settings::Read;
+
+pub(super) const PATH: &str = "/etc/hosts";
+const HOSTS: Block = Block("Ansible inventory hosts");
+
+fn address_in(text: &str, name: &str) -> Option<IpAddr> {
+    text.lines().find_map(|line| {
+        let mut words = line.split('#').next()?.split_whitespace();
+        let address = words.next()?.parse().ok()?;
+        words.any(|word| word == name).then_some(address)
+    })
+}
+
+pub(super) fn address_of(host: &Installation, name: &str) -> Option<IpAddr> {
+    address_in(host.file(PATH)?, name)
+}
+
+pub(super) fn list_hosts(
+    blueprint: &mut Blueprint,
+    order: Order<'_>,
+    route: &Route,
+    witnesses: &[&Witness],
+) -> Result<()> {
+    let present = order.worker.installation.file(PATH).unwrap_or_default();
+    let theirs =
+        witnesses.iter().find_map(|witness| HOSTS.inside(witness.worker.installation.file(PATH)?));
+    let example = HOSTS.inside(present).or(theirs.filter(|_| !order.is_joined()));
+    let mut wanted = present.to_owned();
+    if order.vars.get("populate_inventory_to_hosts_file")?.unwrap_or(example.is_some()) {
+        wanted = HOSTS.put(&wanted, &with_every_host(order, example.unwrap_or_default())?, false);
+    }
+    if let Some((name, address)) = &route.balancer
+        && address_in(&wanted, name) != Some(*address)
+    {
+        let others = wanted
+            .split_inclusive('\n')
+            .filter(|line| line.split_whitespace().last() != Some(name));
+        wanted = format!("{}{address} {name}\n", ended(&others.collect::<String>()));
+    }
+    if let Some(reason) = statement_differences(present, &wanted) {
+        let present = present.to_owned();
+        let edit = move |text: Option<&str>| {
+            anyhow::ensure!(
+                text.unwrap_or_default() == present,
+                "something else has just changed it; run again"
+            );
+            Ok(Some(wanted.clone()))
+        };
+        blueprint
+            .step(Moment::Start, "list the cluster's hosts")
+            .add(File::edit(PATH, edit).because(reason));
+    }
+    Ok(())
+}
+
+/// `known`, with a line for each host that it lacks or has at an old address.
+fn with_every_host(order: Order<'_>, known: &str) -> Result<String> {
+    let domain: String = order.vars.required("dns_domain")?;
+    let own = (order.worker.host.name.as_str(), main_addresses(order).first().copied());
+    let hosts = order.site.roster().iter().filter_map(|host| {
+        let address = host.address.or(own.1.filter(|_| host.name == own.0))?;
+        Some((address, host.name.split('.').next()?))
+    });
+    // A host may be there under its own host name, which only its facts would tell.
+    let listed: HashSet<_> =
+        known.lines().filter_map(|line| line.split_whitespace().next()).collect();
+    let new: Vec<_> =
+        hosts.filter(|(address, _)| !listed.contains(address.to_string().as_str())).collect();
+    let names: HashSet<_> = new.iter().map(|(_, name)| *name).collect();
+    let kept = known
+        .lines()
+        .filter(|line| line.split_whitespace().last().is_none_or(|name| !names.contains(name)));
+    let lines = new.iter().map(|(address, name)| format!("{address} {name}.{domain} {name}\n"));
+    Ok(kept.map(|line| format!("{line}\n")).chain(lines).collect())
+}

@@ -1,0 +1,173 @@
+//! A worker of a cluster that kubespray built, 2.24 to 2.31.
+
+mod api_proxy;
+mod containerd;
+mod defaults;
+mod dns;
+mod endpoint;
+mod host;
+mod hosts_file;
+mod kubelet;
+mod network_plugin;
+mod runtime;
+mod text;
+mod unsupported;
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result};
+use muster_inventory::HostVars;
+use muster_tasks::modules::File;
+
+pub use api_proxy::ApiProxy;
+pub use defaults::defaults;
+pub(super) use endpoint::route;
+pub use unsupported::refusals;
+
+use super::document::Document;
+use super::draft::{Draft, Testimony};
+use super::formats::Format;
+use super::{Blueprint, Moment, Order, Route, Witness, kubelet_server, system};
+use crate::node::{Installation, State};
+
+/// A file that the inventory and the cluster's members decide together.
+struct Paper {
+    path: &'static str,
+    format: Format,
+    mode: u32,
+    draft: fn(Order<'_>) -> Result<Draft>,
+}
+
+const PAPERS: [&Paper; 5] = [
+    &kubelet::CONFIG,
+    &kubelet::ENVIRONMENT,
+    &kubelet::UNIT,
+    &containerd::CONFIG,
+    &containerd::UNIT,
+];
+
+impl Paper {
+    fn settle(&self, order: Order<'_>, witnesses: &[&Witness]) -> Result<Document> {
+        let draft = (self.draft)(order).with_context(|| format!("for {}", self.path))?;
+        let testimonies = witnesses.iter().filter_map(|witness| witness.testimonies.get(self.path));
+        // containerd's formats share few names.
+        let alike =
+            testimonies.filter(|member| member.actual.get("version") == draft.get("version"));
+        let own = order.own_file(self.path).and_then(|text| self.format.read(text));
+        Ok(draft.settle(&alike.collect::<Vec<_>>(), own.as_ref()))
+    }
+
+    fn file(&self, order: Order<'_>, wanted: &Document) -> Result<Option<File<'static>>> {
+        let file = self.format.file(self.path, wanted, order.own_file(self.path))?;
+        Ok(file.map(|file| file.mode(self.mode)))
+    }
+
+    fn settled_file(
+        &self,
+        order: Order<'_>,
+        witnesses: &[&Witness],
+    ) -> Result<Option<File<'static>>> {
+        self.file(order, &self.settle(order, witnesses)?)
+    }
+}
+
+pub(super) fn has_made(host: &Installation) -> bool {
+    host.file(kubelet::ENVIRONMENT.path).is_some()
+}
+
+pub(super) fn testify(
+    order: Order<'_>,
+    control_plane: bool,
+) -> Result<HashMap<&'static str, Testimony>> {
+    let mut testimonies = HashMap::new();
+    for paper in PAPERS {
+        if let Some(actual) = order.own_file(paper.path).and_then(|text| paper.format.read(text)) {
+            let draft = (paper.draft)(order)?;
+            testimonies.insert(paper.path, Testimony { control_plane, draft, actual });
+        }
+    }
+    Ok(testimonies)
+}
+
+pub(super) fn files_to_read(vars: &HostVars) -> Result<Vec<String>> {
+    let fixed =
+        PAPERS.map(|paper| paper.path).into_iter().filter(|path| *path != containerd::CONFIG.path);
+    let fixed = fixed.chain(dns::FILES).chain([runtime::BASE_SPEC, hosts_file::PATH]);
+    Ok(fixed.map(str::to_owned).chain(api_proxy::files(vars)?).collect())
+}
+
+pub(super) fn blueprint(
+    order: Order<'_>,
+    route: &Route,
+    witnesses: &[Witness],
+) -> Result<Blueprint> {
+    let is_other = |witness: &&Witness| witness.worker.host.name != order.worker.host.name;
+    let witnesses: Vec<_> = witnesses.iter().filter(is_other).collect();
+    if witnesses.is_empty() && !order.is_joined() {
+        let warning = "no member's files could be read, so what the inventory leaves out is kubespray 2.31's default";
+        order.site.run.warn(warning);
+    }
+    let mut blueprint = Blueprint::default();
+    let config = kubelet::CONFIG.settle(order, &witnesses)?;
+    blueprint.kubelet = serde_json::from_value(config.to_value())
+        .with_context(|| format!("a setting for {} has the wrong type", kubelet::CONFIG.path))?;
+
+    if order.ground.is_some() {
+        host::name_host(&mut blueprint, order)?;
+    }
+    hosts_file::list_hosts(&mut blueprint, order, route, &witnesses)?;
+    dns::configure_resolver(&mut blueprint, order, &config, &witnesses)?;
+    if let Some(ground) = order.ground {
+        blueprint.faults.extend(host::faults(order, ground));
+        system::install_packages(&mut blueprint, order, ground, host::needed_packages(order)?)?;
+        host::install_customary_packages(&mut blueprint, order)?;
+        host::make_folders(&mut blueprint, order)?;
+    }
+    system::swap_and_selinux(&mut blueprint, order)?;
+    host::prepare_kernel(&mut blueprint, order)?;
+    network_plugin::prepare_host(&mut blueprint, order, route)?;
+    runtime::start_containerd(&mut blueprint, order, &witnesses)?;
+    if let Some(proxy) = &route.proxy {
+        proxy.install(&mut blueprint, order)?;
+    }
+
+    let files = [
+        kubelet::CONFIG.file(order, &config)?,
+        kubelet::ENVIRONMENT.settled_file(order, &witnesses)?,
+        kubelet::UNIT.settled_file(order, &witnesses)?,
+    ];
+    start_kubelet(&mut blueprint, order, route, files.into_iter().flatten());
+    Ok(blueprint)
+}
+
+fn start_kubelet(
+    blueprint: &mut Blueprint,
+    order: Order<'_>,
+    route: &Route,
+    files: impl Iterator<Item = File<'static>>,
+) {
+    const UNIT: &str = "kubelet.service";
+    let inputs = [kubelet::CONFIG.path, kubelet::ENVIRONMENT.path, kubelet::UNIT.path];
+    let unfinished = order.worker.state == State::Unfinished;
+    let step = blueprint.step(Moment::ProgramsInstalled, "configure the kubelet").add_all(files);
+    // Otherwise kubeadm starts it.
+    if order.is_joined() || unfinished {
+        step.running(UNIT, &inputs)
+    } else {
+        step.enabled(UNIT)
+    };
+
+    let present = order.worker.installation.server().filter(|_| order.is_joined());
+    let is_due = |server: &&url::Url| match order.is_joined() {
+        true => present.as_ref() != Some(server),
+        false => unfinished || !route.doors.contains(server),
+    };
+    if let Some(server) = route.server.as_ref().filter(is_due) {
+        let step = blueprint.step(Moment::Registered, "point the kubelet at the API server");
+        step.add(kubelet_server(server)).running(UNIT, &[]);
+        // A run may have ended between the edit and the restart.
+        if !order.is_joined() {
+            step.restarted();
+        }
+    }
+}

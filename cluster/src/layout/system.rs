@@ -1,0 +1,200 @@
+//! The parts of a worker that are the same in both layouts.
+
+use anyhow::Result;
+use muster_tasks::Family;
+use muster_tasks::modules::{File, Package, Packages, SelinuxPermissive, SwapOff, Sysctls};
+use serde_json::json;
+
+use super::document::Document;
+use super::formats::Format;
+use super::{Blueprint, Ground, Moment, Order, PROXY_DROP_IN};
+use crate::containerd::REGISTRIES;
+use crate::settings::{Proxy, Read};
+use crate::version::Version;
+
+pub const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// What the kubelet sets for itself, and with `protectKernelDefaults` insists on finding.
+const KUBELET_SYSCTLS: [(&str, &str); 6] = [
+    ("kernel.keys.root_maxbytes", "25000000"),
+    ("kernel.keys.root_maxkeys", "1000000"),
+    ("kernel.panic", "10"),
+    ("kernel.panic_on_oops", "1"),
+    ("vm.overcommit_memory", "1"),
+    ("vm.panic_on_oom", "0"),
+];
+
+pub fn search_path(bin_dir: &str) -> String {
+    let is_usual = SYSTEM_PATH.split(':').any(|folder| folder == bin_dir);
+    if is_usual { SYSTEM_PATH.to_owned() } else { format!("{bin_dir}:{SYSTEM_PATH}") }
+}
+
+/// Those without which there is no worker, and `more`.
+pub(super) fn install_packages(
+    blueprint: &mut Blueprint,
+    order: Order<'_>,
+    ground: Ground<'_>,
+    more: Vec<Package>,
+) -> Result<()> {
+    let family = order.worker.facts.family;
+    let when = [
+        (true, Package::new("iptables", "iptables", "iptables")),
+        (true, Package::new("ip", "iproute2", "iproute")),
+        (true, Package::new("modprobe", "kmod", "kmod")),
+        (true, Package::new("mount", "mount", "util-linux")),
+        (true, Package::new("openssl", "openssl", "openssl")),
+        // Until 1.32 kube-proxy ran it, and kubeadm insisted on it.
+        (
+            order.site.cluster.version < Version(1, 32, 0),
+            Package::new("conntrack", "conntrack", "conntrack-tools"),
+        ),
+        (ground.unpacks, Package::new("tar", "tar", "tar")),
+        (ground.unpacks, Package::new("gzip", "gzip", "gzip")),
+        (ground.downloads, Package::new("curl", "curl", "curl")),
+        (
+            family == Some(Family::Debian),
+            Package::new("/etc/ssl/certs/ca-certificates.crt", "ca-certificates", ""),
+        ),
+    ];
+    let needed = when.into_iter().filter_map(|(due, package)| due.then_some(package)).chain(more);
+    let env = package_env(order)?;
+    let proxy_file = family.filter(|_| !env.is_empty());
+    blueprint
+        .step(Moment::Start, "install packages")
+        .add(Packages { needed: needed.collect(), env, lenient: false })
+        .add_all(proxy_file.map(|family| package_proxy(family, &order.settings.proxy)));
+    Ok(())
+}
+
+pub(super) fn package_env(order: Order<'_>) -> Result<Vec<(String, String)>> {
+    let skipped = order.vars.or_default("skip_http_proxy_on_os_packages")?;
+    Ok(if skipped { Vec::new() } else { order.settings.proxy.env() })
+}
+
+fn package_proxy(family: Family, proxy: &Proxy) -> File<'static> {
+    let file = if family == Family::Debian {
+        let line = |(scheme, url): (&str, &Option<String>)| {
+            Some(format!("Acquire::{scheme}::Proxy \"{}\";\n", url.as_ref()?))
+        };
+        let lines = [("http", &proxy.http), ("https", &proxy.https)].into_iter().filter_map(line);
+        File::new("/etc/apt/apt.conf.d/80muster-proxy", lines.collect::<String>())
+    } else {
+        let url = proxy.http.clone().or_else(|| proxy.https.clone()).unwrap_or_default();
+        File::edit("/etc/dnf/dnf.conf", move |text| {
+            Ok(Some(with_dnf_proxy(text.unwrap_or_default(), &url)))
+        })
+    };
+    file.secret(proxy.has_password())
+}
+
+/// A proxy that the operator has set stays.
+fn with_dnf_proxy(config: &str, url: &str) -> String {
+    if config.lines().any(|line| line.split('=').next().is_some_and(|key| key.trim() == "proxy")) {
+        return config.to_owned();
+    }
+    match config.split_once("[main]") {
+        Some((before, after)) => format!("{before}[main]\nproxy={url}{after}"),
+        None => format!("[main]\nproxy={url}\n{config}"),
+    }
+}
+
+/// After the programs, so that a host whose download is refused keeps its kernel as it was.
+pub(super) fn swap_and_selinux(blueprint: &mut Blueprint, order: Order<'_>) -> Result<()> {
+    if blueprint.kubelet.fail_swap_on != Some(false) {
+        blueprint
+            .step(Moment::ProgramsInstalled, "turn swap off")
+            .add(SwapOff)
+            .add(SwapOff::in_fstab());
+    }
+    let enforcing =
+        order.vars.filled("preinstall_selinux_state")?.is_some_and(|state| state == "enforcing");
+    if order.worker.facts.family == Some(Family::RedHat) && !enforcing && !order.is_joined() {
+        (blueprint.step(Moment::ProgramsInstalled, "make SELinux permissive"))
+            .add(SelinuxPermissive)
+            .add(SelinuxPermissive::at_boot());
+    }
+    Ok(())
+}
+
+/// `own` come between those that every worker needs and the inventory's.
+pub(super) fn sysctls(
+    blueprint: &Blueprint,
+    order: Order<'_>,
+    own: impl FnOnce(&mut Sysctls),
+) -> Result<Sysctls> {
+    let (ipv4, ipv6) = order.site.cluster.kubeadm.networking.subnets();
+    let mut sysctls = Sysctls::default();
+    if ipv4.is_some() || !order.site.cluster.is_kubespray() {
+        sysctls.set("net.ipv4.ip_forward", "1");
+    }
+    if ipv6.is_some() {
+        sysctls.set("net.ipv6.conf.all.forwarding", "1");
+    }
+    sysctls.set_if_present("net.bridge.bridge-nf-call-iptables", "1");
+    sysctls.set_if_present("net.bridge.bridge-nf-call-ip6tables", "1");
+    if blueprint.kubelet.protect_kernel_defaults {
+        KUBELET_SYSCTLS.iter().for_each(|(key, value)| sysctls.set(key, value));
+    }
+    own(&mut sysctls);
+    let lenient = order.vars.or_default("sysctl_ignore_unknown_keys")?;
+    let set = if lenient { Sysctls::set_if_present } else { Sysctls::set };
+    order.settings.sysctls.iter().for_each(|sysctl| set(&mut sysctls, &sysctl.name, &sysctl.value));
+    Ok(sysctls)
+}
+
+/// One `hosts.toml` for each registry. containerd reads them at every pull, so needs no restart.
+pub(super) fn registry_files(order: Order<'_>) -> Result<Vec<File<'static>>> {
+    let mut files = Vec::new();
+    for registry in &order.containerd.registries {
+        let path = format!("{REGISTRIES}/{}/hosts.toml", registry.prefix);
+        let wanted = Document::of(registry.hosts(order.site.cluster.is_kubespray()));
+        let present = order.own_file(&path);
+        // The order of mirrors counts, and a document has none.
+        let is_in_order = |present: &&str| {
+            let places = registry.mirror_hosts().map(|host| present.find(&format!("\"{host}\"]")));
+            places.flatten().is_sorted()
+        };
+        let present = present.filter(is_in_order).map(without_default_flags);
+        let file = Format::Toml.file(&path, &wanted, present.as_deref())?;
+        files.extend(file.map(|file| file.mode(0o640)));
+    }
+    Ok(files)
+}
+
+/// kubespray spells these out.
+fn without_default_flags(hosts: &str) -> String {
+    let is_default =
+        |line: &&str| ["skip_verify = false", "override_path = false"].contains(&line.trim());
+    hosts.lines().filter(|line| !is_default(line)).collect::<Vec<_>>().join("\n")
+}
+
+pub(super) fn proxy_drop_in(order: Order<'_>) -> Result<Option<File<'static>>> {
+    let proxy = &order.settings.proxy;
+    // systemd would expand the % of an encoded password.
+    let word = |(name, value): (String, String)| {
+        format!("\"{}={}\"", name.to_uppercase(), value.replace('%', "%%"))
+    };
+    let words: Vec<_> = proxy.env().into_iter().map(word).collect();
+    let text = Format::Unit.write(&Document::of(json!({ "Service": { "Environment": words } })))?;
+    let present = order.own_file(PROXY_DROP_IN);
+    let pieces = |text: &str| {
+        let text = text.replace("%%", "%").replace("Environment=", " ").replace("NO_PROXY=", ",");
+        let pieces = text.split([' ', '\n', '"', ',']).filter(|piece| !piece.is_empty());
+        pieces.map(str::to_owned).collect::<std::collections::BTreeSet<_>>()
+    };
+    let is_due = proxy.is_set() && present.is_none_or(|present| pieces(present) != pieces(&text));
+    let secret = proxy.has_password() || present.is_some_and(|present| present.contains('@'));
+    Ok(is_due.then(|| File::new(PROXY_DROP_IN, text).secret(secret)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn dnf_gets_a_proxy_in_its_main_section_once() {
+        let edited = with_dnf_proxy("[main]\ngpgcheck=1\n[other]\n", "http://p:3128");
+        assert_eq!(edited, "[main]\nproxy=http://p:3128\ngpgcheck=1\n[other]\n");
+        assert_eq!(with_dnf_proxy(&edited, "http://q:3128"), edited);
+    }
+}

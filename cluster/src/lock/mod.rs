@@ -1,0 +1,190 @@
+//! The lock that lets one run at a time change a cluster's nodes.
+
+mod holder;
+
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::Poll;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
+use k8s_openapi::jiff::Timestamp;
+use muster_events::Kind;
+use muster_runner::Run;
+use muster_tasks::Permit;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::api::{Api, LOCK};
+use crate::cluster::Cluster;
+
+const LAPSES_AFTER_SECONDS: i32 = 25;
+/// A holder that cannot renew stops well before another run may begin.
+const TRUSTED_FOR: Duration = Duration::from_secs(20);
+const RENEWED_EVERY: Duration = Duration::from_secs(2);
+
+const FORMAT: (&str, &str) = ("muster/format", "1");
+const PROCESS: &str = "muster/process";
+
+pub struct Lock {
+    api: Api,
+    permit: Permit,
+    clock_ahead: i64,
+    holder: String,
+    trusted_until: Cell<Instant>,
+}
+
+fn holder_of(lease: &Lease) -> Option<&str> {
+    lease.spec.as_ref()?.holder_identity.as_deref()
+}
+
+/// `now` is by the cluster's clock, as the Lease's times are.
+pub fn has_lapsed(lease: &Lease, now: i64) -> bool {
+    let end = lease.spec.as_ref().and_then(|spec| {
+        Some(spec.renew_time.as_ref()?.0.as_second() + i64::from(spec.lease_duration_seconds?))
+    });
+    let process = lease.metadata.annotations.as_ref().and_then(|all| all.get(PROCESS));
+    end.is_none_or(|end| now > end) || process.is_some_and(|process| holder::has_died(process))
+}
+
+impl Lock {
+    /// Takes nothing yet.
+    pub fn new(cluster: &Cluster, permit: Permit) -> Self {
+        let mut random = [0; 3];
+        // Without it, two containers may have the same name, user and process number.
+        aws_lc_rs::rand::fill(&mut random).ok();
+        Self {
+            api: cluster.api.clone(),
+            permit,
+            clock_ahead: cluster.clock_ahead,
+            holder: format!("{} ({})", holder::name(), hex::encode(random)),
+            trusted_until: Cell::new(Instant::now()),
+        }
+    }
+
+    fn now(&self) -> Timestamp {
+        let now = Timestamp::now();
+        now.checked_add(k8s_openapi::jiff::SignedDuration::from_secs(self.clock_ahead))
+            .unwrap_or(now)
+    }
+
+    fn is_ours(&self, lease: &Lease) -> bool {
+        holder_of(lease) == Some(&self.holder)
+    }
+
+    /// Makes the Lease ours as of now, unless it has changed since it was `found`.
+    async fn write(&self, found: Option<Lease>) -> Result<bool> {
+        let (asked, now) = (Instant::now(), MicroTime(self.now()));
+        let since = found.as_ref().filter(|lease| self.is_ours(lease));
+        let since = since.and_then(|lease| lease.spec.as_ref()?.acquire_time.clone());
+        let process = holder::fingerprint().map(|process| (PROCESS.to_owned(), process));
+        let lease = Lease {
+            metadata: ObjectMeta {
+                name: Some(LOCK.into()),
+                resource_version: found.and_then(|lease| lease.metadata.resource_version),
+                annotations: Some(
+                    [(FORMAT.0.into(), FORMAT.1.into())].into_iter().chain(process).collect(),
+                ),
+                ..ObjectMeta::default()
+            },
+            spec: Some(LeaseSpec {
+                holder_identity: Some(self.holder.clone()),
+                lease_duration_seconds: Some(LAPSES_AFTER_SECONDS),
+                acquire_time: since.or(Some(now.clone())),
+                renew_time: Some(now),
+                ..LeaseSpec::default()
+            }),
+        };
+        let written = self.api.write_lock(self.permit, &lease).await?;
+        if written {
+            self.trusted_until.set(asked + TRUSTED_FOR);
+        }
+        Ok(written)
+    }
+
+    /// Takes the lock, unless another run holds it; then it returns that run's Lease.
+    pub async fn try_acquire(&self) -> Result<Option<Lease>> {
+        loop {
+            let found = self.api.lock().await?;
+            let is_held =
+                |lease: &Lease| !self.is_ours(lease) && !has_lapsed(lease, self.now().as_second());
+            if found.as_ref().is_some_and(is_held) {
+                return Ok(found);
+            }
+            if self.write(found).await? {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// Returns whether it had to wait.
+    pub async fn acquire(&self, run: &Run, limit: Duration) -> Result<bool> {
+        let (started, mut announced) = (Instant::now(), None);
+        while let Some(lease) = self.try_acquire().await? {
+            let holder = holder_of(&lease).unwrap_or("someone").to_owned();
+            if started.elapsed() >= limit {
+                let since = lease.spec.and_then(|spec| spec.acquire_time);
+                let since = since.map(|since| format!(" since {:.0}", since.0)).unwrap_or_default();
+                bail!(
+                    "the cluster's lock, the Lease kube-system/{LOCK}, is held by {holder}{since}; \
+                     nothing was changed after waiting {} s (--lock-timeout)",
+                    limit.as_secs()
+                );
+            }
+            if announced.replace(holder.clone()).as_ref() != Some(&holder) {
+                run.emit(Kind::LockAwaited { holder, timeout_seconds: limit.as_secs() });
+            }
+            sleep(Duration::from_millis(500)).await;
+        }
+        Ok(announced.is_some())
+    }
+
+    /// Does `work` for as long as the lock is held, and drops it the moment that it may not be.
+    pub async fn while_held<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let (mut work, mut renewing) = (pin!(work), pin!(self.keep_renewing()));
+        let lost = |why: &str| {
+            Poll::Ready(Err(anyhow!(
+                "the cluster's lock was lost, so nothing more is changed: {why}"
+            )))
+        };
+        poll_fn(|task| {
+            // Asked before each step, since a process that was suspended wakes with all its work ready.
+            if Instant::now() >= self.trusted_until.get() {
+                return lost(&format!("it could not be renewed for {} s", TRUSTED_FOR.as_secs()));
+            }
+            match renewing.as_mut().poll(task) {
+                Poll::Ready(why) => lost(&why),
+                Poll::Pending => work.as_mut().poll(task),
+            }
+        })
+        .await
+    }
+
+    /// Ends only when the Lease is seen to be another's, or gone.
+    async fn keep_renewing(&self) -> String {
+        let renew = async || match self.api.lock().await? {
+            Some(lease) if self.is_ours(&lease) => self.write(Some(lease)).await.map(|_| None),
+            Some(lease) => Ok(Some(format!("{} holds it", holder_of(&lease).unwrap_or("nobody")))),
+            None => Ok(Some("its Lease was deleted".to_owned())),
+        };
+        loop {
+            sleep(RENEWED_EVERY).await;
+            let left = self.trusted_until.get().saturating_duration_since(Instant::now());
+            if let Ok(Ok(Some(why))) = timeout(left.min(TRUSTED_FOR / 3), renew()).await {
+                return why;
+            }
+        }
+    }
+
+    /// Does nothing unless the Lease is this run's.
+    pub async fn release(&self) -> Result<()> {
+        while let Some(lease) = self.api.lock().await?.filter(|lease| self.is_ours(lease)) {
+            if self.api.delete_lock(self.permit, &lease).await? {
+                break;
+            }
+        }
+        Ok(())
+    }
+}

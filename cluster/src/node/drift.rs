@@ -1,0 +1,112 @@
+//! How a joined node differs from the inventory.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use muster_inventory::HostVars;
+use muster_tasks::Changes;
+
+use super::Worker;
+use crate::api::Node;
+use crate::layout::{Blueprint, Design};
+use crate::programs::Program;
+use crate::settings::{self, Read, Taint};
+use crate::site::Site;
+use crate::version::Version;
+
+pub struct Drift {
+    /// Everything, as the changes that would end it.
+    pub changes: Changes,
+    pub marks: Marks,
+    /// Those of another version than the inventory names.
+    pub programs: Vec<Program>,
+    /// What muster reports and will not change.
+    pub beyond_repair: Vec<String>,
+    /// `None` if the host itself is as it should be.
+    pub repair: Option<(Design, Blueprint)>,
+}
+
+/// The labels and taints that a Node lacks. Others that it has may be anybody's, so they stay.
+#[derive(Default)]
+pub struct Marks {
+    pub labels: BTreeMap<String, String>,
+    pub taints: Vec<Taint>,
+}
+
+impl Marks {
+    pub fn lacking(vars: &HostVars, node: Option<&Node>) -> Result<Self> {
+        let (mut labels, mut taints) = (settings::read_labels(vars)?, settings::read_taints(vars)?);
+        if let Some(node) = node {
+            labels.retain(|key, value| node.labels.get(key) != Some(value));
+            taints.retain(|taint| !node.taints.contains(taint));
+        }
+        Ok(Self { labels, taints })
+    }
+
+    pub fn summaries(&self) -> Vec<String> {
+        let labels = self.labels.iter().map(|(key, value)| format!("set the label {key}={value}"));
+        labels.chain(self.taints.iter().map(|taint| format!("set the taint {taint}"))).collect()
+    }
+}
+
+impl Drift {
+    /// Of a control-plane host only the Node is judged: its files are not a worker's.
+    pub async fn find(site: &Site<'_>, worker: &Worker) -> Result<Self> {
+        let marks = Marks::lacking(&worker.vars, worker.node(site))?;
+        let mut drift = Self {
+            changes: Changes::default(),
+            marks,
+            programs: Vec::new(),
+            beyond_repair: Vec::new(),
+            repair: None,
+        };
+        if !worker.is_control_plane(site) {
+            drift.compare_versions(site, worker)?;
+            let mut design = Design::read(site, worker, None).await?;
+            design.wishes.coming_containerd = drift.coming_containerd(worker)?;
+            let blueprint = design.blueprint(site, worker, None).await?;
+            drift.changes.append(worker.host.target.differences(&blueprint.modules()).await?);
+            drift.repair = (!drift.changes.is_empty()).then_some((design, blueprint));
+        }
+        drift.changes.summaries.extend(drift.marks.summaries());
+        drift.changes.summaries.extend(drift.beyond_repair.clone());
+        Ok(drift)
+    }
+
+    /// Its configuration must suit the one that is to run.
+    fn coming_containerd(&self, worker: &Worker) -> Result<Option<Version>> {
+        let stated = worker.vars.filled("containerd_version")?.as_deref().and_then(Version::find);
+        Ok(stated.filter(|_| self.programs.contains(&Program::Containerd)))
+    }
+
+    fn compare_versions(&mut self, site: &Site<'_>, worker: &Worker) -> Result<()> {
+        let node = worker.node(site);
+        for (program, running) in [
+            (Program::Containerd, node.and_then(|node| node.containerd)),
+            (Program::Runc, worker.installation.runc_version()),
+            (Program::Kubelet, node.and_then(|node| node.kubelet)),
+        ] {
+            let variable = program.version_variable();
+            let stated = worker.vars.filled(&variable)?.as_deref().and_then(Version::find);
+            // A kubelet is never taken to another version than the cluster's.
+            let stated =
+                stated.filter(|own| !program.is_kubernetes() || *own == site.cluster.version);
+            let Some((stated, running)) = stated.zip(running).filter(|(one, other)| one != other)
+            else {
+                continue;
+            };
+            let (name, place) = (program.name(), worker.vars.place(&variable));
+            if program.is_kubernetes() && stated.minor() != running.minor() {
+                self.beyond_repair.push(format!(
+                    "its kubelet is {running} and {place} is {stated}; that upgrade needs a drain, \
+                     so --fix-drift does not make it"
+                ));
+                continue;
+            }
+            self.changes.summaries.push(format!("replace {name} {running} with {stated}: {place}"));
+            self.programs.push(program);
+            self.programs.extend(program.is_kubernetes().then_some(Program::Kubeadm));
+        }
+        Ok(())
+    }
+}

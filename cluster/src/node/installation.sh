@@ -1,0 +1,15 @@
+# shellcheck shell=sh
+for file in "$@" /etc/containerd/certs.d/*/hosts.toml; do
+  [ ! -f "$file" ] || { field "file $file"; cat "$file"; }
+done
+field server; sed -n 's/^ *server: *//p' /etc/kubernetes/kubelet.conf
+field units; systemctl is-active systemd-resolved NetworkManager
+[ -s /etc/kubernetes/kubelet.conf ] || { field system; systemctl is-system-running; }
+[ -z "$RUNC" ] || { field runc; "$RUNC" --version; }
+[ -z "$KUBESPRAY" ] || {
+  [ ! -e /proc/modules ] || ! modinfo br_netfilter >/dev/null || field br_netfilter-module
+  [ -w /usr ] || field usr-read-only
+  [ ! -e /run/systemd/resolve/resolv.conf ] || field resolved-file
+  ! grep -qs Y /sys/module/apparmor/parameters/enabled || field apparmor
+}
+true

@@ -1,0 +1,102 @@
+//! One run's view of the cluster and the inventory together.
+
+use std::cell::OnceCell;
+use std::net::IpAddr;
+use std::path::Path;
+
+use anyhow::Result;
+use muster_inventory::{HostVars, Map};
+use muster_runner::{Host, Run};
+
+use crate::api::Node;
+use crate::cluster::Cluster;
+use crate::control_plane::{ControlPlane, find_cluster};
+use crate::fleet::Fleet;
+use crate::layout::{self, Witness};
+use crate::settings::{self, Read};
+
+/// Enough to outvote one that is odd.
+const WORKERS_CONSULTED: usize = 3;
+
+pub struct Site<'a> {
+    pub run: &'a Run,
+    pub fleet: &'a Fleet,
+    pub cluster: Cluster,
+    /// `None` with `--kubeconfig`.
+    pub control_plane: Option<ControlPlane>,
+    /// Ready workers are not to be contacted, not even to learn from them.
+    pub spares_ready_workers: bool,
+    defaults: Map,
+    roster: OnceCell<Vec<Listed>>,
+    witnesses: tokio::sync::OnceCell<Vec<Witness>>,
+}
+
+/// A host of the cluster, as the others address it.
+pub struct Listed {
+    pub name: String,
+    pub address: Option<IpAddr>,
+}
+
+impl<'a> Site<'a> {
+    pub async fn open(run: &'a Run, fleet: &'a Fleet, kubeconfig: Option<&Path>) -> Result<Self> {
+        run.phase("find the cluster");
+        let (cluster, control_plane) = find_cluster(run, fleet, kubeconfig).await?;
+        let defaults = layout::defaults(&cluster, control_plane.as_ref())?;
+        Ok(Self {
+            run,
+            fleet,
+            cluster,
+            control_plane,
+            spares_ready_workers: false,
+            defaults,
+            roster: OnceCell::new(),
+            witnesses: tokio::sync::OnceCell::new(),
+        })
+    }
+
+    /// A host's variables, with what the cluster tells in place of those that are not set.
+    pub fn vars(&self, name: &str) -> Result<HostVars> {
+        Ok(self.fleet.vars(name)?.with_defaults(self.defaults.clone()))
+    }
+
+    /// The Node that the inventory's name for a host points to, before the host is contacted.
+    pub fn listed_node(&self, name: &str) -> Option<&Node> {
+        let node = self.fleet.vars(name).and_then(|vars| settings::node_name(&vars)).ok()?;
+        self.cluster.nodes.get(&node)
+    }
+
+    /// Needs no facts: an address that the inventory leaves open is its Node's.
+    pub fn listed(&self, name: &str) -> Listed {
+        let names = match self.cluster.kubeadm.networking.subnets().0 {
+            Some(_) => ["access_ip", "ip"],
+            None => ["access_ip6", "ip6"],
+        };
+        let stated = self.fleet.vars(name).ok().and_then(|vars| {
+            names.iter().find_map(|variable| vars.filled(variable).ok()??.parse().ok())
+        });
+        let address = stated.or_else(|| self.listed_node(name)?.addresses.first().copied());
+        Listed { name: name.to_owned(), address }
+    }
+
+    /// Every host of `k8s_cluster` and `etcd`.
+    pub fn roster(&self) -> &[Listed] {
+        self.roster
+            .get_or_init(|| self.fleet.everyone.iter().map(|name| self.listed(name)).collect())
+    }
+
+    /// A few Ready workers to learn from, within the limit or not.
+    pub fn ready_workers(&self, fits: impl Fn(&Node) -> bool) -> Vec<Host> {
+        let is_fit = |name: &&String| {
+            !self.fleet.control_plane.contains(name)
+                && self.listed_node(name).is_some_and(|node| node.ready && fits(node))
+        };
+        let most = if self.spares_ready_workers { 0 } else { WORKERS_CONSULTED };
+        let names = self.fleet.nodes.iter().filter(is_fit).take(most);
+        names.filter_map(|name| self.fleet.host(self.run, name).ok()).collect()
+    }
+
+    /// Read once, when they are first needed.
+    pub async fn witnesses(&self) -> &[Witness] {
+        self.witnesses.get_or_init(|| Witness::summon(self)).await
+    }
+}
