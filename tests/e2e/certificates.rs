@@ -19,7 +19,7 @@ fn smoke_a_good_certificate_is_kept_and_a_bad_one_replaced() {
     let site = Site::new(&["w1"]);
     site.scale(&[]).exits(0);
     assert!(!site.holds("w1", "ls /etc/ssl/etcd"), "Calico's default needs none");
-    let services = || site.on("w1", "systemctl show -p InvocationID kubelet containerd");
+    let services = || site.starts("w1");
     let started = services();
 
     site.scale(&["-e", "kube_network_plugin=flannel", "-e", "muster_etcd_client_certs=never"])

@@ -7,9 +7,16 @@
 mod certificates;
 mod discovery;
 mod downloads;
+mod drift;
+mod faults;
+mod from_node;
 mod joining;
+mod kubespray;
+mod kubespray_network;
+mod lock;
 mod preflight;
 mod recovery;
 mod ssh;
+mod status;
 mod support;
 mod systems;

@@ -190,3 +190,20 @@ fn a_machine_that_is_still_booting_is_waited_for() {
     site.run(&["start", "w1"]);
     running.finish().exits(0).judges("w1", "new");
 }
+
+#[test]
+fn a_key_that_is_installed_late_and_a_boot_that_has_not_ended_are_waited_for() {
+    let site = Site::new(&["w1"]);
+    let unit = r"[Unit]\nBefore=multi-user.target\n[Service]\nType=oneshot\nExecStart=/bin/sh -c 'until test -e /run/done; do sleep 0.2; done'\n[Install]\nWantedBy=multi-user.target\n";
+    site.on("w1", &format!("printf \"{unit}\" >/etc/systemd/system/slow.service; systemctl -q enable slow; mv /home/ops/.ssh /root/ops"));
+    site.run(&["reboot", "w1"]);
+    let mut running = site.start_scale(&[CHECK]);
+    let mut awaits = |words| {
+        running.until(|event| matches!(event, muster_events::Kind::Waiting { reason, .. } if reason.contains(words)))
+    };
+    assert!(awaits("did not let ops log in"));
+    site.on("w1", "mv /root/ops /home/ops/.ssh");
+    assert!(awaits("finish booting"));
+    site.on("w1", "touch /run/done");
+    assert!(!running.finish().exits(0).judges("w1", "new").text.contains("taken as it is"));
+}

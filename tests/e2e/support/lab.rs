@@ -12,6 +12,9 @@ pub const BRIDGE: &str = "10.78.0.1";
 
 pub struct Lab {
     name: String,
+    pub is_kubespray: bool,
+    /// The host that kubectl runs on.
+    control_plane: String,
     /// Takes the lab down when its input closes, which it does however this process ends.
     janitor: Child,
 }
@@ -26,9 +29,16 @@ impl Lab {
             .process_group(0)
             .stdin(Stdio::piped())
             .spawn();
-        let lab = Self { name: name.into(), janitor: janitor.unwrap() };
+        let lab = Self {
+            name: name.into(),
+            is_kubespray: cluster.contains(&"kubespray"),
+            control_plane: cluster[0].rsplit(',').next().unwrap().into(),
+            janitor: janitor.unwrap(),
+        };
         lab.run(&["down"]);
-        lab.run(&[&["up"], &*Vec::from_iter(cluster[0].split(','))].concat());
+        let etcd = cluster.iter().filter_map(|option| option.strip_prefix("etcd="));
+        let hosts = [cluster[0]].into_iter().chain(etcd).flat_map(|hosts| hosts.split(','));
+        lab.run(&Vec::from_iter(["up"].into_iter().chain(hosts)));
         lab.run(&["serve"]);
         lab.run(&[&["cluster"], cluster].concat());
         lab
@@ -85,7 +95,7 @@ impl Lab {
 
     #[track_caller]
     pub fn kubectl(&self, args: &str) -> String {
-        self.on("cp1", &format!("kubectl {args}"))
+        self.on(&self.control_plane, &format!("kubectl {args}"))
     }
 
     pub fn node(&self, name: &str) -> Option<Value> {
@@ -103,6 +113,18 @@ impl Lab {
 
     pub fn tokens(&self) -> String {
         self.kubectl("-n kube-system get secrets --field-selector type=bootstrap.kubernetes.io/token -o name")
+    }
+
+    /// Who holds muster's lock; empty if there is no Lease.
+    pub fn lock_holder(&self) -> String {
+        self.kubectl(
+            "-n kube-system get lease muster --ignore-not-found -o jsonpath={.spec.holderIdentity}",
+        )
+    }
+
+    /// What tells one start of a worker's services from another.
+    pub fn starts(&self, host: &str) -> String {
+        self.on(host, "systemctl show -p InvocationID kubelet containerd")
     }
 
     /// How many requests the API server has had that write anything muster might write.
@@ -146,11 +168,15 @@ impl Lab {
         self.kubectl(&format!("delete pod {pod}"));
     }
 
-    /// Whether the etcd on cp1 answers `host` when it shows its client certificate.
     pub fn etcd_accepts(&self, host: &str) -> bool {
+        self.member_accepts("cp1", host)
+    }
+
+    /// Whether the etcd on `member` answers `host` when it shows its client certificate.
+    pub fn member_accepts(&self, member: &str, host: &str) -> bool {
         let request = format!(
             "cd /etc/ssl/etcd/ssl && curl -fsS --cacert ca.pem --cert node-{host}.pem --key node-{host}-key.pem https://{}:2379/health",
-            self.address("cp1")
+            self.address(member)
         );
         self.holds(host, &format!("{request} | grep '\"health\":\"true\"'"))
     }

@@ -33,10 +33,13 @@ impl Running {
         false
     }
 
+    /// Or until the phase of that name.
     #[track_caller]
     pub fn until_task(&mut self, name: &str) {
-        let started =
-            self.until(|event| matches!(event, Kind::TaskStarted { task, .. } if task == name));
+        let started = self.until(|event| match event {
+            Kind::TaskStarted { task: own, .. } | Kind::PhaseStarted { phase: own } => own == name,
+            _ => false,
+        });
         assert!(started, "'{name}' never started:\n{}", self.seen.join("\n"));
     }
 
@@ -115,6 +118,27 @@ impl Outcome {
         self
     }
 
+    /// Each difference from the inventory, on a line of its own.
+    pub fn drift(&self, name: &str) -> String {
+        let own = self.events.iter().filter_map(|event| match event {
+            Kind::DriftFound { host, differences, .. } if host == name => {
+                Some(differences.join("\n"))
+            }
+            _ => None,
+        });
+        own.collect()
+    }
+
+    #[track_caller]
+    pub fn finds_no_drift(self) -> Self {
+        assert!(
+            !self.text.contains("drift_found") && !self.text.contains("drift cannot"),
+            "\n{}",
+            self.digest()
+        );
+        self
+    }
+
     pub fn results(&self) -> impl Iterator<Item = &TaskResult> {
         self.events.iter().filter_map(|event| match event {
             Kind::TaskFinished(result) => Some(result),
@@ -140,7 +164,13 @@ impl Outcome {
 
     /// The output without its routine lines.
     fn digest(&self) -> String {
-        let routine = ["task_started", "phase_started", "\"transfer\"", "\"status\":\"ok\""];
+        let routine = [
+            "\"status\":\"changed\"",
+            "task_started",
+            "phase_started",
+            "\"transfer\"",
+            "\"status\":\"ok\"",
+        ];
         let lines: Vec<_> = self
             .text
             .lines()

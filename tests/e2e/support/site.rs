@@ -13,6 +13,8 @@ use super::outcome::{Outcome, Running};
 /// Most tests share one cluster, with etcd as a service, and take turns.
 static SHARED: LazyLock<Arc<Lab>> =
     LazyLock::new(|| Arc::new(Lab::with_cluster("muster-e2e", &["cp1"])));
+static KUBESPRAY: LazyLock<Arc<Lab>> =
+    LazyLock::new(|| Arc::new(Lab::with_cluster("muster-ks", &["cp1", "kubespray"])));
 static TURN: Mutex<()> = Mutex::new(());
 
 pub struct Site {
@@ -28,6 +30,11 @@ impl Site {
         Self::in_lab(|| SHARED.clone(), workers)
     }
 
+    /// Blank workers beside the shared cluster that is in kubespray's layout.
+    pub fn kubespray(workers: &[&str]) -> Self {
+        Self::in_lab(|| KUBESPRAY.clone(), workers)
+    }
+
     /// Blank workers beside a cluster that is this test's alone.
     pub fn with_own_cluster(cluster: &[&str], workers: &[&str]) -> Self {
         Self::in_lab(|| Arc::new(Lab::with_cluster("muster-own", cluster)), workers)
@@ -37,7 +44,7 @@ impl Site {
         let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
         let mut site =
             Self { lab: lab(), folder: TempDir::new().unwrap(), workers: Vec::new(), _turn: turn };
-        site.run(&["inventory", &site.file("").to_string_lossy()]);
+        site.write_inventory();
         if !workers.is_empty() {
             site.boot(&[&["up"], workers].concat(), &[]);
         }
@@ -48,7 +55,22 @@ impl Site {
     pub fn boot(&mut self, command: &[&str], env: &[(&str, &str)]) {
         self.workers.extend(command[1..].iter().map(|name| name.to_string()));
         assert!(self.command(command).envs(env.iter().copied()).status().unwrap().success());
-        self.run(&["inventory", &self.file("").to_string_lossy()]);
+        self.write_inventory();
+    }
+
+    fn write_inventory(&self) {
+        let folder = self.file("").to_string_lossy().into_owned();
+        self.run(&Vec::from_iter(
+            ["inventory", &folder].into_iter().chain(self.is_kubespray.then_some("kubespray")),
+        ));
+    }
+
+    /// Spares a host the packages that kubespray's layout would otherwise have apt fetch.
+    pub fn skip_packages(&self, host: &str) {
+        self.on(
+            host,
+            "for name in socat ipset ipvsadm mkfs.xfs; do ln -sf /bin/true /usr/sbin/$name; done",
+        );
     }
 
     /// A path in the inventory's folder, which is also muster's home.
@@ -122,6 +144,9 @@ impl Drop for Site {
         let workers: Vec<_> = self.workers.iter().map(String::as_str).collect();
         self.command(&[&["down"], &*workers].concat()).output().unwrap();
         let forget = "kubectl delete nodes -l '!node-role.kubernetes.io/control-plane'; kubectl delete pods,csr --all --force";
+        let forget = &format!(
+            "{forget}; kubectl -n kube-system delete --force lease/muster $(kubectl -n kube-system get pods -l k8s-app -o name)"
+        );
         self.command(&["on", "cp1", forget]).output().unwrap();
     }
 }

@@ -1,0 +1,212 @@
+//! Whatever goes wrong, and whenever, one more run ends well.
+//!
+//! `MUSTER_FAULT_ROUNDS` sets the rounds of both layouts together, and `MUSTER_FAULT_SEED` the seed.
+
+use std::time::Duration;
+
+use crate::support::{Running, Site, WITH_CERTIFICATES};
+
+const ARGS: [&str; 5] = [
+    WITH_CERTIFICATES,
+    "--ssh-extra-args=-o ServerAliveInterval=1 -o ConnectTimeout=2",
+    "--boot-timeout=0",
+    "--extra-vars=download_retries=1",
+    r#"--extra-vars={"node_labels": {"rack": "r1"}, "node_taints": ["a=b:PreferNoSchedule"]}"#,
+];
+
+/// In the order that a run reaches them. A blank host passes through all.
+const PHASES: [&str; 14] = [
+    "find the cluster",
+    "survey",
+    "preflight",
+    "lock the cluster",
+    "install packages",
+    "install programs",
+    "set sysctls",
+    "start containerd",
+    "issue the etcd certificate",
+    "join the cluster",
+    "label the Node",
+    "wait for the API proxy",
+    "point the kubelet at the API server",
+    "wait for Ready",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Start {
+    New,
+    Reimaged,
+    Deleted,
+    HalfJoined,
+    /// Joined, with an etcd certificate that is no good.
+    Joined,
+    /// It is refused until it is reset, and then new.
+    Foreign,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Fault {
+    Kill,
+    CutWorker,
+    CutControlPlane,
+    FullDisk(&'static str),
+    DownloadCutShort,
+}
+
+/// SplitMix64, so that a seed means the same rounds for ever.
+struct Dice(u64);
+
+impl Dice {
+    fn below(&mut self, limit: usize) -> usize {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        (mixed ^ (mixed >> 31)) as usize % limit
+    }
+
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.below(choices.len())]
+    }
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
+}
+
+#[test]
+fn smoke_one_more_run_mends_any_fault_in_kubeadm_s_layout() {
+    rounds(Site::new(&["w1"]));
+}
+
+#[test]
+fn smoke_one_more_run_mends_any_fault_in_kubespray_s_layout() {
+    rounds(Site::kubespray(&["w1"]));
+}
+
+fn rounds(mut site: Site) {
+    let mut dice = Dice(setting("MUSTER_FAULT_SEED", 1) * 2 + u64::from(site.is_kubespray));
+    let mut phases = PHASES.to_vec();
+    phases.retain(|phase| site.is_kubespray || !phase.contains(" API "));
+    // Drawn without putting back, so that enough rounds are sure to try every one.
+    let mut deck = Vec::new();
+    let tokens = site.tokens();
+    for round in 0..setting("MUSTER_FAULT_ROUNDS", 10) / 2 {
+        if deck.is_empty() {
+            deck.extend(
+                phases.iter().flat_map(|phase| [(Fault::Kill, *phase), (Fault::CutWorker, *phase)]),
+            );
+            deck.extend(
+                ["install programs", "join the cluster"]
+                    .map(|phase| (Fault::CutControlPlane, phase)),
+            );
+            let folders = ["/usr/local/bin", "/etc/containerd", "/etc/ssl/etcd", "/etc/kubernetes"];
+            let rest = folders.map(Fault::FullDisk).into_iter().chain([Fault::DownloadCutShort]);
+            deck.extend(rest.map(|fault| (fault, "install packages")));
+        }
+        let (fault, phase) = deck.swap_remove(dice.below(deck.len()));
+        let start = match fault {
+            Fault::FullDisk(_) | Fault::DownloadCutShort => Start::New,
+            _ if round == 0 => Start::New,
+            _ => dice.pick(&starts_that_reach(phase)),
+        };
+        let delay =
+            Duration::from_millis(dice.below(
+                if phase.contains("join") || phase.contains("programs") { 2500 } else { 150 },
+            ) as u64);
+        println!("round {round}: {start:?}, then {fault:?} {delay:?} into '{phase}'");
+
+        arrange(&mut site, start, round == 0);
+        let mut running = site.start_scale(&ARGS);
+        running.until_task(phase);
+        inflict(&site, running, fault, delay);
+
+        site.scale(&ARGS).exits(0);
+        assert_whole(&site);
+        assert_eq!((site.tokens(), site.lock_holder()), (tokens.clone(), String::new()));
+    }
+}
+
+fn starts_that_reach(phase: &str) -> Vec<Start> {
+    let mut starts = vec![Start::New, Start::Deleted, Start::HalfJoined];
+    if PHASES[..4].contains(&phase) || phase.contains("certificate") {
+        starts.push(Start::Joined);
+    }
+    // Its Node has the labels already.
+    starts.extend((phase != "label the Node").then_some(Start::Reimaged));
+    starts.extend((phase == "survey" || phase == "join the cluster").then_some(Start::Foreign));
+    starts
+}
+
+/// Takes w1 from joined, or if `is_blank` from blank, to `start`.
+fn arrange(site: &mut Site, start: Start, is_blank: bool) {
+    if matches!(start, Start::New | Start::Reimaged | Start::Foreign) && !is_blank {
+        site.run(&["down", "w1"]);
+        site.boot(&["up", "w1"], &[]);
+    }
+    site.skip_packages("w1");
+    site.on("w1", "rm -f /etc/ssl/etcd/ssl/node-w1-key.pem");
+    if !matches!(start, Start::Joined | Start::Reimaged) {
+        site.kubectl("delete node w1 --ignore-not-found");
+    }
+    match start {
+        Start::HalfJoined => drop(site.on("w1", "systemctl stop kubelet; cd /etc/kubernetes; mv kubelet.conf bootstrap-kubelet.conf")),
+        // As it is some minutes after the machine has gone.
+        Start::Reimaged => drop(site.kubectl(
+            r#"patch node w1 --subresource status -p '{"status":{"conditions":[{"type":"Ready","status":"Unknown"}]}}'
+            kubectl -n kube-node-lease patch lease w1 --type merge -p '{"spec":{"renewTime":"2020-01-01T00:00:00.000000Z"}}' || true"#,
+        )),
+        Start::Foreign => {
+            site.on("w1", "mkdir -p /etc/kubernetes/pki; cd /etc/kubernetes; echo 'kind: Config' >kubelet.conf; cp /usr/local/share/ca-certificates/* pki/ca.crt");
+            site.scale(&ARGS).exits(2).judges("w1", "foreign").changes_nothing();
+            site.on("w1", "rm /etc/kubernetes/kubelet.conf /etc/kubernetes/pki/ca.crt");
+        }
+        Start::New | Start::Deleted | Start::Joined => {}
+    }
+}
+
+/// Returns once the run has ended and the fault is over.
+fn inflict(site: &Site, running: Running, fault: Fault, delay: Duration) {
+    let while_paused = |script: &str| {
+        running.signal("STOP");
+        site.on("w1", script);
+        running.signal("CONT");
+    };
+    match fault {
+        Fault::Kill => {
+            std::thread::sleep(delay);
+            running.signal("KILL");
+            running.finish();
+        }
+        Fault::CutWorker | Fault::CutControlPlane => {
+            let address = site.address(if fault == Fault::CutWorker { "w1" } else { "cp1" });
+            std::thread::sleep(delay);
+            site.run(&["inside", "ip", "route", "add", "blackhole", &address]);
+            let outcome = running.finish();
+            site.run(&["inside", "ip", "route", "del", "blackhole", &address]);
+            assert!(matches!(outcome.code, Some(0 | 1 | 2 | 4)), "{}", outcome.text);
+        }
+        Fault::FullDisk(folder) => {
+            while_paused(&format!(
+                "mkdir -p {folder} && mount -t tmpfs -o size=4k,mode=755 none {folder} && echo >{folder}/filler"
+            ));
+            running.finish().exits(2).fails("w1", &[]);
+            site.on("w1", &format!("rm {folder}/filler && mount -o remount,size=2g {folder}"));
+        }
+        Fault::DownloadCutShort => {
+            while_paused(
+                "iptables -A OUTPUT -p tcp --dport 8080 -m statistic --mode nth --every 20 --packet 19 -j REJECT --reject-with tcp-reset",
+            );
+            running.finish().exits(2).fails("w1", &["curl"]);
+            site.on("w1", "iptables -F OUTPUT && ! ls /usr/local/bin/containerd");
+        }
+    }
+}
+
+#[track_caller]
+fn assert_whole(site: &Site) {
+    assert!(site.is_ready("w1") && site.etcd_accepts("w1"));
+    assert_eq!(site.on("w1", "ls -A /etc/ssl/etcd/ssl"), "ca.pem\nnode-w1-key.pem\nnode-w1.pem");
+    let scraps = "find /etc /opt /usr/local -name '*.muster*' -o -name muster-joining -o -name bootstrap-kubelet.conf; find /run -maxdepth 1 -name muster-join";
+    assert_eq!(site.on("w1", scraps), "");
+    site.scale(&ARGS).exits(0).judges("w1", "joined").changes_nothing().finds_no_drift();
+}
