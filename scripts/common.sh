@@ -7,10 +7,23 @@ PATH=${CARGO_HOME:-$HOME/.cargo}/bin:$PATH
 
 # Only the lab runs as root, so that the build stays the user's.
 as_root() {
-  if ((EUID == 0)); then "$@"; else sudo --preserve-env=MUSTER_LAB_DIR,MUSTER_LAB_NAME,CI env "PATH=$PATH" "$@"; fi
+  if ((EUID == 0)); then "$@"; else sudo --preserve-env=MUSTER_LAB_DIR,MUSTER_LAB_NAME,MUSTER_FAULT_ROUNDS,MUSTER_FAULT_SEED,LAB_FAMILY,CI env "PATH=$PATH" "$@"; fi
 }
 
-lab() { as_root tests/lab/lab "$@"; }
+# Any program with the lab's commands will do.
+LAB=${LAB:-$PWD/tests/lab/lab}
+lab() { as_root "$LAB" "$@"; }
+
+# python_folder REQUIREMENT...: the bin folder of a cached Python environment that has them.
+python_folder() {
+  local folder
+  folder=${XDG_CACHE_HOME:-$HOME/.cache}/muster-python/$(cksum <<<"$*" | cut -d' ' -f1)
+  if [[ ! -e $folder/complete ]]; then
+    python3 -c 'import ensurepip' 2>/dev/null || { as_root apt-get update -qq; as_root apt-get install -y -qq python3-venv; } >&2
+    python3 -m venv "$folder" >&2 && "$folder/bin/pip" install -q "$@" >&2 && touch "$folder/complete" || return
+  fi
+  echo "$folder/bin"
+}
 
 # built NAME CARGO_ARGUMENT...: builds, and prints the path of the program of that name.
 built() {

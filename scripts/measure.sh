@@ -5,18 +5,6 @@
 ROUNDS=${ROUNDS:-5}
 [[ -x /usr/bin/time ]] || as_root apt-get install -y -qq time >/dev/null
 
-# ansible_folder REQUIREMENT...: the bin folder of a cached Python environment that has them.
-ansible_folder() {
-  local folder
-  folder=${XDG_CACHE_HOME:-$HOME/.cache}/muster-bench/$(cksum <<<"$*" | cut -d' ' -f1)
-  if [[ ! -x $folder/bin/ansible ]]; then
-    python3 -c 'import ensurepip' 2>/dev/null || as_root apt-get install -y -qq python3-venv >&2
-    python3 -m venv "$folder" >&2
-    "$folder/bin/pip" install -q "$@" >&2
-  fi
-  echo "$folder/bin"
-}
-
 # measure NAME COMMAND...: runs it as root, and adds its seconds and peak kilobytes to NAME's record.
 measure() {
   local name=$1 start=$EPOCHREALTIME

@@ -1,0 +1,29 @@
+# shellcheck shell=bash
+# Running a checkout of kubespray, unmodified, in the lab. It follows common.sh and measure.sh.
+# shellcheck disable=SC2154
+
+# use_kubespray CHECKOUT
+use_kubespray() {
+  [[ -f ${1:-}/scale.yml ]] || { echo "give the path of a checkout of kubespray v2.31.0" >&2; exit 2; }
+  kubespray=$(realpath "$1")
+  ansible=$(python_folder ansible==11.13.0 netaddr jmespath passlib)
+  export LAB_FAMILY=ansible
+}
+
+list_hosts() { lab inventory "$work/inv" kubespray; }
+
+# Sets PLAY to the words that run one of kubespray's playbooks; its name and options follow.
+use_playbooks() {
+  PLAY=("$LAB" inside env -C "$kubespray" "PATH=$ansible:$PATH" "ANSIBLE_CACHE_PLUGIN_CONNECTION=$work/facts"
+    "ANSIBLE_SSH_CONTROL_PATH_DIR=$work/ssh" ansible-playbook -i "$work/inv/inventory.ini" -e "@$work/inv/kubespray-only.yml")
+}
+
+# A control plane, cp1, and a worker, w1.
+build_with_kubespray() {
+  say "kubespray builds a cluster; this takes some minutes"
+  lab up cp1 w1
+  lab serve
+  list_hosts
+  use_playbooks
+  measure cluster.yml "${PLAY[@]}" cluster.yml
+}
