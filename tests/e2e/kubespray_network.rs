@@ -21,7 +21,7 @@ fn a_pod_on_a_worker_that_had_no_cni_file_resolves_and_reaches_a_service_on_anot
     run(
         "w2",
         "--restart=Never",
-        "until wget -T 3 -qO- on-w1.default.svc.cluster.local 2>/dev/null; do sleep 1; done",
+        "until timeout 3 wget -qO- on-w1.default.svc.cluster.local 2>/dev/null; do sleep 1; done",
     );
     site.kubectl("wait pod/on-w2 --for=jsonpath={.status.phase}=Succeeded --timeout=120s");
     assert_eq!(site.kubectl("logs on-w2"), "on-w1");
