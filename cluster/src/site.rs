@@ -1,6 +1,7 @@
 //! One run's view of the cluster and the inventory together.
 
 use std::cell::OnceCell;
+use std::collections::{BTreeSet, HashMap};
 use std::net::IpAddr;
 use std::path::Path;
 
@@ -13,6 +14,7 @@ use crate::cluster::Cluster;
 use crate::control_plane::{ControlPlane, find_cluster};
 use crate::fleet::Fleet;
 use crate::layout::{self, Witness};
+use crate::node::Worker;
 use crate::settings::{self, Read};
 
 /// Enough to outvote one that is odd.
@@ -26,6 +28,10 @@ pub struct Site<'a> {
     pub control_plane: Option<ControlPlane>,
     /// Ready workers are not to be contacted, not even to learn from them.
     pub spares_ready_workers: bool,
+    /// Nodes that may be Ready, and yet are not spared. Read only for `--new-only`.
+    pub joins_under_way: BTreeSet<String>,
+    /// Of hosts that have been examined, and have no Node to tell them.
+    new_addresses: HashMap<String, IpAddr>,
     defaults: Map,
     roster: OnceCell<Vec<Listed>>,
     witnesses: tokio::sync::OnceCell<Vec<Witness>>,
@@ -48,6 +54,8 @@ impl<'a> Site<'a> {
             cluster,
             control_plane,
             spares_ready_workers: false,
+            joins_under_way: BTreeSet::new(),
+            new_addresses: HashMap::new(),
             defaults,
             roster: OnceCell::new(),
             witnesses: tokio::sync::OnceCell::new(),
@@ -74,8 +82,20 @@ impl<'a> Site<'a> {
         let stated = self.fleet.vars(name).ok().and_then(|vars| {
             names.iter().find_map(|variable| vars.filled(variable).ok()??.parse().ok())
         });
-        let address = stated.or_else(|| self.listed_node(name)?.addresses.first().copied());
+        let address = stated
+            .or(self.new_addresses.get(name).copied())
+            .or_else(|| self.listed_node(name)?.addresses.first().copied());
         Listed { name: name.to_owned(), address }
+    }
+
+    /// So that workers which join together know of each other.
+    pub fn learn_addresses<'w>(&mut self, joining: impl Iterator<Item = &'w Worker>) {
+        let address = |worker: &Worker| {
+            let facts = &worker.facts;
+            Some((worker.host.name.clone(), facts.default_address.or(facts.default_address6)?))
+        };
+        self.new_addresses.extend(joining.filter_map(address));
+        self.roster.take();
     }
 
     /// Every host of `k8s_cluster` and `etcd`.

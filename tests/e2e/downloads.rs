@@ -161,3 +161,17 @@ fn the_air_gapped_example_works_as_it_is_written() {
         .exits(0);
     site.assert_runs_a_pod("w1");
 }
+
+#[test]
+fn calico_s_own_builds_on_a_member_tell_no_version_and_fail_no_download() {
+    let site = Site::new(&["w1", "w2"]);
+    site.scale(&["-l", "w1"]).exits(0);
+    site.on("w1", r"cd /opt/cni/bin; rm loopback; printf '#!/bin/sh\necho CNI loopback plugin v3.31.5\n' | tee calico >loopback; chmod +x *");
+    forget_versions_and_checksums(&site);
+    cut_off_upstream(&site);
+
+    let outcome = site.scale(&[]).exits(0).says("left out of cni");
+
+    assert!(!outcome.text.contains("3.31.5"));
+    assert!(site.holds("w2", "cd /opt/cni/bin && test -x bridge && ! test -e loopback"));
+}

@@ -2,7 +2,7 @@
 
 use muster_events::{Kind, Status};
 
-use crate::support::Site;
+use crate::support::{BRIDGE, Site};
 
 const WORKERS: [&str; 3] = ["w1", "w2", "w3"];
 
@@ -107,4 +107,68 @@ fn a_ready_node_out_of_reach_is_a_warning_and_new_only_does_not_contact_it() {
     site.on("w1", "rm -r /home/ops/.ssh");
     let outcome = site.scale(&[]).exits(0).changes_nothing();
     assert!(outcome.messages("w1", Status::Ignored)[0].contains("its Node is Ready"));
+}
+
+#[test]
+fn a_proxy_that_cannot_start_stops_the_fix_at_one_worker_and_is_taken_back() {
+    let site = Site::kubespray(&["w1", "w2"]);
+    ["w1", "w2"].iter().for_each(|host| site.skip_packages(host));
+    site.scale(&[]).exits(0);
+    let untouched = site.fingerprint("w2");
+    let haproxy = "--extra-vars=loadbalancer_apiserver_type=haproxy";
+
+    site.scale(&[
+        "--fix-drift",
+        haproxy,
+        "-e",
+        "haproxy_image_tag=absent",
+        "--ready-timeout",
+        "10",
+    ])
+    .exits(2)
+    .fails("w1", &["API proxy"]);
+
+    assert_eq!(site.fingerprint("w2"), untouched);
+    assert_eq!(site.on("w1", "ls /etc/kubernetes/manifests"), "nginx-proxy.yml");
+    site.assert_runs_a_pod("w1");
+    site.scale(&["--fix-drift", haproxy]).exits(0);
+    assert!(site.holds("w2", "pgrep -x haproxy && ! pgrep -x nginx"));
+    site.scale(&[haproxy]).exits(0).finds_no_drift();
+}
+
+#[test]
+fn what_other_releases_write_differently_is_no_drift() {
+    let site = Site::kubespray(&["w1", "w2"]);
+    for host in ["w1", "w2"] {
+        site.skip_packages(host);
+        site.on(
+            host,
+            "mkdir -p /etc/dhcp; echo 'request subnet-mask, routers;' >/etc/dhcp/dhclient.conf",
+        );
+    }
+    // With no addresses but SSH's, and a balancer that the local proxy takes the place of.
+    site.list(&["[kube_control_plane]", "cp1", "[kube_node]", "w1", "w2"]);
+    site.remove("group_vars/all/no-addons.yml");
+    site.write(
+        "group_vars/kube_node.yml",
+        &format!(
+            "http_proxy: http://{BRIDGE}:3128\nadditional_no_proxy: {BRIDGE}\nloadbalancer_apiserver_localhost: true\n\
+             loadbalancer_apiserver: {{address: 10.78.0.99, port: 6443}}\napiserver_loadbalancer_domain_name: localhost"
+        ),
+    );
+    site.scale(&[]).exits(0);
+    site.scale(&[]).exits(0).finds_no_drift();
+    assert!(!site.holds("w1", "grep 10.78.0.99 /etc/hosts"));
+
+    site.on(
+        "w1",
+        r#"cd /etc; sed -i '/^supersede/{s/"//g; s/,/, /g}' dhcp/dhclient.conf
+        sed -i 's/,w2,/,its-own-host-name,/' systemd/system/containerd.service.d/http-proxy.conf
+        systemctl daemon-reload; systemctl restart containerd"#,
+    );
+    site.scale(&["-e", "ntp_enabled=true"]).exits(0).finds_no_drift();
+    site.scale(&["--fix-drift", "-e", "containerd_bin_dir=/usr/bin"])
+        .exits(2)
+        .changes_nothing()
+        .fails("w1", &["containerd_bin_dir"]);
 }

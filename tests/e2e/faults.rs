@@ -208,5 +208,6 @@ fn assert_whole(site: &Site) {
     assert_eq!(site.on("w1", "ls -A /etc/ssl/etcd/ssl"), "ca.pem\nnode-w1-key.pem\nnode-w1.pem");
     let scraps = "find /etc /opt /usr/local -name '*.muster*' -o -name muster-joining -o -name bootstrap-kubelet.conf; find /run -maxdepth 1 -name muster-join";
     assert_eq!(site.on("w1", scraps), "");
+    assert!(!site.kubectl("-n kube-system get configmaps -o name").contains("muster"));
     site.scale(&ARGS).exits(0).judges("w1", "joined").changes_nothing().finds_no_drift();
 }

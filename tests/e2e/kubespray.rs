@@ -219,7 +219,8 @@ fn a_kubelet_is_not_pointed_at_a_proxy_that_does_not_start() {
         .exits(2)
         .fails("w1", &["local API proxy", "nginx:absent"]);
     assert!(server(&site, "w1").contains(&site.address("cp1")));
-    site.scale(&[]).exits(0).judges("w1", "half-joined");
+    assert!(site.is_ready("w1"));
+    site.scale(&["--new-only"]).exits(0).judges("w1", "half-joined");
     assert_eq!(server(&site, "w1"), "https://localhost:6443");
     assert!(
         site.holds("w1", &format!("test -e {CONFIG} && ! test -e /etc/kubernetes/muster-joining"))

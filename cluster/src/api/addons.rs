@@ -54,10 +54,25 @@ impl Api {
             .collect())
     }
 
-    async fn api_proxy(&self) -> Result<Option<Value>> {
+    async fn proxy_pod(&self, params: ListParams) -> Result<Option<Pod>> {
         let api = kube::Api::<Pod>::namespaced(self.client.clone(), "kube-system");
-        let params = ListParams::default().labels("k8s-app in (kube-nginx,kube-haproxy)").limit(1);
-        let pod = call("list the API proxies", || api.list(&params)).await?.into_iter().next();
+        let params = params.labels("k8s-app in (kube-nginx,kube-haproxy)");
+        let pods = call("list the API proxies", || api.list(&params)).await?;
+        Ok(pods.into_iter().max_by_key(|pod| pod.metadata.creation_timestamp.clone()))
+    }
+
+    async fn api_proxy(&self) -> Result<Option<Value>> {
+        let pod = self.proxy_pod(ListParams::default().limit(1)).await?;
         Ok(pod.and_then(|pod| serde_json::to_value(pod.spec?.containers.first()?).ok()))
+    }
+
+    /// The id of the container that `node`'s kubelet last reported as its API proxy, if it was ready.
+    pub async fn proxy_container(&self, node: &str) -> Result<Option<String>> {
+        let pod =
+            self.proxy_pod(ListParams::default().fields(&format!("spec.nodeName={node}"))).await?;
+        let container = pod.and_then(|pod| pod.status?.container_statuses?.into_iter().next());
+        Ok(container
+            .filter(|container| container.ready)
+            .and_then(|container| container.container_id))
     }
 }

@@ -2,6 +2,7 @@
 
 mod addons;
 mod connect;
+mod joins;
 mod leases;
 mod nodes;
 mod signing_requests;
@@ -21,6 +22,9 @@ pub use leases::LOCK;
 pub use nodes::Node;
 pub use signing_requests::Signer;
 pub use tokens::{Token, Tokens};
+
+/// The annotation that gives the format of an object of muster's own.
+pub const FORMAT: (&str, &str) = ("muster/format", "1");
 
 const CALL_DEADLINE: Duration = Duration::from_secs(20);
 

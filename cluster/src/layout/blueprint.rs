@@ -16,6 +16,8 @@ pub struct Blueprint {
     /// What the kubelet will run with.
     pub kubelet: KubeletConfig,
     pub annotations: BTreeMap<String, String>,
+    /// Whether the local API proxy's pod is to start anew.
+    pub replaces_proxy: bool,
     /// Why the host must not be changed.
     pub faults: Vec<String>,
 }

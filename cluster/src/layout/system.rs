@@ -1,5 +1,8 @@
 //! The parts of a worker that are the same in both layouts.
 
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
 use anyhow::Result;
 use muster_tasks::Family;
 use muster_tasks::modules::{File, Package, Packages, SelinuxPermissive, SwapOff, Sysctls};
@@ -180,9 +183,20 @@ pub(super) fn proxy_drop_in(order: Order<'_>) -> Result<Option<File<'static>>> {
     let pieces = |text: &str| {
         let text = text.replace("%%", "%").replace("Environment=", " ").replace("NO_PROXY=", ",");
         let pieces = text.split([' ', '\n', '"', ',']).filter(|piece| !piece.is_empty());
-        pieces.map(str::to_owned).collect::<std::collections::BTreeSet<_>>()
+        pieces.map(str::to_owned).collect::<BTreeSet<_>>()
     };
-    let is_due = proxy.is_set() && present.is_none_or(|present| pieces(present) != pieces(&text));
+    // Which names are in a list that was made from the hosts depends on the release and on their facts.
+    let additional = order.vars.filled("additional_no_proxy")?.unwrap_or_default();
+    let counts = |piece: &String| {
+        piece.contains(['=', '/'])
+            || piece.parse::<IpAddr>().is_ok()
+            || additional.split(',').any(|own| own.trim() == piece)
+    };
+    let is_same = |present: &str| match order.vars.states(&["no_proxy"]) {
+        true => pieces(present) == pieces(&text),
+        false => !pieces(&text).difference(&pieces(present)).any(counts),
+    };
+    let is_due = proxy.is_set() && !present.is_some_and(is_same);
     let secret = proxy.has_password() || present.is_some_and(|present| present.contains('@'));
     Ok(is_due.then(|| File::new(PROXY_DROP_IN, text).secret(secret)))
 }

@@ -17,7 +17,7 @@ use muster_runner::Run;
 use muster_tasks::Permit;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::api::{Api, LOCK};
+use crate::api::{Api, FORMAT, LOCK};
 use crate::cluster::Cluster;
 
 const LAPSES_AFTER_SECONDS: i32 = 25;
@@ -25,7 +25,6 @@ const LAPSES_AFTER_SECONDS: i32 = 25;
 const TRUSTED_FOR: Duration = Duration::from_secs(20);
 const RENEWED_EVERY: Duration = Duration::from_secs(2);
 
-const FORMAT: (&str, &str) = ("muster/format", "1");
 const PROCESS: &str = "muster/process";
 
 pub struct Lock {

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use muster_inventory::HostVars;
 use muster_tasks::Changes;
 
 use super::Worker;
 use crate::api::Node;
-use crate::layout::{Blueprint, Design};
+use crate::layout::{self, Blueprint, Design};
 use crate::programs::Program;
 use crate::settings::{self, Read, Taint};
 use crate::site::Site;
@@ -61,6 +61,10 @@ impl Drift {
             repair: None,
         };
         if !worker.is_control_plane(site) {
+            if site.cluster.is_kubespray() {
+                let refusals = layout::refusals(&worker.vars, false)?;
+                ensure!(refusals.is_empty(), refusals.join("; "));
+            }
             drift.compare_versions(site, worker)?;
             let mut design = Design::read(site, worker, None).await?;
             design.wishes.coming_containerd = drift.coming_containerd(worker)?;

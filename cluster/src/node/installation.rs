@@ -33,6 +33,11 @@ impl Installation {
         self.0.under("file ").filter_map(|(path, text)| Some((path, str::from_utf8(text).ok()?)))
     }
 
+    /// Those that were looked for, and are not there.
+    pub fn absent_files(&self) -> impl Iterator<Item = &str> {
+        self.0.under("absent ").map(|(path, _)| path)
+    }
+
     pub fn file(&self, path: &str) -> Option<&str> {
         self.files().find_map(|(own, text)| (own == path).then_some(text))
     }

@@ -152,7 +152,7 @@ impl Depot {
         let expected = match &download.proof {
             Proof::Checksum { checksum, .. } => checksum.to_string(),
             Proof::Member { digests, .. } => {
-                format!("{:?}", digests.get(source.program.main_file()))
+                format!("{digests:?}")
             }
         };
         let key = hex::encode(

@@ -134,11 +134,15 @@ impl Job<'_> {
     async fn try_out(&self, program: Program, mut files: Vec<String>) -> Result<Vec<String>> {
         let is_main = |file: &String| file_name(file) == program.main_file();
         files.sort_by_key(is_main);
+        // Even the main one may have been left for the network plugin to bring.
+        if program == Program::Cni && !files.is_empty() {
+            return Ok(files);
+        }
         let main = files
             .last()
             .filter(|file| is_main(file))
             .with_context(|| format!("it holds no {}", program.main_file()))?;
-        if program != Program::Cni && !program.is_tool(self.kubernetes) {
+        if !program.is_tool(self.kubernetes) {
             let said = self
                 .stage
                 .ask(main, program.version_args())

@@ -10,6 +10,8 @@ show() {
 }
 show containerd containerd --version
 show runc runc --version
+# Calico replaces loopback with a build that tells Calico's version. Of two fields, the first counts.
+field cni.version; timeout 20 "$CNI_DIR/bridge" 2>&1 </dev/null
 show cni "$CNI_DIR/loopback"
 show crictl crictl --version
 show kubelet kubelet --version

@@ -13,6 +13,10 @@ use crate::cluster::Cluster;
 use crate::settings::{Read, map_of};
 use crate::version::Version;
 
+/// The CNI plugins that Calico's pod replaces on every node, so that a member's vouch for nothing.
+const CALICO_S_OWN: [&str; 6] =
+    ["bandwidth", "flannel", "host-local", "loopback", "portmap", "tuning"];
+
 pub struct Source {
     pub program: Program,
     pub version: Version,
@@ -206,8 +210,11 @@ async fn unstated_proof(
             && member.installed.version(program).is_none_or(|found| found == version)
     };
     if let Some(member) = wish.references.members.iter().find(has_same)
-        && let Ok(digests) = member.digests(program).await
+        && let Ok(mut digests) = member.digests(program).await
     {
+        if digests.contains_key("calico") {
+            digests.retain(|file, _| !CALICO_S_OWN.contains(&file.as_str()));
+        }
         return Ok(Proof::Member { name: member.host.name.clone(), digests });
     }
     let checksum = wish.depot.published_checksum(upstream, wish.host, wish.fetching).await.map_err(|error| {

@@ -122,6 +122,27 @@ pub async fn await_proxy(scale: &Scale<'_>, worker: &Worker, route: &Route) -> R
     worker.host.look("wait for the API proxy", work).await
 }
 
+/// The `old` proxy answers for a while after its manifest has changed, and the Node stays Ready
+/// for longer. Word of the new one can come only through it.
+pub async fn await_new_proxy(
+    scale: &Scale<'_>,
+    worker: &Worker,
+    old: Option<String>,
+) -> Result<(), Stopped> {
+    /// The pods of a Node that is cut off are evicted after five minutes.
+    const LONGEST: Duration = Duration::from_secs(120);
+    let is_reported = async || {
+        let now = scale.site.cluster.api.proxy_container(&worker.name).await?;
+        Ok((now.is_some() && now != old).then_some(()).ok_or_else(String::new))
+    };
+    let limit = scale.options.ready_timeout.min(LONGEST);
+    let work = async {
+        with_kubelet_log(worker, poll(worker, limit, "its new API proxy to run", is_reported).await)
+            .await
+    };
+    worker.host.look("wait for the new API proxy", work).await
+}
+
 /// A Node stays Ready for most of a minute after its kubelet has died, so one that was `restarted`
 /// must first give a sign of life.
 pub async fn await_ready(

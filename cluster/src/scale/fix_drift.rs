@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Error, Result, anyhow};
 use muster_events::Status;
 use muster_runner::Stopped;
-use muster_tasks::modules::File;
+use muster_tasks::modules::{File, Guarded};
 
 use super::preflight::Plan;
 use super::supply::Supply;
@@ -119,11 +119,16 @@ async fn fix(scale: &Scale<'_>, worker: &Worker, mend: &Mend) -> Result<(), Stop
     await_ready::mark_node(scale, worker, &mend.marks, &BTreeMap::new()).await?;
     let Some((design, blueprint)) = &mend.repair else { return Ok(()) };
     let host = &worker.host;
+    let mut old_proxy = None;
+    if blueprint.replaces_proxy && scale.run.gate().pass().is_some() {
+        let container = scale.site.cluster.api.proxy_container(&worker.name);
+        old_proxy = Some(host.look("find the API proxy", container).await?);
+    }
+    if let Some(supply) = &mend.supply {
+        supply.install(scale, worker).await?;
+    }
     let repaired = async {
         let mut restarted = blueprint.carry_out(host, Moment::Start).await?;
-        if let Some(supply) = &mend.supply {
-            supply.install(scale, worker).await?;
-        }
         restarted.extend(blueprint.carry_out(host, Moment::ProgramsInstalled).await?);
         let is_replaced = mend.supply.as_ref().and_then(|all| all.version_of(Program::Containerd));
         if is_replaced.is_some() && !restarted.contains(&CONTAINERD) {
@@ -138,6 +143,9 @@ async fn fix(scale: &Scale<'_>, worker: &Worker, mend: &Mend) -> Result<(), Stop
             restart("restart the kubelet", KUBELET).carry_out(host).await?;
         }
         await_ready::await_ready(scale, worker, is_stale || restarted.contains(&KUBELET)).await?;
+        if let Some(old) = old_proxy {
+            await_ready::await_new_proxy(scale, worker, old).await?;
+        }
         if restarted.contains(&KUBELET)
             && !approve_requests::is_served(worker).await.unwrap_or(true)
         {
@@ -167,6 +175,7 @@ async fn restore(worker: &Worker) -> Result<(), Stopped> {
         let old = text.to_owned();
         step.add(File::edit(path, move |_| Ok(Some(old.clone()))).without_diff());
     }
+    step.add_all(worker.installation.absent_files().map(Guarded::absent));
     step.add_all(worker.installation.server().as_ref().map(kubelet_server));
     step.carry_out(&worker.host).await?;
     restart("restart the kubelet", KUBELET).carry_out(&worker.host).await.map(drop)

@@ -41,6 +41,7 @@ pub async fn join_cluster(scale: &Scale<'_>, worker: &Worker, join: &Join) -> Re
     );
     let work = async |permit| {
         let (api, name) = (&scale.site.cluster.api, &worker.name);
+        api.note_join(permit, name).await?;
         if worker.state == State::Reimaged {
             reclaim_node(scale, permit, worker, join).await?;
         }

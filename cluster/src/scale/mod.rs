@@ -135,7 +135,10 @@ async fn phases(
     /// A list of Nodes that is younger has not missed a whole run of someone else's.
     const FRESH: Duration = Duration::from_secs(5);
     let mut site = Site::open(run, fleet, options.kubeconfig.as_deref()).await?;
-    site.spares_ready_workers = options.new_only;
+    if options.new_only {
+        site.spares_ready_workers = true;
+        site.joins_under_way = site.cluster.api.joins_under_way().await?;
+    }
     let listed = Instant::now();
     let mut scale = Scale {
         run,
@@ -188,9 +191,12 @@ async fn phases(
 impl Scale<'_> {
     /// Changes nothing. Returns the plans of the workers that have something to do and no fault.
     async fn plan(&mut self, pass: &Pass) -> Result<Vec<Plan>> {
-        let phase = |name| matches!(pass, Pass::First).then(|| self.run.phase(name));
+        let run = self.run;
+        let phase = |name| matches!(pass, Pass::First).then(|| run.phase(name));
         phase("survey the workers");
         let workers = survey::survey_workers(&self.site, self.options, pass).await?;
+        self.site
+            .learn_addresses(workers.iter().map(|one| &one.worker).filter(|one| one.is_joining()));
         if self.etcd.is_none() && workers.iter().any(|one| one.etcd_certificate.is_some()) {
             self.etcd = Some(Etcd::find(&self.site).await?);
         }
@@ -224,6 +230,10 @@ impl Scale<'_> {
         claims.take(permit, worker).await.map_err(failed("claim the host"))?;
         // After a failure the host is tidied when the run ends.
         work.await?;
+        if joins {
+            let forgotten = self.site.cluster.api.forget_join(permit, &worker.name).await;
+            forgotten.map_err(failed("end the join"))?;
+        }
         claims.release(host, joins).await.map_err(failed("tidy the host"))
     }
 

@@ -130,7 +130,7 @@ async fn plan_join(scale: &Scale<'_>, worker: &Worker, faults: &mut Vec<Error>) 
     );
     warn_of_unused_settings(scale, worker);
     if cluster.is_kubespray() {
-        faults.extend(layout::refusals(&worker.vars)?.into_iter().map(Error::msg));
+        faults.extend(layout::refusals(&worker.vars, true)?.into_iter().map(Error::msg));
     }
     let member = scale.references.nearest(settings::go_architecture(&worker.facts.architecture));
     let design = Design::read(site, worker, member).await?;

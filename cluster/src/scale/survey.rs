@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use muster_events::{Kind, Status};
 use muster_runner::Host;
-use muster_tasks::{Changes, Unreachable};
+use muster_tasks::Unreachable;
 
 use super::{Pass, ScaleOptions};
 use crate::etcd::ClientCertificate;
@@ -66,8 +66,9 @@ pub fn report_failure(site: &Site<'_>, host: &Host, error: &anyhow::Error, took:
 
 /// With `--new-only`, says of a Ready node what the API alone can tell.
 fn is_spared(site: &Site<'_>, name: &str) -> bool {
-    let Some(node) = site.listed_node(name).filter(|node| site.spares_ready_workers && node.ready)
-    else {
+    let Some(node) = site.listed_node(name).filter(|node| {
+        site.spares_ready_workers && node.ready && !site.joins_under_way.contains(&node.name)
+    }) else {
         return false;
     };
     let (host, state) = (name.to_owned(), State::Joined.name().to_owned());
@@ -105,7 +106,7 @@ async fn survey(
         }
     }
     if let (Some(drift), Pass::First) = (&mut drift, pass) {
-        host.report_drift(std::mem::replace(&mut drift.changes, Changes::default()));
+        host.report_drift(std::mem::take(&mut drift.changes));
     }
     let etcd_certificate = ClientCertificate::wanted(site, &worker)?;
     Ok(Surveyed { worker, etcd_certificate, drift: drift.filter(|_| fixes_drift) })

@@ -71,7 +71,12 @@ fn default_bypass(vars: &HostVars, site: &Site<'_>, additional: Option<String>) 
             |name| all || fleet.control_plane.contains(name) || fleet.etcd.contains(name);
         for host in site.roster().iter().filter(|host| is_named(&host.name)) {
             entries.extend(host.address.map(|address| address.to_string()));
-            entries.extend([host.name.clone(), format!("{}.{domain}", host.name)]);
+            let short = host.name.split('.').next().unwrap_or_default();
+            entries.extend(
+                [&host.name, short]
+                    .into_iter()
+                    .flat_map(|name| [name.to_owned(), format!("{name}.{domain}")]),
+            );
         }
     }
     entries.extend(additional);

@@ -38,6 +38,15 @@ impl Guarded {
         )
     }
 
+    pub fn absent(file: &str) -> Self {
+        Self::new(
+            format!("remove {file}"),
+            r#"[ ! -f "$1" ] || field due"#,
+            r#"rm -f "$1""#,
+            &[file],
+        )
+    }
+
     pub fn hostname(name: &str) -> Self {
         Self::new(
             format!("set the host name to {name}"),

@@ -23,6 +23,9 @@ impl Lab {
     /// A new instance with a control plane: `cluster` is what `lab cluster` takes.
     pub fn with_cluster(name: &str, cluster: &[&str]) -> Self {
         assert!(nix::unistd::geteuid().is_root(), "the lab needs root: run scripts/test");
+        // With another prefix, two runs of the tests can share a machine.
+        let name =
+            &format!("{}-{name}", std::env::var("MUSTER_LAB_NAME").unwrap_or("muster".into()));
         let janitor = Command::new("sh")
             .args(["-c", r#"read -r _; exec "$0" down"#, SCRIPT])
             .env("MUSTER_LAB_NAME", name)

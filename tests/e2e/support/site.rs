@@ -11,10 +11,9 @@ use super::Lab;
 use super::outcome::{Outcome, Running};
 
 /// Most tests share one cluster, with etcd as a service, and take turns.
-static SHARED: LazyLock<Arc<Lab>> =
-    LazyLock::new(|| Arc::new(Lab::with_cluster("muster-e2e", &["cp1"])));
+static SHARED: LazyLock<Arc<Lab>> = LazyLock::new(|| Arc::new(Lab::with_cluster("e2e", &["cp1"])));
 static KUBESPRAY: LazyLock<Arc<Lab>> =
-    LazyLock::new(|| Arc::new(Lab::with_cluster("muster-ks", &["cp1", "kubespray"])));
+    LazyLock::new(|| Arc::new(Lab::with_cluster("ks", &["cp1", "kubespray"])));
 static TURN: Mutex<()> = Mutex::new(());
 
 pub struct Site {
@@ -37,7 +36,7 @@ impl Site {
 
     /// Blank workers beside a cluster that is this test's alone.
     pub fn with_own_cluster(cluster: &[&str], workers: &[&str]) -> Self {
-        Self::in_lab(|| Arc::new(Lab::with_cluster("muster-own", cluster)), workers)
+        Self::in_lab(|| Arc::new(Lab::with_cluster("own", cluster)), workers)
     }
 
     fn in_lab(lab: impl FnOnce() -> Arc<Lab>, workers: &[&str]) -> Self {
@@ -145,7 +144,7 @@ impl Drop for Site {
         self.command(&[&["down"], &*workers].concat()).output().unwrap();
         let forget = "kubectl delete nodes -l '!node-role.kubernetes.io/control-plane'; kubectl delete pods,csr --all --force";
         let forget = &format!(
-            "{forget}; kubectl -n kube-system delete --force lease/muster $(kubectl -n kube-system get pods -l k8s-app -o name)"
+            "{forget}; kubectl -n kube-system delete --force lease/muster configmap/muster-joining $(kubectl -n kube-system get pods -l k8s-app -o name)"
         );
         self.command(&["on", "cp1", forget]).output().unwrap();
     }

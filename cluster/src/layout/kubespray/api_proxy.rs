@@ -7,7 +7,7 @@ use muster_tasks::modules::{Directory, File, Guarded};
 use serde_json::{Value, json};
 
 use super::endpoint::Upstream;
-use super::text::statement_differences;
+use super::text::{if_due, statement_differences};
 use crate::layout::document::Document;
 use crate::layout::draft::Draft;
 use crate::layout::formats::Format;
@@ -156,34 +156,26 @@ impl ApiProxy {
         }
         let keepalive: String = vars.required("loadbalancer_apiserver_keepalive_timeout")?;
         let mut config = (kind.config)(self, &keepalive, vars.required("ipv6_stack")?);
-        match order
-            .own_file(&path)
-            .map(|present| (present, statement_differences(present, &config)))
-        {
-            Some((present, None)) => config = present.to_owned(),
-            Some((_, Some(reason))) => {
-                drop(step.add(File::new(&path, &config).mode(0o755).because(reason)))
-            }
-            None => drop(step.add(File::new(&path, &config).mode(0o755))),
+        let file = File::new(&path, &config).mode(0o755);
+        let present = order.own_file(&path);
+        let reason = present.map(|present| statement_differences(present, &config));
+        if let (Some(present), Some(None)) = (present, &reason) {
+            config = present.to_owned();
         }
+        step.add_all(if_due(file, reason));
         for other in KINDS
             .iter()
             .filter(|other| other.name != kind.name && installation.file(other.manifest).is_some())
         {
-            let summary = format!("remove {}", other.manifest);
-            step.add(Guarded::new(
-                summary,
-                r#"[ ! -e "$1" ] || field due"#,
-                r#"rm -f "$1""#,
-                &[other.manifest],
-            ));
+            step.add(Guarded::absent(other.manifest));
         }
         let present = order.own_file(kind.manifest);
         let own = present.and_then(|text| Format::Pod.read(text));
         let manifest: Document = self.manifest(vars, &config)?.settle(&[], own.as_ref());
-        step.add_all(
-            Format::Pod.file(kind.manifest, &manifest, present)?.map(|file| file.mode(0o640)),
-        );
+        let file = Format::Pod.file(kind.manifest, &manifest, present)?;
+        let is_replaced = file.is_some();
+        step.add_all(file.map(|file| file.mode(0o640)));
+        blueprint.replaces_proxy = is_replaced;
         Ok(())
     }
 

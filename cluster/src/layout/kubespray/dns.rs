@@ -7,7 +7,7 @@ use muster_tasks::Family;
 use muster_tasks::modules::{File, Guarded};
 use serde_json::json;
 
-use super::text::{Block, statement_differences};
+use super::text::{Block, if_due, statement_differences};
 use crate::layout::blueprint::Step;
 use crate::layout::document::Document;
 use crate::layout::formats::Format;
@@ -233,12 +233,10 @@ fn block_file(
         };
         ENTRIES.put(&rest.split_inclusive('\n').filter(is_kept).collect::<String>(), &lines, true)
     };
-    let tight = |text: &str| text.replace(", ", ",");
-    let reason =
-        order.own_file(path).map(|present| statement_differences(&tight(present), &edit(present)));
+    let tight = |text: &str| text.replace(", ", ",").replace('"', "");
+    let reason = order
+        .own_file(path)
+        .map(|present| statement_differences(&tight(present), &tight(&edit(present))));
     let file = File::edit(path, move |text| Ok(Some(edit(text.unwrap_or_default()))));
-    match reason {
-        Some(reason) => reason.map(|reason| file.because(reason)),
-        None => Some(file),
-    }
+    if_due(file, reason)
 }

@@ -13,6 +13,7 @@ use crate::node::Installation;
 use crate::settings::{self, Read};
 use crate::site::Site;
 
+const NAME: &str = "apiserver_loadbalancer_domain_name";
 /// What kubespray called the load balancer up to 2.29. No DNS knows it.
 const INVENTED_NAME: &str = "lb-apiserver.kubernetes.local";
 
@@ -51,7 +52,14 @@ pub(in crate::layout) fn route(order: Order<'_>, witnesses: &[Witness]) -> Resul
         vars.get("loadbalancer_apiserver_localhost")?.unwrap_or(balancer.is_none() && has_proxy);
     let proxy = local.then(|| ApiProxy::read(order, example, upstreams.clone())).transpose()?;
 
-    let mut route = match (balancer, &proxy) {
+    // Since 2.30, with both a balancer and the proxy, "the balancer's name" is localhost.
+    let is_bypassed = match vars.filled(NAME)? {
+        Some(name) => name == "localhost" || name == "127.0.0.1",
+        None => {
+            example.and_then(Installation::server).map_or(is_local(endpoint), |own| is_local(&own))
+        }
+    };
+    let mut route = match (balancer.filter(|_| !(local && is_bypassed)), &proxy) {
         (Some(balancer), _) => through_balancer(order, &balancer, port, witnesses, example)?,
         (None, None) if !is_upstream(endpoint) => {
             let balancer = Balancer { address: None, port: endpoint.port_or_known_default() };
@@ -122,7 +130,6 @@ fn through_balancer(
     witnesses: &[Witness],
     example: Option<&Installation>,
 ) -> Result<Route> {
-    const NAME: &str = "apiserver_loadbalancer_domain_name";
     let (vars, cluster) = (order.vars, &order.site.cluster);
     let named_by_cluster = cluster.endpoint.domain().map(str::to_owned);
     let name = vars.filled(NAME)?.or(named_by_cluster).or(balancer.address.clone());
@@ -142,8 +149,9 @@ fn through_balancer(
     let is_written = is_written
         .unwrap_or(known.is_some() || (name == INVENTED_NAME && order.worker.is_joining()));
     let address = balancer.address.as_ref().and_then(|address| address.parse().ok()).or(known);
-    let entry =
-        address.filter(|_| is_written && server.domain().is_some()).map(|address| (name, address));
+    let entry = address
+        .filter(|_| is_written && server.domain().is_some() && !is_local(&server))
+        .map(|address| (name, address));
     // Where the inventory is silent, a joined node goes the way that it has always gone.
     let is_stated =
         vars.states(&["loadbalancer_apiserver", NAME, "loadbalancer_apiserver_localhost"]);

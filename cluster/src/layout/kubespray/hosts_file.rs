@@ -6,7 +6,6 @@ use std::net::IpAddr;
 use anyhow::Result;
 use muster_tasks::modules::{File, ended};
 
-use super::kubelet::main_addresses;
 use super::text::{Block, statement_differences};
 use crate::layout::{Blueprint, Moment, Order, Route, Witness};
 use crate::node::Installation;
@@ -68,11 +67,8 @@ pub(super) fn list_hosts(
 /// `known`, with a line for each host that it lacks or has at an old address.
 fn with_every_host(order: Order<'_>, known: &str) -> Result<String> {
     let domain: String = order.vars.required("dns_domain")?;
-    let own = (order.worker.host.name.as_str(), main_addresses(order).first().copied());
-    let hosts = order.site.roster().iter().filter_map(|host| {
-        let address = host.address.or(own.1.filter(|_| host.name == own.0))?;
-        Some((address, host.name.split('.').next()?))
-    });
+    let roster = order.site.roster().iter();
+    let hosts = roster.filter_map(|host| Some((host.address?, host.name.split('.').next()?)));
     // A host may be there under its own host name, which only its facts would tell.
     let listed: HashSet<_> =
         known.lines().filter_map(|line| line.split_whitespace().next()).collect();

@@ -77,9 +77,15 @@ const OWN_SETTINGS: [&str; 5] =
     ["providerID", "podCIDR", "reservedSystemCPUs", "tlsCertFile", "tlsPrivateKeyFile"];
 const OWN_FLAGS: [&str; 4] = ["provider-id", "node-labels", "node-ip", "register-with-taints"];
 
+/// Each setting, after the one that shows it to be in use.
+pub(super) const CONTROL_PLANE_S_OWN: [(&str, &str); 3] = [
+    ("kubeReservedCgroup", "kubeReserved"),
+    ("systemReservedCgroup", "systemReserved"),
+    ("evictionHard", "evictionHard"),
+];
+
 pub(super) const DRIVER: [&str; 2] = ["kubelet_cgroup_driver", "containerd_use_systemd_cgroup"];
 pub(super) const SLICE: [&str; 2] = ["kube_reserved", "kube_reserved_cgroups_for_service_slice"];
-const ADDRESS: [&str; 2] = ["ip", "ip6"];
 
 /// The first that can name its runtime in its configuration, and not by a flag.
 const SOCKET_IN_CONFIG: Version = Version(1, 27, 0);
@@ -160,11 +166,22 @@ pub(super) fn main_addresses(order: Order<'_>) -> Vec<IpAddr> {
     ipv4.into_iter().chain(subnets.1.and(stated(false).or(facts.default_address6))).collect()
 }
 
+/// Releases differ in what they do for a family that the inventory gives no address of, so a joined
+/// node that has the stated ones keeps its own.
+fn address_inputs(order: Order<'_>) -> &'static [&'static str] {
+    let own = order.own_file(ENVIRONMENT.path).unwrap_or_default();
+    let own: Vec<IpAddr> =
+        own.split(['=', ',', '"']).filter_map(|word| word.parse().ok()).collect();
+    let mut used =
+        main_addresses(order).into_iter().filter(|one| order.settings.addresses.contains(one));
+    if !own.is_empty() && used.all(|address| own.contains(&address)) { &[] } else { &["ip", "ip6"] }
+}
+
 fn addresses_and_dns(draft: &mut Draft, order: Order<'_>) -> Result<()> {
     let Order { vars, worker, .. } = order;
     let main = main_addresses(order).first().map(IpAddr::to_string);
     let address = vars.filled("kubelet_bind_address")?.or(main);
-    draft.set_own("address", address, &["ip", "ip6", "kubelet_bind_address"]);
+    draft.set_own("address", address, &[address_inputs(order), &["kubelet_bind_address"]].concat());
     draft.set("clusterDomain", vars.filled("dns_domain")?, &["dns_domain", "cluster_name"]);
 
     let local: bool = vars.required("enable_nodelocaldns")?;
@@ -252,7 +269,7 @@ fn environment(order: Order<'_>) -> Result<Draft> {
     let main: Vec<_> = main_addresses(order).iter().map(IpAddr::to_string).collect();
     let address =
         vars.filled("kubelet_address")?.or(Some(main.join(",")).filter(|all| !all.is_empty()));
-    let inputs = [&ADDRESS[..], &["kubelet_address"]].concat();
+    let inputs = [address_inputs(order), &["kubelet_address"]].concat();
     draft.set_own(
         "KUBELET_ADDRESS",
         address.map(|address| format!("--node-ip={address}")),

@@ -25,7 +25,7 @@ pub(super) use endpoint::route;
 pub use unsupported::refusals;
 
 use super::document::Document;
-use super::draft::{Draft, Testimony};
+use super::draft::{Draft, Say, Testimony};
 use super::formats::Format;
 use super::{Blueprint, Moment, Order, Route, Witness, kubelet_server, system};
 use crate::node::{Installation, State};
@@ -82,7 +82,13 @@ pub(super) fn testify(
     let mut testimonies = HashMap::new();
     for paper in PAPERS {
         if let Some(actual) = order.own_file(paper.path).and_then(|text| paper.format.read(text)) {
-            let draft = (paper.draft)(order)?;
+            let mut draft = (paper.draft)(order)?;
+            // Up to 2.26 a control-plane host that has these has its own.
+            for (sign, path) in kubelet::CONTROL_PLANE_S_OWN.iter().filter(|_| control_plane) {
+                if actual.0.keys().any(|own| own.first().is_some_and(|key| key == sign)) {
+                    draft.leave_to(Say::Host, path);
+                }
+            }
             testimonies.insert(paper.path, Testimony { control_plane, draft, actual });
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use muster_tasks::modules::ended;
+use muster_tasks::modules::{File, ended};
 
 /// A part of someone else's file, between the marks that kubespray gives it.
 pub(super) struct Block(pub &'static str);
@@ -45,6 +45,14 @@ pub(super) fn statement_differences(present: &str, wanted: &str) -> Option<Strin
     let extra = present.difference(&wanted).map(|statement| format!("it has '{statement}'"));
     Some(lacking.chain(extra).take(SHOWN).collect::<Vec<_>>().join("; "))
         .filter(|all| !all.is_empty())
+}
+
+/// `compared` is how a joined node's file differs, if it has one to compare.
+pub(super) fn if_due(file: File<'_>, compared: Option<Option<String>>) -> Option<File<'_>> {
+    match compared {
+        Some(differences) => differences.map(|reason| file.because(reason)),
+        None => Some(file),
+    }
 }
 
 #[cfg(test)]

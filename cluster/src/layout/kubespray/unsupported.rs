@@ -6,11 +6,7 @@ use muster_inventory::HostVars;
 use crate::settings::{Read, refusals_of};
 
 /// Variables, each with the only values that it may have.
-const CHOICES: [(&str, &[&str]); 8] = [
-    (
-        "kube_network_plugin",
-        &["calico", "cilium", "flannel", "kube-router", "kube-ovn", "custom_cni", "cni", "none"],
-    ),
+const CHOICES: [(&str, &[&str]); 7] = [
     ("kube_proxy_mode", &["ipvs", "iptables", "nftables"]),
     ("dns_mode", &["coredns", "coredns_dual", "manual", "none"]),
     ("resolvconf_mode", &["host_resolvconf", "docker_dns", "none"]),
@@ -24,7 +20,15 @@ const CHOICES: [(&str, &[&str]); 8] = [
 ];
 
 /// Refused when they are on, or not empty.
-const FEATURES: [&str; 9] = [
+const FEATURES: [&str; 2] =
+    ["containerd_base_runtime_specs", "containerd_default_base_runtime_spec_patch"];
+
+/// These bear on nothing that is compared on a joined node.
+const PLUGINS: [(&str, &[&str]); 1] = [(
+    "kube_network_plugin",
+    &["calico", "cilium", "flannel", "kube-router", "kube-ovn", "custom_cni", "cni", "none"],
+)];
+const SET_UP: [&str; 7] = [
     "ntp_enabled",
     "system_upgrade",
     "epel_enabled",
@@ -32,12 +36,13 @@ const FEATURES: [&str; 9] = [
     "rh_subscription_org_id",
     "peer_with_router",
     "calico_group_id",
-    "containerd_base_runtime_specs",
-    "containerd_default_base_runtime_spec_patch",
 ];
 
-pub fn refusals(vars: &HostVars) -> Result<Vec<String>> {
+pub fn refusals(vars: &HostVars, joining: bool) -> Result<Vec<String>> {
     let mut refusals = refusals_of(vars, &CHOICES, &FEATURES)?;
+    if joining {
+        refusals.extend(refusals_of(vars, &PLUGINS, &SET_UP)?);
+    }
     let bin_dir = vars.absolute_path("bin_dir")?;
     for variable in ["containerd_bin_dir", "runc_bin_dir"] {
         if vars.filled(variable)?.is_some_and(|folder| folder.trim_end_matches('/') != bin_dir) {
