@@ -50,7 +50,7 @@ impl<'a> File<'a> {
         Self { path, content, mode: 0o644, secret: false, has_diff: true, reason: None }
     }
 
-    /// A secret file is never readable by all, and has no diff.
+    /// A secret file has no diff. It is its owner's alone, unless [`Self::mode`] lets in the group.
     pub fn secret(mut self, secret: bool) -> Self {
         self.secret = secret;
         self
@@ -104,7 +104,9 @@ impl Module for File<'_> {
         };
         let keeps_mode = matches!(self.content, Content::Edited(_));
         let mode = present_mode.filter(|_| keeps_mode).unwrap_or(self.mode);
-        let mode = if self.secret && mode & 0o007 != 0 { 0o600 } else { mode };
+        // Someone else's file may be of any group.
+        let too_open = if keeps_mode { 0o077 } else { 0o007 };
+        let mode = if self.secret && mode & too_open != 0 { 0o600 } else { mode };
         let same_text = present == Some(wanted.as_bytes());
         let summary = match present {
             None => format!("create {path}"),
