@@ -132,6 +132,8 @@ impl Lab {
 
     /// How many requests the API server has had that write anything muster might write.
     pub fn api_writes(&self) -> u64 {
+        // A kubelet makes its own Lease up to ten seconds after it registers, which would be counted.
+        self.kubectl("get nodes -o name | cut -d/ -f2 | xargs -I@ kubectl -n kube-node-lease wait --for=create lease/@ --timeout=60s");
         let metrics = self.kubectl("get --raw /metrics | grep ^apiserver_request_total");
         let is_ours = |line: &&str| {
             let any = |label: &str, values: &[&str]| {
