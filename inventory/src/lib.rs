@@ -27,7 +27,7 @@ pub use config::{Config, expand_path};
 pub use error::{ParseError, UsageError};
 pub use inventory::{Format, Inventory, Report};
 pub use loader::Loader;
-pub use text::{read_bytes, read_limited, read_text};
+pub use text::{read_bytes, read_limited, read_text, upper_first};
 pub use value::{LazyMap, Map, Undefined, Value};
 pub use variables::{HostVars, Variables};
 pub use vault::{DEFAULT_VAULT_ID, Decrypted, Keyring, Password, VaultKey, vault_text};

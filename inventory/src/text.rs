@@ -77,6 +77,12 @@ fn utf8(bytes: &[u8], name: &str) -> Result<String> {
     Ok(text)
 }
 
+/// `text` with a capital first letter, and the rest as it is.
+pub fn upper_first(text: &str) -> String {
+    let mut chars = text.chars();
+    chars.next().into_iter().flat_map(char::to_uppercase).chain(chars).collect()
+}
+
 /// Names what a word processor or web page has put into `text` that looks like syntax and is not.
 pub(crate) fn lookalike(text: &str) -> Option<&'static str> {
     if text.is_ascii() {

@@ -11,14 +11,15 @@ use crate::settings::Read;
 pub fn links(worker: &Worker, [ca, certificate, key]: [&str; 3]) -> Result<Vec<Box<dyn Module>>> {
     let vars = &worker.vars;
     let is = |name, value| Ok::<_, anyhow::Error>(vars.required::<String>(name)? == value);
-    let has_cilium =
-        is("kube_network_plugin", "cilium")? || vars.or_default("cilium_deploy_additionally")?;
     let users = [
         (
             "calico_cert_dir",
             is("kube_network_plugin", "calico")? && is("calico_datastore", "etcd")?,
         ),
-        ("cilium_cert_dir", has_cilium && is("cilium_identity_allocation_mode", "kvstore")?),
+        (
+            "cilium_cert_dir",
+            vars.has_cilium()? && is("cilium_identity_allocation_mode", "kvstore")?,
+        ),
     ];
     let mut modules: Vec<Box<dyn Module>> = Vec::new();
     for (variable, _) in users.into_iter().filter(|(_, is_user)| *is_user) {

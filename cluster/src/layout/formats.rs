@@ -85,9 +85,8 @@ fn with_plain_options(config: Value) -> Document {
     let plain = |(mut path, value): (Vec<String>, Value)| {
         if let [.., table, key] = path.as_mut_slice()
             && table == "options"
-            && let Some(first) = key.get_mut(..1)
         {
-            first.make_ascii_uppercase();
+            *key = muster_inventory::upper_first(key);
         }
         (path, value)
     };

@@ -83,7 +83,7 @@ impl Program {
     /// Those that a worker of `cluster` has. Only kubespray's have tools.
     pub fn needed(cluster: &Cluster, vars: &HostVars) -> Result<Vec<Self>> {
         let plugin: String = vars.required("kube_network_plugin")?;
-        let has_cilium = plugin == "cilium" || vars.or_default("cilium_deploy_additionally")?;
+        let has_cilium = vars.has_cilium()?;
         let is_needed = |program: &Self| match program {
             _ if !cluster.is_kubespray() => !program.is_tool(cluster.version),
             Self::Calicoctl => plugin == "calico",

@@ -38,15 +38,12 @@ pub struct Loan {
     pub files: Vec<(String, Checksum)>,
     /// Who vouches for the main file.
     pub by: String,
+    /// `None` if the program tells none.
+    pub version: Option<Version>,
 }
 
 impl Loan {
-    /// Returns the program's version too, if it tells one.
-    pub async fn plan(
-        program: Program,
-        lender: &Reference,
-        wish: &Wish<'_>,
-    ) -> Result<(Self, Option<Version>)> {
+    pub async fn plan(program: Program, lender: &Reference, wish: &Wish<'_>) -> Result<Self> {
         let (name, from) = (program.main_file(), &lender.host.name);
         let main = lender
             .installed
@@ -88,7 +85,7 @@ impl Loan {
             .into_iter()
             .map(|(file, digest)| (format!("{folder}/{file}"), digest))
             .collect();
-        Ok((Self { lender: lender.host.clone(), files, by }, version))
+        Ok(Self { lender: lender.host.clone(), files, by, version })
     }
 }
 

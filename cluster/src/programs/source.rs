@@ -109,10 +109,10 @@ impl Source {
             .parsed(&variable, parse)?
             .with_context(|| format!("{} has no value", vars.place(&variable)))?;
         if let Some(lender) = &wish.references.lender {
-            let (loan, found) = Loan::plan(program, lender, wish).await?;
+            let loan = Loan::plan(program, lender, wish).await?;
             return Ok(Self {
                 program,
-                version: found.unwrap_or(version),
+                version: loan.version.unwrap_or(version),
                 origin: Origin::Loan(loan),
             });
         }
@@ -160,10 +160,13 @@ impl Source {
                 format!("the copy on {name}")
             }
         };
+        let version = match &self.origin {
+            Origin::Loan(Loan { version: None, .. }) => String::new(),
+            _ => format!(" {}", self.version),
+        };
         format!(
-            "install {} {} from {}, checked against {by}",
+            "install {}{version} from {}, checked against {by}",
             self.program.name(),
-            self.version,
             self.place()
         )
     }

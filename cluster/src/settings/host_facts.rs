@@ -63,10 +63,9 @@ fn distribution_name(id: &str) -> String {
         ("ol", "OracleLinux"),
         ("amzn", "Amazon"),
     ];
-    let mut name =
-        special.iter().find(|(own, _)| *own == id).map_or(id, |(_, name)| name).to_owned();
-    name.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
-    name
+    muster_inventory::upper_first(
+        special.iter().find(|(own, _)| *own == id).map_or(id, |(_, name)| name),
+    )
 }
 
 /// What a host says is never a template.

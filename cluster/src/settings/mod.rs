@@ -52,6 +52,12 @@ pub trait Read {
     fn states(&self, names: &[&str]) -> bool;
     /// `name`, and where it is set.
     fn place(&self, name: &str) -> String;
+
+    /// As the network plugin, or beside it.
+    fn has_cilium(&self) -> Result<bool> {
+        Ok(self.required::<String>("kube_network_plugin")? == "cilium"
+            || self.or_default("cilium_deploy_additionally")?)
+    }
 }
 
 impl Read for HostVars {

@@ -153,10 +153,8 @@ impl Runtime {
             "the only base_runtime_spec that is supported is cri-base.json"
         );
         let option = |(name, value): (&String, &Value)| {
-            let mut name = name.clone();
-            name.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
             let flag = value.as_str().and_then(|text| text.parse::<bool>().ok());
-            (name, flag.map_or_else(|| value.clone(), Value::from))
+            (muster_inventory::upper_first(name), flag.map_or_else(|| value.clone(), Value::from))
         };
         let old = |value: &Option<String>| value.clone().filter(|_| format == 2);
         Ok(json!({

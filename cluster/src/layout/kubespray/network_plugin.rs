@@ -43,7 +43,7 @@ pub(super) fn prepare_host(
         "kube-router" => kube_router(step, order, route, &owner)?,
         _ => {}
     }
-    if plugin == "cilium" || vars.or_default("cilium_deploy_additionally")? {
+    if vars.has_cilium()? {
         cilium(step);
     }
     Ok(())
