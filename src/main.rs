@@ -6,6 +6,7 @@ mod output;
 mod prompt;
 mod runtime;
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -26,21 +27,47 @@ enum Command {
     Scale(Box<commands::scale::Args>),
     /// Show each host's state, versions, certificates and drift, and etcd's health
     Status(Box<args::cluster::ClusterArgs>),
+    /// Run playbooks, as ansible-playbook does
+    Play(Box<commands::play::Args>),
+    /// Run one module on the hosts that a pattern matches, as ansible does
+    Exec(Box<commands::exec::Args>),
     /// Show an inventory's hosts, groups and variables, as ansible-inventory does
     Inventory(commands::inventory::Args),
     /// Encrypt and decrypt files and values, as ansible-vault does
     Vault(commands::vault::Args),
-    /// List the hosts that a pattern matches, with --list-hosts
-    Exec(commands::exec::Args),
 }
 
+/// The commands that the binary is, when it is linked under Ansible's names.
+const LINKS: [(&str, &str); 4] = [
+    ("ansible-playbook", "play"),
+    ("ansible", "exec"),
+    ("ansible-inventory", "inventory"),
+    ("ansible-vault", "vault"),
+];
+
 fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    let mut words: Vec<_> = std::env::args_os().collect();
+    let called = words.first().and_then(|path| Path::new(path).file_name());
+    if let Some((name, command)) = LINKS.into_iter().find(|(name, _)| called == Some(name.as_ref()))
+    {
+        if words.get(1).is_some_and(|word| word == "--version") {
+            let about = format!(
+                "{name} [core {}]\n  provided by muster {}\n",
+                muster_plays::ANSIBLE_VERSION,
+                env!("CARGO_PKG_VERSION")
+            );
+            return commands::print(about.as_bytes())
+                .map_or_else(|error| report(&error), |()| ExitCode::SUCCESS);
+        }
+        words.splice(..1, ["muster".into(), command.into()]);
+    }
+    let outcome = match Cli::parse_from(words).command {
+        Command::Play(args) => commands::play::run(*args),
         Command::Scale(args) => commands::scale::run(*args),
         Command::Status(args) => commands::status::run(*args),
         Command::Inventory(args) => commands::inventory::run(args),
         Command::Vault(args) => commands::vault::run(args),
-        Command::Exec(args) => commands::exec::run(args),
+        Command::Exec(args) => commands::exec::run(*args),
     };
     outcome.unwrap_or_else(|error| report(&error))
 }

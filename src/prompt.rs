@@ -1,11 +1,15 @@
 //! Getting passwords and other answers from the operator.
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::path::Path;
+use std::pin::Pin;
 
 use anyhow::{Context, Result, ensure};
 use muster_inventory::Password;
-use secrecy::SecretString;
+use muster_modules::Operator;
+use secrecy::{ExposeSecret, SecretString};
+
+use crate::output;
 
 /// Asks on the terminal without echo. With no terminal, reads a line of standard input, as Ansible does.
 pub fn password(prompt: &str) -> Result<SecretString> {
@@ -28,4 +32,30 @@ pub fn line(prompt: &str) -> Result<String> {
     ensure!(length > 0, "there is no terminal or input to answer `{}`", prompt.trim_end());
     answer.truncate(answer.trim_end_matches(['\r', '\n']).len());
     Ok(answer)
+}
+
+/// Answers a playbook's questions, off the thread that drives the hosts.
+pub struct Terminal;
+
+async fn aside<T: Send + 'static>(ask: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(|| output::without_progress(ask)).await?
+}
+
+impl Operator for Terminal {
+    fn ask(
+        &self,
+        question: String,
+        echo: bool,
+    ) -> Pin<Box<dyn Future<Output = Result<Option<String>>>>> {
+        let question = output::printable(&question);
+        Box::pin(aside(move || match (std::io::stdin().is_terminal(), echo) {
+            (false, _) => Ok(None),
+            (true, true) => line(&question).map(Some),
+            (true, false) => Ok(Some(password(&question)?.expose_secret().to_owned())),
+        }))
+    }
+
+    fn ask_anyway(&self, question: String) -> Pin<Box<dyn Future<Output = Result<String>>>> {
+        Box::pin(aside(move || line(&output::printable(&question))))
+    }
 }

@@ -80,7 +80,7 @@ impl Fleet {
             everyone,
             variables: variables.clone(),
             // Every step needs root, so only `ansible_become: false` turns sudo off.
-            flags: ConnectionFlags { escalate: true, ..flags },
+            flags: ConnectionFlags { escalate: Some(true), ..flags },
             config,
             hosts: RefCell::default(),
         };

@@ -22,5 +22,5 @@ mod testing;
 mod version;
 
 pub use fleet::{Fleet, derive_groups};
-pub use scale::{BatchSize, ScaleOptions, scale};
+pub use scale::{BatchSize, Hook, ScaleOptions, scale};
 pub use status::status;

@@ -166,7 +166,7 @@ impl Config {
     }
 
     /// A setting that `parse` accepts; `expected` describes those.
-    pub(crate) fn parsed<T>(
+    pub fn parsed<T>(
         &self,
         section: &str,
         key: &str,
@@ -192,6 +192,12 @@ impl Config {
     /// A list separated by commas.
     pub fn list(&self, section: &str, key: &str, env: &[&str]) -> Option<Vec<String>> {
         self.find(section, key, env).map(|setting| setting.items().map(str::to_owned).collect())
+    }
+
+    /// Folders separated by colons, as in `PATH`.
+    pub fn search_path(&self, section: &str, key: &str, env: &[&str]) -> Option<Vec<PathBuf>> {
+        let setting = self.find_filled(section, key, env)?;
+        Some(setting.value.split(':').map(|folder| setting.resolve(folder.trim())).collect())
     }
 
     pub(crate) fn paths(&self, section: &str, key: &str, env: &[&str]) -> Option<Vec<PathBuf>> {
@@ -231,9 +237,13 @@ pub(crate) fn unquote(text: &str) -> &str {
         .unwrap_or(text)
 }
 
-/// Expands `$NAME`, `${NAME}` and a leading `~`. What is not set stays as written.
-pub fn expand_path(path: &str) -> PathBuf {
-    let mut pieces = path.split('$');
+pub(crate) fn expand_variables(text: &str) -> String {
+    expand_with(text, |name| std::env::var(name).ok())
+}
+
+/// Expands `$NAME` and `${NAME}`. What is not set stays as written.
+pub fn expand_with(text: &str, value_of: impl Fn(&str) -> Option<String>) -> String {
+    let mut pieces = text.split('$');
     let mut expanded = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
         let end =
@@ -242,11 +252,17 @@ pub fn expand_path(path: &str) -> PathBuf {
             .strip_prefix('{')
             .and_then(|rest| rest.split_once('}'))
             .unwrap_or(piece.split_at(end));
-        match std::env::var(name) {
-            Ok(value) => expanded.extend([&value, rest]),
-            Err(_) => expanded.extend(["$", piece]),
+        match value_of(name) {
+            Some(value) => expanded.extend([&value, rest]),
+            None => expanded.extend(["$", piece]),
         }
     }
+    expanded
+}
+
+/// Expands the environment's variables and a leading `~`.
+pub fn expand_path(path: &str) -> PathBuf {
+    let expanded = expand_variables(path);
     match (Path::new(&expanded).strip_prefix("~"), std::env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest).components().collect(),
         _ => expanded.into(),

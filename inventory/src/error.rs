@@ -11,7 +11,7 @@ pub struct UsageError(pub String);
 pub struct ParseError(pub String);
 
 impl ParseError {
-    pub(crate) fn wrap(error: anyhow::Error) -> anyhow::Error {
+    pub fn wrap(error: anyhow::Error) -> anyhow::Error {
         Self(format!("{error:#}")).into()
     }
 }

@@ -2,10 +2,11 @@
 
 use anyhow::{Result, bail};
 
-use crate::config::{expand_path, unquote};
+use crate::config::expand_path;
 use crate::error::{ParseError, UsageError};
+use crate::key_values::KeyValues;
 use crate::loader::{Loader, Source};
-use crate::value::{Map, Value, literal};
+use crate::value::{Map, Value};
 
 impl Loader {
     /// Combines the arguments of `-e`; later ones win.
@@ -41,52 +42,14 @@ impl Loader {
 
     /// Every value is text.
     fn key_values(&self, argument: &str) -> Result<Map> {
-        let mut map = Map::new();
-        let mut strays = Vec::new();
-        for word in split_words(argument)? {
-            let word = literal::unescape(word).unwrap_or_else(|| word.to_owned());
-            match word.split_once('=').filter(|(name, _)| !name.is_empty()) {
-                Some((name, value)) => {
-                    drop(map.insert(name.trim().into(), unquote(value.trim()).into()))
-                }
-                None => strays.push(word),
-            }
-        }
-        if !strays.is_empty() {
+        let KeyValues { mut pairs, rest } = KeyValues::parse(argument, |_| true)
+            .map_err(|error| ParseError(format!("-e: {error}")))?;
+        if !rest.is_empty() {
             self.warn("-e has a word that is not key=value; quote a value with spaces, and write a file as @file".into());
-            map.insert("_raw_params".into(), strays.join(" ").into());
+            pairs.insert("_raw_params".into(), rest.into());
         }
-        Ok(map)
+        Ok(pairs)
     }
-}
-
-/// Splits at spaces that are outside quotes and template tags.
-fn split_words(text: &str) -> Result<Vec<&str>> {
-    let mut words = Vec::new();
-    let (mut start, mut quote, mut open_tags, mut previous) = (0, None, 0_usize, ' ');
-    for (at, c) in text.char_indices() {
-        let mut remembered = c;
-        match (previous, c) {
-            ('\\', '"' | '\'') => {}
-            (_, '"' | '\'') if quote.is_none() => quote = Some(c),
-            _ if quote == Some(c) => quote = None,
-            _ if quote.is_some() => {}
-            ('{', '{' | '%' | '#') => (open_tags, remembered) = (open_tags + 1, ' '),
-            ('}' | '%' | '#', '}') => (open_tags, remembered) = (open_tags.saturating_sub(1), ' '),
-            (_, ' ' | '\n') if open_tags == 0 => {
-                words.push(&text[start..at]);
-                start = at + 1;
-            }
-            _ => {}
-        }
-        previous = remembered;
-    }
-    if quote.is_some() || open_tags > 0 {
-        bail!(ParseError("-e has a quote or a template tag that is never closed".into()));
-    }
-    words.push(&text[start..]);
-    words.retain(|word| !word.is_empty());
-    Ok(words)
 }
 
 #[cfg(test)]

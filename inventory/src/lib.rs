@@ -4,14 +4,17 @@
 //! groups, and [`Variables`] gives each host's variables, templated one at a time as they are asked
 //! for. Nothing here touches the network.
 
+mod bytes;
 mod config;
 mod error;
 mod extra_vars;
 mod inventory;
+mod key_values;
 mod limits;
 mod loader;
+mod near_miss;
 mod program;
-mod regex;
+pub mod regex;
 mod settings;
 mod sources;
 mod template;
@@ -23,12 +26,18 @@ mod variables;
 mod vault;
 mod yaml;
 
-pub use config::{Config, expand_path};
+pub use bytes::{bytes_of, text_from};
+pub use config::{Config, expand_path, expand_with};
 pub use error::{ParseError, UsageError};
+pub use inventory::vars_files::sorted_names;
 pub use inventory::{Format, Inventory, Report};
-pub use loader::Loader;
-pub use text::{read_bytes, read_limited, read_text, upper_first};
+pub use key_values::KeyValues;
+pub use loader::{Loader, Origin, Source, UrlRequest};
+pub use near_miss::did_you_mean;
+pub use sources::absolute;
+pub use template::{FileSyntax, Random, has_tags, hash_password, template_names};
+pub use text::{is_identifier, read_bytes, read_limited, read_text, upper_first};
 pub use value::{LazyMap, Map, Undefined, Value};
-pub use variables::{HostVars, Variables};
+pub use variables::{HostVars, Layer, Lesson, TaskLayers, Variables};
 pub use vault::{DEFAULT_VAULT_ID, Decrypted, Keyring, Password, VaultKey, vault_text};
 pub use yaml::{Node, parse_yaml, parse_yaml_map};

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use anyhow::{Context, Result};
 use indexmap::IndexSet;
@@ -11,8 +11,8 @@ use indexmap::IndexSet;
 use crate::config::Config;
 use crate::settings::Settings;
 use crate::text;
-use crate::value::Value;
-use crate::vault::{Keyring, is_encrypted};
+use crate::value::{Map, Value};
+use crate::vault::{Keyring, is_encrypted, vault_text};
 use crate::yaml::{self, Document, Node};
 
 /// Shorter text would be masked inside ordinary words.
@@ -26,13 +26,25 @@ pub struct Loader {
     warnings: Mutex<(IndexSet<String>, usize)>,
     /// The plaintext of `!vault` values, by their encrypted text.
     revealed: Mutex<HashMap<Arc<str>, Arc<str>>>,
+    /// The same, in each form that output may have them.
+    spellings: Mutex<IndexSet<String>>,
     /// The text values of encrypted files.
-    sealed_values: Mutex<Vec<Arc<str>>>,
+    sealed_values: Mutex<IndexSet<Arc<str>>>,
+    /// Serves the `url` lookup. It is handed in, since this crate has no network.
+    pub fetch_url: OnceLock<FetchUrl>,
+}
+
+type FetchUrl = fn(&UrlRequest) -> Result<Vec<u8>>;
+
+pub struct UrlRequest {
+    pub url: String,
+    /// The lookup's own, by name.
+    pub options: Map,
 }
 
 /// A file that values come from.
 #[derive(Debug)]
-pub(crate) struct Source {
+pub struct Source {
     pub name: String,
     /// Messages must not quote anything from it.
     pub encrypted: bool,
@@ -40,7 +52,7 @@ pub(crate) struct Source {
 
 /// Where something was written.
 #[derive(Clone, Debug)]
-pub(crate) struct Origin {
+pub struct Origin {
     pub source: Arc<Source>,
     /// 0 when the source has no lines.
     pub line: usize,
@@ -65,6 +77,22 @@ impl Source {
     }
 }
 
+impl Origin {
+    /// The line as it is written, unless the file is encrypted or gone.
+    pub fn written_line(&self) -> Option<String> {
+        let text = text::read_text(Path::new(&self.source.name))
+            .ok()
+            .filter(|_| !self.source.encrypted)?;
+        Some(text.lines().nth(self.line.checked_sub(1)?)?.chars().take(160).collect())
+    }
+
+    /// The place, and under it the line.
+    pub fn excerpt(&self) -> String {
+        let line = self.written_line().map(|line| format!("\n{:>5} | {line}", self.line));
+        format!("  --> {self}{}", line.unwrap_or_default())
+    }
+}
+
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.line {
@@ -86,11 +114,13 @@ impl Loader {
             keyring,
             warnings: Mutex::new((config.warnings.iter().cloned().collect(), 0)),
             revealed: Mutex::default(),
+            spellings: Mutex::default(),
             sealed_values: Mutex::default(),
+            fetch_url: OnceLock::new(),
         }))
     }
 
-    pub(crate) fn warn(&self, warning: String) {
+    pub fn warn(&self, warning: String) {
         lock(&self.warnings).0.insert(warning);
     }
 
@@ -112,6 +142,25 @@ impl Loader {
         Ok((text, Arc::new(Source { name, encrypted })))
     }
 
+    /// A YAML file, which may be a vault.
+    pub fn read_yaml(&self, path: &Path) -> Result<(Node, Arc<Source>)> {
+        let (text, source) = self.read(path)?;
+        Ok((self.parse_yaml(&text, &source)?, source))
+    }
+
+    /// The plaintext of a file's bytes, if they are a vault.
+    pub fn open_vault(&self, bytes: &[u8]) -> Result<Option<Vec<u8>>> {
+        let Some(vault) = bytes.starts_with(b"$ANSIBLE_VAULT").then(|| vault_text(bytes)).flatten()
+        else {
+            return Ok(None);
+        };
+        Ok(Some(self.keyring.decrypt(&vault)?.plaintext.to_vec()))
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.settings.config
+    }
+
     pub(crate) fn parse_yaml(&self, text: &str, source: &Arc<Source>) -> Result<Node> {
         Ok(self.accept(yaml::parse(text, &source.name)?, source))
     }
@@ -130,7 +179,9 @@ impl Loader {
     pub(crate) fn note_value(&self, value: &Value, source: &Source) {
         match value {
             _ if !source.encrypted => {}
-            Value::Str(text) | Value::Unsafe(text) => lock(&self.sealed_values).push(text.clone()),
+            Value::Str(text) | Value::Unsafe(text) => {
+                lock(&self.sealed_values).insert(text.clone());
+            }
             Value::Map(map) => map.values().for_each(|value| self.note_value(value, source)),
             other => other
                 .as_list()
@@ -150,18 +201,19 @@ impl Loader {
             .ok()
             .context("the decrypted value is not UTF-8")?
             .into();
+        lock(&self.spellings).extend(spellings(&plaintext));
         lock(&self.revealed).insert(encrypted.clone(), plaintext.clone());
         Ok(Value::Unsafe(plaintext))
     }
 
     pub(crate) fn revealed(&self) -> Vec<String> {
-        lock(&self.revealed).values().map(ToString::to_string).collect()
+        lock(&self.spellings).iter().cloned().collect()
     }
 
     /// Hides decrypted text that has found its way into a message, as a file name or a key.
-    pub(crate) fn mask(&self, message: &str) -> String {
-        let mut secrets = lock(&self.sealed_values).clone();
-        secrets.extend(lock(&self.revealed).values().cloned());
+    pub fn mask(&self, message: &str) -> String {
+        let mut secrets = Vec::from_iter(lock(&self.sealed_values).iter().cloned());
+        secrets.extend(self.revealed().into_iter().map(Arc::from));
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         let secrets = secrets
             .iter()
@@ -169,4 +221,13 @@ impl Loader {
             .filter(|secret| secret.len() >= SHORTEST_MASKED);
         secrets.fold(message.to_owned(), |message, secret| message.replace(secret, "********"))
     }
+}
+
+/// Whole and line by line; as it is, in JSON, and quoted for a shell.
+fn spellings(secret: &str) -> impl Iterator<Item = String> {
+    secret.lines().map(str::trim).chain([secret]).flat_map(|part| {
+        let json = Value::from(part).to_python_json().unwrap_or_default();
+        let json = json.get(1..json.len().saturating_sub(1)).unwrap_or_default().to_owned();
+        [part.to_owned(), json, part.replace('\'', r#"'"'"'"#)]
+    })
 }

@@ -1,22 +1,27 @@
 //! Python's regular expressions and shell wildcards, on fancy-regex.
 
-use anyhow::{Result, anyhow};
-use fancy_regex::{Regex, RegexBuilder};
+use anyhow::{Context, Result, anyhow, ensure};
+use fancy_regex::{Captures, RegexBuilder};
+pub use fancy_regex::{Regex, escape};
+
+use crate::limits::ensure_fits;
 
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Flags {
+pub struct Flags {
     pub ignore_case: bool,
     pub multiline: bool,
 }
 
 /// Compiles a pattern written for Python's `re`.
-pub(crate) fn compile(pattern: &str, flags: Flags) -> Result<Regex> {
+pub fn compile(pattern: &str, flags: Flags) -> Result<Regex> {
     let inline_multiline = pattern
         .strip_prefix("(?")
         .is_some_and(|rest| rest.chars().take_while(char::is_ascii_lowercase).any(|c| c == 'm'));
     RegexBuilder::new(&translate(pattern, flags.multiline || inline_multiline))
         .case_insensitive(flags.ignore_case)
         .multi_line(flags.multiline)
+        // A search through a long file counts against the limit, whose default is a million.
+        .backtrack_limit(100_000_000)
         .build()
         .map_err(|error| anyhow!("the regular expression is not valid: {error}"))
 }
@@ -55,7 +60,7 @@ fn translate(pattern: &str, multiline: bool) -> String {
 }
 
 /// Compiles a shell wildcard (`*`, `?`, `[a-z]`, `[!a]`) that must match the whole text.
-pub(crate) fn wildcard(pattern: &str) -> Result<Regex> {
+pub fn wildcard(pattern: &str) -> Result<Regex> {
     let mut out = String::from(r"(?s)\A");
     let mut rest = pattern;
     while let Some(c) = rest.chars().next() {
@@ -77,8 +82,98 @@ pub(crate) fn wildcard(pattern: &str) -> Result<Regex> {
 }
 
 /// Python's `match`: a match at the start of the text.
-pub(crate) fn matches_start(regex: &Regex, text: &str) -> Result<bool> {
+pub fn matches_start(regex: &Regex, text: &str) -> Result<bool> {
     Ok(regex.find(text)?.is_some_and(|found| found.start() == 0))
+}
+
+/// The number of the group that `\1` or `\g<name>` names, given the text after the backslash, and what follows.
+pub(crate) fn reference<'t>(regex: &Regex, text: &'t str) -> Result<Option<(usize, &'t str)>> {
+    let digits = text.bytes().take(2).take_while(u8::is_ascii_digit).count();
+    let (name, rest) = match text.strip_prefix("g<") {
+        Some(named) => named.split_once('>').context("a \\g< is never closed")?,
+        None if digits == 0 || text.starts_with('0') => return Ok(None),
+        None => text.split_at(digits),
+    };
+    let group =
+        name.parse().ok().or_else(|| regex.capture_names().position(|group| group == Some(name)));
+    Ok(Some((
+        group
+            .filter(|&group| group < regex.captures_len())
+            .context("a reference names no group of the pattern")?,
+        rest,
+    )))
+}
+
+pub(crate) fn group<'t>(found: &Captures<'t, str>, number: usize) -> Option<&'t str> {
+    found.get(number).map(|group| group.as_str())
+}
+
+/// Appends `replacement` to `out`, with its references to groups filled in.
+pub fn expand(
+    regex: &Regex,
+    mut replacement: &str,
+    found: &Captures<'_, str>,
+    out: &mut String,
+) -> Result<()> {
+    while let Some((before, after)) = replacement.split_once('\\') {
+        let (text, rest) = match (reference(regex, after)?, after.split_at_checked(1)) {
+            (Some((number, rest)), _) => (group(found, number).unwrap_or_default(), rest),
+            (None, Some(("n", rest))) => ("\n", rest),
+            (None, Some(("r", rest))) => ("\r", rest),
+            (None, Some(("t", rest))) => ("\t", rest),
+            (None, Some(("\\", rest))) => ("\\", rest),
+            (None, _) => {
+                ensure!(
+                    !after.starts_with(|c: char| c.is_ascii_alphanumeric()),
+                    "the replacement has an unknown escape"
+                );
+                ("\\", after)
+            }
+        };
+        out.extend([before, text]);
+        ensure_fits(out.len(), 1)?;
+        replacement = rest;
+    }
+    out.push_str(replacement);
+    ensure_fits(out.len(), 1)
+}
+
+/// Python's matches, which unlike Rust's include an empty one right after another.
+pub(crate) fn matches<'t>(
+    regex: &Regex,
+    text: &'t str,
+) -> impl Iterator<Item = Result<Captures<'t, str>>> {
+    let mut from = Some(0);
+    std::iter::from_fn(move || {
+        let found = regex.captures_from_pos(text, from.take()?).transpose()?;
+        if let Some(whole) = found.as_ref().ok().and_then(|found| found.get(0)) {
+            let next_char = text.get(whole.end()..).and_then(|rest| rest.chars().next());
+            from = if whole.range().is_empty() {
+                next_char.map(|c| whole.end() + c.len_utf8())
+            } else {
+                Some(whole.end())
+            };
+        }
+        Some(found.map_err(Into::into))
+    })
+}
+
+/// Python's `subn`: the new text, and how many matches were replaced.
+pub fn substitute(
+    regex: &Regex,
+    text: &str,
+    replacement: &str,
+    most: usize,
+) -> Result<(String, usize)> {
+    let (mut out, mut copied, mut replaced) = (String::new(), 0, 0);
+    for found in matches(regex, text).take(most) {
+        let found = found?;
+        let whole = found.get(0).map_or(copied..copied, |whole| whole.range());
+        out.push_str(text.get(copied..whole.start).unwrap_or_default());
+        expand(regex, replacement, &found, &mut out)?;
+        (copied, replaced) = (whole.end, replaced + 1);
+    }
+    Ok((out + text.get(copied..).unwrap_or_default(), replaced))
 }
 
 #[cfg(test)]

@@ -25,7 +25,7 @@ pub(crate) enum Mismatch {
 }
 
 pub(crate) struct Settings {
-    pub config_file: Option<PathBuf>,
+    pub config: Config,
     pub default_sources: Option<Vec<PathBuf>>,
     pub playbook_dir: Option<PathBuf>,
     pub hash_behaviour: HashBehaviour,
@@ -39,6 +39,8 @@ pub(crate) struct Settings {
     pub fix_group_names: bool,
     pub pattern_mismatch: Mismatch,
     pub native_templates: bool,
+    /// Whether a fact is a variable of its own, besides being in `ansible_facts`.
+    pub inject_facts: bool,
 }
 
 impl Settings {
@@ -66,7 +68,13 @@ impl Settings {
         .map(|pattern| regex::compile(pattern, regex::Flags::default()).context("ignore_patterns"))
         .collect::<Result<_>>()?;
         Ok(Self {
-            config_file: config.file().map(PathBuf::from),
+            config: config.clone(),
+            inject_facts: flag(
+                "defaults",
+                "inject_facts_as_vars",
+                "ANSIBLE_INJECT_FACT_VARS",
+                true,
+            )?,
             default_sources: config.paths("defaults", "inventory", &["ANSIBLE_INVENTORY"]),
             playbook_dir: config.path("defaults", "playbook_dir", &["ANSIBLE_PLAYBOOK_DIR"]),
             hash_behaviour: choice(

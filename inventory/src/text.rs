@@ -83,6 +83,12 @@ pub fn upper_first(text: &str) -> String {
     chars.next().into_iter().flat_map(char::to_uppercase).chain(chars).collect()
 }
 
+/// Whether it can be a variable's name.
+pub fn is_identifier(text: &str) -> bool {
+    text.starts_with(|c: char| !c.is_ascii_digit())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
 /// Names what a word processor or web page has put into `text` that looks like syntax and is not.
 pub(crate) fn lookalike(text: &str) -> Option<&'static str> {
     if text.is_ascii() {

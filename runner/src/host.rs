@@ -103,6 +103,7 @@ impl Host {
             messages: changes.summaries,
             diffs: diffs(changes.files),
             duration_ms: took.as_millis() as u64,
+            play: None,
         }));
     }
 
@@ -145,6 +146,6 @@ impl Host {
 fn diffs(files: Vec<FileChange>) -> Vec<Diff> {
     files
         .into_iter()
-        .map(|FileChange { path, before, after }| Diff { path, before, after })
+        .map(|FileChange { path, before, after }| Diff { path, before, after, after_name: None })
         .collect()
 }

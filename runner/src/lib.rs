@@ -8,7 +8,7 @@ mod redact;
 mod run;
 mod ssh;
 
-pub use connection::{Connection, ConnectionFlags, ConnectionSettings, Duplex};
+pub use connection::{Connection, ConnectionFlags, ConnectionSettings, Duplex, Pool};
 pub use host::{Host, Stopped};
 pub use run::{ExitCode, Run, RunOptions};
 pub use ssh::FORWARDING_FORBIDDEN;

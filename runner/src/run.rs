@@ -66,6 +66,10 @@ impl Run {
         if self.0.options.check { Gate::Closed } else { Gate::Open }
     }
 
+    pub fn shows_diffs(&self) -> bool {
+        self.0.options.diff
+    }
+
     pub fn forks(&self) -> usize {
         self.0.options.forks
     }
@@ -91,18 +95,17 @@ impl Run {
         if let Kind::TaskFinished(result) = &kind {
             let mut recap = lock(&self.0.recap);
             let blank = || HostRecap { host: result.host.clone(), ..HostRecap::default() };
-            recap.entry(result.host.clone()).or_insert_with(blank).count(result.status);
+            recap.entry(result.host.clone()).or_insert_with(blank).count(result);
         }
-        if let Kind::TaskFinished(TaskResult { diffs, .. }) | Kind::DriftFound { diffs, .. } =
-            &mut kind
+        // A playbook's tasks decide for themselves.
+        if let Kind::TaskFinished(TaskResult { diffs, play: None, .. })
+        | Kind::DriftFound { diffs, .. } = &mut kind
             && !self.0.options.diff
         {
             diffs.clear();
         }
-        kind.rewrite_text(|text| {
-            let vaulted = self.0.variables.revealed_secrets();
-            redact(text, lock(&self.0.secrets).iter().chain(&vaulted));
-        });
+        let vaulted = self.0.variables.revealed_secrets();
+        kind.rewrite_text(|text| redact(text, lock(&self.0.secrets).iter().chain(&vaulted)));
         let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         (self.0.reader)(Event { version: VERSION, time_ms: since_epoch.as_millis() as u64, kind });
     }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use muster_cluster::{Fleet, derive_groups};
 use muster_inventory::{Config, Variables};
+use muster_runner::ConnectionFlags;
 
 use super::connection::ConnectionArgs;
 use super::inventory::InventoryArgs;
@@ -25,13 +26,14 @@ pub struct ClusterArgs {
 
 impl ClusterArgs {
     /// Contacts no host.
-    pub fn load(&self) -> Result<(Config, Variables, Fleet)> {
+    pub fn load(&self) -> Result<(Config, Variables, Fleet, ConnectionFlags)> {
         let config = Config::load()?;
         let (mut inventory, extra_vars) = self.inventory.load(&config)?;
         derive_groups(&mut inventory)?;
         let variables = Variables::new(inventory, extra_vars)?;
         let flags = self.connection.clone().resolve(&config)?;
-        let fleet = Fleet::new(&variables, self.inventory.limit.as_deref(), flags, config.clone())?;
-        Ok((config, variables, fleet))
+        let fleet =
+            Fleet::new(&variables, self.inventory.limit.as_deref(), flags.clone(), config.clone())?;
+        Ok((config, variables, fleet, flags))
     }
 }

@@ -40,6 +40,9 @@ pub struct ConnectionArgs {
     /// More options for ssh
     #[arg(long, value_name = "ARGS", allow_hyphen_values = true)]
     ssh_extra_args: Option<String>,
+    /// Files go over the one SSH connection, so these two have nothing to act on
+    #[arg(long, alias = "scp-extra-args", hide = true, allow_hyphen_values = true)]
+    sftp_extra_args: Option<String>,
     /// Become root with sudo, which cluster commands do anyway
     #[arg(short = 'b', long = "become")]
     escalate: bool,
@@ -104,10 +107,11 @@ impl ConnectionArgs {
             timeout: self.timeout,
             ssh_common_args: self.ssh_common_args,
             ssh_extra_args: self.ssh_extra_args,
-            escalate: self.escalate,
+            escalate: self.escalate.then_some(true),
             become_method: self.become_method,
             become_user: self.become_user,
             become_password,
+            ..ConnectionFlags::default()
         })
     }
 }

@@ -1,9 +1,10 @@
 //! The flags that say which inventory to read.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Result;
-use muster_inventory::{Config, Inventory, Loader, Map};
+use muster_inventory::{Config, Inventory, Loader, Map, Variables};
 
 use super::vault::VaultArgs;
 use crate::commands::warn_all;
@@ -34,8 +35,22 @@ pub struct InventoryArgs {
 impl InventoryArgs {
     /// The inventory and the extra variables. Asks for vault passwords if the flags say so.
     pub fn load(&self, config: &Config) -> Result<(Inventory, Map)> {
+        self.load_with(config, Inventory::load)
+    }
+
+    /// The variables for plays, which may need no host but `localhost`.
+    pub fn for_plays(&self, config: &Config) -> Result<Variables> {
+        let (inventory, extra_vars) = self.load_with(config, Inventory::load_or_empty)?;
+        Variables::new(inventory, extra_vars)
+    }
+
+    fn load_with(
+        &self,
+        config: &Config,
+        load: impl Fn(Arc<Loader>, &[String], Option<&Path>) -> Result<Inventory>,
+    ) -> Result<(Inventory, Map)> {
         let loader = Loader::new(config, self.vault.keyring(config)?)?;
-        let loaded = Inventory::load(loader.clone(), &self.inventory, self.playbook_dir.as_deref())
+        let loaded = load(loader.clone(), &self.inventory, self.playbook_dir.as_deref())
             .and_then(|inventory| Ok((inventory, loader.extra_vars(&self.extra_vars)?)));
         // They often explain the error, and there is no inventory to take them from later.
         loaded.inspect_err(|_| warn_all(loader.take_warnings()))

@@ -1,9 +1,14 @@
 //! The flags of every command that works on hosts.
 
+use std::rc::Rc;
+
 use anyhow::{Result, ensure};
 use muster_events::Event;
 use muster_inventory::{Config, Variables};
-use muster_runner::{Run, RunOptions};
+use muster_plays::{Options, Tags};
+use muster_runner::{ConnectionFlags, Run, RunOptions};
+
+use crate::prompt::Terminal;
 
 const DEFAULT_FORKS: u64 = 50;
 
@@ -21,19 +26,13 @@ pub struct RunArgs {
     /// How many hosts to work on at once [default: 50]
     #[arg(short, long, value_name = "N")]
     forks: Option<u64>,
-    /// Also show the tasks that change nothing, and how long each task takes
+    /// Show more: the tasks that change nothing, their results and their times
     #[arg(short, long, action = clap::ArgAction::Count)]
     pub verbose: u8,
 }
 
 impl RunArgs {
-    pub fn start(
-        &self,
-        command: &str,
-        config: &Config,
-        variables: Variables,
-        reader: impl Fn(Event) + Send + Sync + 'static,
-    ) -> Result<Run> {
+    fn options(&self, config: &Config) -> Result<RunOptions> {
         let forks = self
             .forks
             .or(config.number("defaults", "forks", &["ANSIBLE_FORKS"])?)
@@ -41,11 +40,51 @@ impl RunArgs {
         ensure!(forks > 0, "forks must be at least 1");
         let diff =
             self.diff || config.flag("diff", "always", &["ANSIBLE_DIFF_ALWAYS"])? == Some(true);
-        let options = RunOptions {
+        Ok(RunOptions {
             check: self.check,
             diff,
             forks: usize::try_from(forks).unwrap_or(usize::MAX),
-        };
+        })
+    }
+
+    /// With none of the flags that only `play` has.
+    pub fn for_plays(&self, config: &Config, connection: ConnectionFlags) -> Result<Options> {
+        let RunOptions { check, diff, forks } = self.options(config)?;
+        let verbosity = self.verbosity(config)?;
+        Ok(Options {
+            connection,
+            limit: None,
+            only_hosts: None,
+            tags: Tags::new(&[], &[], config),
+            start_at_task: None,
+            step: false,
+            force_handlers: false,
+            resume_handlers: false,
+            flush_cache: false,
+            follow: false,
+            check,
+            diff,
+            forks,
+            verbosity,
+            all_results: self.json || verbosity > 0,
+            operator: Rc::new(Terminal),
+        })
+    }
+
+    pub fn verbosity(&self, config: &Config) -> Result<u8> {
+        let configured =
+            config.number("defaults", "verbosity", &["ANSIBLE_VERBOSITY"])?.unwrap_or(0);
+        Ok(self.verbose.saturating_add(configured.try_into().unwrap_or(u8::MAX)))
+    }
+
+    pub fn start(
+        &self,
+        command: &str,
+        config: &Config,
+        variables: Variables,
+        reader: impl Fn(Event) + Send + Sync + 'static,
+    ) -> Result<Run> {
+        let options = self.options(config)?;
         let warnings = variables.inventory().take_warnings();
         let run = Run::start(command, options, variables, reader);
         warnings.into_iter().for_each(|warning| run.warn(warning));

@@ -1,60 +1,119 @@
-//! `muster exec PATTERN --list-hosts`, which is `ansible PATTERN --list-hosts`.
+//! `muster exec`, which is `ansible`.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail, ensure};
-use muster_inventory::Config;
+use anyhow::{Context, Result, bail};
+use muster_inventory::{Config, UsageError, Value, map, parse_yaml_map};
+use muster_plays::{Options, Playbook};
 
-use super::{as_ansible_exits, print, warn_all};
+use super::{as_ansible_exits, play, print, warn_all};
+use crate::args::connection::ConnectionArgs;
 use crate::args::inventory::InventoryArgs;
+use crate::args::run::RunArgs;
+use crate::output::{self, AdHoc, Manner};
+
+const NO_HOSTS: &str = "No hosts matched, nothing to do";
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Which hosts, as in `web:&prod:!web3`
     pattern: String,
-
+    /// The module to run [default: command]
+    #[arg(short, long, value_name = "MODULE")]
+    module_name: Option<String>,
+    /// Its arguments: a command, name=value words, or JSON
+    #[arg(short, long, value_name = "ARGS", allow_hyphen_values = true)]
+    args: Option<String>,
+    /// Run it in the background, for at most this long
+    #[arg(short = 'B', long, value_name = "SECONDS")]
+    background: Option<u32>,
+    /// With -B, how often to ask whether it has ended; 0 does not wait
+    #[arg(short = 'P', long, value_name = "SECONDS", default_value_t = 15)]
+    poll: u32,
+    /// Fail a host that takes longer than this
+    #[arg(long, value_name = "SECONDS")]
+    task_timeout: Option<u32>,
+    /// One line for each host
+    #[arg(short, long)]
+    one_line: bool,
+    /// Also write each host's result to a file in this folder
+    #[arg(short, long, value_name = "DIR")]
+    tree: Option<PathBuf>,
+    /// Show each line of a command's output as it comes
+    #[arg(long)]
+    follow: bool,
     /// List the matching hosts, and do nothing to them
     #[arg(long)]
     list_hosts: bool,
-
+    /// A module from there fails by name
+    #[arg(short = 'M', long, hide = true)]
+    module_path: Vec<String>,
     #[command(flatten)]
-    without_effect: RunFlags,
-
+    run: RunArgs,
     #[command(flatten)]
     inventory: InventoryArgs,
-}
-
-/// People add `--list-hosts` to a whole command to see whom it would reach. These do not change the answer.
-#[derive(clap::Args)]
-struct RunFlags {
-    #[arg(short, long, hide = true)]
-    module_name: Option<String>,
-    #[arg(short, long, hide = true)]
-    args: Option<String>,
-    #[arg(short, long, hide = true)]
-    user: Option<String>,
-    #[arg(short, long, hide = true)]
-    connection: Option<String>,
-    #[arg(short, long, hide = true)]
-    forks: Option<u32>,
-    #[arg(long, alias = "key-file", hide = true)]
-    private_key: Option<String>,
-    #[arg(short, long, hide = true)]
-    r#become: bool,
-    #[arg(short = 'C', long, hide = true)]
-    check: bool,
-    #[arg(short = 'D', long, hide = true)]
-    diff: bool,
-    #[arg(short, long, action = clap::ArgAction::Count, hide = true)]
-    verbose: u8,
+    #[command(flatten)]
+    connection: ConnectionArgs,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    ensure!(
-        args.list_hosts,
-        "running a module with `muster exec` is not supported; only --list-hosts is"
-    );
-    let (inventory, _) = args.inventory.load(&Config::load()?).map_err(as_ansible_exits)?;
+    let config = Config::load()?;
+    if args.list_hosts {
+        return list_hosts(&args, &config);
+    }
+    let module = args
+        .module_name
+        .or(config.text("defaults", "module_name", &[]))
+        .unwrap_or_else(|| "command".into());
+    let line = args
+        .args
+        .or(config.text("defaults", "module_args", &["ANSIBLE_MODULE_ARGS"]))
+        .unwrap_or_default();
+    if line.trim().is_empty()
+        && muster_modules::find(&module).is_some_and(|spec| spec.takes_command)
+    {
+        let hint = if args.pattern.ends_with(".yml") {
+            " (did you mean to run `muster play`?)"
+        } else {
+            ""
+        };
+        bail!(UsageError(format!("No argument passed to {module} module{hint}")));
+    }
+    let is_json = serde_json::from_str::<serde_json::Map<_, _>>(&line).is_ok();
+    let arguments: Value = if is_json { parse_yaml_map(&line, "-a")?.into() } else { line.into() };
+    let task = map! { &module => arguments, "async" => args.background, "poll" => args.poll, "timeout" => args.task_timeout };
+    let variables = args.inventory.for_plays(&config).map_err(as_ansible_exits)?;
+    let limit = args.inventory.limit.clone();
+    if variables.inventory().select(&args.pattern, limit.as_deref())?.is_empty() {
+        warn_all(variables.inventory().take_warnings());
+        anyhow::ensure!(limit.is_none(), "no host matches both `{}` and --limit", args.pattern);
+        warn_all([NO_HOSTS.into()]);
+        return Ok(ExitCode::SUCCESS);
+    }
+    let usual = args.run.for_plays(&config, args.connection.resolve(&config)?)?;
+    let options = Options { limit, follow: args.follow, all_results: true, ..usual };
+    // For Ansible a module that does not exist is a failure of every host.
+    let playbook =
+        Playbook::ad_hoc(&args.pattern, task, &variables, &options).map_err(|error| {
+            anyhow::Error::msg(super::Exit { code: 2, message: format!("{error:#}") })
+        })?;
+    args.tree.iter().try_for_each(|folder| {
+        std::fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))
+    })?;
+    let manner = Manner {
+        ad_hoc: Some(AdHoc { one_line: args.one_line, tree: args.tree }),
+        ..Manner::of(&args.run, &config)?
+    };
+    play::to_the_end(
+        &args.run.start("exec", &config, variables, output::reader(manner))?,
+        &[playbook],
+        &options,
+    )
+}
+
+fn list_hosts(args: &Args, config: &Config) -> Result<ExitCode> {
+    let (inventory, _) = args.inventory.load(config).map_err(as_ansible_exits)?;
     let limit = args.inventory.limit.as_deref();
     let selected = inventory.select(&args.pattern, limit);
     warn_all(inventory.take_warnings());
@@ -69,7 +128,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
         (selected, _) => selected?,
     };
-    warn_all(hosts.is_empty().then(|| "No hosts matched, nothing to do".into()));
+    warn_all(hosts.is_empty().then(|| NO_HOSTS.into()));
     let lines: String = hosts.iter().map(|host| format!("    {host}\n")).collect();
     print(format!("  hosts ({}):\n{lines}", hosts.len()).as_bytes())?;
     Ok(ExitCode::SUCCESS)

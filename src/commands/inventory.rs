@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
-use muster_inventory::{Config, Format, Report, UsageError};
+use muster_inventory::{Config, Format, Report, UsageError, Variables};
 
 use super::{as_ansible_exits, print_lines, warn_all};
 use crate::args::inventory::InventoryArgs;
@@ -26,6 +26,10 @@ pub struct Args {
     /// Draw the groups and their hosts; ignores --limit
     #[arg(long)]
     graph: bool,
+
+    /// Show each place that sets a host's variable, and which one wins
+    #[arg(long, num_args = 2, value_names = ["HOST", "VARIABLE"])]
+    explain: Option<Vec<String>>,
 
     /// Add variables to --graph
     #[arg(long)]
@@ -58,10 +62,13 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    if [args.list, args.host.is_some(), args.graph].into_iter().filter(|&chosen| chosen).count()
+    if [args.list, args.host.is_some(), args.graph, args.explain.is_some()]
+        .into_iter()
+        .filter(|&chosen| chosen)
+        .count()
         != 1
     {
-        bail!(UsageError("give exactly one of --list, --host and --graph".into()));
+        bail!(UsageError("give exactly one of --list, --host, --graph and --explain".into()));
     }
     ensure!(!args.toml, "--toml is not supported; use JSON or --yaml");
     let text = describe(&args).map_err(as_ansible_exits)?;
@@ -78,6 +85,15 @@ fn describe(args: &Args) -> Result<String> {
     let export = args.export
         || config.flag("inventory", "export", &["ANSIBLE_INVENTORY_EXPORT"])? == Some(true);
     let (inventory, extra_vars) = args.inventory.load(&config)?;
+    if let Some([host, name]) = args.explain.as_deref() {
+        warn_all(inventory.take_warnings());
+        return super::explain::explain(
+            &Variables::new(inventory, extra_vars)?,
+            host,
+            name,
+            args.json,
+        );
+    }
     let report = Report::new(&inventory, &extra_vars, export);
     let format = if args.yaml { Format::Yaml } else { Format::Json };
     let text = match &args.host {

@@ -1,7 +1,9 @@
 //! One module a command, each with its `Args` and a `run`, and what they share for talking to the terminal.
 
 pub mod exec;
+mod explain;
 pub mod inventory;
+pub mod play;
 pub mod scale;
 pub mod status;
 pub mod vault;

@@ -9,7 +9,7 @@ use crate::args::cluster::ClusterArgs;
 use crate::{output, runtime};
 
 pub fn run(mut args: ClusterArgs) -> Result<ExitCode> {
-    let (config, variables, fleet) = args.load()?;
+    let (config, variables, fleet, _) = args.load()?;
     ensure!(
         fleet.has_selection(),
         "no host of kube_control_plane, kube_node or etcd is in the inventory, or within its limit"

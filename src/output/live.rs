@@ -1,11 +1,13 @@
 //! A line for each host that is being worked on, redrawn in place.
 
 use std::collections::HashMap;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use muster_events::{Kind, Status};
 
+use super::awaited::Awaited;
 use super::text::{printable, status_word};
 
 const WORKING: &str = "{spinner:.cyan} {prefix:.bold} {wide_msg} {elapsed:>4.dim}";
@@ -14,17 +16,28 @@ const TRANSFER: &str =
     "{spinner:.cyan} {prefix:.bold} {msg:12} {wide_bar:.cyan/blue} {bytes:>10}/{total_bytes:10}";
 const ENDLESS_TRANSFER: &str = "{spinner:.cyan} {prefix:.bold} {msg:12} {bytes}";
 
+static SCREEN: LazyLock<MultiProgress> =
+    LazyLock::new(|| MultiProgress::with_draw_target(ProgressDrawTarget::stdout()));
+
+/// Takes the live lines away while the operator is asked something.
+pub fn without_progress<T>(ask: impl FnOnce() -> T) -> T {
+    SCREEN.clear().ok();
+    SCREEN.set_draw_target(ProgressDrawTarget::hidden());
+    let answer = ask();
+    SCREEN.set_draw_target(ProgressDrawTarget::stdout());
+    answer
+}
+
 pub struct Live {
     screen: MultiProgress,
+    /// During a play it stands for all the hosts' lines.
+    awaited: Option<Awaited>,
     lines: HashMap<String, ProgressBar>,
 }
 
 impl Live {
     pub fn new() -> Self {
-        Self {
-            screen: MultiProgress::with_draw_target(ProgressDrawTarget::stdout()),
-            lines: HashMap::new(),
-        }
+        Self { screen: SCREEN.clone(), awaited: None, lines: HashMap::new() }
     }
 
     /// Lets `print` write lines that stay, above the live ones.
@@ -32,7 +45,21 @@ impl Live {
         self.screen.suspend(print);
     }
 
-    pub fn update(&mut self, event: &Kind) {
+    /// True if the event needs no line of its own.
+    pub fn update(&mut self, event: &Kind) -> bool {
+        match (event, &mut self.awaited) {
+            (Kind::PlayStarted { .. }, None) => self.awaited = Some(Awaited::new(&self.screen)),
+            (Kind::PhaseStarted { .. } | Kind::RunFinished { .. }, _) | (_, None) => {
+                self.awaited = None;
+                self.update_hosts(event);
+                return matches!(event, Kind::Waiting { .. });
+            }
+            (_, Some(awaited)) => awaited.update(event),
+        }
+        matches!(event, Kind::HostsAwaited { .. })
+    }
+
+    fn update_hosts(&mut self, event: &Kind) {
         match event {
             Kind::TaskStarted { host, task } => self.show(host, WORKING, task).reset_elapsed(),
             Kind::Waiting { host, reason } => {

@@ -1,35 +1,87 @@
 //! The readers of a run's events: JSON, plain lines, or lines under which a terminal shows progress.
 
+mod ad_hoc;
+mod awaited;
 mod live;
+mod play;
 pub mod report;
+mod results;
 mod text;
 
 use std::io::{IsTerminal, Write, stderr, stdout};
 use std::sync::{Mutex, PoisonError};
 
+use anyhow::Result;
 use muster_events::{Event, Kind};
+use muster_inventory::Config;
 
-use live::Live;
-pub use text::printable;
+pub use self::ad_hoc::AdHoc;
+use self::live::Live;
+pub use self::live::without_progress;
+use self::play::PlayText;
+pub use self::text::printable;
+use crate::args::run::RunArgs;
 
-pub fn reader(json: bool, verbose: bool) -> impl Fn(Event) + Send + Sync {
+/// How a run is shown.
+pub struct Manner {
+    pub json: bool,
+    pub verbosity: u8,
+    pub shows_ok: bool,
+    pub shows_skipped: bool,
+    pub shows_stats: bool,
+    pub ad_hoc: Option<AdHoc>,
+}
+
+impl Manner {
+    pub fn of(flags: &RunArgs, config: &Config) -> Result<Self> {
+        let switch =
+            |key: &str| config.flag("defaults", key, &[&format!("ANSIBLE_{}", key.to_uppercase())]);
+        if let Some(on) = switch("force_color")?
+            .filter(|on| *on)
+            .or(switch("nocolor")?.filter(|off| *off).map(|_| false))
+        {
+            console::set_colors_enabled(on);
+            console::set_colors_enabled_stderr(on);
+        }
+        Ok(Self {
+            json: flags.json,
+            verbosity: flags.verbosity(config)?,
+            shows_ok: switch("display_ok_hosts")? != Some(false),
+            shows_skipped: switch("display_skipped_hosts")?.or(config.flag(
+                "defaults",
+                "display_skipped_hosts",
+                &["DISPLAY_SKIPPED_HOSTS"],
+            )?) != Some(false),
+            shows_stats: switch("show_custom_stats")? == Some(true),
+            ad_hoc: None,
+        })
+    }
+}
+
+pub fn reader(manner: Manner) -> impl Fn(Event) + Send + Sync {
     let is_terminal =
         stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
-    let live = Mutex::new((is_terminal && !json).then(Live::new));
+    let state = Mutex::new(((is_terminal && !manner.json).then(Live::new), PlayText::default()));
     move |event| {
-        if json {
+        manner.ad_hoc.iter().for_each(|ad_hoc| ad_hoc.keep(&event.kind));
+        if manner.json {
             return serde_json::to_string(&event)
                 .iter()
                 .for_each(|line| print(&format!("{line}\n"), false));
         }
+        let (live, play) = &mut *state.lock().unwrap_or_else(PoisonError::into_inner);
         let is_complaint = matches!(event.kind, Kind::Warning { .. } | Kind::Error { .. });
-        let lines = text::describe(&event.kind, verbose);
-        match &mut *live.lock().unwrap_or_else(PoisonError::into_inner) {
+        let own = manner.ad_hoc.as_ref().map_or_else(
+            || play.describe(&event.kind, &manner),
+            |ad_hoc| ad_hoc.describe(&event.kind),
+        );
+        let lines = own.unwrap_or_else(|| text::describe(&event.kind, manner.verbosity > 0));
+        match live {
             None => print(&lines, is_complaint),
             Some(live) => {
-                live.update(&event.kind);
-                // The host's own line already says what it waits for.
-                if !lines.is_empty() && !matches!(event.kind, Kind::Waiting { .. }) {
+                // The live lines already say what is being waited for.
+                let is_shown = live.update(&event.kind);
+                if !lines.is_empty() && !is_shown {
                     live.above(|| print(&lines, is_complaint));
                 }
             }

@@ -34,7 +34,16 @@ pub fn describe(event: &Kind, verbose: bool) -> String {
         Kind::RunFinished { recap, .. } => {
             heading("PLAY RECAP") + &recap.iter().map(recap_line).collect::<String>()
         }
+        Kind::HostsAwaited { hosts, seconds, .. } if !hosts.is_empty() => {
+            printable(&format!("waiting: [{}] for {seconds} s so far\n", some_of(hosts)))
+        }
+        Kind::Output { host, line } => printable(&format!("{host} | {line}\n")),
         Kind::RunStarted { .. }
+        | Kind::PlayStarted { .. }
+        | Kind::StepStarted { .. }
+        | Kind::HostsAwaited { .. }
+        | Kind::ItemFinished(_)
+        | Kind::StatsCollected { .. }
         | Kind::HostDescribed(_)
         | Kind::EtcdMemberFound(_)
         | Kind::TaskStarted { .. }
@@ -54,8 +63,17 @@ pub fn printable(text: &str) -> String {
     text.chars().map(shown).collect()
 }
 
-fn heading(title: &str) -> String {
-    format!("\n{:*<80}\n", format!("{title} "))
+pub fn some_of(hosts: &[String]) -> String {
+    match hosts.split_at_checked(8) {
+        Some((first, rest)) if !rest.is_empty() => {
+            format!("{} and {} more", first.join(", "), rest.len())
+        }
+        _ => hosts.join(", "),
+    }
+}
+
+pub fn heading(title: &str) -> String {
+    format!("\n{:*<77}***\n", format!("{} ", printable(title)))
 }
 
 pub fn status_word(status: Status) -> (&'static str, Style) {
@@ -71,7 +89,7 @@ pub fn status_word(status: Status) -> (&'static str, Style) {
 }
 
 fn task(result: &TaskResult, verbose: bool) -> String {
-    let TaskResult { host, task, status, messages, diffs, duration_ms } = result;
+    let TaskResult { host, task, status, messages, diffs, duration_ms, .. } = result;
     if *status == Status::Ok && !verbose {
         return String::new();
     }
@@ -92,11 +110,15 @@ fn details(messages: &[String], diffs: &[Diff]) -> String {
     messages.iter().map(item).chain(diffs.iter().map(diff)).collect()
 }
 
-fn diff(Diff { path, before, after }: &Diff) -> String {
+pub fn diff(Diff { path, before, after, after_name }: &Diff) -> String {
     let old_name = if before.is_some() { format!("before: {path}") } else { "before".into() };
     let changes = TextDiff::from_lines(before.as_deref().unwrap_or_default(), after.as_str());
-    let unified =
-        printable(&changes.unified_diff().header(&old_name, &format!("after: {path}")).to_string());
+    let unified = printable(
+        &changes
+            .unified_diff()
+            .header(&old_name, &format!("after: {}", after_name.as_ref().unwrap_or(path)))
+            .to_string(),
+    );
     let coloured = |line: &str| match line.chars().next() {
         Some('+') => format!("{}\n", style(line).green()),
         Some('-') => format!("{}\n", style(line).red()),

@@ -23,7 +23,7 @@ impl Fields {
     }
 
     /// The fields that follow each one named `mark`.
-    pub(crate) fn split(self, mark: &str) -> Vec<Self> {
+    pub fn split(self, mark: &str) -> Vec<Self> {
         let mut parts: Vec<Self> = Vec::new();
         for field in self.0 {
             match parts.last_mut() {

@@ -10,19 +10,36 @@ const PRELUDE: &str = include_str!("prelude.sh");
 /// `Debug`, because a value may be a secret.
 #[derive(Clone)]
 pub struct Script {
+    prelude: &'static str,
     inputs: String,
     bodies: Vec<&'static str>,
 }
 
 impl Script {
     pub fn new(body: &'static str) -> Self {
-        Self { inputs: String::new(), bodies: vec![body] }
+        Self { prelude: PRELUDE, ..Self::bare(body) }
+    }
+
+    /// Without the prelude: it has the login's `PATH`, locale and umask.
+    pub fn bare(body: &'static str) -> Self {
+        Self { prelude: "", inputs: String::new(), bodies: vec![body] }
+    }
+
+    /// Fails the script if there is no such folder.
+    pub fn in_folder(mut self, folder: &str) -> Self {
+        let start = if folder.starts_with('/') { "" } else { "./" };
+        self.inputs += &format!("cd -P {start}{} || exit\n", quote(folder));
+        self
     }
 
     /// Runs `scripts` in turn, each in a shell of its own, until one fails.
     pub fn sequence(scripts: impl IntoIterator<Item = Self>) -> Self {
         let part = |script: Self| format!("(\n{})\n[ $? = 0 ] || exit 1\n", script.code());
-        Self { inputs: scripts.into_iter().map(part).collect(), bodies: Vec::new() }
+        Self {
+            prelude: PRELUDE,
+            inputs: scripts.into_iter().map(part).collect(),
+            bodies: Vec::new(),
+        }
     }
 
     /// Puts `functions` before the script's own text.
@@ -61,27 +78,38 @@ impl Script {
         self
     }
 
+    /// In order. A shell that has been sent a fixed part can keep it.
+    pub fn parts(&self) -> impl Iterator<Item = Part<'_>> {
+        let bodies = self.bodies.iter().copied().map(Part::Fixed);
+        [Part::Fixed(self.prelude), Part::Inputs(&self.inputs)].into_iter().chain(bodies)
+    }
+
     pub fn render(&self) -> String {
-        let mut text = String::new();
-        push_code(&mut text, PRELUDE);
-        text + &self.code()
+        self.parts().map(|part| part.code()).collect()
     }
 
     fn code(&self) -> String {
-        let mut text = self.inputs.clone();
-        for body in &self.bodies {
-            push_code(&mut text, body);
-        }
-        text
+        self.parts().skip(1).map(|part| part.code()).collect()
     }
 }
 
-/// The remote shell reads a byte at a time, so comments are not worth sending.
-fn push_code(text: &mut String, code: &str) {
-    for line in code.lines().map(str::trim_start) {
-        if !line.is_empty() && !line.starts_with("# ") {
-            *text += line;
-            *text += "\n";
+pub enum Part<'a> {
+    Fixed(&'static str),
+    Inputs(&'a str),
+}
+
+impl Part<'_> {
+    /// The remote shell reads a byte at a time, so comments are not worth sending.
+    pub fn code(&self) -> String {
+        match self {
+            Self::Inputs(text) => (*text).to_owned(),
+            Self::Fixed(text) => {
+                let lines = text.lines().map(str::trim_start);
+                lines
+                    .filter(|line| !line.is_empty() && !line.starts_with("# "))
+                    .flat_map(|line| [line, "\n"])
+                    .collect()
+            }
         }
     }
 }

@@ -37,6 +37,19 @@ pub struct Command<'a> {
     pub deadline: Duration,
     /// Given each line of standard output as it arrives.
     pub watcher: Option<LineWatcher<'a>>,
+    pub error_watcher: Option<LineWatcher<'a>>,
+    pub care: Care,
+}
+
+/// What the host's side does around a script. Each costs more processes than the one before.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Care {
+    /// Nothing: it is quick, and may as well finish if nobody waits for it.
+    Brief,
+    /// It is ended if the controller gives up or goes away.
+    Watched,
+    /// It also runs other people's programs, which may leave a daemon that still writes.
+    Foreign,
 }
 
 impl<'a> Command<'a> {
@@ -50,6 +63,11 @@ impl<'a> Command<'a> {
         self
     }
 
+    pub fn care(mut self, care: Care) -> Self {
+        self.care = care;
+        self
+    }
+
     pub fn watch(mut self, watcher: LineWatcher<'a>) -> Self {
         self.watcher = Some(watcher);
         self
@@ -58,7 +76,14 @@ impl<'a> Command<'a> {
 
 impl From<Script> for Command<'_> {
     fn from(script: Script) -> Self {
-        Self { script, stdin: Vec::new(), deadline: Duration::from_secs(120), watcher: None }
+        Self {
+            script,
+            stdin: Vec::new(),
+            deadline: Duration::from_secs(120),
+            watcher: None,
+            error_watcher: None,
+            care: Care::Watched,
+        }
     }
 }
 

@@ -29,6 +29,33 @@ impl Target {
         Ok(self.shell.run(script.into()).await?.success()?.stdout)
     }
 
+    /// Runs a script that changes nothing, and leaves its exit code to the caller.
+    pub async fn ask(&self, command: Command<'_>) -> Result<Output> {
+        self.shell.run(command).await
+    }
+
+    /// Runs a script that changes the host, and leaves its exit code to the caller.
+    pub async fn run(&self, _: Permit, command: Command<'_>) -> Result<Output> {
+        /// More than this is quicker on a channel of its own.
+        const LARGEST_INLINE: usize = 32 << 10;
+        if command.stdin.len() <= LARGEST_INLINE {
+            return self.shell.run(command).await;
+        }
+        let mut command = command;
+        let input = std::mem::take(&mut command.stdin);
+        self.shell.stream(command, &mut input.as_slice()).await
+    }
+
+    /// Like [`Self::run`], with an input too large to hold in memory.
+    pub async fn run_from(
+        &self,
+        _: Permit,
+        command: Command<'_>,
+        input: &mut (dyn AsyncRead + Send + Unpin),
+    ) -> Result<Output> {
+        self.shell.stream(command, input).await
+    }
+
     /// Runs a script that changes the host. A non-zero exit is an error.
     pub async fn write(&self, _: Permit, command: impl Into<Command<'_>>) -> Result<Fields> {
         fields(self.shell.run(command.into()).await?)

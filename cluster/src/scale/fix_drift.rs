@@ -93,7 +93,7 @@ impl Mend {
 }
 
 /// No batch begins until the one before it is Ready, and none after a failure.
-pub async fn fix_drift(scale: &Scale<'_>, plans: &[Plan]) {
+pub async fn fix_drift(scale: &Scale<'_>, plans: &[&Plan]) {
     let due: Vec<_> =
         plans.iter().filter_map(|plan| Some((&plan.worker, plan.mend.as_ref()?))).collect();
     let size = scale.options.fix_drift.map_or(1, |size| size.of(scale.site.fleet.nodes.len()));
@@ -108,7 +108,12 @@ pub async fn fix_drift(scale: &Scale<'_>, plans: &[Plan]) {
         }
         scale.run.phase(&format!("fix drift, batch {} of {count}", index + 1));
         let failures = scale.run.for_each(batch, async |(worker, mend)| {
-            let fixed = scale.claiming(worker, false, fix(scale, worker, mend)).await;
+            let fixed = async {
+                scale.claim(worker).await?;
+                fix(scale, worker, mend).await?;
+                scale.release(worker, false).await
+            }
+            .await;
             fixed.is_err().then(|| worker.host.name.clone())
         });
         failed = failures.await.into_iter().flatten().next();

@@ -6,6 +6,7 @@ mod claim;
 mod conflicts;
 mod fitness;
 mod fix_drift;
+mod hooks;
 mod join;
 mod join_config;
 mod kubelet_log;
@@ -35,6 +36,7 @@ use crate::site::Site;
 use claim::Claims;
 use conflicts::Obituaries;
 pub use fix_drift::BatchSize;
+pub use hooks::Hook;
 use preflight::{Join, Plan};
 pub use survey::report_failure;
 
@@ -49,6 +51,8 @@ pub struct ScaleOptions {
     pub fix_drift: Option<BatchSize>,
     /// The worker whose programs new ones get.
     pub from_node: Option<String>,
+    pub pre_join: Option<Hook>,
+    pub post_join: Option<Hook>,
 }
 
 /// What a run must give back, however it ends.
@@ -80,6 +84,15 @@ enum Pass {
 }
 
 impl Pass {
+    fn after<'p>(plans: impl IntoIterator<Item = &'p Plan>) -> Self {
+        Self::Again(
+            plans
+                .into_iter()
+                .map(|plan| (plan.worker.host.name.clone(), plan.worker.state))
+                .collect(),
+        )
+    }
+
     /// So that a run's recap is the same with the lock as without.
     fn report_ok(&self, host: &Host, task: &str, took: Duration) {
         if let Self::First = self {
@@ -151,7 +164,11 @@ async fn phases(
         obituaries: Obituaries::default(),
     };
     let plans = scale.plan(&Pass::First).await?;
-    let Some(permit) = run.gate().pass() else { return scale.carry_out(&plans).await };
+    let Some(permit) = run.gate().pass() else {
+        let plans =
+            scale.run_hook(options.pre_join.as_ref(), "pre-join", plans.iter().collect()).await?;
+        return scale.carry_out(&plans).await;
+    };
     let cluster = &scale.site.cluster;
     let lock = || holdings.lock.get_or_init(|| Lock::new(cluster, permit));
     if plans.is_empty() {
@@ -174,9 +191,15 @@ async fn phases(
             true => cluster.nodes = cluster.api.nodes().await?,
             false => cluster.read_nodes_again(plans.iter().map(|plan| &plan.worker.name)).await?,
         }
-        let states = plans.into_iter().map(|plan| (plan.worker.host.name, plan.worker.state));
-        let plans = scale.plan(&Pass::Again(states.collect())).await?;
-        Ok(scale.carry_out(&plans).await)
+        let mut plans = scale.plan(&Pass::after(&plans)).await?;
+        if options.pre_join.is_some() {
+            let left = scale
+                .run_hook(options.pre_join.as_ref(), "pre-join", plans.iter().collect())
+                .await?;
+            // What it changed on the hosts may change what they need.
+            plans = scale.plan(&Pass::after(left)).await?;
+        }
+        Ok(scale.carry_out(&Vec::from_iter(&plans)).await)
     };
     // The outer error is the loss of the lock.
     match lock.while_held(async { Ok(work.await) }).await {
@@ -205,54 +228,74 @@ impl Scale<'_> {
         Ok(preflight::preflight(self, workers, pass).await)
     }
 
-    async fn carry_out(&self, plans: &[Plan]) -> Result<()> {
-        let due: Vec<_> =
-            plans.iter().filter(|plan| plan.join.is_some() || plan.issuance.is_some()).collect();
+    async fn carry_out(&self, plans: &[&Plan]) -> Result<()> {
+        let due: Vec<_> = plans
+            .iter()
+            .copied()
+            .filter(|plan| plan.join.is_some() || plan.issuance.is_some())
+            .collect();
         if !due.is_empty() {
             self.run.phase("join the workers");
+            // A join lasts until `post_join` has succeeded, so that the next run takes it up if that fails.
+            let hook = self.options.post_join.as_ref();
+            let serve = async |plan: &Plan| {
+                self.serve(plan).await?;
+                if hook.is_none() {
+                    self.release(&plan.worker, plan.join.is_some()).await
+                } else {
+                    Ok(())
+                }
+            };
             // A failure has been reported by then, and concerns that host alone.
-            self.run.for_each(due, async |plan| self.serve(plan).await.ok()).await;
+            let served =
+                self.run.for_each(due, async |plan| serve(plan).await.ok().map(|()| plan)).await;
+            if hook.is_some() {
+                let done = self
+                    .run_hook(hook, "post-join", served.into_iter().flatten().collect())
+                    .await?;
+                self.run
+                    .for_each(done, async |plan| {
+                        self.release(&plan.worker, plan.join.is_some()).await.ok()
+                    })
+                    .await;
+            }
         }
         fix_drift::fix_drift(self, plans).await;
         Ok(())
     }
 
-    /// Does `work` as the host's only writer. With `joins`, its success ends the join.
-    async fn claiming(
-        &self,
-        worker: &Worker,
-        joins: bool,
-        work: impl Future<Output = Result<(), Stopped>>,
-    ) -> Result<(), Stopped> {
-        let (host, claims) = (&worker.host, &self.holdings.claims);
-        let Some(permit) = self.run.gate().pass() else { return work.await };
-        let failed = |task| move |error| host.fail(task, &error, Duration::ZERO);
-        claims.take(permit, worker).await.map_err(failed("claim the host"))?;
-        // After a failure the host is tidied when the run ends.
-        work.await?;
-        if joins {
+    /// Makes this run the host's only writer. After a failure the host is tidied when the run ends.
+    async fn claim(&self, worker: &Worker) -> Result<(), Stopped> {
+        let Some(permit) = self.run.gate().pass() else { return Ok(()) };
+        let taken = self.holdings.claims.take(permit, worker).await;
+        taken.map_err(|error| worker.host.fail("claim the host", &error, Duration::ZERO))
+    }
+
+    /// With `joined`, this ends the join.
+    async fn release(&self, worker: &Worker, joined: bool) -> Result<(), Stopped> {
+        let Some(permit) = self.run.gate().pass() else { return Ok(()) };
+        let failed = |task| move |error| worker.host.fail(task, &error, Duration::ZERO);
+        if joined {
             let forgotten = self.site.cluster.api.forget_join(permit, &worker.name).await;
             forgotten.map_err(failed("end the join"))?;
         }
-        claims.release(host, joins).await.map_err(failed("tidy the host"))
+        self.holdings.claims.release(&worker.host, joined).await.map_err(failed("tidy the host"))
     }
 
     /// One worker's way, at its own pace. A joined worker gets its etcd certificate and no more.
     async fn serve(&self, plan: &Plan) -> Result<(), Stopped> {
         let worker = &plan.worker;
-        let work = async {
-            if let Some(join) = &plan.join {
-                self.prepare(worker, join).await?;
-            }
-            if let (Some(issuance), Some(etcd)) = (&plan.issuance, &self.etcd) {
-                issuance.carry_out(&worker.host, etcd, self.site.cluster.now()).await?;
-            }
-            match &plan.join {
-                Some(join) => self.join(worker, join).await,
-                None => Ok(()),
-            }
-        };
-        self.claiming(worker, plan.join.is_some(), work).await
+        self.claim(worker).await?;
+        if let Some(join) = &plan.join {
+            self.prepare(worker, join).await?;
+        }
+        if let (Some(issuance), Some(etcd)) = (&plan.issuance, &self.etcd) {
+            issuance.carry_out(&worker.host, etcd, self.site.cluster.now()).await?;
+        }
+        match &plan.join {
+            Some(join) => self.join(worker, join).await,
+            None => Ok(()),
+        }
     }
 
     async fn prepare(&self, worker: &Worker, join: &Join) -> Result<(), Stopped> {

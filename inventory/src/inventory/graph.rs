@@ -27,7 +27,7 @@ pub(crate) struct Definition {
     pub origin: Origin,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Host {
     pub groups: Vec<GroupId>,
     pub vars: Arc<Vars>,
@@ -35,6 +35,7 @@ pub(crate) struct Host {
     pub file: Option<Arc<Path>>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Group {
     pub hosts: IndexSet<HostId>,
     pub children: IndexSet<GroupId>,
@@ -46,6 +47,7 @@ pub(crate) struct Group {
 }
 
 /// Ids are positions in these maps. Nothing is ever removed, so every id stays valid.
+#[derive(Clone)]
 pub(crate) struct Graph {
     pub hosts: IndexMap<String, Host>,
     pub groups: IndexMap<String, Group>,

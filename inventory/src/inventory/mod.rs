@@ -1,6 +1,7 @@
 //! An inventory: its hosts and groups, and the places that set variables for them.
 
 pub(crate) mod address;
+mod changes;
 pub(crate) mod graph;
 mod pattern;
 mod report;
@@ -27,12 +28,13 @@ static IMPLICIT_LOCALHOST: LazyLock<Host> = LazyLock::new(|| {
     Host { vars: Arc::new(Vars::from([("ansible_connection".into(), local)])), ..Host::default() }
 });
 
+#[derive(Clone)]
 pub struct Inventory {
     pub(crate) graph: Graph,
     pub(crate) sources: Vec<PathBuf>,
     pub(crate) playbook_dir: Option<PathBuf>,
-    beside_sources: Vec<VarsRoot>,
-    beside_playbook: Option<VarsRoot>,
+    beside_sources: Vec<Arc<VarsRoot>>,
+    beside_playbook: Option<Arc<VarsRoot>>,
 }
 
 impl Inventory {
@@ -45,7 +47,25 @@ impl Inventory {
         arguments: &[String],
         playbook_dir: Option<&Path>,
     ) -> Result<Self> {
-        let (graph, sources) = sources::read_all(loader.clone(), arguments)?;
+        Self::read(loader, arguments, playbook_dir, false)
+    }
+
+    /// Like [`Self::load`], for a playbook, which may need no host but `localhost`.
+    pub fn load_or_empty(
+        loader: Arc<Loader>,
+        arguments: &[String],
+        playbook_dir: Option<&Path>,
+    ) -> Result<Self> {
+        Self::read(loader, arguments, playbook_dir, true)
+    }
+
+    fn read(
+        loader: Arc<Loader>,
+        arguments: &[String],
+        playbook_dir: Option<&Path>,
+        may_be_empty: bool,
+    ) -> Result<Self> {
+        let (graph, sources) = sources::read_all(loader.clone(), arguments, may_be_empty)?;
         let folders = sources.iter().filter(|source| source.exists()).filter_map(|source| {
             if source.is_dir() { Some(source.as_path()) } else { source.parent() }
         });
@@ -91,7 +111,24 @@ impl Inventory {
         self.loader().take_warnings()
     }
 
-    pub(crate) fn loader(&self) -> &Loader {
+    /// As absolute paths or comma lists.
+    pub fn sources(&self) -> &[PathBuf] {
+        &self.sources
+    }
+
+    pub fn playbook_dir(&self) -> PathBuf {
+        self.playbook_dir.clone().or(std::env::current_dir().ok()).unwrap_or_default()
+    }
+
+    pub fn has_playbook_dir(&self) -> bool {
+        self.playbook_dir.is_some()
+    }
+
+    pub fn has_host(&self, name: &str) -> bool {
+        self.host(name).is_some()
+    }
+
+    pub fn loader(&self) -> &Arc<Loader> {
         &self.graph.loader
     }
 
@@ -114,7 +151,15 @@ impl Inventory {
         Ok(layers)
     }
 
-    fn roots(&self) -> impl Iterator<Item = &VarsRoot> {
+    /// The host whose inline `ansible_host` is `address`.
+    pub fn host_at(&self, address: &str) -> Option<&str> {
+        let is_there = |host: &Host| {
+            host.vars.get("ansible_host").is_some_and(|own| own.value.as_str() == Some(address))
+        };
+        self.graph.hosts.iter().find(|(_, host)| is_there(host)).map(|(name, _)| name.as_str())
+    }
+
+    fn roots(&self) -> impl Iterator<Item = &Arc<VarsRoot>> {
         self.beside_sources.iter().chain(&self.beside_playbook)
     }
 

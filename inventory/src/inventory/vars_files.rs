@@ -9,7 +9,8 @@ use anyhow::{Context, Result, bail, ensure};
 use super::graph::{Definition, Vars};
 use crate::error::ParseError;
 use crate::limits;
-use crate::loader::{Loader, lock};
+use crate::loader::{Loader, Source, lock};
+use crate::yaml::Node;
 
 /// The `group_vars` and `host_vars` beside an inventory or a playbook.
 pub(super) struct VarsRoot {
@@ -18,11 +19,11 @@ pub(super) struct VarsRoot {
 }
 
 impl VarsRoot {
-    pub fn new(folder: &Path, loader: &Loader) -> Result<Self> {
-        Ok(Self {
+    pub fn new(folder: &Path, loader: &Loader) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self {
             groups: VarsFolder::new(folder.join("group_vars"), loader)?,
             hosts: VarsFolder::new(folder.join("host_vars"), loader)?,
-        })
+        }))
     }
 }
 
@@ -77,7 +78,7 @@ impl VarsFolder {
     }
 }
 
-pub(crate) fn sorted_names(folder: &Path) -> Result<Vec<String>> {
+pub fn sorted_names(folder: &Path) -> Result<Vec<String>> {
     let names = folder.read_dir().and_then(|entries| {
         entries
             .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
@@ -131,17 +132,35 @@ fn collect_files(
 }
 
 fn read_vars(path: &Path, loader: &Loader) -> Result<Arc<Vars>> {
-    let (text, source) = loader.read(path)?;
-    let root = loader.parse_yaml(&text, &source)?;
-    if root.value.as_map().is_none() && root.value.is_true() {
+    let (root, source) = loader.read_yaml(path)?;
+    vars_in(&root, &source)
+}
+
+pub(crate) fn vars_in(node: &Node, source: &Arc<Source>) -> Result<Arc<Vars>> {
+    if node.value.as_map().is_none() && node.value.is_true() {
         bail!(
             "{}: expected `name: value` lines, found {}",
-            source.at(root.line),
-            root.value.kind()
+            source.at(node.line),
+            node.value.kind()
         );
     }
-    let definitions = root.entries().iter().map(|(name, node)| {
+    let definitions = node.entries().iter().map(|(name, node)| {
         (name.value.clone(), Definition { value: node.value.clone(), origin: source.at(name.line) })
     });
     Ok(Arc::new(definitions.collect()))
+}
+
+impl Loader {
+    /// The file that `path` names, with or without an extension, or else the files of variables under it.
+    pub fn vars_files_at(&self, path: PathBuf) -> Result<Vec<PathBuf>> {
+        let mut files = Vec::new();
+        let extensions = &self.settings.yaml_extensions;
+        let named = extensions
+            .iter()
+            .map(|extension| PathBuf::from(format!("{}{extension}", path.display())));
+        if let Some(first) = named.chain([path.clone()]).find(|path| path.exists()) {
+            collect_files(first, extensions, 0, &mut files)?;
+        }
+        Ok(files)
+    }
 }

@@ -20,7 +20,11 @@ use crate::value::Value;
 const SYSTEM_INVENTORY: &str = "/etc/ansible/hosts";
 
 /// Gives the graph, and the sources as absolute paths or comma lists.
-pub(crate) fn read_all(loader: Arc<Loader>, arguments: &[String]) -> Result<(Graph, Vec<PathBuf>)> {
+pub(crate) fn read_all(
+    loader: Arc<Loader>,
+    arguments: &[String],
+    may_be_empty: bool,
+) -> Result<(Graph, Vec<PathBuf>)> {
     let settings = &loader.settings;
     let sources = match (arguments, &settings.default_sources) {
         ([], Some(configured)) => configured.clone(),
@@ -47,7 +51,8 @@ pub(crate) fn read_all(loader: Arc<Loader>, arguments: &[String]) -> Result<(Gra
             names => format!("the inventory {names} has no hosts{}", ini_hint(skipped_ini)),
         };
         ensure!(
-            !settings.any_unparsed_is_failed && (parsed > 0 || !settings.unparsed_is_failed),
+            (may_be_empty || !settings.any_unparsed_is_failed)
+                && (parsed > 0 || !settings.unparsed_is_failed),
             problem
         );
         loader.warn(problem);
@@ -69,7 +74,7 @@ fn resolve(argument: &str) -> Result<PathBuf> {
 }
 
 /// Without following links: `group_vars` are looked for beside the link, not beside its target.
-pub(crate) fn absolute(path: &Path) -> Result<PathBuf> {
+pub fn absolute(path: &Path) -> Result<PathBuf> {
     let mut clean = PathBuf::new();
     for component in std::path::absolute(path)?.components() {
         match component {

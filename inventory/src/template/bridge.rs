@@ -175,6 +175,12 @@ pub(super) fn to_jinja_error(error: &anyhow::Error) -> JinjaError {
 }
 
 pub(super) fn from_jinja_error(error: JinjaError) -> anyhow::Error {
+    // An include wraps the error of the template that it ran.
+    let mut error = &error;
+    while let Some(inner) = std::error::Error::source(error).and_then(|inner| inner.downcast_ref())
+    {
+        error = inner;
+    }
     let reason = error.detail().map_or_else(|| error.kind().to_string(), str::to_owned);
     match error.kind() {
         ErrorKind::UndefinedError => Undefined { reason: reason.into(), printable: false }.into(),

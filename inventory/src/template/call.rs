@@ -32,10 +32,30 @@ pub(super) const fn builtin(name: &'static str, parameters: &'static str, run: R
 
 /// Looks a name up, with or without the prefix of a collection that has it.
 pub(super) fn find(tables: &[&'static [Builtin]], name: &str) -> Option<&'static Builtin> {
-    const COLLECTIONS: [&str; 4] =
-        ["ansible.builtin.", "ansible.legacy.", "ansible.utils.", "ansible.netcommon."];
+    const COLLECTIONS: [&str; 5] = [
+        "ansible.builtin.",
+        "ansible.legacy.",
+        "ansible.utils.",
+        "ansible.netcommon.",
+        "community.general.",
+    ];
     let name = COLLECTIONS.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name);
     tables.iter().copied().flatten().find(|builtin| builtin.name == name)
+}
+
+pub(super) fn names(tables: &[&'static [Builtin]]) -> Vec<&'static str> {
+    tables.iter().copied().flatten().map(|builtin| builtin.name).collect()
+}
+
+/// Like [`find`], with an error that offers the near miss.
+pub(super) fn require(
+    kind: &str,
+    tables: &[&'static [Builtin]],
+    name: &str,
+) -> Result<&'static Builtin> {
+    find(tables, name).with_context(|| {
+        format!("the {kind} {name} is not supported{}", crate::did_you_mean(name, names(tables)))
+    })
 }
 
 impl Builtin {

@@ -9,7 +9,7 @@ use minijinja::{ErrorKind, State};
 use super::call::{Arguments, Builtin, Call, builtin, collect_limited, count, find};
 use super::filters::text::{Side, join, pad, replace, titled};
 use super::render::Render;
-use super::{bridge, lookups, operators};
+use super::{bridge, dates, functions, operators};
 use crate::value::Value;
 
 /// Those that minijinja's `pycompat` lacks, counts in bytes or does not bound.
@@ -30,9 +30,35 @@ const TEXT: &[Builtin] = &[
             &call.rest.named,
         )
     }),
-    builtin("find", "sub", |call| Ok(locate(call, false)?.unwrap_or(Value::Int(-1)))),
-    builtin("rfind", "sub", |call| Ok(locate(call, true)?.unwrap_or(Value::Int(-1)))),
-    builtin("index", "sub", |call| locate(call, false)?.context("the text is not there")),
+    builtin("encode", "encoding errors", |call| Ok(call.input.clone())),
+    builtin("decode", "encoding errors", |call| Ok(call.input.clone())),
+    builtin("casefold", "", |call| Ok(call.text()?.to_lowercase().replace('ß', "ss").into())),
+    builtin("swapcase", "", |call| {
+        let swapped = |c: char| {
+            if c.is_lowercase() {
+                c.to_uppercase().to_string()
+            } else {
+                c.to_lowercase().to_string()
+            }
+        };
+        Ok(call.text()?.chars().map(swapped).collect::<String>().into())
+    }),
+    builtin("istitle", "", |call| {
+        let text = call.text()?;
+        Ok((text.contains(char::is_alphabetic)
+            && titled(&text, |c| !c.is_alphabetic()) == call.input)
+            .into())
+    }),
+    builtin("isdecimal", "", |call| {
+        let text = call.text()?;
+        Ok((!text.is_empty() && text.chars().all(|c| c.is_ascii_digit())).into())
+    }),
+    builtin("isidentifier", "", |call| Ok(crate::text::is_identifier(&call.text()?).into())),
+    builtin("expandtabs", "tabsize", expand_tabs),
+    builtin("rindex", "sub start end", |call| locate(call, true)?.context("the text is not there")),
+    builtin("find", "sub start end", |call| Ok(locate(call, false)?.unwrap_or(Value::Int(-1)))),
+    builtin("rfind", "sub start end", |call| Ok(locate(call, true)?.unwrap_or(Value::Int(-1)))),
+    builtin("index", "sub start end", |call| locate(call, false)?.context("the text is not there")),
     builtin("count", "sub", |call| Ok(count(call.text()?.matches(&call.string("sub")?).count()))),
     builtin("removeprefix", "prefix", |call| {
         Ok(call
@@ -91,6 +117,7 @@ pub(super) fn call(
     let table = match receiver {
         Value::List(_) | Value::Tuple(_) => LIST,
         Value::Map(_) | Value::Lazy(_) => MAP,
+        Value::Timestamp(_) | Value::Duration(_) => dates::METHODS,
         _ if receiver.as_str().is_some() => TEXT,
         _ => &[],
     };
@@ -109,7 +136,9 @@ pub(super) fn call(
 }
 
 pub(super) fn changes_receiver(name: &str) -> bool {
-    matches!(name, "append" | "extend" | "insert" | "remove" | "pop" | "update" | "setdefault")
+    const NAMES: &str =
+        "append extend insert remove pop update setdefault sort reverse clear popitem __setitem__";
+    NAMES.split(' ').any(|own| own == name)
 }
 
 pub(super) fn change(receiver: &mut Value, name: &str, arguments: Arguments) -> Result<Value> {
@@ -138,8 +167,33 @@ pub(super) fn change(receiver: &mut Value, name: &str, arguments: Arguments) -> 
             let at = operators::position(index.first().unwrap_or(&Value::Int(-1)), items.len());
             return Ok(Arc::make_mut(items).remove(at.context("pop: there is no such item")?));
         }
+        (Value::List(items), "sort", []) => {
+            let reverse = arguments.named.get("reverse").is_some_and(Value::is_true);
+            let keyed = items.iter().map(|item| (item.clone(), item.clone())).collect();
+            *items = Arc::new(
+                super::filters::lists::sorted(keyed, reverse)?
+                    .into_iter()
+                    .map(|(item, _)| item)
+                    .collect(),
+            );
+        }
+        (Value::List(items), "reverse", []) => Arc::make_mut(items).reverse(),
+        (Value::List(items), "clear", []) => Arc::make_mut(items).clear(),
+        (Value::List(items), "__setitem__", [index, item]) => {
+            let at = operators::position(index, items.len()).context("there is no such item")?;
+            Arc::make_mut(items)[at] = item.clone();
+        }
+        (Value::Map(map), "clear", []) => Arc::make_mut(map).clear(),
+        (Value::Map(map), "popitem", []) => {
+            return Ok(Value::tuple(<[Value; 2]>::from(
+                Arc::make_mut(map).pop().context("popitem: it is empty")?,
+            )));
+        }
+        (Value::Map(map), "__setitem__", [key, value]) => {
+            drop(Arc::make_mut(map).insert(key.defined()?.clone(), value.clone()))
+        }
         (Value::Map(map), "update", _) => {
-            Arc::make_mut(map).extend(lookups::dictionary(&arguments)?)
+            Arc::make_mut(map).extend(functions::dictionary(&arguments)?)
         }
         (Value::Map(map), "pop", [key, default @ ..]) => {
             return Arc::make_mut(map)
@@ -201,7 +255,26 @@ fn partition(call: &Call<'_>, from_end: bool) -> Result<Value> {
 
 /// Where the text is, in characters.
 fn locate(call: &Call<'_>, from_end: bool) -> Result<Option<Value>> {
-    let (text, wanted) = (call.text()?, call.string("sub")?);
+    let bound = |name| call.given(name).cloned().unwrap_or(Value::Null);
+    let skipped = operators::slice(
+        &call.input,
+        &[Value::Null, call.optional("start").cloned().unwrap_or(0.into())],
+    )?;
+    let text = operators::slice(&call.input, &[bound("start"), bound("end")])?.to_string();
+    let wanted = call.string("sub")?;
     let parts = if from_end { text.rsplit_once(&wanted) } else { text.split_once(&wanted) };
-    Ok(parts.map(|(before, _)| count(before.chars().count())))
+    Ok(parts.map(|(before, _)| count(skipped.to_string().chars().count() + before.chars().count())))
+}
+
+fn expand_tabs(call: &Call<'_>) -> Result<Value> {
+    let (text, size) = (call.text()?, call.size("tabsize")?.unwrap_or(8));
+    crate::limits::ensure_fits(text.len(), size)?;
+    let (mut out, mut column) = (String::new(), 0_usize);
+    for c in text.chars() {
+        let width =
+            if c == '\t' { column.checked_rem(size).map_or(0, |used| size - used) } else { 1 };
+        out.extend(std::iter::repeat_n(if c == '\t' { ' ' } else { c }, width));
+        column = if c == '\n' { 0 } else { column + width };
+    }
+    Ok(out.into())
 }

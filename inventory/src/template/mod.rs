@@ -6,19 +6,29 @@
 
 mod bridge;
 mod call;
+mod dates;
+mod files;
 mod filters;
+mod functions;
 mod lookups;
 mod methods;
 mod operators;
 mod predicates;
+mod random;
 mod render;
 mod rewrite;
 mod version;
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use anyhow::Result;
 
+pub use self::files::FileSyntax;
+pub(crate) use self::files::{find_file, render_file};
+pub use self::filters::secrets::hash_password;
+pub(crate) use self::lookups::loop_items;
+pub use self::random::Random;
 use self::render::Render;
 use crate::inventory::Inventory;
 use crate::value::{Map, Value, literal};
@@ -34,17 +44,50 @@ pub(crate) trait Scope: Send + Sync {
     /// Whether a variable is written as text, as opposed to a number, a list and so on.
     fn is_written_as_text(&self, name: &str) -> bool;
     fn variable_names(&self) -> Vec<String>;
+    /// The same, with `more` beating every variable.
+    fn with(&self, more: Map) -> Arc<dyn Scope>;
     fn inventory(&self) -> &Inventory;
 }
 
-pub(crate) fn has_tags(text: &str) -> bool {
+thread_local! {
+    /// Whether the template being run has read anything unsafe, which makes its result unsafe.
+    static TAINTED: Cell<bool> = const { Cell::new(false) };
+}
+
+pub(crate) fn note_read(value: &Value) {
+    TAINTED.set(TAINTED.get() || value.has_unsafe());
+}
+
+/// The names of all filters, tests and lookups.
+pub fn template_names() -> [Vec<&'static str>; 3] {
+    [filters::names(), predicates::names(), lookups::names()]
+}
+
+fn with_stack<T>(run: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(STACK_NEEDED, STACK_ADDED, run)
+}
+
+pub(crate) fn expression(text: &str, scope: &Arc<dyn Scope>) -> Result<Value> {
+    let source = format!("{{% set value = {text} %}}{{{{ value }}}}");
+    let (printed, value) = with_stack(|| Render::run(&source, scope))?;
+    Ok(value.unwrap_or_else(|| printed.into()).into_unsafe())
+}
+
+pub(crate) fn is_true(text: &str, scope: &Arc<dyn Scope>) -> Result<bool> {
+    let source = format!("{{% if {text} %}}yes{{% endif %}}");
+    Ok(with_stack(|| Render::run(&source, scope))?.0 == "yes")
+}
+
+pub fn has_tags(text: &str) -> bool {
     ["{{", "{%", "{#"].iter().any(|tag| text.contains(tag))
 }
 
 /// The value of a template that is written as a YAML or INI string.
 pub(crate) fn evaluate(source: &str, scope: &Arc<dyn Scope>) -> Result<Value> {
-    let (mut text, sole_value) =
-        stacker::maybe_grow(STACK_NEEDED, STACK_ADDED, || Render::run(source, scope))?;
+    let outer = TAINTED.replace(false);
+    let rendered = with_stack(|| Render::run(source, scope));
+    let tainted = TAINTED.replace(outer);
+    let (mut text, sole_value) = rendered?;
     let native = scope.inventory().loader().settings.native_templates;
     let value = match sole_value {
         Some(value @ (Value::List(_) | Value::Map(_) | Value::Verbatim(_))) => value,
@@ -68,7 +111,7 @@ pub(crate) fn evaluate(source: &str, scope: &Arc<dyn Scope>) -> Result<Value> {
     };
     // A result is final: tags in it came from data, and are never to be run.
     value.map_leaves(&mut |leaf| match leaf {
-        Value::Str(text) if has_tags(text) => Ok(Value::Unsafe(text.clone())),
+        Value::Str(text) if tainted || has_tags(text) => Ok(Value::Unsafe(text.clone())),
         other => Ok(other.clone()),
     })
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use minijinja::formatting::FormatStyle;
 
-use super::{bridge, settle, text_of};
+use super::filters::python_type;
+use super::{bridge, dates, settle, text_of};
 use crate::limits::ensure_fits;
 use crate::value::print::Repr;
 use crate::value::{Map, Undefined, Value};
@@ -58,6 +59,12 @@ pub(super) fn item(container: &Value, key: &Value) -> Result<Value> {
         (_, Value::Undefined(_)) => Some(key.clone()),
         (Value::Map(map), _) => map.get(key).cloned(),
         (Value::Lazy(map), _) => key.as_str().map_or(Ok(None), |key| map.get(key))?,
+        (Value::Timestamp(_) | Value::Duration(_), _) => {
+            key.as_str().and_then(|name| dates::attribute(container, name))
+        }
+        // A pair from `groupby` has names for its two parts.
+        (Value::Tuple(pair), _) if key.as_str() == Some("grouper") => pair.first().cloned(),
+        (Value::Tuple(pair), _) if key.as_str() == Some("list") => pair.get(1).cloned(),
         (Value::List(items) | Value::Tuple(items), _) => {
             position(key, items.len()).and_then(|at| items.get(at)).cloned()
         }
@@ -66,7 +73,8 @@ pub(super) fn item(container: &Value, key: &Value) -> Result<Value> {
         }),
     };
     Ok(found.unwrap_or_else(|| {
-        Value::undefined(format!("{} has no entry {}", container.kind(), Repr(key)))
+        let part = if key.as_str().is_some() { "attribute" } else { "element" };
+        Value::undefined(format!("'{} object' has no {part} {}", python_type(container), Repr(key)))
     }))
 }
 
@@ -158,7 +166,10 @@ pub(super) fn apply(left: &Value, symbol: &str, right: &Value) -> Result<Value> 
                     _ => Value::Float(float_arithmetic(a, symbol, b)),
                 }
             }
-            _ => sequence_arithmetic(left, symbol, right)?,
+            _ => match dates::arithmetic(left, symbol, right) {
+                Some(result) => result,
+                None => sequence_arithmetic(left, symbol, right)?,
+            },
         },
     })
 }

@@ -1,14 +1,15 @@
 //! Jinja's and Ansible's tests, as in `x is defined`.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use super::call::{Arguments, Builtin, Call, builtin, find};
-use super::filters::{network, patterns};
+use super::call::{self, Arguments, Builtin, Call, builtin, require};
+use super::filters::{self, network, paths, patterns};
 use super::render::Render;
 use super::{operators, version};
-use crate::value::Value;
+use crate::value::{Map, Value};
 
 const TESTS: &[Builtin] = &[
     builtin("defined", "", |call| Ok((!call.input.is_undefined()).into())).taking_undefined(),
@@ -66,6 +67,69 @@ const TESTS: &[Builtin] = &[
     builtin("file", "", |call| path(call, Path::is_file)),
     builtin("directory", "", |call| path(call, Path::is_dir)),
     builtin("link", "", |call| path(call, Path::is_symlink)),
+    builtin("link_exists", "", |call| path(call, |path| path.symlink_metadata().is_ok())),
+    builtin("mount", "", |call| {
+        path(call, |path| match (identity(path), identity(&path.join(".."))) {
+            (Some(own), Some(above)) => !path.is_symlink() && (own.0 != above.0 || own == above),
+            _ => false,
+        })
+    }),
+    builtin("same_file", "other", |call| {
+        let own = identity(Path::new(&call.text()?)).context("there is no such file")?;
+        Ok((Some(own) == identity(Path::new(&call.string("other")?))).into())
+    }),
+    builtin("failed", "", |call| said(call, "failed", true)),
+    builtin("succeeded", "", |call| said(call, "failed", false)),
+    builtin("skipped", "", |call| said(call, "skipped", true)),
+    builtin("unreachable", "", |call| said(call, "unreachable", true)),
+    builtin("reachable", "", |call| said(call, "unreachable", false)),
+    builtin("timedout", "", |call| said(call, "timedout", true)),
+    builtin("changed", "", |call| {
+        match call.input.get("results").filter(|_| call.input.get("changed").is_none()) {
+            Some(items) => Ok(items
+                .one_or_many()
+                .iter()
+                .any(|item| item.get("changed").is_some_and(Value::is_true))
+                .into()),
+            None => said(call, "changed", true),
+        }
+    }),
+    builtin("started", "", |call| job_has(call, "started")),
+    builtin("finished", "", |call| job_has(call, "finished")),
+    builtin("nan", "", |call| Ok(call.input.as_float().is_some_and(f64::is_nan).into())),
+    builtin("callable", "", |_| Ok(false.into())),
+    builtin("escaped", "", |_| Ok(false.into())),
+    builtin("filter", "", |call| Ok(filters::names().contains(&last_name(&call.text()?)).into())),
+    builtin("test", "", |call| Ok(names().contains(&canonical(last_name(&call.text()?))).into())),
+    builtin("uri", "schemes", |call| Ok(uri(call)?.is_some().into())),
+    builtin("url", "schemes", |call| {
+        let is_located = |parts: Map| parts["netloc"].is_true() || parts["scheme"] == "file".into();
+        Ok(uri(call)?.is_some_and(is_located).into())
+    }),
+    builtin("urn", "", |call| {
+        Ok(uri(call)?.is_some_and(|parts| parts["scheme"] == "urn".into()).into())
+    }),
+    builtin("vault_encrypted", "", |call| {
+        Ok(call
+            .render
+            .scope
+            .inventory()
+            .loader()
+            .revealed()
+            .contains(&call.input.to_string())
+            .into())
+    }),
+    builtin("vaulted_file", "", |call| {
+        Ok(crate::vault_text(&crate::read_bytes(Path::new(&call.text()?))?).is_some().into())
+    }),
+    builtin("in_network", "network", |call| network::is_in(&call.input, call.required("network")?)),
+    builtin("ip_address", "", |call| Ok(call.text()?.parse::<std::net::IpAddr>().is_ok().into())),
+    builtin("ipv4_address", "", |call| {
+        Ok(call.text()?.parse::<std::net::Ipv4Addr>().is_ok().into())
+    }),
+    builtin("ipv6_address", "", |call| {
+        Ok(call.text()?.parse::<std::net::Ipv6Addr>().is_ok().into())
+    }),
     builtin("ip", "", |call| network::is_family(call, None)),
     builtin("ipv4", "", |call| network::is_family(call, Some(32))),
     builtin("ipv6", "", |call| network::is_family(call, Some(128))),
@@ -77,13 +141,59 @@ pub(super) fn check(
     input: Value,
     arguments: Arguments,
 ) -> Result<bool> {
-    let name = match name {
+    Ok(require("test", &[TESTS], canonical(name))?.call(render, input, arguments)?.is_true())
+}
+
+pub(super) fn names() -> Vec<&'static str> {
+    call::names(&[TESTS])
+}
+
+fn last_name(name: &str) -> &str {
+    name.rsplit('.').next().unwrap_or(name)
+}
+
+fn canonical(name: &str) -> &str {
+    match name.trim_start_matches("ansible.builtin.") {
         "version_compare" => "version",
-        "issubset" | "issuperset" => &name[2..],
-        other => comparison_symbol(other).unwrap_or(other),
+        "issubset" => "subset",
+        "issuperset" => "superset",
+        "failure" => "failed",
+        "success" | "successful" => "succeeded",
+        "change" => "changed",
+        "skip" => "skipped",
+        "isnan" => "nan",
+        "is_dir" => "directory",
+        other => comparison_symbol(other).or(other.strip_prefix("is_")).unwrap_or(other),
+    }
+}
+
+/// Whether a task's result has `key` as `wanted`.
+fn said(call: &Call<'_>, key: &str, wanted: bool) -> Result<Value> {
+    let result = call.input.as_map().context("expected a task's result")?;
+    Ok((result.get(key).is_some_and(Value::is_true) == wanted).into())
+}
+
+/// A task that was not asynchronous has both started and finished.
+fn job_has(call: &Call<'_>, key: &str) -> Result<Value> {
+    Ok(call
+        .input
+        .as_map()
+        .context("expected a task's result")?
+        .get(key)
+        .is_none_or(Value::is_true)
+        .into())
+}
+
+fn uri(call: &Call<'_>) -> Result<Option<Map>> {
+    let is_wanted = |parts: &Map| {
+        call.optional("schemes")
+            .is_none_or(|schemes| schemes.one_or_many().contains(&parts["scheme"]))
     };
-    let test = find(&[TESTS], name).with_context(|| format!("the test {name} is not supported"))?;
-    Ok(test.call(render, input, arguments)?.is_true())
+    Ok(paths::url_parts(&call.text()?).ok().filter(is_wanted))
+}
+
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    path.metadata().ok().map(|meta| (meta.dev(), meta.ino()))
 }
 
 /// The operator that a word such as `ge` stands for.

@@ -12,7 +12,9 @@ use minijinja::{
 };
 
 use super::bridge::{self, Held, from_jinja, from_jinja_error, to_jinja, to_jinja_error};
-use super::{Scope, filters, lookups, methods, operators, predicates, rewrite, settle};
+use super::{
+    FileSyntax, Scope, files, filters, functions, methods, operators, predicates, rewrite, settle,
+};
 use crate::limits;
 use crate::loader::lock;
 use crate::value::{Map, Undefined, Value};
@@ -26,6 +28,14 @@ type Helper = fn(&Render, &mut State<'_, '_>, &Jinja, &[Jinja]) -> Result<Jinja>
 /// What `rewrite` prints. Each gets the value before the `|` and its arguments.
 const HELPERS: &[(&str, Helper)] = &[
     ("_get", get),
+    ("_at", |render, state, line, _| {
+        *lock(&render.place) = (state.name().to_owned(), line.as_usize().unwrap_or(1));
+        Ok(false.into())
+    }),
+    ("_plain", |_, _, value, _| {
+        let names = settle(&from_jinja(value)?)?;
+        Ok(names.one_or_many().iter().map(ToString::to_string).collect())
+    }),
     ("_method", method),
     ("_defined", |_, _, value, _| is_foreign(value).map(|_| value.clone())),
     ("_items", |render, _, value, _| match from_jinja(value)? {
@@ -88,7 +98,7 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
             },
         );
     }
-    for function in lookups::FUNCTIONS {
+    for function in functions::FUNCTIONS {
         environment.add_function(
             function.name,
             move |state: &mut State<'_, '_>, rest: Rest<ValueOrKwargs>| {
@@ -111,6 +121,8 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
                 .call(state, &bridge::jinja_arguments(&[], &initial))
         },
     );
+    environment.add_function("joiner", minijinja_contrib::globals::joiner);
+    environment.add_function("cycler", |items: Rest<Jinja>| functions::Cycler::of(items.0));
     environment
 });
 
@@ -122,20 +134,50 @@ pub(super) struct Render {
     /// Printed, or added to a list or dictionary in place.
     kept_bytes: AtomicUsize,
     last_printed: Mutex<Option<(Value, usize)>>,
+    /// The template file and line being run.
+    place: Mutex<(String, usize)>,
 }
 
 impl Render {
-    /// The output, and the one value that it consists of if there is such.
-    pub fn run(source: &str, scope: &Arc<dyn Scope>) -> Result<(String, Option<Value>)> {
-        let render = Arc::new(Self {
+    pub fn new(scope: &Arc<dyn Scope>) -> Arc<Self> {
+        Arc::new(Self {
             scope: scope.clone(),
             read: Mutex::default(),
             built_bytes: AtomicUsize::new(0),
             kept_bytes: AtomicUsize::new(0),
             last_printed: Mutex::default(),
-        });
+            place: Mutex::default(),
+        })
+    }
+
+    /// A template that may include others. An error names the file and line.
+    pub fn run_file(
+        name: &str,
+        source: &str,
+        syntax: &FileSyntax,
+        scope: &Arc<dyn Scope>,
+    ) -> Result<String> {
+        let render = Self::new(scope);
+        let environment = files::with_includes(ENVIRONMENT.clone(), name, syntax, scope);
+        let source = rewrite::rewrite_file(name, source, syntax)?;
         let context = Jinja::from_dyn_object(render.clone());
-        let text = ENVIRONMENT
+        environment.render_named_str(name, &source, context).map_err(|error| {
+            let (file, line) = lock(&render.place).clone();
+            let place = if line == 0 { format!("{name}:1") } else { format!("{file}:{line}") };
+            from_jinja_error(error).context(place)
+        })
+    }
+
+    /// The output, and the one value that it consists of if there is such.
+    pub fn run(source: &str, scope: &Arc<dyn Scope>) -> Result<(String, Option<Value>)> {
+        let render = Self::new(scope);
+        let context = Jinja::from_dyn_object(render.clone());
+        let mut environment = None;
+        if source.contains("include") || source.contains("import") {
+            environment =
+                Some(files::with_includes(ENVIRONMENT.clone(), "", &FileSyntax::default(), scope));
+        }
+        let text = (environment.as_ref().unwrap_or(&ENVIRONMENT))
             .render_str(&rewrite::rewrite(source)?, context)
             .map_err(from_jinja_error)?;
         let last = lock(&render.last_printed).take();
@@ -186,7 +228,7 @@ impl Object for Render {
         let value = match self.scope.variable(name) {
             Ok(Some(value)) => to_jinja(value),
             Ok(None) if ENVIRONMENT.globals().any(|(global, _)| global == name) => return None,
-            Ok(None) => to_jinja(Value::undefined(format!("{name} is undefined"))),
+            Ok(None) => to_jinja(Value::undefined(format!("'{name}' is undefined"))),
             Err(error) => to_jinja_error(&error).into(),
         };
         lock(&self.read).insert(name.to_owned(), value.clone());

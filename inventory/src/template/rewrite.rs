@@ -3,6 +3,8 @@
 //! `a.b + 1 | f` becomes `a|_get("b")|_operate("+", 1|_filter("f"))`. Every expression is printed
 //! so that a further `|` can follow it without parentheses.
 
+use std::ops::Range;
+
 use anyhow::{Result, anyhow, bail, ensure};
 use minijinja::machinery::ast::{
     BinOpKind, Call, CallArg, CompareOpKind, Expr, Macro, Stmt, UnaryOpKind,
@@ -10,39 +12,68 @@ use minijinja::machinery::ast::{
 use minijinja::machinery::{Token, parse, tokenize};
 use minijinja::syntax::SyntaxConfig;
 
+use super::FileSyntax;
 use crate::limits;
 
+/// For a template that is written as a YAML or INI string.
 pub(super) fn rewrite(source: &str) -> Result<String> {
     let syntax = SyntaxConfig::builder().trim_blocks(true).build()?;
-    let source = prepare(source, &syntax)?;
-    statement(&parse(&source, "", syntax).map_err(syntax_error)?)
+    rewrite_as(source, syntax, true).map_err(|error| match error.downcast::<minijinja::Error>() {
+        Ok(error) => anyhow!(syntax_error(&error)),
+        Err(error) => error,
+    })
 }
 
-fn syntax_error(error: minijinja::Error) -> anyhow::Error {
-    anyhow!("the template is not valid: {}", error.detail().unwrap_or("syntax error"))
+pub(super) fn rewrite_file(name: &str, source: &str, syntax: &FileSyntax) -> Result<String> {
+    rewrite_as(source, syntax.config()?, false).map_err(|error| {
+        match error.downcast::<minijinja::Error>() {
+            Ok(error) => anyhow!("{name}:{}: {}", error.line().unwrap_or(1), syntax_error(&error)),
+            Err(error) => error.context(name.to_owned()),
+        }
+    })
 }
 
-/// Refuses what would make too deep a tree, and doubles the backslashes of strings inside `{{ }}`,
-/// which Ansible keeps as they are because YAML has had its turn at them.
-fn prepare(source: &str, syntax: &SyntaxConfig) -> Result<String> {
-    let mut out = String::new();
-    let (mut copied, mut tag_tokens, mut branches, mut in_output) = (0, 0, 0, false);
+fn rewrite_as(source: &str, syntax: SyntaxConfig, in_yaml: bool) -> Result<String> {
+    let source = prepare(source, &syntax, in_yaml)?;
+    statement(&parse(&source, "", syntax)?)
+}
+
+fn syntax_error(error: &minijinja::Error) -> String {
+    format!("the template is not valid: {}", error.detail().unwrap_or("syntax error"))
+}
+
+/// Refuses what would make too deep a tree, and puts parentheses round the bare tuple of
+/// `for x in a, b`. In YAML it doubles the backslashes of strings inside `{{ }}`, which Ansible
+/// keeps as they are because YAML has had its turn at them.
+fn prepare(source: &str, syntax: &SyntaxConfig, in_yaml: bool) -> Result<String> {
+    let mut edits: Vec<(Range<usize>, String)> = Vec::new();
+    let (mut tag_tokens, mut branches, mut in_output, mut depth) = (0, 0, false, 0_usize);
+    let (mut in_for, mut iterable_at, mut is_tuple) = (false, None, false);
     for token in tokenize(source, false, syntax.clone()) {
-        let (token, span) = token.map_err(syntax_error)?;
+        let (token, span) = token?;
+        let (start, end) = (span.start_offset as usize, span.end_offset as usize);
         tag_tokens += 1;
         match token {
             Token::VariableStart | Token::BlockStart => {
-                (tag_tokens, in_output) = (0, matches!(token, Token::VariableStart))
+                (tag_tokens, in_output) = (0, matches!(token, Token::VariableStart));
+                (in_for, iterable_at, is_tuple, depth) = (false, None, false, 0);
+            }
+            Token::ParenOpen | Token::BracketOpen | Token::BraceOpen => depth += 1,
+            Token::ParenClose | Token::BracketClose | Token::BraceClose => {
+                depth = depth.saturating_sub(1)
             }
             Token::Ident("elif") => branches += 1,
-            Token::String(_) if in_output => {
-                let (start, end) = (span.start_offset as usize, span.end_offset as usize);
-                out.push_str(source.get(copied..start).unwrap_or_default());
-                let literal = source.get(start..end).unwrap_or_default();
-                out.push_str(&quoted(
-                    literal.get(1..literal.len().saturating_sub(1)).unwrap_or_default(),
-                ));
-                copied = end;
+            Token::Ident("for") if tag_tokens == 1 => in_for = true,
+            Token::Ident("in") if in_for => (in_for, iterable_at) = (false, Some(end)),
+            Token::Comma if depth == 0 => is_tuple = iterable_at.is_some(),
+            Token::BlockEnd | Token::Ident("if" | "recursive") if depth == 0 => {
+                if let Some(at) = iterable_at.take().filter(|_| is_tuple) {
+                    edits.extend([(at..at, " (".into()), (start..start, ") ".into())]);
+                }
+            }
+            Token::String(_) if in_output && in_yaml => {
+                let inside = source.get(start + 1..end.saturating_sub(1)).unwrap_or_default();
+                edits.push((start..end, quoted(inside)));
             }
             _ => {}
         }
@@ -50,6 +81,11 @@ fn prepare(source: &str, syntax: &SyntaxConfig) -> Result<String> {
             tag_tokens.max(branches) <= limits::TAG_TOKENS,
             "the template has a tag or an `if` longer than the limit"
         );
+    }
+    let (mut out, mut copied) = (String::new(), 0);
+    for (span, text) in edits {
+        out.extend([source.get(copied..span.start).unwrap_or_default(), &text]);
+        copied = span.end;
     }
     Ok(out + source.get(copied..).unwrap_or_default())
 }
@@ -59,7 +95,24 @@ fn quoted(text: &str) -> String {
 }
 
 fn body(statements: &[Stmt<'_>]) -> Result<String> {
-    statements.iter().map(statement).collect()
+    statements.iter().map(|node| Ok(line_mark(node) + &statement(node)?)).collect()
+}
+
+/// Tells the render which line it has reached, for its errors.
+fn line_mark(node: &Stmt<'_>) -> String {
+    let span = match node {
+        Stmt::EmitExpr(node) => node.span(),
+        Stmt::IfCond(node) => node.span(),
+        Stmt::ForLoop(node) => node.span(),
+        Stmt::Set(node) => node.span(),
+        Stmt::Include(node) => node.span(),
+        _ => return String::new(),
+    };
+    if span.start_line > 1 {
+        format!("{{% if {}|_at %}}{{% endif %}}", span.start_line)
+    } else {
+        String::new()
+    }
 }
 
 fn statement(node: &Stmt<'_>) -> Result<String> {
@@ -135,14 +188,24 @@ fn statement(node: &Stmt<'_>) -> Result<String> {
         Stmt::Do(action) => format!("{{% set _ = {} %}}", call(&action.call)),
         Stmt::Break(_) => "{% break %}".into(),
         Stmt::Continue(_) => "{% continue %}".into(),
-        Stmt::AutoEscape(_)
-        | Stmt::Block(_)
-        | Stmt::Extends(_)
-        | Stmt::Include(_)
-        | Stmt::Import(_)
-        | Stmt::FromImport(_) => {
-            bail!("autoescape, block, extends, include and import are not supported in a variable")
+        Stmt::Block(block) => {
+            format!("{{% block {} %}}{}{{% endblock %}}", block.name, body(&block.body)?)
         }
+        Stmt::Extends(parent) => format!("{{% extends {} %}}", defined(&parent.name)),
+        Stmt::Include(include) => {
+            let missing = if include.ignore_missing { " ignore missing" } else { "" };
+            format!("{{% include {}|_plain{missing} %}}", expression(&include.name))
+        }
+        Stmt::Import(import) => {
+            format!("{{% import {} as {} %}}", defined(&import.expr), target(&import.name))
+        }
+        Stmt::FromImport(import) => {
+            let names = import.names.iter().map(|(name, alias)| {
+                format!("{} as {}", target(name), target(alias.as_ref().unwrap_or(name)))
+            });
+            format!("{{% from {} import {} %}}", defined(&import.expr), commas(names))
+        }
+        Stmt::AutoEscape(_) => bail!("autoescape is not supported; use the escape filter"),
     })
 }
 

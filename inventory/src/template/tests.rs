@@ -20,10 +20,10 @@ fn what_is_missing_is_named() {
         ("{{ 1 | a.b.nope }}", "the filter a.b.nope is not supported"),
         ("{{ 1 is nope }}", "the test nope is not supported"),
         ("{{ lookup('nope', 'x') }}", "the lookup nope is not supported"),
-        ("{{ nope() | default(1) }}", "nope is undefined, or is a function"),
+        ("{{ nope() | default(1) }}", "'nope' is undefined, or is a function"),
         ("{{ 'a'.nope() }}", "the method nope of text is not supported"),
         ("{{ l | sort(nope=1) }}", "sort: the argument nope is not supported"),
-        ("{{ m.nope }}", "a dictionary has no entry 'nope'"),
+        ("{{ m.nope }}", "'dict object' has no attribute 'nope'"),
         ("{% include 'x' %}", "not supported in a variable"),
     ] {
         assert!(error_of(template).contains(expected), "{}", error_of(template));
@@ -42,9 +42,13 @@ fn undefined_is_strict_wherever_it_is_used() {
         "[nope] | join",
         "nope.x()",
     ] {
-        assert_eq!(error_of(&format!("{{{{ {usage} }}}}")), "host a: nope is undefined", "{usage}");
+        assert_eq!(
+            error_of(&format!("{{{{ {usage} }}}}")),
+            "host a: 'nope' is undefined",
+            "{usage}"
+        );
     }
-    assert_eq!(error_of("{% if nope.a %}{% endif %}"), "host a: nope is undefined");
+    assert_eq!(error_of("{% if nope.a %}{% endif %}"), "host a: 'nope' is undefined");
 }
 
 #[test]

@@ -23,7 +23,8 @@ pub(super) fn test(call: &Call<'_>) -> Result<Value> {
         }
         "strict" => strict(&left)?.cmp(&strict(&right)?),
         "semver" | "semantic" => semantic(&left)?.cmp(&semantic(&right)?),
-        _ => bail!("version_type must be loose, strict or semver"),
+        "pep440" => python(&left)?.cmp(&python(&right)?),
+        _ => bail!("version_type must be loose, strict, semver or pep440"),
     };
     let sign = |order: Ordering| Value::Int(order as i64);
     operators::apply(&sign(order), symbol, &sign(Ordering::Equal))
@@ -84,4 +85,44 @@ fn semantic(version: &str) -> Result<([u64; 3], Stage)> {
     };
     let release = numbers(release).and_then(|numbers| numbers.try_into().ok());
     Ok((release.context("a version is not a semantic version")?, stage))
+}
+
+/// The epoch, the release, its pre-release, post-release and development numbers, and the local part.
+type PythonVersion = (u64, Vec<u64>, (u8, u64), Option<u64>, u64, Vec<(bool, Part)>);
+
+/// By PEP 440.
+fn python(version: &str) -> Result<PythonVersion> {
+    const FORM: &str = r"^v?(?:(\d+)!)?(\d+(?:\.\d+)*)(?:[-_.]?(alpha|a|beta|b|preview|pre|rc|c)[-_.]?(\d*))?(?:-(\d+)|[-_.]?(?:post|rev|r)[-_.]?(\d*))?(?:[-_.]?dev[-_.]?(\d*))?(?:\+([a-z0-9]+(?:[-_.][a-z0-9]+)*))?$";
+    let version = version.trim().to_lowercase();
+    let found = crate::regex::Regex::new(FORM)?
+        .captures(&version)?
+        .context("a version is not of Python's form")?;
+    let text = |index| found.get(index).map(|group| group.as_str());
+    let number = |index| text(index).map(|digits| digits.parse().unwrap_or(0));
+    let mut release = text(2).and_then(numbers).context("a number in a version is too large")?;
+    while release.pop_if(|last| *last == 0).is_some() {}
+    let (post, development) = (number(5).or(number(6)), number(7));
+    let stage = match text(3) {
+        None if post.is_none() && development.is_some() => 0,
+        Some("a" | "alpha") => 1,
+        Some("b" | "beta") => 2,
+        Some(_) => 3,
+        None => 4,
+    };
+    let part = |text: &str| {
+        text.parse().map_or_else(
+            |_| (false, Part::Word(text.into())),
+            |number| (true, Part::Number(number)),
+        )
+    };
+    let local =
+        text(8).into_iter().flat_map(|local| local.split(['-', '_', '.'])).map(part).collect();
+    Ok((
+        number(1).unwrap_or(0),
+        release,
+        (stage, number(4).unwrap_or(0)),
+        post,
+        development.unwrap_or(u64::MAX),
+        local,
+    ))
 }

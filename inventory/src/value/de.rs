@@ -98,6 +98,7 @@ impl<'de> Deserializer<'de> for Lenient {
             Value::Bool(flag) => visitor.visit_bool(flag),
             Value::Int(number) => visitor.visit_i64(number),
             Value::Float(number) => visitor.visit_f64(number),
+            Value::Duration(_) => visitor.visit_str(&self.0.to_string()),
             Value::Str(text)
             | Value::Unsafe(text)
             | Value::Verbatim(text)

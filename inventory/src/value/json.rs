@@ -12,6 +12,21 @@ const VAULT_KEY: &str = "__ansible_vault";
 const UNSAFE_KEY: &str = "__ansible_unsafe";
 
 impl Value {
+    /// As Python's `json.dumps` writes it by default.
+    pub fn to_python_json(&self) -> Result<String> {
+        let separators = (", ", ": ");
+        to_json(
+            self,
+            JsonStyle {
+                indent: None,
+                sort_keys: false,
+                ascii_only: true,
+                separators,
+                mark_unsafe: false,
+            },
+        )
+    }
+
     /// Integers beyond 64 signed bits become their digits, as text.
     pub fn from_json(json: serde_json::Value) -> Self {
         use serde_json::Value as Json;
@@ -52,6 +67,7 @@ impl Serialize for Value {
             Self::Str(text) | Self::Unsafe(text) | Self::Verbatim(text) | Self::Timestamp(text) => {
                 serializer.serialize_str(text)
             }
+            Self::Duration(_) => serializer.collect_str(self),
             Self::Vault(text) => serializer.collect_map([(VAULT_KEY, text)]),
             Self::List(items) | Self::Tuple(items) => items.serialize(serializer),
             Self::Map(map) => map.serialize(serializer),
@@ -93,6 +109,7 @@ impl Writer<'_> {
             Value::Unsafe(text) if self.style.mark_unsafe => {
                 self.marker(UNSAFE_KEY, text, depth)?
             }
+            Value::Duration(_) => self.string(&value.to_string())?,
             Value::Timestamp(text) => self.string(&text.replacen(' ', "T", 1))?,
             Value::Str(text) | Value::Unsafe(text) | Value::Verbatim(text) => self.string(text)?,
             Value::List(items) | Value::Tuple(items) => {

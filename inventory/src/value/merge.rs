@@ -66,6 +66,13 @@ fn merge_lists(old: &Arc<Vec<Value>>, new: &Arc<Vec<Value>>, how: ListMerge) -> 
     }
 }
 
+impl Value {
+    /// Takes in `later`: key by key where both are dictionaries, and otherwise whole.
+    pub fn merge(&mut self, later: &Self) {
+        HashBehaviour::Merge.apply(self, later);
+    }
+}
+
 /// What a later definition of a variable does to an earlier one when both are dictionaries.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum HashBehaviour {

@@ -1,5 +1,6 @@
 //! Values as Ansible has them, which is mostly as Python has them.
 
+mod convert;
 pub(crate) mod de;
 pub(crate) mod json;
 pub(crate) mod literal;
@@ -34,6 +35,8 @@ pub enum Value {
     Verbatim(Arc<str>),
     /// A YAML date or time, as Python prints it.
     Timestamp(Arc<str>),
+    /// The difference of two dates, in microseconds.
+    Duration(i64),
     /// The encrypted text of a `!vault` value.
     Vault(Arc<str>),
     List(Arc<Vec<Value>>),
@@ -66,7 +69,7 @@ impl Value {
         Self::Undefined(Undefined { reason: reason.into(), printable: false })
     }
 
-    pub(crate) fn tuple(items: impl IntoIterator<Item = Self>) -> Self {
+    pub fn tuple(items: impl IntoIterator<Item = Self>) -> Self {
         Self::Tuple(Arc::new(items.into_iter().collect()))
     }
 
@@ -84,6 +87,30 @@ impl Value {
             }
             other => other,
         }
+    }
+
+    /// Whether any text inside is from a host or a lookup, and so must never become code.
+    pub fn has_unsafe(&self) -> bool {
+        match self {
+            Self::Map(map) => map.values().any(Self::has_unsafe),
+            Self::List(items) | Self::Tuple(items) => items.iter().any(Self::has_unsafe),
+            other => matches!(other, Self::Unsafe(_) | Self::Verbatim(_)),
+        }
+    }
+
+    /// A dictionary's entry.
+    pub fn get(&self, key: &str) -> Option<&Self> {
+        self.as_map()?.get(key)
+    }
+
+    /// The items of a list, nothing for null, and otherwise the value alone.
+    pub fn one_or_many(&self) -> &[Self] {
+        if self.is_null() { &[] } else { self.as_list().unwrap_or(std::slice::from_ref(self)) }
+    }
+
+    /// Converts as leniently as a module's argument is.
+    pub fn read_as<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
+        Ok(T::deserialize(de::Lenient(self.clone()))?)
     }
 
     /// Rebuilds lists and maps with `change` applied to everything else in them, keys apart.
@@ -131,7 +158,7 @@ impl Value {
     }
 
     /// An integer, or a boolean counted as one.
-    pub(crate) fn as_int(&self) -> Option<i64> {
+    pub fn as_int(&self) -> Option<i64> {
         match *self {
             Self::Int(number) => Some(number),
             Self::Bool(flag) => Some(flag.into()),
@@ -139,14 +166,14 @@ impl Value {
         }
     }
 
-    pub(crate) fn as_float(&self) -> Option<f64> {
+    pub fn as_float(&self) -> Option<f64> {
         match *self {
             Self::Float(number) => Some(number),
             _ => self.as_int().map(|number| number as f64),
         }
     }
 
-    pub(crate) fn is_null(&self) -> bool {
+    pub fn is_null(&self) -> bool {
         matches!(self, Self::Null)
     }
 
@@ -155,7 +182,7 @@ impl Value {
     }
 
     /// Python's truth.
-    pub(crate) fn is_true(&self) -> bool {
+    pub fn is_true(&self) -> bool {
         match self {
             Self::Null | Self::Undefined(_) => false,
             Self::List(items) | Self::Tuple(items) => !items.is_empty(),
@@ -165,7 +192,7 @@ impl Value {
     }
 
     /// Ansible's reading of a boolean argument or setting.
-    pub(crate) fn as_flag(&self) -> Option<bool> {
+    pub fn as_flag(&self) -> Option<bool> {
         match self.as_str().map(|text| text.trim().to_lowercase()).as_deref() {
             Some("y" | "yes" | "on" | "1" | "true" | "t") => Some(true),
             Some("n" | "no" | "off" | "0" | "false" | "f") => Some(false),
@@ -177,7 +204,7 @@ impl Value {
     }
 
     /// The kind of value, for messages, which never quote the value itself: it may be a secret.
-    pub(crate) fn kind(&self) -> &'static str {
+    pub fn kind(&self) -> &'static str {
         match self {
             Self::Null => "null",
             Self::Bool(_) => "a boolean",
@@ -185,6 +212,7 @@ impl Value {
             Self::Float(_) => "a decimal number",
             Self::Str(_) | Self::Unsafe(_) | Self::Verbatim(_) | Self::Vault(_) => "text",
             Self::Timestamp(_) => "a date",
+            Self::Duration(_) => "a duration",
             Self::List(_) | Self::Tuple(_) => "a list",
             Self::Map(_) | Self::Lazy(_) => "a dictionary",
             Self::Undefined(_) => "an undefined value",
@@ -203,6 +231,8 @@ impl Value {
         let (left, right) = (self.defined()?, other.defined()?);
         if let (Some(left), Some(right)) = (left.as_int(), right.as_int()) {
             Ok(left.cmp(&right))
+        } else if let (Self::Duration(left), Self::Duration(right)) = (left, right) {
+            Ok(left.cmp(right))
         } else if let (Some(left), Some(right)) = (left.as_float(), right.as_float()) {
             Ok(left.partial_cmp(&right).unwrap_or_else(|| left.is_nan().cmp(&right.is_nan())))
         } else if let (Some(left), Some(right)) = (left.as_str(), right.as_str()) {
@@ -265,7 +295,9 @@ impl PartialEq for Value {
     fn eq(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Null, Self::Null) => true,
-            (Self::Int(left), Self::Int(right)) => left == right,
+            (Self::Int(left), Self::Int(right)) | (Self::Duration(left), Self::Duration(right)) => {
+                left == right
+            }
             (Self::Vault(left), Self::Vault(right)) => left == right,
             (Self::List(left), Self::List(right)) | (Self::Tuple(left), Self::Tuple(right)) => {
                 left == right
@@ -297,48 +329,6 @@ impl Hash for Value {
 impl Equivalent<Value> for str {
     fn equivalent(&self, key: &Value) -> bool {
         key.as_str() == Some(self)
-    }
-}
-
-impl From<&str> for Value {
-    fn from(text: &str) -> Self {
-        Self::Str(text.into())
-    }
-}
-
-impl From<String> for Value {
-    fn from(text: String) -> Self {
-        Self::Str(text.into())
-    }
-}
-
-impl From<bool> for Value {
-    fn from(flag: bool) -> Self {
-        Self::Bool(flag)
-    }
-}
-
-impl From<i64> for Value {
-    fn from(number: i64) -> Self {
-        Self::Int(number)
-    }
-}
-
-impl From<Vec<Self>> for Value {
-    fn from(items: Vec<Self>) -> Self {
-        Self::List(Arc::new(items))
-    }
-}
-
-impl From<Map> for Value {
-    fn from(map: Map) -> Self {
-        Self::Map(Arc::new(map))
-    }
-}
-
-impl<T: Into<Self>> FromIterator<T> for Value {
-    fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
-        Self::List(Arc::new(items.into_iter().map(Into::into).collect()))
     }
 }
 

@@ -8,13 +8,15 @@ use anyhow::{Error, Result, anyhow, bail, ensure};
 use indexmap::IndexSet;
 use serde::de::DeserializeOwned;
 
+use super::layers::{Found, Layer, Layers, TaskLayers};
+use super::learned::Lesson;
 use super::{Variables, magic};
 use crate::inventory::Inventory;
-use crate::inventory::graph::Vars;
 use crate::limits;
 use crate::loader::{Origin, lock};
 use crate::template::{self, Scope};
 use crate::value::de::Lenient;
+use crate::value::merge::HashBehaviour;
 use crate::value::{Map, Undefined, Value};
 
 thread_local! {
@@ -36,21 +38,8 @@ pub(super) struct State {
     without_defaults: OnceLock<Arc<State>>,
 }
 
-/// In rising precedence, with `-e` coming between facts and overrides.
-#[derive(Clone, Default)]
-struct Layers {
-    defaults: Vec<Arc<Map>>,
-    inventory: Vec<Arc<Vars>>,
-    facts: Vec<Arc<Map>>,
-    overrides: Vec<Arc<Map>>,
-}
-
 impl State {
-    pub fn new(name: &str, inventory: Vec<Arc<Vars>>) -> Self {
-        Self::with_layers(name, Layers { inventory, ..Layers::default() })
-    }
-
-    fn with_layers(name: &str, layers: Layers) -> Self {
+    pub fn new(name: &str, layers: Layers) -> Self {
         Self {
             name: name.to_owned(),
             layers,
@@ -72,23 +61,57 @@ impl HostVars {
     /// Adds variables at the level of role defaults, the lowest. Later calls win over earlier ones.
     #[must_use]
     pub fn with_defaults(&self, defaults: Map) -> Self {
-        self.changed(|layers| layers.defaults.push(defaults.into()))
+        self.changed(|layers| layers.defaults.push(Layer::given(defaults)))
     }
 
     /// Adds host facts, which beat the inventory and lose to `-e`.
     #[must_use]
     pub fn with_facts(&self, facts: Map) -> Self {
-        self.changed(|layers| layers.facts.push(facts.into()))
+        self.changed(|layers| layers.facts.push(Layer::given(facts)))
     }
 
     /// Adds variables that beat everything.
     #[must_use]
     pub fn with_overrides(&self, overrides: Map) -> Self {
-        self.changed(|layers| layers.overrides.push(overrides.into()))
+        self.changed(|layers| layers.overrides.push(Layer::given(overrides)))
+    }
+
+    /// Adds a layer that beats everything, as a loop's item does.
+    #[must_use]
+    pub fn with_layer(&self, layer: Layer) -> Self {
+        self.changed(|layers| layers.overrides.push(layer))
+    }
+
+    #[must_use]
+    pub fn in_task(&self, task: Arc<TaskLayers>) -> Self {
+        self.changed(|layers| layers.task = Some(task))
+    }
+
+    #[must_use]
+    pub fn without_lowest(&self) -> Self {
+        self.changed(|layers| layers.hides_lowest = true)
+    }
+
+    /// As it will be once the run has learned `lessons`, for the rest of the task that found them.
+    #[must_use]
+    pub fn having_learned<'a>(&self, lessons: impl IntoIterator<Item = &'a Lesson>) -> Self {
+        let all = lock(&self.variables.0.lasting.learned);
+        let mut learned = all.get(self.name()).cloned().unwrap_or_default();
+        lessons.into_iter().for_each(|lesson| learned.learn(lesson.clone()));
+        self.changed(|layers| learned.fill(layers, self.inventory().loader().settings.inject_facts))
+    }
+
+    pub fn variables(&self) -> &Variables {
+        &self.variables
     }
 
     /// The host as `hostvars` shows it.
     pub(super) fn without_defaults(&self) -> Self {
+        if self.state.layers.task.is_some()
+            && let Ok(plain) = self.variables.any_host(self.name())
+        {
+            return plain;
+        }
         if self.state.layers.defaults.is_empty() {
             return self.clone();
         }
@@ -102,7 +125,7 @@ impl HostVars {
     fn changed(&self, change: impl FnOnce(&mut Layers)) -> Self {
         let mut layers = self.state.layers.clone();
         change(&mut layers);
-        Self::new(self.variables.clone(), Arc::new(State::with_layers(self.name(), layers)))
+        Self::new(self.variables.clone(), Arc::new(State::new(self.name(), layers)))
     }
 
     /// A variable, templated and then converted as leniently as a module's argument is.
@@ -113,7 +136,7 @@ impl HostVars {
     pub fn get<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         let read = || {
             let Some(value) = self.variable(name)? else { return Ok(None) };
-            let value = without_omitted(template::settle(&value)?, &self.variables.0.omit);
+            let value = self.without_omitted(template::settle(&value)?);
             let converted =
                 value.filter(|value| !value.is_null()).map(|value| T::deserialize(Lenient(value)));
             converted.transpose().map_err(|error| anyhow!("{}: {error}", self.describe(name)))
@@ -128,15 +151,27 @@ impl HostVars {
 
     /// `file:line` or `-e`, if the winning definition comes from the inventory or from `-e`.
     pub fn origin(&self, name: &str) -> Option<String> {
-        self.definitions(name).last()?.1.map(ToString::to_string)
+        self.definitions(name).next_back()?.origin.map(ToString::to_string)
+    }
+
+    /// Each place that sets a variable, with its value as written; the last one wins.
+    pub fn places_of(&self, name: &str) -> Vec<(Origin, Value)> {
+        self.definitions(name)
+            .filter_map(|found| Some((found.origin?.clone(), found.value.clone())))
+            .collect()
     }
 
     /// The variables that the inventory or `-e` set for this host.
     pub fn names(&self) -> Vec<String> {
-        let layers = self.state.layers.inventory.iter().chain([&self.variables.0.extra_vars]);
-        let names: IndexSet<_> =
-            layers.flat_map(|vars| vars.keys()).filter_map(Value::as_str).collect();
-        names.into_iter().map(str::to_owned).collect()
+        let layers =
+            self.state.layers.inventory.iter().chain([&self.variables.0.lasting.extra_vars]);
+        names_in(layers).into_iter().collect()
+    }
+
+    /// `None` if it is `omit` itself.
+    pub fn without_omitted(&self, value: Value) -> Option<Value> {
+        let omit = &self.variables.0.lasting.omit;
+        if contains(&value, omit) { without_omitted(value, omit) } else { Some(value) }
     }
 
     pub(super) fn is_set(&self, name: &str) -> bool {
@@ -144,28 +179,37 @@ impl HostVars {
     }
 
     /// In rising precedence.
-    fn definitions<'a>(
-        &'a self,
-        name: &'a str,
-    ) -> impl Iterator<Item = (&'a Value, Option<&'a Origin>)> {
-        let given = move |maps: &'a [Arc<Map>]| {
-            maps.iter().filter_map(move |map| Some((map.get(name)?, None)))
-        };
-        let written = move |layers: &'a [Arc<Vars>]| {
-            layers
-                .iter()
-                .filter_map(move |vars| vars.get(name))
-                .map(|found| (&found.value, Some(&found.origin)))
-        };
-        let layers = &self.state.layers;
-        given(&layers.defaults)
-            .chain(written(&layers.inventory))
-            .chain(given(&layers.facts))
-            .chain(written(std::slice::from_ref(&self.variables.0.extra_vars)))
-            .chain(given(&layers.overrides))
+    fn layers(&self) -> impl DoubleEndedIterator<Item = &Layer> {
+        let lasting = &self.variables.0.lasting;
+        lasting.of_run.iter().chain(self.state.layers.rising(&lasting.extra_vars))
     }
 
-    fn expand(&self, value: &Value) -> Result<Value> {
+    fn definitions<'a>(&'a self, name: &'a str) -> impl DoubleEndedIterator<Item = Found<'a>> {
+        self.layers().filter_map(move |layer| layer.get(name))
+    }
+
+    fn look_up(&self, name: &str) -> Result<Option<Value>> {
+        if let Some(known) = lock(&self.state.evaluated).get(name) {
+            return Ok(Some(known.clone()));
+        }
+        let overridden = self.state.layers.overrides.iter().any(|layer| layer.get(name).is_some());
+        if let Some(magic) = magic::get(self, name).filter(|_| !overridden) {
+            return Ok(Some(magic));
+        }
+        let Some(winner) = self.definitions(name).next_back() else { return Ok(None) };
+        let value = match self.inventory().loader().settings.hash_behaviour {
+            behaviour @ HashBehaviour::Merge if winner.value.as_map().is_some() && !overridden => {
+                let mut merged = Value::Null;
+                self.definitions(name).for_each(|found| behaviour.apply(&mut merged, found.value));
+                self.evaluate(name, &merged)?
+            }
+            _ if winner.is_final => return Ok(Some(winner.value.clone())),
+            _ => self.evaluate(name, winner.value)?,
+        };
+        Ok(Some(lock(&self.state.evaluated).entry(name.to_owned()).or_insert(value).clone()))
+    }
+
+    pub(super) fn expand(&self, value: &Value) -> Result<Value> {
         let scope: Arc<dyn Scope> = Arc::new(self.clone());
         let mut bytes = 0;
         let expanded = value.map_leaves(&mut |leaf| {
@@ -190,8 +234,8 @@ impl HostVars {
         // A password that happens to hold `{{` would otherwise be quoted as a name or a syntax error.
         let encrypted = self
             .definitions(name)
-            .last()
-            .and_then(|(_, origin)| origin)
+            .next_back()
+            .and_then(|found| found.origin)
             .is_some_and(|origin| origin.source.encrypted);
         let message = if encrypted {
             format!(
@@ -220,40 +264,21 @@ impl HostVars {
 
 impl Scope for HostVars {
     fn variable(&self, name: &str) -> Result<Option<Value>> {
-        if let Some(known) = lock(&self.state.evaluated).get(name) {
-            return Ok(Some(known.clone()));
-        }
-        let overridden =
-            self.state.layers.overrides.iter().any(|overrides| overrides.contains_key(name));
-        if let Some(magic) = magic::get(self, name).filter(|_| !overridden) {
-            return Ok(Some(magic));
-        }
-        let behaviour = self.inventory().loader().settings.hash_behaviour;
-        let mut written = None;
-        for (value, _) in self.definitions(name) {
-            behaviour.apply(written.get_or_insert(Value::Null), value);
-        }
-        let Some(written) = written else { return Ok(None) };
-        let value = self.evaluate(name, &written)?;
-        Ok(Some(lock(&self.state.evaluated).entry(name.to_owned()).or_insert(value).clone()))
+        Ok(self.look_up(name)?.inspect(template::note_read))
     }
 
     fn is_written_as_text(&self, name: &str) -> bool {
-        self.definitions(name).last().is_some_and(|(value, _)| value.as_str().is_some())
+        self.definitions(name).next_back().is_some_and(|found| found.value.as_str().is_some())
     }
 
     fn variable_names(&self) -> Vec<String> {
-        let Layers { defaults, facts, overrides, .. } = &self.state.layers;
-        let given = defaults
-            .iter()
-            .chain(facts)
-            .chain(overrides)
-            .flat_map(|map| map.keys())
-            .filter_map(Value::as_str);
-        let mut names: IndexSet<_> =
-            self.names().into_iter().chain(given.map(str::to_owned)).collect();
+        let mut names = names_in(self.layers());
         names.extend(magic::names().map(str::to_owned));
         names.into_iter().collect()
+    }
+
+    fn with(&self, more: Map) -> Arc<dyn Scope> {
+        Arc::new(self.with_layer(Layer::results(more)))
     }
 
     fn inventory(&self) -> &Inventory {
@@ -285,6 +310,19 @@ impl Evaluating {
 impl Drop for Evaluating {
     fn drop(&mut self) {
         EVALUATING.with_borrow_mut(Vec::pop);
+    }
+}
+
+fn names_in<'a>(layers: impl Iterator<Item = &'a Layer>) -> IndexSet<String> {
+    let names = layers.flat_map(Layer::entries).filter_map(|(name, _)| name.as_str());
+    names.map(str::to_owned).collect()
+}
+
+fn contains(value: &Value, wanted: &Value) -> bool {
+    match value {
+        Value::Map(map) => map.values().any(|part| contains(part, wanted)),
+        Value::List(items) => items.iter().any(|part| contains(part, wanted)),
+        leaf => leaf == wanted,
     }
 }
 

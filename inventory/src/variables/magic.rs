@@ -14,22 +14,20 @@ use crate::value::{LazyMap, Map, Value};
 type Compute = fn(&HostVars) -> Option<Value>;
 
 const MAGIC: &[(&str, Compute)] = &[
-    ("inventory_hostname", |host| Some(Value::Unsafe(host.name().into()))),
-    ("inventory_hostname_short", |host| Some(Value::Unsafe(short_name(host.name()).into()))),
+    ("inventory_hostname", |host| Some(name_of(host)?.into())),
+    ("inventory_hostname_short", |host| Some(short_name(name_of(host)?).into())),
     ("inventory_file", |host| inventory_file(host).map(path)),
     ("inventory_dir", |host| inventory_file(host)?.parent().map(path)),
     ("group_names", group_names),
     ("groups", |host| Some(groups(host))),
-    ("playbook_dir", |host| {
-        Some(path(&host.inventory().playbook_dir.clone().or(std::env::current_dir().ok())?))
-    }),
+    ("playbook_dir", |host| Some(path(&host.inventory().playbook_dir()))),
     ("ansible_config_file", |host| {
-        Some(host.inventory().loader().settings.config_file.as_deref().map_or(Value::Null, path))
+        Some(host.inventory().loader().config().file().map_or(Value::Null, path))
     }),
     ("ansible_inventory_sources", |host| {
         Some(host.inventory().sources.iter().map(|source| path(source)).collect())
     }),
-    ("omit", |host| Some(host.variables.0.omit.clone())),
+    ("omit", |host| Some(host.variables.0.lasting.omit.clone())),
 ];
 
 pub(super) fn names() -> impl Iterator<Item = &'static str> {
@@ -44,8 +42,12 @@ pub(super) fn get(host: &HostVars, name: &str) -> Option<Value> {
     }
 }
 
+fn name_of(host: &HostVars) -> Option<&str> {
+    Some(host.name()).filter(|name| !name.is_empty())
+}
+
 fn path(path: &Path) -> Value {
-    Value::Unsafe(path.to_string_lossy().into())
+    path.to_string_lossy().as_ref().into()
 }
 
 fn short_name(name: &str) -> &str {
@@ -63,7 +65,7 @@ fn group_names(host: &HostVars) -> Option<Value> {
     let groups = graph.groups_of(host.inventory().host(host.name())?);
     let mut names: Vec<_> = groups.into_iter().map(|id| graph.group_name(id)).collect();
     names.sort_unstable();
-    Some(Value::from_iter(names).into_unsafe())
+    Some(Value::from_iter(names))
 }
 
 fn groups(host: &HostVars) -> Value {
@@ -74,7 +76,7 @@ fn groups(host: &HostVars) -> Value {
             .groups
             .keys()
             .map(|name| (name.as_str().into(), Value::from_iter(inventory.group_hosts(name))));
-        Value::from(groups.collect::<Map>()).into_unsafe()
+        Value::from(groups.collect::<Map>())
     };
     host.variables.0.groups.get_or_init(compute).clone()
 }
@@ -95,7 +97,7 @@ impl LazyMap for AllHosts {
     fn get(&self, name: &str) -> Result<Option<Value>> {
         let host = match name {
             _ if name == self.0.name() => self.0.without_defaults(),
-            _ if self.contains(name) => self.0.variables.host(name)?,
+            _ if self.contains(name) => self.0.variables.any_host(name)?,
             _ => return Ok(None),
         };
         Ok(Some(Value::Lazy(Arc::new(OneHost(host)))))

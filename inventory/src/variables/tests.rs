@@ -61,7 +61,7 @@ fn errors_name_the_host_the_variables_and_their_lines() {
     assert!(
         error.starts_with("host a: a (")
             && error.contains("all.yml:1): b (")
-            && error.ends_with("all.yml:2): absent is undefined"),
+            && error.ends_with("all.yml:2): 'absent' is undefined"),
         "{error}"
     );
     assert!(text(&host, "c").ends_with("it is defined in terms of itself"));

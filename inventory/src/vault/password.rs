@@ -38,7 +38,7 @@ impl Password {
         Ok(password)
     }
 
-    pub(super) fn from_saved(saved: &[u8]) -> Self {
+    pub(crate) fn from_saved(saved: &[u8]) -> Self {
         let trimmed = saved.trim_ascii();
         let has_mark =
             matches!(saved, [0xEF, 0xBB, 0xBF, ..] | [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]);

@@ -52,6 +52,19 @@ impl Node {
         self.entries().get(index).map(|(_, value)| value)
     }
 
+    /// As if all of `value` had been written on one line.
+    pub fn of(value: Value, line: usize) -> Self {
+        let part = |value: &Value| Self::of(value.clone(), line);
+        let parts = match (value.as_list(), value.as_map()) {
+            (Some(items), _) => Parts::Items(items.iter().map(part).collect()),
+            (_, Some(map)) => {
+                Parts::Entries(map.iter().map(|(key, value)| (part(key), part(value))).collect())
+            }
+            _ => Parts::None,
+        };
+        Self { value, line, column: 0, parts }
+    }
+
     fn leaf(value: Value) -> Self {
         Self { value, line: 0, column: 0, parts: Parts::None }
     }

@@ -50,6 +50,34 @@ pub enum Kind {
         holder: String,
         timeout_seconds: u64,
     },
+    /// Once for each batch of a play.
+    PlayStarted {
+        play: String,
+        hosts: Vec<String>,
+    },
+    /// A playbook's task is about to run on its hosts.
+    StepStarted {
+        task: String,
+        handler: bool,
+        place: String,
+    },
+    /// The hosts that have yet to finish a slow task.
+    HostsAwaited {
+        task: String,
+        hosts: Vec<String>,
+        seconds: u64,
+    },
+    /// A line that a running command printed.
+    Output {
+        host: String,
+        line: String,
+    },
+    /// One item of a loop. It is not counted in the recap.
+    ItemFinished(TaskResult),
+    /// What `set_stats` collected, by host or under `_run`.
+    StatsCollected {
+        stats: serde_json::Value,
+    },
     TaskStarted {
         host: String,
         task: String,
@@ -90,6 +118,29 @@ pub struct TaskResult {
     /// Empty unless diffs were asked for.
     pub diffs: Vec<Diff>,
     pub duration_ms: u64,
+    /// Only for a playbook's task.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub play: Option<Box<PlayResult>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PlayResult {
+    pub module: String,
+    /// What `register` would keep; null if nobody asked to see it.
+    pub result: serde_json::Value,
+    /// The task is there to show its result, as `debug` is.
+    pub show: bool,
+    pub changed: bool,
+    /// It failed, and a `rescue` follows.
+    pub rescued: bool,
+    /// It sums up a loop whose items have been reported.
+    pub looped: bool,
+    pub item: Option<String>,
+    pub delegate: Option<String>,
+    /// The file or role that it includes.
+    pub included: Option<String>,
+    /// For a failure, the task's place and its line.
+    pub excerpt: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -110,6 +161,9 @@ pub struct Diff {
     /// `None` for a file that did not exist.
     pub before: Option<String>,
     pub after: String,
+    /// Where `after` comes from, if that is worth telling.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after_name: Option<String>,
 }
 
 /// What `status` adds to a host's judgement. The first four are `None` without a Node.
@@ -155,7 +209,18 @@ pub struct HostRecap {
 }
 
 impl HostRecap {
-    pub fn count(&mut self, status: Status) {
+    pub fn count(&mut self, result: &TaskResult) {
+        match (result.status, result.play.as_deref()) {
+            (Status::Failed, Some(PlayResult { rescued: true, .. })) => self.rescued += 1,
+            (Status::Ignored, Some(play)) => {
+                self.add(Status::Ignored);
+                self.add(if play.changed { Status::Changed } else { Status::Ok });
+            }
+            (status, _) => self.add(status),
+        }
+    }
+
+    fn add(&mut self, status: Status) {
         match status {
             Status::Ok => self.ok += 1,
             Status::Changed => {
@@ -173,13 +238,27 @@ impl HostRecap {
 impl Kind {
     /// Passes every text that a host or an inventory may have supplied through `rewrite`.
     pub fn rewrite_text(&mut self, mut rewrite: impl FnMut(&mut String)) {
+        if let Kind::TaskFinished(result) | Kind::ItemFinished(result) = self
+            && let Some(play) = &mut result.play
+        {
+            let texts = [&mut play.item, &mut play.included, &mut play.excerpt];
+            texts.into_iter().flatten().chain([&mut result.task]).for_each(&mut rewrite);
+            rewrite_json(&mut play.result, &mut rewrite);
+        }
         match self {
-            Kind::HostJudged { detail: text, .. }
+            Kind::StatsCollected { stats } => rewrite_json(stats, &mut rewrite),
+            Kind::PlayStarted { play: text, .. }
+            | Kind::StepStarted { task: text, .. }
+            | Kind::TaskStarted { task: text, .. }
+            | Kind::HostsAwaited { task: text, .. }
+            | Kind::Output { line: text, .. }
+            | Kind::HostJudged { detail: text, .. }
             | Kind::Waiting { reason: text, .. }
             | Kind::Warning { message: text, .. }
             | Kind::Error { message: text } => rewrite(text),
             Kind::EtcdMemberFound(member) => member.detail.iter_mut().for_each(rewrite),
             Kind::TaskFinished(TaskResult { messages, diffs, .. })
+            | Kind::ItemFinished(TaskResult { messages, diffs, .. })
             | Kind::DriftFound { differences: messages, diffs, .. } => {
                 messages.iter_mut().for_each(&mut rewrite);
                 for diff in diffs {
@@ -192,9 +271,21 @@ impl Kind {
             | Kind::ClusterFound { .. }
             | Kind::HostDescribed(_)
             | Kind::LockAwaited { .. }
-            | Kind::TaskStarted { .. }
             | Kind::Transfer { .. }
             | Kind::RunFinished { .. } => {}
         }
+    }
+}
+
+fn rewrite_json(value: &mut serde_json::Value, rewrite: &mut impl FnMut(&mut String)) {
+    match value {
+        serde_json::Value::String(text) => rewrite(text),
+        serde_json::Value::Array(items) => {
+            items.iter_mut().for_each(|item| rewrite_json(item, rewrite))
+        }
+        serde_json::Value::Object(map) => {
+            map.values_mut().for_each(|item| rewrite_json(item, rewrite))
+        }
+        _ => {}
     }
 }

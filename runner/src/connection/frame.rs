@@ -2,18 +2,29 @@
 
 use memchr::memmem;
 
-/// One line that `printf %b` turns back into `bytes`.
+/// One line, with no single quote, that `printf %b` turns back into `bytes`.
 pub fn escape(bytes: &[u8]) -> String {
     let mut line = String::with_capacity(bytes.len());
     for &byte in bytes {
         match byte {
             b'\\' => line += r"\\",
             b'\n' => line += r"\n",
+            b'\'' => line += r"\0047",
             b' '..=b'~' => line.push(char::from(byte)),
             _ => line += &format!(r"\0{byte:03o}"),
         }
     }
     line
+}
+
+/// A shell word on one line that means `text`, but perhaps for its final line breaks.
+pub fn word(text: &str) -> String {
+    // Any other byte may be part of a character to some shell in some locale.
+    if text.bytes().all(|byte| matches!(byte, b'\n' | b' '..=b'~')) {
+        muster_tasks::quote(text).replace('\n', r#"'"$_m_newline"'"#)
+    } else {
+        format!(r#""$(printf %b '{}')$_m_newline""#, escape(text.as_bytes()))
+    }
 }
 
 /// Collects what one stream carries between a request's two marks.
@@ -67,6 +78,12 @@ impl Frame {
     pub fn trailer(&self) -> Option<&[u8]> {
         let start = self.closed_at? + self.closing.len();
         self.buffer.get(start..start + self.trailer_length)
+    }
+
+    /// Whether `bytes` came after the trailer.
+    pub fn is_followed_by(&self, bytes: &[u8]) -> bool {
+        let rest = self.closed_at.and_then(|at| self.buffer.get(at + self.closing.len()..));
+        rest.is_some_and(|rest| memmem::find(rest, bytes).is_some())
     }
 
     pub fn size(&self) -> usize {

@@ -2,6 +2,7 @@
 
 mod frame;
 mod local;
+mod pool;
 pub(crate) mod process;
 mod session;
 mod settings;
@@ -19,6 +20,7 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::ssh;
+pub use pool::Pool;
 use session::Session;
 pub(crate) use settings::local_user;
 pub use settings::{ConnectionFlags, ConnectionSettings};
@@ -29,19 +31,24 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 pub struct Connection {
     settings: ConnectionSettings,
     gate: Gate,
-    client: Mutex<Option<Arc<ssh::Client>>>,
+    /// Shared with the connections that become other users on the same login.
+    client: Arc<Mutex<Option<Arc<ssh::Client>>>>,
     /// Empty while a command runs, so that a command given up on takes its shell with it.
     idle_shell: Mutex<Option<Session>>,
 }
 
 impl Connection {
     pub(crate) fn new(settings: ConnectionSettings, gate: Gate) -> Self {
-        Self { settings, gate, client: Mutex::default(), idle_shell: Mutex::default() }
+        Self { settings, gate, client: Arc::default(), idle_shell: Mutex::default() }
     }
 
     /// The name or address that is dialled; `None` for the controller itself.
     pub fn address(&self) -> Option<&str> {
         self.settings.ssh.as_ref().map(|ssh| ssh.host.as_str())
+    }
+
+    pub fn settings(&self) -> &ConnectionSettings {
+        &self.settings
     }
 
     pub(crate) async fn open(&self, patience: Duration, waiting_for: &dyn Fn(&str)) -> Result<()> {
@@ -137,7 +144,7 @@ impl Shell for Connection {
             None => self.start_shell().await?,
         };
         let output = within(command.deadline, shell.run(&command)).await?;
-        *idle = Some(shell);
+        *idle = Some(shell).filter(Session::is_alive);
         Ok(output)
     }
 

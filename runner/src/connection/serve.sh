@@ -1,26 +1,60 @@
-# shellcheck shell=sh
-# The host's side of the protocol. A request is three lines: a random mark, then the script and
-# its input, both escaped for `printf %b`. Nothing touches the disk or a command line.
-run() (
-  script=$(printf %b "$script")
-  unset mark input
-  eval "unset script; $script"
+# shellcheck shell=sh disable=SC2154,SC2030,SC2031
+# The host's side of the protocol. A request is one line of shell: it sets a random mark, the
+# script and its input, and calls one of the last four functions. Nothing touches the disk or a
+# command line.
+_m_newline='
+'
+_m_run() (
+  _m_input=
+  eval "_m_script=; $_m_script"
 )
-feed() { printf %b "$input" | run; }
-reply() {
-  printf '%s<' "$mark"
-  printf '%s<' "$mark" >&2
-  "$1" 3<&-
-  printf '%s>%03d' "$mark" $?
-  printf '%s>' "$mark" >&2
+_m_feed() {
+  if [ -z "$_m_input" ]; then _m_run </dev/null; else printf %b "$_m_input" | _m_run; fi
 }
-exec 3<&0
-while IFS= read -r mark && IFS= read -r script && IFS= read -r input; do
-  # No escaped input looks like this: the rest of the channel is the script's input.
-  if [ "$input" = '\stream' ]; then reply run; exit; fi
-  # The controller answers each reply with a line. If its input ends instead, it has gone away or
-  # given up, and the command, which would outlive its pipes, is ended.
-  { read -r _ || kill 0; } <&3 &
-  reply feed
+_m_reply() {
+  printf '%s<' "$_m_mark"
+  printf '%s<' "$_m_mark" >&2
+  "$1" 3<&-
+  printf '%s>%03d' "$_m_mark" $?
+  printf '%s>' "$_m_mark" >&2
+}
+_m_end_children() {
+  for _m_stat in /proc/[0-9]*/stat; do
+    read -r _m_line <"$_m_stat" || continue
+    _m_pid=${_m_line%% *} _m_line=${_m_line##*) ? }
+    if [ "${_m_line%% *}" = "$1" ] && [ "$_m_pid" != "$_m_self" ]; then
+      set -- "$@" "$_m_pid"
+      kill -STOP "$_m_pid"
+    fi
+  done
+  shift
+  for _m_pid; do (_m_end_children "$_m_pid"); kill "$_m_pid"; kill -CONT "$_m_pid"; done
+}
+# The controller answers each reply with a line. If its input ends instead, it has gone away or
+# given up, and the command, which would outlive its pipes, is ended. What an earlier task left
+# running is in the same process group, and must be spared.
+_m_watch() {
+  read -r _ && return
+  [ -n "$_m_shared" ] || kill 0
+  read -r _m_self _ </proc/self/stat
+  _m_end_children $$
+}
+_m_brief() { _m_reply _m_feed; }
+_m_watched() {
+  _m_watch <&3 2>/dev/null &
+  _m_reply _m_feed
   wait
-done
+}
+# The pipes close, and the last mark is printed, only if no child still holds them.
+_m_foreign() {
+  _m_shared=yes
+  _m_watch <&3 2>/dev/null &
+  { { (exec 2>&1 >&5 4>&- 5>&- && _m_reply _m_feed) | cat >&4 5>&-; } 5>&1 | cat; } 4>&2
+  printf '%s!' "$_m_mark"
+  wait
+}
+# The rest of the channel is the script's input.
+_m_streamed() { _m_reply _m_run; exit; }
+_m_shared=
+exec 3<&0
+while IFS= read -r _m_request; do eval "$_m_request"; done

@@ -1,11 +1,13 @@
 //! A shell that stays open and runs one framed request after another.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use memchr::memmem;
-use muster_tasks::{Command, LineWatcher, Output, Unreachable, last_lines};
+use muster_tasks::{Care, Command, LineWatcher, Output, Part, Unreachable, last_lines};
 use tokio::io::{AsyncRead, AsyncWriteExt, BufReader};
 
-use super::frame::{Frame, escape};
+use super::frame::{Frame, escape, word};
 use super::process::{Process, Stream};
 use super::sudo::{self, Sudo};
 
@@ -15,11 +17,19 @@ const BOOTSTRAP: &str =
     r#"/bin/sh -c 'printf %s-%s muster ready; IFS= read -r line && eval "$(printf %b "$line")"'"#;
 const GREETING: &[u8] = b"muster-ready";
 const SERVER: &str = include_str!("serve.sh");
-const STREAMED_INPUT: &str = r"\stream";
 
 const OUTPUT_LIMIT: usize = 64 << 20;
 
-pub struct Session(Process);
+/// How long a program's children may hold its output after it has ended.
+const STRAGGLERS: Duration = Duration::from_millis(500);
+
+pub struct Session {
+    process: Process,
+    /// The fixed texts that the shell keeps, each in a variable named for its position.
+    kept: Vec<&'static str>,
+    /// Something that a command left behind could write into a later reply.
+    is_spoilt: bool,
+}
 
 impl Session {
     pub fn command_line(sudo: Option<&Sudo>) -> String {
@@ -54,18 +64,40 @@ impl Session {
         let code: Vec<_> =
             SERVER.lines().filter(|line| !line.trim_start().starts_with('#')).collect();
         send(&mut process, &(escape(code.join("\n").as_bytes()) + "\n")).await?;
-        Ok(Self(process))
+        Ok(Self { process, kept: Vec::new(), is_spoilt: false })
     }
 
     pub fn is_alive(&self) -> bool {
-        self.0.is_alive()
+        self.process.is_alive() && !self.is_spoilt
     }
 
     pub async fn run(&mut self, command: &Command<'_>) -> Result<Output> {
-        let mark = self.request(command, &escape(&command.stdin)).await?;
-        let output = self.reply(&mark, command.watcher).await?;
-        self.0.listen(false);
-        send(&mut self.0, "\n").await?;
+        let function = match command.care {
+            Care::Brief => "brief",
+            Care::Watched => "watched",
+            Care::Foreign => "foreign",
+        };
+        let mark = self.request(command, &command.stdin, function).await?;
+        let (output, mut stdout) = self.reply(&mark, command).await?;
+        if command.care == Care::Foreign {
+            let last_mark = format!("{mark}!");
+            let closed = async {
+                while !stdout.is_followed_by(last_mark.as_bytes())
+                    && stdout.size() < 2 * OUTPUT_LIMIT
+                {
+                    if let (Stream::Stdout, bytes) = self.process.read().await? {
+                        stdout.push(&bytes);
+                    }
+                }
+                stdout.is_followed_by(last_mark.as_bytes()).then_some(())
+            };
+            self.is_spoilt =
+                !matches!(tokio::time::timeout(STRAGGLERS, closed).await, Ok(Some(())));
+        }
+        self.process.listen(false);
+        if command.care != Care::Brief {
+            send(&mut self.process, "\n").await?;
+        }
         Ok(output)
     }
 
@@ -75,20 +107,20 @@ impl Session {
         command: &Command<'_>,
         input: &mut (dyn AsyncRead + Send + Unpin),
     ) -> Result<Output> {
-        let mark = self.request(command, STREAMED_INPUT).await?;
-        let mut stdin = std::mem::replace(&mut self.0.stdin, Box::new(tokio::io::sink()));
+        let mark = self.request(command, &[], "streamed").await?;
+        let mut stdin = std::mem::replace(&mut self.process.stdin, Box::new(tokio::io::sink()));
         let feed = async move {
             tokio::io::copy_buf(&mut BufReader::with_capacity(256 << 10, input), &mut stdin)
                 .await?;
             stdin.shutdown().await
         };
-        let reply = self.reply(&mark, command.watcher);
+        let reply = async { Ok(self.reply(&mark, command).await?.0) };
         tokio::pin!(reply);
         // A script that fails, on a full disk say, stops reading; its own words explain more.
         tokio::select! {
             output = &mut reply => output,
             fed = feed => {
-                let output = reply.await?;
+                let output: Output = reply.await?;
                 if output.code == 0 {
                     fed.context("the transfer broke off")?;
                 }
@@ -97,38 +129,66 @@ impl Session {
         }
     }
 
-    async fn request(&mut self, command: &Command<'_>, input: &str) -> Result<String> {
-        let script = command.script.render();
-        ensure!(!script.contains('\0'), "a value holds a NUL character, which no shell can carry");
+    async fn request(
+        &mut self,
+        command: &Command<'_>,
+        input: &[u8],
+        function: &str,
+    ) -> Result<String> {
+        let (mut line, mut script) = (String::new(), String::new());
+        for part in command.script.parts() {
+            let Part::Fixed(text) = part else {
+                let inputs = part.code();
+                ensure!(
+                    !inputs.contains('\0'),
+                    "a value holds a NUL character, which no shell can carry"
+                );
+                script += &word(&inputs);
+                continue;
+            };
+            let place =
+                self.kept.iter().position(|kept| std::ptr::eq(*kept, text)).unwrap_or_else(|| {
+                    line += &format!("_m_{}={} ", self.kept.len(), word(&part.code()));
+                    self.kept.push(text);
+                    self.kept.len() - 1
+                });
+            script += &format!("$_m_{place}");
+        }
         let mut random = [0; 12];
         aws_lc_rs::rand::fill(&mut random).map_err(|_| anyhow!("no random numbers"))?;
         let mark = hex::encode(random);
-        self.0.listen(true);
-        send(&mut self.0, &format!("{mark}\n{}\n{input}\n", escape(script.as_bytes()))).await?;
+        line += &format!(
+            "_m_mark={mark}; _m_script={script} _m_input='{}'; _m_{function}\n",
+            escape(input)
+        );
+        self.process.listen(true);
+        send(&mut self.process, &line).await?;
         Ok(mark)
     }
 
-    async fn reply(&mut self, mark: &str, watcher: Option<LineWatcher<'_>>) -> Result<Output> {
+    /// Also gives standard output's frame, for what follows it.
+    async fn reply(&mut self, mark: &str, command: &Command<'_>) -> Result<(Output, Frame)> {
         let (mut stdout, mut stderr) = (Frame::new(mark, 3), Frame::new(mark, 0));
-        let mut watched = 0;
+        let mut watched = [0, 0];
         loop {
-            match self.0.read().await.ok_or_else(lost)? {
+            match self.process.read().await.ok_or_else(lost)? {
                 (Stream::Stdout, bytes) => stdout.push(&bytes),
                 (Stream::Stderr, bytes) => stderr.push(&bytes),
             }
             if stdout.size() + stderr.size() > OUTPUT_LIMIT {
                 bail!("a command printed more than {} MiB, and was stopped", OUTPUT_LIMIT >> 20);
             }
-            if let Some(watcher) = watcher {
-                watched += show_lines(stdout.body().get(watched..).unwrap_or_default(), watcher);
+            let streams = [(&stdout, command.watcher), (&stderr, command.error_watcher)];
+            for ((frame, watcher), shown) in streams.into_iter().zip(&mut watched) {
+                if let Some(watcher) = watcher {
+                    *shown += show_lines(frame.body().get(*shown..).unwrap_or_default(), watcher);
+                }
             }
             if let (Some(code), Some(_)) = (stdout.trailer(), stderr.trailer()) {
                 let code = String::from_utf8_lossy(code).parse().context("the reply is garbled")?;
-                return Ok(Output {
-                    code,
-                    stdout: stdout.body().into(),
-                    stderr: stderr.body().into(),
-                });
+                let output =
+                    Output { code, stdout: stdout.body().into(), stderr: stderr.body().into() };
+                return Ok((output, stdout));
             }
         }
     }

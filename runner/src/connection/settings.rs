@@ -11,8 +11,8 @@ use serde::de::DeserializeOwned;
 use super::sudo::Sudo;
 use crate::ssh::{Options, OptionsBuilder};
 
-/// What the command line says about connections.
-#[derive(Default)]
+/// What the command line says about connections, and a task's keywords, which beat it.
+#[derive(Clone, Default)]
 pub struct ConnectionFlags {
     pub connection: Option<String>,
     pub user: Option<String>,
@@ -21,7 +21,10 @@ pub struct ConnectionFlags {
     pub timeout: Option<u64>,
     pub ssh_common_args: Option<String>,
     pub ssh_extra_args: Option<String>,
-    pub escalate: bool,
+    pub port: Option<String>,
+    pub escalate: Option<bool>,
+    pub become_exe: Option<String>,
+    pub become_flags: Option<String>,
     pub become_method: Option<String>,
     pub become_user: Option<String>,
     pub become_password: Option<SecretString>,
@@ -69,7 +72,38 @@ impl ConnectionSettings {
         Ok(Self { ssh, sudo, timeout: Duration::from_secs(seconds) })
     }
 
-    pub(crate) fn secrets(&self) -> impl Iterator<Item = &str> {
+    /// The same for all connections to one machine.
+    pub fn place(&self) -> String {
+        self.ssh.as_ref().map(Options::place).unwrap_or_default()
+    }
+
+    pub(super) fn has_login_of(&self, other: &Self) -> bool {
+        self.ssh.as_ref().map(Options::identity) == other.ssh.as_ref().map(Options::identity)
+    }
+
+    pub(super) fn has_user_of(&self, other: &Self) -> bool {
+        let identity = |settings: &Self| {
+            settings.sudo.as_ref().map(|sudo| (sudo.prefix(), sudo.password().map(str::to_owned)))
+        };
+        identity(self) == identity(other)
+    }
+
+    /// The options that give OpenSSH's client the same login, and the host's name for it.
+    pub fn for_openssh(&self) -> Option<(Vec<String>, &str)> {
+        self.ssh.as_ref().map(|ssh| {
+            (
+                ssh.asked.iter().map(|(name, value)| format!("-o{name}={value}")).collect(),
+                ssh.host.as_str(),
+            )
+        })
+    }
+
+    /// What goes before a command that is to run as the become user, with no password.
+    pub fn become_prefix(&self) -> Option<String> {
+        self.sudo.clone().map(|sudo| Sudo { password: None, ..sudo }.prefix())
+    }
+
+    pub fn secrets(&self) -> impl Iterator<Item = &str> {
         let login = self.ssh.as_ref().and_then(|ssh| ssh.password.as_ref());
         login
             .map(ExposeSecret::expose_secret)
@@ -99,8 +133,9 @@ impl Sources<'_> {
             .var(&["ansible_ssh_host_key_checking", "ansible_host_key_checking"])?)
         .or(config.flag("ssh_connection", "host_key_checking", &env)?)
         .or(config.flag("defaults", "host_key_checking", &[])?);
-        let port = (self.var(&["ansible_ssh_port", "ansible_port"])?)
-            .or_else(|| config.text("defaults", "remote_port", &["ANSIBLE_REMOTE_PORT"]));
+        let port =
+            (self.var(&["ansible_ssh_port", "ansible_port"])?.or_else(|| flags.port.clone()))
+                .or_else(|| config.text("defaults", "remote_port", &["ANSIBLE_REMOTE_PORT"]));
         let user =
             (self.var(&["ansible_ssh_user", "ansible_user"])?.or_else(|| flags.user.clone()))
                 .or_else(|| config.text("defaults", "remote_user", &["ANSIBLE_REMOTE_USER"]));
@@ -151,8 +186,11 @@ impl Sources<'_> {
             Ok((self.var(&[&variable])?.or_else(|| flag.clone()))
                 .or_else(|| config.text("privilege_escalation", key, &[&variable.to_uppercase()])))
         };
-        let wanted = (self.var(&["ansible_become"])?.or(flags.escalate.then_some(true)))
-            .or(config.flag("privilege_escalation", "become", &["ANSIBLE_BECOME"])?);
+        let wanted = (self.var(&["ansible_become"])?.or(flags.escalate)).or(config.flag(
+            "privilege_escalation",
+            "become",
+            &["ANSIBLE_BECOME"],
+        )?);
         if wanted != Some(true) {
             return Ok(None);
         }
@@ -161,7 +199,8 @@ impl Sources<'_> {
         {
             bail!("{}: the become method {method} is not supported; use sudo", vars.name());
         }
-        let sudo_flags = setting("become_flags", &None)?.unwrap_or_else(|| "-H".to_owned());
+        let sudo_flags =
+            setting("become_flags", &flags.become_flags)?.unwrap_or_else(|| "-H".to_owned());
         let password =
             self.secret(&["ansible_become_pass", "ansible_become_password", "ansible_sudo_pass"])?;
         let password = password.or_else(|| flags.become_password.clone());
@@ -173,7 +212,7 @@ impl Sources<'_> {
             bail!("{}: the become password has more than one line", vars.name());
         }
         Ok(Some(Sudo {
-            program: setting("become_exe", &None)?.unwrap_or_else(|| "sudo".to_owned()),
+            program: setting("become_exe", &flags.become_exe)?.unwrap_or_else(|| "sudo".to_owned()),
             flags: shlex::split(&sudo_flags).context("become_flags has an unclosed quote")?,
             user: setting("become_user", &flags.become_user)?.unwrap_or_else(|| "root".to_owned()),
             password: password

@@ -102,9 +102,16 @@ pub struct Options {
     pub identity_files: Vec<PathBuf>,
     pub identities_only: bool,
     pub agent: Option<PathBuf>,
+    /// The options that all of this was made from.
+    pub asked: Vec<(&'static str, String)>,
 }
 
 impl Options {
+    /// Equal for two that would log in alike.
+    pub fn identity(&self) -> (&str, &[(&'static str, String)], Option<&str>) {
+        (&self.host, &self.asked, self.password.as_ref().map(secrecy::ExposeSecret::expose_secret))
+    }
+
     pub fn place(&self) -> String {
         format!("{} port {}", self.host, self.port)
     }
@@ -216,6 +223,7 @@ impl OptionsBuilder {
             .collect::<Result<_>>()?;
         let keepalive: u32 = self.number("ServerAliveInterval", 10)?;
         Ok(Options {
+            asked: self.0.clone(),
             port: tokens.port,
             user: tokens.user.to_owned(),
             password,

@@ -11,9 +11,12 @@ use crate::template::settle;
 use crate::value::Value;
 use crate::value::json::{self, JsonStyle};
 use crate::yaml::{self, Flow, YamlStyle};
+use crate::{bytes_of, text_from};
 
-const JSON_OPTIONS: &str = "indent sort_keys * ensure_ascii separators";
-const YAML_OPTIONS: &str = "indent * width sort_keys default_flow_style explicit_start";
+const JSON_OPTIONS: &str =
+    "indent sort_keys * ensure_ascii separators vault_to_text preprocess_unsafe";
+const YAML_OPTIONS: &str =
+    "indent * width sort_keys default_flow_style explicit_start explicit_end";
 const WIDEST_INDENT: usize = 100;
 
 pub(super) const FILTERS: &[Builtin] = &[
@@ -42,8 +45,17 @@ pub(super) const FILTERS: &[Builtin] = &[
             .map(|node| node.value)
             .collect())
     }),
-    builtin("b64encode", "", |call| Ok(BASE64_STANDARD.encode(call.text()?).into())),
-    builtin("b64decode", "", from_base64),
+    builtin("b64encode", "encoding", |call| {
+        let text = call.text()?;
+        let bytes = if is_utf16(call)? {
+            text.encode_utf16().flat_map(u16::to_le_bytes).collect()
+        } else {
+            bytes_of(&text)
+        };
+        Ok(BASE64_STANDARD.encode(bytes).into())
+    }),
+    builtin("b64decode", "encoding", from_base64),
+    builtin("urldecode", "", url_decode),
     builtin("urlencode", "", url_encode),
     builtin("hash", "hashtype", |call| hash(call, &call.string_or("hashtype", "sha1")?)),
     builtin("checksum", "", |call| hash(call, "sha1")),
@@ -91,9 +103,17 @@ fn to_yaml(call: &Call<'_>, indent: usize, flow: Flow) -> Result<Value> {
         ..defaults
     };
     let text = yaml::to_yaml(&settle(&call.input)?, style)?;
-    Ok(Value::Verbatim(
-        if call.flag("explicit_start") { format!("---\n{text}") } else { text }.into(),
-    ))
+    let is_block = !text.starts_with(['[', '{'])
+        && (call.input.as_map().is_some() || call.input.as_list().is_some());
+    let start = if !call.flag("explicit_start") {
+        ""
+    } else if is_block {
+        "---\n"
+    } else {
+        "--- "
+    };
+    let end = if call.flag("explicit_end") && !text.ends_with("...\n") { "...\n" } else { "" };
+    Ok(Value::Verbatim([start, &text, end].concat().into()))
 }
 
 fn from_base64(call: &Call<'_>) -> Result<Value> {
@@ -101,7 +121,32 @@ fn from_base64(call: &Call<'_>) -> Result<Value> {
         .decode(call.text()?.split_whitespace().collect::<String>())
         .ok()
         .context("not valid base64")?;
-    Ok(String::from_utf8(bytes).ok().context("the decoded bytes are not UTF-8")?.into())
+    let units = || bytes.as_chunks().0.iter().copied().map(u16::from_le_bytes).collect::<Vec<_>>();
+    Ok(if is_utf16(call)? { String::from_utf16(&units())? } else { text_from(&bytes) }.into())
+}
+
+fn is_utf16(call: &Call<'_>) -> Result<bool> {
+    match call.string_or("encoding", "utf-8")?.to_lowercase().replace('-', "").as_str() {
+        "utf8" | "ascii" => Ok(false),
+        "utf16le" => Ok(true),
+        other => bail!("the encoding {other} is not supported"),
+    }
+}
+
+fn url_decode(call: &Call<'_>) -> Result<Value> {
+    let text = call.text()?.replace('+', " ");
+    let mut pieces = text.split('%');
+    let mut bytes = pieces.next().unwrap_or_default().as_bytes().to_vec();
+    for piece in pieces {
+        match piece
+            .split_at_checked(2)
+            .and_then(|(code, rest)| Some((hex::decode(code).ok()?, rest)))
+        {
+            Some((byte, rest)) => bytes.extend(byte.into_iter().chain(rest.bytes())),
+            None => bytes.extend([b'%'].into_iter().chain(piece.bytes())),
+        }
+    }
+    Ok(String::from_utf8_lossy(&bytes).as_ref().into())
 }
 
 fn url_encode(call: &Call<'_>) -> Result<Value> {
@@ -131,7 +176,7 @@ fn url_encode(call: &Call<'_>) -> Result<Value> {
 }
 
 fn hash(call: &Call<'_>, name: &str) -> Result<Value> {
-    let text = call.text()?;
+    let text = bytes_of(&call.text()?);
     let algorithm = match name {
         "md5" => return Ok(hex::encode(Md5::digest(&text)).into()),
         "sha1" => &digest::SHA1_FOR_LEGACY_USE_ONLY,
@@ -139,9 +184,12 @@ fn hash(call: &Call<'_>, name: &str) -> Result<Value> {
         "sha256" => &digest::SHA256,
         "sha384" => &digest::SHA384,
         "sha512" => &digest::SHA512,
+        "sha3_256" => &digest::SHA3_256,
+        "sha3_384" => &digest::SHA3_384,
+        "sha3_512" => &digest::SHA3_512,
         _ => bail!("the hash {name} is not supported"),
     };
-    Ok(hex::encode(digest::digest(algorithm, text.as_bytes())).into())
+    Ok(hex::encode(digest::digest(algorithm, &text)).into())
 }
 
 /// A version 5 UUID, in Ansible's own namespace by default.

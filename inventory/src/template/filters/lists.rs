@@ -22,7 +22,7 @@ pub(super) const FILTERS: &[Builtin] = &[
     builtin("min", "case_sensitive attribute", |call| extreme(call, Ordering::Less)),
     builtin("max", "case_sensitive attribute", |call| extreme(call, Ordering::Greater)),
     builtin("unique", "case_sensitive attribute", unique),
-    builtin("groupby", "attribute case_sensitive", group_by),
+    builtin("groupby", "attribute default case_sensitive", group_by),
     builtin("sum", "attribute start", sum),
     builtin("flatten", "levels skip_nulls", |call| {
         Ok(flattened(
@@ -85,7 +85,13 @@ fn follow(item: &Value, path: &Value) -> Result<Value> {
 
 /// The part of `item` that the call's `attribute` names, or all of it.
 pub(super) fn attribute_of(call: &Call<'_>, item: &Value) -> Result<Value> {
-    call.optional("attribute").map_or_else(|| Ok(item.clone()), |path| follow(item, path))
+    call.optional("attribute")
+        .map_or_else(|| Ok(item.clone()), |path| follow_or_default(call, item, path))
+}
+
+fn follow_or_default(call: &Call<'_>, item: &Value, path: &Value) -> Result<Value> {
+    let found = follow(item, path)?;
+    Ok(call.optional("default").filter(|_| found.is_undefined()).cloned().unwrap_or(found))
 }
 
 /// Text compares without case unless the call says otherwise.
@@ -97,16 +103,17 @@ pub(super) fn folded(call: &Call<'_>, value: &Value) -> Result<Value> {
 /// Each item after the key that it is compared by. `attribute` may name several, with commas.
 fn keyed(call: &Call<'_>) -> Result<Vec<(Value, Value)>> {
     let key = |item: &Value| match call.optional("attribute").and_then(Value::as_str) {
-        Some(paths) => {
-            paths.split(',').map(|path| folded(call, &follow(item, &path.into())?)).collect()
-        }
+        Some(paths) => paths
+            .split(',')
+            .map(|path| folded(call, &follow_or_default(call, item, &path.into())?))
+            .collect(),
         None => folded(call, &attribute_of(call, item)?),
     };
     call.items()?.iter().map(|item| Ok((key(item)?, item.clone()))).collect()
 }
 
 /// Stable, and an error if Python could not order the keys.
-pub(super) fn sorted(mut keyed: Vec<(Value, Value)>, reverse: bool) -> Result<Vec<(Value, Value)>> {
+pub(crate) fn sorted(mut keyed: Vec<(Value, Value)>, reverse: bool) -> Result<Vec<(Value, Value)>> {
     keyed.sort_by(
         |(left, _), (right, _)| {
             if reverse { right.total_order(left) } else { left.total_order(right) }

@@ -1,10 +1,12 @@
 //! Filters on dictionaries.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::lists::{flattened, folded, sorted};
-use crate::template::call::{Builtin, Call, builtin};
+use crate::template::call::{Arguments, Builtin, Call, builtin};
+use crate::template::functions::dictionary;
 use crate::template::operators::{self, entries};
+use crate::template::settle;
 use crate::value::merge::merge_maps;
 use crate::value::{Map, Value};
 
@@ -15,6 +17,19 @@ pub(super) const FILTERS: &[Builtin] = &[
     builtin("items", "", pairs),
     builtin("dictsort", "case_sensitive by reverse", sort),
     builtin("extract", "container morekeys", extract),
+    builtin("subelements", "subelements skip_missing", subelements),
+    builtin("json_query", "expr", json_query),
+    builtin("attr", "name", |call| match &call.input {
+        Value::Map(_) => Ok(Value::undefined("a dictionary's entries are not attributes")),
+        other => operators::item(other, call.required("name")?),
+    }),
+    builtin("dict", "", |call| {
+        Ok(dictionary(&Arguments { positional: vec![call.input.clone()], named: Map::new() })?
+            .into())
+    }),
+    builtin("dict_kv", "key", |call| {
+        Ok(Map::from([(call.required("key")?.clone(), call.input.clone())]).into())
+    }),
     builtin("rekey_on_member", "key duplicates", rekey),
 ];
 
@@ -88,14 +103,67 @@ fn extract(call: &Call<'_>) -> Result<Value> {
 
 fn rekey(call: &Call<'_>) -> Result<Value> {
     let overwrite = call.string_or("duplicates", "error")? == "overwrite";
-    let items = match call.input.as_map() {
-        Some(map) => map.values().cloned().collect(),
-        None => call.items()?.to_vec(),
-    };
+    let items = elements(&call.input)?;
     let mut map = Map::new();
     for item in items {
         let earlier = map.insert(field(&item, call.required("key")?)?, item);
         ensure!(earlier.is_none() || overwrite, "two items have the same key");
     }
     Ok(map.into())
+}
+
+/// A list's items or a dictionary's values.
+pub(in crate::template) fn elements(value: &Value) -> Result<Vec<Value>> {
+    Ok(match value {
+        Value::Map(_) | Value::Lazy(_) => entries(value)?.values().cloned().collect(),
+        _ => operators::items(value)?.to_vec(),
+    })
+}
+
+pub(in crate::template) fn list_at(
+    element: &Value,
+    path: &[Value],
+    skip_missing: bool,
+) -> Result<Vec<Value>> {
+    let mut value = element.clone();
+    for key in path {
+        if skip_missing && !operators::contains(&value, key)? {
+            return Ok(Vec::new());
+        }
+        value = field(&value, key)?;
+    }
+    Ok(value
+        .as_list()
+        .with_context(|| format!("expected a list, found {}", value.kind()))?
+        .to_vec())
+}
+
+fn subelements(call: &Call<'_>) -> Result<Value> {
+    let path = match call.required("subelements")? {
+        Value::List(keys) => keys.to_vec(),
+        text => text.to_string().split('.').map(Value::from).collect(),
+    };
+    let mut rows = Vec::new();
+    for element in elements(&call.input)? {
+        let parts = list_at(&element, &path, call.flag("skip_missing"))?;
+        rows.extend(parts.into_iter().map(|part| Value::tuple([element.clone(), part])));
+    }
+    Ok(rows.into())
+}
+
+fn json_query(call: &Call<'_>) -> Result<Value> {
+    // Python's JMESPath takes a literal that is not JSON for text.
+    let quoted = |(index, piece): (usize, &str)| match index % 2 == 1
+        && serde_json::from_str::<serde_json::Value>(piece).is_err()
+    {
+        true => serde_json::Value::from(piece.trim_start()).to_string(),
+        false => piece.to_owned(),
+    };
+    let query =
+        call.string("expr")?.split('`').enumerate().map(quoted).collect::<Vec<_>>().join("`");
+    ensure!(query.len() <= 4096, "the query is longer than the limit");
+    let reason = |error: jmespath::JmespathError| anyhow!("{}", error.reason);
+    let found =
+        jmespath::compile(&query).map_err(reason)?.search(settle(&call.input)?).map_err(reason)?;
+    Ok(Value::from_json(serde_json::to_value(&*found)?))
 }

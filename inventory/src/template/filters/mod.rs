@@ -1,17 +1,20 @@
 //! Filters, in tables by subject. Adding one is one line in its table.
 
+mod combinations;
 mod encoding;
+mod layout;
 pub(super) mod lists;
 pub(super) mod maps;
 pub(super) mod network;
 mod numbers;
-mod paths;
+pub(super) mod paths;
 pub(super) mod patterns;
+pub(super) mod secrets;
 pub(super) mod text;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
-use super::call::{Arguments, Builtin, Call, builtin, find};
+use super::call::{self, Arguments, Builtin, Call, builtin, require};
 use super::render::Render;
 use crate::value::Value;
 
@@ -25,6 +28,10 @@ const TABLES: &[&[Builtin]] = &[
     encoding::FILTERS,
     paths::FILTERS,
     network::FILTERS,
+    combinations::FILTERS,
+    layout::FILTERS,
+    secrets::FILTERS,
+    super::dates::FILTERS,
 ];
 
 const CHOICES: &[Builtin] = &[
@@ -42,9 +49,7 @@ pub(super) fn apply(
     input: Value,
     arguments: Arguments,
 ) -> Result<Value> {
-    find(TABLES, name)
-        .with_context(|| format!("the filter {name} is not supported"))?
-        .call(render, input, arguments)
+    require("filter", TABLES, name)?.call(render, input, arguments)
 }
 
 fn default(call: &Call<'_>) -> Result<Value> {
@@ -81,14 +86,16 @@ fn boolean(value: &Value) -> Value {
     }
 }
 
-fn python_type(value: &Value) -> &'static str {
+pub(super) fn python_type(value: &Value) -> &'static str {
     match value {
         Value::Null => "NoneType",
         Value::Bool(_) => "bool",
         Value::Int(_) => "int",
         Value::Float(_) => "float",
         Value::Str(_) | Value::Unsafe(_) | Value::Verbatim(_) | Value::Vault(_) => "str",
+        Value::Timestamp(text) if text.contains(':') => "datetime",
         Value::Timestamp(_) => "date",
+        Value::Duration(_) => "timedelta",
         Value::List(_) => "list",
         Value::Tuple(_) => "tuple",
         Value::Map(_) | Value::Lazy(_) => "dict",
@@ -96,7 +103,6 @@ fn python_type(value: &Value) -> &'static str {
     }
 }
 
-#[cfg(test)]
 pub(super) fn names() -> Vec<&'static str> {
-    TABLES.iter().copied().flatten().map(|filter| filter.name).collect()
+    call::names(TABLES)
 }

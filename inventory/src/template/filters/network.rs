@@ -21,16 +21,29 @@ pub(super) const FILTERS: &[Builtin] = &[
             .as_list()
             .map_or_else(|| wrap(&call.input), |items| items.iter().map(wrap).collect()))
     }),
+    builtin("previous_nth_usable", "offset", |call| usable_at(call, -1)),
+    builtin("network_in_usable", "test", |call| {
+        let (outer, inner) = (parse(&call.input).and_then(usable), parse(call.required("test")?));
+        Ok(outer
+            .zip(inner)
+            .is_some_and(|((first, last), inner)| {
+                first <= inner.network() && inner.broadcast() <= last
+            })
+            .into())
+    }),
+    builtin("cidr_merge", "", |call| {
+        let nets = call
+            .items()?
+            .iter()
+            .map(|item| parse(item).context("expected networks"))
+            .collect::<Result<Vec<_>>>()?;
+        Ok(IpNet::aggregate(&nets).into_iter().map(text).collect())
+    }),
     builtin("ipmath", "amount", add),
     builtin("ipsubnet", "query index", subnet),
     builtin("nthhost", "query", nth_host),
-    builtin("next_nth_usable", "offset", next_usable),
-    builtin("network_in_network", "test", |call| {
-        Ok(parse(&call.input)
-            .zip(parse(call.required("test")?))
-            .is_some_and(|(outer, inner)| outer.contains(&inner))
-            .into())
-    }),
+    builtin("next_nth_usable", "offset", |call| usable_at(call, 1)),
+    builtin("network_in_network", "test", |call| is_in(call.required("test")?, &call.input)),
 ];
 
 /// An address, with a prefix length or a netmask or neither, or an address as a number.
@@ -102,6 +115,38 @@ pub(in crate::template) fn is_family(call: &Call<'_>, bits: Option<u8>) -> Resul
     Ok(net.is_some_and(|net| bits.is_none_or(|bits| bits == net.max_prefix_len())).into())
 }
 
+pub(in crate::template) fn is_in(inner: &Value, outer: &Value) -> Result<Value> {
+    Ok(parse(outer).zip(parse(inner)).is_some_and(|(outer, inner)| outer.contains(&inner)).into())
+}
+
+/// Whether the address is set aside from the Internet.
+fn is_private(address: IpAddr) -> bool {
+    const RANGES: &str = "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24 \
+        192.0.2.0/24 192.168.0.0/16 198.18.0.0/15 198.51.100.0/24 203.0.113.0/24 240.0.0.0/4 ::/127 2001::/23 \
+        2001:db8::/32 fc00::/7 fe80::/10";
+    RANGES
+        .split(' ')
+        .filter_map(|range| range.parse::<IpNet>().ok())
+        .any(|range| range.contains(&address))
+}
+
+fn reverse_name(address: IpAddr) -> String {
+    match address {
+        IpAddr::V4(address) => {
+            address.octets().iter().rev().map(|octet| format!("{octet}.")).collect::<String>()
+                + "in-addr.arpa."
+        }
+        IpAddr::V6(address) => {
+            hex::encode(address.octets())
+                .chars()
+                .rev()
+                .flat_map(|digit| [digit, '.'])
+                .collect::<String>()
+                + "ip6.arpa."
+        }
+    }
+}
+
 /// On a list, keeps the answers that are true.
 fn filter(call: &Call<'_>, bits: Option<u8>) -> Result<Value> {
     let query = call.string_or("query", "")?;
@@ -152,6 +197,32 @@ fn answer(value: &Value, net: IpNet, query: &str) -> Result<Option<Value>> {
         "bool" => Some(true.into()),
         "wrap" => Some(wrap(value)),
         "loopback" | "lo" => only_if(address.is_loopback()),
+        "private" => only_if(is_private(address)),
+        "public" => only_if(!is_private(address) && !address.is_multicast()),
+        "unicast" => only_if(!address.is_multicast()),
+        "link-local" => only_if(
+            ["169.254.0.0/16", "fe80::/10"]
+                .iter()
+                .any(|range| range.parse::<IpNet>().is_ok_and(|range| range.contains(&address))),
+        ),
+        "revdns" => Some(reverse_name(address).into()),
+        "int" if bits == 0 => {
+            Some(i64::try_from(number(address)).map_or_else(|_| text(number(address)), Value::Int))
+        }
+        "int" => Some(format!("{}/{}", number(address), net.prefix_len()).into()),
+        "type" => Some(if is_host { "address" } else { "network" }.into()),
+        "ip_netmask" => Some(format!("{address} {}", net.netmask()).into()),
+        "network_netmask" => Some(format!("{} {}", net.network(), net.netmask()).into()),
+        "network_wildcard" => Some(format!("{} {}", net.network(), net.hostmask()).into()),
+        "next_usable" | "previous_usable" => {
+            shifted(address, if query == "next_usable" { 1 } else { -1 })
+                .filter(|found| {
+                    usable(net).is_some_and(|(first, last)| (first..=last).contains(found))
+                })
+                .map(text)
+        }
+        "v4" | "ipv4" => only_if(address.is_ipv4()),
+        "v6" | "ipv6" => only_if(address.is_ipv6()),
         "multicast" => only_if(address.is_multicast()),
         _ => match (query.parse(), parse(&query.into())) {
             (Ok(_), _) if bits == 0 => Some(if has_prefix { text(net) } else { text(address) }),
@@ -187,11 +258,11 @@ fn nth_host(call: &Call<'_>) -> Result<Value> {
     Ok(found.map_or(NO, text))
 }
 
-fn next_usable(call: &Call<'_>) -> Result<Value> {
+fn usable_at(call: &Call<'_>, direction: i128) -> Result<Value> {
     let Some(net) = parse(&call.input) else { return Ok(NO) };
     let found = shifted(
         net.addr(),
-        call.integer("offset")?.context("the argument offset is missing")?.into(),
+        direction * i128::from(call.integer("offset")?.context("the argument offset is missing")?),
     );
     Ok(found
         .filter(|found| usable(net).is_some_and(|(first, last)| (first..=last).contains(found)))

@@ -28,7 +28,9 @@ pub(super) const FILTERS: &[Builtin] = &[
         ))
     }),
     builtin("log", "base", logarithm),
-    builtin("human_to_bytes", "default_unit", human_to_bytes),
+    builtin("human_to_bytes", "default_unit isbits", human_to_bytes),
+    builtin("human_readable", "isbits unit", human_readable),
+    builtin("filesizeformat", "binary", file_size),
 ];
 
 fn number(value: &Value) -> Result<f64> {
@@ -104,7 +106,35 @@ fn human_to_bytes(call: &Call<'_>) -> Result<Value> {
     let mut letters = unit.chars();
     let power = letters.next().and_then(|letter| "BKMGTPE".find(letter.to_ascii_uppercase()));
     let power = power
-        .filter(|_| matches!(letters.as_str(), "" | "B"))
+        .filter(|_| ["", if call.flag("isbits") { "b" } else { "B" }].contains(&letters.as_str()))
         .context("the unit must be one of B, K, M, G, T, P and E")?;
     truncated((amount * (1_u64 << (10 * power)) as f64).round_ties_even())
+}
+
+fn human_readable(call: &Call<'_>) -> Result<Value> {
+    const LETTERS: &str = "BKMGTPEZY";
+    let size = number(&call.input)?;
+    let power = match call.optional("unit") {
+        Some(unit) => {
+            LETTERS.find(unit.to_string().to_uppercase().chars().next().unwrap_or('B')).unwrap_or(0)
+        }
+        None => (0..LETTERS.len()).rfind(|&power| size >= 1024_f64.powi(power as i32)).unwrap_or(0),
+    };
+    let unit = match (power, call.flag("isbits")) {
+        (0, bits) => if bits { "bits" } else { "Bytes" }.to_owned(),
+        (_, bits) => format!("{}{}", &LETTERS[power..=power], if bits { "b" } else { "B" }),
+    };
+    Ok(format!("{:.2} {unit}", size / 1024_f64.powi(power as i32)).into())
+}
+
+fn file_size(call: &Call<'_>) -> Result<Value> {
+    let size = decimal(&call.input).context("expected a number")?;
+    let (base, letters, end) =
+        if call.flag("binary") { (1024_f64, "KMGTPEZY", "iB") } else { (1000.0, "kMGTPEZY", "B") };
+    Ok(match letters.chars().zip(1..).filter(|(_, power)| size >= base.powi(*power)).last() {
+        Some((letter, power)) => format!("{:.1} {letter}{end}", size / base.powi(power)),
+        None if size == 1.0 => "1 Byte".into(),
+        None => format!("{} Bytes", size as i64),
+    }
+    .into())
 }

@@ -1,9 +1,12 @@
 //! Filters on paths and URLs, as Python's `posixpath` and `urlsplit` have them.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::{Context, Result};
 
 use crate::config::expand_path;
 use crate::template::call::{Builtin, Call, builtin};
+use crate::template::lookups::files::matching_files;
 use crate::template::text_of;
 use crate::value::{Map, Value};
 
@@ -15,6 +18,23 @@ pub(super) const FILTERS: &[Builtin] = &[
     builtin("normpath", "", |call| Ok(normalised(&call.text()?).into())),
     builtin("realpath", "", real_path),
     builtin("expanduser", "", |call| Ok(expand_user(&call.text()?).into())),
+    builtin("expandvars", "", |call| Ok(crate::config::expand_variables(&call.text()?).into())),
+    builtin("relpath", "start", relative),
+    builtin("commonpath", "", common),
+    builtin("fileglob", "", |call| Ok(Value::from_iter(matching_files(Path::new(&call.text()?))?))),
+    builtin("win_basename", "", |call| Ok(split_windows(&call.text()?)[2].into())),
+    builtin("win_dirname", "", |call| {
+        let path = call.text()?;
+        let [drive, folder, _] = split_windows(&path);
+        let trimmed =
+            Some(folder.trim_end_matches(['\\', '/'])).filter(|trimmed| !trimmed.is_empty());
+        Ok([drive, trimmed.unwrap_or(folder)].concat().into())
+    }),
+    builtin("win_splitdrive", "", |call| {
+        let path = call.text()?;
+        let [drive, folder, name] = split_windows(&path);
+        Ok(Value::tuple([drive.into(), [folder, name].concat().into()]))
+    }),
     builtin("urlsplit", "query", split_url),
 ];
 
@@ -41,7 +61,7 @@ fn split_extension(call: &Call<'_>) -> Result<Value> {
 }
 
 fn join(call: &Call<'_>) -> Result<Value> {
-    let mut path = std::path::PathBuf::new();
+    let mut path = PathBuf::new();
     for part in call.input.as_list().unwrap_or(std::slice::from_ref(&call.input)) {
         path.push(text_of(part)?);
     }
@@ -77,9 +97,55 @@ fn expand_user(path: &str) -> String {
     }
 }
 
+fn relative(call: &Call<'_>) -> Result<Value> {
+    let (path, start) = (
+        crate::absolute(Path::new(&call.text()?))?,
+        crate::absolute(Path::new(&call.string_or("start", ".")?))?,
+    );
+    let shared = path.iter().zip(&start).take_while(|(one, other)| one == other).count();
+    let way: PathBuf =
+        start.iter().skip(shared).map(|_| "..".as_ref()).chain(path.iter().skip(shared)).collect();
+    Ok(normalised(&way.to_string_lossy()).into())
+}
+
+fn common(call: &Call<'_>) -> Result<Value> {
+    let paths = call
+        .input
+        .as_list()
+        .context("expected a list")?
+        .iter()
+        .map(|path| PathBuf::from(path.to_string()));
+    let shared = |one: PathBuf, other: PathBuf| {
+        one.iter().zip(&other).take_while(|(a, b)| a == b).map(|(part, _)| part).collect()
+    };
+    Ok(paths.reduce(shared).context("the list is empty")?.display().to_string().into())
+}
+
+/// The drive or share, the folder with its final separator, and the name.
+fn split_windows(path: &str) -> [&str; 3] {
+    let share = || path.match_indices(['\\', '/']).nth(3).map_or(path.len(), |(at, _)| at);
+    let drive = if path.starts_with("\\\\") {
+        share()
+    } else if path.get(1..2) == Some(":") {
+        2
+    } else {
+        0
+    };
+    let (drive, rest) = path.split_at(drive);
+    let (folder, name) = rest.split_at(rest.rfind(['\\', '/']).map_or(0, |at| at + 1));
+    [drive, folder, name]
+}
+
 fn split_url(call: &Call<'_>) -> Result<Value> {
-    let url = call.text()?;
-    let (rest, fragment) = url.split_once('#').unwrap_or((&url, ""));
+    let parts = url_parts(&call.text()?)?;
+    match call.optional("query") {
+        Some(wanted) => parts.get(wanted).cloned().context("a URL has no such part"),
+        None => Ok(parts.into()),
+    }
+}
+
+pub(in crate::template) fn url_parts(url: &str) -> Result<Map> {
+    let (rest, fragment) = url.split_once('#').unwrap_or((url, ""));
     let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
     let is_scheme = |text: &str| {
         text.starts_with(|c: char| c.is_ascii_alphabetic())
@@ -110,9 +176,5 @@ fn split_url(call: &Call<'_>) -> Result<Value> {
         ("scheme", scheme.to_lowercase().into()),
         ("username", or_null(user.and_then(|user| user.split(':').next()))),
     ];
-    let parts: Map = parts.into_iter().map(|(name, value)| (name.into(), value)).collect();
-    match call.optional("query") {
-        Some(wanted) => parts.get(wanted).cloned().context("a URL has no such part"),
-        None => Ok(parts.into()),
-    }
+    Ok(parts.into_iter().map(|(name, value)| (name.into(), value)).collect())
 }

@@ -1,0 +1,95 @@
+//! What a playbook may change in an inventory while it runs.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::Inventory;
+use super::graph::{ALL, Definition};
+use super::vars_files::VarsRoot;
+use crate::loader::Origin;
+use crate::value::Map;
+
+impl Inventory {
+    /// The folder whose `group_vars` and `host_vars` count, besides the inventory's own.
+    pub fn set_playbook_dir(&mut self, folder: &Path) -> Result<()> {
+        self.beside_playbook = Some(VarsRoot::new(folder, self.loader())?);
+        self.playbook_dir = Some(folder.to_owned());
+        Ok(())
+    }
+
+    /// The same sources, read again.
+    pub fn reloaded(&self) -> Result<Self> {
+        let sources: Vec<_> = self.sources.iter().map(|path| path.display().to_string()).collect();
+        Self::load_or_empty(self.loader().clone(), &sources, self.playbook_dir.as_deref())
+    }
+
+    /// Splits `host:port`.
+    pub fn split_address(text: &str) -> (&str, Option<i64>) {
+        super::address::parse(text).unwrap_or((text, None))
+    }
+
+    /// Whether [`Self::add_host`] would change nothing.
+    pub fn has_host_with(&self, name: &str, groups: &[String], vars: &Map) -> bool {
+        self.graph.hosts.get(name).is_some_and(|host| {
+            groups.iter().all(|group| self.is_member(name, group, &[]))
+                && vars
+                    .iter()
+                    .all(|(key, value)| host.vars.get(key).is_some_and(|own| own.value == *value))
+        })
+    }
+
+    /// Whether the host is in `group` itself, which is a child of each of `parents`.
+    pub fn is_member(&self, host: &str, group: &str, parents: &[String]) -> bool {
+        let graph = &self.graph;
+        let find = |name: &str| graph.groups.get_index_of(&graph.canonical_group_name(name));
+        let (Some(host), Some(group)) = (graph.hosts.get(host), find(group)) else { return false };
+        let is_parent = |name: &String| {
+            find(name).is_some_and(|id| id == ALL || graph.groups[id].children.contains(&group))
+        };
+        (group == ALL || host.groups.contains(&group)) && parents.iter().all(is_parent)
+    }
+
+    /// [`Self::settle`] must follow.
+    pub fn add_host(
+        &mut self,
+        name: &str,
+        groups: &[String],
+        vars: &Map,
+        origin: &Origin,
+    ) -> Result<()> {
+        self.graph.current_file = None;
+        let host = self.graph.add_host(name, ALL, None, origin)?;
+        for (key, value) in vars {
+            let definition = Definition { value: value.clone(), origin: origin.clone() };
+            self.graph.set_host_variable(host, key.clone(), definition)?;
+        }
+        groups.iter().try_for_each(|group| self.add_to_group(name, group, &[]))
+    }
+
+    /// [`Self::settle`] must follow.
+    pub fn add_to_group(&mut self, host: &str, group: &str, parents: &[String]) -> Result<()> {
+        let group = self.graph.add_group(group)?;
+        for parent in parents {
+            let parent = self.graph.add_group(parent)?;
+            self.graph.add_child(parent, group)?;
+        }
+        // The implicit localhost becomes a host like any other.
+        if !self.graph.hosts.contains_key(host)
+            && let Some(implicit) = self.host(host).cloned()
+        {
+            self.graph.hosts.insert(host.to_owned(), implicit);
+        }
+        self.graph
+            .hosts
+            .get_index_of(host)
+            .into_iter()
+            .for_each(|host| self.graph.join(host, group));
+        Ok(())
+    }
+
+    /// Puts new groups under `all`, and keeps `ungrouped` true.
+    pub fn settle(&mut self) -> Result<()> {
+        self.graph.reconcile()
+    }
+}

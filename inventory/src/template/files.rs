@@ -1,0 +1,204 @@
+//! Template files: where they are found, their syntax options and their own variables.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use minijinja::Environment;
+use minijinja::syntax::SyntaxConfig;
+
+use super::bridge::to_jinja_error;
+use super::render::Render;
+use super::{Scope, dates, rewrite, with_stack};
+use crate::config::expand_path;
+use crate::loader::Loader;
+use crate::sources::absolute;
+use crate::value::{Map, Value, literal};
+use crate::{map, text, text_from};
+
+const HEADER: &str = "#jinja2:";
+const DELIMITERS: [&str; 6] = [
+    "block_start_string",
+    "block_end_string",
+    "variable_start_string",
+    "variable_end_string",
+    "comment_start_string",
+    "comment_end_string",
+];
+
+#[derive(Clone)]
+pub struct FileSyntax {
+    delimiters: [String; 6],
+    trim_blocks: bool,
+    lstrip_blocks: bool,
+    newline: String,
+}
+
+impl Default for FileSyntax {
+    fn default() -> Self {
+        let delimiters = ["{%", "%}", "{{", "}}", "{#", "#}"].map(String::from);
+        Self { delimiters, trim_blocks: true, lstrip_blocks: false, newline: "\n".into() }
+    }
+}
+
+impl FileSyntax {
+    /// Sets an option by Jinja's name for it. False if there is no such option.
+    pub fn set(&mut self, name: &str, value: &Value) -> Result<bool> {
+        let flag = || value.as_flag().with_context(|| format!("{name} must be true or false"));
+        match name {
+            "trim_blocks" => self.trim_blocks = flag()?,
+            "lstrip_blocks" => self.lstrip_blocks = flag()?,
+            "keep_trailing_newline" => drop(flag()?),
+            "newline_sequence" => {
+                self.newline = value.to_string().replace("\\n", "\n").replace("\\r", "\r");
+                ensure!(
+                    ["\n", "\r", "\r\n"].contains(&self.newline.as_str()),
+                    r"newline_sequence must be \n, \r or \r\n"
+                );
+            }
+            _ => match DELIMITERS.iter().zip(&mut self.delimiters).find(|(own, _)| **own == name) {
+                Some((_, delimiter)) => *delimiter = value.to_string(),
+                None => return Ok(false),
+            },
+        }
+        Ok(true)
+    }
+
+    pub(super) fn config(&self) -> Result<SyntaxConfig> {
+        let [block, block_end, variable, variable_end, comment, comment_end] =
+            self.delimiters.clone();
+        Ok(SyntaxConfig::builder()
+            .block_delimiters(block, block_end)
+            .variable_delimiters(variable, variable_end)
+            .comment_delimiters(comment, comment_end)
+            .trim_blocks(self.trim_blocks)
+            .lstrip_blocks(self.lstrip_blocks)
+            .build()?)
+    }
+
+    fn read_header(&mut self, header: &str) -> Result<()> {
+        for pair in header.split(',').filter(|pair| !pair.trim().is_empty()) {
+            let (name, value) = pair.split_once(':').context("expected name:value")?;
+            let value = literal::python(value.trim())
+                .context("a value must be True, False or quoted text")?;
+            ensure!(self.set(name.trim(), &value)?, "the option {} is not supported", name.trim());
+        }
+        Ok(())
+    }
+}
+
+/// The role's folders and the task file's, then the playbook's.
+pub(super) fn search_path(scope: &Arc<dyn Scope>) -> Vec<PathBuf> {
+    let listed = scope.variable("ansible_search_path").ok().flatten().unwrap_or(Value::Null);
+    let mut folders: Vec<PathBuf> =
+        listed.one_or_many().iter().map(|path| path.to_string().into()).collect();
+    folders.extend(Some(scope.inventory().playbook_dir()).filter(|own| !folders.contains(own)));
+    folders
+}
+
+pub(super) fn candidates(scope: &Arc<dyn Scope>, folder: &str, name: &Path) -> Vec<PathBuf> {
+    if name.is_absolute() {
+        return vec![name.to_owned()];
+    }
+    search_path(scope)
+        .iter()
+        .flat_map(|base| [base.join(folder).join(name), base.join(name)])
+        .collect()
+}
+
+pub(crate) fn find_file(scope: &Arc<dyn Scope>, folder: &str, name: &str) -> Result<PathBuf> {
+    ensure!(!name.is_empty(), "the name of a file is empty");
+    let candidates = candidates(scope, folder, &expand_path(name));
+    let cleaned = candidates.iter().filter_map(|path| absolute(path).ok());
+    if let Some(found) = cleaned.chain(candidates.iter().cloned()).find(|path| path.exists()) {
+        return Ok(found);
+    }
+    let places: Vec<_> = candidates.iter().map(|path| path.display().to_string()).collect();
+    bail!("Could not find or access '{name}' on the controller; looked for {}", places.join(", "))
+}
+
+/// With `\n` line ends, which is how Jinja reads any.
+fn read(loader: &Loader, path: &Path) -> Result<String> {
+    let bytes = text::read_bytes(path)?;
+    let opened =
+        loader.open_vault(&bytes).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(text_from(&opened.unwrap_or(bytes)).replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// Lets the template at `path` include others.
+pub(super) fn with_includes(
+    mut environment: Environment<'static>,
+    path: &str,
+    syntax: &FileSyntax,
+    scope: &Arc<dyn Scope>,
+) -> Environment<'static> {
+    let bases = search_path(scope).into_iter().chain(Path::new(path).parent().map(PathBuf::from));
+    let folders: Vec<_> = bases.flat_map(|base| [base.join("templates"), base]).collect();
+    let (syntax, loader) = (syntax.clone(), scope.inventory().loader().clone());
+    environment.set_loader(move |name| {
+        let found = folders.iter().map(|folder| folder.join(name)).find(|path| path.is_file());
+        let text = found.map(|path| rewrite::rewrite_file(name, &read(&loader, &path)?, &syntax));
+        text.transpose().map_err(|error| to_jinja_error(&error))
+    });
+    environment
+}
+
+pub(crate) fn render_file(
+    path: &Path,
+    syntax: &FileSyntax,
+    more: Map,
+    scope: &Arc<dyn Scope>,
+) -> Result<String> {
+    let name = path.display().to_string();
+    let (mut source, mut syntax) = (read(scope.inventory().loader(), path)?, syntax.clone());
+    if let Some(rest) = source.strip_prefix(HEADER) {
+        let (header, body) = rest.split_once('\n').unwrap_or((rest, ""));
+        syntax.read_header(header).with_context(|| format!("{name}:1"))?;
+        // A comment in its place keeps the numbers of the lines.
+        let [.., open, close] = &syntax.delimiters;
+        let gap = if syntax.trim_blocks {
+            format!("{open}{close}\n")
+        } else {
+            format!("{open}\n{close}")
+        };
+        source = gap + body;
+    }
+    let mut own = description(path, scope)?;
+    own.extend(more);
+    let mut text = with_stack(|| Render::run_file(&name, &source, &syntax, &scope.with(own)))?;
+    let newlines = |text: &str| text.len() - text.trim_end_matches('\n').len();
+    text.push_str(&"\n".repeat(newlines(&source).saturating_sub(newlines(&text))));
+    Ok(if syntax.newline == "\n" { text } else { text.replace('\n', &syntax.newline) })
+}
+
+/// `ansible_managed` and the `template_` variables.
+fn description(path: &Path, scope: &Arc<dyn Scope>) -> Result<Map> {
+    let meta = path.metadata()?;
+    let name = path.display().to_string();
+    let host = nix::unistd::gethostname()?.to_string_lossy().into_owned();
+    let owner = nix::unistd::User::from_uid(meta.uid().into()).ok().flatten();
+    let owner = owner.map_or_else(|| meta.uid().to_string(), |user| user.name);
+    let modified = dates::local(meta.mtime() as f64)?;
+    let managed = match scope.inventory().loader().config().text("defaults", "ansible_managed", &[])
+    {
+        Some(text) => {
+            let text =
+                text.replace("{host}", &host).replace("{uid}", &owner).replace("{file}", &name);
+            dates::format(
+                &text.replace("{{", "{").replace("}}", "}").replace("\\n", "\n"),
+                &modified,
+            )?
+        }
+        None => "Ansible managed".into(),
+    };
+    Ok(map! {
+        "ansible_managed" => managed,
+        "template_host" => host,
+        "template_uid" => owner,
+        "template_path" => &name,
+        "template_fullpath" => name,
+        "template_mtime" => dates::value(modified.datetime()),
+        "template_run_date" => dates::value(jiff::Zoned::now().datetime()),
+    })
+}

@@ -1,0 +1,132 @@
+//! Lookups that ask the controller: its environment, programs, settings and variables.
+
+use std::process::Command;
+
+use anyhow::{Result, bail, ensure};
+
+use crate::loader::UrlRequest;
+use crate::template::call::{Builtin, Call, builtin, collect_limited};
+use crate::template::text_of;
+use crate::value::Value;
+use crate::{program, regex, text_from};
+
+pub(super) const LOOKUPS: &[Builtin] = &[
+    builtin("env", "* default", environment).taking_undefined(),
+    builtin("pipe", "", |call| Ok(Value::from_iter([shell_output(call)?.trim_end()]))),
+    builtin("lines", "", |call| {
+        collect_limited(shell_output(call)?.lines().map(|line| Ok(line.into())))
+    }),
+    builtin("vars", "* default", variable),
+    builtin("varnames", "", variable_names),
+    builtin("inventory_hostnames", "", |call| {
+        Ok(Value::from_iter(call.render.scope.inventory().select(&call.text()?, None)?))
+    }),
+    builtin("config", "* on_missing", setting),
+    builtin("url", "* split_lines **", url),
+];
+
+/// Ansible's name for a setting, its section, key and variable, and its default.
+const SETTINGS: &[[&str; 5]] = &[
+    [
+        "COLLECTIONS_PATHS",
+        "defaults",
+        "collections_path",
+        "ANSIBLE_COLLECTIONS_PATH",
+        "~/.ansible/collections:/usr/share/ansible/collections",
+    ],
+    [
+        "DEFAULT_BECOME_METHOD",
+        "privilege_escalation",
+        "become_method",
+        "ANSIBLE_BECOME_METHOD",
+        "sudo",
+    ],
+    ["DEFAULT_BECOME_USER", "privilege_escalation", "become_user", "ANSIBLE_BECOME_USER", "root"],
+    ["DEFAULT_FORKS", "defaults", "forks", "ANSIBLE_FORKS", "50"],
+    ["DEFAULT_GATHERING", "defaults", "gathering", "ANSIBLE_GATHERING", "implicit"],
+    ["DEFAULT_HASH_BEHAVIOUR", "defaults", "hash_behaviour", "ANSIBLE_HASH_BEHAVIOUR", "replace"],
+    ["DEFAULT_JINJA2_NATIVE", "defaults", "jinja2_native", "ANSIBLE_JINJA2_NATIVE", "false"],
+    ["DEFAULT_MANAGED_STR", "defaults", "ansible_managed", "", "Ansible managed"],
+    ["DEFAULT_REMOTE_USER", "defaults", "remote_user", "ANSIBLE_REMOTE_USER", "null"],
+    [
+        "DEFAULT_ROLES_PATH",
+        "defaults",
+        "roles_path",
+        "ANSIBLE_ROLES_PATH",
+        "~/.ansible/roles:/usr/share/ansible/roles:/etc/ansible/roles",
+    ],
+    ["DEFAULT_STRATEGY", "defaults", "strategy", "ANSIBLE_STRATEGY", "linear"],
+    ["DEFAULT_TIMEOUT", "defaults", "timeout", "ANSIBLE_TIMEOUT", "10"],
+    ["DEFAULT_TRANSPORT", "defaults", "transport", "ANSIBLE_TRANSPORT", "ssh"],
+    ["HOST_KEY_CHECKING", "defaults", "host_key_checking", "ANSIBLE_HOST_KEY_CHECKING", "true"],
+];
+
+fn setting(call: &Call<'_>) -> Result<Value> {
+    let (name, config) = (call.text()?, call.render.scope.inventory().loader().config());
+    let Some([_, section, key, variable, default]) = SETTINGS.iter().find(|[own, ..]| *own == name)
+    else {
+        ensure!(
+            call.string_or("on_missing", "error")? != "error",
+            "the setting {name} is not supported"
+        );
+        return Ok(Vec::new().into());
+    };
+    let value = if name.contains("_PATH") {
+        let paths = config.search_path(section, key, &[variable]);
+        let paths = paths.unwrap_or_else(|| default.split(':').map(crate::expand_path).collect());
+        paths.iter().map(|path| path.display().to_string()).collect()
+    } else {
+        let text = config.text(section, key, &[variable]).unwrap_or_else(|| (*default).to_owned());
+        crate::parse_yaml(&text, &name).map_or(text.into(), |node| node.value)
+    };
+    Ok(vec![value].into())
+}
+
+fn url(call: &Call<'_>) -> Result<Value> {
+    let Some(fetch) = call.render.scope.inventory().loader().fetch_url.get() else {
+        bail!("it is only supported in playbooks")
+    };
+    let text =
+        text_from(&fetch(&UrlRequest { url: call.text()?, options: call.rest.named.clone() })?);
+    Ok(if call.flag_or("split_lines", true) {
+        text.lines().collect()
+    } else {
+        Value::from_iter([text])
+    })
+}
+
+fn environment(call: &Call<'_>) -> Result<Value> {
+    let term = call.text()?;
+    let value = std::env::var_os(term.split_whitespace().next().unwrap_or_default());
+    let value = value.map(|value| value.to_string_lossy().into_owned().into());
+    let value: Value = value.or(call.given("default").cloned()).unwrap_or_else(|| "".into());
+    Ok(Value::from_iter([value.defined()?]))
+}
+
+fn shell_output(call: &Call<'_>) -> Result<String> {
+    let mut shell = Command::new("/bin/sh");
+    let folder = call.render.scope.inventory().playbook_dir();
+    Ok(text_from(&program::output_of(shell.args(["-c", &call.text()?]).current_dir(folder))?))
+}
+
+fn variable(call: &Call<'_>) -> Result<Value> {
+    let name = call.text()?;
+    let value = call
+        .render
+        .scope
+        .variable(&name)?
+        .unwrap_or_else(|| Value::undefined(format!("'{name}' is undefined")));
+    let value = call.optional("default").filter(|_| value.is_undefined()).unwrap_or(&value);
+    Ok(Value::from_iter([value.defined()?.clone()]))
+}
+
+fn variable_names(call: &Call<'_>) -> Result<Value> {
+    ensure!(
+        call.input.as_str().is_some(),
+        "expected a regular expression, found {}",
+        call.input.kind()
+    );
+    let pattern = regex::compile(&text_of(&call.input)?, regex::Flags::default())?;
+    let names = call.render.scope.variable_names().into_iter();
+    Ok(names.filter(|name| pattern.is_match(name).unwrap_or(false)).collect())
+}

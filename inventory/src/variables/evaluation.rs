@@ -1,0 +1,85 @@
+//! What a playbook asks of a host's variables. A missing one is an [`Undefined`] error.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Error, Result, ensure};
+
+use super::HostVars;
+use crate::near_miss::did_you_mean;
+use crate::template::{self, FileSyntax, Scope};
+use crate::value::{Map, Undefined, Value};
+
+impl HostVars {
+    /// Templates every text in `value`.
+    pub fn render(&self, value: &Value) -> Result<Value> {
+        self.expand(value).map_err(|error| self.explained(&error))
+    }
+
+    /// The value of a Jinja expression, of whatever type it is.
+    pub fn expression(&self, text: &str) -> Result<Value> {
+        template::expression(text, &self.scope()).map_err(|error| self.explained(&error))
+    }
+
+    /// Whether a `when` or its like holds.
+    pub fn holds(&self, condition: &Value) -> Result<bool> {
+        let Some(text) = condition.as_str() else {
+            return Ok(condition.is_null() || condition.is_true());
+        };
+        let expression = match template::has_tags(text) {
+            true => self.render(condition)?,
+            false if text.trim().is_empty() => return Ok(true),
+            false => condition.clone(),
+        };
+        let Some(text) = expression.as_str().filter(|text| !text.trim().is_empty()) else {
+            return Ok(expression.is_true());
+        };
+        ensure!(
+            !expression.has_unsafe(),
+            "text from a host or a lookup cannot be run as a condition; write the variable without {{{{ }}}}"
+        );
+        template::is_true(text, &self.scope()).map_err(|error| self.explained(&error))
+    }
+
+    /// The items of `with_NAME: terms`. Files are looked for in `folder`.
+    pub fn items_of(&self, lookup: &str, terms: &Value, folder: &str) -> Result<Vec<Value>> {
+        let terms = match lookup.ends_with("first_found") {
+            true => terms.map_leaves(&mut |leaf| match self.expand(leaf) {
+                Err(error) if error.is::<Undefined>() => Ok(Value::undefined("")),
+                other => other,
+            })?,
+            false => self.render(terms)?,
+        };
+        template::loop_items(lookup, &terms, folder, &self.scope())
+            .map_err(|error| self.explained(&error))
+    }
+
+    /// Where a role or play has `name`: under `folder`, or beside it.
+    pub fn find_file(&self, folder: &str, name: &str) -> Result<PathBuf> {
+        template::find_file(&self.scope(), folder, name)
+    }
+
+    /// Renders a template file, with `more` beating every variable.
+    pub fn render_file(&self, path: &Path, syntax: &FileSyntax, more: Map) -> Result<String> {
+        template::render_file(path, syntax, more, &self.scope())
+            .map_err(|error| self.explained(&error))
+    }
+
+    fn scope(&self) -> Arc<dyn Scope> {
+        Arc::new(self.clone())
+    }
+
+    /// Free of secrets, and with the near miss of a variable that is undefined.
+    fn explained(&self, error: &Error) -> Error {
+        let mut message = self.inventory().loader().mask(&format!("{error:#}"));
+        if !error.is::<Undefined>() {
+            return Error::msg(message);
+        }
+        let missing =
+            message.rsplit_once("' is undefined").and_then(|(before, _)| before.rsplit_once('\''));
+        if let Some((_, name)) = missing {
+            message += &did_you_mean(name, self.variable_names());
+        }
+        Undefined { reason: message.into(), printable: false }.into()
+    }
+}

@@ -1,0 +1,127 @@
+//! The places that set a host's variables, in rising precedence.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use crate::inventory::graph::Vars;
+use crate::inventory::vars_files::vars_in;
+use crate::loader::{Origin, Source};
+use crate::value::{Map, Value};
+use crate::yaml::Node;
+
+/// The variables that one place sets. Cheap to clone.
+#[derive(Clone)]
+pub struct Layer(Kind);
+
+#[derive(Clone)]
+enum Kind {
+    Written(Arc<Vars>),
+    Given(Arc<Map>),
+    Final(Arc<Map>),
+}
+
+/// One definition of a variable.
+pub(super) struct Found<'a> {
+    pub value: &'a Value,
+    pub origin: Option<&'a Origin>,
+    /// It is a result, with no template left in it.
+    pub is_final: bool,
+}
+
+impl Layer {
+    /// A dictionary in a file.
+    pub fn of(node: &Node, source: &Arc<Source>) -> Result<Self> {
+        Ok(Self::written(vars_in(node, source)?))
+    }
+
+    /// Values that may hold templates.
+    pub fn given(map: Map) -> Self {
+        Self(Kind::Given(map.into()))
+    }
+
+    /// Values that are not templated again.
+    pub fn results(map: impl Into<Arc<Map>>) -> Self {
+        Self(Kind::Final(map.into()))
+    }
+
+    pub(super) fn written(vars: Arc<Vars>) -> Self {
+        Self(Kind::Written(vars))
+    }
+
+    pub fn entries(&self) -> Box<dyn Iterator<Item = (&Value, &Value)> + '_> {
+        match &self.0 {
+            Kind::Written(vars) => Box::new(vars.iter().map(|(name, found)| (name, &found.value))),
+            Kind::Given(map) | Kind::Final(map) => Box::new(map.iter()),
+        }
+    }
+
+    pub fn to_map(&self) -> Map {
+        self.entries().map(|(name, value)| (name.clone(), value.clone())).collect()
+    }
+
+    pub(super) fn get(&self, name: &str) -> Option<Found<'_>> {
+        match &self.0 {
+            Kind::Written(vars) => vars.get(name).map(|found| Found {
+                value: &found.value,
+                origin: Some(&found.origin),
+                is_final: false,
+            }),
+            Kind::Given(map) => {
+                map.get(name).map(|value| Found { value, origin: None, is_final: false })
+            }
+            Kind::Final(map) => {
+                map.get(name).map(|value| Found { value, origin: None, is_final: true })
+            }
+        }
+    }
+}
+
+/// What a play and a task add to every host's variables.
+#[derive(Clone, Default)]
+pub struct TaskLayers {
+    /// What stands in for variables that nothing sets.
+    pub lowest: Option<Layer>,
+    /// Roles' defaults.
+    pub defaults: Vec<Layer>,
+    /// The play's, roles', blocks' and the task's own.
+    pub vars: Vec<Layer>,
+    /// Of roles and includes.
+    pub parameters: Vec<Layer>,
+    /// These beat even `-e`.
+    pub magic: Vec<Layer>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Layers {
+    pub defaults: Vec<Layer>,
+    pub inventory: Arc<[Layer]>,
+    pub facts: Vec<Layer>,
+    pub task: Option<Arc<TaskLayers>>,
+    pub hides_lowest: bool,
+    /// From `include_vars`, `set_fact` and `register`.
+    pub learned: Vec<Layer>,
+    pub overrides: Vec<Layer>,
+}
+
+impl Layers {
+    pub fn rising<'a>(&'a self, extra: &'a Layer) -> impl DoubleEndedIterator<Item = &'a Layer> {
+        let of_task =
+            |part: fn(&TaskLayers) -> &[Layer]| self.task.as_deref().map_or(&[][..], part);
+        [
+            if self.hides_lowest { &[] } else { of_task(|task| task.lowest.as_slice()) },
+            &self.defaults[..],
+            of_task(|task| &task.defaults),
+            &self.inventory,
+            &self.facts,
+            of_task(|task| &task.vars),
+            &self.learned,
+            of_task(|task| &task.parameters),
+            std::slice::from_ref(extra),
+            of_task(|task| &task.magic),
+            &self.overrides,
+        ]
+        .into_iter()
+        .flatten()
+    }
+}

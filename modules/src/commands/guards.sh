@@ -1,0 +1,13 @@
+# shellcheck shell=sh
+# The arguments are chdir, creates and removes. The last two are wildcards.
+[ -z "$1" ] || cd "$1" 2>/dev/null || fail "Unable to change directory before execution: $1"
+matches() {
+  IFS=
+  # shellcheck disable=SC2086
+  for path in $1; do
+    if [ -e "$path" ] || [ -L "$path" ]; then return 0; fi
+  done
+  return 1
+}
+! matches "$2" || field created
+! matches "$3" || field removable

@@ -1,0 +1,104 @@
+//! `validate_argument_spec`, which checks a role's arguments.
+
+use anyhow::Result;
+use muster_inventory::{Map, Value};
+
+use crate::catalogue::{Spec, module};
+use crate::{Call, Reply};
+
+pub const VALIDATE: Spec = module(
+    "validate_argument_spec",
+    "argument_spec:dict! provided_arguments:dict validate_args_context:dict",
+    |call| Box::pin(async { validate(call) }),
+)
+.on_controller();
+
+fn validate(call: &Call<'_>) -> Result<Reply> {
+    let map_of = |name| call.value(name).and_then(Value::as_map).cloned().unwrap_or_default();
+    let (spec, mut given) = (map_of("argument_spec"), Map::new());
+    for name in spec.keys() {
+        given.extend(
+            call.vars()
+                .get::<serde_json::Value>(&name.to_string())?
+                .map(|value| (name.clone(), Value::from_json(value))),
+        );
+    }
+    given.extend(map_of("provided_arguments"));
+    let faults = faults(&spec, &given, "");
+    let reply = match faults.is_empty() {
+        true => Reply::new(false).with("msg", "The arg spec validation passed"),
+        false => Reply::failed(format!("Validation of arguments failed:\n{}", faults.join("\n")))
+            .with("argument_errors", Value::from_iter(faults)),
+    };
+    Ok(reply.with("validate_args_context", map_of("validate_args_context")))
+}
+
+fn faults(spec: &Map, given: &Map, place: &str) -> Vec<String> {
+    let mut found = Vec::new();
+    let aliases = |rule: &Value| rule.get("aliases").map_or(&[][..], Value::one_or_many).to_vec();
+    for name in given.keys().filter(|name| {
+        !spec.contains_key(*name) && !spec.values().any(|rule| aliases(rule).contains(name))
+    }) {
+        found.push(format!("{name}{place} is not one of the arguments"));
+    }
+    for (name, rule) in spec {
+        let value =
+            [name.clone()].into_iter().chain(aliases(rule)).find_map(|name| given.get(&name));
+        let Some(value) = value.filter(|value| !value.is_null()) else {
+            let is_required = rule.get("required").and_then(Value::as_flag) == Some(true);
+            found.extend(is_required.then(|| format!("missing required arguments: {name}{place}")));
+            continue;
+        };
+        let kind = rule.get("type").and_then(Value::as_str).unwrap_or("str");
+        let mut typed = vec![(value, Some(kind))];
+        if kind == "list" {
+            typed.extend(
+                value
+                    .one_or_many()
+                    .iter()
+                    .map(|item| (item, rule.get("elements").and_then(Value::as_str))),
+            );
+        }
+        for (value, kind) in typed {
+            if let Some(kind) = kind.filter(|kind| !fits(value, kind)) {
+                found.push(format!(
+                    "argument '{name}'{place} is {}, and we were unable to convert to {kind}",
+                    value.kind()
+                ));
+            }
+            if let (Some(options), Some(inner)) =
+                (rule.get("options").and_then(Value::as_map), value.as_map())
+            {
+                found.extend(faults(options, inner, &format!(" found in {name}")));
+            }
+        }
+        if let Some(choices) = rule.get("choices").map(Value::one_or_many) {
+            let is_choice = |item: &Value| {
+                choices
+                    .iter()
+                    .any(|choice| choice == item || choice.to_string() == item.to_string())
+            };
+            let listed = choices.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+            found.extend(
+                (!value.one_or_many().iter().all(is_choice)).then(|| {
+                    format!("value of {name} must be one of: {listed}, got: {value}{place}")
+                }),
+            );
+        }
+    }
+    found
+}
+
+fn fits(value: &Value, kind: &str) -> bool {
+    match kind {
+        "bool" => value.as_flag().is_some(),
+        "int" => value.read_as::<i64>().is_ok(),
+        "float" => value.read_as::<f64>().is_ok(),
+        "list" => value.as_map().is_none(),
+        "dict" => {
+            value.as_map().is_some()
+                || value.as_str().is_some_and(|text| text.starts_with('{') || text.contains('='))
+        }
+        _ => true,
+    }
+}

@@ -1,0 +1,87 @@
+//! `blockinfile`.
+
+use anyhow::Result;
+
+use super::text::ended;
+use crate::catalogue::{Spec, module};
+use crate::{Call, Reply};
+
+pub const BLOCKINFILE: Spec = module(
+    "blockinfile",
+    "path|dest|destfile|name:path! state:absent,present=present marker block|content insertafter insertbefore create:bool \
+     backup:bool validate marker_begin=BEGIN marker_end=END append_newline:bool prepend_newline:bool +files",
+    |call| Box::pin(blockinfile(call)),
+);
+
+async fn blockinfile(call: &Call<'_>) -> Result<Reply> {
+    call.at_most_one_of(&["insertbefore", "insertafter"])?;
+    let text = call.open(call.word("path")).await?;
+    if !call.flag("create") {
+        text.must_exist("Path")?;
+    }
+    if text.content.is_none() && !call.is_wanted() {
+        return Ok(Reply::new(false).with("msg", format!("File {} not present", text.look.path)));
+    }
+    let marker = |name| {
+        call.text("marker")
+            .unwrap_or("# {mark} ANSIBLE MANAGED BLOCK")
+            .replace("{mark}", call.word(name))
+            + "\n"
+    };
+    let (begin, end) = (marker("marker_begin"), marker("marker_end"));
+    let mut lines = text.lines();
+    let place_of = |marker: &String| lines.iter().rposition(|line| line == marker);
+    let mut at = match (place_of(&begin), place_of(&end)) {
+        (Some(first), Some(last)) => {
+            lines.drain(first.min(last)..=first.max(last));
+            first.min(last)
+        }
+        _ => new_place(call, text.or_empty(), &lines)?,
+    };
+    let block = call.filled("block").filter(|_| call.is_wanted());
+    lines.iter_mut().take(at).last().into_iter().for_each(|before| *before = ended(before));
+    let is_filled = |line: Option<&String>| line.is_some_and(|line| line != "\n");
+    if call.is_wanted()
+        && call.flag("prepend_newline")
+        && is_filled(at.checked_sub(1).and_then(|before| lines.get(before)))
+    {
+        lines.insert(at, "\n".into());
+        at += 1;
+    }
+    if call.is_wanted() && call.flag("append_newline") && is_filled(lines.get(at)) {
+        lines.insert(at, "\n".into());
+    }
+    lines.splice(at..at, block.map(|block| format!("{begin}{}{end}", ended(block))));
+    let message = match (&text.content, block) {
+        (None, _) => "File created",
+        (_, None) => "Block removed",
+        _ => "Block inserted",
+    };
+    text.finish(call, &lines.concat(), message).await
+}
+
+fn new_place(call: &Call<'_>, text: &str, lines: &[String]) -> Result<usize> {
+    let (name, is_after) = match (call.text("insertafter"), call.text("insertbefore")) {
+        (_, Some("BOF")) => return Ok(0),
+        (None | Some("EOF"), None) => return Ok(lines.len()),
+        (Some(_), _) => ("insertafter", true),
+        _ => ("insertbefore", false),
+    };
+    let Some(anchor) = call.regex(name)? else { return Ok(lines.len()) };
+    // A pattern that asks for `(?m)` is matched against the whole text, and may span lines.
+    let inline_flags = call
+        .word(name)
+        .strip_prefix("(?")
+        .map(|rest| rest.chars().take_while(char::is_ascii_lowercase).collect::<String>());
+    let line = match inline_flags.is_some_and(|flags| flags.contains('m')) {
+        true => anchor.find(text)?.map(|found| {
+            text.as_bytes()
+                .iter()
+                .take(if is_after { found.end() } else { found.start() })
+                .filter(|byte| **byte == b'\n')
+                .count()
+        }),
+        false => lines.iter().rposition(|line| anchor.is_match(line).unwrap_or(false)),
+    };
+    Ok(line.map_or(lines.len(), |line| line + usize::from(is_after)).min(lines.len()))
+}

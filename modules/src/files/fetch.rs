@@ -1,0 +1,112 @@
+//! `slurp` and `fetch`: a host's file, brought to the controller.
+
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path};
+
+use anyhow::{Context, Result, bail, ensure};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use muster_inventory::{absolute, expand_path, map};
+
+use super::look::{Also, base_name};
+use crate::catalogue::{Spec, module};
+use crate::digest::sha1_and_md5_of;
+use crate::{Call, Reply};
+
+pub const SLURP: Spec = module("slurp", "src|path:path!", |call| Box::pin(slurp(call)));
+
+pub const FETCH: Spec = module(
+    "fetch",
+    "src:path! dest! flat:bool fail_on_missing:bool=yes validate_checksum:bool=yes",
+    |call| Box::pin(fetch(call)),
+)
+.without_check_mode();
+
+async fn slurp(call: &Call<'_>) -> Result<Reply> {
+    let src = call.word("src");
+    let look = call.look(src, Also::Content).await?;
+    ensure!(!look.is_folder(), "source is a directory and must be a file: {src}");
+    let content = look.content.with_context(|| format!("file not found: {src}"))?;
+    Ok(Reply::new(false).with_all(
+        map! { "content" => STANDARD.encode(content), "source" => src, "encoding" => "base64" },
+    ))
+}
+
+async fn fetch(call: &Call<'_>) -> Result<Reply> {
+    let src = call.word("src");
+    let look = call.look(src, Also::Checksum).await?;
+    let Some(remote_sum) = &look.sha1 else {
+        let why = match () {
+            () if look.is_folder() => {
+                "remote file is a directory, fetch cannot work on directories"
+            }
+            () if look.entry.is_some() => "no read permission on remote file",
+            () => "the remote file does not exist",
+        };
+        ensure!(!call.flag("fail_on_missing"), "{why}: {src}");
+        return Ok(Reply::new(false)
+            .with("msg", format!("{why}, not transferring, ignored"))
+            .with("file", src));
+    };
+    let given =
+        call.vars().variables().inventory().playbook_dir().join(expand_path(call.word("dest")));
+    let dest = match call.flag("flat") {
+        true if call.word("dest").ends_with('/') => given.join(base_name(src)),
+        true if given.is_dir() => bail!(
+            "dest is an existing directory, use a trailing slash if you want to fetch src into that directory"
+        ),
+        true => given,
+        false => {
+            let inside = format!("{}/{src}", call.vars().name());
+            // The path may be one that the host suggested.
+            ensure!(
+                Path::new(&inside)
+                    .components()
+                    .all(|part| matches!(part, Component::Normal(_) | Component::CurDir)),
+                "{src} would be put outside {}",
+                given.display()
+            );
+            given.join(inside)
+        }
+    };
+    let dest = absolute(&dest)?;
+    let mut sums = sha1_and_md5_of(&dest).await.unwrap_or_default();
+    let changed = sums.0 != *remote_sum;
+    if changed {
+        let folder = dest.parent().context("dest has no folder")?;
+        std::fs::create_dir_all(folder)
+            .with_context(|| format!("cannot make {}", folder.display()))?;
+        let mode =
+            dest.metadata().map_or(std::fs::Permissions::from_mode(0o666), |old| old.permissions());
+        let mut new =
+            ::tempfile::Builder::new().prefix(".muster-").permissions(mode).tempfile_in(folder)?;
+        receive(call, src, new.as_file_mut()).await?;
+        sums = sha1_and_md5_of(new.path()).await?;
+        ensure!(
+            sums.0 == *remote_sum || !call.flag("validate_checksum"),
+            "checksum mismatch: {src} changed while it was read"
+        );
+        new.persist(&dest).with_context(|| format!("cannot write {}", dest.display()))?;
+    }
+    let dest = dest.display().to_string();
+    Ok(Reply::new(changed).with_all(map! { "file" => src, "dest" => dest, "checksum" => sums.0, "md5sum" => sums.1, "remote_checksum" => remote_sum }))
+}
+
+/// In pieces, so that memory does not grow with the file.
+async fn receive(call: &Call<'_>, path: &str, into: &mut std::fs::File) -> Result<()> {
+    const PIECE: usize = 4 << 20;
+    for number in 0_usize.. {
+        let script = call
+            .script(r#"dd if="$1" bs="$2" skip="$3" count=1 2>/dev/null || fail "cannot read $1""#);
+        let piece = call
+            .target()?
+            .read_bytes(script.args([path, &PIECE.to_string(), &number.to_string()]))
+            .await?;
+        into.write_all(&piece)?;
+        if piece.len() < PIECE {
+            break;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,302 @@
+//! What is at a path on the host.
+
+use anyhow::{Context, Result};
+use muster_inventory::{Map, map, text_from};
+use muster_tasks::{Care, Fields, Script};
+
+use crate::Call;
+use crate::digest::random_word;
+
+/// As many paths as any system lets one command have.
+pub(super) const PATHS_AT_ONCE: usize = 400;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Fifo = 0o01,
+    Character = 0o02,
+    Folder = 0o04,
+    Block = 0o06,
+    File = 0o10,
+    Link = 0o12,
+    Socket = 0o14,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Time {
+    pub seconds: f64,
+    /// By the host's clock and zone: `2024-01-31 12:00:00`.
+    pub local: String,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Entry {
+    pub path: String,
+    bits: u32,
+    pub uid: u64,
+    pub gid: u64,
+    pub size: u64,
+    pub inode: u64,
+    pub device: u64,
+    pub links: u64,
+    pub blocks: u64,
+    pub block_size: u64,
+    pub device_type: u64,
+    pub accessed: Time,
+    pub modified: Time,
+    pub changed: Time,
+    pub owner: Option<String>,
+    pub group: Option<String>,
+}
+
+impl Entry {
+    /// One line of `stat`, and after it the path.
+    fn parse(line: &str) -> Option<Self> {
+        let parts: Vec<_> = line.strip_suffix('\n')?.splitn(20, '|').collect();
+        let number = |index: usize, radix| u64::from_str_radix(parts.get(index)?, radix).ok();
+        let time = |index: usize| {
+            let text = parts.get(index + 3)?;
+            let fraction: f64 =
+                text.get(19..29).and_then(|digits| digits.parse().ok()).unwrap_or(0.0);
+            Some(Time {
+                seconds: parts.get(index)?.parse::<f64>().ok()? + fraction,
+                local: text.get(..19).unwrap_or_default().into(),
+            })
+        };
+        let name = |index: usize| {
+            parts.get(index).filter(|name| **name != "UNKNOWN").map(|name| (*name).to_owned())
+        };
+        Some(Self {
+            path: (*parts.get(19)?).to_owned(),
+            bits: number(0, 16)?.try_into().ok()?,
+            uid: number(1, 10)?,
+            gid: number(2, 10)?,
+            size: number(3, 10)?,
+            inode: number(4, 10)?,
+            device: number(5, 10)?,
+            links: number(6, 10)?,
+            blocks: number(7, 10)?,
+            block_size: number(8, 10)?,
+            device_type: number(9, 16)? << 8 | number(10, 16)?,
+            accessed: time(11)?,
+            modified: time(12)?,
+            changed: time(13)?,
+            owner: name(17),
+            group: name(18),
+        })
+    }
+
+    pub fn is(&self, kind: Kind) -> bool {
+        self.bits >> 12 == kind as u32
+    }
+
+    pub fn mode(&self) -> u32 {
+        self.bits & 0o7777
+    }
+
+    pub fn state(&self) -> &'static str {
+        match () {
+            () if self.is(Kind::Link) => "link",
+            () if self.is(Kind::Folder) => "directory",
+            () if self.links > 1 => "hard",
+            () => "file",
+        }
+    }
+
+    /// What a module says of the path that it worked on.
+    pub fn summary(&self) -> Map {
+        map! {
+            "uid" => self.uid,
+            "gid" => self.gid,
+            "owner" => self.owner.clone().unwrap_or_else(|| self.uid.to_string()),
+            "group" => self.group.clone().unwrap_or_else(|| self.gid.to_string()),
+            "mode" => format!("0{:03o}", self.mode()),
+            "state" => self.state(),
+            "size" => self.size,
+        }
+    }
+}
+
+pub(crate) struct Link {
+    pub text: String,
+    /// Where it leads in the end.
+    pub real: String,
+    pub own: Entry,
+}
+
+pub(crate) struct Look {
+    pub path: String,
+    pub link: Option<Link>,
+    /// With links followed.
+    pub entry: Option<Entry>,
+    /// If there is no entry, the deepest part of the path that exists.
+    pub nearest: String,
+    pub umask: u32,
+    pub sha1: Option<String>,
+    pub content: Option<Vec<u8>>,
+}
+
+/// What else to learn of a regular file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Also {
+    Nothing,
+    Checksum,
+    Content,
+}
+
+impl Look {
+    pub(super) fn read(path: &str, found: &Fields) -> Result<Self> {
+        let line = |name| {
+            found.bytes(name).map(|bytes| text_from(bytes.strip_suffix(b"\n").unwrap_or(bytes)))
+        };
+        let entry = |name, path: &str| {
+            let parse = |bytes| {
+                Entry::parse(&text_from(bytes))
+                    .with_context(|| format!("the host's stat gave no answer for {path}"))
+            };
+            anyhow::Ok(
+                found
+                    .bytes(name)
+                    .map(parse)
+                    .transpose()?
+                    .map(|entry| Entry { path: path.into(), ..entry }),
+            )
+        };
+        let link = entry("own", path)?.map(|own| Link {
+            text: line("link").unwrap_or_default(),
+            real: line("real").filter(|real| !real.is_empty()).unwrap_or_else(|| path.into()),
+            own,
+        });
+        Ok(Self {
+            path: path.into(),
+            entry: entry("entry", link.as_ref().map_or(path, |link| &link.real))?,
+            link,
+            nearest: line("nearest").unwrap_or_default(),
+            umask: u32::from_str_radix(&found.text("umask"), 8).unwrap_or(0o22),
+            sha1: found.words("sha1").into_iter().next(),
+            content: None,
+        })
+    }
+
+    /// The link itself, if it is one.
+    pub fn own(&self) -> Option<&Entry> {
+        self.link.as_ref().map(|link| &link.own).or(self.entry.as_ref())
+    }
+
+    pub fn seen(&self, follow: bool) -> Option<&Entry> {
+        if follow { self.entry.as_ref() } else { self.own() }
+    }
+
+    pub fn state(&self) -> &'static str {
+        self.own().map_or("absent", Entry::state)
+    }
+
+    pub fn is_folder(&self) -> bool {
+        self.entry.as_ref().is_some_and(|entry| entry.is(Kind::Folder))
+    }
+
+    pub fn real_path(&self) -> &str {
+        self.link.as_ref().map_or(&self.path, |link| &link.real)
+    }
+
+    pub fn summary(&self) -> Map {
+        self.own().filter(|_| self.entry.is_some()).map(Entry::summary).unwrap_or_default()
+    }
+
+    /// The folders above it that do not exist, outermost first.
+    pub fn missing_folders(&self) -> Vec<String> {
+        let path = self.path.trim_end_matches('/');
+        let known =
+            if self.nearest == "." && !path.starts_with("./") { 0 } else { self.nearest.len() };
+        let ends = path
+            .match_indices('/')
+            .map(|(end, _)| end)
+            .filter(|end| self.own().is_none() && *end > known);
+        ends.map(|end| path[..end].to_owned()).filter(|folder| !folder.ends_with('/')).collect()
+    }
+}
+
+impl Call<'_> {
+    /// A script that may use `look`.
+    pub(super) fn file_script(&self, body: &'static str) -> Script {
+        self.script(body).using(include_str!("look.sh"))
+    }
+
+    pub(crate) async fn look(&self, path: &str, also: Also) -> Result<Look> {
+        let body = match also {
+            Also::Nothing => r#"look "$1""#,
+            Also::Checksum => {
+                r#"look "$1"; if [ -f "$1" ] && [ -r "$1" ]; then field sha1; exec sha1sum <"$1"; fi"#
+            }
+            Also::Content => r#"look "$1"; if [ -f "$1" ]; then field content; exec cat "$1"; fi"#,
+        };
+        let command = Self::command(self.file_script(body).args([path]), Care::Brief);
+        let mut output = self.target()?.ask(command).await?.success()?.stdout;
+        let content = split_content(&mut output);
+        Ok(Look { content, ..Look::read(path, &Fields::parse(&output))? })
+    }
+
+    /// The entries that `find` selects with these arguments. What it cannot read is left out.
+    pub(crate) async fn walk(&self, arguments: &[&str], follow: bool) -> Result<Vec<Entry>> {
+        let mark = random_word()?;
+        let script = self.file_script(
+            r#"need find; find $FOLLOW "$@" -exec stat $FOLLOW -c "$MARK$FORM%n" {} +; :"#,
+        );
+        let script =
+            script.var("MARK", &mark).var("FOLLOW", if follow { "-L" } else { "" }).args(arguments);
+        let output = self.target()?.ask(Self::command(script, Care::Watched)).await?.success()?;
+        Ok(text_from(&output.stdout).split(&mark).filter_map(Entry::parse).collect())
+    }
+
+    /// The entries of those paths that exist.
+    pub(super) async fn entries(&self, paths: &[String]) -> Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        for chunk in paths.chunks(PATHS_AT_ONCE) {
+            let arguments: Vec<_> =
+                chunk.iter().map(String::as_str).chain(["-maxdepth", "0"]).collect();
+            entries.extend(self.walk(&arguments, false).await?);
+        }
+        Ok(entries)
+    }
+
+    /// By `md5`, `sha1` or their kin; empty for a file that cannot be read.
+    pub(crate) async fn checksums(&self, algorithm: &str, paths: &[String]) -> Result<Vec<String>> {
+        const EACH: &str = r#"need "$SUM"; for path; do field 'sum '; if [ -f "$path" ] && [ -r "$path" ]; then "$SUM" <"$path"; fi; done"#;
+        let mut sums = Vec::new();
+        for chunk in paths.chunks(PATHS_AT_ONCE) {
+            let found = self
+                .probe(self.script(EACH).var("SUM", format!("{algorithm}sum")).args(chunk))
+                .await?;
+            sums.extend(
+                found.under("sum ").map(|(_, line)| {
+                    text_from(line).split(' ').next().unwrap_or_default().to_owned()
+                }),
+            );
+        }
+        Ok(sums)
+    }
+}
+
+pub(crate) fn base_name(path: &str) -> &str {
+    path.trim_end_matches('/').rsplit('/').next().unwrap_or_default()
+}
+
+pub(crate) fn folder_of(path: &str) -> &str {
+    path.trim_end_matches('/')
+        .rsplit_once('/')
+        .map_or(".", |(folder, _)| if folder.is_empty() { "/" } else { folder })
+}
+
+pub(crate) fn join(folder: &str, name: &str) -> String {
+    if name.starts_with('/') {
+        name.into()
+    } else {
+        format!("{}/{name}", folder.trim_end_matches('/'))
+    }
+}
+
+/// Takes off the field `content`, which comes last because it may hold what looks like a field.
+pub(crate) fn split_content(output: &mut Vec<u8>) -> Option<Vec<u8>> {
+    const START: &[u8] = b"\x1efield content\n";
+    let start = output.windows(START.len()).position(|window| window == START)?;
+    Some(output.split_off(start).split_off(START.len()))
+}

@@ -1,0 +1,47 @@
+//! Files on the host: what all modules share for reading and writing them, and the modules about them.
+
+mod assemble;
+mod attributes;
+mod blockinfile;
+mod copy;
+mod copy_tree;
+mod fetch;
+mod file;
+mod find;
+mod ini_file;
+mod lineinfile;
+mod links;
+mod look;
+mod mode;
+mod put;
+mod replace;
+mod stat;
+mod tempfile;
+mod template;
+mod text;
+mod unarchive;
+
+pub(crate) use attributes::Attributes;
+pub(crate) use copy::read_source;
+pub(crate) use look::{Also, Look, base_name, folder_of, join, split_content};
+pub(crate) use put::{Content, Writing};
+pub(crate) use text::{Text, ended};
+
+use crate::Spec;
+
+pub(crate) const MODULES: &[&Spec] = &[
+    &copy::COPY,
+    &template::TEMPLATE,
+    &file::FILE,
+    &stat::STAT,
+    &find::FIND,
+    &lineinfile::LINEINFILE,
+    &blockinfile::BLOCKINFILE,
+    &replace::REPLACE,
+    &assemble::ASSEMBLE,
+    &ini_file::INI_FILE,
+    &fetch::SLURP,
+    &fetch::FETCH,
+    &tempfile::TEMPFILE,
+    &unarchive::UNARCHIVE,
+];

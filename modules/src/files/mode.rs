@@ -1,0 +1,86 @@
+//! A file's mode, as a number or as `u=rw,go-w`.
+
+use anyhow::{Context, Result};
+use muster_inventory::Value;
+
+#[derive(Clone)]
+pub(crate) enum Mode {
+    Exact(u32),
+    Symbolic(String),
+}
+
+impl Mode {
+    pub fn read(value: &Value) -> Result<Self> {
+        let text = value.to_string();
+        let number = value
+            .as_int()
+            .or_else(|| i64::from_str_radix(text.trim().trim_start_matches("0o"), 8).ok());
+        let mode = match number {
+            Some(number) => {
+                u32::try_from(number).ok().filter(|number| *number <= 0o7777).map(Self::Exact)
+            }
+            None => symbolic(&text, 0, false, 0).map(|_| Self::Symbolic(text.clone())),
+        };
+        mode.with_context(|| format!("mode must be in octal or symbolic form, not {text}"))
+    }
+
+    pub fn applied_to(&self, current: u32, is_folder: bool, umask: u32) -> u32 {
+        match self {
+            Self::Exact(mode) => *mode,
+            Self::Symbolic(text) => symbolic(text, current, is_folder, umask).unwrap_or(current),
+        }
+    }
+}
+
+fn symbolic(text: &str, mut mode: u32, is_folder: bool, umask: u32) -> Option<u32> {
+    const SIGNS: [char; 3] = ['+', '-', '='];
+    for clause in text.split(',') {
+        let (who, mut rest) = clause.split_at(clause.find(SIGNS)?);
+        let reach = who.chars().try_fold(0, |reach, c| {
+            Some(reach | [0o4700, 0o2070, 0o1007, 0o7777].get("ugoa".find(c)?)?)
+        })?;
+        let (reach, masked) = if who.is_empty() { (0o7777, umask) } else { (reach, 0) };
+        while let Some((sign, after)) = rest.split_at_checked(1) {
+            let letters;
+            (letters, rest) = after.split_at(after.find(SIGNS).unwrap_or(after.len()));
+            let bits_of = |letter| match letter {
+                'r' => Some(0o444 & !masked),
+                'w' => Some(0o222 & !masked),
+                'x' => Some(0o111 & !masked),
+                'X' => Some(if is_folder || mode & 0o111 != 0 { 0o111 } else { 0 }),
+                's' => Some(0o6000),
+                't' => Some(0o1000),
+                _ => Some((mode >> (3 * "ogu".find(letter)?) & 7) * 0o111),
+            };
+            let bits =
+                letters.chars().try_fold(0, |bits, letter| Some(bits | bits_of(letter)?))? & reach;
+            mode = match sign {
+                "+" => mode | bits,
+                "-" => mode & !bits,
+                _ => mode & !reach | bits,
+            };
+        }
+    }
+    Some(mode)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn symbols_mean_what_they_do_to_chmod() {
+        let of = |text: &str, current, is_folder| {
+            Mode::read(&text.into()).unwrap().applied_to(current, is_folder, 0o22)
+        };
+        assert_eq!(of("u=rwX,go=rX", 0o600, true), 0o755);
+        assert_eq!(of("u=rwX,go=rX", 0o600, false), 0o644);
+        assert_eq!(of("+w,g=u,o-r+t", 0o444, false), 0o1660);
+        assert_eq!(of("0640", 0o777, false), 0o640);
+        assert!(
+            ["u+z", "rw", "0999", "17777", ""]
+                .iter()
+                .all(|text| Mode::read(&(*text).into()).is_err())
+        );
+    }
+}

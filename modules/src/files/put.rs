@@ -1,0 +1,217 @@
+//! Writing a file on the host: beside its target, checked, and then renamed into place.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use muster_inventory::text_from;
+use muster_tasks::{Care, Fields};
+
+use super::attributes::{Attributes, octal, ownership};
+use super::look::{Also, Kind, Look, folder_of};
+use crate::digest::{random_word, sha1, sha1_and_md5_of};
+use crate::program::{Ran, split_words, words};
+use crate::reply::LARGEST_DIFF;
+use crate::{Call, Reply};
+
+pub(crate) enum Content {
+    Bytes(Vec<u8>),
+    /// A file on the controller, too large to hold in memory for each host.
+    Local(PathBuf),
+    /// A file on the host.
+    Remote(String),
+}
+
+impl Content {
+    /// SHA-1 and MD5.
+    pub async fn checksums(&self, call: &Call<'_>) -> Result<(String, String)> {
+        match self {
+            Self::Bytes(bytes) => Ok((sha1(bytes), crate::digest::md5(bytes))),
+            Self::Local(path) => sha1_and_md5_of(path).await,
+            Self::Remote(path) => {
+                const SUMS: &str =
+                    r#"field sha1; sha1sum <"$1" || exit; field md5; md5sum <"$1"; :"#;
+                let found = call.probe(call.script(SUMS).args([path])).await?;
+                let sum = |name| found.words(name).into_iter().next().unwrap_or_default();
+                Ok((sum("sha1"), sum("md5")))
+            }
+        }
+    }
+
+    pub(super) async fn for_diff(&self, call: &Call<'_>) -> Result<String> {
+        Ok(match self {
+            Self::Bytes(bytes) => text_from(bytes),
+            Self::Local(_) => "\0".into(),
+            Self::Remote(path) => {
+                let start = call
+                    .script(r#"head -c "$1" "$2""#)
+                    .args([&(LARGEST_DIFF + 1).to_string(), path]);
+                text_from(&call.target()?.read_bytes(start).await?)
+            }
+        })
+    }
+}
+
+/// How a file is written.
+#[derive(Clone, Default)]
+pub(crate) struct Writing {
+    pub attributes: Attributes,
+    /// For a file that has to be written, if `attributes` has no mode.
+    pub new_mode: Option<u32>,
+    pub backup: bool,
+    pub validate: Option<String>,
+    /// It may be overwritten where it cannot be replaced, as a container's `/etc/hosts` cannot.
+    pub in_place: bool,
+}
+
+impl From<Attributes> for Writing {
+    fn from(attributes: Attributes) -> Self {
+        Self { attributes, ..Self::default() }
+    }
+}
+
+impl Writing {
+    /// From `+files`, `backup` and `validate`.
+    pub fn of(call: &Call<'_>) -> Result<Self> {
+        let validate = call.filled("validate").map(str::to_owned);
+        ensure!(
+            validate.as_ref().is_none_or(|line| line.contains("%s")),
+            "validate must contain %s: {}",
+            call.word("validate")
+        );
+        Ok(Self {
+            attributes: Attributes::of(call)?,
+            new_mode: None,
+            backup: call.flag("backup"),
+            validate,
+            in_place: call.flag("unsafe_writes"),
+        })
+    }
+
+    /// Makes the folders above `look` that are missing, with `attributes`.
+    pub async fn make_folders(call: &Call<'_>, look: &Look, attributes: &Attributes) -> Result<()> {
+        let missing = look.missing_folders();
+        if let Some(deepest) = missing.last() {
+            call.change(&words!["mkdir", "-p", deepest]).await?;
+            attributes.settle_paths(call, &missing, look.umask).await?;
+        }
+        Ok(())
+    }
+
+    /// Replaces what was looked at, or with `follow` what it links to. Check mode withholds it.
+    pub async fn put(
+        &self,
+        call: &Call<'_>,
+        look: &Look,
+        follow: bool,
+        content: &Content,
+    ) -> Result<Reply> {
+        let Some(permit) = call.setting.gate.pass() else { return Ok(Reply::new(true)) };
+        let path = if follow { look.real_path() } else { &look.path };
+        ensure!(
+            look.missing_folders().is_empty(),
+            "Destination directory {} does not exist",
+            folder_of(path)
+        );
+        let former = look.seen(follow).filter(|entry| !entry.is(Kind::Link));
+        ensure!(former.is_none_or(|entry| entry.is(Kind::File)), "{path} is not a regular file");
+        let attributes = self.attributes.numbered(call).await?;
+        let mode = self.new_mode.or(former.map(|entry| entry.mode()));
+        let mode = attributes
+            .mode
+            .as_ref()
+            .map(|wanted| wanted.applied_to(mode.unwrap_or(0o666 & !look.umask), false, look.umask))
+            .or(mode);
+        let stand_in = random_word()?;
+        let check = self.validate.as_ref().map(|line| {
+            line.split("%%").map(|part| part.replace("%s", &stand_in)).collect::<Vec<_>>().join("%")
+        });
+        let script = (call
+            .file_script(include_str!("put.sh"))
+            .var("DEST", path)
+            .var("FOLDER", folder_of(path)))
+        .var(
+            "FORMER",
+            former.map(|entry| format!("{}:{}", entry.uid, entry.gid)).unwrap_or_default(),
+        )
+        .var("OWNER", ownership(&attributes.owner, &attributes.group))
+        .var("MODE", octal(mode))
+        .var("NEW", &stand_in)
+        .var("SOURCE", if let Content::Remote(source) = content { source } else { "" })
+        .flag("BACKUP", self.backup)
+        .flag("IN_PLACE", self.in_place)
+        .args(split_words(&check.unwrap_or_default())?);
+        let care = if self.validate.is_some() { Care::Foreign } else { Care::Watched };
+        let output = match content {
+            Content::Remote(_) => call.target()?.run(permit, Call::command(script, care)).await?,
+            Content::Bytes(bytes) => {
+                call.target()?
+                    .run(
+                        permit,
+                        Call::command(script.var("SIZE", bytes.len()), care).stdin(bytes.clone()),
+                    )
+                    .await?
+            }
+            Content::Local(source) => {
+                let mut file = tokio::fs::File::open(source)
+                    .await
+                    .with_context(|| format!("cannot read {}", source.display()))?;
+                let script = script.var("SIZE", file.metadata().await?.len());
+                call.target()?.run_from(permit, Call::command(script, care), &mut file).await?
+            }
+        };
+        let output = output.success()?;
+        let found = Fields::parse(&output.stdout);
+        if let Some(rc) = found.number("invalid") {
+            let ran = Ran { rc, stdout: found.text("said"), stderr: text_from(&output.stderr) };
+            let message = format!("failed to validate: rc:{rc} error:{}", ran.stderr);
+            return Err(ran.failure(message).with("exit_status", rc).into_error());
+        }
+        attributes.settle_extras(call, path).await?;
+        let mut reply = Reply::new(true).with_all(Look::read(path, &found)?.summary());
+        reply.values.extend(found.filled("backup").map(|name| ("backup_file".into(), name.into())));
+        Ok(reply)
+    }
+
+    /// Makes `look`, which has its checksum, hold `content`.
+    pub async fn converge(
+        &self,
+        call: &Call<'_>,
+        look: &Look,
+        follow: bool,
+        content: &Content,
+    ) -> Result<Reply> {
+        let (sha1, md5) = content.checksums(call).await?;
+        let reply = if look.sha1.as_ref() == Some(&sha1) && (follow || look.link.is_none()) {
+            self.attributes.settle(call, look, follow).await?.with("path", &look.path)
+        } else {
+            let mut shown = Reply::new(true);
+            if call.setting.diff {
+                let before = match look.sha1 {
+                    Some(_) => Some(Content::Remote(look.path.clone()).for_diff(call).await?),
+                    None => None,
+                };
+                shown.add_diff(&look.path, before.as_deref(), &content.for_diff(call).await?);
+            }
+            shown.with_all(self.put(call, look, follow, content).await?.values).with("md5sum", md5)
+        };
+        Ok(reply.with("dest", &look.path).with("checksum", sha1))
+    }
+
+    /// Like [`Self::converge`], where a link is replaced unless it leads to `content` already.
+    pub async fn converge_over_link(
+        &self,
+        call: &Call<'_>,
+        look: &Look,
+        content: &Content,
+    ) -> Result<Reply> {
+        let follow = look.link.is_some() && look.sha1 == Some(content.checksums(call).await?.0);
+        self.converge(call, look, follow, content).await
+    }
+
+    /// For a module that keeps a whole file of its own making.
+    pub async fn keep(&self, call: &Call<'_>, path: &str, bytes: Vec<u8>) -> Result<Reply> {
+        let look = call.look(path, Also::Checksum).await?;
+        Self::make_folders(call, &look, &Attributes::default()).await?;
+        self.converge(call, &look, true, &Content::Bytes(bytes)).await
+    }
+}

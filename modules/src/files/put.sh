@@ -1,0 +1,48 @@
+# shellcheck shell=sh disable=SC2154
+# Replaces DEST with SOURCE, or with SIZE bytes of input. The arguments are a command that must
+# accept the new file; NEW in them stands for its path. Until the rename nobody else can read it.
+work=$(mktemp -d "$FOLDER/.muster-XXXXXX" 2>/dev/null) || { [ -n "$IN_PLACE" ] && work=$(mktemp -d); } ||
+  fail "Destination $FOLDER not writable"
+trap 'rm -rf "$work"' EXIT
+new=$work/${DEST##*/}
+if [ -n "$SOURCE" ]; then
+  cat "$SOURCE" >"$new" || exit
+else
+  cat >"$new" || exit
+  [ "$(wc -c <"$new")" -eq "$SIZE" ] || fail "only part of $DEST arrived; it is left as it was"
+fi
+if [ -n "$FORMER" ]; then
+  # GNU's cp also carries over access lists and the SELinux context.
+  cp --attributes-only --preserve=all "$DEST" "$new" 2>/dev/null && touch "$new"
+  chown "$FORMER" "$new" 2>/dev/null
+fi
+[ -z "$OWNER" ] || chown -- "$OWNER" "$new" || exit
+[ -z "$MODE" ] || chmod "$MODE" "$new" || exit
+if [ $# != 0 ]; then
+  # The command may drop its privileges, and it needs a path that holds wherever it goes.
+  chmod 711 "$work"
+  case $new in /*) ;; *) new=$PWD/$new ;; esac
+  for word; do
+    shift
+    case $word in *"$NEW"*) word=${word%%"$NEW"*}$new${word#*"$NEW"} ;; esac
+    set -- "$@" "$word"
+  done
+  field said
+  "$@" </dev/null || { status=$?; field invalid; echo "$status"; exit 0; }
+fi
+if [ -n "$BACKUP" ] && [ -e "$DEST" ]; then
+  backup=$DEST.$$.$(date +%Y-%m-%d@%H:%M:%S)~
+  number=$$
+  while [ -e "$backup" ]; do number=$((number + 1)) backup=$DEST.$number.${backup##*.}; done
+  cp -p "$DEST" "$backup" || exit
+  field backup; printf %s "$backup"
+fi
+# Without this, a crash soon after the rename can leave the file empty.
+[ -z "$FORMER" ] || sync "$new" 2>/dev/null
+if [ -z "$IN_PLACE" ]; then
+  mv -f "$new" "$DEST" || exit
+elif ! { [ "${work%/*}" = "$FOLDER" ] && mv -f "$new" "$DEST" 2>/dev/null; }; then
+  cat "$new" >"$DEST" || exit
+fi
+if [ -z "$FORMER" ] && [ -e /sys/fs/selinux/enforce ] && has restorecon; then restorecon "$DEST"; fi
+look "$DEST"

@@ -1,0 +1,11 @@
+# shellcheck shell=sh disable=SC2154
+look "$1"
+[ -e "$1" ] || [ -L "$1" ] || exit 0
+[ ! -r "$1" ] || field readable
+[ ! -w "$1" ] || field writeable
+[ ! -x "$1" ] || field executable
+[ -n "$FOLLOW" ] || [ ! -L "$1" ] || SUM=
+if [ -n "$SUM" ] && [ -f "$1" ] && [ -r "$1" ]; then field sum; "$SUM" <"$1" || exit; fi
+if [ -n "$MIME" ] && has file; then field mime; file -b --mime-type --mime-encoding "$1"; fi
+if [ -n "$FLAGS" ] && has lsattr; then field flags; lsattr -vd "$1" 2>/dev/null; fi
+exit 0

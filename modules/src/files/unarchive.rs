@@ -1,0 +1,123 @@
+//! `unarchive`.
+
+use anyhow::{Context, Result, ensure};
+use muster_inventory::{Value, map};
+use muster_tasks::Care;
+
+use super::copy::local_content;
+use super::look::{Also, Look, join};
+use super::{Attributes, Writing};
+use crate::catalogue::{Spec, module};
+use crate::network::download;
+use crate::program::words;
+use crate::{Call, Reply};
+
+pub const UNARCHIVE: Spec = module(
+    "unarchive",
+    "src! dest:path! remote_src:bool copy:bool creates:path list_files:bool keep_newer:bool exclude:list include:list \
+     extra_opts:list validate_certs:bool=yes io_buffer_size:int decrypt:bool=yes +files",
+    |call| Box::pin(unarchive(call)),
+)
+.without_check_mode();
+
+async fn unarchive(call: &Call<'_>) -> Result<Reply> {
+    call.at_most_one_of(&["copy", "remote_src"])?;
+    ensure!(
+        call.list("include").is_empty() || call.list("exclude").is_empty(),
+        "parameters are mutually exclusive: include|exclude"
+    );
+    if let Some(creates) = call.filled("creates")
+        && call.look(creates, Also::Nothing).await?.entry.is_some()
+    {
+        return Ok(Reply::skipped(format!("skipped, since {creates} exists")));
+    }
+    let (src, dest) = (call.word("src"), call.look(call.word("dest"), Also::Nothing).await?);
+    ensure!(dest.is_folder(), "dest '{}' must be an existing dir", dest.path);
+    let is_remote = call.flag("remote_src") || call.choice("copy") == Some(false);
+    if is_remote && !src.contains("://") {
+        return unpack(call, &call.host_path(src).await?, &dest).await;
+    }
+    call.with_temporary_folder(async |folder| {
+        let archive = join(folder, "archive");
+        if is_remote {
+            download(call, src, &archive).await?;
+        } else {
+            let content = local_content(call, &call.vars().find_file("files", src)?)?;
+            Writing::default()
+                .put(call, &call.look(&archive, Also::Nothing).await?, false, &content)
+                .await?;
+        }
+        unpack(call, &archive, &dest).await
+    })
+    .await
+}
+
+async fn unpack(call: &Call<'_>, archive: &str, dest: &Look) -> Result<Reply> {
+    let (src, attributes) = (call.word("src"), Attributes::of(call)?.numbered(call).await?);
+    const START: &str = r#"[ -r "$1" ] || exit 0; field start; head -c 3 "$1"; field user; id -u"#;
+    let found = call.probe(call.script(START).args([archive])).await?;
+    let start = found
+        .bytes("start")
+        .with_context(|| format!("Source '{src}' does not exist or cannot be read"))?;
+    let is_zip = start.starts_with(b"PK\x03") || start.starts_with(b"PK\x05");
+    // BusyBox's tar must be told.
+    let packers: [(&[u8], _); 3] = [(b"\x1f\x8b", "-z"), (b"BZh", "-j"), (b"\xfd7z", "-J")];
+    let packer = packers.iter().find(|(mark, _)| start.starts_with(mark)).map(|(_, option)| option);
+    let (extra, exclude, include) =
+        (call.list("extra_opts"), call.list("exclude"), call.list("include"));
+    let options = match is_zip {
+        true => words![].all(extra).all(include).flag("-x", !exclude.is_empty()).all(exclude),
+        false => words![]
+            .all(packer)
+            .all(extra)
+            .all(exclude.iter().map(|pattern| format!("--exclude={pattern}")))
+            .all(include),
+    };
+    let is_root = found.text("user") == "0";
+    let signs = [
+        (true, "No such file|Symlink differs|File type differs|Not linked to"),
+        (!call.flag("keep_newer"), "Mod time differs|Size differs|Contents differ"),
+        (is_root && attributes.owner.is_none(), "Uid differs"),
+        (is_root && attributes.group.is_none(), "Gid differs"),
+        (is_root && attributes.mode.is_none(), "Mode differs"),
+    ];
+    let signs: Vec<_> = signs.iter().filter(|(counts, _)| *counts).map(|(_, sign)| *sign).collect();
+    let script =
+        (call.script(include_str!("unarchive.sh")).var("ARCHIVE", archive).var("DEST", &dest.path))
+            .var("KIND", if is_zip { "zip" } else { "tar" })
+            .flag("OWN_MODES", attributes.mode.is_none())
+            .var("SIGNS", signs.join("|"))
+            .var(
+                "KEEP",
+                if !call.flag("keep_newer") {
+                    ""
+                } else if is_zip {
+                    "-u"
+                } else {
+                    "--keep-newer-files"
+                },
+            );
+    let unpacked =
+        call.apply_command(Call::command(script.args(&options.words), Care::Watched)).await;
+    let unpacked = unpacked.with_context(|| format!("failed to unpack {src} to {}", dest.path))?;
+    let files: Vec<_> = unpacked
+        .text("files")
+        .lines()
+        .map(|name| name.trim_start_matches('/').to_owned())
+        .collect();
+    // An archive need not list its top folder.
+    let with_folders = files.iter().filter(|name| !name.split('/').any(|part| part == ".."));
+    let with_folders = with_folders.flat_map(|name| {
+        name.match_indices('/')
+            .take(1)
+            .map(|(end, _)| &name[..end])
+            .chain([name.trim_end_matches('/')])
+    });
+    let paths: std::collections::BTreeSet<_> =
+        with_folders.map(|name| join(&dest.path, name)).collect();
+    let settled = attributes.settle_paths(call, &Vec::from_iter(paths), dest.umask).await?;
+    let handler = if is_zip { "ZipArchive" } else { "TgzArchive" };
+    let reply = Reply::new(unpacked.has("changed") || settled).with_all(dest.summary());
+    let reply = reply.with_all(map! { "src" => src, "dest" => &dest.path, "handler" => handler });
+    Ok(if call.flag("list_files") { reply.with("files", Value::from_iter(files)) } else { reply })
+}

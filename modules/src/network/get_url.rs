@@ -1,0 +1,152 @@
+//! `get_url`.
+
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use muster_inventory::map;
+
+use super::http::{Request, read_url};
+use crate::catalogue::{Spec, module};
+use crate::files::{Also, Content, Look, Writing, base_name, join};
+use crate::{Call, Reply};
+
+pub const GET_URL: Spec = module(
+    "get_url",
+    "url! dest:path! tmp_dest:path force:bool backup:bool checksum timeout:int=10 headers:dict use_proxy:bool \
+     validate_certs:bool url_username|username url_password|password:secret force_basic_auth:bool client_cert:path \
+     client_key:path http_agent unredirected_headers:list use_netrc:bool ciphers:list decompress:bool=yes +files",
+    |call| Box::pin(get_url(call)),
+)
+.lacking("use_gssapi");
+
+struct Checksum {
+    algorithm: String,
+    digits: String,
+}
+
+impl Checksum {
+    async fn of(call: &Call<'_>) -> Result<Option<Self>> {
+        let Some(text) = call.filled("checksum") else { return Ok(None) };
+        let (algorithm, digits) = text
+            .split_once(':')
+            .context("The checksum parameter has to be in format <algorithm>:<checksum>")?;
+        let algorithm = algorithm.to_lowercase();
+        ensure!(
+            ["md5", "sha1", "sha224", "sha256", "sha384", "sha512"].contains(&algorithm.as_str()),
+            "the algorithm {algorithm} is not supported"
+        );
+        let digits = match digits.contains("://") {
+            true => {
+                let name = base_name(call.word("url").split(['?', '#']).next().unwrap_or_default());
+                listed(&read_url(call, digits).await?, name).with_context(|| {
+                    format!("Unable to find a checksum for file '{name}' in '{digits}'")
+                })?
+            }
+            false => digits.to_owned(),
+        };
+        let digits: String =
+            digits.to_lowercase().chars().filter(char::is_ascii_alphanumeric).collect();
+        ensure!(
+            !digits.is_empty() && digits.chars().all(|c| c.is_ascii_hexdigit()),
+            "The checksum format is invalid"
+        );
+        Ok(Some(Self { algorithm, digits }))
+    }
+
+    async fn measure(&self, call: &Call<'_>, path: &str) -> Result<String> {
+        Ok(call.checksums(&self.algorithm, &[path.to_owned()]).await?.concat())
+    }
+}
+
+fn listed(list: &str, name: &str) -> Option<String> {
+    if list.split_whitespace().count() == 1 {
+        return Some(list.into());
+    }
+    let lines = list.lines().filter_map(|line| line.split_once(' '));
+    lines
+        .filter(|(_, own)| {
+            own.trim_start_matches([' ', '*']).trim_start_matches("./").trim_end() == name
+        })
+        .map(|(digits, _)| digits.into())
+        .next()
+}
+
+async fn get_url(call: &Call<'_>) -> Result<Reply> {
+    let (started, writing) = (Instant::now(), Writing::of(call)?);
+    let (mut request, checksum) =
+        (Request::new(call, call.word("url"))?, Checksum::of(call).await?);
+    let look = call.look(call.word("dest"), Also::Nothing).await?;
+    match (look.entry.as_ref().filter(|_| !look.is_folder() && !call.flag("force")), &checksum) {
+        (Some(_), Some(checksum))
+            if checksum.measure(call, &look.path).await? == checksum.digits =>
+        {
+            let reply = writing.attributes.settle(call, &look, true).await?;
+            let message = if reply.is("changed") {
+                "file already exists but file attributes changed"
+            } else {
+                "file already exists"
+            };
+            return Ok(described(call, reply.with("msg", message), started));
+        }
+        (Some(entry), None) => request.only_if_newer_than(entry.modified.seconds)?,
+        _ => request.suggest("Cache-Control", "no-cache"),
+    }
+    let fetched = call.with_temporary_folder_in(call.word("tmp_dest"), async |folder| {
+        fetch(call, request, &join(folder, "download"), &look, checksum, &writing).await
+    });
+    Ok(described(call, fetched.await?, started))
+}
+
+fn described(call: &Call<'_>, reply: Reply, started: Instant) -> Reply {
+    let mut usual = map! { "url" => call.word("url"), "dest" => call.word("dest"), "elapsed" => started.elapsed().as_secs() };
+    usual.retain(|name, _| !reply.values.contains_key(name));
+    reply.with_all(usual)
+}
+
+async fn fetch(
+    call: &Call<'_>,
+    mut request: Request,
+    file: &str,
+    look: &Look,
+    checksum: Option<Checksum>,
+    writing: &Writing,
+) -> Result<Reply> {
+    match call.is_check() {
+        true => request.method = "HEAD".into(),
+        false => request.into = Some(file.into()),
+    }
+    let response = request.send(call, true).await?;
+    let reply = match response.status {
+        -1 => return Ok(Reply::failed(response.message())),
+        304 => writing.attributes.settle(call, look, true).await?,
+        200 if call.is_check() => Reply::new(true),
+        200 => {
+            if let Some(checksum) = checksum {
+                let found = checksum.measure(call, file).await?;
+                ensure!(
+                    found == checksum.digits,
+                    "The checksum for {} did not match {}; it was {found}.",
+                    call.word("url"),
+                    checksum.digits
+                );
+            }
+            let dest = if look.is_folder() {
+                join(&look.path, &response.file_name())
+            } else {
+                look.path.clone()
+            };
+            let dest = call.look(&dest, Also::Checksum).await?;
+            let mut reply =
+                writing.converge_over_link(call, &dest, &Content::Remote(file.into())).await?;
+            let sum = reply.values.shift_remove("checksum");
+            reply.diffs.clear();
+            reply.with("src", file).with("checksum_src", sum).with("checksum_dest", dest.sha1)
+        }
+        status => {
+            return Ok(Reply::failed("Request failed")
+                .with("response", response.message())
+                .with("status_code", status));
+        }
+    };
+    Ok(reply.with("msg", response.message()).with("status_code", response.status))
+}

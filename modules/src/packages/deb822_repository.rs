@@ -1,0 +1,87 @@
+//! `deb822_repository`.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use muster_inventory::{Value, bytes_of, map, upper_first};
+
+use crate::catalogue::{Spec, module};
+use crate::files::{Attributes, Writing};
+use crate::network::read_url;
+use crate::{Call, Reply};
+
+pub const DEB822_REPOSITORY: Spec = module(
+    "deb822_repository",
+    "name! state:absent,present=present uris:list suites:list components:list types:list=deb architectures:list signed_by \
+     enabled:bool trusted:bool allow_downgrade_to_insecure:bool allow_insecure:bool allow_weak:bool by_hash:bool check_date:bool \
+     check_valid_until:bool date_max_future:int inrelease_path languages:list pdiffs:bool targets:list mode:raw=0644",
+    |call| Box::pin(deb822_repository(call)),
+);
+
+async fn deb822_repository(call: &Call<'_>) -> Result<Reply> {
+    let lower = call.word("name").to_lowercase();
+    let parts: Vec<_> = lower
+        .split(|c: char| c == '_' || c.is_whitespace())
+        .filter(|part| !part.is_empty())
+        .collect();
+    let name = parts.join("-").replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "");
+    let (dest, keys) = (
+        format!("/etc/apt/sources.list.d/{name}.sources"),
+        ["asc", "gpg"].map(|kind| format!("/etc/apt/keyrings/{name}.{kind}")),
+    );
+    let mut reply = Reply::new(false)
+        .with_all(map! { "repo" => Value::Null, "dest" => &dest, "key_filename" => Value::Null });
+    if !call.is_wanted() {
+        for path in keys.iter().chain([&dest]) {
+            reply.absorb(call.open(path).await?.remove(call).await?);
+        }
+        return Ok(reply);
+    }
+    let mut fields: BTreeMap<_, _> =
+        call.0.iter().map(|(name, value)| (name.to_string(), text_of(value))).collect();
+    fields.retain(|name, _| !["state", "mode"].contains(&name.as_str()));
+    if let Some(url) =
+        call.text("signed_by").filter(|text| text.contains("://") && !text.contains('\n'))
+    {
+        let key = read_url(call, url).await?;
+        let path = &keys[usize::from(!key.contains("-----BEGIN PGP"))];
+        reply.changed_if(
+            Writing::from(Attributes::default().with_mode(0o644))
+                .keep(call, path, bytes_of(&key))
+                .await?
+                .is("changed"),
+        );
+        reply.set("key_filename", path);
+        fields.insert("signed_by".into(), path.clone());
+    }
+    let text: String = fields
+        .iter()
+        .map(|(name, value)| {
+            format!(
+                "{}:{}{value}\n",
+                field_name(name),
+                if value.starts_with('\n') { "" } else { " " }
+            )
+        })
+        .collect();
+    reply.absorb(Writing::from(Attributes::of(call)?).keep(call, &dest, bytes_of(&text)).await?);
+    Ok(reply.with("repo", text))
+}
+
+fn field_name(parameter: &str) -> String {
+    match parameter {
+        "name" => "X-Repolib-Name".into(),
+        "uris" => "URIs".into(),
+        _ => parameter.split('_').map(upper_first).collect::<Vec<_>>().join("-"),
+    }
+}
+
+fn text_of(value: &Value) -> String {
+    let text = match value {
+        Value::Bool(flag) => if *flag { "yes" } else { "no" }.into(),
+        _ => value.one_or_many().iter().map(ToString::to_string).collect::<Vec<_>>().join(" "),
+    };
+    let continued =
+        |line: &str| format!("\n    {}", if line.trim().is_empty() { "." } else { line.trim() });
+    if text.contains('\n') { text.trim().lines().map(continued).collect() } else { text }
+}

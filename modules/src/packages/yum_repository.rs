@@ -1,0 +1,109 @@
+//! `yum_repository`.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+use muster_inventory::Value;
+
+use crate::catalogue::{Spec, module};
+use crate::files::{Also, Writing, ended};
+use crate::parameters::OF_FILES;
+use crate::{Call, Reply};
+
+pub const YUM_REPOSITORY: Spec = module(
+    "yum_repository",
+    "name! description file reposdir:path=/etc/yum.repos.d state:absent,present=present baseurl:list metalink mirrorlist enabled:bool \
+     gpgcheck:bool repo_gpgcheck:bool gpgkey:list gpgcakey async:bool bandwidth cost countme:bool deltarpm_metadata_percentage \
+     deltarpm_percentage enablegroups:bool exclude|excludepkgs:list failovermethod http_caching include includepkgs:list ip_resolve \
+     keepalive:bool keepcache metadata_expire metadata_expire_filter mirrorlist_expire module_hotfixes:bool password:secret priority \
+     protect:bool proxy proxy_password:secret proxy_username retries s3_enabled:bool skip_if_unavailable:bool \
+     ssl_check_cert_permissions:bool sslcacert|ca_cert sslclientcert|client_cert sslclientkey|client_key sslverify|validate_certs:bool \
+     throttle timeout ui_repoid_vars username +files",
+    |call| Box::pin(yum_repository(call)),
+);
+
+async fn yum_repository(call: &Call<'_>) -> Result<Reply> {
+    let (name, folder) = (call.word("name"), call.word("reposdir"));
+    if call.is_wanted() {
+        call.at_least_one_of(&["baseurl", "metalink", "mirrorlist"])?;
+        call.required("description")?;
+    }
+    ensure!(
+        call.look(folder, Also::Nothing).await?.is_folder(),
+        "Repo directory '{folder}' does not exist."
+    );
+    let text = call.open(&format!("{folder}/{}.repo", call.filled("file").unwrap_or(name))).await?;
+    let lines = text.lines();
+    let start =
+        lines.iter().position(|line| line.trim() == format!("[{name}]")).unwrap_or(lines.len());
+    let (before, rest) = lines.split_at(start);
+    let (old, after) = rest.split_at(
+        rest.iter()
+            .skip(1)
+            .position(|line| line.starts_with('['))
+            .map_or(rest.len(), |next| next + 1),
+    );
+    let mut section = String::new();
+    if call.is_wanted() {
+        let wanted = settings(call);
+        section = match wanted == read(old) {
+            true => old.concat(),
+            false => format!(
+                "[{name}]\n{}\n",
+                wanted
+                    .iter()
+                    .map(|(key, value)| format!("{key} = {}\n", value.replace('\n', "\n\t")))
+                    .collect::<String>()
+            ),
+        };
+    }
+    let new = ended(&before.concat()) + &section + &after.concat();
+    let mut reply = Reply::new(false).with("repo", name).with("state", call.word("state"));
+    reply.absorb(if new.lines().any(|line| line.starts_with('[')) {
+        text.save(call, &new, &Writing::of(call)?).await?
+    } else {
+        text.remove(call).await?
+    });
+    Ok(reply)
+}
+
+fn settings(call: &Call<'_>) -> BTreeMap<String, String> {
+    let is_ours = |name: &str| {
+        ["name", "file", "reposdir", "state"].contains(&name)
+            || OF_FILES.split([' ', '|', ':']).any(|own| own == name)
+    };
+    let given = call
+        .0
+        .iter()
+        .map(|(name, value)| (name.to_string(), value))
+        .filter(|(name, _)| !is_ours(name));
+    let written = |(name, value): (String, &Value)| {
+        let text = match value {
+            Value::Bool(flag) => u8::from(*flag).to_string(),
+            _ => call.list(&name).join(if ["baseurl", "gpgkey"].contains(&name.as_str()) {
+                "\n"
+            } else {
+                " "
+            }),
+        };
+        (if name == "description" { "name".into() } else { name }, text)
+    };
+    given.map(written).collect()
+}
+
+fn read(section: &[String]) -> BTreeMap<String, String> {
+    let mut settings: Vec<(String, String)> = Vec::new();
+    for line in section
+        .iter()
+        .skip(1)
+        .filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with(['#', ';']))
+    {
+        match settings.last_mut().filter(|_| line.starts_with([' ', '\t'])) {
+            Some((_, value)) => *value += &format!("\n{}", line.trim()),
+            None => settings.extend(
+                line.split_once('=').map(|(key, value)| (key.trim().into(), value.trim().into())),
+            ),
+        }
+    }
+    settings.into_iter().collect()
+}

@@ -1,0 +1,116 @@
+//! A module's parameters, declared as words of the form `name|alias:kind!=default`.
+//!
+//! `!` marks one that is required. The kind is text unless it is `path`, `paths`, `bool`, `int`,
+//! `float`, `list`, `dict`, `raw`, `secret`, or choices with commas between. `+files` stands for
+//! the attributes of a file, and `*` lets in any other name.
+
+use anyhow::{Context, Result, bail, ensure};
+use muster_inventory::{KeyValues, Map, Value, did_you_mean, parse_yaml};
+
+use crate::Spec;
+
+pub(crate) const OF_FILES: &str =
+    "mode:raw owner group attributes|attr seuser serole setype selevel unsafe_writes:bool";
+
+pub(crate) struct Parameter {
+    pub names: Vec<&'static str>,
+    pub kind: &'static str,
+    pub required: bool,
+    pub default: Option<&'static str>,
+}
+
+impl Parameter {
+    pub fn read(word: &'static str) -> Self {
+        let (word, default) =
+            word.split_once('=').map_or((word, None), |(word, default)| (word, Some(default)));
+        let (names, kind) =
+            word.trim_end_matches('!').split_once(':').unwrap_or((word.trim_end_matches('!'), ""));
+        Self { names: names.split('|').collect(), kind, required: word.ends_with('!'), default }
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.names.first().copied().unwrap_or_default()
+    }
+
+    fn convert(&self, value: &Value) -> Result<Value> {
+        let unfit =
+            |wanted: &str| format!("{} must be {wanted}, not {}", self.name(), value.kind());
+        Ok(match (self.kind, value.as_str()) {
+            ("raw", _) => value.clone(),
+            ("" | "secret" | "path", _) => value.to_string().into(),
+            ("bool", _) => value.as_flag().with_context(|| unfit("true or false"))?.into(),
+            ("int", _) => value.read_as::<i64>().ok().with_context(|| unfit("an integer"))?.into(),
+            ("float", _) => value.read_as::<f64>().ok().with_context(|| unfit("a number"))?.into(),
+            ("list" | "paths", Some("")) => Vec::new().into(),
+            ("list" | "paths", Some(text)) => text.split(',').collect(),
+            ("list" | "paths", None) if value.as_map().is_none() => {
+                value.one_or_many().iter().collect()
+            }
+            ("list" | "paths", None) => bail!(unfit("a list")),
+            ("dict", Some(text)) if text.starts_with('{') => parse_yaml(text, self.name())?.value,
+            ("dict", Some(text)) => {
+                KeyValues::parse(&text.replace(',', " "), |_| true)?.pairs.into()
+            }
+            ("dict", None) => value.as_map().with_context(|| unfit("a dictionary"))?.clone().into(),
+            (choices, _) => {
+                // YAML reads an unquoted `yes` as a boolean.
+                let fits = |choice: &&str| match value {
+                    Value::Bool(flag) => Value::from(*choice).as_flag() == Some(*flag),
+                    other => other.to_string() == *choice,
+                };
+                let listed = choices.replace(',', ", ");
+                let refusal =
+                    || format!("value of {} must be one of: {listed}, got: {value}", self.name());
+                choices.split(',').find(fits).with_context(refusal)?.into()
+            }
+        })
+    }
+}
+
+impl Spec {
+    pub(crate) fn declared(&self) -> Vec<Parameter> {
+        let words = self.parameters.split_whitespace().filter(|word| *word != "*");
+        words
+            .flat_map(|word| if word == "+files" { OF_FILES } else { word }.split_whitespace())
+            .map(Parameter::read)
+            .collect()
+    }
+
+    /// Refuses a parameter that it does not have.
+    pub fn check_names<'a>(&self, given: impl IntoIterator<Item = &'a str>) -> Result<()> {
+        let declared = self.declared();
+        let known = || declared.iter().flat_map(|parameter| parameter.names.iter().copied());
+        for name in given.into_iter().filter(|name| !known().any(|own| own == *name)) {
+            let module = self.name();
+            ensure!(
+                !self.lacks.split_whitespace().any(|own| own == name),
+                "the parameter {name} of {module} is not supported"
+            );
+            ensure!(
+                self.parameters.ends_with('*'),
+                "Unsupported parameters for ({module}) module: {name}{}",
+                did_you_mean(name, known())
+            );
+        }
+        Ok(())
+    }
+
+    /// Under their first names, of their declared kinds, and with defaults.
+    pub(crate) fn accept(&self, mut given: Map) -> Result<Map> {
+        self.check_names(given.keys().filter_map(Value::as_str))?;
+        let (mut accepted, mut missing) = (Map::new(), Vec::new());
+        for parameter in self.declared() {
+            let found = parameter.names.iter().filter_map(|name| given.shift_remove(*name));
+            let found = found.filter(|value| !value.is_null()).collect::<Vec<_>>().pop();
+            match found.or(parameter.default.map(Value::from)) {
+                Some(value) => {
+                    drop(accepted.insert(parameter.name().into(), parameter.convert(&value)?))
+                }
+                None => missing.extend(parameter.required.then(|| parameter.name())),
+            }
+        }
+        ensure!(missing.is_empty(), "missing required arguments: {}", missing.join(", "));
+        accepted.extend(given);
+        Ok(accepted)
+    }
+}

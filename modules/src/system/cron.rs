@@ -1,0 +1,164 @@
+//! `cron`.
+
+use anyhow::{Context, Result, ensure};
+use muster_inventory::{Value, bytes_of};
+
+use crate::catalogue::{Spec, module};
+use crate::files::{Attributes, base_name, join};
+use crate::program::{Words, words};
+use crate::{Call, Reply};
+
+pub const CRON: Spec = module(
+    "cron",
+    "name! job|value state:absent,present=present user cron_file:path backup:bool minute=* hour=* day|dom=* month=* weekday|dow=* \
+     special_time:annually,daily,hourly,monthly,reboot,weekly,yearly disabled:bool env:bool insertafter insertbefore",
+    |call| Box::pin(cron(call)),
+);
+
+const MARK: &str = "#Ansible: ";
+const TIMES: [&str; 5] = ["minute", "hour", "day", "month", "weekday"];
+
+async fn cron(call: &Call<'_>) -> Result<Reply> {
+    call.at_most_one_of(&["insertafter", "insertbefore"])?;
+    call.single_lines(&[&["name", "job", "user"][..], &TIMES].concat())?;
+    ensure!(
+        call.has("job") || !call.is_wanted(),
+        "You must specify 'job' to install a new cron job or variable"
+    );
+    ensure!(
+        call.flag("env") || !(call.has("insertafter") || call.has("insertbefore")),
+        "Insertafter and insertbefore parameters are valid only with env=yes"
+    );
+    ensure!(
+        !call.has("special_time") || TIMES.iter().all(|name| call.word(name) == "*"),
+        "You must specify time and date fields or special time."
+    );
+    let _turn = call.take_turn("cron").await?;
+    let file = match call.filled("cron_file") {
+        Some(name) => Some(open(call, name).await?),
+        None => None,
+    };
+    let old = match &file {
+        Some(file) => file.or_empty().to_owned(),
+        None => table(call).await?,
+    };
+    let mut lines: Vec<String> = old.lines().map(String::from).collect();
+    if call.flag("env") {
+        set_variable(call, &mut lines)?
+    } else {
+        set_job(call, &mut lines)
+    }
+    let mut reply = Reply::new(!old.lines().eq(&lines) || !old.is_empty() && !old.ends_with('\n'));
+    let new: String = lines.iter().map(|line| format!("{line}\n")).collect();
+    if reply.is("changed") {
+        if call.flag("backup") {
+            let save = call.script(r#"path=$(mktemp "${TMPDIR:-/tmp}/crontabXXXXXX") && cat >"$path" || exit; field path; echo "$path""#);
+            reply.set(
+                "backup_file",
+                call.apply_command(
+                    Call::command(save, muster_tasks::Care::Watched).stdin(bytes_of(&old)),
+                )
+                .await?
+                .filled("path"),
+            );
+        }
+        match &file {
+            Some(file) if new.trim().is_empty() => file.remove(call).await.map(drop)?,
+            Some(file) if file.content.is_none() => file
+                .save(call, &new, &Attributes::default().with_mode(0o644).into())
+                .await
+                .map(drop)?,
+            Some(file) => file.save(call, &new, &Attributes::default().into()).await.map(drop)?,
+            None => call
+                .change(&crontab(call).await?.word("-").input(bytes_of(&new)))
+                .await
+                .map(drop)?,
+        }
+        reply.add_diff(file.as_ref().map_or("crontab", |file| &file.look.path), Some(&old), &new);
+    }
+    let variables = lines
+        .iter()
+        .filter_map(|line| line.split_once('='))
+        .map(|(name, _)| name)
+        .filter(|name| !name.is_empty() && !name.contains([' ', '\t']));
+    reply.values.extend(call.text("cron_file").map(|name| ("cron_file".into(), name.into())));
+    Ok(reply
+        .with("jobs", lines.iter().filter_map(|line| line.strip_prefix(MARK)).collect::<Value>())
+        .with("envs", variables.collect::<Value>()))
+}
+
+async fn open(call: &Call<'_>, name: &str) -> Result<crate::files::Text> {
+    ensure!(name != "/etc/crontab", "Will not manage /etc/crontab via cron_file");
+    ensure!(
+        call.has("user") || call.flag("env") || !call.is_wanted(),
+        "To use cron_file=... parameter you must specify user=... as well"
+    );
+    if !base_name(name).chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)) {
+        call.warn(format!(
+            "cron may ignore {name}, whose name has more than letters, digits, _ and -"
+        ));
+    }
+    call.open(&join("/etc/cron.d", name)).await
+}
+
+/// Only root may give `-u`, even for oneself.
+async fn crontab(call: &Call<'_>) -> Result<Words> {
+    let own = call.read(&words!["id", "-un"]).await?;
+    Ok(words!["crontab"].option("-u", call.filled("user").filter(|user| *user != own.trim())))
+}
+
+async fn table(call: &Call<'_>) -> Result<String> {
+    let list = crontab(call).await?.word("-l");
+    let ran = call.ask(&list).await?;
+    // Any other failure, taken for an empty table, would lose the table.
+    if !ran.is_ok() && ["no crontab", "No such file"].iter().any(|words| ran.stderr.contains(words))
+    {
+        return Ok(String::new());
+    }
+    Ok(ran.checked(&list)?.stdout)
+}
+
+fn set_job(call: &Call<'_>, lines: &mut Vec<String>) {
+    let mark = format!("{MARK}{}", call.word("name").trim_end_matches('\n'));
+    let when = call
+        .text("special_time")
+        .map_or_else(|| TIMES.map(|name| call.word(name)).join(" "), |name| format!("@{name}"));
+    let user =
+        if call.has("cron_file") { format!("{} ", call.word("user")) } else { String::new() };
+    let job = format!(
+        "{}{when} {user}{}",
+        if call.flag("disabled") { "#" } else { "" },
+        call.word("job").trim_matches(['\r', '\n'])
+    );
+    let is_unmarked = |index: &usize| {
+        index
+            .checked_sub(1)
+            .and_then(|above| lines.get(above))
+            .is_none_or(|above| !above.starts_with(MARK))
+    };
+    let marked = lines.iter().position(|line| *line == mark).map(|at| at..lines.len().min(at + 2));
+    let same = lines
+        .iter()
+        .position(|line| *line == job)
+        .filter(is_unmarked)
+        .filter(|_| call.is_wanted())
+        .map(|at| at..at + 1);
+    let place = marked.or(same).unwrap_or(lines.len()..lines.len());
+    lines.splice(place, [mark, job].into_iter().filter(|_| call.is_wanted()));
+}
+
+fn set_variable(call: &Call<'_>, lines: &mut Vec<String>) -> Result<()> {
+    let name = call.word("name");
+    ensure!(!name.contains(' '), "Invalid name for environment variable");
+    let place_of = |name: &str| lines.iter().position(|line| line.starts_with(&format!("{name}=")));
+    let beside =
+        |name: &str| place_of(name).with_context(|| format!("Variable named '{name}' not found."));
+    let place = match (place_of(name), call.filled("insertafter"), call.filled("insertbefore")) {
+        (Some(at), ..) => at..at + 1,
+        (_, Some(other), _) if call.is_wanted() => beside(other).map(|at| at + 1..at + 1)?,
+        (.., Some(other)) if call.is_wanted() => beside(other).map(|at| at..at)?,
+        _ => 0..0,
+    };
+    lines.splice(place, call.is_wanted().then(|| format!("{name}=\"{}\"", call.word("job"))));
+    Ok(())
+}

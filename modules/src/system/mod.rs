@@ -1,0 +1,45 @@
+//! Services, accounts, the kernel, and the machine as a whole.
+
+mod account;
+mod authorized_key;
+mod cron;
+mod getent;
+mod group;
+mod hostname;
+mod iptables;
+mod known_hosts;
+mod modprobe;
+mod mount;
+mod reboot;
+mod selinux;
+mod service;
+mod service_facts;
+mod sysctl;
+mod systemd;
+mod timezone;
+mod user;
+mod user_key;
+
+use crate::Spec;
+
+pub(crate) const MODULES: &[&Spec] = &[
+    &service::SERVICE,
+    &systemd::SYSTEMD_SERVICE,
+    &service_facts::SERVICE_FACTS,
+    &user::USER,
+    &group::GROUP,
+    &getent::GETENT,
+    &authorized_key::AUTHORIZED_KEY,
+    &known_hosts::KNOWN_HOSTS,
+    &cron::CRON,
+    &hostname::HOSTNAME,
+    &timezone::TIMEZONE,
+    &sysctl::SYSCTL,
+    &modprobe::MODPROBE,
+    &mount::MOUNT,
+    &selinux::SELINUX,
+    &iptables::IPTABLES,
+    &reboot::REBOOT,
+    &reboot::WAIT_FOR_CONNECTION,
+    &reboot::PING,
+];

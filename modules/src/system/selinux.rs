@@ -1,0 +1,88 @@
+//! `selinux`.
+
+use anyhow::{Result, ensure};
+use muster_inventory::map;
+
+use crate::catalogue::{Spec, module};
+use crate::files::Also;
+use crate::program::words;
+use crate::{Call, Reply};
+
+pub const SELINUX: Spec = module(
+    "selinux",
+    "state:disabled,enforcing,permissive! policy configfile|conf|file:path=/etc/selinux/config update_kernel_param:bool",
+    |call| Box::pin(selinux(call)),
+)
+.of("ansible.posix")
+.untried("a kernel that has SELinux on");
+
+async fn selinux(call: &Call<'_>) -> Result<Reply> {
+    let (state, path) = (call.word("state"), call.word("configfile"));
+    let text = call.open(path).await?;
+    ensure!(
+        text.content.is_some(),
+        "Unable to find file {path}; install the SELinux policy package"
+    );
+    ensure!(
+        call.has("policy") || state == "disabled",
+        "Policy is required if state is not 'disabled'"
+    );
+    let value_in = |line: &str, key: &str| {
+        line.strip_prefix(key)?.strip_prefix('=').map(|value| value.trim().to_owned())
+    };
+    let (mut lines, mut messages) = (text.lines(), Vec::new());
+    for (key, wanted) in [("SELINUX", Some(state)), ("SELINUXTYPE", call.filled("policy"))] {
+        let current = lines.iter().rev().find_map(|line| value_in(line, key)).unwrap_or_default();
+        let Some(wanted) = wanted.filter(|wanted| *wanted != current) else { continue };
+        let has_policy = key == "SELINUX"
+            || call
+                .look(&format!("/etc/selinux/{wanted}/policy"), Also::Nothing)
+                .await?
+                .entry
+                .is_some();
+        ensure!(has_policy, "Policy {wanted} does not exist in /etc/selinux/");
+        let at = lines.iter().position(|line| value_in(line, key).is_some()).unwrap_or(lines.len());
+        lines.retain(|line| value_in(line, key).is_none());
+        lines.insert(at, format!("{key}={wanted}"));
+        messages.push(format!("{key} changed from '{current}' to '{wanted}' in '{path}'"));
+    }
+    let mut reply = Reply::new(false);
+    if !messages.is_empty() {
+        reply.absorb(text.save_lines(call, &lines).await?);
+    }
+    let enforces = call
+        .probe(call.script("field on; cat /sys/fs/selinux/enforce; :"))
+        .await?
+        .filled("on")
+        .map(|flag| flag == "1");
+    if enforces == Some(state != "enforcing") {
+        call.change(&words!["setenforce", u8::from(state == "enforcing")]).await?;
+        messages.push(format!(
+            "SELinux state changed to '{}'",
+            if state == "enforcing" { state } else { "permissive" }
+        ));
+    }
+    if call.flag("update_kernel_param") && call.first_of(&["grubby"]).await?.is_some() {
+        let listed = call.read(&words!["grubby", "--info=ALL"]).await?;
+        if listed
+            .lines()
+            .filter(|line| line.starts_with("args="))
+            .any(|line| line.contains("selinux=0") != (state == "disabled"))
+        {
+            call.change(&words![
+                "grubby",
+                "--update-kernel=ALL",
+                if state == "disabled" { "--args" } else { "--remove-args" },
+                "selinux=0"
+            ])
+            .await?;
+            messages.push("the kernel's selinux parameter changed".into());
+        }
+    }
+    let needs_reboot = enforces.is_some() == (state == "disabled");
+    if needs_reboot {
+        call.warn("SELinux state change will take effect next reboot");
+    }
+    let told = map! { "changed" => !messages.is_empty(), "msg" => messages.join(", "), "configfile" => path, "reboot_required" => needs_reboot };
+    Ok(reply.with_all(told).with("state", state).with("policy", call.text("policy")))
+}

@@ -1,0 +1,101 @@
+//! `service`: systemd's units, or else the scripts in `/etc/init.d`.
+
+use anyhow::{Result, bail, ensure};
+
+use super::systemd::{SYSTEMD_SERVICE, action_for};
+use crate::catalogue::{Spec, module};
+use crate::program::words;
+use crate::{Call, Reply};
+
+pub const SERVICE: Spec = module(
+    "service",
+    "name|service|unit state:reloaded,restarted,started,stopped enabled:bool sleep:float pattern runlevel=default arguments|args use=auto \
+     daemon_reload|daemon-reload:bool daemon_reexec|daemon-reexec:bool masked:bool force:bool scope no_block:bool",
+    |call| Box::pin(service(call)),
+)
+.untried("OpenRC and chkconfig");
+
+async fn service(call: &Call<'_>) -> Result<Reply> {
+    let uses_systemd = match call
+        .text("use")
+        .filter(|name| *name != "auto")
+        .or(call.fact("ansible_service_mgr"))
+    {
+        Some(manager) => manager.contains("systemd"),
+        None => call
+            .probe(call.script("[ ! -d /run/systemd/system ] || field systemd"))
+            .await?
+            .has("systemd"),
+    };
+    if !uses_systemd {
+        return init_script(call).await;
+    }
+    let mut given = call.setting.defaults_of(&SYSTEMD_SERVICE)?;
+    given.extend(call.0.clone());
+    for name in ["sleep", "pattern", "arguments"].into_iter().filter(|name| call.has(name)) {
+        call.warn(format!("Ignoring \"{name}\" as it is not used in \"systemd\""));
+    }
+    given.retain(|name, _| {
+        !matches!(name.as_str(), Some("sleep" | "pattern" | "arguments" | "runlevel" | "use"))
+    });
+    call.forward(&SYSTEMD_SERVICE, given).await
+}
+
+async fn init_script(call: &Call<'_>) -> Result<Reply> {
+    const PROBE: &str = r#"[ ! -x "/etc/init.d/$1" ] || field script
+        for link in /etc/rc[2-5S].d/S[0-9][0-9]"$1" "/etc/runlevels/$2/$1"; do [ ! -e "$link" ] || field enabled; done
+        field processes; for process in /proc/[0-9]*; do [ -z "$3" ] || tr '\0' ' ' <"$process/cmdline"; done 2>/dev/null; :"#;
+    call.at_least_one_of(&["state", "enabled"])?;
+    if let Some(name) = ["daemon_reload", "daemon_reexec", "masked", "scope", "no_block"]
+        .iter()
+        .find(|name| call.has(name))
+    {
+        bail!("{name} needs systemd, which the host does not run");
+    }
+    let name = call.operand("name")?;
+    let found = call
+        .probe(call.script(PROBE).args([name, call.word("runlevel"), call.word("pattern")]))
+        .await?;
+    ensure!(found.has("script"), "Could not find the requested service {name}: host");
+    let mut reply = Reply::new(false).with("name", name);
+    if let Some(on) = call.choice("enabled") {
+        let program = match call.first_of(&["update-rc.d", "rc-update", "chkconfig"]).await? {
+            _ if on == found.has("enabled") => None,
+            Some("update-rc.d") => {
+                call.change(&words!["update-rc.d", name, "defaults"]).await?;
+                Some(words!["update-rc.d", name, if on { "enable" } else { "disable" }])
+            }
+            Some("rc-update") => Some(words![
+                "rc-update",
+                if on { "add" } else { "delete" },
+                name,
+                call.word("runlevel")
+            ]),
+            _ => Some(words!["chkconfig", name, if on { "on" } else { "off" }]),
+        };
+        if let Some(program) = program {
+            call.change(&program).await?;
+            reply.changed_if(true);
+        }
+        reply.set("enabled", on);
+    }
+    let Some(state) = call.text("state") else { return Ok(reply) };
+    let script =
+        |action: &str| words![format!("/etc/init.d/{name}"), action].split(call.word("arguments"));
+    let is_running = match call.filled("pattern") {
+        Some(pattern) => found.text("processes").contains(pattern),
+        None => call.ask(&script("status")?).await?.is_ok(),
+    };
+    match action_for(state, is_running) {
+        Some("restart") if call.has("sleep") && !call.is_check() => {
+            call.change(&script("stop")?).await?;
+            tokio::time::sleep(call.seconds("sleep")).await;
+            call.change(&script("start")?).await?
+        }
+        Some(action) => call.change(&script(action)?).await?,
+        None => return Ok(reply.with("state", state)),
+    };
+    Ok(reply
+        .with("changed", true)
+        .with("state", if state == "stopped" { state } else { "started" }))
+}

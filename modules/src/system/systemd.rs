@@ -1,0 +1,120 @@
+//! `systemd_service`.
+
+use anyhow::{Context, Result, ensure};
+use muster_inventory::{Map, Value};
+
+use crate::catalogue::{Spec, module};
+use crate::program::{Words, words};
+use crate::{Call, Reply};
+
+pub const SYSTEMD_SERVICE: Spec = module(
+    "systemd_service systemd",
+    "name|service|unit state:reloaded,restarted,started,stopped enabled:bool force:bool masked:bool daemon_reload|daemon-reload:bool \
+     daemon_reexec|daemon-reexec:bool scope:system,user,global=system no_block:bool",
+    |call| Box::pin(systemd_service(call)),
+);
+
+async fn systemd_service(call: &Call<'_>) -> Result<Reply> {
+    call.at_least_one_of(&["state", "enabled", "masked", "daemon_reload", "daemon_reexec"])?;
+    let mut systemctl = words!["systemctl"].flag("--no-block", call.flag("no_block"));
+    if call.word("scope") != "system" {
+        // sudo does not pass on where the user's own systemd listens.
+        let found = call
+            .probe(call.script(r#"field folder; echo "${XDG_RUNTIME_DIR:-/run/user/$(id -u)}""#))
+            .await?;
+        systemctl = systemctl
+            .word(format!("--{}", call.word("scope")))
+            .env("XDG_RUNTIME_DIR", found.text("folder"));
+    }
+    for (name, action) in [("daemon_reload", "daemon-reload"), ("daemon_reexec", "daemon-reexec")] {
+        if call.flag(name) {
+            call.change(&systemctl.clone().word(action)).await?;
+        }
+    }
+    let mut reply = Reply::new(false).with("name", call.text("name")).with("status", Map::new());
+    if !call.has("name") && !["state", "enabled", "masked"].iter().any(|name| call.has(name)) {
+        return Ok(reply);
+    }
+    let name = call.operand("name")?;
+    ensure!(
+        !name.contains(['*', '?', '[']),
+        "This module does not currently support using glob patterns: {name}"
+    );
+    let on_unit = |action: &str| systemctl.clone().all([action, name]);
+    let status = status(call, &on_unit("show")).await?;
+    let property = |key: &str| status.get(key).and_then(Value::as_str).unwrap_or_default();
+    let must_exist = || {
+        ensure!(
+            property("LoadState") != "not-found",
+            "Could not find the requested service {name}: host"
+        );
+        Ok(())
+    };
+    if let Some(masked) =
+        call.choice("masked").filter(|masked| *masked != (property("LoadState") == "masked"))
+    {
+        call.change(
+            &on_unit(if masked { "mask" } else { "unmask" }).flag("--force", call.flag("force")),
+        )
+        .await?;
+        reply.changed_if(true);
+    }
+    if let Some(enabled) = call.choice("enabled") {
+        must_exist()?;
+        let said = call.ask(&on_unit("is-enabled")).await?;
+        if enabled
+            != (said.is_ok()
+                && !["enabled-runtime", "indirect", "alias"].contains(&said.stdout.trim()))
+        {
+            call.change(
+                &on_unit(if enabled { "enable" } else { "disable" })
+                    .flag("--force", call.flag("force")),
+            )
+            .await?;
+            reply.changed_if(true);
+        }
+        reply.set("enabled", enabled);
+    }
+    if let Some(state) = call.text("state") {
+        must_exist()?;
+        ensure!(!property("ActiveState").is_empty(), "Service is in unknown state");
+        let is_running = ["active", "activating"].contains(&property("ActiveState"))
+            || state == "stopped" && property("ActiveState") == "deactivating";
+        if let Some(action) = action_for(state, is_running) {
+            let ran = call.try_change(&on_unit(action)).await?;
+            ensure!(ran.is_ok(), "Unable to {action} service {name}: {}", ran.stderr);
+            reply.changed_if(true);
+        }
+        reply.set("state", if state == "stopped" { state } else { "started" });
+    }
+    Ok(reply.with("status", status))
+}
+
+pub(super) fn action_for(state: &str, is_running: bool) -> Option<&'static str> {
+    match (state, is_running) {
+        ("stopped", false) | ("started", true) => None,
+        ("stopped", true) => Some("stop"),
+        (_, false) => Some("start"),
+        ("reloaded", true) => Some("reload"),
+        _ => Some("restart"),
+    }
+}
+
+/// Empty for a template or a global unit, which have no properties and can still be enabled.
+async fn status(call: &Call<'_>, show: &Words) -> Result<Map> {
+    let shown = call.ask(show).await?;
+    let is_abstract = call.word("scope") == "global"
+        || call.word("name").ends_with('@')
+        || call.word("name").contains("@.");
+    let shown = if is_abstract || !call.has("state") {
+        shown
+    } else {
+        shown.checked(show).context("systemd does not answer")?
+    };
+    let properties = shown
+        .stdout
+        .lines()
+        .filter_map(|line| line.split_once('='))
+        .filter(|(_, value)| !value.is_empty());
+    Ok(properties.map(|(key, value)| (key.into(), value.into())).collect())
+}

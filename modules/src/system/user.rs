@@ -1,0 +1,263 @@
+//! `user`.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, ensure};
+use muster_inventory::{Value, map};
+
+use super::account::Record;
+use super::user_key;
+use crate::catalogue::{Spec, module};
+use crate::files::Also;
+use crate::program::{Words, words};
+use crate::{Call, Reply};
+
+pub const USER: Spec = module(
+    "user",
+    "name|user! state:absent,present=present uid:int non_unique:bool comment group groups:list append:bool shell:path home:path \
+     create_home|createhome:bool=yes move_home:bool skeleton umask system:bool force:bool remove:bool local:bool seuser password \
+     update_password:always,on_create=always password_lock:bool expires:float password_expire_max:int password_expire_min:int \
+     password_expire_warn:int password_expire_account_disable:int uid_min:int uid_max:int generate_ssh_key:bool ssh_key_bits:int \
+     ssh_key_type=rsa ssh_key_file:path ssh_key_comment ssh_key_passphrase:secret",
+    |call| Box::pin(user(call)),
+)
+.lacking("hidden login_class profile authorization role");
+
+async fn user(call: &Call<'_>) -> Result<Reply> {
+    let name = call.operand("name")?;
+    call.single_lines(&["name", "password"])?;
+    let password = call.word("password");
+    ensure!(
+        !password.contains(':'),
+        "password must be a hash, which has no colon; see the password_hash filter"
+    );
+    if password.len() > 3 {
+        call.setting.run.keep_secret(password);
+        if !password.contains('$') && !password.starts_with(['*', '!']) && password.len() != 13 {
+            call.warn(
+                "The input password appears not to have been hashed; see the password_hash filter",
+            );
+        }
+    }
+    let _turn = call.take_turn("accounts").await?;
+    let found = Record::find(call, "passwd", name).await?;
+    let mut reply = Reply::new(found.is_some() != call.is_wanted())
+        .with("name", name)
+        .with("state", call.word("state"));
+    match &found {
+        None if !call.is_wanted() || call.is_check() => return Ok(reply),
+        Some(_) if !call.is_wanted() => {
+            let ran = call
+                .change(
+                    &words!["userdel"]
+                        .flag("-f", call.flag("force"))
+                        .flag("-r", call.flag("remove"))
+                        .word(name),
+                )
+                .await?;
+            return Ok(reply
+                .with("force", call.flag("force"))
+                .with("remove", call.flag("remove"))
+                .with_all(if ran.stderr.is_empty() {
+                    map! {}
+                } else {
+                    ran.output()
+                }));
+        }
+        None => {
+            call.change(&creation(call, name).await?.word(name)).await?;
+            reply.values.extend(
+                map! { "system" => call.flag("system"), "create_home" => call.flag("create_home") },
+            );
+        }
+        Some(found) => {
+            reply.changed_if(modify(call, found).await?);
+            reply.values.extend(
+                map! { "append" => call.flag("append"), "move_home" => call.flag("move_home") },
+            );
+        }
+    }
+    reply.changed_if(settle_password(call, name, found.is_none()).await?);
+    let account = Record::find(call, "passwd", name)
+        .await?
+        .with_context(|| format!("failed to look up user name: {name}"))?;
+    reply.changed_if(call.flag("create_home") && make_home(call, &account).await?);
+    reply.values.extend(map! { "uid" => account.number(2), "group" => account.number(3), "comment" => account.column(4) });
+    reply.values.extend(map! { "home" => account.column(5), "shell" => account.column(6) });
+    reply.values.extend(
+        call.has("groups").then(|| ("groups".into(), call.list("groups").join(",").into())),
+    );
+    reply
+        .values
+        .extend(call.has("password").then(|| ("password".into(), "NOT_LOGGING_PASSWORD".into())));
+    if call.flag("generate_ssh_key") {
+        user_key::settle(call, &account, reply).await
+    } else {
+        Ok(reply)
+    }
+}
+
+async fn group_named(call: &Call<'_>, name: &str) -> Result<Record> {
+    Record::find(call, "group", name).await?.with_context(|| format!("Group {name} does not exist"))
+}
+
+async fn wanted_groups(call: &Call<'_>) -> Result<BTreeSet<String>> {
+    let mut names = BTreeSet::new();
+    for name in call
+        .list("groups")
+        .iter()
+        .flat_map(|names| names.split(','))
+        .map(str::trim)
+        .filter(|name| !name.is_empty())
+    {
+        names.insert(group_named(call, name).await?.column(0).to_owned());
+    }
+    Ok(names)
+}
+
+fn listed(groups: &BTreeSet<String>) -> String {
+    groups.iter().map(String::as_str).collect::<Vec<_>>().join(",")
+}
+
+async fn creation(call: &Call<'_>, name: &str) -> Result<Words> {
+    let mut program = words!["useradd"]
+        .option("-u", call.number("uid"))
+        .flag("-o", call.has("uid") && call.flag("non_unique"));
+    program = match call.filled("group") {
+        Some(group) => program.all(["-g", group_named(call, group).await?.column(2)]),
+        // useradd refuses to make a group that is there already.
+        None => program.flag("-N", Record::find(call, "group", name).await?.is_some()),
+    };
+    program = program.option(
+        "-G",
+        Some(listed(&wanted_groups(call).await?)).filter(|groups| !groups.is_empty()),
+    );
+    program = [("-c", "comment"), ("-d", "home"), ("-s", "shell"), ("-Z", "seuser")]
+        .iter()
+        .fold(program, |program, (option, name)| program.option(option, call.text(name)));
+    let settings = ["uid_min", "uid_max", "umask"]
+        .into_iter()
+        .filter_map(|name| Some(format!("{}={}", name.to_uppercase(), call.value(name)?)));
+    program = settings.fold(program, |program, setting| program.word("-K").word(setting));
+    let makes_home = call.flag("create_home");
+    Ok(program
+        .word(if makes_home { "-m" } else { "-M" })
+        .option("-k", call.filled("skeleton").filter(|_| makes_home))
+        .flag("-r", call.flag("system")))
+}
+
+async fn modify(call: &Call<'_>, found: &Record) -> Result<bool> {
+    let differing = |name, column| {
+        call.value(name).map(ToString::to_string).filter(|wanted| wanted != found.column(column))
+    };
+    let mut options = words![]
+        .option("-u", differing("uid", 2))
+        .flag("-o", differing("uid", 2).is_some() && call.flag("non_unique"));
+    options = options.option("-c", differing("comment", 4)).option("-s", differing("shell", 6));
+    options = options
+        .option("-d", differing("home", 5))
+        .flag("-m", differing("home", 5).is_some() && call.flag("move_home"));
+    if let Some(group) = call.filled("group") {
+        options = options.option(
+            "-g",
+            Some(group_named(call, group).await?.column(2)).filter(|gid| *gid != found.column(3)),
+        );
+    }
+    if call.has("groups") {
+        const ALL: &str = "field groups; if has getent; then getent group; else cat /etc/group; fi";
+        let all = call.probe(call.script(ALL)).await?.text("groups");
+        let has_user = |line: &&str| {
+            line.rsplit(':')
+                .next()
+                .is_some_and(|members| members.split(',').any(|member| member == found.column(0)))
+        };
+        let current: BTreeSet<_> = all
+            .lines()
+            .filter(has_user)
+            .filter_map(|line| line.split(':').next())
+            .map(String::from)
+            .collect();
+        let wanted = wanted_groups(call).await?;
+        if if call.flag("append") { !wanted.is_subset(&current) } else { wanted != current } {
+            options = options.flag("-a", call.flag("append")).word("-G").word(listed(&wanted));
+        }
+    }
+    if !options.words.is_empty() {
+        call.change(&words!["usermod"].all(&options.words).word(found.column(0))).await?;
+    }
+    Ok(!options.words.is_empty())
+}
+
+/// All that is in `shadow`.
+async fn settle_password(call: &Call<'_>, name: &str, is_new: bool) -> Result<bool> {
+    const AGES: [(&str, &str, usize); 5] = [
+        ("password_expire_min", "-m", 3),
+        ("password_expire_max", "-M", 4),
+        ("password_expire_warn", "-W", 5),
+        ("password_expire_account_disable", "-I", 6),
+        ("expires", "-E", 7),
+    ];
+    if !AGES
+        .iter()
+        .map(|(name, ..)| *name)
+        .chain(["password", "password_lock"])
+        .any(|name| call.has(name))
+    {
+        return Ok(false);
+    }
+    let shadow = Record::find(call, "shadow", name)
+        .await?
+        .with_context(|| format!("cannot read the shadow entry of {name}"))?;
+    let current = shadow.column(1);
+    let given =
+        call.text("password").filter(|_| is_new || call.word("update_password") == "always");
+    let hash = given
+        .filter(|given| is_new || given.trim_start_matches('!') != current.trim_start_matches('!'))
+        .unwrap_or(current);
+    let hash = match call.choice("password_lock") {
+        Some(true) if !hash.starts_with('!') => format!("!{hash}"),
+        // As usermod does, never unlock an account into having no password.
+        Some(false) if !hash.trim_start_matches('!').is_empty() => {
+            hash.trim_start_matches('!').into()
+        }
+        _ => hash.into(),
+    };
+    if hash != current {
+        // usermod would have the hash on its command line.
+        call.change(&words!["chpasswd", "-e"].input(format!("{name}:{hash}\n"))).await?;
+    }
+    let wanted = |name: &str| {
+        let amount = call.value(name).and_then(Value::as_float)?;
+        Some((if name == "expires" { (amount / 86400.0).floor() } else { amount } as i64).max(-1))
+    };
+    let ages = AGES.iter().fold(words![], |ages, (name, option, column)| {
+        ages.option(
+            option,
+            wanted(name).filter(|days| *days != shadow.number(*column).unwrap_or(-1)),
+        )
+    });
+    if !ages.words.is_empty() {
+        call.change(&words!["chage"].all(&ages.words).word(name)).await?;
+    }
+    Ok(hash != current || !ages.words.is_empty())
+}
+
+async fn make_home(call: &Call<'_>, account: &Record) -> Result<bool> {
+    const MAKE: &str = r#"mkdir -p "$1" || exit; [ ! -d "$3" ] || cp -a "$3/." "$1" || exit; chown -Rh "$2" "$1" || exit
+        mask=${4:-$(awk '$1 == "UMASK" { print $2 }' /etc/login.defs)}; mode=$(awk '$1 == "HOME_MODE" { print $2 }' /etc/login.defs)
+        [ -z "$4" ] || mode=; chmod "${mode:-$(printf %o $((0777 & ~0${mask:-22})))}" "$1""#;
+    ensure!(call.word("umask").chars().all(|c| c.is_digit(8)), "umask must be octal");
+    let home = account.column(5);
+    let is_missing = home.starts_with('/') && call.look(home, Also::Nothing).await?.own().is_none();
+    if is_missing {
+        let owner = format!("{}:{}", account.column(2), account.column(3));
+        call.apply(call.script(MAKE).args([
+            home,
+            &owner,
+            call.filled("skeleton").unwrap_or("/etc/skel"),
+            call.word("umask"),
+        ]))
+        .await?;
+    }
+    Ok(is_missing)
+}

@@ -1,0 +1,19 @@
+//! Internal to muster: reading playbooks and running them.
+//!
+//! [`Playbook::read`] turns files into plays whose every task knows all that it inherits. [`run`]
+//! walks those with a set of hosts. This crate knows nothing of Kubernetes or the terminal.
+
+mod listing;
+mod model;
+mod options;
+mod play_vars;
+mod read;
+mod run;
+mod scope;
+mod tags;
+
+pub use listing::{Listing, list};
+pub use model::Playbook;
+pub use options::{ANSIBLE_VERSION, Options};
+pub use run::{Ending, run};
+pub use tags::Tags;

@@ -1,0 +1,144 @@
+//! A playbook, once it has been read.
+
+use std::cell::{OnceCell, RefCell};
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use muster_inventory::{Layer, Map, Origin, Value};
+use muster_modules::Spec;
+use tokio::sync::Semaphore;
+
+use crate::play_vars::PlayVars;
+use crate::scope::Scope;
+
+pub struct Playbook {
+    /// As it was given.
+    pub(crate) name: String,
+    pub(crate) plays: Vec<Play>,
+}
+
+pub(crate) struct Play {
+    pub origin: Origin,
+    /// Its own keywords, as they were written.
+    pub written: Value,
+    pub scope: Scope,
+    pub vars: PlayVars,
+    pub gather: Rc<Task>,
+    /// `pre_tasks`, roles with `tasks`, and `post_tasks`. Handlers run after each.
+    pub sections: [Vec<Step>; 3],
+    pub handlers: Handlers,
+}
+
+pub(crate) enum Step {
+    Task(Rc<Task>),
+    Block { body: Vec<Step>, rescue: Vec<Step>, always: Vec<Step> },
+    Role { role: Rc<Role>, dependencies: Vec<Step>, tasks: Vec<Step> },
+}
+
+pub(crate) struct Task {
+    pub origin: Origin,
+    pub name: Option<String>,
+    /// As it was written.
+    pub module: String,
+    pub action: Action,
+    pub arguments: Map,
+    /// Templates that give more arguments, which the others beat.
+    pub argument_sets: Vec<Value>,
+    pub repeat: Option<Repeat>,
+    pub scope: Scope,
+    /// For `throttle`.
+    pub slots: OnceCell<Semaphore>,
+}
+
+pub(crate) enum Action {
+    Module(&'static Spec),
+    /// The name is a template, or of a module that muster lacks and that no host may come to need.
+    Undecided,
+    Meta,
+    /// What is included inherits `outer` and `apply`, and none of the task's own keywords.
+    Include {
+        is_role: bool,
+        outer: Box<Scope>,
+    },
+}
+
+pub(crate) struct Repeat {
+    /// The `NAME` of `with_NAME`.
+    pub lookup: Option<String>,
+    pub items: Value,
+    pub control: Value,
+}
+
+/// One use of a role.
+pub(crate) struct Role {
+    /// With its collection, if it has one.
+    pub name: String,
+    pub collection: Option<String>,
+    pub path: PathBuf,
+    /// Two uses with the same key run once, unless it allows duplicates.
+    pub key: String,
+    pub allows_duplicates: bool,
+    pub defaults: Vec<Layer>,
+    pub vars: Vec<Layer>,
+    /// The `vars` of the entry that names it.
+    pub entry_vars: Option<Layer>,
+    pub parameters: Layer,
+    pub dependencies: RefCell<Vec<Rc<Role>>>,
+}
+
+/// In the order in which they run. Each group is one file's, under its role's key.
+#[derive(Clone, Default)]
+pub(crate) struct Handlers(pub Vec<(String, Vec<Rc<Task>>)>);
+
+impl Handlers {
+    pub fn add(&mut self, key: &str, steps: &[Step]) {
+        self.0.retain(|(own, _)| own != key);
+        self.0.push((key.into(), tasks_of(steps, true)));
+    }
+}
+
+/// Those that are known before the run.
+pub(crate) fn tasks_of(steps: &[Step], with_recovery: bool) -> Vec<Rc<Task>> {
+    let within = |parts: &[&Vec<Step>]| {
+        parts.iter().flat_map(|part| tasks_of(part, with_recovery)).collect()
+    };
+    let of_one = |step: &Step| match step {
+        Step::Task(task) => vec![task.clone()],
+        Step::Block { body, rescue, always } if with_recovery => within(&[body, rescue, always]),
+        Step::Block { body, .. } => within(&[body]),
+        Step::Role { dependencies, tasks, .. } => within(&[dependencies, tasks]),
+    };
+    steps.iter().flat_map(of_one).collect()
+}
+
+impl Task {
+    /// `name` after its role's, but for `include_role`, which has the role that it includes if it has no name.
+    pub fn in_role(&self, name: &str) -> String {
+        match (&self.action, self.scope.role()) {
+            (Action::Include { is_role: true, .. }, _) if self.name.is_none() => format!(
+                "{name} : {}",
+                Value::from(self.arguments.get("name").or(self.arguments.get("role")))
+            ),
+            (Action::Include { is_role: true, .. }, _) | (_, None) => name.into(),
+            (_, Some(role)) => format!("{} : {name}", role.name),
+        }
+    }
+}
+
+impl Role {
+    pub fn short_name(&self) -> &str {
+        self.collection
+            .as_ref()
+            .and_then(|collection| self.name.get(collection.len() + 1..))
+            .unwrap_or(&self.name)
+    }
+
+    /// All that it needs, the deepest first.
+    pub fn all_dependencies(&self) -> Vec<Rc<Self>> {
+        let direct = self.dependencies.borrow();
+        direct
+            .iter()
+            .flat_map(|role| role.all_dependencies().into_iter().chain([role.clone()]))
+            .collect()
+    }
+}

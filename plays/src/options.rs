@@ -1,0 +1,66 @@
+//! What the command line says about a run of playbooks.
+
+use std::rc::Rc;
+
+use anyhow::Result;
+use muster_inventory::{Config, Map, Value, Variables, map};
+use muster_modules::Operator;
+use muster_runner::ConnectionFlags;
+
+use crate::Tags;
+
+/// The release whose behaviour muster has, and which `ansible_version` reports.
+pub const ANSIBLE_VERSION: &str = "2.18.19";
+
+#[derive(Clone)]
+pub struct Options {
+    pub connection: ConnectionFlags,
+    pub limit: Option<String>,
+    /// No other host takes part in any play.
+    pub only_hosts: Option<Vec<String>>,
+    pub tags: Tags,
+    pub start_at_task: Option<String>,
+    pub step: bool,
+    pub force_handlers: bool,
+    pub resume_handlers: bool,
+    pub flush_cache: bool,
+    pub follow: bool,
+    pub check: bool,
+    pub diff: bool,
+    pub forks: usize,
+    pub verbosity: u8,
+    /// Whether events carry the results of tasks that went well.
+    pub all_results: bool,
+    pub operator: Rc<dyn Operator>,
+}
+
+impl Options {
+    /// `variables`, with the magic ones that describe the run and with nothing learned.
+    pub(crate) fn variables(&self, variables: &Variables) -> Variables {
+        variables
+            .inventory()
+            .loader()
+            .fetch_url
+            .get_or_init(|| muster_modules::fetch_on_controller);
+        let number =
+            |index| ANSIBLE_VERSION.split('.').nth(index).and_then(|part| part.parse::<i64>().ok());
+        let version = map! { "full" => ANSIBLE_VERSION, "string" => ANSIBLE_VERSION, "major" => number(0), "minor" => number(1), "revision" => number(2) };
+        let mut magic: Map = map! {
+            "ansible_version" => version,
+            "ansible_check_mode" => self.check,
+            "ansible_diff_mode" => self.diff,
+            "ansible_forks" => self.forks,
+            "ansible_verbosity" => u32::from(self.verbosity),
+            "ansible_run_tags" => Value::from_iter(&self.tags.only),
+            "ansible_skip_tags" => Value::from_iter(&self.tags.skip),
+            "ansible_playbook_python" => "/usr/bin/python3",
+        };
+        magic.extend(self.limit.as_ref().map(|limit| ("ansible_limit".into(), limit.into())));
+        variables.for_run(magic)
+    }
+}
+
+/// A setting of `[defaults]` whose variable in the environment is its name in capitals.
+pub(crate) fn switch(config: &Config, key: &str) -> Result<Option<bool>> {
+    config.flag("defaults", key, &[&format!("ANSIBLE_{}", key.to_uppercase())])
+}

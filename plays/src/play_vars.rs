@@ -1,0 +1,184 @@
+//! The variables that a play and its roles add to a host's, in Ansible's order.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use indexmap::IndexSet;
+use muster_inventory::{HostVars, Layer, TaskLayers, Undefined, Value, expand_path, has_tags, map};
+
+use crate::model::Role;
+use crate::scope::Scope;
+
+#[derive(Default)]
+pub(crate) struct PlayVars {
+    /// The playbook's.
+    pub folder: PathBuf,
+    /// `vars`, and then the answers to `vars_prompt`.
+    pub own: RefCell<Vec<Layer>>,
+    pub files: Vec<Value>,
+    /// Each with whether the rest of the play sees its variables.
+    pub roles: RefCell<Vec<(Rc<Role>, bool)>>,
+    pub read_files: RefCell<HashMap<PathBuf, Vec<Layer>>>,
+}
+
+/// One task's layers, which all its hosts share unless the names of `vars_files` are templates.
+pub(crate) struct Prepared<'a> {
+    play: &'a PlayVars,
+    layers: Arc<TaskLayers>,
+    /// Where among the layers the files go, if each host must find its own.
+    files_at: Option<usize>,
+}
+
+impl PlayVars {
+    /// `lowest` loses to everything, and `magic` beats everything.
+    pub fn prepare(
+        &self,
+        scope: &Scope,
+        no_host: &HostVars,
+        lowest: Option<Layer>,
+        magic: Option<Layer>,
+    ) -> Result<Prepared<'_>> {
+        let mut layers =
+            TaskLayers { lowest, vars: self.own.borrow().clone(), ..TaskLayers::default() };
+        let depends_on_host = self
+            .files
+            .iter()
+            .flat_map(Value::one_or_many)
+            .any(|name| name.as_str().is_some_and(has_tags));
+        let files_at = depends_on_host.then_some(layers.vars.len());
+        for names in self.files.iter().filter(|_| !depends_on_host) {
+            layers.vars.extend(self.read_first(names, no_host)?);
+        }
+        let public = self
+            .roles
+            .borrow()
+            .iter()
+            .filter(|(_, is_public)| *is_public)
+            .map(|(role, _)| role.clone())
+            .collect::<Vec<_>>();
+        for role in
+            public.iter().flat_map(|role| role.all_dependencies().into_iter().chain([role.clone()]))
+        {
+            layers.defaults.extend(role.defaults.iter().cloned());
+            layers.vars.extend(role.vars.iter().cloned());
+        }
+        if let Some((role, parents)) = scope.roles.split_last() {
+            let needed = role.all_dependencies();
+            layers
+                .defaults
+                .extend(needed.iter().chain(&scope.roles).flat_map(|role| role.defaults.clone()));
+            layers.vars.extend(
+                parents
+                    .iter()
+                    .flat_map(|parent| parent.entry_vars.iter().chain(&parent.vars))
+                    .cloned(),
+            );
+            layers.vars.extend(
+                needed
+                    .iter()
+                    .chain([role])
+                    .flat_map(|role| &role.vars)
+                    .chain(&role.entry_vars)
+                    .cloned(),
+            );
+        }
+        layers.vars.extend(scope.vars.iter().cloned());
+        layers.parameters = scope
+            .roles
+            .iter()
+            .map(|role| &role.parameters)
+            .chain(&scope.parameters)
+            .cloned()
+            .collect();
+        layers.magic = magic.into_iter().chain([self.magic(scope)]).collect();
+        Ok(Prepared { play: self, layers: layers.into(), files_at })
+    }
+
+    /// For what is settled once for all hosts.
+    pub fn without_host(&self, scope: &Scope, no_host: &HostVars) -> Result<HostVars> {
+        self.prepare(scope, no_host, None, None)?.on(no_host)
+    }
+
+    fn magic(&self, scope: &Scope) -> Layer {
+        let text = |path: &Path| path.display().to_string();
+        let roles = self.roles.borrow();
+        let listed: Value = roles.iter().map(|(role, _)| &role.name).collect();
+        let own: IndexSet<_> = roles.iter().map(|(role, _)| role.name.clone()).collect();
+        let needed: IndexSet<_> = roles
+            .iter()
+            .flat_map(|(role, _)| role.all_dependencies())
+            .map(|role| role.name.clone())
+            .collect();
+        let folders: IndexSet<_> =
+            scope.search_path().iter().chain([&self.folder]).map(|path| text(path)).collect();
+        let mut magic = map! {
+            "ansible_search_path" => Value::from_iter(folders),
+            "role_names" => &listed,
+            "ansible_play_role_names" => &listed,
+            "ansible_dependent_role_names" => Value::from_iter(&needed),
+            "ansible_role_names" => needed.union(&own).collect::<Value>(),
+            "environment" => scope.environment.clone(),
+        };
+        if let Some(role) = scope.role() {
+            magic.extend(map! { "role_name" => role.short_name(), "ansible_role_name" => &role.name, "role_path" => text(&role.path) });
+            magic.extend(map! { "role_uuid" => format!("{:p}", *role), "ansible_collection_name" => role.collection.clone() });
+        }
+        Layer::results(magic)
+    }
+
+    /// The first of `names` that exists. Like Ansible, it goes on without one whose name is not known yet.
+    fn read_first(&self, names: &Value, vars: &HostVars) -> Result<Vec<Layer>> {
+        let loader = vars.variables().inventory().loader();
+        let names = match vars.render(names) {
+            Err(error)
+                if error.is::<Undefined>()
+                    && !vars.variables().facts_of(vars.name()).contains_key("module_setup") =>
+            {
+                return Ok(Vec::new());
+            }
+            names => names.context("vars_files")?,
+        };
+        let places = names.one_or_many().iter().map(|name| expand_path(&name.to_string()));
+        let Some(path) = places
+            .flat_map(|name| [self.folder.join("vars").join(&name), self.folder.join(name)])
+            .find(|path| path.is_file())
+        else {
+            if !vars.name().is_empty() || !self.files.iter().any(|name| has_tags(&name.to_string()))
+            {
+                loader.warn(format!(
+                    "vars_files: {names} is not found from {}",
+                    self.folder.display()
+                ));
+            }
+            return Ok(Vec::new());
+        };
+        if let Some(known) = self.read_files.borrow().get(&path) {
+            return Ok(known.clone());
+        }
+        let (node, source) = loader.read_yaml(&path).map_err(muster_inventory::ParseError::wrap)?;
+        let parts =
+            if node.value.as_list().is_some() { node.items() } else { std::slice::from_ref(&node) };
+        let layers =
+            parts.iter().map(|part| Layer::of(part, &source)).collect::<Result<Vec<_>>>()?;
+        self.read_files.borrow_mut().insert(path, layers.clone());
+        Ok(layers)
+    }
+}
+
+impl Prepared<'_> {
+    pub fn on(&self, host: &HostVars) -> Result<HostVars> {
+        let Some(mut at) = self.files_at else { return Ok(host.in_task(self.layers.clone())) };
+        let mut layers = TaskLayers::clone(&self.layers);
+        for names in &self.play.files {
+            let read = self.play.read_first(names, &host.in_task(layers.clone().into()))?;
+            let count = read.len();
+            layers.vars.splice(at..at, read);
+            at += count;
+        }
+        Ok(host.in_task(layers.into()))
+    }
+}

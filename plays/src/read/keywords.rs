@@ -1,0 +1,96 @@
+//! The keywords of plays, roles, blocks and tasks, and what inner ones inherit of them.
+
+use anyhow::Result;
+use muster_inventory::{Layer, Value, did_you_mean, is_identifier};
+
+use super::{Place, Reader};
+use crate::scope::Scope;
+
+pub(super) const COMMON: &str = "any_errors_fatal become become_exe become_flags become_method become_user check_mode collections \
+    connection debugger diff environment ignore_errors ignore_unreachable module_defaults name no_log port remote_user run_once \
+    tags throttle timeout vars";
+pub(super) const OF_PLAY: &str = "fact_path force_handlers gather_facts gather_subset gather_timeout handlers hosts \
+    max_fail_percentage order post_tasks pre_tasks roles serial strategy tasks user vars_files vars_prompt";
+pub(super) const OF_ROLE: &str = "delegate_facts delegate_to role when";
+pub(super) const OF_BLOCK: &str = "always block delegate_facts delegate_to notify rescue when";
+pub(super) const OF_TASK: &str = "action args async changed_when delay delegate_facts delegate_to failed_when listen local_action \
+    loop loop_control notify poll register retries until when";
+pub(super) const OF_INCLUDE: &str = "action args collections debugger ignore_errors listen loop loop_control name no_log register \
+    run_once tags timeout vars when";
+pub(super) const OF_LOOP: &str =
+    "break_when extended extended_allitems index_var label loop_var pause";
+
+pub(super) fn words<'a>(lists: &'a [&'a str]) -> impl Iterator<Item = &'a str> {
+    lists.iter().flat_map(|list| list.split_whitespace())
+}
+
+pub(super) fn is_among(key: &str, lists: &[&str]) -> bool {
+    words(lists).any(|own| own == key)
+}
+
+impl Place<'_> {
+    pub(super) fn allow_only(self, lists: &[&str], what: &str) -> Result<()> {
+        self.expect_map(what)?;
+        self.keys()
+            .find(|(key, _)| !is_among(key, lists))
+            .map_or(Ok(()), |(key, place)| Err(place.not_a_keyword(&key, lists, what)))
+    }
+
+    pub(super) fn not_a_keyword(self, key: &str, lists: &[&str], what: &str) -> anyhow::Error {
+        self.fault(format!(
+            "'{key}' is not a valid attribute for {what}{}",
+            did_you_mean(key, words(lists))
+        ))
+    }
+
+    /// Its `vars`.
+    pub(super) fn own_vars(self) -> Result<Option<Layer>> {
+        let Some(vars) = self.get("vars") else { return Ok(None) };
+        vars.expect_map("vars")?;
+        if let Some((name, place)) = vars.keys().find(|(name, _)| !is_identifier(name)) {
+            return Err(place
+                .fault(format!("{} is not a valid name for a variable", self.source.quote(name))));
+        }
+        Layer::of(vars.node, self.source).map(Some)
+    }
+}
+
+impl Reader<'_> {
+    /// `outer` with the keywords at `place`, but for its `vars`, whose precedence depends on what it is.
+    pub(super) fn inherit(&self, outer: &Scope, place: Place<'_>) -> Result<Scope> {
+        let all = |key| place.get(key).map_or(&[][..], |found| found.value().one_or_many());
+        let mut scope = outer.clone();
+        scope.keywords.push(place.value().clone());
+        scope.when.extend_from_slice(all("when"));
+        scope.environment.extend_from_slice(all("environment"));
+        scope.collections.splice(0..0, all("collections").iter().map(ToString::to_string));
+        if let Some(debugger) =
+            place.get("debugger").filter(|debugger| debugger.value().as_str() != Some("never"))
+        {
+            return Err(debugger.fault("the debugger is not supported"));
+        }
+        for defaults in all("module_defaults") {
+            let defaults = defaults
+                .as_map()
+                .ok_or_else(|| place.fault("module_defaults must be a dictionary"))?;
+            scope.module_defaults.extend(
+                defaults.iter().map(|(module, arguments)| (module.to_string(), arguments.clone())),
+            );
+        }
+        if let Some(tags) = place.get("tags") {
+            let mut with_vars = scope.clone();
+            with_vars.vars.extend(place.own_vars()?);
+            let settled = self.settle(tags.value(), &with_vars, &tags.origin())?;
+            let listed = settled
+                .as_str()
+                .map(|text| text.split(',').map(str::trim).collect::<Value>())
+                .unwrap_or(settled);
+            for tag in
+                listed.one_or_many().iter().flat_map(Value::one_or_many).map(ToString::to_string)
+            {
+                scope.tags.extend((!scope.tags.contains(&tag)).then_some(tag));
+            }
+        }
+        Ok(scope)
+    }
+}

@@ -1,0 +1,140 @@
+//! Reading playbooks, roles and task files.
+
+mod action;
+mod keywords;
+mod paths;
+mod playbook;
+mod role;
+mod task;
+
+use std::cell::RefCell;
+use std::fmt::Display;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Error, Result, anyhow};
+use muster_inventory::{HostVars, Node, Origin, ParseError, Source, Value, Variables, has_tags};
+
+pub(crate) use self::action::lacking;
+use crate::model::Handlers;
+use crate::play_vars::PlayVars;
+use crate::scope::Scope;
+
+/// Reads the parts of one play, before the run or during it.
+pub(crate) struct Reader<'a> {
+    variables: &'a Variables,
+    play: &'a PlayVars,
+    handlers: &'a RefCell<Handlers>,
+    /// A bad task does not stop the reading, so that all are reported at once.
+    faults: RefCell<Vec<String>>,
+}
+
+/// A part of a file.
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    node: &'a Node,
+    source: &'a Arc<Source>,
+}
+
+impl<'a> Place<'a> {
+    fn origin(self) -> Origin {
+        self.source.at(self.node.line)
+    }
+
+    fn within(self, node: &'a Node) -> Self {
+        Self { node, ..self }
+    }
+
+    /// Unless it is absent or null.
+    fn get(self, key: &str) -> Option<Self> {
+        self.node.get(key).filter(|node| !node.value.is_null()).map(|node| self.within(node))
+    }
+
+    fn value(self) -> &'a Value {
+        &self.node.value
+    }
+
+    fn keys(self) -> impl Iterator<Item = (String, Self)> {
+        self.node.entries().iter().map(move |(key, _)| (key.value.to_string(), self.within(key)))
+    }
+
+    fn items(self, what: &str) -> Result<impl Iterator<Item = Self>> {
+        match self.value().as_list().is_some() || self.value().is_null() {
+            true => Ok(self.node.items().iter().map(move |node| self.within(node))),
+            false => Err(self.fault(format!("{what} must be a list, not {}", self.value().kind()))),
+        }
+    }
+
+    fn expect_map(self, what: &str) -> Result<()> {
+        self.value().as_map().map(drop).ok_or_else(|| {
+            self.fault(format!("{what} must be a dictionary, not {}", self.value().kind()))
+        })
+    }
+
+    /// It does not parse.
+    fn fault(self, message: impl Display) -> Error {
+        ParseError(format!("{message:#}\n{}", self.origin().excerpt())).into()
+    }
+}
+
+/// Something that it names cannot be had.
+fn missing(origin: &Origin, message: impl Display) -> Error {
+    anyhow!("{message:#}\n{}", origin.excerpt())
+}
+
+fn read_file(variables: &Variables, path: &Path) -> Result<(Node, Arc<Source>)> {
+    variables.inventory().loader().read_yaml(path).map_err(|error| {
+        let message = format!("{error:#}");
+        let after_name = message.split_once(&format!("{}:", path.display())).map(|(_, rest)| rest);
+        match after_name.and_then(|rest| rest.split(':').next()?.parse().ok()) {
+            Some(line) => ParseError(format!(
+                "{message}\n{}",
+                Source::named(path.display().to_string()).at(line).excerpt()
+            ))
+            .into(),
+            None if path.is_file() && !message.contains("vault") => ParseError(message).into(),
+            None => error,
+        }
+    })
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(
+        variables: &'a Variables,
+        play: &'a PlayVars,
+        handlers: &'a RefCell<Handlers>,
+    ) -> Self {
+        Self { variables, play, handlers, faults: RefCell::default() }
+    }
+
+    /// `read`, unless a fault was noted on the way.
+    fn finish<T>(self, read: Result<T>) -> Result<T> {
+        let faults: indexmap::IndexSet<_> = self.faults.take().into_iter().collect();
+        if faults.is_empty() {
+            return read;
+        }
+        Err(ParseError(
+            faults
+                .into_iter()
+                .chain(read.err().map(|error| format!("{error:#}")))
+                .collect::<Vec<_>>()
+                .join("\n\n"),
+        )
+        .into())
+    }
+
+    fn vars(&self, scope: &Scope) -> Result<HostVars> {
+        self.play.without_host(scope, &self.variables.no_host())
+    }
+
+    /// A value that is needed before any host is known.
+    fn settle(&self, value: &Value, scope: &Scope, origin: &Origin) -> Result<Value> {
+        if !has_tags(&value.to_string()) {
+            return Ok(value.clone());
+        }
+        let hint = "only the play's, the roles' and extra variables are known here";
+        self.vars(scope)?
+            .render(value)
+            .map_err(|error| missing(origin, format!("{error:#} ({hint})")))
+    }
+}

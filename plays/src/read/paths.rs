@@ -1,0 +1,160 @@
+//! Where roles, task files and collections' playbooks are.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use muster_inventory::{Config, absolute, did_you_mean, expand_path, sorted_names};
+
+use super::Reader;
+use crate::scope::Scope;
+
+pub(super) struct FoundRole {
+    pub name: String,
+    pub collection: Option<String>,
+    pub path: PathBuf,
+}
+
+fn configured(config: &Config, key: &str, usual: &[&str]) -> Vec<PathBuf> {
+    let usual = || usual.iter().map(|path| expand_path(path)).collect();
+    config
+        .search_path("defaults", key, &[&format!("ANSIBLE_{}", key.to_uppercase())])
+        .unwrap_or_else(usual)
+}
+
+/// For `namespace.collection.rest`: the collection's name, its folder, and the rest as a path.
+fn in_collection(config: &Config, beside: &Path, name: &str) -> Option<(String, PathBuf, String)> {
+    let [namespace, collection, rest] =
+        name.splitn(3, '.').collect::<Vec<_>>().try_into().ok().filter(|_| !name.contains('/'))?;
+    let roots = configured(
+        config,
+        "collections_path",
+        &["~/.ansible/collections", "/usr/share/ansible/collections"],
+    );
+    let roots = [beside.join("collections")].into_iter().chain(roots);
+    let roots = roots.map(|root| {
+        if root.ends_with("ansible_collections") { root } else { root.join("ansible_collections") }
+    });
+    let folder =
+        roots.map(|root| root.join(namespace).join(collection)).find(|folder| folder.is_dir())?;
+    Some((format!("{namespace}.{collection}"), folder, rest.replace('.', "/")))
+}
+
+/// A path from `beside`, or a collection's playbook.
+pub(super) fn find_playbook(config: &Config, beside: &Path, name: &str) -> Result<PathBuf> {
+    let of_collection =
+        in_collection(config, beside, name).into_iter().flat_map(|(_, folder, rest)| {
+            ["yml", "yaml"].map(|end| folder.join(format!("playbooks/{rest}.{end}")))
+        });
+    match [beside.join(expand_path(name))]
+        .into_iter()
+        .chain(of_collection)
+        .find(|path| path.exists())
+    {
+        Some(path) if path.is_dir() => bail!("the playbook: {name} does not appear to be a file"),
+        Some(path) => absolute(&path),
+        None => bail!("the playbook: {name} could not be found"),
+    }
+}
+
+impl Reader<'_> {
+    pub(super) fn config(&self) -> &Config {
+        self.variables.inventory().loader().config()
+    }
+
+    pub(super) fn find_role(&self, name: &str, scope: &Scope) -> Result<FoundRole> {
+        let qualified = [name.to_owned()]
+            .into_iter()
+            .chain(scope.collections.iter().map(|collection| format!("{collection}.{name}")));
+        for name in qualified {
+            if let Some((collection, folder, rest)) =
+                in_collection(self.config(), &self.play.folder, &name)
+                && folder.join("roles").join(&rest).is_dir()
+            {
+                return Ok(FoundRole {
+                    name,
+                    collection: Some(collection),
+                    path: absolute(&folder.join("roles").join(rest))?,
+                });
+            }
+        }
+        let mut folders = vec![self.play.folder.join("roles")];
+        folders.extend(configured(
+            self.config(),
+            "roles_path",
+            &["~/.ansible/roles", "/usr/share/ansible/roles", "/etc/ansible/roles"],
+        ));
+        folders.extend(
+            scope
+                .role()
+                .and_then(|role| role.path.parent())
+                .map(PathBuf::from)
+                .into_iter()
+                .chain([self.play.folder.clone()]),
+        );
+        let path = expand_path(name);
+        let found = folders
+            .iter()
+            .map(|folder| folder.join(&path))
+            .chain([path.clone()])
+            .find(|path| path.is_dir());
+        if let Some(found) = found.filter(|_| !name.is_empty()) {
+            return Ok(FoundRole { name: name.into(), collection: None, path: absolute(&found)? });
+        }
+        let others = folders.iter().flat_map(|folder| sorted_names(folder).unwrap_or_default());
+        let searched: Vec<_> = folders.iter().map(|folder| folder.display().to_string()).collect();
+        bail!(
+            "the role '{name}' was not found in {}{}",
+            searched.join(":"),
+            did_you_mean(name, others)
+        )
+    }
+
+    pub(super) fn find_tasks(&self, name: &str, scope: &Scope) -> Result<PathBuf> {
+        let beside_files =
+            scope.files.iter().rev().filter_map(|file| file.parent()).map(PathBuf::from);
+        let of_role =
+            scope.role().into_iter().flat_map(|role| [role.path.join("tasks"), role.path.clone()]);
+        // The playbook's own folder is the last resort, though it is also the first file's.
+        let mut folders: Vec<_> =
+            beside_files.filter(|folder| *folder != self.play.folder).chain(of_role).collect();
+        folders.push(self.play.folder.clone());
+        let candidates = folders.iter().map(|folder| folder.join(expand_path(name)));
+        if let Some(found) = candidates
+            .flat_map(|path| absolute(&path).into_iter().chain([path]))
+            .find(|path| path.is_file())
+        {
+            return Ok(found);
+        }
+        let first = folders.first().unwrap_or(&self.play.folder);
+        bail!(
+            "Could not find or access '{name}' from {}{}",
+            first.display(),
+            did_you_mean(name, sorted_names(first).unwrap_or_default())
+        )
+    }
+
+    /// Whether a `library` folder has a module of that name, written in Python or the like.
+    pub(super) fn is_custom_module(&self, name: &str, scope: &Scope) -> bool {
+        let beside = scope
+            .roles
+            .iter()
+            .map(|role| &role.path)
+            .chain([&self.play.folder])
+            .map(|folder| folder.join("library"));
+        let mut folders = beside.chain(configured(self.config(), "library", &[]));
+        folders.any(|folder| {
+            sorted_names(&folder)
+                .unwrap_or_default()
+                .iter()
+                .any(|file| file.split('.').next() == Some(name))
+        })
+    }
+}
+
+/// `main`, or another entry point, in one of a role's folders.
+pub(super) fn role_file(folder: &Path, name: &str) -> Option<PathBuf> {
+    [".yml", ".yaml", ".json", ""]
+        .iter()
+        .map(|end| folder.join(format!("{name}{end}")))
+        .find(|path| path.is_file())
+}

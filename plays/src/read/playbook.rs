@@ -1,0 +1,166 @@
+//! Playbooks and their plays.
+
+use std::cell::RefCell;
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+use muster_inventory::{Layer, Map, Node, ParseError, Source, Value, Variables, absolute, map};
+
+use super::action::short_name;
+use super::keywords::{COMMON, OF_PLAY};
+use super::paths::find_playbook;
+use super::{Place, Reader, missing, read_file};
+use crate::Options;
+use crate::model::{Handlers, Play, Playbook, Step};
+use crate::play_vars::PlayVars;
+use crate::scope::Scope;
+
+impl Playbook {
+    /// # Errors
+    /// A [`ParseError`] that lists every bad task, or another error if a file or role is missing.
+    pub fn read(name: &str, variables: &Variables, options: &Options) -> Result<Self> {
+        let path = find_playbook(
+            variables.inventory().loader().config(),
+            &absolute(Path::new("."))?,
+            name,
+        )?;
+        Ok(Self {
+            name: name.into(),
+            plays: plays_in(&path, &Scope::default(), &options.variables(variables))?,
+        })
+    }
+
+    /// One task for the hosts of `pattern`.
+    pub fn ad_hoc(
+        pattern: &str,
+        task: Map,
+        variables: &Variables,
+        options: &Options,
+    ) -> Result<Self> {
+        let play = map! { "name" => "Ansible Ad-Hoc", "hosts" => pattern, "gather_facts" => false, "tasks" => vec![task.into()] };
+        let place =
+            Place { node: &Node::of(play.into(), 0), source: &Source::named("the command line") };
+        let plays = vec![read_play(
+            place,
+            &variables.inventory().playbook_dir(),
+            &Scope::default(),
+            &options.variables(variables),
+        )?];
+        Ok(Self { name: String::new(), plays })
+    }
+}
+
+/// `outer` has what the imports that led here add.
+fn plays_in(path: &Path, outer: &Scope, variables: &Variables) -> Result<Vec<Play>> {
+    let (node, source) = read_file(variables, path)?;
+    let (whole, folder) = (Place { node: &node, source: &source }, path.parent().unwrap_or(path));
+    if !node.value.is_true() {
+        return Err(whole.fault("a playbook must hold at least one play"));
+    }
+    let mut scope = outer.clone();
+    scope.files.push(path.into());
+    let (mut plays, mut faults) = (Vec::new(), Vec::new());
+    for place in whole.items("a playbook")? {
+        let read = match place.keys().find(|(key, _)| short_name(key) == "import_playbook") {
+            Some((key, _)) => import(place, &key, folder, &scope, variables),
+            None => read_play(place, folder, &scope, variables).map(|play| vec![play]),
+        };
+        match read {
+            Ok(read) => plays.extend(read),
+            Err(error) => faults.push(error.downcast::<ParseError>()?.0),
+        }
+    }
+    faults.dedup();
+    ensure!(faults.is_empty(), ParseError(faults.join("\n\n")));
+    Ok(plays)
+}
+
+fn import(
+    place: Place<'_>,
+    key: &str,
+    folder: &Path,
+    outer: &Scope,
+    variables: &Variables,
+) -> Result<Vec<Play>> {
+    place.allow_only(&[key, COMMON, "when"], "import_playbook")?;
+    let (play, handlers) = (PlayVars::default(), RefCell::default());
+    let reader = Reader::new(variables, &play, &handlers);
+    // As in Ansible, only these reach the plays.
+    let Scope { when, tags, .. } = reader.inherit(outer, place)?;
+    let scope = Scope {
+        when,
+        tags,
+        vars: place.own_vars()?.into_iter().chain(outer.vars.clone()).collect(),
+        ..outer.clone()
+    };
+    let name = reader.settle(&place.value().get(key).into(), &scope, &place.origin())?.to_string();
+    let path = find_playbook(reader.config(), folder, name.trim())
+        .map_err(|error| missing(&place.origin(), error))?;
+    ensure!(
+        !scope.files.contains(&path),
+        missing(&place.origin(), format!("{name} imports itself"))
+    );
+    plays_in(&path, &scope, variables)
+}
+
+fn read_play(
+    place: Place<'_>,
+    folder: &Path,
+    imports: &Scope,
+    variables: &Variables,
+) -> Result<Play> {
+    place.allow_only(&[COMMON, OF_PLAY], "a play")?;
+    if !place.get("hosts").is_some_and(|hosts| hosts.value().is_true()) {
+        return Err(place.fault("the field 'hosts' is required, and must not be empty"));
+    }
+    let own: Vec<Layer> = place.own_vars()?.into_iter().chain(imports.vars.clone()).collect();
+    let files =
+        place.get("vars_files").map_or(&[][..], |files| files.value().one_or_many()).to_vec();
+    let vars = PlayVars { folder: folder.into(), own: own.into(), files, ..PlayVars::default() };
+    let handlers = RefCell::<Handlers>::default();
+    let reader = Reader::new(variables, &vars, &handlers);
+    let read = || {
+        let mut scope = reader.inherit(&Scope { vars: Vec::new(), ..imports.clone() }, place)?;
+        scope
+            .keywords
+            .extend(place.get("user").map(|user| map! { "remote_user" => user.value() }.into()));
+        let listed =
+            place.get("roles").map(|roles| roles.items("roles")).transpose()?.into_iter().flatten();
+        let mut main = listed
+            .map(|role| reader.listed_role(role, &scope, false))
+            .collect::<Result<Vec<_>>>()?;
+        let own_handlers = reader.steps(
+            place.get("handlers"),
+            &Scope { is_handler: true, when: Vec::new(), ..scope.clone() },
+        )?;
+        handlers.borrow_mut().add("", &own_handlers);
+        let before = reader.steps(place.get("pre_tasks"), &scope)?;
+        main.extend(reader.steps(place.get("tasks"), &scope)?);
+        let sections = [before, main, reader.steps(place.get("post_tasks"), &scope)?];
+        let Step::Task(gather) =
+            reader.implied(gathering(place, &scope), &scope, &place.origin())?
+        else {
+            bail!("gathering facts is no task")
+        };
+        Ok((scope, sections, gather))
+    };
+    let read = read();
+    let (scope, sections, gather) = reader.finish(read)?;
+    Ok(Play {
+        origin: place.origin(),
+        written: place.value().clone(),
+        scope,
+        vars,
+        gather,
+        sections,
+        handlers: handlers.take(),
+    })
+}
+
+fn gathering(play: Place<'_>, scope: &Scope) -> Map {
+    let given = ["gather_subset", "gather_timeout", "fact_path"]
+        .into_iter()
+        .filter_map(|key| Some((key.into(), play.get(key)?.value().clone())));
+    let tags: Value = scope.tags.is_empty().then_some("always").into_iter().collect();
+    map! { "name" => "Gathering Facts", "gather_facts" => given.collect::<Map>(), "run_once" => false, "tags" => tags }
+}

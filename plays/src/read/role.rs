@@ -1,0 +1,282 @@
+//! Roles: their variables, dependencies, handlers and tasks.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use anyhow::{Result, ensure};
+use muster_inventory::{Layer, Map, Node, Origin, ParseError, Value, map};
+
+use super::keywords::{COMMON, OF_ROLE, is_among};
+use super::paths::{FoundRole, role_file};
+use super::task::DEEPEST;
+use super::{Place, Reader, missing, read_file};
+use crate::model::{Role, Step};
+use crate::options::switch;
+use crate::scope::Scope;
+
+pub(super) const OF_ROLE_INCLUDE: &str =
+    "tasks_from vars_from defaults_from handlers_from public allow_duplicates rolespec_validate";
+
+/// One use of a role, before its files are read.
+struct Use<'a> {
+    found: FoundRole,
+    /// The arguments of `include_role` or `import_role`.
+    arguments: &'a Value,
+    parameters: Map,
+    entry_vars: Option<Layer>,
+    /// What tells this use from another of the same role.
+    marks: String,
+    /// `None` for a dependency.
+    is_public: Option<bool>,
+    origin: &'a Origin,
+}
+
+impl Use<'_> {
+    fn flag(&self, name: &str) -> Option<bool> {
+        self.arguments.get(name).and_then(Value::as_flag)
+    }
+
+    /// `main`, or what `FOLDER_from` names.
+    fn entry_point(&self, folder: &str) -> Option<String> {
+        self.arguments
+            .get(&format!("{folder}_from"))
+            .filter(|name| !name.is_null())
+            .map(ToString::to_string)
+    }
+
+    fn absent(&self, folder: &str) -> Result<()> {
+        self.entry_point(folder).map_or(Ok(()), |name| {
+            Err(ParseError(
+                missing(
+                    self.origin,
+                    format!("Could not find specified file in role: {folder}/{name}"),
+                )
+                .to_string(),
+            )
+            .into())
+        })
+    }
+
+    fn file(&self, folder: &str) -> Result<Option<PathBuf>> {
+        let found = role_file(
+            &self.found.path.join(folder),
+            self.entry_point(folder).as_deref().unwrap_or("main"),
+        );
+        if found.is_none() { self.absent(folder).map(|()| None) } else { Ok(found) }
+    }
+}
+
+impl Reader<'_> {
+    fn keeps_vars_private(&self) -> Result<bool> {
+        Ok(switch(self.config(), "private_role_vars")? == Some(true))
+    }
+
+    /// An entry of a play's `roles`, or of a role's `dependencies`.
+    pub(super) fn listed_role(
+        &self,
+        place: Place<'_>,
+        outer: &Scope,
+        is_dependency: bool,
+    ) -> Result<Step> {
+        let origin = place.origin();
+        let mut written =
+            place.value().as_map().cloned().unwrap_or_else(|| map! { "role" => place.value() });
+        // A dependency may be written as Galaxy's requirements are.
+        let name = ["role", "name", "src"]
+            .iter()
+            .find_map(|key| written.get(*key))
+            .ok_or_else(|| place.fault("role definitions must contain a role name"))?;
+        let name = self.settle(name, outer, &origin)?.to_string();
+        let found = self.find_role(&name, outer).map_err(|error| missing(&origin, error))?;
+        written.retain(|key, _| !is_among(&key.to_string(), &[COMMON, OF_ROLE]));
+        let marks = ["when", "tags", "vars"]
+            .map(|key| Value::from(place.value().get(key)).to_string())
+            .join(" ");
+        let is_public = (!is_dependency).then_some(!self.keeps_vars_private()?);
+        let mut scope = self.inherit(outer, place)?;
+        // A role's parameter is no keyword, though a task has one of that name.
+        if let Some(Value::Map(keywords)) = scope.keywords.last_mut() {
+            std::sync::Arc::make_mut(keywords).retain(|key, _| !written.contains_key(key));
+        }
+        self.role(
+            Use {
+                found,
+                arguments: &Value::Null,
+                parameters: written,
+                entry_vars: place.own_vars()?,
+                marks,
+                is_public,
+                origin: &origin,
+            },
+            scope,
+        )
+    }
+
+    pub(super) fn included_role(
+        &self,
+        arguments: &Value,
+        is_static: bool,
+        outer: &Scope,
+        origin: &Origin,
+    ) -> Result<Step> {
+        let name = Value::from(arguments.get("name").or(arguments.get("role"))).to_string();
+        let found = self.find_role(&name, outer).map_err(|error| missing(origin, error))?;
+        let mut scope = outer.clone();
+        if let Some(parent) = outer.role() {
+            let each = |part: fn(&Role) -> String| {
+                outer.roles.iter().rev().map(|role| part(role)).collect::<Value>()
+            };
+            let about = map! { "ansible_parent_role_names" => each(|role| role.name.clone()), "ansible_parent_role_paths" => each(|role| role.path.display().to_string()) };
+            scope.parameters.extend([parent.parameters.clone(), Layer::results(about)]);
+        }
+        let own_vars =
+            outer.keywords.last().filter(|_| is_static).and_then(|own| own.get("vars")).cloned();
+        let given =
+            outer.parameters.iter().map(|layer| Value::from(layer.to_map())).chain(own_vars);
+        let from = ["tasks_from", "vars_from", "defaults_from", "handlers_from"]
+            .map(|key| Value::from(arguments.get(key)));
+        let marks = format!("included {}", given.chain(from).collect::<Value>());
+        let is_public = Some(
+            arguments
+                .get("public")
+                .and_then(Value::as_flag)
+                .unwrap_or(is_static && !self.keeps_vars_private()?),
+        );
+        self.role(
+            Use {
+                found,
+                arguments,
+                parameters: Map::new(),
+                entry_vars: None,
+                marks,
+                is_public,
+                origin,
+            },
+            scope,
+        )
+    }
+
+    fn role(&self, entry: Use<'_>, mut scope: Scope) -> Result<Step> {
+        let path = &entry.found.path;
+        let is_own_dependency = entry.is_public.is_none()
+            && scope.roles.iter().filter(|role| role.path == *path).count() > 2;
+        ensure!(
+            !is_own_dependency && scope.roles.len() < DEEPEST,
+            missing(
+                entry.origin,
+                format!("the role {} needs itself without end", entry.found.name)
+            )
+        );
+        let (node, source) = match role_file(&path.join("meta"), "main") {
+            Some(file) => read_file(self.variables, &file)?,
+            None => (Node::of(Value::Null, 0), entry.origin.source.clone()),
+        };
+        let meta = Place { node: &node, source: &source };
+        let of_meta = meta.value().get("allow_duplicates").and_then(Value::as_flag) == Some(true);
+        let role = Rc::new(Role {
+            name: entry.found.name.clone(),
+            collection: entry.found.collection.clone(),
+            path: path.clone(),
+            key: format!(
+                "{} {} {}",
+                path.display(),
+                Value::from(entry.parameters.clone()),
+                entry.marks
+            ),
+            allows_duplicates: if entry.arguments.is_null() {
+                of_meta
+            } else {
+                entry.flag("allow_duplicates") != Some(false)
+            },
+            defaults: self.role_vars(&entry, "defaults")?,
+            vars: self.role_vars(&entry, "vars")?,
+            entry_vars: entry.entry_vars.clone(),
+            parameters: Layer::given(entry.parameters.clone()),
+            dependencies: Default::default(),
+        });
+        self.play
+            .roles
+            .borrow_mut()
+            .extend(entry.is_public.map(|is_public| (role.clone(), is_public)));
+        scope.roles.push(role.clone());
+        let listed = meta
+            .get("collections")
+            .map_or(&[][..], |listed| listed.value().one_or_many())
+            .iter()
+            .map(ToString::to_string);
+        scope.collections.splice(0..0, role.collection.clone().into_iter().chain(listed));
+        let mut dependencies = Vec::new();
+        for place in meta
+            .get("dependencies")
+            .map(|list| list.items("dependencies"))
+            .transpose()?
+            .into_iter()
+            .flatten()
+        {
+            if let Step::Role { role: needed, .. } =
+                dependencies.push_mut(self.listed_role(place, &scope, true)?)
+            {
+                role.dependencies.borrow_mut().push(needed.clone());
+            }
+        }
+        if let Some(file) = entry.file("handlers")? {
+            let steps = self.steps_in(&file, &Scope { is_handler: true, ..scope.clone() })?;
+            self.handlers.borrow_mut().add(&role.key, &steps);
+        }
+        let mut tasks = Vec::from_iter(self.validation(&entry, meta, &scope)?);
+        tasks.extend(
+            entry
+                .file("tasks")?
+                .map(|file| self.steps_in(&file, &scope))
+                .transpose()?
+                .unwrap_or_default(),
+        );
+        Ok(Step::Role { role, dependencies, tasks })
+    }
+
+    fn role_vars(&self, entry: &Use<'_>, folder: &str) -> Result<Vec<Layer>> {
+        let path = entry
+            .found
+            .path
+            .join(folder)
+            .join(entry.entry_point(folder).as_deref().unwrap_or("main"));
+        let files = self.variables.inventory().loader().vars_files_at(path)?;
+        if files.is_empty() {
+            entry.absent(folder)?;
+        }
+        let read = |file: &Path| {
+            let (node, source) = read_file(self.variables, file)?;
+            Layer::of(&node, &source).map_err(ParseError::wrap)
+        };
+        files.iter().map(|file| read(file)).collect()
+    }
+
+    /// The task that checks a role's arguments, if it declares any.
+    fn validation(&self, entry: &Use<'_>, meta: Place<'_>, scope: &Scope) -> Result<Option<Step>> {
+        let own = role_file(&entry.found.path.join("meta"), "argument_specs")
+            .map(|file| read_file(self.variables, &file))
+            .transpose()?;
+        let name = entry.entry_point("tasks").unwrap_or_else(|| "main".into());
+        let specs =
+            own.as_ref().map_or(meta.value(), |(node, _)| &node.value).get("argument_specs");
+        let Some(spec) = specs
+            .and_then(|specs| specs.get(&name))
+            .filter(|spec| spec.is_true() && entry.flag("rolespec_validate") != Some(false))
+        else {
+            return Ok(None);
+        };
+        let description =
+            spec.get("short_description").map(|text| format!(" - {text}")).unwrap_or_default();
+        let about = map! { "type" => "role", "name" => &entry.found.name, "argument_spec_name" => &name, "path" => entry.found.path.display().to_string() };
+        let options = spec
+            .get("options")
+            .filter(|options| !options.is_null())
+            .map_or(Map::new().into(), |options| options.clone().into_unsafe());
+        let task = map! {
+            "name" => format!("Validating arguments against arg spec '{name}'{description}"),
+            "validate_argument_spec" => map! { "argument_spec" => options, "provided_arguments" => entry.parameters.clone(), "validate_args_context" => about },
+            "tags" => "always",
+        };
+        self.implied(task, scope, entry.origin).map(Some)
+    }
+}

@@ -1,0 +1,308 @@
+//! A task once on one host: its condition, its connection, its module, and the judgement of the result.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use muster_events::Kind;
+use muster_inventory::{HostVars, Layer, Map, Undefined, Value, map};
+use muster_modules::{Effect, Job, Reply, Setting, Spec};
+use muster_tasks::Gate;
+
+use super::batch::Batch;
+use super::outcome::{Inclusion, Outcome};
+use crate::model::{Action, Task};
+use crate::play_vars::Prepared;
+use crate::read::lacking;
+
+pub(super) struct Attempt<'a> {
+    pub batch: &'a Batch<'a>,
+    pub task: &'a Task,
+    pub name: &'a str,
+    pub prepared: &'a Prepared<'a>,
+    pub host: &'a str,
+}
+
+pub(super) fn first_false<'c>(
+    conditions: &'c [Value],
+    vars: &HostVars,
+) -> Result<Option<&'c Value>> {
+    for condition in conditions {
+        if !vars
+            .holds(condition)
+            .with_context(|| format!("The conditional check '{condition}' failed"))?
+        {
+            return Ok(Some(condition));
+        }
+    }
+    Ok(None)
+}
+
+fn seconds(amount: Option<f64>) -> Option<Duration> {
+    amount.and_then(|amount| Duration::try_from_secs_f64(amount.min(1e9)).ok())
+}
+
+impl Attempt<'_> {
+    pub fn skipped(condition: &Value) -> Outcome {
+        let values = map! { "skipped" => true, "skip_reason" => "Conditional result was False", "false_condition" => condition.clone().into_unsafe() };
+        Reply::new(false).with_all(values).into()
+    }
+
+    pub async fn once(&self, vars: &HostVars, item: &Map) -> Outcome {
+        let outcome = match first_false(&self.task.scope.when, vars) {
+            Ok(Some(condition)) => Ok(Self::skipped(condition)),
+            Ok(None) => self.carry_out(vars, item).await,
+            Err(error) => Err(error),
+        };
+        self.judged(outcome.unwrap_or_else(|error| Outcome::failed(&error)), vars)
+    }
+
+    pub fn judged(&self, mut outcome: Outcome, vars: &HostVars) -> Outcome {
+        outcome.is_secret |= self.is_secret(vars);
+        let keyword =
+            if outcome.is("unreachable") { "ignore_unreachable" } else { "ignore_errors" };
+        outcome.is_ignored =
+            outcome.is_bad() && self.task.scope.flag(keyword, vars).unwrap_or(false);
+        outcome
+    }
+
+    /// If that cannot be told, it is.
+    fn is_secret(&self, vars: &HostVars) -> bool {
+        self.task
+            .scope
+            .get("no_log", vars)
+            .and_then(|own| {
+                own.map_or_else(|| self.batch.session.switch("no_log"), |own| Ok(Some(own)))
+            })
+            .map_or(true, |flag| flag == Some(true))
+    }
+
+    async fn carry_out(&self, vars: &HostVars, item: &Map) -> Result<Outcome> {
+        let (task, scope) = (self.task, &self.task.scope);
+        let spec = match task.action {
+            Action::Module(spec) => spec,
+            Action::Include { .. } | Action::Meta => {
+                let inclusions =
+                    vec![Inclusion { arguments: self.arguments(vars)?, item: item.clone() }];
+                return Ok(Outcome { inclusions, ..Reply::new(false).into() });
+            }
+            Action::Undecided => {
+                let name = vars.render(&task.module.as_str().into())?.to_string();
+                muster_modules::find(&name).ok_or_else(|| lacking(&name))?
+            }
+        };
+        let (arguments, delegate) = (
+            self.arguments(vars)?,
+            scope.get::<String>("delegate_to", vars)?.map(|name| self.known_as(name)),
+        );
+        let until = scope.conditions("until");
+        let retries = scope
+            .get::<i64>("retries", vars)?
+            .unwrap_or(if until.is_empty() { 0 } else { 3 })
+            .max(0);
+        let mut attempts = 0;
+        let mut outcome = loop {
+            attempts += 1;
+            let mut outcome =
+                self.call(spec, arguments.clone(), vars, item, delegate.as_deref()).await?;
+            if outcome.is("unreachable") || outcome.values.contains_key("timedout") {
+                break outcome;
+            }
+            outcome.values.extend((retries > 0).then(|| ("attempts".into(), attempts.into())));
+            self.apply_whens(&mut outcome, vars);
+            if retries == 0
+                || if until.is_empty() {
+                    !outcome.is("failed")
+                } else {
+                    first_false(until, &self.knowing(&outcome, vars))?.is_none()
+                }
+            {
+                break outcome;
+            }
+            if attempts > retries {
+                outcome.values.extend(map! { "attempts" => retries, "failed" => true });
+                break outcome;
+            }
+            let reason =
+                format!("{} to succeed ({} retries left)", self.name, retries - attempts + 1);
+            self.batch.session.run.emit(Kind::Waiting { host: self.host.into(), reason });
+            tokio::time::sleep(
+                seconds(scope.get("delay", vars)?.or(Some(5.0))).unwrap_or(Duration::from_secs(1)),
+            )
+            .await;
+        };
+        if delegate.is_some() && scope.flag("delegate_facts", vars)? {
+            outcome
+                .effects
+                .iter_mut()
+                .filter(|(_, effect)| matches!(effect, Effect::Learn(_)))
+                .for_each(|(about, _)| about.clone_from(&delegate));
+        }
+        outcome.notifications = Value::from(scope.value("notify", vars)?)
+            .one_or_many()
+            .iter()
+            .map(ToString::to_string)
+            .collect();
+        Ok(Outcome { delegate, ..outcome })
+    }
+
+    fn known_as(&self, name: String) -> String {
+        let variables = self.batch.session.variables();
+        let inventory = variables.inventory();
+        inventory
+            .host_at(&name)
+            .filter(|_| !inventory.has_host(&name))
+            .map_or_else(|| name.clone(), String::from)
+    }
+
+    fn arguments(&self, vars: &HostVars) -> Result<Map> {
+        let mut all = Map::new();
+        for set in &self.task.argument_sets {
+            let given = vars.render(set)?;
+            all.extend(
+                given
+                    .as_map()
+                    .with_context(|| {
+                        format!("the arguments must be a dictionary, not {}", given.kind())
+                    })?
+                    .clone(),
+            );
+        }
+        for (name, value) in &self.task.arguments {
+            // These are not text: `apply` is for later tasks, and `that` is code, which stops at its first false part.
+            let is_kept = matches!(
+                (name.as_str(), &self.task.action),
+                (Some("apply"), Action::Include { .. })
+            ) || name.as_str() == Some("that")
+                && value.as_list().is_some()
+                && self.task.module.ends_with("assert");
+            let rendered = if is_kept { Ok(value.clone()) } else { vars.render(value) };
+            let undefined = |error: anyhow::Error| {
+                if error.is::<Undefined>() {
+                    anyhow!("The task includes an option with an undefined variable: {error}")
+                } else {
+                    error
+                }
+            };
+            all.insert(name.clone(), rendered.map_err(undefined)?);
+        }
+        Ok(vars
+            .without_omitted(all.into())
+            .as_ref()
+            .and_then(Value::as_map)
+            .cloned()
+            .unwrap_or_default())
+    }
+
+    fn knowing(&self, outcome: &Outcome, vars: &HostVars) -> HostVars {
+        vars.having_learned(&outcome.lessons(self.task.scope.written("register")))
+    }
+
+    fn apply_whens(&self, outcome: &mut Outcome, vars: &HostVars) {
+        for name in ["changed", "failed"] {
+            let conditions = self.task.scope.conditions(&format!("{name}_when"));
+            if conditions.is_empty() || outcome.values.contains_key("skipped") {
+                continue;
+            }
+            match first_false(conditions, &self.knowing(outcome, vars)).map(|found| found.is_none()) {
+                Ok(holds) if name == "failed" => outcome.values.extend(map! { "failed" => holds, "failed_when_result" => holds }),
+                Ok(holds) => outcome.set(name, holds),
+                Err(error) => return outcome.values.extend(map! { "failed" => true, format!("{name}_when_result") => format!("{error:#}") }),
+            }
+        }
+    }
+
+    async fn call(
+        &self,
+        spec: &Spec,
+        arguments: Map,
+        vars: &HostVars,
+        item: &Map,
+        delegate: Option<&str>,
+    ) -> Result<Outcome> {
+        let (session, scope) = (self.batch.session, &self.task.scope);
+        let of_host = match delegate.filter(|_| spec.needs_host) {
+            Some(name) => {
+                self.batch.vars_of(name, self.prepared)?.with_layer(Layer::results(item.clone()))
+            }
+            None => vars.clone(),
+        };
+        let connection = spec
+            .needs_host
+            .then(|| self.connection_settings(vars, &of_host))
+            .transpose()?
+            .map(|settings| session.pool.lease(settings));
+        let is_local = connection.as_ref().is_some_and(|connection| connection.address().is_none());
+        let limit = seconds(scope.get("async", vars)?).filter(|limit| !limit.is_zero());
+        let poll = seconds(scope.get("poll", vars)?).unwrap_or(Duration::from_secs(15));
+        let setting = Setting {
+            run: session.run,
+            vars,
+            delegated_from: delegate
+                .filter(|_| spec.name() == "synchronize")
+                .map(|_| self.connection_settings(vars, vars))
+                .transpose()?,
+            folder: is_local.then(|| self.batch.play.vars.folder.display().to_string()),
+            gate: if scope.get("check_mode", vars)?.unwrap_or(session.options.check) {
+                Gate::Closed
+            } else {
+                Gate::Open
+            },
+            diff: scope.get("diff", vars)?.unwrap_or(session.options.diff),
+            follow: session.options.follow,
+            is_secret: self.is_secret(vars),
+            verbosity: session.options.verbosity,
+            environment: if connection.is_some() { self.environment(vars)? } else { Vec::new() },
+            connection,
+            job: limit.map(|limit| Job { limit, poll }),
+            facts: session.variables().facts_of(of_host.name()),
+            module_defaults: &scope.module_defaults,
+            written: &self.task.arguments,
+            origin: &self.task.origin,
+            operator: &*session.options.operator,
+        };
+        let configured = || {
+            vars.variables().inventory().loader().config().number(
+                "defaults",
+                "task_timeout",
+                &["ANSIBLE_TASK_TIMEOUT"],
+            )
+        };
+        let patience =
+            scope.get::<u64>("timeout", vars)?.or(configured()?).filter(|seconds| *seconds > 0);
+        let called = match patience {
+            Some(seconds) => tokio::time::timeout(
+                Duration::from_secs(seconds.min(1 << 30)),
+                spec.call(arguments, &setting),
+            )
+            .await
+            .ok(),
+            None => Some(spec.call(arguments, &setting).await),
+        };
+        let mut reply = match called {
+            Some(Ok(reply)) => reply,
+            Some(Err(unreachable)) => {
+                return Ok(Reply::new(false)
+                    .with("unreachable", true)
+                    .with("msg", unreachable.0)
+                    .into());
+            }
+            None => {
+                let message = format!(
+                    "The {} action failed to execute in the expected time frame ({}) and was terminated",
+                    self.task.module,
+                    patience.unwrap_or(0)
+                );
+                Reply::failed(message).with("timedout", map! { "period" => patience })
+            }
+        };
+        reply.values.entry("failed".into()).or_insert(false.into());
+        reply
+            .diffs
+            .retain(|_| setting.diff && reply.values.get("changed").is_some_and(Value::is_true));
+        if spec.needs_host {
+            reply.values =
+                Value::from(reply.values).into_unsafe().as_map().cloned().unwrap_or_default();
+        }
+        Ok(reply.into())
+    }
+}

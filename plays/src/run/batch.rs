@@ -1,0 +1,287 @@
+//! One batch of one play: its steps, walked with a set of hosts.
+//!
+//! The linear strategy walks them once with all hosts, and the free one once for each.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
+
+use anyhow::Result;
+use futures::future::try_join_all;
+use muster_events::Kind;
+use muster_inventory::{Layer, Value, map};
+
+use super::hosts::{Host, active, those};
+use super::owed::Ledger;
+use super::{PlaySettings, Session};
+use crate::model::{Action, Handlers, Play, Role, Step};
+
+pub(super) struct Batch<'a> {
+    pub session: &'a Session<'a>,
+    pub play: &'a Play,
+    pub settings: &'a PlaySettings,
+    pub ledger: &'a Ledger<'a>,
+    /// Those of every batch.
+    pub play_hosts: &'a [String],
+    pub hosts: Vec<Host>,
+    pub handlers: RefCell<Handlers>,
+    /// How many had failed in earlier plays.
+    failed_before: usize,
+    pub is_aborted: Cell<bool>,
+    pub ends_play: Cell<bool>,
+}
+
+/// Where in the play a step is.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Context {
+    /// A failure here leads to a `rescue`.
+    pub is_guarded: bool,
+    /// A host that fails here has an `always` section, or forced handlers, still to go through.
+    pub has_cleanup: bool,
+    pub is_flushing: bool,
+}
+
+impl<'a> Batch<'a> {
+    pub fn new(
+        session: &'a Session<'a>,
+        play: &'a Play,
+        settings: &'a PlaySettings,
+        ledger: &'a Ledger<'a>,
+        play_hosts: &'a [String],
+        names: &[String],
+    ) -> Self {
+        let host = |name: &String| Host {
+            name: name.clone(),
+            is_failing: session.failed.borrow().contains(name).into(),
+            is_unreachable: session.unreachable.borrow().contains(name).into(),
+            ..Host::default()
+        };
+        let hosts: Vec<_> = names.iter().map(host).collect();
+        let (failed_before, handlers) =
+            (hosts.iter().filter(|host| host.has_failed()).count(), play.handlers.clone().into());
+        Self {
+            session,
+            play,
+            settings,
+            ledger,
+            play_hosts,
+            hosts,
+            handlers,
+            failed_before,
+            is_aborted: false.into(),
+            ends_play: false.into(),
+        }
+    }
+
+    pub async fn run(&self) -> Result<()> {
+        let (all, known_roles) = (Vec::from_iter(&self.hosts), self.play.vars.roles.borrow().len());
+        self.session.run.emit(Kind::PlayStarted {
+            play: self.settings.name.clone(),
+            hosts: all.iter().map(|host| host.name.clone()).collect(),
+        });
+        self.ledger.remind(&all);
+        if self.settings.is_free {
+            // Each host finds the task to start at for itself.
+            let is_seeking = self.session.is_seeking.replace(false);
+            try_join_all(
+                all.chunks(1)
+                    .map(|host| async move { self.sections(host, &Cell::new(is_seeking)).await }),
+            )
+            .await?;
+        } else {
+            self.sections(&all, &self.session.is_seeking).await?;
+        }
+        self.play.vars.roles.borrow_mut().truncate(known_roles);
+        for host in &self.hosts {
+            self.session.failed.borrow_mut().extend(host.has_failed().then(|| host.name.clone()));
+            self.session
+                .unreachable
+                .borrow_mut()
+                .extend(host.is_unreachable.get().then(|| host.name.clone()));
+        }
+        self.forgive(&those(&all, |host| !host.has_failed() && !host.is_unreachable.get()));
+        Ok(())
+    }
+
+    async fn sections(&self, hosts: &[&Host], seeking: &Cell<bool>) -> Result<()> {
+        let variables = self.session.variables();
+        let lacks_facts = |host: &Host| {
+            !self.settings.is_smart || !variables.facts_of(&host.name).contains_key("module_setup")
+        };
+        if self.settings.gathers && self.session.options.tags.select(&self.play.gather.scope.tags) {
+            self.task(&self.play.gather, &those(&active(hosts), lacks_facts), Context::default())
+                .await?;
+        }
+        let forces =
+            self.settings.forces_handlers.unwrap_or(false) || self.session.options.force_handlers;
+        for (index, steps) in self.play.sections.iter().enumerate() {
+            let (entered, inner) =
+                (active(hosts), Context { has_cleanup: forces, ..Context::default() });
+            self.steps(steps, &entered, inner, seeking).await?;
+            // By now the roles have brought their handlers, and the tasks have set what those need.
+            if index == 1 && self.session.options.resume_handlers {
+                entered.iter().for_each(|host| {
+                    host.notified.borrow_mut().extend(self.ledger.owed_to(&host.name))
+                });
+            }
+            let flush = self.flush(&entered, inner);
+            if forces {
+                self.despite_failure(&entered, flush).await?
+            } else {
+                flush.await?
+            }
+            self.count_failures(Context::default());
+        }
+        Ok(())
+    }
+
+    pub async fn steps(
+        &self,
+        steps: &[Step],
+        hosts: &[&Host],
+        context: Context,
+        seeking: &Cell<bool>,
+    ) -> Result<()> {
+        for step in steps {
+            let hosts = active(hosts);
+            if hosts.is_empty() || self.is_aborted.get() {
+                break;
+            }
+            Box::pin(self.step(step, &hosts, context, seeking)).await?;
+        }
+        Ok(())
+    }
+
+    async fn step(
+        &self,
+        step: &Step,
+        hosts: &[&Host],
+        context: Context,
+        seeking: &Cell<bool>,
+    ) -> Result<()> {
+        match step {
+            Step::Task(task) => {
+                seeking.set(seeking.get() && !self.session.starts_at(task));
+                if seeking.get()
+                    || !(task.scope.is_handler
+                        || self.session.options.tags.select(&task.scope.tags))
+                {
+                    return Ok(());
+                }
+                match task.action {
+                    Action::Meta => self.meta(task, hosts, context).await,
+                    _ => self.task(task, hosts, context).await,
+                }
+            }
+            Step::Block { body, rescue, always } => {
+                let inner =
+                    Context { has_cleanup: context.has_cleanup || !always.is_empty(), ..context };
+                self.steps(
+                    body,
+                    hosts,
+                    Context { is_guarded: context.is_guarded || !rescue.is_empty(), ..inner },
+                    seeking,
+                )
+                .await?;
+                if !rescue.is_empty() && !self.is_aborted.get() {
+                    let rescued =
+                        those(hosts, |host| !host.misses_rescue.take() && host.is_failing.take());
+                    self.steps(rescue, &rescued, inner, seeking).await?;
+                }
+                self.despite_failure(hosts, self.steps(always, hosts, inner, seeking)).await?;
+                self.count_failures(context);
+                Ok(())
+            }
+            Step::Role { role, dependencies, tasks } => {
+                self.steps(dependencies, hosts, context, seeking).await?;
+                let hosts = those(hosts, |host| {
+                    role.allows_duplicates || !host.roles_done.borrow().contains(&role.key)
+                });
+                self.steps(tasks, &hosts, context, seeking).await?;
+                hosts.iter().for_each(|host| leave(host, role));
+                Ok(())
+            }
+        }
+    }
+
+    /// Hosts that are failing take part in `work`, and go on failing after it.
+    async fn despite_failure(
+        &self,
+        hosts: &[&Host],
+        work: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
+        let failed = those(hosts, |host| host.is_failing.take());
+        failed.iter().for_each(|host| host.failures_held.update(|count| count + 1));
+        let outcome = work.await;
+        for host in failed {
+            // `clear_host_errors` may have let it off.
+            let held = host.failures_held.get();
+            host.failures_held.set(held.saturating_sub(1));
+            host.is_failing.set(held > 0 || host.is_failing.get());
+        }
+        outcome
+    }
+
+    pub fn fail_all(&self) {
+        self.hosts
+            .iter()
+            .filter(|host| !host.is_unreachable.get() && !host.has_ended.get())
+            .for_each(|host| host.is_failing.set(true));
+    }
+
+    /// Ends the play if too many have failed, once nothing is left for those to do.
+    pub fn count_failures(&self, context: Context) {
+        if context.is_guarded
+            || context.has_cleanup
+            || self.settings.is_free
+            || self.settings.most_failures.is_none()
+            || self.is_aborted.get()
+        {
+            return;
+        }
+        let failed = self
+            .hosts
+            .iter()
+            .filter(|host| host.has_failed())
+            .count()
+            .saturating_sub(self.failed_before);
+        if self
+            .settings
+            .most_failures
+            .is_some_and(|most| failed as f64 * 100.0 > most * self.hosts.len() as f64)
+        {
+            self.fail_all();
+            self.is_aborted.set(true);
+            self.session
+                .run
+                .warn("more hosts have failed than max_fail_percentage allows; no more tasks run");
+        }
+    }
+
+    /// `ansible_play_hosts` and its kin.
+    pub fn magic(&self) -> Layer {
+        let out: HashSet<_> =
+            self.hosts.iter().filter(|host| host.is_out()).map(|host| &host.name).collect();
+        let (failed, unreachable) =
+            (self.session.failed.borrow(), self.session.unreachable.borrow());
+        let is_in = |name: &&String| {
+            !out.contains(name) && !failed.contains(*name) && !unreachable.contains(*name)
+        };
+        let batch: Value =
+            self.hosts.iter().map(|host| &host.name).filter(|name| !out.contains(name)).collect();
+        Layer::results(map! {
+            "ansible_play_name" => &self.settings.name,
+            "ansible_play_hosts_all" => Value::from_iter(self.play_hosts),
+            "ansible_play_hosts" => self.play_hosts.iter().filter(is_in).collect::<Value>(),
+            "ansible_play_batch" => &batch,
+            "play_hosts" => batch,
+        })
+    }
+}
+
+/// A role whose every task was skipped has not run.
+fn leave(host: &Host, role: &Role) {
+    host.leaving_role.borrow_mut().take_if(|key| *key == role.key);
+    if host.is_active() && host.roles_begun.borrow().contains(&role.key) {
+        host.roles_done.borrow_mut().insert(role.key.clone());
+    }
+}

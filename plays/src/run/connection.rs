@@ -1,0 +1,91 @@
+//! How a task reaches its host, and the environment that it has there.
+
+use anyhow::{Context, Result, ensure};
+use muster_inventory::{Config, HostVars, Layer, Undefined, Value, map};
+use muster_runner::{ConnectionFlags, ConnectionSettings};
+
+use super::attempt::Attempt;
+use crate::scope::Scope;
+
+/// Tasks can read how their host is reached, under either spelling, though no variable says it.
+pub(super) fn connection_vars(scope: &Scope, flags: &ConnectionFlags, config: &Config) -> Layer {
+    let setting = |keyword, flag: &Option<String>, key: &str| {
+        let configured =
+            || config.text("defaults", key, &[&format!("ANSIBLE_{}", key.to_uppercase())]);
+        scope
+            .written(keyword)
+            .cloned()
+            .or_else(|| flag.clone().or_else(configured).map(Value::from))
+    };
+    let mut all = map! {
+        "ansible_connection" => setting("connection", &flags.connection, "transport").unwrap_or_else(|| "ssh".into()),
+        "_usual_host" => "{{ inventory_hostname }}",
+        "_usual_user" => setting("remote_user", &flags.user, "remote_user"),
+        "_usual_port" => setting("port", &None, "remote_port"),
+    };
+    all.retain(|_, value| !value.is_null());
+    for name in ["host", "user", "port"] {
+        all.extend(map! {
+            format!("ansible_{name}") => format!("{{{{ hostvars[inventory_hostname].ansible_ssh_{name} | default(_usual_{name}) }}}}"),
+            format!("ansible_ssh_{name}") => format!("{{{{ ansible_{name} }}}}"),
+        });
+    }
+    Layer::given(all)
+}
+
+impl Attempt<'_> {
+    pub fn connection_settings(
+        &self,
+        vars: &HostVars,
+        of_host: &HostVars,
+    ) -> Result<ConnectionSettings> {
+        let (scope, usual) = (&self.task.scope, self.batch.session.options.connection.clone());
+        let flags = ConnectionFlags {
+            connection: scope.get("connection", vars)?.or(usual.connection),
+            user: scope.get("remote_user", vars)?.or(usual.user),
+            port: scope.get("port", vars)?,
+            escalate: scope.get("become", vars)?.or(usual.escalate),
+            become_exe: scope.get("become_exe", vars)?,
+            become_flags: scope.get("become_flags", vars)?,
+            become_method: scope.get("become_method", vars)?.or(usual.become_method),
+            become_user: scope.get("become_user", vars)?.or(usual.become_user),
+            ..usual
+        };
+        let settings = ConnectionSettings::resolve(
+            &of_host.without_lowest(),
+            &flags,
+            vars.variables().inventory().loader().config(),
+        )?;
+        settings.secrets().for_each(|secret| self.batch.session.run.keep_secret(secret));
+        Ok(settings)
+    }
+
+    pub fn environment(&self, vars: &HostVars) -> Result<Vec<(String, String)>> {
+        let mut all = Vec::new();
+        for written in &self.task.scope.environment {
+            let rendered = match vars.render(written) {
+                // A play's environment often builds on the facts that this task is about to gather.
+                Err(error)
+                    if error.is::<Undefined>()
+                        && std::ptr::eq(self.task, &*self.batch.play.gather) =>
+                {
+                    continue;
+                }
+                rendered => vars.without_omitted(rendered.context("environment")?),
+            };
+            for part in Value::from(rendered).one_or_many().iter().filter(|part| part.is_true()) {
+                let pairs = part.as_map().with_context(|| {
+                    format!("environment must be a dictionary, not {}", part.kind())
+                })?;
+                all.extend(pairs.iter().map(|(name, value)| (name.to_string(), value.to_string())));
+            }
+        }
+        let bad = all.iter().find(|(name, _)| !muster_inventory::is_identifier(name));
+        ensure!(
+            bad.is_none(),
+            "environment: no shell can set {}",
+            bad.map_or("", |(name, _)| name)
+        );
+        Ok(all)
+    }
+}

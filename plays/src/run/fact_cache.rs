@@ -1,0 +1,101 @@
+//! Ansible's `jsonfile` cache of facts: a file for each host, which both programs can read.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use muster_inventory::{Config, Lesson, Map, Value, Variables, expand_path, read_bytes};
+
+use crate::Options;
+
+/// Ansible's mark on the facts of a host that need not be asked again.
+const GATHERED: &str = "_ansible_facts_gathered";
+
+pub(super) struct FactCache {
+    folder: PathBuf,
+    prefix: String,
+    /// Zero for no end.
+    life: Duration,
+}
+
+impl FactCache {
+    pub fn open(config: &Config) -> Result<Option<Self>> {
+        let setting = |key: &str, variable: &str| {
+            config.text(
+                "defaults",
+                &format!("fact_caching{key}"),
+                &[&format!("ANSIBLE_CACHE_PLUGIN{variable}")],
+            )
+        };
+        match setting("", "").as_deref().map(|name| name.trim_start_matches("ansible.builtin.")) {
+            None | Some("memory") => return Ok(None),
+            Some("jsonfile") => {}
+            Some(other) => bail!("fact_caching {other} is not supported; jsonfile and memory are"),
+        }
+        let folder = config
+            .path("defaults", "fact_caching_connection", &["ANSIBLE_CACHE_PLUGIN_CONNECTION"])
+            .context("fact_caching jsonfile needs fact_caching_connection")?;
+        let seconds = config
+            .number("defaults", "fact_caching_timeout", &["ANSIBLE_CACHE_PLUGIN_TIMEOUT"])?
+            .unwrap_or(86400);
+        let prefix = setting("_prefix", "_PREFIX").unwrap_or_default();
+        Ok(Some(Self {
+            folder: expand_path(&folder.to_string_lossy()),
+            prefix,
+            life: Duration::from_secs(seconds),
+        }))
+    }
+
+    fn path(&self, host: &str) -> PathBuf {
+        self.folder.join(format!("{}{}", self.prefix, host.replace('/', "%2F")))
+    }
+
+    pub fn load(&self, variables: &Variables, options: &Options) -> Result<()> {
+        for host in
+            variables.inventory().group_hosts("all").iter().map(String::as_str).chain(["localhost"])
+        {
+            let path = self.path(host);
+            let Ok(written) = path.metadata().and_then(|about| about.modified()) else { continue };
+            if options.flush_cache {
+                self.save(host, &Map::new())?;
+            } else if self.life.is_zero() || written.elapsed().unwrap_or_default() <= self.life {
+                let read = read_bytes(&path)
+                    .ok()
+                    .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+                    .map(|json| Value::from_json(json).into_unsafe());
+                match read.as_ref().and_then(Value::as_map).cloned() {
+                    Some(mut facts) => {
+                        facts.shift_remove(GATHERED);
+                        variables.learn(host, Lesson::Facts(facts));
+                    }
+                    None => variables.inventory().loader().warn(format!(
+                        "{} holds no facts that can be read, and is not used",
+                        path.display()
+                    )),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn save(&self, host: &str, facts: &Map) -> Result<()> {
+        let path = self.path(host);
+        let write = || {
+            if facts.is_empty() {
+                if path.exists() {
+                    std::fs::remove_file(&path)?;
+                }
+                return Ok(());
+            }
+            let mut facts = facts.clone();
+            facts
+                .extend(facts.contains_key("module_setup").then(|| (GATHERED.into(), true.into())));
+            std::fs::create_dir_all(&self.folder)?;
+            let mut new = tempfile::NamedTempFile::new_in(&self.folder)?;
+            new.write_all(&serde_json::to_vec_pretty(&Value::from(facts))?)?;
+            anyhow::Ok(new.persist(&path).map(drop)?)
+        };
+        write().with_context(|| format!("cannot write the cache of facts {}", path.display()))
+    }
+}

@@ -1,0 +1,67 @@
+//! Reading what `include_tasks` and `include_role` bring.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use muster_events::Kind;
+use muster_inventory::{ParseError, Value};
+use muster_modules::Reply;
+
+use super::batch::{Batch, Context};
+use super::hosts::Host;
+use super::outcome::{Inclusion, Outcome};
+use crate::model::{Step, Task};
+use crate::read::Reader;
+
+type Included<'h> = Vec<(Step, Vec<&'h Host>)>;
+
+impl Batch<'_> {
+    /// Hosts that include the same thing go through it together. True if one could not be had.
+    pub fn read_included<'h>(
+        &self,
+        task: &Task,
+        name: &str,
+        results: Vec<(&'h Host, Outcome)>,
+        context: Context,
+    ) -> Result<(Included<'h>, bool)> {
+        let mut groups: Vec<(Inclusion, bool, Vec<&Host>)> = Vec::new();
+        for (host, outcome) in results.into_iter().filter(|(_, outcome)| !outcome.is_bad()) {
+            for inclusion in outcome.inclusions {
+                match groups.iter_mut().find(|(own, _, hosts)| {
+                    *own == inclusion && hosts.last().is_none_or(|last| last.name != host.name)
+                }) {
+                    Some((.., hosts)) => hosts.push(host),
+                    None => groups.push((inclusion, outcome.is_secret, vec![host])),
+                }
+            }
+        }
+        let (variables, mut read, count) = (self.session.variables(), Vec::new(), groups.len());
+        for (Inclusion { arguments, item }, is_secret, hosts) in groups {
+            let step = Reader::new(&variables, &self.play.vars, &self.handlers)
+                .include(task, &arguments, &item);
+            let outcome = match step {
+                Err(error) if error.is::<ParseError>() => return Err(error),
+                Err(ref error) => Outcome::failed(error),
+                Ok(_) => Reply::new(false).into(),
+            };
+            let what = ["_raw_params", "file", "name", "role"]
+                .iter()
+                .find_map(|key| arguments.get(*key))
+                .map(Value::to_string);
+            for host in &hosts {
+                let mut report = outcome.report(task, name, &host.name, Duration::ZERO, false);
+                if let Some(play) = &mut report.play {
+                    play.item = item.values().next().filter(|_| !is_secret).map(Value::to_string);
+                    (play.included, play.excerpt) = (what.clone().filter(|_| step.is_ok()), None);
+                }
+                self.session.run.emit(Kind::TaskFinished(report));
+                if step.is_err() {
+                    self.fail(task, host, &outcome, &[host], context);
+                }
+            }
+            read.extend(step.map(|step| (step, hosts)));
+        }
+        let lacks_one = read.len() < count;
+        Ok((read, lacks_one))
+    }
+}

@@ -1,0 +1,182 @@
+//! A task's loop on one host.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use muster_events::Kind;
+use muster_inventory::{HostVars, Layer, Map, Undefined, Value, map};
+
+use super::attempt::{Attempt, first_false};
+use super::outcome::Outcome;
+use crate::model::Repeat;
+use crate::scope::Scope;
+
+impl Attempt<'_> {
+    pub async fn all_items(self) -> Outcome {
+        let vars = match self.batch.vars_of(self.host, self.prepared) {
+            Ok(vars) => vars,
+            Err(error) => return Outcome::failed(&error),
+        };
+        let Some(repeat) = &self.task.repeat else { return self.once(&vars, &Map::new()).await };
+        let outcome = match self.items(repeat, &vars) {
+            Ok(items) => self.each(repeat, items, &vars).await,
+            // A condition may be there to say that the list is not needed.
+            Err(error) if error.is::<Undefined>() => first_false(&self.task.scope.when, &vars)
+                .ok()
+                .flatten()
+                .map(Self::skipped)
+                .ok_or(error),
+            Err(error) => Err(error),
+        };
+        outcome.unwrap_or_else(|error| self.judged(Outcome::failed(&error), &vars))
+    }
+
+    fn items(&self, repeat: &Repeat, vars: &HostVars) -> Result<Vec<Value>> {
+        if let Some(lookup) = &repeat.lookup {
+            let folder = [("template", "templates"), ("var", "vars")]
+                .into_iter()
+                .find(|(word, _)| self.task.module.contains(word));
+            return vars.items_of(
+                lookup,
+                &repeat.items,
+                folder.map_or("files", |(_, folder)| folder),
+            );
+        }
+        let items = vars.render(&repeat.items)?;
+        ensure!(
+            items.as_list().is_some(),
+            "Invalid data passed to 'loop', it requires a list, got {} instead",
+            items.kind()
+        );
+        Ok(items.one_or_many().to_vec())
+    }
+
+    async fn each(&self, repeat: &Repeat, items: Vec<Value>, plain: &HostVars) -> Result<Outcome> {
+        let control = Scope { keywords: vec![repeat.control.clone()], ..Scope::default() };
+        let pause = Duration::try_from_secs_f64(control.get("pause", plain)?.unwrap_or(0.0))
+            .context("loop_control's pause")?;
+        let (mut whole, mut results, mut lessons) = (
+            Outcome { looped: !items.is_empty(), is_ignored: true, ..Outcome::default() },
+            Vec::new(),
+            Vec::new(),
+        );
+        let (items, mut learned) = (Value::from(items), plain.clone());
+        for index in 0..items.one_or_many().len() {
+            if index > 0 && !pause.is_zero() {
+                tokio::time::sleep(pause).await;
+            }
+            let (started, item) = (Instant::now(), item_vars(&control, &items, index, plain)?);
+            let mut outcome =
+                self.once(&learned.with_layer(Layer::results(item.clone())), &item).await;
+            outcome.values.extend(item.clone());
+            let new = outcome.lessons(self.task.scope.written("register"));
+            if !new.is_empty() {
+                merge(&mut lessons, new);
+                learned = plain.having_learned(&lessons);
+            }
+            let vars = learned.with_layer(Layer::results(item.clone()));
+            let label = control.value("label", &vars).unwrap_or_else(|error| {
+                outcome.values.extend(
+                    Outcome::failed(&error.context("Failed to template loop_control.label")).values,
+                );
+                None
+            });
+            if outcome.inclusions.is_empty() {
+                let mut report = outcome.report(
+                    self.task,
+                    self.name,
+                    self.host,
+                    started.elapsed(),
+                    self.batch.session.options.all_results,
+                );
+                let label = label
+                    .as_ref()
+                    .or(item.values().next())
+                    .filter(|_| !outcome.is_secret)
+                    .map_or("None".into(), ToString::to_string);
+                report.play.iter_mut().for_each(|play| play.item = Some(label.clone()));
+                self.batch.session.run.emit(Kind::ItemFinished(report));
+            }
+            let breaks = control.conditions("break_when");
+            let is_last =
+                outcome.is("unreachable") && !outcome.is_ignored && outcome.delegate.is_none()
+                    || !breaks.is_empty() && first_false(breaks, &vars)?.is_none();
+            results.push(whole.absorb(outcome));
+            if is_last {
+                break;
+            }
+        }
+        whole.sum_up(results);
+        Ok(whole)
+    }
+}
+
+/// Keeps the list short, since each item would otherwise learn all that the earlier ones did again.
+fn merge(lessons: &mut Vec<muster_inventory::Lesson>, new: Vec<muster_inventory::Lesson>) {
+    use muster_inventory::Lesson::Set;
+    for lesson in new {
+        match (lessons.last_mut(), lesson) {
+            (Some(Set(known)), Set(more)) => known.extend(more),
+            (_, lesson) => lessons.push(lesson),
+        }
+    }
+}
+
+/// The item comes first.
+fn item_vars(control: &Scope, items: &Value, index: usize, vars: &HostVars) -> Result<Map> {
+    let (all, name) = (
+        items.one_or_many(),
+        control.get::<String>("loop_var", vars)?.unwrap_or_else(|| "item".into()),
+    );
+    let mut item = map! { &name => all.get(index), "ansible_loop_var" => &name };
+    if let Some(name) = control.get::<String>("index_var", vars)? {
+        item.extend(map! { &name => index, "ansible_index_var" => &name });
+    }
+    if control.flag("extended", vars)? {
+        let left = all.len() - index;
+        let mut about = map! { "index" => index + 1, "index0" => index, "first" => index == 0, "last" => left == 1 };
+        about.extend(map! { "length" => all.len(), "revindex" => left, "revindex0" => left - 1 });
+        let more = [
+            ("allitems", (control.get("extended_allitems", vars)? != Some(false)).then_some(items)),
+            ("nextitem", all.get(index + 1)),
+            ("previtem", index.checked_sub(1).and_then(|before| all.get(before))),
+        ];
+        about.extend(
+            more.into_iter().filter_map(|(name, value)| Some((name.into(), value?.clone()))),
+        );
+        item.insert("ansible_loop".into(), about.into());
+    }
+    Ok(item)
+}
+
+impl Outcome {
+    /// Takes in an item's outcome, and gives its values.
+    fn absorb(&mut self, item: Self) -> Value {
+        self.is_ignored &= item.is_ignored || !item.is_bad();
+        self.is_secret |= item.is_secret;
+        self.effects.extend(item.effects);
+        self.notifications.extend(item.notifications);
+        self.inclusions.extend(item.inclusions);
+        item.values.into()
+    }
+
+    fn sum_up(&mut self, results: Vec<Value>) {
+        let count = |name| {
+            results.iter().filter(|result| result.get(name).is_some_and(Value::is_true)).count()
+        };
+        self.values = map! { "changed" => count("changed") > 0, "skipped" => count("skipped") == results.len() };
+        self.values.extend(
+            ["failed", "unreachable"]
+                .into_iter()
+                .filter(|name| count(name) > 0)
+                .map(|name| (name.into(), true.into())),
+        );
+        match () {
+            () if results.is_empty() => self.set("skipped_reason", "No items in the list"),
+            () if self.is("skipped") => self.set("msg", "All items skipped"),
+            () if self.is("failed") => self.set("msg", "One or more items failed"),
+            () => self.set("msg", "All items completed"),
+        }
+        self.set("results", results);
+    }
+}

@@ -1,0 +1,233 @@
+//! Running plays: one after another, each in its batches.
+
+mod attempt;
+mod batch;
+mod connection;
+mod fact_cache;
+mod handlers;
+mod hosts;
+mod include;
+mod looping;
+mod meta;
+mod outcome;
+mod owed;
+mod prompts;
+mod settings;
+mod stats;
+mod task;
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use muster_events::Kind;
+use muster_inventory::{Inventory, Lesson, ParseError, Variables};
+use muster_runner::{ExitCode, Pool, Run};
+use tokio::sync::Semaphore;
+
+use self::batch::Batch;
+use self::fact_cache::FactCache;
+use self::owed::Ledger;
+pub(crate) use self::settings::PlaySettings;
+use self::stats::Stats;
+use crate::model::{Play, Playbook, tasks_of};
+use crate::{Options, options};
+
+/// How a run of playbooks ended.
+pub struct Ending {
+    pub code: ExitCode,
+    /// It ended for a fault that was no host's.
+    pub is_fault: bool,
+    /// The hosts that failed or could not be reached, and those of `only_hosts` that the run did not get to.
+    pub lost: BTreeSet<String>,
+}
+
+/// What lasts from the first play to the last.
+struct Session<'a> {
+    run: &'a Run,
+    options: &'a Options,
+    variables: RefCell<Variables>,
+    pool: Pool,
+    forks: Semaphore,
+    cache: Option<FactCache>,
+    stats: RefCell<Stats>,
+    failed: RefCell<BTreeSet<String>>,
+    unreachable: RefCell<BTreeSet<String>>,
+    /// `--start-at-task` has yet to find its task.
+    is_seeking: Cell<bool>,
+    is_stepping: Cell<bool>,
+    was_cut_short: Cell<bool>,
+}
+
+/// Runs `playbooks` until one fails. A fault that ends the run is told as an event.
+pub async fn run(run: &Run, playbooks: &[Playbook], options: &Options) -> Ending {
+    let outcome = async {
+        let session = Session::new(run, options)?;
+        let outcome = session.playbooks(playbooks).await;
+        session.pool.close().await;
+        session.tell_warnings();
+        session.stats.borrow().tell(run);
+        let unfinished =
+            options.only_hosts.iter().flatten().filter(|_| session.was_cut_short.get()).cloned();
+        outcome.map(|code| Ending {
+            code,
+            is_fault: false,
+            lost: session
+                .failed
+                .take()
+                .into_iter()
+                .chain(session.unreachable.take())
+                .chain(unfinished)
+                .collect(),
+        })
+    };
+    outcome.await.unwrap_or_else(|error: anyhow::Error| {
+        run.emit(Kind::Error { message: format!("{error:#}") });
+        let code =
+            if error.is::<ParseError>() { ExitCode::HostUnreachable } else { ExitCode::Error };
+        Ending { code, is_fault: true, lost: BTreeSet::new() }
+    })
+}
+
+impl<'a> Session<'a> {
+    fn new(run: &'a Run, options: &'a Options) -> Result<Self> {
+        let variables = options.variables(run.variables());
+        let cache = FactCache::open(variables.inventory().loader().config())?;
+        cache.iter().try_for_each(|cache| cache.load(&variables, options))?;
+        Ok(Self {
+            run,
+            options,
+            variables: variables.into(),
+            pool: Pool::new(run.gate()),
+            forks: Semaphore::new(run.forks().clamp(1, Semaphore::MAX_PERMITS)),
+            cache,
+            stats: RefCell::default(),
+            failed: RefCell::default(),
+            unreachable: RefCell::default(),
+            is_seeking: options.start_at_task.is_some().into(),
+            is_stepping: options.step.into(),
+            was_cut_short: false.into(),
+        })
+    }
+
+    fn variables(&self) -> Variables {
+        self.variables.borrow().clone()
+    }
+
+    fn switch(&self, key: &str) -> Result<Option<bool>> {
+        options::switch(self.variables().inventory().loader().config(), key)
+    }
+
+    fn change_inventory(&self, change: impl FnOnce(&mut Inventory) -> Result<()>) -> Result<()> {
+        let variables = self.variables();
+        let mut inventory = variables.inventory().clone();
+        change(&mut inventory)?;
+        self.variables.replace(variables.with_inventory(inventory));
+        Ok(())
+    }
+
+    fn learn(&self, host: &str, lesson: Lesson) {
+        let (variables, is_of_facts) =
+            (self.variables(), matches!(lesson, Lesson::Facts(_) | Lesson::ForgetFacts));
+        variables.learn(host, lesson);
+        if let Some(Err(error)) = self
+            .cache
+            .as_ref()
+            .filter(|_| is_of_facts)
+            .map(|cache| cache.save(host, &variables.facts_of(host)))
+        {
+            self.run.warn(format!("{error:#}"));
+        }
+    }
+
+    fn tell_warnings(&self) {
+        self.variables()
+            .inventory()
+            .take_warnings()
+            .into_iter()
+            .for_each(|warning| self.run.warn(warning));
+    }
+
+    async fn playbooks(&self, playbooks: &[Playbook]) -> Result<ExitCode> {
+        for playbook in playbooks {
+            let mut was_aborted = false;
+            for play in &playbook.plays {
+                let ledger = Ledger::new(self, play);
+                if let Some(aborted) = self.play(play, &ledger).await? {
+                    was_aborted = aborted;
+                    self.was_cut_short.set(true);
+                    break;
+                }
+            }
+            match (self.unreachable.borrow().is_empty(), self.failed.borrow().is_empty()) {
+                (false, _) if !was_aborted => return Ok(ExitCode::HostUnreachable),
+                (true, true) => {}
+                _ => return Ok(ExitCode::HostFailed),
+            }
+        }
+        if let Some(name) = self.options.start_at_task.as_ref().filter(|_| self.is_seeking.get()) {
+            self.run.emit(Kind::Error { message: format!("No matching task \"{name}\" found. --start-at-task can only follow static includes.") });
+        }
+        Ok(ExitCode::Done)
+    }
+
+    /// `Some` if no further play is to run, with whether that is for `max_fail_percentage`.
+    async fn play(&self, play: &Play, ledger: &Ledger<'_>) -> Result<Option<bool>> {
+        if self.is_seeking.get()
+            && !play
+                .sections
+                .iter()
+                .flat_map(|steps| tasks_of(steps, false))
+                .any(|task| self.starts_at(&task))
+        {
+            return Ok(None);
+        }
+        if self.variables().inventory().playbook_dir() != play.vars.folder
+            || !self.variables().inventory().has_playbook_dir()
+        {
+            self.change_inventory(|inventory| inventory.set_playbook_dir(&play.vars.folder))?;
+        }
+        prompts::ask_for_vars(self, play).await?;
+        let settings = PlaySettings::of(play, &self.variables())?;
+        let all = settings.hosts(self.variables().inventory(), self.options)?;
+        self.tell_warnings();
+        if all.is_empty() {
+            self.run.emit(Kind::PlayStarted { play: settings.name.clone(), hosts: Vec::new() });
+        }
+        let was_seeking = self.is_seeking.get();
+        for hosts in settings.batches(&all)? {
+            self.is_seeking.set(was_seeking);
+            let (batch, lost_before) =
+                (Batch::new(self, play, &settings, ledger, &all, hosts), self.lost_count());
+            batch.run().await?;
+            if batch.is_aborted.get()
+                || self.lost_count().saturating_sub(lost_before) == hosts.len()
+            {
+                return Ok(Some(batch.is_aborted.get()));
+            }
+            if batch.ends_play.get() {
+                break;
+            }
+        }
+        Ok(None)
+    }
+
+    fn lost_count(&self) -> usize {
+        self.failed.borrow().union(&self.unreachable.borrow()).count()
+    }
+
+    fn starts_at(&self, task: &crate::model::Task) -> bool {
+        use muster_inventory::regex::{matches_start, wildcard};
+        let (wanted, name) = (
+            self.options.start_at_task.as_deref().unwrap_or_default(),
+            task.name.as_ref().unwrap_or(&task.module),
+        );
+        let fits = |name: &str| {
+            name == wanted
+                || wildcard(wanted)
+                    .and_then(|pattern| matches_start(&pattern, name))
+                    .unwrap_or(false)
+        };
+        self.options.tags.select(&task.scope.tags) && (fits(name) || fits(&task.in_role(name)))
+    }
+}

@@ -1,0 +1,137 @@
+//! What a task, or one item of its loop, came to on one host.
+
+use std::time::Duration;
+
+use muster_events::{Diff, PlayResult, Status, TaskResult};
+use muster_inventory::{Lesson, Map, Value, map};
+use muster_modules::{Effect, Reply};
+
+use crate::model::Task;
+
+/// An include that a host has reached.
+#[derive(PartialEq)]
+pub(super) struct Inclusion {
+    pub arguments: Map,
+    /// The variables of the loop that it is in.
+    pub item: Map,
+}
+
+#[derive(Default)]
+pub(super) struct Outcome {
+    /// What `register` keeps.
+    pub values: Map,
+    pub diffs: Vec<Diff>,
+    /// Each with the host that it is about, unless that is the task's own.
+    pub effects: Vec<(Option<String>, Effect)>,
+    pub notifications: Vec<String>,
+    pub inclusions: Vec<Inclusion>,
+    pub show: bool,
+    pub is_secret: bool,
+    /// Its failure, or its host's absence, does not count.
+    pub is_ignored: bool,
+    pub delegate: Option<String>,
+    pub looped: bool,
+}
+
+impl From<Reply> for Outcome {
+    fn from(reply: Reply) -> Self {
+        let effects = reply.effects.into_iter().map(|effect| (None, effect)).collect();
+        Self {
+            values: reply.values,
+            diffs: reply.diffs,
+            effects,
+            show: reply.show,
+            is_secret: reply.is_secret,
+            ..Self::default()
+        }
+    }
+}
+
+impl Outcome {
+    pub fn failed(error: &anyhow::Error) -> Self {
+        Reply::failed(Value::from(format!("{error:#}")).into_unsafe()).into()
+    }
+
+    pub fn is(&self, name: &str) -> bool {
+        self.values.get(name).is_some_and(Value::is_true)
+    }
+
+    pub fn set(&mut self, name: &str, value: impl Into<Value>) {
+        self.values.insert(name.into(), value.into());
+    }
+
+    pub fn is_bad(&self) -> bool {
+        self.is("failed") || self.is("unreachable")
+    }
+
+    pub fn status(&self) -> Status {
+        let statuses = [
+            ("failed", Status::Failed),
+            ("unreachable", Status::Unreachable),
+            ("skipped", Status::Skipped),
+            ("changed", Status::Changed),
+        ];
+        let own = statuses
+            .into_iter()
+            .find(|(name, _)| self.is(name))
+            .map_or(Status::Ok, |(_, status)| status);
+        if self.is_bad() && self.is_ignored { Status::Ignored } else { own }
+    }
+
+    /// What the rest of the same task sees of it.
+    pub fn lessons(&self, register: Option<&Value>) -> Vec<Lesson> {
+        let own = self.effects.iter().filter_map(|effect| match effect {
+            (None, Effect::Learn(lesson)) => Some(lesson.clone()),
+            _ => None,
+        });
+        own.chain(register.map(|name| Lesson::Set(map! { name => self.values.clone() }))).collect()
+    }
+
+    /// As an event tells it. The values of a task that went well are left out unless `whole`.
+    pub fn report(
+        &self,
+        task: &Task,
+        name: &str,
+        host: &str,
+        took: Duration,
+        whole: bool,
+    ) -> TaskResult {
+        let censored = || map! { "censored" => "the output has been hidden due to the fact that 'no_log: true' was specified for this result", "changed" => self.is("changed") };
+        let values = (whole || self.show || self.is_bad())
+            .then(|| if self.is_secret { censored() } else { self.values.clone() });
+        let message = values
+            .as_ref()
+            .and_then(|values| values.get("msg").or(values.get("censored")))
+            .filter(|_| self.is_bad());
+        let play = PlayResult {
+            module: task.module.clone(),
+            result: values
+                .as_ref()
+                .and_then(|values| serde_json::to_value(Value::from(values.clone())).ok())
+                .unwrap_or_default(),
+            show: self.show && !self.is_secret,
+            changed: self.is("changed"),
+            looped: self.looped,
+            delegate: self.delegate.clone(),
+            excerpt: (self.is_bad() && !self.is("unreachable") && task.origin.line > 0).then(
+                || {
+                    if self.is_secret {
+                        format!("  --> {}", task.origin)
+                    } else {
+                        task.origin.excerpt()
+                    }
+                },
+            ),
+            ..PlayResult::default()
+        };
+        TaskResult {
+            host: host.into(),
+            task: name.into(),
+            status: self.status(),
+            messages: message.map(ToString::to_string).into_iter().collect(),
+            diffs: if self.is_secret { Vec::new() } else { self.diffs.clone() },
+            duration_ms: took.as_millis() as u64,
+            play: Some(play.into()),
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Asking the operator: `vars_prompt` and `--step`.
+
+use anyhow::{Context, Result, anyhow};
+use muster_inventory::{Layer, Random, Value, hash_password, map};
+
+use super::Session;
+use crate::model::{Play, Task};
+
+pub(super) async fn ask_for_vars(session: &Session<'_>, play: &Play) -> Result<()> {
+    let Some(written) = play.written.get("vars_prompt") else { return Ok(()) };
+    let at_play =
+        |error: anyhow::Error| anyhow!("vars_prompt: {error:#}\n{}", play.origin.excerpt());
+    let variables = session.variables();
+    let prompts = play
+        .vars
+        .without_host(&play.scope, &variables.no_host())?
+        .render(written)
+        .map_err(at_play)?;
+    for prompt in prompts.one_or_many() {
+        let name = prompt.get("name").context("an entry has no name").map_err(at_play)?.to_string();
+        if !variables.is_extra(&name) {
+            let answer = answer(session, &name, prompt).await.map_err(at_play)?;
+            play.vars.own.borrow_mut().push(Layer::given(map! { name => answer }));
+        }
+    }
+    Ok(())
+}
+
+async fn answer(session: &Session<'_>, name: &str, prompt: &Value) -> Result<Value> {
+    let flag = |key| prompt.get(key).and_then(Value::as_flag);
+    let text = |key| prompt.get(key).filter(|value| !value.is_null()).map(ToString::to_string);
+    let question = format!(
+        "{}{}: ",
+        text("prompt").unwrap_or(name.into()),
+        text("default").map(|usual| format!(" [{usual}]")).unwrap_or_default()
+    );
+    let ask = |question| session.options.operator.ask(question, flag("private") == Some(false));
+    let typed = loop {
+        let typed = ask(question.clone()).await?;
+        if typed.is_none()
+            || flag("confirm") != Some(true)
+            || ask(format!("confirm {question}")).await? == typed
+        {
+            break typed;
+        }
+        session.run.emit(muster_events::Kind::Error { message: "the two answers differ".into() });
+    };
+    if typed.is_none() {
+        session.run.warn("Not prompting as we are not in interactive mode");
+    }
+    let mut answer = typed
+        .clone()
+        .filter(|typed| !typed.is_empty())
+        .or(text("default"))
+        .or(typed)
+        .unwrap_or_else(|| "None".into());
+    if let Some(scheme) = text("encrypt") {
+        let size = prompt.get("salt_size").map(Value::read_as).transpose()?;
+        let made = size
+            .map(|size| {
+                Random::System
+                    .text(size, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789")
+            })
+            .transpose()?;
+        answer = hash_password(&answer, &scheme, text("salt").or(made).as_deref(), None, None)?;
+    }
+    Ok(if flag("unsafe") == Some(true) { Value::from(answer).into_unsafe() } else { answer.into() })
+}
+
+/// Whether the task is to run.
+pub(super) async fn agrees_to(session: &Session<'_>, task: &Task) -> Result<bool> {
+    if !session.is_stepping.get() {
+        return Ok(true);
+    }
+    let question = format!(
+        "Perform task: TASK: {} (N)o/(y)es/(c)ontinue: ",
+        task.in_role(task.name.as_ref().unwrap_or(&task.module))
+    );
+    let answer = session.options.operator.ask_anyway(question).await?.trim().to_lowercase();
+    session.is_stepping.set(!["c", "continue"].contains(&answer.as_str()));
+    Ok(["y", "yes", "c", "continue"].contains(&answer.as_str()))
+}

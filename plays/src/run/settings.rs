@@ -1,0 +1,135 @@
+//! A play's own keywords, templated: its hosts, their order and batches, and its strategy.
+
+use anyhow::{Context, Result, anyhow, bail};
+use muster_inventory::{Inventory, Random, Value, Variables};
+
+use crate::Options;
+use crate::model::Play;
+use crate::options::switch;
+use crate::scope::Scope;
+
+pub(crate) struct PlaySettings {
+    pub name: String,
+    pub patterns: Vec<String>,
+    order: String,
+    serial: Vec<Value>,
+    pub(super) is_free: bool,
+    pub(super) forces_handlers: Option<bool>,
+    pub(super) most_failures: Option<f64>,
+    pub(super) gathers: bool,
+    /// It does not gather for a host whose facts are known.
+    pub(super) is_smart: bool,
+}
+
+impl PlaySettings {
+    pub fn of(play: &Play, variables: &Variables) -> Result<Self> {
+        Self::read(play, variables).map_err(|error| {
+            match error.is::<muster_inventory::ParseError>() {
+                true => error,
+                false => {
+                    muster_inventory::ParseError(format!("{error:#}\n{}", play.origin.excerpt()))
+                        .into()
+                }
+            }
+        })
+    }
+
+    fn read(play: &Play, variables: &Variables) -> Result<Self> {
+        let (vars, config) = (
+            play.vars.without_host(&play.scope, &variables.no_host())?,
+            variables.inventory().loader().config(),
+        );
+        let own = Scope { keywords: vec![play.written.clone()], ..Scope::default() };
+        let listed = |keyword| {
+            anyhow::Ok(
+                Value::from(own.value(keyword, &vars)?)
+                    .one_or_many()
+                    .iter()
+                    .flat_map(Value::one_or_many)
+                    .cloned()
+                    .collect::<Vec<_>>(),
+            )
+        };
+        let patterns: Vec<_> = listed("hosts")?.iter().map(ToString::to_string).collect();
+        let name =
+            own.get("name", &vars).unwrap_or_else(|_| own.written("name").map(ToString::to_string));
+        let strategy = own.get::<String>("strategy", &vars)?.or(config.text(
+            "defaults",
+            "strategy",
+            &["ANSIBLE_STRATEGY"],
+        ));
+        // Mitogen's strategies differ from Ansible's only in speed.
+        let is_free = match strategy
+            .as_deref()
+            .map(|name| name.trim_start_matches("ansible.builtin.").trim_start_matches("mitogen_"))
+        {
+            None | Some("linear") => false,
+            Some("free" | "host_pinned") => true,
+            Some(other) => bail!("the strategy {other} is not supported; linear and free are"),
+        };
+        let gathering =
+            config.text("defaults", "gathering", &["ANSIBLE_GATHERING"]).unwrap_or_default();
+        let percentage = own
+            .get::<String>("max_fail_percentage", &vars)?
+            .map(|text| text.trim_end_matches('%').parse());
+        Ok(Self {
+            name: name.unwrap_or_else(|| patterns.join(",")),
+            patterns,
+            order: own.get("order", &vars)?.unwrap_or_else(|| "inventory".into()),
+            serial: listed("serial")?,
+            is_free,
+            forces_handlers: own
+                .get("force_handlers", &vars)?
+                .or(switch(config, "force_handlers")?),
+            most_failures: percentage.transpose().context("max_fail_percentage")?,
+            gathers: own.get("gather_facts", &vars)?.unwrap_or(gathering != "explicit"),
+            is_smart: gathering == "smart",
+        })
+    }
+
+    pub fn hosts(&self, inventory: &Inventory, options: &Options) -> Result<Vec<String>> {
+        let mut hosts = if self.patterns.is_empty() {
+            Vec::new()
+        } else {
+            inventory.select(&self.patterns.join(","), options.limit.as_deref())?
+        };
+        hosts.retain(|host| options.only_hosts.as_ref().is_none_or(|only| only.contains(host)));
+        match self.order.as_str() {
+            "inventory" => {}
+            "reverse_inventory" => hosts.reverse(),
+            "sorted" => hosts.sort(),
+            "reverse_sorted" => hosts.sort_by(|left, right| right.cmp(left)),
+            "shuffle" => Random::System.shuffle(&mut hosts)?,
+            other => bail!("Invalid 'order' specified for inventory hosts: {other}"),
+        }
+        Ok(hosts)
+    }
+
+    pub(super) fn batches<'h>(&self, all: &'h [String]) -> Result<Vec<&'h [String]>> {
+        let size_of = |written: &Value| match written
+            .to_string()
+            .strip_suffix('%')
+            .map(|share| share.trim().parse::<f64>())
+        {
+            Some(share) => share
+                .map(|share| ((share / 100.0 * all.len() as f64) as i64).max(1))
+                .map_err(|error| anyhow!(error)),
+            None => written.read_as::<i64>(),
+        };
+        let (mut batches, mut rest) = (Vec::new(), all);
+        while !rest.is_empty() {
+            let size = self
+                .serial
+                .get(batches.len())
+                .or(self.serial.last())
+                .map(size_of)
+                .transpose()
+                .context("serial")?;
+            let size = size.and_then(|size| usize::try_from(size).ok()).filter(|size| *size > 0);
+            let (batch, later) = rest.split_at(size.unwrap_or(usize::MAX).min(rest.len()));
+            batches.push(batch);
+            rest = later;
+        }
+        Ok(batches)
+    }
+}

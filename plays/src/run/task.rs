@@ -1,0 +1,253 @@
+//! One task on a set of hosts: all run it, and then what they found takes effect in their order.
+
+use std::cell::{Cell, RefCell};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use futures::future::join_all;
+use indexmap::IndexSet;
+use muster_events::{Kind, Status};
+use muster_inventory::{HostVars, Lesson, Map, Value, has_tags, map};
+use muster_modules::{Effect, InventoryChange};
+use tokio::sync::Semaphore;
+
+use super::attempt::Attempt;
+use super::batch::{Batch, Context};
+use super::connection::connection_vars;
+use super::hosts::Host;
+use super::outcome::Outcome;
+use crate::model::{Action, Task};
+use crate::play_vars::Prepared;
+
+impl Batch<'_> {
+    pub fn prepare(&self, task: &Task) -> Result<Prepared<'_>> {
+        let variables = self.session.variables();
+        let usual = connection_vars(
+            &task.scope,
+            &self.session.options.connection,
+            variables.inventory().loader().config(),
+        );
+        self.play.vars.prepare(&task.scope, &variables.no_host(), Some(usual), Some(self.magic()))
+    }
+
+    pub fn vars_of(&self, host: &str, prepared: &Prepared<'_>) -> Result<HostVars> {
+        prepared.on(&self.session.variables().any_host(host)?)
+    }
+
+    /// Tells that the task starts, and gives its name as the first host has it.
+    pub fn announce(&self, task: &Task, vars: &HostVars) -> String {
+        let written = task.name.as_ref().unwrap_or(&task.module);
+        let rendered = has_tags(written).then(|| vars.render(&written.into()).ok()).flatten();
+        let name = task.in_role(&rendered.map_or_else(|| written.clone(), |name| name.to_string()));
+        self.session.run.emit(Kind::StepStarted {
+            task: name.clone(),
+            handler: task.scope.is_handler,
+            place: task.origin.to_string(),
+        });
+        name
+    }
+
+    pub async fn task(&self, task: &Task, hosts: &[&Host], context: Context) -> Result<()> {
+        let Some(first) = hosts.first() else { return Ok(()) };
+        let prepared = self.prepare(task)?;
+        let vars = self.vars_of(&first.name, &prepared)?;
+        if !super::prompts::agrees_to(self.session, task).await? {
+            return Ok(());
+        }
+        let name = self.announce(task, &vars);
+        let is_for_all = matches!(task.action, Action::Module(spec) if ["add_host", "pause"].contains(&spec.name()));
+        let flag = |keyword| task.scope.get::<bool>(keyword, &vars).ok().flatten();
+        let (is_once, is_fatal) = (
+            is_for_all || flag("run_once") == Some(true),
+            flag("any_errors_fatal").or(self.session.switch("any_errors_fatal")?) == Some(true),
+        );
+        if self.settings.is_free && (is_once || is_fatal || self.settings.most_failures.is_some()) {
+            self.session.run.warn("with the free strategy, run_once, any_errors_fatal and max_fail_percentage have no effect");
+        }
+        let is_once = is_once && !self.settings.is_free;
+        if let Some(most) =
+            task.scope.get::<usize>("throttle", &vars).ok().flatten().filter(|most| *most > 0)
+        {
+            task.slots.get_or_init(|| Semaphore::new(most.min(Semaphore::MAX_PERMITS)));
+        }
+        let running = if is_once { std::slice::from_ref(first) } else { hosts };
+        let outcomes = self.on_each(task, &name, &prepared, running, context).await;
+        let results: Vec<_> = running.iter().copied().zip(outcomes).collect();
+        self.take_effect(task, &results, is_once, context)?;
+        self.session.tell_warnings();
+        let has_bad = results.iter().any(|(_, outcome)| outcome.is_bad() && !outcome.is_ignored);
+        let (included, lacks_file) = self.read_included(task, &name, results, context)?;
+        if (has_bad || lacks_file) && !self.settings.is_free {
+            let others =
+                self.hosts.iter().filter(|host| is_once && context.is_guarded && host.is_active());
+            others.for_each(|host| host.misses_rescue.set(true));
+            if is_once || is_fatal {
+                self.fail_all();
+            }
+            self.count_failures(context);
+        }
+        for (step, hosts) in included {
+            self.steps(&[step], &hosts, context, &Cell::new(false)).await?;
+        }
+        Ok(())
+    }
+
+    async fn on_each(
+        &self,
+        task: &Task,
+        name: &str,
+        prepared: &Prepared<'_>,
+        hosts: &[&Host],
+        context: Context,
+    ) -> Vec<Outcome> {
+        let (run, awaited) = (self.session.run, RefCell::new(IndexSet::new()));
+        let on_one = async |host: &Host| {
+            let _throttled = match task.slots.get() {
+                Some(slots) => slots.acquire().await.ok(),
+                None => None,
+            };
+            let _fork = self.session.forks.acquire().await;
+            let started = Instant::now();
+            awaited.borrow_mut().insert(host.name.clone());
+            run.emit(Kind::TaskStarted { host: host.name.clone(), task: name.into() });
+            // Boxed only now, so that a host that is still queued costs little memory.
+            let outcome = Box::pin(
+                Attempt { batch: self, task, name, prepared, host: &host.name }.all_items(),
+            )
+            .await;
+            awaited.borrow_mut().shift_remove(&host.name);
+            // An include is counted once its file has been read.
+            if outcome.inclusions.is_empty() || outcome.is_bad() {
+                let mut report = outcome.report(
+                    task,
+                    name,
+                    &host.name,
+                    started.elapsed(),
+                    self.session.options.all_results,
+                );
+                report.play.iter_mut().for_each(|play| {
+                    play.rescued = context.is_guarded && report.status == Status::Failed
+                });
+                run.emit(Kind::TaskFinished(report));
+            }
+            outcome
+        };
+        let remind = async {
+            let (started, mut pause) = (Instant::now(), Duration::from_secs(10));
+            loop {
+                tokio::time::sleep(pause).await;
+                run.emit(Kind::HostsAwaited {
+                    task: name.into(),
+                    hosts: awaited.borrow().iter().cloned().collect(),
+                    seconds: started.elapsed().as_secs(),
+                });
+                pause = (pause * 2).min(Duration::from_secs(60));
+            }
+        };
+        tokio::select! {
+            biased;
+            outcomes = join_all(hosts.iter().map(|host| on_one(host))) => outcomes,
+            never = remind => never,
+        }
+    }
+
+    fn take_effect(
+        &self,
+        task: &Task,
+        results: &[(&Host, Outcome)],
+        is_once: bool,
+        context: Context,
+    ) -> Result<()> {
+        let (mut changes, mut notified) = (Vec::new(), Vec::new());
+        for (host, outcome) in results {
+            let sharing = if is_once {
+                self.hosts.iter().filter(|host| !host.is_unreachable.get()).collect()
+            } else {
+                vec![*host]
+            };
+            let status = outcome.status();
+            for (about, effect) in
+                outcome.effects.iter().filter(|_| matches!(status, Status::Ok | Status::Changed))
+            {
+                let names = about.as_ref().map_or_else(
+                    || sharing.iter().map(|host| &host.name).collect(),
+                    |name| vec![name],
+                );
+                match effect {
+                    Effect::Learn(lesson) => {
+                        names.iter().for_each(|name| self.session.learn(name, lesson.clone()))
+                    }
+                    Effect::Change(change) => changes.push(change),
+                    Effect::Stats { data, per_host, aggregate } => {
+                        self.session.stats.borrow_mut().add(
+                            data,
+                            if *per_host {
+                                names.iter().map(|name| name.as_str()).collect()
+                            } else {
+                                Vec::new()
+                            },
+                            *aggregate,
+                        );
+                    }
+                }
+            }
+            if let Some(name) = task.scope.written("register") {
+                sharing.iter().for_each(|host| {
+                    self.session
+                        .learn(&host.name, Lesson::Set(map! { name => outcome.values.clone() }))
+                });
+            }
+            host.roles_begun.borrow_mut().extend(
+                task.scope
+                    .role()
+                    .filter(|_| status != Status::Skipped)
+                    .map(|role| role.key.clone()),
+            );
+            match status {
+                Status::Changed => {
+                    notified.extend(outcome.notifications.iter().map(|name| (*host, name.as_str())))
+                }
+                Status::Unreachable => host.is_unreachable.set(true),
+                Status::Failed => self.fail(task, host, outcome, &sharing, context),
+                _ => {}
+            }
+        }
+        self.notify(task, &notified, context)?;
+        if changes.is_empty() {
+            return Ok(());
+        }
+        self.session.change_inventory(|inventory| {
+            for change in changes {
+                match change {
+                    InventoryChange::AddHost { name, groups, vars } => {
+                        inventory.add_host(name, groups, vars, &task.origin)?
+                    }
+                    InventoryChange::AddToGroup { host, group, parents } => {
+                        inventory.add_to_group(host, group, parents)?
+                    }
+                }
+            }
+            inventory.settle()
+        })
+    }
+
+    pub fn fail(
+        &self,
+        task: &Task,
+        host: &Host,
+        outcome: &Outcome,
+        sharing: &[&Host],
+        context: Context,
+    ) {
+        host.is_failing.set(true);
+        if context.is_guarded {
+            let mut about: Map =
+                task.scope.keywords.last().and_then(Value::as_map).cloned().unwrap_or_default();
+            about.extend(map! { "name" => task.name.clone().unwrap_or_default(), "action" => &task.module, "args" => task.arguments.clone() });
+            let told = map! { "ansible_failed_task" => Value::from(about).into_unsafe(), "ansible_failed_result" => outcome.values.clone() };
+            sharing
+                .iter()
+                .for_each(|host| self.session.learn(&host.name, Lesson::Set(told.clone())));
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! All that a task has from its play, its roles, its blocks, its imports and itself.
+
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+use muster_inventory::{HostVars, Layer, Value};
+use serde::de::DeserializeOwned;
+
+use crate::model::Role;
+
+/// In each list the innermost comes last.
+#[derive(Clone, Default)]
+pub(crate) struct Scope {
+    /// Dictionaries, as they were written. The innermost that has a keyword decides it.
+    pub keywords: Vec<Value>,
+    pub when: Vec<Value>,
+    pub tags: Vec<String>,
+    pub environment: Vec<Value>,
+    pub module_defaults: Vec<(String, Value)>,
+    pub collections: Vec<String>,
+    pub vars: Vec<Layer>,
+    pub parameters: Vec<Layer>,
+    pub roles: Vec<Rc<Role>>,
+    /// Those that led here.
+    pub files: Vec<PathBuf>,
+    /// Tags do not apply to handlers.
+    pub is_handler: bool,
+}
+
+impl Scope {
+    pub fn role(&self) -> Option<&Rc<Role>> {
+        self.roles.last()
+    }
+
+    /// Before templating.
+    pub fn written(&self, keyword: &str) -> Option<&Value> {
+        self.keywords
+            .iter()
+            .rev()
+            .find_map(|keywords| keywords.get(keyword))
+            .filter(|value| !value.is_null())
+    }
+
+    /// The conditions of `until` and its like.
+    pub fn conditions(&self, keyword: &str) -> &[Value] {
+        self.written(keyword).map_or(&[], Value::one_or_many)
+    }
+
+    /// Templated. One that is `omit` gives way to the next one out.
+    pub fn value(&self, keyword: &str, vars: &HostVars) -> Result<Option<Value>> {
+        for written in self.keywords.iter().rev().filter_map(|keywords| keywords.get(keyword)) {
+            let rendered =
+                vars.render(written).with_context(|| format!("the keyword {keyword}"))?;
+            if let Some(value) = vars.without_omitted(rendered) {
+                return Ok(Some(value).filter(|value| !value.is_null()));
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, keyword: &str, vars: &HostVars) -> Result<Option<T>> {
+        let value = self.value(keyword, vars)?.filter(|value| value.as_str() != Some(""));
+        value
+            .map(|value| value.read_as().with_context(|| format!("the keyword {keyword}")))
+            .transpose()
+    }
+
+    pub fn flag(&self, keyword: &str, vars: &HostVars) -> Result<bool> {
+        Ok(self.get(keyword, vars)?.unwrap_or(false))
+    }
+
+    /// Where a task's relative paths are looked for.
+    pub fn search_path(&self) -> Vec<PathBuf> {
+        let own = self.files.last().and_then(|file| file.parent()).map(PathBuf::from);
+        self.roles.iter().rev().map(|role| role.path.clone()).chain(own).collect()
+    }
+}

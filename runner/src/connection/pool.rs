@@ -1,0 +1,69 @@
+//! The connections of a playbook's run, where tasks change user and several may meet on one host.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use futures::future::join_all;
+use muster_tasks::Gate;
+
+use super::{Connection, ConnectionSettings};
+
+/// Each may use two sessions, and sshd allows ten on a login.
+const SHELLS_PER_LOGIN: usize = 4;
+
+pub struct Pool {
+    gate: Gate,
+    by_place: Mutex<HashMap<String, Vec<Arc<Connection>>>>,
+}
+
+impl Pool {
+    pub fn new(gate: Gate) -> Self {
+        Self { gate, by_place: Mutex::default() }
+    }
+
+    /// A connection that nobody else has until it is dropped. It opens on first use.
+    pub fn lease(&self, settings: ConnectionSettings) -> Arc<Connection> {
+        let mut by_place = self.by_place.lock().unwrap_or_else(PoisonError::into_inner);
+        let all = by_place.entry(settings.place()).or_default();
+        let same_login = |known: &Arc<Connection>| known.settings.has_login_of(&settings);
+        let is_idle = |known: &Arc<Connection>| same_login(known) && Arc::strong_count(known) == 1;
+        if let Some(idle) =
+            all.iter().find(|known| is_idle(known) && known.settings.has_user_of(&settings))
+        {
+            return idle.clone();
+        }
+        let has_room = |known: &&Arc<Connection>| {
+            same_login(known) && Arc::strong_count(&known.client) < SHELLS_PER_LOGIN
+        };
+        let client = match all.iter().find(has_room) {
+            Some(known) => known.client.clone(),
+            None => all
+                .iter()
+                .position(is_idle)
+                .map(|index| all.remove(index).client.clone())
+                .unwrap_or_default(),
+        };
+        all.push_mut(Arc::new(Connection { client, ..Connection::new(settings, self.gate) }))
+            .clone()
+    }
+
+    /// Logs out, so that the next task gets a new login with the user's new groups.
+    pub async fn reset(&self, settings: &ConnectionSettings) {
+        let known =
+            self.by_place.lock().unwrap_or_else(PoisonError::into_inner).remove(&settings.place());
+        close_idle(known.unwrap_or_default()).await;
+    }
+
+    pub async fn close(&self) {
+        let all =
+            std::mem::take(&mut *self.by_place.lock().unwrap_or_else(PoisonError::into_inner));
+        join_all(all.into_values().map(close_idle)).await;
+    }
+}
+
+/// If one is at work they are all only forgotten, since they may share its login.
+async fn close_idle(connections: Vec<Arc<Connection>>) {
+    if connections.iter().all(|connection| Arc::strong_count(connection) == 1) {
+        join_all(connections.iter().map(|connection| connection.close())).await;
+    }
+}

@@ -1,0 +1,123 @@
+//! `muster play`, which is `ansible-playbook`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use muster_events::Kind;
+use muster_inventory::Config;
+use muster_plays::{Listing, Options, Playbook, Tags};
+use muster_runner::{ConnectionFlags, Run};
+
+use super::{as_ansible_exits, print, warn_all};
+use crate::args::connection::ConnectionArgs;
+use crate::args::inventory::InventoryArgs;
+use crate::args::run::RunArgs;
+use crate::output::{self, Manner};
+use crate::runtime;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(required = true, value_name = "PLAYBOOK")]
+    playbooks: Vec<String>,
+    /// Only run the tasks with these tags
+    #[arg(short, long, value_name = "TAGS")]
+    tags: Vec<String>,
+    /// Leave out the tasks with these tags
+    #[arg(long, value_name = "TAGS")]
+    skip_tags: Vec<String>,
+    /// Start at the first task whose name matches
+    #[arg(long, value_name = "NAME")]
+    start_at_task: Option<String>,
+    /// Ask before each task
+    #[arg(long)]
+    step: bool,
+    /// Run handlers on hosts that have failed, too
+    #[arg(long)]
+    force_handlers: bool,
+    /// Also run the handlers that an earlier run notified and never ran
+    #[arg(long)]
+    resume_handlers: bool,
+    /// Forget the cached facts of every host
+    #[arg(long)]
+    flush_cache: bool,
+    /// Show each line of a command's output as it comes
+    #[arg(long)]
+    follow: bool,
+    /// List each play's hosts, and run nothing
+    #[arg(long)]
+    list_hosts: bool,
+    /// List the tasks, and run nothing
+    #[arg(long)]
+    list_tasks: bool,
+    /// List the tags, and run nothing
+    #[arg(long)]
+    list_tags: bool,
+    /// Read the playbooks, and run nothing
+    #[arg(long)]
+    syntax_check: bool,
+    /// A task that needs a module from there fails by name
+    #[arg(short = 'M', long, hide = true)]
+    module_path: Vec<String>,
+    #[command(flatten)]
+    run: RunArgs,
+    #[command(flatten)]
+    inventory: InventoryArgs,
+    #[command(flatten)]
+    connection: ConnectionArgs,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let config = Config::load()?;
+    let variables = args.inventory.for_plays(&config).map_err(as_ansible_exits)?;
+    let mut options = Options {
+        limit: args.inventory.limit.clone(),
+        tags: Tags::new(&args.tags, &args.skip_tags, &config),
+        start_at_task: args.start_at_task,
+        step: args.step,
+        force_handlers: args.force_handlers,
+        resume_handlers: args.resume_handlers,
+        flush_cache: args.flush_cache,
+        follow: args.follow,
+        ..args.run.for_plays(&config, ConnectionFlags::default())?
+    };
+    let playbooks = args
+        .playbooks
+        .iter()
+        .map(|name| Playbook::read(name, &variables, &options))
+        .collect::<Result<Vec<_>>>();
+    let playbooks = playbooks
+        .inspect_err(|_| warn_all(variables.inventory().take_warnings()))
+        .map_err(as_ansible_exits)?;
+    if args.list_hosts || args.list_tasks || args.list_tags || args.syntax_check {
+        let listing =
+            Listing { hosts: args.list_hosts, tasks: args.list_tasks, tags: args.list_tags };
+        let listed = playbooks
+            .iter()
+            .map(|playbook| muster_plays::list(playbook, &variables, &options, listing))
+            .collect::<Result<String>>();
+        warn_all(variables.inventory().take_warnings());
+        print(output::printable(&listed.map_err(as_ansible_exits)?).as_bytes())?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    options.connection = args.connection.resolve(&config)?;
+    let run = args.run.start(
+        "play",
+        &config,
+        variables,
+        output::reader(Manner::of(&args.run, &config)?),
+    )?;
+    to_the_end(&run, &playbooks, &options)
+}
+
+pub(super) fn to_the_end(run: &Run, playbooks: &[Playbook], options: &Options) -> Result<ExitCode> {
+    runtime::until_done(async |interrupted| {
+        let code = tokio::select! {
+            ending = muster_plays::run(run, playbooks, options) => ending.code,
+            () = interrupted => {
+                run.emit(Kind::Error { message: "User interrupted execution".into() });
+                muster_runner::ExitCode::Interrupted
+            }
+        };
+        run.finish(Some(code))
+    })
+}
