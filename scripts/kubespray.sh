@@ -6,7 +6,7 @@
 use_kubespray() {
   [[ -f ${1:-}/scale.yml ]] || { echo "give the path of a checkout of kubespray v2.31.0" >&2; exit 2; }
   kubespray=$(realpath "$1")
-  ansible=$(python_folder ansible==11.13.0 netaddr jmespath passlib)
+  ansible=$(full_ansible)
   export LAB_FAMILY=ansible
 }
 

@@ -11,9 +11,28 @@ use crate::support::{Outcome, Sandbox, mode_of};
 const CASES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/conformance/cases");
 
 #[test]
-fn commands_do_what_ansible_did() {
+fn inventories_are_read_as_by_ansible() {
+    check_all("inventory-");
+}
+
+#[test]
+fn plays_run_as_in_ansible() {
+    check_all("play-");
+}
+
+#[test]
+fn modules_do_what_ansible_s_did() {
+    check_all("module-");
+}
+
+#[test]
+fn templates_render_as_in_ansible() {
+    check_all("template-");
+}
+
+fn check_all(prefix: &str) {
     let mut cases = entries(Path::new(CASES));
-    cases.retain(|case| case.file_name().unwrap().to_string_lossy().starts_with("inventory-"));
+    cases.retain(|case| case.file_name().unwrap().to_string_lossy().starts_with(prefix));
     assert!(!cases.is_empty());
     let failures: Vec<_> = cases.iter().filter_map(|case| check(case)).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n\n"));
@@ -46,32 +65,43 @@ fn check(case: &Path) -> Option<String> {
     let spec = read_json(&case.join("case.json"));
     let tool = spec["tool"].as_str().unwrap();
     let args: Vec<_> = spec["args"].as_array().unwrap().iter().filter_map(Json::as_str).collect();
-    let env = spec["env"]
+    let own = spec["env"]
         .as_object()
         .into_iter()
         .flatten()
-        .map(|(name, value)| (name, value.as_str().unwrap()));
+        .map(|(name, value)| (name.as_str(), value.as_str().unwrap()));
+    let env: Vec<_> = [("LC_ALL", "C.UTF-8"), ("TZ", "UTC")].into_iter().chain(own).collect();
 
-    let sandbox = Sandbox::new(&[]);
-    for file in files_under(case) {
+    // The cases' own shell commands do not quote their paths.
+    let sandbox = Sandbox::named("case");
+    for file in all_under(case).into_iter().filter(|path| path.is_file()) {
         let name = file.strip_prefix(case).unwrap();
         if !matches!(name.to_str(), Some("case.json" | "expected.json")) {
             sandbox.write(name, &fs::read(&file).unwrap());
         }
     }
     fs::create_dir(sandbox.path("out")).unwrap();
-    let outcome = Outcome::of(sandbox.command().arg(tool).args(&args).envs(env));
+    let run = || Outcome::of(sandbox.command().arg(tool).args(&args).envs(env.clone()));
+    let outcomes: Vec<_> = (0..spec["runs"].as_u64().unwrap_or(1)).map(|_| run()).collect();
 
     let observed = if spec["error"] == true {
-        json!({"runs": [{"exit": outcome.code}]})
+        json!({"runs": [{"exit": outcomes[0].code}]})
     } else {
-        let mut run = printed(tool, &args, &outcome.stdout);
-        run["exit"] = json!(outcome.code);
-        json!({"runs": [run], "files": written(&sandbox.path("out"))})
+        let describe = |outcome: &Outcome| {
+            let mut run = printed(tool, &args, &outcome.stdout);
+            run["exit"] = json!(outcome.code);
+            run
+        };
+        json!({"runs": Vec::from_iter(outcomes.iter().map(describe)), "files": written(&sandbox.path("out"))})
     };
     let expected = read_json(&case.join("expected.json"));
     (observed != expected).then(|| {
-        format!("{}\nexpected {expected}\nobserved {observed}\n{}", case.display(), outcome.stderr)
+        format!(
+            "{}\nexpected {expected}\nobserved {observed}\n{}{}",
+            case.display(),
+            outcomes[0].stdout,
+            outcomes[0].stderr
+        )
     })
 }
 
@@ -83,21 +113,54 @@ fn printed(tool: &str, args: &[&str], stdout: &str) -> Json {
         }
         "inventory" => as_json(stdout),
         "vault" if args.contains(&"view") => json!({"text": stdout}),
-        "exec" => json!({"hosts": Vec::from_iter(stdout.lines().skip(1).map(str::trim))}),
+        "exec" if args.contains(&"--list-hosts") => {
+            json!({"hosts": Vec::from_iter(stdout.lines().skip(1).map(str::trim))})
+        }
+        "play" if args.contains(&"--list-tasks") || args.contains(&"--list-tags") => {
+            let lines =
+                stdout.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" "));
+            json!({"lines": Vec::from_iter(lines.filter(|line| !line.is_empty()))})
+        }
+        "play" => json!({"recap": recap(stdout)}),
         _ => json!({}),
     }
 }
 
+fn recap(stdout: &str) -> Json {
+    let rows = stdout
+        .split_once("PLAY RECAP")
+        .map_or("", |(_, rest)| rest)
+        .lines()
+        .filter_map(|line| line.split_once(" : "));
+    let count = |word: &str| {
+        word.split_once('=')
+            .map(|(name, count)| (name.to_owned(), json!(count.parse::<u32>().unwrap())))
+    };
+    rows.map(|(host, counts)| {
+        (host.trim().to_owned(), counts.split_whitespace().filter_map(count).collect::<Json>())
+    })
+    .collect()
+}
+
 /// Modes were recorded under umask 022, which `Sandbox::command` sets too.
 fn written(out: &Path) -> Json {
-    let describe = |path: &PathBuf| {
-        let text = fs::read_to_string(path).unwrap();
+    let describe = |path: &Path| {
+        if let Ok(target) = path.read_link() {
+            return json!({"link": target});
+        }
         let is_json = path.extension().is_some_and(|extension| extension == "json");
-        let mut description = if is_json { as_json(&text) } else { json!({"text": text}) };
+        let mut description = match fs::read_to_string(path) {
+            Ok(text) if is_json => as_json(&text),
+            Ok(text) => json!({"text": text}),
+            Err(_) => json!({"type": if path.is_dir() { "directory" } else { "special" }}),
+        };
         description["mode"] = json!(format!("{:04o}", mode_of(path)));
-        (path.strip_prefix(out).unwrap().display().to_string(), description)
+        description
     };
-    files_under(out).iter().map(describe).collect()
+    all_under(out)
+        .iter()
+        .map(|path| (path.strip_prefix(out).unwrap().display().to_string(), describe(path)))
+        .collect()
 }
 
 fn as_json(text: &str) -> Json {
@@ -113,10 +176,9 @@ fn entries(folder: &Path) -> Vec<PathBuf> {
     folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect()
 }
 
-fn files_under(path: &Path) -> Vec<PathBuf> {
-    if path.is_dir() {
-        entries(path).iter().flat_map(|entry| files_under(entry)).collect()
-    } else {
-        vec![path.into()]
-    }
+fn all_under(folder: &Path) -> Vec<PathBuf> {
+    let inner = |path: &Path| {
+        if path.is_dir() && !path.is_symlink() { all_under(path) } else { Vec::new() }
+    };
+    entries(folder).into_iter().flat_map(|path| inner(&path).into_iter().chain([path])).collect()
 }

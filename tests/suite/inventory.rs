@@ -73,13 +73,16 @@ fn a_limit_that_matches_nothing_is_an_error() {
 }
 
 #[test]
-fn exec_only_lists_hosts() {
+fn exec_lists_hosts() {
     let sandbox = Sandbox::new(&[]);
     assert_eq!(
         sandbox.run("exec all -i a,b --list-hosts").success(),
         "  hosts (2):\n    a\n    b\n"
     );
-    sandbox.run("exec all -i a,b -m ping").assert_fails(1, "only --list-hosts");
+    assert_eq!(
+        sandbox.run("exec a -i a,b -m ping -u me -b -f 3 -C --list-hosts").success(),
+        "  hosts (1):\n    a\n"
+    );
 }
 
 #[test]
@@ -184,4 +187,35 @@ fn a_reader_that_stops_early_is_not_an_error() {
     drop(child.stdout.take());
     let output = child.wait_with_output().unwrap();
     assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+}
+
+#[test]
+fn explain_shows_each_place_and_the_one_that_wins() {
+    let sandbox = Sandbox::new(&[
+        ("hosts", "[web]\na size=3\n[web:vars]\nsize=1\n"),
+        ("group_vars/web.yml", "other: 1\nsize: 2\n"),
+        ("host_vars/a.yml", "size: '{{ other + 3 }}'\n"),
+    ]);
+    let told = sandbox.run("inventory -i hosts --explain a size").success();
+    let lines: Vec<_> = told
+        .lines()
+        .map(|line| line.replace(sandbox.path("").to_str().unwrap(), ""))
+        .map(|line| Vec::from_iter(line.split_whitespace()).join(" "))
+        .collect();
+    assert_eq!(
+        lines,
+        [
+            "size of a is \"4\"",
+            "loses hosts:4 1",
+            "loses group_vars/web.yml:2 2",
+            "loses hosts:2 3",
+            "wins host_vars/a.yml:1 \"{{ other + 3 }}\""
+        ]
+    );
+    let told: serde_json::Value = serde_json::from_str(
+        &sandbox.run("inventory -i hosts --explain a size -e size=9 --json").success(),
+    )
+    .unwrap();
+    assert_eq!(told["places"][4], serde_json::json!({"place": "-e", "value": "9", "wins": true}));
+    sandbox.run("inventory -i hosts --explain a sise").assert_fails(1, "did you mean size?");
 }

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
-pub struct Sandbox(TempDir);
+pub struct Sandbox(TempDir, &'static str);
 
 #[derive(Debug)]
 pub struct Outcome {
@@ -17,21 +17,36 @@ pub struct Outcome {
 }
 
 impl Sandbox {
+    /// The working folder has a space and an accent in its name, so that every test covers those.
     pub fn new(files: &[(&str, &str)]) -> Self {
-        let sandbox = Self(tempfile::tempdir().unwrap());
-        for folder in [sandbox.path(""), sandbox.home(), sandbox.temporary()] {
-            fs::create_dir(&folder).unwrap();
-            fs::set_permissions(folder, Permissions::from_mode(0o755)).unwrap();
-        }
+        let sandbox = Self::named("mon répertoire");
         for (name, content) in files {
             sandbox.write(name, content.as_bytes());
         }
         sandbox
     }
 
-    /// The working folder has a space and an accent in its name, so that every test covers those.
+    /// With `site.yml`, a play of `tasks` for the hosts `a` and `b`, which are this machine.
+    pub fn with_tasks(tasks: &str) -> Self {
+        let play = format!("- hosts: all\n  gather_facts: false\n  tasks:{tasks}\n");
+        Self::new(&[
+            ("site.yml", &play),
+            ("hosts", "a\nb\n[all:vars]\nansible_connection=local\n"),
+            ("ansible.cfg", "[defaults]\ninventory = hosts\n"),
+        ])
+    }
+
+    pub fn named(working_folder: &'static str) -> Self {
+        let sandbox = Self(tempfile::tempdir().unwrap(), working_folder);
+        for folder in [sandbox.path(""), sandbox.home(), sandbox.temporary()] {
+            fs::create_dir(&folder).unwrap();
+            fs::set_permissions(folder, Permissions::from_mode(0o755)).unwrap();
+        }
+        sandbox
+    }
+
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
-        self.0.path().join("mon répertoire").join(name)
+        self.0.path().join(self.1).join(name)
     }
 
     pub fn home(&self) -> PathBuf {
@@ -91,7 +106,7 @@ impl Outcome {
     /// Standard output, of a run that must have succeeded.
     #[track_caller]
     pub fn success(self) -> String {
-        assert_eq!(self.code, Some(0), "{}", self.stderr);
+        assert_eq!(self.code, Some(0), "{}{}", self.stdout, self.stderr);
         self.stdout
     }
 

@@ -1,0 +1,38 @@
+- hosts: all
+  gather_facts: false
+  ignore_errors: true
+  tasks:
+    - copy: {dest: out/0, content: "a\nb\nc", force: false}
+    - blockinfile: {path: out/0, block: x}
+    - copy: {dest: out/1, content: "a\nb\nc", force: false}
+    - blockinfile: {path: out/1, block: "x\ny\n", insertafter: ^a}
+    - copy: {dest: out/2, content: "a\nb\nc", force: false}
+    - blockinfile: {path: out/2, block: x, insertbefore: BOF, append_newline: true}
+    - copy: {dest: out/3, content: "a\nb\nc", force: false}
+    - blockinfile: {path: out/3, block: x, insertbefore: ^c, prepend_newline: true, append_newline: true}
+    - copy: {dest: out/4, content: "a\nb\nc", force: false}
+    - blockinfile: {path: out/4, block: ''}
+    - copy: {dest: out/5, content: "a\n# BEGIN ANSIBLE MANAGED BLOCK\nold\n# END ANSIBLE MANAGED BLOCK\nz\n", force: false}
+    - blockinfile: {path: out/5, state: absent}
+    - copy: {dest: out/6, content: "a\n# BEGIN ANSIBLE MANAGED BLOCK\nold\nz\n", force: false}
+    - blockinfile: {path: out/6, block: new}
+    - copy: {dest: out/7, content: "a\nb\nc", force: false}
+    - blockinfile: {path: out/7, block: x, marker: "<{mark}>", marker_begin: s, marker_end: e}
+    - copy: {dest: out/8, content: "a\nb\nc", force: false}
+    - blockinfile: {path: out/8, block: x, insertafter: "(?m)a\\nb"}
+    - copy: {dest: out/0, content: "[a]\nx=1\n[b]\nx=2\n[c]\nx=3\n", force: false}
+    - replace: {path: out/0, regexp: '^x=(\d)$', replace: 'y=\g<1>0'}
+    - copy: {dest: out/1, content: "[a]\nx=1\n[b]\nx=2\n[c]\nx=3\n", force: false}
+    - replace: {path: out/1, regexp: 'x=.', replace: z, after: '\[b]'}
+    - copy: {dest: out/2, content: "[a]\nx=1\n[b]\nx=2\n[c]\nx=3\n", force: false}
+    - replace: {path: out/2, regexp: 'x=.', replace: z, before: '\[c]'}
+    - copy: {dest: out/3, content: "[a]\nx=1\n[b]\nx=2\n[c]\nx=3\n", force: false}
+    - replace: {path: out/3, regexp: 'x=.', replace: z, after: '\[b]', before: '\[c]'}
+    - copy: {dest: out/4, content: "[a]\nx=1\n[b]\nx=2\n[c]\nx=3\n", force: false}
+    - replace: {path: out/4, regexp: '^x.*\n'}
+    - copy: {dest: out/5, content: "[a]\nx=1\n[b]\nx=2\n[c]\nx=3\n", force: false}
+    - replace: {path: out/5, regexp: x, after: nowhere}
+    - copy: {dest: out/6, content: "[a]\nx=1\n[b]\nx=2\n[c]\nx=3\n", force: false}
+    - replace: {path: out/6, regexp: x, replace: x}
+    - copy: {dest: out/7, content: "[a]\nx=1\n[b]\nx=2\n[c]\nx=3\n", force: false}
+    - replace: {path: out/7, regexp: '(?<=\[)(?P<n>\w)(?=])', replace: '\g<n>'}

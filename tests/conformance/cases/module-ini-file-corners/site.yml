@@ -1,0 +1,44 @@
+- hosts: all
+  gather_facts: false
+  ignore_errors: true
+  tasks:
+    - copy: {dest: out/0, content: "top = 1\n\n[a]\nx = 1\n#y = 2\nx = 3\n\n; note\n[b]\nflag\nz=1", force: false}
+    - community.general.ini_file: {path: out/0, section: a, option: x, value: 3}
+    - copy: {dest: out/1, content: "top = 1\n\n[a]\nx = 1\n#y = 2\nx = 3\n\n; note\n[b]\nflag\nz=1", force: false}
+    - community.general.ini_file: {path: out/1, section: a, option: x, value: 9, exclusive: false}
+    - copy: {dest: out/2, content: "top = 1\n\n[a]\nx = 1\n#y = 2\nx = 3\n\n; note\n[b]\nflag\nz=1", force: false}
+    - community.general.ini_file: {path: out/2, section: a, option: x, values: [3, 4, 5]}
+    - copy: {dest: out/3, content: "top = 1\n\n[a]\nx = 1\n#y = 2\nx = 3\n\n; note\n[b]\nflag\nz=1", force: false}
+    - community.general.ini_file: {path: out/3, section: a, option: y, value: 2}
+    - copy: {dest: out/4, content: "top = 1\n\n[a]\nx = 1\n#y = 2\nx = 3\n\n; note\n[b]\nflag\nz=1", force: false}
+    - community.general.ini_file: {path: out/4, section: a, option: y, value: 5, modify_inactive_option: false}
+    - copy: {dest: out/5, content: "top = 1\n\n[a]\nx = 1\n#y = 2\nx = 3\n\n; note\n[b]\nflag\nz=1", force: false}
+    - community.general.ini_file: {path: out/5, section: a, option: new, value: v}
+    - copy: {dest: out/6, content: "top = 1\n\n[a]\nx = 1\n#y = 2\nx = 3\n\n; note\n[b]\nflag\nz=1", force: false}
+    - community.general.ini_file: {path: out/6, section: c, option: k, value: v, no_extra_spaces: true}
+    - copy: {dest: out/7, content: "top = 1\n\n[a]\nx = 1\n#y = 2\nx = 3\n\n; note\n[b]\nflag\nz=1", force: false}
+    - community.general.ini_file: {path: out/7, option: top, value: 2}
+    - copy: {dest: out/8, content: "top = 1\n\n[a]\nx = 1\n#y = 2\nx = 3\n\n; note\n[b]\nflag\nz=1", force: false}
+    - community.general.ini_file: {path: out/8, option: other, value: 2}
+    - copy: {dest: out/9, content: "top = 1\n\n[a]\nx = 1\n#y = 2\nx = 3\n\n; note\n[b]\nflag\nz=1", force: false}
+    - community.general.ini_file: {path: out/9, section: a, state: absent}
+    - copy: {dest: out/10, content: "top = 1\n\n[a]\nx = 1\n#y = 2\nx = 3\n\n; note\n[b]\nflag\nz=1", force: false}
+    - community.general.ini_file: {path: out/10, section: a, option: x, state: absent}
+    - copy: {dest: out/11, content: "top = 1\n\n[a]\nx = 1\n#y = 2\nx = 3\n\n; note\n[b]\nflag\nz=1", force: false}
+    - community.general.ini_file: {path: out/11, section: a, option: x, value: 1, state: absent, exclusive: false}
+    - copy: {dest: out/12, content: "top = 1\n\n[a]\nx = 1\n#y = 2\nx = 3\n\n; note\n[b]\nflag\nz=1", force: false}
+    - community.general.ini_file: {path: out/12, section: b, option: flag, allow_no_value: true}
+    - copy: {dest: out/13, content: "top = 1\n\n[a]\nx = 1\n#y = 2\nx = 3\n\n; note\n[b]\nflag\nz=1", force: false}
+    - community.general.ini_file: {path: out/13, section: b, option: more, allow_no_value: true}
+    - copy: {dest: out/14, content: "top = 1\n\n[a]\nx = 1\n#y = 2\nx = 3\n\n; note\n[b]\nflag\nz=1", force: false}
+    - community.general.ini_file: {path: out/14, section: b, option: z, value: 1}
+    - copy: {dest: out/15, content: "top = 1\n\n[a]\nx = 1\n#y = 2\nx = 3\n\n; note\n[b]\nflag\nz=1", force: false}
+    - community.general.ini_file: {path: out/15, section: b, option: z, value: 1, ignore_spaces: true}
+    - copy: {dest: out/16, content: "top = 1\n\n[a]\nx = 1\n#y = 2\nx = 3\n\n; note\n[b]\nflag\nz=1", force: false}
+    - community.general.ini_file: {path: out/16, section: b, option: z, value: ''}
+    - copy: {dest: out/17, content: "top = 1\n\n[a]\nx = 1\n#y = 2\nx = 3\n\n; note\n[b]\nflag\nz=1", force: false}
+    - community.general.ini_file: {path: out/17, section: b, option: z, value: true}
+    - copy: {dest: out/18, content: "top = 1\n\n[a]\nx = 1\n#y = 2\nx = 3\n\n; note\n[b]\nflag\nz=1", force: false}
+    - community.general.ini_file: {path: out/18, section: b, option: z}
+    - ini_file: {path: out/new/file, section: s, option: o, value: v}
+    - ini_file: {path: out/none, section: s, option: o, state: absent}

@@ -1,0 +1,64 @@
+- hosts: all
+  gather_facts: false
+  ignore_errors: true
+  tasks:
+    - copy: {dest: out/0, content: "a=1\nb=2\n# c\nb=3\nlast", force: false}
+    - lineinfile: {path: out/0, line: last}
+    - copy: {dest: out/1, content: "a=1\nb=2\n# c\nb=3\nlast", force: false}
+    - lineinfile: {path: out/1, line: new}
+    - copy: {dest: out/2, content: "a=1\nb=2\n# c\nb=3\nlast", force: false}
+    - lineinfile: {path: out/2, line: last, regexp: ^last}
+    - copy: {dest: out/3, content: "a=1\nb=2\n# c\nb=3\nlast", force: false}
+    - lineinfile: {path: out/3, line: b=9, regexp: ^b, firstmatch: true}
+    - copy: {dest: out/4, content: "a=1\nb=2\n# c\nb=3\nlast", force: false}
+    - lineinfile: {path: out/4, line: b=2, regexp: ^z}
+    - copy: {dest: out/5, content: "a=1\nb=2\n# c\nb=3\nlast", force: false}
+    - lineinfile: {path: out/5, line: x, insertafter: ^b}
+    - copy: {dest: out/6, content: "a=1\nb=2\n# c\nb=3\nlast", force: false}
+    - lineinfile: {path: out/6, line: x, insertafter: ^b, firstmatch: true}
+    - copy: {dest: out/7, content: "a=1\nb=2\n# c\nb=3\nlast", force: false}
+    - lineinfile: {path: out/7, line: x, insertbefore: ^b}
+    - copy: {dest: out/8, content: "a=1\nb=2\n# c\nb=3\nlast", force: false}
+    - lineinfile: {path: out/8, line: x, insertbefore: BOF}
+    - copy: {dest: out/9, content: "a=1\nb=2\n# c\nb=3\nlast", force: false}
+    - lineinfile: {path: out/9, line: x, insertafter: ^#}
+    - copy: {dest: out/10, content: "a=1\nb=2\n# c\nb=3\nlast", force: false}
+    - lineinfile: {path: out/10, line: x, insertafter: nowhere}
+    - copy: {dest: out/11, content: "a=1\nb=2\n# c\nb=3\nlast", force: false}
+    - lineinfile: {path: out/11, line: x, insertbefore: nowhere}
+    - copy: {dest: out/12, content: "a=1\nb=2\n# c\nb=3\nlast", force: false}
+    - lineinfile: {path: out/12, line: a=1, insertafter: ^b}
+    - copy: {dest: out/13, content: "a=1\nb=2\n# c\nb=3\nlast", force: false}
+    - lineinfile: {path: out/13, line: b=3, insertafter: ^a, firstmatch: true}
+    - copy: {dest: out/14, content: "a=1\nb=2\n# c\nb=3\nlast", force: false}
+    - lineinfile: {path: out/14, line: 'b=\1\1', regexp: '^b=(\d)$', backrefs: true}
+    - copy: {dest: out/15, content: "a=1\nb=2\n# c\nb=3\nlast", force: false}
+    - lineinfile: {path: out/15, line: x, regexp: ^z, backrefs: true}
+    - copy: {dest: out/16, content: "a=1\nb=2\n# c\nb=3\nlast", force: false}
+    - lineinfile: {path: out/16, line: y, search_string: '# c'}
+    - copy: {dest: out/17, content: "a=1\nb=2\n# c\nb=3\nlast", force: false}
+    - lineinfile: {path: out/17, state: absent, regexp: ^b}
+    - copy: {dest: out/18, content: "a=1\nb=2\n# c\nb=3\nlast", force: false}
+    - lineinfile: {path: out/18, state: absent, line: last}
+    - copy: {dest: out/19, content: "a=1\nb=2\n# c\nb=3\nlast", force: false}
+    - lineinfile: {path: out/19, state: absent, search_string: '='}
+    - copy: {dest: out/20, content: "a=1\nb=2\n# c\nb=3\nlast", force: false}
+    - lineinfile: {path: out/20, line: "two\nlines", regexp: ^two}
+    - copy: {dest: out/21, content: "a=1\nb=2\n# c\nb=3\nlast", force: false}
+    - lineinfile: {path: out/21, line: ''}
+    - copy: {dest: out/22, content: "a=1\nb=2\n# c\nb=3\nlast", force: false}
+    - lineinfile: {path: out/22, line: 5}
+    - copy: {dest: out/23, content: "", force: false}
+    - lineinfile: {path: out/23, line: x, insertafter: z}
+    - copy: {dest: out/24, content: "a\r\nb\r\n", force: false}
+    - lineinfile: {path: out/24, line: b}
+    - copy: {dest: out/25, content: "a\r\nb\r\n", force: false}
+    - lineinfile: {path: out/25, line: c, regexp: ^b}
+    - copy: {dest: out/26, content: "a=1\nb=2\n# c\nb=3\nlast", force: false}
+    - lineinfile: {path: out/26, line: x, regexp: ^x, insertbefore: ^a, mode: "0600"}
+    - copy: {dest: out/27, content: "a=1\nb=2\n# c\nb=3\nlast", force: false}
+    - lineinfile: {path: out/27, line: last, insertbefore: ^a}
+    - lineinfile: {path: out/none, line: x}
+    - lineinfile: {path: out/none, line: x, state: absent}
+    - lineinfile: {path: out/new/file, line: x, create: true}
+    - lineinfile: {path: out, line: x}

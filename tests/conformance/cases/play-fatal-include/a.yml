@@ -1,0 +1,1 @@
+- shell: echo "included" >> {{ playbook_dir }}/out/{{ inventory_hostname }}.log

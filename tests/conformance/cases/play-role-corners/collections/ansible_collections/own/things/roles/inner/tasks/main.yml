@@ -1,0 +1,1 @@
+- shell: echo "{{ role_name }} {{ ansible_role_name }} {{ ansible_collection_name }} {{ ansible_parent_role_names | default('') }} {{ of_outer | default('') }}" >> {{ playbook_dir }}/out/{{ inventory_hostname }}.log

@@ -1,0 +1,1 @@
+- shell: echo "size {{ size }}" >> {{ playbook_dir }}/out/{{ inventory_hostname }}.log

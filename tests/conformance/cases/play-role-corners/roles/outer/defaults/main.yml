@@ -1,0 +1,1 @@
+of_outer: public

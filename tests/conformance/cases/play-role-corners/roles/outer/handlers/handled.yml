@@ -1,0 +1,1 @@
+- shell: echo "handled" >> {{ playbook_dir }}/out/{{ inventory_hostname }}.log

@@ -1,0 +1,2 @@
+- name: outer handler
+  include_tasks: handled.yml

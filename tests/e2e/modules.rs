@@ -1,0 +1,132 @@
+//! Modules over SSH, against what Ansible does on a host of the same make.
+
+use std::process::Command;
+
+use muster_events::Kind;
+
+use crate::support::{BRIDGE, Running, Site};
+
+const PLAYBOOKS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/playbooks");
+
+/// The command line that has `program` run a playbook on `host`, under the name `target`.
+fn playing(site: &Site, program: &[&str], host: &str, playbook: &str) -> Command {
+    let own = format!(
+        "target ansible_host={} mirror=http://{BRIDGE}:8080 fetched={}\n",
+        site.address(host),
+        site.file(host).display()
+    );
+    site.write("one.ini", &own);
+    let mut command = site.command(&[&["inside"], program, &["-i", "one.ini", playbook]].concat());
+    command.current_dir(site.file("")).env("HOME", site.file("")).env("LC_ALL", "C.UTF-8");
+    command.env("ANSIBLE_PIPELINING", "1").env("ANSIBLE_PYTHON_INTERPRETER", "/usr/bin/python3");
+    command
+        .env("ANSIBLE_SSH_CONTROL_PATH_DIR", site.file(""))
+        .env("ANSIBLE_SSH_ARGS", "-o ControlMaster=auto -o ControlPersist=5s");
+    command
+}
+
+/// What two runs print, but for the wording of failures, and then what they left on the host.
+fn twice(site: &Site, program: &[&str], host: &str, name: &str, root: &str) -> String {
+    let mut told = String::new();
+    for _ in 0..2 {
+        let output =
+            playing(site, program, host, &format!("{PLAYBOOKS}/{name}.yml")).output().unwrap();
+        let stdout = String::from_utf8_lossy(&output.stdout);
+        assert!(output.status.success(), "{stdout}{}", String::from_utf8_lossy(&output.stderr));
+        let lines = stdout.lines().filter(|line| {
+            !["waiting: ", "ASYNC ", "An exception"].iter().any(|start| line.starts_with(start))
+        });
+        told.extend(lines.map(|line| format!("{}\n", line.split("FAILED!").next().unwrap())));
+    }
+    told + &site.feed(
+        host,
+        &format!("sh -s '{root}'"),
+        &std::fs::read_to_string(format!("{PLAYBOOKS}/{name}.sh")).unwrap(),
+    )
+}
+
+const MUSTER: &[&str] = &[env!("CARGO_BIN_EXE_muster"), "play"];
+
+#[track_caller]
+fn assert_same(theirs: &str, ours: &str) {
+    assert!(theirs == ours, "{}", similar::TextDiff::from_lines(theirs, ours).unified_diff());
+}
+
+#[test]
+fn modules_do_what_ansible_s_do() {
+    let ansible = std::env::var("MUSTER_ANSIBLE")
+        .expect("this needs Ansible: run scripts/test --full")
+        + "/ansible-playbook";
+    let mut site = Site::new(&[]);
+    site.boot(&["up", "theirs", "ours"], &[("LAB_FAMILY", "tools")]);
+    let both = |name| {
+        (twice(&site, &[&ansible], "theirs", name, ""), twice(&site, MUSTER, "ours", name, ""))
+    };
+    let (files, system) = (both("files"), both("system"));
+    assert_same(&(files.0 + &system.0), &(files.1 + &system.1));
+}
+
+#[test]
+fn smoke_file_and_command_modules_need_only_busybox() {
+    let mut site = Site::new(&["usual"]);
+    site.boot(&["up", "bare"], &[("LAB_FAMILY", "busybox")]);
+    assert!(!site.holds("usual", "command -v python3") && !site.holds("bare", "ls /srv/box/usr"));
+    let boxed = [MUSTER, &["-e", "ansible_user=boxed ansible_become=false"]].concat();
+    let usual = twice(&site, MUSTER, "usual", "files", "");
+    assert!(usual.contains("ok=36   changed=26 ") && usual.contains("told two words"), "{usual}");
+    assert_same(&usual, &twice(&site, &boxed, "bare", "files", "/srv/box"));
+}
+
+fn run(site: &Site, host: &str, tasks: &str) -> Running {
+    site.write("own.yml", &format!("- hosts: target\n  tasks:\n{tasks}"));
+    let mut command = playing(site, &[MUSTER, &["--json"]].concat(), host, "own.yml");
+    command.stdout(std::process::Stdio::piped());
+    Running::start(command)
+}
+
+#[test]
+fn dnf_installs_and_removes() {
+    let mut site = Site::new(&[]);
+    site.boot(&["up", "redhat"], &[("LAB_FAMILY", "redhat")]);
+    let wanted = "
+    - assert: {that: [ansible_os_family == 'RedHat', ansible_distribution == 'Rocky', ansible_pkg_mgr == 'dnf']}
+    - package: {name: iptables}
+    - yum: {name: [iptables, conntrack-tools], state: latest}
+    - package_facts:
+    - assert: {that: packages.iptables.0.source == 'rpm'}";
+    assert_eq!(run(&site, "redhat", wanted).finish().exits(0).recap()[0].changed, 2);
+    run(&site, "redhat", wanted).finish().exits(0).changes_nothing();
+    run(&site, "redhat", "    - dnf: {name: no-such-package}")
+        .finish()
+        .exits(2)
+        .says("no-such-package");
+    let removal = "    - dnf: {name: conntrack-tools, state: absent}";
+    run(&site, "redhat", removal).finish().exits(0).says("Removed: conntrack-tools");
+    run(&site, "redhat", removal).finish().exits(0).changes_nothing();
+    assert!(site.holds("redhat", "rpm -q iptables && ! rpm -q conntrack-tools"));
+}
+
+#[test]
+fn reboot_waits_for_the_host_to_come_back() {
+    let site = Site::new(&["w1"]);
+    let mut running = run(&site, "w1", "    - reboot:\n    - command: touch /run/after");
+    assert!(running.until(|event| matches!(event, Kind::Waiting { .. })));
+    // A container that shuts down stays down, so the lab presses its button.
+    site.run(&["reboot", "w1"]);
+    running.finish().exits(0).says(r#""rebooted":true"#);
+    site.on("w1", "test -e /run/after");
+}
+
+#[test]
+fn a_real_kernel_loads_and_unloads_modules() {
+    let mut site = Site::new(&[]);
+    site.boot(&["vm", "vm1"], &[]);
+    let loading = "    - modprobe: {name: dummy, params: numdummies=2, persistent: present}";
+    assert_eq!(run(&site, "vm1", loading).finish().exits(0).recap()[0].changed, 1);
+    run(&site, "vm1", loading).finish().exits(0).changes_nothing();
+    assert_eq!(site.on("vm1", "cat /etc/modules-load.d/dummy.conf /etc/modprobe.d/dummy.conf; ls /sys/class/net | grep -c dummy"), "dummy\noptions dummy numdummies=2\n2");
+    let unloading = "    - modprobe: {name: dummy, state: absent, persistent: absent}";
+    run(&site, "vm1", unloading).finish().exits(0);
+    run(&site, "vm1", unloading).finish().exits(0).changes_nothing();
+    assert!(!site.holds("vm1", "grep '^dummy' /proc/modules /etc/modules-load.d/*"));
+}

@@ -1,0 +1,28 @@
+# shellcheck shell=bash
+# Hosts for trying modules on.
+
+build_tools() {
+  install_layer "$1" python3 python3-apt python3-debian python3-venv cron git rsync unzip zip gnupg tzdata file
+  rm -f "$1"/upper/etc/systemd/system/timers.target.wants/*
+}
+
+# sshd confines the user `boxed`, who is root by number, to a tree that holds BusyBox and nothing else.
+build_busybox() {
+  local box=$1/upper/srv/box applet
+  mkdir -p "$box"/{bin,dev,etc,proc,root,sys} "$1"/upper/etc/ssh/sshd_config.d
+  install -d -m 1777 "$box/tmp"
+  cp "$BUILD/tools/bin/busybox" "$box/bin/"
+  for applet in $("$box/bin/busybox" --list | grep -vx busybox); do ln -s busybox "$box/bin/$applet"; done
+  { cat "$BUILD/base/etc/passwd"; echo 'boxed:*:0:0::/root:/bin/sh'; } | tee "$box/etc/passwd" >"$1/upper/etc/passwd"
+  cp "$BUILD/base/etc/group" "$box/etc/"
+  printf 'Match User boxed\n  ChrootDirectory /srv/box\n' >"$1/upper/etc/ssh/sshd_config.d/zz-box.conf"
+  printf '/%s /srv/box/%s none rbind 0 0\n' dev dev proc proc sys sys >"$1/upper/etc/fstab"
+}
+
+# family_create FAMILY HOST
+family_create() {
+  local layer
+  layer=$BUILD/$1-$(fingerprint lib/{layers,families}.sh)
+  lock "$1" make_once "$layer" "the $1 hosts, once" "build_$1"
+  echo "$layer/upper:$BUILD/base" >"$STATE/hosts/$2/lower"
+}

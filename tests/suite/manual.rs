@@ -1,0 +1,27 @@
+//! The parts of the manual that come from the code.
+
+const DOCS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs");
+
+#[test]
+fn the_page_of_modules_is_up_to_date() {
+    let (path, page) = (format!("{DOCS}/modules.md"), muster_modules::reference());
+    if std::env::var_os("MUSTER_UPDATE_DOCS").is_some() {
+        std::fs::write(&path, &page).unwrap();
+    }
+    assert!(
+        std::fs::read_to_string(path).unwrap() == page,
+        "run: MUSTER_UPDATE_DOCS=1 cargo test --test suite manual"
+    );
+}
+
+#[test]
+fn every_filter_and_lookup_is_listed() {
+    let page = std::fs::read_to_string(format!("{DOCS}/templates.md")).unwrap();
+    let [filters, _, lookups] = muster_inventory::template_names();
+    let missing: Vec<_> = filters
+        .iter()
+        .chain(&lookups)
+        .filter(|name| !page.contains(&format!("`{name}`")))
+        .collect();
+    assert!(missing.is_empty(), "{missing:?}");
+}
