@@ -24,7 +24,7 @@ fn what_is_missing_is_named() {
         ("{{ 'a'.nope() }}", "the method nope of text is not supported"),
         ("{{ l | sort(nope=1) }}", "sort: the argument nope is not supported"),
         ("{{ m.nope }}", "'dict object' has no attribute 'nope'"),
-        ("{% include 'x' %}", "not supported in a variable"),
+        ("{% include 'x' %}", "non-existing template 'x'"),
     ] {
         assert!(error_of(template).contains(expected), "{}", error_of(template));
     }
