@@ -20,6 +20,7 @@ mod status;
 #[cfg(test)]
 mod testing;
 mod version;
+mod yaml;
 
 pub use fleet::{Fleet, derive_groups};
 pub use scale::{BatchSize, Hook, ScaleOptions, scale};

@@ -5,8 +5,8 @@ use muster_tasks::modules::File;
 use serde_json::{Value, json};
 
 use super::document::Document;
-use crate::containerd;
 use crate::settings::flags_in;
+use crate::{containerd, yaml};
 
 #[derive(Clone, Copy)]
 pub enum Format {
@@ -29,9 +29,9 @@ impl Format {
     /// `None` if the text is not of this format.
     pub fn read(self, text: &str) -> Option<Document> {
         let value = match self {
-            Self::Yaml => serde_yaml::from_str(text).ok()?,
+            Self::Yaml => yaml::read(text).ok()?,
             Self::Pod => {
-                let mut pod: Value = serde_yaml::from_str(text).ok()?;
+                let mut pod: Value = yaml::read(text).ok()?;
                 for list in POD_LISTS {
                     let list = pod.pointer_mut(list)?;
                     *list = list.get(0)?.clone();
@@ -48,12 +48,12 @@ impl Format {
     pub fn write(self, document: &Document) -> Result<String> {
         let mut value = document.to_value();
         match self {
-            Self::Yaml => Ok(serde_yaml::to_string(&value)?),
+            Self::Yaml => yaml::write(&value),
             Self::Pod => {
                 for list in POD_LISTS {
                     value.pointer_mut(list).into_iter().for_each(|one| *one = json!([one.take()]));
                 }
-                Ok(serde_yaml::to_string(&value)?)
+                yaml::write(&value)
             }
             Self::Toml => containerd::render(&value),
             Self::Unit => Ok(write_unit(&value)),

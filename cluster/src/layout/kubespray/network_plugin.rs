@@ -114,7 +114,7 @@ fn kube_router(step: &mut Step, order: Order<'_>, route: &Route, owner: &str) ->
     let network =
         json!({ "cniVersion": "0.3.0", "name": "kubernetes", "plugins": [bridge, ports] });
     step.add(Directory::new("/var/lib/kube-router", owner, 0o755))
-        .add(File::new("/var/lib/kube-router/kubeconfig", serde_yaml::to_string(&kubeconfig)?))
+        .add(File::new("/var/lib/kube-router/kubeconfig", crate::yaml::write(&kubeconfig)?))
         // kube-router adds the node's subnet to it, so one that is there stays.
         .add(File::edit(format!("{CNI_CONFIG}/10-kuberouter.conflist"), move |present| {
             Ok(present.is_none().then(|| format!("{network:#}\n")))
