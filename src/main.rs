@@ -27,6 +27,20 @@ enum Command {
     Scale(Box<commands::scale::Args>),
     /// Show each host's state, versions, certificates and drift, and etcd's health
     Status(Box<args::cluster::ClusterArgs>),
+    /// Drain and reset workers, and delete their Nodes
+    Remove(Box<commands::remove::Args>),
+    /// Reserve a node for the pods that tolerate a taint
+    Isolate(Box<commands::isolate::Args>),
+    /// Renew certificates
+    #[command(subcommand)]
+    Certs(Box<commands::certs::Command>),
+    /// Add and remove etcd's members
+    #[command(subcommand)]
+    Etcd(Box<commands::etcd::Command>),
+    /// Keep pools of workers at their size, and replace those that are lost
+    Reconcile(Box<commands::reconcile::Args>),
+    /// Print user data with which a new machine joins by itself
+    CloudInit(Box<commands::cloud_init::Args>),
     /// Run playbooks, as ansible-playbook does
     Play(Box<commands::play::Args>),
     /// Run one module on the hosts that a pattern matches, as ansible does
@@ -65,6 +79,12 @@ fn main() -> ExitCode {
         Command::Play(args) => commands::play::run(*args),
         Command::Scale(args) => commands::scale::run(*args),
         Command::Status(args) => commands::status::run(*args),
+        Command::Remove(args) => commands::remove::run(*args),
+        Command::Isolate(args) => commands::isolate::run(*args),
+        Command::Certs(command) => commands::certs::run(*command),
+        Command::Etcd(command) => commands::etcd::run(*command),
+        Command::Reconcile(args) => commands::reconcile::run(*args),
+        Command::CloudInit(args) => commands::cloud_init::run(*args),
         Command::Inventory(args) => commands::inventory::run(args),
         Command::Vault(args) => commands::vault::run(args),
         Command::Exec(args) => commands::exec::run(*args),

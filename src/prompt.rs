@@ -34,6 +34,15 @@ pub fn line(prompt: &str) -> Result<String> {
     Ok(answer)
 }
 
+/// Fails unless the answer is yes.
+pub fn confirm(question: &str) -> Result<()> {
+    let answer = line(&format!("{} [y/N] ", output::printable(question))).ok();
+    let answer =
+        answer.context("there is nobody to ask, so nothing was changed; --yes goes ahead")?;
+    ensure!(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"), "nothing was changed");
+    Ok(())
+}
+
 /// Answers a playbook's questions, off the thread that drives the hosts.
 pub struct Terminal;
 

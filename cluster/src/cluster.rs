@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
-use crate::api::{Addons, Api, Node};
+use crate::api::{Addons, Api, List, Node};
 use crate::version::Version;
 
 const OLDEST: Version = Version(1, 26, 0);
@@ -32,6 +32,8 @@ pub struct Cluster {
     pub addons: Option<Addons>,
     /// As they were when the plan was made.
     pub nodes: BTreeMap<String, Node>,
+    /// The hosts that `remove` took out, by their Nodes' names.
+    pub removed: BTreeMap<String, String>,
     /// As it was when the run began.
     pub lock: Option<Lease>,
     /// Seconds that the API server's clock is ahead of this machine's.
@@ -113,12 +115,13 @@ impl Cluster {
                 has_kubelet_env || kubeadm.certificates_dir.trim_end_matches('/').ends_with("/ssl");
             Ok((kubeadm, if is_kubespray { Some(api.addons().await?) } else { None }))
         };
-        let (served, info, (kubeadm, addons), kubelet, nodes, lock) = tokio::try_join!(
+        let (served, info, (kubeadm, addons), kubelet, nodes, removed, lock) = tokio::try_join!(
             api.version(),
             entry(&api, "kube-public", "cluster-info", "kubeconfig"),
             kubeadm,
             document::<KubeletConfig>(&api, "kubelet-config", "kubelet"),
             api.nodes(),
+            api.list(List::Removed),
             api.lock(),
         )?;
         let served = Version::find(&served)
@@ -141,6 +144,7 @@ impl Cluster {
             kubelet,
             addons,
             nodes,
+            removed,
             lock,
             clock_ahead,
         })

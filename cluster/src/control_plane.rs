@@ -63,6 +63,31 @@ pub async fn find_cluster(
     Ok((cluster, control_plane))
 }
 
+/// For work that can do without the API: that it is down is only a warning.
+pub async fn find_if_up(run: &Run, fleet: &Fleet, kubeconfig: Option<&Path>) -> Option<Cluster> {
+    let find = async {
+        if kubeconfig.is_some() {
+            return Ok(find_cluster(run, fleet, kubeconfig).await?.0);
+        }
+        let hosts = fleet.hosts(run, &fleet.control_plane, &[])?;
+        let answers = canvass(&hosts, examine, |_| true, Duration::ZERO)
+            .await
+            .into_iter()
+            .map(|(_, answer)| answer);
+        let chosen =
+            answers.reduce(Result::or).context("the inventory has no control-plane host")??;
+        Cluster::read(chosen.api, chosen.clock_ahead, chosen.has_kubelet_env).await
+    };
+    find.await.inspect_err(|error| run.warn(format!("the API is down: {error:#}"))).ok()
+}
+
+/// That the host's API server is ready, and that its controller manager and scheduler run.
+pub async fn check_health(host: &Host) -> Result<()> {
+    const RUNNING: &str = r#"for name in kube-controller kube-scheduler; do grep -qsx $name /proc/[0-9]*/comm || fail "no $name runs"; done"#;
+    examine(host).await?;
+    host.target.read(Script::new(RUNNING)).await.map(drop)
+}
+
 async fn choose(run: &Run, fleet: &Fleet) -> Result<Candidate> {
     let started = Instant::now();
     let (mut healthy, mut faults) = (Vec::new(), Vec::new());

@@ -4,11 +4,11 @@ use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use indexmap::IndexSet;
-use muster_inventory::{Config, HostVars, Inventory, Variables};
+use muster_inventory::{Config, HostVars, Inventory, Map, Source, Variables, did_you_mean};
 use muster_runner::{ConnectionFlags, ConnectionSettings, Host, Run};
 use tokio::time::{Instant, timeout_at};
 
@@ -29,6 +29,13 @@ pub fn derive_groups(inventory: &mut Inventory) -> Result<()> {
         inventory.derive_group(group, &[legacy])?;
     }
     inventory.derive_group("k8s_cluster", &["kube_node", "kube_control_plane", "calico_rr"])
+}
+
+/// A worker that the inventory need not list.
+pub(crate) struct Newcomer {
+    pub name: String,
+    pub groups: Vec<String>,
+    pub vars: Map,
 }
 
 pub struct Fleet {
@@ -100,6 +107,52 @@ impl Fleet {
             bail!("the limit '{limit}' matches no host in the group kube_node");
         }
         self.workers.iter().try_for_each(|name| settings::refuse_unsupported(&self.vars(name)?))
+    }
+
+    /// The same inventory with more workers, and limited to those.
+    pub(crate) fn with_workers(&self, more: &[Newcomer], source: &str) -> Result<Self> {
+        let (mut inventory, origin) =
+            (self.variables.inventory().clone(), Source::named(source).at(0));
+        for Newcomer { name, groups, vars } in more {
+            inventory.add_host(
+                name,
+                &[&["kube_node".to_owned()][..], groups].concat(),
+                vars,
+                &origin,
+            )?;
+        }
+        inventory.settle()?;
+        derive_groups(&mut inventory)?;
+        let names: Vec<_> = more.iter().map(|one| one.name.clone()).collect();
+        let all = Self::new(
+            &self.variables.with_inventory(inventory),
+            None,
+            self.flags.clone(),
+            self.config.clone(),
+        )?;
+        Ok(Self { workers: names.clone(), selected: names, ..all })
+    }
+
+    /// # Errors
+    /// If one of them is no host of the inventory.
+    pub fn check_named(&self, names: &[String]) -> Result<()> {
+        match names.iter().find(|name| !self.variables.inventory().has_host(name)) {
+            Some(name) => bail!(
+                "the inventory has no host {name}{}; `-i {name},` adds one",
+                did_you_mean(name, self.everyone.iter().map(String::as_str))
+            ),
+            None => Ok(()),
+        }
+    }
+
+    /// A misspelt group would leave machines without their taints, and nobody told.
+    pub(crate) fn check_group(&self, group: &str) -> Result<()> {
+        let inventory = self.variables.inventory();
+        ensure!(
+            inventory.knows_group(group)?,
+            "the inventory has no group {group}, and no group_vars for one"
+        );
+        Ok(())
     }
 
     pub fn has_selection(&self) -> bool {

@@ -3,16 +3,24 @@
 //! This crate knows nothing of SSH's details or of the terminal.
 
 mod api;
+mod certs;
+mod cloud_init;
 mod cluster;
 mod containerd;
 mod control_plane;
+mod drain;
+mod errand;
 mod etcd;
 mod fleet;
+mod isolate;
 mod layout;
 mod lock;
 mod node;
 mod outcome;
+mod patience;
+mod pools;
 mod programs;
+mod remove;
 mod scale;
 mod settings;
 mod site;
@@ -22,6 +30,13 @@ mod testing;
 mod version;
 mod yaml;
 
+pub use certs::RenewOptions;
+pub use cloud_init::CloudInitOptions;
+pub use drain::DrainOptions;
+pub use errand::{Access, Errand};
 pub use fleet::{Fleet, derive_groups};
+pub use isolate::reserving_taint;
+pub use pools::{Pools, ReconcileOptions};
 pub use scale::{BatchSize, Hook, ScaleOptions, scale};
+pub use settings::{Taint, duration};
 pub use status::status;

@@ -1,11 +1,12 @@
 //! One run's view of the cluster and the inventory together.
 
 use std::cell::OnceCell;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
 use std::path::Path;
 
 use anyhow::Result;
+use muster_events::Kind;
 use muster_inventory::{HostVars, Map};
 use muster_runner::{Host, Run};
 
@@ -29,7 +30,7 @@ pub struct Site<'a> {
     /// Ready workers are not to be contacted, not even to learn from them.
     pub spares_ready_workers: bool,
     /// Nodes that may be Ready, and yet are not spared. Read only for `--new-only`.
-    pub joins_under_way: BTreeSet<String>,
+    pub joins_under_way: BTreeMap<String, String>,
     /// Of hosts that have been examined, and have no Node to tell them.
     new_addresses: HashMap<String, IpAddr>,
     defaults: Map,
@@ -47,6 +48,15 @@ impl<'a> Site<'a> {
     pub async fn open(run: &'a Run, fleet: &'a Fleet, kubeconfig: Option<&Path>) -> Result<Self> {
         run.phase("find the cluster");
         let (cluster, control_plane) = find_cluster(run, fleet, kubeconfig).await?;
+        Self::of(run, fleet, cluster, control_plane)
+    }
+
+    pub fn of(
+        run: &'a Run,
+        fleet: &'a Fleet,
+        cluster: Cluster,
+        control_plane: Option<ControlPlane>,
+    ) -> Result<Self> {
         let defaults = layout::defaults(&cluster, control_plane.as_ref())?;
         Ok(Self {
             run,
@@ -54,7 +64,7 @@ impl<'a> Site<'a> {
             cluster,
             control_plane,
             spares_ready_workers: false,
-            joins_under_way: BTreeSet::new(),
+            joins_under_way: BTreeMap::new(),
             new_addresses: HashMap::new(),
             defaults,
             roster: OnceCell::new(),
@@ -71,6 +81,43 @@ impl<'a> Site<'a> {
     pub fn listed_node(&self, name: &str) -> Option<&Node> {
         let node = self.fleet.vars(name).and_then(|vars| settings::node_name(&vars)).ok()?;
         self.cluster.nodes.get(&node)
+    }
+
+    /// The same, or else the one with the host's address: a worker joined by hand may go by another name.
+    pub fn node_of(&self, name: &str) -> Option<&Node> {
+        let address = self
+            .listed(name)
+            .address
+            .or_else(|| self.fleet.host(self.run, name).ok()?.connection.address()?.parse().ok());
+        self.listed_node(name).or_else(|| {
+            self.cluster
+                .nodes
+                .values()
+                .find(|node| address.is_some_and(|address| node.addresses.contains(&address)))
+        })
+    }
+
+    /// The Node that the host was, if `remove` took it out.
+    pub fn removed_as(&self, name: &str) -> Option<&str> {
+        self.cluster
+            .removed
+            .iter()
+            .find(|(node, host)| *host == name || *node == name)
+            .map(|(node, _)| node.as_str())
+    }
+
+    pub fn announce_if_removed(&self, name: &str) -> bool {
+        let Some(node) = self.removed_as(name) else { return false };
+        let detail = match self.cluster.nodes.contains_key(node) {
+            true => format!(
+                "it was removed, and yet the Node {node} exists; `muster remove {name}` finishes that"
+            ),
+            false => format!(
+                "`muster remove` took it out, so it is passed over until `muster scale --rejoin {name}`"
+            ),
+        };
+        self.run.emit(Kind::HostJudged { host: name.into(), state: "removed".into(), detail });
+        true
     }
 
     /// Needs no facts: an address that the inventory leaves open is its Node's.

@@ -1,9 +1,15 @@
 //! One module a command, each with its `Args` and a `run`, and what they share for talking to the terminal.
 
+pub mod certs;
+pub mod cloud_init;
+pub mod etcd;
 pub mod exec;
 mod explain;
 pub mod inventory;
+pub mod isolate;
 pub mod play;
+pub mod reconcile;
+pub mod remove;
 pub mod scale;
 pub mod status;
 pub mod vault;

@@ -2,15 +2,15 @@
 
 use std::process::ExitCode;
 use std::rc::Rc;
-use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use muster_cluster::{BatchSize, Hook, ScaleOptions, scale};
 use muster_plays::{Options, Playbook};
 use muster_runner::Run;
 
 use super::as_ansible_exits;
-use crate::args::cluster::ClusterArgs;
+use crate::args::errand::ErrandArgs;
+use crate::args::join::JoinArgs;
 use crate::output::Manner;
 use crate::{output, runtime};
 
@@ -25,18 +25,9 @@ pub struct Args {
     /// How many workers --fix-drift changes at once, or what share of them
     #[arg(long, value_name = "N|N%", default_value = "20%", requires = "fix_drift")]
     batch_size: BatchSize,
-    /// Take the programs from this worker, and download nothing
-    #[arg(long, value_name = "HOST")]
-    from_node: Option<String>,
-    /// How long a new machine may take to accept SSH and finish booting
-    #[arg(long, value_name = "SECONDS", default_value_t = 60)]
-    boot_timeout: u32,
-    /// How long a joined worker may take to become Ready
-    #[arg(long, value_name = "SECONDS", default_value_t = 300)]
-    ready_timeout: u32,
-    /// How long to wait for another run that is changing the cluster
-    #[arg(long, value_name = "SECONDS", default_value_t = 600)]
-    lock_timeout: u32,
+    /// Join this host although `muster remove` took it out; may be repeated
+    #[arg(long, value_name = "HOST", value_delimiter = ',')]
+    rejoin: Vec<String>,
     /// Run this playbook on the new workers before they join
     #[arg(long, value_name = "PLAYBOOK")]
     pre_join: Option<String>,
@@ -44,19 +35,17 @@ pub struct Args {
     #[arg(long, value_name = "PLAYBOOK")]
     post_join: Option<String>,
     #[command(flatten)]
-    cluster: ClusterArgs,
+    join: JoinArgs,
+    #[command(flatten)]
+    errand: ErrandArgs,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (config, variables, fleet, connection) = args.cluster.load()?;
-    fleet.check_workers(args.cluster.inventory.limit.as_deref())?;
-    if let Some(lender) = &args.from_node {
-        ensure!(
-            variables.host(lender).is_ok(),
-            "--from-node {lender}: the inventory has no such host"
-        );
-    }
-    let flags = args.cluster.run;
+    let cluster = &args.errand.cluster;
+    let (config, variables, fleet, connection) = cluster.load()?;
+    fleet.check_workers(cluster.inventory.limit.as_deref())?;
+    fleet.check_named(&args.rejoin).context("--rejoin")?;
+    let (flags, plain) = (&cluster.run, args.join.options(&args.errand.access(), &fleet)?);
     let of_plays = flags.for_plays(&config, connection)?;
     let read = |name: Option<String>| {
         name.map(|name| Playbook::read(&name, &variables, &of_plays))
@@ -65,18 +54,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     let (before, after) = (read(args.pre_join)?, read(args.post_join)?);
     let run =
-        flags.start("scale", &config, variables, output::reader(Manner::of(&flags, &config)?))?;
-    let seconds = |seconds: u32| Duration::from_secs(seconds.into());
+        flags.start("scale", &config, variables, output::reader(Manner::of(flags, &config)?))?;
     let options = ScaleOptions {
-        kubeconfig: args.cluster.kubeconfig,
-        boot_timeout: seconds(args.boot_timeout),
-        ready_timeout: seconds(args.ready_timeout),
-        lock_timeout: seconds(args.lock_timeout),
         new_only: args.new_only,
         fix_drift: args.fix_drift.then_some(args.batch_size),
-        from_node: args.from_node,
+        rejoin: args.rejoin,
         pre_join: before.map(|playbook| hook(&run, playbook, &of_plays)),
         post_join: after.map(|playbook| hook(&run, playbook, &of_plays)),
+        ..plain
     };
     runtime::until_done(async |interrupted| scale(&run, &fleet, &options, interrupted).await)
 }

@@ -3,6 +3,7 @@
 mod ad_hoc;
 mod awaited;
 mod live;
+mod news;
 mod play;
 pub mod report;
 mod results;
@@ -18,6 +19,7 @@ use muster_inventory::Config;
 pub use self::ad_hoc::AdHoc;
 use self::live::Live;
 pub use self::live::without_progress;
+pub use self::news::News;
 use self::play::PlayText;
 pub use self::text::printable;
 use crate::args::run::RunArgs;
@@ -86,6 +88,15 @@ pub fn reader(manner: Manner) -> impl Fn(Event) + Send + Sync {
                 }
             }
         }
+    }
+}
+
+/// So that standard output can go to a file.
+pub fn user_data_alone(event: Event) {
+    match &event.kind {
+        Kind::UserDataMade { user_data, .. } => print(user_data, false),
+        Kind::RunStarted { .. } | Kind::PhaseStarted { .. } | Kind::RunFinished { .. } => {}
+        other => print(&text::describe(other, false), true),
     }
 }
 

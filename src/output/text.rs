@@ -17,6 +17,22 @@ pub fn describe(event: &Kind, verbose: bool) -> String {
         }
         Kind::Waiting { host, reason } => printable(&format!("waiting: [{host}] for {reason}\n")),
         Kind::DriftFound { host, differences, diffs } => drift(host, differences, diffs),
+        Kind::NodeIsolated { host, key, value, effect, remaining_pods, .. } => {
+            let remaining: String =
+                remaining_pods.iter().map(|pod| format!("  - the pod {pod} remains\n")).collect();
+            printable(&format!(
+                "isolated: [{host}]\n{remaining}\nPods that are meant to run there need:\n\n\
+                 tolerations:\n  - {{key: {key:?}, operator: Equal, value: {value:?}, effect: {effect}}}\nnodeSelector:\n  {key:?}: {value:?}\n"
+            ))
+        }
+        Kind::PoolJudged { pool, size, ready, joining, not_ready } => {
+            let more = [("joining", joining), ("not Ready", not_ready)]
+                .into_iter()
+                .filter(|(_, names)| !names.is_empty());
+            let more: String =
+                more.map(|(state, names)| format!("; {state}: {}", some_of(names))).collect();
+            printable(&format!("pool: [{pool}] {} of {size} Ready{more}\n", ready.len()))
+        }
         Kind::LockAwaited { holder, timeout_seconds } => printable(&format!(
             "waiting for up to {timeout_seconds} s: the lock is held by {holder}\n"
         )),
@@ -44,6 +60,7 @@ pub fn describe(event: &Kind, verbose: bool) -> String {
         | Kind::HostsAwaited { .. }
         | Kind::ItemFinished(_)
         | Kind::StatsCollected { .. }
+        | Kind::UserDataMade { .. }
         | Kind::HostDescribed(_)
         | Kind::EtcdMemberFound(_)
         | Kind::TaskStarted { .. }

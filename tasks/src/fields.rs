@@ -22,6 +22,10 @@ impl Fields {
         Self(fields.collect())
     }
 
+    pub fn only(&self, is_kept: impl Fn(&str) -> bool) -> Self {
+        Self(self.0.iter().filter(|(name, _)| is_kept(name)).cloned().collect())
+    }
+
     /// The fields that follow each one named `mark`.
     pub fn split(self, mark: &str) -> Vec<Self> {
         let mut parts: Vec<Self> = Vec::new();

@@ -10,6 +10,12 @@ pub trait Module {
 
     /// What to do about that state, or `None` if it is already right.
     fn plan(&self, found: &Fields) -> Result<Option<Plan>>;
+
+    /// What does the same on a new machine that nobody can probe. It may call
+    /// `put PATH MODE TEXT [append]`, which whoever runs it provides.
+    fn unseen(&self) -> Result<Option<Script>> {
+        Ok(self.plan(&Fields::default())?.map(|plan| plan.apply.script))
+    }
 }
 
 pub struct Plan {

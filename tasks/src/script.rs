@@ -42,6 +42,15 @@ impl Script {
         }
     }
 
+    /// It is run only if `probe` prints the field `due`.
+    pub fn if_due(mut self, probe: &Self) -> Self {
+        self.inputs.insert_str(
+            0,
+            &format!("(\n{}) 2>/dev/null | grep -q 'field due' || exit 0\n", probe.code()),
+        );
+        self
+    }
+
     /// Puts `functions` before the script's own text.
     pub fn using(mut self, functions: &'static str) -> Self {
         self.bodies.insert(0, functions);
@@ -88,7 +97,8 @@ impl Script {
         self.parts().map(|part| part.code()).collect()
     }
 
-    fn code(&self) -> String {
+    /// Without the prelude.
+    pub fn code(&self) -> String {
         self.parts().skip(1).map(|part| part.code()).collect()
     }
 }

@@ -2,9 +2,11 @@
 
 mod addons;
 mod connect;
-mod joins;
 mod leases;
+mod lists;
 mod nodes;
+mod pods;
+mod records;
 mod signing_requests;
 mod tokens;
 
@@ -19,9 +21,12 @@ use tokio::time::{sleep, timeout};
 
 pub use addons::Addons;
 pub use leases::LOCK;
+pub use lists::List;
 pub use nodes::Node;
+pub use pods::Pod;
+pub use records::{as_record, from_record};
 pub use signing_requests::Signer;
-pub use tokens::{Token, Tokens};
+pub use tokens::{Token, Tokens, random_word};
 
 /// The annotation that gives the format of an object of muster's own.
 pub const FORMAT: (&str, &str) = ("muster/format", "1");

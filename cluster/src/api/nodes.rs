@@ -7,11 +7,12 @@ use anyhow::{Context, Result, bail};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::jiff::Timestamp;
-use kube::api::{ListParams, Patch, PatchParams};
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
 use muster_tasks::Permit;
+use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use super::{Api, call, unless_status};
+use super::{Api, call, from_record, unless_status};
 use crate::settings::Taint;
 use crate::version::Version;
 
@@ -31,10 +32,31 @@ pub struct Node {
     pub kubelet: Option<Version>,
     pub containerd: Option<Version>,
     pub labels: BTreeMap<String, String>,
+    /// Only muster's own.
+    pub annotations: BTreeMap<String, String>,
     pub taints: Vec<Taint>,
+    pub cordoned: bool,
+    pub created: Option<Timestamp>,
+    /// When it last became Ready, or stopped being so.
+    pub since: Option<Timestamp>,
 }
 
 impl Node {
+    /// In place of any with the same key and effect.
+    pub fn taint(&mut self, taint: &Taint) {
+        self.taints.retain(|own| own.slot() != taint.slot());
+        self.taints.push(taint.clone());
+    }
+
+    /// One of muster's annotations.
+    pub fn record<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        self.annotations
+            .get(key)
+            .map(|text| from_record(text))
+            .transpose()
+            .with_context(|| format!("the annotation {key} of the Node {}", self.name))
+    }
+
     pub fn is_control_plane(&self) -> bool {
         self.labels.contains_key("node-role.kubernetes.io/control-plane")
     }
@@ -52,7 +74,13 @@ impl From<core::Node> for Node {
             value: value.unwrap_or_default(),
             effect,
         };
+        let mut annotations = node.metadata.annotations.unwrap_or_default();
+        annotations.retain(|key, _| key.starts_with("muster/"));
         Self {
+            annotations,
+            cordoned: node.spec.as_ref().and_then(|spec| spec.unschedulable) == Some(true),
+            created: node.metadata.creation_timestamp.map(|time| time.0),
+            since: ready.as_ref().and_then(|ready| Some(ready.last_transition_time.as_ref()?.0)),
             taints: node
                 .spec
                 .and_then(|spec| spec.taints)
@@ -113,43 +141,89 @@ impl Api {
         Ok(lease.and_then(|lease| Some(lease.spec?.renew_time?.0)))
     }
 
-    pub async fn set_labels(
-        &self,
-        _: Permit,
-        name: &str,
-        labels: &BTreeMap<String, String>,
-        annotations: &BTreeMap<String, String>,
-    ) -> Result<()> {
-        let (api, params) = (self.node_api(), PatchParams::default());
-        let patch =
-            Patch::Merge(json!({ "metadata": { "labels": labels, "annotations": annotations } }));
-        call(&format!("label the Node {name}"), || api.patch(name, &params, &patch)).await?;
-        Ok(())
+    /// Every Node's.
+    pub async fn heartbeats(&self) -> Result<BTreeMap<String, Timestamp>> {
+        let (leases, params) = (
+            kube::Api::<Lease>::namespaced(self.client.clone(), "kube-node-lease"),
+            ListParams::default(),
+        );
+        let all = call("list the Nodes' Leases", || leases.list(&params)).await?;
+        let last = |lease: Lease| {
+            // The server's own record of the write, since a kubelet's clock may be slow.
+            let written = lease
+                .metadata
+                .managed_fields
+                .into_iter()
+                .flatten()
+                .filter_map(|entry| Some(entry.time?.0));
+            Some((
+                lease.metadata.name?,
+                written.chain(lease.spec?.renew_time.map(|time| time.0)).max()?,
+            ))
+        };
+        Ok(all.into_iter().filter_map(last).collect())
     }
 
-    /// Adds `taints` to those that the Node has.
-    pub async fn add_taints(&self, _: Permit, name: &str, taints: &[Taint]) -> Result<()> {
+    /// Writes, in one step, what `edit` changes of the labels, annotations, taints and cordon.
+    pub async fn edit_node(&self, _: Permit, name: &str, edit: impl Fn(&mut Node)) -> Result<()> {
         let (api, params) = (self.node_api(), PatchParams::default());
         for _ in 0..10 {
-            let node =
+            let whole =
                 self.whole_node(name).await?.with_context(|| format!("the Node {name} is gone"))?;
-            let mut all = node.spec.and_then(|spec| spec.taints).unwrap_or_default();
-            all.retain(|old| {
-                !taints.iter().any(|new| new.key == old.key && new.effect == old.effect)
-            });
-            all.extend(taints.iter().map(core::Taint::from));
-            // The list is replaced whole, so the version guards what a controller adds meanwhile.
+            let (version, had) = (
+                whole.metadata.resource_version.clone(),
+                whole.spec.as_ref().and_then(|spec| spec.taints.clone()).unwrap_or_default(),
+            );
+            let before = Node::from(whole);
+            let mut after = before.clone();
+            edit(&mut after);
+            // A taint that stays keeps the time from which its tolerations count.
+            let whole_taint = |taint: &Taint| {
+                before
+                    .taints
+                    .iter()
+                    .position(|own| own == taint)
+                    .and_then(|at| had.get(at).cloned())
+                    .unwrap_or_else(|| taint.into())
+            };
+            // The list of taints is replaced whole, so the version guards what a controller adds meanwhile.
             let patch = Patch::Merge(json!({
-                "metadata": { "resourceVersion": node.metadata.resource_version },
-                "spec": { "taints": all },
+                "metadata": {
+                    "resourceVersion": version,
+                    "labels": changes(&before.labels, &after.labels),
+                    "annotations": changes(&before.annotations, &after.annotations),
+                },
+                "spec": { "taints": after.taints.iter().map(whole_taint).collect::<Vec<_>>(), "unschedulable": after.cordoned.then_some(true) },
             }));
             let attempt = || async { unless_status(409, api.patch(name, &params, &patch).await) };
-            if call(&format!("taint the Node {name}"), attempt).await?.is_some() {
+            if call(&format!("change the Node {name}"), attempt).await?.is_some() {
                 return Ok(());
             }
         }
-        bail!("cannot taint the Node {name}: something else keeps changing it")
+        bail!("cannot change the Node {name}: something else keeps changing it")
     }
+
+    pub async fn delete_node(&self, _: Permit, name: &str) -> Result<()> {
+        let (api, params) = (self.node_api(), DeleteParams::default());
+        call(&format!("delete the Node {name}"), || async {
+            unless_status(404, api.delete(name, &params).await)
+        })
+        .await
+        .map(drop)
+    }
+}
+
+/// As a merge patch has them.
+fn changes<'a>(
+    before: &'a BTreeMap<String, String>,
+    after: &'a BTreeMap<String, String>,
+) -> BTreeMap<&'a String, Option<&'a String>> {
+    before
+        .keys()
+        .chain(after.keys())
+        .filter(|key| before.get(*key) != after.get(*key))
+        .map(|key| (key, after.get(key)))
+        .collect()
 }
 
 impl From<&Taint> for core::Taint {

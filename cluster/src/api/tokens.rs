@@ -1,4 +1,4 @@
-//! Bootstrap tokens: one for each join, deleted when it is over.
+//! Bootstrap tokens. One for a join of muster's is deleted when that is over.
 
 use std::cell::RefCell;
 
@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{DeleteParams, ListParams, ObjectMeta, PostParams};
 use muster_tasks::Permit;
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 
 use super::{Api, call, unless_status};
 
@@ -17,6 +17,13 @@ pub struct Token {
     pub id: String,
     /// `id.secret`, as kubeadm takes it.
     pub text: SecretString,
+}
+
+impl Token {
+    pub fn random() -> Result<Self> {
+        let id = random_word(6)?;
+        Ok(Self { text: format!("{id}.{}", random_word(16)?).into(), id })
+    }
 }
 
 /// Remembers the tokens that exist, so that a run which is interrupted can still delete them.
@@ -32,33 +39,19 @@ impl Tokens {
         node: &str,
         expires: i64,
     ) -> Result<Token> {
-        let (id, secret) = (random_word(6)?, random_word(16)?);
-        let entries = [
-            ("description", format!("muster joins {node}")),
-            ("token-id", id.clone()),
-            ("token-secret", secret.clone()),
-            ("expiration", Timestamp::from_second(expires)?.to_string()),
-            ("usage-bootstrap-authentication", "true".into()),
-            ("auth-extra-groups", "system:bootstrappers:kubeadm:default-node-token".into()),
-        ];
-        let object = Secret {
-            metadata: ObjectMeta {
-                name: Some(secret_name(&id)),
-                labels: Some([(MANAGED_BY.into(), "muster".into())].into()),
-                ..ObjectMeta::default()
-            },
-            type_: Some("bootstrap.kubernetes.io/token".into()),
-            string_data: Some(entries.map(|(key, value)| (key.to_owned(), value)).into()),
-            ..Secret::default()
-        };
+        let token = Token::random()?;
         // Noted first: a request that gets no answer may still have been carried out.
-        self.0.borrow_mut().push((api.clone(), permit, id.clone()));
-        let (secrets, params) = (api.secrets(), PostParams::default());
-        call("make a join token", || async {
-            unless_status(409, secrets.create(&params, &object).await)
-        })
+        self.0.borrow_mut().push((api.clone(), permit, token.id.clone()));
+        let expires = Some(Timestamp::from_second(expires)?);
+        api.store_token(
+            permit,
+            &token,
+            (MANAGED_BY, "muster"),
+            format!("muster joins {node}"),
+            expires,
+        )
         .await?;
-        Ok(Token { text: format!("{id}.{secret}").into(), id })
+        Ok(token)
     }
 
     pub async fn delete(&self, api: &Api, permit: Permit, id: &str) -> Result<()> {
@@ -69,8 +62,9 @@ impl Tokens {
 
     /// Tries to delete every token that is left.
     pub async fn delete_all(&self) -> Result<()> {
-        let deletions = (self.0.take().into_iter())
-            .map(async |(api, permit, id)| api.delete_token(permit, &secret_name(&id)).await);
+        let deletions = (self.0.take().into_iter()).map(|(api, permit, id)| async move {
+            api.delete_token(permit, &secret_name(&id)).await
+        });
         futures::future::join_all(deletions).await.into_iter().collect()
     }
 }
@@ -78,6 +72,61 @@ impl Tokens {
 impl Api {
     fn secrets(&self) -> kube::Api<Secret> {
         kube::Api::namespaced(self.client.clone(), "kube-system")
+    }
+
+    /// One that no run of muster's will take for a dead run's.
+    pub async fn store_standing_token(
+        &self,
+        permit: Permit,
+        token: &Token,
+        expires: Option<Timestamp>,
+    ) -> Result<()> {
+        self.store_token(
+            permit,
+            token,
+            ("muster/for", "cloud-init"),
+            "muster cloud-init".into(),
+            expires,
+        )
+        .await
+    }
+
+    async fn store_token(
+        &self,
+        _: Permit,
+        token: &Token,
+        (label, value): (&str, &str),
+        description: String,
+        expires: Option<Timestamp>,
+    ) -> Result<()> {
+        let entries = [
+            ("description", description),
+            ("token-id", token.id.clone()),
+            (
+                "token-secret",
+                token.text.expose_secret().rsplit('.').next().unwrap_or_default().into(),
+            ),
+            ("usage-bootstrap-authentication", "true".into()),
+            ("auth-extra-groups", "system:bootstrappers:kubeadm:default-node-token".into()),
+        ];
+        let entries =
+            entries.into_iter().chain(expires.map(|time| ("expiration", time.to_string())));
+        let object = Secret {
+            metadata: ObjectMeta {
+                name: Some(secret_name(&token.id)),
+                labels: Some([(label.into(), value.into())].into()),
+                ..ObjectMeta::default()
+            },
+            type_: Some("bootstrap.kubernetes.io/token".into()),
+            string_data: Some(entries.map(|(key, value)| (key.to_owned(), value)).collect()),
+            ..Secret::default()
+        };
+        let (secrets, params) = (self.secrets(), PostParams::default());
+        call("make a join token", || async {
+            unless_status(409, secrets.create(&params, &object).await)
+        })
+        .await
+        .map(drop)
     }
 
     async fn delete_token(&self, _: Permit, name: &str) -> Result<()> {
@@ -103,7 +152,7 @@ fn secret_name(id: &str) -> String {
     format!("bootstrap-token-{id}")
 }
 
-fn random_word(length: usize) -> Result<String> {
+pub fn random_word(length: usize) -> Result<String> {
     let mut word = String::new();
     while word.len() < length {
         let mut byte = [0];

@@ -12,6 +12,7 @@ pub enum Cri {
     On { systemd_cgroups: bool },
 }
 
+#[derive(Default)]
 pub struct Live {
     /// `None` if it is not running.
     pub cri: Option<Cri>,

@@ -32,12 +32,15 @@ pub struct Signer {
 impl Etcd {
     /// Looks on the etcd hosts, and for a stacked etcd on the control plane's. Never makes a CA.
     pub async fn find(site: &Site<'_>) -> Result<Self> {
-        let Site { run, fleet, cluster, control_plane, .. } = site;
+        let hosts = site.fleet.hosts(site.run, &site.fleet.etcd, &site.fleet.control_plane)?;
+        Self::among(site, &hosts).await
+    }
+
+    pub(super) async fn among(site: &Site<'_>, hosts: &[Host]) -> Result<Self> {
+        let Site { fleet, cluster, control_plane, .. } = site;
         let started = Instant::now();
-        let hosts = fleet.hosts(run, &fleet.etcd, &fleet.control_plane)?;
         let (mut healthy, mut faults) = (Vec::new(), Vec::new());
-        for (host, answer) in
-            canvass(&hosts, examine, |member| member.signer.is_some(), GRACE).await
+        for (host, answer) in canvass(hosts, examine, |member| member.signer.is_some(), GRACE).await
         {
             match answer {
                 Ok(member) => healthy.push(member),
@@ -49,9 +52,7 @@ impl Etcd {
         let Some(chosen) = healthy.next() else {
             let reasons: String =
                 faults.iter().map(|(host, error)| format!("\n{}: {error:#}", host.name)).collect();
-            bail!(
-                "workers need etcd certificates, and no host in etcd or kube_control_plane is a healthy etcd member{reasons}"
-            );
+            bail!("no host in etcd or kube_control_plane is a healthy etcd member{reasons}");
         };
         if let Some(other) =
             healthy.find(|other| !share_an_authority(&other.trusted, &chosen.trusted))
@@ -100,8 +101,13 @@ impl Etcd {
     }
 }
 
-async fn examine(host: &Host) -> Result<Etcd> {
-    let found = host.target.read(as_member(include_str!("member.sh"), 8)).await?;
+/// A member is healthy only with a quorum.
+pub async fn check_health(host: &Host) -> Result<()> {
+    examine(host).await.map(drop)
+}
+
+pub(super) async fn examine(host: &Host) -> Result<Etcd> {
+    let found = host.target.read(as_member(include_str!("member.sh"), "", 8)).await?;
     let trusted = Certificate::all_in(found.bytes("trusted").unwrap_or_default())?;
     let public_key = found.bytes("public-key").and_then(public_key_from_pem);
     // A bundle may hold a CA and its renewal.

@@ -28,8 +28,15 @@ struct Member {
 }
 
 /// `body` runs on a member's host, and may ask any member as that one.
-pub(super) fn as_member(body: &'static str, patience_seconds: u32) -> Script {
-    Script::new(body).using(include_str!("running.sh")).var("PATIENCE", patience_seconds)
+pub(super) fn as_member(
+    body: &'static str,
+    functions: &'static str,
+    patience_seconds: u32,
+) -> Script {
+    Script::new(body)
+        .using(functions)
+        .using(include_str!("running.sh"))
+        .var("PATIENCE", patience_seconds)
 }
 
 /// If no member can tell, each host of the group `etcd` is listed with why.
@@ -55,7 +62,7 @@ pub async fn members(site: &Site<'_>) -> Result<Vec<EtcdMember>> {
 
 async fn list(host: &Host) -> Result<Vec<Member>> {
     let request = r#"field list; ask "$url" 'POST /v3/cluster/member/list HTTP/1.0\r\nContent-Length: 2\r\n\r\n{}'; true"#;
-    let found = host.target.read(as_member(request, 8)).await?;
+    let found = host.target.read(as_member(request, "", 8)).await?;
     Ok(serde_json::from_str::<List>(&found.text("list"))
         .ok()
         .context("its etcd lists no members")?
@@ -69,7 +76,7 @@ async fn with_health(host: &Host, mut members: Vec<Member>) -> Result<Vec<EtcdMe
     let script =
         r#"field health; for address; do echo "$address $(health_of "$address")" & done; wait"#;
     let found =
-        host.target.read(as_member(script, 3).args(members.iter().filter_map(address))).await?;
+        host.target.read(as_member(script, "", 3).args(members.iter().filter_map(address))).await?;
     let answers = found.text("health");
     let judge = |member: Member| {
         let own = address(&member);

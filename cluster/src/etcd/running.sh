@@ -2,9 +2,17 @@
 # Asks the running etcd for its settings, so that any layout serves.
 [ "$(id -u)" = 0 ] || fail "muster needs root here; use -b, or log in as root"
 has openssl || fail "it has no openssl"
-process=$(grep -lx etcd /proc/[0-9]*/comm 2>/dev/null | head -n 1)
+process=
+# kubespray may run a second etcd for events, and a pod may be one too.
+for found in $(grep -lx etcd /proc/[0-9]*/comm 2>/dev/null | cut -d/ -f3); do
+  case $(cat "/proc/$found/cgroup" 2>/dev/null) in
+    */etcd.service*) process=/proc/$found && break ;;
+    */etcd-events.service*) continue ;;
+    *kubepods*) [ ! -e /etc/etcd.env ] || [ -e /etc/kubernetes/manifests/etcd.yaml ] || continue ;;
+  esac
+  process=${process:-/proc/$found}
+done
 [ -n "$process" ] || fail "no etcd runs on it"
-process=${process%/comm}
 flags=$(tr '\0' '\n' <"$process/cmdline")
 environment=$(tr '\0' '\n' <"$process/environ")
 setting() {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use muster_events::Status;
 use muster_runner::{Host, Stopped};
 use muster_tasks::modules::Service;
-use muster_tasks::{Changes, Module, Unreachable};
+use muster_tasks::{Changes, Module, Script, Unreachable};
 
 use crate::cluster::KubeletConfig;
 
@@ -34,7 +34,7 @@ pub enum Moment {
 
 pub struct Step {
     moment: Moment,
-    task: &'static str,
+    pub task: &'static str,
     modules: Vec<Box<dyn Module>>,
     /// Restarted if a module changes anything.
     service: Option<Service>,
@@ -52,6 +52,23 @@ impl Blueprint {
         let services = self.steps.iter().filter_map(|step| step.service.as_ref());
         let modules = self.steps.iter().flat_map(|step| &step.modules).map(Box::as_ref);
         modules.chain(services.map(|service| service as &dyn Module)).collect()
+    }
+
+    /// The steps that follow `moment`, for a machine that carries them out by itself.
+    pub fn unseen(&self, moment: Moment) -> Result<Vec<(&Step, Vec<Script>)>> {
+        let scripts = |step: &Step| {
+            let modules = step
+                .modules
+                .iter()
+                .map(Box::as_ref)
+                .chain(step.service.iter().map(|service| service as &dyn Module));
+            modules.filter_map(|module| module.unseen().transpose()).collect::<Result<_>>()
+        };
+        self.steps
+            .iter()
+            .filter(|step| step.moment == moment)
+            .map(|step| Ok((step, scripts(step)?)))
+            .collect()
     }
 
     /// Returns the units whose steps changed something.

@@ -93,7 +93,9 @@ fn start_containerd(blueprint: &mut Blueprint, order: Order<'_>) -> Result<()> {
     let (wanted, found) = (read(&edited), read(present));
     let file = File::edit(CONFIG, move |text| edit(text.unwrap_or_default()).map(Some))
         .secret(wanted.has_secret() || found.has_secret());
-    if !joined {
+    if order.worker.is_unseen() {
+        step.add(File::new(CONFIG, edited).secret(wanted.has_secret()));
+    } else if !joined {
         step.add(file);
     } else if edited != present {
         step.add(file.because(wanted.differences(&found).join("; ")));

@@ -4,14 +4,22 @@ use std::fs::{read_link, read_to_string};
 
 use nix::unistd::{User, gethostname, getuid};
 
-/// As in `ops@jobs1, process 4711`.
+/// As in `ops@jobs1, process 4711 (a1b2c3)`.
 pub fn name() -> String {
     let user = User::from_uid(getuid())
         .ok()
         .flatten()
         .map_or_else(|| getuid().to_string(), |user| user.name);
     let machine = gethostname().unwrap_or_default();
-    format!("{user}@{}, process {}", machine.to_string_lossy(), std::process::id())
+    let mut random = [0; 3];
+    // Without it, two containers may have the same name, user and process number.
+    aws_lc_rs::rand::fill(&mut random).ok();
+    format!(
+        "{user}@{}, process {} ({})",
+        machine.to_string_lossy(),
+        std::process::id(),
+        hex::encode(random)
+    )
 }
 
 /// Processes that agree in this can see each other. `None` without Linux's `/proc`.

@@ -1,6 +1,7 @@
 //! The lock that lets one run at a time change a cluster's nodes.
 
 mod holder;
+mod on_hosts;
 
 use std::cell::Cell;
 use std::future::poll_fn;
@@ -17,6 +18,7 @@ use muster_runner::Run;
 use muster_tasks::Permit;
 use tokio::time::{Instant, sleep, timeout};
 
+pub use self::on_hosts::HostLocks;
 use crate::api::{Api, FORMAT, LOCK};
 use crate::cluster::Cluster;
 
@@ -51,14 +53,11 @@ pub fn has_lapsed(lease: &Lease, now: i64) -> bool {
 impl Lock {
     /// Takes nothing yet.
     pub fn new(cluster: &Cluster, permit: Permit) -> Self {
-        let mut random = [0; 3];
-        // Without it, two containers may have the same name, user and process number.
-        aws_lc_rs::rand::fill(&mut random).ok();
         Self {
             api: cluster.api.clone(),
             permit,
             clock_ahead: cluster.clock_ahead,
-            holder: format!("{} ({})", holder::name(), hex::encode(random)),
+            holder: holder::name(),
             trusted_until: Cell::new(Instant::now()),
         }
     }
@@ -148,7 +147,10 @@ impl Lock {
                 "the cluster's lock was lost, so nothing more is changed: {why}"
             )))
         };
+        // Wakes the check below when a renewal hangs.
+        let mut tick = tokio::time::interval(Duration::from_millis(500));
         poll_fn(|task| {
+            while tick.poll_tick(task).is_ready() {}
             // Asked before each step, since a process that was suspended wakes with all its work ready.
             if Instant::now() >= self.trusted_until.get() {
                 return lost(&format!("it could not be renewed for {} s", TRUSTED_FOR.as_secs()));
@@ -161,6 +163,14 @@ impl Lock {
         .await
     }
 
+    /// Like [`Self::while_held`], for work that takes the API away for a while. Only the sight of another holder stops it.
+    pub async fn through_outages<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        tokio::select! {
+            why = self.keep_renewing() => bail!("the cluster's lock was lost, so nothing more is changed: {why}"),
+            result = work => result,
+        }
+    }
+
     /// Ends only when the Lease is seen to be another's, or gone.
     async fn keep_renewing(&self) -> String {
         let renew = async || match self.api.lock().await? {
@@ -170,15 +180,20 @@ impl Lock {
         };
         loop {
             sleep(RENEWED_EVERY).await;
-            let left = self.trusted_until.get().saturating_duration_since(Instant::now());
-            if let Ok(Ok(Some(why))) = timeout(left.min(TRUSTED_FOR / 3), renew()).await {
+            if let Ok(Ok(Some(why))) = timeout(TRUSTED_FOR / 3, renew()).await {
                 return why;
             }
         }
     }
 
+    pub async fn let_go(&self, run: &Run) {
+        if !matches!(timeout(Duration::from_secs(8), self.release()).await, Ok(Ok(()))) {
+            run.warn("the cluster's lock could not be released, and lapses by itself");
+        }
+    }
+
     /// Does nothing unless the Lease is this run's.
-    pub async fn release(&self) -> Result<()> {
+    async fn release(&self) -> Result<()> {
         while let Some(lease) = self.api.lock().await?.filter(|lease| self.is_ours(lease)) {
             if self.api.delete_lock(self.permit, &lease).await? {
                 break;

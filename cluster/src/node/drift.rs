@@ -1,16 +1,12 @@
 //! How a joined node differs from the inventory.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Result, ensure};
-use muster_inventory::HostVars;
 use muster_tasks::Changes;
 
-use super::Worker;
-use crate::api::Node;
+use super::{Marks, Worker};
 use crate::layout::{self, Blueprint, Design};
 use crate::programs::Program;
-use crate::settings::{self, Read, Taint};
+use crate::settings::Read;
 use crate::site::Site;
 use crate::version::Version;
 
@@ -24,29 +20,6 @@ pub struct Drift {
     pub beyond_repair: Vec<String>,
     /// `None` if the host itself is as it should be.
     pub repair: Option<(Design, Blueprint)>,
-}
-
-/// The labels and taints that a Node lacks. Others that it has may be anybody's, so they stay.
-#[derive(Default)]
-pub struct Marks {
-    pub labels: BTreeMap<String, String>,
-    pub taints: Vec<Taint>,
-}
-
-impl Marks {
-    pub fn lacking(vars: &HostVars, node: Option<&Node>) -> Result<Self> {
-        let (mut labels, mut taints) = (settings::read_labels(vars)?, settings::read_taints(vars)?);
-        if let Some(node) = node {
-            labels.retain(|key, value| node.labels.get(key) != Some(value));
-            taints.retain(|taint| !node.taints.contains(taint));
-        }
-        Ok(Self { labels, taints })
-    }
-
-    pub fn summaries(&self) -> Vec<String> {
-        let labels = self.labels.iter().map(|(key, value)| format!("set the label {key}={value}"));
-        labels.chain(self.taints.iter().map(|taint| format!("set the taint {taint}"))).collect()
-    }
 }
 
 impl Drift {

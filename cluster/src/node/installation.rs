@@ -28,6 +28,11 @@ impl Installation {
         Self(found)
     }
 
+    /// What it tells of the kind of machine alone.
+    pub fn without_files(&self) -> Self {
+        Self(self.0.only(|name| !name.starts_with("file ") && name != "server"))
+    }
+
     /// Each file that was read and is text, by its path.
     pub fn files(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.under("file ").filter_map(|(path, text)| Some((path, str::from_utf8(text).ok()?)))

@@ -2,12 +2,14 @@
 
 mod drift;
 mod installation;
+mod marks;
 mod membership;
 mod state;
 mod worker;
 
-pub use drift::{Drift, Marks};
+pub use drift::Drift;
 pub use installation::Installation;
+pub use marks::{Isolation, Marks};
 pub use membership::{Membership, embedded_certificates};
 pub use state::State;
-pub use worker::Worker;
+pub use worker::{UNSEEN, Worker};

@@ -1,5 +1,7 @@
 //! A host, examined and judged.
 
+use std::net::{Ipv4Addr, Ipv6Addr};
+
 use anyhow::{Result, anyhow, ensure};
 use muster_events::Kind;
 use muster_inventory::HostVars;
@@ -10,6 +12,20 @@ use super::{Installation, Membership, State};
 use crate::api::Node;
 use crate::settings;
 use crate::site::Site;
+
+/// What stands for a machine that does not exist yet, until it puts in its own.
+pub struct Unseen {
+    pub name: &'static str,
+    pub address: Ipv4Addr,
+    pub address6: Ipv6Addr,
+}
+
+/// The addresses are reserved for documentation.
+pub const UNSEEN: Unseen = Unseen {
+    name: "muster-unseen",
+    address: Ipv4Addr::new(203, 0, 113, 254),
+    address6: Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, 0xfffe),
+};
 
 pub struct Worker {
     pub host: Host,
@@ -47,6 +63,33 @@ impl Worker {
         let state = State::judge(&membership, &facts, same_cluster, cluster.nodes.get(&name));
         let installation = Installation::parse(installation);
         Ok(Self { host: host.clone(), vars, facts, membership, installation, name, state })
+    }
+
+    /// A blank machine of this one's kind, with stand-ins for its name and addresses.
+    pub fn unseen_twin(&self, site: &Site<'_>) -> Result<Self> {
+        let Unseen { name, address, address6 } = UNSEEN;
+        let (default_address, default_address6) = (Some(address.into()), Some(address6.into()));
+        let facts = Facts {
+            hostname: name.into(),
+            machine_id: None,
+            interfaces: Vec::new(),
+            default_address,
+            default_address6,
+            ..self.facts.clone()
+        };
+        Ok(Self {
+            host: site.fleet.host(site.run, name)?,
+            vars: settings::with_host_facts(&site.vars(name)?, &facts),
+            facts,
+            membership: Membership::default(),
+            installation: self.installation.without_files(),
+            name: name.into(),
+            state: State::New,
+        })
+    }
+
+    pub fn is_unseen(&self) -> bool {
+        self.name == UNSEEN.name
     }
 
     pub fn announce(&self) {

@@ -13,6 +13,6 @@ pub use depot::{Depot, Fetching};
 pub use install::install;
 pub use installed::Installed;
 pub use reference::{Reference, References};
-pub use source::{Source, Wish, with_versions};
+pub use source::{Download, Origin, Proof, Source, Wish, with_versions};
 
 pub const CNI_DIR: &str = "/opt/cni/bin";

@@ -75,6 +75,9 @@ pub async fn mark_node(
 ) -> Result<(), Stopped> {
     let mut summaries = marks.summaries();
     summaries.extend(annotations.keys().map(|key| format!("set the annotation {key}")));
+    if summaries.is_empty() && marks.needs_record() {
+        summaries.push("note which labels and taints are the inventory's".into());
+    }
     if summaries.is_empty() {
         return Ok(());
     }
@@ -83,11 +86,11 @@ pub async fn mark_node(
         let registered =
             await_node(scale, worker, limit, "the Node to register", |node| node.is_some());
         with_kubelet_log(worker, registered.await).await?;
-        // First, since a label may be what draws pods to the Node.
-        if !marks.taints.is_empty() {
-            api.add_taints(permit, &worker.name, &marks.taints).await?;
-        }
-        api.set_labels(permit, &worker.name, &marks.labels, annotations).await
+        let edit = |node: &mut Node| {
+            marks.apply_to(node);
+            node.annotations.extend(annotations.clone());
+        };
+        api.edit_node(permit, &worker.name, edit).await
     };
     worker.host.change("label the Node", summaries, work).await
 }

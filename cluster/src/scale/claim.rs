@@ -58,7 +58,7 @@ impl Claims {
     /// A host that cannot be reached is tidied by the next run.
     pub async fn release_all(&self) {
         let releases =
-            self.0.take().into_iter().map(async |claim| claim.run(false, None).await.ok());
+            self.0.take().into_iter().map(|claim| async move { claim.run(false, None).await.ok() });
         futures::future::join_all(releases).await;
     }
 

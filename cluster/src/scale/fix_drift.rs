@@ -41,7 +41,7 @@ impl FromStr for BatchSize {
 }
 
 impl BatchSize {
-    fn of(self, workers: usize) -> usize {
+    pub(crate) fn of(self, workers: usize) -> usize {
         match self {
             Self::Hosts(hosts) => hosts,
             Self::Percent(share) => (workers * share / 100).max(1),
@@ -87,7 +87,7 @@ impl Mend {
                 );
             }
         }
-        let is_due = repair.is_some() || !marks.summaries().is_empty();
+        let is_due = repair.is_some() || !marks.summaries().is_empty() || marks.needs_record();
         Ok(is_due.then_some(Self { marks, repair, supply }))
     }
 }

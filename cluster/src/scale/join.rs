@@ -12,7 +12,7 @@ use super::approve_requests::approve_client_certificate;
 use super::await_ready::await_node;
 use super::preflight::Join;
 use super::{Scale, join_config, kubelet_log};
-use crate::api::Token;
+use crate::api::{List, Token};
 use crate::layout::search_path;
 use crate::node::Worker;
 use crate::node::{Membership, State};
@@ -41,7 +41,10 @@ pub async fn join_cluster(scale: &Scale<'_>, worker: &Worker, join: &Join) -> Re
     );
     let work = async |permit| {
         let (api, name) = (&scale.site.cluster.api, &worker.name);
-        api.note_join(permit, name).await?;
+        api.note(permit, List::Joining, name, "").await?;
+        if let Some(node) = scale.site.removed_as(&worker.host.name) {
+            api.forget(permit, List::Removed, node).await?;
+        }
         if worker.state == State::Reimaged {
             reclaim_node(scale, permit, worker, join).await?;
         }
@@ -85,12 +88,15 @@ async fn reclaim_node(
     join: &Join,
 ) -> Result<()> {
     const NOTICED_WITHIN: Duration = Duration::from_secs(120);
-    if !join.design.wishes.settings.taints.is_empty() {
+    let taints = &join.design.wishes.settings.taints;
+    if !taints.is_empty() {
         scale
             .site
             .cluster
             .api
-            .add_taints(permit, &worker.name, &join.design.wishes.settings.taints)
+            .edit_node(permit, &worker.name, |node| {
+                taints.iter().for_each(|taint| node.taint(taint))
+            })
             .await?;
     }
     let reason = "Kubernetes to notice that the old machine is gone";
@@ -115,7 +121,13 @@ async fn run_kubeadm(
         .var("DISCOVERY", join_config::discovery(&scale.site.cluster, &join.door, token))
         .var(
             "CONFIGURATION",
-            join_config::configuration(&scale.site.cluster, &worker.name, join, token),
+            join_config::configuration(
+                &scale.site.cluster,
+                &worker.name,
+                settings,
+                join.fitness.lacks_resolv_conf().then_some("/etc/resolv.conf"),
+                token,
+            ),
         )
         .var("SECONDS_LEFT", settings.join_timeout.as_secs());
     let found = target

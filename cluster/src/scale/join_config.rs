@@ -5,9 +5,9 @@ use muster_tasks::certs::Certificate;
 use serde_json::{Map, Value, json};
 use url::Url;
 
-use super::preflight::Join;
 use crate::cluster::Cluster;
 use crate::containerd::SOCKET;
+use crate::settings::NodeSettings;
 use crate::version::Version;
 
 /// In memory, and deleted when kubeadm ends.
@@ -28,8 +28,14 @@ pub fn discovery(cluster: &Cluster, door: &Url, token: &str) -> Value {
     })
 }
 
-pub fn configuration(cluster: &Cluster, name: &str, join: &Join, token: &str) -> Value {
-    let settings = &join.design.wishes.settings;
+/// `resolv_conf` is to take the place of the one in the cluster's kubelet configuration.
+pub fn configuration(
+    cluster: &Cluster,
+    name: &str,
+    settings: &NodeSettings,
+    resolv_conf: Option<&str>,
+    token: &str,
+) -> Value {
     let mut ignored = settings.ignored_kubeadm_checks.clone();
     let mut flags = Vec::new();
     if cluster.is_kubespray() {
@@ -39,11 +45,7 @@ pub fn configuration(cluster: &Cluster, name: &str, join: &Join, token: &str) ->
                 .then(|| "DirAvailable--etc-kubernetes-manifests".into()),
         );
     } else {
-        flags.extend(
-            join.fitness
-                .lacks_resolv_conf()
-                .then(|| ("resolv-conf".into(), "/etc/resolv.conf".into())),
-        );
+        flags.extend(resolv_conf.map(|path| ("resolv-conf".into(), path.into())));
         flags.extend(settings.kubeadm_flags());
     }
     let flags = flags.into_iter();

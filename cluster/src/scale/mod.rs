@@ -8,9 +8,10 @@ mod fitness;
 mod fix_drift;
 mod hooks;
 mod join;
-mod join_config;
+pub mod join_config;
 mod kubelet_log;
 mod preflight;
+mod strangers;
 mod supply;
 mod survey;
 
@@ -24,7 +25,7 @@ use muster_events::Status;
 use muster_runner::{ExitCode, Host, Run, Stopped};
 use tokio::time::timeout;
 
-use crate::api::Tokens;
+use crate::api::{List, Tokens};
 use crate::etcd::Etcd;
 use crate::fleet::Fleet;
 use crate::layout::Moment;
@@ -34,7 +35,7 @@ use crate::outcome::until_interrupted;
 use crate::programs::{Depot, References};
 use crate::site::Site;
 use claim::Claims;
-use conflicts::Obituaries;
+pub use conflicts::Obituaries;
 pub use fix_drift::BatchSize;
 pub use hooks::Hook;
 use preflight::{Join, Plan};
@@ -51,6 +52,8 @@ pub struct ScaleOptions {
     pub fix_drift: Option<BatchSize>,
     /// The worker whose programs new ones get.
     pub from_node: Option<String>,
+    /// Hosts to join although `remove` took them out.
+    pub rejoin: Vec<String>,
     pub pre_join: Option<Hook>,
     pub post_join: Option<Hook>,
 }
@@ -109,12 +112,22 @@ pub async fn scale(
     options: &ScaleOptions,
     interrupted: impl Future<Output = ()>,
 ) -> ExitCode {
+    run.finish(join_workers(run, fleet, options, interrupted).await)
+}
+
+/// Returns why it stopped early, if it did.
+pub async fn join_workers(
+    run: &Run,
+    fleet: &Fleet,
+    options: &ScaleOptions,
+    interrupted: impl Future<Output = ()>,
+) -> Option<ExitCode> {
     let holdings = Holdings::default();
     let ended_early =
         until_interrupted(run, phases(run, fleet, options, &holdings), interrupted).await;
     holdings.give_back(run).await;
     fleet.close().await;
-    run.finish(ended_early)
+    ended_early
 }
 
 impl Holdings {
@@ -131,10 +144,8 @@ impl Holdings {
             return run
                 .warn(format!("a join token is left until it expires or the next run: {error:#}"));
         }
-        if let Some(lock) = self.lock.get()
-            && !matches!(timeout(PATIENCE, lock.release()).await, Ok(Ok(())))
-        {
-            run.warn("the cluster's lock could not be released, and lapses by itself");
+        if let Some(lock) = self.lock.get() {
+            lock.let_go(run).await;
         }
     }
 }
@@ -150,8 +161,9 @@ async fn phases(
     let mut site = Site::open(run, fleet, options.kubeconfig.as_deref()).await?;
     if options.new_only {
         site.spares_ready_workers = true;
-        site.joins_under_way = site.cluster.api.joins_under_way().await?;
+        site.joins_under_way = site.cluster.api.list(List::Joining).await?;
     }
+    strangers::warn_of_strangers(&site);
     let listed = Instant::now();
     let mut scale = Scale {
         run,
@@ -187,6 +199,7 @@ async fn phases(
     let work = async {
         let cluster = &mut scale.site.cluster;
         cluster.api.delete_stale_tokens(permit).await?;
+        cluster.removed = cluster.api.list(List::Removed).await?;
         match waited || listed.elapsed() > FRESH {
             true => cluster.nodes = cluster.api.nodes().await?,
             false => cluster.read_nodes_again(plans.iter().map(|plan| &plan.worker.name)).await?,
@@ -276,7 +289,7 @@ impl Scale<'_> {
         let Some(permit) = self.run.gate().pass() else { return Ok(()) };
         let failed = |task| move |error| worker.host.fail(task, &error, Duration::ZERO);
         if joined {
-            let forgotten = self.site.cluster.api.forget_join(permit, &worker.name).await;
+            let forgotten = self.site.cluster.api.forget(permit, List::Joining, &worker.name).await;
             forgotten.map_err(failed("end the join"))?;
         }
         self.holdings.claims.release(&worker.host, joined).await.map_err(failed("tidy the host"))

@@ -28,12 +28,13 @@ pub async fn survey_workers(
     options: &ScaleOptions,
     pass: &Pass,
 ) -> Result<Vec<Surveyed>> {
-    let names: Vec<_> = match pass {
+    let mut names: Vec<_> = match pass {
         Pass::First => {
             site.fleet.workers.iter().filter(|name| !is_spared(site, name)).cloned().collect()
         }
         Pass::Again(states) => states.keys().cloned().collect(),
     };
+    names.retain(|name| options.rejoin.contains(name) || !site.announce_if_removed(name));
     let surveyed = site.run.for_each(site.fleet.hosts(site.run, &names, &[])?, async |host| {
         let started = host.begin(TASK);
         let is_ready = site.listed_node(&host.name).is_some_and(|node| node.ready);
@@ -67,7 +68,7 @@ pub fn report_failure(site: &Site<'_>, host: &Host, error: &anyhow::Error, took:
 /// With `--new-only`, says of a Ready node what the API alone can tell.
 fn is_spared(site: &Site<'_>, name: &str) -> bool {
     let Some(node) = site.listed_node(name).filter(|node| {
-        site.spares_ready_workers && node.ready && !site.joins_under_way.contains(&node.name)
+        site.spares_ready_workers && node.ready && !site.joins_under_way.contains_key(&node.name)
     }) else {
         return false;
     };
@@ -100,12 +101,17 @@ async fn survey(
             host.warn(format!("it is joined, but its Node is not Ready: {}", node.condition));
         }
         match Drift::find(site, &worker).await {
-            Ok(found) => drift = Some(found).filter(|drift| !drift.changes.is_empty()),
+            Ok(found) => {
+                drift = Some(found)
+                    .filter(|drift| !drift.changes.is_empty() || drift.marks.needs_record())
+            }
             Err(error) if fixes_drift || error.is::<Unreachable>() => return Err(error),
             Err(error) => host.warn(format!("its drift cannot be judged: {error:#}")),
         }
     }
-    if let (Some(drift), Pass::First) = (&mut drift, pass) {
+    if let (Some(drift), Pass::First) = (&mut drift, pass)
+        && !drift.changes.is_empty()
+    {
         host.report_drift(std::mem::take(&mut drift.changes));
     }
     let etcd_certificate = ClientCertificate::wanted(site, &worker)?;

@@ -5,12 +5,12 @@ use std::fmt;
 
 use anyhow::{Context, Result, bail, ensure};
 use muster_inventory::HostVars;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Read;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Taint {
     pub key: String,
     pub value: String,
@@ -18,8 +18,13 @@ pub struct Taint {
 }
 
 impl Taint {
+    /// A Node has one taint for each of these.
+    pub fn slot(&self) -> String {
+        format!("{}:{}", self.key, self.effect)
+    }
+
     /// `key=value:Effect` or `key:Effect`.
-    fn parse(text: &str) -> Result<Self> {
+    pub fn parse(text: &str) -> Result<Self> {
         let (pair, effect) =
             text.rsplit_once(':').with_context(|| format!("'{text}' is not key=value:Effect"))?;
         ensure!(

@@ -1,5 +1,6 @@
 //! What the inventory asks of a worker, under kubespray's variable names.
 
+mod duration;
 mod host_facts;
 mod labels;
 mod proxy;
@@ -16,6 +17,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::site::Site;
+pub use duration::duration;
 pub use host_facts::{go_architecture, with_host_facts};
 pub use labels::{Taint, read_labels, read_taints};
 pub use proxy::Proxy;
@@ -211,15 +213,4 @@ pub fn flags_in(text: &str) -> Vec<(String, String)> {
         flags.push((name.to_owned(), value.to_owned()));
     }
     flags
-}
-
-/// As `timeout` takes it: seconds, or a number with `s`, `m` or `h`.
-fn duration(text: &str) -> Result<Duration> {
-    let units = [('s', 1), ('m', 60), ('h', 3600)];
-    let with_unit =
-        units.into_iter().find_map(|(unit, seconds)| Some((text.strip_suffix(unit)?, seconds)));
-    let (number, unit) = with_unit.unwrap_or((text, 1));
-    let number: u16 =
-        number.parse().map_err(|_| anyhow!("'{text}' is not a duration such as 120s or 5m"))?;
-    Ok(Duration::from_secs(u64::from(number) * unit))
 }

@@ -27,7 +27,8 @@ const FEATURES: [&str; 8] = [
     "https_proxy_cert_file",
 ];
 
-const OWN: [&str; 3] = ["muster_containerd_cri", "muster_etcd_client_certs", "muster_join"];
+const OWN: [&str; 4] =
+    ["muster_containerd_cri", "muster_etcd_client_certs", "muster_host_key", "muster_join"];
 
 pub fn refusals_of(
     vars: &HostVars,

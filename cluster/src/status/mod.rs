@@ -73,6 +73,9 @@ async fn judge(site: &Site<'_>, worker: &Worker) -> Result<()> {
         site.run.emit(Kind::HostJudged { host: host.name.clone(), state: "etcd".into(), detail });
         return Ok(());
     }
+    if site.announce_if_removed(&host.name) {
+        return Ok(());
+    }
     worker.announce();
     if worker.state == State::Joined {
         let drift = Drift::find(site, worker).await?;

@@ -128,6 +128,15 @@ impl Inventory {
         self.host(name).is_some()
     }
 
+    /// One that only has a file in `group_vars` counts.
+    pub fn knows_group(&self, name: &str) -> Result<bool> {
+        let mut is_known = self.graph.groups.contains_key(name);
+        for root in self.beside_sources.iter().chain(&self.beside_playbook) {
+            is_known |= !root.groups.layers(name, self.loader())?.is_empty();
+        }
+        Ok(is_known)
+    }
+
     pub fn loader(&self) -> &Arc<Loader> {
         &self.graph.loader
     }

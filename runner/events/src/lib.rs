@@ -45,6 +45,31 @@ pub enum Kind {
     },
     HostDescribed(HostDescription),
     EtcdMemberFound(EtcdMember),
+    /// A Node is reserved for the pods that tolerate a taint. Its label has the same key and value.
+    NodeIsolated {
+        host: String,
+        node: String,
+        key: String,
+        value: String,
+        effect: String,
+        remaining_pods: Vec<String>,
+    },
+    /// A pool's machines by name, as a pass of `reconcile` found them.
+    PoolJudged {
+        pool: String,
+        size: usize,
+        ready: Vec<String>,
+        joining: Vec<String>,
+        not_ready: Vec<String>,
+    },
+    /// The one event that holds a secret, which is what was asked for.
+    UserDataMade {
+        user_data: String,
+        /// `None` in check mode.
+        token_id: Option<String>,
+        /// RFC 3339; `None` for never.
+        expires: Option<String>,
+    },
     /// Another run holds the cluster's lock.
     LockAwaited {
         holder: String,
@@ -270,6 +295,9 @@ impl Kind {
             | Kind::PhaseStarted { .. }
             | Kind::ClusterFound { .. }
             | Kind::HostDescribed(_)
+            | Kind::NodeIsolated { .. }
+            | Kind::PoolJudged { .. }
+            | Kind::UserDataMade { .. }
             | Kind::LockAwaited { .. }
             | Kind::Transfer { .. }
             | Kind::RunFinished { .. } => {}

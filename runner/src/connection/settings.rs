@@ -159,12 +159,15 @@ impl Sources<'_> {
         let host: Option<String> = self.var(&["ansible_ssh_host", "ansible_host"])?;
         let password =
             self.secret(&["ansible_ssh_password", "ansible_ssh_pass", "ansible_password"])?;
-        options
+        let mut options = options
             .build(
                 host.as_deref().unwrap_or(vars.name()),
                 password.or_else(|| flags.password.clone()),
             )
-            .with_context(|| format!("the SSH settings of {}", vars.name()))
+            .with_context(|| format!("the SSH settings of {}", vars.name()))?;
+        let pinned: String = self.var(&["muster_host_key"])?.unwrap_or_default();
+        options.pin(&pinned).with_context(|| format!("muster_host_key of {}", vars.name()))?;
+        Ok(options)
     }
 
     fn ssh_args(&self, options: &mut OptionsBuilder, key: &str, flag: Option<&str>) -> Result<()> {

@@ -29,11 +29,9 @@ impl Verifier {
     }
 
     pub fn recorded_algorithms(&self) -> Vec<Algorithm> {
-        self.records
-            .iter()
-            .filter(|record| !record.revoked)
-            .map(|record| record.key.algorithm())
-            .collect()
+        let recorded =
+            self.records.iter().filter(|record| !record.revoked).map(|record| &record.key);
+        self.options.pinned_keys.iter().chain(recorded).map(PublicKey::algorithm).collect()
     }
 
     /// Set if a changed key was let through because checking is off.
@@ -46,6 +44,15 @@ impl Verifier {
         let same = || self.records.iter().filter(|record| record.key.key_data() == key.key_data());
         if let Some(Record { file, line, .. }) = same().find(|record| record.revoked) {
             return Err(format!("the host key of {name} ({offered}) is revoked at {file}:{line}"));
+        }
+        if let pinned @ [first, ..] = &self.options.pinned_keys[..] {
+            return match pinned.iter().any(|own| own.key_data() == key.key_data()) {
+                true => Ok(()),
+                false => Err(format!(
+                    "{name} offers the host key {offered}, and muster_host_key is {}",
+                    describe(first)
+                )),
+            };
         }
         if same().next().is_some() {
             return Ok(());

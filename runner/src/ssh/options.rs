@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use muster_tasks::quote;
+use russh::keys::PublicKey;
 use secrecy::SecretString;
 
 use super::algorithms::Algorithms;
@@ -96,6 +97,8 @@ pub struct Options {
     pub user_known_hosts: Vec<PathBuf>,
     pub global_known_hosts: Vec<PathBuf>,
     pub hash_known_hosts: bool,
+    /// If there are any, the host must have one of them, whatever the files and the checking say.
+    pub pinned_keys: Vec<PublicKey>,
 
     /// By their names in the protocol, in the order in which to try them.
     pub methods: Vec<String>,
@@ -110,6 +113,16 @@ impl Options {
     /// Equal for two that would log in alike.
     pub fn identity(&self) -> (&str, &[(&'static str, String)], Option<&str>) {
         (&self.host, &self.asked, self.password.as_ref().map(secrecy::ExposeSecret::expose_secret))
+    }
+
+    /// `lines` are as in a host's `.pub` files.
+    pub fn pin(&mut self, lines: &str) -> Result<()> {
+        for line in lines.lines().map(str::trim).filter(|line| !line.is_empty()) {
+            let key = PublicKey::from_openssh(line).ok();
+            self.pinned_keys
+                .push(key.context("it is not a public key such as 'ssh-ed25519 AAAA…'")?);
+        }
+        Ok(())
     }
 
     pub fn place(&self) -> String {
@@ -251,6 +264,7 @@ impl OptionsBuilder {
             )?,
             global_known_hosts: files("GlobalKnownHostsFile", "/etc/ssh/ssh_known_hosts")?,
             hash_known_hosts: self.yes("HashKnownHosts", false)?,
+            pinned_keys: Vec::new(),
             methods: self.methods()?,
             identity_files: if identity_files.is_empty() {
                 paths(DEFAULT_KEYS)?.into_iter().filter(|path| path.exists()).collect()

@@ -65,6 +65,15 @@ impl Certificate {
         self.public_key == other.public_key && self.subject == other.subject
     }
 
+    pub fn is_authority(&self) -> bool {
+        self.parsed().is_ok_and(|parsed| parsed.is_ca())
+    }
+
+    /// How long its renewal is to last.
+    pub fn renewal_days(&self) -> u32 {
+        u32::try_from((self.not_after - self.not_before) / super::DAY).unwrap_or(0).max(365)
+    }
+
     /// The hash of the public key, as kubeadm writes a CA's pin.
     pub fn pin(&self) -> String {
         format!("sha256:{}", hex::encode(digest(&SHA256, &self.public_key)))

@@ -1,7 +1,9 @@
-//! A client certificate that lacks only its signature.
+//! A certificate that lacks only its signature.
 //!
 //! It is put together here, not by `openssl x509`, so that nothing but the public key comes from
 //! the request, the start can be backdated, and the CA's host needs no files or serial database.
+
+use std::net::IpAddr;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use time::OffsetDateTime;
@@ -22,6 +24,11 @@ const BASIC_CONSTRAINTS: &[u64] = &[2, 5, 29, 19];
 const AUTHORITY_KEY_ID: &[u64] = &[2, 5, 29, 35];
 const EXTENDED_KEY_USAGE: &[u64] = &[2, 5, 29, 37];
 const CLIENT_AUTH: &[u64] = &[1, 3, 6, 1, 5, 5, 7, 3, 2];
+const SERVER_AUTH: &[u64] = &[1, 3, 6, 1, 5, 5, 7, 3, 1];
+const ALTERNATIVE_NAMES: &[u64] = &[2, 5, 29, 17];
+
+/// Its identifier, whether it is critical, and its value.
+type Extension = (Vec<u64>, bool, Vec<u8>);
 
 pub struct Draft<'a> {
     authority: &'a Certificate,
@@ -43,6 +50,42 @@ impl<'a> Draft<'a> {
         now: i64,
         days: u32,
     ) -> Result<Self> {
+        Self::new(authority, &name(common_name), public_key, usages(&[CLIENT_AUTH]), now, days)
+    }
+
+    /// For a server that is also its peers' client. `names` are addresses or DNS names.
+    pub fn peer(
+        authority: &'a Certificate,
+        public_key: &[u8],
+        common_name: &str,
+        names: &[String],
+        now: i64,
+        days: u32,
+    ) -> Result<Self> {
+        let mut extensions = usages(&[CLIENT_AUTH, SERVER_AUTH]);
+        extensions.push((ALTERNATIVE_NAMES.into(), false, alternative_names(names)));
+        Self::new(authority, &name(common_name), public_key, extensions, now, days)
+    }
+
+    /// `old` again, with its key, its subject and its uses, for as long as it was first meant to last but at least a year.
+    pub fn renewal(authority: &'a Certificate, old: &Certificate, now: i64) -> Result<Self> {
+        let parsed = old.parsed()?;
+        ensure!(!parsed.is_ca(), "{} is a CA", old.common_name);
+        let read = parsed.extensions().iter().filter_map(|found| {
+            Some((found.oid.iter()?.collect(), found.critical, found.value.to_vec()))
+        });
+        let extensions = read.filter(|(oid, ..): &Extension| oid != AUTHORITY_KEY_ID).collect();
+        Self::new(authority, &old.subject, &old.public_key, extensions, now, old.renewal_days())
+    }
+
+    fn new(
+        authority: &'a Certificate,
+        subject: &[u8],
+        public_key: &[u8],
+        extensions: Vec<Extension>,
+        now: i64,
+        days: u32,
+    ) -> Result<Self> {
         ensure!(authority.not_after > now, "the CA {} has expired", authority.common_name);
         let algorithm = signature_algorithm(authority)?;
         let validity = [time(now - BACKDATE)?, time(Self::end(authority, now, days))?];
@@ -58,9 +101,11 @@ impl<'a> Draft<'a> {
                 fields.next().write_sequence(|both| {
                     validity.iter().for_each(|time| both.next().write_der(time));
                 });
-                write_name(fields.next(), common_name);
+                fields.next().write_der(subject);
                 fields.next().write_der(public_key);
-                fields.next().write_tagged(Tag::context(3), |der| write_extensions(der, authority));
+                fields.next().write_tagged(Tag::context(3), |der| {
+                    write_extensions(der, extensions, authority)
+                });
             });
         });
         Ok(Self { authority, algorithm, to_be_signed })
@@ -118,34 +163,56 @@ fn write_oid(der: DERWriter<'_>, oid: &[u64]) {
     der.write_oid(&ObjectIdentifier::from_slice(oid));
 }
 
-fn write_name(der: DERWriter<'_>, common_name: &str) {
-    der.write_sequence(|name| {
-        name.next().write_set(|part| {
-            part.next().write_sequence(|attribute| {
-                write_oid(attribute.next(), COMMON_NAME);
-                attribute.next().write_utf8_string(common_name);
+fn name(common_name: &str) -> Vec<u8> {
+    construct_der(|der| {
+        der.write_sequence(|name| {
+            name.next().write_set(|part| {
+                part.next().write_sequence(|attribute| {
+                    write_oid(attribute.next(), COMMON_NAME);
+                    attribute.next().write_utf8_string(common_name);
+                });
             });
-        });
-    });
+        })
+    })
 }
 
-fn write_extensions(der: DERWriter<'_>, authority: &Certificate) {
+fn usages(purposes: &[&[u64]]) -> Vec<Extension> {
     let not_a_ca = construct_der(|der| der.write_sequence(|_| ()));
-    let digital_signature = construct_der(|der| der.write_bitvec_bytes(&[0x80], 1));
-    let client_only =
-        construct_der(|der| der.write_sequence(|usages| write_oid(usages.next(), CLIENT_AUTH)));
-    let mut extensions = vec![
-        (BASIC_CONSTRAINTS, true, not_a_ca),
-        (KEY_USAGE, true, digital_signature),
-        (EXTENDED_KEY_USAGE, false, client_only),
-    ];
+    // A server's RSA key may also be used to encrypt.
+    let (bits, count) = if purposes.contains(&SERVER_AUTH) { (0xa0, 3) } else { (0x80, 1) };
+    let listed = construct_der(|der| {
+        der.write_sequence(|all| purposes.iter().for_each(|purpose| write_oid(all.next(), purpose)))
+    });
+    vec![
+        (BASIC_CONSTRAINTS.into(), true, not_a_ca),
+        (KEY_USAGE.into(), true, construct_der(|der| der.write_bitvec_bytes(&[bits], count))),
+        (EXTENDED_KEY_USAGE.into(), false, listed),
+    ]
+}
+
+fn alternative_names(names: &[String]) -> Vec<u8> {
+    let tagged = |name: &String| match name.parse() {
+        Ok(IpAddr::V4(address)) => (7, address.octets().to_vec()),
+        Ok(IpAddr::V6(address)) => (7, address.octets().to_vec()),
+        Err(_) => (2, name.clone().into_bytes()),
+    };
+    construct_der(|der| {
+        der.write_sequence(|all| {
+            for (tag, bytes) in names.iter().map(tagged) {
+                all.next().write_tagged_implicit(Tag::context(tag), |der| der.write_bytes(&bytes));
+            }
+        });
+    })
+}
+
+fn write_extensions(der: DERWriter<'_>, mut extensions: Vec<Extension>, authority: &Certificate) {
     if let Some(id) = &authority.key_id {
         let value = construct_der(|der| {
             der.write_sequence(|parts| {
                 parts.next().write_tagged_implicit(Tag::context(0), |der| der.write_bytes(id));
             });
         });
-        extensions.push((AUTHORITY_KEY_ID, false, value));
+        extensions.push((AUTHORITY_KEY_ID.into(), false, value));
     }
     der.write_sequence(|list| {
         for (oid, critical, value) in &extensions {

@@ -90,6 +90,14 @@ pub fn ended(text: &str) -> String {
 }
 
 impl Module for File<'_> {
+    fn unseen(&self) -> Result<Option<Script>> {
+        let mode = format!("{:o}", if self.secret { 0o600 } else { self.mode });
+        let manner = if matches!(self.content, Content::Edited(_)) { "append" } else { "" };
+        Ok(self
+            .wanted_text(None)?
+            .map(|text| Script::new(r#"put "$@""#).args([&self.path, &mode, &text, manner])))
+    }
+
     fn probe(&self) -> Script {
         Script::new(include_str!("file_probe.sh")).var("FILE", &self.path)
     }

@@ -58,6 +58,10 @@ impl Guarded {
 }
 
 impl Module for Guarded {
+    fn unseen(&self) -> Result<Option<Script>> {
+        Ok(Some(self.apply.clone().if_due(&self.probe)))
+    }
+
     fn probe(&self) -> Script {
         self.probe.clone()
     }

@@ -8,6 +8,10 @@ use crate::{Fields, Module, Plan, Script};
 pub struct KernelModules(pub Vec<String>);
 
 impl Module for KernelModules {
+    fn unseen(&self) -> Result<Option<Script>> {
+        Ok(Some(Script::new(r#"for module; do modprobe -q "$module"; done; true"#).args(&self.0)))
+    }
+
     fn probe(&self) -> Script {
         Script::new(include_str!("kernel_modules_probe.sh")).args(&self.0)
     }

@@ -28,6 +28,14 @@ pub struct Packages {
 }
 
 impl Module for Packages {
+    fn unseen(&self) -> Result<Option<Script>> {
+        let script = Script::new(include_str!("packages_apply.sh"))
+            .using(include_str!("packages_unseen.sh"));
+        let needed =
+            self.needed.iter().flat_map(|package| [package.sign, package.deb, package.rpm]);
+        Ok(Some(script.flag("LENIENT", self.lenient).env(&self.env).args(needed)))
+    }
+
     fn probe(&self) -> Script {
         Script::new(include_str!("packages_probe.sh"))
             .args(self.needed.iter().map(|package| package.sign))

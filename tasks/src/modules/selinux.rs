@@ -22,6 +22,12 @@ fn permissive(config: &str) -> String {
 }
 
 impl Module for SelinuxPermissive {
+    fn unseen(&self) -> Result<Option<Script>> {
+        Ok(Some(Script::new(
+            "setenforce 0; sed -i 's/^SELINUX=enforcing/SELINUX=permissive/' /etc/selinux/config; true",
+        )))
+    }
+
     fn probe(&self) -> Script {
         Script::new("field enforcing; cat /sys/fs/selinux/enforce || true")
     }

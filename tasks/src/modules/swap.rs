@@ -26,6 +26,12 @@ fn without_swap(fstab: &str) -> String {
 }
 
 impl Module for SwapOff {
+    fn unseen(&self) -> Result<Option<Script>> {
+        Ok(Some(Script::new(
+            r#"systemctl -q mask swap.target && { [ -z "$(sed 1d /proc/swaps)" ] || swapoff -a; }"#,
+        )))
+    }
+
     fn probe(&self) -> Script {
         Script::new(include_str!("swap_probe.sh"))
     }

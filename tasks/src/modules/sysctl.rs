@@ -54,10 +54,14 @@ impl Sysctls {
     }
 
     pub fn at_boot(&self, path: &str) -> File<'static> {
+        File::new(path, self.lines())
+    }
+
+    fn lines(&self) -> String {
         let line = |Setting { key, value, need }: &Setting| {
             format!("{}{key} = {value}\n", if *need == Need::Always { "" } else { "-" })
         };
-        File::new(path, self.0.iter().map(line).collect::<String>())
+        self.0.iter().map(line).collect()
     }
 }
 
@@ -94,6 +98,10 @@ impl SharedSysctlFile {
 }
 
 impl Module for SharedSysctlFile {
+    fn unseen(&self) -> Result<Option<Script>> {
+        File::edit(&self.path, |_| Ok(Some(self.sysctls.lines()))).unseen()
+    }
+
     fn probe(&self) -> Script {
         Script::sequence([self.sysctls.probe(), File::new(&self.path, "").probe()])
     }
@@ -121,6 +129,23 @@ fn path_of(key: &str) -> String {
 }
 
 impl Module for Sysctls {
+    fn unseen(&self) -> Result<Option<Script>> {
+        const EACH: &str = r#"while [ $# -gt 0 ]; do
+    case $3 in present) [ -f "$1" ] ;; lower) [ -f "$1" ] && [ "$(cat "$1")" -lt "$2" ] ;; *) [ "$(cat "$1")" != "$2" ] ;; esac &&
+      { echo "$2" >"$1" || fail "the kernel refused $2 for $1"; }
+    shift 3
+  done"#;
+        let words = |Setting { key, value, need }: &Setting| {
+            let need = match need {
+                Need::Always => "",
+                Need::IfPresent => "present",
+                Need::IfLower => "lower",
+            };
+            [path_of(key), value.clone(), need.into()]
+        };
+        Ok(Some(Script::new(EACH).args(self.0.iter().flat_map(words))))
+    }
+
     fn probe(&self) -> Script {
         Script::new(
             r#"for file; do [ ! -f "$file" ] || { field "$file"; cat "$file"; }; done; true"#,

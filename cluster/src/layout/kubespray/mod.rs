@@ -118,11 +118,15 @@ pub(super) fn blueprint(
     blueprint.kubelet = serde_json::from_value(config.to_value())
         .with_context(|| format!("a setting for {} has the wrong type", kubelet::CONFIG.path))?;
 
-    if order.ground.is_some() {
+    // A machine that joins by itself keeps the name and the resolver that its cloud gives it.
+    let is_unseen = order.worker.is_unseen();
+    if order.ground.is_some() && !is_unseen {
         host::name_host(&mut blueprint, order)?;
     }
     hosts_file::list_hosts(&mut blueprint, order, route, &witnesses)?;
-    dns::configure_resolver(&mut blueprint, order, &config, &witnesses)?;
+    if !is_unseen {
+        dns::configure_resolver(&mut blueprint, order, &config, &witnesses)?;
+    }
     if let Some(ground) = order.ground {
         blueprint.faults.extend(host::faults(order, ground));
         system::install_packages(&mut blueprint, order, ground, host::needed_packages(order)?)?;

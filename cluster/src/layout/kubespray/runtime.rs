@@ -140,6 +140,11 @@ fn base_spec(order: Order<'_>, witnesses: &[&Witness]) -> Result<Option<BaseSpec
 }
 
 impl Module for BaseSpec {
+    fn unseen(&self) -> Result<Option<Script>> {
+        const MAKE: &str = r#"spec=$("$1" oci spec) && put "$2" 644 "$(printf %s "$spec" | sed -E "s/(\"(hard|soft)\": *)[0-9]+/\1$3/")""#;
+        Ok(Some(Script::new(MAKE).args([&self.ctr, BASE_SPEC, &self.open_files.to_string()])))
+    }
+
     fn probe(&self) -> Script {
         let default = Script::new(r#"[ ! -x "$CTR" ] || { field default; "$CTR" oci spec; }"#);
         Script::sequence([default.var("CTR", &self.ctr), File::new(BASE_SPEC, "").probe()])

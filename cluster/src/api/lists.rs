@@ -1,0 +1,121 @@
+//! What muster remembers in the cluster: ConfigMaps in kube-system, each with a key for a Node and
+//! there only while it has one.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail, ensure};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
+use muster_tasks::Permit;
+use serde_json::json;
+
+use super::{Api, FORMAT, call, unless_status};
+
+#[derive(Clone, Copy)]
+pub enum List {
+    /// Joins that have begun and not ended. A Node may be Ready long before its join is over, and
+    /// `--new-only` asks no Ready host.
+    Joining,
+    /// Nodes that `remove` took out, each with its host's name.
+    Removed,
+    /// The machines that `reconcile` has ordered and not yet seen join.
+    Ordered,
+}
+
+impl List {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Joining => "muster-joining",
+            Self::Removed => "muster-removed",
+            Self::Ordered => "muster-ordered",
+        }
+    }
+
+    fn writing(self) -> String {
+        format!("write the ConfigMap kube-system/{}", self.name())
+    }
+}
+
+impl Api {
+    fn config_maps(&self) -> kube::Api<ConfigMap> {
+        kube::Api::namespaced(self.client.clone(), "kube-system")
+    }
+
+    pub async fn list(&self, list: List) -> Result<BTreeMap<String, String>> {
+        let (maps, name) = (self.config_maps(), list.name());
+        let Some(map) =
+            call(&format!("read the ConfigMap kube-system/{name}"), || maps.get_opt(name)).await?
+        else {
+            return Ok(BTreeMap::new());
+        };
+        let format = map.metadata.annotations.as_ref().and_then(|all| all.get(FORMAT.0));
+        ensure!(
+            format.is_none_or(|format| format == FORMAT.1),
+            "the ConfigMap kube-system/{name} is from a newer muster"
+        );
+        Ok(map.data.unwrap_or_default())
+    }
+
+    /// `None` if there is no such ConfigMap.
+    async fn set_entry(
+        &self,
+        name: &str,
+        key: &str,
+        value: Option<&str>,
+    ) -> Result<Option<ConfigMap>> {
+        let (maps, params) = (self.config_maps(), PatchParams::default());
+        let patch = Patch::Merge(json!({ "data": { key: value } }));
+        let attempt = || async { unless_status(404, maps.patch(name, &params, &patch).await) };
+        call(&format!("write the ConfigMap kube-system/{name}"), attempt).await
+    }
+
+    /// Of a ConfigMap in kube-system that is somebody else's.
+    pub async fn set_config_entry(
+        &self,
+        _: Permit,
+        name: &str,
+        key: &str,
+        value: &str,
+    ) -> Result<()> {
+        self.set_entry(name, key, Some(value)).await.map(drop)
+    }
+
+    pub async fn note(&self, _: Permit, list: List, node: &str, value: &str) -> Result<()> {
+        let (maps, params) = (self.config_maps(), PostParams::default());
+        let annotations = Some([(FORMAT.0.into(), FORMAT.1.into())].into());
+        let first = ConfigMap {
+            metadata: ObjectMeta {
+                name: Some(list.name().into()),
+                annotations,
+                ..ObjectMeta::default()
+            },
+            data: Some([(node.to_owned(), value.to_owned())].into()),
+            ..ConfigMap::default()
+        };
+        // The work on other Nodes makes and deletes the list meanwhile.
+        for _ in 0..10 {
+            let create = || async { unless_status(409, maps.create(&params, &first).await) };
+            if self.set_entry(list.name(), node, Some(value)).await?.is_some()
+                || call(&list.writing(), create).await?.is_some()
+            {
+                return Ok(());
+            }
+        }
+        bail!("cannot {}: something else keeps changing it", list.writing())
+    }
+
+    pub async fn forget(&self, _: Permit, list: List, node: &str) -> Result<()> {
+        let is_empty = |map: &ConfigMap| map.data.iter().all(|nodes| nodes.is_empty());
+        if let Some(map) = self.set_entry(list.name(), node, None).await?.filter(is_empty) {
+            let unchanged =
+                Preconditions { resource_version: map.metadata.resource_version, uid: None };
+            let (maps, params) =
+                (self.config_maps(), DeleteParams::default().preconditions(unchanged));
+            let delete = || async {
+                unless_status(409, unless_status(404, maps.delete(list.name(), &params).await))
+            };
+            call(&list.writing(), delete).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,18 @@
+# shellcheck shell=sh
+# Restarts the programs that the arguments name. The kubelet starts the control plane's again, and its
+# own restart spares them the back-off that they may have earned while a certificate was out of date.
+processes() {
+  for program; do
+    [ "$program" = kubelet ] || grep -lx "$(printf %.15s "$program")" /proc/[0-9]*/comm 2>/dev/null | cut -d/ -f3
+  done
+}
+old=$(processes "$@")
+are_alive() { for process in $old; do [ ! -e "/proc/$process/exe" ] || return 0; done; return 1; }
+# shellcheck disable=SC2086 # a list
+if [ -n "$old" ]; then
+  kill $old 2>/dev/null
+  waited=0
+  while are_alive && [ $((waited += 1)) -lt 50 ]; do sleep 0.1; done
+  ! are_alive || kill -KILL $old 2>/dev/null
+fi
+systemctl restart kubelet

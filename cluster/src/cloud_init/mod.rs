@@ -1,0 +1,203 @@
+//! `muster cloud-init`: a blank worker's blueprint, as a script that the machine runs by itself.
+
+mod downloads;
+mod script;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use k8s_openapi::jiff::Timestamp;
+use muster_events::Kind;
+use muster_inventory::Map;
+use muster_runner::Run;
+use secrecy::ExposeSecret;
+
+use crate::api::Token;
+use crate::containerd::Live;
+use crate::errand::Errand;
+use crate::etcd::ClientCertificate;
+use crate::fleet::Newcomer;
+use crate::layout::{self, Design, Ground};
+use crate::node::{UNSEEN, Worker};
+use crate::programs::{Installed, References};
+use crate::settings::{self, Read};
+use crate::site::Site;
+
+/// EC2's limit, which is the lowest.
+const USUAL_LIMIT: usize = 16 << 10;
+
+pub struct CloudInitOptions {
+    /// `None` for a token that never expires.
+    pub token_lifetime: Option<Duration>,
+    /// Besides `kube_node`.
+    pub groups: Vec<String>,
+    /// A member of the same architecture and distribution.
+    pub like: Option<String>,
+}
+
+impl Errand<'_> {
+    pub async fn make_user_data(&self, options: &CloudInitOptions) -> Result<()> {
+        options.groups.iter().try_for_each(|group| self.fleet.check_group(group))?;
+        let unseen = Newcomer {
+            name: UNSEEN.name.into(),
+            groups: options.groups.clone(),
+            vars: Map::default(),
+        };
+        let fleet = self.fleet.with_workers(&[unseen], "--group")?;
+        fleet.check_workers(None)?;
+        let mut site = Site::open(self.run, &fleet, self.access.kubeconfig.as_deref()).await?;
+        let token = Token::random()?;
+        let user_data =
+            script::as_user_data(&compose(&site, options, token.text.expose_secret()).await?)?;
+        let end = |lifetime: Duration| {
+            Timestamp::from_second(site.cluster.now() + lifetime.as_secs() as i64)
+        };
+        let expires = options.token_lifetime.map(end).transpose()?;
+        let permit = self.run.gate().pass();
+        if let Some(permit) = permit {
+            self.locked(&mut site, async |site| {
+                site.cluster.api.store_standing_token(permit, &token, expires).await
+            })
+            .await?;
+        }
+        advise(self.run, permit.map(|_| &token), expires, user_data.len());
+        let (token_id, expires) =
+            (permit.map(|_| token.id.clone()), expires.map(|time| time.to_string()));
+        self.run.emit(Kind::UserDataMade { user_data, token_id, expires });
+        Ok(())
+    }
+}
+
+fn advise(run: &Run, token: Option<&Token>, expires: Option<Timestamp>, size: usize) {
+    let remedy = token
+        .map(|token| format!(" `kubeadm token delete {}` ends it.", token.id))
+        .unwrap_or_default();
+    run.warn(match expires {
+        None => format!("a token that never expires is a standing credential: whoever can read this user data, a pod that reaches the metadata service included, can join a Node at any time.{remedy}"),
+        Some(time) => format!("machines that boot after {time} cannot join with this user data. Until then it is a secret.{remedy}"),
+    });
+    if token.is_none() {
+        run.warn("in check mode the token is not stored, so no machine can join with it");
+    }
+    if size > USUAL_LIMIT {
+        run.warn(format!("the user data is {size} bytes, and EC2 takes {USUAL_LIMIT}; gzip it, as cloud-init allows"));
+    }
+}
+
+async fn compose(site: &Site<'_>, options: &CloudInitOptions, token: &str) -> Result<String> {
+    let cluster = &site.cluster;
+    let example = example(site, options.like.as_deref()).await?;
+    let worker = example.unseen_twin(site)?;
+    let labels = check_can_join_alone(site, &worker)?;
+    let mut references = References::default();
+    let architecture = settings::go_architecture(&example.facts.architecture);
+    references.find(site, [architecture].into()).await?;
+    let mut design = Design::read(site, &worker, references.nearest(architecture)).await?;
+    let flags = &mut design.wishes.settings.kubelet_flags;
+    let stated = flags.extract_if(.., |(name, _)| name == "node-labels").map(|(_, value)| value);
+    let labels: Vec<_> = stated.chain(labels).collect();
+    flags.extend((!labels.is_empty()).then(|| ("node-labels".into(), labels.join(","))));
+
+    let (downloads, containerd_version) =
+        downloads::plan(site, &example, &design.wishes, &references).await?;
+    let ground = Ground {
+        installed: &Installed::default(),
+        containerd: &Live::default(),
+        containerd_version,
+        kubelet_unit: "",
+        unpacks: true,
+        downloads: true,
+    };
+    let blueprint = design.blueprint(site, &worker, Some(ground)).await?;
+    ensure!(blueprint.faults.is_empty(), blueprint.faults.join("\n"));
+    ensure!(
+        blueprint.annotations.is_empty(),
+        "a machine that joins by itself cannot annotate its Node, as kube_router_annotations_node asks"
+    );
+    if blueprint.kubelet.server_tls_bootstrap {
+        site.run.warn("these kubelets ask for serving certificates, which something in the cluster must approve");
+    }
+    script::write(cluster, &worker, &design, &blueprint, downloads, token)
+}
+
+async fn example(site: &Site<'_>, named: Option<&str>) -> Result<Worker> {
+    let host =
+        match named {
+            Some(name) => site.fleet.host(site.run, name)?,
+            None => {
+                let control_plane = site.control_plane.as_ref().map(|own| own.host.clone());
+                site.ready_workers(|_| true).into_iter().next().or(control_plane).context(
+                    "no member tells what kind of machine it is for; name one with --like",
+                )?
+            }
+        };
+    Worker::examine(site, &host).await.with_context(|| {
+        format!("{}, which tells what kind of machine it is for (--like)", host.name)
+    })
+}
+
+/// Returns its labels, as the kubelet takes them.
+fn check_can_join_alone(site: &Site<'_>, worker: &Worker) -> Result<Vec<String>> {
+    let vars = &worker.vars;
+    if site.cluster.is_kubespray() {
+        let refusals = layout::refusals(vars, true)?;
+        ensure!(refusals.is_empty(), refusals.join("\n"));
+    }
+    ensure!(
+        ClientCertificate::wanted(site, worker)?.is_none(),
+        "these workers are to have etcd client certificates, which a machine cannot get by itself. \
+         If the network plugin needs none, set muster_etcd_client_certs=never; otherwise use `muster reconcile`"
+    );
+    ensure!(
+        !vars.or_default::<bool>("download_localhost")?,
+        "{} is on, and a machine that joins by itself must fetch its programs",
+        vars.place("download_localhost")
+    );
+    ensure!(
+        settings::node_name(vars)? == UNSEEN.name,
+        "{} is set, and a machine that joins by itself is named by its host name",
+        vars.place("kube_override_hostname")
+    );
+    let labels = settings::read_labels(vars)?;
+    if let Some(key) = labels.keys().find(|key| !kubelet_may_set(key)) {
+        bail!(
+            "{}: Kubernetes does not let a kubelet give its own Node the label {key}; use one outside kubernetes.io and k8s.io",
+            vars.place("node_labels")
+        );
+    }
+    Ok(labels.iter().map(|(key, value)| format!("{key}={value}")).collect())
+}
+
+fn kubelet_may_set(key: &str) -> bool {
+    const ALLOWED: [&str; 5] = [
+        "kubernetes.io/hostname",
+        "kubernetes.io/arch",
+        "kubernetes.io/os",
+        "topology.kubernetes.io/zone",
+        "topology.kubernetes.io/region",
+    ];
+    let domain = key.split_once('/').map_or("", |(domain, _)| domain);
+    let is_under = |top: &str| domain == top || domain.ends_with(&format!(".{top}"));
+    !(is_under("kubernetes.io") || is_under("k8s.io"))
+        || is_under("node.kubernetes.io")
+        || is_under("kubelet.kubernetes.io")
+        || ALLOWED.contains(&key)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kubelet_may_not_set_kubernetes_s_own_labels() {
+        let keys = [
+            "gpu",
+            "notk8s.io/a",
+            "node.kubernetes.io/pool",
+            "topology.kubernetes.io/zone",
+            "node-role.kubernetes.io/worker",
+            "a.k8s.io/b",
+        ];
+        assert_eq!(keys.map(kubelet_may_set), [true, true, true, true, false, false]);
+    }
+}

@@ -1,0 +1,84 @@
+//! The script, and the cloud-config that runs it.
+
+use anyhow::Result;
+use muster_tasks::{Script, quote};
+use serde_json::json;
+
+use crate::cluster::Cluster;
+use crate::layout::{Blueprint, Design, Moment, search_path};
+use crate::node::{UNSEEN, Worker};
+use crate::scale::join_config;
+
+/// It holds the token, so it goes once it has succeeded.
+const PATH: &str = "/usr/local/sbin/muster-join";
+
+pub fn write(
+    cluster: &Cluster,
+    worker: &Worker,
+    design: &Design,
+    blueprint: &Blueprint,
+    downloads: Script,
+    token: &str,
+) -> Result<String> {
+    let start = (Script::new(include_str!("start.sh")).var("MACHINE", &worker.facts.architecture))
+        .var("NAME", UNSEEN.name)
+        .var("ADDRESS", UNSEEN.address)
+        .var("ADDRESS6", UNSEEN.address6)
+        .var("RESOLV_CONF", cluster.kubelet.resolv_conf.as_deref().unwrap_or_default());
+    let steps = |moment| {
+        let steps = blueprint.unseen(moment)?.into_iter();
+        anyhow::Ok(
+            steps
+                .map(|(step, scripts)| section(step.task, &scripts, step.optional))
+                .collect::<String>(),
+        )
+    };
+    const ANSWERS: &str = r#"for _ in $(seq 600); do curl -q -gsk --noproxy '*' -m 3 -o /dev/null "$1" && exit; sleep 1; done; false"#;
+    let proxy = Vec::from_iter(
+        design.route.through_proxy().map(|server| Script::new(ANSWERS).args([server])),
+    );
+    let parts = [
+        format!("#!/bin/sh\n{}", start.render()),
+        steps(Moment::Start)?,
+        section("install programs", &[downloads], false),
+        steps(Moment::ProgramsInstalled)?,
+        section("join the cluster", &[join(cluster, design, token)?], false),
+        section("wait for the API proxy", &proxy, false),
+        steps(Moment::Registered)?,
+        "rm -f \"$0\" \"$0.begun\"\n".into(),
+    ];
+    Ok(parts.concat())
+}
+
+fn section(task: &str, scripts: &[Script], is_optional: bool) -> String {
+    let part = |script: &Script| {
+        format!("(\n{}) || {}\n", script.code(), if is_optional { "true" } else { "exit 1" })
+    };
+    let title =
+        (!scripts.is_empty()).then(|| format!("\necho {}\n", quote(&format!("muster: {task}"))));
+    title.into_iter().chain(scripts.iter().map(part)).collect()
+}
+
+fn join(cluster: &Cluster, design: &Design, token: &str) -> Result<Script> {
+    let settings = &design.wishes.settings;
+    let resolv_conf = cluster
+        .kubelet
+        .resolv_conf
+        .as_ref()
+        .filter(|path| !path.is_empty())
+        .map(|_| "@RESOLV_CONF@");
+    Ok((Script::new(include_str!("join.sh")).var("SEARCH_PATH", search_path(&settings.bin_dir)))
+        .var("FOLDER", join_config::FOLDER)
+        .var("PATIENCE", settings.join_timeout.as_secs())
+        .var("DISCOVERY", join_config::discovery(cluster, &"https://door.invalid".parse()?, token))
+        .var(
+            "CONFIGURATION",
+            join_config::configuration(cluster, UNSEEN.name, settings, resolv_conf, token),
+        )
+        .args(design.route.doors.iter().map(|door| door.as_str().trim_end_matches('/'))))
+}
+
+pub fn as_user_data(script: &str) -> Result<String> {
+    let config = json!({ "write_files": [{ "path": PATH, "permissions": "0700", "content": script }], "runcmd": [[PATH]] });
+    Ok(format!("#cloud-config\n{}", crate::yaml::write(&config)?))
+}

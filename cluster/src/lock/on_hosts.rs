@@ -1,0 +1,91 @@
+//! The lock on the control-plane and etcd hosts themselves, for work during which there is no API.
+
+use std::cell::RefCell;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use futures::future::join_all;
+use muster_events::Kind;
+use muster_runner::{Host, Run};
+use muster_tasks::{Permit, Script};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::holder;
+
+/// It also lapses at once when its holder's connection ends.
+const LAPSES_AFTER_SECONDS: u32 = 120;
+
+pub struct HostLocks {
+    holder: String,
+    permit: Permit,
+    held: RefCell<Vec<Host>>,
+}
+
+impl HostLocks {
+    pub fn new(permit: Permit) -> Self {
+        Self { holder: holder::name(), permit, held: RefCell::default() }
+    }
+
+    /// Who holds it, if that is somebody else.
+    async fn ask(&self, host: &Host, take: bool) -> Result<Option<String>> {
+        let script = Script::new(include_str!("on_hosts.sh"))
+            .var("LOCK", "/run/muster-lock")
+            .var("HOLDER", &self.holder);
+        Ok(host
+            .target
+            .write(self.permit, script.var("LAPSES_AFTER", LAPSES_AFTER_SECONDS).flag("TAKE", take))
+            .await?
+            .filled("holder"))
+    }
+
+    /// `hosts` are those within reach. They go in the order of their addresses, so that two runs cannot each hold a part.
+    pub async fn acquire(&self, run: &Run, mut hosts: Vec<Host>, limit: Duration) -> Result<()> {
+        hosts.sort_by_key(|host| host.connection.settings().place());
+        let (started, mut announced) = (Instant::now(), false);
+        for host in hosts {
+            self.held.borrow_mut().push(host.clone());
+            while let Some(holder) = self.ask(&host, true).await? {
+                ensure!(
+                    started.elapsed() < limit,
+                    "the lock on {} is held by {holder}; nothing was changed after waiting {} s (--lock-timeout)",
+                    host.name,
+                    limit.as_secs()
+                );
+                if !std::mem::replace(&mut announced, true) {
+                    run.emit(Kind::LockAwaited { holder, timeout_seconds: limit.as_secs() });
+                }
+                sleep(Duration::from_millis(500)).await;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn while_held<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let hosts = self.held.borrow().clone();
+        let renew = async {
+            loop {
+                sleep(Duration::from_secs(10)).await;
+                if let Some(holder) = join_all(hosts.iter().map(|host| self.ask(host, true)))
+                    .await
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .next()
+                {
+                    return holder;
+                }
+            }
+        };
+        tokio::select! {
+            holder = renew => bail!("the lock on the hosts was lost, so nothing more is changed: {holder} holds it"),
+            result = work => result,
+        }
+    }
+
+    pub async fn let_go(&self) {
+        let hosts = self.held.take();
+        timeout(Duration::from_secs(8), join_all(hosts.iter().map(|host| self.ask(host, false))))
+            .await
+            .ok();
+    }
+}

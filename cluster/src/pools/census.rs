@@ -1,0 +1,188 @@
+//! What is known of a pool's machines: from its provisioner, from the Nodes, and from the orders.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::file::{Pool, Pools};
+use super::provisioner::Machine;
+use crate::api::{List, Node, from_record};
+use crate::site::Site;
+
+/// On a pool's Nodes, so that one whose machine has vanished is still known for the pool's.
+pub const LABEL: &str = "muster/pool";
+/// On a Node that the pool has no more room for, until it is gone.
+pub const LEAVING: &str = "muster/leaving";
+
+/// Noted before a machine is made, and kept until it has joined.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Order {
+    pub pool: String,
+    /// Seconds since the Unix epoch, by the cluster's clock.
+    pub since: i64,
+    /// What `create` answered, once it has.
+    pub made: Option<Made>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Made {
+    pub host_key: Option<String>,
+}
+
+#[derive(Clone, Default)]
+pub struct Member {
+    pub name: String,
+    /// `Some` if the provisioner lists it.
+    pub machine: Option<Machine>,
+    pub node: Option<Node>,
+    pub order: Option<Order>,
+    /// Its join has begun and not ended.
+    pub is_half_joined: bool,
+    /// `muster remove` took it out.
+    pub is_removed: bool,
+}
+
+pub struct Census<'a> {
+    pub pools: Vec<(&'a Pool, Vec<Member>)>,
+    /// The cluster's other workers.
+    pub bystanders: Vec<Node>,
+    /// When each kubelet last spoke, like `now` in seconds since the Unix epoch.
+    pub heartbeats: BTreeMap<String, i64>,
+    pub now: i64,
+}
+
+impl<'a> Census<'a> {
+    pub async fn take(site: &Site<'_>, file: &'a Pools) -> Result<Self> {
+        let (cluster, mut listings) = (&site.cluster, Vec::new());
+        for pool in &file.pools {
+            listings.push((pool, pool.list().await?));
+        }
+        // After the provisioners, which may be slow, so that a Node that has come back is seen to have.
+        let api = &cluster.api;
+        let (mut nodes, orders, joining, heartbeats) = tokio::try_join!(
+            api.nodes(),
+            api.list(List::Ordered),
+            api.list(List::Joining),
+            api.heartbeats()
+        )?;
+        let read = |(name, text): (String, String)| {
+            Ok((
+                name.clone(),
+                from_record(&text).with_context(|| {
+                    format!("the order for {name} in kube-system/muster-ordered")
+                })?,
+            ))
+        };
+        let mut orders: BTreeMap<String, Order> =
+            orders.into_iter().map(read).collect::<Result<_>>()?;
+        let mut owners = BTreeMap::new();
+        for (pool, machine) in listings
+            .iter()
+            .flat_map(|(pool, machines)| machines.iter().map(move |machine| (pool, machine)))
+        {
+            let rival = owners.insert(machine.name.clone(), &pool.name);
+            ensure!(
+                rival.is_none(),
+                "{} is listed for two pools, {} and {}",
+                machine.name,
+                rival.unwrap_or(&pool.name),
+                pool.name
+            );
+        }
+
+        let mut pools = Vec::new();
+        for (pool, machines) in listings {
+            let mut members = BTreeMap::<String, Member>::new();
+            for machine in machines {
+                let node = node_of(&machine, &nodes, &owners).and_then(|name| nodes.remove(&name));
+                check_is_worker(site, pool, &machine, node.as_ref())?;
+                members.insert(
+                    machine.name.clone(),
+                    Member { machine: Some(machine), node, ..Member::default() },
+                );
+            }
+            pools.push((pool, members));
+        }
+        let finish = |(pool, mut members): (&'a Pool, BTreeMap<String, Member>)| {
+            let is_own = |_: &String, node: &mut Node| {
+                node.labels.get(LABEL) == Some(&pool.name) && !node.is_control_plane()
+            };
+            for (name, node) in nodes.extract_if(.., is_own) {
+                members.entry(name).or_default().node = Some(node);
+            }
+            for (name, order) in orders.extract_if(.., |_, order| order.pool == pool.name) {
+                let member = members.entry(name.clone()).or_default();
+                member.node = member.node.take().or_else(|| nodes.remove(&name));
+                member.order = Some(order);
+            }
+            let named = |(name, member): (String, Member)| Member {
+                is_half_joined: joining.contains_key(&name),
+                is_removed: site.removed_as(&name).is_some(),
+                name,
+                ..member
+            };
+            (pool, members.into_iter().map(named).collect())
+        };
+        Ok(Self {
+            pools: pools.into_iter().map(finish).collect(),
+            bystanders: nodes
+                .into_values()
+                .filter(|node| !node.is_control_plane() && !joining.contains_key(&node.name))
+                .collect(),
+            heartbeats: heartbeats
+                .into_iter()
+                .map(|(name, time)| (name, time.as_second()))
+                .collect(),
+            now: cluster.now(),
+        })
+    }
+}
+
+/// One that joined by itself may go by another name. A dead Node's address may have been given to a new machine.
+fn node_of<T>(
+    machine: &Machine,
+    nodes: &BTreeMap<String, Node>,
+    listed: &BTreeMap<String, T>,
+) -> Option<String> {
+    let address = address_of(machine);
+    let is_its = |node: &&Node| match node.annotations.get(MACHINE) {
+        Some(name) => *name == machine.name,
+        None => {
+            node.ready
+                && !node.labels.contains_key(LABEL)
+                && !listed.contains_key(&node.name)
+                && address.is_some_and(|address| node.addresses.contains(&address))
+        }
+    };
+    nodes.get(&machine.name).or_else(|| nodes.values().find(is_its)).map(|node| node.name.clone())
+}
+
+/// On a Node whose name is not its machine's.
+pub const MACHINE: &str = "muster/machine";
+
+fn address_of(machine: &Machine) -> Option<IpAddr> {
+    machine.address.as_ref()?.parse().ok()
+}
+
+fn check_is_worker(
+    site: &Site<'_>,
+    pool: &Pool,
+    machine: &Machine,
+    node: Option<&Node>,
+) -> Result<()> {
+    let is_it = |name: &String| {
+        *name == machine.name
+            || address_of(machine).is_some_and(|address| site.listed(name).address == Some(address))
+    };
+    let is_core = site.fleet.control_plane.iter().chain(&site.fleet.etcd).any(is_it)
+        || node.is_some_and(Node::is_control_plane);
+    ensure!(
+        !is_core,
+        "the provisioner of the pool {} lists {}, which is a control-plane or etcd host; a pool holds workers only",
+        pool.name,
+        machine.name
+    );
+    Ok(())
+}

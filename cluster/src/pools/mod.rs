@@ -1,0 +1,149 @@
+//! `muster reconcile`: keeping pools of workers at their size.
+
+mod census;
+mod file;
+mod plan;
+mod provisioner;
+mod steps;
+
+use std::cell::Cell;
+use std::pin::Pin;
+use std::time::Duration;
+
+use anyhow::Result;
+use muster_events::Kind;
+use muster_runner::{ExitCode, Run};
+
+use self::census::Census;
+pub use self::file::Pools;
+use self::plan::Plan;
+use self::steps::Steps;
+use crate::drain::DrainOptions;
+use crate::errand::{Access, Errand};
+use crate::fleet::{Fleet, Newcomer};
+use crate::scale::{ScaleOptions, join_workers};
+use crate::site::Site;
+
+pub struct ReconcileOptions {
+    pub access: Access,
+    pub scale: ScaleOptions,
+    pub drain: DrainOptions,
+}
+
+/// A pass has a part before its joins, and if it has any, one after them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Part {
+    Before,
+    After,
+}
+
+struct Pass<'a> {
+    run: &'a Run,
+    fleet: &'a Fleet,
+    file: &'a Pools,
+    options: &'a ReconcileOptions,
+    /// The workers that are to join.
+    joiners: Cell<Option<Fleet>>,
+    next_due: Cell<Option<Duration>>,
+}
+
+impl Pools {
+    /// One pass. Also tells how soon a grace period ends.
+    pub async fn reconcile(
+        &self,
+        run: &Run,
+        fleet: &Fleet,
+        options: &ReconcileOptions,
+        mut interrupted: Pin<&mut dyn Future<Output = ()>>,
+    ) -> (ExitCode, Option<Duration>) {
+        let pass = Pass {
+            run,
+            fleet,
+            file: self,
+            options,
+            joiners: Cell::default(),
+            next_due: Cell::default(),
+        };
+        let mut ended_early = pass.part(Part::Before, interrupted.as_mut()).await;
+        if let Some(joiners) = pass.joiners.take().filter(|_| ended_early.is_none()) {
+            ended_early = join_workers(run, &joiners, &options.scale, interrupted.as_mut()).await;
+            if ended_early.is_none() && run.gate().pass().is_some() {
+                ended_early = pass.part(Part::After, interrupted).await;
+            }
+        }
+        (run.finish(ended_early), pass.next_due.get())
+    }
+}
+
+impl<'a> Pass<'a> {
+    async fn part(&self, part: Part, interrupted: impl Future<Output = ()>) -> Option<ExitCode> {
+        let errand = Errand::new(self.run, self.fleet, &self.options.access);
+        errand.see_through(self.tend(&errand, part), interrupted).await
+    }
+
+    async fn tend(&self, errand: &Errand<'_>, part: Part) -> Result<()> {
+        self.file
+            .pools
+            .iter()
+            .flat_map(|pool| &pool.groups)
+            .try_for_each(|group| self.fleet.check_group(group))?;
+        let mut site = errand.site().await?;
+        self.run.phase("count the pools");
+        let census = Census::take(&site, self.file).await?;
+        census
+            .pools
+            .iter()
+            .for_each(|(pool, members)| self.run.emit(plan::judgement(pool, members)));
+        let plans = self.plans(&site, &census)?;
+        let is_due = |(_, plan): &(Steps<'_>, Plan<'_>)| {
+            if part == Part::Before { plan.needs_lock() } else { !plan.settle.is_empty() }
+        };
+        let joiners = match plans.iter().any(is_due) {
+            false => plans.iter().flat_map(|(steps, plan)| steps.joiners(plan)).collect(),
+            true => errand.locked(&mut site, async |site| self.change(site, part).await).await?,
+        };
+        if !joiners.is_empty() && part == Part::Before {
+            let joiners = self.fleet.with_workers(&joiners, "the provisioner")?;
+            joiners.check_workers(None)?;
+            self.joiners.set(Some(joiners));
+        }
+        Ok(())
+    }
+
+    fn plans<'c>(
+        &self,
+        site: &'c Site<'c>,
+        census: &'c Census<'_>,
+    ) -> Result<Vec<(Steps<'c>, Plan<'c>)>> {
+        census.check_for_partition(self.file.max_lost)?;
+        let plans: Vec<_> = census
+            .pools
+            .iter()
+            .map(|(pool, members)| {
+                (Steps { site, pool }, census.plan(pool, members, self.file.max_lost))
+            })
+            .collect();
+        for (member, message) in plans.iter().flat_map(|(_, plan)| &plan.warnings) {
+            self.run
+                .emit(Kind::Warning { host: Some(member.name.clone()), message: message.clone() });
+        }
+        let soonest = plans.iter().filter_map(|(_, plan)| plan.seconds_to_wait).min();
+        self.next_due.set(soonest.map(|seconds| Duration::from_secs(seconds.unsigned_abs())));
+        Ok(plans)
+    }
+
+    /// Under the lock, so all is counted again.
+    async fn change(&self, site: &Site<'_>, part: Part) -> Result<Vec<Newcomer>> {
+        let (census, mut joiners) = (Census::take(site, self.file).await?, Vec::new());
+        self.run.phase("tend the pools");
+        for (steps, plan) in self.plans(site, &census)? {
+            if part == Part::After {
+                steps.settle(&plan).await?;
+                continue;
+            }
+            joiners.extend(steps.fill(&plan).await?);
+            steps.shrink(&plan, self.options.drain).await?;
+        }
+        Ok(joiners)
+    }
+}

@@ -1,0 +1,253 @@
+//! `muster remove`: taking workers out of the cluster.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use muster_events::Status;
+use muster_runner::{Host, Stopped};
+use muster_tasks::modules::Guarded;
+use muster_tasks::{Changes, Command, Module, Script, Unreachable};
+
+use crate::api::{List, Node};
+use crate::drain::{Drain, DrainOptions};
+use crate::errand::Errand;
+use crate::node::{State, Worker};
+use crate::patience::until;
+use crate::scale::Obituaries;
+use crate::settings::{self, Read};
+use crate::site::Site;
+
+/// A host, and what is left of its membership.
+struct Leaver {
+    host: Host,
+    name: String,
+    node: Option<Node>,
+    /// `None` if it cannot be reached.
+    worker: Option<Worker>,
+}
+
+impl Errand<'_> {
+    /// One host at a time, and none after a failure, so that what is evicted has somewhere to go.
+    pub async fn remove(&self, names: &[String], options: DrainOptions) -> Result<()> {
+        let mut site = self.site().await?;
+        let hosts = self.fleet.hosts(self.run, names, &[])?;
+        self.locked(&mut site, async |site| {
+            self.run.phase("survey the hosts");
+            let leavers = self
+                .run
+                .for_each(&hosts, async |host| {
+                    host.look("survey", Leaver::examine(site, host, options)).await
+                })
+                .await;
+            let Ok(leavers) = leavers.into_iter().collect::<Result<Vec<_>, Stopped>>() else {
+                return Ok(());
+            };
+            self.run.phase("remove the hosts");
+            // All are cordoned first, so that no pod is moved twice.
+            let mut outcome = self
+                .run
+                .for_each(&leavers, async |leaver| leaver.cordon(site).await)
+                .await
+                .into_iter()
+                .collect::<Result<(), _>>();
+            for leaver in &leavers {
+                match outcome {
+                    Ok(()) => outcome = leaver.leave(site, options).await,
+                    Err(Stopped) => leaver.host.report(
+                        "remove",
+                        Status::Skipped,
+                        vec!["it stays, cordoned, because another host failed".into()],
+                        Duration::ZERO,
+                    ),
+                }
+            }
+            Ok(())
+        })
+        .await
+    }
+}
+
+impl Leaver {
+    async fn examine(site: &Site<'_>, host: &Host, options: DrainOptions) -> Result<Self> {
+        let (fleet, cluster) = (site.fleet, &site.cluster);
+        ensure!(
+            !fleet.etcd.contains(&host.name),
+            "it is in the group etcd; run `muster etcd remove {}` and take it out of that group first",
+            host.name
+        );
+        let runtime: String = fleet.vars(&host.name)?.required("container_manager")?;
+        ensure!(
+            runtime == "containerd",
+            "its container_manager is {runtime}, and muster resets only hosts that run containerd"
+        );
+        let worker = match Worker::examine(site, host).await {
+            Err(error) if error.is::<Unreachable>() => {
+                host.warn(format!("it is not reset, since it cannot be reached ({error:#}). If it ever comes back, remove it again"));
+                None
+            }
+            worker => Some(worker?),
+        };
+        // After a reset the host no longer knows its Node, and its address may by now be another's.
+        let node = match (site.removed_as(&host.name), &worker) {
+            (Some(name), _) => cluster.nodes.get(name),
+            (None, Some(worker)) => worker.node(site),
+            (None, None) => site.node_of(&host.name),
+        };
+        let node = node.cloned();
+        let is_control_plane = worker.as_ref().is_some_and(|worker| worker.is_control_plane(site))
+            || node.as_ref().is_some_and(Node::is_control_plane);
+        ensure!(
+            !is_control_plane && !fleet.control_plane.contains(&host.name),
+            "it is a control-plane host; muster removes workers only"
+        );
+        if let Some(worker) =
+            worker.as_ref().filter(|worker| matches!(worker.state, State::Cloned | State::Foreign))
+        {
+            bail!(worker.state.meaning(&worker.name));
+        }
+        let name = match (&node, &worker) {
+            (Some(node), _) => node.name.clone(),
+            (_, Some(worker)) => worker.name.clone(),
+            _ => settings::node_name(&fleet.vars(&host.name)?)?,
+        };
+        let leaver = Self { host: host.clone(), name, node, worker };
+        if let Some(node) = &leaver.node {
+            // A kubelet that lives on would run its pods with nobody to account for them.
+            let is_out_of_hand = leaver.is_dead()
+                && !options.force
+                && Obituaries::default().is_alive(node, cluster, host).await?;
+            ensure!(
+                !is_out_of_hand,
+                "the kubelet of the Node {} is alive, and muster cannot stop it; --force removes the Node all the same",
+                node.name
+            );
+            leaver.drain(site, options).pods().await?;
+        }
+        Ok(leaver)
+    }
+
+    /// As far as can be told from the host.
+    fn is_dead(&self) -> bool {
+        self.worker.as_ref().is_none_or(|worker| worker.state == State::Reimaged)
+    }
+
+    fn drain<'a>(&'a self, site: &'a Site<'_>, options: DrainOptions) -> Drain<'a> {
+        // Without a working kubelet no pod says that it has stopped; the reset stops them.
+        let is_dead = self.is_dead() || self.node.as_ref().is_some_and(|node| !node.ready);
+        Drain {
+            api: &site.cluster.api,
+            host: &self.host,
+            node: &self.name,
+            options,
+            taint: None,
+            is_dead,
+        }
+    }
+
+    async fn cordon(&self, site: &Site<'_>) -> Result<(), Stopped> {
+        let summaries = self
+            .node
+            .iter()
+            .filter(|node| !node.cordoned)
+            .map(|node| format!("cordon the Node {}", node.name))
+            .collect();
+        self.host
+            .change("cordon the Node", summaries, async |permit| {
+                site.cluster.api.edit_node(permit, &self.name, |node| node.cordoned = true).await
+            })
+            .await
+    }
+
+    async fn leave(&self, site: &Site<'_>, options: DrainOptions) -> Result<(), Stopped> {
+        let (api, host, name, drain) =
+            (&site.cluster.api, &self.host, &self.name, self.drain(site, options));
+        if self.node.is_some() {
+            drain.carry_out().await?;
+        }
+        if self.node.is_some() && !drain.is_dead && site.run.gate().pass().is_some() {
+            let detached = async || {
+                api.attached_volumes(name).await.and_then(|left| {
+                    if left.is_empty() { Ok(()) } else { bail!("{} is attached", left.join(", ")) }
+                })
+            };
+            until(host, options.timeout, "its volumes to be detached", detached)
+                .await
+                .unwrap_or_else(|error| host.warn(format!("{error:#}")));
+        }
+        // Before the reset, after which a scheduled `scale` would take it for a blank machine.
+        let summaries = Vec::from_iter(
+            site.removed_as(&host.name)
+                .is_none()
+                .then(|| format!("note that scale is to pass over {}", host.name)),
+        );
+        host.change("note the removal", summaries, async |permit| {
+            api.note(permit, List::Removed, name, &host.name).await
+        })
+        .await?;
+        if let Some(worker) = &self.worker {
+            host.task("reset the host", async { Ok(((), reset(worker).await?)) }).await?;
+        }
+        host.task("delete its certificates' copies", async {
+            Ok(((), delete_copies(site, host).await?))
+        })
+        .await?;
+        let summaries =
+            self.node.iter().map(|node| format!("delete the Node {}", node.name)).collect();
+        host.change("delete the Node", summaries, async |permit| {
+            api.forget(permit, List::Joining, name).await?;
+            api.delete_node(permit, name).await
+        })
+        .await
+    }
+}
+
+async fn reset(worker: &Worker) -> Result<Changes> {
+    let (vars, host, bin_dir) = (&worker.vars, &worker.host, worker.vars.absolute_path("bin_dir")?);
+    const SIGNS: &str = r#"for path in "$1/kubelet" /etc/kubernetes/kubelet.conf /etc/kubernetes/pki/ca.crt; do [ ! -e "$path" ] || field used; done"#;
+    if !host.target.read(Script::new(SIGNS).args([&bin_dir])).await?.has("used") {
+        return Ok(Changes::default());
+    }
+    if let Some(permit) = host.run.gate().pass() {
+        let storage = if vars.states(&["containerd_storage_dir"]) {
+            vars.absolute_path("containerd_storage_dir")?
+        } else {
+            "/var/lib/containerd".into()
+        };
+        // Anything else may be a folder that containerd shares.
+        let storage =
+            if storage.ends_with("containerd") { storage } else { "/run/containerd".into() };
+        let script = Script::new(include_str!("reset.sh"))
+            .var("BIN_DIR", bin_dir)
+            .var("STORAGE", storage)
+            .var("HOST", &host.name);
+        let script = script.var("ETCD_FOLDER", vars.absolute_path("etcd_cert_dir")?);
+        let found = host
+            .target
+            .write(permit, Command::from(script).deadline(Duration::from_secs(600)))
+            .await?;
+        found.filled("kept").into_iter().for_each(|why| host.warn(why));
+    }
+    let summary = "stop its containers, and delete Kubernetes's programs, files, credentials and firewall rules";
+    Ok(Changes { summaries: vec![summary.into()], files: Vec::new() })
+}
+
+/// kubespray keeps every worker's etcd pair on the etcd hosts.
+pub(crate) async fn delete_copies(site: &Site<'_>, leaver: &Host) -> Result<Changes> {
+    let mut changes = Changes::default();
+    for keeper in site.fleet.hosts(site.run, &site.fleet.etcd, &site.fleet.control_plane)? {
+        let folder = site.vars(&keeper.name)?.absolute_path("etcd_cert_dir")?;
+        let files = [".pem", "-key.pem", ".csr"]
+            .map(|end| Guarded::absent(&format!("{folder}/node-{}{end}", leaver.name)));
+        match keeper.target.converge_all(&files.each_ref().map(|file| file as &dyn Module)).await {
+            Ok(done) => changes.summaries.extend(
+                done.summaries.iter().map(|summary| format!("on {}, {summary}", keeper.name)),
+            ),
+            Err(error) if error.is::<Unreachable>() => leaver.warn(format!(
+                "{} cannot be reached, and may keep a copy of its etcd certificate",
+                keeper.name
+            )),
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(changes)
+}

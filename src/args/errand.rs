@@ -1,0 +1,97 @@
+//! The flags of the commands that change a cluster under its lock.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use muster_cluster::{Access, DrainOptions, Errand};
+use muster_events::Event;
+
+use super::cluster::ClusterArgs;
+use crate::output::{self, Manner};
+use crate::runtime;
+
+pub fn seconds(count: u32) -> Duration {
+    Duration::from_secs(count.into())
+}
+
+#[derive(clap::Args)]
+pub struct ErrandArgs {
+    /// How long to wait for another run that is changing the cluster
+    #[arg(long, value_name = "SECONDS", default_value_t = 600)]
+    lock_timeout: u32,
+    #[command(flatten)]
+    pub cluster: ClusterArgs,
+}
+
+#[derive(clap::Args)]
+pub struct DrainArgs {
+    /// Also delete pods that no controller would bring back
+    #[arg(long)]
+    delete_unmanaged_pods: bool,
+    /// Also evict pods that have data in an emptyDir, which is lost
+    #[arg(long)]
+    delete_emptydir_data: bool,
+    /// How long a Node's pods may take to leave it
+    #[arg(long, value_name = "SECONDS", default_value_t = 300)]
+    drain_timeout: u32,
+}
+
+impl DrainArgs {
+    pub fn options(&self, force: bool) -> DrainOptions {
+        let Self { delete_unmanaged_pods, delete_emptydir_data, drain_timeout } = *self;
+        DrainOptions {
+            force,
+            delete_unmanaged_pods,
+            delete_emptydir_data,
+            timeout: seconds(drain_timeout),
+        }
+    }
+}
+
+/// What an errand is about.
+#[derive(Default)]
+pub struct Brief<'a> {
+    pub command: &'a str,
+    /// They must be in the inventory.
+    pub hosts: &'a [String],
+    /// To be agreed to first, unless nothing will change.
+    pub question: Option<String>,
+    /// In place of the usual lines of text.
+    pub reader: Option<fn(Event)>,
+}
+
+impl ErrandArgs {
+    pub fn access(&self) -> Access {
+        Access {
+            kubeconfig: self.cluster.kubeconfig.clone(),
+            lock_timeout: seconds(self.lock_timeout),
+        }
+    }
+
+    pub fn carry_out(
+        &self,
+        brief: Brief<'_>,
+        work: impl AsyncFnOnce(&Errand<'_>) -> Result<()>,
+    ) -> Result<ExitCode> {
+        let ((config, variables, fleet, _), flags) = (self.cluster.load()?, &self.cluster.run);
+        fleet.check_named(brief.hosts)?;
+        if let Some(question) = brief.question.filter(|_| !flags.check) {
+            crate::prompt::confirm(&question)?;
+        }
+        let run = match brief.reader.filter(|_| !flags.json) {
+            Some(reader) => flags.start(brief.command, &config, variables, reader),
+            None => flags.start(
+                brief.command,
+                &config,
+                variables,
+                output::reader(Manner::of(flags, &config)?),
+            ),
+        }?;
+        let access = self.access();
+        runtime::until_done(async |interrupted| {
+            let errand = Errand::new(&run, &fleet, &access);
+            run.finish(errand.see_through(work(&errand), interrupted).await)
+        })
+    }
+}

@@ -1,0 +1,38 @@
+//! The flags of the commands that join workers.
+
+use anyhow::{Context, Result};
+use muster_cluster::{Access, Fleet, ScaleOptions};
+
+use super::errand::seconds;
+
+#[derive(clap::Args)]
+pub struct JoinArgs {
+    /// Take the programs from this worker, and download nothing
+    #[arg(long, value_name = "HOST")]
+    from_node: Option<String>,
+    /// How long a new machine may take to accept SSH and finish booting
+    #[arg(long, value_name = "SECONDS", default_value_t = 60)]
+    boot_timeout: u32,
+    /// How long a joined worker may take to become Ready
+    #[arg(long, value_name = "SECONDS", default_value_t = 300)]
+    ready_timeout: u32,
+}
+
+impl JoinArgs {
+    /// With none of the flags that only `scale` has.
+    pub fn options(&self, access: &Access, fleet: &Fleet) -> Result<ScaleOptions> {
+        fleet.check_named(self.from_node.as_slice()).context("--from-node")?;
+        Ok(ScaleOptions {
+            kubeconfig: access.kubeconfig.clone(),
+            boot_timeout: seconds(self.boot_timeout),
+            ready_timeout: seconds(self.ready_timeout),
+            lock_timeout: access.lock_timeout,
+            new_only: false,
+            fix_drift: None,
+            from_node: self.from_node.clone(),
+            rejoin: Vec::new(),
+            pre_join: None,
+            post_join: None,
+        })
+    }
+}

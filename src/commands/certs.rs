@@ -1,0 +1,39 @@
+//! `muster certs`.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use muster_cluster::{RenewOptions, duration};
+
+use crate::args::errand::{Brief, ErrandArgs};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Renew the certificates of etcd, the control plane and the kubelets that end soon, or have ended
+    Renew {
+        /// Those that end within this many days, or a time such as 36h
+        #[arg(long, value_name = "DAYS", default_value = "30", value_parser = days)]
+        within: Duration,
+        /// All of them
+        #[arg(long, conflicts_with = "within")]
+        all: bool,
+        #[command(flatten)]
+        errand: ErrandArgs,
+    },
+}
+
+fn days(text: &str) -> Result<Duration> {
+    if text.ends_with(|last: char| last.is_ascii_digit()) {
+        duration(&format!("{text}d"))
+    } else {
+        duration(text)
+    }
+}
+
+pub fn run(Command::Renew { within, all, errand }: Command) -> Result<ExitCode> {
+    let brief = Brief { command: "certs renew", ..Brief::default() };
+    errand.carry_out(brief, async |errand| {
+        errand.renew_certificates(&RenewOptions { within, all }).await
+    })
+}

@@ -1,0 +1,47 @@
+//! `muster cloud-init`.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use muster_cluster::{CloudInitOptions, duration};
+
+use crate::args::errand::{Brief, ErrandArgs};
+use crate::output;
+
+#[derive(Clone)]
+struct Lifetime(Option<Duration>);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// For how long machines can join with it: a time such as 12h or 30d, or never
+    #[arg(long, value_name = "TIME|never", value_parser = lifetime, conflicts_with = "limit")]
+    token_ttl: Lifetime,
+    /// The machines also have the variables of this group, besides kube_node's; may be repeated
+    #[arg(long, value_name = "GROUP")]
+    group: Vec<String>,
+    /// They are of this host's architecture and distribution [default: a Ready worker's]
+    #[arg(long, value_name = "HOST")]
+    like: Option<String>,
+    #[command(flatten)]
+    errand: ErrandArgs,
+}
+
+fn lifetime(text: &str) -> Result<Lifetime> {
+    let time = (text != "never").then(|| duration(text)).transpose()?;
+    // To kubeadm 0 is never, which nobody should get by a slip.
+    ensure!(time.is_none_or(|time| !time.is_zero()), "for a token that does not expire, say never");
+    Ok(Lifetime(time))
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let options =
+        CloudInitOptions { token_lifetime: args.token_ttl.0, groups: args.group, like: args.like };
+    let brief = Brief {
+        command: "cloud-init",
+        hosts: options.like.as_slice(),
+        reader: Some(output::user_data_alone),
+        ..Brief::default()
+    };
+    args.errand.carry_out(brief, async |errand| errand.make_user_data(&options).await)
+}

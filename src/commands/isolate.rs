@@ -1,0 +1,37 @@
+//! `muster isolate`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use muster_cluster::{Taint, reserving_taint};
+
+use crate::args::errand::{Brief, DrainArgs, ErrandArgs};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The host, by its name in the inventory
+    #[arg(conflicts_with = "limit")]
+    host: String,
+    /// The taint that pods must tolerate to run there
+    #[arg(long, value_name = "KEY=VALUE:EFFECT", value_parser = reserving_taint, required_unless_present = "undo")]
+    taint: Option<Taint>,
+    /// End the isolation
+    #[arg(long)]
+    undo: bool,
+    /// Delete pods that a disruption budget protects
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    drain: DrainArgs,
+    #[command(flatten)]
+    errand: ErrandArgs,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let brief =
+        Brief { command: "isolate", hosts: std::slice::from_ref(&args.host), ..Brief::default() };
+    let taint = args.taint.as_ref().filter(|_| !args.undo);
+    args.errand.carry_out(brief, async |errand| {
+        errand.isolate(&args.host, taint, args.drain.options(args.force)).await
+    })
+}
