@@ -5,19 +5,25 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod certificates;
+mod cloud_init;
 mod discovery;
 mod downloads;
 mod drift;
+mod etcd;
 mod faults;
 mod from_node;
 mod hooks;
+mod isolate;
 mod joining;
 mod kubespray;
 mod kubespray_network;
 mod lock;
 mod modules;
+mod pools;
 mod preflight;
 mod recovery;
+mod removal;
+mod renewal;
 mod ssh;
 mod status;
 mod support;

@@ -9,6 +9,7 @@ mod files;
 mod inventory;
 mod local;
 mod manual;
+mod node_life_input;
 mod play;
 mod play_errors;
 mod play_safety;

@@ -1,6 +1,7 @@
 mod lab;
 mod outcome;
 mod site;
+mod workloads;
 
 use std::time::{Duration, Instant};
 

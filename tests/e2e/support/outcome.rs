@@ -6,9 +6,18 @@ use std::process::{Child, ChildStdout, Command};
 use muster_events::{Event, HostRecap, Kind, Status, TaskResult};
 
 pub struct Running {
-    child: Child,
+    child: Owned,
     lines: Lines<BufReader<ChildStdout>>,
     seen: Vec<String>,
+}
+
+/// A test that fails must not leave a run behind.
+struct Owned(Child);
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        self.0.kill().ok();
+    }
 }
 
 impl Running {
@@ -16,7 +25,7 @@ impl Running {
         let mut child = command.spawn().unwrap();
         Self {
             lines: BufReader::new(child.stdout.take().unwrap()).lines(),
-            child,
+            child: Owned(child),
             seen: Vec::new(),
         }
     }
@@ -46,7 +55,7 @@ impl Running {
     pub fn signal(&self, signal: &str) {
         assert!(
             Command::new("kill")
-                .args(["-s", signal, &self.child.id().to_string()])
+                .args(["-s", signal, &self.child.0.id().to_string()])
                 .status()
                 .unwrap()
                 .success()
@@ -55,15 +64,15 @@ impl Running {
 
     pub fn finish(mut self) -> Outcome {
         self.until(|_| false);
-        let output = self.child.wait_with_output().unwrap();
+        let complaints = std::io::read_to_string(self.child.0.stderr.take().unwrap()).unwrap();
         Outcome {
-            code: output.status.code(),
+            code: self.child.0.wait().unwrap().code(),
             events: self
                 .seen
                 .iter()
                 .map(|line| serde_json::from_str::<Event>(line).unwrap().kind)
                 .collect(),
-            text: self.seen.join("\n") + "\n" + &String::from_utf8_lossy(&output.stderr),
+            text: self.seen.join("\n") + "\n" + &complaints,
         }
     }
 }

@@ -114,6 +114,19 @@ impl Site {
         command
     }
 
+    /// Any command that takes the inventory, as words between spaces.
+    pub fn start(&self, words: &str) -> Running {
+        Running::start(self.muster(&Vec::from_iter(words.split(' ').chain([
+            "-i",
+            "inventory.ini",
+            "--json",
+        ]))))
+    }
+
+    pub fn call(&self, words: &str) -> Outcome {
+        self.start(words).finish()
+    }
+
     pub fn scale_command(&self, args: &[&str]) -> Command {
         self.muster(&[&["scale", "-i", "inventory.ini", "--json"], args].concat())
     }
@@ -137,14 +150,19 @@ impl Deref for Site {
 
 impl Drop for Site {
     fn drop(&mut self) {
-        if self.workers.is_empty() {
+        let listed = self.command(&["hosts"]).output().unwrap().stdout;
+        let listed = String::from_utf8_lossy(&listed);
+        let is_own = |host: &&str| {
+            self.workers.iter().any(|own| own == host) || host.starts_with("workers-")
+        };
+        let workers: Vec<_> = listed.lines().filter(is_own).collect();
+        if workers.is_empty() {
             return;
         }
-        let workers: Vec<_> = self.workers.iter().map(String::as_str).collect();
         self.command(&[&["down"], &*workers].concat()).output().unwrap();
-        let forget = "kubectl delete nodes -l '!node-role.kubernetes.io/control-plane'; kubectl delete pods,csr --all --force";
+        let forget = "kubectl delete deployments,daemonsets,pdb --all; kubectl delete nodes -l '!node-role.kubernetes.io/control-plane'; kubectl delete pods,csr --all --force";
         let forget = &format!(
-            "{forget}; kubectl -n kube-system delete --force lease/muster configmap/muster-joining $(kubectl -n kube-system get pods -l k8s-app -o name)"
+            "{forget}; kubectl -n kube-system delete --force lease/muster configmap/muster-joining configmap/muster-removed configmap/muster-ordered $(kubectl -n kube-system get pods -l k8s-app -o name)"
         );
         self.command(&["on", "cp1", forget]).output().unwrap();
     }

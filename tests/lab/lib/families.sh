@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Hosts for trying modules on.
+# Hosts for trying modules and user data on.
 
 build_tools() {
   install_layer "$1" python3 python3-apt python3-debian python3-venv cron git rsync unzip zip gnupg tzdata file
@@ -17,6 +17,16 @@ build_busybox() {
   cp "$BUILD/base/etc/group" "$box/etc/"
   printf 'Match User boxed\n  ChrootDirectory /srv/box\n' >"$1/upper/etc/ssh/sshd_config.d/zz-box.conf"
   printf '/%s /srv/box/%s none rbind 0 0\n' dev dev proc proc sys sys >"$1/upper/etc/fstab"
+}
+
+# cloud-init is off until a test has given it a seed. The lab's own network and keys stay.
+build_cloud() {
+  install_layer "$1" cloud-init
+  rm -f "$1"/upper/etc/systemd/system/timers.target.wants/*
+  printf '%s\n' 'datasource_list: [NoCloud, None]' 'network: {config: disabled}' 'ssh_deletekeys: false' 'ssh_genkeytypes: [ed25519]' \
+    'disable_root: false' 'locale: C.UTF-8' 'resize_rootfs: false' 'apt: {preserve_sources_list: true}' \
+    >"$1/upper/etc/cloud/cloud.cfg.d/99-lab.cfg"
+  touch "$1/upper/etc/cloud/cloud-init.disabled"
 }
 
 # family_create FAMILY HOST

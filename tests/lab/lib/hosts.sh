@@ -3,6 +3,11 @@
 
 host_names() { [[ ! -d $STATE/hosts ]] || ls -v "$STATE/hosts"; }
 
+lab_hosts() {
+  local host
+  for host in $(host_names); do [[ ! -e $STATE/hosts/$host/kind ]] || echo "$host"; done
+}
+
 check_names() {
   local host
   for host; do

@@ -92,5 +92,11 @@ lab_inside() {
   # These would win over SSL_CERT_FILE.
   unset SSL_CERT_DIR CURL_CA_BUNDLE REQUESTS_CA_BUNDLE
   use_entrance
-  SSL_CERT_FILE=$BUILD/tls/ca.crt MUSTER_LAB_INSIDE=1 exec "${ENTER[@]}" "$@"
+  SSL_CERT_FILE=$BUILD/tls/ca.crt MUSTER_LAB_INSIDE=${MUSTER_LAB_INSIDE:-$PPID} exec "${ENTER[@]}" "$@"
+}
+
+# Back in the namespaces of the process that went inside.
+lab_outside() {
+  [[ -n ${MUSTER_LAB_INSIDE:-} ]] || exec "$@"
+  exec nsenter --target "$MUSTER_LAB_INSIDE" --mount --net env -u MUSTER_LAB_INSIDE -u SSL_CERT_FILE -C "$PWD" "$@"
 }

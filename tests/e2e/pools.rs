@@ -1,0 +1,130 @@
+//! `muster reconcile`, with the example's provisioner.
+
+use std::os::unix::fs::PermissionsExt;
+
+use muster_events::{Kind, Status};
+use serde_json::json;
+
+use crate::support::{Running, Site, eventually};
+
+const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/pools/lab/provisioner");
+
+/// `around` is a script that has the example as `provision`.
+fn declare(site: &Site, size: usize, around: &str) {
+    site.write("pools.yml", &format!("{{version: 1, pools: [{{name: workers, size: {size}, provisioner: own, grace: 5s, groups: [pooled]}}]}}"));
+    site.write(
+        "own",
+        &format!("#!/bin/sh\nprovision() {{ {EXAMPLE} \"$@\"; }}\necho $1 >>calls\n{around}\n"),
+    );
+    std::fs::set_permissions(site.file("own"), PermissionsExt::from_mode(0o755)).unwrap();
+    // No key of these machines is known beforehand.
+    site.write(
+        "group_vars/pooled.yml",
+        "{node_labels: {tier: pooled}, ansible_ssh_common_args: -o UserKnownHostsFile=/dev/null}",
+    );
+}
+
+fn machines(site: &Site) -> Vec<String> {
+    site.run(&["hosts"])
+        .lines()
+        .filter(|host| host.starts_with("workers-"))
+        .map(String::from)
+        .collect()
+}
+
+fn nodes(site: &Site) -> Vec<String> {
+    site.kubectl(
+        "get nodes -l muster/pool=workers,tier=pooled -o jsonpath={.items[*].metadata.name}",
+    )
+    .split_whitespace()
+    .map(String::from)
+    .collect()
+}
+
+fn until_done(run: &mut Running, task: &str) {
+    assert!(run.until(|event| matches!(event, Kind::TaskFinished(result) if result.task == task && result.status == Status::Changed)));
+}
+
+#[test]
+fn a_killed_worker_is_replaced_and_a_partition_deletes_nothing() {
+    let site = Site::new(&[]);
+    declare(&site, 2, r#"provision "$@""#);
+    site.call("reconcile --check").exits(0).says("have the provisioner make it");
+    assert!(machines(&site).is_empty());
+    site.call("reconcile").exits(0);
+    let first = nodes(&site);
+    assert!(first.len() == 2 && machines(&site).len() == 2);
+    site.call("reconcile").exits(0).changes_nothing();
+
+    let mut watch = site.start("reconcile --watch");
+    site.run(&["stop", &first[0]]);
+    until_done(&mut watch, "enter the pool");
+    let second = nodes(&site);
+    assert!(
+        second.len() == 2 && second.contains(&first[1]) && !machines(&site).contains(&first[0])
+    );
+    assert!(second.iter().all(|node| site.is_ready(node)));
+
+    site.write("calls", "");
+    let firewall = |node: &str, verb: &str| {
+        site.on(node, &format!("iptables -{verb} OUTPUT -p tcp --dport 6443 -j DROP"))
+    };
+    second.iter().for_each(|node| drop(firewall(node, "I")));
+    assert!(watch.until(
+        |event| matches!(event, Kind::Error { message } if message.contains("as in a partition"))
+    ));
+    eventually("both are past their grace", || second.iter().all(|node| !site.is_ready(node)));
+    let outlast_the_grace = || {
+        let passes = site.read("calls").lines().count();
+        eventually("more passes", || site.read("calls").lines().count() > passes + 1);
+    };
+    outlast_the_grace();
+    // The second to return is alone in looking lost, and long past its grace.
+    firewall(&second[0], "D");
+    eventually("the first is back", || site.is_ready(&second[0]));
+    outlast_the_grace();
+    firewall(&second[1], "D");
+    eventually("the second is back", || site.is_ready(&second[1]));
+    watch.signal("TERM");
+    watch.finish();
+    assert!(site.read("calls").lines().all(|call| call == "list"));
+    assert_eq!(nodes(&site), second);
+}
+
+#[test]
+fn a_crash_after_create_leaks_nothing_and_a_pool_shrinks_by_a_drain() {
+    let site = Site::kubespray(&["w1"]);
+    site.skip_packages("w1");
+    site.scale(&[]).exits(0);
+    declare(&site, 1, r#"provision "$@" || exit; [ "$1" != create ] || kill -9 $PPID"#);
+    assert_eq!(site.call("reconcile").code, None);
+    let made = machines(&site);
+    site.skip_packages(&made[0]);
+
+    declare(&site, 1, r#"provision "$@" | sed "s,\"ssh-ed25519[^\"]*,\"$(cat other.pub),""#);
+    site.write("other.pub", &site.on("w1", "cat /etc/ssh/ssh_host_ed25519_key.pub"));
+    site.call("reconcile").exits(4).fails(&made[0], &["muster_host_key"]);
+    site.kubectl("-n kube-system delete configmap muster-ordered");
+    declare(&site, 1, r#"provision "$@""#);
+    site.write("group_vars/pooled.yml", "node_labels: {tier: pooled}");
+    site.call("reconcile").exits(0);
+    assert_eq!((nodes(&site), machines(&site)), (made.clone(), made.clone()));
+
+    site.kubectl("cordon w1");
+    site.deploy("Deployment", "web", json!({}));
+    site.await_places("web", &[&made[0]]);
+    site.kubectl("uncordon w1; kubectl create pdb keep --selector app=web --min-available 1");
+    declare(&site, 0, r#"echo '{"machines": []}'"#);
+    site.call("reconcile").exits(0).says("does not list it").changes_nothing();
+    declare(&site, 0, r#"echo '{"machines": [{"name": "cp1"}]}'"#);
+    site.call("reconcile").exits(1).says("workers only");
+    declare(&site, 0, "echo no credentials >&2; false");
+    site.call("reconcile").exits(1).says("no credentials");
+    declare(&site, 0, r#"provision "$@""#);
+    site.call("reconcile --drain-timeout 2").exits(2).fails(&made[0], &["budget keep"]);
+    assert_eq!(machines(&site), made);
+    site.kubectl("delete pdb keep");
+    site.call("reconcile").exits(0);
+    assert!(machines(&site).is_empty() && nodes(&site).is_empty() && site.is_ready("w1"));
+    site.await_places("web", &["w1"]);
+}
