@@ -35,7 +35,8 @@ fn a_bad_argument_is_named() {
         ("reconcile", 1, "pools.yml"),
         ("status -e muster_host_key=secret", 1, "muster_host_key of cp1"),
     ] {
-        sandbox.run(line).assert_fails(code, message);
+        let outcome = sandbox.run(line);
+        assert!(outcome.code == Some(code) && outcome.stderr.contains(message), "{outcome:?}");
     }
 }
 
