@@ -1,6 +1,6 @@
 //! etcd client certificates.
 
-use crate::support::{Site, WITH_CERTIFICATES};
+use crate::support::{Site, WITH_CERTIFICATES, let_the_first_day_begin};
 
 const FOLDER: &str = "/etc/ssl/etcd/ssl";
 
@@ -55,6 +55,7 @@ fn smoke_a_good_certificate_is_kept_and_a_bad_one_replaced() {
         assert!(site.etcd_accepts("w1") && lasts(3650), "{reason}");
     };
     plant(&site, &format!("{by_ca} -days 29"));
+    let_the_first_day_begin();
     replaced("28 days left");
     for (signing, reason) in [
         ("-days 999".to_owned(), "another CA signed it"),

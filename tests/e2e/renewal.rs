@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::{Site, eventually};
+use crate::support::{Site, eventually, let_the_first_day_begin};
 
 /// `resign CA_CERTIFICATE CA_KEY DAYS` turns the certificate on its input into one that ends then.
 const RESIGN: &str = r#"resign() {
@@ -43,6 +43,7 @@ fn only_what_ends_soon_is_renewed_and_an_expired_cluster_is_brought_back() {
     let site = Site::with_own_cluster(&["cp1", "stacked"], &["w1", "w2"]);
     site.scale(&[]).exits(0);
     shorten(&site, "w1", KUBELET, "ca", 10);
+    let_the_first_day_begin();
     assert_eq!(least_days(&site), 9);
     let untouched = ["cp1", "w2"].map(|host| site.starts(host));
     site.call("certs renew --within 5").exits(0).changes_nothing();

@@ -20,3 +20,9 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
         std::thread::sleep(Duration::from_millis(200));
     }
 }
+
+/// A certificate just made for N days has N - 1 whole days left only once its first second is over,
+/// and muster knows the API server's clock to a second.
+pub fn let_the_first_day_begin() {
+    std::thread::sleep(Duration::from_secs(2));
+}
