@@ -78,7 +78,8 @@ impl SharedSysctlFile {
         for setting @ Setting { key, value, need } in &self.sysctls.0 {
             let value_in = |line: &str| {
                 let (own, value) = line.split_once('=')?;
-                (own.trim() == key).then(|| value.to_owned())
+                // A dash says that the key may be absent.
+                (own.trim().trim_start_matches('-') == key).then(|| value.to_owned())
             };
             let live = found.filled(&path_of(key));
             let is_met = match (lines.iter().rev().find_map(|line| value_in(line)), need) {
@@ -209,6 +210,7 @@ mod tests {
         let edited = file.edited("# a.b=7\na.b = 0\nmine=3", &found);
         assert_eq!(edited, "# a.b=7\nmine=3\na.b=1\nlow.limit=10\n");
         assert_eq!(file.edited(&edited, &found), edited);
+        assert_eq!(file.edited(&file.sysctls.lines(), &found), file.sysctls.lines());
     }
 
     #[test]
