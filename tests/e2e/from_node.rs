@@ -14,7 +14,7 @@ fn smoke_a_worker_gets_another_s_programs_with_no_mirror_and_only_if_they_check(
     let before = site.fingerprint("new");
 
     site.scale(&["--from-node", "new"]).exits(1).says("--from-node new: it is not a member");
-    site.scale(&["--from-node", "typo"]).exits(1).says("no such host");
+    site.scale(&["--from-node", "typo"]).exits(1).says("the inventory has no host typo");
     site.on("old", "cd /usr/local/bin && cp -p kubeadm /root && echo >>kubeadm");
     site.scale(&["--from-node", "old"])
         .exits(2)

@@ -80,7 +80,7 @@ fn smoke_file_and_command_modules_need_only_busybox() {
 fn run(site: &Site, host: &str, tasks: &str) -> Running {
     site.write("own.yml", &format!("- hosts: target\n  tasks:\n{tasks}"));
     let mut command = playing(site, &[MUSTER, &["--json"]].concat(), host, "own.yml");
-    command.stdout(std::process::Stdio::piped());
+    command.stdout(std::process::Stdio::piped()).stderr(std::process::Stdio::piped());
     Running::start(command)
 }
 
