@@ -39,6 +39,10 @@ fn include_vars(call: &Call<'_>) -> Result<Reply> {
     }
     if call.word("hash_behaviour") == "merge" {
         for (name, value) in all.iter_mut().filter(|(_, value)| value.as_map().is_some()) {
+            // The name may be a host's text, so nothing else may become an expression.
+            if !name.as_str().is_some_and(muster_inventory::is_identifier) {
+                continue;
+            }
             let mut merged = call.vars().expression(&format!("{name} | default(none)"))?;
             merged.merge(value);
             *value = merged;
