@@ -9,7 +9,7 @@ mod runtime;
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use muster_inventory::UsageError;
 
 use crate::commands::Exit;
@@ -49,6 +49,13 @@ enum Command {
     Inventory(commands::inventory::Args),
     /// Encrypt and decrypt files and values, as ansible-vault does
     Vault(commands::vault::Args),
+    /// Run jobs on schedules, with web pages and AWX's API
+    Serve(commands::serve::Args),
+    /// Make, list and revoke the tokens of `muster serve`
+    #[command(subcommand)]
+    Token(commands::token::Command),
+    #[command(hide = true)]
+    PackageFiles(commands::package_files::Args),
 }
 
 /// The commands that the binary is, when it is linked under Ansible's names.
@@ -85,11 +92,25 @@ fn main() -> ExitCode {
         Command::Etcd(command) => commands::etcd::run(*command),
         Command::Reconcile(args) => commands::reconcile::run(*args),
         Command::CloudInit(args) => commands::cloud_init::run(*args),
+        Command::Serve(args) => commands::serve::run(args, check_arguments),
+        Command::Token(command) => commands::token::run(command),
+        Command::PackageFiles(args) => commands::package_files::run(args, Cli::command()),
         Command::Inventory(args) => commands::inventory::run(args),
         Command::Vault(args) => commands::vault::run(args),
         Command::Exec(args) => commands::exec::run(*args),
     };
     outcome.unwrap_or_else(|error| report(&error))
+}
+
+fn check_arguments(words: &[String]) -> anyhow::Result<()> {
+    let parsed =
+        Cli::try_parse_from(["muster"].into_iter().chain(words.iter().map(String::as_str)));
+    parsed.map(drop).map_err(|error| {
+        anyhow::anyhow!(
+            "{}",
+            error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ")
+        )
+    })
 }
 
 fn report(error: &anyhow::Error) -> ExitCode {

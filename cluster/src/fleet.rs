@@ -73,7 +73,7 @@ impl Fleet {
             .iter()
             .flat_map(|group| inventory.group_hosts(group))
             .collect();
-        let within: HashSet<_> = inventory.select("all", limit)?.into_iter().collect();
+        let within: HashSet<_> = inventory.targets("all", limit)?.into_iter().collect();
         let limited = |names: &[String]| {
             names.iter().filter(|name| within.contains(*name)).cloned().collect()
         };
@@ -103,7 +103,7 @@ impl Fleet {
         if self.nodes.is_empty() {
             bail!("the inventory has no hosts in the group kube_node, which lists the workers");
         }
-        if let (Some(limit), true) = (limit, self.workers.is_empty()) {
+        if let (Some(limit), true) = (limit, self.workers.is_empty() && !self.is_sharded()) {
             bail!("the limit '{limit}' matches no host in the group kube_node");
         }
         self.workers.iter().try_for_each(|name| settings::refuse_unsupported(&self.vars(name)?))
@@ -156,7 +156,12 @@ impl Fleet {
     }
 
     pub fn has_selection(&self) -> bool {
-        !self.selected.is_empty()
+        !self.selected.is_empty() || self.is_sharded() && !self.everyone.is_empty()
+    }
+
+    /// A shard may well have no host.
+    fn is_sharded(&self) -> bool {
+        self.variables.inventory().shard.is_some()
     }
 
     pub(crate) fn vars(&self, name: &str) -> Result<HostVars> {

@@ -38,5 +38,6 @@ pub use fleet::{Fleet, derive_groups};
 pub use isolate::reserving_taint;
 pub use pools::{Pools, ReconcileOptions};
 pub use scale::{BatchSize, Hook, ScaleOptions, scale};
-pub use settings::{Taint, duration};
+pub use settings::Taint;
 pub use status::status;
+pub use yaml::write as to_kubernetes_yaml;

@@ -6,6 +6,7 @@
 
 mod bytes;
 mod config;
+mod duration;
 mod error;
 mod extra_vars;
 mod inventory;
@@ -28,9 +29,10 @@ mod yaml;
 
 pub use bytes::{bytes_of, text_from};
 pub use config::{Config, expand_path, expand_with};
+pub use duration::duration;
 pub use error::{ParseError, UsageError};
 pub use inventory::vars_files::sorted_names;
-pub use inventory::{Format, Inventory, Report};
+pub use inventory::{Format, Inventory, Report, Shard};
 pub use key_values::KeyValues;
 pub use loader::{Loader, Origin, Source, UrlRequest};
 pub use near_miss::did_you_mean;

@@ -30,6 +30,8 @@ pub struct Loader {
     spellings: Mutex<IndexSet<String>>,
     /// The text values of encrypted files.
     sealed_values: Mutex<IndexSet<Arc<str>>>,
+    /// What vault files held, spelt as `spellings` are, until `mask_vaults` moves it there.
+    unmasked: Mutex<Option<IndexSet<String>>>,
     /// Serves the `url` lookup. It is handed in, since this crate has no network.
     pub fetch_url: OnceLock<FetchUrl>,
 }
@@ -116,6 +118,7 @@ impl Loader {
             revealed: Mutex::default(),
             spellings: Mutex::default(),
             sealed_values: Mutex::default(),
+            unmasked: Mutex::new(Some(IndexSet::new())),
             fetch_url: OnceLock::new(),
         }))
     }
@@ -138,6 +141,7 @@ impl Loader {
             let opened =
                 self.keyring.decrypt(&text).with_context(|| format!("cannot read {name}"))?;
             text = text::decode(&opened.plaintext, &name)?;
+            self.note_opened(&text);
         }
         Ok((text, Arc::new(Source { name, encrypted })))
     }
@@ -154,7 +158,22 @@ impl Loader {
         else {
             return Ok(None);
         };
-        Ok(Some(self.keyring.decrypt(&vault)?.plaintext.to_vec()))
+        let plaintext = self.keyring.decrypt(&vault)?.plaintext.to_vec();
+        self.note_opened(str::from_utf8(&plaintext).unwrap_or_default());
+        Ok(Some(plaintext))
+    }
+
+    /// From now on the lines and values of vault files are as secret as `!vault` values.
+    pub fn mask_vaults(&self) {
+        let so_far = lock(&self.unmasked).take();
+        lock(&self.spellings).extend(so_far.into_iter().flatten());
+    }
+
+    fn note_opened(&self, text: &str) {
+        match &mut *lock(&self.unmasked) {
+            Some(unmasked) => unmasked.extend(spellings(text)),
+            None => lock(&self.spellings).extend(spellings(text)),
+        }
     }
 
     pub fn config(&self) -> &Config {
@@ -181,6 +200,7 @@ impl Loader {
             _ if !source.encrypted => {}
             Value::Str(text) | Value::Unsafe(text) => {
                 lock(&self.sealed_values).insert(text.clone());
+                self.note_opened(text);
             }
             Value::Map(map) => map.values().for_each(|value| self.note_value(value, source)),
             other => other

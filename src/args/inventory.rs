@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
-use muster_inventory::{Config, Inventory, Loader, Map, Variables};
+use muster_inventory::{Config, Inventory, Loader, Map, Shard, Variables};
 
 use super::vault::VaultArgs;
 use crate::commands::warn_all;
@@ -19,6 +19,10 @@ pub struct InventoryArgs {
     /// Only hosts that also match this pattern, or those listed in @FILE
     #[arg(short, long, value_name = "PATTERN")]
     pub limit: Option<String>,
+
+    /// Only the Ith of N parts of the hosts, counted from 0; a host's part depends on its name alone
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
 
     /// Variables that beat the inventory's: name=value, JSON, YAML or @FILE; may be repeated
     #[arg(short, long, value_name = "VARS")]
@@ -50,8 +54,12 @@ impl InventoryArgs {
         load: impl Fn(Arc<Loader>, &[String], Option<&Path>) -> Result<Inventory>,
     ) -> Result<(Inventory, Map)> {
         let loader = Loader::new(config, self.vault.keyring(config)?)?;
-        let loaded = load(loader.clone(), &self.inventory, self.playbook_dir.as_deref())
-            .and_then(|inventory| Ok((inventory, loader.extra_vars(&self.extra_vars)?)));
+        let loaded = load(loader.clone(), &self.inventory, self.playbook_dir.as_deref()).and_then(
+            |mut inventory| {
+                inventory.shard = self.shard;
+                Ok((inventory, loader.extra_vars(&self.extra_vars)?))
+            },
+        );
         // They often explain the error, and there is no inventory to take them from later.
         loaded.inspect_err(|_| warn_all(loader.take_warnings()))
     }

@@ -23,6 +23,12 @@ pub struct RunArgs {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
+    /// Hide the text of vault files wherever it would be shown, as that of !vault values always is
+    #[arg(long)]
+    mask_vaults: bool,
+    /// The process id of the job server that reads this run's events
+    #[arg(long, hide = true)]
+    pub served_by: Option<i32>,
     /// How many hosts to work on at once [default: 50]
     #[arg(short, long, value_name = "N")]
     forks: Option<u64>,
@@ -66,7 +72,7 @@ impl RunArgs {
             diff,
             forks,
             verbosity,
-            all_results: self.json || verbosity > 0,
+            all_results: self.json || self.served_by.is_some() || verbosity > 0,
             operator: Rc::new(Terminal),
         })
     }
@@ -85,6 +91,10 @@ impl RunArgs {
         reader: impl Fn(Event) + Send + Sync + 'static,
     ) -> Result<Run> {
         let options = self.options(config)?;
+        self.served_by.into_iter().try_for_each(crate::runtime::end_with)?;
+        if self.mask_vaults {
+            variables.inventory().loader().mask_vaults();
+        }
         let warnings = variables.inventory().take_warnings();
         let run = Run::start(command, options, variables, reader);
         warnings.into_iter().for_each(|warning| run.warn(warning));

@@ -4,7 +4,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use muster_cluster::{RenewOptions, duration};
+use muster_cluster::RenewOptions;
+use muster_inventory::duration;
 
 use crate::args::errand::{Brief, ErrandArgs};
 

@@ -4,7 +4,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use muster_cluster::{CloudInitOptions, duration};
+use muster_cluster::CloudInitOptions;
+use muster_inventory::duration;
 
 use crate::args::errand::{Brief, ErrandArgs};
 use crate::output;
@@ -15,7 +16,7 @@ struct Lifetime(Option<Duration>);
 #[derive(clap::Args)]
 pub struct Args {
     /// For how long machines can join with it: a time such as 12h or 30d, or never
-    #[arg(long, value_name = "TIME|never", value_parser = lifetime, conflicts_with = "limit")]
+    #[arg(long, value_name = "TIME|never", value_parser = lifetime, conflicts_with_all = ["limit", "shard"])]
     token_ttl: Lifetime,
     /// The machines also have the variables of this group, besides kube_node's; may be repeated
     #[arg(long, value_name = "GROUP")]

@@ -18,7 +18,7 @@ pub enum Command {
 #[derive(clap::Args)]
 pub struct Args {
     /// The host, by its name in the inventory
-    #[arg(conflicts_with = "limit")]
+    #[arg(conflicts_with_all = ["limit", "shard"])]
     host: String,
     /// Accepted as in `muster remove`; nothing is asked
     #[arg(short, long, hide = true)]

@@ -115,11 +115,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
 fn list_hosts(args: &Args, config: &Config) -> Result<ExitCode> {
     let (inventory, _) = args.inventory.load(config).map_err(as_ansible_exits)?;
     let limit = args.inventory.limit.as_deref();
-    let selected = inventory.select(&args.pattern, limit);
+    let selected = inventory.targets(&args.pattern, limit);
     warn_all(inventory.take_warnings());
     // Without a limit, Ansible takes a pattern that fails for one that matches nothing.
     let hosts = match (selected, limit) {
-        (Ok(hosts), Some(limit)) if hosts.is_empty() => {
+        (Ok(hosts), Some(limit)) if hosts.is_empty() && inventory.shard.is_none() => {
             bail!("no host matches both `{}` and --limit `{limit}`", args.pattern)
         }
         (Err(error), None) => {

@@ -10,7 +10,7 @@ use crate::args::errand::{Brief, DrainArgs, ErrandArgs};
 #[derive(clap::Args)]
 pub struct Args {
     /// The host, by its name in the inventory
-    #[arg(conflicts_with = "limit")]
+    #[arg(conflicts_with_all = ["limit", "shard"])]
     host: String,
     /// The taint that pods must tolerate to run there
     #[arg(long, value_name = "KEY=VALUE:EFFECT", value_parser = reserving_taint, required_unless_present = "undo")]

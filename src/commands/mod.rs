@@ -7,11 +7,14 @@ pub mod exec;
 mod explain;
 pub mod inventory;
 pub mod isolate;
+pub mod package_files;
 pub mod play;
 pub mod reconcile;
 pub mod remove;
 pub mod scale;
+pub mod serve;
 pub mod status;
+pub mod token;
 pub mod vault;
 
 use std::fmt::{self, Display};

@@ -110,6 +110,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 pub(super) fn to_the_end(run: &Run, playbooks: &[Playbook], options: &Options) -> Result<ExitCode> {
+    options.connection.secrets().for_each(|secret| run.keep_secret(secret));
     runtime::until_done(async |interrupted| {
         let code = tokio::select! {
             ending = muster_plays::run(run, playbooks, options) => ending.code,

@@ -16,7 +16,7 @@ use crate::runtime;
 #[derive(clap::Args)]
 pub struct Args {
     /// The file that declares the pools
-    #[arg(long, value_name = "FILE", default_value = "pools.yml", conflicts_with = "limit")]
+    #[arg(long, value_name = "FILE", default_value = "pools.yml", conflicts_with_all = ["limit", "shard"])]
     pools: PathBuf,
     /// Do pass after pass until stopped, and print those that have news
     #[arg(long)]

@@ -10,7 +10,7 @@ use crate::args::errand::{Brief, DrainArgs, ErrandArgs};
 #[derive(clap::Args)]
 pub struct Args {
     /// The workers, by their names in the inventory
-    #[arg(required = true, value_name = "HOST", value_delimiter = ',', conflicts_with = "limit")]
+    #[arg(required = true, value_name = "HOST", value_delimiter = ',', conflicts_with_all = ["limit", "shard"])]
     hosts: Vec<String>,
     /// Do not ask first
     #[arg(short, long)]

@@ -15,8 +15,7 @@ pub fn run(mut args: ClusterArgs) -> Result<ExitCode> {
         "no host of kube_control_plane, kube_node or etcd is in the inventory, or within its limit"
     );
     args.run.check = true;
-    let run =
-        args.run.start("status", &config, variables, output::report::reader(args.run.json))?;
+    let run = args.run.start("status", &config, variables, output::report::reader(&args.run))?;
     let kubeconfig = args.kubeconfig.as_deref();
     runtime::until_done(async |interrupted| status(&run, &fleet, kubeconfig, interrupted).await)
 }

@@ -13,7 +13,7 @@ use std::io::{IsTerminal, Write, stderr, stdout};
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
-use muster_events::{Event, Kind};
+use muster_events::{Event, Kind, Shown};
 use muster_inventory::Config;
 
 pub use self::ad_hoc::AdHoc;
@@ -27,6 +27,7 @@ use crate::args::run::RunArgs;
 /// How a run is shown.
 pub struct Manner {
     pub json: bool,
+    pub is_served: bool,
     pub verbosity: u8,
     pub shows_ok: bool,
     pub shows_skipped: bool,
@@ -41,12 +42,14 @@ impl Manner {
         if let Some(on) = switch("force_color")?
             .filter(|on| *on)
             .or(switch("nocolor")?.filter(|off| *off).map(|_| false))
+            .filter(|_| flags.served_by.is_none())
         {
             console::set_colors_enabled(on);
             console::set_colors_enabled_stderr(on);
         }
         Ok(Self {
             json: flags.json,
+            is_served: flags.served_by.is_some(),
             verbosity: flags.verbosity(config)?,
             shows_ok: switch("display_ok_hosts")? != Some(false),
             shows_skipped: switch("display_skipped_hosts")?.or(config.flag(
@@ -79,6 +82,7 @@ pub fn reader(manner: Manner) -> impl Fn(Event) + Send + Sync {
         );
         let lines = own.unwrap_or_else(|| text::describe(&event.kind, manner.verbosity > 0));
         match live {
+            _ if manner.is_served => tell_server(event, lines),
             None => print(&lines, is_complaint),
             Some(live) => {
                 // The live lines already say what is being waited for.
@@ -88,6 +92,20 @@ pub fn reader(manner: Manner) -> impl Fn(Event) + Send + Sync {
                 }
             }
         }
+    }
+}
+
+fn tell_server(mut event: Event, text: String) {
+    // What the text leaves out, such as a labelled item, may be a secret.
+    if let Kind::TaskFinished(result) | Kind::ItemFinished(result) = &mut event.kind
+        && let Some(play) = &mut result.play
+    {
+        play.result = results::shown(play);
+    }
+    if !matches!(event.kind, Kind::TaskStarted { .. } | Kind::Transfer { .. }) {
+        serde_json::to_string(&Shown { event, text })
+            .into_iter()
+            .for_each(|line| print(&(line + "\n"), false));
     }
 }
 

@@ -7,8 +7,9 @@ use indexmap::IndexMap;
 use muster_events::{Diff, EtcdMember, Event, HostDescription, HostRecap, Kind, Status};
 use serde::Serialize;
 
-use super::print;
 use super::text::{self, printable};
+use super::{print, tell_server};
+use crate::args::run::RunArgs;
 
 /// Its fields are public: one may be added, and anything else raises `version`.
 #[derive(Default, Serialize)]
@@ -44,16 +45,29 @@ fn by_name<S: serde::Serializer>(hosts: &IndexMap<String, Host>, to: S) -> Resul
     to.collect_seq(hosts.values())
 }
 
-pub fn reader(json: bool) -> impl Fn(Event) + Send + Sync {
+pub fn reader(flags: &RunArgs) -> impl Fn(Event) + Send + Sync + use<> {
+    let (json, is_served) = (flags.json, flags.served_by.is_some());
     let report = Mutex::new(Report { version: 1, ..Report::default() });
-    move |Event { kind, .. }| {
+    move |event| {
+        let kind = event.kind.clone();
         let mut report = report.lock().unwrap_or_else(PoisonError::into_inner);
         let is_last = matches!(kind, Kind::RunFinished { .. });
         let lines = text::describe(&kind, false);
-        if !json && matches!(kind, Kind::Warning { .. } | Kind::Error { .. }) {
+        let is_complaint = matches!(kind, Kind::Warning { .. } | Kind::Error { .. });
+        report.take(kind);
+        if is_served {
+            let text = if is_last {
+                report.to_text() + &lines
+            } else if is_complaint {
+                lines
+            } else {
+                String::new()
+            };
+            return tell_server(event, text);
+        }
+        if !json && is_complaint {
             print(&lines, true);
         }
-        report.take(kind);
         match (is_last, json) {
             (true, true) => {
                 print(&(serde_json::to_string(&*report).unwrap_or_default() + "\n"), false)

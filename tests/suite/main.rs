@@ -14,6 +14,12 @@ mod play;
 mod play_errors;
 mod play_safety;
 mod scale_input;
+mod serve_access;
+mod serve_api;
+mod serve_file;
+mod serve_runs;
+#[path = "../served/mod.rs"]
+mod served;
 mod shell;
 mod support;
 mod vault;

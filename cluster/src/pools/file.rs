@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use muster_inventory::duration;
 use serde::{Deserialize, Deserializer};
 
 use crate::scale::BatchSize;
-use crate::settings::{check_node_name, duration};
+use crate::settings::check_node_name;
 
 /// With the machines' own part, a name is then still a label's value.
 const LONGEST_NAME: usize = 56;

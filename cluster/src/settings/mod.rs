@@ -1,6 +1,5 @@
 //! What the inventory asks of a worker, under kubespray's variable names.
 
-mod duration;
 mod host_facts;
 mod labels;
 mod proxy;
@@ -11,13 +10,12 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use muster_inventory::{HostVars, Map, Value, parse_yaml_map};
+use muster_inventory::{HostVars, Map, Value, duration, parse_yaml_map};
 use muster_tasks::Facts;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::site::Site;
-pub use duration::duration;
 pub use host_facts::{go_architecture, with_host_facts};
 pub use labels::{Taint, read_labels, read_taints};
 pub use proxy::Proxy;

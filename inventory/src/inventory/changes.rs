@@ -21,7 +21,9 @@ impl Inventory {
     /// The same sources, read again.
     pub fn reloaded(&self) -> Result<Self> {
         let sources: Vec<_> = self.sources.iter().map(|path| path.display().to_string()).collect();
-        Self::load_or_empty(self.loader().clone(), &sources, self.playbook_dir.as_deref())
+        let again =
+            Self::load_or_empty(self.loader().clone(), &sources, self.playbook_dir.as_deref())?;
+        Ok(Self { shard: self.shard, ..again })
     }
 
     /// Splits `host:port`.

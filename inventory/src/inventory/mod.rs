@@ -5,6 +5,7 @@ mod changes;
 pub(crate) mod graph;
 mod pattern;
 mod report;
+mod shard;
 pub(crate) mod vars_files;
 
 use std::collections::HashSet;
@@ -15,6 +16,7 @@ use anyhow::Result;
 
 use self::graph::{ALL, Definition, Graph, GroupId, Host, Vars};
 pub use self::report::{Format, Report};
+pub use self::shard::Shard;
 use self::vars_files::VarsRoot;
 use crate::loader::{Loader, Source};
 use crate::sources;
@@ -30,6 +32,8 @@ static IMPLICIT_LOCALHOST: LazyLock<Host> = LazyLock::new(|| {
 
 #[derive(Clone)]
 pub struct Inventory {
+    /// The part of the hosts that this run works on.
+    pub shard: Option<Shard>,
     pub(crate) graph: Graph,
     pub(crate) sources: Vec<PathBuf>,
     pub(crate) playbook_dir: Option<PathBuf>,
@@ -77,7 +81,7 @@ impl Inventory {
             .transpose()?;
         let beside_playbook =
             playbook_dir.as_ref().map(|folder| VarsRoot::new(folder, &loader)).transpose()?;
-        Ok(Self { graph, sources, playbook_dir, beside_sources, beside_playbook })
+        Ok(Self { shard: None, graph, sources, playbook_dir, beside_sources, beside_playbook })
     }
 
     /// The hosts of a group and its children, in Ansible's order; none if there is no such group.

@@ -30,6 +30,18 @@ impl Inventory {
         Ok(hosts.into_iter().map(str::to_owned).collect())
     }
 
+    /// Those of [`Self::select`] that are in this run's shard.
+    pub fn targets(&self, pattern: &str, limit: Option<&str>) -> Result<Vec<String>> {
+        let mut hosts = self.select(pattern, limit)?;
+        // The implicit localhost is each shard's own machine.
+        hosts.retain(|host| {
+            self.shard.is_none_or(|shard| {
+                shard.holds(host) || !self.graph.hosts.contains_key(host.as_str())
+            })
+        });
+        Ok(hosts)
+    }
+
     /// Unions come first wherever they were written, then intersections and exclusions.
     fn evaluate(&self, terms: &[String]) -> Result<Names<'_>> {
         let (narrowing, unions): (Vec<_>, Vec<_>) =

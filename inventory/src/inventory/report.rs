@@ -60,7 +60,7 @@ impl<'a> Report<'a> {
     }
 
     pub fn list(&self, limit: Option<&str>, format: Format) -> Result<String> {
-        let hosts = self.inventory.select("all", limit)?;
+        let hosts = self.inventory.targets("all", limit)?;
         let wanted = hosts.iter().map(String::as_str).collect();
         let listing = match format {
             Format::Json => self.flat_listing(&hosts, &wanted)?,

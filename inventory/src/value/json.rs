@@ -14,16 +14,19 @@ const UNSAFE_KEY: &str = "__ansible_unsafe";
 impl Value {
     /// As Python's `json.dumps` writes it by default.
     pub fn to_python_json(&self) -> Result<String> {
+        self.on_one_line(false)
+    }
+
+    /// The same, with unsafe text marked so that it is still unsafe when it is read back.
+    pub fn to_marked_json(&self) -> Result<String> {
+        self.on_one_line(true)
+    }
+
+    fn on_one_line(&self, mark_unsafe: bool) -> Result<String> {
         let separators = (", ", ": ");
         to_json(
             self,
-            JsonStyle {
-                indent: None,
-                sort_keys: false,
-                ascii_only: true,
-                separators,
-                mark_unsafe: false,
-            },
+            JsonStyle { indent: None, sort_keys: false, ascii_only: true, separators, mark_unsafe },
         )
     }
 

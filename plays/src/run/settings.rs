@@ -91,7 +91,7 @@ impl PlaySettings {
         let mut hosts = if self.patterns.is_empty() {
             Vec::new()
         } else {
-            inventory.select(&self.patterns.join(","), options.limit.as_deref())?
+            inventory.targets(&self.patterns.join(","), options.limit.as_deref())?
         };
         hosts.retain(|host| options.only_hosts.as_ref().is_none_or(|only| only.contains(host)));
         match self.order.as_str() {

@@ -16,6 +16,14 @@ pub struct Event {
     pub kind: Kind,
 }
 
+/// What a run tells the job server that started it. This is not public.
+#[derive(Serialize, Deserialize)]
+pub struct Shown {
+    pub event: Event,
+    /// The lines that it would have printed.
+    pub text: String,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Kind {
@@ -245,7 +253,7 @@ impl HostRecap {
         }
     }
 
-    fn add(&mut self, status: Status) {
+    pub fn add(&mut self, status: Status) {
         match status {
             Status::Ok => self.ok += 1,
             Status::Changed => {

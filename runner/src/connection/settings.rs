@@ -30,6 +30,12 @@ pub struct ConnectionFlags {
     pub become_password: Option<SecretString>,
 }
 
+impl ConnectionFlags {
+    pub fn secrets(&self) -> impl Iterator<Item = &str> {
+        self.password.iter().chain(&self.become_password).map(ExposeSecret::expose_secret)
+    }
+}
+
 #[derive(Clone)]
 pub struct ConnectionSettings {
     /// `None` for the controller itself.

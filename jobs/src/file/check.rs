@@ -1,0 +1,156 @@
+//! What makes a well-formed jobs file wrong all the same.
+
+use anyhow::{Context, Result, bail, ensure};
+use muster_inventory::{did_you_mean, is_identifier};
+
+use super::{ArgumentCheck, Command, Job, JobsFile};
+use crate::invocation::arguments;
+use crate::launch::Launch;
+
+/// They decide how hosts are reached, and `ansible_*` can run commands on this machine.
+const RESERVED_PREFIXES: [&str; 3] = ["ansible_", "muster_", "__"];
+const RESERVED: [&str; 9] = [
+    "inventory_hostname",
+    "inventory_dir",
+    "playbook_dir",
+    "role_path",
+    "hostvars",
+    "groups",
+    "ip",
+    "access_ip",
+    "omit",
+];
+/// The job has a key for each, or the server could not watch the run with it.
+const OWN_FLAGS: [&str; 9] =
+    ["--check", "-C", "--limit", "-l", "--inventory", "-i", "--json", "--watch", "--shard"];
+
+impl JobsFile {
+    pub(super) fn check(&self) -> Result<()> {
+        ensure!(self.version == 1, "this muster reads version 1, not {}", self.version);
+        ensure!(self.max_running > 0, "max_running must be at least 1");
+        ensure!(
+            self.retention.days > 0 && self.retention.runs != Some(0),
+            "retention must keep at least 1 day and 1 run"
+        );
+        Ok(())
+    }
+
+    /// Those that are not in a repository.
+    pub(crate) fn check_files(&self) -> Result<()> {
+        self.jobs
+            .iter()
+            .try_for_each(|job| job.check_files().with_context(|| format!("the job {}", job.name)))
+    }
+}
+
+impl Job {
+    pub(super) fn check(
+        &self,
+        earlier: &[Self],
+        all: &[Self],
+        check_arguments: ArgumentCheck,
+    ) -> Result<()> {
+        let (name, command) = (&self.name, self.command);
+        // To the awx command, digits alone are an id.
+        let is_name = name.contains(|c: char| !c.is_ascii_digit())
+            && !name.contains(|c: char| c.is_control() || c == '/');
+        ensure!(is_name, "its name must have more than digits, and no '/'");
+        ensure!(earlier.iter().all(|other| other.name != *name), "another job has that name");
+        ensure!(!self.inventory.is_empty(), "it has no inventory");
+        ensure!(
+            self.playbook.is_some() == (command == Command::Play),
+            "a job has a playbook if its command is play, and only then"
+        );
+        ensure!(self.pools.is_none() || command == Command::Reconcile, "only reconcile has pools");
+        ensure!(!self.ask.tags || command == Command::Play, "only play has tags");
+        let is_limited = self.ask.limit
+            || self.limit.is_some()
+            || self.takes_callbacks()
+            || self.shards.is_some();
+        ensure!(
+            !is_limited || command != Command::Reconcile,
+            "reconcile works on whole pools, so it has no limit, callback or shards"
+        );
+        ensure!(self.shards != Some(0), "shards must be at least 1");
+        for variable in &self.ask.extra_vars {
+            ensure!(is_identifier(variable), "ask: '{variable}' is not a variable's name");
+            let is_reserved = RESERVED_PREFIXES.iter().any(|start| variable.starts_with(start))
+                || RESERVED.contains(&variable.as_str());
+            ensure!(
+                !is_reserved,
+                "ask: a launch may never set {variable}, which could change how hosts are reached"
+            );
+        }
+        if let Some(flag) = self
+            .args
+            .iter()
+            .find(|word| OWN_FLAGS.contains(&word.split('=').next().unwrap_or_default()))
+        {
+            bail!("args may not hold {flag}");
+        }
+        let words =
+            self.git.iter().flat_map(|git| [Some(&git.url), git.reference.as_ref()]).flatten();
+        ensure!(
+            words.into_iter().all(|word| !word.is_empty() && !word.starts_with('-')),
+            "git's url and ref must not be empty or begin with '-'"
+        );
+        let url = self.git.as_ref().and_then(|git| url::Url::parse(&git.url).ok());
+        let has_secret = url.is_some_and(|url| {
+            url.password().is_some()
+                || url.scheme().starts_with("http") && !url.username().is_empty()
+        });
+        ensure!(
+            !has_secret,
+            "git's url holds a credential, which would show in lists of processes; use ssh_key or a credential helper of git's"
+        );
+        self.check_followers(all, &mut Vec::new())?;
+        check_arguments(&arguments(self, &Launch::default(), &str::to_owned)).context("args")
+    }
+
+    fn check_followers<'a>(&'a self, all: &'a [Self], before: &mut Vec<&'a str>) -> Result<()> {
+        ensure!(
+            !before.contains(&self.name.as_str()),
+            "its follow-ups go round in a circle: {}, {}",
+            before.join(", "),
+            self.name
+        );
+        before.push(&self.name);
+        let on_failure =
+            self.on_failure.iter().filter(|name| Some(*name) != self.on_success.as_ref());
+        for name in self.on_success.iter().chain(on_failure) {
+            let next = all.iter().find(|job| job.name == *name);
+            next.with_context(|| {
+                format!(
+                    "there is no job {name} to follow {}{}",
+                    self.name,
+                    did_you_mean(name, all.iter().map(|job| &job.name))
+                )
+            })?
+            .check_followers(all, before)?;
+        }
+        before.pop();
+        Ok(())
+    }
+
+    fn check_files(&self) -> Result<()> {
+        // A source with a comma is a list of hosts.
+        let others = self
+            .inventory
+            .iter()
+            .filter(|source| !source.contains(','))
+            .chain(&self.playbook)
+            .chain(&self.pools);
+        for name in
+            self.secret_files().chain(others.filter(|_| self.git.is_none()).map(String::as_str))
+        {
+            let path = self.own_file(name);
+            std::fs::File::open(&path)
+                .with_context(|| format!("cannot read {}", path.display()))?;
+        }
+        ensure!(
+            self.callback_key()?.is_some() == self.takes_callbacks(),
+            "its host_config_key is empty"
+        );
+        self.webhook_url().map(drop)
+    }
+}

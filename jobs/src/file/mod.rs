@@ -1,0 +1,361 @@
+//! The file that declares the jobs.
+
+mod check;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value};
+
+use crate::schedule::Schedule;
+
+/// Says whether muster would take these arguments.
+pub type ArgumentCheck = fn(&[String]) -> Result<()>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct JobsFile {
+    #[serde(default = "number::<1>")]
+    version: usize,
+    pub(crate) jobs: Vec<Job>,
+    timezone: Option<String>,
+    #[serde(default)]
+    pub(crate) retention: Retention,
+    #[serde(default = "number::<8>")]
+    pub(crate) max_running: usize,
+    #[serde(default)]
+    pub(crate) kubernetes: Kubernetes,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Retention {
+    pub days: u32,
+    /// Of each job.
+    pub runs: Option<u32>,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self { days: 90, runs: None }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Kubernetes {
+    pub image: Option<String>,
+    pub namespace: Option<String>,
+    /// A volume's source.
+    pub files: Option<Map<String, Value>>,
+    pub secret: Option<String>,
+    /// More of the pod's spec.
+    pub pod: Map<String, Value>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Command {
+    Scale,
+    Play,
+    Reconcile,
+    Status,
+    #[serde(rename = "certs renew")]
+    CertsRenew,
+}
+
+impl Command {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Scale => "scale",
+            Self::Play => "play",
+            Self::Reconcile => "reconcile",
+            Self::Status => "status",
+            Self::CertsRenew => "certs renew",
+        }
+    }
+}
+
+/// Not `Debug`: it may hold a key.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Job {
+    pub name: String,
+    #[serde(default)]
+    pub description: String,
+    pub command: Command,
+    #[serde(deserialize_with = "one_or_more")]
+    pub inventory: Vec<String>,
+    pub playbook: Option<String>,
+    pub pools: Option<String>,
+    pub limit: Option<String>,
+    /// Read again as Ansible reads YAML.
+    #[serde(default, deserialize_with = "skip")]
+    pub extra_vars: Map<String, Value>,
+    #[serde(default)]
+    pub args: Vec<String>,
+    #[serde(default)]
+    pub check: bool,
+    #[serde(default = "yes")]
+    pub diff: bool,
+    #[serde(default)]
+    pub ask: Ask,
+
+    #[serde(alias = "private_key")]
+    pub ssh_key: Option<String>,
+    pub vault_password_file: Option<String>,
+    pub become_password_file: Option<String>,
+    pub git: Option<Git>,
+
+    #[serde(rename = "schedule")]
+    schedule_text: Option<String>,
+    timezone: Option<String>,
+    #[serde(default, deserialize_with = "span")]
+    pub timeout: Option<Duration>,
+    #[serde(default)]
+    pub overlap: Overlap,
+    pub on_success: Option<String>,
+    pub on_failure: Option<String>,
+    pub webhook: Option<Webhook>,
+    host_config_key: Option<String>,
+    host_config_key_file: Option<String>,
+    pub shards: Option<u16>,
+
+    #[serde(skip)]
+    pub schedule: Option<Schedule>,
+    /// The file's.
+    #[serde(skip)]
+    pub folder: PathBuf,
+}
+
+/// What a launch may override.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Ask {
+    pub limit: bool,
+    pub tags: bool,
+    pub verbosity: bool,
+    pub extra_vars: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Git {
+    pub url: String,
+    #[serde(rename = "ref")]
+    pub reference: Option<String>,
+    ssh_key: Option<String>,
+    known_hosts: Option<String>,
+}
+
+impl Git {
+    /// For `checkout.sh`, after the URL.
+    pub fn arguments(&self, locate: impl Fn(&str) -> String) -> [String; 3] {
+        let [key, known_hosts] = [&self.ssh_key, &self.known_hosts]
+            .map(|file| file.as_deref().map(&locate).unwrap_or_default());
+        [self.reference.clone().unwrap_or("HEAD".into()), key, known_hosts]
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Overlap {
+    #[default]
+    Queue,
+    Skip,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a map with url or url_file")]
+pub struct Webhook {
+    url: Option<String>,
+    url_file: Option<String>,
+    #[serde(default = "bad_news_and_its_end")]
+    pub on: Vec<Occasion>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Occasion {
+    Failure,
+    Change,
+    Recovery,
+}
+
+/// A value in the wrong place may be a secret, and the pages show the fault.
+fn without_values(error: serde_yaml::Error) -> anyhow::Error {
+    let message = error.to_string();
+    let around = message
+        .split_once("string \"")
+        .and_then(|(before, rest)| Some((before, rest.rsplit_once("\", expected")?.1)));
+    anyhow::Error::msg(around.map_or_else(
+        || message.clone(),
+        |(before, after)| format!("{before}text, expected{after}"),
+    ))
+}
+
+impl JobsFile {
+    fn parse(text: &str) -> serde_yaml::Result<Self> {
+        // Merging loses the lines, so it is done only where it is needed.
+        if !text.contains("<<:") {
+            return serde_yaml::from_str(text);
+        }
+        let mut document: serde_yaml::Value = serde_yaml::from_str(text)?;
+        document.apply_merge()?;
+        serde_yaml::from_value(document)
+    }
+
+    /// It does not look for the files that the jobs name.
+    ///
+    /// # Errors
+    /// If the file is malformed, with the place.
+    pub fn read(path: &Path, arguments: ArgumentCheck) -> Result<Self> {
+        let text = muster_inventory::read_text(path)?;
+        let read = || {
+            let mut file = Self::parse(&text).map_err(without_values)?;
+            let folder =
+                std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
+            let as_ansible = muster_inventory::parse_yaml(&text, &path.to_string_lossy())?;
+            let nodes = as_ansible.get("jobs").map(|jobs| jobs.items()).unwrap_or_default();
+            let place = |index: usize, job: &Job| {
+                format!(
+                    "the job {} at line {}",
+                    job.name,
+                    nodes.get(index).map_or(0, |node| node.line)
+                )
+            };
+            for (index, job) in file.jobs.iter_mut().enumerate() {
+                let vars = nodes.get(index).and_then(|node| node.get("extra_vars"));
+                job.complete(&folder, file.timezone.as_deref(), vars)
+                    .with_context(|| place(index, job))?;
+            }
+            for (index, job) in file.jobs.iter().enumerate() {
+                job.check(&file.jobs[..index], &file.jobs, arguments)
+                    .with_context(|| place(index, job))?;
+            }
+            file.check().map(|()| file)
+        };
+        read().with_context(|| path.display().to_string())
+    }
+}
+
+impl Job {
+    fn complete(
+        &mut self,
+        folder: &Path,
+        zone: Option<&str>,
+        vars: Option<&muster_inventory::Node>,
+    ) -> Result<()> {
+        self.folder = folder.into();
+        let zone = self.timezone.as_deref().or(zone).unwrap_or("UTC");
+        self.schedule = self
+            .schedule_text
+            .as_deref()
+            .map(|text| Schedule::parse(text, zone))
+            .transpose()
+            .context("its schedule")?;
+        let vars = vars
+            .map(|node| {
+                anyhow::Ok(serde_json::from_str::<Option<_>>(&node.value.to_marked_json()?)?)
+            })
+            .transpose();
+        self.extra_vars =
+            vars.ok().context("its extra_vars must be a map")?.flatten().unwrap_or_default();
+        Ok(())
+    }
+
+    /// Of a file that is never in the job's repository.
+    pub fn own_file(&self, name: &str) -> PathBuf {
+        self.folder.join(muster_inventory::expand_path(name))
+    }
+
+    /// Each flag that takes a file with a secret.
+    pub fn credentials(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let all = [
+            ("--private-key", &self.ssh_key),
+            ("--vault-password-file", &self.vault_password_file),
+            ("--become-password-file", &self.become_password_file),
+        ];
+        all.into_iter().filter_map(|(flag, file)| Some((flag, file.as_deref()?)))
+    }
+
+    /// Those, and the files that open its repository.
+    pub fn secret_files(&self) -> impl Iterator<Item = &str> {
+        let of_git = self.git.iter().flat_map(|git| git.ssh_key.iter().chain(&git.known_hosts));
+        self.credentials().map(|(_, file)| file).chain(of_git.map(String::as_str))
+    }
+
+    fn secret(&self, stated: Option<&String>, file: Option<&String>) -> Result<Option<String>> {
+        let read =
+            file.map(|file| muster_inventory::read_text(&self.own_file(file))).transpose()?;
+        Ok(read.or(stated.cloned()).map(|text| text.trim().to_owned()))
+    }
+
+    pub fn takes_callbacks(&self) -> bool {
+        self.host_config_key.is_some() || self.host_config_key_file.is_some()
+    }
+
+    pub fn callback_key(&self) -> Result<Option<String>> {
+        Ok(self
+            .secret(self.host_config_key.as_ref(), self.host_config_key_file.as_ref())?
+            .filter(|key| !key.is_empty()))
+    }
+
+    pub fn webhook_url(&self) -> Result<Option<url::Url>> {
+        let Some(hook) = &self.webhook else { return Ok(None) };
+        let url = self
+            .secret(hook.url.as_ref(), hook.url_file.as_ref())?
+            .and_then(|text| url::Url::parse(&text).ok());
+        url.filter(|url| matches!(url.scheme(), "http" | "https"))
+            .map(Some)
+            .context("its webhook has no http or https URL")
+    }
+
+    /// Two jobs work on the same hosts if one of these begins with one of the other's.
+    pub fn inventory_keys(&self) -> Vec<PathBuf> {
+        let key = |source: &String| match &self.git {
+            Some(git) => {
+                Path::new(git.url.trim_end_matches('/').trim_end_matches(".git")).join(source)
+            }
+            None => self.folder.join(source).canonicalize().unwrap_or_else(|_| source.into()),
+        };
+        self.inventory.iter().map(key).collect()
+    }
+}
+
+fn one_or_more<'d, D: Deserializer<'d>>(from: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "the inventory must be a path or a list of paths")]
+    enum Sources {
+        One(String),
+        More(Vec<String>),
+    }
+    Ok(match Sources::deserialize(from)? {
+        Sources::One(one) => vec![one],
+        Sources::More(more) => more,
+    })
+}
+
+fn skip<'d, D: Deserializer<'d>, T: Default>(from: D) -> Result<T, D::Error> {
+    serde::de::IgnoredAny::deserialize(from).map(|_| T::default())
+}
+
+fn span<'d, D: Deserializer<'d>>(from: D) -> Result<Option<Duration>, D::Error> {
+    let span = muster_inventory::duration(&String::deserialize(from)?)
+        .map_err(serde::de::Error::custom)?;
+    Ok(Some(span).filter(|span| !span.is_zero()))
+}
+
+fn number<const N: usize>() -> usize {
+    N
+}
+
+fn yes() -> bool {
+    true
+}
+
+fn bad_news_and_its_end() -> Vec<Occasion> {
+    vec![Occasion::Failure, Occasion::Recovery]
+}

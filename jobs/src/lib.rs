@@ -1,0 +1,35 @@
+//! Internal to muster: the job server. It runs muster as a child process and reads its events.
+//!
+//! This crate knows nothing of the engine's insides; of `muster-inventory` it uses only the reading of text and YAML.
+
+mod file;
+mod invocation;
+mod kubernetes;
+mod launch;
+mod log;
+mod schedule;
+mod server;
+mod store;
+mod web;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use file::{ArgumentCheck, JobsFile};
+pub use kubernetes::cron_jobs;
+pub use server::{Options, serve};
+pub use store::Store;
+
+/// Times are milliseconds since the Unix epoch.
+fn now() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}
+
+/// As ISO 8601.
+pub fn time_text(time: i64) -> String {
+    format!("{:.6}", jiff::Timestamp::from_millisecond(time).unwrap_or_default())
+}
+
+/// What these mutexes guard stays whole even if a holder panicked.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

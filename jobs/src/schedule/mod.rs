@@ -1,0 +1,174 @@
+//! When a job runs: a cron line in a time zone, or AWX's rrule.
+
+mod rules;
+
+use anyhow::{Context, Result, anyhow};
+use croner::Cron;
+use croner::parser::{CronParser, FixedTimeRule};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use self::rules::Rules;
+
+pub struct Schedule {
+    /// Without its zone.
+    pub text: String,
+    pub zone_name: String,
+    zone: TimeZone,
+    kind: Kind,
+}
+
+enum Kind {
+    Cron(Box<Cron>),
+    Rules(Rules),
+}
+
+impl Schedule {
+    /// `zone` holds unless the text names its own.
+    pub fn parse(text: &str, zone: &str) -> Result<Self> {
+        let text = text.trim();
+        if text.contains("DTSTART") || text.contains("FREQ=") {
+            let (rules, zone) = Rules::parse(text)?;
+            return Ok(Self {
+                text: text.into(),
+                zone: find_zone(&zone)?,
+                zone_name: zone,
+                kind: Kind::Rules(rules),
+            });
+        }
+        let named = text
+            .strip_prefix("CRON_TZ=")
+            .or(text.strip_prefix("TZ="))
+            .and_then(|rest| rest.split_once(' '));
+        let (zone, line) = named.unwrap_or((zone, text));
+        // As in Vixie's cron, only a wildcard or a step makes a line run twice in an hour that is repeated.
+        let cron =
+            CronParser::builder().fixed_time_rule(FixedTimeRule::NoWildcard).build().parse(line);
+        let cron = cron.map_err(|error| anyhow!("'{line}' is not a cron line: {error}"))?;
+        let schedule = Self {
+            text: line.trim().into(),
+            zone_name: zone.into(),
+            zone: find_zone(zone)?,
+            kind: Kind::Cron(Box::new(cron)),
+        };
+        schedule.next_after(crate::now()).with_context(|| format!("'{line}' never comes"))?;
+        Ok(schedule)
+    }
+
+    pub fn is_cron(&self) -> bool {
+        matches!(self.kind, Kind::Cron(_))
+    }
+
+    /// `None` once it is used up.
+    pub fn next_after(&self, time: i64) -> Option<i64> {
+        let time = Timestamp::from_second(time.div_euclid(1000)).ok()?;
+        let next = match &self.kind {
+            Kind::Cron(cron) => cron
+                .find_next_occurrence(&time.to_zoned_datetime(self.zone.clone()), false)
+                .ok()?
+                .timestamp(),
+            Kind::Rules(rules) => rules.next_after(time, &self.zone)?,
+        };
+        Some(next.as_millisecond())
+    }
+}
+
+fn find_zone(name: &str) -> Result<TimeZone> {
+    TimeZone::get(name)
+        .ok()
+        .with_context(|| format!("'{name}' is not a time zone such as Europe/Berlin"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// In Berlin 02:00 to 03:00 is missing on 29 March 2026, and comes twice on 25 October.
+    fn times(text: &str, after: &str, count: usize) -> String {
+        let (schedule, start) = (
+            Schedule::parse(text, "Europe/Berlin").unwrap(),
+            format!("2026-{after}Z").parse::<Timestamp>().unwrap(),
+        );
+        let all = std::iter::successors(schedule.next_after(start.as_millisecond()), |last| {
+            schedule.next_after(*last)
+        });
+        all.take(count)
+            .map(|time| crate::time_text(time)[5..16].to_owned())
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+
+    #[test]
+    fn cron_runs_a_fixed_time_once_a_day_whatever_the_clocks_do() {
+        assert_eq!(times("30 2 * * *", "03-28T00:00", 3), "03-28T01:30 03-29T01:00 03-30T00:30");
+        assert_eq!(times("30 2 * * *", "10-24T00:00", 3), "10-24T00:30 10-25T00:30 10-26T01:30");
+        assert_eq!(
+            times("*/30 * * * *", "10-25T00:00", 4),
+            "10-25T00:30 10-25T01:00 10-25T01:30 10-25T02:00"
+        );
+        assert_eq!(times("CRON_TZ=Asia/Tokyo 0 9 * * MON", "01-01T00:00", 1), "01-05T00:00");
+    }
+
+    #[test]
+    fn an_rrule_keeps_to_the_wall_clock_and_skips_a_time_that_is_missing() {
+        let daily = "DTSTART;TZID=Europe/Berlin:20200105T023000 RRULE:FREQ=DAILY;INTERVAL=1";
+        assert_eq!(times(daily, "03-28T00:00", 2), "03-28T01:30 03-30T00:30");
+        assert_eq!(times(daily, "10-24T00:00", 3), "10-24T00:30 10-25T00:30 10-26T01:30");
+        assert_eq!(times(daily, "10-25T01:10", 1), "10-26T01:30");
+        assert_eq!(
+            times(&format!("{daily};UNTIL=20260102T013000Z"), "01-01T00:00", 9),
+            "01-01T01:30 01-02T01:30"
+        );
+        assert_eq!(
+            times(&format!("{daily};UNTIL=20260102T013000"), "01-01T00:00", 9),
+            "01-01T01:30"
+        );
+        assert_eq!(
+            times(&format!("{daily} EXRULE:FREQ=WEEKLY;INTERVAL=1;BYDAY=SA,SU"), "01-02T00:00", 2),
+            "01-02T01:30 01-05T01:30"
+        );
+        assert_eq!(
+            times(
+                "DTSTART:20260105T020000Z RRULE:FREQ=WEEKLY;INTERVAL=1;BYDAY=MO,TH;COUNT=3",
+                "01-01T00:00",
+                9
+            ),
+            "01-05T02:00 01-08T02:00 01-12T02:00"
+        );
+        assert_eq!(
+            times("DTSTART:20000101T000300Z RRULE:FREQ=MINUTELY;INTERVAL=10", "06-01T00:00", 2),
+            "06-01T00:03 06-01T00:13"
+        );
+    }
+
+    #[test]
+    fn a_rule_by_the_minute_keeps_to_its_days_and_hours() {
+        let from = "DTSTART:20260101T000000Z RRULE:FREQ=MINUTELY;INTERVAL=30";
+        assert_eq!(
+            times(&format!("{from};BYDAY=MO;BYHOUR=3"), "01-01T00:00", 3),
+            "01-05T03:00 01-05T03:30 01-12T03:00"
+        );
+        assert_eq!(
+            times(&format!("{from};BYMONTHDAY=1;BYHOUR=2;COUNT=3"), "01-01T00:00", 9),
+            "01-01T02:00 01-01T02:30 02-01T02:00"
+        );
+    }
+
+    #[test]
+    fn what_is_no_schedule_is_named() {
+        for (text, fault) in [
+            ("61 * * * *", "not a cron line"),
+            ("0 0 30 2 *", "never comes"),
+            ("TZ=Mars/Base 0 0 * * *", "'Mars/Base'"),
+            ("DTSTART:20260105T020000Z RRULE:FREQ=DAILY EXRULE:FREQ=MINUTELY", "never comes"),
+            ("RRULE:FREQ=DAILY", "DTSTART"),
+            ("DTSTART:20260105T020000 RRULE:FREQ=DAILY", "TZID"),
+            ("DTSTART:20260105T020000Z RRULE:FREQ=SECONDLY", "SECONDLY"),
+            ("DTSTART:20260105T020000Z RRULE:FREQ=DAILY;INTERVAL=0", "INTERVAL"),
+            ("DTSTART:20260105T020000Z RRULE:FREQ=DAILY EXDATE:20260106T020000Z", "EXDATE"),
+        ] {
+            let error = format!("{:#}", Schedule::parse(text, "UTC").err().unwrap());
+            assert!(error.contains(fault), "{error}");
+        }
+    }
+}

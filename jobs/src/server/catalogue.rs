@@ -1,0 +1,72 @@
+//! The jobs that are in use, each with its id and its next time.
+
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result};
+
+use super::Options;
+use crate::file::{Job, JobsFile, Retention};
+use crate::lock;
+use crate::store::Store;
+
+pub struct Catalogue {
+    pub jobs: Vec<Arc<Enrolled>>,
+    pub retention: Retention,
+    pub max_running: usize,
+    pub loaded: i64,
+}
+
+pub struct Enrolled {
+    pub id: i64,
+    pub created: i64,
+    pub job: Job,
+    next_run: Mutex<Option<i64>>,
+}
+
+impl Catalogue {
+    pub(super) fn read(options: &Options) -> Result<JobsFile> {
+        let file = JobsFile::read(&options.jobs, options.check_arguments)?;
+        file.check_files().with_context(|| options.jobs.display().to_string()).map(|()| file)
+    }
+
+    pub(super) fn enrol(file: JobsFile, store: &Store) -> Result<Self> {
+        let enrol = |job: Job| {
+            let schedule = job
+                .schedule
+                .as_ref()
+                .map(|schedule| format!("{} {}", schedule.zone_name, schedule.text));
+            let (id, created, served_until) =
+                store.enrol(&job.name, &schedule.unwrap_or_default())?;
+            let enrolled = Enrolled { id, created, job, next_run: Mutex::default() };
+            enrolled.move_past(served_until);
+            Ok(Arc::new(enrolled))
+        };
+        let jobs: Vec<_> = file.jobs.into_iter().map(enrol).collect::<Result<_>>()?;
+        store.unschedule_all_but(&Vec::from_iter(jobs.iter().map(|one| one.id)))?;
+        Ok(Self {
+            jobs,
+            retention: file.retention,
+            max_running: file.max_running,
+            loaded: crate::now(),
+        })
+    }
+
+    pub fn with_id(&self, id: i64) -> Option<&Arc<Enrolled>> {
+        self.jobs.iter().find(|one| one.id == id)
+    }
+
+    pub fn named(&self, name: &str) -> Option<&Arc<Enrolled>> {
+        self.jobs.iter().find(|one| one.job.name == name)
+    }
+}
+
+impl Enrolled {
+    pub fn next_run(&self) -> Option<i64> {
+        *lock(&self.next_run)
+    }
+
+    pub(super) fn move_past(&self, time: i64) {
+        let next = self.job.schedule.as_ref().and_then(|schedule| schedule.next_after(time));
+        *lock(&self.next_run) = next;
+    }
+}

@@ -1,0 +1,91 @@
+//! The state folder's database.
+
+mod runs;
+mod search;
+mod tokens;
+
+use std::fs::{DirBuilder, OpenOptions};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, chown};
+use std::path::Path;
+use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use rusqlite::{Connection, TransactionBehavior};
+
+pub use self::runs::{Ending, Order, Run, Status};
+pub use self::search::{Condition, RUN_FIELDS, Search};
+pub use self::tokens::Bearer;
+
+/// The one at index N makes version N + 1 of version N. None is ever edited once released.
+const MIGRATIONS: [&str; 1] = [include_str!("schema_1.sql")];
+
+pub struct Store(Mutex<Connection>);
+
+impl Store {
+    /// Makes the folder and the database if they are absent.
+    ///
+    /// # Errors
+    /// If it cannot be opened, or is a newer muster's.
+    pub fn open(state: &Path) -> Result<Self> {
+        let path = state.join("muster.db");
+        let open = || {
+            DirBuilder::new().recursive(true).mode(0o700).create(state)?;
+            // root may make the first token for a server that runs as the folder's owner.
+            if OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path).is_ok()
+                && nix::unistd::geteuid().is_root()
+            {
+                let folder = state.metadata()?;
+                chown(&path, Some(folder.uid()), Some(folder.gid()))?;
+            }
+            let mut database = Connection::open(&path)?;
+            database.busy_timeout(Duration::from_secs(20))?;
+            database.execute_batch(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON",
+            )?;
+            migrate(&mut database)?;
+            anyhow::Ok(Self(Mutex::new(database)))
+        };
+        open().with_context(|| format!("cannot open {}", path.display()))
+    }
+
+    fn database(&self) -> MutexGuard<'_, Connection> {
+        crate::lock(&self.0)
+    }
+
+    /// A job's id, when it was first seen, and up to when its schedule has been served. A new schedule begins now.
+    pub(crate) fn enrol(&self, name: &str, schedule: &str) -> Result<(i64, i64, i64)> {
+        let (database, values) = (self.database(), (name, schedule, crate::now()));
+        database.execute("INSERT INTO jobs (name, schedule, created, served_until) SELECT ?1, ?2, ?3, ?3 WHERE NOT EXISTS (SELECT 1 FROM jobs WHERE name = ?1)", values)?;
+        database.execute(
+            "UPDATE jobs SET schedule = ?2, served_until = ?3 WHERE name = ?1 AND schedule != ?2",
+            values,
+        )?;
+        Ok(database.query_row(
+            "SELECT id, created, served_until FROM jobs WHERE name = ?",
+            [name],
+            |row| row.try_into(),
+        )?)
+    }
+
+    /// So that a job which comes back does not make up for the time that it was away.
+    pub(crate) fn unschedule_all_but(&self, ids: &[i64]) -> Result<()> {
+        let update = "UPDATE jobs SET schedule = '' WHERE schedule != '' AND id NOT IN (SELECT value FROM json_each(?))";
+        Ok(self.database().execute(update, [serde_json::json!(ids)]).map(drop)?)
+    }
+}
+
+fn migrate(database: &mut Connection) -> Result<()> {
+    let change = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let version: u32 = change.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    ensure!(
+        version as usize <= MIGRATIONS.len(),
+        "it is of version {version}, from a newer muster; this one reads up to {}",
+        MIGRATIONS.len()
+    );
+    for (migration, made) in MIGRATIONS.iter().zip(1_u32..).skip(version as usize) {
+        change.execute_batch(migration)?;
+        change.pragma_update(None, "user_version", made)?;
+    }
+    Ok(change.commit()?)
+}

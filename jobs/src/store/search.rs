@@ -1,0 +1,161 @@
+//! AWX's filters on runs, as SQL. Only this file's own text reaches a statement.
+
+use anyhow::Result;
+use rusqlite::params_from_iter;
+use rusqlite::types::Value;
+
+use super::runs::SELECT;
+use super::{Run, Store};
+
+/// Such as `status__in=failed,error`.
+pub struct Condition {
+    pub field: String,
+    pub operator: String,
+    pub value: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Type {
+    Integer,
+    Text,
+    Time,
+    Switch,
+}
+
+const NAME: &str = "(SELECT name FROM jobs WHERE jobs.id = job_id)";
+
+/// Each field's SQL, and whether the table of counts can answer for it too.
+pub const RUN_FIELDS: [(&str, &str, Type, bool); 14] = [
+    ("id", "id", Type::Integer, false),
+    ("name", NAME, Type::Text, true),
+    ("job_template", "job_id", Type::Integer, true),
+    ("job_template__id", "job_id", Type::Integer, true),
+    ("job_template__name", NAME, Type::Text, true),
+    ("unified_job_template", "job_id", Type::Integer, true),
+    ("status", "status", Type::Text, true),
+    ("failed", "(status IN ('failed', 'error', 'canceled'))", Type::Switch, true),
+    ("launch_type", "launch_type", Type::Text, true),
+    ("job_type", "iif(launch ->> 'check', 'check', 'run')", Type::Text, false),
+    ("limit", "coalesce(launch ->> 'limit', '')", Type::Text, false),
+    ("created", "created", Type::Time, false),
+    ("started", "started", Type::Time, false),
+    ("finished", "finished", Type::Time, false),
+];
+
+pub struct Search {
+    clauses: Vec<String>,
+    values: Vec<Value>,
+    is_counted: bool,
+    order: String,
+}
+
+impl Type {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Integer => "integer",
+            Self::Switch => "boolean",
+            Self::Text | Self::Time => "string",
+        }
+    }
+
+    fn read(self, text: &str) -> Result<Value, String> {
+        let as_utc = || {
+            text.parse::<jiff::civil::DateTime>()
+                .and_then(|time| jiff::tz::TimeZone::UTC.to_timestamp(time))
+        };
+        let number = match self {
+            Self::Text => return Ok(text.to_owned().into()),
+            Self::Integer => text.parse().ok(),
+            Self::Time => text
+                .parse::<jiff::Timestamp>()
+                .or_else(|_| as_utc())
+                .ok()
+                .map(|time| time.as_millisecond()),
+            Self::Switch => ["false", "true", "0", "1"]
+                .iter()
+                .position(|word| word.eq_ignore_ascii_case(text))
+                .map(|index| index as i64 % 2),
+        };
+        number.map(Value::Integer).ok_or_else(|| format!("'{text}' is not a value of that field."))
+    }
+}
+
+fn field(name: &str) -> Result<(&'static str, Type, bool), String> {
+    let found = RUN_FIELDS.iter().find(|(own, ..)| *own == name);
+    found
+        .map(|&(_, sql, kind, is_counted)| (sql, kind, is_counted))
+        .ok_or_else(|| format!("Jobs cannot be filtered or ordered by '{name}'."))
+}
+
+impl Search {
+    /// `order` is a field and whether it descends.
+    pub fn new(conditions: &[Condition], order: Option<(&str, bool)>) -> Result<Self, String> {
+        let (by, descends) = order.unwrap_or(("id", false));
+        // Ids are given in that order.
+        let column = field(if by == "created" || by == "modified" { "id" } else { by })?.0;
+        let way = if descends { "DESC" } else { "ASC" };
+        let order =
+            if column == "id" { format!("id {way}") } else { format!("{column} {way}, id {way}") };
+        let mut search =
+            Self { clauses: vec!["1".into()], values: Vec::new(), is_counted: true, order };
+        conditions.iter().try_for_each(|condition| search.add(condition)).map(|()| search)
+    }
+
+    fn add(
+        &mut self,
+        Condition { field: name, operator, value }: &Condition,
+    ) -> Result<(), String> {
+        let (column, kind, is_counted) = field(name)?;
+        let values: Vec<_> =
+            if operator == "in" { value.split(',').take(1000).collect() } else { vec![value] };
+        let clause = match operator.as_str() {
+            "exact" if column == NAME => "job_id = (SELECT id FROM jobs WHERE name = ?)".into(),
+            "exact" => format!("{column} = ?"),
+            "iexact" => format!("lower({column}) = lower(?)"),
+            "gt" => format!("{column} > ?"),
+            "gte" => format!("{column} >= ?"),
+            "lt" => format!("{column} < ?"),
+            "lte" => format!("{column} <= ?"),
+            "in" => format!("{column} IN ({})", vec!["?"; values.len()].join(",")),
+            "contains" => format!("instr({column}, ?) > 0"),
+            "icontains" => format!("instr(lower({column}), lower(?)) > 0"),
+            "startswith" => format!("instr({column}, ?) = 1"),
+            "isnull" => format!("({column} IS NULL) = ?"),
+            other => return Err(format!("There is no filter '{other}'.")),
+        };
+        let kind = if operator == "isnull" { Type::Switch } else { kind };
+        self.values
+            .extend(values.into_iter().map(|text| kind.read(text)).collect::<Result<Vec<_>, _>>()?);
+        self.clauses.push(clause);
+        self.is_counted &= is_counted;
+        Ok(())
+    }
+}
+
+impl Store {
+    /// How many runs match, and a page of them.
+    pub(crate) fn search(
+        &self,
+        search: &Search,
+        skip: usize,
+        take: usize,
+    ) -> Result<(usize, Vec<Run>)> {
+        let (database, clauses, values) =
+            (self.database(), search.clauses.join(" AND "), || params_from_iter(&search.values));
+        let counted = if search.is_counted {
+            "coalesce(sum(runs), 0) FROM counts"
+        } else {
+            "count(*) FROM runs"
+        };
+        let count: u32 = database
+            .prepare_cached(&format!("SELECT {counted} WHERE {clauses}"))?
+            .query_row(values(), |row| row.get(0))?;
+        // It then stops at the last match, however many runs come after.
+        let take = take.min((count as usize).saturating_sub(skip));
+        let mut page = database.prepare_cached(&format!(
+            "{SELECT} WHERE {clauses} ORDER BY {} LIMIT {take} OFFSET {skip}",
+            search.order
+        ))?;
+        Ok((count as usize, page.query_map(values(), Run::read)?.collect::<Result<_, _>>()?))
+    }
+}

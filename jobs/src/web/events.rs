@@ -1,0 +1,172 @@
+//! A log's entries, as AWX's job events.
+
+use std::io;
+
+use muster_events::{HostRecap, Status};
+use serde_json::{Value, json};
+
+use super::lists::{Listing, holds};
+use super::message::{Answer, JSON, Reply, Request, refuse};
+use crate::log::{Class, Entry, Item, Reader};
+use crate::store::Condition;
+use crate::time_text;
+
+/// The first six are in the index.
+const FIELDS: [&str; 11] = [
+    "id",
+    "counter",
+    "start_line",
+    "end_line",
+    "failed",
+    "changed",
+    "event",
+    "host_name",
+    "play",
+    "task",
+    "stdout",
+];
+
+struct Events {
+    run: i64,
+    log: Reader,
+    conditions: Vec<Condition>,
+    /// Of each one's text.
+    most_bytes: u64,
+}
+
+pub fn list(request: &Request, run: i64, log: Reader) -> Answer {
+    let mut listing = Listing::asked(request)?;
+    let (order, backwards) = listing.order.unwrap_or(("id", false));
+    let mut fields = listing.conditions.iter().map(|condition| condition.field.as_str());
+    if let Some(unknown) = fields
+        .find(|field| !FIELDS.contains(field))
+        .or(Some(order).filter(|order| !FIELDS[..4].contains(order) && *order != "created"))
+    {
+        return Err(refuse(400, format!("Events cannot be filtered or ordered by '{unknown}'.")));
+    }
+    let is_whole = request
+        .parameter("no_truncate")
+        .is_some_and(|value| !matches!(value, "false" | "False" | "0"));
+    // `awx --monitor` asks so, and never for a second page.
+    if is_whole && request.parameter("page_size").or(request.parameter("page")).is_none() {
+        listing.size = usize::MAX;
+    }
+    let from_line =
+        request.number("start_line__gte")?.map(|line| log.first_from_line(line)).transpose()?;
+    let numbers = from_line.max(request.number("counter__gt")?).unwrap_or(0)..log.len;
+    let events = Events {
+        run,
+        log,
+        conditions: std::mem::take(&mut listing.conditions),
+        most_bytes: if is_whole { u64::MAX } else { 1024 },
+    };
+    let mut count = 0;
+    events.log.scan(numbers.clone(), false, |item| {
+        events.fits(item).map(|fits| count += usize::from(fits)).map(|()| true)
+    })?;
+    let (head, page) = (
+        Value::from(listing.head(count)?).to_string(),
+        listing.skip()..listing.skip().saturating_add(listing.size),
+    );
+    Ok(Reply::streamed(JSON, move |out| {
+        write!(out, r#"{},"results":["#, head.trim_end_matches('}'))?;
+        let mut position = 0;
+        events.log.scan(numbers, backwards, |item| {
+            if events.fits(item)? {
+                if page.contains(&position) {
+                    write!(
+                        out,
+                        "{}{}",
+                        if position == page.start { "" } else { "," },
+                        events.describe(item)?
+                    )?;
+                }
+                position += 1;
+            }
+            Ok(position < page.end)
+        })?;
+        write!(out, "]}}")
+    }))
+}
+
+fn indexed(item: Item, field: &str) -> Option<Value> {
+    Some(match field {
+        "id" | "counter" => (item.number + 1).into(),
+        "start_line" => item.start.line.into(),
+        "end_line" => item.end.line.into(),
+        "failed" => item.end.has_failed().into(),
+        "changed" => item.end.has_changed().into(),
+        _ => return None,
+    })
+}
+
+impl Events {
+    fn fits(&self, item: Item) -> io::Result<bool> {
+        for condition in &self.conditions {
+            let value = indexed(item, &condition.field).map_or_else(
+                || self.describe(item).map(|mut event| event[&condition.field].take()),
+                Ok,
+            )?;
+            if !holds(&value, condition) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn describe(&self, item: Item) -> io::Result<Value> {
+        let (entry, (text, is_cut)) =
+            (self.log.entry(item)?, self.log.text(item, self.most_bytes)?);
+        let mut data = json!({ "play": entry.play, "task": entry.task });
+        if let Some(outcome) = &entry.outcome {
+            let ignored = (outcome.status == Status::Ignored).then_some(true);
+            let more = json!({ "host": entry.host, "res": outcome.result, "diffs": outcome.diffs, "duration": outcome.duration_ms as f64 / 1000.0, "ignore_errors": ignored });
+            super::templates::merge(&mut data, more);
+        }
+        entry.end.iter().for_each(|end| data = statistics(&end.recap));
+        let mut event = json!({
+            "type": "job_event", "job": self.run, "created": time_text(entry.time), "event": name_of(&entry), "event_data": data,
+            "host_name": entry.host, "play": entry.play, "task": entry.task,
+            "stdout": if is_cut { format!("{text}…") } else { text.strip_suffix('\n').unwrap_or(&text).into() },
+        });
+        FIELDS
+            .iter()
+            .filter_map(|field| Some((field, indexed(item, field)?)))
+            .for_each(|(field, value)| event[field] = value);
+        Ok(event)
+    }
+}
+
+fn name_of(entry: &Entry) -> String {
+    let result = match entry.outcome.as_ref().map(|outcome| outcome.status) {
+        Some(Status::Failed | Status::Ignored) => "failed",
+        Some(Status::Unreachable) => "unreachable",
+        Some(Status::Skipped) => "skipped",
+        _ => "ok",
+    };
+    match entry.class {
+        Class::Result => format!("runner_on_{result}"),
+        Class::Item => format!("runner_item_on_{result}"),
+        Class::Start => "playbook_on_start".into(),
+        Class::Play => "playbook_on_play_start".into(),
+        Class::Step => "playbook_on_task_start".into(),
+        Class::Recap => "playbook_on_stats".into(),
+        Class::Warning => "warning".into(),
+        Class::Error => "error".into(),
+        Class::Text => "verbose".into(),
+    }
+}
+
+fn statistics(recap: &[HostRecap]) -> Value {
+    let by_host = |count: fn(&HostRecap) -> u32| {
+        recap
+            .iter()
+            .filter(|host| count(host) > 0)
+            .map(|host| (host.host.clone(), count(host)))
+            .collect::<Value>()
+    };
+    json!({
+        "ok": by_host(|host| host.ok), "changed": by_host(|host| host.changed), "dark": by_host(|host| host.unreachable), "failures": by_host(|host| host.failed),
+        "skipped": by_host(|host| host.skipped), "rescued": by_host(|host| host.rescued), "ignored": by_host(|host| host.ignored), "processed": by_host(|_| 1),
+    })
+}

@@ -1,0 +1,226 @@
+//! AWX's way with lists: pages, filters and order, and the OPTIONS that its command builds its flags from.
+
+use std::cmp::Ordering;
+
+use serde_json::{Map, Value, json};
+
+use super::message::{Answer, Reply, Request, not_found, refuse};
+use crate::store::{Condition, RUN_FIELDS};
+
+const OPERATORS: [&str; 11] = [
+    "exact",
+    "iexact",
+    "gt",
+    "gte",
+    "lt",
+    "lte",
+    "in",
+    "contains",
+    "icontains",
+    "startswith",
+    "isnull",
+];
+const NO_FILTERS: [&str; 6] = ["page", "page_size", "order_by", "order", "format", "no_truncate"];
+
+pub struct Listing<'a> {
+    request: &'a Request,
+    page: usize,
+    pub size: usize,
+    pub conditions: Vec<Condition>,
+    /// A field, and whether it descends.
+    pub order: Option<(&'a str, bool)>,
+}
+
+impl<'a> Listing<'a> {
+    pub fn asked(request: &'a Request) -> Result<Self, Reply> {
+        let condition = |(name, value): &(String, String)| {
+            let whole =
+                if name == "search" { ("name", "icontains") } else { (name.as_str(), "exact") };
+            let (field, operator) = name
+                .rsplit_once("__")
+                .filter(|(_, operator)| OPERATORS.contains(operator))
+                .unwrap_or(whole);
+            Condition { field: field.into(), operator: operator.into(), value: value.clone() }
+        };
+        let order = request
+            .parameter("order_by")
+            .or(request.parameter("order"))
+            .and_then(|fields| fields.split(',').next());
+        let conditions: Vec<_> = request
+            .query
+            .iter()
+            .filter(|(name, _)| !NO_FILTERS.contains(&name.as_str()))
+            .map(condition)
+            .collect();
+        if conditions.len() > 20 {
+            return Err(refuse(400, "There are too many filters."));
+        }
+        Ok(Self {
+            request,
+            page: request.number::<u32>("page")?.unwrap_or(1).max(1) as usize,
+            size: request.number("page_size")?.unwrap_or(25).clamp(1, 200),
+            conditions,
+            order: order
+                .map(|field| field.strip_prefix('-').map_or((field, false), |field| (field, true))),
+        })
+    }
+
+    pub fn skip(&self) -> usize {
+        (self.page - 1).saturating_mul(self.size)
+    }
+
+    /// The reply, up to where its results begin.
+    pub fn head(&self, count: usize) -> Result<Map<String, Value>, Reply> {
+        if self.page > 1 && self.skip() >= count {
+            return Err(refuse(404, "Invalid page."));
+        }
+        let link = |page: usize| {
+            let kept = self.request.query.iter().filter(|(name, _)| name != "page");
+            let query = url::form_urlencoded::Serializer::new(String::new())
+                .extend_pairs(kept)
+                .append_pair("page", &page.to_string())
+                .finish();
+            format!("{}?{query}", self.request.raw_path)
+        };
+        let (next, previous) = (
+            (self.skip().saturating_add(self.size) < count).then(|| link(self.page + 1)),
+            (self.page > 1).then(|| link(self.page - 1)),
+        );
+        Ok([("count", count.into()), ("next", next.into()), ("previous", previous.into())]
+            .map(|(key, value)| (key.to_owned(), value))
+            .into_iter()
+            .collect())
+    }
+
+    pub fn reply(&self, count: usize, results: Vec<Value>) -> Answer {
+        let mut reply = self.head(count)?;
+        reply.insert("results".into(), results.into());
+        Ok(Reply::json(reply.into()))
+    }
+}
+
+fn text_of(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+fn compare(value: &Value, text: &str) -> Ordering {
+    match value {
+        Value::Bool(own) => own.cmp(&(text.eq_ignore_ascii_case("true") || text == "1")),
+        _ => value
+            .as_i64()
+            .zip(text.parse::<i64>().ok())
+            .map_or_else(|| text_of(value).as_str().cmp(text), |(own, other)| own.cmp(&other)),
+    }
+}
+
+pub fn holds(value: &Value, Condition { operator, value: wanted, .. }: &Condition) -> bool {
+    match operator.as_str() {
+        "gt" => compare(value, wanted).is_gt(),
+        "gte" => compare(value, wanted).is_ge(),
+        "lt" => compare(value, wanted).is_lt(),
+        "lte" => compare(value, wanted).is_le(),
+        "in" => wanted.split(',').any(|one| compare(value, one).is_eq()),
+        "iexact" => text_of(value).to_lowercase() == wanted.to_lowercase(),
+        "contains" => text_of(value).contains(wanted),
+        "icontains" => text_of(value).to_lowercase().contains(&wanted.to_lowercase()),
+        "startswith" => text_of(value).starts_with(wanted),
+        "isnull" => compare(&value.is_null().into(), wanted).is_eq(),
+        _ => compare(value, wanted).is_eq(),
+    }
+}
+
+/// For a list that is short enough to be in memory.
+pub fn of(request: &Request, mut all: Vec<Value>) -> Answer {
+    let listing = Listing::asked(request)?;
+    let mut fields = listing
+        .conditions
+        .iter()
+        .map(|condition| condition.field.as_str())
+        .chain(listing.order.map(|(field, _)| field));
+    if let Some(unknown) =
+        fields.find(|field| all.first().is_some_and(|first| first.get(field).is_none()))
+    {
+        return Err(refuse(
+            400,
+            format!("This list cannot be filtered or ordered by '{unknown}'."),
+        ));
+    }
+    all.retain(|one| {
+        listing.conditions.iter().all(|condition| holds(&one[&condition.field], condition))
+    });
+    if let Some((field, descends)) = listing.order {
+        all.sort_by_cached_key(|one| (one[field].as_i64(), text_of(&one[field])));
+        descends.then(|| all.reverse());
+    }
+    listing.reply(all.len(), all.into_iter().skip(listing.skip()).take(listing.size).collect())
+}
+
+/// The command asks about id 1 whether or not there is one, and drops in silence any flag that is not declared. So
+/// all of AWX's are, and a launch can refuse them.
+pub fn options(path: &[&str]) -> Answer {
+    let (text, number, switch, id) = ("string", "integer", "boolean", "id");
+    let (method, fields) = match path {
+        ["job_templates", _, "launch"] => (
+            "POST",
+            vec![
+                ("limit", text),
+                ("extra_vars", "json"),
+                ("job_tags", text),
+                ("skip_tags", text),
+                ("job_type", text),
+                ("verbosity", number),
+                ("diff_mode", switch),
+                ("inventory", id),
+                ("credentials", "json"),
+                ("credential_passwords", "json"),
+                ("scm_branch", text),
+                ("forks", number),
+                ("timeout", number),
+                ("job_slice_count", number),
+                ("execution_environment", id),
+                ("labels", "json"),
+                ("instance_groups", "json"),
+            ],
+        ),
+        ["jobs" | "unified_jobs"] => (
+            "GET",
+            RUN_FIELDS
+                .iter()
+                .filter(|(name, ..)| !name.contains("__"))
+                .map(|(name, _, kind, _)| (*name, kind.name()))
+                .collect(),
+        ),
+        ["job_templates"] => (
+            "GET",
+            vec![
+                ("id", number),
+                ("name", text),
+                ("description", text),
+                ("playbook", text),
+                ("job_type", text),
+                ("status", text),
+            ],
+        ),
+        ["schedules"] => (
+            "GET",
+            vec![
+                ("id", number),
+                ("name", text),
+                ("unified_job_template", number),
+                ("enabled", switch),
+            ],
+        ),
+        ["me" | "ping"] | ["job_templates" | "jobs" | "unified_jobs" | "schedules", ..] => {
+            ("GET", Vec::new())
+        }
+        _ => return Err(not_found()),
+    };
+    let fields: Map<_, _> = fields
+        .into_iter()
+        .map(|(name, kind)| (name.to_owned(), json!({ "type": kind, "filterable": true })))
+        .collect();
+    Ok(Reply::json(json!({ "actions": { method: fields } })).with(
+        "allow",
+        if method == "POST" { "GET, POST, HEAD, OPTIONS" } else { "GET, HEAD, OPTIONS" },
+    ))
+}

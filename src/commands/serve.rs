@@ -1,0 +1,81 @@
+//! `muster serve`.
+
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use muster_jobs::{ArgumentCheck, JobsFile, Options};
+
+use super::{print, warn_all};
+
+#[derive(Clone, clap::ValueEnum)]
+enum Target {
+    Kubernetes,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The file that declares the jobs; it is read again when it changes
+    #[arg(long, value_name = "FILE", default_value = "jobs.yml")]
+    jobs: PathBuf,
+    /// The folder for the history, the logs and the tokens
+    #[arg(long, value_name = "DIR", required_unless_present = "render")]
+    state: Option<PathBuf>,
+    /// Where to listen
+    #[arg(long, value_name = "ADDRESS:PORT", default_value = "127.0.0.1:8052")]
+    listen: String,
+    /// Where people reach the server, for the links in webhooks [default: the address of --listen]
+    #[arg(long, value_name = "URL")]
+    public_url: Option<String>,
+    /// Serve HTTPS with this chain of certificates
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The key of --tls-cert
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Believe the X-Forwarded-For and X-Forwarded-Proto of this proxy; may be repeated
+    #[arg(long, value_name = "ADDRESS")]
+    trusted_proxy: Vec<IpAddr>,
+    /// Print the jobs as Kubernetes CronJobs, and serve nothing
+    #[arg(long, value_name = "TARGET")]
+    render: Option<Target>,
+}
+
+pub fn run(args: Args, check_arguments: ArgumentCheck) -> Result<ExitCode> {
+    let Args {
+        jobs,
+        state,
+        listen,
+        public_url,
+        tls_cert,
+        tls_key,
+        trusted_proxy: trusted_proxies,
+        render,
+    } = args;
+    match render {
+        Some(Target::Kubernetes) => render_cron_jobs(&jobs, check_arguments)?,
+        None => {
+            crate::runtime::allow_many_files();
+            let state = state.context("--state is needed")?;
+            muster_jobs::serve(Options {
+                jobs,
+                state,
+                listen,
+                public_url,
+                tls: tls_cert.zip(tls_key),
+                trusted_proxies,
+                check_arguments,
+            })?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn render_cron_jobs(jobs: &Path, check_arguments: ArgumentCheck) -> Result<()> {
+    let (objects, warnings) = muster_jobs::cron_jobs(&JobsFile::read(jobs, check_arguments)?)?;
+    warn_all(warnings);
+    objects.iter().try_for_each(|object| {
+        print(format!("---\n{}", muster_cluster::to_kubernetes_yaml(object)?).as_bytes())
+    })
+}

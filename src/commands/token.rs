@@ -1,0 +1,64 @@
+//! `muster token`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use muster_jobs::{Store, time_text};
+
+use super::print;
+
+#[derive(clap::Args)]
+pub struct State {
+    /// The folder that `muster serve` has as its --state
+    #[arg(long, value_name = "DIR")]
+    state: PathBuf,
+}
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Print a new token, which is stored only as a hash
+    Create {
+        /// Whose it is; runs that it launches bear the name
+        name: String,
+        /// It may look, and not launch or cancel
+        #[arg(long)]
+        read_only: bool,
+        #[command(flatten)]
+        place: State,
+    },
+    /// List the tokens' names
+    List(State),
+    /// End a token, and every login made with it, at once
+    Revoke {
+        name: String,
+        #[command(flatten)]
+        place: State,
+    },
+}
+
+pub fn run(command: Command) -> Result<ExitCode> {
+    let existing = |State { state }: State| {
+        ensure!(state.is_dir(), "there is no folder {}", state.display());
+        Store::open(&state)
+    };
+    let text = match command {
+        Command::Create { name, read_only, place } => {
+            Store::open(&place.state)?.create_token(&name, read_only)? + "\n"
+        }
+        Command::Revoke { name, place } => {
+            existing(place)?.revoke_token(&name).map(|()| String::new())?
+        }
+        Command::List(place) => {
+            let line = |(name, read_only, created)| {
+                format!(
+                    "{name:<24} {:<10} {:.10}\n",
+                    if read_only { "read-only" } else { "read-write" },
+                    time_text(created)
+                )
+            };
+            existing(place)?.tokens()?.into_iter().map(line).collect()
+        }
+    };
+    print(text.as_bytes()).map(|()| ExitCode::SUCCESS)
+}

@@ -1,0 +1,216 @@
+//! A `muster serve` for a test, and enough HTTP to talk to it. Both the quick tests and the lab's use it.
+
+// Each of the two uses a part.
+#![allow(dead_code)]
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+const MUSTER: &str = env!("CARGO_BIN_EXE_muster");
+
+pub struct Reply {
+    pub status: u16,
+    pub head: String,
+    pub body: String,
+}
+
+impl Reply {
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.body).unwrap_or_else(|_| panic!("{}\n{}", self.head, self.body))
+    }
+
+    pub fn headers(&self, name: &str) -> Vec<&str> {
+        self.head
+            .lines()
+            .filter_map(|line| line.split_once(':'))
+            .filter(|(own, _)| own.eq_ignore_ascii_case(name))
+            .map(|(_, value)| value.trim())
+            .collect()
+    }
+}
+
+/// `line` is a method and a path.
+pub fn http(address: &str, line: &str, headers: &[&str], body: &str) -> Reply {
+    let mut stream = TcpStream::connect(address).unwrap();
+    let headers: String = headers.iter().map(|header| format!("{header}\r\n")).collect();
+    // A body that is refused may not be read to its end.
+    write!(
+        stream,
+        "{line} HTTP/1.1\r\nHost: {address}\r\nContent-Length: {}\r\n{headers}\r\n{body}",
+        body.len()
+    )
+    .ok();
+    let mut input = BufReader::new(stream);
+    let head: Vec<_> =
+        input.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+    let mut reply = Reply {
+        status: head[0][9..12].parse().unwrap(),
+        head: head.join("\n"),
+        body: String::new(),
+    };
+    let mut bytes = Vec::new();
+    if let Some(length) = reply.headers("content-length").first() {
+        input.by_ref().take(length.parse().unwrap()).read_to_end(&mut bytes).unwrap();
+    }
+    while reply.headers("transfer-encoding") == ["chunked"] {
+        let size =
+            input.by_ref().lines().map(Result::unwrap).find(|line| !line.is_empty()).unwrap();
+        if input
+            .by_ref()
+            .take(u64::from_str_radix(&size, 16).unwrap())
+            .read_to_end(&mut bytes)
+            .unwrap()
+            == 0
+        {
+            break;
+        }
+    }
+    reply.body = String::from_utf8(bytes).unwrap();
+    reply
+}
+
+#[track_caller]
+pub fn until<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(started.elapsed() < Duration::from_secs(120), "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(30));
+    }
+}
+
+pub struct Served {
+    folder: TempDir,
+    child: Option<Child>,
+    pub address: String,
+    pub token: String,
+}
+
+impl Served {
+    /// Not yet started. The hosts `a` and `b` of `hosts` are this machine, and `site.yml` has `tasks`.
+    pub fn with(jobs: &str, tasks: &str) -> Self {
+        let mut served = Self {
+            folder: tempfile::Builder::new().prefix("mon répertoire").tempdir().unwrap(),
+            child: None,
+            address: String::new(),
+            token: String::new(),
+        };
+        served.write("jobs.yml", jobs);
+        served
+            .write("site.yml", &format!("- hosts: all\n  gather_facts: false\n  tasks:{tasks}\n"));
+        served.write("hosts", "a ansible_host=127.0.0.1\nb ansible_host=192.0.2.2\n[all:vars]\nansible_connection=local\n");
+        served.token = served.muster("token create ops --state state").1.trim().into();
+        served
+    }
+
+    pub fn started(jobs: &str, tasks: &str) -> Self {
+        let mut served = Self::with(jobs, tasks);
+        served.start(&[]);
+        served
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// In one step, as an editor does.
+    pub fn write(&self, name: &str, text: &str) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path("new"), text).unwrap();
+        std::fs::rename(self.path("new"), self.path(name)).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command
+            .current_dir(self.folder.path())
+            .env_clear()
+            .env("HOME", self.folder.path())
+            .env("PATH", "/usr/bin:/bin")
+            .env("LANG", "C.UTF-8")
+            .stdin(Stdio::null());
+        command
+    }
+
+    /// Gives its exit code, and all that it printed.
+    pub fn muster(&self, words: &str) -> (i32, String) {
+        let output = self.command(MUSTER).args(words.split(' ')).output().unwrap();
+        (
+            output.status.code().unwrap(),
+            String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+        )
+    }
+
+    pub fn start(&mut self, flags: &[&str]) {
+        let mut command = self.command(MUSTER);
+        command.args(["serve", "--state", "state", "--listen", "127.0.0.1:0"]).args(flags);
+        self.child = Some(
+            command.stderr(std::fs::File::create(self.path("said")).unwrap()).spawn().unwrap(),
+        );
+        self.address = until("it listens", || {
+            let said = self.read("said");
+            assert!(!said.starts_with("ERROR!"), "{said}");
+            Some(said.split_once("://")?.1.split_once('\n')?.0.to_owned())
+        });
+    }
+
+    pub fn stop(&mut self, signal: &str) {
+        if let Some(mut child) = self.child.take() {
+            Command::new("kill").args(["-s", signal, &child.id().to_string()]).status().unwrap();
+            child.wait().unwrap();
+        }
+    }
+
+    pub fn ask(&self, line: &str, body: &str) -> Reply {
+        http(&self.address, line, &[&format!("Authorization: Bearer {}", self.token)], body)
+    }
+
+    #[track_caller]
+    pub fn get(&self, path: &str) -> Value {
+        self.ask(&format!("GET /api/v2/{path}"), "").json()
+    }
+
+    #[track_caller]
+    pub fn launch(&self, job: &str, body: &str) -> i64 {
+        let reply = self.ask(&format!("POST /api/v2/job_templates/{job}/launch/"), body);
+        assert_eq!(reply.status, 201, "{}", reply.body);
+        reply.json()["id"].as_i64().unwrap()
+    }
+
+    pub fn status(&self, run: i64) -> String {
+        self.get(&format!("jobs/{run}/"))["status"].as_str().unwrap_or_default().into()
+    }
+
+    #[track_caller]
+    pub fn ended(&self, run: i64, status: &str) -> Value {
+        let job = until("the run ends", || {
+            Some(self.get(&format!("jobs/{run}/")))
+                .filter(|job| job["event_processing_finished"] == true)
+        });
+        assert_eq!(job["status"], status, "{job}\n{}", self.stdout(run));
+        job
+    }
+
+    pub fn stdout(&self, run: i64) -> String {
+        self.ask(&format!("GET /api/v2/jobs/{run}/stdout/?format=txt"), "").body
+    }
+}
+
+impl Drop for Served {
+    fn drop(&mut self) {
+        self.stop("TERM");
+    }
+}

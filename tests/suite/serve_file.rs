@@ -1,0 +1,138 @@
+//! The jobs file: its faults, reloading it, and the CronJobs that are made of it.
+
+use serde_json::{Value, json};
+
+use crate::served::{Served, until};
+
+const JOBS: &str =
+    "jobs:\n  - name: one\n    command: play\n    playbook: site.yml\n    inventory: hosts\n";
+
+#[test]
+fn a_bad_file_is_an_error_that_names_its_place() {
+    let server = Served::with("", " []");
+    let more = |line: &str| format!("{JOBS}    {line}\n");
+    for (text, message) in [
+        (String::new(), "`jobs`"),
+        (format!("version: 2\n{JOBS}"), "version 1, not 2"),
+        (JOBS.replace("play\n", "remove\n"), "line 3"),
+        (JOBS.replace("site.yml", "gone.yml"), "gone.yml"),
+        (JOBS.replace("one", "12"), "more than digits"),
+        (JOBS.replace("play\n", "scale\n"), "has a playbook if"),
+        (JOBS.to_owned() + &JOBS[6..], "the job one at line 6: another job"),
+        (more("shedule: '@daily'"), "`shedule`"),
+        (more("schedule: '* * *'"), "the job one at line 2: its schedule"),
+        (more("timeout: soon"), "'soon'"),
+        (more("on_success: one"), "circle"),
+        (more("on_failure: onw"), "did you mean one?"),
+        (more("ask: {extra_vars: [ansible_ssh_common_args]}"), "may never set"),
+        (more("args: [--new-only]"), "--new-only"),
+        (more("args: [--limit=a]"), "may not hold"),
+        (more("extra_vars: [a]"), "must be a map"),
+        (more("ssh_key: no-key"), "no-key"),
+        (
+            more("webhook: https://example.com/secret"),
+            "invalid type: text, expected a map with url",
+        ),
+        (more("webhook: {url: nonsense}"), "webhook"),
+        (more("git: {url: 'https://me:pass@example.com/r'}"), "credential"),
+    ] {
+        server.write("jobs.yml", &text);
+        let (code, said) = server.muster("serve --state state --listen nowhere");
+        assert!(code == 1 && said.contains("jobs.yml") && said.contains(message), "{said}");
+    }
+}
+
+#[test]
+fn a_bad_edit_keeps_the_old_jobs_and_a_job_keeps_its_id() {
+    let server = Served::started(JOBS, " []");
+    server.write("jobs.yml", "jobs: [");
+    until("it is noticed", || server.ask("GET /ui/jobs", "").json()["fault"].as_str().map(drop));
+    assert!(server.ask("GET /metrics", "").body.contains("muster_jobs_file_ok 0"));
+    server.ended(server.launch("one", ""), "successful");
+    server.write("jobs.yml", &(JOBS.replace("one", "zero") + &JOBS[6..]));
+    until("it is read", || (server.get("job_templates/zero/")["id"] == 2).then_some(()));
+    assert_eq!(
+        (&server.get("job_templates/one/")["id"], &server.ask("GET /ui/jobs", "").json()["fault"]),
+        (&json!(1), &Value::Null)
+    );
+}
+
+#[test]
+fn jobs_become_cron_jobs() {
+    let jobs = "
+kubernetes: {image: registry.example/muster:1, namespace: ops, files: {configMap: {name: files}}}
+jobs:
+  - {name: Add workers, command: scale, inventory: hosts, schedule: '*/10 * * * 5-7', timezone: Europe/Berlin, timeout: 1h, ssh_key: keys/id, shards: 3,
+     extra_vars: {a: $(HOME)}, webhook: {url: 'https://example.com'}}
+  - {name: by-hand, <<: {command: certs renew, inventory: hosts}, git: {url: 'https://example.com/r'}}
+";
+    let (code, said) = Served::with(jobs, " []").muster("serve --render kubernetes");
+    let (text, warnings) = said.split_once("[WARNING]").unwrap();
+    assert!(code == 0 && warnings.contains("cannot have its webhook"), "{said}");
+    let read = |text| {
+        serde_json::to_value(muster_inventory::parse_yaml(text, "it").unwrap().value).unwrap()
+    };
+    let [sharded, plain] = &text.split("---\n").skip(1).map(read).collect::<Vec<_>>()[..] else {
+        panic!("{text}")
+    };
+    assert_eq!(
+        (&sharded["metadata"]["name"], &sharded["spec"]["timeZone"], &plain["spec"]["suspend"]),
+        (&json!("add-workers"), &json!("Europe/Berlin"), &json!(true))
+    );
+    assert_eq!(sharded["spec"]["schedule"], "*/10 * * * 5-6,0");
+    let job = &sharded["spec"]["jobTemplate"]["spec"];
+    assert_eq!((&job["completions"], &job["activeDeadlineSeconds"]), (&json!(3), &json!(3600)));
+    let words = json!([
+        "scale",
+        "--inventory=hosts",
+        "--private-key=/secrets/id",
+        "--diff",
+        "--mask-vaults",
+        r#"--extra-vars={"a":"$$(HOME)"}"#,
+        "--shard=$(JOB_COMPLETION_INDEX)/3"
+    ]);
+    assert_eq!(job["template"]["spec"]["containers"][0]["args"], words);
+    assert_eq!(
+        plain["spec"]["jobTemplate"]["spec"]["template"]["spec"]["initContainers"][0]["args"],
+        json!(["https://example.com/r", "HEAD", "", ""])
+    );
+}
+
+#[test]
+fn shards_split_the_hosts_by_name_alone() {
+    let server = Served::with("", " []");
+    let shard = |hosts: &str, index: usize| {
+        let (code, said) =
+            server.muster(&format!("exec all -i {hosts} --list-hosts --shard {index}/3"));
+        assert_eq!(code, 0, "{said}");
+        said.lines().filter_map(|line| line.strip_prefix("    ")).collect::<Vec<_>>().join(" ")
+    };
+    // The first four bytes of each name's SHA-256, modulo 3.
+    assert_eq!([0, 1, 2].map(|index| shard("a,b,c,d,e,f", index)), ["b f", "d", "a c e"]);
+    assert_eq!([0, 1, 2].map(|index| shard("a,", index)), ["", "", "a"]);
+    server.write("made.yml", "[{hosts: localhost, gather_facts: false, tasks: [{add_host: 'name={{ item }} groups=new', loop: [b, d, e]}]},
+        {hosts: new, gather_facts: false, tasks: [debug: msg=visited]}]");
+    for index in 0..3 {
+        assert_eq!(
+            server
+                .muster(&format!("play made.yml -i a, --shard {index}/3"))
+                .1
+                .matches("visited")
+                .count(),
+            1
+        );
+    }
+    assert!(server.muster("play site.yml -i hosts --shard 3/3").1.contains("from 0 to N-1"));
+}
+
+#[test]
+fn the_example_is_served() {
+    let mut server = Served::with("", " []");
+    let example = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/jobs.yml");
+    // Without its schedules, since its hosts are nobody's.
+    let text = std::fs::read_to_string(example).unwrap().replace("schedule:", "description:");
+    server.write("jobs.yml", &text.replace("home-lab/", &example.replace("jobs.yml", "home-lab/")));
+    server.start(&[]);
+    assert_eq!(server.get("job_templates/")["count"], 3);
+    assert_eq!(server.muster(&format!("serve --render kubernetes --jobs {example}")).0, 0);
+}

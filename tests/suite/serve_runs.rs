@@ -1,0 +1,321 @@
+//! The job server's runs: schedules, queues, what follows a run, and crashes.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+
+use serde_json::{Value, json};
+
+use crate::served::{Served, until};
+
+const JOB: &str = "command: play, playbook: site.yml, inventory: hosts";
+/// Notes each start, and goes on only when the file `go` is there.
+const HELD: &str = "\n    - shell: echo $$ >>{{ playbook_dir | quote }}/starts; until test -e {{ playbook_dir | quote }}/go; do sleep 0.05; done\n      run_once: true\n      check_mode: false";
+
+fn starts(server: &Served, count: usize) {
+    until("runs start", || (server.read("starts").lines().count() >= count).then_some(()));
+}
+
+fn column(server: &Served, query: &str, field: &str) -> Vec<Value> {
+    server.get(&format!("jobs/?{query}"))["results"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|run| run[field].clone())
+        .collect()
+}
+
+#[test]
+fn changing_runs_on_one_inventory_take_turns_and_others_do_not_wait() {
+    let mut server = Served::with(
+        &format!(
+            "jobs: [{{name: one, {JOB}}}, {{name: two, {JOB}}}, {{name: three, {JOB}, check: true}}, {{name: apart, command: play, playbook: site.yml, inventory: other}}]"
+        ),
+        HELD,
+    );
+    server.write("other", "c ansible_connection=local");
+    server.start(&[]);
+    let runs = ["one", "two", "one", "three", "apart"].map(|job| server.launch(job, ""));
+    starts(&server, 3);
+    assert_eq!(
+        runs.map(|run| server.status(run)),
+        ["running", "pending", "pending", "running", "running"]
+    );
+    assert_eq!(server.ask("POST /api/v2/jobs/3/cancel/", "").status, 202);
+    assert_eq!(server.ask("POST /api/v2/jobs/1/cancel/", "").status, 202);
+    assert_eq!(server.ended(1, "canceled")["job_explanation"], "ops canceled it.");
+    starts(&server, 4);
+    server.write("go", "");
+    server.ended(2, "successful");
+    assert_eq!(
+        (server.status(3).as_str(), server.ask("POST /api/v2/jobs/2/cancel/", "").status),
+        ("canceled", 405)
+    );
+}
+
+#[test]
+fn a_schedule_queues_one_run_or_skips_and_makes_up_once_for_downtime() {
+    let every_second = "schedule: '* * * * * *'";
+    let mut server = Served::started(
+        &format!(
+            "jobs: [{{name: queues, {JOB}, {every_second}}}, {{name: skips, {JOB}, {every_second}, overlap: skip, check: true}}]"
+        ),
+        HELD,
+    );
+    until("times are skipped", || {
+        (server.read("said").matches("queues: a scheduled run is skipped").count() > 1)
+            .then_some(())
+    });
+    assert_eq!(column(&server, "name=queues", "status"), ["running", "pending"]);
+    assert_eq!(column(&server, "name=skips", "status"), ["running"]);
+
+    server.write("jobs.yml", &format!("jobs: [{{name: yearly, {JOB}, schedule: '0 0 1 1 *'}}]"));
+    until("it is read", || server.get("job_templates/yearly/")["id"].as_i64());
+    server.stop("TERM");
+    rusqlite::Connection::open(server.path("state/muster.db"))
+        .unwrap()
+        .execute("UPDATE jobs SET served_until = served_until - 5 * 366 * 86400000", [])
+        .unwrap();
+    server.write("go", "");
+    for _ in 0..2 {
+        server.start(&[]);
+        until("it is made up for", || column(&server, "name=yearly", "id").pop());
+        server.ended(server.launch("yearly", ""), "successful");
+        assert_eq!(column(&server, "name=yearly&launch_type=scheduled", "status"), ["successful"]);
+        server.stop("KILL");
+    }
+}
+
+#[test]
+fn after_kill_9_no_run_is_lost_or_repeated_and_an_interrupted_one_says_so() {
+    let mut server = Served::started(&format!("jobs: [{{name: one, {JOB}}}]"), HELD);
+    server.write("go", "");
+    let finished = server.ended(server.launch("one", ""), "successful");
+    server.ended(server.launch("one", ""), "successful");
+    std::fs::remove_file(server.path("go")).unwrap();
+    let (interrupted, queued) = (server.launch("one", ""), server.launch("one", ""));
+    starts(&server, 3);
+    assert!(
+        server
+            .muster("serve --state state --listen 127.0.0.1:0")
+            .1
+            .contains("another muster serve")
+    );
+    server.stop("KILL");
+    let command = format!("/proc/{}/cwd", server.read("starts").lines().last().unwrap());
+    until("the run's command ends with the server", || std::fs::read_link(&command).err());
+    // As if the server had died just before it stored the second run's end, and halfway through a write.
+    rusqlite::Connection::open(server.path("state/muster.db"))
+        .unwrap()
+        .execute("UPDATE runs SET status = 'running', finished = NULL WHERE id = 2", [])
+        .unwrap();
+    for part in ["txt", "entries", "index"] {
+        write!(
+            std::fs::File::options()
+                .append(true)
+                .open(server.path(&format!("state/logs-1/0/3.{part}")))
+                .unwrap(),
+            "torn"
+        )
+        .unwrap();
+    }
+
+    server.write("go", "");
+    server.start(&[]);
+    server.ended(queued, "successful");
+    assert_eq!(server.get("jobs/1/"), finished);
+    assert_eq!(server.ended(2, "successful")["host_counts"]["changed"], 1);
+    assert!(
+        server.ended(interrupted, "error")["job_explanation"]
+            .as_str()
+            .unwrap()
+            .contains("interrupted")
+    );
+    let log = server.stdout(interrupted);
+    assert!(
+        log.contains("PLAY [all]") && log.contains("interrupted") && !log.contains("torn"),
+        "{log}"
+    );
+    assert_eq!(server.read("starts").lines().count(), 4);
+}
+
+#[test]
+fn killed_at_any_moment_it_starts_no_run_twice() {
+    let tasks = "\n    - shell: echo {{ number }} >>{{ playbook_dir | quote }}/starts\n      run_once: true";
+    let mut server = Served::with(
+        &format!("jobs: [{{name: one, {JOB}, ask: {{extra_vars: [number]}}}}]"),
+        tasks,
+    );
+    let mut seen_over = Vec::new();
+    for round in 0..12 {
+        server.start(&[]);
+        for step in 1..=2 {
+            server.launch(
+                "one",
+                &json!({ "extra_vars": { "number": round * 2 + step } }).to_string(),
+            );
+        }
+        std::thread::sleep(std::time::Duration::from_millis(round * 37 % 200));
+        seen_over.extend(column(&server, "status=successful", "id"));
+        server.stop("KILL");
+    }
+    server.start(&[]);
+    until("all have ended", || {
+        column(&server, "status__in=pending,running", "id").is_empty().then_some(())
+    });
+    let (starts, statuses) = (server.read("starts"), column(&server, "", "status"));
+    assert_eq!(statuses.len(), 24);
+    for (status, id) in statuses.iter().zip(1..) {
+        let count = starts.lines().filter(|line| *line == id.to_string()).count();
+        assert!(
+            status == "successful" && count == 1
+                || status == "error" && count <= 1 && !seen_over.contains(&id.into()),
+            "{id}: {status}, {count}"
+        );
+    }
+}
+
+#[test]
+fn a_timeout_a_follow_up_and_webhooks() {
+    let receiver = TcpListener::bind("127.0.0.1:0").unwrap();
+    let hook = format!(
+        "webhook: {{url: 'http://{}/hook-secret', on: [failure, recovery, change]}}",
+        receiver.local_addr().unwrap()
+    );
+    let jobs = format!(
+        "jobs: [{{name: one, {JOB}, timeout: 1, on_failure: mend, {hook}}}, {{name: mend, command: play, playbook: mend.yml, inventory: hosts}}]"
+    );
+    let mut server = Served::with(&jobs, HELD);
+    server.write("mend.yml", "[{hosts: a, gather_facts: false, tasks: [{file: {path: '{{ playbook_dir }}/go', state: touch}}]}]");
+    server.start(&["--public-url", "https://jobs.example/"]);
+    let delivered = |status: &str| {
+        let mut input = BufReader::new(receiver.accept().unwrap().0);
+        let head: Vec<_> = input
+            .by_ref()
+            .lines()
+            .map(Result::unwrap)
+            .take_while(|line| !line.is_empty())
+            .collect();
+        let length = head
+            .iter()
+            .find_map(|line| line.strip_prefix("content-length: "))
+            .unwrap()
+            .parse()
+            .unwrap();
+        let body: Value = serde_json::from_reader(input.by_ref().take(length)).unwrap();
+        write!(
+            input.get_mut(),
+            "HTTP/1.1 {status}\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
+        )
+        .unwrap();
+        body
+    };
+    assert!(
+        server.ended(server.launch("one", ""), "failed")["job_explanation"]
+            .as_str()
+            .unwrap()
+            .contains("timeout")
+    );
+    assert_eq!(delivered("503 Busy")["events"], json!(["failure"]));
+    assert_eq!(delivered("200 OK")["url"], "https://jobs.example/runs/1");
+    assert_eq!(server.ended(2, "successful")["name"], "mend");
+
+    server.write("jobs.yml", &jobs.replace("timeout: 1", "timeout: 1h"));
+    until("it is read", || (server.get("job_templates/one/")["timeout"] == 3600).then_some(()));
+    server.ended(server.launch("one", r#"{"job_type": "check"}"#), "successful");
+    server.launch("one", "");
+    let body = delivered("200 OK");
+    assert_eq!(
+        (&body["id"], &body["events"], &body["hosts"]["a"]["changed"]),
+        (&json!(4), &json!(["recovery", "change"]), &json!(1))
+    );
+    assert!(!server.read("said").contains("hook-secret"));
+}
+
+#[test]
+fn a_limited_run_hands_its_limit_on_and_clears_no_alarm() {
+    let jobs = format!(
+        "jobs: [{{name: one, {JOB}, ask: {{limit: true}}, on_success: two}}, {{name: two, {JOB}}}]"
+    );
+    let server = Served::started(
+        &jobs,
+        "\n    - debug:\n    - assert: {that: inventory_hostname == 'a'}\n    - debug:",
+    );
+    server.ended(server.launch("one", ""), "failed");
+    server.ended(server.launch("one", "limit=a"), "successful");
+    assert_eq!(server.ended(3, "successful")["limit"], "a");
+    assert!(
+        server.ask("GET /metrics", "").body.contains("muster_last_run_success{name=\"one\"} 0")
+    );
+    // Two tasks of one name are two bars.
+    assert_eq!(
+        server.ask("GET /ui/runs/3", "").json()["summary"]["tasks"].as_array().unwrap().len(),
+        3
+    );
+}
+
+#[test]
+fn files_come_from_git_before_each_run() {
+    let mut server = Served::with(
+        &format!(
+            "jobs: [{{name: one, {JOB}, git: {{url: origin, ref: main}}}}, {{name: lost, {JOB}, git: {{url: nowhere}}}}]"
+        ),
+        " []",
+    );
+    let commit = |word: &str| {
+        server.write(
+            "origin/site.yml",
+            &format!("[{{hosts: a, gather_facts: false, tasks: [debug: msg={word}]}}]"),
+        );
+        let script = "cp hosts origin; cd origin; git init -qb main 2>/dev/null; git add .; git -c user.name=t -c user.email=t@example.com commit -qm.; git rev-parse HEAD";
+        String::from_utf8(server.command("sh").args(["-ec", script]).output().unwrap().stdout)
+            .unwrap()
+    };
+    let first = commit("first");
+    server.start(&[]);
+    assert_eq!(server.ended(server.launch("one", ""), "successful")["scm_revision"], first.trim());
+    server.write("origin/site.yml", "- hosts: a\n  tasks: [lineinfle: {}]");
+    assert!(
+        server
+            .command("git")
+            .args("-C origin -c user.name=t -c user.email=t@example.com commit -qam.".split(' '))
+            .status()
+            .unwrap()
+            .success()
+    );
+    server.ended(server.launch("one", ""), "failed");
+    assert!(
+        server.stdout(1).contains("first") && server.stdout(2).contains("did you mean lineinfile")
+    );
+    assert!(
+        server.ended(server.launch("lost", ""), "error")["job_explanation"]
+            .as_str()
+            .unwrap()
+            .contains("could not fetch nowhere")
+    );
+}
+
+#[test]
+fn old_runs_go_with_their_logs_and_a_newer_database_is_left_alone() {
+    let mut server = Served::started(
+        &format!("{{retention: {{runs: 2}}, jobs: [{{name: one, {JOB}}}, {{name: two, {JOB}}}]}}"),
+        " [ping: ]",
+    );
+    for job in ["two", "two", "one", "one", "one"] {
+        server.ended(server.launch(job, ""), "successful");
+    }
+    until("the third is deleted", || (column(&server, "", "id") == [1, 2, 4, 5]).then_some(()));
+    let database = rusqlite::Connection::open(server.path("state/muster.db")).unwrap();
+    database.execute("UPDATE runs SET finished = 0 WHERE id < 3", []).unwrap();
+    until("all but a job's last expire", || (column(&server, "", "id") == [2, 4, 5]).then_some(()));
+    assert_eq!(
+        (
+            server.get("jobs/")["count"].as_i64(),
+            server.path("state/logs-1/0").read_dir().unwrap().count()
+        ),
+        (Some(3), 9)
+    );
+
+    server.stop("TERM");
+    database.execute_batch("PRAGMA user_version = 99").unwrap();
+    assert!(server.muster("serve --state state").1.contains("from a newer muster"));
+}
