@@ -4,6 +4,7 @@
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod awx;
 mod certificates;
 mod cloud_init;
 mod discovery;
@@ -19,11 +20,15 @@ mod kubespray;
 mod kubespray_network;
 mod lock;
 mod modules;
+mod pages;
 mod pools;
 mod preflight;
 mod recovery;
 mod removal;
 mod renewal;
+mod serve;
+#[path = "../served/mod.rs"]
+mod served;
 mod ssh;
 mod status;
 mod support;

@@ -1,6 +1,8 @@
 //! One instance of `tests/lab/lab`.
 
 use std::io::Write;
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Output, Stdio};
@@ -75,6 +77,29 @@ impl Lab {
             .unwrap();
         child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
         succeeded(script, child.wait_with_output().unwrap())
+    }
+
+    /// An address on this machine's loopback that leads to a host's port.
+    pub fn tunnel(&self, host: &str, port: u16) -> SocketAddr {
+        let (listener, name, host) =
+            (TcpListener::bind("127.0.0.1:0").unwrap(), self.name.clone(), host.to_owned());
+        let address = listener.local_addr().unwrap();
+        let relay = move |stream: TcpStream| {
+            let script =
+                format!("exec 3<>/dev/tcp/127.0.0.1/{port} 4<&0; cat <&4 >&3 & cat <&3; kill $!");
+            let (input, output) =
+                (OwnedFd::from(stream.try_clone().unwrap()), OwnedFd::from(stream));
+            let mut command = Command::new(SCRIPT);
+            command
+                .args(["on", &host, &script])
+                .env("MUSTER_LAB_NAME", &name)
+                .stdin(input)
+                .stdout(output)
+                .stderr(Stdio::null());
+            std::thread::spawn(move || command.status());
+        };
+        std::thread::spawn(move || listener.incoming().flatten().for_each(relay));
+        address
     }
 
     pub fn holds(&self, host: &str, test: &str) -> bool {

@@ -1,3 +1,4 @@
+mod browser;
 mod lab;
 mod outcome;
 mod site;
@@ -5,6 +6,7 @@ mod workloads;
 
 use std::time::{Duration, Instant};
 
+pub use browser::Browser;
 pub use lab::{BRIDGE, Lab};
 pub use outcome::Running;
 pub use site::Site;

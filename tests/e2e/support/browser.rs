@@ -1,0 +1,152 @@
+//! Headless Chromium, through WebDriver.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use crate::served::{http, until};
+
+pub struct Browser {
+    driver: Child,
+    address: String,
+    session: String,
+}
+
+impl Browser {
+    pub fn open() -> Self {
+        let mut driver = Command::new("chromedriver")
+            .arg("--port=0")
+            .stdout(Stdio::piped())
+            .spawn()
+            .expect("scripts/test installs Chromium");
+        let mut lines = BufReader::new(driver.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
+        let port = lines
+            .find_map(|line| {
+                Some(line.split_once("successfully on port ")?.1.trim_end_matches('.').to_owned())
+            })
+            .unwrap();
+        let flags = "headless no-sandbox disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync no-proxy-server";
+        let flags: Vec<_> = flags
+            .split(' ')
+            .chain(["host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"])
+            .map(|flag| format!("--{flag}"))
+            .collect();
+        let wishes = json!({ "capabilities": { "alwaysMatch": { "goog:chromeOptions": { "args": flags } } } });
+        let address = format!("127.0.0.1:{port}");
+        let reply = http(&address, "POST /session", &[], &wishes.to_string()).json();
+        let browser = Self {
+            session: reply["value"]["sessionId"]
+                .as_str()
+                .unwrap_or_else(|| panic!("{reply}"))
+                .into(),
+            driver,
+            address,
+        };
+        browser.resize(1280, 800);
+        browser
+    }
+
+    fn ask(&self, path: &str, body: Value) -> Option<Value> {
+        let reply = http(
+            &self.address,
+            &format!("POST /session/{}/{path}", self.session),
+            &[],
+            &body.to_string(),
+        );
+        (reply.status == 200).then(|| reply.json()["value"].take())
+    }
+
+    pub fn resize(&self, width: u32, height: u32) {
+        let screen = json!({ "width": width, "height": height, "deviceScaleFactor": 1, "mobile": width < 700 });
+        self.ask(
+            "goog/cdp/execute",
+            json!({ "cmd": "Emulation.setDeviceMetricsOverride", "params": screen }),
+        )
+        .unwrap();
+    }
+
+    pub fn go(&self, url: &str) {
+        self.ask("url", json!({ "url": url })).unwrap();
+    }
+
+    pub fn value_of(&self, expression: &str) -> Value {
+        self.ask("execute/sync", json!({ "script": format!("return {expression}"), "args": [] }))
+            .unwrap_or_default()
+    }
+
+    pub fn text_of(&self, selector: &str) -> String {
+        self.value_of(&format!("document.querySelector('{selector}').innerText"))
+            .as_str()
+            .unwrap_or_default()
+            .into()
+    }
+
+    #[track_caller]
+    pub fn shows(&self, selector: &str, words: &str) {
+        until(&format!("{selector} shows {words}"), || {
+            self.text_of(selector).contains(words).then_some(())
+        });
+    }
+
+    /// The button, link or option with that text or label.
+    #[track_caller]
+    pub fn click(&self, name: &str) {
+        let path =
+            format!("(//button|//a|//option)[normalize-space()='{name}' or @aria-label='{name}']");
+        until(&format!("{name} is clicked"), || {
+            let found = self.ask("element", json!({ "using": "xpath", "value": path }))?;
+            self.ask(
+                &format!("element/{}/click", found.as_object()?.values().next()?.as_str()?),
+                json!({}),
+            )
+        });
+    }
+
+    /// Wherever the keyboard's place is. A tab and a line's end are those keys.
+    pub fn type_keys(&self, text: &str) {
+        let keys = text.replace('\t', "\u{e004}").replace('\n', "\u{e007}");
+        let actions: Vec<_> = keys
+            .chars()
+            .flat_map(|key| {
+                ["keyDown", "keyUp"].map(|action| json!({ "type": action, "value": key }))
+            })
+            .collect();
+        self.ask(
+            "actions",
+            json!({ "actions": [{ "type": "key", "id": "keys", "actions": actions }] }),
+        )
+        .unwrap();
+    }
+
+    /// Checks that the page is no wider than the screen, and with `MUSTER_SCREENSHOTS` saves its picture there.
+    #[track_caller]
+    pub fn look(&self, name: &str) {
+        if let Ok(folder) = std::env::var("MUSTER_SCREENSHOTS") {
+            let picture =
+                http(&self.address, &format!("GET /session/{}/screenshot", self.session), &[], "")
+                    .json();
+            std::fs::write(
+                format!("{folder}/{name}.png"),
+                BASE64_STANDARD.decode(picture["value"].as_str().unwrap()).unwrap(),
+            )
+            .unwrap();
+        }
+        assert_eq!(
+            self.value_of(
+                "document.documentElement.scrollWidth <= document.documentElement.clientWidth"
+            ),
+            true,
+            "{name}"
+        );
+    }
+}
+
+impl Drop for Browser {
+    fn drop(&mut self) {
+        http(&self.address, &format!("DELETE /session/{}", self.session), &[], "");
+        self.driver.kill().ok();
+        self.driver.wait().ok();
+    }
+}
