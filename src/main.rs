@@ -68,6 +68,13 @@ const LINKS: [(&str, &str); 4] = [
 
 fn main() -> ExitCode {
     let mut words: Vec<_> = std::env::args_os().collect();
+    if let Some(answer) =
+        muster_runner::answer_for_ssh(&words.get(1).cloned().unwrap_or_default().to_string_lossy())
+    {
+        return commands::print(answer.as_bytes())
+            .map_or(ExitCode::FAILURE, |()| ExitCode::from(u8::from(answer.is_empty())));
+    }
+    muster_runner::ASK.get_or_init(|| prompt::for_ssh);
     let called = words.first().and_then(|path| Path::new(path).file_name());
     if let Some((name, command)) = LINKS.into_iter().find(|(name, _)| called == Some(name.as_ref()))
     {

@@ -43,6 +43,31 @@ pub fn confirm(question: &str) -> Result<()> {
     Ok(())
 }
 
+/// On the terminal, or through `SSH_ASKPASS` where `SSH_ASKPASS_REQUIRE` asks for that.
+pub fn for_ssh(question: &str, echo: bool) -> Option<String> {
+    let question = output::printable(question);
+    let wants_program =
+        std::env::var("SSH_ASKPASS_REQUIRE").is_ok_and(|word| word == "force" || word == "prefer");
+    if let Some(program) = std::env::var_os("SSH_ASKPASS").filter(|_| wants_program) {
+        let output = std::process::Command::new(program)
+            .arg(question)
+            .output()
+            .ok()
+            .filter(|output| output.status.success())?;
+        return Some(
+            String::from_utf8_lossy(&output.stdout).lines().next().unwrap_or_default().to_owned(),
+        );
+    }
+    (std::io::stdin().is_terminal() && std::io::stderr().is_terminal()).then_some(())?;
+    output::without_progress(|| {
+        if echo {
+            line(&question).ok()
+        } else {
+            password(&question).ok().map(|typed| typed.expose_secret().to_owned())
+        }
+    })
+}
+
 /// Answers a playbook's questions, off the thread that drives the hosts.
 pub struct Terminal;
 

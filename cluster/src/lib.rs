@@ -12,6 +12,8 @@ mod drain;
 mod errand;
 mod etcd;
 mod fleet;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod isolate;
 mod layout;
 mod lock;

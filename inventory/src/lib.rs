@@ -9,6 +9,8 @@ mod config;
 mod duration;
 mod error;
 mod extra_vars;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod inventory;
 mod key_values;
 mod limits;

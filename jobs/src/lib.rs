@@ -3,6 +3,8 @@
 //! This crate knows nothing of the engine's insides; of `muster-inventory` it uses only the reading of text and YAML.
 
 mod file;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod invocation;
 mod kubernetes;
 mod launch;

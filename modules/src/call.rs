@@ -13,6 +13,7 @@ use muster_tasks::{Care, Command, Fields, Gate, Script, Target, Unreachable};
 
 use crate::arguments::Arguments;
 use crate::commands::in_foreground;
+use crate::foresight::Foresight;
 use crate::{Reply, Spec};
 
 /// The person at the terminal.
@@ -78,6 +79,7 @@ impl Setting<'_> {
 pub struct Call<'a> {
     arguments: Arguments,
     pub(crate) setting: &'a Setting<'a>,
+    foresight: Option<Arc<Foresight>>,
 }
 
 impl Deref for Call<'_> {
@@ -99,10 +101,7 @@ impl Spec {
                 .job
                 .filter(|_| self.needs_host && !["command", "shell"].contains(&self.name()))
             {
-                Some(job) => {
-                    in_foreground(&Call { arguments: Arguments(Map::new()), setting }, job, work)
-                        .await
-                }
+                Some(job) => in_foreground(&Call::new(Map::new(), setting), job, work).await,
                 None => work.await,
             }
         };
@@ -110,7 +109,7 @@ impl Spec {
     }
 
     pub(crate) async fn attempt(&self, given: Map, setting: &Setting<'_>) -> Result<Reply> {
-        let mut call = Call { arguments: Arguments(self.accept(given)?), setting };
+        let mut call = Call::new(self.accept(given)?, setting);
         if self.skipped_in_check_mode && call.is_check() {
             return Ok(Reply::skipped(format!(
                 "remote module ({}) does not support check mode",
@@ -141,6 +140,18 @@ impl Spec {
 }
 
 impl<'a> Call<'a> {
+    fn new(arguments: Map, setting: &'a Setting<'a>) -> Self {
+        Self {
+            arguments: Arguments(arguments),
+            setting,
+            foresight: setting.connection.clone().map(Foresight::new),
+        }
+    }
+
+    pub(crate) fn foresight(&self) -> Result<&Arc<Foresight>> {
+        self.foresight.as_ref().context("the module has no host")
+    }
+
     pub(crate) fn vars(&self) -> &'a HostVars {
         self.setting.vars
     }
@@ -158,7 +169,7 @@ impl<'a> Call<'a> {
     }
 
     pub(crate) fn target(&self) -> Result<Target> {
-        Ok(Target::new(self.connection()?.clone(), self.setting.gate))
+        Ok(Target::new(self.foresight()?.clone(), self.setting.gate))
     }
 
     /// Another module, as a step of this one.
@@ -190,6 +201,11 @@ impl<'a> Call<'a> {
 
     pub(crate) fn script(&self, body: &'static str) -> Script {
         self.bare_script(body).using(include_str!("prelude.sh"))
+    }
+
+    /// `script`, which may call `work_folder`.
+    pub(crate) fn with_work_folder(script: Script) -> Script {
+        script.using(include_str!("work_folder.sh"))
     }
 
     /// A module takes as long as it takes; a task's `timeout` is the limit.
@@ -234,10 +250,9 @@ impl<'a> Call<'a> {
         parent: &str,
         work: impl AsyncFnOnce(&str) -> Result<T>,
     ) -> Result<T> {
-        // /tmp is often small, and in memory.
-        const MAKE: &str = r#"field path; mktemp -d "${1:-${TMPDIR:-/var/tmp}}/muster-XXXXXX" || { [ -z "$1" ] && mktemp -d; }"#;
+        const MAKE: &str = r#"field path; if [ -n "$1" ]; then mktemp -d "$1/muster-XXXXXX"; else work_folder; fi"#;
         let folder = self
-            .probe(self.script(MAKE).args([parent]))
+            .probe(Self::with_work_folder(self.script(MAKE)).args([parent]))
             .await?
             .filled("path")
             .context("the host made no temporary folder")?;

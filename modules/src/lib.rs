@@ -12,6 +12,9 @@ mod controller;
 mod digest;
 mod facts;
 mod files;
+mod foresight;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod network;
 mod packages;
 mod parameters;

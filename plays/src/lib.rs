@@ -3,6 +3,8 @@
 //! [`Playbook::read`] turns files into plays whose every task knows all that it inherits. [`run`]
 //! walks those with a set of hosts. This crate knows nothing of Kubernetes or the terminal.
 
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod listing;
 mod model;
 mod options;

@@ -11,4 +11,11 @@ mod ssh;
 pub use connection::{Connection, ConnectionFlags, ConnectionSettings, Duplex, Pool};
 pub use host::{Host, Stopped};
 pub use run::{ExitCode, Run, RunOptions};
-pub use ssh::FORWARDING_FORBIDDEN;
+#[cfg(fuzzing)]
+pub use ssh::fuzzing;
+pub use ssh::{ASK, FORWARDING_FORBIDDEN, answer_for_ssh};
+
+/// No lock in this crate guards an invariant that a panic elsewhere could break.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,7 +1,7 @@
 //! One run: its gate, its limit on parallel hosts, its events and its recap.
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use futures::future::join_all;
@@ -10,6 +10,7 @@ use muster_inventory::Variables;
 use muster_tasks::Gate;
 use tokio::sync::Semaphore;
 
+use crate::lock;
 use crate::redact::redact;
 
 /// Ansible's.
@@ -146,9 +147,4 @@ impl Run {
         self.emit(Kind::RunFinished { exit_code: code as u8, recap });
         code
     }
-}
-
-/// What these mutexes guard stays whole even if a holder panicked.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

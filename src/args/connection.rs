@@ -28,7 +28,7 @@ pub struct ConnectionArgs {
         conflicts_with = "ask_pass"
     )]
     connection_password_file: Option<PathBuf>,
-    /// ssh or local
+    /// ssh, openssh or local
     #[arg(short, long, value_name = "TYPE")]
     connection: Option<String>,
     /// Seconds to wait for a host to answer [default: 10]
@@ -43,19 +43,19 @@ pub struct ConnectionArgs {
     /// Files go over the one SSH connection, so these two have nothing to act on
     #[arg(long, alias = "scp-extra-args", hide = true, allow_hyphen_values = true)]
     sftp_extra_args: Option<String>,
-    /// Become root with sudo, which cluster commands do anyway
+    /// Become root, which cluster commands do anyway
     #[arg(short = 'b', long = "become")]
     escalate: bool,
-    /// Only sudo is supported
+    /// sudo, su or doas
     #[arg(long, value_name = "METHOD")]
     become_method: Option<String>,
     /// Become this user [default: root]
     #[arg(long, value_name = "USER")]
     become_user: Option<String>,
-    /// Ask for the sudo password
+    /// Ask for the become password
     #[arg(short = 'K', long)]
     ask_become_pass: bool,
-    /// Read the sudo password from this file
+    /// Read the become password from this file
     #[arg(
         long,
         visible_alias = "become-pass-file",

@@ -87,7 +87,7 @@ impl From<Script> for Command<'_> {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Output {
     pub code: u8,
     pub stdout: Vec<u8>,

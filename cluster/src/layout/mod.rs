@@ -166,3 +166,11 @@ pub fn files_to_read(vars: &HostVars, cluster: &Cluster) -> Result<Vec<String>> 
     };
     Ok([containerd::CONFIG, PROXY_DROP_IN].map(str::to_owned).into_iter().chain(own).collect())
 }
+
+#[cfg(fuzzing)]
+pub fn fuzz(text: &str) {
+    use formats::Format::{Environment, Pod, Toml, Unit, Yaml};
+    for format in [Yaml, Pod, Toml, Unit, Environment] {
+        format.read(text).map(|document| format.write(&document).is_ok()).unwrap_or_default();
+    }
+}

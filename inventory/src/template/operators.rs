@@ -243,6 +243,16 @@ pub(super) fn format(
     let (values, named) = (settle(&values.to_vec().into())?, settle(&named.clone().into())?);
     let largest = values.measure()? + named.measure()?;
     let fields = pattern.split(if style == FormatStyle::Printf { '%' } else { '{' }).skip(1);
+    // minijinja steps through a key by bytes, and would panic.
+    let (opening, closing) = if style == FormatStyle::Printf { ("%(", ')') } else { ("[", ']') };
+    let is_in_field = |at: usize| {
+        style == FormatStyle::Printf || pattern[..at].rfind('{') > pattern[..at].rfind('}')
+    };
+    let mut keys = pattern
+        .match_indices(opening)
+        .filter(|(at, _)| is_in_field(*at))
+        .filter_map(|(at, _)| pattern[at..].split(closing).next());
+    anyhow::ensure!(keys.all(str::is_ascii), "a key in a format must be ASCII");
     let widths = fields.map(|field| {
         let specification = field
             .split(|c: char| c == '}' || (style == FormatStyle::Printf && c.is_alphabetic()))

@@ -23,6 +23,8 @@ fn what_is_missing_is_named() {
         ("{{ nope() | default(1) }}", "'nope' is undefined, or is a function"),
         ("{{ 'a'.nope() }}", "the method nope of text is not supported"),
         ("{{ l | sort(nope=1) }}", "sort: the argument nope is not supported"),
+        ("{{ '%(é)s' % m }}", "a key in a format must be ASCII"),
+        ("{{ '{0[é]}'.format(m) }}", "a key in a format must be ASCII"),
         ("{{ m.nope }}", "'dict object' has no attribute 'nope'"),
         ("{% include 'x' %}", "non-existing template 'x'"),
     ] {

@@ -161,6 +161,7 @@ mod tests {
             ("0 0 30 2 *", "never comes"),
             ("TZ=Mars/Base 0 0 * * *", "'Mars/Base'"),
             ("DTSTART:20260105T020000Z RRULE:FREQ=DAILY EXRULE:FREQ=MINUTELY", "never comes"),
+            ("DTSTART:20260105T020000Z RRULE:FREQ=WEEKLY;BYDAY=MéO", "ASCII"),
             ("RRULE:FREQ=DAILY", "DTSTART"),
             ("DTSTART:20260105T020000 RRULE:FREQ=DAILY", "TZID"),
             ("DTSTART:20260105T020000Z RRULE:FREQ=SECONDLY", "SECONDLY"),

@@ -38,6 +38,8 @@ impl Rule {
 impl Rules {
     /// Also gives the name of their zone.
     pub fn parse(text: &str) -> Result<(Self, String)> {
+        // The rrule crate cuts text at byte offsets.
+        ensure!(text.is_ascii(), "an rrule has only ASCII in it");
         let (starts, lines): (Vec<_>, Vec<_>) =
             text.split_whitespace().partition(|line| line.starts_with("DTSTART"));
         let [start] = starts[..] else { bail!("an rrule needs one DTSTART") };

@@ -29,12 +29,18 @@ async fn folder_of(call: &Call<'_>, id: &str) -> Result<String> {
         "{id} is not a job's id"
     );
     let config = call.vars().variables().inventory().loader().config();
-    let base = call
-        .vars()
-        .get::<String>("ansible_async_dir")?
-        .or(config.text("defaults", "async_dir", &["ANSIBLE_ASYNC_DIR"]))
-        .unwrap_or_else(|| "~/.ansible_async".into());
-    call.host_path(&format!("{base}/{id}")).await
+    let base = call.vars().get::<String>("ansible_async_dir")?.or(config.text(
+        "defaults",
+        "async_dir",
+        &["ANSIBLE_ASYNC_DIR"],
+    ));
+    match base {
+        Some(base) => call.host_path(&format!("{base}/{id}")).await,
+        None => Ok(format!(
+            "{}/{id}",
+            call.probe(call.script(include_str!("job_place.sh"))).await?.text("place").trim_end()
+        )),
+    }
 }
 
 pub(super) async fn start(

@@ -40,8 +40,17 @@ async fn script(call: &Call<'_>) -> Result<Reply> {
     }
     let content = read_source(call, &path)?;
     let file = path.file_name().unwrap_or_default().to_string_lossy();
-    let fixed = [file.as_ref(), &content.len().to_string(), call.word("executable"), rest]
+    let first_line =
+        String::from_utf8_lossy(content.split(|byte| *byte == b'\n').next().unwrap_or_default());
+    let named = first_line.strip_prefix("#!").unwrap_or(if content.starts_with(b"\x7fELF") {
+        ""
+    } else {
+        "/bin/sh"
+    });
+    let fixed = [file.as_ref(), &content.len().to_string(), call.word("executable"), rest, named]
         .map(String::from);
-    let script = in_folder(call, call.bare_script(include_str!("script.sh"))).args(fixed);
+    let script =
+        in_folder(call, Call::with_work_folder(call.bare_script(include_str!("script.sh"))))
+            .args(fixed);
     Ok(reply_of(&call.launch(script, content).await?))
 }

@@ -160,3 +160,9 @@ async fn setup(call: &Call<'_>) -> Result<Reply> {
             .collect(),
     ))
 }
+
+#[cfg(fuzzing)]
+pub(crate) fn fuzz(fields: muster_tasks::Fields) {
+    let found = Found::new(fields);
+    SUBSETS.iter().for_each(|subset| drop((subset.gather)(&found)));
+}

@@ -211,3 +211,8 @@ fn add_section(
     lines.extend(values.is_empty().then(|| line_of(call, option, None)));
     "section and option added"
 }
+
+#[cfg(fuzzing)]
+pub(super) fn fuzz(line: &str) {
+    setting(line, "a");
+}

@@ -45,3 +45,15 @@ pub(crate) const MODULES: &[&Spec] = &[
     &tempfile::TEMPFILE,
     &unarchive::UNARCHIVE,
 ];
+
+#[cfg(fuzzing)]
+pub(crate) fn fuzz_replies(bytes: &[u8], fields: &muster_tasks::Fields) {
+    look::split_content(&mut bytes.to_vec());
+    look::Look::read("/a/b", fields).map(|look| (look.summary(), look.missing_folders())).ok();
+}
+
+#[cfg(fuzzing)]
+pub(crate) fn fuzz_line(line: &str) {
+    mode::Mode::read(&line.into()).map(|mode| mode.applied_to(0o644, false, 0o22)).ok();
+    ini_file::fuzz(line);
+}

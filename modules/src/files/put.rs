@@ -180,6 +180,12 @@ impl Writing {
         follow: bool,
         content: &Content,
     ) -> Result<Reply> {
+        // With nothing to compare, a large file need not wait for its sums.
+        if look.sha1.is_none() && !call.setting.diff && matches!(content, Content::Local(_)) {
+            let (put, (sha1, md5)) =
+                tokio::try_join!(self.put(call, look, follow, content), content.checksums(call))?;
+            return Ok(put.with("md5sum", md5).with("dest", &look.path).with("checksum", sha1));
+        }
         let (sha1, md5) = content.checksums(call).await?;
         let reply = if look.sha1.as_ref() == Some(&sha1) && (follow || look.link.is_none()) {
             self.attributes.settle(call, look, follow).await?.with("path", &look.path)

@@ -9,8 +9,7 @@ use crate::Call;
 use crate::files::split_content;
 
 pub(super) async fn send(call: &Call<'_>, request: &Request) -> Result<Response> {
-    let script = call
-        .script(include_str!("curl.sh"))
+    let script = Call::with_work_folder(call.script(include_str!("curl.sh")))
         .var("CONFIG", config(call, request))
         .var("INTO", request.into.as_deref().unwrap_or_default());
     let command =

@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154
 # CONFIG may hold a password, so it is on no command line. The input is the request's body.
-work=$(mktemp -d) || exit
+work=$(work_folder) || exit
 trap 'rm -rf "$work"' EXIT
 printf %s "$CONFIG" >"$work/config" && : >"$work/headers" && : >"${INTO:-$work/body}" || exit
 curl -q -K "$work/config" -gsS -D "$work/headers" -o "${INTO:-$work/body}" || field broken

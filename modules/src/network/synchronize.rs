@@ -45,7 +45,7 @@ async fn synchronize(call: &Call<'_>) -> Result<Reply> {
     if let Some((options, _)) = &login {
         program = program
             .word(format!("--rsh={}", shell(call, options, own.is_none() || is_controller)?))
-            .all(remote_program(call, far));
+            .all(remote_program(call, far)?);
     }
     let program = program
         .word(format!("--out-format={MARK}%i %n%L"))
@@ -143,15 +143,14 @@ fn shell(call: &Call<'_>, login: &[String], has_our_files: bool) -> Result<Strin
         .join(" "))
 }
 
-fn remote_program(call: &Call<'_>, far: &ConnectionSettings) -> Option<String> {
-    let becoming = far
-        .become_prefix()
-        .filter(|_| call.setting.delegated_from.is_none())
-        .map(|sudo| format!("{sudo}rsync"));
-    call.filled("rsync_path")
-        .map(str::to_owned)
-        .or(becoming)
-        .map(|program| format!("--rsync-path={program}"))
+fn remote_program(call: &Call<'_>, far: &ConnectionSettings) -> Result<Option<String>> {
+    let program = match call.filled("rsync_path") {
+        None if call.setting.delegated_from.is_none() => {
+            far.become_prefix()?.map(|prefix| format!("{prefix}rsync"))
+        }
+        stated => stated.map(str::to_owned),
+    };
+    Ok(program.map(|program| format!("--rsync-path={program}")))
 }
 
 /// In check mode the command has `--dry-run`.

@@ -122,6 +122,9 @@ fn groups(pattern: Option<&Regex>, text: &str) -> Map {
 /// `None` if nothing listens. With a pattern, what the server says until that matches.
 async fn greeting(call: &Call<'_>, port: u16, pattern: Option<&Regex>) -> Result<Option<String>> {
     let patience = call.seconds("connect_timeout").max(Duration::from_secs(1));
+    if !call.connection()?.tells_of_tunnels() {
+        return greeting_by_tools(call, port, pattern.is_some(), patience).await;
+    }
     let mut stream =
         match timeout(patience, call.connection()?.tunnel(call.word("host"), port)).await {
             Ok(Ok(stream)) => stream,

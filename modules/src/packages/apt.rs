@@ -8,6 +8,7 @@ use muster_inventory::{map, regex};
 use super::dpkg::{self, Package, versions_are};
 use crate::catalogue::{Spec, module};
 use crate::files::{Also, Attributes, Writing, join};
+use crate::foresight::foresee;
 use crate::network::download;
 use crate::program::{Ran, Words, words};
 use crate::{Call, Reply};
@@ -40,6 +41,9 @@ async fn apt(call: &Call<'_>) -> Result<Reply> {
     if call.flag("clean") {
         call.change(&words!["apt-get", "clean"]).await?;
     }
+    if !names.is_empty() {
+        foresee!(call, age(call), dpkg::list(call), automatic(call));
+    }
     let (updated, time) = refresh_if_asked(call).await?;
     let reply = match (call.filled("deb"), state) {
         (Some(deb), _) => install_file(call, deb).await?,
@@ -61,11 +65,15 @@ async fn apt(call: &Call<'_>) -> Result<Reply> {
     Ok(reply.with_all(map! { "cache_updated" => updated, "cache_update_time" => time }))
 }
 
-/// Whether the lists changed, and when they last did.
-async fn refresh_if_asked(call: &Call<'_>) -> Result<(bool, i64)> {
+async fn age(call: &Call<'_>) -> Result<muster_tasks::Fields> {
     const AGE: &str = r#"field now; date +%s; field then; stat -c %Y /var/lib/apt/periodic/update-success-stamp 2>/dev/null || stat -c %Y /var/lib/apt/lists
         field exact; stat -c %y /var/lib/apt/lists /var/lib/apt/periodic/update-success-stamp; :"#;
-    let before = call.probe(call.script(AGE)).await?;
+    call.probe(call.script(AGE)).await
+}
+
+/// Whether the lists changed, and when they last did.
+async fn refresh_if_asked(call: &Call<'_>) -> Result<(bool, i64)> {
+    let before = age(call).await?;
     let (then, valid) =
         (before.number("then").unwrap_or(0), call.number("cache_valid_time").unwrap_or(0));
     let is_fresh = valid > 0 && before.number::<i64>("now").unwrap_or(0) - then <= valid;
@@ -73,7 +81,7 @@ async fn refresh_if_asked(call: &Call<'_>) -> Result<(bool, i64)> {
         return Ok((false, then));
     }
     refresh(call).await?;
-    let after = call.probe(call.script(AGE)).await?;
+    let after = age(call).await?;
     Ok((
         call.is_check() || after.text("exact") != before.text("exact"),
         after.number("then").unwrap_or(0),
@@ -163,10 +171,14 @@ async fn install(call: &Call<'_>, names: &[String]) -> Result<Reply> {
     carry_out(call, if keeps { &["install", "--no-upgrade"] } else { &["install"] }, &due).await
 }
 
+async fn automatic(call: &Call<'_>) -> Result<Vec<String>> {
+    const AUTOMATIC: &str = r#"field names; awk '$1 == "Package:" { name = $2 } $0 == "Auto-Installed: 1" { print name }' /var/lib/apt/extended_states; :"#;
+    Ok(call.probe(call.script(AUTOMATIC)).await?.words("names"))
+}
+
 /// What came as a dependency and is now asked for by name must outlast `autoremove`.
 async fn keep_for_good(call: &Call<'_>, names: &[String]) -> Result<()> {
-    const AUTOMATIC: &str = r#"field names; awk '$1 == "Package:" { name = $2 } $0 == "Auto-Installed: 1" { print name }' /var/lib/apt/extended_states; :"#;
-    let mut automatic = call.probe(call.script(AUTOMATIC)).await?.words("names");
+    let mut automatic = automatic(call).await?;
     automatic.retain(|own| {
         names.iter().any(|name| Wanted::read(name).name.split(':').next() == Some(own))
     });

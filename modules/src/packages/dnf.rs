@@ -4,6 +4,7 @@ use anyhow::{Context, Result, ensure};
 use muster_inventory::{Map, Value, map};
 
 use crate::catalogue::{Spec, module};
+use crate::foresight::foresee;
 use crate::program::{Words, words};
 use crate::{Call, Reply};
 
@@ -39,6 +40,11 @@ async fn dnf(call: &Call<'_>) -> Result<Reply> {
         .map(|name| name.trim().to_owned())
         .filter(|name| !name.is_empty())
         .collect();
+    foresee!(call, async {
+        for name in &names {
+            is_installed(call, name).await.ok();
+        }
+    });
     let (mut there, mut missing) = (Vec::new(), Vec::new());
     for name in &names {
         if is_installed(call, name).await? { &mut there } else { &mut missing }.push(name.clone());

@@ -4,6 +4,11 @@ use anyhow::Result;
 
 use crate::Call;
 
+/// A guess, to ask about before the account is known.
+pub(super) fn usual_home(user: &str) -> String {
+    if user == "root" { "/root".into() } else { format!("/home/{user}") }
+}
+
 /// One line of `passwd`, `shadow` or `group`.
 pub(super) struct Record(Vec<String>);
 

@@ -3,9 +3,10 @@
 use anyhow::{Context, Result, ensure};
 use muster_inventory::map;
 
-use super::account::Record;
+use super::account::{Record, usual_home};
 use crate::catalogue::{Spec, module};
 use crate::files::{Also, Attributes, Writing, ended, folder_of};
+use crate::foresight::foresee;
 use crate::network::read_url;
 use crate::program::words;
 use crate::{Call, Reply};
@@ -63,15 +64,22 @@ impl<'a> Key<'a> {
 async fn authorized_key(call: &Call<'_>) -> Result<Reply> {
     call.single_lines(&["key_options", "comment"])?;
     let user = call.word("user");
+    let path_in = |home: &str| {
+        call.filled("path").map_or_else(|| format!("{home}/.ssh/authorized_keys"), str::to_owned)
+    };
+    let _turn = call.take_turn("authorized_key").await?;
+    foresee!(
+        call,
+        Record::find(call, "passwd", user),
+        call.look(&path_in(&usual_home(user)), Also::Content)
+    );
     let account = Record::find(call, "passwd", user).await?;
     ensure!(
         account.is_some() || call.is_check() && call.has("path"),
         "Failed to lookup user {user}"
     );
     let column = |index| account.as_ref().map_or("", |account| account.column(index));
-    let path = call
-        .filled("path")
-        .map_or_else(|| format!("{}/.ssh/authorized_keys", column(5)), str::to_owned);
+    let path = path_in(column(5));
     let given = if call.word("key").starts_with("http") {
         read_url(call, call.word("key")).await?
     } else {
@@ -122,4 +130,9 @@ fn edited(call: &Call<'_>, text: &str, wanted: &[Key<'_>]) -> String {
         new += if stays { line } else { "" };
     }
     owed.iter().fold(new, |new, key| ended(&new) + &key.line())
+}
+
+#[cfg(fuzzing)]
+pub(super) fn fuzz(line: &str) {
+    Key::read(line).map(|key| key.line()).unwrap_or_default();
 }

@@ -5,6 +5,7 @@ use muster_inventory::{Value, bytes_of};
 
 use crate::catalogue::{Spec, module};
 use crate::files::{Attributes, base_name, join};
+use crate::foresight::foresee;
 use crate::program::{Words, words};
 use crate::{Call, Reply};
 
@@ -108,6 +109,10 @@ async fn crontab(call: &Call<'_>) -> Result<Words> {
 }
 
 async fn table(call: &Call<'_>) -> Result<String> {
+    let guess = words!["crontab"]
+        .option("-u", call.filled("user").filter(|user| *user != "root"))
+        .word("-l");
+    foresee!(call, crontab(call), call.ask(&guess));
     let list = crontab(call).await?.word("-l");
     let ran = call.ask(&list).await?;
     // Any other failure, taken for an empty table, would lose the table.

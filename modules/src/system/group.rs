@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::account::Record;
 use crate::catalogue::{Spec, module};
+use crate::foresight::foresee;
 use crate::program::words;
 use crate::{Call, Reply};
 
@@ -20,6 +21,7 @@ async fn group(call: &Call<'_>) -> Result<Reply> {
         "non_unique is True but all of the following are missing: gid"
     );
     let _turn = call.take_turn("accounts").await?;
+    foresee!(call, Record::find(call, "group", name));
     let with_gid = |program| words![program].option("-g", gid).flag("-o", call.flag("non_unique"));
     let limit =
         |name: &str| call.number(name).map(|number| format!("{}={number}", name.to_uppercase()));

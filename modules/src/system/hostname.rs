@@ -4,7 +4,8 @@ use anyhow::{Result, ensure};
 use muster_inventory::map;
 
 use crate::catalogue::{Spec, module};
-use crate::files::Writing;
+use crate::files::{Also, Writing};
+use crate::foresight::foresee;
 use crate::program::words;
 use crate::{Call, Reply};
 
@@ -17,13 +18,14 @@ async fn hostname(call: &Call<'_>) -> Result<Reply> {
         (1..=64).contains(&name.len()) && !name.contains(char::is_whitespace),
         "name must have 1 to 64 characters, and no space"
     );
-    let found = call
-        .probe(
-            call.script(
+    let probe =
+        || {
+            call.probe(call.script(
                 "field now; uname -n; ! hostnamectl --static >/dev/null 2>&1 || field daemon",
-            ),
-        )
-        .await?;
+            ))
+        };
+    foresee!(call, probe(), call.look("/etc/hostname", Also::Content));
+    let found = probe().await?;
     let (current, file) = (found.text("now"), call.open("/etc/hostname").await?);
     let stored = file
         .or_empty()

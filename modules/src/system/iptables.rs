@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use muster_inventory::map;
 
 use crate::catalogue::{Spec, module};
+use crate::foresight::foresee;
 use crate::program::{Words, words};
 use crate::{Call, Reply};
 
@@ -39,6 +40,7 @@ async fn iptables(call: &Call<'_>) -> Result<Reply> {
             .all(call.text("chain"))
     };
     let _turn = call.take_turn("iptables").await?;
+    foresee!(call, call.ask(&on_chain("-S")), call.ask(&on_chain("-C").all(&rule)));
     let listed = call.ask(&on_chain("-S")).await?;
     // 1 says that there is no such chain or rule; more is a fault.
     let listed = if listed.rc > 1 { listed.checked(&on_chain("-S"))? } else { listed };

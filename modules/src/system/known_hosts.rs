@@ -111,3 +111,8 @@ async fn known_hosts(call: &Call<'_>) -> Result<Reply> {
     }
     Ok(reply.with_all(text.summary(call, &new).await?))
 }
+
+#[cfg(fuzzing)]
+pub(super) fn fuzz(line: &str) {
+    Entry::read(line).map(|entry| entry.is_for("w1")).unwrap_or_default();
+}

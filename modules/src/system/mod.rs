@@ -43,3 +43,9 @@ pub(crate) const MODULES: &[&Spec] = &[
     &reboot::WAIT_FOR_CONNECTION,
     &reboot::PING,
 ];
+
+#[cfg(fuzzing)]
+pub(crate) fn fuzz(line: &str) {
+    authorized_key::fuzz(line);
+    known_hosts::fuzz(line);
+}

@@ -5,6 +5,7 @@ use muster_inventory::map;
 
 use crate::catalogue::{Spec, module};
 use crate::files::{Also, Text, Writing, ended};
+use crate::foresight::foresee;
 use crate::program::words;
 use crate::{Call, Reply};
 
@@ -42,6 +43,8 @@ async fn mount(call: &Call<'_>) -> Result<Reply> {
             .into_iter()
             .filter_map(|name| Some((name.into(), call.value(name)?.clone()))),
     );
+    let _turn = call.take_turn("mount").await?;
+    foresee!(call, call.look(call.word("fstab"), Also::Content), mounted_source(call));
     let table = call.open(call.word("fstab")).await?;
     let source = mounted_source(call).await?;
     let columns = [

@@ -4,6 +4,8 @@ use anyhow::{Result, ensure};
 use muster_inventory::Value;
 
 use crate::catalogue::{Spec, module};
+use crate::files::Also;
+use crate::foresight::foresee;
 use crate::program::{Words, words};
 use crate::{Call, Reply};
 
@@ -31,6 +33,8 @@ async fn sysctl(call: &Call<'_>) -> Result<Reply> {
         "name and value cannot be blank"
     );
     ensure!(!format!("{name}{value}").contains('\n'), "name and value must not hold a line break");
+    let (_turn, reading) = (call.take_turn("sysctl").await?, words!["sysctl", "-e", "-n", name]);
+    foresee!(call, call.look(call.word("sysctl_file"), Also::Content), call.ask(&reading));
     let text = call.open(call.word("sysctl_file")).await?;
     let value_in = |line: &str| {
         line.split_once('=')
@@ -47,7 +51,7 @@ async fn sysctl(call: &Call<'_>) -> Result<Reply> {
     }
     let program = words!["sysctl"].flag("-e", call.flag("ignoreerrors"));
     if call.is_wanted() && (call.flag("sysctl_set") || call.flag("reload")) {
-        let live = call.ask(&words!["sysctl", "-e", "-n", name]).await?.stdout;
+        let live = call.ask(&reading).await?.stdout;
         // A key that the kernel lacks cannot be made to agree.
         let is_lacking = live.is_empty() && call.flag("ignoreerrors");
         let differs = !is_lacking && live.split_whitespace().ne(value.split_whitespace());

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, ensure};
 use muster_inventory::{Map, Value};
 
 use crate::catalogue::{Spec, module};
+use crate::foresight::foresee;
 use crate::program::{Words, words};
 use crate::{Call, Reply};
 
@@ -41,6 +42,9 @@ async fn systemd_service(call: &Call<'_>) -> Result<Reply> {
         "This module does not currently support using glob patterns: {name}"
     );
     let on_unit = |action: &str| systemctl.clone().all([action, name]);
+    if call.has("enabled") {
+        foresee!(call, call.ask(&on_unit("show")), call.ask(&on_unit("is-enabled")));
+    }
     let status = status(call, &on_unit("show")).await?;
     let property = |key: &str| status.get(key).and_then(Value::as_str).unwrap_or_default();
     let must_exist = || {

@@ -4,7 +4,8 @@ use anyhow::{Result, ensure};
 use muster_inventory::map;
 
 use crate::catalogue::{Spec, module};
-use crate::files::Writing;
+use crate::files::{Also, Writing};
+use crate::foresight::foresee;
 use crate::program::words;
 use crate::{Call, Reply};
 
@@ -23,7 +24,9 @@ const PROBE: &str = r#"zone=/usr/share/zoneinfo/$1
 async fn timezone(call: &Call<'_>) -> Result<Reply> {
     call.at_least_one_of(&["name", "hwclock"])?;
     call.operands("name")?;
-    let found = call.probe(call.script(PROBE).args([call.word("name")])).await?;
+    let probe = || call.probe(call.script(PROBE).args([call.word("name")]));
+    foresee!(call, probe(), call.look("/etc/timezone", Also::Content));
+    let found = probe().await?;
     let mut reply = Reply::new(false);
     if let Some(name) = call.text("name") {
         ensure!(found.has("known"), "given timezone \"{name}\" is not available");

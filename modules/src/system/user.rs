@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, ensure};
 use muster_inventory::{Value, map};
 
-use super::account::Record;
+use super::account::{Record, usual_home};
 use super::user_key;
 use crate::catalogue::{Spec, module};
 use crate::files::Also;
+use crate::foresight::foresee;
 use crate::program::{Words, words};
 use crate::{Call, Reply};
 
@@ -40,6 +41,7 @@ async fn user(call: &Call<'_>) -> Result<Reply> {
         }
     }
     let _turn = call.take_turn("accounts").await?;
+    look_ahead(call, name).await?;
     let found = Record::find(call, "passwd", name).await?;
     let mut reply = Reply::new(found.is_some() != call.is_wanted())
         .with("name", name)
@@ -95,6 +97,37 @@ async fn user(call: &Call<'_>) -> Result<Reply> {
     } else {
         Ok(reply)
     }
+}
+
+async fn look_ahead(call: &Call<'_>, name: &str) -> Result<()> {
+    let home = call.filled("home").map_or_else(|| usual_home(name), str::to_owned);
+    let groups = async {
+        for group in call
+            .list("groups")
+            .iter()
+            .flat_map(|names| names.split(','))
+            .map(str::trim)
+            .chain(call.filled("group"))
+        {
+            Record::find(call, "group", group).await.ok();
+        }
+        if call.has("groups") {
+            all_groups(call).await.ok();
+        }
+    };
+    foresee!(
+        call,
+        Record::find(call, "passwd", name),
+        Record::find(call, "shadow", name),
+        call.look(&home, Also::Nothing),
+        groups
+    );
+    Ok(())
+}
+
+async fn all_groups(call: &Call<'_>) -> Result<String> {
+    const ALL: &str = "field groups; if has getent; then getent group; else cat /etc/group; fi";
+    Ok(call.probe(call.script(ALL)).await?.text("groups"))
 }
 
 async fn group_named(call: &Call<'_>, name: &str) -> Result<Record> {
@@ -164,8 +197,7 @@ async fn modify(call: &Call<'_>, found: &Record) -> Result<bool> {
         );
     }
     if call.has("groups") {
-        const ALL: &str = "field groups; if has getent; then getent group; else cat /etc/group; fi";
-        let all = call.probe(call.script(ALL)).await?.text("groups");
+        let all = all_groups(call).await?;
         let has_user = |line: &&str| {
             line.rsplit(':')
                 .next()

@@ -13,10 +13,11 @@ pub(super) async fn settle(call: &Call<'_>, account: &Record, mut reply: Reply) 
     let path =
         join(account.column(5), call.filled("ssh_key_file").unwrap_or(&format!(".ssh/id_{kind}")));
     if call.flag("force") || call.look(&path, Also::Nothing).await?.own().is_none() {
-        let script = (call.script(include_str!("user_key.sh")).var("KEY", &path))
-            .var("OWNER", format!("{}:{}", account.column(2), account.column(3)))
-            .var("PASSPHRASE", call.word("ssh_key_passphrase"))
-            .var("COMMENT", call.word("ssh_key_comment"));
+        let script = (Call::with_work_folder(call.script(include_str!("user_key.sh")))
+            .var("KEY", &path))
+        .var("OWNER", format!("{}:{}", account.column(2), account.column(3)))
+        .var("PASSPHRASE", call.word("ssh_key_passphrase"))
+        .var("COMMENT", call.word("ssh_key_comment"));
         call.apply(
             script.args(
                 words!["-t", kind]

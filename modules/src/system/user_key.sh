@@ -3,7 +3,7 @@
 need ssh-keygen
 [ -d "${KEY%/*}" ] || { mkdir -m 700 "${KEY%/*}" && chown "$OWNER" "${KEY%/*}"; } || exit
 # The user can write to their own folder, so the key is made where they cannot.
-work=$(mktemp -d) || exit
+work=$(work_folder) || exit
 trap 'rm -rf "$work"' EXIT
 if [ -z "$PASSPHRASE" ]; then
   ssh-keygen -q -N '' -C "${COMMENT:-ansible-generated on $(uname -n)}" -f "$work/key" "$@" || exit

@@ -1,24 +1,28 @@
-//! `ansible_connection: local`: the same shell, as a child process.
+//! A shell behind a child process: `sh` for `ansible_connection: local`, or the system's `ssh`.
 
 use std::process::Stdio;
 
 use anyhow::{Context, Result};
 use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::process::Command;
 
 use super::process::{Drain, Process, Stream};
 
 pub fn spawn(command_line: &str) -> Result<Process> {
-    let mut child = tokio::process::Command::new("/bin/sh")
-        .args(["-c", command_line])
+    start(Command::new("/bin/sh").args(["-c", command_line]))
+}
+
+pub fn start(command: &mut Command) -> Result<Process> {
+    let mut child = command
         // The shell ends an abandoned command by signalling its whole group.
         .process_group(0)
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()
-        .context("cannot run /bin/sh")?;
+        .context("cannot start a shell")?;
     let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
-    let ((stdin, stdout), stderr) = pipes.context("/bin/sh has no pipes")?;
+    let ((stdin, stdout), stderr) = pipes.context("the shell has no pipes")?;
     let (process, drain) = Process::new(stdin);
     tokio::spawn(pump(stdout, Stream::Stdout, drain.clone()));
     tokio::spawn(pump(stderr, Stream::Stderr, drain));

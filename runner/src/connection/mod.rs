@@ -1,19 +1,21 @@
 //! One connection to a host, and the long-lived shell on it.
 
+mod escalation;
 mod frame;
-mod local;
+mod greeting;
+pub(crate) mod local;
 mod pool;
 pub(crate) mod process;
 mod session;
 mod settings;
-mod sudo;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
-use muster_tasks::{Command, Gate, Output, Shell, Unreachable};
+use muster_tasks::{Command, Gate, Output, Script, Shell, Unreachable};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::sync::Mutex;
@@ -35,11 +37,19 @@ pub struct Connection {
     client: Arc<Mutex<Option<Arc<ssh::Client>>>>,
     /// Empty while a command runs, so that a command given up on takes its shell with it.
     idle_shell: Mutex<Option<Session>>,
+    /// Once sudo or doas has said so.
+    becomes_on_terminal: AtomicBool,
 }
 
 impl Connection {
     pub(crate) fn new(settings: ConnectionSettings, gate: Gate) -> Self {
-        Self { settings, gate, client: Arc::default(), idle_shell: Mutex::default() }
+        Self {
+            settings,
+            gate,
+            client: Arc::default(),
+            idle_shell: Mutex::default(),
+            becomes_on_terminal: false.into(),
+        }
     }
 
     /// The name or address that is dialled; `None` for the controller itself.
@@ -98,12 +108,33 @@ impl Connection {
         }
     }
 
+    /// Whether [`Self::tunnel`] fails where nothing listens, and not only the first read.
+    pub fn tells_of_tunnels(&self) -> bool {
+        self.settings.ssh.as_ref().is_none_or(|ssh| !ssh.uses_openssh)
+    }
+
     /// A TCP connection made from the host.
     pub async fn tunnel(&self, address: &str, port: u16) -> Result<Box<dyn Duplex>> {
         match self.client().await.map_err(Unreachable::from)? {
             Some(client) => client.tunnel(address, port).await,
             None => Ok(Box::new(TcpStream::connect((address, port)).await?)),
         }
+    }
+
+    /// Sends quick scripts that change nothing all at once, and gives their outputs in order.
+    pub async fn ask_each(&self, scripts: &[Script]) -> Result<Vec<Output>> {
+        self.with_shell(async |shell| shell.ask_each(scripts).await).await
+    }
+
+    async fn with_shell<T>(&self, work: impl AsyncFnOnce(&mut Session) -> Result<T>) -> Result<T> {
+        let mut idle = self.idle_shell.lock().await;
+        let mut shell = match idle.take().filter(Session::is_alive) {
+            Some(shell) => shell,
+            None => self.start_shell().await?,
+        };
+        let outcome = work(&mut shell).await?;
+        *idle = Some(shell).filter(Session::is_alive);
+        Ok(outcome)
     }
 
     async fn client(&self) -> Result<Option<Arc<ssh::Client>>, ssh::Failure> {
@@ -119,33 +150,39 @@ impl Connection {
 
     async fn start_shell(&self) -> Result<Session> {
         let client = self.client().await.map_err(Unreachable::from)?;
-        let sudo = self.settings.sudo.as_ref();
         let start = async {
-            let command_line = Session::command_line(sudo);
-            let process = match client {
-                Some(client) => client.spawn(&command_line).await?,
-                None => local::spawn(&command_line)?,
-            };
-            Session::start(process, sudo).await
+            loop {
+                let command_line = format!("exec {}", greeting::BOOTSTRAP);
+                let process = match &client {
+                    Some(client) => client.spawn(&command_line).await?,
+                    None => local::spawn(&command_line)?,
+                };
+                let on_terminal = self.becomes_on_terminal.load(Ordering::Relaxed);
+                match Session::start(
+                    process,
+                    self.settings.escalation.as_ref().map(|escalation| (escalation, on_terminal)),
+                )
+                .await
+                {
+                    Err(error) if error.is::<escalation::WantsTerminal>() => {
+                        self.becomes_on_terminal.store(true, Ordering::Relaxed)
+                    }
+                    outcome => return outcome,
+                }
+            }
         };
         // sudo alone can take many seconds on a host that cannot resolve its own name.
         let limit = self.settings.timeout.saturating_add(Duration::from_secs(30));
         let late = || Unreachable(format!("the host gave no shell in {} s", limit.as_secs()));
-        timeout(limit, start).await.map_err(|_| late())?
+        ssh::within(limit, start).await.ok_or_else(late)?
     }
 }
 
 #[async_trait]
 impl Shell for Connection {
     async fn run(&self, command: Command<'_>) -> Result<Output> {
-        let mut idle = self.idle_shell.lock().await;
-        let mut shell = match idle.take().filter(Session::is_alive) {
-            Some(shell) => shell,
-            None => self.start_shell().await?,
-        };
-        let output = within(command.deadline, shell.run(&command)).await?;
-        *idle = Some(shell).filter(Session::is_alive);
-        Ok(output)
+        self.with_shell(async move |shell| within(command.deadline, shell.run(&command)).await)
+            .await
     }
 
     async fn stream(
@@ -162,4 +199,14 @@ impl Shell for Connection {
 async fn within(deadline: Duration, work: impl Future<Output = Result<Output>>) -> Result<Output> {
     let late = || anyhow!("stopped after {} s, when it had not finished", deadline.as_secs());
     timeout(deadline, work).await.map_err(|_| late())?
+}
+
+#[cfg(fuzzing)]
+pub(crate) fn fuzz(bytes: &[u8]) {
+    let Some((piece, wire)) = bytes.split_first() else { return };
+    let mut frame = frame::Frame::new("ab", 3);
+    for bytes in wire.chunks(usize::from(*piece) + 1) {
+        frame.push(bytes);
+        std::hint::black_box((frame.body(), frame.trailer(), frame.is_followed_by(b"ab!")));
+    }
 }

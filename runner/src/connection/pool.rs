@@ -1,12 +1,13 @@
 //! The connections of a playbook's run, where tasks change user and several may meet on one host.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use futures::future::join_all;
 use muster_tasks::Gate;
 
 use super::{Connection, ConnectionSettings};
+use crate::lock;
 
 /// Each may use two sessions, and sshd allows ten on a login.
 const SHELLS_PER_LOGIN: usize = 4;
@@ -23,7 +24,7 @@ impl Pool {
 
     /// A connection that nobody else has until it is dropped. It opens on first use.
     pub fn lease(&self, settings: ConnectionSettings) -> Arc<Connection> {
-        let mut by_place = self.by_place.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut by_place = lock(&self.by_place);
         let all = by_place.entry(settings.place()).or_default();
         let same_login = |known: &Arc<Connection>| known.settings.has_login_of(&settings);
         let is_idle = |known: &Arc<Connection>| same_login(known) && Arc::strong_count(known) == 1;
@@ -49,14 +50,12 @@ impl Pool {
 
     /// Logs out, so that the next task gets a new login with the user's new groups.
     pub async fn reset(&self, settings: &ConnectionSettings) {
-        let known =
-            self.by_place.lock().unwrap_or_else(PoisonError::into_inner).remove(&settings.place());
+        let known = lock(&self.by_place).remove(&settings.place());
         close_idle(known.unwrap_or_default()).await;
     }
 
     pub async fn close(&self) {
-        let all =
-            std::mem::take(&mut *self.by_place.lock().unwrap_or_else(PoisonError::into_inner));
+        let all = std::mem::take(&mut *lock(&self.by_place));
         join_all(all.into_values().map(close_idle)).await;
     }
 }

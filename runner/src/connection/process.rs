@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use tokio::io::AsyncWrite;
+use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,6 +32,11 @@ impl Process {
         let listening = Arc::new(AtomicBool::new(true));
         let drain = Drain { output: sender, listening: listening.clone() };
         (Self { stdin: Box::new(stdin), output, listening }, drain)
+    }
+
+    pub async fn send(&mut self, text: &str) -> std::io::Result<()> {
+        self.stdin.write_all(text.as_bytes()).await?;
+        self.stdin.flush().await
     }
 
     /// The next piece of output, or `None` once the program is gone.

@@ -30,13 +30,29 @@ _m_end_children() {
   shift
   for _m_pid; do (_m_end_children "$_m_pid"); kill "$_m_pid"; kill -CONT "$_m_pid"; done
 }
+# Those of this process group that are no older than the watcher, whose own line is in _m_line.
+# shellcheck disable=SC2086 # the words are numbers
+_m_end_orphans() {
+  set -- ${_m_line##*) }
+  _m_group=$3 _m_since=${20}
+  for _m_stat in /proc/[0-9]*/stat; do
+    read -r _m_line <"$_m_stat" || continue
+    set -- ${_m_line##*) }
+    if [ "$2 $3" = "1 $_m_group" ] && [ "${20}" -ge "$_m_since" ] && [ "${_m_line%% *}" != $$ ]; then
+      (_m_end_children "${_m_line%% *}")
+      kill "${_m_line%% *}"
+    fi
+  done
+}
 # The controller answers each reply with a line. If its input ends instead, it has gone away or
 # given up, and the command, which would outlive its pipes, is ended. What an earlier task left
 # running is in the same process group, and must be spared.
 _m_watch() {
   read -r _ && return
   [ -n "$_m_shared" ] || kill 0
-  read -r _m_self _ </proc/self/stat
+  read -r _m_line </proc/self/stat
+  _m_self=${_m_line%% *}
+  _m_end_orphans
   _m_end_children $$
 }
 _m_brief() { _m_reply _m_feed; }

@@ -2,20 +2,15 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use memchr::memmem;
-use muster_tasks::{Care, Command, LineWatcher, Output, Part, Unreachable, last_lines};
+use anyhow::{Context, Result, anyhow, ensure};
+use muster_tasks::{Care, Command, LineWatcher, Output, Part, Script, Unreachable};
 use tokio::io::{AsyncRead, AsyncWriteExt, BufReader};
 
+use super::escalation::Escalation;
 use super::frame::{Frame, escape, word};
+use super::greeting;
 use super::process::{Process, Stream};
-use super::sudo::{self, Sudo};
 
-/// The login shell must parse this, and it may be csh or fish: hence one line, with no backslash.
-/// It prints `GREETING`, which an error that quotes the command would not hold.
-const BOOTSTRAP: &str =
-    r#"/bin/sh -c 'printf %s-%s muster ready; IFS= read -r line && eval "$(printf %b "$line")"'"#;
-const GREETING: &[u8] = b"muster-ready";
 const SERVER: &str = include_str!("serve.sh");
 
 const OUTPUT_LIMIT: usize = 64 << 20;
@@ -32,38 +27,14 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn command_line(sudo: Option<&Sudo>) -> String {
-        format!("exec {}{BOOTSTRAP}", sudo.map(Sudo::prefix).unwrap_or_default())
-    }
-
-    /// Waits for the shell's greeting, answering sudo's prompt on the way.
-    pub async fn start(mut process: Process, sudo: Option<&Sudo>) -> Result<Self> {
-        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
-        let mut password_sent = false;
-        while memmem::find(&stdout, GREETING).is_none() {
-            match process.read().await {
-                Some((Stream::Stdout, bytes)) => stdout.extend(bytes),
-                Some((Stream::Stderr, bytes)) => stderr.extend(bytes),
-                None => return Err(no_shell(&stdout, &stderr, sudo)),
-            }
-            ensure!(stdout.len() + stderr.len() < 1 << 20, "the login prints without end");
-            // Sent only when asked for, so that no shell can ever read it as a command.
-            if let Some(password) = sudo.and_then(Sudo::password)
-                && memmem::find(&stderr, sudo::PROMPT.as_bytes()).is_some()
-            {
-                ensure!(
-                    !password_sent,
-                    "sudo refused the password; check -K or ansible_become_password"
-                );
-                send(&mut process, &format!("{password}\n")).await?;
-                stderr.clear();
-                password_sent = true;
-            }
-        }
-        process.listen(false);
+    /// `becoming` also says whether to give the method a terminal.
+    pub async fn start(
+        mut process: Process,
+        becoming: Option<(&Escalation, bool)>,
+    ) -> Result<Self> {
         let code: Vec<_> =
             SERVER.lines().filter(|line| !line.trim_start().starts_with('#')).collect();
-        send(&mut process, &(escape(code.join("\n").as_bytes()) + "\n")).await?;
+        greeting::run_code(&mut process, &code.join("\n"), becoming).await?;
         Ok(Self { process, kept: Vec::new(), is_spoilt: false })
     }
 
@@ -96,9 +67,35 @@ impl Session {
         }
         self.process.listen(false);
         if command.care != Care::Brief {
-            send(&mut self.process, "\n").await?;
+            // The outcome is known by now, whatever becomes of the link.
+            self.is_spoilt |= self.process.send("\n").await.is_err();
         }
         Ok(output)
+    }
+
+    pub async fn ask_each(&mut self, scripts: &[Script]) -> Result<Vec<Output>> {
+        let (mut lines, mut replies) = (String::new(), Vec::new());
+        for script in scripts {
+            let (mark, line) = self.request_line(script, &[], "brief")?;
+            lines += &line;
+            replies.push(Reply::new(&mark));
+        }
+        self.send(&lines).await?;
+        let mut outputs = Vec::new();
+        while let Some(next) = replies.get(outputs.len()) {
+            if let Some(output) = next.output()? {
+                outputs.push(output);
+                continue;
+            }
+            // One piece may end a reply and begin others.
+            let (stream, bytes) = self.process.read().await.ok_or_else(lost)?;
+            replies
+                .iter_mut()
+                .skip(outputs.len())
+                .try_for_each(|reply| reply.push(stream, &bytes))?;
+        }
+        self.process.listen(false);
+        Ok(outputs)
     }
 
     /// Uses the shell up, because the end of its input is the end of the file.
@@ -129,14 +126,31 @@ impl Session {
         }
     }
 
+    async fn send(&mut self, lines: &str) -> Result<(), Unreachable> {
+        self.process.listen(true);
+        self.process.send(lines).await.map_err(|_| lost())
+    }
+
+    /// Gives the mark of its reply.
     async fn request(
         &mut self,
         command: &Command<'_>,
         input: &[u8],
         function: &str,
     ) -> Result<String> {
+        let (mark, line) = self.request_line(&command.script, input, function)?;
+        Ok(self.send(&line).await.map(|()| mark)?)
+    }
+
+    /// The mark, and the line.
+    fn request_line(
+        &mut self,
+        whole: &Script,
+        input: &[u8],
+        function: &str,
+    ) -> Result<(String, String)> {
         let (mut line, mut script) = (String::new(), String::new());
-        for part in command.script.parts() {
+        for part in whole.parts() {
             let Part::Fixed(text) = part else {
                 let inputs = part.code();
                 ensure!(
@@ -161,36 +175,60 @@ impl Session {
             "_m_mark={mark}; _m_script={script} _m_input='{}'; _m_{function}\n",
             escape(input)
         );
-        self.process.listen(true);
-        send(&mut self.process, &line).await?;
-        Ok(mark)
+        Ok((mark, line))
     }
 
     /// Also gives standard output's frame, for what follows it.
     async fn reply(&mut self, mark: &str, command: &Command<'_>) -> Result<(Output, Frame)> {
-        let (mut stdout, mut stderr) = (Frame::new(mark, 3), Frame::new(mark, 0));
-        let mut watched = [0, 0];
+        let (mut reply, mut watched) = (Reply::new(mark), [0, 0]);
         loop {
-            match self.process.read().await.ok_or_else(lost)? {
-                (Stream::Stdout, bytes) => stdout.push(&bytes),
-                (Stream::Stderr, bytes) => stderr.push(&bytes),
-            }
-            if stdout.size() + stderr.size() > OUTPUT_LIMIT {
-                bail!("a command printed more than {} MiB, and was stopped", OUTPUT_LIMIT >> 20);
-            }
-            let streams = [(&stdout, command.watcher), (&stderr, command.error_watcher)];
+            let (stream, bytes) = self.process.read().await.ok_or_else(lost)?;
+            reply.push(stream, &bytes)?;
+            let streams =
+                [(&reply.stdout, command.watcher), (&reply.stderr, command.error_watcher)];
             for ((frame, watcher), shown) in streams.into_iter().zip(&mut watched) {
                 if let Some(watcher) = watcher {
                     *shown += show_lines(frame.body().get(*shown..).unwrap_or_default(), watcher);
                 }
             }
-            if let (Some(code), Some(_)) = (stdout.trailer(), stderr.trailer()) {
-                let code = String::from_utf8_lossy(code).parse().context("the reply is garbled")?;
-                let output =
-                    Output { code, stdout: stdout.body().into(), stderr: stderr.body().into() };
-                return Ok((output, stdout));
+            if let Some(output) = reply.output()? {
+                return Ok((output, reply.stdout));
             }
         }
+    }
+}
+
+struct Reply {
+    stdout: Frame,
+    stderr: Frame,
+}
+
+impl Reply {
+    fn new(mark: &str) -> Self {
+        Self { stdout: Frame::new(mark, 3), stderr: Frame::new(mark, 0) }
+    }
+
+    fn push(&mut self, stream: Stream, bytes: &[u8]) -> Result<()> {
+        if stream == Stream::Stdout { &mut self.stdout } else { &mut self.stderr }.push(bytes);
+        ensure!(
+            self.stdout.size() + self.stderr.size() <= OUTPUT_LIMIT,
+            "a command printed more than {} MiB, and was stopped",
+            OUTPUT_LIMIT >> 20
+        );
+        Ok(())
+    }
+
+    /// `Some` once it is whole.
+    fn output(&self) -> Result<Option<Output>> {
+        let (Some(code), Some(_)) = (self.stdout.trailer(), self.stderr.trailer()) else {
+            return Ok(None);
+        };
+        let code = String::from_utf8_lossy(code).parse().context("the reply is garbled")?;
+        Ok(Some(Output {
+            code,
+            stdout: self.stdout.body().into(),
+            stderr: self.stderr.body().into(),
+        }))
     }
 }
 
@@ -201,20 +239,6 @@ fn show_lines(bytes: &[u8], watcher: LineWatcher<'_>) -> usize {
     length
 }
 
-async fn send(process: &mut Process, text: &str) -> Result<(), Unreachable> {
-    process.stdin.write_all(text.as_bytes()).await.map_err(|_| lost())?;
-    process.stdin.flush().await.map_err(|_| lost())
-}
-
 fn lost() -> Unreachable {
     Unreachable("the connection was lost; whether the last command took effect is unknown".into())
-}
-
-fn no_shell(stdout: &[u8], stderr: &[u8], sudo: Option<&Sudo>) -> anyhow::Error {
-    let said = last_lines(&String::from_utf8_lossy(&[stdout, stderr].join(&b'\n')), 4);
-    match sudo.and_then(|sudo| sudo.explain(&said)) {
-        Some(refusal) => anyhow!(refusal),
-        None if said.is_empty() => Unreachable("the host closed the session at once".into()).into(),
-        None => Unreachable(format!("the host gave no shell: {said}")).into(),
-    }
 }

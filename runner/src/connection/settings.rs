@@ -8,8 +8,10 @@ use muster_inventory::{Config, HostVars};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 
-use super::sudo::Sudo;
-use crate::ssh::{Options, OptionsBuilder};
+use super::escalation::{Escalation, Method};
+use crate::ssh::{Asked, Options};
+
+const BASTION: &str = "bastion";
 
 /// What the command line says about connections, and a task's keywords, which beat it.
 #[derive(Clone, Default)]
@@ -40,7 +42,7 @@ impl ConnectionFlags {
 pub struct ConnectionSettings {
     /// `None` for the controller itself.
     pub(super) ssh: Option<Options>,
-    pub(super) sudo: Option<Sudo>,
+    pub(super) escalation: Option<Escalation>,
     pub(super) timeout: Duration,
 }
 
@@ -55,32 +57,32 @@ impl ConnectionSettings {
     /// If a setting is malformed or asks for something that is not supported.
     pub fn resolve(vars: &HostVars, flags: &ConnectionFlags, config: &Config) -> Result<Self> {
         let sources = Sources { vars, flags, config };
-        let configured = config.number("ssh_connection", "timeout", &["ANSIBLE_SSH_TIMEOUT"])?;
-        let general = config.number("defaults", "timeout", &["ANSIBLE_TIMEOUT"])?;
-        let seconds = sources.var(&["ansible_ssh_timeout", "ansible_timeout"])?;
-        let seconds = seconds.or(flags.timeout).or(configured).or(general).unwrap_or(10);
-
-        let kind = (sources.var(&["ansible_connection"])?.or_else(|| flags.connection.clone()))
-            .or_else(|| config.text("defaults", "transport", &["ANSIBLE_TRANSPORT"]));
-        let ssh = match kind.as_deref().map(short_name) {
-            None | Some("ssh" | "smart" | "paramiko" | "paramiko_ssh") => {
-                Some(sources.ssh(seconds)?)
-            }
-            Some("local") => None,
-            Some(other) => bail!(
-                "{}: ansible_connection {other} is not supported; use ssh or local",
-                vars.name()
-            ),
+        let mut ssh = sources.login()?;
+        // As in kubespray, in whose inventories alone that name has a meaning.
+        let inventory = vars.variables().inventory();
+        let is_kubespray_s = || {
+            ["kube_node", "kube-node"].iter().any(|group| !inventory.group_hosts(group).is_empty())
         };
+        if let Some(ssh) = ssh
+            .as_mut()
+            .filter(|_| inventory.has_host(BASTION) && vars.name() != BASTION && is_kubespray_s())
+        {
+            // -k is the hosts' password, and not for every machine on the way.
+            let flags = &ConnectionFlags { password: None, ..flags.clone() };
+            let bastion =
+                Sources { vars: &vars.variables().host(BASTION)?, flags, config }.login()?;
+            bastion.into_iter().for_each(|bastion| ssh.go_through(bastion));
+        }
         let login = ssh.as_ref().map_or_else(local_user, |ssh| Some(ssh.user.clone()));
         // Like Ansible, do not become the user who logs in: root's hosts often have no sudo.
-        let sudo = sources.sudo()?.filter(|sudo| Some(&sudo.user) != login.as_ref());
-        Ok(Self { ssh, sudo, timeout: Duration::from_secs(seconds) })
+        let escalation =
+            sources.escalation()?.filter(|escalation| Some(&escalation.user) != login.as_ref());
+        Ok(Self { ssh, escalation, timeout: Duration::from_secs(sources.timeout()?.unwrap_or(10)) })
     }
 
     /// The same for all connections to one machine.
     pub fn place(&self) -> String {
-        self.ssh.as_ref().map(Options::place).unwrap_or_default()
+        self.ssh.as_ref().map(Options::path).unwrap_or_default()
     }
 
     pub(super) fn has_login_of(&self, other: &Self) -> bool {
@@ -89,32 +91,29 @@ impl ConnectionSettings {
 
     pub(super) fn has_user_of(&self, other: &Self) -> bool {
         let identity = |settings: &Self| {
-            settings.sudo.as_ref().map(|sudo| (sudo.prefix(), sudo.password().map(str::to_owned)))
+            settings
+                .escalation
+                .as_ref()
+                .map(|own| (own.line("", false), own.password().map(str::to_owned)))
         };
         identity(self) == identity(other)
     }
 
     /// The options that give OpenSSH's client the same login, and the host's name for it.
     pub fn for_openssh(&self) -> Option<(Vec<String>, &str)> {
-        self.ssh.as_ref().map(|ssh| {
-            (
-                ssh.asked.iter().map(|(name, value)| format!("-o{name}={value}")).collect(),
-                ssh.host.as_str(),
-            )
-        })
+        self.ssh.as_ref().map(|ssh| (ssh.arguments(), ssh.name.as_str()))
     }
 
     /// What goes before a command that is to run as the become user, with no password.
-    pub fn become_prefix(&self) -> Option<String> {
-        self.sudo.clone().map(|sudo| Sudo { password: None, ..sudo }.prefix())
+    pub fn become_prefix(&self) -> Result<Option<String>> {
+        self.escalation.as_ref().map(Escalation::prefix).transpose()
     }
 
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
-        let login = self.ssh.as_ref().and_then(|ssh| ssh.password.as_ref());
+        let login = self.ssh.iter().flat_map(|ssh| ssh.password.iter().chain(&ssh.passphrase));
         login
             .map(ExposeSecret::expose_secret)
-            .into_iter()
-            .chain(self.sudo.as_ref().and_then(Sudo::password))
+            .chain(self.escalation.as_ref().and_then(Escalation::password))
     }
 }
 
@@ -128,10 +127,38 @@ impl Sources<'_> {
         Ok(self.var::<String>(names)?.filter(|secret| !secret.is_empty()).map(SecretString::from))
     }
 
+    fn timeout(&self) -> Result<Option<u64>> {
+        let configured =
+            self.config.number("ssh_connection", "timeout", &["ANSIBLE_SSH_TIMEOUT"])?;
+        let general = self.config.number("defaults", "timeout", &["ANSIBLE_TIMEOUT"])?;
+        let seconds = self
+            .var(&["ansible_ssh_timeout", "ansible_timeout"])?
+            .or(self.flags.timeout)
+            .or(configured)
+            .or(general);
+        Ok(seconds.map(|seconds: u64| seconds.min(u16::MAX.into())))
+    }
+
+    /// `None` for the controller itself.
+    fn login(&self) -> Result<Option<Options>> {
+        let kind = (self.var(&["ansible_connection"])?.or_else(|| self.flags.connection.clone()))
+            .or_else(|| self.config.text("defaults", "transport", &["ANSIBLE_TRANSPORT"]));
+        let mut asked = Asked::default();
+        match kind.as_deref().map(short_name) {
+            None | Some("ssh" | "smart" | "paramiko" | "paramiko_ssh") => {}
+            Some("openssh") => asked.use_openssh(),
+            Some("local") => return Ok(None),
+            Some(other) => bail!(
+                "{}: ansible_connection {other} is not supported; use ssh, openssh or local",
+                self.vars.name()
+            ),
+        }
+        self.ssh(asked).map(Some)
+    }
+
     /// In the order of Ansible's command line, for ssh keeps the first value that it is given.
-    fn ssh(&self, timeout: u64) -> Result<Options> {
+    fn ssh(&self, mut options: Asked) -> Result<Options> {
         let Self { vars, flags, config } = *self;
-        let mut options = OptionsBuilder::default();
         self.ssh_args(&mut options, "ssh_args", None)?;
 
         let env = ["ANSIBLE_SSH_HOST_KEY_CHECKING", "ANSIBLE_HOST_KEY_CHECKING"];
@@ -160,23 +187,22 @@ impl Sources<'_> {
 
         self.ssh_args(&mut options, "ssh_common_args", flags.ssh_common_args.as_deref())?;
         self.ssh_args(&mut options, "ssh_extra_args", flags.ssh_extra_args.as_deref())?;
-        options.set("ConnectTimeout", &timeout.to_string());
+        self.timeout()?.inspect(|seconds| options.set("ConnectTimeout", &seconds.to_string()));
 
         let host: Option<String> = self.var(&["ansible_ssh_host", "ansible_host"])?;
         let password =
             self.secret(&["ansible_ssh_password", "ansible_ssh_pass", "ansible_password"])?;
-        let mut options = options
-            .build(
-                host.as_deref().unwrap_or(vars.name()),
-                password.or_else(|| flags.password.clone()),
-            )
+        let mut options = Options::of(host.as_deref().unwrap_or(vars.name()), options)
             .with_context(|| format!("the SSH settings of {}", vars.name()))?;
+        options.password = password.or_else(|| flags.password.clone());
+        options.passphrase =
+            self.secret(&["ansible_ssh_private_key_passphrase", "ansible_private_key_passphrase"])?;
         let pinned: String = self.var(&["muster_host_key"])?.unwrap_or_default();
         options.pin(&pinned).with_context(|| format!("muster_host_key of {}", vars.name()))?;
         Ok(options)
     }
 
-    fn ssh_args(&self, options: &mut OptionsBuilder, key: &str, flag: Option<&str>) -> Result<()> {
+    fn ssh_args(&self, options: &mut Asked, key: &str, flag: Option<&str>) -> Result<()> {
         let variable = format!("ansible_{key}");
         let args = (self.var(&[&variable])?.or_else(|| flag.map(str::to_owned)))
             .or_else(|| self.config.text("ssh_connection", key, &[&variable.to_uppercase()]));
@@ -188,7 +214,7 @@ impl Sources<'_> {
         })
     }
 
-    fn sudo(&self) -> Result<Option<Sudo>> {
+    fn escalation(&self) -> Result<Option<Escalation>> {
         let Self { vars, flags, config } = *self;
         let setting = |key: &str, flag: &Option<String>| -> Result<Option<String>> {
             let variable = format!("ansible_{key}");
@@ -203,27 +229,38 @@ impl Sources<'_> {
         if wanted != Some(true) {
             return Ok(None);
         }
-        if let Some(method) = setting("become_method", &flags.become_method)?
-            && short_name(&method) != "sudo"
-        {
-            bail!("{}: the become method {method} is not supported; use sudo", vars.name());
-        }
-        let sudo_flags =
-            setting("become_flags", &flags.become_flags)?.unwrap_or_else(|| "-H".to_owned());
-        let password =
-            self.secret(&["ansible_become_pass", "ansible_become_password", "ansible_sudo_pass"])?;
+        let name = setting("become_method", &flags.become_method)?.unwrap_or_else(|| "sudo".into());
+        let name = short_name(&name).trim_start_matches("community.general.");
+        let method = Method::named(name).with_context(|| vars.name().to_owned())?;
+        // A method has variables of its own too, such as ansible_su_user.
+        let setting = |key: &str, flag| {
+            anyhow::Ok(
+                self.var(&[&format!("ansible_{name}_{key}")])?
+                    .or(setting(&format!("become_{key}"), flag)?),
+            )
+        };
+        let words = setting("flags", &flags.become_flags)?
+            .unwrap_or_else(|| if method == Method::Sudo { "-H" } else { "" }.into());
+        let password = self.secret(&[
+            "ansible_become_pass",
+            "ansible_become_password",
+            &format!("ansible_{name}_pass"),
+        ])?;
         let password = password.or_else(|| flags.become_password.clone());
-        // The second line would be left for the shell to run.
+        // No prompt reads a second one.
         if password
             .as_ref()
             .is_some_and(|password| password.expose_secret().trim_end_matches('\n').contains('\n'))
         {
             bail!("{}: the become password has more than one line", vars.name());
         }
-        Ok(Some(Sudo {
-            program: setting("become_exe", &flags.become_exe)?.unwrap_or_else(|| "sudo".to_owned()),
-            flags: shlex::split(&sudo_flags).context("become_flags has an unclosed quote")?,
-            user: setting("become_user", &flags.become_user)?.unwrap_or_else(|| "root".to_owned()),
+        let user = setting("user", &flags.become_user)?.unwrap_or_else(|| "root".to_owned());
+        anyhow::ensure!(!user.starts_with('-'), "{}: become_user cannot be '{user}'", vars.name());
+        Ok(Some(Escalation {
+            method,
+            program: setting("exe", &flags.become_exe)?.unwrap_or_else(|| name.to_owned()),
+            flags: shlex::split(&words).context("become_flags has an unclosed quote")?,
+            user,
             password: password
                 .map(|password| password.expose_secret().trim_end_matches('\n').into()),
         }))

@@ -11,7 +11,7 @@ pub struct Algorithms(Preferred);
 
 impl Algorithms {
     /// `option` gives the value of an OpenSSH option.
-    pub fn choose<'a>(option: impl Fn(&'static str) -> Option<&'a str>) -> Result<Self> {
+    pub fn choose(option: impl Fn(&str) -> Option<String>) -> Result<Self> {
         let mut offer = Preferred::default();
         // OpenSSH spends a fifth of a second on each sntrup761 exchange, so it goes last.
         offer.kex.to_mut().sort_by_key(|name| name.as_ref().starts_with("sntrup"));
@@ -23,7 +23,7 @@ impl Algorithms {
                 name.as_ref().starts_with("ext-info") || name.as_ref().starts_with("kex-strict")
             };
             let (flags, methods): (Vec<_>, Vec<_>) = offer.kex.iter().copied().partition(is_flag);
-            let methods = apply(list, &methods, |name| {
+            let methods = apply(&list, &methods, |name| {
                 kex::Name::try_from(name).ok().filter(|_| name != "none")
             })?;
             offer.kex = [methods, flags].concat().into();
@@ -32,28 +32,36 @@ impl Algorithms {
             let parse = |name: &str| {
                 cipher::Name::try_from(name).ok().filter(|_| !matches!(name, "none" | "clear"))
             };
-            offer.cipher = apply(list, &offer.cipher, parse)?.into();
+            offer.cipher = apply(&list, &offer.cipher, parse)?.into();
         }
         if let Some(list) = option("MACs") {
-            offer.mac = apply(list, &offer.mac, |name| {
+            offer.mac = apply(&list, &offer.mac, |name| {
                 mac::Name::try_from(name).ok().filter(|_| name != "none")
             })?
             .into();
         }
         if let Some(list) = option("HostKeyAlgorithms") {
-            offer.key = apply(list, &offer.key, |name| Algorithm::new(name).ok())?.into();
+            offer.key = apply(&list, &offer.key, |name| {
+                Algorithm::new(name.trim_end_matches("-cert-v01@openssh.com"))
+                    .ok()
+                    .filter(|kind| !matches!(kind, Algorithm::Other(_)))
+            })?
+            .into();
         }
         Ok(Self(offer))
     }
 
     /// Puts first the kinds of host key that are on record, or a known host would look unknown.
-    pub fn preferring(&self, recorded: &[Algorithm]) -> Preferred {
+    pub fn preferring(&self, recorded: &[Algorithm], has_authority: bool) -> Preferred {
         let mut offer = self.0.clone();
         offer.key.to_mut().sort_by_key(|offered| {
             !recorded.iter().any(|known| {
                 known == offered || (known.clone().is_rsa() && offered.clone().is_rsa())
             })
         });
+        if has_authority {
+            offer.host_key_certificates = offer.key.clone();
+        }
         offer
     }
 }

@@ -1,190 +1,207 @@
-//! Logging in: key files, the agent, then a password.
+//! Logging in: keys, a password, and the server's own questions.
 
-use std::path::Path;
-use std::sync::Arc;
-
-use russh::client::{AuthResult, Handle, KeyboardInteractiveAuthResponse};
+use russh::client::{AuthResult, Handle, KeyboardInteractiveAuthResponse as Response};
+use russh::keys::HashAlg;
 use russh::keys::agent::AgentIdentity;
-use russh::keys::agent::client::AgentClient;
-use russh::keys::{self, HashAlg, PrivateKey, PrivateKeyWithHashAlg, PublicKey};
+use russh::{Error, MethodSet};
 use secrecy::ExposeSecret;
-use tokio::net::UnixStream;
 
-use super::host_key::Verifier;
-use super::{Failure, Options};
+use super::keys::Keys;
+use super::login::Listener;
+use super::{Failure, Options, questions};
 
-struct Login<'a> {
-    handle: &'a mut Handle<Verifier>,
+struct Attempt<'a> {
+    handle: &'a mut Handle<Listener>,
     options: &'a Options,
+    /// Taken when it is sent, since each further try could lock the account.
+    password: Option<&'a str>,
+    /// Where a key is all that a host should need, its password is not asked for: there may be hundreds.
+    may_ask: bool,
+    has_answered: bool,
     /// What was tried, for the message if nothing works.
     notes: Vec<String>,
 }
 
-/// A password goes only to a `trusted` host, as in OpenSSH, and only once.
+/// A password goes only to a `trusted` host, as in OpenSSH.
 pub async fn log_in(
-    handle: &mut Handle<Verifier>,
+    handle: &mut Handle<Listener>,
     options: &Options,
     trusted: bool,
 ) -> Result<(), Failure> {
-    let offered: Vec<&str> = match handle.authenticate_none(&options.user).await? {
-        AuthResult::Success => return Ok(()),
-        AuthResult::Failure { remaining_methods, .. } => {
-            remaining_methods.iter().map(Into::into).collect()
-        }
+    let AuthResult::Failure { remaining_methods, .. } =
+        handle.authenticate_none(&options.user).await?
+    else {
+        return Ok(());
     };
-    let mut login = Login { handle, options, notes: Vec::new() };
-    let mut password = options.password.as_ref().map(ExposeSecret::expose_secret);
-    if !trusted && password.take().is_some() {
-        login.notes.push("the password was withheld, because the host key has changed".into());
+    let password = options.password.as_ref().map(ExposeSecret::expose_secret);
+    let mut attempt = Attempt {
+        handle,
+        options,
+        password,
+        may_ask: options.is_hop && trusted,
+        has_answered: false,
+        notes: Vec::new(),
+    };
+    if !trusted && attempt.password.take().is_some() {
+        attempt.notes.push("the password was withheld, because the host key has changed".into());
     }
-    let mut password_sent = false;
-    for method in options.methods.iter().filter(|method| offered.contains(&method.as_str())) {
-        let accepted = match (method.as_str(), password) {
-            ("publickey", _) => login.with_keys().await?,
-            (method, Some(password)) if !password_sent => {
-                password_sent = true;
-                login.with_password(method, password).await?
+    let (mut offered, mut spent, mut keys) = (names(&remaining_methods), Vec::new(), None);
+    while let Some(method) = options
+        .methods
+        .iter()
+        .find(|method| offered.contains(&method.as_str()) && !spent.contains(method))
+    {
+        let result = match (method.as_str(), &mut keys) {
+            ("publickey", Some(keys)) => attempt.with_keys(keys).await,
+            ("publickey", keys) => {
+                let keys = keys.insert(Keys::gather(options, &mut attempt.notes).await);
+                attempt.with_keys(keys).await
             }
-            _ => false,
+            ("password", _) => attempt.with_password().await.ok().flatten(),
+            _ => attempt.with_answers().await.ok().flatten(),
         };
-        if accepted {
-            return Ok(());
+        match result {
+            Some(AuthResult::Success) => return Ok(()),
+            Some(AuthResult::Failure { remaining_methods, partial_success: true }) => {
+                (offered, attempt.may_ask) = (names(&remaining_methods), trusted);
+                attempt.notes = vec![format!("{method} was not enough")];
+                spent.extend(Some(method).filter(|method| *method != "publickey"));
+            }
+            _ => {
+                attempt.may_ask &= !attempt.has_answered;
+                spent.push(method);
+            }
         }
     }
-    let has_key = !options.identity_files.is_empty() || std::env::var_os("SSH_AUTH_SOCK").is_some();
-    let failure =
-        if has_key && options.password.is_none() { Failure::KeyRefused } else { Failure::Lasting };
-    if login.notes.is_empty() {
-        login.notes.push(
-            "there was nothing to try; give a key with --private-key, or a password with -k".into(),
-        );
-    }
-    Err(failure(format!(
-        "{} did not let {} log in (it takes {}): {}",
-        options.place(),
-        options.user,
-        offered.join(", "),
-        login.notes.join("; ")
-    )))
+    Err(attempt.failure(&offered))
 }
 
-impl Login<'_> {
-    /// Named keys go first, since sshd allows only six tries and an agent may hold more keys.
-    async fn with_keys(&mut self) -> Result<bool, Failure> {
-        let (mut agent, mut agent_keys) = self.open_agent().await;
-        let mut locked = Vec::new();
-        for file in &self.options.identity_files {
-            match keys::load_secret_key(file, None) {
-                Ok(key) => {
-                    agent_keys.retain(|held| held.key_data() != key.public_key().key_data());
-                    let hash = self.hash_for(key.public_key()).await?;
-                    let key = PrivateKeyWithHashAlg::new(Arc::new(key), hash);
-                    if self.handle.authenticate_publickey(&self.options.user, key).await?.success()
-                    {
-                        return Ok(true);
-                    }
-                    self.notes.push(format!("the key {} was refused", file.display()));
-                }
-                Err(error) => {
-                    locked.extend(public_half(file).map(|key| key.key_data().clone()));
-                    self.notes.push(match error {
-                        keys::Error::KeyIsEncrypted => {
-                            format!("{} has a passphrase, so load it with ssh-add", file.display())
-                        }
-                        other => format!("cannot read the key {}: {other}", file.display()),
-                    });
-                }
-            }
+fn names(methods: &MethodSet) -> Vec<&'static str> {
+    methods.iter().map(Into::into).collect()
+}
+
+impl Attempt<'_> {
+    fn failure(mut self, offered: &[&str]) -> Failure {
+        let Options { user, named_keys, other_keys, agent, password, .. } = self.options;
+        if self.notes.is_empty() {
+            self.notes.push(
+                "there was nothing to try; give a key with --private-key, or a password with -k"
+                    .into(),
+            );
         }
-        agent_keys.sort_by_key(|key| !locked.contains(key.key_data()));
-        agent_keys.retain(|key| !self.options.identities_only || locked.contains(key.key_data()));
-        let Some(agent) = &mut agent else {
-            return Ok(false);
-        };
-        for key in agent_keys {
-            let (hash, fingerprint) =
-                (self.hash_for(&key).await?, key.fingerprint(HashAlg::Sha256));
-            match self
-                .handle
-                .authenticate_publickey_with(&self.options.user, key, hash, agent)
-                .await
-            {
-                Ok(result) if result.success() => return Ok(true),
-                Ok(_) => self.notes.push(format!("the agent's key {fingerprint} was refused")),
-                Err(error) => {
-                    self.notes
-                        .push(format!("the agent's key {fingerprint} could not be used: {error}"));
-                    break;
-                }
-            }
+        self.notes.extend(
+            offered
+                .contains(&"gssapi-with-mic")
+                .then(|| "for Kerberos, set ansible_connection: openssh".into()),
+        );
+        let reason = format!(
+            "{} did not let {user} log in (it takes {}): {}",
+            self.options.place(),
+            offered.join(", "),
+            self.notes.join("; ")
+        );
+        let has_key = !named_keys.is_empty() || !other_keys.is_empty() || agent.is_some();
+        if has_key && password.is_none() && !self.has_answered {
+            Failure::KeyRefused(reason)
+        } else {
+            Failure::Lasting(reason)
         }
-        Ok(false)
     }
 
-    async fn open_agent(&mut self) -> (Option<AgentClient<UnixStream>>, Vec<PublicKey>) {
-        let Some(socket) = &self.options.agent else {
-            return (None, Vec::new());
-        };
-        let opened = async {
-            let mut agent = AgentClient::connect_uds(socket).await?;
-            Ok::<_, keys::Error>((agent.request_identities().await?, agent))
-        };
-        match opened.await {
-            Ok((identities, agent)) => {
-                let plain_keys = identities.into_iter().filter_map(|identity| match identity {
-                    AgentIdentity::PublicKey { key, .. } => Some(key),
-                    AgentIdentity::Certificate { .. } => None,
-                });
-                (Some(agent), plain_keys.collect())
+    async fn with_keys(&mut self, keys: &mut Keys<'_>) -> Option<AuthResult> {
+        while let Some(offer) = keys.next() {
+            let (user, hash) = (&self.options.user, self.hash_for(&offer.identity).await);
+            let result = match offer.identity {
+                AgentIdentity::PublicKey { key, .. } => {
+                    self.handle.authenticate_publickey_with(user, key, hash, keys).await
+                }
+                AgentIdentity::Certificate { certificate, .. } => {
+                    self.handle.authenticate_certificate_with(user, certificate, hash, keys).await
+                }
+            };
+            match result {
+                Ok(AuthResult::Failure { partial_success: false, .. }) => {
+                    self.notes.push(format!("{} was refused", offer.label))
+                }
+                Ok(progress) => return Some(progress),
+                Err(error) => self.notes.push(format!("{error:#}")),
             }
-            Err(error) => {
-                self.notes
-                    .push(format!("the agent at {} did not answer: {error}", socket.display()));
-                (None, Vec::new())
+            if self.handle.is_closed() {
+                self.notes.push(
+                    "sshd allows no more tries; name the right key with --private-key".into(),
+                );
+                break;
             }
         }
+        None
     }
 
     /// Left alone, russh signs RSA with SHA-1, which today's servers refuse.
-    async fn hash_for(&self, key: &PublicKey) -> Result<Option<HashAlg>, Failure> {
-        if !key.algorithm().is_rsa() {
+    async fn hash_for(&self, identity: &AgentIdentity) -> Option<HashAlg> {
+        identity.public_key().algorithm().is_rsa().then_some(())?;
+        let usual = Some(HashAlg::Sha256).filter(|_| !self.options.allows_rsa_with_sha1);
+        self.handle.best_supported_rsa_hash().await.ok().flatten().unwrap_or(usual)
+    }
+
+    /// The password the first time, if it fits; otherwise a person's answer.
+    async fn answer(&mut self, question: &str, echo: bool) -> Option<String> {
+        let answer = match self.password.take_if(|_| !echo) {
+            Some(password) => password.to_owned(),
+            None => {
+                let question = format!("({}@{}) {question}", self.options.user, self.options.host);
+                let turn = questions::turn(self.options).await;
+                let typed = if self.may_ask || self.has_answered {
+                    turn.ask(question.clone(), echo).await
+                } else {
+                    None
+                };
+                self.notes.extend(
+                    (typed.is_none() && self.may_ask)
+                        .then(|| format!("there is nobody to answer `{}`", question.trim())),
+                );
+                typed?
+            }
+        };
+        self.has_answered = true;
+        Some(answer)
+    }
+
+    async fn with_password(&mut self) -> Result<Option<AuthResult>, Error> {
+        if self.password.is_none() && !self.may_ask {
             return Ok(None);
         }
-        Ok(self.handle.best_supported_rsa_hash().await?.unwrap_or(Some(HashAlg::Sha256)))
-    }
-
-    async fn with_password(&mut self, method: &str, password: &str) -> Result<bool, Failure> {
-        let user = &self.options.user;
-        let attempt = async {
-            if method == "password" {
-                return Ok(self.handle.authenticate_password(user, password).await?.success());
-            }
-            let mut unsent = Some(password);
-            let mut response =
-                self.handle.authenticate_keyboard_interactive_start(user, None).await?;
-            while let KeyboardInteractiveAuthResponse::InfoRequest { prompts, .. } = &response {
-                // A second question is for a new password or a one-time code, which nobody has.
-                let answers: Option<_> =
-                    prompts.iter().map(|_| unsent.take().map(str::to_owned)).collect();
-                let Some(answers) = answers else { break };
-                response = self.handle.authenticate_keyboard_interactive_respond(answers).await?;
-            }
-            Ok::<_, russh::Error>(matches!(response, KeyboardInteractiveAuthResponse::Success))
-        };
-        // Not a passing failure even if the link broke: each further try could lock the account.
-        let accepted = attempt.await.unwrap_or(false);
+        let Some(password) = self.answer("Password: ", false).await else { return Ok(None) };
         self.notes.push("the password was refused".into());
-        Ok(accepted)
+        self.handle.authenticate_password(&self.options.user, password).await.map(Some)
     }
-}
 
-/// OpenSSH's own format keeps it outside the encryption; for others there is the `.pub` file.
-fn public_half(file: &Path) -> Option<PublicKey> {
-    let inside =
-        PrivateKey::from_openssh(std::fs::read(file).ok()?).map(|key| key.public_key().clone());
-    let beside = || {
-        keys::load_public_key(format!("{}.pub", file.display()))
-            .or_else(|_| keys::load_public_key(file))
-    };
-    inside.ok().or_else(|| beside().ok())
+    async fn with_answers(&mut self) -> Result<Option<AuthResult>, Error> {
+        if self.password.is_none() && !self.may_ask {
+            return Ok(None);
+        }
+        let mut response =
+            self.handle.authenticate_keyboard_interactive_start(&self.options.user, None).await?;
+        loop {
+            let (instructions, prompts) = match response {
+                Response::Success => return Ok(Some(AuthResult::Success)),
+                Response::Failure { remaining_methods, partial_success } => {
+                    self.notes.push("the password was refused".into());
+                    return Ok(Some(AuthResult::Failure { remaining_methods, partial_success }));
+                }
+                Response::InfoRequest { instructions, prompts, .. } => (instructions, prompts),
+            };
+            let mut answers = Vec::new();
+            for prompt in prompts {
+                let question = format!("{instructions}\n{}", prompt.prompt);
+                let Some(answer) = self.answer(question.trim_start(), prompt.echo).await else {
+                    self.notes.push(format!("it asks `{}`", question.trim()));
+                    // russh can only go on by answering.
+                    (self.password, self.may_ask) = (None, false);
+                    return Ok(None);
+                };
+                answers.push(answer);
+            }
+            response = self.handle.authenticate_keyboard_interactive_respond(answers).await?;
+        }
+    }
 }

@@ -1,16 +1,17 @@
-//! The stream that SSH runs over: TCP, or a ProxyCommand's pipes.
+//! The stream that SSH runs over: TCP, a jump host's channel, or a ProxyCommand's pipes.
 
 use std::process::Stdio;
 use std::time::Duration;
 
-use muster_tasks::last_lines;
 use tokio::io::AsyncReadExt;
 use tokio::net::{TcpStream, lookup_host};
-use tokio::process::{Child, Command};
+use tokio::process::{Child, ChildStderr, Command};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use super::{Failure, Options};
+use super::login::Login;
+use super::route::Route;
+use super::{FORWARDING_FORBIDDEN, Failure, Options};
 use crate::Duplex;
 
 pub struct Proxy {
@@ -22,14 +23,35 @@ impl Proxy {
     pub async fn failure(self, place: &str) -> Failure {
         let said = timeout(Duration::from_secs(1), self.complaint).await;
         let said = said.ok().and_then(Result::ok).unwrap_or_default();
-        Failure::Passing(format!("the proxy did not reach {place}: {}", last_lines(&said, 3)))
+        Failure::of_ssh(&said).at(&format!("the proxy did not reach {place}"))
     }
 }
 
-pub async fn dial(options: &Options) -> Result<(Box<dyn Duplex>, Option<Proxy>), Failure> {
-    match &options.proxy_command {
-        Some(command) => through_proxy(command).map(|(stream, proxy)| (stream, Some(proxy))),
-        None => Ok((Box::new(over_tcp(options).await?), None)),
+pub async fn dial(
+    options: &Options,
+    jump: Option<&Login>,
+) -> Result<(Box<dyn Duplex>, Option<Proxy>), Failure> {
+    match (&options.route, jump) {
+        (Route::Jump(hop), Some(jump)) => {
+            jump.tunnel(&options.host, options.port).await.map(|stream| (stream, None)).map_err(
+                |error| {
+                    let failure = if error.to_string() == FORWARDING_FORBIDDEN {
+                        Failure::Lasting
+                    } else {
+                        Failure::Passing
+                    };
+                    failure(format!(
+                        "the jump host {} does not reach {}: {error}",
+                        hop.name,
+                        options.place()
+                    ))
+                },
+            )
+        }
+        (Route::Command { expanded, .. }, _) => {
+            through_proxy(expanded).map(|(stream, proxy)| (stream, Some(proxy)))
+        }
+        _ => Ok((Box::new(over_tcp(options).await?), None)),
     }
 }
 
@@ -42,7 +64,22 @@ async fn over_tcp(options: &Options) -> Result<TcpStream, Failure> {
         .collect();
     let failed =
         |error| Failure::Passing(format!("cannot connect to {}: {error}", options.place()));
-    let stream = TcpStream::connect(addresses.as_slice()).await.map_err(failed)?;
+    // A name's first address may lead nowhere, as IPv6 often does, so the next does not wait long for it.
+    let tries = addresses.iter().zip(0..).map(|(address, place)| {
+        Box::pin(async move {
+            if place > 0 {
+                tokio::time::sleep(Duration::from_millis(250) * place).await;
+            }
+            TcpStream::connect(address).await
+        })
+    });
+    if addresses.is_empty() {
+        return Err(Failure::Lasting(format!(
+            "{} has no address of the AddressFamily",
+            options.host
+        )));
+    }
+    let (stream, _) = futures::future::select_ok(tries).await.map_err(failed)?;
     stream.set_nodelay(true).map_err(failed)?;
     Ok(stream)
 }
@@ -57,14 +94,17 @@ fn through_proxy(command: &str) -> Result<(Box<dyn Duplex>, Proxy), Failure> {
         .spawn()
         .map_err(|error| Failure::Lasting(format!("cannot run the ProxyCommand: {error}")))?;
     let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
-    let ((stdin, stdout), mut stderr) =
+    let ((stdin, stdout), stderr) =
         pipes.ok_or(Failure::Lasting("the ProxyCommand has no pipes".into()))?;
-    let complaint = tokio::spawn(async move {
-        let mut said = Vec::new();
-        // Whatever was read before an error is all there is to show.
-        (&mut stderr).take(16 << 10).read_to_end(&mut said).await.ok();
-        tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await.ok();
-        String::from_utf8_lossy(&said).into_owned()
-    });
+    let complaint = tokio::spawn(start_of(stderr));
     Ok((Box::new(tokio::io::join(stdout, stdin)), Proxy { _child: child, complaint }))
+}
+
+/// Reads to the end, so that the program never blocks.
+pub async fn start_of(mut stderr: ChildStderr) -> String {
+    let mut said = Vec::new();
+    // Whatever was read before an error is all there is to show.
+    (&mut stderr).take(16 << 10).read_to_end(&mut said).await.ok();
+    tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await.ok();
+    String::from_utf8_lossy(&said).into_owned()
 }

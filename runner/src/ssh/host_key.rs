@@ -1,50 +1,134 @@
 //! Deciding whether a host is who it claims to be.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use muster_tasks::{Gate, quote};
-use russh::client::Handler;
-use russh::keys::{Algorithm, HashAlg, PublicKey, PublicKeyOrCertificate};
+use russh::keys::ssh_key::certificate::CertType;
+use russh::keys::{Algorithm, Certificate, HashAlg, PublicKey, PublicKeyOrCertificate};
 
-use super::known_hosts::{self, Record};
+use super::known_hosts::{self, Record, Role};
 use super::options::Checking;
-use super::{Failure, Options};
+use super::{Failure, Options, questions};
+use crate::lock;
+
+/// A host's name, its key and whether a person trusted it. Check mode records nothing, and nobody wants to be asked twice.
+static ANSWERS: Mutex<Vec<(String, PublicKey, bool)>> = Mutex::new(Vec::new());
 
 pub struct Verifier {
-    options: Options,
+    pub options: Options,
     gate: Gate,
     records: Vec<Record>,
-    key_changed: Arc<OnceLock<()>>,
+    /// As in OpenSSH, a key that is on record without the port is good on any.
+    portless: Vec<Record>,
+    /// Set if a changed key was let through because checking is off.
+    pub key_changed: Arc<OnceLock<()>>,
 }
 
 impl Verifier {
     pub fn new(options: &Options, gate: Gate) -> Result<Self, Failure> {
-        let mut records = Vec::new();
-        for file in options.user_known_hosts.iter().chain(&options.global_known_hosts) {
-            let unreadable =
-                |error| Failure::Lasting(format!("cannot read {}: {error}", file.display()));
-            records.extend(known_hosts::read(file, &options.known_as).map_err(unreadable)?);
+        let read = |name: &str| {
+            let mut records = Vec::new();
+            for file in options.user_known_hosts.iter().chain(&options.global_known_hosts) {
+                let unreadable =
+                    |error| Failure::Lasting(format!("cannot read {}: {error}", file.display()));
+                records.extend(known_hosts::read(file, name).map_err(unreadable)?);
+            }
+            Ok::<_, Failure>(records)
+        };
+        let records = read(&options.known_as)?;
+        let mut portless = if options.known_as == options.principal {
+            Vec::new()
+        } else {
+            read(&options.principal)?
+        };
+        portless.retain(|record| {
+            record.role == Role::Revoked || records.iter().all(|own| own.role != Role::Own)
+        });
+        Ok(Self { options: options.clone(), gate, records, portless, key_changed: Arc::default() })
+    }
+
+    fn all(&self, role: Role) -> impl Iterator<Item = &Record> {
+        self.records.iter().chain(&self.portless).filter(move |record| record.role == role)
+    }
+
+    fn find(&self, role: Role, key: &PublicKey) -> Option<&Record> {
+        self.all(role).find(|record| record.key.key_data() == key.key_data())
+    }
+
+    pub fn preferred(&self) -> russh::Preferred {
+        let recorded: Vec<_> = self
+            .options
+            .pinned_keys
+            .iter()
+            .chain(self.all(Role::Own).map(|record| &record.key))
+            .map(PublicKey::algorithm)
+            .collect();
+        self.options.algorithms.preferring(
+            &recorded,
+            self.options.pinned_keys.is_empty() && self.all(Role::Authority).next().is_some(),
+        )
+    }
+
+    pub async fn verify(&self, offered: &PublicKeyOrCertificate) -> Result<(), String> {
+        let certificate = match offered {
+            PublicKeyOrCertificate::PublicKey { key, .. } => return self.verify_key(key).await,
+            PublicKeyOrCertificate::Certificate(certificate) => certificate,
+        };
+        let (key, authority) =
+            (certificate.public_key().clone().into(), certificate.signature_key().clone().into());
+        self.check_revocation("host key", &key)?;
+        self.check_revocation("certificate authority", &authority)?;
+        match self.fault_of(certificate, &authority) {
+            None => Ok(()),
+            Some(fault) => self
+                .verify_key(&key)
+                .await
+                .map_err(|reason| format!("{reason}. Its certificate {fault}")),
         }
-        Ok(Self { options: options.clone(), gate, records, key_changed: Arc::default() })
     }
 
-    pub fn recorded_algorithms(&self) -> Vec<Algorithm> {
-        let recorded =
-            self.records.iter().filter(|record| !record.revoked).map(|record| &record.key);
-        self.options.pinned_keys.iter().chain(recorded).map(PublicKey::algorithm).collect()
+    fn fault_of(&self, certificate: &Certificate, authority: &PublicKey) -> Option<String> {
+        let (names, own) = (certificate.valid_principals(), &self.options.principal);
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+        let faults = [
+            (
+                self.find(Role::Authority, authority).is_none(),
+                format!("is by an unknown authority, {}", describe(authority)),
+            ),
+            (
+                certificate.cert_type() != CertType::Host
+                    || !certificate.critical_options().is_empty(),
+                "is not a host's".into(),
+            ),
+            (
+                !names.is_empty() && !names.contains(own),
+                format!("is for {}, not {own}", names.join(", ")),
+            ),
+            (
+                certificate.signature().algorithm() == Algorithm::Rsa { hash: None },
+                "is signed with SHA-1".into(),
+            ),
+            (
+                certificate.validate_at(now, [&authority.fingerprint(HashAlg::Sha256)]).is_err(),
+                "has expired, is not yet valid, or is forged".into(),
+            ),
+        ];
+        faults.into_iter().find_map(|(holds, fault)| holds.then_some(fault))
     }
 
-    /// Set if a changed key was let through because checking is off.
-    pub fn key_changed(&self) -> Arc<OnceLock<()>> {
-        self.key_changed.clone()
+    fn check_revocation(&self, what: &str, key: &PublicKey) -> Result<(), String> {
+        let Some(Record { file, line, .. }) = self.find(Role::Revoked, key) else { return Ok(()) };
+        Err(format!(
+            "the {what} of {} ({}) is revoked at {file}:{line}",
+            self.options.known_as,
+            describe(key)
+        ))
     }
 
-    fn verify(&self, key: &PublicKey) -> Result<(), String> {
+    async fn verify_key(&self, key: &PublicKey) -> Result<(), String> {
         let (name, offered) = (&self.options.known_as, describe(key));
-        let same = || self.records.iter().filter(|record| record.key.key_data() == key.key_data());
-        if let Some(Record { file, line, .. }) = same().find(|record| record.revoked) {
-            return Err(format!("the host key of {name} ({offered}) is revoked at {file}:{line}"));
-        }
+        self.check_revocation("host key", key)?;
         if let pinned @ [first, ..] = &self.options.pinned_keys[..] {
             return match pinned.iter().any(|own| own.key_data() == key.key_data()) {
                 true => Ok(()),
@@ -54,12 +138,14 @@ impl Verifier {
                 )),
             };
         }
-        if same().next().is_some() {
+        if self.find(Role::Own, key).is_some() {
             return Ok(());
         }
-        let others = self.records.iter().filter(|record| !record.revoked);
-        let recorded = others.min_by_key(|record| record.key.algorithm() != key.algorithm());
-        match (recorded, self.options.checking) {
+        let others = self.records.iter().filter(|record| record.role == Role::Own);
+        match (
+            others.min_by_key(|record| record.key.algorithm() != key.algorithm()),
+            self.options.checking,
+        ) {
             (Some(_), Checking::Off) => {
                 self.key_changed.get_or_init(|| ());
                 Ok(())
@@ -71,13 +157,34 @@ impl Verifier {
                 quote(file),
                 quote(name)
             )),
-            (None, Checking::Strict) => Err(format!(
+            (None, Checking::AcceptNew | Checking::Off) => self.remember(key),
+            (None, Checking::Ask) if self.is_trusted_by_a_person(key).await => self.remember(key),
+            (None, _) => Err(format!(
                 "the host key of {name} ({offered}) is not in known_hosts. To trust new machines, add \
                  -o StrictHostKeyChecking=accept-new to ansible_ssh_common_args or --ssh-extra-args, \
                  or set host_key_checking = False in ansible.cfg (ANSIBLE_HOST_KEY_CHECKING=False)"
             )),
-            (None, _) => self.remember(key),
         }
+    }
+
+    async fn is_trusted_by_a_person(&self, key: &PublicKey) -> bool {
+        let (name, turn) = (&self.options.known_as, questions::turn(&self.options).await);
+        let earlier = lock(&ANSWERS)
+            .iter()
+            .find(|(own, own_key, _)| own == name && own_key == key)
+            .map(|(.., answer)| *answer);
+        if let Some(answer) = earlier {
+            return answer;
+        }
+        let question = format!(
+            "The host key of {name} is not known. It is {}.\nTrust it? (yes/no/its fingerprint) ",
+            describe(key)
+        );
+        let Some(answer) = turn.ask(question, true).await else { return false };
+        let is_trusted = answer.trim().eq_ignore_ascii_case("yes")
+            || answer.trim() == key.fingerprint(HashAlg::Sha256).to_string();
+        lock(&ANSWERS).push((name.clone(), key.clone(), is_trusted));
+        is_trusted
     }
 
     fn remember(&self, key: &PublicKey) -> Result<(), String> {
@@ -98,22 +205,4 @@ impl Verifier {
 
 fn describe(key: &PublicKey) -> String {
     format!("{} {}", key.algorithm(), key.fingerprint(HashAlg::Sha256))
-}
-
-impl Handler for Verifier {
-    type Error = Failure;
-
-    async fn check_server_key(
-        &mut self,
-        offered: &PublicKeyOrCertificate,
-    ) -> Result<bool, Failure> {
-        match offered {
-            PublicKeyOrCertificate::PublicKey { key, .. } => {
-                self.verify(key).map_err(Failure::Lasting)?
-            }
-            // No certificate algorithm is offered, so no server should send one.
-            PublicKeyOrCertificate::Certificate(_) => return Ok(false),
-        }
-        Ok(true)
-    }
 }

@@ -7,11 +7,18 @@ use std::path::Path;
 
 use aws_lc_rs::hmac;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use russh::keys::{PublicKey, PublicKeyBase64, parse_public_key_base64};
+use russh::keys::{Certificate, PublicKey, PublicKeyBase64, parse_public_key_base64};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Own,
+    Authority,
+    Revoked,
+}
 
 pub struct Record {
     pub key: PublicKey,
-    pub revoked: bool,
+    pub role: Role,
     pub file: String,
     pub line: usize,
 }
@@ -26,13 +33,32 @@ pub fn read(file: &Path, host: &str) -> io::Result<Vec<Record>> {
 }
 
 /// Like OpenSSH, passes over lines that it cannot read.
-fn records(text: &str, file: &str, host: &str) -> Vec<Record> {
+pub(super) fn records(text: &str, file: &str, host: &str) -> Vec<Record> {
     let record = |(index, line): (usize, &str)| {
         let mut words = line.split_whitespace().peekable();
-        let revoked = words.next_if_eq(&"@revoked").is_some();
-        words.next().filter(|names| !names.starts_with(['#', '@']) && names_match(names, host))?;
-        let key = parse_public_key_base64(words.nth(1)?).ok()?;
-        Some(Record { key, revoked, file: file.to_owned(), line: index + 1 })
+        let role = match words.next_if(|word| word.starts_with('@')) {
+            None => Role::Own,
+            Some("@cert-authority") => Role::Authority,
+            Some("@revoked") => Role::Revoked,
+            Some(_) => return None,
+        };
+        words.next().filter(|names| !names.starts_with('#') && names_match(names, host))?;
+        let (kind, data) = (words.next()?, words.next()?);
+        let certified = || {
+            Some(
+                Certificate::from_openssh(&format!("{kind} {data}"))
+                    .ok()?
+                    .public_key()
+                    .clone()
+                    .into(),
+            )
+        };
+        let key = if kind.contains("-cert-") {
+            certified().filter(|_| role == Role::Revoked)
+        } else {
+            parse_public_key_base64(data).ok()
+        }?;
+        Some(Record { key, role, file: file.to_owned(), line: index + 1 })
     };
     text.trim_start_matches('\u{feff}').lines().enumerate().filter_map(record).collect()
 }
@@ -42,10 +68,24 @@ fn names_match(names: &str, host: &str) -> bool {
         let salt = hashed.split('|').next().and_then(|salt| BASE64_STANDARD.decode(salt).ok());
         return salt.is_some_and(|salt| hash(&salt, host) == names);
     }
-    let names = names.to_lowercase();
-    let excluded =
-        |name: &str| name.strip_prefix('!').is_some_and(|name| matches_wildcards(name, host));
-    names.split(',').any(|name| matches_wildcards(name, host)) && !names.split(',').any(excluded)
+    matches_list(&names.to_lowercase(), host)
+}
+
+/// Patterns between commas.
+pub fn matches_list(list: &str, text: &str) -> bool {
+    matches_patterns(list.split(','), text)
+}
+
+/// One must match, and none that begins with `!`.
+pub fn matches_patterns<'a>(
+    mut patterns: impl Iterator<Item = &'a str> + Clone,
+    text: &str,
+) -> bool {
+    let is_excluded = patterns
+        .clone()
+        .filter_map(|pattern| pattern.strip_prefix('!'))
+        .any(|pattern| matches_wildcards(pattern, text));
+    !is_excluded && patterns.any(|pattern| matches_wildcards(pattern, text))
 }
 
 fn hash(salt: &[u8], host: &str) -> String {
@@ -69,7 +109,10 @@ pub fn add(file: &Path, host: &str, key: &PublicKey, hashed: bool) -> io::Result
         writer.lock()?;
     }
     let text = String::from_utf8_lossy(&std::fs::read(file)?).into_owned();
-    if records(&text, "", host).iter().any(|record| record.key.key_data() == key.key_data()) {
+    if records(&text, "", host)
+        .iter()
+        .any(|record| record.role == Role::Own && record.key.key_data() == key.key_data())
+    {
         return Ok(());
     }
     let mut salt = [0; 20];
@@ -92,14 +135,14 @@ mod tests {
         let text = format!(
             "# w1 ssh-ed25519 {KEY}\nW1,192.0.2.1\tssh-ed25519 {KEY} comment\r\n[w1]:2222 ssh-ed25519 {KEY}\n\
              *.lab,!bad.lab ssh-ed25519 {KEY}\n@revoked w? ssh-ed25519 {KEY}\n\
-             @cert-authority * ssh-ed25519 {KEY}\nw1 ssh-ed25519 damaged"
+             @cert-authority w1 ssh-ed25519 {KEY}\nw1 ssh-ed25519 damaged"
         );
         let found = |host| -> Vec<_> {
-            records(&text, "f", host).iter().map(|record| (record.line, record.revoked)).collect()
+            records(&text, "f", host).iter().map(|record| (record.line, record.role)).collect()
         };
-        assert_eq!(found("w1"), [(2, false), (5, true)]);
-        assert_eq!(found("[w1]:2222"), [(3, false)]);
-        assert_eq!(found("a.lab"), [(4, false)]);
+        assert_eq!(found("w1"), [(2, Role::Own), (5, Role::Revoked), (6, Role::Authority)]);
+        assert_eq!(found("[w1]:2222"), [(3, Role::Own)]);
+        assert_eq!(found("a.lab"), [(4, Role::Own)]);
         assert_eq!(found("bad.lab"), []);
     }
 

@@ -1,33 +1,47 @@
-//! The SSH client.
+//! The SSH client: muster's own, or the system's.
 
 mod algorithms;
+mod asked;
 mod auth;
+mod config;
 mod dial;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod host_key;
+mod jumps;
+mod keys;
 mod known_hosts;
+mod login;
+mod openssh;
 mod options;
+mod pace;
+mod questions;
+mod route;
+mod tokens;
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
 
-use anyhow::{Result, bail};
-use muster_tasks::{Gate, Unreachable};
-use russh::client::{self, Handle};
-use russh::{ChannelMsg, ChannelOpenFailure, Disconnect};
-use tokio::time::timeout;
+use anyhow::Result;
+use muster_tasks::{Gate, Unreachable, last_lines};
 
-use crate::Duplex;
-use crate::connection::process::{Process, Stream};
-use host_key::Verifier;
-pub use options::{Options, OptionsBuilder};
+pub use self::asked::Asked;
+use self::login::Login;
+use self::openssh::OpenSsh;
+pub use self::openssh::answer_for_ssh;
+pub use self::options::Options;
+pub use self::questions::{ASK, within};
+use crate::connection::process::Process;
+use crate::{Duplex, lock};
 
 /// The whole message of a tunnel that sshd's settings forbid. It is text because HTTP clients keep
 /// no more of a cause than that.
 pub const FORWARDING_FORBIDDEN: &str = "sshd forbids forwarding";
 
 /// Why there is no connection.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Failure {
+    /// Before the login, as sshd does to one caller too many.
+    HungUp(String),
     /// A machine that is still booting looks like this.
     Passing(String),
     /// No key was accepted and no password sent. cloud-init may have yet to install the key.
@@ -36,9 +50,44 @@ pub enum Failure {
     Lasting(String),
 }
 
+impl Failure {
+    /// From what an `ssh` printed as it gave up.
+    fn of_ssh(said: &str) -> Self {
+        let says = |words: &[&str]| words.iter().any(|words| said.contains(words));
+        let lasting = [
+            "Permission denied",
+            "verification failed",
+            "Too many auth",
+            "Bad ",
+            "Unable to negotiate",
+            "Unsupported",
+            "No such file",
+        ];
+        let failure = match () {
+            () if says(&lasting) => Self::Lasting,
+            () if says(&["exchange_identification"]) && !says(&["open failed"]) => Self::HungUp,
+            () => Self::Passing,
+        };
+        // A changed key's warning is long, and its fingerprint is in the middle.
+        failure(last_lines(said, if says(&["HAS CHANGED"]) { 12 } else { 3 }))
+    }
+
+    fn at(mut self, place: &str) -> Self {
+        let (Self::HungUp(reason)
+        | Self::Passing(reason)
+        | Self::KeyRefused(reason)
+        | Self::Lasting(reason)) = &mut self;
+        *reason = format!("{place}: {reason}");
+        self
+    }
+}
+
 impl From<Failure> for Unreachable {
     fn from(
-        (Failure::Passing(reason) | Failure::KeyRefused(reason) | Failure::Lasting(reason)): Failure,
+        (Failure::HungUp(reason)
+        | Failure::Passing(reason)
+        | Failure::KeyRefused(reason)
+        | Failure::Lasting(reason)): Failure,
     ) -> Self {
         Unreachable(reason)
     }
@@ -47,97 +96,86 @@ impl From<Failure> for Unreachable {
 impl From<russh::Error> for Failure {
     fn from(error: russh::Error) -> Self {
         match error {
-            russh::Error::NoCommonAlgo { .. } => Self::Lasting(error.to_string()),
-            other => Self::Passing(format!("the SSH handshake broke off: {other}")),
+            russh::Error::NoCommonAlgo { .. } => {
+                Self::Lasting(format!("{error}; ansible_connection: openssh may have one"))
+            }
+            other => Self::HungUp(format!("the SSH handshake broke off: {other}")),
         }
     }
 }
 
-pub struct Client {
-    handle: Handle<Verifier>,
-    /// Ends with the connection.
-    _proxy: Option<dial::Proxy>,
+pub enum Client {
+    Own(Box<Logins>),
+    System(OpenSsh),
+}
+
+pub struct Logins {
+    first: Arc<Login>,
+    /// For the sessions that sshd's `MaxSessions` has no room for on the first.
+    more: Mutex<Vec<Arc<Login>>>,
+    options: Options,
+    gate: Gate,
 }
 
 impl Client {
     pub async fn connect(options: &Options, gate: Gate) -> Result<Self, Failure> {
-        let place = options.place();
-        let late = |step: &str, limit: Duration| {
-            Failure::Passing(format!("{place} {step} in {} s", limit.as_secs()))
-        };
-        let verifier = Verifier::new(options, gate)?;
-        let key_changed = verifier.key_changed();
-        let config = Arc::new(client::Config {
-            preferred: options.algorithms.preferring(&verifier.recorded_algorithms()),
-            keepalive_interval: options.keepalive_interval,
-            keepalive_max: options.keepalive_count,
-            ..client::Config::default()
-        });
-        let handshake = async {
-            let (stream, proxy) = dial::dial(options).await?;
-            match (client::connect_stream(config, stream, verifier).await, proxy) {
-                (Ok(handle), proxy) => Ok(Self { handle, _proxy: proxy }),
-                (Err(Failure::Passing(_)), Some(proxy)) => Err(proxy.failure(&place).await),
-                (Err(failure), _) => Err(failure),
-            }
-        };
-        let limit = options.connect_timeout;
-        let mut client =
-            timeout(limit, handshake).await.map_err(|_| late("did not answer", limit))??;
-
-        // A refused password alone costs seconds.
-        let limit = limit.saturating_add(Duration::from_secs(20));
-        let login = auth::log_in(&mut client.handle, options, key_changed.get().is_none());
-        timeout(limit, login).await.map_err(|_| late("did not finish the login", limit))??;
-        Ok(client)
+        if options.uses_openssh {
+            return OpenSsh::open(options, gate).await.map(Self::System);
+        }
+        let first = Arc::new(Login::open(options, gate).await?);
+        Ok(Self::Own(Box::new(Logins {
+            first,
+            more: Mutex::default(),
+            options: options.clone(),
+            gate,
+        })))
     }
 
     pub fn is_closed(&self) -> bool {
-        self.handle.is_closed()
+        match self {
+            Self::Own(logins) => logins.first.is_closed(),
+            Self::System(ssh) => ssh.is_closed(),
+        }
     }
 
     pub async fn disconnect(&self) {
-        let goodbye = self.handle.disconnect(Disconnect::ByApplication, "", "");
-        // A connection that cannot be closed politely is closed by being dropped.
-        timeout(Duration::from_secs(1), goodbye).await.ok();
+        if let Self::Own(logins) = self {
+            futures::future::join_all(logins.all().iter().map(|login| login.disconnect())).await;
+        }
     }
 
     pub async fn spawn(&self, command_line: &str) -> Result<Process> {
-        let refused = |error| Unreachable(format!("sshd gave no session: {error}"));
-        let (mut reader, writer) =
-            self.handle.channel_open_session().await.map_err(refused)?.split();
-        writer.exec(false, command_line).await.map_err(refused)?;
-        let (process, drain) = Process::new(Box::pin(writer.make_writer()));
-        tokio::spawn(async move {
-            loop {
-                tokio::select! {
-                    message = reader.wait() => match message {
-                        Some(ChannelMsg::Data { data }) => drain.take(Stream::Stdout, &data),
-                        Some(ChannelMsg::ExtendedData { data, .. }) => drain.take(Stream::Stderr, &data),
-                        Some(ChannelMsg::Close) | None => break,
-                        Some(_) => {}
-                    },
-                    () = drain.abandoned() => break,
-                }
-            }
-            drop((reader, drain));
-            // russh leaves a dropped channel open, and sshd allows only ten.
-            writer.eof().await.ok();
-            writer.close().await.ok();
-        });
-        Ok(process)
+        match self {
+            Self::Own(logins) => Ok(logins.spawn(command_line).await?),
+            Self::System(ssh) => ssh.spawn(command_line),
+        }
     }
 
     pub async fn tunnel(&self, address: &str, port: u16) -> Result<Box<dyn Duplex>> {
-        let channel =
-            self.handle.channel_open_direct_tcpip(address, port.into(), "127.0.0.1", 0).await;
-        match channel {
-            Ok(channel) => Ok(Box::new(channel.into_stream())),
-            Err(russh::Error::ChannelOpenFailure(ChannelOpenFailure::ConnectFailed)) => {
-                bail!("nothing listens on {address} port {port}")
-            }
-            Err(russh::Error::ChannelOpenFailure(_)) => bail!(FORWARDING_FORBIDDEN),
-            Err(error) => bail!("the SSH connection broke: {error}"),
+        match self {
+            Self::Own(logins) => logins.first.tunnel(address, port).await,
+            Self::System(ssh) => ssh.tunnel(address, port),
         }
+    }
+}
+
+impl Logins {
+    fn all(&self) -> Vec<Arc<Login>> {
+        [self.first.clone()].into_iter().chain(lock(&self.more).iter().cloned()).collect()
+    }
+
+    async fn spawn(&self, command_line: &str) -> Result<Process, Unreachable> {
+        for login in self.all() {
+            if let Ok(process) = login.spawn(command_line).await {
+                return Ok(process);
+            }
+        }
+        let login = Arc::new(Login::open(&self.options, self.gate).await?);
+        let process = login
+            .spawn(command_line)
+            .await
+            .map_err(|error| Unreachable(format!("sshd gave no session: {error}")))?;
+        lock(&self.more).push(login);
+        Ok(process)
     }
 }

@@ -28,6 +28,9 @@ pub(super) fn names() -> Vec<&'static str> {
 }
 
 fn run(render: &Render, name: &str, terms: &[Value], named: &Map) -> Result<Vec<Value>> {
+    // The others read, write and run things on this machine.
+    #[cfg(fuzzing)]
+    anyhow::ensure!(find(&[loops::BY_TERM, loops::WHOLE], name).is_some(), "not while fuzzing");
     let plugin = require("lookup", &[BY_TERM, WHOLE].concat(), name)?;
     let options = Arguments { positional: Vec::new(), named: named.clone() };
     let found = match find(WHOLE, name) {

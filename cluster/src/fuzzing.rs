@@ -1,0 +1,26 @@
+//! The fuzz target for what a node holds and prints.
+
+use anyhow::Result;
+use muster_tasks::Fields;
+use muster_tasks::transfer::Checksum;
+
+use crate::node::{Installation, Membership, embedded_certificates};
+use crate::version::Version;
+
+pub fn host_files(text: &str) -> Result<()> {
+    crate::layout::fuzz(text);
+    Membership::parse(&Fields::parse(text.as_bytes()));
+    let installation = Installation::parse(Fields::parse(text.as_bytes()));
+    drop((
+        installation.server(),
+        installation.runc_version(),
+        installation.files().count(),
+        Version::find(text),
+    ));
+    drop((
+        embedded_certificates(text, "certificate-authority-data"),
+        crate::settings::flags_in(text),
+        text.parse::<Checksum>(),
+    ));
+    crate::Taint::parse(text).map(drop)
+}

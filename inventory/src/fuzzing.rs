@@ -1,0 +1,78 @@
+//! Fuzz targets.
+
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
+
+use anyhow::{Context, Result};
+
+use crate::regex::{self, Flags};
+use crate::yaml::{YamlStyle, to_yaml};
+use crate::{
+    Config, Format, Inventory, KeyValues, Keyring, Loader, Map, Password, Report, Variables,
+};
+
+/// A file in the working folder.
+pub fn saved(name: &str, bytes: &[u8]) -> Result<PathBuf> {
+    std::fs::write(name, bytes)?;
+    Ok(name.into())
+}
+
+fn loader() -> Result<Arc<Loader>> {
+    Loader::new(&Config::default(), Keyring::default())
+}
+
+/// Of a small inventory.
+pub fn variables() -> Result<&'static Variables> {
+    static SMALL: LazyLock<Option<Variables>> = LazyLock::new(|| {
+        let text = "[web]\nweb[1:3] n=5 l=[1,2] m=\"{'k': 'é'}\"\n[db]\ndb.example:2222\n[prod:children]\nweb\ndb\n";
+        let sources = [saved("small.ini", text.as_bytes()).ok()?.display().to_string()];
+        Variables::new(Inventory::load(loader().ok()?, &sources, None).ok()?, Map::new()).ok()
+    });
+    Ok(SMALL.as_ref().unwrap_or_else(|| std::process::abort()))
+}
+
+/// Encodings, the format, ranges, addresses and Python's literals.
+pub fn inventory(name: &str, bytes: &[u8]) -> Result<()> {
+    let inventory = Inventory::load(loader()?, &[saved(name, bytes)?.display().to_string()], None)?;
+    Report::new(&inventory, &Map::new(), false).list(None, Format::Json).map(drop)
+}
+
+pub fn yaml(bytes: &[u8]) -> Result<()> {
+    let value = crate::parse_yaml(&crate::text::decode(bytes, "it")?, "it")?.value;
+    crate::parse_yaml(&to_yaml(&value, YamlStyle::default())?, "it").ok();
+    inventory("hosts.yml", bytes)
+}
+
+pub fn pattern(text: &str) -> Result<()> {
+    Inventory::split_address(text);
+    variables()?.inventory().select(text, None).ok();
+    Inventory::load(loader()?, &[format!("{},", text.replace(['/', '$', '~'], ""))], None).map(drop)
+}
+
+/// `ansible.cfg`, `key=value` words, durations, password files and vaults' envelopes.
+pub fn settings(bytes: &[u8]) -> Result<()> {
+    Password::from_saved(bytes).to_text().ok();
+    let text = String::from_utf8_lossy(bytes);
+    KeyValues::parse(&text, |_| true).ok();
+    crate::duration(&text).ok();
+    crate::expand_with(&text, |_| Some("x".into()));
+    crate::vault_text(bytes).map(|vault| Keyring::default().decrypt(&vault));
+    Loader::new(&Config::from_file(&saved("ansible.cfg", bytes)?)?, Keyring::default()).map(drop)
+}
+
+/// The rewriting of Jinja, and what filters and tests parse.
+pub fn template(text: &str) -> Result<()> {
+    variables()?.host("web1")?.template(&text.into()).map(drop)
+}
+
+/// Its lines are a pattern, a replacement and the text.
+pub fn regex(text: &str) -> Result<()> {
+    let (pattern, rest) = text.split_once('\n').context("no replacement")?;
+    let (replacement, subject) = rest.split_once('\n').unwrap_or((rest, "a1 b22\né"));
+    regex::wildcard(pattern).ok();
+    let compiled = regex::compile(
+        pattern,
+        Flags { ignore_case: false, multiline: text.len().is_multiple_of(2) },
+    )?;
+    regex::substitute(&compiled, subject, replacement, usize::MAX).map(drop)
+}

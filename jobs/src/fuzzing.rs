@@ -1,0 +1,22 @@
+//! The fuzz target of the jobs file, schedules and launches.
+
+use anyhow::Result;
+use muster_inventory::fuzzing::saved;
+
+use crate::launch::Launch;
+use crate::schedule::Schedule;
+use crate::{JobsFile, cron_jobs};
+
+pub fn jobs(text: &str) -> Result<()> {
+    Schedule::parse(text, "Europe/Berlin")
+        .map(|schedule| schedule.next_after(1_800_000_000_000))
+        .ok();
+    let (text, launch) = text.split_once("\n---\n").unwrap_or((text, "{}"));
+    let file = JobsFile::read(&saved("jobs.yml", text.as_bytes())?, |_| Ok(()))?;
+    cron_jobs(&file).ok();
+    let fields = serde_json::from_str(launch)?;
+    file.jobs
+        .iter()
+        .for_each(|job| drop(Launch::asked(job, &fields).map(|launch| launch.variables_as_data())));
+    Ok(())
+}

@@ -1,0 +1,48 @@
+//! The fuzz target of playbooks, which reads and lists them.
+
+use std::pin::Pin;
+use std::rc::Rc;
+
+use anyhow::Result;
+use muster_inventory::Config;
+use muster_inventory::fuzzing::{saved, variables};
+use muster_modules::Operator;
+
+use crate::{Listing, Options, Playbook, Tags};
+
+struct Nobody;
+
+impl Operator for Nobody {
+    fn ask(&self, _: String, _: bool) -> Pin<Box<dyn Future<Output = Result<Option<String>>>>> {
+        Box::pin(async { Ok(None) })
+    }
+
+    fn ask_anyway(&self, _: String) -> Pin<Box<dyn Future<Output = Result<String>>>> {
+        Box::pin(async { Ok(String::new()) })
+    }
+}
+
+pub fn playbook(bytes: &[u8]) -> Result<()> {
+    let options = Options {
+        connection: Default::default(),
+        limit: None,
+        only_hosts: None,
+        tags: Tags::new(&[], &[], &Config::default()),
+        start_at_task: None,
+        step: false,
+        force_handlers: false,
+        resume_handlers: false,
+        flush_cache: false,
+        follow: false,
+        check: true,
+        diff: false,
+        forks: 1,
+        verbosity: 0,
+        all_results: false,
+        operator: Rc::new(Nobody),
+    };
+    let playbook =
+        Playbook::read(&saved("site.yml", bytes)?.to_string_lossy(), variables()?, &options)?;
+    crate::list(&playbook, variables()?, &options, Listing { hosts: true, tasks: true, tags: true })
+        .map(drop)
+}

@@ -1,0 +1,273 @@
+//! OpenSSH's options as they were given, by `ssh`'s flags or in ssh_config, and reading their values.
+
+use std::process::{Command, Stdio};
+use std::str::FromStr;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+/// muster's own client knows these. Some only tune the `ssh` program, and no value of those changes
+/// which host is reached or trusted.
+const KNOWN: &str = "AddKeysToAgent AddressFamily BatchMode CertificateFile ChallengeResponseAuthentication CheckHostIP Ciphers \
+    Compression ConnectTimeout ConnectionAttempts ControlMaster ControlPath ControlPersist ForwardAgent ForwardX11 \
+    GSSAPIAuthentication GlobalKnownHostsFile HashKnownHosts HostKeyAlgorithms HostKeyAlias HostName IPQoS IdentitiesOnly \
+    IdentityAgent IdentityFile KbdInteractiveAuthentication KexAlgorithms LogLevel MACs NumberOfPasswordPrompts \
+    PasswordAuthentication Port PreferredAuthentications ProxyCommand ProxyJump PubkeyAcceptedAlgorithms PubkeyAcceptedKeyTypes \
+    PubkeyAuthentication RequestTTY SendEnv ServerAliveCountMax ServerAliveInterval SetEnv StrictHostKeyChecking TCPKeepAlive Tag \
+    UpdateHostKeys User UserKnownHostsFile";
+
+/// Unless it is off, each decides how a host is reached or trusted in a way that only `ssh` has.
+const ONLY_IN_OPENSSH: &str = "BindAddress BindInterface CanonicalizeHostname GSSAPIKeyExchange HostbasedAuthentication \
+    KnownHostsCommand NoHostAuthenticationForLocalhost PKCS11Provider ProxyUseFdpass RefuseConnection RemoteForward RevokedHostKeys \
+    SecurityKeyProvider VerifyHostKeyDNS";
+
+/// In the order given. As in OpenSSH, the first value of each counts.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Asked {
+    /// Each value is as ssh_config would have it, quotes and all.
+    options: Vec<(String, String)>,
+    /// `-F`.
+    pub(super) file: Option<String>,
+    /// Flags that only `ssh` has.
+    other_flags: Vec<String>,
+    pub(super) is_for_openssh: bool,
+}
+
+impl Asked {
+    pub fn set(&mut self, option: &str, value: &str) {
+        let needs_quotes = value.contains([' ', '\t', '"', '\'', '\\', '#']);
+        let quoted = || format!("\"{}\"", value.replace('\\', r"\\").replace('"', "\\\""));
+        self.add(option, &if needs_quotes { quoted() } else { value.to_owned() });
+    }
+
+    pub(super) fn add(&mut self, option: &str, written: &str) {
+        self.options.push((option.into(), written.into()));
+    }
+
+    pub fn use_openssh(&mut self) {
+        self.is_for_openssh = true;
+    }
+
+    pub fn read_args(&mut self, args: &str) -> Result<()> {
+        match &self.read_words(shlex::split(args).context("a quote is not closed")?)?[..] {
+            [] => Ok(()),
+            [word, ..] => bail!("the ssh argument {word} is not a flag"),
+        }
+    }
+
+    /// Gives the words that are not flags.
+    pub(super) fn read_words(&mut self, words: Vec<String>) -> Result<Vec<String>> {
+        let (mut words, mut operands) = (words.into_iter(), Vec::new());
+        while let Some(word) = words.next() {
+            let Some(mut letters) = word.strip_prefix('-').map(str::chars) else {
+                operands.push(word);
+                continue;
+            };
+            while let Some(flag) = letters.next() {
+                if !"BbcDEeFIiJLlmoPpRSW".contains(flag) {
+                    self.read_switch(flag)?;
+                    continue;
+                }
+                let attached = Some(letters.as_str().to_owned()).filter(|rest| !rest.is_empty());
+                self.read_flag(
+                    flag,
+                    attached
+                        .or_else(|| words.next())
+                        .with_context(|| format!("-{flag} needs a value"))?,
+                )?;
+                break;
+            }
+        }
+        Ok(operands)
+    }
+
+    fn read_switch(&mut self, flag: char) -> Result<()> {
+        match flag {
+            '4' => self.set("AddressFamily", "inet"),
+            '6' => self.set("AddressFamily", "inet6"),
+            'A' => self.set("ForwardAgent", "yes"),
+            'a' => self.set("ForwardAgent", "no"),
+            'K' => self.other_flags.push("-K".into()),
+            'C' | 'k' | 'N' | 'q' | 'T' | 't' | 'v' | 'X' | 'x' | 'Y' => {}
+            _ => bail!("the ssh argument -{flag} is not supported"),
+        }
+        Ok(())
+    }
+
+    fn read_flag(&mut self, flag: char, value: String) -> Result<()> {
+        let options = [
+            ('c', "Ciphers"),
+            ('i', "IdentityFile"),
+            ('J', "ProxyJump"),
+            ('l', "User"),
+            ('m', "MACs"),
+            ('P', "Tag"),
+            ('p', "Port"),
+        ];
+        match (flag, options.iter().find(|(own, _)| *own == flag)) {
+            (_, Some((_, option))) => self.set(option, &value),
+            ('F', _) => self.file = Some(value),
+            ('o', _) => {
+                let (option, written) = split_line(&value)
+                    .with_context(|| format!("the ssh option {value} has no value"))?;
+                if !KNOWN
+                    .split(' ')
+                    .chain(ONLY_IN_OPENSSH.split(' '))
+                    .any(|known| known.eq_ignore_ascii_case(option))
+                {
+                    check_with_ssh(&value).with_context(|| format!("the ssh option {option}"))?;
+                    self.is_for_openssh = true;
+                }
+                self.add(option, written);
+            }
+            _ => self.other_flags.push(format!("-{flag}{value}")),
+        }
+        Ok(())
+    }
+
+    /// Takes out `-W %h:%p`, if it is there.
+    pub(super) fn take_forwarding(&mut self) -> bool {
+        let place = self
+            .other_flags
+            .iter()
+            .position(|flag| matches!(flag.as_str(), "-W%h:%p" | "-W[%h]:%p"));
+        place.map(|place| self.other_flags.remove(place)).is_some()
+    }
+
+    /// The same for `ssh`.
+    pub(super) fn arguments(&self) -> Vec<String> {
+        let options = self.options.iter().map(|(option, written)| format!("-o{option}={written}"));
+        self.file
+            .iter()
+            .map(|file| format!("-F{file}"))
+            .chain(options)
+            .chain(self.other_flags.clone())
+            .collect()
+    }
+
+    pub(super) fn needs_openssh(&self) -> bool {
+        let is_on = |option| {
+            self.first(option).is_some_and(|value| {
+                !matches!(value.to_lowercase().as_str(), "no" | "false" | "none" | "internal")
+            })
+        };
+        let wants_kerberos = self
+            .first("PreferredAuthentications")
+            .is_some_and(|methods| methods.starts_with("gssapi"));
+        self.is_for_openssh
+            || !self.other_flags.is_empty()
+            || wants_kerberos
+            || ONLY_IN_OPENSSH.split(' ').any(is_on)
+    }
+
+    /// Each mention of any of these options, as it is written.
+    pub(super) fn written<'a>(&'a self, options: &[&'a str]) -> Vec<(&'a str, &'a str)> {
+        let own =
+            |name: &str| options.iter().copied().find(|option| option.eq_ignore_ascii_case(name));
+        self.options
+            .iter()
+            .filter_map(|(name, written)| Some((own(name)?, written.as_str())))
+            .collect()
+    }
+
+    /// The words of each mention.
+    pub(super) fn all(&self, option: &str) -> Vec<Vec<String>> {
+        self.written(&[option])
+            .into_iter()
+            .map(|(_, written)| words(written).unwrap_or_else(|| vec![written.into()]))
+            .collect()
+    }
+
+    pub(super) fn first(&self, option: &str) -> Option<String> {
+        self.all(option).into_iter().next()?.into_iter().next()
+    }
+
+    pub(super) fn number<T: FromStr>(&self, option: &str, default: T) -> Result<T> {
+        self.first(option).map_or(Ok(default), |value| {
+            value.parse().map_err(|_| anyhow!("{option} cannot be '{value}'"))
+        })
+    }
+
+    /// `None` also for `none`.
+    pub(super) fn time(&self, option: &str) -> Result<Option<Duration>> {
+        let value = self.first(option).filter(|value| value != "none");
+        value
+            .map(|value| {
+                muster_inventory::duration(&value.to_lowercase()).context(option.to_owned())
+            })
+            .transpose()
+    }
+
+    pub(super) fn choice<T: Copy>(
+        &self,
+        option: &str,
+        default: T,
+        choices: &[(&str, T)],
+    ) -> Result<T> {
+        let Some(value) = self.first(option) else { return Ok(default) };
+        let found = choices.iter().find(|(spellings, _)| {
+            spellings.split(' ').any(|word| word.eq_ignore_ascii_case(&value))
+        });
+        found.map(|(_, choice)| *choice).with_context(|| format!("{option} cannot be '{value}'"))
+    }
+
+    pub(super) fn yes(&self, option: &str, default: bool) -> Result<bool> {
+        self.choice(option, default, &[("yes true unbound host-bound", true), ("no false", false)])
+    }
+}
+
+/// So that a misspelt option is named where it is written, before any host is contacted.
+fn check_with_ssh(option: &str) -> Result<()> {
+    static GOOD: Mutex<Vec<String>> = Mutex::new(Vec::new());
+    let mut good = crate::lock(&GOOD);
+    if !cfg!(fuzzing) && !good.iter().any(|own| own == option) {
+        let output = Command::new("ssh")
+            .args(["-G", "-Fnone", "-o", option, "localhost"])
+            .stdin(Stdio::null())
+            .output();
+        let output = output.context("it needs OpenSSH's ssh, which did not run")?;
+        ensure!(
+            output.status.success(),
+            "ssh says: {}",
+            String::from_utf8_lossy(&output.stderr).trim()
+        );
+        good.push(option.into());
+    }
+    Ok(())
+}
+
+/// A keyword, and what follows it and perhaps a `=`.
+pub(super) fn split_line(line: &str) -> Option<(&str, &str)> {
+    let (keyword, rest) = line.trim().split_at(line.trim().find(['=', ' ', '\t'])?);
+    let rest = rest.trim_start();
+    Some((keyword, rest.strip_prefix('=').unwrap_or(rest).trim_start()))
+        .filter(|(_, rest)| !rest.is_empty())
+}
+
+/// Unlike a shell, OpenSSH keeps a backslash that escapes nothing, as in `DOMAIN\user`. `None` if a quote is not closed.
+pub(super) fn words(written: &str) -> Option<Vec<String>> {
+    let (mut characters, mut all) = (written.chars().peekable(), Vec::new());
+    loop {
+        while characters.next_if(|c| matches!(c, ' ' | '\t')).is_some() {}
+        if characters.peek().is_none_or(|c| *c == '#') {
+            return Some(all);
+        }
+        let (mut word, mut quote) = (String::new(), None);
+        while let Some(character) =
+            characters.next_if(|c| quote.is_some() || !matches!(c, ' ' | '\t'))
+        {
+            match character {
+                '\\' => word.push(
+                    characters
+                        .next_if(|c| matches!(c, '\\' | '"' | '\'') || *c == ' ' && quote.is_none())
+                        .unwrap_or('\\'),
+                ),
+                '"' | '\'' if quote.is_none() => quote = Some(character),
+                _ if quote == Some(character) => quote = None,
+                _ => word.push(character),
+            }
+        }
+        all.push(quote.is_none().then_some(word)?);
+    }
+}

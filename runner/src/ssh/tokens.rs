@@ -1,0 +1,99 @@
+//! What `%h` and its kin stand for.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
+
+use super::Asked;
+use crate::connection::local_user;
+
+pub struct Tokens {
+    /// As it was asked for.
+    pub name: String,
+    pub host: String,
+    pub port: u16,
+    pub user: String,
+    alias: Option<String>,
+    jump: String,
+}
+
+impl Tokens {
+    /// By what is known so far.
+    pub fn of(name: &str, asked: &Asked) -> Result<Self> {
+        let host = asked.first("HostName").map_or_else(
+            || name.to_owned(),
+            |host| {
+                host.split("%%").map(|part| part.replace("%h", name)).collect::<Vec<_>>().join("%")
+            },
+        );
+        let host = host.trim_matches(['[', ']']);
+        Ok(Self {
+            name: name.into(),
+            // An IPv6 address may end in an interface's name.
+            host: if host.contains('%') { host.into() } else { host.to_lowercase() },
+            port: asked.number("Port", 22)?,
+            user: asked.first("User").or_else(local_user).context("set ansible_user")?,
+            alias: asked.first("HostKeyAlias"),
+            jump: asked.first("ProxyJump").filter(|jump| jump != "none").unwrap_or_default(),
+        })
+    }
+
+    pub fn expand(&self, text: &str) -> Result<String> {
+        let machine =
+            || nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
+        let (mut expanded, mut characters) = (String::new(), text.chars());
+        while let Some(character) = characters.next() {
+            if character != '%' {
+                expanded.push(character);
+                continue;
+            }
+            expanded += &match characters.next() {
+                Some('%') => "%".into(),
+                Some('C') => hex::encode(digest(
+                    &SHA1_FOR_LEGACY_USE_ONLY,
+                    self.expand("%l%h%p%r%j")?.as_bytes(),
+                )),
+                Some('d') => {
+                    std::env::home_dir().unwrap_or_default().to_string_lossy().into_owned()
+                }
+                Some('h') => self.host.clone(),
+                Some('i') => nix::unistd::getuid().to_string(),
+                Some('j') => self.jump.clone(),
+                Some('k') => self.alias.clone().unwrap_or_else(|| self.name.clone()),
+                Some('L') => machine().split('.').next().unwrap_or_default().into(),
+                Some('l') => machine(),
+                Some('n') => self.name.clone(),
+                Some('p') => self.port.to_string(),
+                Some('r') => self.user.clone(),
+                Some('u') => local_user().unwrap_or_default(),
+                other => bail!("%{} is not a token of ssh's", other.unwrap_or(' ')),
+            };
+        }
+        Ok(expanded)
+    }
+
+    /// For `sh -c`.
+    pub fn command(&self, text: &str) -> Result<String> {
+        self.check_plain().and_then(|()| self.expand(text))
+    }
+
+    /// They may be pasted into shell text, and an inventory may come from a cloud's tags.
+    pub fn check_plain(&self) -> Result<()> {
+        let is_plain = |c: char| c.is_alphanumeric() || "._-:@%+=,/[]".contains(c);
+        for word in [&self.name, &self.host, &self.user.replace('\\', ""), &self.jump]
+            .into_iter()
+            .chain(&self.alias)
+        {
+            ensure!(
+                !word.starts_with('-') && word.chars().all(is_plain),
+                "'{word}' has characters that are not safe in a command of ssh's"
+            );
+        }
+        Ok(())
+    }
+
+    pub fn path(&self, path: &str) -> Result<PathBuf> {
+        Ok(muster_inventory::expand_path(&self.expand(path)?))
+    }
+}
