@@ -4,7 +4,9 @@
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod accounts;
 mod awx;
+mod bastions;
 mod certificates;
 mod cloud_init;
 mod discovery;
@@ -14,11 +16,14 @@ mod etcd;
 mod faults;
 mod from_node;
 mod hooks;
+mod host_keys;
 mod isolate;
 mod joining;
 mod kubespray;
 mod kubespray_network;
+mod links;
 mod lock;
+mod logins;
 mod modules;
 mod pages;
 mod pools;

@@ -13,6 +13,7 @@ mod node_life_input;
 mod play;
 mod play_errors;
 mod play_safety;
+mod saved_files;
 mod scale_input;
 mod serve_access;
 mod serve_api;

@@ -22,8 +22,8 @@ pub struct Lab {
 }
 
 impl Lab {
-    /// A new instance with a control plane: `cluster` is what `lab cluster` takes.
-    pub fn with_cluster(name: &str, cluster: &[&str]) -> Self {
+    /// A new instance with no hosts.
+    pub fn empty(name: &str) -> Self {
         assert!(nix::unistd::geteuid().is_root(), "the lab needs root: run scripts/test");
         // With another prefix, two runs of the tests can share a machine.
         let name =
@@ -36,11 +36,19 @@ impl Lab {
             .spawn();
         let lab = Self {
             name: name.into(),
-            is_kubespray: cluster.contains(&"kubespray"),
-            control_plane: cluster[0].rsplit(',').next().unwrap().into(),
+            is_kubespray: false,
+            control_plane: String::new(),
             janitor: janitor.unwrap(),
         };
         lab.run(&["down"]);
+        lab
+    }
+
+    /// A new instance with a control plane: `cluster` is what `lab cluster` takes.
+    pub fn with_cluster(name: &str, cluster: &[&str]) -> Self {
+        let mut lab = Self::empty(name);
+        lab.is_kubespray = cluster.contains(&"kubespray");
+        lab.control_plane = cluster[0].rsplit(',').next().unwrap().into();
         let etcd = cluster.iter().filter_map(|option| option.strip_prefix("etcd="));
         let hosts = [cluster[0]].into_iter().chain(etcd).flat_map(|hosts| hosts.split(','));
         lab.run(&Vec::from_iter(["up"].into_iter().chain(hosts)));

@@ -2,6 +2,7 @@ mod browser;
 mod lab;
 mod outcome;
 mod site;
+mod terminal;
 mod workloads;
 
 use std::time::{Duration, Instant};

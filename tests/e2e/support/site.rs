@@ -39,6 +39,84 @@ impl Site {
         Self::in_lab(|| Arc::new(Lab::with_cluster("own", cluster)), workers)
     }
 
+    /// Hosts that are this test's alone, with more ways to log in and no cluster. They are reached as `.ssh/config` says.
+    pub fn for_logins(hosts: &[&str]) -> Self {
+        let lab = || {
+            let lab = Lab::empty("own");
+            let mut up = lab.command(&[&["up"], hosts].concat());
+            assert!(
+                up.envs([("LAB_FAMILY", "logins"), ("LAB_LIGHT", "1")]).status().unwrap().success()
+            );
+            Arc::new(lab)
+        };
+        let site = Self::in_lab(lab, &[]);
+        std::fs::remove_dir_all(site.file("group_vars")).unwrap();
+        site.write("inventory.ini", &hosts.join("\n"));
+        site.write(".ssh/known_hosts", &std::fs::read_to_string(site.path("known_hosts")).unwrap());
+        site.sh(&format!("install -m 600 {} .ssh/lab", site.path("key").display()));
+        let entries: String = hosts
+            .iter()
+            .map(|host| format!("Host {host}\n  HostName {}\n", site.address(host)))
+            .collect();
+        site.write(
+            ".ssh/hosts",
+            &format!(
+                "{entries}Host *\n  User ops\n  UserKnownHostsFile {}\n",
+                site.file(".ssh/known_hosts").display()
+            ),
+        );
+        site.configure("");
+        site
+    }
+
+    /// Puts `lines` first in ssh_config. Unless they name a key, the lab's is used.
+    pub fn configure(&self, lines: &str) {
+        let key = if lines.contains("IdentityFile") { "" } else { "IdentityFile @/.ssh/lab" };
+        let text = format!("{lines}\nMatch all\nInclude @/.ssh/hosts\n{key}\n");
+        self.write(
+            ".ssh/config",
+            &text.replace("@/", &format!("{}/", self.folder.path().display())),
+        );
+    }
+
+    /// Gives a host's sshd these settings and no others of a test's.
+    pub fn sshd(&self, host: &str, lines: &str) {
+        self.feed(host, "cat >/etc/ssh/sshd_config.d/0-test.conf && sshd -t && systemctl reset-failed ssh && systemctl restart ssh", lines);
+    }
+
+    /// Runs a script here, in the inventory's folder.
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> String {
+        let output = Command::new("sh")
+            .args(["-ec", script])
+            .current_dir(self.folder.path())
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{script}: {output:?}");
+        String::from_utf8(output.stdout).unwrap().trim().into()
+    }
+
+    /// A shell command on `hosts`, with variables as JSON or `key=value`.
+    pub fn shell_command(&self, hosts: &str, script: &str, variables: &str) -> Command {
+        self.muster(&[
+            "exec",
+            hosts,
+            "-i",
+            "inventory.ini",
+            "--json",
+            "-m",
+            "shell",
+            "-a",
+            script,
+            "-e",
+            variables,
+        ])
+    }
+
+    pub fn shell(&self, hosts: &str, script: &str, variables: &str) -> Outcome {
+        Running::start(self.shell_command(hosts, script, variables)).finish()
+    }
+
     fn in_lab(lab: impl FnOnce() -> Arc<Lab>, workers: &[&str]) -> Self {
         let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
         let mut site =

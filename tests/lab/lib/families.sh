@@ -6,6 +6,11 @@ build_tools() {
   rm -f "$1"/upper/etc/systemd/system/timers.target.wants/*
 }
 
+build_logins() {
+  install_layer "$1" opendoas zsh fish tcsh openssh-client openssh-sftp-server
+  rm -f "$1"/upper/etc/systemd/system/timers.target.wants/*
+}
+
 # sshd confines the user `boxed`, who is root by number, to a tree that holds BusyBox and nothing else.
 build_busybox() {
   local box=$1/upper/srv/box applet

@@ -1,0 +1,58 @@
+"""A ProxyCommand that delays each direction: relay.py HOST PORT MILLISECONDS [FILE].
+
+FILE gets a byte each time that the host answers after the caller has spoken.
+"""
+
+import os
+import queue
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable
+
+
+def carry(read: Callable[[], bytes], write: Callable[[bytes], None], delay: float) -> None:
+    pieces: queue.Queue[tuple[float, bytes]] = queue.Queue()
+
+    def deliver() -> None:
+        while True:
+            due, piece = pieces.get()
+            time.sleep(max(0.0, due - time.monotonic()))
+            if not piece:
+                os._exit(0)
+            write(piece)
+
+    threading.Thread(target=deliver).start()
+    while piece := read():
+        pieces.put((time.monotonic() + delay, piece))
+    pieces.put((time.monotonic() + delay, b""))
+
+
+def main() -> None:
+    link = socket.create_connection((sys.argv[1], int(sys.argv[2])))
+    link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    delay = int(sys.argv[3]) / 1000
+    turns = os.open([*sys.argv[4:], os.devnull][0], os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+    has_spoken = threading.Event()
+
+    def to_host(piece: bytes) -> None:
+        has_spoken.set()
+        link.sendall(piece)
+
+    def from_host() -> bytes:
+        piece = link.recv(1 << 16)
+        if has_spoken.is_set():
+            has_spoken.clear()
+            os.write(turns, b".")
+        return piece
+
+    def to_caller(piece: bytes) -> None:
+        sys.stdout.buffer.write(piece)
+        sys.stdout.buffer.flush()
+
+    threading.Thread(target=carry, args=(from_host, to_caller, delay)).start()
+    carry(lambda: os.read(0, 1 << 16), to_host, delay)
+
+
+main()

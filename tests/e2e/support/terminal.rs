@@ -1,0 +1,39 @@
+//! muster on a terminal.
+
+use std::io::{Read, Write};
+use std::process::Stdio;
+
+use super::Site;
+
+impl Site {
+    /// Types each answer once its words have been shown. Gives the exit code and all that was shown.
+    #[track_caller]
+    pub fn converse(&self, arguments: &str, answers: &[(&str, &str)]) -> (i32, String) {
+        let line = format!(
+            "timeout --foreground 60 {} {arguments} -i inventory.ini",
+            env!("CARGO_BIN_EXE_muster")
+        );
+        let mut command = self.command(&["inside", "script", "-qefc", &line, "/dev/null"]);
+        command.current_dir(self.file("")).env("HOME", self.file("")).env("SHELL", "/bin/sh");
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let (mut screen, mut keyboard, mut shown) =
+            (child.stdout.take().unwrap(), child.stdin.take().unwrap(), Vec::new());
+        for (words, answer) in answers {
+            let (start, mut byte) = (shown.len(), [0]);
+            while !shown[start..].ends_with(words.as_bytes()) {
+                assert_eq!(
+                    screen.read(&mut byte).unwrap(),
+                    1,
+                    "'{words}' is never asked:\n{}",
+                    String::from_utf8_lossy(&shown)
+                );
+                shown.push(byte[0]);
+            }
+            // Echo goes off just after the question, and takes early typing with it.
+            std::thread::sleep(std::time::Duration::from_millis(500));
+            writeln!(keyboard, "{answer}").unwrap();
+        }
+        screen.read_to_end(&mut shown).unwrap();
+        (child.wait().unwrap().code().unwrap(), String::from_utf8_lossy(&shown).into())
+    }
+}
