@@ -25,10 +25,10 @@ build_from_debian() {
   bootstrap_base
   make_certificates
   configure_base
-  each call build_tools release_containerd_and_etcd release_containerd2
+  each call unpack_tools release_containerd_and_etcd release_containerd2
 }
 
-build_tools() {
+unpack_tools() {
   fetch_debs "$BUILD/tools" "${TOOL_PACKAGES[@]}"
   unpack_debs "$BUILD/tools"
   make_signing_key
