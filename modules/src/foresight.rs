@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use muster_runner::Connection;
 use muster_tasks::{Care, Command, Output, Script, Shell};
 use tokio::io::AsyncRead;
+use tokio::sync::OwnedMutexGuard;
 
 /// Takes futures of things that the module is about to ask. Each goes only as far as its first question, and the questions are sent together.
 /// When the module comes to ask one it has the answer, unless something has been changed since. A wrong guess costs nothing more.
@@ -29,6 +30,8 @@ struct State {
     questions: Option<Vec<Script>>,
     /// By the script's text.
     answers: HashMap<String, Output>,
+    /// By the file's path.
+    turns: HashMap<String, OwnedMutexGuard<()>>,
 }
 
 impl Foresight {
@@ -38,6 +41,14 @@ impl Foresight {
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn keep_turn(&self, path: &str, turn: OwnedMutexGuard<()>) {
+        self.state().turns.insert(path.into(), turn);
+    }
+
+    pub fn kept_turn(&self, path: &str) -> Option<OwnedMutexGuard<()>> {
+        self.state().turns.remove(path)
     }
 
     pub async fn gather(&self, asking: impl Future<Output = ()>) -> Result<()> {

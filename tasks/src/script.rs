@@ -93,6 +93,11 @@ impl Script {
         [Part::Fixed(self.prelude), Part::Inputs(&self.inputs)].into_iter().chain(bodies)
     }
 
+    /// Whether it ignores the signal to end, because stopping halfway would do harm.
+    pub fn must_finish(&self) -> bool {
+        self.bodies.iter().any(|body| body.contains("\ntrap '' HUP TERM PIPE\n"))
+    }
+
     pub fn render(&self) -> String {
         self.parts().map(|part| part.code()).collect()
     }

@@ -128,3 +128,15 @@ fn ipv6_is_reached_directly_and_by_a_jump() {
     }
     assert!(site.read(".ssh/known_hosts").contains("\nfd00::3 ssh-ed25519 "));
 }
+
+#[test]
+fn a_jump_host_borrows_known_hosts_only_if_its_own_do_not_know_it() {
+    let site = Site::for_logins(&["gate", "w1"]);
+    site.write("all", &site.read(".ssh/known_hosts"));
+    site.configure("Host w1\n  ProxyJump gate\n  UserKnownHostsFile @/all");
+    site.write(".ssh/known_hosts", "");
+    site.shell("w1", "true", "").exits(0);
+    let other = site.sh("ssh-keygen -yf .ssh/lab");
+    site.write(".ssh/known_hosts", &format!("{} {other}", site.address("gate")));
+    site.shell("w1", "true", "").exits(4).fails("w1", &["the jump host gate", "has changed"]);
+}

@@ -24,6 +24,13 @@ fn authorities_revocations_wildcards_ports_and_hashes() {
     certify(&format!("-h -n {address}"));
     knowing(&trusted).exits(0);
     knowing(&format!("@cert-authority 10.78.* {ca}")).exits(0);
+    site.configure("CASignatureAlgorithms -rsa*");
+    knowing(&trusted).exits(4).fails("w1", &["CASignatureAlgorithms"]);
+    site.configure("HostKeyAlgorithms rsa-sha2-512\nRequiredRSASize 8192");
+    knowing(&format!("* {}", site.on("w1", "cat /etc/ssh/ssh_host_rsa_key.pub")))
+        .exits(4)
+        .fails("w1", &["RequiredRSASize is 8192"]);
+    site.configure("");
     knowing(&format!("@cert-authority * {other}"))
         .exits(4)
         .fails("w1", &["not in known_hosts", "unknown authority"]);

@@ -46,7 +46,7 @@ fn a_killed_run_leaves_no_process_on_the_host() {
     {
         let running = Running::start(site.shell_command(
             "w1",
-            "(sleep 987 &) ; sleep 988",
+            "(sleep 987 &) ; (trap '' TERM HUP; sleep 989 &) ; sleep 988",
             &format!("ansible_become=true ansible_connection={client}"),
         ));
         eventually("it sleeps", sleeps);
@@ -55,6 +55,45 @@ fn a_killed_run_leaves_no_process_on_the_host() {
             !sleeps() && !site.holds("w1", "cat /proc/[0-9]*/comm | grep -x sudo")
         });
     }
+}
+
+#[test]
+fn a_package_manager_outlives_a_killed_run() {
+    let site = Site::for_logins(&["w1"]);
+    site.feed(
+        "w1",
+        "cat >/usr/local/sbin/apt-get; chmod +x /usr/local/sbin/apt-get",
+        "#!/bin/sh\ntouch /run/begun; sleep 8; echo done; touch /run/finished\n",
+    );
+    let running = Running::start(site.muster(&[
+        "exec",
+        "w1",
+        "-i",
+        "inventory.ini",
+        "-b",
+        "-m",
+        "apt",
+        "-a",
+        "update_cache=true",
+    ]));
+    eventually("it has begun", || site.holds("w1", "test -e /run/begun"));
+    running.signal("KILL");
+    eventually("it has finished", || site.holds("w1", "test -e /run/finished"));
+}
+
+#[test]
+fn edits_of_one_file_by_several_modules_at_once_are_all_kept() {
+    let site = Site::for_logins(&["w1"]);
+    site.write("inventory.ini", "w1\nh[10:39] ansible_connection=local");
+    site.write("site.yml", "
+- hosts: h*
+  gather_facts: false
+  strategy: free
+  tasks:
+    - {lineinfile: {path: /etc/fstab, line: '# {{ inventory_hostname }}'}, when: inventory_hostname < 'h25', delegate_to: w1, become: true}
+    - {mount: {path: '/{{ inventory_hostname }}', src: none, fstype: tmpfs, state: present}, when: inventory_hostname >= 'h25', delegate_to: w1, become: true}");
+    site.call("play site.yml -f 30").exits(0);
+    assert_eq!(site.on("w1", "grep -c 'h[1-3][0-9]' /etc/fstab"), "30");
 }
 
 #[test]

@@ -134,6 +134,10 @@ fn smoke_the_system_s_ssh_carries_everything_over_one_login() {
     let with = |more: &str| site.shell("w1", "true", &format!("ansible_connection=openssh {more}"));
     site.configure("PubkeyAuthentication no");
     with("ansible_user=guarded ansible_password=lab-login").exits(0);
+    site.configure("PubkeyAuthentication no\nHost w1\n  ProxyCommand sh -c 'env >@/seen; exec ssh -Fnone -i @/.ssh/lab -oUserKnownHostsFile=@/.ssh/known_hosts -W %h:%p ops@%h'");
+    with("ansible_user=guarded ansible_password=lab-login").exits(0);
+    assert!(site.read("seen").contains("SSH_ASKPASS") && !site.read("seen").contains("lab-login"));
+    site.configure("PubkeyAuthentication no");
     with("ansible_user=guarded ansible_password=mistaken")
         .exits(4)
         .fails("w1", &["Permission denied"]);

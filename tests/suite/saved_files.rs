@@ -100,7 +100,11 @@ fn past_each_limit_there_is_a_refusal() {
                 + "[g500]\na",
             "more than 100 levels",
         ),
-        ("site.yml", task(&format!("{}{}", "block: [".repeat(5000), "]".repeat(5000))), "more than 100 levels"),
+        (
+            "site.yml",
+            task(&format!("{}{}", "block: [".repeat(5000), "]".repeat(5000))),
+            "more than 100 levels",
+        ),
         ("site.yml", task("debug: {msg: '{{ own }}'}"), "own"),
         (
             "site.yml",

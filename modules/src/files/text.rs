@@ -38,8 +38,17 @@ impl Call<'_> {
         Ok(turn.lock_owned().await)
     }
 
+    /// For `foresee!`. What is read ahead is good only if nothing else has the file until it is opened.
+    pub(crate) async fn read_ahead(&self, path: &str) -> Result<Look> {
+        self.foresight()?.keep_turn(path, self.take_turn(path).await?);
+        self.look(path, Also::Content).await
+    }
+
     pub(crate) async fn open(&self, path: &str) -> Result<Text> {
-        let _turn = self.take_turn(path).await?;
+        let _turn = match self.foresight()?.kept_turn(path) {
+            Some(turn) => turn,
+            None => self.take_turn(path).await?,
+        };
         let mut look = self.look(path, Also::Content).await?;
         if look.entry.is_some() && look.content.is_none() {
             let what = if look.is_folder() { "a directory !" } else { "not a regular file" };

@@ -71,7 +71,7 @@ async fn authorized_key(call: &Call<'_>) -> Result<Reply> {
     foresee!(
         call,
         Record::find(call, "passwd", user),
-        call.look(&path_in(&usual_home(user)), Also::Content)
+        call.read_ahead(&path_in(&usual_home(user)))
     );
     let account = Record::find(call, "passwd", user).await?;
     ensure!(

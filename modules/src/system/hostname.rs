@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use muster_inventory::map;
 
 use crate::catalogue::{Spec, module};
-use crate::files::{Also, Writing};
+use crate::files::Writing;
 use crate::foresight::foresee;
 use crate::program::words;
 use crate::{Call, Reply};
@@ -24,7 +24,7 @@ async fn hostname(call: &Call<'_>) -> Result<Reply> {
                 "field now; uname -n; ! hostnamectl --static >/dev/null 2>&1 || field daemon",
             ))
         };
-    foresee!(call, probe(), call.look("/etc/hostname", Also::Content));
+    foresee!(call, probe(), call.read_ahead("/etc/hostname"));
     let found = probe().await?;
     let (current, file) = (found.text("now"), call.open("/etc/hostname").await?);
     let stored = file

@@ -44,7 +44,7 @@ async fn mount(call: &Call<'_>) -> Result<Reply> {
             .filter_map(|name| Some((name.into(), call.value(name)?.clone()))),
     );
     let _turn = call.take_turn("mount").await?;
-    foresee!(call, call.look(call.word("fstab"), Also::Content), mounted_source(call));
+    foresee!(call, call.read_ahead(call.word("fstab")), mounted_source(call));
     let table = call.open(call.word("fstab")).await?;
     let source = mounted_source(call).await?;
     let columns = [

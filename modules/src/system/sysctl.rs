@@ -4,7 +4,6 @@ use anyhow::{Result, ensure};
 use muster_inventory::Value;
 
 use crate::catalogue::{Spec, module};
-use crate::files::Also;
 use crate::foresight::foresee;
 use crate::program::{Words, words};
 use crate::{Call, Reply};
@@ -34,7 +33,7 @@ async fn sysctl(call: &Call<'_>) -> Result<Reply> {
     );
     ensure!(!format!("{name}{value}").contains('\n'), "name and value must not hold a line break");
     let (_turn, reading) = (call.take_turn("sysctl").await?, words!["sysctl", "-e", "-n", name]);
-    foresee!(call, call.look(call.word("sysctl_file"), Also::Content), call.ask(&reading));
+    foresee!(call, call.read_ahead(call.word("sysctl_file")), call.ask(&reading));
     let text = call.open(call.word("sysctl_file")).await?;
     let value_in = |line: &str| {
         line.split_once('=')

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use muster_inventory::map;
 
 use crate::catalogue::{Spec, module};
-use crate::files::{Also, Writing};
+use crate::files::Writing;
 use crate::foresight::foresee;
 use crate::program::words;
 use crate::{Call, Reply};
@@ -25,7 +25,7 @@ async fn timezone(call: &Call<'_>) -> Result<Reply> {
     call.at_least_one_of(&["name", "hwclock"])?;
     call.operands("name")?;
     let probe = || call.probe(call.script(PROBE).args([call.word("name")]));
-    foresee!(call, probe(), call.look("/etc/timezone", Also::Content));
+    foresee!(call, probe(), call.read_ahead("/etc/timezone"));
     let found = probe().await?;
     let mut reply = Reply::new(false);
     if let Some(name) = call.text("name") {

@@ -28,19 +28,19 @@ _m_end_children() {
     fi
   done
   shift
-  for _m_pid; do (_m_end_children "$_m_pid"); kill "$_m_pid"; kill -CONT "$_m_pid"; done
+  for _m_pid; do (_m_end_children "$_m_pid"); kill -"$_m_signal" "$_m_pid"; kill -CONT "$_m_pid"; done
 }
-# Those of this process group that are no older than the watcher, whose own line is in _m_line.
+# Those of this process group that are no older than the watcher, whose own line is in _m_own.
 # shellcheck disable=SC2086 # the words are numbers
 _m_end_orphans() {
-  set -- ${_m_line##*) }
+  set -- ${_m_own##*) }
   _m_group=$3 _m_since=${20}
   for _m_stat in /proc/[0-9]*/stat; do
     read -r _m_line <"$_m_stat" || continue
     set -- ${_m_line##*) }
     if [ "$2 $3" = "1 $_m_group" ] && [ "${20}" -ge "$_m_since" ] && [ "${_m_line%% *}" != $$ ]; then
       (_m_end_children "${_m_line%% *}")
-      kill "${_m_line%% *}"
+      kill -"$_m_signal" "${_m_line%% *}"
     fi
   done
 }
@@ -49,11 +49,15 @@ _m_end_orphans() {
 # running is in the same process group, and must be spared.
 _m_watch() {
   read -r _ && return
-  [ -n "$_m_shared" ] || kill 0
-  read -r _m_line </proc/self/stat
-  _m_self=${_m_line%% *}
-  _m_end_orphans
-  _m_end_children $$
+  trap '' TERM HUP
+  exec >/dev/null
+  read -r _m_own </proc/self/stat
+  _m_self=${_m_own%% *}
+  for _m_signal in TERM KILL; do
+    if [ -n "$_m_shared" ]; then _m_end_orphans; _m_end_children $$; else kill -"$_m_signal" 0; fi
+    [ -z "$_m_spared" ] && [ "$_m_signal" = TERM ] || return 0
+    sleep 5
+  done
 }
 _m_brief() { _m_reply _m_feed; }
 _m_watched() {

@@ -171,8 +171,9 @@ impl Session {
         let mut random = [0; 12];
         aws_lc_rs::rand::fill(&mut random).map_err(|_| anyhow!("no random numbers"))?;
         let mark = hex::encode(random);
+        let spared = if whole.must_finish() { "yes" } else { "" };
         line += &format!(
-            "_m_mark={mark}; _m_script={script} _m_input='{}'; _m_{function}\n",
+            "_m_mark={mark}; _m_spared={spared} _m_script={script} _m_input='{}'; _m_{function}\n",
             escape(input)
         );
         Ok((mark, line))

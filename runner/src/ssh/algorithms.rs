@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use russh::keys::Algorithm;
 use russh::{Preferred, cipher, kex, mac};
 
-use super::known_hosts::matches_wildcards;
+use super::known_hosts::{matches_list, matches_wildcards};
 
 #[derive(Clone)]
 pub struct Algorithms(Preferred);
@@ -63,6 +63,14 @@ impl Algorithms {
             offer.host_key_certificates = offer.key.clone();
         }
         offer
+    }
+}
+
+/// Whether a list leaves in an algorithm that is on by default.
+pub fn allows(list: &str, algorithm: &Algorithm) -> bool {
+    match list.strip_prefix('-') {
+        Some(removed) => !matches_list(removed, algorithm.as_str()),
+        None => list.starts_with(['+', '^']) || matches_list(list, algorithm.as_str()),
     }
 }
 

@@ -9,12 +9,12 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 /// muster's own client knows these. Some only tune the `ssh` program, and no value of those changes
 /// which host is reached or trusted.
-const KNOWN: &str = "AddKeysToAgent AddressFamily BatchMode CertificateFile ChallengeResponseAuthentication CheckHostIP Ciphers \
+const KNOWN: &str = "AddKeysToAgent AddressFamily BatchMode CASignatureAlgorithms CertificateFile ChallengeResponseAuthentication CheckHostIP Ciphers \
     Compression ConnectTimeout ConnectionAttempts ControlMaster ControlPath ControlPersist ForwardAgent ForwardX11 \
     GSSAPIAuthentication GlobalKnownHostsFile HashKnownHosts HostKeyAlgorithms HostKeyAlias HostName IPQoS IdentitiesOnly \
     IdentityAgent IdentityFile KbdInteractiveAuthentication KexAlgorithms LogLevel MACs NumberOfPasswordPrompts \
     PasswordAuthentication Port PreferredAuthentications ProxyCommand ProxyJump PubkeyAcceptedAlgorithms PubkeyAcceptedKeyTypes \
-    PubkeyAuthentication RequestTTY SendEnv ServerAliveCountMax ServerAliveInterval SetEnv StrictHostKeyChecking TCPKeepAlive Tag \
+    PubkeyAuthentication RequestTTY RequiredRSASize SendEnv ServerAliveCountMax ServerAliveInterval SetEnv StrictHostKeyChecking TCPKeepAlive Tag \
     UpdateHostKeys User UserKnownHostsFile";
 
 /// Unless it is off, each decides how a host is reached or trusted in a way that only `ssh` has.
@@ -86,8 +86,11 @@ impl Asked {
         match flag {
             '4' => self.set("AddressFamily", "inet"),
             '6' => self.set("AddressFamily", "inet6"),
-            'A' => self.set("ForwardAgent", "yes"),
-            'a' => self.set("ForwardAgent", "no"),
+            // Unlike -o, these beat what came before.
+            'A' | 'a' => {
+                let value = if flag == 'A' { "yes" } else { "no" };
+                self.options.insert(0, ("ForwardAgent".into(), value.into()));
+            }
             'K' => self.other_flags.push("-K".into()),
             'C' | 'k' | 'N' | 'q' | 'T' | 't' | 'v' | 'X' | 'x' | 'Y' => {}
             _ => bail!("the ssh argument -{flag} is not supported"),
@@ -155,7 +158,11 @@ impl Asked {
         let wants_kerberos = self
             .first("PreferredAuthentications")
             .is_some_and(|methods| methods.starts_with("gssapi"));
+        let wants_only_certificates = self.first("HostKeyAlgorithms").is_some_and(|list| {
+            !list.starts_with(['+', '-', '^']) && list.split(',').all(|name| name.contains("-cert"))
+        });
         self.is_for_openssh
+            || wants_only_certificates
             || !self.other_flags.is_empty()
             || wants_kerberos
             || ONLY_IN_OPENSSH.split(' ').any(is_on)
@@ -192,11 +199,14 @@ impl Asked {
     /// `None` also for `none`.
     pub(super) fn time(&self, option: &str) -> Result<Option<Duration>> {
         let value = self.first(option).filter(|value| value != "none");
-        value
-            .map(|value| {
-                muster_inventory::duration(&value.to_lowercase()).context(option.to_owned())
-            })
-            .transpose()
+        // As in `1m30`.
+        let sum = |value: String| {
+            (value.to_lowercase().split_inclusive(char::is_alphabetic))
+                .map(muster_inventory::duration)
+                .sum::<Result<_>>()
+                .context(option.to_owned())
+        };
+        value.map(sum).transpose()
     }
 
     pub(super) fn choice<T: Copy>(

@@ -1,11 +1,14 @@
 //! ssh_config. It is read here because `ssh -G` would cost a process for each host, and needs an `ssh`.
 
+use std::ffi::OsString;
+use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 use muster_inventory::{expand_path, read_text};
+use nix::unistd::{Group, User, getuid};
 
 use super::Asked;
 use super::asked::{split_line, words};
@@ -29,9 +32,36 @@ struct Reading<'a> {
     includes: usize,
 }
 
-/// The user's file. Like the keys it is under `$HOME`, where `ssh` goes by the password database.
+/// The user's file. Like the keys it is under `$HOME`, unless that is somebody else's, as after `sudo -E`.
 pub fn user_file() -> PathBuf {
-    expand_path("~/.ssh/config")
+    let file = expand_path("~/.ssh/config");
+    let is_another_s = file.metadata().is_ok_and(|file| is_another_s(&file));
+    is_another_s.then(file_of_ssh).flatten().unwrap_or(file)
+}
+
+/// `ssh` goes by the password database.
+pub fn file_of_ssh() -> Option<PathBuf> {
+    Some(User::from_uid(getuid()).ok()??.dir.join(".ssh/config"))
+}
+
+fn is_another_s(file: &Metadata) -> bool {
+    file.uid() != 0 && file.uid() != getuid().as_raw()
+}
+
+/// As on Debian, a group that is the user's alone may write.
+fn is_open_to_others(file: &Metadata) -> bool {
+    let is_private = |group: Group| {
+        local_user()
+            .is_some_and(|user| group.name == user && group.mem.iter().all(|own| *own == user))
+    };
+    file.mode() & 0o002 != 0
+        || file.mode() & 0o020 != 0
+            && !Group::from_gid(file.gid().into()).ok().flatten().is_some_and(is_private)
+}
+
+/// What `ssh` runs its commands with.
+pub fn user_shell() -> OsString {
+    std::env::var_os("SHELL").filter(|shell| !shell.is_empty()).unwrap_or("/bin/sh".into())
 }
 
 /// `asked`, and after it what the files say of the host `name`.
@@ -65,14 +95,12 @@ impl Reading<'_> {
     /// Relative includes start at `base`.
     fn file(&mut self, path: &Path, base: &str, depth: usize) -> Result<()> {
         // It can run commands as this user.
-        let is_others = path.metadata().is_ok_and(|file| {
-            file.mode() & 0o002 != 0
-                || file.uid() != 0 && file.uid() != nix::unistd::getuid().as_raw()
-        });
+        let is_others =
+            path.metadata().is_ok_and(|file| is_another_s(&file) || is_open_to_others(&file));
         let is_vouched_for = depth == 0 && (self.asked.file.is_some() || path == Path::new(SYSTEM));
         ensure!(
             is_vouched_for || !is_others,
-            "{} is another user's, or anybody can write to it, so ssh refuses it too",
+            "{} is another user's, or others can write to it, so ssh refuses it too",
             path.display()
         );
         let mut is_active = true;
@@ -175,9 +203,7 @@ impl Reading<'_> {
 
 fn succeeds(command: &str) -> Result<bool> {
     ensure!(!cfg!(fuzzing), "not while fuzzing");
-    let shell =
-        std::env::var_os("SHELL").filter(|shell| !shell.is_empty()).unwrap_or("/bin/sh".into());
-    let status = Command::new(shell)
+    let status = Command::new(user_shell())
         .args(["-c", command])
         .stdin(Stdio::null())
         .stdout(Stdio::null())

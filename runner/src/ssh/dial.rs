@@ -85,7 +85,7 @@ async fn over_tcp(options: &Options) -> Result<TcpStream, Failure> {
 }
 
 fn through_proxy(command: &str) -> Result<(Box<dyn Duplex>, Proxy), Failure> {
-    let mut child = Command::new("/bin/sh")
+    let mut child = Command::new(super::config::user_shell())
         .args(["-c", &format!("exec {command}")])
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())

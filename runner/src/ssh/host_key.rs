@@ -1,5 +1,6 @@
 //! Deciding whether a host is who it claims to be.
 
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -7,6 +8,7 @@ use muster_tasks::{Gate, quote};
 use russh::keys::ssh_key::certificate::CertType;
 use russh::keys::{Algorithm, Certificate, HashAlg, PublicKey, PublicKeyOrCertificate};
 
+use super::algorithms::allows;
 use super::known_hosts::{self, Record, Role};
 use super::options::Checking;
 use super::{Failure, Options, questions};
@@ -27,15 +29,20 @@ pub struct Verifier {
 
 impl Verifier {
     pub fn new(options: &Options, gate: Gate) -> Result<Self, Failure> {
-        let read = |name: &str| {
+        let read_in = |files: &[PathBuf], name: &str| {
             let mut records = Vec::new();
-            for file in options.user_known_hosts.iter().chain(&options.global_known_hosts) {
+            for file in files {
                 let unreadable =
                     |error| Failure::Lasting(format!("cannot read {}: {error}", file.display()));
                 records.extend(known_hosts::read(file, name).map_err(unreadable)?);
             }
             Ok::<_, Failure>(records)
         };
+        let mut files = [&options.user_known_hosts[..], &options.global_known_hosts].concat();
+        if read_in(&files, &options.known_as)?.iter().all(|record| record.role == Role::Revoked) {
+            files.extend(options.borrowed_known_hosts.iter().cloned());
+        }
+        let read = |name| read_in(&files, name);
         let records = read(&options.known_as)?;
         let mut portless = if options.known_as == options.principal {
             Vec::new()
@@ -78,6 +85,7 @@ impl Verifier {
         let (key, authority) =
             (certificate.public_key().clone().into(), certificate.signature_key().clone().into());
         self.check_revocation("host key", &key)?;
+        self.check_size(&key)?;
         self.check_revocation("certificate authority", &authority)?;
         match self.fault_of(certificate, &authority) {
             None => Ok(()),
@@ -110,6 +118,11 @@ impl Verifier {
                 "is signed with SHA-1".into(),
             ),
             (
+                (self.options.authority_algorithms.as_ref())
+                    .is_some_and(|list| !allows(list, &certificate.signature().algorithm())),
+                "is signed in a way that CASignatureAlgorithms does not allow".into(),
+            ),
+            (
                 certificate.validate_at(now, [&authority.fingerprint(HashAlg::Sha256)]).is_err(),
                 "has expired, is not yet valid, or is forged".into(),
             ),
@@ -126,9 +139,20 @@ impl Verifier {
         ))
     }
 
+    fn check_size(&self, key: &PublicKey) -> Result<(), String> {
+        let Options { known_as, least_rsa_bits: least, .. } = &self.options;
+        match key.key_data().rsa().map(|key| key.key_size()).filter(|bits| bits < least) {
+            Some(bits) => Err(format!(
+                "the RSA host key of {known_as} has {bits} bits, and RequiredRSASize is {least}"
+            )),
+            None => Ok(()),
+        }
+    }
+
     async fn verify_key(&self, key: &PublicKey) -> Result<(), String> {
         let (name, offered) = (&self.options.known_as, describe(key));
         self.check_revocation("host key", key)?;
+        self.check_size(key)?;
         if let pinned @ [first, ..] = &self.options.pinned_keys[..] {
             return match pinned.iter().any(|own| own.key_data() == key.key_data()) {
                 true => Ok(()),

@@ -24,7 +24,14 @@ static HOPS: LazyLock<Mutex<HashMap<String, Arc<tokio::sync::Mutex<Shared>>>>> =
     LazyLock::new(Mutex::default);
 
 pub async fn login_to(hop: &Options, gate: Gate) -> Result<Arc<Login>, Failure> {
-    let key = format!("{:?}", (hop.path(), &hop.user, &hop.named_keys, hop.checking));
+    let key = format!(
+        "{:?}",
+        (
+            (hop.path(), &hop.user, &hop.named_keys, &hop.other_keys),
+            (hop.checking, &hop.pinned_keys, &hop.known_as),
+            (&hop.user_known_hosts, &hop.global_known_hosts, &hop.borrowed_known_hosts),
+        )
+    );
     let shared = lock(&HOPS).entry(key).or_default().clone();
     let mut shared = shared.lock().await;
     if let Some(login) = shared.login.upgrade().filter(|login| !login.is_closed()) {

@@ -163,7 +163,10 @@ impl russh::Signer for Keys<'_> {
     ) -> Result<Vec<u8>> {
         let key = match (&self.holder, &mut self.agent) {
             (Some(Holder::Agent(held)), Some(agent)) => {
-                return agent.sign_request(held, hash, data).await.context("the agent did not sign");
+                return agent
+                    .sign_request(held, hash, data)
+                    .await
+                    .context("the agent did not sign");
             }
             (Some(Holder::File(file)), _) => private_half(file, self.options).await?,
             _ => bail!("there is no key"),

@@ -1,11 +1,13 @@
 //! The system's `ssh` as the transport: one master logs in, and each shell or tunnel is a client of that.
 
-use std::io::{self, Read, Seek};
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, stream};
 use muster_tasks::Gate;
 use secrecy::ExposeSecret;
@@ -19,8 +21,8 @@ use crate::Duplex;
 use crate::connection::local;
 use crate::connection::process::Process;
 
-/// With these, muster is `ssh`'s program for passwords.
-const PASSWORD: &str = "MUSTER_ASKPASS_PASSWORD";
+/// With these, muster is `ssh`'s program for passwords. This one names a pipe, since whatever `ssh` starts has its environment.
+const PASSWORD: &str = "MUSTER_ASKPASS_PIPE";
 const WHOSE: &str = "MUSTER_ASKPASS_LOGIN";
 /// A person may have to touch a key, after others who had to.
 const LONGEST_LOGIN: Duration = Duration::from_secs(120);
@@ -34,22 +36,58 @@ pub struct OpenSsh {
 
 /// If this process was started to answer `ssh`, the answer. A jump host's prompt gets none.
 pub fn answer_for_ssh(prompt: &str) -> Option<String> {
-    let (password, whose) = (std::env::var(PASSWORD).ok()?, std::env::var(WHOSE).ok()?);
+    let (pipe, whose) = (std::env::var_os(PASSWORD)?, std::env::var(WHOSE).ok()?);
     let is_own = prompt.starts_with(&format!("{whose}'s password"))
         || prompt.starts_with(&format!("({whose}) "));
-    Some(if is_own { password } else { String::new() })
+    let mut password = Vec::new();
+    if is_own {
+        let pipe = File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open(pipe);
+        // The writer stays, so this ends in an error once the pipe is empty.
+        pipe.and_then(|mut pipe| pipe.read_to_end(&mut password)).ok();
+    }
+    Some(String::from_utf8_lossy(&password).into_owned())
+}
+
+/// It can be read once, until what is returned is dropped, and is never on a disk.
+fn offer_password(password: &str, path: &Path) -> io::Result<File> {
+    if !path.exists() {
+        nix::unistd::mkfifo(path, nix::sys::stat::Mode::S_IRUSR | nix::sys::stat::Mode::S_IWUSR)?;
+    }
+    let mut pipe =
+        File::options().read(true).write(true).custom_flags(nix::libc::O_NONBLOCK).open(path)?;
+    pipe.write_all(password.as_bytes()).map(|()| pipe)
+}
+
+/// What `ssh` cannot be trusted with on the way to a host.
+fn check_hops(options: &Options) -> Result<()> {
+    for hop in std::iter::successors(options.hop(), Options::hop) {
+        ensure!(
+            hop.pinned_keys.is_empty(),
+            "ssh cannot check the muster_host_key of the jump host {}; put the key in known_hosts instead",
+            hop.name
+        );
+        ensure!(
+            options.password.is_none()
+                || (&hop.user, &hop.principal) != (&options.user, &options.principal),
+            "ssh would ask alike for the passwords of {} and of its jump host; give one a HostKeyAlias",
+            options.name
+        );
+    }
+    Ok(())
 }
 
 impl OpenSsh {
     pub async fn open(options: &Options, gate: Gate) -> Result<Self, Failure> {
         let theirs =
             Self { name: options.name.clone(), arguments: options.arguments(), folder: None };
-        if theirs
-            .command(&["-Ocheck"])
-            .stderr(Stdio::null())
-            .status()
-            .await
-            .is_ok_and(|status| status.success())
+        // Nothing says which key their master met.
+        if options.pinned_keys.is_empty()
+            && theirs
+                .command(&["-Ocheck"])
+                .stderr(Stdio::null())
+                .status()
+                .await
+                .is_ok_and(|status| status.success())
         {
             return Ok(theirs);
         }
@@ -60,6 +98,7 @@ impl OpenSsh {
     }
 
     fn prepare(options: &Options, gate: Gate) -> Result<Self> {
+        check_hops(options)?;
         // A socket's path must be short.
         let folder = tempfile::Builder::new()
             .prefix("muster-ssh")
@@ -126,12 +165,15 @@ impl OpenSsh {
         );
         let mut command = self.command(&words);
         let run = async {
-            if let Some(password) = &options.password {
+            let mut _offered = None;
+            if let Some((password, folder)) = options.password.as_ref().zip(self.folder.as_ref()) {
+                let pipe = folder.path().join("password");
+                _offered = Some(offer_password(password.expose_secret(), &pipe)?);
                 command
                     .env("SSH_ASKPASS", std::env::current_exe()?)
                     .env("SSH_ASKPASS_REQUIRE", "force");
                 command
-                    .env(PASSWORD, password.expose_secret())
+                    .env(PASSWORD, pipe)
                     .env(WHOSE, format!("{}@{}", options.user, options.principal));
             }
             // The master, or its proxy, would hold a pipe open.

@@ -58,7 +58,12 @@ pub struct Options {
     /// New keys go into the first.
     pub user_known_hosts: Vec<PathBuf>,
     pub global_known_hosts: Vec<PathBuf>,
+    /// A hop has those of the hosts beyond it, for when its own do not know it.
+    pub borrowed_known_hosts: Vec<PathBuf>,
     pub hash_known_hosts: bool,
+    pub least_rsa_bits: u32,
+    /// As `CASignatureAlgorithms` has it.
+    pub authority_algorithms: Option<String>,
     /// If there are any, the host must have one of them, whatever the files and the checking say.
     pub pinned_keys: Vec<PublicKey>,
 
@@ -80,9 +85,13 @@ pub struct Options {
 
 impl Options {
     /// ssh_config is read once for each host, since every task asks and `Match exec` runs a command.
-    pub fn of(name: &str, asked: Asked) -> Result<Self> {
+    pub fn of(destination: &str, mut asked: Asked) -> Result<Self> {
         static KNOWN: LazyLock<Mutex<HashMap<(String, Asked), Options>>> =
             LazyLock::new(Mutex::default);
+        let name = destination.rsplit_once('@').map_or(destination, |(user, name)| {
+            asked.set("User", user);
+            name
+        });
         let key = (name.to_owned(), asked);
         if let Some(known) = lock(&KNOWN).get(&key) {
             return Ok(known.clone());
@@ -156,6 +165,9 @@ impl Options {
                 "GlobalKnownHostsFile",
                 ["/etc/ssh/ssh_known_hosts", "/etc/ssh/ssh_known_hosts2"],
             )?,
+            borrowed_known_hosts: Vec::new(),
+            least_rsa_bits: asked.number("RequiredRSASize", 1024)?,
+            authority_algorithms: asked.first("CASignatureAlgorithms"),
             hash_known_hosts: asked.yes("HashKnownHosts", false)?,
             pinned_keys: Vec::new(),
             password: None,
@@ -213,9 +225,10 @@ impl Options {
             hop.other_keys.extend(self.named_keys.iter().chain(&self.other_keys).cloned());
             hop.passphrase = hop.passphrase.or(self.passphrase.clone());
         }
-        if hop.checking != Checking::Off {
-            hop.global_known_hosts
-                .extend(self.user_known_hosts.iter().chain(&self.global_known_hosts).cloned());
+        if matches!(hop.checking, Checking::Ask | Checking::AcceptNew) {
+            hop.borrowed_known_hosts =
+                [&self.user_known_hosts[..], &self.global_known_hosts, &self.borrowed_known_hosts]
+                    .concat();
         }
         if hop.checking == Checking::Ask
             && matches!(self.checking, Checking::AcceptNew | Checking::Off)
@@ -228,10 +241,10 @@ impl Options {
 
     /// For `ssh`, before [`Self::name`].
     pub fn arguments(&self) -> Vec<String> {
-        let its_home =
-            nix::unistd::User::from_uid(nix::unistd::getuid()).ok().flatten().map(|user| user.dir);
         let file = Some(config::user_file()).filter(|file| {
-            self.asked.file.is_none() && file.exists() && its_home != std::env::home_dir()
+            self.asked.file.is_none()
+                && file.exists()
+                && Some(file) != config::file_of_ssh().as_ref()
         });
         file.iter()
             .map(|file| format!("-F{}", file.display()))

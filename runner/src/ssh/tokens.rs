@@ -8,6 +8,8 @@ use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use super::Asked;
 use crate::connection::local_user;
 
+const FROM_INVENTORY: [&str; 5] = ["%n", "%h", "%j", "%k", "%r"];
+
 pub struct Tokens {
     /// As it was asked for.
     pub name: String,
@@ -32,7 +34,7 @@ impl Tokens {
             name: name.into(),
             // An IPv6 address may end in an interface's name.
             host: if host.contains('%') { host.into() } else { host.to_lowercase() },
-            port: asked.number("Port", 22)?,
+            port: asked.number("Port", 22).or_else(|error| service(asked).ok_or(error))?,
             user: asked.first("User").or_else(local_user).context("set ansible_user")?,
             alias: asked.first("HostKeyAlias"),
             jump: asked.first("ProxyJump").filter(|jump| jump != "none").unwrap_or_default(),
@@ -75,16 +77,22 @@ impl Tokens {
 
     /// For `sh -c`.
     pub fn command(&self, text: &str) -> Result<String> {
-        self.check_plain().and_then(|()| self.expand(text))
+        let used = FROM_INVENTORY.into_iter().filter(|token| text.contains(token));
+        self.check(used).and_then(|()| self.expand(text))
     }
 
-    /// They may be pasted into shell text, and an inventory may come from a cloud's tags.
+    /// For `ssh`, which may paste any of them.
     pub fn check_plain(&self) -> Result<()> {
-        let is_plain = |c: char| c.is_alphanumeric() || "._-:@%+=,/[]".contains(c);
-        for word in [&self.name, &self.host, &self.user.replace('\\', ""), &self.jump]
-            .into_iter()
-            .chain(&self.alias)
-        {
+        self.check(FROM_INVENTORY.into_iter())
+    }
+
+    /// They become shell text, and an inventory may come from a cloud's tags.
+    fn check<'a>(&self, tokens: impl Iterator<Item = &'a str>) -> Result<()> {
+        for token in tokens {
+            let word = self.expand(token)?;
+            let is_plain = |c: char| {
+                c.is_alphanumeric() || "._-:@%+=,/[]".contains(c) || (token, c) == ("%r", '\\')
+            };
             ensure!(
                 !word.starts_with('-') && word.chars().all(is_plain),
                 "'{word}' has characters that are not safe in a command of ssh's"
@@ -96,4 +104,14 @@ impl Tokens {
     pub fn path(&self, path: &str) -> Result<PathBuf> {
         Ok(muster_inventory::expand_path(&self.expand(path)?))
     }
+}
+
+/// The port, if it is given by its service's name.
+fn service(asked: &Asked) -> Option<u16> {
+    let name = asked.first("Port")?;
+    std::fs::read_to_string("/etc/services").ok()?.lines().find_map(|line| {
+        let mut words = line.split_whitespace();
+        words.next().filter(|own| *own == name)?;
+        words.next()?.strip_suffix("/tcp")?.parse().ok()
+    })
 }

@@ -21,6 +21,17 @@ fn the_first_value_counts_in_any_spelling() {
 }
 
 #[test]
+fn rarer_spellings_mean_what_they_do_to_ssh() {
+    let own = options("ops@w1", "-o ConnectTimeout=1m30").unwrap();
+    assert_eq!((&*own.user, &*own.host, own.connect_timeout.as_secs()), ("ops", "w1", 90));
+    assert_eq!(options("ops@w1", "-l first").unwrap().user, "first");
+    assert_eq!(options("w1", "-l 'a b' -o 'ProxyCommand=nc %h %p'").unwrap().user, "a b");
+    let agent =
+        |args| options("w1", &format!("-o IdentityAgent=/s {args}")).unwrap().forwarded_agent;
+    assert_eq!((agent("-o ForwardAgent=yes -a"), agent("-a -A")), (None, Some("/s".into())));
+}
+
+#[test]
 fn a_proxy_that_only_forwards_is_a_jump() {
     for (args, path) in [
         ("-J a,me@[::1]:23", "w1 port 22 behind ::1 port 23 behind a port 22"),
@@ -38,7 +49,13 @@ fn a_proxy_that_only_forwards_is_a_jump() {
 
 #[test]
 fn what_only_ssh_can_do_is_left_to_it() {
-    for args in ["-o PKCS11Provider=x", "-o RevokedHostKeys=x", "-o RekeyLimit=1G", "-R 80:a:80"] {
+    for args in [
+        "-o PKCS11Provider=x",
+        "-o RevokedHostKeys=x",
+        "-o RekeyLimit=1G",
+        "-o HostKeyAlgorithms=ssh-ed25519-cert-v01@openssh.com",
+        "-R 80:a:80",
+    ] {
         assert!(options("w1", args).unwrap().uses_openssh, "{args}");
     }
     assert!(
@@ -54,7 +71,7 @@ fn a_bad_value_is_refused_by_name() {
         ("w1", "-o Ciphers=rot13", "rot13"),
         ("w1", "-o Unheard=1", "Unheard"),
         ("w1", "-p 70000", "70000"),
-        ("w1", "-l 'a;b' -o 'ProxyCommand=nc %h %p'", "a;b"),
+        ("w1", "-l 'a;b' -o 'ProxyCommand=gate %r %h %p'", "a;b"),
         ("-oProxyCommand=id", "-K", "not safe"),
     ] {
         let error = format!("{:#}", options(name, args).err().unwrap());
