@@ -112,6 +112,7 @@ fn past_each_limit_there_is_a_refusal() {
             "limit",
         ),
         ("site.yml", task("debug: {msg: \"{{ lookup('template', 'self.j2') }}\"}"), "limit"),
+        ("site.yml", task("debug: {msg: \"{{ lookup('template', 'twice.j2') + none }}\"}"), "text and null"),
         ("site.yml", task("template: {src: includes.j2, dest: out}"), "limit"),
         (
             "site.yml",
@@ -123,6 +124,8 @@ fn past_each_limit_there_is_a_refusal() {
     ] {
         let sandbox = Sandbox::with_tasks(" [debug: ]");
         sandbox.write("self.j2", b"{{ lookup('template', 'self.j2') }}");
+        sandbox
+            .write("twice.j2", &b"{{ lookup('template', 'twice.j2', errors='ignore') }}".repeat(2));
         sandbox.write("includes.j2", b"{% include 'includes.j2' %}");
         sandbox.write(file, text.as_bytes());
         let Outcome { code, stdout, stderr } = sandbox.run("play site.yml -l a");

@@ -4,7 +4,7 @@
 identity() { sed 's/.*) //' "/proc/$1/stat" | cut -d' ' -f3,20; }
 own=$(identity $$)
 if [ -s "$CLAIM" ] && read -r _ shell group start <"$CLAIM" &&
-  [ "$(identity "$shell")" = "$group $start" ] && [ "$group" != "${own% *}" ]; then
+  [ "$(identity "$shell")" = "$group $start" ] && [ "$group" != "${own% *}" ] && [ "$group" -gt 1 ]; then
   kill -s TERM -- "-$group"
   waited=0
   while kill -s 0 -- "-$group" && [ $((waited += 1)) -lt 100 ]; do sleep 0.1; done

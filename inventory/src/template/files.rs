@@ -1,5 +1,6 @@
 //! Template files: where they are found, their syntax options and their own variables.
 
+use std::cell::Cell;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use super::bridge::to_jinja_error;
 use super::render::Render;
 use super::{Scope, dates, rewrite, with_stack};
 use crate::config::expand_path;
+use crate::limits::NESTING;
 use crate::loader::Loader;
 use crate::sources::absolute;
 use crate::value::{Map, Value, literal};
@@ -166,10 +168,26 @@ pub(crate) fn render_file(
     }
     let mut own = description(path, scope)?;
     own.extend(more);
-    let mut text = with_stack(|| Render::run_file(&name, &source, &syntax, &scope.with(own)))?;
+    let mut text = nested(|| Render::run_file(&name, &source, &syntax, &scope.with(own)))?;
     let newlines = |text: &str| text.len() - text.trim_end_matches('\n').len();
     text.push_str(&"\n".repeat(newlines(&source).saturating_sub(newlines(&text))));
     Ok(if syntax.newline == "\n" { text } else { text.replace('\n', &syntax.newline) })
+}
+
+/// Bounds files that render files, since the stack grows for as long as there is memory.
+fn nested<T>(run: impl FnOnce() -> Result<T>) -> Result<T> {
+    thread_local! {
+        static DEPTH: Cell<usize> = const { Cell::new(0) };
+        /// Until the outermost ends, so that one which ignores errors cannot try every branch.
+        static IS_TOO_DEEP: Cell<bool> = const { Cell::new(false) };
+    }
+    let depth = DEPTH.get();
+    IS_TOO_DEEP.set(depth >= NESTING || depth > 0 && IS_TOO_DEEP.get());
+    ensure!(!IS_TOO_DEEP.get(), "templates use templates past the limit of {NESTING} levels");
+    DEPTH.set(depth + 1);
+    let result = with_stack(run);
+    DEPTH.set(depth);
+    result
 }
 
 /// `ansible_managed` and the `template_` variables.

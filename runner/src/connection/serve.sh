@@ -38,9 +38,11 @@ _m_end_orphans() {
   for _m_stat in /proc/[0-9]*/stat; do
     read -r _m_line <"$_m_stat" || continue
     set -- ${_m_line##*) }
-    if [ "$2 $3" = "1 $_m_group" ] && [ "${20}" -ge "$_m_since" ] && [ "${_m_line%% *}" != $$ ]; then
-      (_m_end_children "${_m_line%% *}")
-      kill -"$_m_signal" "${_m_line%% *}"
+    _m_pid=${_m_line%% *}
+    # The watcher is an orphan too, once the shell has ended.
+    if [ "$2 $3" = "1 $_m_group" ] && [ "${20}" -ge "$_m_since" ] && [ "$_m_pid" != $$ ] && [ "$_m_pid" != "$_m_self" ]; then
+      (_m_end_children "$_m_pid")
+      kill -"$_m_signal" "$_m_pid"
     fi
   done
 }
