@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2034 # other scripts follow it
+# shellcheck shell=sh disable=SC2034,SC2013 # other scripts follow it, and process ids are words
 # Asks the running etcd for its settings, so that any layout serves.
 [ "$(id -u)" = 0 ] || fail "muster needs root here; use -b, or log in as root"
 has openssl || fail "it has no openssl"
