@@ -41,6 +41,13 @@ enum Command {
     Reconcile(Box<commands::reconcile::Args>),
     /// Print user data with which a new machine joins by itself
     CloudInit(Box<commands::cloud_init::Args>),
+    /// Move workers to another cluster
+    Move(Box<commands::move_hosts::Args>),
+    /// Make workers OpenYurt nodes, and plain ones again
+    #[command(subcommand)]
+    Edge(Box<commands::edge::Command>),
+    /// Run one Deployment over several clusters
+    Spread(Box<commands::spread::Args>),
     /// Run playbooks, as ansible-playbook does
     Play(Box<commands::play::Args>),
     /// Run one module on the hosts that a pattern matches, as ansible does
@@ -99,6 +106,9 @@ fn main() -> ExitCode {
         Command::Etcd(command) => commands::etcd::run(*command),
         Command::Reconcile(args) => commands::reconcile::run(*args),
         Command::CloudInit(args) => commands::cloud_init::run(*args),
+        Command::Move(args) => commands::move_hosts::run(*args),
+        Command::Edge(command) => commands::edge::run(*command),
+        Command::Spread(args) => commands::spread::run(*args),
         Command::Serve(args) => commands::serve::run(args, check_arguments),
         Command::Token(command) => commands::token::run(command),
         Command::PackageFiles(args) => commands::package_files::run(args, Cli::command()),

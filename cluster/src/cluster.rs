@@ -25,6 +25,8 @@ pub struct Cluster {
     pub endpoint: Url,
     /// More than one only while the CA is being rotated.
     pub authorities: Vec<Certificate>,
+    /// False for one that kops built, say. Its `kubeadm` and `kubelet` are then empty.
+    pub has_kubeadm: bool,
     pub kubeadm: KubeadmConfig,
     /// kubespray's kubelets do not use it.
     pub kubelet: KubeletConfig,
@@ -109,21 +111,22 @@ impl Cluster {
     /// has kubespray's file of that name.
     pub async fn read(api: Api, clock_ahead: i64, has_kubelet_env: bool) -> Result<Self> {
         let kubeadm = async {
-            let kubeadm: KubeadmConfig =
-                document(&api, "kubeadm-config", "ClusterConfiguration").await?;
+            let found = document::<KubeadmConfig>(&api, "kubeadm-config", "ClusterConfiguration");
+            let Some(kubeadm) = found.await? else { return Ok((None, None)) };
             let is_kubespray =
                 has_kubelet_env || kubeadm.certificates_dir.trim_end_matches('/').ends_with("/ssl");
-            Ok((kubeadm, if is_kubespray { Some(api.addons().await?) } else { None }))
+            Ok((Some(kubeadm), if is_kubespray { Some(api.addons().await?) } else { None }))
         };
         let (served, info, (kubeadm, addons), kubelet, nodes, removed, lock) = tokio::try_join!(
             api.version(),
-            entry(&api, "kube-public", "cluster-info", "kubeconfig"),
+            api.config_entry("kube-public", "cluster-info", "kubeconfig"),
             kubeadm,
             document::<KubeletConfig>(&api, "kubelet-config", "kubelet"),
             api.nodes(),
             api.list(List::Removed),
             api.lock(),
         )?;
+        let (has_kubeadm, kubeadm) = (kubeadm.is_some(), kubeadm.unwrap_or_default());
         let served = Version::find(&served)
             .with_context(|| format!("the API server's version is '{served}'"))?;
         // During an upgrade a worker must not be newer than the oldest API server.
@@ -133,13 +136,25 @@ impl Cluster {
             version >= OLDEST,
             "the cluster runs Kubernetes {version}; the oldest supported is {OLDEST}"
         );
-        let (endpoint, authorities) =
-            public_info(&info).context("the ConfigMap kube-public/cluster-info")?;
+        let lacks = |name| format!("the cluster has no ConfigMap {name}");
+        let ((endpoint, authorities), kubelet) = if has_kubeadm {
+            let info = public_info(&info.with_context(|| lacks("kube-public/cluster-info"))?);
+            let info = info.context("the ConfigMap kube-public/cluster-info")?;
+            (info, kubelet.with_context(|| lacks("kube-system/kubelet-config"))?)
+        } else {
+            let bundle = api.config_entry("kube-system", "kube-root-ca.crt", "ca.crt").await?;
+            let bundle = bundle.with_context(|| lacks("kube-system/kube-root-ca.crt"))?;
+            (
+                (api.server.0.parse()?, Certificate::all_in(bundle.as_bytes())?),
+                KubeletConfig::default(),
+            )
+        };
         Ok(Self {
             api,
             version,
             endpoint,
             authorities,
+            has_kubeadm,
             kubeadm,
             kubelet,
             addons,
@@ -169,6 +184,10 @@ impl Cluster {
         Timestamp::now().as_second() + self.clock_ahead
     }
 
+    pub fn authorities_as_pem(&self) -> String {
+        self.authorities.iter().map(Certificate::to_pem).collect()
+    }
+
     pub fn trusts_any(&self, authorities: &[Certificate]) -> bool {
         share_an_authority(&self.authorities, authorities)
     }
@@ -178,15 +197,10 @@ pub fn share_an_authority(some: &[Certificate], others: &[Certificate]) -> bool 
     some.iter().any(|one| others.iter().any(|other| one.is_same_authority(other)))
 }
 
-async fn entry(api: &Api, namespace: &str, name: &str, key: &str) -> Result<String> {
-    api.config_entry(namespace, name, key).await?.with_context(|| {
-        format!("the cluster has no ConfigMap {namespace}/{name}; only clusters built by kubeadm are supported")
-    })
-}
-
-async fn document<T: DeserializeOwned>(api: &Api, name: &str, key: &str) -> Result<T> {
-    let text = entry(api, "kube-system", name, key).await?;
-    serde_yaml::from_str(&text)
+async fn document<T: DeserializeOwned>(api: &Api, name: &str, key: &str) -> Result<Option<T>> {
+    let text = api.config_entry("kube-system", name, key).await?;
+    text.map(|text| serde_yaml::from_str(&text))
+        .transpose()
         .with_context(|| format!("the ConfigMap kube-system/{name} is malformed"))
 }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use muster_runner::{ExitCode, Host, Run};
 
+use crate::api::Tokens;
 use crate::cluster::Cluster;
 use crate::fleet::Fleet;
 use crate::lock::{HostLocks, Lock};
@@ -24,22 +25,33 @@ pub struct Errand<'a> {
     pub(crate) run: &'a Run,
     pub(crate) fleet: &'a Fleet,
     pub(crate) access: &'a Access,
+    pub(crate) tokens: Tokens,
     lease: OnceCell<Lock>,
     on_hosts: OnceCell<HostLocks>,
 }
 
 impl<'a> Errand<'a> {
     pub fn new(run: &'a Run, fleet: &'a Fleet, access: &'a Access) -> Self {
-        Self { run, fleet, access, lease: OnceCell::new(), on_hosts: OnceCell::new() }
+        Self {
+            run,
+            fleet,
+            access,
+            tokens: Tokens::default(),
+            lease: OnceCell::new(),
+            on_hosts: OnceCell::new(),
+        }
     }
 
-    /// Does `work`, and leaves no lock however it ends. Returns why it stopped early, if it did.
+    /// Does `work`, and leaves no lock or token however it ends. Returns why it stopped early, if it did.
     pub async fn see_through(
         &self,
         work: impl Future<Output = Result<()>>,
         interrupted: impl Future<Output = ()>,
     ) -> Option<ExitCode> {
         let ended_early = until_interrupted(self.run, work, interrupted).await;
+        if let Err(error) = self.tokens.delete_all().await {
+            self.run.warn(format!("a token is left until it expires: {error:#}"));
+        }
         if let Some(locks) = self.on_hosts.get() {
             locks.let_go().await;
         }

@@ -38,6 +38,7 @@ pub(crate) struct Newcomer {
     pub vars: Map,
 }
 
+#[derive(Clone)]
 pub struct Fleet {
     pub(crate) control_plane: Vec<String>,
     pub(crate) etcd: Vec<String>,
@@ -131,6 +132,60 @@ impl Fleet {
             self.config.clone(),
         )?;
         Ok(Self { workers: names.clone(), selected: names, ..all })
+    }
+
+    /// The fleet in which `hosts` of this one are the workers: `target`, or without one this
+    /// inventory less its cluster. A host that `target` lacks brings along how it is reached.
+    pub fn receiving(&self, hosts: &[String], target: Option<&Self>) -> Result<Self> {
+        let Some(target) = target else {
+            let (control_plane, etcd) = Default::default();
+            let (nodes, everyone) = (hosts.to_vec(), hosts.to_vec());
+            return Ok(Self { control_plane, etcd, nodes, everyone, ..self.limited_to(hosts) });
+        };
+        let is_own = |name: &String| {
+            name.starts_with("ansible_")
+                || [
+                    "ip",
+                    "ip6",
+                    "access_ip",
+                    "access_ip6",
+                    "kube_override_hostname",
+                    "muster_host_key",
+                ]
+                .contains(&name.as_str())
+        };
+        let newcomer = |host: &String| {
+            let (old, mut vars) = (self.variables.host(host)?, Map::default());
+            for name in old
+                .names()
+                .into_iter()
+                .filter(|name| is_own(name) && !target.variables.inventory().has_host(host))
+            {
+                vars.insert(
+                    name.as_str().into(),
+                    old.template(&format!("{{{{ {name} }}}}").into())?.into_unsafe(),
+                );
+            }
+            Ok(Newcomer { name: host.clone(), groups: Vec::new(), vars })
+        };
+        target.with_workers(
+            &hosts.iter().map(newcomer).collect::<Result<Vec<_>>>()?,
+            "the old inventory",
+        )
+    }
+
+    pub fn has_worker(&self, name: &String) -> bool {
+        self.nodes.contains(name)
+    }
+
+    /// With no connection open.
+    pub(crate) fn limited_to(&self, workers: &[String]) -> Self {
+        Self {
+            workers: workers.to_vec(),
+            selected: workers.to_vec(),
+            hosts: RefCell::default(),
+            ..self.clone()
+        }
     }
 
     /// # Errors

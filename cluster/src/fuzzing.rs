@@ -9,6 +9,8 @@ use crate::version::Version;
 
 pub fn host_files(text: &str) -> Result<()> {
     crate::layout::fuzz(text);
+    crate::direct::fuzz(text);
+    crate::spread::fuzz(text);
     Membership::parse(&Fields::parse(text.as_bytes()));
     let installation = Installation::parse(Fields::parse(text.as_bytes()));
     drop((

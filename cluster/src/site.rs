@@ -9,6 +9,7 @@ use anyhow::Result;
 use muster_events::Kind;
 use muster_inventory::{HostVars, Map};
 use muster_runner::{Host, Run};
+use muster_tasks::certs::Certificate;
 
 use crate::api::Node;
 use crate::cluster::Cluster;
@@ -31,6 +32,8 @@ pub struct Site<'a> {
     pub spares_ready_workers: bool,
     /// Nodes that may be Ready, and yet are not spared. Read only for `--new-only`.
     pub joins_under_way: BTreeMap<String, String>,
+    /// The CAs of the cluster that `move` is about to take hosts from.
+    pub moves_from: &'a [Certificate],
     /// Of hosts that have been examined, and have no Node to tell them.
     new_addresses: HashMap<String, IpAddr>,
     defaults: Map,
@@ -65,6 +68,7 @@ impl<'a> Site<'a> {
             control_plane,
             spares_ready_workers: false,
             joins_under_way: BTreeMap::new(),
+            moves_from: &[],
             new_addresses: HashMap::new(),
             defaults,
             roster: OnceCell::new(),

@@ -113,7 +113,7 @@ impl Launch {
     /// For the job that follows: a run on a few hosts must not start one on all of them.
     pub fn handed_on(&self, job: &Job, next: &Job) -> Self {
         let takes_it = next.limit.is_none()
-            && next.command != Command::Reconcile
+            && !matches!(next.command, Command::Reconcile | Command::Spread)
             && next.inventory_keys() == job.inventory_keys();
         Self {
             limit: self.limit.clone().filter(|_| takes_it),

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use muster_events::{Diff, Kind, Status, TaskResult};
+use muster_events::{Diff, Kind, Status};
 use muster_tasks::{Changes, FileChange, Permit, Target, Unreachable};
 
 use crate::{Connection, ConnectionSettings, Run};
@@ -96,15 +96,7 @@ impl Host {
     }
 
     pub fn finish(&self, task: &str, status: Status, changes: Changes, took: Duration) {
-        self.run.emit(Kind::TaskFinished(TaskResult {
-            host: self.name.clone(),
-            task: task.to_owned(),
-            status,
-            messages: changes.summaries,
-            diffs: diffs(changes.files),
-            duration_ms: took.as_millis() as u64,
-            play: None,
-        }));
+        self.run.report(&self.name, task, status, changes, took);
     }
 
     /// Tells of changes that are due on a joined node, and are not being made.
@@ -143,7 +135,7 @@ impl Host {
     }
 }
 
-fn diffs(files: Vec<FileChange>) -> Vec<Diff> {
+pub(crate) fn diffs(files: Vec<FileChange>) -> Vec<Diff> {
     files
         .into_iter()
         .map(|FileChange { path, before, after }| Diff { path, before, after, after_name: None })

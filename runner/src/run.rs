@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, Mutex};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use futures::future::join_all;
-use muster_events::{Event, HostRecap, Kind, TaskResult, VERSION};
+use muster_events::{Event, HostRecap, Kind, Status, TaskResult, VERSION};
 use muster_inventory::Variables;
-use muster_tasks::Gate;
+use muster_tasks::{Changes, Gate};
 use tokio::sync::Semaphore;
 
 use crate::lock;
@@ -109,6 +109,23 @@ impl Run {
         kind.rewrite_text(|text| redact(text, lock(&self.0.secrets).iter().chain(&vaulted)));
         let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         (self.0.reader)(Event { version: VERSION, time_ms: since_epoch.as_millis() as u64, kind });
+    }
+
+    pub fn report(&self, host: &str, task: &str, status: Status, changes: Changes, took: Duration) {
+        self.emit(Kind::TaskFinished(TaskResult {
+            host: host.to_owned(),
+            task: task.to_owned(),
+            status,
+            messages: changes.summaries,
+            diffs: crate::host::diffs(changes.files),
+            duration_ms: took.as_millis() as u64,
+            play: None,
+        }));
+    }
+
+    /// Whether any host has failed or been unreachable so far.
+    pub fn has_failures(&self) -> bool {
+        lock(&self.0.recap).values().any(|host| host.failed + host.unreachable > 0)
     }
 
     pub fn phase(&self, phase: &str) {

@@ -48,6 +48,10 @@ impl InventoryArgs {
         Variables::new(inventory, extra_vars)
     }
 
+    pub fn extra_vars(&self, loader: &Arc<Loader>) -> Result<Map> {
+        loader.extra_vars(&self.extra_vars)
+    }
+
     fn load_with(
         &self,
         config: &Config,
@@ -57,7 +61,7 @@ impl InventoryArgs {
         let loaded = load(loader.clone(), &self.inventory, self.playbook_dir.as_deref()).and_then(
             |mut inventory| {
                 inventory.shard = self.shard;
-                Ok((inventory, loader.extra_vars(&self.extra_vars)?))
+                Ok((inventory, self.extra_vars(&loader)?))
             },
         );
         // They often explain the error, and there is no inventory to take them from later.

@@ -7,7 +7,7 @@ use super::errand::seconds;
 
 #[derive(clap::Args)]
 pub struct JoinArgs {
-    /// Take the programs from this worker, and download nothing
+    /// Take the programs from this worker, and download nothing; in a direct join, its settings too
     #[arg(long, value_name = "HOST")]
     from_node: Option<String>,
     /// How long a new machine may take to accept SSH and finish booting

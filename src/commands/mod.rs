@@ -2,17 +2,20 @@
 
 pub mod certs;
 pub mod cloud_init;
+pub mod edge;
 pub mod etcd;
 pub mod exec;
 mod explain;
 pub mod inventory;
 pub mod isolate;
+pub mod move_hosts;
 pub mod package_files;
 pub mod play;
 pub mod reconcile;
 pub mod remove;
 pub mod scale;
 pub mod serve;
+pub mod spread;
 pub mod status;
 pub mod token;
 pub mod vault;

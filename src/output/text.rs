@@ -1,7 +1,7 @@
 //! Events as lines of text.
 
 use console::{Style, style};
-use muster_events::{Diff, HostRecap, Kind, Status, TaskResult};
+use muster_events::{Diff, HostRecap, Kind, Share, Status, TaskResult};
 use similar::TextDiff;
 
 /// Whole lines; none for an event that only a live display shows.
@@ -32,6 +32,13 @@ pub fn describe(event: &Kind, verbose: bool) -> String {
             let more: String =
                 more.map(|(state, names)| format!("; {state}: {}", some_of(names))).collect();
             printable(&format!("pool: [{pool}] {} of {size} Ready{more}\n", ready.len()))
+        }
+        Kind::ShareFound(found) => printable(&share(found)),
+        Kind::NamePublished { name, addresses } if addresses.is_empty() => {
+            printable(&format!("name: {name} has no ready address\n"))
+        }
+        Kind::NamePublished { name, addresses } => {
+            printable(&format!("name: {name} is {}\n", some_of(addresses)))
         }
         Kind::LockAwaited { holder, timeout_seconds } => printable(&format!(
             "waiting for up to {timeout_seconds} s: the lock is held by {holder}\n"
@@ -66,6 +73,14 @@ pub fn describe(event: &Kind, verbose: bool) -> String {
         | Kind::TaskStarted { .. }
         | Kind::Transfer { .. } => String::new(),
     }
+}
+
+fn share(Share { cluster, deployment, up, share, asked, ready, room }: &Share) -> String {
+    let state = if *up { format!("{ready} of {share} ready") } else { "down".into() };
+    let asked =
+        if asked == share { String::new() } else { format!("; its Deployment asks for {asked}") };
+    let room = room.map(|room| format!("; it has room for {room}")).unwrap_or_default();
+    format!("share: [{cluster}] {deployment}: {state}{asked}{room}\n")
 }
 
 /// What a host prints must not move the cursor or retitle the window.

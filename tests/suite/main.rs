@@ -10,6 +10,7 @@ mod inventory;
 mod local;
 mod manual;
 mod node_life_input;
+mod other_clusters_input;
 mod play;
 mod play_errors;
 mod play_safety;

@@ -112,7 +112,11 @@ fn past_each_limit_there_is_a_refusal() {
             "limit",
         ),
         ("site.yml", task("debug: {msg: \"{{ lookup('template', 'self.j2') }}\"}"), "limit"),
-        ("site.yml", task("debug: {msg: \"{{ lookup('template', 'twice.j2') + none }}\"}"), "text and null"),
+        (
+            "site.yml",
+            task("debug: {msg: \"{{ lookup('template', 'twice.j2') + none }}\"}"),
+            "text and null",
+        ),
         ("site.yml", task("template: {src: includes.j2, dest: out}"), "limit"),
         (
             "site.yml",

@@ -40,7 +40,7 @@ impl Api {
         Ok(Addons { daemon_sets, proxy_mode, calico_etcd_endpoints, cilium_identities, api_proxy })
     }
 
-    async fn daemon_sets(&self) -> Result<BTreeMap<String, String>> {
+    pub async fn daemon_sets(&self) -> Result<BTreeMap<String, String>> {
         let api = kube::Api::<DaemonSet>::namespaced(self.client.clone(), "kube-system");
         let params = ListParams::default();
         let entry = |set: DaemonSet| {

@@ -6,7 +6,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context as TaskContext, Poll};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use hyper_util::client::legacy::connect::{Connected, Connection as HyperConnection};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use kube::client::ConfigExt;
@@ -22,19 +22,40 @@ const SERVER_NAME: &str = "kubernetes";
 
 impl Api {
     pub async fn from_kubeconfig(path: &Path) -> Result<Self> {
-        let config = configure(Kubeconfig::read_from(path)?).await?;
-        Ok(Self { client: config.try_into()? })
+        Self::of(configure(Kubeconfig::read_from(path)?, None).await?)
+    }
+
+    /// Without a file, those that kubectl would read.
+    pub async fn from_context(file: Option<&Path>, context: &str) -> Result<Self> {
+        let kubeconfig = file.map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
+        let names: Vec<_> = kubeconfig.contexts.iter().map(|named| named.name.as_str()).collect();
+        ensure!(
+            names.contains(&context),
+            "the kubeconfig has no context {context}; it has {}",
+            names.join(", ")
+        );
+        Self::of(configure(kubeconfig, Some(context)).await?)
+    }
+
+    fn of(config: kube::Config) -> Result<Self> {
+        let server = (config.cluster_url.to_string(), config.tls_server_name.clone());
+        Ok(Self { client: config.try_into()?, server })
+    }
+
+    /// The context's.
+    pub fn namespace(&self) -> &str {
+        self.client.default_namespace()
     }
 
     /// Dials `address` from this machine, or with `None` the kubeconfig's own server.
     pub async fn direct(kubeconfig: &str, address: Option<(&str, u16)>) -> Result<Self> {
-        let mut config = configure(parse(kubeconfig)?).await?;
+        let mut config = configure(parse(kubeconfig)?, None).await?;
         if let Some((host, port)) = address {
             let host = if host.contains(':') { format!("[{host}]") } else { host.to_owned() };
             config.cluster_url = format!("https://{host}:{port}").parse()?;
             config.tls_server_name = Some(SERVER_NAME.to_owned());
         }
-        Ok(Self { client: config.try_into()? })
+        Self::of(config)
     }
 
     /// Has the host at the end of `connection` dial `address`.
@@ -44,8 +65,9 @@ impl Api {
         address: String,
         port: u16,
     ) -> Result<Self> {
-        let mut config = configure(parse(kubeconfig)?).await?;
-        config.tls_server_name = Some(SERVER_NAME.to_owned());
+        let mut config = configure(parse(kubeconfig)?, None).await?;
+        let server =
+            (config.cluster_url.to_string(), config.tls_server_name.replace(SERVER_NAME.into()));
         let dial = tower::service_fn(move |_: http::Uri| {
             let (connection, address) = (connection.clone(), address.clone());
             async move {
@@ -59,7 +81,7 @@ impl Api {
             .option_layer(config.auth_layer()?)
             .map_err(BoxError::from)
             .service(http);
-        Ok(Self { client: kube::Client::new(service, config.default_namespace) })
+        Ok(Self { client: kube::Client::new(service, config.default_namespace), server })
     }
 }
 
@@ -68,9 +90,9 @@ fn parse(kubeconfig: &str) -> Result<Kubeconfig> {
     Kubeconfig::from_yaml(kubeconfig).map_err(|_| anyhow!("admin.conf is not a kubeconfig"))
 }
 
-async fn configure(kubeconfig: Kubeconfig) -> Result<kube::Config> {
-    let config =
-        kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
+async fn configure(kubeconfig: Kubeconfig, context: Option<&str>) -> Result<kube::Config> {
+    let options = KubeConfigOptions { context: context.map(Into::into), ..Default::default() };
+    let config = kube::Config::from_custom_kubeconfig(kubeconfig, &options).await;
     let mut config = config.context("the kubeconfig cannot be used")?;
     // `call` does the retrying, within its own deadlines.
     config.default_retry = false;

@@ -5,6 +5,7 @@ mod connect;
 mod leases;
 mod lists;
 mod nodes;
+mod objects;
 mod pods;
 mod records;
 mod signing_requests;
@@ -23,6 +24,7 @@ pub use addons::Addons;
 pub use leases::LOCK;
 pub use lists::List;
 pub use nodes::Node;
+pub use objects::{each, text};
 pub use pods::Pod;
 pub use records::{as_record, from_record};
 pub use signing_requests::Signer;
@@ -36,6 +38,8 @@ const CALL_DEADLINE: Duration = Duration::from_secs(20);
 #[derive(Clone)]
 pub struct Api {
     client: kube::Client,
+    /// The kubeconfig's server, and the name that its certificate is checked for if that is another.
+    pub server: (String, Option<String>),
 }
 
 impl Api {
@@ -61,6 +65,23 @@ impl Api {
 
     pub async fn version(&self) -> Result<String> {
         Ok(call("read the version", || self.client.apiserver_version()).await?.git_version)
+    }
+
+    /// Has the API server call the Node's kubelet. A refusal by the kubelet counts as an answer.
+    pub async fn reach_kubelet(&self, node: &str) -> Result<()> {
+        let request =
+            http::Request::get(format!("/api/v1/nodes/{node}/proxy/healthz")).body(Vec::new())?;
+        match timeout(Duration::from_secs(10), self.client.request_text(request))
+            .await
+            .context("no answer in 10 s")?
+        {
+            Err(kube::Error::Api(status))
+                if status.code == 401 || status.message.starts_with("Forbidden (user=") =>
+            {
+                Ok(())
+            }
+            answer => answer.map(drop).map_err(plain),
+        }
     }
 
     /// One entry of a ConfigMap, if both exist.

@@ -26,13 +26,14 @@ pub struct Node {
     /// When the kubelet last reported it.
     pub reported: Option<Timestamp>,
     pub machine_id: String,
+    pub provider_id: String,
     pub addresses: Vec<IpAddr>,
     /// As Go names it: `amd64`.
     pub architecture: String,
     pub kubelet: Option<Version>,
     pub containerd: Option<Version>,
     pub labels: BTreeMap<String, String>,
-    /// Only muster's own.
+    /// Only muster's own, and OpenYurt's.
     pub annotations: BTreeMap<String, String>,
     pub taints: Vec<Taint>,
     pub cordoned: bool,
@@ -75,10 +76,12 @@ impl From<core::Node> for Node {
             effect,
         };
         let mut annotations = node.metadata.annotations.unwrap_or_default();
-        annotations.retain(|key, _| key.starts_with("muster/"));
+        annotations.retain(|key, _| key.starts_with("muster/") || key.contains("openyurt.io/"));
+        let spec = node.spec.as_ref();
         Self {
             annotations,
-            cordoned: node.spec.as_ref().and_then(|spec| spec.unschedulable) == Some(true),
+            cordoned: spec.and_then(|spec| spec.unschedulable) == Some(true),
+            provider_id: spec.and_then(|spec| spec.provider_id.clone()).unwrap_or_default(),
             created: node.metadata.creation_timestamp.map(|time| time.0),
             since: ready.as_ref().and_then(|ready| Some(ready.last_transition_time.as_ref()?.0)),
             taints: node

@@ -12,12 +12,16 @@ use crate::settings::Taint;
 pub struct Pod {
     namespace: String,
     name: String,
-    uid: Option<String>,
+    pub uid: Option<String>,
     /// The kind of what would bring it back. A static pod's is `Node`.
     pub controller: Option<String>,
     pub has_empty_dir: bool,
     pub has_finished: bool,
     pub is_leaving: bool,
+    /// Whether a container that is stopped starts again, whatever its exit code.
+    pub restarts: bool,
+    pub grace_seconds: i64,
+    pub is_ready: bool,
     tolerations: Vec<core::Toleration>,
 }
 
@@ -67,11 +71,15 @@ impl From<core::Pod> for Pod {
             uid: metadata.uid,
             controller: if is_static { Some("Node".into()) } else { owner.map(|owner| owner.kind) },
             has_empty_dir: spec.volumes.iter().flatten().any(|volume| volume.empty_dir.is_some()),
+            is_ready: (status.iter().flat_map(|status| status.conditions.iter().flatten()))
+                .any(|own| own.type_ == "Ready" && own.status == "True"),
             has_finished: matches!(
                 status.and_then(|status| status.phase).as_deref(),
                 Some("Succeeded" | "Failed")
             ),
             is_leaving: metadata.deletion_timestamp.is_some(),
+            restarts: spec.restart_policy.as_deref().is_none_or(|policy| policy == "Always"),
+            grace_seconds: spec.termination_grace_period_seconds.unwrap_or(30),
             tolerations: spec.tolerations.unwrap_or_default(),
         }
     }

@@ -1,18 +1,41 @@
-//! The certificate requests that kubelets make.
+//! The certificate requests that kubelets make, and that muster makes for them.
 
-use anyhow::Result;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::certificates::v1::{
     CertificateSigningRequest, CertificateSigningRequestCondition,
 };
 use kube::api::{ListParams, PostParams};
 use muster_tasks::Permit;
+use serde_json::json;
+use tokio::time::{Instant, sleep};
 
-use super::{Api, call, unless_status};
+use super::{Api, call, random_word, unless_status};
 
 #[derive(Clone, Copy)]
 pub enum Signer {
     KubeletClient,
     KubeletServing,
+    Client,
+}
+
+impl Signer {
+    fn name(self) -> &'static str {
+        match self {
+            Self::KubeletClient => "kubernetes.io/kube-apiserver-client-kubelet",
+            Self::KubeletServing => "kubernetes.io/kubelet-serving",
+            Self::Client => "kubernetes.io/kube-apiserver-client",
+        }
+    }
+
+    pub fn purpose(self) -> &'static str {
+        match self {
+            Self::KubeletServing => "server auth",
+            Self::KubeletClient | Self::Client => "client auth",
+        }
+    }
 }
 
 pub struct SigningRequest(CertificateSigningRequest);
@@ -44,14 +67,54 @@ impl Api {
         user: &str,
     ) -> Result<Vec<SigningRequest>> {
         let api = kube::Api::<CertificateSigningRequest>::all(self.client.clone());
-        let params = ListParams::default().fields(match signer {
-            Signer::KubeletClient => "spec.signerName=kubernetes.io/kube-apiserver-client-kubelet",
-            Signer::KubeletServing => "spec.signerName=kubernetes.io/kubelet-serving",
-        });
+        let params = ListParams::default().fields(&format!("spec.signerName={}", signer.name()));
         let list = call("list certificate requests", || api.list(&params)).await?;
         let own =
             list.items.into_iter().filter(|request| request.spec.username.as_deref() == Some(user));
         Ok(own.map(SigningRequest).collect())
+    }
+
+    /// Submits a request that the caller has checked, approves it, and waits for its certificate.
+    pub async fn certify(
+        &self,
+        permit: Permit,
+        signer: Signer,
+        node: &str,
+        pem: &[u8],
+    ) -> Result<Vec<u8>> {
+        const ALL: &str = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
+        let name = format!("muster-{node:.200}-{}", random_word(8)?);
+        let spec = json!({ "signerName": signer.name(), "request": BASE64_STANDARD.encode(pem), "usages": ["digital signature", signer.purpose()] });
+        self.create(permit, ALL, &json!({ "metadata": { "name": name }, "spec": spec })).await?;
+        let started = Instant::now();
+        while started.elapsed() < Duration::from_secs(60) {
+            let found = self.object(&format!("{ALL}/{name}")).await?;
+            let request = SigningRequest(serde_json::from_value(
+                found.with_context(|| format!("the request {name} is gone"))?,
+            )?);
+            ensure!(request.pem() == pem, "the request {name} is not the one that was submitted");
+            let status = request.0.status.clone().unwrap_or_default();
+            if let Some(certificate) = status.certificate {
+                return Ok(certificate.0);
+            }
+            if let Some(refusal) =
+                status.conditions.iter().flatten().find(|own| own.type_ != "Approved")
+            {
+                bail!(
+                    "the request {name} is {}: {}",
+                    refusal.type_,
+                    refusal.message.as_deref().unwrap_or_default()
+                );
+            }
+            if request.is_pending() {
+                self.approve(permit, &request).await?;
+            }
+            sleep(Duration::from_millis(100)).await;
+        }
+        bail!(
+            "nothing signed the request {name} for {} in 60 s; the controller manager needs --cluster-signing-key-file",
+            signer.name()
+        )
     }
 
     /// Sends back the very version that was examined, so a request swapped meanwhile is not

@@ -32,6 +32,8 @@ pub struct Holdings {
     pub certificates: Vec<Held>,
     pub authorities: Vec<Authority>,
     pub runs_control_plane: bool,
+    /// It joined without kubeadm, and its certificates come through the API.
+    pub is_direct: bool,
     /// The programs that an earlier run meant to restart.
     pub owed: Vec<String>,
     pub now: i64,
@@ -45,7 +47,8 @@ impl Holdings {
             .read(
                 Script::new(include_str!("holdings.sh"))
                     .var("ETCD_FOLDER", &folder)
-                    .var("OWED", OWED),
+                    .var("OWED", OWED)
+                    .var("DIRECT", crate::direct::FLAGS),
             )
             .await?;
         let in_files = found
@@ -93,6 +96,7 @@ impl Holdings {
             authorities: found.under("key ").filter_map(authority).collect(),
             certificates,
             runs_control_plane: found.has("control-plane"),
+            is_direct: found.has("direct"),
             owed: found.words("owed").into_iter().skip(1).collect(),
             now: found.number("now").unwrap_or(0),
         })

@@ -7,6 +7,7 @@ field owed; cat "$OWED" 2>/dev/null
 kubernetes=/etc/kubernetes/pki
 [ -d $kubernetes ] || kubernetes=/etc/kubernetes/ssl
 for file in /var/lib/kubelet/pki/kubelet-client-current.pem /var/lib/kubelet/pki/kubelet-server-current.pem /var/lib/kubelet/pki/kubelet.crt \
+  /var/lib/kubelet/pki/kubelet-serving.pem /var/lib/kube-proxy/kube-proxy.pem \
   "$ETCD_FOLDER"/*.pem "$kubernetes"/*.crt "$kubernetes"/etcd/*.crt /etc/calico/certs/cert.crt /etc/cilium/certs/cert.crt; do
   case $file in *-key.pem) continue ;; esac
   [ -f "$file" ] || continue
@@ -18,3 +19,4 @@ for file in /etc/kubernetes/*.conf /root/.kube/config; do
   [ "$(grep -sc client-certificate-data: "$file")" != 1 ] || { field "kubeconfig $file"; grep client-certificate-data: "$file"; }
 done
 [ ! -f /etc/kubernetes/manifests/kube-apiserver.yaml ] || field control-plane
+[ ! -e "$DIRECT" ] || field direct

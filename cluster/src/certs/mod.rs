@@ -3,6 +3,7 @@
 
 mod holdings;
 mod plan;
+mod through_api;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -18,10 +19,12 @@ use self::holdings::OWED;
 pub use self::holdings::{Held, Holdings};
 use self::plan::Due;
 use crate::api::Api;
+use crate::cluster::Cluster;
 use crate::control_plane::{self, find_if_up};
 use crate::errand::Errand;
 use crate::etcd;
 use crate::patience::until;
+use crate::site::Site;
 
 const RECOVERY: Duration = Duration::from_secs(180);
 
@@ -32,7 +35,7 @@ pub struct RenewOptions {
 
 struct Survey {
     hosts: Vec<Holdings>,
-    /// By the clock of a CA's host.
+    /// By the clock of a CA's host, or else of the API server.
     now: i64,
 }
 
@@ -43,7 +46,7 @@ impl Errand<'_> {
         self.run.phase("find the cluster");
         let cluster = find_if_up(self.run, self.fleet, self.access.kubeconfig.as_deref()).await;
         self.run.phase("survey the certificates");
-        let survey = self.survey_certificates(None).await?;
+        let survey = self.survey_certificates(None, cluster.as_ref()).await?;
         if self.plan_renewals(&survey, options, true).is_empty() {
             return Ok(());
         }
@@ -55,7 +58,7 @@ impl Errand<'_> {
             .collect();
         self.locked_on_hosts(cluster.as_ref(), core, async {
             // Another run may have had the lock meanwhile.
-            let survey = self.survey_certificates(Some(&survey)).await?;
+            let survey = self.survey_certificates(Some(&survey), cluster.as_ref()).await?;
             self.renew_in_order(&survey, self.plan_renewals(&survey, options, false)).await
         })
         .await
@@ -66,7 +69,11 @@ impl Errand<'_> {
     }
 
     /// The control-plane and etcd hosts are read whatever the limit, since they have the CAs.
-    async fn survey_certificates(&self, earlier: Option<&Survey>) -> Result<Survey> {
+    async fn survey_certificates(
+        &self,
+        earlier: Option<&Survey>,
+        cluster: Option<&Cluster>,
+    ) -> Result<Survey> {
         let fleet = self.fleet;
         let hosts = fleet
             .hosts(self.run, &fleet.everyone, &[])?
@@ -87,6 +94,7 @@ impl Errand<'_> {
             .iter()
             .find(|own| self.is_core(&own.host) && !own.authorities.is_empty())
             .map(|own| own.now)
+            .or(cluster.filter(|_| hosts.iter().any(|own| own.is_direct)).map(Cluster::now))
         else {
             let message = "no host in kube_control_plane or etcd within reach has the key of a CA";
             return Err(if hosts.is_empty() {
@@ -162,7 +170,7 @@ impl Errand<'_> {
                 Ok(())
             };
             let step = async {
-                replace(own, &of_etcd, now).await?;
+                replace(own, &of_etcd, now, None).await?;
                 own.host
                     .look(
                         "check etcd's health",
@@ -183,15 +191,15 @@ impl Errand<'_> {
         }
 
         self.run.phase("renew the workers' certificates");
-        let api = match is_real && !workers.is_empty() {
-            true => find_if_up(self.run, self.fleet, self.access.kubeconfig.as_deref())
-                .await
-                .map(|cluster| cluster.api),
+        let cluster = match is_real && !workers.is_empty() {
+            true => find_if_up(self.run, self.fleet, self.access.kubeconfig.as_deref()).await,
             false => None,
         };
+        let site =
+            cluster.map(|cluster| Site::of(self.run, self.fleet, cluster, None)).transpose()?;
         let on_worker = async |(own, due): &Work<'_>| {
-            replace(own, due, now).await?;
-            restart(own, due, api.as_ref(), false).await
+            replace(own, due, now, site.as_ref()).await?;
+            restart(own, due, site.as_ref().map(|site| &site.cluster.api), false).await
         };
         self.run.for_each(workers, async |work| on_worker(work).await.ok()).await;
         Ok(())
@@ -209,14 +217,14 @@ async fn renew_servers(servers: &[&Work<'_>], now: i64, is_real: bool) -> Result
         }
     }
     for (own, due) in &down {
-        replace(own, due, now).await?;
+        replace(own, due, now, None).await?;
         restart(own, due, None, false).await?;
     }
     for (own, _) in down.iter().filter(|_| is_real) {
         own.host.look("wait for the API server", await_control_plane(&own.host)).await?;
     }
     for (own, due) in up {
-        replace(own, due, now).await?;
+        replace(own, due, now, None).await?;
         restart(own, due, None, true).await?;
     }
     Ok(())
@@ -227,7 +235,12 @@ fn users_of(own: &Holdings, due: &[Due<'_>]) -> BTreeSet<String> {
     users.filter(|user| own.runs_control_plane || *user == "kubelet").map(String::from).collect()
 }
 
-async fn replace(own: &Holdings, due: &[Due<'_>], now: i64) -> Result<(), Stopped> {
+async fn replace(
+    own: &Holdings,
+    due: &[Due<'_>],
+    now: i64,
+    site: Option<&Site<'_>>,
+) -> Result<(), Stopped> {
     let target = &own.host.target;
     let work = async |permit: Permit| {
         let users = users_of(own, due);
@@ -237,7 +250,11 @@ async fn replace(own: &Holdings, due: &[Due<'_>], now: i64) -> Result<(), Stoppe
         if !users.is_empty() {
             target.write(permit, note.args(users)).await?;
         }
-        for Due { held, authority } in due {
+        for due @ Due { held, authority } in due {
+            if let Some(credential) = due.through_api(own) {
+                through_api::reissue(site, permit, &own.host, credential).await?;
+                continue;
+            }
             let Some(authority) = authority else {
                 target
                     .write(permit, Script::new(r#"rm -f "$1" "${1%.crt}.key""#).args([&held.path]))

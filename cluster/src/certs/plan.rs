@@ -5,16 +5,21 @@ use muster_tasks::certs::{DAY, Draft};
 
 use super::RenewOptions;
 use super::holdings::{Authority, Held, Holdings};
+use crate::direct::Credential;
 use crate::fleet::Fleet;
 use crate::settings;
 
 pub struct Due<'a> {
     pub held: &'a Held,
-    /// `None` for one that the kubelet makes itself.
+    /// `None` for one that the kubelet makes itself, or that comes through the API.
     pub authority: Option<&'a Authority>,
 }
 
 impl Due<'_> {
+    pub fn through_api(&self, own: &Holdings) -> Option<Credential> {
+        credential_of(own, self.held)
+    }
+
     pub fn is_etcd_s(&self) -> bool {
         self.authority.is_some_and(|authority| authority.is_etcd_s)
     }
@@ -25,6 +30,10 @@ impl Due<'_> {
             _ => format!("renew {}, which has expired", self.held.path),
         }
     }
+}
+
+fn credential_of(own: &Holdings, held: &Held) -> Option<Credential> {
+    Credential::ALL.into_iter().find(|credential| own.is_direct && credential.path() == held.path)
 }
 
 /// Also gives the reasons why some that are due cannot be renewed.
@@ -42,7 +51,9 @@ pub fn due<'a>(
             let advice = "is a CA that ends soon, and nothing that it signs can outlast it; muster does not replace CAs";
             (is_ending && !own.authorities.is_empty())
                 .then(|| own.host.warn(format!("{} {advice}", held.path)));
-        } else if held.is_self_made() && (is_ending || options.all) {
+        } else if (held.is_self_made() || credential_of(own, held).is_some())
+            && (is_ending || options.all)
+        {
             all.push(Due { held, authority: None });
         } else if is_ending || options.all {
             match signer_of(fleet, own, held, authorities, now, is_ending && !options.all) {

@@ -88,6 +88,14 @@ async fn compose(site: &Site<'_>, options: &CloudInitOptions, token: &str) -> Re
     let cluster = &site.cluster;
     let example = example(site, options.like.as_deref()).await?;
     let worker = example.unseen_twin(site)?;
+    ensure!(
+        cluster.has_kubeadm && !worker.is_direct(),
+        "a machine that joins by itself needs kubeadm and a bootstrap token; muster_join=direct has neither"
+    );
+    ensure!(
+        worker.vars.filled("muster_node_type")?.is_none(),
+        "a machine that joins by itself cannot start YurtHub; run `muster edge convert` on it afterwards"
+    );
     let labels = check_can_join_alone(site, &worker)?;
     let mut references = References::default();
     let architecture = settings::go_architecture(&example.facts.architecture);
@@ -107,6 +115,7 @@ async fn compose(site: &Site<'_>, options: &CloudInitOptions, token: &str) -> Re
         kubelet_unit: "",
         unpacks: true,
         downloads: true,
+        direct: None,
     };
     let blueprint = design.blueprint(site, &worker, Some(ground)).await?;
     ensure!(blueprint.faults.is_empty(), blueprint.faults.join("\n"));

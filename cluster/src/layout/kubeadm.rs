@@ -1,13 +1,14 @@
-//! A worker of a cluster that kubeadm built. What is on the host and fits is kept.
+//! A worker of a cluster that kubeadm built, or one that joins without it. What is on the host and fits is kept.
 
 use anyhow::{Context, Result};
-use muster_tasks::modules::{File, KernelModules};
+use muster_tasks::modules::{File, Guarded, KernelModules};
 use serde_json::{Value, json};
 
 use super::draft::{Draft, Say};
 use super::formats::{Format, flag_table};
 use super::{Blueprint, Ground, Moment, Order, UNITS, search_path, system};
 use crate::containerd::{self, CONFIG};
+use crate::direct;
 use crate::node::State;
 use crate::programs::Program;
 use crate::settings::Read;
@@ -17,11 +18,16 @@ const MODULES: [&str; 2] = ["overlay", "br_netfilter"];
 /// After `99-sysctl.conf`, where hardened images turn forwarding off.
 const SYSCTL_FILE: &str = "/etc/sysctl.d/99-zz-muster.conf";
 const KUBELET_FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
-pub const FILES: [&str; 2] = [SYSCTL_FILE, KUBELET_FLAGS];
+pub const FILES: [&str; 3] = [SYSCTL_FILE, KUBELET_FLAGS, direct::FLAGS];
 
 pub(super) fn blueprint(order: Order<'_>) -> Result<Blueprint> {
     let mut blueprint = Blueprint::default();
-    blueprint.kubelet = order.site.cluster.kubelet.clone();
+    let direct = order.ground.and_then(|ground| ground.direct);
+    blueprint.kubelet = direct.map_or(&order.site.cluster.kubelet, |setup| &setup.kubelet).clone();
+    // Whether a joined one's kubelet minds swap is in a file of its own.
+    if order.is_joined() && order.worker.is_direct() {
+        blueprint.kubelet.fail_swap_on = Some(false);
+    }
     if let Some(ground) = order.ground {
         blueprint.faults = refusals(order)?;
         system::install_packages(&mut blueprint, order, ground, Vec::new())?;
@@ -115,7 +121,7 @@ fn start_containerd(blueprint: &mut Blueprint, order: Order<'_>) -> Result<()> {
     Ok(())
 }
 
-/// kubeadm starts it, once it has a configuration.
+/// The join starts it, once it has a configuration.
 fn enable_kubelet(blueprint: &mut Blueprint, order: Order<'_>, ground: Ground<'_>) {
     let program = ground.installed.final_path(Program::Kubelet, &order.settings.bin_dir);
     let has = |part: &str| ground.kubelet_unit.contains(part);
@@ -126,8 +132,14 @@ fn enable_kubelet(blueprint: &mut Blueprint, order: Order<'_>, ground: Ground<'_
     if !has("ExecStart=") {
         step.add(file("kubelet.service", include_str!("units/kubelet.service")));
     }
-    if ![&program, "--bootstrap-kubeconfig", "KUBELET_KUBEADM_ARGS"].into_iter().all(has) {
+    if let Some(setup) = ground.direct {
+        step.add(file(direct::DROP_IN, include_str!("units/20-muster-direct.conf")));
+        step.add_all(setup.files(order.worker));
+    } else if ![&program, "--bootstrap-kubeconfig", "KUBELET_KUBEADM_ARGS"].into_iter().all(has) {
         step.add(file("kubelet.service.d/10-kubeadm.conf", include_str!("units/10-kubeadm.conf")));
+    }
+    if order.worker.membership.direct && ground.direct.is_none() {
+        step.add_all([&format!("{UNITS}/{}", direct::DROP_IN), direct::FLAGS].map(Guarded::absent));
     }
     match order.worker.state {
         State::Unfinished => step.running("kubelet.service", &[]),
@@ -138,8 +150,12 @@ fn enable_kubelet(blueprint: &mut Blueprint, order: Order<'_>, ground: Ground<'_
 /// Of a joined node's flags, only those that the inventory states can drift.
 fn update_kubelet(blueprint: &mut Blueprint, order: Order<'_>) -> Result<()> {
     let step = blueprint.step(Moment::Registered, "configure the kubelet");
-    step.running("kubelet.service", &[KUBELET_FLAGS]);
-    let present = order.own_file(KUBELET_FLAGS);
+    let (path, variable) = match order.worker.is_direct() {
+        true => (direct::FLAGS, "MUSTER_KUBELET_ARGS"),
+        false => (KUBELET_FLAGS, "KUBELET_KUBEADM_ARGS"),
+    };
+    step.running("kubelet.service", &[path]);
+    let present = order.own_file(path);
     let Some(own) = present.and_then(|text| Format::Environment.read(text)) else {
         return Ok(());
     };
@@ -150,11 +166,7 @@ fn update_kubelet(blueprint: &mut Blueprint, order: Order<'_>) -> Result<()> {
         .retain(|(name, _)| name != "node-ip" || !order.settings.addresses.iter().all(has_address));
     let mut draft = Draft::new(order.vars);
     draft.leave_to(Say::Host, "");
-    draft.merge(json!({ "KUBELET_KUBEADM_ARGS": flag_table(flags) }));
-    step.add_all(Format::Environment.file(
-        KUBELET_FLAGS,
-        &draft.settle(&[], Some(&own)),
-        present,
-    )?);
+    draft.merge(json!({ variable: flag_table(flags) }));
+    step.add_all(Format::Environment.file(path, &draft.settle(&[], Some(&own)), present)?);
     Ok(())
 }

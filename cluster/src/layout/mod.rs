@@ -18,20 +18,21 @@ use muster_inventory::{HostVars, Map};
 
 pub use blueprint::{Blueprint, Moment, Step};
 pub use kubespray::refusals;
-pub use route::{Route, kubelet_server};
+pub use route::{Route, is_local, kubelet_server};
 pub use system::search_path;
 pub use witness::Witness;
 
 use crate::cluster::Cluster;
 use crate::containerd::{self, Live};
 use crate::control_plane::ControlPlane;
+use crate::direct;
 use crate::node::Worker;
 use crate::programs::{Installed, Reference, with_versions};
 use crate::settings::NodeSettings;
 use crate::site::Site;
 use crate::version::Version;
 
-const UNITS: &str = "/etc/systemd/system";
+pub const UNITS: &str = "/etc/systemd/system";
 const PROXY_DROP_IN: &str = "/etc/systemd/system/containerd.service.d/http-proxy.conf";
 
 /// What the inventory asks of one host.
@@ -61,6 +62,8 @@ pub struct Ground<'a> {
     /// Whether archives are to be unpacked there, and whether the host fetches them itself.
     pub unpacks: bool,
     pub downloads: bool,
+    /// `Some` if it joins without kubeadm.
+    pub direct: Option<&'a direct::Setup>,
 }
 
 /// Everything that a part of a blueprint is drawn from.

@@ -22,10 +22,17 @@ impl Route {
         Self { doors: vec![endpoint], server: None, proxy: None, balancer: None }
     }
 
+    /// `known` is a name among the doors that only `/etc/hosts` is to resolve.
+    pub fn by_any_of(doors: Vec<Url>, known: Option<(String, IpAddr)>) -> Self {
+        Self { doors, server: None, proxy: None, balancer: known }
+    }
+
     /// `door` as a host can dial it before anything has been changed.
     pub fn dialled(&self, door: &Url) -> Url {
         let mut door = door.clone();
-        if let Some((_, address)) = &self.balancer {
+        if let Some((_, address)) =
+            self.balancer.as_ref().filter(|(name, _)| door.host_str() == Some(&name.to_lowercase()))
+        {
             // It fails only for a URL that can have no host.
             door.set_ip_host(*address).ok();
         }
@@ -38,7 +45,7 @@ impl Route {
     }
 }
 
-pub(super) fn is_local(server: &Url) -> bool {
+pub fn is_local(server: &Url) -> bool {
     matches!(server.host_str(), Some("localhost" | "127.0.0.1"))
 }
 

@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use muster_tasks::Changes;
 
 use super::{Marks, Worker};
+use crate::edge;
 use crate::layout::{self, Blueprint, Design};
 use crate::programs::Program;
 use crate::settings::Read;
@@ -23,7 +24,7 @@ pub struct Drift {
 }
 
 impl Drift {
-    /// Of a control-plane host only the Node is judged: its files are not a worker's.
+    /// Of a control-plane host, or one that kops made, only the Node is judged: its files are not muster's.
     pub async fn find(site: &Site<'_>, worker: &Worker) -> Result<Self> {
         let marks = Marks::lacking(&worker.vars, worker.node(site))?;
         let mut drift = Self {
@@ -33,12 +34,13 @@ impl Drift {
             beyond_repair: Vec::new(),
             repair: None,
         };
-        if !worker.is_control_plane(site) {
+        if !worker.is_control_plane(site) && !worker.membership.by_kops {
             if site.cluster.is_kubespray() {
                 let refusals = layout::refusals(&worker.vars, false)?;
                 ensure!(refusals.is_empty(), refusals.join("; "));
             }
             drift.compare_versions(site, worker)?;
+            drift.beyond_repair.extend(edge::differences(site, worker).await?);
             let mut design = Design::read(site, worker, None).await?;
             design.wishes.coming_containerd = drift.coming_containerd(worker)?;
             let blueprint = design.blueprint(site, worker, None).await?;
@@ -58,6 +60,15 @@ impl Drift {
 
     fn compare_versions(&mut self, site: &Site<'_>, worker: &Worker) -> Result<()> {
         let node = worker.node(site);
+        let is_behind = |own: &Version| own.minor() < site.cluster.version.minor();
+        if let Some(own) =
+            node.and_then(|node| node.kubelet).filter(|own| worker.is_direct() && is_behind(own))
+        {
+            self.beyond_repair.push(format!(
+                "its kubelet is {own} and the cluster is {}; no rolling update reaches it, so remove it and join it again",
+                site.cluster.version
+            ));
+        }
         for (program, running) in [
             (Program::Containerd, node.and_then(|node| node.containerd)),
             (Program::Runc, worker.installation.runc_version()),
@@ -82,7 +93,9 @@ impl Drift {
             }
             self.changes.summaries.push(format!("replace {name} {running} with {stated}: {place}"));
             self.programs.push(program);
-            self.programs.extend(program.is_kubernetes().then_some(Program::Kubeadm));
+            self.programs.extend(
+                (program.is_kubernetes() && !worker.is_direct()).then_some(Program::Kubeadm),
+            );
         }
         Ok(())
     }

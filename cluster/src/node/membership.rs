@@ -20,6 +20,12 @@ pub struct Membership {
     /// Whether files are left that would stop `kubeadm join`.
     pub leftovers: bool,
     pub control_plane: bool,
+    /// kops made it, and so muster leaves its files alone.
+    pub by_kops: bool,
+    /// muster joined it without kubeadm.
+    pub direct: bool,
+    /// It has been converted for OpenYurt, at least in part.
+    pub openyurt: bool,
 }
 
 impl Membership {
@@ -28,7 +34,9 @@ impl Membership {
     pub const JOINING: &str = "/etc/kubernetes/muster-joining";
 
     pub fn probe() -> Script {
-        Script::new(include_str!("membership.sh")).var("JOINING", Self::JOINING)
+        Script::new(include_str!("membership.sh"))
+            .var("JOINING", Self::JOINING)
+            .var("DIRECT", crate::direct::FLAGS)
     }
 
     pub async fn read(target: &Target) -> Result<Self> {
@@ -55,6 +63,9 @@ impl Membership {
             bootstrapping: found.has("bootstrap"),
             leftovers: found.has("ca") || found.has("bootstrap"),
             control_plane: found.has("control-plane"),
+            by_kops: found.has("kops"),
+            direct: found.has("direct"),
+            openyurt: found.has("openyurt"),
         }
     }
 }

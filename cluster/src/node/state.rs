@@ -78,7 +78,7 @@ impl State {
             ),
             Self::Foreign => {
                 "it is a member of another cluster: its CA differs from this cluster's. \
-                              To take it from there, run `kubeadm reset` on it"
+                              To take it from there, use `muster move`, or run `kubeadm reset` on it"
                     .into()
             }
         }

@@ -10,7 +10,8 @@ use muster_tasks::Facts;
 
 use super::{Installation, Membership, State};
 use crate::api::Node;
-use crate::settings;
+use crate::cluster::share_an_authority;
+use crate::settings::{self, Read};
 use crate::site::Site;
 
 /// What stands for a machine that does not exist yet, until it puts in its own.
@@ -37,6 +38,8 @@ pub struct Worker {
     /// Its Node's name, now or to be.
     pub name: String,
     pub state: State,
+    /// It is described as it will be once `move` has reset it.
+    pub is_moving: bool,
 }
 
 impl Worker {
@@ -48,7 +51,14 @@ impl Worker {
         let [facts, membership, installation] = (host.target.read_each(probes).await?)
             .try_into()
             .map_err(|_| anyhow!("the reply is garbled"))?;
-        let (facts, membership) = (Facts::parse(&facts), Membership::parse(&membership));
+        let (facts, mut membership) = (Facts::parse(&facts), Membership::parse(&membership));
+        let mut installation = Installation::parse(installation);
+        let is_moving = share_an_authority(&membership.authorities, site.moves_from);
+        if is_moving {
+            let control_plane = membership.control_plane;
+            membership = Membership { leftovers: true, control_plane, ..Membership::default() };
+            installation = installation.without_files();
+        }
         ensure!(
             facts.is_root,
             "muster needs root here: log in as root, or leave ansible_become on"
@@ -61,8 +71,17 @@ impl Worker {
         let same_cluster =
             membership.authorities.is_empty() || cluster.trusts_any(&membership.authorities);
         let state = State::judge(&membership, &facts, same_cluster, cluster.nodes.get(&name));
-        let installation = Installation::parse(installation);
-        Ok(Self { host: host.clone(), vars, facts, membership, installation, name, state })
+        let state = if is_moving && state == State::Abandoned { State::New } else { state };
+        Ok(Self {
+            host: host.clone(),
+            vars,
+            facts,
+            membership,
+            installation,
+            name,
+            state,
+            is_moving,
+        })
     }
 
     /// A blank machine of this one's kind, with stand-ins for its name and addresses.
@@ -85,6 +104,7 @@ impl Worker {
             installation: self.installation.without_files(),
             name: name.into(),
             state: State::New,
+            is_moving: false,
         })
     }
 
@@ -106,6 +126,14 @@ impl Worker {
 
     pub fn is_joining(&self) -> bool {
         !matches!(self.state, State::Joined | State::Cloned | State::Foreign)
+    }
+
+    /// Whether it does, or is to do, without kubeadm.
+    pub fn is_direct(&self) -> bool {
+        match self.state {
+            State::Joined | State::Unfinished => self.membership.direct,
+            _ => self.vars.filled("muster_join").is_ok_and(|way| way.as_deref() == Some("direct")),
+        }
     }
 
     pub fn is_control_plane(&self, site: &Site<'_>) -> bool {

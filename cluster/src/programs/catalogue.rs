@@ -18,6 +18,7 @@ pub enum Program {
     Nerdctl,
     Calicoctl,
     Cilium,
+    Yurthub,
 }
 
 /// Where a release's file and its checksum list are, below a site's address.
@@ -29,6 +30,7 @@ pub struct Release {
 }
 
 impl Program {
+    /// Those that kubespray knows.
     pub const ALL: [Self; 9] = [
         Self::Containerd,
         Self::Runc,
@@ -41,7 +43,6 @@ impl Program {
         Self::Cilium,
     ];
 
-    /// The stem of its variables.
     pub fn name(self) -> &'static str {
         match self {
             Self::Containerd => "containerd",
@@ -53,7 +54,13 @@ impl Program {
             Self::Nerdctl => "nerdctl",
             Self::Calicoctl => "calicoctl",
             Self::Cilium => "ciliumcli",
+            Self::Yurthub => "yurthub",
         }
+    }
+
+    /// The start of its variables' names.
+    pub fn stem(self) -> &'static str {
+        if self == Self::Yurthub { "muster_yurthub" } else { self.name() }
     }
 
     /// The file that stands for it. It is installed last, so with it there the rest is too.
@@ -66,7 +73,15 @@ impl Program {
     }
 
     pub fn is_archive(self) -> bool {
-        matches!(self, Self::Containerd | Self::Cni | Self::Crictl | Self::Nerdctl | Self::Cilium)
+        matches!(
+            self,
+            Self::Containerd
+                | Self::Cni
+                | Self::Crictl
+                | Self::Nerdctl
+                | Self::Cilium
+                | Self::Yurthub
+        )
     }
 
     pub fn is_kubernetes(self) -> bool {
@@ -106,14 +121,17 @@ impl Program {
             Self::Kubelet | Self::Kubeadm => "kube_version".into(),
             Self::Calicoctl => "calico_ctl_version".into(),
             Self::Cilium => "cilium_cli_version".into(),
-            other => format!("{}_version", other.name()),
+            other => format!("{}_version", other.stem()),
         }
     }
 
     pub fn checksum_variable(self) -> String {
-        let kind =
-            if matches!(self, Self::Containerd | Self::Nerdctl) { "archive" } else { "binary" };
-        format!("{}_{kind}_checksum", self.name())
+        let kind = if matches!(self, Self::Containerd | Self::Nerdctl | Self::Yurthub) {
+            "archive"
+        } else {
+            "binary"
+        };
+        format!("{}_{kind}_checksum", self.stem())
     }
 
     /// kubespray's table of checksums by architecture and version.
@@ -138,6 +156,7 @@ impl Program {
             Self::Nerdctl => Version(2, 2, 2),
             Self::Calicoctl => Version(3, 31, 5),
             Self::Cilium => Version(0, 18, 9),
+            Self::Yurthub => Version(1, 7, 0),
         }
     }
 
@@ -208,6 +227,11 @@ impl Program {
             Self::Cilium => {
                 github("cilium/cilium-cli", format!("cilium-linux-{arch}.tar.gz"), "*.sha256sum")
             }
+            Self::Yurthub => github(
+                "openyurtio/openyurt",
+                format!("yurthub-v{version}-linux-{arch}.tar.gz"),
+                "sha256sums.txt",
+            ),
             Self::Kubelet | Self::Kubeadm => {
                 let file = format!("release/v{version}/bin/linux/{arch}/{}", self.name());
                 Release {

@@ -20,6 +20,7 @@ struct Job<'a> {
     kubernetes: Version,
 }
 
+/// With `keeps` false it only shows that they can be had.
 pub async fn install(
     host: &Host,
     permit: Permit,
@@ -27,6 +28,7 @@ pub async fn install(
     bin_dir: &str,
     (depot, fetching): (&Depot, &Fetching),
     kubernetes: Version,
+    keeps: bool,
 ) -> Result<()> {
     let stage = Stage::open(&host.target, permit, bin_dir).await?;
     let job = Job { host, permit, stage: &stage, depot, fetching, kubernetes };
@@ -44,7 +46,7 @@ pub async fn install(
                 Err(error) => return Err(error),
             }
         }
-        for (source, files) in checked {
+        for (source, files) in checked.into_iter().filter(|_| keeps) {
             // A network plugin may have put its own builds among the CNI plugins.
             let is_cni = source.program == Program::Cni;
             stage.install(&files, if is_cni { CNI_DIR } else { bin_dir }, !is_cni).await?;

@@ -36,6 +36,21 @@ impl Installed {
         self.path(program).unwrap_or_else(|| format!("{bin_dir}/{}", program.name()))
     }
 
+    pub fn has_any_cni_plugin(&self) -> bool {
+        self.0.has("any-cni")
+    }
+
+    /// Without those that a reset deletes.
+    pub fn after_reset(&self, bin_dir: &str) -> Self {
+        let is_in = |name: &str, folder| {
+            self.0.text(&format!("{name}.path")).starts_with(&format!("{folder}/"))
+        };
+        // Those in /usr/bin are a package's.
+        let goes = |name: &str| bin_dir != "/usr/bin" && is_in(name, bin_dir);
+        let goes = |name: &str| goes(if name == "cni" { "containerd" } else { name });
+        Self(self.0.only(|field| !goes(field.split('.').next().unwrap_or_default())))
+    }
+
     pub fn architecture(&self) -> String {
         go_architecture(&self.0.text("architecture")).to_owned()
     }

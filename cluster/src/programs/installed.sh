@@ -1,5 +1,6 @@
 # shellcheck shell=sh
-PATH=$BIN_DIR:$PATH
+# kops uses the last two on Flatcar and Container-Optimized OS.
+PATH=$BIN_DIR:$PATH:/opt/kubernetes/bin:/home/kubernetes/bin
 show() {
   name=$1 program=$2
   shift 2
@@ -19,6 +20,8 @@ show kubeadm kubeadm version -o short
 show nerdctl nerdctl --version
 show calicoctl calicoctl version --client
 show ciliumcli cilium version --client
+show yurthub yurthub --version
+[ -z "$(ls "$CNI_DIR")" ] || field any-cni
 field architecture; uname -m
 field glibc; getconf GNU_LIBC_VERSION
 field containerd-config; cat /etc/containerd/config.toml

@@ -104,9 +104,10 @@ impl References {
         let examined = async {
             let host = site.fleet.host(site.run, name)?;
             let node = Membership::read(&host.target).await?.node_name;
-            let node = node
-                .and_then(|node| site.cluster.nodes.get(&node))
-                .context("it is not a member")?;
+            // Old kops gave all its kubelets one certificate.
+            let node = (node
+                .map_or_else(|| site.node_of(name), |node| site.cluster.nodes.get(&node)))
+            .context("it is not a member")?;
             ensure!(node.ready, "its Node is not Ready: {}", node.condition);
             Reference::examine(&host, site).await
         };

@@ -125,7 +125,7 @@ impl Source {
 
         let release = program.release(version, &architecture, fixed);
         let site = vars.required::<String>(release.site_variable)?.trim_end_matches('/').to_owned();
-        let url = vars.parsed(&format!("{}_download_url", program.name()), checked_url)?;
+        let url = vars.parsed(&format!("{}_download_url", program.stem()), checked_url)?;
         let url = url.unwrap_or_else(|| format!("{site}/{}", release.file));
         // A list fetched in the clear proves nothing.
         let list_site = if site.starts_with("https://") { &site } else { release.site };

@@ -18,11 +18,11 @@ use crate::settings::{self, Read};
 use crate::site::Site;
 
 /// A host, and what is left of its membership.
-struct Leaver {
+pub(crate) struct Leaver {
     host: Host,
     name: String,
     node: Option<Node>,
-    /// `None` if it cannot be reached.
+    /// `None` if it cannot be reached, or is another cluster's by now.
     worker: Option<Worker>,
 }
 
@@ -30,18 +30,9 @@ impl Errand<'_> {
     /// One host at a time, and none after a failure, so that what is evicted has somewhere to go.
     pub async fn remove(&self, names: &[String], options: DrainOptions) -> Result<()> {
         let mut site = self.site().await?;
-        let hosts = self.fleet.hosts(self.run, names, &[])?;
         self.locked(&mut site, async |site| {
             self.run.phase("survey the hosts");
-            let leavers = self
-                .run
-                .for_each(&hosts, async |host| {
-                    host.look("survey", Leaver::examine(site, host, options)).await
-                })
-                .await;
-            let Ok(leavers) = leavers.into_iter().collect::<Result<Vec<_>, Stopped>>() else {
-                return Ok(());
-            };
+            let Ok(leavers) = self.leavers(site, names, options).await? else { return Ok(()) };
             self.run.phase("remove the hosts");
             // All are cordoned first, so that no pod is moved twice.
             let mut outcome = self
@@ -65,6 +56,23 @@ impl Errand<'_> {
         })
         .await
     }
+
+    /// Changes nothing.
+    pub(crate) async fn leavers(
+        &self,
+        site: &Site<'_>,
+        names: &[String],
+        options: DrainOptions,
+    ) -> Result<Result<Vec<Leaver>, Stopped>> {
+        let examine =
+            async |host: Host| host.look("survey", Leaver::examine(site, &host, options)).await;
+        Ok(self
+            .run
+            .for_each(self.fleet.hosts(self.run, names, &[])?, examine)
+            .await
+            .into_iter()
+            .collect())
+    }
 }
 
 impl Leaver {
@@ -83,6 +91,11 @@ impl Leaver {
         let worker = match Worker::examine(site, host).await {
             Err(error) if error.is::<Unreachable>() => {
                 host.warn(format!("it is not reset, since it cannot be reached ({error:#}). If it ever comes back, remove it again"));
+                None
+            }
+            Ok(worker)
+                if worker.state == State::Foreign && site.removed_as(&host.name).is_some() =>
+            {
                 None
             }
             worker => Some(worker?),
@@ -105,6 +118,11 @@ impl Leaver {
         {
             bail!(worker.state.meaning(&worker.name));
         }
+        let by_kops = worker.as_ref().is_some_and(|worker| worker.membership.by_kops);
+        ensure!(
+            !by_kops,
+            "kops made it, and would set it up again at its next boot; use `kops delete instance`"
+        );
         let name = match (&node, &worker) {
             (Some(node), _) => node.name.clone(),
             (_, Some(worker)) => worker.name.clone(),
@@ -218,6 +236,7 @@ async fn reset(worker: &Worker) -> Result<Changes> {
             if storage.ends_with("containerd") { storage } else { "/run/containerd".into() };
         let script = Script::new(include_str!("reset.sh"))
             .var("BIN_DIR", bin_dir)
+            .flag("KEEPS_CNI", vars.or_default("muster_reuse_cni_bin")?)
             .var("STORAGE", storage)
             .var("HOST", &host.name);
         let script = script.var("ETCD_FOLDER", vars.absolute_path("etcd_cert_dir")?);

@@ -20,6 +20,8 @@ PATH=$BIN_DIR:$PATH
 systemctl disable -q --now kubelet 2>/dev/null
 ! systemctl -q is-active kubelet || fail "the kubelet does not stop"
 
+systemctl disable -q --now yurthub 2>/dev/null
+
 shared=
 if has ctr && [ -n "$(systemctl cat containerd 2>/dev/null)" ] && systemctl start containerd; then
   tries=0
@@ -53,7 +55,7 @@ else
   for name in containerd containerd-shim containerd-shim-runc-v1 containerd-shim-runc-v2 containerd-stress ctr runc nerdctl; do discard "$BIN_DIR/$name"; done
   rm -f $UNITS/containerd.service $UNITS/containerd.service.d/http-proxy.conf /etc/containerd/config.toml /etc/containerd/cri-base.json \
     /etc/containerd/certs.d/*/hosts.toml /etc/nerdctl/nerdctl.toml
-  is_packaged /opt/cni/bin/loopback || rm -rf /opt/cni/bin
+  [ -n "$KEEPS_CNI" ] || is_packaged /opt/cni/bin/loopback || rm -rf /opt/cni/bin
 fi
 
 # Of the firewall, only the chains of Kubernetes and its network plugins, and the jumps to them.
@@ -73,7 +75,7 @@ if served=$(ip -o addr show kube-ipvs0 2>/dev/null); then
       ipvsadm -D "$kind" "$server"
   done
 fi
-for device in kube-ipvs0 nodelocaldns cni0 flannel.1 flannel-v6.1 vxlan.calico cilium_host cilium_vxlan kube-bridge; do ip link delete $device 2>/dev/null; done
+for device in kube-ipvs0 nodelocaldns cni0 flannel.1 flannel-v6.1 vxlan.calico cilium_host cilium_vxlan kube-bridge hub-dummy0 yurthub-dummy0; do ip link delete $device 2>/dev/null; done
 [ ! -e /etc/cni/net.d/calico-kubeconfig ] || grep -qsx bird /proc/[0-9]*/comm || ip route flush proto bird 2>/dev/null
 
 [ ! -e /etc/kubernetes/manifests/nginx-proxy.yml ] || rm -f /etc/nginx/nginx.conf
@@ -85,6 +87,7 @@ for file in /etc/hosts /etc/dhclient.conf /etc/dhcp/dhclient.conf; do
     rest=$(sed "/^# $block BEGIN\$/,/^# $block END\$/d" $file) && printf '%s\n' "$rest" >$file
   done
 done
+! grep -qs ' # muster$' /etc/hosts || { rest=$(grep -v ' # muster$' /etc/hosts) && printf '%s\n' "$rest" >/etc/hosts; }
 # That block also holds the host's own servers.
 if grep -qsx '# Ansible entries END' /etc/resolv.conf; then
   own=$(sed -n '/^clusterDNS:/,/^[^ -]/s/^ *- *"\{0,1\}\([^"]*\).*/nameserver \1/p' /etc/kubernetes/kubelet-config.yaml)
@@ -102,6 +105,11 @@ fi
 for anchor in /usr/local/share/ca-certificates/etcd-ca.crt /etc/pki/ca-trust/source/anchors/etcd-ca.crt; do
   [ ! -e $anchor ] || { rm $anchor && if has update-ca-trust; then update-ca-trust extract; else update-ca-certificates; fi; } >/dev/null
 done
+[ ! -e /var/lib/openyurt/muster-installed ] || rm -f "$BIN_DIR/yurthub"
+for folder in /var/lib/kube-proxy /var/lib/yurthub /var/lib/openyurt; do empty $folder; done
+if [ -e $UNITS/yurthub.service ] || [ -e /etc/kubernetes/manifests/yurthub.yaml ]; then empty /etc/kubernetes/cache; fi
+rm -f $UNITS/yurthub.service $UNITS/yurthub.service.d/10-yurthub.conf $UNITS/kubelet.service.d/20-muster-direct.conf \
+  $UNITS/kubelet.service.d/90-muster-yurthub.conf /etc/kubernetes/manifests/yurthub.yaml /etc/kubernetes/manifests/kube-proxy.manifest
 for name in kubelet kubeadm crictl calicoctl cilium; do discard "$BIN_DIR/$name"; done
 rm -f $UNITS/kubelet.service $UNITS/kubelet.service.d/10-kubeadm.conf /etc/crictl.yaml /etc/sysctl.d/99-zz-muster.conf \
   /etc/modules-load.d/muster.conf /etc/modules-load.d/kubespray-br_netfilter.conf /etc/modules-load.d/kube_proxy-ipvs.conf \
@@ -120,5 +128,5 @@ if cd /etc/kubernetes 2>/dev/null; then
 fi
 rmdir /etc/kubernetes/ssl/etcd /etc/kubernetes/ssl /etc/kubernetes/pki /etc/kubernetes/manifests /etc/kubernetes "$ETCD_FOLDER" /etc/ssl/etcd \
   /etc/calico/certs /etc/calico /etc/cilium/certs /etc/cilium /etc/containerd/certs.d/* /etc/containerd/certs.d /etc/containerd /etc/nerdctl \
-  $UNITS/kubelet.service.d $UNITS/containerd.service.d /opt/cni 2>/dev/null
+  $UNITS/kubelet.service.d $UNITS/yurthub.service.d $UNITS/containerd.service.d /opt/cni 2>/dev/null
 exit 0

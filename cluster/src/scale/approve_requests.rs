@@ -77,16 +77,12 @@ async fn approve_pending(
     signer: Signer,
     user: &str,
 ) -> Result<Vec<String>> {
-    let purpose = match signer {
-        Signer::KubeletClient => "client auth",
-        Signer::KubeletServing => "server auth",
-    };
     let (api, mut refusals) = (&scale.site.cluster.api, Vec::new());
     for pending in
         api.signing_requests(signer, user).await?.iter().filter(|request| request.is_pending())
     {
         match Request::parse(pending.pem())
-            .and_then(|request| own.check(&request, pending.usages(), purpose))
+            .and_then(|request| own.check(&request, pending.usages(), signer.purpose()))
         {
             Ok(()) => api.approve(permit, pending).await?,
             Err(reason) => {

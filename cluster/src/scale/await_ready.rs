@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 use url::Url;
 
 use super::{Scale, kubelet_log};
-use crate::api::Node;
+use crate::api::{Api, Node};
 use crate::layout::Route;
 use crate::node::{Marks, Worker};
 
@@ -40,14 +40,14 @@ async fn poll(
 
 /// Polls the worker's Node until `done` holds of it.
 pub async fn await_node(
-    scale: &Scale<'_>,
+    api: &Api,
     worker: &Worker,
     limit: Duration,
     reason: &str,
     done: impl Fn(Option<&Node>) -> bool,
 ) -> Result<()> {
     let ask = async || {
-        let node = scale.site.cluster.api.node(&worker.name).await?;
+        let node = api.node(&worker.name).await?;
         let condition =
             || node.as_ref().map(|node| format!(": {}", node.condition)).unwrap_or_default();
         Ok(done(node.as_ref()).then_some(()).ok_or_else(condition))
@@ -55,7 +55,7 @@ pub async fn await_node(
     poll(worker, limit, reason, ask).await
 }
 
-async fn with_kubelet_log(worker: &Worker, waited: Result<()>) -> Result<()> {
+pub async fn with_kubelet_log(worker: &Worker, waited: Result<()>) -> Result<()> {
     match waited {
         Ok(()) => Ok(()),
         Err(error) if error.is::<Unreachable>() => Err(error),
@@ -84,7 +84,7 @@ pub async fn mark_node(
     let work = async |permit| {
         let (api, limit) = (&scale.site.cluster.api, scale.options.ready_timeout);
         let registered =
-            await_node(scale, worker, limit, "the Node to register", |node| node.is_some());
+            await_node(api, worker, limit, "the Node to register", |node| node.is_some());
         with_kubelet_log(worker, registered.await).await?;
         let edit = |node: &mut Node| {
             marks.apply_to(node);
@@ -153,29 +153,39 @@ pub async fn await_ready(
     worker: &Worker,
     restarted: bool,
 ) -> Result<(), Stopped> {
-    let ready = async {
-        if restarted {
-            await_new_kubelet(scale, worker).await?;
-        }
-        let is_ready = |node: Option<&Node>| node.is_some_and(|node| node.ready);
-        await_node(scale, worker, scale.options.ready_timeout, "the Node to become Ready", is_ready)
-            .await
-    };
+    let ready =
+        becomes_ready(&scale.site.cluster.api, worker, scale.options.ready_timeout, restarted);
     let work = async {
         match scale.run.gate().pass() {
-            Some(_) => with_kubelet_log(worker, ready.await).await,
+            Some(_) => ready.await,
             None => Ok(()),
         }
     };
     worker.host.look("wait for Ready", work).await
 }
 
-async fn await_new_kubelet(scale: &Scale<'_>, worker: &Worker) -> Result<()> {
+pub async fn becomes_ready(
+    api: &Api,
+    worker: &Worker,
+    limit: Duration,
+    restarted: bool,
+) -> Result<()> {
+    let ready = async {
+        if restarted {
+            await_new_kubelet(api, worker, limit).await?;
+        }
+        let is_ready = |node: Option<&Node>| node.is_some_and(|node| node.ready);
+        await_node(api, worker, limit, "the Node to become Ready", is_ready).await
+    };
+    with_kubelet_log(worker, ready.await).await
+}
+
+async fn await_new_kubelet(api: &Api, worker: &Worker, limit: Duration) -> Result<()> {
     /// Some versions report at their start only if something has changed. Then the lease must do.
     const STATUS_PERIOD: Duration = Duration::from_secs(12);
     /// It may report before it has started everything, and yet exit.
     const SETTLING: Duration = Duration::from_millis(500);
-    let (api, name) = (&scale.site.cluster.api, &worker.name);
+    let name = &worker.name;
     let report = async || anyhow::Ok(api.node(name).await?.and_then(|node| node.reported));
     let still_runs = async || {
         let probe = Script::new("field unit; systemctl show -p SubState -p NRestarts kubelet");
@@ -195,7 +205,6 @@ async fn await_new_kubelet(scale: &Scale<'_>, worker: &Worker) -> Result<()> {
             || (started.elapsed() > STATUS_PERIOD && api.last_heartbeat(name).await? != renewed);
         Ok(has_spoken.then_some(()).ok_or_else(String::new))
     };
-    let limit = scale.options.ready_timeout;
     poll(worker, limit, "the kubelet to reach the API server", has_spoken).await?;
     sleep(SETTLING).await;
     still_runs().await

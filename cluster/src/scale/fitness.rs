@@ -1,5 +1,7 @@
 //! Whether a machine, taken alone, can be a worker.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, bail};
 use muster_runner::Stopped;
 use muster_tasks::{Fields, Script};
@@ -8,6 +10,7 @@ use url::Url;
 use super::preflight::Join;
 use crate::cluster::{Cluster, KubeletConfig};
 use crate::containerd::{self, Cri};
+use crate::direct;
 use crate::layout::{Design, Route};
 use crate::node::State;
 use crate::node::Worker;
@@ -53,6 +56,7 @@ impl Fitness {
         let doors: Vec<_> = design.route.doors.iter().map(door).collect();
         let storage = settings::Read::filled(&worker.vars, "containerd_storage_dir")?;
         let script = Script::new(include_str!("fitness.sh"))
+            .flag("MEASURES", worker.is_direct())
             .var("DOORS", doors.join("\n"))
             .var("RESOLV_CONF", cluster.kubelet.resolv_conf.as_deref().unwrap_or_default())
             .var("OLD_ADDRESS", old_address.map(ToString::to_string).unwrap_or_default())
@@ -61,12 +65,27 @@ impl Fitness {
                 "/var/lib/kubelet",
                 storage.as_deref().unwrap_or("/var/lib/containerd"),
             ]);
-        Ok(Self {
+        let mut fitness = Self {
             found: target.read(script).await?,
             clock_skew,
             installed: Installed::read(target, &settings.bin_dir, cluster.is_kubespray()).await?,
             containerd: containerd::Live::read(target, &settings.bin_dir).await?,
-        })
+        };
+        if worker.is_moving {
+            fitness.installed = fitness.installed.after_reset(&settings.bin_dir);
+            fitness.containerd = containerd::Live { cri: None, busy: false, ..fitness.containerd };
+        }
+        Ok(fitness)
+    }
+
+    /// To the API server: the quickest of a few TCP handshakes. Measured only for a direct join.
+    pub fn round_trip(&self) -> Option<Duration> {
+        let time = |line: &str| {
+            let (resolved, connected) = line.split_once(' ')?;
+            let seconds = connected.parse::<f64>().ok()? - resolved.parse::<f64>().ok()?;
+            Duration::try_from_secs_f64(seconds).ok().filter(|time| !time.is_zero())
+        };
+        self.found.text("connections").lines().filter_map(time).min()
     }
 
     /// The first of the route's doors at which the host found an API server.
@@ -84,9 +103,21 @@ impl Fitness {
         self.found.has("old-kubelet-answers")
     }
 
-    /// The unit and its drop-ins; empty if there is none.
-    pub fn kubelet_unit(&self) -> String {
-        self.found.text("kubelet-unit")
+    /// The unit and its drop-ins, less those that are gone before the join; empty if there is none.
+    pub fn kubelet_unit(&self, worker: &Worker) -> String {
+        const RESET: [&str; 3] =
+            ["kubelet.service", "kubelet.service.d/10-kubeadm.conf", direct::DROP_IN];
+        let goes = |name: &str| {
+            name.ends_with("90-muster-yurthub.conf") || worker.is_moving && RESET.contains(&name)
+        };
+        let (whole, mut stays) = (self.found.text("kubelet-unit"), true);
+        let kept = whole.lines().filter(|line| {
+            if let Some(path) = line.strip_prefix("# /") {
+                stays = !path.strip_prefix("etc/systemd/system/").is_some_and(goes);
+            }
+            stays
+        });
+        kept.collect::<Vec<_>>().join("\n")
     }
 
     /// Everything that stands in the way and that preparing the host would not mend.
@@ -142,6 +173,7 @@ impl Fitness {
         faults.extend(
             Program::ALL
                 .into_iter()
+                .filter(|program| *program != Program::Kubeadm || !worker.is_direct())
                 .filter_map(|program| self.skew_fault(program, cluster.version)),
         );
         // kubespray's layout replaces containerd's configuration whole.

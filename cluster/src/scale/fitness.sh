@@ -20,6 +20,10 @@ for door in $DOORS; do
   index=$((index + 1))
 done
 set +f
+if [ -n "$MEASURES" ] && [ -z "$said" ] && has curl; then
+  field connections
+  for _ in 1 2 3; do curl -q -gsk --noproxy '*' -m 4 -o /dev/null -w '%{time_namelookup} %{time_connect}\n' "https://$door/livez"; done
+fi
 field api-unreachable; echo "$said"
 # 280A is the kubelet's port, 10250, and 0A is LISTEN.
 ! grep -qs ':280A 0*:0000 0A' /proc/net/tcp /proc/net/tcp6 || field port-taken

@@ -1,4 +1,4 @@
-//! `kubeadm join`, with a token that exists only while it runs.
+//! Registering a worker: as a rule by `kubeadm join`, with a token that exists only while it runs.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use secrecy::ExposeSecret;
 use super::approve_requests::approve_client_certificate;
 use super::await_ready::await_node;
 use super::preflight::Join;
-use super::{Scale, join_config, kubelet_log};
+use super::{Scale, join_config, join_directly, kubelet_log};
 use crate::api::{List, Token};
 use crate::layout::search_path;
 use crate::node::Worker;
@@ -39,6 +39,7 @@ pub async fn join_cluster(scale: &Scale<'_>, worker: &Worker, join: &Join) -> Re
             .iter()
             .map(|taint| format!("register with the taint {taint}")),
     );
+    summaries.extend(join.direct.iter().flat_map(|setup| setup.summaries.clone()));
     let work = async |permit| {
         let (api, name) = (&scale.site.cluster.api, &worker.name);
         api.note(permit, List::Joining, name, "").await?;
@@ -63,6 +64,9 @@ pub async fn join_cluster(scale: &Scale<'_>, worker: &Worker, join: &Join) -> Re
                     .await
                     .map(drop);
             }
+        }
+        if let Some(setup) = &join.direct {
+            return join_directly::register(scale, permit, worker, join, setup).await;
         }
         let expires = scale.site.cluster.now()
             + (join.design.wishes.settings.join_timeout + TOKEN_MARGIN).as_secs() as i64;
@@ -100,8 +104,10 @@ async fn reclaim_node(
             .await?;
     }
     let reason = "Kubernetes to notice that the old machine is gone";
-    await_node(scale, worker, NOTICED_WITHIN, reason, |node| node.is_none_or(|node| !node.ready))
-        .await
+    await_node(&scale.site.cluster.api, worker, NOTICED_WITHIN, reason, |node| {
+        node.is_none_or(|node| !node.ready)
+    })
+    .await
 }
 
 async fn run_kubeadm(

@@ -1,7 +1,6 @@
 //! The two documents that `kubeadm join` is given.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use muster_tasks::certs::Certificate;
 use serde_json::{Map, Value, json};
 use url::Url;
 
@@ -16,7 +15,7 @@ pub const FOLDER: &str = "/run/muster-join";
 /// Discovery by file pins the whole CA, and needs neither anonymous access nor the controller that
 /// signs cluster-info for each token, which `kubeadm join` would wait for.
 pub fn discovery(cluster: &Cluster, door: &Url, token: &str) -> Value {
-    let bundle: String = cluster.authorities.iter().map(Certificate::to_pem).collect();
+    let bundle = cluster.authorities_as_pem();
     let server = door.as_str().trim_end_matches('/');
     json!({
         "apiVersion": "v1",

@@ -9,8 +9,10 @@ mod fix_drift;
 mod hooks;
 mod join;
 pub mod join_config;
+mod join_directly;
 mod kubelet_log;
 mod preflight;
+mod serve;
 mod strangers;
 mod supply;
 mod survey;
@@ -19,26 +21,29 @@ use std::cell::OnceCell;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use indexmap::IndexMap;
 use muster_events::Status;
 use muster_runner::{ExitCode, Host, Run, Stopped};
+use muster_tasks::certs::Certificate;
 use tokio::time::timeout;
 
 use crate::api::{List, Tokens};
+use crate::direct;
+use crate::edge::Converter;
 use crate::etcd::Etcd;
 use crate::fleet::Fleet;
-use crate::layout::Moment;
 use crate::lock::{Lock, has_lapsed};
 use crate::node::{State, Worker};
 use crate::outcome::until_interrupted;
 use crate::programs::{Depot, References};
 use crate::site::Site;
+pub use await_ready::becomes_ready;
 use claim::Claims;
 pub use conflicts::Obituaries;
 pub use fix_drift::BatchSize;
 pub use hooks::Hook;
-use preflight::{Join, Plan};
+use preflight::Plan;
 pub use survey::report_failure;
 
 pub struct ScaleOptions {
@@ -74,6 +79,8 @@ struct Scale<'a> {
     holdings: &'a Holdings,
     /// Looked for only if a worker needs an etcd certificate.
     etcd: Option<Etcd>,
+    /// Read only if a worker is to join without kubeadm.
+    direct: Option<direct::Survey>,
     references: References,
     depot: Depot,
     obituaries: Obituaries,
@@ -165,16 +172,7 @@ async fn phases(
     }
     strangers::warn_of_strangers(&site);
     let listed = Instant::now();
-    let mut scale = Scale {
-        run,
-        site,
-        options,
-        holdings,
-        etcd: None,
-        references: References::default(),
-        depot: Depot::default(),
-        obituaries: Obituaries::default(),
-    };
+    let mut scale = Scale::new(site, options, holdings);
     let plans = scale.plan(&Pass::First).await?;
     let Some(permit) = run.gate().pass() else {
         let plans =
@@ -224,7 +222,58 @@ async fn phases(
     }
 }
 
-impl Scale<'_> {
+/// Finds what would keep the workers from joining, once those that have one of the CAs `moves_from`
+/// have been reset. It leaves nothing changed.
+pub async fn vet(
+    run: &Run,
+    fleet: &Fleet,
+    options: &ScaleOptions,
+    moves_from: &[Certificate],
+) -> Result<()> {
+    let mut site = Site::open(run, fleet, options.kubeconfig.as_deref()).await?;
+    ensure!(
+        !site.cluster.trusts_any(moves_from),
+        "both clusters have the same CA, so they are one, or their members cannot be told apart"
+    );
+    site.moves_from = moves_from;
+    let holdings = Holdings::default();
+    let mut scale = Scale::new(site, options, &holdings);
+    let plans = scale.plan(&Pass::First).await?;
+    let moving = plans.iter().filter(|plan| plan.worker.is_moving);
+    let rehearse =
+        async |plan: &Plan| plan.join.as_ref()?.supply.rehearse(&scale, &plan.worker).await.ok();
+    run.for_each(moving, rehearse).await;
+    Ok(())
+}
+
+impl<'a> Scale<'a> {
+    fn new(site: Site<'a>, options: &'a ScaleOptions, holdings: &'a Holdings) -> Self {
+        let (run, (references, depot, obituaries)) = (site.run, Default::default());
+        Self {
+            run,
+            site,
+            options,
+            holdings,
+            etcd: None,
+            direct: None,
+            references,
+            depot,
+            obituaries,
+        }
+    }
+
+    fn converter<'s>(&'s self, worker: &'s Worker) -> Converter<'s> {
+        let (site, depot, references) = (&self.site, &self.depot, &self.references);
+        Converter {
+            site,
+            worker,
+            depot,
+            references,
+            tokens: &self.holdings.tokens,
+            limit: self.options.ready_timeout,
+        }
+    }
+
     /// Changes nothing. Returns the plans of the workers that have something to do and no fault.
     async fn plan(&mut self, pass: &Pass) -> Result<Vec<Plan>> {
         let run = self.run;
@@ -238,6 +287,12 @@ impl Scale<'_> {
         }
         phase("preflight");
         supply::find_references(&mut self.references, &self.site, self.options, &workers).await?;
+        if self.direct.is_none()
+            && workers.iter().any(|one| one.worker.is_joining() && one.worker.is_direct())
+        {
+            self.direct =
+                Some(direct::Survey::read(&self.site, self.references.lender.as_ref()).await?);
+        }
         Ok(preflight::preflight(self, workers, pass).await)
     }
 
@@ -293,40 +348,5 @@ impl Scale<'_> {
             forgotten.map_err(failed("end the join"))?;
         }
         self.holdings.claims.release(&worker.host, joined).await.map_err(failed("tidy the host"))
-    }
-
-    /// One worker's way, at its own pace. A joined worker gets its etcd certificate and no more.
-    async fn serve(&self, plan: &Plan) -> Result<(), Stopped> {
-        let worker = &plan.worker;
-        self.claim(worker).await?;
-        if let Some(join) = &plan.join {
-            self.prepare(worker, join).await?;
-        }
-        if let (Some(issuance), Some(etcd)) = (&plan.issuance, &self.etcd) {
-            issuance.carry_out(&worker.host, etcd, self.site.cluster.now()).await?;
-        }
-        match &plan.join {
-            Some(join) => self.join(worker, join).await,
-            None => Ok(()),
-        }
-    }
-
-    async fn prepare(&self, worker: &Worker, join: &Join) -> Result<(), Stopped> {
-        join.blueprint.carry_out(&worker.host, Moment::Start).await?;
-        join.supply.install(self, worker).await?;
-        join.blueprint.carry_out(&worker.host, Moment::ProgramsInstalled).await?;
-        fitness::confirm_driver(worker, join).await
-    }
-
-    async fn join(&self, worker: &Worker, join: &Join) -> Result<(), Stopped> {
-        join::join_cluster(self, worker, join).await?;
-        await_ready::mark_node(self, worker, &join.marks, &join.blueprint.annotations).await?;
-        approve_requests::approve_serving_certificate(self, worker, &join.blueprint.kubelet)
-            .await?;
-        await_ready::await_proxy(self, worker, &join.design.route).await?;
-        let restarted =
-            !join.blueprint.carry_out(&worker.host, Moment::Registered).await?.is_empty();
-        await_ready::await_ready(self, worker, restarted).await?;
-        join.blueprint.carry_out(&worker.host, Moment::Ready).await.map(drop)
     }
 }

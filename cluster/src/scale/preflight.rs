@@ -13,10 +13,12 @@ use super::fix_drift::Mend;
 use super::supply::Supply;
 use super::survey::Surveyed;
 use super::{Pass, Scale};
+use crate::direct::Setup;
+use crate::edge::Conversion;
 use crate::etcd::Issuance;
 use crate::layout::{self, Blueprint, Design, Ground};
 use crate::node::{Marks, State, Worker};
-use crate::programs::Program;
+use crate::programs::{CNI_DIR, Program};
 use crate::settings::{self, Read};
 use crate::version::Version;
 
@@ -38,6 +40,10 @@ pub struct Join {
     pub blueprint: Blueprint,
     /// Those that its Node will not have from the start.
     pub marks: Marks,
+    /// `Some` if it joins without kubeadm.
+    pub direct: Option<Setup>,
+    /// `Some` if it is to be an OpenYurt node.
+    pub conversion: Option<Conversion>,
 }
 
 struct Checked {
@@ -128,12 +134,26 @@ async fn plan_join(scale: &Scale<'_>, worker: &Worker, faults: &mut Vec<Error>) 
         !worker.is_control_plane(site),
         "it is a control-plane host that is not a member; scale joins workers only"
     );
+    ensure!(!worker.membership.by_kops, "kops made it, and its Node is gone; let kops replace it");
+    let survey = scale.direct.as_ref().filter(|_| worker.is_direct());
+    ensure!(
+        survey.is_some() || cluster.has_kubeadm,
+        "the cluster has no ConfigMap kube-system/kubeadm-config, so kubeadm cannot join it; -e muster_join=direct does without"
+    );
+    ensure!(
+        survey.is_none() || !cluster.is_kubespray(),
+        "muster_join=direct cannot make the worker that a cluster of kubespray's expects"
+    );
     warn_of_unused_settings(scale, worker);
     if cluster.is_kubespray() {
         faults.extend(layout::refusals(&worker.vars, true)?.into_iter().map(Error::msg));
     }
     let member = scale.references.nearest(settings::go_architecture(&worker.facts.architecture));
-    let design = Design::read(site, worker, member).await?;
+    let mut design = Design::read(site, worker, member).await?;
+    if let Some(survey) = survey {
+        design.route = survey.route(site, &worker.vars)?;
+        design.wishes.settings.taints.extend(survey.default_taint(worker));
+    }
     let fitness = Fitness::read(worker, &design, cluster).await?;
     if let Some(node) = worker.node(site).filter(|_| worker.state == State::Reimaged)
         && (fitness.old_kubelet_answers()
@@ -146,6 +166,30 @@ async fn plan_join(scale: &Scale<'_>, worker: &Worker, faults: &mut Vec<Error>) 
     let installed = &fitness.installed;
     let mut missing = Program::needed(cluster, &design.wishes.vars)?;
     missing.retain(|program| installed.path(*program).is_none());
+    missing.retain(|program| {
+        survey.is_none() || !matches!(program, Program::Kubeadm | Program::Crictl)
+    });
+    if worker.vars.or_default("muster_reuse_cni_bin")? {
+        missing.retain(|program| *program != Program::Cni);
+        let place = worker.vars.place("muster_reuse_cni_bin");
+        faults.extend(
+            (!installed.has_any_cni_plugin())
+                .then(|| anyhow!("{place} is on, and {CNI_DIR} has no plugins")),
+        );
+    }
+    let door = fitness.door(&design.route).unwrap_or(&cluster.endpoint).clone();
+    let (mut direct, mut conversion) = (None, None);
+    if let Some(survey) = survey {
+        let setup =
+            survey.setup(site, worker, (&design.wishes, installed), (&door, fitness.round_trip()));
+        direct = Some(setup.await?);
+    }
+    if worker.vars.filled("muster_node_type")?.is_some() {
+        let server = design.route.server.as_ref().unwrap_or(&door);
+        let planned =
+            Conversion::plan(&scale.converter(worker), &design.wishes, installed, server).await;
+        conversion = planned.map_err(|error| faults.push(error)).ok();
+    }
     let supply = Supply::plan(scale, worker, &design.wishes, (installed, &missing), faults).await?;
     let containerd_version =
         supply.version_of(Program::Containerd).or(installed.version(Program::Containerd));
@@ -153,9 +197,10 @@ async fn plan_join(scale: &Scale<'_>, worker: &Worker, faults: &mut Vec<Error>) 
         installed,
         containerd: &fitness.containerd,
         containerd_version: containerd_version.unwrap_or(Version(1, 6, 0)),
-        kubelet_unit: &fitness.kubelet_unit(),
+        kubelet_unit: &fitness.kubelet_unit(worker),
         unpacks: supply.has_archives(),
         downloads: supply.is_fetched_by_host(),
+        direct: direct.as_ref(),
     };
     let blueprint = design.blueprint(site, worker, Some(ground)).await;
     let kubelet = blueprint.as_ref().map_or(&cluster.kubelet, |blueprint| &blueprint.kubelet);
@@ -166,13 +211,12 @@ async fn plan_join(scale: &Scale<'_>, worker: &Worker, faults: &mut Vec<Error>) 
     let mut marks = Marks::lacking(&worker.vars, worker.node(site))?;
     if worker.state != State::Unfinished {
         marks.taints.clear();
-    } else if cluster.version < Version(1, 34, 0) {
+    } else if cluster.version < Version(1, 34, 0) && direct.is_none() {
         // kubeadm's last step, which it may not have reached. Its upgrades read this.
         let socket = format!("unix://{}", crate::containerd::SOCKET);
         blueprint.annotations.insert("kubeadm.alpha.kubernetes.io/cri-socket".into(), socket);
     }
-    let door = fitness.door(&design.route).unwrap_or(&cluster.endpoint).clone();
-    Ok(Join { design, fitness, door, supply, blueprint, marks })
+    Ok(Join { design, fitness, door, supply, blueprint, marks, direct, conversion })
 }
 
 fn warn_of_unused_settings(scale: &Scale<'_>, Worker { vars, .. }: &Worker) {
@@ -185,10 +229,15 @@ fn warn_of_unused_settings(scale: &Scale<'_>, Worker { vars, .. }: &Worker) {
             .warn(format!("{place} is {stated}, but the cluster runs {live}; workers get {live}"));
     }
     let unused = settings::unused_kubelet_settings(vars);
+    let source = match scale.direct {
+        Some(_) => {
+            "a direct join takes the kubelet's settings from --from-node and kubelet_custom_flags"
+        }
+        None => {
+            "in a cluster built by kubeadm the ConfigMap kubelet-config configures every kubelet"
+        }
+    };
     if !unused.is_empty() && !scale.site.cluster.is_kubespray() {
-        scale.run.warn(format!(
-            "in a cluster built by kubeadm the ConfigMap kubelet-config configures every kubelet, so these have no effect: {}",
-            unused.join(", ")
-        ));
+        scale.run.warn(format!("{source}, so these have no effect: {}", unused.join(", ")));
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use muster_runner::Stopped;
+use muster_tasks::Permit;
 
 use super::survey::Surveyed;
 use super::{Scale, ScaleOptions};
@@ -98,19 +99,33 @@ impl Supply {
 
     pub async fn install(&self, scale: &Scale<'_>, worker: &Worker) -> Result<(), Stopped> {
         let summaries = self.sources.iter().map(Source::summary).collect();
-        let work = async |permit| {
-            let supply = (&scale.depot, &self.fetching);
-            let kubernetes = scale.site.cluster.version;
-            programs::install(
-                &worker.host,
-                permit,
-                &self.sources,
-                &self.bin_dir,
-                supply,
-                kubernetes,
-            )
-            .await
-        };
+        let work = async |permit| self.fetch(scale, worker, permit, true).await;
         worker.host.change("install programs", summaries, work).await
+    }
+
+    /// Fetches and checks them, and keeps none.
+    pub async fn rehearse(&self, scale: &Scale<'_>, worker: &Worker) -> Result<(), Stopped> {
+        let Some(permit) = scale.run.gate().pass() else { return Ok(()) };
+        worker.host.look("try the downloads", self.fetch(scale, worker, permit, false)).await
+    }
+
+    async fn fetch(
+        &self,
+        scale: &Scale<'_>,
+        worker: &Worker,
+        permit: Permit,
+        keeps: bool,
+    ) -> Result<()> {
+        let (supply, kubernetes) = ((&scale.depot, &self.fetching), scale.site.cluster.version);
+        programs::install(
+            &worker.host,
+            permit,
+            &self.sources,
+            &self.bin_dir,
+            supply,
+            kubernetes,
+            keeps,
+        )
+        .await
     }
 }

@@ -17,7 +17,7 @@ use serde::de::DeserializeOwned;
 
 use crate::site::Site;
 pub use host_facts::{go_architecture, with_host_facts};
-pub use labels::{Taint, read_labels, read_taints};
+pub use labels::{Taint, is_dns_name, read_labels, read_taints};
 pub use proxy::Proxy;
 pub use unsupported::{refusals_of, refuse_unsupported, unused_kubelet_settings};
 

@@ -7,11 +7,12 @@ use serde_json::Value;
 use super::Read;
 
 /// Variables, each with the only values that it may have.
-const CHOICES: [(&str, &[&str]); 5] = [
+const CHOICES: [(&str, &[&str]); 6] = [
     ("container_manager", &["containerd"]),
     ("cloud_provider", &["external"]),
     ("muster_etcd_client_certs", &["auto", "always", "never"]),
-    ("muster_join", &["kubeadm"]),
+    ("muster_join", &["kubeadm", "direct"]),
+    ("muster_node_type", &["edge", "cloud"]),
     ("kube_config_dir", &["/etc/kubernetes"]),
 ];
 
@@ -27,8 +28,23 @@ const FEATURES: [&str; 8] = [
     "https_proxy_cert_file",
 ];
 
-const OWN: [&str; 4] =
-    ["muster_containerd_cri", "muster_etcd_client_certs", "muster_host_key", "muster_join"];
+const OWN: [&str; 15] = [
+    "muster_any_pod_network",
+    "muster_api_server",
+    "muster_autonomy",
+    "muster_containerd_cri",
+    "muster_etcd_client_certs",
+    "muster_host_key",
+    "muster_join",
+    "muster_kube_proxy",
+    "muster_node_type",
+    "muster_nodepool",
+    "muster_reuse_cni_bin",
+    "muster_yurthub_archive_checksum",
+    "muster_yurthub_download_url",
+    "muster_yurthub_image",
+    "muster_yurthub_version",
+];
 
 pub fn refusals_of(
     vars: &HostVars,

@@ -56,7 +56,7 @@ impl Job {
             && !name.contains(|c: char| c.is_control() || c == '/');
         ensure!(is_name, "its name must have more than digits, and no '/'");
         ensure!(earlier.iter().all(|other| other.name != *name), "another job has that name");
-        ensure!(!self.inventory.is_empty(), "it has no inventory");
+        ensure!(!self.inventory.is_empty() || command == Command::Spread, "it has no inventory");
         ensure!(
             self.playbook.is_some() == (command == Command::Play),
             "a job has a playbook if its command is play, and only then"
@@ -70,6 +70,15 @@ impl Job {
         ensure!(
             !is_limited || command != Command::Reconcile,
             "reconcile works on whole pools, so it has no limit, callback or shards"
+        );
+        let has_variables = !self.extra_vars.is_empty() || !self.ask.extra_vars.is_empty();
+        let is_for_hosts = is_limited
+            || has_variables
+            || !self.inventory.is_empty()
+            || self.credentials().next().is_some();
+        ensure!(
+            !is_for_hosts || command != Command::Spread,
+            "spread works on no hosts, so it has no inventory, variables, key, passwords, limit, callback or shards"
         );
         ensure!(self.shards != Some(0), "shards must be at least 1");
         for variable in &self.ask.extra_vars {

@@ -64,6 +64,7 @@ pub enum Command {
     Status,
     #[serde(rename = "certs renew")]
     CertsRenew,
+    Spread,
 }
 
 impl Command {
@@ -74,6 +75,7 @@ impl Command {
             Self::Reconcile => "reconcile",
             Self::Status => "status",
             Self::CertsRenew => "certs renew",
+            Self::Spread => "spread",
         }
     }
 }
@@ -86,7 +88,7 @@ pub struct Job {
     #[serde(default)]
     pub description: String,
     pub command: Command,
-    #[serde(deserialize_with = "one_or_more")]
+    #[serde(default, deserialize_with = "one_or_more")]
     pub inventory: Vec<String>,
     pub playbook: Option<String>,
     pub pools: Option<String>,

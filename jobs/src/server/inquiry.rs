@@ -114,8 +114,11 @@ impl Server {
     /// The last `muster status` of each cluster job's inventory. One that is old is taken anew, for a later call.
     pub fn node_reports(self: &Arc<Self>) -> Vec<Value> {
         let (catalogue, mut inventories) = (self.catalogue(), IndexMap::new());
-        let mut jobs: Vec<_> =
-            catalogue.jobs.iter().filter(|one| one.job.command != Command::Play).collect();
+        let mut jobs: Vec<_> = catalogue
+            .jobs
+            .iter()
+            .filter(|one| !matches!(one.job.command, Command::Play | Command::Spread))
+            .collect();
         jobs.sort_by_key(|one| one.job.limit.is_some());
         for one in jobs {
             inventories.entry(one.job.inventory_keys()).or_insert(one.clone());

@@ -70,6 +70,12 @@ pub enum Kind {
         joining: Vec<String>,
         not_ready: Vec<String>,
     },
+    ShareFound(Share),
+    /// What `spread --dns` has every cluster answer.
+    NamePublished {
+        name: String,
+        addresses: Vec<String>,
+    },
     /// The one event that holds a secret, which is what was asked for.
     UserDataMade {
         user_data: String,
@@ -228,6 +234,23 @@ pub struct EtcdMember {
     pub detail: Option<String>,
 }
 
+/// One cluster's part of a Deployment that `spread` divides.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Share {
+    pub cluster: String,
+    /// `NAMESPACE/NAME`
+    pub deployment: String,
+    /// If not, the numbers are 0.
+    pub up: bool,
+    /// How many replicas it should run as things are.
+    pub share: u32,
+    /// Its Deployment's `replicas`.
+    pub asked: u32,
+    pub ready: u32,
+    /// How many it can run, if it has refused more.
+    pub room: Option<u32>,
+}
+
 /// One line of Ansible's `PLAY RECAP`. As there, a changed task also counts as ok.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HostRecap {
@@ -305,6 +328,8 @@ impl Kind {
             | Kind::HostDescribed(_)
             | Kind::NodeIsolated { .. }
             | Kind::PoolJudged { .. }
+            | Kind::ShareFound(_)
+            | Kind::NamePublished { .. }
             | Kind::UserDataMade { .. }
             | Kind::LockAwaited { .. }
             | Kind::Transfer { .. }

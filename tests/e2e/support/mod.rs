@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 pub use browser::Browser;
 pub use lab::{BRIDGE, Lab};
-pub use outcome::Running;
+pub use outcome::{Outcome, Running};
 pub use site::Site;
 
 /// Makes every worker need an etcd certificate.

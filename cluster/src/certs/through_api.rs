@@ -1,0 +1,32 @@
+//! New certificates for a worker that joined without kubeadm, whose CA's key is out of reach.
+
+use anyhow::{Context, Result, ensure};
+use muster_runner::Host;
+use muster_tasks::Permit;
+
+use crate::direct::{Credential, Identity};
+use crate::node::{State, Worker};
+use crate::settings::{self, NodeSettings};
+use crate::site::Site;
+
+pub async fn reissue(
+    site: Option<&Site<'_>>,
+    permit: Permit,
+    host: &Host,
+    credential: Credential,
+) -> Result<()> {
+    let site = site.context("its certificates come through the API, which is down")?;
+    let worker = Worker::examine(site, host).await?;
+    ensure!(worker.state == State::Joined, worker.state.meaning(&worker.name));
+    ensure!(site.removed_as(&host.name).is_none(), "`muster remove` took it out");
+    // Not the name that the host claims, or it could get another Node's certificate.
+    let name = settings::node_name(&worker.vars)?;
+    ensure!(
+        name == worker.name,
+        "it is the Node {}, which is not its name here; if it is, set kube_override_hostname",
+        worker.name
+    );
+    let identity =
+        Identity::new(&name, &worker.facts, &NodeSettings::read(&worker.vars, site)?.addresses)?;
+    credential.issue(&site.cluster.api, permit, &host.target, &identity).await
+}

@@ -1,0 +1,65 @@
+//! `--from-node`: the worker whose settings a new one takes.
+
+use std::net::IpAddr;
+
+use anyhow::{Context, Result, ensure};
+use muster_tasks::Script;
+use url::Url;
+
+use super::kubelet::Settings;
+use crate::node::Membership;
+use crate::programs::{Program, Reference};
+use crate::settings::flags_in;
+
+pub struct Donor {
+    pub name: String,
+    pub settings: Settings,
+    /// What its kubelet prints for `--help`.
+    pub help: String,
+    pub server: Option<Url>,
+    /// The addresses that its `/etc/hosts` gives the server's name.
+    pub server_addresses: Vec<IpAddr>,
+    pub kube_proxy: Option<String>,
+    /// Whether its pods are reached by the cloud's routes.
+    pub uses_kubenet: bool,
+}
+
+impl Donor {
+    pub async fn read(Reference { host, installed, .. }: &Reference) -> Result<Self> {
+        ensure!(
+            !Membership::read(&host.target).await?.control_plane,
+            "it is a control-plane host, not a worker"
+        );
+        let kubelet = installed.path(Program::Kubelet).context("it has no kubelet")?;
+        let found =
+            host.target.read(Script::new(include_str!("donor.sh")).var("KUBELET", kubelet)).await?;
+        let flags = flags_in(&found.text("flags"));
+        ensure!(!flags.is_empty(), "its kubelet's flags cannot be found");
+        let config = found.filled("config").map(|text| crate::yaml::read(&text)).transpose();
+        let config = config.context("its kubelet's configuration file")?.unwrap_or_default();
+        ensure!(
+            config.is_object() || config.is_null(),
+            "its kubelet's configuration file is not a map"
+        );
+        let server = found
+            .words("server")
+            .first()
+            .and_then(|url| url.trim_matches(['"', '\'']).parse::<Url>().ok());
+        let address = |line: &str| {
+            let mut words = line.split('#').next()?.split_whitespace();
+            let (address, name) =
+                (words.next()?.parse::<IpAddr>().ok()?, server.as_ref()?.host_str()?);
+            (words.any(|word| word == name) && !address.is_loopback()).then_some(address)
+        };
+        Ok(Self {
+            name: host.name.clone(),
+            help: found.text("help"),
+            server_addresses: found.text("hosts").lines().filter_map(address).collect(),
+            server,
+            kube_proxy: found.filled("kube-proxy"),
+            uses_kubenet: found.has("kubenet")
+                || flags.contains(&("network-plugin".into(), "kubenet".into())),
+            settings: Settings { flags, config },
+        })
+    }
+}

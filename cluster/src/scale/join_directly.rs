@@ -1,0 +1,103 @@
+//! The steps of a join that kubeadm would otherwise take.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use muster_events::Status;
+use muster_runner::Stopped;
+use muster_tasks::{Permit, Script};
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+
+use super::await_ready::{poll_interval, with_kubelet_log};
+use super::{Scale, preflight::Join};
+use crate::direct::Setup;
+use crate::node::Worker;
+
+pub async fn register(
+    scale: &Scale<'_>,
+    permit: Permit,
+    worker: &Worker,
+    join: &Join,
+    setup: &Setup,
+) -> Result<()> {
+    let (api, limit) = (&scale.site.cluster.api, join.design.wishes.settings.join_timeout);
+    setup.start(api, permit, worker).await?;
+    let (started, probe) = (
+        Instant::now(),
+        Script::new("field restarts; systemctl show --value -p NRestarts kubelet"),
+    );
+    let registered = async {
+        while api.node(&worker.name).await?.is_none() {
+            let restarts = worker.host.target.read(probe.clone()).await?.number::<u32>("restarts");
+            ensure!(restarts < Some(2), "the kubelet keeps exiting");
+            ensure!(
+                started.elapsed() < limit,
+                "after {} s there is no Node; if it came and went, a cloud controller deleted it",
+                limit.as_secs()
+            );
+            sleep(poll_interval(started)).await;
+        }
+        Ok(())
+    };
+    with_kubelet_log(worker, registered.await).await
+}
+
+/// What kubeadm's clusters grant every node, and kops's controller every node that it knows.
+pub async fn admit(scale: &Scale<'_>, worker: &Worker) -> Result<(), Stopped> {
+    const ROLE: &str = "node-role.kubernetes.io/node";
+    let (api, name) = (&scale.site.cluster.api, &worker.name);
+    let binding = format!("muster:renewal:{name}");
+    let has_role = scale.site.cluster.nodes.values().any(|node| node.labels.contains_key(ROLE));
+    let mut summaries =
+        vec![format!("let it renew its own certificate, with the ClusterRoleBinding {binding}")];
+    summaries.extend(has_role.then(|| format!("set the label {ROLE}")));
+    let work = async |permit| {
+        let node = api
+            .object(&format!("/api/v1/nodes/{name}"))
+            .await?
+            .context("its Node is gone; a cloud controller may have deleted it")?;
+        // So that it goes with the Node.
+        let owner = json!({ "apiVersion": "v1", "kind": "Node", "name": name, "uid": node["metadata"]["uid"] });
+        let (group, role) = (
+            "rbac.authorization.k8s.io",
+            "system:certificates.k8s.io:certificatesigningrequests:selfnodeclient",
+        );
+        let object = json!({
+            "apiVersion": format!("{group}/v1"), "kind": "ClusterRoleBinding",
+            "metadata": { "name": binding, "ownerReferences": [owner] },
+            "roleRef": { "apiGroup": group, "kind": "ClusterRole", "name": role },
+            "subjects": [{ "apiGroup": group, "kind": "User", "name": format!("system:node:{name}") }],
+        });
+        api.apply(
+            Some(permit),
+            &format!("/apis/{group}/v1/clusterrolebindings/{binding}"),
+            &object,
+        )
+        .await?;
+        api.edit_node(permit, name, |node| {
+            node.labels.extend(has_role.then(|| (ROLE.into(), String::new())))
+        })
+        .await
+    };
+    worker.host.change("admit the Node", summaries, work).await
+}
+
+/// A node works without it, so a failure is only a warning.
+pub async fn check_way_back(scale: &Scale<'_>, worker: &Worker) {
+    const TASK: &str = "have the API server call the kubelet";
+    if scale.run.gate().pass().is_none() {
+        return;
+    }
+    let (started, api) = (worker.host.begin(TASK), &scale.site.cluster.api);
+    let mut answer = api.reach_kubelet(&worker.name).await;
+    if answer.is_err() {
+        sleep(Duration::from_secs(1)).await;
+        answer = api.reach_kubelet(&worker.name).await;
+    }
+    let complaint = answer.err().map(|error| {
+        format!("the API server cannot reach its kubelet, so `kubectl logs` and `exec` will fail: {error:#}. It needs a route and leave to port 10250")
+    });
+    let status = if complaint.is_some() { Status::Ignored } else { Status::Ok };
+    worker.host.report(TASK, status, Vec::from_iter(complaint), started.elapsed());
+}

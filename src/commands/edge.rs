@@ -1,0 +1,48 @@
+//! `muster edge`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use indexmap::IndexSet;
+
+use crate::args::errand::{Brief, ErrandArgs, seconds};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Put YurtHub between a worker's kubelet and the API server, and restart its pods
+    Convert(Args),
+    /// Make it a plain worker again, and restart its pods
+    Revert(Args),
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The workers, by their names in the inventory
+    #[arg(required = true, value_name = "HOST", value_delimiter = ',', conflicts_with_all = ["limit", "shard"])]
+    hosts: Vec<String>,
+    /// Do not ask first
+    #[arg(short, long)]
+    yes: bool,
+    /// How long YurtHub, and then the Node, may take to be ready before all is put back
+    #[arg(long, value_name = "SECONDS", default_value_t = 180)]
+    ready_timeout: u32,
+    #[command(flatten)]
+    errand: ErrandArgs,
+}
+
+pub fn run(command: Command) -> Result<ExitCode> {
+    let converts = matches!(command, Command::Convert(_));
+    let (Command::Convert(args) | Command::Revert(args)) = command;
+    let (hosts, limit) =
+        (Vec::from_iter(IndexSet::<String>::from_iter(args.hosts)), seconds(args.ready_timeout));
+    let question = (!args.yes)
+        .then(|| format!("This restarts the kubelet and the pods of {}. Go on?", hosts.join(", ")));
+    let command = if converts { "edge convert" } else { "edge revert" };
+    args.errand.carry_out(
+        Brief { command, hosts: &hosts, question, ..Brief::default() },
+        async |errand| match converts {
+            true => errand.convert_to_edge(&hosts, limit).await,
+            false => errand.revert_from_edge(&hosts, limit).await,
+        },
+    )
+}

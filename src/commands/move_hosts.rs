@@ -1,0 +1,82 @@
+//! `muster move`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use indexmap::IndexSet;
+use muster_cluster::{Access, BatchSize, Fleet, Move, ScaleOptions, derive_groups};
+use muster_inventory::{Inventory, Variables};
+
+use crate::args::errand::{DrainArgs, ErrandArgs};
+use crate::args::join::JoinArgs;
+use crate::output::{self, Manner};
+use crate::runtime;
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("target").args(["to", "to_kubeconfig"]).required(true).multiple(true))]
+pub struct Args {
+    /// The workers, by their names in the inventory
+    #[arg(required = true, value_name = "HOST", value_delimiter = ',', conflicts_with_all = ["limit", "shard"])]
+    hosts: Vec<String>,
+    /// The inventory of the cluster that they go to; may be repeated
+    #[arg(long, value_name = "SOURCE")]
+    to: Vec<String>,
+    /// Reach the cluster that they go to with this file
+    #[arg(long, value_name = "FILE")]
+    to_kubeconfig: Option<PathBuf>,
+    /// How many of them are moved at once, or what share of them
+    #[arg(long, value_name = "N|N%", default_value = "1")]
+    batch_size: BatchSize,
+    /// Do not ask first
+    #[arg(short, long)]
+    yes: bool,
+    /// Delete pods that a disruption budget protects
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    drain: DrainArgs,
+    #[command(flatten)]
+    join: JoinArgs,
+    #[command(flatten)]
+    errand: ErrandArgs,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let (hosts, cluster) =
+        (Vec::from_iter(IndexSet::<String>::from_iter(args.hosts)), &args.errand.cluster);
+    let ((config, variables, old, connection), flags) = (cluster.load()?, &cluster.run);
+    old.check_named(&hosts)?;
+    let target = || {
+        // One loader, so that a vault's password is asked for once.
+        let loader = variables.inventory().loader();
+        let mut inventory = Inventory::load(loader.clone(), &args.to, None)?;
+        derive_groups(&mut inventory)?;
+        let variables = Variables::new(inventory, cluster.inventory.extra_vars(loader)?)?;
+        Fleet::new(&variables, None, connection, config.clone())
+    };
+    let target = (!args.to.is_empty()).then(target).transpose().context("--to")?;
+    let new = old.receiving(&hosts, target.as_ref())?;
+    new.check_workers(None)?;
+    let access = args.errand.access();
+    let joining =
+        args.join.options(&Access { kubeconfig: args.to_kubeconfig, ..access.clone() }, &new)?;
+    let joining = ScaleOptions { rejoin: hosts.clone(), ..joining };
+    if !args.yes && !flags.check {
+        crate::prompt::confirm(&format!(
+            "Drain and reset {}, and join to the other cluster?",
+            hosts.join(", ")
+        ))?;
+    }
+    let run =
+        flags.start("move", &config, variables, output::reader(Manner::of(flags, &config)?))?;
+    for host in
+        hosts.iter().filter(|host| target.as_ref().is_some_and(|target| !target.has_worker(host)))
+    {
+        run.warn(format!("the new inventory does not list {host} in kube_node; add it, so that later runs know of it"));
+    }
+    let (drain, batch_size) = (args.drain.options(args.force), args.batch_size);
+    let work =
+        Move { hosts: &hosts, from: (&old, &access), to: (&new, &joining), drain, batch_size };
+    runtime::until_done(async |interrupted| work.carry_out(&run, interrupted).await)
+}

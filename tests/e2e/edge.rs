@@ -1,0 +1,153 @@
+//! OpenYurt, with a stand-in for YurtHub and no yurt-manager.
+
+use serde_json::{Value, json};
+
+use crate::support::{BRIDGE, Site, eventually};
+
+const HUB: &str = include_str!("stand_in/yurthub");
+const KUBELET: &str = "cat /var/lib/kubelet/kubeadm-flags.env; systemctl cat kubelet; find /etc/systemd /etc/kubernetes /usr/local/bin /var/lib/openyurt /var/lib/yurthub ! -name hub-fault 2>/dev/null | sort";
+
+/// What yurt-manager's chart brings, and a release of the hub in the mirror.
+fn install_openyurt(site: &Site, hosts: &[&str]) {
+    let version = json!({ "name": "v1beta2", "served": true, "storage": true, "schema": { "openAPIV3Schema": { "type": "object", "x-kubernetes-preserve-unknown-fields": true } } });
+    let spec = json!({ "group": "apps.openyurt.io", "scope": "Cluster", "names": { "kind": "NodePool", "plural": "nodepools" }, "versions": [version] });
+    let definition = json!({ "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": { "name": "nodepools.apps.openyurt.io" }, "spec": spec });
+    site.feed("cp1", "kubectl apply -f -", &definition.to_string());
+    site.kubectl("wait --for=condition=Established crd --all; kubectl -n kube-system create configmap yurt-hub-cfg --dry-run=client -o yaml | kubectl apply -f -");
+    site.write("linux-amd64/yurthub", HUB);
+    let archive = site.path("mirror").join("yurthub.tgz");
+    let digest = site.sh(&format!(
+        "chmod +x linux-amd64/yurthub; tar -czf - linux-amd64 | tee {} | sha256sum | cut -c-64",
+        archive.display()
+    ));
+    site.write(
+        "group_vars/all/hub.yml",
+        &format!("muster_yurthub_download_url: http://{BRIDGE}:8080/yurthub.tgz\nmuster_yurthub_archive_checksum: sha256:{digest}\n"),
+    );
+    for host in hosts {
+        site.on(host, "apt-get update -qq && apt-get install -y -qq socat");
+    }
+}
+
+fn uses_hub(site: &Site, host: &str) -> bool {
+    site.holds(host, "ss -Htnp dst 127.0.0.1:10261 | grep kubelet")
+}
+
+fn restarts(site: &Site, app: &str) -> String {
+    site.kubectl(&format!("get pods -l app={app} -o jsonpath={{..restartCount}}"))
+}
+
+fn marks(site: &Site, node: &str) -> Value {
+    let own = &site.node(node).unwrap()["metadata"];
+    json!([
+        own["labels"]["openyurt.io/is-edge-worker"],
+        own["labels"]["apps.openyurt.io/nodepool"],
+        own["annotations"]["node.openyurt.io/autonomy-duration"]
+    ])
+}
+
+#[test]
+fn a_node_is_converted_put_back_when_that_fails_and_reverted() {
+    let site = Site::new(&["w1"]);
+    site.scale(&[]).exits(0);
+    site.deploy("Deployment", "web", json!({}));
+    site.deploy("Pod", "once", json!({ "restartPolicy": "Never" }));
+    site.await_places("web", &["w1"]);
+    site.await_places("once", &["w1"]);
+    site.kubectl("-n kube-system delete configmap yurt-hub-cfg --ignore-not-found");
+    site.call("edge convert w1 -y").exits(2).fails("w1", &["yurt-manager"]);
+    install_openyurt(&site, &["w1"]);
+    site.call("edge convert w1 -y").exits(2).fails("w1", &["muster_nodepool"]);
+    site.write(
+        "host_vars/w1.yml",
+        "{muster_node_type: edge, muster_nodepool: shop, muster_autonomy: 1h30m}",
+    );
+    site.call("edge convert w1 -y -e muster_autonomy=1d")
+        .exits(2)
+        .fails("w1", &["'1d' is not a duration"]);
+    site.call("edge convert w1").exits(1).says("--yes");
+    let (plain, untouched) = (site.on("w1", KUBELET), site.fingerprint("w1"));
+    assert!(site.scale(&["--fix-drift"]).exits(0).drift("w1").contains("muster edge convert w1"));
+    site.call("edge convert w1 --check").exits(0).says("restart the pod default/web-");
+    assert_eq!(site.fingerprint("w1"), untouched);
+
+    for (fault, why) in
+        [("unready", "readyz says: not ready"), ("deaf", "the kubelet to reach the API server")]
+    {
+        site.on("w1", &format!("echo {fault} >/etc/kubernetes/hub-fault"));
+        site.call("edge convert w1 -y --ready-timeout 20").exits(2).fails("w1", &[why]);
+        assert_eq!(site.on("w1", KUBELET), plain);
+        assert!(
+            site.is_ready("w1")
+                && marks(&site, "w1") == json!([null, null, null])
+                && restarts(&site, "web") == "0"
+        );
+    }
+    site.on("w1", "rm /etc/kubernetes/hub-fault");
+
+    site.call("edge convert w1 -y").exits(0).says("default/once might not start again");
+    assert!(site.is_ready("w1") && uses_hub(&site, "w1"));
+    assert_eq!(marks(&site, "w1"), json!(["true", "shop", "1h30m"]));
+    assert_eq!(site.kubectl("get nodepool shop -o jsonpath={.spec.type}"), "Edge");
+    eventually("web has restarted", || restarts(&site, "web") == "1");
+    site.call("edge convert w1 -y").exits(0).changes_nothing();
+    site.scale(&[]).exits(0).finds_no_drift().changes_nothing();
+    site.call("edge convert w1 -y -e muster_nodepool=other").exits(2).fails("w1", &["revert"]);
+
+    site.call("edge revert w1 -y").exits(0);
+    assert_eq!(site.on("w1", KUBELET), plain);
+    assert!(site.is_ready("w1") && marks(&site, "w1") == json!([null, null, null]));
+    eventually("web has restarted again", || restarts(&site, "web") == "2");
+    assert_eq!(site.places_of("once"), ["w1"]);
+    site.call("edge revert w1 -y").exits(0).changes_nothing();
+
+    let tokens = site.tokens();
+    site.feed("w1", "cat >yurthub", HUB);
+    site.feed("w1", "bash", include_str!("stand_in/yurthub-image"));
+    site.call("edge convert w1 -y -e muster_yurthub_version=1.6.1").exits(0);
+    assert!(site.is_ready("w1") && uses_hub(&site, "w1") && site.tokens() == tokens);
+    assert!(site.holds("w1", "test -s /var/lib/yurthub/own.pem && ! systemctl cat yurthub"));
+    site.assert_runs_a_pod("w1");
+    site.call("edge revert w1 -y").exits(0);
+    assert_eq!(site.on("w1", KUBELET), plain);
+    assert!(site.is_ready("w1") && !site.holds("w1", "grep -x socat /proc/[0-9]*/comm"));
+}
+
+#[test]
+fn scale_joins_edge_and_cloud_nodes_in_kubespray_s_layout_and_remove_leaves_no_hub() {
+    let site = Site::kubespray(&["w1", "w2"]);
+    install_openyurt(&site, &["w1", "w2"]);
+    site.write("host_vars/w1.yml", "{muster_node_type: edge, muster_nodepool: shop, muster_autonomy: 0, muster_reuse_cni_bin: true}");
+    site.write("host_vars/w2.yml", "{muster_node_type: cloud, muster_nodepool: centre}");
+    site.on("w2", r"printf '#!/bin/sh\necho Kubernetes v1.33.0\n' >/usr/local/bin/kubelet; chmod +x /usr/local/bin/kubelet");
+    site.scale(&[])
+        .exits(2)
+        .fails("w1", &["/opt/cni/bin has no plugins"])
+        .fails("w2", &["the same minor version"]);
+    site.on("w2", "rm /usr/local/bin/kubelet");
+    site.on("w1", &format!("mkdir -p /opt/cni/bin; curl -fsS http://{BRIDGE}:8080/cni-plugins.tgz | tar -C /opt/cni/bin -xz ./bridge ./host-local ./loopback"));
+
+    site.scale(&[]).exits(0);
+    assert_eq!(
+        [marks(&site, "w1"), marks(&site, "w2")],
+        [json!(["true", "shop", "0"]), json!(["false", "centre", null])]
+    );
+    assert_eq!(site.kubectl("get nodepool centre -o jsonpath={.spec.type}"), "Cloud");
+    assert_eq!(site.on("w1", "echo $(ls /opt/cni/bin)"), "bridge host-local loopback");
+    assert!(
+        uses_hub(&site, "w1")
+            && site.holds("w2", "systemctl cat yurthub | grep working-mode=cloud")
+    );
+    site.assert_runs_a_pod("w1");
+    site.scale(&[]).exits(0).finds_no_drift().changes_nothing();
+
+    site.on("w2", "systemctl stop kubelet");
+    site.kubectl("delete node w2");
+    site.scale(&[]).exits(0).judges("w2", "deleted");
+    assert!(site.is_ready("w2") && uses_hub(&site, "w2"));
+    site.call("edge revert w2 -y").exits(0);
+    assert!(site.is_ready("w2") && !uses_hub(&site, "w2"));
+    site.call("remove w1 -y").exits(0);
+    assert_eq!(site.on("w1", "find /etc /usr/local /var/lib -iname '*yurt*'"), "");
+    assert!(site.holds("w1", "test -x /opt/cni/bin/bridge"));
+}

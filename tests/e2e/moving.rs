@@ -1,0 +1,74 @@
+//! `muster move`.
+
+use serde_json::json;
+
+use crate::support::Site;
+
+#[test]
+fn workers_move_to_another_cluster_through_an_interruption_and_one_moves_back() {
+    let site = Site::new(&["cp2", "w1", "w2"]);
+    site.run(&["cluster", "cp2"]);
+    site.list(&["[kube_control_plane]", "cp2", "[etcd]", "cp2", "[kube_node]", "w1"]);
+    site.write("new.ini", &site.read("inventory.ini"));
+    site.list(&["[kube_control_plane]", "cp1", "[etcd]", "cp1", "[kube_node]", "w1", "w2"]);
+    site.scale(&[]).exits(0);
+    site.deploy(
+        "Deployment",
+        "web",
+        json!({ "nodeName": "w2", "volumes": [{ "name": "data", "emptyDir": {} }] }),
+    );
+    site.await_places("web", &["w2"]);
+    let in_new = || {
+        site.on(
+            "cp2",
+            "kubectl get nodes --no-headers | awk '$2 == \"Ready\" { print $1 }' | xargs",
+        )
+    };
+
+    let before = site.starts("w1");
+    site.call("move w1 --to new.ini").exits(1).says("--yes");
+    site.call("move w1 --to inventory.ini -y").exits(1).says("the same CA");
+    site.write(
+        "other.ini",
+        &site.read("new.ini").replace(&site.address("w1"), &site.address("w2")),
+    );
+    site.call("move w1 --to other.ini -y").exits(2).fails("w1", &["another machine"]);
+    site.call("move w1 --to new.ini -y -e minimal_node_memory_mb=9999999")
+        .exits(2)
+        .fails("w1", &["MB of memory"]);
+    site.call(&format!("move w1 --to new.ini -y -e runc_binary_checksum=sha256:{:064}", 0))
+        .exits(2)
+        .fails("w1", &["wrong checksum"]);
+    site.call("move w1 w2 --to new.ini -y").exits(2).fails("w2", &["--delete-emptydir-data"]);
+    site.call("move w1 --to new.ini --check")
+        .exits(0)
+        .says("to be joined as the Node w1")
+        .says("delete the Node w1");
+    assert!(
+        site.starts("w1") == before
+            && site.is_ready("w1")
+            && !site.is_cordoned("w1")
+            && in_new() == "cp2"
+    );
+    site.kubectl("delete deployment web");
+    site.await_places("web", &[]);
+
+    let mut running = site.start("move w1 w2 --to new.ini -y");
+    running.until_task("join the cluster");
+    running.signal("KILL");
+    running.finish();
+    assert!(site.node("w1").is_none() && site.is_ready("w2"));
+    site.scale(&[]).exits(0).judges("w1", "removed").changes_nothing();
+
+    site.call("move w1 w2 --to new.ini -y").exits(0).says("does not list w2");
+    assert!(in_new() == "cp2 w1 w2" && site.node("w1").is_none() && site.node("w2").is_none());
+    site.call("move w1 w2 --to new.ini -y").exits(0).changes_nothing();
+    site.scale(&[]).exits(0).judges("w1", "removed").judges("w2", "removed").changes_nothing();
+    site.scale(&["--rejoin", "w1"]).exits(2).judges("w1", "foreign");
+
+    site.fetch_kubeconfig();
+    site.write("inventory.ini", &site.read("new.ini"));
+    site.call("move w1 --to-kubeconfig admin.conf -y").exits(0);
+    assert!(in_new() == "cp2 w2" && site.is_ready("w1") && site.lock_holder().is_empty());
+    site.assert_runs_a_pod("w1");
+}
