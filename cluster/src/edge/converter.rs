@@ -51,11 +51,11 @@ impl Converter<'_> {
             !found.has("no-ctr") || self.worker.is_joining(),
             "it has no ctr, with which its containers are restarted"
         );
-        let is_joined_anew =
+        let knows_no_other_way =
             self.worker.installation.server().is_some_and(|url| url.port() == Some(10261));
         Ok(Progress {
             is_redirected: found.has("redirected"),
-            uses_hub: found.has("uses-hub") || is_joined_anew,
+            uses_hub: found.has("uses-hub") || knows_no_other_way,
             is_unfinished: found.has("unfinished"),
             has_traces: found.has("traces"),
         })

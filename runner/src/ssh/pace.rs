@@ -6,19 +6,33 @@ use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use tokio::sync::Semaphore;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::route::Route;
 use super::{Failure, Options};
 use crate::lock;
 
 const AT_ONCE: usize = 8;
-/// A handshake that takes longer is most likely with a dead host, behind a proxy that others are waiting for.
+/// Behind a proxy that others are waiting for, a handshake that takes longer than this, and twice
+/// as long as any that succeeded, is most likely with a dead host.
 const LONGEST_TURN: Duration = Duration::from_secs(3);
 
 struct Door {
     turns: Semaphore,
     width: AtomicUsize,
+    slowest: Mutex<Duration>,
+}
+
+impl Door {
+    async fn overdue(&self, started: Instant) {
+        loop {
+            let end = started + LONGEST_TURN.max(*lock(&self.slowest) * 2);
+            if end <= Instant::now() {
+                return;
+            }
+            sleep_until(end).await;
+        }
+    }
 }
 
 static DOORS: LazyLock<Mutex<HashMap<String, Arc<Door>>>> = LazyLock::new(Mutex::default);
@@ -37,19 +51,30 @@ pub async fn paced<T, F: Future<Output = Result<T, Failure>>>(
     options: &Options,
     connect: impl Fn() -> F,
 ) -> Result<T, Failure> {
-    let new = || Arc::new(Door { turns: Semaphore::new(AT_ONCE), width: AT_ONCE.into() });
+    let new = || {
+        Arc::new(Door {
+            turns: Semaphore::new(AT_ONCE),
+            width: AT_ONCE.into(),
+            slowest: Mutex::default(),
+        })
+    };
     let door = lock(&DOORS).entry(door_of(options)).or_insert_with(new).clone();
     let mut patience = options.connect_timeout;
     loop {
         let mut turn = door.turns.acquire().await.ok();
         let (started, mut attempt) = (Instant::now(), std::pin::pin!(connect()));
-        let outcome = match timeout(LONGEST_TURN, &mut attempt).await {
-            Ok(outcome) => outcome,
-            Err(_) => {
+        let outcome = tokio::select! {
+            outcome = &mut attempt => outcome,
+            // A host's own sshd that is slow must not get more callers for it.
+            () = door.overdue(started), if door_of(options) != options.path() => {
                 turn = None;
                 attempt.await
             }
         };
+        if outcome.is_ok() && turn.is_some() {
+            let mut slowest = lock(&door.slowest);
+            *slowest = started.elapsed().max(*slowest);
+        }
         let Err(Failure::HungUp(reason)) = outcome else { return outcome };
         let narrowed = |_: &_| {
             door.width
