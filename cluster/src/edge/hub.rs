@@ -184,6 +184,7 @@ async fn start_pod(on: &Converter<'_>, manifest: &str, server: &Url) -> Result<C
     let Some(permit): Option<Permit> = on.site.run.gate().pass() else {
         return target.converge(&pod).await;
     };
+    on.step(permit, "note_folder").await?;
     let expires = cluster.now() + on.limit.as_secs() as i64 + 300;
     let token = on.tokens.create(&cluster.api, permit, &on.worker.name, expires).await?;
     on.site.run.keep_secret(token.text.expose_secret());

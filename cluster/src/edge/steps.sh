@@ -23,6 +23,7 @@ probe() {
 }
 
 note_installed() { mkdir -p $FOLDER && echo 1 >$FOLDER/muster-installed; }
+note_folder() { [ -d /etc/kubernetes/manifests ] || { mkdir -p $FOLDER && echo 1 >$FOLDER/muster-made-manifests; }; }
 
 # kubeadm's file is where OpenYurt's own tools look when they revert a node.
 redirect() {
@@ -75,12 +76,14 @@ remove_hub() {
   while grep -qs ':281B 0*:0000 0A' /proc/net/tcp && systemctl -q is-active kubelet && [ $((waited += 1)) -lt 120 ]; do sleep 0.5; done
   for device in hub-dummy0 yurthub-dummy0; do ip link delete $device 2>/dev/null; done
   [ ! -e $FOLDER/muster-installed ] || rm -f "$BIN_DIR/yurthub"
+  [ ! -e $FOLDER/muster-made-manifests ] || rmdir /etc/kubernetes/manifests 2>/dev/null
   rm -rf /var/lib/yurthub /etc/kubernetes/cache $FOLDER
 }
 
 clear_all() { systemctl stop kubelet; undirect && remove_hub; }
 
 case $STEP in
-  probe) probe ;; note_installed) note_installed ;; to_hub) to_hub ;; from_hub) from_hub ;; undo_to_hub) undo_to_hub ;; undo_from_hub) undo_from_hub ;;
+  probe) probe ;; note_installed) note_installed ;; note_folder) note_folder ;;
+  to_hub) to_hub ;; from_hub) from_hub ;; undo_to_hub) undo_to_hub ;; undo_from_hub) undo_from_hub ;;
   restart_containers) restart_containers "$@" ;; remove_hub) remove_hub ;; clear_all) clear_all ;;
 esac
