@@ -80,7 +80,12 @@ remove_hub() {
   rm -rf /var/lib/yurthub /etc/kubernetes/cache $FOLDER
 }
 
-clear_all() { systemctl stop kubelet; undirect && remove_hub; }
+# The program stays, since the join that follows has been planned with it.
+clear_all() {
+  systemctl stop kubelet
+  undirect || exit 1
+  if rm $FOLDER/muster-installed 2>/dev/null; then remove_hub && note_installed; else remove_hub; fi
+}
 
 case $STEP in
   probe) probe ;; note_installed) note_installed ;; note_folder) note_folder ;;
