@@ -108,6 +108,9 @@ fn a_highly_available_cluster_is_renewed_in_turn_and_loses_a_dead_host_s_member(
     renewal.finish().exits(0);
 
     site.run(&["stop", "cp3"]);
+    // The others may have to elect a leader, and the API servers to give up their dead connection.
+    let stays_up = "for _ in 1 2 3 4 5; do curl -fsk -m 9 https://127.0.0.1:6443/readyz || exit 0; sleep 1; done";
+    eventually("the API has got over it", || site.holds("cp1", stays_up));
     site.call("etcd remove cp3 -T 2").exits(0).says("remove the member etcd2");
     assert_eq!(site.on("cp1", &format!("{ETCDCTL} member list | wc -l")), "2");
     assert_eq!(api_endpoints(&site), 2);
