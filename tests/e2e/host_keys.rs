@@ -27,9 +27,9 @@ fn authorities_revocations_wildcards_ports_and_hashes() {
     site.configure("CASignatureAlgorithms -rsa*");
     knowing(&trusted).exits(4).fails("w1", &["CASignatureAlgorithms"]);
     site.configure("HostKeyAlgorithms rsa-sha2-512\nRequiredRSASize 8192");
-    knowing(&format!("* {}", site.on("w1", "cat /etc/ssh/ssh_host_rsa_key.pub")))
-        .exits(4)
-        .fails("w1", &["RequiredRSASize is 8192"]);
+    let rsa = site.on("w1", "ssh-keygen -qN '' -t rsa -f /etc/ssh/rsa; cat /etc/ssh/rsa.pub");
+    site.sshd("w1", "Port 22\nPort 2222\nHostKey /etc/ssh/ssh_host_ed25519_key\nHostKey /etc/ssh/rsa\nHostCertificate /etc/ssh/cert.pub");
+    knowing(&format!("* {rsa}")).exits(4).fails("w1", &["RequiredRSASize is 8192"]);
     site.configure("");
     knowing(&format!("@cert-authority * {other}"))
         .exits(4)
