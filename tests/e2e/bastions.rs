@@ -60,10 +60,18 @@ fn hosts_share_a_bastion_however_it_is_spelt_and_handshakes_keep_to_sshd_s_limit
         "group_vars/all/apart.yml",
         "ansible_ssh_extra_args: -o SetEnv=LC_NAME={{ inventory_hostname }}",
     );
+    let is_gentle = std::cell::Cell::new(true);
     let through = |option: &str| {
         let before = logins_at(&site, "bastion");
         site.write("group_vars/all/route.yml", &format!("ansible_ssh_common_args: {option}"));
         assert_eq!(site.shell("h*", "true", "").exits(0).recap().len(), 60);
+        for host in ["bastion", "w1"].into_iter().filter(|_| is_gentle.get()) {
+            assert_eq!(
+                site.on(host, "journalctl -u ssh | grep MaxStartups || true"),
+                "",
+                "{option}"
+            );
+        }
         logins_at(&site, "bastion") - before
     };
     assert_eq!(through("-J bastion"), 1);
@@ -71,12 +79,8 @@ fn hosts_share_a_bastion_however_it_is_spelt_and_handshakes_keep_to_sshd_s_limit
     assert_eq!(through("-o ProxyCommand='env ssh -F .ssh/config -W %h:%p bastion'"), 60);
     site.write("inventory.ini", &format!("bastion\n[kube_node]\n{hosts}"));
     assert_eq!(through("''"), 1);
-    assert!(
-        ["bastion", "w1"]
-            .iter()
-            .all(|host| !site.holds(host, "journalctl -u ssh | grep MaxStartups"))
-    );
 
+    is_gentle.set(false);
     site.sshd("w1", "Port 22\nPort 2222\nMaxStartups 1");
     assert_eq!(through("''"), 1);
 }

@@ -63,7 +63,7 @@ fn a_package_manager_outlives_a_killed_run() {
     site.feed(
         "w1",
         "cat >/usr/local/sbin/apt-get; chmod +x /usr/local/sbin/apt-get",
-        "#!/bin/sh\ntouch /run/begun; sleep 8; echo done; touch /run/finished\n",
+        "#!/bin/sh\ncase $* in *--simulate*) echo Inst a; exit; esac\ntouch /run/begun; sleep 8; echo done; touch /run/finished\n",
     );
     let running = Running::start(site.muster(&[
         "exec",
@@ -74,7 +74,7 @@ fn a_package_manager_outlives_a_killed_run() {
         "-m",
         "apt",
         "-a",
-        "update_cache=true",
+        "upgrade=dist",
     ]));
     eventually("it has begun", || site.holds("w1", "test -e /run/begun"));
     running.signal("KILL");

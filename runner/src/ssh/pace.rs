@@ -12,7 +12,8 @@ use super::route::Route;
 use super::{Failure, Options};
 use crate::lock;
 
-const AT_ONCE: usize = 8;
+/// A busy sshd goes on counting a few callers that have just logged in.
+const AT_ONCE: usize = 6;
 /// Behind a proxy that others are waiting for, a handshake that takes longer than this, and twice
 /// as long as any that succeeded, is most likely with a dead host.
 const LONGEST_TURN: Duration = Duration::from_secs(3);
