@@ -4,6 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
+use indexmap::IndexSet;
 use muster_cluster::{Access, DrainOptions, Errand};
 use muster_events::Event;
 
@@ -22,6 +23,23 @@ pub struct ErrandArgs {
     lock_timeout: u32,
     #[command(flatten)]
     pub cluster: ClusterArgs,
+}
+
+#[derive(clap::Args)]
+pub struct WorkerArgs {
+    /// The workers, by their names in the inventory
+    #[arg(required = true, value_name = "HOST", value_delimiter = ',', conflicts_with_all = ["limit", "shard"])]
+    hosts: Vec<String>,
+    /// Do not ask first
+    #[arg(short, long)]
+    pub yes: bool,
+}
+
+impl WorkerArgs {
+    /// Each once.
+    pub fn hosts(&self) -> Vec<String> {
+        Vec::from_iter(IndexSet::<String>::from_iter(self.hosts.clone()))
+    }
 }
 
 #[derive(clap::Args)]

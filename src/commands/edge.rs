@@ -3,9 +3,8 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use indexmap::IndexSet;
 
-use crate::args::errand::{Brief, ErrandArgs, seconds};
+use crate::args::errand::{Brief, ErrandArgs, WorkerArgs, seconds};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -17,12 +16,8 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The workers, by their names in the inventory
-    #[arg(required = true, value_name = "HOST", value_delimiter = ',', conflicts_with_all = ["limit", "shard"])]
-    hosts: Vec<String>,
-    /// Do not ask first
-    #[arg(short, long)]
-    yes: bool,
+    #[command(flatten)]
+    workers: WorkerArgs,
     /// How long YurtHub, and then the Node, may take to be ready before all is put back
     #[arg(long, value_name = "SECONDS", default_value_t = 180)]
     ready_timeout: u32,
@@ -33,9 +28,8 @@ pub struct Args {
 pub fn run(command: Command) -> Result<ExitCode> {
     let converts = matches!(command, Command::Convert(_));
     let (Command::Convert(args) | Command::Revert(args)) = command;
-    let (hosts, limit) =
-        (Vec::from_iter(IndexSet::<String>::from_iter(args.hosts)), seconds(args.ready_timeout));
-    let question = (!args.yes)
+    let (hosts, limit) = (args.workers.hosts(), seconds(args.ready_timeout));
+    let question = (!args.workers.yes)
         .then(|| format!("This restarts the kubelet and the pods of {}. Go on?", hosts.join(", ")));
     let command = if converts { "edge convert" } else { "edge revert" };
     args.errand.carry_out(

@@ -4,11 +4,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use indexmap::IndexSet;
 use muster_cluster::{Access, BatchSize, Fleet, Move, ScaleOptions, derive_groups};
 use muster_inventory::{Inventory, Variables};
 
-use crate::args::errand::{DrainArgs, ErrandArgs};
+use crate::args::errand::{DrainArgs, ErrandArgs, WorkerArgs};
 use crate::args::join::JoinArgs;
 use crate::output::{self, Manner};
 use crate::runtime;
@@ -16,9 +15,8 @@ use crate::runtime;
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("target").args(["to", "to_kubeconfig"]).required(true).multiple(true))]
 pub struct Args {
-    /// The workers, by their names in the inventory
-    #[arg(required = true, value_name = "HOST", value_delimiter = ',', conflicts_with_all = ["limit", "shard"])]
-    hosts: Vec<String>,
+    #[command(flatten)]
+    workers: WorkerArgs,
     /// The inventory of the cluster that they go to; may be repeated
     #[arg(long, value_name = "SOURCE")]
     to: Vec<String>,
@@ -28,9 +26,6 @@ pub struct Args {
     /// How many of them are moved at once, or what share of them
     #[arg(long, value_name = "N|N%", default_value = "1")]
     batch_size: BatchSize,
-    /// Do not ask first
-    #[arg(short, long)]
-    yes: bool,
     /// Delete pods that a disruption budget protects
     #[arg(long)]
     force: bool,
@@ -43,8 +38,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (hosts, cluster) =
-        (Vec::from_iter(IndexSet::<String>::from_iter(args.hosts)), &args.errand.cluster);
+    let (hosts, cluster) = (args.workers.hosts(), &args.errand.cluster);
     let ((config, variables, old, connection), flags) = (cluster.load()?, &cluster.run);
     old.check_named(&hosts)?;
     let target = || {
@@ -62,7 +56,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let joining =
         args.join.options(&Access { kubeconfig: args.to_kubeconfig, ..access.clone() }, &new)?;
     let joining = ScaleOptions { rejoin: hosts.clone(), ..joining };
-    if !args.yes && !flags.check {
+    if !args.workers.yes && !flags.check {
         crate::prompt::confirm(&format!(
             "Drain and reset {}, and join to the other cluster?",
             hosts.join(", ")

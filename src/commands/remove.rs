@@ -3,18 +3,13 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use indexmap::IndexSet;
 
-use crate::args::errand::{Brief, DrainArgs, ErrandArgs};
+use crate::args::errand::{Brief, DrainArgs, ErrandArgs, WorkerArgs};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The workers, by their names in the inventory
-    #[arg(required = true, value_name = "HOST", value_delimiter = ',', conflicts_with_all = ["limit", "shard"])]
-    hosts: Vec<String>,
-    /// Do not ask first
-    #[arg(short, long)]
-    yes: bool,
+    #[command(flatten)]
+    workers: WorkerArgs,
     /// Delete pods that a disruption budget protects, and the Node of a live kubelet that cannot be stopped
     #[arg(long)]
     force: bool,
@@ -25,8 +20,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let hosts = Vec::from_iter(IndexSet::<String>::from_iter(args.hosts));
-    let question = (!args.yes)
+    let hosts = args.workers.hosts();
+    let question = (!args.workers.yes)
         .then(|| format!("Drain and reset {}, and delete from the cluster?", hosts.join(", ")));
     let brief = Brief { command: "remove", hosts: &hosts, question, ..Brief::default() };
     args.errand.carry_out(brief, async |errand| {
