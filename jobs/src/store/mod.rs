@@ -18,7 +18,7 @@ pub use self::search::{Condition, RUN_FIELDS, Search};
 pub use self::tokens::Bearer;
 
 /// The one at index N makes version N + 1 of version N. None is ever edited once released.
-const MIGRATIONS: [&str; 1] = [include_str!("schema_1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("schema_1.sql"), include_str!("schema_2.sql")];
 
 pub struct Store(Mutex<Connection>);
 
@@ -88,4 +88,27 @@ fn migrate(database: &mut Connection) -> Result<()> {
         change.pragma_update(None, "user_version", made)?;
     }
     Ok(change.commit()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_history_of_version_1_opens_whole() {
+        let state = tempfile::tempdir().unwrap();
+        let rows = "PRAGMA user_version = 1; INSERT INTO jobs VALUES (1, 'old', 0, '', 0);
+            INSERT INTO runs (job_id, status, launch_type, launched_by, launch, created) VALUES (1, 'failed', 'manual', '', '{\"check\": false}', 5)";
+        Connection::open(state.path().join("muster.db"))
+            .unwrap()
+            .execute_batch(&[MIGRATIONS[0], rows].concat())
+            .unwrap();
+        let store = Store::open(state.path()).unwrap();
+        let (count, runs) = store.search(&Search::new(&[], None).unwrap(), 0, 9).unwrap();
+        assert_eq!((count, runs[0].created), (1, 5));
+        assert_eq!(
+            store.database().pragma_query_value(None, "user_version", |row| row.get(0)),
+            Ok(2)
+        );
+    }
 }

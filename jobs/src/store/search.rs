@@ -101,6 +101,14 @@ impl Search {
         conditions.iter().try_for_each(|condition| search.add(condition)).map(|()| search)
     }
 
+    fn page(&self, skip: usize, take: usize) -> String {
+        format!(
+            "{SELECT} WHERE {} ORDER BY {} LIMIT {take} OFFSET {skip}",
+            self.clauses.join(" AND "),
+            self.order
+        )
+    }
+
     fn add(
         &mut self,
         Condition { field: name, operator, value }: &Condition,
@@ -152,10 +160,44 @@ impl Store {
             .query_row(values(), |row| row.get(0))?;
         // It then stops at the last match, however many runs come after.
         let take = take.min((count as usize).saturating_sub(skip));
-        let mut page = database.prepare_cached(&format!(
-            "{SELECT} WHERE {clauses} ORDER BY {} LIMIT {take} OFFSET {skip}",
-            search.order
-        ))?;
+        let mut page = database.prepare_cached(&search.page(skip, take))?;
         Ok((count as usize, page.query_map(values(), Run::read)?.collect::<Result<_, _>>()?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_usual_list_sorts_the_whole_history() {
+        let state = tempfile::tempdir().unwrap();
+        let store = Store::open(state.path()).unwrap();
+        let exact = |field: &&str| Condition {
+            field: field.to_string(),
+            operator: "exact".into(),
+            value: "1".into(),
+        };
+        for fields in
+            [&[][..], &["status"], &["name"], &["job_template"], &["job_template", "status"]]
+        {
+            for by in ["id", "created", "started", "finished"] {
+                let search =
+                    Search::new(&Vec::from_iter(fields.iter().map(exact)), Some((by, true)))
+                        .unwrap();
+                let database = store.database();
+                let mut plan = database
+                    .prepare(&format!("EXPLAIN QUERY PLAN {}", search.page(0, 25)))
+                    .unwrap();
+                let steps = plan
+                    .query_map(params_from_iter(&search.values), |row| row.get::<_, String>(3))
+                    .unwrap();
+                let steps: String = steps.map(Result::unwrap).collect();
+                assert!(
+                    steps.contains("runs") && !steps.contains("TEMP B-TREE"),
+                    "{fields:?} by {by}: {steps}"
+                );
+            }
+        }
     }
 }
