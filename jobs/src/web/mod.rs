@@ -11,6 +11,7 @@ mod output;
 mod pages;
 mod runs;
 mod templates;
+mod window;
 
 use std::sync::{Arc, Mutex};
 
@@ -29,6 +30,7 @@ pub struct Web {
     callbacks: Throttle,
     /// Of the runs that were last looked at.
     summaries: Mutex<IndexMap<i64, Arc<Mutex<Summary>>>>,
+    window: Mutex<Option<window::Shared>>,
     /// Held from looking at the queue to adding to it.
     queueing: Mutex<()>,
 }
@@ -42,6 +44,7 @@ impl Web {
             logins: Throttle::default(),
             callbacks: Throttle::default(),
             summaries: Mutex::default(),
+            window: Mutex::default(),
             queueing: Mutex::default(),
         }
     }

@@ -1,11 +1,10 @@
 //! The pages' files, and the JSON that only they use. It is not public, and may change.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::Web;
-use super::message::{Answer, Reply, Request, not_found};
+use super::message::{Answer, Reply, not_found};
 use crate::lock;
-use crate::log::Class;
 use crate::store::Bearer;
 
 const HTML: &str = "text/html; charset=utf-8";
@@ -19,10 +18,6 @@ const SCRIPTS: [(&str, &str); 6] = [
     ("run.js", include_str!("assets/run.js")),
 ];
 
-/// What one look at a log gives, so that a viewer costs the same however fast the log grows.
-const WINDOW_ENTRIES: usize = 300;
-const WINDOW_BYTES: usize = 128 << 10;
-const ENTRY_BYTES: u64 = 32 << 10;
 const SUMMARIES_KEPT: usize = 8;
 
 pub fn shell() -> Reply {
@@ -82,32 +77,5 @@ impl Web {
         Ok(Reply::json(
             json!({ "run": self.describe(&run), "summary": summary.to_json(recap.as_deref()) }),
         ))
-    }
-
-    /// The last entries that fit, from the number `after` and under the number `before`.
-    pub(super) fn log_window(&self, request: &Request, word: &str) -> Answer {
-        let log = self.log(word)?;
-        let (host, only) = (request.parameter("host"), request.parameter("only"));
-        let (mut entries, mut bytes, mut has_earlier) = (Vec::<Value>::new(), 0, false);
-        log.scan(request.number("after")?.unwrap_or(0)..request.number("before")?.unwrap_or(log.len), true, |item| {
-            let is_wanted = only.is_none_or(|only| item.end.has_failed() || only == "changed" && item.end.has_changed());
-            if !is_wanted || !item.has_text() || host.is_some_and(|host| !item.end.may_be_of(host)) {
-                return Ok(true);
-            }
-            has_earlier = entries.len() >= WINDOW_ENTRIES || bytes >= WINDOW_BYTES;
-            let entry = log.entry(item)?;
-            // The page makes its own headings.
-            let is_heading = matches!(entry.class, Class::Step | Class::Start) || entry.class == Class::Play && !log.text(item, ENTRY_BYTES)?.0.contains("no hosts matched");
-            let is_shown = !is_heading && host.is_none_or(|host| host == entry.host);
-            if is_shown && !has_earlier {
-                let (text, is_cut) = log.text(item, ENTRY_BYTES)?;
-                bytes += text.len();
-                let status = entry.outcome.map(|outcome| outcome.status);
-                entries.push(json!({ "number": item.number, "class": entry.class, "status": status, "play": entry.play, "task": entry.task, "text": text, "is_cut": is_cut }));
-            }
-            Ok(!has_earlier)
-        })?;
-        entries.reverse();
-        Ok(Reply::json(json!({ "entries": entries, "has_earlier": has_earlier, "end": log.len })))
     }
 }
