@@ -51,6 +51,8 @@
     - copy: {dest: /etc/systemd/system/idle.service, content: "[Service]\nExecStart=/bin/sleep infinity\n[Install]\nWantedBy=multi-user.target\n"}
       notify: restart idle
     - {systemd_service: {name: idle, state: started, enabled: true, daemon_reload: true}, register: idle}
+    - {systemd: {name: "{{ item }}"}, loop: [idle, no-such-unit], register: asked}
+    - debug: msg="{{ asked.results | map(attribute='status.ActiveState') }}"
     - systemd: {name: cron, state: stopped, enabled: false}
     - systemd_service: {name: fstrim.service, masked: true}
     - {service: {name: no-such-unit, state: started}, ignore_errors: true}

@@ -16,7 +16,6 @@ pub const SYSTEMD_SERVICE: Spec = module(
 );
 
 async fn systemd_service(call: &Call<'_>) -> Result<Reply> {
-    call.at_least_one_of(&["state", "enabled", "masked", "daemon_reload", "daemon_reexec"])?;
     let mut systemctl = words!["systemctl"].flag("--no-block", call.flag("no_block"));
     if call.word("scope") != "system" {
         // sudo does not pass on where the user's own systemd listens.
