@@ -69,11 +69,12 @@ impl PlayText {
 }
 
 fn lines(result: &TaskResult, play: &PlayResult, is_item: bool, manner: &Manner) -> String {
-    let host =
-        printable(&play.delegate.as_ref().map_or_else(
+    let host = printable(
+        &play.delegate.as_ref().filter(|delegate| **delegate != result.host).map_or_else(
             || result.host.clone(),
             |delegate| format!("{} -> {delegate}", result.host),
-        ));
+        ),
+    );
     let item =
         play.item.as_ref().map(|item| printable(&format!("(item={item})"))).unwrap_or_default();
     let values = || dump(&shown(play), play.show || manner.verbosity > 2);
