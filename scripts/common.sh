@@ -20,7 +20,7 @@ python_folder() {
   folder=${XDG_CACHE_HOME:-$HOME/.cache}/muster-python/$(cksum <<<"$*" | cut -d' ' -f1)
   if [[ ! -e $folder/complete ]]; then
     python3 -c 'import ensurepip' 2>/dev/null || { as_root apt-get update -qq; as_root apt-get install -y -qq python3-venv; } >&2
-    python3 -m venv "$folder" >&2 && "$folder/bin/pip" install -q "$@" >&2 && touch "$folder/complete" || return
+    python3 -m venv "$folder" >&2 && "$folder/bin/pip" install -q --no-compile "$@" >&2 && touch "$folder/complete" || return
   fi
   echo "$folder/bin"
 }

@@ -88,7 +88,7 @@ fn main() -> ExitCode {
         if words.get(1).is_some_and(|word| word == "--version") {
             let about = format!(
                 "{name} [core {}]\n  provided by muster {}\n",
-                muster_plays::ANSIBLE_VERSION,
+                muster_modules::ANSIBLE_VERSION,
                 env!("CARGO_PKG_VERSION")
             );
             return commands::print(about.as_bytes())

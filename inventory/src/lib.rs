@@ -39,7 +39,9 @@ pub use key_values::KeyValues;
 pub use loader::{Loader, Origin, Source, UrlRequest};
 pub use near_miss::did_you_mean;
 pub use sources::absolute;
-pub use template::{FileSyntax, Random, has_tags, hash_password, template_names};
+pub use template::{
+    FileSyntax, Random, Use, has_tags, hash_password, template_names, uses_in_file, uses_in_text,
+};
 pub use text::{is_identifier, read_bytes, read_limited, read_text, upper_first};
 pub use value::{LazyMap, Map, Undefined, Value};
 pub use variables::{HostVars, Layer, Lesson, TaskLayers, Variables};

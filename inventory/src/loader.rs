@@ -34,6 +34,8 @@ pub struct Loader {
     unmasked: Mutex<Option<IndexSet<String>>>,
     /// Serves the `url` lookup. It is handed in, since this crate has no network.
     pub fetch_url: OnceLock<FetchUrl>,
+    /// Once set, the lookups that run programs, write files or use the network fail.
+    pub is_only_reading: OnceLock<()>,
 }
 
 type FetchUrl = fn(&UrlRequest) -> Result<Vec<u8>>;
@@ -120,6 +122,7 @@ impl Loader {
             sealed_values: Mutex::default(),
             unmasked: Mutex::new(Some(IndexSet::new())),
             fetch_url: OnceLock::new(),
+            is_only_reading: OnceLock::new(),
         }))
     }
 

@@ -14,7 +14,7 @@ use muster_tasks::{Care, Command, Fields, Gate, Script, Target, Unreachable};
 use crate::arguments::Arguments;
 use crate::commands::in_foreground;
 use crate::foresight::Foresight;
-use crate::{Reply, Spec};
+use crate::{Library, Module, Reply, Spec};
 
 /// The person at the terminal.
 pub trait Operator {
@@ -40,6 +40,11 @@ pub struct Job {
 pub struct Setting<'a> {
     pub run: &'a Run,
     pub vars: &'a HostVars,
+    /// Those of the host that the module runs on, which may be a delegate.
+    pub host_vars: &'a HostVars,
+    pub library: &'a Library,
+    /// Those that the task's short names are looked for in.
+    pub collections: &'a [String],
     /// `None` for a module that needs no host.
     pub connection: Option<Arc<Connection>>,
     /// How the task's own host is reached, if the task is delegated to another.
@@ -66,13 +71,13 @@ pub struct Setting<'a> {
 }
 
 impl Setting<'_> {
-    pub(crate) fn defaults_of(&self, spec: &Spec) -> Result<Map> {
-        let is_its = |name: &str| crate::find(name).is_some_and(|named| named.names == spec.names);
-        let Some((_, written)) = self.module_defaults.iter().rfind(|(name, _)| is_its(name)) else {
-            return Ok(Map::new());
-        };
-        let rendered = self.vars.without_omitted(self.vars.render(written)?).unwrap_or(Value::Null);
-        Ok(rendered.as_map().cloned().unwrap_or_default())
+    pub(crate) fn defaults_of(&self, module: &Module) -> Result<Map> {
+        let mut all = Map::new();
+        for written in self.library.defaults_for(module, self.module_defaults, self.collections) {
+            let rendered = Value::from(self.vars.without_omitted(self.vars.render(written)?));
+            all.extend(rendered.as_map().cloned().unwrap_or_default());
+        }
+        Ok(all)
     }
 }
 
@@ -90,25 +95,31 @@ impl Deref for Call<'_> {
     }
 }
 
-impl Spec {
+impl Module {
     /// # Errors
     /// Only [`Unreachable`]: any other fault is a failed reply.
     pub async fn call(&self, given: Map, setting: &Setting<'_>) -> Result<Reply, Unreachable> {
-        let work = async {
-            let work = self
-                .attempt(setting.defaults_of(self)?.into_iter().chain(given).collect(), setting);
-            match setting
-                .job
-                .filter(|_| self.needs_host && !["command", "shell"].contains(&self.name()))
-            {
-                Some(job) => in_foreground(&Call::new(Map::new(), setting), job, work).await,
-                None => work.await,
-            }
-        };
-        Reply::of_outcome(work.await)
+        let work = self.attempt(given, setting);
+        let has_own_jobs =
+            !self.needs_host() || self.is_native("command") || self.is_native("shell");
+        Reply::of_outcome(match setting.job.filter(|_| !has_own_jobs) {
+            Some(job) => in_foreground(&Call::new(Map::new(), setting), job, work).await,
+            None => work.await,
+        })
     }
 
     pub(crate) async fn attempt(&self, given: Map, setting: &Setting<'_>) -> Result<Reply> {
+        let given: Map = setting.defaults_of(self)?.into_iter().chain(given).collect();
+        let names: Vec<_> = given.keys().filter_map(Value::as_str).collect();
+        match setting.library.with_parameters(self, &names)? {
+            Self::Native(spec) => spec.attempt(given, setting).await,
+            Self::Foreign(module) => module.attempt(&Call::new(given, setting)).await,
+        }
+    }
+}
+
+impl Spec {
+    async fn attempt(&self, given: Map, setting: &Setting<'_>) -> Result<Reply> {
         let mut call = Call::new(self.accept(given)?, setting);
         if self.skipped_in_check_mode && call.is_check() {
             return Ok(Reply::skipped(format!(

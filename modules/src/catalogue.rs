@@ -106,7 +106,7 @@ pub fn find(name: &str) -> Option<&'static Spec> {
 }
 
 /// Whether Ansible or some collection may well have a module that [`find`] does not.
-pub fn is_ansible_s(name: &str) -> bool {
+pub(crate) fn is_ansible_s(name: &str) -> bool {
     let short = name.trim_start_matches("ansible.builtin.").trim_start_matches("ansible.legacy.");
     short.split('.').count() >= 3
         || short.starts_with("win_")

@@ -16,5 +16,6 @@ pub fn host_files(text: &str) -> Result<()> {
         crate::system::fuzz(line);
         crate::files::fuzz_line(line);
     }
+    crate::bridge::fuzz(text);
     crate::program::split_words(text).map(drop)
 }

@@ -92,6 +92,10 @@ pub(crate) fn split_words(text: &str) -> Result<Vec<String>> {
     Ok(words)
 }
 
+pub(crate) fn lines_of(text: &str) -> Value {
+    text.lines().flat_map(|line| line.split('\r')).collect()
+}
+
 #[derive(Default)]
 pub(crate) struct Ran {
     pub rc: i64,
@@ -119,12 +123,11 @@ impl Ran {
     }
 
     pub fn output(&self) -> Map {
-        let lines = |text: &str| text.lines().flat_map(|line| line.split('\r')).collect::<Value>();
         map! {
             "stdout" => &self.stdout,
             "stderr" => &self.stderr,
-            "stdout_lines" => lines(&self.stdout),
-            "stderr_lines" => lines(&self.stderr),
+            "stdout_lines" => lines_of(&self.stdout),
+            "stderr_lines" => lines_of(&self.stderr),
         }
     }
 

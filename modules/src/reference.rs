@@ -9,7 +9,7 @@ const INTRODUCTION: &str = "# Modules
 This page is generated from the code: `MUSTER_UPDATE_DOCS=1 cargo test --test suite manual` rewrites it.
 
 Each module answers to its short name and its collection's, and means what it means in Ansible. A parameter in **bold** is
-required. Any other module or parameter is an error that names its file and line. [Playbooks](playbooks.md) lists the differences.
+required. Any other module, or a parameter under \"Refused\", needs [the bridge](bridge.md). [Playbooks](playbooks.md) lists the differences.
 ";
 
 pub fn reference() -> String {

@@ -1,4 +1,4 @@
-//! The fuzz target of playbooks, which reads and lists them.
+//! The fuzz target of playbooks, which reads, audits and lists them.
 
 use std::pin::Pin;
 use std::rc::Rc;
@@ -40,9 +40,13 @@ pub fn playbook(bytes: &[u8]) -> Result<()> {
         verbosity: 0,
         all_results: false,
         operator: Rc::new(Nobody),
+        library: Rc::default(),
+        role_files: Rc::default(),
+        audit: true,
     };
     let playbook =
         Playbook::read(&saved("site.yml", bytes)?.to_string_lossy(), variables()?, &options)?;
+    crate::audit(std::slice::from_ref(&playbook), variables()?, &options);
     crate::list(&playbook, variables()?, &options, Listing { hosts: true, tasks: true, tags: true })
         .map(drop)
 }

@@ -3,6 +3,7 @@
 //! [`Playbook::read`] turns files into plays whose every task knows all that it inherits. [`run`]
 //! walks those with a set of hosts. This crate knows nothing of Kubernetes or the terminal.
 
+mod audit;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod listing;
@@ -14,8 +15,9 @@ mod run;
 mod scope;
 mod tags;
 
+pub use audit::{Finding, Verdict, audit};
 pub use listing::{Listing, list};
 pub use model::Playbook;
-pub use options::{ANSIBLE_VERSION, Options};
+pub use options::Options;
 pub use run::{Ending, run};
 pub use tags::Tags;

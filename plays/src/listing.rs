@@ -25,7 +25,7 @@ pub fn list(
     let mut text = format!("\nplaybook: {}\n", playbook.name);
     let variables = options.variables(variables);
     for (index, play) in playbook.plays.iter().enumerate() {
-        warn_of_parameters(play, &variables);
+        warn_of_parameters(play, &variables, options);
         if !(listing.hosts || listing.tasks || listing.tags) {
             continue;
         }
@@ -73,14 +73,14 @@ pub fn list(
 }
 
 /// As in Ansible these fail only a task that runs, but they can be told before.
-fn warn_of_parameters(play: &Play, variables: &Variables) {
+fn warn_of_parameters(play: &Play, variables: &Variables, options: &Options) {
     for task in play.sections.iter().flat_map(|steps| tasks_of(steps, true)) {
-        let checked = match task.action {
-            Action::Module(spec) => {
-                spec.check_names(task.arguments.keys().filter_map(|name| name.as_str()))
+        let checked = match &task.action {
+            Action::Module(module) => {
+                options.library.with_parameters(module, &task.parameters()).map(drop)
             }
             Action::Undecided if !muster_inventory::has_tags(&task.module) => {
-                Err(crate::read::lacking(&task.module))
+                crate::read::find_module(&options.library, &task.module, &task.scope).map(drop)
             }
             _ => Ok(()),
         };

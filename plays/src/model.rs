@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use muster_inventory::{Layer, Map, Origin, Value};
-use muster_modules::Spec;
+use muster_modules::Module;
 use tokio::sync::Semaphore;
 
 use crate::play_vars::PlayVars;
@@ -51,8 +51,8 @@ pub(crate) struct Task {
 }
 
 pub(crate) enum Action {
-    Module(&'static Spec),
-    /// The name is a template, or of a module that muster lacks and that no host may come to need.
+    Module(Module),
+    /// The name is a template, or of a module that cannot run and that no host may come to need.
     Undecided,
     Meta,
     /// What is included inherits `outer` and `apply`, and none of the task's own keywords.
@@ -112,6 +112,10 @@ pub(crate) fn tasks_of(steps: &[Step], with_recovery: bool) -> Vec<Rc<Task>> {
 }
 
 impl Task {
+    pub fn parameters(&self) -> Vec<&str> {
+        self.arguments.keys().filter_map(Value::as_str).collect()
+    }
+
     /// `name` after its role's, but for `include_role`, which has the role that it includes if it has no name.
     pub fn in_role(&self, name: &str) -> String {
         match (&self.action, self.scope.role()) {

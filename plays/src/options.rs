@@ -1,16 +1,16 @@
 //! What the command line says about a run of playbooks.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use anyhow::Result;
-use muster_inventory::{Config, Map, Value, Variables, map};
-use muster_modules::Operator;
+use muster_inventory::{Config, Layer, Map, Value, Variables, map};
+use muster_modules::{ANSIBLE_VERSION, Library, Operator};
 use muster_runner::ConnectionFlags;
 
 use crate::Tags;
-
-/// The release whose behaviour muster has, and which `ansible_version` reports.
-pub const ANSIBLE_VERSION: &str = "2.18.19";
 
 #[derive(Clone)]
 pub struct Options {
@@ -32,6 +32,11 @@ pub struct Options {
     /// Whether events carry the results of tasks that went well.
     pub all_results: bool,
     pub operator: Rc<dyn Operator>,
+    pub library: Rc<Library>,
+    /// The files of roles' variables, which many roles may need through one dependency.
+    pub role_files: Rc<RefCell<HashMap<PathBuf, Layer>>>,
+    /// What cannot run is read all the same, to be listed.
+    pub audit: bool,
 }
 
 impl Options {
@@ -42,6 +47,9 @@ impl Options {
             .loader()
             .fetch_url
             .get_or_init(|| muster_modules::fetch_on_controller);
+        if self.audit {
+            variables.inventory().loader().is_only_reading.get_or_init(|| ());
+        }
         let number =
             |index| ANSIBLE_VERSION.split('.').nth(index).and_then(|part| part.parse::<i64>().ok());
         let version = map! { "full" => ANSIBLE_VERSION, "string" => ANSIBLE_VERSION, "major" => number(0), "minor" => number(1), "revision" => number(2) };

@@ -94,6 +94,11 @@ impl PlayVars {
             .chain(&scope.parameters)
             .cloned()
             .collect();
+        Layer::drop_repeats(&mut layers.defaults);
+        Layer::drop_repeats(&mut layers.parameters);
+        if files_at.is_none() {
+            Layer::drop_repeats(&mut layers.vars);
+        }
         layers.magic = magic.into_iter().chain([self.magic(scope)]).collect();
         Ok(Prepared { play: self, layers: layers.into(), files_at })
     }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use anyhow::{Result, ensure};
 use muster_events::Event;
 use muster_inventory::{Config, Variables};
+use muster_modules::Library;
 use muster_plays::{Options, Tags};
 use muster_runner::{ConnectionFlags, Run, RunOptions};
 
@@ -74,6 +75,9 @@ impl RunArgs {
             verbosity,
             all_results: self.json || self.served_by.is_some() || verbosity > 0,
             operator: Rc::new(Terminal),
+            library: Rc::new(Library::new(config, &[])),
+            role_files: Rc::default(),
+            audit: false,
         })
     }
 

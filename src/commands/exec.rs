@@ -46,8 +46,8 @@ pub struct Args {
     /// List the matching hosts, and do nothing to them
     #[arg(long)]
     list_hosts: bool,
-    /// A module from there fails by name
-    #[arg(short = 'M', long, hide = true)]
+    /// Look for modules in these folders first
+    #[arg(short = 'M', long, value_name = "DIR[:DIR]")]
     module_path: Vec<String>,
     #[command(flatten)]
     run: RunArgs,
@@ -92,7 +92,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let usual = args.run.for_plays(&config, args.connection.resolve(&config)?)?;
-    let options = Options { limit, follow: args.follow, all_results: true, ..usual };
+    let library = muster_modules::Library::new(&config, &args.module_path).into();
+    let options = Options { limit, library, follow: args.follow, all_results: true, ..usual };
     // For Ansible a module that does not exist is a failure of every host.
     let playbook =
         Playbook::ad_hoc(&args.pattern, task, &variables, &options).map_err(|error| {

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use muster_events::Kind;
 use muster_inventory::Config;
-use muster_plays::{Listing, Options, Playbook, Tags};
+use muster_plays::{Listing, Options, Playbook, Tags, Verdict};
 use muster_runner::{ConnectionFlags, Run};
 
 use super::{as_ansible_exits, print, warn_all};
@@ -55,8 +55,11 @@ pub struct Args {
     /// Read the playbooks, and run nothing
     #[arg(long)]
     syntax_check: bool,
-    /// A task that needs a module from there fails by name
-    #[arg(short = 'M', long, hide = true)]
+    /// List what is native, what is bridged and what cannot run, and contact no host
+    #[arg(long, conflicts_with_all = ["list_hosts", "list_tasks", "list_tags", "syntax_check"])]
+    audit: bool,
+    /// Look for modules in these folders first
+    #[arg(short = 'M', long, value_name = "DIR[:DIR]")]
     module_path: Vec<String>,
     #[command(flatten)]
     run: RunArgs,
@@ -78,6 +81,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         resume_handlers: args.resume_handlers,
         flush_cache: args.flush_cache,
         follow: args.follow,
+        audit: args.audit,
+        library: muster_modules::Library::new(&config, &args.module_path).into(),
         ..args.run.for_plays(&config, ConnectionFlags::default())?
     };
     let playbooks = args
@@ -88,6 +93,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let playbooks = playbooks
         .inspect_err(|_| warn_all(variables.inventory().take_warnings()))
         .map_err(as_ansible_exits)?;
+    if args.audit {
+        let findings = muster_plays::audit(&playbooks, &variables, &options);
+        let report = if args.run.json {
+            output::audit::json(&findings)
+        } else {
+            output::audit::text(&findings, args.run.verbose > 0)
+        };
+        print(output::printable(&report).as_bytes())?;
+        let can_run = findings.iter().all(|finding| finding.verdict != Verdict::CannotRun);
+        return Ok(if can_run { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+    }
     if args.list_hosts || args.list_tasks || args.list_tags || args.syntax_check {
         let listing =
             Listing { hosts: args.list_hosts, tasks: args.list_tasks, tags: args.list_tags };

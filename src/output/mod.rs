@@ -1,6 +1,7 @@
 //! The readers of a run's events: JSON, plain lines, or lines under which a terminal shows progress.
 
 mod ad_hoc;
+pub mod audit;
 mod awaited;
 mod live;
 mod news;

@@ -15,6 +15,17 @@ pub struct Script {
     bodies: Vec<&'static str>,
 }
 
+/// Data that a shell is sent once and keeps. It lasts as long as the process, so make each once.
+#[derive(Clone, Copy)]
+pub struct Cargo(&'static str);
+
+impl Cargo {
+    /// `word` has no white space.
+    pub fn new(word: &str) -> Self {
+        Self(format!("_m_cargo=\"$_m_cargo \"{}\n", quote(word)).leak())
+    }
+}
+
 impl Script {
     pub fn new(body: &'static str) -> Self {
         Self { prelude: PRELUDE, ..Self::bare(body) }
@@ -55,6 +66,12 @@ impl Script {
     pub fn using(mut self, functions: &'static str) -> Self {
         self.bodies.insert(0, functions);
         self
+    }
+
+    /// Sets `_m_cargo` to the words of `cargo`.
+    pub fn carrying(mut self, cargo: &[Cargo]) -> Self {
+        self.bodies.splice(0..0, cargo.iter().map(|piece| piece.0));
+        self.var("_m_cargo", "")
     }
 
     pub fn var(mut self, name: &'static str, value: impl Display) -> Self {

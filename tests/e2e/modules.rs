@@ -8,6 +8,13 @@ use crate::support::{BRIDGE, Running, Site};
 
 const PLAYBOOKS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/playbooks");
 
+fn ansible(program: &str) -> String {
+    format!(
+        "{}/{program}",
+        std::env::var("MUSTER_ANSIBLE").expect("this needs Ansible: run scripts/test")
+    )
+}
+
 /// The command line that has `program` run a playbook on `host`, under the name `target`.
 fn playing(site: &Site, program: &[&str], host: &str, playbook: &str) -> Command {
     let own = format!(
@@ -18,6 +25,7 @@ fn playing(site: &Site, program: &[&str], host: &str, playbook: &str) -> Command
     site.write("one.ini", &own);
     let mut command = site.command(&[&["inside"], program, &["-i", "one.ini", playbook]].concat());
     command.current_dir(site.file("")).env("HOME", site.file("")).env("LC_ALL", "C.UTF-8");
+    command.env("MUSTER_ANSIBLE_PYTHON", ansible("python"));
     command.env("ANSIBLE_PIPELINING", "1").env("ANSIBLE_PYTHON_INTERPRETER", "/usr/bin/python3");
     command
         .env("ANSIBLE_SSH_CONTROL_PATH_DIR", site.file(""))
@@ -54,16 +62,15 @@ fn assert_same(theirs: &str, ours: &str) {
 
 #[test]
 fn modules_do_what_ansible_s_do() {
-    let ansible = std::env::var("MUSTER_ANSIBLE")
-        .expect("this needs Ansible: run scripts/test --full")
-        + "/ansible-playbook";
+    let ansible = ansible("ansible-playbook");
     let mut site = Site::new(&[]);
     site.boot(&["up", "theirs", "ours"], &[("LAB_FAMILY", "tools")]);
     let both = |name| {
         (twice(&site, &[&ansible], "theirs", name, ""), twice(&site, MUSTER, "ours", name, ""))
     };
-    let (files, system) = (both("files"), both("system"));
-    assert_same(&(files.0 + &system.0), &(files.1 + &system.1));
+    let (theirs, ours): (String, String) =
+        ["files", "system", "bridged"].map(both).into_iter().unzip();
+    assert_same(&theirs, &ours);
 }
 
 #[test]
@@ -82,6 +89,56 @@ fn run(site: &Site, host: &str, tasks: &str) -> Running {
     let mut command = playing(site, &[MUSTER, &["--json"]].concat(), host, "own.yml");
     command.stdout(std::process::Stdio::piped()).stderr(std::process::Stdio::piped());
     Running::start(command)
+}
+
+#[test]
+fn smoke_python_modules_run_through_the_bridge() {
+    let mut site = Site::new(&["bare"]);
+    site.boot(&["up", "ours"], &[("LAB_FAMILY", "tools")]);
+    let told = twice(&site, &[MUSTER, &["--diff"]].concat(), "ours", "bridged", "");
+    let wanted = [
+        "ok=12   changed=5 ",
+        "ok=12   changed=1 ",
+        "-count is 2 €\n+count is 1 €",
+        r#""place": "here""#,
+        r#""ledger.user": 65534"#,
+        "the pin is ********",
+        r#""found.matched": 1"#,
+        "/srv/ledger root 644\ncount is 2 €",
+        "/tmp/of-nobody nobody",
+        "name = Tester",
+        "ops\tsoft\tnofile\t4096",
+    ];
+    assert!(wanted.iter().all(|words| told.contains(words)), "{told}");
+    assert_eq!(site.on("ours", "find /tmp /var/tmp -name '.muster-*' -o -name 'ansible*'"), "");
+
+    let received = |times: usize| {
+        let bytes = || {
+            site.on("ours", "cat /sys/class/net/*/statistics/rx_bytes")
+                .lines()
+                .map(|line| line.parse::<u64>().unwrap())
+                .sum::<u64>()
+        };
+        let before = bytes();
+        run(
+            &site,
+            "ours",
+            &"    - community.general.git_config_info: {scope: system}\n".repeat(times),
+        )
+        .finish()
+        .exits(0);
+        bytes() - before
+    };
+    let (once, six_times) = (received(1), received(6));
+    assert!(
+        once > 50_000 && six_times < once * 3 / 2,
+        "the code is sent once, yet: {once}, {six_times}"
+    );
+
+    run(&site, "bare", "    - community.general.git_config_info:")
+        .finish()
+        .exits(2)
+        .says("on the host: install it there, or set ansible_python_interpreter");
 }
 
 #[test]

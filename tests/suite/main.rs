@@ -2,11 +2,13 @@
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod audit;
 mod certificates;
 mod conformance;
 mod examples;
 mod files;
 mod inventory;
+mod library;
 mod local;
 mod manual;
 mod node_life_input;

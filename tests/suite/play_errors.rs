@@ -19,7 +19,8 @@ fn every_bad_task_is_quoted_with_its_near_miss_before_anything_runs() {
         "no module 'lineinfle'; did you mean lineinfile?",
         "site.yml:6\n    6 |       lineinfle: {path: x}",
         "'wen' is not a valid attribute for a task; did you mean when?",
-        "no module 'community.general.ufw'\n",
+        "no module 'community.general.ufw'; to run it through the bridge, install ansible-core",
+        "and its collection (ansible-galaxy collection install community.general)\n",
         "no lookup 'itms'; did you mean items?",
     ] {
         outcome.assert_fails(4, words);

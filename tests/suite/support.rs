@@ -82,6 +82,8 @@ impl Sandbox {
         command.args(["-c", r#"umask 022; exec "$0" "$@""#, env!("CARGO_BIN_EXE_muster")]);
         command.current_dir(self.path("")).stdin(Stdio::null()).env_clear();
         command.env("PATH", std::env::var_os("PATH").unwrap_or_default());
+        // Whether this machine has Ansible must not matter.
+        command.env("MUSTER_ANSIBLE_PYTHON", "");
         command.env("HOME", self.home()).env("TMPDIR", self.temporary());
         command
     }

@@ -24,19 +24,21 @@ pub(super) struct Builtin {
     parameters: &'static str,
     run: Run,
     takes_undefined: bool,
+    varies: bool,
 }
 
 pub(super) const fn builtin(name: &'static str, parameters: &'static str, run: Run) -> Builtin {
-    Builtin { name, parameters, run, takes_undefined: false }
+    Builtin { name, parameters, run, takes_undefined: false, varies: false }
 }
 
 /// Looks a name up, with or without the prefix of a collection that has it.
 pub(super) fn find(tables: &[&'static [Builtin]], name: &str) -> Option<&'static Builtin> {
-    const COLLECTIONS: [&str; 5] = [
+    const COLLECTIONS: [&str; 6] = [
         "ansible.builtin.",
         "ansible.legacy.",
         "ansible.utils.",
         "ansible.netcommon.",
+        "community.crypto.",
         "community.general.",
     ];
     let name = COLLECTIONS.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name);
@@ -64,7 +66,15 @@ impl Builtin {
         Self { takes_undefined: true, ..self }
     }
 
+    /// Its result depends on more than its arguments: on chance, the time, files or other variables.
+    pub const fn varying(self) -> Self {
+        Self { varies: true, ..self }
+    }
+
     pub fn call(&self, render: &Render, input: Value, arguments: Arguments) -> Result<Value> {
+        if self.varies {
+            render.scope.note_varying();
+        }
         let run = || {
             if !self.takes_undefined {
                 let mut values = [&input]

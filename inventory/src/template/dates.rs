@@ -18,7 +18,8 @@ pub(super) const FILTERS: &[Builtin] = &[
         let time = second.map_or_else(|| Ok(Zoned::now()), local)?;
         let time = if call.flag("utc") { time.with_time_zone(TimeZone::UTC) } else { time };
         Ok(format(&call.text()?, &time)?.into())
-    }),
+    })
+    .varying(),
 ];
 
 pub(super) const METHODS: &[Builtin] = &[

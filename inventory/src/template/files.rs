@@ -79,6 +79,22 @@ impl FileSyntax {
             .build()?)
     }
 
+    /// The source without any `#jinja2:` line, and the syntax as that line has it.
+    pub(super) fn with_header_of(&self, name: &str, source: String) -> Result<(String, Self)> {
+        let mut syntax = self.clone();
+        let Some(rest) = source.strip_prefix(HEADER) else { return Ok((source, syntax)) };
+        let (header, body) = rest.split_once('\n').unwrap_or((rest, ""));
+        syntax.read_header(header).with_context(|| format!("{name}:1"))?;
+        // A comment in its place keeps the numbers of the lines.
+        let [.., open, close] = &syntax.delimiters;
+        let gap = if syntax.trim_blocks {
+            format!("{open}{close}\n")
+        } else {
+            format!("{open}\n{close}")
+        };
+        Ok((gap + body, syntax))
+    }
+
     fn read_header(&mut self, header: &str) -> Result<()> {
         for pair in header.split(',').filter(|pair| !pair.trim().is_empty()) {
             let (name, value) = pair.split_once(':').context("expected name:value")?;
@@ -121,7 +137,7 @@ pub(crate) fn find_file(scope: &Arc<dyn Scope>, folder: &str, name: &str) -> Res
 }
 
 /// With `\n` line ends, which is how Jinja reads any.
-fn read(loader: &Loader, path: &Path) -> Result<String> {
+pub(super) fn read(loader: &Loader, path: &Path) -> Result<String> {
     let bytes = text::read_bytes(path)?;
     let opened =
         loader.open_vault(&bytes).with_context(|| format!("cannot read {}", path.display()))?;
@@ -138,7 +154,9 @@ pub(super) fn with_includes(
     let bases = search_path(scope).into_iter().chain(Path::new(path).parent().map(PathBuf::from));
     let folders: Vec<_> = bases.flat_map(|base| [base.join("templates"), base]).collect();
     let (syntax, loader) = (syntax.clone(), scope.inventory().loader().clone());
+    let scope = scope.clone();
     environment.set_loader(move |name| {
+        scope.note_varying();
         let found = folders.iter().map(|folder| folder.join(name)).find(|path| path.is_file());
         let text = found.map(|path| rewrite::rewrite_file(name, &read(&loader, &path)?, &syntax));
         text.transpose().map_err(|error| to_jinja_error(&error))
@@ -153,19 +171,7 @@ pub(crate) fn render_file(
     scope: &Arc<dyn Scope>,
 ) -> Result<String> {
     let name = path.display().to_string();
-    let (mut source, mut syntax) = (read(scope.inventory().loader(), path)?, syntax.clone());
-    if let Some(rest) = source.strip_prefix(HEADER) {
-        let (header, body) = rest.split_once('\n').unwrap_or((rest, ""));
-        syntax.read_header(header).with_context(|| format!("{name}:1"))?;
-        // A comment in its place keeps the numbers of the lines.
-        let [.., open, close] = &syntax.delimiters;
-        let gap = if syntax.trim_blocks {
-            format!("{open}{close}\n")
-        } else {
-            format!("{open}\n{close}")
-        };
-        source = gap + body;
-    }
+    let (source, syntax) = syntax.with_header_of(&name, read(scope.inventory().loader(), path)?)?;
     let mut own = description(path, scope)?;
     own.extend(more);
     let mut text = nested(|| Render::run_file(&name, &source, &syntax, &scope.with(own)))?;

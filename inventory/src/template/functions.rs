@@ -13,10 +13,11 @@ use super::{dates, operators};
 use crate::value::{Map, Value};
 
 pub(super) const FUNCTIONS: &[Builtin] = &[
-    builtin("lookup", "name * errors wantlist **", |call| lookup(call, call.flag("wantlist"))),
-    builtin("query", "name * errors wantlist **", |call| lookup(call, true)),
-    builtin("q", "name * errors wantlist **", |call| lookup(call, true)),
-    builtin("now", "utc fmt", dates::now),
+    builtin("lookup", "name * errors wantlist **", |call| lookup(call, call.flag("wantlist")))
+        .varying(),
+    builtin("query", "name * errors wantlist **", |call| lookup(call, true)).varying(),
+    builtin("q", "name * errors wantlist **", |call| lookup(call, true)).varying(),
+    builtin("now", "utc fmt", dates::now).varying(),
     builtin("range", "*", range),
     builtin("dict", "* **", |call| Ok(dictionary(&call.rest)?.into())).taking_undefined(),
     builtin("undef", "hint", |call| {

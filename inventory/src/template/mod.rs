@@ -17,6 +17,7 @@ mod predicates;
 mod random;
 mod render;
 mod rewrite;
+mod uses;
 mod version;
 
 use std::cell::Cell;
@@ -30,6 +31,7 @@ pub use self::filters::secrets::hash_password;
 pub(crate) use self::lookups::loop_items;
 pub use self::random::Random;
 use self::render::Render;
+pub use self::uses::{Use, uses_in_file, uses_in_text};
 use crate::inventory::Inventory;
 use crate::value::{Map, Value, literal};
 
@@ -47,6 +49,8 @@ pub(crate) trait Scope: Send + Sync {
     /// The same, with `more` beating every variable.
     fn with(&self, more: Map) -> Arc<dyn Scope>;
     fn inventory(&self) -> &Inventory;
+    /// The same variables may give another result next time.
+    fn note_varying(&self) {}
 }
 
 thread_local! {

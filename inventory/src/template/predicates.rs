@@ -63,21 +63,23 @@ const TESTS: &[Builtin] = &[
     }),
     builtin("version", "version operator strict version_type", version::test),
     builtin("abs", "", |call| path(call, Path::is_absolute)),
-    builtin("exists", "", |call| path(call, Path::exists)),
-    builtin("file", "", |call| path(call, Path::is_file)),
-    builtin("directory", "", |call| path(call, Path::is_dir)),
-    builtin("link", "", |call| path(call, Path::is_symlink)),
-    builtin("link_exists", "", |call| path(call, |path| path.symlink_metadata().is_ok())),
+    builtin("exists", "", |call| path(call, Path::exists)).varying(),
+    builtin("file", "", |call| path(call, Path::is_file)).varying(),
+    builtin("directory", "", |call| path(call, Path::is_dir)).varying(),
+    builtin("link", "", |call| path(call, Path::is_symlink)).varying(),
+    builtin("link_exists", "", |call| path(call, |path| path.symlink_metadata().is_ok())).varying(),
     builtin("mount", "", |call| {
         path(call, |path| match (identity(path), identity(&path.join(".."))) {
             (Some(own), Some(above)) => !path.is_symlink() && (own.0 != above.0 || own == above),
             _ => false,
         })
-    }),
+    })
+    .varying(),
     builtin("same_file", "other", |call| {
         let own = identity(Path::new(&call.text()?)).context("there is no such file")?;
         Ok((Some(own) == identity(Path::new(&call.string("other")?))).into())
-    }),
+    })
+    .varying(),
     builtin("failed", "", |call| said(call, "failed", true)),
     builtin("succeeded", "", |call| said(call, "failed", false)),
     builtin("skipped", "", |call| said(call, "skipped", true)),
@@ -121,7 +123,8 @@ const TESTS: &[Builtin] = &[
     }),
     builtin("vaulted_file", "", |call| {
         Ok(crate::vault_text(&crate::read_bytes(Path::new(&call.text()?))?).is_some().into())
-    }),
+    })
+    .varying(),
     builtin("in_network", "network", |call| network::is_in(&call.input, call.required("network")?)),
     builtin("ip_address", "", |call| Ok(call.text()?.parse::<std::net::IpAddr>().is_ok().into())),
     builtin("ipv4_address", "", |call| {
@@ -142,6 +145,10 @@ pub(super) fn check(
     arguments: Arguments,
 ) -> Result<bool> {
     Ok(require("test", &[TESTS], canonical(name))?.call(render, input, arguments)?.is_true())
+}
+
+pub(super) fn has(name: &str) -> bool {
+    call::find(&[TESTS], canonical(name)).is_some()
 }
 
 pub(super) fn names() -> Vec<&'static str> {

@@ -21,6 +21,7 @@ use crate::value::{Map, Undefined, Value};
 
 /// How helpers find the render. No template can spell this name.
 const SELF_NAME: &str = "\0render";
+const COMPILED_NAME: &str = "<string>";
 const MACRO_RECURSION: usize = 200;
 
 type Helper = fn(&Render, &mut State<'_, '_>, &Jinja, &[Jinja]) -> Result<Jinja>;
@@ -126,6 +127,27 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment
 });
 
+/// An environment that has `source`, ready to run. Most are run again for each host, task and item.
+fn compiled(source: &str) -> Result<Arc<Environment<'static>>> {
+    const MOST_KEPT: usize = 8192;
+    const LONGEST_KEPT: usize = 8 << 10;
+    static KEPT: LazyLock<Mutex<HashMap<String, Arc<Environment<'static>>>>> =
+        LazyLock::new(Mutex::default);
+    if let Some(known) = lock(&KEPT).get(source) {
+        return Ok(known.clone());
+    }
+    let mut environment = ENVIRONMENT.clone();
+    environment
+        .add_template_owned(COMPILED_NAME, rewrite::rewrite(source)?)
+        .map_err(from_jinja_error)?;
+    let (environment, mut kept) = (Arc::new(environment), lock(&KEPT));
+    if kept.len() >= MOST_KEPT {
+        kept.clear();
+    }
+    kept.extend((source.len() <= LONGEST_KEPT).then(|| (source.to_owned(), environment.clone())));
+    Ok(environment)
+}
+
 pub(super) struct Render {
     pub scope: Arc<dyn Scope>,
     /// Variables already read, so that a change to one lasts to the end of the template.
@@ -172,14 +194,16 @@ impl Render {
     pub fn run(source: &str, scope: &Arc<dyn Scope>) -> Result<(String, Option<Value>)> {
         let render = Self::new(scope);
         let context = Jinja::from_dyn_object(render.clone());
-        let mut environment = None;
-        if source.contains("include") || source.contains("import") {
-            environment =
-                Some(files::with_includes(ENVIRONMENT.clone(), "", &FileSyntax::default(), scope));
-        }
-        let text = (environment.as_ref().unwrap_or(&ENVIRONMENT))
-            .render_str(&rewrite::rewrite(source)?, context)
-            .map_err(from_jinja_error)?;
+        let text = if source.contains("include") || source.contains("import") {
+            let environment =
+                files::with_includes(ENVIRONMENT.clone(), "", &FileSyntax::default(), scope);
+            environment.render_str(&rewrite::rewrite(source)?, context)
+        } else {
+            compiled(source)?
+                .get_template(COMPILED_NAME)
+                .and_then(|template| template.render(context))
+        };
+        let text = text.map_err(from_jinja_error)?;
         let last = lock(&render.last_printed).take();
         let sole = last.filter(|(value, length)| {
             *length == text.len() && (value.is_null() || value.to_string() == text)

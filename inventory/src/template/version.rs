@@ -31,7 +31,7 @@ pub(super) fn test(call: &Call<'_>) -> Result<Value> {
 }
 
 /// Runs of digits, of small letters and of anything else; dots only separate.
-fn loose(version: &str) -> Value {
+pub(super) fn loose(version: &str) -> Value {
     let class = |c: &char| (c.is_ascii_digit(), c.is_ascii_lowercase(), *c == '.');
     let chars: Vec<_> = version.chars().collect();
     let runs =

@@ -188,7 +188,7 @@ impl HostVars {
         self.layers().filter_map(move |layer| layer.get(name))
     }
 
-    fn look_up(&self, name: &str) -> Result<Option<Value>> {
+    pub(super) fn look_up(&self, name: &str) -> Result<Option<Value>> {
         if let Some(known) = lock(&self.state.evaluated).get(name) {
             return Ok(Some(known.clone()));
         }
@@ -210,11 +210,14 @@ impl HostVars {
     }
 
     pub(super) fn expand(&self, value: &Value) -> Result<Value> {
-        let scope: Arc<dyn Scope> = Arc::new(self.clone());
+        self.expand_in(value, &(Arc::new(self.clone()) as Arc<dyn Scope>))
+    }
+
+    pub(super) fn expand_in(&self, value: &Value, scope: &Arc<dyn Scope>) -> Result<Value> {
         let mut bytes = 0;
         let expanded = value.map_leaves(&mut |leaf| {
             let expanded = match leaf {
-                Value::Str(text) if template::has_tags(text) => template::evaluate(text, &scope)?,
+                Value::Str(text) if template::has_tags(text) => template::evaluate(text, scope)?,
                 Value::Vault(encrypted) => self.inventory().loader().reveal(encrypted)?,
                 other => return Ok(other.clone()),
             };
@@ -226,11 +229,13 @@ impl HostVars {
     }
 
     fn evaluate(&self, name: &str, written: &Value) -> Result<Value> {
-        let error =
-            match Evaluating::enter(self.name(), name).and_then(|_guard| self.expand(written)) {
-                Ok(value) => return Ok(value),
-                Err(error) => error,
-            };
+        let memory = &self.variables.0.lasting.memory;
+        let error = match Evaluating::enter(self.name(), name)
+            .and_then(|_guard| memory.expand(self, name, written))
+        {
+            Ok(value) => return Ok(value),
+            Err(error) => error,
+        };
         // A password that happens to hold `{{` would otherwise be quoted as a name or a syntax error.
         let encrypted = self
             .definitions(name)

@@ -56,6 +56,17 @@ impl Layer {
         }
     }
 
+    /// Leaves of each layer only its last place, which is the one that counts.
+    pub fn drop_repeats(layers: &mut Vec<Self>) {
+        let mut seen = std::collections::HashSet::new();
+        layers.reverse();
+        layers.retain(|layer| match &layer.0 {
+            Kind::Written(vars) => !vars.is_empty() && seen.insert(Arc::as_ptr(vars)),
+            Kind::Given(map) | Kind::Final(map) => !map.is_empty(),
+        });
+        layers.reverse();
+    }
+
     pub fn to_map(&self) -> Map {
         self.entries().map(|(name, value)| (name.clone(), value.clone())).collect()
     }

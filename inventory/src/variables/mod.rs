@@ -5,6 +5,7 @@ mod host;
 mod layers;
 mod learned;
 mod magic;
+mod memory;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -44,6 +45,7 @@ struct Lasting {
     /// Magic variables that describe the run.
     of_run: Option<Layer>,
     learned: Arc<Mutex<HashMap<String, Learned>>>,
+    memory: Arc<memory::Memory>,
 }
 
 impl Variables {
@@ -63,6 +65,7 @@ impl Variables {
             extra_vars: Layer::written(Arc::new(extra_vars.collect())),
             omit: format!("__omit_place_holder__{}", hex::encode(random)).into(),
             of_run: None,
+            memory: Arc::default(),
             learned: Arc::default(),
         };
         Ok(Self::of(inventory, lasting))

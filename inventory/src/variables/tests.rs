@@ -120,3 +120,34 @@ fn a_derived_group_gets_its_files_and_leaves_depths_alone() {
     let host = Variables::new(inventory, Map::new()).unwrap().host("n").unwrap();
     assert_eq!(["a", "b", "c"].map(|name| text(&host, name)), ["cluster", "node", "zone"]);
 }
+
+#[test]
+fn a_kept_result_is_used_only_while_all_that_it_read_is_the_same() {
+    let host = host_with(
+        "outer: ['{{ inner }}']\ninner: '{{ given | default(none) | to_json if is_on else spare }}'\nis_on: true\nspare: '{{ 1 / 0 }}'\n\
+        chance: '{{ 1000000000000 | random }}'\nby_chance: '{{ chance }}'\ntheirs: '{{ hostvars[inventory_hostname].ip }}'",
+    );
+    let outer = |given: &str| {
+        host.with_overrides(map(given)).get::<Vec<String>>("outer").map(|all| all.unwrap().concat())
+    };
+    for _ in 0..2 {
+        let seen = [
+            "{}",
+            "given: 1",
+            "given: true",
+            "given: 1.0",
+            "given: {a: 1, b: 2}",
+            "given: {b: 2, a: 1}",
+        ]
+        .map(|given| outer(given).unwrap());
+        assert_eq!(
+            seen,
+            ["null", "1", "true", "1.0", r#"{"a": 1, "b": 2}"#, r#"{"b": 2, "a": 1}"#]
+        );
+        assert!(outer("is_on: false").is_err());
+        assert_eq!(outer("inner: other").unwrap(), "other");
+    }
+    let anew = |name| text(&host.with_overrides(Map::new()), name);
+    assert_ne!(anew("by_chance"), anew("by_chance"));
+    assert_eq!([anew("theirs"), text(&host.variables().host("b").unwrap(), "theirs")], ["1", "2"]);
+}

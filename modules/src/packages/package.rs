@@ -6,7 +6,7 @@ use muster_inventory::{Map, Value, map};
 use super::{apt, dnf, dpkg};
 use crate::catalogue::{Spec, module};
 use crate::program::words;
-use crate::{Call, Reply};
+use crate::{Call, Module, Reply};
 
 pub const PACKAGE: Spec = module("package", "use=auto *", |call| Box::pin(package(call)));
 
@@ -24,19 +24,19 @@ async fn package(call: &Call<'_>) -> Result<Reply> {
     let manager = match chosen.as_deref().or(call.fact("ansible_pkg_mgr")) {
         Some(manager) => manager,
         None => call
-            .first_of(&["apt-get", "dnf", "yum"])
+            .first_of(&["apt-get", "dnf", "yum", "zypper", "apk", "pacman"])
             .await?
             .context("Could not detect a package manager")?,
     };
-    let spec = match manager.rsplit('.').next() {
-        Some("apt" | "apt-get") => &apt::APT,
-        Some("dnf" | "dnf5" | "yum") => &dnf::DNF,
-        _ => bail!("the package manager {manager} is not supported; apt, dnf and yum are"),
+    let module = match manager.rsplit('.').next() {
+        Some("apt" | "apt-get") => Module::Native(&apt::APT),
+        Some("dnf" | "dnf5" | "yum") => Module::Native(&dnf::DNF),
+        _ => call.setting.library.find(manager, &[])?,
     };
-    let mut given = call.setting.defaults_of(spec)?;
-    given.extend(call.0.clone());
+    let mut given = call.0.clone();
     given.shift_remove("use");
-    call.forward(spec, given).await
+    anyhow::ensure!(!module.is_native("package"), "package is no package manager");
+    Box::pin(module.attempt(given, call.setting)).await
 }
 
 async fn package_facts(call: &Call<'_>) -> Result<Reply> {

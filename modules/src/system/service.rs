@@ -30,7 +30,7 @@ async fn service(call: &Call<'_>) -> Result<Reply> {
     if !uses_systemd {
         return init_script(call).await;
     }
-    let mut given = call.setting.defaults_of(&SYSTEMD_SERVICE)?;
+    let mut given = call.setting.defaults_of(&crate::Module::Native(&SYSTEMD_SERVICE))?;
     given.extend(call.0.clone());
     for name in ["sleep", "pattern", "arguments"].into_iter().filter(|name| call.has(name)) {
         call.warn(format!("Ignoring \"{name}\" as it is not used in \"systemd\""));

@@ -1,10 +1,12 @@
 //! A task's module and its arguments, in each way of writing them.
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, ensure};
 use muster_inventory::{KeyValues, Map, Value, did_you_mean, has_tags};
+use muster_modules::{Library, Module, Unknown};
 
 use super::Place;
 use super::keywords::{COMMON, OF_TASK, is_among, words};
+use crate::scope::Scope;
 
 /// Those that the engine carries out itself.
 const OF_ENGINE: &str = "meta include_tasks import_tasks include_role import_role";
@@ -24,19 +26,21 @@ pub(super) fn short_name(module: &str) -> &str {
     module.trim_start_matches("ansible.builtin.").trim_start_matches("ansible.legacy.")
 }
 
-pub(crate) fn lacking(module: &str) -> anyhow::Error {
-    if short_name(module) == "include" {
-        return anyhow!("include is gone from Ansible; use include_tasks or import_tasks");
-    }
-    let short = module.rsplit('.').next().unwrap_or(module);
-    let near = did_you_mean(
-        short,
-        muster_modules::names().chain(words(&[OF_ENGINE, COMMON, OF_TASK])).collect::<Vec<_>>(),
+pub(crate) fn find_module(library: &Library, name: &str, scope: &Scope) -> Result<Module> {
+    ensure!(
+        short_name(name) != "include",
+        "include is gone from Ansible; use include_tasks or import_tasks"
     );
-    anyhow!(
-        "muster has no module '{module}'{}",
-        if muster_modules::is_ansible_s(module) { "" } else { &near }
-    )
+    library.find(name, &scope.collections).map_err(|error| {
+        let known: Vec<_> =
+            muster_modules::names().chain(words(&[OF_ENGINE, COMMON, OF_TASK])).collect();
+        match error.downcast::<Unknown>() {
+            Ok(unknown) => {
+                unknown.hinting(did_you_mean(name.rsplit('.').next().unwrap_or(name), known)).into()
+            }
+            Err(error) => error,
+        }
+    })
 }
 
 impl<'a> Invocation<'a> {
@@ -119,11 +123,14 @@ impl<'a> Invocation<'a> {
             KeyValues::parse(&line.to_string(), is_key).map_err(|error| self.place.fault(error))?;
         let like_line = |value: Value| if line.has_unsafe() { value.into_unsafe() } else { value };
         self.arguments.extend(pairs.into_iter().map(|(name, value)| (name, like_line(value))));
-        let has_free_form = spec.is_none_or(|spec| {
-            spec.check_names([FREE_FORM]).is_ok()
-                && spec.name() != "set_fact"
-                && spec.name() != "add_host"
-        });
+        let is_open =
+            has_tags(&self.module) || is_among(short_name(&self.module), &[OF_ENGINE, "include"]);
+        let has_free_form = is_open
+            || spec.is_some_and(|spec| {
+                spec.check_names([FREE_FORM]).is_ok()
+                    && spec.name() != "set_fact"
+                    && spec.name() != "add_host"
+            });
         match rest.trim() {
             "" => {}
             _ if has_free_form => {

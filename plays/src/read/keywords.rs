@@ -77,7 +77,8 @@ impl Reader<'_> {
                 defaults.iter().map(|(module, arguments)| (module.to_string(), arguments.clone())),
             );
         }
-        if let Some(tags) = place.get("tags") {
+        // An audit takes no notice of tags, which may need a loop's item.
+        if let Some(tags) = place.get("tags").filter(|_| !self.options.audit) {
             let mut with_vars = scope.clone();
             with_vars.vars.extend(place.own_vars()?);
             let settled = self.settle(tags.value(), &with_vars, &tags.origin())?;

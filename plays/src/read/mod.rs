@@ -15,7 +15,8 @@ use std::sync::Arc;
 use anyhow::{Error, Result, anyhow};
 use muster_inventory::{HostVars, Node, Origin, ParseError, Source, Value, Variables, has_tags};
 
-pub(crate) use self::action::lacking;
+pub(crate) use self::action::find_module;
+use crate::Options;
 use crate::model::Handlers;
 use crate::play_vars::PlayVars;
 use crate::scope::Scope;
@@ -23,6 +24,7 @@ use crate::scope::Scope;
 /// Reads the parts of one play, before the run or during it.
 pub(crate) struct Reader<'a> {
     variables: &'a Variables,
+    options: &'a Options,
     play: &'a PlayVars,
     handlers: &'a RefCell<Handlers>,
     /// A bad task does not stop the reading, so that all are reported at once.
@@ -101,10 +103,11 @@ fn read_file(variables: &Variables, path: &Path) -> Result<(Node, Arc<Source>)> 
 impl<'a> Reader<'a> {
     pub fn new(
         variables: &'a Variables,
+        options: &'a Options,
         play: &'a PlayVars,
         handlers: &'a RefCell<Handlers>,
     ) -> Self {
-        Self { variables, play, handlers, faults: RefCell::default() }
+        Self { variables, options, play, handlers, faults: RefCell::default() }
     }
 
     /// `read`, unless a fault was noted on the way.

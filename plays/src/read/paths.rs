@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use muster_inventory::{Config, absolute, did_you_mean, expand_path, sorted_names};
+use muster_modules::Library;
 
 use super::Reader;
 use crate::scope::Scope;
@@ -22,29 +23,21 @@ fn configured(config: &Config, key: &str, usual: &[&str]) -> Vec<PathBuf> {
 }
 
 /// For `namespace.collection.rest`: the collection's name, its folder, and the rest as a path.
-fn in_collection(config: &Config, beside: &Path, name: &str) -> Option<(String, PathBuf, String)> {
+fn in_collection(library: &Library, name: &str) -> Option<(String, PathBuf, String)> {
     let [namespace, collection, rest] =
         name.splitn(3, '.').collect::<Vec<_>>().try_into().ok().filter(|_| !name.contains('/'))?;
-    let roots = configured(
-        config,
-        "collections_path",
-        &["~/.ansible/collections", "/usr/share/ansible/collections"],
-    );
-    let roots = [beside.join("collections")].into_iter().chain(roots);
-    let roots = roots.map(|root| {
-        if root.ends_with("ansible_collections") { root } else { root.join("ansible_collections") }
-    });
-    let folder =
-        roots.map(|root| root.join(namespace).join(collection)).find(|folder| folder.is_dir())?;
-    Some((format!("{namespace}.{collection}"), folder, rest.replace('.', "/")))
+    let name = format!("{namespace}.{collection}");
+    library.collection_folder(&name).map(|folder| (name, folder, rest.replace('.', "/")))
 }
 
 /// A path from `beside`, or a collection's playbook.
-pub(super) fn find_playbook(config: &Config, beside: &Path, name: &str) -> Result<PathBuf> {
-    let of_collection =
-        in_collection(config, beside, name).into_iter().flat_map(|(_, folder, rest)| {
+pub(super) fn find_playbook(library: &Library, beside: &Path, name: &str) -> Result<PathBuf> {
+    library.add_collections_beside(beside);
+    let of_collection = std::iter::once_with(|| in_collection(library, name)).flatten().flat_map(
+        |(_, folder, rest)| {
             ["yml", "yaml"].map(|end| folder.join(format!("playbooks/{rest}.{end}")))
-        });
+        },
+    );
     match [beside.join(expand_path(name))]
         .into_iter()
         .chain(of_collection)
@@ -66,8 +59,7 @@ impl Reader<'_> {
             .into_iter()
             .chain(scope.collections.iter().map(|collection| format!("{collection}.{name}")));
         for name in qualified {
-            if let Some((collection, folder, rest)) =
-                in_collection(self.config(), &self.play.folder, &name)
+            if let Some((collection, folder, rest)) = in_collection(&self.options.library, &name)
                 && folder.join("roles").join(&rest).is_dir()
             {
                 return Ok(FoundRole {
@@ -77,20 +69,7 @@ impl Reader<'_> {
                 });
             }
         }
-        let mut folders = vec![self.play.folder.join("roles")];
-        folders.extend(configured(
-            self.config(),
-            "roles_path",
-            &["~/.ansible/roles", "/usr/share/ansible/roles", "/etc/ansible/roles"],
-        ));
-        folders.extend(
-            scope
-                .role()
-                .and_then(|role| role.path.parent())
-                .map(PathBuf::from)
-                .into_iter()
-                .chain([self.play.folder.clone()]),
-        );
+        let folders = self.role_folders(scope);
         let path = expand_path(name);
         let found = folders
             .iter()
@@ -109,7 +88,16 @@ impl Reader<'_> {
         )
     }
 
-    pub(super) fn find_tasks(&self, name: &str, scope: &Scope) -> Result<PathBuf> {
+    pub fn role_folders(&self, scope: &Scope) -> Vec<PathBuf> {
+        let usual = ["~/.ansible/roles", "/usr/share/ansible/roles", "/etc/ansible/roles"];
+        let mut folders = vec![self.play.folder.join("roles")];
+        folders.extend(configured(self.config(), "roles_path", &usual));
+        folders.extend(scope.role().and_then(|role| role.path.parent()).map(PathBuf::from));
+        folders.push(self.play.folder.clone());
+        folders
+    }
+
+    pub fn task_folders(&self, scope: &Scope) -> Vec<PathBuf> {
         let beside_files =
             scope.files.iter().rev().filter_map(|file| file.parent()).map(PathBuf::from);
         let of_role =
@@ -118,6 +106,11 @@ impl Reader<'_> {
         let mut folders: Vec<_> =
             beside_files.filter(|folder| *folder != self.play.folder).chain(of_role).collect();
         folders.push(self.play.folder.clone());
+        folders
+    }
+
+    pub(super) fn find_tasks(&self, name: &str, scope: &Scope) -> Result<PathBuf> {
+        let folders = self.task_folders(scope);
         let candidates = folders.iter().map(|folder| folder.join(expand_path(name)));
         if let Some(found) = candidates
             .flat_map(|path| absolute(&path).into_iter().chain([path]))
@@ -131,23 +124,6 @@ impl Reader<'_> {
             first.display(),
             did_you_mean(name, sorted_names(first).unwrap_or_default())
         )
-    }
-
-    /// Whether a `library` folder has a module of that name, written in Python or the like.
-    pub(super) fn is_custom_module(&self, name: &str, scope: &Scope) -> bool {
-        let beside = scope
-            .roles
-            .iter()
-            .map(|role| &role.path)
-            .chain([&self.play.folder])
-            .map(|folder| folder.join("library"));
-        let mut folders = beside.chain(configured(self.config(), "library", &[]));
-        folders.any(|folder| {
-            sorted_names(&folder)
-                .unwrap_or_default()
-                .iter()
-                .any(|file| file.split('.').next() == Some(name))
-        })
     }
 }
 

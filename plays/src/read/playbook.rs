@@ -19,14 +19,10 @@ impl Playbook {
     /// # Errors
     /// A [`ParseError`] that lists every bad task, or another error if a file or role is missing.
     pub fn read(name: &str, variables: &Variables, options: &Options) -> Result<Self> {
-        let path = find_playbook(
-            variables.inventory().loader().config(),
-            &absolute(Path::new("."))?,
-            name,
-        )?;
+        let path = find_playbook(&options.library, &absolute(Path::new("."))?, name)?;
         Ok(Self {
             name: name.into(),
-            plays: plays_in(&path, &Scope::default(), &options.variables(variables))?,
+            plays: plays_in(&path, &Scope::default(), &options.variables(variables), options)?,
         })
     }
 
@@ -45,13 +41,19 @@ impl Playbook {
             &variables.inventory().playbook_dir(),
             &Scope::default(),
             &options.variables(variables),
+            options,
         )?];
         Ok(Self { name: String::new(), plays })
     }
 }
 
 /// `outer` has what the imports that led here add.
-fn plays_in(path: &Path, outer: &Scope, variables: &Variables) -> Result<Vec<Play>> {
+fn plays_in(
+    path: &Path,
+    outer: &Scope,
+    variables: &Variables,
+    options: &Options,
+) -> Result<Vec<Play>> {
     let (node, source) = read_file(variables, path)?;
     let (whole, folder) = (Place { node: &node, source: &source }, path.parent().unwrap_or(path));
     if !node.value.is_true() {
@@ -59,11 +61,12 @@ fn plays_in(path: &Path, outer: &Scope, variables: &Variables) -> Result<Vec<Pla
     }
     let mut scope = outer.clone();
     scope.files.push(path.into());
+    options.library.add_plugins_in(folder);
     let (mut plays, mut faults) = (Vec::new(), Vec::new());
     for place in whole.items("a playbook")? {
         let read = match place.keys().find(|(key, _)| short_name(key) == "import_playbook") {
-            Some((key, _)) => import(place, &key, folder, &scope, variables),
-            None => read_play(place, folder, &scope, variables).map(|play| vec![play]),
+            Some((key, _)) => import(place, &key, folder, &scope, variables, options),
+            None => read_play(place, folder, &scope, variables, options).map(|play| vec![play]),
         };
         match read {
             Ok(read) => plays.extend(read),
@@ -81,10 +84,11 @@ fn import(
     folder: &Path,
     outer: &Scope,
     variables: &Variables,
+    options: &Options,
 ) -> Result<Vec<Play>> {
     place.allow_only(&[key, COMMON, "when"], "import_playbook")?;
     let (play, handlers) = (PlayVars::default(), RefCell::default());
-    let reader = Reader::new(variables, &play, &handlers);
+    let reader = Reader::new(variables, options, &play, &handlers);
     // As in Ansible, only these reach the plays.
     let Scope { when, tags, .. } = reader.inherit(outer, place)?;
     let scope = Scope {
@@ -94,13 +98,13 @@ fn import(
         ..outer.clone()
     };
     let name = reader.settle(&place.value().get(key).into(), &scope, &place.origin())?.to_string();
-    let path = find_playbook(reader.config(), folder, name.trim())
+    let path = find_playbook(&options.library, folder, name.trim())
         .map_err(|error| missing(&place.origin(), error))?;
     ensure!(
         !scope.files.contains(&path),
         missing(&place.origin(), format!("{name} imports itself"))
     );
-    plays_in(&path, &scope, variables)
+    plays_in(&path, &scope, variables, options)
 }
 
 fn read_play(
@@ -108,17 +112,20 @@ fn read_play(
     folder: &Path,
     imports: &Scope,
     variables: &Variables,
+    options: &Options,
 ) -> Result<Play> {
     place.allow_only(&[COMMON, OF_PLAY], "a play")?;
     if !place.get("hosts").is_some_and(|hosts| hosts.value().is_true()) {
         return Err(place.fault("the field 'hosts' is required, and must not be empty"));
     }
+    options.library.add_collections_beside(folder);
+    options.library.add_plugins_in(folder);
     let own: Vec<Layer> = place.own_vars()?.into_iter().chain(imports.vars.clone()).collect();
     let files =
         place.get("vars_files").map_or(&[][..], |files| files.value().one_or_many()).to_vec();
     let vars = PlayVars { folder: folder.into(), own: own.into(), files, ..PlayVars::default() };
     let handlers = RefCell::<Handlers>::default();
-    let reader = Reader::new(variables, &vars, &handlers);
+    let reader = Reader::new(variables, options, &vars, &handlers);
     let read = || {
         let mut scope = reader.inherit(&Scope { vars: Vec::new(), ..imports.clone() }, place)?;
         scope

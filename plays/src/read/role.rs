@@ -167,6 +167,7 @@ impl Reader<'_> {
                 format!("the role {} needs itself without end", entry.found.name)
             )
         );
+        self.options.library.add_plugins_in(path);
         let (node, source) = match role_file(&path.join("meta"), "main") {
             Some(file) => read_file(self.variables, &file)?,
             None => (Node::of(Value::Null, 0), entry.origin.source.clone()),
@@ -245,8 +246,12 @@ impl Reader<'_> {
             entry.absent(folder)?;
         }
         let read = |file: &Path| {
+            if let Some(known) = self.options.role_files.borrow().get(file) {
+                return Ok(known.clone());
+            }
             let (node, source) = read_file(self.variables, file)?;
-            Layer::of(&node, &source).map_err(ParseError::wrap)
+            let layer = Layer::of(&node, &source).map_err(ParseError::wrap)?;
+            Ok(self.options.role_files.borrow_mut().entry(file.into()).or_insert(layer).clone())
         };
         files.iter().map(|file| read(file)).collect()
     }

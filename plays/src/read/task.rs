@@ -5,8 +5,9 @@ use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 use muster_inventory::{Layer, Map, Node, Origin, ParseError, Value, has_tags, is_identifier, map};
+use muster_modules::Unknown;
 
-use super::action::{FREE_FORM, Invocation, lacking, short_name};
+use super::action::{FREE_FORM, Invocation, find_module, short_name};
 use super::keywords::{COMMON, OF_BLOCK, OF_INCLUDE, OF_LOOP, is_among};
 use super::role::OF_ROLE_INCLUDE;
 use super::{Place, Reader, missing, read_file};
@@ -55,7 +56,7 @@ impl Reader<'_> {
             });
         }
         let (invocation, own_vars, repeat) =
-            (Invocation::read(place)?, place.own_vars()?, repeat(place)?);
+            (Invocation::read(place)?, place.own_vars()?, repeat(place, self.options.audit)?);
         let mut scope = self.inherit(outer, place)?;
         scope.vars.extend(own_vars.clone());
         scope.keywords.extend(
@@ -117,17 +118,19 @@ impl Reader<'_> {
         })))
     }
 
-    /// A real module that muster lacks stops the reading, unless only some hosts would need it.
+    /// A real module that cannot run stops the reading, unless only some hosts would need it.
     fn module(&self, invocation: &Invocation<'_>, scope: &Scope) -> Result<Action> {
-        let name = &invocation.module;
-        let may_be_spared = || {
-            !scope.when.is_empty()
-                && (muster_modules::is_ansible_s(name) || self.is_custom_module(name, scope))
-        };
-        match muster_modules::find(name) {
-            Some(spec) => Ok(Action::Module(spec)),
-            None if has_tags(name) || may_be_spared() => Ok(Action::Undecided),
-            None => Err(invocation.place.fault(lacking(name))),
+        if has_tags(&invocation.module) {
+            return Ok(Action::Undecided);
+        }
+        match find_module(&self.options.library, &invocation.module, scope) {
+            Ok(module) => Ok(Action::Module(module)),
+            Err(error)
+                if self.options.audit || !scope.when.is_empty() && !error.is::<Unknown>() =>
+            {
+                Ok(Action::Undecided)
+            }
+            Err(error) => Err(invocation.place.fault(error)),
         }
     }
 
@@ -232,7 +235,7 @@ fn check_inclusion(task: Place<'_>, invocation: &Invocation<'_>, has_loop: bool)
     }
 }
 
-fn repeat(task: Place<'_>) -> Result<Option<Repeat>> {
+fn repeat(task: Place<'_>, takes_any_lookup: bool) -> Result<Option<Repeat>> {
     let mut loops = task
         .keys()
         .filter(|(key, _)| key.starts_with("with_") || key == "loop" && task.get(key).is_some());
@@ -242,9 +245,9 @@ fn repeat(task: Place<'_>) -> Result<Option<Repeat>> {
     }
     let lookup = key.strip_prefix("with_").map(String::from);
     let [.., lookups] = muster_inventory::template_names();
-    if let Some(name) =
-        lookup.as_deref().filter(|name| !lookups.contains(&name.rsplit('.').next().unwrap_or(name)))
-    {
+    if let Some(name) = lookup.as_deref().filter(|name| {
+        !takes_any_lookup && !lookups.contains(&name.rsplit('.').next().unwrap_or(name))
+    }) {
         return Err(place.fault(format!(
             "muster has no lookup '{name}'{}",
             muster_inventory::did_you_mean(name, lookups)

@@ -5,14 +5,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use muster_events::Kind;
 use muster_inventory::{HostVars, Layer, Map, Undefined, Value, map};
-use muster_modules::{Effect, Job, Reply, Setting, Spec};
+use muster_modules::{Effect, Job, Module, Reply, Setting};
 use muster_tasks::Gate;
 
 use super::batch::Batch;
 use super::outcome::{Inclusion, Outcome};
 use crate::model::{Action, Task};
 use crate::play_vars::Prepared;
-use crate::read::lacking;
+use crate::read::find_module;
 
 pub(super) struct Attempt<'a> {
     pub batch: &'a Batch<'a>,
@@ -78,8 +78,8 @@ impl Attempt<'_> {
 
     async fn carry_out(&self, vars: &HostVars, item: &Map) -> Result<Outcome> {
         let (task, scope) = (self.task, &self.task.scope);
-        let spec = match task.action {
-            Action::Module(spec) => spec,
+        let module = match &task.action {
+            Action::Module(module) => module.clone(),
             Action::Include { .. } | Action::Meta => {
                 let inclusions =
                     vec![Inclusion { arguments: self.arguments(vars)?, item: item.clone() }];
@@ -87,7 +87,7 @@ impl Attempt<'_> {
             }
             Action::Undecided => {
                 let name = vars.render(&task.module.as_str().into())?.to_string();
-                muster_modules::find(&name).ok_or_else(|| lacking(&name))?
+                find_module(&self.batch.session.options.library, &name, scope)?
             }
         };
         let (arguments, delegate) = (
@@ -103,7 +103,7 @@ impl Attempt<'_> {
         let mut outcome = loop {
             attempts += 1;
             let mut outcome =
-                self.call(spec, arguments.clone(), vars, item, delegate.as_deref()).await?;
+                self.call(&module, arguments.clone(), vars, item, delegate.as_deref()).await?;
             if outcome.is("unreachable") || outcome.values.contains_key("timedout") {
                 break outcome;
             }
@@ -213,21 +213,21 @@ impl Attempt<'_> {
 
     async fn call(
         &self,
-        spec: &Spec,
+        module: &Module,
         arguments: Map,
         vars: &HostVars,
         item: &Map,
         delegate: Option<&str>,
     ) -> Result<Outcome> {
         let (session, scope) = (self.batch.session, &self.task.scope);
-        let of_host = match delegate.filter(|_| spec.needs_host) {
+        let of_host = match delegate.filter(|_| module.needs_host()) {
             Some(name) => {
                 self.batch.vars_of(name, self.prepared)?.with_layer(Layer::results(item.clone()))
             }
             None => vars.clone(),
         };
-        let connection = spec
-            .needs_host
+        let connection = module
+            .needs_host()
             .then(|| self.connection_settings(vars, &of_host))
             .transpose()?
             .map(|settings| session.pool.lease(settings));
@@ -236,9 +236,12 @@ impl Attempt<'_> {
         let poll = seconds(scope.get("poll", vars)?).unwrap_or(Duration::from_secs(15));
         let setting = Setting {
             run: session.run,
+            host_vars: &of_host,
+            library: &session.options.library,
+            collections: &scope.collections,
             vars,
             delegated_from: delegate
-                .filter(|_| spec.name() == "synchronize")
+                .filter(|_| module.is_native("synchronize"))
                 .map(|_| self.connection_settings(vars, vars))
                 .transpose()?,
             folder: is_local.then(|| self.batch.play.vars.folder.display().to_string()),
@@ -272,11 +275,11 @@ impl Attempt<'_> {
         let called = match patience {
             Some(seconds) => tokio::time::timeout(
                 Duration::from_secs(seconds.min(1 << 30)),
-                spec.call(arguments, &setting),
+                module.call(arguments, &setting),
             )
             .await
             .ok(),
-            None => Some(spec.call(arguments, &setting).await),
+            None => Some(module.call(arguments, &setting).await),
         };
         let mut reply = match called {
             Some(Ok(reply)) => reply,
@@ -299,7 +302,7 @@ impl Attempt<'_> {
         reply
             .diffs
             .retain(|_| setting.diff && reply.values.get("changed").is_some_and(Value::is_true));
-        if spec.needs_host {
+        if module.needs_host() {
             reply.values =
                 Value::from(reply.values).into_unsafe().as_map().cloned().unwrap_or_default();
         }

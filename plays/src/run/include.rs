@@ -37,8 +37,9 @@ impl Batch<'_> {
         }
         let (variables, mut read, count) = (self.session.variables(), Vec::new(), groups.len());
         for (Inclusion { arguments, item }, is_secret, hosts) in groups {
-            let step = Reader::new(&variables, &self.play.vars, &self.handlers)
-                .include(task, &arguments, &item);
+            let step =
+                Reader::new(&variables, self.session.options, &self.play.vars, &self.handlers)
+                    .include(task, &arguments, &item);
             let outcome = match step {
                 Err(error) if error.is::<ParseError>() => return Err(error),
                 Err(ref error) => Outcome::failed(error),

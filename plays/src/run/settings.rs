@@ -58,15 +58,7 @@ impl PlaySettings {
             "strategy",
             &["ANSIBLE_STRATEGY"],
         ));
-        // Mitogen's strategies differ from Ansible's only in speed.
-        let is_free = match strategy
-            .as_deref()
-            .map(|name| name.trim_start_matches("ansible.builtin.").trim_start_matches("mitogen_"))
-        {
-            None | Some("linear") => false,
-            Some("free" | "host_pinned") => true,
-            Some(other) => bail!("the strategy {other} is not supported; linear and free are"),
-        };
+        let is_free = Self::is_free(strategy.as_deref())?;
         let gathering =
             config.text("defaults", "gathering", &["ANSIBLE_GATHERING"]).unwrap_or_default();
         let percentage = own
@@ -85,6 +77,17 @@ impl PlaySettings {
             gathers: own.get("gather_facts", &vars)?.unwrap_or(gathering != "explicit"),
             is_smart: gathering == "smart",
         })
+    }
+
+    pub fn is_free(strategy: Option<&str>) -> Result<bool> {
+        // Mitogen's strategies differ from Ansible's only in speed.
+        match strategy
+            .map(|name| name.trim_start_matches("ansible.builtin.").trim_start_matches("mitogen_"))
+        {
+            None | Some("linear") => Ok(false),
+            Some("free" | "host_pinned") => Ok(true),
+            Some(other) => bail!("the strategy {other} is not supported; linear and free are"),
+        }
     }
 
     pub fn hosts(&self, inventory: &Inventory, options: &Options) -> Result<Vec<String>> {

@@ -55,7 +55,7 @@ impl Batch<'_> {
             return Ok(());
         }
         let name = self.announce(task, &vars);
-        let is_for_all = matches!(task.action, Action::Module(spec) if ["add_host", "pause"].contains(&spec.name()));
+        let is_for_all = matches!(&task.action, Action::Module(module) if module.is_native("add_host") || module.is_native("pause"));
         let flag = |keyword| task.scope.get::<bool>(keyword, &vars).ok().flatten();
         let (is_once, is_fatal) = (
             is_for_all || flag("run_once") == Some(true),

@@ -52,7 +52,34 @@ struct Sources<'a> {
     config: &'a Config,
 }
 
+enum Transport {
+    Ssh,
+    OpenSsh,
+    Local,
+}
+
+impl Transport {
+    fn named(name: &str) -> Result<Self> {
+        Ok(match short_name(name) {
+            "ssh" | "smart" | "paramiko" | "paramiko_ssh" => Self::Ssh,
+            "openssh" => Self::OpenSsh,
+            "local" => Self::Local,
+            other => {
+                bail!("ansible_connection {other} is not supported; use ssh, openssh or local")
+            }
+        })
+    }
+}
+
 impl ConnectionSettings {
+    pub fn check_connection(name: &str) -> Result<()> {
+        Transport::named(name).map(drop)
+    }
+
+    pub fn check_become_method(name: &str) -> Result<()> {
+        Method::named(short_name(name)).map(drop)
+    }
+
     /// # Errors
     /// If a setting is malformed or asks for something that is not supported.
     pub fn resolve(vars: &HostVars, flags: &ConnectionFlags, config: &Config) -> Result<Self> {
@@ -144,14 +171,11 @@ impl Sources<'_> {
         let kind = (self.var(&["ansible_connection"])?.or_else(|| self.flags.connection.clone()))
             .or_else(|| self.config.text("defaults", "transport", &["ANSIBLE_TRANSPORT"]));
         let mut asked = Asked::default();
-        match kind.as_deref().map(short_name) {
-            None | Some("ssh" | "smart" | "paramiko" | "paramiko_ssh") => {}
-            Some("openssh") => asked.use_openssh(),
-            Some("local") => return Ok(None),
-            Some(other) => bail!(
-                "{}: ansible_connection {other} is not supported; use ssh, openssh or local",
-                self.vars.name()
-            ),
+        let transport = kind.as_deref().map(Transport::named).transpose();
+        match transport.map_err(|error| anyhow::anyhow!("{}: {error}", self.vars.name()))? {
+            None | Some(Transport::Ssh) => {}
+            Some(Transport::OpenSsh) => asked.use_openssh(),
+            Some(Transport::Local) => return Ok(None),
         }
         self.ssh(asked).map(Some)
     }

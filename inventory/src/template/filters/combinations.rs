@@ -8,12 +8,13 @@ use crate::template::call::{Builtin, Call, builtin, collect_limited};
 use crate::value::Value;
 
 pub(super) const FILTERS: &[Builtin] = &[
-    builtin("random", "start step seed", random),
+    builtin("random", "start step seed", random).varying(),
     builtin("shuffle", "seed", |call| {
         let mut items = call.items()?.to_vec();
         Random::new(call.optional("seed").filter(|seed| seed.is_true())).shuffle(&mut items)?;
         Ok(items.into())
-    }),
+    })
+    .varying(),
     builtin("permutations", "r", |call| selections(call, false)),
     builtin("combinations", "r", |call| selections(call, true)),
     builtin("slice", "slices fill_with", slice),

@@ -176,9 +176,12 @@ fn url_encode(call: &Call<'_>) -> Result<Value> {
 }
 
 fn hash(call: &Call<'_>, name: &str) -> Result<Value> {
-    let text = bytes_of(&call.text()?);
+    Ok(hex::encode(digest_of(&bytes_of(&call.text()?), name)?).into())
+}
+
+pub(super) fn digest_of(bytes: &[u8], name: &str) -> Result<Vec<u8>> {
     let algorithm = match name {
-        "md5" => return Ok(hex::encode(Md5::digest(&text)).into()),
+        "md5" => return Ok(Md5::digest(bytes).to_vec()),
         "sha1" => &digest::SHA1_FOR_LEGACY_USE_ONLY,
         "sha224" => &digest::SHA224,
         "sha256" => &digest::SHA256,
@@ -189,7 +192,7 @@ fn hash(call: &Call<'_>, name: &str) -> Result<Value> {
         "sha3_512" => &digest::SHA3_512,
         _ => bail!("the hash {name} is not supported"),
     };
-    Ok(hex::encode(digest::digest(algorithm, &text)).into())
+    Ok(digest::digest(algorithm, bytes).as_ref().to_vec())
 }
 
 /// A version 5 UUID, in Ansible's own namespace by default.

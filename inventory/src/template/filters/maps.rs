@@ -64,7 +64,7 @@ pub(in crate::template) fn to_items(call: &Call<'_>) -> Result<Value> {
 }
 
 /// A missing field is a plain error, which `default` does not hide.
-fn field(item: &Value, name: &Value) -> Result<Value> {
+pub(super) fn field(item: &Value, name: &Value) -> Result<Value> {
     ensure!(operators::contains(item, name)?, "an item has no {name}");
     operators::item(item, name)
 }

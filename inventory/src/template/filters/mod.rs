@@ -1,6 +1,8 @@
 //! Filters, in tables by subject. Adding one is one line in its table.
 
+mod certificates;
 mod combinations;
+mod community;
 mod encoding;
 mod layout;
 pub(super) mod lists;
@@ -31,6 +33,8 @@ const TABLES: &[&[Builtin]] = &[
     combinations::FILTERS,
     layout::FILTERS,
     secrets::FILTERS,
+    certificates::FILTERS,
+    community::FILTERS,
     super::dates::FILTERS,
 ];
 
@@ -101,6 +105,10 @@ pub(super) fn python_type(value: &Value) -> &'static str {
         Value::Map(_) | Value::Lazy(_) => "dict",
         Value::Undefined(_) => "AnsibleUndefined",
     }
+}
+
+pub(super) fn has(name: &str) -> bool {
+    call::find(TABLES, name).is_some()
 }
 
 pub(super) fn names() -> Vec<&'static str> {

@@ -16,12 +16,14 @@ pub(super) const FILTERS: &[Builtin] = &[
     builtin("splitext", "", split_extension),
     builtin("path_join", "", join),
     builtin("normpath", "", |call| Ok(normalised(&call.text()?).into())),
-    builtin("realpath", "", real_path),
-    builtin("expanduser", "", |call| Ok(expand_user(&call.text()?).into())),
-    builtin("expandvars", "", |call| Ok(crate::config::expand_variables(&call.text()?).into())),
-    builtin("relpath", "start", relative),
+    builtin("realpath", "", real_path).varying(),
+    builtin("expanduser", "", |call| Ok(expand_user(&call.text()?).into())).varying(),
+    builtin("expandvars", "", |call| Ok(crate::config::expand_variables(&call.text()?).into()))
+        .varying(),
+    builtin("relpath", "start", relative).varying(),
     builtin("commonpath", "", common),
-    builtin("fileglob", "", |call| Ok(Value::from_iter(matching_files(Path::new(&call.text()?))?))),
+    builtin("fileglob", "", |call| Ok(Value::from_iter(matching_files(Path::new(&call.text()?))?)))
+        .varying(),
     builtin("win_basename", "", |call| Ok(split_windows(&call.text()?)[2].into())),
     builtin("win_dirname", "", |call| {
         let path = call.text()?;

@@ -25,12 +25,14 @@ pub(super) const FILTERS: &[Builtin] = &[
             ident.as_deref(),
         )?
         .into())
-    }),
+    })
+    .varying(),
     builtin("vault", "secret salt vault_id wrap_object", |call| {
         let salt = call.optional("salt").map(ToString::to_string);
         let id = call.string_or("vault_id", "filter_default")?;
         Ok(VaultKey { id, ..key(call)? }.encrypt(&bytes_of(&call.text()?), salt.as_deref())?.into())
-    }),
+    })
+    .varying(),
     builtin("unvault", "secret vault_id", |call| match vault_text(call.text()?.as_bytes()) {
         Some(vault) => Ok(text_from(
             &Keyring { keys: vec![key(call)?], match_ids: false }.decrypt(&vault)?.plaintext,

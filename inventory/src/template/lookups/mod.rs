@@ -23,6 +23,10 @@ const BY_TERM: &[&[Builtin]] =
 /// Each gets the list of all terms.
 const WHOLE: &[&[Builtin]] = &[files::WHOLE, loops::WHOLE];
 
+pub(super) fn has(name: &str) -> bool {
+    find(&[BY_TERM, WHOLE].concat(), name).is_some()
+}
+
 pub(super) fn names() -> Vec<&'static str> {
     call::names(&[BY_TERM, WHOLE].concat())
 }
@@ -32,6 +36,11 @@ fn run(render: &Render, name: &str, terms: &[Value], named: &Map) -> Result<Vec<
     #[cfg(fuzzing)]
     anyhow::ensure!(find(&[loops::BY_TERM, loops::WHOLE], name).is_some(), "not while fuzzing");
     let plugin = require("lookup", &[BY_TERM, WHOLE].concat(), name)?;
+    let acts = ["pipe", "lines", "password", "url"].contains(&plugin.name);
+    anyhow::ensure!(
+        !acts || render.scope.inventory().loader().is_only_reading.get().is_none(),
+        "an audit does not run the lookup {name}"
+    );
     let options = Arguments { positional: Vec::new(), named: named.clone() };
     let found = match find(WHOLE, name) {
         Some(_) => vec![plugin.call(render, terms.to_vec().into(), options)?].into(),

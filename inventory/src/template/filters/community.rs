@@ -1,0 +1,178 @@
+//! Filters of community.general that reshape lists, and its durations.
+
+use anyhow::{Context, Result, bail, ensure};
+use indexmap::IndexSet;
+
+use super::lists::{flattened, sorted};
+use super::maps::field;
+use crate::template::call::{Builtin, Call, builtin};
+use crate::template::operators::{self, entries};
+use crate::template::version;
+use crate::value::merge::merge_maps;
+use crate::value::{Map, Value};
+
+const CSV_OPTIONS: &str = "dialect fieldnames delimiter skipinitialspace strict";
+
+pub(super) const FILTERS: &[Builtin] = &[
+    builtin("counter", "", counter),
+    builtin("groupby_as_dict", "attribute", group_as_map),
+    builtin("lists_mergeby", "* recursive list_merge", merge_by),
+    builtin("version_sort", "reverse", sort_versions),
+    builtin("lists_union", "* flatten", |call| {
+        fold_lists(call, |all, next| all.union(next).cloned().collect())
+    }),
+    builtin("lists_intersect", "* flatten", |call| {
+        fold_lists(call, |all, next| all.intersection(next).cloned().collect())
+    }),
+    builtin("lists_difference", "* flatten", |call| {
+        fold_lists(call, |all, next| all.difference(next).cloned().collect())
+    }),
+    builtin("lists_symmetric_difference", "* flatten", |call| {
+        fold_lists(call, |all, next| all.symmetric_difference(next).cloned().collect())
+    }),
+    builtin("from_csv", CSV_OPTIONS, from_csv),
+    builtin("to_milliseconds", "year month", |call| duration_in(call, "ms")),
+    builtin("to_seconds", "year month", |call| duration_in(call, "s")),
+    builtin("to_minutes", "year month", |call| duration_in(call, "m")),
+    builtin("to_hours", "year month", |call| duration_in(call, "h")),
+    builtin("to_days", "year month", |call| duration_in(call, "d")),
+    builtin("to_weeks", "year month", |call| duration_in(call, "w")),
+];
+
+fn counter(call: &Call<'_>) -> Result<Value> {
+    let mut counts = Map::new();
+    for item in call.items()?.iter() {
+        let count = counts.entry(item.clone()).or_insert(0.into());
+        *count = (count.as_int().unwrap_or(0) + 1).into();
+    }
+    Ok(counts.into())
+}
+
+fn group_as_map(call: &Call<'_>) -> Result<Value> {
+    let mut all = Map::new();
+    for item in call.items()?.iter() {
+        let earlier = all.insert(field(item, call.required("attribute")?)?, item.clone());
+        ensure!(earlier.is_none(), "two items have the same value of that attribute");
+    }
+    Ok(all.into())
+}
+
+/// The last argument is the key that tells which items are the same.
+fn merge_by(call: &Call<'_>) -> Result<Value> {
+    let (key, others) = call.rest.positional.split_last().context("the key is missing")?;
+    let (lists, mut merged) = (
+        call.string_or("list_merge", "replace")?.parse()?,
+        indexmap::IndexMap::<Value, Map>::new(),
+    );
+    for item in
+        flattened(&[&call.input].into_iter().chain(others).cloned().collect::<Vec<_>>(), 2, true)
+    {
+        let own = entries(&item)?;
+        if let Some(name) = own.get(key) {
+            merge_maps(
+                merged.entry(name.clone()).or_default(),
+                &own,
+                call.flag("recursive"),
+                lists,
+            );
+        }
+    }
+    let keyed = merged.into_iter().map(|(name, item)| (name, item.into())).collect();
+    Ok(sorted(keyed, false)?.into_iter().map(|(_, item)| item).collect())
+}
+
+fn sort_versions(call: &Call<'_>) -> Result<Value> {
+    let keyed = call
+        .items()?
+        .iter()
+        .map(|item| (version::loose(&item.to_string()), item.clone()))
+        .collect();
+    Ok(sorted(keyed, call.flag("reverse"))?.into_iter().map(|(_, item)| item).collect())
+}
+
+fn fold_lists(
+    call: &Call<'_>,
+    combine: fn(&IndexSet<Value>, &IndexSet<Value>) -> IndexSet<Value>,
+) -> Result<Value> {
+    let mut lists: Vec<_> =
+        [&call.input].into_iter().chain(&call.rest.positional).cloned().collect();
+    if call.flag("flatten") {
+        lists = flattened(&lists, 1, false);
+    }
+    let sets = lists
+        .iter()
+        .map(|list| Ok(operators::items(list)?.iter().cloned().collect()))
+        .collect::<Result<Vec<_>>>()?;
+    Ok(sets
+        .into_iter()
+        .reduce(|all, next| combine(&all, &next))
+        .unwrap_or_default()
+        .into_iter()
+        .collect())
+}
+
+fn from_csv(call: &Call<'_>) -> Result<Value> {
+    let usual = match call.string_or("dialect", "excel")?.as_str() {
+        "excel" | "unix" => ",",
+        "excel-tab" => "\t",
+        other => bail!("the dialect {other} is not supported"),
+    };
+    let [delimiter] = *call.string_or("delimiter", usual)?.as_bytes() else {
+        bail!("the delimiter must be one character")
+    };
+    let text = call.text()?;
+    let mut reader = csv::ReaderBuilder::new()
+        .delimiter(delimiter)
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(text.as_bytes());
+    let cell = |text: &str| {
+        Value::from(if call.flag("skipinitialspace") { text.trim_start_matches(' ') } else { text })
+    };
+    let mut rows =
+        reader.records().map(|row| anyhow::Ok(row?.iter().map(cell).collect::<Vec<_>>()));
+    let names = match call.optional("fieldnames") {
+        Some(names) => names.one_or_many().to_vec(),
+        None => rows.next().transpose()?.unwrap_or_default(),
+    };
+    let named = |row: Vec<Value>| {
+        let mut item: Map = names
+            .iter()
+            .enumerate()
+            .map(|(index, name)| (name.clone(), row.get(index).into()))
+            .collect();
+        item.extend(
+            row.get(names.len()..)
+                .filter(|more| !more.is_empty())
+                .map(|more| (Value::Null, more.iter().collect())),
+        );
+        Value::from(item)
+    };
+    crate::template::call::collect_limited(rows.map(|row| row.map(named)))
+}
+
+/// Of text such as `1h 30m`.
+fn duration_in(call: &Call<'_>, wanted: &str) -> Result<Value> {
+    const DAY: f64 = 86_400_000.0;
+    let days = |name, usual| call.optional(name).and_then(Value::as_float).unwrap_or(usual) * DAY;
+    let milliseconds_of = |unit: &str| {
+        Ok(match unit.strip_suffix('s').filter(|singular| singular.len() > 2).unwrap_or(unit) {
+            "ms" | "msec" | "msecond" | "millisecond" => 1.0,
+            "s" | "sec" | "second" => 1e3,
+            "m" | "min" | "minute" => 6e4,
+            "h" | "hour" => 36e5,
+            "d" | "day" => DAY,
+            "w" | "week" => 7.0 * DAY,
+            "mo" | "month" => days("month", 30.0),
+            "y" | "year" => days("year", 365.0),
+            _ => bail!("{unit} is no unit of time"),
+        })
+    };
+    let mut total = 0.0;
+    for word in call.text()?.split_whitespace() {
+        let (number, unit) = word.split_at(word.find(char::is_alphabetic).unwrap_or(word.len()));
+        let number: f64 = number.parse().ok().with_context(|| format!("{word} is no duration"))?;
+        total += number * milliseconds_of(unit)?;
+    }
+    Ok(format!("{:.12}", total / milliseconds_of(wanted)?).parse::<f64>()?.into())
+}

@@ -1,0 +1,59 @@
+//! What a Python file may import. Too many names do no harm, since only those that are files count.
+
+/// As absolute names. `own_name` is the file's, for its relative imports.
+pub(super) fn in_source(source: &str, own_name: &str, is_package: bool) -> Vec<String> {
+    let lines: Vec<_> =
+        source.lines().map(|line| line.split('#').next().unwrap_or_default()).collect();
+    let code = lines.join("\n").replace("\\\n", " ");
+    let (mut names, mut rest) = (Vec::new(), code.as_str());
+    while let Some((before, after)) = rest.split_once("import") {
+        rest = after;
+        let statement = before.rsplit(['\n', ';', ':']).next().unwrap_or_default();
+        let origin = match statement.split_whitespace().collect::<Vec<_>>()[..] {
+            _ if !after.starts_with([' ', '\t', '(']) => continue,
+            [] => None,
+            ["from", origin] => Some(absolute(origin, own_name, is_package)),
+            _ => continue,
+        };
+        let (listed, ends) = after
+            .trim_start_matches([' ', '\t'])
+            .strip_prefix('(')
+            .map_or((after, ['\n', ';']), |inside| (inside, [')'; 2]));
+        let listed = listed.split(ends).next().unwrap_or_default();
+        rest = after.get(listed.len()..).unwrap_or_default();
+        for name in listed.split(',').filter_map(|entry| entry.split_whitespace().next()) {
+            names.push(
+                origin
+                    .as_ref()
+                    .map_or_else(|| name.to_owned(), |origin| format!("{origin}.{name}")),
+            );
+        }
+    }
+    names
+}
+
+fn absolute(name: &str, own_name: &str, is_package: bool) -> String {
+    let rest = name.trim_start_matches('.');
+    let Some(steps) = (name.len() - rest.len()).checked_sub(1) else { return name.into() };
+    let mut parts: Vec<_> = own_name.split('.').collect();
+    parts.truncate(parts.len().saturating_sub(steps + usize::from(!is_package)));
+    parts.extend(Some(rest).filter(|rest| !rest.is_empty()));
+    parts.join(".")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_way_to_import_is_found() {
+        let source = "import a.b as c, d\r\nfrom e import (\n  f,  # (why)\n  g as h,\n)\nfrom i import j, \\\n  k\n\
+            try: from .l import m; import n\nfrom .. import o\n# import p\nimportant = __import__('q')\n";
+        let found = in_source(source, "x.y.z", false);
+        assert_eq!(found, ["a.b", "d", "e.f", "e.g", "i.j", "i.k", "x.y.l.m", "n", "x.o"]);
+        assert_eq!(
+            in_source("from . import a\nfrom ....b import *", "x.y", true),
+            ["x.y.a", "b.*"]
+        );
+    }
+}

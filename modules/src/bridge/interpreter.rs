@@ -1,0 +1,81 @@
+//! Which of the host's programs runs a module.
+
+use anyhow::{Context, Result};
+use muster_inventory::{Value, text_from};
+use muster_tasks::Script;
+
+use crate::Call;
+use crate::program::split_words;
+
+/// In the order of Ansible's own search.
+const PYTHONS: &str =
+    "python3.13 python3.12 python3.11 python3.10 python3.9 python3.8 /usr/bin/python3 python3";
+
+#[derive(Default)]
+pub(super) struct Interpreter {
+    /// The first of these that the host has. A binary needs none.
+    candidates: Vec<String>,
+    arguments: Vec<String>,
+    /// The `NAME` of `ansible_NAME_interpreter`.
+    name: String,
+}
+
+impl Interpreter {
+    pub fn of(content: &[u8], call: &Call<'_>) -> Result<Self> {
+        let line = text_from(content.split(|byte| *byte == b'\n').next().unwrap_or_default());
+        let mut words = split_words(line.strip_prefix("#!").unwrap_or("python"))?;
+        let name = words
+            .first()
+            .and_then(|path| path.rsplit('/').next())
+            .context("the module's interpreter line is empty")?
+            .to_owned();
+        let chosen = match name.as_str() {
+            "python" => python_of(call)?,
+            _ => call.setting.host_vars.get(&format!("ansible_{name}_interpreter"))?,
+        };
+        if let Some(chosen) = chosen {
+            words.splice(..1, split_words(&chosen)?);
+        } else if name == "python" {
+            let listed = call.setting.host_vars.get("ansible_interpreter_python_fallback")?;
+            let candidates =
+                listed.unwrap_or_else(|| PYTHONS.split(' ').map(String::from).collect());
+            return Ok(Self { candidates, arguments: words.split_off(1), name });
+        }
+        let arguments = words.split_off(words.len().min(1));
+        Ok(Self { candidates: words, arguments, name })
+    }
+
+    /// `script` finds the interpreter's command line in `"$@"`.
+    pub fn into_script(self, script: Script, module: &str) -> Script {
+        let wanted = match &self.candidates[..] {
+            [only] => only,
+            _ => "Python 3",
+        };
+        let advice = format!(
+            "the module {module} needs {wanted} on the host: install it there, or set ansible_{}_interpreter",
+            self.name
+        );
+        let script = script.using(include_str!("interpreter.sh")).var("_m_advice", advice);
+        script.var("_m_candidates", self.candidates.join("\n")).args(self.arguments)
+    }
+}
+
+/// `None` if it is to be searched for.
+fn python_of(call: &Call<'_>) -> Result<Option<String>> {
+    let (vars, library) = (call.setting.host_vars, call.setting.library);
+    let mut chosen = vars.get::<String>("ansible_python_interpreter")?;
+    // The implicit localhost has the Python of ansible-core, and so the packages installed beside it.
+    if chosen.is_none()
+        && call.setting.folder.is_some()
+        && !vars.variables().inventory().group_hosts("all").iter().any(|host| host == vars.name())
+    {
+        chosen = library.installation().map(|found| muster_tasks::quote(&found.python));
+    }
+    if chosen.is_none()
+        && let Some(text) =
+            library.config().text("defaults", "interpreter_python", &["ANSIBLE_PYTHON_INTERPRETER"])
+    {
+        chosen = Some(vars.render(&Value::from(text))?.to_string());
+    }
+    Ok(chosen.filter(|text| !text.trim().is_empty() && !text.starts_with("auto")))
+}

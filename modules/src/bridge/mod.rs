@@ -1,0 +1,186 @@
+//! Modules that are not muster's own: Python, scripts and binaries.
+
+mod imports;
+mod interpreter;
+mod parcels;
+mod result;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use muster_inventory::{Map, Value, bytes_of, map, read_bytes, text_from};
+use muster_tasks::{Care, Gate, Script, quote};
+
+use self::interpreter::Interpreter;
+pub(crate) use self::parcels::Parcels;
+use crate::{ANSIBLE_VERSION, Call, Reply};
+
+const ARGUMENTS_HERE: &str = "<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>";
+const OLD_IMPORT: &str = "#<<INCLUDE_ANSIBLE_MODULE_COMMON>>";
+
+pub struct Foreign {
+    /// With its collection, if it has one.
+    pub(crate) name: String,
+    pub(crate) path: PathBuf,
+    style: Style,
+    content: Vec<u8>,
+}
+
+/// How it takes its arguments.
+#[derive(Clone, Copy, PartialEq)]
+enum Style {
+    /// Through `ansible.module_utils`.
+    Python,
+    Binary,
+    JsonFile,
+    JsonInside,
+    KeyValueFile,
+}
+
+impl Foreign {
+    pub(crate) fn read(name: &str, path: &Path) -> Result<Self> {
+        let content = read_bytes(path)?;
+        let mut module =
+            Self { name: name.into(), path: path.into(), style: Style::Binary, content };
+        let is_text =
+            |byte: &u8| !byte.is_ascii_control() || b"\x07\x08\t\n\x0c\r\x1b".contains(byte);
+        if !module.content.iter().take(1024).all(is_text) {
+            return Ok(module);
+        }
+        let text = text_from(&module.content)
+            .replace(OLD_IMPORT, "from ansible.module_utils.basic import *");
+        let is_support = |name: &String| {
+            name.split('.').any(|part| part == "module_utils") && name.starts_with("ansible")
+        };
+        module.style = match () {
+            () if imports::in_source(&text, &module.import_name(), false)
+                .iter()
+                .any(is_support) =>
+            {
+                Style::Python
+            }
+            () if path.extension().is_some_and(|end| end == "ps1") => {
+                bail!("{name} is a module for Windows")
+            }
+            () if text.contains(ARGUMENTS_HERE) => Style::JsonInside,
+            () if text.contains("WANT_JSON") => Style::JsonFile,
+            () => Style::KeyValueFile,
+        };
+        ensure!(
+            module.needs_core() || text.starts_with("#!"),
+            "the module {name} ({}) is missing its interpreter line, such as #!/bin/sh",
+            path.display()
+        );
+        module.content = bytes_of(&text);
+        Ok(module)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn needs_core(&self) -> bool {
+        self.style == Style::Python
+    }
+
+    pub(crate) fn documents(&self, parameter: &str) -> bool {
+        text_from(&self.content)
+            .lines()
+            .any(|line| line.trim().strip_suffix(':') == Some(parameter))
+    }
+
+    fn import_name(&self) -> String {
+        match self.name.splitn(3, '.').collect::<Vec<_>>()[..] {
+            [namespace, collection, name] if (namespace, collection) != ("ansible", "builtin") => {
+                format!("ansible_collections.{namespace}.{collection}.plugins.modules.{name}")
+            }
+            ref parts => format!("ansible.modules.{}", parts.last().unwrap_or(&"")),
+        }
+    }
+
+    pub(crate) async fn attempt(&self, call: &Call<'_>) -> Result<Reply> {
+        let mut arguments = call.0.clone();
+        arguments.extend(self.circumstances(call));
+        let json = Value::from(arguments.clone()).to_python_json()?;
+        let interpreter = match self.style {
+            Style::Binary => Interpreter::default(),
+            _ => Interpreter::of(&self.content, call)?,
+        };
+        let (script, input) = match self.style {
+            Style::Python => {
+                let script = call.bare_script(include_str!("python.sh"));
+                let script = script
+                    .var("_m_start", include_str!("start.py"))
+                    .var("_m_name", self.import_name());
+                (
+                    script.carrying(&call.setting.library.parcels.of(self, call.setting.library)?),
+                    json.into_bytes(),
+                )
+            }
+            Style::JsonInside => self.program(
+                call,
+                "",
+                bytes_of(&text_from(&self.content).replace(ARGUMENTS_HERE, &json)),
+            ),
+            Style::Binary | Style::JsonFile => self.program(call, &json, self.content.clone()),
+            Style::KeyValueFile => {
+                self.program(call, &key_values(&arguments), self.content.clone())
+            }
+        };
+        let script = Call::with_work_folder(interpreter.into_script(script, &self.name));
+        // In check mode too: the module is told of it, and has the last word.
+        let permit = Gate::Open.pass().context("the gate is closed")?;
+        let output =
+            call.target()?.run(permit, Call::command(script, Care::Foreign).stdin(input)).await?;
+        Ok(result::read(call, output.into()))
+    }
+
+    fn program(&self, call: &Call<'_>, arguments: &str, content: Vec<u8>) -> (Script, Vec<u8>) {
+        let script = call.bare_script(include_str!("program.sh")).var("_m_arguments", arguments);
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
+        (script.var("_m_name", name).var("_m_size", content.len()), content)
+    }
+
+    /// What Ansible tells every module. These are the ones that all its current releases know.
+    fn circumstances(&self, call: &Call<'_>) -> Map {
+        let setting = call.setting;
+        let spares_log = setting.library.config().flag(
+            "defaults",
+            "no_target_syslog",
+            &["ANSIBLE_NO_TARGET_SYSLOG"],
+        );
+        map! {
+            "_ansible_check_mode" => call.is_check(),
+            "_ansible_no_log" => setting.is_secret || matches!(spares_log, Ok(Some(true))),
+            "_ansible_debug" => false,
+            "_ansible_diff" => setting.diff,
+            "_ansible_verbosity" => u32::from(setting.verbosity),
+            "_ansible_version" => ANSIBLE_VERSION,
+            "_ansible_module_name" => &self.name,
+            "_ansible_syslog_facility" => "LOG_USER",
+            "_ansible_selinux_special_fs" => Value::from_iter(["fuse", "nfs", "vboxsf", "ramfs", "9p", "vfat"]),
+            "_ansible_shell_executable" => "/bin/sh",
+            "_ansible_keep_remote_files" => false,
+            "_ansible_remote_tmp" => "~/.ansible/tmp",
+        }
+    }
+}
+
+/// One line that a shell can source.
+fn key_values(arguments: &Map) -> String {
+    let is_plain = |text: &str| {
+        !text.is_empty()
+            && text.chars().all(|c| c.is_ascii_alphanumeric() || "@%+=:,./-_".contains(c))
+    };
+    let word = |value: &Value| {
+        Some(value.to_string())
+            .map(|text| if is_plain(&text) { text } else { quote(&text) })
+            .unwrap_or_default()
+    };
+    arguments.iter().map(|(name, value)| format!("{}={} ", word(name), word(value))).collect()
+}
+
+#[cfg(fuzzing)]
+pub(crate) fn fuzz(text: &str) {
+    std::hint::black_box((imports::in_source(text, "a.b", false), result::object_in(text)));
+}

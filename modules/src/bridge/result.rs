@@ -1,0 +1,117 @@
+//! Reading what a module printed.
+
+use muster_inventory::{Map, Value, map};
+use muster_tasks::last_lines;
+
+use crate::program::{Ran, lines_of};
+use crate::{Call, Reply};
+
+/// With `ansible_` before them, facts that would let a host choose how it is reached, or as whom.
+const RESTRICTED: &str = "connection host port user password timeout pipelining private_key_file remote_tmp \
+    shell_type shell_executable executable module_compression network_os playbook_python rsync_path facts \
+    package_use interpreter_python_fallback";
+const RESTRICTED_STARTS: &str =
+    "become ssh_ scp_ sftp_ paramiko_ local_ sudo su_ doas_ host_key_ private_key";
+
+pub(super) fn read(call: &Call<'_>, ran: Ran) -> Reply {
+    let Some((mut values, rest)) = object_in(&ran.stdout) else { return failure(ran) };
+    if !rest.trim().is_empty() {
+        call.warn(format!("Module invocation had junk after the JSON data: {:.200}", rest.trim()));
+    }
+    let is_internal = |name: &str| {
+        name.starts_with("_ansible_") || ["invocation", "add_host", "add_group"].contains(&name)
+    };
+    values.retain(|name, value| match name.as_str() {
+        Some("warnings" | "deprecations") => value.is_true(),
+        name => !name.is_some_and(is_internal),
+    });
+    for warning in values.get("warnings").map_or(&[][..], Value::one_or_many) {
+        let told = warning.get("event").unwrap_or(warning);
+        call.warn(told.get("msg").unwrap_or(told).to_string());
+    }
+    if values.get("results").is_some_and(|results| results.as_list().is_none()) {
+        let results = values.shift_remove("results");
+        values.insert("ansible_module_results".into(), results.into());
+    }
+    for stream in ["stdout", "stderr"] {
+        if let Some(text) = values.get(stream) {
+            let lines = lines_of(text.as_str().unwrap_or_default());
+            values.entry(format!("{stream}_lines").into()).or_insert(lines);
+        }
+    }
+    let has_bad_code = values.get("rc").is_some_and(|code| code.to_string() != "0");
+    values.entry("failed".into()).or_insert(has_bad_code.into());
+    let mut reply = match values.get("ansible_facts").and_then(Value::as_map) {
+        Some(facts) => Reply::of_facts(allowed(call, facts.clone())),
+        None => Reply::new(false),
+    };
+    values.retain(|name, _| name.as_str() != Some("ansible_facts"));
+    for diff in values.get("diff").map_or(&[][..], Value::one_or_many) {
+        add_diff(&mut reply, diff);
+    }
+    reply.with_all(values)
+}
+
+/// The JSON object that starts the first line to start with a brace, and what follows it.
+pub(super) fn object_in(text: &str) -> Option<(Map, &str)> {
+    let before = text.split_inclusive('\n').take_while(|line| !line.trim_start().starts_with('{'));
+    let text = text.get(before.map(str::len).sum::<usize>()..)?;
+    let mut objects = serde_json::Deserializer::from_str(text).into_iter();
+    let object = Value::from_json(objects.next()?.ok()?);
+    Some((object.as_map()?.clone(), text.get(objects.byte_offset()..)?))
+}
+
+fn failure(ran: Ran) -> Reply {
+    let said = last_lines(if ran.stderr.trim().is_empty() { &ran.stdout } else { &ran.stderr }, 1);
+    let message = match said.as_str() {
+        "" => "MODULE FAILURE: it printed nothing".into(),
+        _ if ran.stderr.trim().is_empty() => {
+            format!("MODULE FAILURE: it printed no JSON object, but: {said:.200}")
+        }
+        _ => format!("MODULE FAILURE: {said}"),
+    };
+    Reply::failed(message).with_all(
+        map! { "module_stdout" => ran.stdout, "module_stderr" => ran.stderr, "rc" => ran.rc },
+    )
+}
+
+fn allowed(call: &Call<'_>, mut facts: Map) -> Map {
+    facts.retain(|name, _| {
+        let is_restricted = name.as_str().is_some_and(is_restricted);
+        if is_restricted {
+            call.warn(format!("Removed restricted key from module data: {name}"));
+        }
+        !is_restricted
+    });
+    facts
+}
+
+fn is_restricted(name: &str) -> bool {
+    name.strip_prefix("ansible_").is_some_and(|name| {
+        RESTRICTED.split_whitespace().any(|own| own == name)
+            || name.ends_with("_interpreter")
+            || RESTRICTED_STARTS.split(' ').any(|start| name.starts_with(start))
+                && !(name.starts_with("ssh_host_key_") && name.contains("_public"))
+    })
+}
+
+fn add_diff(reply: &mut Reply, diff: &Value) {
+    let name = diff
+        .get("after_header")
+        .or(diff.get("before_header"))
+        .map(ToString::to_string)
+        .unwrap_or_default();
+    match (diff.get("before"), diff.get("after")) {
+        (Some(Value::Map(before)), Some(Value::Map(after))) => {
+            reply.add_state_diff(&name, Map::clone(before), Map::clone(after))
+        }
+        (Some(before), Some(after)) => {
+            let text = |side: &Value| if side.is_null() { String::new() } else { side.to_string() };
+            reply.add_diff(&name, Some(&text(before)), &text(after));
+        }
+        _ => {}
+    }
+    if let Some(prepared) = diff.get("prepared") {
+        reply.add_diff(&name, None, &prepared.to_string());
+    }
+}

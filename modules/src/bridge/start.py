@@ -1,0 +1,46 @@
+"""Runs a module on the host. The input is a line of packed files, and then the arguments."""
+
+import sys
+
+# Nothing is imported from the current folder, which others may be able to write to.
+sys.path[:] = filter(None, sys.path)
+
+
+def unpack(root: str) -> None:
+    import binascii
+    import os
+    import zlib
+
+    for parcel in sys.stdin.buffer.readline().decode().split():
+        name, packed = parcel.split(":")
+        folder = root
+        for package in name.split("/")[:-1]:
+            folder = os.path.join(folder, package)
+            if not os.path.isdir(folder):
+                os.makedirs(folder)
+                open(os.path.join(folder, "__init__.py"), "w").close()
+        with open(os.path.join(root, name), "wb") as file:
+            file.write(zlib.decompress(binascii.a2b_base64(packed)))
+
+
+def main(work: str, name: str) -> None:
+    import importlib
+    import json
+    import runpy
+
+    root = work + "/code"
+    unpack(root)
+    arguments = json.loads(sys.stdin.buffer.read().decode())
+    arguments["_ansible_tmpdir"] = work + "/"
+    sys.path.insert(0, root)
+    sys.dont_write_bytecode = True
+    del sys.argv[1:]
+    basic = vars(importlib.import_module("ansible.module_utils.basic"))
+    basic["_ANSIBLE_ARGS"] = json.dumps({"ANSIBLE_MODULE_ARGS": arguments}).encode()
+    basic["_ANSIBLE_PROFILE"] = "legacy"
+    # With these a module can start again under another Python.
+    whereabouts = {"_module_fqn": name, "_modlib_path": root}
+    runpy.run_module(name, whereabouts, "__main__", alter_sys=True)
+
+
+main(*sys.argv[1:])

@@ -1,0 +1,86 @@
+//! A collection, or ansible-core itself: its plugins, and where it sends the names that have moved.
+
+use std::cell::OnceCell;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use muster_inventory::{Value, parse_yaml, read_text};
+
+use super::modules_in;
+
+pub(crate) struct Collection {
+    pub folder: PathBuf,
+    is_core: bool,
+    runtime: OnceCell<Value>,
+}
+
+impl Collection {
+    pub fn new(folder: PathBuf, is_core: bool) -> Self {
+        Self { folder, is_core, runtime: OnceCell::new() }
+    }
+
+    /// The folder of `modules` or `module_utils`.
+    pub fn plugins(&self, kind: &str) -> PathBuf {
+        self.folder.join(if self.is_core { "" } else { "plugins" }).join(kind)
+    }
+
+    /// `name` has dots for the folders that it is in.
+    pub fn module(&self, name: &str) -> Option<PathBuf> {
+        let path = self.plugins("modules").join(name.replace('.', "/"));
+        let (usual, stem) = (path.with_extension("py"), path.file_name()?.to_str()?);
+        // The Python file beside a module for Windows is only its manual.
+        let found = [path.with_extension("ps1"), usual].into_iter().find(|path| path.is_file());
+        found.or_else(|| {
+            modules_in(path.parent()?, 0)
+                .into_iter()
+                .find(|(own, _)| own == stem)
+                .map(|(_, path)| path)
+        })
+    }
+
+    /// The file that has the controller's Python run for that name, if one does.
+    pub fn action(&self, name: &str) -> Result<Option<PathBuf>> {
+        let own = self.folder.join(format!("plugins/action/{}.py", name.replace('.', "/")));
+        let is_routed =
+            self.route("action", name)?.is_some_and(|route| route.get("redirect").is_some())
+                || self
+                    .route("modules", name)?
+                    .is_some_and(|route| route.get("action_plugin").is_some());
+        Ok(if own.is_file() { Some(own) } else { is_routed.then(|| self.runtime_file()) })
+    }
+
+    pub fn route(&self, kind: &str, name: &str) -> Result<Option<&Value>> {
+        let routing = self.runtime()?.get("plugin_routing");
+        Ok(routing.and_then(|routing| routing.get(kind)?.get(name)))
+    }
+
+    pub fn redirect(&self, kind: &str, name: &str) -> Result<Option<&str>> {
+        Ok(self.route(kind, name)?.and_then(|route| route.get("redirect")?.as_str()))
+    }
+
+    /// The entries of a group that `module_defaults` may name.
+    pub fn group(&self, name: &str) -> Result<&[Value]> {
+        let groups = self.runtime()?.get("action_groups");
+        Ok(groups.and_then(|groups| groups.get(name)).map_or(&[], Value::one_or_many))
+    }
+
+    fn runtime_file(&self) -> PathBuf {
+        self.folder.join(if self.is_core {
+            "config/ansible_builtin_runtime.yml"
+        } else {
+            "meta/runtime.yml"
+        })
+    }
+
+    fn runtime(&self) -> Result<&Value> {
+        if let Some(known) = self.runtime.get() {
+            return Ok(known);
+        }
+        let read = |path: &Path| {
+            anyhow::Ok(parse_yaml(&read_text(path)?, &path.display().to_string())?.value)
+        };
+        let path = self.runtime_file();
+        let value = if path.is_file() { read(&path)? } else { Value::Null };
+        Ok(self.runtime.get_or_init(|| value))
+    }
+}

@@ -1,0 +1,164 @@
+//! Where a run's modules come from: muster, `library` folders, collections and ansible-core.
+
+mod collection;
+mod defaults;
+mod installation;
+mod search;
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use indexmap::IndexSet;
+use muster_inventory::{Config, expand_path, sorted_names};
+
+pub(crate) use self::collection::Collection;
+pub(crate) use self::installation::Installation;
+pub use self::search::{Module, Unknown};
+use crate::bridge::{Foreign, Parcels};
+
+const CORE: &str = "ansible.builtin";
+
+/// How far below a configured folder a module may lie.
+const DEEPEST: usize = 2;
+
+#[derive(Default)]
+pub struct Library {
+    config: Config,
+    /// Of the playbooks and roles read so far. As in Ansible, each serves every later task.
+    folders: RefCell<IndexSet<PathBuf>>,
+    playbook_folders: RefCell<IndexSet<PathBuf>>,
+    /// The modules of `library` folders, by name.
+    own: RefCell<HashMap<String, PathBuf>>,
+    installation: OnceCell<Option<Installation>>,
+    collections: RefCell<HashMap<String, Rc<Collection>>>,
+    read: RefCell<HashMap<PathBuf, Rc<Foreign>>>,
+    pub(crate) parcels: Parcels,
+}
+
+impl Library {
+    /// `module_path` is what `-M` gave.
+    pub fn new(config: &Config, module_path: &[String]) -> Self {
+        let library = Self { config: config.clone(), ..Self::default() };
+        let given =
+            module_path.iter().flat_map(|paths| paths.split(':')).filter(|path| !path.is_empty());
+        let folders = given.map(expand_path).chain(library.configured("library", "modules"));
+        let found = folders.flat_map(|folder| modules_in(&folder, DEEPEST));
+        library.own.borrow_mut().extend(found.collect::<Vec<_>>().into_iter().rev());
+        library
+    }
+
+    pub fn add_collections_beside(&self, folder: &Path) {
+        self.playbook_folders.borrow_mut().insert(folder.into());
+    }
+
+    /// `folder` is a playbook's or a role's.
+    pub fn add_plugins_in(&self, folder: &Path) {
+        if !self.folders.borrow_mut().insert(folder.into()) {
+            return;
+        }
+        let mut own = self.own.borrow_mut();
+        for (name, path) in modules_in(&folder.join("library"), 0) {
+            // These beat the configured ones, and the first of them wins.
+            let is_settled = |known: &PathBuf| {
+                self.folders.borrow().iter().any(|folder| known.starts_with(folder.join("library")))
+            };
+            if !own.get(&name).is_some_and(is_settled) {
+                own.insert(name, path);
+            }
+        }
+    }
+
+    /// The folder of `namespace.collection`.
+    pub fn collection_folder(&self, name: &str) -> Option<PathBuf> {
+        Some(self.collection(name)?.folder.clone())
+    }
+
+    pub(crate) fn collection(&self, name: &str) -> Option<Rc<Collection>> {
+        if let Some(known) = self.collections.borrow().get(name) {
+            return Some(known.clone());
+        }
+        let folder =
+            if name == CORE { self.installation()?.core.clone() } else { self.locate(name)? };
+        let found = Rc::new(Collection::new(folder, name == CORE));
+        self.collections.borrow_mut().insert(name.into(), found.clone());
+        Some(found)
+    }
+
+    fn locate(&self, name: &str) -> Option<PathBuf> {
+        let (namespace, collection) = name.split_once('.').filter(|_| !name.contains('/'))?;
+        let within = |root: &PathBuf| {
+            let root = if root.ends_with("ansible_collections") {
+                root.clone()
+            } else {
+                root.join("ansible_collections")
+            };
+            Some(root.join(namespace).join(collection)).filter(|folder| folder.is_dir())
+        };
+        let mut roots: Vec<_> = self
+            .playbook_folders
+            .borrow()
+            .iter()
+            .rev()
+            .map(|folder| folder.join("collections"))
+            .collect();
+        roots.extend(
+            self.search_path("collections_path").unwrap_or_else(|| usual_folders("collections")),
+        );
+        roots
+            .iter()
+            .find_map(within)
+            .or_else(|| self.installation()?.packages.iter().find_map(within))
+    }
+
+    pub(crate) fn installation(&self) -> Option<&Installation> {
+        self.installation.get_or_init(Installation::find).as_ref()
+    }
+
+    /// The project's and then the configured folders of `module_utils` or `action_plugins`.
+    pub fn plugin_folders(&self, kind: &str) -> Vec<PathBuf> {
+        let own: Vec<_> = self.folders.borrow().iter().map(|folder| folder.join(kind)).collect();
+        [own, self.configured(kind, kind.trim_end_matches("_plugins"))].concat()
+    }
+
+    fn configured(&self, key: &str, usual: &str) -> Vec<PathBuf> {
+        self.search_path(key).unwrap_or_else(|| usual_folders(&format!("plugins/{usual}")))
+    }
+
+    fn search_path(&self, key: &str) -> Option<Vec<PathBuf>> {
+        self.config.search_path("defaults", key, &[&format!("ANSIBLE_{}", key.to_uppercase())])
+    }
+
+    pub(crate) fn config(&self) -> &Config {
+        &self.config
+    }
+}
+
+fn usual_folders(name: &str) -> Vec<PathBuf> {
+    ["~/.ansible", "/usr/share/ansible"].map(|home| expand_path(home).join(name)).into()
+}
+
+/// With their names, which lack any extension. Those nearest the top come first.
+fn modules_in(folder: &Path, depth: usize) -> Vec<(String, PathBuf)> {
+    const NO_MODULES: [&str; 10] =
+        ["pyc", "pyo", "swp", "bak", "rpm", "md", "txt", "rst", "yml", "yaml"];
+    let (mut found, mut deeper) = (Vec::new(), Vec::new());
+    for name in sorted_names(folder).unwrap_or_default() {
+        let (path, (stem, end)) =
+            (folder.join(&name), name.rsplit_once('.').unwrap_or((&name, "")));
+        if name.starts_with('.')
+            || name.starts_with("__")
+            || name.ends_with('~')
+            || NO_MODULES.contains(&end)
+        {
+            continue;
+        }
+        match depth.checked_sub(1) {
+            _ if path.is_file() => found.push((stem.to_owned(), path)),
+            Some(depth) => deeper.extend(modules_in(&path, depth)),
+            None => {}
+        }
+    }
+    [found, deeper].concat()
+}

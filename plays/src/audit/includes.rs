@@ -1,0 +1,135 @@
+//! Following `include_tasks` and `include_role` with no host to go by.
+
+use std::cell::RefCell;
+use std::path::PathBuf;
+
+use muster_inventory::{Map, Value, has_tags};
+
+use super::{Audit, Verdict};
+use crate::model::{Handlers, Play, Task};
+use crate::read::Reader;
+
+impl Audit<'_> {
+    pub(super) fn include(&mut self, play: &Play, task: &Task, is_role: bool) {
+        let keys = if is_role { ["name", "role"] } else { ["file", "_raw_params"] };
+        let Some((key, written)) =
+            keys.iter().find_map(|key| Some((*key, task.arguments.get(*key)?.to_string())))
+        else {
+            return;
+        };
+        let (variables, handlers) = (self.variables.clone(), RefCell::<Handlers>::default());
+        let options = self.options;
+        let reader = || Reader::new(&variables, options, &play.vars, &handlers);
+        let folders = if is_role {
+            reader().role_folders(&task.scope)
+        } else {
+            reader().task_folders(&task.scope)
+        };
+        let mut arguments = self.settled(play, task);
+        let is_guess = has_tags(&written);
+        let mut names: Vec<_> = arguments.get(key).map(Value::to_string).into_iter().collect();
+        if is_guess {
+            let is_wanted = |path: &PathBuf| {
+                if is_role {
+                    path.join("tasks").is_dir()
+                } else {
+                    path.extension().is_some() && super::is_yaml(path)
+                }
+            };
+            // A name that is all template may be any of a role's task files, but hardly any role or playbook.
+            let is_narrow = pattern_of(&written) != "*" || !is_role && task.scope.role().is_some();
+            let found = matching(&written, &folders)
+                .into_iter()
+                .filter(|path| is_narrow && is_wanted(path));
+            names.extend(found.map(|path| path.display().to_string()));
+        }
+        let is_whole = task
+            .arguments
+            .keys()
+            .all(|name| name.as_str() == Some(key) || arguments.contains_key(name));
+        let mut is_followed = false;
+        for name in names {
+            arguments.insert(key.into(), name.into());
+            let place = (task.scope.role().map(|role| &role.path), task.scope.files.last());
+            if !self.followed.insert(format!("{place:?} {}", Value::from(arguments.clone()))) {
+                is_followed = true;
+                continue;
+            }
+            match reader().include(task, &arguments, &Map::new()) {
+                Ok(step) => {
+                    is_followed = true;
+                    self.steps(play, &[step]);
+                }
+                Err(_) if is_guess => {}
+                Err(error) => {
+                    return self.note(
+                        Verdict::CannotRun,
+                        "include",
+                        &written,
+                        &task.origin,
+                        format!("{error:#}"),
+                    );
+                }
+            }
+        }
+        handlers
+            .take()
+            .0
+            .iter()
+            .flat_map(|(_, tasks)| tasks)
+            .for_each(|task| self.task(play, task));
+        match is_followed && is_whole {
+            true => self.note(
+                Verdict::Native,
+                "module",
+                if is_role { "include_role" } else { "include_tasks" },
+                &task.origin,
+                "",
+            ),
+            false => self.note(Verdict::Unknown, "include", &written, &task.origin, ""),
+        }
+    }
+
+    /// The task's arguments, without those that need a host or an item.
+    pub(super) fn settled(&self, play: &Play, task: &Task) -> Map {
+        let vars = play.vars.without_host(&task.scope, &self.variables.no_host());
+        let settle = |value: &Value| match value.as_str() {
+            Some(text) if has_tags(text) => vars.as_ref().ok()?.render(value).ok(),
+            _ => Some(value.clone()),
+        };
+        task.arguments
+            .iter()
+            .filter_map(|(name, value)| Some((name.clone(), settle(value)?)))
+            .collect()
+    }
+}
+
+/// With `*` for each template in it.
+fn pattern_of(name: &str) -> String {
+    let mut parts = name.trim().split("{{");
+    let first = glob::Pattern::escape(parts.next().unwrap_or_default());
+    let pattern = parts.fold(first, |pattern, part| {
+        let literal = part.rsplit_once("}}").map_or("", |(_, literal)| literal);
+        format!("{}*{}", pattern.trim_end_matches('*'), glob::Pattern::escape(literal))
+    });
+    // These two say only where the search starts anyway.
+    let is_rooted = ["role_path", "playbook_dir"]
+        .iter()
+        .any(|root| name.split("}}").next().is_some_and(|first| first.contains(root)));
+    pattern.strip_prefix("*/").filter(|_| is_rooted).map_or_else(|| pattern.clone(), String::from)
+}
+
+/// Whatever `name` could mean, in the first of `folders` where it could mean anything.
+pub(super) fn matching(name: &str, folders: &[PathBuf]) -> Vec<PathBuf> {
+    let within = |folder: &PathBuf| {
+        let pattern =
+            PathBuf::from(glob::Pattern::escape(&folder.to_string_lossy())).join(pattern_of(name));
+        let found: Vec<_> = glob::glob(&pattern.to_string_lossy())
+            .ok()?
+            .flatten()
+            .filter_map(|path| muster_inventory::absolute(&path).ok())
+            .collect();
+        Some(found).filter(|found| !found.is_empty())
+    };
+    folders.iter().find_map(within).unwrap_or_default()
+}

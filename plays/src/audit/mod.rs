@@ -1,0 +1,194 @@
+//! `--audit`: all that a playbook could come to use, and whether muster can run it.
+
+mod includes;
+mod templates;
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+
+use muster_inventory::{Origin, Source, Value, Variables, has_tags, sorted_names};
+use muster_modules::Module;
+
+use crate::Options;
+use crate::model::{Action, Play, Playbook, Step, Task};
+use crate::read::find_module;
+use crate::run::PlaySettings;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    Native,
+    Bridged,
+    /// Its name is a template.
+    Unknown,
+    CannotRun,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Finding {
+    pub verdict: Verdict,
+    pub kind: &'static str,
+    pub name: String,
+    /// Why it cannot run, or the file of a module that is bridged.
+    pub note: String,
+    pub file: String,
+    pub line: usize,
+}
+
+struct Audit<'a> {
+    variables: Variables,
+    options: &'a Options,
+    findings: BTreeSet<Finding>,
+    /// The files and folders whose templates have been looked at.
+    scanned: HashSet<PathBuf>,
+    /// What includes have brought, so that one which includes itself comes to an end.
+    followed: HashSet<String>,
+    /// Folders of templates. They come last, since a task may tell how one of their files is written.
+    template_folders: Vec<PathBuf>,
+}
+
+/// In the order of their verdicts, kinds and names.
+pub fn audit(playbooks: &[Playbook], variables: &Variables, options: &Options) -> Vec<Finding> {
+    let (findings, scanned, followed, template_folders) = Default::default();
+    let mut audit = Audit {
+        variables: options.variables(variables),
+        options,
+        findings,
+        scanned,
+        followed,
+        template_folders,
+    };
+    playbooks.iter().flat_map(|playbook| &playbook.plays).for_each(|play| audit.play(play));
+    audit.inventory();
+    audit.remaining_templates();
+    audit.findings.into_iter().collect()
+}
+
+impl Audit<'_> {
+    fn note(
+        &mut self,
+        verdict: Verdict,
+        kind: &'static str,
+        name: &str,
+        origin: &Origin,
+        note: impl ToString,
+    ) {
+        let (name, note, file) = (
+            name.into(),
+            self.variables.inventory().loader().mask(&note.to_string()),
+            origin.source.name.clone(),
+        );
+        self.findings.insert(Finding { verdict, kind, name, note, file, line: origin.line.max(1) });
+    }
+
+    fn play(&mut self, play: &Play) {
+        if let Some(name) =
+            play.written.get("strategy").map(Value::to_string).filter(|name| !has_tags(&name))
+            && let Err(error) = PlaySettings::is_free(Some(&name))
+        {
+            self.note(Verdict::CannotRun, "strategy", &name, &play.origin, error);
+        }
+        play.scope.files.iter().for_each(|file| self.yaml(file));
+        self.project_folder(&play.vars.folder, &["vars", "group_vars", "host_vars"]);
+        let files = play.vars.files.iter().flat_map(Value::one_or_many);
+        files.for_each(|name| self.vars_file(&name.to_string(), &[play.vars.folder.clone()]));
+        play.sections.iter().for_each(|steps| self.steps(play, steps));
+        play.handlers.0.iter().flat_map(|(_, tasks)| tasks).for_each(|task| self.task(play, task));
+    }
+
+    fn steps(&mut self, play: &Play, steps: &[Step]) {
+        for step in steps {
+            match step {
+                Step::Task(task) => self.task(play, task),
+                Step::Block { body, rescue, always } => {
+                    [body, rescue, always].iter().for_each(|part| self.steps(play, part))
+                }
+                Step::Role { role, dependencies, tasks } => {
+                    self.project_folder(&role.path, &["defaults", "vars", "meta"]);
+                    [dependencies, tasks].iter().for_each(|part| self.steps(play, part));
+                }
+            }
+        }
+    }
+
+    fn task(&mut self, play: &Play, task: &Task) {
+        task.scope.files.iter().for_each(|file| self.yaml(file));
+        let library = &self.options.library;
+        let found = match &task.action {
+            Action::Include { is_role, .. } => return self.include(play, task, *is_role),
+            Action::Meta => return self.note(Verdict::Native, "module", "meta", &task.origin, ""),
+            Action::Undecided if has_tags(&task.module) => {
+                return self.note(Verdict::Unknown, "module", &task.module, &task.origin, "");
+            }
+            Action::Undecided => find_module(library, &task.module, &task.scope),
+            Action::Module(module) => Ok(module.clone()),
+        };
+        match found.and_then(|module| library.with_parameters(&module, &task.parameters())) {
+            Ok(Module::Native(spec)) => {
+                self.note(Verdict::Native, "module", spec.name(), &task.origin, "");
+                self.files_of(play, task, spec.name());
+            }
+            Ok(Module::Foreign(module)) => self.note(
+                Verdict::Bridged,
+                "module",
+                &task.module,
+                &task.origin,
+                module.path().display(),
+            ),
+            Err(error) => self.note(
+                Verdict::CannotRun,
+                "module",
+                &task.module,
+                &task.origin,
+                format!("{error:#}"),
+            ),
+        }
+    }
+
+    /// A playbook's or a role's folder, with the folders in it that hold variables.
+    fn project_folder(&mut self, folder: &Path, of_variables: &[&str]) {
+        if !self.scanned.insert(folder.into()) {
+            return;
+        }
+        let files = of_variables.iter().flat_map(|name| files_in(&folder.join(name)));
+        files.filter(|file| is_yaml(file)).for_each(|file| self.yaml(&file));
+        self.template_folders.push(folder.join("templates"));
+        // No task names these, yet Ansible would load them.
+        for (kind, name) in
+            [("vars plugin", "vars_plugins"), ("callback plugin", "callback_plugins")]
+        {
+            for file in files_in(&folder.join(name))
+                .iter()
+                .filter(|file| file.extension().is_some_and(|end| end == "py"))
+            {
+                let name = file.file_stem().unwrap_or_default().to_string_lossy();
+                self.note(
+                    Verdict::CannotRun,
+                    kind,
+                    &name,
+                    &start_of(file),
+                    "muster runs no Python plugins",
+                );
+            }
+        }
+    }
+}
+
+fn start_of(file: &Path) -> Origin {
+    Source::named(file.display().to_string()).at(1)
+}
+
+fn is_yaml(file: &Path) -> bool {
+    file.extension().is_none_or(|end| ["yml", "yaml", "json"].iter().any(|own| end == *own))
+}
+
+/// At any depth, but not through links to folders, which may form a circle.
+fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let names =
+        sorted_names(folder).unwrap_or_default().into_iter().filter(|name| !name.starts_with('.'));
+    let within = |path: PathBuf| match () {
+        () if path.is_file() => vec![path],
+        () if path.is_symlink() => Vec::new(),
+        () => files_in(&path),
+    };
+    names.flat_map(|name| within(folder.join(name))).collect()
+}

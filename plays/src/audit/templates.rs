@@ -1,0 +1,228 @@
+//! The filters, tests, lookups and connection plugins that a project's files name.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use muster_inventory::{
+    FileSyntax, Node, Origin, Use, has_tags, read_text, uses_in_file, uses_in_text,
+};
+use muster_runner::ConnectionSettings;
+
+use super::includes::matching;
+use super::{Audit, Verdict, files_in, is_yaml, start_of};
+use crate::model::{Play, Task};
+
+/// Their values are expressions without braces.
+const CONDITIONS: [&str; 7] =
+    ["when", "until", "changed_when", "failed_when", "break_when", "that", "var"];
+
+/// A file being looked through.
+struct Text<'a> {
+    origin: Origin,
+    lines: Vec<&'a str>,
+    has_tasks: bool,
+}
+
+impl Audit<'_> {
+    pub(super) fn yaml(&mut self, file: &Path) {
+        if !self.scanned.insert(file.into()) {
+            return;
+        }
+        // Without its password a vault cannot be looked into, and a file that is no YAML is not in use.
+        let text = read_text(file).unwrap_or_default();
+        match self.variables.inventory().loader().read_yaml(file) {
+            Ok((node, source)) => {
+                let lines = if source.encrypted { Vec::new() } else { text.lines().collect() };
+                self.node(
+                    &node,
+                    "",
+                    &Text {
+                        origin: source.at(1),
+                        lines,
+                        has_tasks: node.value.as_list().is_some(),
+                    },
+                );
+            }
+            Err(error) if file.extension().is_some() => self.note(
+                Verdict::Unknown,
+                "file",
+                &name_of(file),
+                &start_of(file),
+                format!("{error:#}"),
+            ),
+            Err(_) => {}
+        }
+    }
+
+    fn node(&mut self, node: &Node, key: &str, text: &Text<'_>) {
+        node.items().iter().for_each(|item| self.node(item, key, text));
+        for (name, value) in node.entries() {
+            let (origin, name) = (text.origin.source.at(name.line), name.value.to_string());
+            if let Some(lookup) =
+                name.strip_prefix("with_").filter(|_| text.has_tasks && is_list_of_tasks(key))
+            {
+                self.used(&Use { kind: "lookup", name: lookup.into(), line: 0 }, &origin);
+            }
+            let is_keyword = text.has_tasks && is_list_of_tasks(key);
+            let setting = name.strip_prefix("ansible_").or(is_keyword.then_some(&name));
+            self.setting(setting.unwrap_or_default(), &value.value.to_string(), &origin);
+            self.node(value, &name, text);
+        }
+        let Some(source) = node.value.as_str().filter(|_| !node.value.has_unsafe()) else { return };
+        let found = match () {
+            () if has_tags(source) => uses_in_text(source),
+            () if text.has_tasks && CONDITIONS.contains(&key) => {
+                uses_in_text(&format!("{{% if {source} %}}{{% endif %}}")).or(Ok(Vec::new()))
+            }
+            () => return,
+        };
+        // YAML may have folded the value's lines, so each name is looked for in the file's own.
+        let line_of = |used: &Use| {
+            let mut below = text.lines.iter().skip(node.line.saturating_sub(1)).take(source.len());
+            node.line + below.position(|line| line.contains(&used.name)).unwrap_or(0)
+        };
+        self.all_used(found, &text.origin.source.at(node.line), line_of);
+    }
+
+    fn setting(&mut self, name: &str, value: &str, origin: &Origin) {
+        let (kind, checked) = match name {
+            _ if has_tags(value) => return,
+            "connection" => ("connection", ConnectionSettings::check_connection(value)),
+            "become_method" => ("become method", ConnectionSettings::check_become_method(value)),
+            _ => return,
+        };
+        checked.unwrap_or_else(|error| self.note(Verdict::CannotRun, kind, value, origin, error));
+    }
+
+    fn all_used(
+        &mut self,
+        found: Result<Vec<Use>>,
+        origin: &Origin,
+        line_of: impl Fn(&Use) -> usize,
+    ) {
+        match found {
+            Ok(found) => {
+                found.iter().for_each(|used| self.used(used, &origin.source.at(line_of(used))))
+            }
+            Err(_) if origin.source.encrypted => {
+                self.note(Verdict::CannotRun, "template", "(encrypted)", origin, "")
+            }
+            Err(error) => {
+                let message = format!("{error:#}");
+                let placed = message
+                    .strip_prefix(&format!("{}:", origin.source.name))
+                    .and_then(|rest| rest.split_once(": "));
+                let (line, reason) = placed
+                    .and_then(|(line, reason)| Some((line.parse().ok()?, reason)))
+                    .unwrap_or((origin.line, &message));
+                self.note(
+                    Verdict::CannotRun,
+                    "template",
+                    &name_of(Path::new(&origin.source.name)),
+                    &origin.source.at(line),
+                    reason,
+                );
+            }
+        }
+    }
+
+    fn used(&mut self, used: &Use, origin: &Origin) {
+        match used.is_native() {
+            true => self.note(
+                Verdict::Native,
+                used.kind,
+                used.name.rsplit('.').next().unwrap_or_default(),
+                origin,
+                "",
+            ),
+            false => self.note(
+                Verdict::CannotRun,
+                used.kind,
+                &used.name,
+                origin,
+                format!("muster has no such {}, and runs no Python plugins", used.kind),
+            ),
+        }
+    }
+
+    /// The files that a task of a native module reads templates from.
+    pub(super) fn files_of(&mut self, play: &Play, task: &Task, module: &str) {
+        let bases: Vec<_> =
+            task.scope.search_path().into_iter().chain([play.vars.folder.clone()]).collect();
+        let named = |keys: &[&str]| {
+            keys.iter().find_map(|key| task.arguments.get(*key)).map(ToString::to_string)
+        };
+        match module {
+            "include_vars" => {
+                named(&["file", "_raw_params"]).iter().for_each(|name| self.vars_file(name, &bases))
+            }
+            "template" => {
+                let mut syntax = FileSyntax::default();
+                // One that is a template, or unfit, leaves the usual syntax.
+                task.arguments
+                    .iter()
+                    .for_each(|(name, value)| drop(syntax.set(&name.to_string(), value)));
+                let name = named(&["src"])
+                    .filter(|name| !has_tags(name) || name.contains('.') && !name.ends_with("}}"));
+                let files = name
+                    .map(|name| matching(&name, &within(&bases, "templates")))
+                    .unwrap_or_default();
+                files.iter().for_each(|file| self.template(file, &syntax));
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn vars_file(&mut self, name: &str, bases: &[PathBuf]) {
+        let files = matching(name, &within(bases, "vars"));
+        files
+            .iter()
+            .filter(|file| file.is_file() && is_yaml(file) && !name.ends_with("}}"))
+            .for_each(|file| self.yaml(file));
+    }
+
+    fn template(&mut self, file: &Path, syntax: &FileSyntax) {
+        if file.is_file() && self.scanned.insert(file.into()) {
+            let found = uses_in_file(self.variables.inventory().loader(), file, syntax);
+            self.all_used(found, &start_of(file), |used| used.line);
+        }
+    }
+
+    pub(super) fn remaining_templates(&mut self) {
+        let files: Vec<_> =
+            self.template_folders.iter().flat_map(|folder| files_in(folder)).collect();
+        files.iter().for_each(|file| self.template(file, &FileSyntax::default()));
+    }
+
+    pub(super) fn inventory(&mut self) {
+        let variables = self.variables.clone();
+        let hosts = variables.inventory().group_hosts("all");
+        for vars in hosts.iter().filter_map(|host| variables.host(host).ok()) {
+            for name in vars.names() {
+                for (origin, value) in vars.places_of(&name) {
+                    if !self.scanned.contains(Path::new(&origin.source.name))
+                        && self.followed.insert(format!("{name} {origin}"))
+                    {
+                        let node =
+                            Node::of(muster_inventory::map! { &name => value }.into(), origin.line);
+                        self.node(&node, "", &Text { origin, lines: Vec::new(), has_tasks: false });
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Whether what is under `key` is plays, roles or tasks. The top of a file has no key.
+fn is_list_of_tasks(key: &str) -> bool {
+    ["", "tasks", "pre_tasks", "post_tasks", "handlers", "roles", "block", "rescue", "always"]
+        .contains(&key)
+}
+
+fn within(bases: &[PathBuf], folder: &str) -> Vec<PathBuf> {
+    bases.iter().flat_map(|base| [base.join(folder), base.clone()]).collect()
+}
+
+fn name_of(file: &Path) -> String {
+    file.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}

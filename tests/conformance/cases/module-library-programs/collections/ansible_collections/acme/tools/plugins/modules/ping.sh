@@ -1,0 +1,2 @@
+#!/bin/sh
+echo '{"ping": "of a collection"}'

@@ -1,0 +1,111 @@
+//! `muster play --audit`.
+
+use serde_json::Value;
+
+use crate::support::Sandbox;
+
+const SITE: &str = "- hosts: all
+  strategy: debug
+  roles: [web]
+  tasks:
+    - script_of_ours:
+    - python_of_ours:
+    - include_tasks: '{{ ansible_os_family }}-extra.yml'
+    - include_role: {name: '{{ chosen }}'}
+    - action: '{{ manager }} name=x'
+    - debug:
+        msg: >
+          {{ 1 | string
+          | our_filter }}
+      when: 1 is our_test
+      with_our_lookup: [1]
+    - {ping: {}, connection: winrm}
+    - include_tasks: \"{{ lookup('pipe', 'touch ran') }}\"
+";
+
+fn project() -> Sandbox {
+    Sandbox::new(&[
+        ("site.yml", SITE),
+        ("hosts", "far ansible_host=127.0.0.1 ansible_port=1 port=\"{{ 1 | of_inventory }}\"\n"),
+        ("library/script_of_ours", "#!/bin/sh\n"),
+        ("library/python_of_ours.py", "from ansible.module_utils.basic import AnsibleModule\n"),
+        ("Debian-extra.yml", "- file: {path: x}\n- include_tasks: Debian-extra.yml\n"),
+        ("vars_plugins/secrets.py", ""),
+        (
+            "roles/web/tasks/main.yml",
+            "- template: {src: own.j2, dest: x, variable_start_string: '[[', variable_end_string: ']]'}\n",
+        ),
+        ("roles/web/handlers/main.yml", "- {name: reload, uri: {url: x, use_gssapi: true}}\n"),
+        (
+            "roles/web/defaults/main.yml",
+            "a: 1\nb: \"{{ [] | map('a.b.mapped') | select('odd') }}\"\n",
+        ),
+        ("roles/web/templates/own.j2", "{{ not | a_filter }}\n[[ query('a.b.vault') ]]\n"),
+        ("roles/web/templates/broken.j2", "\n{% if %}\n"),
+    ])
+}
+
+#[test]
+fn everything_is_listed_with_its_file_and_line() {
+    let sandbox = project();
+    let outcome = sandbox.run("play -i hosts site.yml --audit --json");
+    let report: Value = serde_json::from_str(&outcome.stdout).expect(&outcome.stderr);
+    let line = |finding: &Value| {
+        let [verdict, kind, name, file] =
+            ["verdict", "kind", "name", "file"].map(|key| finding[key].as_str().unwrap());
+        format!(
+            "{verdict} {kind} {name} {}:{}",
+            file.rsplit("répertoire/").next().unwrap(),
+            finding["line"]
+        )
+    };
+    let lines: Vec<_> = report["findings"].as_array().unwrap().iter().map(line).collect();
+    let expected = [
+        "native filter map roles/web/defaults/main.yml:2",
+        "native filter select roles/web/defaults/main.yml:2",
+        "native filter string site.yml:12",
+        "native lookup pipe site.yml:17",
+        "native module debug site.yml:10",
+        "native module file Debian-extra.yml:1",
+        "native module include_tasks Debian-extra.yml:2",
+        "native module include_tasks site.yml:7",
+        "native module ping site.yml:16",
+        "native module template roles/web/tasks/main.yml:1",
+        "native test odd roles/web/defaults/main.yml:2",
+        "bridged module script_of_ours site.yml:5",
+        "unknown include {{ chosen }} site.yml:8",
+        "unknown include {{ lookup('pipe', 'touch ran') }} site.yml:17",
+        "unknown module {{ manager }} site.yml:9",
+        "cannot_run connection winrm site.yml:16",
+        "cannot_run filter a.b.mapped roles/web/defaults/main.yml:2",
+        "cannot_run filter of_inventory hosts:1",
+        "cannot_run filter our_filter site.yml:13",
+        "cannot_run lookup a.b.vault roles/web/templates/own.j2:2",
+        "cannot_run lookup our_lookup site.yml:15",
+        "cannot_run module python_of_ours site.yml:6",
+        "cannot_run module uri roles/web/handlers/main.yml:1",
+        "cannot_run strategy debug site.yml:1",
+        "cannot_run template broken.j2 roles/web/templates/broken.j2:2",
+        "cannot_run test our_test site.yml:14",
+        "cannot_run vars plugin secrets vars_plugins/secrets.py:1",
+    ];
+    assert_eq!((lines, outcome.code), (expected.map(String::from).to_vec(), Some(1)));
+    assert!(!sandbox.path("ran").exists());
+}
+
+#[test]
+fn the_text_ends_with_what_cannot_run_and_says_why() {
+    let text = project().run("play site.yml --audit").stdout;
+    let (_, last) = text.split_once("\nCannot run\n").expect(&text);
+    assert!(last.contains("  site.yml:6\n    the module python_of_ours (library/python_of_ours.py) is written in Python"), "{last}");
+    assert!(
+        last.ends_with("\nnative: 11, bridged: 1, known only at run time: 3, cannot run: 11\n"),
+        "{last}"
+    );
+    let plain = Sandbox::with_tasks("\n    - command: touch ran");
+    assert_eq!(
+        plain.run("play site.yml --audit").success(),
+        "Native\n  module command  site.yml:4\n\nnative: 1, bridged: 0, cannot run: 0\n"
+    );
+    assert!(!plain.path("ran").exists());
+}

@@ -1,0 +1,100 @@
+//! Modules that are not muster's own, where no ansible-core is to be had.
+
+use std::process::Command;
+
+use crate::support::Sandbox;
+
+const PYTHON: &[u8] = b"#!/usr/bin/python\nfrom ansible.module_utils.basic import AnsibleModule\n";
+
+#[test]
+fn a_binary_gets_its_arguments_as_json_and_leaves_nothing_behind() {
+    let sandbox = Sandbox::with_tasks(
+        "\n    - {mirror: {msg: it's me}, register: said}\n    - debug: var=said.msg",
+    );
+    std::fs::create_dir(sandbox.path("tools")).unwrap();
+    // `cat` prints the file of arguments, which then are the result.
+    assert!(
+        Command::new("cp")
+            .arg("/bin/cat")
+            .arg(sandbox.path("tools/mirror"))
+            .status()
+            .unwrap()
+            .success()
+    );
+    let temporary = sandbox.temporary();
+    assert!(
+        sandbox
+            .run("play site.yml -M nowhere:tools")
+            .success()
+            .contains(r#""said.msg": "it's me""#)
+    );
+    assert!(sandbox.run("exec a -m mirror -a n=1 -M tools").success().contains(r#""n": "1""#));
+    assert_eq!(temporary.read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn what_keeps_a_module_from_running_is_said_before_any_task_runs() {
+    let obstacles: [(&str, &[u8], &str); 4] = [
+        (
+            "library/own.py",
+            PYTHON,
+            "library/own.py) is written in Python; to run it through the bridge, install ansible-core",
+        ),
+        ("library/own", b"echo {}\n", "is missing its interpreter line"),
+        ("library/own.ps1", b"#!powershell\n", "own is a module for Windows"),
+        ("action_plugins/own.py", b"", "own needs an action plugin"),
+    ];
+    for (file, content, words) in obstacles {
+        let sandbox = Sandbox::with_tasks("\n    - command: touch ran\n    - own:");
+        sandbox.write(file, content);
+        let outcome = sandbox.run("play site.yml");
+        outcome.assert_fails(4, words);
+        outcome.assert_fails(4, "site.yml:5");
+        assert!(!sandbox.path("ran").exists());
+    }
+}
+
+#[test]
+fn a_missing_interpreter_is_named_with_the_variable_that_chooses_another() {
+    let sandbox = Sandbox::with_tasks("\n    - own:");
+    sandbox.write("library/own", b"#!/nowhere/ruby\necho {}\n");
+    let outcome = sandbox.run("play site.yml");
+    let advice =
+        "needs /nowhere/ruby on the host: install it there, or set ansible_ruby_interpreter";
+    assert!(outcome.code == Some(2) && outcome.stdout.contains(advice), "{outcome:?}");
+    sandbox.run("play site.yml -e ansible_ruby_interpreter=sh").success();
+}
+
+#[test]
+fn a_module_cannot_choose_how_its_host_is_reached() {
+    let names = [
+        "connection",
+        "become_exe",
+        "ssh_common_args",
+        "python_interpreter",
+        "private_key_file",
+        "host_key_checking",
+    ];
+    let facts = names.map(|name| format!(r#""ansible_{name}": "planted""#)).join(", ");
+    let sandbox = Sandbox::with_tasks("\n    - own:\n    - debug: var=hostvars.a");
+    sandbox.write(
+        "library/own",
+        format!("#!/bin/sh\necho '{{\"ansible_facts\": {{{facts}, \"fair\": 1}}}}'").as_bytes(),
+    );
+    let shown = sandbox.run("play site.yml -l a").success();
+    assert!(shown.contains(r#""fair": 1"#) && !shown.contains("planted"), "{shown}");
+}
+
+#[test]
+fn redirects_that_end_nowhere_are_errors() {
+    let routes = "plugin_routing: {modules: {a: {redirect: x.y.b}, b: {redirect: x.y.a}, gone: {tombstone: {warning_text: Use c.}}}}";
+    for (module, words) in [
+        ("a", "form a circle"),
+        ("gone", "x.y.gone has been removed: Use c."),
+        ("c", "no module 'x.y.c'"),
+    ] {
+        let sandbox = Sandbox::with_tasks(&format!("\n    - x.y.{module}:"));
+        sandbox.write("collections/ansible_collections/x/y/meta/runtime.yml", routes.as_bytes());
+        sandbox.run("play site.yml").assert_fails(4, words);
+    }
+}
