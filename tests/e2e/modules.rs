@@ -135,6 +135,19 @@ fn smoke_python_modules_run_through_the_bridge() {
         "the code is sent once, yet: {once}, {six_times}"
     );
 
+    run(&site, "ours", "    - stat: {path: /, mode: '0644'}")
+        .finish()
+        .exits(2)
+        .says("(stat) module: mode");
+    std::fs::create_dir(site.file("library")).unwrap();
+    site.write("library/needy.py", "from ansible.module_utils.absent import thing\n");
+    site.write("needy.yml", "[{hosts: all, tasks: [needy: {}]}]");
+    let audit =
+        playing(&site, &[MUSTER, &["--audit"]].concat(), "ours", "needy.yml").output().unwrap();
+    assert!(
+        String::from_utf8_lossy(&audit.stdout)
+            .contains("imports ansible.module_utils.absent.thing, which is not installed")
+    );
     run(&site, "bare", "    - community.general.git_config_info:")
         .finish()
         .exits(2)

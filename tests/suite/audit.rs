@@ -109,3 +109,54 @@ fn the_text_ends_with_what_cannot_run_and_says_why() {
     );
     assert!(!plain.path("ran").exists());
 }
+
+#[test]
+fn what_a_run_would_pass_over_or_meet_late_is_found_and_data_is_left_alone() {
+    let tasks = "
+    - include_tasks: 'setup-{{ os }}.yml'
+    - {debug: {msg: '{{ 1 | to_yaml }}'}, vars: {data: {var: a | b, when: c | d}}}
+    - {ping: {}, when: x ==}
+    - {uri: {url: x}, module_defaults: {uri: {use_gssapi: true}}}
+    - include_vars: {dir: more}
+    - fail:
+    - debug: {msg: '{{ [] | counter }}'}
+  roles: [{role: web, with_ssl: true}]";
+    let sandbox = Sandbox::with_tasks(tasks);
+    let files = [
+        ("setup-good.yml", "- ping:"),
+        ("setup-bad.yml", "- {ping: {}, wen: 1}"),
+        ("more/a.yml", "a: '{{ 1 | theirs }}'"),
+        ("roles/web/tasks/main.yml", "[]"),
+        ("filter_plugins/own.py", "return {'to_yaml': dump}"),
+        ("action_plugins/fail.py", ""),
+        ("callback_plugins/__init__.py", ""),
+        ("group_vars/all.yml", "pin: 'a{{b|hushed}}'"),
+        ("templates/key.j2", "{% hushed %}"),
+        ("password", "sesame"),
+    ];
+    files.iter().for_each(|(name, text)| sandbox.write(name, text.as_bytes()));
+    sandbox
+        .run("vault encrypt --vault-password-file password group_vars/all.yml templates/key.j2")
+        .success();
+    let text = sandbox.run("play site.yml --audit --vault-password-file password").stdout;
+    let found = text
+        .split_once("Cannot run\n")
+        .expect(&text)
+        .1
+        .lines()
+        .filter(|line| line.starts_with("  ") && !line.starts_with("   "));
+    let found: Vec<_> =
+        found.map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+    let expected = [
+        "filter (encrypted) group_vars/all.yml:1",
+        "filter counter site.yml:10",
+        "filter theirs more/a.yml:1",
+        "filter to_yaml site.yml:5",
+        "include setup-{{ os }}.yml site.yml:4",
+        "module fail site.yml:9",
+        "module uri site.yml:7",
+        "template (encrypted) templates/key.j2:1",
+        "template site.yml site.yml:6",
+    ];
+    assert!(found == expected && !text.contains("hushed") && text.contains("'wen'"), "{text}");
+}

@@ -98,3 +98,16 @@ fn redirects_that_end_nowhere_are_errors() {
         sandbox.run("play site.yml").assert_fails(4, words);
     }
 }
+
+#[test]
+fn a_command_for_windows_may_be_skipped_and_a_script_takes_no_free_text() {
+    let sandbox =
+        Sandbox::with_tasks("\n    - {win_command: whoami, when: false}\n    - own: a=1 stray");
+    sandbox.write("library/own", b"#!/bin/sh\necho {}\n");
+    let outcome = sandbox.run("play site.yml -l a");
+    assert!(
+        outcome.stdout.contains("own takes only name=value words")
+            && outcome.stdout.contains("failed=1    skipped=1"),
+        "{outcome:?}"
+    );
+}

@@ -13,7 +13,7 @@ use muster_tasks::{Care, Gate, Script, quote};
 
 use self::interpreter::Interpreter;
 pub(crate) use self::parcels::Parcels;
-use crate::{ANSIBLE_VERSION, Call, Reply};
+use crate::{ANSIBLE_VERSION, Call, Library, Reply};
 
 const ARGUMENTS_HERE: &str = "<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>";
 const OLD_IMPORT: &str = "#<<INCLUDE_ANSIBLE_MODULE_COMMON>>";
@@ -49,13 +49,10 @@ impl Foreign {
         }
         let text = text_from(&module.content)
             .replace(OLD_IMPORT, "from ansible.module_utils.basic import *");
-        let is_support = |name: &String| {
-            name.split('.').any(|part| part == "module_utils") && name.starts_with("ansible")
-        };
         module.style = match () {
             () if imports::in_source(&text, &module.import_name(), false)
                 .iter()
-                .any(is_support) =>
+                .any(|name| is_support(name)) =>
             {
                 Style::Python
             }
@@ -83,10 +80,38 @@ impl Foreign {
         self.style == Style::Python
     }
 
+    /// Whether its manual lists that among its options.
     pub(crate) fn documents(&self, parameter: &str) -> bool {
-        text_from(&self.content)
-            .lines()
-            .any(|line| line.trim().strip_suffix(':') == Some(parameter))
+        let text = text_from(&self.content);
+        let below = text.lines().skip_while(|line| line.trim_end() != "options:").skip(1);
+        let lines: Vec<_> = below
+            .filter(|line| !line.is_empty())
+            .take_while(|line| line.starts_with(' '))
+            .collect();
+        let indent = lines.first().map_or(0, |line| line.len() - line.trim_start().len());
+        lines.contains(&format!("{:indent$}{parameter}:", "").as_str())
+    }
+
+    /// Fails if the support code that it imports in any case is not installed.
+    pub fn check_imports(&self, library: &Library) -> Result<()> {
+        let text = text_from(&self.content);
+        let is_optional = |line: &&str| line.starts_with([' ', '\t']) && line.contains("import ");
+        let certain = text.lines().filter(|line| !is_optional(line)).collect::<Vec<_>>().join("\n");
+        for name in imports::in_source(&certain, &self.import_name(), false)
+            .iter()
+            .filter(|name| is_support(name))
+        {
+            let ends = name.match_indices('.').map(|(end, _)| end).chain([name.len()]);
+            let found = ends
+                .map(|end| library.parcels.has(&name[..end], library))
+                .collect::<Result<Vec<_>>>()?;
+            ensure!(
+                found.contains(&true),
+                "the module {} imports {name}, which is not installed",
+                self.name
+            );
+        }
+        Ok(())
     }
 
     fn import_name(&self) -> String {
@@ -164,6 +189,10 @@ impl Foreign {
             "_ansible_remote_tmp" => "~/.ansible/tmp",
         }
     }
+}
+
+fn is_support(name: &str) -> bool {
+    name.starts_with("ansible") && name.split('.').any(|part| part == "module_utils")
 }
 
 /// One line that a shell can source.

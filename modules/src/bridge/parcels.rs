@@ -81,6 +81,10 @@ impl Parcels {
         Ok(self.by_module.borrow_mut().entry(key).or_insert(all.into()).clone())
     }
 
+    pub(super) fn has(&self, name: &str, library: &Library) -> Result<bool> {
+        Ok(self.support(name, library)?.is_some())
+    }
+
     fn support(&self, name: &str, library: &Library) -> Result<Option<Rc<Parcel>>> {
         if let Some(known) = self.by_name.borrow().get(name) {
             return Ok(Some(known.clone()));

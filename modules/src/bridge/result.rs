@@ -25,7 +25,13 @@ pub(super) fn read(call: &Call<'_>, ran: Ran) -> Reply {
         Some("warnings" | "deprecations") => value.is_true(),
         name => !name.is_some_and(is_internal),
     });
-    for warning in values.get("warnings").map_or(&[][..], Value::one_or_many) {
+    let deprecations = Value::from(values.shift_remove("deprecations"));
+    for warning in values
+        .get("warnings")
+        .map_or(&[][..], Value::one_or_many)
+        .iter()
+        .chain(deprecations.one_or_many())
+    {
         let told = warning.get("event").unwrap_or(warning);
         call.warn(told.get("msg").unwrap_or(told).to_string());
     }
@@ -66,7 +72,7 @@ fn failure(ran: Ran) -> Reply {
     let message = match said.as_str() {
         "" => "MODULE FAILURE: it printed nothing".into(),
         _ if ran.stderr.trim().is_empty() => {
-            format!("MODULE FAILURE: it printed no JSON object, but: {said:.200}")
+            format!("MODULE FAILURE: what it printed is no valid JSON object: {said:.200}")
         }
         _ => format!("MODULE FAILURE: {said}"),
     };

@@ -10,7 +10,7 @@ const EXTENSIONS: usize = 8;
 
 impl Library {
     /// Those of its groups, and last its own.
-    pub(crate) fn defaults_for<'a>(
+    pub fn defaults_for<'a>(
         &self,
         module: &Module,
         all: &'a [(String, Value)],

@@ -31,6 +31,8 @@ pub struct Library {
     playbook_folders: RefCell<IndexSet<PathBuf>>,
     /// The modules of `library` folders, by name.
     own: RefCell<HashMap<String, PathBuf>>,
+    /// The same of `action_plugins`.
+    actions: RefCell<HashMap<String, PathBuf>>,
     installation: OnceCell<Option<Installation>>,
     collections: RefCell<HashMap<String, Rc<Collection>>>,
     read: RefCell<HashMap<PathBuf, Rc<Foreign>>>,
@@ -46,6 +48,11 @@ impl Library {
         let folders = given.map(expand_path).chain(library.configured("library", "modules"));
         let found = folders.flat_map(|folder| modules_in(&folder, DEEPEST));
         library.own.borrow_mut().extend(found.collect::<Vec<_>>().into_iter().rev());
+        let folders = library.configured("action_plugins", "action");
+        library
+            .actions
+            .borrow_mut()
+            .extend(folders.iter().flat_map(|folder| modules_in(folder, 0)));
         library
     }
 
@@ -58,6 +65,7 @@ impl Library {
         if !self.folders.borrow_mut().insert(folder.into()) {
             return;
         }
+        self.actions.borrow_mut().extend(modules_in(&folder.join("action_plugins"), 0));
         let mut own = self.own.borrow_mut();
         for (name, path) in modules_in(&folder.join("library"), 0) {
             // These beat the configured ones, and the first of them wins.
@@ -116,7 +124,7 @@ impl Library {
         self.installation.get_or_init(Installation::find).as_ref()
     }
 
-    /// The project's and then the configured folders of `module_utils` or `action_plugins`.
+    /// The project's and then the configured folders of `module_utils`, `filter_plugins` and their like.
     pub fn plugin_folders(&self, kind: &str) -> Vec<PathBuf> {
         let own: Vec<_> = self.folders.borrow().iter().map(|folder| folder.join(kind)).collect();
         [own, self.configured(kind, kind.trim_end_matches("_plugins"))].concat()

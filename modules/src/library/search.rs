@@ -81,6 +81,11 @@ impl Library {
         let spec = match module {
             Module::Native(spec) => spec,
             Module::Foreign(foreign) => {
+                ensure!(
+                    !parameters.contains(&"_raw_params"),
+                    "{} takes only name=value words; is a quote missing?",
+                    foreign.name
+                );
                 let of_plugin = left_to_plugin(&foreign.name).unwrap_or_default();
                 if let Some(parameter) = parameters.iter().find(|name| of_plugin.contains(name)) {
                     bail!(
@@ -129,15 +134,7 @@ impl Library {
         if collection == "ansible.legacy" {
             // A project's own module is not the one that muster has, whatever its name.
             let own = self.own.borrow().get(name).cloned();
-            if own.is_some() || find(name).is_none() {
-                let actions = self.plugin_folders("action_plugins").into_iter();
-                refuse_action(
-                    name,
-                    actions
-                        .map(|folder| folder.join(format!("{name}.py")))
-                        .find(|path| path.is_file()),
-                )?;
-            }
+            refuse_action(name, self.actions.borrow().get(name))?;
             if let Some(path) = own {
                 return self.ready(self.read(name, path)?).map(Some);
             }

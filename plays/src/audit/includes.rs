@@ -1,7 +1,7 @@
 //! Following `include_tasks` and `include_role` with no host to go by.
 
 use std::cell::RefCell;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use muster_inventory::{Map, Value, has_tags};
 
@@ -49,6 +49,21 @@ impl Audit<'_> {
             .all(|name| name.as_str() == Some(key) || arguments.contains_key(name));
         let mut is_followed = false;
         for name in names {
+            // A guess may be wrong, but a file of tasks that fits the name is meant to be read.
+            let has_tasks = || {
+                variables
+                    .inventory()
+                    .loader()
+                    .read_yaml(Path::new(&name))
+                    .is_ok_and(|(node, _)| node.value.as_list().is_some())
+            };
+            let is_meant = !is_guess
+                || name.starts_with('/')
+                    && if is_role {
+                        !task.arguments.contains_key("tasks_from")
+                    } else {
+                        has_tasks()
+                    };
             arguments.insert(key.into(), name.into());
             let place = (task.scope.role().map(|role| &role.path), task.scope.files.last());
             if !self.followed.insert(format!("{place:?} {}", Value::from(arguments.clone()))) {
@@ -60,9 +75,10 @@ impl Audit<'_> {
                     is_followed = true;
                     self.steps(play, &[step]);
                 }
-                Err(_) if is_guess => {}
+                Err(_) if !is_meant => {}
                 Err(error) => {
-                    return self.note(
+                    is_followed = true;
+                    self.note(
                         Verdict::CannotRun,
                         "include",
                         &written,

@@ -1,6 +1,7 @@
 //! `--audit`: all that a playbook could come to use, and whether muster can run it.
 
 mod includes;
+mod plugins;
 mod templates;
 
 use std::collections::{BTreeSet, HashSet};
@@ -60,6 +61,7 @@ pub fn audit(playbooks: &[Playbook], variables: &Variables, options: &Options) -
     playbooks.iter().flat_map(|playbook| &playbook.plays).for_each(|play| audit.play(play));
     audit.inventory();
     audit.remaining_templates();
+    audit.plugins();
     audit.findings.into_iter().collect()
 }
 
@@ -72,17 +74,23 @@ impl Audit<'_> {
         origin: &Origin,
         note: impl ToString,
     ) {
-        let (name, note, file) = (
-            name.into(),
-            self.variables.inventory().loader().mask(&note.to_string()),
-            origin.source.name.clone(),
-        );
+        let (name, note) = match origin.source.encrypted && verdict != Verdict::Native {
+            true => ("(encrypted)".into(), String::new()),
+            false => (name.into(), self.variables.inventory().loader().mask(&note.to_string())),
+        };
+        let file = origin.source.name.clone();
         self.findings.insert(Finding { verdict, kind, name, note, file, line: origin.line.max(1) });
     }
 
     fn play(&mut self, play: &Play) {
-        if let Some(name) =
-            play.written.get("strategy").map(Value::to_string).filter(|name| !has_tags(&name))
+        let configured =
+            || PlaySettings::usual_strategy(self.variables.inventory().loader().config());
+        if let Some(name) = play
+            .written
+            .get("strategy")
+            .map(Value::to_string)
+            .or_else(configured)
+            .filter(|name| !has_tags(name))
             && let Err(error) = PlaySettings::is_free(Some(&name))
         {
             self.note(Verdict::CannotRun, "strategy", &name, &play.origin, error);
@@ -90,7 +98,9 @@ impl Audit<'_> {
         play.scope.files.iter().for_each(|file| self.yaml(file));
         self.project_folder(&play.vars.folder, &["vars", "group_vars", "host_vars"]);
         let files = play.vars.files.iter().flat_map(Value::one_or_many);
-        files.for_each(|name| self.vars_file(&name.to_string(), &[play.vars.folder.clone()]));
+        files.for_each(|name| {
+            self.vars_file(&name.to_string(), std::slice::from_ref(&play.vars.folder))
+        });
         play.sections.iter().for_each(|steps| self.steps(play, steps));
         play.handlers.0.iter().flat_map(|(_, tasks)| tasks).for_each(|task| self.task(play, task));
     }
@@ -122,7 +132,23 @@ impl Audit<'_> {
             Action::Undecided => find_module(library, &task.module, &task.scope),
             Action::Module(module) => Ok(module.clone()),
         };
-        match found.and_then(|module| library.with_parameters(&module, &task.parameters())) {
+        let settle = |module: Module| {
+            let defaults =
+                library.defaults_for(&module, &task.scope.module_defaults, &task.scope.collections);
+            let of_defaults = defaults
+                .into_iter()
+                .filter_map(Value::as_map)
+                .flat_map(|all| all.keys().filter_map(Value::as_str));
+            let module = library.with_parameters(
+                &module,
+                &of_defaults.chain(task.parameters()).collect::<Vec<_>>(),
+            )?;
+            if let Module::Foreign(module) = &module {
+                module.check_imports(library)?;
+            }
+            Ok(module)
+        };
+        match found.and_then(settle) {
             Ok(Module::Native(spec)) => {
                 self.note(Verdict::Native, "module", spec.name(), &task.origin, "");
                 self.files_of(play, task, spec.name());
@@ -152,24 +178,6 @@ impl Audit<'_> {
         let files = of_variables.iter().flat_map(|name| files_in(&folder.join(name)));
         files.filter(|file| is_yaml(file)).for_each(|file| self.yaml(&file));
         self.template_folders.push(folder.join("templates"));
-        // No task names these, yet Ansible would load them.
-        for (kind, name) in
-            [("vars plugin", "vars_plugins"), ("callback plugin", "callback_plugins")]
-        {
-            for file in files_in(&folder.join(name))
-                .iter()
-                .filter(|file| file.extension().is_some_and(|end| end == "py"))
-            {
-                let name = file.file_stem().unwrap_or_default().to_string_lossy();
-                self.note(
-                    Verdict::CannotRun,
-                    kind,
-                    &name,
-                    &start_of(file),
-                    "muster runs no Python plugins",
-                );
-            }
-        }
     }
 }
 

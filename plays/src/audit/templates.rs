@@ -1,10 +1,12 @@
 //! The filters, tests, lookups and connection plugins that a project's files name.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Result;
 use muster_inventory::{
-    FileSyntax, Node, Origin, Use, has_tags, read_text, uses_in_file, uses_in_text,
+    FileSyntax, Node, Origin, Source, Use, has_tags, read_bytes, read_text, uses_in_file,
+    uses_in_text,
 };
 use muster_runner::ConnectionSettings;
 
@@ -12,15 +14,42 @@ use super::includes::matching;
 use super::{Audit, Verdict, files_in, is_yaml, start_of};
 use crate::model::{Play, Task};
 
-/// Their values are expressions without braces.
-const CONDITIONS: [&str; 7] =
-    ["when", "until", "changed_when", "failed_when", "break_when", "that", "var"];
+/// What a part of a YAML file is.
+#[derive(Clone, Copy, PartialEq)]
+enum Part {
+    /// Plays or tasks.
+    Steps,
+    Roles,
+    /// A dictionary of which only the entry of this name is more than data.
+    Holding(&'static str),
+    /// An expression without braces.
+    Condition,
+    Data,
+}
+
+impl Part {
+    fn under(self, key: &str) -> Self {
+        match (self, key.trim_start_matches("ansible.builtin.")) {
+            (
+                Self::Steps,
+                "tasks" | "pre_tasks" | "post_tasks" | "handlers" | "block" | "rescue" | "always",
+            ) => Self::Steps,
+            (Self::Steps, "roles") | (Self::Holding("dependencies"), "dependencies") => Self::Roles,
+            (Self::Steps, "until" | "changed_when" | "failed_when")
+            | (Self::Steps | Self::Roles, "when") => Self::Condition,
+            (Self::Steps, "assert") => Self::Holding("that"),
+            (Self::Steps, "debug") => Self::Holding("var"),
+            (Self::Steps, "loop_control") => Self::Holding("break_when"),
+            (Self::Holding(own), key) if own == key => Self::Condition,
+            _ => Self::Data,
+        }
+    }
+}
 
 /// A file being looked through.
 struct Text<'a> {
     origin: Origin,
     lines: Vec<&'a str>,
-    has_tasks: bool,
 }
 
 impl Audit<'_> {
@@ -33,15 +62,14 @@ impl Audit<'_> {
         match self.variables.inventory().loader().read_yaml(file) {
             Ok((node, source)) => {
                 let lines = if source.encrypted { Vec::new() } else { text.lines().collect() };
-                self.node(
-                    &node,
-                    "",
-                    &Text {
-                        origin: source.at(1),
-                        lines,
-                        has_tasks: node.value.as_list().is_some(),
-                    },
-                );
+                let part = match () {
+                    () if node.value.as_list().is_some() => Part::Steps,
+                    () if file.parent().is_some_and(|folder| folder.ends_with("meta")) => {
+                        Part::Holding("dependencies")
+                    }
+                    () => Part::Data,
+                };
+                self.node(&node, part, &Text { origin: source.at(1), lines });
             }
             Err(error) if file.extension().is_some() => self.note(
                 Verdict::Unknown,
@@ -54,25 +82,24 @@ impl Audit<'_> {
         }
     }
 
-    fn node(&mut self, node: &Node, key: &str, text: &Text<'_>) {
-        node.items().iter().for_each(|item| self.node(item, key, text));
+    fn node(&mut self, node: &Node, part: Part, text: &Text<'_>) {
+        node.items().iter().for_each(|item| self.node(item, part, text));
         for (name, value) in node.entries() {
             let (origin, name) = (text.origin.source.at(name.line), name.value.to_string());
-            if let Some(lookup) =
-                name.strip_prefix("with_").filter(|_| text.has_tasks && is_list_of_tasks(key))
-            {
+            if let Some(lookup) = name.strip_prefix("with_").filter(|_| part == Part::Steps) {
                 self.used(&Use { kind: "lookup", name: lookup.into(), line: 0 }, &origin);
             }
-            let is_keyword = text.has_tasks && is_list_of_tasks(key);
-            let setting = name.strip_prefix("ansible_").or(is_keyword.then_some(&name));
-            self.setting(setting.unwrap_or_default(), &value.value.to_string(), &origin);
-            self.node(value, &name, text);
+            let setting =
+                name.strip_prefix("ansible_")
+                    .or(matches!(part, Part::Steps | Part::Roles).then_some(&name));
+            self.setting(setting.unwrap_or_default(), value.value.as_str(), &origin);
+            self.node(value, part.under(&name), text);
         }
         let Some(source) = node.value.as_str().filter(|_| !node.value.has_unsafe()) else { return };
         let found = match () {
             () if has_tags(source) => uses_in_text(source),
-            () if text.has_tasks && CONDITIONS.contains(&key) => {
-                uses_in_text(&format!("{{% if {source} %}}{{% endif %}}")).or(Ok(Vec::new()))
+            () if part == Part::Condition && !source.trim().is_empty() => {
+                uses_in_text(&format!("{{% if {source} %}}{{% endif %}}"))
             }
             () => return,
         };
@@ -84,9 +111,9 @@ impl Audit<'_> {
         self.all_used(found, &text.origin.source.at(node.line), line_of);
     }
 
-    fn setting(&mut self, name: &str, value: &str, origin: &Origin) {
+    fn setting(&mut self, name: &str, value: Option<&str>, origin: &Origin) {
+        let Some(value) = value.filter(|value| !has_tags(value)) else { return };
         let (kind, checked) = match name {
-            _ if has_tags(value) => return,
             "connection" => ("connection", ConnectionSettings::check_connection(value)),
             "become_method" => ("become method", ConnectionSettings::check_become_method(value)),
             _ => return,
@@ -103,9 +130,6 @@ impl Audit<'_> {
         match found {
             Ok(found) => {
                 found.iter().for_each(|used| self.used(used, &origin.source.at(line_of(used))))
-            }
-            Err(_) if origin.source.encrypted => {
-                self.note(Verdict::CannotRun, "template", "(encrypted)", origin, "")
             }
             Err(error) => {
                 let message = format!("{error:#}");
@@ -154,7 +178,14 @@ impl Audit<'_> {
         };
         match module {
             "include_vars" => {
-                named(&["file", "_raw_params"]).iter().for_each(|name| self.vars_file(name, &bases))
+                named(&["file", "_raw_params"])
+                    .iter()
+                    .for_each(|name| self.vars_file(name, &bases));
+                let folders = named(&["dir"])
+                    .filter(|name| !has_tags(name))
+                    .map(|name| matching(&name, &within(&bases, "vars")));
+                let files = folders.into_iter().flatten().flat_map(|folder| files_in(&folder));
+                files.filter(|file| is_yaml(file)).for_each(|file| self.yaml(&file));
             }
             "template" => {
                 let mut syntax = FileSyntax::default();
@@ -184,7 +215,23 @@ impl Audit<'_> {
     fn template(&mut self, file: &Path, syntax: &FileSyntax) {
         if file.is_file() && self.scanned.insert(file.into()) {
             let found = uses_in_file(self.variables.inventory().loader(), file, syntax);
-            self.all_used(found, &start_of(file), |used| used.line);
+            let bytes = read_bytes(file).unwrap_or_default();
+            let opened = self.variables.inventory().loader().open_vault(&bytes);
+            let origin = Arc::new(Source {
+                name: file.display().to_string(),
+                encrypted: !matches!(opened, Ok(None)),
+            })
+            .at(1);
+            match opened {
+                Ok(_) => self.all_used(found, &origin, |used| used.line),
+                Err(error) => self.note(
+                    Verdict::Unknown,
+                    "file",
+                    &name_of(file),
+                    &start_of(file),
+                    format!("{error:#}"),
+                ),
+            }
         }
     }
 
@@ -205,18 +252,12 @@ impl Audit<'_> {
                     {
                         let node =
                             Node::of(muster_inventory::map! { &name => value }.into(), origin.line);
-                        self.node(&node, "", &Text { origin, lines: Vec::new(), has_tasks: false });
+                        self.node(&node, Part::Data, &Text { origin, lines: Vec::new() });
                     }
                 }
             }
         }
     }
-}
-
-/// Whether what is under `key` is plays, roles or tasks. The top of a file has no key.
-fn is_list_of_tasks(key: &str) -> bool {
-    ["", "tasks", "pre_tasks", "post_tasks", "handlers", "roles", "block", "rescue", "always"]
-        .contains(&key)
 }
 
 fn within(bases: &[PathBuf], folder: &str) -> Vec<PathBuf> {

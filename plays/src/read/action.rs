@@ -123,8 +123,9 @@ impl<'a> Invocation<'a> {
             KeyValues::parse(&line.to_string(), is_key).map_err(|error| self.place.fault(error))?;
         let like_line = |value: Value| if line.has_unsafe() { value.into_unsafe() } else { value };
         self.arguments.extend(pairs.into_iter().map(|(name, value)| (name, like_line(value))));
-        let is_open =
-            has_tags(&self.module) || is_among(short_name(&self.module), &[OF_ENGINE, "include"]);
+        let is_open = has_tags(&self.module)
+            || is_among(short_name(&self.module), &[OF_ENGINE])
+            || spec.is_none() && !has_tags(&rest);
         let has_free_form = is_open
             || spec.is_some_and(|spec| {
                 spec.check_names([FREE_FORM]).is_ok()

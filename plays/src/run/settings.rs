@@ -1,7 +1,7 @@
 //! A play's own keywords, templated: its hosts, their order and batches, and its strategy.
 
 use anyhow::{Context, Result, anyhow, bail};
-use muster_inventory::{Inventory, Random, Value, Variables};
+use muster_inventory::{Config, Inventory, Random, Value, Variables};
 
 use crate::Options;
 use crate::model::Play;
@@ -53,11 +53,7 @@ impl PlaySettings {
         let patterns: Vec<_> = listed("hosts")?.iter().map(ToString::to_string).collect();
         let name =
             own.get("name", &vars).unwrap_or_else(|_| own.written("name").map(ToString::to_string));
-        let strategy = own.get::<String>("strategy", &vars)?.or(config.text(
-            "defaults",
-            "strategy",
-            &["ANSIBLE_STRATEGY"],
-        ));
+        let strategy = own.get::<String>("strategy", &vars)?.or(Self::usual_strategy(config));
         let is_free = Self::is_free(strategy.as_deref())?;
         let gathering =
             config.text("defaults", "gathering", &["ANSIBLE_GATHERING"]).unwrap_or_default();
@@ -77,6 +73,10 @@ impl PlaySettings {
             gathers: own.get("gather_facts", &vars)?.unwrap_or(gathering != "explicit"),
             is_smart: gathering == "smart",
         })
+    }
+
+    pub fn usual_strategy(config: &Config) -> Option<String> {
+        config.text("defaults", "strategy", &["ANSIBLE_STRATEGY"])
     }
 
     pub fn is_free(strategy: Option<&str>) -> Result<bool> {

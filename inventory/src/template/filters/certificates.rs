@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use anyhow::{Context, Result, anyhow};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use x509_parser::der_parser::Oid;
+use x509_parser::asn1_rs::{Any, FromDer, Oid, Tag};
 use x509_parser::der_parser::num_bigint::BigUint;
 use x509_parser::prelude::{
     ASN1Time, GeneralName, ParsedExtension, Pem, SubjectPublicKeyInfo, X509Certificate, X509Name,
@@ -29,7 +29,8 @@ const NAMES: &[(&str, &str)] = &[
     (
         "2.5.4",
         "3 commonName,4 surname,5 serialNumber,6 countryName,7 localityName,8 stateOrProvinceName,9 streetAddress,\
-        10 organizationName,11 organizationalUnitName,12 title,13 description,15 businessCategory,17 postalCode,42 givenName,46 dnQualifier",
+        10 organizationName,11 organizationalUnitName,12 title,13 description,15 businessCategory,17 postalCode,42 givenName,\
+        43 initials,46 dnQualifier,65 pseudonym,97 organizationIdentifier",
     ),
     ("0.9.2342.19200300.100.1", "1 userId,25 domainComponent"),
     (
@@ -41,6 +42,10 @@ const NAMES: &[(&str, &str)] = &[
         "1.2.840.10045",
         "2.1 ECC,3.1.7 secp256r1,4.1 ecdsa-with-SHA1,4.3.1 ecdsa-with-SHA224,4.3.2 ecdsa-with-SHA256,\
         4.3.3 ecdsa-with-SHA384,4.3.4 ecdsa-with-SHA512",
+    ),
+    (
+        "1.3.6.1.4.1.311.60.2.1",
+        "1 jurisdictionLocalityName,2 jurisdictionStateOrProvinceName,3 jurisdictionCountryName",
     ),
     ("1.2.840.10040", "4.1 DSA"),
     ("1.3.132.0", "10 secp256k1,34 secp384r1,35 secp521r1"),
@@ -143,7 +148,7 @@ fn extensions(certificate: &X509Certificate<'_>) -> Map {
                 flagged("key_usage", in_order(used.map(|(_, name)| name.to_string()).collect()))
             }
             ParsedExtension::ExtendedKeyUsage(_) => {
-                let listed = <Vec<Oid<'_>> as x509_parser::prelude::FromDer<'_, _>>::from_der(extension.value);
+                let listed = Vec::<Oid<'_>>::from_der(extension.value);
                 flagged("extended_key_usage", in_order(listed.iter().flat_map(|(_, all)| all).map(name_of).collect()))
             }
             ParsedExtension::BasicConstraints(limits) => {
@@ -209,9 +214,14 @@ fn name_of(oid: &Oid<'_>) -> String {
 }
 
 fn parts_of(name: &X509Name<'_>) -> Vec<(Value, Value)> {
-    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    let text = |value: &Any<'_>| match value.tag() {
+        Tag::BmpString => String::from_utf16_lossy(
+            &value.data.as_chunks().0.iter().copied().map(u16::from_be_bytes).collect::<Vec<_>>(),
+        ),
+        _ => String::from_utf8_lossy(value.data).into_owned(),
+    };
     name.iter_attributes()
-        .map(|part| (name_of(part.attr_type()).into(), text(part.as_slice()).into()))
+        .map(|part| (name_of(part.attr_type()).into(), text(part.attr_value()).into()))
         .collect()
 }
 
@@ -233,6 +243,13 @@ fn general_name(name: &GeneralName<'_>) -> String {
         GeneralName::DirectoryName(name) => {
             let parts: Vec<_> = name.to_string().rsplit(", ").map(String::from).collect();
             format!("dirName:{}", parts.join(","))
+        }
+        GeneralName::OtherName(oid, wrapped) => {
+            format!(
+                "otherName:{};{}",
+                oid.to_id_string(),
+                with_colons(Any::from_der(wrapped).map_or(wrapped, |(_, wrapper)| wrapper.data))
+            )
         }
         other => other.to_string(),
     }

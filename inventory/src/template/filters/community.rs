@@ -37,6 +37,11 @@ pub(super) const FILTERS: &[Builtin] = &[
     builtin("to_hours", "year month", |call| duration_in(call, "h")),
     builtin("to_days", "year month", |call| duration_in(call, "d")),
     builtin("to_weeks", "year month", |call| duration_in(call, "w")),
+    builtin("to_months", "year month", |call| duration_in(call, "mo")),
+    builtin("to_years", "year month", |call| duration_in(call, "y")),
+    builtin("to_time_unit", "unit year month", |call| {
+        duration_in(call, &call.string_or("unit", "ms")?)
+    }),
 ];
 
 fn counter(call: &Call<'_>) -> Result<Value> {
@@ -165,6 +170,7 @@ fn duration_in(call: &Call<'_>, wanted: &str) -> Result<Value> {
             "w" | "week" => 7.0 * DAY,
             "mo" | "month" => days("month", 30.0),
             "y" | "year" => days("year", 365.0),
+            "" => bail!("a number lacks its unit, such as s or h"),
             _ => bail!("{unit} is no unit of time"),
         })
     };

@@ -33,10 +33,15 @@ const TABLES: &[&[Builtin]] = &[
     combinations::FILTERS,
     layout::FILTERS,
     secrets::FILTERS,
-    certificates::FILTERS,
-    community::FILTERS,
     super::dates::FILTERS,
 ];
+
+/// As in Ansible these need their collection's name, since a project's own filter may have the short one.
+const QUALIFIED: &[&[Builtin]] = &[certificates::FILTERS, community::FILTERS];
+
+fn qualified(name: &str) -> Option<&'static Builtin> {
+    name.starts_with("community.").then(|| call::find(QUALIFIED, name)).flatten()
+}
 
 const CHOICES: &[Builtin] = &[
     builtin("default", "default_value boolean", default).taking_undefined(),
@@ -53,7 +58,9 @@ pub(super) fn apply(
     input: Value,
     arguments: Arguments,
 ) -> Result<Value> {
-    require("filter", TABLES, name)?.call(render, input, arguments)
+    qualified(name)
+        .map_or_else(|| require("filter", TABLES, name), Ok)?
+        .call(render, input, arguments)
 }
 
 fn default(call: &Call<'_>) -> Result<Value> {
@@ -108,9 +115,9 @@ pub(super) fn python_type(value: &Value) -> &'static str {
 }
 
 pub(super) fn has(name: &str) -> bool {
-    call::find(TABLES, name).is_some()
+    qualified(name).or_else(|| call::find(TABLES, name)).is_some()
 }
 
 pub(super) fn names() -> Vec<&'static str> {
-    call::names(TABLES)
+    call::names(&[TABLES, QUALIFIED].concat())
 }
