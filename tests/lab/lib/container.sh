@@ -8,8 +8,9 @@ container_create() {
     debian) echo "$BUILD/base" >"$dir/lower" ;;
     redhat) redhat_create "$1" ;;
     ansible) ansible_create "$1" ;;
+    roles) roles_create "$1" ;;
     tools | logins | busybox | cloud) family_create "$LAB_FAMILY" "$1" ;;
-    *) fail "LAB_FAMILY is debian, redhat, ansible, tools, logins, busybox or cloud, not '$LAB_FAMILY'" ;;
+    *) fail "LAB_FAMILY is debian, redhat, ansible, roles, tools, logins, busybox or cloud, not '$LAB_FAMILY'" ;;
   esac
   [[ -n ${LAB_LIGHT:-} ]] || return 0
   # All hosts draw on the machine's one allowance of inotify instances, and these units use most of a host's.
