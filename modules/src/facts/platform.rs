@@ -120,9 +120,9 @@ pub(super) fn date_time(found: &Found) -> Map {
         number(3),
     )
     .unwrap_or_default();
-    let local = instant.to_zoned(TimeZone::fixed(
-        Offset::from_seconds(number(1) / 100 * 3600 + number(1) % 100 * 60).unwrap_or(Offset::UTC),
-    ));
+    let minutes = number(1) / 100 * 60 + number(1) % 100;
+    let offset = Offset::from_seconds(minutes.saturating_mul(60)).unwrap_or(Offset::UTC);
+    let local = instant.to_zoned(TimeZone::fixed(offset));
     let parts = LOCAL.split_whitespace().filter_map(|part| part.split_once('='));
     let mut all: Map = parts
         .map(|(name, format)| (name.into(), local.strftime(format).to_string().into()))
@@ -148,4 +148,18 @@ pub(super) fn python(found: &Found) -> Map {
         .zip(parts.clone())
         .collect();
     map! { "python_version" => version, "python" => map! { "version" => named, "version_info" => parts, "executable" => path, "type" => "cpython" } }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_host_s_offset_is_used_unless_it_is_none_on_earth() {
+        for (said, hour) in [("-0330", "20"), ("2000000000", "00"), ("-2000000000", "00")] {
+            let fields =
+                muster_tasks::Fields::parse(format!("\x1efield date\n0 {said} X 0\n").as_bytes());
+            assert_eq!(date_time(&Found::new(fields))["date_time"].get("hour"), Some(&hour.into()));
+        }
+    }
 }

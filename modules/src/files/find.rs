@@ -52,7 +52,7 @@ async fn find(call: &Call<'_>) -> Result<Reply> {
             skipped.insert(root.as_str().into(), format!("'{root}' is not a directory").into());
             continue;
         };
-        examined += found.number::<i64>("count").unwrap_or(0);
+        examined = found.number::<i64>("count").unwrap_or(0).saturating_add(examined);
         // The host picks by name, so that a large tree is not sent whole.
         let patterns = call.list("patterns");
         if !call.flag("use_regex")

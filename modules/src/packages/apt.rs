@@ -76,7 +76,8 @@ async fn refresh_if_asked(call: &Call<'_>) -> Result<(bool, i64)> {
     let before = age(call).await?;
     let (then, valid) =
         (before.number("then").unwrap_or(0), call.number("cache_valid_time").unwrap_or(0));
-    let is_fresh = valid > 0 && before.number::<i64>("now").unwrap_or(0) - then <= valid;
+    let is_fresh =
+        valid > 0 && before.number::<i64>("now").unwrap_or(0).saturating_sub(then) <= valid;
     if is_fresh || !(call.flag("update_cache") || valid > 0) {
         return Ok((false, then));
     }
