@@ -77,10 +77,11 @@ fn smoke_the_pages_launch_follow_filter_and_cancel() {
     browser.shows("dialog", "changes nothing");
     browser.type_keys("\t\n");
     browser.shows(".log", "line-499.");
-    assert!(
-        server.ended(3, "successful")["job_type"] == "check"
-            && !browser.text_of(".log").contains("line-0.")
-    );
+    assert_eq!(server.ended(3, "successful")["job_type"], "check");
+    // A page that followed a slow run has every line, and a new one only the last.
+    browser.go(&url("/runs/3"));
+    browser.shows(".log", "line-499.");
+    assert!(!browser.text_of(".log").contains("line-0."));
     browser.click("Show earlier lines");
     browser.shows(".log", "line-0.");
 
