@@ -47,7 +47,7 @@ fn debug(call: &Call<'_>) -> Result<Reply> {
     let value = match name
         .as_str()
         .filter(|text| !name.has_unsafe() || is_path(text))
-        .map(|text| call.vars().expression(text))
+        .map(|text| call.vars().render(&format!("{{{{ {text} }}}}").into()))
     {
         Some(Err(error)) if error.is::<Undefined>() => {
             format!("VARIABLE IS NOT DEFINED!{}", hint(&error, call)).into()
