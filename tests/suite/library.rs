@@ -86,6 +86,13 @@ fn a_module_cannot_choose_how_its_host_is_reached() {
 }
 
 #[test]
+fn a_script_that_was_saved_on_windows_runs() {
+    let sandbox = Sandbox::with_tasks(" []");
+    sandbox.write("library/own", b"#!/bin/sh\r\n. \"$1\"\r\necho \"{\\\"said\\\": $word}\"\r\n");
+    assert!(sandbox.run("exec a -m own -a word=7").success().contains(r#""said": 7"#));
+}
+
+#[test]
 fn redirects_that_end_nowhere_are_errors() {
     let routes = "plugin_routing: {modules: {a: {redirect: x.y.b}, b: {redirect: x.y.a}, gone: {tombstone: {warning_text: Use c.}}}}";
     for (module, words) in [

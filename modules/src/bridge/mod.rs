@@ -49,6 +49,9 @@ impl Foreign {
         }
         let text = text_from(&module.content)
             .replace(OLD_IMPORT, "from ansible.module_utils.basic import *");
+        // No shell runs a script that was saved on Windows.
+        let is_from_windows = text.split('\n').next().is_some_and(|line| line.ends_with('\r'));
+        let text = if is_from_windows { text.replace("\r\n", "\n") } else { text };
         module.style = match () {
             () if imports::in_source(&text, &module.import_name(), false)
                 .iter()
