@@ -89,7 +89,7 @@ pub(super) async fn place(
     }
     if let Some(expected) = call.filled("checksum") {
         ensure!(
-            content.checksums(call).await?.0 == expected,
+            content.checksums(call, Some(expected)).await?.0 == expected,
             "Copied file does not match the expected checksum. Transfer failed."
         );
     }

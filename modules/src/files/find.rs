@@ -84,7 +84,7 @@ async fn find(call: &Call<'_>) -> Result<Reply> {
         .filter(|_| call.flag("get_checksum"))
         .map(|entry| entry.path.clone())
         .collect();
-    let mut sums = call.checksums("sha1", &paths).await?.into_iter();
+    let mut sums = call.checksums(&paths).await?.into_iter();
     let describe = |entry: &Entry| {
         let mut all = map! { "pw_name" => "", "gr_name" => "" };
         all.extend(description(entry));

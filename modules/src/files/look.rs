@@ -258,14 +258,12 @@ impl Call<'_> {
         Ok(entries)
     }
 
-    /// By `md5`, `sha1` or their kin; empty for a file that cannot be read.
-    pub(crate) async fn checksums(&self, algorithm: &str, paths: &[String]) -> Result<Vec<String>> {
-        const EACH: &str = r#"need "$SUM"; for path; do field 'sum '; if [ -f "$path" ] && [ -r "$path" ]; then "$SUM" <"$path"; fi; done"#;
+    /// SHA-1; empty for a file that cannot be read.
+    pub(crate) async fn checksums(&self, paths: &[String]) -> Result<Vec<String>> {
+        const EACH: &str = r#"need sha1sum; for path; do field 'sum '; if [ -f "$path" ] && [ -r "$path" ]; then sha1sum <"$path"; fi; done"#;
         let mut sums = Vec::new();
         for chunk in paths.chunks(PATHS_AT_ONCE) {
-            let found = self
-                .probe(self.script(EACH).var("SUM", format!("{algorithm}sum")).args(chunk))
-                .await?;
+            let found = self.probe(self.script(EACH).args(chunk)).await?;
             sums.extend(
                 found.under("sum ").map(|(_, line)| {
                     text_from(line).split(' ').next().unwrap_or_default().to_owned()

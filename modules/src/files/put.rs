@@ -22,15 +22,21 @@ pub(crate) enum Content {
 }
 
 impl Content {
-    /// SHA-1 and MD5.
-    pub async fn checksums(&self, call: &Call<'_>) -> Result<(String, String)> {
+    /// SHA-1 and MD5. Only a write reports the second, so the host is spared it if the first is `known`.
+    pub async fn checksums(
+        &self,
+        call: &Call<'_>,
+        known: Option<&str>,
+    ) -> Result<(String, String)> {
         match self {
             Self::Bytes(bytes) => Ok((sha1(bytes), crate::digest::md5(bytes))),
             Self::Local(path) => sha1_and_md5_of(path).await,
             Self::Remote(path) => {
-                const SUMS: &str =
-                    r#"field sha1; sha1sum <"$1" || exit; field md5; md5sum <"$1"; :"#;
-                let found = call.probe(call.script(SUMS).args([path])).await?;
+                const SUMS: &str = r#"sum=$(sha1sum <"$1") || exit; field sha1; echo "$sum"
+                    [ "${sum%% *}" = "$2" ] || { field md5; md5sum <"$1"; }; :"#;
+                let found = call
+                    .probe(call.script(SUMS).args([path.as_str(), known.unwrap_or_default()]))
+                    .await?;
                 let sum = |name| found.words(name).into_iter().next().unwrap_or_default();
                 Ok((sum("sha1"), sum("md5")))
             }
@@ -182,12 +188,15 @@ impl Writing {
     ) -> Result<Reply> {
         // With nothing to compare, a large file need not wait for its sums.
         if look.sha1.is_none() && !call.setting.diff && matches!(content, Content::Local(_)) {
-            let (put, (sha1, md5)) =
-                tokio::try_join!(self.put(call, look, follow, content), content.checksums(call))?;
+            let (put, (sha1, md5)) = tokio::try_join!(
+                self.put(call, look, follow, content),
+                content.checksums(call, None)
+            )?;
             return Ok(put.with("md5sum", md5).with("dest", &look.path).with("checksum", sha1));
         }
-        let (sha1, md5) = content.checksums(call).await?;
-        let reply = if look.sha1.as_ref() == Some(&sha1) && (follow || look.link.is_none()) {
+        let kept = look.sha1.as_deref().filter(|_| follow || look.link.is_none());
+        let (sha1, md5) = content.checksums(call, kept).await?;
+        let reply = if kept == Some(&sha1) {
             self.attributes.settle(call, look, follow).await?.with("path", &look.path)
         } else {
             let mut shown = Reply::new(true);
@@ -210,7 +219,8 @@ impl Writing {
         look: &Look,
         content: &Content,
     ) -> Result<Reply> {
-        let follow = look.link.is_some() && look.sha1 == Some(content.checksums(call).await?.0);
+        let follow = look.link.is_some()
+            && look.sha1 == Some(content.checksums(call, look.sha1.as_deref()).await?.0);
         self.converge(call, look, follow, content).await
     }
 

@@ -10,10 +10,16 @@ else
   unpack() { into=$1; shift; tar -x -C "$into" -f "$ARCHIVE" "$@"; }
 fi
 if [ "$KIND" = tar ] && tar --version 2>/dev/null | grep -q 'GNU tar'; then
+  read_through() { tar --show-transformed-names --quoting-style=literal -C "$DEST" -f "$ARCHIVE" "$@"; }
   field files
-  tar --list --show-transformed-names --quoting-style=literal -C "$DEST" -f "$ARCHIVE" "$@" || exit
+  # Decompressing is what takes time, so one pass both lists and compares: a block number marks each name.
+  if compared=$(read_through --diff --verbose --block-number "$@" 2>&1) || [ $? = 1 ]; then
+    printf '%s\n' "$compared" | sed -n '/^block [0-9]*: \*\* .* \*\*$/d; s/^block [0-9]*: //p'
+  else
+    read_through --list "$@" || exit
+  fi
   # A folder whose whole name is stripped is reported as missing, with no name.
-  tar --diff -C "$DEST" -f "$ARCHIVE" "$@" 2>&1 | grep -v '^tar: : ' | grep -qE "$SIGNS" || exit 0
+  printf '%s\n' "$compared" | grep -avE '^(tar: : |block [0-9]*: )' | grep -qE "$SIGNS" || exit 0
 else
   # Nothing else can compare, so a trial copy is compared instead.
   trial=$(mktemp -d "$DEST/.muster-XXXXXX") || exit

@@ -54,7 +54,11 @@ impl Checksum {
     }
 
     async fn measure(&self, call: &Call<'_>, path: &str) -> Result<String> {
-        Ok(call.checksums(&self.algorithm, &[path.to_owned()]).await?.concat())
+        // Downloads are large, and OpenSSL uses the processor's hashing instructions where coreutils may not.
+        const SUM: &str = r#"[ -f "$2" ] && [ -r "$2" ] || exit 0; field sum
+            openssl dgst "-$1" -r <"$2" 2>/dev/null || { need "$1sum"; "$1sum" <"$2"; }"#;
+        let found = call.probe(call.script(SUM).args([self.algorithm.as_str(), path])).await?;
+        Ok(found.words("sum").into_iter().next().unwrap_or_default())
     }
 }
 
