@@ -28,6 +28,7 @@ mod system;
 
 pub use call::{Call, Job, Operator, Setting};
 pub use catalogue::{Spec, find, names};
+pub use facts::GATHERED;
 pub use library::{Library, Module, Unknown};
 pub use network::fetch_on_controller;
 pub use reference::reference;

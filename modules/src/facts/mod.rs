@@ -15,13 +15,24 @@ use self::found::Found;
 use crate::catalogue::{Spec, module};
 use crate::{Call, Reply};
 
-pub(crate) const MODULES: &[&Spec] = &[&SETUP];
+pub(crate) const MODULES: &[&Spec] = &[&SETUP, &GATHER_FACTS];
 
-const SETUP: Spec = module(
-    "setup gather_facts",
-    "gather_subset:list=all gather_timeout:int filter:list fact_path:path=/etc/ansible/facts.d parallel:bool",
-    |call| Box::pin(setup(call)),
-);
+/// Ansible's mark on the facts of a host that need not be asked again. `setup` does not leave it.
+pub const GATHERED: &str = "_ansible_facts_gathered";
+
+const PARAMETERS: &str = "gather_subset:list=all gather_timeout:int filter:list fact_path:path=/etc/ansible/facts.d parallel:bool";
+
+const SETUP: Spec = module("setup", PARAMETERS, |call| {
+    Box::pin(async { Ok(Reply::of_facts(gather(call).await?)) })
+});
+
+const GATHER_FACTS: Spec = module("gather_facts", PARAMETERS, |call| {
+    Box::pin(async {
+        let mut facts = gather(call).await?;
+        facts.insert(GATHERED.into(), true.into());
+        Ok(Reply::of_facts(facts))
+    })
+});
 
 struct Subset {
     /// Its own name, then the names of facts that also select it.
@@ -121,7 +132,7 @@ fn chosen(asked: &[String]) -> Result<Vec<&'static Subset>> {
         .collect())
 }
 
-async fn setup(call: &Call<'_>) -> Result<Reply> {
+async fn gather(call: &Call<'_>) -> Result<Map> {
     let subsets = chosen(&call.list("gather_subset"))?;
     let names: Vec<_> = subsets.iter().map(|subset| subset.name()).collect();
     let seconds = call.number("gather_timeout").unwrap_or(10).max(1).to_string();
@@ -153,12 +164,11 @@ async fn setup(call: &Call<'_>) -> Result<Reply> {
         ("gather_subset".to_owned(), Value::from_iter(call.list("gather_subset"))),
         ("module_setup".to_owned(), true.into()),
     ];
-    Ok(Reply::of_facts(
-        own.chain(about)
-            .filter(|(name, _)| is_wanted(name))
-            .map(|(name, value)| (name.into(), value))
-            .collect(),
-    ))
+    Ok(own
+        .chain(about)
+        .filter(|(name, _)| is_wanted(name))
+        .map(|(name, value)| (name.into(), value))
+        .collect())
 }
 
 #[cfg(fuzzing)]

@@ -9,6 +9,7 @@ use anyhow::Result;
 use futures::future::try_join_all;
 use muster_events::Kind;
 use muster_inventory::{Layer, Value, map};
+use muster_modules::GATHERED;
 
 use super::hosts::{Host, active, those};
 use super::owed::Ledger;
@@ -105,7 +106,7 @@ impl<'a> Batch<'a> {
     async fn sections(&self, hosts: &[&Host], seeking: &Cell<bool>) -> Result<()> {
         let variables = self.session.variables();
         let lacks_facts = |host: &Host| {
-            !self.settings.is_smart || !variables.facts_of(&host.name).contains_key("module_setup")
+            !self.settings.is_smart || !variables.facts_of(&host.name).contains_key(GATHERED)
         };
         if self.settings.gathers && self.session.options.tags.select(&self.play.gather.scope.tags) {
             self.task(&self.play.gather, &those(&active(hosts), lacks_facts), Context::default())

@@ -9,9 +9,6 @@ use muster_inventory::{Config, Lesson, Map, Value, Variables, expand_path, read_
 
 use crate::Options;
 
-/// Ansible's mark on the facts of a host that need not be asked again.
-const GATHERED: &str = "_ansible_facts_gathered";
-
 pub(super) struct FactCache {
     folder: PathBuf,
     prefix: String,
@@ -65,10 +62,7 @@ impl FactCache {
                     .and_then(|bytes| serde_json::from_slice(&bytes).ok())
                     .map(|json| Value::from_json(json).into_unsafe());
                 match read.as_ref().and_then(Value::as_map).cloned() {
-                    Some(mut facts) => {
-                        facts.shift_remove(GATHERED);
-                        variables.learn(host, Lesson::Facts(facts));
-                    }
+                    Some(facts) => variables.learn(host, Lesson::Facts(facts)),
                     None => variables.inventory().loader().warn(format!(
                         "{} holds no facts that can be read, and is not used",
                         path.display()
@@ -88,12 +82,9 @@ impl FactCache {
                 }
                 return Ok(());
             }
-            let mut facts = facts.clone();
-            facts
-                .extend(facts.contains_key("module_setup").then(|| (GATHERED.into(), true.into())));
             std::fs::create_dir_all(&self.folder)?;
             let mut new = tempfile::NamedTempFile::new_in(&self.folder)?;
-            new.write_all(&serde_json::to_vec_pretty(&Value::from(facts))?)?;
+            new.write_all(&serde_json::to_vec_pretty(&Value::from(facts.clone()))?)?;
             anyhow::Ok(new.persist(&path).map(drop)?)
         };
         write().with_context(|| format!("cannot write the cache of facts {}", path.display()))
