@@ -319,3 +319,44 @@ fn old_runs_go_with_their_logs_and_a_newer_database_is_left_alone() {
     database.execute_batch("PRAGMA user_version = 99").unwrap();
     assert!(server.muster("serve --state state").1.contains("from a newer muster"));
 }
+
+#[test]
+fn a_page_that_is_outrun_gets_a_screenful_and_loses_no_line() {
+    let flood =
+        "\n    - {debug: 'msg=line-{{ item }}.', loop: '{{ range(500) | list }}', run_once: true}";
+    let server = Served::started(&format!("jobs: [{{name: one, {JOB}}}]"), &[flood, HELD].concat());
+    let look = |query: &str| server.ask(&format!("GET /ui/runs/1{query}"), "").json();
+    let entries = |window: &Value| window["entries"].as_array().unwrap().clone();
+    server.launch("one", "");
+    until("all is logged", || server.stdout(1).contains("TASK [shell]").then_some(()));
+
+    let outrun = look("?after=1");
+    assert_eq!(outrun["run"]["status"], "running");
+    let mut shown = entries(&outrun["log"]);
+    assert_eq!((shown.len(), &outrun["log"]["has_earlier"]), (60, &json!(true)));
+    // What is shared with those who are outrun goes to nobody else.
+    let near = shown[0]["number"].as_u64().unwrap() - 100;
+    for (query, count) in [
+        ("?after=0", 300),
+        (&format!("?after={near}"), 160),
+        ("?after=1&only=failed", 0),
+        ("?after=1&host=b", 0),
+    ] {
+        look("?after=1");
+        assert_eq!(entries(&look(query)["log"]).len(), count, "{query}");
+    }
+    for _ in 0..2 {
+        shown.splice(..0, entries(&look(&format!("/log?before={}", shown[0]["number"]))));
+    }
+    assert_eq!(shown.len(), 500);
+    for (item, entry) in shown.iter().enumerate() {
+        assert!(entry["text"].as_str().unwrap().contains(&format!("line-{item}.")), "{entry}");
+    }
+
+    server.write("go", "");
+    until("the page sees the end", || {
+        Some(look("?after=1")).filter(|look| look["run"]["status"] == "successful")
+    });
+    let last = entries(&look("?after=1")["log"]);
+    assert_eq!((last.len(), &last[299]["class"]), (300, &json!("recap")));
+}

@@ -11,6 +11,7 @@ mod output;
 mod pages;
 mod runs;
 mod templates;
+mod watching;
 mod window;
 
 use std::sync::{Arc, Mutex};
@@ -21,16 +22,15 @@ use serde_json::json;
 use self::access::Throttle;
 pub use self::door::Door;
 use self::message::{Answer, Reply, Request, refuse};
-use crate::log::Summary;
+use self::watching::Watched;
 use crate::server::Server;
 
 pub struct Web {
     server: Arc<Server>,
     logins: Throttle,
     callbacks: Throttle,
-    /// Of the runs that were last looked at.
-    summaries: Mutex<IndexMap<i64, Arc<Mutex<Summary>>>>,
-    window: Mutex<Option<window::Shared>>,
+    /// The runs that were last looked at.
+    watched: Mutex<IndexMap<i64, Arc<Watched>>>,
     /// Held from looking at the queue to adding to it.
     queueing: Mutex<()>,
 }
@@ -43,8 +43,7 @@ impl Web {
             server,
             logins: Throttle::default(),
             callbacks: Throttle::default(),
-            summaries: Mutex::default(),
-            window: Mutex::default(),
+            watched: Mutex::default(),
             queueing: Mutex::default(),
         }
     }
@@ -109,7 +108,7 @@ impl Web {
             [] | ["runs"] | ["runs", _] | ["nodes"] => Ok(pages::shell()),
             ["assets", name] => pages::asset(name),
             ["ui", "jobs"] => self.overview(bearer),
-            ["ui", "runs", run] => self.run_page(run),
+            ["ui", "runs", run] => self.look(request, run),
             ["ui", "runs", run, "log"] => self.log_window(request, run),
             ["ui", "nodes"] => Ok(Reply::json(self.server.node_reports().into())),
             ["metrics"] | ["api", "v2", "metrics"] => self.metrics(),

@@ -18,8 +18,6 @@ const SCRIPTS: [(&str, &str); 6] = [
     ("run.js", include_str!("assets/run.js")),
 ];
 
-const SUMMARIES_KEPT: usize = 8;
-
 pub fn shell() -> Reply {
     Reply::new(HTML, include_str!("assets/app.html"))
 }
@@ -60,22 +58,6 @@ impl Web {
         }
         Ok(Reply::json(
             json!({ "user": bearer.name, "read_only": bearer.read_only, "fault": *lock(&self.server.fault), "jobs": jobs }),
-        ))
-    }
-
-    pub(super) fn run_page(&self, word: &str) -> Answer {
-        let run = self.run(word)?;
-        let summary = {
-            let mut all = lock(&self.summaries);
-            let own = all.shift_remove(&run.id).unwrap_or_default();
-            (all.len() >= SUMMARIES_KEPT).then(|| all.shift_remove_index(0));
-            all.entry(run.id).or_insert(own).clone()
-        };
-        let (mut summary, log) = (lock(&summary), self.log(word)?);
-        summary.catch_up(&log)?;
-        let recap = log.end()?.map(|(end, _)| end.recap);
-        Ok(Reply::json(
-            json!({ "run": self.describe(&run), "summary": summary.to_json(recap.as_deref()) }),
         ))
     }
 }

@@ -1,62 +1,79 @@
 //! The part of a log that a page shows.
 
-use std::time::{Duration, Instant};
+use std::io;
 
 use serde_json::{Value, json};
 
-use super::Web;
-use super::message::{Answer, JSON, Reply, Request};
-use crate::lock;
-use crate::log::Class;
+use super::message::{Reply, Request};
+use crate::log::{Class, Item, Reader};
 
-/// What one look at a log gives, so that a viewer costs the same however fast the log grows.
-const WINDOW_ENTRIES: usize = 300;
-const WINDOW_BYTES: usize = 128 << 10;
-const ENTRY_BYTES: u64 = 32 << 10;
-const SHARED_FOR: Duration = Duration::from_millis(500);
-
-/// A full window on the end of a running job's log, which serves all who follow that log.
-pub(super) struct Shared {
-    run: i64,
-    made: Instant,
-    /// The number of the last entry that did not fit.
-    left_out: usize,
-    json: String,
+/// The most that one look at a log gives, so that a viewer costs the same however fast the log grows.
+#[derive(Clone, Copy)]
+pub struct Size {
+    entries: usize,
+    bytes: usize,
 }
 
-impl Web {
-    /// The last entries that fit, from the number `after` and under the number `before`.
-    pub(super) fn log_window(&self, request: &Request, word: &str) -> Answer {
-        let (host, only) = (request.parameter("host"), request.parameter("only"));
-        let (run, after, before) =
-            (self.run(word)?, request.number("after")?.unwrap_or(0), request.number("before")?);
-        let is_following = !run.status.is_over() && (host, only, before) == (None, None, None);
-        let serves = |shared: &&Shared| {
-            is_following
-                && shared.run == run.id
-                && after <= shared.left_out
-                && shared.made.elapsed() < SHARED_FOR
-        };
-        if let Some(shared) = lock(&self.window).as_ref().filter(serves) {
-            return Ok(Reply::new(JSON, shared.json.clone()));
-        }
-        let log = self.log(word)?;
-        let (mut entries, mut bytes, mut left_out) = (Vec::<Value>::new(), 0, None);
-        log.scan(after..before.unwrap_or(log.len), true, |item| {
-            let is_wanted = only.is_none_or(|only| item.end.has_failed() || only == "changed" && item.end.has_changed());
-            if !is_wanted || !item.has_text() || host.is_some_and(|host| !item.end.may_be_of(host)) {
+impl Size {
+    pub const FULL: Self = Self { entries: 300, bytes: 128 << 10 };
+    pub const SCREEN: Self = Self { entries: 60, bytes: 16 << 10 };
+}
+
+const ENTRY_BYTES: u64 = 32 << 10;
+
+/// The entries from the number `after` and under the number `before` that pass the filters.
+pub struct Wish<'a> {
+    pub after: usize,
+    before: Option<usize>,
+    host: Option<&'a str>,
+    only: Option<&'a str>,
+}
+
+pub struct Window {
+    pub json: Value,
+    /// The number of the last entry that did not fit.
+    pub left_out: Option<usize>,
+}
+
+impl<'a> Wish<'a> {
+    pub fn of(request: &'a Request) -> Result<Self, Reply> {
+        Ok(Self {
+            after: request.number("after")?.unwrap_or(0),
+            before: request.number("before")?,
+            host: request.parameter("host"),
+            only: request.parameter("only"),
+        })
+    }
+
+    /// It is for everything that has come since an earlier look.
+    pub fn is_following(&self) -> bool {
+        self.after > 0 && (self.before, self.host, self.only) == (None, None, None)
+    }
+
+    fn may_want(&self, item: Item) -> bool {
+        let is_of_kind =
+            |only| item.end.has_failed() || only == "changed" && item.end.has_changed();
+        item.has_text()
+            && self.only.is_none_or(is_of_kind)
+            && self.host.is_none_or(|host| item.end.may_be_of(host))
+    }
+
+    /// The last entries that fit.
+    pub fn window(&self, log: &Reader, size: Size) -> io::Result<Window> {
+        let (mut entries, mut bytes, mut left_out) = (Vec::new(), 0, None);
+        log.scan(self.after..self.before.unwrap_or(log.len), true, |item| {
+            if !self.may_want(item) {
                 return Ok(true);
             }
-            if entries.len() >= WINDOW_ENTRIES || bytes >= WINDOW_BYTES {
+            if entries.len() >= size.entries || bytes >= size.bytes {
                 left_out = Some(item.number);
                 return Ok(false);
             }
-            let entry = log.entry(item)?;
+            let (entry, (text, is_cut)) = (log.entry(item)?, log.text(item, ENTRY_BYTES)?);
             // The page makes its own headings.
             let is_heading = matches!(entry.class, Class::Step | Class::Start)
-                || entry.class == Class::Play && !log.text(item, ENTRY_BYTES)?.0.contains("no hosts matched");
-            if !is_heading && host.is_none_or(|host| host == entry.host) {
-                let (text, is_cut) = log.text(item, ENTRY_BYTES)?;
+                || entry.class == Class::Play && !text.contains("no hosts matched");
+            if !is_heading && self.host.is_none_or(|host| host == entry.host) {
                 bytes += text.len();
                 let status = entry.outcome.map(|outcome| outcome.status);
                 entries.push(json!({ "number": item.number, "class": entry.class, "status": status, "play": entry.play, "task": entry.task, "text": text, "is_cut": is_cut }));
@@ -64,12 +81,7 @@ impl Web {
             Ok(true)
         })?;
         entries.reverse();
-        let json = json!({ "entries": entries, "has_earlier": left_out.is_some(), "end": log.len })
-            .to_string();
-        if let Some(left_out) = left_out.filter(|_| is_following) {
-            *lock(&self.window) =
-                Some(Shared { run: run.id, made: Instant::now(), left_out, json: json.clone() });
-        }
-        Ok(Reply::new(JSON, json))
+        let json = json!({ "entries": entries, "has_earlier": left_out.is_some(), "end": log.len });
+        Ok(Window { json, left_out })
     }
 }

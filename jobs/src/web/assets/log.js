@@ -12,7 +12,7 @@ export class LogView {
   #isOver = false;
 
   constructor(id) {
-    this.path = `/ui/runs/${id}/log`;
+    this.path = `/ui/runs/${id}`;
     const option = ([value, text]) => h('option', { value }, text);
     const onchange = () => this.#restart();
     this.only = h('select', { 'aria-label': 'Show', onchange }, [['', 'Everything'], ['changed', 'Changes and failures'], ['failed', 'Failures']].map(option));
@@ -32,9 +32,14 @@ export class LogView {
     this.#restart();
   }
 
-  catchUp(run) {
-    this.#isOver = run.event_processing_finished;
-    return this.#inTurn(() => this.#follow());
+  // One request brings the new lines, and the run and its summary, which it gives to the caller.
+  catchUp() {
+    return this.#inTurn(async () => {
+      const look = await this.#fetch('', { after: this.#end });
+      this.#isOver = look.run.event_processing_finished;
+      this.#follow(look.log);
+      return look;
+    });
   }
 
   #inTurn(work) {
@@ -44,20 +49,19 @@ export class LogView {
   }
 
   #restart() {
-    this.#inTurn(() => {
+    this.#inTurn(async () => {
       [this.#entries, this.#end, this.#hasEarlier] = [[], 0, false];
-      return this.#follow();
+      this.#follow(await this.#fetch('/log', {}));
     });
   }
 
-  #fetch(place) {
+  #fetch(part, place) {
     const filters = Object.entries({ only: this.only.value, host: this.host.value }).filter(([, value]) => value);
-    return api(`${this.path}?${new URLSearchParams([...filters, ...Object.entries(place)])}`);
+    return api(`${this.path}${part}?${new URLSearchParams([...filters, ...Object.entries(place)])}`);
   }
 
-  async #follow() {
+  #follow({ entries, has_earlier, end }) {
     const { body } = this, isNew = !this.#entries.length;
-    const { entries, has_earlier, end } = await this.#fetch({ after: this.#end });
     const isAtEnd = isNew || body.scrollHeight - body.scrollTop - body.clientHeight < 40;
     const overflows = has_earlier || this.#entries.length > MOST_ENTRIES && entries.length > 0 && isAtEnd;
     // Somebody who has scrolled up to read keeps their place.
@@ -74,7 +78,7 @@ export class LogView {
   }
 
   async #goBack() {
-    const { entries, has_earlier } = await this.#fetch({ before: this.#entries[0]?.number ?? this.#end });
+    const { entries, has_earlier } = await this.#fetch('/log', { before: this.#entries[0]?.number ?? this.#end });
     const fromEnd = this.body.scrollHeight - this.body.scrollTop;
     [this.#entries, this.#hasEarlier] = [[...entries, ...this.#entries], has_earlier];
     this.#draw();

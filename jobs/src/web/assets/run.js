@@ -8,14 +8,13 @@ export function runPage(main, { read_only }, id) {
   const card = (title, body) => h('section.card', null, h('div.bar', null, h('h2', null, title)), body);
   main.replaceChildren(head, facts, h('div.split', null, log.element, h('div.side', null, card('Hosts', hosts), card('Where the time went', timeline))));
   poll(async () => {
-    const { run, summary } = await api(`/ui/runs/${id}`);
+    const { run, summary } = await log.catchUp();
     document.title = `${run.name} #${run.id} · ${run.status} · muster`;
     show(head, h('h1', null, `${run.name} #${run.id}`), badge(run.status), run.job_type === 'check' && h('span.tag', null, 'check'), h('span.end'), !read_only && buttons(run));
     show(facts, describe(run), run.job_explanation && h('p.notice', null, run.job_explanation));
     show(hosts, summary.hosts.length ? worstFirst(summary.hosts).map((host) => hostRow(host, log)) : h('li.quiet', null, empty('None so far.')));
     show(timeline, summary.tasks.length ? bars(summary) : h('li.quiet', null, empty('No task has ended.')));
     log.offerHosts(summary.hosts.map((host) => host.host));
-    await log.catchUp(run);
     return !run.event_processing_finished;
   }, 1);
 }
