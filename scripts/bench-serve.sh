@@ -25,12 +25,13 @@ ask() { curl -fsS --noproxy '*' -H "Authorization: Bearer ${tokens[$1]}" "${@:3}
 
 resident_mb() { awk -v field="$2:" '$1 == field { printf "%.0f", $2 / 1024 }' "/proc/${servers[$1]}/status"; }
 
-# watched NAME VIEWERS: launches a run, for which each viewer asks what the page asks, once a second.
+# watched NAME VIEWERS: launches a run, for which each viewer asks once a second what a page asks that has fallen behind.
 watched() {
   local run=$((++last_run)) viewers=() elapsed
-  for _ in $(seq 600); do printf 'url = %s\n' "${urls[large]}/ui/runs/$run"{,/log}; done >"$work/looks"
+  for _ in $(seq 600); do echo "url = ${urls[large]}/ui/runs/$run?after=1"; done >"$work/looks"
+  : >"$work/answers"
   for _ in $(seq "$2"); do
-    curl -s --noproxy '*' --rate 2/s -H "Authorization: Bearer ${tokens[large]}" -K "$work/looks" >/dev/null &
+    curl -s -w '%{stderr}%{http_code}\n' --noproxy '*' --rate 1/s -H "Authorization: Bearer ${tokens[large]}" -K "$work/looks" >/dev/null 2>>"$work/answers" &
     viewers+=($!)
     sleep 0.02
   done
@@ -39,8 +40,11 @@ watched() {
   ((${#viewers[@]} == 0)) || kill "${viewers[@]}"
   grep -q '"status":"successful"' "$work/run"
   elapsed=$(grep -o '"elapsed":[0-9.]*' "$work/run")
-  echo "${elapsed#*:}" >>"$work/$1"
+  elapsed=${elapsed#*:}
+  (($(grep -c 200 "$work/answers") >= $2 * (${elapsed%.*} - 1))) || { echo "the viewers were not answered each second" >&2; return 1; }
+  echo "$elapsed" >>"$work/$1"
   log_bytes=$(ask large "api/v2/jobs/$run/stdout/?format=txt_download" | wc -c)
+  rm "$work"/state-large/logs-1/*/"$run".*
 }
 
 bench_serve() (
@@ -64,10 +68,14 @@ bench_serve() (
     compare "500 times ${LISTS[index]}, with 100,000 runs against 1,000" "large-$index" "small-$index"
   done
 
-  for _ in $(seq "$ROUNDS"); do
+  # A shared machine's speed wanders by more than is to be measured, so this takes many pairs, in both orders.
+  for _ in $(seq $((3 * ROUNDS))); do
     watched unwatched 0
     watched by-50 50
+    watched by-50 50
+    watched unwatched 0
   done
   compare "a run with a log of $((log_bytes / 1000000)) MB, with 50 viewers against none" by-50 unwatched
+  compare_pairs by-50 unwatched
   echo "the server's peak memory: $(resident_mb large VmHWM) MB"
 )

@@ -23,3 +23,10 @@ compare() {
   awk -v title="$1" -v ours="$(median "$2")" -v theirs="$(median "$3")" 'BEGIN {
     printf "%s: %.3f s and %.3f s, ratio %.3f (%.1f times as fast)\n", title, ours, theirs, ours / theirs, theirs / ours }'
 }
+
+# compare_pairs OURS THEIRS: the median ratio of each time to its neighbour's, and the ranks that hold the true one 95 times in 100.
+compare_pairs() {
+  awk 'NR == FNR { ours[FNR] = $1; next } { print ours[FNR] / $1 }' "$work/$1" "$work/$2" | sort -g | awk '{ ratio[NR] = $1 } END {
+    low = int((NR + 1) / 2 - 0.98 * sqrt(NR)); if (low < 1) low = 1
+    printf "  by %d pairs: ratio %.3f, 95%% interval %.3f to %.3f\n", NR, (ratio[int((NR + 1) / 2)] + ratio[int(NR / 2) + 1]) / 2, ratio[low], ratio[NR + 1 - low] }'
+}
