@@ -16,6 +16,14 @@ fn upload(site: &Site, host: &str, from: &std::path::Path, to: &str) {
     assert!(status.unwrap().success());
 }
 
+/// What the server on `jobs1` answers; null while it is not listening.
+fn ask(site: &Site, token: &str, path: &str, flags: &str) -> Value {
+    let curl = format!(
+        "curl -s -H 'Authorization: Bearer {token}' {flags} 'http://127.0.0.1:8052{path}'; true"
+    );
+    serde_json::from_str(&site.on("jobs1", &curl)).unwrap_or_default()
+}
+
 /// The inventory's variables, for a controller that has the key and the known hosts elsewhere.
 fn variables(site: &Site, known_hosts: &str) -> String {
     let access = format!(
@@ -64,13 +72,7 @@ fn the_package_s_server_joins_one_host_by_its_schedule_and_one_by_its_callback()
     let token = site.on("jobs1", "muster token create ops --state /var/lib/muster");
     site.on("jobs1", "echo MUSTER_FLAGS=--listen=0.0.0.0:8052 >/etc/default/muster; systemctl enable -q --now muster");
     let url = format!("http://{}:8052", site.address("jobs1"));
-    let get = |path: &str| {
-        serde_json::from_str::<Value>(&site.on(
-            "jobs1",
-            &format!("curl -s -H 'Authorization: Bearer {token}' '{url}{path}'; true"),
-        ))
-        .unwrap_or_default()
-    };
+    let get = |path: &str| ask(&site, &token, path, "");
 
     list(&["w1"]);
     eventually("a scheduled run succeeds", || {
@@ -161,4 +163,48 @@ jobs: [{name: visit, command: play, playbook: site.yml, inventory: hosts, ssh_ke
             && visits.iter().any(|shard| *shard != visits[0]),
         "{visits:?}"
     );
+}
+
+#[test]
+fn git_is_fetched_over_ssh_only_from_a_host_that_the_job_knows() {
+    let mut site = Site::new(&[]);
+    site.boot(&["up", "jobs1", "origin"], &[("LAB_FAMILY", "tools")]);
+    let commit = site.on("origin", "set -e; git init -qb main /srv/site; cd /srv/site; echo a ansible_connection=local >hosts
+        echo '[{hosts: a, gather_facts: false, tasks: [debug: msg=fetched]}]' >site.yml
+        git add .; git -c user.name=t -c user.email=t@example.com commit -qm.; git rev-parse HEAD; chown -R ops .");
+    let origin = site.address("origin");
+    let job = |name| {
+        format!(
+            "- {{name: {name}, command: play, playbook: site.yml, inventory: hosts, git: {{url: 'ops@{origin}:/srv/site', ssh_key: key, known_hosts: {name}}}}}\n"
+        )
+    };
+    site.feed(
+        "jobs1",
+        "mkdir 'my jobs'; cat >'my jobs/jobs.yml'",
+        &format!("jobs:\n{}", ["known", "unknown", "changed"].map(job).concat()),
+    );
+    upload(&site, "jobs1", MUSTER.as_ref(), "/usr/bin/muster");
+    upload(&site, "jobs1", &site.path("key"), "'my jobs/key'");
+    upload(&site, "jobs1", &site.path("known_hosts"), "'my jobs/known'");
+    let token = site.on("jobs1", &format!("set -e; cd 'my jobs'; chmod 600 key; chmod +x /usr/bin/muster; : >unknown
+        echo {origin} $(cat /etc/ssh/ssh_host_ed25519_key.pub) >changed
+        muster token create ops --state state; systemd-run -q --same-dir muster serve --jobs jobs.yml --state state"));
+    eventually("it listens", || ask(&site, &token, "/health", "")["status"] == "ok");
+    let run = |job| {
+        let launched =
+            ask(&site, &token, &format!("/api/v2/job_templates/{job}/launch/"), "-X POST");
+        let now = || ask(&site, &token, launched["url"].as_str().unwrap(), "");
+        eventually("the run ends", || now()["finished"].is_string());
+        now()
+    };
+
+    let known = run("known");
+    assert!(known["status"] == "successful" && known["scm_revision"] == commit, "{known}");
+    for refused in ["unknown", "changed"].map(run) {
+        let why = refused["job_explanation"].as_str().unwrap();
+        assert!(
+            refused["status"] == "error" && why.contains("Host key verification failed"),
+            "{refused}"
+        );
+    }
 }
