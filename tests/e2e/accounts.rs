@@ -44,7 +44,7 @@ fn leaves_nothing(site: &Site) {
 }
 
 #[test]
-fn smoke_sudo_under_requiretty_use_pty_and_logging() {
+fn sudo_under_requiretty_use_pty_and_logging() {
     let site = site();
     for defaults in [
         "!use_pty",

@@ -7,7 +7,7 @@ use crate::support::{BRIDGE, Site};
 const WORKERS: [&str; 3] = ["w1", "w2", "w3"];
 
 #[test]
-fn smoke_drift_is_reported_and_fixed_only_on_request_in_batches_up_to_the_first_failure() {
+fn drift_is_reported_and_fixed_only_on_request_in_batches_up_to_the_first_failure() {
     let site = Site::kubespray(&WORKERS);
     WORKERS.iter().for_each(|host| site.skip_packages(host));
     site.scale(&[]).exits(0);

@@ -3,7 +3,7 @@
 use crate::support::{BRIDGE, Site};
 
 #[test]
-fn smoke_a_worker_gets_another_s_programs_with_no_mirror_and_only_if_they_check() {
+fn a_worker_gets_another_s_programs_with_no_mirror_and_only_if_they_check() {
     let site = Site::new(&["old", "new"]);
     site.scale(&["-l", "old"]).exits(0);
     site.on("old", "cp /bin/true /opt/cni/bin/calico");

@@ -109,7 +109,7 @@ fn smoke_taints_hold_from_registration_and_labels_are_set() {
 }
 
 #[test]
-fn smoke_stacked_etcd_signs_and_only_honest_serving_requests_are_approved() {
+fn stacked_etcd_signs_and_only_honest_serving_requests_are_approved() {
     let site = Site::with_own_cluster(&["cp1", "stacked", "serving-certs"], &["w1", "w2"]);
     site.list(&["[kube_control_plane]", "cp1", "[kube_node]", "w1", "w2"]);
     // A kubelet that claims an address which the host does not have, as a lying one would.
