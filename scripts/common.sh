@@ -7,7 +7,7 @@ PATH=${CARGO_HOME:-$HOME/.cargo}/bin:$PATH
 
 # Only the lab runs as root, so that the build stays the user's.
 as_root() {
-  if ((EUID == 0)); then "$@"; else sudo --preserve-env=MUSTER_LAB_DIR,MUSTER_LAB_NAME,MUSTER_FAULT_ROUNDS,MUSTER_FAULT_SEED,MUSTER_ANSIBLE,MUSTER_AWX,MUSTER_SCREENSHOTS,LAB_FAMILY,CI env "PATH=$PATH" "$@"; fi
+  if ((EUID == 0)); then "$@"; else sudo --preserve-env=MUSTER_LAB_DIR,MUSTER_LAB_NAME,MUSTER_FAULT_ROUNDS,MUSTER_FAULT_SEED,MUSTER_ANSIBLE,MUSTER_AWX,MUSTER_SCREENSHOTS,MUSTER_UNDER_TEST,LAB_FAMILY,CI env "PATH=$PATH" "$@"; fi
 }
 
 # Any program with the lab's commands will do.

@@ -183,7 +183,10 @@ impl Site {
     }
 
     pub fn muster(&self, args: &[&str]) -> Command {
-        let mut command = self.command(&[&["inside", env!("CARGO_BIN_EXE_muster")], args].concat());
+        // Another build can stand in, to show that a test fails without its fix.
+        let binary = std::env::var("MUSTER_UNDER_TEST");
+        let binary = binary.as_deref().unwrap_or(env!("CARGO_BIN_EXE_muster"));
+        let mut command = self.command(&[&["inside", binary], args].concat());
         command
             .current_dir(self.folder.path())
             .env("HOME", self.folder.path())
