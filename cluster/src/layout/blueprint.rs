@@ -8,6 +8,7 @@ use muster_runner::{Host, Stopped};
 use muster_tasks::modules::Service;
 use muster_tasks::{Changes, Module, Script, Unreachable};
 
+use super::SettingChange;
 use crate::cluster::KubeletConfig;
 
 #[derive(Default)]
@@ -20,6 +21,8 @@ pub struct Blueprint {
     pub replaces_proxy: bool,
     /// Why the host must not be changed.
     pub faults: Vec<String>,
+    /// What it would change in a joined node's containerd and kubelet.
+    pub setting_changes: Vec<SettingChange>,
 }
 
 /// The point of a join after which a step comes.

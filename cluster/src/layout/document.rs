@@ -72,8 +72,8 @@ impl Document {
     }
 }
 
-fn is_secret(path: &Path) -> bool {
-    path.iter().any(|key| matches!(key.as_str(), "auth" | "header"))
+pub fn is_secret(path: &Path) -> bool {
+    path.iter().any(|key| matches!(key.as_str(), "auth" | "auths" | "header" | "headers"))
 }
 
 /// A quantity is the same whether or not it is quoted.

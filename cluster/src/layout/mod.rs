@@ -10,6 +10,7 @@ mod formats;
 mod kubeadm;
 mod kubespray;
 mod route;
+mod setting_change;
 mod system;
 mod witness;
 
@@ -19,6 +20,7 @@ use muster_inventory::{HostVars, Map};
 pub use blueprint::{Blueprint, Moment, Step};
 pub use kubespray::refusals;
 pub use route::{Route, is_local, kubelet_server};
+pub use setting_change::SettingChange;
 pub use system::search_path;
 pub use witness::Witness;
 

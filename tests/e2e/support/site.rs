@@ -142,6 +142,11 @@ impl Site {
         ));
     }
 
+    /// Gives a host, blank or joined, the layered settings of `tests/lab/guest/untidy`.
+    pub fn make_untidy(&self, host: &str) {
+        self.run(&["untidy", host]);
+    }
+
     /// Spares a host the packages that kubespray's layout would otherwise have apt fetch.
     pub fn skip_packages(&self, host: &str) {
         self.on(

@@ -23,6 +23,8 @@ lab_provision() {
   import_image "$1" pause
 }
 
+lab_untidy() { run_script "$1" untidy; }
+
 join_command() { on "$1" kubeadm token create --ttl 10m --print-join-command </dev/null; }
 
 join_worker() {
