@@ -88,6 +88,11 @@ pub async fn check_health(host: &Host) -> Result<()> {
     host.target.read(Script::new(RUNNING)).await.map(drop)
 }
 
+/// A way to the API through one control-plane host.
+pub async fn api_through(host: &Host) -> Result<Api> {
+    Ok(examine(host).await?.api)
+}
+
 async fn choose(run: &Run, fleet: &Fleet) -> Result<Candidate> {
     let started = Instant::now();
     let (mut healthy, mut faults) = (Vec::new(), Vec::new());

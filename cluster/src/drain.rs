@@ -11,13 +11,42 @@ use tokio::time::{Instant, sleep};
 use crate::api::{Api, Pod};
 use crate::settings::Taint;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct DrainOptions {
     /// Pods that a budget protects are deleted.
     pub force: bool,
     pub delete_unmanaged_pods: bool,
     pub delete_emptydir_data: bool,
     pub timeout: Duration,
+}
+
+impl DrainOptions {
+    /// Fails if evicting `pods` would destroy what the operator has not given up.
+    pub(crate) fn check_losses(&self, pods: &[&Pod]) -> Result<()> {
+        let those = |allowed: bool, fits: fn(&Pod) -> bool, why: &str| {
+            let named: Vec<_> = pods
+                .iter()
+                .filter(|pod| !allowed && !pod.has_finished && !pod.is_leaving && fits(pod))
+                .map(|pod| pod.title())
+                .collect();
+            (!named.is_empty()).then(|| format!("{why}: {}", named.join(", ")))
+        };
+        let faults = [
+            those(
+                self.delete_unmanaged_pods,
+                |pod| pod.controller.is_none(),
+                "no controller would bring these pods back (--delete-unmanaged-pods)",
+            ),
+            those(
+                self.delete_emptydir_data,
+                |pod| pod.has_empty_dir,
+                "these pods have data in an emptyDir (--delete-emptydir-data)",
+            ),
+        ];
+        let faults: Vec<_> = faults.into_iter().flatten().collect();
+        ensure!(faults.is_empty(), faults.join("\n"));
+        Ok(())
+    }
 }
 
 pub struct Drain<'a> {
@@ -39,48 +68,41 @@ impl Drain<'_> {
 
     /// The pods that have yet to go. It fails if that would destroy what the operator has not given up.
     pub async fn pods(&self) -> Result<Vec<Pod>> {
+        self.pods_among(&|_| true).await
+    }
+
+    async fn pods_among(&self, chosen: &dyn Fn(&Pod) -> bool) -> Result<Vec<Pod>> {
         let mut pods = self.api.pods_on(self.node).await?;
-        pods.retain(|pod| !(self.spares(pod) || self.is_dead && pod.is_leaving));
-        let those = |allowed: bool, fits: fn(&Pod) -> bool, why: &str| {
-            let named: Vec<_> = pods
-                .iter()
-                .filter(|pod| !allowed && !pod.has_finished && !pod.is_leaving && fits(pod))
-                .map(Pod::title)
-                .collect();
-            (!named.is_empty()).then(|| format!("{why}: {}", named.join(", ")))
-        };
-        let faults = [
-            those(
-                self.options.delete_unmanaged_pods,
-                |pod| pod.controller.is_none(),
-                "no controller would bring these pods back (--delete-unmanaged-pods)",
-            ),
-            those(
-                self.options.delete_emptydir_data,
-                |pod| pod.has_empty_dir,
-                "these pods have data in an emptyDir (--delete-emptydir-data)",
-            ),
-        ];
-        let faults: Vec<_> = faults.into_iter().flatten().collect();
-        ensure!(faults.is_empty(), faults.join("\n"));
+        pods.retain(|pod| chosen(pod) && !(self.spares(pod) || self.is_dead && pod.is_leaving));
+        self.options.check_losses(&Vec::from_iter(&pods))?;
         Ok(pods)
     }
 
     /// The Node must be cordoned.
     pub async fn carry_out(&self) -> Result<(), Stopped> {
-        self.host
-            .task("drain the Node", async {
-                Ok(((), Changes { summaries: self.empty().await?, files: Vec::new() }))
-            })
-            .await
+        self.evict(&|_| true, "the Node is kept, and stays cordoned").await
     }
 
-    async fn empty(&self) -> Result<Vec<String>> {
+    /// Drains the `chosen` pods. `aftermath` says what follows if they have not left in time.
+    pub async fn evict(
+        &self,
+        chosen: &dyn Fn(&Pod) -> bool,
+        aftermath: &str,
+    ) -> Result<(), Stopped> {
+        let work = async {
+            let summaries = self.empty(chosen, aftermath).await?;
+            Ok(((), Changes { summaries, files: Vec::new() }))
+        };
+        self.host.task("drain the Node", work).await
+    }
+
+    async fn empty(&self, chosen: &dyn Fn(&Pod) -> bool, aftermath: &str) -> Result<Vec<String>> {
         let (permit, started) = (self.host.run.gate().pass(), Instant::now());
         let (mut done, mut awaited) = (IndexSet::new(), String::new());
         // Listed anew each time, since the scheduler may have chosen this Node just before the cordon.
         loop {
-            let (pods, mut blocked) = (self.pods().await?, Vec::new());
+            let pods = self.pods_among(chosen).await?;
+            let mut blocked = Vec::new();
             for pod in pods.iter().filter(|pod| !pod.is_leaving) {
                 match self.api.evict(permit, pod).await? {
                     None => done.extend([format!("evict the pod {}", pod.title())]),
@@ -110,7 +132,7 @@ impl Drain<'_> {
             };
             ensure!(
                 started.elapsed() < self.options.timeout,
-                "{why}\nAfter {} s (--drain-timeout) the Node is kept, and stays cordoned",
+                "{why}\nAfter {} s (--drain-timeout) {aftermath}",
                 self.options.timeout.as_secs()
             );
             if started.elapsed() > Duration::from_secs(3)

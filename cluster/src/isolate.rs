@@ -65,10 +65,12 @@ impl Errand<'_> {
                     format!(
                         "{} ({})",
                         pod.title(),
-                        if pod.belongs_to_node() {
-                            pod.controller.as_deref().unwrap_or_default().replace("Node", "static")
+                        if pod.is_static() {
+                            "static"
+                        } else if pod.belongs_to_node() {
+                            "DaemonSet"
                         } else {
-                            "tolerates it".into()
+                            "tolerates it"
                         }
                     )
                 });

@@ -5,22 +5,21 @@
 
 use anyhow::{Result, ensure};
 use futures::FutureExt;
-use muster_events::Status;
+use muster_events::{Kind, Status};
 use muster_runner::{ExitCode, Host, Run};
 use muster_tasks::{Changes, Script};
 
-use crate::drain::DrainOptions;
 use crate::errand::{Access, Errand};
 use crate::fleet::Fleet;
-use crate::scale::{self, BatchSize, ScaleOptions};
+use crate::rollout::{Ending, RolloutOptions};
+use crate::scale::{self, ScaleOptions};
 
 pub struct Move<'a> {
     pub hosts: &'a [String],
     pub from: (&'a Fleet, &'a Access),
     /// The fleet has the hosts as workers.
     pub to: (&'a Fleet, &'a ScaleOptions),
-    pub drain: DrainOptions,
-    pub batch_size: BatchSize,
+    pub rollout: RolloutOptions,
 }
 
 impl Move<'_> {
@@ -30,8 +29,16 @@ impl Move<'_> {
         let errand = Errand::new(run, old, access);
         let mut ended_early = errand.see_through(self.check(&errand), interrupted.clone()).await;
         new.close().await;
-        for batch in self.hosts.chunks(self.batch_size.of(self.hosts.len())) {
+        let mut removal = Ending::Done;
+        for batch in self.hosts.chunks(self.rollout.batch_size.of(self.hosts.len())) {
             let goes_on = |ended: Option<ExitCode>| ended.is_none() && !run.has_failures();
+            if goes_on(ended_early) && removal == Ending::PodsUnplaced && !self.rollout.drain.force
+            {
+                let message = "the old cluster has no room for the pods of the hosts that have left it, so no more \
+                               are moved; --force moves them all the same";
+                run.emit(Kind::Error { message: message.into() });
+                ended_early = Some(ExitCode::Error);
+            }
             if !goes_on(ended_early) {
                 let why =
                     || Changes { summaries: vec!["it is left as it is".into()], files: Vec::new() };
@@ -41,8 +48,11 @@ impl Move<'_> {
                 continue;
             }
             let errand = Errand::new(run, old, access);
-            ended_early =
-                errand.see_through(errand.remove(batch, self.drain), interrupted.clone()).await;
+            let remove = async {
+                removal = errand.remove_for_move(batch, self.rollout).await?;
+                Ok(())
+            };
+            ended_early = errand.see_through(remove, interrupted.clone()).await;
             if goes_on(ended_early) && run.gate().pass().is_some() {
                 ended_early =
                     scale::join_workers(run, &new.limited_to(batch), joining, interrupted.clone())
@@ -67,7 +77,7 @@ impl Move<'_> {
         }
         if !errand.run.has_failures() {
             errand.run.phase("check that the hosts can leave");
-            errand.leavers(&site, self.hosts, self.drain).await?.ok();
+            errand.leavers(&site, self.hosts, self.rollout.drain).await?.ok();
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use indexmap::IndexSet;
-use muster_cluster::{Access, DrainOptions, Errand};
+use muster_cluster::{Access, BatchSize, DrainOptions, Errand, RolloutOptions};
 use muster_events::Event;
 
 use super::cluster::ClusterArgs;
@@ -63,6 +63,32 @@ impl DrainArgs {
             delete_unmanaged_pods,
             delete_emptydir_data,
             timeout: seconds(drain_timeout),
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct RolloutArgs {
+    /// How many workers are changed at once, or what share of them
+    #[arg(long, value_name = "N|N%", default_value = "1")]
+    batch_size: BatchSize,
+    /// Restart or delete pods although a disruption budget forbids it
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    drain: DrainArgs,
+}
+
+impl RolloutArgs {
+    /// The ids of its flags.
+    pub const FLAGS: [&str; 5] =
+        ["batch_size", "force", "delete_unmanaged_pods", "delete_emptydir_data", "drain_timeout"];
+
+    pub fn options(&self, ready_timeout: Duration) -> RolloutOptions {
+        RolloutOptions {
+            batch_size: self.batch_size,
+            drain: self.drain.options(self.force),
+            ready_timeout,
         }
     }
 }

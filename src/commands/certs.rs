@@ -7,7 +7,7 @@ use anyhow::Result;
 use muster_cluster::RenewOptions;
 use muster_inventory::duration;
 
-use crate::args::errand::{Brief, ErrandArgs};
+use crate::args::errand::{Brief, ErrandArgs, RolloutArgs, seconds};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -19,6 +19,11 @@ pub enum Command {
         /// All of them
         #[arg(long, conflicts_with = "within")]
         all: bool,
+        /// How long a node, and then its pods, may take to be Ready after a restart
+        #[arg(long, value_name = "SECONDS", default_value_t = 300)]
+        ready_timeout: u32,
+        #[command(flatten)]
+        rollout: RolloutArgs,
         #[command(flatten)]
         errand: ErrandArgs,
     },
@@ -32,9 +37,10 @@ fn days(text: &str) -> Result<Duration> {
     }
 }
 
-pub fn run(Command::Renew { within, all, errand }: Command) -> Result<ExitCode> {
+pub fn run(
+    Command::Renew { within, all, ready_timeout, rollout, errand }: Command,
+) -> Result<ExitCode> {
     let brief = Brief { command: "certs renew", ..Brief::default() };
-    errand.carry_out(brief, async |errand| {
-        errand.renew_certificates(&RenewOptions { within, all }).await
-    })
+    let options = RenewOptions { within, all, rollout: rollout.options(seconds(ready_timeout)) };
+    errand.carry_out(brief, async |errand| errand.renew_certificates(&options).await)
 }

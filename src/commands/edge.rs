@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::args::errand::{Brief, ErrandArgs, WorkerArgs, seconds};
+use crate::args::errand::{Brief, ErrandArgs, RolloutArgs, WorkerArgs, seconds};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -18,9 +18,11 @@ pub enum Command {
 pub struct Args {
     #[command(flatten)]
     workers: WorkerArgs,
-    /// How long YurtHub, and then the Node, may take to be ready before all is put back
+    /// How long YurtHub, and then the Node and its pods, may take to be ready before all is put back
     #[arg(long, value_name = "SECONDS", default_value_t = 180)]
     ready_timeout: u32,
+    #[command(flatten)]
+    rollout: RolloutArgs,
     #[command(flatten)]
     errand: ErrandArgs,
 }
@@ -28,15 +30,16 @@ pub struct Args {
 pub fn run(command: Command) -> Result<ExitCode> {
     let converts = matches!(command, Command::Convert(_));
     let (Command::Convert(args) | Command::Revert(args)) = command;
-    let (hosts, limit) = (args.workers.hosts(), seconds(args.ready_timeout));
+    let hosts = args.workers.hosts();
+    let options = args.rollout.options(seconds(args.ready_timeout));
     let question = (!args.workers.yes)
         .then(|| format!("This restarts the kubelet and the pods of {}. Go on?", hosts.join(", ")));
     let command = if converts { "edge convert" } else { "edge revert" };
     args.errand.carry_out(
         Brief { command, hosts: &hosts, question, ..Brief::default() },
         async |errand| match converts {
-            true => errand.convert_to_edge(&hosts, limit).await,
-            false => errand.revert_from_edge(&hosts, limit).await,
+            true => errand.convert_to_edge(&hosts, options).await,
+            false => errand.revert_from_edge(&hosts, options).await,
         },
     )
 }

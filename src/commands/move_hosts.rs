@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use muster_cluster::{Access, BatchSize, Fleet, Move, ScaleOptions, derive_groups};
+use muster_cluster::{Access, Fleet, Move, ScaleOptions, derive_groups};
 use muster_inventory::{Inventory, Variables};
 
-use crate::args::errand::{DrainArgs, ErrandArgs, WorkerArgs};
+use crate::args::errand::{ErrandArgs, RolloutArgs, WorkerArgs};
 use crate::args::join::JoinArgs;
 use crate::output::{self, Manner};
 use crate::runtime;
@@ -23,14 +23,8 @@ pub struct Args {
     /// Reach the cluster that they go to with this file
     #[arg(long, value_name = "FILE")]
     to_kubeconfig: Option<PathBuf>,
-    /// How many of them are moved at once, or what share of them
-    #[arg(long, value_name = "N|N%", default_value = "1")]
-    batch_size: BatchSize,
-    /// Delete pods that a disruption budget protects
-    #[arg(long)]
-    force: bool,
     #[command(flatten)]
-    drain: DrainArgs,
+    rollout: RolloutArgs,
     #[command(flatten)]
     join: JoinArgs,
     #[command(flatten)]
@@ -69,8 +63,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     {
         run.warn(format!("the new inventory does not list {host} in kube_node; add it, so that later runs know of it"));
     }
-    let (drain, batch_size) = (args.drain.options(args.force), args.batch_size);
-    let work =
-        Move { hosts: &hosts, from: (&old, &access), to: (&new, &joining), drain, batch_size };
+    let rollout = args.rollout.options(joining.ready_timeout);
+    let work = Move { hosts: &hosts, from: (&old, &access), to: (&new, &joining), rollout };
     runtime::until_done(async |interrupted| work.carry_out(&run, interrupted).await)
 }

@@ -4,27 +4,27 @@ use std::process::ExitCode;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
-use muster_cluster::{BatchSize, Hook, ScaleOptions, scale};
+use muster_cluster::{Hook, ScaleOptions, scale};
 use muster_plays::{Options, Playbook};
 use muster_runner::Run;
 
 use super::as_ansible_exits;
-use crate::args::errand::ErrandArgs;
+use crate::args::errand::{ErrandArgs, RolloutArgs};
 use crate::args::join::JoinArgs;
 use crate::output::Manner;
 use crate::{output, runtime};
 
 #[derive(clap::Args)]
+#[command(mut_args = only_with_fix_drift)]
 pub struct Args {
     /// Do not contact the workers whose Nodes are Ready
     #[arg(long, conflicts_with = "fix_drift")]
     new_only: bool,
-    /// Also change joined workers to match the inventory, which may restart their services
+    /// Also change joined workers to match the inventory, which may restart their services or drain them
     #[arg(long)]
     fix_drift: bool,
-    /// How many workers --fix-drift changes at once, or what share of them
-    #[arg(long, value_name = "N|N%", default_value = "20%", requires = "fix_drift")]
-    batch_size: BatchSize,
+    #[command(flatten)]
+    rollout: RolloutArgs,
     /// Join this host although `muster remove` took it out; may be repeated
     #[arg(long, value_name = "HOST", value_delimiter = ',')]
     rejoin: Vec<String>,
@@ -38,6 +38,14 @@ pub struct Args {
     join: JoinArgs,
     #[command(flatten)]
     errand: ErrandArgs,
+}
+
+fn only_with_fix_drift(flag: clap::Arg) -> clap::Arg {
+    if RolloutArgs::FLAGS.contains(&flag.get_id().as_str()) {
+        flag.requires("fix_drift")
+    } else {
+        flag
+    }
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -57,7 +65,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         flags.start("scale", &config, variables, output::reader(Manner::of(flags, &config)?))?;
     let options = ScaleOptions {
         new_only: args.new_only,
-        fix_drift: args.fix_drift.then_some(args.batch_size),
+        fix_drift: args.fix_drift.then(|| args.rollout.options(plain.ready_timeout)),
         rejoin: args.rejoin,
         pre_join: before.map(|playbook| hook(&run, playbook, &of_plays)),
         post_join: after.map(|playbook| hook(&run, playbook, &of_plays)),

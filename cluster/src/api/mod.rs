@@ -10,6 +10,7 @@ mod pods;
 mod records;
 mod signing_requests;
 mod tokens;
+mod workloads;
 
 use std::time::Duration;
 
@@ -25,10 +26,11 @@ pub use leases::LOCK;
 pub use lists::List;
 pub use nodes::Node;
 pub use objects::{each, text};
-pub use pods::Pod;
+pub use pods::{Controller, Pod, RUNTIME_CHECK_LABEL};
 pub use records::{as_record, from_record};
 pub use signing_requests::Signer;
 pub use tokens::{Token, Tokens, random_word};
+pub use workloads::{Budget, Replicas};
 
 /// The annotation that gives the format of an object of muster's own.
 pub const FORMAT: (&str, &str) = ("muster/format", "1");

@@ -9,7 +9,8 @@ use crate::fleet::Fleet;
 use crate::node::embedded_certificates;
 use crate::settings::Read;
 
-/// Lists what must be restarted, from before a certificate is replaced until that is done. Its first word is its format's number.
+/// Lists what must be restarted, from before a certificate is replaced until that is done. Its first
+/// line is its format's number. Each other is a program, or the path of a file that pods may have mounted.
 pub const OWED: &str = "/var/lib/muster-restarts";
 
 pub struct Held {
@@ -34,7 +35,7 @@ pub struct Holdings {
     pub runs_control_plane: bool,
     /// It joined without kubeadm, and its certificates come through the API.
     pub is_direct: bool,
-    /// The programs that an earlier run meant to restart.
+    /// What an earlier run meant to restart, as [`OWED`] lists it.
     pub owed: Vec<String>,
     pub now: i64,
 }
@@ -97,9 +98,20 @@ impl Holdings {
             certificates,
             runs_control_plane: found.has("control-plane"),
             is_direct: found.has("direct"),
-            owed: found.words("owed").into_iter().skip(1).collect(),
+            owed: found.text("owed").lines().skip(1).map(String::from).collect(),
             now: found.number("now").unwrap_or(0),
         })
+    }
+
+    /// The Node that its kubelet's certificate is for.
+    pub fn node_name(&self) -> Option<&str> {
+        self.kubelet_client()?.common_name.strip_prefix("system:node:")
+    }
+
+    pub fn kubelet_client(&self) -> Option<&Certificate> {
+        let of_kubelet = self.certificates.iter().filter(|held| held.user() == Some("kubelet"));
+        let mut certificates = of_kubelet.map(|held| &held.certificate);
+        certificates.find(|certificate| certificate.common_name.starts_with("system:node:"))
     }
 }
 

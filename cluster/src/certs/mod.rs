@@ -3,6 +3,7 @@
 
 mod holdings;
 mod plan;
+mod restart;
 mod through_api;
 
 use std::collections::BTreeSet;
@@ -18,25 +19,37 @@ use muster_tasks::{Permit, Script, Unreachable};
 use self::holdings::OWED;
 pub use self::holdings::{Held, Holdings};
 use self::plan::Due;
+use self::restart::Renewal;
 use crate::api::Api;
 use crate::cluster::Cluster;
 use crate::control_plane::{self, find_if_up};
 use crate::errand::Errand;
 use crate::etcd;
 use crate::patience::until;
+use crate::rollout::{Change, Ending, Rollout, RolloutOptions, is_unfinished};
 use crate::site::Site;
 
+const COMMAND: &str = "certs renew";
 const RECOVERY: Duration = Duration::from_secs(180);
 
 pub struct RenewOptions {
     pub within: Duration,
     pub all: bool,
+    pub rollout: RolloutOptions,
 }
 
 struct Survey {
     hosts: Vec<Holdings>,
     /// By the clock of a CA's host, or else of the API server.
     now: i64,
+    /// The Nodes on which an earlier renewal has not been seen to end well.
+    unfinished: BTreeSet<String>,
+}
+
+impl Survey {
+    fn is_unfinished(&self, own: &Holdings) -> bool {
+        own.node_name().is_some_and(|node| self.unfinished.contains(node))
+    }
 }
 
 type Work<'a> = (&'a Holdings, Vec<Due<'a>>);
@@ -59,7 +72,8 @@ impl Errand<'_> {
         self.locked_on_hosts(cluster.as_ref(), core, async {
             // Another run may have had the lock meanwhile.
             let survey = self.survey_certificates(Some(&survey), cluster.as_ref()).await?;
-            self.renew_in_order(&survey, self.plan_renewals(&survey, options, false)).await
+            let work = self.plan_renewals(&survey, options, false);
+            self.renew_in_order(&survey, work, cluster.as_ref(), options.rollout).await
         })
         .await
     }
@@ -103,7 +117,13 @@ impl Errand<'_> {
                 anyhow::anyhow!(message)
             });
         };
-        Ok(Survey { hosts, now })
+        let mut unfinished = BTreeSet::new();
+        if let Some(cluster) = cluster {
+            for node in cluster.api.nodes().await?.values() {
+                unfinished.extend(is_unfinished(Some(node), COMMAND)?.then(|| node.name.clone()));
+            }
+        }
+        Ok(Survey { hosts, now, unfinished })
     }
 
     fn plan_renewals<'s>(
@@ -128,7 +148,8 @@ impl Errand<'_> {
                     Duration::ZERO,
                 );
             }
-            (!due.is_empty() || !own.owed.is_empty()).then_some((own, due))
+            (!due.is_empty() || !own.owed.is_empty() || survey.is_unfinished(own))
+                .then_some((own, due))
         };
         survey
             .hosts
@@ -139,8 +160,80 @@ impl Errand<'_> {
     }
 
     /// etcd first, since the API servers need it; then those; then the workers, which need them.
-    async fn renew_in_order(&self, survey: &Survey, mut work: Vec<Work<'_>>) -> Result<()> {
-        let (now, is_real) = (survey.now, self.run.gate().pass().is_some());
+    async fn renew_in_order<'w>(
+        &self,
+        survey: &Survey,
+        work: Vec<Work<'w>>,
+        cluster: Option<&Cluster>,
+        options: RolloutOptions,
+    ) -> Result<()> {
+        let plan = async |(own, due): Work<'w>| {
+            let is_core = self.is_core(&own.host);
+            Renewal::plan(own, due, survey.now, is_core).await
+        };
+        let planned = self.run.for_each(work, plan).await;
+        let mut renewals: Vec<_> = planned.into_iter().flatten().collect();
+        if self.renew_etcd(survey, &mut renewals).await?.is_err() {
+            return Ok(());
+        }
+        let (mut servers, workers): (Vec<_>, Vec<_>) =
+            renewals.into_iter().partition(|renewal| renewal.own.runs_control_plane);
+        let find_cluster = || find_if_up(self.run, self.fleet, self.access.kubeconfig.as_deref());
+
+        if !servers.is_empty() {
+            let title = "renew the control plane's certificates";
+            // etcd's new certificates may have brought the API back.
+            let recovered = if cluster.is_none() { find_cluster().await } else { None };
+            let api = cluster.or(recovered.as_ref()).map(|cluster| &cluster.api);
+            for server in &mut servers {
+                server.is_down = control_plane::check_health(&server.own.host).await.is_err();
+            }
+            if self.roll_out(survey, title, api, options, servers).await? == Ending::Failed {
+                return Ok(());
+            }
+        }
+
+        if !workers.is_empty() {
+            let cluster = find_cluster().await;
+            let site =
+                cluster.map(|cluster| Site::of(self.run, self.fleet, cluster, None)).transpose()?;
+            let api = site.as_ref().map(|site| &site.cluster.api);
+            let workers = workers
+                .into_iter()
+                .map(|worker| Renewal { site: site.as_ref(), ..worker })
+                .collect();
+            self.roll_out(survey, "renew the workers' certificates", api, options, workers).await?;
+        }
+        Ok(())
+    }
+
+    /// The hosts on which nothing restarts go side by side, and the others through the rollout.
+    async fn roll_out<'r>(
+        &self,
+        survey: &Survey,
+        title: &str,
+        api: Option<&'r Api>,
+        options: RolloutOptions,
+        renewals: Vec<Renewal<'r>>,
+    ) -> Result<Ending> {
+        self.run.phase(title);
+        let (restarting, others): (Vec<_>, Vec<_>) = (renewals.into_iter())
+            .map(|renewal| Renewal { api, ..renewal })
+            .partition(|renewal| renewal.restarts() || survey.is_unfinished(renewal.own));
+        self.run.for_each(&others, async |renewal| renewal.apply().await.ok()).await;
+        let workers = self.fleet.nodes.len();
+        Rollout { run: self.run, api, command: COMMAND, title, options, workers }
+            .run(&restarting)
+            .await
+    }
+
+    /// Takes etcd's certificates out of `renewals`, and replaces them one member at a time. etcd does not restart.
+    async fn renew_etcd(
+        &self,
+        survey: &Survey,
+        renewals: &mut [Renewal<'_>],
+    ) -> Result<Result<(), Stopped>> {
+        let now = survey.now;
         let core: Vec<_> = survey.hosts.iter().filter(|own| self.is_core(&own.host)).collect();
         let members: Vec<_> = core
             .iter()
@@ -148,10 +241,10 @@ impl Errand<'_> {
             .map(|own| own.host.clone())
             .collect();
         let has_expired = |due: &Due<'_>| due.is_etcd_s() && due.held.certificate.not_after <= now;
-        let rescues_etcd =
-            work.iter().any(|(own, due)| self.is_core(&own.host) && due.iter().any(has_expired));
-        let (mut healthy, touches_core) =
-            (Vec::new(), work.iter().any(|(own, _)| self.is_core(&own.host)));
+        let on_core = || renewals.iter().filter(|renewal| renewal.is_core);
+        let rescues_etcd = on_core().any(|renewal| renewal.due.iter().any(has_expired));
+        let touches_core = on_core().next().is_some();
+        let mut healthy = Vec::new();
         for host in members.iter().filter(|_| touches_core) {
             healthy.extend(etcd::check_health(host).await.ok().map(|()| host));
         }
@@ -161,7 +254,7 @@ impl Errand<'_> {
         );
 
         self.run.phase("renew etcd's certificates");
-        for (own, due) in work.iter_mut().filter(|(own, _)| self.is_core(&own.host)) {
+        for Renewal { own, due, .. } in renewals.iter_mut().filter(|renewal| renewal.is_core) {
             let of_etcd: Vec<_> = due.extract_if(.., |due| due.is_etcd_s()).collect();
             let is_sound = async || {
                 for host in &healthy {
@@ -179,60 +272,11 @@ impl Errand<'_> {
                     .await
             };
             if !of_etcd.is_empty() && step.await.is_err() {
-                return Ok(());
+                return Ok(Err(Stopped));
             }
         }
-
-        self.run.phase("renew the control plane's certificates");
-        let (servers, workers): (Vec<_>, Vec<_>) =
-            work.iter().partition(|(own, _)| own.runs_control_plane);
-        if renew_servers(&servers, now, is_real).await.is_err() {
-            return Ok(());
-        }
-
-        self.run.phase("renew the workers' certificates");
-        let cluster = match is_real && !workers.is_empty() {
-            true => find_if_up(self.run, self.fleet, self.access.kubeconfig.as_deref()).await,
-            false => None,
-        };
-        let site =
-            cluster.map(|cluster| Site::of(self.run, self.fleet, cluster, None)).transpose()?;
-        let on_worker = async |(own, due): &Work<'_>| {
-            replace(own, due, now, site.as_ref()).await?;
-            restart(own, due, site.as_ref().map(|site| &site.cluster.api), false).await
-        };
-        self.run.for_each(workers, async |work| on_worker(work).await.ok()).await;
-        Ok(())
+        Ok(Ok(()))
     }
-}
-
-/// Those that are down go first, and all at once: one's kubelet may reach the API only through another.
-async fn renew_servers(servers: &[&Work<'_>], now: i64, is_real: bool) -> Result<(), Stopped> {
-    let (mut up, mut down) = (Vec::new(), Vec::new());
-    for work @ (own, _) in servers {
-        if control_plane::check_health(&own.host).await.is_ok() {
-            up.push(work)
-        } else {
-            down.push(work)
-        }
-    }
-    for (own, due) in &down {
-        replace(own, due, now, None).await?;
-        restart(own, due, None, false).await?;
-    }
-    for (own, _) in down.iter().filter(|_| is_real) {
-        own.host.look("wait for the API server", await_control_plane(&own.host)).await?;
-    }
-    for (own, due) in up {
-        replace(own, due, now, None).await?;
-        restart(own, due, None, true).await?;
-    }
-    Ok(())
-}
-
-fn users_of(own: &Holdings, due: &[Due<'_>]) -> BTreeSet<String> {
-    let users = due.iter().filter_map(|due| due.held.user());
-    users.filter(|user| own.runs_control_plane || *user == "kubelet").map(String::from).collect()
 }
 
 async fn replace(
@@ -243,7 +287,7 @@ async fn replace(
 ) -> Result<(), Stopped> {
     let target = &own.host.target;
     let work = async |permit: Permit| {
-        let users = users_of(own, due);
+        let users = restart::owed_after(own, due);
         let note =
             Script::new(r#"[ -s "$OWED" ] || echo 1 >"$OWED"; printf '%s\n' "$@" >>"$OWED""#)
                 .var("OWED", OWED);
@@ -288,64 +332,4 @@ async fn replace(
     own.host
         .change("renew certificates", due.iter().map(|due| due.summary(now)).collect(), work)
         .await
-}
-
-/// What this run or an earlier one owes. With `api`, the Node must then give a sign of life.
-async fn restart(
-    own: &Holdings,
-    due: &[Due<'_>],
-    api: Option<&Api>,
-    awaits_control_plane: bool,
-) -> Result<(), Stopped> {
-    let host = &own.host;
-    let read = async {
-        Ok(host
-            .target
-            .read(Script::new(r#"field owed; cat "$OWED" 2>/dev/null; :"#).var("OWED", OWED))
-            .await?
-            .words("owed"))
-    };
-    let owed: BTreeSet<_> = host
-        .look("find what uses them", read)
-        .await?
-        .into_iter()
-        .skip(1)
-        .chain(users_of(own, due))
-        .collect();
-    let work = async |permit: Permit| {
-        host.target.write(permit, Script::new(include_str!("restart.sh")).args(&owed)).await?;
-        let node = own
-            .certificates
-            .iter()
-            .find_map(|held| held.certificate.common_name.strip_prefix("system:node:"));
-        if let Some((api, node)) = api.zip(node) {
-            let last = api.last_heartbeat(node).await?;
-            let has_spoken = async || {
-                ensure!(
-                    api.last_heartbeat(node).await? != last
-                        && api.node(node).await?.is_some_and(|node| node.ready),
-                    "the Node {node} is not Ready"
-                );
-                Ok(())
-            };
-            until(host, RECOVERY, "the kubelet to reach the API server", has_spoken).await?;
-        }
-        if awaits_control_plane {
-            await_control_plane(host).await?;
-        }
-        host.target.write(permit, Script::new(r#"rm -f "$OWED""#).var("OWED", OWED)).await.map(drop)
-    };
-    host.change(
-        "restart what uses them",
-        owed.iter().map(|program| format!("restart {program}")).collect(),
-        work,
-    )
-    .await
-}
-
-async fn await_control_plane(host: &Host) -> Result<()> {
-    until(host, RECOVERY, "its control plane to be healthy", async || {
-        control_plane::check_health(host).await
-    })
-    .await
 }

@@ -134,6 +134,11 @@ impl Conversion {
         })
     }
 
+    /// False if only the Node's labels and annotations are left to set.
+    pub(super) fn restarts_kubelet(&self) -> bool {
+        self.hub.is_some()
+    }
+
     pub async fn carry_out(&self, on: &Converter<'_>) -> Result<(), Stopped> {
         let (host, api) = (&on.worker.host, &on.site.cluster.api);
         if let Some((path, pool)) = &self.pool {
@@ -193,7 +198,7 @@ impl Conversion {
 }
 
 /// The hub goes last, and stays if the kubelet cannot do without it.
-async fn roll_back(on: &Converter<'_>, is_resumed: bool) -> Result<(), Stopped> {
+pub(super) async fn roll_back(on: &Converter<'_>, is_resumed: bool) -> Result<(), Stopped> {
     if on.site.run.gate().pass().is_none() {
         return Ok(());
     }
@@ -203,7 +208,7 @@ async fn roll_back(on: &Converter<'_>, is_resumed: bool) -> Result<(), Stopped> 
             .await?;
         super::unmark(on).await?;
         on.restart_pods(false).await?;
-    } else if progress.is_redirected || progress.is_unfinished {
+    } else if progress.leads_to_hub() {
         on.turn_kubelet("put the kubelet back", "restart the kubelet as it was", "undo_to_hub")
             .await?;
         on.restart_pods(true).await?;

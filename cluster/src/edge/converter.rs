@@ -8,8 +8,8 @@ use muster_tasks::{Command, Fields, Permit, Script};
 
 use crate::api::{Pod, Tokens};
 use crate::node::Worker;
-use crate::patience::until;
 use crate::programs::{Depot, References};
+use crate::rollout::{Checks, NotedPod};
 use crate::scale::becomes_ready;
 use crate::settings::Read;
 use crate::site::Site;
@@ -33,6 +33,13 @@ pub struct Progress {
     pub uses_hub: bool,
     pub is_unfinished: bool,
     pub has_traces: bool,
+}
+
+impl Progress {
+    /// Whether muster has pointed its kubelet at the hub, or was cut short on the way there or back.
+    pub(super) fn leads_to_hub(&self) -> bool {
+        self.is_redirected || self.is_unfinished
+    }
 }
 
 impl Converter<'_> {
@@ -88,9 +95,7 @@ impl Converter<'_> {
         let mut pods =
             host.look("list its pods", self.site.cluster.api.pods_on(&self.worker.name)).await?;
         // Static pods, the hub and the API proxy among them, have their server's address from elsewhere.
-        pods.retain(|pod| {
-            !pod.has_finished && !pod.is_leaving && pod.controller.as_deref() != Some("Node")
-        });
+        pods.retain(|pod| !pod.has_finished && !pod.is_leaving && !pod.is_static());
         for pod in pods.extract_if(.., |pod| !pod.restarts).filter(|_| !since) {
             host.warn(format!(
                 "the pod {} might not start again, so it runs on with its old way to the API",
@@ -114,31 +119,21 @@ impl Converter<'_> {
             host.target
                 .write(permit, Command::from(script).deadline(Duration::from_secs(grace * 2 + 120)))
                 .await?;
-            self.await_pods(&pods).await
+            if self.worker.is_joining() {
+                self.await_pods(&pods).await?;
+            }
+            Ok(())
         };
         host.change("restart its pods", summaries, work).await
     }
 
-    /// The next host may have their only other replicas.
+    /// A join converts its node outside a rollout, and pods may have started there by then.
     async fn await_pods(&self, before: &[Pod]) -> Result<()> {
-        /// For the kubelet to notice and report that they have stopped.
-        const NOTICED_WITHIN: Duration = Duration::from_secs(3);
-        let was_ready = |pod: &Pod| before.iter().any(|old| old.uid == pod.uid && old.is_ready);
-        if !before.iter().any(|pod| pod.is_ready) {
-            return Ok(());
-        }
-        tokio::time::sleep(NOTICED_WITHIN).await;
-        let are_back = async || {
-            let now = self.site.cluster.api.pods_on(&self.worker.name).await?;
-            let late: Vec<_> = now
-                .iter()
-                .filter(|pod| was_ready(pod) && !pod.is_ready && !pod.is_leaving)
-                .map(Pod::title)
-                .collect();
-            ensure!(late.is_empty(), "{} is not", late.join(", "));
-            Ok(())
-        };
-        until(&self.worker.host, self.limit, "its pods to be Ready again", are_back).await
+        let ready = before.iter().filter(|pod| pod.is_ready);
+        let noted: Vec<_> = ready.map(|pod| NotedPod::new(pod, 0)).collect();
+        let Worker { host, name, .. } = self.worker;
+        let checks = Checks { api: &self.site.cluster.api, host, node: name, limit: self.limit };
+        checks.await_pods(&noted, false).await.map(drop)
     }
 
     pub(super) async fn remove_hub(&self) -> Result<(), Stopped> {

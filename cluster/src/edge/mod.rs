@@ -1,95 +1,48 @@
 //! OpenYurt: `muster edge convert` and `muster edge revert`, and `muster_node_type` in `scale`.
 
+mod change;
 mod conversion;
 mod converter;
 mod hub;
 mod wishes;
 
-use std::time::Duration;
-
-use anyhow::{Context, Result, ensure};
-use muster_events::Status;
+use anyhow::{Result, ensure};
 use muster_runner::{Host, Stopped};
 use serde_json::json;
 
+use self::change::{Direction, EdgeChange};
 pub use self::conversion::Conversion;
 pub use self::converter::Converter;
 use self::wishes::{AUTONOMY, DESIRED_POOL, IS_EDGE, OLD_AUTONOMY, POOL, Role};
 use crate::errand::Errand;
-use crate::layout::Wishes;
 use crate::node::{State, Worker};
-use crate::programs::Installed;
+use crate::rollout::{Change, Rollout, RolloutOptions, is_unfinished};
 use crate::settings::{self, Read};
 use crate::site::Site;
 
+/// Either command finishes what the other began.
+const COMMAND: &str = "edge convert|revert";
+
 impl Errand<'_> {
-    pub async fn convert_to_edge(&self, names: &[String], limit: Duration) -> Result<()> {
-        let plan = async |on: &Converter<'_>| {
-            let (worker, node) = (on.worker, on.worker.node(on.site));
-            // Only one that was Ready can show that it has come back.
-            ensure!(
-                node.is_some_and(|node| node.ready) || on.progress().await?.is_unfinished,
-                "its Node is not Ready"
-            );
-            let wishes = Wishes::read(on.site, worker, None)?;
-            let installed =
-                Installed::read(&worker.host.target, &wishes.settings.bin_dir, false).await?;
-            let server =
-                worker.installation.server().context("its kubelet.conf names no server")?;
-            Conversion::plan(on, &wishes, &installed, &server).await
-        };
-        self.in_turn(names, limit, plan, async |on, conversion| conversion.carry_out(on).await)
-            .await
+    pub async fn convert_to_edge(&self, names: &[String], options: RolloutOptions) -> Result<()> {
+        self.change_edge_nodes(names, options, Direction::plan_conversion).await
     }
 
-    pub async fn revert_from_edge(&self, names: &[String], limit: Duration) -> Result<()> {
-        let plan = async |on: &Converter<'_>| {
-            let progress = on.progress().await?;
-            ensure!(
-                progress.is_redirected || progress.is_unfinished || !progress.uses_hub,
-                "its kubelet was pointed at YurtHub by hand or by yurtadm 1.6 or older, so its old way is not known; remove it and join it again"
-            );
-            Ok(progress)
-        };
-        let revert = async |on: &Converter<'_>, progress: converter::Progress| {
-            let turns = progress.is_redirected || progress.is_unfinished;
-            if turns
-                && on
-                    .turn_kubelet(
-                        "point the kubelet at the API server",
-                        "restart the kubelet without YurtHub",
-                        "from_hub",
-                    )
-                    .await
-                    .is_err()
-            {
-                on.turn_kubelet(
-                    "put the kubelet back",
-                    "restart the kubelet as it was",
-                    "undo_from_hub",
-                )
-                .await?;
-                return on.restart_pods(!progress.is_unfinished).await.and(Err(Stopped));
-            }
-            unmark(on).await?;
-            if turns {
-                on.restart_pods(false).await?;
-            }
-            if progress.has_traces { on.remove_hub().await } else { Ok(()) }
-        };
-        self.in_turn(names, limit, plan, revert).await
+    pub async fn revert_from_edge(&self, names: &[String], options: RolloutOptions) -> Result<()> {
+        self.change_edge_nodes(names, options, Direction::plan_reversion).await
     }
 
-    /// Plans for all, and then changes one at a time, and none after a failure.
-    async fn in_turn<T>(
+    /// Plans for all, and changes none if a plan fails.
+    async fn change_edge_nodes(
         &self,
         names: &[String],
-        limit: Duration,
-        plan: impl AsyncFn(&Converter<'_>) -> Result<T>,
-        change: impl AsyncFn(&Converter<'_>, T) -> Result<(), Stopped>,
+        options: RolloutOptions,
+        plan: impl AsyncFn(&Converter<'_>) -> Result<Direction>,
     ) -> Result<()> {
-        let (mut site, hosts) = (self.site().await?, self.fleet.hosts(self.run, names, &[])?);
-        let (depot, references) = Default::default();
+        let mut site = self.site().await?;
+        let hosts = self.fleet.hosts(self.run, names, &[])?;
+        let depot = Default::default();
+        let references = Default::default();
         self.locked(&mut site, async |site| {
             self.run.phase("survey the hosts");
             let workers = self
@@ -99,32 +52,41 @@ impl Errand<'_> {
             let Ok(workers) = workers.into_iter().collect::<Result<Vec<_>, _>>() else {
                 return Ok(());
             };
-            let converter = |worker| Converter {
-                site,
-                worker,
-                depot: &depot,
-                references: &references,
-                tokens: &self.tokens,
-                limit,
+            let plan_one = async |worker| {
+                let on = Converter {
+                    site,
+                    worker,
+                    depot: &depot,
+                    references: &references,
+                    tokens: &self.tokens,
+                    limit: options.ready_timeout,
+                };
+                let planned = async {
+                    let is_resumed = is_unfinished(on.worker.node(site), COMMAND)?;
+                    Ok((plan(&on).await?, is_resumed))
+                };
+                let (direction, is_resumed) = on.worker.host.look("preflight", planned).await?;
+                Ok(EdgeChange { on, direction, is_resumed })
             };
-            let all: Vec<_> = workers.iter().map(converter).collect();
-            let plans = self
-                .run
-                .for_each(&all, async |on| on.worker.host.look("preflight", plan(on)).await)
-                .await;
-            let Ok(plans) = plans.into_iter().collect::<Result<Vec<_>, _>>() else { return Ok(()) };
-            self.run.phase("change the nodes");
-            for (on, plan) in all.iter().zip(plans) {
-                if self.run.has_failures() {
-                    on.worker.host.report(
-                        "change the node",
-                        Status::Skipped,
-                        vec!["another host failed".into()],
-                        Duration::ZERO,
-                    );
-                } else {
-                    change(on, plan).await.ok();
-                }
+            let changes = self.run.for_each(&workers, plan_one).await;
+            let Ok(changes) = changes.into_iter().collect::<Result<Vec<_>, Stopped>>() else {
+                return Ok(());
+            };
+            let (restarting, others): (Vec<_>, Vec<_>) =
+                changes.into_iter().partition(EdgeChange::needs_rollout);
+            self.run.for_each(&others, async |change| change.apply().await.ok()).await;
+            if !self.run.has_failures() {
+                let api = Some(&site.cluster.api);
+                let title = "change the nodes";
+                let rollout = Rollout {
+                    run: self.run,
+                    api,
+                    command: COMMAND,
+                    title,
+                    options,
+                    workers: names.len(),
+                };
+                rollout.run(&restarting).await?;
             }
             Ok(())
         })

@@ -57,6 +57,20 @@ impl Blueprint {
         modules.chain(services.map(|service| service as &dyn Module)).collect()
     }
 
+    /// The units that carrying it out would start or restart. It changes nothing.
+    pub async fn units_to_restart(&self, host: &Host) -> Result<Vec<&'static str>> {
+        let mut units = Vec::new();
+        for step in &self.steps {
+            let Some(service) = &step.service else { continue };
+            let mut modules: Vec<_> = step.modules.iter().map(Box::as_ref).collect();
+            modules.push(service);
+            if !host.target.differences(&modules).await?.is_empty() {
+                units.push(service.unit);
+            }
+        }
+        Ok(units)
+    }
+
     /// The steps that follow `moment`, for a machine that carries them out by itself.
     pub fn unseen(&self, moment: Moment) -> Result<Vec<(&Step, Vec<Script>)>> {
         let scripts = |step: &Step| {

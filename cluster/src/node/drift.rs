@@ -4,9 +4,11 @@ use anyhow::{Result, ensure};
 use muster_tasks::Changes;
 
 use super::{Marks, Worker};
+use crate::api::Node;
 use crate::edge;
 use crate::layout::{self, Blueprint, Design};
 use crate::programs::Program;
+use crate::rollout::{Progress, unfinished_commands};
 use crate::settings::Read;
 use crate::site::Site;
 use crate::version::Version;
@@ -21,9 +23,14 @@ pub struct Drift {
     pub beyond_repair: Vec<String>,
     /// `None` if the host itself is as it should be.
     pub repair: Option<(Design, Blueprint)>,
+    /// How far an earlier `--fix-drift` got, if it did not finish.
+    pub unfinished: Option<Progress>,
 }
 
 impl Drift {
+    /// The name under which its rollout is noted on Nodes.
+    pub const COMMAND: &str = "scale --fix-drift";
+
     /// Of a control-plane host, or one that kops made, only the Node is judged: its files are not muster's.
     pub async fn find(site: &Site<'_>, worker: &Worker) -> Result<Self> {
         let marks = Marks::lacking(&worker.vars, worker.node(site))?;
@@ -33,7 +40,11 @@ impl Drift {
             programs: Vec::new(),
             beyond_repair: Vec::new(),
             repair: None,
+            unfinished: None,
         };
+        if let Some(node) = worker.node(site) {
+            drift.find_unfinished_rollouts(node)?;
+        }
         if !worker.is_control_plane(site) && !worker.membership.by_kops {
             if site.cluster.is_kubespray() {
                 let refusals = layout::refusals(&worker.vars, false)?;
@@ -50,6 +61,22 @@ impl Drift {
         drift.changes.summaries.extend(drift.marks.summaries());
         drift.changes.summaries.extend(drift.beyond_repair.clone());
         Ok(drift)
+    }
+
+    fn find_unfinished_rollouts(&mut self, node: &Node) -> Result<()> {
+        self.unfinished = Progress::of(node, Self::COMMAND)?;
+        for command in unfinished_commands(node)? {
+            if command == Self::COMMAND {
+                self.changes
+                    .summaries
+                    .push("finish the change that an earlier --fix-drift began".into());
+            } else {
+                self.beyond_repair.push(format!(
+                    "`muster {command}` began a change here; run it again to finish"
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// Its configuration must suit the one that is to run.

@@ -102,6 +102,26 @@ impl Marks {
         self.record.is_some()
     }
 
+    /// Takes [`Self::apply_to`] back. `before` is the Node as it was then.
+    pub fn undo_on(&self, node: &mut Node, before: &Node) {
+        for key in self.labels.keys().chain(&self.stale.labels) {
+            match before.labels.get(key) {
+                Some(value) => node.labels.insert(key.clone(), value.clone()),
+                None => node.labels.remove(key),
+            };
+        }
+        let is_changed = |taint: &Taint| {
+            let slot = taint.slot();
+            self.stale.taints.contains(&slot) || self.taints.iter().any(|own| own.slot() == slot)
+        };
+        node.taints.retain(|taint| !is_changed(taint));
+        node.taints.extend(before.taints.iter().filter(|taint| is_changed(taint)).cloned());
+        match before.annotations.get(Given::KEY) {
+            Some(record) => node.annotations.insert(Given::KEY.into(), record.clone()),
+            None => node.annotations.remove(Given::KEY),
+        };
+    }
+
     pub fn apply_to(&self, node: &mut Node) {
         node.labels.retain(|key, _| !self.stale.labels.contains(key));
         node.labels.extend(self.labels.clone());

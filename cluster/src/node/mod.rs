@@ -2,6 +2,7 @@
 
 mod drift;
 mod installation;
+pub mod kubelet_log;
 mod marks;
 mod membership;
 mod state;

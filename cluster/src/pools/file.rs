@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use muster_inventory::duration;
 use serde::{Deserialize, Deserializer};
 
-use crate::scale::BatchSize;
+use crate::rollout::BatchSize;
 use crate::settings::check_node_name;
 
 /// With the machines' own part, a name is then still a label's value.

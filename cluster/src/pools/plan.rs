@@ -7,7 +7,7 @@ use super::census::{Census, LABEL, LEAVING, Member};
 use super::file::Pool;
 use crate::api::Node;
 use crate::node::Isolation;
-use crate::scale::BatchSize;
+use crate::rollout::BatchSize;
 
 /// A kubelet speaks every 10 seconds, and Kubernetes takes 40 or more to call it not Ready.
 const SILENT_AFTER: i64 = 25;

@@ -2,10 +2,7 @@
 
 mod reset;
 
-use std::time::Duration;
-
 use anyhow::{Result, bail, ensure};
-use muster_events::Status;
 use muster_runner::{Host, Stopped};
 use muster_tasks::modules::Guarded;
 use muster_tasks::{Changes, Module, Unreachable};
@@ -15,13 +12,16 @@ use crate::drain::{Drain, DrainOptions};
 use crate::errand::Errand;
 use crate::node::{State, Worker};
 use crate::patience::until;
+use crate::rollout::{BatchSize, Change, Ending, Impact, Rollout, RolloutOptions, Target};
 use crate::scale::Obituaries;
 use crate::settings::{self, Read};
 use crate::site::Site;
 use reset::reset;
 
 /// A host, and what is left of its membership.
-pub(crate) struct Leaver {
+pub(crate) struct Leaver<'a> {
+    site: &'a Site<'a>,
+    options: DrainOptions,
     host: Host,
     name: String,
     node: Option<Node>,
@@ -31,42 +31,50 @@ pub(crate) struct Leaver {
 
 impl Errand<'_> {
     /// One host at a time, and none after a failure, so that what is evicted has somewhere to go.
-    pub async fn remove(&self, names: &[String], options: DrainOptions) -> Result<()> {
+    pub async fn remove(&self, names: &[String], drain: DrainOptions) -> Result<()> {
         let mut site = self.site().await?;
         self.locked(&mut site, async |site| {
             self.run.phase("survey the hosts");
-            let Ok(leavers) = self.leavers(site, names, options).await? else { return Ok(()) };
+            let Ok(leavers) = self.leavers(site, names, drain).await? else { return Ok(()) };
             self.run.phase("remove the hosts");
             // All are cordoned first, so that no pod is moved twice.
-            let mut outcome = self
-                .run
-                .for_each(&leavers, async |leaver| leaver.cordon(site).await)
-                .await
-                .into_iter()
-                .collect::<Result<(), _>>();
-            for leaver in &leavers {
-                match outcome {
-                    Ok(()) => outcome = leaver.leave(site, options).await,
-                    Err(Stopped) => leaver.host.report(
-                        "remove",
-                        Status::Skipped,
-                        vec!["it stays, cordoned, because another host failed".into()],
-                        Duration::ZERO,
-                    ),
-                }
+            let cordoned = self.run.for_each(&leavers, async |leaver| leaver.cordon().await).await;
+            if cordoned.iter().all(Result::is_ok) {
+                let options =
+                    RolloutOptions { drain, ready_timeout: drain.timeout, ..Default::default() };
+                roll_out(site, "remove", options, &leavers).await?;
             }
             Ok(())
         })
         .await
     }
 
-    /// Changes nothing.
-    pub(crate) async fn leavers(
+    /// The removal of one batch of `move`.
+    pub(crate) async fn remove_for_move(
         &self,
-        site: &Site<'_>,
+        names: &[String],
+        options: RolloutOptions,
+    ) -> Result<Ending> {
+        let mut site = self.site().await?;
+        self.locked(&mut site, async |site| {
+            self.run.phase("survey the hosts");
+            let Ok(leavers) = self.leavers(site, names, options.drain).await? else {
+                return Ok(Ending::Failed);
+            };
+            // One at a time, since a replacement must not land on another host of the batch and count as well.
+            let options = RolloutOptions { batch_size: BatchSize::Hosts(1), ..options };
+            roll_out(site, "move", options, &leavers).await
+        })
+        .await
+    }
+
+    /// Changes nothing.
+    pub(crate) async fn leavers<'s>(
+        &self,
+        site: &'s Site<'s>,
         names: &[String],
         options: DrainOptions,
-    ) -> Result<Result<Vec<Leaver>, Stopped>> {
+    ) -> Result<Result<Vec<Leaver<'s>>, Stopped>> {
         let examine =
             async |host: Host| host.look("survey", Leaver::examine(site, &host, options)).await;
         Ok(self
@@ -78,8 +86,19 @@ impl Errand<'_> {
     }
 }
 
-impl Leaver {
-    async fn examine(site: &Site<'_>, host: &Host, options: DrainOptions) -> Result<Self> {
+async fn roll_out(
+    site: &Site<'_>,
+    command: &str,
+    options: RolloutOptions,
+    leavers: &[Leaver<'_>],
+) -> Result<Ending> {
+    let api = Some(&site.cluster.api);
+    let workers = leavers.len();
+    Rollout { run: site.run, api, command, title: "remove", options, workers }.run(leavers).await
+}
+
+impl<'a> Leaver<'a> {
+    async fn examine(site: &'a Site<'a>, host: &Host, options: DrainOptions) -> Result<Self> {
         let (fleet, cluster) = (site.fleet, &site.cluster);
         ensure!(
             !fleet.etcd.contains(&host.name),
@@ -131,7 +150,7 @@ impl Leaver {
             (_, Some(worker)) => worker.name.clone(),
             _ => settings::node_name(&fleet.vars(&host.name)?)?,
         };
-        let leaver = Self { host: host.clone(), name, node, worker };
+        let leaver = Self { site, options, host: host.clone(), name, node, worker };
         if let Some(node) = &leaver.node {
             // A kubelet that lives on would run its pods with nobody to account for them.
             let is_out_of_hand = leaver.is_dead()
@@ -142,7 +161,9 @@ impl Leaver {
                 "the kubelet of the Node {} is alive, and muster cannot stop it; --force removes the Node all the same",
                 node.name
             );
-            leaver.drain(site, options).pods().await?;
+            let api = &cluster.api;
+            let is_dead = leaver.has_no_kubelet();
+            Drain { api, host, node: &node.name, options, taint: None, is_dead }.pods().await?;
         }
         Ok(leaver)
     }
@@ -152,20 +173,13 @@ impl Leaver {
         self.worker.as_ref().is_none_or(|worker| worker.state == State::Reimaged)
     }
 
-    fn drain<'a>(&'a self, site: &'a Site<'_>, options: DrainOptions) -> Drain<'a> {
-        // Without a working kubelet no pod says that it has stopped; the reset stops them.
-        let is_dead = self.is_dead() || self.node.as_ref().is_some_and(|node| !node.ready);
-        Drain {
-            api: &site.cluster.api,
-            host: &self.host,
-            node: &self.name,
-            options,
-            taint: None,
-            is_dead,
-        }
+    /// Without a working kubelet no pod says that it has stopped; the reset stops them.
+    fn has_no_kubelet(&self) -> bool {
+        self.is_dead() || self.node.as_ref().is_some_and(|node| !node.ready)
     }
 
-    async fn cordon(&self, site: &Site<'_>) -> Result<(), Stopped> {
+    async fn cordon(&self) -> Result<(), Stopped> {
+        let site = self.site;
         let summaries = self
             .node
             .iter()
@@ -178,14 +192,23 @@ impl Leaver {
             })
             .await
     }
+}
 
-    async fn leave(&self, site: &Site<'_>, options: DrainOptions) -> Result<(), Stopped> {
-        let (api, host, name, drain) =
-            (&site.cluster.api, &self.host, &self.name, self.drain(site, options));
-        if self.node.is_some() {
-            drain.carry_out().await?;
+impl Change for Leaver<'_> {
+    fn target(&self) -> Target {
+        Target {
+            host: self.host.clone(),
+            node: self.node.as_ref().map(|node| node.name.clone()),
+            is_core: false,
+            is_down: self.has_no_kubelet(),
+            impact: Impact { removes_node: true, ..Impact::default() },
         }
-        if self.node.is_some() && !drain.is_dead && site.run.gate().pass().is_some() {
+    }
+
+    async fn apply(&self) -> Result<(), Stopped> {
+        let Self { site, options, host, name, .. } = self;
+        let api = &site.cluster.api;
+        if self.node.is_some() && !self.has_no_kubelet() && site.run.gate().pass().is_some() {
             let detached = async || {
                 api.attached_volumes(name).await.and_then(|left| {
                     if left.is_empty() { Ok(()) } else { bail!("{} is attached", left.join(", ")) }

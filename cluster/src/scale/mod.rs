@@ -10,7 +10,6 @@ mod hooks;
 mod join;
 pub mod join_config;
 mod join_directly;
-mod kubelet_log;
 mod preflight;
 mod serve;
 mod strangers;
@@ -34,14 +33,14 @@ use crate::edge::Converter;
 use crate::etcd::Etcd;
 use crate::fleet::Fleet;
 use crate::lock::{Lock, has_lapsed};
-use crate::node::{State, Worker};
+use crate::node::{State, Worker, kubelet_log};
 use crate::outcome::until_interrupted;
 use crate::programs::{Depot, References};
+use crate::rollout::RolloutOptions;
 use crate::site::Site;
 pub use await_ready::becomes_ready;
 use claim::Claims;
 pub use conflicts::Obituaries;
-pub use fix_drift::BatchSize;
 pub use hooks::Hook;
 use preflight::Plan;
 pub use survey::report_failure;
@@ -54,7 +53,7 @@ pub struct ScaleOptions {
     pub ready_timeout: Duration,
     pub lock_timeout: Duration,
     pub new_only: bool,
-    pub fix_drift: Option<BatchSize>,
+    pub fix_drift: Option<RolloutOptions>,
     /// The worker whose programs new ones get.
     pub from_node: Option<String>,
     /// Hosts to join although `remove` took them out.
@@ -328,8 +327,7 @@ impl<'a> Scale<'a> {
                     .await;
             }
         }
-        fix_drift::fix_drift(self, plans).await;
-        Ok(())
+        fix_drift::fix_drift(self, plans).await
     }
 
     /// Makes this run the host's only writer. After a failure the host is tidied when the run ends.

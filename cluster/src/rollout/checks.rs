@@ -1,0 +1,136 @@
+//! Waiting until a node and its pods are well after a change.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use k8s_openapi::jiff::Timestamp;
+use muster_runner::Host;
+use muster_tasks::{Script, Unreachable};
+
+use super::pods::{Health, NotedPod, Since, describe};
+use crate::api::{Api, Pod};
+use crate::node::kubelet_log;
+use crate::patience::until;
+
+pub struct Checks<'a> {
+    pub api: &'a Api,
+    pub host: &'a Host,
+    pub node: &'a str,
+    pub limit: Duration,
+}
+
+impl Checks<'_> {
+    /// A Node stays Ready for most of a minute after its kubelet has died. So the kubelet must
+    /// first have made a report other than `earlier_report`, or have renewed its Lease.
+    pub async fn await_kubelet(&self, earlier_report: Option<Timestamp>) -> Result<()> {
+        let wait = async {
+            let read_lease = async || self.api.last_heartbeat(self.node).await;
+            let renewed = until(self.host, self.limit, "the API", read_lease).await?;
+            let is_back = async || {
+                let node = self.api.node(self.node).await?.context("the Node is gone")?;
+                let has_spoken = node.reported != earlier_report || read_lease().await? != renewed;
+                ensure!(has_spoken, "its kubelet has not reached the API server");
+                ensure!(node.ready, "{}", node.condition);
+                Ok(())
+            };
+            until(self.host, self.limit, "the Node to be Ready", is_back).await
+        };
+        self.with_kubelet_log(wait.await).await
+    }
+
+    /// A kubelet may report before it has started everything, and then exit.
+    pub async fn kubelet_runs(&self) -> Result<()> {
+        let probe = Script::new("field unit; systemctl show -p SubState kubelet");
+        let state = self.host.target.read(probe).await?.setting("unit", "SubState");
+        if state.as_deref() == Some("running") {
+            return Ok(());
+        }
+        self.with_kubelet_log(Err(anyhow!("the kubelet exited after its restart"))).await
+    }
+
+    async fn with_kubelet_log(&self, waited: Result<()>) -> Result<()> {
+        match waited {
+            Err(error) if !error.is::<Unreachable>() => {
+                let log = kubelet_log::decisive_lines(&self.host.target, None).await;
+                Err(anyhow!("{error:#}{log}"))
+            }
+            other => other,
+        }
+    }
+
+    /// Waits for the `noted` pods that are still on the node. Returns those that are replaced elsewhere.
+    pub async fn await_pods<'p>(
+        &self,
+        noted: &'p [NotedPod],
+        restarted_kubelet: bool,
+    ) -> Result<Vec<&'p NotedPod>> {
+        let started = Instant::now();
+        // The inner error is one that waiting cannot mend.
+        let judge = async || -> Result<Result<Vec<&'p NotedPod>>> {
+            let since = Since { elapsed: started.elapsed(), restarted_kubelet };
+            let on_node = self.api.pods_on(self.node).await?;
+            let mut replaced = Vec::new();
+            let mut late = Vec::new();
+            for pod in noted {
+                match pod.health(&on_node, since) {
+                    Health::Well => {}
+                    Health::Replaced => replaced.push(pod),
+                    Health::Unconfirmed => {
+                        late.push(format!("the kubelet has yet to report the pod {}", pod.title()));
+                    }
+                    Health::NotReady(why) => late.push(why),
+                    Health::Lost(why) => return Ok(Err(anyhow!(why))),
+                }
+            }
+            ensure!(late.is_empty(), late.join("\n"));
+            Ok(Ok(replaced))
+        };
+        until(self.host, self.limit, "its pods to be Ready again", judge).await?
+    }
+
+    /// Waits until the controllers of the `replaced` pods have as many Ready pods as before.
+    ///
+    /// With `node_leaves`, a replacement that fits on no other node is not waited for. Such pods are returned.
+    pub async fn await_replacements(
+        &self,
+        replaced: &[&NotedPod],
+        node_leaves: bool,
+    ) -> Result<Vec<Pod>> {
+        let judge = async || {
+            let mut seen = BTreeSet::new();
+            let mut unschedulable = Vec::new();
+            for pod in replaced {
+                let Some(controller) = &pod.controller else { continue };
+                if !seen.insert((&pod.namespace, controller)) {
+                    continue;
+                }
+                let missing =
+                    pod.missing_replicas(self.api.replicas(&pod.namespace, controller).await?);
+                if missing == 0 {
+                    continue;
+                }
+                let mut waiting = self.api.pods_of(&pod.namespace, controller).await?;
+                waiting.retain(|pod| !pod.is_ready);
+                if node_leaves
+                    && !waiting.is_empty()
+                    && waiting.iter().all(|pod| pod.is_unschedulable)
+                {
+                    unschedulable.extend(waiting);
+                    continue;
+                }
+                match waiting.first() {
+                    Some(replacement) => bail!(describe(replacement, "is not Ready")),
+                    None => bail!(
+                        "the {} {} has not replaced {}",
+                        controller.kind,
+                        controller.name,
+                        pod.title()
+                    ),
+                }
+            }
+            Ok(unschedulable)
+        };
+        until(self.host, self.limit, "its pods' replacements to be Ready", judge).await
+    }
+}

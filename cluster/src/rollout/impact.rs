@@ -1,0 +1,76 @@
+//! What a change does to the pods on its node.
+
+use crate::api::Pod;
+use crate::settings::Taint;
+
+/// The default is a change that is not expected to disturb any pod.
+#[derive(Clone, Default)]
+pub struct Impact {
+    pub restarts_kubelet: bool,
+    pub restarts_pods: RestartedPods,
+    /// The taints that the Node gets.
+    pub taints: Vec<Taint>,
+    /// Why running containers do not survive the change, if they do not.
+    pub ends_containers: Option<String>,
+    /// If the container runtime changes, an image with which to prove that a new container starts.
+    pub check_image: Option<String>,
+    /// The node leaves the cluster.
+    pub removes_node: bool,
+}
+
+/// The pods whose containers are restarted where they are.
+#[derive(Clone, Default)]
+pub enum RestartedPods {
+    #[default]
+    None,
+    /// By their uids.
+    These(Vec<String>),
+    All,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    None,
+    /// The pod is not Ready for a while.
+    Interrupted,
+    /// The pod has to be evicted first.
+    Evicted,
+}
+
+impl Impact {
+    /// Whether the node is drained, of some pods or of all.
+    pub fn drains(&self) -> bool {
+        self.empties_node() || self.evicting_taints().next().is_some()
+    }
+
+    pub fn empties_node(&self) -> bool {
+        self.ends_containers.is_some() || self.removes_node
+    }
+
+    /// Kubernetes deletes the pods that do not tolerate such a taint, and asks no budget.
+    fn evicting_taints(&self) -> impl Iterator<Item = &Taint> {
+        self.taints.iter().filter(|taint| taint.effect == "NoExecute")
+    }
+
+    /// DaemonSets' and static pods cannot move, so budgets do not count for them, as in `kubectl drain`.
+    pub fn on(&self, pod: &Pod) -> Effect {
+        if pod.belongs_to_node() {
+            return Effect::None;
+        }
+        if self.empties_node() || self.evicting_taints().any(|taint| !pod.tolerates(taint)) {
+            return Effect::Evicted;
+        }
+        let is_restarted = match &self.restarts_pods {
+            RestartedPods::None => false,
+            RestartedPods::These(uids) => pod.uid.as_ref().is_some_and(|uid| uids.contains(uid)),
+            RestartedPods::All => true,
+        };
+        // A kubelet that starts may report a pod as not Ready until its probes have passed again.
+        let is_probed_again = self.restarts_kubelet && pod.probe_period.is_some();
+        if is_restarted && pod.restarts || is_probed_again {
+            Effect::Interrupted
+        } else {
+            Effect::None
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! Judging whether the pods that were Ready before a change are well after it. It does no I/O.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::api::{Controller, Pod, Replicas};
+
+/// How long a kubelet that reports to the cluster takes to have reported each of its pods too.
+const REPORTED_WITHIN: Duration = Duration::from_secs(3);
+/// A kubelet goes over every pod at least this often, whatever the periods of its probes.
+const LONGEST_PROBE_DELAY: Duration = Duration::from_secs(90);
+
+/// A pod that was Ready before the change.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct NotedPod {
+    pub namespace: String,
+    pub name: String,
+    pub uid: Option<String>,
+    pub controller: Option<Controller>,
+    pub ready_changed: Option<i64>,
+    /// How many Ready pods its controller had.
+    pub ready_replicas: usize,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Health {
+    Well,
+    /// It is reported as Ready, but that report may be from before the change.
+    Unconfirmed,
+    NotReady(String),
+    /// It is gone, and its controller may replace it on any node.
+    Replaced,
+    /// Nothing will bring it back.
+    Lost(String),
+}
+
+/// What is known of the node since the change.
+#[derive(Clone, Copy)]
+pub struct Since {
+    /// How long ago its kubelet was seen to report.
+    pub elapsed: Duration,
+    pub restarted_kubelet: bool,
+}
+
+impl NotedPod {
+    pub fn new(pod: &Pod, ready_replicas: usize) -> Self {
+        Self {
+            namespace: pod.namespace.clone(),
+            name: pod.name.clone(),
+            uid: pod.uid.clone(),
+            controller: pod.controller.clone(),
+            ready_changed: pod.ready_changed,
+            ready_replicas,
+        }
+    }
+
+    pub fn title(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+
+    /// `on_node` are the pods that its node has now.
+    pub fn health(&self, on_node: &[Pod], since: Since) -> Health {
+        let is_bound = self.controller.as_ref().is_some_and(Controller::is_bound_to_node);
+        let is_successor = |pod: &&Pod| {
+            is_bound && pod.namespace == self.namespace && pod.controller == self.controller
+        };
+        let same = on_node.iter().find(|pod| pod.uid == self.uid);
+        let running = same.filter(|pod| !pod.has_finished && !pod.is_leaving);
+        let successor = on_node.iter().filter(is_successor).min_by_key(|pod| pod.is_leaving);
+        if let Some(pod) = running.or(successor) {
+            return self.health_of(pod, since);
+        }
+        match same {
+            // Its DaemonSet or its manifest is gone, unless a new pod appears in a moment.
+            _ if is_bound && since.elapsed < REPORTED_WITHIN => Health::Unconfirmed,
+            _ if is_bound => Health::Well,
+            Some(pod) if pod.has_finished && !pod.has_failed => Health::Well,
+            _ if self.controller.is_some() => Health::Replaced,
+            // A pod that is meant to end may also end with an error of its own.
+            Some(pod) if pod.has_failed && pod.restarts => {
+                Health::Lost(describe(pod, "has failed"))
+            }
+            _ => Health::Well,
+        }
+    }
+
+    fn health_of(&self, pod: &Pod, since: Since) -> Health {
+        if !pod.is_serving() {
+            return Health::NotReady(describe(pod, "is not Ready"));
+        }
+        // A restarted kubelet waits for up to a probe's period before it first probes, and only then
+        // may it report the pod as not Ready. That is over once the pod has become Ready anew.
+        let is_ready_anew = pod.ready_changed != self.ready_changed;
+        let period = pod.probe_period.filter(|_| since.restarted_kubelet && !is_ready_anew);
+        let delay = Duration::from_secs(period.unwrap_or(0).into()).min(LONGEST_PROBE_DELAY);
+        if since.elapsed < REPORTED_WITHIN + delay { Health::Unconfirmed } else { Health::Well }
+    }
+
+    /// How many more of its controller's pods have to be Ready. One that was scaled down needs fewer.
+    pub fn missing_replicas(&self, now: Replicas) -> usize {
+        self.ready_replicas.min(now.wanted).saturating_sub(now.ready)
+    }
+}
+
+/// The pod's name, its `state`, and the reason if the cluster gives one.
+pub fn describe(pod: &Pod, state: &str) -> String {
+    let reason = pod.problem.as_ref().map(|problem| format!(": {problem}"));
+    format!("the pod {} {state}{}", pod.title(), reason.unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pod(kind: Option<&str>) -> Pod {
+        Pod {
+            namespace: "shop".into(),
+            name: "web-1".into(),
+            uid: Some("1".into()),
+            controller: kind.map(|kind| Controller { kind: kind.into(), name: "web".into() }),
+            is_ready: true,
+            restarts: true,
+            ready_changed: Some(100),
+            probe_period: Some(10),
+            ..Pod::default()
+        }
+    }
+
+    fn health(before: &Pod, now: &[Pod], seconds: u64) -> Health {
+        let since = Since { elapsed: Duration::from_secs(seconds), restarted_kubelet: true };
+        NotedPod::new(before, 3).health(now, since)
+    }
+
+    #[test]
+    fn a_report_from_before_the_restart_is_not_trusted_until_the_probes_have_run() {
+        let before = pod(Some("ReplicaSet"));
+        let unchanged = [before.clone()];
+        assert_eq!(health(&before, &unchanged, 12), Health::Unconfirmed);
+        assert_eq!(health(&before, &unchanged, 13), Health::Well);
+        let ready_anew = [Pod { ready_changed: Some(200), ..before.clone() }];
+        assert_eq!(health(&before, &ready_anew, 2), Health::Unconfirmed);
+        assert_eq!(health(&before, &ready_anew, 3), Health::Well);
+        assert_eq!(
+            health(&before, &[Pod { probe_period: None, ..before.clone() }], 3),
+            Health::Well
+        );
+    }
+
+    #[test]
+    fn a_pod_that_is_not_ready_is_named_with_its_reason() {
+        let before = pod(Some("ReplicaSet"));
+        let now =
+            Pod { is_ready: false, problem: Some("CrashLoopBackOff".into()), ..before.clone() };
+        let reason = "the pod shop/web-1 is not Ready: CrashLoopBackOff";
+        assert_eq!(health(&before, &[now], 99), Health::NotReady(reason.into()));
+    }
+
+    #[test]
+    fn a_pod_that_ended_needs_a_replacement_unless_it_succeeded() {
+        let ended = |before: &Pod, has_failed| {
+            health(before, &[Pod { has_finished: true, has_failed, ..before.clone() }], 99)
+        };
+        assert_eq!(health(&pod(Some("ReplicaSet")), &[], 0), Health::Replaced);
+        assert_eq!(ended(&pod(Some("ReplicaSet")), true), Health::Replaced);
+        assert_eq!(ended(&pod(Some("Job")), false), Health::Well);
+        assert_eq!(ended(&pod(None), true), Health::Lost("the pod shop/web-1 has failed".into()));
+        assert_eq!(ended(&Pod { restarts: false, ..pod(None) }, true), Health::Well);
+    }
+
+    #[test]
+    fn a_daemon_set_s_pod_is_replaced_on_its_own_node() {
+        let before = pod(Some("DaemonSet"));
+        let successor = Pod { uid: Some("2".into()), ready_changed: Some(200), ..before.clone() };
+        let starting = Pod { is_ready: false, ..successor.clone() };
+        assert!(matches!(health(&before, &[starting], 99), Health::NotReady(_)));
+        assert_eq!(
+            health(&before, &[Pod { is_leaving: true, ..before.clone() }, successor], 3),
+            Health::Well
+        );
+        assert_eq!(health(&before, &[], 0), Health::Unconfirmed);
+        assert_eq!(health(&before, &[], 3), Health::Well);
+    }
+
+    #[test]
+    fn replicas_that_were_not_ready_before_or_are_no_longer_wanted_are_not_awaited() {
+        let missing = |ready, wanted| {
+            NotedPod::new(&pod(None), 3).missing_replicas(Replicas { ready, wanted })
+        };
+        assert_eq!([missing(2, 3), missing(3, 5), missing(1, 1), missing(0, 0)], [1, 0, 0, 0]);
+    }
+}

@@ -1,0 +1,124 @@
+//! What a rollout notes on a Node, so that the next run can finish it.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::pods::NotedPod;
+use crate::api::{Node, as_record};
+
+const KEY: &str = "muster/rollout";
+
+#[derive(Default, Serialize, Deserialize)]
+struct Record {
+    /// The cordon is a rollout's, and goes when no unfinished change needs it.
+    owns_cordon: bool,
+    /// By the command that finishes each.
+    unfinished: BTreeMap<String, Progress>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Progress {
+    /// The pods that were Ready before the change.
+    pub pods: Vec<NotedPod>,
+    /// The node must take no new pods yet.
+    pub needs_cordon: bool,
+    /// Why its containers must be stopped. `None` again once the change has been made and checked.
+    pub ends_containers: Option<String>,
+}
+
+impl Progress {
+    pub fn of(node: &Node, command: &str) -> Result<Option<Self>> {
+        Ok(node.record::<Record>(KEY)?.and_then(|mut record| record.unfinished.remove(command)))
+    }
+}
+
+/// The commands that began a change on `node` and have not finished it.
+pub fn unfinished_commands(node: &Node) -> Result<Vec<String>> {
+    Ok(node.record::<Record>(KEY)?.unwrap_or_default().unfinished.into_keys().collect())
+}
+
+/// Notes the progress of `command`, or with `None` its end, and sets or lifts the cordon to match.
+pub fn write(node: &mut Node, command: &str, progress: Option<&Progress>) {
+    // The rollout has read the record before, and has refused one that is not readable.
+    let mut record: Record = node.record(KEY).ok().flatten().unwrap_or_default();
+    match progress {
+        Some(progress) => record.unfinished.insert(command.to_owned(), progress.clone()),
+        None => record.unfinished.remove(command),
+    };
+    if record.unfinished.values().any(|progress| progress.needs_cordon) {
+        record.owns_cordon |= !node.cordoned;
+        node.cordoned = true;
+    } else if record.owns_cordon {
+        record.owns_cordon = false;
+        node.cordoned = false;
+    }
+    if record.unfinished.is_empty() {
+        node.annotations.remove(KEY);
+    } else {
+        node.annotations.insert(KEY.into(), as_record(&record));
+    }
+}
+
+/// Whether the Node's cordon is one that a rollout will lift.
+pub fn owns_cordon(node: &Node) -> bool {
+    node.record::<Record>(KEY).ok().flatten().is_some_and(|record| record.owns_cordon)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn draining() -> Progress {
+        Progress { needs_cordon: true, ..Progress::default() }
+    }
+
+    #[test]
+    fn its_own_cordon_is_lifted_even_by_a_later_run() {
+        let mut node = Node::default();
+        write(&mut node, "a", Some(&draining()));
+        write(&mut node, "a", Some(&draining()));
+        assert!(node.cordoned && owns_cordon(&node));
+        write(&mut node, "a", None);
+        assert!(!node.cordoned && node.annotations.is_empty());
+    }
+
+    #[test]
+    fn somebody_else_s_cordon_stays() {
+        let mut before = Node { cordoned: true, ..Node::default() };
+        write(&mut before, "a", Some(&draining()));
+        write(&mut before, "a", None);
+        assert!(before.cordoned && before.annotations.is_empty());
+
+        let mut afterwards = Node::default();
+        write(&mut afterwards, "a", Some(&draining()));
+        write(&mut afterwards, "a", Some(&Progress::default()));
+        afterwards.cordoned = true;
+        write(&mut afterwards, "a", None);
+        assert!(afterwards.cordoned);
+    }
+
+    #[test]
+    fn the_cordon_stays_while_another_command_s_change_needs_it() {
+        let mut node = Node::default();
+        write(&mut node, "a", Some(&draining()));
+        write(&mut node, "b", Some(&draining()));
+        write(&mut node, "a", None);
+        assert!(node.cordoned);
+        assert_eq!(unfinished_commands(&node).unwrap(), ["b"]);
+        write(&mut node, "b", None);
+        assert!(!node.cordoned);
+    }
+
+    #[test]
+    fn version_1_opens() {
+        let text = r#"{"owns_cordon":true,"unfinished":{"scale --fix-drift":{"pods":[{"namespace":"shop",
+            "name":"web-1","uid":"u","controller":{"kind":"ReplicaSet","name":"web"},"ready_changed":5,
+            "ready_replicas":3}],"needs_cordon":true,"ends_containers":"its store moves"}},"version":1}"#;
+        let node = Node { annotations: [(KEY.into(), text.into())].into(), ..Node::default() };
+        let progress = Progress::of(&node, "scale --fix-drift").unwrap().unwrap();
+        assert_eq!(progress.pods[0].ready_replicas, 3);
+        assert_eq!(progress.ends_containers.as_deref(), Some("its store moves"));
+    }
+}

@@ -1,0 +1,89 @@
+//! Proving that a node can start a new container.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use muster_runner::Host;
+use muster_tasks::Permit;
+use serde_json::{Value, json};
+
+use super::pods::describe;
+use crate::api::{Api, Pod, RUNTIME_CHECK_LABEL, random_word, text};
+use crate::patience::until;
+
+const PODS: &str = "/api/v1/namespaces/kube-system/pods";
+
+/// Runs a pod of `image` on `node`, and deletes it again.
+pub async fn run(
+    api: &Api,
+    permit: Permit,
+    host: &Host,
+    node: &str,
+    image: &str,
+    limit: Duration,
+) -> Result<()> {
+    let name = format!("muster-runtime-check-{}", random_word(6)?);
+    api.create(permit, PODS, &manifest(&name, node, image)).await?;
+    let started = until(host, limit, "a new container to start", async || {
+        let pods = api.pods_on(node).await?;
+        let pod = pods.into_iter().find(|pod| pod.name == name).context("its pod was deleted")?;
+        if pod.is_ready || pod.has_failed { Ok(pod) } else { Err(failure(api, &pod).await) }
+    });
+    let started = started.await;
+    clean_up(api, permit, node).await?;
+    match started? {
+        pod if pod.is_ready => Ok(()),
+        pod => Err(anyhow!(describe(&pod, "was refused by the kubelet"))),
+    }
+}
+
+/// Deletes the checks on `node`, those that a killed run left among them.
+async fn clean_up(api: &Api, permit: Permit, node: &str) -> Result<()> {
+    for pod in api.pods_on(node).await? {
+        if pod.labels.contains_key(RUNTIME_CHECK_LABEL) {
+            api.delete_pod(permit, &pod).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Only the pod's events say why its sandbox cannot be made.
+async fn failure(api: &Api, pod: &Pod) -> anyhow::Error {
+    let selector = format!("involvedObject.name%3D{},type%3DWarning", pod.name);
+    let path = format!("/api/v1/namespaces/kube-system/events?fieldSelector={selector}");
+    let events = api.object(&path).await.ok().flatten().unwrap_or_default();
+    match crate::api::each(&events["items"]).last() {
+        Some(event) => anyhow!("{}", text(&event["message"])),
+        None => anyhow!(describe(pod, "has not started")),
+    }
+}
+
+/// It meets the restricted Pod Security Standard, and is bound to the node so that a cordon does not hold it back.
+fn manifest(name: &str, node: &str, image: &str) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": { "name": name, "labels": { RUNTIME_CHECK_LABEL: "1" } },
+        "spec": {
+            "nodeName": node,
+            "restartPolicy": "Never",
+            "terminationGracePeriodSeconds": 0,
+            "automountServiceAccountToken": false,
+            "tolerations": [{ "operator": "Exists" }],
+            "securityContext": {
+                "runAsNonRoot": true,
+                "runAsUser": 65535,
+                "seccompProfile": { "type": "RuntimeDefault" },
+            },
+            "containers": [{
+                "name": "pause",
+                "image": image,
+                "imagePullPolicy": "IfNotPresent",
+                "securityContext": {
+                    "allowPrivilegeEscalation": false,
+                    "capabilities": { "drop": ["ALL"] },
+                },
+            }],
+        },
+    })
+}

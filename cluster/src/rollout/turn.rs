@@ -1,0 +1,282 @@
+//! One node's turn in a rollout: note its pods, drain it, change it, check it, and return it to service.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use k8s_openapi::jiff::Timestamp;
+use muster_events::Status;
+use muster_runner::{Host, Stopped};
+
+use super::checks::Checks;
+use super::impact::{Effect, Impact};
+use super::plan::Standing;
+use super::pods::{NotedPod, describe};
+use super::record::{self, Progress};
+use super::{Change, Ending, PutBack, Rollout, runtime_check};
+use crate::api::{Api, Pod};
+use crate::drain::Drain;
+
+pub struct Turn<'a> {
+    pub rollout: &'a Rollout<'a>,
+    pub api: &'a Api,
+    pub host: &'a Host,
+    pub node: &'a str,
+    pub impact: &'a Impact,
+    pub standing: Standing,
+    /// Pods, by uid, that are evicted although the change would not end them.
+    pub also_evict: &'a [String],
+}
+
+/// The node as it was before the change.
+struct Before {
+    progress: Progress,
+    /// When its kubelet had last reported it.
+    report: Option<Timestamp>,
+    was_ready: bool,
+}
+
+impl Turn<'_> {
+    pub async fn take(&self, change: &impl Change) -> Ending {
+        let Ok(before) = self.host.look("note its Ready pods", self.observe()).await else {
+            return Ending::Failed;
+        };
+        if self.begin(&before.progress).await.is_err() {
+            return Ending::Failed;
+        }
+        if self.drain().await.is_err() {
+            return self.give_up_unchanged(&before).await;
+        }
+        if self.impact.removes_node {
+            return self.remove(change, &before).await;
+        }
+        let changed = async {
+            change.apply().await?;
+            self.return_to_service(&before).await
+        };
+        match changed.await {
+            Ok(()) => match change.finish().await {
+                Ok(()) => self.end().await.map_or(Ending::Failed, |()| Ending::Done),
+                Err(Stopped) => Ending::Failed,
+            },
+            Err(Stopped) => self.recover(change, &before).await,
+        }
+    }
+
+    async fn observe(&self) -> Result<Before> {
+        let node = self.api.node(self.node).await?.context("its Node is gone")?;
+        let mut progress = Progress::of(&node, self.rollout.command)?.unwrap_or_default();
+        if self.rollout.options.drain.force {
+            progress.pods.clear();
+        }
+        let mut ready_replicas = BTreeMap::new();
+        for pod in self.api.pods_on(self.node).await?.iter().filter(|pod| pod.is_serving()) {
+            let movable = pod.controller.clone().filter(|_| !pod.belongs_to_node());
+            let count = match ready_replicas.entry((pod.namespace.clone(), movable.clone())) {
+                Entry::Occupied(known) => *known.get(),
+                Entry::Vacant(new) => *new.insert(match &movable {
+                    Some(controller) => self.api.replicas(&pod.namespace, controller).await?.ready,
+                    None => 0,
+                }),
+            };
+            let mut noted = NotedPod::new(pod, count);
+            // An earlier run counted the replicas before it disturbed any.
+            if let Some(earlier) = progress.pods.extract_if(.., |own| own.uid == pod.uid).next() {
+                noted.ready_replicas = earlier.ready_replicas;
+            }
+            progress.pods.push(noted);
+        }
+        progress.needs_cordon |= self.evicts();
+        progress.ends_containers = self.impact.ends_containers.clone();
+        Ok(Before { progress, report: node.reported, was_ready: node.ready })
+    }
+
+    fn evicts(&self) -> bool {
+        self.impact.drains() || !self.also_evict.is_empty()
+    }
+
+    async fn write(&self, progress: Option<&Progress>) -> Result<()> {
+        let Some(permit) = self.rollout.run.gate().pass() else { return Ok(()) };
+        let edit = |node: &mut _| record::write(node, self.rollout.command, progress);
+        self.api.edit_node(permit, self.node, edit).await
+    }
+
+    /// Writes the record, and reports that as `task` if it sets or lifts the cordon.
+    async fn write_as(&self, task: &str, progress: Option<&Progress>) -> Result<(), Stopped> {
+        let work = async {
+            let before = self.api.node(self.node).await?.context("its Node is gone")?;
+            let mut after = before.clone();
+            record::write(&mut after, self.rollout.command, progress);
+            self.write(progress).await?;
+            anyhow::Ok(before.cordoned != after.cordoned)
+        };
+        let changes_cordon =
+            work.await.map_err(|error| self.host.fail(task, &error, Duration::ZERO))?;
+        if changes_cordon {
+            let summary = format!("{task} {}", self.node);
+            self.host.report(task, Status::Changed, vec![summary], Duration::ZERO);
+        }
+        Ok(())
+    }
+
+    async fn begin(&self, progress: &Progress) -> Result<(), Stopped> {
+        self.write_as("cordon the Node", Some(progress)).await
+    }
+
+    async fn end(&self) -> Result<(), Stopped> {
+        self.write_as("uncordon the Node", None).await
+    }
+
+    async fn drain(&self) -> Result<(), Stopped> {
+        if !self.evicts() {
+            return Ok(());
+        }
+        let drain = Drain {
+            api: self.api,
+            host: self.host,
+            node: self.node,
+            options: self.rollout.options.drain,
+            taint: None,
+            is_dead: self.standing.is_down,
+        };
+        let is_evicted = |pod: &Pod| {
+            self.impact.on(pod) == Effect::Evicted
+                || pod.uid.as_ref().is_some_and(|uid| self.also_evict.contains(uid))
+        };
+        drain.evict(&is_evicted, "the drain is given up").await
+    }
+
+    fn checks(&self) -> Checks<'_> {
+        let limit = self.rollout.options.ready_timeout;
+        Checks { api: self.api, host: self.host, node: self.node, limit }
+    }
+
+    /// The cordon goes before replacements are waited for, because this may be the only node that has room for them.
+    async fn return_to_service(&self, before: &Before) -> Result<(), Stopped> {
+        let Some(permit) = self.rollout.run.gate().pass() else { return Ok(()) };
+        let host = self.host;
+        let checks = self.checks();
+        let noted = &before.progress.pods;
+        let restarted_kubelet = self.impact.restarts_kubelet || self.standing.is_resumed;
+        if restarted_kubelet {
+            host.look("wait for its kubelet", checks.await_kubelet(before.report)).await?;
+        }
+        if let Some(image) = &self.impact.check_image {
+            let started =
+                runtime_check::run(self.api, permit, host, self.node, image, checks.limit);
+            host.look("start a new container", self.unless_forced(started)).await?;
+        }
+        let pods_are_well = async {
+            let replaced = checks.await_pods(noted, restarted_kubelet).await?;
+            if restarted_kubelet {
+                checks.kubelet_runs().await?;
+            }
+            Ok(replaced)
+        };
+        let replaced = host.look("wait for its pods", pods_are_well).await?;
+        if before.progress.needs_cordon {
+            let progress = Progress { pods: noted.clone(), ..Progress::default() };
+            self.write_as("uncordon the Node", Some(&progress)).await?;
+        }
+        if !replaced.is_empty() {
+            host.look(
+                "wait for its pods' replacements",
+                checks.await_replacements(&replaced, false),
+            )
+            .await?;
+        }
+        Ok(())
+    }
+
+    /// With `--force`, a check that fails is a warning.
+    async fn unless_forced<T: Default>(&self, check: impl Future<Output = Result<T>>) -> Result<T> {
+        match check.await {
+            Err(error) if self.rollout.options.drain.force => {
+                self.host.warn(format!("it goes on because of --force: {error:#}"));
+                Ok(T::default())
+            }
+            other => other,
+        }
+    }
+
+    /// The replacements are waited for first, because a removal cannot be taken back.
+    async fn remove(&self, change: &impl Change, before: &Before) -> Ending {
+        let mut unschedulable = Vec::new();
+        let mut evicted = Vec::from_iter(&before.progress.pods);
+        evicted.retain(|pod| pod.controller.as_ref().is_some_and(|own| !own.is_bound_to_node()));
+        if !evicted.is_empty() && self.rollout.run.gate().pass().is_some() {
+            let checks = self.checks();
+            let replaced = self.unless_forced(checks.await_replacements(&evicted, true));
+            match self.host.look("wait for its pods' replacements", replaced).await {
+                Ok(pods) => unschedulable = pods,
+                Err(Stopped) => return self.give_up_unchanged(before).await,
+            }
+        }
+        for pod in &unschedulable {
+            self.host.warn(describe(pod, "fits on no other node"));
+        }
+        match change.apply().await {
+            Ok(()) if unschedulable.is_empty() => Ending::Done,
+            Ok(()) => Ending::PodsUnplaced,
+            Err(Stopped) => self.leave_unfinished().await,
+        }
+    }
+
+    /// For a failure before the change was begun.
+    async fn give_up_unchanged(&self, before: &Before) -> Ending {
+        // An earlier run may have left the host half changed.
+        if self.standing.is_resumed && before.progress.needs_cordon {
+            return self.leave_unfinished().await;
+        }
+        if self.end().await.is_ok() {
+            self.say_state("nothing on the host was changed").await;
+        }
+        Ending::Failed
+    }
+
+    async fn recover(&self, change: &impl Change, before: &Before) -> Ending {
+        if self.rollout.run.gate().pass().is_none() {
+            return Ending::Failed;
+        }
+        let Ok(put_back) = change.put_back().await else { return self.leave_unfinished().await };
+        // A node that was down before cannot show that it is well, and must not hold up every later run.
+        let was_down = !before.was_ready && !self.standing.is_resumed;
+        let state = match put_back {
+            PutBack::Done if was_down => "it was not Ready before, and is put back as it was",
+            PutBack::Impossible if was_down => "it was not Ready before, and keeps the change",
+            PutBack::Done if self.return_to_service(before).await.is_ok() => {
+                "it is put back as it was, and its pods are Ready"
+            }
+            PutBack::Done | PutBack::Impossible => return self.leave_unfinished().await,
+        };
+        if self.end().await.is_ok() {
+            self.say_state(state).await;
+        }
+        Ending::Failed
+    }
+
+    async fn leave_unfinished(&self) -> Ending {
+        let command = self.rollout.command;
+        self.say_state(&format!(
+            "its change is unfinished. Once the cause is mended, `muster {command}` finishes it; \
+             --force does so without waiting for the pods that it had"
+        ))
+        .await;
+        Ending::Failed
+    }
+
+    async fn say_state(&self, state: &str) {
+        let node = self.api.node(self.node).await.ok().flatten();
+        let of_node = node.map(|node| {
+            let ready = if node.ready { "Ready" } else { "not Ready" };
+            let cordon = match (node.cordoned, record::owns_cordon(&node)) {
+                (false, _) => "takes new pods",
+                (true, true) => "stays cordoned until then",
+                (true, false) => "stays cordoned",
+            };
+            format!(". Its Node is {ready}, and {cordon}")
+        });
+        self.host.warn(format!("{state}{}", of_node.unwrap_or_default()));
+    }
+}

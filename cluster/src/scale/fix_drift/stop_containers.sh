@@ -1,0 +1,56 @@
+# shellcheck shell=sh
+# Stops the kubelet, and stops and deletes all of its containers. The arguments are the uids of the pods
+# on the pod network. They go first, because the network plugin's own pod must take their addresses back.
+PATH=$BIN_DIR:$PATH
+k8s() { ctr -n k8s.io "$@"; }
+running() { k8s tasks ls | awk '$3 == "RUNNING" { print $1 }'; }
+
+# listed KIND [UID...]: the containers or sandboxes of those pods, or of all.
+listed() {
+  kind="labels.\"io.cri-containerd.kind\"==$1"
+  shift
+  [ $# != 0 ] || k8s containers ls -q "$kind"
+  for uid; do k8s containers ls -q "$kind,labels.\"io.kubernetes.pod.uid\"==$uid"; done
+}
+
+# cri METHOD SANDBOX: the request is gRPC's frame around one field, the 64 characters of the id.
+cri() {
+  printf '\0\0\0\0\102\12\100%s' "$2" | curl -q -s -m 60 --noproxy '*' --unix-socket "$SOCKET" --http2-prior-knowledge \
+    -H content-type:application/grpc -H te:trailers --data-binary @- -o /dev/null "http://localhost/runtime.v1.RuntimeService/$1"
+}
+
+stop_pods() {
+  containers=$(listed container "$@")
+  left() { [ -z "$containers" ] || running | grep -xF "$containers"; }
+  for id in $(left); do k8s tasks kill "$id"; done
+  waited=0
+  while [ -n "$(left)" ] && [ $((waited += 1)) -le "$GRACE" ]; do sleep 1; done
+  for id in $(listed sandbox "$@"); do cri StopPodSandbox "$id" && cri RemovePodSandbox "$id"; done
+}
+
+# The kubelet refuses to start if these files are of another policy, and they describe only running containers.
+root=$(tr '\0' '\n' <"/proc/$(systemctl show --value -p MainPID kubelet)/cmdline" | sed -n 's/^--root-dir=//p' | tail -n 1)
+systemctl stop kubelet || fail "the kubelet does not stop"
+
+if ! k8s version >/dev/null 2>&1; then
+  # A containerd that does not start has no way to stop containers, so there must be none.
+  systemctl start containerd || ! grep -qs '^containerd-shim' /proc/[0-9]*/comm || fail "containerd does not start, and containers run"
+fi
+if k8s version >/dev/null 2>&1; then
+  [ $# = 0 ] || stop_pods "$@"
+  stop_pods
+  # What the CRI did not remove, as on a host without curl.
+  tries=0
+  while :; do
+    tasks=$(k8s tasks ls -q) || fail "containerd does not list its containers"
+    [ -n "$tasks" ] || break
+    [ $((tries += 1)) -le 30 ] || fail "some of its containers do not stop"
+    for task in $tasks; do
+      k8s tasks kill -s KILL "$task"
+      k8s tasks kill -s KILL --all "$task"
+      k8s tasks rm "$task"
+    done >/dev/null 2>&1
+    sleep 1
+  done
+fi
+rm -f "${root:-/var/lib/kubelet}/cpu_manager_state" "${root:-/var/lib/kubelet}/memory_manager_state"
