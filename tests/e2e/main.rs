@@ -34,6 +34,7 @@ mod preflight;
 mod recovery;
 mod removal;
 mod renewal;
+mod rollout;
 mod serve;
 #[path = "../served/mod.rs"]
 mod served;

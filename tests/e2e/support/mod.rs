@@ -1,4 +1,5 @@
 mod browser;
+mod guarded;
 mod lab;
 mod outcome;
 mod site;

@@ -1,0 +1,203 @@
+//! The commands that disturb nodes in service, under a Deployment with a disruption budget.
+
+use muster_events::{Kind, Status};
+use serde_json::json;
+
+use crate::support::{BRIDGE, Outcome, Site, eventually};
+
+const WORKERS: [&str; 3] = ["w1", "w2", "w3"];
+const MOVED_STORE: &str = "scale --fix-drift -e containerd_storage_dir=/var/lib/containerd/moved";
+
+fn guarded_site() -> Site {
+    let site = Site::new(&WORKERS);
+    site.scale(&[]).exits(0);
+    site.deploy_guarded();
+    site
+}
+
+/// How many processes on `host` run `sleep SECONDS`.
+fn sleepers(site: &Site, host: &str, seconds: u32) -> usize {
+    let all = site.on(
+        host,
+        r"for file in /proc/[0-9]*/cmdline; do tr '\0' ' ' <$file; echo; done 2>/dev/null",
+    );
+    all.lines().filter(|line| line.trim() == format!("sleep {seconds}")).count()
+}
+
+fn batches(outcome: &Outcome) -> Vec<&str> {
+    let hosts = outcome.events.iter().filter_map(|event| match event {
+        Kind::PhaseStarted { phase } if phase.contains("batch") => phase.rsplit(": ").next(),
+        _ => None,
+    });
+    hosts.collect()
+}
+
+fn guarded_pods(site: &Site) -> String {
+    site.kubectl("get pods -l app=guarded -o jsonpath='{..uid} {..restartCount}'")
+}
+
+#[test]
+fn restarts_keep_within_the_budget_and_leave_the_containers_running() {
+    let site = guarded_site();
+    let pods = guarded_pods(&site);
+
+    let renewal = site.call("certs renew --all -l kube_node").exits(0);
+    assert_eq!(site.guarded_ready(), 3);
+    assert!(site.fewest_guarded_ready() >= 2);
+    assert_eq!(batches(&renewal), WORKERS);
+
+    // The budget narrows the batch that was asked for.
+    site.write(
+        "group_vars/kube_node.yml",
+        "{kubelet_custom_flags: --max-pods 50, containerd_extra_args: oom_score = 1}",
+    );
+    let fix = site.call("scale --fix-drift --batch-size 3").exits(0).says("start a new container");
+    assert_eq!(site.guarded_ready(), 3);
+    assert!(site.fewest_guarded_ready() >= 2);
+    assert_eq!(batches(&fix), WORKERS);
+    assert_eq!(guarded_pods(&site), pods);
+    assert!(!site.kubectl("-n kube-system get pods -o name").contains("muster"));
+    site.assert_no_rollout_is_left();
+
+    // With one replica sick, only the node that has it can be spared.
+    site.kubectl("exec $(kubectl get pods -l app=guarded --field-selector spec.nodeName=w3 -o name) -- sh -c ': >/sick'");
+    site.await_guarded(2);
+    let starts = WORKERS.map(|host| site.starts(host));
+    site.call("certs renew --all -l kube_node --drain-timeout 3")
+        .exits(2)
+        .fails("w1", &["the disruption budget default/guarded"])
+        .fails("w2", &["the disruption budget default/guarded"]);
+    let restarted = [0, 1, 2].map(|index| site.starts(WORKERS[index]) != starts[index]);
+    assert_eq!(restarted, [false, false, true]);
+    assert_eq!(site.fewest_guarded_ready(), 2);
+}
+
+#[test]
+fn a_store_is_moved_only_under_a_drain_and_a_killed_run_is_finished_by_the_next() {
+    let site = guarded_site();
+    site.deploy("DaemonSet", "agent", json!({}));
+    site.deploy("Pod", "lone", json!({ "nodeName": "w2" }));
+    site.await_places("agent", &WORKERS);
+    site.await_places("lone", &["w2"]);
+
+    let untouched = WORKERS.map(|host| site.fingerprint(host));
+    site.call(MOVED_STORE).exits(2).changes_nothing().fails(
+        "w2",
+        &["root in /etc/containerd/config.toml", "--delete-unmanaged-pods): default/lone"],
+    );
+    site.kubectl("delete pod lone");
+    site.kubectl(r#"patch pdb guarded -p '{"spec":{"minAvailable":3}}'"#);
+    site.kubectl("wait pdb/guarded --for=jsonpath={.status.desiredHealthy}=3");
+    site.call(MOVED_STORE)
+        .exits(2)
+        .changes_nothing()
+        .fails("w1", &["default/guarded allows no disruption"]);
+    site.kubectl(r#"patch pdb guarded -p '{"spec":{"minAvailable":2}}'"#);
+    site.kubectl("wait pdb/guarded --for=jsonpath={.status.desiredHealthy}=2");
+    site.call(&format!("{MOVED_STORE} --check")).exits(0).says("evict the pod default/guarded-");
+    assert_eq!(WORKERS.map(|host| site.fingerprint(host)), untouched);
+    site.assert_no_rollout_is_left();
+
+    // Killed with the old containers stopped, and then with nothing left to do but to lift the cordon.
+    for task in ["start containerd", "start a new container"] {
+        let mut killed = site.start(MOVED_STORE);
+        killed.until_task(task);
+        killed.signal("KILL");
+        killed.finish();
+        assert!(site.is_cordoned("w1"));
+    }
+    assert!(site.scale(&[]).exits(0).drift("w1").contains("an earlier --fix-drift"));
+    site.call(MOVED_STORE).exits(0);
+
+    assert_eq!(site.guarded_ready(), 3);
+    assert_eq!(site.fewest_guarded_ready(), 2);
+    for host in WORKERS {
+        assert_eq!([sleepers(&site, host, 7777), sleepers(&site, host, 9999)], [1, 1], "{host}");
+        assert!(site.holds(
+            host,
+            "test -s /var/lib/containerd/moved/io.containerd.metadata.v1.bolt/meta.db"
+        ));
+        // One address for each of the two pods.
+        assert_eq!(site.on(host, "ls /var/lib/cni/networks/*/ | grep -c '^[0-9]'"), "2", "{host}");
+    }
+    site.assert_no_rollout_is_left();
+    site.call(MOVED_STORE).exits(0).changes_nothing().finds_no_drift();
+}
+
+#[test]
+fn a_runtime_that_starts_no_container_is_put_back_and_somebody_else_s_cordon_stays() {
+    let site = Site::new(&["w1", "w2"]);
+    site.scale(&[]).exits(0);
+    site.deploy("DaemonSet", "agent", json!({}));
+    site.await_places("agent", &["w1", "w2"]);
+    let config = site.on("w1", "cat /etc/containerd/config.toml");
+    let untouched = site.fingerprint("w2");
+
+    let broken = "scale --fix-drift -e pod_infra_image_tag=absent -e {\"node_labels\":{\"rack\":\"r1\"}} --ready-timeout 15";
+    let stopped =
+        site.call(broken).exits(2).fails("w1", &["a new container to start", "pause:absent"]);
+    assert_eq!(stopped.messages("w2", Status::Skipped).len(), 1);
+    stopped.says("it is put back as it was, and its pods are Ready");
+    assert_eq!(site.on("w1", "cat /etc/containerd/config.toml"), config);
+    assert!(site.node("w1").unwrap()["metadata"]["labels"]["rack"].is_null());
+    assert_eq!(site.fingerprint("w2"), untouched);
+    site.assert_no_rollout_is_left();
+
+    // An edit that containerd has not read yet takes effect with muster's restart.
+    site.kubectl("cordon w1");
+    site.on("w1", r#"sed -i '1i state = "/run/containerd/moved"' /etc/containerd/config.toml"#);
+    site.call("scale --fix-drift")
+        .exits(0)
+        .says("state in /etc/containerd/config.toml is not what");
+    assert_eq!(sleepers(&site, "w1", 9999), 1);
+    assert!(site.is_cordoned("w1"));
+    site.kubectl("uncordon w1");
+    site.assert_no_rollout_is_left();
+}
+
+#[test]
+fn pods_that_a_budget_cannot_spare_together_are_evicted_before_a_restart_or_a_taint() {
+    let site = Site::new(&["w1", "w2"]);
+    site.scale(&[]).exits(0);
+    site.kubectl("cordon w2");
+    site.deploy_guarded_anywhere();
+    site.kubectl("uncordon w2");
+
+    site.call("certs renew --all -l w1").exits(0).says("evict the pod default/guarded-");
+    assert_eq!(site.places_of("guarded"), ["w2"; 3]);
+    site.write("host_vars/w2.yml", "node_taints: ['team=db:NoExecute']");
+    site.call("scale --fix-drift").exits(0).says("evict the pod default/guarded-");
+
+    assert_eq!(site.places_of("guarded"), ["w1"; 3]);
+    assert_eq!(site.fewest_guarded_ready(), 2);
+    site.assert_no_rollout_is_left();
+}
+
+#[test]
+fn a_drain_outlasts_the_deletion_of_a_pod_s_namespace() {
+    let site = Site::new(&["w1"]);
+    site.scale(&[]).exits(0);
+    let pod = json!({ "spec": { "nodeName": "w1", "terminationGracePeriodSeconds": 0 } });
+    site.kubectl(
+        "create namespace leaving; kubectl -n leaving wait --for=create serviceaccount/default",
+    );
+    site.kubectl(&format!("-n leaving run last --image={BRIDGE}:5000/busybox:lab --overrides='{pod}' --command -- sleep 99"));
+    // With its controller stopped, the namespace is Terminating while the pod is not.
+    let signal = |name| {
+        site.on(
+            "cp1",
+            &format!("kill -{name} $(grep -lx kube-controller /proc/[0-9]*/comm | cut -d/ -f3)"),
+        )
+    };
+    signal("STOP");
+    site.kubectl("delete namespace leaving --wait=false");
+
+    let mut removal = site.start("remove w1 -y --delete-unmanaged-pods");
+    removal.until(
+        |event| matches!(event, Kind::Waiting { reason, .. } if reason.contains("leaving/last")),
+    );
+    signal("CONT");
+
+    removal.finish().exits(0);
+    eventually("the namespace is gone", || !site.kubectl("get namespaces").contains("leaving"));
+}
