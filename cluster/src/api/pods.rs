@@ -101,6 +101,9 @@ impl From<core::Pod> for Pod {
         let status = status.unwrap_or_default();
         let ready = condition(&status, "Ready");
         let scheduled = condition(&status, "PodScheduled");
+        // Such a pod's containers are being stopped, and it stays Ready until they have.
+        let has_lost_sandbox = condition(&status, "PodReadyToStartContainers")
+            .is_some_and(|found| found.status == "False");
         let phase = status.phase.as_deref().unwrap_or_default();
         Self {
             controller: controller_of(&metadata),
@@ -110,7 +113,7 @@ impl From<core::Pod> for Pod {
             labels: metadata.labels.unwrap_or_default(),
             has_empty_dir: spec.volumes.iter().flatten().any(|volume| volume.empty_dir.is_some()),
             uses_host_network: spec.host_network == Some(true),
-            is_ready: ready.is_some_and(|ready| ready.status == "True"),
+            is_ready: ready.is_some_and(|ready| ready.status == "True") && !has_lost_sandbox,
             ready_changed: ready
                 .and_then(|ready| ready.last_transition_time.as_ref())
                 .map(|time| time.0.as_second()),

@@ -275,8 +275,16 @@ impl Rollout<'_> {
         let Pending { change, target, standing, also_evict } = one;
         let Target { host, node, impact, .. } = target;
         if let (Some(api), Some(node)) = (self.api, node) {
-            let turn =
-                Turn { rollout: self, api, host, node, impact, standing: *standing, also_evict };
+            let turn = Turn {
+                rollout: self,
+                api,
+                host,
+                node,
+                impact,
+                standing: *standing,
+                also_evict,
+                simulated_node: Default::default(),
+            };
             return turn.take(*change).await;
         }
         // There are no pods to watch.

@@ -1,5 +1,6 @@
 //! One node's turn in a rollout: note its pods, drain it, change it, check it, and return it to service.
 
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::time::Duration;
@@ -15,7 +16,7 @@ use super::plan::Standing;
 use super::pods::{NotedPod, describe};
 use super::record::{self, Progress};
 use super::{Change, Ending, PutBack, Rollout, runtime_check};
-use crate::api::{Api, Pod};
+use crate::api::{Api, Node, Pod};
 use crate::drain::Drain;
 
 pub struct Turn<'a> {
@@ -27,6 +28,8 @@ pub struct Turn<'a> {
     pub standing: Standing,
     /// Pods, by uid, that are evicted although the change would not end them.
     pub also_evict: &'a [String],
+    /// What check mode edits in place of the Node.
+    pub simulated_node: RefCell<Node>,
 }
 
 /// The node as it was before the change.
@@ -66,6 +69,7 @@ impl Turn<'_> {
 
     async fn observe(&self) -> Result<Before> {
         let node = self.api.node(self.node).await?.context("its Node is gone")?;
+        self.simulated_node.replace(node.clone());
         let mut progress = Progress::of(&node, self.rollout.command)?.unwrap_or_default();
         if self.rollout.options.drain.force {
             progress.pods.clear();
@@ -89,6 +93,7 @@ impl Turn<'_> {
         }
         progress.needs_cordon |= self.evicts();
         progress.ends_containers = self.impact.ends_containers.clone();
+        progress.check_image = self.impact.check_image.clone().or(progress.check_image);
         Ok(Before { progress, report: node.reported, was_ready: node.ready })
     }
 
@@ -96,24 +101,22 @@ impl Turn<'_> {
         self.impact.drains() || !self.also_evict.is_empty()
     }
 
-    async fn write(&self, progress: Option<&Progress>) -> Result<()> {
-        let Some(permit) = self.rollout.run.gate().pass() else { return Ok(()) };
-        let edit = |node: &mut _| record::write(node, self.rollout.command, progress);
-        self.api.edit_node(permit, self.node, edit).await
-    }
-
     /// Writes the record, and reports that as `task` if it sets or lifts the cordon.
     async fn write_as(&self, task: &str, progress: Option<&Progress>) -> Result<(), Stopped> {
-        let work = async {
-            let before = self.api.node(self.node).await?.context("its Node is gone")?;
-            let mut after = before.clone();
-            record::write(&mut after, self.rollout.command, progress);
-            self.write(progress).await?;
-            anyhow::Ok(before.cordoned != after.cordoned)
+        let changes_cordon = Cell::new(false);
+        let edit = |node: &mut Node| {
+            let was_cordoned = node.cordoned;
+            record::write(node, self.rollout.command, progress);
+            changes_cordon.set(node.cordoned != was_cordoned);
         };
-        let changes_cordon =
-            work.await.map_err(|error| self.host.fail(task, &error, Duration::ZERO))?;
-        if changes_cordon {
+        match self.rollout.run.gate().pass() {
+            Some(permit) => {
+                let written = self.api.edit_node(permit, self.node, edit).await;
+                written.map_err(|error| self.host.fail(task, &error, Duration::ZERO))?;
+            }
+            None => edit(&mut self.simulated_node.borrow_mut()),
+        }
+        if changes_cordon.get() {
             let summary = format!("{task} {}", self.node);
             self.host.report(task, Status::Changed, vec![summary], Duration::ZERO);
         }
@@ -162,7 +165,7 @@ impl Turn<'_> {
         if restarted_kubelet {
             host.look("wait for its kubelet", checks.await_kubelet(before.report)).await?;
         }
-        if let Some(image) = &self.impact.check_image {
+        if let Some(image) = &before.progress.check_image {
             let started =
                 runtime_check::run(self.api, permit, host, self.node, image, checks.limit);
             host.look("start a new container", self.unless_forced(started)).await?;

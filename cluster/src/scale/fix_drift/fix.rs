@@ -15,6 +15,7 @@ use crate::node::Worker;
 use crate::programs::Program;
 use crate::rollout::{Change, PutBack, Target};
 use crate::scale::{Scale, approve_requests, await_ready};
+use crate::settings::Read;
 
 pub struct Fix<'a> {
     scale: &'a Scale<'a>,
@@ -42,12 +43,18 @@ impl<'a> Fix<'a> {
             old_proxy = Some(host.look("find the API proxy", container).await?);
         }
         if let Some(supply) = &mend.supply {
-            self.old_binaries(design, if mend.is_resumed { "save_once" } else { "save" }).await?;
+            self.old_binaries(if mend.is_resumed { "save_once" } else { "save" }).await?;
             supply.install(scale, worker).await?;
         }
         self.has_touched_services.set(true);
         if self.ends_containers() {
             self.stop_containers(design).await?;
+        } else if mend.impact.check_image.is_some() {
+            self.write(
+                "prepare for containerd's restart",
+                Script::new(include_str!("own_cgroups.sh")),
+            )
+            .await?;
         }
 
         let mut restarted = blueprint.carry_out(host, Moment::Start).await?;
@@ -100,14 +107,23 @@ impl<'a> Fix<'a> {
     }
 
     /// Takes one `step` of `old_binaries.sh`.
-    async fn old_binaries(&self, design: &Design, step: &str) -> Result<(), Stopped> {
+    async fn old_binaries(&self, step: &str) -> Result<(), Stopped> {
+        const TASK: &str = "keep the old programs";
+        let Worker { host, vars, .. } = self.worker;
+        let bin_dir = vars
+            .absolute_path("bin_dir")
+            .map_err(|error| host.fail(TASK, &error, Duration::ZERO))?;
+        let script =
+            Script::new(include_str!("old_binaries.sh")).var("BIN_DIR", bin_dir).var("STEP", step);
+        self.write(TASK, script).await
+    }
+
+    /// Runs a script that is worth reporting only if it fails.
+    async fn write(&self, task: &str, script: Script) -> Result<(), Stopped> {
         let host = &self.worker.host;
         let Some(permit) = host.run.gate().pass() else { return Ok(()) };
-        let script = Script::new(include_str!("old_binaries.sh"))
-            .var("BIN_DIR", &design.wishes.settings.bin_dir)
-            .var("STEP", step);
-        let done = host.target.write(permit, script).await;
-        done.map(drop).map_err(|error| host.fail("keep the old programs", &error, Duration::ZERO))
+        let written = host.target.write(permit, script).await;
+        written.map(drop).map_err(|error| host.fail(task, &error, Duration::ZERO))
     }
 
     /// Puts back the files that the survey read, and restarts what the repair may have restarted.
@@ -177,20 +193,18 @@ impl Change for Fix<'_> {
                 self.stop_containers(design).await?;
             }
             if self.mend.supply.is_some() {
-                self.old_binaries(design, "restore").await?;
+                self.old_binaries("restore").await?;
             }
             if has_touched_services {
                 self.restore_files().await?;
             }
         }
-        // What the survey read was already the work of the earlier run.
-        Ok(if self.mend.is_resumed { PutBack::Impossible } else { PutBack::Done })
+        Ok(PutBack::Done)
     }
 
     async fn finish(&self) -> Result<(), Stopped> {
-        let may_have_old_binaries = self.mend.supply.is_some() || self.mend.is_resumed;
-        if let Some((design, _)) = self.mend.repair.as_ref().filter(|_| may_have_old_binaries) {
-            self.old_binaries(design, "discard").await?;
+        if self.mend.supply.is_some() || self.mend.is_resumed {
+            self.old_binaries("discard").await?;
         }
         self.scale.release(self.worker, false).await
     }

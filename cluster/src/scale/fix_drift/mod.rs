@@ -72,7 +72,7 @@ impl Mend {
         let new_containerd = version_of(Program::Containerd);
         let restarts_containerd = units.contains(&CONTAINERD) || new_containerd.is_some();
         self.impact.restarts_kubelet = !units.is_empty() || self.supply.is_some();
-        if restarts_containerd || version_of(Program::Runc).is_some() || unfinished.is_some() {
+        if restarts_containerd || version_of(Program::Runc).is_some() {
             self.impact.check_image = Some(design.wishes.containerd.sandbox_image.clone());
         }
         let earlier_reason = unfinished.and_then(|progress| progress.ends_containers);
