@@ -61,6 +61,7 @@ fn drift_is_reported_and_fixed_only_on_request_in_batches_up_to_the_first_failur
 #[test]
 fn a_kubeadm_worker_s_programs_sysctls_and_flags_are_brought_back_too() {
     let site = Site::new(&["w1"]);
+    site.make_untidy("w1");
     site.scale(&[]).exits(0);
     site.scale(&[]).exits(0).finds_no_drift();
     let version = site.run(&["version", "containerd2"]);

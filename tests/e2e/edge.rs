@@ -151,3 +151,32 @@ fn scale_joins_edge_and_cloud_nodes_in_kubespray_s_layout_and_remove_leaves_no_h
     assert_eq!(site.on("w1", "find /etc /usr/local /var/lib -iname '*yurt*'"), "");
     assert!(site.holds("w1", "test -x /opt/cni/bin/bridge"));
 }
+
+#[test]
+fn nodes_are_converted_and_reverted_within_a_disruption_budget() {
+    let workers = ["w1", "w2", "w3"];
+    let site = Site::new(&workers);
+    site.scale(&[]).exits(0);
+    install_openyurt(&site, &workers);
+    site.write("group_vars/kube_node.yml", "muster_nodepool: shop");
+    site.deploy_guarded();
+
+    site.call("edge convert w1 w2 -y").exits(0);
+    assert_eq!((site.guarded_ready(), restarts(&site, "guarded").matches('1').count()), (3, 2));
+
+    // With one replica sick, no other may be restarted.
+    let on_w3 = "$(kubectl get pods -l app=guarded --field-selector spec.nodeName=w3 -o name)";
+    site.kubectl(&format!("exec {on_w3} -- sh -c ': >/sick'"));
+    site.await_guarded(2);
+    site.call("edge revert w1 -y --drain-timeout 2").exits(2).fails("w1", &["default/guarded"]);
+    site.kubectl(&format!("delete {on_w3}"));
+
+    let mut killed = site.start("edge revert w1 w2 -y");
+    killed.until_task("wait for its pods");
+    killed.signal("KILL");
+    killed.finish();
+    site.call("edge revert w1 w2 -y").exits(0);
+    assert!(!uses_hub(&site, "w1") && !uses_hub(&site, "w2"));
+    assert_eq!((site.guarded_ready(), site.fewest_guarded_ready()), (3, 2));
+    site.assert_no_rollout_is_left();
+}

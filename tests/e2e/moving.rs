@@ -72,3 +72,40 @@ fn workers_move_to_another_cluster_through_an_interruption_and_one_moves_back() 
     assert!(in_new() == "cp2 w2" && site.is_ready("w1") && site.lock_holder().is_empty());
     site.assert_runs_a_pod("w1");
 }
+
+#[test]
+fn a_move_waits_for_replacements_and_stops_when_the_old_cluster_has_no_room() {
+    let site = Site::new(&["cp2", "w1", "w2", "w3", "w4"]);
+    site.run(&["cluster", "cp2"]);
+    site.list(&["[kube_control_plane]", "cp2", "[etcd]", "cp2", "[kube_node]", "w1", "w2", "w3"]);
+    site.write("new.ini", &site.read("inventory.ini"));
+    site.list(&[
+        "[kube_control_plane]",
+        "cp1",
+        "[etcd]",
+        "cp1",
+        "[kube_node]",
+        "w1",
+        "w2",
+        "w3",
+        "w4",
+    ]);
+    site.scale(&[]).exits(0);
+    site.kubectl("cordon w4");
+    site.deploy_guarded();
+    site.kubectl("uncordon w4");
+
+    let mut running = site.start("move w1 w2 w3 --to new.ini -y");
+    running.until_task("reset the host");
+    assert_eq!(site.guarded_ready(), 3);
+    running.finish().exits(1).says("fits on no other node").says("--force moves them");
+
+    assert!(site.node("w1").is_none() && site.node("w2").is_none() && site.is_ready("w3"));
+    assert_eq!(site.on("cp2", "kubectl get nodes -o name | xargs"), "node/cp2 node/w1 node/w2");
+    assert_eq!(site.fewest_guarded_ready(), 2);
+    site.call("move w3 --to new.ini -y --drain-timeout 2")
+        .exits(2)
+        .fails("w3", &["budget guarded"]);
+    assert_eq!(site.fewest_guarded_ready(), 2);
+    site.assert_no_rollout_is_left();
+}

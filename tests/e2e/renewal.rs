@@ -1,8 +1,8 @@
 //! `muster certs renew`.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::support::{Site, eventually, let_the_first_day_begin};
+use crate::support::{Site, WITH_CERTIFICATES, eventually, let_the_first_day_begin};
 
 /// `resign CA_CERTIFICATE CA_KEY DAYS` turns the certificate on its input into one that ends then.
 const RESIGN: &str = r#"resign() {
@@ -85,5 +85,60 @@ fn only_what_ends_soon_is_renewed_and_an_expired_cluster_is_brought_back() {
         ["cp1", "w1", "w2"].iter().all(|node| site.is_ready(node))
     });
     site.assert_runs_a_pod("w1");
+    site.call("certs renew").exits(0).changes_nothing();
+}
+
+/// Copies what it finds at `/mounted` when it starts, as a program that reads its certificate once.
+fn reader_of(path: &str) -> Value {
+    let command = ["busybox", "sh", "-c", "busybox cp -r /mounted /read; exec busybox sleep 9999"];
+    let mounts = [json!({ "name": "it", "mountPath": "/mounted" })];
+    json!({
+        "terminationGracePeriodSeconds": 0,
+        "hostNetwork": true,
+        "tolerations": [{ "operator": "Exists" }],
+        "containers": [{ "name": "main", "image": "registry.k8s.io/busybox:lab", "command": command, "volumeMounts": mounts }],
+        "volumes": [{ "name": "it", "hostPath": { "path": path } }],
+    })
+}
+
+#[test]
+fn containers_that_have_a_renewed_file_mounted_are_restarted_and_no_others() {
+    let site = Site::with_own_cluster(&["cp1"], &["w1"]);
+    site.scale(&[WITH_CERTIFICATES]).exits(0);
+    site.on(
+        "w1",
+        "mkdir -p /etc/calico/certs; ln /etc/ssl/etcd/ssl/node-w1.pem /etc/calico/certs/cert.crt",
+    );
+    let vip = reader_of("/etc/kubernetes/admin.conf");
+    let vip = json!({ "apiVersion": "v1", "kind": "Pod", "metadata": { "name": "vip", "labels": { "app": "vip" } }, "spec": vip });
+    site.feed("cp1", "cat >/etc/kubernetes/manifests/kube-vip.yml", &vip.to_string());
+    for (kind, name, path) in [
+        ("Deployment", "plugin", "/etc/calico/certs"),
+        ("Deployment", "exporter", "/etc"),
+        ("Pod", "backup", "/etc/calico/certs"),
+    ] {
+        let mut spec = reader_of(path);
+        spec["nodeName"] = "w1".into();
+        spec["restartPolicy"] = if kind == "Pod" { "Never" } else { "Always" }.into();
+        site.deploy(kind, name, spec);
+        site.await_places(name, &["w1"]);
+    }
+    site.await_places("vip", &["cp1"]);
+    let old = site.on("cp1", "cat /etc/kubernetes/admin.conf");
+
+    site.call("certs renew --all").exits(0);
+
+    let new = site.on("cp1", "cat /etc/kubernetes/admin.conf");
+    assert_ne!(new, old);
+    assert_eq!(site.kubectl("exec vip-cp1 -- busybox cat /read"), new);
+    assert_eq!(
+        site.kubectl("exec deployment/plugin -- busybox cat /read/cert.crt"),
+        site.on("w1", "cat /etc/ssl/etcd/ssl/node-w1.pem")
+    );
+    assert_eq!(
+        site.kubectl("get pods -l 'app in (exporter, backup)' -o jsonpath={..restartCount}"),
+        "0 0"
+    );
+    assert_eq!(site.places_of("backup"), ["w1"]);
     site.call("certs renew").exits(0).changes_nothing();
 }
