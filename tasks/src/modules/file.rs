@@ -4,6 +4,9 @@ use anyhow::{Context, Result};
 
 use crate::{Command, Fields, FileChange, Module, Plan, Script};
 
+/// Comes before a line of the host's own that is to be given back when the host leaves.
+pub const TURNED_OFF: &str = "# muster turned off: ";
+
 /// From the present text (`None` if there is no file) to the wanted one (`None` to leave it).
 type Edit<'a> = Box<dyn Fn(Option<&str>) -> Result<Option<String>> + 'a>;
 
@@ -19,10 +22,14 @@ pub struct File<'a> {
     mode: u32,
     secret: bool,
     has_diff: bool,
+    restorable: bool,
     reason: Option<String>,
 }
 
 impl<'a> File<'a> {
+    /// The shell functions that keep and restore originals.
+    pub const ORIGINALS: &'static str = include_str!("file_originals.sh");
+
     /// A file that holds exactly `content`, readable by all.
     pub fn new(path: impl Into<String>, content: impl Into<String>) -> Self {
         Self::with(path.into(), Content::Exact(content.into()))
@@ -47,7 +54,15 @@ impl<'a> File<'a> {
     }
 
     fn with(path: String, content: Content<'a>) -> Self {
-        Self { path, content, mode: 0o644, secret: false, has_diff: true, reason: None }
+        Self {
+            path,
+            content,
+            mode: 0o644,
+            secret: false,
+            has_diff: true,
+            restorable: false,
+            reason: None,
+        }
     }
 
     /// A secret file has no diff. It is its owner's alone, unless [`Self::mode`] lets in the group.
@@ -58,6 +73,12 @@ impl<'a> File<'a> {
 
     pub fn without_diff(mut self) -> Self {
         self.has_diff = false;
+        self
+    }
+
+    /// The host keeps what the file was before its first change, for [`Self::ORIGINALS`] to restore.
+    pub fn restorable(mut self) -> Self {
+        self.restorable = true;
         self
     }
 
@@ -128,7 +149,9 @@ impl Module for File<'_> {
         };
         let script = Script::new(include_str!("file_apply.sh"))
             .var("FILE", path)
-            .var("MODE", format!("{mode:o}"));
+            .var("MODE", format!("{mode:o}"))
+            .flag("RESTORABLE", self.restorable);
+        let script = if self.restorable { script.using(Self::ORIGINALS) } else { script };
         let mut plan = Plan::new(vec![summary], Command::from(script).stdin(wanted.as_bytes()));
         if !same_text && !self.secret && self.has_diff {
             plan.changes.files.push(FileChange {

@@ -9,9 +9,10 @@ mod selinux;
 mod service;
 mod swap;
 mod sysctl;
+mod sysctl_files;
 
 pub use directory::Directory;
-pub use file::{File, ended};
+pub use file::{File, TURNED_OFF, ended};
 pub use guarded::Guarded;
 pub use kernel_modules::KernelModules;
 pub use packages::{Package, Packages};
@@ -19,3 +20,4 @@ pub use selinux::SelinuxPermissive;
 pub use service::Service;
 pub use swap::SwapOff;
 pub use sysctl::{SharedSysctlFile, Sysctls};
+pub use sysctl_files::SysctlOverrides;

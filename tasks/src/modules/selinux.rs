@@ -10,7 +10,7 @@ pub struct SelinuxPermissive;
 
 impl SelinuxPermissive {
     pub fn at_boot() -> File<'static> {
-        File::edit("/etc/selinux/config", |text| Ok(text.map(permissive)))
+        File::edit("/etc/selinux/config", |text| Ok(text.map(permissive))).restorable()
     }
 }
 

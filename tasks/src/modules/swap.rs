@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::modules::File;
+use crate::modules::{File, TURNED_OFF};
 use crate::{Command, Fields, Module, Plan, Script};
 
 /// Turns swap off and masks `swap.target`, which also covers swap that systemd finds by itself.
@@ -19,7 +19,7 @@ impl SwapOff {
 fn without_swap(fstab: &str) -> String {
     let comment_out = |line: &str| {
         let is_swap = line.split_whitespace().nth(2) == Some("swap");
-        let prefix = if is_swap && !line.trim_start().starts_with('#') { "# " } else { "" };
+        let prefix = if is_swap && !line.trim_start().starts_with('#') { TURNED_OFF } else { "" };
         format!("{prefix}{line}")
     };
     fstab.split_inclusive('\n').map(comment_out).collect()
@@ -64,8 +64,7 @@ mod tests {
     fn only_swap_lines_are_commented_out() {
         let fstab =
             "/dev/a /swap ext4 defaults 0 1\n/swap.img\tnone\tswap\tsw 0 0\n#/b none swap sw";
-        let wanted =
-            "/dev/a /swap ext4 defaults 0 1\n# /swap.img\tnone\tswap\tsw 0 0\n#/b none swap sw";
+        let wanted = "/dev/a /swap ext4 defaults 0 1\n# muster turned off: /swap.img\tnone\tswap\tsw 0 0\n#/b none swap sw";
         assert_eq!(without_swap(fstab), wanted);
         assert_eq!(without_swap(wanted), wanted);
     }

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail};
 
+use super::sysctl_files::value_in;
 use crate::modules::File;
 use crate::{Fields, Module, Plan, Script};
 
@@ -10,26 +11,61 @@ use crate::{Fields, Module, Plan, Script};
 pub struct Sysctls(Vec<Setting>);
 
 #[derive(Clone)]
-struct Setting {
-    key: String,
-    value: String,
-    need: Need,
+pub(super) struct Setting {
+    pub key: String,
+    pub value: String,
+    pub need: Need,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Need {
+pub(super) enum Need {
     Always,
     IfPresent,
     IfLower,
+    /// The value is a list of ports, which is added to those that are there.
+    IfLacking,
 }
 
 impl Setting {
-    fn is_met_by(&self, value: &str) -> bool {
+    pub fn new(key: &str, value: &str, need: Need) -> Self {
+        Self { key: key.to_owned(), value: squeeze(value), need }
+    }
+
+    pub fn is_met_by(&self, value: &str) -> bool {
         match (self.need, value.trim().parse::<u64>(), self.value.parse::<u64>()) {
             (Need::IfLower, Ok(found), Ok(least)) => found >= least,
-            _ => squeeze(value) == self.value,
+            _ if squeeze(value) == self.value => true,
+            (Need::IfLacking, ..) => has_ports(value, &self.value),
+            _ => false,
         }
     }
+
+    /// What to write in place of `present`.
+    pub fn value_over(&self, present: Option<&str>) -> String {
+        match present.map(str::trim).filter(|present| !present.is_empty()) {
+            Some(present) if self.need == Need::IfLacking && self.is_met_by(present) => {
+                present.into()
+            }
+            Some(present) if self.need == Need::IfLacking => format!("{present},{}", self.value),
+            _ => self.value.clone(),
+        }
+    }
+
+    pub fn line(&self) -> String {
+        let may_be_absent = matches!(self.need, Need::IfPresent | Need::IfLower);
+        format!("{}{} = {}\n", if may_be_absent { "-" } else { "" }, self.key, self.value)
+    }
+}
+
+/// Both are lists such as `80,8000-8010`.
+fn has_ports(present: &str, wanted: &str) -> bool {
+    let range = |text: &str| {
+        let (first, last) = text.split_once('-').unwrap_or((text, text));
+        Some(first.trim().parse::<u16>().ok()?..=last.trim().parse().ok()?)
+    };
+    let present: Vec<_> = present.split(',').filter_map(range).collect();
+    let is_present = |port| present.iter().any(|ports| ports.contains(&port));
+    wanted.split(',').all(|text| range(text).is_some_and(|mut ports| ports.all(is_present)))
 }
 
 impl Sysctls {
@@ -48,9 +84,22 @@ impl Sysctls {
         self.add(key, &least.to_string(), Need::IfLower);
     }
 
+    /// For a list of ports, which keeps those that the host has reserved.
+    pub fn reserve_ports(&mut self, key: &str, ports: &str) {
+        self.add(key, ports, Need::IfLacking);
+    }
+
     fn add(&mut self, key: &str, value: &str, need: Need) {
-        self.0.retain(|setting| setting.key != key);
-        self.0.push(Setting { key: key.to_owned(), value: squeeze(value), need });
+        self.0.retain(|setting| path_of(&setting.key) != path_of(key));
+        self.0.push(Setting::new(key, value, need));
+    }
+
+    pub(super) fn settings(&self) -> &[Setting] {
+        &self.0
+    }
+
+    pub(super) fn get(&self, key: &str) -> Option<&Setting> {
+        self.0.iter().find(|setting| path_of(&setting.key) == path_of(key))
     }
 
     pub fn at_boot(&self, path: &str) -> File<'static> {
@@ -58,10 +107,7 @@ impl Sysctls {
     }
 
     fn lines(&self) -> String {
-        let line = |Setting { key, value, need }: &Setting| {
-            format!("{}{key} = {value}\n", if *need == Need::Always { "" } else { "-" })
-        };
-        self.0.iter().map(line).collect()
+        self.0.iter().map(Setting::line).collect()
     }
 }
 
@@ -75,21 +121,18 @@ impl SharedSysctlFile {
     fn edited(&self, text: &str, found: &Fields) -> String {
         let mut lines: Vec<_> = text.lines().map(str::to_owned).collect();
         let mut changed = false;
-        for setting @ Setting { key, value, need } in &self.sysctls.0 {
-            let value_in = |line: &str| {
-                let (own, value) = line.split_once('=')?;
-                // A dash says that the key may be absent.
-                (own.trim().trim_start_matches('-') == key).then(|| value.to_owned())
-            };
+        for setting @ Setting { key, need, .. } in &self.sysctls.0 {
             let live = found.filled(&path_of(key));
-            let is_met = match (lines.iter().rev().find_map(|line| value_in(line)), need) {
-                (Some(written), _) => setting.is_met_by(&written),
-                (None, Need::Always) => false,
+            let written = lines.iter().rev().find_map(|line| value_in(line, key));
+            let is_met = match (written, need) {
+                (Some(written), _) => setting.is_met_by(written),
+                (None, Need::Always | Need::IfLacking) => false,
                 (None, Need::IfPresent) => !found.has(&path_of(key)),
-                (None, Need::IfLower) => live.is_none_or(|live| setting.is_met_by(&live)),
+                (None, Need::IfLower) => live.as_ref().is_none_or(|live| setting.is_met_by(live)),
             };
             if !is_met {
-                lines.retain(|line| value_in(line).is_none());
+                let value = setting.value_over(written.or(live.as_deref()));
+                lines.retain(|line| value_in(line, key).is_none());
                 lines.push(format!("{key}={value}"));
                 changed = true;
             }
@@ -109,6 +152,7 @@ impl Module for SharedSysctlFile {
 
     fn plan(&self, found: &Fields) -> Result<Option<Plan>> {
         File::edit(&self.path, |text| Ok(Some(self.edited(text.unwrap_or_default(), found))))
+            .restorable()
             .plan(found)
     }
 }
@@ -119,7 +163,7 @@ fn squeeze(value: &str) -> String {
 }
 
 /// As in sysctl.d: if the first separator is a dot, dots and slashes change places.
-fn path_of(key: &str) -> String {
+pub(super) fn path_of(key: &str) -> String {
     let dotted = key.chars().find(|c| matches!(c, '.' | '/')) == Some('.');
     let swap = |c| match c {
         '.' if dotted => '/',
@@ -138,7 +182,7 @@ impl Module for Sysctls {
   done"#;
         let words = |Setting { key, value, need }: &Setting| {
             let need = match need {
-                Need::Always => "",
+                Need::Always | Need::IfLacking => "",
                 Need::IfPresent => "present",
                 Need::IfLower => "lower",
             };
@@ -166,7 +210,8 @@ impl Module for Sysctls {
             }
             if found.has(&path) && !setting.is_met_by(&found.text(&path)) {
                 summaries.push(format!("set {key} to {value}"));
-                args.extend([path, value.clone()]);
+                let value = setting.value_over(Some(&found.text(&path)));
+                args.extend([path, value]);
             }
         }
         let apply = r#"while [ $# -gt 0 ]; do
@@ -211,6 +256,18 @@ mod tests {
         assert_eq!(edited, "# a.b=7\nmine=3\na.b=1\nlow.limit=10\n");
         assert_eq!(file.edited(&edited, &found), edited);
         assert_eq!(file.edited(&file.sysctls.lines(), &found), file.sysctls.lines());
+    }
+
+    #[test]
+    fn the_host_s_reserved_ports_stay_reserved() {
+        let mut sysctls = Sysctls::default();
+        sysctls.reserve_ports("ports", "30000-32767");
+        let live = |ports| Fields::from([("/proc/sys/ports", ports)]);
+        assert!(sysctls.plan(&live("80,29000-32767")).unwrap().is_none());
+        let script = sysctls.plan(&live("80")).unwrap().unwrap().apply.script.code();
+        assert!(script.contains("'80,30000-32767'"), "{script}");
+        let file = SharedSysctlFile { path: String::new(), sysctls };
+        assert_eq!(file.edited("", &live("80")), "ports=80,30000-32767\n");
     }
 
     #[test]
