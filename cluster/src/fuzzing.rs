@@ -9,6 +9,7 @@ use crate::version::Version;
 
 pub fn host_files(text: &str) -> Result<()> {
     crate::layout::fuzz(text);
+    crate::containerd::fuzz(text);
     crate::direct::fuzz(text);
     crate::spread::fuzz(text);
     Membership::parse(&Fields::parse(text.as_bytes()));
@@ -16,6 +17,7 @@ pub fn host_files(text: &str) -> Result<()> {
     drop((
         installation.server(),
         installation.runc_version(),
+        installation.containerd_config(),
         installation.files().count(),
         Version::find(text),
     ));

@@ -43,3 +43,4 @@ mod ssh;
 mod status;
 mod support;
 mod systems;
+mod untidy;

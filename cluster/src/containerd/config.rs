@@ -1,282 +1,162 @@
-//! `config.toml`. An existing one is edited in place: only what a worker needs changes.
+//! What a worker needs of an existing configuration, which is edited in place.
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use serde::Serialize;
-use serde_json::{Map, Value, json};
-use toml_edit::{DocumentMut, Item, Table, TableLike};
+use anyhow::{Result, bail};
+use serde_json::{Value, json};
 
+use super::files::ConfigFiles;
+use super::format::{self, CRI, IMAGES, RUNTIME};
 use super::{REGISTRIES, Settings};
+use crate::layout::Document;
 use crate::programs::CNI_DIR;
 use crate::version::Version;
 
-const CRI: &str = "io.containerd.grpc.v1.cri";
-const RUNTIME: &str = "io.containerd.cri.v1.runtime";
-const IMAGES: &str = "io.containerd.cri.v1.images";
+/// From this release `bin_dirs` is a list, and images are pulled by a service that reads one folder.
+const TRANSFER_SERVICE: Version = Version(2, 1, 0);
 
-/// The CRI settings that version 3 of the format moved to the images plugin, and those that it
-/// left with the server. The rest went to the runtime plugin.
-const IMAGE_KEYS: [&str; 11] = [
-    "disable_snapshot_annotations",
-    "discard_unpacked_layers",
-    "image_decryption",
-    "image_pull_progress_timeout",
-    "image_pull_with_sync_fs",
-    "max_concurrent_downloads",
-    "pinned_images",
-    "registry",
-    "snapshotter",
-    "stats_collect_period",
-    "use_local_image_pull",
-];
-const SERVER_KEYS: [&str; 6] = [
-    "disable_tcp_service",
-    "enable_tls_streaming",
-    "stream_idle_timeout",
-    "stream_server_address",
-    "stream_server_port",
-    "x509_key_pair_streaming",
-];
-
-/// The configuration for containerd `version`, from the `present` one, which may be empty.
-/// A `joined` node's evidently works, so it gets little but what the inventory states.
-pub fn configure(
-    present: &str,
-    settings: &Settings,
-    version: Version,
-    joined: bool,
-) -> Result<String> {
-    let unreadable =
-        |error: toml_edit::TomlError| anyhow!("it is not valid TOML: {}", error.message());
-    let mut document: DocumentMut = present.parse().map_err(unreadable)?;
-    let old: Value = toml_edit::de::from_str(present)?;
-    let format = match old["version"].as_i64() {
-        Some(format @ 2..) => format,
-        _ if !old["plugins"].is_null() => {
-            bail!("it is in version 1 of the format; convert it with `containerd config migrate`")
+/// Edits `files`, and returns the settings that they must have, spelled as in format 3.
+/// A `joined` node's evidently work, so they get little but what the inventory states.
+pub fn configure(files: &mut ConfigFiles, settings: &Settings, joined: bool) -> Result<Document> {
+    let mut edited = files.clone();
+    if let Some(imports) = settings.extra.get("imports") {
+        edited.set_imports(imports)?;
+    }
+    edited.upgrade();
+    edited.enable_cri();
+    let mut wanted = Document::of(needed_settings(&edited, settings, joined)?);
+    for layer in stated_layers(settings, edited.format()) {
+        wanted.0.extend(format::migrated(format::settings_of(&layer)).0);
+    }
+    wanted.0.retain(|_, value| !value.is_null());
+    edited.set_all(&wanted)?;
+    edited.check()?;
+    // A new format alone is no reason to restart a joined node's containerd.
+    let meaning = |files: &ConfigFiles| {
+        let mut effective = files.effective().to_value();
+        // Their names differ between formats.
+        for list in ["disabled_plugins", "required_plugins"] {
+            effective[list] = effective[list].as_array().map_or(0, Vec::len).into();
         }
-        _ if version.0 >= 2 => 3,
-        _ => 2,
+        effective
     };
-    if let Some(disabled) = document.get_mut("disabled_plugins").and_then(Item::as_array_mut) {
-        disabled.retain(|plugin| {
-            !plugin.as_str().is_some_and(|name| name.split('.').any(|part| part == "cri"))
-        });
+    if !joined || meaning(&edited) != meaning(files) {
+        *files = edited;
     }
-    let mut layers = vec![json!({ "version": format, "root": settings.storage_dir })];
-    layers.push(
-        json!({ "plugins": needed_plugin_settings(&old["plugins"], settings, (format, version), joined)? }),
-    );
-    layers.extend(stated_layers(settings, format));
-    for layer in &layers {
-        merge(document.as_table_mut(), layer)?;
-    }
-    let text = document.to_string();
-    // Values that were already right may have been spelled anew.
-    Ok(if toml_edit::de::from_str::<Value>(&text)? == old { present.to_owned() } else { text })
-}
-
-/// The plugins that have the CRI's runtime settings, and its image settings.
-pub fn plugins_of(format: i64) -> (&'static str, &'static str) {
-    if format == 2 { (CRI, CRI) } else { (RUNTIME, IMAGES) }
+    Ok(wanted)
 }
 
 /// `muster_containerd_cri`, each key in the plugin that reads it, and then `containerd_extra_args`.
 pub fn stated_layers(settings: &Settings, format: i64) -> Vec<Value> {
     let layer = |(key, value): (&String, &Value)| {
-        let plugin = match key.as_str() {
-            key if format == 2 || SERVER_KEYS.contains(&key) => CRI,
-            key if IMAGE_KEYS.contains(&key) => IMAGES,
-            _ => RUNTIME,
-        };
+        let plugin = format::plugin_for(key, format);
         json!({ "plugins": { plugin: { key: value } } })
     };
     settings.cri.iter().map(layer).chain([settings.extra.clone().into()]).collect()
 }
 
-/// The pause image that a configuration names.
+/// The pause image that one file names, in any format.
 pub fn sandbox_image_in(config: &str) -> Option<String> {
     let plugins = &toml_edit::de::from_str::<Value>(config).ok()?["plugins"];
-    let image = plugins[CRI]["sandbox_image"]
-        .as_str()
-        .or(plugins[IMAGES]["pinned_images"]["sandbox"].as_str());
-    image.map(str::to_owned)
+    let places = [
+        &plugins[CRI]["sandbox_image"],
+        &plugins["cri"]["sandbox_image"],
+        &plugins[IMAGES]["pinned_images"]["sandbox"],
+    ];
+    places.into_iter().find_map(Value::as_str).map(str::to_owned)
 }
 
-fn needed_plugin_settings(
-    old: &Value,
-    settings: &Settings,
-    (format, version): (i64, Version),
-    joined: bool,
-) -> Result<Value> {
-    let (runtime_plugin, images_plugin) = plugins_of(format);
-    let (old_runtime, old_images) = (&old[runtime_plugin], &old[images_plugin]);
+/// `effective` with the defaults that running containers depend on, so that writing a default
+/// down is no change.
+pub fn with_defaults(mut effective: Document) -> Document {
+    let defaults = json!({
+        "root": "/var/lib/containerd",
+        "state": "/run/containerd",
+        "plugins": { IMAGES: { "snapshotter": "overlayfs" } },
+    });
+    for (path, value) in Document::of(defaults).0 {
+        effective.0.entry(path).or_insert(value);
+    }
+    let is_driver = |path: &[String]| path.last().is_some_and(|key| key == "SystemdCgroup");
+    effective.0.retain(|path, value| !is_driver(path) || *value != false);
+    effective
+}
 
-    let name = old_runtime["containerd"]["default_runtime_name"].as_str().unwrap_or("runc");
+fn needed_settings(files: &ConfigFiles, settings: &Settings, joined: bool) -> Result<Value> {
+    let effective = files.effective().to_value();
+    let runtime = &effective["plugins"][RUNTIME];
+    let images = &effective["plugins"][IMAGES];
+    // In containerd 1 an import hides all that the main file says of the CRI.
+    let main = files.main_settings().to_value();
+    let main = &main["plugins"];
+
+    let name = runtime["containerd"]["default_runtime_name"].as_str().unwrap_or("runc");
     // A runtime's table replaces the built-in one whole, so it must name its type.
-    let kind = old_runtime["containerd"]["runtimes"][name]["runtime_type"]
-        .as_str()
-        .unwrap_or("io.containerd.runc.v2");
-    let runtimes = json!({ name: { "runtime_type": kind, "options": { "SystemdCgroup": settings.systemd_cgroups } } });
-    // Network plugins install themselves there, and Debian's build looks elsewhere.
-    let has_bin_dir =
-        old_runtime["cni"]["bin_dir"].as_str().is_some_and(|folder| !folder.is_empty());
-    let cni = match old_runtime["cni"]["bin_dirs"].as_array() {
-        _ if joined => Value::Null,
-        Some(folders) if folders.contains(&CNI_DIR.into()) => Value::Null,
-        _ if format > 2 && version >= Version(2, 1, 0) && !has_bin_dir => {
-            json!({ "bin_dirs": [CNI_DIR] })
-        }
-        _ => json!({ "bin_dir": CNI_DIR }),
-    };
-
-    let has_image = old_images["sandbox_image"].is_string()
-        || old_images["pinned_images"]["sandbox"].is_string();
-    let image = Some(&settings.sandbox_image)
-        .filter(|_| settings.sandbox_image_stated || !(has_image || joined));
-    let registry = registry_settings(&old_images["registry"], settings)?;
-    Ok(if format == 2 {
-        let containerd = json!({ "snapshotter": settings.snapshotter, "runtimes": runtimes });
-        json!({ CRI: { "sandbox_image": image, "cni": cni, "containerd": containerd, "registry": registry } })
+    let kind = runtime["containerd"]["runtimes"][name]["runtime_type"].as_str();
+    let default_runtime = json!({
+        "runtime_type": kind.unwrap_or("io.containerd.runc.v2"),
+        "options": { "SystemdCgroup": settings.systemd_cgroups },
+    });
+    let cni = if !joined {
+        cni_folders(files, &runtime["cni"])
+    } else if runtime["cni"].is_null() {
+        main[RUNTIME]["cni"].clone()
     } else {
-        json!({
-            IMAGES: { "snapshotter": settings.snapshotter, "pinned_images": { "sandbox": image }, "registry": registry },
-            RUNTIME: { "cni": cni, "containerd": { "runtimes": runtimes } },
-        })
-    })
-}
-
-fn registry_settings(old: &Value, settings: &Settings) -> Result<Value> {
-    let has_mirrors = !settings.registries.is_empty();
-    ensure!(
-        !has_mirrors || old["mirrors"].as_object().is_none_or(Map::is_empty),
-        "it has registry.mirrors, which containerd does not allow together with containerd_registries_mirrors"
-    );
+        Value::Null
+    };
+    let main_image = main[IMAGES]["pinned_images"]["sandbox"].as_str();
+    let image = if settings.sandbox_image_stated {
+        Some(settings.sandbox_image.as_str())
+    } else if images["pinned_images"]["sandbox"].is_string() {
+        None
+    } else {
+        main_image.or((!joined).then_some(&settings.sandbox_image))
+    };
+    let config_path = match settings.registries.is_empty() {
+        true => None,
+        false => Some(registry_folders(files, images["registry"]["config_path"].as_str())?),
+    };
     Ok(json!({
-        "config_path": has_mirrors.then_some(REGISTRIES),
-        "configs": settings.logins(),
+        "root": settings.storage_dir,
+        "plugins": {
+            IMAGES: {
+                "snapshotter": settings.snapshotter,
+                "pinned_images": { "sandbox": image },
+                "registry": { "config_path": config_path, "configs": settings.logins() },
+            },
+            RUNTIME: { "cni": cni, "containerd": { "runtimes": { name: default_runtime } } },
+        },
     }))
 }
 
-/// A new TOML document.
-pub fn render(content: &Value) -> Result<String> {
-    let mut document = DocumentMut::new();
-    merge(document.as_table_mut(), content)?;
-    Ok(document.to_string())
-}
-
-/// Sets each value of `layer` that is not null, keeping the rest of `table` and its comments.
-fn merge(table: &mut dyn TableLike, layer: &Value) -> Result<()> {
-    for (key, value) in
-        layer.as_object().into_iter().flatten().filter(|(_, value)| holds_something(value))
-    {
-        if value.is_object() {
-            if table.get(key).is_none_or(|item| !item.is_table_like()) {
-                let mut inner = Table::new();
-                inner.set_implicit(true);
-                table.insert(key, inner.into());
-            }
-            merge(
-                table
-                    .get_mut(key)
-                    .and_then(Item::as_table_like_mut)
-                    .context("a table is missing")?,
-                value,
-            )?;
-            continue;
-        }
-        let mut new = (value.serialize(toml_edit::ser::ValueSerializer::new()))
-            .with_context(|| format!("{key} cannot be TOML"))?;
-        match table.get_mut(key).and_then(Item::as_value_mut) {
-            Some(old) => {
-                *new.decor_mut() = old.decor().clone();
-                *old = new;
-            }
-            None => drop(table.insert(key, new.into())),
-        }
+/// Network plugins install themselves in [`CNI_DIR`], and Debian's build looks elsewhere.
+fn cni_folders(files: &ConfigFiles, present: &Value) -> Value {
+    let takes_list = files.format() > 2 && files.containerd >= TRANSFER_SERVICE;
+    let mut folders = present["bin_dirs"].as_array().cloned().unwrap_or_default();
+    if folders.contains(&CNI_DIR.into()) {
+        Value::Null
+    } else if takes_list && present["bin_dir"].is_null() {
+        folders.insert(0, CNI_DIR.into());
+        json!({ "bin_dirs": folders })
+    } else {
+        json!({ "bin_dir": CNI_DIR })
     }
-    Ok(())
 }
 
-fn holds_something(value: &Value) -> bool {
-    value.as_object().map_or(!value.is_null(), |entries| entries.values().any(holds_something))
+/// The value of `config_path`. A folder of the host's own goes on being read.
+fn registry_folders(files: &ConfigFiles, present: Option<&str>) -> Result<String> {
+    let Some(present) = present else { return Ok(REGISTRIES.into()) };
+    let has_ours = present.split(':').any(|folder| folder.trim_end_matches('/') == REGISTRIES);
+    match (has_ours, files.containerd < TRANSFER_SERVICE) {
+        (true, true) => Ok(present.into()),
+        (true, false) => Ok(REGISTRIES.into()),
+        (false, true) => Ok(format!("{REGISTRIES}:{present}")),
+        (false, false) => bail!(
+            "{} sets config_path to {present}, and containerd {} pulls with one such folder; \
+             containerd_registries_mirrors needs {REGISTRIES}",
+            files.source_of(&["plugins", IMAGES, "registry", "config_path"].map(String::from)),
+            files.containerd
+        ),
+    }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn settings() -> Settings {
-        let cri = json!({"restrict_oom_score_adj": true, "max_concurrent_downloads": 9});
-        Settings {
-            systemd_cgroups: true,
-            sandbox_image: "example.com/pause:3.10".into(),
-            cri: cri.as_object().unwrap().clone(),
-            ..Settings::default()
-        }
-    }
-
-    fn configured(present: &str, version: Version) -> (String, Value) {
-        let text = configure(present, &settings(), version, false).unwrap();
-        assert_eq!(
-            configure(&text, &settings(), version, false).unwrap(),
-            text,
-            "a second pass changes it"
-        );
-        (text.clone(), toml_edit::de::from_str(&text).unwrap())
-    }
-
-    #[test]
-    fn each_major_version_gets_its_own_tables() {
-        let (_, old) = configured("", Version(1, 7, 24));
-        assert_eq!(old["version"], 2);
-        assert_eq!(old["plugins"][CRI]["sandbox_image"], "example.com/pause:3.10");
-        assert_eq!(
-            old["plugins"][CRI]["containerd"]["runtimes"]["runc"]["options"]["SystemdCgroup"],
-            true
-        );
-        assert_eq!(old["plugins"][CRI]["restrict_oom_score_adj"], true);
-
-        let (_, new) = configured("", Version(2, 2, 3));
-        assert_eq!(new["version"], 3);
-        assert_eq!(new["plugins"][IMAGES]["pinned_images"]["sandbox"], "example.com/pause:3.10");
-        assert_eq!(new["plugins"][IMAGES]["max_concurrent_downloads"], 9);
-        assert_eq!(new["plugins"][RUNTIME]["restrict_oom_score_adj"], true);
-        assert_eq!(new["plugins"][RUNTIME]["cni"]["bin_dirs"], json!([CNI_DIR]));
-    }
-
-    #[test]
-    fn docker_s_file_gets_the_cri_back() {
-        let (text, config) =
-            configured("# Docker's\ndisabled_plugins = [\"cri\"]\n", Version(1, 7, 24));
-        assert!(text.starts_with("# Docker's\n"));
-        assert_eq!((&config["disabled_plugins"], &config["version"]), (&json!([]), &json!(2)));
-    }
-
-    #[test]
-    fn the_operator_s_choices_and_comments_stay() {
-        let present = format!(
-            "version = 2\nroot = '/data'\n[plugins.\"{CRI}\"]\nsandbox_image = 'mine/pause:1'\n\
-             containerd.runtimes.runc = {{ options = {{ SystemdCgroup = false }} }} # why\n"
-        );
-        let (text, config) = configured(&present, Version(2, 2, 3));
-        assert!(
-            text.contains("root = '/data'")
-                && text.contains("'mine/pause:1'")
-                && text.contains("# why")
-        );
-        assert_eq!(
-            config["plugins"][CRI]["containerd"]["runtimes"]["runc"]["options"]["SystemdCgroup"],
-            true
-        );
-    }
-
-    #[test]
-    fn what_cannot_be_edited_safely_is_refused() {
-        for (present, cause) in
-            [("[plugins.cri]\na = 1", "version 1"), ("version = ", "not valid TOML")]
-        {
-            let error = configure(present, &settings(), Version(1, 7, 24), false).unwrap_err();
-            assert!(error.to_string().contains(cause), "{error}");
-        }
-    }
-}
+mod tests;

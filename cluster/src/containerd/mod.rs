@@ -1,13 +1,33 @@
 //! containerd: what the inventory asks of it, what it is running with, and its files.
 
 mod config;
+mod files;
+mod format;
+mod imports;
 mod live;
+mod restart;
 mod settings;
+mod toml;
 
-pub use config::{configure, plugins_of, render, sandbox_image_in, stated_layers};
+pub use config::{configure, sandbox_image_in, stated_layers, with_defaults};
+pub use files::{ConfigFile, ConfigFiles};
+pub use format::{in_format_2, in_format_3, newest_format, plugins_of};
+pub use imports::{Imports, patterns_in};
 pub use live::{Cri, Live};
+pub use restart::CheckedRestart;
 pub use settings::{SANDBOX_VARIABLES, Settings};
+pub use toml::render;
 
 pub const CONFIG: &str = "/etc/containerd/config.toml";
 pub const REGISTRIES: &str = "/etc/containerd/certs.d";
 pub const SOCKET: &str = "/run/containerd/containerd.sock";
+
+#[cfg(fuzzing)]
+pub fn fuzz(text: &str) {
+    use crate::version::Version;
+    for version in [Version(1, 7, 0), Version(2, 1, 0), Version(2, 3, 0)] {
+        if let Ok(mut files) = ConfigFiles::load(CONFIG, text, &Imports::default(), version) {
+            configure(&mut files, &Settings::default(), false).ok();
+        }
+    }
+}

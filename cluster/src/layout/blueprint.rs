@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use muster_events::Status;
 use muster_runner::{Host, Stopped};
 use muster_tasks::modules::Service;
@@ -10,6 +10,7 @@ use muster_tasks::{Changes, Module, Script, Unreachable};
 
 use super::SettingChange;
 use crate::cluster::KubeletConfig;
+use crate::containerd::CheckedRestart;
 
 #[derive(Default)]
 pub struct Blueprint {
@@ -41,6 +42,10 @@ pub struct Step {
     modules: Vec<Box<dyn Module>>,
     /// Restarted if a module changes anything.
     service: Option<Service>,
+    /// For containerd's step.
+    checked_restart: Option<CheckedRestart>,
+    /// Whether the modules are probed again after a change, and must then find nothing to do.
+    pub confirmed: bool,
     /// Its failure is only a warning.
     pub optional: bool,
 }
@@ -102,7 +107,15 @@ impl Blueprint {
 
 impl Step {
     pub fn new(moment: Moment, task: &'static str) -> Self {
-        Self { moment, task, modules: Vec::new(), service: None, optional: false }
+        Self {
+            moment,
+            task,
+            modules: Vec::new(),
+            service: None,
+            checked_restart: None,
+            confirmed: false,
+            optional: false,
+        }
     }
 
     pub fn add(&mut self, module: impl Module + 'static) -> &mut Self {
@@ -119,6 +132,18 @@ impl Step {
     pub fn running(&mut self, unit: &'static str, inputs: &[&str]) -> &mut Self {
         let inputs = inputs.iter().map(|path| (*path).to_owned()).collect();
         self.service = Some(Service { unit, running: true, inputs, inputs_changed: false });
+        self
+    }
+
+    /// containerd runs, is restarted as by [`Self::running`], and keeps no file that it fails with.
+    pub fn running_containerd(
+        &mut self,
+        inputs: Vec<String>,
+        restart: CheckedRestart,
+    ) -> &mut Self {
+        let unit = "containerd.service";
+        self.service = Some(Service { unit, running: true, inputs, inputs_changed: false });
+        self.checked_restart = Some(restart);
         self
     }
 
@@ -159,7 +184,17 @@ impl Step {
 
     async fn converge(&self, host: &Host) -> Result<Changes> {
         let modules: Vec<_> = self.modules.iter().map(Box::as_ref).collect();
+        let permit = host.run.gate().pass();
+        if let (Some(restart), Some(service), Some(permit)) =
+            (&self.checked_restart, &self.service, permit)
+        {
+            return restart.apply(&host.target, permit, &modules, service).await;
+        }
         let mut changes = host.target.converge_all(&modules).await?;
+        if self.confirmed && permit.is_some() && !changes.is_empty() {
+            let left = host.target.differences(&modules).await?;
+            ensure!(left.is_empty(), "the change had no effect: {}", left.summaries.join("; "));
+        }
         if let Some(service) = &self.service {
             let inputs_changed = service.inputs_changed || !changes.is_empty();
             changes.append(

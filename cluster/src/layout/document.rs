@@ -53,6 +53,10 @@ impl Document {
         root
     }
 
+    pub fn respelled(&self, respell: fn(&[String]) -> Path) -> Self {
+        Self(self.0.iter().map(|(path, value)| (respell(path), value.clone())).collect())
+    }
+
     pub fn has_secret(&self) -> bool {
         self.0.keys().any(is_secret)
     }

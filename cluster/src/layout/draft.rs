@@ -35,6 +35,15 @@ pub struct Testimony {
     pub actual: Document,
 }
 
+impl Testimony {
+    /// The same, with each setting where another version of the file's format has it.
+    pub fn respelled(&self, respell: fn(&[String]) -> Path) -> Self {
+        let mut draft = self.draft.clone();
+        draft.says.iter_mut().for_each(|(path, _)| *path = respell(path));
+        Self { control_plane: self.control_plane, draft, actual: self.actual.respelled(respell) }
+    }
+}
+
 impl Draft {
     pub fn new(vars: &HostVars) -> Self {
         Self { vars: vars.clone(), values: Document::default(), says: Vec::new() }
@@ -82,6 +91,10 @@ impl Draft {
 
     pub fn get(&self, path: &str) -> Option<&Value> {
         self.values.get(path)
+    }
+
+    pub fn is_stated(&self, path: &Path) -> bool {
+        self.say(path) == Say::Inventory
     }
 
     fn say(&self, path: &Path) -> Say {

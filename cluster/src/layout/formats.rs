@@ -4,6 +4,7 @@ use anyhow::Result;
 use muster_tasks::modules::File;
 use serde_json::{Value, json};
 
+use super::SettingChange;
 use super::document::Document;
 use crate::settings::flags_in;
 use crate::{containerd, yaml};
@@ -59,6 +60,18 @@ impl Format {
             Self::Unit => Ok(write_unit(&value)),
             Self::Environment => Ok(write_environment(&value)),
         }
+    }
+
+    /// What writing `wanted` would change in `present`.
+    pub fn setting_changes(
+        self,
+        path: &str,
+        wanted: &Document,
+        present: Option<&str>,
+    ) -> Result<Vec<SettingChange>> {
+        let wanted = self.read(&self.write(wanted)?).unwrap_or_default();
+        let present = present.and_then(|text| self.read(text)).unwrap_or_default();
+        Ok(SettingChange::between(path, &present, &wanted))
     }
 
     /// `None` if `present`, a joined node's text, already means the same.

@@ -4,10 +4,11 @@ use anyhow::{Context, Result};
 use muster_tasks::modules::{File, Guarded, KernelModules};
 use serde_json::{Value, json};
 
+use super::containerd_change::{self, is_edited};
 use super::draft::{Draft, Say};
 use super::formats::{Format, flag_table};
 use super::{Blueprint, Ground, Moment, Order, UNITS, search_path, system};
-use crate::containerd::{self, CONFIG};
+use crate::containerd::{self, ConfigFile};
 use crate::direct;
 use crate::node::State;
 use crate::programs::Program;
@@ -17,11 +18,12 @@ const MODULES: [&str; 2] = ["overlay", "br_netfilter"];
 
 /// After `99-sysctl.conf`, where hardened images turn forwarding off.
 const SYSCTL_FILE: &str = "/etc/sysctl.d/99-zz-muster.conf";
-const KUBELET_FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
+pub(super) const KUBELET_FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
 pub const FILES: [&str; 3] = [SYSCTL_FILE, KUBELET_FLAGS, direct::FLAGS];
 
 pub(super) fn blueprint(order: Order<'_>) -> Result<Blueprint> {
     let mut blueprint = Blueprint::default();
+    system::note_what_the_host_has(&mut blueprint, order);
     let direct = order.ground.and_then(|ground| ground.direct);
     blueprint.kubelet = direct.map_or(&order.site.cluster.kubelet, |setup| &setup.kubelet).clone();
     // Whether a joined one's kubelet minds swap is in a file of its own.
@@ -72,7 +74,8 @@ fn prepare_kernel(blueprint: &mut Blueprint, order: Order<'_>) -> Result<()> {
         || order.own_file(SYSCTL_FILE).is_some()
         || !order.settings.sysctls.is_empty();
     let at_boot = is_ours.then(|| sysctls.at_boot(SYSCTL_FILE));
-    blueprint.step(Moment::ProgramsInstalled, "set sysctls").add(sysctls).add_all(at_boot);
+    blueprint.step(Moment::ProgramsInstalled, "set sysctls").add(sysctls.clone()).add_all(at_boot);
+    system::outlast_other_sysctl_files(blueprint, &sysctls, is_ours.then_some(SYSCTL_FILE));
     Ok(())
 }
 
@@ -80,32 +83,31 @@ fn start_containerd(blueprint: &mut Blueprint, order: Order<'_>) -> Result<()> {
     blueprint
         .step(Moment::ProgramsInstalled, "configure registries")
         .add_all(system::registry_files(order)?);
-    let step = blueprint.step(Moment::ProgramsInstalled, "start containerd");
-    let present = order.worker.installation.file(CONFIG).unwrap_or_default();
-    let (settings, version, joined) =
-        (order.containerd.clone(), order.containerd_version, order.is_joined());
-    let edit = move |text: &str| containerd::configure(text, &settings, version, joined);
+    let host = &order.worker.installation;
+    let path = host.containerd_config();
+    let configured = containerd_change::load(order, &path, host.file(&path).unwrap_or_default())
+        .and_then(|mut files| {
+            let wanted = containerd::configure(&mut files, order.containerd, order.is_joined())?;
+            Ok((files, wanted))
+        });
     if order.ground.is_some_and(|ground| ground.containerd.busy) {
-        if edit(present).is_ok_and(|edited| edited != present) {
+        if configured.is_ok_and(|(files, _)| files.files().iter().any(is_edited)) {
             let warning =
-                format!("containerd is running containers, so muster does not edit {CONFIG}");
+                format!("containerd is running containers, so muster does not edit {path}");
             order.worker.host.warn(warning);
         }
+        let step = blueprint.step(Moment::ProgramsInstalled, "start containerd");
         step.running("containerd.service", &[]);
         return Ok(());
     }
-    let edited = edit(present).with_context(|| format!("cannot edit {CONFIG}"))?;
-    let read = |text| Format::Toml.read(text).unwrap_or_default();
-    let (wanted, found) = (read(&edited), read(present));
-    let file = File::edit(CONFIG, move |text| edit(text.unwrap_or_default()).map(Some))
-        .secret(wanted.has_secret() || found.has_secret());
-    if order.worker.is_unseen() {
-        step.add(File::new(CONFIG, edited).secret(wanted.has_secret()));
-    } else if !joined {
-        step.add(file);
-    } else if edited != present {
-        step.add(file.because(wanted.differences(&found).join("; ")));
-    }
+    let (files, wanted) = configured.context("cannot configure containerd")?;
+    blueprint.setting_changes.extend(containerd_change::setting_changes(order, &files));
+    let proxy = system::proxy_drop_in(blueprint, order)?;
+    let step = blueprint.step(Moment::ProgramsInstalled, "start containerd");
+    // A joining host's main file may need nothing but a mode that keeps its passwords secret.
+    let is_due = |file: &&ConfigFile| is_edited(file) || (!order.is_joined() && file.path == path);
+    let due = files.files().iter().filter(is_due);
+    step.add_all(due.map(|file| containerd_change::write(order, file)));
     if let Some(Ground { installed, containerd, .. }) = order.ground
         && (!containerd.has_unit || installed.path(Program::Containerd).is_none())
     {
@@ -114,10 +116,10 @@ fn start_containerd(blueprint: &mut Blueprint, order: Order<'_>) -> Result<()> {
             .replace("@PROGRAM@", &installed.final_path(Program::Containerd, bin_dir))
             .replace("@PATH@", &search_path(bin_dir))
             .replace("@OPEN_FILES@", &order.containerd.open_files.to_string());
-        step.add(File::new(format!("{UNITS}/containerd.service"), unit));
+        step.add(File::new(format!("{UNITS}/containerd.service"), unit).restorable());
     }
-    step.add_all(system::proxy_drop_in(order)?)
-        .running("containerd.service", &[CONFIG, &format!("{UNITS}/containerd.service.d")]);
+    let restart = containerd_change::checked_restart(order, &files, wanted, &[]);
+    step.add_all(proxy).running_containerd(containerd_change::inputs(&files, &[]), restart);
     Ok(())
 }
 
@@ -167,6 +169,8 @@ fn update_kubelet(blueprint: &mut Blueprint, order: Order<'_>) -> Result<()> {
     let mut draft = Draft::new(order.vars);
     draft.leave_to(Say::Host, "");
     draft.merge(json!({ variable: flag_table(flags) }));
-    step.add_all(Format::Environment.file(path, &draft.settle(&[], Some(&own)), present)?);
+    let wanted = draft.settle(&[], Some(&own));
+    step.add_all(Format::Environment.file(path, &wanted, present)?);
+    blueprint.setting_changes.extend(Format::Environment.setting_changes(path, &wanted, present)?);
     Ok(())
 }

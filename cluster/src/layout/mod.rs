@@ -4,6 +4,7 @@
 //! joined one's drift.
 
 mod blueprint;
+mod containerd_change;
 mod document;
 mod draft;
 mod formats;
@@ -18,23 +19,26 @@ use anyhow::Result;
 use muster_inventory::{HostVars, Map};
 
 pub use blueprint::{Blueprint, Moment, Step};
-pub use kubespray::refusals;
+pub use document::Document;
+pub use kubespray::{own_resolv_conf, refusals, restore_resolver};
 pub use route::{Route, is_local, kubelet_server};
 pub use setting_change::SettingChange;
 pub use system::search_path;
 pub use witness::Witness;
 
 use crate::cluster::Cluster;
-use crate::containerd::{self, Live};
+use crate::containerd::{self, ConfigFiles, Live};
 use crate::control_plane::ControlPlane;
 use crate::direct;
-use crate::node::Worker;
+use crate::node::{Installation, Worker};
 use crate::programs::{Installed, Reference, with_versions};
 use crate::settings::NodeSettings;
 use crate::site::Site;
 use crate::version::Version;
 
 pub const UNITS: &str = "/etc/systemd/system";
+/// What a host had before its join, a thing on each line. The name ends in the version of its format.
+pub const BEFORE_JOIN: &str = "/var/lib/muster/before-join-1";
 const PROXY_DROP_IN: &str = "/etc/systemd/system/containerd.service.d/http-proxy.conf";
 
 /// What the inventory asks of one host.
@@ -85,8 +89,7 @@ impl Wishes {
     /// A joined node is its own example; a new one follows `member`.
     pub fn read(site: &Site<'_>, worker: &Worker, member: Option<&Reference>) -> Result<Self> {
         let vars = with_versions(&worker.vars, &site.cluster, member)?;
-        let own_image =
-            worker.installation.file(containerd::CONFIG).and_then(containerd::sandbox_image_in);
+        let own_image = own_sandbox_image(site, worker);
         let known_image = match worker.is_joining() {
             true => member.and_then(|member| member.installed.sandbox_image()),
             false => own_image,
@@ -113,6 +116,19 @@ impl Wishes {
         let containerd_version = coming.or_else(running).unwrap_or(Version(1, 7, 0));
         Order { site, worker, vars, settings, containerd, containerd_version, ground }
     }
+}
+
+/// The pause image that a host's containerd has been told to use.
+fn own_sandbox_image(site: &Site<'_>, worker: &Worker) -> Option<String> {
+    let host = &worker.installation;
+    let path = host.containerd_config();
+    let text = host.file(&path)?;
+    let in_effect = || {
+        let version = worker.node(site)?.containerd?;
+        let files = ConfigFiles::load(&path, text, &host.containerd_imports, version).ok()?;
+        containerd::sandbox_image_in(&containerd::render(&files.effective().to_value()).ok()?)
+    };
+    in_effect().or_else(|| containerd::sandbox_image_in(text))
 }
 
 impl Design {
@@ -172,9 +188,28 @@ pub fn files_to_read(vars: &HostVars, cluster: &Cluster) -> Result<Vec<String>> 
     Ok([containerd::CONFIG, PROXY_DROP_IN].map(str::to_owned).into_iter().chain(own).collect())
 }
 
+/// Each `--root-dir` among the kubelet's flags, in any layout.
+pub fn kubelet_root_dirs(host: &Installation) -> Vec<String> {
+    let files = [kubeadm::KUBELET_FLAGS, direct::FLAGS, kubespray::KUBELET_FLAGS];
+    let flags = files.iter().filter_map(|path| formats::Format::Environment.read(host.file(path)?));
+    let is_root = |path: &[String]| path.last().is_some_and(|flag| flag == "root-dir");
+    let values = flags.flat_map(|flags| flags.0).filter(|(path, _)| is_root(path));
+    values.filter_map(|(_, values)| Some(values.as_array()?.last()?.as_str()?.to_owned())).collect()
+}
+
 #[cfg(fuzzing)]
 pub fn fuzz(text: &str) {
     use formats::Format::{Environment, Pod, Toml, Unit, Yaml};
+    use muster_tasks::modules::{SysctlOverrides, Sysctls};
+    use muster_tasks::{Fields, Module};
+    kubespray::fuzz(text);
+    let mut sysctls = Sysctls::default();
+    sysctls.reserve_ports("a.b", "1-9");
+    let found =
+        Fields::from([("file /etc/sysctl.conf", text), ("file /etc/sysctl.d/z.conf", text)]);
+    for overrides in SysctlOverrides::of(&sysctls, None) {
+        overrides.plan(&found).ok();
+    }
     for format in [Yaml, Pod, Toml, Unit, Environment] {
         format.read(text).map(|document| format.write(&document).is_ok()).unwrap_or_default();
     }

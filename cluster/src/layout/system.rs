@@ -5,12 +5,14 @@ use std::net::IpAddr;
 
 use anyhow::Result;
 use muster_tasks::Family;
-use muster_tasks::modules::{File, Package, Packages, SelinuxPermissive, SwapOff, Sysctls};
+use muster_tasks::modules::{
+    File, Guarded, Package, Packages, SelinuxPermissive, SwapOff, SysctlOverrides, Sysctls,
+};
 use serde_json::json;
 
 use super::document::Document;
 use super::formats::Format;
-use super::{Blueprint, Ground, Moment, Order, PROXY_DROP_IN};
+use super::{BEFORE_JOIN, Blueprint, Ground, Moment, Order, PROXY_DROP_IN};
 use crate::containerd::REGISTRIES;
 use crate::settings::{Proxy, Read};
 use crate::version::Version;
@@ -30,6 +32,18 @@ const KUBELET_SYSCTLS: [(&str, &str); 6] = [
 pub fn search_path(bin_dir: &str) -> String {
     let is_usual = SYSTEM_PATH.split(':').any(|folder| folder == bin_dir);
     if is_usual { SYSTEM_PATH.to_owned() } else { format!("{bin_dir}:{SYSTEM_PATH}") }
+}
+
+/// For the reset. A host that has already been part of a cluster no longer shows what was its own.
+pub(super) fn note_what_the_host_has(blueprint: &mut Blueprint, order: Order<'_>) {
+    const PROBE: &str = r#"for path in "$1" /etc/kubernetes/kubelet.* /etc/kubernetes/*/ca.crt; do [ ! -e "$path" ] || exit 0; done
+        field due"#;
+    if !order.is_joined() {
+        let summary = format!("list the host's own files and services in {BEFORE_JOIN}");
+        let arguments = [BEFORE_JOIN, &order.settings.bin_dir];
+        let list = Guarded::new(summary, PROBE, include_str!("before_join.sh"), &arguments);
+        blueprint.step(Moment::Start, "note what the host has").add(list);
+    }
 }
 
 /// Those without which there is no worker, and `more`.
@@ -87,7 +101,7 @@ fn package_proxy(family: Family, proxy: &Proxy) -> File<'static> {
             Ok(Some(with_dnf_proxy(text.unwrap_or_default(), &url)))
         })
     };
-    file.secret(proxy.has_password())
+    file.secret(proxy.has_password()).restorable()
 }
 
 /// A proxy that the operator has set stays.
@@ -145,6 +159,16 @@ pub(super) fn sysctls(
     Ok(sysctls)
 }
 
+/// A step of its own, because `own_file` may be one of the files that it edits.
+pub(super) fn outlast_other_sysctl_files(
+    blueprint: &mut Blueprint,
+    sysctls: &Sysctls,
+    own_file: Option<&str>,
+) {
+    let step = blueprint.step(Moment::ProgramsInstalled, "make sysctls last");
+    step.add_all(SysctlOverrides::of(sysctls, own_file)).confirmed = true;
+}
+
 /// One `hosts.toml` for each registry. containerd reads them at every pull, so needs no restart.
 pub(super) fn registry_files(order: Order<'_>) -> Result<Vec<File<'static>>> {
     let mut files = Vec::new();
@@ -159,7 +183,7 @@ pub(super) fn registry_files(order: Order<'_>) -> Result<Vec<File<'static>>> {
         };
         let present = present.filter(is_in_order).map(without_default_flags);
         let file = Format::Toml.file(&path, &wanted, present.as_deref())?;
-        files.extend(file.map(|file| file.mode(0o640)));
+        files.extend(file.map(|file| file.mode(0o640).restorable()));
     }
     Ok(files)
 }
@@ -171,14 +195,18 @@ fn without_default_flags(hosts: &str) -> String {
     hosts.lines().filter(|line| !is_default(line)).collect::<Vec<_>>().join("\n")
 }
 
-pub(super) fn proxy_drop_in(order: Order<'_>) -> Result<Option<File<'static>>> {
+pub(super) fn proxy_drop_in(
+    blueprint: &mut Blueprint,
+    order: Order<'_>,
+) -> Result<Option<File<'static>>> {
     let proxy = &order.settings.proxy;
     // systemd would expand the % of an encoded password.
     let word = |(name, value): (String, String)| {
         format!("\"{}={}\"", name.to_uppercase(), value.replace('%', "%%"))
     };
     let words: Vec<_> = proxy.env().into_iter().map(word).collect();
-    let text = Format::Unit.write(&Document::of(json!({ "Service": { "Environment": words } })))?;
+    let wanted = Document::of(json!({ "Service": { "Environment": words } }));
+    let text = Format::Unit.write(&wanted)?;
     let present = order.own_file(PROXY_DROP_IN);
     let pieces = |text: &str| {
         let text = text.replace("%%", "%").replace("Environment=", " ").replace("NO_PROXY=", ",");
@@ -198,7 +226,14 @@ pub(super) fn proxy_drop_in(order: Order<'_>) -> Result<Option<File<'static>>> {
     };
     let is_due = proxy.is_set() && !present.is_some_and(is_same);
     let secret = proxy.has_password() || present.is_some_and(|present| present.contains('@'));
-    Ok(is_due.then(|| File::new(PROXY_DROP_IN, text).secret(secret)))
+    if is_due && order.is_joined() {
+        blueprint.setting_changes.extend(Format::Unit.setting_changes(
+            PROXY_DROP_IN,
+            &wanted,
+            present,
+        )?);
+    }
+    Ok(is_due.then(|| File::new(PROXY_DROP_IN, text).secret(secret).restorable()))
 }
 
 #[cfg(test)]

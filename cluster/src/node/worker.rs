@@ -43,7 +43,7 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// Takes one round trip.
+    /// Takes one round trip, unless the host's files refer to others.
     pub async fn examine(site: &Site<'_>, host: &Host) -> Result<Self> {
         let (cluster, vars) = (&site.cluster, site.vars(&host.name)?);
         let probes =
@@ -64,6 +64,7 @@ impl Worker {
             "muster needs root here: log in as root, or leave ansible_become on"
         );
         let vars = settings::with_host_facts(&vars, &facts);
+        installation.follow_references(&host.target, &vars).await?;
         let listed_name = settings::node_name(&vars)?;
         // A worker that was joined by hand may go by its host name and not the inventory's.
         let own_name = membership.node_name.clone().filter(|name| cluster.nodes.contains_key(name));

@@ -1,40 +1,77 @@
-//! Taking off a worker what a join put there.
+//! Taking off a worker what a join put there, and giving back what it changed.
 
 use std::time::Duration;
 
 use anyhow::Result;
+use muster_tasks::modules::{File, TURNED_OFF};
 use muster_tasks::{Changes, Command, Script};
 
+use crate::containerd::ConfigFiles;
+use crate::layout::{self, BEFORE_JOIN};
 use crate::node::Worker;
 use crate::settings::Read;
+use crate::version::Version;
+
+const SUMMARY: &str = "stop its containers, delete Kubernetes's programs, files, credentials and \
+    firewall rules, and restore the host's own settings";
 
 pub(super) async fn reset(worker: &Worker) -> Result<Changes> {
-    let (vars, host, bin_dir) = (&worker.vars, &worker.host, worker.vars.absolute_path("bin_dir")?);
-    const SIGNS: &str = r#"for path in "$1/kubelet" /etc/kubernetes/kubelet.conf /etc/kubernetes/pki/ca.crt; do [ ! -e "$path" ] || field used; done"#;
-    if !host.target.read(Script::new(SIGNS).args([&bin_dir])).await?.has("used") {
+    let vars = &worker.vars;
+    let host = &worker.host;
+    let bin_dir = vars.absolute_path("bin_dir")?;
+    let kubelet = format!("{bin_dir}/kubelet");
+    let signs =
+        [&kubelet, "/etc/kubernetes/kubelet.conf", "/etc/kubernetes/pki/ca.crt", BEFORE_JOIN];
+    let signs = Script::new(r#"for path; do [ ! -e "$path" ] || field used; done"#).args(signs);
+    if !host.target.read(signs).await?.has("used") {
         return Ok(Changes::default());
     }
+    let script = Script::new(include_str!("reset.sh"))
+        .using(include_str!("containerd.sh"))
+        .using(include_str!("network.sh"))
+        .using(include_str!("give_back.sh"))
+        .using(include_str!("folders.sh"))
+        .using(File::ORIGINALS)
+        .var("BIN_DIR", bin_dir)
+        .var("BEFORE", BEFORE_JOIN)
+        .var("TURNED_OFF", TURNED_OFF)
+        .flag("KEEPS_CNI", vars.or_default("muster_reuse_cni_bin")?)
+        .var("STORAGE", containerd_store(worker))
+        .var("HOST", &host.name)
+        .var("ETCD_FOLDER", vars.absolute_path("etcd_cert_dir")?)
+        .args(kubelet_folders(worker));
+    let mut changes = layout::restore_resolver(worker).await?;
     if let Some(permit) = host.run.gate().pass() {
-        let storage = if vars.states(&["containerd_storage_dir"]) {
-            vars.absolute_path("containerd_storage_dir")?
-        } else {
-            "/var/lib/containerd".into()
-        };
-        // Anything else may be a folder that containerd shares.
-        let storage =
-            if storage.ends_with("containerd") { storage } else { "/run/containerd".into() };
-        let script = Script::new(include_str!("reset.sh"))
-            .var("BIN_DIR", bin_dir)
-            .flag("KEEPS_CNI", vars.or_default("muster_reuse_cni_bin")?)
-            .var("STORAGE", storage)
-            .var("HOST", &host.name);
-        let script = script.var("ETCD_FOLDER", vars.absolute_path("etcd_cert_dir")?);
-        let found = host
-            .target
-            .write(permit, Command::from(script).deadline(Duration::from_secs(600)))
-            .await?;
-        found.filled("kept").into_iter().for_each(|why| host.warn(why));
+        let command = Command::from(script).deadline(Duration::from_secs(600));
+        let found = host.target.write(permit, command).await?;
+        found.under("note ").for_each(|(note, _)| host.warn(note));
     }
-    let summary = "stop its containers, and delete Kubernetes's programs, files, credentials and firewall rules";
-    Ok(Changes { summaries: vec![summary.into()], files: Vec::new() })
+    changes.summaries.push(SUMMARY.into());
+    Ok(changes)
+}
+
+/// The store that containerd's files name, which the inventory may not.
+fn containerd_store(worker: &Worker) -> String {
+    let host = &worker.installation;
+    let path = host.containerd_config();
+    // Every version reads this setting alike.
+    let files = ConfigFiles::load(
+        &path,
+        host.file(&path).unwrap_or_default(),
+        &host.containerd_imports,
+        Version(2, 0, 0),
+    );
+    let root = files.ok().and_then(|files| folder(files.effective().get("root")?.as_str()?));
+    root.unwrap_or("/var/lib/containerd".into())
+}
+
+/// The usual one, and the one that the kubelet's flags name.
+fn kubelet_folders(worker: &Worker) -> Vec<String> {
+    let named = layout::kubelet_root_dirs(&worker.installation);
+    named.iter().filter_map(|path| folder(path)).chain(["/var/lib/kubelet".into()]).collect()
+}
+
+/// Without a slash at its end, with which a link would pass for a folder.
+fn folder(path: &str) -> Option<String> {
+    Some(path.trim_end_matches('/').to_owned()).filter(|path| path.starts_with('/'))
 }

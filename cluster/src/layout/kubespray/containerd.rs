@@ -7,9 +7,9 @@ use serde_json::{Map, Value, json};
 use super::Paper;
 use super::kubelet::{DRIVER, SLICE};
 use crate::containerd::{self, REGISTRIES, plugins_of};
-use crate::layout::Order;
-use crate::layout::draft::{Draft, Say};
+use crate::layout::draft::{Draft, Say, Testimony};
 use crate::layout::formats::Format;
+use crate::layout::{Document, Order, Witness};
 use crate::settings::Read;
 use crate::version::Version;
 
@@ -59,12 +59,74 @@ struct Runtime {
     options: Option<Map<String, Value>>,
 }
 
-/// containerd 2 reads the old format too, so a joined node keeps its own.
+/// A joined node keeps its format, if its containerd reads that. A new one gets at most format 3,
+/// since in format 4 containerd ignores the tables `grpc` and `metrics` that kubespray writes.
 pub(super) fn format_of(order: Order<'_>) -> i64 {
-    let own = order
-        .own_file(CONFIG.path)
-        .and_then(|text| Format::Toml.read(text)?.get("version")?.as_i64());
-    if order.containerd_version.0 < 2 { 2 } else { own.unwrap_or(3) }
+    let own = CONFIG.own(order).as_ref().and_then(format_in);
+    own.unwrap_or(3).min(containerd::newest_format(order.containerd_version))
+}
+
+fn format_in(config: &Document) -> Option<i64> {
+    config.get("version")?.as_i64().filter(|format| *format >= 2)
+}
+
+/// The wanted main file, and the draft that it was settled from.
+pub(super) fn settle(order: Order<'_>, witnesses: &[&Witness]) -> Result<(Document, Draft)> {
+    let draft = configuration(order).with_context(|| format!("for {}", CONFIG.path))?;
+    let format = format_of(order);
+    let members = witnesses.iter().filter_map(|witness| witness.testimonies.get(CONFIG.path));
+    let members: Vec<_> = members.filter_map(|member| in_format(member, format)).collect();
+    let own = CONFIG.own(order).map(|own| match format {
+        2 => own.respelled(containerd::in_format_2),
+        _ => own,
+    });
+    Ok((draft.settle(&Vec::from_iter(&members), own.as_ref()), draft))
+}
+
+/// A member's settings as `format` spells them.
+fn in_format(member: &Testimony, format: i64) -> Option<Testimony> {
+    let theirs = format_in(&member.actual)?;
+    let respell = if format == 2 { containerd::in_format_2 } else { containerd::in_format_3 };
+    if (theirs == 2) == (format == 2) {
+        return Some(member.respelled(<[String]>::to_vec));
+    }
+    // These mean something else in the other format, or are written for only one of the two.
+    let mut member = member.respelled(respell);
+    let (runtime, images) = plugins_of(format);
+    let store = if format == 2 { "containerd/" } else { "" };
+    for path in [
+        format!("plugins/{images}/registry/mirrors"),
+        format!("plugins/{images}/registry/config_path"),
+        format!("plugins/{images}/{store}discard_unpacked_layers"),
+        format!("plugins/{images}/use_local_image_pull"),
+        format!("plugins/{runtime}/cni"),
+        "plugins/io.containerd.nri.v1.nri".into(),
+    ] {
+        member.draft.leave_to(Say::Host, &path);
+    }
+    Some(member)
+}
+
+/// In format 4 these have moved to plugins, and containerd ignores them in their old places.
+fn listeners_in_format_4(draft: &mut Draft, order: Order<'_>) {
+    for (old, plugin, variable) in [
+        ("metrics/address", "server.v1.metrics", "containerd_metrics_address"),
+        (
+            "metrics/grpc_histogram",
+            "metrics.v1.grpc-prometheus",
+            "containerd_metrics_grpc_histogram",
+        ),
+        ("debug/address", "server.v1.debug", "containerd_debug_address"),
+        ("debug/uid", "server.v1.debug", "containerd_debug_uid"),
+        ("debug/gid", "server.v1.debug", "containerd_debug_gid"),
+        ("grpc/max_recv_message_size", "server.v1.grpc", "containerd_grpc_max_recv_message_size"),
+        ("grpc/max_send_message_size", "server.v1.grpc", "containerd_grpc_max_send_message_size"),
+    ] {
+        let key = old.rsplit('/').next().unwrap_or(old);
+        if let Some(value) = draft.get(old).filter(|_| order.vars.states(&[variable])).cloned() {
+            draft.fix(&format!("plugins/io.containerd.{plugin}/{key}"), value);
+        }
+    }
 }
 
 fn configuration(order: Order<'_>) -> Result<Draft> {
@@ -75,6 +137,9 @@ fn configuration(order: Order<'_>) -> Result<Draft> {
     draft.take::<String>(&TEXTS)?;
     draft.take::<i64>(&NUMBERS)?;
     draft.take::<bool>(&[("metrics/grpc_histogram", "containerd_metrics_grpc_histogram")])?;
+    if format > 3 {
+        listeners_in_format_4(&mut draft, order);
+    }
     runtime_settings(&mut draft, order, format)?;
     image_settings(&mut draft, order, format)?;
 
@@ -226,4 +291,38 @@ fn unit(order: Order<'_>) -> Result<Draft> {
     draft.set("Service/Slice", vars.required::<bool>("kube_reserved")?.then_some(slice), &SLICE);
     draft.fix("Install/WantedBy", json!(["multi-user.target"]));
     Ok(draft)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::vars;
+
+    /// What a new worker in `format` gets beside a member that has `config`.
+    fn followed(config: &str, format: i64) -> Value {
+        let mut draft = Draft::new(&vars(json!({})));
+        draft.fix("version", format);
+        let actual = Format::Toml.read(config).unwrap();
+        let member = Testimony { control_plane: false, draft: draft.clone(), actual };
+        draft.settle(&[&in_format(&member, format).unwrap()], None).to_value()
+    }
+
+    #[test]
+    fn a_member_in_another_format_still_tells_the_store_the_snapshotter_and_selinux() {
+        let (runtime, images) = plugins_of(3);
+        let cri = plugins_of(2).0;
+        let old = format!(
+            "version = 2\nroot = '/data'\n[plugins.'{cri}']\nenable_selinux = true\n\
+             containerd.snapshotter = 'zfs'\n"
+        );
+        let new = format!(
+            "version = 4\nroot = '/data'\n[plugins.'{runtime}']\nenable_selinux = true\n\
+             [plugins.'{images}']\nsnapshotter = 'zfs'"
+        );
+        let plugins = json!({runtime: {"enable_selinux": true}, images: {"snapshotter": "zfs"}});
+        let wanted = json!({"version": 3, "root": "/data", "plugins": plugins});
+        assert_eq!(followed(&new, 3), wanted);
+        assert_eq!(followed(&format!("{old}containerd.discard_unpacked_layers = true"), 3), wanted);
+        assert_eq!(followed(&new, 2), Format::Toml.read(&old).unwrap().to_value());
+    }
 }

@@ -7,20 +7,21 @@ use muster_tasks::Family;
 use muster_tasks::modules::{File, Guarded};
 use serde_json::json;
 
-use super::text::{Block, if_due, statement_differences};
+use super::resolv_conf::{self, ClusterDns, ENTRIES, MOST_SERVERS, Settings};
+use super::text::{if_due, statement_differences};
+use super::{kubelet, network_manager};
 use crate::layout::blueprint::Step;
 use crate::layout::document::Document;
 use crate::layout::formats::Format;
 use crate::layout::{Blueprint, Moment, Order, Witness};
-use crate::node::{Installation, State};
+use crate::node::{Installation, State, Worker};
 use crate::settings::Read;
 
-const RESOLV_CONF: &str = "/etc/resolv.conf";
+pub(super) const RESOLV_CONF: &str = "/etc/resolv.conf";
 const RESOLVED: &str = "/etc/systemd/resolved.conf.d/kubespray.conf";
-const MANAGER: &str = "/etc/NetworkManager/conf.d/dns.conf";
+pub(super) const MANAGER: &str = "/etc/NetworkManager/conf.d/dns.conf";
 const DHCLIENT: [&str; 2] = ["/etc/dhcp/dhclient.conf", "/etc/dhclient.conf"];
 pub(super) const FILES: [&str; 5] = [RESOLV_CONF, RESOLVED, MANAGER, DHCLIENT[0], DHCLIENT[1]];
-const ENTRIES: Block = Block("Ansible entries");
 
 #[derive(Clone)]
 struct Resolver {
@@ -28,17 +29,53 @@ struct Resolver {
     cluster: Vec<String>,
     /// The inventory's.
     stated: Vec<String>,
-    /// Those that the host came with.
-    own: Vec<String>,
+    /// What the host came with.
+    own: Settings,
     upstream: Vec<String>,
-    domain: String,
+    /// What tells the cluster's entries from the host's.
+    added: ClusterDns,
     search: Vec<String>,
-    options: [String; 3],
+    options: Vec<String>,
 }
 
 fn uses_cluster_dns(host: &Installation) -> bool {
-    host.file(RESOLVED).or(host.file(MANAGER)).is_some()
+    let manager = host.file(MANAGER).filter(|_| host.network_manager_sets_dns());
+    host.file(RESOLVED).is_some()
+        || !network_manager::list(manager.unwrap_or_default(), network_manager::SEARCHES).is_empty()
         || host.file(RESOLV_CONF).is_some_and(|text| ENTRIES.inside(text).is_some())
+}
+
+/// The cluster's servers are `wanted`, and those that the host's kubelet names now.
+pub(super) fn cluster_dns(worker: &Worker, wanted: &[String]) -> Result<ClusterDns> {
+    let config = worker.installation.file(kubelet::CONFIG.path);
+    let config = config.and_then(|text| Format::Yaml.read(text)).unwrap_or_default().to_value();
+    let present: Vec<String> =
+        serde_json::from_value(config["clusterDNS"].clone()).unwrap_or_default();
+    let domain = match config["clusterDomain"].as_str() {
+        Some(domain) => domain.to_owned(),
+        None => worker.vars.filled("dns_domain")?.unwrap_or_default(),
+    };
+    let list = |name| worker.vars.or_default::<Vec<String>>(name);
+    let stated =
+        unique(&[&list("nameservers")?, &list("cloud_resolver")?, &list("upstream_dns_servers")?]);
+    Ok(ClusterDns { servers: unique(&[wanted, &present]), domain, stated })
+}
+
+/// The host's own settings, from the file that its resolver is set through.
+fn own_settings(order: Order<'_>) -> Settings {
+    let host = &order.worker.installation;
+    let text = host.file(RESOLV_CONF).unwrap_or_default();
+    let mut own = Settings { servers: Settings::read(text).servers, ..Settings::of_host(text) };
+    // These two write resolv.conf themselves. resolved keeps each link's search domains anyway.
+    if host.runs_resolved() || (host.network_manager_sets_dns() && order.is_joined()) {
+        own.search.clear();
+        own.options.clear();
+    }
+    if let Some(manager) = host.file(MANAGER).filter(|_| host.network_manager_sets_dns()) {
+        own.search.extend(network_manager::list(manager, network_manager::SEARCHES));
+        own.options.extend(network_manager::list(manager, network_manager::OPTIONS));
+    }
+    own
 }
 
 pub(super) fn configure_resolver(
@@ -65,6 +102,7 @@ pub(super) fn configure_resolver(
 
     let late = Resolver::read(order, cluster)?;
     if !order.is_joined() && order.worker.state != State::Unfinished {
+        late.warn_of_unused_servers(order);
         let early = Resolver { cluster: Vec::new(), ..late.clone() };
         early.install(blueprint.step(Moment::Start, "set the host's name servers"), order)?;
     }
@@ -75,7 +113,7 @@ fn keep_network_manager_off(blueprint: &mut Blueprint, order: Order<'_>) -> Resu
     let file = |name: &str, interfaces: &[&str]| {
         let list: Vec<_> = interfaces.iter().map(|name| format!("interface-name:{name}")).collect();
         let text = format!("[keyfile]\nunmanaged-devices+={}\n", list.join(";"));
-        File::new(format!("/etc/NetworkManager/conf.d/{name}.conf"), text)
+        File::new(format!("/etc/NetworkManager/conf.d/{name}.conf"), text).restorable()
     };
     let step = blueprint.step(Moment::Start, "keep NetworkManager off the cluster's interfaces");
     step.add(file("k8s", &["kube-ipvs0", "nodelocaldns"]));
@@ -105,33 +143,52 @@ impl Resolver {
         if search.is_empty() || !vars.or_default::<bool>("remove_default_searchdomains")? {
             search.splice(0..0, [format!("default.svc.{domain}"), format!("svc.{domain}")]);
         }
+        let added = ClusterDns { domain, ..cluster_dns(order.worker, &cluster)? };
+        let mut own = own_settings(order);
         let keeps_own = !vars.or_default::<bool>("disable_host_nameservers")?;
-        let lines = order.worker.installation.file(RESOLV_CONF).unwrap_or_default().lines();
-        let own = lines.filter_map(|line| {
-            Some(line.strip_prefix("nameserver")?.split_whitespace().next()?.to_owned())
-        });
-        let option = |name, variable| {
-            Ok::<_, anyhow::Error>(format!("{name}:{}", vars.required::<u32>(variable)?))
-        };
+        own.servers.retain(|server| keeps_own && !added.servers.contains(server));
+        own.search.retain(|name| !added.has_search_domain(name));
+        let mut options = Vec::new();
+        for (name, variable) in
+            [("ndots:", "ndots"), ("timeout:", "dns_timeout"), ("attempts:", "dns_attempts")]
+        {
+            let host_s = own.options.extract_if(.., |option| option.starts_with(name)).last();
+            let host_s = host_s.filter(|_| !vars.states(&[variable]));
+            options.push(host_s.unwrap_or(format!("{name}{}", vars.required::<u32>(variable)?)));
+        }
         Ok(Self {
             stated: [list("nameservers")?, list("cloud_resolver")?].concat(),
-            own: own.filter(|server| keeps_own && !cluster.contains(server)).collect(),
             upstream: list("upstream_dns_servers")?,
-            options: [
-                option("ndots", "ndots")?,
-                option("timeout", "dns_timeout")?,
-                option("attempts", "dns_attempts")?,
-            ],
+            options: unique(&[&options, &own.options]),
+            own,
             cluster,
-            domain,
+            added,
             search,
         })
     }
 
-    fn servers(&self) -> Vec<String> {
-        match unique(&[&self.cluster, &self.stated, &self.own]) {
+    fn all_servers(&self) -> Vec<String> {
+        match unique(&[&self.cluster, &self.stated, &self.own.servers]) {
             none if none.is_empty() => self.upstream.clone(),
             servers => servers,
+        }
+    }
+
+    fn servers(&self) -> Vec<String> {
+        self.all_servers().into_iter().take(MOST_SERVERS).collect()
+    }
+
+    fn all_search_domains(&self) -> Vec<String> {
+        unique(&[&self.search, &self.own.search])
+    }
+
+    fn warn_of_unused_servers(&self, order: Order<'_>) {
+        let unused: Vec<_> = self.all_servers().into_iter().skip(MOST_SERVERS).collect();
+        if !unused.is_empty() && !order.worker.installation.runs_resolved() {
+            order.worker.host.warn(format!(
+                "a resolver asks only {MOST_SERVERS} name servers, so while it is a node it does not use {}",
+                unused.join(", ")
+            ));
         }
     }
 
@@ -151,54 +208,57 @@ impl Resolver {
             )?);
             step.running("systemd-resolved.service", &[RESOLVED]);
         }
-        if host.runs_network_manager() {
-            let servers = self.servers();
+        if host.network_manager_sets_dns() {
+            let mut servers = self.servers();
             // With resolved's stub among them, the two would ask each other.
-            let is_loop =
-                host.runs_resolved() && servers.iter().any(|server| server == "127.0.0.53");
-            let settings = json!({
-                "global-dns-domain-*": { "servers": (!is_loop).then(|| servers.join(",")) },
-                "global-dns": { "searches": self.search.join(","), "options": self.options.join(",") },
-            });
-            if let Some(file) =
-                Format::Unit.file(MANAGER, &Document::of(settings), order.own_file(MANAGER))?
+            if host.runs_resolved()
+                && self.all_servers().iter().any(|server| server == "127.0.0.53")
             {
+                servers.clear();
+            }
+            let keys = [
+                (network_manager::SERVERS, servers),
+                (network_manager::OPTIONS, self.options.clone()),
+                (network_manager::SEARCHES, self.all_search_domains()),
+            ];
+            let added = self.added.clone();
+            let edit = move |text: &str| network_manager::with_keys(text, &keys, &added);
+            if let Some(file) = edited_file(order, MANAGER, edit) {
                 step.add(file.mode(0o600)).add(reload_network_manager());
             }
-        }
-        if !host.runs_resolved() && !host.runs_network_manager() {
+        } else if !host.runs_resolved() {
             let servers: String =
                 self.servers().iter().map(|server| format!("nameserver {server}\n")).collect();
-            let Self { domain, search, options, .. } = self;
             let lines = format!(
-                "domain {domain}\nsearch {}\n{servers}options {}\n",
-                search.join(" "),
-                options.join(" ")
+                "domain {}\nsearch {}\n{servers}options {}\n",
+                self.added.domain,
+                self.all_search_domains().join(" "),
+                self.options.join(" ")
             );
-            step.add_all(block_file(
-                order,
-                RESOLV_CONF,
-                lines,
-                &["domain", "search", "nameserver", "options"],
-            ));
+            let added = self.added.clone();
+            let edit = move |text: &str| resolv_conf::with_block(text, &lines, &added);
+            step.add_all(edited_file(order, RESOLV_CONF, edit));
         }
         if let Some(path) = DHCLIENT.into_iter().find(|path| host.file(path).is_some()) {
-            step.add_all(block_file(order, path, self.dhclient_lines(), &[]));
+            let lines = self.dhclient_lines();
+            let edit = move |text: &str| ENTRIES.put(&ENTRIES.without(text), &lines, true);
+            step.add_all(edited_file(order, path, edit));
             step.add_all((!order.is_joined()).then(|| self.dhclient_hook(order)));
         }
         Ok(())
     }
 
     fn dhclient_lines(&self) -> String {
-        let servers =
+        let mut servers =
             if self.cluster.is_empty() { unique(&[&self.stated]) } else { self.servers() };
+        servers.truncate(MOST_SERVERS);
         let servers = (!servers.is_empty())
             .then(|| format!("supersede domain-name-servers {};\n", servers.join(",")));
         format!(
             "{}supersede domain-name \"{}\";\nsupersede domain-search \"{}\";\n",
             servers.unwrap_or_default(),
-            self.domain,
-            self.search.join("\",\"")
+            self.added.domain,
+            self.all_search_domains().join("\",\"")
         )
     }
 
@@ -217,23 +277,13 @@ impl Resolver {
     }
 }
 
-/// Puts `lines` first in a file, and drops its other lines that start with one of `keywords`.
-fn block_file(
+/// On a joined node it is due only if `edit` changes more than spacing, order and comments.
+fn edited_file(
     order: Order<'_>,
     path: &str,
-    lines: String,
-    keywords: &'static [&str],
+    edit: impl Fn(&str) -> String + 'static,
 ) -> Option<File<'static>> {
-    let edit = move |text: &str| {
-        let rest = ENTRIES
-            .split(text)
-            .map_or_else(|| text.to_owned(), |(before, _, after)| format!("{before}{after}"));
-        let is_kept = |line: &&str| {
-            line.split_whitespace().next().is_none_or(|word| !keywords.contains(&word))
-        };
-        ENTRIES.put(&rest.split_inclusive('\n').filter(is_kept).collect::<String>(), &lines, true)
-    };
-    let tight = |text: &str| text.replace(", ", ",").replace('"', "");
+    let tight = |text: &str| text.replace(", ", ",").replace(" = ", "=").replace('"', "");
     let reason = order
         .own_file(path)
         .map(|present| statement_differences(&tight(present), &tight(&edit(present))));

@@ -155,7 +155,7 @@ pub(super) fn make_folders(blueprint: &mut Blueprint, order: Order<'_>) -> Resul
         ));
     }
     if vars.or_default("disable_ipv6_dns")? {
-        step.add(File::with_line("/etc/gai.conf", "precedence ::ffff:0:0/96  100"));
+        step.add(File::with_line("/etc/gai.conf", "precedence ::ffff:0:0/96  100").restorable());
     }
     Ok(())
 }
@@ -213,7 +213,7 @@ pub(super) fn prepare_kernel(blueprint: &mut Blueprint, order: Order<'_>) -> Res
 
     let ports: String = vars.required("kube_apiserver_node_port_range")?;
     let sysctls = system::sysctls(blueprint, order, |sysctls| {
-        sysctls.set("net.ipv4.ip_local_reserved_ports", &ports);
+        sysctls.reserve_ports("net.ipv4.ip_local_reserved_ports", &ports);
         sysctls.set_if_present("net.bridge.bridge-nf-call-arptables", "1");
         sysctls.set_if_present("fs.may_detach_mounts", "1");
         // Older releases left it alone.
@@ -221,11 +221,10 @@ pub(super) fn prepare_kernel(blueprint: &mut Blueprint, order: Order<'_>) -> Res
             sysctls.raise("fs.inotify.max_user_instances", 8192);
         }
     })?;
-    let file = SharedSysctlFile {
-        path: vars.absolute_path("sysctl_file_path")?,
-        sysctls: sysctls.clone(),
-    };
+    let path = vars.absolute_path("sysctl_file_path")?;
+    let file = SharedSysctlFile { path: path.clone(), sysctls: sysctls.clone() };
     // In this order, so that a raised limit is written even by a run that ends between the two.
-    blueprint.step(Moment::ProgramsInstalled, "set sysctls").add(file).add(sysctls);
+    blueprint.step(Moment::ProgramsInstalled, "set sysctls").add(file).add(sysctls.clone());
+    system::outlast_other_sysctl_files(blueprint, &sysctls, Some(&path));
     Ok(())
 }

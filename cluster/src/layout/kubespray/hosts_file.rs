@@ -43,10 +43,7 @@ pub(super) fn list_hosts(
     if let Some((name, address)) = &route.balancer
         && address_in(&wanted, name) != Some(*address)
     {
-        let others = wanted
-            .split_inclusive('\n')
-            .filter(|line| line.split_whitespace().last() != Some(name));
-        wanted = format!("{}{address} {name}\n", ended(&others.collect::<String>()));
+        wanted = with_address(&wanted, name, *address);
     }
     if let Some(reason) = statement_differences(present, &wanted) {
         let present = present.to_owned();
@@ -59,9 +56,24 @@ pub(super) fn list_hosts(
         };
         blueprint
             .step(Moment::Start, "list the cluster's hosts")
-            .add(File::edit(PATH, edit).because(reason));
+            .add(File::edit(PATH, edit).because(reason).restorable());
     }
     Ok(())
+}
+
+/// `text`, in which `name` has only `address`. The other names on its old lines keep theirs.
+fn with_address(text: &str, name: &str, address: IpAddr) -> String {
+    let without_name = |line: &str| {
+        let words: Vec<_> = line.split('#').next().unwrap_or(line).split_whitespace().collect();
+        let others: Vec<_> = words.iter().copied().filter(|word| *word != name).collect();
+        match others.len() {
+            count if count == words.len() => line.to_owned(),
+            ..=1 => String::new(),
+            _ => others.join(" ") + "\n",
+        }
+    };
+    let others: String = text.split_inclusive('\n').map(without_name).collect();
+    format!("{}{address} {name}\n", ended(&others))
 }
 
 /// `known`, with a line for each host that it lacks or has at an old address.
@@ -80,4 +92,16 @@ fn with_every_host(order: Order<'_>, known: &str) -> Result<String> {
         .filter(|line| line.split_whitespace().last().is_none_or(|name| !names.contains(name)));
     let lines = new.iter().map(|(address, name)| format!("{address} {name}.{domain} {name}\n"));
     Ok(kept.map(|line| format!("{line}\n")).chain(lines).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_balancer_s_new_address_costs_no_other_name_its_line() {
+        let present = "# lb\n192.0.2.1 lb\n192.0.2.2 git lb\n192.0.2.3 lb db";
+        let wanted = "# lb\n192.0.2.2 git\n192.0.2.3 db\n192.0.2.9 lb\n";
+        assert_eq!(with_address(present, "lb", "192.0.2.9".parse().unwrap()), wanted);
+    }
 }

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
 
 use super::Paper;
+use super::pod_resolver::names_stub;
 use crate::layout::Order;
 use crate::layout::draft::{Draft, Say};
 use crate::layout::formats::{Format, flag_table};
@@ -204,8 +205,9 @@ fn addresses_and_dns(draft: &mut Draft, order: Order<'_>) -> Result<()> {
     draft.set("clusterDNS", Some(servers).filter(|servers| !servers.is_empty()), &inputs);
 
     // There /etc/resolv.conf names a stub that no pod can reach.
-    let has_stub = matches!(worker.facts.distribution.as_str(), "ubuntu" | "fedora")
-        && worker.installation.has("resolved-file");
+    let is_usual = matches!(worker.facts.distribution.as_str(), "ubuntu" | "fedora");
+    let has_stub = worker.installation.has("resolved-file")
+        && (is_usual || (!vars.states(&["kube_resolv_conf"]) && names_stub(&worker.installation)));
     match has_stub {
         true => draft.set_own("resolvConf", "/run/systemd/resolve/resolv.conf", &[]),
         false => {

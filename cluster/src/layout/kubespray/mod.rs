@@ -4,11 +4,15 @@ mod api_proxy;
 mod containerd;
 mod defaults;
 mod dns;
+mod dns_restore;
 mod endpoint;
 mod host;
 mod hosts_file;
 mod kubelet;
+mod network_manager;
 mod network_plugin;
+mod pod_resolver;
+mod resolv_conf;
 mod runtime;
 mod text;
 mod unsupported;
@@ -21,7 +25,9 @@ use muster_tasks::modules::File;
 
 pub use api_proxy::ApiProxy;
 pub use defaults::defaults;
+pub use dns_restore::restore_resolver;
 pub(super) use endpoint::route;
+pub use pod_resolver::own_resolv_conf;
 pub use unsupported::refusals;
 
 use super::document::Document;
@@ -29,6 +35,8 @@ use super::draft::{Draft, Say, Testimony};
 use super::formats::Format;
 use super::{Blueprint, Moment, Order, Route, Witness, kubelet_server, system};
 use crate::node::{Installation, State};
+
+pub(super) const KUBELET_FLAGS: &str = kubelet::ENVIRONMENT.path;
 
 /// A file that the inventory and the cluster's members decide together.
 struct Paper {
@@ -50,11 +58,11 @@ impl Paper {
     fn settle(&self, order: Order<'_>, witnesses: &[&Witness]) -> Result<Document> {
         let draft = (self.draft)(order).with_context(|| format!("for {}", self.path))?;
         let testimonies = witnesses.iter().filter_map(|witness| witness.testimonies.get(self.path));
-        // containerd's formats share few names.
-        let alike =
-            testimonies.filter(|member| member.actual.get("version") == draft.get("version"));
-        let own = order.own_file(self.path).and_then(|text| self.format.read(text));
-        Ok(draft.settle(&alike.collect::<Vec<_>>(), own.as_ref()))
+        Ok(draft.settle(&testimonies.collect::<Vec<_>>(), self.own(order).as_ref()))
+    }
+
+    fn own(&self, order: Order<'_>) -> Option<Document> {
+        self.format.read(order.own_file(self.path)?)
     }
 
     fn file(&self, order: Order<'_>, wanted: &Document) -> Result<Option<File<'static>>> {
@@ -62,12 +70,18 @@ impl Paper {
         Ok(file.map(|file| file.mode(self.mode)))
     }
 
-    fn settled_file(
+    /// Like [`Self::file`], and notes in `blueprint` what that changes on a joined node.
+    fn noted_file(
         &self,
+        blueprint: &mut Blueprint,
         order: Order<'_>,
-        witnesses: &[&Witness],
+        wanted: &Document,
     ) -> Result<Option<File<'static>>> {
-        self.file(order, &self.settle(order, witnesses)?)
+        if order.is_joined() {
+            let changes = self.format.setting_changes(self.path, wanted, order.own_file(self.path));
+            blueprint.setting_changes.extend(changes?);
+        }
+        self.file(order, wanted)
     }
 }
 
@@ -114,7 +128,9 @@ pub(super) fn blueprint(
         order.site.run.warn(warning);
     }
     let mut blueprint = Blueprint::default();
-    let config = kubelet::CONFIG.settle(order, &witnesses)?;
+    system::note_what_the_host_has(&mut blueprint, order);
+    let mut config = kubelet::CONFIG.settle(order, &witnesses)?;
+    let pod_resolver = pod_resolver::follow_members(&mut config, order, &witnesses);
     blueprint.kubelet = serde_json::from_value(config.to_value())
         .with_context(|| format!("a setting for {} has the wrong type", kubelet::CONFIG.path))?;
 
@@ -141,10 +157,13 @@ pub(super) fn blueprint(
         proxy.install(&mut blueprint, order)?;
     }
 
+    let environment = kubelet::ENVIRONMENT.settle(order, &witnesses)?;
+    let unit = kubelet::UNIT.settle(order, &witnesses)?;
     let files = [
-        kubelet::CONFIG.file(order, &config)?,
-        kubelet::ENVIRONMENT.settled_file(order, &witnesses)?,
-        kubelet::UNIT.settled_file(order, &witnesses)?,
+        kubelet::CONFIG.noted_file(&mut blueprint, order, &config)?,
+        kubelet::ENVIRONMENT.noted_file(&mut blueprint, order, &environment)?,
+        kubelet::UNIT.noted_file(&mut blueprint, order, &unit)?,
+        pod_resolver,
     ];
     start_kubelet(&mut blueprint, order, route, files.into_iter().flatten());
     Ok(blueprint)
@@ -180,4 +199,15 @@ fn start_kubelet(
             step.restarted();
         }
     }
+}
+
+#[cfg(fuzzing)]
+pub(super) fn fuzz(text: &str) {
+    let cluster = resolv_conf::ClusterDns::default();
+    resolv_conf::without_cluster(
+        &resolv_conf::with_block(text, "", &cluster),
+        &cluster,
+        Some(text),
+    );
+    network_manager::without_cluster(&network_manager::with_keys(text, &[], &cluster), &cluster);
 }

@@ -5,11 +5,13 @@ use muster_tasks::modules::File;
 use muster_tasks::{Fields, Module, Plan, Script};
 use serde_json::{Value, json};
 
-use super::containerd::{CONFIG, UNIT, format_of};
-use crate::containerd::{REGISTRIES, plugins_of};
-use crate::layout::document::{Document, path_of};
+use super::containerd::{CONFIG, UNIT, format_of, settle};
+use crate::containerd::{ConfigFiles, REGISTRIES, in_format_3, plugins_of};
+use crate::layout::containerd_change::{self, is_edited};
+use crate::layout::document::{Document, Path, path_of};
+use crate::layout::draft::Draft;
 use crate::layout::formats::Format;
-use crate::layout::{Blueprint, Moment, Order, UNITS, Witness, system};
+use crate::layout::{Blueprint, Moment, Order, Witness, system};
 use crate::programs::CNI_DIR;
 use crate::settings::Read;
 use crate::version::Version;
@@ -26,23 +28,64 @@ pub(super) fn start_containerd(
     if !order.is_joined() {
         step.add_all(client_files(order)?);
     }
-    let mut config = CONFIG.settle(order, witnesses)?;
+    let (mut config, draft) = settle(order, witnesses)?;
     keep_mirrors_inline(&mut config, order, witnesses)?;
     if !order.is_joined() {
         name_cni_folder(&mut config, order);
+        keep_own_imports(&mut config, order);
     }
-    let drop_ins = format!("{UNITS}/containerd.service.d");
+    let (files, wanted) =
+        with_imports(&config, &draft, order).context("cannot configure containerd")?;
+    blueprint.setting_changes.extend(containerd_change::setting_changes(order, &files));
+    let imports = files.files().iter().skip(1).filter(|file| is_edited(file));
+    let unit = UNIT.noted_file(blueprint, order, &UNIT.settle(order, witnesses)?)?;
+    let proxy = system::proxy_drop_in(blueprint, order)?;
+    let inputs = containerd_change::inputs(&files, &[UNIT.path, BASE_SPEC]);
+    let restart = containerd_change::checked_restart(order, &files, wanted, &[BASE_SPEC]);
     (blueprint.step(Moment::ProgramsInstalled, "start containerd"))
         .add_all(base_spec(order, witnesses)?)
-        .add_all(CONFIG.file(order, &config)?)
-        .add_all(UNIT.settled_file(order, witnesses)?)
-        .add_all(system::proxy_drop_in(order)?)
-        .running("containerd.service", &[CONFIG.path, UNIT.path, BASE_SPEC, &drop_ins]);
+        .add_all(CONFIG.file(order, &config)?.map(File::restorable))
+        .add_all(imports.map(|file| containerd_change::write(order, file)))
+        .add_all(unit.map(File::restorable))
+        .add_all(proxy)
+        .running_containerd(inputs, restart);
     Ok(())
 }
 
+/// `config` with the files that it imports, and the settings that those are edited not to undo.
+/// An import's own value stands, unless the inventory or the kubelet needs another.
+fn with_imports(
+    config: &Document,
+    draft: &Draft,
+    order: Order<'_>,
+) -> Result<(ConfigFiles, Document)> {
+    let mut files = containerd_change::load(order, CONFIG.path, &Format::Toml.write(config)?)?;
+    files.upgrade();
+    files.enable_cri();
+    let effective = files.effective();
+    let registry = path_of(&format!("plugins/{}/registry", plugins_of(3).1));
+    let has_registry = effective.0.keys().any(|path| path.starts_with(&registry));
+    let mut wanted = Document::default();
+    for (path, value) in &config.0 {
+        let current = if files.format() == 2 { in_format_3(path) } else { path.clone() };
+        let is_needed = match current.last().map(String::as_str) {
+            Some("SystemdCgroup") => true,
+            Some("bin_dir" | "bin_dirs") if !order.is_joined() => true,
+            // An import may name its mirrors in the way that rules out a config_path.
+            _ if current.starts_with(&registry) => !has_registry,
+            _ => !effective.0.contains_key(&current),
+        };
+        if is_needed || draft.is_stated(path) {
+            wanted.0.insert(current, value.clone());
+        }
+    }
+    files.set_all(&wanted)?;
+    files.check()?;
+    Ok((files, wanted))
+}
+
 /// Up to kubespray 2.26 mirrors are in `config.toml` itself, and containerd does not start with
-/// both those and a `config_path`.
+/// both a `config_path` and those, or their TLS settings.
 fn keep_mirrors_inline(
     config: &mut Document,
     order: Order<'_>,
@@ -55,8 +98,11 @@ fn keep_mirrors_inline(
     let example =
         order.own_file(CONFIG.path).or_else(theirs).and_then(|text| Format::Toml.read(text));
     let by_path = order.vars.get::<bool>("containerd_use_config_path")?;
+    let is_tls =
+        |path: &Path| path.starts_with(&at("configs")) && path.iter().any(|key| key == "tls");
+    let has_inline = |config: &Document| has_mirrors(config) || config.0.keys().any(is_tls);
     let is_inline = format_of(order) == 2
-        && by_path.map_or(example.as_ref().is_some_and(has_mirrors), |by_path| !by_path);
+        && by_path.map_or(example.as_ref().is_some_and(has_inline), |by_path| !by_path);
     let is_settled = has_mirrors(config) && !order.vars.states(&["containerd_registries_mirrors"]);
     if !is_inline || !is_settled {
         config.0.retain(|path, _| !path.starts_with(&at("mirrors")));
@@ -67,9 +113,23 @@ fn keep_mirrors_inline(
             config.insert(at(""), registry.inline());
         }
     } else if format_of(order) == 2 {
+        // What the inventory says of a mirror's TLS is now in its hosts.toml.
+        for registry in &order.containerd.registries {
+            for path in Document::of(registry.inline()).0.keys() {
+                config.0.shift_remove(&[at(""), path.clone()].concat());
+            }
+        }
         config.insert(at("config_path"), REGISTRIES.into());
     }
     Ok(())
+}
+
+/// The main file is replaced, but what an image adds through imports, such as a GPU's runtime, stays.
+fn keep_own_imports(config: &mut Document, order: Order<'_>) {
+    let own = order.worker.installation.file(CONFIG.path).and_then(|text| Format::Toml.read(text));
+    if let Some(imports) = own.as_ref().and_then(|own| own.get("imports")) {
+        config.0.entry(path_of("imports")).or_insert_with(|| imports.clone());
+    }
 }
 
 /// It is upstream's default, but a distribution's build looks elsewhere.
@@ -93,7 +153,8 @@ fn registry_files(order: Order<'_>, witnesses: &[&Witness]) -> Result<Vec<File<'
     const VARIABLE: &str = "containerd_registries_mirrors";
     let copy = |(path, text): (&str, &str)| {
         let secret = Format::Toml.read(text).is_none_or(|hosts| hosts.has_secret());
-        path.starts_with(REGISTRIES).then(|| File::new(path, text).mode(0o640).secret(secret))
+        path.starts_with(REGISTRIES)
+            .then(|| File::new(path, text).mode(0o640).secret(secret).restorable())
     };
     match example(witnesses, VARIABLE) {
         _ if order.vars.states(&[VARIABLE]) => system::registry_files(order),
@@ -115,7 +176,8 @@ fn client_files(order: Order<'_>) -> Result<[File<'static>; 2]> {
     Ok([
         File::new("/etc/crictl.yaml", Format::Yaml.write(&Document::of(crictl))?),
         File::new("/etc/nerdctl/nerdctl.toml", Format::Toml.write(&Document::of(nerdctl))?),
-    ])
+    ]
+    .map(File::restorable))
 }
 
 /// What every container starts from: containerd's own default, with a limit on open files.
@@ -166,6 +228,6 @@ impl Module for BaseSpec {
             json!({ "type": "RLIMIT_NOFILE", "hard": self.open_files, "soft": self.open_files });
         process.context("`ctr oci spec` gave no process")?.insert("rlimits".into(), json!([limit]));
         let reason = format!("the limit of open files is not {}", self.open_files);
-        File::new(BASE_SPEC, format!("{spec:#}\n")).because(reason).plan(found)
+        File::new(BASE_SPEC, format!("{spec:#}\n")).because(reason).restorable().plan(found)
     }
 }

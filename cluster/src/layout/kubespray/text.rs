@@ -19,6 +19,11 @@ impl Block {
         Some(self.split(text)?.1)
     }
 
+    pub fn without(&self, text: &str) -> String {
+        self.split(text)
+            .map_or_else(|| text.to_owned(), |(before, _, after)| format!("{before}{after}"))
+    }
+
     /// `text` with `lines` in the block. A new block goes `first`, or else last.
     pub fn put(&self, text: &str, lines: &str, first: bool) -> String {
         let whole = ended(text);
