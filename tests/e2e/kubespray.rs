@@ -176,8 +176,10 @@ fn each_kind_of_resolver_is_pointed_at_the_cluster_s_dns() {
 
     assert_eq!(
         site.on("plain", "cat /etc/resolv.conf"),
-        "# Ansible entries BEGIN\ndomain cluster.local\nsearch default.svc.cluster.local svc.cluster.local example.com old\n\
-         nameserver 10.233.0.3\nnameserver 127.0.0.9\noptions ndots:2 timeout:2 attempts:2\n# Ansible entries END\n# mine\n\
+        "# Ansible entries BEGIN\ndomain cluster.local\n\
+         search default.svc.cluster.local svc.cluster.local example.com old\n\
+         nameserver 10.233.0.3\nnameserver 127.0.0.9\noptions ndots:2 timeout:2 attempts:2\n\
+         # Ansible entries END\n# mine\n\
          # muster turned off: search old\n# muster turned off: nameserver 127.0.0.9"
     );
     assert!(site.holds(

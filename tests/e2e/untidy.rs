@@ -1,9 +1,12 @@
 //! Joining and removing hosts that have settings of their own.
 
+use muster_inventory::parse_yaml_map;
+
 use crate::support::Site;
 
 /// Every file of the host's settings, with its mode and content.
-const SETTINGS: &str = "find /etc /opt /usr/local /usr/lib/sysctl.d -type f -printf '%m %p\\n' -exec sha256sum {} + | sort";
+const SETTINGS: &str = "find /etc /opt /usr/local /usr/lib/sysctl.d -type f \
+    -printf '%m %p\\n' -exec sha256sum {} + | sort";
 const DUMP: &str = "containerd config dump | tr -d ' '";
 
 /// The lines that only one of two listings has.
@@ -60,6 +63,27 @@ fn forwarding_stays_on_whatever_the_other_sysctl_files_say() {
 }
 
 #[test]
+fn a_machine_that_joins_by_itself_keeps_forwarding_on_too() {
+    let site = Site::new(&["w1"]);
+    site.make_untidy("w1");
+    let output =
+        site.muster(&["cloud-init", "-i", "inventory.ini", "--token-ttl", "1h"]).output().unwrap();
+    let user_data =
+        parse_yaml_map(&String::from_utf8(output.stdout).unwrap(), "user data").unwrap();
+    let user_data = serde_json::to_value(user_data).unwrap();
+    site.feed(
+        "w1",
+        "cat >join && sh join",
+        user_data["write_files"][0]["content"].as_str().unwrap(),
+    );
+    site.kubectl("-n kube-system delete secrets -l muster/for=cloud-init");
+
+    assert_forwarding_lasts(&site, "w1");
+    site.kubectl("wait node/w1 --for=condition=Ready --timeout=60s");
+    site.scale(&[]).exits(0).finds_no_drift().changes_nothing();
+}
+
+#[test]
 fn containerd_s_short_names_and_imports_are_heeded_and_a_removal_gives_them_back() {
     let hosts = ["w1", "w2", "own"];
     let site = Site::new(&hosts);
@@ -95,7 +119,11 @@ fn containerd_s_short_names_and_imports_are_heeded_and_a_removal_gives_them_back
     hosts.iter().for_each(|host| site.assert_runs_a_pod(host));
     site.scale(&[]).exits(0).changes_nothing().finds_no_drift();
 
-    site.on("w1", "cd /etc/cni/net.d; echo {} >00-other.conf; mkdir other.d; mv 87-site.conflist 87-site.conflist.cilium_bak");
+    site.on(
+        "w1",
+        "cd /etc/cni/net.d; echo {} >00-other.conf; mkdir other.d
+         mv 87-site.conflist 87-site.conflist.cilium_bak",
+    );
     site.on("w2", "echo '# later' >>/etc/containerd/config.toml");
     site.call("remove w1 w2 own --yes").exits(0).says("config.toml has been edited since the join");
     assert!(site.holds("w2", "grep -x '# later' /etc/containerd/config.toml"));
@@ -141,17 +169,20 @@ fn nothing_on_a_mounted_volume_is_deleted_whatever_its_path() {
         "w1",
         r#"systemctl stop kubelet; rm -rf /var/lib/muster; echo {} >/etc/cni/net.d/00-other.conf
         mkdir -p /srv/volume/inner /srv/part /var/lib/kubelet/plugins/p; mount -t tmpfs none /srv/volume/inner
-        for file in /srv/volume/data /srv/volume/inner/data /var/lib/kubelet/data /var/lib/containerd/data /var/lib/kubelet/plugins/p/data; do
+        for file in /srv/volume/data /srv/volume/inner/data /var/lib/kubelet/data /var/lib/containerd/data \
+          /var/lib/kubelet/plugins/p/data; do
           echo precious >$file
         done
         for name in 'data 1' $'tab\t2' $'new\nline\n' 'back\040slash\' '*'; do
           mkdir -p "/var/lib/kubelet/pods/p/$name"; mount --rbind /srv/volume "/var/lib/kubelet/pods/p/$name"
         done
-        mkdir /var/log/pods/v; mount --bind /srv/volume /var/log/pods/v; mount --bind /srv/volume /var/log/pods/v
+        mkdir /var/log/pods/v
+        for _ in 1 2; do mount --bind --make-private /srv/volume /var/log/pods/v; done
         ln -s /srv/volume /var/lib/kubelet/pods/link; mount --bind /var/lib/kubelet/plugins/p /srv/part
         cd '/var/lib/kubelet/pods/p/data 1'; systemd-run -q --same-dir -u busy sleep 999"#,
     );
-    let kept = "cat /srv/volume/data /srv/volume/inner/data '/srv/kube let/data' /var/lib/containerd/data | grep -c precious";
+    let kept = "cat /srv/volume/data /srv/volume/inner/data '/srv/kube let/data' /var/lib/containerd/data |
+        grep -c precious";
 
     let outcome = site.call("remove w1 --yes").exits(2);
     assert_eq!(site.on("w1", kept), "4");

@@ -2,7 +2,7 @@
 # Lists what the host has of the things that a reset deletes or a join turns off.
 mkdir -p "${1%/*}" || exit 1
 {
-  for path in "$2"/containerd* "$2/ctr" "$2/runc" "$2/nerdctl" /opt/cni/bin/* /etc/cni/net.d/* \
+  for path in "$2"/containerd* "$2/ctr" "$2/runc" "$2/nerdctl" "$2/crictl" /opt/cni/bin/* /etc/cni/net.d/* \
     /etc/containerd/*.* /etc/containerd/certs.d/*/hosts.toml /etc/crictl.yaml /etc/nerdctl/nerdctl.toml \
     /etc/systemd/system/containerd.service /etc/systemd/system/containerd.service.d/* /etc/systemd/system/swap.target \
     /etc/NetworkManager/conf.d/*; do

@@ -36,8 +36,8 @@ pub fn search_path(bin_dir: &str) -> String {
 
 /// For the reset. A host that has already been part of a cluster no longer shows what was its own.
 pub(super) fn note_what_the_host_has(blueprint: &mut Blueprint, order: Order<'_>) {
-    const PROBE: &str = r#"for path in "$1" /etc/kubernetes/kubelet.* /etc/kubernetes/*/ca.crt; do [ ! -e "$path" ] || exit 0; done
-        field due"#;
+    const PROBE: &str = r#"for path in "$1" /etc/kubernetes/kubelet.* /etc/kubernetes/*/ca.crt; do
+        [ ! -e "$path" ] || exit 0; done; field due"#;
     if !order.is_joined() {
         let summary = format!("list the host's own files and services in {BEFORE_JOIN}");
         let arguments = [BEFORE_JOIN, &order.settings.bin_dir];

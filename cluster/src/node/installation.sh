@@ -1,6 +1,10 @@
 # shellcheck shell=sh
 for file in "$@" /etc/containerd/certs.d/*/hosts.toml; do
-  if [ -f "$file" ]; then field "file $file" && cat "$file"; elif [ ! -e "$file" ] && [ ! -L "$file" ]; then field "absent $file"; fi
+  if [ -f "$file" ]; then
+    field "file $file" && cat "$file"
+  elif [ ! -e "$file" ] && [ ! -L "$file" ]; then
+    field "absent $file"
+  fi
 done
 field server; sed -n 's/^ *server: *//p' /etc/kubernetes/kubelet.conf
 field units; systemctl is-active systemd-resolved NetworkManager

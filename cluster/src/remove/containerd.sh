@@ -41,13 +41,15 @@ host_has_own_containerd() {
 # The program goes last, so that a reset that was cut short still knows whose the files are.
 delete_containerd_files() {
   discard /etc/systemd/system/containerd.service /etc/systemd/system/containerd.service.d/http-proxy.conf \
-    /etc/containerd/config.toml /etc/containerd/cri-base.json /etc/containerd/certs.d/*/hosts.toml /etc/nerdctl/nerdctl.toml
+    /etc/containerd/config.toml /etc/containerd/cri-base.json /etc/containerd/certs.d/*/hosts.toml \
+    /etc/nerdctl/nerdctl.toml
   if [ -z "$KEEPS_CNI" ] && ! is_packaged /opt/cni/bin/loopback; then
     for plugin in /opt/cni/bin/* /opt/cni/bin/.[!.]*; do
       [ -d "$plugin" ] || was_there "$plugin" || rm -f "$plugin"
     done
   fi
-  for name in containerd-shim containerd-shim-runc-v1 containerd-shim-runc-v2 containerd-stress ctr runc nerdctl containerd; do
+  for name in containerd-shim containerd-shim-runc-v1 containerd-shim-runc-v2 containerd-stress ctr runc nerdctl \
+    containerd; do
     discard "$BIN_DIR/$name"
   done
 }

@@ -58,7 +58,8 @@ restore_system() {
     swapon -a || note "its swap is back in /etc/fstab, but could not be turned on"
   fi
   [ -e "$BEFORE" ] || return 0
-  was_there /etc/systemd/system/swap.target || [ ! -L /etc/systemd/system/swap.target ] || systemctl -q unmask swap.target
+  mask=/etc/systemd/system/swap.target
+  if [ -L $mask ] && ! was_there $mask; then systemctl -q unmask swap.target; fi
   for unit in dphys-swapfile zramswap zram-config armbian-zram-config fapolicyd; do
     if was_there "enabled $unit.service" && ! systemctl -q is-enabled $unit; then
       systemctl -q enable --now $unit || note "$unit could not be started again"

@@ -58,7 +58,9 @@ is_own_network() {
   ! is_own "/etc/cni/net.d/$1" || return 0
   [ ! -e "$BEFORE" ] || return 1
   # With no list from before the join, a file is the host's if it is older than the cluster's CA file.
-  case $1 in *calico* | *canal* | *cilium* | *flannel* | *kube-ovn* | *kuberouter* | *multus* | *weave*) return 1 ;; esac
+  case $1 in
+    *calico* | *canal* | *cilium* | *flannel* | *kube-ovn* | *kuberouter* | *multus* | *weave*) return 1 ;;
+  esac
   [ -z "$(find "$2" -newer /etc/kubernetes/pki/ca.crt 2>/dev/null)" ]
 }
 
@@ -74,9 +76,17 @@ delete_network_files() {
       delete_entry /etc/cni/net.d "${file##*/}"
     fi
   done
-  for folder in /var/lib/calico /var/lib/kube-router /run/calico /run/cilium /run/flannel; do delete_folder $folder; done
-  # Other runtimes keep their containers' addresses there.
-  [ -n "$KEEPS_CONTAINERD" ] || has podman || delete_folder /var/lib/cni networks results flannel
+  for folder in /var/lib/calico /var/lib/kube-router /run/calico /run/cilium /run/flannel; do
+    delete_folder $folder
+  done
+  if [ -n "$KEEPS_CONTAINERD" ] || has podman; then
+    # Other runtimes keep their containers' addresses there too.
+    for network in /var/lib/cni/networks/*; do
+      grep -qsF "\"${network##*/}\"" /etc/cni/net.d/* || delete_folder "$network"
+    done
+  else
+    delete_folder /var/lib/cni networks results flannel
+  fi
   # kube-ovn's pods keep these on the host. An Open vSwitch that is installed is the host's own.
   for folder in /etc/origin/openvswitch /etc/origin/ovn /var/log/kube-ovn; do delete_folder $folder; done
   has ovs-vswitchd || for folder in /etc/openvswitch /run/openvswitch /run/ovn /var/log/openvswitch /var/log/ovn; do

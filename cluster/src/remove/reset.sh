@@ -38,33 +38,41 @@ delete_network_files
 remove_blocks
 restore_resolver_services
 for anchor in /usr/local/share/ca-certificates/etcd-ca.crt /etc/pki/ca-trust/source/anchors/etcd-ca.crt; do
-  [ ! -e $anchor ] || { rm $anchor && if has update-ca-trust; then update-ca-trust extract; else update-ca-certificates; fi; } >/dev/null
+  [ -e $anchor ] || continue
+  rm $anchor
+  if has update-ca-trust; then update-ca-trust extract; else update-ca-certificates; fi >/dev/null
 done
 [ ! -e /var/lib/openyurt/muster-installed ] || rm -f "$BIN_DIR/yurthub"
 for folder in /var/lib/kube-proxy /var/lib/yurthub /var/lib/openyurt; do delete_folder $folder; done
-if [ -e $UNITS/yurthub.service ] || [ -e /etc/kubernetes/manifests/yurthub.yaml ]; then delete_folder /etc/kubernetes/cache; fi
+if [ -e $UNITS/yurthub.service ] || [ -e /etc/kubernetes/manifests/yurthub.yaml ]; then
+  delete_folder /etc/kubernetes/cache
+fi
 rm -f $UNITS/yurthub.service $UNITS/yurthub.service.d/10-yurthub.conf $UNITS/kubelet.service.d/20-muster-direct.conf \
-  $UNITS/kubelet.service.d/90-muster-yurthub.conf /etc/kubernetes/manifests/yurthub.yaml /etc/kubernetes/manifests/kube-proxy.manifest
+  $UNITS/kubelet.service.d/90-muster-yurthub.conf /etc/kubernetes/manifests/yurthub.yaml \
+  /etc/kubernetes/manifests/kube-proxy.manifest
 for name in kubelet kubeadm crictl calicoctl cilium; do discard "$BIN_DIR/$name"; done
 discard /etc/crictl.yaml
-rm -f $UNITS/kubelet.service $UNITS/kubelet.service.d/10-kubeadm.conf /etc/sysctl.d/99-zz-muster.conf /etc/sysctl.d/*.muster.conf \
-  /etc/modules-load.d/muster.conf /etc/modules-load.d/kubespray-br_netfilter.conf /etc/modules-load.d/kube_proxy-ipvs.conf \
-  /etc/dhcp/dhclient-exit-hooks.d/zdnsupdate /etc/dhcp/dhclient.d/zdnsupdate.sh /etc/apt/apt.conf.d/80muster-proxy \
-  "$ETCD_FOLDER/ca.pem" "$ETCD_FOLDER/node-$HOST.pem" "$ETCD_FOLDER/node-$HOST-key.pem" /etc/calico/certs/* /etc/cilium/certs/*
+rm -f $UNITS/kubelet.service $UNITS/kubelet.service.d/10-kubeadm.conf /etc/sysctl.d/99-zz-muster.conf \
+  /etc/sysctl.d/*.muster.conf /etc/modules-load.d/muster.conf /etc/modules-load.d/kubespray-br_netfilter.conf \
+  /etc/modules-load.d/kube_proxy-ipvs.conf /etc/dhcp/dhclient-exit-hooks.d/zdnsupdate \
+  /etc/dhcp/dhclient.d/zdnsupdate.sh /etc/apt/apt.conf.d/80muster-proxy "$ETCD_FOLDER/ca.pem" \
+  "$ETCD_FOLDER/node-$HOST.pem" "$ETCD_FOLDER/node-$HOST-key.pem" /etc/calico/certs/* /etc/cilium/certs/*
 restore_system
 systemctl daemon-reload
 
-delete_folder /var/lib/kubelet pods plugins plugins_registry pod-resources device-plugins volumeplugins image_manager \
-  '*_state' config.yaml instance-config.yaml kubeadm-flags.env muster-flags.env kubeconfig pki
+delete_folder /var/lib/kubelet pods plugins plugins_registry pod-resources device-plugins volumeplugins \
+  image_manager '*_state' config.yaml instance-config.yaml kubeadm-flags.env muster-flags.env kubeconfig pki
 if cd /etc/kubernetes 2>/dev/null; then
-  rm -f manifests/nginx-proxy.yml manifests/haproxy.yml kubelet.env kubelet-config.yaml kubeadm-client.conf bootstrap-kubelet.conf \
-    ssl/apiserver-etcd-client.* ssl/etcd/ca.crt kubelet.conf kubelet.conf.*~ muster-joining pki/ca.crt ssl/ca.crt
+  rm -f manifests/nginx-proxy.yml manifests/haproxy.yml kubelet.env kubelet-config.yaml kubeadm-client.conf \
+    bootstrap-kubelet.conf ssl/apiserver-etcd-client.* ssl/etcd/ca.crt kubelet.conf kubelet.conf.*~ muster-joining \
+    pki/ca.crt ssl/ca.crt
   [ ! -L pki ] || rm pki
   cd /
 fi
-rmdir /etc/kubernetes/ssl/etcd /etc/kubernetes/ssl /etc/kubernetes/pki /etc/kubernetes/manifests /etc/kubernetes "$ETCD_FOLDER" /etc/ssl/etcd \
-  /etc/calico/certs /etc/calico /etc/cilium/certs /etc/cilium /etc/containerd/certs.d/* /etc/containerd/certs.d /etc/containerd /etc/nerdctl \
-  $UNITS/kubelet.service.d $UNITS/yurthub.service.d $UNITS/containerd.service.d /opt/cni/bin /opt/cni 2>/dev/null
+rmdir /etc/kubernetes/ssl/etcd /etc/kubernetes/ssl /etc/kubernetes/pki /etc/kubernetes/manifests /etc/kubernetes \
+  "$ETCD_FOLDER" /etc/ssl/etcd /etc/calico/certs /etc/calico /etc/cilium/certs /etc/cilium /etc/containerd/certs.d/* \
+  /etc/containerd/certs.d /etc/containerd /etc/nerdctl $UNITS/kubelet.service.d $UNITS/yurthub.service.d \
+  $UNITS/containerd.service.d /opt/cni/bin /opt/cni 2>/dev/null
 delete_folder /var/lib/muster/containerd-previous-1
 rm -f "$BEFORE"
 rmdir "$ORIGINALS" /var/lib/muster 2>/dev/null

@@ -64,7 +64,8 @@ mod tests {
     fn only_swap_lines_are_commented_out() {
         let fstab =
             "/dev/a /swap ext4 defaults 0 1\n/swap.img\tnone\tswap\tsw 0 0\n#/b none swap sw";
-        let wanted = "/dev/a /swap ext4 defaults 0 1\n# muster turned off: /swap.img\tnone\tswap\tsw 0 0\n#/b none swap sw";
+        let wanted = "/dev/a /swap ext4 defaults 0 1\n\
+            # muster turned off: /swap.img\tnone\tswap\tsw 0 0\n#/b none swap sw";
         assert_eq!(without_swap(fstab), wanted);
         assert_eq!(without_swap(wanted), wanted);
     }

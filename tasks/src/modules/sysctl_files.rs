@@ -151,8 +151,6 @@ impl SysctlOverrides {
             Reader::Boot => (String::new(), present),
             Reader::Reload => split_off_blocks(&present),
         };
-        // An earlier line that is still right moves to the end with the new ones. One that a line
-        // after it has made void is among those to be replaced, or no longer wanted.
         let is_replaced =
             |line: &str| overrides.iter().any(|one| value_in(line, &one.setting.key).is_some());
         let kept = ours.split_inclusive('\n').filter(|line| !is_replaced(line)).map(str::to_owned);
@@ -241,6 +239,13 @@ impl Module for SysctlOverrides {
         let mut plan = file.plan(&present)?;
         if let Some(plan) = &mut plan {
             plan.changes.summaries = vec![format!("write to {path}: {}", reasons.join("; "))];
+            // The kernel may have the wrong value of a related key already. Its path may be a glob.
+            let related =
+                overrides.iter().filter(|one| self.sysctls.get(&one.setting.key).is_none());
+            let turn_on =
+                Script::new(r#"for file in $*; do [ ! -f "$file" ] || echo 1 >"$file"; done"#)
+                    .args(related.map(|one| path_of(&one.setting.key)));
+            plan.apply.script = Script::sequence([plan.apply.script.clone(), turn_on]);
         }
         Ok(plan)
     }

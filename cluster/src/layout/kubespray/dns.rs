@@ -186,7 +186,7 @@ impl Resolver {
         let unused: Vec<_> = self.all_servers().into_iter().skip(MOST_SERVERS).collect();
         if !unused.is_empty() && !order.worker.installation.runs_resolved() {
             order.worker.host.warn(format!(
-                "a resolver asks only {MOST_SERVERS} name servers, so while it is a node it does not use {}",
+                "a resolver asks only {MOST_SERVERS} name servers, so as a node it does not use {}",
                 unused.join(", ")
             ));
         }

@@ -10,6 +10,11 @@ use crate::node::Worker;
 
 /// It must come before the reset, which deletes the file that names the cluster's servers.
 pub async fn restore_resolver(worker: &Worker) -> Result<Changes> {
+    // The survey reads them only in kubespray's layout, and only if they are text.
+    let was_read = |path| worker.installation.file(path).is_some();
+    if !was_read(RESOLV_CONF) && !was_read(MANAGER) {
+        return Ok(Changes::default());
+    }
     let target = &worker.host.target;
     let cluster = cluster_dns(worker, &[])?;
     let backup = target.read(Script::new(include_str!("dns_backup.sh"))).await?.filled("backup");
@@ -19,8 +24,7 @@ pub async fn restore_resolver(worker: &Worker) -> Result<Changes> {
     let manager = File::edit(MANAGER, |text| {
         Ok(text.map(|text| network_manager::without_cluster(text, &cluster)))
     });
-    // The survey has read them only in kubespray's layout, and only if they are text.
     let files = [(RESOLV_CONF, &resolv_conf), (MANAGER, &manager)];
-    let files = files.iter().filter(|(path, _)| worker.installation.file(path).is_some());
+    let files = files.iter().filter(|(path, _)| was_read(path));
     target.converge_all(&Vec::from_iter(files.map(|(_, file)| *file as _))).await
 }

@@ -28,6 +28,10 @@ fn value_in<'a>((section, line): (&str, &'a str), key: Key) -> Option<&'a str> {
     ((section, name.trim()) == key).then(|| value.trim())
 }
 
+fn sets_a_key(line: (&str, &str)) -> bool {
+    [SERVERS, SEARCHES, OPTIONS].iter().any(|key| value_in(line, *key).is_some())
+}
+
 pub(super) fn list(text: &str, key: Key) -> Vec<String> {
     let value = lines(text).filter_map(|line| value_in(line, key)).last().unwrap_or_default();
     value.split(',').map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned).collect()
@@ -43,9 +47,7 @@ fn names_cluster(text: &str, cluster: &ClusterDns) -> bool {
 /// A key with no items is left unset.
 pub(super) fn with_keys(text: &str, keys: &[(Key, Vec<String>)], cluster: &ClusterDns) -> String {
     let host = ended(&without_cluster(text, cluster));
-    let is_set =
-        |line| [SERVERS, SEARCHES, OPTIONS].iter().any(|key| value_in(line, *key).is_some());
-    let turn_off = |line| format!("{}{}", if is_set(line) { TURNED_OFF } else { "" }, line.1);
+    let turn_off = |line| format!("{}{}", if sets_a_key(line) { TURNED_OFF } else { "" }, line.1);
     let mut edited: Vec<_> = lines(&host).map(turn_off).collect();
     for ((section, name), items) in keys.iter().filter(|(_, items)| !items.is_empty()) {
         let setting = format!("{name}={}\n", items.join(","));
@@ -61,9 +63,7 @@ pub(super) fn without_cluster(text: &str, cluster: &ClusterDns) -> String {
     if !names_cluster(text, cluster) {
         return text.to_owned();
     }
-    let is_ours =
-        |line| [SERVERS, SEARCHES, OPTIONS].iter().any(|key| value_in(line, *key).is_some());
-    let kept: Vec<_> = lines(text).filter(|line| !is_ours(*line) && line.1 != MARK).collect();
+    let kept: Vec<_> = lines(text).filter(|line| !sets_a_key(*line) && line.1 != MARK).collect();
     // An empty section would still make NetworkManager ignore the connections' own servers.
     let is_empty = |heading: &str| {
         let mut inside = kept.iter().filter(|(section, _)| *section == heading);
