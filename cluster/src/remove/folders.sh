@@ -46,6 +46,9 @@ for_each_mount() {
   done
 }
 
+# It may uncover another mount at the same point, which then needs what unmount_all did for the first.
+unmount_one() { umount "$1" && mount --make-rslave "$1"; }
+
 # Unmounts all that is at or under a path, which has no link in it. If that fails, the reset ends.
 unmount_all() {
   before=
@@ -55,7 +58,7 @@ unmount_all() {
     [ "$left" != "$before" ] || fail "$(printf '%s\n' "$left" | head -n 1) cannot be unmounted, so $1 is kept"
     # Otherwise unmounting a mount inside a volume would also unmount the host's own copy of it.
     for_each_mount "$left" mount --make-rslave
-    for_each_mount "$left" umount
+    for_each_mount "$left" unmount_one
     before=$left
   done
   left=$(mounts exposing "$1") || fail "cannot read the mount table, so $1 is kept"
