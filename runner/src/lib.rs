@@ -13,7 +13,7 @@ pub use host::{Host, Stopped};
 pub use run::{ExitCode, Run, RunOptions};
 #[cfg(fuzzing)]
 pub use ssh::fuzzing;
-pub use ssh::{ASK, FORWARDING_FORBIDDEN, answer_for_ssh};
+pub use ssh::{ASK, FORWARDING_FORBIDDEN, SshProbe, answer_for_ssh};
 
 /// No lock in this crate guards an invariant that a panic elsewhere could break.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -1,6 +1,7 @@
 //! `muster reconcile`, with the example's provisioner.
 
 use std::os::unix::fs::PermissionsExt;
+use std::time::Duration;
 
 use muster_events::{Kind, Status};
 use serde_json::json;
@@ -11,7 +12,9 @@ const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/pools/lab/p
 
 /// `around` is a script that has the example as `provision`.
 fn declare(site: &Site, size: usize, around: &str) {
-    site.write("pools.yml", &format!("{{version: 1, pools: [{{name: workers, size: {size}, provisioner: own, grace: 5s, groups: [pooled]}}]}}"));
+    let pool =
+        format!("name: workers, size: {size}, provisioner: own, grace: 5s, groups: [pooled]");
+    site.write("pools.yml", &format!("{{version: 1, pools: [{{{pool}}}]}}"));
     site.write(
         "own",
         &format!("#!/bin/sh\nprovision() {{ {EXAMPLE} \"$@\"; }}\necho $1 >>calls\n{around}\n"),
@@ -127,4 +130,50 @@ fn a_crash_after_create_leaks_nothing_and_a_pool_shrinks_by_a_drain() {
     site.call("reconcile").exits(0);
     assert!(machines(&site).is_empty() && nodes(&site).is_empty() && site.is_ready("w1"));
     site.await_places("web", &["w1"]);
+}
+
+#[test]
+fn a_machine_under_repair_is_spared_and_a_sick_one_is_replaced_only_after_a_drain() {
+    let site = Site::new(&[]);
+    declare(&site, 1, r#"provision "$@""#);
+    site.write("group_vars/k8s-cluster/old.yml", "node_taints: ['old=name:PreferNoSchedule']");
+    site.call("reconcile").exits(0);
+    let first = machines(&site);
+    let worker = &first[0];
+    site.deploy("Deployment", "web", json!({}));
+    site.await_places("web", &[worker]);
+    let is_spared = |reason: &str| {
+        site.call("reconcile").exits(0).changes_nothing().says("it is spared").says(reason);
+        assert_eq!(machines(&site), first);
+    };
+
+    site.kubectl(&format!("cordon {worker}"));
+    site.on(worker, "systemctl stop containerd");
+    eventually("its Node is not Ready", || !site.is_ready(worker));
+    std::thread::sleep(Duration::from_secs(6));
+    is_spared("it is cordoned");
+    site.kubectl(&format!("uncordon {worker}"));
+    is_spared("its kubelet is running, and says: ");
+    assert!(site.node(worker).unwrap()["spec"]["taints"].to_string().contains(r#""key":"old""#));
+
+    // muster knows no host key of this machine, so it could not log in.
+    site.on(worker, "systemctl stop kubelet");
+    eventually("its kubelet counts as silent", || {
+        site.call("reconcile").exits(0).changes_nothing().text.contains("but SSH answers")
+    });
+    let refused = site.call("reconcile -c openssh").exits(0).changes_nothing();
+    refused.says("SSH does not show that it is down");
+
+    site.write(
+        "pools.yml",
+        &site.read("pools.yml").replace("grace:", "replace_sick: true, grace:"),
+    );
+    site.call("reconcile --check").exits(0).says("evict the pod default/web");
+    assert!(!site.is_cordoned(worker));
+    let changes = site.call("reconcile").exits(0).changes(worker);
+    let position = |words| changes.iter().position(|change| change.contains(words)).unwrap();
+    assert!(position("evict the pod default/web") < position("have the provisioner delete it"));
+    let second = machines(&site);
+    assert!(second.len() == 1 && second != first && nodes(&site) == second);
+    site.await_places("web", &[&second[0]]);
 }

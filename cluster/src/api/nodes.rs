@@ -21,6 +21,8 @@ use crate::version::Version;
 pub struct Node {
     pub name: String,
     pub ready: bool,
+    /// The kubelet itself says that it is not Ready, as opposed to having stopped reporting.
+    pub reports_not_ready: bool,
     /// What the kubelet or the controller says of its readiness.
     pub condition: String,
     /// When the kubelet last reported it.
@@ -94,6 +96,7 @@ impl From<core::Node> for Node {
             kubelet: Version::find(&info.kubelet_version),
             name: node.metadata.name.unwrap_or_default(),
             ready: ready.as_ref().is_some_and(|ready| ready.status == "True"),
+            reports_not_ready: ready.as_ref().is_some_and(|ready| ready.status == "False"),
             reported: ready.as_ref().and_then(|ready| Some(ready.last_heartbeat_time.as_ref()?.0)),
             condition: ready.and_then(|ready| ready.message).unwrap_or_default(),
             machine_id: info.machine_id,

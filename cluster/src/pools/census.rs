@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use anyhow::{Context, Result, ensure};
+use muster_runner::SshProbe;
 use serde::{Deserialize, Serialize};
 
 use super::file::{Pool, Pools};
@@ -13,7 +14,7 @@ use crate::site::Site;
 
 /// On a pool's Nodes, so that one whose machine has vanished is still known for the pool's.
 pub const LABEL: &str = "muster/pool";
-/// On a Node that the pool has no more room for, until it is gone.
+/// On a Node that its pool has cordoned in order to delete it.
 pub const LEAVING: &str = "muster/leaving";
 
 /// Noted before a machine is made, and kept until it has joined.
@@ -42,6 +43,10 @@ pub struct Member {
     pub is_half_joined: bool,
     /// `muster remove` took it out.
     pub is_removed: bool,
+    /// When its kubelet last renewed its Lease, in seconds since the Unix epoch.
+    pub heartbeat: Option<i64>,
+    /// Tried only if nothing else tells whether it is lost.
+    pub ssh: Option<SshProbe>,
 }
 
 pub struct Census<'a> {
@@ -114,12 +119,17 @@ impl<'a> Census<'a> {
             }
             for (name, order) in orders.extract_if(.., |_, order| order.pool == pool.name) {
                 let member = members.entry(name.clone()).or_default();
-                member.node = member.node.take().or_else(|| nodes.remove(&name));
+                if member.node.is_none() {
+                    member.node = nodes.remove(&name).filter(|node| !node.is_control_plane());
+                }
                 member.order = Some(order);
             }
             let named = |(name, member): (String, Member)| Member {
                 is_half_joined: joining.contains_key(&name),
                 is_removed: site.removed_as(&name).is_some(),
+                heartbeat: (member.node.as_ref())
+                    .and_then(|node| heartbeats.get(&node.name))
+                    .map(|time| time.as_second()),
                 name,
                 ..member
             };

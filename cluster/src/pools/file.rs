@@ -33,6 +33,9 @@ pub struct Pool {
     pub provisioner: PathBuf,
     #[serde(default = "minutes::<5>", deserialize_with = "span")]
     pub grace: Duration,
+    /// Whether a machine that is alive, and not Ready past its grace, is drained and replaced.
+    #[serde(default)]
+    pub replace_sick: bool,
     #[serde(default = "one")]
     pub max_replacing: usize,
     /// For each call of the provisioner, and again for a new machine to join.

@@ -2,8 +2,10 @@
 
 mod census;
 mod file;
+mod health;
 mod plan;
 mod provisioner;
+mod removal;
 mod steps;
 
 use std::cell::Cell;
@@ -14,7 +16,7 @@ use anyhow::Result;
 use muster_events::Kind;
 use muster_runner::{ExitCode, Run};
 
-use self::census::Census;
+use self::census::{Census, Member};
 pub use self::file::Pools;
 use self::plan::Plan;
 use self::steps::Steps;
@@ -89,12 +91,13 @@ impl<'a> Pass<'a> {
             .try_for_each(|group| self.fleet.check_group(group))?;
         let mut site = errand.site().await?;
         self.run.phase("count the pools");
-        let census = Census::take(&site, self.file).await?;
+        let mut census = Census::take(&site, self.file).await?;
         census
             .pools
             .iter()
             .for_each(|(pool, members)| self.run.emit(plan::judgement(pool, members)));
-        let plans = self.plans(&site, &census)?;
+        self.examine(&site, &mut census).await?;
+        let plans = self.plans(&site, &census);
         let is_due = |(_, plan): &(Steps<'_>, Plan<'_>)| {
             if part == Part::Before { plan.needs_lock() } else { !plan.settle.is_empty() }
         };
@@ -110,12 +113,26 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    fn plans<'c>(
-        &self,
-        site: &'c Site<'c>,
-        census: &'c Census<'_>,
-    ) -> Result<Vec<(Steps<'c>, Plan<'c>)>> {
+    /// Stops the pass if there is a partition. Otherwise tries SSH on the machines that may be lost.
+    async fn examine(&self, site: &Site<'_>, census: &mut Census<'_>) -> Result<()> {
         census.check_for_partition(self.file.max_lost)?;
+        let mut probes = Vec::new();
+        for (pool, members) in &census.pools {
+            let steps = Steps { site, pool };
+            let probe = async |member: &Member| match census.needs_probe(pool, member) {
+                true => Some(steps.probe_ssh(member).await),
+                false => None,
+            };
+            probes.extend(self.run.for_each(members, probe).await);
+        }
+        let members = census.pools.iter_mut().flat_map(|(_, members)| members);
+        for (member, probe) in members.zip(probes) {
+            member.ssh = probe;
+        }
+        Ok(())
+    }
+
+    fn plans<'c>(&self, site: &'c Site<'c>, census: &'c Census<'_>) -> Vec<(Steps<'c>, Plan<'c>)> {
         let plans: Vec<_> = census
             .pools
             .iter()
@@ -129,19 +146,21 @@ impl<'a> Pass<'a> {
         }
         let soonest = plans.iter().filter_map(|(_, plan)| plan.seconds_to_wait).min();
         self.next_due.set(soonest.map(|seconds| Duration::from_secs(seconds.unsigned_abs())));
-        Ok(plans)
+        plans
     }
 
     /// Under the lock, so all is counted again.
     async fn change(&self, site: &Site<'_>, part: Part) -> Result<Vec<Newcomer>> {
-        let (census, mut joiners) = (Census::take(site, self.file).await?, Vec::new());
+        let mut census = Census::take(site, self.file).await?;
+        self.examine(site, &mut census).await?;
+        let mut joiners = Vec::new();
         self.run.phase("tend the pools");
-        for (steps, plan) in self.plans(site, &census)? {
+        for (steps, plan) in self.plans(site, &census) {
             if part == Part::After {
                 steps.settle(&plan).await?;
                 continue;
             }
-            joiners.extend(steps.fill(&plan).await?);
+            joiners.extend(steps.fill(&plan, self.options.drain).await?);
             steps.shrink(&plan, self.options.drain).await?;
         }
         Ok(joiners)

@@ -5,12 +5,12 @@ use muster_events::Kind;
 
 use super::census::{Census, LABEL, LEAVING, Member};
 use super::file::Pool;
+use super::health::{Health, reserved_because, since};
 use crate::api::Node;
 use crate::node::Isolation;
 use crate::rollout::BatchSize;
+use crate::rollout::ROLLOUT_ANNOTATION;
 
-/// A kubelet speaks every 10 seconds, and Kubernetes takes 40 or more to call it not Ready.
-const SILENT_AFTER: i64 = 25;
 /// Nodes that failed within this of each other failed at once.
 const TOGETHER: i64 = 600;
 /// How long the last kubelet may take to be back once a partition has healed.
@@ -37,13 +37,15 @@ pub struct Plan<'a> {
     pub settle: Vec<&'a Member>,
     /// Orders that nothing came of.
     pub cancel: Vec<&'a Member>,
-    /// To be deleted without a drain, each with why.
+    /// Lost, or without a Node: to be deleted without a drain, each with why.
     pub discard: Vec<(&'a Member, String)>,
+    /// Sick: to be drained and deleted before new machines are made, each with why.
+    pub replace: Vec<(&'a Member, String)>,
     /// Orders that `create` has not answered.
     pub reorder: Vec<&'a Member>,
     pub new_machines: usize,
     pub join: Vec<&'a Member>,
-    /// To be drained and deleted.
+    /// Surplus: to be drained and deleted.
     pub retire: Vec<&'a Member>,
     pub warnings: Vec<(&'a Member, String)>,
     /// Until a grace period ends.
@@ -55,11 +57,29 @@ impl Plan<'_> {
     pub fn needs_lock(&self) -> bool {
         [&self.settle, &self.cancel, &self.reorder, &self.retire].iter().any(|all| !all.is_empty())
             || !self.discard.is_empty()
+            || !self.replace.is_empty()
             || self.new_machines > 0
+    }
+
+    fn look_again_in(&mut self, seconds: i64) {
+        self.seconds_to_wait = Some(self.seconds_to_wait.map_or(seconds, |own| own.min(seconds)));
     }
 }
 
+/// What is to become of a machine that is not Ready, or has not joined in time.
+enum Verdict {
+    /// It is judged again after this many seconds.
+    Wait(i64),
+    Spare(String),
+    Lost(String),
+    Sick(String),
+}
+
 impl Member {
+    fn is_leaving(&self) -> bool {
+        self.node.as_ref().is_some_and(|node| node.annotations.contains_key(LEAVING))
+    }
+
     fn standing(&self) -> Standing {
         match &self.node {
             _ if self.is_removed => Standing::Removed,
@@ -88,10 +108,6 @@ impl Member {
     }
 }
 
-fn since(node: &Node) -> i64 {
-    node.since.or(node.created).map_or(i64::MAX / 2, |time| time.as_second())
-}
-
 pub fn judgement(pool: &Pool, members: &[Member]) -> Kind {
     let those = |wanted: &[Standing]| {
         members
@@ -110,9 +126,12 @@ pub fn judgement(pool: &Pool, members: &[Member]) -> Kind {
 }
 
 impl Census<'_> {
+    /// A kubelet that reports its own trouble is not cut off. It counts only where sick machines are
+    /// replaced, so that a fault which all of them share does not have them all deleted.
     fn looks_lost(&self, node: &Node) -> bool {
-        !node.ready
-            || self.heartbeats.get(&node.name).is_some_and(|last| self.now - last > SILENT_AFTER)
+        let is_silent = self.heartbeats.contains_key(&node.name) && self.is_silent(node);
+        let replaces_sick = self.pools.iter().any(|(pool, _)| pool.replace_sick);
+        is_silent || !node.ready && (replaces_sick || !node.reports_not_ready)
     }
 
     fn pooled(&self) -> impl Iterator<Item = &Node> {
@@ -132,8 +151,8 @@ impl Census<'_> {
                 .collect();
             if lost.len() > max_lost.of(nodes.len()) {
                 bail!(
-                    "{} of the {} workers in {place} look lost at once, as in a partition, so nothing is deleted or made: {}. \
-                     If they really are gone, raise max_lost",
+                    "{} of the {} workers in {place} look lost at once, as in a partition, \
+                     so nothing is deleted or made: {}. If they really are gone, raise max_lost",
                     lost.len(),
                     nodes.len(),
                     lost.join(", ")
@@ -187,64 +206,132 @@ impl Census<'_> {
         returned.map_or(since(node) + grace, |time| time + grace.max(TO_RECONNECT))
     }
 
+    /// `None` if nothing is wrong with it.
+    fn verdict(
+        &self,
+        pool: &Pool,
+        members: &[Member],
+        member: &Member,
+        max_lost: BatchSize,
+    ) -> Option<Verdict> {
+        let node = member.node.as_ref();
+        let trouble = match member.standing() {
+            Standing::NotReady => "its Node is not Ready".to_owned(),
+            Standing::Joining
+                if self.is_overdue(pool, member) && node.is_none_or(|node| !node.ready) =>
+            {
+                format!("it has not joined within the pool's timeout, {} s", pool.timeout.as_secs())
+            }
+            _ => return None,
+        };
+        if let Some(node) = node
+            && let Some(why) = reserved_because(node)
+        {
+            return Some(Verdict::Spare(format!("{trouble} ({}); {why}", node.condition)));
+        }
+        let grace_left =
+            node.map_or(0, |node| self.end_of_grace(pool, members, node, max_lost) - self.now);
+        let may_replace = pool.replace_sick && member.machine.is_some();
+        Some(match self.health(pool, member) {
+            Health::SilentUntil(end) => Verdict::Wait(grace_left.max(end - self.now)),
+            Health::Alive(why) if !may_replace => Verdict::Spare(format!("{trouble}: {why}")),
+            _ if grace_left > 0 => Verdict::Wait(grace_left),
+            Health::Alive(why) => Verdict::Sick(format!("{trouble}: {why}")),
+            Health::Lost(why) => Verdict::Lost(format!("{trouble}: {why}")),
+        })
+    }
+
     pub fn plan<'m>(&self, pool: &Pool, members: &'m [Member], max_lost: BatchSize) -> Plan<'m> {
-        let (mut plan, mut kept) = (Plan::default(), Vec::new());
-        let is_overdue = |member: &Member| {
-            member
-                .order
-                .as_ref()
-                .is_some_and(|order| self.now - order.since > pool.timeout.as_secs() as i64)
-        };
-        let is_past_grace = |node: &Node| {
-            !node.ready && self.end_of_grace(pool, members, node, max_lost) <= self.now
-        };
-        let under_way = members
-            .iter()
-            .filter(|one| {
-                one.order.is_some()
-                    && matches!(one.standing(), Standing::Joining | Standing::Awaited)
-            })
-            .count();
-        let (mut may_replace, mut may_give_up) =
-            (pool.max_replacing.saturating_sub(under_way), pool.max_replacing);
-        let spend = |left: &mut usize| std::mem::replace(left, left.saturating_sub(1)) > 0;
+        let mut plan = Plan::default();
+        let mut kept = Vec::new();
+        let mut failed = Vec::new();
         for member in members {
-            match (member.standing(), &member.node) {
-                (Standing::Removed, _) => plan.warnings.push((member, "`muster remove` took it out, so it does not count; delete the machine yourself".into())),
-                (Standing::Leaving, _) => plan.retire.push(member),
-                (Standing::NotReady, Some(node)) => {
-                    let left = self.end_of_grace(pool, members, node, max_lost) - self.now;
-                    if left <= 0 && spend(&mut may_replace) {
-                        plan.discard.push((member, format!("its Node has not been Ready for {} s", self.now - since(node))));
-                        continue;
-                    }
-                    match left {
-                        1.. => plan.seconds_to_wait = Some(plan.seconds_to_wait.map_or(left, |other| other.min(left))),
-                        _ => plan.warnings.push((member, format!("it is lost, and waits its turn: max_replacing is {}", pool.max_replacing))),
-                    }
-                    kept.push(member);
+            match member.standing() {
+                Standing::Removed => {
+                    let warning = "`muster remove` took it out, so it does not count; delete the machine yourself";
+                    plan.warnings.push((member, warning.into()));
                 }
-                (Standing::Joining, node) if is_overdue(member) && node.as_ref().is_none_or(is_past_grace) && spend(&mut may_give_up) => {
-                    plan.discard.push((member, format!("it has not joined within the pool's timeout, {} s", pool.timeout.as_secs())));
-                }
-                (Standing::Awaited, _) if is_overdue(member) => plan.cancel.push(member),
-                _ => kept.push(member),
+                Standing::Leaving => self.finish_leaving(member, &mut plan),
+                Standing::Awaited if self.is_overdue(pool, member) => plan.cancel.push(member),
+                _ => match self.verdict(pool, members, member, max_lost) {
+                    None => kept.push(member),
+                    Some(Verdict::Wait(seconds)) => {
+                        plan.look_again_in(seconds);
+                        kept.push(member);
+                    }
+                    Some(Verdict::Spare(why)) => {
+                        plan.warnings.push((member, format!("it is spared, although {why}")));
+                        kept.push(member);
+                    }
+                    Some(Verdict::Lost(why)) => failed.push((member, true, why)),
+                    Some(Verdict::Sick(why)) => failed.push((member, false, why)),
+                },
+            }
+        }
+        // The lost go first, so that a drain which is blocked cannot hold them up. Next is a drain
+        // that has begun.
+        failed.sort_by_key(|(member, is_lost, _)| (!is_lost, !member.is_leaving()));
+        let is_under_way = |member: &&Member| {
+            member.order.is_some()
+                && matches!(member.standing(), Standing::Joining | Standing::Awaited)
+        };
+        let under_way = members.iter().filter(is_under_way).count();
+        let mut turns_for_nodes = pool.max_replacing.saturating_sub(under_way);
+        let mut turns_for_joins = pool.max_replacing;
+        for (member, is_lost, why) in failed {
+            let turns = match member.standing() {
+                Standing::Joining => &mut turns_for_joins,
+                _ => &mut turns_for_nodes,
+            };
+            if *turns == 0 {
+                let limit = pool.max_replacing;
+                let warning =
+                    format!("it waits its turn (max_replacing is {limit}), although {why}");
+                plan.warnings.push((member, warning));
+                kept.push(member);
+                continue;
+            }
+            *turns -= 1;
+            if is_lost {
+                plan.discard.push((member, why));
+            } else {
+                plan.replace.push((member, why));
             }
         }
         self.resize(pool, kept, &mut plan);
         plan
     }
 
+    /// The listing may be wrong, so the Node of a deleted machine stays until its kubelet is silent.
+    fn finish_leaving<'m>(&self, member: &'m Member, plan: &mut Plan<'m>) {
+        let Some(node) = &member.node else { return };
+        let running = (!self.is_silent(node)).then_some("its kubelet was running a moment ago");
+        match reserved_because(node).or(running) {
+            Some(why) => {
+                let warning =
+                    format!("the provisioner no longer lists it, but its Node stays: {why}");
+                plan.warnings.push((member, warning));
+            }
+            None => plan.retire.push(member),
+        }
+    }
+
     fn resize<'m>(&self, pool: &Pool, mut kept: Vec<&'m Member>, plan: &mut Plan<'m>) {
         plan.new_machines = pool.size.saturating_sub(kept.len());
         // What is worth least goes first. What this cluster neither ordered nor has joined may be another's.
+        // A Node that takes no pods is worth less than any that does, even though it is not deleted.
         let worth = |member: &Member| match (member.standing(), &member.node) {
             (Standing::Awaited, _) => Some(0),
             (Standing::Joining, None) => member.order.as_ref().map(|_| 1),
             (_, Some(node))
                 if member.machine.is_some() && !node.annotations.contains_key(Isolation::KEY) =>
             {
-                Some(2 + u8::from(node.ready) + u8::from(!node.annotations.contains_key(LEAVING)))
+                Some(match (member.is_leaving(), node.ready, node.cordoned) {
+                    (true, _, _) => 2,
+                    (_, false, _) => 3,
+                    (_, _, true) => 4,
+                    _ => 5,
+                })
             }
             _ => None,
         };
@@ -257,13 +344,21 @@ impl Census<'_> {
         for member in kept {
             if surplus > 0 && worth(member).is_some() {
                 surplus -= 1;
-                match (member.standing(), &member.node) {
+                let reserved = member.node.as_ref().and_then(reserved_because);
+                match (member.standing(), &member.node, reserved) {
                     // Its order stays until its time is up, in case it is made after all.
-                    (Standing::Awaited, _) => {}
-                    (_, Some(node)) if node.ready => plan.retire.push(member),
-                    // It gets its grace period, and then no successor.
-                    (Standing::NotReady, _) => {}
-                    _ => plan.discard.push((member, "the pool has no room for it".into())),
+                    (Standing::Awaited, _, _) => {}
+                    (_, _, Some(why)) => {
+                        let warning =
+                            format!("the pool has no room for it, but it is spared: {why}");
+                        plan.warnings.push((member, warning));
+                    }
+                    // It goes once it is Ready or lost, and gets no successor.
+                    (Standing::NotReady, _, _) => {}
+                    (_, Some(_), _) => plan.retire.push(member),
+                    (_, None, _) => {
+                        plan.discard.push((member, "the pool has no room for it".into()))
+                    }
                 }
                 continue;
             }
@@ -275,14 +370,16 @@ impl Census<'_> {
                 }
                 (Standing::Joining, _) => plan.join.push(member),
                 (Standing::Ready | Standing::NotReady, Some(node)) => {
-                    if member.order.is_some()
-                        || node.annotations.contains_key(LEAVING)
-                        || node.labels.get(LABEL) != Some(&pool.name)
-                    {
+                    let is_unsettled = member.order.is_some()
+                        || member.is_leaving()
+                        || node.labels.get(LABEL) != Some(&pool.name);
+                    // Settling may lift a cordon that the rollout relies on.
+                    if is_unsettled && !node.annotations.contains_key(ROLLOUT_ANNOTATION) {
                         plan.settle.push(member);
                     }
                     if member.machine.is_none() && node.ready {
-                        plan.warnings.push((member, "its Node is Ready, so it counts, although the provisioner does not list it".into()));
+                        let warning = "its Node is Ready, so it counts, although the provisioner does not list it";
+                        plan.warnings.push((member, warning.into()));
                     }
                 }
                 _ => {}

@@ -1,17 +1,18 @@
-//! Carrying out a pool's plan. A machine is deleted before its Node, and ordered before it is made,
-//! so that a pass which is cut short leaves the next one a trace of it.
+//! Carrying out a pool's plan. A machine is ordered before it is made, so that a pass which is cut
+//! short leaves the next one a trace of it.
 
 use anyhow::Result;
 use muster_inventory::{Map, Value};
-use muster_runner::{Host, Stopped};
+use muster_runner::{Host, SshProbe};
 use muster_tasks::Permit;
 
 use super::census::{LABEL, LEAVING, MACHINE, Made, Member, Order};
 use super::file::Pool;
 use super::plan::Plan;
 use super::provisioner::Machine;
+use super::removal::Removal;
 use crate::api::{List, Node, as_record, random_word};
-use crate::drain::{Drain, DrainOptions};
+use crate::drain::DrainOptions;
 use crate::fleet::Newcomer;
 use crate::site::Site;
 
@@ -29,7 +30,7 @@ impl Steps<'_> {
     }
 
     /// Returns the machines that are to join.
-    pub async fn fill(&self, plan: &Plan<'_>) -> Result<Vec<Newcomer>> {
+    pub async fn fill(&self, plan: &Plan<'_>, options: DrainOptions) -> Result<Vec<Newcomer>> {
         self.settle(plan).await?;
         let mut wanted = plan.new_machines;
         for member in &plan.cancel {
@@ -45,11 +46,14 @@ impl Steps<'_> {
                 .await
                 .ok();
         }
+        // A machine that is still there still costs, so nothing takes its place.
         for (member, why) in &plan.discard {
-            // One that is still there still costs, so nothing takes its place.
-            if self.has_come_back(member).await?
-                || self.delete(&self.subject(&member.name)?, member, why).await.is_err()
-            {
+            if self.discard(member, why).await? != Removal::Done {
+                wanted = wanted.saturating_sub(1);
+            }
+        }
+        for (member, why) in &plan.replace {
+            if self.retire(member, why, options).await? != Removal::Done {
                 wanted = wanted.saturating_sub(1);
             }
         }
@@ -71,17 +75,21 @@ impl Steps<'_> {
         Ok(made.into_iter().flatten().chain(self.joiners(plan)).collect())
     }
 
-    /// The work on other machines may have taken long since the census.
-    async fn has_come_back(&self, member: &Member) -> Result<bool> {
-        let now = self
-            .site
-            .cluster
-            .api
-            .node(member.node.as_ref().map_or(&member.name, |node| &node.name))
-            .await?;
-        Ok(now.is_some_and(|now| {
-            now.ready || Some(now.since) != member.node.as_ref().map(|node| node.since)
-        }))
+    /// Calls the machine's SSH port, by the same route as a join would.
+    pub async fn probe_ssh(&self, member: &Member) -> SshProbe {
+        let mut machine = member.machine.clone().unwrap_or_default();
+        machine.address = machine
+            .address
+            .filter(|address| !address.is_empty())
+            .or_else(|| member.node.as_ref()?.addresses.first().map(ToString::to_string));
+        let Some(newcomer) = self.newcomer(machine) else {
+            return SshProbe::Silent("it has no address".into());
+        };
+        let fleet = self.site.fleet.with_workers(&[newcomer], "the provisioner");
+        match fleet.and_then(|fleet| fleet.host(self.site.run, &member.name)) {
+            Ok(host) => host.connection.probe().await,
+            Err(error) => SshProbe::Inconclusive(format!("{error:#}")),
+        }
     }
 
     pub fn joiners(&self, plan: &Plan<'_>) -> Vec<Newcomer> {
@@ -148,11 +156,8 @@ impl Steps<'_> {
             plan.settle.iter().filter_map(|member| Some((member, member.node.as_ref()?)))
         {
             let mark = |node: &mut Node| {
-                node.labels.insert(LABEL.into(), self.pool.name.clone());
+                self.mark_as_member(node, member);
                 node.cordoned &= node.annotations.remove(LEAVING).is_none();
-                node.annotations.extend(
-                    (node.name != member.name).then(|| (MACHINE.into(), member.name.clone())),
-                );
             };
             let summary = match node.annotations.contains_key(LEAVING) {
                 true => {
@@ -169,79 +174,11 @@ impl Steps<'_> {
         Ok(())
     }
 
-    /// One at a time, and none after a failure.
-    pub async fn shrink(&self, plan: &Plan<'_>, options: DrainOptions) -> Result<()> {
-        for (member, node) in
-            plan.retire.iter().filter_map(|member| Some((member, member.node.as_ref()?)))
-        {
-            if self.retire(&self.subject(&member.name)?, member, node, options).await.is_err() {
-                break;
-            }
+    /// Lets later passes find the Node's pool and machine.
+    pub fn mark_as_member(&self, node: &mut Node, member: &Member) {
+        node.labels.insert(LABEL.into(), self.pool.name.clone());
+        if node.name != member.name {
+            node.annotations.insert(MACHINE.into(), member.name.clone());
         }
-        Ok(())
-    }
-
-    async fn retire(
-        &self,
-        host: &Host,
-        member: &Member,
-        node: &Node,
-        options: DrainOptions,
-    ) -> Result<(), Stopped> {
-        let api = &self.site.cluster.api;
-        let drain =
-            Drain { api, host, node: &node.name, options, taint: None, is_dead: !node.ready };
-        host.look("survey", drain.pods()).await?;
-        let mark = |node: &mut Node| {
-            node.cordoned = true;
-            node.labels.insert(LABEL.into(), self.pool.name.clone());
-            node.annotations.insert(LEAVING.into(), as_record(&serde_json::Map::new()));
-        };
-        let summaries = Vec::from_iter(
-            (!node.cordoned || !node.annotations.contains_key(LEAVING))
-                .then(|| format!("cordon the Node {}", node.name)),
-        );
-        host.change("cordon the Node", summaries, async |permit| {
-            api.edit_node(permit, &node.name, mark).await
-        })
-        .await?;
-        drain.carry_out().await?;
-        self.delete(host, member, "the pool has no room for it").await
-    }
-
-    async fn delete(&self, host: &Host, member: &Member, why: &str) -> Result<(), Stopped> {
-        let api = &self.site.cluster.api;
-        if member.machine.is_some() {
-            let work = async |permit| {
-                // Without it, the Node of a machine that is gone would be nobody's.
-                if let Some(node) =
-                    member.node.as_ref().filter(|node| !node.labels.contains_key(LABEL))
-                {
-                    api.edit_node(permit, &node.name, |node| {
-                        node.labels.extend([(LABEL.into(), self.pool.name.clone())])
-                    })
-                    .await?;
-                }
-                self.pool.delete(permit, &member.name).await
-            };
-            host.change(
-                "delete the machine",
-                vec![format!("have the provisioner delete it: {why}")],
-                work,
-            )
-            .await?;
-        }
-        let work = async |permit| {
-            api.forget(permit, List::Joining, &member.name).await?;
-            api.forget(permit, List::Ordered, &member.name).await?;
-            match &member.node {
-                Some(node) => api.delete_node(permit, &node.name).await,
-                None => Ok(()),
-            }
-        };
-        let summary = member.node.as_ref().map_or("forget its order".into(), |node| {
-            format!("delete the Node {}: {why}", node.name)
-        });
-        host.change("leave the pool", vec![summary], work).await
     }
 }

@@ -25,7 +25,7 @@ pub use self::impact::{Impact, RestartedPods};
 pub use self::options::{BatchSize, RolloutOptions};
 use self::plan::{Batch, Standing, Verdict};
 pub use self::pods::NotedPod;
-pub use self::record::{Progress, unfinished_commands};
+pub use self::record::{KEY as ROLLOUT_ANNOTATION, Progress, unfinished_commands};
 use self::turn::Turn;
 use crate::api::{Api, Budget};
 

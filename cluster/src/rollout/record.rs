@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::pods::NotedPod;
 use crate::api::{Node, as_record};
 
-const KEY: &str = "muster/rollout";
+pub const KEY: &str = "muster/rollout";
 
 #[derive(Default, Serialize, Deserialize)]
 struct Record {

@@ -100,6 +100,14 @@ impl Connection {
         }
     }
 
+    /// Whether the host is there, even if it would refuse the login.
+    pub async fn probe(&self) -> ssh::SshProbe {
+        match &self.settings.ssh {
+            Some(options) => ssh::probe(options, self.gate).await,
+            None => ssh::SshProbe::Answered,
+        }
+    }
+
     /// Frees the socket. A later command connects again.
     pub async fn close(&self) {
         self.idle_shell.lock().await.take();

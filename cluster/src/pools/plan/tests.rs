@@ -1,4 +1,5 @@
 use k8s_openapi::jiff::Timestamp;
+use muster_runner::SshProbe;
 
 use super::super::census::{Made, Order};
 use super::super::provisioner::Machine;
@@ -11,8 +12,10 @@ fn pool(size: usize) -> Pool {
     serde_yaml::from_str(&format!("{{name: p, size: {size}, provisioner: x, grace: 30}}")).unwrap()
 }
 
+/// SSH does not reach it.
 fn listed(name: &str) -> Member {
-    Member { name: name.into(), machine: Some(Machine::default()), ..Member::default() }
+    let ssh = Some(SshProbe::Silent("no route".into()));
+    Member { name: name.into(), machine: Some(Machine::default()), ssh, ..Member::default() }
 }
 
 /// It has been so for `seconds`.
@@ -43,23 +46,66 @@ fn unlisted(member: Member) -> Member {
     Member { machine: None, ..member }
 }
 
+fn answering(member: Member) -> Member {
+    Member { ssh: Some(SshProbe::Answered), ..member }
+}
+
+fn edited(mut member: Member, edit: impl Fn(&mut Node)) -> Member {
+    edit(member.node.as_mut().unwrap());
+    member
+}
+
+fn annotated(member: Member, key: &str) -> Member {
+    edited(member, |node| node.annotations.extend([(key.into(), String::new())]))
+}
+
+fn cordoned(member: Member) -> Member {
+    edited(member, |node| node.cordoned = true)
+}
+
+/// Its kubelet has said for `seconds` that it is not Ready, and still renews its Lease.
+fn sick(name: &str, seconds: i64) -> Member {
+    let member = edited(joined(name, false, seconds), |node| {
+        node.reports_not_ready = true;
+        node.condition = "container runtime is down".into();
+    });
+    Member { heartbeat: Some(NOW - 9), ..member }
+}
+
+fn replacing_sick(size: usize) -> Pool {
+    Pool { replace_sick: true, ..pool(size) }
+}
+
+fn warnings(size: usize, members: &[Member]) -> String {
+    let pool = pool(size);
+    let plan = census(&pool, members).plan(&pool, members, A_THIRD);
+    plan.warnings.iter().map(|(member, text)| format!("{}: {text}\n", member.name)).collect()
+}
+
 fn census<'a>(pool: &'a Pool, members: &[Member]) -> Census<'a> {
     Census {
         pools: vec![(pool, members.to_vec())],
         bystanders: Vec::new(),
-        heartbeats: [].into(),
+        heartbeats: (members.iter())
+            .filter_map(|member| Some((member.name.clone(), member.heartbeat?)))
+            .collect(),
         now: NOW,
     }
 }
 
 fn steps(size: usize, members: &[Member]) -> String {
-    let pool = pool(size);
-    let plan = census(&pool, members).plan(&pool, members, A_THIRD);
+    steps_in(&pool(size), members)
+}
+
+fn steps_in(pool: &Pool, members: &[Member]) -> String {
+    let plan = census(pool, members).plan(pool, members, A_THIRD);
+    let replace = plan.replace.iter().map(|(member, _)| *member).collect();
     let discard = plan.discard.iter().map(|(member, _)| *member).collect();
     let kinds = [
         ("settle", plan.settle),
         ("cancel", plan.cancel),
         ("discard", discard),
+        ("replace", replace),
         ("reorder", plan.reorder),
         ("join", plan.join),
         ("retire", plan.retire),
@@ -157,4 +203,100 @@ fn many_losses_at_once_stop_the_pass() {
     };
     assert!(with_others(90).starts_with("3 of the 5 workers in the cluster"));
     assert_eq!(with_others(80_000), "");
+}
+
+#[test]
+fn a_machine_is_lost_only_if_its_kubelet_is_silent_and_it_is_gone_or_out_of_reach() {
+    let down = || joined("a", false, 900);
+    let heard = |seconds| Member { heartbeat: Some(NOW - seconds), ..down() };
+    let refusing = Some(SshProbe::Inconclusive("the host key has changed".into()));
+    for (member, expected) in [
+        (down(), "discard a, make 1"),
+        (heard(30), "discard a, make 1"),
+        (heard(29), ""),
+        (sick("a", 900), ""),
+        (answering(down()), ""),
+        (Member { ssh: refusing, ..down() }, ""),
+        (Member { ssh: None, ..down() }, ""),
+        (unlisted(Member { ssh: None, ..down() }), "discard a, make 1"),
+        (unlisted(sick("a", 900)), ""),
+    ] {
+        assert_eq!(steps(1, &[member]), expected);
+    }
+    // A grace that is shorter than the time between two heartbeats makes no running kubelet silent.
+    let hasty = Pool { grace: std::time::Duration::from_secs(1), ..pool(1) };
+    assert_eq!(steps_in(&hasty, &[sick("a", 900)]), "");
+}
+
+#[test]
+fn a_spared_machine_is_reported_with_the_reason() {
+    assert_eq!(
+        warnings(1, &[sick("a", 1)]),
+        "a: it is spared, although its Node is not Ready: its kubelet is running, and says: container runtime is down\n"
+    );
+    assert!(warnings(1, &[answering(joined("a", false, 99))]).contains("but SSH answers"));
+    assert!(warnings(1, &[cordoned(sick("a", 99))]).contains("runtime is down); it is cordoned"));
+}
+
+#[test]
+fn a_cordoned_isolated_or_rolling_node_is_spared_even_if_it_is_dead() {
+    let reservations: [fn(Member) -> Member; 3] = [
+        cordoned,
+        |member| annotated(member, Isolation::KEY),
+        |member| annotated(member, ROLLOUT_ANNOTATION),
+    ];
+    for reserve in reservations {
+        for member in [joined("a", false, 900), unlisted(joined("a", false, 900)), sick("a", 900)] {
+            assert_eq!(steps_in(&replacing_sick(1), &[reserve(member)]), "");
+        }
+        assert_eq!(steps(0, &[reserve(well("a"))]), "");
+        assert_eq!(steps(1, &[reserve(ordered(joined("a", false, 900), 901, true))]), "join a");
+    }
+    let own_cordon = cordoned(annotated(joined("a", false, 900), LEAVING));
+    assert_eq!(steps(1, &[own_cordon]), "discard a, make 1");
+}
+
+#[test]
+fn a_pool_that_opts_in_drains_and_replaces_the_sick_after_the_lost() {
+    let pool = replacing_sick(2);
+    assert_eq!(steps_in(&pool, &[well("a"), sick("b", 29)]), "");
+    assert_eq!(steps_in(&pool, &[well("a"), sick("b", 30)]), "replace b, make 1");
+    assert_eq!(steps_in(&pool, &[well("a"), unlisted(sick("b", 99))]), "");
+    assert_eq!(steps_in(&pool, &[sick("a", 99), joined("b", false, 99)]), "discard b, make 1");
+    let begun = cordoned(annotated(sick("b", 99), LEAVING));
+    assert_eq!(steps_in(&pool, &[sick("a", 99), begun]), "replace b, make 1");
+}
+
+#[test]
+fn a_running_machine_whose_join_timed_out_is_replaced_only_if_the_pool_opts_in() {
+    for member in [answering(listed("a")), sick("a", 900)] {
+        let overdue = [ordered(member, 901, true)];
+        assert_eq!(steps(1, &overdue), "join a");
+        assert!(warnings(1, &overdue).contains("has not joined within the pool's timeout"));
+        assert_eq!(steps_in(&replacing_sick(1), &overdue), "replace a, make 1");
+    }
+}
+
+#[test]
+fn a_shrink_drains_whatever_has_a_node_and_takes_no_working_node_in_place_of_a_spared_one() {
+    assert_eq!(steps(1, &[well("a"), ordered(sick("b", 5), 5, true)]), "retire b");
+    assert_eq!(steps(1, &[well("a"), sick("b", 900)]), "");
+    let members = [cordoned(joined("a", true, 99_000)), well("b")];
+    assert_eq!(steps(1, &members), "");
+    assert!(warnings(1, &members).starts_with("a: the pool has no room for it"));
+    assert_eq!(steps(0, &members), "retire b");
+}
+
+#[test]
+fn a_wrong_listing_does_not_delete_the_node_of_a_running_machine_that_was_being_drained() {
+    let running = Member { heartbeat: Some(NOW - 9), ..annotated(well("a"), LEAVING) };
+    assert_eq!(steps(0, &[unlisted(running)]), "");
+}
+
+#[test]
+fn many_sick_machines_stop_the_pass_only_where_they_would_be_replaced() {
+    let members = [sick("a", 99), sick("b", 99), well("c")];
+    assert!(census(&pool(3), &members).check_for_partition(A_THIRD).is_ok());
+    let refusal = census(&replacing_sick(3), &members).check_for_partition(A_THIRD).unwrap_err();
+    assert!(refusal.to_string().starts_with("2 of the 3 workers"));
 }

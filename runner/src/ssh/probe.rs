@@ -1,0 +1,94 @@
+//! Finding out whether a host is there at all, which takes no login.
+
+use muster_tasks::{Gate, Unreachable};
+use tokio::io::AsyncReadExt;
+
+use super::openssh::OpenSsh;
+use super::route::Route;
+use super::{Failure, Options, dial, jumps, within};
+
+/// What came of calling a host's SSH port.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum SshProbe {
+    /// sshd greeted the caller.
+    Answered,
+    /// Nothing came back from the host's address.
+    Silent(String),
+    /// The call failed in a way that a running machine can cause, or it never got as far as the
+    /// host: a closed port, a refused key, a jump host that is down, a name that does not resolve.
+    Inconclusive(String),
+}
+
+pub async fn probe(options: &Options, gate: Gate) -> SshProbe {
+    let is_direct = matches!(options.route, Route::Direct { .. });
+    // Only the system's ssh knows the way to such a host, and it cannot stop before the login.
+    if options.uses_openssh {
+        return match OpenSsh::open(options, gate).await {
+            Ok(_) => SshProbe::Answered,
+            Err(failure) => classify(failure, is_direct),
+        };
+    }
+    let jump = match options.hop() {
+        Some(hop) => match jumps::login_to(&hop, gate).await {
+            Ok(login) => Some(login),
+            Err(failure) => return SshProbe::Inconclusive(Unreachable::from(failure).0),
+        },
+        None => None,
+    };
+    let place = options.place();
+    let greeting = async {
+        let (mut stream, proxy) = dial::dial(options, jump.as_deref()).await?;
+        match (stream.read_u8().await, proxy) {
+            (Ok(_), _) => Ok(()),
+            (Err(_), Some(proxy)) => Err(proxy.failure(&place).await),
+            (Err(_), None) => Err(Failure::HungUp(format!("{place} closed the connection"))),
+        }
+    };
+    let limit = options.connect_timeout;
+    match within(limit, greeting).await {
+        Some(Ok(())) => SshProbe::Answered,
+        Some(Err(failure)) => classify(failure, is_direct),
+        None => SshProbe::Silent(format!("{place} did not answer in {} s", limit.as_secs())),
+    }
+}
+
+/// The reason is matched as text, because `ssh` and proxy commands give nothing else.
+fn classify(failure: Failure, is_direct: bool) -> SshProbe {
+    const SIGNS_OF_SILENCE: [&str; 5] =
+        ["No route to host", "Host is unreachable", "Host is down", "timed out", "nothing listens"];
+    let Failure::Passing(reason) = failure else {
+        return SshProbe::Inconclusive(Unreachable::from(failure).0);
+    };
+    // ssh says this of the first host that it dials, which on an indirect route is the jump host.
+    let is_about_jump_host = !is_direct && reason.contains("connect to host");
+    if !is_about_jump_host && SIGNS_OF_SILENCE.iter().any(|sign| reason.contains(sign)) {
+        SshProbe::Silent(reason)
+    } else {
+        SshProbe::Inconclusive(reason)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_silence_at_the_host_s_own_address_counts_as_silence() {
+        for (said, is_direct, is_silent) in [
+            ("ssh: connect to host w1 port 22: No route to host", true, true),
+            ("ssh: connect to host w1 port 22: Connection timed out", true, true),
+            ("channel 0: open failed: connect failed: No route to host", false, true),
+            ("ssh: connect to host bastion port 22: Connection timed out", false, false),
+            ("channel 0: open failed: connect failed: Connection refused", false, false),
+            ("ssh: connect to host w1 port 22: Connection refused", true, false),
+            ("ssh: connect to host w1 port 22: Network is unreachable", true, false),
+            ("ssh: Could not resolve hostname w1: Name or service not known", true, false),
+            ("ops@w1: Permission denied (publickey).", true, false),
+            ("Host key verification failed.", true, false),
+            ("kex_exchange_identification: Connection closed by remote host", true, false),
+        ] {
+            let found = classify(Failure::of_ssh(said), is_direct);
+            assert_eq!(matches!(found, SshProbe::Silent(_)), is_silent, "{said}");
+        }
+    }
+}
