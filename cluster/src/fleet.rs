@@ -22,13 +22,20 @@ const LEGACY_GROUPS: [(&str, &str); 5] = [
     ("no_floating", "no-floating"),
 ];
 
-/// Gives kubespray's groups their hosts. It must come before variables are resolved, or
-/// `group_vars/k8s_cluster` would apply to nobody.
+/// Gives kubespray's groups their hosts, under their old names too. It must come before variables
+/// are resolved, or `group_vars/k8s_cluster` would apply to nobody.
 pub fn derive_groups(inventory: &mut Inventory) -> Result<()> {
     for (group, legacy) in LEGACY_GROUPS {
         inventory.derive_group(group, &[legacy])?;
     }
-    inventory.derive_group("k8s_cluster", &["kube_node", "kube_control_plane", "calico_rr"])
+    inventory.derive_group("k8s_cluster", &["kube_node", "kube_control_plane", "calico_rr"])?;
+    for (group, legacy) in LEGACY_GROUPS {
+        // An old name that the inventory never uses stays out of `groups` and `group_names`.
+        if inventory.knows_group(legacy)? {
+            inventory.derive_group(legacy, &[group])?;
+        }
+    }
+    Ok(())
 }
 
 /// A worker that the inventory need not list.
@@ -290,4 +297,75 @@ pub(crate) async fn canvass<T>(
         .enumerate()
         .map(|(index, host)| (host, answers.remove(&index).unwrap_or_else(silent)))
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use muster_inventory::{Keyring, Loader};
+
+    use super::*;
+
+    /// Each of `groups` has a folder in `group_vars` that sets `from_GROUP`, and `winner` to its name.
+    fn fleet(hosts: &str, groups: &[&str]) -> (Fleet, tempfile::TempDir) {
+        let folder = tempfile::tempdir().unwrap();
+        for group in groups {
+            let own = folder.path().join("group_vars").join(group);
+            std::fs::create_dir_all(&own).unwrap();
+            let text = format!("{{from_{}: true, winner: {group}}}", group.replace('-', "_dash_"));
+            std::fs::write(own.join("main.yml"), text).unwrap();
+        }
+        let file = folder.path().join("hosts.ini");
+        std::fs::write(&file, hosts).unwrap();
+        let loader = Loader::new(&Config::default(), Keyring::default()).unwrap();
+        let mut inventory = Inventory::load(loader, &[file.display().to_string()], None).unwrap();
+        derive_groups(&mut inventory).unwrap();
+        let variables = Variables::new(inventory, Map::default()).unwrap();
+        (
+            Fleet::new(&variables, None, ConnectionFlags::default(), Config::default()).unwrap(),
+            folder,
+        )
+    }
+
+    fn value(fleet: &Fleet, host: &str, name: &str) -> String {
+        let value = fleet.vars(host).unwrap().get::<serde_json::Value>(name).unwrap();
+        value.unwrap_or_default().to_string()
+    }
+
+    #[test]
+    fn the_old_group_names_count_for_listed_new_and_moved_hosts() {
+        let declared =
+            "[kube-master]\ncp\n[kube-node]\nw1\n[k8s-cluster:children]\nkube-master\nkube-node";
+        let inventories = [
+            declared,
+            "[kube-master]\ncp\n[kube-node]\nw1",
+            "[kube_control_plane]\ncp\n[kube_node]\nw1",
+        ];
+        let (source, _source_folder) = fleet("[kube_node]\nmoved", &[]);
+        for hosts in inventories {
+            let (listed, _folder) = fleet(hosts, &["k8s-cluster", "kube-node", "kube-master"]);
+            let new = Newcomer { name: "new".into(), groups: Vec::new(), vars: Map::default() };
+            let pooled = listed.with_workers(&[new], "the pool").unwrap();
+            let moved = source.receiving(&["moved".into()], Some(&listed)).unwrap();
+            for (fleet, host) in [(&listed, "w1"), (&pooled, "new"), (&moved, "moved")] {
+                assert_eq!(
+                    value(fleet, host, "from_k8s_dash_cluster"),
+                    "true",
+                    "{host} in {hosts}"
+                );
+                assert_eq!(value(fleet, host, "from_kube_dash_master"), "null");
+                assert_eq!(value(fleet, host, "winner"), r#""kube-node""#);
+            }
+            assert_eq!(value(&listed, "cp", "winner"), r#""kube-master""#);
+        }
+    }
+
+    #[test]
+    fn today_s_name_wins_over_the_old_one_and_an_unused_old_name_is_no_group() {
+        let (fleet, _folder) = fleet("[kube_node]\nw1", &["k8s-cluster", "k8s_cluster"]);
+        assert_eq!(value(&fleet, "w1", "winner"), r#""k8s_cluster""#);
+        assert_eq!(
+            value(&fleet, "w1", "group_names"),
+            r#"["k8s-cluster","k8s_cluster","kube_node"]"#
+        );
+    }
 }
