@@ -8,6 +8,7 @@ use crate::node::{Installation, Membership, embedded_certificates};
 use crate::version::Version;
 
 pub fn host_files(text: &str) -> Result<()> {
+    crate::api::fuzz(text);
     crate::layout::fuzz(text);
     crate::containerd::fuzz(text);
     crate::direct::fuzz(text);

@@ -1,6 +1,6 @@
 //! Finding the cluster.
 
-use crate::support::{Site, WITH_CERTIFICATES};
+use crate::support::{BRIDGE, Running, Site, WITH_CERTIFICATES};
 
 #[test]
 fn smoke_one_new_node_and_the_etcd_hosts_are_enough() {
@@ -81,4 +81,27 @@ fn the_cluster_s_version_overrules_the_inventory_s() {
     check
         .says(&format!("is v1.99.0, but the cluster runs {live}"))
         .says(&format!("mirror.invalid/v{live}/amd64"));
+}
+
+#[test]
+fn a_kubeconfig_s_server_is_reached_through_a_proxy_unless_no_proxy_covers_it() {
+    let site = Site::new(&["w1"]);
+    site.fetch_kubeconfig();
+    let proxy = format!("http://{BRIDGE}:3128");
+    let is_proxied = |no_proxy: &str| {
+        site.take_log("proxy-log");
+        let mut command = site.scale_command(&["--check", "--kubeconfig", "admin.conf"]);
+        for name in ["http_proxy", "HTTP_PROXY", "https_proxy", "no_proxy", "SSH_AUTH_SOCK"] {
+            command.env_remove(name);
+        }
+        command.env("LAB_KEEP_ENV", "1").env("HTTPS_PROXY", &proxy).env("NO_PROXY", no_proxy);
+        Running::start(command).finish().exits(0);
+        site.take_log("proxy-log").contains(":6443")
+    };
+    assert!(!is_proxied("example.com,10.78.0.0/16"));
+    assert!(is_proxied("example.com,10.79.0.0/16"));
+
+    let with_proxy = format!("    proxy-url: {proxy}\n    server:");
+    site.write("admin.conf", &site.read("admin.conf").replace("    server:", &with_proxy));
+    assert!(is_proxied("*"));
 }

@@ -2,6 +2,7 @@
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod api_proxy;
 mod audit;
 mod certificates;
 mod conformance;

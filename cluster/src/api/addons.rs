@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::{Api, call};
 
+#[derive(Default)]
 pub struct Addons {
     /// Those of kube-system, each with its first image.
     pub daemon_sets: BTreeMap<String, String>,

@@ -1,4 +1,4 @@
-//! The two ways to the API server: straight, or through a control-plane host's SSH connection.
+//! The ways to the API server: straight, through a proxy, or through a control-plane host's SSH connection.
 
 use std::io;
 use std::path::Path;
@@ -10,12 +10,13 @@ use anyhow::{Context, Result, anyhow, ensure};
 use hyper_util::client::legacy::connect::{Connected, Connection as HyperConnection};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use kube::client::ConfigExt;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::{Cluster, KubeConfigOptions, Kubeconfig};
 use muster_runner::{Connection, Duplex};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tower::{BoxError, ServiceBuilder};
 
 use super::Api;
+use super::proxy::Proxy;
 
 /// Every API server's certificate has this name, whichever address is dialled.
 const SERVER_NAME: &str = "kubernetes";
@@ -37,9 +38,19 @@ impl Api {
         Self::of(configure(kubeconfig, Some(context)).await?)
     }
 
-    fn of(config: kube::Config) -> Result<Self> {
+    fn of((config, proxy_url): (kube::Config, Option<String>)) -> Result<Self> {
         let server = (config.cluster_url.to_string(), config.tls_server_name.clone());
-        Ok(Self { client: config.try_into()?, server })
+        let url = server.0.parse().context("the kubeconfig's server is not a URL")?;
+        let environment = |name: &str| std::env::var(name).ok();
+        let Some(proxy) = Proxy::choose(&url, proxy_url.as_deref(), environment)? else {
+            return Ok(Self { client: config.try_into()?, server });
+        };
+        let route = Arc::new((proxy, config.clone()));
+        let dial = move |server| {
+            let route = route.clone();
+            async move { route.0.connect(server, &route.1).await }
+        };
+        Ok(Self { client: client_over(config, dial)?, server })
     }
 
     /// The context's.
@@ -49,13 +60,13 @@ impl Api {
 
     /// Dials `address` from this machine, or with `None` the kubeconfig's own server.
     pub async fn direct(kubeconfig: &str, address: Option<(&str, u16)>) -> Result<Self> {
-        let mut config = configure(parse(kubeconfig)?, None).await?;
+        let (mut config, proxy_url) = configure(parse(kubeconfig)?, None).await?;
         if let Some((host, port)) = address {
             let host = if host.contains(':') { format!("[{host}]") } else { host.to_owned() };
             config.cluster_url = format!("https://{host}:{port}").parse()?;
             config.tls_server_name = Some(SERVER_NAME.to_owned());
         }
-        Self::of(config)
+        Self::of((config, proxy_url))
     }
 
     /// Has the host at the end of `connection` dial `address`.
@@ -65,24 +76,39 @@ impl Api {
         address: String,
         port: u16,
     ) -> Result<Self> {
-        let mut config = configure(parse(kubeconfig)?, None).await?;
+        let (mut config, _) = configure(parse(kubeconfig)?, None).await?;
         let server =
             (config.cluster_url.to_string(), config.tls_server_name.replace(SERVER_NAME.into()));
-        let dial = tower::service_fn(move |_: http::Uri| {
-            let (connection, address) = (connection.clone(), address.clone());
-            async move {
-                Ok::<_, BoxError>(TokioIo::new(Tunnel(connection.tunnel(&address, port).await?)))
-            }
-        });
-        let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
-            .build(config.rustls_https_connector_with_connector(dial)?);
-        let service = ServiceBuilder::new()
-            .layer(config.base_uri_layer())
-            .option_layer(config.auth_layer()?)
-            .map_err(BoxError::from)
-            .service(http);
-        Ok(Self { client: kube::Client::new(service, config.default_namespace), server })
+        let dial = move |_| {
+            let connection = connection.clone();
+            let address = address.clone();
+            async move { connection.tunnel(&address, port).await }
+        };
+        Ok(Self { client: client_over(config, dial)?, server })
     }
+}
+
+/// A client that gets its connections from `dial`, and speaks TLS over them itself.
+fn client_over<F>(
+    config: kube::Config,
+    dial: impl Fn(http::Uri) -> F + Clone + Send + Sync + 'static,
+) -> Result<kube::Client>
+where
+    F: Future<Output = Result<Box<dyn Duplex>>> + Send + 'static,
+{
+    let connector = tower::service_fn(move |server| {
+        let stream = dial(server);
+        async move { Ok::<_, BoxError>(TokioIo::new(Tunnel(stream.await?))) }
+    });
+    let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
+        .build(config.rustls_https_connector_with_connector(connector)?);
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service(http);
+    Ok(kube::Client::new(service, config.default_namespace))
 }
 
 /// The parser's own message would quote the file, which holds a key.
@@ -90,13 +116,40 @@ fn parse(kubeconfig: &str) -> Result<Kubeconfig> {
     Kubeconfig::from_yaml(kubeconfig).map_err(|_| anyhow!("admin.conf is not a kubeconfig"))
 }
 
-async fn configure(kubeconfig: Kubeconfig, context: Option<&str>) -> Result<kube::Config> {
+/// Returns the context's configuration with no proxy in it, and its cluster's `proxy-url`.
+async fn configure(
+    mut kubeconfig: Kubeconfig,
+    context: Option<&str>,
+) -> Result<(kube::Config, Option<String>)> {
+    let mut proxy_url = None;
+    if let Some(cluster) = cluster_of(&mut kubeconfig, context) {
+        proxy_url = cluster.proxy_url.clone().filter(|url| !url.is_empty());
+        // Without a proxy-url kube parses these, and fails even if the proxy would not be used.
+        let is_malformed = |name| {
+            std::env::var(name)
+                .is_ok_and(|url| !url.is_empty() && url.parse::<http::Uri>().is_err())
+        };
+        if proxy_url.is_none() && ["HTTPS_PROXY", "https_proxy"].into_iter().any(is_malformed) {
+            cluster.proxy_url = Some("http://unused.invalid".into());
+        }
+    }
     let options = KubeConfigOptions { context: context.map(Into::into), ..Default::default() };
     let config = kube::Config::from_custom_kubeconfig(kubeconfig, &options).await;
     let mut config = config.context("the kubeconfig cannot be used")?;
     // `call` does the retrying, within its own deadlines.
     config.default_retry = false;
-    Ok(config)
+    config.proxy_url = None;
+    Ok((config, proxy_url))
+}
+
+fn cluster_of<'a>(
+    kubeconfig: &'a mut Kubeconfig,
+    context: Option<&str>,
+) -> Option<&'a mut Cluster> {
+    let context = context.or(kubeconfig.current_context.as_deref())?;
+    let context = kubeconfig.contexts.iter().find(|named| named.name == context)?;
+    let name = &context.context.as_ref()?.cluster;
+    kubeconfig.clusters.iter_mut().find(|named| named.name == *name)?.cluster.as_mut()
 }
 
 /// Exists because hyper asks for a trait of its own.

@@ -7,6 +7,7 @@ mod lists;
 mod nodes;
 mod objects;
 mod pods;
+mod proxy;
 mod records;
 mod signing_requests;
 mod tokens;
@@ -27,6 +28,8 @@ pub use lists::List;
 pub use nodes::Node;
 pub use objects::{each, text};
 pub use pods::{Controller, Pod, RUNTIME_CHECK_LABEL};
+#[cfg(fuzzing)]
+pub use proxy::fuzz;
 pub use records::{as_record, from_record};
 pub use signing_requests::Signer;
 pub use tokens::{Token, Tokens, random_word};
