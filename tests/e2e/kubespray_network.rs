@@ -57,3 +57,19 @@ fn with_the_first_of_three_control_plane_and_three_etcd_hosts_down_a_worker_join
         .collect();
     assert_eq!(health, [Some(false), Some(true), Some(true)], "{status:#}");
 }
+
+#[test]
+fn where_cilium_runs_root_owns_the_cni_folders() {
+    let site = Site::kubespray(&["w1"]);
+    site.skip_packages("w1");
+    site.remove("group_vars/all/no-addons.yml");
+    // A container's /sys is a folder of its own that lacks this mount point.
+    site.on("w1", "mount -o remount,rw /sys && mkdir /sys/fs/bpf");
+    site.deploy_idle_addon("cilium");
+    let refused = site.scale(&["--check", "-e", "kube_owner=kube"]);
+    let joined = site.scale(&[]);
+    site.kubectl("-n kube-system delete daemonset cilium");
+    joined.exits(0);
+    assert_eq!(site.on("w1", "stat -c %U /opt/cni/bin /etc/cni/net.d"), "root\nroot");
+    refused.exits(2).fails("w1", &["kube_owner", "Cilium can write to /opt/cni/bin only if root"]);
+}

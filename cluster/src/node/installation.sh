@@ -13,6 +13,7 @@ field containerd-start; systemctl show --value -p ExecStart containerd.service
 [ -z "$RUNC" ] || { field runc; "$RUNC" --version; }
 [ -z "$KUBESPRAY" ] || {
   [ ! -e /proc/modules ] || ! modinfo br_netfilter >/dev/null || field br_netfilter-module
+  [ "$(stat -Lc %u /opt/cni/bin)" != 0 ] || field cni-owned-by-root
   [ -w /usr ] || field usr-read-only
   [ ! -e /run/systemd/resolve/resolv.conf ] || field resolved-file
   ! has NetworkManager || { field network-manager; NetworkManager --print-config | grep -e ^dns= -e ^rc-manager=; }

@@ -1,3 +1,4 @@
+mod addons;
 mod browser;
 mod guarded;
 mod lab;

@@ -9,8 +9,9 @@ use muster_tasks::modules::{
 };
 use serde::Deserialize;
 
+use super::cni_owners::CniOwners;
 use super::kubelet;
-use crate::layout::{Blueprint, Ground, Moment, Order, system};
+use crate::layout::{Blueprint, Ground, Moment, Order, Witness, system};
 use crate::programs::CNI_DIR;
 use crate::settings::Read;
 
@@ -89,7 +90,11 @@ pub(super) fn install_customary_packages(
     Ok(())
 }
 
-pub(super) fn make_folders(blueprint: &mut Blueprint, order: Order<'_>) -> Result<()> {
+pub(super) fn make_folders(
+    blueprint: &mut Blueprint,
+    order: Order<'_>,
+    witnesses: &[&Witness],
+) -> Result<()> {
     let vars = order.vars;
     let (owner, certificates) =
         (vars.required::<String>("kube_owner")?, vars.absolute_path("kube_cert_dir")?);
@@ -123,7 +128,7 @@ pub(super) fn make_folders(blueprint: &mut Blueprint, order: Order<'_>) -> Resul
         ));
     }
     if vars.required::<String>("kube_network_plugin")? != "none" {
-        let owner: String = vars.required("cni_bin_owner")?;
+        let owner = CniOwners::choose(order, witnesses)?.binaries;
         step.add(Guarded::new(
             format!("give {CNI_DIR} to {owner}"),
             r#"[ -d "$1" ] && others=$(find "$1" ! -user "$2") && [ -z "$others" ] || field due"#,

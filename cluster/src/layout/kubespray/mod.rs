@@ -1,6 +1,7 @@
 //! A worker of a cluster that kubespray built, 2.24 to 2.31.
 
 mod api_proxy;
+mod cni_owners;
 mod containerd;
 mod defaults;
 mod dns;
@@ -147,11 +148,11 @@ pub(super) fn blueprint(
         blueprint.faults.extend(host::faults(order, ground));
         system::install_packages(&mut blueprint, order, ground, host::needed_packages(order)?)?;
         host::install_customary_packages(&mut blueprint, order)?;
-        host::make_folders(&mut blueprint, order)?;
+        host::make_folders(&mut blueprint, order, &witnesses)?;
     }
     system::swap_and_selinux(&mut blueprint, order)?;
     host::prepare_kernel(&mut blueprint, order)?;
-    network_plugin::prepare_host(&mut blueprint, order, route)?;
+    network_plugin::prepare_host(&mut blueprint, order, route, &witnesses)?;
     runtime::start_containerd(&mut blueprint, order, &witnesses)?;
     if let Some(proxy) = &route.proxy {
         proxy.install(&mut blueprint, order)?;

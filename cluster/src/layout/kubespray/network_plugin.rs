@@ -5,7 +5,8 @@ use muster_tasks::modules::{Directory, File, Guarded};
 use muster_tasks::quote;
 use serde_json::json;
 
-use crate::layout::{Blueprint, Moment, Order, Route, Step};
+use super::cni_owners::CniOwners;
+use crate::layout::{Blueprint, Moment, Order, Route, Step, Witness};
 use crate::settings::Read;
 
 const CNI_CONFIG: &str = "/etc/cni/net.d";
@@ -14,6 +15,7 @@ pub(super) fn prepare_host(
     blueprint: &mut Blueprint,
     order: Order<'_>,
     route: &Route,
+    witnesses: &[&Witness],
 ) -> Result<()> {
     let vars = order.vars;
     // From then on these files are the plugin's.
@@ -36,6 +38,7 @@ pub(super) fn prepare_host(
     }
     let step = blueprint.step(Moment::ProgramsInstalled, "prepare for the network plugin");
     if ["calico", "flannel", "cilium", "kube-ovn", "kube-router"].contains(&plugin.as_str()) {
+        let owner = CniOwners::choose(order, witnesses)?.config;
         step.add(Directory::new(CNI_CONFIG, &owner, 0o755));
     }
     match plugin.as_str() {
