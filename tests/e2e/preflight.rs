@@ -102,3 +102,53 @@ fn malformed_settings_fail_their_host_with_their_place() {
         .fails("w1", &["node_taints", "w1.yml:2", "must be a list"])
         .fails("w2", &["files_repo", "w2.yml:1", "md5", "w2.yml:2"]);
 }
+
+#[test]
+fn a_worker_whose_kubelet_the_api_server_cannot_reach_is_no_success() {
+    let site = Site::new(&["dropping", "prohibiting", "rejecting"]);
+    let firewall = |host, verb, action| {
+        site.on(host, &format!("iptables -{verb} INPUT -p tcp --dport 10250 -j {action}"))
+    };
+    // As ufw does, as firewalld does, and one that looks like a port with no listener.
+    firewall("dropping", "A", "DROP");
+    firewall("prohibiting", "A", "REJECT --reject-with icmp-host-prohibited");
+    firewall("rejecting", "A", "REJECT");
+    let before = ["dropping", "prohibiting"].map(|host| site.fingerprint(host));
+
+    (site.scale(&[]).exits(2))
+        .fails("dropping", &["cp1 cannot reach port 10250", "no answer"])
+        .fails("prohibiting", &["cp1 cannot reach port 10250", "a firewall rejects it"])
+        .fails("rejecting", &["the API server cannot reach its kubelet"]);
+    assert_eq!(["dropping", "prohibiting"].map(|host| site.fingerprint(host)), before);
+
+    firewall("rejecting", "D", "REJECT");
+    site.write("host_vars/dropping.yml", "muster_kubelet_reachable: false");
+    site.scale(&["-l", "dropping,rejecting"]).exits(0).judges("rejecting", "half-joined");
+    assert!(site.is_ready("dropping"));
+}
+
+#[test]
+fn a_kernel_that_lacks_kube_proxy_s_modules_is_refused() {
+    let site = Site::new(&["w1"]);
+    // A container has no modules of its own, so these lists stand in for those of a minimal image.
+    site.on(
+        "w1",
+        "mkdir -p /lib/modules/$(uname -r) && cd /lib/modules/$(uname -r) &&
+         echo kernel/fs/overlayfs/overlay.ko >modules.builtin &&
+         printf '%s\\n' net/nf_conntrack.ko.xz: 'net/xt_comment.ko.xz: net/xt_conntrack.ko.xz' >modules.dep",
+    );
+    site.scale(&["--check"]).exits(0);
+
+    site.deploy_idle_addon("kube-proxy");
+    site.kubectl(
+        "-n kube-system create configmap kube-proxy --from-literal 'config.conf=mode: iptables'",
+    );
+    let refused = site.scale(&["--check"]);
+    let forced = site.scale(&["--check", "-e", "ignore_assert_errors=true"]);
+    site.kubectl("-n kube-system delete daemonset/kube-proxy configmap/kube-proxy");
+    refused.exits(2).changes_nothing().fails(
+        "w1",
+        &["cannot load xt_conntrack, which kube-proxy needs", "cannot load br_netfilter, which"],
+    );
+    forced.exits(0);
+}

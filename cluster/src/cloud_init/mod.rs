@@ -20,6 +20,7 @@ use crate::fleet::Newcomer;
 use crate::layout::{self, Design, Ground};
 use crate::node::{UNSEEN, Worker};
 use crate::programs::{Installed, References};
+use crate::scale::kubeadm_refusals;
 use crate::settings::{self, Read};
 use crate::site::Site;
 
@@ -101,6 +102,14 @@ async fn compose(site: &Site<'_>, options: &CloudInitOptions, token: &str) -> Re
     let architecture = settings::go_architecture(&example.facts.architecture);
     references.find(site, [architecture].into()).await?;
     let mut design = Design::read(site, &worker, references.nearest(architecture)).await?;
+    let ignored = &design.wishes.settings.ignored_kubeadm_checks;
+    let refusals = kubeadm_refusals(&example.facts, cluster.version, ignored);
+    ensure!(
+        refusals.is_empty(),
+        "a machine like {} (--like) could not join: {}",
+        example.host.name,
+        refusals.join("\n")
+    );
     let flags = &mut design.wishes.settings.kubelet_flags;
     let stated = flags.extract_if(.., |(name, _)| name == "node-labels").map(|(_, value)| value);
     let labels: Vec<_> = stated.chain(labels).collect();

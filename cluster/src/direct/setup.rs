@@ -246,6 +246,11 @@ impl Survey {
 }
 
 impl Setup {
+    /// As a static pod.
+    pub fn runs_kube_proxy(&self) -> bool {
+        self.proxy.is_some()
+    }
+
     /// A kubelet that is registered keeps those that it started with.
     pub fn files(&self, worker: &Worker) -> Vec<File<'static>> {
         let mut files: Vec<_> =

@@ -1,9 +1,6 @@
 //! The steps of a join that kubeadm would otherwise take.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result, ensure};
-use muster_events::Status;
 use muster_runner::Stopped;
 use muster_tasks::{Permit, Script};
 use serde_json::json;
@@ -81,23 +78,4 @@ pub async fn admit(scale: &Scale<'_>, worker: &Worker) -> Result<(), Stopped> {
         .await
     };
     worker.host.change("admit the Node", summaries, work).await
-}
-
-/// A node works without it, so a failure is only a warning.
-pub async fn check_way_back(scale: &Scale<'_>, worker: &Worker) {
-    const TASK: &str = "have the API server call the kubelet";
-    if scale.run.gate().pass().is_none() {
-        return;
-    }
-    let (started, api) = (worker.host.begin(TASK), &scale.site.cluster.api);
-    let mut answer = api.reach_kubelet(&worker.name).await;
-    if answer.is_err() {
-        sleep(Duration::from_secs(1)).await;
-        answer = api.reach_kubelet(&worker.name).await;
-    }
-    let complaint = answer.err().map(|error| {
-        format!("the API server cannot reach its kubelet, so `kubectl logs` and `exec` will fail: {error:#}. It needs a route and leave to port 10250")
-    });
-    let status = if complaint.is_some() { Status::Ignored } else { Status::Ok };
-    worker.host.report(TASK, status, Vec::from_iter(complaint), started.elapsed());
 }

@@ -10,6 +10,8 @@ mod hooks;
 mod join;
 pub mod join_config;
 mod join_directly;
+mod kernel;
+mod kubelet_port;
 mod preflight;
 mod serve;
 mod strangers;
@@ -42,6 +44,7 @@ pub use await_ready::becomes_ready;
 use claim::Claims;
 pub use conflicts::Obituaries;
 pub use hooks::Hook;
+pub use kernel::kubeadm_refusals;
 use preflight::Plan;
 pub use survey::report_failure;
 

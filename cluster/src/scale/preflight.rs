@@ -1,5 +1,6 @@
 //! Planning each worker's changes, and finding every fault before any change is made.
 
+use std::net::IpAddr;
 use std::time::Instant;
 
 use anyhow::{Error, Result, anyhow, ensure};
@@ -10,6 +11,8 @@ use url::Url;
 use super::conflicts::Identity;
 use super::fitness::Fitness;
 use super::fix_drift::Mend;
+use super::kernel::{kernel_faults, kubeadm_refusals};
+use super::kubelet_port::{self, KubeletAccess};
 use super::supply::Supply;
 use super::survey::Surveyed;
 use super::{Pass, Scale};
@@ -44,6 +47,7 @@ pub struct Join {
     pub direct: Option<Setup>,
     /// `Some` if it is to be an OpenYurt node.
     pub conversion: Option<Conversion>,
+    pub kubelet_access: KubeletAccess,
 }
 
 struct Checked {
@@ -57,7 +61,11 @@ pub async fn preflight(scale: &Scale<'_>, workers: Vec<Surveyed>, pass: &Pass) -
     let mut checked = scale.run.for_each(workers, async |one| check(scale, one).await).await;
     let joining = checked.iter().filter(|one| one.plan.worker.is_joining());
     let identities: Vec<_> = joining.map(|one| identity(&one.plan)).collect();
+    let kubelets: Vec<_> = checked.iter().filter_map(|one| kubelet_address(&one.plan)).collect();
+    let blocked = kubelet_port::find_blocked(&scale.site, &kubelets).await;
     for Checked { plan, faults, .. } in &mut checked {
+        let port_fault = kubelet_address(plan).and_then(|address| blocked.get(&address));
+        faults.extend(port_fault.cloned().map(Error::msg));
         if let Some(own) = identities.iter().find(|identity| identity.host == plan.worker.host.name)
         {
             let conflicts = own.conflicts(&identities, scale.site.cluster.nodes.values());
@@ -76,6 +84,12 @@ fn identity(Plan { worker, join, .. }: &Plan) -> Identity {
         addresses: stated.unwrap_or_else(|| Vec::from_iter(worker.facts.default_address)),
         machine_id: worker.facts.machine_id.clone(),
     }
+}
+
+/// Where the API server will have to reach a joining worker's kubelet, if it has to.
+fn kubelet_address(plan: &Plan) -> Option<IpAddr> {
+    plan.join.as_ref().filter(|join| join.kubelet_access == KubeletAccess::Required)?;
+    identity(plan).addresses.first().copied()
 }
 
 fn report(Checked { plan, faults, started }: Checked, pass: &Pass) -> Option<Plan> {
@@ -184,6 +198,13 @@ async fn plan_join(scale: &Scale<'_>, worker: &Worker, faults: &mut Vec<Error>) 
             survey.setup(site, worker, (&design.wishes, installed), (&door, fitness.round_trip()));
         direct = Some(setup.await?);
     }
+    let has_static_proxy = direct.as_ref().is_some_and(Setup::runs_kube_proxy);
+    let mut refusals = kernel_faults(worker, &design.wishes, cluster, has_static_proxy).await?;
+    if direct.is_none() && worker.state != State::Unfinished {
+        let ignored = &design.wishes.settings.ignored_kubeadm_checks;
+        refusals.extend(kubeadm_refusals(&worker.facts, cluster.version, ignored));
+    }
+    faults.extend(refusals.into_iter().map(Error::msg));
     if worker.vars.filled("muster_node_type")?.is_some() {
         let server = design.route.server.as_ref().unwrap_or(&door);
         let planned =
@@ -216,7 +237,8 @@ async fn plan_join(scale: &Scale<'_>, worker: &Worker, faults: &mut Vec<Error>) 
         let socket = format!("unix://{}", crate::containerd::SOCKET);
         blueprint.annotations.insert("kubeadm.alpha.kubernetes.io/cri-socket".into(), socket);
     }
-    Ok(Join { design, fitness, door, supply, blueprint, marks, direct, conversion })
+    let kubelet_access = KubeletAccess::of(worker)?;
+    Ok(Join { design, fitness, door, supply, blueprint, marks, direct, conversion, kubelet_access })
 }
 
 fn warn_of_unused_settings(scale: &Scale<'_>, Worker { vars, .. }: &Worker) {

@@ -6,7 +6,7 @@ use muster_events::Status;
 use muster_runner::Stopped;
 
 use super::preflight::{Join, Plan};
-use super::{Scale, approve_requests, await_ready, fitness, join, join_directly};
+use super::{Scale, approve_requests, await_ready, fitness, join, join_directly, kubelet_port};
 use crate::layout::Moment;
 use crate::node::{State, Worker};
 
@@ -61,9 +61,7 @@ impl Scale<'_> {
         let restarted =
             !join.blueprint.carry_out(&worker.host, Moment::Registered).await?.is_empty();
         await_ready::await_ready(self, worker, restarted).await?;
-        if join.direct.is_some() {
-            join_directly::check_way_back(self, worker).await;
-        }
+        kubelet_port::confirm_access(self, worker, join.kubelet_access).await?;
         join.blueprint.carry_out(&worker.host, Moment::Ready).await?;
         match &join.conversion {
             Some(conversion) => conversion.carry_out(&self.converter(worker)).await,

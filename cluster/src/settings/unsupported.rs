@@ -28,7 +28,7 @@ const FEATURES: [&str; 8] = [
     "https_proxy_cert_file",
 ];
 
-const OWN: [&str; 15] = [
+const OWN: [&str; 16] = [
     "muster_any_pod_network",
     "muster_api_server",
     "muster_autonomy",
@@ -37,6 +37,7 @@ const OWN: [&str; 15] = [
     "muster_host_key",
     "muster_join",
     "muster_kube_proxy",
+    "muster_kubelet_reachable",
     "muster_node_type",
     "muster_nodepool",
     "muster_reuse_cni_bin",

@@ -4,7 +4,8 @@ use anyhow::Result;
 
 use crate::{Fields, Module, Plan, Script};
 
-/// Loads each that the kernel has as a module; one that is built in or absent is passed over.
+/// Loads each that the kernel has as a module. One that is built in or absent is passed over, so the
+/// caller checks beforehand for those that a host cannot do without.
 pub struct KernelModules(pub Vec<String>);
 
 impl Module for KernelModules {

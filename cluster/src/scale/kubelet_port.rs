@@ -1,0 +1,116 @@
+//! Whether the API server can reach a new worker's kubelet, as `kubectl logs` and `exec` need.
+//!
+//! A Node is Ready without that, and a firewall that closes the port usually stops the pod
+//! network's traffic too.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use muster_events::Status;
+use muster_runner::Stopped;
+use muster_tasks::Script;
+
+use super::Scale;
+use crate::node::Worker;
+use crate::patience::until;
+use crate::settings::Read;
+use crate::site::Site;
+
+const TASK: &str = "have the API server call the kubelet";
+const REMEDY: &str = "Open port 10250 and the pod network's ports in its firewall (firewalld, ufw, a security group). \
+                      If it is behind NAT, set muster_kubelet_reachable: false";
+
+/// Whether the API server has to reach a worker's kubelet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KubeletAccess {
+    Required,
+    /// A direct join is for machines outside the cluster's network, which often have no way in.
+    Optional,
+    NotExpected,
+}
+
+impl KubeletAccess {
+    pub fn of(worker: &Worker) -> Result<Self> {
+        let is_edge = worker.vars.filled("muster_node_type")?.as_deref() == Some("edge");
+        Ok(match worker.vars.get("muster_kubelet_reachable")? {
+            Some(true) => Self::Required,
+            Some(false) => Self::NotExpected,
+            None if is_edge => Self::NotExpected,
+            None if worker.is_direct() => Self::Optional,
+            None => Self::Required,
+        })
+    }
+}
+
+/// Before anything changes: the fault of each address whose port a control-plane host cannot reach.
+/// What cannot be told from there is left to [`confirm_access`].
+pub async fn find_blocked(site: &Site<'_>, addresses: &[IpAddr]) -> HashMap<IpAddr, String> {
+    /// Each address takes a few processes on the control-plane host.
+    const AT_ONCE: usize = 100;
+    let mut blocked = HashMap::new();
+    // With Konnectivity the API server does not dial kubelets itself.
+    let has_tunnel = site.cluster.kubeadm.api_server_flag("egress-selector-config-file").is_some();
+    let Some(control_plane) = site.control_plane.as_ref().filter(|_| !has_tunnel) else {
+        return blocked;
+    };
+    let host = &control_plane.host;
+    for batch in addresses.chunks(AT_ONCE) {
+        let probe =
+            Script::new(include_str!("kubelet_port.sh")).args(batch.iter().map(IpAddr::to_string));
+        let Ok(found) = host.target.read(probe).await else { break };
+        let fault = |line: &str| {
+            let (address, why) = line.split_once(' ')?;
+            let fault =
+                format!("{} cannot reach port 10250 at {address}: {why}. {REMEDY}", host.name);
+            Some((address.parse().ok()?, fault))
+        };
+        blocked.extend(found.text("blocked").lines().filter_map(fault));
+    }
+    blocked
+}
+
+/// Once the Node is Ready. A failure leaves the join unfinished, so the next run asks again.
+pub async fn confirm_access(
+    scale: &Scale<'_>,
+    worker: &Worker,
+    access: KubeletAccess,
+) -> Result<(), Stopped> {
+    // A kubelet that has just started may not listen yet.
+    let patience = match access {
+        _ if scale.run.gate().pass().is_none() => return Ok(()),
+        KubeletAccess::NotExpected => return Ok(()),
+        KubeletAccess::Optional => Duration::from_secs(1),
+        KubeletAccess::Required => Duration::from_secs(12),
+    };
+    let host = &worker.host;
+    let started = host.begin(TASK);
+    // Only a failure of the network is tried again, so any other is the inner error.
+    let call = async || match scale.site.cluster.api.reach_kubelet(&worker.name).await {
+        Err(error) if is_network_failure(&error.to_string()) => Err(error),
+        answer => Ok(answer),
+    };
+    let complaint = match until(host, patience, "the API server to reach port 10250", call).await {
+        Ok(Ok(())) => None,
+        Ok(Err(error)) => Some(format!("`kubectl logs` and `exec` may not work for it: {error:#}")),
+        Err(error) => {
+            let error = anyhow!(
+                "the API server cannot reach its kubelet, so `kubectl logs` and `exec` will fail: {}. {REMEDY}",
+                error.root_cause()
+            );
+            if access == KubeletAccess::Required {
+                return Err(host.fail(TASK, &error, started.elapsed()));
+            }
+            Some(error.to_string())
+        }
+    };
+    let status = if complaint.is_some() { Status::Ignored } else { Status::Ok };
+    host.report(TASK, status, Vec::from_iter(complaint), started.elapsed());
+    Ok(())
+}
+
+/// As opposed to a certificate that the API server distrusts, or a caller that may not use `nodes/proxy`.
+fn is_network_failure(message: &str) -> bool {
+    ["dial tcp", "dialing", "i/o timeout", "no answer in"].iter().any(|sign| message.contains(sign))
+}
