@@ -46,8 +46,8 @@ for_each_mount() {
   done
 }
 
-# It may uncover another mount at the same point, which then needs what unmount_all did for the first.
-unmount_one() { umount "$1" && mount --make-rslave "$1"; }
+# Another mount at the same point may have come to light, which must be made a slave like the first.
+unmount_one() { umount "$1"; mount --make-rslave "$1"; }
 
 # Unmounts all that is at or under a path, which has no link in it. If that fails, the reset ends.
 unmount_all() {
