@@ -7,7 +7,7 @@ set -u
 trap 'exit 143' HUP TERM PIPE
 field() { printf '\036field %s\n' "$1"; }
 has() { command -v "$1" >/dev/null 2>&1; }
-fail() { echo "$*" >&2; exit 1; }
+fail() { printf '%s\n' "$*" >&2; exit 1; }
 # OpenSSL uses the processor's SHA instructions, which makes it several times faster.
 digest() { if has openssl; then openssl dgst "-$1" -r; else "$1sum"; fi <"$2" | cut -d' ' -f1; }
 relabel() { ! has restorecon || restorecon "$@" || true; }

@@ -186,7 +186,7 @@ fn nothing_on_a_mounted_volume_is_deleted_whatever_its_path() {
 
     let outcome = site.call("remove w1 --yes").exits(2);
     assert_eq!(site.on("w1", kept), "4");
-    outcome.fails("w1", &["data\\0401 cannot be unmounted"]);
+    outcome.fails("w1", &["data 1 cannot be unmounted"]);
     site.on("w1", "systemctl stop busy");
     site.call("remove w1 --yes").exits(2).fails("w1", &["is mounted at /srv/part"]);
     site.on("w1", "grep precious /srv/part/data && umount /srv/part");

@@ -46,6 +46,8 @@ for_each_mount() {
   done
 }
 
+first_mount() { printf %b "$(printf '%s\n' "$1" | sed 's/\\/\\0/g; q')"; }
+
 # Another mount at the same point may have come to light, which must be made a slave like the first.
 unmount_one() { umount "$1"; mount --make-rslave "$1"; }
 
@@ -55,14 +57,14 @@ unmount_all() {
   while :; do
     left=$(mounts within "$1") || fail "cannot read the mount table, so $1 is kept"
     [ -n "$left" ] || break
-    [ "$left" != "$before" ] || fail "$(printf '%s\n' "$left" | head -n 1) cannot be unmounted, so $1 is kept"
+    [ "$left" != "$before" ] || fail "$(first_mount "$left") cannot be unmounted, so $1 is kept"
     # Otherwise unmounting a mount inside a volume would also unmount the host's own copy of it.
     for_each_mount "$left" mount --make-rslave
     for_each_mount "$left" unmount_one
     before=$left
   done
   left=$(mounts exposing "$1") || fail "cannot read the mount table, so $1 is kept"
-  [ -z "$left" ] || fail "a part of $1 is mounted at $(printf '%s\n' "$left" | head -n 1), so it is kept; unmount that"
+  [ -z "$left" ] || fail "a part of $1 is mounted at $(first_mount "$left"), so it is kept; unmount that"
 }
 
 # delete_entry FOLDER NAME: never follows a link of that name.

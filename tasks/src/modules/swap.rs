@@ -27,9 +27,7 @@ fn without_swap(fstab: &str) -> String {
 
 impl Module for SwapOff {
     fn unseen(&self) -> Result<Option<Script>> {
-        Ok(Some(Script::new(
-            r#"systemctl -q mask swap.target && { [ -z "$(sed 1d /proc/swaps)" ] || swapoff -a; }"#,
-        )))
+        Ok(Some(Script::new(include_str!("swap_unseen.sh")).var("TURNED_OFF", TURNED_OFF)))
     }
 
     fn probe(&self) -> Script {
