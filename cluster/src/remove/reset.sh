@@ -62,6 +62,8 @@ systemctl daemon-reload
 
 delete_folder /var/lib/kubelet pods plugins plugins_registry pod-resources device-plugins volumeplugins \
   image_manager '*_state' config.yaml instance-config.yaml kubeadm-flags.env muster-flags.env kubeconfig pki
+# On a shared volume, what is in a folder of this name may be anybody's.
+rmdir /var/lib/kubelet/checkpoints 2>/dev/null
 if cd /etc/kubernetes 2>/dev/null; then
   rm -f manifests/nginx-proxy.yml manifests/haproxy.yml kubelet.env kubelet-config.yaml kubeadm-client.conf \
     bootstrap-kubelet.conf ssl/apiserver-etcd-client.* ssl/etcd/ca.crt kubelet.conf kubelet.conf.*~ muster-joining \
