@@ -20,7 +20,8 @@ has_mounted() {
 }
 field readers
 stopped=
-for process in $(grep -ls kubepods /proc/[0-9]*/cgroup | cut -d/ -f3); do
+processes=$(grep -ls kubepods /proc/[0-9]*/cgroup | cut -d/ -f3)
+for process in $processes; do
   name=$(cat "/proc/$process/comm") || continue
   # etcd reads its files for each connection, and the rest of the control plane is restarted by name.
   case $name in etcd | kube-apiserver | kube-controller | kube-scheduler) continue ;; esac

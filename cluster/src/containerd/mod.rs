@@ -19,6 +19,8 @@ pub use settings::{SANDBOX_VARIABLES, Settings};
 pub use toml::render;
 
 pub const CONFIG: &str = "/etc/containerd/config.toml";
+/// Shell functions that ask the running daemon.
+pub const DAEMON_FUNCTIONS: &str = include_str!("daemon.sh");
 pub const REGISTRIES: &str = "/etc/containerd/certs.d";
 pub const SOCKET: &str = "/run/containerd/containerd.sock";
 

@@ -1,6 +1,7 @@
-//! Waiting until a node and its pods are well after a change.
+//! Noting a node's pods before a change, and waiting until the node and they are well after it.
 
-use std::collections::BTreeSet;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -21,6 +22,25 @@ pub struct Checks<'a> {
 }
 
 impl Checks<'_> {
+    /// The pods that are Ready on the node now.
+    pub async fn note_pods(&self) -> Result<Vec<NotedPod>> {
+        let mut ready_replicas = BTreeMap::new();
+        let mut noted = Vec::new();
+        for pod in self.api.pods_on(self.node).await?.iter().filter(|pod| pod.is_serving()) {
+            let mut count = 0;
+            if let Some(controller) = pod.controller.as_ref().filter(|_| !pod.belongs_to_node()) {
+                count = match ready_replicas.entry((pod.namespace.clone(), controller.clone())) {
+                    Entry::Occupied(known) => *known.get(),
+                    Entry::Vacant(new) => {
+                        *new.insert(self.api.replicas(&pod.namespace, controller).await?.ready)
+                    }
+                };
+            }
+            noted.push(NotedPod::new(pod, count));
+        }
+        Ok(noted)
+    }
+
     /// A Node stays Ready for most of a minute after its kubelet has died. So the kubelet must
     /// first have made a report other than `earlier_report`, or have renewed its Lease.
     pub async fn await_kubelet(&self, earlier_report: Option<Timestamp>) -> Result<()> {

@@ -12,8 +12,8 @@ pub struct Impact {
     pub taints: Vec<Taint>,
     /// Why running containers do not survive the change, if they do not.
     pub ends_containers: Option<String>,
-    /// If the container runtime changes, an image with which to prove that a new container starts.
-    pub check_image: Option<String>,
+    /// The node must then prove that it can start a new container.
+    pub changes_runtime: bool,
     /// The node leaves the cluster.
     pub removes_node: bool,
 }

@@ -285,7 +285,8 @@ impl Rollout<'_> {
                 also_evict,
                 simulated_node: Default::default(),
             };
-            return turn.take(*change).await;
+            // Boxed, because a turn's future is too large for the stack of a debug build.
+            return Box::pin(turn.take(*change)).await;
         }
         // There are no pods to watch.
         if change.apply().await.is_err() {

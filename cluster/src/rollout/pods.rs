@@ -59,6 +59,11 @@ impl NotedPod {
         format!("{}/{}", self.namespace, self.name)
     }
 
+    /// Whether its controller would replace it on another node.
+    pub fn is_replaceable(&self) -> bool {
+        self.controller.as_ref().is_some_and(|controller| !controller.is_bound_to_node())
+    }
+
     /// `on_node` are the pods that its node has now.
     pub fn health(&self, on_node: &[Pod], since: Since) -> Health {
         let is_bound = self.controller.as_ref().is_some_and(Controller::is_bound_to_node);

@@ -26,8 +26,8 @@ pub struct Progress {
     pub needs_cordon: bool,
     /// Why its containers must be stopped. `None` again once the change has been made and checked.
     pub ends_containers: Option<String>,
-    /// The image of the container that it has yet to prove that it can start.
-    pub check_image: Option<String>,
+    /// It has yet to prove that it can start a new container.
+    pub checks_runtime: bool,
 }
 
 impl Progress {
@@ -117,7 +117,7 @@ mod tests {
     fn version_1_opens() {
         let text = r#"{"owns_cordon":true,"unfinished":{"scale --fix-drift":{"pods":[{"namespace":"shop",
             "name":"web-1","uid":"u","controller":{"kind":"ReplicaSet","name":"web"},"ready_changed":5,
-            "ready_replicas":3}],"needs_cordon":true,"ends_containers":"its store moves","check_image":"pause"}},"version":1}"#;
+            "ready_replicas":3}],"needs_cordon":true,"ends_containers":"its store moves","checks_runtime":true}},"version":1}"#;
         let node = Node { annotations: [(KEY.into(), text.into())].into(), ..Node::default() };
         let progress = Progress::of(&node, "scale --fix-drift").unwrap().unwrap();
         assert_eq!(progress.pods[0].ready_replicas, 3);

@@ -4,26 +4,30 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use muster_runner::Host;
-use muster_tasks::Permit;
+use muster_tasks::{Permit, Script};
 use serde_json::{Value, json};
 
 use super::pods::describe;
 use crate::api::{Api, Pod, RUNTIME_CHECK_LABEL, random_word, text};
+use crate::containerd::{DAEMON_FUNCTIONS, sandbox_image_in};
 use crate::patience::until;
 
 const PODS: &str = "/api/v1/namespaces/kube-system/pods";
 
-/// Runs a pod of `image` on `node`, and deletes it again.
+/// Runs a pod of the pause image, which every pod needs anyway, on `node`, and deletes it again.
 pub async fn run(
     api: &Api,
     permit: Permit,
     host: &Host,
     node: &str,
-    image: &str,
     limit: Duration,
 ) -> Result<()> {
+    let script = Script::new("field config; dump_config").using(DAEMON_FUNCTIONS);
+    let config = host.target.read(script).await?.text("config");
+    let image =
+        sandbox_image_in(&config).context("containerd's configuration names no pause image")?;
     let name = format!("muster-runtime-check-{}", random_word(6)?);
-    api.create(permit, PODS, &manifest(&name, node, image)).await?;
+    api.create(permit, PODS, &manifest(&name, node, &image)).await?;
     let started = until(host, limit, "a new container to start", async || {
         let pods = api.pods_on(node).await?;
         let pod = pods.into_iter().find(|pod| pod.name == name).context("its pod was deleted")?;

@@ -1,8 +1,6 @@
 //! One node's turn in a rollout: note its pods, drain it, change it, check it, and return it to service.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -13,7 +11,7 @@ use muster_runner::{Host, Stopped};
 use super::checks::Checks;
 use super::impact::{Effect, Impact};
 use super::plan::Standing;
-use super::pods::{NotedPod, describe};
+use super::pods::describe;
 use super::record::{self, Progress};
 use super::{Change, Ending, PutBack, Rollout, runtime_check};
 use crate::api::{Api, Node, Pod};
@@ -74,26 +72,16 @@ impl Turn<'_> {
         if self.rollout.options.drain.force {
             progress.pods.clear();
         }
-        let mut ready_replicas = BTreeMap::new();
-        for pod in self.api.pods_on(self.node).await?.iter().filter(|pod| pod.is_serving()) {
-            let movable = pod.controller.clone().filter(|_| !pod.belongs_to_node());
-            let count = match ready_replicas.entry((pod.namespace.clone(), movable.clone())) {
-                Entry::Occupied(known) => *known.get(),
-                Entry::Vacant(new) => *new.insert(match &movable {
-                    Some(controller) => self.api.replicas(&pod.namespace, controller).await?.ready,
-                    None => 0,
-                }),
-            };
-            let mut noted = NotedPod::new(pod, count);
+        for mut noted in self.checks().note_pods().await? {
             // An earlier run counted the replicas before it disturbed any.
-            if let Some(earlier) = progress.pods.extract_if(.., |own| own.uid == pod.uid).next() {
+            if let Some(earlier) = progress.pods.extract_if(.., |own| own.uid == noted.uid).next() {
                 noted.ready_replicas = earlier.ready_replicas;
             }
             progress.pods.push(noted);
         }
         progress.needs_cordon |= self.evicts();
         progress.ends_containers = self.impact.ends_containers.clone();
-        progress.check_image = self.impact.check_image.clone().or(progress.check_image);
+        progress.checks_runtime |= self.impact.changes_runtime;
         Ok(Before { progress, report: node.reported, was_ready: node.ready })
     }
 
@@ -165,14 +153,13 @@ impl Turn<'_> {
         if restarted_kubelet {
             host.look("wait for its kubelet", checks.await_kubelet(before.report)).await?;
         }
-        if let Some(image) = &before.progress.check_image {
-            let started =
-                runtime_check::run(self.api, permit, host, self.node, image, checks.limit);
+        if before.progress.checks_runtime {
+            let started = runtime_check::run(self.api, permit, host, self.node, checks.limit);
             host.look("start a new container", self.unless_forced(started)).await?;
         }
         let pods_are_well = async {
             let replaced = checks.await_pods(noted, restarted_kubelet).await?;
-            if restarted_kubelet {
+            if self.impact.restarts_kubelet {
                 checks.kubelet_runs().await?;
             }
             Ok(replaced)
@@ -206,8 +193,8 @@ impl Turn<'_> {
     /// The replacements are waited for first, because a removal cannot be taken back.
     async fn remove(&self, change: &impl Change, before: &Before) -> Ending {
         let mut unschedulable = Vec::new();
-        let mut evicted = Vec::from_iter(&before.progress.pods);
-        evicted.retain(|pod| pod.controller.as_ref().is_some_and(|own| !own.is_bound_to_node()));
+        let evicted =
+            Vec::from_iter(before.progress.pods.iter().filter(|pod| pod.is_replaceable()));
         if !evicted.is_empty() && self.rollout.run.gate().pass().is_some() {
             let checks = self.checks();
             let replaced = self.unless_forced(checks.await_replacements(&evicted, true));

@@ -49,7 +49,7 @@ impl<'a> Fix<'a> {
         self.has_touched_services.set(true);
         if self.ends_containers() {
             self.stop_containers(design).await?;
-        } else if mend.impact.check_image.is_some() {
+        } else if mend.impact.changes_runtime {
             self.write(
                 "prepare for containerd's restart",
                 Script::new(include_str!("own_cgroups.sh")),
@@ -137,7 +137,7 @@ impl<'a> Fix<'a> {
         }
         step.add_all(installation.absent_files().map(Guarded::absent));
         step.add_all(installation.server().as_ref().map(kubelet_server));
-        if impact.check_image.is_some() {
+        if impact.changes_runtime {
             step.running(CONTAINERD, &[]).restarted();
         }
         step.carry_out(host).await?;

@@ -72,9 +72,7 @@ impl Mend {
         let new_containerd = version_of(Program::Containerd);
         let restarts_containerd = units.contains(&CONTAINERD) || new_containerd.is_some();
         self.impact.restarts_kubelet = !units.is_empty() || self.supply.is_some();
-        if restarts_containerd || version_of(Program::Runc).is_some() {
-            self.impact.check_image = Some(design.wishes.containerd.sandbox_image.clone());
-        }
+        self.impact.changes_runtime = restarts_containerd || version_of(Program::Runc).is_some();
         let earlier_reason = unfinished.and_then(|progress| progress.ends_containers);
         if !self.impact.restarts_kubelet && earlier_reason.is_none() {
             return Ok(());
@@ -92,7 +90,7 @@ impl Mend {
         if let Some(reason) = reason {
             running.check_stoppable(&reason, restarts_containerd)?;
             self.impact.restarts_kubelet = true;
-            self.impact.check_image = Some(design.wishes.containerd.sandbox_image.clone());
+            self.impact.changes_runtime = true;
             self.impact.ends_containers = Some(reason);
         }
         Ok(())

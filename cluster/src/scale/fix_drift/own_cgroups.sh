@@ -2,7 +2,8 @@
 # On cgroup v1, systemd may move a container's process up into the devices cgroup of its pod. runc then lists
 # no process for it, and a containerd that starts deletes it as leaked. This moves such processes back.
 [ -d /sys/fs/cgroup/devices ] || exit 0
-for process in $(grep -ls 'name=systemd:.*/cri-containerd-[0-9a-f]*\.scope$' /proc/[0-9]*/cgroup | cut -d/ -f3); do
+processes=$(grep -ls 'name=systemd:.*/cri-containerd-[0-9a-f]*\.scope$' /proc/[0-9]*/cgroup | cut -d/ -f3)
+for process in $processes; do
   own=$(sed -n 's/^[0-9]*:name=systemd://p' "/proc/$process/cgroup")
   now=$(sed -n 's/^[0-9]*:devices://p' "/proc/$process/cgroup")
   [ -z "$own" ] || [ "$now" = "$own" ] || echo "$process" >"/sys/fs/cgroup/devices$own/cgroup.procs"

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use muster_tasks::{Fields, Script};
 use serde_json::Value;
 
-use crate::containerd::{CONFIG, plugins_of};
+use crate::containerd::{CONFIG, DAEMON_FUNCTIONS, plugins_of};
 use crate::layout::SettingChange;
 use crate::node::Worker;
 
@@ -12,7 +12,8 @@ pub struct Running(Fields);
 
 impl Running {
     pub async fn read(worker: &Worker, bin_dir: &str) -> Result<Self> {
-        let script = Script::new(include_str!("running.sh")).var("BIN_DIR", bin_dir);
+        let script =
+            Script::new(include_str!("running.sh")).using(DAEMON_FUNCTIONS).var("BIN_DIR", bin_dir);
         Ok(Self(worker.host.target.read(script).await?))
     }
 

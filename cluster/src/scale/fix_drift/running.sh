@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 # What containerd and its containers run with, and what containerd's files would have it run with.
 PATH=$BIN_DIR:$PATH
-field unit; systemctl show -p KillMode -p MainPID containerd
+field unit; systemctl show -p KillMode containerd
 has ctr || { field no-ctr; exit 0; }
 for namespace in $(ctr namespaces ls -q); do
   [ "$namespace" = k8s.io ] || [ -z "$(ctr -n "$namespace" tasks ls -q)" ] || field other-containers
@@ -10,14 +10,13 @@ sandbox=$(ctr -n k8s.io containers ls -q 'labels."io.cri-containerd.kind"==sandb
 [ -n "$sandbox" ] || exit 0
 field sandbox; ctr -n k8s.io containers info "$sandbox"
 
-daemon=$(systemctl show --value -p MainPID containerd)
-# With flags of its own, the daemon may read another file, or override what the file says.
-[ "$(tr '\0' '\n' <"/proc/$daemon/cmdline" | grep -cE '^--?(c|config|root|state)(=|$)')" = 0 ] || exit 0
-config=$(containerd config dump) || exit 0
+config=$(dump_config) || exit 0
 field config; printf '%s\n' "$config"
-folder() { printf '%s\n' "$config" | sed -n "s/^$1 = .\(.*\).\$/\1/p"; }
+# A flag overrides the file.
+folder() { daemon_flag "$1" | grep . || printf '%s\n' "$config" | sed -n "s/^$1 = .\(.*\).\$/\1/p"; }
 store=$(readlink -f "$(folder root)/io.containerd.metadata.v1.bolt/meta.db")
-[ -n "$store" ] && for file in "/proc/$daemon/fd"/*; do readlink "$file"; done | grep -qxF "$store" || field other-root
+# shellcheck disable=SC2154 # daemon.sh sets it
+for file in "/proc/$daemon/fd"/*; do readlink "$file"; done | grep -qxF "${store:-absent}" || field other-root
 task=$(ctr -n k8s.io tasks ls -q | head -n 1)
 [ -z "$task" ] || [ -d "$(folder state)/io.containerd.runtime.v2.task/k8s.io/$task" ] || field other-state
 true
