@@ -13,6 +13,7 @@ use super::steps::Steps;
 use crate::api::{List, Node, as_record};
 use crate::drain::{Drain, DrainOptions};
 use crate::patience::until;
+use crate::rollout::Checks;
 
 /// How an attempt to take a machine out ended. A failure has been reported.
 #[derive(PartialEq, Eq)]
@@ -97,7 +98,9 @@ impl Steps<'_> {
         let api = &self.site.cluster.api;
         let drain =
             Drain { api, host, node: &node.name, options, taint: None, is_dead: !node.ready };
-        host.look("survey", drain.pods()).await?;
+        let checks = Checks { api, host, node: &node.name, limit: options.timeout };
+        let survey = async { drain.pods().await.and(checks.note_pods().await) };
+        let noted = host.look("survey", survey).await?;
         let mark = |node: &mut Node| {
             node.cordoned = true;
             self.mark_as_member(node, member);
@@ -114,6 +117,10 @@ impl Steps<'_> {
         drain.carry_out().await?;
         if !node.ready && member.machine.is_some() && self.site.run.gate().pass().is_some() {
             host.look("let the pods stop", self.let_pods_stop(host, node, options.timeout)).await?;
+        }
+        // The next machine to go may have their only other replicas.
+        if self.site.run.gate().pass().is_some() {
+            checks.await_placement(&noted, false).await?;
         }
         Ok(())
     }

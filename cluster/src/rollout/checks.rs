@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use k8s_openapi::jiff::Timestamp;
-use muster_runner::Host;
+use muster_runner::{Host, Stopped};
 use muster_tasks::{Script, Unreachable};
 
 use super::pods::{Health, NotedPod, Since, describe};
@@ -107,6 +107,40 @@ impl Checks<'_> {
             Ok(Ok(replaced))
         };
         until(self.host, self.limit, "its pods to be Ready again", judge).await?
+    }
+
+    /// For a drained node that is about to leave the cluster: waits for the replacements of the `noted` pods.
+    /// Returns those that fit on no other node, having named them.
+    pub async fn await_placement(
+        &self,
+        noted: &[NotedPod],
+        force: bool,
+    ) -> Result<Vec<Pod>, Stopped> {
+        let evicted = Vec::from_iter(noted.iter().filter(|pod| pod.is_replaceable()));
+        if evicted.is_empty() {
+            return Ok(Vec::new());
+        }
+        let replaced = self.unless_forced(force, self.await_replacements(&evicted, true));
+        let unschedulable = self.host.look("wait for its pods' replacements", replaced).await?;
+        for pod in &unschedulable {
+            self.host.warn(describe(pod, "fits on no other node"));
+        }
+        Ok(unschedulable)
+    }
+
+    /// With `force`, a check that fails is a warning.
+    pub async fn unless_forced<T: Default>(
+        &self,
+        force: bool,
+        check: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        match check.await {
+            Err(error) if force => {
+                self.host.warn(format!("it goes on because of --force: {error:#}"));
+                Ok(T::default())
+            }
+            other => other,
+        }
     }
 
     /// Waits until the controllers of the `replaced` pods have as many Ready pods as before.

@@ -11,7 +11,6 @@ use muster_runner::{Host, Stopped};
 use super::checks::Checks;
 use super::impact::{Effect, Impact};
 use super::plan::Standing;
-use super::pods::describe;
 use super::record::{self, Progress};
 use super::{Change, Ending, PutBack, Rollout, runtime_check};
 use crate::api::{Api, Node, Pod};
@@ -155,7 +154,11 @@ impl Turn<'_> {
         }
         if before.progress.checks_runtime {
             let started = runtime_check::run(self.api, permit, host, self.node, checks.limit);
-            host.look("start a new container", self.unless_forced(started)).await?;
+            host.look(
+                "start a new container",
+                checks.unless_forced(self.rollout.options.drain.force, started),
+            )
+            .await?;
         }
         let pods_are_well = async {
             let replaced = checks.await_pods(noted, restarted_kubelet).await?;
@@ -179,32 +182,15 @@ impl Turn<'_> {
         Ok(())
     }
 
-    /// With `--force`, a check that fails is a warning.
-    async fn unless_forced<T: Default>(&self, check: impl Future<Output = Result<T>>) -> Result<T> {
-        match check.await {
-            Err(error) if self.rollout.options.drain.force => {
-                self.host.warn(format!("it goes on because of --force: {error:#}"));
-                Ok(T::default())
-            }
-            other => other,
-        }
-    }
-
     /// The replacements are waited for first, because a removal cannot be taken back.
     async fn remove(&self, change: &impl Change, before: &Before) -> Ending {
         let mut unschedulable = Vec::new();
-        let evicted =
-            Vec::from_iter(before.progress.pods.iter().filter(|pod| pod.is_replaceable()));
-        if !evicted.is_empty() && self.rollout.run.gate().pass().is_some() {
-            let checks = self.checks();
-            let replaced = self.unless_forced(checks.await_replacements(&evicted, true));
-            match self.host.look("wait for its pods' replacements", replaced).await {
+        if self.rollout.run.gate().pass().is_some() {
+            let force = self.rollout.options.drain.force;
+            match self.checks().await_placement(&before.progress.pods, force).await {
                 Ok(pods) => unschedulable = pods,
                 Err(Stopped) => return self.give_up_unchanged(before).await,
             }
-        }
-        for pod in &unschedulable {
-            self.host.warn(describe(pod, "fits on no other node"));
         }
         match change.apply().await {
             Ok(()) if unschedulable.is_empty() => Ending::Done,
