@@ -133,15 +133,29 @@ fn a_runtime_that_starts_no_container_is_put_back_and_somebody_else_s_cordon_sta
     let config = site.on("w1", "cat /etc/containerd/config.toml");
     let untouched = site.fingerprint("w2");
 
-    let broken = "scale --fix-drift -e pod_infra_image_tag=absent -e {\"node_labels\":{\"rack\":\"r1\"}} --ready-timeout 15";
+    let timeout = || site.on("w1", "cat /proc/sys/net/ipv4/tcp_fin_timeout");
+    let programs = || site.on("w1", "cd /usr/local/bin; ls -A; sha256sum containerd");
+    let before = [timeout(), programs()];
+    site.write(
+        "group_vars/kube_node.yml",
+        &format!(
+            "pod_infra_image_tag: absent\nnode_labels: {{rack: r1}}\n\
+             additional_sysctl: [{{name: net.ipv4.tcp_fin_timeout, value: 17}}]\n\
+             containerd_download_url: ''\ncontainerd_archive_checksum: ''\ncontainerd_version: {}",
+            site.run(&["version", "containerd2"])
+        ),
+    );
+    let broken = "scale --fix-drift --ready-timeout 25";
     let stopped =
         site.call(broken).exits(2).fails("w1", &["a new container to start", "pause:absent"]);
     assert_eq!(stopped.messages("w2", Status::Skipped).len(), 1);
     stopped.says("it is put back as it was, and its pods are Ready");
     assert_eq!(site.on("w1", "cat /etc/containerd/config.toml"), config);
     assert!(site.node("w1").unwrap()["metadata"]["labels"]["rack"].is_null());
+    assert_eq!([timeout(), programs()], before);
     assert_eq!(site.fingerprint("w2"), untouched);
     site.assert_no_rollout_is_left();
+    site.remove("group_vars/kube_node.yml");
 
     // An edit that containerd has not read yet takes effect with muster's restart.
     site.kubectl("cordon w1");

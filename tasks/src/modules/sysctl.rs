@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 
 use super::sysctl_files::value_in;
 use crate::modules::File;
-use crate::{Fields, Module, Plan, Script};
+use crate::{Fields, Module, Plan, Script, Target};
 
 /// Sets the running kernel's values. [`Sysctls::at_boot`] makes them last.
 #[derive(Clone, Default)]
@@ -100,6 +100,17 @@ impl Sysctls {
 
     pub(super) fn get(&self, key: &str) -> Option<&Setting> {
         self.0.iter().find(|setting| path_of(&setting.key) == path_of(key))
+    }
+
+    /// The same keys with the values that the kernel has now, for putting those back.
+    pub async fn as_they_are(&self, target: &Target) -> Result<Self> {
+        let found = target.read(self.probe()).await?;
+        let mut present = Self::default();
+        for Setting { key, .. } in self.0.iter().filter(|setting| found.has(&path_of(&setting.key)))
+        {
+            present.set(key, &found.text(&path_of(key)));
+        }
+        Ok(present)
     }
 
     pub fn at_boot(&self, path: &str) -> File<'static> {

@@ -1,11 +1,11 @@
 //! Fixing one node's drift, and putting the node back if that fails.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use muster_runner::Stopped;
-use muster_tasks::modules::{File, Guarded};
+use muster_tasks::modules::{File, Guarded, Sysctls};
 use muster_tasks::{Command, Script};
 
 use super::{CONTAINERD, KUBELET, Mend};
@@ -23,11 +23,19 @@ pub struct Fix<'a> {
     pub mend: &'a Mend,
     /// Whether this run has begun to change the host's services or their files.
     has_touched_services: Cell<bool>,
+    /// What the kernel had for the inventory's sysctls before the repair.
+    old_sysctls: RefCell<Sysctls>,
 }
 
 impl<'a> Fix<'a> {
     pub fn new(scale: &'a Scale<'a>, worker: &'a Worker, mend: &'a Mend) -> Self {
-        Self { scale, worker, mend, has_touched_services: Cell::new(false) }
+        Self {
+            scale,
+            worker,
+            mend,
+            has_touched_services: Cell::new(false),
+            old_sysctls: RefCell::default(),
+        }
     }
 
     fn ends_containers(&self) -> bool {
@@ -46,6 +54,7 @@ impl<'a> Fix<'a> {
             self.old_binaries(if mend.is_resumed { "save_once" } else { "save" }).await?;
             supply.install(scale, worker).await?;
         }
+        self.note_sysctls(design).await?;
         self.has_touched_services.set(true);
         if self.ends_containers() {
             self.stop_containers(design).await?;
@@ -83,6 +92,18 @@ impl<'a> Fix<'a> {
                 .await?;
         }
         blueprint.carry_out(host, Moment::Ready).await.map(drop)
+    }
+
+    async fn note_sysctls(&self, design: &Design) -> Result<(), Stopped> {
+        let host = &self.worker.host;
+        let mut stated = Sysctls::default();
+        for sysctl in &design.wishes.settings.sysctls {
+            stated.set(&sysctl.name, &sysctl.value);
+        }
+        let present = stated.as_they_are(&host.target).await;
+        self.old_sysctls
+            .replace(present.map_err(|error| host.fail("read sysctls", &error, Duration::ZERO))?);
+        Ok(())
     }
 
     /// Stops the kubelet, and the pods that a drain leaves: DaemonSets' and static ones.
@@ -137,6 +158,7 @@ impl<'a> Fix<'a> {
         }
         step.add_all(installation.absent_files().map(Guarded::absent));
         step.add_all(installation.server().as_ref().map(kubelet_server));
+        step.add(self.old_sysctls.take());
         if impact.changes_runtime {
             step.running(CONTAINERD, &[]).restarted();
         }
