@@ -24,6 +24,13 @@ fn sleepers(site: &Site, host: &str, seconds: u32) -> usize {
     all.lines().filter(|line| line.trim() == format!("sleep {seconds}")).count()
 }
 
+/// Without /tmp, where containerd writes a file for each run of the readiness probe.
+fn fingerprints(site: &Site) -> [String; 3] {
+    WORKERS.map(|host| {
+        site.fingerprint(host).lines().filter(|line| !line.starts_with("/tmp")).collect()
+    })
+}
+
 fn batches(outcome: &Outcome) -> Vec<&str> {
     let hosts = outcome.events.iter().filter_map(|event| match event {
         Kind::PhaseStarted { phase } if phase.contains("batch") => phase.rsplit(": ").next(),
@@ -80,7 +87,7 @@ fn a_store_is_moved_only_under_a_drain_and_a_killed_run_is_finished_by_the_next(
     site.await_places("agent", &WORKERS);
     site.await_places("lone", &["w2"]);
 
-    let untouched = WORKERS.map(|host| site.fingerprint(host));
+    let untouched = fingerprints(&site);
     site.call(MOVED_STORE).exits(2).changes_nothing().fails(
         "w2",
         &["root in /etc/containerd/config.toml", "--delete-unmanaged-pods): default/lone"],
@@ -95,7 +102,7 @@ fn a_store_is_moved_only_under_a_drain_and_a_killed_run_is_finished_by_the_next(
     site.kubectl(r#"patch pdb guarded -p '{"spec":{"minAvailable":2}}'"#);
     site.kubectl("wait pdb/guarded --for=jsonpath={.status.desiredHealthy}=2");
     site.call(&format!("{MOVED_STORE} --check")).exits(0).says("evict the pod default/guarded-");
-    assert_eq!(WORKERS.map(|host| site.fingerprint(host)), untouched);
+    assert_eq!(fingerprints(&site), untouched);
     site.assert_no_rollout_is_left();
 
     // Killed with the old containers stopped, and then with nothing left to do but to lift the cordon.
