@@ -27,6 +27,8 @@ pub struct Pod {
     pub uses_host_network: bool,
     pub has_finished: bool,
     pub has_failed: bool,
+    /// The kubelet refused it because its Node is full.
+    pub found_no_room: bool,
     pub is_leaving: bool,
     /// The scheduler has found no Node for it.
     pub is_unschedulable: bool,
@@ -75,17 +77,20 @@ impl Pod {
         self.is_ready && !self.is_leaving && !self.has_finished
     }
 
+    /// For good: when a toleration's time is up, Kubernetes deletes the pod and asks no budget.
     pub fn tolerates(&self, taint: &Taint) -> bool {
         let fits = |own: &Option<String>, wanted: &str| {
             own.as_deref().is_none_or(|own| own.is_empty() || own == wanted)
         };
-        self.tolerations.iter().any(|toleration| {
+        // Kubernetes heeds the first that matches.
+        let matching = self.tolerations.iter().find(|toleration| {
             let has_value = toleration.operator.as_deref() == Some("Exists")
                 || toleration.value.as_deref().unwrap_or_default() == taint.value;
             fits(&toleration.key, &taint.key)
                 && fits(&toleration.effect, &taint.effect)
                 && has_value
-        })
+        });
+        matching.is_some_and(|toleration| toleration.toleration_seconds.is_none())
     }
 
     /// So that a later pod of the same name is spared.
@@ -121,6 +126,7 @@ impl From<core::Pod> for Pod {
             problem: problem(&status),
             has_finished: matches!(phase, "Succeeded" | "Failed"),
             has_failed: phase == "Failed",
+            found_no_room: status.reason.as_ref().is_some_and(|reason| reason.starts_with("OutOf")),
             is_leaving: metadata.deletion_timestamp.is_some(),
             is_unschedulable: scheduled
                 .is_some_and(|scheduled| scheduled.reason.as_deref() == Some("Unschedulable")),

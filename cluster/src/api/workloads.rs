@@ -58,6 +58,8 @@ impl From<PodDisruptionBudget> for Budget {
 pub struct Replicas {
     pub ready: usize,
     pub wanted: usize,
+    /// `wanted` is only the number of pods that exist, and the controller may yet make more.
+    pub is_counted: bool,
 }
 
 impl Api {
@@ -84,6 +86,7 @@ impl Api {
         Ok(Replicas {
             ready: count(&object["status"]["readyReplicas"]),
             wanted: count(&object["spec"]["replicas"]),
+            is_counted: false,
         })
     }
 
@@ -98,6 +101,10 @@ impl Api {
     /// For a kind of controller that muster does not know, the pods that it has made are those that it wants.
     async fn count_pods(&self, namespace: &str, controller: &Controller) -> Result<Replicas> {
         let pods = self.pods_of(namespace, controller).await?;
-        Ok(Replicas { ready: pods.iter().filter(|pod| pod.is_ready).count(), wanted: pods.len() })
+        Ok(Replicas {
+            ready: pods.iter().filter(|pod| pod.is_ready).count(),
+            wanted: pods.len(),
+            is_counted: true,
+        })
     }
 }

@@ -176,7 +176,7 @@ impl Errand<'_> {
         if self.renew_etcd(survey, &mut renewals).await?.is_err() {
             return Ok(());
         }
-        let (mut servers, workers): (Vec<_>, Vec<_>) =
+        let (mut servers, mut workers): (Vec<_>, Vec<_>) =
             renewals.into_iter().partition(|renewal| renewal.own.runs_control_plane);
         let find_cluster = || find_if_up(self.run, self.fleet, self.access.kubeconfig.as_deref());
 
@@ -186,9 +186,23 @@ impl Errand<'_> {
             let recovered = if cluster.is_none() { find_cluster().await } else { None };
             let api = cluster.or(recovered.as_ref()).map(|cluster| &cluster.api);
             for server in &mut servers {
-                server.is_down = control_plane::check_health(&server.own.host).await.is_err();
+                if control_plane::check_health(&server.own.host).await.is_err() {
+                    server.mark_down();
+                } else {
+                    workers.extend(server.split_off_kubelet());
+                    server.is_down = false;
+                }
             }
             if self.roll_out(survey, title, api, options, servers).await? == Ending::Failed {
+                for worker in &workers {
+                    let why = vec!["it is left as it is, because the control plane failed".into()];
+                    worker.own.host.report(
+                        "renew certificates",
+                        Status::Skipped,
+                        why,
+                        Duration::ZERO,
+                    );
+                }
                 return Ok(());
             }
         }
@@ -202,7 +216,7 @@ impl Errand<'_> {
                 .into_iter()
                 .map(|worker| Renewal { site: site.as_ref(), ..worker })
                 .collect();
-            self.roll_out(survey, "renew the workers' certificates", api, options, workers).await?;
+            self.roll_out(survey, "renew the nodes' certificates", api, options, workers).await?;
         }
         Ok(())
     }

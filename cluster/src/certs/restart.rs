@@ -16,6 +16,8 @@ use crate::patience::until;
 use crate::rollout::{Change, Impact, RestartedPods, Target};
 use crate::site::Site;
 
+const KUBELET: &str = "kubelet";
+
 pub struct Renewal<'a> {
     pub own: &'a Holdings,
     pub due: Vec<Due<'a>>,
@@ -45,10 +47,10 @@ pub fn owed_after(own: &Holdings, due: &[Due<'_>]) -> BTreeSet<String> {
     for one in due {
         let user = one.held.user();
         owed.extend(
-            user.filter(|user| own.runs_control_plane || *user == "kubelet").map(String::from),
+            user.filter(|user| own.runs_control_plane || *user == KUBELET).map(String::from),
         );
         // kube-proxy, the other user of a certificate that comes through the API, reads its file again by itself.
-        if user != Some("kubelet") && one.through_api(own).is_none() {
+        if user != Some(KUBELET) && one.through_api(own).is_none() {
             owed.insert(one.held.path.clone());
         }
     }
@@ -92,6 +94,28 @@ impl<'a> Renewal<'a> {
             api: None,
             site: None,
         })
+    }
+
+    /// Takes out the renewal of the kubelet's own certificates. A disruption budget may hold up the
+    /// kubelet's restart, and that must not let the control plane's certificates expire.
+    pub fn split_off_kubelet(&mut self) -> Option<Self> {
+        let programs = Vec::from_iter(self.programs.extract_if(.., |program| program == KUBELET));
+        let due = self.due.extract_if(.., |due| due.held.user() == Some(KUBELET)).collect();
+        let has_work = !programs.is_empty();
+        has_work.then(|| Self { due, programs, files: Vec::new(), readers: Vec::new(), ..*self })
+    }
+
+    /// For a control plane that is down. The kubelet's restart spares its containers the back-off that
+    /// they have earned while a certificate was out of date.
+    pub fn mark_down(&mut self) {
+        self.is_down = true;
+        if !self.restarts_kubelet() {
+            self.programs.push(KUBELET.into());
+        }
+    }
+
+    fn restarts_kubelet(&self) -> bool {
+        self.programs.iter().any(|program| program == KUBELET)
     }
 
     pub fn restarts(&self) -> bool {
@@ -153,7 +177,7 @@ impl Change for Renewal<'_> {
             is_core: self.is_core,
             is_down: self.is_down,
             impact: Impact {
-                restarts_kubelet: !self.programs.is_empty(),
+                restarts_kubelet: self.restarts_kubelet(),
                 restarts_pods: RestartedPods::These(uids),
                 ..Impact::default()
             },
@@ -171,9 +195,9 @@ impl Change for Renewal<'_> {
                 if self.restarts() {
                     self.restart(permit).await?;
                 }
-                host.target
-                    .write(permit, Script::new(r#"rm -f "$OWED""#).var("OWED", OWED))
-                    .await?;
+                let settled = self.programs.iter().chain(&self.files);
+                let script = Script::new(include_str!("settle.sh")).var("OWED", OWED).args(settled);
+                host.target.write(permit, script).await?;
             }
             Ok(((), Changes { summaries, files: Vec::new() }))
         };

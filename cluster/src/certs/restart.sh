@@ -1,6 +1,5 @@
 # shellcheck shell=sh
-# Restarts the programs that the arguments name. The kubelet starts the control plane's again, and its
-# own restart spares them the back-off that they may have earned while a certificate was out of date.
+# Restarts the programs that the arguments name. The kubelet starts the control plane's again.
 processes() {
   for program; do
     [ "$program" = kubelet ] || grep -lx "$(printf %.15s "$program")" /proc/[0-9]*/comm 2>/dev/null | cut -d/ -f3
@@ -15,4 +14,4 @@ if [ -n "$old" ]; then
   while are_alive && [ $((waited += 1)) -lt 50 ]; do sleep 0.1; done
   ! are_alive || kill -KILL $old 2>/dev/null
 fi
-systemctl restart kubelet
+case " $* " in *" kubelet "*) systemctl restart kubelet ;; esac

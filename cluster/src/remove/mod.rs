@@ -42,7 +42,9 @@ impl Errand<'_> {
             if cordoned.iter().all(Result::is_ok) {
                 let options =
                     RolloutOptions { drain, ready_timeout: drain.timeout, ..Default::default() };
-                roll_out(site, "remove", options, &leavers).await?;
+                if roll_out(site, "remove", options, &leavers).await? >= Ending::Refused {
+                    self.run.warn("the hosts that were not removed stay cordoned, for the next run or `kubectl uncordon`");
+                }
             }
             Ok(())
         })

@@ -151,6 +151,7 @@ impl Checks<'_> {
         replaced: &[&NotedPod],
         node_leaves: bool,
     ) -> Result<Vec<Pod>> {
+        let started = Instant::now();
         let judge = async || {
             let mut seen = BTreeSet::new();
             let mut unschedulable = Vec::new();
@@ -159,9 +160,8 @@ impl Checks<'_> {
                 if !seen.insert((&pod.namespace, controller)) {
                     continue;
                 }
-                let missing =
-                    pod.missing_replicas(self.api.replicas(&pod.namespace, controller).await?);
-                if missing == 0 {
+                let replicas = self.api.replicas(&pod.namespace, controller).await?;
+                if pod.missing_replicas(replicas, started.elapsed()) == 0 {
                     continue;
                 }
                 let mut waiting = self.api.pods_of(&pod.namespace, controller).await?;

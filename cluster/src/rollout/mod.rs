@@ -27,7 +27,7 @@ use self::plan::{Batch, Standing, Verdict};
 pub use self::pods::NotedPod;
 pub use self::record::{KEY as ROLLOUT_ANNOTATION, Progress, unfinished_commands};
 use self::turn::Turn;
-use crate::api::{Api, Budget};
+use crate::api::{Api, Budget, Node};
 
 const PLAN_TASK: &str = "plan the rollout";
 
@@ -71,6 +71,8 @@ pub enum Ending {
     Done,
     /// A node has left the cluster, and some of its pods fit on no other.
     PodsUnplaced,
+    /// Some nodes were left as they are, with the reason. No change has failed.
+    Refused,
     /// Why has been reported.
     Failed,
 }
@@ -97,7 +99,7 @@ struct Pending<'c, C> {
 }
 
 /// Whether `command` began a change on `node` and did not finish it.
-pub fn is_unfinished(node: Option<&crate::api::Node>, command: &str) -> Result<bool> {
+pub fn is_unfinished(node: Option<&Node>, command: &str) -> Result<bool> {
     node.map_or(Ok(false), |node| Ok(Progress::of(node, command)?.is_some()))
 }
 
@@ -114,7 +116,7 @@ impl Rollout<'_> {
             let waiting = pending.len();
             let batch = self.next_batch(&mut pending, &mut blocked_since).await?;
             if batch.len() + pending.len() < waiting {
-                ending = Ending::Failed;
+                ending = ending.max(Ending::Refused);
             }
             if batch.is_empty() {
                 break;
@@ -145,6 +147,9 @@ impl Rollout<'_> {
                 is_down: target.is_down || !target.is_core && node.is_some_and(|node| !node.ready),
                 is_resumed: is_unfinished(node, self.command)?,
             };
+            if let Some(node) = node {
+                self.abandon_unfinished_drain(node).await?;
+            }
             if nodes.is_some() && node.is_none() {
                 target.node = None;
             }
@@ -152,6 +157,21 @@ impl Rollout<'_> {
         }
         pending.sort_by_key(|one| one.standing.rank());
         Ok(pending.into())
+    }
+
+    /// The pods that an interrupted drain evicted may fit only on this node, and their budget may allow no
+    /// more until they are back. So the cordon is lifted, and the drain begins anew in the node's turn.
+    async fn abandon_unfinished_drain(&self, node: &Node) -> Result<()> {
+        let progress =
+            Progress::of(node, self.command)?.filter(|progress| progress.is_only_draining);
+        let (Some(progress), Some(api), Some(permit)) =
+            (progress, self.api, self.run.gate().pass())
+        else {
+            return Ok(());
+        };
+        let lift =
+            |node: &mut Node| record::write(node, self.command, Some(&progress.without_cordon()));
+        api.edit_node(permit, &node.name, lift).await
     }
 
     async fn budgets(&self) -> Result<Vec<Budget>> {
@@ -203,7 +223,7 @@ impl Rollout<'_> {
         let (resumed, others) = pending.drain(..).partition(|one| one.standing.is_resumed);
         *pending = resumed;
         self.skip(others, &format!("{first} cannot be drained"));
-        Ok(Ending::Failed)
+        Ok(Ending::Refused)
     }
 
     /// Takes the next batch off `pending`, and with it the nodes that are refused. It is empty only if none is left.

@@ -10,6 +10,8 @@ use crate::api::{Controller, Pod, Replicas};
 const REPORTED_WITHIN: Duration = Duration::from_secs(3);
 /// A kubelet goes over every pod at least this often, whatever the periods of its probes.
 const LONGEST_PROBE_DELAY: Duration = Duration::from_secs(90);
+/// How long an operator may take to make a pod in place of one that is gone.
+const REPLACED_WITHIN: Duration = Duration::from_secs(30);
 
 /// A pod that was Ready before the change.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -102,9 +104,13 @@ impl NotedPod {
         if since.elapsed < REPORTED_WITHIN + delay { Health::Unconfirmed } else { Health::Well }
     }
 
-    /// How many more of its controller's pods have to be Ready. One that was scaled down needs fewer.
-    pub fn missing_replicas(&self, now: Replicas) -> usize {
-        self.ready_replicas.min(now.wanted).saturating_sub(now.ready)
+    /// How many more of its controller's pods have to be Ready, `waited` after it left. One that was scaled
+    /// down needs fewer.
+    pub fn missing_replicas(&self, now: Replicas, waited: Duration) -> usize {
+        let is_job = self.controller.as_ref().is_some_and(|controller| controller.kind == "Job");
+        let may_make_more = now.is_counted && !is_job && waited < REPLACED_WITHIN;
+        let wanted = if may_make_more { self.ready_replicas } else { now.wanted };
+        self.ready_replicas.min(wanted).saturating_sub(now.ready)
     }
 }
 
@@ -190,8 +196,19 @@ mod tests {
     #[test]
     fn replicas_that_were_not_ready_before_or_are_no_longer_wanted_are_not_awaited() {
         let missing = |ready, wanted| {
-            NotedPod::new(&pod(None), 3).missing_replicas(Replicas { ready, wanted })
+            NotedPod::new(&pod(None), 3)
+                .missing_replicas(Replicas { ready, wanted, is_counted: false }, Duration::ZERO)
         };
         assert_eq!([missing(2, 3), missing(3, 5), missing(1, 1), missing(0, 0)], [1, 0, 0, 0]);
+    }
+
+    #[test]
+    fn an_operator_gets_time_to_replace_a_pod() {
+        let counted = Replicas { ready: 2, wanted: 2, is_counted: true };
+        let missing = |kind, seconds| {
+            NotedPod::new(&pod(Some(kind)), 3)
+                .missing_replicas(counted, Duration::from_secs(seconds))
+        };
+        assert_eq!([missing("Cluster", 29), missing("Cluster", 30), missing("Job", 0)], [1, 0, 0]);
     }
 }

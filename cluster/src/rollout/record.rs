@@ -24,6 +24,8 @@ pub struct Progress {
     pub pods: Vec<NotedPod>,
     /// The node must take no new pods yet.
     pub needs_cordon: bool,
+    /// Nothing on the host has been changed since the cordon was set.
+    pub is_only_draining: bool,
     /// Why its containers must be stopped. `None` again once the change has been made and checked.
     pub ends_containers: Option<String>,
     /// It has yet to prove that it can start a new container.
@@ -31,6 +33,11 @@ pub struct Progress {
 }
 
 impl Progress {
+    /// With only the pods left to wait for.
+    pub fn without_cordon(&self) -> Self {
+        Self { pods: self.pods.clone(), ..Self::default() }
+    }
+
     pub fn of(node: &Node, command: &str) -> Result<Option<Self>> {
         Ok(node.record::<Record>(KEY)?.and_then(|mut record| record.unfinished.remove(command)))
     }
@@ -117,7 +124,8 @@ mod tests {
     fn version_1_opens() {
         let text = r#"{"owns_cordon":true,"unfinished":{"scale --fix-drift":{"pods":[{"namespace":"shop",
             "name":"web-1","uid":"u","controller":{"kind":"ReplicaSet","name":"web"},"ready_changed":5,
-            "ready_replicas":3}],"needs_cordon":true,"ends_containers":"its store moves","checks_runtime":true}},"version":1}"#;
+            "ready_replicas":3}],"needs_cordon":true,"is_only_draining":false,
+            "ends_containers":"its store moves","checks_runtime":true}},"version":1}"#;
         let node = Node { annotations: [(KEY.into(), text.into())].into(), ..Node::default() };
         let progress = Progress::of(&node, "scale --fix-drift").unwrap().unwrap();
         assert_eq!(progress.pods[0].ready_replicas, 3);

@@ -37,6 +37,10 @@ pub async fn run(
     clean_up(api, permit, node).await?;
     match started? {
         pod if pod.is_ready => Ok(()),
+        pod if pod.found_no_room => {
+            host.warn("it has no room for another pod, so only the pods that it has show that its runtime works");
+            Ok(())
+        }
         pod => Err(anyhow!(describe(&pod, "was refused by the kubelet"))),
     }
 }

@@ -11,6 +11,7 @@ use muster_runner::{Host, Stopped};
 use super::checks::Checks;
 use super::impact::{Effect, Impact};
 use super::plan::Standing;
+use super::pods::NotedPod;
 use super::record::{self, Progress};
 use super::{Change, Ending, PutBack, Rollout, runtime_check};
 use crate::api::{Api, Node, Pod};
@@ -51,17 +52,25 @@ impl Turn<'_> {
         if self.impact.removes_node {
             return self.remove(change, &before).await;
         }
+        if self.note_start(&before.progress).await.is_err() {
+            return Ending::Failed;
+        }
         let changed = async {
             change.apply().await?;
-            self.return_to_service(&before).await
+            self.check_node(&before).await
         };
-        match changed.await {
-            Ok(()) => match change.finish().await {
-                Ok(()) => self.end().await.map_or(Ending::Failed, |()| Ending::Done),
-                Err(Stopped) => Ending::Failed,
-            },
-            Err(Stopped) => self.recover(change, &before).await,
+        let Ok(replaced) = changed.await else { return self.recover(change, &before).await };
+        if self.return_to_service(&before, &replaced).await.is_err() {
+            // Pods may have started here since the cordon was lifted, and putting the node back would end them.
+            return match before.progress.needs_cordon {
+                true => self.leave_unfinished().await,
+                false => self.recover(change, &before).await,
+            };
         }
+        if change.finish().await.is_err() {
+            return Ending::Failed;
+        }
+        self.end().await.map_or(Ending::Failed, |()| Ending::Done)
     }
 
     async fn observe(&self) -> Result<Before> {
@@ -78,7 +87,10 @@ impl Turn<'_> {
             }
             progress.pods.push(noted);
         }
-        progress.needs_cordon |= self.evicts();
+        if self.evicts() && !progress.needs_cordon {
+            progress.needs_cordon = true;
+            progress.is_only_draining = true;
+        }
         progress.ends_containers = self.impact.ends_containers.clone();
         progress.checks_runtime |= self.impact.changes_runtime;
         Ok(Before { progress, report: node.reported, was_ready: node.ready })
@@ -114,6 +126,19 @@ impl Turn<'_> {
         self.write_as("cordon the Node", Some(progress)).await
     }
 
+    /// From here on the host may be half changed, so no later run may lift the cordon unchecked.
+    async fn note_start(&self, progress: &Progress) -> Result<(), Stopped> {
+        if !progress.is_only_draining {
+            return Ok(());
+        }
+        self.begin(&Progress { is_only_draining: false, ..progress.clone() }).await
+    }
+
+    /// Lifts the cordon, and keeps the pods that are yet to be seen Ready.
+    async fn uncordon(&self, progress: &Progress) -> Result<(), Stopped> {
+        self.write_as("uncordon the Node", Some(&progress.without_cordon())).await
+    }
+
     async fn end(&self) -> Result<(), Stopped> {
         self.write_as("uncordon the Node", None).await
     }
@@ -142,9 +167,9 @@ impl Turn<'_> {
         Checks { api: self.api, host: self.host, node: self.node, limit }
     }
 
-    /// The cordon goes before replacements are waited for, because this may be the only node that has room for them.
-    async fn return_to_service(&self, before: &Before) -> Result<(), Stopped> {
-        let Some(permit) = self.rollout.run.gate().pass() else { return Ok(()) };
+    /// Returns the pods that are replaced elsewhere.
+    async fn check_node<'b>(&self, before: &'b Before) -> Result<Vec<&'b NotedPod>, Stopped> {
+        let Some(permit) = self.rollout.run.gate().pass() else { return Ok(Vec::new()) };
         let host = self.host;
         let checks = self.checks();
         let noted = &before.progress.pods;
@@ -167,17 +192,23 @@ impl Turn<'_> {
             }
             Ok(replaced)
         };
-        let replaced = host.look("wait for its pods", pods_are_well).await?;
+        host.look("wait for its pods", pods_are_well).await
+    }
+
+    /// The cordon goes before replacements are waited for, because this may be the only node that has room for them.
+    async fn return_to_service(
+        &self,
+        before: &Before,
+        replaced: &[&NotedPod],
+    ) -> Result<(), Stopped> {
         if before.progress.needs_cordon {
-            let progress = Progress { pods: noted.clone(), ..Progress::default() };
-            self.write_as("uncordon the Node", Some(&progress)).await?;
+            self.uncordon(&before.progress).await?;
         }
         if !replaced.is_empty() {
-            host.look(
-                "wait for its pods' replacements",
-                checks.await_replacements(&replaced, false),
-            )
-            .await?;
+            let checks = self.checks();
+            self.host
+                .look("wait for its pods' replacements", checks.await_replacements(replaced, false))
+                .await?;
         }
         Ok(())
     }
@@ -189,8 +220,15 @@ impl Turn<'_> {
             let force = self.rollout.options.drain.force;
             match self.checks().await_placement(&before.progress.pods, force).await {
                 Ok(pods) => unschedulable = pods,
-                Err(Stopped) => return self.give_up_unchanged(before).await,
+                Err(Stopped) if before.progress.is_only_draining => {
+                    self.uncordon(&before.progress).await.ok();
+                    return self.leave_unfinished().await;
+                }
+                Err(Stopped) => return self.leave_unfinished().await,
             }
+        }
+        if self.note_start(&before.progress).await.is_err() {
+            return Ending::Failed;
         }
         match change.apply().await {
             Ok(()) if unschedulable.is_empty() => Ending::Done,
@@ -202,7 +240,7 @@ impl Turn<'_> {
     /// For a failure before the change was begun.
     async fn give_up_unchanged(&self, before: &Before) -> Ending {
         // An earlier run may have left the host half changed.
-        if self.standing.is_resumed && before.progress.needs_cordon {
+        if !before.progress.is_only_draining {
             return self.leave_unfinished().await;
         }
         if self.end().await.is_ok() {
@@ -216,12 +254,14 @@ impl Turn<'_> {
             return Ending::Failed;
         }
         let Ok(put_back) = change.put_back().await else { return self.leave_unfinished().await };
-        // A node that was down before cannot show that it is well, and must not hold up every later run.
+        // A node that was down before cannot show that it is well, so nothing is left for a later run to finish.
         let was_down = !before.was_ready && !self.standing.is_resumed;
+        let is_well =
+            async || self.return_to_service(before, &self.check_node(before).await?).await;
         let state = match put_back {
             PutBack::Done if was_down => "it was not Ready before, and is put back as it was",
             PutBack::Impossible if was_down => "it was not Ready before, and keeps the change",
-            PutBack::Done if self.return_to_service(before).await.is_ok() => {
+            PutBack::Done if is_well().await.is_ok() => {
                 "it is put back as it was, and its pods are Ready"
             }
             PutBack::Done | PutBack::Impossible => return self.leave_unfinished().await,
@@ -235,8 +275,8 @@ impl Turn<'_> {
     async fn leave_unfinished(&self) -> Ending {
         let command = self.rollout.command;
         self.say_state(&format!(
-            "its change is unfinished. Once the cause is mended, `muster {command}` finishes it; \
-             --force does so without waiting for the pods that it had"
+            "its change is unfinished. Once the cause is mended, `muster {command}` finishes it. \
+             To go on without the pods that it had, run that for this host alone, with --force"
         ))
         .await;
         Ending::Failed

@@ -181,5 +181,7 @@ fn a_no_execute_taint_evicts_the_pods_that_do_not_tolerate_it() {
     tolerant.tolerations.push(serde_json::from_str(r#"{"operator": "Exists"}"#).unwrap());
     assert_eq!(with_taint("a=b:NoExecute").on(&pod("a")), Effect::Evicted);
     assert_eq!(with_taint("a=b:NoExecute").on(&tolerant), Effect::None);
+    tolerant.tolerations[0].toleration_seconds = Some(600);
+    assert_eq!(with_taint("a=b:NoExecute").on(&tolerant), Effect::Evicted);
     assert!(!with_taint("a=b:NoSchedule").drains());
 }

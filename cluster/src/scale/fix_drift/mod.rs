@@ -128,7 +128,7 @@ pub async fn fix_drift(scale: &Scale<'_>, plans: &[&Plan]) -> Result<()> {
         options,
         workers: scale.site.fleet.nodes.len(),
     };
-    if rollout.run(&disturbing).await? == Ending::Failed {
+    if rollout.run(&disturbing).await? != Ending::Done {
         for fix in &harmless {
             rollout.report_skipped(&fix.worker.host, "another node failed");
         }
