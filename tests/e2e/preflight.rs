@@ -125,6 +125,12 @@ fn a_worker_whose_kubelet_the_api_server_cannot_reach_is_no_success() {
     site.write("host_vars/dropping.yml", "muster_kubelet_reachable: false");
     site.scale(&["-l", "dropping,rejecting"]).exits(0).judges("rejecting", "half-joined");
     assert!(site.is_ready("dropping"));
+
+    site.write(
+        "open.yml",
+        "- {hosts: all, gather_facts: false, tasks: [{command: iptables -F INPUT}]}",
+    );
+    site.scale(&["-l", "prohibiting", "--pre-join", "open.yml"]).exits(0);
 }
 
 #[test]

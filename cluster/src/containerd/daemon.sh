@@ -8,5 +8,7 @@ daemon_flag() { tr '\0' '\n' <"/proc/$daemon/cmdline" | sed -En "/^--?($1)\$/ { 
 # What its files say now, with their imports and its defaults.
 dump_config() {
   file=$(daemon_flag 'c|config')
-  "/proc/$daemon/exe" ${file:+--config "$file"} config dump
+  # For a file in an older format, the dump of early 2.0 releases has their defaults in place of its plugins' settings.
+  if "/proc/$daemon/exe" --version | grep -q ' v\{0,1\}2\.0\.'; then action=migrate; else action=dump; fi
+  "/proc/$daemon/exe" ${file:+--config "$file"} config $action
 }

@@ -21,8 +21,11 @@ save() {
   ! systemctl -q is-active containerd || field active
 }
 dump() {
+  text=$("$PROGRAM" --config "$CONFIG" config dump) || exit
+  # For a file in an older format, early 2.0 releases print their defaults in place of its plugins' settings.
+  if "$PROGRAM" --version | grep -q ' v\{0,1\}2\.0\.' && ! grep -Eqs '^ *version *= *3' "$CONFIG"; then text=; fi
   field dump
-  "$PROGRAM" --config "$CONFIG" config dump
+  printf '%s\n' "$text"
 }
 # containerd starts even if a plugin does not.
 confirm() {

@@ -38,11 +38,16 @@ host_has_own_containerd() {
   return 1
 }
 
+delete_containerd_settings() {
+  discard /etc/systemd/system/containerd.service.d/http-proxy.conf /etc/containerd/certs.d/*/hosts.toml \
+    /etc/nerdctl/nerdctl.toml
+}
+
 # The program goes last, so that a reset that was cut short still knows whose the files are.
 delete_containerd_files() {
-  discard /etc/systemd/system/containerd.service /etc/systemd/system/containerd.service.d/http-proxy.conf \
-    /etc/containerd/config.toml /etc/containerd/cri-base.json /etc/containerd/certs.d/*/hosts.toml \
-    /etc/nerdctl/nerdctl.toml
+  if came_with_join || ! has containerd; then
+    discard /etc/systemd/system/containerd.service /etc/containerd/config.toml /etc/containerd/cri-base.json
+  fi
   if [ -z "$KEEPS_CNI" ] && ! is_packaged /opt/cni/bin/loopback; then
     for plugin in /opt/cni/bin/* /opt/cni/bin/.[!.]*; do
       [ -d "$plugin" ] || was_there "$plugin" || rm -f "$plugin"
@@ -63,11 +68,14 @@ remove_containerd() {
     *) delete_matching "$STORAGE" 'io.containerd.*' tmpmounts ;;
   esac
   restore_files
+  delete_containerd_settings
   delete_containerd_files
 }
 
 give_containerd_back() {
   restore_files
+  # With records of the join, what they do not cover is the operator's, and the host's containerd goes on using it.
+  if [ ! -e "$BEFORE" ] && came_with_join; then delete_containerd_settings; fi
   if [ -e "$BEFORE" ] || came_with_join; then delete_containerd_files; fi
   systemctl daemon-reload
   if [ -e "$BEFORE" ] && ! was_there 'enabled containerd.service'; then systemctl -q disable containerd 2>/dev/null; fi

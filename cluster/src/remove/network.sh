@@ -65,6 +65,7 @@ is_own_network() {
 }
 
 delete_network_files() {
+  ran_kube_ovn=$(ls -d /etc/origin/openvswitch /etc/cni/net.d/*kube-ovn* 2>/dev/null)
   for file in /etc/cni/net.d/*; do
     [ -e "$file" ] || [ -L "$file" ] || continue
     # Cilium renames the files of other plugins.
@@ -88,8 +89,9 @@ delete_network_files() {
     delete_folder /var/lib/cni networks results flannel
   fi
   # kube-ovn's pods keep these on the host. An Open vSwitch that is installed is the host's own.
-  for folder in /etc/origin/openvswitch /etc/origin/ovn /var/log/kube-ovn; do delete_folder $folder; done
+  [ -n "$ran_kube_ovn" ] || return 0
   has ovs-vswitchd || for folder in /etc/openvswitch /run/openvswitch /run/ovn /var/log/openvswitch /var/log/ovn; do
     delete_folder $folder
   done
+  for folder in /etc/origin/ovn /var/log/kube-ovn /etc/origin/openvswitch; do delete_folder $folder; done
 }

@@ -86,6 +86,8 @@ struct Scale<'a> {
     references: References,
     depot: Depot,
     obituaries: Obituaries,
+    /// The `--pre-join` playbook has yet to run, and may open the firewall or install kernel modules.
+    awaits_pre_join: bool,
 }
 
 /// The plan is made once to see whether a change is due, and again under the lock.
@@ -210,7 +212,9 @@ async fn phases(
                 .run_hook(options.pre_join.as_ref(), "pre-join", plans.iter().collect())
                 .await?;
             // What it changed on the hosts may change what they need.
-            plans = scale.plan(&Pass::after(left)).await?;
+            let again = Pass::after(left);
+            scale.awaits_pre_join = false;
+            plans = scale.plan(&again).await?;
         }
         Ok(scale.carry_out(&Vec::from_iter(&plans)).await)
     };
@@ -261,6 +265,7 @@ impl<'a> Scale<'a> {
             references,
             depot,
             obituaries,
+            awaits_pre_join: options.pre_join.is_some(),
         }
     }
 

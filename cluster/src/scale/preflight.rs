@@ -61,10 +61,11 @@ pub async fn preflight(scale: &Scale<'_>, workers: Vec<Surveyed>, pass: &Pass) -
     let mut checked = scale.run.for_each(workers, async |one| check(scale, one).await).await;
     let joining = checked.iter().filter(|one| one.plan.worker.is_joining());
     let identities: Vec<_> = joining.map(|one| identity(&one.plan)).collect();
-    let kubelets: Vec<_> = checked.iter().filter_map(|one| kubelet_address(&one.plan)).collect();
+    let kubelets: Vec<_> =
+        checked.iter().filter_map(|one| kubelet_address(scale, &one.plan)).collect();
     let blocked = kubelet_port::find_blocked(&scale.site, &kubelets).await;
     for Checked { plan, faults, .. } in &mut checked {
-        let port_fault = kubelet_address(plan).and_then(|address| blocked.get(&address));
+        let port_fault = kubelet_address(scale, plan).and_then(|address| blocked.get(&address));
         faults.extend(port_fault.cloned().map(Error::msg));
         if let Some(own) = identities.iter().find(|identity| identity.host == plan.worker.host.name)
         {
@@ -86,10 +87,13 @@ fn identity(Plan { worker, join, .. }: &Plan) -> Identity {
     }
 }
 
-/// Where the API server will have to reach a joining worker's kubelet, if it has to.
-fn kubelet_address(plan: &Plan) -> Option<IpAddr> {
-    plan.join.as_ref().filter(|join| join.kubelet_access == KubeletAccess::Required)?;
-    identity(plan).addresses.first().copied()
+/// Where the API server will have to reach a joining worker's kubelet, if it has to and that is known.
+fn kubelet_address(scale: &Scale<'_>, plan: &Plan) -> Option<IpAddr> {
+    let join = plan.join.as_ref().filter(|join| join.kubelet_access == KubeletAccess::Required)?;
+    // Only kubespray's layout names an address by default. Otherwise the kubelet or a cloud chooses one.
+    let is_known =
+        scale.site.cluster.is_kubespray() || !join.design.wishes.settings.addresses.is_empty();
+    identity(plan).addresses.first().copied().filter(|_| is_known && !scale.awaits_pre_join)
 }
 
 fn report(Checked { plan, faults, started }: Checked, pass: &Pass) -> Option<Plan> {
@@ -204,7 +208,9 @@ async fn plan_join(scale: &Scale<'_>, worker: &Worker, faults: &mut Vec<Error>) 
         let ignored = &design.wishes.settings.ignored_kubeadm_checks;
         refusals.extend(kubeadm_refusals(&worker.facts, cluster.version, ignored));
     }
-    faults.extend(refusals.into_iter().map(Error::msg));
+    if !scale.awaits_pre_join {
+        faults.extend(refusals.into_iter().map(Error::msg));
+    }
     if worker.vars.filled("muster_node_type")?.is_some() {
         let server = design.route.server.as_ref().unwrap_or(&door);
         let planned =

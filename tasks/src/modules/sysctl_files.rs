@@ -51,6 +51,8 @@ pub struct SysctlOverrides {
 struct Assignment<'a> {
     file: &'a str,
     value: String,
+    /// The numbers of the file and of the line, in the order in which they are read.
+    position: (usize, usize),
 }
 
 /// What must be repeated, and the file that makes it necessary, if one does.
@@ -104,16 +106,26 @@ impl SysctlOverrides {
     }
 
     fn last_assignment<'a>(&'a self, found: &'a Fields, key: &str) -> Option<Assignment<'a>> {
-        self.files(found).into_iter().rev().find_map(|file| {
-            let value = match self.sysctls.get(key).filter(|_| self.is_own(found, file)) {
-                Some(setting) => setting.value.clone(),
+        self.files(found).into_iter().enumerate().rev().find_map(|(number, file)| {
+            let (line, value) = match self.sysctls.get(key).filter(|_| self.is_own(found, file)) {
+                Some(setting) => (usize::MAX, setting.value.clone()),
                 None => {
                     let text = found.text(&format!("file {file}"));
-                    text.lines().rev().find_map(|line| value_in(line, key))?.to_owned()
+                    let lines = text.lines().enumerate();
+                    lines
+                        .filter_map(|(line, text)| Some((line, value_in(text, key)?.to_owned())))
+                        .last()?
                 }
             };
-            Some(Assignment { file, value })
+            Some(Assignment { file, value, position: (number, line) })
         })
+    }
+
+    /// These two keys are one setting in the kernel, so only the later assignment counts.
+    fn is_superseded(&self, found: &Fields, key: &str, assignment: &Assignment<'_>) -> bool {
+        let later = self.last_assignment(found, "net.ipv4.ip_forward");
+        key == "net.ipv4.conf.all.forwarding"
+            && later.is_some_and(|later| later.position > assignment.position)
     }
 
     fn overrides<'a>(&'a self, found: &'a Fields) -> Vec<Override<'a>> {
@@ -122,7 +134,10 @@ impl SysctlOverrides {
         for setting in self.sysctls.settings().iter().cloned().chain(self.related()) {
             let after = self.last_assignment(found, &setting.key);
             let is_due = match &after {
-                Some(last) => !setting.is_met_by(&last.value),
+                Some(last) => {
+                    !setting.is_met_by(&last.value)
+                        && !self.is_superseded(found, &setting.key, last)
+                }
                 None => {
                     must_be_set
                         && setting.need != Need::IfLower
@@ -193,7 +208,7 @@ impl Override<'_> {
     fn reason(&self) -> String {
         let key = &self.setting.key;
         match &self.after {
-            Some(Assignment { file, value }) => format!("{file} sets {key} to {value}"),
+            Some(Assignment { file, value, .. }) => format!("{file} sets {key} to {value}"),
             None => format!("no file that is read at boot sets {key}"),
         }
     }
@@ -285,7 +300,10 @@ mod tests {
     #[test]
     fn a_file_that_is_earlier_hidden_or_in_agreement_needs_nothing() {
         let files = [
-            ("/etc/sysctl.d/10-early.conf", "net.ipv4.ip_forward=0"),
+            (
+                "/etc/sysctl.d/10-early.conf",
+                "net.ipv4.ip_forward=0\nnet.ipv4.conf.all.forwarding=0",
+            ),
             ("/etc/sysctl.d/zz-masked.conf", ""),
             ("/usr/lib/sysctl.d/zz-masked.conf", "net.ipv4.ip_forward=0"),
             ("/run/sysctl.d/zz.conf", "limit=99\nports=80,30000-40000\nnet.ipv4.*=0"),

@@ -72,8 +72,9 @@ fn own_settings(order: Order<'_>) -> Settings {
         own.options.clear();
     }
     if let Some(manager) = host.file(MANAGER).filter(|_| host.network_manager_sets_dns()) {
-        own.search.extend(network_manager::list(manager, network_manager::SEARCHES));
-        own.options.extend(network_manager::list(manager, network_manager::OPTIONS));
+        let found = network_manager::own_settings(manager);
+        own.search.extend(found.search);
+        own.options.extend(found.options);
     }
     own
 }
@@ -147,7 +148,9 @@ impl Resolver {
         let mut own = own_settings(order);
         let keeps_own = !vars.or_default::<bool>("disable_host_nameservers")?;
         own.servers.retain(|server| keeps_own && !added.servers.contains(server));
-        own.search.retain(|name| !added.has_search_domain(name));
+        let own_search = Vec::from_iter(own.search.iter().map(String::as_str));
+        own.search =
+            added.other_search_domains(&own_search).into_iter().map(String::from).collect();
         let mut options = Vec::new();
         for (name, variable) in
             [("ndots:", "ndots"), ("timeout:", "dns_timeout"), ("attempts:", "dns_attempts")]
@@ -222,7 +225,8 @@ impl Resolver {
                 (network_manager::SEARCHES, self.all_search_domains()),
             ];
             let added = self.added.clone();
-            let edit = move |text: &str| network_manager::with_keys(text, &keys, &added);
+            let own = self.own.clone();
+            let edit = move |text: &str| network_manager::with_keys(text, &keys, &own, &added);
             if let Some(file) = edited_file(order, MANAGER, edit) {
                 step.add(file.mode(0o600)).add(reload_network_manager());
             }

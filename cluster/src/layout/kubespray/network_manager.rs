@@ -3,7 +3,7 @@
 
 use muster_tasks::modules::{TURNED_OFF, ended};
 
-use super::resolv_conf::ClusterDns;
+use super::resolv_conf::{ClusterDns, Settings};
 
 /// A section's heading and a key.
 pub(super) type Key = (&'static str, &'static str);
@@ -12,6 +12,8 @@ pub(super) const SERVERS: Key = ("[global-dns-domain-*]", "servers");
 pub(super) const SEARCHES: Key = ("[global-dns]", "searches");
 pub(super) const OPTIONS: Key = ("[global-dns]", "options");
 const MARK: &str = "# muster has set the cluster's DNS in this file.\n";
+/// Before each line that records, in resolv.conf's words, what the host had when it joined.
+const HOST_HAD: &str = "# muster found: ";
 
 /// Each line, after the heading of the section that it is in.
 fn lines(text: &str) -> impl Iterator<Item = (&str, &str)> {
@@ -44,8 +46,26 @@ fn names_cluster(text: &str, cluster: &ClusterDns) -> bool {
         || list(text, SERVERS).iter().any(|server| cluster.servers.contains(server))
 }
 
+/// The host's own search domains and options. Once muster has set the keys, they hold the inventory's too.
+pub(super) fn own_settings(text: &str) -> Settings {
+    if !text.contains(MARK) {
+        return Settings {
+            search: list(text, SEARCHES),
+            options: list(text, OPTIONS),
+            servers: Vec::new(),
+        };
+    }
+    let recorded = text.split_inclusive('\n').filter_map(|line| line.strip_prefix(HOST_HAD));
+    Settings::read(&recorded.collect::<String>())
+}
+
 /// A key with no items is left unset.
-pub(super) fn with_keys(text: &str, keys: &[(Key, Vec<String>)], cluster: &ClusterDns) -> String {
+pub(super) fn with_keys(
+    text: &str,
+    keys: &[(Key, Vec<String>)],
+    own: &Settings,
+    cluster: &ClusterDns,
+) -> String {
     let host = ended(&without_cluster(text, cluster));
     let turn_off = |line| format!("{}{}", if sets_a_key(line) { TURNED_OFF } else { "" }, line.1);
     let mut edited: Vec<_> = lines(&host).map(turn_off).collect();
@@ -56,14 +76,17 @@ pub(super) fn with_keys(text: &str, keys: &[(Key, Vec<String>)], cluster: &Clust
             None => edited.extend([format!("{section}\n"), setting]),
         }
     }
-    format!("{MARK}{}", edited.concat())
+    let search = own.search.join(" ");
+    let options = own.options.join(" ");
+    format!("{MARK}{HOST_HAD}search {search}\n{HOST_HAD}options {options}\n{}", edited.concat())
 }
 
 pub(super) fn without_cluster(text: &str, cluster: &ClusterDns) -> String {
     if !names_cluster(text, cluster) {
         return text.to_owned();
     }
-    let kept: Vec<_> = lines(text).filter(|line| !sets_a_key(*line) && line.1 != MARK).collect();
+    let is_note = |line: &str| line == MARK || line.starts_with(HOST_HAD);
+    let kept: Vec<_> = lines(text).filter(|line| !sets_a_key(*line) && !is_note(line.1)).collect();
     // An empty section would still make NetworkManager ignore the connections' own servers.
     let is_empty = |heading: &str| {
         let mut inside = kept.iter().filter(|(section, _)| *section == heading);
@@ -84,8 +107,10 @@ mod tests {
         let cluster = ClusterDns { domain: "k8s".into(), ..ClusterDns::default() };
         let keys = [(SERVERS, vec!["10.233.0.3".into()]), (SEARCHES, vec!["svc.k8s".into()])];
         for host in ["", "[main]\ndns=default\n\n[global-dns]\nsearches = a.example\n"] {
-            let joined = with_keys(host, &keys, &cluster);
-            assert_eq!(with_keys(&joined, &keys, &cluster), joined);
+            let own = own_settings(host);
+            let joined = with_keys(host, &keys, &own, &cluster);
+            assert_eq!(own_settings(&joined).search, own.search);
+            assert_eq!(with_keys(&joined, &keys, &own, &cluster), joined);
             assert_eq!(list(&joined, SERVERS), ["10.233.0.3"]);
             assert_eq!(list(&joined, SEARCHES), ["svc.k8s"]);
             assert_eq!(joined.contains("\ndns=default\n"), !host.is_empty());

@@ -37,7 +37,8 @@ impl Settings {
                 Some("nameserver") => settings.servers.extend(words.next()),
                 // Whichever of the two comes last counts.
                 Some("search" | "domain") => {
-                    settings.search = words.filter(|name| name != ".").collect()
+                    let names = words.map(|name| name.trim_end_matches('.').to_owned());
+                    settings.search = names.filter(|name| !name.is_empty()).collect()
                 }
                 Some("options") => settings.options.extend(words),
                 _ => {}
@@ -54,7 +55,16 @@ impl Settings {
 
 impl ClusterDns {
     pub fn has_search_domain(&self, name: &str) -> bool {
+        let name = name.trim_end_matches('.');
         name.strip_prefix("default.").unwrap_or(name).strip_prefix("svc.") == Some(&self.domain)
+    }
+
+    /// The names of a search list that are not the cluster's. dhclient also puts the cluster's bare domain there.
+    pub fn other_search_domains<'n>(&self, names: &[&'n str]) -> Vec<&'n str> {
+        let names_cluster = names.iter().any(|name| self.has_search_domain(name));
+        let is_cluster_s =
+            |name: &str| self.has_search_domain(name) || name.trim_end_matches('.') == self.domain;
+        names.iter().copied().filter(|name| !names_cluster || !is_cluster_s(name)).collect()
     }
 
     /// `line` without what is the cluster's. dhclient writes that outside the block.
@@ -66,7 +76,7 @@ impl ClusterDns {
             }
             ["domain", domain] if *domain == self.domain => String::new(),
             ["search", names @ ..] if names.iter().any(|name| self.has_search_domain(name)) => {
-                let others = names.iter().filter(|name| !self.has_search_domain(name));
+                let others = self.other_search_domains(names).into_iter();
                 let others: String = others.map(|name| format!(" {name}")).collect();
                 if others.is_empty() { others } else { format!("search{others}\n") }
             }
@@ -181,5 +191,17 @@ mod tests {
     fn what_dhclient_wrote_for_the_cluster_goes_too() {
         let given_back = without_cluster(LINES, &cluster(), None);
         assert_eq!(given_back, "nameserver 192.0.2.1\nnameserver 192.0.2.2\noptions ndots:2\n");
+        let leased = "search cluster.local default.svc.cluster.local. svc.cluster.local. a.example.\n\
+            nameserver 10.233.0.3\nnameserver 192.0.2.1\n";
+        assert_eq!(
+            without_cluster(leased, &cluster(), None),
+            "search a.example.\nnameserver 192.0.2.1\n"
+        );
+        let search = Settings::of_host(leased).search;
+        assert_eq!(
+            cluster().other_search_domains(&Vec::from_iter(search.iter().map(String::as_str))),
+            ["a.example"]
+        );
+        assert_eq!(cluster().other_search_domains(&["cluster.local"]), ["cluster.local"]);
     }
 }
