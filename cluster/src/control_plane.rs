@@ -81,6 +81,11 @@ pub async fn find_if_up(run: &Run, fleet: &Fleet, kubeconfig: Option<&Path>) -> 
     find.await.inspect_err(|error| run.warn(format!("the API is down: {error:#}"))).ok()
 }
 
+/// That the host's API server is ready.
+pub async fn check_api_server(host: &Host) -> Result<()> {
+    examine(host).await.map(drop)
+}
+
 /// That the host's API server is ready, and that its controller manager and scheduler run.
 pub async fn check_health(host: &Host) -> Result<()> {
     const RUNNING: &str = r#"for name in kube-controller kube-scheduler; do grep -qsx $name /proc/[0-9]*/comm || fail "no $name runs"; done"#;

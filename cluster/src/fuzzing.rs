@@ -13,6 +13,7 @@ pub fn host_files(text: &str) -> Result<()> {
     crate::containerd::fuzz(text);
     crate::direct::fuzz(text);
     crate::spread::fuzz(text);
+    crate::etcd::fuzz(text);
     Membership::parse(&Fields::parse(text.as_bytes()));
     let installation = Installation::parse(Fields::parse(text.as_bytes()));
     drop((

@@ -15,6 +15,7 @@ mod downloads;
 mod drift;
 mod edge;
 mod etcd;
+mod etcd_clients;
 mod faults;
 mod from_node;
 mod hooks;

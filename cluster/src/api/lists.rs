@@ -69,17 +69,6 @@ impl Api {
         call(&format!("write the ConfigMap kube-system/{name}"), attempt).await
     }
 
-    /// Of a ConfigMap in kube-system that is somebody else's.
-    pub async fn set_config_entry(
-        &self,
-        _: Permit,
-        name: &str,
-        key: &str,
-        value: &str,
-    ) -> Result<()> {
-        self.set_entry(name, key, Some(value)).await.map(drop)
-    }
-
     pub async fn note(&self, _: Permit, list: List, node: &str, value: &str) -> Result<()> {
         let (maps, params) = (self.config_maps(), PostParams::default());
         let annotations = Some([(FORMAT.0.into(), FORMAT.1.into())].into());

@@ -1,52 +1,52 @@
-//! `muster etcd add`: a new member, as a learner first.
+//! `muster etcd add`: a new member of etcd, and of the etcd for events if there is one.
 
-use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use muster_runner::{Host, Stopped};
-use muster_tasks::certs::{self, Draft, Pair, client_fault};
+use muster_tasks::certs::public_key_from_pem;
 use muster_tasks::modules::File;
-use muster_tasks::{Changes, Facts, Permit, Script};
+use muster_tasks::{Changes, Facts, Script};
 
-use super::control::{Control, Member, names_of};
-use super::endpoints;
-use super::service::{Model, SETTINGS, UNIT};
+use super::control::Controls;
+use super::endpoints::{Clients, await_interrupted_restarts, update_members_settings};
+use super::instance::Instance;
+use super::join::Join;
+use super::member_certificates::{MemberCertificates, Stage};
+use super::service::Addresses;
 use crate::errand::Errand;
-use crate::patience::until;
+use crate::rollout::RolloutOptions;
 use crate::settings::Read;
 use crate::site::Site;
-
-const CATCHING_UP: Duration = Duration::from_secs(600);
 
 struct Addition<'a> {
     site: &'a Site<'a>,
     host: &'a Host,
-    control: Control,
-    model: Model,
-    /// Where the others reach it, which may be through a NAT.
-    address: IpAddr,
-    own_address: IpAddr,
-    name: String,
-    others: Vec<Member>,
-    /// If an earlier run got that far.
-    own: Option<Member>,
+    main: Join<'a>,
+    events: Option<Join<'a>>,
+    certificates: MemberCertificates,
+    clients: Clients<'a>,
 }
 
 impl Errand<'_> {
-    pub async fn add_etcd_member(&self, name: &str) -> Result<()> {
+    pub async fn add_etcd_member(&self, name: &str, options: RolloutOptions) -> Result<()> {
         ensure!(
             self.fleet.etcd.iter().any(|own| own == name),
             "{name} is not in the group etcd; list it there first"
         );
-        let (site, host) = (self.site().await?, self.fleet.host(self.run, name)?);
-        self.locked_on_hosts(Some(&site.cluster), self.core_hosts_in_reach().await?, async {
+        let host = self.fleet.host(self.run, name)?;
+        let core_hosts = self.core_hosts_in_reach().await?;
+        await_interrupted_restarts(&core_hosts, options.ready_timeout).await;
+        let site = self.site().await?;
+        self.locked_on_hosts(Some(&site.cluster), core_hosts, async {
             self.run.phase("add the member");
-            let Ok(addition) = host.look("survey", Addition::plan(&site, &host)).await else {
+            let Ok(addition) =
+                host.look("survey", Box::pin(Addition::plan(&site, &host, options))).await
+            else {
                 return Ok(());
             };
             // A failure has been reported.
-            addition.carry_out().await.or(Ok(()))
+            Box::pin(addition.run()).await.or(Ok(()))
         })
         .await
     }
@@ -63,123 +63,113 @@ impl Errand<'_> {
     }
 }
 
+fn addresses_of(
+    site: &Site<'_>,
+    host: &Host,
+    facts: &Facts,
+    instance: Instance,
+) -> Result<Addresses> {
+    let vars = site.vars(&host.name)?;
+    let stated = |name| vars.parsed(name, |text| Ok(text.parse()?));
+    let address = site
+        .listed(&host.name)
+        .address
+        .or(facts.default_address)
+        .context("it has no default route; give it an ip in the inventory")?;
+    let own_address = if vars.states(&["access_ip", "access_ip6"]) {
+        let variable = if address.is_ipv4() { "ip" } else { "ip6" };
+        stated(variable)?.or(facts.default_address).unwrap_or(address)
+    } else {
+        address
+    };
+    let listening = stated("etcd_address")?.unwrap_or(own_address);
+    ensure!(
+        listening.is_unspecified() || facts.has_address(&listening),
+        "the inventory's ip for it, {listening}, is not one of its addresses"
+    );
+    let advertised =
+        vars.filled(instance.address_variable())?.unwrap_or_else(|| address.to_string());
+    Ok(Addresses { advertised, listening })
+}
+
 impl<'a> Addition<'a> {
-    async fn plan(site: &'a Site<'a>, host: &'a Host) -> Result<Self> {
-        let control = Control::find(site, host).await?;
+    async fn plan(site: &'a Site<'a>, host: &'a Host, options: RolloutOptions) -> Result<Self> {
+        let controls = Controls::find(site, host).await?;
         ensure!(
-            control.0.signer.is_some(),
+            controls.main.etcd.signer.is_some(),
             "no healthy member has the key of etcd's CA beside the CA's certificate"
         );
-        let model = Model::read(&control).await?;
         let facts = Facts::parse(&host.target.read(Facts::probe()).await?);
         ensure!(
             facts.is_root && facts.systemd,
             "a member needs systemd, and muster needs root there"
         );
+        let addresses = addresses_of(site, host, &facts, Instance::Main)?;
+        let stated_name = site.vars(&host.name)?.filled("etcd_member_name")?;
+        let main = Join::plan(site, host, controls.main, addresses, stated_name).await?;
         ensure!(
-            facts.architecture == model.architecture(),
+            facts.architecture == main.model.architecture(),
             "it is {}, and {}, whose programs it would get, is {}",
             facts.architecture,
-            model.host.name,
-            model.architecture()
+            main.model.host.name,
+            main.model.architecture()
         );
-        let address = site
-            .listed(&host.name)
-            .address
-            .or(facts.default_address)
-            .context("it has no default route; give it an ip in the inventory")?;
-        let vars = site.vars(&host.name)?;
-        let own_address = match vars.states(&["access_ip", "access_ip6"]) {
-            true => vars
-                .parsed(if address.is_ipv4() { "ip" } else { "ip6" }, |text| Ok(text.parse()?))?
-                .or(facts.default_address)
-                .unwrap_or(address),
-            false => address,
-        };
-        ensure!(
-            facts.has_address(&own_address),
-            "the inventory's ip for it, {own_address}, is not one of its addresses"
-        );
-        let names = [names_of(site, host), vec![address.to_string()]].concat();
-        let (own, others): (Vec<_>, Vec<_>) =
-            control.members().await?.into_iter().partition(|member| member.is_at(&names));
-        let own = own.into_iter().next();
-        const STATE: &str = r#"has openssl || fail "it has no openssl"; [ ! -d "$1/member" ] || field data; ! grep -qsx etcd /proc/[0-9]*/comm || field data"#;
-        let has_data =
-            host.target.read(Script::new(STATE).args([model.data_folder()])).await?.has("data");
-        ensure!(
-            own.is_some() || !has_data,
-            "it is no member, and yet runs an etcd or has data in {}; stop that and move it away",
-            model.data_folder()
-        );
-        // A member that has voted and forgotten it could make etcd lose a write.
-        let has_lost_data = own.as_ref().is_some_and(|own| !own.name.is_empty()) && !has_data;
-        ensure!(
-            !has_lost_data,
-            "it is a member that has lost its data; run `muster etcd remove {}` first",
-            host.name
-        );
-        if let Some(ill) = others
-            .iter()
-            .find(|member| !member.is_healthy)
-            .filter(|_| own.as_ref().is_none_or(|own| own.is_learner))
-        {
-            anyhow::bail!(
-                "the member {} is not healthy, and one more would put the quorum at risk; mend or remove it first",
-                ill.title()
+        let mut events = None;
+        if let Some(control) = controls.events {
+            let addresses = addresses_of(site, host, &facts, Instance::Events)?;
+            let name = format!("{}{}", main.name, Instance::Events.member_suffix());
+            let join = Join::plan(site, host, control, addresses, Some(name)).await?;
+            let binary =
+                |join: &Join<'_>| join.model.programs().into_iter().next().map(|(path, _)| path);
+            ensure!(
+                binary(&join) == binary(&main)
+                    && join.model.authority_path() == main.model.authority_path(),
+                "etcd-events on {} does not use etcd's binary and certificate folder, so muster cannot copy it",
+                join.model.host.name
             );
+            events = Some(join);
         }
-        let is_down = own.as_ref().is_some_and(|own| !own.is_learner && !own.is_healthy);
-        ensure!(
-            !is_down,
-            "it is a member that is not healthy; mend it, or run `muster etcd remove {}` first",
-            host.name
-        );
-        let is_free = |name: &String| others.iter().all(|member| member.name != *name);
-        let stated = own
-            .as_ref()
-            .map(|own| own.name.clone())
-            .filter(|name| !name.is_empty())
-            .or(vars.filled("etcd_member_name")?);
-        // kubespray numbers members by their places in the group.
-        let place = site.fleet.etcd.iter().position(|own| *own == host.name).unwrap_or(0) + 1;
-        let name = stated
-            .or_else(|| (place..).map(|number| format!("etcd{number}")).find(is_free))
-            .filter(is_free)
-            .context("another member has its etcd_member_name")?;
-        Ok(Self { site, host, control, model, address, own_address, name, others, own })
+
+        let mut addresses = Vec::new();
+        let mut changes = Vec::new();
+        for join in [&main].into_iter().chain(&events) {
+            addresses.push(join.addresses.advertised.clone());
+            if !join.addresses.listening.is_unspecified() {
+                addresses.push(join.addresses.listening.to_string());
+            }
+            changes.push(join.list_change(site)?);
+        }
+        // Clients may know it by its ip, whatever name it advertises.
+        addresses.extend(site.listed(&host.name).address.map(|address| address.to_string()));
+        let folder = main.model.certificate_folder();
+        let certificates = MemberCertificates::read(site, host, folder, &addresses)?;
+        let clients = Clients::survey(site, host, changes, options).await?;
+        Ok(Self { site, host, main, events, certificates, clients })
     }
 
-    async fn carry_out(&self) -> Result<(), Stopped> {
+    fn joins(&self) -> impl Iterator<Item = &Join<'a>> {
+        [&self.main].into_iter().chain(&self.events)
+    }
+
+    async fn run(&self) -> Result<(), Stopped> {
         let host = self.host;
-        if self.own.as_ref().is_none_or(|own| own.is_learner) {
+        if self.main.is_due() {
             host.task("install etcd", self.install_programs()).await?;
-            host.task("issue its certificates", self.issue_certificates()).await?;
-            host.task("configure etcd", self.configure()).await?;
-            if self.own.is_none() {
-                self.control.snapshot().await?;
-            }
-            let summaries = vec![format!(
-                "join etcd as the learner {}, and become a voter once it has caught up",
-                self.name
-            )];
-            host.change("join etcd", summaries, async |permit| self.join(permit).await).await?;
         }
-        let url = host
-            .look("find its endpoint", async {
-                self.model.url_at("ETCD_ADVERTISE_CLIENT_URLS", self.address)
-            })
-            .await?;
-        let url = self.own.as_ref().and_then(|own| own.client_urls.first()).unwrap_or(&url);
-        let with_it = |mut all: Vec<String>| {
-            all.extend((!all.contains(url)).then(|| url.clone()));
-            all
-        };
-        endpoints::update(self.site, host, &with_it).await?;
-        if self.others.len() % 2 == 1 {
+        host.task("issue its certificates", self.issue_certificates()).await?;
+        for join in self.joins() {
+            join.run().await?;
+        }
+        for join in self.joins() {
+            let own = host.look("list the members", async { join.member() }).await?;
+            let members = [join.others.clone(), vec![own]].concat();
+            update_members_settings(self.site, host, join.control.instance, &members).await?;
+        }
+        self.clients.update().await?;
+        if self.main.others.len() % 2 == 1 {
             self.site.run.warn(format!(
                 "etcd now has {} members, and survives no more failures than with one fewer",
-                self.others.len() + 1
+                self.main.others.len() + 1
             ));
         }
         Ok(())
@@ -207,15 +197,15 @@ impl<'a> Addition<'a> {
         let mut changes = Changes::default();
         for path in self.lacking(files).await? {
             if let Some(permit) = self.site.run.gate().pass() {
-                self.model.copy(permit, &path, self.host, mode).await?;
+                self.main.model.copy(permit, &path, self.host, mode).await?;
             }
-            changes.summaries.push(format!("copy {path} from {}", self.model.host.name));
+            changes.summaries.push(format!("copy {path} from {}", self.main.model.host.name));
         }
         Ok(changes)
     }
 
     async fn install_programs(&self) -> Result<((), Changes)> {
-        let programs = self.model.programs();
+        let programs = self.main.model.programs();
         let changes = self.copy_all(programs.clone(), "755").await?;
         // Before it is a member, when a program that cannot run there costs nothing.
         if let Some(((path, _), _)) = programs.first().zip(self.site.run.gate().pass()) {
@@ -229,135 +219,33 @@ impl<'a> Addition<'a> {
     }
 
     async fn issue_certificates(&self) -> Result<((), Changes)> {
-        let (Self { host, site, .. }, etcd) = (self, &self.control.0);
-        let signer = etcd.signer.as_ref().context("no member has the key of etcd's CA")?;
-        let (vars, folder, now) =
-            (site.vars(&host.name)?, self.model.certificate_folder(), site.cluster.now());
-        const RIVAL: &str =
+        const PUBLIC_KEY: &str =
             r#"[ ! -f "$1" ] || { field key; openssl pkey -in "$1" -passin pass: -pubout; }"#;
-        let held = host.target.read(Script::new(RIVAL).args([&signer.key_path])).await?;
+        let target = &self.host.target;
+        let etcd = &self.main.control.etcd;
+        let signer = etcd.signer.as_ref().context("no member has the key of etcd's CA")?;
+        let held = target.read(Script::new(PUBLIC_KEY).args([&signer.key_path])).await?;
         let is_other_s = held.bytes("key").is_some_and(|pem| {
-            certs::public_key_from_pem(pem).as_ref() != Some(&signer.authority.public_key)
+            public_key_from_pem(pem).as_ref() != Some(&signer.authority.public_key)
         });
         ensure!(!is_other_s, "{} is the key of another CA", signer.key_path);
-        let names = [
-            self.address.to_string(),
-            self.own_address.to_string(),
-            host.name.clone(),
-            "localhost".into(),
-            "127.0.0.1".into(),
-            "::1".into(),
-        ];
-        let mut changes = Changes::default();
-        for kind in ["member", "admin"] {
-            let stem = format!("{folder}/{kind}-{}", host.name);
-            let pair = Pair { certificate: format!("{stem}.pem"), key: format!("{stem}-key.pem") };
-            let state = pair.inspect(&host.target).await?;
-            // One from before it joined may name another address.
-            let is_good = state.chain.is_some_and(|chain| {
-                chain.is_ok_and(|chain| {
-                    client_fault(&chain, state.public_key.as_deref(), &etcd.trusted, now).is_none()
-                })
-            });
-            if is_good && self.own.is_some() {
-                continue;
-            }
-            if let Some(permit) = site.run.gate().pass() {
-                let request = pair
-                    .request(&host.target, permit, vars.required("certificates_key_size")?)
-                    .await?;
-                let common_name = format!("etcd-{kind}-{}", host.name);
-                let draft = Draft::peer(
-                    &signer.authority,
-                    &request.public_key,
-                    &common_name,
-                    &names,
-                    now,
-                    vars.required("certificates_duration")?,
-                )?;
-                pair.install(
-                    &host.target,
-                    permit,
-                    &certs::sign(&etcd.host.target, permit, &signer.key_path, draft)
-                        .await?
-                        .to_pem(),
-                )
-                .await?;
-            }
-            changes
-                .summaries
-                .push(format!("issue {}, signed on {}", pair.certificate, etcd.host.name));
+        let stage = if self.main.own.is_none() {
+            Stage::NoMember
+        } else if self.joins().any(Join::is_due) {
+            Stage::Joining
+        } else {
+            Stage::Joined
+        };
+        let now = self.site.cluster.now();
+        let mut changes = self.certificates.converge(self.host, etcd, stage, now).await?;
+        if self.main.is_due() {
+            let authority = File::new(self.main.model.authority_path(), etcd.bundle());
+            changes.append(target.converge(&authority).await?);
+            let digest =
+                Script::new(r#"field digest; digest sha256 "$1""#).args([&signer.key_path]);
+            let digest = etcd.host.target.read(digest).await?.text("digest");
+            changes.append(self.copy_all(vec![(signer.key_path.clone(), digest)], "600").await?);
         }
-        changes.append(
-            host.target.converge(&File::new(self.model.authority_path(), etcd.bundle())).await?,
-        );
-        let digest = etcd
-            .host
-            .target
-            .read(Script::new(r#"field digest; digest sha256 "$1""#).args([&signer.key_path]))
-            .await?
-            .text("digest");
-        changes.append(self.copy_all(vec![(signer.key_path.clone(), digest)], "600").await?);
         Ok(((), changes))
-    }
-
-    async fn configure(&self) -> Result<((), Changes)> {
-        let settings = File::new(
-            SETTINGS,
-            self.model.settings_for(
-                &self.host.name,
-                &self.name,
-                (self.address, self.own_address),
-                &self.others,
-            )?,
-        )
-        .mode(0o640);
-        Ok((
-            (),
-            self.host
-                .target
-                .converge_all(&[&settings, &File::new(UNIT, self.model.unit())])
-                .await?,
-        ))
-    }
-
-    async fn join(&self, permit: Permit) -> Result<()> {
-        let (control, host, peer_url) = (
-            &self.control,
-            self.host,
-            self.model.url_at("ETCD_INITIAL_ADVERTISE_PEER_URLS", self.address)?,
-        );
-        let listed = async || {
-            anyhow::Ok(
-                control
-                    .members()
-                    .await?
-                    .into_iter()
-                    .find(|member| member.is_at(&[self.address.to_string()])),
-            )
-        };
-        // etcd takes no change for some seconds after the last, and an answer that is lost may have been a yes.
-        let added = async || match listed().await? {
-            Some(_) => Ok(()),
-            None => {
-                control
-                    .tell(
-                        permit,
-                        &["member", "add", &self.name, "--learner", "--peer-urls", &peer_url],
-                    )
-                    .await
-            }
-        };
-        until(host, Duration::from_secs(60), "etcd to take a learner", added).await?;
-        const START: &str = r#"mkdir -p -m 700 "$1" && systemctl daemon-reload && systemctl -q enable etcd && { systemctl reset-failed etcd; systemctl start --no-block etcd; }"#;
-        host.target.write(permit, Script::new(START).args([self.model.data_folder()])).await?;
-        let promoted = async || {
-            let own = listed().await?.context("it is no longer a member")?;
-            if own.is_learner {
-                control.tell(permit, &["member", "promote", &own.id()]).await?;
-            }
-            super::check_health(host).await
-        };
-        until(host, CATCHING_UP, "it to catch up (journalctl -u etcd)", promoted).await
     }
 }

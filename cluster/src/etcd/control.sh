@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154 # it follows running.sh
 # etcdctl, as the member that runs here.
-grep -q /etcd.service "$process/cgroup" || fail "its etcd is not the unit etcd.service"
+grep -q "/$UNIT.service" "$process/cgroup" || fail "its etcd is not the unit $UNIT.service"
 program=$(readlink "$process/exe")
 program=${program% (deleted)}
 PATH=${program%/*}:$PATH

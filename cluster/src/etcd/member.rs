@@ -7,6 +7,7 @@ use muster_events::Status;
 use muster_runner::Host;
 use muster_tasks::certs::{Certificate, public_key_from_pem};
 
+use super::instance::Instance;
 use super::members::as_member;
 use crate::cluster::{Cluster, share_an_authority};
 use crate::control_plane::ControlPlane;
@@ -106,8 +107,12 @@ pub async fn check_health(host: &Host) -> Result<()> {
     examine(host).await.map(drop)
 }
 
-pub(super) async fn examine(host: &Host) -> Result<Etcd> {
-    let found = host.target.read(as_member(include_str!("member.sh"), "", 8)).await?;
+async fn examine(host: &Host) -> Result<Etcd> {
+    examine_instance(host, Instance::Main).await
+}
+
+pub(super) async fn examine_instance(host: &Host, instance: Instance) -> Result<Etcd> {
+    let found = host.target.read(as_member(instance, include_str!("member.sh"), "", 8)).await?;
     let trusted = Certificate::all_in(found.bytes("trusted").unwrap_or_default())?;
     let public_key = found.bytes("public-key").and_then(public_key_from_pem);
     // A bundle may hold a CA and its renewal.

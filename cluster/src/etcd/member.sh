@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154 # it follows running.sh
-health_of "$url" | grep -q '"health": *"true"' || fail "its etcd at $url is not healthy"
+health_of "$url" | grep -q '"health": *"true"' || fail "its $UNIT at $url is not healthy"
 field trusted; cat "$ca"
 for key in "${ca%.*}-key.pem" "${ca%.*}.key"; do
   [ -f "$key" ] || continue

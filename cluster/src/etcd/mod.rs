@@ -5,12 +5,18 @@ mod client_certificate;
 mod consumers;
 mod control;
 mod endpoints;
+mod instance;
+mod join;
 mod member;
+mod member_certificates;
 mod members;
 mod remove;
+mod retire;
 mod service;
 
 pub use client_certificate::{ClientCertificate, Issuance};
 pub use endpoints::endpoints_of;
+#[cfg(fuzzing)]
+pub use endpoints::fuzz;
 pub use member::{Etcd, check_health};
 pub use members::members;

@@ -1,18 +1,18 @@
 # shellcheck shell=sh disable=SC2034,SC2013 # other scripts follow it, and process ids are words
-# Asks the running etcd for its settings, so that any layout serves.
+# Asks the running etcd that UNIT names for its settings, so that any layout serves.
 [ "$(id -u)" = 0 ] || fail "muster needs root here; use -b, or log in as root"
 has openssl || fail "it has no openssl"
 process=
 # kubespray may run a second etcd for events, and a pod may be one too.
 for found in $(grep -lx etcd /proc/[0-9]*/comm 2>/dev/null | cut -d/ -f3); do
   case $(cat "/proc/$found/cgroup" 2>/dev/null) in
-    */etcd.service*) process=/proc/$found && break ;;
+    */"$UNIT".service*) process=/proc/$found && break ;;
     */etcd-events.service*) continue ;;
     *kubepods*) [ ! -e /etc/etcd.env ] || [ -e /etc/kubernetes/manifests/etcd.yaml ] || continue ;;
   esac
-  process=${process:-/proc/$found}
+  [ "$UNIT" != etcd ] || process=${process:-/proc/$found}
 done
-[ -n "$process" ] || fail "no etcd runs on it"
+[ -n "$process" ] || fail "no $UNIT runs on it"
 flags=$(tr '\0' '\n' <"$process/cmdline")
 environment=$(tr '\0' '\n' <"$process/environ")
 setting() {
@@ -32,7 +32,8 @@ ask() {
   for side in '' peer-; do
     prefix=ETCD_${side:+PEER_}
     printf '%b' "$2" | timeout "$PATIENCE" openssl s_client -quiet -connect "$1" 2>/dev/null \
-      -cert "$(setting "${side}cert-file" "${prefix}CERT_FILE")" -key "$(setting "${side}key-file" "${prefix}KEY_FILE")" |
+      -cert "$(setting "${side}cert-file" "${prefix}CERT_FILE")" \
+      -key "$(setting "${side}key-file" "${prefix}KEY_FILE")" |
       grep '^{' && return
   done
 }

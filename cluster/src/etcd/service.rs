@@ -1,5 +1,6 @@
 //! A new member's service, modelled on one that runs.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use anyhow::{Context, Result, ensure};
@@ -7,25 +8,31 @@ use muster_runner::Host;
 use muster_tasks::{Command, Fields, Permit, Script};
 use url::Url;
 
-use super::control::{self, Control, Member};
+use super::control::{Control, Member};
+use super::instance::Instance;
 
-pub const SETTINGS: &str = "/etc/etcd.env";
-pub const UNIT: &str = "/etc/systemd/system/etcd.service";
+/// Where a new member is.
+pub struct Addresses {
+    /// Where the others reach it: a DNS name, or an address that may be a NAT's.
+    pub advertised: String,
+    pub listening: IpAddr,
+}
 
 /// Not `Debug`: settings may hold secrets.
 pub struct Model {
     pub host: Host,
+    instance: Instance,
     found: Fields,
 }
 
 impl Model {
     pub async fn read(control: &Control) -> Result<Self> {
-        let host = control.0.host.clone();
-        let found = host
-            .target
-            .read(control::script(include_str!("service.sh"), 8).var("SETTINGS", SETTINGS))
-            .await;
-        Ok(Self { found: found.with_context(|| format!("{} cannot be a model", host.name))?, host })
+        let host = control.etcd.host.clone();
+        let instance = control.instance;
+        let probe = control.script(include_str!("service.sh"), 8);
+        let found = host.target.read(probe.var("SETTINGS", instance.settings_path())).await;
+        let found = found.with_context(|| format!("{} cannot be a model", host.name))?;
+        Ok(Self { host, instance, found })
     }
 
     pub fn setting(&self, name: &str) -> Option<String> {
@@ -33,7 +40,8 @@ impl Model {
     }
 
     pub fn data_folder(&self) -> String {
-        self.setting("ETCD_DATA_DIR").unwrap_or_else(|| "/var/lib/etcd".into())
+        self.setting("ETCD_DATA_DIR")
+            .unwrap_or_else(|| format!("/var/lib/{}", self.instance.name()))
     }
 
     pub fn architecture(&self) -> String {
@@ -63,10 +71,10 @@ impl Model {
     }
 
     /// The URL in a setting, at another address.
-    pub fn url_at(&self, name: &str, address: IpAddr) -> Result<String> {
-        let own = self
-            .setting(name)
-            .with_context(|| format!("{SETTINGS} on {} has no {name}", self.host.name))?;
+    pub fn url_at(&self, name: &str, address: &str) -> Result<String> {
+        let own = self.setting(name).with_context(|| {
+            format!("{} on {} has no {name}", self.instance.settings_path(), self.host.name)
+        })?;
         moved(own.split(',').next().unwrap_or_default(), address)
     }
 
@@ -74,18 +82,14 @@ impl Model {
         &self,
         host: &str,
         name: &str,
-        (address, own_address): (IpAddr, IpAddr),
+        addresses: &Addresses,
         others: &[Member],
     ) -> Result<String> {
-        let peers = others
-            .iter()
-            .flat_map(|member| member.peer_urls.iter().map(|url| format!("{}={url}", member.name)));
-        let cluster: Vec<_> = peers
-            .chain([format!(
-                "{name}={}",
-                self.url_at("ETCD_INITIAL_ADVERTISE_PEER_URLS", address)?
-            )])
-            .collect();
+        let own_peer_url =
+            self.url_at("ETCD_INITIAL_ADVERTISE_PEER_URLS", &addresses.advertised)?;
+        let mut cluster = peers(others);
+        cluster.push(format!("{name}={own_peer_url}"));
+        let listening = addresses.listening.to_string();
         let mut text = format!(
             "ETCD_NAME={name}\nETCD_INITIAL_CLUSTER={}\nETCD_INITIAL_CLUSTER_STATE=existing\n",
             cluster.join(",")
@@ -104,6 +108,7 @@ impl Model {
                 | "ETCD_INITIAL_CLUSTER"
                 | "ETCD_INITIAL_CLUSTER_STATE"
                 | "ETCD_FORCE_NEW_CLUSTER" => continue,
+                _ if key.ends_with("_TRACING_INSTANCE_ID") => name.to_owned(),
                 "ETCD_CERT_FILE"
                 | "ETCD_KEY_FILE"
                 | "ETCD_PEER_CERT_FILE"
@@ -114,7 +119,8 @@ impl Model {
                 _ if key.starts_with("ETCD")
                     && (key.ends_with("_URLS") || key.ends_with("_ENDPOINTS")) =>
                 {
-                    let address = if key.contains("_LISTEN_") { own_address } else { address };
+                    let address =
+                        if key.contains("_LISTEN_") { &listening } else { &addresses.advertised };
                     value
                         .trim_matches(['"', '\''])
                         .split(',')
@@ -135,8 +141,6 @@ impl Model {
     /// Passes a file through this process's memory, and stores it nowhere on the way.
     pub async fn copy(&self, permit: Permit, path: &str, to: &Host, mode: &str) -> Result<()> {
         const PIECE: usize = 16 << 20;
-        const RECEIVE: &str = r#"set -e; mkdir -p "${1%/*}"; trap 'rm -f "$1.muster"' EXIT; (umask 077; cat >"$1.muster")
-            [ "$(digest sha256 "$1.muster")" = "$3" ] || fail "$1 was damaged on the way"; chmod "$2" "$1.muster"; mv -f "$1.muster" "$1"; relabel "$1""#;
         let digest = self
             .host
             .target
@@ -159,7 +163,7 @@ impl Model {
         to.target
             .write_from(
                 permit,
-                Command::from(Script::new(RECEIVE).args([path, mode, &digest])),
+                Command::from(Script::new(include_str!("receive.sh")).args([path, mode, &digest])),
                 &mut bytes.as_slice(),
             )
             .await
@@ -167,14 +171,83 @@ impl Model {
     }
 }
 
+/// The entries of `ETCD_INITIAL_CLUSTER`. A member that has never started has no name, and is left out.
+fn peers(members: &[Member]) -> Vec<String> {
+    members
+        .iter()
+        .filter(|member| !member.name.is_empty())
+        .flat_map(|member| member.peer_urls.iter().map(|url| format!("{}={url}", member.name)))
+        .collect()
+}
+
+/// A member's settings, listing `members`.
+///
+/// etcd reads that list only when it starts with no data, so it needs no restart. The state becomes
+/// `existing`, or a member that lost its data could found a new, empty cluster.
+pub fn with_members(settings: &str, members: &[Member]) -> String {
+    const LIST: &str = "ETCD_INITIAL_CLUSTER=";
+    const STATE: &str = "ETCD_INITIAL_CLUSTER_STATE=";
+    let wanted = peers(members);
+    let Some(listed) = settings.lines().rev().find_map(|line| line.strip_prefix(LIST)) else {
+        return settings.to_owned();
+    };
+    let listed: BTreeSet<_> = listed.trim().trim_matches(['"', '\'']).split(',').collect();
+    if listed == wanted.iter().map(String::as_str).collect() {
+        return settings.to_owned();
+    }
+    let mut text = String::new();
+    for line in settings.lines() {
+        if line.starts_with(LIST) {
+            text += &format!("{LIST}{}\n{STATE}existing\n", wanted.join(","));
+        } else if !line.starts_with(STATE) {
+            text.extend([line, "\n"]);
+        }
+    }
+    text
+}
+
 /// A URL of the host itself, or of all its addresses, stays as it is.
-fn moved(text: &str, address: IpAddr) -> Result<String> {
-    let mut url = Url::parse(text).with_context(|| format!("{text} in {SETTINGS} is no URL"))?;
-    if ["localhost", "127.0.0.1", "[::1]", "0.0.0.0", "[::]"]
-        .contains(&url.host_str().unwrap_or("localhost"))
-        || url.set_ip_host(address).is_err()
-    {
+fn moved(text: &str, address: &str) -> Result<String> {
+    let mut url =
+        Url::parse(text).with_context(|| format!("{text} in etcd's settings is no URL"))?;
+    let stays = ["localhost", "127.0.0.1", "[::1]", "0.0.0.0", "[::]"];
+    if url.scheme().starts_with("unix") || stays.contains(&url.host_str().unwrap_or("localhost")) {
         return Ok(text.into());
     }
+    let host = if address.contains(':') { format!("[{address}]") } else { address.to_owned() };
+    url.set_host(Some(&host))
+        .with_context(|| format!("'{address}' is no host's name or address"))?;
     Ok(url.as_str().trim_end_matches('/').into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn member(name: &str, address: &str) -> Member {
+        let mut member = Member::default();
+        member.name = name.into();
+        member.peer_urls = vec![format!("https://{address}:2380")];
+        member
+    }
+
+    #[test]
+    fn a_member_s_settings_list_today_s_members_and_cannot_found_a_cluster() {
+        let old = "ETCD_INITIAL_CLUSTER_STATE=new\nETCD_INITIAL_CLUSTER_TOKEN=t\n\
+                   ETCD_INITIAL_CLUSTER=a=https://10.0.0.1:2380,b=https://10.0.0.2:2380\n# end\n";
+        assert_eq!(with_members(old, &[member("b", "10.0.0.2"), member("a", "10.0.0.1")]), old);
+        assert_eq!(
+            with_members(old, &[member("a", "10.0.0.1"), member("", "10.0.0.3")]),
+            "ETCD_INITIAL_CLUSTER_TOKEN=t\nETCD_INITIAL_CLUSTER=a=https://10.0.0.1:2380\n\
+             ETCD_INITIAL_CLUSTER_STATE=existing\n# end\n"
+        );
+    }
+
+    #[test]
+    fn a_url_moves_to_an_address_or_a_name() {
+        let at = |address| moved("https://10.0.0.1:2379", address).unwrap();
+        assert_eq!(at("fd00::2"), "https://[fd00::2]:2379");
+        assert_eq!(at("e2.example"), "https://e2.example:2379");
+        assert_eq!(moved("https://127.0.0.1:2379", "e2").unwrap(), "https://127.0.0.1:2379");
+    }
 }

@@ -1,9 +1,11 @@
 //! A certificate, read once into the parts that muster asks about.
 
+use std::net::IpAddr;
+
 use anyhow::{Context, Result, anyhow, ensure};
 use aws_lc_rs::digest::{SHA256, digest};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use x509_parser::prelude::{FromDer, ParsedExtension, Pem, X509Certificate, X509Name};
+use x509_parser::prelude::{FromDer, GeneralName, ParsedExtension, Pem, X509Certificate, X509Name};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Certificate {
@@ -67,6 +69,22 @@ impl Certificate {
 
     pub fn is_authority(&self) -> bool {
         self.parsed().is_ok_and(|parsed| parsed.is_ca())
+    }
+
+    /// The DNS names and the addresses that it is for.
+    pub fn alternative_names(&self) -> Vec<String> {
+        let Ok(parsed) = self.parsed() else { return Vec::new() };
+        let Ok(Some(names)) = parsed.subject_alternative_name() else { return Vec::new() };
+        let as_text = |name: &GeneralName<'_>| match *name {
+            GeneralName::DNSName(name) => Some(name.to_owned()),
+            GeneralName::IPAddress(bytes) => {
+                let version_4 = <[u8; 4]>::try_from(bytes).map(IpAddr::from);
+                let version_6 = <[u8; 16]>::try_from(bytes).map(IpAddr::from);
+                Some(version_4.or(version_6).ok()?.to_string())
+            }
+            _ => None,
+        };
+        names.value.general_names.iter().filter_map(as_text).collect()
     }
 
     /// How long its renewal is to last.

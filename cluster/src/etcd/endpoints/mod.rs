@@ -1,0 +1,137 @@
+//! Everything that lists etcd's endpoints, and must follow a change of its members.
+
+mod api_servers;
+mod change;
+mod files;
+mod lists;
+mod metrics;
+mod objects;
+mod pods;
+mod restart;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::Result;
+use muster_runner::{Host, Stopped};
+use url::Url;
+
+use self::api_servers::ApiServers;
+use self::change::Edit;
+pub use self::change::ListChange;
+pub use self::files::update_members_settings;
+use self::objects::Objects;
+pub use self::restart::await_interrupted_restarts;
+use crate::api::each;
+use crate::cluster::Cluster;
+use crate::rollout::{Change, Ending, Rollout, RolloutOptions};
+use crate::site::Site;
+
+/// As kubeadm's record has them. None for an etcd in its static pods.
+pub fn endpoints_of(cluster: &Cluster) -> Vec<Url> {
+    cluster.kubeadm.etcd["external"]["endpoints"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|url| url.as_str()?.parse().ok())
+        .collect()
+}
+
+/// What the update of every client needs.
+struct Update<'a> {
+    site: &'a Site<'a>,
+    /// The host that is being added or removed.
+    subject: &'a Host,
+    edit: Edit,
+    /// What follows `muster` in the command that finishes it.
+    command: String,
+    options: RolloutOptions,
+    down_nodes: BTreeSet<String>,
+}
+
+impl Update<'_> {
+    /// The edit for a text on `host`.
+    fn edit_on(&self, host: &Host) -> Edit {
+        if host.name == self.subject.name { self.edit.on_subject() } else { self.edit.clone() }
+    }
+
+    async fn roll_out(&self, title: &str, changes: &[impl Change]) -> Result<(), Stopped> {
+        let rollout = Rollout {
+            run: self.site.run,
+            api: Some(&self.site.cluster.api),
+            command: &self.command,
+            title,
+            options: self.options,
+            workers: changes.len(),
+        };
+        // Unboxed, the nested futures overflow the stack of a debug build.
+        match Box::pin(rollout.run(changes)).await {
+            Ok(Ending::Failed) => Err(Stopped),
+            Ok(_) => Ok(()),
+            Err(error) => Err(self.subject.fail(title, &error, Duration::ZERO)),
+        }
+    }
+}
+
+/// etcd's clients, as they were before any change.
+pub struct Clients<'a> {
+    update: Update<'a>,
+    api_servers: ApiServers,
+    objects: Objects,
+}
+
+impl<'a> Clients<'a> {
+    /// Changes nothing.
+    ///
+    /// # Errors
+    /// If a client cannot be updated, and would be harmed by that. The error names it.
+    pub async fn survey(
+        site: &'a Site<'a>,
+        subject: &'a Host,
+        changes: Vec<ListChange>,
+        options: RolloutOptions,
+    ) -> Result<Self> {
+        let api_servers = ApiServers::read(site).await?;
+        let objects = Objects::read(&site.cluster.api).await?;
+        let mut in_use = api_servers.endpoints();
+        let recorded = each(&site.cluster.kubeadm.etcd["external"]["endpoints"]);
+        in_use.extend(recorded.filter_map(|url| url.as_str().map(String::from)));
+        let edit = Edit::new(changes, &in_use);
+
+        let not_ready = site.cluster.nodes.values().filter(|node| !node.ready);
+        let mut down_nodes: BTreeSet<_> = not_ready.map(|node| node.name.clone()).collect();
+        // A Node stays Ready for most of a minute after its host has died.
+        if edit.removes_the_dead() && subject.connect(Duration::ZERO).await.is_err() {
+            down_nodes.extend(site.node_of(&subject.name).map(|node| node.name.clone()));
+        }
+        let verb = if edit.is_removal() { "remove" } else { "add" };
+        let command = format!("etcd {verb} {}", subject.name);
+        let update = Update { site, subject, edit, command, options, down_nodes };
+
+        api_servers.check(&update, &objects.pods).await?;
+        for client in objects.check(&update.edit, &update.down_nodes)? {
+            subject.warn(format!("{client} lists etcd's endpoints, and muster cannot update it"));
+        }
+        Ok(Self { update, api_servers, objects })
+    }
+
+    pub async fn update(&self) -> Result<(), Stopped> {
+        let Self { update, api_servers, objects } = self;
+        let Update { site, subject, edit, .. } = update;
+        // Before the API servers restart: for a while afterwards a kubelet's cache of a ConfigMap may be stale.
+        Box::pin(objects.update_network_plugin(update)).await?;
+        Box::pin(api_servers.update(update)).await?;
+        site.run.phase("update the other lists of endpoints");
+        objects.update_kubeadm_config(update).await?;
+        subject.task("update the metrics endpoints", metrics::update(site, subject, edit)).await?;
+        files::update(update, objects.has_calico_on_etcd()).await
+    }
+}
+
+#[cfg(fuzzing)]
+pub fn fuzz(text: &str) {
+    for edit in [Edit::example(false), Edit::example(true)] {
+        drop((edit.apply(text), edit.cuts_off(text), edit.unknown_etcd_in(text)));
+    }
+    drop((api_servers::etcd_flags(text), super::service::with_members(text, &[])));
+}

@@ -1,0 +1,293 @@
+//! Updating a network plugin's ConfigMap, and restarting the pods that read it only at start.
+//!
+//! Calico's and Cilium's agents leave the node's routes and rules in place while they restart, so
+//! the node is not drained.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use k8s_openapi::jiff::Timestamp;
+use muster_inventory::Map;
+use muster_runner::{Host, Stopped};
+use muster_tasks::Permit;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Update;
+use super::objects::{CORE, name_of, patch_object};
+use crate::api::{Pod, as_record, each, from_record, text};
+use crate::fleet::{Fleet, Newcomer};
+use crate::patience::until;
+use crate::rollout::{Change, Impact, PutBack, RestartedPods, Target, is_unfinished};
+use crate::settings::map_of;
+
+/// On the ConfigMap, from the request that changes it until its last pod has restarted.
+const PENDING: &str = "muster/restart-pods";
+/// Covers the request's own time, and the difference between the API servers' clocks.
+const CLOCK_MARGIN_SECONDS: i64 = 30;
+
+#[derive(Serialize, Deserialize)]
+struct PendingRestart {
+    /// A pod made up to this time, in seconds since the Unix epoch, may have read the old list.
+    made_before: i64,
+}
+
+pub fn is_restart_pending(config_map: &Value) -> bool {
+    config_map["metadata"]["annotations"][PENDING].is_string()
+}
+
+/// Whether a pod's spec, or something that holds one, takes a variable or a volume from that ConfigMap.
+pub fn uses_config_map(spec: &Value, name: &str) -> bool {
+    let is_reference = |key: &str| ["configMap", "configMapRef", "configMapKeyRef"].contains(&key);
+    match spec {
+        Value::Array(items) => items.iter().any(|item| uses_config_map(item, name)),
+        Value::Object(entries) => entries.iter().any(|(key, value)| {
+            (is_reference(key) && value["name"] == name) || uses_config_map(value, name)
+        }),
+        _ => false,
+    }
+}
+
+pub fn is_running(pod: &Value) -> bool {
+    let has_finished = ["Succeeded", "Failed"].contains(&text(&pod["status"]["phase"]));
+    !has_finished && pod["metadata"]["deletionTimestamp"].is_null()
+}
+
+pub fn would_be_replaced(pod: &Value) -> bool {
+    each(&pod["metadata"]["ownerReferences"])
+        .any(|owner| ["DaemonSet", "ReplicaSet", "StatefulSet"].contains(&text(&owner["kind"])))
+}
+
+/// The uids of the pods that must restart, by their Nodes.
+fn stale_pods(pods: &[Value], config_map: &str, made_before: i64) -> BTreeMap<String, Vec<String>> {
+    let mut by_node = BTreeMap::<_, Vec<_>>::new();
+    for pod in pods.iter().filter(|pod| is_running(pod) && would_be_replaced(pod)) {
+        let made = text(&pod["metadata"]["creationTimestamp"]).parse::<Timestamp>();
+        let is_new = made.is_ok_and(|made| made.as_second() > made_before);
+        if let Some(node) = pod["spec"]["nodeName"].as_str()
+            && uses_config_map(&pod["spec"], config_map)
+            && !is_new
+        {
+            by_node.entry(node.to_owned()).or_default().push(text(&pod["metadata"]["uid"]).into());
+        }
+    }
+    by_node
+}
+
+/// One ConfigMap's change.
+pub struct ConfigMapUpdate<'a> {
+    pub update: &'a Update<'a>,
+    pub old: &'a Value,
+    pub new_data: Value,
+}
+
+impl ConfigMapUpdate<'_> {
+    pub async fn run(&self) -> Result<(), Stopped> {
+        let Update { site, subject, .. } = self.update;
+        let name = name_of(self.old);
+        let summary = format!("update etcd's endpoints in the ConfigMap {name}");
+        let summaries = Vec::from_iter(self.changes_data().then_some(summary));
+        let write = async |permit| self.write(permit, &self.old["data"], &self.new_data).await;
+        subject.change(&format!("update {name}"), summaries, write).await?;
+
+        let (restarts, unlisted) =
+            subject.look("list the pods that read it", self.restarts()).await?;
+        let rolled_out =
+            self.update.roll_out(&format!("restart the pods that read {name}"), &restarts).await;
+        unlisted.close().await;
+        rolled_out?;
+
+        let Some(permit) = site.run.gate().pass() else { return Ok(()) };
+        let patch = |_: &Value| json!({ "metadata": { "annotations": { PENDING: null } } });
+        let path = self.path();
+        let finished = patch_object(&site.cluster.api, permit, subject, &path, patch);
+        subject.look("note that they have restarted", finished).await.map(drop)
+    }
+
+    fn path(&self) -> String {
+        format!("{CORE}/configmaps/{}", name_of(self.old))
+    }
+
+    fn changes_data(&self) -> bool {
+        self.new_data != self.old["data"]
+    }
+
+    /// Writes only the entries that differ, so that somebody's edit of another is kept.
+    async fn write(&self, permit: Permit, from: &Value, to: &Value) -> Result<()> {
+        let Update { site, subject, .. } = self.update;
+        let mut data = to.as_object().cloned().unwrap_or_default();
+        data.retain(|key, value| from[key] != *value);
+        let patch = |_: &Value| {
+            let pending = PendingRestart { made_before: site.cluster.now() + CLOCK_MARGIN_SECONDS };
+            json!({ "metadata": { "annotations": { PENDING: as_record(&pending) } }, "data": data })
+        };
+        patch_object(&site.cluster.api, permit, subject, &self.path(), patch).await.map(drop)
+    }
+
+    async fn stale_pods(&self, made_before: i64) -> Result<BTreeMap<String, Vec<String>>> {
+        let pods = self.update.site.cluster.api.objects(&format!("{CORE}/pods"), "").await?;
+        Ok(stale_pods(&pods, name_of(self.old), made_before))
+    }
+
+    /// Also returns the hosts of the Nodes that the inventory does not list, such as a pool's.
+    async fn restarts(&self) -> Result<(Vec<Restart<'_>>, Fleet)> {
+        let Update { site, command, .. } = self.update;
+        let made_before = match self.old["metadata"]["annotations"][PENDING].as_str() {
+            Some(record) if !self.changes_data() => {
+                from_record::<PendingRestart>(record)?.made_before
+            }
+            _ => i64::MAX,
+        };
+        let mut stale = self.stale_pods(made_before).await?;
+        for node in site.cluster.nodes.values() {
+            if is_unfinished(Some(node), command)? {
+                stale.entry(node.name.clone()).or_default();
+            }
+        }
+
+        let with_node = |host| Some((site.node_of(host)?.name.as_str(), host));
+        let listed: BTreeMap<_, _> =
+            site.fleet.everyone.iter().map(String::as_str).filter_map(with_node).collect();
+        let newcomer = |node: &String| {
+            let address = site.cluster.nodes.get(node).and_then(|node| node.addresses.first());
+            let vars =
+                address.map(|address| map_of([("ansible_host", address.to_string().into())]));
+            Newcomer {
+                name: node.clone(),
+                groups: Vec::new(),
+                vars: vars.unwrap_or_else(Map::default),
+            }
+        };
+        let others = stale.keys().filter(|node| !listed.contains_key(node.as_str()));
+        let unlisted = site
+            .fleet
+            .with_workers(&Vec::from_iter(others.map(newcomer)), "the cluster's Nodes")?;
+
+        let mut restarts = Vec::new();
+        for (node, uids) in stale {
+            let host = match listed.get(node.as_str()) {
+                Some(host) => site.fleet.host(site.run, host)?,
+                None => unlisted.host(site.run, &node)?,
+            };
+            restarts.push(Restart { of: self, host, node, uids });
+        }
+        Ok((restarts, unlisted))
+    }
+}
+
+/// The restart of one Node's pods. It goes through the API alone.
+struct Restart<'a> {
+    of: &'a ConfigMapUpdate<'a>,
+    host: Host,
+    node: String,
+    uids: Vec<String>,
+}
+
+impl Restart<'_> {
+    fn is_down(&self) -> bool {
+        self.of.update.down_nodes.contains(&self.node)
+    }
+
+    async fn delete(&self, uids: &[String]) -> Result<(), Stopped> {
+        let api = &self.of.update.site.cluster.api;
+        let mut pods = self.host.look("list its pods", api.pods_on(&self.node)).await?;
+        pods.retain(|pod| pod.uid.as_ref().is_some_and(|uid| uids.contains(uid)));
+        let summaries = pods.iter().map(|pod| format!("restart the pod {}", pod.title())).collect();
+        let delete = async |permit| {
+            for pod in &pods {
+                api.delete_pod(permit, pod).await?;
+            }
+            self.await_successors(&pods).await
+        };
+        self.host.change("restart the network plugin", summaries, delete).await
+    }
+
+    /// Until a DaemonSet has made its new pod, the rollout could take it that none is wanted.
+    async fn await_successors(&self, deleted: &[Pod]) -> Result<()> {
+        if self.is_down() {
+            return Ok(());
+        }
+        let update = self.of.update;
+        let exist = async || {
+            let present = update.site.cluster.api.pods_on(&self.node).await?;
+            for old in deleted.iter().filter(|old| old.belongs_to_node()) {
+                let succeeds = |pod: &Pod| pod.controller == old.controller && pod.uid != old.uid;
+                ensure!(present.iter().any(succeeds), "{} has not been replaced", old.title());
+            }
+            Ok(())
+        };
+        let limit = update.options.ready_timeout.max(Duration::from_secs(60));
+        until(&self.host, limit, "the new pods", exist).await
+    }
+}
+
+impl Change for Restart<'_> {
+    fn target(&self) -> Target {
+        let fleet = self.of.update.site.fleet;
+        Target {
+            host: self.host.clone(),
+            // A Node that is down is not waited for. It gets its new pods when it comes back.
+            node: (!self.is_down()).then(|| self.node.clone()),
+            is_core: fleet.control_plane.contains(&self.host.name)
+                || fleet.etcd.contains(&self.host.name),
+            is_down: self.is_down(),
+            impact: Impact {
+                restarts_pods: RestartedPods::These(self.uids.clone()),
+                ..Impact::default()
+            },
+        }
+    }
+
+    async fn apply(&self) -> Result<(), Stopped> {
+        self.delete(&self.uids).await
+    }
+
+    /// The old list still works, because a member leaves only after its clients have.
+    async fn put_back(&self) -> Result<PutBack, Stopped> {
+        let of = self.of;
+        if !of.changes_data() {
+            return Ok(PutBack::Impossible);
+        }
+        let summary = format!("put the old endpoints back in the ConfigMap {}", name_of(of.old));
+        let write = async |permit| of.write(permit, &of.new_data, &of.old["data"]).await;
+        self.host.change("put the ConfigMap back", vec![summary], write).await?;
+        let mut stale =
+            self.host.look("list the pods that read it", of.stale_pods(i64::MAX)).await?;
+        self.delete(&stale.remove(&self.node).unwrap_or_default()).await?;
+        Ok(PutBack::Done)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_pods_that_may_have_read_the_old_list_are_restarted() {
+        let pod = |uid: &str, made: &str, owner: &str, map: &str| {
+            let variable =
+                json!({ "valueFrom": { "configMapKeyRef": { "name": map, "key": "k" } } });
+            json!({
+                "metadata": { "uid": uid, "creationTimestamp": made, "ownerReferences": [{ "kind": owner }] },
+                "spec": { "nodeName": "w1", "initContainers": [{ "env": [variable] }] },
+            })
+        };
+        let pods = [
+            pod("old", "1970-01-01T00:01:00Z", "DaemonSet", "calico-config"),
+            pod("new", "1970-01-01T00:01:01Z", "DaemonSet", "calico-config"),
+            pod("job", "1970-01-01T00:00:00Z", "Job", "calico-config"),
+            pod("other", "1970-01-01T00:00:00Z", "DaemonSet", "kube-proxy"),
+        ];
+        assert_eq!(
+            stale_pods(&pods, "calico-config", 60),
+            [("w1".into(), vec!["old".into()])].into()
+        );
+    }
+
+    #[test]
+    fn version_1_of_the_annotation_opens() {
+        let pending: PendingRestart = from_record(r#"{"made_before":60,"version":1}"#).unwrap();
+        assert_eq!(pending.made_before, 60);
+    }
+}
