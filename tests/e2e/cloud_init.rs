@@ -38,7 +38,9 @@ fn joins_by_itself(site: &mut Site) -> String {
         (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap());
     assert!(output.status.success() && said.contains("cannot join"), "{said}");
 
+    site.on("w1", "mkdir -p /etc/containerd; echo '# mine' >/etc/containerd/config.toml");
     let log = boot_with(site, "w1", &user_data);
+    assert_eq!(site.on("w1", "cat /etc/containerd/.config.toml.before-muster"), "# mine");
     assert!(log.contains("status: done"), "{log}");
     site.kubectl("wait node/w1 --for=condition=Ready --timeout=60s");
     let node = site.node("w1").unwrap();

@@ -8,6 +8,8 @@ own="s/$NAME/$(uname -n | tr '[:upper:]' '[:lower:]')/g"
 [ -e "$RESOLV_CONF" ] || RESOLV_CONF=/etc/resolv.conf
 put() {
   mkdir -p "${1%/*}" && { [ -e "$1" ] || install -m "$2" /dev/null "$1"; } || return
+  kept=${1%/*}/.${1##*/}.before-muster
+  [ -n "${4:-}" ] || [ ! -s "$1" ] || [ -e "$kept" ] || cp -p "$1" "$kept" || return
   if [ -z "${4:-}" ]; then chmod "$2" "$1" && : >"$1"; elif [ -s "$1" ]; then echo >>"$1"; fi
   printf %s "$3" | sed "$own; s/$ADDRESS/$(source_of "$ADDRESS")/g; s/$ADDRESS6/$(source_of "$ADDRESS6")/g; s,@RESOLV_CONF@,$RESOLV_CONF," >>"$1"
 }
