@@ -210,5 +210,9 @@ pub(super) fn fuzz(text: &str) {
         &cluster,
         Some(text),
     );
-    network_manager::without_cluster(&network_manager::with_keys(text, &[], &cluster), &cluster);
+    let own = network_manager::own_settings(text);
+    network_manager::without_cluster(
+        &network_manager::with_keys(text, &[], &own, &cluster),
+        &cluster,
+    );
 }
