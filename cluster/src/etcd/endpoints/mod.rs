@@ -66,8 +66,8 @@ impl Update<'_> {
         };
         // Unboxed, the nested futures overflow the stack of a debug build.
         match Box::pin(rollout.run(changes)).await {
-            Ok(Ending::Failed) => Err(Stopped),
-            Ok(_) => Ok(()),
+            Ok(Ending::Failed | Ending::Refused) => Err(Stopped),
+            Ok(Ending::Done | Ending::PodsUnplaced) => Ok(()),
             Err(error) => Err(self.subject.fail(title, &error, Duration::ZERO)),
         }
     }
