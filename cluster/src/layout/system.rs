@@ -38,7 +38,8 @@ pub fn search_path(bin_dir: &str) -> String {
 pub(super) fn note_what_the_host_has(blueprint: &mut Blueprint, order: Order<'_>) {
     const PROBE: &str = r#"for path in "$1" /etc/kubernetes/kubelet.* /etc/kubernetes/*/ca.crt; do
         [ ! -e "$path" ] || exit 0; done; field due"#;
-    if !order.is_joined() {
+    // User data has no room for it: EC2 takes 16 KB.
+    if !order.is_joined() && !order.worker.is_unseen() {
         let summary = format!("list the host's own files and services in {BEFORE_JOIN}");
         let arguments = [BEFORE_JOIN, &order.settings.bin_dir];
         let list = Guarded::new(summary, PROBE, include_str!("before_join.sh"), &arguments);

@@ -220,13 +220,10 @@ impl Module for SysctlOverrides {
         if self.reader == Reader::Reload {
             return Ok(None);
         }
-        let words = |setting: Setting| {
-            let key = setting.key.replace(['.', '/'], "[./]").replace('*', "[*]");
-            [format!("^[[:space:]-]*{key} *="), setting.line().trim_end().to_owned()]
-        };
+        let line = |setting: Setting| setting.line().trim_end().to_owned();
         let settings = self.sysctls.settings().iter().cloned().chain(self.related());
         let exact = settings.filter(|one| matches!(one.need, Need::Always | Need::IfPresent));
-        Ok(Some(Script::new(include_str!("sysctl_files_unseen.sh")).args(exact.flat_map(words))))
+        Ok(Some(Script::new(include_str!("sysctl_files_unseen.sh")).args(exact.map(line))))
     }
 
     fn probe(&self) -> Script {
