@@ -165,11 +165,9 @@ fn nodes_are_converted_and_reverted_within_a_disruption_budget() {
     assert_eq!((site.guarded_ready(), restarts(&site, "guarded").matches('1').count()), (3, 2));
 
     // With one replica sick, no other may be restarted.
-    let on_w3 = "$(kubectl get pods -l app=guarded --field-selector spec.nodeName=w3 -o name)";
-    site.kubectl(&format!("exec {on_w3} -- sh -c ': >/sick'"));
-    site.await_guarded(2);
+    site.make_guarded_sick("w3");
     site.call("edge revert w1 -y --drain-timeout 2").exits(2).fails("w1", &["default/guarded"]);
-    site.kubectl(&format!("delete {on_w3}"));
+    site.kubectl("delete pods -l app=guarded --field-selector spec.nodeName=w3");
 
     let mut killed = site.start("edge revert w1 w2 -y");
     killed.until_task("wait for its pods");

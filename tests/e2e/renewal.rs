@@ -96,7 +96,8 @@ fn reader_of(path: &str) -> Value {
         "terminationGracePeriodSeconds": 0,
         "hostNetwork": true,
         "tolerations": [{ "operator": "Exists" }],
-        "containers": [{ "name": "main", "image": "registry.k8s.io/busybox:lab", "command": command, "volumeMounts": mounts }],
+        "containers": [{ "name": "main", "image": "registry.k8s.io/busybox:lab",
+            "command": command, "volumeMounts": mounts }],
         "volumes": [{ "name": "it", "hostPath": { "path": path } }],
     })
 }
@@ -110,7 +111,8 @@ fn containers_that_have_a_renewed_file_mounted_are_restarted_and_no_others() {
         "mkdir -p /etc/calico/certs; ln /etc/ssl/etcd/ssl/node-w1.pem /etc/calico/certs/cert.crt",
     );
     let vip = reader_of("/etc/kubernetes/admin.conf");
-    let vip = json!({ "apiVersion": "v1", "kind": "Pod", "metadata": { "name": "vip", "labels": { "app": "vip" } }, "spec": vip });
+    let vip = json!({ "apiVersion": "v1", "kind": "Pod", "spec": vip,
+        "metadata": { "name": "vip", "labels": { "app": "vip" } } });
     site.feed("cp1", "cat >/etc/kubernetes/manifests/kube-vip.yml", &vip.to_string());
     for (kind, name, path) in [
         ("Deployment", "plugin", "/etc/calico/certs"),

@@ -67,8 +67,7 @@ fn restarts_keep_within_the_budget_and_leave_the_containers_running() {
     site.assert_no_rollout_is_left();
 
     // With one replica sick, only the node that has it can be spared.
-    site.kubectl("exec $(kubectl get pods -l app=guarded --field-selector spec.nodeName=w3 -o name) -- sh -c ': >/sick'");
-    site.await_guarded(2);
+    site.make_guarded_sick("w3");
     let starts = WORKERS.map(|host| site.starts(host));
     site.call("certs renew --all -l kube_node --drain-timeout 3")
         .exits(2)
@@ -202,7 +201,10 @@ fn a_drain_outlasts_the_deletion_of_a_pod_s_namespace() {
     site.kubectl(
         "create namespace leaving; kubectl -n leaving wait --for=create serviceaccount/default",
     );
-    site.kubectl(&format!("-n leaving run last --image={BRIDGE}:5000/busybox:lab --overrides='{pod}' --command -- sleep 99"));
+    let image = format!("{BRIDGE}:5000/busybox:lab");
+    site.kubectl(&format!(
+        "-n leaving run last --image={image} --overrides='{pod}' --command -- sleep 99"
+    ));
     // With its controller stopped, the namespace is Terminating while the pod is not.
     let signal = |name| {
         site.on(

@@ -8,13 +8,16 @@ done)
 # The fourth field is the source's path within its file system, which may be mounted anywhere or be a subvolume.
 has_mounted() {
   PATHS=$paths awk '
-    function ends_with(text, end) { return length(text) >= length(end) && substr(text, length(text) - length(end) + 1) == end }
+    function ends_with(text, end) {
+      return length(text) >= length(end) && substr(text, length(text) - length(end) + 1) == end
+    }
     BEGIN { count = split(ENVIRON["PATHS"], paths, "\n") }
     {
       source = $4
       sub(/\/\/deleted$/, "", source)
       gsub(/\\040/, " ", source)
-      for (i = 1; i <= count; i++) if (ends_with(source, paths[i]) || (source ~ /.\// && ends_with(paths[i], source))) found = 1
+      for (i = 1; i <= count; i++)
+        if (ends_with(source, paths[i]) || (source ~ /.\// && ends_with(paths[i], source))) found = 1
     }
     END { exit !found }' "/proc/$1/mountinfo"
 }

@@ -43,7 +43,9 @@ impl Errand<'_> {
                 let options =
                     RolloutOptions { drain, ready_timeout: drain.timeout, ..Default::default() };
                 if roll_out(site, "remove", options, &leavers).await? >= Ending::Refused {
-                    self.run.warn("the hosts that were not removed stay cordoned, for the next run or `kubectl uncordon`");
+                    self.run.warn(
+                        "the remaining hosts stay cordoned, for the next run or `kubectl uncordon`",
+                    );
                 }
             }
             Ok(())

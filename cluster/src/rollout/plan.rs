@@ -140,7 +140,9 @@ fn refusal(
                 names.join(", ")
             ));
         } else if !demand.moved.is_empty() {
-            causes.push(format!("the disruption budget {title} cannot spare its pods here together, so they must move"));
+            causes.push(format!(
+                "the disruption budget {title} cannot spare its pods here together, so they must move"
+            ));
             evicted.extend(&demand.moved);
         }
     }

@@ -1,6 +1,8 @@
 # shellcheck shell=sh
 # The arguments are the lines that are to win.
-contradicts() { tr -d ' \t' <"$1" | grep -E "^-?$key=" | tail -n 1 | cut -d= -f2- | grep -qvxF -- "$value"; } 2>/dev/null
+contradicts() {
+  tr -d ' \t' <"$1" | grep -E "^-?$key=" | tail -n 1 | cut -d= -f2- | grep -qvxF -- "$value"
+} 2>/dev/null
 for line; do
   key=$(echo "${line%% =*}" | sed 's/^-//; s|[./]|[./]|g; s/\*/[*]/g')
   value=$(echo "${line#*=}" | tr -d ' ')

@@ -60,6 +60,15 @@ impl Lab {
         eventually(&format!("{count} guarded pods are Ready"), || self.guarded_ready() == count);
     }
 
+    /// Makes the readiness probe of the replica on `node` fail from now on.
+    pub fn make_guarded_sick(&self, node: &str) {
+        let pod = self.kubectl(&format!(
+            "get pods -l app=guarded --field-selector spec.nodeName={node} -o name"
+        ));
+        self.kubectl(&format!("exec {pod} -- sh -c ': >/sick'"));
+        self.await_guarded(2);
+    }
+
     /// The lowest number of its pods that have been Ready together.
     pub fn fewest_guarded_ready(&self) -> usize {
         let mut pods = BTreeMap::new();

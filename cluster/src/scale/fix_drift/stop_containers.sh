@@ -16,7 +16,8 @@ listed() {
 # cri METHOD SANDBOX: the request is gRPC's frame around one field, the 64 characters of the id.
 cri() {
   printf '\0\0\0\0\102\12\100%s' "$2" | curl -q -s -m 60 --noproxy '*' --unix-socket "$SOCKET" --http2-prior-knowledge \
-    -H content-type:application/grpc -H te:trailers --data-binary @- -o /dev/null "http://localhost/runtime.v1.RuntimeService/$1"
+    -H content-type:application/grpc -H te:trailers --data-binary @- -o /dev/null \
+    "http://localhost/runtime.v1.RuntimeService/$1"
 }
 
 stop_pods() {
@@ -29,12 +30,14 @@ stop_pods() {
 }
 
 # The kubelet refuses to start if these files are of another policy, and they describe only running containers.
-root=$(tr '\0' '\n' <"/proc/$(systemctl show --value -p MainPID kubelet)/cmdline" | sed -n 's/^--root-dir=//p' | tail -n 1)
+root=$(tr '\0' '\n' <"/proc/$(systemctl show --value -p MainPID kubelet)/cmdline" |
+  sed -n 's/^--root-dir=//p' | tail -n 1)
 systemctl stop kubelet || fail "the kubelet does not stop"
 
 if ! k8s version >/dev/null 2>&1; then
   # A containerd that does not start has no way to stop containers, so there must be none.
-  systemctl start containerd || ! grep -qs '^containerd-shim' /proc/[0-9]*/comm || fail "containerd does not start, and containers run"
+  systemctl start containerd || ! grep -qs '^containerd-shim' /proc/[0-9]*/comm ||
+    fail "containerd does not start, and containers run"
 fi
 if k8s version >/dev/null 2>&1; then
   [ $# = 0 ] || stop_pods "$@"
