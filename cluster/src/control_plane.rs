@@ -93,6 +93,12 @@ pub async fn check_health(host: &Host) -> Result<()> {
     host.target.read(Script::new(RUNNING)).await.map(drop)
 }
 
+/// Whether the host itself finds its API server down. That muster cannot ask the server, as with an
+/// expired `admin.conf`, is no sign of that.
+pub async fn is_api_server_down(host: &Host) -> Result<bool> {
+    Ok(host.target.read(Script::new(include_str!("control_plane_down.sh"))).await?.has("down"))
+}
+
 /// A way to the API through one control-plane host.
 pub async fn api_through(host: &Host) -> Result<Api> {
     Ok(examine(host).await?.api)

@@ -22,7 +22,7 @@ use self::plan::Due;
 use self::restart::Renewal;
 use crate::api::Api;
 use crate::cluster::Cluster;
-use crate::control_plane::{self, find_if_up};
+use crate::control_plane::find_if_up;
 use crate::errand::Errand;
 use crate::etcd;
 use crate::patience::until;
@@ -186,7 +186,7 @@ impl Errand<'_> {
             let recovered = if cluster.is_none() { find_cluster().await } else { None };
             let api = cluster.or(recovered.as_ref()).map(|cluster| &cluster.api);
             for server in &mut servers {
-                if control_plane::check_health(&server.own.host).await.is_err() {
+                if server.is_api_server_down().await {
                     server.mark_down();
                 } else {
                     workers.extend(server.split_off_kubelet());

@@ -105,6 +105,13 @@ impl<'a> Renewal<'a> {
         has_work.then(|| Self { due, programs, files: Vec::new(), readers: Vec::new(), ..*self })
     }
 
+    /// An API server whose certificate has expired serves nobody, even if it runs.
+    pub async fn is_api_server_down(&self) -> bool {
+        let mut in_use = self.own.certificates.iter().filter(|held| held.name == "apiserver");
+        in_use.any(|held| held.certificate.not_after <= self.now)
+            || control_plane::is_api_server_down(&self.own.host).await.unwrap_or(false)
+    }
+
     /// For a control plane that is down. The kubelet's restart spares its containers the back-off that
     /// they have earned while a certificate was out of date.
     pub fn mark_down(&mut self) {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use muster_runner::{Host, SshProbe, Stopped};
+use serde::{Deserialize, Serialize};
 
 use super::census::{LABEL, LEAVING, Member};
 use super::health::reserved_because;
@@ -13,7 +14,7 @@ use super::steps::Steps;
 use crate::api::{List, Node, as_record};
 use crate::drain::{Drain, DrainOptions};
 use crate::patience::until;
-use crate::rollout::Checks;
+use crate::rollout::{Checks, NotedPod};
 
 /// How an attempt to take a machine out ended. A failure has been reported.
 #[derive(PartialEq, Eq)]
@@ -22,6 +23,14 @@ pub enum Removal {
     /// It changed after the census, so the next pass judges it again.
     Spared,
     Failed,
+}
+
+/// The content of the annotation [`LEAVING`].
+#[derive(Default, Serialize, Deserialize)]
+struct Leaving {
+    /// Those that were Ready before the drain. Earlier releases did not note them.
+    #[serde(default)]
+    pods: Vec<NotedPod>,
 }
 
 impl Steps<'_> {
@@ -99,12 +108,20 @@ impl Steps<'_> {
         let drain =
             Drain { api, host, node: &node.name, options, taint: None, is_dead: !node.ready };
         let checks = Checks { api, host, node: &node.name, limit: options.timeout };
-        let survey = async { drain.pods().await.and(checks.note_pods().await) };
-        let noted = host.look("survey", survey).await?;
+        let survey = async {
+            drain.pods().await?;
+            // An earlier pass may have evicted pods whose replacements are not Ready yet.
+            let mut leaving = node.record::<Leaving>(LEAVING)?.unwrap_or_default();
+            let mut present = checks.note_pods().await?;
+            present.retain(|pod| leaving.pods.iter().all(|earlier| earlier.uid != pod.uid));
+            leaving.pods.extend(present);
+            Ok(leaving)
+        };
+        let leaving = host.look("survey", survey).await?;
         let mark = |node: &mut Node| {
             node.cordoned = true;
             self.mark_as_member(node, member);
-            node.annotations.insert(LEAVING.into(), as_record(&serde_json::Map::new()));
+            node.annotations.insert(LEAVING.into(), as_record(&leaving));
         };
         let summaries = Vec::from_iter(
             (!node.cordoned || !node.annotations.contains_key(LEAVING))
@@ -120,7 +137,7 @@ impl Steps<'_> {
         }
         // The next machine to go may have their only other replicas.
         if self.site.run.gate().pass().is_some() {
-            checks.await_placement(&noted, false).await?;
+            checks.await_placement(&leaving.pods, false).await?;
         }
         Ok(())
     }

@@ -103,6 +103,11 @@ pub fn is_unfinished(node: Option<&Node>, command: &str) -> Result<bool> {
     node.map_or(Ok(false), |node| Ok(Progress::of(node, command)?.is_some()))
 }
 
+/// Takes the record of `command` off `node`, and with it the cordon that it set.
+pub fn end_record(node: &mut Node, command: &str) {
+    record::write(node, command, None);
+}
+
 impl Rollout<'_> {
     /// No batch begins until the one before it is well, and none after a failure.
     pub async fn run<C: Change>(&self, changes: &[C]) -> Result<Ending> {

@@ -1,5 +1,7 @@
 //! Finding out whether a host is there at all, which takes no login.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use muster_tasks::{Gate, Unreachable};
 use tokio::io::AsyncReadExt;
 
@@ -36,8 +38,10 @@ pub async fn probe(options: &Options, gate: Gate) -> SshProbe {
         None => None,
     };
     let place = options.place();
+    let is_connected = AtomicBool::new(false);
     let greeting = async {
         let (mut stream, proxy) = dial::dial(options, jump.as_deref()).await?;
+        is_connected.store(true, Ordering::Relaxed);
         match (stream.read_u8().await, proxy) {
             (Ok(_), _) => Ok(()),
             (Err(_), Some(proxy)) => Err(proxy.failure(&place).await),
@@ -48,20 +52,29 @@ pub async fn probe(options: &Options, gate: Gate) -> SshProbe {
     match within(limit, greeting).await {
         Some(Ok(())) => SshProbe::Answered,
         Some(Err(failure)) => classify(failure, is_direct),
+        // The host took the call and is too busy to greet, or a proxy command hangs on its own way.
+        None if is_connected.load(Ordering::Relaxed) => {
+            SshProbe::Inconclusive(format!("{place} sent no greeting in {} s", limit.as_secs()))
+        }
         None => SshProbe::Silent(format!("{place} did not answer in {} s", limit.as_secs())),
     }
 }
 
 /// The reason is matched as text, because `ssh` and proxy commands give nothing else.
 fn classify(failure: Failure, is_direct: bool) -> SshProbe {
-    const SIGNS_OF_SILENCE: [&str; 5] =
-        ["No route to host", "Host is unreachable", "Host is down", "timed out", "nothing listens"];
+    const SIGNS_OF_SILENCE: [&str; 4] =
+        ["No route to host", "Host is unreachable", "Host is down", "timed out"];
     let Failure::Passing(reason) = failure else {
         return SshProbe::Inconclusive(Unreachable::from(failure).0);
     };
     // ssh says this of the first host that it dials, which on an indirect route is the jump host.
     let is_about_jump_host = !is_direct && reason.contains("connect to host");
-    if !is_about_jump_host && SIGNS_OF_SILENCE.iter().any(|sign| reason.contains(sign)) {
+    // Something accepted the connection, which may be the host or a proxy on the way.
+    let was_connected = reason.contains("banner exchange");
+    if !is_about_jump_host
+        && !was_connected
+        && SIGNS_OF_SILENCE.iter().any(|sign| reason.contains(sign))
+    {
         SshProbe::Silent(reason)
     } else {
         SshProbe::Inconclusive(reason)
@@ -84,6 +97,8 @@ mod tests {
             ("ssh: connect to host w1 port 22: Network is unreachable", true, false),
             ("ssh: Could not resolve hostname w1: Name or service not known", true, false),
             ("ops@w1: Permission denied (publickey).", true, false),
+            ("Connection timed out during banner exchange", false, false),
+            ("nothing listens on w1 port 22", false, false),
             ("Host key verification failed.", true, false),
             ("kex_exchange_identification: Connection closed by remote host", true, false),
         ] {

@@ -49,7 +49,16 @@ async fn update_on(site: &Site<'_>, host: &Host, edit: Edit) -> Result<((), Chan
     }
     // Without a diff, because kubeadm's file may hold a token or a key.
     let file = |path| File::edit(path, |text| Ok(text.map(|text| edit.apply(text)))).without_diff();
-    converge_if_in_reach(host, &Vec::from_iter(paths.into_iter().map(file))).await
+    match converge_if_in_reach(host, &Vec::from_iter(paths.into_iter().map(file))).await {
+        // A sick worker must not keep a dead member in etcd.
+        Err(error) if !site.fleet.control_plane.contains(&host.name) => {
+            host.warn(format!(
+                "its calicoctl.sh lists etcd's old members until this is run again: {error:#}"
+            ));
+            Ok(Default::default())
+        }
+        converged => converged,
+    }
 }
 
 /// Has the settings of each member but `subject` list `members`.

@@ -19,7 +19,7 @@ use super::objects::{CORE, name_of, patch_object};
 use crate::api::{Pod, as_record, each, from_record, text};
 use crate::fleet::{Fleet, Newcomer};
 use crate::patience::until;
-use crate::rollout::{Change, Impact, PutBack, RestartedPods, Target, is_unfinished};
+use crate::rollout::{Change, Impact, PutBack, RestartedPods, Target, end_record, is_unfinished};
 use crate::settings::map_of;
 
 /// On the ConfigMap, from the request that changes it until its last pod has restarted.
@@ -141,8 +141,18 @@ impl ConfigMapUpdate<'_> {
         };
         let mut stale = self.stale_pods(made_before).await?;
         for node in site.cluster.nodes.values() {
-            if is_unfinished(Some(node), command)? {
-                stale.entry(node.name.clone()).or_default();
+            if !is_unfinished(Some(node), command)? {
+                continue;
+            }
+            stale.entry(node.name.clone()).or_default();
+            // A Node that is down is not waited for, so no turn of the rollout would end its record.
+            if let Some(permit) =
+                site.run.gate().pass().filter(|_| self.update.down_nodes.contains(&node.name))
+            {
+                site.cluster
+                    .api
+                    .edit_node(permit, &node.name, |node| end_record(node, command))
+                    .await?;
             }
         }
 

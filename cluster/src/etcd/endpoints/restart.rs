@@ -10,7 +10,7 @@ use muster_tasks::{Changes, Script};
 
 use super::api_servers::{ApiServer, BACKUP, MANIFEST, edited, etcd_flags};
 use super::change::Edit;
-use crate::control_plane::{check_api_server, check_health};
+use crate::control_plane::{check_api_server, check_health, is_api_server_down};
 use crate::patience::until;
 use crate::rollout::{Change, Impact, PutBack, Target};
 
@@ -39,8 +39,17 @@ impl Restart {
         // Any other backup is from before some other change, which it would undo.
         let backup = server.backup().filter(|backup| edited(backup, edit) == present);
         let is_up = async || check_api_server(host).await;
-        let was_down =
-            backup.is_none() && until(host, DOWN_AFTER, "its API server", is_up).await.is_err();
+        let mut was_down = false;
+        if backup.is_none()
+            && let Err(error) = until(host, DOWN_AFTER, "its API server", is_up).await
+        {
+            if !is_api_server_down(host).await? {
+                return Err(error.context(
+                    "its API server runs, and muster could not check it after a restart",
+                ));
+            }
+            was_down = true;
+        }
         if was_down {
             host.warn(
                 "its API server is down already, so it gets its endpoints and is not waited for",
