@@ -39,6 +39,15 @@ fn batches(outcome: &Outcome) -> Vec<&str> {
     hosts.collect()
 }
 
+#[track_caller]
+fn assert_within_budget(site: &Site) {
+    assert_eq!(site.guarded_ready(), 3);
+    // A kubelet reports its pods as not Ready only some seconds after its restart.
+    std::thread::sleep(std::time::Duration::from_secs(10));
+    let fewest = site.fewest_guarded_ready();
+    assert!(fewest >= 2, "only {fewest} of 3 replicas were Ready");
+}
+
 fn guarded_pods(site: &Site) -> String {
     site.kubectl("get pods -l app=guarded -o jsonpath='{..uid} {..restartCount}'")
 }
@@ -49,8 +58,7 @@ fn restarts_keep_within_the_budget_and_leave_the_containers_running() {
     let pods = guarded_pods(&site);
 
     let renewal = site.call("certs renew --all -l kube_node").exits(0);
-    assert_eq!(site.guarded_ready(), 3);
-    assert!(site.fewest_guarded_ready() >= 2);
+    assert_within_budget(&site);
     assert_eq!(batches(&renewal), WORKERS);
 
     // The budget narrows the batch that was asked for.
@@ -59,8 +67,7 @@ fn restarts_keep_within_the_budget_and_leave_the_containers_running() {
         "{kubelet_custom_flags: --max-pods 50, containerd_extra_args: oom_score = 1}",
     );
     let fix = site.call("scale --fix-drift --batch-size 3").exits(0).says("start a new container");
-    assert_eq!(site.guarded_ready(), 3);
-    assert!(site.fewest_guarded_ready() >= 2);
+    assert_within_budget(&site);
     assert_eq!(batches(&fix), WORKERS);
     assert_eq!(guarded_pods(&site), pods);
     assert!(!site.kubectl("-n kube-system get pods -o name").contains("muster"));
