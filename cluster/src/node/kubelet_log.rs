@@ -1,6 +1,8 @@
 //! The few lines of a kubelet's log that say why it failed.
 
-use muster_tasks::{Script, Target};
+use anyhow::{Result, anyhow};
+use muster_runner::Host;
+use muster_tasks::{Script, Target, Unreachable};
 
 const SHOWN: usize = 5;
 
@@ -13,6 +15,17 @@ const ROUTINE: [&str; 6] = [
     "Image garbage collection failed once",
     "Unable to read config path",
 ];
+
+/// Adds the kubelet's own account to the error of a wait for it.
+pub async fn with_kubelet_log(host: &Host, waited: Result<()>) -> Result<()> {
+    match waited {
+        Err(error) if !error.is::<Unreachable>() => {
+            let log = decisive_lines(&host.target, None).await;
+            Err(anyhow!("{error:#}{log}"))
+        }
+        other => other,
+    }
+}
 
 /// Text to append to an error: empty if the log has nothing to add, or cannot be read. `since` is
 /// in seconds by the host's clock.

@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use k8s_openapi::jiff::Timestamp;
 use muster_runner::{Host, Stopped};
-use muster_tasks::{Script, Unreachable};
+use muster_tasks::Script;
 
 use super::pods::{Health, NotedPod, Since, describe};
 use crate::api::{Api, Pod};
-use crate::node::kubelet_log;
+use crate::node::kubelet_log::with_kubelet_log;
 use crate::patience::until;
 
 pub struct Checks<'a> {
@@ -56,7 +56,7 @@ impl Checks<'_> {
             };
             until(self.host, self.limit, "the Node to be Ready", is_back).await
         };
-        self.with_kubelet_log(wait.await).await
+        with_kubelet_log(self.host, wait.await).await
     }
 
     /// A kubelet may report before it has started everything, and then exit.
@@ -66,17 +66,7 @@ impl Checks<'_> {
         if state.as_deref() == Some("running") {
             return Ok(());
         }
-        self.with_kubelet_log(Err(anyhow!("the kubelet exited after its restart"))).await
-    }
-
-    async fn with_kubelet_log(&self, waited: Result<()>) -> Result<()> {
-        match waited {
-            Err(error) if !error.is::<Unreachable>() => {
-                let log = kubelet_log::decisive_lines(&self.host.target, None).await;
-                Err(anyhow!("{error:#}{log}"))
-            }
-            other => other,
-        }
+        with_kubelet_log(self.host, Err(anyhow!("the kubelet exited after its restart"))).await
     }
 
     /// Waits for the `noted` pods that are still on the node. Returns those that are replaced elsewhere.

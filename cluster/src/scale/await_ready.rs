@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use muster_runner::Stopped;
-use muster_tasks::{Script, Unreachable};
+use muster_tasks::Script;
 use tokio::time::{Instant, sleep};
 use url::Url;
 
-use super::{Scale, kubelet_log};
+use super::Scale;
 use crate::api::{Api, Node};
 use crate::layout::Route;
+use crate::node::kubelet_log::with_kubelet_log;
 use crate::node::{Marks, Worker};
 
 /// Short while the answer may be a moment away, and longer as the wait goes on.
@@ -55,17 +56,6 @@ pub async fn await_node(
     poll(worker, limit, reason, ask).await
 }
 
-pub async fn with_kubelet_log(worker: &Worker, waited: Result<()>) -> Result<()> {
-    match waited {
-        Ok(()) => Ok(()),
-        Err(error) if error.is::<Unreachable>() => Err(error),
-        Err(error) => Err(anyhow!(
-            "{error:#}{}",
-            kubelet_log::decisive_lines(&worker.host.target, None).await
-        )),
-    }
-}
-
 /// Through the API, because a kubelet that is given a role label refuses to start.
 pub async fn mark_node(
     scale: &Scale<'_>,
@@ -85,7 +75,7 @@ pub async fn mark_node(
         let (api, limit) = (&scale.site.cluster.api, scale.options.ready_timeout);
         let registered =
             await_node(api, worker, limit, "the Node to register", |node| node.is_some());
-        with_kubelet_log(worker, registered.await).await?;
+        with_kubelet_log(&worker.host, registered.await).await?;
         let edit = |node: &mut Node| {
             marks.apply_to(node);
             node.annotations.extend(annotations.clone());
@@ -115,7 +105,7 @@ pub async fn await_proxy(scale: &Scale<'_>, worker: &Worker, route: &Route) -> R
         if scale.run.gate().pass().is_some() {
             let reason = format!("the local API proxy to answer on port {port}");
             with_kubelet_log(
-                worker,
+                &worker.host,
                 poll(worker, scale.options.ready_timeout, &reason, answers).await,
             )
             .await?;
@@ -140,8 +130,11 @@ pub async fn await_new_proxy(
     };
     let limit = scale.options.ready_timeout.min(LONGEST);
     let work = async {
-        with_kubelet_log(worker, poll(worker, limit, "its new API proxy to run", is_reported).await)
-            .await
+        with_kubelet_log(
+            &worker.host,
+            poll(worker, limit, "its new API proxy to run", is_reported).await,
+        )
+        .await
     };
     worker.host.look("wait for the new API proxy", work).await
 }
@@ -177,7 +170,7 @@ pub async fn becomes_ready(
         let is_ready = |node: Option<&Node>| node.is_some_and(|node| node.ready);
         await_node(api, worker, limit, "the Node to become Ready", is_ready).await
     };
-    with_kubelet_log(worker, ready.await).await
+    with_kubelet_log(&worker.host, ready.await).await
 }
 
 async fn await_new_kubelet(api: &Api, worker: &Worker, limit: Duration) -> Result<()> {

@@ -6,10 +6,11 @@ use muster_tasks::{Permit, Script};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::await_ready::{poll_interval, with_kubelet_log};
+use super::await_ready::poll_interval;
 use super::{Scale, preflight::Join};
 use crate::direct::Setup;
 use crate::node::Worker;
+use crate::node::kubelet_log::with_kubelet_log;
 
 pub async fn register(
     scale: &Scale<'_>,
@@ -37,7 +38,7 @@ pub async fn register(
         }
         Ok(())
     };
-    with_kubelet_log(worker, registered.await).await
+    with_kubelet_log(&worker.host, registered.await).await
 }
 
 /// What kubeadm's clusters grant every node, and kops's controller every node that it knows.
