@@ -71,7 +71,8 @@ impl Mend {
             |program| self.supply.as_ref().and_then(|supply| supply.version_of(program));
         let new_containerd = version_of(Program::Containerd);
         let restarts_containerd = units.contains(&CONTAINERD) || new_containerd.is_some();
-        self.impact.restarts_kubelet = !units.is_empty() || self.supply.is_some();
+        self.impact.restarts_kubelet =
+            units.contains(&KUBELET) || restarts_containerd || self.supply.is_some();
         self.impact.changes_runtime = restarts_containerd || version_of(Program::Runc).is_some();
         let earlier_reason = unfinished.and_then(|progress| progress.ends_containers);
         if !self.impact.restarts_kubelet && earlier_reason.is_none() {
