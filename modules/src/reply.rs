@@ -101,7 +101,23 @@ impl Reply {
         self.diffs.extend(step.diffs);
     }
 
+    /// For content whose readers are not known, and which therefore counts as private.
     pub(crate) fn add_diff(&mut self, path: &str, before: Option<&str>, after: &str) {
+        self.add_file_diff(path, before, after, true);
+    }
+
+    /// For a list of changes that holds no file's content.
+    pub(crate) fn add_summary_diff(&mut self, name: &str, summary: &str) {
+        self.add_file_diff(name, None, summary, false);
+    }
+
+    pub(crate) fn add_file_diff(
+        &mut self,
+        path: &str,
+        before: Option<&str>,
+        after: &str,
+        is_private: bool,
+    ) {
         let shown = |text: &str| match text.len() {
             length if length > LARGEST_DIFF || text.contains('\0') => {
                 "(too large to show, or not text)\n".to_owned()
@@ -113,6 +129,7 @@ impl Reply {
             before: before.map(shown),
             after: shown(after),
             after_name: None,
+            is_private,
         });
     }
 
@@ -121,7 +138,7 @@ impl Reply {
         let text = |state: Map| {
             state.iter().map(|(key, value)| format!("{key}: {value}\n")).collect::<String>()
         };
-        self.add_diff(name, Some(&text(before)), &text(after));
+        self.add_file_diff(name, Some(&text(before)), &text(after), false);
     }
 
     /// Ends the module with this as its failure.

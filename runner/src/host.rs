@@ -138,6 +138,13 @@ impl Host {
 pub(crate) fn diffs(files: Vec<FileChange>) -> Vec<Diff> {
     files
         .into_iter()
-        .map(|FileChange { path, before, after }| Diff { path, before, after, after_name: None })
+        .map(|FileChange { path, before, after }| Diff {
+            path,
+            before,
+            after,
+            after_name: None,
+            // A secret file has no `FileChange`.
+            is_private: false,
+        })
         .collect()
 }

@@ -142,7 +142,7 @@ fn details(messages: &[String], diffs: &[Diff]) -> String {
     messages.iter().map(item).chain(diffs.iter().map(diff)).collect()
 }
 
-pub fn diff(Diff { path, before, after, after_name }: &Diff) -> String {
+pub fn diff(Diff { path, before, after, after_name, .. }: &Diff) -> String {
     let old_name = if before.is_some() { format!("before: {path}") } else { "before".into() };
     let changes = TextDiff::from_lines(before.as_deref().unwrap_or_default(), after.as_str());
     let unified = printable(

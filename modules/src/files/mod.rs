@@ -13,6 +13,7 @@ mod lineinfile;
 mod links;
 mod look;
 mod mode;
+mod privacy;
 mod put;
 mod replace;
 mod stat;

@@ -8,6 +8,7 @@ use muster_tasks::{Care, Fields};
 
 use super::attributes::{Attributes, octal, ownership};
 use super::look::{Also, Kind, Look, folder_of};
+use super::privacy::is_private;
 use crate::digest::{random_word, sha1, sha1_and_md5_of};
 use crate::program::{Ran, split_words, words};
 use crate::reply::LARGEST_DIFF;
@@ -103,6 +104,20 @@ impl Writing {
         Ok(())
     }
 
+    /// The mode that the new file is given. `None` leaves it to the umask.
+    fn mode_for(&self, look: &Look, follow: bool) -> Option<u32> {
+        let former = look.seen(follow).filter(|entry| !entry.is(Kind::Link));
+        let inherited = self.new_mode.or(former.map(|entry| entry.mode()));
+        let start = inherited.unwrap_or(0o666 & !look.umask);
+        let wanted = self.attributes.mode.as_ref();
+        wanted.map(|mode| mode.applied_to(start, false, look.umask)).or(inherited)
+    }
+
+    /// Whether a diff of this write shows what other users of the host may not read.
+    pub async fn is_private(&self, call: &Call<'_>, look: &Look, follow: bool) -> Result<bool> {
+        is_private(call, look, self.mode_for(look, follow).unwrap_or(0o666 & !look.umask)).await
+    }
+
     /// Replaces what was looked at, or with `follow` what it links to. Check mode withholds it.
     pub async fn put(
         &self,
@@ -121,12 +136,7 @@ impl Writing {
         let former = look.seen(follow).filter(|entry| !entry.is(Kind::Link));
         ensure!(former.is_none_or(|entry| entry.is(Kind::File)), "{path} is not a regular file");
         let attributes = self.attributes.numbered(call).await?;
-        let mode = self.new_mode.or(former.map(|entry| entry.mode()));
-        let mode = attributes
-            .mode
-            .as_ref()
-            .map(|wanted| wanted.applied_to(mode.unwrap_or(0o666 & !look.umask), false, look.umask))
-            .or(mode);
+        let mode = self.mode_for(look, follow);
         let stand_in = random_word()?;
         let check = self.validate.as_ref().map(|line| {
             line.split("%%").map(|part| part.replace("%s", &stand_in)).collect::<Vec<_>>().join("%")
@@ -205,7 +215,9 @@ impl Writing {
                     Some(_) => Some(Content::Remote(look.path.clone()).for_diff(call).await?),
                     None => None,
                 };
-                shown.add_diff(&look.path, before.as_deref(), &content.for_diff(call).await?);
+                let after = content.for_diff(call).await?;
+                let is_private = self.is_private(call, look, follow).await?;
+                shown.add_file_diff(&look.path, before.as_deref(), &after, is_private);
             }
             shown.with_all(self.put(call, look, follow, content).await?.values).with("md5sum", md5)
         };

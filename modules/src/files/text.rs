@@ -89,6 +89,7 @@ impl Text {
         if self.content.as_deref() == Some(new) {
             return writing.attributes.settle(call, &self.look, true).await;
         }
+        let is_private = writing.is_private(call, &self.look, true).await?;
         let folders = !self.look.missing_folders().is_empty();
         Writing::make_folders(call, &self.look, &Attributes::default()).await?;
         let content = Content::Bytes(bytes_of(new));
@@ -100,7 +101,7 @@ impl Text {
             }
             false => writing.put(call, &self.look, true, &content).await?,
         };
-        reply.add_diff(&self.look.path, self.content.as_deref(), new);
+        reply.add_file_diff(&self.look.path, self.content.as_deref(), new, is_private);
         Ok(reply)
     }
 
@@ -116,8 +117,9 @@ impl Text {
     pub async fn remove(&self, call: &Call<'_>) -> Result<Reply> {
         let mut reply = Reply::new(self.content.is_some());
         if self.content.is_some() {
+            let is_private = Writing::default().is_private(call, &self.look, true).await?;
             call.change(&words!["rm", "-f", &self.look.path]).await?;
-            reply.add_diff(&self.look.path, self.content.as_deref(), "");
+            reply.add_file_diff(&self.look.path, self.content.as_deref(), "", is_private);
         }
         Ok(reply)
     }

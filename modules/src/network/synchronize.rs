@@ -63,7 +63,7 @@ async fn synchronize(call: &Call<'_>) -> Result<Reply> {
         .with("cmd", program.words.join(" "))
         .with("msg", &listed);
     if reply.is("changed") {
-        reply.add_diff(call.word("dest"), None, &listed);
+        reply.add_summary_diff(call.word("dest"), &listed);
     }
     Ok(reply.with("stdout_lines", listed.lines().collect::<Value>()))
 }

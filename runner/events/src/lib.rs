@@ -203,6 +203,9 @@ pub struct Diff {
     /// Where `after` comes from, if that is worth telling.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub after_name: Option<String>,
+    /// Other users of the host may not read the file, before or after the change, or that is not known.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_private: bool,
 }
 
 /// What `status` adds to a host's judgement. The first four are `None` without a Node.

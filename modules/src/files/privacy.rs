@@ -1,0 +1,28 @@
+//! Whether other users of a host may read a file, which decides where its diff may be kept.
+
+use anyhow::Result;
+
+use super::look::{Look, folder_of};
+use crate::Call;
+
+const OTHERS_READ: u32 = 0o004;
+const OTHERS_ENTER: u32 = 0o001;
+
+/// True unless any user can read the file both as it is and with `new_mode`.
+pub(super) async fn is_private(call: &Call<'_>, look: &Look, new_mode: u32) -> Result<bool> {
+    let old_mode = look.entry.as_ref().map_or(new_mode, |entry| entry.mode());
+    // Without diffs nobody uses the answer, so the host is not asked.
+    if !call.setting.diff || old_mode & new_mode & OTHERS_READ == 0 {
+        return Ok(true);
+    }
+    let has_new_folders = !look.missing_folders().is_empty();
+    if has_new_folders && (look.umask & OTHERS_ENTER != 0 || call.has("directory_mode")) {
+        return Ok(true);
+    }
+    let folder = if has_new_folders { look.nearest.as_str() } else { folder_of(look.real_path()) };
+    let found = call.probe(call.script(include_str!("privacy.sh")).args([folder])).await?;
+    let modes = found.words("modes");
+    let is_open =
+        |mode: &String| u32::from_str_radix(mode, 8).is_ok_and(|mode| mode & OTHERS_ENTER != 0);
+    Ok(modes.is_empty() || !modes.iter().all(is_open))
+}
