@@ -7,6 +7,8 @@ container_create() {
   case ${LAB_FAMILY:-debian} in
     debian) echo "$BUILD/base" >"$dir/lower" ;;
     redhat) redhat_create "$1" ;;
+    dnf5) dnf5_create "$1" ;;
+    packages) packages_create "$1" ;;
     ansible) ansible_create "$1" ;;
     roles) roles_create "$1" ;;
     tools | logins | busybox | cloud) family_create "$LAB_FAMILY" "$1" ;;
