@@ -17,5 +17,6 @@ pub fn host_files(text: &str) -> Result<()> {
         crate::files::fuzz_line(line);
     }
     crate::bridge::fuzz(text);
+    crate::packages::fuzz(text);
     crate::program::split_words(text).map(drop)
 }

@@ -29,6 +29,7 @@ mod lock;
 mod logins;
 mod modules;
 mod moving;
+mod packages;
 mod pages;
 mod pools;
 mod preflight;

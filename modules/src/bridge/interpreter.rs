@@ -12,7 +12,7 @@ const PYTHONS: &str =
     "python3.13 python3.12 python3.11 python3.10 python3.9 python3.8 /usr/bin/python3 python3";
 
 #[derive(Default)]
-pub(super) struct Interpreter {
+pub(crate) struct Interpreter {
     /// The first of these that the host has. A binary needs none.
     candidates: Vec<String>,
     arguments: Vec<String>,

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use muster_inventory::{Map, Value, bytes_of, map, read_bytes, text_from};
 use muster_tasks::{Care, Gate, Script, quote};
 
-use self::interpreter::Interpreter;
+pub(crate) use self::interpreter::Interpreter;
 pub(crate) use self::parcels::Parcels;
 use crate::{ANSIBLE_VERSION, Call, Library, Reply};
 

@@ -13,8 +13,7 @@ pub const APT_KEY: Spec = module(
     "apt_key",
     "id data file:path url keyserver keyring:path state:absent,present=present validate_certs:bool",
     |call| Box::pin(apt_key(call)),
-)
-.untried("`keyserver`");
+);
 
 /// Of the keys and subkeys that gpg lists with `--with-colons`, but for those that have expired.
 fn ids(listed: &str, with_expired: bool) -> Vec<String> {
@@ -29,56 +28,88 @@ fn ids(listed: &str, with_expired: bool) -> Vec<String> {
 
 async fn apt_key(call: &Call<'_>) -> Result<Reply> {
     call.at_most_one_of(&["data", "file", "keyserver", "url"])?;
-    let program: Words = words!["apt-key"].option("--keyring", call.filled("keyring"));
-    let installed = async || {
-        anyhow::Ok(ids(
-            &call
-                .read(&program.clone().all(["adv", "--list-public-keys", "--with-colons"]))
-                .await?,
-            !call.is_wanted(),
-        ))
+    let program = words!["apt-key"].option("--keyring", call.filled("keyring"));
+    let mut key = None;
+    let given = match call.filled("id") {
+        Some(id) => id.to_owned(),
+        None => {
+            ensure!(!call.has("keyserver"), "Missing key_id, required with keyserver.");
+            first_id(call, key.insert(material(call).await?)).await?
+        }
     };
-    let (mut key, mut id) = (
-        None,
-        call.filled("id").map(|id| id.trim_start_matches("0x").replace(' ', "").to_uppercase()),
-    );
-    if id.is_none() {
-        ensure!(!call.has("keyserver"), "Missing key_id, required with keyserver.");
-        let bytes = key.insert(material(call).await?).clone();
-        let shown = call.with_temporary_folder(async |home| {
-            call.read(
-                &words!["gpg", "--homedir", home, "--with-colons", "--show-keys"].input(bytes),
-            )
-            .await
-        });
-        id = ids(&shown.await?, true).into_iter().next();
-    }
-    let id = id
-        .filter(|id| id.chars().all(|c| c.is_ascii_hexdigit()) && (id.len() == 8 || id.len() >= 16))
-        .context("Invalid key_id")?;
-    let end = |length: usize| &id[id.len().saturating_sub(length)..];
-    let has = |all: &[String]| all.iter().any(|own| own.ends_with(end(16)));
+    let id = given.to_uppercase().trim_start_matches("0X").replace(' ', "");
+    let is_id = id.chars().all(|c| c.is_ascii_hexdigit()) && (id.len() == 8 || id.len() >= 16);
+    ensure!(is_id, "Invalid key_id");
+    let long_id = last(&id, 16).to_owned();
+    let installed = async || {
+        let list = program.clone().all(["adv", "--list-public-keys", "--with-colons"]);
+        let all = ids(&call.read(&list).await?, !call.is_wanted());
+        anyhow::Ok(all.iter().map(|own| last(own, long_id.len()).to_owned()).collect::<Vec<_>>())
+    };
     let before = installed().await?;
-    let changed = has(&before) != call.is_wanted();
-    let mut reply = Reply::new(changed).with_all(map! { "id" => &id, "key_id" => &id, "fp" => end(16), "short_id" => end(8), "before" => Value::from_iter(&before) });
-    if changed && !call.is_check() {
-        let change = match (call.filled("keyserver"), key) {
-            _ if !call.is_wanted() => program.clone().all(["del", end(16)]),
-            (Some(server), _) => {
-                program.clone().all(["adv", "--no-tty", "--keyserver", server, "--recv", &id])
-            }
-            (None, Some(key)) => program.clone().all(["add", "-"]).input(key),
-            (None, None) => program.clone().all(["add", "-"]).input(material(call).await?),
-        };
-        call.change(&change).await?;
-        let after = installed().await?;
-        ensure!(
-            has(&after) == call.is_wanted(),
-            "apt-key did not fail, but the key {id} is not as asked; check that the id is right"
-        );
-        reply.set("after", Value::from_iter(after));
+    let changed = before.contains(&long_id) != call.is_wanted();
+    let mut reply = Reply::new(changed).with_all(map! {
+        "id" => &given,
+        "key_id" => &id,
+        "fp" => &long_id,
+        "short_id" => last(&id, 8),
+        "before" => Value::from_iter(&before),
+    });
+    if !changed || call.is_check() {
+        return Ok(reply);
     }
+    if !call.is_wanted() {
+        call.change(&program.clone().all(["del", &long_id])).await?;
+    } else if let Some(server) = call.filled("keyserver") {
+        receive(call, program.clone(), server, &id).await?;
+    } else {
+        let key = match key {
+            Some(key) => key,
+            None => material(call).await?,
+        };
+        call.change(&program.clone().all(["add", "-"]).input(key)).await?;
+    }
+    let after = installed().await?;
+    ensure!(
+        after.contains(&long_id) == call.is_wanted(),
+        "apt-key did not fail, but the key {id} is not as asked; check that the id is right"
+    );
+    reply.set("after", Value::from_iter(after));
     Ok(reply)
+}
+
+fn last(id: &str, digits: usize) -> &str {
+    id.get(id.len().saturating_sub(digits)..).unwrap_or(id)
+}
+
+async fn first_id(call: &Call<'_>, key: &[u8]) -> Result<String> {
+    let shown = call.with_temporary_folder(async |home| {
+        call.read(&words!["gpg", "--homedir", home, "--with-colons", "--show-keys"].input(key))
+            .await
+    });
+    ids(&shown.await?, true).into_iter().next().context("Invalid key_id")
+}
+
+async fn receive(call: &Call<'_>, program: Words, server: &str, id: &str) -> Result<()> {
+    const TRIES: usize = 5;
+    // gpg does not read these variables by itself.
+    const PROXY: &str = r#"field proxy; printf %s "${HTTPS_PROXY:-${https_proxy:-${HTTP_PROXY:-${http_proxy:-}}}}""#;
+    let proxy = call.probe(call.script(PROXY)).await?.filled("proxy");
+    let program = program
+        .all(["adv", "--no-tty", "--keyserver", server])
+        .option("--keyserver-options", proxy.map(|proxy| format!("http-proxy={proxy}")))
+        .all(["--recv", id]);
+    let mut ran = call.try_change(&program).await?;
+    for _ in 1..TRIES {
+        if ran.is_ok() {
+            break;
+        }
+        ran = call.try_change(&program).await?;
+    }
+    if ran.is_ok() {
+        return Ok(());
+    }
+    Err(ran.failure(format!("Error fetching key {id} from keyserver: {server}")).into_error())
 }
 
 async fn material(call: &Call<'_>) -> Result<Vec<u8>> {

@@ -1,23 +1,21 @@
 //! `apt_repository`.
 
 use anyhow::{Context, Result, ensure};
-use muster_inventory::{Value, map};
+use muster_inventory::Value;
 
-use super::apt::refresh;
+use super::apt::lists::refresh;
 use crate::catalogue::{Spec, module};
-use crate::files::{Attributes, Text, Writing, ended};
+use crate::files::{Attributes, Text, Writing, ended, join};
 use crate::network::read_url;
 use crate::{Call, Reply};
 
 pub const APT_REPOSITORY: Spec = module(
     "apt_repository",
-    "repo! state:absent,present=present mode:raw filename codename update_cache|update-cache:bool=yes update_cache_retries:int=5 \
-     update_cache_retry_max_delay:float=12 validate_certs:bool install_python_apt:bool",
+    "repo! state:absent,present=present mode:raw filename codename update_cache|update-cache:bool=yes \
+     update_cache_retries:int=5 update_cache_retry_max_delay:float=12 validate_certs:bool install_python_apt:bool",
     |call| Box::pin(apt_repository(call)),
 )
 .untried("`ppa:` sources");
-
-const FOLDER: &str = "/etc/apt/sources.list.d";
 
 /// A line's source with single spaces, and whether it is in force.
 fn source(line: &str) -> Option<(String, bool)> {
@@ -29,27 +27,66 @@ fn source(line: &str) -> Option<(String, bool)> {
 async fn apt_repository(call: &Call<'_>) -> Result<Reply> {
     call.single_lines(&["repo"])?;
     let _turn = call.take_turn("apt").await?;
-    let (line, name) = match call.word("repo").strip_prefix("ppa:") {
-        Some(archive) => personal_archive(call, archive).await?,
-        None => (call.word("repo").trim().to_owned(), suggested_name(call.word("repo"))),
+    let repo = call.word("repo");
+    let archive = match repo.strip_prefix("ppa:") {
+        Some(archive) => Some(PersonalArchive::new(call, archive).await?),
+        None => None,
     };
+    let line = archive.as_ref().map_or(repo.trim().to_owned(), PersonalArchive::line);
     let (wanted, _) = source(&line)
         .filter(|(_, is_active)| *is_active)
         .with_context(|| format!("Invalid repository string: {line}"))?;
-    let own = format!("{FOLDER}/{}.list", call.filled("filename").unwrap_or(&name));
-    let mut paths: Vec<_> = call
-        .walk(&[FOLDER, "-maxdepth", "1", "-name", "*.list"], false)
-        .await?
-        .into_iter()
-        .map(|entry| entry.path)
-        .collect();
-    paths.retain(|path| *path != own);
-    let (mut edits, mut is_known) = (Vec::<(Text, String)>::new(), false);
-    for path in ["/etc/apt/sources.list".to_owned()].into_iter().chain(paths).chain([own.clone()]) {
-        let (text, mut new) = (call.open(&path).await?, String::new());
+    let name =
+        archive.as_ref().map_or(suggested_name(&wanted), |archive| archive.file_name.clone());
+    let edits = plan(call, &wanted, call.filled("filename").unwrap_or(&name)).await?;
+    if let Some(archive) = archive.filter(|_| call.is_wanted() && !edits.is_empty()) {
+        archive.install_key(call).await?;
+    }
+    let mut reply = Reply::new(false).with("repo", repo).with("state", call.word("state"));
+    for edit in &edits {
+        reply.absorb(write(call, &edit.text, &edit.new, edit.appends).await?);
+    }
+    let paths_where = |fits: fn(&&Edit) -> bool| {
+        edits.iter().filter(fits).map(|edit| &edit.text.look.path).collect::<Value>()
+    };
+    reply.set("sources_added", paths_where(|edit| edit.text.content.is_none()));
+    reply.set("sources_removed", paths_where(|edit| edit.new.is_empty()));
+    if !edits.is_empty()
+        && call.flag("update_cache")
+        && let Err(error) = refresh(call).await
+    {
+        // A source that does not answer would break every later use of apt.
+        let former: Vec<_> =
+            edits.into_iter().map(|edit| (edit.text.look.path, edit.text.content)).collect();
+        for (path, old) in former {
+            write(call, &call.open(&path).await?, &old.unwrap_or_default(), false).await?;
+        }
+        return Err(error);
+    }
+    Ok(reply)
+}
+
+struct Edit {
+    text: Text,
+    new: String,
+    /// The source is new, and this file gets it.
+    appends: bool,
+}
+
+/// The edits that add or remove the source `wanted`. A new source goes in the file `name`.list.
+async fn plan(call: &Call<'_>, wanted: &str, name: &str) -> Result<Vec<Edit>> {
+    let found = call.probe(call.script(include_str!("apt_sources.sh"))).await?;
+    let file = format!("{name}.list");
+    let own = if name.contains('/') { file } else { join(&found.text("folder"), &file) };
+    let listed = found.text("files");
+    let mut edits = Vec::new();
+    let mut is_known = false;
+    for path in listed.lines().filter(|path| *path != own).chain([own.as_str()]) {
+        let text = call.open(path).await?;
+        let mut new = String::new();
         for old in text.lines() {
             let is_active =
-                source(&old).filter(|(found, _)| *found == wanted).map(|(_, is_active)| is_active);
+                source(&old).filter(|(found, _)| found == wanted).map(|(_, is_active)| is_active);
             is_known |= is_active.is_some();
             match is_active {
                 Some(false) if call.is_wanted() => new += old.trim_start_matches(['#', ' ', '\t']),
@@ -57,48 +94,28 @@ async fn apt_repository(call: &Call<'_>) -> Result<Reply> {
                 _ => new += &old,
             }
         }
-        if path == own && call.is_wanted() && !is_known {
-            new = ended(&new)
-                + &line.split_once('#').map_or(format!("{wanted}\n"), |(_, comment)| {
-                    format!("{wanted} # {}\n", comment.trim())
-                });
+        let appends = path == own && call.is_wanted() && !is_known;
+        if appends {
+            new = format!("{}{wanted}\n", ended(&new));
         }
         if new != text.or_empty() {
-            edits.push((text, new));
+            edits.push(Edit { text, new, appends });
         }
     }
-    let mut reply = Reply::new(false)
-        .with_all(map! { "repo" => call.word("repo"), "state" => call.word("state") });
-    for (text, new) in &edits {
-        reply.absorb(write(call, text, new).await?);
-    }
-    let paths_where = |fits: fn(&(Text, String)) -> bool| {
-        edits.iter().filter(|edit| fits(edit)).map(|(text, _)| &text.look.path).collect::<Value>()
-    };
-    reply.values.extend(map! { "sources_added" => paths_where(|(text, _)| text.content.is_none()), "sources_removed" => paths_where(|(_, new)| new.is_empty()) });
-    if !edits.is_empty()
-        && call.flag("update_cache")
-        && let Err(error) = refresh(call).await
-    {
-        // A source that does not answer would break every later use of apt.
-        for (path, old) in
-            edits.into_iter().map(|(text, _)| (text.look.path, text.content)).collect::<Vec<_>>()
-        {
-            write(call, &call.open(&path).await?, &old.unwrap_or_default()).await?;
-        }
-        return Err(error);
-    }
-    Ok(reply)
+    Ok(edits)
 }
 
-async fn write(call: &Call<'_>, text: &Text, new: &str) -> Result<Reply> {
+/// Only the file that gets a new source takes the task's `mode`.
+async fn write(call: &Call<'_>, text: &Text, new: &str, takes_mode: bool) -> Result<Reply> {
     if new.is_empty() {
         return text.remove(call).await;
     }
-    let attributes = if call.has("mode") || text.content.is_some() {
+    let attributes = if takes_mode && call.has("mode") {
         Attributes::of(call)?
-    } else {
+    } else if text.content.is_none() {
         Attributes::default().with_mode(0o644)
+    } else {
+        Attributes::default()
     };
     text.save(call, new, &attributes.into()).await
 }
@@ -111,54 +128,59 @@ fn plain(text: &str) -> String {
 }
 
 /// From the address, without its scheme and credentials.
-fn suggested_name(line: &str) -> String {
-    let after_options = line.split_once(']').map_or(line, |(_, rest)| rest);
-    let address = after_options
-        .split_whitespace()
-        .find(|word| !["deb", "deb-src"].contains(word))
-        .unwrap_or_default();
-    let address = address.split_once("://").map_or(address, |(_, rest)| rest);
-    plain(address.split_once('@').map_or(address, |(_, rest)| rest))
+fn suggested_name(source: &str) -> String {
+    let (_, rest) = source.split_once(' ').unwrap_or_default();
+    let rest =
+        rest.strip_prefix('[').and_then(|rest| rest.split_once(']')).map_or(rest, |(_, rest)| rest);
+    let address = rest.split_whitespace().next().unwrap_or_default();
+    // Of `tor+https://`, Ansible keeps the transport.
+    let address = address.split_once("://").map_or(address.into(), |(scheme, rest)| {
+        format!("{}{rest}", scheme.trim_end_matches(char::is_alphanumeric))
+    });
+    plain(address.split_once('@').map_or(&address, |(_, rest)| rest))
 }
 
-/// The line and the file's name for a PPA, whose key it installs.
-async fn personal_archive(call: &Call<'_>, archive: &str) -> Result<(String, String)> {
-    let (owner, name) = archive.split_once('/').unwrap_or((archive, "ppa"));
-    let release = call
-        .probe(call.script("field release; cat /etc/os-release"))
-        .await?
-        .setting("release", "VERSION_CODENAME");
-    let codename = call
-        .filled("codename")
-        .map(str::to_owned)
-        .or(release)
-        .context("codename is needed, since the host names none")?;
-    let file = plain(&format!("ppa:{archive}_{codename}"));
-    let key = format!("/etc/apt/trusted.gpg.d/{file}.asc");
-    if call.is_wanted() && call.look(&key, crate::files::Also::Nothing).await?.entry.is_none() {
-        let about: serde_json::Value = serde_json::from_str(
-            &read_url(call, &format!("https://api.launchpad.net/1.0/~{owner}/+archive/{name}"))
-                .await?,
-        )?;
+/// A PPA on Launchpad.
+struct PersonalArchive {
+    owner: String,
+    name: String,
+    codename: String,
+    file_name: String,
+}
+
+impl PersonalArchive {
+    async fn new(call: &Call<'_>, archive: &str) -> Result<Self> {
+        let (owner, name) = archive.split_once('/').unwrap_or((archive, "ppa"));
+        let codename = match call.filled("codename") {
+            Some(codename) => codename.to_owned(),
+            None => (call.probe(call.script("field release; cat /etc/os-release")).await?)
+                .setting("release", "VERSION_CODENAME")
+                .context("codename is needed, since the host names none")?,
+        };
+        let file_name = plain(&format!("ppa:{archive}_{codename}"));
+        Ok(Self { owner: owner.into(), name: name.into(), codename, file_name })
+    }
+
+    fn line(&self) -> String {
+        let Self { owner, name, codename, .. } = self;
+        format!("deb https://ppa.launchpadcontent.net/{owner}/{name}/ubuntu {codename} main")
+    }
+
+    async fn install_key(&self, call: &Call<'_>) -> Result<()> {
+        const KEY_SERVER: &str = "https://keyserver.ubuntu.com/pks/lookup?op=get&options=mr";
+        let Self { owner, name, file_name, .. } = self;
+        let api = format!("https://api.launchpad.net/1.0/~{owner}/+archive/{name}");
+        let about: serde_json::Value = serde_json::from_str(&read_url(call, &api).await?)?;
         let fingerprint =
             about["signing_key_fingerprint"].as_str().context("the PPA has no signing key")?;
-        let armoured = read_url(
-            call,
-            &format!(
-                "https://keyserver.ubuntu.com/pks/lookup?op=get&options=mr&search=0x{fingerprint}"
-            ),
-        )
-        .await?;
+        let armoured = read_url(call, &format!("{KEY_SERVER}&search=0x{fingerprint}")).await?;
         ensure!(
             armoured.contains("BEGIN PGP PUBLIC KEY"),
             "the key server does not have {fingerprint}"
         );
         Writing::from(Attributes::default().with_mode(0o644))
-            .keep(call, &key, armoured.into())
-            .await?;
+            .keep(call, &format!("/etc/apt/trusted.gpg.d/{file_name}.asc"), armoured.into())
+            .await
+            .map(drop)
     }
-    Ok((
-        format!("deb https://ppa.launchpadcontent.net/{owner}/{name}/ubuntu {codename} main"),
-        file,
-    ))
 }

@@ -2,19 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use muster_inventory::{Value, bytes_of, map, upper_first};
 
 use crate::catalogue::{Spec, module};
-use crate::files::{Attributes, Writing};
+use crate::files::{Also, Attributes, Writing};
 use crate::network::read_url;
 use crate::{Call, Reply};
 
 pub const DEB822_REPOSITORY: Spec = module(
     "deb822_repository",
-    "name! state:absent,present=present uris:list suites:list components:list types:list=deb architectures:list signed_by \
-     enabled:bool trusted:bool allow_downgrade_to_insecure:bool allow_insecure:bool allow_weak:bool by_hash:bool check_date:bool \
-     check_valid_until:bool date_max_future:int inrelease_path languages:list pdiffs:bool targets:list mode:raw=0644",
+    "name! state:absent,present=present uris:list suites:list components:list types:list=deb architectures:list \
+     signed_by enabled:bool trusted:bool allow_downgrade_to_insecure:bool allow_insecure:bool allow_weak:bool \
+     by_hash:bool check_date:bool check_valid_until:bool date_max_future:int inrelease_path languages:list \
+     pdiffs:bool targets:list mode:raw=0644",
     |call| Box::pin(deb822_repository(call)),
 );
 
@@ -25,25 +26,29 @@ async fn deb822_repository(call: &Call<'_>) -> Result<Reply> {
         .filter(|part| !part.is_empty())
         .collect();
     let name = parts.join("-").replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "");
-    let (dest, keys) = (
-        format!("/etc/apt/sources.list.d/{name}.sources"),
-        ["asc", "gpg"].map(|kind| format!("/etc/apt/keyrings/{name}.{kind}")),
-    );
+    let dest = format!("/etc/apt/sources.list.d/{name}.sources");
+    let keys = ["asc", "gpg"].map(|kind| format!("/etc/apt/keyrings/{name}.{kind}"));
+    for kind in call.list("types") {
+        ensure!(
+            kind == "deb" || kind == "deb-src",
+            "value of types must be one or more of: deb, deb-src. Got no match for: {kind}"
+        );
+    }
     let mut reply = Reply::new(false)
         .with_all(map! { "repo" => Value::Null, "dest" => &dest, "key_filename" => Value::Null });
     if !call.is_wanted() {
         for path in keys.iter().chain([&dest]) {
             reply.absorb(call.open(path).await?.remove(call).await?);
         }
-        return Ok(reply);
+        return Ok(reply.with("key_filename", &keys[1]));
     }
     let mut fields: BTreeMap<_, _> =
         call.0.iter().map(|(name, value)| (name.to_string(), text_of(value))).collect();
     fields.retain(|name, _| !["state", "mode"].contains(&name.as_str()));
-    if let Some(url) =
-        call.text("signed_by").filter(|text| text.contains("://") && !text.contains('\n'))
-    {
+    let signed_by = call.filled("signed_by").map(str::trim).filter(|text| !text.contains('\n'));
+    if let Some(url) = signed_by.filter(|text| url::Url::parse(text).is_ok()) {
         let key = read_url(call, url).await?;
+        ensure!(!key.is_empty(), "Could not fetch signed_by key: {url} is empty");
         let path = &keys[usize::from(!key.contains("-----BEGIN PGP"))];
         reply.changed_if(
             Writing::from(Attributes::default().with_mode(0o644))
@@ -53,6 +58,10 @@ async fn deb822_repository(call: &Call<'_>) -> Result<Reply> {
         );
         reply.set("key_filename", path);
         fields.insert("signed_by".into(), path.clone());
+    } else if let Some(path) = signed_by
+        && call.look(path, Also::Nothing).await?.entry.is_some()
+    {
+        reply.set("key_filename", path);
     }
     let text: String = fields
         .iter()
@@ -60,7 +69,7 @@ async fn deb822_repository(call: &Call<'_>) -> Result<Reply> {
             format!(
                 "{}:{}{value}\n",
                 field_name(name),
-                if value.starts_with('\n') { "" } else { " " }
+                if value.is_empty() || value.starts_with('\n') { "" } else { " " }
             )
         })
         .collect();

@@ -1,7 +1,6 @@
 //! What dpkg knows, and `dpkg_selections`.
 
 use anyhow::{Context, Result};
-use muster_inventory::{Map, map};
 
 use crate::catalogue::{Spec, module};
 use crate::program::words;
@@ -16,40 +15,69 @@ pub(super) struct Package {
     pub name: String,
     pub architecture: String,
     pub version: String,
+    pub section: String,
     pub is_installed: bool,
+    /// It is installed, at least in part.
+    pub is_unpacked: bool,
     /// It is installed, at least in part, or has left its configuration behind.
     pub has_files: bool,
     pub provides: Vec<String>,
-    section: String,
 }
 
-impl Package {
-    pub fn fact(&self) -> Map {
-        map! { "name" => &self.name, "version" => &self.version, "arch" => &self.architecture, "category" => &self.section, "origin" => "", "source" => "apt" }
+pub(super) struct Database {
+    native_architecture: String,
+    pub packages: Vec<Package>,
+}
+
+impl Database {
+    /// apt's name for `name[:architecture]`, which has the architecture only if that is a foreign one.
+    pub fn key(&self, name: &str) -> String {
+        match name.split_once(':') {
+            Some((stem, architecture)) if self.is_native(architecture) => stem.into(),
+            _ => name.into(),
+        }
+    }
+
+    pub fn key_of(&self, package: &Package) -> String {
+        self.key(&format!("{}:{}", package.name, package.architecture))
+    }
+
+    fn is_native(&self, architecture: &str) -> bool {
+        architecture == self.native_architecture || ["all", "native"].contains(&architecture)
+    }
+
+    /// A name with no architecture means the native one.
+    pub fn find(&self, name: &str) -> Option<&Package> {
+        let key = self.key(name);
+        (self.packages.iter())
+            .find(|package| key.starts_with(&package.name) && self.key_of(package) == key)
+    }
+
+    pub fn installed(&self, name: &str) -> Option<&Package> {
+        self.find(name).filter(|package| package.is_installed)
     }
 }
 
-pub(super) async fn list(call: &Call<'_>) -> Result<Vec<Package>> {
-    let listed = call.read(&words!["dpkg-query", "-W", "-f", r"${Package}\t${Architecture}\t${Version}\t${db:Status-Status}\t${Section}\t${Provides}\n"]).await?;
-    let read = |line: &str| {
-        let [name, architecture, version, status, section, provides] =
-            line.split('\t').map(String::from).collect::<Vec<_>>().try_into().ok()?;
-        let provides = provides
-            .split(", ")
-            .filter_map(|provided| provided.split(' ').next())
-            .map(String::from)
-            .collect();
-        Some(Package {
-            name,
-            architecture,
-            version,
-            is_installed: status == "installed" || status.starts_with("triggers"),
-            has_files: status != "not-installed",
-            provides,
-            section,
-        })
-    };
-    Ok(listed.lines().filter_map(read).collect())
+pub(super) async fn list(call: &Call<'_>) -> Result<Database> {
+    let found = call.probe(call.script(include_str!("dpkg.sh"))).await?;
+    let packages = found.text("packages").lines().filter_map(parse_package).collect();
+    Ok(Database { native_architecture: found.text("architecture"), packages })
+}
+
+pub(super) fn parse_package(line: &str) -> Option<Package> {
+    let [name, architecture, version, section, provides, status] =
+        line.split('\t').map(String::from).collect::<Vec<_>>().try_into().ok()?;
+    let provides = provides.split(", ").filter_map(|provided| provided.split_whitespace().next());
+    Some(Package {
+        name,
+        architecture,
+        version,
+        section,
+        is_installed: status == "installed" || status.starts_with("triggers"),
+        is_unpacked: status != "not-installed" && status != "config-files",
+        has_files: status != "not-installed",
+        provides: provides.map(String::from).collect(),
+    })
 }
 
 pub(super) async fn versions_are(
@@ -62,7 +90,9 @@ pub(super) async fn versions_are(
 }
 
 async fn selections(call: &Call<'_>) -> Result<Reply> {
-    let (name, wanted) = (call.operand("name")?, call.word("selection"));
+    call.single_lines(&["name"])?;
+    let name = call.operand("name")?;
+    let wanted = call.word("selection");
     let listed = call.read(&words!["dpkg", "--get-selections", name]).await?;
     let current = listed.split_whitespace().nth(1).with_context(|| {
         format!("Failed to find package '{name}' to perform selection '{wanted}'.")

@@ -7,10 +7,11 @@ mod deb822_repository;
 mod dnf;
 mod dpkg;
 mod package;
+mod pattern;
 mod pip;
 mod yum_repository;
 
-use crate::Spec;
+use crate::{Call, Spec};
 
 pub(crate) const MODULES: &[&Spec] = &[
     &package::PACKAGE,
@@ -21,6 +22,26 @@ pub(crate) const MODULES: &[&Spec] = &[
     &apt_key::APT_KEY,
     &dpkg::DPKG_SELECTIONS,
     &dnf::DNF,
+    &dnf::DNF5,
     &yum_repository::YUM_REPOSITORY,
     &pip::PIP,
 ];
+
+/// In a task that names no package, Ansible stops after the first kind of housekeeping that is asked for.
+fn warn_of_unused(call: &Call<'_>, done: &str, others: &[&str]) {
+    for other in others.iter().filter(|other| call.flag(other)) {
+        call.warn(format!(
+            "as in Ansible, {other} does nothing beside {done}: give it its own task"
+        ));
+    }
+}
+
+#[cfg(fuzzing)]
+pub(crate) fn fuzz(text: &str) {
+    apt::policy::parse(text);
+    apt::policy::parse_origins(text);
+    dnf::fuzz(text);
+    for line in text.lines() {
+        dpkg::parse_package(line);
+    }
+}

@@ -1,12 +1,13 @@
 //! `package` and `package_facts`, which work with whichever manager the host has.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use muster_inventory::{Map, Value, map};
 
-use super::{apt, dnf, dpkg};
+use super::apt::policy;
+use super::dpkg;
 use crate::catalogue::{Spec, module};
 use crate::program::words;
-use crate::{Call, Module, Reply};
+use crate::{Call, Reply};
 
 pub const PACKAGE: Spec = module("package", "use=auto *", |call| Box::pin(package(call)));
 
@@ -16,11 +17,10 @@ pub const PACKAGE_FACTS: Spec =
     });
 
 async fn package(call: &Call<'_>) -> Result<Reply> {
-    let chosen = call
-        .text("use")
-        .filter(|name| *name != "auto")
-        .map(str::to_owned)
-        .or(call.vars().get("ansible_package_use")?);
+    let chosen = match call.word("use") {
+        "auto" => call.vars().get::<String>("ansible_package_use")?.filter(|name| !name.is_empty()),
+        name => Some(name.to_owned()),
+    };
     let manager = match chosen.as_deref().or(call.fact("ansible_pkg_mgr")) {
         Some(manager) => manager,
         None => call
@@ -28,51 +28,73 @@ async fn package(call: &Call<'_>) -> Result<Reply> {
             .await?
             .context("Could not detect a package manager")?,
     };
-    let module = match manager.rsplit('.').next() {
-        Some("apt" | "apt-get") => Module::Native(&apt::APT),
-        Some("dnf" | "dnf5" | "yum") => Module::Native(&dnf::DNF),
-        _ => call.setting.library.find(manager, &[])?,
-    };
+    let manager = if manager == "apt-get" { "apt" } else { manager };
+    let module = call.setting.library.find(manager, &[])?;
+    ensure!(!module.is_native("package"), "package is no package manager");
     let mut given = call.0.clone();
     given.shift_remove("use");
-    anyhow::ensure!(!module.is_native("package"), "package is no package manager");
     Box::pin(module.attempt(given, call.setting)).await
 }
 
 async fn package_facts(call: &Call<'_>) -> Result<Reply> {
-    let mut all: Vec<Map> = Vec::new();
-    for manager in call
-        .list("manager")
-        .iter()
-        .flat_map(|name| if name == "auto" { vec!["apt", "rpm"] } else { vec![name.as_str()] })
-    {
-        if !all.is_empty() && call.word("strategy") == "first" {
-            break;
-        }
+    let mut programs = Vec::new();
+    let mut others = Vec::new();
+    for manager in call.list("manager") {
         match manager.to_lowercase().as_str() {
-            "apt" if call.first_of(&["dpkg-query"]).await?.is_some() => all.extend(
-                dpkg::list(call)
-                    .await?
-                    .iter()
-                    .filter(|package| package.is_installed)
-                    .map(dpkg::Package::fact),
-            ),
-            "rpm" | "yum" | "dnf" | "dnf5" | "zypper"
-                if call.first_of(&["rpm"]).await?.is_some() =>
-            {
-                all.extend(of_rpm(call).await?)
-            }
-            "apt" | "rpm" | "yum" | "dnf" | "dnf5" | "zypper" => {}
+            "auto" => others = vec!["apt-cache", "rpm"],
+            "apt" => programs.push("apt-cache"),
+            "rpm" | "yum" | "dnf" | "dnf5" | "zypper" => programs.push("rpm"),
             other => bail!("the package manager {other} is not supported; apt and rpm are"),
         }
     }
-    anyhow::ensure!(!all.is_empty(), "Could not detect a supported package manager");
+    programs.extend(others);
+    let mut packages = Map::new();
+    let mut asked = Vec::new();
+    for program in programs {
+        if asked.contains(&program) || call.first_of(&[program]).await?.is_none() {
+            continue;
+        }
+        asked.push(program);
+        let found = if program == "rpm" { of_rpm(call).await? } else { of_apt(call).await? };
+        packages.extend(by_name(found));
+        if call.word("strategy") == "first" {
+            break;
+        }
+    }
+    ensure!(!asked.is_empty(), "Could not detect a supported package manager");
+    Ok(Reply::of_facts(map! { "packages" => packages }))
+}
+
+fn by_name(all: Vec<Map>) -> Map {
     let mut packages = Map::new();
     for package in all {
         let same = packages.entry(package.get("name").into()).or_insert(Value::Null);
         *same = same.one_or_many().iter().cloned().chain([package.into()]).collect();
     }
-    Ok(Reply::of_facts(map! { "packages" => packages }))
+    packages
+}
+
+async fn of_apt(call: &Call<'_>) -> Result<Vec<Map>> {
+    let database = dpkg::list(call).await?;
+    let installed = database.packages.iter().filter(|package| package.is_unpacked);
+    let names: Vec<_> = installed.clone().map(|package| database.key_of(package)).collect();
+    let policies = policy::of(call, &names).await?;
+    let origins = policy::parse_origins(&call.read(&words!["apt-cache", "policy"]).await?);
+    let origin_of = |name: &str| {
+        let version = policies.get(name)?.versions.iter().find(|version| version.is_installed)?;
+        origins.get(version.index.as_ref()?).map(String::as_str)
+    };
+    let fact = |(package, name): (&dpkg::Package, &String)| {
+        map! {
+            "name" => name,
+            "version" => &package.version,
+            "arch" => &package.architecture,
+            "category" => Some(package.section.as_str()).filter(|section| !section.is_empty()),
+            "origin" => origin_of(name).unwrap_or_default(),
+            "source" => "apt",
+        }
+    };
+    Ok(installed.zip(&names).map(fact).collect())
 }
 
 async fn of_rpm(call: &Call<'_>) -> Result<Vec<Map>> {
@@ -83,9 +105,14 @@ async fn of_rpm(call: &Call<'_>) -> Result<Vec<Map>> {
         let [name, version, release, epoch, arch] =
             line.split(' ').collect::<Vec<_>>().try_into().ok()?;
         let arch = Some(arch).filter(|arch| *arch != "(none)");
-        Some(
-            map! { "name" => name, "version" => version, "release" => release, "epoch" => epoch.parse::<i64>().ok(), "arch" => arch, "source" => "rpm" },
-        )
+        Some(map! {
+            "name" => name,
+            "version" => version,
+            "release" => release,
+            "epoch" => epoch.parse::<i64>().ok(),
+            "arch" => arch,
+            "source" => "rpm",
+        })
     };
     Ok(listed.lines().filter_map(read).collect())
 }

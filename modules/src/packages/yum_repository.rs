@@ -6,24 +6,29 @@ use anyhow::{Result, ensure};
 use muster_inventory::Value;
 
 use crate::catalogue::{Spec, module};
-use crate::files::{Also, Writing, ended};
+use crate::files::{Also, Writing, ended, join};
 use crate::parameters::OF_FILES;
 use crate::{Call, Reply};
 
 pub const YUM_REPOSITORY: Spec = module(
     "yum_repository",
-    "name! description file reposdir:path=/etc/yum.repos.d state:absent,present=present baseurl:list metalink mirrorlist enabled:bool \
-     gpgcheck:bool repo_gpgcheck:bool gpgkey:list gpgcakey async:bool bandwidth cost countme:bool deltarpm_metadata_percentage \
-     deltarpm_percentage enablegroups:bool exclude|excludepkgs:list failovermethod http_caching include includepkgs:list ip_resolve \
-     keepalive:bool keepcache metadata_expire metadata_expire_filter mirrorlist_expire module_hotfixes:bool password:secret priority \
-     protect:bool proxy proxy_password:secret proxy_username retries s3_enabled:bool skip_if_unavailable:bool \
-     ssl_check_cert_permissions:bool sslcacert|ca_cert sslclientcert|client_cert sslclientkey|client_key sslverify|validate_certs:bool \
-     throttle timeout ui_repoid_vars username +files",
+    "name! description file reposdir:path=/etc/yum.repos.d state:absent,present=present baseurl:list metalink \
+     mirrorlist enabled:bool gpgcheck:bool repo_gpgcheck:bool gpgkey:list gpgcakey async:bool bandwidth cost \
+     countme:bool deltarpm_metadata_percentage deltarpm_percentage enablegroups:bool exclude|excludepkgs:list \
+     failovermethod:roundrobin,priority http_caching:all,packages,none include includepkgs:list \
+     ip_resolve:4,6,IPv4,IPv6,whatever keepalive:bool keepcache:0,1 metadata_expire \
+     metadata_expire_filter:never,read-only:past,read-only:present,read-only:future \
+     mirrorlist_expire module_hotfixes:bool password:secret priority protect:bool proxy proxy_password:secret \
+     proxy_username retries s3_enabled:bool skip_if_unavailable:bool ssl_check_cert_permissions:bool \
+     sslcacert|ca_cert sslclientcert|client_cert sslclientkey|client_key sslverify|validate_certs:bool throttle \
+     timeout ui_repoid_vars username +files",
     |call| Box::pin(yum_repository(call)),
 );
 
 async fn yum_repository(call: &Call<'_>) -> Result<Reply> {
-    let (name, folder) = (call.word("name"), call.word("reposdir"));
+    call.single_lines(&["name"])?;
+    let name = call.word("name");
+    let folder = call.word("reposdir");
     if call.is_wanted() {
         call.at_least_one_of(&["baseurl", "metalink", "mirrorlist"])?;
         call.required("description")?;
@@ -32,15 +37,15 @@ async fn yum_repository(call: &Call<'_>) -> Result<Reply> {
         call.look(folder, Also::Nothing).await?.is_folder(),
         "Repo directory '{folder}' does not exist."
     );
-    let text = call.open(&format!("{folder}/{}.repo", call.filled("file").unwrap_or(name))).await?;
+    let file = format!("{}.repo", call.filled("file").unwrap_or(name));
+    let text = call.open(&join(folder, &file)).await?;
     let lines = text.lines();
-    let start =
-        lines.iter().position(|line| line.trim() == format!("[{name}]")).unwrap_or(lines.len());
+    let start = lines.iter().position(|line| header(line) == Some(name)).unwrap_or(lines.len());
     let (before, rest) = lines.split_at(start);
     let (old, after) = rest.split_at(
         rest.iter()
             .skip(1)
-            .position(|line| line.starts_with('['))
+            .position(|line| header(line).is_some())
             .map_or(rest.len(), |next| next + 1),
     );
     let mut section = String::new();
@@ -57,14 +62,24 @@ async fn yum_repository(call: &Call<'_>) -> Result<Reply> {
             ),
         };
     }
-    let new = ended(&before.concat()) + &section + &after.concat();
-    let mut reply = Reply::new(false).with("repo", name).with("state", call.word("state"));
-    reply.absorb(if new.lines().any(|line| line.starts_with('[')) {
-        text.save(call, &new, &Writing::of(call)?).await?
+    let new = if section == old.concat() {
+        text.or_empty().to_owned()
     } else {
-        text.remove(call).await?
-    });
+        ended(&before.concat()) + &section + &after.concat()
+    };
+    let mut reply = Reply::new(false).with("repo", name).with("state", call.word("state"));
+    let has_sections = new.lines().any(|line| header(line).is_some());
+    if !has_sections && !old.is_empty() {
+        reply.absorb(text.remove(call).await?);
+    } else if has_sections || text.content.is_some() {
+        reply.absorb(text.save(call, &new, &Writing::of(call)?).await?);
+    }
     Ok(reply)
+}
+
+/// The name of the section that `line` starts.
+fn header(line: &str) -> Option<&str> {
+    Some(line.strip_prefix('[')?.rsplit_once(']')?.0)
 }
 
 fn settings(call: &Call<'_>) -> BTreeMap<String, String> {
@@ -101,7 +116,8 @@ fn read(section: &[String]) -> BTreeMap<String, String> {
         match settings.last_mut().filter(|_| line.starts_with([' ', '\t'])) {
             Some((_, value)) => *value += &format!("\n{}", line.trim()),
             None => settings.extend(
-                line.split_once('=').map(|(key, value)| (key.trim().into(), value.trim().into())),
+                line.split_once(['=', ':'])
+                    .map(|(key, value)| (key.trim().to_lowercase(), value.trim().into())),
             ),
         }
     }

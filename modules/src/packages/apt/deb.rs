@@ -1,0 +1,173 @@
+//! Installing `.deb` files: apt installs what they depend on, and dpkg the files themselves.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::transaction::{self, Action, dpkg_options, unattended, with_policy};
+use crate::files::join;
+use crate::network::download;
+use crate::packages::dpkg::{self, Database, versions_are};
+use crate::program::{Ran, Words, words};
+use crate::{Call, Reply};
+
+struct Deb {
+    path: String,
+    /// With its architecture.
+    name: String,
+    version: String,
+    /// The names in its relations to other packages.
+    depends: Vec<String>,
+    recommends: Vec<String>,
+    replaces: Vec<String>,
+}
+
+impl Deb {
+    async fn read(call: &Call<'_>, path: String) -> Result<Self> {
+        const FORMAT: &str = concat!(
+            r"${Package}:${Architecture}\t${Version}\t",
+            r"${Pre-Depends},${Depends}\t${Recommends}\t${Replaces}"
+        );
+        let shown = call.read(&words!["dpkg-deb", "-W", "--showformat", FORMAT, &path]).await?;
+        let fields = <[&str; 5]>::try_from(shown.split('\t').collect::<Vec<_>>());
+        let [name, version, depends, recommends, replaces] = fields
+            .ok()
+            .with_context(|| format!("{path} has a control file that cannot be read"))?;
+        Ok(Self {
+            name: name.into(),
+            version: version.into(),
+            depends: names_in(depends),
+            recommends: names_in(recommends),
+            replaces: names_in(replaces),
+            path,
+        })
+    }
+}
+
+/// `a (>= 1), b:any | c` names a, b and c.
+fn names_in(relations: &str) -> Vec<String> {
+    let names = relations.split([',', '|']).map(|relation| stem(relation.trim()));
+    names.filter(|name| !name.is_empty()).map(String::from).collect()
+}
+
+fn stem(name: &str) -> &str {
+    name.split([':', ' ', '(']).next().unwrap_or_default()
+}
+
+pub(super) async fn install(call: &Call<'_>, sources: &str) -> Result<Reply> {
+    ensure!(call.word("state") == "present", "deb only supports state=present");
+    call.with_temporary_folder(async |folder| {
+        let database = dpkg::list(call).await?;
+        let mut due = Vec::new();
+        for path in gather(call, sources, folder).await? {
+            let deb = Deb::read(call, path).await?;
+            if is_due(call, &deb, &database).await? {
+                due.push(deb);
+            }
+        }
+        if due.is_empty() {
+            return Ok(Reply::new(false));
+        }
+        install_all(call, &due, &database).await
+    })
+    .await
+}
+
+/// Puts each file, or a link to it, in `folder`. apt takes only a name that ends in `.deb` for a file.
+async fn gather(call: &Call<'_>, sources: &str, folder: &str) -> Result<Vec<String>> {
+    const LINK: &str = r#"[ -f "$1" ] || fail "Unable to install package: there is no file $1"
+        ln -s "$(readlink -f -- "$1")" "$2""#;
+    // A comma in a lone URL is part of that URL.
+    let is_one_url = sources.matches("://").count() == 1;
+    let sources: Vec<_> = if is_one_url { vec![sources] } else { sources.split(',').collect() };
+    let mut paths = Vec::new();
+    for (number, source) in sources.into_iter().enumerate() {
+        let path = join(folder, &format!("{number}.deb"));
+        if source.contains("://") {
+            download(call, source, &path).await?;
+        } else {
+            call.examine(call.script(LINK).args([source, &path])).await?;
+        }
+        paths.push(path);
+    }
+    Ok(paths)
+}
+
+async fn is_due(call: &Call<'_>, deb: &Deb, database: &Database) -> Result<bool> {
+    let Some(installed) = database.installed(&deb.name) else { return Ok(true) };
+    if versions_are(call, &installed.version, "eq", &deb.version).await? {
+        return Ok(false);
+    }
+    let may_downgrade = call.flag("allow_downgrade") || call.flag("force");
+    ensure!(
+        may_downgrade || versions_are(call, &installed.version, "lt", &deb.version).await?,
+        "A later version is already installed"
+    );
+    Ok(true)
+}
+
+async fn install_all(call: &Call<'_>, debs: &[Deb], database: &Database) -> Result<Reply> {
+    let needed = dependencies(call, debs).await?;
+    let mut reply = transaction::run_on(call, Action::InstallDependencies, &needed).await?;
+    // apt has marked them all as asked for. Ansible asks only for those that a deb names.
+    let is_named = |name: &str| {
+        debs.iter().flat_map(|deb| deb.depends.iter().chain(&deb.recommends)).any(|own| own == name)
+    };
+    let indirect: Vec<_> = needed
+        .iter()
+        .filter(|name| !is_named(stem(name)) && database.installed(name).is_none())
+        .collect();
+    if !indirect.is_empty() {
+        call.change(&words!["apt-mark", "auto"].all(indirect)).await?;
+    }
+    let program = unattended("dpkg")
+        .all(dpkg_options(call))
+        .flag("--force-all", call.flag("force"))
+        .word("-i")
+        .all(debs.iter().map(|deb| &deb.path))
+        .steady();
+    let mut ran = with_policy(call, when_unlocked(call, &program)).await?;
+    let earlier = |name: &str| reply.values.get(name).map(ToString::to_string).unwrap_or_default();
+    ran.stdout.insert_str(0, &earlier("stdout"));
+    ran.stderr.insert_str(0, &earlier("stderr"));
+    let steps: String =
+        debs.iter().map(|deb| format!("Inst {} ({})\n", deb.name, deb.version)).collect();
+    reply.add_diff("packages", None, &steps);
+    Ok(reply.with("changed", true).with_all(ran.output()))
+}
+
+/// The packages that must be installed first. Fails if a package would have to go that no deb replaces.
+async fn dependencies(call: &Call<'_>, debs: &[Deb]) -> Result<Vec<String>> {
+    let recommends = format!("APT::Install-Recommends={}", call.flag("install_recommends"));
+    let program = words!["apt-get", "-q", "--simulate", "-o", recommends, "install"]
+        .all(debs.iter().map(|deb| &deb.path));
+    let trial = call.ask(&program).await?;
+    let is_forced = call.flag("force");
+    if !trial.is_ok() && !is_forced {
+        let message = format!("Dependency is not satisfiable: {}", trial.said());
+        return Err(trial.failure(message).into_error());
+    }
+    let named_by = |step: &'static str| {
+        trial.stdout.lines().filter_map(move |line| line.strip_prefix(step)?.split(' ').next())
+    };
+    let is_replaced = |name: &str| debs.iter().flat_map(|deb| &deb.replaces).any(|own| own == name);
+    if let Some(name) = named_by("Remv ").find(|name| !is_forced && !is_replaced(stem(name))) {
+        bail!("Conflicts with the installed package '{name}'");
+    }
+    let is_given = |name: &str| debs.iter().any(|deb| stem(&deb.name) == stem(name));
+    Ok(named_by("Inst ").filter(|name| !is_given(name)).map(String::from).collect())
+}
+
+/// Unlike apt-get, dpkg does not wait for its lock.
+async fn when_unlocked(call: &Call<'_>, program: &Words) -> Result<Ran> {
+    let started = Instant::now();
+    loop {
+        let ran = call.try_change(program).await?;
+        let is_locked = !ran.is_ok() && ran.stderr.contains("locked by another process");
+        if !is_locked || started.elapsed() >= call.seconds("lock_timeout") {
+            return ran.checked(program);
+        }
+        call.waiting_for("dpkg's lock");
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}
