@@ -94,8 +94,8 @@ impl Fleet {
             selected: limited(&everyone),
             everyone,
             variables: variables.clone(),
-            // Every step needs root, so only `ansible_become: false` turns sudo off.
-            flags: ConnectionFlags { escalate: Some(true), ..flags },
+            // Every step needs root, so only `ansible_become: false` turns sudo off. Root's hosts often have none.
+            flags: ConnectionFlags { escalate: Some(true), spares_become: true, ..flags },
             config,
             hosts: RefCell::default(),
         };

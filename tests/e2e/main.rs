@@ -7,8 +7,10 @@
 mod accounts;
 mod awx;
 mod bastions;
+mod become_users;
 mod certificates;
 mod cloud_init;
+mod connection_options;
 mod direct;
 mod discovery;
 mod downloads;
@@ -46,3 +48,4 @@ mod status;
 mod support;
 mod systems;
 mod untidy;
+mod uutils;

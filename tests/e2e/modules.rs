@@ -34,7 +34,7 @@ fn playing(site: &Site, program: &[&str], host: &str, playbook: &str) -> Command
 }
 
 /// What two runs print, but for the wording of failures, and then what they left on the host.
-fn twice(site: &Site, program: &[&str], host: &str, name: &str, root: &str) -> String {
+pub fn twice(site: &Site, program: &[&str], host: &str, name: &str, root: &str) -> String {
     let mut told = String::new();
     for _ in 0..2 {
         let output =
@@ -53,10 +53,10 @@ fn twice(site: &Site, program: &[&str], host: &str, name: &str, root: &str) -> S
     )
 }
 
-const MUSTER: &[&str] = &[env!("CARGO_BIN_EXE_muster"), "play"];
+pub const MUSTER: &[&str] = &[env!("CARGO_BIN_EXE_muster"), "play"];
 
 #[track_caller]
-fn assert_same(theirs: &str, ours: &str) {
+pub fn assert_same(theirs: &str, ours: &str) {
     assert!(theirs == ours, "{}", similar::TextDiff::from_lines(theirs, ours).unified_diff());
 }
 

@@ -6,6 +6,7 @@ mod api_proxy;
 mod audit;
 mod certificates;
 mod conformance;
+mod connection_options;
 mod examples;
 mod files;
 mod inventory;

@@ -231,6 +231,9 @@ impl Attempt<'_> {
             .then(|| self.connection_settings(vars, &of_host))
             .transpose()?
             .map(|settings| session.pool.lease(settings));
+        if let Some(connection) = connection.as_ref().filter(|_| module.is_native("user")) {
+            session.pool.end_become_shells(connection.settings()).await;
+        }
         let is_local = connection.as_ref().is_some_and(|connection| connection.address().is_none());
         let limit = seconds(scope.get("async", vars)?).filter(|limit| !limit.is_zero());
         let poll = seconds(scope.get("poll", vars)?).unwrap_or(Duration::from_secs(15));

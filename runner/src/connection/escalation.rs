@@ -1,12 +1,16 @@
 //! Becoming another user with sudo, su or doas.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use muster_tasks::quote;
 use secrecy::{ExposeSecret, SecretString};
+
+use super::sources::short_name;
 
 const SUDO_PROMPT: &str = "muster-asks-sudo-password:";
 /// On standard error, after all that the login prints.
 const BEGINS: &str = "muster-becomes";
+/// sudo's short options that take a value, which is the rest of their word.
+const SUDO_OPTIONS_WITH_VALUES: &str = "aCcDghpRrTtUu";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Method {
@@ -17,95 +21,113 @@ pub enum Method {
 
 impl Method {
     pub fn named(name: &str) -> Result<Self> {
-        Ok(match name {
+        Ok(match short_name(name) {
             "sudo" => Self::Sudo,
             "su" => Self::Su,
-            "doas" => Self::Doas,
-            _ => bail!("the become method {name} is not supported; use sudo, su or doas"),
+            "doas" | "community.general.doas" => Self::Doas,
+            other => bail!("the become method {other} is not supported; use sudo, su or doas"),
         })
     }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Sudo => "sudo",
+            Self::Su => "su",
+            Self::Doas => "doas",
+        }
+    }
+
+    pub fn default_flags(self) -> &'static str {
+        if self == Self::Sudo { "-H -S -n" } else { "" }
+    }
+}
+
+/// What the method needs besides the three streams.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Terminal {
+    #[default]
+    None,
+    /// It insists on having one, and reads nothing from it.
+    Attached,
+    /// It reads the password from one.
+    ForPassword,
 }
 
 #[derive(Clone)]
 pub struct Escalation {
     pub method: Method,
+    /// Shell text, as in Ansible.
     pub program: String,
-    pub flags: Vec<String>,
+    /// Shell text too.
+    pub flags: String,
     pub user: String,
     pub password: Option<SecretString>,
 }
 
 /// The method will work only on a terminal.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct WantsTerminal(String);
+#[error("{reason}")]
+pub struct WantsTerminal {
+    pub terminal: Terminal,
+    reason: String,
+}
 
 impl Escalation {
     pub fn password(&self) -> Option<&str> {
         self.password.as_ref().map(ExposeSecret::expose_secret)
     }
 
-    fn words(&self, own: &[&str]) -> String {
-        // Ansible's default flags hold -n, which would forbid the prompt.
-        let flags =
-            self.flags.iter().map(String::as_str).filter(|flag| !matches!(*flag, "-n" | "-S"));
-        [self.program.as_str()]
-            .into_iter()
-            .chain(flags)
-            .chain(own.iter().copied())
-            .map(|word| quote(word) + " ")
-            .collect()
-    }
-
     /// What goes before a command, with a space at its end, where nobody can give a password.
     pub fn prefix(&self) -> Result<String> {
         ensure!(self.method != Method::Su, "su cannot do this; use sudo or doas");
-        Ok(self.words(&["-n", "-u", &self.user]))
+        Ok(format!("{} -n -u {} ", self.program, quote(&self.user)))
     }
 
     /// Shell text that runs `command` as the user, on the same three streams.
     ///
     /// A terminal from sshd would merge and rewrite those, so `script` makes one on the side: the method has it as its
     /// controlling terminal, and what is written there joins standard error.
-    pub fn line(&self, command: &str, on_terminal: bool) -> String {
-        let user = self.user.as_str();
-        let becoming = match self.method {
-            Method::Sudo if self.password.is_some() => {
-                self.words(&["-S", "-p", SUDO_PROMPT, "-u", user]) + command
-            }
-            Method::Doas if on_terminal => self.words(&["-u", user]) + command,
-            Method::Sudo | Method::Doas => self.words(&["-n", "-u", user]) + command,
-            Method::Su => self.words(&[user, "-c", &format!("exec {command}")]),
+    pub fn line(&self, command: &str, terminal: Terminal) -> String {
+        let start = format!("{}echo {BEGINS} >&2", include_str!("english.sh"));
+        let becoming = self.becoming(command, terminal);
+        let typist = match terminal {
+            Terminal::None => return format!("{start}; {becoming}"),
+            Terminal::Attached => ":",
+            Terminal::ForPassword => r#"{ IFS= read -r line; printf '%s\n' "$line"; }"#,
         };
-        if !on_terminal {
-            return format!("echo {BEGINS} >&2; exec {becoming}");
-        }
-        let typist = if self.is_typed(true) {
-            r#"{ IFS= read -r line; printf '%s\n' "$line"; }"#
-        } else {
-            ":"
-        };
-        let inside = quote(&format!("exec {becoming} <&7 >&8 2>&9 7<&- 8>&- 9>&-"));
-        format!(
-            "echo {BEGINS} >&2; exec 7<&0 8>&1 9>&2; {typist} | SHELL=/bin/sh script -qc {inside} /dev/null >&2"
-        )
+        let inside = quote(&format!("{{ {becoming}; }} <&7 >&8 2>&9 7<&- 8>&- 9>&-"));
+        let script = format!("SHELL=/bin/sh script -qc {inside} /dev/null >&2");
+        format!("{start}; exec 7<&0 8>&1 9>&2; {typist} | {script}")
     }
 
-    /// Whether the password goes to the terminal, which then waits for a line whether it was asked for or not.
-    pub fn is_typed(&self, on_terminal: bool) -> bool {
-        on_terminal && self.method == Method::Doas
+    fn becoming(&self, command: &str, terminal: Terminal) -> String {
+        let Self { program, flags, .. } = self;
+        let user = quote(&self.user);
+        let arguments = match self.method {
+            Method::Sudo if self.password.is_some() => {
+                format!("{} -S -p {SUDO_PROMPT} -u {user} {command}", flags_for_prompt(flags))
+            }
+            Method::Doas if terminal != Terminal::ForPassword => {
+                format!("{flags} -n -u {user} {command}")
+            }
+            Method::Sudo | Method::Doas => format!("{flags} -u {user} {command}"),
+            Method::Su => format!("{flags} {user} -c {}", quote(&format!("exec {command}"))),
+        };
+        // `exec` would take an assignment for a program's name, and would end a list at its first command.
+        let is_one_command = !program.contains(['=', ';', '&', '|', '(', '\n']);
+        format!("{}{program} {arguments}", if is_one_command { "exec " } else { "" })
     }
 
     /// How many times the password has been asked for, by all of standard error so far.
     pub fn prompts(&self, said: &str) -> usize {
         let said = said.split_once(BEGINS).map_or("", |(_, said)| said);
-        match self.method {
-            Method::Sudo => said.matches(SUDO_PROMPT).count(),
-            // It is in the host's language, and neither asks twice.
-            _ if self.password.is_some() => {
-                said.trim_end_matches(' ').ends_with([':', '：']).into()
-            }
-            _ => said.trim_end_matches(' ').ends_with("assword:").into(),
+        let unended_line = said.rsplit('\n').next().unwrap_or_default().trim_end_matches(' ');
+        let is_question = unended_line.ends_with([':', '：']);
+        match (self.method, &self.password) {
+            (Method::Sudo, Some(_)) => said.matches(SUDO_PROMPT).count(),
+            // A PAM module may word it in its own way. Neither su nor doas asks twice.
+            (_, Some(_)) => is_question.into(),
+            (_, None) => (is_question && unended_line.contains("assword")).into(),
         }
     }
 
@@ -113,17 +135,17 @@ impl Escalation {
     pub fn password_fault(&self) -> anyhow::Error {
         let Self { program, user, .. } = self;
         match self.password {
-            Some(_) => anyhow::anyhow!(
-                "{program} refused the password; check -K or ansible_become_password"
-            ),
-            None => anyhow::anyhow!(
+            Some(_) => {
+                anyhow!("{program} refused the password; check -K or ansible_become_password")
+            }
+            None => anyhow!(
                 "{program} wants a password to become {user}; give it with -K or ansible_become_password"
             ),
         }
     }
 
     /// Why there is no shell, by all that was `said`.
-    pub fn refusal(&self, said: &str, on_terminal: bool) -> anyhow::Error {
+    pub fn refusal(&self, said: &str, terminal: Terminal) -> anyhow::Error {
         let Self { user, program, .. } = self;
         let said = muster_tasks::last_lines(
             &said.split_once(BEGINS).map_or(said, |(_, said)| said).replace(SUDO_PROMPT, ""),
@@ -132,24 +154,58 @@ impl Escalation {
         let says = |words: &[&str]| words.iter().any(|words| said.contains(words));
         let wants_password = says(&[
             "password is required",
+            "terminal is required",
+            "no tty present",
             "authentication is required",
             "Authentication required",
             "Authorization required",
         ]);
         let reason = format!("cannot become {user} with {program}: {said}");
-        if !on_terminal
-            && (says(&["must have a tty"])
-                || wants_password && self.method == Method::Doas && self.password.is_some())
-        {
-            WantsTerminal(reason).into()
+        let can_type = self.method != Method::Sudo && self.password.is_some();
+        if terminal == Terminal::None && says(&["must have a tty"]) {
+            WantsTerminal { terminal: Terminal::Attached, reason }.into()
+        } else if terminal == Terminal::None && wants_password && can_type {
+            WantsTerminal { terminal: Terminal::ForPassword, reason }.into()
         } else if wants_password || says(&["incorrect password", "Authentication fail"]) {
             self.password_fault()
-        } else if on_terminal && says(&["script: "]) {
-            anyhow::anyhow!(
+        } else if terminal != Terminal::None && says(&["script: "]) {
+            anyhow!(
                 "{program} wants a terminal, and that takes util-linux's script on the host: {said}"
             )
         } else {
             anyhow::Error::msg(reason)
+        }
+    }
+}
+
+/// sudo's flags without `-n`, which forbids the prompt, and without `-S`, which muster adds itself.
+fn flags_for_prompt(flags: &str) -> String {
+    let without = |word: String| match word.strip_prefix('-') {
+        Some("-non-interactive" | "-stdin") => None,
+        Some(letters) if !letters.starts_with('-') => {
+            let first_with_value = letters.find(|letter| SUDO_OPTIONS_WITH_VALUES.contains(letter));
+            let (switches, rest) = letters.split_at(first_with_value.unwrap_or(letters.len()));
+            Some(format!("-{}{rest}", switches.replace(['n', 'S'], ""))).filter(|word| word != "-")
+        }
+        _ => Some(word),
+    };
+    let words = shlex::split(flags).unwrap_or_default().into_iter().filter_map(without);
+    words.map(|word| quote(&word)).collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sudo_may_ask_for_a_password_however_n_is_spelt() {
+        for (flags, expected) in [
+            ("-H -S -n", "'-H'"),
+            ("-Hn --non-interactive --stdin", "'-H'"),
+            ("-nEgnogroup --preserve-env=n", "'-Egnogroup' '--preserve-env=n'"),
+            ("-g 'no body'", "'-g' 'no body'"),
+        ] {
+            assert_eq!(flags_for_prompt(flags), expected);
         }
     }
 }

@@ -7,7 +7,7 @@ use memchr::memmem;
 use muster_tasks::{Unreachable, last_lines};
 use tokio::time::timeout;
 
-use super::escalation::Escalation;
+use super::escalation::{Escalation, Terminal};
 use super::frame::escape;
 use super::process::{Process, Stream};
 
@@ -21,11 +21,11 @@ const GREETING: &[u8] = b"muster-ready";
 pub async fn run_code(
     process: &mut Process,
     code: &str,
-    becoming: Option<(&Escalation, bool)>,
+    becoming: Option<(&Escalation, Terminal)>,
 ) -> Result<()> {
     await_greeting(process, None).await?;
-    if let Some((escalation, on_terminal)) = becoming {
-        send_code(process, &escalation.line(BOOTSTRAP, on_terminal)).await?;
+    if let Some((escalation, terminal)) = becoming {
+        send_code(process, &escalation.line(BOOTSTRAP, terminal)).await?;
         await_greeting(process, becoming).await?;
     }
     process.listen(false);
@@ -42,7 +42,7 @@ async fn send_code(process: &mut Process, code: &str) -> Result<()> {
 /// Answers the password's prompt on the way.
 async fn await_greeting(
     process: &mut Process,
-    becoming: Option<(&Escalation, bool)>,
+    becoming: Option<(&Escalation, Terminal)>,
 ) -> Result<()> {
     let (mut stdout, mut stderr, mut is_answered) = (Vec::new(), Vec::new(), false);
     while memmem::find(&stdout, GREETING).is_none() {
@@ -78,19 +78,20 @@ async fn await_greeting(
             _ => return Err(escalation.password_fault()),
         }
     }
-    let awaits_a_line =
-        becoming.is_some_and(|(escalation, on_terminal)| escalation.is_typed(on_terminal));
-    ensure!(is_answered || !awaits_a_line, "doas wanted a password, and then did not ask for it");
+    if let Some((Escalation { program, .. }, Terminal::ForPassword)) = becoming {
+        // The terminal would take the next line for the password.
+        ensure!(is_answered, "{program} wanted a password, and then did not ask for it");
+    }
     Ok(())
 }
 
-fn no_shell(said: &str, becoming: Option<(&Escalation, bool)>) -> anyhow::Error {
+fn no_shell(said: &str, becoming: Option<(&Escalation, Terminal)>) -> anyhow::Error {
     match becoming {
         _ if said.trim().is_empty() => {
             Unreachable("the host closed the session at once".into()).into()
         }
-        Some((escalation, on_terminal)) if said.split_whitespace().count() > 1 => {
-            escalation.refusal(said, on_terminal)
+        Some((escalation, terminal)) if said.split_whitespace().count() > 1 => {
+            escalation.refusal(said, terminal)
         }
         _ => Unreachable(format!("the host gave no shell: {}", last_lines(said, 4))).into(),
     }

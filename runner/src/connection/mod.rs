@@ -1,29 +1,35 @@
 //! One connection to a host, and the long-lived shell on it.
 
+mod become_options;
 mod escalation;
 mod frame;
 mod greeting;
 pub(crate) mod local;
+mod login_watch;
+mod paramiko_options;
 mod pool;
 pub(crate) mod process;
 mod session;
 mod settings;
+mod sources;
+mod ssh_options;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
-use muster_tasks::{Command, Gate, Output, Script, Shell, Unreachable};
+use muster_tasks::{Care, Command, Gate, Output, Script, Shell, Unreachable};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::ssh;
+use crate::{lock, ssh};
+use escalation::{Terminal, WantsTerminal};
+use login_watch::LoginWatch;
 pub use pool::Pool;
-use session::Session;
+use session::{Outdated, Session};
 pub(crate) use settings::local_user;
 pub use settings::{ConnectionFlags, ConnectionSettings};
 
@@ -38,7 +44,9 @@ pub struct Connection {
     /// Empty while a command runs, so that a command given up on takes its shell with it.
     idle_shell: Mutex<Option<Session>>,
     /// Once sudo or doas has said so.
-    becomes_on_terminal: AtomicBool,
+    terminal: std::sync::Mutex<Terminal>,
+    /// Only in a playbook's run, whose tasks expect a new shell each.
+    login_watch: Option<LoginWatch>,
 }
 
 impl Connection {
@@ -48,7 +56,8 @@ impl Connection {
             gate,
             client: Arc::default(),
             idle_shell: Mutex::default(),
-            becomes_on_terminal: false.into(),
+            terminal: std::sync::Mutex::default(),
+            login_watch: None,
         }
     }
 
@@ -123,7 +132,7 @@ impl Connection {
 
     /// A TCP connection made from the host.
     pub async fn tunnel(&self, address: &str, port: u16) -> Result<Box<dyn Duplex>> {
-        match self.client().await.map_err(Unreachable::from)? {
+        match self.client_with_retries().await? {
             Some(client) => client.tunnel(address, port).await,
             None => Ok(Box::new(TcpStream::connect((address, port)).await?)),
         }
@@ -131,18 +140,73 @@ impl Connection {
 
     /// Sends quick scripts that change nothing all at once, and gives their outputs in order.
     pub async fn ask_each(&self, scripts: &[Script]) -> Result<Vec<Output>> {
+        match self.ask_each_once(scripts).await {
+            Err(error) if error.is::<Outdated>() => self.ask_each_once(scripts).await,
+            outcome => outcome,
+        }
+    }
+
+    async fn ask_each_once(&self, scripts: &[Script]) -> Result<Vec<Output>> {
         self.with_shell(async |shell| shell.ask_each(scripts).await).await
     }
 
+    async fn run_once(&self, command: &Command<'_>) -> Result<Output> {
+        self.with_shell(async move |shell| within(command.deadline, shell.run(command)).await).await
+    }
+
+    /// After an error the shell is dropped, so the next call starts another.
     async fn with_shell<T>(&self, work: impl AsyncFnOnce(&mut Session) -> Result<T>) -> Result<T> {
         let mut idle = self.idle_shell.lock().await;
+        let mut is_check_due = self.login_watch.as_ref().is_some_and(LoginWatch::take_due);
         let mut shell = match idle.take().filter(Session::is_alive) {
             Some(shell) => shell,
-            None => self.start_shell().await?,
+            None => {
+                is_check_due = self.login_watch.is_some();
+                // Only a new login gives the login user new groups.
+                if is_check_due && !self.settings.keeps_login && self.settings.escalation.is_none()
+                {
+                    self.client.lock().await.take();
+                }
+                self.start_shell().await?
+            }
         };
+        if is_check_due {
+            shell.check_login_next();
+        }
         let outcome = work(&mut shell).await?;
         *idle = Some(shell).filter(Session::is_alive);
         Ok(outcome)
+    }
+
+    fn note_change(&self) {
+        if let Some(watch) = &self.login_watch {
+            watch.note_change();
+        }
+    }
+
+    /// Ends the shell and keeps the login.
+    async fn end_shell(&self) {
+        const LONGEST_WAIT: Duration = Duration::from_secs(5);
+        if let Some(shell) = self.idle_shell.lock().await.take() {
+            timeout(LONGEST_WAIT, shell.end()).await.ok();
+        }
+    }
+
+    /// Pauses as Ansible does for `retries`: 0, 1, 3, 7, 15 and then 30 seconds.
+    async fn client_with_retries(&self) -> Result<Option<Arc<ssh::Client>>, Unreachable> {
+        let mut retries = 0..self.settings.retries;
+        loop {
+            match (self.client().await, retries.next()) {
+                (Ok(client), _) => return Ok(client),
+                (Err(failure @ ssh::Failure::Lasting(_)), _) | (Err(failure), None) => {
+                    return Err(failure.into());
+                }
+                (Err(_), Some(retry)) => {
+                    let seconds = (1_u64 << retry.min(5)) - 1;
+                    sleep(Duration::from_secs(seconds.min(30))).await;
+                }
+            }
+        }
     }
 
     async fn client(&self) -> Result<Option<Arc<ssh::Client>>, ssh::Failure> {
@@ -157,7 +221,7 @@ impl Connection {
     }
 
     async fn start_shell(&self) -> Result<Session> {
-        let client = self.client().await.map_err(Unreachable::from)?;
+        let client = self.client_with_retries().await?;
         let start = async {
             loop {
                 let command_line = format!("exec {}", greeting::BOOTSTRAP);
@@ -165,17 +229,15 @@ impl Connection {
                     Some(client) => client.spawn(&command_line).await?,
                     None => local::spawn(&command_line)?,
                 };
-                let on_terminal = self.becomes_on_terminal.load(Ordering::Relaxed);
-                match Session::start(
-                    process,
-                    self.settings.escalation.as_ref().map(|escalation| (escalation, on_terminal)),
-                )
-                .await
-                {
-                    Err(error) if error.is::<escalation::WantsTerminal>() => {
-                        self.becomes_on_terminal.store(true, Ordering::Relaxed)
+                let terminal = *lock(&self.terminal);
+                let becoming =
+                    self.settings.escalation.as_ref().map(|escalation| (escalation, terminal));
+                match Session::start(process, becoming).await {
+                    Ok(shell) => return anyhow::Ok(shell),
+                    Err(error) => {
+                        let wanted = error.downcast::<WantsTerminal>()?;
+                        *lock(&self.terminal) = wanted.terminal;
                     }
-                    outcome => return outcome,
                 }
             }
         };
@@ -189,8 +251,14 @@ impl Connection {
 #[async_trait]
 impl Shell for Connection {
     async fn run(&self, command: Command<'_>) -> Result<Output> {
-        self.with_shell(async move |shell| within(command.deadline, shell.run(&command)).await)
-            .await
+        let outcome = match self.run_once(&command).await {
+            Err(error) if error.is::<Outdated>() => self.run_once(&command).await,
+            outcome => outcome,
+        };
+        if command.care != Care::Brief {
+            self.note_change();
+        }
+        outcome
     }
 
     async fn stream(
@@ -200,7 +268,10 @@ impl Shell for Connection {
     ) -> Result<Output> {
         // Holding the shell's lock keeps a connection to two sessions.
         let _turn = self.idle_shell.lock().await;
-        within(command.deadline, self.start_shell().await?.stream(&command, input)).await
+        let outcome =
+            within(command.deadline, self.start_shell().await?.stream(&command, input)).await;
+        self.note_change();
+        outcome
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use futures::future::join_all;
 use muster_tasks::Gate;
 
+use super::login_watch::{ChangeCount, LoginWatch};
 use super::{Connection, ConnectionSettings};
 use crate::lock;
 
@@ -14,12 +15,13 @@ const SHELLS_PER_LOGIN: usize = 4;
 
 pub struct Pool {
     gate: Gate,
+    changes: ChangeCount,
     by_place: Mutex<HashMap<String, Vec<Arc<Connection>>>>,
 }
 
 impl Pool {
     pub fn new(gate: Gate) -> Self {
-        Self { gate, by_place: Mutex::default() }
+        Self { gate, changes: ChangeCount::default(), by_place: Mutex::default() }
     }
 
     /// A connection that nobody else has until it is dropped. It opens on first use.
@@ -31,6 +33,7 @@ impl Pool {
         if let Some(idle) =
             all.iter().find(|known| is_idle(known) && known.settings.has_user_of(&settings))
         {
+            idle.login_watch.iter().for_each(LoginWatch::begin_task);
             return idle.clone();
         }
         let has_room = |known: &&Arc<Connection>| {
@@ -44,8 +47,22 @@ impl Pool {
                 .map(|index| all.remove(index).client.clone())
                 .unwrap_or_default(),
         };
-        all.push_mut(Arc::new(Connection { client, ..Connection::new(settings, self.gate) }))
-            .clone()
+        let login_watch = Some(LoginWatch::new(self.changes.clone()));
+        let connection = Connection { client, login_watch, ..Connection::new(settings, self.gate) };
+        all.push_mut(Arc::new(connection)).clone()
+    }
+
+    /// Ends the idle shells of become users other than root on that host, since `usermod` and `userdel` refuse a user
+    /// who has a process.
+    pub async fn end_become_shells(&self, settings: &ConnectionSettings) {
+        let is_other_user = |known: &Connection| {
+            known.settings.escalation.as_ref().is_some_and(|escalation| escalation.user != "root")
+        };
+        let idle: Vec<_> = (lock(&self.by_place).get(&settings.place()).into_iter().flatten())
+            .filter(|known| Arc::strong_count(known) == 1 && is_other_user(known))
+            .cloned()
+            .collect();
+        join_all(idle.iter().map(|known| known.end_shell())).await;
     }
 
     /// Logs out, so that the next task gets a new login with the user's new groups.

@@ -61,6 +61,26 @@ _m_watch() {
     sleep 5
   done
 }
+# What decides the groups, limits and environment that a new shell of this user would get.
+_m_login_state() {
+  id "$_m_user"
+  grep -h "^$_m_user:" /etc/passwd
+  stat -Lc '%n %i %s %z' /etc/environment /etc/default/locale /etc/locale.conf /etc/login.defs /etc/nsswitch.conf \
+    /etc/pam.d/su* /etc/pam.d/doas /etc/pam.d/*-session* /etc/pam.d/system-auth /etc/security/*.conf \
+    /etc/security/limits.d/* /etc/sudoers /etc/sudoers.d /etc/sudoers.d/* /etc/doas.conf /etc/profile /etc/profile.d/* \
+    /etc/bash.bashrc /etc/bashrc /etc/zshenv /etc/zsh/* ~/.profile ~/.bash_profile ~/.bash_login ~/.bashrc ~/.zshenv \
+    ~/.zprofile ~/.cshrc ~/.config/fish/config.fish ~/.ssh/environment ~/.pam_environment
+}
+# Goes before a request. If a new shell would differ from this one, it answers "old" and runs nothing more.
+_m_check() {
+  _m_user=${_m_user:-$(id -un 2>/dev/null)}
+  _m_now=$(_m_login_state 2>/dev/null </dev/null 3<&-)
+  [ "${_m_then=$_m_now}" != "$_m_now" ] || return 0
+  printf '%s<%s>old' "$_m_mark" "$_m_mark"
+  printf '%s<%s>' "$_m_mark" "$_m_mark" >&2
+  while read -r _; do :; done
+  exit
+}
 _m_brief() { _m_reply _m_feed; }
 _m_watched() {
   _m_watch <&3 2>/dev/null &
@@ -78,5 +98,10 @@ _m_foreign() {
 # The rest of the channel is the script's input.
 _m_streamed() { _m_reply _m_run; exit; }
 _m_shared=
+# Undoes english.sh.
+case ${LANGUAGE-} in
+  C:muster) unset LANGUAGE ;;
+  C:muster:*) LANGUAGE=${LANGUAGE#C:muster:} ;;
+esac
 exec 3<&0
 while IFS= read -r _m_request; do eval "$_m_request"; done

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use muster_tasks::{Care, Command, LineWatcher, Output, Part, Script, Unreachable};
 use tokio::io::{AsyncRead, AsyncWriteExt, BufReader};
 
-use super::escalation::Escalation;
+use super::escalation::{Escalation, Terminal};
 use super::frame::{Frame, escape, word};
 use super::greeting;
 use super::process::{Process, Stream};
@@ -24,18 +24,38 @@ pub struct Session {
     kept: Vec<&'static str>,
     /// Something that a command left behind could write into a later reply.
     is_spoilt: bool,
+    /// Whether the next request is refused with [`Outdated`] if the user's login has changed.
+    checks_login: bool,
 }
 
+/// A new shell would have other groups, limits or variables than this one, which has not run the request.
+#[derive(Debug, thiserror::Error)]
+#[error("the shell is out of date")]
+pub struct Outdated;
+
 impl Session {
-    /// `becoming` also says whether to give the method a terminal.
     pub async fn start(
         mut process: Process,
-        becoming: Option<(&Escalation, bool)>,
+        becoming: Option<(&Escalation, Terminal)>,
     ) -> Result<Self> {
         let code: Vec<_> =
             SERVER.lines().filter(|line| !line.trim_start().starts_with('#')).collect();
         greeting::run_code(&mut process, &code.join("\n"), becoming).await?;
-        Ok(Self { process, kept: Vec::new(), is_spoilt: false })
+        Ok(Self { process, kept: Vec::new(), is_spoilt: false, checks_login: false })
+    }
+
+    /// The first check only notes how things stand.
+    pub fn check_login_next(&mut self) {
+        self.checks_login = true;
+    }
+
+    /// Waits until the shell and the become method have ended.
+    pub async fn end(mut self) {
+        if self.process.stdin.shutdown().await.is_ok() {
+            // A child's pipe closes only when it is dropped.
+            self.process.stdin = Box::new(tokio::io::sink());
+            while self.process.read().await.is_some() {}
+        }
     }
 
     pub fn is_alive(&self) -> bool {
@@ -172,8 +192,9 @@ impl Session {
         aws_lc_rs::rand::fill(&mut random).map_err(|_| anyhow!("no random numbers"))?;
         let mark = hex::encode(random);
         let spared = if whole.must_finish() { "yes" } else { "" };
+        let check = if std::mem::take(&mut self.checks_login) { "_m_check; " } else { "" };
         line += &format!(
-            "_m_mark={mark}; _m_spared={spared} _m_script={script} _m_input='{}'; _m_{function}\n",
+            "_m_mark={mark}; {check}_m_spared={spared} _m_script={script} _m_input='{}'; _m_{function}\n",
             escape(input)
         );
         Ok((mark, line))
@@ -224,6 +245,9 @@ impl Reply {
         let (Some(code), Some(_)) = (self.stdout.trailer(), self.stderr.trailer()) else {
             return Ok(None);
         };
+        if code == b"old" {
+            return Err(Outdated.into());
+        }
         let code = String::from_utf8_lossy(code).parse().context("the reply is garbled")?;
         Ok(Some(Output {
             code,

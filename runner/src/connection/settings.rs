@@ -3,14 +3,21 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use muster_inventory::{Config, HostVars};
 use secrecy::{ExposeSecret, SecretString};
-use serde::de::DeserializeOwned;
 
-use super::escalation::{Escalation, Method};
+use super::escalation::{Escalation, Method, Terminal};
+use super::sources::{Names, Sources, short_name};
+use super::ssh_options::{self, Login};
+use super::{become_options, paramiko_options};
 use crate::ssh::{Asked, Options};
 
+const TRANSPORT: Names<'_> = Names {
+    vars: &["ansible_connection"],
+    env: &["ANSIBLE_TRANSPORT"],
+    ini: &[("defaults", "transport")],
+};
 const BASTION: &str = "bastion";
 
 /// What the command line says about connections, and a task's keywords, which beat it.
@@ -30,6 +37,8 @@ pub struct ConnectionFlags {
     pub become_method: Option<String>,
     pub become_user: Option<String>,
     pub become_password: Option<SecretString>,
+    /// Skips become also where only ssh_config, or the local user's name, makes the become user the login user.
+    pub spares_become: bool,
 }
 
 impl ConnectionFlags {
@@ -44,24 +53,23 @@ pub struct ConnectionSettings {
     pub(super) ssh: Option<Options>,
     pub(super) escalation: Option<Escalation>,
     pub(super) timeout: Duration,
-}
-
-struct Sources<'a> {
-    vars: &'a HostVars,
-    flags: &'a ConnectionFlags,
-    config: &'a Config,
+    /// Whether a new shell may use an earlier login, and so keep the groups that the user had then.
+    pub(super) keeps_login: bool,
+    pub(super) retries: u64,
 }
 
 enum Transport {
     Ssh,
     OpenSsh,
+    Paramiko,
     Local,
 }
 
 impl Transport {
     fn named(name: &str) -> Result<Self> {
         Ok(match short_name(name) {
-            "ssh" | "smart" | "paramiko" | "paramiko_ssh" => Self::Ssh,
+            "ssh" | "smart" => Self::Ssh,
+            "paramiko" | "paramiko_ssh" => Self::Paramiko,
             "openssh" => Self::OpenSsh,
             "local" => Self::Local,
             other => {
@@ -77,34 +85,36 @@ impl ConnectionSettings {
     }
 
     pub fn check_become_method(name: &str) -> Result<()> {
-        Method::named(short_name(name)).map(drop)
+        Method::named(name).map(drop)
     }
 
     /// # Errors
     /// If a setting is malformed or asks for something that is not supported.
     pub fn resolve(vars: &HostVars, flags: &ConnectionFlags, config: &Config) -> Result<Self> {
         let sources = Sources { vars, flags, config };
-        let mut ssh = sources.login()?;
-        // As in kubespray, in whose inventories alone that name has a meaning.
-        let inventory = vars.variables().inventory();
-        let is_kubespray_s = || {
-            ["kube_node", "kube-node"].iter().any(|group| !inventory.group_hosts(group).is_empty())
-        };
-        if let Some(ssh) = ssh
-            .as_mut()
-            .filter(|_| inventory.has_host(BASTION) && vars.name() != BASTION && is_kubespray_s())
+        let host = || vars.name().to_owned();
+        check_platform(sources).with_context(host)?;
+        let mut login = login(sources)?;
+        if let Some(login) = &mut login
+            && let Some(bastion) = bastion(sources)?
         {
-            // -k is the hosts' password, and not for every machine on the way.
-            let flags = &ConnectionFlags { password: None, ..flags.clone() };
-            let bastion =
-                Sources { vars: &vars.variables().host(BASTION)?, flags, config }.login()?;
-            bastion.into_iter().for_each(|bastion| ssh.go_through(bastion));
+            login.options.go_through(bastion.options);
         }
-        let login = ssh.as_ref().map_or_else(local_user, |ssh| Some(ssh.user.clone()));
-        // Like Ansible, do not become the user who logs in: root's hosts often have no sudo.
-        let escalation =
-            sources.escalation()?.filter(|escalation| Some(&escalation.user) != login.as_ref());
-        Ok(Self { ssh, escalation, timeout: Duration::from_secs(sources.timeout()?.unwrap_or(10)) })
+        let login_user = match &login {
+            None => local_user(),
+            Some(login) if flags.spares_become => Some(login.options.user.clone()),
+            // An option in ssh_args beats the stated user, who is then not the one who logs in.
+            Some(login) => login.stated_user.clone().filter(|user| *user == login.options.user),
+        };
+        let seconds = ssh_options::timeout(sources, ssh_options::TIMEOUT)?.unwrap_or(10);
+        Ok(Self {
+            escalation: become_options::escalation(sources, login_user.as_deref())
+                .with_context(host)?,
+            timeout: Duration::from_secs(seconds),
+            keeps_login: login.as_ref().is_none_or(|login| login.is_kept),
+            retries: login.as_ref().map_or(0, |login| login.retries),
+            ssh: login.map(|login| login.options),
+        })
     }
 
     /// The same for all connections to one machine.
@@ -121,7 +131,7 @@ impl ConnectionSettings {
             settings
                 .escalation
                 .as_ref()
-                .map(|own| (own.line("", false), own.password().map(str::to_owned)))
+                .map(|own| (own.line("", Terminal::None), own.password().map(str::to_owned)))
         };
         identity(self) == identity(other)
     }
@@ -144,155 +154,51 @@ impl ConnectionSettings {
     }
 }
 
-impl Sources<'_> {
-    /// The first of `names` that is set.
-    fn var<T: DeserializeOwned>(&self, names: &[&str]) -> Result<Option<T>> {
-        names.iter().find_map(|name| self.vars.get(name).transpose()).transpose()
+/// `None` for the controller itself.
+fn login(sources: Sources<'_>) -> Result<Option<Login>> {
+    let name = sources.filled(TRANSPORT, sources.flags.connection.as_deref())?;
+    let mut asked = Asked::default();
+    let transport = Transport::named(name.as_deref().unwrap_or("ssh"));
+    match transport.with_context(|| sources.vars.name().to_owned())? {
+        Transport::Ssh => {}
+        Transport::OpenSsh => asked.use_openssh(),
+        Transport::Paramiko => return paramiko_options::login(sources).map(Some),
+        Transport::Local => return Ok(None),
     }
-
-    fn secret(&self, names: &[&str]) -> Result<Option<SecretString>> {
-        Ok(self.var::<String>(names)?.filter(|secret| !secret.is_empty()).map(SecretString::from))
-    }
-
-    fn timeout(&self) -> Result<Option<u64>> {
-        let configured =
-            self.config.number("ssh_connection", "timeout", &["ANSIBLE_SSH_TIMEOUT"])?;
-        let general = self.config.number("defaults", "timeout", &["ANSIBLE_TIMEOUT"])?;
-        let seconds = self
-            .var(&["ansible_ssh_timeout", "ansible_timeout"])?
-            .or(self.flags.timeout)
-            .or(configured)
-            .or(general);
-        Ok(seconds.map(|seconds: u64| seconds.min(u16::MAX.into())))
-    }
-
-    /// `None` for the controller itself.
-    fn login(&self) -> Result<Option<Options>> {
-        let kind = (self.var(&["ansible_connection"])?.or_else(|| self.flags.connection.clone()))
-            .or_else(|| self.config.text("defaults", "transport", &["ANSIBLE_TRANSPORT"]));
-        let mut asked = Asked::default();
-        let transport = kind.as_deref().map(Transport::named).transpose();
-        match transport.map_err(|error| anyhow::anyhow!("{}: {error}", self.vars.name()))? {
-            None | Some(Transport::Ssh) => {}
-            Some(Transport::OpenSsh) => asked.use_openssh(),
-            Some(Transport::Local) => return Ok(None),
-        }
-        self.ssh(asked).map(Some)
-    }
-
-    /// In the order of Ansible's command line, for ssh keeps the first value that it is given.
-    fn ssh(&self, mut options: Asked) -> Result<Options> {
-        let Self { vars, flags, config } = *self;
-        self.ssh_args(&mut options, "ssh_args", None)?;
-
-        let env = ["ANSIBLE_SSH_HOST_KEY_CHECKING", "ANSIBLE_HOST_KEY_CHECKING"];
-        let checking = (self
-            .var(&["ansible_ssh_host_key_checking", "ansible_host_key_checking"])?)
-        .or(config.flag("ssh_connection", "host_key_checking", &env)?)
-        .or(config.flag("defaults", "host_key_checking", &[])?);
-        let port =
-            (self.var(&["ansible_ssh_port", "ansible_port"])?.or_else(|| flags.port.clone()))
-                .or_else(|| config.text("defaults", "remote_port", &["ANSIBLE_REMOTE_PORT"]));
-        let user =
-            (self.var(&["ansible_ssh_user", "ansible_user"])?.or_else(|| flags.user.clone()))
-                .or_else(|| config.text("defaults", "remote_user", &["ANSIBLE_REMOTE_USER"]));
-        let key = (self.var(&["ansible_ssh_private_key_file", "ansible_private_key_file"])?)
-            .or_else(|| flags.private_key.clone())
-            .or_else(|| config.path("defaults", "private_key_file", &["ANSIBLE_PRIVATE_KEY_FILE"]));
-        let settings = [
-            ("StrictHostKeyChecking", (checking == Some(false)).then(|| "no".to_owned())),
-            ("Port", port),
-            ("User", user),
-            ("IdentityFile", key.map(|path| path.to_string_lossy().into_owned())),
-        ];
-        for (option, value) in settings {
-            value.inspect(|value| options.set(option, value));
-        }
-
-        self.ssh_args(&mut options, "ssh_common_args", flags.ssh_common_args.as_deref())?;
-        self.ssh_args(&mut options, "ssh_extra_args", flags.ssh_extra_args.as_deref())?;
-        self.timeout()?.inspect(|seconds| options.set("ConnectTimeout", &seconds.to_string()));
-
-        let host: Option<String> = self.var(&["ansible_ssh_host", "ansible_host"])?;
-        let password =
-            self.secret(&["ansible_ssh_password", "ansible_ssh_pass", "ansible_password"])?;
-        let mut options = Options::of(host.as_deref().unwrap_or(vars.name()), options)
-            .with_context(|| format!("the SSH settings of {}", vars.name()))?;
-        options.password = password.or_else(|| flags.password.clone());
-        options.passphrase =
-            self.secret(&["ansible_ssh_private_key_passphrase", "ansible_private_key_passphrase"])?;
-        let pinned: String = self.var(&["muster_host_key"])?.unwrap_or_default();
-        options.pin(&pinned).with_context(|| format!("muster_host_key of {}", vars.name()))?;
-        Ok(options)
-    }
-
-    fn ssh_args(&self, options: &mut Asked, key: &str, flag: Option<&str>) -> Result<()> {
-        let variable = format!("ansible_{key}");
-        let args = (self.var(&[&variable])?.or_else(|| flag.map(str::to_owned)))
-            .or_else(|| self.config.text("ssh_connection", key, &[&variable.to_uppercase()]));
-        options.read_args(&args.unwrap_or_default()).with_context(|| {
-            match self.vars.origin(&variable) {
-                Some(origin) => format!("{variable} at {origin}"),
-                None => key.to_owned(),
-            }
-        })
-    }
-
-    fn escalation(&self) -> Result<Option<Escalation>> {
-        let Self { vars, flags, config } = *self;
-        let setting = |key: &str, flag: &Option<String>| -> Result<Option<String>> {
-            let variable = format!("ansible_{key}");
-            Ok((self.var(&[&variable])?.or_else(|| flag.clone()))
-                .or_else(|| config.text("privilege_escalation", key, &[&variable.to_uppercase()])))
-        };
-        let wanted = (self.var(&["ansible_become"])?.or(flags.escalate)).or(config.flag(
-            "privilege_escalation",
-            "become",
-            &["ANSIBLE_BECOME"],
-        )?);
-        if wanted != Some(true) {
-            return Ok(None);
-        }
-        let name = setting("become_method", &flags.become_method)?.unwrap_or_else(|| "sudo".into());
-        let name = short_name(&name).trim_start_matches("community.general.");
-        let method = Method::named(name).with_context(|| vars.name().to_owned())?;
-        // A method has variables of its own too, such as ansible_su_user.
-        let setting = |key: &str, flag| {
-            anyhow::Ok(
-                self.var(&[&format!("ansible_{name}_{key}")])?
-                    .or(setting(&format!("become_{key}"), flag)?),
-            )
-        };
-        let words = setting("flags", &flags.become_flags)?
-            .unwrap_or_else(|| if method == Method::Sudo { "-H" } else { "" }.into());
-        let password = self.secret(&[
-            "ansible_become_pass",
-            "ansible_become_password",
-            &format!("ansible_{name}_pass"),
-        ])?;
-        let password = password.or_else(|| flags.become_password.clone());
-        // No prompt reads a second one.
-        if password
-            .as_ref()
-            .is_some_and(|password| password.expose_secret().trim_end_matches('\n').contains('\n'))
-        {
-            bail!("{}: the become password has more than one line", vars.name());
-        }
-        let user = setting("user", &flags.become_user)?.unwrap_or_else(|| "root".to_owned());
-        anyhow::ensure!(!user.starts_with('-'), "{}: become_user cannot be '{user}'", vars.name());
-        Ok(Some(Escalation {
-            method,
-            program: setting("exe", &flags.become_exe)?.unwrap_or_else(|| name.to_owned()),
-            flags: shlex::split(&words).context("become_flags has an unclosed quote")?,
-            user,
-            password: password
-                .map(|password| password.expose_secret().trim_end_matches('\n').into()),
-        }))
-    }
+    ssh_options::login(sources, asked).map(Some)
 }
 
-fn short_name(plugin: &str) -> &str {
-    plugin.trim_start_matches("ansible.builtin.").trim_start_matches("ansible.legacy.")
+/// The host named `bastion`. As in kubespray, that name has a meaning only in an inventory of Kubernetes nodes.
+fn bastion(sources: Sources<'_>) -> Result<Option<Login>> {
+    let variables = sources.vars.variables();
+    let inventory = variables.inventory();
+    let has_nodes = |group: &&str| !inventory.group_hosts(group).is_empty();
+    if !inventory.has_host(BASTION)
+        || sources.vars.name() == BASTION
+        || !["kube_node", "kube-node"].iter().any(has_nodes)
+    {
+        return Ok(None);
+    }
+    // -k is the hosts' password, and not for every machine on the way.
+    let flags = ConnectionFlags { password: None, ..sources.flags.clone() };
+    login(Sources { vars: &variables.host(BASTION)?, flags: &flags, config: sources.config })
+}
+
+/// Refuses a host whose variables say that it has no POSIX shell.
+fn check_platform(sources: Sources<'_>) -> Result<()> {
+    let filled =
+        |name: &str| anyhow::Ok(sources.var::<String>(&[name])?.filter(|value| !value.is_empty()));
+    if let Some(shell) = filled("ansible_shell_type")? {
+        ensure!(
+            matches!(shell.trim_start_matches("ansible.posix."), "csh" | "fish")
+                || short_name(&shell) == "sh",
+            "ansible_shell_type {shell} is not supported; a host needs a POSIX shell"
+        );
+    }
+    if let Some(system) = filled("ansible_network_os")? {
+        bail!("ansible_network_os {system} is not supported; a host needs a POSIX shell");
+    }
+    Ok(())
 }
 
 pub(crate) fn local_user() -> Option<String> {

@@ -32,6 +32,8 @@ pub struct Asked {
     /// Flags that only `ssh` has.
     other_flags: Vec<String>,
     pub(super) is_for_openssh: bool,
+    /// What is run in place of `ssh`.
+    program: Option<String>,
 }
 
 impl Asked {
@@ -41,12 +43,22 @@ impl Asked {
         self.add(option, &if needs_quotes { quoted() } else { value.to_owned() });
     }
 
-    pub(super) fn add(&mut self, option: &str, written: &str) {
+    /// `written` is as ssh_config would have it.
+    pub fn add(&mut self, option: &str, written: &str) {
         self.options.push((option.into(), written.into()));
     }
 
     pub fn use_openssh(&mut self) {
         self.is_for_openssh = true;
+    }
+
+    pub fn use_program(&mut self, program: String) {
+        self.program = Some(program);
+        self.use_openssh();
+    }
+
+    pub(super) fn program(&self) -> &str {
+        self.program.as_deref().unwrap_or("ssh")
     }
 
     pub fn read_args(&mut self, args: &str) -> Result<()> {

@@ -28,6 +28,7 @@ const WHOSE: &str = "MUSTER_ASKPASS_LOGIN";
 const LONGEST_LOGIN: Duration = Duration::from_secs(120);
 
 pub struct OpenSsh {
+    program: String,
     name: String,
     arguments: Vec<String>,
     /// Holds the master's socket. `None` if the user has a master of their own.
@@ -78,8 +79,12 @@ fn check_hops(options: &Options) -> Result<()> {
 
 impl OpenSsh {
     pub async fn open(options: &Options, gate: Gate) -> Result<Self, Failure> {
-        let theirs =
-            Self { name: options.name.clone(), arguments: options.arguments(), folder: None };
+        let theirs = Self {
+            program: options.program().into(),
+            name: options.name.clone(),
+            arguments: options.arguments(),
+            folder: None,
+        };
         // Nothing says which key their master met.
         if options.pinned_keys.is_empty()
             && theirs
@@ -132,6 +137,7 @@ impl OpenSsh {
         last.set("ConnectTimeout", &options.connect_timeout.as_secs().to_string());
         last.set("ServerAliveInterval", &options.keepalive_interval.as_secs().to_string());
         Ok(Self {
+            program: options.program().into(),
             name: options.name.clone(),
             arguments: [first.arguments(), options.arguments(), last.arguments()].concat(),
             folder: Some(folder),
@@ -140,7 +146,7 @@ impl OpenSsh {
 
     /// `first` beats the host's own options.
     fn command(&self, first: &[&str]) -> Command {
-        let mut command = Command::new("ssh");
+        let mut command = Command::new(&self.program);
         command
             .args(first)
             .args(["-T", "-oRemoteCommand=none"])
@@ -196,8 +202,8 @@ impl OpenSsh {
                 Err(Failure::of_ssh(&said).at(&format!("ssh did not reach {}", options.place())))
             }
             Ok(Err(error)) => Err(Failure::Lasting(format!(
-                "{} needs OpenSSH's ssh, which did not run: {error}",
-                options.name
+                "{} needs OpenSSH's {}, which did not run: {error}",
+                options.name, self.program
             ))),
             Err(_) => Err(Failure::Lasting(format!(
                 "ssh did not finish the login to {}",

@@ -36,6 +36,8 @@ pub struct Options {
     /// Before ssh_config.
     asked: Asked,
     pub uses_openssh: bool,
+    /// Whether `ssh` would keep the login for later commands.
+    pub keeps_master: bool,
     pub is_hop: bool,
     /// Whether nobody is to be asked anything.
     pub is_batch: bool,
@@ -137,6 +139,10 @@ impl Options {
             name: name.into(),
             asked: given.clone(),
             uses_openssh,
+            keeps_master: ["ControlMaster", "ControlPersist"].iter().all(|option| {
+                let value = asked.first(option).map(|value| value.to_lowercase());
+                !matches!(value.as_deref(), None | Some("no" | "false"))
+            }),
             is_hop: hops > 0,
             is_batch: asked.yes("BatchMode", false)?,
             port: tokens.port,
@@ -210,7 +216,8 @@ impl Options {
                 .chain([&bastion.name])
                 .map(|word| quote(word).replace('%', "%%"))
                 .collect();
-            self.asked.add("ProxyCommand", &format!("ssh -W '[%h]:%p' {}", words.join(" ")));
+            let program = quote(bastion.program()).replace('%', "%%");
+            self.asked.add("ProxyCommand", &format!("{program} -W '[%h]:%p' {}", words.join(" ")));
             self.uses_openssh |= bastion.uses_openssh;
             self.route = Route::Jump(Arc::new(Self { is_hop: true, ..bastion }));
         }
@@ -237,6 +244,11 @@ impl Options {
         }
         hop.is_batch |= self.is_batch;
         Some(hop)
+    }
+
+    /// `ssh`, or what `ssh_executable` names.
+    pub(super) fn program(&self) -> &str {
+        self.asked.program()
     }
 
     /// For `ssh`, before [`Self::name`].

@@ -1,0 +1,72 @@
+//! Hosts with sudo-rs and uutils, in versions older and newer than Ubuntu 25.10's.
+
+use crate::modules::{MUSTER, assert_same, twice};
+use crate::support::{Site, WITH_CERTIFICATES};
+
+const HOSTS: [&str; 2] = ["older", "newer"];
+
+fn site(usual: &[&str]) -> Site {
+    let mut site = Site::new(usual);
+    site.boot(&["up", "older"], &[("LAB_FAMILY", "uutils-old")]);
+    site.boot(&["up", "newer"], &[("LAB_FAMILY", "uutils")]);
+    for host in HOSTS {
+        assert!(site.on(host, "sudo --version").starts_with("sudo-rs"));
+        assert!(site.on(host, "realpath /usr/bin/cp").ends_with("/coreutils"));
+    }
+    site
+}
+
+#[test]
+fn sudo_rs_works_with_and_without_a_password_and_refuses_a_wrong_one() {
+    let site = site(&[]);
+    for host in HOSTS {
+        let becomes = |user: &str, more: &str| {
+            let variables = format!("ansible_become_user={user} {more}");
+            site.shell(host, &format!("test $(id -un) = {user}"), &variables)
+        };
+        let guarded = "ansible_user=guarded ansible_become_password=lab-login";
+        for user in ["root", "plain"] {
+            becomes(user, "").exits(0);
+            becomes(user, "ansible_become_password=unneeded").exits(0);
+            becomes(user, guarded).exits(0);
+            becomes(user, &format!("{guarded} ansible_become_flags=-in")).exits(0);
+        }
+        for more in ["", "ansible_become_flags=-H", "ansible_become_flags=-HS"] {
+            becomes("root", &format!("ansible_user=guarded {more}"))
+                .exits(2)
+                .fails(host, &["sudo wants a password"]);
+        }
+        becomes("root", "ansible_user=guarded ansible_become_password='touch /tmp/ran'")
+            .exits(2)
+            .fails(host, &["sudo refused the password"]);
+        assert!(!site.holds(host, "ls /tmp/ran"));
+        becomes("root", "ansible_user=plain")
+            .exits(2)
+            .fails(host, &["cannot become root with sudo"]);
+    }
+}
+
+#[test]
+fn file_and_command_modules_do_the_same_with_uutils() {
+    let site = site(&["usual"]);
+    let usual = twice(&site, MUSTER, "usual", "files", "");
+    assert!(usual.contains("failed=0"), "{usual}");
+    for host in HOSTS {
+        assert_same(&usual, &twice(&site, MUSTER, host, "files", ""));
+    }
+}
+
+#[test]
+fn hosts_with_sudo_rs_and_uutils_join_and_leave() {
+    let site = site(&[]);
+    site.scale(&[WITH_CERTIFICATES]).exits(0);
+    for host in HOSTS {
+        assert!(site.is_ready(host));
+    }
+    site.scale(&[WITH_CERTIFICATES]).exits(0).changes_nothing();
+    site.call("remove older,newer --yes").exits(0);
+    for host in HOSTS {
+        assert!(site.node(host).is_none());
+        assert!(!site.holds(host, "ls /etc/kubernetes/kubelet.conf"));
+    }
+}
