@@ -15,6 +15,7 @@ pub fn host_files(text: &str) -> Result<()> {
     for line in text.lines() {
         crate::system::fuzz(line);
         crate::files::fuzz_line(line);
+        crate::network::fuzz(line);
     }
     crate::bridge::fuzz(text);
     crate::packages::fuzz(text);

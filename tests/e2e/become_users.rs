@@ -13,13 +13,15 @@ fn play(site: &Site, tasks: &str) {
 #[test]
 fn a_task_sees_the_groups_limits_and_variables_that_earlier_tasks_set() {
     let site = Site::for_logins(&["w1"]);
+    // As on Ubuntu.
+    site.on("w1", "echo 'session required pam_env.so' >>/etc/pam.d/sudo");
     play(
         &site,
         r#"
-    - {shell: 'echo $PPID', become_user: plain, register: first}
+    - {name: The session's id, command: cut -d' ' -f6 /proc/self/stat, become_user: plain, register: first}
     - group: {name: shared}
     - command: useradd somebody
-    - {shell: 'test $PPID = {{ first.stdout }}', become_user: plain}
+    - {command: cut -d' ' -f6 /proc/self/stat, become_user: plain, register: same, failed_when: same.stdout != first.stdout}
     - file: {path: /srv/shared, state: directory, group: shared, mode: '0770'}
     - command: gpasswd -a plain shared
     - {copy: {dest: /srv/shared/file, content: text}, become_user: plain}

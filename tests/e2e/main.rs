@@ -31,6 +31,7 @@ mod lock;
 mod logins;
 mod modules;
 mod moving;
+mod network_modules;
 mod packages;
 mod pages;
 mod pools;

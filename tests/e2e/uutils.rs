@@ -31,6 +31,8 @@ fn sudo_rs_works_with_and_without_a_password_and_refuses_a_wrong_one() {
             becomes(user, guarded).exits(0);
             becomes(user, &format!("{guarded} ansible_become_flags=-in")).exits(0);
         }
+        let through_su = "ansible_become_method=su ansible_become_exe='sudo su -'";
+        becomes("plain", &format!("{guarded} {through_su}")).exits(0);
         for more in ["", "ansible_become_flags=-H", "ansible_become_flags=-HS"] {
             becomes("root", &format!("ansible_user=guarded {more}"))
                 .exits(2)

@@ -56,9 +56,9 @@ fn options_that_cannot_be_obeyed_are_refused_by_name() {
     for (variables, name) in [
         ("ansible_shell_type=powershell", "ansible_shell_type powershell"),
         ("ansible_network_os=ios", "ansible_network_os ios"),
-        (&format!("{ssh} ansible_ssh_pkcs11_provider=token.so"), "pkcs11_provider"),
+        (format!("{ssh} ansible_ssh_pkcs11_provider=token.so").as_str(), "pkcs11_provider"),
         (
-            &format!("{ssh} ansible_password=123456 ansible_sshpass_prompt=PIN"),
+            format!("{ssh} ansible_password=123456 ansible_sshpass_prompt=PIN").as_str(),
             "sshpass_prompt 'PIN'",
         ),
     ] {

@@ -18,6 +18,7 @@ mod other_clusters_input;
 mod play;
 mod play_errors;
 mod play_safety;
+mod redirects;
 mod saved_files;
 mod scale_input;
 mod serve_access;

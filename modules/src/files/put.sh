@@ -4,6 +4,8 @@
 work=$(mktemp -d "$FOLDER/.muster-XXXXXX" 2>/dev/null) || { [ -n "$IN_PLACE" ] && work=$(mktemp -d); } ||
   fail "Destination $FOLDER not writable"
 trap 'rm -rf "$work"' EXIT
+# Older uutils' mktemp drops the bit that gives a new file its folder's group.
+if [ -g "${work%/*}" ] && [ ! -g "$work" ]; then chmod g+s "$work"; fi
 new=$work/${DEST##*/}
 if [ -n "$SOURCE" ]; then
   cat "$SOURCE" >"$new" || exit

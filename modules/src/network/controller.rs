@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
-use muster_inventory::{UrlRequest, Value};
+use anyhow::{Result, anyhow, ensure};
+use muster_inventory::{UrlRequest, Value, expand_path, read_bytes};
+use reqwest::{Certificate, redirect};
 
 /// Templates are not async, so it waits on a thread of its own.
 pub fn fetch_on_controller(request: &UrlRequest) -> Result<Vec<u8>> {
@@ -15,18 +16,34 @@ pub fn fetch_on_controller(request: &UrlRequest) -> Result<Vec<u8>> {
 }
 
 async fn fetch(UrlRequest { url, options }: &UrlRequest) -> Result<Vec<u8>> {
-    let is_off = |name: &str| options.get(name).and_then(Value::as_flag) == Some(false);
-    let seconds =
-        options.get("timeout").and_then(|value| value.read_as::<f64>().ok()).unwrap_or(10.0);
+    let given = |name: &str| options.get(name).filter(|value| value.is_true());
+    let flag = |name: &str| options.get(name).and_then(Value::as_flag);
+    for name in ["ciphers", "unix_socket", "unredirected_headers", "use_gssapi"] {
+        ensure!(given(name).is_none(), "the option {name} is not supported");
+    }
+    let seconds = given("timeout").map_or(Ok(10.0), Value::read_as::<f64>)?;
     let patience = Duration::try_from_secs_f64(seconds.min(1e9))?;
-    let builder = reqwest::Client::builder()
+    let mut builder = reqwest::Client::builder()
         .connect_timeout(patience)
         .read_timeout(patience)
-        .tls_danger_accept_invalid_certs(is_off("validate_certs"));
-    let mut request = if is_off("use_proxy") { builder.no_proxy() } else { builder }
-        .user_agent("ansible-httpget")
-        .build()?
-        .get(url);
+        .user_agent(given("http_agent").map_or_else(|| "ansible-httpget".into(), Value::to_string))
+        .tls_danger_accept_invalid_certs(flag("validate_certs") == Some(false));
+    if flag("use_proxy") == Some(false) {
+        builder = builder.no_proxy();
+    }
+    let is_none = given("follow_redirects").and_then(Value::as_str) == Some("none");
+    if is_none || flag("follow_redirects") == Some(false) {
+        builder =
+            builder.redirect(redirect::Policy::custom(|attempt| attempt.error("it is a redirect")));
+    }
+    if let Some(path) = given("ca_path") {
+        let bundle = read_bytes(&expand_path(&path.to_string()))?;
+        builder = builder.tls_certs_only(Certificate::from_pem_bundle(&bundle)?);
+    }
+    let mut request = builder.build()?.get(url);
+    if flag("force") == Some(true) {
+        request = request.header("Cache-Control", "no-cache");
+    }
     for (name, value) in options.get("headers").and_then(Value::as_map).into_iter().flatten() {
         request = request.header(name.to_string(), value.to_string());
     }

@@ -4,13 +4,20 @@ use anyhow::Result;
 use muster_inventory::text_from;
 use muster_tasks::{Care, Fields, last_lines};
 
-use super::http::{Request, Response};
+use super::client::HostClient;
+use super::http::Request;
+use super::response::Response;
 use crate::Call;
 use crate::files::split_content;
 
-pub(super) async fn send(call: &Call<'_>, request: &Request) -> Result<Response> {
+pub(super) async fn send(
+    call: &Call<'_>,
+    client: &HostClient,
+    request: &Request,
+) -> Result<Response> {
     let script = Call::with_work_folder(call.script(include_str!("curl.sh")))
-        .var("CONFIG", config(call, request))
+        .var("CONFIG", config(call, client, request))
+        .flag("OWN_AUTHORITIES", call.has("ca_path"))
         .var("INTO", request.into.as_deref().unwrap_or_default());
     let command =
         Call::command(script, Care::Watched).stdin(request.body.clone().unwrap_or_default());
@@ -48,13 +55,15 @@ pub(super) async fn send(call: &Call<'_>, request: &Request) -> Result<Response>
         reason,
         headers: headers.collect(),
         body,
-        url: String::new(),
+        ..Response::default()
     })
 }
 
-fn config(call: &Call<'_>, request: &Request) -> String {
+fn config(call: &Call<'_>, client: &HostClient, request: &Request) -> String {
     let seconds = call.number("timeout").unwrap_or(10).max(1).to_string();
     let text = |name| call.filled(name).map(str::to_owned);
+    let proxy = client.proxy(&request.url);
+    let uses_netrc = request.credentials.is_none() && call.choice("use_netrc") != Some(false);
     let mut options = vec![
         ("url", Some(request.url.to_string())),
         (
@@ -71,23 +80,24 @@ fn config(call: &Call<'_>, request: &Request) -> String {
         ("key", text("client_key")),
         ("unix-socket", text("unix_socket")),
         ("ciphers", Some(call.list("ciphers").join(":")).filter(|list| !list.is_empty())),
-        ("noproxy", (call.choice("use_proxy") == Some(false)).then(|| "*".into())),
-        ("header", Some("Expect:".into())),
+        // With these two set, curl reads no proxy from the environment.
+        ("noproxy", Some(if proxy.is_some() { "" } else { "*" }.into())),
+        ("proxy", proxy),
+        ("netrc-file", client.netrc().filter(|_| uses_netrc)),
     ];
-    options.extend(
-        request.headers.iter().map(|(name, value)| ("header", Some(format!("{name}: {value}")))),
-    );
-    let asks_for_gzip =
-        request.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("accept-encoding"));
+    // To curl, `Name:` leaves out a header of its own, and `Name;` is an empty one.
+    for name in ["Accept", "Expect"].into_iter().filter(|name| !request.has_header(name)) {
+        options.push(("header", Some(format!("{name}:"))));
+    }
+    for (name, value) in &request.headers {
+        let line = if value.is_empty() { format!("{name};") } else { format!("{name}: {value}") };
+        options.push(("header", Some(line)));
+    }
     let switches = [
         ("head", request.method == "HEAD"),
         ("insecure", call.choice("validate_certs") == Some(false)),
         ("anyauth", request.credentials.is_some() && !call.flag("force_basic_auth")),
-        (
-            "netrc-optional",
-            request.credentials.is_none() && call.choice("use_netrc") != Some(false),
-        ),
-        ("compressed", asks_for_gzip && call.flag("decompress")),
+        ("netrc-optional", uses_netrc),
     ];
     let quoted =
         |value: String| value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");

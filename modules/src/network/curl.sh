@@ -3,6 +3,9 @@
 work=$(work_folder) || exit
 trap 'rm -rf "$work"' EXIT
 printf %s "$CONFIG" >"$work/config" && : >"$work/headers" && : >"${INTO:-$work/body}" || exit
-curl -q -K "$work/config" -gsS -D "$work/headers" -o "${INTO:-$work/body}" || field broken
+set --
+# curl would trust the system's folder of CAs as well as the task's file.
+[ -z "$OWN_AUTHORITIES" ] || { mkdir "$work/empty" && set -- --capath "$work/empty"; } || exit
+curl -q -K "$work/config" -gsS -D "$work/headers" -o "${INTO:-$work/body}" "$@" || field broken
 field headers; cat "$work/headers"
 field content; [ -n "$INTO" ] || cat "$work/body"

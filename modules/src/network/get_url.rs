@@ -5,7 +5,8 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use muster_inventory::map;
 
-use super::http::{Request, read_url};
+use super::http::{Redirects, Request, read_url};
+use super::response::{Response, file_name};
 use crate::catalogue::{Spec, module};
 use crate::files::{Also, Content, Look, Writing, base_name, join};
 use crate::{Call, Reply};
@@ -69,7 +70,8 @@ fn listed(list: &str, name: &str) -> Option<String> {
     let lines = list.lines().filter_map(|line| line.split_once(' '));
     lines
         .filter(|(_, own)| {
-            own.trim_start_matches([' ', '*']).trim_start_matches("./").trim_end() == name
+            let own = own.trim_start_matches([' ', '*']).trim_end();
+            own.trim_start_matches("./") == name || own.trim_start_matches(['.', '/']) == name
         })
         .map(|(digits, _)| digits.into())
         .next()
@@ -80,6 +82,11 @@ async fn get_url(call: &Call<'_>) -> Result<Reply> {
     let (mut request, checksum) =
         (Request::new(call, call.word("url"))?, Checksum::of(call).await?);
     let look = call.look(call.word("dest"), Also::Nothing).await?;
+    ensure!(
+        look.is_folder() || !look.path.ends_with('/'),
+        "Destination {} does not exist",
+        look.path.trim_end_matches('/')
+    );
     match (look.entry.as_ref().filter(|_| !look.is_folder() && !call.flag("force")), &checksum) {
         (Some(_), Some(checksum))
             if checksum.measure(call, &look.path).await? == checksum.digits =>
@@ -93,7 +100,10 @@ async fn get_url(call: &Call<'_>) -> Result<Reply> {
             return Ok(described(call, reply.with("msg", message), started));
         }
         (Some(entry), None) => request.only_if_newer_than(entry.modified.seconds)?,
-        _ => request.suggest("Cache-Control", "no-cache"),
+        // A cache may hold the very file whose checksum is wrong.
+        (Some(_), Some(_)) => request.suggest("Cache-Control", "no-cache"),
+        (None, _) if call.flag("force") => request.suggest("Cache-Control", "no-cache"),
+        (None, _) => {}
     }
     let fetched = call.with_temporary_folder_in(call.word("tmp_dest"), async |folder| {
         fetch(call, request, &join(folder, "download"), &look, checksum, &writing).await
@@ -105,6 +115,16 @@ fn described(call: &Call<'_>, reply: Reply, started: Instant) -> Reply {
     let mut usual = map! { "url" => call.word("url"), "dest" => call.word("dest"), "elapsed" => started.elapsed().as_secs() };
     usual.retain(|name, _| !reply.values.contains_key(name));
     reply.with_all(usual)
+}
+
+/// What to call the download in a folder.
+fn offered_name(response: &Response) -> String {
+    let disposition = response.header("content-disposition").unwrap_or_default();
+    let offered = response.parameter("content-disposition", "filename");
+    match offered.filter(|name| disposition.starts_with("attachment;") && !name.is_empty()) {
+        Some(name) => file_name(name).into(),
+        None => file_name(&response.path()).into(),
+    }
 }
 
 async fn fetch(
@@ -119,7 +139,7 @@ async fn fetch(
         true => request.method = "HEAD".into(),
         false => request.into = Some(file.into()),
     }
-    let response = request.send(call, true).await?;
+    let response = request.send(call, Redirects::Urllib).await?;
     let reply = match response.status {
         -1 => return Ok(Reply::failed(response.message())),
         304 => writing.attributes.settle(call, look, true).await?,
@@ -135,7 +155,7 @@ async fn fetch(
                 );
             }
             let dest = if look.is_folder() {
-                join(&look.path, &response.file_name())
+                join(&look.path, &offered_name(&response))
             } else {
                 look.path.clone()
             };

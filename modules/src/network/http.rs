@@ -1,11 +1,33 @@
 //! An HTTP request made from the host: by its `curl`, or else through the SSH connection.
 
+use std::io::Read;
+
 use anyhow::{Context, Result, ensure};
+use flate2::read::MultiGzDecoder;
 use muster_inventory::{Value, text_from};
+use percent_encoding::percent_decode_str;
 use url::Url;
 
+use super::client::HostClient;
+use super::cookies::Jar;
+use super::response::Response;
 use super::{curl, tunnel};
 use crate::Call;
+
+/// Of a body that comes to the controller.
+pub(super) const LARGEST_BODY: usize = 64 << 20;
+const MOST_REDIRECTS: usize = 10;
+
+/// Which redirects are followed.
+#[derive(Clone, Copy)]
+pub(super) enum Redirects {
+    None,
+    /// Those of GET and HEAD.
+    Safe,
+    /// Also those that turn a POST into a GET.
+    Urllib,
+    All,
+}
 
 #[derive(Clone)]
 pub(super) struct Request {
@@ -18,74 +40,17 @@ pub(super) struct Request {
     pub into: Option<String>,
 }
 
-#[derive(Default)]
-pub(super) struct Response {
-    /// -1 if nothing answered.
-    pub status: i64,
-    pub reason: String,
-    /// With lower-case names.
-    pub headers: Vec<(String, String)>,
-    pub body: Vec<u8>,
-    pub url: String,
-}
-
-impl Response {
-    pub fn none(reason: impl Into<String>) -> Self {
-        Self { status: -1, reason: reason.into(), ..Self::default() }
-    }
-
-    pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers.iter().find(|(own, _)| own == name).map(|(_, value)| value.as_str())
-    }
-
-    /// In Ansible's words, which playbooks test.
-    pub fn message(&self) -> String {
-        match self.status {
-            -1 => format!("Request failed: <urlopen error {}>", self.reason),
-            200..300 => {
-                format!("OK ({} bytes)", self.header("content-length").unwrap_or("unknown"))
-            }
-            status => format!("HTTP Error {status}: {}", self.reason),
-        }
-    }
-
-    /// What to call it in a folder.
-    pub fn file_name(&self) -> String {
-        let offered = self
-            .header("content-disposition")
-            .and_then(|text| text.split_once("filename="))
-            .map(|(_, rest)| rest);
-        let path = offered
-            .and_then(|rest| rest.split(';').next())
-            .or(self.url.split(['?', '#']).next())
-            .unwrap_or_default();
-        let name = path
-            .trim()
-            .trim_matches('"')
-            .rsplit('/')
-            .next()
-            .filter(|name| !["", ".", ".."].contains(name));
-        name.unwrap_or("index.html").to_owned()
-    }
-}
-
 impl Request {
     /// A GET, with the task's headers and credentials.
     pub fn new(call: &Call<'_>, url: &str) -> Result<Self> {
         let mut url = Url::parse(url.trim()).context("url is not a URL")?;
-        let decoded = |text: &str| {
-            url::form_urlencoded::parse(
-                format!("={}", text.replace('+', "%2B").replace('&', "%26")).as_bytes(),
-            )
-            .map(|(_, value)| value)
-            .collect::<String>()
-        };
+        let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let own = (!url.username().is_empty())
             .then(|| (decoded(url.username()), decoded(url.password().unwrap_or_default())));
         url.password().into_iter().for_each(|password| call.setting.run.keep_secret(password));
         url.set_username("").and_then(|()| url.set_password(None)).ok();
         let given = call
-            .text("url_username")
+            .filled("url_username")
             .map(|user| (user.to_owned(), call.word("url_password").to_owned()));
         let mut request = Self {
             url,
@@ -103,12 +68,21 @@ impl Request {
             request.headers.push((name.to_string(), value.to_string()));
         }
         request.suggest("User-Agent", call.text("http_agent").unwrap_or("ansible-httpget"));
+        request.suggest("Accept-Encoding", "identity");
         Ok(request)
+    }
+
+    pub fn has_header(&self, name: &str) -> bool {
+        self.headers.iter().any(|(own, _)| own.eq_ignore_ascii_case(name))
+    }
+
+    pub fn remove_header(&mut self, name: &str) {
+        self.headers.retain(|(own, _)| !own.eq_ignore_ascii_case(name));
     }
 
     /// Sets a header unless the task has.
     pub fn suggest(&mut self, name: &str, value: &str) {
-        if !self.headers.iter().any(|(own, _)| own.eq_ignore_ascii_case(name)) {
+        if !self.has_header(name) {
             self.headers.push((name.into(), value.into()));
         }
     }
@@ -119,43 +93,120 @@ impl Request {
         Ok(())
     }
 
-    pub async fn send(mut self, call: &Call<'_>, follows: bool) -> Result<Response> {
-        let has_curl = call.first_of(&["curl"]).await?.is_some();
-        for _ in 0..10 {
-            let response = if has_curl {
-                curl::send(call, &self).await?
+    pub async fn send(mut self, call: &Call<'_>, redirects: Redirects) -> Result<Response> {
+        let client = HostClient::of(call, &self.url).await?;
+        let mut jar = Jar::default();
+        for _ in 0..=MOST_REDIRECTS {
+            let request = self.with_usual_headers(&jar);
+            let mut response = if client.has_curl() {
+                curl::send(call, &client, &request).await?
             } else {
-                tunnel::send(call, &self).await?
+                tunnel::send(call, &client, &request).await?
             };
-            let next = response
-                .header("location")
-                .filter(|_| follows && [301, 302, 303, 307, 308].contains(&response.status));
-            // A server must not send the request on to the host's own files.
-            let Some(next) = next
-                .and_then(|next| self.url.join(next).ok())
-                .filter(|next| next.scheme().starts_with("http"))
-            else {
-                return Ok(Response { url: self.url.into(), ..response });
+            for (_, value) in response.headers.iter().filter(|(name, _)| name == "set-cookie") {
+                jar.take(&self.url, value);
+            }
+            let Some(next) = self.next_url(&response, redirects) else {
+                self.decompress(call, &mut response).await?;
+                return Ok(Response {
+                    url: self.url.into(),
+                    cookies: jar.into_pairs(),
+                    ..response
+                });
             };
-            let mut dropped = call.list("unredirected_headers");
-            if next.host() != self.url.host() {
-                self.credentials = None;
-            }
-            if response.status < 307 && self.method != "HEAD" {
-                (self.method, self.body) = ("GET".into(), None);
-                dropped.extend(["content-type".into(), "content-length".into()]);
-            }
-            self.headers
-                .retain(|(name, _)| !dropped.iter().any(|own| own.eq_ignore_ascii_case(name)));
-            self.url = next;
+            self.redirect(call, next, response.status);
         }
         Ok(Response::none("the redirects do not end"))
+    }
+
+    /// With those that Python's client adds to each request.
+    fn with_usual_headers(&self, jar: &Jar) -> Self {
+        let mut request = self.clone();
+        if let Some(cookies) = jar.header(&self.url) {
+            request.suggest("Cookie", &cookies);
+        }
+        if self.body.is_some() {
+            request.suggest("Content-Type", "application/x-www-form-urlencoded");
+        } else if ["PATCH", "POST", "PUT"].contains(&self.method.as_str()) {
+            request.suggest("Content-Length", "0");
+        }
+        request
+    }
+
+    fn next_url(&self, response: &Response, redirects: Redirects) -> Option<Url> {
+        let is_safe = ["GET", "HEAD"].contains(&self.method.as_str());
+        let follows = match redirects {
+            Redirects::None => false,
+            Redirects::Safe => is_safe,
+            Redirects::Urllib => is_safe || self.method == "POST" && response.status < 307,
+            Redirects::All => true,
+        };
+        if !follows || ![301, 302, 303, 307, 308].contains(&response.status) {
+            return None;
+        }
+        let next = self.url.join(response.header("location")?).ok()?;
+        // A server must not send the request on to the host's own files.
+        Some(next).filter(|next| ["http", "https"].contains(&next.scheme()))
+    }
+
+    fn redirect(&mut self, call: &Call<'_>, next: Url, status: i64) {
+        let is_upgrade = next.scheme() == "https"
+            && next.host() == self.url.host()
+            && next.port().or(self.url.port()).is_none();
+        if next.origin() != self.url.origin() && !is_upgrade {
+            self.credentials = None;
+        }
+        for name in call.list("unredirected_headers") {
+            self.remove_header(&name);
+            if name.eq_ignore_ascii_case("authorization") && call.flag("force_basic_auth") {
+                self.credentials = None;
+            }
+        }
+        if status < 307 {
+            self.body = None;
+            for name in ["Content-Length", "Content-Type", "Transfer-Encoding"] {
+                self.remove_header(name);
+            }
+            let keeps_method = self.method == "HEAD" || status == 301 && self.method != "POST";
+            if !keeps_method {
+                self.method = "GET".into();
+            }
+        }
+        self.url = next;
+    }
+
+    /// Like Ansible, undoes gzip whether it was asked for or not, and no other encoding.
+    async fn decompress(&self, call: &Call<'_>, response: &mut Response) -> Result<()> {
+        const GUNZIP: &str =
+            r#"[ -s "$1" ] || exit 0; need gzip; gzip -dc <"$1" >"$1.plain" && mv "$1.plain" "$1""#;
+        let encoding = response.header("content-encoding").unwrap_or_default();
+        if !encoding.eq_ignore_ascii_case("gzip")
+            || !response.is_success()
+            || self.method == "HEAD"
+            || call.choice("decompress") == Some(false)
+        {
+            return Ok(());
+        }
+        if let Some(path) = &self.into {
+            call.examine(call.script(GUNZIP).args([path])).await?;
+        } else if !response.body.is_empty() {
+            let mut plain = Vec::new();
+            let mut decoder = MultiGzDecoder::new(&response.body[..]).take(LARGEST_BODY as u64 + 1);
+            decoder.read_to_end(&mut plain).context("the response is not valid gzip")?;
+            ensure!(
+                plain.len() <= LARGEST_BODY,
+                "the response is larger than {} MiB",
+                LARGEST_BODY >> 20
+            );
+            response.body = plain;
+        }
+        Ok(())
     }
 }
 
 async fn get(call: &Call<'_>, url: &str, into: Option<&str>) -> Result<Vec<u8>> {
     let response = Request { into: into.map(str::to_owned), ..Request::new(call, url)? }
-        .send(call, true)
+        .send(call, Redirects::Urllib)
         .await?;
     ensure!(response.status == 200, "Failure downloading {url}, {}", response.message());
     Ok(response.body)

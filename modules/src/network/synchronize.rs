@@ -1,10 +1,10 @@
 //! `synchronize`: `rsync` between the controller, or the host that the task is delegated to, and the task's host.
 
+use std::path::PathBuf;
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use muster_inventory::{Value, expand_path, text_from};
-use muster_runner::ConnectionSettings;
 
 use crate::catalogue::{Spec, module};
 use crate::program::{Ran, Words, words};
@@ -30,31 +30,51 @@ async fn synchronize(call: &Call<'_>) -> Result<Reply> {
     let far = own.unwrap_or(here);
     let login = far.for_openssh().filter(|_| own.is_none_or(|own| own.place() != here.place()));
     let is_controller = own.is_none() || here.for_openssh().is_none();
-    let end = |name: &str, is_far: bool| -> Result<String> {
+    ensure!(
+        login.is_none() || !far.has_pinned_keys(),
+        "rsync's ssh cannot check muster_host_key; put the key in known_hosts instead"
+    );
+    let login_options = login.as_ref().map_or(&[][..], |(options, _)| options.as_slice());
+    let has_own_shell = call.list("rsync_opts").iter().any(|option| option.starts_with("--rsh"));
+    // The task's own remote shell gets none of the connection's options, so the user goes before the host.
+    let user = login_options.iter().find_map(|option| option.strip_prefix("-oUser="));
+    let user = user.filter(|_| has_own_shell && call.flag("set_remote_user"));
+    let user = user.map(|user| format!("{user}@")).unwrap_or_default();
+    let end = async |name: &str, is_far: bool| -> Result<String> {
         let path = call.operand(name)?;
         Ok(match &login {
-            _ if path.starts_with("rsync://") => path.into(),
-            Some((_, host)) if is_far && host.contains(':') => format!("[{host}]:{path}"),
-            Some((_, host)) if is_far => format!("{host}:{path}"),
+            // It names a host itself.
+            _ if path.contains(':') && !path.starts_with('/') => path.into(),
+            Some((_, host)) if is_far && host.contains(':') => format!("{user}[{host}]:{path}"),
+            Some((_, host)) if is_far => format!("{user}{host}:{path}"),
             _ if is_controller => on_controller(call, path),
-            _ => path.into(),
+            _ => call.host_path(path).await?,
         })
     };
     let pulls = call.word("mode") == "pull";
+    let ends = [end("src", pulls).await?, end("dest", !pulls).await?];
     let mut program = options(call)?;
-    if let Some((options, _)) = &login {
-        program = program
-            .word(format!("--rsh={}", shell(call, options, own.is_none() || is_controller)?))
-            .all(remote_program(call, far)?);
+    if !ends.iter().any(|end| end.starts_with("rsync://"))
+        && ends.iter().any(|end| end.contains(':'))
+    {
+        program = program.word(format!("--rsh={}", shell(call, login_options, is_controller)?));
     }
-    let program = program
-        .word(format!("--out-format={MARK}%i %n%L"))
-        .word(end("src", pulls)?)
-        .word(end("dest", !pulls)?);
+    let remote_program = match call.filled("rsync_path") {
+        None if login.is_some() => far.become_prefix()?.map(|prefix| format!("{prefix}rsync")),
+        stated => stated.map(str::to_owned),
+    };
+    // rsync takes the last of an option, so the task's own come after these.
+    program = program.all(remote_program.map(|path| format!("--rsync-path={path}")));
+    program = program.all(call.list("rsync_opts")).flag("-H", call.has("link_dest"));
+    for path in call.list("link_dest") {
+        let path = if is_controller { in_playbook_folder(call, &path) } else { path };
+        program = program.word(format!("--link-dest={path}"));
+    }
+    let program = program.word(format!("--out-format={MARK}%i %n%L")).all(ends);
     let ran = match (runs_on_host, call.is_check()) {
         (true, true) => call.ask(&program).await?,
         (true, false) => call.try_change(&program).await?,
-        (false, _) => run_here(&program).await?,
+        (false, _) => run_here(call, &program).await?,
     };
     let ran = ran.checked(&program)?;
     let listed = ran.stdout.replace(MARK, "");
@@ -68,10 +88,23 @@ async fn synchronize(call: &Call<'_>) -> Result<Reply> {
     Ok(reply.with("stdout_lines", listed.lines().collect::<Value>()))
 }
 
+fn playbook_folder(call: &Call<'_>) -> PathBuf {
+    call.vars().variables().inventory().playbook_dir()
+}
+
+fn in_playbook_folder(call: &Call<'_>, path: &str) -> String {
+    playbook_folder(call).join(expand_path(path)).display().to_string()
+}
+
 fn on_controller(call: &Call<'_>, path: &str) -> String {
-    let usual = || call.vars().variables().inventory().playbook_dir().join(expand_path(path));
-    let found =
-        call.vars().find_file("files", path).unwrap_or_else(|_| usual()).display().to_string();
+    // To rsync, `/./` and a final `/.` have a meaning, which a search would tidy away.
+    let found = match call.vars().find_file("files", path) {
+        Ok(found) if !path.starts_with('/') => found.display().to_string(),
+        _ => in_playbook_folder(call, path),
+    };
+    if path.ends_with("/.") && !found.ends_with("/.") {
+        return found + "/.";
+    }
     if path.ends_with('/') && !found.ends_with('/') { found + "/" } else { found }
 }
 
@@ -82,7 +115,8 @@ fn options(call: &Call<'_>) -> Result<Words> {
             || call.flag("dirs"),
         "delete needs recursive or dirs"
     );
-    let mut program = words!["rsync"]
+    let rsync = call.vars().get::<String>("ansible_rsync_path")?.filter(|path| !path.is_empty());
+    let mut program = words![rsync.as_deref().unwrap_or("rsync")]
         .flag("--delay-updates", call.flag("delay_updates"))
         .flag("-F", call.flag("delay_updates"))
         .flag("--dry-run", call.is_check());
@@ -109,12 +143,7 @@ fn options(call: &Call<'_>) -> Result<Words> {
                 .map(|on| format!("--{}{name}", if on { "" } else { "no-" })),
         );
     }
-    let program = program
-        .all(call.number("rsync_timeout").map(|seconds| format!("--timeout={seconds}")))
-        .all(call.list("rsync_opts"));
-    Ok(program
-        .flag("-H", call.has("link_dest"))
-        .all(call.list("link_dest").iter().map(|path| format!("--link-dest={path}"))))
+    Ok(program.all(call.number("rsync_timeout").map(|seconds| format!("--timeout={seconds}"))))
 }
 
 /// The login that muster itself uses, host key checking included.
@@ -126,6 +155,8 @@ fn shell(call: &Call<'_>, login: &[String], has_our_files: bool) -> Result<Strin
         let option = option.to_lowercase();
         (call.flag("set_remote_user") || !option.starts_with("-ouser="))
             && (has_our_files || !option.contains("file="))
+            && !(call.flag("verify_host") && option == "-ostricthostkeychecking=no")
+            && (has_our_files || !option.starts_with("-f"))
     };
     let words = own
         .flag("-oStrictHostKeyChecking=no", !has_our_files && !call.flag("verify_host"))
@@ -143,20 +174,12 @@ fn shell(call: &Call<'_>, login: &[String], has_our_files: bool) -> Result<Strin
         .join(" "))
 }
 
-fn remote_program(call: &Call<'_>, far: &ConnectionSettings) -> Result<Option<String>> {
-    let program = match call.filled("rsync_path") {
-        None if call.setting.delegated_from.is_none() => {
-            far.become_prefix()?.map(|prefix| format!("{prefix}rsync"))
-        }
-        stated => stated.map(str::to_owned),
-    };
-    Ok(program.map(|program| format!("--rsync-path={program}")))
-}
-
 /// In check mode the command has `--dry-run`.
-async fn run_here(program: &Words) -> Result<Ran> {
-    let mut command = tokio::process::Command::new("rsync");
-    command.args(program.words.iter().skip(1)).stdin(Stdio::null()).kill_on_drop(true);
+async fn run_here(call: &Call<'_>, program: &Words) -> Result<Ran> {
+    let (rsync, arguments) = program.words.split_first().context("there is no command")?;
+    let mut command = tokio::process::Command::new(rsync);
+    command.args(arguments).stdin(Stdio::null()).kill_on_drop(true);
+    command.envs(call.setting.environment.iter().cloned()).current_dir(playbook_folder(call));
     let output = command.output().await.context("synchronize needs rsync on the controller")?;
     Ok(Ran {
         rc: output.status.code().unwrap_or(-1).into(),

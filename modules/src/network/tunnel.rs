@@ -6,23 +6,50 @@ use anyhow::{Context, Result, ensure};
 use reqwest::{Certificate, Client, Identity, redirect};
 use tokio::net::UnixListener;
 
-use super::http::{Request, Response};
+use super::client::HostClient;
+use super::http::{LARGEST_BODY, Request};
+use super::response::Response;
 use crate::Call;
 use crate::files::{Also, Content, Writing};
 
-const LARGEST_BODY: usize = 64 << 20;
+pub(super) async fn send(
+    call: &Call<'_>,
+    client: &HostClient,
+    request: &Request,
+) -> Result<Response> {
+    let uses_netrc = request.credentials.is_none() && call.choice("use_netrc") != Some(false);
+    for (is_asked_for, what) in [
+        (!request.url.scheme().starts_with("http"), request.url.scheme()),
+        (call.has("unix_socket"), "unix_socket"),
+        (call.has("ciphers"), "ciphers"),
+        (client.proxy(&request.url).is_some(), "a proxy"),
+        (uses_netrc && client.has_netrc_entry(), "a login from .netrc"),
+    ] {
+        ensure!(!is_asked_for, "this request needs curl on the host, for {what}");
+    }
+    if request.credentials.is_some() && !call.flag("force_basic_auth") {
+        // The password goes only to a server that asks for it.
+        let anonymous = Request { credentials: None, ..request.clone() };
+        let response = send_once(call, client, &anonymous).await?;
+        if response.status != 401 {
+            return Ok(response);
+        }
+        let asks_for_basic = |(name, value): &(String, String)| {
+            name == "www-authenticate" && value.to_lowercase().contains("basic")
+        };
+        ensure!(
+            response.headers.iter().any(asks_for_basic),
+            "this request needs curl on the host, for a login other than Basic"
+        );
+    }
+    send_once(call, client, request).await
+}
 
-pub(super) async fn send(call: &Call<'_>, request: &Request) -> Result<Response> {
-    let has_proxy = call.setting.environment.iter().any(|(name, value)| {
-        name.to_lowercase() == format!("{}_proxy", request.url.scheme()) && !value.is_empty()
-    });
-    let is_plain = request.url.scheme().starts_with("http")
-        && !call.has("unix_socket")
-        && !call.has("ciphers");
-    ensure!(
-        is_plain && !(has_proxy && call.choice("use_proxy") != Some(false)),
-        "this request needs curl on the host"
-    );
+async fn send_once(
+    call: &Call<'_>,
+    host_client: &HostClient,
+    request: &Request,
+) -> Result<Response> {
     let address = request.url.host_str().context("the URL has no host")?.trim_matches(['[', ']']);
     let mut remote = match call
         .connection()?
@@ -43,7 +70,7 @@ pub(super) async fn send(call: &Call<'_>, request: &Request) -> Result<Response>
         }
         std::future::pending().await
     };
-    let client = client(call).await?.unix_socket(socket).build()?;
+    let client = client(call, host_client, request).await?.unix_socket(socket).build()?;
     let file = request.into.as_ref().map(|_| std::fs::File::create(&kept)).transpose()?;
     let response = tokio::select! {
         response = exchange(&client, request, file) => response.unwrap_or_else(|error| Response::none(error.root_cause().to_string())),
@@ -57,29 +84,37 @@ pub(super) async fn send(call: &Call<'_>, request: &Request) -> Result<Response>
     Ok(response)
 }
 
-async fn client(call: &Call<'_>) -> Result<reqwest::ClientBuilder> {
+async fn client(
+    call: &Call<'_>,
+    host_client: &HostClient,
+    request: &Request,
+) -> Result<reqwest::ClientBuilder> {
     let patience = std::time::Duration::from_secs(
         call.number("timeout").unwrap_or(10).unsigned_abs().clamp(1, 1 << 30),
     );
     let mut builder =
         Client::builder().no_proxy().redirect(redirect::Policy::none()).read_timeout(patience);
-    let read = async |name| match call.filled(name) {
-        Some(path) => call
-            .look(path, Also::Content)
-            .await?
-            .content
-            .with_context(|| format!("{name}: there is no file {path}")),
-        None => Ok(Vec::new()),
+    let read = async |path: &str| {
+        let content = call.look(path, Also::Content).await?.content;
+        content.with_context(|| format!("there is no file {path}"))
     };
-    if call.has("ca_path") {
-        builder = builder.tls_certs_only(Certificate::from_pem_bundle(&read("ca_path").await?)?);
+    let validates = call.choice("validate_certs") != Some(false);
+    let mut authorities = Vec::new();
+    if validates && request.url.scheme() == "https" {
+        let path = call.filled("ca_path").map(str::to_owned).or_else(|| host_client.authorities());
+        let path =
+            path.context("the host has no CA certificates; install them, or give ca_path")?;
+        authorities = Certificate::from_pem_bundle(&read(&path).await?)?;
     }
-    if call.has("client_cert") {
-        builder = builder.identity(Identity::from_pem(
-            &[read("client_cert").await?, read("client_key").await?].join(&b'\n'),
-        )?);
+    if let Some(path) = call.filled("client_cert") {
+        let mut identity = read(path).await?;
+        if let Some(key) = call.filled("client_key") {
+            identity.push(b'\n');
+            identity.extend(read(key).await?);
+        }
+        builder = builder.identity(Identity::from_pem(&identity)?);
     }
-    Ok(builder.tls_danger_accept_invalid_certs(call.choice("validate_certs") == Some(false)))
+    Ok(builder.tls_certs_only(authorities).tls_danger_accept_invalid_certs(!validates))
 }
 
 async fn exchange(

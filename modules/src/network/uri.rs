@@ -2,13 +2,15 @@
 
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
-use muster_inventory::{Map, Value, bytes_of, map, read_bytes, text_from};
+use anyhow::{Context, Result, bail, ensure};
+use muster_inventory::{Map, Value, bytes_of, map, read_bytes};
+use percent_encoding::percent_decode_str;
 
-use super::http::{Request, Response};
+use super::http::{Redirects, Request};
+use super::multipart;
+use super::response::{Response, file_name};
 use crate::catalogue::{Spec, module};
-use crate::digest::random_word;
-use crate::files::{Also, Content, Writing, base_name, join};
+use crate::files::{Also, Content, Writing, join};
 use crate::{Call, Reply};
 
 pub const URI: Spec = module(
@@ -35,16 +37,21 @@ async fn uri(call: &Call<'_>) -> Result<Reply> {
         }
     }
     let (started, mut request) = (Instant::now(), Request::new(call, call.word("url"))?);
-    let asked = request.url.to_string();
+    let asked = request.url.clone();
     request.method = call.word("method").to_uppercase();
     ensure!(
         request.method.chars().all(|c| c.is_ascii_uppercase()),
         "Parameter 'method' needs to be a single word, like GET or POST."
     );
     request.body = body(call, &mut request).await?;
-    let follows = match call.word("follow_redirects") {
-        "safe" => ["GET", "HEAD"].contains(&request.method.as_str()),
-        choice => !choice.starts_with("no"),
+    if call.flag("force") {
+        request.suggest("Cache-Control", "no-cache");
+    }
+    let redirects = match call.word("follow_redirects") {
+        "safe" => Redirects::Safe,
+        "urllib2" => Redirects::Urllib,
+        "all" | "yes" => Redirects::All,
+        _ => Redirects::None,
     };
     let expected = call
         .list("status_code")
@@ -55,19 +62,25 @@ async fn uri(call: &Call<'_>) -> Result<Reply> {
     let (response, mut reply) = match call.filled("dest") {
         Some(dest) => {
             call.with_temporary_folder(async |folder| {
-                save(call, request, follows, &join(folder, "download"), dest, &expected).await
+                save(call, request, redirects, &join(folder, "download"), dest, &expected).await
             })
             .await?
         }
-        None => (request.send(call, follows).await?, Reply::new(false)),
+        None => (request.send(call, redirects).await?, Reply::new(false)),
     };
     reply.values.extend(description(&response));
-    reply.values.extend(map! { "redirected" => response.status != -1 && response.url != asked, "elapsed" => started.elapsed().as_secs() });
-    if response.url == asked || response.status == -1 {
+    let location = response.header("location");
+    if let Some(location) = location.and_then(|location| asked.join(location).ok()) {
+        reply.set("location", location.as_str());
+    }
+    let is_redirected = response.status != -1 && response.url != asked.as_str();
+    reply.set("redirected", is_redirected);
+    reply.set("elapsed", started.elapsed().as_secs());
+    if !is_redirected {
         reply.set("url", call.word("url"));
     }
     if call.flag("return_content") {
-        reply.set("content", text_from(&response.body));
+        reply.set("content", response.text());
     }
     if !expected.contains(&response.status) {
         let message = format!(
@@ -84,7 +97,7 @@ async fn uri(call: &Call<'_>) -> Result<Reply> {
 async fn save(
     call: &Call<'_>,
     mut request: Request,
-    follows: bool,
+    redirects: Redirects,
     file: &str,
     dest: &str,
     expected: &[i64],
@@ -93,14 +106,14 @@ async fn save(
     if let Some(entry) = look.entry.as_ref().filter(|_| !look.is_folder() && !call.flag("force")) {
         request.only_if_newer_than(entry.modified.seconds)?;
     }
-    let mut response = Request { into: Some(file.into()), ..request }.send(call, follows).await?;
-    if response.status == 304 || !expected.contains(&response.status) {
-        return Ok((response, Reply::new(false).with("path", dest)));
-    }
+    let mut response = Request { into: Some(file.into()), ..request }.send(call, redirects).await?;
     if call.flag("return_content") || is_json(&response) {
         response.body = call.look(file, Also::Content).await?.content.unwrap_or_default();
     }
-    let dest = if look.is_folder() { join(dest, &response.file_name()) } else { dest.into() };
+    let dest = if look.is_folder() { join(dest, &offered_name(&response)) } else { dest.into() };
+    if response.status == 304 || !expected.contains(&response.status) {
+        return Ok((response, Reply::new(false).with("path", dest)));
+    }
     let saved = Writing::of(call)?
         .converge_over_link(
             call,
@@ -111,10 +124,21 @@ async fn save(
     Ok((response, saved.with("changed", true).with("path", dest)))
 }
 
+/// What to call the download in a folder.
+fn offered_name(response: &Response) -> String {
+    match response.parameter("content-disposition", "filename").filter(|name| !name.is_empty()) {
+        Some(name) => file_name(name).into(),
+        None => {
+            let path = response.path();
+            file_name(&percent_decode_str(path.trim_end_matches('/')).decode_utf8_lossy()).into()
+        }
+    }
+}
+
 fn is_json(response: &Response) -> bool {
     let kind = response
         .header("content-type")
-        .and_then(|kind| kind.split(';').next())
+        .and_then(|kind| kind.split([';', ',']).next())
         .unwrap_or_default()
         .trim()
         .to_lowercase();
@@ -130,19 +154,11 @@ fn description(response: &Response) -> Map {
             .unwrap_or_default();
         all.insert(name.replace('-', "_").into(), (earlier + value).into());
     }
-    let cookies = response
-        .headers
-        .iter()
-        .filter(|(name, _)| name == "set-cookie")
-        .filter_map(|(_, value)| value.split(';').next()?.split_once('='));
-    let cookies: Map = cookies.map(|(name, value)| (name.into(), value.into())).collect();
-    let joined = cookies
-        .iter()
-        .map(|(name, value)| format!("{name}={value}"))
-        .collect::<Vec<_>>()
-        .join("; ");
-    if (200..300).contains(&response.status) {
-        all.extend(map! { "cookies" => cookies, "cookies_string" => joined });
+    if response.is_success() {
+        let pairs = || response.cookies.iter();
+        let cookies: Map = pairs().map(|(name, value)| (name.into(), value.into())).collect();
+        let joined: Vec<_> = pairs().map(|(name, value)| format!("{name}={value}")).collect();
+        all.extend(map! { "cookies" => cookies, "cookies_string" => joined.join("; ") });
     }
     // A server's headers must not pass for the task's own outcome.
     all.retain(|name, _| {
@@ -151,46 +167,57 @@ fn description(response: &Response) -> Map {
     all.extend(
         map! { "status" => response.status, "msg" => response.message(), "url" => &response.url },
     );
-    all.extend(
-        serde_json::from_slice(&response.body)
-            .ok()
-            .filter(|_| is_json(response))
-            .map(|json| ("json".into(), Value::from_json(json))),
-    );
+    if is_json(response)
+        && let Ok(json) = serde_json::from_str(&response.text())
+    {
+        all.insert("json".into(), Value::from_json(json));
+    }
     all
 }
 
 async fn body(call: &Call<'_>, request: &mut Request) -> Result<Option<Vec<u8>>> {
-    const FORM: &str = "application/x-www-form-urlencoded";
+    let format = call.word("body_format");
+    match format {
+        "json" => request.suggest("Content-Type", "application/json"),
+        "form-urlencoded" => request.suggest("Content-Type", "application/x-www-form-urlencoded"),
+        _ => {}
+    }
     if let Some(src) = call.filled("src") {
         return Ok(Some(read_file(call, src).await?));
     }
-    if call.word("body_format") == "json" {
-        request.suggest("Content-Type", "application/json");
-    }
-    let Some(body) = call.value("body") else { return Ok(None) };
-    let text = match (call.word("body_format"), body.as_str()) {
-        ("form-multipart", _) => return multipart(call, request, body).await.map(Some),
+    let body = call.value("body").unwrap_or(&Value::Null);
+    let text = match (format, body.as_str()) {
+        ("form-multipart", _) => return multipart::body(call, request, body).await.map(Some),
+        (_, Some(text)) => text.to_owned(),
+        // As in Ansible, even no body at all is sent as JSON's null.
         ("json", None) => body.to_python_json()?,
-        ("form-urlencoded", None) => {
-            let listed = body
-                .as_list()
-                .unwrap_or_default()
-                .iter()
-                .filter_map(|pair| Some((pair.as_list()?.first()?, pair.as_list()?.get(1)?)));
-            let pairs = body.as_map().into_iter().flatten().chain(listed);
-            let pairs = pairs.flat_map(|(name, values)| {
-                values.one_or_many().iter().map(move |value| (name.to_string(), value.to_string()))
-            });
-            url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
-        }
-        _ => body.to_string(),
+        _ if body.is_null() => return Ok(None),
+        ("form-urlencoded", None) => form(body)?,
+        _ => bail!("body is {}, so body_format must be json or form-urlencoded", body.kind()),
     };
-    request.suggest("Content-Type", FORM);
     Ok(Some(bytes_of(&text)))
 }
 
-async fn read_file(call: &Call<'_>, name: &str) -> Result<Vec<u8>> {
+/// `fields` is a dictionary or a list of pairs. A value that is a list repeats its field, and null leaves it out.
+fn form(fields: &Value) -> Result<String> {
+    const UNFIT: &str = "a form-urlencoded body must be a dictionary or a list of pairs";
+    let mut pairs: Vec<(&Value, &Value)> = fields.as_map().into_iter().flatten().collect();
+    if fields.as_map().is_none() {
+        for pair in fields.as_list().context(UNFIT)? {
+            let Some([name, value]) = pair.as_list() else { bail!(UNFIT) };
+            pairs.push((name, value));
+        }
+    }
+    let mut form = url::form_urlencoded::Serializer::new(String::new());
+    for (name, values) in pairs {
+        for value in values.one_or_many().iter().filter(|value| !value.is_null()) {
+            form.append_pair(&name.to_string(), &value.to_string());
+        }
+    }
+    Ok(form.finish())
+}
+
+pub(super) async fn read_file(call: &Call<'_>, name: &str) -> Result<Vec<u8>> {
     match call.flag("remote_src") {
         true => call
             .look(&call.host_path(name).await?, Also::Content)
@@ -199,25 +226,4 @@ async fn read_file(call: &Call<'_>, name: &str) -> Result<Vec<u8>> {
             .with_context(|| format!("Unable to open source file {name}")),
         false => read_bytes(&call.vars().find_file("files", name)?),
     }
-}
-
-async fn multipart(call: &Call<'_>, request: &mut Request, fields: &Value) -> Result<Vec<u8>> {
-    let (boundary, mut body) = (random_word()?, Vec::new());
-    for (name, field) in fields.as_map().context("a form-multipart body must be a dictionary")? {
-        let file = field.get("filename").map(ToString::to_string);
-        let content = match (field.get("content"), &file) {
-            (None, Some(file)) => read_file(call, file).await?,
-            (content, _) => bytes_of(&content.unwrap_or(field).to_string()),
-        };
-        let kind = field.get("mime_type").map_or_else(
-            || if file.is_some() { "application/octet-stream" } else { "text/plain" }.into(),
-            ToString::to_string,
-        );
-        let file =
-            file.map(|file| format!("; filename=\"{}\"", base_name(&file))).unwrap_or_default();
-        body.extend(format!("--{boundary}\r\nContent-Disposition: form-data; name=\"{name}\"{file}\r\nContent-Type: {kind}\r\n\r\n").bytes());
-        body.extend(content.into_iter().chain(*b"\r\n"));
-    }
-    request.suggest("Content-Type", &format!("multipart/form-data; boundary={boundary}"));
-    Ok([body, format!("--{boundary}--\r\n").into_bytes()].concat())
 }

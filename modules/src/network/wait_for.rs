@@ -9,7 +9,7 @@ use muster_inventory::{Map, Value, map, text_from};
 use muster_runner::FORWARDING_FORBIDDEN;
 use muster_tasks::Unreachable;
 use tokio::io::AsyncReadExt;
-use tokio::time::{sleep, timeout};
+use tokio::time::{sleep, timeout, timeout_at};
 
 use crate::catalogue::{Spec, module};
 use crate::files::Also;
@@ -23,6 +23,10 @@ pub const WAIT_FOR: Spec = module(
     |call| Box::pin(wait_for(call)),
 )
 .without_check_mode();
+
+/// In the order of the kernel's numbers for them.
+const STATES: [&str; 6] =
+    ["ESTABLISHED", "SYN_SENT", "SYN_RECV", "FIN_WAIT1", "FIN_WAIT2", "TIME_WAIT"];
 
 async fn wait_for(call: &Call<'_>) -> Result<Reply> {
     let (started, state, path) = (Instant::now(), call.word("state"), call.filled("path"));
@@ -40,41 +44,55 @@ async fn wait_for(call: &Call<'_>) -> Result<Reply> {
         path.is_none() || !["stopped", "drained"].contains(&state),
         "state={state} should only be used for checking a port in the wait_for module"
     );
+    ensure!(state != "drained" || port.is_some(), "state=drained needs a port");
+    ensure!(
+        state == "drained" || !call.has("exclude_hosts"),
+        "exclude_hosts should only be with state=drained"
+    );
+    for name in call.list("active_connection_states") {
+        ensure!(
+            STATES.contains(&name.as_str()),
+            "unknown active_connection_state ({name}) defined"
+        );
+    }
+    let is_awaited = ["present", "started"].contains(&state);
     let pattern = call
         .filled("search_regex")
         .map(|text| regex::compile(text, Flags { multiline: true, ..Flags::default() }))
         .transpose()?;
+    // Ansible looks for the text only while it waits for something to be there.
+    let pattern = pattern.filter(|_| is_awaited);
     let awaited = awaited(call, port);
     call.waiting_for(&awaited);
     sleep(call.seconds("delay")).await;
     let matched = loop {
+        let time_left = call.seconds("timeout").saturating_sub(started.elapsed());
+        if time_left.is_zero() && (path.is_some() || port.is_some()) {
+            let usual = || format!("Timeout when waiting for {awaited}");
+            let message = call.filled("msg").map_or_else(usual, str::to_owned);
+            return Ok(Reply::failed(message).with("elapsed", started.elapsed().as_secs()));
+        }
         let seen = match (path, port) {
             (Some(path), _) => call
                 .look(path, if pattern.is_some() { Also::Content } else { Also::Nothing })
                 .await
                 .map(|look| look.entry.map(|_| text_from(&look.content.unwrap_or_default())))?,
             (_, Some(port)) if state == "drained" => is_in_use(call, port).await?.then(String::new),
-            (_, Some(port)) => greeting(call, port, pattern.as_ref()).await?,
+            (_, Some(port)) => greeting(call, port, pattern.as_ref(), time_left).await?,
             _ => {
                 sleep(call.seconds("timeout")).await;
                 break groups(None, "");
             }
         };
         match seen {
-            None if !["present", "started"].contains(&state) => break groups(None, ""),
+            None if !is_awaited => break groups(None, ""),
             Some(text)
-                if ["present", "started"].contains(&state)
+                if is_awaited
                     && pattern
                         .as_ref()
                         .is_none_or(|pattern| pattern.is_match(&text).unwrap_or(false)) =>
             {
                 break groups(pattern.as_ref(), &text);
-            }
-            _ if started.elapsed() >= call.seconds("timeout") => {
-                let message = call
-                    .filled("msg")
-                    .map_or_else(|| format!("Timeout when waiting for {awaited}"), str::to_owned);
-                return Ok(Reply::failed(message).with("elapsed", started.elapsed().as_secs()));
             }
             _ => sleep(call.seconds("sleep").max(Duration::from_millis(50))).await,
         }
@@ -120,7 +138,13 @@ fn groups(pattern: Option<&Regex>, text: &str) -> Map {
 }
 
 /// `None` if nothing listens. With a pattern, what the server says until that matches.
-async fn greeting(call: &Call<'_>, port: u16, pattern: Option<&Regex>) -> Result<Option<String>> {
+async fn greeting(
+    call: &Call<'_>,
+    port: u16,
+    pattern: Option<&Regex>,
+    time_left: Duration,
+) -> Result<Option<String>> {
+    let deadline = tokio::time::Instant::now() + time_left;
     let patience = call.seconds("connect_timeout").max(Duration::from_secs(1));
     if !call.connection()?.tells_of_tunnels() {
         return greeting_by_tools(call, port, pattern.is_some(), patience).await;
@@ -138,7 +162,7 @@ async fn greeting(call: &Call<'_>, port: u16, pattern: Option<&Regex>) -> Result
     while pattern.is_some_and(|pattern| !pattern.is_match(&text_from(&said)).unwrap_or(false))
         && said.len() < 1 << 20
     {
-        if !matches!(timeout(patience, stream.read_buf(&mut said)).await, Ok(Ok(1..))) {
+        if !matches!(timeout_at(deadline, stream.read_buf(&mut said)).await, Ok(Ok(1..))) {
             break;
         }
     }
@@ -160,8 +184,6 @@ async fn greeting_by_tools(
 }
 
 async fn is_in_use(call: &Call<'_>, port: u16) -> Result<bool> {
-    const STATES: [&str; 6] =
-        ["ESTABLISHED", "SYN_SENT", "SYN_RECV", "FIN_WAIT1", "FIN_WAIT2", "TIME_WAIT"];
     const TABLES: &str = r#"field table; cat /proc/net/tcp /proc/net/tcp6 2>/dev/null
         for name; do field "host $name"; echo "$name"; ! has getent || getent ahosts "$name"; done; :"#;
     let excluded = call.operands("exclude_hosts")?;

@@ -156,6 +156,8 @@ impl Escalation {
             "password is required",
             "terminal is required",
             "no tty present",
+            // Older sudo-rs, with no terminal to ask on.
+            "incorrect authentication attempts",
             "authentication is required",
             "Authentication required",
             "Authorization required",

@@ -141,6 +141,11 @@ impl ConnectionSettings {
         self.ssh.as_ref().map(|ssh| (ssh.arguments(), ssh.name.as_str()))
     }
 
+    /// Whether `muster_host_key` names the host's keys.
+    pub fn has_pinned_keys(&self) -> bool {
+        self.ssh.as_ref().is_some_and(|ssh| !ssh.pinned_keys.is_empty())
+    }
+
     /// What goes before a command that is to run as the become user, with no password.
     pub fn become_prefix(&self) -> Result<Option<String>> {
         self.escalation.as_ref().map(Escalation::prefix).transpose()

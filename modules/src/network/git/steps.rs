@@ -1,0 +1,178 @@
+//! Finding a version at the remote, fetching it and checking it out.
+
+use anyhow::{Context, Result, ensure};
+
+use super::repository::Git;
+use crate::files::{Also, join};
+
+/// What `version` names at the remote.
+pub(super) enum Wanted {
+    Branch(String),
+    Tag,
+    Commit,
+}
+
+impl Git<'_> {
+    /// Also gives the commit. `source` is a URL or the name of a remote.
+    pub async fn resolve(&self, source: &str, version: &str) -> Result<(Wanted, String)> {
+        let names = [
+            "HEAD".into(),
+            format!("refs/heads/{version}"),
+            format!("refs/tags/{version}^{{}}"),
+            format!("refs/tags/{version}"),
+        ];
+        // A checkout's own settings may hold the credentials.
+        let program = if self.exists() { self.inside() } else { self.program.clone() };
+        let listed =
+            self.call.read(&program.all(["ls-remote", "--symref", source]).all(&names)).await?;
+        let entries = || listed.lines().filter_map(|line| line.split_once('\t'));
+        let [head, branch, peeled, tag] = names.map(|name| {
+            entries().rfind(|(_, own)| *own == name).map(|(commit, _)| commit.to_owned())
+        });
+        let usual = entries().find_map(|(target, _)| target.strip_prefix("ref: refs/heads/"));
+        Ok(match (branch, peeled.or(tag)) {
+            _ if version == "HEAD" => (
+                Wanted::Branch(usual.context("the remote has no default branch")?.into()),
+                head.unwrap_or_default(),
+            ),
+            (Some(commit), _) => (Wanted::Branch(version.into()), commit),
+            (_, Some(commit)) => (Wanted::Tag, commit),
+            _ => (Wanted::Commit, version.into()),
+        })
+    }
+
+    /// A shallow history may lack a commit that has no name.
+    fn depth(&self, wanted: &Wanted) -> Option<i64> {
+        self.call.number("depth").filter(|depth| {
+            *depth > 0 && (!matches!(wanted, Wanted::Commit) || self.call.has("refspec"))
+        })
+    }
+
+    pub async fn make_clone(&self, wanted: &Wanted) -> Result<()> {
+        let call = self.call;
+        let depth = self.depth(wanted);
+        if depth.is_none() && call.number("depth").is_some_and(|depth| depth > 0) {
+            call.warn("depth is ignored: a shallow clone needs a branch, a tag or a refspec");
+        }
+        let is_narrow = depth.is_some() || call.flag("single_branch");
+        let branch = Some(self.version)
+            .filter(|version| is_narrow && *version != "HEAD" && !matches!(wanted, Wanted::Commit));
+        let clone = (self.program.clone().word("clone"))
+            .flag("--bare", call.flag("bare"))
+            .option("--origin", Some(self.remote).filter(|_| !call.flag("bare")))
+            .option("--depth", depth)
+            .option("--branch", branch)
+            .flag("--single-branch", call.flag("single_branch"))
+            .option("--reference", call.filled("reference"))
+            .option("--separate-git-dir", self.separate_folder.as_ref());
+        self.change(clone.all([self.repo.as_str(), self.dest])).await?;
+        if call.flag("bare") && self.remote != "origin" {
+            self.change(self.inside().all(["remote", "add", self.remote, &self.repo])).await?;
+        }
+        if let Some(refspec) = call.filled("refspec") {
+            let fetch = self.inside().word("fetch").option("--depth", depth);
+            self.change(fetch.all([self.remote, refspec])).await?;
+        }
+        Ok(())
+    }
+
+    /// Where the remote's branches are kept.
+    fn heads(&self) -> String {
+        if self.call.flag("bare") {
+            "refs/heads".into()
+        } else {
+            format!("refs/remotes/{}", self.remote)
+        }
+    }
+
+    /// A tag that has moved is an error without `force`, unless the clone is bare or shallow.
+    pub async fn fetch(&self, wanted: &Wanted, commit: &str) -> Result<()> {
+        let Self { call, remote, version, .. } = *self;
+        let depth = self.depth(wanted);
+        let refspec = call.filled("refspec");
+        let fetch = self.inside().word("fetch").flag("--force", call.flag("force"));
+        let of_branch = |name: &str| format!("+refs/heads/{name}:{}/{name}", self.heads());
+        if depth.is_some() {
+            let only = match (refspec, wanted) {
+                (Some(refspec), _) => refspec.to_owned(),
+                (None, Wanted::Branch(name)) => of_branch(name),
+                (None, _) => format!("+refs/tags/{version}:refs/tags/{version}"),
+            };
+            return self.change(fetch.option("--depth", depth).all([remote, &only])).await;
+        }
+        if call.flag("bare") {
+            let all = [remote, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
+            return self.change(fetch.all(all).all(refspec)).await;
+        }
+        let all = fetch.clone().all(["--tags", remote]).all(refspec);
+        self.change(all).await.context("Failed to download remote objects and refs")?;
+        // A clone of a single branch fetches no other by itself.
+        if let (Wanted::Branch(name), None) = (wanted, refspec)
+            && self.commit_of(&format!("{}/{name}", self.heads())).await?.as_deref() != Some(commit)
+        {
+            self.change(fetch.all([remote, &of_branch(name)])).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn switch(&self, wanted: &Wanted) -> Result<()> {
+        let target = match wanted {
+            Wanted::Branch(name) => format!("{}/{name}", self.heads()),
+            _ => self.version.into(),
+        };
+        if self.call.flag("verify_commit") {
+            self.verify(&target, wanted).await?;
+        }
+        if self.call.flag("bare") {
+            return Ok(());
+        }
+        let checkout = self.inside().word("checkout");
+        let checkout = match wanted {
+            Wanted::Branch(name) => {
+                // As in Ansible, a branch that is new here may not overwrite untracked files.
+                let is_known = self.commit_of(&format!("refs/heads/{name}")).await?.is_some();
+                checkout.flag("--force", is_known).all(["-B", name])
+            }
+            _ => checkout.word("--force"),
+        };
+        let switched = self.change(checkout.all([target.as_str(), "--"])).await;
+        switched.with_context(|| format!("Failed to checkout {}", self.version))
+    }
+
+    /// True if one moved.
+    pub async fn update_submodules(&self) -> Result<bool> {
+        let call = self.call;
+        if !call.flag("recursive")
+            || call.flag("bare")
+            || call.look(&join(self.dest, ".gitmodules"), Also::Nothing).await?.entry.is_none()
+        {
+            return Ok(false);
+        }
+        let before = self.value(&["submodule", "status", "--recursive"]).await?;
+        self.change(self.inside().all(["submodule", "sync"])).await?;
+        let update = (self.inside().all(["submodule", "update", "--init", "--recursive"]))
+            .flag("--remote", call.flag("track_submodules"))
+            .flag("--force", call.flag("force"));
+        self.change(update).await?;
+        Ok(before != self.value(&["submodule", "status", "--recursive"]).await?)
+    }
+
+    async fn verify(&self, target: &str, wanted: &Wanted) -> Result<()> {
+        let is_annotated = matches!(wanted, Wanted::Tag)
+            && self.value(&["cat-file", "-t", target]).await?.as_deref() == Some("tag");
+        let command = if is_annotated { "verify-tag" } else { "verify-commit" };
+        let ran = self.call.ask(&self.inside().all([command, "--raw", target])).await?;
+        ensure!(ran.is_ok(), "Failed to verify GPG signature of commit/tag \"{}\"", self.version);
+        // gpg names the key that signed first, and its primary key last.
+        let valid = ran.stderr.lines().find_map(|line| line.strip_prefix("[GNUPG:] VALIDSIG "));
+        let fields = valid.unwrap_or_default().split_whitespace();
+        let signers = [fields.clone().next(), fields.clone().next_back()];
+        let allowed = self.call.list("gpg_allowlist");
+        ensure!(
+            allowed.is_empty() || allowed.iter().any(|key| signers.contains(&Some(key.as_str()))),
+            "The gpg_allowlist does not include the public key \"{}\" for this commit",
+            signers[0].unwrap_or_default()
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,81 @@
+//! `uri`'s `form-multipart` bodies.
+
+use anyhow::{Context, Result, bail};
+use muster_inventory::{Value, bytes_of};
+
+use super::http::Request;
+use super::uri::read_file;
+use crate::Call;
+use crate::digest::random_word;
+use crate::files::base_name;
+
+/// Python's types for common endings. It looks past the ending of a compressor.
+const TYPES: &[(&str, &str)] = &[
+    ("css", "text/css"),
+    ("csv", "text/csv"),
+    ("gif", "image/gif"),
+    ("htm", "text/html"),
+    ("html", "text/html"),
+    ("jpeg", "image/jpeg"),
+    ("jpg", "image/jpeg"),
+    ("json", "application/json"),
+    ("pdf", "application/pdf"),
+    ("png", "image/png"),
+    ("svg", "image/svg+xml"),
+    ("tar", "application/x-tar"),
+    ("tgz", "application/x-tar"),
+    ("txt", "text/plain"),
+    ("xml", "application/xml"),
+    ("zip", "application/zip"),
+];
+
+/// Also sets the request's `Content-Type`, which must name the boundary.
+pub(super) async fn body(
+    call: &Call<'_>,
+    request: &mut Request,
+    fields: &Value,
+) -> Result<Vec<u8>> {
+    let fields = fields.as_map().context("a form-multipart body must be a dictionary")?;
+    let mut fields: Vec<_> = fields.iter().map(|(name, field)| (name.to_string(), field)).collect();
+    fields.sort_by(|one, other| one.0.cmp(&other.0));
+    let boundary = random_word()?;
+    let mut body = Vec::new();
+    for (name, field) in fields {
+        let filled =
+            |key: &str| field.get(key).filter(|value| value.is_true()).map(ToString::to_string);
+        let file = filled("filename");
+        let content = match (field.as_str(), filled("content"), &file) {
+            (Some(text), ..) => bytes_of(text),
+            (_, Some(content), _) => bytes_of(&content),
+            (_, None, Some(file)) => read_file(call, file).await?,
+            _ => bail!("the field {name} must be text, or a dictionary with filename or content"),
+        };
+        let usual = match field.as_str() {
+            Some(_) => "text/plain",
+            None => file.as_deref().and_then(type_of).unwrap_or("application/octet-stream"),
+        };
+        let kind = filled("mime_type").unwrap_or_else(|| usual.into());
+        let mut disposition = format!("form-data; name={}", quoted(&name));
+        if let Some(file) = &file {
+            disposition += &format!("; filename={}", quoted(base_name(file)));
+        }
+        let head = format!("Content-Type: {kind}\r\nContent-Disposition: {disposition}");
+        body.extend(format!("--{boundary}\r\n{head}\r\n\r\n").bytes());
+        body.extend(content);
+        body.extend(b"\r\n");
+    }
+    body.extend(format!("--{boundary}--\r\n").bytes());
+    request.remove_header("Content-Type");
+    request.suggest("Content-Type", &format!("multipart/form-data; boundary={boundary}"));
+    Ok(body)
+}
+
+fn type_of(file: &str) -> Option<&'static str> {
+    let file = file.to_lowercase();
+    let ending = file.rsplit('.').find(|ending| !["gz", "bz2", "xz"].contains(ending))?;
+    TYPES.iter().find(|(own, _)| *own == ending).map(|(_, kind)| *kind)
+}
+
+fn quoted(text: &str) -> String {
+    format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace(['\r', '\n'], " "))
+}
