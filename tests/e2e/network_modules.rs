@@ -66,5 +66,6 @@ fn a_host_s_own_authorities_and_proxy_count_with_and_without_curl() {
     fetch("").exits(2).says("certificate");
     fetch("validate_certs: false").exits(0);
     site.on("w1", &format!("echo HTTPS_PROXY=http://{BRIDGE}:3128 >>/etc/environment"));
+    site.on("w1", "echo 'Defaults env_keep += HTTPS_PROXY' >/etc/sudoers.d/proxy");
     fetch("validate_certs: false").exits(2).says("needs curl on the host, for a proxy");
 }

@@ -10,7 +10,7 @@ fn site(usual: &[&str]) -> Site {
     site.boot(&["up", "older"], &[("LAB_FAMILY", "uutils-old")]);
     site.boot(&["up", "newer"], &[("LAB_FAMILY", "uutils")]);
     for host in HOSTS {
-        assert!(site.on(host, "sudo --version").starts_with("sudo-rs"));
+        assert!(site.on(host, "sudo --version 2>&1").starts_with("sudo-rs"));
         assert!(site.on(host, "realpath /usr/bin/cp").ends_with("/coreutils"));
     }
     site
