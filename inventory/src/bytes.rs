@@ -12,6 +12,11 @@ fn stands_for(c: char) -> Option<u8> {
     u8::try_from(u32::from(c).checked_sub(FIRST_STAND_IN)?).ok().filter(|byte| !byte.is_ascii())
 }
 
+/// The code point that Python has for `c`. It keeps a byte that is not UTF-8 as a lone surrogate.
+pub(crate) fn python_surrogate(c: char) -> Option<u16> {
+    stands_for(c).map(|byte| 0xDC00 + u16::from(byte))
+}
+
 pub fn text_from(bytes: &[u8]) -> String {
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {

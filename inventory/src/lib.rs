@@ -42,7 +42,10 @@ pub use sources::absolute;
 pub use template::{
     FileSyntax, Random, Use, has_tags, hash_password, template_names, uses_in_file, uses_in_text,
 };
-pub use text::{is_identifier, read_bytes, read_limited, read_text, upper_first};
+pub use text::{
+    decode, is_identifier, is_utf16, read_bytes, read_limited, read_text, upper_first,
+    with_likely_cause,
+};
 pub use value::{LazyMap, Map, Undefined, Value};
 pub use variables::{HostVars, Layer, Lesson, TaskLayers, Variables};
 pub use vault::{DEFAULT_VAULT_ID, Decrypted, Keyring, Password, VaultKey, vault_text};

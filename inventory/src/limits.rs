@@ -1,13 +1,17 @@
-//! Bounds on what input can make muster do. Each is far above real use and is listed in the manual.
+//! Bounds on what input can make muster do. Each is far above real use and is listed in `docs/limits.md`.
 
 use anyhow::{Result, ensure};
 
-/// Bytes in one file, or in what one program prints.
+/// Bytes in one file, in what one program prints, and in what the aliases of one YAML document stand for.
 pub const FILE_BYTES: usize = 64 << 20;
 /// Levels of lists in lists, groups in groups, folders in folders and variables that need variables.
 pub const NESTING: usize = 100;
-/// Bytes that the aliases of one YAML document, or one computed value, may amount to.
-pub const VALUE_BYTES: usize = 64 << 20;
+/// Bytes that one operation may allocate, and that one template may print.
+pub const VALUE_BYTES: usize = 256 << 20;
+/// Bytes in one value, with each shared part counted wherever it appears.
+pub const EXPANDED_BYTES: usize = 1 << 30;
+/// Digits in an integer. Python has the same limit.
+pub const INTEGER_DIGITS: usize = 4300;
 /// Bytes in a printed inventory.
 pub const REPORT_BYTES: usize = 1 << 30;
 /// Hosts that one name with ranges stands for.
@@ -18,12 +22,16 @@ pub const HOST_NAME_BYTES: usize = 1024;
 pub const HOSTS: usize = 1_000_000;
 /// Times that an inventory may name a host or give one a variable, with ranges written out.
 pub const HOST_ENTRIES: usize = 10_000_000;
-/// Tokens in one `{{ }}` or `{% %}`, and `elif` branches in one template.
-pub const TAG_TOKENS: usize = 2000;
+/// Operators that depend on one another in one expression, and `elif` branches in one template.
+pub const CHAIN_LENGTH: usize = 5000;
 /// Steps of one template.
-pub const TEMPLATE_STEPS: u64 = 10_000_000;
-/// Bytes in all the values that one template computes along the way.
-pub const TEMPLATE_BYTES: usize = 1 << 30;
+pub const TEMPLATE_STEPS: u64 = 1_000_000_000;
+/// Depth of one template's calls. minijinja counts 6 for a macro, 11 for an include and 1 for a loop.
+pub const TEMPLATE_DEPTH: usize = 5000;
+/// Bytes in all the values that one template computes along the way. This bounds its time.
+pub const COMPUTED_BYTES: u64 = 64 << 30;
+/// Bytes in those of them that exist at once. This bounds its memory.
+pub const HELD_BYTES: usize = 1 << 30;
 
 /// Refuses `count` pieces of `each` bytes before they are allocated.
 pub fn ensure_fits(count: usize, each: usize) -> Result<()> {
@@ -31,6 +39,16 @@ pub fn ensure_fits(count: usize, each: usize) -> Result<()> {
         count.saturating_mul(each) <= VALUE_BYTES,
         "a value would be larger than the limit of {} MB",
         VALUE_BYTES >> 20
+    );
+    Ok(())
+}
+
+/// Refuses a value whose parts amount to `bytes`.
+pub fn ensure_expands(bytes: usize) -> Result<()> {
+    ensure!(
+        bytes <= EXPANDED_BYTES,
+        "a value, written out in full, would be larger than the limit of {} GB",
+        EXPANDED_BYTES >> 30
     );
     Ok(())
 }

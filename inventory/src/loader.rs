@@ -157,10 +157,7 @@ impl Loader {
 
     /// The plaintext of a file's bytes, if they are a vault.
     pub fn open_vault(&self, bytes: &[u8]) -> Result<Option<Vec<u8>>> {
-        let Some(vault) = bytes.starts_with(b"$ANSIBLE_VAULT").then(|| vault_text(bytes)).flatten()
-        else {
-            return Ok(None);
-        };
+        let Some(vault) = vault_text(bytes) else { return Ok(None) };
         let plaintext = self.keyring.decrypt(&vault)?.plaintext.to_vec();
         self.note_opened(str::from_utf8(&plaintext).unwrap_or_default());
         Ok(Some(plaintext))
@@ -227,6 +224,11 @@ impl Loader {
         lock(&self.spellings).extend(spellings(&plaintext));
         lock(&self.revealed).insert(encrypted.clone(), plaintext.clone());
         Ok(Value::Unsafe(plaintext))
+    }
+
+    /// Whether `text` is the plaintext of a `!vault` value itself, and not a copy.
+    pub(crate) fn is_revealed(&self, text: &Arc<str>) -> bool {
+        lock(&self.revealed).values().any(|plaintext| Arc::ptr_eq(plaintext, text))
     }
 
     pub(crate) fn revealed(&self) -> Vec<String> {

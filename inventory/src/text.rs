@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+use encoding_rs::{DecoderResult, Encoding, UTF_8};
 
 use crate::limits;
 
@@ -28,53 +29,42 @@ pub fn read_bytes(path: &Path) -> Result<Vec<u8>> {
         .with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// Reads a UTF-8 or UTF-16 file as text with `\n` line ends and no byte order mark.
+/// Reads a file and [`decode`]s it.
 pub fn read_text(path: &Path) -> Result<String> {
     decode(&read_bytes(path)?, &path.display().to_string())
 }
 
-pub(crate) fn decode(bytes: &[u8], name: &str) -> Result<String> {
-    let text = match bytes {
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes, name)?,
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes, name)?,
-        [1..=255, 0, 1..=255, 0, ..] => utf16(bytes, u16::from_le_bytes, name)?,
-        [0, 1..=255, 0, 1..=255, ..] => utf16(bytes, u16::from_be_bytes, name)?,
-        _ => utf8(bytes, name)?,
-    };
+/// Decodes UTF-8, or what a byte order mark declares. The text has no such mark, and `\n` line ends.
+///
+/// # Errors
+/// For anything else, with `name` and the line.
+pub fn decode(bytes: &[u8], name: &str) -> Result<String> {
+    let mut decoder = UTF_8.new_decoder();
+    let room = decoder.max_utf8_buffer_length_without_replacement(bytes.len());
+    let mut text = String::with_capacity(room.with_context(|| format!("{name} is too large"))?);
+    let (outcome, _) = decoder.decode_to_string_without_replacement(bytes, &mut text, true);
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-    if let Some(index) = text.lines().position(|line| line.contains('\0')) {
-        return Err(anyhow!("{name}:{}: this is not text: it has a NUL byte", index + 1));
+    let place = |before: &str| format!("{name}:{}", before.matches('\n').count() + 1);
+    // UTF-16 without a byte order mark is often valid UTF-8, but is full of NUL bytes.
+    if let Some((before, _)) = text.split_once('\0') {
+        bail!(
+            "{}: this line has a NUL byte, so the file is not text; save it as UTF-8",
+            place(before)
+        );
     }
+    // The decoder stops at the first bad byte.
+    ensure!(
+        outcome == DecoderResult::InputEmpty,
+        "{}: the file is not valid {} at this line; save it as UTF-8",
+        place(&text),
+        decoder.encoding().name()
+    );
     Ok(text)
 }
 
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16, name: &str) -> Result<String> {
-    let (pairs, odd) = bytes.as_chunks();
-    char::decode_utf16(pairs.iter().copied().map(unit))
-        .collect::<Result<String, _>>()
-        .ok()
-        .filter(|_| odd.is_empty())
-        .with_context(|| format!("{name}: this is broken UTF-16; save the file as UTF-8"))
-}
-
-/// A legacy encoding cannot be told from another, so it is accepted only where it cannot matter: in comment lines.
-fn utf8(bytes: &[u8], name: &str) -> Result<String> {
-    let mut text = String::with_capacity(bytes.len());
-    for (index, line) in bytes.split_inclusive(|&byte| byte == b'\n').enumerate() {
-        match str::from_utf8(line) {
-            Ok(line) => text.push_str(line),
-            Err(_) if matches!(line.trim_ascii_start(), [b'#' | b';', ..]) => {
-                text.push_str(&String::from_utf8_lossy(line));
-            }
-            Err(_) => {
-                return Err(anyhow!(
-                    "{name}:{}: this line is not UTF-8; save the file as UTF-8",
-                    index + 1
-                ));
-            }
-        }
-    }
-    Ok(text)
+/// Whether a byte order mark declares UTF-16.
+pub fn is_utf16(bytes: &[u8]) -> bool {
+    Encoding::for_bom(bytes).is_some_and(|(encoding, _)| encoding != UTF_8)
 }
 
 /// `text` with a capital first letter, and the rest as it is.
@@ -103,6 +93,32 @@ pub(crate) fn lookalike(text: &str) -> Option<&'static str> {
     }
 }
 
+/// Names what copying from a web page or a chat has left in a line of YAML.
+pub(crate) fn pasting_mistake(line: &str) -> Option<&'static str> {
+    let content = line.trim_start_matches([' ', '\t']);
+    if line.starts_with("```") {
+        Some("a Markdown code fence is not part of the file; remove it")
+    } else if line.starts_with("//") {
+        Some("`//` does not start a comment in JSON or YAML; remove the line")
+    } else if content.is_empty() || content.starts_with('#') {
+        None
+    } else if line.trim_start_matches(' ').starts_with('\t') {
+        Some("YAML cannot be indented with a tab; use spaces")
+    } else {
+        lookalike(line)
+    }
+}
+
+/// Adds the first pasting mistake in `text` to the error that reading it as YAML gave. A parser often fails some
+/// lines after such a mistake, and with words that do not point to it.
+pub fn with_likely_cause(error: Error, text: &str) -> Error {
+    let mut lines = text.lines().zip(1..);
+    match lines.find_map(|(line, number): (&str, usize)| Some((number, pasting_mistake(line)?))) {
+        Some((number, cause)) => anyhow!("{error:#} (line {number}: {cause})"),
+        None => error,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -122,10 +138,21 @@ mod tests {
     }
 
     #[test]
-    fn latin1_is_refused_by_line_except_in_comments() {
-        assert!(decode(b"# caf\xe9\na\n", "f").is_ok());
-        let error = decode(b"a\nb=caf\xe9\n", "f").unwrap_err().to_string();
-        assert!(error.starts_with("f:2: "), "{error}");
+    fn anything_else_is_refused_with_its_line() {
+        let saved: [(&[u8], usize); 7] = [
+            (b"# caf\xe9\na\n", 1),
+            (b"a\r\nb=caf\xe9\r\n", 2),
+            (b"\xef\xbf\xbd\ra\r\xe9", 3),
+            (b"a\0=\0", 1),
+            (b"\xff\xfea\0\n\0b", 2),
+            (b"\xfe\xff\0\n\xd8\0\0a", 2),
+            (b"\xff\xfe\0\0a\0\0\0", 1),
+        ];
+        for (bytes, line) in saved {
+            let error = decode(bytes, "f").unwrap_err().to_string();
+            assert!(error.starts_with(&format!("f:{line}: ")), "{error}");
+            assert!(error.ends_with("save it as UTF-8"), "{error}");
+        }
     }
 
     #[test]

@@ -21,14 +21,33 @@ use super::proxy::Proxy;
 /// Every API server's certificate has this name, whichever address is dialled.
 const SERVER_NAME: &str = "kubernetes";
 
+/// Without a file, those that kubectl would read.
+fn read_kubeconfig(file: Option<&Path>) -> Result<Kubeconfig> {
+    let listed = std::env::var_os("KUBECONFIG").unwrap_or_default();
+    let files = match file {
+        Some(file) => vec![file.to_owned()],
+        None if listed.is_empty() => vec![muster_inventory::expand_path("~/.kube/config")],
+        None => std::env::split_paths(&listed).filter(|file| file != Path::new("")).collect(),
+    };
+    files.iter().try_fold(Kubeconfig::default(), |merged, file| {
+        // kube decodes the same encodings, but names no line, and panics on UTF-16 that is cut short.
+        // A pipe can be read only once, so that is left to kube.
+        let text = if file.is_file() { muster_inventory::read_text(file)? } else { String::new() };
+        let read = Kubeconfig::read_from(file)
+            .map_err(|error| muster_inventory::with_likely_cause(error.into(), &text))
+            .with_context(|| file.display().to_string())?;
+        Ok(merged.merge(read)?)
+    })
+}
+
 impl Api {
     pub async fn from_kubeconfig(path: &Path) -> Result<Self> {
-        Self::of(configure(Kubeconfig::read_from(path)?, None).await?)
+        Self::of(configure(read_kubeconfig(Some(path))?, None).await?)
     }
 
     /// Without a file, those that kubectl would read.
     pub async fn from_context(file: Option<&Path>, context: &str) -> Result<Self> {
-        let kubeconfig = file.map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
+        let kubeconfig = read_kubeconfig(file)?;
         let names: Vec<_> = kubeconfig.contexts.iter().map(|named| named.name.as_str()).collect();
         ensure!(
             names.contains(&context),

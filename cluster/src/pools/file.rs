@@ -55,8 +55,9 @@ impl Pools {
     /// # Errors
     /// If the file is malformed, with the place.
     pub fn read(path: &Path) -> Result<Self> {
+        let text = muster_inventory::read_text(path)?;
         let read = || {
-            let mut file: Self = serde_yaml::from_str(&muster_inventory::read_text(path)?)?;
+            let mut file: Self = serde_yaml::from_str(&text)?;
             let folder =
                 std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
             for (index, pool) in file.pools.iter().enumerate() {
@@ -70,7 +71,8 @@ impl Pools {
             file.pools.iter_mut().for_each(|pool| pool.folder.clone_from(&folder));
             Ok(file)
         };
-        read().with_context(|| path.display().to_string())
+        let explain = |error| muster_inventory::with_likely_cause(error, &text);
+        read().map_err(explain).with_context(|| path.display().to_string())
     }
 }
 

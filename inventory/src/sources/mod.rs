@@ -185,7 +185,10 @@ impl Reader {
             "{}: TOML inventories are not supported",
             source.name
         );
-        if extension.is_none_or(|extension| loader.settings.yaml_extensions.contains(&extension)) {
+        let is_yaml = |extension: String| {
+            loader.settings.yaml_extensions.iter().any(|own| own.eq_ignore_ascii_case(&extension))
+        };
+        if extension.is_none_or(is_yaml) {
             match crate::yaml::parse(&text, &source.name) {
                 Ok(document) if document.root.value.as_map().is_some() => {
                     self.ensure_enabled("yaml", path)?;
@@ -220,7 +223,7 @@ fn looks_like_yaml(text: &str) -> bool {
         .unwrap_or_default();
     let word = first.split_whitespace().next().unwrap_or_default();
     matches!(word, "---" | "-" | "[" | "%YAML")
-        || word.starts_with('{')
+        || ["{", "```", "//"].iter().any(|start| word.starts_with(start))
         || word.ends_with(':')
         || word.starts_with("[\"")
 }

@@ -1,6 +1,7 @@
 //! Carrying values and errors between us and minijinja.
 
 use std::fmt;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, anyhow, bail};
@@ -8,6 +9,7 @@ use minijinja::value::{Enumerator, Kwargs, Object, ObjectRepr, ValueKind};
 use minijinja::{Error as JinjaError, ErrorKind, Value as Jinja};
 
 use super::call::Arguments;
+use crate::limits::TEMPLATE_STEPS;
 use crate::loader::lock;
 use crate::value::{Map, Undefined, Value};
 
@@ -17,6 +19,8 @@ pub(super) struct Held {
     value: Mutex<Value>,
     /// The container that it was taken from, and its key there, so that a change reaches that too.
     parent: Option<(Arc<Held>, Value)>,
+    /// Bytes added in place since it was last measured.
+    growth: AtomicUsize,
 }
 
 impl Held {
@@ -29,22 +33,51 @@ impl Held {
     }
 
     pub fn change<T>(&self, change: impl FnOnce(&mut Value) -> T) -> T {
+        self.take_from_parents();
         let result = change(&mut lock(&self.value));
-        let mut changed = self;
-        while let Some((parent, key)) = &changed.parent {
-            let mut container = lock(&parent.value);
-            let slot = match &mut *container {
-                Value::Map(map) => Arc::make_mut(map).get_mut(key),
-                Value::List(items) => super::operators::position(key, items.len())
-                    .and_then(|at| Arc::make_mut(items).get_mut(at)),
-                _ => None,
-            };
-            if let Some(slot) = slot {
-                *slot = changed.get();
-            }
-            changed = parent;
-        }
+        self.return_to_parents();
         result
+    }
+
+    /// A value that its container also refers to would be copied whole for each change.
+    fn take_from_parents(&self) {
+        if let Some((parent, key)) = &self.parent {
+            parent.take_from_parents();
+            parent.replace_part(key, Value::Null);
+        }
+    }
+
+    fn return_to_parents(&self) {
+        if let Some((parent, key)) = &self.parent {
+            parent.replace_part(key, self.get());
+            parent.return_to_parents();
+        }
+    }
+
+    fn replace_part(&self, key: &Value, part: Value) {
+        let mut container = lock(&self.value);
+        let slot = match &mut *container {
+            Value::Map(map) => Arc::make_mut(map).get_mut(key),
+            Value::List(items) => super::operators::position(key, items.len())
+                .and_then(|at| Arc::make_mut(items).get_mut(at)),
+            _ => None,
+        };
+        if let Some(slot) = slot {
+            *slot = part;
+        }
+    }
+
+    /// Checks the outermost container against the size limit, but only now and then, since that reads all of it.
+    pub fn note_growth(&self, bytes: usize) -> Result<()> {
+        const MEASURED_EVERY: usize = 16 << 20;
+        if let Some((parent, _)) = &self.parent {
+            return parent.note_growth(bytes);
+        }
+        if self.growth.fetch_add(bytes, Relaxed) + bytes >= MEASURED_EVERY {
+            self.growth.store(0, Relaxed);
+            self.get().measure()?;
+        }
+        Ok(())
     }
 
     /// Wraps `value`, which is this one's entry at `key`.
@@ -116,7 +149,11 @@ fn wrap(value: Value, parent: Option<(Arc<Held>, Value)>) -> Jinja {
         Value::Float(number) => number.into(),
         Value::Str(text) | Value::Unsafe(text) => text.into(),
         Value::Verbatim(text) => Jinja::from_safe_string(text.to_string()),
-        other => Jinja::from_object(Held { value: Mutex::new(other), parent }),
+        other => Jinja::from_object(Held {
+            value: Mutex::new(other),
+            parent,
+            growth: AtomicUsize::new(0),
+        }),
     }
 }
 
@@ -130,9 +167,11 @@ pub(super) fn from_jinja(value: &Jinja) -> Result<Value> {
         }
         (ValueKind::None, _) => Value::Null,
         (ValueKind::Bool, _) => value.is_true().into(),
-        (ValueKind::Number, _) if value.is_integer() => {
-            value.as_i64().ok_or_else(super::operators::overflow)?.into()
-        }
+        (ValueKind::Number, _) if value.is_integer() => match value.as_i64() {
+            Some(number) => number.into(),
+            None => Value::parse_integer(&value.to_string(), 10)
+                .ok_or_else(super::operators::overflow)?,
+        },
         (ValueKind::Number, _) => Value::Float(f64::try_from(value.clone())?),
         (ValueKind::String, Some(text)) if value.is_safe() => Value::Verbatim(text),
         (ValueKind::String, Some(text)) => Value::Str(text),
@@ -183,8 +222,13 @@ pub(super) fn from_jinja_error(error: JinjaError) -> anyhow::Error {
     }
     let reason = error.detail().map_or_else(|| error.kind().to_string(), str::to_owned);
     match error.kind() {
-        ErrorKind::UndefinedError => Undefined { reason: reason.into(), printable: false }.into(),
-        ErrorKind::OutOfFuel => anyhow!("the template takes more steps than the limit"),
+        ErrorKind::UndefinedError => Undefined::new(reason).into(),
+        ErrorKind::OutOfFuel => {
+            anyhow!(
+                "the template takes more than the limit of {} million steps",
+                TEMPLATE_STEPS / 1_000_000
+            )
+        }
         _ => anyhow!(reason),
     }
 }

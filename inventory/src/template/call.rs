@@ -88,11 +88,10 @@ impl Builtin {
             render.charge(&result)?;
             Ok(result)
         };
-        run().map_err(
-            |error: anyhow::Error| {
-                if error.is::<Undefined>() { error } else { error.context(self.name) }
-            },
-        )
+        run().map_err(|error: anyhow::Error| {
+            let is_whole_message = error.is::<Undefined>() || self.name == "mandatory";
+            if is_whole_message { error } else { error.context(self.name) }
+        })
     }
 
     fn bind(&self, arguments: Arguments) -> Result<(Vec<(&'static str, Value)>, Arguments)> {
@@ -193,7 +192,7 @@ pub(super) fn collect_limited(items: impl Iterator<Item = Result<Value>>) -> Res
         .map(|item| {
             let item = item?;
             bytes += item.measure()?;
-            crate::limits::ensure_fits(bytes, 1).map(|()| item)
+            crate::limits::ensure_expands(bytes).map(|()| item)
         })
         .collect()
 }

@@ -11,7 +11,7 @@ use minijinja::syntax::SyntaxConfig;
 
 use super::bridge::to_jinja_error;
 use super::render::Render;
-use super::{Scope, dates, rewrite, with_stack};
+use super::{Scope, dates, rewrite, stack};
 use crate::config::expand_path;
 use crate::limits::NESTING;
 use crate::loader::Loader;
@@ -137,11 +137,18 @@ pub(crate) fn find_file(scope: &Arc<dyn Scope>, folder: &str, name: &str) -> Res
 }
 
 /// With `\n` line ends, which is how Jinja reads any.
+///
+/// As in Ansible, bytes that are not UTF-8 pass through unchanged. That would miss the tags of a UTF-16 file,
+/// so such a file is decoded, or refused if it has no byte order mark.
 pub(super) fn read(loader: &Loader, path: &Path) -> Result<String> {
-    let bytes = text::read_bytes(path)?;
-    let opened =
-        loader.open_vault(&bytes).with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(text_from(&opened.unwrap_or(bytes)).replace("\r\n", "\n").replace('\r', "\n"))
+    let name = path.display().to_string();
+    let saved = text::read_bytes(path)?;
+    let opened = loader.open_vault(&saved).with_context(|| format!("cannot read {name}"))?;
+    let bytes = opened.unwrap_or(saved);
+    if text::is_utf16(&bytes) || bytes.contains(&0) {
+        return text::decode(&bytes, &name);
+    }
+    Ok(text_from(&bytes).replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// Lets the template at `path` include others.
@@ -191,7 +198,7 @@ fn nested<T>(run: impl FnOnce() -> Result<T>) -> Result<T> {
     IS_TOO_DEEP.set(depth >= NESTING || depth > 0 && IS_TOO_DEEP.get());
     ensure!(!IS_TOO_DEEP.get(), "templates use templates past the limit of {NESTING} levels");
     DEPTH.set(depth + 1);
-    let result = with_stack(run);
+    let result = stack::large(run);
     DEPTH.set(depth);
     result
 }

@@ -7,9 +7,10 @@ use anyhow::{Result, bail};
 use minijinja::value::Object;
 use minijinja::{Error as JinjaError, ErrorKind, State, Value as Jinja};
 
-use super::call::{Arguments, Builtin, Call, builtin, collect_limited};
+use super::call::{Arguments, Builtin, Call, builtin};
 use super::lookups::lookup;
 use super::{dates, operators};
+use crate::limits::ensure_fits;
 use crate::value::{Map, Value};
 
 pub(super) const FUNCTIONS: &[Builtin] = &[
@@ -33,7 +34,8 @@ fn range(call: &Call<'_>) -> Result<Value> {
         Some(&[start, stop, step]) if step != 0 => (start, stop, step),
         _ => bail!("expected one to three integers, and a step other than zero"),
     };
-    collect_limited(operators::steps(start, stop, step).map(|number| Ok(number.into())))
+    ensure_fits(operators::step_count(start, stop, step), size_of::<Value>())?;
+    Ok(operators::steps(start, stop, step).collect())
 }
 
 /// Python's `dict(...)`.

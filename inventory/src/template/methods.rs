@@ -107,6 +107,26 @@ const MAP: &[Builtin] = &[
     .taking_undefined(),
 ];
 
+fn table_for(receiver: &Value) -> &'static [Builtin] {
+    match receiver {
+        Value::List(_) | Value::Tuple(_) => LIST,
+        Value::Map(_) | Value::Lazy(_) => MAP,
+        Value::Timestamp(_) | Value::Duration(_) => dates::METHODS,
+        _ if receiver.as_str().is_some() => TEXT,
+        _ => &[],
+    }
+}
+
+pub(super) fn exists(receiver: &Value, name: &str) -> bool {
+    const OF_PYCOMPAT: &str = "upper lower capitalize strip lstrip rstrip splitlines startswith endswith \
+        islower isupper isspace isdigit isnumeric isalnum isalpha isascii";
+    find(&[table_for(receiver)], name).is_some()
+        || match receiver {
+            Value::List(_) | Value::Map(_) => changes_receiver(name),
+            _ => receiver.as_str().is_some() && OF_PYCOMPAT.split(' ').any(|own| own == name),
+        }
+}
+
 pub(super) fn call(
     render: &Render,
     state: &mut State<'_, '_>,
@@ -114,14 +134,7 @@ pub(super) fn call(
     receiver: Value,
     arguments: Arguments,
 ) -> Result<Value> {
-    let table = match receiver {
-        Value::List(_) | Value::Tuple(_) => LIST,
-        Value::Map(_) | Value::Lazy(_) => MAP,
-        Value::Timestamp(_) | Value::Duration(_) => dates::METHODS,
-        _ if receiver.as_str().is_some() => TEXT,
-        _ => &[],
-    };
-    if let Some(method) = find(&[table], name) {
+    if let Some(method) = find(&[table_for(&receiver)], name) {
         return method.call(render, receiver, arguments);
     }
     let unknown = || anyhow!("the method {name} of {} is not supported", receiver.kind());

@@ -5,6 +5,7 @@
 //! `bridge` carries values across.
 
 mod bridge;
+mod budget;
 mod call;
 mod dates;
 mod files;
@@ -14,9 +15,11 @@ mod lookups;
 mod methods;
 mod operators;
 mod predicates;
+mod prepare;
 mod random;
 mod render;
 mod rewrite;
+mod stack;
 mod uses;
 mod version;
 
@@ -35,10 +38,6 @@ pub use self::uses::{Use, uses_in_file, uses_in_text};
 use crate::inventory::Inventory;
 use crate::value::{Map, Value, literal};
 
-/// The stack that one template may need, and how much to add when less than that is left.
-const STACK_NEEDED: usize = 6 << 20;
-const STACK_ADDED: usize = 16 << 20;
-
 /// What a template can see.
 pub(crate) trait Scope: Send + Sync {
     /// A variable, itself templated; `None` if it is not set.
@@ -49,6 +48,8 @@ pub(crate) trait Scope: Send + Sync {
     /// The same, with `more` beating every variable.
     fn with(&self, more: Map) -> Arc<dyn Scope>;
     fn inventory(&self) -> &Inventory;
+    /// Whether the only tags in `text` are of templates that `hostvars` gave as they were written.
+    fn is_postponed(&self, text: &str) -> bool;
     /// The same variables may give another result next time.
     fn note_varying(&self) {}
 }
@@ -62,24 +63,29 @@ pub(crate) fn note_read(value: &Value) {
     TAINTED.set(TAINTED.get() || value.has_unsafe());
 }
 
+fn is_tainted() -> bool {
+    TAINTED.get()
+}
+
 /// The names of all filters, tests and lookups.
 pub fn template_names() -> [Vec<&'static str>; 3] {
     [filters::names(), predicates::names(), lookups::names()]
 }
 
-fn with_stack<T>(run: impl FnOnce() -> T) -> T {
-    stacker::maybe_grow(STACK_NEEDED, STACK_ADDED, run)
+fn run(source: &str, scope: &Arc<dyn Scope>) -> Result<(String, Option<Value>)> {
+    stack::fitting(source, || Render::run(source, scope))
 }
 
 pub(crate) fn expression(text: &str, scope: &Arc<dyn Scope>) -> Result<Value> {
     let source = format!("{{% set value = {text} %}}{{{{ value }}}}");
-    let (printed, value) = with_stack(|| Render::run(&source, scope))?;
+    let (printed, value) = run(&source, scope)?;
     Ok(value.unwrap_or_else(|| printed.into()).into_unsafe())
 }
 
 pub(crate) fn is_true(text: &str, scope: &Arc<dyn Scope>) -> Result<bool> {
-    let source = format!("{{% if {text} %}}yes{{% endif %}}");
-    Ok(with_stack(|| Render::run(&source, scope))?.0 == "yes")
+    // `set` takes an inline `if`, which `if` itself does not.
+    let source = format!("{{% set value = {text} %}}{{% if value %}}yes{{% endif %}}");
+    Ok(run(&source, scope)?.0 == "yes")
 }
 
 pub fn has_tags(text: &str) -> bool {
@@ -89,7 +95,7 @@ pub fn has_tags(text: &str) -> bool {
 /// The value of a template that is written as a YAML or INI string.
 pub(crate) fn evaluate(source: &str, scope: &Arc<dyn Scope>) -> Result<Value> {
     let outer = TAINTED.replace(false);
-    let rendered = with_stack(|| Render::run(source, scope));
+    let rendered = run(source, scope);
     let tainted = TAINTED.replace(outer);
     let (mut text, sole_value) = rendered?;
     let native = scope.inventory().loader().settings.native_templates;
@@ -99,7 +105,7 @@ pub(crate) fn evaluate(source: &str, scope: &Arc<dyn Scope>) -> Result<Value> {
             value
         }
         // Ansible finds a result's type by reading its text back.
-        _ => {
+        sole_value => {
             let typed = native || text.starts_with(['[', '{']) || text == "True" || text == "False";
             let read = if native { literal::python } else { literal::python_or_json };
             typed
@@ -109,13 +115,17 @@ pub(crate) fn evaluate(source: &str, scope: &Arc<dyn Scope>) -> Result<Value> {
                 .unwrap_or_else(|| {
                     let newlines = |text: &str| text.len() - text.trim_end_matches('\n').len();
                     text.push_str(&"\n".repeat(newlines(source).saturating_sub(newlines(&text))));
-                    text.into()
+                    // The same text stays the same object, which `type_debug` can tell.
+                    let is_same =
+                        |value: &Value| matches!(value, Value::Str(own) if **own == *text);
+                    sole_value.filter(is_same).unwrap_or_else(|| text.into())
                 })
         }
     };
-    // A result is final: tags in it came from data, and are never to be run.
+    // A result is final: tags in it came from data and are never to be run, unless `hostvars` postponed them.
+    let is_data = |text: &str| has_tags(text) && !scope.is_postponed(text);
     value.map_leaves(&mut |leaf| match leaf {
-        Value::Str(text) if tainted || has_tags(text) => Ok(Value::Unsafe(text.clone())),
+        Value::Str(text) if tainted || is_data(text) => Ok(Value::Unsafe(text.clone())),
         other => Ok(other.clone()),
     })
 }
@@ -142,7 +152,7 @@ pub(crate) fn settle(value: &Value) -> Result<Value> {
         Value::Lazy(_) => {
             let settled = settle(&Map::clone(&*operators::entries(leaf)?).into())?;
             bytes += settled.measure()?;
-            crate::limits::ensure_fits(bytes, 1).map(|()| settled)
+            crate::limits::ensure_expands(bytes).map(|()| settled)
         }
         other => Ok(other.clone()),
     })
@@ -150,8 +160,10 @@ pub(crate) fn settle(value: &Value) -> Result<Value> {
 
 /// Python's `str`.
 fn text_of(value: &Value) -> Result<String> {
-    Ok(settle(value)?.to_string())
+    if value.is_blank() { Ok(String::new()) } else { settle(value)?.to_text() }
 }
 
+#[cfg(test)]
+mod limit_tests;
 #[cfg(test)]
 mod tests;

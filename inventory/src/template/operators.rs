@@ -9,7 +9,7 @@ use super::filters::python_type;
 use super::{bridge, dates, settle, text_of};
 use crate::limits::ensure_fits;
 use crate::value::print::Repr;
-use crate::value::{Map, Undefined, Value};
+use crate::value::{Map, Value};
 
 pub(super) fn overflow() -> Error {
     anyhow!("an integer does not fit in 64 bits")
@@ -17,6 +17,9 @@ pub(super) fn overflow() -> Error {
 
 /// What a loop over the value gives.
 pub(super) fn items(value: &Value) -> Result<Arc<Vec<Value>>> {
+    if value.is_blank() {
+        return Ok(Arc::default());
+    }
     Ok(match (value.defined()?, value.as_str()) {
         (Value::List(items) | Value::Tuple(items), _) => items.clone(),
         (Value::Map(map), _) => Arc::new(map.keys().cloned().collect()),
@@ -56,6 +59,10 @@ pub(super) fn position(index: &Value, length: usize) -> Option<usize> {
 pub(super) fn item(container: &Value, key: &Value) -> Result<Value> {
     let found = match (container, key) {
         (Value::Undefined(_), _) => Some(container.clone()),
+        // Python hashes the key, which fails at once, so `default` does not apply.
+        (Value::Map(_) | Value::Lazy(_), Value::Undefined(_)) if !key.is_blank() => {
+            return key.defined().cloned();
+        }
         (_, Value::Undefined(_)) => Some(key.clone()),
         (Value::Map(map), _) => map.get(key).cloned(),
         (Value::Lazy(map), _) => key.as_str().map_or(Ok(None), |key| map.get(key))?,
@@ -74,7 +81,8 @@ pub(super) fn item(container: &Value, key: &Value) -> Result<Value> {
     };
     Ok(found.unwrap_or_else(|| {
         let part = if key.as_str().is_some() { "attribute" } else { "element" };
-        Value::undefined(format!("'{} object' has no {part} {}", python_type(container), Repr(key)))
+        let reason = format!("'{} object' has no {part} {}", python_type(container), Repr(key));
+        Value::undefined_name(key.to_string(), reason)
     }))
 }
 
@@ -118,6 +126,14 @@ pub(super) fn steps(start: i64, stop: i64, step: i64) -> impl Iterator<Item = i6
         .take_while(move |&index| if step > 0 { index < stop } else { index > stop })
 }
 
+/// How many numbers [`steps`] gives.
+pub(super) fn step_count(start: i64, stop: i64, step: i64) -> usize {
+    if step == 0 || (stop > start) != (step > 0) {
+        return 0;
+    }
+    stop.abs_diff(start).div_ceil(step.unsigned_abs()).try_into().unwrap_or(usize::MAX)
+}
+
 pub(super) fn contains(container: &Value, wanted: &Value) -> Result<bool> {
     Ok(match (container.defined()?, wanted.defined()?, container.as_str()) {
         (Value::Map(map), _, _) => map.contains_key(wanted),
@@ -140,11 +156,7 @@ pub(super) fn negate(value: &Value) -> Result<Value> {
 
 pub(super) fn apply(left: &Value, symbol: &str, right: &Value) -> Result<Value> {
     if symbol == "~" {
-        let text = |value: &Value| match value {
-            Value::Undefined(Undefined { printable: true, .. }) => Ok(String::new()),
-            other => text_of(other),
-        };
-        return Ok((text(left)? + &text(right)?).into());
+        return Ok((text_of(left)? + &text_of(right)?).into());
     }
     let (left, right) = (left.defined()?, right.defined()?);
     Ok(match symbol {
@@ -204,10 +216,8 @@ fn sequence_arithmetic(left: &Value, symbol: &str, right: &Value) -> Result<Valu
     let unsupported =
         || anyhow!("`{symbol}` cannot be used on {} and {}", left.kind(), right.kind());
     match (symbol, left, right) {
-        ("+", Value::List(a), Value::List(b)) => Ok(a.iter().chain(b.iter()).cloned().collect()),
-        ("+", Value::Tuple(a), Value::Tuple(b)) => {
-            Ok(Value::tuple(a.iter().chain(b.iter()).cloned()))
-        }
+        ("+", Value::List(a), Value::List(b)) => Value::concatenate(a, b).map(Value::List),
+        ("+", Value::Tuple(a), Value::Tuple(b)) => Value::concatenate(a, b).map(Value::Tuple),
         ("+", _, _) => {
             Ok([left.as_str().ok_or_else(unsupported)?, right.as_str().ok_or_else(unsupported)?]
                 .concat()

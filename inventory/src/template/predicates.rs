@@ -21,11 +21,16 @@ const TESTS: &[Builtin] = &[
         .taking_undefined(),
     builtin("false", "", |call| Ok(matches!(call.input, Value::Bool(false)).into()))
         .taking_undefined(),
-    builtin("integer", "", |call| Ok(matches!(call.input, Value::Int(_)).into()))
-        .taking_undefined(),
+    builtin(
+        "integer",
+        "",
+        |call| Ok(matches!(call.input, Value::Int(_) | Value::BigInt(_)).into()),
+    )
+    .taking_undefined(),
     builtin("float", "", |call| Ok(matches!(call.input, Value::Float(_)).into()))
         .taking_undefined(),
-    builtin("number", "", |call| Ok(call.input.as_float().is_some().into())).taking_undefined(),
+    builtin("number", "", |call| Ok(call.input.nearest_float().is_some().into()))
+        .taking_undefined(),
     builtin("string", "", |call| Ok(call.input.as_str().is_some().into())).taking_undefined(),
     builtin("mapping", "", |call| Ok(matches!(call.input, Value::Map(_) | Value::Lazy(_)).into()))
         .taking_undefined(),
@@ -85,7 +90,11 @@ const TESTS: &[Builtin] = &[
     builtin("skipped", "", |call| said(call, "skipped", true)),
     builtin("unreachable", "", |call| said(call, "unreachable", true)),
     builtin("reachable", "", |call| said(call, "unreachable", false)),
-    builtin("timedout", "", |call| said(call, "timedout", true)),
+    builtin("timedout", "", |call| {
+        let result = call.input.as_map().context("expected a task's result")?;
+        let period = result.get("timedout").and_then(|details| details.get("period"));
+        Ok(period.cloned().unwrap_or(false.into()))
+    }),
     builtin("changed", "", |call| {
         match call.input.get("results").filter(|_| call.input.get("changed").is_none()) {
             Some(items) => Ok(items
@@ -143,8 +152,8 @@ pub(super) fn check(
     name: &str,
     input: Value,
     arguments: Arguments,
-) -> Result<bool> {
-    Ok(require("test", &[TESTS], canonical(name))?.call(render, input, arguments)?.is_true())
+) -> Result<Value> {
+    require("test", &[TESTS], canonical(name))?.call(render, input, arguments)
 }
 
 pub(super) fn has(name: &str) -> bool {

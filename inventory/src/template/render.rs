@@ -2,27 +2,26 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, Mutex};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use minijinja::value::{Object, Rest, ValueOrKwargs};
 use minijinja::{
     AutoEscape, Environment, Error as JinjaError, Output, State, UndefinedBehavior, Value as Jinja,
 };
 
 use super::bridge::{self, Held, from_jinja, from_jinja_error, to_jinja, to_jinja_error};
+use super::budget::Budget;
 use super::{
     FileSyntax, Scope, files, filters, functions, methods, operators, predicates, rewrite, settle,
 };
 use crate::limits;
 use crate::loader::lock;
-use crate::value::{Map, Undefined, Value};
+use crate::value::{Map, Value};
 
 /// How helpers find the render. No template can spell this name.
 const SELF_NAME: &str = "\0render";
 const COMPILED_NAME: &str = "<string>";
-const MACRO_RECURSION: usize = 200;
 
 type Helper = fn(&Render, &mut State<'_, '_>, &Jinja, &[Jinja]) -> Result<Jinja>;
 
@@ -38,7 +37,19 @@ const HELPERS: &[(&str, Helper)] = &[
         Ok(names.one_or_many().iter().map(ToString::to_string).collect())
     }),
     ("_method", method),
-    ("_defined", |_, _, value, _| is_foreign(value).map(|_| value.clone())),
+    ("_defined", |_, _, value, _| {
+        if !is_foreign(value) {
+            from_jinja(value)?.truth()?;
+        }
+        Ok(value.clone())
+    }),
+    ("_result", |render, _, value, _| match from_jinja(value)? {
+        data @ (Value::List(_) | Value::Map(_) | Value::Lazy(_)) => {
+            *lock(&render.result) = Some(settle(&data)?);
+            Ok("".into())
+        }
+        _ => Ok(value.clone()),
+    }),
     ("_items", |render, _, value, _| match from_jinja(value)? {
         Value::List(_) => Ok(value.clone()),
         other => render.built(Value::List(operators::items(&other)?)),
@@ -56,10 +67,7 @@ const HELPERS: &[(&str, Helper)] = &[
             .map(|[key, value]| Ok((key.defined()?.clone(), value.clone())));
         render.built(entries.collect::<Result<Map>>()?.into())
     }),
-    ("_no_else", |_, _, _, _| {
-        let reason = "an inline `if` is false and has no `else`".into();
-        Ok(to_jinja(Value::Undefined(Undefined { reason, printable: true })))
-    }),
+    ("_no_else", |_, _, _, _| Ok(to_jinja(Value::blank()))),
     ("_negate", |_, _, value, _| Ok(to_jinja(operators::negate(&from_jinja(value)?)?))),
     ("_slice", |render, _, value, bounds| {
         render.built(operators::slice(&from_jinja(value)?, &bridge::arguments(bounds)?.positional)?)
@@ -75,7 +83,7 @@ const HELPERS: &[(&str, Helper)] = &[
     }),
     ("_test", |render, _, input, rest| {
         let (name, rest) = split_name(rest)?;
-        Ok(predicates::check(render, name, from_jinja(input)?, bridge::arguments(rest)?)?.into())
+        Ok(to_jinja(predicates::check(render, name, from_jinja(input)?, bridge::arguments(rest)?)?))
     }),
 ];
 
@@ -85,7 +93,7 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment.set_auto_escape_callback(|_| AutoEscape::None);
     environment.set_debug(false);
     environment.set_fuel(Some(limits::TEMPLATE_STEPS));
-    environment.set_recursion_limit(MACRO_RECURSION);
+    environment.set_recursion_limit(limits::TEMPLATE_DEPTH);
     environment.set_formatter(|out, state, value| {
         with_render(state, |render, _| render.print(out, value))
     });
@@ -152,9 +160,11 @@ pub(super) struct Render {
     pub scope: Arc<dyn Scope>,
     /// Variables already read, so that a change to one lasts to the end of the template.
     read: Mutex<HashMap<String, Jinja>>,
-    built_bytes: AtomicUsize,
-    /// Printed, or added to a list or dictionary in place.
-    kept_bytes: AtomicUsize,
+    /// What the last lookup gave.
+    looked_up: Mutex<Option<Value>>,
+    budget: Mutex<Budget>,
+    /// The list or dictionary that is the template's whole output. It is not printed.
+    result: Mutex<Option<Value>>,
     last_printed: Mutex<Option<(Value, usize)>>,
     /// The template file and line being run.
     place: Mutex<(String, usize)>,
@@ -165,8 +175,9 @@ impl Render {
         Arc::new(Self {
             scope: scope.clone(),
             read: Mutex::default(),
-            built_bytes: AtomicUsize::new(0),
-            kept_bytes: AtomicUsize::new(0),
+            looked_up: Mutex::default(),
+            budget: Mutex::default(),
+            result: Mutex::default(),
             last_printed: Mutex::default(),
             place: Mutex::default(),
         })
@@ -190,7 +201,7 @@ impl Render {
         })
     }
 
-    /// The output, and the one value that it consists of if there is such.
+    /// The output, and the one value that it consists of if there is such. A list or dictionary may come without text.
     pub fn run(source: &str, scope: &Arc<dyn Scope>) -> Result<(String, Option<Value>)> {
         let render = Self::new(scope);
         let context = Jinja::from_dyn_object(render.clone());
@@ -204,6 +215,9 @@ impl Render {
                 .and_then(|template| template.render(context))
         };
         let text = text.map_err(from_jinja_error)?;
+        if let Some(result) = lock(&render.result).take() {
+            return Ok((text, Some(result)));
+        }
         let last = lock(&render.last_printed).take();
         let sole = last.filter(|(value, length)| {
             *length == text.len() && (value.is_null() || value.to_string() == text)
@@ -212,15 +226,19 @@ impl Render {
     }
 
     /// Counts a new value against the limits.
-    pub fn charge(&self, value: &Value) -> Result<usize> {
-        let bytes = value.measure()?;
-        let total = self.built_bytes.fetch_add(bytes, Relaxed) + bytes;
-        ensure!(total <= limits::TEMPLATE_BYTES, "the template computes more data than the limit");
-        Ok(bytes)
+    pub fn charge(&self, value: &Value) -> Result<()> {
+        lock(&self.budget).compute(value)
     }
 
-    fn keep(&self, bytes: usize) -> Result<()> {
-        limits::ensure_fits(self.kept_bytes.fetch_add(bytes, Relaxed) + bytes, 1)
+    pub fn note_lookup(&self, result: &Value) {
+        *lock(&self.looked_up) = Some(result.clone());
+    }
+
+    /// The variables read so far, and what the last lookup gave.
+    pub fn inputs(&self) -> Vec<Value> {
+        let names = Vec::from_iter(lock(&self.read).keys().cloned());
+        let variables = names.iter().filter_map(|name| self.scope.variable(name).ok()?);
+        variables.chain(lock(&self.looked_up).clone().map(Value::into_unsafe)).collect()
     }
 
     fn built(&self, value: Value) -> Result<Jinja> {
@@ -229,12 +247,10 @@ impl Render {
     }
 
     fn print(&self, out: &mut Output<'_>, value: &Jinja) -> Result<()> {
-        let value = match from_jinja(value)? {
-            Value::Undefined(Undefined { printable: true, .. }) => "".into(),
-            other => settle(&other)?,
-        };
-        let text = if value.is_null() { String::new() } else { value.to_string() };
-        self.keep(text.len())?;
+        let value = from_jinja(value)?;
+        let value = if value.is_blank() { "".into() } else { settle(&value)? };
+        let text = if value.is_null() { String::new() } else { value.to_text()? };
+        lock(&self.budget).print(text.len())?;
         *lock(&self.last_printed) = Some((value, text.len()));
         Ok(out.write_str(&text)?)
     }
@@ -252,7 +268,7 @@ impl Object for Render {
         let value = match self.scope.variable(name) {
             Ok(Some(value)) => to_jinja(value),
             Ok(None) if ENVIRONMENT.globals().any(|(global, _)| global == name) => return None,
-            Ok(None) => to_jinja(Value::undefined(format!("'{name}' is undefined"))),
+            Ok(None) => to_jinja(Value::undefined_name(name, format!("'{name}' is undefined"))),
             Err(error) => to_jinja_error(&error).into(),
         };
         lock(&self.read).insert(name.to_owned(), value.clone());
@@ -284,13 +300,9 @@ fn split_name(arguments: &[Jinja]) -> Result<(&str, &[Jinja])> {
         .context("a name is missing")
 }
 
-/// Whether it is one of minijinja's own objects: a loop, a macro or a namespace. Fails if it is undefined.
-fn is_foreign(value: &Jinja) -> Result<bool> {
-    let foreign = value.as_object().is_some() && value.downcast_object_ref::<Held>().is_none();
-    if !foreign {
-        from_jinja(value)?.defined()?;
-    }
-    Ok(foreign)
+/// Whether it is one of minijinja's own objects: a loop, a macro or a namespace.
+fn is_foreign(value: &Jinja) -> bool {
+    value.as_object().is_some() && value.downcast_object_ref::<Held>().is_none()
 }
 
 fn get(_: &Render, _: &mut State<'_, '_>, container: &Jinja, rest: &[Jinja]) -> Result<Jinja> {
@@ -314,9 +326,10 @@ fn method(
     rest: &[Jinja],
 ) -> Result<Jinja> {
     let (name, rest) = split_name(rest)?;
-    if is_foreign(receiver)? {
+    if is_foreign(receiver) {
         return receiver.call_method(state, name, rest).map_err(from_jinja_error);
     }
+    from_jinja(receiver)?.defined()?;
     let arguments = bridge::arguments(rest)?;
     let Some(held) = receiver.downcast_object::<Held>().filter(|_| methods::changes_receiver(name))
     else {
@@ -326,9 +339,10 @@ fn method(
     let added = Value::from_iter(
         arguments.positional.iter().cloned().chain([arguments.named.clone().into()]),
     );
-    render.keep(render.charge(&(0..held.depth()).fold(added, |inner, _| vec![inner].into()))?)?;
+    let added_bytes = (0..held.depth()).fold(added, |inner, _| vec![inner].into()).measure()?;
     let key = arguments.positional.first().cloned().filter(|_| name == "setdefault");
     let result = held.change(|value| methods::change(value, name, arguments))?;
+    held.note_growth(added_bytes)?;
     Ok(match key {
         Some(key) => held.part(key, result),
         None => to_jinja(result),

@@ -3,17 +3,15 @@
 //! `a.b + 1 | f` becomes `a|_get("b")|_operate("+", 1|_filter("f"))`. Every expression is printed
 //! so that a further `|` can follow it without parentheses.
 
-use std::ops::Range;
-
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail};
 use minijinja::machinery::ast::{
     BinOpKind, Call, CallArg, CompareOpKind, Expr, Macro, Stmt, UnaryOpKind,
 };
-use minijinja::machinery::{Token, parse, tokenize};
+use minijinja::machinery::parse;
 use minijinja::syntax::SyntaxConfig;
 
 use super::FileSyntax;
-use crate::limits;
+use super::prepare::{prepare, quoted};
 
 /// For a template that is written as a YAML or INI string.
 pub(super) fn rewrite(source: &str) -> Result<String> {
@@ -35,63 +33,19 @@ pub(super) fn rewrite_file(name: &str, source: &str, syntax: &FileSyntax) -> Res
 
 fn rewrite_as(source: &str, syntax: SyntaxConfig, in_yaml: bool) -> Result<String> {
     let source = prepare(source, &syntax, in_yaml)?;
-    statement(&parse(&source, "", syntax)?)
+    let template = parse(&source, "", syntax)?;
+    if in_yaml
+        && let Stmt::Template(template) = &template
+        && let Some((Stmt::EmitExpr(output), before)) = template.children.split_last()
+        && before.iter().all(|node| matches!(node, Stmt::Set(_)))
+    {
+        return Ok(format!("{}{{{{ {}|_result }}}}", body(before)?, expression(&output.expr)));
+    }
+    statement(&template)
 }
 
 fn syntax_error(error: &minijinja::Error) -> String {
     format!("the template is not valid: {}", error.detail().unwrap_or("syntax error"))
-}
-
-/// Refuses what would make too deep a tree, and puts parentheses round the bare tuple of
-/// `for x in a, b`. In YAML it doubles the backslashes of strings inside `{{ }}`, which Ansible
-/// keeps as they are because YAML has had its turn at them.
-fn prepare(source: &str, syntax: &SyntaxConfig, in_yaml: bool) -> Result<String> {
-    let mut edits: Vec<(Range<usize>, String)> = Vec::new();
-    let (mut tag_tokens, mut branches, mut in_output, mut depth) = (0, 0, false, 0_usize);
-    let (mut in_for, mut iterable_at, mut is_tuple) = (false, None, false);
-    for token in tokenize(source, false, syntax.clone()) {
-        let (token, span) = token?;
-        let (start, end) = (span.start_offset as usize, span.end_offset as usize);
-        tag_tokens += 1;
-        match token {
-            Token::VariableStart | Token::BlockStart => {
-                (tag_tokens, in_output) = (0, matches!(token, Token::VariableStart));
-                (in_for, iterable_at, is_tuple, depth) = (false, None, false, 0);
-            }
-            Token::ParenOpen | Token::BracketOpen | Token::BraceOpen => depth += 1,
-            Token::ParenClose | Token::BracketClose | Token::BraceClose => {
-                depth = depth.saturating_sub(1)
-            }
-            Token::Ident("elif") => branches += 1,
-            Token::Ident("for") if tag_tokens == 1 => in_for = true,
-            Token::Ident("in") if in_for => (in_for, iterable_at) = (false, Some(end)),
-            Token::Comma if depth == 0 => is_tuple = iterable_at.is_some(),
-            Token::BlockEnd | Token::Ident("if" | "recursive") if depth == 0 => {
-                if let Some(at) = iterable_at.take().filter(|_| is_tuple) {
-                    edits.extend([(at..at, " (".into()), (start..start, ") ".into())]);
-                }
-            }
-            Token::String(_) if in_output && in_yaml => {
-                let inside = source.get(start + 1..end.saturating_sub(1)).unwrap_or_default();
-                edits.push((start..end, quoted(inside)));
-            }
-            _ => {}
-        }
-        ensure!(
-            tag_tokens.max(branches) <= limits::TAG_TOKENS,
-            "the template has a tag or an `if` longer than the limit"
-        );
-    }
-    let (mut out, mut copied) = (String::new(), 0);
-    for (span, text) in edits {
-        out.extend([source.get(copied..span.start).unwrap_or_default(), &text]);
-        copied = span.end;
-    }
-    Ok(out + source.get(copied..).unwrap_or_default())
-}
-
-fn quoted(text: &str) -> String {
-    format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\""))
 }
 
 fn body(statements: &[Stmt<'_>]) -> Result<String> {
@@ -272,7 +226,7 @@ fn call(node: &Call<'_>) -> String {
 }
 
 fn operation(left: &Expr<'_>, symbol: &str, right: &Expr<'_>) -> String {
-    format!("{}|_operate(\"{symbol}\", {})", expression(left), expression(right))
+    expression(left) + &format!("|_operate(\"{symbol}\", {})", expression(right))
 }
 
 fn expression(node: &Expr<'_>) -> String {
@@ -309,15 +263,7 @@ fn expression(node: &Expr<'_>) -> String {
                 .map(|(left, step)| operation(left, compare_symbol(step.op), &step.expr));
             format!("({})", steps.collect::<Vec<_>>().join(" and "))
         }
-        Expr::IfExpr(choice) => {
-            let otherwise =
-                choice.false_expr.as_ref().map_or_else(|| "none|_no_else".into(), expression);
-            format!(
-                "({} if {} else {otherwise})",
-                expression(&choice.true_expr),
-                defined(&choice.test_expr)
-            )
-        }
+        Expr::IfExpr(_) => conditional_chain(node),
         Expr::Filter(filter) => {
             filter.expr.as_ref().map(expression).unwrap_or_default()
                 + &named_call("_filter", filter.name, &filter.args)
@@ -335,6 +281,18 @@ fn expression(node: &Expr<'_>) -> String {
             format!("[{}]|_map", commas(parts))
         }
     }
+}
+
+/// `a if x else b if y else c` in one pair of parentheses, because the parser limits their depth.
+fn conditional_chain(node: &Expr<'_>) -> String {
+    let mut branches = String::new();
+    let mut rest = Some(node);
+    while let Some(Expr::IfExpr(choice)) = rest {
+        branches +=
+            &format!("{} if {} else ", expression(&choice.true_expr), defined(&choice.test_expr));
+        rest = choice.false_expr.as_ref();
+    }
+    format!("({branches}{})", rest.map_or_else(|| "none|_no_else".into(), expression))
 }
 
 /// `a or b or c` in one pair of parentheses, because the parser limits their depth.

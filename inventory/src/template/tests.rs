@@ -5,12 +5,12 @@ use proptest::prelude::*;
 use crate::testing::{inventory, seeded};
 use crate::{HostVars, Map, Value, Variables};
 
-fn host() -> HostVars {
+pub(super) fn host() -> HostVars {
     let (inventory, _folder) = inventory(&[("hosts", "a n=5 l=[1,2] m=\"{'k': 'é'}\"")]);
     Variables::new(inventory, Map::new()).unwrap().host("a").unwrap()
 }
 
-fn error_of(template: &str) -> String {
+pub(super) fn error_of(template: &str) -> String {
     host().template(&template.into()).unwrap_err().to_string()
 }
 
@@ -25,6 +25,12 @@ fn what_is_missing_is_named() {
         ("{{ l | sort(nope=1) }}", "sort: the argument nope is not supported"),
         ("{{ '%(é)s' % m }}", "a key in a format must be ASCII"),
         ("{{ '{0[é]}'.format(m) }}", "a key in a format must be ASCII"),
+        ("{{ m[nope] | default(1) }}", "'nope' is undefined"),
+        ("{{ m | attr('keys') is defined }}", "the method keys cannot be used as a value"),
+        ("{{ 'a' | attr('upper') | default(1) }}", "the method upper cannot be used as a value"),
+        ("{{ '{!r}'.format('a') }}", "format"),
+        ("{{ lookup('env', 'HOME') | trim | type_debug }}", "use `is string`"),
+        ("{{ '18446744073709551615' | int + 1 }}", "an integer beyond 64 bits"),
         ("{{ m.nope }}", "'dict object' has no attribute 'nope'"),
         ("{% include 'x' %}", "non-existing template 'x'"),
     ] {
@@ -59,48 +65,6 @@ fn what_a_host_returned_is_never_run() {
     let host = host().with_facts(facts);
     let joined = host.template(&"{{ ['{' ~ fact] }}".into()).unwrap();
     assert_eq!(host.template(&joined).unwrap().to_string(), "['{{ 1 / 0 }}']");
-}
-
-#[test]
-fn runaway_templates_are_refused() {
-    let repeat = |body: &str| {
-        format!(
-            "{{% set s = namespace(x='ab') %}}{{% set a = [] %}}{{% for _ in range(9999) %}}{body}{{% endfor %}}"
-        )
-    };
-    for (template, expected) in [
-        ("{{ 'ab' * 10**12 }}".to_owned(), "limit"),
-        ("{{ l * 10**12 }}".to_owned(), "limit"),
-        ("{{ range(10**12) }}".to_owned(), "limit"),
-        ("{{ 'a' | center(10**12) }}".to_owned(), "limit"),
-        ("{{ '%999999999999d' % 1 }}".to_owned(), "limit"),
-        ("{{ ('a' * 99999) | replace('a', 'b' * 99999) }}".to_owned(), "limit"),
-        ("{{ range(9999) | product(range(9999)) }}".to_owned(), "limit"),
-        ("{{ 9 ** 99 }}".to_owned(), "64 bits"),
-        ("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}".to_owned(), "recursion"),
-        (repeat("{% set s.x = s.x ~ s.x %}"), "limit"),
-        (repeat("{% set s.x = [s.x] %}"), "levels deep"),
-        (repeat("{% set s.x = s %}"), "cannot be used as a value"),
-        (repeat("{% set _ = a.append(a) %}"), "limit"),
-        (repeat(&"text".repeat(9999)), "limit"),
-        (format!("{{{{ 1{} }}}}", " + 1".repeat(99_999)), "limit"),
-        (format!("{{{{ {}1 }}}}", "(".repeat(1990)), "not valid"),
-        (format!("{{% if 0 %}}{}{{% endif %}}", "{% elif 0 %}".repeat(99_999)), "limit"),
-    ] {
-        let error = error_of(&template);
-        assert!(error.contains(expected), "{template:.80}: {error}");
-    }
-}
-
-#[test]
-fn the_longest_allowed_templates_fit_the_stack() {
-    let branches = format!(
-        "{{% if 0 %}}{}{{% else %}}x{{% endif %}}",
-        "{% elif 0 %}".repeat(crate::limits::TAG_TOKENS)
-    );
-    assert_eq!(host().template(&branches.into()).unwrap(), "x".into());
-    let sum = format!("{{{{ 1{} }}}}", " + 1".repeat(998));
-    assert_eq!(host().template(&sum.into()).unwrap(), "999".into());
 }
 
 proptest! {

@@ -5,7 +5,8 @@ use std::path::Path;
 use anyhow::Result;
 use minijinja::machinery::{Token, tokenize};
 
-use super::{FileSyntax, files, filters, lookups, predicates, rewrite};
+use super::prepare::with_plain_spaces;
+use super::{FileSyntax, files, filters, lookups, predicates, rewrite, stack};
 use crate::Loader;
 
 pub struct Use {
@@ -27,20 +28,21 @@ impl Use {
 
 /// Of a template that is written as a YAML or INI string.
 pub fn uses_in_text(source: &str) -> Result<Vec<Use>> {
-    rewrite::rewrite(source)?;
+    stack::fitting(source, || rewrite::rewrite(source))?;
     uses(source, &FileSyntax::default())
 }
 
 pub fn uses_in_file(loader: &Loader, path: &Path, syntax: &FileSyntax) -> Result<Vec<Use>> {
     let name = &path.display().to_string();
     let (source, syntax) = syntax.with_header_of(name, files::read(loader, path)?)?;
-    rewrite::rewrite_file(name, &source, &syntax)?;
+    stack::large(|| rewrite::rewrite_file(name, &source, &syntax))?;
     uses(&source, &syntax)
 }
 
 fn uses(source: &str, syntax: &FileSyntax) -> Result<Vec<Use>> {
+    let source = with_plain_spaces(source, &syntax.config()?)?;
     let (tokens, spans): (Vec<_>, Vec<_>) =
-        tokenize(source, false, syntax.config()?).collect::<Result<_, _>>()?;
+        tokenize(&source, false, syntax.config()?).collect::<Result<_, _>>()?;
     let mut found = Vec::new();
     for (index, span) in spans.iter().enumerate() {
         let named = match tokens.get(index..).unwrap_or_default() {

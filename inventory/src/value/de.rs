@@ -98,6 +98,10 @@ impl<'de> Deserializer<'de> for Lenient {
             Value::Bool(flag) => visitor.visit_bool(flag),
             Value::Int(number) => visitor.visit_i64(number),
             Value::Float(number) => visitor.visit_f64(number),
+            Value::BigInt(number) => match u64::try_from(number.as_ref()) {
+                Ok(number) => visitor.visit_u64(number),
+                Err(_) => visitor.visit_str(&number.to_string()),
+            },
             Value::Duration(_) => visitor.visit_str(&self.0.to_string()),
             Value::Str(text)
             | Value::Unsafe(text)
@@ -135,7 +139,7 @@ impl<'de> Deserializer<'de> for Lenient {
     }
 
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
-        let text = self.0.as_float().map(|_| self.0.to_string().into());
+        let text = self.0.nearest_float().map(|_| self.0.to_string().into());
         self.converted(text, visitor)
     }
 
@@ -155,7 +159,7 @@ impl<'de> Deserializer<'de> for Lenient {
         let list = self.spelled('[').or_else(|| match self.0.as_str() {
             Some("") => Some(Vec::new().into()),
             Some(text) => Some(text.split(',').collect()),
-            None => self.0.as_float().map(|_| vec![self.0.clone()].into()),
+            None => self.0.nearest_float().map(|_| vec![self.0.clone()].into()),
         });
         self.converted(list, visitor)
     }

@@ -2,10 +2,12 @@
 
 use std::fmt::Write;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
+use num_bigint::BigInt;
 use serde::ser::{Error, Serialize, Serializer};
 
 use super::{Map, Value, print};
+use crate::bytes::python_surrogate;
 use crate::limits;
 
 const VAULT_KEY: &str = "__ansible_vault";
@@ -30,7 +32,21 @@ impl Value {
         )
     }
 
-    /// Integers beyond 64 signed bits become their digits, as text.
+    /// Reads JSON, with integers of any size.
+    pub fn parse_json(text: &str) -> Result<Self> {
+        let json =
+            serde_json::from_str(text).map_err(|error| anyhow!("not valid JSON: {error}"))?;
+        let value = Self::from_json(json);
+        // serde_json rounds an integer beyond 64 bits to a float. The YAML reader also reads JSON, and keeps it.
+        let may_be_rounded =
+            |leaf: &Self| matches!(leaf, Self::Float(number) if number.abs() >= i64::MAX as f64);
+        if value.find_leaf(&may_be_rounded).is_none() {
+            return Ok(value);
+        }
+        let list = crate::parse_yaml(&format!("[{text}]"), "the JSON")?;
+        Ok(list.items().first().map_or(value, |exact| exact.value.clone()))
+    }
+
     pub fn from_json(json: serde_json::Value) -> Self {
         use serde_json::Value as Json;
         match json {
@@ -39,7 +55,7 @@ impl Value {
             Json::Number(number) => match (number.as_i64(), number.as_f64()) {
                 (Some(whole), _) => whole.into(),
                 (None, Some(decimal)) if number.is_f64() => Self::Float(decimal),
-                _ => number.to_string().into(),
+                _ => BigInt::from(number.as_u64().unwrap_or_default()).into(),
             },
             Json::String(text) => text.into(),
             Json::Array(items) => items.into_iter().map(Self::from_json).collect(),
@@ -66,6 +82,11 @@ impl Serialize for Value {
             Self::Null => serializer.serialize_unit(),
             Self::Bool(flag) => serializer.serialize_bool(*flag),
             Self::Int(number) => serializer.serialize_i64(*number),
+            Self::BigInt(number) => match u64::try_from(number.as_ref()) {
+                Ok(number) => serializer.serialize_u64(number),
+                // A `serde_json::Value` cannot hold a larger one.
+                Err(_) => serializer.collect_str(number),
+            },
             Self::Float(number) => serializer.serialize_f64(*number),
             Self::Str(text) | Self::Unsafe(text) | Self::Verbatim(text) | Self::Timestamp(text) => {
                 serializer.serialize_str(text)
@@ -172,7 +193,9 @@ impl Writer<'_> {
 
     fn string(&mut self, text: &str) -> Result<()> {
         for c in serde_json::to_string(text)?.chars() {
-            if self.style.ascii_only && c > '~' {
+            if let Some(unit) = python_surrogate(c).filter(|_| self.style.ascii_only) {
+                write!(self.out, "\\u{unit:04x}")?;
+            } else if self.style.ascii_only && c > '~' {
                 for unit in c.encode_utf16(&mut [0; 2]) {
                     write!(self.out, "\\u{unit:04x}")?;
                 }

@@ -164,11 +164,10 @@ fn number(word: &str, sign: i8) -> Option<Value> {
     if radix == 10 && digits.contains(['.', 'e', 'E']) {
         return digits.parse::<f64>().ok().map(|number| Value::Float(number * f64::from(sign)));
     }
-    let number = i128::from_str_radix(&digits, radix).ok()?;
-    if radix == 10 && digits.starts_with('0') && number != 0 {
-        return None;
-    }
-    i64::try_from(number * i128::from(sign)).ok().map(Value::Int)
+    let number =
+        Value::parse_integer(&format!("{}{digits}", if sign < 0 { "-" } else { "" }), radix)?;
+    let has_leading_zero = radix == 10 && digits.starts_with('0') && number.is_true();
+    (!has_leading_zero).then_some(number)
 }
 
 /// Applies Python's backslash escapes. Unknown ones stay as written; `None` means a malformed one.

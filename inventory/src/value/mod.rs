@@ -2,20 +2,24 @@
 
 mod convert;
 pub(crate) mod de;
+mod integer;
 pub(crate) mod json;
 pub(crate) mod literal;
 pub(crate) mod merge;
 pub(crate) mod print;
+mod size;
+mod undefined;
 
 use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use indexmap::{Equivalent, IndexMap};
+use num_bigint::BigInt;
 
-use crate::limits;
+pub use self::undefined::Undefined;
 
 /// A dictionary in the order written. Keys are values, as in YAML; `get` also takes a `&str`.
 pub type Map = IndexMap<Value, Value>;
@@ -26,6 +30,8 @@ pub enum Value {
     Null,
     Bool(bool),
     Int(i64),
+    /// An integer beyond 64 bits. It can be printed and compared, but not computed with.
+    BigInt(Arc<BigInt>),
     Float(f64),
     /// Text that may hold a template.
     Str(Arc<str>),
@@ -55,20 +61,7 @@ pub trait LazyMap: fmt::Debug + Send + Sync {
     fn get(&self, key: &str) -> Result<Option<Value>>;
 }
 
-/// Says what was missing.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{reason}")]
-pub struct Undefined {
-    pub(crate) reason: Arc<str>,
-    /// An inline `if` with no `else` gives an undefined value that prints as nothing.
-    pub(crate) printable: bool,
-}
-
 impl Value {
-    pub(crate) fn undefined(reason: impl Into<Arc<str>>) -> Self {
-        Self::Undefined(Undefined { reason: reason.into(), printable: false })
-    }
-
     pub fn tuple(items: impl IntoIterator<Item = Self>) -> Self {
         Self::Tuple(Arc::new(items.into_iter().collect()))
     }
@@ -91,11 +84,7 @@ impl Value {
 
     /// Whether any text inside is from a host or a lookup, and so must never become code.
     pub fn has_unsafe(&self) -> bool {
-        match self {
-            Self::Map(map) => map.values().any(Self::has_unsafe),
-            Self::List(items) | Self::Tuple(items) => items.iter().any(Self::has_unsafe),
-            other => matches!(other, Self::Unsafe(_) | Self::Verbatim(_)),
-        }
+        self.find_leaf(&|leaf| matches!(leaf, Self::Unsafe(_) | Self::Verbatim(_))).is_some()
     }
 
     /// A dictionary's entry.
@@ -114,22 +103,57 @@ impl Value {
     }
 
     /// Rebuilds lists and maps with `change` applied to everything else in them, keys apart.
+    /// Those in which nothing changes are shared with the original.
     pub(crate) fn map_leaves(
         &self,
         change: &mut impl FnMut(&Self) -> Result<Self>,
     ) -> Result<Self> {
+        let mut rebuilt = self.clone();
+        match (self, &mut rebuilt) {
+            (Self::List(items) | Self::Tuple(items), Self::List(copy) | Self::Tuple(copy)) => {
+                for (index, item) in items.iter().enumerate() {
+                    let changed = item.map_leaves(change)?;
+                    if !changed.is_same_object(item) {
+                        Arc::make_mut(copy)[index] = changed;
+                    }
+                }
+            }
+            (Self::Map(map), Self::Map(copy)) => {
+                for (index, value) in map.values().enumerate() {
+                    let changed = value.map_leaves(change)?;
+                    if !changed.is_same_object(value) {
+                        Arc::make_mut(copy)[index] = changed;
+                    }
+                }
+            }
+            (leaf, _) => return change(leaf),
+        }
+        Ok(rebuilt)
+    }
+
+    /// Whether one is a clone of the other, as with Python's `is`.
+    fn is_same_object(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::List(one), Self::List(other)) | (Self::Tuple(one), Self::Tuple(other)) => {
+                Arc::ptr_eq(one, other)
+            }
+            (Self::Map(one), Self::Map(other)) => Arc::ptr_eq(one, other),
+            (Self::Str(one), Self::Str(other))
+            | (Self::Unsafe(one), Self::Unsafe(other))
+            | (Self::Verbatim(one), Self::Verbatim(other)) => Arc::ptr_eq(one, other),
+            (Self::Float(one), Self::Float(other)) => one.to_bits() == other.to_bits(),
+            _ => std::mem::discriminant(self) == std::mem::discriminant(other) && self == other,
+        }
+    }
+
+    /// The first value at any depth, keys apart, that is no list or map and that `is_wanted`.
+    pub(crate) fn find_leaf(&self, is_wanted: &impl Fn(&Self) -> bool) -> Option<&Self> {
         match self {
-            Self::List(items) => items.iter().map(|item| item.map_leaves(change)).collect(),
-            Self::Tuple(items) => {
-                let items = items.iter().map(|item| item.map_leaves(change));
-                Ok(Self::Tuple(Arc::new(items.collect::<Result<_>>()?)))
+            Self::Map(map) => map.values().find_map(|value| value.find_leaf(is_wanted)),
+            Self::List(items) | Self::Tuple(items) => {
+                items.iter().find_map(|item| item.find_leaf(is_wanted))
             }
-            Self::Map(map) => {
-                let entries =
-                    map.iter().map(|(key, value)| Ok((key.clone(), value.map_leaves(change)?)));
-                Ok(entries.collect::<Result<Map>>()?.into())
-            }
-            leaf => change(leaf),
+            leaf => is_wanted(leaf).then_some(leaf),
         }
     }
 
@@ -177,10 +201,6 @@ impl Value {
         matches!(self, Self::Null)
     }
 
-    pub(crate) fn is_undefined(&self) -> bool {
-        matches!(self, Self::Undefined(_))
-    }
-
     /// Python's truth.
     pub fn is_true(&self) -> bool {
         match self {
@@ -209,6 +229,7 @@ impl Value {
             Self::Null => "null",
             Self::Bool(_) => "a boolean",
             Self::Int(_) => "an integer",
+            Self::BigInt(_) => "an integer beyond 64 bits",
             Self::Float(_) => "a decimal number",
             Self::Str(_) | Self::Unsafe(_) | Self::Verbatim(_) | Self::Vault(_) => "text",
             Self::Timestamp(_) => "a date",
@@ -219,13 +240,6 @@ impl Value {
         }
     }
 
-    pub(crate) fn defined(&self) -> Result<&Self> {
-        match self {
-            Self::Undefined(missing) => Err(missing.clone().into()),
-            value => Ok(value),
-        }
-    }
-
     /// Python's `<`, which refuses to order values of unlike kinds.
     pub(crate) fn compare(&self, other: &Self) -> Result<Ordering> {
         let (left, right) = (self.defined()?, other.defined()?);
@@ -233,7 +247,13 @@ impl Value {
             Ok(left.cmp(&right))
         } else if let (Self::Duration(left), Self::Duration(right)) = (left, right) {
             Ok(left.cmp(right))
-        } else if let (Some(left), Some(right)) = (left.as_float(), right.as_float()) {
+        } else if let (Self::BigInt(left), Self::BigInt(right)) = (left, right) {
+            Ok(left.cmp(right))
+        } else if let (Self::BigInt(big), Self::Int(small)) = (left, right) {
+            Ok(big.as_ref().cmp(&BigInt::from(*small)))
+        } else if let (Self::Int(_), Self::BigInt(_)) = (left, right) {
+            right.compare(left).map(Ordering::reverse)
+        } else if let (Some(left), Some(right)) = (left.nearest_float(), right.nearest_float()) {
             Ok(left.partial_cmp(&right).unwrap_or_else(|| left.is_nan().cmp(&right.is_nan())))
         } else if let (Some(left), Some(right)) = (left.as_str(), right.as_str()) {
             Ok(left.cmp(right))
@@ -250,44 +270,13 @@ impl Value {
     /// An order over all values that agrees with `compare` wherever that has an answer.
     pub(crate) fn total_order(&self, other: &Self) -> Ordering {
         let rank = |value: &Self| {
-            (value.as_list().is_some(), value.as_str().is_some(), value.as_float().is_some())
+            (value.as_list().is_some(), value.as_str().is_some(), value.nearest_float().is_some())
         };
         if let (Some(left), Some(right)) = (self.as_list(), other.as_list()) {
             let mut orders = left.iter().zip(right).map(|(left, right)| left.total_order(right));
             return orders.find(|order| order.is_ne()).unwrap_or(left.len().cmp(&right.len()));
         }
         rank(self).cmp(&rank(other)).then_with(|| self.compare(other).unwrap_or(Ordering::Equal))
-    }
-
-    /// Roughly the bytes that the value would take if nothing in it were shared.
-    ///
-    /// # Errors
-    /// If that, or its nesting, is over the limit.
-    pub(crate) fn measure(&self) -> Result<usize> {
-        let mut bytes = 0;
-        self.add_size(0, &mut bytes)?;
-        Ok(bytes)
-    }
-
-    fn add_size(&self, depth: usize, bytes: &mut usize) -> Result<()> {
-        ensure!(
-            depth <= limits::NESTING,
-            "a value is nested more than {} levels deep",
-            limits::NESTING
-        );
-        *bytes += size_of::<Self>();
-        match self {
-            Self::List(items) | Self::Tuple(items) => {
-                items.iter().try_for_each(|item| item.add_size(depth + 1, bytes))?;
-            }
-            Self::Map(map) => {
-                let mut parts = map.iter().flat_map(|(key, value)| [key, value]);
-                parts.try_for_each(|part| part.add_size(depth + 1, bytes))?;
-            }
-            Self::Vault(text) => *bytes += text.len(),
-            other => *bytes += other.as_str().map_or(0, str::len),
-        }
-        limits::ensure_fits(*bytes, 1)
     }
 }
 
@@ -298,6 +287,7 @@ impl PartialEq for Value {
             (Self::Int(left), Self::Int(right)) | (Self::Duration(left), Self::Duration(right)) => {
                 left == right
             }
+            (Self::BigInt(left), Self::BigInt(right)) => left == right,
             (Self::Vault(left), Self::Vault(right)) => left == right,
             (Self::List(left), Self::List(right)) | (Self::Tuple(left), Self::Tuple(right)) => {
                 left == right
@@ -342,11 +332,5 @@ mod tests {
             Map::from([(Value::Int(1), "one".into()), (Value::Unsafe("a".into()), Value::Null)]);
         assert!(map.contains_key(&Value::Bool(true)) && map.contains_key(&Value::Float(1.0)));
         assert!(map.contains_key("a") && !map.contains_key("1"));
-    }
-
-    #[test]
-    fn shared_parts_count_each_time_they_appear() {
-        let doubled = (0..40).fold(Value::Null, |value, _| vec![value.clone(), value].into());
-        assert!(doubled.measure().unwrap_err().to_string().contains("limit"));
     }
 }

@@ -2,7 +2,39 @@
 
 use std::fmt::{self, Display, Formatter, Write};
 
+use anyhow::Result;
+
 use super::Value;
+use crate::bytes::python_surrogate;
+use crate::limits;
+
+impl Value {
+    /// Like `to_string`, but it stops at the size limit.
+    pub(crate) fn to_text(&self) -> Result<String> {
+        let mut out = Limited::default();
+        if write!(out, "{self}").is_err() {
+            limits::ensure_fits(out.asked, 1)?;
+        }
+        Ok(out.text)
+    }
+}
+
+#[derive(Default)]
+struct Limited {
+    text: String,
+    /// The bytes written, including those that were refused.
+    asked: usize,
+}
+
+impl Write for Limited {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.asked += text.len();
+        if self.asked > limits::VALUE_BYTES {
+            return Err(fmt::Error);
+        }
+        self.text.write_str(text)
+    }
+}
 
 impl Display for Value {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -22,6 +54,7 @@ impl Display for Repr<'_> {
             Value::Null => f.write_str("None"),
             Value::Bool(flag) => f.write_str(if *flag { "True" } else { "False" }),
             Value::Int(number) => write!(f, "{number}"),
+            Value::BigInt(number) => write!(f, "{number}"),
             Value::Float(number) => f.write_str(&float(*number)),
             Value::Str(text)
             | Value::Unsafe(text)
@@ -33,8 +66,9 @@ impl Display for Repr<'_> {
                 joined(f, "(", items.iter().map(Repr), if items.len() == 1 { ",)" } else { ")" })
             }
             Value::Map(map) => {
-                let entries =
-                    map.iter().map(|(key, value)| format!("{}: {}", Repr(key), Repr(value)));
+                let entries = map.iter().map(|(key, value)| {
+                    fmt::from_fn(move |f| write!(f, "{}: {}", Repr(key), Repr(value)))
+                });
                 joined(f, "{", entries, "}")
             }
             Value::Duration(micros) => duration(*micros, f),
@@ -72,6 +106,10 @@ fn quoted(text: &str, f: &mut Formatter<'_>) -> fmt::Result {
     let quote = if text.contains('\'') && !text.contains('"') { '"' } else { '\'' };
     f.write_char(quote)?;
     for c in text.chars() {
+        if let Some(unit) = python_surrogate(c) {
+            write!(f, "\\u{unit:04x}")?;
+            continue;
+        }
         match c {
             '\n' => f.write_str("\\n")?,
             '\r' => f.write_str("\\r")?,

@@ -80,6 +80,6 @@ impl HostVars {
         if let Some((_, name)) = missing {
             message += &did_you_mean(name, self.variable_names());
         }
-        Undefined { reason: message.into(), printable: false }.into()
+        Undefined::new(message).into()
     }
 }

@@ -203,10 +203,38 @@ impl HostVars {
                 self.definitions(name).for_each(|found| behaviour.apply(&mut merged, found.value));
                 self.evaluate(name, &merged)?
             }
-            _ if winner.is_final => return Ok(Some(winner.value.clone())),
+            _ if winner.is_final && !self.variables.0.lasting.postponed.is_in(winner.value) => {
+                return Ok(Some(winner.value.clone()));
+            }
             _ => self.evaluate(name, winner.value)?,
         };
         Ok(Some(lock(&self.state.evaluated).entry(name.to_owned()).or_insert(value).clone()))
+    }
+
+    /// A variable as `hostvars` gives it to a task: each text in it that needs something undefined stays as written.
+    pub(super) fn variable_as_far_as_defined(&self, name: &str) -> Result<Option<Value>> {
+        let found = self.variable(name)?;
+        if !found.as_ref().is_some_and(Value::is_undefined) {
+            return Ok(found);
+        }
+        let behaviour = self.inventory().loader().settings.hash_behaviour;
+        let mut written = Value::Null;
+        self.definitions(name).for_each(|found| behaviour.apply(&mut written, found.value));
+        let value = written.map_leaves(&mut |leaf| match (self.expand(leaf), leaf) {
+            (Err(error), Value::Str(text)) if error.is::<Undefined>() => {
+                self.variables.0.lasting.postponed.add(text);
+                Ok(leaf.clone())
+            }
+            // The reason is left out, since it may quote an encrypted file.
+            (Err(_), _) => bail!("{}: its template fails", self.describe(name)),
+            (expanded, _) => expanded,
+        })?;
+        template::note_read(&value);
+        Ok(Some(value))
+    }
+
+    pub(super) fn is_in_task(&self) -> bool {
+        self.state.layers.task.is_some()
     }
 
     pub(super) fn expand(&self, value: &Value) -> Result<Value> {
@@ -222,7 +250,7 @@ impl HostVars {
                 other => return Ok(other.clone()),
             };
             bytes += expanded.measure()?;
-            limits::ensure_fits(bytes, 1).map(|()| expanded)
+            limits::ensure_expands(bytes).map(|()| expanded)
         })?;
         expanded.measure()?;
         Ok(expanded)
@@ -252,7 +280,7 @@ impl HostVars {
         };
         // What needs something undefined is undefined itself, so that `default` applies to it.
         if error.is::<Undefined>() {
-            Ok(Value::undefined(message))
+            Ok(Value::undefined_name(name, message))
         } else {
             Err(Error::msg(message))
         }
@@ -288,6 +316,10 @@ impl Scope for HostVars {
 
     fn inventory(&self) -> &Inventory {
         self.variables.inventory()
+    }
+
+    fn is_postponed(&self, text: &str) -> bool {
+        self.variables.0.lasting.postponed.covers(text)
     }
 }
 

@@ -37,7 +37,7 @@ pub(super) fn names() -> impl Iterator<Item = &'static str> {
 pub(super) fn get(host: &HostVars, name: &str) -> Option<Value> {
     match name {
         "hostvars" => Some(Value::Lazy(Arc::new(AllHosts(host.clone())))),
-        "vars" => Some(Value::Lazy(Arc::new(OneHost(host.clone())))),
+        "vars" => Some(Value::Lazy(Arc::new(OneHost { host: host.clone(), postpones: false }))),
         _ => MAGIC.iter().find(|(magic, _)| *magic == name).and_then(|(_, compute)| compute(host)),
     }
 }
@@ -100,24 +100,33 @@ impl LazyMap for AllHosts {
             _ if self.contains(name) => self.0.variables.any_host(name)?,
             _ => return Ok(None),
         };
-        Ok(Some(Value::Lazy(Arc::new(OneHost(host)))))
+        // The cluster commands have fewer facts than Ansible would, so for them what is missing stays an error.
+        Ok(Some(Value::Lazy(Arc::new(OneHost { host, postpones: self.0.is_in_task() }))))
     }
 }
 
 #[derive(Debug)]
-struct OneHost(HostVars);
+struct OneHost {
+    host: HostVars,
+    /// A template that needs something undefined is given as written.
+    postpones: bool,
+}
 
 impl LazyMap for OneHost {
     fn keys(&self) -> Vec<Value> {
-        self.0.variable_names().into_iter().map(Value::from).collect()
+        self.host.variable_names().into_iter().map(Value::from).collect()
     }
 
     fn contains(&self, name: &str) -> bool {
-        self.0.is_set(name) || get(&self.0, name).is_some()
+        self.host.is_set(name) || get(&self.host, name).is_some()
     }
 
     fn get(&self, name: &str) -> Result<Option<Value>> {
-        self.0.variable(name)
+        if self.postpones {
+            self.host.variable_as_far_as_defined(name)
+        } else {
+            self.host.variable(name)
+        }
     }
 }
 

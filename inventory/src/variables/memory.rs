@@ -126,6 +126,10 @@ impl Scope for Witness {
         self.vars.inventory()
     }
 
+    fn is_postponed(&self, text: &str) -> bool {
+        self.vars.is_postponed(text)
+    }
+
     fn note_varying(&self) {
         *lock(&self.reads) = None;
     }
@@ -145,9 +149,7 @@ fn is_identical(one: &Value, other: &Value) -> bool {
             Arc::ptr_eq(one, other)
                 || one.len() == other.len() && one.iter().zip(&**other).all(is_same)
         }
-        (Value::Undefined(one), Value::Undefined(other)) => {
-            (&one.reason, one.printable) == (&other.reason, other.printable)
-        }
+        (Value::Undefined(one), Value::Undefined(other)) => one == other,
         (Value::Float(one), Value::Float(other)) => one.to_bits() == other.to_bits(),
         (Value::Lazy(_), _) => false,
         _ => std::mem::discriminant(one) == std::mem::discriminant(other) && one == other,

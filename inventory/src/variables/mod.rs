@@ -6,6 +6,7 @@ mod layers;
 mod learned;
 mod magic;
 mod memory;
+mod postponed;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -46,6 +47,7 @@ struct Lasting {
     of_run: Option<Layer>,
     learned: Arc<Mutex<HashMap<String, Learned>>>,
     memory: Arc<memory::Memory>,
+    postponed: Arc<postponed::Postponed>,
 }
 
 impl Variables {
@@ -66,6 +68,7 @@ impl Variables {
             omit: format!("__omit_place_holder__{}", hex::encode(random)).into(),
             of_run: None,
             memory: Arc::default(),
+            postponed: Arc::default(),
             learned: Arc::default(),
         };
         Ok(Self::of(inventory, lasting))

@@ -16,7 +16,9 @@ pub const DEFAULT_VAULT_ID: &str = "default";
 
 /// The text of a file's bytes, if they are a vault in any encoding that muster reads.
 pub fn vault_text(bytes: &[u8]) -> Option<String> {
-    crate::text::decode(bytes, "").ok().filter(|text| is_encrypted(text))
+    // Most files are not vaults, and a large one is not decoded to learn that.
+    let (start, _, _) = encoding_rs::UTF_8.decode(bytes.get(..256).unwrap_or(bytes));
+    is_encrypted(&start).then(|| crate::text::decode(bytes, "").ok()).flatten()
 }
 
 /// A password and the id that it goes by.

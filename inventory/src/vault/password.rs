@@ -40,8 +40,7 @@ impl Password {
 
     pub(crate) fn from_saved(saved: &[u8]) -> Self {
         let trimmed = saved.trim_ascii();
-        let has_mark =
-            matches!(saved, [0xEF, 0xBB, 0xBF, ..] | [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]);
+        let has_mark = encoding_rs::Encoding::for_bom(saved).is_some();
         match has_mark.then(|| text::decode(saved, "").map(Zeroizing::new)) {
             Some(Ok(text)) => Self {
                 bytes: text.trim_ascii().as_bytes().to_vec().into(),

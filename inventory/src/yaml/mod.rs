@@ -1,6 +1,7 @@
 //! YAML 1.1 as Ansible reads and writes it.
 
 mod emit;
+mod interned;
 mod read;
 mod scalar;
 mod style;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 pub(crate) use self::emit::{Flow, YamlStyle, to_yaml};
+pub(crate) use self::interned::is_from_file;
 pub(crate) use self::read::{Document, parse, parse_all};
 use crate::value::{Map, Value, json};
 
@@ -102,7 +104,7 @@ impl Node {
 
 /// Reads one YAML or JSON document. `origin` names it in errors.
 pub fn parse_yaml(text: &str, origin: &str) -> Result<Node> {
-    Ok(parse(text, origin)?.root)
+    Ok(read::parse_text(text, origin)?.root)
 }
 
 /// Reads a YAML or JSON dictionary; an empty document is an empty one.

@@ -6,9 +6,10 @@ use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use granit_parser::{Event, Parser, ScalarStyle, ScanError, Span, StrInput, Tag};
 use indexmap::IndexMap;
 
+use super::interned::intern;
 use super::{Node, scalar};
 use crate::limits;
-use crate::text::lookalike;
+use crate::text::{lookalike, pasting_mistake, with_likely_cause};
 use crate::value::{Value, literal};
 
 pub(crate) struct Document {
@@ -24,14 +25,25 @@ pub(crate) struct Doubt {
     pub key: Option<String>,
 }
 
-/// Reads a single document. As in Ansible, text that is valid JSON is read as JSON.
+/// Reads a file of the project's.
 pub(crate) fn parse(text: &str, origin: &str) -> Result<Document> {
+    parse_one(text, origin, true)
+}
+
+/// Reads YAML from anywhere else.
+pub(super) fn parse_text(text: &str, origin: &str) -> Result<Document> {
+    parse_one(text, origin, false)
+}
+
+/// Reads a single document. As in Ansible, text that is valid JSON is read as JSON.
+fn parse_one(text: &str, origin: &str, is_file: bool) -> Result<Document> {
     let json = text
         .trim_start()
         .starts_with(['{', '['])
         .then(|| serde_json::from_str(text).ok())
         .flatten();
     let mut reader = Reader::new(text, origin, json.is_some());
+    reader.interns_text = is_file && json.is_none();
     match (reader.single_document(), json) {
         (Ok(root), _) => Ok(Document { root, doubts: reader.doubts }),
         // JSON that is not also YAML can still be read, without positions.
@@ -54,6 +66,7 @@ struct Reader<'a> {
     text: &'a str,
     origin: &'a str,
     json: bool,
+    interns_text: bool,
     anchors: HashMap<usize, Node>,
     alias_bytes: usize,
     doubts: Vec<Doubt>,
@@ -68,6 +81,7 @@ impl<'a> Reader<'a> {
             text,
             origin,
             json,
+            interns_text: false,
             anchors: HashMap::new(),
             alias_bytes: 0,
             doubts: Vec::new(),
@@ -127,7 +141,12 @@ impl<'a> Reader<'a> {
                 } else {
                     value
                 };
-                Node::leaf(self.scalar(text, *style, tag.as_deref(), line).with_context(here)?)
+                match self.scalar(text, *style, tag.as_deref(), line).with_context(here)? {
+                    Value::Str(text) if self.interns_text && tag.is_none() => {
+                        Node::leaf(Value::Str(intern(text)))
+                    }
+                    other => Node::leaf(other),
+                }
             }
             Event::SequenceStart { .. } => {
                 let items = std::iter::from_fn(|| self.child(depth).transpose());
@@ -152,7 +171,11 @@ impl<'a> Reader<'a> {
     fn alias(&mut self, anchor: usize) -> Result<Node> {
         let node = self.anchors.get(&anchor).context("an alias cannot be inside its own anchor")?;
         self.alias_bytes += node.value.measure().context("aliases expand too far")?;
-        limits::ensure_fits(self.alias_bytes, 1).context("aliases expand too far")?;
+        ensure!(
+            self.alias_bytes <= limits::FILE_BYTES,
+            "aliases expand past the limit of {} MB",
+            limits::FILE_BYTES >> 20
+        );
         Ok(node.clone())
     }
 
@@ -179,7 +202,7 @@ impl<'a> Reader<'a> {
             Some("!vault" | "!vault-encrypted") => Ok(Value::Vault(text.into())),
             Some("!!null") => Ok(Value::Null),
             Some("!!bool") => typed(|value| matches!(value, Value::Bool(_))),
-            Some("!!int") => typed(|value| matches!(value, Value::Int(_))),
+            Some("!!int") => typed(|value| matches!(value, Value::Int(_) | Value::BigInt(_))),
             Some("!!timestamp") => typed(|value| matches!(value, Value::Timestamp(_))),
             Some("!!float") => {
                 let number = text.parse().ok().or_else(|| scalar::resolve(text).as_float());
@@ -233,15 +256,13 @@ impl<'a> Reader<'a> {
     fn explain(&self, error: &ScanError) -> Error {
         let number = error.marker().line();
         let line = self.text.lines().nth(number.saturating_sub(1)).unwrap_or_default();
-        let cause = if line.chars().take_while(|c| c.is_whitespace()).any(|c| c == '\t') {
-            Some("YAML cannot be indented with a tab; use spaces")
-        } else if line.contains(": {{") || line.trim_start().starts_with("- {{") {
-            Some("quote a value that starts with `{{`")
-        } else {
-            lookalike(line)
-        };
-        let cause = cause.map(|cause| format!(" ({cause})")).unwrap_or_default();
-        anyhow!("{}:{number}: not valid YAML: {}{cause}", self.origin, error.info())
+        let message = format!("{}:{number}: not valid YAML: {}", self.origin, error.info());
+        let is_unquoted = line.contains(": {{") || line.trim_start().starts_with("- {{");
+        match pasting_mistake(line).or(is_unquoted.then_some("quote a value that starts with `{{`"))
+        {
+            Some(cause) => anyhow!("{message} ({cause})"),
+            None => with_likely_cause(Error::msg(message), self.text),
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use fancy_regex::Regex;
+use num_bigint::BigInt;
 
 use crate::value::Value;
 
@@ -12,8 +13,6 @@ pub(super) fn resolve(text: &str) -> Value {
         "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => true.into(),
         "no" | "No" | "NO" | "false" | "False" | "FALSE" | "off" | "Off" | "OFF" => false.into(),
         _ => integer(text)
-            .and_then(|number| i64::try_from(number).ok())
-            .map(Value::Int)
             .or_else(|| float(text).map(Value::Float))
             .or_else(|| timestamp(text))
             .unwrap_or_else(|| text.into()),
@@ -22,7 +21,7 @@ pub(super) fn resolve(text: &str) -> Value {
 
 /// Whether any YAML 1.1 reader takes `text`, unquoted, for text.
 pub(super) fn reads_as_text(text: &str) -> bool {
-    matches!(resolve(text), Value::Str(_)) && integer(text).is_none() && !matches!(text, "<<" | "=")
+    matches!(resolve(text), Value::Str(_)) && !matches!(text, "<<" | "=")
 }
 
 fn split_sign(text: &str) -> (i8, &str) {
@@ -33,11 +32,11 @@ fn split_sign(text: &str) -> (i8, &str) {
 }
 
 /// Digits and underscores. Saturates, which still tells a huge number from text.
-fn digits(text: &str, radix: u32) -> Option<i128> {
+fn digits(text: &str) -> Option<i128> {
     let mut digits = text.chars().filter(|&c| c != '_').peekable();
     digits.peek()?;
     digits.try_fold(0_i128, |sum, c| {
-        Some(sum.saturating_mul(radix.into()).saturating_add(c.to_digit(radix)?.into()))
+        Some(sum.saturating_mul(10).saturating_add(c.to_digit(10)?.into()))
     })
 }
 
@@ -45,22 +44,30 @@ fn digits(text: &str, radix: u32) -> Option<i128> {
 fn base_60(text: &str) -> Option<i128> {
     let mut parts = text.split(':');
     let first = parts.next().filter(|part| !part.starts_with('_'))?;
-    parts.try_fold(digits(first, 10)?, |sum, part| {
-        let part = digits(part, 10)
-            .filter(|&number| number < 60 && part.len() <= 2 && !part.contains('_'))?;
+    parts.try_fold(digits(first)?, |sum, part| {
+        let part =
+            digits(part).filter(|&number| number < 60 && part.len() <= 2 && !part.contains('_'))?;
         Some(sum.saturating_mul(60).saturating_add(part))
     })
 }
 
-fn integer(text: &str) -> Option<i128> {
+fn integer(text: &str) -> Option<Value> {
     let (sign, body) = split_sign(text);
-    let number = match body.as_bytes() {
-        [b'0', b'x', ..] => digits(&body[2..], 16),
-        [b'0', b'b', ..] => digits(&body[2..], 2),
-        [b'0', ..] => digits(body, 8),
-        _ => base_60(body),
+    let (digits, radix) = match body.as_bytes() {
+        [b'0', b'x', ..] => (&body[2..], 16),
+        [b'0', b'b', ..] => (&body[2..], 2),
+        [b'0', ..] => (body, 8),
+        [b'1'..=b'9', ..] if body.contains(':') => {
+            return Some(BigInt::from(base_60(body)? * i128::from(sign)).into());
+        }
+        [b'1'..=b'9', ..] => (body, 10),
+        _ => return None,
     };
-    Some(number? * i128::from(sign))
+    if !digits.chars().all(|c| c == '_' || c.is_digit(radix)) {
+        return None;
+    }
+    let signed = format!("{}{}", if sign < 0 { "-" } else { "" }, digits.replace('_', ""));
+    Value::parse_integer(&signed, radix)
 }
 
 fn float(text: &str) -> Option<f64> {
@@ -123,7 +130,7 @@ mod tests {
         assert_eq!(
             values.join(" "),
             "'y' True 420 '089' '0o7' -10 90 '1:60' '08:15' '1e3' '1.0e3' 1000.0 0.5 '-.5' 90.5 '1.2.3' '_1' \
-             '99999999999999999999'"
+             99999999999999999999"
         );
     }
 

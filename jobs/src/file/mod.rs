@@ -239,7 +239,8 @@ impl JobsFile {
             }
             file.check().map(|()| file)
         };
-        read().with_context(|| path.display().to_string())
+        let explain = |error| muster_inventory::with_likely_cause(error, &text);
+        read().map_err(explain).with_context(|| path.display().to_string())
     }
 }
 

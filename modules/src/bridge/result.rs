@@ -63,8 +63,9 @@ pub(super) fn object_in(text: &str) -> Option<(Map, &str)> {
     let before = text.split_inclusive('\n').take_while(|line| !line.trim_start().starts_with('{'));
     let text = text.get(before.map(str::len).sum::<usize>()..)?;
     let mut objects = serde_json::Deserializer::from_str(text).into_iter();
-    let object = Value::from_json(objects.next()?.ok()?);
-    Some((object.as_map()?.clone(), text.get(objects.byte_offset()..)?))
+    let _: serde_json::Value = objects.next()?.ok()?;
+    let (object, rest) = text.split_at_checked(objects.byte_offset())?;
+    Some((Value::parse_json(object).ok()?.as_map()?.clone(), rest))
 }
 
 fn failure(ran: Ran) -> Reply {

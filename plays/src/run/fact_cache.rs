@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use muster_inventory::{Config, Lesson, Map, Value, Variables, expand_path, read_bytes};
+use muster_inventory::{Config, Lesson, Map, Value, Variables, expand_path, read_text};
 
 use crate::Options;
 
@@ -57,17 +57,12 @@ impl FactCache {
             if options.flush_cache {
                 self.save(host, &Map::new())?;
             } else if self.life.is_zero() || written.elapsed().unwrap_or_default() <= self.life {
-                let read = read_bytes(&path)
-                    .ok()
-                    .and_then(|bytes| serde_json::from_slice(&bytes).ok())
-                    .map(|json| Value::from_json(json).into_unsafe());
-                match read.as_ref().and_then(Value::as_map).cloned() {
-                    Some(facts) => variables.learn(host, Lesson::Facts(facts)),
-                    None => variables.inventory().loader().warn(format!(
-                        "{} holds no facts that can be read, and is not used",
-                        path.display()
-                    )),
-                }
+                let damaged = || {
+                    format!("the cache of facts {} is damaged; use --flush-cache", path.display())
+                };
+                let read =
+                    Value::parse_json(&read_text(&path)?).with_context(damaged)?.into_unsafe();
+                variables.learn(host, Lesson::Facts(read.as_map().with_context(damaged)?.clone()));
             }
         }
         Ok(())

@@ -26,10 +26,14 @@ pub struct Record {
 /// The keys that `file` holds for `host`. A missing file holds none.
 pub fn read(file: &Path, host: &str) -> io::Result<Vec<Record>> {
     match std::fs::read(file) {
-        Ok(bytes) => Ok(records(&String::from_utf8_lossy(&bytes), &file.to_string_lossy(), host)),
+        Ok(bytes) => Ok(records(&text_of(&bytes, file)?, &file.to_string_lossy(), host)),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
         Err(error) => Err(error),
     }
+}
+
+fn text_of(bytes: &[u8], file: &Path) -> io::Result<String> {
+    muster_inventory::decode(bytes, &file.to_string_lossy()).map_err(io::Error::other)
 }
 
 /// Like OpenSSH, passes over lines that it cannot read.
@@ -60,7 +64,7 @@ pub(super) fn records(text: &str, file: &str, host: &str) -> Vec<Record> {
         }?;
         Some(Record { key, role, file: file.to_owned(), line: index + 1 })
     };
-    text.trim_start_matches('\u{feff}').lines().enumerate().filter_map(record).collect()
+    text.lines().enumerate().filter_map(record).collect()
 }
 
 fn names_match(names: &str, host: &str) -> bool {
@@ -108,12 +112,16 @@ pub fn add(file: &Path, host: &str, key: &PublicKey, hashed: bool) -> io::Result
     if writer.metadata()?.is_file() {
         writer.lock()?;
     }
-    let text = String::from_utf8_lossy(&std::fs::read(file)?).into_owned();
+    let saved = std::fs::read(file)?;
+    let text = text_of(&saved, file)?;
     if records(&text, "", host)
         .iter()
         .any(|record| record.role == Role::Own && record.key.key_data() == key.key_data())
     {
         return Ok(());
+    }
+    if muster_inventory::is_utf16(&saved) {
+        return Err(io::Error::other("a line cannot be added to a UTF-16 file; save it as UTF-8"));
     }
     let mut salt = [0; 20];
     aws_lc_rs::rand::fill(&mut salt).map_err(|_| io::Error::other("no random numbers"))?;

@@ -4,8 +4,8 @@ use std::net::IpAddr;
 
 use anyhow::{Context, Result, anyhow};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use num_bigint::{BigInt, BigUint};
 use x509_parser::asn1_rs::{Any, FromDer, Oid, Tag};
-use x509_parser::der_parser::num_bigint::BigUint;
 use x509_parser::prelude::{
     ASN1Time, GeneralName, ParsedExtension, Pem, SubjectPublicKeyInfo, X509Certificate, X509Name,
 };
@@ -95,6 +95,7 @@ fn certificate_info(call: &Call<'_>) -> Result<Value> {
     let block = block.context("the text holds no certificate in PEM form")?;
     let certificate =
         block.parse_x509().map_err(|error| anyhow!("the certificate is damaged: {error}"))?;
+    ensure_named(&certificate)?;
     let (validity, key) = (certificate.validity(), certificate.public_key());
     let lines: String =
         key.raw.chunks(48).map(|chunk| BASE64_STANDARD.encode(chunk) + "\n").collect();
@@ -204,6 +205,30 @@ fn key_data(key: &SubjectPublicKeyInfo<'_>) -> Map {
     }
 }
 
+/// Refuses an identifier that muster would give as numbers, where Ansible may have OpenSSL's name for it.
+fn ensure_named(certificate: &X509Certificate<'_>) -> Result<()> {
+    const ENTERPRISES: &str = "1.3.6.1.4.1.";
+    const MICROSOFT: &str = "1.3.6.1.4.1.311.";
+    let key = &certificate.public_key().algorithm;
+    let mut names =
+        vec![name_of(&certificate.signature_algorithm.algorithm), name_of(&key.algorithm)];
+    names.extend(key.parameters.iter().flat_map(Any::as_oid).map(|curve| name_of(&curve)));
+    for name in [certificate.subject(), certificate.issuer()] {
+        names.extend(name.iter_attributes().map(|part| name_of(part.attr_type())));
+    }
+    if let Ok(Some(usage)) = certificate.extended_key_usage() {
+        names.extend(usage.value.other.iter().map(name_of));
+    }
+    let is_private = |name: &str| name.starts_with(ENTERPRISES) && !name.starts_with(MICROSOFT);
+    match names
+        .iter()
+        .find(|name| name.starts_with(|c: char| c.is_ascii_digit()) && !is_private(name))
+    {
+        Some(dotted) => Err(anyhow!("the object identifier {dotted} is not supported")),
+        None => Ok(()),
+    }
+}
+
 fn name_of(oid: &Oid<'_>) -> String {
     let dotted = oid.to_id_string();
     let named = NAMES.iter().find_map(|(start, names)| {
@@ -255,10 +280,8 @@ fn general_name(name: &GeneralName<'_>) -> String {
     }
 }
 
-/// Decimal text where 64 bits are too few.
 fn number(bytes: &[u8]) -> Value {
-    let digits = BigUint::from_bytes_be(bytes).to_string();
-    digits.parse().map_or_else(|_| digits.into(), Value::Int)
+    BigInt::from(BigUint::from_bytes_be(bytes)).into()
 }
 
 fn time(time: ASN1Time) -> Result<String> {

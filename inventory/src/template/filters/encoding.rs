@@ -1,6 +1,6 @@
 //! JSON, YAML, base64 and hashes.
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use aws_lc_rs::digest;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -29,22 +29,19 @@ pub(super) const FILTERS: &[Builtin] = &[
     builtin("tojson", "indent", to_html_safe_json),
     builtin("to_yaml", YAML_OPTIONS, |call| to_yaml(call, 2, Flow::Innermost)),
     builtin("to_nice_yaml", YAML_OPTIONS, |call| to_yaml(call, 4, Flow::Never)),
-    builtin("from_json", "", |call| {
-        Ok(Value::from_json(
-            serde_json::from_str(&call.text()?)
-                .map_err(|error| anyhow!("not valid JSON: {error}"))?,
-        ))
-    }),
+    builtin("from_json", "", |call| Value::parse_json(&call.text()?)),
     builtin("from_yaml", "", |call| match call.input.as_str() {
         Some(text) => Ok(yaml::parse_yaml(text, "its input")?.value),
         None => Ok(call.input.clone()),
-    }),
-    builtin("from_yaml_all", "", |call| {
-        Ok(yaml::parse_all(&call.text()?, "its input")?
-            .into_iter()
-            .map(|node| node.value)
-            .collect())
-    }),
+    })
+    .taking_undefined(),
+    builtin("from_yaml_all", "", |call| match call.input.as_str() {
+        Some(text) => {
+            Ok(yaml::parse_all(text, "its input")?.into_iter().map(|node| node.value).collect())
+        }
+        None => Ok(call.input.clone()),
+    })
+    .taking_undefined(),
     builtin("b64encode", "encoding", |call| {
         let text = call.text()?;
         let bytes = if is_utf16(call)? {
@@ -161,7 +158,7 @@ fn url_encode(call: &Call<'_>) -> Result<Value> {
             }
             _ => format!("%{byte:02X}"),
         };
-        value.to_string().bytes().map(byte).collect()
+        bytes_of(&value.to_string()).into_iter().map(byte).collect()
     };
     Ok(match settle(&call.input)? {
         Value::Map(map) => map
@@ -203,10 +200,8 @@ fn to_uuid(call: &Call<'_>) -> Result<Value> {
         .ok()
         .filter(|bytes| bytes.len() == 16)
         .context("namespace is not a UUID")?;
-    let sum = digest::digest(
-        &digest::SHA1_FOR_LEGACY_USE_ONLY,
-        &[&namespace, call.text()?.as_bytes()].concat(),
-    );
+    let name = bytes_of(&call.text()?);
+    let sum = digest::digest(&digest::SHA1_FOR_LEGACY_USE_ONLY, &[namespace, name].concat());
     let mut id: [u8; 16] = *sum.as_ref().first_chunk().context("the hash is too short")?;
     id[6] = id[6] & 0x0F | 0x50;
     id[8] = id[8] & 0x3F | 0x80;

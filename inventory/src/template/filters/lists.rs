@@ -32,7 +32,7 @@ pub(super) const FILTERS: &[Builtin] = &[
         )
         .into())
     }),
-    builtin("map", "* **", map),
+    builtin("map", "* **", map).taking_undefined(),
     builtin("select", "* **", |call| select(call, true)),
     builtin("reject", "* **", |call| select(call, false)),
     builtin("selectattr", "attribute * **", |call| select(call, true)),
@@ -153,7 +153,7 @@ fn sum(call: &Call<'_>) -> Result<Value> {
         call.given("start").cloned().unwrap_or(Value::Int(0)),
         |total, item| {
             let total = operators::apply(&total, "+", &attribute_of(call, item)?)?;
-            call.render.charge(&total).map(|_| total)
+            call.render.charge(&total).map(|()| total)
         },
     )
 }
@@ -184,7 +184,7 @@ fn inner_call(call: &Call<'_>) -> Result<Option<(String, Arguments)>> {
 
 /// As in Jinja, a false input such as none counts as an empty list.
 fn items_or_none(call: &Call<'_>) -> Result<Vec<Value>> {
-    Ok(if call.input.is_true() { call.items()?.to_vec() } else { Vec::new() })
+    Ok(if call.input.truth()? { call.items()?.to_vec() } else { Vec::new() })
 }
 
 fn map(call: &Call<'_>) -> Result<Value> {
@@ -220,9 +220,9 @@ fn select(call: &Call<'_>, keep: bool) -> Result<Value> {
         let value = attribute_of(call, &item)?;
         let holds = match &test {
             Some((name, arguments)) => {
-                predicates::check(call.render, name, value, arguments.clone())?
+                predicates::check(call.render, name, value, arguments.clone())?.is_true()
             }
-            None => value.defined()?.is_true(),
+            None => value.truth()?,
         };
         kept.extend((holds == keep).then_some(item));
     }

@@ -6,7 +6,7 @@ use super::lists::{flattened, folded, sorted};
 use crate::template::call::{Arguments, Builtin, Call, builtin};
 use crate::template::functions::dictionary;
 use crate::template::operators::{self, entries};
-use crate::template::settle;
+use crate::template::{methods, settle};
 use crate::value::merge::merge_maps;
 use crate::value::{Map, Value};
 
@@ -14,15 +14,15 @@ pub(super) const FILTERS: &[Builtin] = &[
     builtin("combine", "* recursive list_merge", combine),
     builtin("dict2items", "key_name value_name", to_items),
     builtin("items2dict", "key_name value_name", from_items),
-    builtin("items", "", pairs),
+    builtin("items", "", |call| {
+        if call.input.is_undefined() { Ok(Vec::new().into()) } else { pairs(call) }
+    })
+    .taking_undefined(),
     builtin("dictsort", "case_sensitive by reverse", sort),
-    builtin("extract", "container morekeys", extract),
+    builtin("extract", "container morekeys", extract).taking_undefined(),
     builtin("subelements", "subelements skip_missing", subelements),
     builtin("json_query", "expr", json_query),
-    builtin("attr", "name", |call| match &call.input {
-        Value::Map(_) => Ok(Value::undefined("a dictionary's entries are not attributes")),
-        other => operators::item(other, call.required("name")?),
-    }),
+    builtin("attr", "name", attribute).taking_undefined(),
     builtin("dict", "", |call| {
         Ok(dictionary(&Arguments { positional: vec![call.input.clone()], named: Map::new() })?
             .into())
@@ -40,12 +40,26 @@ pub(in crate::template) fn pairs(call: &Call<'_>) -> Result<Value> {
         .collect())
 }
 
+/// A method is an attribute too, but cannot be held as a value, so asking for one is an error.
+fn attribute(call: &Call<'_>) -> Result<Value> {
+    let name = call.string("name")?;
+    let found = match &call.input {
+        Value::Undefined(_) => return Ok(call.input.clone()),
+        Value::Map(_) => Value::undefined("a dictionary's entries are not attributes"),
+        other => operators::item(other, &name.as_str().into())?,
+    };
+    ensure!(
+        !found.is_undefined() || !methods::exists(&call.input, &name),
+        "the method {name} cannot be used as a value; call it as `.{name}()`"
+    );
+    Ok(found)
+}
+
 fn combine(call: &Call<'_>) -> Result<Value> {
     let lists = call.string_or("list_merge", "replace")?.parse()?;
     let terms: Vec<_> = [&call.input].into_iter().chain(&call.rest.positional).cloned().collect();
     let mut combined = Map::new();
     for term in flattened(&terms, 1, true) {
-        call.render.charge(&term)?;
         merge_maps(&mut combined, &*entries(&term)?, call.flag("recursive"), lists);
     }
     Ok(combined.into())

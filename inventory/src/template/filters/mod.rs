@@ -13,9 +13,11 @@ pub(super) mod paths;
 pub(super) mod patterns;
 pub(super) mod secrets;
 pub(super) mod text;
+mod type_name;
 
 use anyhow::{Result, bail};
 
+pub(super) use self::type_name::python_type;
 use super::call::{self, Arguments, Builtin, Call, builtin, require};
 use super::render::Render;
 use crate::value::Value;
@@ -49,8 +51,12 @@ const CHOICES: &[Builtin] = &[
     builtin("mandatory", "msg", mandatory).taking_undefined(),
     builtin("ternary", "true_val false_val none_val", ternary).taking_undefined(),
     builtin("bool", "", |call| Ok(boolean(&call.input))),
-    builtin("type_debug", "", |call| Ok(python_type(&call.input).into())).taking_undefined(),
+    builtin("type_debug", "", type_name::type_debug).taking_undefined(),
 ];
+
+/// These only print, count or test their input, so an inline `if` with no `else` is empty text to them.
+const TAKE_BLANK: &str = "string lower upper capitalize title trim replace quote center bool ternary \
+    length count list join first last sort unique map select reject selectattr rejectattr";
 
 pub(super) fn apply(
     render: &Render,
@@ -58,9 +64,9 @@ pub(super) fn apply(
     input: Value,
     arguments: Arguments,
 ) -> Result<Value> {
-    qualified(name)
-        .map_or_else(|| require("filter", TABLES, name), Ok)?
-        .call(render, input, arguments)
+    let filter = qualified(name).map_or_else(|| require("filter", TABLES, name), Ok)?;
+    let is_empty = input.is_blank() && TAKE_BLANK.split(' ').any(|name| name == filter.name);
+    filter.call(render, if is_empty { "".into() } else { input }, arguments)
 }
 
 fn default(call: &Call<'_>) -> Result<Value> {
@@ -72,11 +78,11 @@ fn default(call: &Call<'_>) -> Result<Value> {
     })
 }
 
+/// Playbooks test for the words of this message, so they are Ansible's, with its doubled space.
 fn mandatory(call: &Call<'_>) -> Result<Value> {
-    match &call.input {
-        Value::Undefined(missing) => bail!(call.string_or("msg", &missing.reason)?),
-        value => Ok(value.clone()),
-    }
+    let Value::Undefined(missing) = &call.input else { return Ok(call.input.clone()) };
+    let name = missing.name().map(|name| format!("'{name}' ")).unwrap_or_default();
+    bail!(call.string_or("msg", &format!("Mandatory variable {name} not defined."))?)
 }
 
 fn ternary(call: &Call<'_>) -> Result<Value> {
@@ -94,23 +100,6 @@ fn boolean(value: &Value) -> Value {
         Some(text) => ["yes", "on", "1", "true"].contains(&text.to_lowercase().as_str()).into(),
         None if value.is_null() => Value::Null,
         None => (value.as_float() == Some(1.0)).into(),
-    }
-}
-
-pub(super) fn python_type(value: &Value) -> &'static str {
-    match value {
-        Value::Null => "NoneType",
-        Value::Bool(_) => "bool",
-        Value::Int(_) => "int",
-        Value::Float(_) => "float",
-        Value::Str(_) | Value::Unsafe(_) | Value::Verbatim(_) | Value::Vault(_) => "str",
-        Value::Timestamp(text) if text.contains(':') => "datetime",
-        Value::Timestamp(_) => "date",
-        Value::Duration(_) => "timedelta",
-        Value::List(_) => "list",
-        Value::Tuple(_) => "tuple",
-        Value::Map(_) | Value::Lazy(_) => "dict",
-        Value::Undefined(_) => "AnsibleUndefined",
     }
 }
 

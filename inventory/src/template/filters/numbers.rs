@@ -38,7 +38,7 @@ fn number(value: &Value) -> Result<f64> {
 }
 
 fn decimal(value: &Value) -> Option<f64> {
-    value.as_float().or_else(|| value.as_str()?.trim().replace('_', "").parse().ok())
+    value.nearest_float().or_else(|| value.as_str()?.trim().replace('_', "").parse().ok())
 }
 
 fn fallback(call: &Call<'_>, zero: Value) -> Value {
@@ -54,18 +54,20 @@ fn integer(call: &Call<'_>) -> Result<Value> {
         .ok()
         .filter(|base| (2..=36).contains(base));
     let base = base.context("base must be from 2 to 36")?;
-    let exact = call.input.as_int().or_else(|| {
+    if matches!(call.input, Value::BigInt(_)) {
+        return Ok(call.input.clone());
+    }
+    let exact = call.input.as_int().map(Value::Int).or_else(|| {
         let digits = call.input.as_str()?.trim().replace('_', "").to_lowercase();
         let prefix =
             [(16, "0x"), (8, "0o"), (2, "0b")].into_iter().find(|(radix, _)| *radix == base);
-        i64::from_str_radix(
+        Value::parse_integer(
             prefix.and_then(|(_, prefix)| digits.strip_prefix(prefix)).unwrap_or(&digits),
             base,
         )
-        .ok()
     });
     match (exact, decimal(&call.input).filter(|number| number.is_finite())) {
-        (Some(exact), _) => Ok(exact.into()),
+        (Some(exact), _) => Ok(exact),
         (None, Some(number)) => truncated(number),
         (None, None) => Ok(fallback(call, Value::Int(0))),
     }

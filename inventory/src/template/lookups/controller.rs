@@ -65,11 +65,8 @@ fn setting(call: &Call<'_>) -> Result<Value> {
     let (name, config) = (call.text()?, call.render.scope.inventory().loader().config());
     let Some([_, section, key, variable, default]) = SETTINGS.iter().find(|[own, ..]| *own == name)
     else {
-        ensure!(
-            call.string_or("on_missing", "error")? != "error",
-            "the setting {name} is not supported"
-        );
-        return Ok(Vec::new().into());
+        // Ansible may well have the setting, so `on_missing` does not apply.
+        bail!("the setting {name} is not supported")
     };
     let value = if name.contains("_PATH") {
         let paths = config.search_path(section, key, &[variable]);

@@ -22,7 +22,7 @@ pub(super) const LOOKUPS: &[Builtin] = &[
 pub(super) const WHOLE: &[Builtin] =
     &[builtin("first_found", "* files paths skip _folder", first_found)];
 
-/// The text of a file that may be a vault.
+/// The content of a file that may be a vault. As in Ansible, bytes that are not UTF-8 pass through unchanged.
 pub(super) fn read(call: &Call<'_>, name: &str) -> Result<String> {
     let loader = call.render.scope.inventory().loader();
     let bytes = text::read_bytes(&find_file(&call.render.scope, "files", name)?)?;

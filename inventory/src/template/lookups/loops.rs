@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Term;
+use crate::limits::ensure_fits;
 use crate::template::call::{Arguments, Builtin, Call, builtin, collect_limited};
 use crate::template::filters::{self, lists, maps};
 use crate::template::{Random, operators};
@@ -84,6 +85,7 @@ fn sequence(call: &Call<'_>) -> Result<Value> {
         _ => bail!("it needs either count or end"),
     };
     let format = Value::from(term.text("format", "%d"));
+    ensure_fits(operators::step_count(start, stop, stride), 2 * size_of::<Value>())?;
     let numbers = operators::steps(start, stop, stride).take_while(|_| stride != 0);
     collect_limited(numbers.map(|number| operators::apply(&format, "%", &number.into())))
 }

@@ -64,7 +64,7 @@ pub(crate) fn loop_items(
     } else {
         Map::new()
     };
-    let items = super::with_stack(|| {
+    let items = super::stack::small(|| {
         run(&Render::new(scope), name, terms.as_list().unwrap_or(&single), &options)
     })?;
     items.iter().map(|item| Ok(super::settle(item)?.into_unsafe())).collect()
@@ -84,12 +84,14 @@ pub(super) fn lookup(call: &Call<'_>, want_list: bool) -> Result<Value> {
             return Ok(if want_list { Vec::new().into() } else { Value::Null });
         }
     };
-    Ok(match (&found[..], found.iter().map(Value::as_str).collect::<Option<Vec<_>>>()) {
+    let result = match (&found[..], found.iter().map(Value::as_str).collect::<Option<Vec<_>>>()) {
         _ if want_list || found.is_empty() => found.into(),
         (_, Some(texts)) => texts.join(",").into(),
         ([only], None) => only.clone(),
         _ => found.into(),
-    })
+    };
+    call.render.note_lookup(&result);
+    Ok(result)
 }
 
 /// A term such as `key file=a.ini`, whose own options beat the call's.

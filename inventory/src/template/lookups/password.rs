@@ -1,7 +1,7 @@
 //! The `password` lookup: made once, and kept in a file on the controller.
 
 use std::fs::{DirBuilder, OpenOptions};
-use std::io::{Read, Seek, Write};
+use std::io::{Seek, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
@@ -12,6 +12,7 @@ use crate::config::expand_path;
 use crate::template::Random;
 use crate::template::call::{Builtin, Call, builtin};
 use crate::template::filters::secrets::{hash_password, new_salt};
+use crate::text::{decode, read_limited, read_text};
 use crate::value::Value;
 
 pub(super) const LOOKUPS: &[Builtin] =
@@ -51,7 +52,7 @@ fn password(call: &Call<'_>) -> Result<Value> {
 
 /// Under a lock, since two runs must not make two passwords.
 fn update(path: &Path, complete: impl Fn(&str) -> Result<String>) -> Result<String> {
-    let known = std::fs::read_to_string(path).unwrap_or_default();
+    let known = if path.exists() { read_text(path)? } else { String::new() };
     if !known.trim_end().is_empty() && complete(known.trim_end())? == known.trim_end() {
         return Ok(known.trim_end().to_owned());
     }
@@ -64,11 +65,12 @@ fn update(path: &Path, complete: impl Fn(&str) -> Result<String>) -> Result<Stri
         .mode(0o600)
         .open(path)?;
     file.lock()?;
-    let mut stored = String::new();
-    file.read_to_string(&mut stored)?;
+    let stored = decode(&read_limited(&file)?, &path.display().to_string())?;
     let line = complete(stored.trim_end())?;
     file.rewind()?;
     writeln!(file, "{line}")?;
+    // The old content is longer if it was UTF-16.
+    file.set_len(line.len() as u64 + 1)?;
     Ok(line)
 }
 

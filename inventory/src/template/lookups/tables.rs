@@ -8,6 +8,7 @@ use super::files::read;
 use crate::regex::{self, Flags};
 use crate::template::call::{Builtin, Call, builtin};
 use crate::value::Value;
+use crate::{bytes_of, decode};
 
 const INI_OPTIONS: &str = "* type file section re default case_sensitive allow_no_value allow_none encoding interpolation";
 const CSV_OPTIONS: &str = "* col keycol default delimiter file encoding";
@@ -21,7 +22,8 @@ fn text_of_file(term: &Term<'_>, default: &str) -> Result<String> {
         ["utf-8", "utf8", "ascii"].contains(&encoding.as_str()),
         "the encoding {encoding} is not supported"
     );
-    Ok(read(term.call, &term.text("file", default))?.trim_start_matches('\u{feff}').to_owned())
+    let name = term.text("file", default);
+    decode(&bytes_of(&read(term.call, &name)?), &name)
 }
 
 fn ini(call: &Call<'_>) -> Result<Value> {
@@ -89,6 +91,16 @@ fn csv_file(call: &Call<'_>) -> Result<Value> {
     };
     let (key_column, column) = (column("keycol", 0)?, column("col", 1)?);
     let text = text_of_file(&term, "ansible.csv")?;
+    // With the wrong delimiter no key would ever be found.
+    if column.max(key_column) > 0
+        && !text.as_bytes().contains(&delimiter)
+        && let Some(other) = text.matches([',', ';', '\t']).next()
+    {
+        bail!(
+            "the file has no {:?} between its columns, but has {other:?}; set `delimiter`",
+            char::from(delimiter)
+        );
+    }
     let mut reader = csv::ReaderBuilder::new()
         .delimiter(delimiter)
         .has_headers(false)

@@ -1,0 +1,59 @@
+//! The names that Python and Ansible have for the types of values.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+
+use crate::template::call::Call;
+use crate::template::is_tainted;
+use crate::value::Value;
+use crate::yaml::is_from_file;
+
+pub(in crate::template) fn python_type(value: &Value) -> &'static str {
+    match value {
+        Value::Null => "NoneType",
+        Value::Bool(_) => "bool",
+        Value::Int(_) | Value::BigInt(_) => "int",
+        Value::Float(_) => "float",
+        Value::Str(_) | Value::Unsafe(_) | Value::Verbatim(_) | Value::Vault(_) => "str",
+        Value::Timestamp(text) if text.contains(':') => "datetime",
+        Value::Timestamp(_) => "date",
+        Value::Duration(_) => "timedelta",
+        Value::List(_) => "list",
+        Value::Tuple(_) => "tuple",
+        Value::Map(_) | Value::Lazy(_) => "dict",
+        Value::Undefined(_) => "AnsibleUndefined",
+    }
+}
+
+pub(super) fn type_debug(call: &Call<'_>) -> Result<Value> {
+    Ok(match &call.input {
+        Value::Verbatim(_) => "NativeJinjaText",
+        Value::Str(text) | Value::Unsafe(text) => text_type(call, text)?,
+        other => python_type(other),
+    }
+    .into())
+}
+
+/// Ansible has a class for text from each kind of source. Text is never copied on its way through a template,
+/// so its address tells where it came from.
+fn text_type(call: &Call<'_>, text: &Arc<str>) -> Result<&'static str> {
+    if call.render.scope.inventory().loader().is_revealed(text) {
+        return Ok("AnsibleVaultEncryptedUnicode");
+    }
+    let is_it = |leaf: &Value| matches!(leaf, Value::Str(own) | Value::Unsafe(own) if Arc::ptr_eq(own, text));
+    let inputs = call.render.inputs();
+    let source = inputs.iter().find_map(|input| input.find_leaf(&is_it));
+    if matches!(call.input, Value::Unsafe(_)) || source.is_some_and(Value::has_unsafe) {
+        return Ok("AnsibleUnsafeText");
+    }
+    if is_from_file(text) {
+        return Ok("AnsibleUnicode");
+    }
+    ensure!(
+        source.is_some() || !is_tainted(),
+        "text that is computed from a host's or a lookup's may be str or AnsibleUnsafeText in Ansible; \
+         use `is string`"
+    );
+    Ok("str")
+}
