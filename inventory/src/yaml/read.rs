@@ -173,7 +173,7 @@ impl<'a> Reader<'a> {
         self.alias_bytes += node.value.measure().context("aliases expand too far")?;
         ensure!(
             self.alias_bytes <= limits::FILE_BYTES,
-            "aliases expand past the limit of {} MB",
+            "aliases expand too far: the limit is {} MB",
             limits::FILE_BYTES >> 20
         );
         Ok(node.clone())
