@@ -66,7 +66,7 @@ fn hosts_with_sudo_rs_and_uutils_join_and_leave() {
         assert!(site.is_ready(host));
     }
     site.scale(&[WITH_CERTIFICATES]).exits(0).changes_nothing();
-    site.call("remove older,newer --yes").exits(0);
+    site.call("remove older newer --yes").exits(0);
     for host in HOSTS {
         assert!(site.node(host).is_none());
         assert!(!site.holds(host, "ls /etc/kubernetes/kubelet.conf"));
