@@ -45,6 +45,19 @@ impl Interpreter {
         Ok(Self { candidates: words, arguments, name })
     }
 
+    pub fn candidates(&self) -> &[String] {
+        &self.candidates
+    }
+
+    pub fn arguments(&self) -> &[String] {
+        &self.arguments
+    }
+
+    /// Whether the operator left it to muster to find the host's Python.
+    pub fn searches_for_python(call: &Call<'_>) -> Result<bool> {
+        Ok(python_of(call)?.is_none())
+    }
+
     /// `script` finds the interpreter's command line in `"$@"`.
     pub fn into_script(self, script: Script, module: &str) -> Script {
         let wanted = match &self.candidates[..] {

@@ -1,101 +1,221 @@
 //! Facts about the distribution.
 
-use muster_inventory::{Map, map, upper_first};
+use muster_inventory::{Map, Value, map, upper_first};
 
-use super::found::Found;
+use super::found::{Found, values_in};
+use super::release::Release;
 
-/// The `ID` in `os-release`, then Ansible's names for the distribution and its family.
-const KNOWN: &str = "debian:Debian:Debian ubuntu:Ubuntu:Debian raspbian:Debian:Debian linuxmint:Linux Mint:Debian pop:Pop!_OS:Debian \
-    kali:Kali:Debian devuan:Devuan:Debian rhel:RedHat:RedHat centos:CentOS:RedHat fedora:Fedora:RedHat rocky:Rocky:RedHat \
-    almalinux:AlmaLinux:RedHat ol:OracleLinux:RedHat amzn:Amazon:RedHat openeuler:openEuler:RedHat sles:SLES:Suse \
-    opensuse-leap:openSUSE Leap:Suse opensuse-tumbleweed:openSUSE Tumbleweed:Suse arch:Archlinux:Archlinux alpine:Alpine:Alpine \
-    gentoo:Gentoo:Gentoo flatcar:Flatcar:Flatcar ";
+const OS_RELEASE: &str = "/etc/os-release";
 
-fn release<'a>(found: &'a Found, key: &'a str) -> &'a str {
-    found.value(
-        if found.file("/etc/os-release").is_empty() {
-            "/usr/lib/os-release"
-        } else {
-            "/etc/os-release"
-        },
-        key,
-    )
+/// Ansible's families, each with the distributions that do not have its name.
+const FAMILIES: [(&str, &str); 7] = [
+    (
+        "RedHat",
+        "Alibaba,AlmaLinux,Amazon,Amzn,Ascendos,CentOS,CloudLinux,EulerOS,EuroLinux,Fedora,\
+         Kylin Linux Advanced Server,MIRACLE,OEL,openEuler,OracleLinux,OVS,PSBM,RHEL,Rocky,Scientific,SLC,TencentOS,\
+         Virtuozzo,XenServer",
+    ),
+    (
+        "Debian",
+        "Cumulus Linux,Deepin,Devuan,Kali,KDE neon,Linux Mint,Neon,OSMC,Pardus GNU/Linux,Parrot,Pop!_OS,Raspbian,\
+         SteamOS,Ubuntu,Uos",
+    ),
+    (
+        "Suse",
+        "ALP-Dolomite,openSUSE,openSUSE Leap,openSUSE Tumbleweed,SL-Micro,SLED,SLES,SLES_SAP,SuSE,SUSE_LINUX",
+    ),
+    ("Archlinux", "Antergos,Manjaro"),
+    ("Gentoo", "Funtoo"),
+    ("Mandrake", "Mandriva"),
+    ("ClearLinux", "Clear Linux Mix,Clear Linux OS"),
+];
+
+/// A file that may identify the distribution.
+struct ReleaseFile<'a> {
+    found: &'a Found,
+    release: &'a Release,
+    text: &'a str,
 }
 
-fn names(found: &Found) -> (String, String) {
-    let id = release(found, "ID").to_lowercase();
-    let known = format!(" {KNOWN}").split_once(&format!(" {id}:")).and_then(|(_, rest)| {
-        let (name, rest) = rest.split_once(':')?;
-        Some((name.to_owned(), rest.split(' ').next()?.to_owned()))
-    });
-    let own = if id.is_empty() { "OtherLinux".into() } else { upper_first(&id) };
-    known.unwrap_or((own.clone(), own))
-}
+/// `None` if the file is not of this variety. Else the facts that it decides, without `distribution_` in their names.
+type Recognize = fn(&ReleaseFile<'_>) -> Option<Map>;
+
+/// The path, Ansible's name for the variety of file, and its rule. The first that is recognized counts.
+const VARIETIES: &[(&str, &str, Recognize)] = &[
+    ("/etc/altlinux-release", "Altlinux", |file| file.or_first_word("ALT")),
+    ("/etc/oracle-release", "OracleLinux", |file| file.or_first_word("Oracle Linux")),
+    ("/etc/slackware-version", "Slackware", slackware),
+    ("/etc/centos-release", "CentOS", centos),
+    ("/etc/redhat-release", "RedHat", |file| file.or_first_word("Red Hat")),
+    ("/etc/vmware-release", "VMwareESX", |_| Some(Map::new())),
+    ("/etc/openwrt_release", "OpenWrt", |file| file.in_lsb_format("OpenWrt")),
+    (OS_RELEASE, "Amazon", amazon),
+    ("/etc/system-release", "Amazon", amazon_without_os_release),
+    ("/etc/alpine-release", "Alpine", |file| Some(map! { "version" => file.text })),
+    ("/etc/arch-release", "Archlinux", |_| Some(Map::new())),
+    (OS_RELEASE, "Archlinux", |file| file.text.contains("Arch Linux").then(Map::new)),
+    (OS_RELEASE, "SUSE", suse),
+    (OS_RELEASE, "Debian", debian),
+    ("/etc/lsb-release", "Debian", debian),
+    ("/etc/lsb-release", "Mandriva", |file| file.in_lsb_format("Mandriva")),
+    ("/etc/sourcemage-release", "SMGL", |file| file.or_first_word("Source Mage GNU/Linux")),
+    ("/usr/lib/os-release", "ClearLinux", clear_linux),
+    ("/etc/coreos/update.conf", "Coreos", coreos),
+    (OS_RELEASE, "Flatcar", flatcar),
+    (OS_RELEASE, "NA", any_other),
+];
 
 pub(super) fn distribution(found: &Found) -> Map {
-    let (name, family) = names(found);
-    let exact = found.file("/etc/debian_version");
-    let version = if name == "Debian" && exact.starts_with(|c: char| c.is_ascii_digit()) {
-        exact
-    } else {
-        release(found, "VERSION_ID")
-    };
-    let version = if version.is_empty() { "NA" } else { version };
-    let bracketed =
-        release(found, "VERSION").split_once('(').map(|(_, rest)| rest.trim_end_matches(')'));
-    let stream = found.file("/etc/redhat-release").contains("CentOS Stream").then_some("Stream");
-    let codename = Some(release(found, "VERSION_CODENAME"))
-        .filter(|name| !name.is_empty())
-        .or(stream)
-        .or(bracketed)
-        .unwrap_or("NA");
+    let release = Release::read(found);
+    let version = if release.version.is_empty() { "NA" } else { &release.version };
     let mut facts = map! {
-        "distribution" => &name,
-        "distribution_version" => version,
-        "distribution_major_version" => version.split('.').next(),
-        "distribution_release" => codename,
-        "distribution_file_path" => if family == "RedHat" { "/etc/redhat-release" } else { "/etc/os-release" },
-        "distribution_file_variety" => &family,
-        "distribution_file_parsed" => true,
-        "os_family" => &family,
+        "name" => if release.id.is_empty() { "OtherLinux".into() } else { upper_first(&release.id) },
+        "version" => version,
+        "major_version" => major(version),
+        "release" => release.codename.as_deref().unwrap_or("NA"),
     };
-    facts.extend(
-        version
-            .split('.')
-            .nth(1)
-            .filter(|_| name == "Debian")
-            .map(|minor| ("distribution_minor_version".into(), minor.into())),
-    );
-    facts
+    facts.extend(from_release_file(found, &release).unwrap_or_default());
+    let name = facts.shift_remove("name").unwrap_or(Value::Null).to_string();
+    let family = FAMILIES.iter().find(|(_, members)| members.split(',').any(|own| own == name));
+    let family = family.map_or(name.as_str(), |(family, _)| family);
+    let details =
+        facts.into_iter().map(|(key, value)| (format!("distribution_{key}").into(), value));
+    map! { "distribution" => &name, "os_family" => family }.into_iter().chain(details).collect()
 }
 
-pub(super) fn lsb(found: &Found) -> Map {
-    let keys = [
-        ("id", "ID", "ID"),
-        ("release", "RELEASE", "VERSION_ID"),
-        ("codename", "CODENAME", "VERSION_CODENAME"),
-        ("description", "DESCRIPTION", "PRETTY_NAME"),
+fn from_release_file(found: &Found, release: &Release) -> Option<Map> {
+    VARIETIES.iter().find_map(|(path, variety, recognize)| {
+        // These count even when they are empty.
+        let is_marker = ["/etc/arch-release", "/etc/vmware-release"].contains(path);
+        let text = if is_marker { found.exists(path).then_some("") } else { found.content(path) }?;
+        let own = recognize(&ReleaseFile { found, release, text })?;
+        let mut facts =
+            map! { "name" => *variety, "file_path" => *path, "file_variety" => *variety };
+        if !is_marker {
+            facts.insert("file_parsed".into(), true.into());
+        }
+        facts.extend(own);
+        Some(facts)
+    })
+}
+
+impl ReleaseFile<'_> {
+    fn setting(&self, key: &'static str) -> Option<&str> {
+        values_in(self.text, key).next()
+    }
+
+    /// Rebuilds of a distribution keep its file, and put their own name first in it.
+    fn or_first_word(&self, original: &str) -> Option<Map> {
+        Some(if self.text.contains(original) {
+            map! { "file_search_string" => original }
+        } else {
+            map! { "name" => self.text.split_whitespace().next() }
+        })
+    }
+
+    fn in_lsb_format(&self, name: &str) -> Option<Map> {
+        // Ansible takes only a value in double quotes.
+        let quoted = |key| self.setting(key).filter(|_| self.text.contains(&format!("{key}=\"")));
+        self.text.contains(name).then(|| {
+            known([("version", quoted("DISTRIB_RELEASE")), ("release", quoted("DISTRIB_CODENAME"))])
+        })
+    }
+}
+
+fn known<const N: usize>(facts: [(&str, Option<&str>); N]) -> Map {
+    facts.into_iter().filter_map(|(name, value)| Some((name.into(), value?.into()))).collect()
+}
+
+fn major(version: &str) -> &str {
+    version.split('.').next().unwrap_or_default()
+}
+
+fn minor(version: &str) -> Option<&str> {
+    version.split('.').nth(1)
+}
+
+fn slackware(file: &ReleaseFile<'_>) -> Option<Map> {
+    let version = file.text.split_whitespace().find(|word| word.contains('.'));
+    file.text.contains("Slackware").then(|| known([("version", version)]))
+}
+
+fn centos(file: &ReleaseFile<'_>) -> Option<Map> {
+    if file.text.contains("CentOS Stream") {
+        return Some(map! { "release" => "Stream" });
+    }
+    file.text.contains("TencentOS Server").then(|| map! { "name" => "TencentOS" })
+}
+
+fn amazon(file: &ReleaseFile<'_>) -> Option<Map> {
+    let minor = file.setting("VERSION_ID").map(|version| minor(version).unwrap_or("NA"));
+    file.text.contains("Amazon").then(|| known([("minor_version", minor)]))
+}
+
+fn amazon_without_os_release(file: &ReleaseFile<'_>) -> Option<Map> {
+    let number = file.text.split_whitespace().find(|word| word.parse::<u64>().is_ok());
+    file.text.contains("Amazon").then(|| map! { "version" => number.unwrap_or("NA") })
+}
+
+/// The release is the service pack.
+fn suse(file: &ReleaseFile<'_>) -> Option<Map> {
+    let text = file.text.to_lowercase();
+    let product = file.found.link_target("/etc/products.d/baseproduct").unwrap_or_default();
+    let is_for_sap = product.ends_with("SLES_SAP.prod");
+    let name = if is_for_sap { Some("SLES_SAP") } else { file.setting("NAME") };
+    let service_pack = file.setting("VERSION_ID").and_then(|version| {
+        if text.contains("open") {
+            Some(minor(version).unwrap_or_default())
+        } else {
+            text.contains("enterprise").then(|| minor(version).unwrap_or("0"))
+        }
+    });
+    text.contains("suse").then(|| known([("name", name), ("release", service_pack)]))
+}
+
+fn debian(file: &ReleaseFile<'_>) -> Option<Map> {
+    const NAMES: [(&str, &[&str]); 10] = [
+        ("Debian", &["Debian", "Raspbian"]),
+        ("Ubuntu", &["Ubuntu"]),
+        ("SteamOS", &["SteamOS"]),
+        ("Kali", &["Kali"]),
+        ("Parrot", &["Parrot"]),
+        ("Devuan", &["Devuan"]),
+        ("Cumulus Linux", &["Cumulus"]),
+        ("Linux Mint", &["Mint"]),
+        ("Uos", &["UOS", "Uos", "uos"]),
+        ("Deepin", &["Deepin", "deepin"]),
     ];
-    let value = |old: &str, new| match found.value("/etc/lsb-release", &format!("DISTRIB_{old}")) {
-        "" if new == "ID" => upper_first(release(found, new)),
-        "" => release(found, new).to_owned(),
-        value => value.to_owned(),
+    let (name, _) =
+        NAMES.into_iter().find(|(_, words)| words.iter().any(|word| file.text.contains(word)))?;
+    let pretty_name = file.setting("PRETTY_NAME").unwrap_or_default();
+    let bracketed = pretty_name.split_once(" (").and_then(|(_, rest)| rest.split(')').next());
+    let release = match name {
+        "Debian" => bracketed,
+        "Devuan" => bracketed.or(pretty_name.rsplit_once(' ').map(|(_, word)| word)),
+        "Kali" | "Parrot" => file.setting("DISTRIB_RELEASE"),
+        "Cumulus Linux" => file.setting("VERSION"),
+        _ => None,
     };
-    let mut lsb: Map =
-        keys.iter().map(|(name, old, new)| ((*name).into(), value(old, *new).into())).collect();
-    lsb.extend(map! { "major_release" => value("RELEASE", "VERSION_ID").split('.').next() });
-    map! { "lsb" => lsb }
+    let minor = minor(file.found.file("/etc/debian_version")).filter(|_| name == "Debian");
+    Some(known([("name", Some(name)), ("release", release), ("minor_version", minor)]))
 }
 
-pub(super) fn package_manager(found: &Found) -> Map {
-    let programs = found.words("programs");
-    let is_red_hat = names(found).1 == "RedHat";
-    let manager =
-        match programs.iter().map(String::as_str).find(|name| !is_red_hat || *name != "apt-get") {
-            _ if found.exists("/run/ostree-booted") => "atomic_container",
-            Some("apt-get") => "apt",
-            Some("emerge") => "portage",
-            other => other.unwrap_or("unknown"),
-        };
-    map! { "pkg_mgr" => manager }
+fn clear_linux(file: &ReleaseFile<'_>) -> Option<Map> {
+    let name = file.setting("NAME").filter(|name| name.contains("Clear Linux"))?;
+    Some(known([("name", Some(name)), ("release", file.setting("ID"))]))
+}
+
+fn coreos(file: &ReleaseFile<'_>) -> Option<Map> {
+    (file.release.id == "coreos").then(|| known([("release", file.setting("GROUP"))]))
+}
+
+fn flatcar(file: &ReleaseFile<'_>) -> Option<Map> {
+    let version = file.setting("VERSION");
+    let facts = known([("version", version), ("major_version", version.map(major))]);
+    (file.release.id == "flatcar").then_some(facts)
+}
+
+fn any_other(file: &ReleaseFile<'_>) -> Option<Map> {
+    let version = file.setting("VERSION").filter(|_| file.release.version.is_empty());
+    Some(known([("name", file.setting("NAME")), ("version", version)]))
 }

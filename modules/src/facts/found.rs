@@ -1,6 +1,6 @@
 //! What the script that gathers facts printed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
 
 use muster_tasks::Fields;
@@ -8,6 +8,8 @@ use muster_tasks::Fields;
 pub(super) struct Found {
     fields: Fields,
     files: BTreeMap<String, String>,
+    links: BTreeMap<String, String>,
+    existing: BTreeSet<String>,
 }
 
 impl Deref for Found {
@@ -20,11 +22,16 @@ impl Deref for Found {
 
 impl Found {
     pub fn new(fields: Fields) -> Self {
+        let joined = |name| -> String {
+            fields.under(name).map(|(_, bytes)| String::from_utf8_lossy(bytes)).collect()
+        };
         let mut files = BTreeMap::<String, String>::new();
-        for (path, line) in fields.text("files").lines().filter_map(|line| line.split_once(':')) {
+        for (path, line) in joined("files").lines().filter_map(|line| line.split_once(':')) {
             files.entry(path.into()).or_default().extend([line, "\n"]);
         }
-        Self { fields, files }
+        let links = joined("links").lines().filter_map(listed_link).collect();
+        let existing = joined("existing").lines().map(String::from).collect();
+        Self { fields, files, links, existing }
     }
 
     /// Without surrounding space; empty if there is no such file.
@@ -32,20 +39,23 @@ impl Found {
         self.files.get(path).map_or("", |text| text.trim())
     }
 
-    /// What lies between `before` and `after` in the paths of files.
+    /// `None` if the file is missing, unreadable or blank.
+    pub fn content(&self, path: &str) -> Option<&str> {
+        Some(self.file(path)).filter(|text| !text.is_empty())
+    }
+
+    /// What lies between `before` and `after` in the paths of files, in order.
     pub fn names<'a>(&'a self, before: &'a str, after: &'a str) -> impl Iterator<Item = &'a str> {
         self.files
-            .keys()
-            .filter_map(move |path| path.strip_prefix(before)?.strip_suffix(after))
+            .range(before.to_owned()..)
+            .map_while(move |(path, _)| path.strip_prefix(before))
+            .filter_map(move |rest| rest.strip_suffix(after))
             .filter(|name| !name.contains('/'))
     }
 
     /// The values of `key` in a file of lines such as `key=value` or `key : value`.
     pub fn values<'a>(&'a self, path: &str, key: &'a str) -> impl Iterator<Item = &'a str> {
-        let pairs = self.file(path).lines().filter_map(|line| line.split_once(['=', ':']));
-        pairs
-            .filter(move |(own, _)| own.trim() == key)
-            .map(|(_, value)| value.trim().trim_matches(['"', '\'']))
+        values_in(self.file(path), key)
     }
 
     pub fn value<'a>(&'a self, path: &str, key: &'a str) -> &'a str {
@@ -53,6 +63,40 @@ impl Found {
     }
 
     pub fn exists(&self, path: &str) -> bool {
-        self.words("marks").iter().any(|own| own == path)
+        self.existing.contains(path)
     }
+
+    /// Those of the paths that the script tested which exist, in order.
+    pub fn existing(&self) -> impl Iterator<Item = &str> {
+        self.existing.iter().map(String::as_str)
+    }
+
+    pub fn has_program(&self, name: &str) -> bool {
+        self.words("programs").iter().any(|own| own == name)
+    }
+
+    pub fn link_target(&self, path: &str) -> Option<&str> {
+        self.links.get(path).map(String::as_str)
+    }
+
+    /// The names and targets of the links in `folder`, which ends with a slash.
+    pub fn links_in<'a>(&'a self, folder: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.links
+            .range(folder.to_owned()..)
+            .map_while(move |(path, target)| Some((path.strip_prefix(folder)?, target.as_str())))
+    }
+}
+
+/// The values of `key` among lines such as `key=value` or `key : value`, without their quotes.
+pub(super) fn values_in<'a>(text: &'a str, key: &'a str) -> impl Iterator<Item = &'a str> {
+    text.lines()
+        .filter_map(|line| line.split_once(['=', ':']))
+        .filter(move |(own, _)| own.trim() == key)
+        .map(|(_, value)| value.trim().trim_matches(['"', '\'']))
+}
+
+/// The path and target in a line of `ls -l`.
+fn listed_link(line: &str) -> Option<(String, String)> {
+    let (left, target) = line.split_once(" -> ")?;
+    Some((left.get(left.find('/')?..)?.to_owned(), target.to_owned()))
 }

@@ -5,136 +5,189 @@ use std::collections::BTreeSet;
 use muster_inventory::{Map, Value, map};
 
 use super::found::Found;
-use super::storage;
+use super::{mounts, storage};
 
 const CPU: &str = "/proc/cpuinfo";
 
-fn dmi<'a>(found: &'a Found, name: &str) -> &'a str {
-    found.file(&format!("/sys/class/dmi/id/{name}"))
+/// A fact, its file in sysfs, and dmidecode's keyword for it.
+const MAKE: [(&str, &str, &str); 18] = [
+    ("bios_date", "bios_date", "bios-release-date"),
+    ("bios_vendor", "bios_vendor", "bios-vendor"),
+    ("bios_version", "bios_version", "bios-version"),
+    ("board_asset_tag", "board_asset_tag", "baseboard-asset-tag"),
+    ("board_name", "board_name", "baseboard-product-name"),
+    ("board_serial", "board_serial", "baseboard-serial-number"),
+    ("board_vendor", "board_vendor", "baseboard-manufacturer"),
+    ("board_version", "board_version", "baseboard-version"),
+    ("chassis_asset_tag", "chassis_asset_tag", "chassis-asset-tag"),
+    ("chassis_serial", "chassis_serial", "chassis-serial-number"),
+    ("chassis_vendor", "chassis_vendor", "chassis-manufacturer"),
+    ("chassis_version", "chassis_version", "chassis-version"),
+    ("form_factor", "chassis_type", "chassis-type"),
+    ("product_name", "product_name", "system-product-name"),
+    ("product_serial", "product_serial", "system-serial-number"),
+    ("product_uuid", "product_uuid", "system-uuid"),
+    ("product_version", "product_version", "system-version"),
+    ("system_vendor", "sys_vendor", "system-manufacturer"),
+];
+
+/// SMBIOS's chassis types, from 0.
+const CHASSIS_TYPES: &str = "Unknown,Other,Unknown,Desktop,Low Profile Desktop,Pizza Box,Mini Tower,Tower,Portable,\
+    Laptop,Notebook,Hand Held,Docking Station,All In One,Sub Notebook,Space-saving,Lunch Box,Main Server Chassis,\
+    Expansion Chassis,Sub Chassis,Bus Expansion Chassis,Peripheral Chassis,RAID Chassis,Rack Mount Chassis,\
+    Sealed-case PC,Multi-system,CompactPCI,AdvancedTCA,Blade,Blade Enclosure,Tablet,Convertible,Detachable,\
+    IoT Gateway,Embedded PC,Mini PC,Stick PC";
+
+/// For the script to ask about, on a host whose sysfs has no DMI files.
+pub(super) fn dmidecode_keywords() -> String {
+    MAKE.map(|(.., keyword)| keyword).join(" ")
+}
+
+pub(super) fn dmi<'a>(found: &'a Found, name: &str) -> &'a str {
+    found.file(&format!("/sys/devices/virtual/dmi/id/{name}"))
 }
 
 pub(super) fn hardware(found: &Found) -> Map {
-    const MAKE: &str = "bios_date bios_vendor bios_version board_asset_tag board_name board_serial board_vendor board_version \
-        chassis_asset_tag chassis_serial chassis_vendor chassis_version product_name product_serial product_uuid product_version system_vendor";
-    let known = |name: &str| {
-        Some(dmi(found, &name.replace("system_", "sys_")))
-            .filter(|text| !text.is_empty())
-            .unwrap_or("NA")
-    };
-    let make = MAKE.split_whitespace().map(|name| (name.into(), known(name).into())).collect();
-    let uptime = found
-        .file("/proc/uptime")
-        .split('.')
-        .next()
-        .and_then(|seconds| seconds.parse::<i64>().ok());
-    let rest = map! { "uptime_seconds" => uptime, "mounts" => storage::mounts(found), "devices" => storage::devices(found) };
-    [processors(found), memory(found), make, rest].into_iter().flatten().collect()
+    let uptime = found.file("/proc/uptime").split('.').next().unwrap_or_default();
+    let rest =
+        map! { "uptime_seconds" => uptime.parse::<i64>().ok(), "mounts" => mounts::mounts(found) };
+    let parts = [processors(found), memory(found), make(found), storage::storage(found), rest];
+    parts.into_iter().flatten().collect()
+}
+
+fn make(found: &Found) -> Map {
+    let mut facts = Map::new();
+    for (name, file, keyword) in MAKE {
+        let decoded = format!("dmi {keyword}");
+        let value = match dmi(found, file) {
+            "" if found.has(&decoded) => {
+                found.text(&decoded).lines().filter(|line| !line.starts_with('#')).collect()
+            }
+            "" => "NA".into(),
+            number if name == "form_factor" => chassis_type(number),
+            text => text.into(),
+        };
+        facts.insert(name.into(), value.into());
+    }
+    // An IBM Z has this in place of DMI.
+    if found.content("/proc/sysinfo").is_some() {
+        let value = |key| found.values("/proc/sysinfo", key).last().unwrap_or("NA");
+        facts.extend(map! {
+            "system_vendor" => value("Manufacturer"),
+            "product_name" => value("Type"),
+            "product_serial" => value("Sequence Code").trim_start_matches('0'),
+        });
+    }
+    facts
+}
+
+fn chassis_type(number: &str) -> String {
+    let name = number.parse().ok().and_then(|index| CHASSIS_TYPES.split(',').nth(index));
+    name.map_or_else(|| format!("unknown ({number})"), String::from)
+}
+
+struct Topology {
+    sockets: usize,
+    cores: usize,
+    threads: usize,
+    vcpus: usize,
 }
 
 fn processors(found: &Found) -> Map {
-    let number = |key| found.value(CPU, key).parse::<usize>().ok().filter(|number| *number > 0);
-    let threads = found.values(CPU, "processor").count().max(1);
-    let sockets = Some(found.values(CPU, "physical id").collect::<BTreeSet<_>>().len())
-        .filter(|count| *count > 0)
-        .unwrap_or(threads);
-    let cores = number("cpu cores").unwrap_or(1);
+    const NAMING: [&str; 6] =
+        ["processor", "Processor", "cpu", "vendor_id", "Vendor", "model name"];
     let pairs = found.file(CPU).lines().filter_map(|line| line.split_once(':'));
-    let names = pairs
-        .filter(|(key, _)| ["processor", "vendor_id", "model name"].contains(&key.trim()))
-        .map(|(_, value)| value.trim());
-    let allowed: u32 = found
-        .value("/proc/self/status", "Cpus_allowed")
+    let names: Vec<_> = pairs
+        .filter(|(key, _)| NAMING.contains(&key.trim()))
+        .map(|(_, name)| name.trim())
+        .collect();
+    let flags = found.values(CPU, "flags").last();
+    let machine = found.text("machine");
+    let number = |key| found.value(CPU, key).parse::<usize>().ok();
+    let count = |key| found.values(CPU, key).count();
+    let listed = if ["armv", "aarch", "ppc"].iter().any(|start| machine.starts_with(start)) {
+        count("processor")
+    } else if count("vendor_id") > 0 && count("vendor_id") == count("model name") {
+        count("vendor_id")
+    } else {
+        number("ncpus active").unwrap_or(names.len())
+    };
+    let is_xen = found.exists("/proc/xen") || found.file("/sys/hypervisor/type") == "xen";
+    let topology = if machine == "s390x" {
+        let vcpus = number("# processors").unwrap_or(0);
+        let threads = number("max thread id").unwrap_or(0).saturating_add(1);
+        Topology { sockets: 1, cores: rounded_ratio(vcpus, threads), threads, vcpus }
+    } else if is_xen && flags.is_some_and(|flags| !flags.contains("vme")) {
+        // A paravirtual guest sees the topology of the real machine, which is not its own.
+        Topology { sockets: listed, cores: listed, threads: 1, vcpus: listed }
+    } else {
+        let sockets = found.values(CPU, "physical id").collect::<BTreeSet<_>>().len();
+        let sockets = if sockets > 0 { sockets } else { listed };
+        let cores = number("cpu cores").unwrap_or(1).max(1);
+        let threads = rounded_ratio(number("siblings").unwrap_or(1), cores);
+        let vcpus = sockets.saturating_mul(cores).saturating_mul(threads);
+        Topology { sockets, cores, threads, vcpus }
+    };
+    let mut facts = map! {
+        "processor" => Value::from_iter(names),
+        "processor_count" => topology.sockets,
+        "processor_cores" => topology.cores,
+        "processor_threads_per_core" => topology.threads,
+        "processor_vcpus" => topology.vcpus,
+        "processor_nproc" => usable_processors(found).unwrap_or(topology.vcpus),
+    };
+    facts.extend(flags.map(|flags| ("flags".into(), flags.split_whitespace().collect())));
+    facts
+}
+
+/// Rounds as Python does.
+fn rounded_ratio(whole: usize, part: usize) -> usize {
+    (whole as f64 / part as f64).round_ties_even() as usize
+}
+
+/// Those that this process may run on, and that are online.
+fn usable_processors(found: &Found) -> Option<usize> {
+    let mask = found.value("/proc/self/status", "Cpus_allowed");
+    let allowed: usize = mask
         .chars()
         .filter_map(|digit| digit.to_digit(16))
-        .map(u32::count_ones)
+        .map(|digit| digit.count_ones() as usize)
         .sum();
-    map! {
-        "processor" => names.collect::<Value>(),
-        "flags" => found.value(CPU, "flags").split_whitespace().collect::<Value>(),
-        "processor_count" => sockets,
-        "processor_cores" => cores,
-        "processor_threads_per_core" => (number("siblings").unwrap_or(cores) / cores).max(1),
-        "processor_vcpus" => threads,
-        "processor_nproc" => usize::try_from(allowed).ok().filter(|count| *count > 0).map_or(threads, |count| count.min(threads)),
-    }
+    let online = found.values(CPU, "processor").count();
+    [allowed, online].into_iter().filter(|count| *count > 0).min()
 }
 
 fn memory(found: &Found) -> Map {
     let megabytes = |key| {
-        i64::from(
-            found
-                .value("/proc/meminfo", key)
-                .trim_end_matches(" kB")
-                .parse::<u64>()
-                .map_or(0, |size| (size / 1024) as u32),
-        )
+        let kilobytes = found.value("/proc/meminfo", key).trim_end_matches(" kB");
+        kilobytes.parse::<i64>().unwrap_or(0) / 1024
     };
-    let (total, free, swap, swap_free) = (
-        megabytes("MemTotal"),
-        megabytes("MemFree"),
-        megabytes("SwapTotal"),
-        megabytes("SwapFree"),
-    );
+    let total = megabytes("MemTotal");
+    let free = megabytes("MemFree");
     let spare = free + megabytes("Cached") + megabytes("Buffers");
+    let swap = megabytes("SwapTotal");
+    let swap_free = megabytes("SwapFree");
     let detail = map! {
         "real" => map! { "total" => total, "used" => total - free, "free" => free },
         "nocache" => map! { "free" => spare, "used" => total - spare },
-        "swap" => map! { "total" => swap, "free" => swap_free, "used" => swap - swap_free, "cached" => megabytes("SwapCached") },
+        "swap" => map! {
+            "total" => swap,
+            "free" => swap_free,
+            "used" => swap - swap_free,
+            "cached" => megabytes("SwapCached"),
+        },
     };
-    map! { "memtotal_mb" => total, "memfree_mb" => free, "swaptotal_mb" => swap, "swapfree_mb" => swap_free, "memory_mb" => detail }
+    map! {
+        "memtotal_mb" => total,
+        "memfree_mb" => free,
+        "swaptotal_mb" => swap,
+        "swapfree_mb" => swap_free,
+        "memory_mb" => detail,
+    }
 }
 
 pub(super) fn load(found: &Found) -> Map {
     let loads =
         found.file("/proc/loadavg").split(' ').map(|load| Value::from(load.parse::<f64>().ok()));
     map! { "loadavg" => ["1m", "5m", "15m"].into_iter().map(Value::from).zip(loads).collect::<Map>() }
-}
-
-pub(super) fn virtualization(found: &Found) -> Map {
-    const MAKERS: [(&str, &str); 13] = [
-        ("OpenStack", "openstack"),
-        ("KVM", "kvm"),
-        ("QEMU", "kvm"),
-        ("Bochs", "kvm"),
-        ("Amazon EC2", "kvm"),
-        ("Google", "kvm"),
-        ("DigitalOcean", "kvm"),
-        ("Hetzner", "kvm"),
-        ("VMware", "VMware"),
-        ("innotek", "virtualbox"),
-        ("Xen", "xen"),
-        ("Virtual Machine", "VirtualPC"),
-        ("Parallels", "parallels"),
-    ];
-    let groups = found.file("/proc/1/cgroup");
-    let container = [
-        (groups.contains("/docker") || found.exists("/.dockerenv")).then_some("docker"),
-        groups.contains("/lxc/").then_some("lxc"),
-        found.exists("/run/.containerenv").then_some("podman"),
-        found.file("/run/systemd/container").lines().next(),
-    ];
-    let mut guest: Vec<_> =
-        container.into_iter().flatten().take(1).flat_map(|kind| [kind, "container"]).collect();
-    let make = ["product_name", "sys_vendor", "bios_vendor"].map(|name| dmi(found, name)).join(" ");
-    guest.extend(
-        MAKERS
-            .iter()
-            .find(|(maker, _)| make.contains(maker))
-            .map(|(_, kind)| *kind)
-            .or(found.exists("/proc/xen").then_some("xen")),
-    );
-    let host = (found.exists("/dev/kvm")
-        || found.file("/proc/modules").lines().any(|line| line.starts_with("kvm ")))
-    .then_some("kvm");
-    let (kind, role) = guest
-        .first()
-        .map(|kind| (*kind, "guest"))
-        .or(host.map(|kind| (kind, "host")))
-        .unwrap_or(("NA", "NA"));
-    map! {
-        "virtualization_type" => kind,
-        "virtualization_role" => role,
-        "virtualization_tech_guest" => Value::from_iter(guest),
-        "virtualization_tech_host" => Value::from_iter(host),
-    }
 }

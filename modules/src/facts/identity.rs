@@ -15,7 +15,7 @@ pub(super) fn user(found: &Found) -> Map {
             .and_then(|id| id.parse::<i64>().ok())
     };
     map! {
-        "user_id" => column(0),
+        "user_id" => found.text("login"),
         "user_uid" => column(2).parse::<i64>().ok(),
         "user_gid" => column(3).parse::<i64>().ok(),
         "user_gecos" => column(4),
@@ -30,15 +30,40 @@ pub(super) fn user(found: &Found) -> Map {
 
 pub(super) fn environment(found: &Found) -> Map {
     let listed = text_from(found.bytes("env").unwrap_or_default());
-    map! { "env" => listed.split('\0').filter_map(|pair| pair.split_once('=')).map(|(name, value)| (name.into(), value.into())).collect::<Map>() }
+    let pairs = listed.split('\0').filter_map(|pair| pair.split_once('='));
+    map! { "env" => pairs.map(|(name, value)| (name.into(), value.into())).collect::<Map>() }
 }
 
+pub(super) fn capabilities(found: &Found) -> Map {
+    let output = found.text("capabilities");
+    let current = output.lines().find_map(|line| line.strip_prefix("Current:")).map(str::trim);
+    let (enforced, capabilities) = match current {
+        None => ("N/A", Value::from("N/A")),
+        Some("=ep") => ("False", Vec::new().into()),
+        Some(text) => {
+            let listed = text.split('=').nth(1).unwrap_or_default();
+            ("True", listed.split(',').map(str::trim).collect())
+        }
+    };
+    map! { "system_capabilities_enforced" => enforced, "system_capabilities" => capabilities }
+}
+
+/// From the first folder that has any.
 pub(super) fn host_keys(found: &Found) -> Map {
-    let facts = found.names("/etc/ssh/ssh_host_", "_key.pub").flat_map(|kind| {
-        let mut words = found.file(&format!("/etc/ssh/ssh_host_{kind}_key.pub")).split_whitespace();
-        map! { format!("ssh_host_key_{kind}_public_keytype") => words.next(), format!("ssh_host_key_{kind}_public") => words.next() }
-    });
-    facts.collect()
+    let keys_in = |folder: &str| {
+        let mut facts = Map::new();
+        for kind in ["dsa", "rsa", "ecdsa", "ed25519"] {
+            let path = format!("{folder}/ssh_host_{kind}_key.pub");
+            let mut words = found.file(&path).split_whitespace();
+            if let Some((key_type, key)) = words.next().zip(words.next()) {
+                let name = format!("ssh_host_key_{kind}_public");
+                facts.extend(map! { &name => key, format!("{name}_keytype") => key_type });
+            }
+        }
+        facts
+    };
+    let mut by_folder = ["/etc/ssh", "/etc/openssh", "/etc"].into_iter().map(keys_in);
+    by_folder.find(|facts| !facts.is_empty()).unwrap_or_default()
 }
 
 pub(super) fn dns(found: &Found) -> Map {
@@ -70,33 +95,4 @@ pub(super) fn dns(found: &Found) -> Map {
         dns.insert(name.into(), value);
     }
     map! { "dns" => dns }
-}
-
-pub(super) fn local(found: &Found) -> Map {
-    let read = |bytes: &[u8]| {
-        let json = serde_json::from_slice(bytes).ok().map(Value::from_json);
-        json.or_else(|| sections(&text_from(bytes)))
-            .unwrap_or_else(|| "error loading facts as JSON or ini - please check content".into())
-    };
-    map! { "local" => found.under("local ").map(|(name, bytes)| (name.trim_end_matches(".fact").into(), read(bytes))).collect::<Map>() }
-}
-
-fn sections(text: &str) -> Option<Value> {
-    let mut all: Vec<(&str, Map)> = Vec::new();
-    for line in
-        text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with(['#', ';']))
-    {
-        match line.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
-            Some(name) => all.push((name, Map::new())),
-            None => all.last_mut()?.1.extend([line
-                .split_once(['=', ':'])
-                .map(|(key, value)| (key.trim().to_lowercase().into(), value.trim().into()))?]),
-        }
-    }
-    Some(
-        all.into_iter()
-            .map(|(name, settings)| (name.into(), settings.into()))
-            .collect::<Map>()
-            .into(),
-    )
 }

@@ -1,13 +1,21 @@
 //! Facts about the network.
 
+use std::collections::HashMap;
+use std::net::IpAddr;
+
+use indexmap::{IndexMap, IndexSet};
 use ipnet::IpNet;
 use muster_inventory::{Map, Value, map};
 
-use super::found::Found;
+use super::found::{Found, values_in};
+use crate::files::base_name;
 
-struct Address {
-    interface: String,
-    net: IpNet,
+struct Address<'a> {
+    device: &'a str,
+    /// The device's name, or an alias such as `eth0:1`.
+    label: &'a str,
+    ip: IpAddr,
+    is_secondary: bool,
     facts: Map,
 }
 
@@ -15,110 +23,211 @@ fn after<'a>(line: &'a str, word: &str) -> Option<&'a str> {
     line.split_whitespace().skip_while(|own| *own != word).nth(1)
 }
 
-impl Address {
+impl<'a> Address<'a> {
     /// From a line of `ip -o address`.
-    fn read(line: &str) -> Option<Self> {
-        let text = after(line, "inet").or(after(line, "inet6"))?;
+    fn read(line: &'a str) -> Option<Self> {
+        let line = line.split('\\').next()?;
+        let words: Vec<_> = line.split_whitespace().collect();
+        let [_, device, "inet" | "inet6", text, rest @ ..] = &words[..] else { return None };
         let net: IpNet =
-            text.parse().ok().or_else(|| text.parse::<std::net::IpAddr>().ok().map(IpNet::from))?;
-        let mut facts =
-            map! { "address" => net.addr().to_string(), "prefix" => net.prefix_len().to_string() };
-        facts.extend(match net {
-            IpNet::V4(net) => map! { "broadcast" => after(line, "brd").unwrap_or_default(), "netmask" => net.netmask().to_string(), "network" => net.network().to_string() },
-            IpNet::V6(_) => map! { "scope" => after(line, "scope") },
-        });
-        Some(Self {
-            interface: line.split_whitespace().nth(1)?.split('@').next()?.into(),
-            net,
-            facts,
-        })
-    }
-
-    fn is_v4(&self) -> bool {
-        matches!(self.net, IpNet::V4(_))
+            text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from))?;
+        let mut facts = map! { "address" => text.split('/').next() };
+        match net {
+            IpNet::V4(net) => facts.extend(map! {
+                // Ansible sees a broadcast address only if it comes straight after the address.
+                "broadcast" => if let ["brd", broadcast, ..] = rest { *broadcast } else { "" },
+                "netmask" => net.netmask().to_string(),
+                "network" => net.network().to_string(),
+                "prefix" => net.prefix_len().to_string(),
+            }),
+            IpNet::V6(_) => facts.extend(map! {
+                "prefix" => after(line, "peer").unwrap_or(text).split('/').nth(1),
+                "scope" => after(line, "scope"),
+            }),
+        }
+        let device = device.split('@').next()?;
+        let label = if net.addr().is_ipv4() { *rest.last()? } else { device };
+        let is_secondary = rest.contains(&"secondary") || rest.contains(&"temporary");
+        Some(Self { device, label, ip: net.addr(), is_secondary, facts })
     }
 }
 
+/// A host without `ip` has none of these facts.
 pub(super) fn network(found: &Found) -> Map {
-    let addresses: Vec<_> = found.text("addresses").lines().filter_map(Address::read).collect();
-    let names: Vec<_> = found.names("/sys/class/net/", "/mtu").collect();
-    let mut facts: Map = names
-        .iter()
-        .map(|name| ((*name).into(), interface(found, name, &addresses).into()))
-        .collect();
-    for version in [4, 6] {
-        let outward = addresses
-            .iter()
-            .filter(|own| own.is_v4() == (version == 4) && !own.net.addr().is_loopback());
-        facts.insert(
-            format!("all_ipv{version}_addresses").into(),
-            outward.map(|own| own.net.addr().to_string()).collect(),
-        );
-        facts.insert(
-            format!("default_ipv{version}").into(),
-            default(found, &found.text(&format!("route{version}")), &addresses).into(),
-        );
+    if !found.has_program("ip") {
+        return Map::new();
     }
-    facts.insert("interfaces".into(), Value::from_iter(names));
+    let mut interfaces = IndexMap::<String, Map>::new();
+    let listed = found.text("addresses");
+    let mut by_device = HashMap::<&str, Vec<Address<'_>>>::new();
+    for address in listed.lines().filter_map(Address::read) {
+        by_device.entry(address.device).or_default().push(address);
+    }
+    let mut addresses = Vec::new();
+    for name in found.words("folder /sys/class/net") {
+        // The folder also holds files, such as `bonding_masters`.
+        if found.content(&format!("/sys/class/net/{name}/mtu")).is_none() {
+            continue;
+        }
+        interfaces.insert(name.clone(), interface(found, &name));
+        let mut own = by_device.remove(name.as_str()).unwrap_or_default();
+        own.sort_by_key(|address| address.is_secondary);
+        for address in own {
+            add_address(&mut interfaces, &address);
+            addresses.push(address);
+        }
+    }
+    let outward = |is_v4: bool| -> Value {
+        let all = addresses.iter().filter(|own| own.ip.is_ipv4() == is_v4 && !own.ip.is_loopback());
+        all.map(|own| own.facts.get("address")).collect()
+    };
+    let mut facts = map! {
+        "interfaces" => interfaces.keys().collect::<Value>(),
+        "default_ipv4" => default(found, &found.text("route4"), &addresses, &interfaces),
+        "default_ipv6" => default(found, &found.text("route6"), &addresses, &interfaces),
+        "all_ipv4_addresses" => outward(true),
+        "all_ipv6_addresses" => outward(false),
+        "locally_reachable_ips" => locally_reachable(&found.text("local_routes")),
+    };
+    for (name, interface) in interfaces {
+        facts.entry(name.into()).or_insert(interface.into());
+    }
     facts
 }
 
-fn interface(found: &Found, name: &str, addresses: &[Address]) -> Map {
-    let path = |file: &str| format!("/sys/class/net/{name}/{file}");
-    let read = |file| found.file(&path(file));
-    let kind = match (found.value(&path("uevent"), "DEVTYPE"), read("type")) {
-        ("bridge", _) => "bridge",
-        ("bond", _) => "bonding",
-        (_, "1") => "ether",
-        (_, "32") => "infiniband",
-        (_, "512") => "ppp",
-        (_, "772") => "loopback",
-        (_, "65534") => "tunnel",
-        _ => "unknown",
+/// An alias counts as an interface of its own, which has only its address.
+fn add_address(interfaces: &mut IndexMap<String, Map>, address: &Address<'_>) {
+    let append = |interface: &mut Map, key: &str| {
+        let list = interface.entry(key.into()).or_insert(Value::Null);
+        *list = list.one_or_many().iter().cloned().chain([address.facts.clone().into()]).collect();
     };
-    let is_promiscuous = u32::from_str_radix(read("flags").trim_start_matches("0x"), 16)
-        .is_ok_and(|flags| flags & 0x100 != 0);
-    let mut all = map! { "device" => name, "type" => kind, "mtu" => read("mtu").parse::<i64>().ok(), "active" => read("operstate") != "down", "promisc" => is_promiscuous };
-    all.extend(
-        Some(read("address"))
-            .filter(|mac| !["", "00:00:00:00:00:00"].contains(mac))
-            .map(|mac| ("macaddress".into(), mac.into())),
-    );
-    all.extend(read("speed").parse::<i64>().ok().map(|speed| ("speed".into(), speed.into())));
-    let own = |is_v4: bool| {
-        addresses
-            .iter()
-            .filter(move |own| own.interface == name && own.is_v4() == is_v4)
-            .map(|own| Value::from(own.facts.clone()))
-    };
-    all.extend(own(true).next().map(|first| ("ipv4".into(), first)));
-    let lists = [
-        ("ipv4_secondaries", own(true).skip(1).collect::<Value>()),
-        ("ipv6", own(false).collect()),
-    ];
-    all.extend(
-        lists
-            .into_iter()
-            .filter(|(_, list)| list.is_true())
-            .map(|(name, list)| (name.into(), list)),
-    );
-    all
+    let is_alias = address.label != address.device;
+    let owner = interfaces.entry(address.label.replace(':', "_")).or_default();
+    if is_alias {
+        owner.clear();
+    }
+    if address.ip.is_ipv6() {
+        append(owner, "ipv6");
+    } else if address.is_secondary || owner.contains_key("ipv4") {
+        append(owner, "ipv4_secondaries");
+    } else {
+        owner.insert("ipv4".into(), address.facts.clone().into());
+    }
+    if is_alias && address.is_secondary {
+        append(interfaces.entry(address.device.into()).or_default(), "ipv4_secondaries");
+    }
 }
 
-fn default(found: &Found, route: &str, addresses: &[Address]) -> Map {
-    let (Some(name), Some(source)) = (after(route, "dev"), after(route, "src")) else {
-        return Map::new();
+fn interface(found: &Found, name: &str) -> Map {
+    let path = |file: &str| format!("/sys/class/net/{name}/{file}");
+    let read = |file: &str| found.file(&path(file));
+    let first_word = |file: &str| read(file).split(' ').next();
+    let kind = match read("type") {
+        "1" => "ether",
+        "32" => "infiniband",
+        "512" => "ppp",
+        "772" => "loopback",
+        "65534" => "tunnel",
+        _ => "unknown",
     };
-    let mut all = map! { "interface" => name, "address" => source };
-    all.extend(after(route, "via").map(|gateway| ("gateway".into(), gateway.into())));
-    if let Some(address) = addresses.iter().find(|own| own.net.addr().to_string() == source) {
-        all.extend(address.facts.clone());
-        all.extend(
-            interface(found, name, &[])
-                .into_iter()
-                .filter(|(key, _)| matches!(key.as_str(), Some("macaddress" | "mtu" | "type"))),
-        );
-        all.extend(address.is_v4().then(|| ("alias".into(), name.into())));
+    let flags = u32::from_str_radix(read("flags").trim_start_matches("0x"), 16).unwrap_or(0);
+    let mut facts = map! {
+        "device" => name,
+        "type" => kind,
+        "mtu" => read("mtu").parse::<i64>().ok(),
+        "active" => read("operstate") != "down",
+        "promisc" => flags & 0x100 != 0,
+    };
+    let optional = map! {
+        "macaddress" => found.content(&path("address")).filter(|mac| *mac != "00:00:00:00:00:00"),
+        "perm_macaddress" => found.content(&path("bonding_slave/perm_hwaddr")),
+        "speed" => read("speed").parse::<i64>().ok(),
+        "module" => found.link_target(&path("device/driver/module")).map(base_name),
+        "pciid" => found.link_target(&path("device")).map(base_name),
+    };
+    facts.extend(optional.into_iter().filter(|(_, value)| !value.is_null()));
+    if let Some(id) = found.content(&path("bridge/bridge_id")) {
+        facts.extend(map! {
+            "type" => "bridge",
+            "id" => id,
+            "stp" => read("bridge/stp_state") == "1",
+            "interfaces" => Value::from_iter(found.words(&format!("folder {}", path("brif")))),
+        });
     }
-    all
+    if !read("bonding/mode").is_empty() {
+        facts.extend(map! {
+            "type" => "bonding",
+            "slaves" => read("bonding/slaves").split_whitespace().collect::<Value>(),
+            "mode" => first_word("bonding/mode"),
+            "miimon" => first_word("bonding/miimon"),
+            "lacp_rate" => first_word("bonding/lacp_rate"),
+        });
+    }
+    if let Some(primary) = found.content(&path("bonding/primary")) {
+        let all_are_active = read("bonding/all_slaves_active") == "1";
+        facts.extend(map! { "primary" => primary, "all_slaves_active" => all_are_active });
+    }
+    facts.extend(from_ethtool(found, name));
+    facts
+}
+
+fn from_ethtool(found: &Found, name: &str) -> Map {
+    let mut facts = Map::new();
+    if let Some(output) = found.filled(&format!("features {name}")) {
+        let features = output
+            .lines()
+            .filter_map(|line| line.split_once(": "))
+            .map(|(key, state)| (key.trim().replace('-', "_").into(), state.trim().into()));
+        facts.insert("features".into(), features.collect::<Map>().into());
+    }
+    if let Some(output) = found.filled(&format!("timestamping {name}")) {
+        let constants = |prefix: &str| -> Value {
+            let words = output.split(|c: char| !c.is_alphanumeric() && c != '_');
+            words.filter_map(|word| word.strip_prefix(prefix)).map(str::to_lowercase).collect()
+        };
+        facts.insert("timestamping".into(), constants("SOF_TIMESTAMPING_"));
+        facts.insert("hw_timestamp_filters".into(), constants("HWTSTAMP_FILTER_"));
+        let clock = values_in(&output, "PTP Hardware Clock").find_map(|it| it.parse::<u32>().ok());
+        facts.extend(clock.map(|index| ("phc_index".into(), index.into())));
+    }
+    facts
+}
+
+/// From the route to a distant address, and from the address that the host would send from.
+fn default(
+    found: &Found,
+    route: &str,
+    addresses: &[Address<'_>],
+    interfaces: &IndexMap<String, Map>,
+) -> Map {
+    let route = route.lines().next().unwrap_or_default();
+    let mut facts = Map::new();
+    // Anything else starts with a word such as `unreachable`.
+    if route.split(' ').next().is_none_or(|first| first.parse::<IpAddr>().is_err()) {
+        return facts;
+    }
+    for (name, word) in [("gateway", "via"), ("interface", "dev"), ("address", "src")] {
+        facts.extend(after(route, word).map(|value| (name.into(), value.into())));
+    }
+    let source = after(route, "src").and_then(|text| text.parse().ok());
+    if let Some(address) = addresses.iter().rfind(|own| Some(own.ip) == source) {
+        let of_device = |key: &str| interfaces.get(address.device)?.get(key);
+        facts.extend(address.facts.clone());
+        facts.extend(map! {
+            "macaddress" => found.file(&format!("/sys/class/net/{}/address", address.device)),
+            "mtu" => of_device("mtu"),
+            "type" => of_device("type"),
+        });
+        facts.extend(address.ip.is_ipv4().then(|| ("alias".into(), address.label.into())));
+    }
+    facts
+}
+
+fn locally_reachable(routes: &str) -> Map {
+    let all: IndexSet<_> =
+        routes.lines().filter_map(|line| line.strip_prefix("local ")?.split(' ').next()).collect();
+    let of_version = |is_v6: bool| -> Value {
+        all.iter().copied().filter(|address| address.contains(':') == is_v6).collect()
+    };
+    map! { "ipv4" => of_version(false), "ipv6" => of_version(true) }
 }

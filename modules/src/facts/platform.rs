@@ -8,83 +8,70 @@ use super::found::Found;
 
 pub(super) fn platform(found: &Found) -> Map {
     let kernel = |name: &str| found.file(&format!("/proc/sys/kernel/{name}"));
-    let (node, machine, full) = (kernel("hostname"), found.text("machine"), full_name(found));
-    let architecture =
-        if machine.starts_with('i') && machine.ends_with("86") { "i386" } else { &machine };
+    let node = kernel("hostname");
+    let machine = found.text("machine");
+    let full_name = full_name(found);
+    let is_i386 = machine.starts_with('i') && machine.ends_with("86");
+    // A 64-bit kernel can run a 32-bit system.
+    let is_64_bit =
+        found.number("elf_class").map_or(machine.contains("64"), |class: u8| class == 2);
     let mut facts = map! {
         "system" => kernel("ostype"),
         "kernel" => kernel("osrelease"),
         "kernel_version" => kernel("version"),
         "machine" => &machine,
-        "architecture" => architecture,
-        "userspace_bits" => if machine.contains("64") || machine == "s390x" { "64" } else { "32" },
+        "architecture" => if is_i386 { "i386" } else { &machine },
+        "userspace_bits" => if is_64_bit { "64" } else { "32" },
         "nodename" => node,
         "hostname" => node.split('.').next(),
-        "fqdn" => &full,
-        "domain" => full.split_once('.').map_or("", |(_, domain)| domain),
+        "fqdn" => &full_name,
+        "domain" => full_name.split_once('.').map_or("", |(_, domain)| domain),
     };
-    facts.extend(
-        ["x86_64", "i386"]
-            .contains(&architecture)
-            .then(|| ("userspace_architecture".into(), architecture.into())),
-    );
-    facts.extend(
-        found.file("/etc/machine-id").lines().next().map(|id| ("machine_id".into(), id.into())),
-    );
+    let id = found.content("/var/lib/dbus/machine-id").or(found.content("/etc/machine-id"));
+    let is_x86 = is_i386 || machine == "x86_64";
+    let optional = map! {
+        "userspace_architecture" => is_x86.then_some(if is_64_bit { "x86_64" } else { "i386" }),
+        "machine_id" => id.and_then(|text| text.lines().next()),
+        "python_version" => found.text("python").lines().nth(2),
+    };
+    facts.extend(optional.into_iter().filter(|(_, value)| !value.is_null()));
     facts
 }
 
 /// As Python finds it: the first name with a dot among those of the host's own address.
 fn full_name(found: &Found) -> String {
-    let (node, resolved) = (found.file("/proc/sys/kernel/hostname"), found.words("address"));
-    let mut lines = found.file("/etc/hosts").lines().map(|line| {
-        line.split('#').next().unwrap_or_default().split_whitespace().collect::<Vec<_>>()
-    });
-    let listed = lines.find(|line| {
-        resolved
-            .first()
-            .map_or(line.contains(&node), |address| line.first() == Some(&address.as_str()))
-    });
-    let names: Vec<_> = listed
-        .into_iter()
-        .flat_map(|line| line.into_iter().skip(1))
-        .chain(resolved.get(2).map(String::as_str))
-        .chain([node])
-        .collect();
-    names
-        .iter()
-        .find(|name| name.contains('.'))
-        .or(names.first())
-        .copied()
-        .unwrap_or_default()
-        .into()
-}
-
-pub(super) fn service_manager(found: &Found) -> Map {
-    let marks = [
-        ("/run/systemd/system", "systemd"),
-        ("/sbin/openrc", "openrc"),
-        ("/etc/init.d", "sysvinit"),
-    ];
-    map! { "service_mgr" => marks.iter().find(|(path, _)| found.exists(path)).map_or("service", |(_, name)| *name) }
+    let node = found.file("/proc/sys/kernel/hostname");
+    // The script reads /etc/hosts only where there is no getent to ask.
+    let listed = found
+        .file("/etc/hosts")
+        .lines()
+        .filter_map(|line| line.split('#').next())
+        .find(|line| line.split_whitespace().any(|name| name == node));
+    let resolved = found.text("host_names");
+    let names: Vec<_> = listed.unwrap_or(&resolved).split_whitespace().skip(1).collect();
+    names.iter().find(|name| name.contains('.')).or(names.first()).unwrap_or(&node).to_string()
 }
 
 pub(super) fn selinux(found: &Found) -> Map {
-    let state = match found.file("/sys/fs/selinux/enforce") {
-        "" => map! { "status" => "disabled" },
-        flag => map! {
+    const CONFIG: &str = "/etc/selinux/config";
+    let has_library = found.existing().any(|path| path.ends_with("/libselinux.so.1"));
+    let state = match found.content("/sys/fs/selinux/enforce").filter(|_| found.exists(CONFIG)) {
+        _ if !has_library => map! { "status" => "Missing selinux Python library" },
+        None => map! { "status" => "disabled" },
+        Some(flag) => map! {
             "status" => "enabled",
             "mode" => if flag == "1" { "enforcing" } else { "permissive" },
-            "config_mode" => found.value("/etc/selinux/config", "SELINUX"),
-            "type" => found.value("/etc/selinux/config", "SELINUXTYPE"),
+            "config_mode" => found.values(CONFIG, "SELINUX").next().unwrap_or("unknown").to_lowercase(),
+            "type" => found.values(CONFIG, "SELINUXTYPE").last().unwrap_or("targeted"),
             "policyvers" => found.file("/sys/fs/selinux/policyvers").parse::<i64>().ok(),
         },
     };
-    map! { "selinux" => state, "selinux_python_present" => true }
+    map! { "selinux" => state, "selinux_python_present" => has_library }
 }
 
 pub(super) fn apparmor(found: &Found) -> Map {
-    map! { "apparmor" => map! { "status" => if found.exists("/sys/kernel/security/apparmor") { "enabled" } else { "disabled" } } }
+    let is_enabled = found.exists("/sys/kernel/security/apparmor");
+    map! { "apparmor" => map! { "status" => if is_enabled { "enabled" } else { "disabled" } } }
 }
 
 pub(super) fn fips(found: &Found) -> Map {
@@ -95,31 +82,51 @@ pub(super) fn chroot(found: &Found) -> Map {
     map! { "is_chroot" => found.has("chroot") }
 }
 
+/// `cmdline` has the last value of each parameter, and `proc_cmdline` all of them.
 pub(super) fn command_line(found: &Found) -> Map {
-    let (mut last, mut all) = (Map::new(), Map::new());
-    for word in shlex::split(found.file("/proc/cmdline")).unwrap_or_default() {
-        let (name, value) = word
-            .split_once('=')
-            .map_or((word.as_str(), Value::from(true)), |(name, value)| (name, value.into()));
-        let joined =
-            |known: &mut Value| *known = known.one_or_many().iter().chain([&value]).collect();
-        all.entry(name.into()).and_modify(joined).or_insert(value.clone());
-        last.insert(name.into(), value);
+    let Some(line) = found.content("/proc/cmdline") else { return Map::new() };
+    let mut last = Map::new();
+    let mut all = Map::new();
+    for word in kernel_words(line) {
+        let Some((name, value)) = word.split_once('=') else {
+            last.insert(word.into(), true.into());
+            all.insert(word.into(), true.into());
+            continue;
+        };
+        let append = |known: &mut Value| {
+            *known = known.one_or_many().iter().cloned().chain([value.into()]).collect();
+        };
+        all.entry(name.into()).and_modify(append).or_insert(value.into());
+        last.insert(name.into(), value.into());
     }
     map! { "cmdline" => last, "proc_cmdline" => all }
 }
 
+/// Quotes stay in a word, and protect spaces only in a word that starts with one.
+fn kernel_words(line: &str) -> Vec<&str> {
+    let mut words = Vec::new();
+    let mut rest = line.trim_start();
+    while let Some(first) = rest.chars().next() {
+        let end = match first {
+            '"' | '\'' => rest.match_indices(first).nth(1).map(|(index, _)| index + 1),
+            _ => rest.find(char::is_whitespace),
+        };
+        let (word, after) = rest.split_at(end.unwrap_or(rest.len()));
+        words.push(word);
+        rest = after.trim_start();
+    }
+    words
+}
+
 pub(super) fn date_time(found: &Found) -> Map {
-    const LOCAL: &str = "year=%Y month=%m weekday=%A weekday_number=%w weeknumber=%W day=%d hour=%H minute=%M second=%S epoch=%s \
-        epoch_int=%s date=%F time=%T iso8601_basic=%Y%m%dT%H%M%S%6f iso8601_basic_short=%Y%m%dT%H%M%S tz_offset=%z";
-    let said = found.words("date");
+    const LOCAL: &str = "year=%Y month=%m weekday=%A weekday_number=%w weeknumber=%W day=%d hour=%H minute=%M \
+        second=%S epoch=%s epoch_int=%s date=%F time=%T iso8601_basic=%Y%m%dT%H%M%S%6f \
+        iso8601_basic_short=%Y%m%dT%H%M%S tz_offset=%z";
+    let printed = found.words("date");
     let number =
-        |index: usize| said.get(index).and_then(|word| word.parse::<i32>().ok()).unwrap_or(0);
-    let instant = Timestamp::new(
-        said.first().and_then(|seconds| seconds.parse().ok()).unwrap_or(0),
-        number(3),
-    )
-    .unwrap_or_default();
+        |index: usize| printed.get(index).and_then(|word| word.parse::<i32>().ok()).unwrap_or(0);
+    let seconds = printed.first().and_then(|seconds| seconds.parse().ok()).unwrap_or(0);
+    let instant = Timestamp::new(seconds, number(3)).unwrap_or_default();
     let minutes = number(1) / 100 * 60 + number(1) % 100;
     let offset = Offset::from_seconds(minutes.saturating_mul(60)).unwrap_or(Offset::UTC);
     let local = instant.to_zoned(TimeZone::fixed(offset));
@@ -127,27 +134,42 @@ pub(super) fn date_time(found: &Found) -> Map {
     let mut all: Map = parts
         .map(|(name, format)| (name.into(), local.strftime(format).to_string().into()))
         .collect();
-    let universal = |format: &str| instant.strftime(format).to_string();
-    all.extend(map! { "iso8601" => universal("%FT%TZ"), "iso8601_micro" => universal("%FT%T%.6fZ"), "tz" => said.get(2), "tz_dst" => said.get(2) });
+    // The host gives the day's name in the login's language.
+    all.extend(found.text("date").lines().nth(1).map(|day| ("weekday".into(), day.into())));
+    let seasons = found.text("seasons");
+    let summer_zone = seasons
+        .lines()
+        .filter_map(|line| line.split_once(' '))
+        .max_by_key(|(offset, _)| offset.parse::<i32>().ok())
+        .map(|(_, name)| name);
+    let zone = printed.get(2).map(String::as_str);
+    all.extend(map! {
+        "iso8601" => instant.strftime("%FT%TZ").to_string(),
+        "iso8601_micro" => instant.strftime("%FT%T%.6fZ").to_string(),
+        "tz" => zone,
+        "tz_dst" => summer_zone.or(zone),
+    });
     map! { "date_time" => all }
 }
 
-/// Roles choose packages by it, so it is told where there is one.
+/// Of the interpreter that would run a Python module. A host without one lacks this fact.
 pub(super) fn python(found: &Found) -> Map {
-    let [path, _, version] = &found.words("python")[..] else { return Map::new() };
-    let numbers: Vec<i64> = version
-        .split(|c: char| !c.is_ascii_digit())
-        .take(3)
-        .filter_map(|part| part.parse().ok())
+    let output = found.text("python");
+    let lines: Vec<_> = output.lines().collect();
+    let [executable, version, _, kind, rest @ ..] = &lines[..] else { return Map::new() };
+    let parts: Vec<Value> = version
+        .split(' ')
+        .map(|part| part.parse::<i64>().map_or_else(|_| part.into(), Value::from))
         .collect();
-    let parts: Vec<Value> =
-        numbers.into_iter().map(Value::from).chain(["final".into(), 0.into()]).collect();
-    let named: Map = ["major", "minor", "micro", "releaselevel", "serial"]
-        .into_iter()
-        .map(Value::from)
-        .zip(parts.clone())
-        .collect();
-    map! { "python_version" => version, "python" => map! { "version" => named, "version_info" => parts, "executable" => path, "type" => "cpython" } }
+    let names = ["major", "minor", "micro", "releaselevel", "serial"].map(Value::from);
+    let python = map! {
+        "version" => names.into_iter().zip(parts.clone()).collect::<Map>(),
+        "version_info" => parts,
+        "executable" => *executable,
+        "has_sslcontext" => rest.contains(&"ssl"),
+        "type" => *kind,
+    };
+    map! { "python" => python }
 }
 
 #[cfg(test)]

@@ -1,81 +1,199 @@
-//! Facts about disks and mounts.
+//! Facts about disks, LVM and storage networks.
+
+use std::collections::BTreeMap;
 
 use muster_inventory::{Map, Value, map};
 
 use super::found::Found;
+use crate::files::base_name;
 
-fn uuid_of(found: &Found, device: &str) -> Option<String> {
-    let listed = found.text("disks").replace('\'', "");
-    let (link, _) = listed
-        .lines()
-        .filter_map(|line| line.split_once(" -> "))
-        .find(|(_, target)| target.rsplit('/').next() == device.rsplit('/').next())?;
-    link.rsplit('/').next().map(String::from)
+/// Names, by the block device that they belong to.
+type ByDevice<'a> = BTreeMap<&'a str, Vec<&'a str>>;
+
+struct Disks<'a> {
+    found: &'a Found,
+    ids: ByDevice<'a>,
+    uuids: ByDevice<'a>,
+    labels: ByDevice<'a>,
+    /// The devices that are built on a device.
+    masters: ByDevice<'a>,
+    /// Those of them that belong to the device mapper.
+    holders: ByDevice<'a>,
 }
 
-pub(super) fn mounts(found: &Found) -> Value {
-    let space = found.text("space");
-    let describe = |line: &str| {
-        let [device, point, kind, options, dump, pass] =
-            line.split(' ').collect::<Vec<_>>().try_into().ok()?;
-        (device.starts_with('/') || device.contains(":/")).then_some(())?;
-        let mut all = map! { "mount" => point.replace(r"\040", " "), "device" => device, "fstype" => kind, "options" => options };
-        all.extend(map! { "dump" => dump.parse::<i64>().ok(), "passno" => pass.parse::<i64>().ok(), "uuid" => uuid_of(found, device).unwrap_or("N/A".into()) });
-        let numbers = space
-            .lines()
-            .find_map(|line| line.strip_prefix(point)?.strip_prefix(' '))
-            .unwrap_or_default();
-        if let [size, blocks, free, inodes, free_inodes] =
-            numbers.split(' ').filter_map(|number| number.parse().ok()).collect::<Vec<u64>>()[..]
-        {
-            all.extend(map! { "size_total" => size.saturating_mul(blocks), "size_available" => size.saturating_mul(free), "block_size" => size });
-            all.extend(map! { "block_total" => blocks, "block_available" => free, "block_used" => blocks.saturating_sub(free) });
-            all.extend(map! { "inode_total" => inodes, "inode_available" => free_inodes, "inode_used" => inodes.saturating_sub(free_inodes) });
+pub(super) fn storage(found: &Found) -> Map {
+    let disks = Disks::new(found);
+    let devices =
+        found.names("/sys/block/", "/size").map(|name| (name.into(), disks.disk(name).into()));
+    let links = disks.links().map(|(kind, by_device)| {
+        let names = |(device, names): (&&str, &Vec<&str>)| {
+            (Value::from(*device), names.iter().copied().collect::<Value>())
+        };
+        (kind.into(), by_device.iter().map(names).collect::<Map>().into())
+    });
+    map! { "devices" => devices.collect::<Map>(), "device_links" => Map::from(links), "lvm" => lvm(found) }
+}
+
+impl<'a> Disks<'a> {
+    fn new(found: &'a Found) -> Self {
+        let links_in = |folder: &'static str| {
+            let mut by_device = ByDevice::new();
+            for (name, target) in found.links_in(folder) {
+                by_device.entry(base_name(target)).or_default().push(name);
+            }
+            by_device
+        };
+        let mut masters = ByDevice::new();
+        let mut holders = ByDevice::new();
+        for path in found.existing() {
+            if let Some((master, device)) = path.split_once("/slaves/") {
+                masters.entry(device).or_default().push(base_name(master));
+            } else if let Some((device, holder)) = path.split_once("/holders/") {
+                let name = found.content(&format!("/sys/block/{holder}/dm/name"));
+                holders.entry(base_name(device)).or_default().push(name.unwrap_or(holder));
+            }
         }
-        Some(all)
-    };
-    found.file("/proc/mounts").lines().filter_map(describe).collect()
-}
+        Self {
+            found,
+            ids: links_in("/dev/disk/by-id/"),
+            uuids: links_in("/dev/disk/by-uuid/"),
+            labels: links_in("/dev/disk/by-label/"),
+            masters,
+            holders,
+        }
+    }
 
-pub(super) fn devices(found: &Found) -> Map {
-    let held = found.words("holders");
-    let holders = |name: &str| {
-        let mark = format!("/{name}/holders/");
-        held.iter()
-            .filter_map(|path| path.split_once(&mark))
-            .map(|(_, holder)| found.file(&format!("/sys/block/{holder}/dm/name")))
-            .collect::<Value>()
-    };
-    let describe = |disk: &str| {
-        let folder = format!("/sys/block/{disk}/");
-        let read = |name: &str| {
-            Some(found.file(&format!("{folder}{name}"))).filter(|text| !text.is_empty())
-        };
-        let extent = |sectors: Option<&str>| map! { "sectors" => sectors.and_then(|text| text.parse::<i64>().ok()), "size" => readable(sectors) };
+    fn links(&self) -> [(&'static str, &ByDevice<'a>); 4] {
+        [
+            ("ids", &self.ids),
+            ("uuids", &self.uuids),
+            ("labels", &self.labels),
+            ("masters", &self.masters),
+        ]
+    }
+
+    /// What disks and partitions both have. `size` is sysfs's, which always counts 512 bytes.
+    fn device(&self, name: &str, size: &str, sector_size: u64) -> Map {
+        let names = |all: &ByDevice<'_>| all.get(name).into_iter().flatten().copied().collect();
+        let bytes = size.parse::<u64>().unwrap_or(0).saturating_mul(512);
+        map! {
+            "links" => Map::from(self.links().map(|(kind, all)| (kind.into(), names(all)))),
+            "holders" => names(&self.holders),
+            "sectors" => bytes.checked_div(sector_size),
+            "size" => readable(bytes),
+        }
+    }
+
+    fn disk(&self, name: &str) -> Map {
+        let folder = format!("/sys/block/{name}/");
+        let read = |file: &str| self.found.content(&format!("{folder}{file}"));
         let partition = |name: &str| {
-            let mut all = extent(read(&format!("{name}/size")));
-            all.extend(map! { "start" => read(&format!("{name}/start")), "sectorsize" => 512, "uuid" => uuid_of(found, name), "holders" => holders(name) });
-            (name.into(), all.into())
+            let mut facts = self.device(name, read(&format!("{name}/size")).unwrap_or("0"), 512);
+            facts.extend(map! {
+                "start" => read(&format!("{name}/start")),
+                "sectorsize" => 512,
+                "uuid" => self.uuids.get(name).and_then(|uuids| uuids.first().copied()),
+            });
+            (name.into(), facts.into())
         };
-        let mut all = extent(read("size"));
-        all.extend(map! { "removable" => read("removable"), "rotational" => read("queue/rotational"), "sectorsize" => read("queue/logical_block_size") });
-        all.extend(map! { "model" => read("device/model"), "vendor" => read("device/vendor"), "partitions" => found.names(&folder, "/start").map(partition).collect::<Map>() });
-        let scheduler = read("queue/scheduler")
-            .and_then(|all| all.split(['[', ']']).nth(1))
-            .unwrap_or_default();
-        all.extend(map! { "scheduler_mode" => scheduler, "support_discard" => read("queue/discard_granularity"), "holders" => holders(disk) });
-        (disk.into(), all.into())
-    };
-    found.names("/sys/block/", "/size").map(describe).collect()
+        let sector_size = read("queue/logical_block_size");
+        let sector_bytes = sector_size.and_then(|text| text.parse().ok()).unwrap_or(512);
+        let scheduler = read("queue/scheduler").and_then(|all| all.split(['[', ']']).nth(1));
+        let cannot_discard = read("queue/discard_max_hw_bytes").filter(|bytes| *bytes == "0");
+        let mut facts = self.device(name, read("size").unwrap_or("0"), sector_bytes);
+        facts.extend(map! {
+            // Ansible gives 1 for every disk on a current kernel.
+            "virtual" => 1,
+            "vendor" => read("device/vendor"),
+            "model" => read("device/model"),
+            "sas_address" => read("device/sas_address"),
+            "sas_device_handle" => read("device/sas_device_handle"),
+            "removable" => read("removable"),
+            "rotational" => read("queue/rotational"),
+            "support_discard" => cannot_discard.or(read("queue/discard_granularity")),
+            "scheduler_mode" => scheduler.unwrap_or_default(),
+            "sectorsize" => sector_size.map_or(Value::from(512), Value::from),
+            "host" => self.controller(name).unwrap_or_default(),
+            "partitions" => self.found.names(&folder, "/start").map(partition).collect::<Map>(),
+        });
+        let serial = if self.found.has("sg_inq") {
+            self.inquired_serial(name)
+        } else {
+            read("device/serial").map(String::from)
+        };
+        facts.extend(serial.map(|serial| ("serial".into(), serial.into())));
+        let wwn = self.ids.get(name).into_iter().flatten().find_map(|id| id.strip_prefix("wwn-"));
+        facts.extend(wwn.map(|wwn| ("wwn".into(), wwn.into())));
+        facts
+    }
+
+    fn inquired_serial(&self, disk: &str) -> Option<String> {
+        let output = self.found.text(&format!("inquiry {disk}"));
+        let (_, rest) = output.split_once("erial number:")?;
+        let serial = rest.trim_start().split(|c: char| !c.is_alphanumeric() && c != '_').next();
+        serial.filter(|serial| !serial.is_empty()).map(String::from)
+    }
+
+    /// lspci's description of the PCI device that is nearest to the disk.
+    fn controller(&self, disk: &str) -> Option<String> {
+        let is_address = |part: &&str| part.len() == 12 && part.matches([':', '.']).count() == 3;
+        let path = self.found.link_target(&format!("/sys/block/{disk}"))?;
+        let address = path.rsplit('/').find(is_address)?;
+        let listed = self.found.text("pci");
+        listed.lines().find_map(|line| Some(line.strip_prefix(address)?.trim_start().to_owned()))
+    }
 }
 
-fn readable(sectors: Option<&str>) -> String {
-    let bytes = sectors.and_then(|text| text.parse::<f64>().ok()).unwrap_or(0.0) * 512.0;
-    let mut units = ["Bytes", "KB", "MB", "GB", "TB", "PB"]
-        .into_iter()
-        .zip(0..6)
-        .rev()
-        .map(|(unit, power)| (unit, bytes / 1024_f64.powi(power)));
-    let (unit, amount) = units.find(|(_, amount)| *amount >= 1.0).unwrap_or(("Bytes", bytes));
-    format!("{amount:.2} {unit}")
+fn readable(bytes: u64) -> String {
+    let power = bytes.checked_ilog(1024).unwrap_or(0);
+    let units = ["Bytes", "KB", "MB", "GB", "TB", "PB", "EB"];
+    let unit = units.get(power as usize).copied().unwrap_or_default();
+    format!("{:.2} {unit}", bytes as f64 / 1024_u64.pow(power) as f64)
+}
+
+/// Only root can ask, and only where LVM is installed.
+fn lvm(found: &Found) -> Value {
+    if !found.has("vgs") {
+        return "N/A".into();
+    }
+    let report = |program: &str, columns: &[(&str, usize)]| -> Map {
+        let row = |line: &str| {
+            let cells: Vec<_> = line.trim().split(',').collect();
+            let facts = columns
+                .iter()
+                .map(|(name, index)| ((*name).into(), cells.get(*index).copied().into()));
+            (mapper_name(found, cells.first().unwrap_or(&"")).into(), facts.collect::<Map>().into())
+        };
+        found.text(program).lines().map(row).collect()
+    };
+    Value::from(map! {
+        "lvs" => report("lvs", &[("size_g", 3), ("vg", 1)]),
+        "vgs" => report("vgs", &[("size_g", 5), ("free_g", 6), ("num_lvs", 2), ("num_pvs", 1)]),
+        "pvs" => report("pvs", &[("size_g", 4), ("free_g", 5), ("vg", 1)]),
+    })
+}
+
+/// `/dev/mapper/NAME` for `/dev/dm-N`; anything else as it is.
+fn mapper_name(found: &Found, device: &str) -> String {
+    let number = device.strip_prefix("/dev/dm-");
+    let name = number.and_then(|number| found.content(&format!("/sys/block/dm-{number}/dm/name")));
+    name.map_or_else(|| device.into(), |name| format!("/dev/mapper/{name}"))
+}
+
+pub(super) fn iscsi(found: &Found) -> Map {
+    let mut lines = found.file("/etc/iscsi/initiatorname.iscsi").lines();
+    map! { "iscsi_iqn" => lines.find_map(|line| line.strip_prefix("InitiatorName=")).unwrap_or_default() }
+}
+
+pub(super) fn nvme(found: &Found) -> Map {
+    let mut lines = found.file("/etc/nvme/hostnqn").lines();
+    map! { "hostnqn" => lines.find(|line| line.starts_with("nqn.")).unwrap_or_default() }
+}
+
+pub(super) fn fibre_channel(found: &Found) -> Map {
+    let names = found
+        .names("/sys/class/fc_host/", "/port_name")
+        .map(|host| found.file(&format!("/sys/class/fc_host/{host}/port_name")))
+        .map(|name| name.trim_start_matches("0x"));
+    map! { "fibre_channel_wwn" => names.collect::<Value>() }
 }

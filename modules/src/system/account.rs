@@ -1,6 +1,7 @@
 //! What the host's databases say of users and groups.
 
 use anyhow::Result;
+use muster_tasks::Script;
 
 use crate::Call;
 
@@ -21,17 +22,24 @@ impl Record {
         self.column(index).parse().ok()
     }
 
-    /// By name or number. With the task's `local`, only the host's own file counts.
-    pub async fn find(call: &Call<'_>, database: &str, key: &str) -> Result<Option<Self>> {
-        const FIND: &str = r#"field line; if [ -z "$LOCAL" ] && has getent; then getent "$1" -- "$2"; [ $? = 0 ] || [ $? = 1 ]
-            elif [ -r "/etc/$1" ]; then KEY=$2 awk -F: '$1 == ENVIRON["KEY"] || FILENAME != "/etc/shadow" && $3 == ENVIRON["KEY"]' "/etc/$1"; fi"#;
-        let found = call
-            .probe(call.script(FIND).flag("LOCAL", call.flag("local")).args([database, key]))
-            .await?;
-        Ok(found
-            .text("line")
-            .lines()
-            .next()
-            .map(|line| Self(line.split(':').map(String::from).collect())))
+    /// Digits are a name too, never an ID. With the task's `local`, only the host's own file counts.
+    pub async fn named(call: &Call<'_>, database: &str, name: &str) -> Result<Option<Self>> {
+        let script = Self::script(call).flag("BY_NAME", true).flag("LOCAL", call.flag("local"));
+        Self::read(call, script.args([database, name])).await
+    }
+
+    /// A group that a user is to be in, by name or ID, wherever it is defined.
+    pub async fn group(call: &Call<'_>, key: &str) -> Result<Option<Self>> {
+        let script = Self::script(call).flag("BY_NAME", false).flag("LOCAL", false);
+        Self::read(call, script.args(["group", key])).await
+    }
+
+    fn script(call: &Call<'_>) -> Script {
+        call.script(include_str!("account.sh"))
+    }
+
+    async fn read(call: &Call<'_>, script: Script) -> Result<Option<Self>> {
+        let text = call.probe(script).await?.text("line");
+        Ok(text.lines().next().map(|line| Self(line.split(':').map(String::from).collect())))
     }
 }

@@ -1,7 +1,9 @@
 //! `authorized_key`.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, ensure};
-use muster_inventory::map;
+use indexmap::IndexMap;
 
 use super::account::{Record, usual_home};
 use crate::catalogue::{Spec, module};
@@ -13,17 +15,17 @@ use crate::{Call, Reply};
 
 pub const AUTHORIZED_KEY: Spec = module(
     "authorized_key",
-    "user! key! state:absent,present=present path:path manage_dir:bool=yes key_options exclusive:bool comment validate_certs:bool follow:bool",
+    "user! key! state:absent,present=present path:path manage_dir:bool=yes key_options exclusive:bool \
+     comment validate_certs:bool follow:bool",
     |call| Box::pin(authorized_key(call)),
 )
 .of("ansible.posix");
 
-#[derive(Clone, PartialEq)]
 struct Key<'a> {
     options: &'a str,
     kind: &'a str,
     data: &'a str,
-    comment: &'a str,
+    comment: String,
 }
 
 impl<'a> Key<'a> {
@@ -46,7 +48,16 @@ impl<'a> Key<'a> {
             rest.trim_start().split_once([' ', '\t']).filter(|(kind, _)| is_kind(kind))?;
         let (data, comment) =
             rest.trim_start().split_once([' ', '\t']).unwrap_or((rest.trim_start(), ""));
-        Some(Self { options, kind, data, comment: comment.trim() })
+        let comment = comment.split_whitespace().collect::<Vec<_>>().join(" ").replace(r"\#", "#");
+        Some(Self { options, kind, data, comment })
+    }
+
+    /// The order of the options does not count.
+    fn is_same_as(&self, other: &Key<'_>) -> bool {
+        let options: BTreeSet<_> = self.options.split(',').collect();
+        self.kind == other.kind
+            && self.comment == other.comment
+            && options == other.options.split(',').collect()
     }
 
     fn line(&self) -> String {
@@ -70,10 +81,10 @@ async fn authorized_key(call: &Call<'_>) -> Result<Reply> {
     let _turn = call.take_turn("authorized_key").await?;
     foresee!(
         call,
-        Record::find(call, "passwd", user),
+        Record::named(call, "passwd", user),
         call.read_ahead(&path_in(&usual_home(user)))
     );
-    let account = Record::find(call, "passwd", user).await?;
+    let account = Record::named(call, "passwd", user).await?;
     ensure!(
         account.is_some() || call.is_check() && call.has("path"),
         "Failed to lookup user {user}"
@@ -90,16 +101,13 @@ async fn authorized_key(call: &Call<'_>) -> Result<Reply> {
         let key = Key::read(line).with_context(|| format!("invalid key specified: {line:.40}"))?;
         wanted.push(Key {
             options: call.text("key_options").unwrap_or(key.options),
-            comment: call.text("comment").unwrap_or(key.comment),
+            comment: call.text("comment").map_or(key.comment, |comment| comment.trim_end().into()),
             ..key
         });
     }
     let text = call.open(&path).await?;
-    let new = edited(call, text.or_empty(), &wanted);
-    let mut reply = Reply::new(false).with_all(map! { "user" => user, "key" => call.word("key"), "keyfile" => &path, "state" => call.word("state") });
-    if new == text.or_empty() {
-        return Ok(reply);
-    }
+    let mut reply = Reply::new(false).with_all(call.0.clone()).with("keyfile", &path);
+    let Some(new) = edited(call, text.or_empty(), &wanted) else { return Ok(reply) };
     // The user owns these paths, and through a link could have root write to any file and give it to them.
     let folder = call.look(folder_of(&path), Also::Nothing).await?;
     let links = [Some(&text.look), Some(&folder).filter(|_| !call.has("path"))];
@@ -113,23 +121,33 @@ async fn authorized_key(call: &Call<'_>) -> Result<Reply> {
         owned(0o700).settle(call, &call.look(&folder.path, Also::Nothing).await?, true).await?;
     }
     reply.absorb(text.save(call, &new, &Writing::from(owned(0o600))).await?);
-    Ok(reply)
+    Ok(reply.with("changed", true))
 }
 
-fn edited(call: &Call<'_>, text: &str, wanted: &[Key<'_>]) -> String {
-    let mut owed: Vec<_> = wanted.iter().filter(|_| call.is_wanted()).collect();
-    let mut new = String::new();
+/// `None` if the keys are as wanted. Else every key is written once and in one form, as Ansible writes it.
+fn edited(call: &Call<'_>, text: &str, wanted: &[Key<'_>]) -> Option<String> {
+    // By the key's data, or by the text of a line that holds no key.
+    let mut lines = IndexMap::new();
     for line in text.split_inclusive('\n') {
         let key = Key::read(line);
-        let stays = match key.as_ref().filter(|key| wanted.iter().any(|own| own.data == key.data)) {
-            Some(key) => {
-                owed.iter().position(|own| *own == key).map(|index| owed.remove(index)).is_some()
-            }
-            None => !(call.flag("exclusive") && call.is_wanted()),
-        };
-        new += if stays { line } else { "" };
+        let identity = key.as_ref().map_or(line, |key| key.data);
+        lines.shift_remove(identity);
+        lines.insert(identity, key.map_or_else(|| ended(line), |key| key.line()));
     }
-    owed.iter().fold(new, |new, key| ended(&new) + &key.line())
+    let mut is_changed = false;
+    for key in wanted {
+        let present = lines.get(key.data).and_then(|line| Key::read(line));
+        if call.is_wanted() && present.is_some_and(|present| present.is_same_as(key)) {
+            continue;
+        }
+        is_changed |= lines.shift_remove(key.data).is_some() || call.is_wanted();
+        lines.extend(call.is_wanted().then(|| (key.data, key.line())));
+    }
+    let count = lines.len();
+    if call.flag("exclusive") && call.is_wanted() {
+        lines.retain(|identity, _| wanted.iter().any(|key| key.data == *identity));
+    }
+    (is_changed || lines.len() < count).then(|| lines.into_values().collect())
 }
 
 #[cfg(fuzzing)]

@@ -10,22 +10,24 @@ use crate::{Call, Reply};
 
 pub const GROUP: Spec = module(
     "group",
-    "name! state:absent,present=present gid:int system:bool force:bool local:bool non_unique:bool gid_min:int gid_max:int",
+    "name! state:absent,present=present gid:int system:bool force:bool local:bool non_unique:bool \
+     gid_min:int gid_max:int",
     |call| Box::pin(group(call)),
 );
 
 async fn group(call: &Call<'_>) -> Result<Reply> {
-    let (name, gid) = (call.operand("name")?, call.number("gid"));
+    let name = call.operand("name")?;
+    let gid = call.number("gid");
     ensure!(
         gid.is_some() || !call.flag("non_unique"),
         "non_unique is True but all of the following are missing: gid"
     );
     let _turn = call.take_turn("accounts").await?;
-    foresee!(call, Record::find(call, "group", name));
+    foresee!(call, Record::named(call, "group", name));
     let with_gid = |program| words![program].option("-g", gid).flag("-o", call.flag("non_unique"));
     let limit =
         |name: &str| call.number(name).map(|number| format!("{}={number}", name.to_uppercase()));
-    let program = match Record::find(call, "group", name).await? {
+    let program = match Record::named(call, "group", name).await? {
         None if call.is_wanted() => Some(
             with_gid("groupadd")
                 .flag("-r", call.flag("system"))
@@ -40,7 +42,7 @@ async fn group(call: &Call<'_>) -> Result<Reply> {
     if let Some(program) = program {
         call.change(&program.word(name)).await?;
     }
-    Ok(match Record::find(call, "group", name).await? {
+    Ok(match Record::named(call, "group", name).await? {
         Some(found) => reply.with("system", call.flag("system")).with("gid", found.number(2)),
         None => reply,
     })

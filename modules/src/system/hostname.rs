@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use muster_inventory::map;
 
 use crate::catalogue::{Spec, module};
+use crate::facts::resolved_names;
 use crate::files::Writing;
 use crate::foresight::foresee;
 use crate::program::words;
@@ -26,22 +27,22 @@ async fn hostname(call: &Call<'_>) -> Result<Reply> {
         };
     foresee!(call, probe(), call.read_ahead("/etc/hostname"));
     let found = probe().await?;
-    let (current, file) = (found.text("now"), call.open("/etc/hostname").await?);
+    let current = found.text("now");
+    let file = call.open("/etc/hostname").await?;
     let stored = file
         .or_empty()
         .lines()
         .map(str::trim)
         .find(|line| !line.is_empty() && !line.starts_with('#'))
         .unwrap_or_default();
-    let (short, domain) = name.split_once('.').unwrap_or((name, ""));
-    let facts = map! { "ansible_hostname" => short, "ansible_nodename" => name, "ansible_fqdn" => name, "ansible_domain" => domain };
-    let mut reply = Reply::of_facts(facts)
-        .with("name", name)
-        .with("changed", current != name || stored != name);
+    let mut reply = Reply::new(current != name || stored != name);
     if reply.is("changed") {
-        if found.has("daemon") && call.text("use").is_none_or(|way| way == "systemd") {
-            call.change(&words!["hostnamectl", "set-hostname", "--static", "--transient", name])
-                .await?;
+        if found.has("daemon") && call.word("use") != "alpine" {
+            if stored != name {
+                call.change(&words!["hostnamectl", "--pretty", "--static", "set-hostname", name])
+                    .await?;
+            }
+            call.change(&words!["hostnamectl", "--transient", "set-hostname", name]).await?;
         } else {
             call.change(&words!["hostname", name]).await?;
             file.save(
@@ -57,5 +58,10 @@ async fn hostname(call: &Call<'_>) -> Result<Reply> {
             map! { "hostname" => name },
         );
     }
-    Ok(reply)
+    let mut facts =
+        map! { "ansible_hostname" => name.split('.').next(), "ansible_nodename" => name };
+    facts.extend(resolved_names(call).await?);
+    let mut result = Reply::of_facts(facts).with("name", name);
+    result.absorb(reply);
+    Ok(result)
 }

@@ -1,7 +1,7 @@
 //! `iptables`.
 
 use anyhow::{Result, ensure};
-use muster_inventory::map;
+use muster_inventory::{Map, Value, map};
 
 use crate::catalogue::{Spec, module};
 use crate::foresight::foresee;
@@ -10,16 +10,17 @@ use crate::{Call, Reply};
 
 pub const IPTABLES: Spec = module(
     "iptables",
-    "table:filter,nat,mangle,raw,security=filter chain state:absent,present=present action:append,insert=append rule_num \
-     ip_version:ipv4,ipv6=ipv4 protocol source destination tcp_flags:dict match:list jump gateway log_prefix log_level goto \
-     in_interface out_interface fragment set_counters source_port destination_port destination_ports:list to_ports to_destination \
-     to_source syn:ignore,match,negate=ignore set_dscp_mark set_dscp_mark_class comment ctstate:list src_range dst_range match_set \
-     match_set_flags limit limit_burst uid_owner gid_owner reject_with icmp_type flush:bool policy:ACCEPT,DROP,QUEUE,RETURN wait \
-     chain_management:bool numeric:bool",
+    "table:filter,nat,mangle,raw,security=filter chain state:absent,present=present action:append,insert=append \
+     rule_num ip_version:ipv4,ipv6=ipv4 protocol source destination tcp_flags:dict match:list jump gateway log_prefix \
+     log_level goto in_interface out_interface fragment set_counters source_port destination_port \
+     destination_ports:list to_ports to_destination to_source syn:ignore,match,negate=ignore set_dscp_mark \
+     set_dscp_mark_class comment ctstate:list src_range dst_range match_set match_set_flags limit limit_burst \
+     uid_owner gid_owner reject_with icmp_type flush:bool policy:ACCEPT,DROP,QUEUE,RETURN wait chain_management:bool \
+     numeric:bool",
     |call| Box::pin(iptables(call)),
 );
 
-async fn iptables(call: &Call<'_>) -> Result<Reply> {
+fn check_arguments(call: &Call<'_>) -> Result<()> {
     call.at_most_one_of(&["set_dscp_mark", "set_dscp_mark_class"])?;
     ensure!(
         !call.flag("flush") || !call.has("policy"),
@@ -29,10 +30,32 @@ async fn iptables(call: &Call<'_>) -> Result<Reply> {
         call.flag("flush") || call.has("chain"),
         "Either chain or flush parameter must be specified."
     );
-    let (rule, name) = (
-        rule(call).words,
-        if call.word("ip_version") == "ipv6" { "ip6tables" } else { "iptables" },
+    ensure!(
+        call.filled("log_prefix").or(call.filled("log_level")).is_none()
+            || call.text("jump").is_none_or(|jump| jump == "LOG"),
+        "Logging options can only be used with the LOG jump target."
     );
+    ensure!(
+        call.value("fragment").and_then(Value::as_flag) != Some(false),
+        "fragment cannot be false: leave it out, or give \"!\" for packets that are not later fragments"
+    );
+    if let Some(flags) = tcp_flags(call) {
+        ensure!(
+            flags.len() == 2 && flags.contains_key("flags") && flags.contains_key("flags_set"),
+            "tcp_flags takes flags and flags_set, and needs both"
+        );
+    }
+    Ok(())
+}
+
+fn tcp_flags<'a>(call: &'a Call<'_>) -> Option<&'a Map> {
+    call.value("tcp_flags")?.as_map().filter(|flags| !flags.is_empty())
+}
+
+async fn iptables(call: &Call<'_>) -> Result<Reply> {
+    check_arguments(call)?;
+    let rule = rule(call).words;
+    let name = if call.word("ip_version") == "ipv6" { "ip6tables" } else { "iptables" };
     let on_chain = |action: &str| {
         words![name, "-w"]
             .all(call.filled("wait"))
@@ -45,6 +68,7 @@ async fn iptables(call: &Call<'_>) -> Result<Reply> {
     // 1 says that there is no such chain or rule; more is a fault.
     let listed = if listed.rc > 1 { listed.checked(&on_chain("-S"))? } else { listed };
     let mut steps = Vec::new();
+    let mut chain_differs = false;
     if call.flag("flush") {
         steps.push(on_chain("-F"));
     } else if let Some(policy) = call.text("policy") {
@@ -56,7 +80,9 @@ async fn iptables(call: &Call<'_>) -> Result<Reply> {
         ensure!(current.is_some(), "Can't detect current policy");
         steps.extend((current != Some(policy)).then(|| on_chain("-P").word(policy)));
     } else if rule.is_empty() {
-        let is_due = listed.is_ok() != call.is_wanted() && call.flag("chain_management");
+        // Ansible reports this as a change even where it may not make it.
+        chain_differs = listed.is_ok() != call.is_wanted();
+        let is_due = chain_differs && call.flag("chain_management");
         steps.extend(is_due.then(|| on_chain(if call.is_wanted() { "-N" } else { "-X" })));
     } else if call.ask(&on_chain("-C").all(&rule)).await?.is_ok() != call.is_wanted() {
         steps.extend(
@@ -74,9 +100,11 @@ async fn iptables(call: &Call<'_>) -> Result<Reply> {
     }
     let echoed = ["ip_version", "table", "chain", "state"]
         .map(|name| (name.into(), call.value(name).into()));
-    Ok(Reply::new(!steps.is_empty())
-        .with_all(echoed.into())
-        .with_all(map! { "flush" => call.flag("flush"), "rule" => rule.join(" ") }))
+    Ok(Reply::new(chain_differs || !steps.is_empty()).with_all(echoed.into()).with_all(map! {
+        "flush" => call.flag("flush"),
+        "chain_management" => call.flag("chain_management"),
+        "rule" => rule.join(" "),
+    }))
 }
 
 /// The order matters: an option must follow the match or the target that has it.
@@ -101,7 +129,6 @@ fn rule(call: &Call<'_>) -> Words {
     let implied = [
         ("log_prefix", "LOG"),
         ("log_level", "LOG"),
-        ("reject_with", "REJECT"),
         ("set_dscp_mark", "DSCP"),
         ("set_dscp_mark_class", "DSCP"),
     ];
@@ -110,8 +137,8 @@ fn rule(call: &Call<'_>) -> Words {
         .or(implied.iter().find(|(name, _)| has(name)).map(|(_, target)| *target));
     let mut rule = with(words![], &[("protocol", "-p"), ("source", "-s"), ("destination", "-d")]);
     rule = matches.iter().fold(rule, |rule, extension| rule.word("-m").word(extension));
-    if let Some(flags) = call.value("tcp_flags") {
-        let joined = |name| {
+    if let Some(flags) = tcp_flags(call) {
+        let joined = |name: &str| {
             flags.get(name).map(|all| {
                 all.one_or_many().iter().map(ToString::to_string).collect::<Vec<_>>().join(",")
             })
@@ -159,8 +186,12 @@ fn rule(call: &Call<'_>) -> Words {
     rule = matching(rule, "iprange", &[("src_range", "--src-range"), ("dst_range", "--dst-range")]);
     rule =
         matching(rule, "set", &[("match_set", "--match-set")]).all(call.filled("match_set_flags"));
-    rule = matching(rule, "limit", &[("limit", "--limit"), ("limit_burst", "--limit-burst")]);
-    rule = matching(rule, "owner", &[("uid_owner", "--uid-owner"), ("gid_owner", "--gid-owner")]);
+    // Each of these is a match of its own, as in Ansible's rules, which would otherwise not be found again.
+    rule = rule.option("-m", (has(&"limit") || has(&"limit_burst")).then_some("limit"));
+    rule = with(rule, &[("limit", "--limit"), ("limit_burst", "--limit-burst")]);
+    rule = matching(rule, "owner", &[("uid_owner", "--uid-owner")]);
+    rule = matching(rule, "owner", &[("gid_owner", "--gid-owner")]);
+    rule = rule.option("-j", (jump.is_none() && has(&"reject_with")).then_some("REJECT"));
     rule = with(
         rule,
         &[

@@ -8,6 +8,7 @@ use muster_inventory::regex;
 
 use crate::catalogue::{Spec, module};
 use crate::files::{Writing, ended};
+use crate::program::words;
 use crate::{Call, Reply};
 
 pub const KNOWN_HOSTS: Spec = module(
@@ -42,14 +43,37 @@ impl<'a> Entry<'a> {
             .and_then(|rest| STANDARD.decode(rest.split('|').next()?).ok())
         {
             Some(salt) => self.hosts == hashed(name, &salt),
-            None if self.marker.is_some() => self.hosts.split(',').any(|own| {
-                regex::wildcard(own)
-                    .and_then(|own| regex::matches_start(&own, name))
-                    .unwrap_or(false)
-            }),
-            None => self.hosts.split(',').any(|own| own.eq_ignore_ascii_case(name)),
+            None => {
+                let patterns = self.hosts.to_lowercase();
+                let mut excluded = patterns.split(',').filter_map(|own| own.strip_prefix('!'));
+                patterns.split(',').any(|pattern| matches(pattern, name))
+                    && !excluded.any(|pattern| matches(pattern, name))
+            }
         }
     }
+
+    fn is_hashed(&self) -> bool {
+        self.hosts.starts_with("|1|")
+    }
+
+    /// Whether this line of the file has the place of `given`. A host has one key of a type, and any number of CAs.
+    fn stands_for(&self, given: &Entry<'_>) -> bool {
+        match self.marker {
+            Some(_) => {
+                (self.marker, self.hosts, self.data) == (given.marker, given.hosts, given.data)
+            }
+            None => given.marker.is_none() && self.kind == given.kind,
+        }
+    }
+}
+
+/// OpenSSH has only `*` and `?`. Brackets are plain, as in `[host]:2222`.
+fn matches(pattern: &str, name: &str) -> bool {
+    if !pattern.contains(['*', '?']) {
+        return pattern == name;
+    }
+    let pattern = regex::wildcard(&pattern.replace('[', "[[]"));
+    pattern.and_then(|pattern| regex::matches_start(&pattern, name)).unwrap_or(false)
 }
 
 fn hashed(name: &str, salt: &[u8]) -> String {
@@ -68,45 +92,58 @@ async fn known_hosts(call: &Call<'_>) -> Result<Reply> {
         .context("key must be a line of a known_hosts file")?;
     ensure!(!given.is_empty() || !call.is_wanted(), "No key specified when adding a host");
     ensure!(
+        given.is_empty() || !name.contains(','),
+        "Comma separated list of names is not supported: give one name"
+    );
+    ensure!(
         given.iter().all(|(_, entry)| entry.is_for(&name)),
         "Host parameter does not match hashed host field in supplied key"
     );
     let text = call.open(call.word("path")).await?;
-    let (mut owed, mut new) =
-        (given.iter().filter(|_| call.is_wanted()).collect::<Vec<_>>(), String::new());
-    for line in text.lines() {
-        let is_rival = |old: &Entry<'_>| {
-            given.is_empty() && old.marker.is_none()
-                || given.iter().any(|(_, own)| {
-                    (own.marker, own.kind) == (old.marker, old.kind)
-                        && (old.marker.is_none() || own.data == old.data)
-                })
-        };
-        let stays =
-            Entry::read(&line).filter(|old| old.is_for(&name) && is_rival(old)).is_none_or(|old| {
-                let is_same = |own: &Entry<'_>| {
-                    own.data == old.data && (old.hosts.starts_with('|') || own.hosts == old.hosts)
-                };
-                owed.iter()
-                    .position(|(_, own)| is_same(own))
-                    .map(|index| owed.remove(index))
-                    .is_some()
-            });
-        new += if stays { &line } else { "" };
+    let mut lines = text.lines();
+    if given.is_empty() {
+        let is_own = |entry: Entry<'_>| entry.marker.is_none() && entry.is_for(&name);
+        lines.retain(|line| !Entry::read(line).is_some_and(is_own));
     }
-    for (line, entry) in owed {
-        let mut salt = [0; 20];
-        aws_lc_rs::rand::fill(&mut salt)?;
+    for (line, entry) in &given {
         let hides = call.flag("hash_host") && entry.marker.is_none();
-        new = ended(&new)
-            + &ended(&if hides {
-                line.replacen(entry.hosts, &hashed(&name, &salt), 1)
-            } else {
-                (*line).into()
-            });
+        // Another of the given keys is never replaced by this one.
+        let is_other_given = |old: &Entry<'_>| {
+            old.data != entry.data && given.iter().any(|(_, other)| other.data == old.data)
+        };
+        let found = lines.iter().enumerate().find_map(|(index, line)| {
+            let old = Entry::read(line)?;
+            (old.stands_for(entry) && old.is_for(&name) && !is_other_given(&old))
+                .then_some((index, old))
+        });
+        if let Some((index, old)) = found {
+            let has_same_hosts =
+                if hides || entry.is_hashed() { old.is_hashed() } else { old.hosts == entry.hosts };
+            if call.is_wanted() && has_same_hosts && old.data == entry.data {
+                continue;
+            }
+            lines.remove(index);
+        }
+        if call.is_wanted() {
+            let mut salt = [0; 20];
+            aws_lc_rs::rand::fill(&mut salt)?;
+            let hosts = if hides { hashed(&name, &salt) } else { entry.hosts.into() };
+            if let Some(last) = lines.last_mut() {
+                *last = ended(last);
+            }
+            lines.push(ended(&line.replacen(entry.hosts, &hosts, 1)));
+        }
     }
+    let new = lines.concat();
     let mut reply = Reply::new(false).with_all(call.0.clone());
     if new != text.or_empty() {
+        if given.is_empty() {
+            // `ssh-keygen -R`, which Ansible runs for this, leaves such a copy.
+            let path = &text.look.path;
+            let copy = format!("{path}.old");
+            call.change(&words!["rm", "-f", &copy]).await?;
+            call.change(&words!["cp", "-p", path, copy]).await?;
+        }
         reply.absorb(text.save(call, &new, &Writing::default()).await?);
     }
     Ok(reply.with_all(text.summary(call, &new).await?))

@@ -3,6 +3,7 @@
 mod account;
 mod authorized_key;
 mod cron;
+mod fstab;
 mod getent;
 mod group;
 mod hostname;
@@ -20,6 +21,7 @@ mod timezone;
 mod user;
 mod user_key;
 
+pub(crate) use self::fstab::unescape as unescape_mount_field;
 use crate::Spec;
 
 pub(crate) const MODULES: &[&Spec] = &[
@@ -47,5 +49,7 @@ pub(crate) const MODULES: &[&Spec] = &[
 #[cfg(fuzzing)]
 pub(crate) fn fuzz(line: &str) {
     authorized_key::fuzz(line);
+    fstab::fuzz(line);
     known_hosts::fuzz(line);
+    systemd::fuzz(line);
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use muster_inventory::map;
 
 use crate::catalogue::{Spec, module};
-use crate::files::Writing;
+use crate::files::{Writing, base_name};
 use crate::program::words;
 use crate::{Call, Reply};
 
@@ -16,25 +16,31 @@ pub const MODPROBE: Spec = module(
 .of("community.general")
 .untried("loading and unloading");
 
-async fn modprobe(call: &Call<'_>) -> Result<Reply> {
-    const PROBE: &str = r#"field loaded; cut -d' ' -f1 /proc/modules; field built; cat "/lib/modules/$(uname -r)/modules.builtin"; :"#;
-    call.single_lines(&["name", "params"])?;
-    let (name, parameters) = (call.operand("name")?, call.word("params"));
-    let found = call.probe(call.script(PROBE)).await?;
+async fn is_loaded(call: &Call<'_>, name: &str) -> Result<bool> {
+    const PROBE: &str = r#"field modules; cut -d' ' -f1 /proc/modules "/lib/modules/$(uname -r)/modules.builtin"; :"#;
     let is_it = |own: &String| {
-        own.rsplit('/').next().unwrap_or_default().trim_end_matches(".ko").replace('-', "_")
-            == name.replace('-', "_")
+        base_name(own).trim_end_matches(".ko").replace('-', "_") == name.replace('-', "_")
     };
-    let is_loaded = found.words("loaded").iter().chain(&found.words("built")).any(is_it);
-    let mut reply = Reply::new(is_loaded != call.is_wanted())
+    Ok(call.probe(call.script(PROBE)).await?.words("modules").iter().any(is_it))
+}
+
+async fn modprobe(call: &Call<'_>) -> Result<Reply> {
+    call.single_lines(&["name", "params"])?;
+    let name = call.operand("name")?;
+    let parameters = call.word("params");
+    let mut reply = Reply::new(false)
         .with_all(map! { "name" => name, "params" => parameters, "state" => call.word("state") });
-    if reply.is("changed") {
-        call.change(&if is_loaded {
-            words!["modprobe", "-r", name]
-        } else {
-            words!["modprobe", name].split(parameters)?
-        })
-        .await?;
+    if is_loaded(call, name).await? != call.is_wanted() {
+        let arguments =
+            if call.is_wanted() { words![name].split(parameters)? } else { words!["-r", name] };
+        if call.is_check() {
+            // The dry run fails for a module that the host does not have.
+            call.read(&words!["modprobe", "-n"].all(&arguments.words)).await?;
+        }
+        call.change(&words!["modprobe"].all(&arguments.words)).await?;
+        // modprobe also succeeds for an alias, and for a module that an `install` line turns off.
+        let has_effect = call.is_check() || !call.is_wanted() || is_loaded(call, name).await?;
+        reply.changed_if(has_effect);
     }
     if call.word("persistent") != "disabled" {
         let stays = call.word("persistent") == "present";
@@ -62,15 +68,24 @@ async fn modprobe(call: &Call<'_>) -> Result<Reply> {
     Ok(reply)
 }
 
-/// Makes `wanted` the only lines in force that begin with the words `start`.
+fn words_before_comment(line: &str) -> Vec<&str> {
+    line.split_whitespace().take_while(|word| !word.starts_with(['#', ';'])).collect()
+}
+
+/// Makes `wanted` the only lines in force that have the words `start` and at most one more.
+/// As in Ansible, a line with several options is the host's own, and is left alone.
 async fn persist(
     call: &Call<'_>,
     folder: &str,
     start: &[&str],
     wanted: Vec<String>,
 ) -> Result<Reply> {
-    let is_about = |line: &str| line.split_whitespace().take(start.len()).eq(start.iter().copied());
-    let (mut texts, mut reply) = (Vec::new(), Reply::new(false));
+    let is_about = |line: &str| {
+        let words = words_before_comment(line);
+        words.starts_with(start) && words.len() <= start.len() + 1
+    };
+    let mut texts = Vec::new();
+    let mut reply = Reply::new(false);
     let mut entries = call.walk(&[folder, "-maxdepth", "1", "-name", "*.conf"], false).await?;
     entries.sort_by(|left, right| left.path.cmp(&right.path));
     for entry in entries {
@@ -80,7 +95,7 @@ async fn persist(
         lines
             .iter()
             .filter(|line| is_about(line))
-            .flat_map(|line| line.split_whitespace().map(String::from))
+            .flat_map(|line| words_before_comment(line).into_iter().map(String::from))
             .collect::<std::collections::BTreeSet<_>>()
     };
     if words_of(texts.iter().flat_map(|text| text.lines()).collect()) == words_of(wanted.clone()) {

@@ -13,8 +13,9 @@ use crate::{Call, Reply};
 
 pub const REBOOT: Spec = module(
     "reboot",
-    "pre_reboot_delay:float post_reboot_delay:float reboot_timeout|reboot_timeout_sec:float=600 connect_timeout|connect_timeout_sec:float=10 \
-     test_command=whoami msg search_paths:list boot_time_command reboot_command",
+    "pre_reboot_delay:float post_reboot_delay:float reboot_timeout|reboot_timeout_sec:float=600 \
+     connect_timeout|connect_timeout_sec:float=10 test_command=whoami msg search_paths:list boot_time_command \
+     reboot_command",
     |call| Box::pin(reboot(call)),
 );
 
@@ -33,16 +34,21 @@ async fn ping(call: &Call<'_>) -> Result<Reply> {
     Ok(Reply::new(false).with("ping", call.word("data")))
 }
 
+fn connect_timeout(call: &Call<'_>) -> Duration {
+    call.seconds("connect_timeout").max(Duration::from_secs(1))
+}
+
 /// Runs `line` until it succeeds and its output will do, connecting afresh after each failure.
+/// `patience` is for one attempt, and `limit` for all of them.
 async fn until(
     call: &Call<'_>,
     line: &str,
+    patience: Duration,
     limit: Duration,
     will_do: impl Fn(&str) -> bool,
 ) -> Result<()> {
     let started = Instant::now();
     loop {
-        let patience = call.seconds("connect_timeout").max(Duration::from_secs(1));
         let reason = match timeout(patience, call.read(&words!["sh", "-c", line])).await {
             Ok(Ok(output)) if will_do(&output) => return Ok(()),
             Ok(Ok(_)) => anyhow!("it has not gone down"),
@@ -50,7 +56,7 @@ async fn until(
             Err(_) => anyhow!("no answer in {} s", patience.as_secs()),
         };
         ensure!(started.elapsed() < limit, "{reason:#}");
-        timeout(patience, call.connection()?.close()).await.ok();
+        timeout(connect_timeout(call), call.connection()?.close()).await.ok();
         sleep(call.seconds("sleep").max(Duration::from_secs(1))).await;
     }
 }
@@ -59,10 +65,13 @@ async fn wait_for_connection(call: &Call<'_>) -> Result<Reply> {
     let started = Instant::now();
     call.waiting_for("the host to answer");
     sleep(call.seconds("delay")).await;
-    let reply = match until(call, ":", call.seconds("timeout"), |_| true).await {
-        Ok(()) => Reply::new(false),
-        Err(error) => Reply::failed(format!("timed out waiting for ping module test: {error}")),
-    };
+    // A login from before proves nothing about a new one, as after a change to sshd's settings.
+    timeout(connect_timeout(call), call.connection()?.close()).await.ok();
+    let reply =
+        match until(call, ":", connect_timeout(call), call.seconds("timeout"), |_| true).await {
+            Ok(()) => Reply::new(false),
+            Err(error) => Reply::failed(format!("timed out waiting for ping module test: {error}")),
+        };
     Ok(reply.with("elapsed", started.elapsed().as_secs()))
 }
 
@@ -84,7 +93,9 @@ async fn reboot(call: &Call<'_>) -> Result<Reply> {
     } else {
         "reboot"
     };
-    let line = format!(r#"PATH=$3$PATH; {}"#, call.filled("reboot_command").unwrap_or(usual));
+    let command = call.filled("reboot_command").unwrap_or(usual);
+    require_in_search_paths(call, command.split(' ').next().unwrap_or_default()).await?;
+    let line = format!("PATH=$3$PATH; {command}");
     let folders: String =
         call.list("search_paths").iter().map(|folder| format!("{folder}:")).collect();
     match call
@@ -102,14 +113,39 @@ async fn reboot(call: &Call<'_>) -> Result<Reply> {
         Err(error) if !error.is::<Unreachable>() => return Err(error),
         _ => call.waiting_for("the host to come back"),
     }
-    let (started, limit) = (Instant::now(), call.seconds("reboot_timeout"));
+    let started = Instant::now();
     sleep(call.seconds("post_reboot_delay")).await;
+    let outcome = await_boot(call, boot_id, &before).await;
+    let reply = told(started.elapsed().as_secs());
+    Ok(match outcome {
+        Ok(()) => reply,
+        Err(error) => reply.with_all(Reply::failed(format!("{error:#}")).values),
+    })
+}
+
+async fn require_in_search_paths(call: &Call<'_>, program: &str) -> Result<()> {
+    if !call.has("search_paths") || program.starts_with('/') {
+        return Ok(());
+    }
+    let folders = call.list("search_paths");
+    let paths: Vec<_> = folders.iter().map(|folder| format!("{folder}/{program}")).collect();
+    let paths: Vec<_> = paths.iter().map(String::as_str).collect();
+    ensure!(
+        call.first_of(&paths).await?.is_some(),
+        "Unable to find command \"{program}\" in search paths: {}",
+        folders.join(", ")
+    );
+    Ok(())
+}
+
+async fn await_boot(call: &Call<'_>, boot_id: &str, before: &str) -> Result<()> {
+    let limit = call.seconds("reboot_timeout");
     let has_booted = |now: &str| !now.trim().is_empty() && now != before;
-    until(call, boot_id, limit, has_booted).await.with_context(|| {
+    until(call, boot_id, connect_timeout(call), limit, has_booted).await.with_context(|| {
         format!("Timed out waiting for last boot time check (timeout={})", limit.as_secs())
     })?;
-    until(call, call.word("test_command"), limit, |_| true)
+    // The test may itself wait, as `systemctl is-system-running --wait` does.
+    until(call, call.word("test_command"), limit, limit, |_| true)
         .await
-        .context("Timed out waiting for post-reboot test command")?;
-    Ok(told(started.elapsed().as_secs()))
+        .context("Timed out waiting for post-reboot test command")
 }

@@ -10,29 +10,37 @@ use crate::{Call, Reply};
 
 pub const SELINUX: Spec = module(
     "selinux",
-    "state:disabled,enforcing,permissive! policy configfile|conf|file:path=/etc/selinux/config update_kernel_param:bool",
+    "state:disabled,enforcing,permissive! policy configfile|conf|file:path=/etc/selinux/config \
+     update_kernel_param:bool",
     |call| Box::pin(selinux(call)),
 )
 .of("ansible.posix")
 .untried("a kernel that has SELinux on");
 
 async fn selinux(call: &Call<'_>) -> Result<Reply> {
-    let (state, path) = (call.word("state"), call.word("configfile"));
+    let state = call.word("state");
+    let path = call.word("configfile");
     let text = call.open(path).await?;
     ensure!(
         text.content.is_some(),
         "Unable to find file {path}; install the SELinux policy package"
     );
     ensure!(
-        call.has("policy") || state == "disabled",
+        call.filled("policy").is_some() || state == "disabled",
         "Policy is required if state is not 'disabled'"
     );
     let value_in = |line: &str, key: &str| {
         line.strip_prefix(key)?.strip_prefix('=').map(|value| value.trim().to_owned())
     };
-    let (mut lines, mut messages) = (text.lines(), Vec::new());
+    // This is asked first, so that a host without grubby fails before anything changes.
+    let mut kernels = String::new();
+    if call.flag("update_kernel_param") {
+        kernels = call.read(&words!["grubby", "--info=ALL"]).await?;
+    }
+    let mut lines = text.lines();
+    let mut messages = Vec::new();
     for (key, wanted) in [("SELINUX", Some(state)), ("SELINUXTYPE", call.filled("policy"))] {
-        let current = lines.iter().rev().find_map(|line| value_in(line, key)).unwrap_or_default();
+        let current = lines.iter().find_map(|line| value_in(line, key)).unwrap_or_default();
         let Some(wanted) = wanted.filter(|wanted| *wanted != current) else { continue };
         let has_policy = key == "SELINUX"
             || call
@@ -41,9 +49,13 @@ async fn selinux(call: &Call<'_>) -> Result<Reply> {
                 .entry
                 .is_some();
         ensure!(has_policy, "Policy {wanted} does not exist in /etc/selinux/");
-        let at = lines.iter().position(|line| value_in(line, key).is_some()).unwrap_or(lines.len());
-        lines.retain(|line| value_in(line, key).is_none());
-        lines.insert(at, format!("{key}={wanted}"));
+        let new_line = format!("{key}={wanted}");
+        if !lines.iter().any(|line| value_in(line, key).is_some()) {
+            lines.push(new_line.clone());
+        }
+        for line in lines.iter_mut().filter(|line| value_in(line, key).is_some()) {
+            line.clone_from(&new_line);
+        }
         messages.push(format!("{key} changed from '{current}' to '{wanted}' in '{path}'"));
     }
     let mut reply = Reply::new(false);
@@ -62,27 +74,23 @@ async fn selinux(call: &Call<'_>) -> Result<Reply> {
             if state == "enforcing" { state } else { "permissive" }
         ));
     }
-    if call.flag("update_kernel_param") && call.first_of(&["grubby"]).await?.is_some() {
-        let listed = call.read(&words!["grubby", "--info=ALL"]).await?;
-        if listed
-            .lines()
-            .filter(|line| line.starts_with("args="))
-            .any(|line| line.contains("selinux=0") != (state == "disabled"))
-        {
-            call.change(&words![
-                "grubby",
-                "--update-kernel=ALL",
-                if state == "disabled" { "--args" } else { "--remove-args" },
-                "selinux=0"
-            ])
-            .await?;
-            messages.push("the kernel's selinux parameter changed".into());
-        }
+    let turns_off = |line: &str| line.split([' ', '"']).any(|word| word == "selinux=0");
+    let mut kernel_lines = kernels.lines().filter(|line| line.starts_with("args="));
+    if kernel_lines.any(|line| turns_off(line) != (state == "disabled")) {
+        let option = if state == "disabled" { "--args" } else { "--remove-args" };
+        call.change(&words!["grubby", "--update-kernel=ALL", option, "selinux=0"]).await?;
+        messages.push("the kernel's selinux parameter changed".into());
     }
     let needs_reboot = enforces.is_some() == (state == "disabled");
     if needs_reboot {
         call.warn("SELinux state change will take effect next reboot");
     }
-    let told = map! { "changed" => !messages.is_empty(), "msg" => messages.join(", "), "configfile" => path, "reboot_required" => needs_reboot };
-    Ok(reply.with_all(told).with("state", state).with("policy", call.text("policy")))
+    Ok(reply.with_all(map! {
+        "changed" => !messages.is_empty(),
+        "msg" => messages.join(", "),
+        "configfile" => path,
+        "reboot_required" => needs_reboot,
+        "state" => state,
+        "policy" => lines.iter().find_map(|line| value_in(line, "SELINUXTYPE")),
+    }))
 }

@@ -4,30 +4,40 @@ use anyhow::{Result, bail, ensure};
 
 use super::systemd::{SYSTEMD_SERVICE, action_for};
 use crate::catalogue::{Spec, module};
-use crate::program::words;
+use crate::program::{Ran, words};
 use crate::{Call, Reply};
 
 pub const SERVICE: Spec = module(
     "service",
-    "name|service|unit state:reloaded,restarted,started,stopped enabled:bool sleep:float pattern runlevel=default arguments|args use=auto \
-     daemon_reload|daemon-reload:bool daemon_reexec|daemon-reexec:bool masked:bool force:bool scope no_block:bool",
+    "name|service|unit state:reloaded,restarted,started,stopped enabled:bool sleep:float pattern runlevel=default \
+     arguments|args use=auto daemon_reload|daemon-reload:bool daemon_reexec|daemon-reexec:bool masked:bool force:bool \
+     scope no_block:bool",
     |call| Box::pin(service(call)),
 )
 .untried("OpenRC and chkconfig");
 
+async fn uses_systemd(call: &Call<'_>) -> Result<bool> {
+    let chosen = call.word("use").to_lowercase();
+    let chosen =
+        chosen.trim_start_matches("ansible.builtin.").trim_start_matches("ansible.legacy.");
+    ensure!(
+        ["", "auto", "openrc", "service", "systemd", "systemd_service", "sysvinit"]
+            .contains(&chosen),
+        "use: {chosen} is not supported; call that module by its own name"
+    );
+    let manager = if chosen == "auto" { call.fact("ansible_service_mgr") } else { Some(chosen) };
+    Ok(match manager {
+        Some("systemd" | "systemd_service") => true,
+        Some("sysvinit") => false,
+        _ => {
+            let script = call.script("[ ! -d /run/systemd/system ] || field systemd");
+            call.probe(script).await?.has("systemd")
+        }
+    })
+}
+
 async fn service(call: &Call<'_>) -> Result<Reply> {
-    let uses_systemd = match call
-        .text("use")
-        .filter(|name| *name != "auto")
-        .or(call.fact("ansible_service_mgr"))
-    {
-        Some(manager) => manager.contains("systemd"),
-        None => call
-            .probe(call.script("[ ! -d /run/systemd/system ] || field systemd"))
-            .await?
-            .has("systemd"),
-    };
-    if !uses_systemd {
+    if !uses_systemd(call).await? {
         return init_script(call).await;
     }
     let mut given = call.setting.defaults_of(&crate::Module::Native(&SYSTEMD_SERVICE))?;
@@ -42,11 +52,8 @@ async fn service(call: &Call<'_>) -> Result<Reply> {
 }
 
 async fn init_script(call: &Call<'_>) -> Result<Reply> {
-    const PROBE: &str = r#"[ ! -x "/etc/init.d/$1" ] || field script
-        for link in /etc/rc[2-5S].d/S[0-9][0-9]"$1" "/etc/runlevels/$2/$1"; do [ ! -e "$link" ] || field enabled; done
-        field processes; for process in /proc/[0-9]*; do [ -z "$3" ] || tr '\0' ' ' <"$process/cmdline"; done 2>/dev/null; :"#;
     call.at_least_one_of(&["state", "enabled"])?;
-    if let Some(name) = ["daemon_reload", "daemon_reexec", "masked", "scope", "no_block"]
+    if let Some(name) = ["daemon_reload", "daemon_reexec", "masked", "force", "scope", "no_block"]
         .iter()
         .find(|name| call.has(name))
     {
@@ -54,7 +61,11 @@ async fn init_script(call: &Call<'_>) -> Result<Reply> {
     }
     let name = call.operand("name")?;
     let found = call
-        .probe(call.script(PROBE).args([name, call.word("runlevel"), call.word("pattern")]))
+        .probe(call.script(include_str!("service.sh")).args([
+            name,
+            call.word("runlevel"),
+            call.word("pattern"),
+        ]))
         .await?;
     ensure!(found.has("script"), "Could not find the requested service {name}: host");
     let mut reply = Reply::new(false).with("name", name);
@@ -84,11 +95,12 @@ async fn init_script(call: &Call<'_>) -> Result<Reply> {
         |action: &str| words![format!("/etc/init.d/{name}"), action].split(call.word("arguments"));
     let is_running = match call.filled("pattern") {
         Some(pattern) => found.text("processes").contains(pattern),
-        None => call.ask(&script("status")?).await?.is_ok(),
+        None => is_running(&call.ask(&script("status")?).await?, name),
     };
     match action_for(state, is_running) {
-        Some("restart") if call.has("sleep") && !call.is_check() => {
-            call.change(&script("stop")?).await?;
+        // A script need not know `restart`, and may fail to stop what is not running.
+        Some(_) if state == "restarted" && !call.is_check() => {
+            call.try_change(&script("stop")?).await?;
             tokio::time::sleep(call.seconds("sleep")).await;
             call.change(&script("start")?).await?
         }
@@ -98,4 +110,13 @@ async fn init_script(call: &Call<'_>) -> Result<Reply> {
     Ok(reply
         .with("changed", true)
         .with("state", if state == "stopped" { state } else { "started" }))
+}
+
+/// Many scripts exit 0 from `status` whatever they found, so a short answer is read too.
+fn is_running(status: &Ran, name: &str) -> bool {
+    let answer = status.stdout.to_lowercase().replace(&name.to_lowercase(), "");
+    let says_stopped = answer.contains("stop")
+        || answer.contains("run") && answer.contains("not ")
+        || ["dead", "could not access pid file"].iter().any(|words| answer.contains(words));
+    status.is_ok() && !(says_stopped && answer.lines().count() <= 1)
 }

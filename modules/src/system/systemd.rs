@@ -10,8 +10,8 @@ use crate::{Call, Reply};
 
 pub const SYSTEMD_SERVICE: Spec = module(
     "systemd_service systemd",
-    "name|service|unit state:reloaded,restarted,started,stopped enabled:bool force:bool masked:bool daemon_reload|daemon-reload:bool \
-     daemon_reexec|daemon-reexec:bool scope:system,user,global=system no_block:bool",
+    "name|service|unit state:reloaded,restarted,started,stopped enabled:bool force:bool masked:bool \
+     daemon_reload|daemon-reload:bool daemon_reexec|daemon-reexec:bool scope:system,user,global=system no_block:bool",
     |call| Box::pin(systemd_service(call)),
 );
 
@@ -41,7 +41,7 @@ async fn systemd_service(call: &Call<'_>) -> Result<Reply> {
         "This module does not currently support using glob patterns: {name}"
     );
     let on_unit = |action: &str| systemctl.clone().all([action, name]);
-    if call.has("enabled") {
+    if call.has("enabled") || call.has("masked") {
         foresee!(call, call.ask(&on_unit("show")), call.ask(&on_unit("is-enabled")));
     }
     let status = status(call, &on_unit("show")).await?;
@@ -53,8 +53,15 @@ async fn systemd_service(call: &Call<'_>) -> Result<Reply> {
         );
         Ok(())
     };
-    if let Some(masked) =
-        call.choice("masked").filter(|masked| *masked != (property("LoadState") == "masked"))
+    ensure!(
+        ["", "not-found", "masked"].contains(&property("LoadState"))
+            || !status.contains_key("LoadError"),
+        "Error loading unit file '{name}': {}",
+        property("LoadError")
+    );
+    // `show` knows nothing of a template, and does not tell a mask that ends at the next boot from a lasting one.
+    if let Some(masked) = call.choice("masked")
+        && masked != (call.ask(&on_unit("is-enabled")).await?.stdout.trim() == "masked")
     {
         call.change(
             &on_unit(if masked { "mask" } else { "unmask" }).flag("--force", call.flag("force")),
@@ -114,10 +121,29 @@ async fn status(call: &Call<'_>, show: &Words) -> Result<Map> {
     } else {
         shown.checked(show).context("systemd does not answer")?
     };
-    let properties = shown
-        .stdout
-        .lines()
-        .filter_map(|line| line.split_once('='))
-        .filter(|(_, value)| !value.is_empty());
-    Ok(properties.map(|(key, value)| (key.into(), value.into())).collect())
+    Ok(properties(&shown.stdout))
+}
+
+/// A command's property is in braces, and can take several lines.
+fn properties(shown: &str) -> Map {
+    let mut properties = Map::new();
+    let mut lines = shown.lines();
+    while let Some(line) = lines.next() {
+        let Some((key, value)) = line.split_once('=') else { continue };
+        let mut value = value.trim_start().to_owned();
+        while key.starts_with("Exec")
+            && value.starts_with('{')
+            && !value.trim_end().ends_with('}')
+            && let Some(line) = lines.next()
+        {
+            value.extend(["\n", line]);
+        }
+        properties.insert(key.into(), value.trim_end().into());
+    }
+    properties
+}
+
+#[cfg(fuzzing)]
+pub(super) fn fuzz(text: &str) {
+    properties(text);
 }

@@ -14,23 +14,16 @@ pub const TIMEZONE: Spec =
         .of("community.general")
         .untried("`hwclock`");
 
-const PROBE: &str = r#"zone=/usr/share/zoneinfo/$1
-    [ ! -f "$zone" ] || field known
-    case $(readlink /etc/localtime) in */zoneinfo/"$1") field set ;; '') ! cmp -s /etc/localtime "$zone" || field set ;; esac
-    field link; readlink /etc/localtime
-    ! grep -qx LOCAL /etc/adjtime 2>/dev/null || field local
-    ! timedatectl >/dev/null 2>&1 || field daemon"#;
-
 async fn timezone(call: &Call<'_>) -> Result<Reply> {
     call.at_least_one_of(&["name", "hwclock"])?;
     call.operands("name")?;
-    let probe = || call.probe(call.script(PROBE).args([call.word("name")]));
+    let probe = || call.probe(call.script(include_str!("timezone.sh")).args([call.word("name")]));
     foresee!(call, probe(), call.read_ahead("/etc/timezone"));
     let found = probe().await?;
     let mut reply = Reply::new(false);
     if let Some(name) = call.text("name") {
         ensure!(found.has("known"), "given timezone \"{name}\" is not available");
-        if !found.has("set") {
+        if found.text("current") != name {
             let link =
                 words!["ln", "-sfn", format!("/usr/share/zoneinfo/{name}"), "/etc/localtime"];
             call.change(&if found.has("daemon") {
@@ -42,13 +35,13 @@ async fn timezone(call: &Call<'_>) -> Result<Reply> {
             reply.changed_if(true);
             reply.add_state_diff(
                 "timezone",
-                map! { "name" => found.text("link").rsplit("zoneinfo/").next() },
+                map! { "name" => found.text("current") },
                 map! { "name" => name },
             );
         }
         // Without systemd, Debian goes by the name here.
         let file = call.open("/etc/timezone").await?;
-        if !found.has("daemon") && file.content.as_ref().is_some_and(|own| own.trim() != name) {
+        if !found.has("daemon") && found.has("names_zone") && file.or_empty().trim() != name {
             reply.changed_if(
                 file.save(call, &format!("{name}\n"), &Writing::default()).await?.is("changed"),
             );

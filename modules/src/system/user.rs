@@ -15,11 +15,12 @@ use crate::{Call, Reply};
 
 pub const USER: Spec = module(
     "user",
-    "name|user! state:absent,present=present uid:int non_unique:bool comment group groups:list append:bool shell:path home:path \
-     create_home|createhome:bool=yes move_home:bool skeleton umask system:bool force:bool remove:bool local:bool seuser password \
-     update_password:always,on_create=always password_lock:bool expires:float password_expire_max:int password_expire_min:int \
-     password_expire_warn:int password_expire_account_disable:int uid_min:int uid_max:int generate_ssh_key:bool ssh_key_bits:int \
-     ssh_key_type=rsa ssh_key_file:path ssh_key_comment ssh_key_passphrase:secret",
+    "name|user! state:absent,present=present uid:int non_unique:bool comment group groups:list append:bool shell:path \
+     home:path create_home|createhome:bool=yes move_home:bool skeleton umask system:bool force:bool remove:bool \
+     local:bool seuser password update_password:always,on_create=always password_lock:bool expires:float \
+     password_expire_max:int password_expire_min:int password_expire_warn:int password_expire_account_disable:int \
+     uid_min:int uid_max:int generate_ssh_key:bool ssh_key_bits:int ssh_key_type=rsa ssh_key_file:path \
+     ssh_key_comment ssh_key_passphrase:secret",
     |call| Box::pin(user(call)),
 )
 .lacking("hidden login_class profile authorization role");
@@ -42,7 +43,7 @@ async fn user(call: &Call<'_>) -> Result<Reply> {
     }
     let _turn = call.take_turn("accounts").await?;
     look_ahead(call, name).await?;
-    let found = Record::find(call, "passwd", name).await?;
+    let found = Record::named(call, "passwd", name).await?;
     let mut reply = Reply::new(found.is_some() != call.is_wanted())
         .with("name", name)
         .with("state", call.word("state"));
@@ -80,12 +81,17 @@ async fn user(call: &Call<'_>) -> Result<Reply> {
         }
     }
     reply.changed_if(settle_password(call, name, found.is_none()).await?);
-    let account = Record::find(call, "passwd", name)
+    let account = Record::named(call, "passwd", name)
         .await?
         .with_context(|| format!("failed to look up user name: {name}"))?;
     reply.changed_if(call.flag("create_home") && make_home(call, &account).await?);
-    reply.values.extend(map! { "uid" => account.number(2), "group" => account.number(3), "comment" => account.column(4) });
-    reply.values.extend(map! { "home" => account.column(5), "shell" => account.column(6) });
+    reply.values.extend(map! {
+        "uid" => account.number(2),
+        "group" => account.number(3),
+        "comment" => account.column(4),
+        "home" => account.column(5),
+        "shell" => account.column(6),
+    });
     reply.values.extend(
         call.has("groups").then(|| ("groups".into(), call.list("groups").join(",").into())),
     );
@@ -109,7 +115,7 @@ async fn look_ahead(call: &Call<'_>, name: &str) -> Result<()> {
             .map(str::trim)
             .chain(call.filled("group"))
         {
-            Record::find(call, "group", group).await.ok();
+            Record::group(call, group).await.ok();
         }
         if call.has("groups") {
             all_groups(call).await.ok();
@@ -117,8 +123,8 @@ async fn look_ahead(call: &Call<'_>, name: &str) -> Result<()> {
     };
     foresee!(
         call,
-        Record::find(call, "passwd", name),
-        Record::find(call, "shadow", name),
+        Record::named(call, "passwd", name),
+        Record::named(call, "shadow", name),
         call.look(&home, Also::Nothing),
         groups
     );
@@ -131,7 +137,7 @@ async fn all_groups(call: &Call<'_>) -> Result<String> {
 }
 
 async fn group_named(call: &Call<'_>, name: &str) -> Result<Record> {
-    Record::find(call, "group", name).await?.with_context(|| format!("Group {name} does not exist"))
+    Record::group(call, name).await?.with_context(|| format!("Group {name} does not exist"))
 }
 
 async fn wanted_groups(call: &Call<'_>) -> Result<BTreeSet<String>> {
@@ -156,10 +162,10 @@ async fn creation(call: &Call<'_>, name: &str) -> Result<Words> {
     let mut program = words!["useradd"]
         .option("-u", call.number("uid"))
         .flag("-o", call.has("uid") && call.flag("non_unique"));
-    program = match call.filled("group") {
+    program = match call.text("group") {
         Some(group) => program.all(["-g", group_named(call, group).await?.column(2)]),
         // useradd refuses to make a group that is there already.
-        None => program.flag("-N", Record::find(call, "group", name).await?.is_some()),
+        None => program.flag("-N", Record::group(call, name).await?.is_some()),
     };
     program = program.option(
         "-G",
@@ -190,7 +196,7 @@ async fn modify(call: &Call<'_>, found: &Record) -> Result<bool> {
     options = options
         .option("-d", differing("home", 5))
         .flag("-m", differing("home", 5).is_some() && call.flag("move_home"));
-    if let Some(group) = call.filled("group") {
+    if let Some(group) = call.text("group") {
         options = options.option(
             "-g",
             Some(group_named(call, group).await?.column(2)).filter(|gid| *gid != found.column(3)),
@@ -237,27 +243,10 @@ async fn settle_password(call: &Call<'_>, name: &str, is_new: bool) -> Result<bo
     {
         return Ok(false);
     }
-    let shadow = Record::find(call, "shadow", name)
+    let shadow = Record::named(call, "shadow", name)
         .await?
         .with_context(|| format!("cannot read the shadow entry of {name}"))?;
-    let current = shadow.column(1);
-    let given =
-        call.text("password").filter(|_| is_new || call.word("update_password") == "always");
-    let hash = given
-        .filter(|given| is_new || given.trim_start_matches('!') != current.trim_start_matches('!'))
-        .unwrap_or(current);
-    let hash = match call.choice("password_lock") {
-        Some(true) if !hash.starts_with('!') => format!("!{hash}"),
-        // As usermod does, never unlock an account into having no password.
-        Some(false) if !hash.trim_start_matches('!').is_empty() => {
-            hash.trim_start_matches('!').into()
-        }
-        _ => hash.into(),
-    };
-    if hash != current {
-        // usermod would have the hash on its command line.
-        call.change(&words!["chpasswd", "-e"].input(format!("{name}:{hash}\n"))).await?;
-    }
+    let is_password_changed = set_password(call, name, shadow.column(1), is_new).await?;
     let wanted = |name: &str| {
         let amount = call.value(name).and_then(Value::as_float)?;
         Some((if name == "expires" { (amount / 86400.0).floor() } else { amount } as i64).max(-1))
@@ -271,19 +260,41 @@ async fn settle_password(call: &Call<'_>, name: &str, is_new: bool) -> Result<bo
     if !ages.words.is_empty() {
         call.change(&words!["chage"].all(&ages.words).word(name)).await?;
     }
-    Ok(hash != current || !ages.words.is_empty())
+    Ok(is_password_changed || !ages.words.is_empty())
+}
+
+/// Returns whether the hash or its lock changed.
+async fn set_password(call: &Call<'_>, name: &str, current: &str, is_new: bool) -> Result<bool> {
+    let current_hash = current.trim_start_matches('!');
+    let is_due = |given: &&str| {
+        is_new
+            || call.word("update_password") == "always"
+                && given.trim_start_matches('!') != current_hash
+    };
+    let program = match (call.text("password").filter(is_due), call.choice("password_lock")) {
+        (Some(hash), lock) => {
+            let mark = if lock == Some(true) { "!" } else { "" };
+            // usermod would have the hash on its command line.
+            words!["chpasswd", "-e"].input(format!("{name}:{mark}{hash}\n"))
+        }
+        // chpasswd would also make the password count as new, and so put off its expiry.
+        (None, Some(true)) if !current.starts_with('!') => words!["usermod", "-L", name],
+        // An account is never unlocked into having no password.
+        (None, Some(false)) if current.starts_with('!') && !current_hash.is_empty() => {
+            words!["usermod", "-U", name]
+        }
+        _ => return Ok(false),
+    };
+    call.change(&program).await.map(|_| true)
 }
 
 async fn make_home(call: &Call<'_>, account: &Record) -> Result<bool> {
-    const MAKE: &str = r#"mkdir -p "$1" || exit; [ ! -d "$3" ] || cp -a "$3/." "$1" || exit; chown -Rh "$2" "$1" || exit
-        mask=${4:-$(awk '$1 == "UMASK" { print $2 }' /etc/login.defs)}; mode=$(awk '$1 == "HOME_MODE" { print $2 }' /etc/login.defs)
-        [ -z "$4" ] || mode=; chmod "${mode:-$(printf %o $((0777 & ~0${mask:-22})))}" "$1""#;
     ensure!(call.word("umask").chars().all(|c| c.is_digit(8)), "umask must be octal");
     let home = account.column(5);
     let is_missing = home.starts_with('/') && call.look(home, Also::Nothing).await?.own().is_none();
     if is_missing {
         let owner = format!("{}:{}", account.column(2), account.column(3));
-        call.apply(call.script(MAKE).args([
+        call.apply(call.script(include_str!("user_home.sh")).args([
             home,
             &owner,
             call.filled("skeleton").unwrap_or("/etc/skel"),

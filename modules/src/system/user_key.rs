@@ -12,11 +12,14 @@ pub(super) async fn settle(call: &Call<'_>, account: &Record, mut reply: Reply) 
     let kind = call.word("ssh_key_type");
     let path =
         join(account.column(5), call.filled("ssh_key_file").unwrap_or(&format!(".ssh/id_{kind}")));
-    if call.flag("force") || call.look(&path, Also::Nothing).await?.own().is_none() {
+    let has_key = call.look(&path, Also::Nothing).await?.own().is_some()
+        || call.look(&format!("{path}.pub"), Also::Nothing).await?.own().is_some();
+    if call.flag("force") || !has_key {
         let script = (Call::with_work_folder(call.script(include_str!("user_key.sh")))
             .var("KEY", &path))
         .var("OWNER", format!("{}:{}", account.column(2), account.column(3)))
         .var("PASSPHRASE", call.word("ssh_key_passphrase"))
+        .flag("HAS_COMMENT", call.has("ssh_key_comment"))
         .var("COMMENT", call.word("ssh_key_comment"));
         call.apply(
             script.args(
@@ -34,5 +37,9 @@ pub(super) async fn settle(call: &Call<'_>, account: &Record, mut reply: Reply) 
                 .args([&path]),
         )
         .await?;
-    Ok(reply.with_all(map! { "ssh_fingerprint" => found.text("print"), "ssh_key_file" => path, "ssh_public_key" => found.filled("public") }))
+    Ok(reply.with_all(map! {
+        "ssh_fingerprint" => found.text("print"),
+        "ssh_key_file" => path,
+        "ssh_public_key" => found.filled("public"),
+    }))
 }
