@@ -8,7 +8,7 @@ use crate::support::{BRIDGE, Running, Site};
 
 const PLAYBOOKS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/playbooks");
 
-fn ansible(program: &str) -> String {
+pub fn ansible(program: &str) -> String {
     format!(
         "{}/{program}",
         std::env::var("MUSTER_ANSIBLE").expect("this needs Ansible: run scripts/test")
@@ -16,7 +16,7 @@ fn ansible(program: &str) -> String {
 }
 
 /// The command line that has `program` run a playbook on `host`, under the name `target`.
-fn playing(site: &Site, program: &[&str], host: &str, playbook: &str) -> Command {
+pub fn playing(site: &Site, program: &[&str], host: &str, playbook: &str) -> Command {
     let own = format!(
         "target ansible_host={} mirror=http://{BRIDGE}:8080 fetched={}\n",
         site.address(host),

@@ -69,6 +69,17 @@ impl Site {
         site
     }
 
+    /// Hosts of a `LAB_FAMILY` that are this test's alone.
+    pub fn without_cluster(family: &str, hosts: &[&str]) -> Self {
+        let lab = || {
+            let lab = Lab::empty("own");
+            let mut up = lab.command(&[&["up"], hosts].concat());
+            assert!(up.env("LAB_FAMILY", family).status().unwrap().success());
+            Arc::new(lab)
+        };
+        Self::in_lab(lab, &[])
+    }
+
     /// Puts `lines` first in ssh_config. Unless they name a key, the lab's is used.
     pub fn configure(&self, lines: &str) {
         let key = if lines.contains("IdentityFile") { "" } else { "IdentityFile @/.ssh/lab" };
@@ -187,11 +198,13 @@ impl Site {
         self.write("admin.conf", &self.on("cp1", "cat /etc/kubernetes/admin.conf"));
     }
 
+    /// Another build can stand in, to show that a test fails without its fix.
+    pub fn binary() -> String {
+        std::env::var("MUSTER_UNDER_TEST").unwrap_or(env!("CARGO_BIN_EXE_muster").into())
+    }
+
     pub fn muster(&self, args: &[&str]) -> Command {
-        // Another build can stand in, to show that a test fails without its fix.
-        let binary = std::env::var("MUSTER_UNDER_TEST");
-        let binary = binary.as_deref().unwrap_or(env!("CARGO_BIN_EXE_muster"));
-        let mut command = self.command(&[&["inside", binary], args].concat());
+        let mut command = self.command(&[&["inside", &Self::binary()], args].concat());
         command
             .current_dir(self.folder.path())
             .env("HOME", self.folder.path())

@@ -9,6 +9,7 @@ container_create() {
     redhat) redhat_create "$1" ;;
     dnf5) dnf5_create "$1" ;;
     packages) packages_create "$1" ;;
+    facts) facts_create "$1" ;;
     ansible) ansible_create "$1" ;;
     roles) roles_create "$1" ;;
     uutils) uutils_create forky "$1" ;;

@@ -1,0 +1,12 @@
+# shellcheck shell=sh
+# What system_edges.yml leaves.
+cd /srv/edges || exit
+grep '' /etc/fstab sysctl.conf lacking.conf keys known_hosts /etc/cron.d/edges /etc/cron.d/variable \
+  /home/aged/.ssh/* /etc/hostname
+cut -c1-3 hashed_hosts
+grep ^aged: /etc/shadow
+grep -o ' /mnt/[^ ]* ' /proc/mounts | sort -u
+grep ' /mnt/stubborn ' /proc/mounts
+find . /mnt /etc/cron.d -name old -prune -o -print | sort
+iptables -S
+readlink /etc/systemd/system/many@.service /etc/systemd/system/briefly.service
