@@ -43,7 +43,7 @@ impl Database {
     }
 
     fn is_native(&self, architecture: &str) -> bool {
-        architecture == self.native_architecture || ["all", "native"].contains(&architecture)
+        architecture == self.native_architecture || ["all", "any", "native"].contains(&architecture)
     }
 
     /// A name with no architecture means the native one.
