@@ -1,4 +1,5 @@
 # One case: prepares the host, runs a module, and prints what it reported and what it left.
+# Ansible's `results` come in no fixed order, so they are sorted.
 - shell: "{{ reset }} {{ case.have | default('') }} && {{ case.prepare | default(':') }}"
 - action: "{{ case.module | default(module) }}"
   args: "{{ case.args }}"
@@ -15,6 +16,5 @@
       CASE {{ case.name }}: {{ 'failed' if result is failed else 'changed' if result is changed else 'ok' }}
       [{{ left.stdout.split() | join(' ') }}]
       {%- for key in case.show | default([]) %}
-      {{ (result[key] | sort if key == 'results' and 'list' not in case.args else result[key])
-      | to_json(sort_keys=true) }}
+      {{ (result[key] | map('to_json', sort_keys=true) | sort if key == 'results' else result[key]) | to_json }}
       {%- endfor %}
