@@ -54,6 +54,7 @@ pub fn settings(bytes: &[u8]) -> Result<()> {
     Password::from_saved(bytes).to_text().ok();
     let text = String::from_utf8_lossy(bytes);
     KeyValues::parse(&text, |_| true).ok();
+    KeyValues::dictionary(&text);
     crate::duration(&text).ok();
     crate::expand_with(&text, |_| Some("x".into()));
     crate::vault_text(bytes).map(|vault| Keyring::default().decrypt(&vault));

@@ -1,11 +1,12 @@
 //! A module's parameters, declared as words of the form `name|alias:kind!=default`.
 //!
 //! `!` marks one that is required. The kind is text unless it is `path`, `paths`, `bool`, `int`,
-//! `float`, `list`, `dict`, `raw`, `secret`, or choices with commas between. `+files` stands for
-//! the attributes of a file, and `*` lets in any other name.
+//! `float`, `list`, `items`, `dict`, `raw`, `secret`, or choices with commas between. `+files` stands for
+//! the attributes of a file, and `*` lets in any other name. Empty text is an empty `list`,
+//! but one empty item of `items`, as it is for all lists in Ansible.
 
 use anyhow::{Context, Result, bail, ensure};
-use muster_inventory::{KeyValues, Map, Value, did_you_mean, parse_yaml};
+use muster_inventory::{KeyValues, Map, Value, did_you_mean};
 
 use crate::Spec;
 
@@ -42,15 +43,15 @@ impl Parameter {
             ("int", _) => value.read_as::<i64>().ok().with_context(|| unfit("an integer"))?.into(),
             ("float", _) => value.read_as::<f64>().ok().with_context(|| unfit("a number"))?.into(),
             ("list" | "paths", Some("")) => Vec::new().into(),
-            ("list" | "paths", Some(text)) => text.split(',').collect(),
-            ("list" | "paths", None) if value.as_map().is_none() => {
+            ("list" | "paths" | "items", Some(text)) => text.split(',').collect(),
+            ("list" | "paths" | "items", None) if value.as_map().is_none() => {
                 value.one_or_many().iter().collect()
             }
-            ("list" | "paths", None) => bail!(unfit("a list")),
-            ("dict", Some(text)) if text.starts_with('{') => parse_yaml(text, self.name())?.value,
-            ("dict", Some(text)) => {
-                KeyValues::parse(&text.replace(',', " "), |_| true)?.pairs.into()
-            }
+            ("list" | "paths" | "items", None) => bail!(unfit("a list")),
+            ("dict", Some(text)) => KeyValues::dictionary(text)
+                .filter(|_| !text.trim().is_empty())
+                .with_context(|| unfit("a dictionary, as JSON or key=value words"))?
+                .into(),
             ("dict", None) => value.as_map().with_context(|| unfit("a dictionary"))?.clone().into(),
             (choices, _) => {
                 // YAML reads an unquoted `yes` as a boolean.

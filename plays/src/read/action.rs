@@ -11,7 +11,7 @@ use crate::scope::Scope;
 /// Those that the engine carries out itself.
 const OF_ENGINE: &str = "meta include_tasks import_tasks include_role import_role";
 const OPTIONS_OF_COMMAND: &str =
-    "creates removes chdir executable stdin stdin_add_newline strip_empty_ends";
+    "creates removes chdir executable warn stdin stdin_add_newline strip_empty_ends";
 pub(super) const FREE_FORM: &str = "_raw_params";
 
 pub(super) struct Invocation<'a> {
