@@ -34,7 +34,8 @@ pub struct FileSyntax {
     delimiters: [String; 6],
     trim_blocks: bool,
     lstrip_blocks: bool,
-    newline: String,
+    /// What the template's own line ends become. Those in values stay as they are.
+    pub(super) newline: String,
 }
 
 impl Default for FileSyntax {
@@ -68,6 +69,11 @@ impl FileSyntax {
     }
 
     pub(super) fn config(&self) -> Result<SyntaxConfig> {
+        // The parser finds the start of a line only after `\n`.
+        ensure!(
+            !self.lstrip_blocks || self.newline != "\r",
+            r"lstrip_blocks with the newline_sequence \r is not supported"
+        );
         let [block, block_end, variable, variable_end, comment, comment_end] =
             self.delimiters.clone();
         Ok(SyntaxConfig::builder()
@@ -179,12 +185,13 @@ pub(crate) fn render_file(
 ) -> Result<String> {
     let name = path.display().to_string();
     let (source, syntax) = syntax.with_header_of(&name, read(scope.inventory().loader(), path)?)?;
-    let mut own = description(path, scope)?;
+    let mut own = description(path)?;
     own.extend(more);
+    let scope = scope.with_written(map! { "ansible_managed" => managed(path, scope)? });
     let mut text = nested(|| Render::run_file(&name, &source, &syntax, &scope.with(own)))?;
     let newlines = |text: &str| text.len() - text.trim_end_matches('\n').len();
-    text.push_str(&"\n".repeat(newlines(&source).saturating_sub(newlines(&text))));
-    Ok(if syntax.newline == "\n" { text } else { text.replace('\n', &syntax.newline) })
+    text.push_str(&syntax.newline.repeat(newlines(&source).saturating_sub(newlines(&text))));
+    Ok(text)
 }
 
 /// Bounds files that render files, since the stack grows for as long as there is memory.
@@ -203,28 +210,39 @@ fn nested<T>(run: impl FnOnce() -> Result<T>) -> Result<T> {
     result
 }
 
-/// `ansible_managed` and the `template_` variables.
-fn description(path: &Path, scope: &Arc<dyn Scope>) -> Result<Map> {
+/// `ansible_managed`. The setting is read by Python's `format`, then by `strftime`, and what is left is a template.
+fn managed(path: &Path, scope: &Arc<dyn Scope>) -> Result<String> {
+    const FIELDS: [(&str, &str); 5] = [
+        ("{{", "{"),
+        ("}}", "}"),
+        ("{host}", "{{ template_host }}"),
+        ("{uid}", "{{ template_uid }}"),
+        ("{file}", "{{ template_path }}"),
+    ];
+    let setting = scope.inventory().loader().config().text("defaults", "ansible_managed", &[]);
+    let Some(setting) = setting else { return Ok("Ansible managed".into()) };
+    let mut text = String::new();
+    let mut rest = setting.as_str();
+    while let Some(start) = rest.find(['{', '}']) {
+        let field = FIELDS.iter().find(|(field, _)| rest[start..].starts_with(field));
+        let (field, meaning) = field.context(
+            "ansible_managed has a brace that is not doubled, or {host}, {uid} or {file}",
+        )?;
+        text.extend([&rest[..start], *meaning]);
+        rest = &rest[start + field.len()..];
+    }
+    dates::format(&(text + rest), &dates::local(path.metadata()?.mtime() as f64)?)
+}
+
+/// The `template_` variables.
+fn description(path: &Path) -> Result<Map> {
     let meta = path.metadata()?;
     let name = path.display().to_string();
     let host = nix::unistd::gethostname()?.to_string_lossy().into_owned();
     let owner = nix::unistd::User::from_uid(meta.uid().into()).ok().flatten();
     let owner = owner.map_or_else(|| meta.uid().to_string(), |user| user.name);
     let modified = dates::local(meta.mtime() as f64)?;
-    let managed = match scope.inventory().loader().config().text("defaults", "ansible_managed", &[])
-    {
-        Some(text) => {
-            let text =
-                text.replace("{host}", &host).replace("{uid}", &owner).replace("{file}", &name);
-            dates::format(
-                &text.replace("{{", "{").replace("}}", "}").replace("\\n", "\n"),
-                &modified,
-            )?
-        }
-        None => "Ansible managed".into(),
-    };
     Ok(map! {
-        "ansible_managed" => managed,
         "template_host" => host,
         "template_uid" => owner,
         "template_path" => &name,

@@ -47,6 +47,8 @@ pub(crate) trait Scope: Send + Sync {
     fn variable_names(&self) -> Vec<String>;
     /// The same, with `more` beating every variable.
     fn with(&self, more: Map) -> Arc<dyn Scope>;
+    /// Like `with`, for values that are templated when they are read.
+    fn with_written(&self, more: Map) -> Arc<dyn Scope>;
     fn inventory(&self) -> &Inventory;
     /// Whether the only tags in `text` are of templates that `hostvars` gave as they were written.
     fn is_postponed(&self, text: &str) -> bool;

@@ -23,7 +23,8 @@ pub(super) fn rewrite(source: &str) -> Result<String> {
 }
 
 pub(super) fn rewrite_file(name: &str, source: &str, syntax: &FileSyntax) -> Result<String> {
-    rewrite_as(source, syntax.config()?, false).map_err(|error| {
+    let source = source.replace('\n', &syntax.newline);
+    rewrite_as(&source, syntax.config()?, false).map_err(|error| {
         match error.downcast::<minijinja::Error>() {
             Ok(error) => anyhow!("{name}:{}: {}", error.line().unwrap_or(1), syntax_error(&error)),
             Err(error) => error.context(name.to_owned()),

@@ -314,6 +314,10 @@ impl Scope for HostVars {
         Arc::new(self.with_layer(Layer::results(more)))
     }
 
+    fn with_written(&self, more: Map) -> Arc<dyn Scope> {
+        Arc::new(self.with_layer(Layer::given(more)))
+    }
+
     fn inventory(&self) -> &Inventory {
         self.variables.inventory()
     }

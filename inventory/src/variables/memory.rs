@@ -122,6 +122,11 @@ impl Scope for Witness {
         self.vars.with(more)
     }
 
+    fn with_written(&self, more: Map) -> Arc<dyn Scope> {
+        self.note_varying();
+        self.vars.with_written(more)
+    }
+
     fn inventory(&self) -> &Inventory {
         self.vars.inventory()
     }

@@ -81,12 +81,10 @@ fn template(call: &Call<'_>) -> Result<Value> {
         .map(|vars| operators::entries(&settle(vars)?))
         .transpose()?;
     let path = find_file(&call.render.scope, "templates", &call.text()?)?;
-    let text = render_file(
-        &path,
-        &syntax,
-        more.as_deref().cloned().unwrap_or_default(),
-        &call.render.scope,
-    )?;
+    let mut own =
+        crate::map! { "template_path" => call.text()?, "template_destpath" => Value::Null };
+    own.extend(more.as_deref().cloned().unwrap_or_default());
+    let text = render_file(&path, &syntax, own, &call.render.scope)?;
     let is_data = call.flag_or("convert_data", true)
         && (text.starts_with(['[', '{']) || ["True", "False"].contains(&text.as_str()));
     Ok(vec![
