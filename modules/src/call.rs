@@ -111,10 +111,17 @@ impl Module {
     pub(crate) async fn attempt(&self, given: Map, setting: &Setting<'_>) -> Result<Reply> {
         let given: Map = setting.defaults_of(self)?.into_iter().chain(given).collect();
         let names: Vec<_> = given.keys().filter_map(Value::as_str).collect();
-        match setting.library.with_parameters(self, &names)? {
-            Self::Native(spec) => spec.attempt(given, setting).await,
-            Self::Foreign(module) => module.attempt(&Call::new(given, setting)).await,
+        if setting.connection.is_some() {
+            setting.shell()?;
         }
+        let mut reply = match setting.library.with_parameters(self, &names)? {
+            Self::Native(spec) => spec.attempt(given, setting).await?,
+            Self::Foreign(module) => module.attempt(&Call::new(given, setting)).await?,
+        };
+        if setting.diff {
+            reply.register_diffs();
+        }
+        Ok(reply)
     }
 }
 

@@ -92,8 +92,11 @@ pub(crate) fn split_words(text: &str) -> Result<Vec<String>> {
     Ok(words)
 }
 
+/// Python's `splitlines`.
 pub(crate) fn lines_of(text: &str) -> Value {
-    text.lines().flat_map(|line| line.split('\r')).collect()
+    let is_end =
+        |c| matches!(c, '\n'..='\r' | '\x1c'..='\x1e' | '\u{85}' | '\u{2028}' | '\u{2029}');
+    text.replace("\r\n", "\n").split_terminator(is_end).collect()
 }
 
 #[derive(Default)]

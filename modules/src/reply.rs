@@ -9,6 +9,9 @@ use muster_tasks::Unreachable;
 /// Ansible's `max_diff_size`.
 pub(crate) const LARGEST_DIFF: usize = 104_448;
 
+/// What a diff has in place of content that it cannot show.
+pub(crate) const NOT_SHOWN: &str = "(too large to show, or not text)\n";
+
 #[derive(Clone, Default)]
 pub struct Reply {
     /// What `register` keeps.
@@ -119,9 +122,7 @@ impl Reply {
         is_private: bool,
     ) {
         let shown = |text: &str| match text.len() {
-            length if length > LARGEST_DIFF || text.contains('\0') => {
-                "(too large to show, or not text)\n".to_owned()
-            }
+            length if length > LARGEST_DIFF || text.contains('\0') => NOT_SHOWN.to_owned(),
             _ => text.to_owned(),
         };
         self.diffs.push(Diff {
@@ -139,6 +140,25 @@ impl Reply {
             state.iter().map(|(key, value)| format!("{key}: {value}\n")).collect::<String>()
         };
         self.add_file_diff(name, Some(&text(before)), &text(after), false);
+    }
+
+    /// Lets `register` keep the diffs, unless the module has given them a shape of its own.
+    pub(crate) fn register_diffs(&mut self) {
+        let shape = |diff: &Diff| match &diff.before {
+            Some(before) => map! {
+                "before" => before,
+                "after" => &diff.after,
+                "before_header" => &diff.path,
+                "after_header" => &diff.path,
+            },
+            None => map! { "prepared" => &diff.after },
+        };
+        let value = match self.diffs.as_slice() {
+            [] => return,
+            [only] => shape(only).into(),
+            several => several.iter().map(shape).collect(),
+        };
+        self.values.entry("diff".into()).or_insert(value);
     }
 
     /// Ends the module with this as its failure.

@@ -6,7 +6,7 @@
     - ping:
     - {file: {path: "{{ top }}/{{ item }}", state: directory, mode: "2750", owner: ops, group: plain}, loop: [a/b, parts, unpacked]}
     - copy: {dest: "{{ top }}/{{ awkward }}", content: "{{ awkward }}\n", mode: "u=rw,g=r,o=", owner: plain}
-    - copy: {dest: "{{ top }}/large", content: "{{ '0123456789' * 20000 }}"}
+    - copy: {dest: "{{ top }}/large", content: "{{ '0123456789' * 20000 }}", mode: "0604"}
     - copy: {dest: "{{ top }}/a/", src: tree, mode: "0640", directory_mode: "0755"}
     - copy: {dest: "{{ top }}/again", src: "{{ top }}/large", remote_src: true, validate: "grep -q 789 %s"}
     - {copy: {dest: "{{ top }}/again", content: refused, validate: "grep -q 789 %s"}, ignore_errors: true}
@@ -26,7 +26,7 @@
     - {stat: {path: "{{ top }}/link", follow: true}, register: seen}
     - {find: {paths: "{{ top }}", recurse: true, patterns: "[lo]*", get_checksum: true}, register: found}
     - {slurp: {src: "{{ top }}/{{ awkward }}"}, register: read}
-    - fetch: {src: "{{ top }}/large", dest: "{{ fetched }}", flat: true}
+    - {fetch: {src: "{{ top }}/large", dest: "{{ fetched }}", flat: true}, vars: {ansible_become: false}}
     - {tempfile: {suffix: .probe}, register: made}
     - file: {path: "{{ made.path }}", state: absent}
     - {command: {argv: [printf, "%s", "{{ awkward }}"], expand_argument_vars: false}, register: plain, changed_when: false}
@@ -43,4 +43,4 @@
           - "{{ [seen.stat.size, seen.stat.gr_name, seen.stat.mode, seen.stat.checksum] }}"
           - "{{ found.files | sort(attribute='path') | map(attribute='checksum') }}"
           - "{{ [read.content, plain.stdout == awkward, piped.stdout, piped.stderr == awkward, piped.rc, told.stdout | trim, late.stdout, answer.msg] }}"
-          - "{{ lookup('file', fetched) | length }}"
+          - "{{ lookup('file', fetched) | length }} {{ lookup('pipe', 'stat -c %a ' ~ fetched | quote) }}"

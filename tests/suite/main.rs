@@ -9,6 +9,7 @@ mod conformance;
 mod connection_options;
 mod encodings;
 mod examples;
+mod file_modules;
 mod files;
 mod inventory;
 mod library;

@@ -54,7 +54,7 @@ fn hosts_that_edit_one_file_lose_no_line() {
 fn an_edit_keeps_other_bytes_the_mode_and_a_backup_and_a_refused_one_keeps_the_file() {
     let sandbox = Sandbox::with_tasks(
         "
-    - {lineinfile: {path: file, line: new, insertafter: ^last, backup: true}, register: edit}
+    - {lineinfile: {path: file, line: new, insertafter: EOF, backup: true}, register: edit}
     - command: mv {{ edit.backup }} backup
     - copy: {dest: file, content: bad, validate: 'false %s'}",
     );

@@ -187,7 +187,7 @@ impl Foreign {
             "_ansible_module_name" => &self.name,
             "_ansible_syslog_facility" => "LOG_USER",
             "_ansible_selinux_special_fs" => Value::from_iter(["fuse", "nfs", "vboxsf", "ramfs", "9p", "vfat"]),
-            "_ansible_shell_executable" => "/bin/sh",
+            "_ansible_shell_executable" => setting.shell().ok(),
             "_ansible_keep_remote_files" => false,
             "_ansible_remote_tmp" => "~/.ansible/tmp",
         }

@@ -26,9 +26,13 @@ pub const SHELL: Spec = module(
 )
 .with_command();
 
-pub const RAW: Spec = module("raw", "_raw_params! executable", |call| Box::pin(raw(call)))
-    .with_command()
-    .without_check_mode();
+pub const RAW: Spec = module(
+    "raw",
+    "_raw_params! executable chdir creates removes stdin stdin_add_newline strip_empty_ends warn",
+    |call| Box::pin(raw(call)),
+)
+.with_command()
+.without_check_mode();
 
 async fn command(call: &Call<'_>) -> Result<Reply> {
     if let Some(executable) = call.text("executable") {
@@ -54,14 +58,31 @@ async fn command(call: &Call<'_>) -> Result<Reply> {
 
 async fn shell(call: &Call<'_>) -> Result<Reply> {
     let line = call.word("cmd");
-    let words = [call.filled("executable").unwrap_or("/bin/sh"), "-c", line].map(String::from);
+    let usual = call.setting.shell()?;
+    let words = [call.filled("executable").unwrap_or(&usual), "-c", line].map(String::from);
     execute(call, line.into(), if line.trim().is_empty() { Vec::new() } else { words.into() }).await
 }
 
 async fn raw(call: &Call<'_>) -> Result<Reply> {
-    let script = call
-        .bare_script(r#"exec "${1:-${SHELL:-/bin/sh}}" -c "$2""#)
-        .args([call.word("executable"), call.word("_raw_params")]);
+    let given = call.0.keys().filter_map(Value::as_str);
+    let mut unused: Vec<_> =
+        given.filter(|name| !["_raw_params", "executable"].contains(name)).collect();
+    unused.extend((!call.setting.environment.is_empty()).then_some("environment"));
+    if !unused.is_empty() {
+        call.warn(format!("as in Ansible, raw runs without regard to {}", unused.join(", ")));
+    }
+    let connection = call.connection()?;
+    // With no words, it is the login's shell, as sshd would start it.
+    let shell = match call.filled("executable") {
+        Some(line) => split_words(line)?,
+        None if connection.settings().has_become() => vec![call.setting.shell()?],
+        None if connection.address().is_none() => vec![call.setting.configured_shell()],
+        None => Vec::new(),
+    };
+    let script =
+        Script::bare(r#"[ $# != 0 ] || set -- "${SHELL:-/bin/sh}"; exec "$@" -c "$_m_line""#);
+    let script = call.setting.folder.iter().fold(script, |script, folder| script.in_folder(folder));
+    let script = script.var("_m_line", call.word("_raw_params")).args(shell);
     Ok(reply_of(&call.launch(script, Vec::new()).await?))
 }
 
@@ -75,7 +96,7 @@ pub(super) fn in_folder(call: &Call<'_>, script: Script) -> Script {
 }
 
 /// The path of `creates` or `removes`, and the words for why it stops the command, if one does.
-pub(super) async fn obstacle(call: &Call<'_>) -> Result<Option<(String, &'static str)>> {
+async fn obstacle(call: &Call<'_>) -> Result<Option<(String, &'static str)>> {
     if ["chdir", "creates", "removes"].iter().all(|name| call.filled(name).is_none()) {
         return Ok(None);
     }

@@ -3,6 +3,7 @@
 mod command;
 mod jobs;
 mod script;
+mod shell_executable;
 
 pub(crate) use self::jobs::in_foreground;
 use crate::Spec;

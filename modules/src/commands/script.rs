@@ -1,9 +1,9 @@
 //! `script`: one of the controller's programs, run on the host.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use muster_inventory::{Map, map};
 
-use super::command::{in_folder, obstacle, reply_of};
+use super::command::reply_of;
 use crate::catalogue::{Spec, module};
 use crate::files::read_source;
 use crate::program::split_words;
@@ -11,15 +11,21 @@ use crate::{Call, Reply};
 
 pub const SCRIPT: Spec = module(
     "script",
-    "cmd|_raw_params! chdir creates:path removes:path executable decrypt:bool=yes",
+    "cmd|_raw_params! chdir creates removes executable decrypt:bool=yes",
     |call| Box::pin(script(call)),
 )
 .with_command();
 
 async fn script(call: &Call<'_>) -> Result<Reply> {
-    if let Some((path, why)) = obstacle(call).await? {
-        return Ok(Reply::skipped(format!("{path} {why}, so the script is not run")));
+    if let Some(reason) = reason_to_skip(call).await? {
+        return Ok(Reply::skipped(reason));
     }
+    let folder = call.filled("chdir");
+    ensure!(
+        folder.is_none_or(|folder| folder.starts_with('/')),
+        "chdir {} must be an absolute path",
+        call.word("chdir")
+    );
     let line = call.word("cmd").trim();
     let name = &split_words(line)?.into_iter().next().context("no script is named")?;
     let is_name =
@@ -32,11 +38,13 @@ async fn script(call: &Call<'_>) -> Result<Reply> {
     let path = call.vars().find_file("files", name)?;
     if call.is_check() {
         let unknown = || map! { "skipped" => true, "changed" => false, "msg" => "Check mode needs creates or removes." };
-        return Ok(Reply::new(true).with_all(if call.has("creates") || call.has("removes") {
-            Map::new()
-        } else {
-            unknown()
-        }));
+        return Ok(Reply::new(true).with_all(
+            if call.filled("creates").or(call.filled("removes")).is_some() {
+                Map::new()
+            } else {
+                unknown()
+            },
+        ));
     }
     let content = read_source(call, &path)?;
     let file = path.file_name().unwrap_or_default().to_string_lossy();
@@ -47,10 +55,26 @@ async fn script(call: &Call<'_>) -> Result<Reply> {
     } else {
         "/bin/sh"
     });
-    let fixed = [file.as_ref(), &content.len().to_string(), call.word("executable"), rest, named]
-        .map(String::from);
-    let script =
-        in_folder(call, Call::with_work_folder(call.bare_script(include_str!("script.sh"))))
-            .args(fixed);
+    let size = content.len().to_string();
+    let shell = call.setting.shell()?;
+    let mut script = Call::with_work_folder(call.bare_script(include_str!("script.sh")));
+    if let Some(folder) = folder {
+        script = script.in_folder(&call.expand(folder).await?);
+    }
+    let script = script.args([file.as_ref(), &size, call.word("executable"), rest, named, &shell]);
     Ok(reply_of(&call.launch(script, content).await?))
+}
+
+/// Unlike `command`'s, these paths are taken literally, and a relative one does not start at `chdir`.
+async fn reason_to_skip(call: &Call<'_>) -> Result<Option<String>> {
+    for (name, stops_if_there, state) in
+        [("creates", true, "exists"), ("removes", false, "does not exist")]
+    {
+        let Some(path) = call.filled(name) else { continue };
+        let found = call.probe(call.script(r#"[ ! -e "$1" ] || field there"#).args([path])).await?;
+        if found.has("there") == stops_if_there {
+            return Ok(Some(format!("{path} {state}, matching {name} option")));
+        }
+    }
+    Ok(None)
 }

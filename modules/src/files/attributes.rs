@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use muster_inventory::{Value, map};
 
 use super::look::{Also, Entry, Kind, Look, PATHS_AT_ONCE};
@@ -29,27 +29,36 @@ struct Fix {
 }
 
 impl Attributes {
-    /// From a module's `+files` parameters. A mode of `preserve` is left to the module.
+    /// From a module's `+files` parameters.
     pub fn of(call: &Call<'_>) -> Result<Self> {
+        Self::with_given_mode(call, call.value("mode"))
+    }
+
+    /// For a module that gives `mode: preserve` a meaning of its own.
+    pub(super) fn of_copy(call: &Call<'_>) -> Result<Self> {
+        Self::with_given_mode(
+            call,
+            call.value("mode").filter(|mode| mode.as_str() != Some("preserve")),
+        )
+    }
+
+    fn with_given_mode(call: &Call<'_>, mode: Option<&Value>) -> Result<Self> {
         let text = |name| call.filled(name).map(str::to_owned);
-        let mode =
-            call.value("mode").filter(|mode| !matches!(mode.as_str(), Some("" | "preserve")));
         Ok(Self {
-            mode: mode.map(Mode::read).transpose()?,
-            owner: text("owner"),
-            group: text("group"),
+            mode: mode.filter(|mode| mode.as_str() != Some("")).map(Mode::read).transpose()?,
+            owner: call.text("owner").map(str::to_owned),
+            group: call.text("group").map(str::to_owned),
             flags: text("attributes"),
             context: ["seuser", "serole", "setype", "selevel"].map(text),
         })
     }
 
-    pub fn with_mode(self, mode: u32) -> Self {
-        Self { mode: Some(Mode::Exact(mode)), ..self }
+    pub(super) fn ownership_only(&self) -> Self {
+        Self { owner: self.owner.clone(), group: self.group.clone(), ..Self::default() }
     }
 
-    /// With `mode`, unless the task gives one.
-    pub fn or_mode(self, mode: u32) -> Self {
-        Self { mode: self.mode.or(Some(Mode::Exact(mode))), ..self }
+    pub fn with_mode(self, mode: u32) -> Self {
+        Self { mode: Some(Mode::Exact(mode)), ..self }
     }
 
     pub fn owned_by(self, owner: &str, group: &str) -> Self {
@@ -72,6 +81,14 @@ impl Attributes {
     pub(super) async fn numbered(&self, call: &Call<'_>) -> Result<Self> {
         const NUMBERS: &str = r#"field user; [ -z "$1" ] || id -u -- "$1"
             field group; [ -z "$2" ] || if has getent; then getent group -- "$2"; else awk -F: -v name="$2" '$1 == name' /etc/group; fi | cut -d: -f3; :"#;
+        ensure!(
+            self.owner.as_deref() != Some(""),
+            "chown failed: failed to look up user: owner is empty"
+        );
+        ensure!(
+            self.group.as_deref() != Some(""),
+            "chgrp failed: failed to look up group: group is empty"
+        );
         let names = [&self.owner, &self.group]
             .map(|name| name.as_deref().filter(|name| name.parse::<u32>().is_err()).unwrap_or(""));
         let mut numbered = self.clone();
@@ -183,16 +200,8 @@ impl Attributes {
             let (sign, wanted) = flags.split_at(usize::from(flags.starts_with(['+', '-', '='])));
             let listed = call.read(&words!["lsattr", "-d", path]).await?;
             let has = listed.split(' ').next().unwrap_or_default().replace('-', "");
-            let differs = match sign {
-                "-" => wanted.chars().any(|flag| has.contains(flag)),
-                "+" => wanted.chars().any(|flag| !has.contains(flag)),
-                // `e` says how the file is stored, and cannot be taken off.
-                _ => {
-                    wanted.chars().any(|flag| !has.contains(flag))
-                        || has.chars().any(|flag| flag != 'e' && !wanted.contains(flag))
-                }
-            };
-            if differs {
+            // Ansible compares the whole list of flags, so that `+i` is a change each time on ext4.
+            if !wanted.is_empty() && (has != wanted || sign == "-") {
                 call.change(&words![
                     "chattr",
                     format!("{}{wanted}", if sign.is_empty() { "=" } else { sign }),

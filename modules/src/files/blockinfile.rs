@@ -1,8 +1,9 @@
 //! `blockinfile`.
 
 use anyhow::Result;
+use muster_inventory::regex::{self, Flags};
 
-use super::text::ended;
+use super::bytewise;
 use crate::catalogue::{Spec, module};
 use crate::{Call, Reply};
 
@@ -22,14 +23,14 @@ async fn blockinfile(call: &Call<'_>) -> Result<Reply> {
     if text.content.is_none() && !call.is_wanted() {
         return Ok(Reply::new(false).with("msg", format!("File {} not present", text.look.path)));
     }
+    let placeholder = regex::compile(r"\{mark\}", Flags::default())?;
     let marker = |name| {
-        call.text("marker")
-            .unwrap_or("# {mark} ANSIBLE MANAGED BLOCK")
-            .replace("{mark}", call.word(name))
-            + "\n"
+        let written = call.text("marker").unwrap_or("# {mark} ANSIBLE MANAGED BLOCK");
+        anyhow::Ok(regex::substitute(&placeholder, written, call.word(name), usize::MAX)?.0 + "\n")
     };
-    let (begin, end) = (marker("marker_begin"), marker("marker_end"));
-    let mut lines = text.lines();
+    let begin = marker("marker_begin")?;
+    let end = marker("marker_end")?;
+    let mut lines = lines_of(text.or_empty());
     let place_of = |marker: &String| lines.iter().rposition(|line| line == marker);
     let mut at = match (place_of(&begin), place_of(&end)) {
         (Some(first), Some(last)) => {
@@ -57,7 +58,23 @@ async fn blockinfile(call: &Call<'_>) -> Result<Reply> {
         (_, None) => "Block removed",
         _ => "Block inserted",
     };
-    text.finish(call, &lines.concat(), message).await
+    text.finish_lines(call, &lines.concat(), message).await
+}
+
+/// Each with its line end, which may be a lone carriage return.
+fn lines_of(text: &str) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for piece in text.split_inclusive(['\r', '\n']) {
+        match lines.last_mut() {
+            Some(last) if piece == "\n" && last.ends_with('\r') => last.push('\n'),
+            _ => lines.push(piece.into()),
+        }
+    }
+    lines
+}
+
+fn ended(text: &str) -> String {
+    if text.ends_with('\n') { text.into() } else { format!("{text}\n") }
 }
 
 fn new_place(call: &Call<'_>, text: &str, lines: &[String]) -> Result<usize> {
@@ -67,21 +84,25 @@ fn new_place(call: &Call<'_>, text: &str, lines: &[String]) -> Result<usize> {
         (Some(_), _) => ("insertafter", true),
         _ => ("insertbefore", false),
     };
-    let Some(anchor) = call.regex(name)? else { return Ok(lines.len()) };
+    let Some(anchor) = bytewise::regex(call, name)? else { return Ok(lines.len()) };
+    let text = &bytewise::split(text);
     // A pattern that asks for `(?m)` is matched against the whole text, and may span lines.
     let inline_flags = call
         .word(name)
         .strip_prefix("(?")
         .map(|rest| rest.chars().take_while(char::is_ascii_lowercase).collect::<String>());
     let line = match inline_flags.is_some_and(|flags| flags.contains('m')) {
-        true => anchor.find(text)?.map(|found| {
+        true => anchor.find(text.as_str())?.map(|found| {
             text.as_bytes()
                 .iter()
                 .take(if is_after { found.end() } else { found.start() })
                 .filter(|byte| **byte == b'\n')
                 .count()
         }),
-        false => lines.iter().rposition(|line| anchor.is_match(line).unwrap_or(false)),
+        false => {
+            let matches = lines.iter().map(|line| anchor.is_match(bytewise::split(line).as_str()));
+            matches.collect::<Result<Vec<_>, _>>()?.iter().rposition(|is_match| *is_match)
+        }
     };
     Ok(line.map_or(lines.len(), |line| line + usize::from(is_after)).min(lines.len()))
 }

@@ -5,55 +5,70 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use muster_events::Diff;
 use muster_inventory::{Value, bytes_of, read_bytes};
 
-use super::look::{Also, base_name, join};
-use super::{Content, Writing, copy_tree};
+use super::look::{Also, Kind, Look, base_name, join};
+use super::put::Inheritance;
+use super::registered_diff::{self, States};
+use super::{Attributes, Content, Writing, copy_remote_tree, copy_tree};
 use crate::catalogue::{Spec, module};
 use crate::{Call, Reply};
 
 pub const COPY: Spec = module(
     "copy",
     "src content:raw dest:path! backup:bool force:bool=yes directory_mode:raw remote_src:bool follow:bool \
-     local_follow:bool=yes checksum validate decrypt:bool=yes +files",
+     local_follow:bool checksum validate decrypt:bool=yes +files",
     |call| Box::pin(copy(call)),
 );
 
 async fn copy(call: &Call<'_>) -> Result<Reply> {
-    let (dest, writing) = (call.word("dest"), Writing::of(call)?);
+    let dest = call.word("dest");
+    let writing = Writing::with_attributes(call, Attributes::of_copy(call)?)?;
     ensure!(!dest.is_empty(), "dest is required");
+    let placing =
+        Placing { dest, name: call.filled("src").map(base_name), follow: call.flag("follow") };
     let Some(src) = call.filled("src") else {
         let content = call.value("content").context("src (or content) is required")?;
         let is_data = content.as_map().is_some() || content.as_list().is_some();
         let text = if is_data { content.to_python_json()? } else { content.to_string() };
-        return place(call, &writing, dest, None, &Content::Bytes(bytes_of(&text))).await;
+        // Ansible keeps `content` in a private temporary file, whose mode is the one that is preserved.
+        let writing = preserving(call, &writing, 0o600);
+        return placing.upload(call, &writing, &Content::Bytes(bytes_of(&text)), dest).await;
     };
     ensure!(!call.has("content"), "src and content are mutually exclusive");
     if call.flag("remote_src") {
-        let src = call.host_path(src).await?;
-        let look = call.look(&src, Also::Nothing).await?;
-        let entry = look.entry.as_ref().with_context(|| format!("Source {src} not found"))?;
-        if look.is_folder() {
-            return copy_tree::from_host(call, &src, &writing).await;
-        }
-        let reply = place(
-            call,
-            &preserving(call, &writing, entry.mode()),
-            dest,
-            Some(base_name(&src)),
-            &Content::Remote(src.clone()),
-        )
-        .await?;
-        return Ok(reply.with("src", src));
+        return from_host(call, &call.host_path(src).await?, &writing).await;
     }
     let path = call.vars().find_file("files", src)?;
     if path.is_dir() {
         return copy_tree::from_controller(call, &path, src.ends_with('/'), &writing).await;
     }
     let writing = preserving(call, &writing, path.metadata()?.permissions().mode());
-    Ok(place(call, &writing, dest, Some(base_name(src)), &local_content(call, &path)?)
-        .await?
-        .with("src", path.display().to_string()))
+    let source = path.display().to_string();
+    let reply = placing.upload(call, &writing, &local_content(call, &path)?, &source).await?;
+    Ok(reply.with("src", source))
+}
+
+async fn from_host(call: &Call<'_>, src: &str, writing: &Writing) -> Result<Reply> {
+    let source = call.look(src, Also::Nothing).await?;
+    let entry = source.entry.as_ref().with_context(|| format!("Source {src} not found"))?;
+    let mut writing = preserving(call, writing, entry.mode());
+    if source.is_folder() {
+        return copy_remote_tree::from_host(call, src, &writing).await;
+    }
+    ensure!(entry.is(Kind::File), "Cannot copy invalid source '{src}': not a file");
+    let placing = Placing {
+        dest: call.word("dest"),
+        name: Some(base_name(src)),
+        follow: call.flag("follow"),
+    };
+    let look = placing.look(call).await?;
+    // A file that takes another's place has its source's mode, but a new one has the umask's.
+    writing.new_mode = Some(if look.own().is_some() { entry.mode() } else { 0o666 & !look.umask });
+    writing.inheritance = Inheritance::Source;
+    let reply = placing.write(call, &writing, look, &Content::Remote(src.into())).await?;
+    Ok(reply.with("src", src))
 }
 
 /// Honours `mode: preserve`.
@@ -67,42 +82,99 @@ pub(super) fn preserving(call: &Call<'_>, writing: &Writing, mode: u32) -> Writi
     }
 }
 
-/// Puts `content` at `dest`, or under `name` if that is a folder.
-pub(super) async fn place(
-    call: &Call<'_>,
-    writing: &Writing,
-    dest: &str,
-    name: Option<&str>,
-    content: &Content,
-) -> Result<Reply> {
-    let inside =
-        || name.map(|name| join(dest, name)).context("can not use content with a dir as dest");
-    let mut look = call
-        .look(&if dest.ends_with('/') { inside()? } else { dest.into() }, Also::Checksum)
-        .await?;
-    if look.is_folder() && !dest.ends_with('/') {
-        look = call.look(&inside()?, Also::Checksum).await?;
+/// Where a file is to be copied to.
+pub(super) struct Placing<'a> {
+    pub dest: &'a str,
+    /// The file's name, if `dest` turns out to be a folder.
+    pub name: Option<&'a str>,
+    pub follow: bool,
+}
+
+impl Placing<'_> {
+    pub async fn place(
+        &self,
+        call: &Call<'_>,
+        writing: &Writing,
+        content: &Content,
+    ) -> Result<Reply> {
+        self.write(call, writing, self.look(call).await?, content).await
     }
-    ensure!(!look.is_folder(), "{} is a directory", look.path);
-    if !call.flag("force") && look.seen(call.flag("follow")).is_some() {
-        return Ok(Reply::new(false).with("dest", &look.path));
+
+    /// Like [`Self::place`], with the `diff` of one file from the controller.
+    pub async fn upload(
+        &self,
+        call: &Call<'_>,
+        writing: &Writing,
+        content: &Content,
+        source: &str,
+    ) -> Result<Reply> {
+        let look = self.look(call).await?;
+        if self.is_kept(call, &look) {
+            return self.write(call, writing, look, content).await;
+        }
+        let reply = self.write(call, writing, look.clone(), content).await?;
+        // Only a write reports this sum.
+        let diff: Value = if reply.values.contains_key("md5sum") {
+            let shape = |diff: &Diff| {
+                registered_diff::of_copy(&diff.path, source, diff.before.as_deref(), &diff.after)
+            };
+            reply.diffs.iter().map(shape).collect()
+        } else {
+            let mut states = States::of_path(look.real_path());
+            states.note_attributes(&look, &reply);
+            states.into_map().into()
+        };
+        Ok(reply.with("diff", diff))
     }
-    if let Some(expected) = call.filled("checksum") {
-        ensure!(
-            content.checksums(call, Some(expected)).await?.0 == expected,
-            "Copied file does not match the expected checksum. Transfer failed."
-        );
+
+    async fn look(&self, call: &Call<'_>) -> Result<Look> {
+        let inside = || {
+            let path = self.name.map(|name| join(self.dest, name));
+            path.context("can not use content with a dir as dest")
+        };
+        let has_slash = self.dest.ends_with('/');
+        let first = if has_slash { inside()? } else { self.dest.into() };
+        let mut look = call.look(&first, Also::Checksum).await?;
+        if look.is_folder() && !has_slash {
+            look = call.look(&inside()?, Also::Checksum).await?;
+        }
+        ensure!(!look.is_folder(), "{} is a directory", look.path);
+        match &look.link {
+            Some(link) if self.follow && look.entry.is_some() => {
+                call.look(&link.real, Also::Checksum).await
+            }
+            _ => Ok(look),
+        }
     }
-    if dest.ends_with('/') && !look.missing_folders().is_empty() {
-        Writing::make_folders(
-            call,
-            &look,
-            &writing.attributes.for_folders(call.value("directory_mode"))?,
-        )
-        .await?;
-        look = call.look(&look.path, Also::Nothing).await?;
+
+    fn is_kept(&self, call: &Call<'_>, look: &Look) -> bool {
+        !call.flag("force") && look.seen(self.follow || call.flag("remote_src")).is_some()
     }
-    writing.converge(call, &look, call.flag("follow"), content).await
+
+    /// A link that is still in `look` is replaced: it is not to be followed, or leads nowhere.
+    async fn write(
+        &self,
+        call: &Call<'_>,
+        writing: &Writing,
+        mut look: Look,
+        content: &Content,
+    ) -> Result<Reply> {
+        if self.is_kept(call, &look) {
+            return Ok(Reply::new(false).with("dest", &look.path));
+        }
+        if let Some(expected) = call.filled("checksum") {
+            ensure!(
+                content.checksums(call, Some(expected)).await?.0 == expected,
+                "Copied file does not match the expected checksum. Transfer failed."
+            );
+        }
+        if self.dest.ends_with('/') && !look.missing_folders().is_empty() {
+            let attributes = writing.attributes.for_folders(call.value("directory_mode"))?;
+            Writing::make_folders(call, &look, &attributes).await?;
+            look = call.look(&look.path, Also::Nothing).await?;
+        }
+        writing.converge(call, &look, false, content).await
+    }
 }
 
 /// A file of the controller's, decrypted if it is a vault and the task does not say otherwise.

@@ -1,4 +1,4 @@
-//! `copy` of a folder.
+//! `copy` of one of the controller's folders.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -6,25 +6,20 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use muster_inventory::sorted_names;
 
-use super::copy::{local_content, place, preserving};
-use super::look::{Also, Kind, base_name, join};
-use super::{Attributes, Content, Writing, links};
+use super::copy::{Placing, local_content, preserving};
+use super::look::{Also, join};
+use super::{Attributes, Writing, links};
 use crate::program::words;
 use crate::{Call, Reply};
 
-enum Item {
-    /// With the mode that it has on the host, if it is from there.
-    Folder(Option<u32>),
-    Local(PathBuf),
-    Remote {
-        path: String,
-        mode: u32,
-    },
-    Link(String),
+/// What a folder holds at any depth, each under its path in the destination.
+#[derive(Default)]
+struct Tree {
+    folders: Vec<String>,
+    files: Vec<(String, PathBuf)>,
+    /// With their texts.
+    links: Vec<(String, String)>,
 }
-
-/// Each item under its path in the destination, a folder before what it holds.
-type Tree = Vec<(String, Item)>;
 
 pub(super) async fn from_controller(
     call: &Call<'_>,
@@ -33,128 +28,84 @@ pub(super) async fn from_controller(
     writing: &Writing,
 ) -> Result<Reply> {
     let name = folder.file_name().unwrap_or_default().to_string_lossy();
-    let root =
-        if contents_only { call.word("dest").into() } else { join(call.word("dest"), &name) };
-    let mut tree = Tree::new();
-    list(folder, root, call.flag("local_follow"), &mut Vec::new(), &mut tree)?;
-    Ok(copy_all(call, tree, writing, contents_only)
-        .await?
-        .with("src", folder.display().to_string()))
-}
-
-fn list(
-    folder: &Path,
-    to: String,
-    follow: bool,
-    above: &mut Vec<PathBuf>,
-    tree: &mut Tree,
-) -> Result<()> {
-    above.push(folder.canonicalize()?);
-    tree.push((to.clone(), Item::Folder(None)));
-    for name in sorted_names(folder)? {
-        let (path, to) = (folder.join(&name), join(&to, &name));
-        let leads_on = || path.canonicalize().is_ok_and(|real| !above.contains(&real));
-        if path.is_symlink() && !(follow && leads_on()) {
-            tree.push((to, Item::Link(path.read_link()?.display().to_string())));
-        } else if path.is_dir() {
-            list(&path, to, follow, above, tree)?;
-        } else {
-            tree.push((to, Item::Local(path)));
+    let dest = call.word("dest");
+    let root = if contents_only { dest.into() } else { join(dest, &name) };
+    let mut tree = Tree::default();
+    tree.list(folder, &root, call.choice("local_follow") != Some(false), &mut Vec::new())?;
+    let of_folders = writing.attributes.for_folders(call.value("directory_mode"))?;
+    let mut reply =
+        Reply::new(false).with("dest", join(dest, "")).with("src", folder.display().to_string());
+    let is_empty = tree.folders.is_empty() && tree.files.is_empty() && tree.links.is_empty();
+    // The top folder is made only to hold something, and one that is there keeps its attributes.
+    if !is_empty && !call.look(&root, Also::Nothing).await?.is_folder() {
+        reply.absorb(make_folder(call, &root, &of_folders).await?);
+    }
+    for path in &tree.folders {
+        reply.absorb(make_folder(call, path, &of_folders).await?);
+    }
+    let is_flat = tree.folders.is_empty();
+    for (dest, path) in &tree.files {
+        let writing = preserving(call, writing, path.metadata()?.permissions().mode());
+        let placing = Placing { dest, name: None, follow: is_flat && call.flag("follow") };
+        let placed = placing.place(call, &writing, &local_content(call, path)?).await?;
+        if tree.files.len() == 1 && is_flat && tree.links.is_empty() {
+            let described =
+                placed.values.iter().filter(|(name, _)| name.as_str() != Some("changed"));
+            reply.values.extend(described.map(|(name, value)| (name.clone(), value.clone())));
+        }
+        reply.absorb(placed);
+    }
+    for (path, text) in &tree.links {
+        reply.changed_if(links::point(call, &call.look(path, Also::Nothing).await?, text).await?);
+        if !writing.attributes.is_empty() {
+            // Where there is no subfolder, Ansible gives the attributes to what a link leads to.
+            let look = call.look(path, Also::Nothing).await?;
+            reply.absorb(writing.attributes.settle(call, &look, is_flat).await?);
         }
     }
-    above.pop();
-    Ok(())
-}
-
-pub(super) async fn from_host(call: &Call<'_>, src: &str, writing: &Writing) -> Result<Reply> {
-    let root = if src.ends_with('/') {
-        call.word("dest").into()
-    } else {
-        join(call.word("dest"), base_name(src))
-    };
-    let (start, mut tree) = (join(src, ""), Tree::new());
-    let follow = call.setting.written.contains_key("local_follow") && call.flag("local_follow");
-    for entry in call.walk(&[&start], follow).await? {
-        let to =
-            join(&root, entry.path.get(start.len()..).unwrap_or_default().trim_start_matches('/'));
-        let item = match () {
-            () if entry.is(Kind::Folder) => Item::Folder(Some(entry.mode())),
-            () if entry.is(Kind::Link) => Item::Link(
-                call.look(&entry.path, Also::Nothing)
-                    .await?
-                    .link
-                    .map(|link| link.text)
-                    .unwrap_or_default(),
-            ),
-            () => {
-                ensure!(entry.is(Kind::File), "{} is not a regular file", entry.path);
-                Item::Remote { mode: entry.mode(), path: entry.path }
-            }
-        };
-        tree.push((to, item));
-    }
-    let mut reply = copy_all(call, tree, writing, src.ends_with('/')).await?;
-    // Here Ansible gives `mode` to `dest` alone, and what is in it keeps its own.
-    let settled = writing
-        .attributes
-        .settle(call, &call.look(call.word("dest"), Also::Nothing).await?, true)
-        .await?;
-    reply.absorb(settled);
-    Ok(reply.with("src", src).with("dest", call.word("dest")))
-}
-
-async fn copy_all(
-    call: &Call<'_>,
-    tree: Tree,
-    writing: &Writing,
-    contents_only: bool,
-) -> Result<Reply> {
-    let of_folders = writing.attributes.for_folders(call.value("directory_mode"))?;
-    let mut reply = Reply::new(false).with("dest", join(call.word("dest"), ""));
-    for (index, (to, item)) in tree.into_iter().enumerate() {
-        let step = match item {
-            Item::Folder(mode) => {
-                let look = call.look(&to, Also::Nothing).await?;
-                ensure!(
-                    look.is_folder() || look.own().is_none(),
-                    "{to} already exists as a {}",
-                    look.state()
-                );
-                if look.is_folder() && index == 0 && contents_only {
-                    continue;
-                } else if look.is_folder() {
-                    of_folders.settle(call, &look, true).await?
-                } else {
-                    Writing::make_folders(call, &look, &of_folders).await?;
-                    call.change(&words!["mkdir", "-p", &to]).await?;
-                    mode.into_iter()
-                        .filter(|_| index > 0)
-                        .fold(of_folders.clone(), Attributes::or_mode)
-                        .settle_paths(call, &[to], look.umask)
-                        .await?;
-                    Reply::new(true)
-                }
-            }
-            Item::Link(text) => {
-                Reply::new(links::point(call, &call.look(&to, Also::Nothing).await?, &text).await?)
-            }
-            Item::Local(path) => {
-                let writing = preserving(call, writing, path.metadata()?.permissions().mode());
-                place(call, &writing, &to, None, &local_content(call, &path)?).await?
-            }
-            Item::Remote { path, mode } => {
-                let (attributes, new_mode) = (writing.attributes.for_folders(None)?, Some(mode));
-                place(
-                    call,
-                    &Writing { attributes, new_mode, ..writing.clone() },
-                    &to,
-                    None,
-                    &Content::Remote(path),
-                )
-                .await?
-            }
-        };
-        reply.absorb(step);
-    }
     Ok(reply)
+}
+
+impl Tree {
+    fn list(
+        &mut self,
+        folder: &Path,
+        to: &str,
+        follow: bool,
+        above: &mut Vec<PathBuf>,
+    ) -> Result<()> {
+        above.push(folder.canonicalize()?);
+        for name in sorted_names(folder)? {
+            let path = folder.join(&name);
+            let to = join(to, &name);
+            let leads_on = || path.canonicalize().is_ok_and(|real| !above.contains(&real));
+            if path.is_symlink() && !(follow && leads_on()) {
+                self.links.push((to, path.read_link()?.display().to_string()));
+            } else if path.is_dir() {
+                self.folders.push(to.clone());
+                self.list(&path, &to, follow, above)?;
+            } else {
+                self.files.push((to, path));
+            }
+        }
+        above.pop();
+        Ok(())
+    }
+}
+
+/// Makes it and the folders above it, with `attributes`.
+pub(super) async fn make_folder(
+    call: &Call<'_>,
+    path: &str,
+    attributes: &Attributes,
+) -> Result<Reply> {
+    let look = call.look(path, Also::Nothing).await?;
+    if look.is_folder() {
+        return attributes.settle(call, &look, true).await;
+    }
+    ensure!(look.own().is_none(), "{path} already exists as a {}", look.state());
+    Writing::make_folders(call, &look, attributes).await?;
+    call.change(&words!["mkdir", "-p", path]).await?;
+    attributes.settle_paths(call, &[path.to_owned()], look.umask).await?;
+    Ok(Reply::new(true))
 }

@@ -9,7 +9,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use muster_inventory::{absolute, expand_path, map};
 
-use super::look::{Also, base_name};
+use super::look::{Also, Look, base_name};
 use crate::catalogue::{Spec, module};
 use crate::digest::sha1_and_md5_of;
 use crate::{Call, Reply};
@@ -71,26 +71,38 @@ async fn fetch(call: &Call<'_>) -> Result<Reply> {
         }
     };
     let dest = absolute(&dest)?;
+    // A link on the controller is written through.
+    let target = dest.canonicalize().unwrap_or_else(|_| dest.clone());
     let mut sums = sha1_and_md5_of(&dest).await.unwrap_or_default();
     let changed = sums.0 != *remote_sum;
     if changed {
-        let folder = dest.parent().context("dest has no folder")?;
+        let folder = target.parent().context("dest has no folder")?;
         std::fs::create_dir_all(folder)
             .with_context(|| format!("cannot make {}", folder.display()))?;
-        let mode =
-            dest.metadata().map_or(std::fs::Permissions::from_mode(0o666), |old| old.permissions());
+        let mode = std::fs::Permissions::from_mode(mode_of_new_file(call, &look)?);
         let mut new =
             ::tempfile::Builder::new().prefix(".muster-").permissions(mode).tempfile_in(folder)?;
+        if let Ok(old) = target.metadata() {
+            new.as_file().set_permissions(old.permissions())?;
+        }
         receive(call, src, new.as_file_mut()).await?;
         sums = sha1_and_md5_of(new.path()).await?;
         ensure!(
             sums.0 == *remote_sum || !call.flag("validate_checksum"),
             "checksum mismatch: {src} changed while it was read"
         );
-        new.persist(&dest).with_context(|| format!("cannot write {}", dest.display()))?;
+        new.persist(&target).with_context(|| format!("cannot write {}", dest.display()))?;
     }
     let dest = dest.display().to_string();
     Ok(Reply::new(changed).with_all(map! { "file" => src, "dest" => dest, "checksum" => sums.0, "md5sum" => sums.1, "remote_checksum" => remote_sum }))
+}
+
+/// Before the umask. Without become, Ansible fetches with sftp, which takes the mode of the host's file.
+fn mode_of_new_file(call: &Call<'_>, source: &Look) -> Result<u32> {
+    let connection = call.connection()?;
+    let uses_sftp = connection.address().is_some() && !connection.settings().has_become();
+    let entry = source.entry.as_ref().filter(|_| uses_sftp);
+    Ok(entry.map_or(0o666, |entry| entry.mode() & 0o777 | 0o200))
 }
 
 /// In pieces, so that memory does not grow with the file.

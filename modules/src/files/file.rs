@@ -1,10 +1,13 @@
 //! `file`.
 
+use std::collections::HashSet;
+
 use anyhow::{Context, Result, bail, ensure};
 use jiff::fmt::strtime;
 use muster_inventory::map;
 
 use super::look::{Also, Entry, Kind, Look, PATHS_AT_ONCE, Time};
+use super::registered_diff::States;
 use super::{Attributes, links};
 use crate::catalogue::{Spec, module};
 use crate::program::words;
@@ -18,7 +21,7 @@ pub const FILE: Spec = module(
 );
 
 async fn file(call: &Call<'_>) -> Result<Reply> {
-    let (path, attributes) = (call.word("path"), Attributes::of(call)?);
+    let path = call.word("path");
     if path.is_empty() {
         ensure!(!call.is_wanted(), "the path is empty");
         return Ok(Reply::new(false).with("path", path).with("state", "absent"));
@@ -27,7 +30,7 @@ async fn file(call: &Call<'_>) -> Result<Reply> {
     let state = match (call.text("state"), look.state()) {
         (Some(state), _) => state,
         (None, "absent") if call.flag("recurse") => "directory",
-        (None, "absent" | "hard") => "file",
+        (None, "absent") => "file",
         (None, state) => state,
     };
     ensure!(
@@ -38,14 +41,20 @@ async fn file(call: &Call<'_>) -> Result<Reply> {
         call.filled("src").is_none() || ["link", "hard"].contains(&state),
         "src option requires state to be 'link' or 'hard'"
     );
+    if state == "absent" {
+        return remove(call, &look).await;
+    }
+    let attributes = Attributes::of(call)?;
     let made = match state {
-        "absent" => return remove(call, &look).await,
         "link" => links::symbolic(call, &look).await?,
         "hard" => return links::hard(call, look, &attributes).await,
         "directory" => make_folder(call, &look, &attributes).await?,
         "touch" if look.own().is_none() => {
+            // A bad owner must not leave a file behind with the wrong one.
+            attributes.numbered(call).await?;
             call.apply(call.script(r#": >>"$1""#).args([path])).await.map(|_| true)?
         }
+        "touch" if look.entry.is_none() => bail!("{path} is a link that leads nowhere"),
         "touch" => false,
         _ => match look.seen(call.flag("follow")).map_or("absent", Entry::state) {
             "file" | "hard" => false,
@@ -79,7 +88,13 @@ pub(super) async fn finish(
     state: &str,
     attributes: &Attributes,
 ) -> Result<Reply> {
-    let (mut reply, follow) = (Reply::new(made), call.flag("follow"));
+    let mut reply = Reply::new(made);
+    let follow = call.flag("follow");
+    let mut states = States::of_path(&look.path);
+    states.note("state", look.state(), state);
+    if let Some((link, src)) = look.link.as_ref().zip(call.text("src")) {
+        states.note("src", &link.text, src);
+    }
     if made {
         reply.add_state_diff(
             &look.path,
@@ -87,7 +102,7 @@ pub(super) async fn finish(
             map! { "state" => state },
         );
         if call.is_check() {
-            return Ok(reply);
+            return Ok(reply.with("diff", states.into_map()));
         }
         look = call.look(&look.path, Also::Nothing).await?;
     }
@@ -102,6 +117,8 @@ pub(super) async fn finish(
     reply.values.extend(
         settled.values.clone().into_iter().filter(|(name, _)| name.as_str() != Some("changed")),
     );
+    states.note_attributes(&look, &settled);
+    reply.set("diff", states.into_map());
     reply.absorb(settled);
     let usual = if state == "touch" { "now" } else { "preserve" };
     reply.changed_if(
@@ -115,16 +132,17 @@ pub(super) async fn finish(
 
 /// With `follow`, also what its links lead to.
 async fn tree(call: &Call<'_>, root: &str) -> Result<Vec<Entry>> {
-    let mut entries = call.walk(&[root], false).await?;
-    let links: Vec<_> = entries
-        .iter()
-        .filter(|entry| call.flag("follow") && entry.is(Kind::Link))
-        .map(|entry| entry.path.clone())
-        .collect();
-    for link in links {
-        let look = call.look(&link, Also::Nothing).await?;
-        if look.entry.is_some() {
-            entries.extend(call.walk(&[look.real_path()], false).await?);
+    let mut entries = Vec::new();
+    let mut seen = HashSet::new();
+    let mut roots = vec![root.to_owned()];
+    while let Some(root) = roots.pop() {
+        for entry in call.walk(&[&root], false).await? {
+            let is_new = seen.insert((entry.device, entry.inode));
+            if is_new && call.flag("follow") && entry.is(Kind::Link) {
+                let look = call.look(&entry.path, Also::Nothing).await?;
+                roots.extend(look.entry.is_some().then(|| look.real_path().to_owned()));
+            }
+            entries.extend(is_new.then_some(entry));
         }
     }
     Ok(entries)
@@ -148,7 +166,9 @@ async fn set_time(
         }
     };
     let is_right = |entry: &Entry| {
-        wanted.is_some_and(|wanted| wanted.strftime("%F %T").to_string() == time(entry).local)
+        let own = time(entry);
+        own.seconds.fract() == 0.0
+            && wanted.is_some_and(|wanted| wanted.strftime("%F %T").to_string() == own.local)
     };
     let wrong: Vec<_> =
         entries.iter().filter(|entry| !is_right(entry)).map(|entry| &entry.path).collect();
@@ -183,6 +203,9 @@ async fn remove(call: &Call<'_>, look: &Look) -> Result<Reply> {
         // With a slash at its end, `rm` would empty the folder that a link leads to.
         const REMOVE: &str = r#"[ ! -L "$1" ] || [ -z "$2" ] || fail "$1/ leads through a link; name the link or the folder"
             [ "$(cd -P "$1/" 2>/dev/null && pwd)" != / ] || [ -L "$1" ] || fail "refusing to remove the root folder"; rm -rf "$1""#;
+        let mut states = States::of_path(&look.path);
+        states.note("state", look.state(), "absent");
+        reply.set("diff", states.into_map());
         let bare = look.path.trim_end_matches('/');
         call.apply(
             call.script(REMOVE).args([bare, look.path.get(bare.len()..).unwrap_or_default()]),

@@ -1,9 +1,12 @@
 //! `find`.
 
-use anyhow::{Context, Result};
-use muster_inventory::regex::{self, Flags, Regex};
-use muster_inventory::{Map, Value, map, text_from};
+use std::collections::HashMap;
 
+use anyhow::{Context, Result, ensure};
+use muster_inventory::regex::{self, Flags, Regex};
+use muster_inventory::{Map, Value, map};
+
+use super::encoding::Encoding;
 use super::look::{Also, Entry, Kind, base_name, join};
 use super::mode::Mode;
 use super::stat::description;
@@ -12,12 +15,11 @@ use crate::{Call, Reply};
 
 pub const FIND: Spec = module(
     "find",
-    "paths|name|path:paths! patterns|pattern:list excludes|exclude:list contains read_whole_file:bool \
+    "paths|name|path:paths! patterns|pattern:items excludes|exclude:items contains read_whole_file:bool \
      file_type:any,directory,file,link=file age age_stamp:atime,ctime,mtime=mtime size recurse:bool hidden:bool follow:bool \
-     get_checksum:bool use_regex:bool depth:int mode:raw exact_mode:bool=yes limit:int",
+     get_checksum:bool use_regex:bool depth:int mode:raw exact_mode:bool=yes limit:int encoding",
     |call| Box::pin(find(call)),
-)
-.lacking("encoding");
+);
 
 struct Wanted {
     names: Vec<Regex>,
@@ -27,57 +29,25 @@ struct Wanted {
     mode: Option<u32>,
 }
 
+#[derive(Default)]
+struct Findings {
+    matched: Vec<Entry>,
+    examined: i64,
+    /// Why each path was skipped.
+    skipped: Map,
+    has_warned: bool,
+}
+
 async fn find(call: &Call<'_>) -> Result<Reply> {
     let wanted = Wanted::of(call)?;
-    let (mut matched, mut examined, mut skipped) = (Vec::new(), 0, Map::new());
-    let depth = if call.flag("recurse") {
-        call.number("depth").filter(|depth| *depth > 0)
-    } else {
-        Some(1)
-    };
-    let depth = depth.unwrap_or(1000).to_string();
+    let limit =
+        call.number("limit").map(|limit| usize::try_from(limit).ok().filter(|limit| *limit > 0));
+    let limit = limit.map(|limit| limit.context("limit must be above 0")).transpose()?;
+    let mut findings = Findings::default();
     for root in call.list("paths") {
-        const COUNT: &str = r#"[ -d "$1" ] || exit 0; field now; date +%s; field count; find $FOLLOW "$@" -print0 | tr -cd '\0' | wc -c"#;
-        let (start, follow) = (join(&root, ""), call.flag("follow"));
-        let mut arguments = vec![start.as_str(), "-mindepth", "1", "-maxdepth", &depth];
-        let found = call
-            .probe(
-                call.script(COUNT).var("FOLLOW", if follow { "-L" } else { "" }).args(&arguments),
-            )
-            .await?;
-        let Some(now) = found.number::<f64>("now").filter(|_| !root.is_empty()) else {
-            call.warn(format!(
-                "Skipped '{root}' path due to this access issue: '{root}' is not a directory"
-            ));
-            skipped.insert(root.as_str().into(), format!("'{root}' is not a directory").into());
-            continue;
-        };
-        examined = found.number::<i64>("count").unwrap_or(0).saturating_add(examined);
-        // The host picks by name, so that a large tree is not sent whole.
-        let patterns = call.list("patterns");
-        if !call.flag("use_regex")
-            && !patterns.is_empty()
-            && !patterns.iter().any(|pattern| pattern.contains(['\\', '[']))
-        {
-            arguments.extend(patterns.iter().enumerate().flat_map(|(index, pattern)| {
-                [if index == 0 { "(" } else { "-o" }, "-name", pattern]
-            }));
-            arguments.push(")");
-        }
-        // A link is followed into a folder, and still counts as a link.
-        arguments.splice(..0, follow.then_some("-L"));
-        for entry in call.walk(&arguments, false).await? {
-            if wanted.fits(call, &entry, now)? && has_content(call, &entry).await? {
-                matched.push(entry);
-            }
-        }
+        findings.search(call, &wanted, &root).await?;
     }
-    let limit = call
-        .number("limit")
-        .map(|limit| {
-            usize::try_from(limit).ok().filter(|limit| *limit > 0).context("limit must be above 0")
-        })
-        .transpose()?;
+    let Findings { mut matched, examined, skipped, has_warned } = findings;
     matched.truncate(limit.unwrap_or(usize::MAX));
     let paths: Vec<_> = matched
         .iter()
@@ -94,12 +64,116 @@ async fn find(call: &Call<'_>) -> Result<Reply> {
         all
     };
     let message = match () {
+        () if has_warned => "Not all paths examined, check warnings for details",
         () if limit == Some(matched.len()) => "Limit of matches reached",
-        () if skipped.is_empty() => "All paths examined",
-        () => "Not all paths examined, check warnings for details",
+        () => "All paths examined",
     };
     let files: Value = matched.iter().map(describe).collect();
     Ok(Reply::new(false).with_all(map! { "files" => files, "msg" => message, "matched" => matched.len(), "examined" => examined, "skipped_paths" => skipped }))
+}
+
+impl Findings {
+    async fn search(&mut self, call: &Call<'_>, wanted: &Wanted, root: &str) -> Result<()> {
+        let start = join(root, "");
+        let depth = depth_below(call, &start);
+        // Ansible counts the level below the last before it turns back.
+        let counted = if call.flag("recurse") { depth + 1 } else { 1 };
+        let script = call
+            .script(include_str!("find.sh"))
+            .flag("FOLLOW", call.flag("follow"))
+            .var("COUNTED", counted)
+            .var("ENTERED", counted - 1);
+        let found = call.probe(script.args([&start])).await?;
+        let Some(now) = found.number::<f64>("now").filter(|_| !root.is_empty()) else {
+            self.skip(call, root, &format!("'{root}' is not a directory"));
+            return Ok(());
+        };
+        self.examined = found.number::<i64>("count").unwrap_or(0).saturating_add(self.examined);
+        for path in found.text("closed").lines() {
+            let path = if path == start { root } else { path };
+            self.skipped
+                .insert(path.into(), format!("[Errno 13] Permission denied: '{path}'").into());
+        }
+        for mut entry in candidates(call, &start, depth).await? {
+            if !wanted.fits(call, &entry, now)? {
+                continue;
+            }
+            match search_content(call, &entry).await? {
+                Contents::Match => {
+                    entry.path = normal(&entry.path);
+                    self.matched.push(entry);
+                }
+                Contents::NoMatch => {}
+                Contents::NotText => {
+                    let reason =
+                        format!("Failed to read the file {} due to an encoding error", entry.path);
+                    self.skip(call, root, &reason);
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn skip(&mut self, call: &Call<'_>, root: &str, reason: &str) {
+        call.warn(format!("Skipped '{root}' path due to this access issue: {reason}"));
+        self.skipped.insert(root.into(), reason.into());
+        self.has_warned = true;
+    }
+}
+
+/// How many levels of the folder `start` are searched.
+fn depth_below(call: &Call<'_>, start: &str) -> i64 {
+    const DEEPEST: i64 = 1000;
+    let most = if call.flag("recurse") { DEEPEST } else { 1 };
+    let Some(depth) = call.number("depth").filter(|depth| *depth != 0) else { return most };
+    // Ansible counts slashes, in the folder as it was written but in each file's normal path.
+    let slashes = |path: &str| i64::try_from(path.matches('/').count()).unwrap_or(0);
+    let spare = slashes(start) - slashes(&normal(&format!("{start}file")));
+    depth.saturating_add(spare).clamp(0, most)
+}
+
+/// Python's `normpath`.
+fn normal(path: &str) -> String {
+    let is_absolute = path.starts_with('/');
+    let mut parts = Vec::new();
+    for part in path.split('/').filter(|part| !["", "."].contains(part)) {
+        if part == ".." && (is_absolute || parts.last().is_some_and(|last| *last != "..")) {
+            parts.pop();
+        } else {
+            parts.push(part);
+        }
+    }
+    format!("{}{}", if is_absolute { "/" } else { "" }, parts.join("/"))
+}
+
+/// In the order of Python's `os.walk`: a folder's files, then its folders, and then what is in those.
+async fn candidates(call: &Call<'_>, start: &str, depth: i64) -> Result<Vec<Entry>> {
+    let depth = depth.to_string();
+    let mut arguments = vec![start, "-mindepth", "1", "-maxdepth", &depth];
+    // The host picks by name, so that a large tree is not sent whole. To it, `?` would be one byte.
+    let patterns = call.list("patterns");
+    let is_plain = |pattern: &String| !pattern.contains(['\\', '[', '?']);
+    if !call.flag("use_regex") && !patterns.is_empty() && patterns.iter().all(is_plain) {
+        for (index, pattern) in patterns.iter().enumerate() {
+            arguments.extend([if index == 0 { "(" } else { "-o" }, "-name", pattern]);
+        }
+        arguments.push(")");
+    }
+    // A link is followed into a folder, and still counts as a link.
+    arguments.splice(..0, call.flag("follow").then_some("-L"));
+    let mut ranks = HashMap::new();
+    let mut ranked = Vec::new();
+    for entry in call.walk(&arguments, false).await? {
+        let mut folders = Vec::new();
+        for (end, _) in entry.path.match_indices('/') {
+            let next = ranks.len();
+            folders.push(*ranks.entry(entry.path[..end].to_owned()).or_insert(next));
+        }
+        ranked.push(((folders, entry.is(Kind::Folder)), entry));
+    }
+    ranked.sort_by(|one, other| one.0.cmp(&other.0));
+    Ok(ranked.into_iter().map(|(_, entry)| entry).collect())
 }
 
 impl Wanted {
@@ -126,6 +200,11 @@ impl Wanted {
             };
             call.text(name).map(read).transpose()
         };
+        let mode = call.value("mode").filter(|mode| mode.is_true());
+        ensure!(
+            mode.is_none_or(|mode| mode.as_str().is_some()),
+            "mode must be text; put it in quotes"
+        );
         Ok(Self {
             names: all("patterns")?,
             excluded: all("excludes")?,
@@ -143,11 +222,7 @@ impl Wanted {
                     ('t', 1024_f64.powi(4)),
                 ],
             )?,
-            mode: call
-                .value("mode")
-                .map(Mode::read)
-                .transpose()?
-                .map(|mode| mode.applied_to(0, false, 0)),
+            mode: mode.map(Mode::read).transpose()?.map(|mode| mode.applied_to(0, false, 0)),
         })
     }
 
@@ -188,14 +263,30 @@ impl Wanted {
     }
 }
 
-async fn has_content(call: &Call<'_>, entry: &Entry) -> Result<bool> {
+enum Contents {
+    Match,
+    NoMatch,
+    /// Ansible then gives up on the rest of that path.
+    NotText,
+}
+
+async fn search_content(call: &Call<'_>, entry: &Entry) -> Result<Contents> {
     let Some(pattern) = call.regex("contains")?.filter(|_| call.word("file_type") == "file") else {
-        return Ok(true);
+        return Ok(Contents::Match);
     };
-    let text = text_from(&call.look(&entry.path, Also::Content).await?.content.unwrap_or_default());
-    if call.flag("read_whole_file") {
-        return Ok(pattern.is_match(&text)?);
-    }
-    text.split_inclusive('\n')
-        .try_fold(false, |any, line| Ok(any || regex::matches_start(&pattern, line)?))
+    let bytes = call.look(&entry.path, Also::Content).await?.content.unwrap_or_default();
+    let encoding = Encoding::named(call.word("encoding"))?;
+    let is_text = !encoding.is_utf8() || str::from_utf8(&bytes).is_ok();
+    let Some(text) = encoding.decode(&bytes).ok().filter(|_| is_text) else {
+        return Ok(Contents::NotText);
+    };
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let is_match = if call.flag("read_whole_file") {
+        pattern.is_match(&text)?
+    } else {
+        let mut lines = text.split_inclusive('\n');
+        lines
+            .try_fold(false, |any, line| anyhow::Ok(any || regex::matches_start(&pattern, line)?))?
+    };
+    Ok(if is_match { Contents::Match } else { Contents::NoMatch })
 }

@@ -2,42 +2,104 @@
 
 use std::ops::Range;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use muster_inventory::Value;
+use muster_inventory::regex::{self, Flags, Regex};
 
+use super::put::Inheritance;
 use super::text::ended;
+use super::{Writing, registered_diff};
 use crate::catalogue::{Spec, module};
 use crate::{Call, Reply};
 
 pub const INI_FILE: Spec = module(
     "ini_file",
-    "path|dest:path! section option value values:list backup:bool state:absent,present=present exclusive:bool=yes \
+    "path|dest:path! section option value values:items backup:bool state:absent,present=present exclusive:bool=yes \
      no_extra_spaces:bool ignore_spaces:bool allow_no_value:bool modify_inactive_option:bool=yes create:bool=yes follow:bool \
      section_has_values:list +files",
     |call| Box::pin(ini_file(call)),
 )
 .of("community.general");
 
+/// Finds the lines of one option.
+struct Key<'a> {
+    name: &'a str,
+    pattern: Regex,
+}
+
 /// A line that sets an option, or would if it were not a comment.
 struct Setting<'a> {
     is_active: bool,
-    /// `None` if there is no `=`.
-    value: Option<&'a str>,
+    /// Empty if there is no `=`.
+    value: &'a str,
 }
 
-fn setting<'a>(line: &'a str, option: &str) -> Option<Setting<'a>> {
-    let line = line.trim_start_matches([' ', '\t']).trim_end_matches('\n');
-    let uncommented = line.strip_prefix(['#', ';']);
-    let rest = uncommented
-        .unwrap_or(line)
-        .trim_start_matches([' ', '\t'])
-        .strip_prefix(option)?
-        .trim_start_matches([' ', '\t']);
-    let value = if rest.trim().is_empty() {
-        None
-    } else {
-        Some(rest.strip_prefix('=')?.trim_start_matches([' ', '\t']))
-    };
-    Some(Setting { is_active: uncommented.is_none(), value })
+/// An item of `section_has_values`.
+struct Condition<'a> {
+    key: Key<'a>,
+    values: Vec<String>,
+}
+
+impl<'a> Key<'a> {
+    fn new(name: &'a str) -> Result<Self> {
+        let pattern =
+            format!(r"\A[ \t]*([#;])??[ \t]*{}[ \t]*(?:=|\n)[ \t]*(.*)", regex::escape(name));
+        Ok(Self { name, pattern: regex::compile(&pattern, Flags::default())? })
+    }
+
+    fn read<'l>(&self, line: &'l str) -> Option<Setting<'l>> {
+        let found = self.pattern.captures(line).ok()??;
+        Some(Setting { is_active: found.get(1).is_none(), value: found.get(2)?.as_str() })
+    }
+
+    fn line(&self, call: &Call<'_>, value: Option<&str>) -> String {
+        let sign = if call.flag("no_extra_spaces") { "=" } else { " = " };
+        let name = self.name;
+        value.map_or_else(|| format!("{name}\n"), |value| format!("{name}{sign}{value}\n"))
+    }
+
+    /// Gives `line` that value, unless `ignore_spaces` finds it there already.
+    fn rewrite(&self, call: &Call<'_>, line: &mut String, value: Option<&str>) {
+        let new = self.line(call, value);
+        let settings = self.read(line).zip(self.read(&new));
+        let is_same = settings.is_some_and(|(old, new)| old.is_active && old.value == new.value);
+        if !(is_same && call.flag("ignore_spaces")) {
+            *line = new;
+        }
+    }
+}
+
+impl<'a> Condition<'a> {
+    fn read(item: &'a Value) -> Result<Self> {
+        let given =
+            item.as_map().context("each item of section_has_values must be a dictionary")?;
+        for name in given.keys().map(ToString::to_string) {
+            ensure!(
+                ["option", "value", "values"].contains(&name.as_str()),
+                "Unsupported parameters in section_has_values: {name}"
+            );
+        }
+        let field = |name| item.get(name).filter(|value| !value.is_null());
+        let option = field("option")
+            .and_then(Value::as_str)
+            .context("section_has_values needs an option")?;
+        let values = match (field("value"), field("values")) {
+            (Some(_), Some(_)) => anyhow::bail!("parameters are mutually exclusive: value|values"),
+            (Some(value), None) => vec![value.to_string()],
+            (None, Some(values)) => match values.as_str() {
+                Some(text) => text.split(',').map(str::to_owned).collect(),
+                None => values.one_or_many().iter().map(ToString::to_string).collect(),
+            },
+            (None, None) => Vec::new(),
+        };
+        Ok(Self { key: Key::new(option)?, values })
+    }
+
+    fn holds(&self, lines: &[String]) -> bool {
+        let mut settings = lines.iter().filter_map(|line| self.key.read(line));
+        settings
+            .any(|own| self.values.is_empty() || self.values.iter().any(|value| value == own.value))
+    }
 }
 
 async fn ini_file(call: &Call<'_>) -> Result<Reply> {
@@ -46,151 +108,138 @@ async fn ini_file(call: &Call<'_>) -> Result<Reply> {
     let mut seen = std::collections::HashSet::new();
     values.retain(|value| seen.insert(value.clone()));
     ensure!(
-        !call.is_wanted() || call.flag("allow_no_value") || call.has("value") || call.has("values"),
+        !call.is_wanted() || call.flag("allow_no_value") || !values.is_empty(),
         "Parameter 'value(s)' must be defined if state=present and allow_no_value=False."
     );
+    ensure!(
+        call.is_wanted() || call.filled("section").or(call.filled("option")).is_some(),
+        "state=absent needs a section or an option"
+    );
+    let key = call.filled("option").map(Key::new).transpose()?;
+    let conditions = call.value("section_has_values").map_or(&[][..], Value::one_or_many);
+    let conditions = conditions.iter().map(Condition::read).collect::<Result<Vec<_>>>()?;
     let text = call.open(call.word("path")).await?;
     if !call.flag("create") {
         text.must_exist("Destination")?;
     }
-    let whole = ended(text.or_empty().trim_start_matches('\u{feff}'));
-    let mut lines: Vec<String> = if whole.is_empty() { "\n" } else { &whole }
-        .split_inclusive('\n')
-        .map(str::to_owned)
-        .collect();
-    let untouched = lines.clone();
-    let message = match (section(call, &lines), call.filled("option")) {
-        (Some(range), option) if !call.is_wanted() => {
-            remove(call, &mut lines, range, option, &values)
+    // Ansible reads any line end as `\n`, and drops a byte-order mark. Neither is a change by itself.
+    let old = text.or_empty().strip_prefix('\u{feff}').unwrap_or(text.or_empty());
+    let old = old.replace("\r\n", "\n").replace('\r', "\n");
+    let start = if old.is_empty() { "\n".into() } else { ended(&old) };
+    let mut lines: Vec<String> = start.split_inclusive('\n').map(str::to_owned).collect();
+    let message = match (section(call, &lines, &conditions), &key) {
+        (Some(range), key) if !call.is_wanted() => {
+            remove(call, &mut lines, range, key.as_ref(), &values)
         }
-        (Some(range), Some(option)) => set(call, &mut lines, range, option, values),
-        (None, option) if call.is_wanted() => add_section(call, &mut lines, option, &values),
+        (Some(range), Some(key)) => set(call, &mut lines, range, key, values),
+        (None, key) if call.is_wanted() => {
+            add_section(call, &mut lines, key.as_ref(), values, &conditions)?
+        }
         _ => "OK",
     };
-    let new = if lines == untouched && whole.is_empty() {
-        text.or_empty().to_owned()
-    } else {
-        lines.concat()
-    };
-    if text.content.is_none() && lines == untouched {
-        return Ok(Reply::new(false).with("msg", "OK").with("path", &text.look.path));
+    let edited = lines.concat();
+    let path = &text.look.path;
+    let diff = registered_diff::of_edit(call, &format!("{path} (content)"), &old, &edited);
+    let message = if edited == start { "OK" } else { message };
+    let is_changed = edited != start || !old.is_empty() && start != old;
+    let mut reply = Reply::new(false);
+    if is_changed || text.content.is_some() {
+        let new = if is_changed { edited.as_str() } else { text.or_empty() };
+        let mut writing = Writing::of(call)?;
+        if !call.flag("follow") {
+            writing.inheritance = Inheritance::LinkTarget;
+        }
+        let saved = text.save(call, new, &writing).await?;
+        reply = text.describe(saved, new, message).with_all(text.summary(call, new).await?);
     }
-    let reply = text.finish(call, &new, message).await?.with("path", &text.look.path);
-    let reply = reply.with_all(text.summary(call, &new).await?);
-    Ok(if lines == untouched { reply.with("msg", "OK") } else { reply })
+    Ok(reply.with("msg", message).with("path", path).with("diff", diff))
 }
 
 /// The lines of the section, its heading among them. With no name it is all that precedes the first.
-fn section(call: &Call<'_>, lines: &[String]) -> Option<Range<usize>> {
+fn section(
+    call: &Call<'_>,
+    lines: &[String],
+    conditions: &[Condition<'_>],
+) -> Option<Range<usize>> {
     let end = |from: usize| {
-        (from..lines.len())
-            .find(|index| lines.get(*index).is_some_and(|line| line.starts_with('[')))
-            .unwrap_or(lines.len())
+        (from..lines.len()).find(|index| lines[*index].starts_with('[')).unwrap_or(lines.len())
     };
-    let Some(name) = call.filled("section") else { return Some(0..end(0)) };
+    let fits = |range: &Range<usize>| {
+        conditions.iter().all(|condition| condition.holds(&lines[range.clone()]))
+    };
+    let Some(name) = call.filled("section") else { return Some(0..end(0)).filter(fits) };
     let is_heading = |line: &str| {
-        line.strip_prefix('[')
-            .and_then(|rest| rest.split_once(']'))
-            .is_some_and(|(own, _)| own.trim() == name.trim())
+        let rest =
+            line.strip_prefix('[').and_then(|rest| rest.trim_start().strip_prefix(name.trim()));
+        rest.is_some_and(|rest| rest.trim_start().starts_with(']'))
     };
-    let mut ranges = lines
-        .iter()
-        .enumerate()
-        .filter(|(_, line)| is_heading(line))
-        .map(|(start, _)| start..end(start + 1));
-    ranges.find(|range| {
-        conditions(call).iter().all(|(option, values)| {
-            let mut found = lines
-                .get(range.clone())
-                .unwrap_or_default()
-                .iter()
-                .filter_map(|line| setting(line, option));
-            found
-                .any(|own| values.is_empty() || values.iter().any(|value| own.value == Some(value)))
-        })
-    })
-}
-
-fn conditions(call: &Call<'_>) -> Vec<(String, Vec<String>)> {
-    let listed = call.value("section_has_values").map_or(&[][..], |all| all.one_or_many());
-    let read = |condition: &muster_inventory::Value| {
-        let values = condition
-            .get("value")
-            .or(condition.get("values"))
-            .map_or(&[][..], |values| values.one_or_many());
-        Some((
-            condition.get("option")?.to_string(),
-            values.iter().map(ToString::to_string).collect(),
-        ))
-    };
-    listed.iter().filter_map(read).collect()
-}
-
-fn line_of(call: &Call<'_>, option: &str, value: Option<&String>) -> String {
-    let sign = if call.flag("no_extra_spaces") { "=" } else { " = " };
-    value.map_or_else(|| format!("{option}\n"), |value| format!("{option}{sign}{value}\n"))
+    let starts = (0..lines.len()).filter(|index| is_heading(&lines[*index]));
+    starts.map(|start| start..end(start + 1)).find(fits)
 }
 
 fn remove(
     call: &Call<'_>,
     lines: &mut Vec<String>,
     range: Range<usize>,
-    option: Option<&str>,
+    key: Option<&Key<'_>>,
     values: &[String],
 ) -> &'static str {
     let goes = |line: &String| {
-        let Some(option) = option else { return true };
-        let is_listed = |own: &Setting<'_>| values.iter().any(|value| own.value == Some(value));
-        setting(line, option)
+        let Some(key) = key else { return true };
+        let is_listed = |own: &Setting<'_>| values.iter().any(|value| own.value == value);
+        key.read(line)
             .is_some_and(|own| own.is_active && (call.flag("exclusive") || is_listed(&own)))
     };
     let kept: Vec<_> = lines.drain(range.clone()).filter(|line| !goes(line)).collect();
     lines.splice(range.start..range.start, kept);
-    if option.is_some() { "option changed" } else { "section removed" }
+    if key.is_some() { "option changed" } else { "section removed" }
 }
 
-/// Lines that have a wanted value stay. With `exclusive` the option's other lines take the values that are left, or go.
+/// Lines that have a wanted value stay. With `exclusive`, but not with `allow_no_value`, the option's other
+/// lines take the values that are left, or go.
 fn set(
     call: &Call<'_>,
     lines: &mut Vec<String>,
     range: Range<usize>,
-    option: &str,
-    values: Vec<String>,
+    key: &Key<'_>,
+    mut owed: Vec<String>,
 ) -> &'static str {
-    let mut owed: Vec<Option<String>> = values.into_iter().map(Some).collect();
-    owed.extend((owed.is_empty() && call.flag("allow_no_value")).then_some(None));
-    let mut part: Vec<_> = lines.drain(range.clone()).map(Some).collect();
-    let (mut others, mut message) = (Vec::new(), "option changed");
-    for line in &mut part {
-        let Some(own) = line
-            .as_deref()
-            .and_then(|line| setting(line, option))
-            .filter(|own| own.is_active || call.flag("modify_inactive_option"))
-        else {
-            continue;
-        };
-        match owed
-            .iter()
-            .position(|value| value.as_deref() == own.value)
-            .map(|index| owed.remove(index))
-        {
-            Some(_) if own.is_active && call.flag("ignore_spaces") => {}
-            Some(value) => *line = Some(line_of(call, option, value.as_ref())),
-            None => others.push(line),
+    let allows_bare = call.flag("allow_no_value");
+    let mut part: Vec<_> = lines.drain(range.clone()).collect();
+    let mut others = Vec::new();
+    let mut has_bare = false;
+    for (index, line) in part.iter_mut().enumerate() {
+        let own = key.read(line).filter(|own| own.is_active || call.flag("modify_inactive_option"));
+        let Some(own) = own else { continue };
+        if let Some(position) = owed.iter().position(|value| value == own.value) {
+            let value =
+                Some(owed.remove(position)).filter(|value| !(value.is_empty() && allows_bare));
+            has_bare |= value.is_none();
+            key.rewrite(call, line, value.as_deref());
+        } else if owed.is_empty() && allows_bare {
+            key.rewrite(call, line, None);
+            has_bare = true;
+            break;
+        } else {
+            others.push(index);
         }
     }
-    for line in others.into_iter().filter(|_| call.flag("exclusive")) {
-        *line = (!owed.is_empty()).then(|| line_of(call, option, owed.remove(0).as_ref()));
+    if call.flag("exclusive") && !allows_bare {
+        let surplus = others.split_off(owed.len().min(others.len()));
+        for index in others {
+            key.rewrite(call, &mut part[index], Some(&owed.remove(0)));
+        }
+        for index in surplus.into_iter().rev() {
+            part.remove(index);
+        }
     }
-    let mut part: Vec<_> = part.into_iter().flatten().collect();
-    if !owed.is_empty() {
-        let at = part
-            .iter()
-            .rposition(|line| !line.trim().is_empty() && !line.trim_start().starts_with(['#', ';']))
-            .map_or(0, |last| last + 1);
-        part.splice(at..at, owed.iter().map(|value| line_of(call, option, value.as_ref())));
-        message = "option added";
-    }
+    let mut added: Vec<_> = owed.iter().map(|value| key.line(call, Some(value))).collect();
+    added.extend((owed.is_empty() && allows_bare && !has_bare).then(|| key.line(call, None)));
+    let message = if added.is_empty() { "option changed" } else { "option added" };
+    let is_content =
+        |line: &String| !line.trim_start_matches([' ', '\t']).starts_with(['#', ';', '\n']);
+    let at = part.iter().rposition(is_content).map_or(0, |last| last + 1);
+    part.splice(at..at, added);
     lines.splice(range.start..range.start, part);
     message
 }
@@ -198,21 +247,27 @@ fn set(
 fn add_section(
     call: &Call<'_>,
     lines: &mut Vec<String>,
-    option: Option<&str>,
-    values: &[String],
-) -> &'static str {
-    lines.push(format!("[{}]\n", call.word("section")));
-    for (name, values) in conditions(call).iter().filter(|(name, _)| Some(name.as_str()) != option)
-    {
-        lines.extend(values.iter().map(|value| line_of(call, name, Some(value))));
+    key: Option<&Key<'_>>,
+    mut values: Vec<String>,
+    conditions: &[Condition<'_>],
+) -> Result<&'static str> {
+    let name =
+        call.filled("section").context("section_has_values is not met, and no section is named")?;
+    lines.push(format!("[{name}]\n"));
+    let lines_of = |key: &Key<'_>, values: &[String]| {
+        let bare = (values.is_empty() && call.flag("allow_no_value")).then(|| key.line(call, None));
+        values.iter().map(|value| key.line(call, Some(value))).chain(bare).collect::<Vec<_>>()
+    };
+    for condition in conditions {
+        if key.is_none_or(|key| key.name != condition.key.name) {
+            lines.extend(lines_of(&condition.key, &condition.values));
+        } else if !call.flag("exclusive") {
+            let more: Vec<_> =
+                condition.values.iter().filter(|value| !values.contains(value)).cloned().collect();
+            values.extend(more);
+        }
     }
-    let Some(option) = option else { return "only section added" };
-    lines.extend(values.iter().map(|value| line_of(call, option, Some(value))));
-    lines.extend(values.is_empty().then(|| line_of(call, option, None)));
-    "section and option added"
-}
-
-#[cfg(fuzzing)]
-pub(super) fn fuzz(line: &str) {
-    setting(line, "a");
+    let Some(key) = key else { return Ok("only section added") };
+    lines.extend(lines_of(key, &values));
+    Ok("section and option added")
 }

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use muster_inventory::regex::{self, Regex};
 
+use super::bytewise;
 use super::text::ended;
 use crate::catalogue::{Spec, module};
 use crate::{Call, Reply};
@@ -14,6 +15,24 @@ pub const LINEINFILE: Spec = module(
     |call| Box::pin(lineinfile(call)),
 );
 
+/// What the task looks for. All its text has one character for each byte.
+struct Search {
+    pattern: Option<Regex>,
+    string: Option<String>,
+    line: String,
+    stops_at_first: bool,
+}
+
+/// Where the line belongs.
+enum Place {
+    /// A line that `regexp` or `search_string` matches.
+    Matched(usize),
+    Equal(usize),
+    /// The line that `insertafter` or `insertbefore` matches.
+    Anchor(usize),
+    Nowhere,
+}
+
 async fn lineinfile(call: &Call<'_>) -> Result<Reply> {
     call.at_most_one_of(&["insertbefore", "insertafter"])?;
     call.at_most_one_of(&["regexp", "search_string"])?;
@@ -24,8 +43,14 @@ async fn lineinfile(call: &Call<'_>) -> Result<Reply> {
     if [call.text("regexp"), call.text("search_string")].contains(&Some("")) {
         call.warn("an empty regexp or search_string matches every line");
     }
-    let (pattern, text) = (call.regex("regexp")?, call.open(call.word("path")).await?);
-    let mut lines = text.lines();
+    let search = Search {
+        pattern: bytewise::regex(call, "regexp")?,
+        string: call.text("search_string").map(bytewise::split),
+        line: bytewise::split(call.word("line")),
+        stops_at_first: call.flag("firstmatch"),
+    };
+    let text = call.open(call.word("path")).await?;
+    let mut lines: Vec<_> = text.lines().iter().map(|line| bytewise::split(line)).collect();
     if !call.is_wanted() {
         ensure!(
             ["line", "search_string", "regexp"].iter().any(|name| call.has(name)),
@@ -37,26 +62,25 @@ async fn lineinfile(call: &Call<'_>) -> Result<Reply> {
         let mut kept = String::new();
         let mut found = 0;
         for line in &lines {
-            match sought(call, pattern.as_ref(), line)?.unwrap_or_else(|| is_line(call, line)) {
+            match search.matches(line)?.unwrap_or_else(|| search.is_line(line)) {
                 true => found += 1,
                 false => kept += line,
             }
         }
-        return Ok(with_backup(
-            text.finish(call, &kept, &format!("{found} line(s) removed")).await?,
-        )
-        .with("found", found));
+        let message = format!("{found} line(s) removed");
+        let reply = text.finish_lines(call, &bytewise::join(&kept), &message).await?;
+        return Ok(with_backup(reply).with("found", found));
     }
-    ensure!(pattern.is_some() || !call.flag("backrefs"), "regexp is required with backrefs=true");
+    ensure!(call.has("regexp") || !call.flag("backrefs"), "regexp is required with backrefs=true");
     ensure!(call.has("line"), "line is required with state=present");
     if !call.flag("create") {
         text.must_exist("Destination")?;
     }
-    let message = put_line(call, pattern.as_ref(), &mut lines)?;
+    let message = put_line(call, &search, &mut lines)?;
     if text.content.is_none() && lines.is_empty() {
         return Ok(with_backup(Reply::new(false).with("msg", "")));
     }
-    Ok(with_backup(text.finish(call, &lines.concat(), message).await?))
+    Ok(with_backup(text.finish_lines(call, &bytewise::join(&lines.concat()), message).await?))
 }
 
 /// This module alone calls it `backup`.
@@ -65,70 +89,95 @@ fn with_backup(mut reply: Reply) -> Reply {
     reply.with("backup", name.unwrap_or_else(|| "".into()))
 }
 
-/// `None` if the task seeks nothing but the line itself.
-fn sought(call: &Call<'_>, pattern: Option<&Regex>, line: &str) -> Result<Option<bool>> {
-    Ok(pattern
-        .map(|pattern| pattern.is_match(line))
-        .transpose()?
-        .or(call.text("search_string").map(|text| line.contains(text))))
-}
+impl Search {
+    /// `None` if the task seeks nothing but the line itself.
+    fn matches(&self, line: &str) -> Result<Option<bool>> {
+        let by_pattern = self.pattern.as_ref().map(|pattern| pattern.is_match(line)).transpose()?;
+        Ok(by_pattern.or(self.string.as_ref().map(|string| line.contains(string))))
+    }
 
-fn is_line(call: &Call<'_>, line: &str) -> bool {
-    line.trim_end_matches(['\r', '\n']) == call.word("line")
-}
+    fn is_line(&self, line: &str) -> bool {
+        line.trim_end_matches(['\r', '\n']) == self.line
+    }
 
-/// The last of the lines that fit, or with `firstmatch` the first.
-fn position(
-    call: &Call<'_>,
-    lines: &[String],
-    fits: impl Fn(&str) -> Result<bool>,
-) -> Result<Option<usize>> {
-    let mut found = None;
-    for (index, line) in lines.iter().enumerate() {
-        if (found.is_none() || !call.flag("firstmatch")) && fits(line)? {
-            found = Some(index);
+    fn place(&self, lines: &[String], anchor: Option<&Regex>) -> Result<Place> {
+        let mut place = Place::Nowhere;
+        for (index, line) in lines.iter().enumerate() {
+            if self.matches(line)? == Some(true) {
+                place = Place::Matched(index);
+                if self.stops_at_first {
+                    break;
+                }
+            }
         }
+        if matches!(place, Place::Matched(_)) {
+            return Ok(place);
+        }
+        for (index, line) in lines.iter().enumerate() {
+            if self.is_line(line) {
+                place = Place::Equal(index);
+            } else if anchor.map(|anchor| anchor.is_match(line)).transpose()? == Some(true) {
+                if !matches!(place, Place::Equal(_)) {
+                    place = Place::Anchor(index);
+                }
+                // With `firstmatch`, Ansible also stops looking for the line itself here.
+                if self.stops_at_first {
+                    break;
+                }
+            }
+        }
+        Ok(place)
     }
-    Ok(found)
+
+    /// The line, with the groups that the pattern matches in `old`.
+    fn with_groups_of(&self, old: &str) -> Result<String> {
+        let pattern = self.pattern.as_ref().context("backrefs needs a regexp")?;
+        let found = pattern.captures(old)?.context("the line no longer matches")?;
+        let mut new = String::new();
+        regex::expand(pattern, &self.line, &found, &mut new)?;
+        Ok(new)
+    }
 }
 
-fn put_line(
-    call: &Call<'_>,
-    pattern: Option<&Regex>,
-    lines: &mut Vec<String>,
-) -> Result<&'static str> {
-    let matched = position(call, lines, |line| Ok(sought(call, pattern, line)? == Some(true)))?;
-    let anchor = match (call.text("insertafter"), call.text("insertbefore")) {
-        (Some("BOF" | "EOF"), _) | (_, Some("BOF")) => None,
-        (after, _) => call.regex(if after.is_some() { "insertafter" } else { "insertbefore" })?,
+fn put_line(call: &Call<'_>, search: &Search, lines: &mut Vec<String>) -> Result<&'static str> {
+    let after = call.filled("insertafter");
+    let before = call.filled("insertbefore");
+    let anchor = match (after, before) {
+        (Some("BOF" | "EOF"), _) | (_, Some("BOF")) | (None, None) => None,
+        (Some(_), _) => bytewise::regex(call, "insertafter")?,
+        (None, Some(_)) => bytewise::regex(call, "insertbefore")?,
     };
-    let anchor = position(call, lines, |line| {
-        Ok(anchor.as_ref().map(|anchor| anchor.is_match(line)).transpose()? == Some(true))
-    })?;
-    // With `firstmatch`, Ansible stops looking for the line itself at the anchor.
-    let searched =
-        anchor.filter(|_| call.flag("firstmatch")).map_or(lines.len(), |anchor| anchor + 2);
-    let existing =
-        matched.or_else(|| lines.iter().take(searched).rposition(|line| is_line(call, line)));
-    let mut new = call.word("line").to_owned();
-    if let Some(old) = existing.and_then(|index| lines.get_mut(index)) {
-        if let Some(pattern) = pattern.filter(|_| call.flag("backrefs") && matched.is_some()) {
-            let found = pattern.captures(old.as_str())?.context("the line no longer matches")?;
-            new.clear();
-            regex::expand(pattern, call.word("line"), &found, &mut new)?;
+    let place = search.place(lines, anchor.as_ref())?;
+    let at = match place {
+        Place::Matched(index) | Place::Equal(index) => {
+            let old = &mut lines[index];
+            let has_groups = call.flag("backrefs") && matches!(place, Place::Matched(_));
+            let new = if has_groups { search.with_groups_of(old)? } else { search.line.clone() };
+            *old = if new.ends_with('\n') { new } else { new + "\n" };
+            return Ok("line replaced");
         }
-        *old = if new.ends_with('\n') { new } else { new + "\n" };
-        return Ok("line replaced");
-    }
-    if call.flag("backrefs") {
-        return Ok("");
-    }
-    let at = match anchor {
-        _ if [call.text("insertafter"), call.text("insertbefore")].contains(&Some("BOF")) => 0,
-        Some(anchor) => anchor + usize::from(call.has("insertafter")),
-        None => lines.len(),
+        _ if call.flag("backrefs") => return Ok(""),
+        Place::Anchor(index) if after.is_some() => {
+            if lines.get(index + 1).is_some_and(|next| search.is_line(next)) {
+                return Ok("");
+            }
+            ensure!(
+                lines[index].ends_with('\n'),
+                "insertafter matches the last line of {}, which has no line end, and Ansible would join \
+                 the new line to it; end that line, or use insertafter: EOF",
+                call.word("path")
+            );
+            index + 1
+        }
+        Place::Anchor(index) => index,
+        Place::Nowhere if after.or(before) == Some("BOF") => 0,
+        Place::Nowhere => {
+            if let Some(last) = lines.last_mut() {
+                *last = ended(last);
+            }
+            lines.len()
+        }
     };
-    lines.iter_mut().take(at).last().into_iter().for_each(|before| *before = ended(before));
-    lines.insert(at, new + "\n");
+    lines.insert(at, format!("{}\n", search.line));
     Ok("line added")
 }

@@ -58,18 +58,28 @@ pub(super) async fn hard(
     mut look: Look,
     attributes: &Attributes,
 ) -> Result<Reply> {
-    let src = call.text("src").context("src is required for creating new hardlinks")?;
+    let Some(src) = call.text("src") else {
+        ensure!(look.state() == "hard", "src is required for creating new hardlinks");
+        let path = look.path.clone();
+        return Ok(file::finish(call, look, false, "hard", attributes).await?.with("dest", path));
+    };
     let source = call.look(src, Also::Nothing).await?;
-    let source = source.entry.with_context(|| format!("src does not exist: {src}"))?;
+    let source = source.seen(call.flag("follow")).filter(|_| source.entry.is_some());
+    let source = source.with_context(|| format!("src does not exist: {src}"))?;
     if look.is_folder() {
         look = call.look(&join(&look.path, base_name(src)), Also::Nothing).await?;
     }
     let path = look.path.clone();
-    let differs =
-        look.own().is_none_or(|own| (own.device, own.inode) != (source.device, source.inode));
+    // Ansible takes a symbolic link to `src` for the link that is wanted, and replaces any other without `force`.
+    let differs = match &look.link {
+        Some(link) => link.text != src,
+        None => {
+            look.own().is_none_or(|own| (own.device, own.inode) != (source.device, source.inode))
+        }
+    };
     if differs {
         ensure!(
-            call.flag("force") || look.own().is_none(),
+            call.flag("force") || ["absent", "link"].contains(&look.state()),
             "Cannot link, {} exists at destination {path}",
             look.state()
         );

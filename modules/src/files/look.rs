@@ -76,7 +76,7 @@ impl Entry {
             links: number(6, 10)?,
             blocks: number(7, 10)?,
             block_size: number(8, 10)?,
-            device_type: number(9, 16)? << 8 | number(10, 16)?,
+            device_type: device_number(number(9, 16)?, number(10, 16)?),
             accessed: time(11)?,
             modified: time(12)?,
             changed: time(13)?,
@@ -116,6 +116,12 @@ impl Entry {
     }
 }
 
+/// Linux's `makedev`.
+fn device_number(major: u64, minor: u64) -> u64 {
+    ((major & !0xfff) << 32) | ((major & 0xfff) << 8) | ((minor & !0xff) << 12) | (minor & 0xff)
+}
+
+#[derive(Clone)]
 pub(crate) struct Link {
     pub text: String,
     /// Where it leads in the end.
@@ -123,6 +129,7 @@ pub(crate) struct Link {
     pub own: Entry,
 }
 
+#[derive(Clone)]
 pub(crate) struct Look {
     pub path: String,
     pub link: Option<Link>,
@@ -237,10 +244,26 @@ impl Call<'_> {
 
     /// The entries that `find` selects with these arguments. What it cannot read is left out.
     pub(crate) async fn walk(&self, arguments: &[&str], follow: bool) -> Result<Vec<Entry>> {
+        const WALK: &str =
+            r#"need find; find $FOLLOW "$@" -exec stat $FOLLOW -c "$MARK$FORM%n" {} +; :"#;
+        self.walk_with(WALK, arguments, follow).await
+    }
+
+    /// Like [`Self::walk`], but it fails at what it cannot read.
+    pub(super) async fn walk_whole(&self, arguments: &[&str], follow: bool) -> Result<Vec<Entry>> {
+        const WALK: &str =
+            r#"need find; find $FOLLOW "$@" -exec stat $FOLLOW -c "$MARK$FORM%n" {} +"#;
+        self.walk_with(WALK, arguments, follow).await
+    }
+
+    async fn walk_with(
+        &self,
+        body: &'static str,
+        arguments: &[&str],
+        follow: bool,
+    ) -> Result<Vec<Entry>> {
         let mark = random_word()?;
-        let script = self.file_script(
-            r#"need find; find $FOLLOW "$@" -exec stat $FOLLOW -c "$MARK$FORM%n" {} +; :"#,
-        );
+        let script = self.file_script(body);
         let script =
             script.var("MARK", &mark).var("FOLLOW", if follow { "-L" } else { "" }).args(arguments);
         let output = self.target()?.ask(Self::command(script, Care::Watched)).await?.success()?;

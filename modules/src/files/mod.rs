@@ -3,8 +3,11 @@
 mod assemble;
 mod attributes;
 mod blockinfile;
+mod bytewise;
 mod copy;
+mod copy_remote_tree;
 mod copy_tree;
+mod encoding;
 mod fetch;
 mod file;
 mod find;
@@ -15,6 +18,7 @@ mod look;
 mod mode;
 mod privacy;
 mod put;
+mod registered_diff;
 mod replace;
 mod stat;
 mod tempfile;
@@ -56,5 +60,6 @@ pub(crate) fn fuzz_replies(bytes: &[u8], fields: &muster_tasks::Fields) {
 #[cfg(fuzzing)]
 pub(crate) fn fuzz_line(line: &str) {
     mode::Mode::read(&line.into()).map(|mode| mode.applied_to(0o644, false, 0o22)).ok();
-    ini_file::fuzz(line);
+    bytewise::with_plain_bytes(line);
+    assemble::unescape(line).ok();
 }

@@ -35,33 +35,40 @@ impl Mode {
 fn symbolic(text: &str, mut mode: u32, is_folder: bool, umask: u32) -> Option<u32> {
     const SIGNS: [char; 3] = ['+', '-', '='];
     for clause in text.split(',') {
-        let (who, mut rest) = clause.split_at(clause.find(SIGNS)?);
-        let reach = who.chars().try_fold(0, |reach, c| {
-            Some(reach | [0o4700, 0o2070, 0o1007, 0o7777].get("ugoa".find(c)?)?)
-        })?;
-        let (reach, masked) = if who.is_empty() { (0o7777, umask) } else { (reach, 0) };
+        let (who, mut rest) = clause.split_at(clause.find(SIGNS).unwrap_or(clause.len()));
+        let masked = if who.is_empty() { umask } else { 0 };
+        let who = if ["", "a"].contains(&who) { "ugo" } else { who };
+        let reach_of = |class| [0o4700, 0o2070, 0o1007].get("ugo".find(class)?).copied();
+        let reaches: Vec<u32> = who.chars().map(reach_of).collect::<Option<_>>()?;
         while let Some((sign, after)) = rest.split_at_checked(1) {
             let letters;
             (letters, rest) = after.split_at(after.find(SIGNS).unwrap_or(after.len()));
-            let bits_of = |letter| match letter {
-                'r' => Some(0o444 & !masked),
-                'w' => Some(0o222 & !masked),
-                'x' => Some(0o111 & !masked),
-                'X' => Some(if is_folder || mode & 0o111 != 0 { 0o111 } else { 0 }),
-                's' => Some(0o6000),
-                't' => Some(0o1000),
-                _ => Some((mode >> (3 * "ogu".find(letter)?) & 7) * 0o111),
-            };
-            let bits =
-                letters.chars().try_fold(0, |bits, letter| Some(bits | bits_of(letter)?))? & reach;
-            mode = match sign {
-                "+" => mode | bits,
-                "-" => mode & !bits,
-                _ => mode & !reach | bits,
-            };
+            // Unlike chmod, Ansible lets each class see what the one before it was given.
+            for reach in &reaches {
+                let bits = bits_of(letters, mode, is_folder, masked)? & reach;
+                mode = match sign {
+                    "+" => mode | bits,
+                    "-" => mode & !bits,
+                    _ => mode & !reach | bits,
+                };
+            }
         }
     }
     Some(mode)
+}
+
+/// For all three classes.
+fn bits_of(letters: &str, mode: u32, is_folder: bool, masked: u32) -> Option<u32> {
+    let of_letter = |letter| match letter {
+        'r' => Some(0o444 & !masked),
+        'w' => Some(0o222 & !masked),
+        'x' => Some(0o111 & !masked),
+        'X' => Some(if is_folder || mode & 0o111 != 0 { 0o111 } else { 0 }),
+        's' => Some(0o6000),
+        't' => Some(0o1000),
+        _ => Some((mode >> (3 * "ogu".find(letter)?) & 7) * 0o111),
+    };
+    letters.chars().try_fold(0, |bits, letter| Some(bits | of_letter(letter)?))
 }
 
 #[cfg(test)]
@@ -78,7 +85,7 @@ mod tests {
         assert_eq!(of("+w,g=u,o-r+t", 0o444, false), 0o1660);
         assert_eq!(of("0640", 0o777, false), 0o640);
         assert!(
-            ["u+z", "rw", "0999", "17777", ""]
+            ["u+z", "rw", "0999", "17777", "preserve"]
                 .iter()
                 .all(|text| Mode::read(&(*text).into()).is_err())
         );

@@ -7,7 +7,7 @@ use muster_inventory::text_from;
 use muster_tasks::{Care, Fields};
 
 use super::attributes::{Attributes, octal, ownership};
-use super::look::{Also, Kind, Look, folder_of};
+use super::look::{Also, Entry, Kind, Look, folder_of};
 use super::privacy::is_private;
 use crate::digest::{random_word, sha1, sha1_and_md5_of};
 use crate::program::{Ran, split_words, words};
@@ -58,12 +58,25 @@ impl Content {
     }
 }
 
+/// Where a written file gets the attributes that the task does not give.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Inheritance {
+    /// From the file that it replaces. A link has none to give.
+    #[default]
+    Replaced,
+    /// From the file that it replaces, or that the link which it replaces leads to.
+    LinkTarget,
+    /// Its times and extended attributes from its source on the host, and nothing from what it replaces.
+    Source,
+}
+
 /// How a file is written.
 #[derive(Clone, Default)]
 pub(crate) struct Writing {
     pub attributes: Attributes,
     /// For a file that has to be written, if `attributes` has no mode.
     pub new_mode: Option<u32>,
+    pub inheritance: Inheritance,
     pub backup: bool,
     pub validate: Option<String>,
     /// It may be overwritten where it cannot be replaced, as a container's `/etc/hosts` cannot.
@@ -79,6 +92,10 @@ impl From<Attributes> for Writing {
 impl Writing {
     /// From `+files`, `backup` and `validate`.
     pub fn of(call: &Call<'_>) -> Result<Self> {
+        Self::with_attributes(call, Attributes::of(call)?)
+    }
+
+    pub(super) fn with_attributes(call: &Call<'_>, attributes: Attributes) -> Result<Self> {
         let validate = call.filled("validate").map(str::to_owned);
         ensure!(
             validate.as_ref().is_none_or(|line| line.contains("%s")),
@@ -86,8 +103,9 @@ impl Writing {
             call.word("validate")
         );
         Ok(Self {
-            attributes: Attributes::of(call)?,
+            attributes,
             new_mode: None,
+            inheritance: Inheritance::Replaced,
             backup: call.flag("backup"),
             validate,
             in_place: call.flag("unsafe_writes"),
@@ -104,10 +122,18 @@ impl Writing {
         Ok(())
     }
 
+    /// The file whose attributes the new one takes.
+    fn former<'l>(&self, look: &'l Look, follow: bool) -> Option<&'l Entry> {
+        match self.inheritance {
+            Inheritance::Replaced => look.seen(follow).filter(|entry| !entry.is(Kind::Link)),
+            Inheritance::LinkTarget => look.entry.as_ref(),
+            Inheritance::Source => None,
+        }
+    }
+
     /// The mode that the new file is given. `None` leaves it to the umask.
     fn mode_for(&self, look: &Look, follow: bool) -> Option<u32> {
-        let former = look.seen(follow).filter(|entry| !entry.is(Kind::Link));
-        let inherited = self.new_mode.or(former.map(|entry| entry.mode()));
+        let inherited = self.new_mode.or(self.former(look, follow).map(Entry::mode));
         let start = inherited.unwrap_or(0o666 & !look.umask);
         let wanted = self.attributes.mode.as_ref();
         wanted.map(|mode| mode.applied_to(start, false, look.umask)).or(inherited)
@@ -133,14 +159,21 @@ impl Writing {
             "Destination directory {} does not exist",
             folder_of(path)
         );
-        let former = look.seen(follow).filter(|entry| !entry.is(Kind::Link));
-        ensure!(former.is_none_or(|entry| entry.is(Kind::File)), "{path} is not a regular file");
+        let is_replaceable = |entry: &Entry| entry.is(Kind::File) || entry.is(Kind::Link);
+        ensure!(look.seen(follow).is_none_or(is_replaceable), "{path} is not a regular file");
+        let former = self.former(look, follow);
         let attributes = self.attributes.numbered(call).await?;
         let mode = self.mode_for(look, follow);
+        let inherits_set_id =
+            attributes.mode.is_none() && mode.is_some_and(|mode| mode & 0o6000 != 0);
         let stand_in = random_word()?;
         let check = self.validate.as_ref().map(|line| {
             line.split("%%").map(|part| part.replace("%s", &stand_in)).collect::<Vec<_>>().join("%")
         });
+        let mut check_words = Vec::new();
+        for word in split_words(&check.unwrap_or_default())? {
+            check_words.push(call.expand(&word).await?);
+        }
         let script = (call
             .file_script(include_str!("put.sh"))
             .var("DEST", path)
@@ -153,9 +186,11 @@ impl Writing {
         .var("MODE", octal(mode))
         .var("NEW", &stand_in)
         .var("SOURCE", if let Content::Remote(source) = content { source } else { "" })
+        .flag("INHERITS_SET_ID", inherits_set_id)
         .flag("BACKUP", self.backup)
         .flag("IN_PLACE", self.in_place)
-        .args(split_words(&check.unwrap_or_default())?);
+        .flag("LIKE_SOURCE", self.inheritance == Inheritance::Source)
+        .args(check_words);
         let care = if self.validate.is_some() { Care::Foreign } else { Care::Watched };
         let output = match content {
             Content::Remote(_) => call.target()?.run(permit, Call::command(script, care)).await?,

@@ -18,7 +18,17 @@ if [ -n "$FORMER" ]; then
   cp --attributes-only --preserve=all "$DEST" "$new" 2>/dev/null && touch "$new"
   chown "$FORMER" "$new" 2>/dev/null
 fi
+if [ -n "$LIKE_SOURCE" ]; then
+  cp --attributes-only --preserve=mode,xattr "$SOURCE" "$new" 2>/dev/null
+  touch -r "$SOURCE" "$new" || exit
+fi
+# A set-id bit that the task does not ask for must not pass to another owner, so chown gets to clear it.
+if [ -n "$INHERITS_SET_ID" ]; then
+  chmod "$MODE" "$new" || exit
+  owners=$(stat -c %u:%g "$new")
+fi
 [ -z "$OWNER" ] || chown -- "$OWNER" "$new" || exit
+[ -z "$INHERITS_SET_ID" ] || [ "$owners" = "$(stat -c %u:%g "$new")" ] || MODE=
 [ -z "$MODE" ] || chmod "$MODE" "$new" || exit
 if [ $# != 0 ]; then
   # The command may drop its privileges, and it needs a path that holds wherever it goes.
@@ -40,7 +50,9 @@ if [ -n "$BACKUP" ] && [ -e "$DEST" ]; then
   field backup; printf %s "$backup"
 fi
 # Without this, a crash soon after the rename can leave the file empty.
-[ -z "$FORMER" ] || sync "$new" 2>/dev/null
+[ ! -e "$DEST" ] || sync "$new" 2>/dev/null
+# mv would move the file into the folder that a link leads to.
+if [ -L "$DEST" ] && [ -d "$DEST" ]; then rm -f "$DEST" || exit; fi
 if [ -z "$IN_PLACE" ]; then
   mv -f "$new" "$DEST" || exit
 elif ! { [ "${work%/*}" = "$FOLDER" ] && mv -f "$new" "$DEST" 2>/dev/null; }; then

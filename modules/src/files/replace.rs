@@ -1,8 +1,11 @@
 //! `replace`.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use muster_inventory::regex::{self, Flags};
+use muster_inventory::{bytes_of, text_from};
 
+use super::encoding::Encoding;
+use super::registered_diff;
 use crate::catalogue::{Spec, module};
 use crate::{Call, Reply};
 
@@ -13,18 +16,11 @@ pub const REPLACE: Spec = module(
 );
 
 async fn replace(call: &Call<'_>) -> Result<Reply> {
-    // Other bytes survive an edit, so any encoding will do that has ASCII and is given only ASCII.
-    let encoding = call.word("encoding").to_lowercase().replace(['-', '_'], "");
-    let is_ascii =
-        ["regexp", "replace", "after", "before"].iter().all(|name| call.word(name).is_ascii());
-    ensure!(
-        encoding == "utf8" || is_ascii && !encoding.starts_with("utf"),
-        "the encoding {} is not supported here",
-        call.word("encoding")
-    );
+    let encoding = Encoding::named(call.word("encoding"))?;
     let text = call.open(call.word("path")).await?;
     text.must_exist("Path")?;
-    let whole = text.or_empty();
+    let decoded = encoding.decode(&bytes_of(text.or_empty()))?;
+    let whole = decoded.as_str();
     let mut part = 0..whole.len();
     if call.filled("after").or(call.filled("before")).is_some() {
         let lazy = if call.filled("after").and(call.filled("before")).is_some() { "?" } else { "" };
@@ -56,5 +52,14 @@ async fn replace(call: &Call<'_>) -> Result<Reply> {
     )?;
     let mut new = whole.to_owned();
     new.replace_range(part, &replaced);
-    Ok(text.finish(call, &new, &format!("{count} replacements made")).await?.with("rc", 0))
+    let is_changed = new != whole;
+    let encoded =
+        if is_changed { text_from(&encoding.encode(&new)?) } else { text.or_empty().into() };
+    let saved = text.save_edit(call, &encoded).await?;
+    let mut reply =
+        text.describe(saved, &encoded, &format!("{count} replacements made")).with("rc", 0);
+    if is_changed && call.setting.diff {
+        reply.set("diff", registered_diff::of_edit(call, &text.look.path, whole, &new));
+    }
+    Ok(reply)
 }

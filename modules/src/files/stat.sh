@@ -1,6 +1,9 @@
 # shellcheck shell=sh disable=SC2154
 look "$1"
-[ -e "$1" ] || [ -L "$1" ] || exit 0
+if ! [ -e "$1" ] && ! [ -L "$1" ]; then
+  [ -d "$near" ] || fail "Not a directory"
+  exit 0
+fi
 [ ! -r "$1" ] || field readable
 [ ! -w "$1" ] || field writeable
 [ ! -x "$1" ] || field executable

@@ -4,10 +4,12 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
 
 use anyhow::Result;
-use muster_inventory::{Map, bytes_of, text_from};
+use muster_inventory::{Map, Value, bytes_of, text_from};
 use tokio::sync::OwnedMutexGuard;
 
 use super::look::{Also, Look};
+use super::put::Inheritance;
+use super::registered_diff::{self, States};
 use super::{Attributes, Content, Writing};
 use crate::program::words;
 use crate::{Call, Reply};
@@ -84,22 +86,24 @@ impl Text {
         self.save(call, &new, &Writing::default()).await
     }
 
-    /// Writes it if `new` differs, through any link, and settles its attributes.
+    /// Writes it if `new` differs, and settles its attributes.
+    /// A link is followed, unless `writing` is for replacing one.
     pub async fn save(&self, call: &Call<'_>, new: &str, writing: &Writing) -> Result<Reply> {
+        let follow = writing.inheritance != Inheritance::LinkTarget;
         if self.content.as_deref() == Some(new) {
-            return writing.attributes.settle(call, &self.look, true).await;
+            return writing.attributes.settle(call, &self.look, follow).await;
         }
-        let is_private = writing.is_private(call, &self.look, true).await?;
+        let is_private = writing.is_private(call, &self.look, follow).await?;
         let folders = !self.look.missing_folders().is_empty();
         Writing::make_folders(call, &self.look, &Attributes::default()).await?;
         let content = Content::Bytes(bytes_of(new));
         let mut reply = match folders {
             true => {
                 writing
-                    .put(call, &call.look(&self.look.path, Also::Nothing).await?, true, &content)
+                    .put(call, &call.look(&self.look.path, Also::Nothing).await?, follow, &content)
                     .await?
             }
-            false => writing.put(call, &self.look, true, &content).await?,
+            false => writing.put(call, &self.look, follow, &content).await?,
         };
         reply.add_file_diff(&self.look.path, self.content.as_deref(), new, is_private);
         Ok(reply)
@@ -124,9 +128,45 @@ impl Text {
         Ok(reply)
     }
 
-    /// Saves the work of a module that edits, which has `message` to say if the text changed.
-    pub(super) async fn finish(&self, call: &Call<'_>, new: &str, message: &str) -> Result<Reply> {
-        let saved = self.save(call, new, &Writing::of(call)?).await?;
+    /// For `lineinfile` and `blockinfile`, whose `diff` is one of content and one of attributes.
+    pub(super) async fn finish_lines(
+        &self,
+        call: &Call<'_>,
+        new: &str,
+        message: &str,
+    ) -> Result<Reply> {
+        let saved = self.save_edit(call, new).await?;
+        let path = &self.look.path;
+        let content =
+            registered_diff::of_edit(call, &format!("{path} (content)"), self.or_empty(), new);
+        let mut states = States::default();
+        states.note_attributes(&self.look, &saved);
+        let diff = if call.is_check() && self.content.is_none() {
+            Value::from(content)
+        } else {
+            Value::from_iter([content, states.with_headers(path)])
+        };
+        Ok(self.describe(saved, new, message).with("diff", diff))
+    }
+
+    /// Ansible's modules that edit write through a link, but give the attributes to the link itself.
+    pub(super) async fn save_edit(&self, call: &Call<'_>, new: &str) -> Result<Reply> {
+        let mut writing = Writing::of(call)?;
+        if self.look.link.is_none() || writing.attributes.is_empty() {
+            return self.save(call, new, &writing).await;
+        }
+        call.warn(format!(
+            "as in Ansible, the attributes go to the link {}, not to its target",
+            self.look.path
+        ));
+        let attributes = std::mem::take(&mut writing.attributes);
+        let mut saved = self.save(call, new, &writing).await?;
+        saved.absorb(attributes.settle(call, &self.look, false).await?);
+        Ok(saved)
+    }
+
+    /// The reply of a module that edits, which has `message` to say if the text changed.
+    pub(super) fn describe(&self, saved: Reply, new: &str, message: &str) -> Reply {
         let message = match self.content.as_deref() == Some(new) {
             true if saved.is("changed") => "ownership, perms or SE linux context changed",
             true => "",
@@ -140,7 +180,7 @@ impl Text {
                 .map(|(key, name)| (key.clone(), name.clone())),
         );
         reply.absorb(saved);
-        Ok(reply)
+        reply
     }
 }
 

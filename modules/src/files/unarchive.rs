@@ -1,7 +1,7 @@
 //! `unarchive`.
 
 use anyhow::{Context, Result, ensure};
-use muster_inventory::{Value, map};
+use muster_inventory::{Value, map, text_from};
 use muster_tasks::Care;
 
 use super::copy::local_content;
@@ -14,8 +14,8 @@ use crate::{Call, Reply};
 
 pub const UNARCHIVE: Spec = module(
     "unarchive",
-    "src! dest:path! remote_src:bool copy:bool creates:path list_files:bool keep_newer:bool exclude:list include:list \
-     extra_opts:list validate_certs:bool=yes io_buffer_size:int decrypt:bool=yes +files",
+    "src! dest:path! remote_src:bool copy:bool creates:path list_files:bool keep_newer:bool exclude:items \
+     include:items extra_opts:list validate_certs:bool=yes io_buffer_size:int decrypt:bool=yes +files",
     |call| Box::pin(unarchive(call)),
 )
 .without_check_mode();
@@ -59,44 +59,53 @@ async fn unpack(call: &Call<'_>, archive: &str, dest: &Look) -> Result<Reply> {
     let start = found
         .bytes("start")
         .with_context(|| format!("Source '{src}' does not exist or cannot be read"))?;
+    ensure!(!start.is_empty(), "Invalid archive '{src}', the file is 0 bytes");
     let is_zip = start.starts_with(b"PK\x03") || start.starts_with(b"PK\x05");
     // BusyBox's tar must be told.
     let packers: [(&[u8], _); 3] = [(b"\x1f\x8b", "-z"), (b"BZh", "-j"), (b"\xfd7z", "-J")];
     let packer = packers.iter().find(|(mark, _)| start.starts_with(mark)).map(|(_, option)| option);
     let (extra, exclude, include) =
         (call.list("extra_opts"), call.list("exclude"), call.list("include"));
+    let option_count = extra.len();
     let options = match is_zip {
         true => words![].all(extra).all(include).flag("-x", !exclude.is_empty()).all(exclude),
         false => words![]
             .all(packer)
             .all(extra)
-            .all(exclude.iter().map(|pattern| format!("--exclude={pattern}")))
+            .all(
+                exclude
+                    .iter()
+                    .map(|pattern| format!("--exclude={}", pattern.trim_end_matches('/'))),
+            )
             .all(include),
     };
     let is_root = found.text("user") == "0";
     let signs = [
-        (true, "No such file|Symlink differs|File type differs|Not linked to"),
-        (!call.flag("keep_newer"), "Mod time differs|Size differs|Contents differ"),
+        (true, "No such file|Symlink differs|Mod time differs|Size differs|Contents differ"),
         (is_root && attributes.owner.is_none(), "Uid differs"),
         (is_root && attributes.group.is_none(), "Gid differs"),
-        (is_root && attributes.mode.is_none(), "Mode differs"),
+        (attributes.mode.is_none(), "Mode differs"),
     ];
     let signs: Vec<_> = signs.iter().filter(|(counts, _)| *counts).map(|(_, sign)| *sign).collect();
-    let script =
-        (call.script(include_str!("unarchive.sh")).var("ARCHIVE", archive).var("DEST", &dest.path))
-            .var("KIND", if is_zip { "zip" } else { "tar" })
-            .flag("OWN_MODES", attributes.mode.is_none())
-            .var("SIGNS", signs.join("|"))
-            .var(
-                "KEEP",
-                if !call.flag("keep_newer") {
-                    ""
-                } else if is_zip {
-                    "-u"
-                } else {
-                    "--keep-newer-files"
-                },
-            );
+    // What `stat` compares where there is no GNU tar.
+    let same = [
+        (true, "%Y"),
+        (attributes.mode.is_none(), "%a"),
+        (attributes.owner.is_none(), "%u"),
+        (attributes.group.is_none(), "%g"),
+    ];
+    let same: Vec<_> = same.iter().filter(|(counts, _)| *counts).map(|(_, form)| *form).collect();
+    let script = call
+        .script(include_str!("unarchive.sh"))
+        .var("ARCHIVE", archive)
+        .var("DEST", &dest.path)
+        .var("KIND", if is_zip { "zip" } else { "tar" })
+        .var("OPTION_COUNT", option_count)
+        .var("OWNER", attributes.owner.as_deref().unwrap_or_default())
+        .var("GROUP", attributes.group.as_deref().unwrap_or_default())
+        .var("SAME", same.join(" "))
+        .var("SIGNS", signs.join("|"))
+        .flag("KEEP_NEWER", call.flag("keep_newer"));
     let unpacked =
         call.apply_command(Call::command(script.args(&options.words), Care::Watched)).await;
     let unpacked = unpacked.with_context(|| format!("failed to unpack {src} to {}", dest.path))?;
@@ -115,9 +124,25 @@ async fn unpack(call: &Call<'_>, archive: &str, dest: &Look) -> Result<Reply> {
     });
     let paths: std::collections::BTreeSet<_> =
         with_folders.map(|name| join(&dest.path, name)).collect();
-    let settled = attributes.settle_paths(call, &Vec::from_iter(paths), dest.umask).await?;
-    let handler = if is_zip { "ZipArchive" } else { "TgzArchive" };
-    let reply = Reply::new(unpacked.has("changed") || settled).with_all(dest.summary());
+    let paths = Vec::from_iter(paths);
+    let entries = if attributes.is_empty() { Vec::new() } else { call.entries(&paths).await? };
+    // `extra_opts` may put a file elsewhere, where it would miss its attributes.
+    if !attributes.is_empty() && entries.len() < paths.len() {
+        let message = "cannot set attributes: some files are not where the archive lists them";
+        return Ok(Reply::failed(message).with("changed", unpacked.has("changed")));
+    }
+    let settled = attributes.settle_all(call, &entries, dest.umask).await?;
+    let handler = match packer {
+        _ if is_zip => "ZipArchive",
+        Some(&"-z") => "TgzArchive",
+        _ => "TarArchive",
+    };
+    let mut reply = Reply::new(unpacked.has("changed") || settled).with_all(dest.summary());
+    if unpacked.has("changed") {
+        let said = |name| text_from(unpacked.bytes(name).unwrap_or_default());
+        reply
+            .set("extract_results", map! { "rc" => 0, "out" => said("out"), "err" => said("err") });
+    }
     let reply = reply.with_all(map! { "src" => src, "dest" => &dest.path, "handler" => handler });
     Ok(if call.flag("list_files") { reply.with("files", Value::from_iter(files)) } else { reply })
 }

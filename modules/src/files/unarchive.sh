@@ -1,15 +1,39 @@
 # shellcheck shell=sh disable=SC2154
-# Unpacks ARCHIVE into DEST unless all of it is there. The arguments are for the unpacker. SIGNS
-# matches the lines of GNU tar's comparison that count.
+# Unpacks ARCHIVE into DEST unless all of it is there. The arguments are for the unpacker; for unzip, the first
+# OPTION_COUNT of them go before the archive's name. SIGNS matches the lines of GNU tar's comparison that count.
 case $ARCHIVE in /*) ;; *) ARCHIVE=$PWD/$ARCHIVE ;; esac
 if [ "$KIND" = zip ]; then
   need unzip
-  unpack() { into=$1; shift; unzip -qo "$ARCHIVE" "$@" -d "$into"; }
+  unpack() {
+    into=$1
+    shift
+    place=0
+    for word in "$@" -d "$into"; do
+      [ "$place" != 0 ] || set --
+      [ "$place" != "$OPTION_COUNT" ] || set -- "$@" "$ARCHIVE"
+      set -- "$@" "$word"
+      place=$((place + 1))
+    done
+    unzip -o "$@" </dev/null
+  }
 else
   need tar
   unpack() { into=$1; shift; tar -x -C "$into" -f "$ARCHIVE" "$@"; }
 fi
+
+# Whether the file "$1" of the trial copy is in DEST as unpacking would leave it.
+is_there() {
+  if [ -L "$trial/$1" ]; then
+    [ "$(readlink "$trial/$1")" = "$(readlink "$DEST/$1")" ]
+  elif [ -d "$trial/$1" ]; then
+    [ -d "$DEST/$1" ]
+  else
+    cmp -s "$trial/$1" "$DEST/$1" && [ "$(stat -c "$SAME" "$trial/$1")" = "$(stat -c "$SAME" "$DEST/$1")" ]
+  fi
+}
+
 if [ "$KIND" = tar ] && tar --version 2>/dev/null | grep -q 'GNU tar'; then
+  set -- ${OWNER:+"--owner=+$OWNER"} ${GROUP:+"--group=+$GROUP"} "$@"
   read_through() { tar --show-transformed-names --quoting-style=literal -C "$DEST" -f "$ARCHIVE" "$@"; }
   field files
   # Decompressing is what takes time, so one pass both lists and compares: a block number marks each name.
@@ -24,22 +48,37 @@ else
   # Nothing else can compare, so a trial copy is compared instead.
   trial=$(mktemp -d "$DEST/.muster-XXXXXX") || exit
   trap 'chmod -R u+rwx "$trial"; rm -rf "$trial"' EXIT
-  unpack "$trial" "$@" >&2 || exit
+  unpack "$trial" "$@" >/dev/null || exit
+  names=$(cd "$trial" && find . -mindepth 1 -type d | sed 's,^\./,,; s,$,/,' && find . ! -type d | sed 's,^\./,,')
+  if [ "$KIND" = zip ]; then
+    # Ansible goes by the archive's own list, whatever the options make of it. BusyBox cannot give one.
+    listed=$(shift "$OPTION_COUNT"; unzip -Z1 "$ARCHIVE" "$@" 2>/dev/null) || listed=$names
+  else
+    listed=$names
+  fi
+  differs=
+  is_excluding=
+  for word; do [ "$word" != -x ] || is_excluding=yes; done
   field files
-  (cd "$trial" && find . -mindepth 1 -type d | sed 's,^\./,,; s,$,/,' && find . ! -type d | sed 's,^\./,,')
-  differs() {
-    (cd "$trial" && find . -mindepth 1) | while IFS= read -r name; do
-      if [ -L "$trial/$name" ]; then
-        [ "$(readlink "$trial/$name")" = "$(readlink "$DEST/$name")" ]
-      elif [ -d "$trial/$name" ]; then
-        [ -d "$DEST/$name" ]
-      else
-        cmp -s "$trial/$name" "$DEST/$name" &&
-          { [ -z "$OWN_MODES" ] || [ "$(stat -c %a "$trial/$name")" = "$(stat -c %a "$DEST/$name")" ]; }
-      fi || echo "$name"
-    done
-  }
-  [ -n "$(differs)" ] || exit 0
+  while IFS= read -r name; do
+    # shellcheck disable=SC3013 # dash and BusyBox have it
+    if [ "$KIND" = zip ] && [ -n "$KEEP_NEWER" ] && [ -f "$DEST/$name" ] && [ "$DEST/$name" -nt "$trial/$name" ]; then
+      [ -n "$is_excluding" ] || set -- "$@" -x
+      is_excluding=yes
+      set -- "$@" "$(printf %s "$name" | sed 's/[[*?\\]/\\&/g')"
+      continue
+    fi
+    printf '%s\n' "$name"
+    name=${name%/}
+    if ! { [ -e "$trial/$name" ] || [ -L "$trial/$name" ]; } || ! is_there "$name"; then differs=yes; fi
+  done <<END
+$listed
+END
+  [ -n "$differs" ] || exit 0
 fi
-unpack "$DEST" ${KEEP:+"$KEEP"} "$@" >&2 || exit
+[ "$KIND" = zip ] || [ -z "$KEEP_NEWER" ] || set -- --keep-newer-files "$@"
+field out
+{ errors=$(unpack "$DEST" "$@" 2>&1 >&3); } 3>&1 || fail "$errors"
+field err
+[ -z "$errors" ] || printf '%s\n' "$errors"
 field changed

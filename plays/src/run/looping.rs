@@ -93,7 +93,9 @@ impl Attempt<'_> {
                     .as_ref()
                     .or(item.values().next())
                     .filter(|_| !outcome.is_secret)
-                    .map_or("None".into(), ToString::to_string);
+                    .map_or("None".into(), |label| {
+                        super::outcome::without_diffs(label).to_string()
+                    });
                 report.play.iter_mut().for_each(|play| play.item = Some(label.clone()));
                 self.batch.session.run.emit(Kind::ItemFinished(report));
             }

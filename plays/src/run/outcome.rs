@@ -87,6 +87,12 @@ impl Outcome {
         own.chain(register.map(|name| Lesson::Set(map! { name => self.values.clone() }))).collect()
     }
 
+    fn shown_values(&self) -> Map {
+        let kept =
+            self.values.iter().filter(|(name, _)| self.show || name.as_str() != Some("diff"));
+        kept.map(|(name, value)| (name.clone(), without_diffs(value))).collect()
+    }
+
     /// As an event tells it. The values of a task that went well are left out unless `whole`.
     pub fn report(
         &self,
@@ -98,7 +104,7 @@ impl Outcome {
     ) -> TaskResult {
         let censored = || map! { "censored" => "the output has been hidden due to the fact that 'no_log: true' was specified for this result", "changed" => self.is("changed") };
         let values = (whole || self.show || self.is_bad())
-            .then(|| if self.is_secret { censored() } else { self.values.clone() });
+            .then(|| if self.is_secret { censored() } else { self.shown_values() });
         let message = values
             .as_ref()
             .and_then(|values| values.get("msg").or(values.get("censored")))
@@ -133,5 +139,19 @@ impl Outcome {
             duration_ms: took.as_millis() as u64,
             play: Some(play.into()),
         }
+    }
+}
+
+/// Takes the `diff` out of each task's result in `value`. It may hold the text of a private file.
+pub(super) fn without_diffs(value: &Value) -> Value {
+    match value {
+        Value::List(items) => items.iter().map(without_diffs).collect(),
+        Value::Map(entries) => {
+            let is_result = entries.contains_key("changed");
+            let kept =
+                entries.iter().filter(|(name, _)| !is_result || name.as_str() != Some("diff"));
+            kept.map(|(name, value)| (name.clone(), without_diffs(value))).collect::<Map>().into()
+        }
+        other => other.clone(),
     }
 }

@@ -80,6 +80,10 @@ impl Transport {
 }
 
 impl ConnectionSettings {
+    pub fn has_become(&self) -> bool {
+        self.escalation.is_some()
+    }
+
     pub fn check_connection(name: &str) -> Result<()> {
         Transport::named(name).map(drop)
     }
