@@ -80,7 +80,7 @@ fn smoke_file_and_command_modules_need_only_busybox() {
     assert!(!site.holds("usual", "command -v python3") && !site.holds("bare", "ls /srv/box/usr"));
     let boxed = [MUSTER, &["-e", "ansible_user=boxed ansible_become=false"]].concat();
     let usual = twice(&site, MUSTER, "usual", "files", "");
-    assert!(usual.contains("ok=36   changed=26 ") && usual.contains("told two words"), "{usual}");
+    assert!(usual.contains("ok=38   changed=28 ") && usual.contains("told two words"), "{usual}");
     assert_same(&usual, &twice(&site, &boxed, "bare", "files", "/srv/box"));
 }
 

@@ -21,6 +21,8 @@
     - community.general.ini_file: {path: "{{ top }}/settings", section: main, option: size, value: 3}
     - {copy: {dest: "{{ top }}/parts/{{ item }}", content: "{{ item }}"}, loop: [b, a]}
     - assemble: {src: "{{ top }}/parts", dest: "{{ top }}/whole", delimiter: "--"}
+    - copy: {dest: "{{ top }}/set-id", content: first, mode: "4755", force: false}
+    - copy: {dest: "{{ top }}/set-id", content: second, owner: plain}
     - command: {cmd: "tar -C {{ top }}/a -czf /tmp/tree.tgz tree", creates: /tmp/tree.tgz}
     - unarchive: {src: /tmp/tree.tgz, dest: "{{ top }}/unpacked", remote_src: true}
     - {stat: {path: "{{ top }}/link", follow: true}, register: seen}
