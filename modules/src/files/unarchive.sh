@@ -50,11 +50,14 @@ else
   trap 'chmod -R u+rwx "$trial"; rm -rf "$trial"' EXIT
   unpack "$trial" "$@" >/dev/null || exit
   names=$(cd "$trial" && find . -mindepth 1 -type d | sed 's,^\./,,; s,$,/,' && find . ! -type d | sed 's,^\./,,')
-  if [ "$KIND" = zip ]; then
-    # Ansible goes by the archive's own list, whatever the options make of it. BusyBox cannot give one.
+  listed=$names
+  if [ "$KIND" = zip ] && unzip -v 2>&1 | grep -q Info-ZIP; then
+    # Ansible goes by the archive's own list, whatever the options make of it.
     listed=$(shift "$OPTION_COUNT"; unzip -Z1 "$ARCHIVE" "$@" 2>/dev/null) || listed=$names
-  else
-    listed=$names
+  elif [ "$KIND" = zip ]; then
+    # BusyBox's unzip does not give files the times that they have in the archive.
+    [ -z "$KEEP_NEWER" ] || fail "keep_newer needs Info-ZIP's unzip"
+    SAME=%s${SAME#%Y}
   fi
   differs=
   is_excluding=
