@@ -19,7 +19,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use file::{ArgumentCheck, JobsFile};
 pub use kubernetes::cron_jobs;
 pub use server::{Options, serve};
-pub use store::Store;
+pub use store::{Access, Store};
 
 /// Times are milliseconds since the Unix epoch.
 fn now() -> i64 {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use muster_jobs::{Store, time_text};
+use muster_jobs::{Access, Store, time_text};
 
 use super::print;
 
@@ -24,6 +24,9 @@ pub enum Command {
         /// It may look, and not launch or cancel
         #[arg(long)]
         read_only: bool,
+        /// It may read /metrics and nothing else, which is all that Prometheus needs
+        #[arg(long, conflicts_with = "read_only")]
+        metrics_only: bool,
         #[command(flatten)]
         place: State,
     },
@@ -43,19 +46,16 @@ pub fn run(command: Command) -> Result<ExitCode> {
         Store::open(&state)
     };
     let text = match command {
-        Command::Create { name, read_only, place } => {
-            Store::open(&place.state)?.create_token(&name, read_only)? + "\n"
+        Command::Create { name, read_only, metrics_only, place } => {
+            Store::open(&place.state)?.create_token(&name, Access::new(read_only, metrics_only))?
+                + "\n"
         }
         Command::Revoke { name, place } => {
             existing(place)?.revoke_token(&name).map(|()| String::new())?
         }
         Command::List(place) => {
-            let line = |(name, read_only, created)| {
-                format!(
-                    "{name:<24} {:<10} {:.10}\n",
-                    if read_only { "read-only" } else { "read-write" },
-                    time_text(created)
-                )
+            let line = |(name, access, created): (String, Access, i64)| {
+                format!("{name:<24} {:<10} {:.10}\n", access.name(), time_text(created))
             };
             existing(place)?.tokens()?.into_iter().map(line).collect()
         }

@@ -15,10 +15,11 @@ use rusqlite::{Connection, TransactionBehavior};
 
 pub use self::runs::{Ending, Order, Run, Status};
 pub use self::search::{Condition, RUN_FIELDS, Search};
-pub use self::tokens::Bearer;
+pub use self::tokens::{Access, Bearer};
 
 /// The one at index N makes version N + 1 of version N. None is ever edited once released.
-const MIGRATIONS: [&str; 2] = [include_str!("schema_1.sql"), include_str!("schema_2.sql")];
+const MIGRATIONS: [&str; 3] =
+    [include_str!("schema_1.sql"), include_str!("schema_2.sql"), include_str!("schema_3.sql")];
 
 pub struct Store(Mutex<Connection>);
 
@@ -108,7 +109,20 @@ mod tests {
         assert_eq!((count, runs[0].created), (1, 5));
         assert_eq!(
             store.database().pragma_query_value(None, "user_version", |row| row.get(0)),
-            Ok(2)
+            Ok(3)
         );
+    }
+
+    #[test]
+    fn the_tokens_of_version_2_keep_their_rights() {
+        let state = tempfile::tempdir().unwrap();
+        let rows = "PRAGMA user_version = 2;
+            INSERT INTO tokens VALUES (x'01', NULL, 'look', 1, 5, NULL), (x'02', NULL, 'ops', 0, 6, NULL)";
+        Connection::open(state.path().join("muster.db"))
+            .unwrap()
+            .execute_batch(&[MIGRATIONS[0], MIGRATIONS[1], rows].concat())
+            .unwrap();
+        let tokens = Store::open(state.path()).unwrap().tokens().unwrap();
+        assert_eq!(tokens, [("look".into(), Access::Read, 5), ("ops".into(), Access::Write, 6)]);
     }
 }

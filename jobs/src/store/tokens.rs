@@ -9,10 +9,40 @@ use rusqlite::{OptionalExtension, params};
 use super::Store;
 use crate::now;
 
+/// What a token may do. Each includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Access {
+    Metrics,
+    Read,
+    Write,
+}
+
+impl Access {
+    pub fn new(read_only: bool, metrics_only: bool) -> Self {
+        match (read_only, metrics_only) {
+            (_, true) => Self::Metrics,
+            (true, false) => Self::Read,
+            (false, false) => Self::Write,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Metrics => "metrics",
+            Self::Read => "read-only",
+            Self::Write => "read-write",
+        }
+    }
+
+    pub(crate) fn is_read_only(self) -> bool {
+        self != Self::Write
+    }
+}
+
 #[derive(Clone)]
 pub struct Bearer {
     pub name: String,
-    pub read_only: bool,
+    pub access: Access,
     /// The hash of the token that was made by hand.
     root: Vec<u8>,
     /// A session's.
@@ -32,7 +62,7 @@ fn new_secret() -> Result<String> {
 impl Store {
     /// # Errors
     /// If the name is taken or malformed.
-    pub fn create_token(&self, name: &str, read_only: bool) -> Result<String> {
+    pub fn create_token(&self, name: &str, access: Access) -> Result<String> {
         ensure!(
             (1..=64).contains(&name.chars().count())
                 && name.chars().all(|c| c.is_alphanumeric() || "._-@".contains(c)),
@@ -40,8 +70,8 @@ impl Store {
         );
         let secret = new_secret()?;
         let added = self.database().execute(
-            "INSERT OR IGNORE INTO tokens (hash, name, read_only, created) VALUES (?, ?, ?, ?)",
-            params![hash(&secret), name, read_only, now()],
+            "INSERT OR IGNORE INTO tokens (hash, name, read_only, metrics_only, created) VALUES (?, ?, ?, ?, ?)",
+            params![hash(&secret), name, access.is_read_only(), access == Access::Metrics, now()],
         )?;
         ensure!(added == 1, "there is a token named {name} already; revoke it first");
         Ok(secret)
@@ -59,25 +89,28 @@ impl Store {
         Ok(())
     }
 
-    /// Each one's name, whether it is read-only, and when it was made.
-    pub fn tokens(&self) -> Result<Vec<(String, bool, i64)>> {
+    /// Each one's name, what it may do, and when it was made.
+    pub fn tokens(&self) -> Result<Vec<(String, Access, i64)>> {
         let database = self.database();
         let mut query = database.prepare(
-            "SELECT name, read_only, created FROM tokens WHERE parent IS NULL ORDER BY name",
+            "SELECT name, read_only, metrics_only, created FROM tokens WHERE parent IS NULL ORDER BY name",
         )?;
-        Ok(query.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?)
+        let read = |row: &rusqlite::Row<'_>| {
+            let (name, read_only, metrics_only, created) = row.try_into()?;
+            Ok((name, Access::new(read_only, metrics_only), created))
+        };
+        Ok(query.query_map([], read)?.collect::<Result<_, _>>()?)
     }
 
     pub(crate) fn bearer_of(&self, secret: &str) -> Result<Option<Bearer>> {
         let database = self.database();
-        let mut query = database.prepare_cached("SELECT name, read_only, coalesce(parent, hash), expires FROM tokens WHERE hash = ? AND (expires IS NULL OR expires > ?)")?;
+        let mut query = database.prepare_cached(
+            "SELECT name, read_only, metrics_only, coalesce(parent, hash), expires FROM tokens
+             WHERE hash = ? AND (expires IS NULL OR expires > ?)",
+        )?;
         let read = |row: &rusqlite::Row<'_>| {
-            row.try_into().map(|(name, read_only, root, expires)| Bearer {
-                name,
-                read_only,
-                root,
-                expires,
-            })
+            let (name, read_only, metrics_only, root, expires) = row.try_into()?;
+            Ok(Bearer { name, access: Access::new(read_only, metrics_only), root, expires })
         };
         Ok(query.query_row((hash(secret), now()), read).optional()?)
     }
@@ -88,8 +121,16 @@ impl Store {
         let expires = bearer.expires.unwrap_or(i64::MAX).min(now() + lifetime.as_millis() as i64);
         database.execute("DELETE FROM tokens WHERE expires < ?", [now()])?;
         database.execute(
-            "INSERT INTO tokens VALUES (?, ?, ?, ?, ?, ?)",
-            params![hash(&secret), bearer.root, bearer.name, bearer.read_only, now(), expires],
+            "INSERT INTO tokens VALUES (?, ?, ?, ?, ?, ?, ?)",
+            params![
+                hash(&secret),
+                bearer.root,
+                bearer.name,
+                bearer.access.is_read_only(),
+                now(),
+                expires,
+                bearer.access == Access::Metrics
+            ],
         )?;
         Ok(secret)
     }

@@ -13,7 +13,7 @@ use serde_json::json;
 use super::message::{Answer, Reply, Request, refuse};
 use super::{Web, pages};
 use crate::lock;
-use crate::store::Bearer;
+use crate::store::{Access, Bearer};
 
 /// AWX's names, which its command looks for.
 const SESSION: &str = "awx_sessionid";
@@ -177,6 +177,9 @@ impl Web {
             }
             Err(fault) => return Err(fault),
         };
+        if bearer.access == Access::Metrics {
+            return Err(pages::login(403, next, "That token may only read the metrics."));
+        }
         let session = store.open_session(&bearer, SESSION_LIFETIME)?;
         Ok((Reply::empty(302)
             .with("location", next.unwrap_or("/"))
@@ -195,8 +198,12 @@ impl Web {
     /// For `awx login`: a session, which may do no more than the token that opens it.
     pub(super) fn lend_token(&self, request: &Request, bearer: &Bearer) -> Answer {
         let mut bearer = bearer.clone();
-        bearer.read_only |= request.fields()?.get("scope").is_some_and(|scope| scope == "read");
+        if request.fields()?.get("scope").is_some_and(|scope| scope == "read") {
+            bearer.access = bearer.access.min(Access::Read);
+        }
         let token = self.server.store.open_session(&bearer, SESSION_LIFETIME)?;
-        Ok(Reply::json(json!({ "type": "o_auth2_access_token", "token": token, "scope": if bearer.read_only { "read" } else { "write" } })).status(201))
+        let scope = if bearer.access.is_read_only() { "read" } else { "write" };
+        Ok(Reply::json(json!({ "type": "o_auth2_access_token", "token": token, "scope": scope }))
+            .status(201))
     }
 }

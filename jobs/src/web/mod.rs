@@ -24,6 +24,7 @@ pub use self::door::Door;
 use self::message::{Answer, Reply, Request, refuse};
 use self::watching::Watched;
 use crate::server::Server;
+use crate::store::Access;
 
 pub struct Web {
     server: Arc<Server>,
@@ -80,13 +81,17 @@ impl Web {
     fn answer_guarded(&self, request: &Request, method: &str, path: &[&str]) -> Answer {
         let bearer = self.identify(request)?;
         match (method, path) {
+            ("GET", ["metrics"] | ["api", "v2", "metrics"]) => self.metrics(),
+            _ if bearer.access == Access::Metrics => {
+                Err(refuse(403, "This token may only read the metrics."))
+            }
             ("POST", ["api", "logout"]) => self.log_out(request),
             ("POST", ["api", "v2", "users", _, "personal_tokens"] | ["api", "v2", "tokens"]) => {
                 self.lend_token(request, &bearer)
             }
             ("GET", path) => self.read(request, path, &bearer),
             ("OPTIONS", ["api", "v2", path @ ..]) => lists::options(path),
-            _ if bearer.read_only => Err(refuse(403, "This token is read-only.")),
+            _ if bearer.access.is_read_only() => Err(refuse(403, "This token is read-only.")),
             ("POST", ["api", "v2", "job_templates", job, "launch"]) => {
                 self.launch(request, job, &bearer)
             }
@@ -111,9 +116,8 @@ impl Web {
             ["ui", "runs", run] => self.look(request, run),
             ["ui", "runs", run, "log"] => self.log_window(request, run),
             ["ui", "nodes"] => Ok(Reply::json(self.server.node_reports().into())),
-            ["metrics"] | ["api", "v2", "metrics"] => self.metrics(),
             ["api", "v2", path @ ..] => match path {
-                ["me"] => lists::of(request, vec![json!({ "id": 1, "type": "user", "username": bearer.name, "is_superuser": !bearer.read_only, "is_system_auditor": bearer.read_only })]),
+                ["me"] => lists::of(request, vec![json!({ "id": 1, "type": "user", "username": bearer.name, "is_superuser": !bearer.access.is_read_only(), "is_system_auditor": bearer.access.is_read_only() })]),
                 ["job_templates"] => self.templates(request),
                 ["job_templates", job] => Ok(Reply::json(self.template(&*self.job(job)?)?)),
                 ["job_templates", job, "launch"] => Ok(Reply::json(templates::launch_form(&*self.job(job)?))),

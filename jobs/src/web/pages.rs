@@ -57,7 +57,7 @@ impl Web {
             jobs.push(job);
         }
         Ok(Reply::json(
-            json!({ "user": bearer.name, "read_only": bearer.read_only, "fault": *lock(&self.server.fault), "jobs": jobs }),
+            json!({ "user": bearer.name, "read_only": bearer.access.is_read_only(), "fault": *lock(&self.server.fault), "jobs": jobs }),
         ))
     }
 }
