@@ -20,13 +20,10 @@ pub const INCLUDE_VARS: Spec = module(
 fn include_vars(call: &Call<'_>) -> Result<Reply> {
     call.at_least_one_of(&["file", "dir"])?;
     call.at_most_one_of(&["file", "dir"])?;
-    let mut files = Vec::new();
-    match call.text("dir") {
-        Some(folder) => collect(call, &call.vars().find_file("vars", folder)?, 1, &mut files)?,
-        None => {
-            files.push(call.vars().find_file("vars", call.word("file").trim_end_matches('\n'))?)
-        }
-    }
+    let files = match call.text("dir") {
+        Some(name) => files_under(call, &folder_named(call, name)?)?,
+        None => vec![call.vars().find_file("vars", call.word("file").trim_end_matches('\n'))?],
+    };
     let loader = call.vars().variables().inventory().loader();
     let mut layers = Vec::new();
     for file in &files {
@@ -48,7 +45,9 @@ fn include_vars(call: &Call<'_>) -> Result<Reply> {
             *value = merged;
         }
     }
-    if call.has("name") || call.has("hash_behaviour") {
+    // One task's files replace each other's dictionaries, even where the setting says to merge.
+    let merges = loader.config().text("defaults", "hash_behaviour", &["ANSIBLE_HASH_BEHAVIOUR"]);
+    if call.has("name") || call.has("hash_behaviour") || merges.as_deref() == Some("merge") {
         layers = vec![Layer::given(all.clone())];
     }
     // What came from an encrypted file is not to be shown.
@@ -64,41 +63,74 @@ fn include_vars(call: &Call<'_>) -> Result<Reply> {
     Ok(reply)
 }
 
-/// A folder's own files come before those of the folders in it.
-fn collect(call: &Call<'_>, folder: &Path, depth: i64, files: &mut Vec<PathBuf>) -> Result<()> {
-    ensure!(depth < 100, "{} is nested too deep", folder.display());
+/// `dir` is relative to the role's `vars`, or outside a role to the file that has the task.
+fn folder_named(call: &Call<'_>, name: &str) -> Result<PathBuf> {
+    let folder = match call.vars().get::<PathBuf>("role_path")? {
+        Some(role) if name.split('/').next() != Some("vars") => role.join("vars").join(name),
+        Some(role) if role.join(name).exists() => role.join(name),
+        Some(_) => name.into(),
+        None => {
+            let file = Path::new(&call.setting.origin.source.name);
+            file.parent().unwrap_or(file).join(name)
+        }
+    };
+    ensure!(folder.exists(), "{} directory does not exist", folder.display());
+    ensure!(folder.is_dir(), "{} is not a directory", folder.display());
+    Ok(folder)
+}
+
+/// Folder by folder, in the order of the folders' paths as text.
+fn files_under(call: &Call<'_>, top: &Path) -> Result<Vec<PathBuf>> {
     let ignored = call
         .list("ignore_files")
-        .into_iter()
-        .map(|pattern| regex::compile(&format!("{pattern}$"), Flags::default()));
-    let (ignored, wanted) = (
-        ignored.collect::<Result<Vec<_>>>().context("ignore_files")?,
-        call.regex("files_matching")?,
-    );
-    let (folders, names): (Vec<_>, Vec<_>) =
-        sorted_names(folder)?.into_iter().partition(|name| folder.join(name).is_dir());
-    for name in names {
-        let matches = |pattern: &regex::Regex| pattern.is_match(&name).unwrap_or(false);
-        if ignored.iter().any(matches) || !wanted.as_ref().is_none_or(matches) {
-            continue;
-        }
-        let extensions = call.list("extensions");
-        match name
-            .rsplit_once('.')
-            .is_some_and(|(_, extension)| extensions.iter().any(|own| own == extension))
-        {
-            true => files.push(folder.join(name)),
-            false if call.flag("ignore_unknown_extensions") => {}
-            false => bail!(
-                "{} does not have a valid extension: {}",
-                folder.join(name).display(),
-                extensions.join(", ")
-            ),
+        .iter()
+        .flat_map(|patterns| patterns.split_whitespace())
+        .map(|pattern| regex::compile(&format!("{pattern}$"), Flags::default()))
+        .collect::<Result<Vec<_>>>()
+        .context("ignore_files")?;
+    let wanted = call.regex("files_matching")?;
+    let extensions = call.list("extensions");
+    let mut folders = Vec::new();
+    collect_folders(top, 1, call.number("depth").filter(|most| *most > 0), &mut folders)?;
+    folders.sort_by(|left, right| left.as_os_str().cmp(right.as_os_str()));
+    let mut files = Vec::new();
+    for folder in folders {
+        for name in sorted_names(&folder)? {
+            let path = folder.join(&name);
+            let matches = |pattern: &regex::Regex| pattern.is_match(&name).unwrap_or(false);
+            if !path.is_file() || ignored.iter().any(matches) || !wanted.iter().all(matches) {
+                continue;
+            }
+            // Dots at the start of a name do not begin an extension.
+            let extension =
+                name.trim_start_matches('.').rsplit_once('.').map_or("", |(_, end)| end);
+            if extensions.iter().any(|own| own == extension) {
+                files.push(path);
+            } else if !call.flag("ignore_unknown_extensions") {
+                bail!(
+                    "{} does not have a valid extension: {}",
+                    path.display(),
+                    extensions.join(", ")
+                );
+            }
         }
     }
-    let goes_deeper = call.number("depth").is_none_or(|most| most <= 0 || depth < most);
-    folders
-        .iter()
-        .filter(|_| goes_deeper)
-        .try_for_each(|name| collect(call, &folder.join(name), depth + 1, files))
+    Ok(files)
+}
+
+fn collect_folders(
+    folder: &Path,
+    depth: i64,
+    deepest: Option<i64>,
+    found: &mut Vec<PathBuf>,
+) -> Result<()> {
+    ensure!(depth < 100, "{} is nested too deep", folder.display());
+    found.push(folder.into());
+    if deepest == Some(depth) {
+        return Ok(());
+    }
+    let inner = sorted_names(folder)?.into_iter().map(|name| folder.join(name));
+    inner
+        .filter(|path| path.is_dir())
+        .try_for_each(|path| collect_folders(&path, depth + 1, deepest, found))
 }
