@@ -34,7 +34,9 @@ fn read_kubeconfig(file: Option<&Path>) -> Result<Kubeconfig> {
         // A pipe can be read only once, so that is left to kube.
         let text = if file.is_file() { muster_inventory::read_text(file)? } else { String::new() };
         let read = Kubeconfig::read_from(file)
-            .map_err(|error| muster_inventory::with_likely_cause(error.into(), &text))
+            // The rest of kube's message quotes the file, which holds keys and tokens.
+            .map_err(|error| anyhow!("{}", error.to_string().lines().next().unwrap_or_default()))
+            .map_err(|error| muster_inventory::with_likely_cause(error, &text))
             .with_context(|| file.display().to_string())?;
         Ok(merged.merge(read)?)
     })

@@ -196,13 +196,19 @@ async fn open_agent(
     Ok((Some(agent), held))
 }
 
+/// Without the spaces that pasting leaves at the ends of lines.
+fn read_key(file: &Path) -> Result<String> {
+    let text = muster_inventory::read_text(file)?;
+    Ok(text.lines().flat_map(|line| [line.trim_end(), "\n"]).collect())
+}
+
 fn certificate_in(path: &Path) -> Option<Certificate> {
     Certificate::from_openssh(muster_inventory::read_text(path).ok()?.trim()).ok()
 }
 
 /// OpenSSH's own format keeps it outside the encryption; for others there is the `.pub` file.
 fn public_half(file: &Path) -> Option<PublicKey> {
-    let text = muster_inventory::read_text(file).ok()?;
+    let text = read_key(file).ok()?;
     let inside = PrivateKey::from_openssh(&text)
         .or_else(|error| keys::decode_secret_key(&text, None).or(Err(error)));
     let beside = || {
@@ -214,7 +220,8 @@ fn public_half(file: &Path) -> Option<PublicKey> {
 }
 
 async fn private_half(file: &Path, options: &Options) -> Result<Arc<PrivateKey>> {
-    let (text, name) = (muster_inventory::read_text(file)?, file.display());
+    let text = read_key(file)?;
+    let name = file.display();
     match keys::decode_secret_key(&text, None) {
         Ok(key) => return Ok(key.into()),
         Err(error)
