@@ -34,7 +34,7 @@ pub(super) fn from_program(found: &Found, program: &str, warnings: &mut Vec<Stri
 }
 
 fn from_json(bytes: &[u8]) -> Option<Value> {
-    serde_json::from_slice(bytes).ok().map(Value::from_json)
+    Value::parse_json(str::from_utf8(bytes).ok()?).ok()
 }
 
 type Section = IndexMap<String, String>;

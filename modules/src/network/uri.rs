@@ -168,9 +168,9 @@ fn description(response: &Response) -> Map {
         map! { "status" => response.status, "msg" => response.message(), "url" => &response.url },
     );
     if is_json(response)
-        && let Ok(json) = serde_json::from_str(&response.text())
+        && let Ok(json) = Value::parse_json(&response.text())
     {
-        all.insert("json".into(), Value::from_json(json));
+        all.insert("json".into(), json);
     }
     all
 }
