@@ -189,8 +189,9 @@ pub(super) fn local_content(call: &Call<'_>, path: &Path) -> Result<Content> {
     const LARGEST_HELD: u64 = 256 << 10;
     let mut file =
         std::fs::File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let mut start = [0; 14];
-    let is_vault = file.read_exact(&mut start).is_ok() && start == *b"$ANSIBLE_VAULT";
+    let mut start = [0; 256];
+    let is_vault =
+        file.read_exact(&mut start).is_ok() && muster_inventory::vault_text(&start).is_some();
     if is_vault || file.metadata()?.len() <= LARGEST_HELD {
         read_source(call, path).map(Content::Bytes)
     } else {
