@@ -20,7 +20,10 @@ impl KeyValues {
         let mut rest = String::new();
         for word in words(text)? {
             let plain = unescape(&word)?;
-            let is_name = |key: &str| !key.contains("{{") && is_key(key.trim());
+            // A name may have a template in it, but an `=` inside a template ends no name.
+            let is_name = |key: &str| {
+                key.matches("{{").count() == key.matches("}}").count() && is_key(key.trim())
+            };
             let other = match split_pair(&plain) {
                 Some((key, value)) if is_name(key) => {
                     ensure!(

@@ -17,15 +17,20 @@ mod limits;
 mod loader;
 mod near_miss;
 mod program;
+mod python;
 pub mod regex;
+mod search_paths;
+mod secrets;
 mod settings;
 mod sources;
+pub mod support;
 mod template;
 #[cfg(test)]
 mod testing;
 mod text;
 mod value;
 mod variables;
+mod vars_plugins;
 mod vault;
 mod yaml;
 
@@ -38,9 +43,12 @@ pub use inventory::{Format, Inventory, Report, Shard};
 pub use key_values::KeyValues;
 pub use loader::{Loader, Origin, Source, UrlRequest};
 pub use near_miss::did_you_mean;
+pub use python::{PYTHON_VARIABLE, playbook_python, python_candidates};
+pub use secrets::{MASK, is_secret_name, mask};
 pub use sources::absolute;
 pub use template::{
-    FileSyntax, Random, Use, has_tags, hash_password, template_names, uses_in_file, uses_in_text,
+    FileSyntax, Random, Replacement, Use, has_tags, hash_password, template_names, uses_in_file,
+    uses_in_text,
 };
 pub use text::{
     decode, is_identifier, is_utf16, read_bytes, read_limited, read_text, upper_first,
@@ -48,5 +56,6 @@ pub use text::{
 };
 pub use value::{LazyMap, Map, Undefined, Value};
 pub use variables::{HostVars, Layer, Lesson, TaskLayers, Variables};
+pub use vars_plugins::active_vars_plugins;
 pub use vault::{DEFAULT_VAULT_ID, Decrypted, Keyring, Password, VaultKey, vault_text};
 pub use yaml::{Node, parse_yaml, parse_yaml_map};

@@ -26,7 +26,7 @@ pub const HOST_ENTRIES: usize = 10_000_000;
 pub const CHAIN_LENGTH: usize = 5000;
 /// Steps of one template.
 pub const TEMPLATE_STEPS: u64 = 1_000_000_000;
-/// Depth of one template's calls. minijinja counts 6 for a macro, 11 for an include and 1 for a loop.
+/// Depth of one template's calls. minijinja counts 6 for a macro, 10 for an include and 1 for a loop.
 pub const TEMPLATE_DEPTH: usize = 5000;
 /// Bytes in all the values that one template computes along the way. This bounds its time.
 pub const COMPUTED_BYTES: u64 = 64 << 30;

@@ -3,20 +3,23 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use indexmap::IndexSet;
 
 use crate::config::Config;
-use crate::settings::Settings;
+use crate::secrets;
+use crate::settings::{Duplicates, Settings};
+use crate::template::Replacement;
 use crate::text;
 use crate::value::{Map, Value};
 use crate::vault::{Keyring, is_encrypted, vault_text};
 use crate::yaml::{self, Document, Node};
 
-/// Shorter text would be masked inside ordinary words.
-const SHORTEST_MASKED: usize = 4;
+/// A shorter line of a longer secret is usually punctuation or a keyword, which hides nothing.
+const SHORTEST_SECRET_LINE: usize = 6;
 
 /// What everything that reads an inventory's files shares.
 pub struct Loader {
@@ -32,10 +35,11 @@ pub struct Loader {
     sealed_values: Mutex<IndexSet<Arc<str>>>,
     /// What vault files held, spelt as `spellings` are, until `mask_vaults` moves it there.
     unmasked: Mutex<Option<IndexSet<String>>>,
+    pub(crate) replacements: Mutex<Vec<Replacement>>,
     /// Serves the `url` lookup. It is handed in, since this crate has no network.
     pub fetch_url: OnceLock<FetchUrl>,
-    /// Once set, the lookups that run programs, write files or use the network fail.
-    pub is_only_reading: OnceLock<()>,
+    /// While it is set, the lookups that run programs, write files or use the network fail.
+    pub is_only_reading: AtomicBool,
 }
 
 type FetchUrl = fn(&UrlRequest) -> Result<Vec<u8>>;
@@ -82,12 +86,15 @@ impl Source {
 }
 
 impl Origin {
-    /// The line as it is written, unless the file is encrypted or gone.
-    pub fn written_line(&self) -> Option<String> {
+    /// The line as it is written, but for its passwords, unless the file is encrypted or gone.
+    fn written_line(&self) -> Option<String> {
         let text = text::read_text(Path::new(&self.source.name))
             .ok()
             .filter(|_| !self.source.encrypted)?;
-        Some(text.lines().nth(self.line.checked_sub(1)?)?.chars().take(160).collect())
+        let mut line: String =
+            text.lines().nth(self.line.checked_sub(1)?)?.chars().take(4096).collect();
+        secrets::mask_assignments(&mut line);
+        Some(line.chars().take(160).collect())
     }
 
     /// The place, and under it the line.
@@ -121,8 +128,9 @@ impl Loader {
             spellings: Mutex::default(),
             sealed_values: Mutex::default(),
             unmasked: Mutex::new(Some(IndexSet::new())),
+            replacements: Mutex::default(),
             fetch_url: OnceLock::new(),
-            is_only_reading: OnceLock::new(),
+            is_only_reading: AtomicBool::new(false),
         }))
     }
 
@@ -181,33 +189,55 @@ impl Loader {
     }
 
     pub(crate) fn parse_yaml(&self, text: &str, source: &Arc<Source>) -> Result<Node> {
-        Ok(self.accept(yaml::parse(text, &source.name)?, source))
+        self.accept(yaml::parse(text, &source.name)?, source)
     }
 
     /// Takes a parsed document into use.
-    pub(crate) fn accept(&self, document: Document, source: &Arc<Source>) -> Node {
+    pub(crate) fn accept(&self, document: Document, source: &Arc<Source>) -> Result<Node> {
         for doubt in document.doubts {
+            // Only a doubt about a duplicate has a key.
+            match (&doubt.key, self.settings.duplicate_keys) {
+                (Some(_), Duplicates::Ignore) => continue,
+                (Some(key), Duplicates::Error) => bail!(
+                    "{}: the key {} is there twice, and duplicate_dict_key is error",
+                    source.at(doubt.line),
+                    source.quote(key)
+                ),
+                _ => {}
+            }
             let key = doubt.key.map(|key| format!("{}: ", source.quote(key))).unwrap_or_default();
             self.warn(format!("{}: {key}{}", source.at(doubt.line), doubt.problem));
         }
         self.note_value(&document.root.value, source);
-        document.root
+        Ok(document.root)
     }
 
     /// Remembers text from an encrypted file, so that `mask` can hide it.
     pub(crate) fn note_value(&self, value: &Value, source: &Source) {
-        match value {
-            _ if !source.encrypted => {}
-            Value::Str(text) | Value::Unsafe(text) => {
-                lock(&self.sealed_values).insert(text.clone());
-                self.note_opened(text);
-            }
-            Value::Map(map) => map.values().for_each(|value| self.note_value(value, source)),
-            other => other
-                .as_list()
-                .unwrap_or_default()
+        if source.encrypted {
+            self.note_named_value("", value);
+        }
+    }
+
+    fn note_named_value(&self, name: &str, value: &Value) {
+        if let Some(map) = value.as_map() {
+            return map
                 .iter()
-                .for_each(|item| self.note_value(item, source)),
+                .for_each(|(name, value)| self.note_named_value(&name.to_string(), value));
+        }
+        if let Some(items) = value.as_list() {
+            return items.iter().for_each(|item| self.note_named_value(name, item));
+        }
+        if matches!(value, Value::Null | Value::Bool(_) | Value::Vault(_)) {
+            return;
+        }
+        let text = value.to_string();
+        // Masking every `1` or `yes` would make the output unreadable.
+        let is_commonplace = text.len() < SHORTEST_SECRET_LINE
+            && (text.parse::<f64>().is_ok() || value.as_flag().is_some());
+        if !is_commonplace || secrets::is_secret_name(name) {
+            self.note_opened(&text);
+            lock(&self.sealed_values).insert(text.into());
         }
     }
 
@@ -239,18 +269,16 @@ impl Loader {
     pub fn mask(&self, message: &str) -> String {
         let mut secrets = Vec::from_iter(lock(&self.sealed_values).iter().cloned());
         secrets.extend(self.revealed().into_iter().map(Arc::from));
-        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        let secrets = secrets
-            .iter()
-            .map(|secret| secret.trim())
-            .filter(|secret| secret.len() >= SHORTEST_MASKED);
-        secrets.fold(message.to_owned(), |message, secret| message.replace(secret, "********"))
+        let mut message = message.to_owned();
+        secrets::mask(&mut message, secrets.iter().map(AsRef::as_ref));
+        message
     }
 }
 
 /// Whole and line by line; as it is, in JSON, and quoted for a shell.
 fn spellings(secret: &str) -> impl Iterator<Item = String> {
-    secret.lines().map(str::trim).chain([secret]).flat_map(|part| {
+    let lines = secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_SECRET_LINE);
+    lines.chain([secret]).flat_map(|part| {
         let json = Value::from(part).to_python_json().unwrap_or_default();
         let json = json.get(1..json.len().saturating_sub(1)).unwrap_or_default().to_owned();
         [part.to_owned(), json, part.replace('\'', r#"'"'"'"#)]

@@ -7,7 +7,9 @@ use fancy_regex::Regex;
 
 use crate::config::Config;
 use crate::regex;
+use crate::support::Status;
 use crate::value::merge::HashBehaviour;
+use crate::vars_plugins::EnabledPlugins;
 
 const IGNORED_ENDINGS: [&str; 13] = [
     ".pyc", ".pyo", ".swp", ".bak", "~", ".rpm", ".md", ".txt", ".rst", ".orig", ".ini", ".cfg",
@@ -24,7 +26,18 @@ pub(crate) enum Mismatch {
     Ignore,
 }
 
+/// What to do about a key that a YAML dictionary has twice.
+#[derive(Clone, Copy, Default)]
+pub(crate) enum Duplicates {
+    #[default]
+    Warn,
+    Error,
+    Ignore,
+}
+
 pub(crate) struct Settings {
+    pub duplicate_keys: Duplicates,
+    pub vars_plugins: EnabledPlugins,
     pub config: Config,
     pub default_sources: Option<Vec<PathBuf>>,
     pub playbook_dir: Option<PathBuf>,
@@ -45,6 +58,7 @@ pub(crate) struct Settings {
 
 impl Settings {
     pub fn read(config: &Config) -> Result<Self> {
+        crate::support::refuse_settings(config, Status::Refused)?;
         config.parsed(
             "defaults",
             "precedence",
@@ -69,6 +83,16 @@ impl Settings {
         .collect::<Result<_>>()?;
         Ok(Self {
             config: config.clone(),
+            duplicate_keys: choice(
+                config,
+                ["defaults", "duplicate_dict_key", "ANSIBLE_DUPLICATE_YAML_DICT_KEY"],
+                &[
+                    ("warn", Duplicates::Warn),
+                    ("error", Duplicates::Error),
+                    ("ignore", Duplicates::Ignore),
+                ],
+            )?,
+            vars_plugins: EnabledPlugins::read(config)?,
             inject_facts: flag(
                 "defaults",
                 "inject_facts_as_vars",

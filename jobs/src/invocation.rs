@@ -33,13 +33,13 @@ pub fn arguments(job: &Job, launch: &Launch, locate: Locate<'_>) -> Vec<String> 
             .filter_map(|(flag, value)| Some(format!("--{flag}={}", value.as_ref()?))),
     );
     words.extend(
-        [("--check", job.check || launch.check), ("--diff", job.diff)]
+        [("--check", job.check || launch.check), ("--diff", job.shows_diffs())]
             .into_iter()
             .filter(|(_, on)| *on)
             .map(|(flag, _)| flag.into()),
     );
     // Others read the log, and a diff shows whatever a file is made of.
-    words.push("--mask-vaults".into());
+    words.extend(["--mask-vaults".into(), "--hide-private-diffs".into()]);
     words.extend(std::iter::repeat_n("-v".to_owned(), launch.verbosity.into()));
     words.extend(job.args.iter().cloned());
     words

@@ -1,5 +1,6 @@
 //! What one run of a job overrides, and whether it may.
 
+use muster_inventory::{MASK, is_secret_name, mask};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -72,7 +73,7 @@ impl Launch {
                     "It must be check, or run for a job that is not declared with check.".into()
                 );
             }
-            "diff_mode" if *value == job.diff => {}
+            "diff_mode" if *value == job.shows_diffs() => {}
             _ => return Err("A launch cannot override this.".into()),
         }
         Ok(())
@@ -121,6 +122,28 @@ impl Launch {
             check: next.check,
             ..Self::default()
         }
+    }
+
+    /// The variables as JSON text for those who only read, without what is named or written like a secret.
+    pub fn shown_variables(&self) -> String {
+        fn shown(value: &Value) -> Value {
+            match value {
+                Value::String(text) => {
+                    let mut text = text.clone();
+                    mask(&mut text, []);
+                    text.into()
+                }
+                Value::Array(items) => items.iter().map(shown).collect(),
+                Value::Object(entries) => entries
+                    .iter()
+                    .map(|(key, value)| {
+                        (key.clone(), if is_secret_name(key) { MASK.into() } else { shown(value) })
+                    })
+                    .collect(),
+                other => other.clone(),
+            }
+        }
+        shown(&Value::Object(self.extra_vars.clone())).to_string()
     }
 
     /// With every text marked, as Ansible marks it, never to be a template.

@@ -42,6 +42,7 @@ pub fn playbook(bytes: &[u8]) -> Result<()> {
         operator: Rc::new(Nobody),
         library: Rc::default(),
         role_files: Rc::default(),
+        checked_plugins: Rc::default(),
         audit: true,
     };
     let playbook =

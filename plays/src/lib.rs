@@ -14,6 +14,7 @@ mod read;
 mod run;
 mod scope;
 mod tags;
+mod unsupported;
 
 pub use audit::{Finding, Verdict, audit};
 pub use listing::{Listing, list};
@@ -21,3 +22,4 @@ pub use model::Playbook;
 pub use options::Options;
 pub use run::{Ending, run};
 pub use tags::Tags;
+pub use unsupported::refuse_unsupported;

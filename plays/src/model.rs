@@ -12,8 +12,9 @@ use crate::play_vars::PlayVars;
 use crate::scope::Scope;
 
 pub struct Playbook {
-    /// As it was given.
+    /// As it was given. It is empty for an ad hoc task.
     pub(crate) name: String,
+    pub(crate) path: PathBuf,
     pub(crate) plays: Vec<Play>,
 }
 

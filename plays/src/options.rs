@@ -1,9 +1,10 @@
 //! What the command line says about a run of playbooks.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::sync::atomic::Ordering;
 
 use anyhow::Result;
 use muster_inventory::{Config, Layer, Map, Value, Variables, map};
@@ -35,6 +36,8 @@ pub struct Options {
     pub library: Rc<Library>,
     /// The files of roles' variables, which many roles may need through one dependency.
     pub role_files: Rc<RefCell<HashMap<PathBuf, Layer>>>,
+    /// The folders of plugins that are known to hold none that the run would need.
+    pub checked_plugins: Rc<RefCell<HashSet<PathBuf>>>,
     /// What cannot run is read all the same, to be listed.
     pub audit: bool,
 }
@@ -47,9 +50,7 @@ impl Options {
             .loader()
             .fetch_url
             .get_or_init(|| muster_modules::fetch_on_controller);
-        if self.audit {
-            variables.inventory().loader().is_only_reading.get_or_init(|| ());
-        }
+        variables.inventory().loader().is_only_reading.store(self.audit, Ordering::Relaxed);
         let number =
             |index| ANSIBLE_VERSION.split('.').nth(index).and_then(|part| part.parse::<i64>().ok());
         let version = map! { "full" => ANSIBLE_VERSION, "string" => ANSIBLE_VERSION, "major" => number(0), "minor" => number(1), "revision" => number(2) };
@@ -61,7 +62,7 @@ impl Options {
             "ansible_verbosity" => u32::from(self.verbosity),
             "ansible_run_tags" => Value::from_iter(&self.tags.only),
             "ansible_skip_tags" => Value::from_iter(&self.tags.skip),
-            "ansible_playbook_python" => "/usr/bin/python3",
+            "ansible_playbook_python" => muster_inventory::playbook_python(),
         };
         magic.extend(self.limit.as_ref().map(|limit| ("ansible_limit".into(), limit.into())));
         variables.for_run(magic)

@@ -26,6 +26,9 @@ pub(crate) struct Scope {
     pub files: Vec<PathBuf>,
     /// Tags do not apply to handlers.
     pub is_handler: bool,
+    pub is_in_rescue: bool,
+    /// The collection that the playbook is part of. Short names are looked for there first.
+    pub own_collection: Option<String>,
 }
 
 impl Scope {

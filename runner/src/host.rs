@@ -138,13 +138,12 @@ impl Host {
 pub(crate) fn diffs(files: Vec<FileChange>) -> Vec<Diff> {
     files
         .into_iter()
-        .map(|FileChange { path, before, after }| Diff {
+        .map(|FileChange { path, before, after, is_private }| Diff {
             path,
             before,
             after,
             after_name: None,
-            // A secret file has no `FileChange`.
-            is_private: false,
+            is_private,
         })
         .collect()
 }

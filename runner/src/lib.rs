@@ -4,7 +4,6 @@
 
 mod connection;
 mod host;
-mod redact;
 mod run;
 mod ssh;
 

@@ -6,12 +6,11 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use futures::future::join_all;
 use muster_events::{Event, HostRecap, Kind, Status, TaskResult, VERSION};
-use muster_inventory::Variables;
+use muster_inventory::{Variables, mask};
 use muster_tasks::{Changes, Gate};
 use tokio::sync::Semaphore;
 
 use crate::lock;
-use crate::redact::redact;
 
 /// Ansible's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +25,7 @@ pub enum ExitCode {
 pub struct RunOptions {
     pub check: bool,
     pub diff: bool,
+    pub hides_private_diffs: bool,
     pub forks: usize,
 }
 
@@ -106,7 +106,12 @@ impl Run {
             diffs.clear();
         }
         let vaulted = self.0.variables.revealed_secrets();
-        kind.rewrite_text(|text| redact(text, lock(&self.0.secrets).iter().chain(&vaulted)));
+        if self.0.options.hides_private_diffs {
+            kind.hide_private_diffs();
+        }
+        kind.rewrite_text(|text| {
+            mask(text, lock(&self.0.secrets).iter().chain(&vaulted).map(String::as_str))
+        });
         let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         (self.0.reader)(Event { version: VERSION, time_ms: since_epoch.as_millis() as u64, kind });
     }

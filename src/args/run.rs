@@ -27,6 +27,9 @@ pub struct RunArgs {
     /// Hide the text of vault files wherever it would be shown, as that of !vault values always is
     #[arg(long)]
     mask_vaults: bool,
+    /// For a file that other users of its host may not read, show only that it changed
+    #[arg(long)]
+    hide_private_diffs: bool,
     /// The process id of the job server that reads this run's events
     #[arg(long, hide = true)]
     pub served_by: Option<i32>,
@@ -50,13 +53,14 @@ impl RunArgs {
         Ok(RunOptions {
             check: self.check,
             diff,
+            hides_private_diffs: self.hide_private_diffs,
             forks: usize::try_from(forks).unwrap_or(usize::MAX),
         })
     }
 
     /// With none of the flags that only `play` has.
     pub fn for_plays(&self, config: &Config, connection: ConnectionFlags) -> Result<Options> {
-        let RunOptions { check, diff, forks } = self.options(config)?;
+        let RunOptions { check, diff, forks, .. } = self.options(config)?;
         let verbosity = self.verbosity(config)?;
         Ok(Options {
             connection,
@@ -77,6 +81,7 @@ impl RunArgs {
             operator: Rc::new(Terminal),
             library: Rc::new(Library::new(config, &[])),
             role_files: Rc::default(),
+            checked_plugins: Rc::default(),
             audit: false,
         })
     }
@@ -101,7 +106,22 @@ impl RunArgs {
         }
         let warnings = variables.inventory().take_warnings();
         let run = Run::start(command, options, variables, reader);
+        if self.served_by.is_some() {
+            keep_extra_secrets(&run);
+        }
         warnings.into_iter().for_each(|warning| run.warn(warning));
         Ok(run)
+    }
+}
+
+/// The server hides a launch's variables by their names, so its log must not show their values.
+fn keep_extra_secrets(run: &Run) {
+    let vars = run.variables().no_host();
+    for name in vars.names() {
+        if run.variables().is_extra(&name) && muster_inventory::is_secret_name(&name) {
+            let value = vars.get::<String>(&name).ok().flatten();
+            let is_switch = |text: &String| muster_inventory::Value::from(text).as_flag().is_some();
+            value.iter().filter(|text| !is_switch(text)).for_each(|text| run.keep_secret(text));
+        }
     }
 }

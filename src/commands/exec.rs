@@ -28,9 +28,9 @@ pub struct Args {
     /// Run it in the background, for at most this long
     #[arg(short = 'B', long, value_name = "SECONDS")]
     background: Option<u32>,
-    /// With -B, how often to ask whether it has ended; 0 does not wait
-    #[arg(short = 'P', long, value_name = "SECONDS", default_value_t = 15)]
-    poll: u32,
+    /// With -B, how often to ask whether it has ended; 0 does not wait [default: 15]
+    #[arg(short = 'P', long, value_name = "SECONDS")]
+    poll: Option<u32>,
     /// Fail a host that takes longer than this
     #[arg(long, value_name = "SECONDS")]
     task_timeout: Option<u32>,
@@ -82,7 +82,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let is_json = serde_json::from_str::<serde_json::Map<_, _>>(&line).is_ok();
     let arguments: Value = if is_json { parse_yaml_map(&line, "-a")?.into() } else { line.into() };
-    let task = map! { &module => arguments, "async" => args.background, "poll" => args.poll, "timeout" => args.task_timeout };
+    let mut task = map! { &module => arguments, "timeout" => args.task_timeout };
+    if let Some(seconds) = args.background {
+        task.extend(map! { "async" => seconds, "poll" => args.poll });
+    }
     let variables = args.inventory.for_plays(&config).map_err(as_ansible_exits)?;
     let limit = args.inventory.limit.clone();
     if variables.inventory().select(&args.pattern, limit.as_deref())?.is_empty() {
@@ -99,6 +102,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Playbook::ad_hoc(&args.pattern, task, &variables, &options).map_err(|error| {
             anyhow::Error::msg(super::Exit { code: 2, message: format!("{error:#}") })
         })?;
+    let playbooks = [playbook];
+    muster_plays::refuse_unsupported(&playbooks, &variables, &options)?;
     args.tree.iter().try_for_each(|folder| {
         std::fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))
     })?;
@@ -108,8 +113,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     play::to_the_end(
         &args.run.start("exec", &config, variables, output::reader(manner))?,
-        &[playbook],
+        &playbooks,
         &options,
+        |_| {},
     )
 }
 

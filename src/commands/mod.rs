@@ -13,6 +13,7 @@ pub mod package_files;
 pub mod play;
 pub mod reconcile;
 pub mod remove;
+mod retry_files;
 pub mod scale;
 pub mod serve;
 pub mod spread;
@@ -79,10 +80,12 @@ pub fn print_lines(bytes: &[u8]) -> Result<()> {
     print(if bytes.ends_with(b"\n") { b"" } else { b"\n" })
 }
 
-/// Writes a line to standard error, with control characters from input made harmless.
+/// Writes a line to standard error, without control characters or the credentials in URLs.
 pub fn note(message: impl Display) {
+    let mut message = message.to_string();
+    muster_inventory::mask(&mut message, []);
     // If standard error is closed there is nowhere left to say so.
-    let _ = writeln!(std::io::stderr(), "{}", printable(&message.to_string()));
+    let _ = writeln!(std::io::stderr(), "{}", printable(&message));
 }
 
 pub fn warn_all(warnings: impl IntoIterator<Item = String>) {

@@ -5,9 +5,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use muster_events::Kind;
 use muster_inventory::Config;
-use muster_plays::{Listing, Options, Playbook, Tags, Verdict};
+use muster_plays::{Ending, Listing, Options, Playbook, Tags, Verdict};
 use muster_runner::{ConnectionFlags, Run};
 
+use super::retry_files::RetryFiles;
 use super::{as_ansible_exits, print, warn_all};
 use crate::args::connection::ConnectionArgs;
 use crate::args::inventory::InventoryArgs;
@@ -115,6 +116,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         print(output::printable(&listed.map_err(as_ansible_exits)?).as_bytes())?;
         return Ok(ExitCode::SUCCESS);
     }
+    muster_plays::refuse_unsupported(&playbooks, &variables, &options).map_err(as_ansible_exits)?;
     options.connection = args.connection.resolve(&config)?;
     let run = args.run.start(
         "play",
@@ -122,14 +124,25 @@ pub fn run(args: Args) -> Result<ExitCode> {
         variables,
         output::reader(Manner::of(&args.run, &config)?),
     )?;
-    to_the_end(&run, &playbooks, &options)
+    let retry_files = RetryFiles::configured(&config)?;
+    to_the_end(&run, &playbooks, &options, |ending| {
+        retry_files.iter().for_each(|files| files.write(&run, &playbooks, ending))
+    })
 }
 
-pub(super) fn to_the_end(run: &Run, playbooks: &[Playbook], options: &Options) -> Result<ExitCode> {
+pub(super) fn to_the_end(
+    run: &Run,
+    playbooks: &[Playbook],
+    options: &Options,
+    afterwards: impl FnOnce(&Ending),
+) -> Result<ExitCode> {
     options.connection.secrets().for_each(|secret| run.keep_secret(secret));
     runtime::until_done(async |interrupted| {
         let code = tokio::select! {
-            ending = muster_plays::run(run, playbooks, options) => ending.code,
+            ending = muster_plays::run(run, playbooks, options) => {
+                afterwards(&ending);
+                ending.code
+            }
             () = interrupted => {
                 run.emit(Kind::Error { message: "User interrupted execution".into() });
                 muster_runner::ExitCode::Interrupted

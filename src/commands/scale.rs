@@ -61,6 +61,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
             .map_err(as_ansible_exits)
     };
     let (before, after) = (read(args.pre_join)?, read(args.post_join)?);
+    for playbook in before.iter().chain(&after) {
+        muster_plays::refuse_unsupported(std::slice::from_ref(playbook), &variables, &of_plays)?;
+    }
     let run =
         flags.start("scale", &config, variables, output::reader(Manner::of(flags, &config)?))?;
     let options = ScaleOptions {

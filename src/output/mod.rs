@@ -4,6 +4,7 @@ mod ad_hoc;
 pub mod audit;
 mod awaited;
 mod live;
+mod log_file;
 mod news;
 mod play;
 pub mod report;
@@ -20,6 +21,7 @@ use muster_inventory::Config;
 pub use self::ad_hoc::AdHoc;
 use self::live::Live;
 pub use self::live::without_progress;
+use self::log_file::LogFile;
 pub use self::news::News;
 use self::play::PlayText;
 pub use self::text::printable;
@@ -34,6 +36,7 @@ pub struct Manner {
     pub shows_skipped: bool,
     pub shows_stats: bool,
     pub ad_hoc: Option<AdHoc>,
+    pub log_file: Option<LogFile>,
 }
 
 impl Manner {
@@ -60,6 +63,7 @@ impl Manner {
             )?) != Some(false),
             shows_stats: switch("show_custom_stats")? == Some(true),
             ad_hoc: None,
+            log_file: LogFile::open(config),
         })
     }
 }
@@ -71,9 +75,12 @@ pub fn reader(manner: Manner) -> impl Fn(Event) + Send + Sync {
     move |event| {
         manner.ad_hoc.iter().for_each(|ad_hoc| ad_hoc.keep(&event.kind));
         if manner.json {
-            return serde_json::to_string(&event)
+            serde_json::to_string(&event)
                 .iter()
                 .for_each(|line| print(&format!("{line}\n"), false));
+            if manner.log_file.is_none() {
+                return;
+            }
         }
         let (live, play) = &mut *state.lock().unwrap_or_else(PoisonError::into_inner);
         let is_complaint = matches!(event.kind, Kind::Warning { .. } | Kind::Error { .. });
@@ -82,7 +89,16 @@ pub fn reader(manner: Manner) -> impl Fn(Event) + Send + Sync {
             |ad_hoc| ad_hoc.describe(&event.kind),
         );
         let lines = own.unwrap_or_else(|| text::describe(&event.kind, manner.verbosity > 0));
+        if let Some(log_file) = &manner.log_file {
+            let level = match event.kind {
+                Kind::Error { .. } => "ERROR",
+                Kind::Warning { .. } => "WARNING",
+                _ => "INFO",
+            };
+            log_file.add(level, &lines);
+        }
         match live {
+            _ if manner.json => {}
             _ if manner.is_served => tell_server(event, lines),
             None => print(&lines, is_complaint),
             Some(live) => {

@@ -52,4 +52,6 @@ pub struct FileChange {
     pub path: String,
     pub before: Option<String>,
     pub after: String,
+    /// Other users of the host may not read it, before or after the change.
+    pub is_private: bool,
 }

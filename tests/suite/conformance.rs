@@ -142,6 +142,12 @@ fn recap(stdout: &str) -> Json {
     .collect()
 }
 
+/// The recorder writes each byte that is not UTF-8 as `\xe9`.
+fn with_escaped_bytes(bytes: &[u8]) -> String {
+    let chunks = bytes.utf8_chunks();
+    chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
+}
+
 /// Modes were recorded under umask 022, which `Sandbox::command` sets too.
 fn written(out: &Path) -> Json {
     let describe = |path: &Path| {
@@ -149,7 +155,7 @@ fn written(out: &Path) -> Json {
             return json!({"link": target});
         }
         let is_json = path.extension().is_some_and(|extension| extension == "json");
-        let mut description = match fs::read_to_string(path) {
+        let mut description = match fs::read(path).map(|bytes| with_escaped_bytes(&bytes)) {
             Ok(text) if is_json => as_json(&text),
             Ok(text) => json!({"text": text}),
             Err(_) => json!({"type": if path.is_dir() { "directory" } else { "special" }}),

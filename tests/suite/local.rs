@@ -16,7 +16,12 @@ pub fn host(gate: Gate) -> Host {
     let flags = ConnectionFlags { connection: Some("local".into()), ..ConnectionFlags::default() };
     let settings =
         ConnectionSettings::resolve(&variables.host("here").unwrap(), &flags, &Config::default());
-    let options = RunOptions { check: gate == Gate::Closed, diff: true, forks: 1 };
+    let options = RunOptions {
+        check: gate == Gate::Closed,
+        diff: true,
+        hides_private_diffs: false,
+        forks: 1,
+    };
     Host::new(&Run::start("test", options, variables, drop), "here", settings.unwrap())
 }
 

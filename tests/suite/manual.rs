@@ -4,7 +4,16 @@ const DOCS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs");
 
 #[test]
 fn the_page_of_modules_is_up_to_date() {
-    let (path, page) = (format!("{DOCS}/modules.md"), muster_modules::reference());
+    assert_up_to_date("modules.md", muster_modules::reference());
+}
+
+#[test]
+fn the_page_of_settings_is_up_to_date() {
+    assert_up_to_date("settings.md", muster_inventory::support::page());
+}
+
+fn assert_up_to_date(name: &str, page: String) {
+    let path = format!("{DOCS}/{name}");
     if std::env::var_os("MUSTER_UPDATE_DOCS").is_some() {
         std::fs::write(&path, &page).unwrap();
     }

@@ -88,6 +88,7 @@ jobs:
         "--private-key=/secrets/id",
         "--diff",
         "--mask-vaults",
+        "--hide-private-diffs",
         r#"--extra-vars={"a":"$$(HOME)"}"#,
         "--shard=$(JOB_COMPLETION_INDEX)/3"
     ]);

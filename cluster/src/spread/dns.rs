@@ -90,7 +90,12 @@ impl Member<'_> {
             }
             let verb =
                 if names.is_empty() { "take the names out of" } else { "update the names in" };
-            let diff = FileChange { path: map.into(), before: Some(before.into()), after };
+            let diff = FileChange {
+                path: map.into(),
+                before: Some(before.into()),
+                after,
+                is_private: false,
+            };
             return Ok(Changes {
                 summaries: vec![format!("{verb} the Corefile in {map}")],
                 files: vec![diff],

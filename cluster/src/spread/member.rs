@@ -143,7 +143,9 @@ impl Member<'_> {
             name.is_deployment().then(|| format!(", with {} replicas", body["spec"]["replicas"]));
         let summaries = vec![format!("{verb} {}{}", name.title(), count.unwrap_or_default())];
         let before = before.as_ref().map(crate::yaml::write).transpose()?;
-        let diff = FileChange { path, before, after: crate::yaml::write(&after)? };
+        // A Deployment's environment often holds passwords.
+        let diff =
+            FileChange { path, before, after: crate::yaml::write(&after)?, is_private: true };
         Ok(Changes { summaries, files: Vec::from_iter((name.kind != "Secret").then_some(diff)) })
     }
 

@@ -25,9 +25,13 @@ use crate::sources;
 const LOCAL_NAMES: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
 
 static IMPLICIT_LOCALHOST: LazyLock<Host> = LazyLock::new(|| {
-    let local =
-        Definition { value: "local".into(), origin: Source::named("the implicit localhost").at(0) };
-    Host { vars: Arc::new(Vars::from([("ansible_connection".into(), local)])), ..Host::default() }
+    let origin = Source::named("the implicit localhost").at(0);
+    let defined = |value: String| Definition { value: value.into(), origin: origin.clone() };
+    let vars = Vars::from([
+        ("ansible_connection".into(), defined("local".into())),
+        ("ansible_python_interpreter".into(), defined(crate::playbook_python())),
+    ]);
+    Host { vars: Arc::new(vars), ..Host::default() }
 });
 
 #[derive(Clone)]
@@ -79,6 +83,7 @@ impl Inventory {
             .or(loader.settings.playbook_dir.as_deref())
             .map(sources::absolute)
             .transpose()?;
+        crate::vars_plugins::refuse_vars_plugins(loader.config(), playbook_dir.as_deref())?;
         let beside_playbook =
             playbook_dir.as_ref().map(|folder| VarsRoot::new(folder, &loader)).transpose()?;
         Ok(Self { shard: None, graph, sources, playbook_dir, beside_sources, beside_playbook })

@@ -39,8 +39,20 @@ impl VarsFolder {
         if path.is_file() {
             loader.warn(format!("{} is ignored because it is not a folder", path.display()));
         }
-        let listing =
-            if path.is_dir() { sorted_names(&path)?.into_iter().collect() } else { HashSet::new() };
+        let plugins = &loader.settings.vars_plugins;
+        plugins.refuse_sops_files(&path, 0)?;
+        let is_read = plugins.host_group_vars && path.is_dir();
+        let listing: HashSet<String> =
+            if is_read { sorted_names(&path)?.into_iter().collect() } else { HashSet::new() };
+        for name in &listing {
+            for extension in &loader.settings.yaml_extensions {
+                ensure!(
+                    name.ends_with(extension) || !name.to_lowercase().ends_with(extension),
+                    "{} would be ignored; end its name in {extension}",
+                    path.join(name).display()
+                );
+            }
+        }
         Ok(Self { path, listing, read: Mutex::default() })
     }
 
@@ -133,6 +145,7 @@ fn collect_files(
 
 fn read_vars(path: &Path, loader: &Loader) -> Result<Arc<Vars>> {
     let (root, source) = loader.read_yaml(path)?;
+    crate::vars_plugins::refuse_sops_content(path, &root.value)?;
     vars_in(&root, &source)
 }
 

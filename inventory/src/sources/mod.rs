@@ -192,7 +192,11 @@ impl Reader {
             match crate::yaml::parse(&text, &source.name) {
                 Ok(document) if document.root.value.as_map().is_some() => {
                     self.ensure_enabled("yaml", path)?;
-                    return yaml::read(&mut self.graph, &loader.accept(document, &source), &source);
+                    return yaml::read(
+                        &mut self.graph,
+                        &loader.accept(document, &source)?,
+                        &source,
+                    );
                 }
                 Ok(document) if looks_like_yaml(&text) => bail!(
                     "{}: expected a dictionary of groups, found {}",

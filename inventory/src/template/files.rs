@@ -171,7 +171,11 @@ pub(super) fn with_includes(
     environment.set_loader(move |name| {
         scope.note_varying();
         let found = folders.iter().map(|folder| folder.join(name)).find(|path| path.is_file());
-        let text = found.map(|path| rewrite::rewrite_file(name, &read(&loader, &path)?, &syntax));
+        let text = found.map(|path| {
+            let source = read(&loader, &path)?;
+            loader.refuse_replaced(&source, &syntax)?;
+            rewrite::rewrite_file(name, &source, &syntax)
+        });
         text.transpose().map_err(|error| to_jinja_error(&error))
     });
     environment

@@ -34,7 +34,7 @@ pub use self::filters::secrets::hash_password;
 pub(crate) use self::lookups::loop_items;
 pub use self::random::Random;
 use self::render::Render;
-pub use self::uses::{Use, uses_in_file, uses_in_text};
+pub use self::uses::{Replacement, Use, uses_in_file, uses_in_text};
 use crate::inventory::Inventory;
 use crate::value::{Map, Value, literal};
 

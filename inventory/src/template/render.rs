@@ -191,6 +191,7 @@ impl Render {
         scope: &Arc<dyn Scope>,
     ) -> Result<String> {
         let render = Self::new(scope);
+        scope.inventory().loader().refuse_replaced(source, syntax)?;
         let environment = files::with_includes(ENVIRONMENT.clone(), name, syntax, scope);
         let source = rewrite::rewrite_file(name, source, syntax)?;
         let context = Jinja::from_dyn_object(render.clone());
@@ -205,6 +206,7 @@ impl Render {
     pub fn run(source: &str, scope: &Arc<dyn Scope>) -> Result<(String, Option<Value>)> {
         let render = Self::new(scope);
         let context = Jinja::from_dyn_object(render.clone());
+        scope.inventory().loader().refuse_replaced(source, &FileSyntax::default())?;
         let text = if source.contains("include") || source.contains("import") {
             let environment =
                 files::with_includes(ENVIRONMENT.clone(), "", &FileSyntax::default(), scope);

@@ -1,13 +1,13 @@
 //! The filters, tests and lookups that a template names, found without running it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use minijinja::machinery::{Token, tokenize};
 
 use super::prepare::with_plain_spaces;
 use super::{FileSyntax, files, filters, lookups, predicates, rewrite, stack};
-use crate::Loader;
+use crate::loader::{Loader, lock};
 
 pub struct Use {
     /// `filter`, `test` or `lookup`.
@@ -37,6 +37,36 @@ pub fn uses_in_file(loader: &Loader, path: &Path, syntax: &FileSyntax) -> Result
     let (source, syntax) = syntax.with_header_of(name, files::read(loader, path)?)?;
     stack::large(|| rewrite::rewrite_file(name, &source, &syntax))?;
     uses(&source, &syntax)
+}
+
+/// A filter, test or lookup of the project's that has the name of a built-in one.
+#[derive(Clone)]
+pub struct Replacement {
+    pub kind: &'static str,
+    pub name: String,
+    pub file: PathBuf,
+}
+
+impl Loader {
+    /// From now on, a template that names one of them fails, and does not get the built-in one.
+    pub fn refuse_uses_of(&self, replacements: impl IntoIterator<Item = Replacement>) {
+        lock(&self.replacements).extend(replacements);
+    }
+
+    pub(super) fn refuse_replaced(&self, source: &str, syntax: &FileSyntax) -> Result<()> {
+        let replacements = lock(&self.replacements);
+        for Replacement { kind, name, file } in replacements.iter() {
+            let is_it = |used: &Use| used.kind == *kind && used.name == *name;
+            // A template that does not parse gets a better message from the parser.
+            ensure!(
+                !source.contains(name)
+                    || !uses(source, syntax).unwrap_or_default().iter().any(is_it),
+                "Ansible would use the {kind} plugin {name} ({}), and muster runs no Python plugins",
+                file.display()
+            );
+        }
+        Ok(())
+    }
 }
 
 fn uses(source: &str, syntax: &FileSyntax) -> Result<Vec<Use>> {

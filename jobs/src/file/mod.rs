@@ -100,8 +100,7 @@ pub struct Job {
     pub args: Vec<String>,
     #[serde(default)]
     pub check: bool,
-    #[serde(default = "yes")]
-    pub diff: bool,
+    diff: Option<bool>,
     #[serde(default)]
     pub ask: Ask,
 
@@ -245,6 +244,11 @@ impl JobsFile {
 }
 
 impl Job {
+    /// A playbook may edit any file, so its diffs are shown only where they are asked for.
+    pub fn shows_diffs(&self) -> bool {
+        self.diff.unwrap_or(self.command != Command::Play)
+    }
+
     fn complete(
         &mut self,
         folder: &Path,
@@ -353,10 +357,6 @@ fn span<'d, D: Deserializer<'d>>(from: D) -> Result<Option<Duration>, D::Error> 
 
 fn number<const N: usize>() -> usize {
     N
-}
-
-fn yes() -> bool {
-    true
 }
 
 fn bad_news_and_its_end() -> Vec<Occasion> {

@@ -7,7 +7,7 @@ use std::process::{ChildStdout, Command, ExitStatus, Stdio};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use serde_json::Value;
@@ -135,7 +135,12 @@ impl Server {
             .args(git.arguments(|file| job.own_file(file).display().to_string()));
         let (status, output, errors) =
             leash.capture(command.current_dir(&folder).stdin(Stdio::null()))?;
-        ensure!(status.success(), "git could not fetch {}: {}", git.url, errors.trim());
+        if !status.success() {
+            // A submodule's URL, or a proxy's, may have a password in it.
+            let mut message = format!("git could not fetch {}: {}", git.url, errors.trim());
+            muster_inventory::mask(&mut message, []);
+            bail!(message);
+        }
         Ok(Workplace { folder, revision: Some(String::from_utf8_lossy(&output).trim().into()) })
     }
 

@@ -64,7 +64,7 @@ impl Webhooks {
             "id": run.id, "name": job.name, "created_by": run.launched_by, "status": ending.status.name(), "events": occasions,
             "started": run.started.map(time_text), "finished": time_text(ending.time), "traceback": ending.explanation,
             "inventory": job.inventory.join(" "), "playbook": job.playbook, "limit": run.launch.limit.as_ref().or(job.limit.as_ref()),
-            "extra_vars": Value::Object(run.launch.extra_vars.clone()).to_string(), "hosts": hosts.collect::<Map<_, _>>(),
+            "extra_vars": run.launch.shown_variables(), "hosts": hosts.collect::<Map<_, _>>(),
             "text": format!("muster: {}, run {}: {}. {url}", job.name, run.id, ending.status.name()), "url": url,
         })
     }

@@ -59,7 +59,7 @@ impl Web {
             "elapsed": run.started.map_or(0, |start| run.finished.unwrap_or(now()) - start) as f64 / 1000.0,
             "status": status.name(), "failed": status.is_failure() || *status == Status::Canceled, "event_processing_finished": status.is_over(),
             "job_explanation": run.explanation, "launch_type": run.launch_type, "job_type": if launch.check { "check" } else { "run" },
-            "limit": text(launch.limit.as_ref().or(job.and_then(|job| job.limit.as_ref()))), "extra_vars": Value::Object(launch.extra_vars.clone()).to_string(),
+            "limit": text(launch.limit.as_ref().or(job.and_then(|job| job.limit.as_ref()))), "extra_vars": launch.shown_variables(),
             "job_tags": text(launch.tags.as_ref()), "skip_tags": text(launch.skip_tags.as_ref()), "verbosity": launch.verbosity,
             "playbook": text(job.and_then(|job| job.playbook.as_ref())), "scm_revision": run.revision, "exit_code": run.exit_code,
             "host_counts": { "all": run.hosts, "changed": run.changed_hosts, "failed": run.failed_hosts },

@@ -78,11 +78,12 @@ fn python_of(call: &Call<'_>) -> Result<Option<String>> {
     let (vars, library) = (call.setting.host_vars, call.setting.library);
     let mut chosen = vars.get::<String>("ansible_python_interpreter")?;
     // The implicit localhost has the Python of ansible-core, and so the packages installed beside it.
-    if chosen.is_none()
-        && call.setting.folder.is_some()
-        && !vars.variables().inventory().group_hosts("all").iter().any(|host| host == vars.name())
+    if call.setting.folder.is_some()
+        && let Some(python) =
+            chosen.as_mut().filter(|python| **python == muster_inventory::playbook_python())
     {
-        chosen = library.installation().map(|found| muster_tasks::quote(&found.python));
+        *python =
+            muster_tasks::quote(library.installation().map_or(&*python, |found| &found.python));
     }
     if chosen.is_none()
         && let Some(text) =

@@ -126,7 +126,32 @@ impl Foreign {
         }
     }
 
+    /// Whether its code takes notice of check mode. `AnsibleModule` does so for a module that uses it.
+    fn knows_check_mode(&self) -> bool {
+        let signs: &[&str] = match self.style {
+            Style::Python => &["AnsibleModule", "check_mode"],
+            _ => &["_ansible_check_mode"],
+        };
+        let text = String::from_utf8_lossy(&self.content);
+        let is_comment =
+            |line: &str| self.style != Style::Binary && line.trim_start().starts_with('#');
+        text.lines().any(|line| !is_comment(line) && signs.iter().any(|sign| line.contains(sign)))
+    }
+
     pub(crate) async fn attempt(&self, call: &Call<'_>) -> Result<Reply> {
+        for (name, value) in &call.0 {
+            if is_secret_argument(&name.to_string(), value) {
+                call.setting.run.keep_secret(&value.to_string());
+            }
+        }
+        if call.is_check() && !self.knows_check_mode() {
+            let reason = format!(
+                "the module {} is skipped in check mode, since it does not read _ansible_check_mode",
+                self.name
+            );
+            call.warn(reason.clone());
+            return Ok(Reply::skipped(reason));
+        }
         let mut arguments = call.0.clone();
         arguments.extend(self.circumstances(call));
         let json = Value::from(arguments.clone()).to_python_json()?;
@@ -156,7 +181,7 @@ impl Foreign {
             }
         };
         let script = Call::with_work_folder(interpreter.into_script(script, &self.name));
-        // In check mode too: the module is told of it, and has the last word.
+        // In check mode too: the module is told of it, and was seen to take notice.
         let permit = Gate::Open.pass().context("the gate is closed")?;
         let output =
             call.target()?.run(permit, Call::command(script, Care::Foreign).stdin(input)).await?;
@@ -177,21 +202,38 @@ impl Foreign {
             "no_target_syslog",
             &["ANSIBLE_NO_TARGET_SYSLOG"],
         );
+        let own_choice = setting.host_vars.get::<bool>("ansible_no_target_syslog").ok().flatten();
+        let spares_log = own_choice.or(spares_log.ok().flatten()) == Some(true);
+        let config = setting.library.config();
+        let facility = config.text("defaults", "syslog_facility", &["ANSIBLE_SYSLOG_FACILITY"]);
+        let special_filesystems = config
+            .list("selinux", "special_context_filesystems", &["ANSIBLE_SELINUX_SPECIAL_FS"])
+            .unwrap_or_else(|| {
+                ["fuse", "nfs", "vboxsf", "ramfs", "9p", "vfat"].map(String::from).into()
+            });
         map! {
             "_ansible_check_mode" => call.is_check(),
-            "_ansible_no_log" => setting.is_secret || matches!(spares_log, Ok(Some(true))),
+            "_ansible_no_log" => setting.is_secret || spares_log,
             "_ansible_debug" => false,
             "_ansible_diff" => setting.diff,
             "_ansible_verbosity" => u32::from(setting.verbosity),
             "_ansible_version" => ANSIBLE_VERSION,
             "_ansible_module_name" => &self.name,
-            "_ansible_syslog_facility" => "LOG_USER",
-            "_ansible_selinux_special_fs" => Value::from_iter(["fuse", "nfs", "vboxsf", "ramfs", "9p", "vfat"]),
+            "_ansible_syslog_facility" => facility.unwrap_or_else(|| "LOG_USER".into()),
+            "_ansible_selinux_special_fs" => Value::from_iter(&special_filesystems),
             "_ansible_shell_executable" => setting.shell().ok(),
             "_ansible_keep_remote_files" => false,
             "_ansible_remote_tmp" => "~/.ansible/tmp",
         }
     }
+}
+
+/// An argument with such a name may also be a switch, a choice or the path of a file.
+fn is_secret_argument(name: &str, value: &Value) -> bool {
+    let Some(text) = value.as_str() else { return false };
+    let is_choice = ["always", "never", "on_create", "present", "absent"].contains(&text);
+    let is_path = text.starts_with(['/', '~']) && !name.contains("pass");
+    muster_inventory::is_secret_name(name) && !is_choice && !is_path && value.as_flag().is_none()
 }
 
 fn is_support(name: &str) -> bool {

@@ -45,10 +45,10 @@ impl Library {
         let library = Self { config: config.clone(), ..Self::default() };
         let given =
             module_path.iter().flat_map(|paths| paths.split(':')).filter(|path| !path.is_empty());
-        let folders = given.map(expand_path).chain(library.configured("library", "modules"));
+        let folders = given.map(expand_path).chain(config.plugin_path("library"));
         let found = folders.flat_map(|folder| modules_in(&folder, DEEPEST));
         library.own.borrow_mut().extend(found.collect::<Vec<_>>().into_iter().rev());
-        let folders = library.configured("action_plugins", "action");
+        let folders = config.plugin_path("action_plugins");
         library
             .actions
             .borrow_mut()
@@ -83,6 +83,17 @@ impl Library {
         Some(self.collection(name)?.folder.clone())
     }
 
+    /// The name of the collection that `path` lies in, unless another copy of it is the one in use.
+    pub fn collection_around(&self, path: &Path) -> Option<String> {
+        let is_root = |folder: &Path| folder.ends_with("ansible_collections");
+        let folder =
+            path.ancestors().find(|folder| folder.ancestors().nth(2).is_some_and(is_root))?;
+        let namespace = folder.parent()?.file_name()?.to_str()?;
+        let name = format!("{namespace}.{}", folder.file_name()?.to_str()?);
+        let in_use = self.collection_folder(&name)?.canonicalize().ok()?;
+        (in_use == folder.canonicalize().ok()?).then_some(name)
+    }
+
     pub(crate) fn collection(&self, name: &str) -> Option<Rc<Collection>> {
         if let Some(known) = self.collections.borrow().get(name) {
             return Some(known.clone());
@@ -111,40 +122,47 @@ impl Library {
             .rev()
             .map(|folder| folder.join("collections"))
             .collect();
-        roots.extend(
-            self.search_path("collections_path").unwrap_or_else(|| usual_folders("collections")),
+        roots.extend(self.config.collections_path());
+        if let Some(found) = roots.iter().find_map(within) {
+            return Some(found);
+        }
+        let scans_packages = self.config.flag(
+            "defaults",
+            "collections_scan_sys_path",
+            &["ANSIBLE_COLLECTIONS_SCAN_SYS_PATH"],
         );
-        roots
-            .iter()
-            .find_map(within)
-            .or_else(|| self.installation()?.packages.iter().find_map(within))
+        if matches!(scans_packages, Ok(Some(false))) {
+            return None;
+        }
+        self.installation()?.packages.iter().find_map(within)
     }
 
     pub(crate) fn installation(&self) -> Option<&Installation> {
         self.installation.get_or_init(Installation::find).as_ref()
     }
 
+    /// A library with the same folders, to which more can be added without changing this one.
+    #[must_use]
+    pub fn fork(&self) -> Self {
+        Self {
+            config: self.config.clone(),
+            folders: self.folders.clone(),
+            playbook_folders: self.playbook_folders.clone(),
+            own: self.own.clone(),
+            actions: self.actions.clone(),
+            ..Self::default()
+        }
+    }
+
     /// The project's and then the configured folders of `module_utils`, `filter_plugins` and their like.
     pub fn plugin_folders(&self, kind: &str) -> Vec<PathBuf> {
         let own: Vec<_> = self.folders.borrow().iter().map(|folder| folder.join(kind)).collect();
-        [own, self.configured(kind, kind.trim_end_matches("_plugins"))].concat()
-    }
-
-    fn configured(&self, key: &str, usual: &str) -> Vec<PathBuf> {
-        self.search_path(key).unwrap_or_else(|| usual_folders(&format!("plugins/{usual}")))
-    }
-
-    fn search_path(&self, key: &str) -> Option<Vec<PathBuf>> {
-        self.config.search_path("defaults", key, &[&format!("ANSIBLE_{}", key.to_uppercase())])
+        [own, self.config.plugin_path(kind)].concat()
     }
 
     pub(crate) fn config(&self) -> &Config {
         &self.config
     }
-}
-
-fn usual_folders(name: &str) -> Vec<PathBuf> {
-    ["~/.ansible", "/usr/share/ansible"].map(|home| expand_path(home).join(name)).into()
 }
 
 /// With their names, which lack any extension. Those nearest the top come first.

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
+use muster_inventory::PYTHON_VARIABLE;
 
-use super::{CORE, Library, installation};
+use super::{CORE, Library};
 use crate::Spec;
 use crate::bridge::Foreign;
 use crate::catalogue::{find, is_ansible_s};
@@ -197,10 +198,10 @@ impl Library {
 
     fn remedy(&self, name: &str) -> String {
         let (collection, _) = split(name);
-        let core = match std::env::var_os(installation::CHOSEN) {
+        let core = match std::env::var_os(PYTHON_VARIABLE) {
             Some(_) => format!(
                 "ansible-core for the Python that {} names (pip install ansible-core)",
-                installation::CHOSEN
+                PYTHON_VARIABLE
             ),
             None => "ansible-core on this machine (pip install ansible-core)".into(),
         };

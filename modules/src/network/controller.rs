@@ -19,7 +19,10 @@ async fn fetch(UrlRequest { url, options }: &UrlRequest) -> Result<Vec<u8>> {
     let given = |name: &str| options.get(name).filter(|value| value.is_true());
     let flag = |name: &str| options.get(name).and_then(Value::as_flag);
     for name in ["ciphers", "unix_socket", "unredirected_headers", "use_gssapi"] {
-        ensure!(given(name).is_none(), "the option {name} is not supported");
+        ensure!(
+            given(name).is_none() || flag(name) == Some(false),
+            "the option {name} is not supported"
+        );
     }
     let seconds = given("timeout").map_or(Ok(10.0), Value::read_as::<f64>)?;
     let patience = Duration::try_from_secs_f64(seconds.min(1e9))?;

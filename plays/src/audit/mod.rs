@@ -14,6 +14,7 @@ use crate::Options;
 use crate::model::{Action, Play, Playbook, Step, Task};
 use crate::read::find_module;
 use crate::run::PlaySettings;
+use crate::unsupported::plugins::Plugin;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
@@ -49,20 +50,36 @@ struct Audit<'a> {
 
 /// In the order of their verdicts, kinds and names.
 pub fn audit(playbooks: &[Playbook], variables: &Variables, options: &Options) -> Vec<Finding> {
-    let (findings, scanned, followed, template_folders) = Default::default();
+    let mut audit = look_through(playbooks, variables, options);
+    audit.plugins();
+    audit.findings.into_iter().collect()
+}
+
+pub(crate) fn plugins_in_use(
+    playbooks: &[Playbook],
+    variables: &Variables,
+    options: &Options,
+) -> Vec<Plugin> {
+    look_through(playbooks, variables, options).plugins_in_use()
+}
+
+fn look_through<'a>(
+    playbooks: &[Playbook],
+    variables: &Variables,
+    options: &'a Options,
+) -> Audit<'a> {
     let mut audit = Audit {
         variables: options.variables(variables),
         options,
-        findings,
-        scanned,
-        followed,
-        template_folders,
+        findings: BTreeSet::new(),
+        scanned: HashSet::new(),
+        followed: HashSet::new(),
+        template_folders: Vec::new(),
     };
     playbooks.iter().flat_map(|playbook| &playbook.plays).for_each(|play| audit.play(play));
     audit.inventory();
     audit.remaining_templates();
-    audit.plugins();
-    audit.findings.into_iter().collect()
+    audit
 }
 
 impl Audit<'_> {

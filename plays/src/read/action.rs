@@ -137,6 +137,14 @@ impl<'a> Invocation<'a> {
             _ if has_free_form => {
                 self.arguments.extend([(FREE_FORM.into(), like_line(rest.into()))])
             }
+            template
+                if has_tags(template) && spec.is_some_and(|spec| spec.name() == "set_fact") =>
+            {
+                return Err(self.place.fault(
+                    "set_fact takes only name=value words, and Ansible sets no variable from a lone template; \
+                     write it as `args:` of the task",
+                ));
+            }
             template if has_tags(template) => self.argument_sets.push(template.into()),
             _ => {
                 return Err(self.place.fault(format!(

@@ -1,5 +1,7 @@
 //! The keywords of plays, roles, blocks and tasks, and what inner ones inherit of them.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use muster_inventory::{Layer, Value, did_you_mean, is_identifier};
 
@@ -17,6 +19,8 @@ pub(super) const OF_TASK: &str = "action args async changed_when delay delegate_
     loop loop_control notify poll register retries until when";
 pub(super) const OF_INCLUDE: &str = "action args collections debugger ignore_errors listen loop loop_control name no_log register \
     run_once tags timeout vars when";
+/// The keywords of an import that do not reach the tasks that it brings.
+const UNINHERITED: &str = "async changed_when delay failed_when listen poll register retries until";
 pub(super) const OF_LOOP: &str =
     "break_when extended extended_allitems index_var label loop_var pause";
 
@@ -56,6 +60,18 @@ impl Place<'_> {
 }
 
 impl Reader<'_> {
+    /// `scope` is that of the import at `place`.
+    pub(super) fn drop_uninherited(&self, place: Place<'_>, scope: &mut Scope, import: &str) {
+        let Some(Value::Map(keywords)) = scope.keywords.last_mut() else { return };
+        for (keyword, place) in place.keys().filter(|(key, _)| is_among(key, &[UNINHERITED])) {
+            Arc::make_mut(keywords).shift_remove(keyword.as_str());
+            self.variables.inventory().loader().warn(format!(
+                "{}: {keyword} has no effect on {import}, as in Ansible; put it on the tasks",
+                place.origin()
+            ));
+        }
+    }
+
     /// `outer` with the keywords at `place`, but for its `vars`, whose precedence depends on what it is.
     pub(super) fn inherit(&self, outer: &Scope, place: Place<'_>) -> Result<Scope> {
         let all = |key| place.get(key).map_or(&[][..], |found| found.value().one_or_many());
@@ -64,6 +80,12 @@ impl Reader<'_> {
         scope.when.extend_from_slice(all("when"));
         scope.environment.extend_from_slice(all("environment"));
         scope.collections.splice(0..0, all("collections").iter().map(ToString::to_string));
+        if let Some(own) = scope.own_collection.as_ref().filter(|_| scope.roles.is_empty())
+            && scope.collections.first() != Some(own)
+            && !all("collections").contains(&own.into())
+        {
+            scope.collections.insert(0, own.clone());
+        }
         if let Some(debugger) =
             place.get("debugger").filter(|debugger| debugger.value().as_str() != Some("never"))
         {

@@ -15,13 +15,6 @@ pub(super) struct FoundRole {
     pub path: PathBuf,
 }
 
-fn configured(config: &Config, key: &str, usual: &[&str]) -> Vec<PathBuf> {
-    let usual = || usual.iter().map(|path| expand_path(path)).collect();
-    config
-        .search_path("defaults", key, &[&format!("ANSIBLE_{}", key.to_uppercase())])
-        .unwrap_or_else(usual)
-}
-
 /// For `namespace.collection.rest`: the collection's name, its folder, and the rest as a path.
 fn in_collection(library: &Library, name: &str) -> Option<(String, PathBuf, String)> {
     let [namespace, collection, rest] =
@@ -89,9 +82,8 @@ impl Reader<'_> {
     }
 
     pub fn role_folders(&self, scope: &Scope) -> Vec<PathBuf> {
-        let usual = ["~/.ansible/roles", "/usr/share/ansible/roles", "/etc/ansible/roles"];
         let mut folders = vec![self.play.folder.join("roles")];
-        folders.extend(configured(self.config(), "roles_path", &usual));
+        folders.extend(self.config().roles_path());
         folders.extend(scope.role().and_then(|role| role.path.parent()).map(PathBuf::from));
         folders.push(self.play.folder.clone());
         folders

@@ -23,7 +23,12 @@ impl Playbook {
         Ok(Self {
             name: name.into(),
             plays: plays_in(&path, &Scope::default(), &options.variables(variables), options)?,
+            path,
         })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     /// One task for the hosts of `pattern`.
@@ -36,14 +41,12 @@ impl Playbook {
         let play = map! { "name" => "Ansible Ad-Hoc", "hosts" => pattern, "gather_facts" => false, "tasks" => vec![task.into()] };
         let place =
             Place { node: &Node::of(play.into(), 0), source: &Source::named("the command line") };
-        let plays = vec![read_play(
-            place,
-            &variables.inventory().playbook_dir(),
-            &Scope::default(),
-            &options.variables(variables),
-            options,
-        )?];
-        Ok(Self { name: String::new(), plays })
+        let folder = variables.inventory().playbook_dir();
+        let own_collection = options.library.collection_around(&folder);
+        let scope = Scope { own_collection, ..Scope::default() };
+        let plays =
+            vec![read_play(place, &folder, &scope, &options.variables(variables), options)?];
+        Ok(Self { name: String::new(), path: folder, plays })
     }
 }
 
@@ -61,6 +64,7 @@ fn plays_in(
     }
     let mut scope = outer.clone();
     scope.files.push(path.into());
+    scope.own_collection = options.library.collection_around(path).or(scope.own_collection);
     options.library.add_plugins_in(folder);
     let (mut plays, mut faults) = (Vec::new(), Vec::new());
     for place in whole.items("a playbook")? {

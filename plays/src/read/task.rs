@@ -49,9 +49,10 @@ impl Reader<'_> {
             let mut scope = self.inherit(outer, place)?;
             scope.vars.extend(place.own_vars()?);
             let part = |key| self.steps(place.get(key), &scope);
+            let in_rescue = Scope { is_in_rescue: true, ..scope.clone() };
             return Ok(Step::Block {
                 body: part("block")?,
-                rescue: part("rescue")?,
+                rescue: self.steps(place.get("rescue"), &in_rescue)?,
                 always: part("always")?,
             });
         }
@@ -72,6 +73,7 @@ impl Reader<'_> {
             "import_tasks" | "import_role" | "include_tasks" | "include_role" => {
                 check_inclusion(place, &invocation, repeat.is_some())?;
                 if kind.starts_with("import") {
+                    self.drop_uninherited(place, &mut scope, kind);
                     return self.bring(
                         &invocation.arguments,
                         kind == "import_role",
@@ -118,16 +120,23 @@ impl Reader<'_> {
         })))
     }
 
-    /// A real module that cannot run stops the reading, unless only some hosts would need it.
+    /// Whether the run may end without any host having reached a task with that scope.
+    fn may_be_passed(&self, scope: &Scope) -> bool {
+        !scope.when.is_empty()
+            || scope.is_handler
+            || scope.is_in_rescue
+            || !self.options.tags.select(&scope.tags)
+    }
+
+    /// A real module that cannot run stops the reading, unless no host may come to need it.
     fn module(&self, invocation: &Invocation<'_>, scope: &Scope) -> Result<Action> {
         if has_tags(&invocation.module) {
             return Ok(Action::Undecided);
         }
         match find_module(&self.options.library, &invocation.module, scope) {
             Ok(module) => Ok(Action::Module(module)),
-            Err(error)
-                if self.options.audit || !scope.when.is_empty() && !error.is::<Unknown>() =>
-            {
+            Err(_) if self.options.audit => Ok(Action::Undecided),
+            Err(error) if self.may_be_passed(scope) && !error.is::<Unknown>() => {
                 Ok(Action::Undecided)
             }
             Err(error) => Err(invocation.place.fault(error)),

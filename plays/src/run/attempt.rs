@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use muster_events::Kind;
-use muster_inventory::{HostVars, Layer, Map, Undefined, Value, map};
+use muster_inventory::{HostVars, Map, Undefined, Value, map};
 use muster_modules::{Effect, Job, Module, Reply, Setting};
 use muster_tasks::Gate;
 
@@ -41,19 +41,25 @@ fn seconds(amount: Option<f64>) -> Option<Duration> {
     amount.and_then(|amount| Duration::try_from_secs_f64(amount.min(1e9)).ok())
 }
 
+fn usual_poll_seconds(vars: &HostVars) -> Result<u64> {
+    let config = vars.variables().inventory().loader().config();
+    Ok(config.number("defaults", "poll_interval", &["ANSIBLE_POLL_INTERVAL"])?.unwrap_or(15))
+}
+
 impl Attempt<'_> {
     pub fn skipped(condition: &Value) -> Outcome {
         let values = map! { "skipped" => true, "skip_reason" => "Conditional result was False", "false_condition" => condition.clone().into_unsafe() };
         Reply::new(false).with_all(values).into()
     }
 
-    pub async fn once(&self, vars: &HostVars, item: &Map) -> Outcome {
-        let outcome = match first_false(&self.task.scope.when, vars) {
-            Ok(Some(condition)) => Ok(Self::skipped(condition)),
-            Ok(None) => self.carry_out(vars, item).await,
-            Err(error) => Err(error),
+    /// # Errors
+    /// If the task's condition, keywords or arguments cannot be evaluated. That also ends its loop.
+    pub async fn once(&self, vars: &HostVars, item: &Map) -> Result<Outcome> {
+        let outcome = match first_false(&self.task.scope.when, vars)? {
+            Some(condition) => Self::skipped(condition),
+            None => self.carry_out(vars, item).await?,
         };
-        self.judged(outcome.unwrap_or_else(|error| Outcome::failed(&error)), vars)
+        Ok(self.judged(outcome, vars))
     }
 
     pub fn judged(&self, mut outcome: Outcome, vars: &HostVars) -> Outcome {
@@ -65,7 +71,7 @@ impl Attempt<'_> {
         outcome
     }
 
-    /// If that cannot be told, it is.
+    /// If `no_log` cannot be evaluated, the task is treated as secret.
     fn is_secret(&self, vars: &HostVars) -> bool {
         self.task
             .scope
@@ -90,10 +96,12 @@ impl Attempt<'_> {
                 find_module(&self.batch.session.options.library, &name, scope)?
             }
         };
-        let (arguments, delegate) = (
-            self.arguments(vars)?,
-            scope.get::<String>("delegate_to", vars)?.map(|name| self.known_as(name)),
-        );
+        self.check_keywords(vars)?;
+        let delegate = self.delegate(vars)?;
+        let arguments = match &delegate {
+            Some(name) => self.arguments(&self.with_connection_of(name, vars)?)?,
+            None => self.arguments(vars)?,
+        };
         let until = scope.conditions("until");
         let retries = scope
             .get::<i64>("retries", vars)?
@@ -119,6 +127,8 @@ impl Attempt<'_> {
                 break outcome;
             }
             if attempts > retries {
+                outcome.is_excused =
+                    outcome.values.get("failed_when_result").is_some_and(|says| !says.is_true());
                 outcome.values.extend(map! { "attempts" => retries, "failed" => true });
                 break outcome;
             }
@@ -145,13 +155,12 @@ impl Attempt<'_> {
         Ok(Outcome { delegate, ..outcome })
     }
 
-    fn known_as(&self, name: String) -> String {
-        let variables = self.batch.session.variables();
-        let inventory = variables.inventory();
-        inventory
-            .host_at(&name)
-            .filter(|_| !inventory.has_host(&name))
-            .map_or_else(|| name.clone(), String::from)
+    /// These keywords are read where an error cannot be reported, so a bad value fails the task here.
+    fn check_keywords(&self, vars: &HostVars) -> Result<()> {
+        for keyword in ["run_once", "any_errors_fatal", "ignore_errors", "ignore_unreachable"] {
+            self.task.scope.flag(keyword, vars)?;
+        }
+        self.task.scope.get::<i64>("throttle", vars).map(drop)
     }
 
     fn arguments(&self, vars: &HostVars) -> Result<Map> {
@@ -221,11 +230,12 @@ impl Attempt<'_> {
     ) -> Result<Outcome> {
         let (session, scope) = (self.batch.session, &self.task.scope);
         let of_host = match delegate.filter(|_| module.needs_host()) {
-            Some(name) => {
-                self.batch.vars_of(name, self.prepared)?.with_layer(Layer::results(item.clone()))
-            }
+            Some(name) => self.delegate_vars(name, vars, item)?,
             None => vars.clone(),
         };
+        if module.needs_host() {
+            muster_inventory::support::refuse_variables(&of_host)?;
+        }
         let connection = module
             .needs_host()
             .then(|| self.connection_settings(vars, &of_host))
@@ -236,7 +246,10 @@ impl Attempt<'_> {
         }
         let is_local = connection.as_ref().is_some_and(|connection| connection.address().is_none());
         let limit = seconds(scope.get("async", vars)?).filter(|limit| !limit.is_zero());
-        let poll = seconds(scope.get("poll", vars)?).unwrap_or(Duration::from_secs(15));
+        let poll = match seconds(scope.get("poll", vars)?) {
+            Some(own) => own,
+            None => Duration::from_secs(usual_poll_seconds(vars)?),
+        };
         let setting = Setting {
             run: session.run,
             host_vars: &of_host,

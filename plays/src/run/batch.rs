@@ -50,6 +50,7 @@ impl<'a> Batch<'a> {
         play_hosts: &'a [String],
         names: &[String],
     ) -> Self {
+        session.failed.borrow_mut().append(&mut session.left_out.take());
         let host = |name: &String| Host {
             name: name.clone(),
             is_failing: session.failed.borrow().contains(name).into(),
@@ -93,7 +94,11 @@ impl<'a> Batch<'a> {
         }
         self.play.vars.roles.borrow_mut().truncate(known_roles);
         for host in &self.hosts {
-            self.session.failed.borrow_mut().extend(host.has_failed().then(|| host.name.clone()));
+            if host.has_failed() {
+                self.session.failed.borrow_mut().insert(host.name.clone());
+            } else if host.is_counted_failed.get() {
+                self.session.left_out.borrow_mut().insert(host.name.clone());
+            }
             self.session
                 .unreachable
                 .borrow_mut()
@@ -112,8 +117,10 @@ impl<'a> Batch<'a> {
             self.task(&self.play.gather, &those(&active(hosts), lacks_facts), Context::default())
                 .await?;
         }
-        let forces =
-            self.settings.forces_handlers.unwrap_or(false) || self.session.options.force_handlers;
+        let forces = self.settings.forces_handlers.unwrap_or(
+            self.session.options.force_handlers
+                || self.session.switch("force_handlers")? == Some(true),
+        );
         for (index, steps) in self.play.sections.iter().enumerate() {
             let (entered, inner) =
                 (active(hosts), Context { has_cleanup: forces, ..Context::default() });
@@ -220,6 +227,16 @@ impl<'a> Batch<'a> {
             host.is_failing.set(held > 0 || host.is_failing.get());
         }
         outcome
+    }
+
+    pub fn count_others_as_failed(&self) {
+        for host in self.hosts.iter().filter(|host| host.is_active()) {
+            host.is_counted_failed.set(true);
+            self.session.run.warn(
+                "any_errors_fatal: the hosts that did not fail themselves finish this play through the rescue, \
+                 but count as failed in any later play, as in Ansible",
+            );
+        }
     }
 
     pub fn fail_all(&self) {

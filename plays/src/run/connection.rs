@@ -1,7 +1,7 @@
 //! How a task reaches its host, and the environment that it has there.
 
 use anyhow::{Context, Result, ensure};
-use muster_inventory::{Config, HostVars, Layer, Undefined, Value, map};
+use muster_inventory::{Config, HostVars, Layer, Map, Undefined, Value, map};
 use muster_runner::{ConnectionFlags, ConnectionSettings};
 
 use super::attempt::Attempt;
@@ -63,21 +63,20 @@ impl Attempt<'_> {
     pub fn environment(&self, vars: &HostVars) -> Result<Vec<(String, String)>> {
         let mut all = Vec::new();
         for written in &self.task.scope.environment {
-            let rendered = match vars.render(written) {
-                // A play's environment often builds on the facts that this task is about to gather.
-                Err(error)
-                    if error.is::<Undefined>()
-                        && std::ptr::eq(self.task, &*self.batch.play.gather) =>
-                {
-                    continue;
-                }
-                rendered => vars.without_omitted(rendered.context("environment")?),
+            let rendered = match written.as_map() {
+                Some(pairs) => render_each(pairs, vars),
+                None => vars.render(written),
             };
-            for part in Value::from(rendered).one_or_many().iter().filter(|part| part.is_true()) {
-                let pairs = part.as_map().with_context(|| {
-                    format!("environment must be a dictionary, not {}", part.kind())
-                })?;
-                all.extend(pairs.iter().map(|(name, value)| (name.to_string(), value.to_string())));
+            let rendered = Value::from(vars.without_omitted(rendered.context("environment")?));
+            match rendered.as_map() {
+                Some(pairs) => all
+                    .extend(pairs.iter().map(|(name, value)| (name.to_string(), value.to_string()))),
+                None if !rendered.is_true() => {}
+                None => self.batch.session.run.warn(format!(
+                    "{}: an environment that is {} is skipped, as in Ansible; it must be a dictionary",
+                    self.task.origin,
+                    rendered.kind()
+                )),
             }
         }
         let bad = all.iter().find(|(name, _)| !muster_inventory::is_identifier(name));
@@ -88,4 +87,18 @@ impl Attempt<'_> {
         );
         Ok(all)
     }
+}
+
+/// A variable that builds on the host's own environment is left out until that has been gathered.
+fn render_each(pairs: &Map, vars: &HostVars) -> Result<Value> {
+    let mut rendered = Map::new();
+    for (name, value) in pairs {
+        match vars.render(value) {
+            Ok(value) => rendered.extend([(name.clone(), value)]),
+            Err(error)
+                if error.is::<Undefined>() && format!("{error:#}").contains("'ansible_env'") => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(rendered.into())
 }

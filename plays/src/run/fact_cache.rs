@@ -1,6 +1,7 @@
 //! Ansible's `jsonfile` cache of facts: a file for each host, which both programs can read.
 
 use std::io::Write;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -77,7 +78,8 @@ impl FactCache {
                 }
                 return Ok(());
             }
-            std::fs::create_dir_all(&self.folder)?;
+            // Facts hold the host's environment, and whatever `set_fact` made cacheable.
+            std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
             let mut new = tempfile::NamedTempFile::new_in(&self.folder)?;
             new.write_all(&serde_json::to_vec_pretty(&Value::from(facts.clone()))?)?;
             anyhow::Ok(new.persist(&path).map(drop)?)

@@ -17,6 +17,8 @@ pub(super) struct Host {
     pub misses_rescue: Cell<bool>,
     /// How many `always` sections it is in on its way out.
     pub failures_held: Cell<u32>,
+    /// Another host failed under `any_errors_fatal`. In Ansible this one then counts as failed even after a `rescue`.
+    pub is_counted_failed: Cell<bool>,
     pub is_unreachable: Cell<bool>,
     pub has_ended: Cell<bool>,
     /// The key of the role that `end_role` is taking it out of.
@@ -43,7 +45,10 @@ impl Host {
     }
 
     pub fn is_out(&self) -> bool {
-        self.has_failed() || self.is_unreachable.get() || self.has_ended.get()
+        self.has_failed()
+            || self.is_counted_failed.get()
+            || self.is_unreachable.get()
+            || self.has_ended.get()
     }
 }
 

@@ -10,8 +10,9 @@ use muster_modules::Reply;
 use super::batch::{Batch, Context};
 use super::hosts::Host;
 use super::outcome::{Inclusion, Outcome};
-use crate::model::{Step, Task};
+use crate::model::{Action, Step, Task};
 use crate::read::Reader;
+use crate::unsupported::refuse_new_plugins;
 
 type Included<'h> = Vec<(Step, Vec<&'h Host>)>;
 
@@ -61,6 +62,9 @@ impl Batch<'_> {
                 }
             }
             read.extend(step.map(|step| (step, hosts)));
+        }
+        if matches!(task.action, Action::Include { .. }) {
+            refuse_new_plugins(self.session.options)?;
         }
         let lacks_one = read.len() < count;
         Ok((read, lacks_one))

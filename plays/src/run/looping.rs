@@ -17,18 +17,24 @@ impl Attempt<'_> {
             Ok(vars) => vars,
             Err(error) => return Outcome::failed(&error),
         };
-        let Some(repeat) = &self.task.repeat else { return self.once(&vars, &Map::new()).await };
-        let outcome = match self.items(repeat, &vars) {
-            Ok(items) => self.each(repeat, items, &vars).await,
+        let outcome = match &self.task.repeat {
+            Some(repeat) => self.looped(repeat, &vars).await,
+            None => self.once(&vars, &Map::new()).await,
+        };
+        outcome.unwrap_or_else(|error| self.judged(Outcome::failed(&error), &vars))
+    }
+
+    async fn looped(&self, repeat: &Repeat, vars: &HostVars) -> Result<Outcome> {
+        match self.items(repeat, vars) {
+            Ok(items) => self.each(repeat, items, vars).await,
             // A condition may be there to say that the list is not needed.
-            Err(error) if error.is::<Undefined>() => first_false(&self.task.scope.when, &vars)
+            Err(error) if error.is::<Undefined>() => first_false(&self.task.scope.when, vars)
                 .ok()
                 .flatten()
                 .map(Self::skipped)
                 .ok_or(error),
             Err(error) => Err(error),
-        };
-        outcome.unwrap_or_else(|error| self.judged(Outcome::failed(&error), &vars))
+        }
     }
 
     fn items(&self, repeat: &Repeat, vars: &HostVars) -> Result<Vec<Value>> {
@@ -55,19 +61,29 @@ impl Attempt<'_> {
         let control = Scope { keywords: vec![repeat.control.clone()], ..Scope::default() };
         let pause = Duration::try_from_secs_f64(control.get("pause", plain)?.unwrap_or(0.0))
             .context("loop_control's pause")?;
-        let (mut whole, mut results, mut lessons) = (
-            Outcome { looped: !items.is_empty(), is_ignored: true, ..Outcome::default() },
-            Vec::new(),
-            Vec::new(),
-        );
+        let mut whole = Outcome {
+            looped: !items.is_empty(),
+            is_ignored: true,
+            is_excused: true,
+            ..Outcome::default()
+        };
+        let mut results = Vec::new();
+        let mut lessons = Vec::new();
         let (items, mut learned) = (Value::from(items), plain.clone());
         for index in 0..items.one_or_many().len() {
             if index > 0 && !pause.is_zero() {
                 tokio::time::sleep(pause).await;
             }
             let (started, item) = (Instant::now(), item_vars(&control, &items, index, plain)?);
-            let mut outcome =
-                self.once(&learned.with_layer(Layer::results(item.clone())), &item).await;
+            let with_item = learned.with_layer(Layer::results(item.clone()));
+            let mut outcome = match self.once(&with_item, &item).await {
+                Ok(outcome) => outcome,
+                // As in Ansible, no later item runs, and the earlier ones' results are not kept.
+                Err(error) => {
+                    let failure = Outcome { is_secret: whole.is_secret, ..Outcome::failed(&error) };
+                    return Ok(self.judged(failure, &with_item));
+                }
+            };
             outcome.values.extend(item.clone());
             let new = outcome.lessons(self.task.scope.written("register"));
             if !new.is_empty() {
@@ -155,6 +171,7 @@ impl Outcome {
     /// Takes in an item's outcome, and gives its values.
     fn absorb(&mut self, item: Self) -> Value {
         self.is_ignored &= item.is_ignored || !item.is_bad();
+        self.is_excused &= !item.has_failed();
         self.is_secret |= item.is_secret;
         self.effects.extend(item.effects);
         self.notifications.extend(item.notifications);

@@ -68,8 +68,7 @@ impl Batch<'_> {
                 self.hosts.iter().for_each(|host| session.learn(&host.name, Lesson::ForgetFacts))
             }
             "clear_host_errors" => self.hosts.iter().for_each(|host| self.clear_errors(host)),
-            "refresh_inventory" => session
-                .change_inventory(|inventory| inventory.reloaded().map(|new| *inventory = new))?,
+            "refresh_inventory" => session.refresh_inventory()?,
             _ => {}
         }
         Ok(())
@@ -81,6 +80,7 @@ impl Batch<'_> {
         self.session.unreachable.borrow_mut().remove(&host.name);
         host.has_ended.set(host.has_ended.get() | host.is_failing.take());
         host.failures_held.set(0);
+        host.is_counted_failed.set(false);
         host.is_unreachable.set(false);
     }
 }

@@ -3,10 +3,12 @@
 mod attempt;
 mod batch;
 mod connection;
+mod delegate;
 mod fact_cache;
 mod handlers;
 mod hosts;
 mod include;
+mod inventory;
 mod looping;
 mod meta;
 mod outcome;
@@ -21,7 +23,8 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use muster_events::Kind;
-use muster_inventory::{Inventory, Lesson, ParseError, Variables};
+use muster_inventory::{Lesson, Origin, ParseError, Variables};
+use muster_modules::InventoryChange;
 use muster_runner::{ExitCode, Pool, Run};
 use tokio::sync::Semaphore;
 
@@ -40,6 +43,8 @@ pub struct Ending {
     pub is_fault: bool,
     /// The hosts that failed or could not be reached, and those of `only_hosts` that the run did not get to.
     pub lost: BTreeSet<String>,
+    /// The index of the last playbook that was begun.
+    pub last_playbook: usize,
 }
 
 /// What lasts from the first play to the last.
@@ -47,16 +52,21 @@ struct Session<'a> {
     run: &'a Run,
     options: &'a Options,
     variables: RefCell<Variables>,
+    /// What tasks have added to the inventory, to be added again when it is refreshed.
+    inventory_changes: RefCell<Vec<(InventoryChange, Origin)>>,
     pool: Pool,
     forks: Semaphore,
     cache: Option<FactCache>,
     stats: RefCell<Stats>,
     failed: RefCell<BTreeSet<String>>,
+    /// They count as failed once another batch begins, and not if the run ends first.
+    left_out: RefCell<BTreeSet<String>>,
     unreachable: RefCell<BTreeSet<String>>,
     /// `--start-at-task` has yet to find its task.
     is_seeking: Cell<bool>,
     is_stepping: Cell<bool>,
     was_cut_short: Cell<bool>,
+    current_playbook: Cell<usize>,
 }
 
 /// Runs `playbooks` until one fails. A fault that ends the run is told as an event.
@@ -72,6 +82,7 @@ pub async fn run(run: &Run, playbooks: &[Playbook], options: &Options) -> Ending
         outcome.map(|code| Ending {
             code,
             is_fault: false,
+            last_playbook: session.current_playbook.get(),
             lost: session
                 .failed
                 .take()
@@ -85,7 +96,7 @@ pub async fn run(run: &Run, playbooks: &[Playbook], options: &Options) -> Ending
         run.emit(Kind::Error { message: format!("{error:#}") });
         let code =
             if error.is::<ParseError>() { ExitCode::HostUnreachable } else { ExitCode::Error };
-        Ending { code, is_fault: true, lost: BTreeSet::new() }
+        Ending { code, is_fault: true, lost: BTreeSet::new(), last_playbook: 0 }
     })
 }
 
@@ -98,15 +109,18 @@ impl<'a> Session<'a> {
             run,
             options,
             variables: variables.into(),
+            inventory_changes: RefCell::default(),
             pool: Pool::new(run.gate()),
             forks: Semaphore::new(run.forks().clamp(1, Semaphore::MAX_PERMITS)),
             cache,
             stats: RefCell::default(),
             failed: RefCell::default(),
+            left_out: RefCell::default(),
             unreachable: RefCell::default(),
             is_seeking: options.start_at_task.is_some().into(),
             is_stepping: options.step.into(),
             was_cut_short: false.into(),
+            current_playbook: 0.into(),
         })
     }
 
@@ -116,14 +130,6 @@ impl<'a> Session<'a> {
 
     fn switch(&self, key: &str) -> Result<Option<bool>> {
         options::switch(self.variables().inventory().loader().config(), key)
-    }
-
-    fn change_inventory(&self, change: impl FnOnce(&mut Inventory) -> Result<()>) -> Result<()> {
-        let variables = self.variables();
-        let mut inventory = variables.inventory().clone();
-        change(&mut inventory)?;
-        self.variables.replace(variables.with_inventory(inventory));
-        Ok(())
     }
 
     fn learn(&self, host: &str, lesson: Lesson) {
@@ -149,7 +155,8 @@ impl<'a> Session<'a> {
     }
 
     async fn playbooks(&self, playbooks: &[Playbook]) -> Result<ExitCode> {
-        for playbook in playbooks {
+        for (index, playbook) in playbooks.iter().enumerate() {
+            self.current_playbook.set(index);
             let mut was_aborted = false;
             for play in &playbook.plays {
                 let ledger = Ledger::new(self, play);

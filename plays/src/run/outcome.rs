@@ -29,6 +29,8 @@ pub(super) struct Outcome {
     pub is_secret: bool,
     /// Its failure, or its host's absence, does not count.
     pub is_ignored: bool,
+    /// Its retries ran out, so `failed` is true, but `failed_when` says that it has not failed.
+    pub is_excused: bool,
     pub delegate: Option<String>,
     pub looped: bool,
 }
@@ -60,21 +62,23 @@ impl Outcome {
         self.values.insert(name.into(), value.into());
     }
 
+    pub fn has_failed(&self) -> bool {
+        self.is("failed") && !self.is_excused
+    }
+
     pub fn is_bad(&self) -> bool {
-        self.is("failed") || self.is("unreachable")
+        self.has_failed() || self.is("unreachable")
     }
 
     pub fn status(&self) -> Status {
         let statuses = [
-            ("failed", Status::Failed),
-            ("unreachable", Status::Unreachable),
-            ("skipped", Status::Skipped),
-            ("changed", Status::Changed),
+            (self.has_failed(), Status::Failed),
+            (self.is("unreachable"), Status::Unreachable),
+            (self.is("skipped"), Status::Skipped),
+            (self.is("changed"), Status::Changed),
         ];
-        let own = statuses
-            .into_iter()
-            .find(|(name, _)| self.is(name))
-            .map_or(Status::Ok, |(_, status)| status);
+        let own =
+            statuses.into_iter().find(|(holds, _)| *holds).map_or(Status::Ok, |(_, status)| status);
         if self.is_bad() && self.is_ignored { Status::Ignored } else { own }
     }
 

@@ -5,7 +5,6 @@ use muster_inventory::{Config, Inventory, Random, Value, Variables};
 
 use crate::Options;
 use crate::model::Play;
-use crate::options::switch;
 use crate::scope::Scope;
 
 pub(crate) struct PlaySettings {
@@ -66,9 +65,7 @@ impl PlaySettings {
             order: own.get("order", &vars)?.unwrap_or_else(|| "inventory".into()),
             serial: listed("serial")?,
             is_free,
-            forces_handlers: own
-                .get("force_handlers", &vars)?
-                .or(switch(config, "force_handlers")?),
+            forces_handlers: own.get("force_handlers", &vars)?,
             most_failures: percentage.transpose().context("max_fail_percentage")?,
             gathers: own.get("gather_facts", &vars)?.unwrap_or(gathering != "explicit"),
             is_smart: gathering == "smart",

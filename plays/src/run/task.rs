@@ -8,7 +8,7 @@ use futures::future::join_all;
 use indexmap::IndexSet;
 use muster_events::{Kind, Status};
 use muster_inventory::{HostVars, Lesson, Map, Value, has_tags, map};
-use muster_modules::{Effect, InventoryChange};
+use muster_modules::Effect;
 use tokio::sync::Semaphore;
 
 use super::attempt::Attempt;
@@ -57,10 +57,15 @@ impl Batch<'_> {
         let name = self.announce(task, &vars);
         let is_for_all = matches!(&task.action, Action::Module(module) if module.is_native("add_host") || module.is_native("pause"));
         let flag = |keyword| task.scope.get::<bool>(keyword, &vars).ok().flatten();
-        let (is_once, is_fatal) = (
-            is_for_all || flag("run_once") == Some(true),
-            flag("any_errors_fatal").or(self.session.switch("any_errors_fatal")?) == Some(true),
-        );
+        let shares_result = flag("run_once") == Some(true) && !self.settings.is_free;
+        let is_once = is_for_all || flag("run_once") == Some(true);
+        // Ansible decides this without templating, so for either keyword a template counts as true.
+        let is_template =
+            |keyword| task.scope.written(keyword).and_then(Value::as_str).is_some_and(has_tags);
+        let asks_fatal =
+            flag("any_errors_fatal").or(self.session.switch("any_errors_fatal")?) == Some(true);
+        let is_fatal =
+            (asks_fatal || is_template("any_errors_fatal")) && !is_template("ignore_errors");
         if self.settings.is_free && (is_once || is_fatal || self.settings.most_failures.is_some()) {
             self.session.run.warn("with the free strategy, run_once, any_errors_fatal and max_fail_percentage have no effect");
         }
@@ -73,7 +78,7 @@ impl Batch<'_> {
         let running = if is_once { std::slice::from_ref(first) } else { hosts };
         let outcomes = self.on_each(task, &name, &prepared, running, context).await;
         let results: Vec<_> = running.iter().copied().zip(outcomes).collect();
-        self.take_effect(task, &results, is_once, context)?;
+        self.take_effect(task, &results, shares_result, context)?;
         self.session.tell_warnings();
         let has_bad = results.iter().any(|(_, outcome)| outcome.is_bad() && !outcome.is_ignored);
         let (included, lacks_file) = self.read_included(task, &name, results, context)?;
@@ -81,6 +86,16 @@ impl Batch<'_> {
             let others =
                 self.hosts.iter().filter(|host| is_once && context.is_guarded && host.is_active());
             others.for_each(|host| host.misses_rescue.set(true));
+            if is_fatal != asks_fatal {
+                self.session.run.warn(format!(
+                    "{}: as in Ansible, a template in any_errors_fatal or ignore_errors counts as true \
+                     in deciding whether the other hosts go on",
+                    task.origin
+                ));
+            }
+            if is_fatal && context.is_guarded {
+                self.count_others_as_failed();
+            }
             if is_once || is_fatal {
                 self.fail_all();
             }
@@ -155,12 +170,12 @@ impl Batch<'_> {
         &self,
         task: &Task,
         results: &[(&Host, Outcome)],
-        is_once: bool,
+        shares_result: bool,
         context: Context,
     ) -> Result<()> {
         let (mut changes, mut notified) = (Vec::new(), Vec::new());
         for (host, outcome) in results {
-            let sharing = if is_once {
+            let sharing = if shares_result {
                 self.hosts.iter().filter(|host| !host.is_unreachable.get()).collect()
             } else {
                 vec![*host]
@@ -213,22 +228,7 @@ impl Batch<'_> {
             }
         }
         self.notify(task, &notified, context)?;
-        if changes.is_empty() {
-            return Ok(());
-        }
-        self.session.change_inventory(|inventory| {
-            for change in changes {
-                match change {
-                    InventoryChange::AddHost { name, groups, vars } => {
-                        inventory.add_host(name, groups, vars, &task.origin)?
-                    }
-                    InventoryChange::AddToGroup { host, group, parents } => {
-                        inventory.add_to_group(host, group, parents)?
-                    }
-                }
-            }
-            inventory.settle()
-        })
+        self.session.add_to_inventory(&changes, &task.origin)
     }
 
     pub fn fail(

@@ -295,6 +295,26 @@ impl HostRecap {
 }
 
 impl Kind {
+    /// Leaves of each private file's diff only that the file changed.
+    pub fn hide_private_diffs(&mut self) {
+        if let Kind::TaskFinished(result) | Kind::ItemFinished(result) = self
+            && let Some(values) = result.play.as_mut().and_then(|play| play.result.as_object_mut())
+        {
+            // A bridged module's result repeats its diff.
+            values.shift_remove("diff");
+        }
+        let (Kind::TaskFinished(TaskResult { diffs, .. })
+        | Kind::ItemFinished(TaskResult { diffs, .. })
+        | Kind::DriftFound { diffs, .. }) = self
+        else {
+            return;
+        };
+        for diff in diffs.iter_mut().filter(|diff| diff.is_private) {
+            diff.before = diff.before.as_ref().map(|_| String::new());
+            diff.after = "(changed; not shown, since it may be private)\n".into();
+        }
+    }
+
     /// Passes every text that a host or an inventory may have supplied through `rewrite`.
     pub fn rewrite_text(&mut self, mut rewrite: impl FnMut(&mut String)) {
         if let Kind::TaskFinished(result) | Kind::ItemFinished(result) = self
@@ -302,7 +322,9 @@ impl Kind {
         {
             let texts = [&mut play.item, &mut play.included, &mut play.excerpt];
             texts.into_iter().flatten().chain([&mut result.task]).for_each(&mut rewrite);
-            rewrite_json(&mut play.result, &mut rewrite);
+            // The result's own keys are a module's words, by which readers find their way.
+            let values = play.result.as_object_mut().into_iter().flat_map(|all| all.values_mut());
+            values.for_each(|value| rewrite_json(value, &mut rewrite));
         }
         match self {
             Kind::StatsCollected { stats } => rewrite_json(stats, &mut rewrite),
@@ -312,6 +334,8 @@ impl Kind {
             | Kind::HostsAwaited { task: text, .. }
             | Kind::Output { line: text, .. }
             | Kind::HostJudged { detail: text, .. }
+            | Kind::Transfer { file: text, .. }
+            | Kind::ClusterFound { endpoint: text, .. }
             | Kind::Waiting { reason: text, .. }
             | Kind::Warning { message: text, .. }
             | Kind::Error { message: text } => rewrite(text),
@@ -322,12 +346,13 @@ impl Kind {
                 messages.iter_mut().for_each(&mut rewrite);
                 for diff in diffs {
                     diff.before.iter_mut().for_each(&mut rewrite);
+                    diff.after_name.iter_mut().for_each(&mut rewrite);
                     rewrite(&mut diff.after);
+                    rewrite(&mut diff.path);
                 }
             }
             Kind::RunStarted { .. }
             | Kind::PhaseStarted { .. }
-            | Kind::ClusterFound { .. }
             | Kind::HostDescribed(_)
             | Kind::NodeIsolated { .. }
             | Kind::PoolJudged { .. }
@@ -335,7 +360,6 @@ impl Kind {
             | Kind::NamePublished { .. }
             | Kind::UserDataMade { .. }
             | Kind::LockAwaited { .. }
-            | Kind::Transfer { .. }
             | Kind::RunFinished { .. } => {}
         }
     }
@@ -348,7 +372,15 @@ fn rewrite_json(value: &mut serde_json::Value, rewrite: &mut impl FnMut(&mut Str
             items.iter_mut().for_each(|item| rewrite_json(item, rewrite))
         }
         serde_json::Value::Object(map) => {
-            map.values_mut().for_each(|item| rewrite_json(item, rewrite))
+            for (mut key, mut item) in std::mem::take(map) {
+                rewrite(&mut key);
+                rewrite_json(&mut item, rewrite);
+                // Two keys may have become the same.
+                if map.contains_key(&key) {
+                    key += &format!(" ({})", map.len());
+                }
+                map.insert(key, item);
+            }
         }
         _ => {}
     }

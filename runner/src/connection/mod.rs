@@ -63,7 +63,7 @@ impl Connection {
 
     /// The name or address that is dialled; `None` for the controller itself.
     pub fn address(&self) -> Option<&str> {
-        self.settings.ssh.as_ref().map(|ssh| ssh.host.as_str())
+        self.settings.address()
     }
 
     pub fn settings(&self) -> &ConnectionSettings {

@@ -84,6 +84,11 @@ impl ConnectionSettings {
         self.escalation.is_some()
     }
 
+    /// `None` for the controller itself.
+    pub fn address(&self) -> Option<&str> {
+        self.ssh.as_ref().map(|ssh| ssh.host.as_str())
+    }
+
     pub fn check_connection(name: &str) -> Result<()> {
         Transport::named(name).map(drop)
     }

@@ -158,6 +158,7 @@ impl Module for File<'_> {
                 path: path.clone(),
                 before: present.map(|bytes| String::from_utf8_lossy(bytes).into_owned()),
                 after: wanted,
+                is_private: present_mode.into_iter().chain([mode]).any(|mode| mode & 0o004 == 0),
             });
         }
         Ok(Some(plan))

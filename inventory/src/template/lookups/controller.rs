@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use crate::loader::UrlRequest;
 use crate::template::call::{Builtin, Call, builtin, collect_limited};
 use crate::template::text_of;
-use crate::value::Value;
+use crate::value::{Map, Value};
 use crate::{program, regex, text_from};
 
 pub(super) const LOOKUPS: &[Builtin] = &[
@@ -28,13 +28,6 @@ pub(super) const LOOKUPS: &[Builtin] = &[
 /// Ansible's name for a setting, its section, key and variable, and its default.
 const SETTINGS: &[[&str; 5]] = &[
     [
-        "COLLECTIONS_PATHS",
-        "defaults",
-        "collections_path",
-        "ANSIBLE_COLLECTIONS_PATH",
-        "~/.ansible/collections:/usr/share/ansible/collections",
-    ],
-    [
         "DEFAULT_BECOME_METHOD",
         "privilege_escalation",
         "become_method",
@@ -48,13 +41,6 @@ const SETTINGS: &[[&str; 5]] = &[
     ["DEFAULT_JINJA2_NATIVE", "defaults", "jinja2_native", "ANSIBLE_JINJA2_NATIVE", "false"],
     ["DEFAULT_MANAGED_STR", "defaults", "ansible_managed", "", "Ansible managed"],
     ["DEFAULT_REMOTE_USER", "defaults", "remote_user", "ANSIBLE_REMOTE_USER", "null"],
-    [
-        "DEFAULT_ROLES_PATH",
-        "defaults",
-        "roles_path",
-        "ANSIBLE_ROLES_PATH",
-        "~/.ansible/roles:/usr/share/ansible/roles:/etc/ansible/roles",
-    ],
     ["DEFAULT_STRATEGY", "defaults", "strategy", "ANSIBLE_STRATEGY", "linear"],
     ["DEFAULT_TIMEOUT", "defaults", "timeout", "ANSIBLE_TIMEOUT", "10"],
     ["DEFAULT_TRANSPORT", "defaults", "transport", "ANSIBLE_TRANSPORT", "ssh"],
@@ -63,19 +49,22 @@ const SETTINGS: &[[&str; 5]] = &[
 
 fn setting(call: &Call<'_>) -> Result<Value> {
     let (name, config) = (call.text()?, call.render.scope.inventory().loader().config());
+    let paths = match name.as_str() {
+        "COLLECTIONS_PATHS" => Some(config.collections_path()),
+        "DEFAULT_ROLES_PATH" => Some(config.roles_path()),
+        _ => None,
+    };
+    if let Some(paths) = paths {
+        let listed: Value = paths.iter().map(|path| path.display().to_string()).collect();
+        return Ok(vec![listed].into());
+    }
     let Some([_, section, key, variable, default]) = SETTINGS.iter().find(|[own, ..]| *own == name)
     else {
         // Ansible may well have the setting, so `on_missing` does not apply.
         bail!("the setting {name} is not supported")
     };
-    let value = if name.contains("_PATH") {
-        let paths = config.search_path(section, key, &[variable]);
-        let paths = paths.unwrap_or_else(|| default.split(':').map(crate::expand_path).collect());
-        paths.iter().map(|path| path.display().to_string()).collect()
-    } else {
-        let text = config.text(section, key, &[variable]).unwrap_or_else(|| (*default).to_owned());
-        crate::parse_yaml(&text, &name).map_or(text.into(), |node| node.value)
-    };
+    let text = config.text(section, key, &[variable]).unwrap_or_else(|| (*default).to_owned());
+    let value = crate::parse_yaml(&text, &name).map_or(text.into(), |node| node.value);
     Ok(vec![value].into())
 }
 
@@ -83,13 +72,42 @@ fn url(call: &Call<'_>) -> Result<Value> {
     let Some(fetch) = call.render.scope.inventory().loader().fetch_url.get() else {
         bail!("it is only supported in playbooks")
     };
-    let text =
-        text_from(&fetch(&UrlRequest { url: call.text()?, options: call.rest.named.clone() })?);
+    let text = text_from(&fetch(&UrlRequest { url: call.text()?, options: url_options(call)? })?);
     Ok(if call.flag_or("split_lines", true) {
         text.lines().collect()
     } else {
         Value::from_iter([text])
     })
+}
+
+/// Each option of the `url` lookup that has a setting, its key in `[url_lookup]`, and the end of its variable's name.
+const URL_SETTINGS: [[&str; 3]; 11] = [
+    ["ca_path", "ca_path", "ca_path"],
+    ["ciphers", "ciphers", "ciphers"],
+    ["follow_redirects", "follow_redirects", "follow_redirects"],
+    ["force", "force", "force"],
+    ["force_basic_auth", "force_basic_auth", "force_basic_auth"],
+    ["http_agent", "agent", "agent"],
+    ["timeout", "timeout", "timeout"],
+    ["unix_socket", "unix_socket", "unix_socket"],
+    ["unredirected_headers", "unredirected_headers", "unredir_headers"],
+    ["use_gssapi", "use_gssapi", "use_gssapi"],
+    ["use_netrc", "use_netrc", "use_netrc"],
+];
+
+/// Those of the call beat variables, which beat the environment and `ansible.cfg`.
+fn url_options(call: &Call<'_>) -> Result<Map> {
+    let scope = &call.render.scope;
+    let mut options = Map::new();
+    for [option, key, ending] in URL_SETTINGS {
+        let name = format!("ansible_lookup_url_{ending}");
+        let configured =
+            scope.inventory().loader().config().text("url_lookup", key, &[&name.to_uppercase()]);
+        let value = scope.variable(&name)?.or(configured.map(Value::from));
+        options.extend(value.map(|value| (option.into(), value)));
+    }
+    options.extend(call.rest.named.clone());
+    Ok(options)
 }
 
 fn environment(call: &Call<'_>) -> Result<Value> {

@@ -8,6 +8,8 @@ mod tables;
 
 use std::sync::Arc;
 
+use std::sync::atomic::Ordering;
+
 use anyhow::{Context, Result};
 
 use super::call::{self, Arguments, Builtin, Call, collect_limited, find, require};
@@ -38,7 +40,7 @@ fn run(render: &Render, name: &str, terms: &[Value], named: &Map) -> Result<Vec<
     let plugin = require("lookup", &[BY_TERM, WHOLE].concat(), name)?;
     let acts = ["pipe", "lines", "password", "url"].contains(&plugin.name);
     anyhow::ensure!(
-        !acts || render.scope.inventory().loader().is_only_reading.get().is_none(),
+        !acts || !render.scope.inventory().loader().is_only_reading.load(Ordering::Relaxed),
         "an audit does not run the lookup {name}"
     );
     let options = Arguments { positional: Vec::new(), named: named.clone() };

@@ -1,0 +1,61 @@
+//! `delegate_to`: which host runs the task, and with which variables it is reached.
+
+use anyhow::{Context, Result, ensure};
+use muster_inventory::{HostVars, Layer, Map, map};
+
+use super::attempt::Attempt;
+
+impl Attempt<'_> {
+    /// The inventory's name for the host that the task is delegated to, if it is.
+    pub fn delegate(&self, vars: &HostVars) -> Result<Option<String>> {
+        let scope = &self.task.scope;
+        let Some(written) = scope.written("delegate_to").filter(|written| written.is_true()) else {
+            return Ok(None);
+        };
+        let rendered = vars.render(written).context("the keyword delegate_to")?;
+        ensure!(rendered.is_true(), "Empty hostname produced from delegate_to");
+        let Some(name) = scope.get::<String>("delegate_to", vars)? else { return Ok(None) };
+        let variables = self.batch.session.variables();
+        let inventory = variables.inventory();
+        if inventory.has_host(&name) {
+            return Ok(Some(name));
+        }
+        Ok(Some(inventory.host_at(&name).unwrap_or(&name).into()))
+    }
+
+    /// Where the host sets no `ansible_host`, `ansible_user` or `ansible_port`, the task's arguments see the delegate's.
+    pub fn with_connection_of(&self, delegate: &str, vars: &HostVars) -> Result<HostVars> {
+        let of_delegate = self.batch.vars_of(delegate, self.prepared)?;
+        let mut usual = Map::new();
+        for name in ["host", "user", "port"] {
+            // One that cannot be evaluated fails the task later, if the task needs a connection.
+            let value = of_delegate.expression(&format!("ansible_{name}")).ok();
+            usual.extend(value.map(|value| (format!("_usual_{name}").into(), value)));
+        }
+        Ok(vars.with_layer(Layer::results(usual)))
+    }
+
+    /// As in Ansible, `inventory_hostname` stays the name of the host that delegates.
+    ///
+    /// # Errors
+    /// If that makes the delegate's address another machine's, which is hardly ever what was meant.
+    pub fn delegate_vars(&self, delegate: &str, vars: &HostVars, item: &Map) -> Result<HostVars> {
+        let own =
+            self.batch.vars_of(delegate, self.prepared)?.with_layer(Layer::results(item.clone()));
+        if delegate == self.host {
+            return Ok(own);
+        }
+        let delegated = own.with_layer(Layer::results(map! { "inventory_hostname" => self.host }));
+        let settings = self.connection_settings(vars, &delegated)?;
+        if let Ok(own_settings) = self.connection_settings(vars, &own) {
+            ensure!(
+                settings.address() == own_settings.address(),
+                "the ansible_host of {delegate} depends on inventory_hostname, so Ansible would run this task \
+                 at {}, and not at {}; give {delegate} an ansible_host of its own",
+                settings.address().unwrap_or("localhost"),
+                own_settings.address().unwrap_or("localhost")
+            );
+        }
+        Ok(delegated)
+    }
+}

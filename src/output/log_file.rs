@@ -1,0 +1,42 @@
+//! `log_path`: a copy of all that a run prints, with Ansible's prefix on each line.
+
+use std::fs::{File, OpenOptions};
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+
+use muster_inventory::Config;
+use nix::unistd::{User, getuid};
+
+use crate::commands::warn_all;
+
+pub struct LogFile {
+    file: File,
+    /// The process and its user.
+    who: String,
+}
+
+impl LogFile {
+    /// As in Ansible, a file that cannot be written is no reason not to run.
+    pub fn open(config: &Config) -> Option<Self> {
+        let path = config.path("defaults", "log_path", &["ANSIBLE_LOG_PATH"])?;
+        let opened = OpenOptions::new().append(true).create(true).mode(0o600).open(&path);
+        let file = opened
+            .inspect_err(|error| {
+                warn_all([format!("log_path: cannot write {}: {error}", path.display())])
+            })
+            .ok()?;
+        let user = User::from_uid(getuid()).ok().flatten();
+        let user = user.map_or_else(|| format!("uid={}", getuid()), |user| user.name);
+        Some(Self { file, who: format!("p={} u={user} n=ansible", std::process::id()) })
+    }
+
+    pub fn add(&self, level: &str, text: &str) {
+        let now = jiff::Zoned::now();
+        let prefix = format!("{} {} {level}|", now.strftime("%Y-%m-%d %H:%M:%S,%3f"), self.who);
+        let text = console::strip_ansi_codes(text);
+        let lines = text.lines().filter(|line| !line.is_empty());
+        let entry: String = lines.map(|line| format!("{prefix} {line}\n")).collect();
+        // A full disk is no reason to leave hosts half done.
+        (&self.file).write_all(entry.as_bytes()).ok();
+    }
+}
