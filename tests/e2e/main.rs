@@ -44,6 +44,7 @@ mod rollout;
 mod serve;
 #[path = "../served/mod.rs"]
 mod served;
+mod settings;
 mod spread;
 mod ssh;
 mod status;

@@ -1,6 +1,7 @@
 //! Modules over SSH, against what Ansible does on a host of the same make.
 
 use std::process::Command;
+use std::sync::LazyLock;
 
 use muster_events::Kind;
 
@@ -53,7 +54,11 @@ pub fn twice(site: &Site, program: &[&str], host: &str, name: &str, root: &str) 
     )
 }
 
-pub const MUSTER: &[&str] = &[env!("CARGO_BIN_EXE_muster"), "play"];
+static BINARY: LazyLock<String> = LazyLock::new(Site::binary);
+
+pub fn muster_play() -> [&'static str; 2] {
+    [BINARY.as_str(), "play"]
+}
 
 #[track_caller]
 pub fn assert_same(theirs: &str, ours: &str) {
@@ -66,7 +71,10 @@ fn modules_do_what_ansible_s_do() {
     let mut site = Site::new(&[]);
     site.boot(&["up", "theirs", "ours"], &[("LAB_FAMILY", "tools")]);
     let both = |name| {
-        (twice(&site, &[&ansible], "theirs", name, ""), twice(&site, MUSTER, "ours", name, ""))
+        (
+            twice(&site, &[&ansible], "theirs", name, ""),
+            twice(&site, &muster_play(), "ours", name, ""),
+        )
     };
     let (theirs, ours): (String, String) =
         ["files", "system", "bridged"].map(both).into_iter().unzip();
@@ -78,15 +86,15 @@ fn smoke_file_and_command_modules_need_only_busybox() {
     let mut site = Site::new(&["usual"]);
     site.boot(&["up", "bare"], &[("LAB_FAMILY", "busybox")]);
     assert!(!site.holds("usual", "command -v python3") && !site.holds("bare", "ls /srv/box/usr"));
-    let boxed = [MUSTER, &["-e", "ansible_user=boxed ansible_become=false"]].concat();
-    let usual = twice(&site, MUSTER, "usual", "files", "");
+    let boxed = [&muster_play()[..], &["-e", "ansible_user=boxed ansible_become=false"]].concat();
+    let usual = twice(&site, &muster_play(), "usual", "files", "");
     assert!(usual.contains("ok=38   changed=28 ") && usual.contains("told two words"), "{usual}");
     assert_same(&usual, &twice(&site, &boxed, "bare", "files", "/srv/box"));
 }
 
 fn run(site: &Site, host: &str, tasks: &str) -> Running {
     site.write("own.yml", &format!("- hosts: target\n  tasks:\n{tasks}"));
-    let mut command = playing(site, &[MUSTER, &["--json"]].concat(), host, "own.yml");
+    let mut command = playing(site, &[&muster_play()[..], &["--json"]].concat(), host, "own.yml");
     command.stdout(std::process::Stdio::piped()).stderr(std::process::Stdio::piped());
     Running::start(command)
 }
@@ -95,7 +103,7 @@ fn run(site: &Site, host: &str, tasks: &str) -> Running {
 fn smoke_python_modules_run_through_the_bridge() {
     let mut site = Site::new(&["bare"]);
     site.boot(&["up", "ours"], &[("LAB_FAMILY", "tools")]);
-    let told = twice(&site, &[MUSTER, &["--diff"]].concat(), "ours", "bridged", "");
+    let told = twice(&site, &[&muster_play()[..], &["--diff"]].concat(), "ours", "bridged", "");
     let wanted = [
         "ok=12   changed=5 ",
         "ok=12   changed=1 ",
@@ -142,8 +150,9 @@ fn smoke_python_modules_run_through_the_bridge() {
     std::fs::create_dir(site.file("library")).unwrap();
     site.write("library/needy.py", "from ansible.module_utils.absent import thing\n");
     site.write("needy.yml", "[{hosts: all, tasks: [needy: {}]}]");
-    let audit =
-        playing(&site, &[MUSTER, &["--audit"]].concat(), "ours", "needy.yml").output().unwrap();
+    let audit = playing(&site, &[&muster_play()[..], &["--audit"]].concat(), "ours", "needy.yml")
+        .output()
+        .unwrap();
     assert!(
         String::from_utf8_lossy(&audit.stdout)
             .contains("imports ansible.module_utils.absent.thing, which is not installed")

@@ -30,9 +30,7 @@ fn start(site: &Site, program: &[&str], host: &str, playbook: &str) -> Child {
 }
 
 fn start_muster(site: &Site, host: &str, playbook: &str) -> Child {
-    let binary = std::env::var("MUSTER_UNDER_TEST");
-    let binary = binary.as_deref().unwrap_or(env!("CARGO_BIN_EXE_muster"));
-    start(site, &[binary, "play"], host, playbook)
+    start(site, &crate::modules::muster_play(), host, playbook)
 }
 
 /// The lines of the cases, once the run has succeeded.

@@ -1,6 +1,6 @@
 //! Hosts with sudo-rs and uutils, in versions older and newer than Ubuntu 25.10's.
 
-use crate::modules::{MUSTER, assert_same, twice};
+use crate::modules::{assert_same, muster_play, twice};
 use crate::support::{Site, WITH_CERTIFICATES};
 
 const HOSTS: [&str; 2] = ["older", "newer"];
@@ -51,10 +51,10 @@ fn sudo_rs_works_with_and_without_a_password_and_refuses_a_wrong_one() {
 #[test]
 fn file_and_command_modules_do_the_same_with_uutils() {
     let site = site(&["usual"]);
-    let usual = twice(&site, MUSTER, "usual", "files", "");
+    let usual = twice(&site, &muster_play(), "usual", "files", "");
     assert!(usual.contains("failed=0"), "{usual}");
     for host in HOSTS {
-        assert_same(&usual, &twice(&site, MUSTER, host, "files", ""));
+        assert_same(&usual, &twice(&site, &muster_play(), host, "files", ""));
     }
 }
 

@@ -15,7 +15,7 @@ container_create() {
     uutils) uutils_create forky "$1" ;;
     uutils-old) uutils_create trixie "$1" ;;
     tools | logins | busybox | cloud) family_create "$LAB_FAMILY" "$1" ;;
-    *) fail "LAB_FAMILY is debian, redhat, dnf5, packages, ansible, roles, tools, logins, busybox, cloud, uutils or uutils-old, not '$LAB_FAMILY'" ;;
+    *) fail "there is no family '$LAB_FAMILY'; docs/lab.md lists the values of LAB_FAMILY" ;;
   esac
   [[ -n ${LAB_LIGHT:-} ]] || return 0
   # All hosts draw on the machine's one allowance of inotify instances, and these units use most of a host's.

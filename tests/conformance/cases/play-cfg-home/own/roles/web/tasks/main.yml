@@ -1,0 +1,1 @@
+- copy: {dest: "out/r.txt", mode: "0644", content: "x"}

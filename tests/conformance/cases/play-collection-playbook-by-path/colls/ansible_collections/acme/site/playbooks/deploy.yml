@@ -1,0 +1,5 @@
+- hosts: all
+  gather_facts: false
+  tasks:
+    - {greet: {}, register: said}
+    - include_role: {name: web}

@@ -1,0 +1,1 @@
+- copy: {dest: "{{ inventory_dir }}/out/r.txt", content: "{{ said.word }}", mode: "0644"}

@@ -1,0 +1,1 @@
+ansible_shell_executable: "{{ playbook_dir }}/{{ inventory_hostname }}-sh"
