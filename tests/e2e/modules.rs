@@ -92,7 +92,7 @@ fn smoke_file_and_command_modules_need_only_busybox() {
     assert_same(&usual, &twice(&site, &boxed, "bare", "files", "/srv/box"));
 }
 
-fn run(site: &Site, host: &str, tasks: &str) -> Running {
+pub fn run(site: &Site, host: &str, tasks: &str) -> Running {
     site.write("own.yml", &format!("- hosts: target\n  tasks:\n{tasks}"));
     let mut command = playing(site, &[&muster_play()[..], &["--json"]].concat(), host, "own.yml");
     command.stdout(std::process::Stdio::piped()).stderr(std::process::Stdio::piped());

@@ -72,3 +72,16 @@ fn hosts_with_sudo_rs_and_uutils_join_and_leave() {
         assert!(!site.holds(host, "ls /etc/kubernetes/kubelet.conf"));
     }
 }
+
+#[test]
+fn new_folders_take_the_group_of_a_set_group_id_parent() {
+    let site = site(&[]);
+    for host in HOSTS {
+        site.on(host, "mkdir /srv/shared && chgrp plain /srv/shared && chmod 2775 /srv/shared");
+        crate::modules::run(&site, host, "    - file: {path: /srv/shared/a/b, state: directory}\n")
+            .finish()
+            .exits(0);
+        let found = site.on(host, "stat -c '%a %G' /srv/shared/a /srv/shared/a/b");
+        assert_eq!(found, "2755 plain\n2755 plain", "{host}");
+    }
+}

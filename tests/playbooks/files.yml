@@ -34,7 +34,9 @@
     - {command: {argv: [printf, "%s", "{{ awkward }}"], expand_argument_vars: false}, register: plain, changed_when: false}
     - {shell: {cmd: 'cat; echo "$WORD" >&2; exit 3', stdin: given, chdir: /tmp}, environment: {WORD: "{{ awkward }}"}, register: piped, failed_when: false}
     - {script: tell.sh 'two words', register: told}
-    - raw: "true"
+    - raw: "echo out; echo err >&2"
+      register: on_terminal
+      failed_when: on_terminal.stdout != "out\r\nerr\r\n"
     - {shell: sleep 0.2; echo late, async: 30, poll: 1, register: late}
     - wait_for: {path: "{{ top }}/lines", search_regex: set}
     - wait_for: {port: 22, search_regex: OpenSSH}

@@ -79,11 +79,10 @@ async fn raw(call: &Call<'_>) -> Result<Reply> {
         None if connection.address().is_none() => vec![call.setting.configured_shell()],
         None => Vec::new(),
     };
-    let script =
-        Script::bare(r#"[ $# != 0 ] || set -- "${SHELL:-/bin/sh}"; exec "$@" -c "$_m_line""#);
+    let script = Script::bare(include_str!("raw.sh"));
     let script = call.setting.folder.iter().fold(script, |script, folder| script.in_folder(folder));
     let script = script.var("_m_line", call.word("_raw_params")).args(shell);
-    Ok(reply_of(&call.launch(script, Vec::new()).await?))
+    Ok(reply_of(&call.launch_as_on_terminal(script, Vec::new()).await?))
 }
 
 pub(super) fn reply_of(ran: &Ran) -> Reply {
@@ -161,6 +160,10 @@ async fn execute(call: &Call<'_>, shown: Value, words: Vec<String>) -> Result<Re
         return Ok(blank(false).with_all(
             map! { "failed" => true, "rc" => number, "msg" => message, "cmd" => words.join(" ") },
         ));
+    }
+    // A shell cannot tell a signal from an exit code of 128 plus its number.
+    if let signal @ 1..=31 = ran.rc - 128 {
+        call.warn(format!("rc {} may mean that signal {signal} ended the command; Ansible gives -{signal} for that", ran.rc));
     }
     Ok(finished(ran, call.flag("strip_empty_ends"), shown).with_all(times(&start, &Zoned::now())))
 }

@@ -4,6 +4,7 @@ mod command;
 mod jobs;
 mod script;
 mod shell_executable;
+mod terminal;
 
 pub(crate) use self::jobs::in_foreground;
 use crate::Spec;

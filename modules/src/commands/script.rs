@@ -62,7 +62,7 @@ async fn script(call: &Call<'_>) -> Result<Reply> {
         script = script.in_folder(&call.expand(folder).await?);
     }
     let script = script.args([file.as_ref(), &size, call.word("executable"), rest, named, &shell]);
-    Ok(reply_of(&call.launch(script, content).await?))
+    Ok(reply_of(&call.launch_as_on_terminal(script, content).await?))
 }
 
 /// Unlike `command`'s, these paths are taken literally, and a relative one does not start at `chdir`.

@@ -64,7 +64,7 @@ pub(super) async fn from_host(call: &Call<'_>, src: &str, writing: &Writing) -> 
     }
     let is_nested = !look.is_folder() && !src.ends_with('/');
     if is_nested {
-        call.change(&words!["mkdir", "-p", &root]).await?;
+        call.make_folder(&root).await?;
         reply.changed_if(true);
     }
     let attributes = writing.attributes.for_folders(None)?;

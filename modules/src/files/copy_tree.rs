@@ -9,7 +9,6 @@ use muster_inventory::sorted_names;
 use super::copy::{Placing, local_content, preserving};
 use super::look::{Also, join};
 use super::{Attributes, Writing, links};
-use crate::program::words;
 use crate::{Call, Reply};
 
 /// What a folder holds at any depth, each under its path in the destination.
@@ -105,7 +104,7 @@ pub(super) async fn make_folder(
     }
     ensure!(look.own().is_none(), "{path} already exists as a {}", look.state());
     Writing::make_folders(call, &look, attributes).await?;
-    call.change(&words!["mkdir", "-p", path]).await?;
+    call.make_folder(path).await?;
     attributes.settle_paths(call, &[path.to_owned()], look.umask).await?;
     Ok(Reply::new(true))
 }

@@ -191,7 +191,7 @@ async fn make_folder(call: &Call<'_>, look: &Look, attributes: &Attributes) -> R
     }
     // A bad owner must not leave a folder behind with the wrong one.
     let attributes = attributes.numbered(call).await?;
-    call.change(&words!["mkdir", "-p", look.real_path()]).await?;
+    call.make_folder(look.real_path()).await?;
     attributes.settle_paths(call, &look.missing_folders(), look.umask).await?;
     Ok(true)
 }

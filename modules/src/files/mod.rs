@@ -15,6 +15,7 @@ mod ini_file;
 mod lineinfile;
 mod links;
 mod look;
+mod make_folder;
 mod mode;
 mod privacy;
 mod put;

@@ -10,7 +10,7 @@ use super::attributes::{Attributes, octal, ownership};
 use super::look::{Also, Entry, Kind, Look, folder_of};
 use super::privacy::is_private;
 use crate::digest::{random_word, sha1, sha1_and_md5_of};
-use crate::program::{Ran, split_words, words};
+use crate::program::{Ran, split_words};
 use crate::reply::LARGEST_DIFF;
 use crate::{Call, Reply};
 
@@ -116,7 +116,7 @@ impl Writing {
     pub async fn make_folders(call: &Call<'_>, look: &Look, attributes: &Attributes) -> Result<()> {
         let missing = look.missing_folders();
         if let Some(deepest) = missing.last() {
-            call.change(&words!["mkdir", "-p", deepest]).await?;
+            call.make_folder(deepest).await?;
             attributes.settle_paths(call, &missing, look.umask).await?;
         }
         Ok(())

@@ -184,7 +184,7 @@ async fn mount_anew(call: &Call<'_>) -> Result<()> {
     let look = call.look(path, Also::Nothing).await?;
     let is_new = look.own().is_none();
     if is_new {
-        call.change(&words!["mkdir", "-p", path]).await?;
+        call.make_folder(path).await?;
     }
     let outcome = run(call, &mount_command(call, None), "mounting").await;
     if outcome.is_err() && is_new {
