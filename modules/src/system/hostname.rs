@@ -25,7 +25,7 @@ async fn hostname(call: &Call<'_>) -> Result<Reply> {
                 "field now; uname -n; ! hostnamectl --static >/dev/null 2>&1 || field daemon",
             ))
         };
-    foresee!(call, probe(), call.read_ahead("/etc/hostname"));
+    foresee!(call, probe(), call.read_ahead("/etc/hostname"), resolved_names(call));
     let found = probe().await?;
     let current = found.text("now");
     let file = call.open("/etc/hostname").await?;
