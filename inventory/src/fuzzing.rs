@@ -49,13 +49,15 @@ pub fn pattern(text: &str) -> Result<()> {
     Inventory::load(loader()?, &[format!("{},", text.replace(['/', '$', '~'], ""))], None).map(drop)
 }
 
-/// `ansible.cfg`, `key=value` words, durations, password files and vaults' envelopes.
+/// `ansible.cfg`, `key=value` words, durations, masks, password files and vaults' envelopes.
 pub fn settings(bytes: &[u8]) -> Result<()> {
     Password::from_saved(bytes).to_text().ok();
     let text = String::from_utf8_lossy(bytes);
     KeyValues::parse(&text, |_| true).ok();
     KeyValues::dictionary(&text);
     crate::duration(&text).ok();
+    crate::mask(&mut text.to_string(), text.lines().take(2));
+    crate::secrets::mask_assignments(&mut text.to_string());
     crate::expand_with(&text, |_| Some("x".into()));
     crate::vault_text(bytes).map(|vault| Keyring::default().decrypt(&vault));
     Loader::new(&Config::from_file(&saved("ansible.cfg", bytes)?)?, Keyring::default()).map(drop)

@@ -167,6 +167,16 @@ mod tests {
     }
 
     #[test]
+    fn no_arrangement_of_a_url_s_parts_breaks_a_character() {
+        let parts = ["://", "é", ":", "@", "/", "?", "token=", "&"];
+        for number in 0..parts.len().pow(5) {
+            let chosen = (0..5).map(|place| parts[number / parts.len().pow(place) % parts.len()]);
+            let text = format!("https://{}.", chosen.collect::<String>());
+            assert!(masked(&text, &[]).starts_with("https://"), "{text}");
+        }
+    }
+
+    #[test]
     fn a_quoted_line_loses_its_passwords() {
         for (line, expected) in [
             ("w1 ansible_password=a1 port=22", "w1 ansible_password=******** port=22"),

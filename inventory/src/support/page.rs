@@ -5,8 +5,9 @@ use super::{Entry, Status, entries};
 const INTRODUCTION: &str = "\
 # Ansible's settings, keywords and variables
 
-Every setting, keyword, and connection or become option of ansible-core 2.18 is in one of these states. A name with a dot is a
-section and a key of `ansible.cfg`, one in capitals is of the environment, one with a colon is a keyword, and the rest are variables.
+Every setting, keyword, and connection or become option of ansible-core 2.18 is in one of these states.
+A name with a dot is a section and a key of `ansible.cfg`, one in capitals is of the environment,
+one with a colon is a keyword, and the rest are variables.
 
 | state | meaning |
 |---|---|

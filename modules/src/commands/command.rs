@@ -163,7 +163,10 @@ async fn execute(call: &Call<'_>, shown: Value, words: Vec<String>) -> Result<Re
     }
     // A shell cannot tell a signal from an exit code of 128 plus its number.
     if let signal @ 1..=31 = ran.rc - 128 {
-        call.warn(format!("rc {} may mean that signal {signal} ended the command; Ansible gives -{signal} for that", ran.rc));
+        let rc = ran.rc;
+        call.warn(format!(
+            "rc {rc} may mean an end by signal {signal}, for which Ansible gives -{signal}"
+        ));
     }
     Ok(finished(ran, call.flag("strip_empty_ends"), shown).with_all(times(&start, &Zoned::now())))
 }

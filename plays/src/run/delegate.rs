@@ -23,7 +23,7 @@ impl Attempt<'_> {
         Ok(Some(inventory.host_at(&name).unwrap_or(&name).into()))
     }
 
-    /// Where the host sets no `ansible_host`, `ansible_user` or `ansible_port`, the task's arguments see the delegate's.
+    /// The task's arguments see the delegate's `ansible_host`, user and port, unless the host sets its own.
     pub fn with_connection_of(&self, delegate: &str, vars: &HostVars) -> Result<HostVars> {
         let of_delegate = self.batch.vars_of(delegate, self.prepared)?;
         let mut usual = Map::new();
