@@ -6,7 +6,7 @@ use crate::support::Browser;
 const JOBS: &str = "
 jobs:
   - {name: baseline, description: Settings that every host has, command: play, playbook: site.yml, inventory: hosts, schedule: '0 3 1 1 *',
-     timezone: Europe/Berlin, ask: {limit: true, extra_vars: [release]}}
+     timezone: Europe/Berlin, diff: true, ask: {limit: true, extra_vars: [release]}}
   - {name: long-log, command: play, playbook: long.yml, inventory: hosts}
 ";
 const TASKS: &str = r#"
