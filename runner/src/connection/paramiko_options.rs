@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::sources::{Names, Sources};
-use super::ssh_options::{Login, options, private_key, timeout};
+use super::ssh_options::{Login, options, private_key, set_port_and_user, timeout};
 use crate::ssh::Asked;
 
 const SECTION: &str = "paramiko_connection";
@@ -56,7 +56,7 @@ const USES_RSA_SHA2: Names<'_> = Names {
 };
 
 pub fn login(sources: Sources<'_>) -> Result<Login> {
-    let Sources { flags, config, .. } = sources;
+    let config = sources.config;
     let switch = |key: &str| {
         config.flag(SECTION, key, &[&format!("ANSIBLE_PARAMIKO_{}", key.to_uppercase())])
     };
@@ -72,13 +72,7 @@ pub fn login(sources: Sources<'_>) -> Result<Login> {
         // New keys go into the first file.
         asked.add("UserKnownHostsFile", "/dev/null ~/.ssh/known_hosts");
     }
-    if let Some(port) = sources.filled(PORT, flags.port.as_deref())? {
-        asked.set("Port", &port);
-    }
-    let stated_user = sources.filled(USER, flags.user.as_deref())?;
-    if let Some(user) = &stated_user {
-        asked.set("User", user);
-    }
+    let stated_user = set_port_and_user(sources, &mut asked, PORT, USER)?;
     if let Some(key) = private_key(sources, KEY)? {
         asked.set("IdentityFile", &key.to_string_lossy());
     } else if switch("look_for_keys")? == Some(false) {

@@ -81,13 +81,7 @@ pub fn login(sources: Sources<'_>, mut asked: Asked) -> Result<Login> {
     if sources.flag(CHECKING, None)? == Some(false) {
         asked.set("StrictHostKeyChecking", "no");
     }
-    if let Some(port) = sources.filled(PORT, flags.port.as_deref())? {
-        asked.set("Port", &port);
-    }
-    let stated_user = sources.filled(USER, flags.user.as_deref())?;
-    if let Some(user) = &stated_user {
-        asked.set("User", user);
-    }
+    let stated_user = set_port_and_user(sources, &mut asked, PORT, USER)?;
     if let Some(key) = private_key(sources, KEY)? {
         asked.set("IdentityFile", &key.to_string_lossy());
     }
@@ -112,6 +106,23 @@ pub fn login(sources: Sources<'_>, mut asked: Asked) -> Result<Login> {
         stated_user,
         retries: sources.option(RETRIES, None, Config::number)?.unwrap_or(0),
     })
+}
+
+/// Gives the user, if one is stated.
+pub fn set_port_and_user(
+    sources: Sources<'_>,
+    asked: &mut Asked,
+    port: Names<'_>,
+    user: Names<'_>,
+) -> Result<Option<String>> {
+    if let Some(port) = sources.filled(port, sources.flags.port.as_deref())? {
+        asked.set("Port", &port);
+    }
+    let stated_user = sources.filled(user, sources.flags.user.as_deref())?;
+    if let Some(user) = &stated_user {
+        asked.set("User", user);
+    }
+    Ok(stated_user)
 }
 
 /// Applies ssh_config to `asked`, and adds the secrets and the pinned keys.
