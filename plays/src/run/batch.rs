@@ -230,8 +230,9 @@ impl<'a> Batch<'a> {
     }
 
     pub fn count_others_as_failed(&self) {
-        for host in self.hosts.iter().filter(|host| host.is_active()) {
-            host.is_counted_failed.set(true);
+        let others: Vec<_> = self.hosts.iter().filter(|host| host.is_active()).collect();
+        others.iter().for_each(|host| host.is_counted_failed.set(true));
+        if !others.is_empty() {
             self.session.run.warn(
                 "any_errors_fatal: the hosts that did not fail themselves finish this play through the rescue, \
                  but count as failed in any later play, as in Ansible",

@@ -14,7 +14,12 @@ impl Attempt<'_> {
         };
         let rendered = vars.render(written).context("the keyword delegate_to")?;
         ensure!(rendered.is_true(), "Empty hostname produced from delegate_to");
-        let Some(name) = scope.get::<String>("delegate_to", vars)? else { return Ok(None) };
+        let name: Option<String> = match vars.without_omitted(rendered) {
+            Some(name) => Some(name.read_as().context("the keyword delegate_to")?),
+            // `omit` gives way to the keyword of a block or role around the task.
+            None => scope.get("delegate_to", vars)?,
+        };
+        let Some(name) = name else { return Ok(None) };
         let variables = self.batch.session.variables();
         let inventory = variables.inventory();
         if inventory.has_host(&name) {
