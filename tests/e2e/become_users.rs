@@ -21,7 +21,8 @@ fn a_task_sees_the_groups_limits_and_variables_that_earlier_tasks_set() {
     - {name: The session's id, command: cut -d' ' -f6 /proc/self/stat, become_user: plain, register: first}
     - group: {name: shared}
     - command: useradd somebody
-    - {command: cut -d' ' -f6 /proc/self/stat, become_user: plain, register: same, failed_when: same.stdout != first.stdout}
+    - {command: cut -d' ' -f6 /proc/self/stat, become_user: plain, register: same,
+       failed_when: same.stdout != first.stdout}
     - file: {path: /srv/shared, state: directory, group: shared, mode: '0770'}
     - command: gpasswd -a plain shared
     - {copy: {dest: /srv/shared/file, content: text}, become_user: plain}

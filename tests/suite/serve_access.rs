@@ -159,7 +159,8 @@ fn a_cookie_writes_only_from_this_site_and_failed_logins_are_limited() {
 #[test]
 fn secrets_are_in_no_log_reply_or_stored_file() {
     let jobs = "jobs: [{name: one, command: play, playbook: site.yml, inventory: hosts, vault_password_file: vault, become_password_file: become,
-        diff: true, host_config_key: secret-knock, extra_vars: {own: secret-variable}, webhook: {url: 'http://127.0.0.1:1/secret-hook', on: [recovery]}}]";
+        diff: true, host_config_key: secret-knock, extra_vars: {own: secret-variable},
+        webhook: {url: 'http://127.0.0.1:1/secret-hook', on: [recovery]}}]";
     let tasks = "\n    - debug: msg='{{ vaulted }} and secret-become'\n    - command: echo secret-unprinted\n    - copy: {content: '{{ own }}', dest: '{{ playbook_dir }}/out'}\n      no_log: true\
         \n    - copy: {content: 'key = {{ sealed }}', dest: '{{ playbook_dir }}/made'}\n    - {debug: msg=fine, loop: [secret-item], loop_control: {label: one}}\n    - copy: {src: sealed.txt, dest: '{{ playbook_dir }}/copied'}";
     let mut server = Served::with(jobs, tasks);

@@ -53,6 +53,15 @@ impl Throttle {
     }
 }
 
+/// The caller, as AWX describes a user.
+pub fn user_of(bearer: &Bearer) -> serde_json::Value {
+    let is_read_only = bearer.access.is_read_only();
+    json!({
+        "id": 1, "type": "user", "username": bearer.name,
+        "is_superuser": !is_read_only, "is_system_auditor": is_read_only,
+    })
+}
+
 /// In a time that tells nothing of either.
 pub fn is_same_secret(one: &str, other: &str) -> bool {
     verify_slices_are_equal(

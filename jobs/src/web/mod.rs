@@ -117,7 +117,7 @@ impl Web {
             ["ui", "runs", run, "log"] => self.log_window(request, run),
             ["ui", "nodes"] => Ok(Reply::json(self.server.node_reports().into())),
             ["api", "v2", path @ ..] => match path {
-                ["me"] => lists::of(request, vec![json!({ "id": 1, "type": "user", "username": bearer.name, "is_superuser": !bearer.access.is_read_only(), "is_system_auditor": bearer.access.is_read_only() })]),
+                ["me"] => lists::of(request, vec![access::user_of(bearer)]),
                 ["job_templates"] => self.templates(request),
                 ["job_templates", job] => Ok(Reply::json(self.template(&*self.job(job)?)?)),
                 ["job_templates", job, "launch"] => Ok(Reply::json(templates::launch_form(&*self.job(job)?))),

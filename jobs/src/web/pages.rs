@@ -56,8 +56,9 @@ impl Web {
                 .into();
             jobs.push(job);
         }
-        Ok(Reply::json(
-            json!({ "user": bearer.name, "read_only": bearer.access.is_read_only(), "fault": *lock(&self.server.fault), "jobs": jobs }),
-        ))
+        Ok(Reply::json(json!({
+            "user": bearer.name, "read_only": bearer.access.is_read_only(),
+            "fault": *lock(&self.server.fault), "jobs": jobs,
+        })))
     }
 }

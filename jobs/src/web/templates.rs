@@ -89,7 +89,8 @@ fn switches(Enrolled { job, .. }: &Enrolled) -> Value {
 
 fn defaults(Enrolled { job, .. }: &Enrolled) -> Value {
     json!({
-        "job_type": if job.check { "check" } else { "run" }, "limit": job.limit.as_deref().unwrap_or_default(), "diff_mode": job.shows_diffs(),
+        "job_type": if job.check { "check" } else { "run" }, "limit": job.limit.as_deref().unwrap_or_default(),
+        "diff_mode": job.shows_diffs(),
         "extra_vars": "", "job_tags": "", "skip_tags": "", "verbosity": 0,
     })
 }

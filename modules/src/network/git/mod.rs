@@ -14,10 +14,10 @@ use crate::{Call, Reply};
 
 pub const GIT: Spec = module(
     "git",
-    "repo|name! dest:path version=HEAD remote=origin refspec reference force:bool depth:int clone:bool=yes update:bool=yes \
-     bare:bool recursive:bool=yes single_branch:bool track_submodules:bool verify_commit:bool gpg_allowlist|gpg_whitelist:list \
-     accept_hostkey:bool accept_newhostkey:bool ssh_opts key_file:path executable:path umask:raw archive:path archive_prefix \
-     separate_git_dir:path",
+    "repo|name! dest:path version=HEAD remote=origin refspec reference force:bool depth:int clone:bool=yes \
+     update:bool=yes bare:bool recursive:bool=yes single_branch:bool track_submodules:bool verify_commit:bool \
+     gpg_allowlist|gpg_whitelist:list accept_hostkey:bool accept_newhostkey:bool ssh_opts key_file:path \
+     executable:path umask:raw archive:path archive_prefix separate_git_dir:path",
     |call| Box::pin(git(call)),
 )
 .untried("`verify_commit`");
