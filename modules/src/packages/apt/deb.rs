@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::transaction::{self, Action, dpkg_options, unattended, with_policy};
+use super::transaction::{self, Action, dpkg_options, run_to_end, unattended};
 use crate::files::join;
 use crate::network::download;
 use crate::packages::dpkg::{self, Database, versions_are};
@@ -124,9 +124,8 @@ async fn install_all(call: &Call<'_>, debs: &[Deb], database: &Database) -> Resu
         .all(dpkg_options(call))
         .flag("--force-all", call.flag("force"))
         .word("-i")
-        .all(debs.iter().map(|deb| &deb.path))
-        .steady();
-    let mut ran = with_policy(call, when_unlocked(call, &program)).await?;
+        .all(debs.iter().map(|deb| &deb.path));
+    let mut ran = when_unlocked(call, &program).await?;
     let earlier = |name: &str| reply.values.get(name).map(ToString::to_string).unwrap_or_default();
     ran.stdout.insert_str(0, &earlier("stdout"));
     ran.stderr.insert_str(0, &earlier("stderr"));
@@ -162,7 +161,7 @@ async fn dependencies(call: &Call<'_>, debs: &[Deb]) -> Result<Vec<String>> {
 async fn when_unlocked(call: &Call<'_>, program: &Words) -> Result<Ran> {
     let started = Instant::now();
     loop {
-        let ran = call.try_change(program).await?;
+        let ran = run_to_end(call, program).await?;
         let is_locked = !ran.is_ok() && ran.stderr.contains("locked by another process");
         if !is_locked || started.elapsed() >= call.seconds("lock_timeout") {
             return ran.checked(program);

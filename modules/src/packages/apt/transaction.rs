@@ -2,7 +2,6 @@
 
 use anyhow::{Result, ensure};
 
-use crate::files::{Also, Attributes, Writing};
 use crate::program::{Ran, Words, words};
 use crate::{Call, Reply};
 
@@ -128,8 +127,7 @@ async fn finish(call: &Call<'_>, program: Words, trial: &Ran, steps: &str) -> Re
     let output = if call.is_check() {
         trial.output()
     } else {
-        let program = program.steady();
-        with_policy(call, call.change(&program)).await?.output()
+        run_to_end(call, &program).await?.checked(&program)?.output()
     };
     let mut reply = Reply::new(true).with_all(output);
     reply.add_diff("packages", None, steps);
@@ -174,26 +172,67 @@ pub(super) async fn autoclean(call: &Call<'_>) -> Result<Reply> {
     Ok(Reply::new(ran.stdout.contains("Del ")).with_all(ran.output()))
 }
 
-/// `policy_rc_d` says, for as long as `work` runs, whether packages may start their services.
-pub(super) async fn with_policy(
-    call: &Call<'_>,
-    work: impl Future<Output = Result<Ran>>,
-) -> Result<Ran> {
-    const POLICY: &str = "/usr/sbin/policy-rc.d";
-    const SET_ASIDE: &str = "/usr/sbin/policy-rc.d.before-muster";
-    let Some(code) = call.number("policy_rc_d") else { return work.await };
-    // If a run was cut short, the host's own policy is already aside.
-    let was_aside = call.look(SET_ASIDE, Also::Nothing).await?.own().is_some();
-    let has_own = was_aside || call.look(POLICY, Also::Nothing).await?.own().is_some();
-    if has_own && !was_aside {
-        call.change(&words!["mv", POLICY, SET_ASIDE]).await?;
+/// Runs a program that changes packages, even if muster is stopped. Returns whatever exit code it has.
+pub(super) async fn run_to_end(call: &Call<'_>, program: &Words) -> Result<Ran> {
+    let program = match call.number("policy_rc_d") {
+        Some(code) => with_policy(program, "/usr/sbin/policy-rc.d", code),
+        None => program.clone(),
+    };
+    call.try_change(&program.steady()).await
+}
+
+/// The policy says whether packages may start their services. One script on the host writes it, runs `program`
+/// and puts the host's own policy back, so that the last step does not depend on the controller.
+fn with_policy(program: &Words, path: &str, code: i64) -> Words {
+    let script = words!["sh", "-c", include_str!("policy_rc_d.sh"), "sh", path, code];
+    let mut wrapped = program.clone();
+    wrapped.words = script.all(&program.words).words;
+    wrapped
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::path::Path;
+    use std::process::Command;
+
+    use super::*;
+
+    /// The exit code of the policy, as a program sees it that runs under `policy_rc_d: 101`.
+    fn code_in_force(path: &Path) -> Option<i32> {
+        let path = path.to_str().unwrap();
+        let words = with_policy(&words!["sh", path], path, 101).words;
+        Command::new(&words[0]).args(&words[1..]).status().unwrap().code()
     }
-    Writing::from(Attributes::default().with_mode(0o755))
-        .keep(call, POLICY, format!("#!/bin/sh\nexit {code}\n").into())
-        .await?;
-    let outcome = work.await;
-    let restore =
-        if has_own { words!["mv", "-f", SET_ASIDE, POLICY] } else { words!["rm", "-f", POLICY] };
-    call.change(&restore).await?;
-    outcome
+
+    #[test]
+    fn the_host_s_own_policy_is_back_after_a_program_that_fails() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("policy-rc.d");
+        assert_eq!(code_in_force(&path), Some(101));
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+
+        fs::write(&path, "exit 7").unwrap();
+        assert_eq!(code_in_force(&path), Some(101));
+        assert_eq!(fs::read_to_string(&path).unwrap(), "exit 7");
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+    }
+
+    #[test]
+    fn a_policy_that_a_killed_run_left_is_not_taken_for_the_host_s_own() {
+        for own in [None, Some("exit 7")] {
+            let folder = tempfile::tempdir().unwrap();
+            let path = folder.path().join("policy-rc.d");
+            if let Some(text) = own {
+                fs::write(&path, text).unwrap();
+            }
+            let kill_script = words!["sh", "-c", "kill -KILL $PPID"];
+            let words = with_policy(&kill_script, path.to_str().unwrap(), 104).words;
+            Command::new(&words[0]).args(&words[1..]).status().unwrap();
+            assert!(fs::read_to_string(&path).unwrap().ends_with("exit 104\n"));
+
+            assert_eq!(code_in_force(&path), Some(101));
+            assert_eq!(fs::read_to_string(&path).ok().as_deref(), own);
+        }
+    }
 }
