@@ -43,3 +43,32 @@ impl Record {
         Ok(text.lines().next().map(|line| Self(line.split(':').map(String::from).collect())))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    /// What the script finds for a group, on a host whose getent is this shell function.
+    fn group_line(getent: &str, name: &str) -> String {
+        let functions = format!("field() {{ :; }}; has() {{ :; }}; getent() {{ {getent}; }}");
+        let script = format!("LOCAL= BY_NAME=yes; {functions}\n{}", include_str!("account.sh"));
+        let output =
+            Command::new("sh").args(["-c", &script, "sh", "group", name]).output().unwrap();
+        assert!(output.status.success());
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    #[test]
+    fn a_getent_that_has_no_options_is_given_only_the_key() {
+        let alpine = r#"[ "$2" = staff ] || return 2; echo staff:x:50"#;
+        assert_eq!(group_line(alpine, "staff"), "staff:x:50\n");
+        assert_eq!(group_line(alpine, "root"), "");
+        assert_eq!(group_line("echo usage", "--help"), "");
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn the_file_is_read_where_getent_lacks_the_database() {
+        assert!(group_line("return 1", "root").starts_with("root:"));
+    }
+}
