@@ -49,6 +49,8 @@
     - known_hosts: {name: w1.example.org, state: absent, path: /srv/edges/known_hosts}
     - known_hosts: {name: "[port]:22", key: "[port]:22 {{ two }}", path: /srv/edges/known_hosts}
 
+    - cron: {name: left, state: absent, user: nosuch}
+    - {cron: {name: early, job: /bin/true, user: nosuch}, check_mode: true}
     - cron: {name: twice, state: absent, cron_file: edges}
     - cron: {name: again, job: /bin/new, user: root, cron_file: edges}
     - cron: {name: SHELL, env: true, state: absent, cron_file: edges, user: root}

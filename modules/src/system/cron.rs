@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use muster_inventory::{Value, bytes_of};
 
+use crate::arguments::Arguments;
 use crate::catalogue::{Spec, module};
 use crate::files::{Attributes, base_name, ended, join};
 use crate::foresight::foresee;
@@ -89,7 +90,7 @@ async fn cron(call: &Call<'_>) -> Result<Reply> {
         .filter_map(|line| line.split_once('='))
         .map(|(name, _)| name)
         .filter(|name| !name.is_empty() && !name.contains([' ', '\t']));
-    reply.values.extend(call.text("cron_file").map(|name| ("cron_file".into(), name.into())));
+    reply.values.extend(call.filled("cron_file").map(|name| ("cron_file".into(), name.into())));
     Ok(reply
         .with("jobs", lines.iter().filter_map(|line| line.strip_prefix(MARK)).collect::<Value>())
         .with("envs", variables.collect::<Value>()))
@@ -98,7 +99,7 @@ async fn cron(call: &Call<'_>) -> Result<Reply> {
 async fn open(call: &Call<'_>, name: &str) -> Result<crate::files::Text> {
     ensure!(name != "/etc/crontab", "Will not manage /etc/crontab via cron_file");
     ensure!(
-        call.has("user") || call.flag("env") || !call.is_wanted(),
+        call.filled("user").is_some() || call.flag("env") || !call.is_wanted(),
         "To use cron_file=... parameter you must specify user=... as well"
     );
     if !base_name(name).chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)) {
@@ -123,8 +124,7 @@ async fn table(call: &Call<'_>) -> Result<String> {
     let list = crontab(call).await?.word("-l");
     let ran = call.ask(&list).await?;
     // Any other failure, taken for an empty table, would lose the table.
-    if !ran.is_ok() && ["no crontab", "No such file"].iter().any(|words| ran.stderr.contains(words))
-    {
+    if !ran.is_ok() && says_there_is_no_table(&ran.stderr) {
         return Ok(String::new());
     }
     // Some crontabs print the header that they add to each table they are given.
@@ -138,13 +138,21 @@ async fn table(call: &Call<'_>) -> Result<String> {
     Ok(lines.filter(|(index, line)| *index > 2 || !is_header(line)).map(|(_, line)| line).collect())
 }
 
-fn set_job(call: &Call<'_>, lines: &mut Vec<String>) {
+/// A user who does not exist has none: one who has been removed, or whom check mode has not created.
+fn says_there_is_no_table(error: &str) -> bool {
+    let phrases = ["no crontab", "No such file", "' unknown", "unknown user"];
+    phrases.iter().any(|phrase| error.contains(phrase))
+}
+
+fn set_job(call: &Arguments, lines: &mut Vec<String>) {
     let mark = format!("{MARK}{}", call.word("name").trim_end_matches('\n'));
     let when = call
         .text("special_time")
         .map_or_else(|| TIMES.map(|name| call.word(name)).join(" "), |name| format!("@{name}"));
-    let user =
-        if call.has("cron_file") { format!("{} ", call.word("user")) } else { String::new() };
+    let user = match call.filled("cron_file") {
+        Some(_) => format!("{} ", call.word("user")),
+        None => String::new(),
+    };
     let job = format!(
         "{}{when} {user}{}",
         if call.flag("disabled") { "#" } else { "" },
@@ -204,4 +212,34 @@ fn set_variable(call: &Call<'_>, lines: &mut Vec<String>) -> Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use muster_inventory::map;
+
+    use super::*;
+
+    #[test]
+    fn only_a_job_in_a_cron_file_names_its_user() {
+        for (file, wanted) in [("", "@daily backup"), ("jobs", "@daily ops backup")] {
+            let arguments = Arguments(map! {
+                "name" => "nightly",
+                "job" => "backup",
+                "special_time" => "daily",
+                "user" => "ops",
+                "cron_file" => file,
+            });
+            let mut lines = Vec::new();
+            set_job(&arguments, &mut lines);
+            assert_eq!(lines, ["#Ansible: nightly", wanted]);
+        }
+    }
+
+    #[test]
+    fn an_unknown_user_has_no_table_but_a_refusal_is_an_error() {
+        assert!(says_there_is_no_table("crontab:  user `ops' unknown"));
+        assert!(says_there_is_no_table("crontab: unknown user ops"));
+        assert!(!says_there_is_no_table("must be privileged to use -u"));
+    }
 }
