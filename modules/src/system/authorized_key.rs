@@ -100,7 +100,8 @@ async fn authorized_key(call: &Call<'_>) -> Result<Reply> {
     for line in given.lines().filter(|line| !line.trim().is_empty() && !line.starts_with('#')) {
         let key = Key::read(line).with_context(|| format!("invalid key specified: {line:.40}"))?;
         wanted.push(Key {
-            options: call.text("key_options").unwrap_or(key.options),
+            // A line end after the options would leave the key on a line of its own, without them.
+            options: call.text("key_options").map_or(key.options, str::trim_end),
             comment: call.text("comment").map_or(key.comment, |comment| comment.trim_end().into()),
             ..key
         });
@@ -117,7 +118,10 @@ async fn authorized_key(call: &Call<'_>) -> Result<Reply> {
     );
     let owned = |mode| Attributes::default().owned_by(column(2), column(3)).with_mode(mode);
     if call.flag("manage_dir") && account.is_some() {
-        call.change(&words!["mkdir", "-p", "-m", "700", &folder.path]).await?;
+        // A missing home is an error, as in Ansible. Made here, it would belong to root.
+        if folder.entry.is_none() {
+            call.change(&words!["mkdir", "-m", "700", &folder.path]).await?;
+        }
         owned(0o700).settle(call, &call.look(&folder.path, Also::Nothing).await?, true).await?;
     }
     reply.absorb(text.save(call, &new, &Writing::from(owned(0o600))).await?);
