@@ -99,7 +99,14 @@ fn is_bind(call: &Call<'_>) -> bool {
 async fn mounted(call: &Call<'_>) -> Result<Option<Mounted>> {
     let script = call.script(include_str!("mount.sh")).args([call.word("path"), call.word("src")]);
     let found = call.probe(script).await?;
-    let real_path = found.text("real_path");
+    let real_path = match found.filled("real_path") {
+        Some(path) => path,
+        // The path of a stale NFS or FUSE mount cannot be resolved, and it can still be unmounted.
+        None if ["absent", "unmounted"].contains(&call.word("state")) => {
+            call.word("path").trim_end_matches('/').to_owned()
+        }
+        None => return Ok(None),
+    };
     let source = found.text("mounts").lines().rev().find_map(|line| {
         let mut columns = line.split(' ').map(fstab::unescape);
         columns.next().filter(|_| columns.next().as_ref() == Some(&real_path))
