@@ -39,26 +39,39 @@ fn connect_timeout(call: &Call<'_>) -> Duration {
 }
 
 /// Runs `line` until it succeeds and its output will do, connecting afresh after each failure.
-/// `patience` is for one attempt, and `limit` for all of them.
+/// `first_patience` is for the first attempt, and `limit` for all of them.
 async fn until(
     call: &Call<'_>,
     line: &str,
-    patience: Duration,
+    first_patience: Duration,
     limit: Duration,
     will_do: impl Fn(&str) -> bool,
 ) -> Result<()> {
     let started = Instant::now();
+    let mut patience = first_patience;
     loop {
         let reason = match timeout(patience, call.read(&words!["sh", "-c", line])).await {
             Ok(Ok(output)) if will_do(&output) => return Ok(()),
             Ok(Ok(_)) => anyhow!("it has not gone down"),
             Ok(Err(error)) => error,
-            Err(_) => anyhow!("no answer in {} s", patience.as_secs()),
+            Err(_) => {
+                let reason = anyhow!("no answer in {} s", patience.as_secs());
+                let left = limit.saturating_sub(started.elapsed());
+                patience = more_patience(patience, left).max(first_patience);
+                reason
+            }
         };
         ensure!(started.elapsed() < limit, "{reason:#}");
         timeout(connect_timeout(call), call.connection()?.close()).await.ok();
         sleep(call.seconds("sleep").max(Duration::from_secs(1))).await;
     }
+}
+
+/// The time for the attempt after one that ran out of time. A login can take far longer than `connect_timeout`,
+/// as when sshd waits for DNS, and Ansible puts no limit on that part.
+fn more_patience(last: Duration, left: Duration) -> Duration {
+    const LONGEST: Duration = Duration::from_secs(60);
+    last.saturating_mul(2).min(LONGEST).min(left)
 }
 
 async fn wait_for_connection(call: &Call<'_>) -> Result<Reply> {
@@ -148,4 +161,17 @@ async fn await_boot(call: &Call<'_>, boot_id: &str, before: &str) -> Result<()> 
     until(call, call.word("test_command"), limit, limit, |_| true)
         .await
         .context("Timed out waiting for post-reboot test command")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn patience_doubles_up_to_a_minute_and_within_the_time_that_is_left() {
+        for (last, left, wanted) in [(5, 595, 10), (40, 500, 60), (20, 25, 25)] {
+            let next = more_patience(Duration::from_secs(last), Duration::from_secs(left));
+            assert_eq!(next.as_secs(), wanted);
+        }
+    }
 }
