@@ -56,14 +56,27 @@ async fn apt_repository(call: &Call<'_>) -> Result<Reply> {
         && let Err(error) = refresh(call).await
     {
         // A source that does not answer would break every later use of apt.
-        let former: Vec<_> =
-            edits.into_iter().map(|edit| (edit.text.look.path, edit.text.content)).collect();
-        for (path, old) in former {
-            write(call, &call.open(&path).await?, &old.unwrap_or_default(), false).await?;
-        }
+        undo(call, edits).await?;
         return Err(error);
     }
     Ok(reply)
+}
+
+/// Each file gets its mode back too, since a source may hold a password.
+async fn undo(call: &Call<'_>, edits: Vec<Edit>) -> Result<()> {
+    let former: Vec<_> =
+        edits.into_iter().map(|edit| (edit.text.look, edit.text.content)).collect();
+    for (look, content) in former {
+        let text = call.open(&look.path).await?;
+        match look.entry.zip(content) {
+            Some((entry, old)) => {
+                let writing = Writing::from(Attributes::default().with_mode(entry.mode()));
+                text.save(call, &old, &writing).await?
+            }
+            None => text.remove(call).await?,
+        };
+    }
+    Ok(())
 }
 
 struct Edit {

@@ -50,6 +50,9 @@ async fn deb822_repository(call: &Call<'_>) -> Result<Reply> {
         let key = read_url(call, url).await?;
         ensure!(!key.is_empty(), "Could not fetch signed_by key: {url} is empty");
         let path = &keys[usize::from(!key.contains("-----BEGIN PGP"))];
+        // apt reads keys as the user `_apt`, so a strict umask must not close a new folder.
+        let look = call.look(path, Also::Nothing).await?;
+        Writing::make_folders(call, &look, &Attributes::default().with_mode(0o755)).await?;
         reply.changed_if(
             Writing::from(Attributes::default().with_mode(0o644))
                 .keep(call, path, bytes_of(&key))
