@@ -135,7 +135,7 @@ async fn execute(call: &Call<'_>, shown: Value, words: Vec<String>) -> Result<Re
                 .with_all(said.output())
                 .with("msg", format!("{did} not run command since '{path}' {why}"));
             return match call.setting.job {
-                Some(job) => jobs::in_foreground(call, job, async { Ok(reply) }).await,
+                Some(job) => jobs::as_finished_job(call, job, async { Ok(reply) }).await,
                 None => Ok(reply),
             };
         }

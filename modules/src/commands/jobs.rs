@@ -84,6 +84,22 @@ pub(crate) async fn in_foreground(
     job: Job,
     work: impl Future<Output = Result<Reply>>,
 ) -> Result<Reply> {
+    if job.poll.is_zero() {
+        call.setting.run.warn(format!(
+            "{}: the play waits for this task in spite of poll: 0; \
+             only command and shell run in the background",
+            call.setting.origin
+        ));
+    }
+    as_finished_job(call, job, work).await
+}
+
+/// Waits for `work`, and reports its outcome as a job's.
+pub(super) async fn as_finished_job(
+    call: &Call<'_>,
+    job: Job,
+    work: impl Future<Output = Result<Reply>>,
+) -> Result<Reply> {
     let id = format!("j{}.0", random_word()?);
     let folder = folder_of(call, &id).await?;
     let outcome = tokio::time::timeout(job.limit, work)

@@ -3,6 +3,11 @@
 use anyhow::{Result, ensure};
 
 use crate::Setting;
+use crate::files::base_name;
+
+/// Programs that are known to do nothing but run the command that they are given.
+const PLAIN_SHELLS: &[&str] =
+    &["sh", "ash", "bash", "dash", "ksh", "ksh93", "mksh", "oksh", "pdksh", "posh", "yash", "zsh"];
 
 impl Setting<'_> {
     /// `executable` of `ansible.cfg`, or `ANSIBLE_EXECUTABLE`.
@@ -12,7 +17,7 @@ impl Setting<'_> {
         configured.filter(|shell| !shell.is_empty()).unwrap_or_else(|| "/bin/sh".into())
     }
 
-    /// `ansible_shell_executable`, or else the configured one.
+    /// `ansible_shell_executable`, or else the configured one. Warns if it may be a wrapper.
     ///
     /// # Errors
     /// If it has arguments. Ansible starts every module through it, so that `bash -l` would change what each one does.
@@ -24,6 +29,12 @@ impl Setting<'_> {
             !shell.contains(char::is_whitespace),
             "executable and ansible_shell_executable must name one program; '{shell}' is not supported"
         );
+        if !PLAIN_SHELLS.contains(&base_name(&shell)) {
+            self.run.warn(format!(
+                "'{shell}', from executable or ansible_shell_executable, is not a known shell. \
+                 Only shell, raw and script run under it; Ansible starts every module through it"
+            ));
+        }
         Ok(shell)
     }
 }

@@ -15,6 +15,12 @@ impl Call<'_> {
         input: Vec<u8>,
     ) -> Result<Ran> {
         let is_terminal = self.would_have_terminal()?;
+        if is_terminal {
+            self.setting.run.warn(
+                "raw and script run without the terminal that Ansible gives them over SSH. \
+                 If yours need none, set usetty = false (for paramiko, pty = false)",
+            );
+        }
         let script = script.var("_m_is_terminal", if is_terminal { "yes" } else { "" });
         let mut ran = self.launch(script, input).await?;
         if is_terminal {
