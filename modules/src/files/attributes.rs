@@ -113,19 +113,42 @@ impl Attributes {
         Ok(numbered)
     }
 
-    fn fix(&self, entry: &Entry, umask: u32) -> Fix {
+    /// The owner and the group that `entry` lacks.
+    fn ownership_fix(&self, entry: &Entry) -> Fix {
         let lacking = |wanted: &Option<String>, name: &Option<String>, id: u64| {
             wanted.clone().filter(|_| wanted != name).filter(|wanted| *wanted != id.to_string())
         };
-        let (owner, group) = (
-            lacking(&self.owner, &entry.owner, entry.uid),
-            lacking(&self.group, &entry.group, entry.gid),
-        );
+        Fix {
+            owner: lacking(&self.owner, &entry.owner, entry.uid),
+            group: lacking(&self.group, &entry.group, entry.gid),
+            mode: None,
+        }
+    }
+
+    /// What is left of `mode` once `entry`, or a new file if there is none, has the owner and the group.
+    /// A symbolic mode starts from this, so that it does not pass a set-id bit to another owner.
+    pub(super) fn mode_after_chown(&self, entry: Option<&Entry>, mode: u32) -> u32 {
+        const SET_USER: u32 = 0o4000;
+        const SET_GROUP: u32 = 0o2000;
+        const GROUP_RUNS: u32 = 0o010;
+        let clears_set_id = match entry {
+            Some(entry) => !entry.is(Kind::Folder) && self.ownership_fix(entry) != Fix::default(),
+            None => self.owner.is_some() || self.group.is_some(),
+        };
+        if !clears_set_id {
+            return mode;
+        }
+        if mode & GROUP_RUNS == 0 { mode & !SET_USER } else { mode & !(SET_USER | SET_GROUP) }
+    }
+
+    fn fix(&self, entry: &Entry, umask: u32) -> Fix {
+        let Fix { owner, group, .. } = self.ownership_fix(entry);
+        let start = self.mode_after_chown(Some(entry), entry.mode());
         let mode = self
             .mode
             .as_ref()
             .filter(|_| !entry.is(Kind::Link))
-            .map(|mode| mode.applied_to(entry.mode(), entry.is(Kind::Folder), umask));
+            .map(|mode| mode.applied_to(start, entry.is(Kind::Folder), umask));
         // A new owner clears the set-id bits.
         let is_cleared = entry.mode() & 0o6000 != 0 && (owner.is_some() || group.is_some());
         Fix { mode: mode.filter(|mode| *mode != entry.mode() || is_cleared), owner, group }

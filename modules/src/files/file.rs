@@ -191,8 +191,9 @@ async fn make_folder(call: &Call<'_>, look: &Look, attributes: &Attributes) -> R
     }
     // A bad owner must not leave a folder behind with the wrong one.
     let attributes = attributes.numbered(call).await?;
+    let above = call.make_folders_above(look).await?;
     call.make_folder(look.real_path()).await?;
-    attributes.settle_paths(call, &look.missing_folders(), look.umask).await?;
+    attributes.settle_paths(call, &above, look.umask).await?;
     Ok(true)
 }
 

@@ -114,12 +114,8 @@ impl Writing {
 
     /// Makes the folders above `look` that are missing, with `attributes`.
     pub async fn make_folders(call: &Call<'_>, look: &Look, attributes: &Attributes) -> Result<()> {
-        let missing = look.missing_folders();
-        if let Some(deepest) = missing.last() {
-            call.make_folder(deepest).await?;
-            attributes.settle_paths(call, &missing, look.umask).await?;
-        }
-        Ok(())
+        let made = call.make_folders_above(look).await?;
+        attributes.settle_paths(call, &made, look.umask).await.map(drop)
     }
 
     /// The file whose attributes the new one takes.
@@ -133,8 +129,10 @@ impl Writing {
 
     /// The mode that the new file is given. `None` leaves it to the umask.
     fn mode_for(&self, look: &Look, follow: bool) -> Option<u32> {
-        let inherited = self.new_mode.or(self.former(look, follow).map(Entry::mode));
-        let start = inherited.unwrap_or(0o666 & !look.umask);
+        let former = self.former(look, follow);
+        let inherited = self.new_mode.or(former.map(Entry::mode));
+        let start =
+            self.attributes.mode_after_chown(former, inherited.unwrap_or(0o666 & !look.umask));
         let wanted = self.attributes.mode.as_ref();
         wanted.map(|mode| mode.applied_to(start, false, look.umask)).or(inherited)
     }
@@ -217,8 +215,14 @@ impl Writing {
             let message = format!("failed to validate: rc:{rc} error:{}", ran.stderr);
             return Err(ran.failure(message).with("exit_status", rc).into_error());
         }
-        attributes.settle_extras(call, path).await?;
-        let mut reply = Reply::new(true).with_all(Look::read(path, &found)?.summary());
+        let written = Look::read(path, &found)?;
+        let mut reply = if found.has("overwritten") {
+            // The old file is still there, with its old attributes.
+            attributes.settle(call, &written, true).await?.with("changed", true)
+        } else {
+            attributes.settle_extras(call, path).await?;
+            Reply::new(true).with_all(written.summary())
+        };
         reply.values.extend(found.filled("backup").map(|name| ("backup_file".into(), name.into())));
         Ok(reply)
     }
@@ -260,6 +264,7 @@ impl Writing {
     }
 
     /// Like [`Self::converge`], where a link is replaced unless it leads to `content` already.
+    /// The new file then takes the attributes of the link's target.
     pub async fn converge_over_link(
         &self,
         call: &Call<'_>,
@@ -268,7 +273,8 @@ impl Writing {
     ) -> Result<Reply> {
         let follow = look.link.is_some()
             && look.sha1 == Some(content.checksums(call, look.sha1.as_deref()).await?.0);
-        self.converge(call, look, follow, content).await
+        let writing = Self { inheritance: Inheritance::LinkTarget, ..self.clone() };
+        writing.converge(call, look, follow, content).await
     }
 
     /// For a module that keeps a whole file of its own making.

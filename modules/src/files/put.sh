@@ -57,6 +57,7 @@ if [ -z "$IN_PLACE" ]; then
   mv -f "$new" "$DEST" || exit
 elif ! { [ "${work%/*}" = "$FOLDER" ] && mv -f "$new" "$DEST" 2>/dev/null; }; then
   cat "$new" >"$DEST" || exit
+  field overwritten
 fi
 if [ -z "$FORMER" ] && [ -e /sys/fs/selinux/enforce ] && has restorecon; then restorecon "$DEST"; fi
 look "$DEST"
