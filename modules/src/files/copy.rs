@@ -42,12 +42,18 @@ async fn copy(call: &Call<'_>) -> Result<Reply> {
     }
     let path = call.vars().find_file("files", src)?;
     if path.is_dir() {
-        return copy_tree::from_controller(call, &path, src.ends_with('/'), &writing).await;
+        return copy_tree::from_controller(call, &path, names_contents(src), &writing).await;
     }
     let writing = preserving(call, &writing, path.metadata()?.permissions().mode());
     let source = path.display().to_string();
     let reply = placing.upload(call, &writing, &local_content(call, &path)?, &source).await?;
     Ok(reply.with("src", source))
+}
+
+/// Whether `src` stands for what is in a folder of the controller's, and not for the folder.
+fn names_contents(src: &str) -> bool {
+    // Ansible drops a final dot from an absolute path only.
+    src.ends_with('/') || base_name(src) == "." && !src.starts_with(['/', '~'])
 }
 
 async fn from_host(call: &Call<'_>, src: &str, writing: &Writing) -> Result<Reply> {

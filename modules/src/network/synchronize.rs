@@ -23,6 +23,7 @@ pub const SYNCHRONIZE: Spec = module(
 const MARK: &str = "<<CHANGED>>";
 
 async fn synchronize(call: &Call<'_>) -> Result<Reply> {
+    ensure!(!call.word("src").is_empty(), "src is empty");
     let here = call.connection()?.settings();
     let own = call.setting.delegated_from.as_ref();
     // With both ends on one host, rsync runs there; so it does when the task is delegated.
@@ -47,7 +48,7 @@ async fn synchronize(call: &Call<'_>) -> Result<Reply> {
             _ if path.contains(':') && !path.starts_with('/') => path.into(),
             Some((_, host)) if is_far && host.contains(':') => format!("{user}[{host}]:{path}"),
             Some((_, host)) if is_far => format!("{user}{host}:{path}"),
-            _ if is_controller => on_controller(call, path),
+            _ if is_controller => on_controller(call, path)?,
             _ => call.host_path(path).await?,
         })
     };
@@ -96,16 +97,20 @@ fn in_playbook_folder(call: &Call<'_>, path: &str) -> String {
     playbook_folder(call).join(expand_path(path)).display().to_string()
 }
 
-fn on_controller(call: &Call<'_>, path: &str) -> String {
-    // To rsync, `/./` and a final `/.` have a meaning, which a search would tidy away.
-    let found = match call.vars().find_file("files", path) {
-        Ok(found) if !path.starts_with('/') => found.display().to_string(),
-        _ => in_playbook_folder(call, path),
+fn on_controller(call: &Call<'_>, path: &str) -> Result<String> {
+    // To rsync, `/./` and a final `/.` have a meaning. Ansible keeps them in an absolute path and in one
+    // that it finds in `files`, and tidies them away elsewhere.
+    let role = call.vars().get::<PathBuf>("role_path")?;
+    let as_written = role.unwrap_or_else(|| playbook_folder(call)).join("files").join(path);
+    let found = if as_written.exists() {
+        as_written.display().to_string()
+    } else {
+        match call.vars().find_file("files", path) {
+            Ok(found) if !path.starts_with('/') => found.display().to_string(),
+            _ => in_playbook_folder(call, path),
+        }
     };
-    if path.ends_with("/.") && !found.ends_with("/.") {
-        return found + "/.";
-    }
-    if path.ends_with('/') && !found.ends_with('/') { found + "/" } else { found }
+    Ok(if path.ends_with('/') && !found.ends_with('/') { found + "/" } else { found })
 }
 
 fn options(call: &Call<'_>) -> Result<Words> {
