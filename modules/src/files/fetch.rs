@@ -109,8 +109,7 @@ fn mode_of_new_file(call: &Call<'_>, source: &Look) -> Result<u32> {
 async fn receive(call: &Call<'_>, path: &str, into: &mut std::fs::File) -> Result<()> {
     const PIECE: usize = 4 << 20;
     for number in 0_usize.. {
-        let script = call
-            .script(r#"dd if="$1" bs="$2" skip="$3" count=1 2>/dev/null || fail "cannot read $1""#);
+        let script = call.script(include_str!("fetch.sh"));
         let piece = call
             .target()?
             .read_bytes(script.args([path, &PIECE.to_string(), &number.to_string()]))

@@ -50,11 +50,12 @@ async fn create(git: &Git<'_>) -> Result<Reply> {
 async fn update(git: &Git<'_>) -> Result<Reply> {
     let call = git.call;
     let mut reply = git.relocate().await?;
+    if !call.flag("update") {
+        let commit = git.head_or_warning().await?;
+        return git.archive(reply.with("before", &commit).with("after", commit)).await;
+    }
     let before = git.commit_of("HEAD").await?;
     reply.set("before", before.clone());
-    if !call.flag("update") {
-        return git.archive(reply.with("after", before)).await;
-    }
     let status = ["status", "--porcelain", "--untracked-files=no"];
     if !call.flag("bare") && git.value(&status).await?.is_some() {
         let message = format!("Local modifications exist in the destination: {}", git.dest);

@@ -72,6 +72,16 @@ impl<'a> Git<'a> {
         self.value(&["rev-parse", "--verify", "-q", name]).await
     }
 
+    /// Empty if git does not tell, as in a checkout that another user owns.
+    pub async fn head_or_warning(&self) -> Result<String> {
+        let ran = self.call.ask(&self.inside().all(["rev-parse", "--verify", "HEAD"])).await?;
+        if !ran.is_ok() {
+            let reason = ran.stderr.lines().next().unwrap_or_default();
+            self.call.warn(format!("cannot read the commit of {}: {reason}", self.dest));
+        }
+        Ok(ran.stdout.trim().to_owned())
+    }
+
     pub async fn change(&self, program: Words) -> Result<()> {
         self.call.change(&program).await.map(drop)
     }
