@@ -3,6 +3,7 @@
 use anyhow::Result;
 use muster_inventory::{Map, Value};
 
+use super::option_rules::{self, is_same};
 use crate::catalogue::{Spec, module};
 use crate::{Call, Reply};
 
@@ -44,20 +45,26 @@ fn faults(spec: &Map, given: &Map, place: &str) -> Vec<String> {
     for (name, rule) in spec {
         let value =
             [name.clone()].into_iter().chain(aliases(rule)).find_map(|name| given.get(&name));
+        let no_options = Value::from(Map::new());
+        let applies_defaults = rule.get("apply_defaults").is_some_and(Value::is_true);
         let Some(value) = value.filter(|value| !value.is_null()) else {
+            if applies_defaults {
+                found.extend(inner_faults(name, rule, &no_options));
+            }
             let is_required = rule.get("required").and_then(Value::as_flag) == Some(true);
             found.extend(is_required.then(|| format!("missing required arguments: {name}{place}")));
             continue;
         };
         let kind = rule.get("type").and_then(Value::as_str).unwrap_or("str");
+        let items: Vec<Value> = match (kind, value.as_str()) {
+            ("list", Some(text)) => text.split(',').map(Value::from).collect(),
+            ("list" | "raw", _) => value.one_or_many().to_vec(),
+            _ => vec![value.clone()],
+        };
         let mut typed = vec![(value, Some(kind))];
         if kind == "list" {
-            typed.extend(
-                value
-                    .one_or_many()
-                    .iter()
-                    .map(|item| (item, rule.get("elements").and_then(Value::as_str))),
-            );
+            let elements = rule.get("elements").and_then(Value::as_str);
+            typed.extend(items.iter().map(|item| (item, elements)));
         }
         for (value, kind) in typed {
             if let Some(kind) = kind.filter(|kind| !fits(value, kind)) {
@@ -66,26 +73,32 @@ fn faults(spec: &Map, given: &Map, place: &str) -> Vec<String> {
                     value.kind()
                 ));
             }
-            if let (Some(options), Some(inner)) =
-                (rule.get("options").and_then(Value::as_map), value.as_map())
-            {
-                found.extend(faults(options, inner, &format!(" found in {name}")));
+            if kind == Some("dict") {
+                found.extend(inner_faults(name, rule, value));
             }
         }
         if let Some(choices) = rule.get("choices").map(Value::one_or_many) {
-            let is_choice = |item: &Value| {
-                choices
-                    .iter()
-                    .any(|choice| choice == item || choice.to_string() == item.to_string())
-            };
+            let is_choice = |item: &Value| choices.iter().any(|choice| is_same(item, choice));
             let listed = choices.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
             found.extend(
-                (!value.one_or_many().iter().all(is_choice)).then(|| {
+                (!items.iter().all(is_choice)).then(|| {
                     format!("value of {name} must be one of: {listed}, got: {value}{place}")
                 }),
             );
         }
     }
+    found
+}
+
+/// The errors in `value`, a dictionary whose keys the `options` of `rule` describe.
+fn inner_faults(name: &Value, rule: &Value, value: &Value) -> Vec<String> {
+    let Some((options, given)) = rule.get("options").and_then(Value::as_map).zip(value.as_map())
+    else {
+        return Vec::new();
+    };
+    let place = format!(" found in {name}");
+    let mut found = faults(options, given, &place);
+    found.extend(option_rules::errors(rule, options, given).into_iter().map(|text| text + &place));
     found
 }
 
