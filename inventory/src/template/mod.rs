@@ -36,7 +36,7 @@ pub use self::random::Random;
 use self::render::Render;
 pub use self::uses::{Replacement, Use, uses_in_file, uses_in_text};
 use crate::inventory::Inventory;
-use crate::value::{Map, Value, literal};
+use crate::value::{Content, Map, Value, literal};
 
 /// What a template can see.
 pub(crate) trait Scope: Send + Sync {
@@ -91,7 +91,7 @@ pub(crate) fn is_true(text: &str, scope: &Arc<dyn Scope>) -> Result<bool> {
 }
 
 pub fn has_tags(text: &str) -> bool {
-    ["{{", "{%", "{#"].iter().any(|tag| text.contains(tag))
+    text.match_indices('{').any(|(at, _)| text[at + 1..].starts_with(['{', '%', '#']))
 }
 
 /// The value of a template that is written as a YAML or INI string.
@@ -124,6 +124,9 @@ pub(crate) fn evaluate(source: &str, scope: &Arc<dyn Scope>) -> Result<Value> {
                 })
         }
     };
+    if !value.may_have(if tainted { Content::PlainText } else { Content::Template }) {
+        return Ok(value);
+    }
     // A result is final: tags in it came from data and are never to be run, unless `hostvars` postponed them.
     let is_data = |text: &str| has_tags(text) && !scope.is_postponed(text);
     value.map_leaves(&mut |leaf| match leaf {
@@ -149,6 +152,9 @@ fn is_bare_variable(source: &str, scope: &Arc<dyn Scope>) -> bool {
 
 /// Plain data: lazy maps are computed, and anything undefined at any depth is an error.
 pub(crate) fn settle(value: &Value) -> Result<Value> {
+    if !value.may_have(Content::Unsettled) {
+        return Ok(value.clone());
+    }
     let mut bytes = 0;
     value.map_leaves(&mut |leaf| match leaf.defined()? {
         Value::Lazy(_) => {

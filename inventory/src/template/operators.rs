@@ -9,7 +9,7 @@ use super::filters::python_type;
 use super::{bridge, dates, settle, text_of};
 use crate::limits::ensure_fits;
 use crate::value::print::Repr;
-use crate::value::{Map, Value};
+use crate::value::{Map, Value, list_contains};
 
 pub(super) fn overflow() -> Error {
     anyhow!("an integer does not fit in 64 bits")
@@ -143,7 +143,7 @@ pub(super) fn contains(container: &Value, wanted: &Value) -> Result<bool> {
                 .as_str()
                 .with_context(|| format!("cannot look for {} in text", wanted.kind()))?,
         ),
-        _ => items(container)?.contains(wanted),
+        _ => list_contains(&items(container)?, wanted),
     })
 }
 

@@ -1,5 +1,6 @@
 //! Values as Ansible has them, which is mostly as Python has them.
 
+mod by_address;
 mod convert;
 pub(crate) mod de;
 mod integer;
@@ -7,6 +8,7 @@ pub(crate) mod json;
 pub(crate) mod literal;
 pub(crate) mod merge;
 pub(crate) mod print;
+mod search;
 mod size;
 mod undefined;
 
@@ -19,7 +21,12 @@ use anyhow::{Result, bail};
 use indexmap::{Equivalent, IndexMap};
 use num_bigint::BigInt;
 
+pub(crate) use self::search::list_contains;
+pub(crate) use self::size::Content;
 pub use self::undefined::Undefined;
+
+/// How the text begins that `omit` stands for.
+pub(crate) const OMIT_PREFIX: &str = "__omit_place_holder__";
 
 /// A dictionary in the order written. Keys are values, as in YAML; `get` also takes a `&str`.
 pub type Map = IndexMap<Value, Value>;
@@ -71,6 +78,7 @@ impl Value {
     pub fn into_unsafe(self) -> Self {
         match self {
             Self::Str(text) => Self::Unsafe(text),
+            _ if !self.may_have(Content::PlainText) => self,
             Self::List(items) => items.iter().cloned().map(Self::into_unsafe).collect(),
             Self::Tuple(items) => Self::tuple(items.iter().cloned().map(Self::into_unsafe)),
             Self::Map(map) => {
@@ -84,7 +92,11 @@ impl Value {
 
     /// Whether any text inside is from a host or a lookup, and so must never become code.
     pub fn has_unsafe(&self) -> bool {
-        self.find_leaf(&|leaf| matches!(leaf, Self::Unsafe(_) | Self::Verbatim(_))).is_some()
+        self.may_have(Content::Unsafe)
+    }
+
+    pub(crate) fn is_container(&self) -> bool {
+        matches!(self, Self::List(_) | Self::Tuple(_) | Self::Map(_))
     }
 
     /// A dictionary's entry.

@@ -1,54 +1,63 @@
-//! How large a value is. Values share their parts, so one can stand for far more than the memory that it takes.
+//! How large a value is, and what kinds of value are in it.
+//!
+//! Values share their parts, so one can stand for far more than the memory that it takes. A large one is walked once,
+//! however often it is read.
 
 use std::any::Any;
-use std::cell::RefCell;
-use std::collections::HashMap;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, LazyLock};
 
 use anyhow::{Result, ensure};
 
-use super::Value;
+use super::by_address::ByAddress;
+use super::{OMIT_PREFIX, Value};
 use crate::limits::{self, NESTING};
+use crate::template::has_tags;
 
 /// A list or dictionary with fewer parts than this is measured again in place of being remembered.
 const WORTH_REMEMBERING: usize = 64;
 
-thread_local! {
-    static KNOWN: RefCell<KnownSizes> = RefCell::default();
+static KNOWN: LazyLock<ByAddress<Size>> = LazyLock::new(ByAddress::default);
+
+/// A kind of value that a list or dictionary may have at any depth, its keys apart.
+#[derive(Clone, Copy)]
+pub(crate) enum Content {
+    /// Text that is not marked unsafe.
+    PlainText = 1,
+    /// Such text with tags, or an encrypted value.
+    Template = 2,
+    Unsafe = 4,
+    Omit = 8,
+    /// Something lazy or undefined.
+    Unsettled = 16,
 }
 
 #[derive(Clone, Copy)]
 struct Size {
     bytes: usize,
     depth: usize,
+    /// A bit for each [`Content`].
+    contents: u8,
 }
 
-/// Sizes of lists and dictionaries by address, so that a loop that adds to one does not measure all of it each time.
-///
-/// While the weak reference exists the address is not used again, and `Arc::make_mut` moves the value elsewhere
-/// before it is changed. So an entry is never out of date.
-#[derive(Default)]
-struct KnownSizes {
-    by_address: HashMap<usize, (Weak<dyn Any>, Size)>,
-    next_cleaning: usize,
-}
-
-fn recall<T>(container: &Arc<T>) -> Option<Size> {
-    if Arc::weak_count(container) == 0 {
-        return None;
+impl Size {
+    fn add(&mut self, part: Self) {
+        self.bytes += part.bytes;
+        self.depth = self.depth.max(part.depth + 1);
+        self.contents |= part.contents;
     }
-    KNOWN.with_borrow(|known| Some(known.by_address.get(&Arc::as_ptr(container).addr())?.1))
 }
 
-fn remember<T: Any>(container: &Arc<T>, size: Size) {
-    KNOWN.with_borrow_mut(|known| {
-        if known.by_address.len() >= known.next_cleaning {
-            known.by_address.retain(|_, (container, _)| container.strong_count() > 0);
-            known.next_cleaning = 2 * known.by_address.len() + 256;
-        }
-        let weak: Weak<dyn Any> = Arc::<T>::downgrade(container);
-        known.by_address.insert(Arc::as_ptr(container).addr(), (weak, size));
-    });
+fn contents_of(leaf: &Value) -> u8 {
+    let own = match leaf {
+        Value::Str(text) if has_tags(text) => Content::PlainText as u8 | Content::Template as u8,
+        Value::Str(_) => Content::PlainText as u8,
+        Value::Vault(_) => Content::Template as u8,
+        Value::Unsafe(_) | Value::Verbatim(_) => Content::Unsafe as u8,
+        Value::Lazy(_) | Value::Undefined(_) => Content::Unsettled as u8,
+        _ => 0,
+    };
+    let is_omit = leaf.as_str().is_some_and(|text| text.starts_with(OMIT_PREFIX));
+    own | if is_omit { Content::Omit as u8 } else { 0 }
 }
 
 fn ensure_shallow(depth: usize) -> Result<()> {
@@ -67,38 +76,43 @@ impl Walk {
         ensure_shallow(level)?;
         self.visited += 1;
         let text: &str = match value {
-            Value::List(items) | Value::Tuple(items) => {
-                return self.parts(items, items.iter(), level);
-            }
+            Value::List(items) | Value::Tuple(items) => return self.list(items, level),
             Value::Map(map) => {
-                return self.parts(map, map.iter().flat_map(<[&Value; 2]>::from), level);
+                return self.parts(map, map.iter().map(|(key, value)| (Some(key), value)), level);
             }
             Value::Vault(text) => text,
             other => other.as_str().unwrap_or_default(),
         };
         limits::ensure_fits(text.len(), 1)?;
-        Ok(Size { bytes: size_of::<Value>() + text.len(), depth: 0 })
+        Ok(Size { bytes: size_of::<Value>() + text.len(), depth: 0, contents: contents_of(value) })
     }
 
-    fn parts<'a, T: Any>(
+    fn list(&mut self, items: &Arc<Vec<Value>>, level: usize) -> Result<Size> {
+        self.parts(items, items.iter().map(|item| (None, item)), level)
+    }
+
+    /// Each part comes with its key, if it has one.
+    fn parts<'a, T: Any + Send + Sync>(
         &mut self,
         container: &Arc<T>,
-        parts: impl Iterator<Item = &'a Value>,
+        parts: impl Iterator<Item = (Option<&'a Value>, &'a Value)>,
         level: usize,
     ) -> Result<Size> {
-        if let Some(size) = recall(container) {
+        if let Some(size) = KNOWN.get(container) {
             ensure_shallow(level + size.depth)?;
             return Ok(size);
         }
         let visited_before = self.visited;
-        let mut size = Size { bytes: size_of::<Value>(), depth: 0 };
-        for part in parts {
-            let inner = self.value(part, level + 1)?;
-            size = Size { bytes: size.bytes + inner.bytes, depth: size.depth.max(inner.depth + 1) };
+        let mut size = Size { bytes: size_of::<Value>(), depth: 0, contents: 0 };
+        for (key, part) in parts {
+            if let Some(key) = key {
+                size.add(Size { contents: 0, ..self.value(key, level + 1)? });
+            }
+            size.add(self.value(part, level + 1)?);
             limits::ensure_expands(size.bytes)?;
         }
         if self.visited - visited_before >= WORTH_REMEMBERING {
-            remember(container, size);
+            KNOWN.insert(container, size);
         }
         Ok(size)
     }
@@ -111,6 +125,11 @@ impl Value {
     /// If that, or its nesting, is over the limit.
     pub(crate) fn measure(&self) -> Result<usize> {
         Ok(Walk::default().value(self, 0)?.bytes)
+    }
+
+    /// Whether the value is or has such content. One that is over the limits may have any.
+    pub(crate) fn may_have(&self, content: Content) -> bool {
+        Walk::default().value(self, 0).map_or(true, |size| size.contents & content as u8 != 0)
     }
 
     /// Roughly the bytes that no other value shares, which is what it took to compute this one.
@@ -138,13 +157,14 @@ impl Value {
         right: &Arc<Vec<Self>>,
     ) -> Result<Arc<Vec<Self>>> {
         limits::ensure_fits(left.len() + right.len(), size_of::<Self>())?;
-        let first = Walk::default().parts(left, left.iter(), 0)?;
-        let second = Walk::default().parts(right, right.iter(), 0)?;
+        let first = Walk::default().list(left, 0)?;
+        let second = Walk::default().list(right, 0)?;
         let bytes = first.bytes + second.bytes - size_of::<Self>();
         limits::ensure_expands(bytes)?;
         let both = Arc::new([left.as_slice(), right.as_slice()].concat());
         if both.len() >= WORTH_REMEMBERING {
-            remember(&both, Size { bytes, depth: first.depth.max(second.depth) });
+            let depth = first.depth.max(second.depth);
+            KNOWN.insert(&both, Size { bytes, depth, contents: first.contents | second.contents });
         }
         Ok(both)
     }
@@ -167,6 +187,19 @@ mod tests {
         let before = Value::List(items.clone()).measure().unwrap();
         Arc::make_mut(&mut items).push(Value::Null);
         assert_eq!(Value::List(items).measure().unwrap(), before + size_of::<Value>());
+    }
+
+    #[test]
+    fn contents_are_found_at_any_depth_but_not_in_keys() {
+        let mut items = vec![Value::Int(1); 100];
+        items.push(crate::map! { Value::Unsafe("key".into()) => "{{ a }}" }.into());
+        let list = Value::from(items);
+        // The second answer comes from what was remembered.
+        for _ in 0..2 {
+            assert!(list.may_have(Content::Template) && !list.has_unsafe());
+        }
+        let marked = list.into_unsafe();
+        assert!(marked.has_unsafe() && !marked.may_have(Content::Template));
     }
 
     #[test]

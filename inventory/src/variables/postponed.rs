@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use crate::loader::lock;
 use crate::template::has_tags;
-use crate::value::Value;
+use crate::value::{Content, Value};
 
 #[derive(Default)]
 pub(super) struct Postponed(Mutex<HashSet<Arc<str>>>);
@@ -36,6 +36,9 @@ impl Postponed {
         let is_template = |leaf: &Value| matches!(leaf, Value::Str(text) if has_tags(text));
         let is_other = |leaf: &Value| is_template(leaf) && !self.covers(&leaf.to_string());
         let has_any = !lock(&self.0).is_empty();
-        has_any && value.find_leaf(&is_template).is_some() && value.find_leaf(&is_other).is_none()
+        has_any
+            && value.may_have(Content::Template)
+            && value.find_leaf(&is_template).is_some()
+            && value.find_leaf(&is_other).is_none()
     }
 }
