@@ -1,8 +1,10 @@
 //! Fetching and checking every program, and only then installing any.
 
+use std::collections::HashMap;
+
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use muster_runner::Host;
-use muster_tasks::transfer::{self, Checksum, Stage};
+use muster_tasks::transfer::{self, Checksum, DownloadOptions, Stage};
 use muster_tasks::{Permit, Unreachable};
 
 use super::loan::Loan;
@@ -10,6 +12,9 @@ use super::reference::Digests;
 use super::source::{Download, Origin, Proof, Source};
 use super::{CNI_DIR, Depot, Fetching, Program};
 use crate::version::Version;
+
+/// On each host. More would gain little, and a mirror serves many hosts at once.
+const DOWNLOADS_AT_ONCE: usize = 4;
 
 struct Job<'a> {
     host: &'a Host,
@@ -34,8 +39,16 @@ pub async fn install(
     let job = Job { host, permit, stage: &stage, depot, fetching, kubernetes };
     let installed = async {
         let mut checked = Vec::new();
-        for source in sources {
-            let obtained = job.obtain(source).await;
+        let mut fetched = HashMap::new();
+        for (index, source) in sources.iter().enumerate() {
+            if index % DOWNLOADS_AT_ONCE == 0 {
+                fetched =
+                    job.fetch_on_host(sources[index..].iter().take(DOWNLOADS_AT_ONCE)).await?;
+            }
+            let obtained = match fetched.remove(source.program.name()) {
+                Some(Err(error)) => Err(error),
+                _ => job.obtain(source).await,
+            };
             match obtained
                 .with_context(|| format!("{} from {}", source.program.name(), source.place()))
             {
@@ -67,6 +80,39 @@ fn is_grave(error: &anyhow::Error, source: &Source) -> bool {
 }
 
 impl Job<'_> {
+    /// Stages those of `sources` that the host downloads itself. Gives their outcomes by the programs' names.
+    async fn fetch_on_host<'s>(
+        &self,
+        sources: impl Iterator<Item = &'s Source>,
+    ) -> Result<HashMap<&'static str, Result<()>>> {
+        let mut wanted = Vec::new();
+        for source in sources.filter(|_| self.fetching.cache.is_none()) {
+            if let Origin::Download(download) = &source.origin {
+                let name = source.program.name();
+                wanted.push((name, &download.url, self.host.progress_of(name)));
+            }
+        }
+        if wanted.is_empty() {
+            return Ok(HashMap::new());
+        }
+        let files: Vec<_> = wanted
+            .iter()
+            .map(|(name, url, progress)| transfer::Download { name, url, progress })
+            .collect();
+        let options = DownloadOptions {
+            env: &self.fetching.env,
+            verify_tls: self.fetching.verify_tls,
+            tries: self.fetching.tries,
+        };
+        let outcomes = match self.stage.download(&files, &options).await {
+            Err(error) if !error.is::<Unreachable>() => {
+                files.iter().map(|_| Err(anyhow!("{error:#}"))).collect()
+            }
+            outcomes => outcomes?,
+        };
+        Ok(wanted.iter().map(|(name, ..)| *name).zip(outcomes).collect())
+    }
+
     /// Returns the staged files that may be installed, the main one last.
     async fn obtain(&self, source: &Source) -> Result<Vec<String>> {
         let files = match &source.origin {
@@ -94,13 +140,7 @@ impl Job<'_> {
         let (name, fetching) = (source.program.name(), self.fetching);
         let progress = self.host.progress_of(name);
         let Some(folder) = &fetching.cache else {
-            let from = transfer::Download {
-                url: &download.url,
-                env: &fetching.env,
-                verify_tls: fetching.verify_tls,
-                tries: fetching.tries,
-            };
-            self.stage.download(name, &from, &progress).await?;
+            // `fetch_on_host` has staged it.
             return self.check(source.program, download).await;
         };
         let cached =

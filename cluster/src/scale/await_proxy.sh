@@ -1,6 +1,11 @@
 # shellcheck shell=sh
-# Asked many times a second, so the cheap question comes first. 0A is LISTEN.
-grep -qs ":$(printf %04X "$PORT") 0*:0000 0A" /proc/net/tcp /proc/net/tcp6 || exit 0
+# Asked many times a second, so the cheap question comes first. To read /proc/net/tcp, the kernel goes through its
+# whole table of connections, which ss spares it. 0A is LISTEN.
+if listening=$(ss -Hltn "sport = :$PORT" 2>/dev/null); then
+  [ -n "$listening" ] || exit 0
+else
+  grep -qs ":$(printf %04X "$PORT") 0*:0000 0A" /proc/net/tcp /proc/net/tcp6 || exit 0
+fi
 if has curl; then
   curl -q -gsk --noproxy '*' -m 3 -o /dev/null "https://127.0.0.1:$PORT/livez"
 else

@@ -8,4 +8,4 @@ mod stage;
 pub use checksum::Checksum;
 pub use fetch::fetch;
 pub use https::read_https;
-pub use stage::{Download, Progress, Stage};
+pub use stage::{Download, DownloadOptions, Progress, Stage};

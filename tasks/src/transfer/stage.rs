@@ -4,7 +4,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use tokio::io::AsyncWriteExt;
 
 use super::Checksum;
@@ -20,7 +20,13 @@ const CHUNK: usize = 128 << 10;
 pub type Progress<'a> = &'a (dyn Fn(u64, Option<u64>) + Send + Sync);
 
 pub struct Download<'a> {
+    /// In the stage. It has no white space.
+    pub name: &'a str,
     pub url: &'a str,
+    pub progress: Progress<'a>,
+}
+
+pub struct DownloadOptions<'a> {
     pub env: &'a [(String, String)],
     pub verify_tls: bool,
     pub tries: u32,
@@ -67,25 +73,31 @@ impl<'a> Stage<'a> {
         Script::new(body).var("FILE", self.path(name))
     }
 
-    /// Has the host fetch the file itself.
+    /// Has the host fetch the files itself, all at once. Gives each one's outcome.
     pub async fn download(
         &self,
-        name: &str,
-        from: &Download<'_>,
-        progress: Progress<'_>,
-    ) -> Result<()> {
+        files: &[Download<'_>],
+        options: &DownloadOptions<'_>,
+    ) -> Result<Vec<Result<()>>> {
         let watcher = |line: &str| {
-            let mut numbers = line.split(' ').skip(1).map(|word| word.parse().ok());
-            if let Some(Some(bytes)) = numbers.next() {
-                progress(bytes, numbers.next().flatten().filter(|total| *total >= bytes));
+            let words: Vec<_> = line.split(' ').collect();
+            if let ["progress", name, bytes, total] = words[..]
+                && let Some(file) = files.iter().find(|file| file.name == name)
+                && let Ok(bytes) = bytes.parse()
+            {
+                (file.progress)(bytes, total.parse().ok().filter(|total| *total >= bytes));
             }
         };
-        let script = (self.script(include_str!("download.sh"), name).env(from.env))
-            .flag("INSECURE", !from.verify_tls)
-            .var("TRIES", from.tries);
-        let command = Command::from(script).stdin(curl_config(from.url));
-        self.run(command.deadline(TRANSFER_DEADLINE).watch(&watcher)).await?;
-        Ok(())
+        let script = Script::new(include_str!("download.sh"))
+            .env(options.env)
+            .var("STAGE", &self.folder)
+            .flag("INSECURE", !options.verify_tls)
+            .var("TRIES", options.tries)
+            .args(files.iter().flat_map(|file| [file.name.to_owned(), curl_config(file.url)]));
+        let command = Command::from(script).deadline(TRANSFER_DEADLINE).watch(&watcher);
+        let output = self.target.run(self.permit, command).await?.success()?;
+        let said = String::from_utf8_lossy(&output.stdout);
+        Ok(files.iter().map(|file| outcome_of(file.name, &said)).collect())
     }
 
     /// Sends a file of this machine, which several hosts may be reading at once.
@@ -138,5 +150,18 @@ impl<'a> Stage<'a> {
             .args(names.iter().map(|name| self.path(name)));
         self.run(script).await?;
         Ok(())
+    }
+}
+
+/// `said` is what `download.sh` printed.
+fn outcome_of(name: &str, said: &str) -> Result<()> {
+    if said.lines().any(|line| line.strip_prefix("done ") == Some(name)) {
+        return Ok(());
+    }
+    let prefix = format!("failed {name} ");
+    let complaint: Vec<_> = said.lines().filter_map(|line| line.strip_prefix(&prefix)).collect();
+    match complaint.join("\n").trim() {
+        "" => bail!("the download broke off"),
+        complaint => bail!("{complaint}"),
     }
 }
