@@ -1,7 +1,7 @@
 //! When a kept shell must check that a new one would still be like it.
 //!
 //! Ansible starts a shell for each task, so a task sees the groups, limits and environment that earlier tasks set.
-//! The check costs the host three small programs, so a run that changes nothing skips most of them.
+//! The check costs the host a program or three, so a run that changes nothing skips most checks.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};

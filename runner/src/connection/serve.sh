@@ -61,20 +61,37 @@ _m_watch() {
     sleep 5
   done
 }
-# What decides the groups, limits and environment that a new shell of this user would get.
-_m_login_state() {
-  id "$_m_user"
-  grep -h "^$_m_user:" /etc/passwd
+# The files that decide the groups, limits and environment that a new shell of this user would get.
+_m_login_files() {
   stat -Lc '%n %i %s %z' /etc/environment /etc/default/locale /etc/locale.conf /etc/login.defs /etc/nsswitch.conf \
     /etc/pam.d/su* /etc/pam.d/doas /etc/pam.d/*-session* /etc/pam.d/system-auth /etc/security/*.conf \
     /etc/security/limits.d/* /etc/sudoers /etc/sudoers.d /etc/sudoers.d/* /etc/doas.conf /etc/profile /etc/profile.d/* \
     /etc/bash.bashrc /etc/bashrc /etc/zshenv /etc/zsh/* ~/.profile ~/.bash_profile ~/.bash_login ~/.bashrc ~/.zshenv \
-    ~/.zprofile ~/.cshrc ~/.config/fish/config.fish ~/.ssh/environment ~/.pam_environment
+    ~/.zprofile ~/.cshrc ~/.config/fish/config.fish ~/.ssh/environment ~/.pam_environment /etc/passwd /etc/group
+}
+# Whether accounts come from those files alone, and not from a directory such as LDAP.
+_m_has_only_files() {
+  [ ! -d /etc/userdb ] && [ ! -d /run/userdb ] || return
+  while read -r _m_line; do
+    case $_m_line in
+      passwd:*files | group:*files | *:*files\ systemd | *:*files\ \[SUCCESS=merge\]\ systemd)
+        # shellcheck disable=SC2086 # the second word is wanted
+        set -- $_m_line
+        [ "$2" = files ] || return
+        ;;
+      passwd:* | group:* | initgroups:*) return 1 ;;
+    esac
+  done </etc/nsswitch.conf
 }
 # Goes before a request. If a new shell would differ from this one, it answers "old" and runs nothing more.
 _m_check() {
+  _m_files=$(_m_login_files 2>/dev/null </dev/null 3<&-)
+  if [ "$_m_files" = "${_m_files_before-}" ] && [ -n "$_m_is_local" ]; then return; fi
+  _m_files_before=$_m_files _m_is_local=
+  if [ -n "$_m_files" ] && (set -f; _m_has_only_files) 2>/dev/null; then _m_is_local=yes; fi
   _m_user=${_m_user:-$(id -un 2>/dev/null)}
-  _m_now=$(_m_login_state 2>/dev/null </dev/null 3<&-)
+  # A change to another account is none to this one, so the last two files count only by what they say of it.
+  _m_now=$({ id "$_m_user"; grep -h "^$_m_user:" /etc/passwd; } 2>/dev/null </dev/null 3<&-)${_m_files%/etc/passwd *}
   [ "${_m_then=$_m_now}" != "$_m_now" ] || return 0
   printf '%s<%s>old' "$_m_mark" "$_m_mark"
   printf '%s<%s>' "$_m_mark" "$_m_mark" >&2
@@ -98,6 +115,7 @@ _m_foreign() {
 # The rest of the channel is the script's input.
 _m_streamed() { _m_reply _m_run; exit; }
 _m_shared=
+_m_is_local=
 # Undoes english.sh.
 case ${LANGUAGE-} in
   C:muster) unset LANGUAGE ;;
