@@ -17,9 +17,9 @@
       - {name: install, args: {name: [s-web, s-needy]}}
       - {name: policy, args: {name: s-web, policy_rc_d: 101}, survey: "find /usr/sbin -name 'policy-rc.d*'"}
       - name: policy of the host
-        args: {deb: /srv/loose/s-own-1.0-all.deb, policy_rc_d: 101}
-        prepare: ln -s /bin/true /usr/sbin/policy-rc.d
-        survey: find /usr/sbin -name 'policy-rc.d*' -printf '%p %l\n' -delete
+        args: {name: s-web, policy_rc_d: 101}
+        prepare: echo 'exit 0' >/usr/sbin/policy-rc.d
+        survey: cat /usr/sbin/policy-rc.d; find /usr/sbin -name 'policy-rc.d*' -print -delete
       - {name: unknown, args: {name: [s-web, s-nosuch]}, show: [msg]}
       - {name: trailing dash, args: {name: s-web-}, have: s-web-1.0-all, show: [msg]}
       - name: dead mirror
