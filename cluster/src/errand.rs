@@ -43,12 +43,8 @@ impl<'a> Errand<'a> {
     }
 
     /// Does `work`, and leaves no lock or token however it ends. Returns why it stopped early, if it did.
-    pub async fn see_through(
-        &self,
-        work: impl Future<Output = Result<()>>,
-        interrupted: impl Future<Output = ()>,
-    ) -> Option<ExitCode> {
-        let ended_early = until_interrupted(self.run, work, interrupted).await;
+    pub async fn see_through(&self, work: impl Future<Output = Result<()>>) -> Option<ExitCode> {
+        let ended_early = until_interrupted(self.run, Box::pin(work)).await;
         if let Err(error) = self.tokens.delete_all().await {
             self.run.warn(format!("a token is left until it expires: {error:#}"));
         }
@@ -81,11 +77,13 @@ impl<'a> Errand<'a> {
         site: &mut Site<'_>,
         work: impl AsyncFnOnce(&Site<'_>) -> Result<T>,
     ) -> Result<T> {
-        let Some(lock) = self.take_lease(&site.cluster).await? else { return work(site).await };
+        let Some(lock) = self.take_lease(&site.cluster).await? else {
+            return Box::pin(work(site)).await;
+        };
         lock.while_held(async {
             site.cluster.nodes = site.cluster.api.nodes().await?;
             site.cluster.removed = site.cluster.api.list(crate::api::List::Removed).await?;
-            work(site).await
+            Box::pin(work(site)).await
         })
         .await
     }
@@ -97,6 +95,8 @@ impl<'a> Errand<'a> {
         hosts: Vec<Host>,
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
+        // It is large, and each wrapper below would hold a copy.
+        let work = Box::pin(work);
         let Some(permit) = self.run.gate().pass() else { return work.await };
         let lease = match cluster {
             Some(cluster) => self.take_lease(cluster).await?,

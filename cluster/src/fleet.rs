@@ -13,6 +13,7 @@ use muster_runner::{ConnectionFlags, ConnectionSettings, Host, Run};
 use tokio::time::{Instant, timeout_at};
 
 use crate::settings;
+use crate::threads::map_hosts;
 
 const LEGACY_GROUPS: [(&str, &str); 5] = [
     ("kube_control_plane", "kube-master"),
@@ -62,6 +63,8 @@ pub struct Fleet {
     config: Config,
     /// A host with several parts still has one connection.
     hosts: RefCell<HashMap<String, Host>>,
+    /// What `new` resolved, for the first use. Later ones resolve again, since a lookup may give a new password.
+    resolved: RefCell<HashMap<String, ConnectionSettings>>,
 }
 
 impl Fleet {
@@ -98,10 +101,16 @@ impl Fleet {
             flags: ConnectionFlags { escalate: Some(true), spares_become: true, ..flags },
             config,
             hosts: RefCell::default(),
+            resolved: RefCell::default(),
         };
-        for name in fleet.control_plane.iter().chain(&fleet.etcd).chain(&fleet.workers) {
-            fleet.connection_settings(name)?;
-        }
+        let names: IndexSet<_> =
+            fleet.control_plane.iter().chain(&fleet.etcd).chain(&fleet.workers).collect();
+        let names = Vec::from_iter(names);
+        let Self { flags, config, .. } = &fleet;
+        let resolved = map_hosts(&names, |name| {
+            ConnectionSettings::resolve(&vars_of(variables, name)?, flags, config)
+        })?;
+        fleet.resolved.replace(names.into_iter().cloned().zip(resolved).collect());
         Ok(fleet)
     }
 
@@ -114,7 +123,10 @@ impl Fleet {
         if let (Some(limit), true) = (limit, self.workers.is_empty() && !self.is_sharded()) {
             bail!("the limit '{limit}' matches no host in the group kube_node");
         }
-        self.workers.iter().try_for_each(|name| settings::refuse_unsupported(&self.vars(name)?))
+        let variables = &self.variables;
+        let workers = Vec::from_iter(&self.workers);
+        map_hosts(&workers, |name| settings::refuse_unsupported(&vars_of(variables, name)?))
+            .map(drop)
     }
 
     /// The same inventory with more workers, and limited to those.
@@ -191,6 +203,7 @@ impl Fleet {
             workers: workers.to_vec(),
             selected: workers.to_vec(),
             hosts: RefCell::default(),
+            resolved: RefCell::default(),
             ..self.clone()
         }
     }
@@ -227,10 +240,13 @@ impl Fleet {
     }
 
     pub(crate) fn vars(&self, name: &str) -> Result<HostVars> {
-        settings::with_defaults(&self.variables.host(name)?)
+        vars_of(&self.variables, name)
     }
 
     fn connection_settings(&self, name: &str) -> Result<ConnectionSettings> {
+        if let Some(settings) = self.resolved.borrow_mut().remove(name) {
+            return Ok(settings);
+        }
         ConnectionSettings::resolve(&self.vars(name)?, &self.flags, &self.config)
     }
 
@@ -257,9 +273,14 @@ impl Fleet {
     }
 
     pub(crate) async fn close(&self) {
+        self.resolved.take();
         let hosts: Vec<_> = self.hosts.take().into_values().collect();
         futures::future::join_all(hosts.iter().map(|host| host.connection.close())).await;
     }
+}
+
+fn vars_of(variables: &Variables, name: &str) -> Result<HostVars> {
+    settings::with_defaults(&variables.host(name)?)
 }
 
 pub(crate) const GRACE: Duration = Duration::from_secs(1);

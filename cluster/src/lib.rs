@@ -34,6 +34,7 @@ mod spread;
 mod status;
 #[cfg(test)]
 mod testing;
+mod threads;
 mod version;
 mod yaml;
 

@@ -4,7 +4,6 @@
 //! cluster, so a move needs no record of its own.
 
 use anyhow::{Result, ensure};
-use futures::FutureExt;
 use muster_events::{Kind, Status};
 use muster_runner::{ExitCode, Host, Run};
 use muster_tasks::{Changes, Script};
@@ -23,11 +22,11 @@ pub struct Move<'a> {
 }
 
 impl Move<'_> {
-    pub async fn carry_out(&self, run: &Run, interrupted: impl Future<Output = ()>) -> ExitCode {
-        let ((old, access), (new, joining), interrupted) =
-            (self.from, self.to, interrupted.shared());
+    pub async fn carry_out(&self, run: &Run) -> ExitCode {
+        let (old, access) = self.from;
+        let (new, joining) = self.to;
         let errand = Errand::new(run, old, access);
-        let mut ended_early = errand.see_through(self.check(&errand), interrupted.clone()).await;
+        let mut ended_early = errand.see_through(self.check(&errand)).await;
         new.close().await;
         let mut removal = Ending::Done;
         for batch in self.hosts.chunks(self.rollout.batch_size.of(self.hosts.len())) {
@@ -52,11 +51,9 @@ impl Move<'_> {
                 removal = errand.remove_for_move(batch, self.rollout).await?;
                 Ok(())
             };
-            ended_early = errand.see_through(remove, interrupted.clone()).await;
+            ended_early = errand.see_through(remove).await;
             if goes_on(ended_early) && run.gate().pass().is_some() {
-                ended_early =
-                    scale::join_workers(run, &new.limited_to(batch), joining, interrupted.clone())
-                        .await;
+                ended_early = scale::join_workers(run, &new.limited_to(batch), joining).await;
             }
         }
         run.finish(ended_early)

@@ -252,8 +252,10 @@ impl Loader {
             .context("the decrypted value is not UTF-8")?
             .into();
         lock(&self.spellings).extend(spellings(&plaintext));
-        lock(&self.revealed).insert(encrypted.clone(), plaintext.clone());
-        Ok(Value::Unsafe(plaintext))
+        // Another thread may have decrypted it meanwhile, and `is_revealed` knows only the one that is kept.
+        Ok(Value::Unsafe(
+            lock(&self.revealed).entry(encrypted.clone()).or_insert(plaintext).clone(),
+        ))
     }
 
     /// Whether `text` is the plaintext of a `!vault` value itself, and not a copy.

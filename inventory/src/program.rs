@@ -2,8 +2,10 @@
 
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
@@ -28,7 +30,17 @@ pub(crate) fn output_of(command: &mut Command) -> Result<Vec<u8>> {
         let _ = child.kill();
     }
     let status = child.wait()?;
+    if was_interrupted(status) {
+        // Ctrl-C reaches muster too, but may be noticed later. The task must not go on before it is.
+        std::thread::sleep(Duration::from_millis(500));
+    }
     let output = output.context("its output cannot be used")?;
     ensure!(status.success(), "it failed ({status})");
     Ok(output)
+}
+
+/// Whether SIGINT or SIGTERM ended it. A shell reports that as 128 plus the signal's number.
+fn was_interrupted(status: ExitStatus) -> bool {
+    let signal = status.signal().or(status.code().map(|code| code - 128));
+    matches!(signal, Some(2 | 15))
 }

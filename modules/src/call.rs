@@ -17,7 +17,7 @@ use crate::foresight::Foresight;
 use crate::{Library, Module, Reply, Spec};
 
 /// The person at the terminal.
-pub trait Operator {
+pub trait Operator: Send + Sync {
     /// `None` if there is nobody to ask.
     fn ask(
         &self,
@@ -57,6 +57,8 @@ pub struct Setting<'a> {
     pub follow: bool,
     /// The task has `no_log`.
     pub is_secret: bool,
+    /// If not, a module may leave out what is only for its result and takes long to find.
+    pub is_result_read: bool,
     pub verbosity: u8,
     pub environment: Vec<(String, String)>,
     pub job: Option<Job>,

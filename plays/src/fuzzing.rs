@@ -1,7 +1,7 @@
 //! The fuzz target of playbooks, which reads, audits and lists them.
 
 use std::pin::Pin;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::Result;
 use muster_inventory::Config;
@@ -39,10 +39,10 @@ pub fn playbook(bytes: &[u8]) -> Result<()> {
         forks: 1,
         verbosity: 0,
         all_results: false,
-        operator: Rc::new(Nobody),
-        library: Rc::default(),
-        role_files: Rc::default(),
-        checked_plugins: Rc::default(),
+        operator: Arc::new(Nobody),
+        library: Arc::default(),
+        role_files: Arc::default(),
+        checked_plugins: Arc::default(),
         audit: true,
     };
     let playbook =

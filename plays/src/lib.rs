@@ -6,9 +6,11 @@
 mod audit;
 #[cfg(fuzzing)]
 pub mod fuzzing;
+mod handlers;
 mod listing;
 mod model;
 mod options;
+mod play_roles;
 mod play_vars;
 mod read;
 mod run;

@@ -1,13 +1,14 @@
 //! A playbook, once it has been read.
 
-use std::cell::{OnceCell, RefCell};
 use std::path::PathBuf;
-use std::rc::Rc;
+use std::sync::{Arc, OnceLock};
 
 use muster_inventory::{Layer, Map, Origin, Value};
 use muster_modules::Module;
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
+use crate::handlers::Handlers;
 use crate::play_vars::PlayVars;
 use crate::scope::Scope;
 
@@ -23,17 +24,17 @@ pub(crate) struct Play {
     /// Its own keywords, as they were written.
     pub written: Value,
     pub scope: Scope,
-    pub vars: PlayVars,
-    pub gather: Rc<Task>,
+    pub vars: Arc<PlayVars>,
+    pub gather: Arc<Task>,
     /// `pre_tasks`, roles with `tasks`, and `post_tasks`. Handlers run after each.
     pub sections: [Vec<Step>; 3],
     pub handlers: Handlers,
 }
 
 pub(crate) enum Step {
-    Task(Rc<Task>),
+    Task(Arc<Task>),
     Block { body: Vec<Step>, rescue: Vec<Step>, always: Vec<Step> },
-    Role { role: Rc<Role>, dependencies: Vec<Step>, tasks: Vec<Step> },
+    Role { role: Arc<Role>, dependencies: Vec<Step>, tasks: Vec<Step> },
 }
 
 pub(crate) struct Task {
@@ -48,7 +49,7 @@ pub(crate) struct Task {
     pub repeat: Option<Repeat>,
     pub scope: Scope,
     /// For `throttle`.
-    pub slots: OnceCell<Semaphore>,
+    pub slots: OnceLock<Semaphore>,
 }
 
 pub(crate) enum Action {
@@ -84,22 +85,11 @@ pub(crate) struct Role {
     /// The `vars` of the entry that names it.
     pub entry_vars: Option<Layer>,
     pub parameters: Layer,
-    pub dependencies: RefCell<Vec<Rc<Role>>>,
-}
-
-/// In the order in which they run. Each group is one file's, under its role's key.
-#[derive(Clone, Default)]
-pub(crate) struct Handlers(pub Vec<(String, Vec<Rc<Task>>)>);
-
-impl Handlers {
-    pub fn add(&mut self, key: &str, steps: &[Step]) {
-        self.0.retain(|(own, _)| own != key);
-        self.0.push((key.into(), tasks_of(steps, true)));
-    }
+    pub dependencies: Mutex<Vec<Arc<Role>>>,
 }
 
 /// Those that are known before the run.
-pub(crate) fn tasks_of(steps: &[Step], with_recovery: bool) -> Vec<Rc<Task>> {
+pub(crate) fn tasks_of(steps: &[Step], with_recovery: bool) -> Vec<Arc<Task>> {
     let within = |parts: &[&Vec<Step>]| {
         parts.iter().flat_map(|part| tasks_of(part, with_recovery)).collect()
     };
@@ -115,6 +105,15 @@ pub(crate) fn tasks_of(steps: &[Step], with_recovery: bool) -> Vec<Rc<Task>> {
 impl Task {
     pub fn parameters(&self) -> Vec<&str> {
         self.arguments.keys().filter_map(Value::as_str).collect()
+    }
+
+    /// False if it is known to be done on the controller alone.
+    pub fn may_need_host(&self) -> bool {
+        match &self.action {
+            Action::Module(module) => module.needs_host(),
+            Action::Undecided => true,
+            Action::Meta | Action::Include { .. } => false,
+        }
     }
 
     /// `name` after its role's, but for `include_role`, which has the role that it includes if it has no name.
@@ -139,8 +138,8 @@ impl Role {
     }
 
     /// All that it needs, the deepest first.
-    pub fn all_dependencies(&self) -> Vec<Rc<Self>> {
-        let direct = self.dependencies.borrow();
+    pub fn all_dependencies(&self) -> Vec<Arc<Self>> {
+        let direct = self.dependencies.lock();
         direct
             .iter()
             .flat_map(|role| role.all_dependencies().into_iter().chain([role.clone()]))

@@ -1,15 +1,15 @@
 //! What the command line says about a run of playbooks.
 
-use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
-use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use anyhow::Result;
 use muster_inventory::{Config, Layer, Map, Value, Variables, map};
 use muster_modules::{ANSIBLE_VERSION, Library, Operator};
 use muster_runner::ConnectionFlags;
+use parking_lot::Mutex;
 
 use crate::Tags;
 
@@ -32,12 +32,12 @@ pub struct Options {
     pub verbosity: u8,
     /// Whether events carry the results of tasks that went well.
     pub all_results: bool,
-    pub operator: Rc<dyn Operator>,
-    pub library: Rc<Library>,
+    pub operator: Arc<dyn Operator>,
+    pub library: Arc<Library>,
     /// The files of roles' variables, which many roles may need through one dependency.
-    pub role_files: Rc<RefCell<HashMap<PathBuf, Layer>>>,
+    pub role_files: Arc<Mutex<HashMap<PathBuf, Layer>>>,
     /// The folders of plugins that are known to hold none that the run would need.
-    pub checked_plugins: Rc<RefCell<HashSet<PathBuf>>>,
+    pub checked_plugins: Arc<Mutex<HashSet<PathBuf>>>,
     /// What cannot run is read all the same, to be listed.
     pub audit: bool,
 }

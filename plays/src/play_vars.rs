@@ -1,16 +1,15 @@
 //! The variables that a play and its roles add to a host's, in Ansible's order.
 
-use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use indexmap::IndexSet;
 use muster_inventory::{HostVars, Layer, TaskLayers, Undefined, Value, expand_path, has_tags, map};
+use parking_lot::Mutex;
 
-use crate::model::Role;
+use crate::play_roles::PlayRoles;
 use crate::scope::Scope;
 
 #[derive(Default)]
@@ -18,16 +17,14 @@ pub(crate) struct PlayVars {
     /// The playbook's.
     pub folder: PathBuf,
     /// `vars`, and then the answers to `vars_prompt`.
-    pub own: RefCell<Vec<Layer>>,
+    pub own: Mutex<Vec<Layer>>,
     pub files: Vec<Value>,
-    /// Each with whether the rest of the play sees its variables.
-    pub roles: RefCell<Vec<(Rc<Role>, bool)>>,
-    pub read_files: RefCell<HashMap<PathBuf, Vec<Layer>>>,
+    pub roles: Mutex<PlayRoles>,
+    pub read_files: Mutex<HashMap<PathBuf, Vec<Layer>>>,
 }
 
 /// One task's layers, which all its hosts share unless the names of `vars_files` are templates.
-pub(crate) struct Prepared<'a> {
-    play: &'a PlayVars,
+pub(crate) struct Prepared {
     layers: Arc<TaskLayers>,
     /// Where among the layers the files go, if each host must find its own.
     files_at: Option<usize>,
@@ -41,9 +38,9 @@ impl PlayVars {
         no_host: &HostVars,
         lowest: Option<Layer>,
         magic: Option<Layer>,
-    ) -> Result<Prepared<'_>> {
+    ) -> Result<Prepared> {
         let mut layers =
-            TaskLayers { lowest, vars: self.own.borrow().clone(), ..TaskLayers::default() };
+            TaskLayers { lowest, vars: self.own.lock().clone(), ..TaskLayers::default() };
         let depends_on_host = self
             .files
             .iter()
@@ -53,13 +50,7 @@ impl PlayVars {
         for names in self.files.iter().filter(|_| !depends_on_host) {
             layers.vars.extend(self.read_first(names, no_host)?);
         }
-        let public = self
-            .roles
-            .borrow()
-            .iter()
-            .filter(|(_, is_public)| *is_public)
-            .map(|(role, _)| role.clone())
-            .collect::<Vec<_>>();
+        let public = self.roles.lock().public().to_vec();
         for role in
             public.iter().flat_map(|role| role.all_dependencies().into_iter().chain([role.clone()]))
         {
@@ -100,34 +91,21 @@ impl PlayVars {
             Layer::drop_repeats(&mut layers.vars);
         }
         layers.magic = magic.into_iter().chain([self.magic(scope)]).collect();
-        Ok(Prepared { play: self, layers: layers.into(), files_at })
+        Ok(Prepared { layers: layers.into(), files_at })
     }
 
     /// For what is settled once for all hosts.
     pub fn without_host(&self, scope: &Scope, no_host: &HostVars) -> Result<HostVars> {
-        self.prepare(scope, no_host, None, None)?.on(no_host)
+        self.prepare(scope, no_host, None, None)?.on(self, no_host)
     }
 
     fn magic(&self, scope: &Scope) -> Layer {
         let text = |path: &Path| path.display().to_string();
-        let roles = self.roles.borrow();
-        let listed: Value = roles.iter().map(|(role, _)| &role.name).collect();
-        let own: IndexSet<_> = roles.iter().map(|(role, _)| role.name.clone()).collect();
-        let needed: IndexSet<_> = roles
-            .iter()
-            .flat_map(|(role, _)| role.all_dependencies())
-            .map(|role| role.name.clone())
-            .collect();
         let folders: IndexSet<_> =
             scope.search_path().iter().chain([&self.folder]).map(|path| text(path)).collect();
-        let mut magic = map! {
-            "ansible_search_path" => Value::from_iter(folders),
-            "role_names" => &listed,
-            "ansible_play_role_names" => &listed,
-            "ansible_dependent_role_names" => Value::from_iter(&needed),
-            "ansible_role_names" => needed.union(&own).collect::<Value>(),
-            "environment" => scope.environment.clone(),
-        };
+        let mut magic = map! { "ansible_search_path" => Value::from_iter(folders) };
+        magic.extend(self.roles.lock().magic());
+        magic.extend(map! { "environment" => scope.environment.clone() });
         if let Some(role) = scope.role() {
             magic.extend(map! { "role_name" => role.short_name(), "ansible_role_name" => &role.name, "role_path" => text(&role.path) });
             magic.extend(map! { "role_uuid" => format!("{:p}", *role), "ansible_collection_name" => role.collection.clone() });
@@ -161,7 +139,7 @@ impl PlayVars {
             }
             return Ok(Vec::new());
         };
-        if let Some(known) = self.read_files.borrow().get(&path) {
+        if let Some(known) = self.read_files.lock().get(&path) {
             return Ok(known.clone());
         }
         let (node, source) = loader.read_yaml(&path).map_err(muster_inventory::ParseError::wrap)?;
@@ -169,17 +147,17 @@ impl PlayVars {
             if node.value.as_list().is_some() { node.items() } else { std::slice::from_ref(&node) };
         let layers =
             parts.iter().map(|part| Layer::of(part, &source)).collect::<Result<Vec<_>>>()?;
-        self.read_files.borrow_mut().insert(path, layers.clone());
+        self.read_files.lock().insert(path, layers.clone());
         Ok(layers)
     }
 }
 
-impl Prepared<'_> {
-    pub fn on(&self, host: &HostVars) -> Result<HostVars> {
+impl Prepared {
+    pub fn on(&self, play: &PlayVars, host: &HostVars) -> Result<HostVars> {
         let Some(mut at) = self.files_at else { return Ok(host.in_task(self.layers.clone())) };
         let mut layers = TaskLayers::clone(&self.layers);
-        for names in &self.play.files {
-            let read = self.play.read_first(names, &host.in_task(layers.clone().into()))?;
+        for names in &play.files {
+            let read = play.read_first(names, &host.in_task(layers.clone().into()))?;
             let count = read.len();
             layers.vars.splice(at..at, read);
             at += count;

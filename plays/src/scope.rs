@@ -1,7 +1,7 @@
 //! All that a task has from its play, its roles, its blocks, its imports and itself.
 
 use std::path::PathBuf;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use muster_inventory::{HostVars, Layer, Value};
@@ -21,7 +21,7 @@ pub(crate) struct Scope {
     pub collections: Vec<String>,
     pub vars: Vec<Layer>,
     pub parameters: Vec<Layer>,
-    pub roles: Vec<Rc<Role>>,
+    pub roles: Vec<Arc<Role>>,
     /// Those that led here.
     pub files: Vec<PathBuf>,
     /// Tags do not apply to handlers.
@@ -32,7 +32,7 @@ pub(crate) struct Scope {
 }
 
 impl Scope {
-    pub fn role(&self) -> Option<&Rc<Role>> {
+    pub fn role(&self) -> Option<&Arc<Role>> {
         self.roles.last()
     }
 

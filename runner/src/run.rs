@@ -1,6 +1,7 @@
 //! One run: its gate, its limit on parallel hosts, its events and its recap.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -9,6 +10,7 @@ use muster_events::{Event, HostRecap, Kind, Status, TaskResult, VERSION};
 use muster_inventory::{Variables, mask};
 use muster_tasks::{Changes, Gate};
 use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
 
 use crate::lock;
 
@@ -27,6 +29,8 @@ pub struct RunOptions {
     pub diff: bool,
     pub hides_private_diffs: bool,
     pub forks: usize,
+    /// Cancelled when the operator or a scheduler interrupts the run.
+    pub interrupt: CancellationToken,
 }
 
 #[derive(Clone)]
@@ -36,10 +40,12 @@ struct State {
     options: RunOptions,
     variables: Variables,
     reader: Box<dyn Fn(Event) + Send + Sync>,
-    secrets: Mutex<Vec<String>>,
+    secrets: Mutex<HashSet<String>>,
     /// Those given so far, since a plan that is made again would repeat them.
     warnings: Mutex<HashSet<(Option<String>, String)>>,
     recap: Mutex<BTreeMap<String, HostRecap>>,
+    /// After an interrupt, a thread that was busy may still have something to report. The recap stays the last event.
+    is_finished: AtomicBool,
 }
 
 impl Run {
@@ -58,6 +64,7 @@ impl Run {
             secrets: Mutex::default(),
             warnings: Mutex::default(),
             recap: Mutex::default(),
+            is_finished: AtomicBool::new(false),
         }));
         run.emit(started);
         run
@@ -75,19 +82,23 @@ impl Run {
         self.0.options.forks
     }
 
+    pub fn interrupt(&self) -> &CancellationToken {
+        &self.0.options.interrupt
+    }
+
     pub fn variables(&self) -> &Variables {
         &self.0.variables
     }
 
     /// From now on no event shows `secret`.
     pub fn keep_secret(&self, secret: &str) {
-        let mut secrets = lock(&self.0.secrets);
-        if !secrets.iter().any(|known| known == secret) {
-            secrets.push(secret.to_owned());
-        }
+        lock(&self.0.secrets).insert(secret.to_owned());
     }
 
     pub fn emit(&self, mut kind: Kind) {
+        if self.0.is_finished.fetch_or(matches!(kind, Kind::RunFinished { .. }), Ordering::SeqCst) {
+            return;
+        }
         if let Kind::Warning { host, message } = &kind
             && !lock(&self.0.warnings).insert((host.clone(), message.clone()))
         {

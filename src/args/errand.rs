@@ -133,9 +133,9 @@ impl ErrandArgs {
             ),
         }?;
         let access = self.access();
-        runtime::until_done(async |interrupted| {
+        runtime::until_done(async {
             let errand = Errand::new(&run, &fleet, &access);
-            run.finish(errand.see_through(work(&errand), interrupted).await)
+            run.finish(errand.see_through(Box::pin(work(&errand))).await)
         })
     }
 }

@@ -1,6 +1,6 @@
 //! The flags of every command that works on hosts.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use muster_events::Event;
@@ -55,6 +55,7 @@ impl RunArgs {
             diff,
             hides_private_diffs: self.hide_private_diffs,
             forks: usize::try_from(forks).unwrap_or(usize::MAX),
+            interrupt: crate::runtime::INTERRUPT.clone(),
         })
     }
 
@@ -78,10 +79,10 @@ impl RunArgs {
             forks,
             verbosity,
             all_results: self.json || self.served_by.is_some() || verbosity > 0,
-            operator: Rc::new(Terminal),
-            library: Rc::new(Library::new(config, &[])),
-            role_files: Rc::default(),
-            checked_plugins: Rc::default(),
+            operator: Arc::new(Terminal),
+            library: Arc::new(Library::new(config, &[])),
+            role_files: Arc::default(),
+            checked_plugins: Arc::default(),
             audit: false,
         })
     }
@@ -105,7 +106,7 @@ impl RunArgs {
             variables.inventory().loader().mask_vaults();
         }
         let warnings = variables.inventory().take_warnings();
-        let run = Run::start(command, options, variables, reader);
+        let run = Run::start(command, options, variables, crate::output::queued(reader));
         if self.served_by.is_some() {
             keep_extra_secrets(&run);
         }

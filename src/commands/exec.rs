@@ -113,8 +113,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     play::to_the_end(
         &args.run.start("exec", &config, variables, output::reader(manner))?,
-        &playbooks,
-        &options,
+        playbooks.into(),
+        options,
         |_| {},
     )
 }

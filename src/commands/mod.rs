@@ -27,7 +27,7 @@ use std::io::{ErrorKind, Write};
 use anyhow::{Error, Result};
 use muster_inventory::ParseError;
 
-use crate::output::printable;
+use crate::output::{self, printable};
 
 pub const UNPARSABLE: u8 = 4;
 pub const BAD_OPTIONS: u8 = 5;
@@ -67,6 +67,7 @@ pub fn as_ansible_exits(error: Error) -> Error {
 
 /// Writes to standard output.
 pub fn print(bytes: &[u8]) -> Result<()> {
+    output::flush();
     let mut out = std::io::stdout().lock();
     match out.write_all(bytes).and_then(|()| out.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(Error::msg(ReaderGone)),
@@ -84,6 +85,7 @@ pub fn print_lines(bytes: &[u8]) -> Result<()> {
 pub fn note(message: impl Display) {
     let mut message = message.to_string();
     muster_inventory::mask(&mut message, []);
+    output::flush();
     // If standard error is closed there is nowhere left to say so.
     let _ = writeln!(std::io::stderr(), "{}", printable(&message));
 }

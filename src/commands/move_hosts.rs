@@ -65,5 +65,5 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let rollout = args.rollout.options(joining.ready_timeout);
     let work = Move { hosts: &hosts, from: (&old, &access), to: (&new, &joining), rollout };
-    runtime::until_done(async |interrupted| work.carry_out(&run, interrupted).await)
+    runtime::until_done(work.carry_out(&run))
 }

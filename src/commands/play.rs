@@ -1,6 +1,7 @@
 //! `muster play`, which is `ansible-playbook`.
 
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::Result;
 use muster_events::Kind;
@@ -125,29 +126,26 @@ pub fn run(args: Args) -> Result<ExitCode> {
         output::reader(Manner::of(&args.run, &config)?),
     )?;
     let retry_files = RetryFiles::configured(&config)?;
-    to_the_end(&run, &playbooks, &options, |ending| {
+    let playbooks: Arc<[Playbook]> = playbooks.into();
+    to_the_end(&run, playbooks.clone(), options, |ending| {
         retry_files.iter().for_each(|files| files.write(&run, &playbooks, ending))
     })
 }
 
 pub(super) fn to_the_end(
     run: &Run,
-    playbooks: &[Playbook],
-    options: &Options,
+    playbooks: Arc<[Playbook]>,
+    options: Options,
     afterwards: impl FnOnce(&Ending),
 ) -> Result<ExitCode> {
     options.connection.secrets().for_each(|secret| run.keep_secret(secret));
-    runtime::until_done(async |interrupted| {
-        let code = tokio::select! {
-            ending = muster_plays::run(run, playbooks, options) => {
-                afterwards(&ending);
-                ending.code
-            }
-            () = interrupted => {
-                run.emit(Kind::Error { message: "User interrupted execution".into() });
-                muster_runner::ExitCode::Interrupted
-            }
-        };
-        run.finish(Some(code))
+    runtime::until_done(async {
+        let ending = muster_plays::run(run.clone(), playbooks, options).await;
+        if ending.code == muster_runner::ExitCode::Interrupted {
+            run.emit(Kind::Error { message: "User interrupted execution".into() });
+        } else {
+            afterwards(&ending);
+        }
+        run.finish(Some(ending.code))
     })
 }

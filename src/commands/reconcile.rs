@@ -43,7 +43,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         drain: args.drain.options(false),
     };
     let news = News::new(output::reader(Manner::of(flags, &config)?));
-    runtime::until_done(async |mut interrupted| {
+    runtime::until_done(async {
         let mut complaint = None;
         loop {
             let started = flags.start("reconcile", &config, variables.clone(), news.reader());
@@ -54,15 +54,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
             complaint.into_iter().for_each(|error| {
                 run.warn(format!("the pools stay as they were declared before: {error:#}"))
             });
-            let (code, next_due) =
-                pools.reconcile(&run, &fleet, &options, interrupted.as_mut()).await;
+            let (code, next_due) = pools.reconcile(&run, &fleet, &options).await;
             if !args.watch || code == Interrupted {
                 return code;
             }
             let pause = seconds(args.interval);
             tokio::select! {
                 () = tokio::time::sleep(next_due.map_or(pause, |due| due.min(pause))) => {}
-                () = &mut interrupted => return Done,
+                () = run.interrupt().cancelled() => return Done,
             }
             complaint = Pools::read(&args.pools).map(|edited| pools = edited).err();
         }

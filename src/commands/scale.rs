@@ -1,7 +1,7 @@
 //! `muster scale`.
 
 use std::process::ExitCode;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use muster_cluster::{Hook, ScaleOptions, scale};
@@ -74,21 +74,18 @@ pub fn run(args: Args) -> Result<ExitCode> {
         post_join: after.map(|playbook| hook(&run, playbook, &of_plays)),
         ..plain
     };
-    runtime::until_done(async |interrupted| scale(&run, &fleet, &options, interrupted).await)
+    runtime::until_done(scale(&run, &fleet, &options))
 }
 
 fn hook(run: &Run, playbook: Playbook, options: &Options) -> Hook {
-    let shared = Rc::new((run.clone(), [playbook], options.clone()));
+    let run = run.clone();
+    let options = options.clone();
+    let playbooks: Arc<[Playbook]> = Arc::new([playbook]);
     Box::new(move |hosts| {
-        let shared = shared.clone();
+        let options = Options { only_hosts: Some(hosts), ..options.clone() };
+        let running = muster_plays::run(run.clone(), playbooks.clone(), options);
         Box::pin(async move {
-            let (run, playbooks, options) = &*shared;
-            let ending = muster_plays::run(
-                run,
-                playbooks,
-                &Options { only_hosts: Some(hosts), ..options.clone() },
-            )
-            .await;
+            let ending = running.await;
             ensure!(
                 !ending.is_fault,
                 "the playbook did not run to its end, so its hosts go no further"

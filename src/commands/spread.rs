@@ -85,5 +85,5 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let variables = Variables::new(nobody, Map::default())?;
     let run =
         flags.start("spread", &config, variables, output::reader(Manner::of(flags, &config)?))?;
-    runtime::until_done(async |interrupted| spread(&run, &options, interrupted).await)
+    runtime::until_done(spread(&run, &options))
 }

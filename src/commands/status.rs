@@ -17,5 +17,5 @@ pub fn run(mut args: ClusterArgs) -> Result<ExitCode> {
     args.run.check = true;
     let run = args.run.start("status", &config, variables, output::report::reader(&args.run))?;
     let kubeconfig = args.kubeconfig.as_deref();
-    runtime::until_done(async |interrupted| status(&run, &fleet, kubeconfig, interrupted).await)
+    runtime::until_done(status(&run, &fleet, kubeconfig))
 }

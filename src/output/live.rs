@@ -21,6 +21,7 @@ static SCREEN: LazyLock<MultiProgress> =
 
 /// Takes the live lines away while the operator is asked something.
 pub fn without_progress<T>(ask: impl FnOnce() -> T) -> T {
+    super::flush();
     SCREEN.clear().ok();
     SCREEN.set_draw_target(ProgressDrawTarget::hidden());
     let answer = ask();

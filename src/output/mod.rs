@@ -7,6 +7,7 @@ mod live;
 mod log_file;
 mod news;
 mod play;
+mod queue;
 pub mod report;
 mod results;
 mod text;
@@ -24,6 +25,7 @@ pub use self::live::without_progress;
 use self::log_file::LogFile;
 pub use self::news::News;
 use self::play::PlayText;
+pub use self::queue::{flush, queued};
 pub use self::text::printable;
 use crate::args::run::RunArgs;
 

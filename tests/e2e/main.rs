@@ -16,6 +16,7 @@ mod discovery;
 mod downloads;
 mod drift;
 mod edge;
+mod engine;
 mod etcd;
 mod etcd_clients;
 mod facts;

@@ -21,6 +21,7 @@ pub fn host(gate: Gate) -> Host {
         diff: true,
         hides_private_diffs: false,
         forks: 1,
+        interrupt: Default::default(),
     };
     Host::new(&Run::start("test", options, variables, drop), "here", settings.unwrap())
 }

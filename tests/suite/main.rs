@@ -8,6 +8,7 @@ mod certificates;
 mod conformance;
 mod connection_options;
 mod encodings;
+mod engine;
 mod examples;
 mod file_modules;
 mod files;

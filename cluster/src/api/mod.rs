@@ -111,6 +111,7 @@ where
 {
     let mut pauses = [200, 1000, 3000].into_iter();
     loop {
+        muster_runner::stop_if_cancelled().await;
         let error = match timeout(CALL_DEADLINE, request()).await {
             Ok(Ok(value)) => return Ok(value),
             Ok(Err(kube::Error::Api(status))) if status.code < 500 && status.code != 429 => {

@@ -3,7 +3,6 @@
 mod holder;
 mod on_hosts;
 
-use std::cell::Cell;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::task::Poll;
@@ -14,8 +13,9 @@ use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use k8s_openapi::jiff::Timestamp;
 use muster_events::Kind;
-use muster_runner::Run;
+use muster_runner::{Deadline, Run};
 use muster_tasks::Permit;
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
 pub use self::on_hosts::HostLocks;
@@ -29,12 +29,13 @@ const RENEWED_EVERY: Duration = Duration::from_secs(2);
 
 const PROCESS: &str = "muster/process";
 
+#[derive(Clone)]
 pub struct Lock {
     api: Api,
     permit: Permit,
     clock_ahead: i64,
     holder: String,
-    trusted_until: Cell<Instant>,
+    trusted_until: Deadline,
 }
 
 fn holder_of(lease: &Lease) -> Option<&str> {
@@ -53,12 +54,14 @@ pub fn has_lapsed(lease: &Lease, now: i64) -> bool {
 impl Lock {
     /// Takes nothing yet.
     pub fn new(cluster: &Cluster, permit: Permit) -> Self {
+        let trusted_until = Deadline::default();
+        trusted_until.set(Instant::now());
         Self {
             api: cluster.api.clone(),
             permit,
             clock_ahead: cluster.clock_ahead,
             holder: holder::name(),
-            trusted_until: Cell::new(Instant::now()),
+            trusted_until,
         }
     }
 
@@ -141,7 +144,9 @@ impl Lock {
 
     /// Does `work` for as long as the lock is held, and drops it the moment that it may not be.
     pub async fn while_held<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let (mut work, mut renewing) = (pin!(work), pin!(self.keep_renewing()));
+        // A hook's hosts work on other threads, which the check below does not hold back.
+        let mut work = pin!(self.trusted_until.apply_to(work));
+        let mut renewing = pin!(self.keep_renewing());
         let lost = |why: &str| {
             Poll::Ready(Err(anyhow!(
                 "the cluster's lock was lost, so nothing more is changed: {why}"
@@ -152,7 +157,7 @@ impl Lock {
         poll_fn(|task| {
             while tick.poll_tick(task).is_ready() {}
             // Asked before each step, since a process that was suspended wakes with all its work ready.
-            if Instant::now() >= self.trusted_until.get() {
+            if self.trusted_until.has_passed() {
                 return lost(&format!("it could not be renewed for {} s", TRUSTED_FOR.as_secs()));
             }
             match renewing.as_mut().poll(task) {
@@ -172,17 +177,29 @@ impl Lock {
     }
 
     /// Ends only when the Lease is seen to be another's, or gone.
+    ///
+    /// The renewals are a task of their own, so that they go on while the command's thread runs a slow lookup.
     async fn keep_renewing(&self) -> String {
-        let renew = async || match self.api.lock().await? {
+        let lock = self.clone();
+        let mut aborted_on_drop = JoinSet::new();
+        aborted_on_drop.spawn(async move {
+            loop {
+                sleep(RENEWED_EVERY).await;
+                if let Ok(Ok(Some(why))) = timeout(TRUSTED_FOR / 3, lock.renew()).await {
+                    return why;
+                }
+            }
+        });
+        let why = aborted_on_drop.join_next().await.and_then(Result::ok);
+        why.unwrap_or_else(|| "its renewal broke off".to_owned())
+    }
+
+    /// Returns why the lock is lost, if it is.
+    async fn renew(&self) -> Result<Option<String>> {
+        match self.api.lock().await? {
             Some(lease) if self.is_ours(&lease) => self.write(Some(lease)).await.map(|_| None),
             Some(lease) => Ok(Some(format!("{} holds it", holder_of(&lease).unwrap_or("nobody")))),
             None => Ok(Some("its Lease was deleted".to_owned())),
-        };
-        loop {
-            sleep(RENEWED_EVERY).await;
-            if let Ok(Ok(Some(why))) = timeout(TRUSTED_FOR / 3, renew()).await {
-                return why;
-            }
         }
     }
 

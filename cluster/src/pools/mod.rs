@@ -9,7 +9,6 @@ mod removal;
 mod steps;
 
 use std::cell::Cell;
-use std::pin::Pin;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -56,7 +55,6 @@ impl Pools {
         run: &Run,
         fleet: &Fleet,
         options: &ReconcileOptions,
-        mut interrupted: Pin<&mut dyn Future<Output = ()>>,
     ) -> (ExitCode, Option<Duration>) {
         let pass = Pass {
             run,
@@ -66,11 +64,11 @@ impl Pools {
             joiners: Cell::default(),
             next_due: Cell::default(),
         };
-        let mut ended_early = pass.part(Part::Before, interrupted.as_mut()).await;
+        let mut ended_early = pass.part(Part::Before).await;
         if let Some(joiners) = pass.joiners.take().filter(|_| ended_early.is_none()) {
-            ended_early = join_workers(run, &joiners, &options.scale, interrupted.as_mut()).await;
+            ended_early = join_workers(run, &joiners, &options.scale).await;
             if ended_early.is_none() && run.gate().pass().is_some() {
-                ended_early = pass.part(Part::After, interrupted).await;
+                ended_early = pass.part(Part::After).await;
             }
         }
         (run.finish(ended_early), pass.next_due.get())
@@ -78,9 +76,9 @@ impl Pools {
 }
 
 impl<'a> Pass<'a> {
-    async fn part(&self, part: Part, interrupted: impl Future<Output = ()>) -> Option<ExitCode> {
+    async fn part(&self, part: Part) -> Option<ExitCode> {
         let errand = Errand::new(self.run, self.fleet, &self.options.access);
-        errand.see_through(self.tend(&errand, part), interrupted).await
+        errand.see_through(self.tend(&errand, part)).await
     }
 
     async fn tend(&self, errand: &Errand<'_>, part: Part) -> Result<()> {

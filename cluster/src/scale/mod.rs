@@ -115,27 +115,16 @@ impl Pass {
     }
 }
 
-/// If `interrupted` completes first, what is running on hosts is ended. Either way no token or
+/// If the run is interrupted, what is running on hosts is ended. Either way no token or
 /// lock is left, and the last event is the recap.
-pub async fn scale(
-    run: &Run,
-    fleet: &Fleet,
-    options: &ScaleOptions,
-    interrupted: impl Future<Output = ()>,
-) -> ExitCode {
-    run.finish(join_workers(run, fleet, options, interrupted).await)
+pub async fn scale(run: &Run, fleet: &Fleet, options: &ScaleOptions) -> ExitCode {
+    run.finish(join_workers(run, fleet, options).await)
 }
 
 /// Returns why it stopped early, if it did.
-pub async fn join_workers(
-    run: &Run,
-    fleet: &Fleet,
-    options: &ScaleOptions,
-    interrupted: impl Future<Output = ()>,
-) -> Option<ExitCode> {
+pub async fn join_workers(run: &Run, fleet: &Fleet, options: &ScaleOptions) -> Option<ExitCode> {
     let holdings = Holdings::default();
-    let ended_early =
-        until_interrupted(run, phases(run, fleet, options, &holdings), interrupted).await;
+    let ended_early = until_interrupted(run, phases(run, fleet, options, &holdings)).await;
     holdings.give_back(run).await;
     fleet.close().await;
     ended_early

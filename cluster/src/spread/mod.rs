@@ -57,12 +57,8 @@ struct Spread<'a> {
     members: Vec<Member<'a>>,
 }
 
-pub async fn spread(
-    run: &Run,
-    options: &SpreadOptions,
-    interrupted: impl Future<Output = ()>,
-) -> ExitCode {
-    run.finish(until_interrupted(run, phases(run, options), interrupted).await)
+pub async fn spread(run: &Run, options: &SpreadOptions) -> ExitCode {
+    run.finish(until_interrupted(run, phases(run, options)).await)
 }
 
 async fn phases(run: &Run, options: &SpreadOptions) -> Result<()> {

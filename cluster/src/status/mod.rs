@@ -19,12 +19,7 @@ use crate::site::Site;
 const TASK: &str = "survey";
 
 /// `run` must be in check mode, which is what keeps this from writing.
-pub async fn status(
-    run: &Run,
-    fleet: &Fleet,
-    kubeconfig: Option<&Path>,
-    interrupted: impl Future<Output = ()>,
-) -> ExitCode {
+pub async fn status(run: &Run, fleet: &Fleet, kubeconfig: Option<&Path>) -> ExitCode {
     let work = async {
         let site = Site::open(run, fleet, kubeconfig).await?;
         run.phase("survey the hosts");
@@ -36,7 +31,7 @@ pub async fn status(
         members?.into_iter().for_each(|member| run.emit(Kind::EtcdMemberFound(member)));
         Ok(())
     };
-    let ended_early = until_interrupted(run, work, interrupted).await;
+    let ended_early = until_interrupted(run, work).await;
     fleet.close().await;
     run.finish(ended_early)
 }

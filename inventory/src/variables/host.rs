@@ -17,7 +17,7 @@ use crate::loader::{Origin, lock};
 use crate::template::{self, Scope};
 use crate::value::de::Lenient;
 use crate::value::merge::HashBehaviour;
-use crate::value::{Map, Undefined, Value};
+use crate::value::{Content, Map, Undefined, Value};
 
 thread_local! {
     /// The hosts and variables being evaluated, outermost first. Evaluation never leaves its thread.
@@ -93,11 +93,11 @@ impl HostVars {
     }
 
     /// As it will be once the run has learned `lessons`, for the rest of the task that found them.
+    /// Every variable is evaluated anew, so that `until` sees what a lookup gives now.
     #[must_use]
-    pub fn having_learned<'a>(&self, lessons: impl IntoIterator<Item = &'a Lesson>) -> Self {
-        let all = lock(&self.variables.0.lasting.learned);
-        let mut learned = all.get(self.name()).cloned().unwrap_or_default();
-        lessons.into_iter().for_each(|lesson| learned.learn(lesson.clone()));
+    pub fn having_learned(&self, lessons: Vec<Lesson>) -> Self {
+        let mut learned = self.state.layers.source.clone().unwrap_or_default();
+        lessons.into_iter().for_each(|lesson| learned.learn_within_task(lesson));
         self.changed(|layers| learned.fill(layers, self.inventory().loader().settings.inject_facts))
     }
 
@@ -171,7 +171,11 @@ impl HostVars {
     /// `None` if it is `omit` itself.
     pub fn without_omitted(&self, value: Value) -> Option<Value> {
         let omit = &self.variables.0.lasting.omit;
-        if contains(&value, omit) { without_omitted(value, omit) } else { Some(value) }
+        if value.may_have(Content::Omit) && contains(&value, omit) {
+            without_omitted(value, omit)
+        } else {
+            Some(value)
+        }
     }
 
     pub(super) fn is_set(&self, name: &str) -> bool {
@@ -242,6 +246,9 @@ impl HostVars {
     }
 
     pub(super) fn expand_in(&self, value: &Value, scope: &Arc<dyn Scope>) -> Result<Value> {
+        if value.is_container() && !value.may_have(Content::Template) {
+            return Ok(value.clone());
+        }
         let mut bytes = 0;
         let expanded = value.map_leaves(&mut |leaf| {
             let expanded = match leaf {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use super::learned::Learned;
 use crate::inventory::graph::Vars;
 use crate::inventory::vars_files::vars_in;
 use crate::loader::{Origin, Source};
@@ -19,6 +20,11 @@ enum Kind {
     Written(Arc<Vars>),
     Given(Arc<Map>),
     Final(Arc<Map>),
+    /// Final values, of which the newer replace the older.
+    Updated {
+        older: Arc<Map>,
+        newer: Arc<Map>,
+    },
 }
 
 /// One definition of a variable.
@@ -49,10 +55,18 @@ impl Layer {
         Self(Kind::Written(vars))
     }
 
+    pub(super) fn updated(older: Arc<Map>, newer: Arc<Map>) -> Self {
+        Self(if newer.is_empty() { Kind::Final(older) } else { Kind::Updated { older, newer } })
+    }
+
     pub fn entries(&self) -> Box<dyn Iterator<Item = (&Value, &Value)> + '_> {
         match &self.0 {
             Kind::Written(vars) => Box::new(vars.iter().map(|(name, found)| (name, &found.value))),
             Kind::Given(map) | Kind::Final(map) => Box::new(map.iter()),
+            Kind::Updated { older, newer } => {
+                let kept = older.iter().filter(|(name, _)| !newer.contains_key(*name));
+                Box::new(kept.chain(newer.iter()))
+            }
         }
     }
 
@@ -63,6 +77,7 @@ impl Layer {
         layers.retain(|layer| match &layer.0 {
             Kind::Written(vars) => !vars.is_empty() && seen.insert(Arc::as_ptr(vars)),
             Kind::Given(map) | Kind::Final(map) => !map.is_empty(),
+            Kind::Updated { .. } => true,
         });
         layers.reverse();
     }
@@ -83,6 +98,10 @@ impl Layer {
             }
             Kind::Final(map) => {
                 map.get(name).map(|value| Found { value, origin: None, is_final: true })
+            }
+            Kind::Updated { older, newer } => {
+                let value = newer.get(name).or_else(|| older.get(name))?;
+                Some(Found { value, origin: None, is_final: true })
             }
         }
     }
@@ -112,6 +131,8 @@ pub(super) struct Layers {
     pub hides_lowest: bool,
     /// From `include_vars`, `set_fact` and `register`.
     pub learned: Vec<Layer>,
+    /// What `facts` and `learned` were made from.
+    pub source: Option<Learned>,
     pub overrides: Vec<Layer>,
 }
 

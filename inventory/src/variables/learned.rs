@@ -22,6 +22,8 @@ pub(super) struct Learned {
     namespaced: Arc<Map>,
     included: Vec<Layer>,
     set: Arc<Map>,
+    /// What the task under way has set, which beats `set`. It is apart so that `set` is not copied for each task.
+    set_by_task: Arc<Map>,
 }
 
 impl Learned {
@@ -50,6 +52,21 @@ impl Learned {
         }
     }
 
+    /// For a copy that lasts until its task ends.
+    pub fn learn_within_task(&mut self, lesson: Lesson) {
+        match lesson {
+            Lesson::Set(values) => {
+                Arc::make_mut(&mut self.set_by_task).extend(values);
+                // It is copied for each item of a loop, so it is kept short, at the price of a rare copy of `set`.
+                if self.set_by_task.len() > self.set.len().isqrt().max(16) {
+                    let newer = std::mem::take(&mut self.set_by_task);
+                    Arc::make_mut(&mut self.set).extend(Arc::unwrap_or_clone(newer));
+                }
+            }
+            other => self.learn(other),
+        }
+    }
+
     pub fn fill(&self, layers: &mut Layers, inject_facts: bool) {
         let mut always = crate::map! { "ansible_facts" => Value::Map(self.namespaced.clone()) };
         always.extend(
@@ -60,6 +77,7 @@ impl Learned {
         layers.facts = vec![Layer::results(always)];
         layers.facts.extend(inject_facts.then(|| Layer::results(self.facts.clone())));
         layers.learned.clone_from(&self.included);
-        layers.learned.push(Layer::results(self.set.clone()));
+        layers.learned.push(Layer::updated(self.set.clone(), self.set_by_task.clone()));
+        layers.source = Some(self.clone());
     }
 }

@@ -21,7 +21,7 @@ pub use self::learned::Lesson;
 use crate::inventory::Inventory;
 use crate::inventory::graph::{Definition, Host};
 use crate::loader::{Source, lock};
-use crate::value::{Map, Value};
+use crate::value::{Map, OMIT_PREFIX, Value};
 
 /// Cheap to clone.
 #[derive(Clone)]
@@ -65,7 +65,7 @@ impl Variables {
         aws_lc_rs::rand::fill(&mut random)?;
         let lasting = Lasting {
             extra_vars: Layer::written(Arc::new(extra_vars.collect())),
-            omit: format!("__omit_place_holder__{}", hex::encode(random)).into(),
+            omit: format!("{OMIT_PREFIX}{}", hex::encode(random)).into(),
             of_run: None,
             memory: Arc::default(),
             postponed: Arc::default(),
@@ -109,6 +109,8 @@ impl Variables {
             return Ok(HostVars::new(self.clone(), known.clone()));
         }
         let mut layers = Layers { inventory: self.written_for(name)?, ..Layers::default() };
+        // Held to the end, or what the host learns meanwhile would be missing from the state that is kept.
+        let mut hosts = lock(&self.0.hosts);
         if self.0.lasting.of_run.is_some() {
             let inject = self.inventory().loader().settings.inject_facts;
             lock(&self.0.lasting.learned)
@@ -116,9 +118,9 @@ impl Variables {
                 .or_default()
                 .fill(&mut layers, inject);
         }
-        let state = Arc::new(host::State::new(name, layers));
-        lock(&self.0.hosts).insert(name.to_owned(), state.clone());
-        Ok(HostVars::new(self.clone(), state))
+        let state = hosts.entry(name.to_owned());
+        let state = state.or_insert_with(|| Arc::new(host::State::new(name, layers)));
+        Ok(HostVars::new(self.clone(), state.clone()))
     }
 
     fn written_for(&self, name: &str) -> Result<Arc<[Layer]>> {
@@ -140,7 +142,8 @@ impl Variables {
 
     pub fn learn(&self, host: &str, lesson: Lesson) {
         // Any host's values may have come from this one's, through `hostvars`.
-        *lock(&self.0.hosts) = HashMap::new();
+        let mut hosts = lock(&self.0.hosts);
+        *hosts = HashMap::new();
         lock(&self.0.lasting.learned).entry(host.to_owned()).or_default().learn(lesson);
     }
 

@@ -1,10 +1,9 @@
 //! A Python module and the support code that it imports, packed file by file.
 
-use std::cell::RefCell;
 use std::collections::HashMap;
 use std::io::Write;
 use std::path::Path;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -13,6 +12,7 @@ use flate2::write::ZlibEncoder;
 use indexmap::IndexSet;
 use muster_inventory::{is_identifier, read_bytes, text_from};
 use muster_tasks::Cargo;
+use parking_lot::Mutex;
 
 use super::{Foreign, imports};
 use crate::Library;
@@ -27,8 +27,8 @@ const ALWAYS: [&str; 3] = [
 /// Each file is packed once, so that a host's shell knows it again when another module imports it.
 #[derive(Default)]
 pub(crate) struct Parcels {
-    by_name: RefCell<HashMap<String, Rc<Parcel>>>,
-    by_module: RefCell<HashMap<String, Rc<[Cargo]>>>,
+    by_name: Mutex<HashMap<String, Arc<Parcel>>>,
+    by_module: Mutex<HashMap<String, Arc<[Cargo]>>>,
 }
 
 struct Parcel {
@@ -61,9 +61,9 @@ impl Parcel {
 }
 
 impl Parcels {
-    pub(super) fn of(&self, module: &Foreign, library: &Library) -> Result<Rc<[Cargo]>> {
+    pub(super) fn of(&self, module: &Foreign, library: &Library) -> Result<Arc<[Cargo]>> {
         let key = module.path.display().to_string();
-        if let Some(known) = self.by_module.borrow().get(&key) {
+        if let Some(known) = self.by_module.lock().get(&key) {
             return Ok(known.clone());
         }
         let own = Parcel::new(&module.import_name(), false, &module.content)?;
@@ -78,15 +78,15 @@ impl Parcels {
                 wanted.extend(parcel.imports.iter().cloned());
             }
         }
-        Ok(self.by_module.borrow_mut().entry(key).or_insert(all.into()).clone())
+        Ok(self.by_module.lock().entry(key).or_insert(all.into()).clone())
     }
 
     pub(super) fn has(&self, name: &str, library: &Library) -> Result<bool> {
         Ok(self.support(name, library)?.is_some())
     }
 
-    fn support(&self, name: &str, library: &Library) -> Result<Option<Rc<Parcel>>> {
-        if let Some(known) = self.by_name.borrow().get(name) {
+    fn support(&self, name: &str, library: &Library) -> Result<Option<Arc<Parcel>>> {
+        if let Some(known) = self.by_name.lock().get(name) {
             return Ok(Some(known.clone()));
         }
         let parts: Vec<_> = name.split('.').collect();
@@ -120,7 +120,7 @@ impl Parcels {
                 None => return Ok(None),
             },
         };
-        Ok(Some(self.by_name.borrow_mut().entry(name.into()).or_insert(parcel.into()).clone()))
+        Ok(Some(self.by_name.lock().entry(name.into()).or_insert(parcel.into()).clone()))
     }
 }
 

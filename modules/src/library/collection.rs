@@ -1,7 +1,7 @@
 //! A collection, or ansible-core itself: its plugins, and where it sends the names that have moved.
 
-use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::Result;
 use muster_inventory::{Value, parse_yaml, read_text};
@@ -11,12 +11,12 @@ use super::modules_in;
 pub(crate) struct Collection {
     pub folder: PathBuf,
     is_core: bool,
-    runtime: OnceCell<Value>,
+    runtime: OnceLock<Value>,
 }
 
 impl Collection {
     pub fn new(folder: PathBuf, is_core: bool) -> Self {
-        Self { folder, is_core, runtime: OnceCell::new() }
+        Self { folder, is_core, runtime: OnceLock::new() }
     }
 
     /// The folder of `modules` or `module_utils`.

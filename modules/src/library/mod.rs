@@ -5,13 +5,13 @@ mod defaults;
 mod installation;
 mod search;
 
-use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::{Arc, OnceLock};
 
 use indexmap::IndexSet;
 use muster_inventory::{Config, expand_path, sorted_names};
+use parking_lot::Mutex;
 
 pub(crate) use self::collection::Collection;
 pub(crate) use self::installation::Installation;
@@ -27,15 +27,15 @@ const DEEPEST: usize = 2;
 pub struct Library {
     config: Config,
     /// Of the playbooks and roles read so far. As in Ansible, each serves every later task.
-    folders: RefCell<IndexSet<PathBuf>>,
-    playbook_folders: RefCell<IndexSet<PathBuf>>,
+    folders: Mutex<IndexSet<PathBuf>>,
+    playbook_folders: Mutex<IndexSet<PathBuf>>,
     /// The modules of `library` folders, by name.
-    own: RefCell<HashMap<String, PathBuf>>,
+    own: Mutex<HashMap<String, PathBuf>>,
     /// The same of `action_plugins`.
-    actions: RefCell<HashMap<String, PathBuf>>,
-    installation: OnceCell<Option<Installation>>,
-    collections: RefCell<HashMap<String, Rc<Collection>>>,
-    read: RefCell<HashMap<PathBuf, Rc<Foreign>>>,
+    actions: Mutex<HashMap<String, PathBuf>>,
+    installation: OnceLock<Option<Installation>>,
+    collections: Mutex<HashMap<String, Arc<Collection>>>,
+    read: Mutex<HashMap<PathBuf, Arc<Foreign>>>,
     pub(crate) parcels: Parcels,
 }
 
@@ -47,30 +47,27 @@ impl Library {
             module_path.iter().flat_map(|paths| paths.split(':')).filter(|path| !path.is_empty());
         let folders = given.map(expand_path).chain(config.plugin_path("library"));
         let found = folders.flat_map(|folder| modules_in(&folder, DEEPEST));
-        library.own.borrow_mut().extend(found.collect::<Vec<_>>().into_iter().rev());
+        library.own.lock().extend(found.collect::<Vec<_>>().into_iter().rev());
         let folders = config.plugin_path("action_plugins");
-        library
-            .actions
-            .borrow_mut()
-            .extend(folders.iter().flat_map(|folder| modules_in(folder, 0)));
+        library.actions.lock().extend(folders.iter().flat_map(|folder| modules_in(folder, 0)));
         library
     }
 
     pub fn add_collections_beside(&self, folder: &Path) {
-        self.playbook_folders.borrow_mut().insert(folder.into());
+        self.playbook_folders.lock().insert(folder.into());
     }
 
     /// `folder` is a playbook's or a role's.
     pub fn add_plugins_in(&self, folder: &Path) {
-        if !self.folders.borrow_mut().insert(folder.into()) {
+        if !self.folders.lock().insert(folder.into()) {
             return;
         }
-        self.actions.borrow_mut().extend(modules_in(&folder.join("action_plugins"), 0));
-        let mut own = self.own.borrow_mut();
+        self.actions.lock().extend(modules_in(&folder.join("action_plugins"), 0));
+        let mut own = self.own.lock();
         for (name, path) in modules_in(&folder.join("library"), 0) {
             // These beat the configured ones, and the first of them wins.
             let is_settled = |known: &PathBuf| {
-                self.folders.borrow().iter().any(|folder| known.starts_with(folder.join("library")))
+                self.folders.lock().iter().any(|folder| known.starts_with(folder.join("library")))
             };
             if !own.get(&name).is_some_and(is_settled) {
                 own.insert(name, path);
@@ -94,14 +91,14 @@ impl Library {
         (in_use == folder.canonicalize().ok()?).then_some(name)
     }
 
-    pub(crate) fn collection(&self, name: &str) -> Option<Rc<Collection>> {
-        if let Some(known) = self.collections.borrow().get(name) {
+    pub(crate) fn collection(&self, name: &str) -> Option<Arc<Collection>> {
+        if let Some(known) = self.collections.lock().get(name) {
             return Some(known.clone());
         }
         let folder =
             if name == CORE { self.installation()?.core.clone() } else { self.locate(name)? };
-        let found = Rc::new(Collection::new(folder, name == CORE));
-        self.collections.borrow_mut().insert(name.into(), found.clone());
+        let found = Arc::new(Collection::new(folder, name == CORE));
+        self.collections.lock().insert(name.into(), found.clone());
         Some(found)
     }
 
@@ -117,7 +114,7 @@ impl Library {
         };
         let mut roots: Vec<_> = self
             .playbook_folders
-            .borrow()
+            .lock()
             .iter()
             .rev()
             .map(|folder| folder.join("collections"))
@@ -146,17 +143,17 @@ impl Library {
     pub fn fork(&self) -> Self {
         Self {
             config: self.config.clone(),
-            folders: self.folders.clone(),
-            playbook_folders: self.playbook_folders.clone(),
-            own: self.own.clone(),
-            actions: self.actions.clone(),
+            folders: self.folders.lock().clone().into(),
+            playbook_folders: self.playbook_folders.lock().clone().into(),
+            own: self.own.lock().clone().into(),
+            actions: self.actions.lock().clone().into(),
             ..Self::default()
         }
     }
 
     /// The project's and then the configured folders of `module_utils`, `filter_plugins` and their like.
     pub fn plugin_folders(&self, kind: &str) -> Vec<PathBuf> {
-        let own: Vec<_> = self.folders.borrow().iter().map(|folder| folder.join(kind)).collect();
+        let own: Vec<_> = self.folders.lock().iter().map(|folder| folder.join(kind)).collect();
         [own, self.config.plugin_path(kind)].concat()
     }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
 use muster_inventory::PYTHON_VARIABLE;
@@ -18,7 +18,7 @@ const REDIRECTS: usize = 16;
 #[derive(Clone)]
 pub enum Module {
     Native(&'static Spec),
-    Foreign(Rc<Foreign>),
+    Foreign(Arc<Foreign>),
 }
 
 /// No module anywhere has the name, which is then most likely a slip.
@@ -134,8 +134,8 @@ impl Library {
         }
         if collection == "ansible.legacy" {
             // A project's own module is not the one that muster has, whatever its name.
-            let own = self.own.borrow().get(name).cloned();
-            refuse_action(name, self.actions.borrow().get(name))?;
+            let own = self.own.lock().get(name).cloned();
+            refuse_action(name, self.actions.lock().get(name))?;
             if let Some(path) = own {
                 return self.ready(self.read(name, path)?).map(Some);
             }
@@ -165,16 +165,16 @@ impl Library {
         collection.module(name).map(|path| self.ready(self.read(&full_name, path)?)).transpose()
     }
 
-    fn read(&self, name: &str, path: PathBuf) -> Result<Rc<Foreign>> {
-        if let Some(known) = self.read.borrow().get(&path) {
+    fn read(&self, name: &str, path: PathBuf) -> Result<Arc<Foreign>> {
+        if let Some(known) = self.read.lock().get(&path) {
             return Ok(known.clone());
         }
-        let module = Rc::new(Foreign::read(name, &path)?);
-        self.read.borrow_mut().insert(path, module.clone());
+        let module = Arc::new(Foreign::read(name, &path)?);
+        self.read.lock().insert(path, module.clone());
         Ok(module)
     }
 
-    fn ready(&self, module: Rc<Foreign>) -> Result<Module> {
+    fn ready(&self, module: Arc<Foreign>) -> Result<Module> {
         ensure!(
             !module.needs_core() || self.installation().is_some(),
             "the module {} ({}) is written in Python; {}",

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use muster_inventory::{Map, Value, has_tags};
 
 use super::{Audit, Verdict};
-use crate::model::{Handlers, Play, Task};
+use crate::handlers::Handlers;
+use crate::model::{Play, Task};
 use crate::read::Reader;
 
 impl Audit<'_> {
@@ -88,12 +89,7 @@ impl Audit<'_> {
                 }
             }
         }
-        handlers
-            .take()
-            .0
-            .iter()
-            .flat_map(|(_, tasks)| tasks)
-            .for_each(|task| self.task(play, task));
+        handlers.take().all().for_each(|task| self.task(play, task));
         match is_followed && is_whole {
             true => self.note(
                 Verdict::Native,

@@ -119,7 +119,7 @@ impl Audit<'_> {
             self.vars_file(&name.to_string(), std::slice::from_ref(&play.vars.folder))
         });
         play.sections.iter().for_each(|steps| self.steps(play, steps));
-        play.handlers.0.iter().flat_map(|(_, tasks)| tasks).for_each(|task| self.task(play, task));
+        play.handlers.all().for_each(|task| self.task(play, task));
     }
 
     fn steps(&mut self, play: &Play, steps: &[Step]) {

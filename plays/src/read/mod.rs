@@ -17,7 +17,7 @@ use muster_inventory::{HostVars, Node, Origin, ParseError, Source, Value, Variab
 
 pub(crate) use self::action::find_module;
 use crate::Options;
-use crate::model::Handlers;
+use crate::handlers::Handlers;
 use crate::play_vars::PlayVars;
 use crate::scope::Scope;
 

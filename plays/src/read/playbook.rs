@@ -11,7 +11,8 @@ use super::keywords::{COMMON, OF_PLAY};
 use super::paths::find_playbook;
 use super::{Place, Reader, missing, read_file};
 use crate::Options;
-use crate::model::{Handlers, Play, Playbook, Step};
+use crate::handlers::Handlers;
+use crate::model::{Play, Playbook, Step};
 use crate::play_vars::PlayVars;
 use crate::scope::Scope;
 
@@ -161,7 +162,7 @@ fn read_play(
         origin: place.origin(),
         written: place.value().clone(),
         scope,
-        vars,
+        vars: vars.into(),
         gather,
         sections,
         handlers: handlers.take(),

@@ -1,7 +1,7 @@
 //! Roles: their variables, dependencies, handlers and tasks.
 
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use muster_inventory::{Layer, Map, Node, Origin, ParseError, Value, map};
@@ -174,7 +174,7 @@ impl Reader<'_> {
         };
         let meta = Place { node: &node, source: &source };
         let of_meta = meta.value().get("allow_duplicates").and_then(Value::as_flag) == Some(true);
-        let role = Rc::new(Role {
+        let role = Arc::new(Role {
             name: entry.found.name.clone(),
             collection: entry.found.collection.clone(),
             path: path.clone(),
@@ -195,10 +195,9 @@ impl Reader<'_> {
             parameters: Layer::given(entry.parameters.clone()),
             dependencies: Default::default(),
         });
-        self.play
-            .roles
-            .borrow_mut()
-            .extend(entry.is_public.map(|is_public| (role.clone(), is_public)));
+        if let Some(is_public) = entry.is_public {
+            self.play.roles.lock().add(role.clone(), is_public);
+        }
         scope.roles.push(role.clone());
         let listed = meta
             .get("collections")
@@ -217,7 +216,7 @@ impl Reader<'_> {
             if let Step::Role { role: needed, .. } =
                 dependencies.push_mut(self.listed_role(place, &scope, true)?)
             {
-                role.dependencies.borrow_mut().push(needed.clone());
+                role.dependencies.lock().push(needed.clone());
             }
         }
         if let Some(file) = entry.file("handlers")? {
@@ -246,12 +245,12 @@ impl Reader<'_> {
             entry.absent(folder)?;
         }
         let read = |file: &Path| {
-            if let Some(known) = self.options.role_files.borrow().get(file) {
+            if let Some(known) = self.options.role_files.lock().get(file) {
                 return Ok(known.clone());
             }
             let (node, source) = read_file(self.variables, file)?;
             let layer = Layer::of(&node, &source).map_err(ParseError::wrap)?;
-            Ok(self.options.role_files.borrow_mut().entry(file.into()).or_insert(layer).clone())
+            Ok(self.options.role_files.lock().entry(file.into()).or_insert(layer).clone())
         };
         files.iter().map(|file| read(file)).collect()
     }

@@ -1,7 +1,7 @@
 //! Lists of tasks, with their blocks, imports and includes.
 
 use std::path::Path;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use muster_inventory::{Layer, Map, Node, Origin, ParseError, Value, has_tags, is_identifier, map};
@@ -107,7 +107,7 @@ impl Reader<'_> {
         let Invocation { module, arguments, argument_sets, .. } = invocation;
         let name =
             place.get("name").map(|name| name.value().to_string()).filter(|name| !name.is_empty());
-        Ok(Step::Task(Rc::new(Task {
+        Ok(Step::Task(Arc::new(Task {
             origin: place.origin(),
             name,
             module,

@@ -6,20 +6,20 @@ use anyhow::{Context, Result, anyhow};
 use muster_events::Kind;
 use muster_inventory::{HostVars, Map, Undefined, Value, map};
 use muster_modules::{Effect, Job, Module, Reply, Setting};
+use muster_runner::stop_if_cancelled;
 use muster_tasks::Gate;
 
-use super::batch::Batch;
+use super::forks::TaskRun;
 use super::outcome::{Inclusion, Outcome};
 use crate::model::{Action, Task};
-use crate::play_vars::Prepared;
 use crate::read::find_module;
 
 pub(super) struct Attempt<'a> {
-    pub batch: &'a Batch<'a>,
+    pub shared: &'a TaskRun,
     pub task: &'a Task,
-    pub name: &'a str,
-    pub prepared: &'a Prepared<'a>,
     pub host: &'a str,
+    /// The host's place in the task's order.
+    pub position: usize,
 }
 
 pub(super) fn first_false<'c>(
@@ -46,7 +46,11 @@ fn usual_poll_seconds(vars: &HostVars) -> Result<u64> {
     Ok(config.number("defaults", "poll_interval", &["ANSIBLE_POLL_INTERVAL"])?.unwrap_or(15))
 }
 
-impl Attempt<'_> {
+impl<'a> Attempt<'a> {
+    pub fn new(shared: &'a TaskRun, host: &'a str, position: usize) -> Self {
+        Self { shared, task: &shared.task, host, position }
+    }
+
     pub fn skipped(condition: &Value) -> Outcome {
         let values = map! { "skipped" => true, "skip_reason" => "Conditional result was False", "false_condition" => condition.clone().into_unsafe() };
         Reply::new(false).with_all(values).into()
@@ -76,9 +80,7 @@ impl Attempt<'_> {
         self.task
             .scope
             .get("no_log", vars)
-            .and_then(|own| {
-                own.map_or_else(|| self.batch.session.switch("no_log"), |own| Ok(Some(own)))
-            })
+            .and_then(|own| own.map_or_else(|| self.shared.switch("no_log"), |own| Ok(Some(own))))
             .map_or(true, |flag| flag == Some(true))
     }
 
@@ -93,7 +95,7 @@ impl Attempt<'_> {
             }
             Action::Undecided => {
                 let name = vars.render(&task.module.as_str().into())?.to_string();
-                find_module(&self.batch.session.options.library, &name, scope)?
+                find_module(&self.shared.options.library, &name, scope)?
             }
         };
         self.check_keywords(vars)?;
@@ -132,9 +134,12 @@ impl Attempt<'_> {
                 outcome.values.extend(map! { "attempts" => retries, "failed" => true });
                 break outcome;
             }
-            let reason =
-                format!("{} to succeed ({} retries left)", self.name, retries - attempts + 1);
-            self.batch.session.run.emit(Kind::Waiting { host: self.host.into(), reason });
+            let reason = format!(
+                "{} to succeed ({} retries left)",
+                self.shared.name,
+                retries - attempts + 1
+            );
+            self.shared.run.emit(Kind::Waiting { host: self.host.into(), reason });
             tokio::time::sleep(
                 seconds(scope.get("delay", vars)?.or(Some(5.0))).unwrap_or(Duration::from_secs(1)),
             )
@@ -203,7 +208,7 @@ impl Attempt<'_> {
     }
 
     fn knowing(&self, outcome: &Outcome, vars: &HostVars) -> HostVars {
-        vars.having_learned(&outcome.lessons(self.task.scope.written("register")))
+        vars.having_learned(outcome.lessons(self.task.scope.written("register")))
     }
 
     fn apply_whens(&self, outcome: &mut Outcome, vars: &HostVars) {
@@ -228,7 +233,8 @@ impl Attempt<'_> {
         item: &Map,
         delegate: Option<&str>,
     ) -> Result<Outcome> {
-        let (session, scope) = (self.batch.session, &self.task.scope);
+        let shared = self.shared;
+        let scope = &self.task.scope;
         let of_host = match delegate.filter(|_| module.needs_host()) {
             Some(name) => self.delegate_vars(name, vars, item)?,
             None => vars.clone(),
@@ -236,13 +242,12 @@ impl Attempt<'_> {
         if module.needs_host() {
             muster_inventory::support::refuse_variables(&of_host)?;
         }
-        let connection = module
-            .needs_host()
-            .then(|| self.connection_settings(vars, &of_host))
-            .transpose()?
-            .map(|settings| session.pool.lease(settings));
+        let mut connection = None;
+        if module.needs_host() {
+            connection = Some(shared.pool.lease(self.connection_settings(vars, &of_host)?).await);
+        }
         if let Some(connection) = connection.as_ref().filter(|_| module.is_native("user")) {
-            session.pool.end_become_shells(connection.settings()).await;
+            shared.pool.end_become_shells(connection.settings()).await;
         }
         let is_local = connection.as_ref().is_some_and(|connection| connection.address().is_none());
         let limit = seconds(scope.get("async", vars)?).filter(|limit| !limit.is_zero());
@@ -251,33 +256,34 @@ impl Attempt<'_> {
             None => Duration::from_secs(usual_poll_seconds(vars)?),
         };
         let setting = Setting {
-            run: session.run,
+            run: &shared.run,
             host_vars: &of_host,
-            library: &session.options.library,
+            library: &shared.options.library,
             collections: &scope.collections,
             vars,
             delegated_from: delegate
                 .filter(|_| module.is_native("synchronize"))
                 .map(|_| self.connection_settings(vars, vars))
                 .transpose()?,
-            folder: is_local.then(|| self.batch.play.vars.folder.display().to_string()),
-            gate: if scope.get("check_mode", vars)?.unwrap_or(session.options.check) {
+            folder: is_local.then(|| shared.play_vars.folder.display().to_string()),
+            gate: if scope.get("check_mode", vars)?.unwrap_or(shared.options.check) {
                 Gate::Closed
             } else {
                 Gate::Open
             },
-            diff: scope.get("diff", vars)?.unwrap_or(session.options.diff),
-            follow: session.options.follow,
+            diff: scope.get("diff", vars)?.unwrap_or(shared.options.diff),
+            follow: shared.options.follow,
             is_secret: self.is_secret(vars),
-            verbosity: session.options.verbosity,
+            is_result_read: shared.keeps_results(),
+            verbosity: shared.options.verbosity,
             environment: if connection.is_some() { self.environment(vars)? } else { Vec::new() },
             connection,
             job: limit.map(|limit| Job { limit, poll }),
-            facts: session.variables().facts_of(of_host.name()),
+            facts: shared.variables.facts_of(of_host.name()),
             module_defaults: &scope.module_defaults,
             written: &self.task.arguments,
             origin: &self.task.origin,
-            operator: &*session.options.operator,
+            operator: &*shared.options.operator,
         };
         let configured = || {
             vars.variables().inventory().loader().config().number(
@@ -288,6 +294,8 @@ impl Attempt<'_> {
         };
         let patience =
             scope.get::<u64>("timeout", vars)?.or(configured()?).filter(|seconds| *seconds > 0);
+        // A module may also change files on the controller.
+        stop_if_cancelled().await;
         let called = match patience {
             Some(seconds) => tokio::time::timeout(
                 Duration::from_secs(seconds.min(1 << 30)),

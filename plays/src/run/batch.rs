@@ -3,27 +3,30 @@
 //! The linear strategy walks them once with all hosts, and the free one once for each.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashSet;
 
 use anyhow::Result;
 use futures::future::try_join_all;
 use muster_events::Kind;
-use muster_inventory::{Layer, Value, map};
+use muster_inventory::Layer;
 use muster_modules::GATHERED;
 
-use super::hosts::{Host, active, those};
+use super::hosts::{ChangeCount, Host, active, those};
 use super::owed::Ledger;
+use super::play_hosts::PlayHosts;
 use super::{PlaySettings, Session};
-use crate::model::{Action, Handlers, Play, Role, Step};
+use crate::handlers::Handlers;
+use crate::model::{Action, Play, Role, Step};
 
 pub(super) struct Batch<'a> {
     pub session: &'a Session<'a>,
     pub play: &'a Play,
     pub settings: &'a PlaySettings,
-    pub ledger: &'a Ledger<'a>,
-    /// Those of every batch.
-    pub play_hosts: &'a [String],
+    pub ledger: &'a Ledger,
+    pub play_hosts: &'a PlayHosts,
     pub hosts: Vec<Host>,
+    pub host_changes: ChangeCount,
+    /// What `magic` gave last, and the count of changes then.
+    pub known_magic: RefCell<Option<(u64, Layer)>>,
     pub handlers: RefCell<Handlers>,
     /// How many had failed in earlier plays.
     failed_before: usize,
@@ -46,20 +49,19 @@ impl<'a> Batch<'a> {
         session: &'a Session<'a>,
         play: &'a Play,
         settings: &'a PlaySettings,
-        ledger: &'a Ledger<'a>,
-        play_hosts: &'a [String],
+        ledger: &'a Ledger,
+        play_hosts: &'a PlayHosts,
         names: &[String],
     ) -> Self {
-        session.failed.borrow_mut().append(&mut session.left_out.take());
-        let host = |name: &String| Host {
-            name: name.clone(),
-            is_failing: session.failed.borrow().contains(name).into(),
-            is_unreachable: session.unreachable.borrow().contains(name).into(),
-            ..Host::default()
-        };
-        let hosts: Vec<_> = names.iter().map(host).collect();
-        let (failed_before, handlers) =
-            (hosts.iter().filter(|host| host.has_failed()).count(), play.handlers.clone().into());
+        let mut lost = session.lost.borrow_mut();
+        session.left_out.take().iter().for_each(|name| lost.add_failed(name));
+        let host_changes = ChangeCount::default();
+        let hosts: Vec<_> = names.iter().map(|name| Host::new(name, &host_changes)).collect();
+        for host in &hosts {
+            host.is_failing.set(lost.failed().contains(&host.name));
+            host.is_unreachable.set(lost.unreachable().contains(&host.name));
+        }
+        let failed_before = hosts.iter().filter(|host| host.has_failed()).count();
         Self {
             session,
             play,
@@ -67,7 +69,9 @@ impl<'a> Batch<'a> {
             ledger,
             play_hosts,
             hosts,
-            handlers,
+            host_changes,
+            known_magic: RefCell::default(),
+            handlers: play.handlers.clone().into(),
             failed_before,
             is_aborted: false.into(),
             ends_play: false.into(),
@@ -75,7 +79,8 @@ impl<'a> Batch<'a> {
     }
 
     pub async fn run(&self) -> Result<()> {
-        let (all, known_roles) = (Vec::from_iter(&self.hosts), self.play.vars.roles.borrow().len());
+        let all = Vec::from_iter(&self.hosts);
+        let known_roles = self.play.vars.roles.lock().count();
         self.session.run.emit(Kind::PlayStarted {
             play: self.settings.name.clone(),
             hosts: all.iter().map(|host| host.name.clone()).collect(),
@@ -92,26 +97,25 @@ impl<'a> Batch<'a> {
         } else {
             self.sections(&all, &self.session.is_seeking).await?;
         }
-        self.play.vars.roles.borrow_mut().truncate(known_roles);
+        self.play.vars.roles.lock().truncate(known_roles);
         for host in &self.hosts {
             if host.has_failed() {
-                self.session.failed.borrow_mut().insert(host.name.clone());
+                self.session.lost.borrow_mut().add_failed(&host.name);
             } else if host.is_counted_failed.get() {
                 self.session.left_out.borrow_mut().insert(host.name.clone());
             }
-            self.session
-                .unreachable
-                .borrow_mut()
-                .extend(host.is_unreachable.get().then(|| host.name.clone()));
+            if host.is_unreachable.get() {
+                self.session.lost.borrow_mut().add_unreachable(&host.name);
+            }
         }
         self.forgive(&those(&all, |host| !host.has_failed() && !host.is_unreachable.get()));
         Ok(())
     }
 
     async fn sections(&self, hosts: &[&Host], seeking: &Cell<bool>) -> Result<()> {
-        let variables = self.session.variables();
         let lacks_facts = |host: &Host| {
-            !self.settings.is_smart || !variables.facts_of(&host.name).contains_key(GATHERED)
+            !self.settings.is_smart
+                || !self.session.variables().facts_of(&host.name).contains_key(GATHERED)
         };
         if self.settings.gathers && self.session.options.tags.select(&self.play.gather.scope.tags) {
             self.task(&self.play.gather, &those(&active(hosts), lacks_facts), Context::default())
@@ -274,26 +278,6 @@ impl<'a> Batch<'a> {
                 .run
                 .warn("more hosts have failed than max_fail_percentage allows; no more tasks run");
         }
-    }
-
-    /// `ansible_play_hosts` and its kin.
-    pub fn magic(&self) -> Layer {
-        let out: HashSet<_> =
-            self.hosts.iter().filter(|host| host.is_out()).map(|host| &host.name).collect();
-        let (failed, unreachable) =
-            (self.session.failed.borrow(), self.session.unreachable.borrow());
-        let is_in = |name: &&String| {
-            !out.contains(name) && !failed.contains(*name) && !unreachable.contains(*name)
-        };
-        let batch: Value =
-            self.hosts.iter().map(|host| &host.name).filter(|name| !out.contains(name)).collect();
-        Layer::results(map! {
-            "ansible_play_name" => &self.settings.name,
-            "ansible_play_hosts_all" => Value::from_iter(self.play_hosts),
-            "ansible_play_hosts" => self.play_hosts.iter().filter(is_in).collect::<Value>(),
-            "ansible_play_batch" => &batch,
-            "play_hosts" => batch,
-        })
     }
 }
 

@@ -39,7 +39,7 @@ impl Attempt<'_> {
         vars: &HostVars,
         of_host: &HostVars,
     ) -> Result<ConnectionSettings> {
-        let (scope, usual) = (&self.task.scope, self.batch.session.options.connection.clone());
+        let (scope, usual) = (&self.task.scope, self.shared.options.connection.clone());
         let flags = ConnectionFlags {
             connection: scope.get("connection", vars)?.or(usual.connection),
             user: scope.get("remote_user", vars)?.or(usual.user),
@@ -56,7 +56,7 @@ impl Attempt<'_> {
             &flags,
             vars.variables().inventory().loader().config(),
         )?;
-        settings.secrets().for_each(|secret| self.batch.session.run.keep_secret(secret));
+        settings.secrets().for_each(|secret| self.shared.run.keep_secret(secret));
         Ok(settings)
     }
 
@@ -72,7 +72,7 @@ impl Attempt<'_> {
                 Some(pairs) => all
                     .extend(pairs.iter().map(|(name, value)| (name.to_string(), value.to_string()))),
                 None if !rendered.is_true() => {}
-                None => self.batch.session.run.warn(format!(
+                None => self.shared.run.warn(format!(
                     "{}: an environment that is {} is skipped, as in Ansible; it must be a dictionary",
                     self.task.origin,
                     rendered.kind()

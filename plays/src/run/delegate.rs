@@ -20,8 +20,7 @@ impl Attempt<'_> {
             None => scope.get("delegate_to", vars)?,
         };
         let Some(name) = name else { return Ok(None) };
-        let variables = self.batch.session.variables();
-        let inventory = variables.inventory();
+        let inventory = self.shared.variables.inventory();
         if inventory.has_host(&name) {
             return Ok(Some(name));
         }
@@ -30,7 +29,7 @@ impl Attempt<'_> {
 
     /// The task's arguments see the delegate's `ansible_host`, user and port, unless the host sets its own.
     pub fn with_connection_of(&self, delegate: &str, vars: &HostVars) -> Result<HostVars> {
-        let of_delegate = self.batch.vars_of(delegate, self.prepared)?;
+        let of_delegate = self.shared.vars_of(delegate)?;
         let mut usual = Map::new();
         for name in ["host", "user", "port"] {
             // One that cannot be evaluated fails the task later, if the task needs a connection.
@@ -45,8 +44,7 @@ impl Attempt<'_> {
     /// # Errors
     /// If that makes the delegate's address another machine's, which is hardly ever what was meant.
     pub fn delegate_vars(&self, delegate: &str, vars: &HostVars, item: &Map) -> Result<HostVars> {
-        let own =
-            self.batch.vars_of(delegate, self.prepared)?.with_layer(Layer::results(item.clone()));
+        let own = self.shared.vars_of(delegate)?.with_layer(Layer::results(item.clone()));
         if delegate == self.host {
             return Ok(own);
         }

@@ -1,73 +1,38 @@
 //! Notifying handlers, and running those that are due.
 
 use std::cell::Cell;
-use std::collections::{HashMap, HashSet};
-use std::rc::Rc;
+use std::collections::HashMap;
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use muster_inventory::{Value, did_you_mean, has_tags};
+use muster_inventory::did_you_mean;
 
 use super::batch::{Batch, Context};
 use super::hosts::{Host, active, those};
 use crate::model::{Step, Task};
 
 impl Batch<'_> {
-    /// `None` if it has none, or one that needs a host's variables.
-    fn name_of(&self, handler: &Task) -> Option<String> {
-        let name = handler.name.as_ref()?;
-        if !has_tags(name) {
-            return Some(name.clone());
-        }
-        let vars = self
-            .play
-            .vars
-            .without_host(&handler.scope, &self.session.variables().no_host())
-            .ok()?;
-        vars.render(&name.into()).ok().map(|name| name.to_string())
+    /// `None` if it needs a host's variables.
+    fn render_name(&self, handler: &Task) -> Option<String> {
+        let no_host = self.session.variables().no_host();
+        let vars = self.play.vars.without_host(&handler.scope, &no_host).ok()?;
+        vars.render(&handler.name.as_ref()?.into()).ok().map(|name| name.to_string())
     }
 
-    /// The handler of that name, and all that listen to it. A later file's hides an earlier one's.
-    fn handlers_for(&self, notification: &str) -> Vec<Rc<Task>> {
-        let handlers = self.handlers.borrow();
-        let all = || handlers.0.iter().rev().flat_map(|(_, group)| group);
-        let is_named = |handler: &&Rc<Task>| {
-            let in_role = |name: &str| {
-                handler
-                    .scope
-                    .role()
-                    .is_some_and(|role| format!("{} : {name}", role.short_name()) == notification)
-            };
-            self.name_of(handler).is_some_and(|name| {
-                name == notification || handler.in_role(&name) == notification || in_role(&name)
-            })
-        };
-        let mut seen = HashSet::new();
-        let listens = |handler: &&Rc<Task>| {
-            handler.scope.conditions("listen").contains(&Value::from(notification))
-        };
-        all()
-            .find(is_named)
-            .into_iter()
-            .chain(
-                all()
-                    .filter(listens)
-                    .filter(|handler| handler.name.as_ref().is_none_or(|name| seen.insert(name))),
-            )
-            .cloned()
-            .collect()
+    fn handlers_for(&self, notification: &str) -> Vec<Arc<Task>> {
+        self.handlers.borrow().notified_by(notification, |handler| self.render_name(handler))
     }
 
     pub fn notify(&self, task: &Task, notified: &[(&Host, &str)], context: Context) -> Result<()> {
-        let (mut known, mut owed) = (HashMap::new(), Vec::new());
+        let mut known = HashMap::new();
+        let mut owed = Vec::new();
         for (host, name) in notified {
             let handlers = known.entry(*name).or_insert_with(|| self.handlers_for(name));
             if handlers.is_empty() {
                 let names: Vec<_> = self
                     .handlers
                     .borrow()
-                    .0
-                    .iter()
-                    .flat_map(|(_, group)| group)
+                    .all()
                     .filter_map(|handler| handler.name.clone())
                     .collect();
                 let message = format!(
@@ -83,9 +48,7 @@ impl Batch<'_> {
                 continue;
             }
             if context.is_flushing {
-                host.due
-                    .borrow_mut()
-                    .extend(handlers.iter().map(|handler| (handler.clone(), (*name).to_owned())));
+                host.due.borrow_mut().add(handlers, name);
             } else {
                 host.notified.borrow_mut().insert((*name).to_owned());
             }
@@ -95,48 +58,32 @@ impl Batch<'_> {
         Ok(())
     }
 
-    pub async fn flush(&self, hosts: &[&Host], context: Context) -> Result<()> {
-        let (hosts, mut known) = (active(hosts), HashMap::new());
+    pub async fn flush<'h>(&self, hosts: &[&'h Host], context: Context) -> Result<()> {
+        let hosts = active(hosts);
+        let mut known = HashMap::new();
         for host in &hosts {
             for name in host.notified.take() {
                 let handlers =
                     known.entry(name.clone()).or_insert_with(|| self.handlers_for(&name));
-                host.due
-                    .borrow_mut()
-                    .extend(handlers.iter().map(|handler| (handler.clone(), name.clone())));
+                host.due.borrow_mut().add(handlers, &name);
             }
         }
-        let in_order: Vec<_> =
-            self.handlers.borrow().0.iter().flat_map(|(_, group)| group.clone()).collect();
+        let hosts = those(&hosts, |host| !host.due.borrow().is_empty());
+        if hosts.is_empty() {
+            return Ok(());
+        }
+        let in_order: Vec<_> = self.handlers.borrow().all().cloned().collect();
         for handler in in_order {
-            let due = those(&active(&hosts), |host| {
-                host.due.borrow().iter().any(|(own, _)| Rc::ptr_eq(own, &handler))
-            });
-            let taken = |host: &&Host| {
-                host.due
-                    .borrow_mut()
-                    .extract_if(.., |(own, _)| Rc::ptr_eq(own, &handler))
-                    .map(|(_, name)| name)
-                    .collect::<Vec<_>>()
-            };
-            let names: Vec<_> = due.iter().map(taken).collect();
-            self.steps(
-                &[Step::Task(handler.clone())],
-                &due,
-                Context { is_flushing: true, ..context },
-                &Cell::new(false),
-            )
-            .await?;
+            let take = |host: &&'h Host| Some((*host, host.due.borrow_mut().take(&handler)?));
+            let (due, names): (Vec<_>, Vec<_>) = active(&hosts).iter().filter_map(take).unzip();
+            let flushing = Context { is_flushing: true, ..context };
+            self.steps(&[Step::Task(handler.clone())], &due, flushing, &Cell::new(false)).await?;
             let mut paid = Vec::new();
-            for (host, names) in due
-                .iter()
-                .zip(names)
-                .filter(|(host, _)| !host.is_failing.get() && !host.is_unreachable.get())
-            {
-                let is_done = |name: &String| host.due.borrow().iter().all(|(_, own)| own != name);
-                paid.extend(
-                    names.into_iter().filter(is_done).map(|name| (host.name.clone(), name)),
-                );
+            for (host, names) in due.iter().zip(names) {
+                if !host.is_failing.get() && !host.is_unreachable.get() {
+                    let done = names.into_iter().filter(|name| !host.due.borrow().awaits(name));
+                    paid.extend(done.map(|name| (host.name.clone(), name)));
+                }
             }
             self.ledger.record(&paid, false);
         }
@@ -145,16 +92,50 @@ impl Batch<'_> {
 
     /// What a play left out on purpose, by ending early, is not owed.
     pub fn forgive(&self, hosts: &[&Host]) {
-        let names = |host: &Host| {
-            host.notified
-                .take()
-                .into_iter()
-                .chain(host.due.take().into_iter().map(|(_, name)| name))
-        };
-        let left: Vec<_> = hosts
-            .iter()
-            .flat_map(|host| names(host).map(|name| (host.name.clone(), name)))
-            .collect();
+        let mut left = Vec::new();
+        for host in hosts {
+            let names = host.notified.take().into_iter().chain(host.due.take().waiting.into_keys());
+            left.extend(names.map(|name| (host.name.clone(), name)));
+        }
         self.ledger.record(&left, false);
+    }
+}
+
+/// The handlers that are to run on a host.
+#[derive(Default)]
+pub(super) struct DueHandlers {
+    /// By address, each with the notifications that called for it. Keeping the handler keeps its address its own.
+    by_handler: HashMap<*const Task, (Arc<Task>, Vec<String>)>,
+    /// How many handlers each notification waits for.
+    waiting: HashMap<String, usize>,
+}
+
+impl DueHandlers {
+    fn add(&mut self, handlers: &[Arc<Task>], notification: &str) {
+        for handler in handlers {
+            let entry = self.by_handler.entry(Arc::as_ptr(handler));
+            entry.or_insert_with(|| (handler.clone(), Vec::new())).1.push(notification.into());
+            *self.waiting.entry(notification.into()).or_default() += 1;
+        }
+    }
+
+    /// Gives the notifications that called for `handler`, if it was due.
+    fn take(&mut self, handler: &Arc<Task>) -> Option<Vec<String>> {
+        let (_, notifications) = self.by_handler.remove(&Arc::as_ptr(handler))?;
+        for name in &notifications {
+            match self.waiting.get_mut(name) {
+                Some(count @ 2..) => *count -= 1,
+                _ => drop(self.waiting.remove(name)),
+            }
+        }
+        Some(notifications)
+    }
+
+    fn awaits(&self, notification: &str) -> bool {
+        self.waiting.contains_key(notification)
+    }
+
+    fn is_empty(&self) -> bool {
+        self.by_handler.is_empty()
     }
 }

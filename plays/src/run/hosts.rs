@@ -6,32 +6,75 @@ use std::rc::Rc;
 
 use indexmap::IndexSet;
 
-use crate::model::Task;
+use super::handlers::DueHandlers;
 
-#[derive(Default)]
+/// Counts the changes of a batch's [`Flag`]s, so that nobody has to look at every host to learn that there was none.
+pub(super) type ChangeCount = Rc<Cell<u64>>;
+
+pub(super) struct Flag {
+    value: Cell<bool>,
+    changes: ChangeCount,
+}
+
+impl Flag {
+    pub fn get(&self) -> bool {
+        self.value.get()
+    }
+
+    pub fn set(&self, value: bool) {
+        if self.value.replace(value) != value {
+            self.changes.update(|count| count + 1);
+        }
+    }
+
+    /// Gives the value, and clears it.
+    pub fn take(&self) -> bool {
+        let value = self.get();
+        self.set(false);
+        value
+    }
+}
+
 pub(super) struct Host {
     pub name: String,
     /// It skips everything up to the next `rescue` or `always`.
-    pub is_failing: Cell<bool>,
+    pub is_failing: Flag,
     /// Another host failed a `run_once` task. In Ansible the nearest `rescue` is then for that host alone.
     pub misses_rescue: Cell<bool>,
     /// How many `always` sections it is in on its way out.
     pub failures_held: Cell<u32>,
     /// Another host failed under `any_errors_fatal`. In Ansible this one then counts as failed even after a `rescue`.
-    pub is_counted_failed: Cell<bool>,
-    pub is_unreachable: Cell<bool>,
-    pub has_ended: Cell<bool>,
+    pub is_counted_failed: Flag,
+    pub is_unreachable: Flag,
+    pub has_ended: Flag,
     /// The key of the role that `end_role` is taking it out of.
     pub leaving_role: RefCell<Option<String>>,
     pub roles_begun: RefCell<HashSet<String>>,
     pub roles_done: RefCell<HashSet<String>>,
     /// What has been notified since the last flush.
     pub notified: RefCell<IndexSet<String>>,
-    /// The handlers that are to run, each with the notification that called for it.
-    pub due: RefCell<Vec<(Rc<Task>, String)>>,
+    pub due: RefCell<DueHandlers>,
 }
 
 impl Host {
+    pub fn new(name: &str, changes: &ChangeCount) -> Self {
+        let flag = || Flag { value: false.into(), changes: changes.clone() };
+        Self {
+            name: name.to_owned(),
+            is_failing: flag(),
+            misses_rescue: Cell::default(),
+            failures_held: Cell::default(),
+            is_counted_failed: flag(),
+            is_unreachable: flag(),
+            has_ended: flag(),
+            leaving_role: RefCell::default(),
+            roles_begun: RefCell::default(),
+            roles_done: RefCell::default(),
+            notified: RefCell::default(),
+            due: RefCell::default(),
+        }
+    }
+
     /// Whether it runs the next task.
     pub fn is_active(&self) -> bool {
         !self.is_failing.get()

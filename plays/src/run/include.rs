@@ -1,5 +1,6 @@
 //! Reading what `include_tasks` and `include_role` bring.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -16,6 +17,43 @@ use crate::unsupported::refuse_new_plugins;
 
 type Included<'h> = Vec<(Step, Vec<&'h Host>)>;
 
+/// The hosts that include the same thing.
+struct Group<'h> {
+    inclusion: Inclusion,
+    is_secret: bool,
+    hosts: Vec<&'h Host>,
+}
+
+/// A host that includes the same thing twice is in two groups.
+fn group_by_inclusion<'h>(results: Vec<(&'h Host, Outcome)>) -> Vec<Group<'h>> {
+    let mut groups: Vec<Group<'h>> = Vec::new();
+    // Only inclusions that print alike are compared, since there may be one for each host.
+    let mut alike: HashMap<String, Vec<usize>> = HashMap::new();
+    for (host, outcome) in results.into_iter().filter(|(_, outcome)| !outcome.is_bad()) {
+        for inclusion in outcome.inclusions {
+            let parts = inclusion.arguments.values().chain(inclusion.item.values().take(1));
+            let candidates = alike.entry(parts.map(Value::to_string).collect()).or_default();
+            let has_room = |index: &&usize| {
+                let group = &groups[**index];
+                group.hosts.last().is_none_or(|last| last.name != host.name)
+                    && group.inclusion == inclusion
+            };
+            match candidates.iter().find(has_room) {
+                Some(&index) => groups[index].hosts.push(host),
+                None => {
+                    candidates.push(groups.len());
+                    groups.push(Group {
+                        inclusion,
+                        is_secret: outcome.is_secret,
+                        hosts: vec![host],
+                    });
+                }
+            }
+        }
+    }
+    groups
+}
+
 impl Batch<'_> {
     /// Hosts that include the same thing go through it together. True if one could not be had.
     pub fn read_included<'h>(
@@ -25,19 +63,11 @@ impl Batch<'_> {
         results: Vec<(&'h Host, Outcome)>,
         context: Context,
     ) -> Result<(Included<'h>, bool)> {
-        let mut groups: Vec<(Inclusion, bool, Vec<&Host>)> = Vec::new();
-        for (host, outcome) in results.into_iter().filter(|(_, outcome)| !outcome.is_bad()) {
-            for inclusion in outcome.inclusions {
-                match groups.iter_mut().find(|(own, _, hosts)| {
-                    *own == inclusion && hosts.last().is_none_or(|last| last.name != host.name)
-                }) {
-                    Some((.., hosts)) => hosts.push(host),
-                    None => groups.push((inclusion, outcome.is_secret, vec![host])),
-                }
-            }
-        }
-        let (variables, mut read, count) = (self.session.variables(), Vec::new(), groups.len());
-        for (Inclusion { arguments, item }, is_secret, hosts) in groups {
+        let groups = group_by_inclusion(results);
+        let count = groups.len();
+        let variables = self.session.variables();
+        let mut read = Vec::new();
+        for Group { inclusion: Inclusion { arguments, item }, is_secret, hosts } in groups {
             let step =
                 Reader::new(&variables, self.session.options, &self.play.vars, &self.handlers)
                     .include(task, &arguments, &item);

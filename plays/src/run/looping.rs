@@ -4,7 +4,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use muster_events::Kind;
-use muster_inventory::{HostVars, Layer, Map, Undefined, Value, map};
+use muster_inventory::{HostVars, Layer, Lesson, Map, Undefined, Value, map};
+use muster_modules::Effect;
+use muster_runner::stop_if_cancelled;
 
 use super::attempt::{Attempt, first_false};
 use super::outcome::Outcome;
@@ -13,7 +15,7 @@ use crate::scope::Scope;
 
 impl Attempt<'_> {
     pub async fn all_items(self) -> Outcome {
-        let vars = match self.batch.vars_of(self.host, self.prepared) {
+        let vars = match self.shared.vars_of(self.host) {
             Ok(vars) => vars,
             Err(error) => return Outcome::failed(&error),
         };
@@ -68,9 +70,11 @@ impl Attempt<'_> {
             ..Outcome::default()
         };
         let mut results = Vec::new();
-        let mut lessons = Vec::new();
-        let (items, mut learned) = (Value::from(items), plain.clone());
+        let keeps_results = self.shared.keeps_results();
+        let mut learned = plain.clone();
+        let items = Value::from(items);
         for index in 0..items.one_or_many().len() {
+            stop_if_cancelled().await;
             if index > 0 && !pause.is_zero() {
                 tokio::time::sleep(pause).await;
             }
@@ -85,10 +89,9 @@ impl Attempt<'_> {
                 }
             };
             outcome.values.extend(item.clone());
-            let new = outcome.lessons(self.task.scope.written("register"));
-            if !new.is_empty() {
-                merge(&mut lessons, new);
-                learned = plain.having_learned(&lessons);
+            let lessons = outcome.lessons(self.task.scope.written("register"));
+            if !lessons.is_empty() {
+                learned = learned.having_learned(lessons);
             }
             let vars = learned.with_layer(Layer::results(item.clone()));
             let label = control.value("label", &vars).unwrap_or_else(|error| {
@@ -100,10 +103,10 @@ impl Attempt<'_> {
             if outcome.inclusions.is_empty() {
                 let mut report = outcome.report(
                     self.task,
-                    self.name,
+                    &self.shared.name,
                     self.host,
                     started.elapsed(),
-                    self.batch.session.options.all_results,
+                    self.shared.options.all_results,
                 );
                 let label = label
                     .as_ref()
@@ -113,12 +116,15 @@ impl Attempt<'_> {
                         super::outcome::without_diffs(label).to_string()
                     });
                 report.play.iter_mut().for_each(|play| play.item = Some(label.clone()));
-                self.batch.session.run.emit(Kind::ItemFinished(report));
+                self.shared.reports.emit(self.position, Kind::ItemFinished(report));
             }
             let breaks = control.conditions("break_when");
             let is_last =
                 outcome.is("unreachable") && !outcome.is_ignored && outcome.delegate.is_none()
                     || !breaks.is_empty() && first_false(breaks, &vars)?.is_none();
+            if !outcome.is_bad() && !keeps_results {
+                outcome.keep_only_status();
+            }
             results.push(whole.absorb(outcome));
             if is_last {
                 break;
@@ -126,17 +132,6 @@ impl Attempt<'_> {
         }
         whole.sum_up(results);
         Ok(whole)
-    }
-}
-
-/// Keeps the list short, since each item would otherwise learn all that the earlier ones did again.
-fn merge(lessons: &mut Vec<muster_inventory::Lesson>, new: Vec<muster_inventory::Lesson>) {
-    use muster_inventory::Lesson::Set;
-    for lesson in new {
-        match (lessons.last_mut(), lesson) {
-            (Some(Set(known)), Set(more)) => known.extend(more),
-            (_, lesson) => lessons.push(lesson),
-        }
     }
 }
 
@@ -173,10 +168,21 @@ impl Outcome {
         self.is_ignored &= item.is_ignored || !item.is_bad();
         self.is_excused &= !item.has_failed();
         self.is_secret |= item.is_secret;
-        self.effects.extend(item.effects);
+        item.effects.into_iter().for_each(|(about, effect)| self.add_effect(about, effect));
         self.notifications.extend(item.notifications);
         self.inclusions.extend(item.inclusions);
         item.values.into()
+    }
+
+    /// Later values replace earlier ones at once, or a loop that adds to a list would keep every version of it.
+    fn add_effect(&mut self, about: Option<String>, effect: Effect) {
+        match (self.effects.last_mut(), effect) {
+            (
+                Some((whose, Effect::Learn(Lesson::Set(known)))),
+                Effect::Learn(Lesson::Set(more)),
+            ) if *whose == about => known.extend(more),
+            (_, effect) => self.effects.push((about, effect)),
+        }
     }
 
     fn sum_up(&mut self, results: Vec<Value>) {

@@ -1,44 +1,30 @@
 //! `meta`, which acts on the run itself and is not counted.
 
+use std::sync::Arc;
+
 use anyhow::{Context as _, Result, anyhow, ensure};
 use muster_inventory::Lesson;
 
-use super::attempt::{Attempt, first_false};
+use super::attempt::Attempt;
 use super::batch::{Batch, Context};
 use super::hosts::Host;
 use crate::model::Task;
 
 impl Batch<'_> {
-    pub async fn meta(&self, task: &Task, hosts: &[&Host], context: Context) -> Result<()> {
+    pub async fn meta(&self, task: &Arc<Task>, hosts: &[&Host], context: Context) -> Result<()> {
         let at_task = |error: anyhow::Error| anyhow!("{error:#}\n{}", task.origin.excerpt());
         let action = task.arguments.get("_raw_params").map(ToString::to_string).unwrap_or_default();
-        let (action, session, prepared) = (action.trim(), self.session, self.prepare(task)?);
+        let action = action.trim();
+        let session = self.session;
+        let task_run = Arc::new(self.task_run(task, "", self.prepare(task)?, context));
         let is_for_each =
             ["flush_handlers", "end_host", "end_role", "reset_connection"].contains(&action);
-        let mut chosen = Vec::new();
-        for (index, host) in hosts.iter().enumerate().take(if is_for_each { usize::MAX } else { 1 })
-        {
-            let vars = self.vars_of(&host.name, &prepared)?;
-            if index == 0 {
-                self.announce(task, &vars);
-            }
-            if first_false(&task.scope.when, &vars).map_err(at_task)?.is_none() {
-                chosen.push(*host);
-                if action == "reset_connection" {
-                    let attempt = Attempt {
-                        batch: self,
-                        task,
-                        name: "",
-                        prepared: &prepared,
-                        host: &host.name,
-                    };
-                    session
-                        .pool
-                        .reset(&attempt.connection_settings(&vars, &vars).map_err(at_task)?)
-                        .await;
-                }
-            }
-        }
+        let hosts = if is_for_each { hosts } else { hosts.get(..1).unwrap_or_default() };
+        let Some(first) = hosts.first() else { return Ok(()) };
+        self.announce(task, &task_run.vars_of(&first.name)?);
+        let holds = self.conditions_hold(&task_run, hosts).await.map_err(at_task)?;
+        let chosen: Vec<_> =
+            hosts.iter().zip(holds).filter_map(|(host, holds)| holds.then_some(*host)).collect();
         match action {
             _ if chosen.is_empty() => {}
             "flush_handlers" => {
@@ -47,6 +33,14 @@ impl Batch<'_> {
                     at_task(anyhow!("flush_handlers cannot be used as a handler"))
                 );
                 Box::pin(self.flush(&chosen, context)).await?;
+            }
+            "reset_connection" => {
+                for (position, host) in chosen.iter().enumerate() {
+                    let vars = task_run.vars_of(&host.name)?;
+                    let attempt = Attempt::new(&task_run, &host.name, position);
+                    let settings = attempt.connection_settings(&vars, &vars).map_err(at_task)?;
+                    session.pool.reset(&settings).await;
+                }
             }
             "end_host" => chosen.iter().for_each(|host| host.has_ended.set(true)),
             "end_role" => {
@@ -76,10 +70,10 @@ impl Batch<'_> {
 
     /// A host that failed is back for the next play, and one that was unreachable at once.
     fn clear_errors(&self, host: &Host) {
-        self.session.failed.borrow_mut().remove(&host.name);
-        self.session.unreachable.borrow_mut().remove(&host.name);
+        self.session.lost.borrow_mut().remove(&host.name);
         host.has_ended.set(host.has_ended.get() | host.is_failing.take());
         host.failures_held.set(0);
+        self.known_magic.take();
         host.is_counted_failed.set(false);
         host.is_unreachable.set(false);
     }

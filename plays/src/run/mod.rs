@@ -5,34 +5,45 @@ mod batch;
 mod connection;
 mod delegate;
 mod fact_cache;
+mod forks;
 mod handlers;
 mod hosts;
 mod include;
 mod inventory;
 mod looping;
+mod lost_hosts;
 mod meta;
 mod outcome;
 mod owed;
+mod play_hosts;
 mod prompts;
+mod reports;
 mod settings;
 mod stats;
 mod task;
+mod threads;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use muster_events::Kind;
 use muster_inventory::{Lesson, Origin, ParseError, Variables};
 use muster_modules::InventoryChange;
-use muster_runner::{ExitCode, Pool, Run};
+use muster_runner::{CancellationToken, Capacity, ExitCode, Pool, Run};
 use tokio::sync::Semaphore;
 
 use self::batch::Batch;
 use self::fact_cache::FactCache;
+use self::lost_hosts::LostHosts;
 use self::owed::Ledger;
+use self::play_hosts::PlayHosts;
 pub(crate) use self::settings::PlaySettings;
 use self::stats::Stats;
+use self::threads::on_own_thread;
 use crate::model::{Play, Playbook, tasks_of};
 use crate::{Options, options};
 
@@ -50,18 +61,18 @@ pub struct Ending {
 /// What lasts from the first play to the last.
 struct Session<'a> {
     run: &'a Run,
-    options: &'a Options,
+    options: &'a Arc<Options>,
+    cancel: &'a CancellationToken,
     variables: RefCell<Variables>,
     /// What tasks have added to the inventory, to be added again when it is refreshed.
     inventory_changes: RefCell<Vec<(InventoryChange, Origin)>>,
-    pool: Pool,
+    pool: Arc<Pool>,
     forks: Semaphore,
     cache: Option<FactCache>,
     stats: RefCell<Stats>,
-    failed: RefCell<BTreeSet<String>>,
+    lost: RefCell<LostHosts>,
     /// They count as failed once another batch begins, and not if the run ends first.
     left_out: RefCell<BTreeSet<String>>,
-    unreachable: RefCell<BTreeSet<String>>,
     /// `--start-at-task` has yet to find its task.
     is_seeking: Cell<bool>,
     is_stepping: Cell<bool>,
@@ -69,54 +80,79 @@ struct Session<'a> {
     current_playbook: Cell<usize>,
 }
 
-/// Runs `playbooks` until one fails. A fault that ends the run is told as an event.
-pub async fn run(run: &Run, playbooks: &[Playbook], options: &Options) -> Ending {
-    let outcome = async {
-        let session = Session::new(run, options)?;
-        let outcome = session.playbooks(playbooks).await;
-        session.pool.close().await;
-        session.tell_warnings();
-        session.stats.borrow().tell(run);
-        let unfinished =
-            options.only_hosts.iter().flatten().filter(|_| session.was_cut_short.get()).cloned();
-        outcome.map(|code| Ending {
-            code,
-            is_fault: false,
-            last_playbook: session.current_playbook.get(),
-            lost: session
-                .failed
-                .take()
-                .into_iter()
-                .chain(session.unreachable.take())
-                .chain(unfinished)
-                .collect(),
-        })
+/// How long an interrupted run has to report the results that it holds, and to note the handlers that it owes.
+const TIME_TO_STOP: Duration = Duration::from_millis(400);
+
+impl Ending {
+    fn early(code: ExitCode) -> Self {
+        Self { code, is_fault: true, lost: BTreeSet::new(), last_playbook: 0 }
+    }
+}
+
+/// Runs `playbooks` until one fails, or the run is interrupted. A fault that ends the run is told as an event.
+///
+/// The work is done on other threads. Dropping the future cancels it.
+pub async fn run(run: Run, playbooks: Arc<[Playbook]>, options: Options) -> Ending {
+    let cancel = run.interrupt().child_token();
+    let _cancel_on_drop = cancel.drop_guard_ref();
+    let work = {
+        let run = run.clone();
+        let cancel = cancel.clone();
+        async move || walk(&run, &playbooks, &Arc::new(options), &cancel).await
     };
-    outcome.await.unwrap_or_else(|error: anyhow::Error| {
-        run.emit(Kind::Error { message: format!("{error:#}") });
-        let code =
-            if error.is::<ParseError>() { ExitCode::HostUnreachable } else { ExitCode::Error };
-        Ending { code, is_fault: true, lost: BTreeSet::new(), last_playbook: 0 }
-    })
+    let mut walking = pin!(on_own_thread(&cancel, work));
+    let Some(outcome) = cancel.run_until_cancelled(walking.as_mut()).await else {
+        // The thread may be in a lookup, which nothing can end.
+        tokio::time::timeout(TIME_TO_STOP, walking).await.ok();
+        return Ending::early(ExitCode::Interrupted);
+    };
+    match outcome.and_then(Option::transpose) {
+        Ok(Some(ending)) => ending,
+        Ok(None) => Ending::early(ExitCode::Interrupted),
+        Err(error) => {
+            run.emit(Kind::Error { message: format!("{error:#}") });
+            let is_unparsable = error.is::<ParseError>();
+            Ending::early(if is_unparsable { ExitCode::HostUnreachable } else { ExitCode::Error })
+        }
+    }
+}
+
+async fn walk(
+    run: &Run,
+    playbooks: &[Playbook],
+    options: &Arc<Options>,
+    cancel: &CancellationToken,
+) -> Result<Ending> {
+    let session = Session::new(run, options, cancel)?;
+    let code = session.playbooks(playbooks).await;
+    session.pool.close().await;
+    session.tell_warnings();
+    session.stats.borrow().tell(run);
+    let mut lost = session.lost.borrow().all().clone();
+    if session.was_cut_short.get() {
+        lost.extend(options.only_hosts.iter().flatten().cloned());
+    }
+    Ok(Ending { code: code?, is_fault: false, lost, last_playbook: session.current_playbook.get() })
 }
 
 impl<'a> Session<'a> {
-    fn new(run: &'a Run, options: &'a Options) -> Result<Self> {
+    fn new(run: &'a Run, options: &'a Arc<Options>, cancel: &'a CancellationToken) -> Result<Self> {
         let variables = options.variables(run.variables());
         let cache = FactCache::open(variables.inventory().loader().config())?;
         cache.iter().try_for_each(|cache| cache.load(&variables, options))?;
+        let capacity = Capacity::of_process(run.forks());
         Ok(Self {
             run,
             options,
+            cancel,
             variables: variables.into(),
             inventory_changes: RefCell::default(),
-            pool: Pool::new(run.gate()),
-            forks: Semaphore::new(run.forks().clamp(1, Semaphore::MAX_PERMITS)),
+            pool: Arc::new(Pool::new(run.gate(), capacity)),
+            forks: Semaphore::new(capacity.forks),
             cache,
             stats: RefCell::default(),
-            failed: RefCell::default(),
+            lost: RefCell::default(),
             left_out: RefCell::default(),
-            unreachable: RefCell::default(),
             is_seeking: options.start_at_task.is_some().into(),
             is_stepping: options.step.into(),
             was_cut_short: false.into(),
@@ -133,8 +169,8 @@ impl<'a> Session<'a> {
     }
 
     fn learn(&self, host: &str, lesson: Lesson) {
-        let (variables, is_of_facts) =
-            (self.variables(), matches!(lesson, Lesson::Facts(_) | Lesson::ForgetFacts));
+        let variables = self.variables();
+        let is_of_facts = matches!(lesson, Lesson::Facts(_) | Lesson::ForgetFacts);
         variables.learn(host, lesson);
         if let Some(Err(error)) = self
             .cache
@@ -166,7 +202,8 @@ impl<'a> Session<'a> {
                     break;
                 }
             }
-            match (self.unreachable.borrow().is_empty(), self.failed.borrow().is_empty()) {
+            let lost = self.lost.borrow();
+            match (lost.unreachable().is_empty(), lost.failed().is_empty()) {
                 (false, _) if !was_aborted => return Ok(ExitCode::HostUnreachable),
                 (true, true) => {}
                 _ => return Ok(ExitCode::HostFailed),
@@ -179,7 +216,7 @@ impl<'a> Session<'a> {
     }
 
     /// `Some` if no further play is to run, with whether that is for `max_fail_percentage`.
-    async fn play(&self, play: &Play, ledger: &Ledger<'_>) -> Result<Option<bool>> {
+    async fn play(&self, play: &Play, ledger: &Ledger) -> Result<Option<bool>> {
         if self.is_seeking.get()
             && !play
                 .sections
@@ -201,11 +238,13 @@ impl<'a> Session<'a> {
         if all.is_empty() {
             self.run.emit(Kind::PlayStarted { play: settings.name.clone(), hosts: Vec::new() });
         }
+        let play_hosts = PlayHosts::new(&all);
         let was_seeking = self.is_seeking.get();
         for hosts in settings.batches(&all)? {
             self.is_seeking.set(was_seeking);
-            let (batch, lost_before) =
-                (Batch::new(self, play, &settings, ledger, &all, hosts), self.lost_count());
+            self.pool.begin_batch();
+            let batch = Batch::new(self, play, &settings, ledger, &play_hosts, hosts);
+            let lost_before = self.lost_count();
             batch.run().await?;
             if batch.is_aborted.get()
                 || self.lost_count().saturating_sub(lost_before) == hosts.len()
@@ -220,7 +259,7 @@ impl<'a> Session<'a> {
     }
 
     fn lost_count(&self) -> usize {
-        self.failed.borrow().union(&self.unreachable.borrow()).count()
+        self.lost.borrow().all().len()
     }
 
     fn starts_at(&self, task: &crate::model::Task) -> bool {

@@ -82,6 +82,13 @@ impl Outcome {
         if self.is_bad() && self.is_ignored { Status::Ignored } else { own }
     }
 
+    /// Frees a result that nothing will read, such as a command's output.
+    pub fn keep_only_status(&mut self) {
+        let status = ["changed", "failed", "skipped", "unreachable"].into_iter();
+        let kept = status.filter_map(|name| Some((name.into(), self.values.get(name)?.clone())));
+        self.values = kept.collect();
+    }
+
     /// What the rest of the same task sees of it.
     pub fn lessons(&self, register: Option<&Value>) -> Vec<Lesson> {
         let own = self.effects.iter().filter_map(|effect| match effect {

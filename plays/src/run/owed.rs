@@ -1,14 +1,19 @@
 //! The handlers that have been notified and have not run, kept on disk so that a failed run does not lose them.
 
-use std::collections::BTreeSet;
+use std::cell::{OnceCell, RefCell};
+use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use muster_events::Kind;
 use muster_inventory::expand_path;
+use muster_runner::Run;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::Session;
@@ -41,14 +46,32 @@ struct Account {
 }
 
 /// One play's part of the file.
-pub(super) struct Ledger<'a> {
-    session: &'a Session<'a>,
-    account: Account,
-    path: PathBuf,
+pub(super) struct Ledger {
+    file: Arc<LedgerFile>,
+    resumes: bool,
+    /// The notifications that each host is owed, once they have been read.
+    owed: OnceCell<RefCell<HashMap<String, BTreeSet<String>>>>,
 }
 
-impl<'a> Ledger<'a> {
-    pub fn new(session: &'a Session<'a>, play: &Play) -> Self {
+/// Any change replaces the whole file, so a thread writes it and takes the changes that came meanwhile together.
+struct LedgerFile {
+    run: Run,
+    account: Account,
+    path: PathBuf,
+    unwritten: Mutex<Unwritten>,
+    /// Held while writing, so that changes reach the file in their order.
+    writing: Mutex<()>,
+}
+
+#[derive(Default)]
+struct Unwritten {
+    /// Each with whether it is owed now.
+    changes: Vec<(Debt, bool)>,
+    has_writer: bool,
+}
+
+impl Ledger {
+    pub fn new(session: &Session<'_>, play: &Play) -> Self {
         let state =
             std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
         let written: Vec<_> = ["name", "hosts"]
@@ -60,62 +83,117 @@ impl<'a> Ledger<'a> {
             inventory: session.variables().inventory().sources().to_vec(),
             play: written.join(" / "),
         };
-        Self {
-            session,
+        let state = state.unwrap_or_else(|| expand_path("~/.local/state"));
+        let file = LedgerFile {
+            run: session.run.clone(),
             account,
-            path: state
-                .unwrap_or_else(|| expand_path("~/.local/state"))
-                .join("muster/owed-handlers.json"),
-        }
+            path: state.join("muster/owed-handlers.json"),
+            unwritten: Mutex::default(),
+            writing: Mutex::default(),
+        };
+        Self { file: file.into(), resumes: session.options.resume_handlers, owed: OnceCell::new() }
     }
 
-    pub fn owed_to(&self, host: &str) -> Vec<String> {
-        self.debts()
-            .into_iter()
-            .filter(|debt| debt.host == host)
-            .map(|debt| debt.notification)
-            .collect()
+    pub fn owed_to(&self, host: &str) -> BTreeSet<String> {
+        self.owed().borrow().get(host).cloned().unwrap_or_default()
     }
 
-    fn debts(&self) -> Vec<Debt> {
-        let all = read(&self.path)
-            .inspect_err(|error| self.session.run.warn(format!("{error:#}")))
-            .unwrap_or_default();
-        all.into_iter().filter(|debt| debt.account == self.account).collect()
+    fn owed(&self) -> &RefCell<HashMap<String, BTreeSet<String>>> {
+        self.owed.get_or_init(|| {
+            let all = read(&self.file.path)
+                .inspect_err(|error| self.file.run.warn(format!("{error:#}")))
+                .unwrap_or_default();
+            let mut owed = HashMap::<_, BTreeSet<_>>::new();
+            for debt in all.into_iter().filter(|debt| debt.account == self.file.account) {
+                owed.entry(debt.host).or_default().insert(debt.notification);
+            }
+            owed.into()
+        })
     }
 
     pub fn remind(&self, hosts: &[&Host]) {
-        let debts = if self.session.options.resume_handlers { Vec::new() } else { self.debts() };
-        for host in hosts {
-            let names: Vec<_> = debts
-                .iter()
-                .filter(|debt| debt.host == host.name)
-                .map(|debt| format!("'{}'", debt.notification))
-                .collect();
+        for host in hosts.iter().filter(|_| !self.resumes) {
+            let names: Vec<_> =
+                self.owed_to(&host.name).iter().map(|name| format!("'{name}'")).collect();
             if !names.is_empty() {
                 let message = format!(
                     "an earlier run notified {} and ended before that ran; --resume-handlers runs it",
                     names.join(", ")
                 );
-                self.session.run.emit(Kind::Warning { host: Some(host.name.clone()), message });
+                self.file.run.emit(Kind::Warning { host: Some(host.name.clone()), message });
             }
         }
     }
 
+    /// Returns once the file has all that has been recorded.
+    pub fn flush(&self) {
+        self.file.write();
+    }
+
     /// Notes pairs of a host and a notification as owed, or as paid.
     pub fn record(&self, pairs: &[(String, String)], are_owed: bool) {
-        if pairs.is_empty() || self.session.run.gate().pass().is_none() {
+        if pairs.is_empty() || self.file.run.gate().pass().is_none() {
             return;
         }
-        let debts = pairs
-            .iter()
-            .cloned()
-            .map(|(host, notification)| Debt { account: self.account.clone(), host, notification })
-            .collect();
-        if let Err(error) =
-            update(&self.path, |all| if are_owed { &all | &debts } else { &all - &debts })
-        {
-            self.session.run.warn(format!(
+        let mut owed = self.owed().borrow_mut();
+        let mut unwritten = self.file.unwritten.lock();
+        for (host, notification) in pairs.iter().cloned() {
+            let of_host = owed.entry(host.clone()).or_default();
+            if are_owed {
+                of_host.insert(notification.clone());
+            } else {
+                of_host.remove(&notification);
+            }
+            let debt = Debt { account: self.file.account.clone(), host, notification };
+            unwritten.changes.push((debt, are_owed));
+        }
+        if !std::mem::replace(&mut unwritten.has_writer, true) {
+            let file = self.file.clone();
+            tokio::task::spawn_blocking(move || file.write_until_done());
+        }
+    }
+}
+
+/// However the play ends, the file is up to date afterwards.
+impl Drop for Ledger {
+    fn drop(&mut self) {
+        self.flush();
+    }
+}
+
+impl LedgerFile {
+    fn write_until_done(&self) {
+        loop {
+            let started = Instant::now();
+            self.write();
+            // This keeps writing to a small share of the run's time, however large the file is.
+            std::thread::sleep((started.elapsed() * 4).min(Duration::from_secs(1)));
+            let mut unwritten = self.unwritten.lock();
+            if unwritten.changes.is_empty() {
+                unwritten.has_writer = false;
+                return;
+            }
+        }
+    }
+
+    fn write(&self) {
+        let _writing = self.writing.lock();
+        let changes = std::mem::take(&mut self.unwritten.lock().changes);
+        if changes.is_empty() {
+            return;
+        }
+        let apply = |mut all: BTreeSet<Debt>| {
+            for (debt, is_owed) in changes {
+                if is_owed {
+                    all.insert(debt);
+                } else {
+                    all.remove(&debt);
+                }
+            }
+            all
+        };
+        if let Err(error) = update(&self.path, apply) {
+            self.run.warn(format!(
                 "cannot remember the handlers that are owed in {}: {error:#}",
                 self.path.display()
             ));

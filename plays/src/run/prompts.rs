@@ -1,7 +1,7 @@
 //! Asking the operator: `vars_prompt` and `--step`.
 
 use anyhow::{Context, Result, anyhow};
-use muster_inventory::{Layer, Random, Value, hash_password, map};
+use muster_inventory::{Layer, Random, Value, hash_password, is_secret_name, map};
 
 use super::Session;
 use crate::model::{Play, Task};
@@ -20,7 +20,7 @@ pub(super) async fn ask_for_vars(session: &Session<'_>, play: &Play) -> Result<(
         let name = prompt.get("name").context("an entry has no name").map_err(at_play)?.to_string();
         if !variables.is_extra(&name) {
             let answer = answer(session, &name, prompt).await.map_err(at_play)?;
-            play.vars.own.borrow_mut().push(Layer::given(map! { name => answer }));
+            play.vars.own.lock().push(Layer::given(map! { name => answer }));
         }
     }
     Ok(())
@@ -45,6 +45,12 @@ async fn answer(session: &Session<'_>, name: &str, prompt: &Value) -> Result<Val
         }
         session.run.emit(muster_events::Kind::Error { message: "the two answers differ".into() });
     };
+    // A prompt is private unless it says otherwise, so the name decides whether its answer is a secret.
+    if let Some(secret) =
+        typed.as_ref().filter(|_| flag("private") != Some(false) && is_secret_name(name))
+    {
+        session.run.keep_secret(secret);
+    }
     if typed.is_none() {
         session.run.warn("Not prompting as we are not in interactive mode");
     }

@@ -1,17 +1,14 @@
 //! One task on a set of hosts: all run it, and then what they found takes effect in their order.
 
-use std::cell::{Cell, RefCell};
-use std::time::{Duration, Instant};
+use std::cell::Cell;
+use std::sync::Arc;
 
 use anyhow::Result;
-use futures::future::join_all;
-use indexmap::IndexSet;
 use muster_events::{Kind, Status};
 use muster_inventory::{HostVars, Lesson, Map, Value, has_tags, map};
 use muster_modules::Effect;
 use tokio::sync::Semaphore;
 
-use super::attempt::Attempt;
 use super::batch::{Batch, Context};
 use super::connection::connection_vars;
 use super::hosts::Host;
@@ -19,8 +16,11 @@ use super::outcome::Outcome;
 use crate::model::{Action, Task};
 use crate::play_vars::Prepared;
 
+/// Under the free strategy each host would wait for a write of all hosts' owed handlers. Past this many, none waits.
+const MOST_FREE_HOSTS_FLUSHED: usize = 100;
+
 impl Batch<'_> {
-    pub fn prepare(&self, task: &Task) -> Result<Prepared<'_>> {
+    pub fn prepare(&self, task: &Task) -> Result<Prepared> {
         let variables = self.session.variables();
         let usual = connection_vars(
             &task.scope,
@@ -30,8 +30,8 @@ impl Batch<'_> {
         self.play.vars.prepare(&task.scope, &variables.no_host(), Some(usual), Some(self.magic()))
     }
 
-    pub fn vars_of(&self, host: &str, prepared: &Prepared<'_>) -> Result<HostVars> {
-        prepared.on(&self.session.variables().any_host(host)?)
+    pub fn vars_of(&self, host: &str, prepared: &Prepared) -> Result<HostVars> {
+        prepared.on(&self.play.vars, &self.session.variables().any_host(host)?)
     }
 
     /// Tells that the task starts, and gives its name as the first host has it.
@@ -47,7 +47,7 @@ impl Batch<'_> {
         name
     }
 
-    pub async fn task(&self, task: &Task, hosts: &[&Host], context: Context) -> Result<()> {
+    pub async fn task(&self, task: &Arc<Task>, hosts: &[&Host], context: Context) -> Result<()> {
         let Some(first) = hosts.first() else { return Ok(()) };
         let prepared = self.prepare(task)?;
         let vars = self.vars_of(&first.name, &prepared)?;
@@ -76,7 +76,15 @@ impl Batch<'_> {
             task.slots.get_or_init(|| Semaphore::new(most.min(Semaphore::MAX_PERMITS)));
         }
         let running = if is_once { std::slice::from_ref(first) } else { hosts };
-        let outcomes = self.on_each(task, &name, &prepared, running, context).await;
+        // A task on a host may be the one during which the run is killed.
+        if task.may_need_host()
+            && (!self.settings.is_free || self.hosts.len() <= MOST_FREE_HOSTS_FLUSHED)
+        {
+            self.ledger.flush();
+        }
+        // While these exist, all that the host has learned would be copied for it to learn more.
+        drop(vars);
+        let outcomes = self.on_each(self.task_run(task, &name, prepared, context), running).await;
         let results: Vec<_> = running.iter().copied().zip(outcomes).collect();
         self.take_effect(task, &results, shares_result, context)?;
         self.session.tell_warnings();
@@ -107,65 +115,6 @@ impl Batch<'_> {
         Ok(())
     }
 
-    async fn on_each(
-        &self,
-        task: &Task,
-        name: &str,
-        prepared: &Prepared<'_>,
-        hosts: &[&Host],
-        context: Context,
-    ) -> Vec<Outcome> {
-        let (run, awaited) = (self.session.run, RefCell::new(IndexSet::new()));
-        let on_one = async |host: &Host| {
-            let _throttled = match task.slots.get() {
-                Some(slots) => slots.acquire().await.ok(),
-                None => None,
-            };
-            let _fork = self.session.forks.acquire().await;
-            let started = Instant::now();
-            awaited.borrow_mut().insert(host.name.clone());
-            run.emit(Kind::TaskStarted { host: host.name.clone(), task: name.into() });
-            // Boxed only now, so that a host that is still queued costs little memory.
-            let outcome = Box::pin(
-                Attempt { batch: self, task, name, prepared, host: &host.name }.all_items(),
-            )
-            .await;
-            awaited.borrow_mut().shift_remove(&host.name);
-            // An include is counted once its file has been read.
-            if outcome.inclusions.is_empty() || outcome.is_bad() {
-                let mut report = outcome.report(
-                    task,
-                    name,
-                    &host.name,
-                    started.elapsed(),
-                    self.session.options.all_results,
-                );
-                report.play.iter_mut().for_each(|play| {
-                    play.rescued = context.is_guarded && report.status == Status::Failed
-                });
-                run.emit(Kind::TaskFinished(report));
-            }
-            outcome
-        };
-        let remind = async {
-            let (started, mut pause) = (Instant::now(), Duration::from_secs(10));
-            loop {
-                tokio::time::sleep(pause).await;
-                run.emit(Kind::HostsAwaited {
-                    task: name.into(),
-                    hosts: awaited.borrow().iter().cloned().collect(),
-                    seconds: started.elapsed().as_secs(),
-                });
-                pause = (pause * 2).min(Duration::from_secs(60));
-            }
-        };
-        tokio::select! {
-            biased;
-            outcomes = join_all(hosts.iter().map(|host| on_one(host))) => outcomes,
-            never = remind => never,
-        }
-    }
-
     fn take_effect(
         &self,
         task: &Task,
@@ -173,7 +122,8 @@ impl Batch<'_> {
         shares_result: bool,
         context: Context,
     ) -> Result<()> {
-        let (mut changes, mut notified) = (Vec::new(), Vec::new());
+        let mut changes = Vec::new();
+        let mut notified = Vec::new();
         for (host, outcome) in results {
             let sharing = if shares_result {
                 self.hosts.iter().filter(|host| !host.is_unreachable.get()).collect()
@@ -207,10 +157,10 @@ impl Batch<'_> {
                 }
             }
             if let Some(name) = task.scope.written("register") {
-                sharing.iter().for_each(|host| {
-                    self.session
-                        .learn(&host.name, Lesson::Set(map! { name => outcome.values.clone() }))
-                });
+                let result = Value::from(outcome.values.clone());
+                for host in &sharing {
+                    self.session.learn(&host.name, Lesson::Set(map! { name => &result }));
+                }
             }
             host.roles_begun.borrow_mut().extend(
                 task.scope

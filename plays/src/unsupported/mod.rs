@@ -4,7 +4,7 @@ pub(crate) mod plugins;
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use anyhow::{Result, bail, ensure};
@@ -54,7 +54,7 @@ pub fn refuse_unsupported(
 fn check_handlers(play: &Play, variables: &Variables, options: &Options) -> Result<()> {
     let tasks: Vec<_> = play.sections.iter().flat_map(|steps| tasks_of(steps, true)).collect();
     let selected = || tasks.iter().filter(|task| options.tags.select(&task.scope.tags));
-    for handler in play.handlers.0.iter().flat_map(|(_, group)| group) {
+    for handler in play.handlers.all() {
         if !matches!(handler.action, Action::Undecided) || has_tags(&handler.module) {
             continue;
         }
@@ -84,7 +84,7 @@ fn refuse_for_ad_hoc(variables: &Variables, options: &Options) -> Result<()> {
         let folders = plugins::folders_of(&options.library).into_iter().map(|(_, folder)| folder);
         options
             .checked_plugins
-            .borrow_mut()
+            .lock()
             .extend(folders.filter(|folder| folder.parent() == Some(&here)));
     }
     refuse_new_plugins(options)
@@ -106,7 +106,7 @@ fn refuse_those_in_use(
     variables: &Variables,
     options: &Options,
 ) -> Result<()> {
-    let library = Rc::new(options.library.fork());
+    let library = Arc::new(options.library.fork());
     let auditing = Options { audit: true, library, ..options.clone() };
     let again =
         playbooks.iter().map(|playbook| Playbook::read(&playbook.name, variables, &auditing));
@@ -118,13 +118,13 @@ fn refuse_those_in_use(
     let replacements = unused.map(|Plugin { kind, name, file }| Replacement { kind, name, file });
     variables.inventory().loader().refuse_uses_of(replacements);
     let folders = plugins::folders_of(&auditing.library).into_iter().map(|(_, folder)| folder);
-    options.checked_plugins.borrow_mut().extend(folders);
+    options.checked_plugins.lock().extend(folders);
     Ok(())
 }
 
 /// For the roles that only the run itself finds, such as one whose name is a variable.
 pub(crate) fn refuse_new_plugins(options: &Options) -> Result<()> {
-    let mut checked = options.checked_plugins.borrow_mut();
+    let mut checked = options.checked_plugins.lock();
     let folders = plugins::folders_of(&options.library).into_iter();
     let new = folders.filter(|(_, folder)| checked.insert(folder.clone()));
     refuse(&new.flat_map(|(kind, folder)| plugins::in_folder(kind, &folder)).collect::<Vec<_>>())

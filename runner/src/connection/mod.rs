@@ -15,6 +15,7 @@ mod sources;
 mod ssh_options;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -47,6 +48,8 @@ pub struct Connection {
     terminal: std::sync::Mutex<Terminal>,
     /// Only in a playbook's run, whose tasks expect a new shell each.
     login_watch: Option<LoginWatch>,
+    /// The line that acknowledges the last reply may not have reached the shell yet.
+    has_acknowledged_last: AtomicBool,
 }
 
 impl Connection {
@@ -58,6 +61,7 @@ impl Connection {
             idle_shell: Mutex::default(),
             terminal: std::sync::Mutex::default(),
             login_watch: None,
+            has_acknowledged_last: AtomicBool::new(false),
         }
     }
 
@@ -184,6 +188,15 @@ impl Connection {
         }
     }
 
+    /// Makes sure that the host has the last acknowledgement. A logout can overtake that, and the host would then take
+    /// the command for abandoned, and end what it has left running in the background.
+    async fn await_acknowledgement(&self) {
+        const LONGEST_WAIT: Duration = Duration::from_secs(5);
+        if self.has_acknowledged_last.swap(false, Ordering::Relaxed) {
+            timeout(LONGEST_WAIT, self.ask_each(&[Script::bare(":")])).await.ok();
+        }
+    }
+
     /// Ends the shell and keeps the login.
     async fn end_shell(&self) {
         const LONGEST_WAIT: Duration = Duration::from_secs(5);
@@ -255,9 +268,11 @@ impl Shell for Connection {
             Err(error) if error.is::<Outdated>() => self.run_once(&command).await,
             outcome => outcome,
         };
-        if command.care != Care::Brief {
+        let is_watched = command.care != Care::Brief;
+        if is_watched {
             self.note_change();
         }
+        self.has_acknowledged_last.store(is_watched && outcome.is_ok(), Ordering::Relaxed);
         outcome
     }
 

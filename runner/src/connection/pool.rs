@@ -8,48 +8,94 @@ use muster_tasks::Gate;
 
 use super::login_watch::{ChangeCount, LoginWatch};
 use super::{Connection, ConnectionSettings};
-use crate::lock;
+use crate::{Capacity, lock};
 
 /// Each may use two sessions, and sshd allows ten on a login.
 const SHELLS_PER_LOGIN: usize = 4;
 
 pub struct Pool {
     gate: Gate,
+    capacity: Capacity,
     changes: ChangeCount,
-    by_place: Mutex<HashMap<String, Vec<Arc<Connection>>>>,
+    open: Mutex<Open>,
+}
+
+#[derive(Default)]
+struct Open {
+    by_place: HashMap<String, Vec<Entry>>,
+    /// How many entries there are in all, and how many files they hold.
+    count: usize,
+    files: usize,
+    /// How many leases there have been, and how many there had been when this batch of hosts began.
+    leases: u64,
+    leases_before_batch: u64,
+}
+
+struct Entry {
+    connection: Arc<Connection>,
+    last_lease: u64,
+}
+
+impl Entry {
+    fn is_idle(&self) -> bool {
+        Arc::strong_count(&self.connection) == 1
+    }
 }
 
 impl Pool {
-    pub fn new(gate: Gate) -> Self {
-        Self { gate, changes: ChangeCount::default(), by_place: Mutex::default() }
+    pub fn new(gate: Gate, capacity: Capacity) -> Self {
+        Self { gate, capacity, changes: ChangeCount::default(), open: Mutex::default() }
+    }
+
+    /// The connections that are open now become the first to be closed when room is needed.
+    pub fn begin_batch(&self) {
+        let mut open = lock(&self.open);
+        open.leases_before_batch = open.leases;
     }
 
     /// A connection that nobody else has until it is dropped. It opens on first use.
-    pub fn lease(&self, settings: ConnectionSettings) -> Arc<Connection> {
-        let mut by_place = lock(&self.by_place);
-        let all = by_place.entry(settings.place()).or_default();
-        let same_login = |known: &Arc<Connection>| known.settings.has_login_of(&settings);
-        let is_idle = |known: &Arc<Connection>| same_login(known) && Arc::strong_count(known) == 1;
-        if let Some(idle) =
-            all.iter().find(|known| is_idle(known) && known.settings.has_user_of(&settings))
-        {
-            idle.login_watch.iter().for_each(LoginWatch::begin_task);
-            return idle.clone();
-        }
-        let has_room = |known: &&Arc<Connection>| {
-            same_login(known) && Arc::strong_count(&known.client) < SHELLS_PER_LOGIN
+    pub async fn lease(&self, settings: ConnectionSettings) -> Arc<Connection> {
+        let (connection, surplus) = {
+            let mut open = lock(&self.open);
+            let connection = self.reuse_or_add(&mut open, settings);
+            (connection, open.take_surplus(self.capacity))
         };
-        let client = match all.iter().find(has_room) {
-            Some(known) => known.client.clone(),
-            None => all
-                .iter()
-                .position(is_idle)
-                .map(|index| all.remove(index).client.clone())
-                .unwrap_or_default(),
+        for evicted in surplus {
+            evicted.await_acknowledgement().await;
+            // A login that another user's shell shares must stay.
+            if Arc::strong_count(&evicted.client) == 1 {
+                evicted.close().await;
+            }
+        }
+        connection
+    }
+
+    fn reuse_or_add(&self, open: &mut Open, settings: ConnectionSettings) -> Arc<Connection> {
+        open.leases += 1;
+        let place = settings.place();
+        let entries = open.by_place.entry(place.clone()).or_default();
+        let same_login = |entry: &Entry| entry.connection.settings.has_login_of(&settings);
+        let is_free = |entry: &Entry| entry.is_idle() && same_login(entry);
+        let same_user = |entry: &Entry| entry.connection.settings.has_user_of(&settings);
+        if let Some(entry) = entries.iter_mut().find(|entry| is_free(entry) && same_user(entry)) {
+            entry.last_lease = open.leases;
+            entry.connection.login_watch.iter().for_each(LoginWatch::begin_task);
+            return entry.connection.clone();
+        }
+        let has_room = |entry: &&Entry| {
+            Arc::strong_count(&entry.connection.client) < SHELLS_PER_LOGIN && same_login(entry)
+        };
+        let client = match entries.iter().find(has_room) {
+            Some(entry) => entry.connection.client.clone(),
+            None => {
+                let replaced = entries.iter().position(is_free);
+                let replaced = replaced.and_then(|index| open.remove(&place, index));
+                replaced.map(|connection| connection.client.clone()).unwrap_or_default()
+            }
         };
         let login_watch = Some(LoginWatch::new(self.changes.clone()));
         let connection = Connection { client, login_watch, ..Connection::new(settings, self.gate) };
-        all.push_mut(Arc::new(connection)).clone()
+        open.add(place, Arc::new(connection))
     }
 
     /// Ends the idle shells of become users other than root on that host, since `usermod` and `userdel` refuse a user
@@ -58,28 +104,78 @@ impl Pool {
         let is_other_user = |known: &Connection| {
             known.settings.escalation.as_ref().is_some_and(|escalation| escalation.user != "root")
         };
-        let idle: Vec<_> = (lock(&self.by_place).get(&settings.place()).into_iter().flatten())
-            .filter(|known| Arc::strong_count(known) == 1 && is_other_user(known))
-            .cloned()
+        let idle: Vec<_> = (lock(&self.open).by_place.get(&settings.place()).into_iter().flatten())
+            .filter(|entry| entry.is_idle() && is_other_user(&entry.connection))
+            .map(|entry| entry.connection.clone())
             .collect();
         join_all(idle.iter().map(|known| known.end_shell())).await;
     }
 
     /// Logs out, so that the next task gets a new login with the user's new groups.
     pub async fn reset(&self, settings: &ConnectionSettings) {
-        let known = lock(&self.by_place).remove(&settings.place());
-        close_idle(known.unwrap_or_default()).await;
+        let connections = lock(&self.open).remove_place(&settings.place());
+        close_idle(connections).await;
     }
 
     pub async fn close(&self) {
-        let all = std::mem::take(&mut *lock(&self.by_place));
-        join_all(all.into_values().map(close_idle)).await;
+        let all = std::mem::take(&mut *lock(&self.open)).by_place.into_values();
+        let connections = |entries: Vec<Entry>| entries.into_iter().map(|entry| entry.connection);
+        join_all(all.map(|entries| close_idle(connections(entries).collect()))).await;
+    }
+}
+
+impl Open {
+    fn add(&mut self, place: String, connection: Arc<Connection>) -> Arc<Connection> {
+        self.count += 1;
+        self.files += connection.settings.open_files();
+        let entry = Entry { connection: connection.clone(), last_lease: self.leases };
+        self.by_place.entry(place).or_default().push(entry);
+        connection
+    }
+
+    fn remove(&mut self, place: &str, index: usize) -> Option<Arc<Connection>> {
+        let entries = self.by_place.get_mut(place).filter(|entries| index < entries.len())?;
+        let connection = entries.remove(index).connection;
+        if entries.is_empty() {
+            self.by_place.remove(place);
+        }
+        self.count -= 1;
+        self.files -= connection.settings.open_files();
+        Some(connection)
+    }
+
+    fn remove_place(&mut self, place: &str) -> Vec<Arc<Connection>> {
+        std::iter::from_fn(|| self.remove(place, 0)).collect()
+    }
+
+    /// Removes idle connections until the rest fit.
+    fn take_surplus(&mut self, capacity: Capacity) -> Vec<Arc<Connection>> {
+        let mut surplus = Vec::new();
+        while self.count > capacity.connections || self.files > capacity.connection_files {
+            let Some((place, index)) = self.least_useful() else { break };
+            surplus.extend(self.remove(&place, index));
+        }
+        surplus
+    }
+
+    /// An idle connection of an earlier batch, or else the one that was leased last. Each task takes the hosts in the
+    /// same order, so that one is needed again after all the others.
+    fn least_useful(&self) -> Option<(String, usize)> {
+        let entries = self.by_place.iter().flat_map(|(place, entries)| {
+            entries.iter().enumerate().map(move |(index, entry)| (place, index, entry))
+        });
+        let idle = entries.filter(|(_, _, entry)| entry.is_idle());
+        let (place, index, _) = idle.max_by_key(|(_, _, entry)| {
+            (entry.last_lease <= self.leases_before_batch, entry.last_lease)
+        })?;
+        Some((place.clone(), index))
     }
 }
 
 /// If one is at work they are all only forgotten, since they may share its login.
 async fn close_idle(connections: Vec<Arc<Connection>>) {
     if connections.iter().all(|connection| Arc::strong_count(connection) == 1) {
+        join_all(connections.iter().map(|connection| connection.await_acknowledgement())).await;
         join_all(connections.iter().map(|connection| connection.close())).await;
     }
 }

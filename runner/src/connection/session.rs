@@ -147,6 +147,7 @@ impl Session {
     }
 
     async fn send(&mut self, lines: &str) -> Result<(), Unreachable> {
+        crate::stop_if_cancelled().await;
         self.process.listen(true);
         self.process.send(lines).await.map_err(|_| lost())
     }

@@ -11,7 +11,7 @@ use super::escalation::{Escalation, Method, Terminal};
 use super::sources::{Names, Sources, short_name};
 use super::ssh_options::{self, Login};
 use super::{become_options, paramiko_options};
-use crate::ssh::{Asked, Options};
+use crate::ssh::{Asked, Options, Route};
 
 const TRANSPORT: Names<'_> = Names {
     vars: &["ansible_connection"],
@@ -129,6 +129,13 @@ impl ConnectionSettings {
     /// The same for all connections to one machine.
     pub fn place(&self) -> String {
         self.ssh.as_ref().map(Options::path).unwrap_or_default()
+    }
+
+    /// A socket, or the three pipes and the handle of a child process.
+    pub(super) fn open_files(&self) -> usize {
+        let is_socket =
+            |ssh: &Options| !ssh.uses_openssh && !matches!(ssh.route, Route::Command { .. });
+        if self.ssh.as_ref().is_some_and(is_socket) { 1 } else { 4 }
     }
 
     pub(super) fn has_login_of(&self, other: &Self) -> bool {

@@ -32,6 +32,7 @@ pub use self::openssh::answer_for_ssh;
 pub use self::options::Options;
 pub use self::probe::{SshProbe, probe};
 pub use self::questions::{ASK, within};
+pub use self::route::Route;
 use crate::connection::process::Process;
 use crate::{Duplex, lock};
 

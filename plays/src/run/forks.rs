@@ -1,0 +1,216 @@
+//! One task's work on its hosts, each on a thread of its own, `forks` at a time.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use futures::future::join_all;
+use indexmap::IndexSet;
+use muster_events::{Kind, Status};
+use muster_inventory::{HostVars, Variables};
+use muster_runner::{CancellationToken, Pool, Run};
+
+use super::attempt::{Attempt, first_false};
+use super::batch::{Batch, Context};
+use super::hosts::Host;
+use super::outcome::Outcome;
+use super::reports::OrderedReports;
+use super::threads::on_own_thread;
+use crate::model::Task;
+use crate::play_vars::{PlayVars, Prepared};
+use crate::{Options, options};
+
+/// A host that holds up the results of later hosts for this long loses its place in the output.
+const LONGEST_HOLD: Duration = Duration::from_secs(1);
+
+/// All that a host's thread can see. It changes nothing of the run: its [`Outcome`] takes effect later.
+pub(super) struct TaskRun {
+    pub run: Run,
+    pub options: Arc<Options>,
+    pub pool: Arc<Pool>,
+    pub variables: Variables,
+    pub play_vars: Arc<PlayVars>,
+    pub task: Arc<Task>,
+    /// As it was announced.
+    pub name: String,
+    pub reports: OrderedReports,
+    /// Ends the hosts' threads when the task is given up, as after an error that ends the run.
+    cancel: CancellationToken,
+    prepared: Prepared,
+    is_guarded: bool,
+}
+
+impl TaskRun {
+    pub fn vars_of(&self, host: &str) -> Result<HostVars> {
+        self.prepared.on(&self.play_vars, &self.variables.any_host(host)?)
+    }
+
+    pub fn switch(&self, key: &str) -> Result<Option<bool>> {
+        options::switch(self.variables.inventory().loader().config(), key)
+    }
+
+    /// Whether a result that went well may be read. A `rescue` can read every item's of a loop that failed.
+    pub fn keeps_results(&self) -> bool {
+        self.options.all_results || self.is_guarded || self.task.scope.written("register").is_some()
+    }
+
+    async fn on_host(&self, host: &str, position: usize) -> Outcome {
+        let started = Instant::now();
+        let mut outcome = Box::pin(Attempt::new(self, host, position).all_items()).await;
+        self.report(&outcome, host, position, started.elapsed());
+        if !outcome.is_bad() && self.task.scope.written("register").is_none() {
+            outcome.keep_only_status();
+        }
+        outcome.diffs.clear();
+        outcome
+    }
+
+    fn report(&self, outcome: &Outcome, host: &str, position: usize, took: Duration) {
+        // An include is counted once its file has been read.
+        if outcome.inclusions.is_empty() || outcome.is_bad() {
+            let mut report =
+                outcome.report(&self.task, &self.name, host, took, self.options.all_results);
+            if let Some(play) = &mut report.play {
+                play.rescued = self.is_guarded && report.status == Status::Failed;
+            }
+            self.reports.emit(position, Kind::TaskFinished(report));
+        }
+        self.reports.finish(position);
+    }
+
+    /// One slow host must not hide what happened on the others. A task that needs no host keeps the order regardless.
+    async fn release_held_results(&self) -> Vec<Outcome> {
+        if !self.task.may_need_host() {
+            return std::future::pending().await;
+        }
+        loop {
+            let before = self.reports.first_unfinished();
+            tokio::time::sleep(LONGEST_HOLD).await;
+            if self.reports.first_unfinished() == before {
+                self.reports.release();
+            }
+        }
+    }
+
+    async fn name_awaited_hosts(&self, awaited: &RefCell<IndexSet<&str>>) -> Vec<Outcome> {
+        let started = Instant::now();
+        let mut pause = Duration::from_secs(10);
+        loop {
+            tokio::time::sleep(pause).await;
+            self.run.emit(Kind::HostsAwaited {
+                task: self.name.clone(),
+                hosts: awaited.borrow().iter().map(|&host| host.to_owned()).collect(),
+                seconds: started.elapsed().as_secs(),
+            });
+            pause = (pause * 2).min(Duration::from_secs(60));
+        }
+    }
+}
+
+/// A task that is cancelled still reports the hosts that had finished it.
+struct CloseOnDrop<'a>(&'a OrderedReports);
+
+impl Drop for CloseOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+impl Batch<'_> {
+    pub fn task_run(
+        &self,
+        task: &Arc<Task>,
+        name: &str,
+        prepared: Prepared,
+        context: Context,
+    ) -> TaskRun {
+        let session = self.session;
+        TaskRun {
+            run: session.run.clone(),
+            options: session.options.clone(),
+            pool: session.pool.clone(),
+            variables: session.variables(),
+            play_vars: self.play.vars.clone(),
+            task: task.clone(),
+            name: name.to_owned(),
+            reports: OrderedReports::new(session.run),
+            cancel: session.cancel.child_token(),
+            prepared,
+            is_guarded: context.is_guarded,
+        }
+    }
+
+    /// Gives the outcomes in the order of `hosts`.
+    pub async fn on_each(&self, task_run: TaskRun, hosts: &[&Host]) -> Vec<Outcome> {
+        let task_run = Arc::new(task_run);
+        let _close = CloseOnDrop(&task_run.reports);
+        let _cancel = task_run.cancel.drop_guard_ref();
+        let awaited = RefCell::new(IndexSet::new());
+        let forks = hosts
+            .iter()
+            .enumerate()
+            .map(|(position, host)| self.in_fork(&task_run, &host.name, position, &awaited));
+        tokio::select! {
+            biased;
+            outcomes = join_all(forks) => outcomes,
+            never = task_run.release_held_results() => never,
+            never = task_run.name_awaited_hosts(&awaited) => never,
+        }
+    }
+
+    /// Whether the task's `when` holds on each of `hosts`.
+    pub async fn conditions_hold(
+        &self,
+        task_run: &Arc<TaskRun>,
+        hosts: &[&Host],
+    ) -> Result<Vec<bool>> {
+        let holds_on = async |host: &Host| {
+            if task_run.task.scope.when.is_empty() {
+                return Ok(true);
+            }
+            let _fork = self.session.forks.acquire().await;
+            let shared = task_run.clone();
+            let name = host.name.clone();
+            let work = async move || {
+                Ok(first_false(&shared.task.scope.when, &shared.vars_of(&name)?)?.is_none())
+            };
+            match on_own_thread(&task_run.cancel, work).await? {
+                Some(holds) => holds,
+                None => std::future::pending().await,
+            }
+        };
+        join_all(hosts.iter().map(|host| holds_on(host))).await.into_iter().collect()
+    }
+
+    async fn in_fork<'h>(
+        &self,
+        task_run: &Arc<TaskRun>,
+        host: &'h str,
+        position: usize,
+        awaited: &RefCell<IndexSet<&'h str>>,
+    ) -> Outcome {
+        let _throttled = match task_run.task.slots.get() {
+            Some(slots) => slots.acquire().await.ok(),
+            None => None,
+        };
+        let _fork = self.session.forks.acquire().await;
+        awaited.borrow_mut().insert(host);
+        task_run.run.emit(Kind::TaskStarted { host: host.into(), task: task_run.name.clone() });
+        let shared = task_run.clone();
+        let name = host.to_owned();
+        let work = async move || shared.on_host(&name, position).await;
+        let outcome = match on_own_thread(&task_run.cancel, work).await {
+            Ok(Some(outcome)) => outcome,
+            // The same cancellation drops this future.
+            Ok(None) => std::future::pending().await,
+            Err(error) => {
+                let outcome = Outcome::failed(&error);
+                task_run.report(&outcome, host, position, Duration::ZERO);
+                outcome
+            }
+        };
+        awaited.borrow_mut().shift_remove(host);
+        outcome
+    }
+}
