@@ -232,7 +232,7 @@ impl Call<'_> {
         let body = match also {
             Also::Nothing => r#"look "$1""#,
             Also::Checksum => {
-                r#"look "$1"; if [ -f "$1" ] && [ -r "$1" ]; then field sha1; exec sha1sum <"$1"; fi"#
+                r#"look "$1"; if [ -f "$1" ] && [ -r "$1" ]; then field sha1; sum_of sha1 "$1"; fi"#
             }
             Also::Content => r#"look "$1"; if [ -f "$1" ]; then field content; exec cat "$1"; fi"#,
         };

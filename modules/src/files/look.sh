@@ -9,7 +9,10 @@ look() {
     field own; stat -c "$FORM" "$1" || exit
   fi
   if [ -e "$1" ]; then
-    field entry; stat -L -c "$FORM" "$1" || exit
+    entry=$(stat -L -c "$FORM" "$1") || exit
+    field entry; printf '%s\n' "$entry"
+    entry_size=${entry#*|*|*|}
+    entry_size=${entry_size%%|*}
     return
   fi
   near=$1
@@ -21,4 +24,10 @@ look() {
   done
   [ ! -d "$near" ] || [ -x "$near" ] || fail "Permission denied: $1"
   field nearest; printf '%s\n' "$near"
+}
+# Prints the sum of the file "$2", which has just been looked at, by the algorithm "$1". OpenSSL is slower to start,
+# but uses the processor's hashing instructions where coreutils may not.
+sum_of() {
+  if [ "${entry_size:-0}" -gt 1000000 ] && openssl dgst "-$1" -r <"$2" 2>/dev/null; then return; fi
+  "$1sum" <"$2"
 }

@@ -23,7 +23,8 @@ pub(crate) enum Content {
 }
 
 impl Content {
-    /// SHA-1 and MD5. Only a write reports the second, so the host is spared it if the first is `known`.
+    /// SHA-1 and MD5. Only a write reports the second, so the host is spared it if the first is `known`,
+    /// or if nothing reads the result.
     pub async fn checksums(
         &self,
         call: &Call<'_>,
@@ -33,11 +34,11 @@ impl Content {
             Self::Bytes(bytes) => Ok((sha1(bytes), crate::digest::md5(bytes))),
             Self::Local(path) => sha1_and_md5_of(path).await,
             Self::Remote(path) => {
-                const SUMS: &str = r#"sum=$(sha1sum <"$1") || exit; field sha1; echo "$sum"
-                    [ "${sum%% *}" = "$2" ] || { field md5; md5sum <"$1"; }; :"#;
-                let found = call
-                    .probe(call.script(SUMS).args([path.as_str(), known.unwrap_or_default()]))
-                    .await?;
+                let script = call
+                    .file_script(include_str!("sums.sh"))
+                    .var("KNOWN", known.unwrap_or_default())
+                    .flag("WITH_MD5", call.setting.is_result_read);
+                let found = call.probe(script.args([path])).await?;
                 let sum = |name| found.words(name).into_iter().next().unwrap_or_default();
                 Ok((sum("sha1"), sum("md5")))
             }

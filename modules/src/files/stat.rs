@@ -19,11 +19,7 @@ const FLAGS: &str = "A:noatime a:append c:compressed C:nocow d:nodump D:dirsync 
 
 async fn stat(call: &Call<'_>) -> Result<Reply> {
     let (path, follow) = (call.word("path"), call.flag("follow"));
-    let sum = if call.flag("get_checksum") {
-        format!("{}sum", call.word("checksum_algorithm"))
-    } else {
-        String::new()
-    };
+    let sum = if call.flag("get_checksum") { call.word("checksum_algorithm") } else { "" };
     let script = call
         .file_script(include_str!("stat.sh"))
         .var("SUM", sum)

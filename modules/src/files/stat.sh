@@ -8,7 +8,7 @@ fi
 [ ! -w "$1" ] || field writeable
 [ ! -x "$1" ] || field executable
 [ -n "$FOLLOW" ] || [ ! -L "$1" ] || SUM=
-if [ -n "$SUM" ] && [ -f "$1" ] && [ -r "$1" ]; then field sum; "$SUM" <"$1" || exit; fi
+if [ -n "$SUM" ] && [ -f "$1" ] && [ -r "$1" ]; then field sum; sum_of "$SUM" "$1" || exit; fi
 if [ -n "$MIME" ] && has file; then field mime; file -b --mime-type --mime-encoding "$1"; fi
 if [ -n "$FLAGS" ] && has lsattr; then field flags; lsattr -vd "$1" 2>/dev/null; fi
 exit 0
