@@ -1,0 +1,1 @@
+inner_port: 80

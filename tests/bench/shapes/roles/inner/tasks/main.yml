@@ -1,0 +1,1 @@
+- {debug: {var: inner_port}, changed_when: true, notify: restart}

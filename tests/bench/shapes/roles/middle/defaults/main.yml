@@ -1,0 +1,1 @@
+middle_port: 80
