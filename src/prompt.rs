@@ -68,7 +68,7 @@ pub fn for_ssh(question: &str, echo: bool) -> Option<String> {
     })
 }
 
-/// Answers a playbook's questions, off the thread that drives the hosts.
+/// Answers a playbook's questions on another thread, so that a timeout or a signal need not wait for the answer.
 pub struct Terminal;
 
 async fn aside<T: Send + 'static>(ask: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {

@@ -44,6 +44,7 @@ impl<'a> Errand<'a> {
 
     /// Does `work`, and leaves no lock or token however it ends. Returns why it stopped early, if it did.
     pub async fn see_through(&self, work: impl Future<Output = Result<()>>) -> Option<ExitCode> {
+        // Unboxed, the copies that each wrapper holds can overflow the stack of a debug build.
         let ended_early = until_interrupted(self.run, Box::pin(work)).await;
         if let Err(error) = self.tokens.delete_all().await {
             self.run.warn(format!("a token is left until it expires: {error:#}"));

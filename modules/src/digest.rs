@@ -15,7 +15,7 @@ pub fn md5(bytes: &[u8]) -> String {
     hex::encode(Md5::digest(bytes))
 }
 
-/// Off the thread that drives the hosts, since the file may be large.
+/// On another thread, so that a large file can be uploaded meanwhile.
 pub async fn sha1_and_md5_of(path: &Path) -> Result<(String, String)> {
     let path = path.to_owned();
     let sums = move || {

@@ -39,32 +39,15 @@ pub async fn install(
     let job = Job { host, permit, stage: &stage, depot, fetching, kubernetes };
     let installed = async {
         let mut checked = Vec::new();
-        let mut fetched = HashMap::new();
-        for (index, source) in sources.iter().enumerate() {
-            if index % DOWNLOADS_AT_ONCE == 0 {
-                fetched =
-                    job.fetch_on_host(sources[index..].iter().take(DOWNLOADS_AT_ONCE)).await?;
-            }
-            let obtained = match fetched.remove(source.program.name()) {
-                Some(Err(error)) => Err(error),
-                _ => job.obtain(source).await,
-            };
-            match obtained
-                .with_context(|| format!("{} from {}", source.program.name(), source.place()))
-            {
-                Ok(files) => checked.push((source, files)),
-                Err(error) if source.program.is_tool(kubernetes) && !is_grave(&error, source) => {
-                    host.warn(format!("it does without {}: {error:#}", source.program.main_file()));
-                }
-                Err(error) => return Err(error),
-            }
+        for group in sources.chunks(DOWNLOADS_AT_ONCE) {
+            checked.extend(job.obtain_all(group).await?);
         }
         for (source, files) in checked.into_iter().filter(|_| keeps) {
             // A network plugin may have put its own builds among the CNI plugins.
             let is_cni = source.program == Program::Cni;
             stage.install(&files, if is_cni { CNI_DIR } else { bin_dir }, !is_cni).await?;
         }
-        Ok(())
+        anyhow::Ok(())
     };
     match installed.await {
         Err(error) if error.is::<Unreachable>() => Err(error),
@@ -80,13 +63,38 @@ fn is_grave(error: &anyhow::Error, source: &Source) -> bool {
 }
 
 impl Job<'_> {
-    /// Stages those of `sources` that the host downloads itself. Gives their outcomes by the programs' names.
-    async fn fetch_on_host<'s>(
+    /// Gives each source with its staged files. A tool that cannot be had is left out, with a warning.
+    async fn obtain_all<'s>(
         &self,
-        sources: impl Iterator<Item = &'s Source>,
-    ) -> Result<HashMap<&'static str, Result<()>>> {
+        sources: &'s [Source],
+    ) -> Result<Vec<(&'s Source, Vec<String>)>> {
+        let mut fetched = self.fetch_on_host(sources).await?;
+        let mut checked = Vec::new();
+        for source in sources {
+            let obtained = match fetched.remove(source.program.name()) {
+                Some(Err(error)) => Err(error),
+                _ => self.obtain(source).await,
+            };
+            match obtained
+                .with_context(|| format!("{} from {}", source.program.name(), source.place()))
+            {
+                Ok(files) => checked.push((source, files)),
+                Err(error)
+                    if source.program.is_tool(self.kubernetes) && !is_grave(&error, source) =>
+                {
+                    self.host
+                        .warn(format!("it does without {}: {error:#}", source.program.main_file()));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(checked)
+    }
+
+    /// Stages those of `sources` that the host downloads itself. Gives their outcomes by the programs' names.
+    async fn fetch_on_host(&self, sources: &[Source]) -> Result<HashMap<&'static str, Result<()>>> {
         let mut wanted = Vec::new();
-        for source in sources.filter(|_| self.fetching.cache.is_none()) {
+        for source in sources.iter().filter(|_| self.fetching.cache.is_none()) {
             if let Origin::Download(download) = &source.origin {
                 let name = source.program.name();
                 wanted.push((name, &download.url, self.host.progress_of(name)));

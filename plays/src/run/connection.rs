@@ -39,7 +39,8 @@ impl Attempt<'_> {
         vars: &HostVars,
         of_host: &HostVars,
     ) -> Result<ConnectionSettings> {
-        let (scope, usual) = (&self.task.scope, self.shared.options.connection.clone());
+        let scope = &self.task.scope;
+        let usual = self.shared.options.connection.clone();
         let flags = ConnectionFlags {
             connection: scope.get("connection", vars)?.or(usual.connection),
             user: scope.get("remote_user", vars)?.or(usual.user),

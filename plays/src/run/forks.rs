@@ -21,7 +21,7 @@ use crate::model::Task;
 use crate::play_vars::{PlayVars, Prepared};
 use crate::{Options, options};
 
-/// A host that holds up the results of later hosts for this long loses its place in the output.
+/// If one host keeps later hosts' results waiting for this long, they are shown before its own.
 const LONGEST_HOLD: Duration = Duration::from_secs(1);
 
 /// All that a host's thread can see. It changes nothing of the run: its [`Outcome`] takes effect later.
@@ -50,9 +50,24 @@ impl TaskRun {
         options::switch(self.variables.inventory().loader().config(), key)
     }
 
-    /// Whether a result that went well may be read. A `rescue` can read every item's of a loop that failed.
+    /// Whether a successful result may be read later. If a loop fails, a `rescue` can read all its items' results.
     pub fn keeps_results(&self) -> bool {
         self.options.all_results || self.is_guarded || self.task.scope.written("register").is_some()
+    }
+
+    /// Does `work` for `host` on a thread of its own.
+    async fn on_thread<T: Send + 'static>(
+        self: &Arc<Self>,
+        host: &str,
+        work: impl AsyncFnOnce(&Self, &str) -> T + Send + 'static,
+    ) -> Result<T> {
+        let shared = self.clone();
+        let host = host.to_owned();
+        match on_own_thread(&self.cancel, async move || work(&shared, &host).await).await? {
+            Some(result) => Ok(result),
+            // The run has been cancelled, which also drops this future.
+            None => std::future::pending().await,
+        }
     }
 
     async fn on_host(&self, host: &str, position: usize) -> Outcome {
@@ -170,15 +185,10 @@ impl Batch<'_> {
                 return Ok(true);
             }
             let _fork = self.session.forks.acquire().await;
-            let shared = task_run.clone();
-            let name = host.name.clone();
-            let work = async move || {
-                Ok(first_false(&shared.task.scope.when, &shared.vars_of(&name)?)?.is_none())
+            let work = async |shared: &TaskRun, host: &str| {
+                Ok(first_false(&shared.task.scope.when, &shared.vars_of(host)?)?.is_none())
             };
-            match on_own_thread(&task_run.cancel, work).await? {
-                Some(holds) => holds,
-                None => std::future::pending().await,
-            }
+            task_run.on_thread(&host.name, work).await?
         };
         join_all(hosts.iter().map(|host| holds_on(host))).await.into_iter().collect()
     }
@@ -197,19 +207,12 @@ impl Batch<'_> {
         let _fork = self.session.forks.acquire().await;
         awaited.borrow_mut().insert(host);
         task_run.run.emit(Kind::TaskStarted { host: host.into(), task: task_run.name.clone() });
-        let shared = task_run.clone();
-        let name = host.to_owned();
-        let work = async move || shared.on_host(&name, position).await;
-        let outcome = match on_own_thread(&task_run.cancel, work).await {
-            Ok(Some(outcome)) => outcome,
-            // The same cancellation drops this future.
-            Ok(None) => std::future::pending().await,
-            Err(error) => {
-                let outcome = Outcome::failed(&error);
-                task_run.report(&outcome, host, position, Duration::ZERO);
-                outcome
-            }
-        };
+        let work = async move |shared: &TaskRun, host: &str| shared.on_host(host, position).await;
+        let outcome = task_run.on_thread(host, work).await.unwrap_or_else(|error| {
+            let outcome = Outcome::failed(&error);
+            task_run.report(&outcome, host, position, Duration::ZERO);
+            outcome
+        });
         awaited.borrow_mut().shift_remove(host);
         outcome
     }

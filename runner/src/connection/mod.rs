@@ -49,7 +49,7 @@ pub struct Connection {
     /// Only in a playbook's run, whose tasks expect a new shell each.
     login_watch: Option<LoginWatch>,
     /// The line that acknowledges the last reply may not have reached the shell yet.
-    has_acknowledged_last: AtomicBool,
+    is_acknowledgement_pending: AtomicBool,
 }
 
 impl Connection {
@@ -61,7 +61,7 @@ impl Connection {
             idle_shell: Mutex::default(),
             terminal: std::sync::Mutex::default(),
             login_watch: None,
-            has_acknowledged_last: AtomicBool::new(false),
+            is_acknowledgement_pending: AtomicBool::new(false),
         }
     }
 
@@ -192,7 +192,7 @@ impl Connection {
     /// the command for abandoned, and end what it has left running in the background.
     async fn await_acknowledgement(&self) {
         const LONGEST_WAIT: Duration = Duration::from_secs(5);
-        if self.has_acknowledged_last.swap(false, Ordering::Relaxed) {
+        if self.is_acknowledgement_pending.swap(false, Ordering::Relaxed) {
             timeout(LONGEST_WAIT, self.ask_each(&[Script::bare(":")])).await.ok();
         }
     }
@@ -272,7 +272,7 @@ impl Shell for Connection {
         if is_watched {
             self.note_change();
         }
-        self.has_acknowledged_last.store(is_watched && outcome.is_ok(), Ordering::Relaxed);
+        self.is_acknowledgement_pending.store(is_watched && outcome.is_ok(), Ordering::Relaxed);
         outcome
     }
 
