@@ -129,7 +129,15 @@ impl Module {
 
 impl Spec {
     async fn attempt(&self, given: Map, setting: &Setting<'_>) -> Result<Reply> {
+        let nulls = self.doubtful_nulls(&given);
         let mut call = Call::new(self.accept(given)?, setting);
+        for name in nulls {
+            call.warn(format!(
+                "{name} of {} is null, and counts as not given; Ansible fails here if the \
+                 parameter has a default. Write `omit` to leave a parameter out",
+                self.name()
+            ));
+        }
         if self.skipped_in_check_mode && call.is_check() {
             return Ok(Reply::skipped(format!(
                 "remote module ({}) does not support check mode",

@@ -45,7 +45,9 @@ impl Parameter {
             ("list" | "paths", Some("")) => Vec::new().into(),
             ("list" | "paths" | "items", Some(text)) => text.split(',').collect(),
             ("list" | "paths" | "items", None) if value.as_map().is_none() => {
-                value.one_or_many().iter().collect()
+                let items = value.one_or_many();
+                ensure!(!items.iter().any(Value::is_null), "an item of {} is null", self.name());
+                items.iter().collect()
             }
             ("list" | "paths" | "items", None) => bail!(unfit("a list")),
             ("dict", Some(text)) => KeyValues::dictionary(text)
@@ -94,6 +96,14 @@ impl Spec {
             );
         }
         Ok(())
+    }
+
+    /// The parameters that are given as null, and may have a default in Ansible, which then fails.
+    pub(crate) fn doubtful_nulls(&self, given: &Map) -> Vec<&'static str> {
+        let is_null = |name: &&str| given.get(*name).is_some_and(Value::is_null);
+        let mut declared = self.declared();
+        declared.retain(|parameter| parameter.default.is_some() || parameter.kind == "bool");
+        declared.into_iter().flat_map(|parameter| parameter.names).filter(is_null).collect()
     }
 
     /// Under their first names, of their declared kinds, and with defaults.

@@ -115,6 +115,17 @@ fn a_wrapper_for_a_shell_gets_a_warning() {
 }
 
 #[test]
+fn null_for_a_parameter_with_a_default_gets_a_warning() {
+    let sandbox = Sandbox::with_tasks(
+        "\n    - lineinfile: {path: hosts, line: a, state: null, backup: null, owner: null}",
+    );
+    let warnings = warnings_of(&sandbox);
+    let named = ["state", "backup", "owner"]
+        .map(|name| warnings.contains(&format!("{name} of lineinfile is null")));
+    assert_eq!(named, [true, true, false], "{warnings}");
+}
+
+#[test]
 fn raw_over_ssh_warns_that_it_has_no_terminal() {
     for uses_tty in [true, false] {
         let sandbox = Sandbox::with_tasks(&format!(

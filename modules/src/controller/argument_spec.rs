@@ -43,15 +43,19 @@ fn faults(spec: &Map, given: &Map, place: &str) -> Vec<String> {
         found.push(format!("{name}{place} is not one of the arguments"));
     }
     for (name, rule) in spec {
-        let value =
-            [name.clone()].into_iter().chain(aliases(rule)).find_map(|name| given.get(&name));
+        let is_required = rule.get("required").and_then(Value::as_flag) == Some(true);
+        let default = rule.get("default").filter(|default| !default.is_null());
+        if is_required && default.is_some() {
+            found.push(format!("required and default are mutually exclusive for {name}{place}"));
+        }
+        let mut names = [name.clone()].into_iter().chain(aliases(rule));
+        let value = names.find_map(|name| given.get(&name)).or(default);
         let no_options = Value::from(Map::new());
         let applies_defaults = rule.get("apply_defaults").is_some_and(Value::is_true);
-        let Some(value) = value.filter(|value| !value.is_null()) else {
+        let Some(value) = value.filter(|value| !value.is_null() || default.is_some()) else {
             if applies_defaults {
                 found.extend(inner_faults(name, rule, &no_options));
             }
-            let is_required = rule.get("required").and_then(Value::as_flag) == Some(true);
             found.extend(is_required.then(|| format!("missing required arguments: {name}{place}")));
             continue;
         };
@@ -104,6 +108,8 @@ fn inner_faults(name: &Value, rule: &Value, value: &Value) -> Vec<String> {
 
 fn fits(value: &Value, kind: &str) -> bool {
     match kind {
+        "raw" => true,
+        _ if value.is_null() => false,
         "bool" => value.as_flag().is_some(),
         "int" => value.read_as::<i64>().is_ok(),
         "float" => value.read_as::<f64>().is_ok(),

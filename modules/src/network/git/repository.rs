@@ -1,5 +1,7 @@
 //! How git is run for one task, and where its repository is.
 
+use std::path::Path;
+
 use anyhow::{Context, Result};
 use muster_tasks::quote;
 
@@ -105,7 +107,8 @@ impl<'a> Git<'a> {
     pub async fn set_remote_url(&self) -> Result<bool> {
         // Unlike `remote get-url`, this is not rewritten by `insteadOf`.
         let url = self.value(&["config", "--get", &format!("remote.{}.url", self.remote)]).await?;
-        if url.as_deref().map(plain_url) == Some(plain_url(&self.repo)) {
+        // Ansible compares URLs as paths, so a final or a doubled slash is no difference.
+        if url.as_deref().map(Path::new) == Some(Path::new(&self.repo)) {
             return Ok(false);
         }
         let action = if url.is_some() { "set-url" } else { "add" };
@@ -129,10 +132,6 @@ impl<'a> Git<'a> {
         }
         Ok(None)
     }
-}
-
-fn plain_url(url: &str) -> &str {
-    url.trim_start_matches("file://").trim_end_matches('/')
 }
 
 /// YAML reads an unquoted 0027 as the number 23.
