@@ -52,6 +52,9 @@ fn smoke_a_worker_gets_the_layout_and_a_second_run_changes_nothing() {
          net.ipv4.ip_local_reserved_ports=30000-32767\nnet.ipv4.tcp_fin_timeout=17\n/etc/ssl/certs/etcd-ca.pem"
     );
     assert_eq!(server(&site, "w1"), "https://localhost:6443");
+    // The kubelet would ask for the proxy's image only after it has started the pod's sandbox.
+    let first_request = "journalctl -u containerd | grep -Eo -m1 'PullImage .*nginx|RunPodSandbox'";
+    assert!(site.on("w1", first_request).starts_with("PullImage"));
     assert!(site.is_ready("node1") && site.holds("w1", "curl -f localhost:8081/healthz"));
     let node = site.node("node1").unwrap();
     assert_eq!(node["status"]["capacity"]["pods"], "42");

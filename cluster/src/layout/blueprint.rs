@@ -20,6 +20,8 @@ pub struct Blueprint {
     pub annotations: BTreeMap<String, String>,
     /// Whether the local API proxy's pod is to start anew.
     pub replaces_proxy: bool,
+    /// The image of the local API proxy's pod, if the node has one.
+    pub proxy_image: Option<String>,
     /// Why the host must not be changed.
     pub faults: Vec<String>,
     /// What it would change in a joined node's containerd and kubelet.

@@ -13,6 +13,7 @@ use super::await_ready::await_node;
 use super::preflight::Join;
 use super::{Scale, join_config, join_directly, kubelet_log};
 use crate::api::{List, Token};
+use crate::containerd::SOCKET;
 use crate::layout::search_path;
 use crate::node::Worker;
 use crate::node::{Membership, State};
@@ -119,6 +120,8 @@ async fn run_kubeadm(
 ) -> Result<()> {
     let (target, settings, token) =
         (&worker.host.target, &join.design.wishes.settings, token.text.expose_secret());
+    let pause_image = &join.design.wishes.containerd.sandbox_image;
+    let first_images = [pause_image].into_iter().chain(&join.blueprint.proxy_image);
     let script = Script::new(include_str!("join.sh"))
         .var("SEARCH_PATH", search_path(&settings.bin_dir))
         .var("KUBEADM", join.fitness.installed.final_path(Program::Kubeadm, &settings.bin_dir))
@@ -135,7 +138,9 @@ async fn run_kubeadm(
                 token,
             ),
         )
-        .var("SECONDS_LEFT", settings.join_timeout.as_secs());
+        .var("SECONDS_LEFT", settings.join_timeout.as_secs())
+        .var("CONTAINER_RUNTIME_ENDPOINT", format!("unix://{SOCKET}"))
+        .args(first_images);
     let found = target
         .write(permit, Command::from(script).deadline(settings.join_timeout + TOKEN_MARGIN))
         .await?;

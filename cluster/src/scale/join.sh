@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-export PATH="$SEARCH_PATH"
+export PATH="$SEARCH_PATH" CONTAINER_RUNTIME_ENDPOINT
 # The kubelet goes straight to the API server, so kubeadm must too.
 unset http_proxy https_proxy HTTP_PROXY HTTPS_PROXY
 mkdir -p /etc/kubernetes && cd /etc/kubernetes && echo 1 >"$JOINING" || exit 1
@@ -13,6 +13,13 @@ trap 'rm -rf "$FOLDER" bootstrap-kubelet.conf; [ -e /var/lib/kubelet/pki/kubelet
 rm -rf "$FOLDER" && mkdir -m 700 "$FOLDER" || exit 1
 printf %s "$DISCOVERY" >"$FOLDER/discovery.conf"
 printf %s "$CONFIGURATION" >"$FOLDER/join.yaml"
+# The arguments are the images that the kubelet needs first. They are pulled while kubeadm works. If that fails, or the
+# host has no crictl, the kubelet pulls them itself and reports why it cannot.
+pulls=
+for image; do
+  { crictl inspecti "$image" || exec crictl pull "$image"; } </dev/null >/dev/null 2>&1 &
+  pulls="$pulls $!"
+done
 field started; date +%s
 "$KUBEADM" join --config "$FOLDER/join.yaml" >"$FOLDER/said" 2>&1 &
 child=$!
@@ -29,6 +36,8 @@ wait $child 2>/dev/null
 status=$?
 kill $watchdog 2>/dev/null
 [ $status != 0 ] || exit 0
+# shellcheck disable=SC2086 # one word for each process
+kill $pulls 2>/dev/null
 field failed; cat "$FOLDER/why"
 field said; cat "$FOLDER/said"
 true

@@ -176,6 +176,7 @@ impl ApiProxy {
         let is_replaced = file.is_some();
         step.add_all(file.map(|file| file.mode(0o640)));
         blueprint.replaces_proxy = is_replaced;
+        blueprint.proxy_image = Some(self.image.clone());
         Ok(())
     }
 
