@@ -18,6 +18,11 @@ converge() {
   measure "$1" "$LAB" inside env "HOME=$work" "$muster" play -i "$work/inv/inventory.ini" "$WORKLOAD/converge.yml" "${@:2}"
 }
 
+# one_module NAME: that module alone, on every host.
+one_module() {
+  measure "$1" "$LAB" inside env "HOME=$work" "$muster" exec -i "$work/inv/inventory.ini" kube_node -b -m "$1"
+}
+
 # The same probes as one shell script, over one ssh for each host, all at once.
 floor() {
   sed -n 's/.*ansible_host=\([^ ]*\).*/\1/p' "$work/inv/inventory.ini" >"$work/addresses"
@@ -35,6 +40,23 @@ by_ansible() {
 
 assert_unchanged() { [[ $(grep -c 'ok=11 *changed=0 ' "$work/$1.out") == "$2" ]] || { echo "$1 did not find $2 hosts converged" >&2; return 1; }; }
 
+bench_floor() {
+  light_hosts 1 20
+  converge first
+  for _ in $(seq "$ROUNDS"); do
+    floor
+    converge again
+    assert_unchanged again 20
+    one_module ping
+    one_module setup
+  done
+  lab down
+  compare "converge.yml on 20 hosts, against plain shell" again floor
+  compare "a login and ping, against plain shell" ping floor
+  compare "a login and all facts, against plain shell" setup floor
+  processor_use floor again ping setup
+}
+
 bench_play() (
   local ansible
   ansible=$(python_folder ansible-core~=2.18.0 mitogen)
@@ -44,7 +66,6 @@ bench_play() (
   light_hosts 1 20
   converge first-20
   for _ in $(seq "$ROUNDS"); do
-    floor
     converge on-20
     assert_unchanged on-20 20
   done
@@ -58,8 +79,7 @@ bench_play() (
     assert_unchanged on-200 200
   done
   lab down
-  compare "converge.yml on 20 hosts, against plain shell" on-20 floor
-  compare "against ansible-playbook" on-20 ansible
+  compare "converge.yml on 20 hosts, against ansible-playbook" on-20 ansible
   compare "against ansible-playbook with Mitogen" on-20 mitogen
   compare "on 200 hosts, against 20" on-200 on-20
   echo "peak memory of muster play: $(peak_mb on-20) MB on 20 hosts, $(peak_mb first-200 on-200) MB on 200"

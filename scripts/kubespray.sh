@@ -14,8 +14,10 @@ list_hosts() { lab inventory "$work/inv" kubespray; }
 
 # Sets PLAY to the words that run one of kubespray's playbooks; its name and options follow.
 use_playbooks() {
-  PLAY=("$LAB" inside env -C "$kubespray" "PATH=$ansible:$PATH" "ANSIBLE_CACHE_PLUGIN_CONNECTION=$work/facts"
-    "ANSIBLE_SSH_CONTROL_PATH_DIR=$work/ssh" ansible-playbook -i "$work/inv/inventory.ini" -e "@$work/inv/kubespray-only.yml")
+  IN_KUBESPRAY=("$LAB" inside env -C "$kubespray" "PATH=$ansible:$PATH" LC_ALL=C.UTF-8 "XDG_STATE_HOME=$work/state"
+    "ANSIBLE_CACHE_PLUGIN_CONNECTION=$work/facts" "ANSIBLE_SSH_CONTROL_PATH_DIR=$work/ssh")
+  PLAY_OPTIONS=(-i "$work/inv/inventory.ini" -e "@$work/inv/kubespray-only.yml")
+  PLAY=("${IN_KUBESPRAY[@]}" ansible-playbook "${PLAY_OPTIONS[@]}")
 }
 
 # A control plane, cp1, and a worker, w1.

@@ -3,18 +3,45 @@
 # shellcheck disable=SC2154
 
 ROUNDS=${ROUNDS:-5}
-[[ -x /usr/bin/time ]] || as_root apt-get install -y -qq time >/dev/null
+[[ -x /usr/bin/time && -x /usr/bin/jq ]] || as_root apt-get install -y -qq time jq >/dev/null
 
-# measure NAME COMMAND...: runs it as root, and adds its seconds and peak kilobytes to NAME's record.
+# The processor seconds that the whole machine has used since it booted.
+busy_seconds() { awk -v tick="$(getconf CLK_TCK)" '{ printf "%.2f", ($2 + $3 + $4 + $7 + $8) / tick; exit }' /proc/stat; }
+
+# measure NAME COMMAND...: runs it as root, and adds a line to NAME's record: its seconds, its peak kilobytes, its own
+# processor seconds and those of the whole machine.
 measure() {
-  local name=$1 start=$EPOCHREALTIME
+  local name=$1 busy start
+  busy=$(busy_seconds)
+  start=$EPOCHREALTIME
   shift
-  as_root /usr/bin/time -f %M -o "$work/memory" "$@" </dev/null >"$work/$name.out" 2>"$work/$name.err" ||
+  as_root /usr/bin/time -f '%M %U %S' -o "$work/memory" "$@" </dev/null >"$work/$name.out" 2>"$work/$name.err" ||
     { tail -n 30 "$work/$name".{out,err} >&2; return 1; }
-  awk -v start="$start" -v end="$EPOCHREALTIME" '{ print end - start, $1 }' "$work/memory" >>"$work/$name"
+  awk -v start="$start" -v end="$EPOCHREALTIME" -v before="$busy" -v after="$(busy_seconds)" \
+    '{ print end - start, $1, $2 + $3, after - before }' "$work/memory" >>"$work/$name"
 }
 
-median() { sort -g "$work/$1" | awk '{ seconds[NR] = $1 } END { print seconds[int((NR + 1) / 2)] }'; }
+# median NAME [COLUMN]: of the seconds, unless another column of the record is given.
+median() { cut -d' ' -f"${2:-1}" "$work/$1" | sort -g | awk '{ value[NR] = $1 } END { print value[int((NR + 1) / 2)] }'; }
+
+# processor_use NAME...: who kept the cores busy.
+processor_use() {
+  local name
+  for name; do
+    awk -v name="$name" -v seconds="$(median "$name")" -v own="$(median "$name" 3)" -v all="$(median "$name" 4)" \
+      -v cores="$(nproc)" 'BEGIN {
+      printf "%s: in %.2f s, the command used %.2f processor seconds and the rest of the machine %.2f; %.0f%% idle\n",
+        name, seconds, own, all - own, 100 - 100 * all / (seconds * cores) }'
+  done
+}
+
+# timeline FILE HOST: when each phase began, and when each of the host's tasks began and ended, from a run's events.
+timeline() {
+  jq -rs --arg host "$2" '.[0].time_ms as $start | .[] | (.time_ms - $start) as $now |
+    if .event == "phase_started" then [$now, "", .phase + ":"]
+    elif .event == "task_finished" and .host == $host then [$now - .duration_ms, $now, "  " + .task]
+    else empty end | @tsv' "$1"
+}
 
 peak_mb() { (cd "$work" && awk '$2 > most { most = $2 } END { printf "%.0f", most / 1024 }' "$@"); }
 
