@@ -126,7 +126,8 @@ impl Cluster {
             api.list(List::Removed),
             api.lock(),
         )?;
-        let (has_kubeadm, kubeadm) = (kubeadm.is_some(), kubeadm.unwrap_or_default());
+        let has_kubeadm = kubeadm.is_some();
+        let kubeadm = kubeadm.unwrap_or_default();
         let served = Version::find(&served)
             .with_context(|| format!("the API server's version is '{served}'"))?;
         // During an upgrade a worker must not be newer than the oldest API server.

@@ -106,7 +106,8 @@ pub async fn api_through(host: &Host) -> Result<Api> {
 
 async fn choose(run: &Run, fleet: &Fleet) -> Result<Candidate> {
     let started = Instant::now();
-    let (mut healthy, mut faults) = (Vec::new(), Vec::new());
+    let mut healthy = Vec::new();
+    let mut faults = Vec::new();
     let etcd_only: Vec<_> =
         fleet.etcd.iter().filter(|name| !fleet.control_plane.contains(name)).cloned().collect();
     for names in [&fleet.control_plane, &etcd_only] {

@@ -97,8 +97,10 @@ impl Drain<'_> {
     }
 
     async fn empty(&self, chosen: &dyn Fn(&Pod) -> bool, aftermath: &str) -> Result<Vec<String>> {
-        let (permit, started) = (self.host.run.gate().pass(), Instant::now());
-        let (mut done, mut awaited) = (IndexSet::new(), String::new());
+        let permit = self.host.run.gate().pass();
+        let started = Instant::now();
+        let mut done = IndexSet::new();
+        let mut awaited = String::new();
         // Listed anew each time, since the scheduler may have chosen this Node just before the cordon.
         loop {
             let pods = self.pods_among(chosen).await?;

@@ -131,8 +131,8 @@ impl Fleet {
 
     /// The same inventory with more workers, and limited to those.
     pub(crate) fn with_workers(&self, more: &[Newcomer], source: &str) -> Result<Self> {
-        let (mut inventory, origin) =
-            (self.variables.inventory().clone(), Source::named(source).at(0));
+        let mut inventory = self.variables.inventory().clone();
+        let origin = Source::named(source).at(0);
         for Newcomer { name, groups, vars } in more {
             inventory.add_host(
                 name,
@@ -158,7 +158,8 @@ impl Fleet {
     pub fn receiving(&self, hosts: &[String], target: Option<&Self>) -> Result<Self> {
         let Some(target) = target else {
             let (control_plane, etcd) = Default::default();
-            let (nodes, everyone) = (hosts.to_vec(), hosts.to_vec());
+            let nodes = hosts.to_vec();
+            let everyone = hosts.to_vec();
             return Ok(Self { control_plane, etcd, nodes, everyone, ..self.limited_to(hosts) });
         };
         let is_own = |name: &String| {
@@ -174,7 +175,8 @@ impl Fleet {
                 .contains(&name.as_str())
         };
         let newcomer = |host: &String| {
-            let (old, mut vars) = (self.variables.host(host)?, Map::default());
+            let old = self.variables.host(host)?;
+            let mut vars = Map::default();
             for name in old
                 .names()
                 .into_iter()

@@ -117,7 +117,8 @@ async fn reserve(
     taint: &Taint,
     options: DrainOptions,
 ) -> Result<(), Stopped> {
-    let (api, drain) = (&site.cluster.api, drain_of(site, host, node, taint, options));
+    let api = &site.cluster.api;
+    let drain = drain_of(site, host, node, taint, options);
     let plan = async {
         let earlier = node.record::<Isolation>(Isolation::KEY)?;
         if let Some(other) = earlier.as_ref().filter(|own| own.taint != *taint) {

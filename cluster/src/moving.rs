@@ -61,7 +61,8 @@ impl Move<'_> {
 
     /// That every host can leave, and can join.
     async fn check(&self, errand: &Errand<'_>) -> Result<()> {
-        let (site, (new, joining)) = (errand.site().await?, self.to);
+        let site = errand.site().await?;
+        let (new, joining) = self.to;
         let hosts = errand.fleet.hosts(errand.run, self.hosts, &[])?;
         errand
             .run

@@ -14,7 +14,8 @@ pub async fn until<T>(
     ask: impl AsyncFn() -> Result<T>,
 ) -> Result<T> {
     const QUIET: Duration = Duration::from_secs(3);
-    let (started, mut announced) = (Instant::now(), false);
+    let started = Instant::now();
+    let mut announced = false;
     loop {
         match ask().await {
             Ok(answer) => return Ok(answer),

@@ -165,7 +165,9 @@ pub fn substitute(
     replacement: &str,
     most: usize,
 ) -> Result<(String, usize)> {
-    let (mut out, mut copied, mut replaced) = (String::new(), 0, 0);
+    let mut out = String::new();
+    let mut copied = 0;
+    let mut replaced = 0;
     for found in matches(regex, text).take(most) {
         let found = found?;
         let whole = found.get(0).map_or(copied..copied, |whole| whole.range());

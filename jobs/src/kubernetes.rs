@@ -19,7 +19,8 @@ const LONGEST_NAME: usize = 52;
 /// # Errors
 /// If two jobs, or two of their secret files, would have the same name.
 pub fn cron_jobs(file: &JobsFile) -> Result<(Vec<Value>, Vec<String>)> {
-    let (mut all, mut warnings) = (Vec::<Value>::new(), Vec::new());
+    let mut all = Vec::<Value>::new();
+    let mut warnings = Vec::new();
     if file.kubernetes.image.is_none() {
         warnings.push(format!(
             "kubernetes.image is not set, so the pods run {}, which you must build",
@@ -144,7 +145,8 @@ fn pod(job: &Job, settings: &Kubernetes) -> Value {
         .map(|_| json!({ "emptyDir": {} }))
         .or(settings.files.clone().map(Value::Object));
     let secret = json!({ "secret": { "secretName": settings.secret.as_deref().unwrap_or("muster"), "defaultMode": 0o400 } });
-    let (mut volumes, mut mounts) = (Vec::new(), Vec::new());
+    let mut volumes = Vec::new();
+    let mut mounts = Vec::new();
     for (folder, source) in [(WORK, files), (SECRETS, job.secret_files().next().map(|_| secret))] {
         let Some(mut volume) = source else { continue };
         volume["name"] = folder[1..].into();

@@ -44,7 +44,9 @@ pub struct Spec {
 }
 
 pub(crate) const fn module(names: &'static str, parameters: &'static str, run: Run) -> Spec {
-    let (lacks, untried, collection) = ("", "", "ansible.builtin");
+    let lacks = "";
+    let untried = "";
+    let collection = "ansible.builtin";
     Spec {
         names,
         collection,

@@ -21,8 +21,8 @@ pub async fn sha1_and_md5_of(path: &Path) -> Result<(String, String)> {
     let sums = move || {
         let mut file = std::fs::File::open(&path)
             .with_context(|| format!("cannot read {}", path.display()))?;
-        let (mut sha1, mut md5) =
-            (digest::Context::new(&digest::SHA1_FOR_LEGACY_USE_ONLY), Md5::new());
+        let mut sha1 = digest::Context::new(&digest::SHA1_FOR_LEGACY_USE_ONLY);
+        let mut md5 = Md5::new();
         let mut buffer = vec![0; 256 << 10];
         while let length @ 1.. = file.read(&mut buffer)? {
             sha1.update(&buffer[..length]);

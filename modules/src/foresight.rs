@@ -61,8 +61,8 @@ impl Foresight {
     }
 
     fn answer(&self, command: &Command<'_>) -> Result<Option<Output>> {
-        let (mut state, is_question) =
-            (self.state(), command.care == Care::Brief && command.stdin.is_empty());
+        let mut state = self.state();
+        let is_question = command.care == Care::Brief && command.stdin.is_empty();
         if let Some(questions) = &mut state.questions {
             questions.extend(is_question.then(|| command.script.clone()));
             bail!("it has yet to be asked");

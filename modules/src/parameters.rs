@@ -109,7 +109,8 @@ impl Spec {
     /// Under their first names, of their declared kinds, and with defaults.
     pub(crate) fn accept(&self, mut given: Map) -> Result<Map> {
         self.check_names(given.keys().filter_map(Value::as_str))?;
-        let (mut accepted, mut missing) = (Map::new(), Vec::new());
+        let mut accepted = Map::new();
+        let mut missing = Vec::new();
         for parameter in self.declared() {
             let found = parameter.names.iter().filter_map(|name| given.shift_remove(*name));
             let found = found.filter(|value| !value.is_null()).collect::<Vec<_>>().pop();

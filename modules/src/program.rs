@@ -73,7 +73,9 @@ impl Words {
 
 /// Python's `shlex.split`, where `#` starts no comment and `\$` stays as it is in double quotes.
 pub(crate) fn split_words(text: &str) -> Result<Vec<String>> {
-    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
+    let mut words = Vec::new();
+    let mut word = None::<String>;
+    let mut quote = None;
     let mut chars = text.chars().peekable();
     while let Some(c) = chars.next() {
         match (quote, c) {
@@ -186,7 +188,8 @@ impl Call<'_> {
     /// Runs a script of other people's programs, and tells of its lines. Check mode withholds it.
     pub(crate) async fn launch(&self, script: Script, input: Vec<u8>) -> Result<Ran> {
         let Some(permit) = self.setting.gate.pass() else { return Ok(Ran::default()) };
-        let (run, host) = (self.setting.run, self.vars().name());
+        let run = self.setting.run;
+        let host = self.vars().name();
         let tell = |line: &str| run.emit(Kind::Output { host: host.into(), line: line.into() });
         let mut command = Self::command(script, Care::Foreign).stdin(input);
         if self.setting.follow && !self.setting.is_secret {

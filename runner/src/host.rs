@@ -119,7 +119,8 @@ impl Host {
         file: &'a str,
     ) -> impl Fn(u64, Option<u64>) + Send + Sync + 'a {
         const INTERVAL_MS: u64 = 200;
-        let (started, next_ms) = (Instant::now(), AtomicU64::new(0));
+        let started = Instant::now();
+        let next_ms = AtomicU64::new(0);
         move |bytes, total| {
             let now_ms = started.elapsed().as_millis() as u64;
             if now_ms >= next_ms.load(Ordering::Relaxed) || total == Some(bytes) {

@@ -159,7 +159,8 @@ impl Run {
         work: impl AsyncFn(T) -> R,
     ) -> Vec<R> {
         let slots = Semaphore::new(self.0.options.forks.clamp(1, Semaphore::MAX_PERMITS));
-        let (slots, work) = (&slots, &work);
+        let slots = &slots;
+        let work = &work;
         join_all(items.into_iter().map(|item| async move {
             let _slot = slots.acquire().await;
             // Boxed only now, so that a host that is still queued costs little memory.

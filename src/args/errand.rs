@@ -118,7 +118,8 @@ impl ErrandArgs {
         brief: Brief<'_>,
         work: impl AsyncFnOnce(&Errand<'_>) -> Result<()>,
     ) -> Result<ExitCode> {
-        let ((config, variables, fleet, _), flags) = (self.cluster.load()?, &self.cluster.run);
+        let (config, variables, fleet, _) = self.cluster.load()?;
+        let flags = &self.cluster.run;
         fleet.check_named(brief.hosts)?;
         if let Some(question) = brief.question.filter(|_| !flags.check) {
             crate::prompt::confirm(&question)?;

@@ -32,8 +32,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (hosts, cluster) = (args.workers.hosts(), &args.errand.cluster);
-    let ((config, variables, old, connection), flags) = (cluster.load()?, &cluster.run);
+    let hosts = args.workers.hosts();
+    let cluster = &args.errand.cluster;
+    let (config, variables, old, connection) = cluster.load()?;
+    let flags = &cluster.run;
     old.check_named(&hosts)?;
     let target = || {
         // One loader, so that a vault's password is asked for once.

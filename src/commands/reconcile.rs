@@ -34,8 +34,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let mut pools = Pools::read(&args.pools)?;
-    let ((config, variables, fleet, _), flags) =
-        (args.errand.cluster.load()?, &args.errand.cluster.run);
+    let (config, variables, fleet, _) = args.errand.cluster.load()?;
+    let flags = &args.errand.cluster.run;
     let access = args.errand.access();
     let options = ReconcileOptions {
         scale: args.join.options(&access, &fleet)?,

@@ -53,14 +53,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let (config, variables, fleet, connection) = cluster.load()?;
     fleet.check_workers(cluster.inventory.limit.as_deref())?;
     fleet.check_named(&args.rejoin).context("--rejoin")?;
-    let (flags, plain) = (&cluster.run, args.join.options(&args.errand.access(), &fleet)?);
+    let flags = &cluster.run;
+    let plain = args.join.options(&args.errand.access(), &fleet)?;
     let of_plays = flags.for_plays(&config, connection)?;
     let read = |name: Option<String>| {
         name.map(|name| Playbook::read(&name, &variables, &of_plays))
             .transpose()
             .map_err(as_ansible_exits)
     };
-    let (before, after) = (read(args.pre_join)?, read(args.post_join)?);
+    let before = read(args.pre_join)?;
+    let after = read(args.post_join)?;
     for playbook in before.iter().chain(&after) {
         muster_plays::refuse_unsupported(std::slice::from_ref(playbook), &variables, &of_plays)?;
     }

@@ -62,7 +62,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (config, flags) = (Config::load()?, &args.run);
+    let config = Config::load()?;
+    let flags = &args.run;
     let options = SpreadOptions {
         action: match (args.status, args.delete) {
             (true, _) => SpreadAction::Status,

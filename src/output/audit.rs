@@ -16,7 +16,8 @@ const HEADINGS: [(Verdict, &str, &str); 4] = [
 ];
 
 pub fn text(findings: &[Finding], is_verbose: bool) -> String {
-    let (mut text, mut totals) = (String::new(), Vec::new());
+    let mut text = String::new();
+    let mut totals = Vec::new();
     for (verdict, heading, _) in HEADINGS {
         let own: Vec<_> = findings.iter().filter(|finding| finding.verdict == verdict).collect();
         if own.is_empty() && verdict == Verdict::Unknown {

@@ -46,7 +46,8 @@ fn by_name<S: serde::Serializer>(hosts: &IndexMap<String, Host>, to: S) -> Resul
 }
 
 pub fn reader(flags: &RunArgs) -> impl Fn(Event) + Send + Sync + use<> {
-    let (json, is_served) = (flags.json, flags.served_by.is_some());
+    let json = flags.json;
+    let is_served = flags.served_by.is_some();
     let report = Mutex::new(Report { version: 1, ..Report::default() });
     move |event| {
         let kind = event.kind.clone();

@@ -27,7 +27,8 @@ impl Formatter for OneLine {
 }
 
 pub fn dump(value: &Value, pretty: bool) -> String {
-    let (mut value, mut out) = (value.clone(), Vec::new());
+    let mut value = value.clone();
+    let mut out = Vec::new();
     value.sort_all_objects();
     match pretty {
         true => value

@@ -34,8 +34,8 @@ fn joins_by_itself(site: &mut Site) -> String {
         .muster(&["cloud-init", "-i", "inventory.ini", "--group", "scaled", "--token-ttl", "1h"])
         .output()
         .unwrap();
-    let (user_data, said) =
-        (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap());
+    let user_data = String::from_utf8(output.stdout).unwrap();
+    let said = String::from_utf8(output.stderr).unwrap();
     assert!(output.status.success() && said.contains("cannot join"), "{said}");
 
     site.on("w1", "mkdir -p /etc/containerd; echo '# mine' >/etc/containerd/config.toml");

@@ -50,7 +50,8 @@ fn proxies(site: &Site, host: &str) {
 #[test]
 fn workers_join_without_kubeadm_from_each_of_kops_s_layouts_and_renew() {
     let site = like_kops(&["w1", "w2", "w3"]);
-    let (donor, blank) = (site.fingerprint("old"), site.fingerprint("w1"));
+    let donor = site.fingerprint("old");
+    let blank = site.fingerprint("w1");
     let join = |more: &str| site.call(&format!("{SCALE} --from-node old -l {more}"));
     site.call("scale --kubeconfig admin.conf -l w1").exits(2).fails("w1", &["muster_join=direct"]);
     site.kubectl("-n kube-system create configmap cilium-config --from-literal ipam=eni");

@@ -66,7 +66,8 @@ fn a_node_is_converted_put_back_when_that_fails_and_reverted() {
         .exits(2)
         .fails("w1", &["'1d' is not a duration"]);
     site.call("edge convert w1").exits(1).says("--yes");
-    let (plain, untouched) = (site.on("w1", KUBELET), site.fingerprint("w1"));
+    let plain = site.on("w1", KUBELET);
+    let untouched = site.fingerprint("w1");
     assert!(site.scale(&["--fix-drift"]).exits(0).drift("w1").contains("muster edge convert w1"));
     site.call("edge convert w1 --check").exits(0).says("restart the pod default/web-");
     assert_eq!(site.fingerprint("w1"), untouched);

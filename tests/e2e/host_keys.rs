@@ -5,8 +5,8 @@ use crate::support::Site;
 #[test]
 fn authorities_revocations_wildcards_ports_and_hashes() {
     let site = Site::for_logins(&["w1"]);
-    let (address, key) =
-        (site.address("w1"), site.on("w1", "cat /etc/ssh/ssh_host_ed25519_key.pub"));
+    let address = site.address("w1");
+    let key = site.on("w1", "cat /etc/ssh/ssh_host_ed25519_key.pub");
     let knowing = |lines: &str| {
         site.write(".ssh/known_hosts", lines);
         site.shell("w1", "true", "ansible_port=2222")
@@ -18,7 +18,8 @@ fn authorities_revocations_wildcards_ports_and_hashes() {
         site.sshd("w1", "Port 22\nPort 2222\nHostCertificate /etc/ssh/cert.pub");
     };
     site.sh("ssh-keygen -qN '' -t rsa -f ca; ssh-keygen -qN '' -t ed25519 -f other");
-    let (ca, other) = (site.read("ca.pub"), site.read("other.pub"));
+    let ca = site.read("ca.pub");
+    let other = site.read("other.pub");
     let trusted = format!("@cert-authority [10.78.*]:2222 {ca}");
 
     certify(&format!("-h -n {address}"));

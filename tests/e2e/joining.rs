@@ -6,9 +6,11 @@ use crate::support::{BRIDGE, Site, WITH_CERTIFICATES, eventually};
 
 #[test]
 fn smoke_three_workers_join_and_a_second_run_changes_nothing() {
-    let (workers, everyone) = (["w1", "w2", "w3"], ["cp1", "w1", "w2", "w3"]);
+    let workers = ["w1", "w2", "w3"];
+    let everyone = ["cp1", "w1", "w2", "w3"];
     let site = Site::new(&workers);
-    let (tokens, control_plane) = (site.tokens(), site.fingerprint("cp1"));
+    let tokens = site.tokens();
+    let control_plane = site.fingerprint("cp1");
 
     let first = site.scale(&[WITH_CERTIFICATES]).exits(0);
     for worker in workers {

@@ -137,7 +137,8 @@ fn smoke_python_modules_run_through_the_bridge() {
         .exits(0);
         bytes() - before
     };
-    let (once, six_times) = (received(1), received(6));
+    let once = received(1);
+    let six_times = received(6);
     assert!(
         once > 50_000 && six_times < once * 3 / 2,
         "the code is sent once, yet: {once}, {six_times}"

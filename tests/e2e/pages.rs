@@ -23,7 +23,8 @@ fn smoke_the_pages_launch_follow_filter_and_cancel() {
     let mut server = Served::with(JOBS, TASKS);
     server.write("long.yml", "[{hosts: a, gather_facts: false, tasks: [{debug: 'msg=line-{{ item }}.', loop: '{{ range(500) | list }}'}]}]");
     server.start(&[]);
-    let (browser, url) = (Browser::open(), |path: &str| format!("http://{}{path}", server.address));
+    let browser = Browser::open();
+    let url = |path: &str| format!("http://{}{path}", server.address);
     browser.go(&url("/"));
     browser.type_keys("wrong\n");
     browser.shows("form", "not valid");

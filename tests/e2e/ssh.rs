@@ -146,7 +146,8 @@ fn every_key_type_works_from_a_file_and_from_the_agent() {
 #[test]
 fn another_port_a_proxy_command_and_a_noisy_login_all_work() {
     let site = Site::new(&["w1"]);
-    let (key, known_hosts) = (site.path("key"), site.path("known_hosts"));
+    let key = site.path("key");
+    let known_hosts = site.path("known_hosts");
     site.on(
         "w1",
         &format!(

@@ -33,7 +33,8 @@ fn now() -> i64 {
 
 #[tokio::test]
 async fn rsa_and_ecdsa_authorities_issue_client_certificates_that_end_with_them() {
-    let (target, permit) = (local::host(Gate::Open).target, local::permit());
+    let target = local::host(Gate::Open).target;
+    let permit = local::permit();
     for (key, ca_days) in [("rsa:2048", 36_000), ("ec -pkeyopt ec_paramgen_curve:P-256", 100)] {
         let folder = tempfile::tempdir().unwrap();
         let (folder, path) =
@@ -54,7 +55,8 @@ async fn rsa_and_ecdsa_authorities_issue_client_certificates_that_end_with_them(
         assert_eq!((issued.not_before, issued.not_after), (now - 300, ca[0].not_after));
 
         let state = pair.inspect(&target).await.unwrap();
-        let (chain, key) = (state.chain.unwrap().unwrap(), state.public_key);
+        let chain = state.chain.unwrap().unwrap();
+        let key = state.public_key;
         let fault_at = |time| client_fault(&chain, key.as_deref(), &ca, time);
         assert_eq!(fault_at(now), None);
         assert_eq!(fault_at(now - DAY), Some("it is not valid yet"));

@@ -29,7 +29,8 @@ async fn a_file_is_written_once_and_never_in_check_mode() {
 #[tokio::test]
 async fn an_edit_keeps_the_link_and_the_mode_and_a_secret_has_no_diff() {
     let folder = tempfile::tempdir().unwrap();
-    let (real, link) = (folder.path().join("real"), folder.path().join("link"));
+    let real = folder.path().join("real");
+    let link = folder.path().join("link");
     fs::write(&real, "one\n").unwrap();
     fs::set_permissions(&real, fs::Permissions::from_mode(0o640)).unwrap();
     symlink("real", &link).unwrap();

@@ -25,7 +25,8 @@ fn every_kind_of_file_means_the_same_however_it_is_saved() {
     sandbox.write("sealed.yml", b"sealed: yes it is\n");
     sandbox.run("vault encrypt sealed.yml").success();
     let run = || sandbox.run("play site.yml -l @limit -f 1").success();
-    let (plain, sealed) = (run(), sandbox.read("sealed.yml"));
+    let plain = run();
+    let sealed = sandbox.read("sealed.yml");
     assert!(
         plain.contains("où Orléans yes it is")
             && plain.contains("où Besançon")

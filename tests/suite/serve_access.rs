@@ -116,10 +116,8 @@ fn a_cookie_writes_only_from_this_site_and_failed_logins_are_limited() {
             && cookies[0].contains("SameSite")
     );
     let [session, proof] = [0, 1].map(|index| cookies[index].split(';').next().unwrap());
-    let (cookie, proof) = (
-        format!("Cookie: {session}; csrftoken=planted"),
-        proof.replace("csrftoken=", "X-CSRFToken: "),
-    );
+    let cookie = format!("Cookie: {session}; csrftoken=planted");
+    let proof = proof.replace("csrftoken=", "X-CSRFToken: ");
     let launch = |headers: &[&str]| {
         http(
             &server.address,

@@ -139,7 +139,8 @@ fn lists_events_and_stdout() {
 
     let text = server.stdout(2);
     assert!(text.len() > 1 << 20 && text.matches(&"x".repeat(2000)).count() == 600);
-    let (mut line, mut printed) = (0, String::new());
+    let mut line = 0;
+    let mut printed = String::new();
     for event in server.get("jobs/2/job_events/?order_by=start_line&no_truncate=True")["results"]
         .as_array()
         .unwrap()

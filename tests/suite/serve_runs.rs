@@ -92,7 +92,8 @@ fn after_kill_9_no_run_is_lost_or_repeated_and_an_interrupted_one_says_so() {
     let finished = server.ended(server.launch("one", ""), "successful");
     server.ended(server.launch("one", ""), "successful");
     std::fs::remove_file(server.path("go")).unwrap();
-    let (interrupted, queued) = (server.launch("one", ""), server.launch("one", ""));
+    let interrupted = server.launch("one", "");
+    let queued = server.launch("one", "");
     starts(&server, 3);
     assert!(
         server
@@ -162,7 +163,8 @@ fn killed_at_any_moment_it_starts_no_run_twice() {
     until("all have ended", || {
         column(&server, "status__in=pending,running", "id").is_empty().then_some(())
     });
-    let (starts, statuses) = (server.read("starts"), column(&server, "", "status"));
+    let starts = server.read("starts");
+    let statuses = column(&server, "", "status");
     assert_eq!(statuses.len(), 24);
     for (status, id) in statuses.iter().zip(1..) {
         let count = starts.lines().filter(|line| *line == id.to_string()).count();

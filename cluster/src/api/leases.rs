@@ -21,7 +21,8 @@ impl Api {
 
     /// Creates `lease`, or replaces the version that it names. False if someone else came first.
     pub async fn write_lock(&self, _: Permit, lease: &Lease) -> Result<bool> {
-        let (leases, params) = (self.leases(), PostParams::default());
+        let leases = self.leases();
+        let params = PostParams::default();
         let attempt = || async {
             let written = match lease.metadata.resource_version {
                 Some(_) => unless_status(404, leases.replace(LOCK, &params, lease).await),

@@ -42,7 +42,8 @@ impl Api {
     }
 
     pub async fn list(&self, list: List) -> Result<BTreeMap<String, String>> {
-        let (maps, name) = (self.config_maps(), list.name());
+        let maps = self.config_maps();
+        let name = list.name();
         let Some(map) =
             call(&format!("read the ConfigMap kube-system/{name}"), || maps.get_opt(name)).await?
         else {
@@ -63,14 +64,16 @@ impl Api {
         key: &str,
         value: Option<&str>,
     ) -> Result<Option<ConfigMap>> {
-        let (maps, params) = (self.config_maps(), PatchParams::default());
+        let maps = self.config_maps();
+        let params = PatchParams::default();
         let patch = Patch::Merge(json!({ "data": { key: value } }));
         let attempt = || async { unless_status(404, maps.patch(name, &params, &patch).await) };
         call(&format!("write the ConfigMap kube-system/{name}"), attempt).await
     }
 
     pub async fn note(&self, _: Permit, list: List, node: &str, value: &str) -> Result<()> {
-        let (maps, params) = (self.config_maps(), PostParams::default());
+        let maps = self.config_maps();
+        let params = PostParams::default();
         let annotations = Some([(FORMAT.0.into(), FORMAT.1.into())].into());
         let first = ConfigMap {
             metadata: ObjectMeta {
@@ -98,8 +101,8 @@ impl Api {
         if let Some(map) = self.set_entry(list.name(), node, None).await?.filter(is_empty) {
             let unchanged =
                 Preconditions { resource_version: map.metadata.resource_version, uid: None };
-            let (maps, params) =
-                (self.config_maps(), DeleteParams::default().preconditions(unchanged));
+            let maps = self.config_maps();
+            let params = DeleteParams::default().preconditions(unchanged);
             let delete = || async {
                 unless_status(409, unless_status(404, maps.delete(list.name(), &params).await))
             };

@@ -117,7 +117,8 @@ impl Api {
     }
 
     pub async fn nodes(&self) -> Result<BTreeMap<String, Node>> {
-        let (api, mut nodes) = (self.node_api(), BTreeMap::new());
+        let api = self.node_api();
+        let mut nodes = BTreeMap::new();
         let mut page = ListParams::default().limit(250);
         loop {
             let list = call("list the Nodes", || api.list(&page)).await?;
@@ -149,10 +150,8 @@ impl Api {
 
     /// Every Node's.
     pub async fn heartbeats(&self) -> Result<BTreeMap<String, Timestamp>> {
-        let (leases, params) = (
-            kube::Api::<Lease>::namespaced(self.client.clone(), "kube-node-lease"),
-            ListParams::default(),
-        );
+        let leases = kube::Api::<Lease>::namespaced(self.client.clone(), "kube-node-lease");
+        let params = ListParams::default();
         let all = call("list the Nodes' Leases", || leases.list(&params)).await?;
         let last = |lease: Lease| {
             // The server's own record of the write, since a kubelet's clock may be slow.
@@ -172,14 +171,13 @@ impl Api {
 
     /// Writes, in one step, what `edit` changes of the labels, annotations, taints and cordon.
     pub async fn edit_node(&self, _: Permit, name: &str, edit: impl Fn(&mut Node)) -> Result<()> {
-        let (api, params) = (self.node_api(), PatchParams::default());
+        let api = self.node_api();
+        let params = PatchParams::default();
         for _ in 0..10 {
             let whole =
                 self.whole_node(name).await?.with_context(|| format!("the Node {name} is gone"))?;
-            let (version, had) = (
-                whole.metadata.resource_version.clone(),
-                whole.spec.as_ref().and_then(|spec| spec.taints.clone()).unwrap_or_default(),
-            );
+            let version = whole.metadata.resource_version.clone();
+            let had = whole.spec.as_ref().and_then(|spec| spec.taints.clone()).unwrap_or_default();
             let before = Node::from(whole);
             let mut after = before.clone();
             edit(&mut after);
@@ -210,7 +208,8 @@ impl Api {
     }
 
     pub async fn delete_node(&self, _: Permit, name: &str) -> Result<()> {
-        let (api, params) = (self.node_api(), DeleteParams::default());
+        let api = self.node_api();
+        let params = DeleteParams::default();
         call(&format!("delete the Node {name}"), || async {
             unless_status(404, api.delete(name, &params).await)
         })

@@ -121,7 +121,8 @@ impl Api {
 
     /// Changes a Node in the name of its own kubelet.
     pub async fn merge_as_node(&self, _: Permit, node: &str, patch: &Value) -> Result<()> {
-        let (path, user) = (format!("/api/v1/nodes/{node}"), format!("system:node:{node}"));
+        let path = format!("/api/v1/nodes/{node}");
+        let user = format!("system:node:{node}");
         let headers = &[
             ("content-type", "application/merge-patch+json"),
             ("impersonate-user", user.as_str()),

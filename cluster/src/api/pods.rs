@@ -210,10 +210,8 @@ impl Api {
     }
 
     pub async fn delete_pod(&self, _: Permit, pod: &Pod) -> Result<()> {
-        let (pods, params) = (
-            kube::Api::<core::Pod>::namespaced(self.client.clone(), &pod.namespace),
-            pod.this_one(),
-        );
+        let pods = kube::Api::<core::Pod>::namespaced(self.client.clone(), &pod.namespace);
+        let params = pod.this_one();
         let attempt = || async {
             unless_status(409, unless_status(404, pods.delete(&pod.name, &params).await))
         };
@@ -221,8 +219,8 @@ impl Api {
     }
 
     pub async fn attached_volumes(&self, node: &str) -> Result<Vec<String>> {
-        let (attachments, params) =
-            (kube::Api::<VolumeAttachment>::all(self.client.clone()), ListParams::default());
+        let attachments = kube::Api::<VolumeAttachment>::all(self.client.clone());
+        let params = ListParams::default();
         let own = call("list the VolumeAttachments", || attachments.list(&params))
             .await?
             .into_iter()

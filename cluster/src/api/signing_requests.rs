@@ -120,8 +120,8 @@ impl Api {
     /// Sends back the very version that was examined, so a request swapped meanwhile is not
     /// approved.
     pub async fn approve(&self, _: Permit, request: &SigningRequest) -> Result<()> {
-        let (api, name) =
-            (kube::Api::<CertificateSigningRequest>::all(self.client.clone()), request.name());
+        let api = kube::Api::<CertificateSigningRequest>::all(self.client.clone());
+        let name = request.name();
         let mut approved = request.0.clone();
         approved.status.get_or_insert_default().conditions =
             Some(vec![CertificateSigningRequestCondition {

@@ -121,7 +121,8 @@ impl Api {
             string_data: Some(entries.map(|(key, value)| (key.to_owned(), value)).collect()),
             ..Secret::default()
         };
-        let (secrets, params) = (self.secrets(), PostParams::default());
+        let secrets = self.secrets();
+        let params = PostParams::default();
         call("make a join token", || async {
             unless_status(409, secrets.create(&params, &object).await)
         })
@@ -130,7 +131,8 @@ impl Api {
     }
 
     async fn delete_token(&self, _: Permit, name: &str) -> Result<()> {
-        let (secrets, params) = (self.secrets(), DeleteParams::default());
+        let secrets = self.secrets();
+        let params = DeleteParams::default();
         let attempt = || async { unless_status(404, secrets.delete(name, &params).await) };
         call(&format!("delete the Secret kube-system/{name}"), attempt).await?;
         Ok(())

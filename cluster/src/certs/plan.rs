@@ -44,7 +44,8 @@ pub fn due<'a>(
     options: &RenewOptions,
     now: i64,
 ) -> (Vec<Due<'a>>, Vec<anyhow::Error>) {
-    let (mut all, mut faults) = (Vec::new(), Vec::new());
+    let mut all = Vec::new();
+    let mut faults = Vec::new();
     for held in &own.certificates {
         let is_ending = held.certificate.not_after - now < options.within.as_secs() as i64;
         if held.certificate.is_authority() {
@@ -74,7 +75,8 @@ fn signer_of<'a>(
     now: i64,
     must_gain: bool,
 ) -> Result<&'a Authority> {
-    let (name, old) = (&own.host.name, &held.certificate);
+    let name = &own.host.name;
+    let old = &held.certificate;
     let signers =
         authorities.iter().copied().filter(|authority| old.is_issued_by(&authority.certificate));
     let authority = signers

@@ -18,9 +18,11 @@ pub async fn plan(
     wishes: &Wishes,
     references: &References,
 ) -> Result<(Script, Version)> {
-    let (Wishes { vars, settings, .. }, host, kubernetes) =
-        (wishes, &example.host, site.cluster.version);
-    let (fetching, depot) = (Fetching::read(vars, &settings.proxy)?, Depot::default());
+    let Wishes { vars, settings, .. } = wishes;
+    let host = &example.host;
+    let kubernetes = site.cluster.version;
+    let fetching = Fetching::read(vars, &settings.proxy)?;
+    let depot = Depot::default();
     let installed = Installed::read(&host.target, &settings.bin_dir, false).await?;
     let wish = Wish {
         host,
@@ -31,7 +33,8 @@ pub async fn plan(
         fetching: &fetching,
         depot: &depot,
     };
-    let (mut words, mut containerd) = (Vec::new(), None);
+    let mut words = Vec::new();
+    let mut containerd = None;
     for program in Program::needed(&site.cluster, vars)?
         .into_iter()
         .filter(|program| !program.is_tool(kubernetes))

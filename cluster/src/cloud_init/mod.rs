@@ -62,8 +62,8 @@ impl Errand<'_> {
             .await?;
         }
         advise(self.run, permit.map(|_| &token), expires, user_data.len());
-        let (token_id, expires) =
-            (permit.map(|_| token.id.clone()), expires.map(|time| time.to_string()));
+        let token_id = permit.map(|_| token.id.clone());
+        let expires = expires.map(|time| time.to_string());
         self.run.emit(Kind::UserDataMade { user_data, token_id, expires });
         Ok(())
     }

@@ -72,8 +72,8 @@ impl Credential {
             Self::Serving => (std::slice::from_ref(&own.node), &own.addresses[..]),
             _ => (&[][..], &[][..]),
         };
-        let (common_name, script) =
-            (self.common_name(&own.node), |body| Script::new(body).var("FILE", self.path()));
+        let common_name = self.common_name(&own.node);
+        let script = |body| Script::new(body).var("FILE", self.path());
         let listed = names
             .iter()
             .map(|name| format!("DNS:{name}"))

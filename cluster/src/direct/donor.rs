@@ -47,8 +47,8 @@ impl Donor {
             .and_then(|url| url.trim_matches(['"', '\'']).parse::<Url>().ok());
         let address = |line: &str| {
             let mut words = line.split('#').next()?.split_whitespace();
-            let (address, name) =
-                (words.next()?.parse::<IpAddr>().ok()?, server.as_ref()?.host_str()?);
+            let address = words.next()?.parse::<IpAddr>().ok()?;
+            let name = server.as_ref()?.host_str()?;
             (words.any(|word| word == name) && !address.is_loopback()).then_some(address)
         };
         Ok(Self {

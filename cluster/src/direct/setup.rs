@@ -275,8 +275,8 @@ impl Setup {
     /// Issues its credentials and starts its kubelet.
     pub async fn start(&self, api: &Api, permit: Permit, worker: &Worker) -> Result<()> {
         const BEGIN: &str = r#"echo 1 >"$JOINING" && systemctl stop kubelet && rm -f "$KUBECONFIG" /var/lib/kubelet/pki/kubelet*"#;
-        let (target, script) =
-            (&worker.host.target, |body| Script::new(body).var("KUBECONFIG", KUBECONFIG));
+        let target = &worker.host.target;
+        let script = |body| Script::new(body).var("KUBECONFIG", KUBECONFIG);
         target.write(permit, script(BEGIN).var("JOINING", Membership::JOINING)).await?;
         for credential in self.credentials() {
             credential.issue(api, permit, target, &self.identity).await?;

@@ -23,7 +23,8 @@ impl Survey {
         wishes: &Wishes,
         round_trip: Option<Duration>,
     ) -> Result<()> {
-        let (host, vars) = (&worker.host, &wishes.vars);
+        let host = &worker.host;
+        let vars = &wishes.vars;
         ensure!(
             !wishes.settings.external_cloud_provider,
             "{} would leave its Node tainted for good, since no cloud controller knows it",

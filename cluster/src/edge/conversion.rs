@@ -49,7 +49,8 @@ pub async fn version(cluster: &Cluster, worker: &Worker) -> Result<Version> {
 
 async fn missing_pool(cluster: &Cluster, role: &Role) -> Result<Option<(String, Value)>> {
     let Some(name) = &role.pool else { return Ok(None) };
-    let (api, kind) = (&cluster.api, if role.is_edge { "Edge" } else { "Cloud" });
+    let api = &cluster.api;
+    let kind = if role.is_edge { "Edge" } else { "Cloud" };
     // The group's preferred version may be one that NodePools do not have.
     let group = api.object("/apis/apps.openyurt.io").await?.unwrap_or_default();
     for version in
@@ -83,7 +84,9 @@ impl Conversion {
         installed: &Installed,
         server: &Url,
     ) -> Result<Self> {
-        let (cluster, worker, role) = (&on.site.cluster, on.worker, Role::read(&wishes.vars)?);
+        let cluster = &on.site.cluster;
+        let worker = on.worker;
+        let role = Role::read(&wishes.vars)?;
         let node = worker.node(on.site);
         let own = [Program::Kubelet, Program::Kubeadm]
             .into_iter()
@@ -140,7 +143,8 @@ impl Conversion {
     }
 
     pub async fn carry_out(&self, on: &Converter<'_>) -> Result<(), Stopped> {
-        let (host, api) = (&on.worker.host, &on.site.cluster.api);
+        let host = &on.worker.host;
+        let api = &on.site.cluster.api;
         if let Some((path, pool)) = &self.pool {
             let summary = format!(
                 "make the NodePool {}, of the type {}",

@@ -66,8 +66,8 @@ impl Hub {
         let vars = wishes
             .vars
             .with_overrides(map_of([("muster_yurthub_version", version.to_string().into())]));
-        let (fetching, nobody) =
-            (Fetching::read(&vars, &wishes.settings.proxy)?, References::default());
+        let fetching = Fetching::read(&vars, &wishes.settings.proxy)?;
+        let nobody = References::default();
         let can_lend = on
             .references
             .lender
@@ -88,7 +88,8 @@ impl Hub {
 
     /// It ends with the hub healthy and ready.
     pub async fn start(&self, on: &Converter<'_>) -> Result<(), Stopped> {
-        let (host, cluster) = (&on.worker.host, &on.site.cluster);
+        let host = &on.worker.host;
+        let cluster = &on.site.cluster;
         if let Self::Service { download: Some((source, fetching)), bin_dir, .. } = self {
             let work = async |permit| {
                 on.step(permit, "note_installed").await?;
@@ -179,7 +180,8 @@ async fn start_service(on: &Converter<'_>, command: &str) -> Result<Changes> {
 
 /// The hub gets a certificate of its own, with a token that lasts no longer than that takes.
 async fn start_pod(on: &Converter<'_>, manifest: &str, server: &Url) -> Result<Changes> {
-    let (target, cluster) = (&on.worker.host.target, &on.site.cluster);
+    let target = &on.worker.host.target;
+    let cluster = &on.site.cluster;
     let pod = File::new("/etc/kubernetes/manifests/yurthub.yaml", manifest);
     let Some(permit): Option<Permit> = on.site.run.gate().pass() else {
         return target.converge(&pod).await;

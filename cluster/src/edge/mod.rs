@@ -112,7 +112,9 @@ async fn examine(site: &Site<'_>, host: &Host) -> Result<Worker> {
 }
 
 async fn unmark(on: &Converter<'_>) -> Result<(), Stopped> {
-    let (api, host, name) = (&on.site.cluster.api, &on.worker.host, &on.worker.name);
+    let api = &on.site.cluster.api;
+    let host = &on.worker.host;
+    let name = &on.worker.name;
     let Some(node) = on.worker.node(on.site) else { return Ok(()) };
     let labels = [IS_EDGE, POOL, DESIRED_POOL]
         .into_iter()
@@ -149,7 +151,8 @@ pub async fn differences(site: &Site<'_>, worker: &Worker) -> Result<Option<Stri
     if worker.vars.filled("muster_node_type")?.is_none() {
         return Ok(None);
     }
-    let (role, node) = (Role::read(&worker.vars)?, worker.node(site));
+    let role = Role::read(&worker.vars)?;
+    let node = worker.node(site);
     let mut keys = Vec::from_iter(role.labels(node).into_keys());
     keys.extend(
         role.annotations(conversion::version(&site.cluster, worker).await?, node)?.into_keys(),

@@ -40,7 +40,8 @@ pub struct Issuance {
 impl ClientCertificate {
     /// `None` for a worker that `muster_etcd_client_certs` does not select.
     pub fn wanted(site: &Site<'_>, worker: &Worker) -> Result<Option<Self>> {
-        let (vars, is_kubespray) = (&worker.vars, site.cluster.is_kubespray());
+        let vars = &worker.vars;
+        let is_kubespray = site.cluster.is_kubespray();
         let choice: String = vars.required("muster_etcd_client_certs")?;
         // There kubespray gives a worker a pair under the API server's own file names.
         let is_stacked = is_kubespray
@@ -55,10 +56,11 @@ impl ClientCertificate {
         if !selected {
             return Ok(None);
         }
-        let (host, folder) = (vars.name(), vars.absolute_path("etcd_cert_dir")?);
+        let host = vars.name();
+        let folder = vars.absolute_path("etcd_cert_dir")?;
         ensure!(!host.contains('/'), "the host's name cannot be part of a file name");
-        let (key_bits, days) =
-            (vars.required("certificates_key_size")?, vars.required("certificates_duration")?);
+        let key_bits = vars.required("certificates_key_size")?;
+        let days = vars.required("certificates_duration")?;
         ensure!(
             (2048..=8192).contains(&key_bits),
             "{} must be from 2048 to 8192",

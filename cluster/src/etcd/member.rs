@@ -40,7 +40,8 @@ impl Etcd {
     pub(super) async fn among(site: &Site<'_>, hosts: &[Host]) -> Result<Self> {
         let Site { fleet, cluster, control_plane, .. } = site;
         let started = Instant::now();
-        let (mut healthy, mut faults) = (Vec::new(), Vec::new());
+        let mut healthy = Vec::new();
+        let mut faults = Vec::new();
         for (host, answer) in canvass(hosts, examine, |member| member.signer.is_some(), GRACE).await
         {
             match answer {

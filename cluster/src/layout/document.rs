@@ -65,7 +65,9 @@ impl Document {
     pub fn differences(&self, present: &Self) -> Vec<String> {
         let extra = present.0.keys().filter(|path| !self.0.contains_key(*path));
         let difference = |path: &Path| {
-            let (found, wanted, name) = (present.0.get(path), self.0.get(path), path.join("."));
+            let found = present.0.get(path);
+            let wanted = self.0.get(path);
+            let name = path.join(".");
             let show = |value: Option<&Value>| value.map_or("absent".into(), Value::to_string);
             (!same(found, wanted)).then(|| match is_secret(path) {
                 true => format!("{name} differs"),

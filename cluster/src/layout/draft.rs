@@ -109,7 +109,8 @@ impl Draft {
         let paths: IndexSet<_> =
             [&self.values].into_iter().chain(others).flat_map(|one| one.0.keys()).collect();
         let choose = |path: &Path| {
-            let (drafted, held) = (self.values.0.get(path), own.map(|own| own.0.get(path)));
+            let drafted = self.values.0.get(path);
+            let held = own.map(|own| own.0.get(path));
             match self.say(path) {
                 Say::Inventory => drafted,
                 Say::Host => held.unwrap_or(drafted),

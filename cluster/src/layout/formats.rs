@@ -82,7 +82,8 @@ impl Format {
         present: Option<&str>,
     ) -> Result<Option<File<'static>>> {
         let text = self.write(wanted)?;
-        let (wanted, present) = (self.read(&text), present.and_then(|text| self.read(text)));
+        let wanted = self.read(&text);
+        let present = present.and_then(|text| self.read(text));
         let secret = wanted.iter().chain(&present).any(Document::has_secret);
         let file = File::new(path, text).secret(secret);
         Ok(match wanted.zip(present).map(|(wanted, present)| wanted.differences(&present)) {
@@ -122,7 +123,8 @@ fn push(list: &mut Value, item: &str) {
 }
 
 fn read_unit(text: &str) -> Value {
-    let (mut unit, mut section) = (json!({}), String::new());
+    let mut unit = json!({});
+    let mut section = String::new();
     for line in logical_lines(text) {
         match line.split_once('=').map(|(key, value)| (key.trim(), value.trim())) {
             None if line.starts_with('[') => section = line.trim_matches(['[', ']']).to_owned(),

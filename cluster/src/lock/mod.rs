@@ -77,7 +77,8 @@ impl Lock {
 
     /// Makes the Lease ours as of now, unless it has changed since it was `found`.
     async fn write(&self, found: Option<Lease>) -> Result<bool> {
-        let (asked, now) = (Instant::now(), MicroTime(self.now()));
+        let asked = Instant::now();
+        let now = MicroTime(self.now());
         let since = found.as_ref().filter(|lease| self.is_ours(lease));
         let since = since.and_then(|lease| lease.spec.as_ref()?.acquire_time.clone());
         let process = holder::fingerprint().map(|process| (PROCESS.to_owned(), process));
@@ -122,7 +123,8 @@ impl Lock {
 
     /// Returns whether it had to wait.
     pub async fn acquire(&self, run: &Run, limit: Duration) -> Result<bool> {
-        let (started, mut announced) = (Instant::now(), None);
+        let started = Instant::now();
+        let mut announced = None;
         while let Some(lease) = self.try_acquire().await? {
             let holder = holder_of(&lease).unwrap_or("someone").to_owned();
             if started.elapsed() >= limit {

@@ -41,7 +41,8 @@ impl HostLocks {
     /// `hosts` are those within reach. They go in the order of their addresses, so that two runs cannot each hold a part.
     pub async fn acquire(&self, run: &Run, mut hosts: Vec<Host>, limit: Duration) -> Result<()> {
         hosts.sort_by_key(|host| host.connection.settings().place());
-        let (started, mut announced) = (Instant::now(), false);
+        let started = Instant::now();
+        let mut announced = false;
         for host in hosts {
             self.held.borrow_mut().push(host.clone());
             while let Some(holder) = self.ask(&host, true).await? {

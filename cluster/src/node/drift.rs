@@ -110,7 +110,8 @@ impl Drift {
             else {
                 continue;
             };
-            let (name, place) = (program.name(), worker.vars.place(&variable));
+            let name = program.name();
+            let place = worker.vars.place(&variable);
             if program.is_kubernetes() && stated.minor() != running.minor() {
                 self.beyond_repair.push(format!(
                     "its kubelet is {running} and {place} is {stated}; that upgrade needs a drain, \

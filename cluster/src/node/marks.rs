@@ -46,13 +46,12 @@ pub struct Marks {
 
 impl Marks {
     pub fn lacking(vars: &HostVars, node: Option<&Node>) -> Result<Self> {
-        let (mut labels, mut taints) = (settings::read_labels(vars)?, settings::read_taints(vars)?);
+        let mut labels = settings::read_labels(vars)?;
+        let mut taints = settings::read_taints(vars)?;
         let blank = Node::default();
         let node = node.unwrap_or(&blank);
-        let (had, isolation) = (
-            node.record::<Given>(Given::KEY)?.unwrap_or_default(),
-            node.record::<Isolation>(Isolation::KEY)?,
-        );
+        let had = node.record::<Given>(Given::KEY)?.unwrap_or_default();
+        let isolation = node.record::<Isolation>(Isolation::KEY)?;
         let wanted = Given {
             labels: labels.keys().cloned().collect(),
             taints: taints.iter().map(Taint::slot).collect(),

@@ -45,13 +45,15 @@ pub struct Worker {
 impl Worker {
     /// Takes one round trip, unless the host's files refer to others.
     pub async fn examine(site: &Site<'_>, host: &Host) -> Result<Self> {
-        let (cluster, vars) = (&site.cluster, site.vars(&host.name)?);
+        let cluster = &site.cluster;
+        let vars = site.vars(&host.name)?;
         let probes =
             vec![Facts::probe(), Membership::probe(), Installation::probe(&vars, cluster)?];
         let [facts, membership, installation] = (host.target.read_each(probes).await?)
             .try_into()
             .map_err(|_| anyhow!("the reply is garbled"))?;
-        let (facts, mut membership) = (Facts::parse(&facts), Membership::parse(&membership));
+        let facts = Facts::parse(&facts);
+        let mut membership = Membership::parse(&membership);
         let mut installation = Installation::parse(installation);
         let is_moving = share_an_authority(&membership.authorities, site.moves_from);
         if is_moving {
@@ -88,7 +90,8 @@ impl Worker {
     /// A blank machine of this one's kind, with stand-ins for its name and addresses.
     pub fn unseen_twin(&self, site: &Site<'_>) -> Result<Self> {
         let Unseen { name, address, address6 } = UNSEEN;
-        let (default_address, default_address6) = (Some(address.into()), Some(address6.into()));
+        let default_address = Some(address.into());
+        let default_address6 = Some(address6.into());
         let facts = Facts {
             hostname: name.into(),
             machine_id: None,

@@ -60,7 +60,8 @@ pub struct Census<'a> {
 
 impl<'a> Census<'a> {
     pub async fn take(site: &Site<'_>, file: &'a Pools) -> Result<Self> {
-        let (cluster, mut listings) = (&site.cluster, Vec::new());
+        let cluster = &site.cluster;
+        let mut listings = Vec::new();
         for pool in &file.pools {
             listings.push((pool, pool.list().await?));
         }

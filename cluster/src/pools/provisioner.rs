@@ -71,8 +71,9 @@ impl Pool {
     /// a process group of its own, and files in place of pipes.
     async fn call(&self, action: &str, name: Option<&str>) -> Result<Vec<u8>> {
         let work = async {
-            let (mut input, output, errors) =
-                (tempfile::tempfile()?, tempfile::tempfile()?, tempfile::tempfile()?);
+            let mut input = tempfile::tempfile()?;
+            let output = tempfile::tempfile()?;
+            let errors = tempfile::tempfile()?;
             writeln!(
                 input,
                 "{}",

@@ -116,7 +116,8 @@ impl Steps<'_> {
     }
 
     async fn create(&self, host: &Host, since: Option<i64>) -> Option<Newcomer> {
-        let (cluster, mut machine) = (&self.site.cluster, None);
+        let cluster = &self.site.cluster;
+        let mut machine = None;
         let work = async |permit: Permit| {
             let order = Order {
                 pool: self.pool.name.clone(),

@@ -192,7 +192,8 @@ async fn get(client: &reqwest::Client, url: &str) -> Result<reqwest::Response> {
 
 async fn fetch_text(url: &str, fetching: &Fetching) -> Result<String> {
     let fetch = async {
-        let (mut response, mut text) = (get(&fetching.client(true)?, url).await?, Vec::new());
+        let mut response = get(&fetching.client(true)?, url).await?;
+        let mut text = Vec::new();
         while let Some(chunk) = response.chunk().await? {
             text.extend(chunk);
             ensure!(text.len() < 1 << 20, "it is too long for a list of checksums");
@@ -218,7 +219,8 @@ async fn fetch_file(
         tokio::fs::copy(local, file.path()).await?;
     } else {
         let mut response = get(&fetching.client(false)?, url).await?;
-        let (total, mut bytes) = (response.content_length(), 0);
+        let total = response.content_length();
+        let mut bytes = 0;
         while let Some(chunk) = response.chunk().await.context("the download was cut short")? {
             file.write_all(&chunk).with_context(unwritable)?;
             bytes += chunk.len() as u64;

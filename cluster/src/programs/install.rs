@@ -145,7 +145,8 @@ impl Job<'_> {
     }
 
     async fn download(&self, source: &Source, download: &Download) -> Result<Vec<String>> {
-        let (name, fetching) = (source.program.name(), self.fetching);
+        let name = source.program.name();
+        let fetching = self.fetching;
         let progress = self.host.progress_of(name);
         let Some(folder) = &fetching.cache else {
             // `fetch_on_host` has staged it.
@@ -233,7 +234,8 @@ impl Job<'_> {
     ) -> Result<Vec<String>> {
         let whole = self.stage.checksum(program.name(), "sha256").await?;
         let files = self.open(program).await?;
-        let (mut same, mut different) = (Vec::new(), None);
+        let mut same = Vec::new();
+        let mut different = None;
         for file in &files {
             let Some(expected) = digests.get(file_name(file)) else { continue };
             let found = if program.is_archive() {

@@ -44,7 +44,8 @@ pub struct Loan {
 
 impl Loan {
     pub async fn plan(program: Program, lender: &Reference, wish: &Wish<'_>) -> Result<Self> {
-        let (name, from) = (program.main_file(), &lender.host.name);
+        let name = program.main_file();
+        let from = &lender.host.name;
         let main = lender
             .installed
             .path(program)
@@ -95,8 +96,8 @@ async fn second_opinion(
     lender: &Reference,
     wish: &Wish<'_>,
 ) -> Result<Option<(Checksum, String)>> {
-    let (version, architecture) =
-        (lender.installed.version(program), lender.installed.architecture());
+    let version = lender.installed.version(program);
+    let architecture = lender.installed.architecture();
     let Some(version) = version.filter(|_| !program.is_archive()) else { return Ok(None) };
     if let Some(stated) = stated_checksum(program, version, &architecture, wish.vars)? {
         return Ok(Some(stated));

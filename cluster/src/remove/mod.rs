@@ -103,7 +103,8 @@ async fn roll_out(
 
 impl<'a> Leaver<'a> {
     async fn examine(site: &'a Site<'a>, host: &Host, options: DrainOptions) -> Result<Self> {
-        let (fleet, cluster) = (site.fleet, &site.cluster);
+        let fleet = site.fleet;
+        let cluster = &site.cluster;
         ensure!(
             !fleet.etcd.contains(&host.name),
             "it is in the group etcd; run `muster etcd remove {}` and take it out of that group first",

@@ -77,7 +77,8 @@ async fn approve_pending(
     signer: Signer,
     user: &str,
 ) -> Result<Vec<String>> {
-    let (api, mut refusals) = (&scale.site.cluster.api, Vec::new());
+    let api = &scale.site.cluster.api;
+    let mut refusals = Vec::new();
     for pending in
         api.signing_requests(signer, user).await?.iter().filter(|request| request.is_pending())
     {
@@ -133,8 +134,9 @@ pub async fn approve_serving_certificate(
         return Ok(());
     }
     let work = async |permit| {
-        let (own, user, started) =
-            (Own::of(worker), format!("system:node:{}", worker.name), Instant::now());
+        let own = Own::of(worker);
+        let user = format!("system:node:{}", worker.name);
+        let started = Instant::now();
         while !is_served(worker).await? {
             let refusals =
                 approve_pending(scale, permit, &own, Signer::KubeletServing, &user).await?;

@@ -28,7 +28,8 @@ async fn poll(
     ask: impl AsyncFn() -> Result<Result<(), String>>,
 ) -> Result<()> {
     const QUIET: Duration = Duration::from_secs(3);
-    let (started, mut announced) = (Instant::now(), false);
+    let started = Instant::now();
+    let mut announced = false;
     while let Err(condition) = ask().await? {
         ensure!(started.elapsed() <= limit, "waited {} s for {reason}{condition}", limit.as_secs());
         if started.elapsed() > QUIET && !std::mem::replace(&mut announced, true) {
@@ -72,7 +73,8 @@ pub async fn mark_node(
         return Ok(());
     }
     let work = async |permit| {
-        let (api, limit) = (&scale.site.cluster.api, scale.options.ready_timeout);
+        let api = &scale.site.cluster.api;
+        let limit = scale.options.ready_timeout;
         let registered =
             await_node(api, worker, limit, "the Node to register", |node| node.is_some());
         with_kubelet_log(&worker.host, registered.await).await?;

@@ -34,7 +34,8 @@ pub struct Fitness {
 
 impl Fitness {
     pub async fn read(worker: &Worker, design: &Design, cluster: &Cluster) -> Result<Self> {
-        let (target, settings) = (&worker.host.target, &design.wishes.settings);
+        let target = &worker.host.target;
+        let settings = &design.wishes.settings;
         let before = cluster.now();
         let clock = target.read(Script::new("field now; date +%s")).await?;
         let clock: i64 = clock.number("now").context("the host cannot tell the time")?;
@@ -110,7 +111,8 @@ impl Fitness {
         let goes = |name: &str| {
             name.ends_with("90-muster-yurthub.conf") || worker.is_moving && RESET.contains(&name)
         };
-        let (whole, mut stays) = (self.found.text("kubelet-unit"), true);
+        let whole = self.found.text("kubelet-unit");
+        let mut stays = true;
         let kept = whole.lines().filter(|line| {
             if let Some(path) = line.strip_prefix("# /") {
                 stays = !path.strip_prefix("etc/systemd/system/").is_some_and(goes);
@@ -182,7 +184,8 @@ impl Fitness {
     }
 
     fn skew_fault(&self, program: Program, kubernetes: Version) -> Option<String> {
-        let (path, version) = (self.installed.path(program)?, self.installed.version(program)?);
+        let path = self.installed.path(program)?;
+        let version = self.installed.version(program)?;
         let reason = program.misfit(version, kubernetes)?;
         Some(format!(
             "version skew: {path} is {version} and the cluster runs Kubernetes {kubernetes}; {reason}. \
@@ -247,7 +250,8 @@ fn cgroup_mismatch(cri: Cri, wants_systemd: bool) -> Option<String> {
 }
 
 fn system_faults(worker: &Worker, settings: &NodeSettings) -> Vec<String> {
-    let (facts, mut faults) = (&worker.facts, Vec::new());
+    let facts = &worker.facts;
+    let mut faults = Vec::new();
     if !facts.systemd {
         faults.push("it does not run systemd".into());
     }
@@ -265,7 +269,8 @@ fn system_faults(worker: &Worker, settings: &NodeSettings) -> Vec<String> {
         ));
     }
     if facts.memory_mb < settings.minimal_memory_mb {
-        let (has, needs) = (facts.memory_mb, settings.minimal_memory_mb);
+        let has = facts.memory_mb;
+        let needs = settings.minimal_memory_mb;
         faults.push(format!(
             "it has {has} MB of memory, and needs {needs} MB (minimal_node_memory_mb)"
         ));

@@ -42,7 +42,8 @@ pub async fn join_cluster(scale: &Scale<'_>, worker: &Worker, join: &Join) -> Re
     );
     summaries.extend(join.direct.iter().flat_map(|setup| setup.summaries.clone()));
     let work = async |permit| {
-        let (api, name) = (&scale.site.cluster.api, &worker.name);
+        let api = &scale.site.cluster.api;
+        let name = &worker.name;
         api.note(permit, List::Joining, name, "").await?;
         if let Some(node) = scale.site.removed_as(&worker.host.name) {
             api.forget(permit, List::Removed, node).await?;
@@ -118,8 +119,9 @@ async fn run_kubeadm(
     join: &Join,
     token: &Token,
 ) -> Result<()> {
-    let (target, settings, token) =
-        (&worker.host.target, &join.design.wishes.settings, token.text.expose_secret());
+    let target = &worker.host.target;
+    let settings = &join.design.wishes.settings;
+    let token = token.text.expose_secret();
     let pause_image = &join.design.wishes.containerd.sandbox_image;
     let first_images = [pause_image].into_iter().chain(&join.blueprint.proxy_image);
     let script = Script::new(include_str!("join.sh"))

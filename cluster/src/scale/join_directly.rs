@@ -19,12 +19,11 @@ pub async fn register(
     join: &Join,
     setup: &Setup,
 ) -> Result<()> {
-    let (api, limit) = (&scale.site.cluster.api, join.design.wishes.settings.join_timeout);
+    let api = &scale.site.cluster.api;
+    let limit = join.design.wishes.settings.join_timeout;
     setup.start(api, permit, worker).await?;
-    let (started, probe) = (
-        Instant::now(),
-        Script::new("field restarts; systemctl show --value -p NRestarts kubelet"),
-    );
+    let started = Instant::now();
+    let probe = Script::new("field restarts; systemctl show --value -p NRestarts kubelet");
     let registered = async {
         while api.node(&worker.name).await?.is_none() {
             let restarts = worker.host.target.read(probe.clone()).await?.number::<u32>("restarts");
@@ -44,7 +43,8 @@ pub async fn register(
 /// What kubeadm's clusters grant every node, and kops's controller every node that it knows.
 pub async fn admit(scale: &Scale<'_>, worker: &Worker) -> Result<(), Stopped> {
     const ROLE: &str = "node-role.kubernetes.io/node";
-    let (api, name) = (&scale.site.cluster.api, &worker.name);
+    let api = &scale.site.cluster.api;
+    let name = &worker.name;
     let binding = format!("muster:renewal:{name}");
     let has_role = scale.site.cluster.nodes.values().any(|node| node.labels.contains_key(ROLE));
     let mut summaries =
@@ -57,10 +57,8 @@ pub async fn admit(scale: &Scale<'_>, worker: &Worker) -> Result<(), Stopped> {
             .context("its Node is gone; a cloud controller may have deleted it")?;
         // So that it goes with the Node.
         let owner = json!({ "apiVersion": "v1", "kind": "Node", "name": name, "uid": node["metadata"]["uid"] });
-        let (group, role) = (
-            "rbac.authorization.k8s.io",
-            "system:certificates.k8s.io:certificatesigningrequests:selfnodeclient",
-        );
+        let group = "rbac.authorization.k8s.io";
+        let role = "system:certificates.k8s.io:certificatesigningrequests:selfnodeclient";
         let object = json!({
             "apiVersion": format!("{group}/v1"), "kind": "ClusterRoleBinding",
             "metadata": { "name": binding, "ownerReferences": [owner] },

@@ -243,7 +243,8 @@ pub async fn vet(
 
 impl<'a> Scale<'a> {
     fn new(site: Site<'a>, options: &'a ScaleOptions, holdings: &'a Holdings) -> Self {
-        let (run, (references, depot, obituaries)) = (site.run, Default::default());
+        let run = site.run;
+        let (references, depot, obituaries) = Default::default();
         Self {
             run,
             site,
@@ -259,7 +260,9 @@ impl<'a> Scale<'a> {
     }
 
     fn converter<'s>(&'s self, worker: &'s Worker) -> Converter<'s> {
-        let (site, depot, references) = (&self.site, &self.depot, &self.references);
+        let site = &self.site;
+        let depot = &self.depot;
+        let references = &self.references;
         Converter {
             site,
             worker,

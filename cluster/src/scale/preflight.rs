@@ -123,7 +123,9 @@ async fn check(
 ) -> Checked {
     let started = worker.host.begin(TASK);
     let mut faults = Vec::new();
-    let (mut join, mut issuance, mut mend) = (None, None, None);
+    let mut join = None;
+    let mut issuance = None;
+    let mut mend = None;
     if matches!(worker.state, State::Cloned | State::Foreign) {
         faults.push(Error::msg(worker.state.meaning(&worker.name)));
     } else {
@@ -147,7 +149,8 @@ async fn check(
 
 /// Adds to `faults` where it can go on looking for more, and returns an error where it cannot.
 async fn plan_join(scale: &Scale<'_>, worker: &Worker, faults: &mut Vec<Error>) -> Result<Join> {
-    let (site, cluster) = (&scale.site, &scale.site.cluster);
+    let site = &scale.site;
+    let cluster = &scale.site.cluster;
     ensure!(
         !worker.is_control_plane(site),
         "it is a control-plane host that is not a member; scale joins workers only"
@@ -196,7 +199,8 @@ async fn plan_join(scale: &Scale<'_>, worker: &Worker, faults: &mut Vec<Error>) 
         );
     }
     let door = fitness.door(&design.route).unwrap_or(&cluster.endpoint).clone();
-    let (mut direct, mut conversion) = (None, None);
+    let mut direct = None;
+    let mut conversion = None;
     if let Some(survey) = survey {
         let setup =
             survey.setup(site, worker, (&design.wishes, installed), (&door, fitness.round_trip()));

@@ -54,7 +54,8 @@ impl Supply {
     ) -> Result<Self> {
         let fetching = Fetching::read(&wishes.vars, &wishes.settings.proxy)?;
         if let Some(lender) = &scale.references.lender {
-            let (own, theirs) = (installed.architecture(), lender.installed.architecture());
+            let own = installed.architecture();
+            let theirs = lender.installed.architecture();
             anyhow::ensure!(
                 own == theirs,
                 "it is {own}, and --from-node {} is {theirs}",
@@ -116,7 +117,8 @@ impl Supply {
         permit: Permit,
         keeps: bool,
     ) -> Result<()> {
-        let (supply, kubernetes) = ((&scale.depot, &self.fetching), scale.site.cluster.version);
+        let supply = (&scale.depot, &self.fetching);
+        let kubernetes = scale.site.cluster.version;
         programs::install(
             &worker.host,
             permit,

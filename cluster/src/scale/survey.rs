@@ -72,7 +72,8 @@ fn is_spared(site: &Site<'_>, name: &str) -> bool {
     }) else {
         return false;
     };
-    let (host, state) = (name.to_owned(), State::Joined.name().to_owned());
+    let host = name.to_owned();
+    let state = State::Joined.name().to_owned();
     let detail = format!("the Node {} is Ready, so it is not contacted", node.name);
     site.run.emit(Kind::HostJudged { host: host.clone(), state, detail });
     // Labels that are made from facts cannot be judged from here.
@@ -120,7 +121,8 @@ async fn survey(
 
 /// sshd answers long before cloud-init and its kin have finished with the machine.
 async fn once_booted(site: &Site<'_>, host: &Host, patience: Duration) -> Result<Worker> {
-    let (started, mut announced) = (Instant::now(), false);
+    let started = Instant::now();
+    let mut announced = false;
     host.connect(patience).await?;
     loop {
         let worker = Worker::examine(site, host).await?;

@@ -203,7 +203,8 @@ fn kubelet_flags(vars: &HostVars, name: &str) -> Result<Vec<(String, String)>> {
 
 /// Each of `--name=value`, `--name value` and `--name`.
 pub fn flags_in(text: &str) -> Vec<(String, String)> {
-    let (mut words, mut flags) = (text.split_whitespace().peekable(), Vec::new());
+    let mut words = text.split_whitespace().peekable();
+    let mut flags = Vec::new();
     while let Some(word) = words.next() {
         let flag = word.trim_start_matches('-');
         let mut value = || words.next_if(|next| !next.starts_with('-')).unwrap_or("true");

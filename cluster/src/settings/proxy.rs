@@ -16,7 +16,8 @@ pub struct Proxy {
 impl Proxy {
     pub fn read(vars: &HostVars, site: &Site<'_>) -> Result<Self> {
         let checked = |name| vars.parsed(name, one_word);
-        let (http, https) = (checked("http_proxy")?, checked("https_proxy")?);
+        let http = checked("http_proxy")?;
+        let https = checked("https_proxy")?;
         if http.is_none() && https.is_none() {
             return Ok(Self::default());
         }
@@ -66,7 +67,8 @@ fn default_bypass(vars: &HostVars, site: &Site<'_>, additional: Option<String>) 
     if site.cluster.is_kubespray() {
         let balancer: serde_json::Value = vars.or_default("loadbalancer_apiserver")?;
         entries.extend(balancer["address"].as_str().map(str::to_owned));
-        let (fleet, all) = (site.fleet, !vars.or_default::<bool>("no_proxy_exclude_workers")?);
+        let fleet = site.fleet;
+        let all = !vars.or_default::<bool>("no_proxy_exclude_workers")?;
         let is_named =
             |name| all || fleet.control_plane.contains(name) || fleet.etcd.contains(name);
         for host in site.roster().iter().filter(|host| is_named(&host.name)) {

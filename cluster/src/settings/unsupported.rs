@@ -55,7 +55,8 @@ pub fn refusals_of(
     let mut refusals = Vec::new();
     for (name, choices) in choices.iter().filter(|(name, _)| vars.states(&[name])) {
         if let Some(value) = vars.filled(name)?.filter(|value| !choices.contains(&value.as_str())) {
-            let (place, choices) = (vars.place(name), choices.join(" or "));
+            let place = vars.place(name);
+            let choices = choices.join(" or ");
             refusals.push(format!("{place} is '{value}', which is not supported; use {choices}"));
         }
     }

@@ -68,8 +68,10 @@ impl Spread<'_> {
     fn tell(&self, parts: &[Part<'_>]) {
         for Part { member, manifest, load, allotment } in parts {
             let Load { asked, ready, room, .. } = load.unwrap_or_default();
-            let (cluster, deployment) = (member.context.into(), manifest.name.key());
-            let (up, share) = (load.is_some(), allotment.share);
+            let cluster = member.context.into();
+            let deployment = manifest.name.key();
+            let up = load.is_some();
+            let share = allotment.share;
             self.run.emit(Kind::ShareFound(Share {
                 cluster,
                 deployment,
@@ -84,10 +86,12 @@ impl Spread<'_> {
 
     /// Returns whether all is rolled out, and the replicas that no cluster can take, in words.
     pub(super) async fn balance(&self) -> (bool, Vec<String>) {
-        let (started, limit) = (Instant::now(), self.options.timeout);
+        let started = Instant::now();
+        let limit = self.options.timeout;
         let mut parts = self.parts().await;
         join_all(parts.iter().map(Part::apply)).await;
-        let (waits, mut announced) = (self.run.gate().pass().is_some() && !limit.is_zero(), false);
+        let waits = self.run.gate().pass().is_some() && !limit.is_zero();
+        let mut announced = false;
         while self.run.gate().pass().is_some() {
             parts = self.parts().await;
             let is_due =
@@ -111,8 +115,9 @@ impl Spread<'_> {
         for Part { member, manifest, load, allotment } in
             parts.iter().filter(|part| waits && !part.is_settled())
         {
-            let (name, ready, seconds) =
-                (manifest.name.key(), load.unwrap_or_default().ready, limit.as_secs());
+            let name = manifest.name.key();
+            let ready = load.unwrap_or_default().ready;
+            let seconds = limit.as_secs();
             let why = format!(
                 "after {seconds} s (--timeout) {name} is not rolled out; {ready} of {} are ready",
                 allotment.share

@@ -36,7 +36,9 @@ impl Server {
 
 /// The words of each line. A quoted one keeps its quotes, so that it is never taken for a brace.
 fn lines_of(text: &str) -> Result<Vec<Vec<String>>> {
-    let (mut lines, mut line, mut rest) = (Vec::new(), Vec::new(), text.chars().peekable());
+    let mut lines = Vec::new();
+    let mut line = Vec::new();
+    let mut rest = text.chars().peekable();
     while let Some(first) = rest.next() {
         let mut word = String::from(first);
         match first {
@@ -64,7 +66,9 @@ fn lines_of(text: &str) -> Result<Vec<Vec<String>>> {
 }
 
 fn servers_in(text: &str) -> Result<Vec<Server>> {
-    let (mut servers, mut open, mut depth) = (Vec::new(), Server::default(), 0_usize);
+    let mut servers = Vec::new();
+    let mut open = Server::default();
+    let mut depth = 0_usize;
     for line in lines_of(text)? {
         match depth {
             0 if line.first().is_some_and(|first| first == "import") => continue,
@@ -98,10 +102,8 @@ pub fn is_reloaded(corefile: &str) -> bool {
 
 /// `corefile` with `names` between the marks of the spread `owner`; with no names, without the marks.
 pub fn with_names(corefile: &str, owner: &str, names: &Names) -> Result<String> {
-    let (begin, end) = (
-        format!("# BEGIN muster spread {owner} (format 1)"),
-        format!("# END muster spread {owner}"),
-    );
+    let begin = format!("# BEGIN muster spread {owner} (format 1)");
+    let end = format!("# END muster spread {owner}");
     let lines: Vec<_> = corefile.split_inclusive('\n').collect();
     let places =
         |mark: &str| Vec::from_iter((0..lines.len()).filter(|at| lines[*at].trim() == mark));

@@ -58,7 +58,8 @@ impl Member<'_> {
             pods.iter().any(is_refused) || failure["status"] == "True" && has_lasted(failure);
         let count = |fits: fn(&Value) -> bool| pods.iter().filter(|pod| fits(pod)).count() as u32;
         let number = |pointer| deployment.pointer(pointer).and_then(Value::as_u64).unwrap_or(0);
-        let (asked, ready) = (number("/spec/replicas"), count(is_ready));
+        let asked = number("/spec/replicas");
+        let ready = count(is_ready);
         let mut room = is_full.then(|| count(|pod| pod["spec"]["nodeName"].is_string()));
         // The pods of dead nodes count as placed for minutes.
         if ready == 0

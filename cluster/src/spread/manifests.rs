@@ -157,7 +157,8 @@ pub fn parse(whole: &str, file: &str, namespace: &str) -> Result<Vec<Manifest>> 
     let mut all = Vec::new();
     for document in documents {
         let node = muster_inventory::parse_yaml(&document, file)?;
-        let (place, value) = (format!("{file}:{}", node.line), serde_json::to_value(node.value)?);
+        let place = format!("{file}:{}", node.line);
+        let value = serde_json::to_value(node.value)?;
         let bodies = match &value {
             Value::Null => Vec::new(),
             list if list["kind"] == "List" => each(&list["items"]).cloned().collect(),

@@ -41,7 +41,8 @@ impl Member<'_> {
     /// One lost request must not move replicas.
     pub async fn reach(&self, if_down: Status) {
         const TRIES: u32 = 3;
-        let (started, mut tries) = (Instant::now(), 0);
+        let started = Instant::now();
+        let mut tries = 0;
         let (status, messages) = loop {
             let answer = timeout(Duration::from_secs(4), self.api.readiness()).await;
             tries += 1;
@@ -129,8 +130,8 @@ impl Member<'_> {
             None => {}
         }
         let foreseen = self.api.apply(None, &path, &body).await?;
-        let (before, after) =
-            (found.map(essence), essence(foreseen.unwrap_or_else(|| body.clone())));
+        let before = found.map(essence);
+        let after = essence(foreseen.unwrap_or_else(|| body.clone()));
         if before.as_ref() == Some(&after) {
             return Ok(Changes::default());
         }

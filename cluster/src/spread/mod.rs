@@ -156,7 +156,8 @@ impl Spread<'_> {
 
     /// What is wanted, and what the cluster has from earlier runs.
     fn with_earlier(&self, member: &Member<'_>) -> Record {
-        let (earlier, mut record) = (member.recorded(), self.wanted());
+        let earlier = member.recorded();
+        let mut record = self.wanted();
         let dropped: Vec<_> =
             earlier.objects.into_iter().filter(|name| !record.objects.contains(name)).collect();
         record.objects.extend(dropped);
@@ -246,7 +247,8 @@ impl Spread<'_> {
     }
 
     async fn prune(&self, member: &Member<'_>) -> Result<Changes> {
-        let (mut earlier, wanted) = (member.recorded(), self.wanted());
+        let mut earlier = member.recorded();
+        let wanted = self.wanted();
         // One object may be known by several versions of its kind, and one that has no namespace by any.
         earlier.objects.retain(|name| !wanted.objects.contains(name));
         let kept = member
@@ -263,7 +265,8 @@ impl Spread<'_> {
     async fn delete(&self) -> Result<()> {
         self.run.phase("delete the spread");
         let delete = async |member: &Member<'_>| {
-            let (record, mut changes) = (self.with_earlier(member), Changes::default());
+            let record = self.with_earlier(member);
+            let mut changes = Changes::default();
             if let Some(map) = &record.corefile {
                 changes.append(member.publish(map, &Names::new(), true).await?);
             }

@@ -44,7 +44,8 @@ impl FromStr for Destination {
 pub fn check_bounds(total: u32, all: &[Destination]) -> Result<()> {
     let sum =
         |bound: fn(&Destination) -> u32| all.iter().map(|own| u64::from(bound(own))).sum::<u64>();
-    let (least, most) = (sum(|own| own.min), sum(|own| own.max));
+    let least = sum(|own| own.min);
+    let most = sum(|own| own.max);
     ensure!(least <= total.into(), "it has {total} replicas, and the minimums add up to {least}");
     ensure!(most >= total.into(), "it has {total} replicas, and the maximums add up to {most}");
     Ok(())

@@ -61,7 +61,8 @@ async fn survey(site: &Site<'_>, host: &Host) {
 }
 
 async fn judge(site: &Site<'_>, worker: &Worker) -> Result<()> {
-    let (host, fleet) = (&worker.host, site.fleet);
+    let host = &worker.host;
+    let fleet = site.fleet;
     let is_listed = |names: &[String]| names.contains(&host.name);
     if worker.state == State::New && !is_listed(&fleet.nodes) && !is_listed(&fleet.control_plane) {
         let detail = "it is listed for etcd alone, and is no Node".into();

@@ -166,7 +166,8 @@ pub(super) fn with_includes(
 ) -> Environment<'static> {
     let bases = search_path(scope).into_iter().chain(Path::new(path).parent().map(PathBuf::from));
     let folders: Vec<_> = bases.flat_map(|base| [base.join("templates"), base]).collect();
-    let (syntax, loader) = (syntax.clone(), scope.inventory().loader().clone());
+    let syntax = syntax.clone();
+    let loader = scope.inventory().loader().clone();
     let scope = scope.clone();
     environment.set_loader(move |name| {
         scope.note_varying();

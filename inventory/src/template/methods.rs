@@ -255,7 +255,8 @@ fn words(mut rest: &str, most: usize, from_end: bool) -> impl Iterator<Item = &s
 }
 
 fn partition(call: &Call<'_>, from_end: bool) -> Result<Value> {
-    let (text, separator) = (call.text()?, call.string("sep")?);
+    let text = call.text()?;
+    let separator = call.string("sep")?;
     ensure!(!separator.is_empty(), "the separator is empty");
     let parts =
         match if from_end { text.rsplit_once(&separator) } else { text.split_once(&separator) } {
@@ -280,9 +281,11 @@ fn locate(call: &Call<'_>, from_end: bool) -> Result<Option<Value>> {
 }
 
 fn expand_tabs(call: &Call<'_>) -> Result<Value> {
-    let (text, size) = (call.text()?, call.size("tabsize")?.unwrap_or(8));
+    let text = call.text()?;
+    let size = call.size("tabsize")?.unwrap_or(8);
     crate::limits::ensure_fits(text.len(), size)?;
-    let (mut out, mut column) = (String::new(), 0_usize);
+    let mut out = String::new();
+    let mut column = 0_usize;
     for c in text.chars() {
         let width =
             if c == '\t' { column.checked_rem(size).map_or(0, |used| size - used) } else { 1 };

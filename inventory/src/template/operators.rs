@@ -105,7 +105,8 @@ pub(super) fn slice(value: &Value, bounds: &[Value]) -> Result<Value> {
             .transpose()
     };
     let all = items(value)?;
-    let (length, step) = (i64::try_from(all.len())?, bound(2)?.unwrap_or(1));
+    let length = i64::try_from(all.len())?;
+    let step = bound(2)?.unwrap_or(1);
     ensure!(step != 0, "the step of a slice cannot be zero");
     let (low, high) = if step > 0 { (0, length) } else { (-1, length - 1) };
     let clamp = |bound: i64| if bound < 0 { bound + length } else { bound }.clamp(low, high);
@@ -158,7 +159,8 @@ pub(super) fn apply(left: &Value, symbol: &str, right: &Value) -> Result<Value> 
     if symbol == "~" {
         return Ok((text_of(left)? + &text_of(right)?).into());
     }
-    let (left, right) = (left.defined()?, right.defined()?);
+    let left = left.defined()?;
+    let right = right.defined()?;
     Ok(match symbol {
         "==" => (left == right).into(),
         "!=" => (left != right).into(),
@@ -250,7 +252,8 @@ pub(super) fn format(
     values: &[Value],
     named: &Map,
 ) -> Result<Value> {
-    let (values, named) = (settle(&values.to_vec().into())?, settle(&named.clone().into())?);
+    let values = settle(&values.to_vec().into())?;
+    let named = settle(&named.clone().into())?;
     let largest = values.measure()? + named.measure()?;
     let fields = pattern.split(if style == FormatStyle::Printf { '%' } else { '{' }).skip(1);
     // minijinja steps through a key by bytes, and would panic.

@@ -148,7 +148,8 @@ fn compiled(source: &str) -> Result<Arc<Environment<'static>>> {
     environment
         .add_template_owned(COMPILED_NAME, rewrite::rewrite(source)?)
         .map_err(from_jinja_error)?;
-    let (environment, mut kept) = (Arc::new(environment), lock(&KEPT));
+    let environment = Arc::new(environment);
+    let mut kept = lock(&KEPT);
     if kept.len() >= MOST_KEPT {
         kept.clear();
     }

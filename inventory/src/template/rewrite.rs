@@ -78,7 +78,8 @@ fn statement(node: &Stmt<'_>) -> Result<String> {
         Stmt::EmitRaw(text) => format!("{{{{ {} }}}}", quoted(text.raw)),
         Stmt::EmitExpr(output) => format!("{{{{ {} }}}}", expression(&output.expr)),
         Stmt::IfCond(branch) => {
-            let (condition, then) = (defined(&branch.expr), body(&branch.true_body)?);
+            let condition = defined(&branch.expr);
+            let then = body(&branch.true_body)?;
             match &branch.false_body[..] {
                 [next @ Stmt::IfCond(_)] => format!(
                     "{{% if {condition} %}}{then}{}",

@@ -10,7 +10,8 @@ use super::predicates::comparison_symbol;
 use crate::value::Value;
 
 pub(super) fn test(call: &Call<'_>) -> Result<Value> {
-    let (left, right) = (call.text()?, call.string("version")?);
+    let left = call.text()?;
+    let right = call.string("version")?;
     ensure!(!left.is_empty() && !right.is_empty(), "a version is empty");
     let symbol = comparison_symbol(&call.string_or("operator", "eq")?)
         .context("the operator is not a comparison")?;
@@ -101,7 +102,8 @@ fn python(version: &str) -> Result<PythonVersion> {
     let number = |index| text(index).map(|digits| digits.parse().unwrap_or(0));
     let mut release = text(2).and_then(numbers).context("a number in a version is too large")?;
     while release.pop_if(|last| *last == 0).is_some() {}
-    let (post, development) = (number(5).or(number(6)), number(7));
+    let post = number(5).or(number(6));
+    let development = number(7);
     let stage = match text(3) {
         None if post.is_none() && development.is_some() => 0,
         Some("a" | "alpha") => 1,

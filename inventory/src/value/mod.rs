@@ -254,7 +254,8 @@ impl Value {
 
     /// Python's `<`, which refuses to order values of unlike kinds.
     pub(crate) fn compare(&self, other: &Self) -> Result<Ordering> {
-        let (left, right) = (self.defined()?, other.defined()?);
+        let left = self.defined()?;
+        let right = other.defined()?;
         if let (Some(left), Some(right)) = (left.as_int(), right.as_int()) {
             Ok(left.cmp(&right))
         } else if let (Self::Duration(left), Self::Duration(right)) = (left, right) {

@@ -80,11 +80,13 @@ impl Display for Repr<'_> {
 
 fn duration(micros: i64, f: &mut Formatter<'_>) -> fmt::Result {
     const DAY: i64 = 86_400_000_000;
-    let (days, rest) = (micros.div_euclid(DAY), micros.rem_euclid(DAY));
+    let days = micros.div_euclid(DAY);
+    let rest = micros.rem_euclid(DAY);
     if days != 0 {
         write!(f, "{days} day{}, ", if days.abs() == 1 { "" } else { "s" })?;
     }
-    let (seconds, fraction) = (rest / 1_000_000, rest % 1_000_000);
+    let seconds = rest / 1_000_000;
+    let fraction = rest % 1_000_000;
     write!(f, "{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)?;
     if fraction == 0 { Ok(()) } else { write!(f, ".{fraction:06}") }
 }

@@ -123,7 +123,8 @@ impl<'a> Reader<'a> {
     }
 
     fn node(&mut self, event: Event<'a>, span: Span, depth: usize) -> Result<Node> {
-        let (origin, line) = (self.origin, span.start.line());
+        let origin = self.origin;
+        let line = span.start.line();
         let here = || format!("{origin}:{line}");
         ensure!(
             depth <= limits::NESTING,
@@ -217,7 +218,8 @@ impl<'a> Reader<'a> {
         let mut merged = Vec::new();
         let mut own: IndexMap<Value, (Node, Node)> = IndexMap::new();
         while let Some((key, is_merge_key)) = self.child(depth)? {
-            let (origin, line) = (self.origin, key.line);
+            let origin = self.origin;
+            let line = key.line;
             let (value, _) = self
                 .child(depth)?
                 .with_context(|| format!("{origin}:{line}: a key has no value"))?;

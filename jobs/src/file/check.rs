@@ -50,7 +50,8 @@ impl Job {
         all: &[Self],
         check_arguments: ArgumentCheck,
     ) -> Result<()> {
-        let (name, command) = (&self.name, self.command);
+        let name = &self.name;
+        let command = self.command;
         // To the awx command, digits alone are an id.
         let is_name = name.contains(|c: char| !c.is_ascii_digit())
             && !name.contains(|c: char| c.is_control() || c == '/');

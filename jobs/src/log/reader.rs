@@ -48,8 +48,8 @@ impl Reader {
         };
         let mut reader = Self { len: files[2].metadata()?.len() as usize / Mark::SIZE, files };
         // After a power cut the index may have reached the disk before the rest.
-        let (text, entries) =
-            (reader.files[0].metadata()?.len(), reader.files[1].metadata()?.len());
+        let text = reader.files[0].metadata()?.len();
+        let entries = reader.files[1].metadata()?.len();
         let is_whole = |mark: Mark| mark.text <= text && (1..=entries).contains(&mark.entry);
         while reader.len > 0 && !is_whole(reader.mark_before(reader.len)?) {
             reader.len -= 1;
@@ -104,7 +104,8 @@ impl Reader {
 
     /// The number of the first entry that begins at `line` or later.
     pub fn first_from_line(&self, line: u64) -> Result<usize> {
-        let (mut low, mut high) = (0, self.len);
+        let mut low = 0;
+        let mut high = self.len;
         while low < high {
             let middle = low.midpoint(high);
             if self.mark_before(middle)?.line < line { low = middle + 1 } else { high = middle }

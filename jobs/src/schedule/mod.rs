@@ -85,10 +85,8 @@ mod tests {
 
     /// In Berlin 02:00 to 03:00 is missing on 29 March 2026, and comes twice on 25 October.
     fn times(text: &str, after: &str, count: usize) -> String {
-        let (schedule, start) = (
-            Schedule::parse(text, "Europe/Berlin").unwrap(),
-            format!("2026-{after}Z").parse::<Timestamp>().unwrap(),
-        );
+        let schedule = Schedule::parse(text, "Europe/Berlin").unwrap();
+        let start = format!("2026-{after}Z").parse::<Timestamp>().unwrap();
         let all = std::iter::successors(schedule.next_after(start.as_millisecond()), |last| {
             schedule.next_after(*last)
         });

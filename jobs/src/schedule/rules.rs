@@ -101,7 +101,8 @@ impl Rules {
         after: i64,
         steps: &'a Cell<usize>,
     ) -> impl Iterator<Item = i64> + use<'a> {
-        let (plain, count) = (&rule.plain, rule.whole.get_count());
+        let plain = &rule.plain;
+        let count = rule.whole.get_count();
         let step = i64::from(plain.get_interval())
             * match plain.get_freq() {
                 Frequency::Minutely => 60,

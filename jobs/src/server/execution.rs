@@ -113,7 +113,8 @@ impl Server {
 
     /// A check that somebody asked for has no follow-up and no webhook.
     fn conclude(&self, run: &Run, ending: &Ending) -> Result<()> {
-        let (catalogue, status) = (self.catalogue(), ending.status);
+        let catalogue = self.catalogue();
+        let status = ending.status;
         let job = catalogue
             .with_id(run.job_id)
             .map(|one| &one.job)
@@ -197,8 +198,9 @@ fn judge(outcome: Result<Exit>, stop: Option<&Stop>, end: Option<(End, i64)>) ->
 
 /// If the log cannot be written the run goes on, since stopping it halfway would be worse.
 fn keep(output: ChildStdout, log: &mut Writer) -> io::Result<()> {
-    let (mut input, mut line, mut kept) =
-        (BufReader::with_capacity(1 << 16, output), Vec::new(), Ok(()));
+    let mut input = BufReader::with_capacity(1 << 16, output);
+    let mut line = Vec::new();
+    let mut kept = Ok(());
     while input.read_until(b'\n', &mut line)? > 0 {
         kept = kept.and_then(|()| match serde_json::from_slice(&line) {
             Ok(shown) => log.take(shown),

@@ -113,7 +113,8 @@ impl Server {
 
     /// The last `muster status` of each cluster job's inventory. One that is old is taken anew, for a later call.
     pub fn node_reports(self: &Arc<Self>) -> Vec<Value> {
-        let (catalogue, mut inventories) = (self.catalogue(), IndexMap::new());
+        let catalogue = self.catalogue();
+        let mut inventories = IndexMap::new();
         let mut jobs: Vec<_> = catalogue
             .jobs
             .iter()
@@ -126,8 +127,8 @@ impl Server {
         let mut reports = lock(&self.inquiries.reports);
         reports.retain(|key, _| inventories.contains_key(key));
         let describe = |(key, enrolled): (Vec<PathBuf>, Arc<Enrolled>)| {
-            let (report, name) =
-                (reports.entry(key.clone()).or_default(), enrolled.job.inventory.join(" "));
+            let report = reports.entry(key.clone()).or_default();
+            let name = enrolled.job.inventory.join(" ");
             let age = report.taken.map_or(i64::MAX, |taken| now() - taken);
             if !report.is_being_taken
                 && age > if report.is_outdated { FRESH_MS / 12 } else { FRESH_MS }

@@ -80,7 +80,8 @@ pub fn serve(mut options: Options) -> Result<()> {
             .open(options.state.join(name))
             .with_context(|| format!("cannot write in {}", options.state.display()))
     };
-    let (only_one, children) = (open("server.lock")?, open("runs.lock")?);
+    let only_one = open("server.lock")?;
+    let children = open("runs.lock")?;
     ensure!(
         only_one.try_lock().is_ok(),
         "another muster serve is using {}",
@@ -97,8 +98,8 @@ pub fn serve(mut options: Options) -> Result<()> {
         .enable_all()
         .build()?;
     let _entered = runtime.enter();
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     let door = runtime.block_on(web::Door::open(&options))?;
     let address = door.address()?;
 
@@ -181,7 +182,8 @@ impl Server {
 
     /// False if it is over already.
     pub fn cancel(&self, id: i64, by: &str) -> Result<bool> {
-        let (active, why) = (lock(&self.active), format!("{by} canceled it."));
+        let active = lock(&self.active);
+        let why = format!("{by} canceled it.");
         let Some(run) = active.get(&id) else {
             return self.store.finish(
                 id,

@@ -61,12 +61,11 @@ impl Leash {
             .stderr(errors.try_clone()?)
             .spawn()
             .with_context(|| format!("cannot start {program}"))?;
-        let (pid, output) = (
-            Pid::from_raw(child.id().try_into()?),
-            child.stdout.take().context("it has no output")?,
-        );
+        let pid = Pid::from_raw(child.id().try_into()?);
+        let output = child.stdout.take().context("it has no output")?;
         let (status, read) = std::thread::scope(|scope| {
-            let (reader, mut told) = (scope.spawn(|| read(output)), None);
+            let reader = scope.spawn(|| read(output));
+            let mut told = None;
             loop {
                 if let Some(status) = child.try_wait()? {
                     return anyhow::Ok((
@@ -151,7 +150,8 @@ impl Server {
         words: &[String],
         variables: &[Value],
     ) -> Result<(Command, Vec<NamedTempFile>)> {
-        let (mut command, mut files) = (Command::new(&self.program), Vec::new());
+        let mut command = Command::new(&self.program);
+        let mut files = Vec::new();
         command.args(words).current_dir(folder).stdin(self.children.try_clone()?);
         for map in variables.iter().filter(|map| map.as_object().is_some_and(|map| !map.is_empty()))
         {

@@ -18,7 +18,8 @@ use crate::{lock, log, now};
 const TICK: Duration = Duration::from_secs(1);
 
 pub fn run(server: &Arc<Server>, woken: &Receiver<()>) {
-    let (mut seen, mut complaint) = (None, String::new());
+    let mut seen = None;
+    let mut complaint = String::new();
     while !server.is_stopping.load(Ordering::SeqCst) {
         let outcomes =
             [reload(server, &mut seen), serve_schedules(server), dispatch(server), prune(server)];
@@ -103,7 +104,8 @@ fn dispatch(server: &Arc<Server>) -> Result<()> {
         server.children.try_lock().is_ok(),
         "no run starts until those of the last server, which hold runs.lock, have ended"
     );
-    let (catalogue, mut active) = (server.catalogue(), lock(&server.active));
+    let catalogue = server.catalogue();
+    let mut active = lock(&server.active);
     let mut jobs: Vec<_> = active.values().map(|run| run.job_id).collect();
     let mut inventories: Vec<PathBuf> =
         active.values().flat_map(|run| run.inventories.clone()).collect();
@@ -135,8 +137,11 @@ fn dispatch(server: &Arc<Server>) -> Result<()> {
             continue;
         }
         run.started = Some(now());
-        let (id, job_id, leash) = (run.id, run.job_id, Arc::new(Leash::new(job.timeout)));
-        let (shared, own_leash) = (server.clone(), leash.clone());
+        let id = run.id;
+        let job_id = run.job_id;
+        let leash = Arc::new(Leash::new(job.timeout));
+        let shared = server.clone();
+        let own_leash = leash.clone();
         let work = move || {
             shared.execute(&enrolled, &run, &own_leash);
             lock(&shared.active).remove(&id);

@@ -40,7 +40,9 @@ impl Webhooks {
         if occasions.is_empty() {
             return;
         }
-        let (url, body, id) = (job.webhook_url(), self.body(job, run, ending, &occasions), run.id);
+        let url = job.webhook_url();
+        let body = self.body(job, run, ending, &occasions);
+        let id = run.id;
         let mut deliveries = lock(&self.deliveries);
         while deliveries.try_join_next().is_some() {}
         let delivery = async move {

@@ -56,7 +56,8 @@ impl Store {
 
     /// A job's id, when it was first seen, and up to when its schedule has been served. A new schedule begins now.
     pub(crate) fn enrol(&self, name: &str, schedule: &str) -> Result<(i64, i64, i64)> {
-        let (database, values) = (self.database(), (name, schedule, crate::now()));
+        let database = self.database();
+        let values = (name, schedule, crate::now());
         database.execute("INSERT INTO jobs (name, schedule, created, served_until) SELECT ?1, ?2, ?3, ?3 WHERE NOT EXISTS (SELECT 1 FROM jobs WHERE name = ?1)", values)?;
         database.execute(
             "UPDATE jobs SET schedule = ?2, served_until = ?3 WHERE name = ?1 AND schedule != ?2",

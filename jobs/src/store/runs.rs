@@ -225,11 +225,9 @@ impl Store {
         let hosts = |counts: fn(&HostRecap) -> bool| {
             recap.iter().filter(|host| counts(host)).count() as i64
         };
-        let (all, changed, failed) = (
-            hosts(|_| true),
-            hosts(|host| host.changed > 0),
-            hosts(|host| host.failed + host.unreachable > 0),
-        );
+        let all = hosts(|_| true);
+        let changed = hosts(|host| host.changed > 0);
+        let failed = hosts(|host| host.failed + host.unreachable > 0);
         let mut database = self.database();
         let change = database.transaction()?;
         let update = "UPDATE runs SET status = ?, finished = ?, exit_code = ?, explanation = ?, hosts = ?, changed_hosts = ?, failed_hosts = ? WHERE id = ? AND status = ?";
@@ -254,7 +252,8 @@ impl Store {
 
     /// Some of the runs that need no longer be kept. A job's newest always is.
     pub(crate) fn expired(&self, retention: Retention) -> Result<Vec<i64>> {
-        let (database, mut ids) = (self.database(), Vec::new());
+        let database = self.database();
+        let mut ids = Vec::new();
         let oldest = now() - i64::from(retention.days) * 86_400_000;
         let mut by_age = database.prepare("SELECT id FROM runs AS own WHERE finished < ? AND id < (SELECT max(id) FROM runs WHERE job_id = own.job_id) LIMIT 500")?;
         by_age

@@ -148,8 +148,9 @@ impl Store {
         skip: usize,
         take: usize,
     ) -> Result<(usize, Vec<Run>)> {
-        let (database, clauses, values) =
-            (self.database(), search.clauses.join(" AND "), || params_from_iter(&search.values));
+        let database = self.database();
+        let clauses = search.clauses.join(" AND ");
+        let values = || params_from_iter(&search.values);
         let counted = if search.is_counted {
             "coalesce(sum(runs), 0) FROM counts"
         } else {

@@ -117,7 +117,8 @@ impl Store {
 
     /// One session cannot be used to outlast itself.
     pub(crate) fn open_session(&self, bearer: &Bearer, lifetime: Duration) -> Result<String> {
-        let (secret, database) = (new_secret()?, self.database());
+        let secret = new_secret()?;
+        let database = self.database();
         let expires = bearer.expires.unwrap_or(i64::MAX).min(now() + lifetime.as_millis() as i64);
         database.execute("DELETE FROM tokens WHERE expires < ?", [now()])?;
         database.execute(

@@ -109,10 +109,8 @@ impl Request {
     }
 
     fn cookie(&self, name: &str, value: &str, lifetime: Duration) -> String {
-        let (hidden, secure) = (
-            if name == SESSION { "; HttpOnly" } else { "" },
-            if self.is_secure { "; Secure" } else { "" },
-        );
+        let hidden = if name == SESSION { "; HttpOnly" } else { "" };
+        let secure = if self.is_secure { "; Secure" } else { "" };
         format!(
             "{name}={value}; Path=/; Max-Age={}; SameSite=Lax{hidden}{secure}",
             lifetime.as_secs()
@@ -163,7 +161,8 @@ impl Web {
         if request.is_from_another_site() {
             return Err(refuse(403, "A login from another site is refused."));
         }
-        let (fields, store) = (request.fields()?, &self.server.store);
+        let fields = request.fields()?;
+        let store = &self.server.store;
         let text = |name: &str| fields.get(name).and_then(|value| value.as_str()).map(str::trim);
         let is_local = |path: &&str| {
             path.starts_with('/')

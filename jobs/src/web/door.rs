@@ -66,8 +66,8 @@ impl Door {
     }
 
     pub async fn serve(self, server: Arc<Server>) {
-        let (web, places) =
-            (Arc::new(Web::new(server)), Arc::new(Semaphore::new(MOST_CONNECTIONS)));
+        let web = Arc::new(Web::new(server));
+        let places = Arc::new(Semaphore::new(MOST_CONNECTIONS));
         while let Ok(place) = places.clone().acquire_owned().await {
             let Ok((stream, peer)) = self.listener.accept().await else {
                 // Out of descriptors, most likely.
@@ -75,7 +75,9 @@ impl Door {
                 continue;
             };
             stream.set_nodelay(true).ok();
-            let (web, tls, peer) = (web.clone(), self.tls.clone(), peer.ip().to_canonical());
+            let web = web.clone();
+            let tls = self.tls.clone();
+            let peer = peer.ip().to_canonical();
             tokio::spawn(async move {
                 match tls {
                     None => converse(web, stream, peer).await,

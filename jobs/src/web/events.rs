@@ -64,10 +64,8 @@ pub fn list(request: &Request, run: i64, log: Reader) -> Answer {
     events.log.scan(numbers.clone(), false, |item| {
         events.fits(item).map(|fits| count += usize::from(fits)).map(|()| true)
     })?;
-    let (head, page) = (
-        Value::from(listing.head(count)?).to_string(),
-        listing.skip()..listing.skip().saturating_add(listing.size),
-    );
+    let head = Value::from(listing.head(count)?).to_string();
+    let page = listing.skip()..listing.skip().saturating_add(listing.size);
     Ok(Reply::streamed(JSON, move |out| {
         write!(out, r#"{},"results":["#, head.trim_end_matches('}'))?;
         let mut position = 0;
@@ -115,8 +113,8 @@ impl Events {
     }
 
     fn describe(&self, item: Item) -> io::Result<Value> {
-        let (entry, (text, is_cut)) =
-            (self.log.entry(item)?, self.log.text(item, self.most_bytes)?);
+        let entry = self.log.entry(item)?;
+        let (text, is_cut) = self.log.text(item, self.most_bytes)?;
         let mut data = json!({ "play": entry.play, "task": entry.task });
         if let Some(outcome) = &entry.outcome {
             let ignored = (outcome.status == Status::Ignored).then_some(true);

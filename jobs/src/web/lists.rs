@@ -82,10 +82,8 @@ impl<'a> Listing<'a> {
                 .finish();
             format!("{}?{query}", self.request.raw_path)
         };
-        let (next, previous) = (
-            (self.skip().saturating_add(self.size) < count).then(|| link(self.page + 1)),
-            (self.page > 1).then(|| link(self.page - 1)),
-        );
+        let next = (self.skip().saturating_add(self.size) < count).then(|| link(self.page + 1));
+        let previous = (self.page > 1).then(|| link(self.page - 1));
         Ok([("count", count.into()), ("next", next.into()), ("previous", previous.into())]
             .map(|(key, value)| (key.to_owned(), value))
             .into_iter()
@@ -158,7 +156,10 @@ pub fn of(request: &Request, mut all: Vec<Value>) -> Answer {
 /// The command asks about id 1 whether or not there is one, and drops in silence any flag that is not declared. So
 /// all of AWX's are, and a launch can refuse them.
 pub fn options(path: &[&str]) -> Answer {
-    let (text, number, switch, id) = ("string", "integer", "boolean", "id");
+    let text = "string";
+    let number = "integer";
+    let switch = "boolean";
+    let id = "id";
     let (method, fields) = match path {
         ["job_templates", _, "launch"] => (
             "POST",

@@ -65,8 +65,8 @@ impl Request {
         {
             return Err(refuse(400, format!("{name} belongs in the body, not in the URL.")));
         }
-        let (body, kind) =
-            (self.body.trim_ascii(), self.header("content-type").unwrap_or_default());
+        let body = self.body.trim_ascii();
+        let kind = self.header("content-type").unwrap_or_default();
         if body.starts_with(b"{") || kind.contains("json") && !body.is_empty() {
             return serde_json::from_slice(body)
                 .map_err(|error| refuse(400, format!("JSON parse error - {error}")));

@@ -7,7 +7,8 @@ use crate::store::Status;
 
 impl Web {
     pub(super) fn metrics(&self) -> Answer {
-        let (server, catalogue) = (&self.server, self.server.catalogue());
+        let server = &self.server;
+        let catalogue = self.server.catalogue();
         // The label `job` is Prometheus's own.
         let label =
             |name: &str| format!("name=\"{}\"", name.replace('\\', "\\\\").replace('"', "\\\""));
@@ -19,8 +20,11 @@ impl Web {
                 (format!("{{{},status=\"{status}\"}}", label(&name)), count as f64)
             })
             .collect();
-        let (mut next, mut success, mut ended, mut took, mut changed) =
-            (Vec::new(), Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut next = Vec::new();
+        let mut success = Vec::new();
+        let mut ended = Vec::new();
+        let mut took = Vec::new();
+        let mut changed = Vec::new();
         for one in &catalogue.jobs {
             let sample = |value: f64| (format!("{{{}}}", label(&one.job.name)), value);
             let seconds = |time: i64| sample(time as f64 / 1000.0);

@@ -23,10 +23,8 @@ fn lines(request: &Request, log: Reader) -> Answer {
     let total = log.mark_before(log.len)?.line;
     let place =
         |line: i64| u64::try_from(line).unwrap_or(total.saturating_add_signed(line)).min(total);
-    let (start, end) = (
-        request.number("start_line")?.map_or(0, place),
-        request.number("end_line")?.map_or(total, place),
-    );
+    let start = request.number("start_line")?.map_or(0, place);
+    let end = request.number("end_line")?.map_or(total, place);
     let first = log.first_from_line(start + 1)?.saturating_sub(1);
     Ok(Reply::streamed(JSON, move |out| {
         write!(

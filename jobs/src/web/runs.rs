@@ -41,9 +41,10 @@ impl Web {
     }
 
     pub(super) fn describe(&self, run: &Run) -> Value {
-        let (Run { id, job_id, status, launch, .. }, catalogue) = (run, self.server.catalogue());
-        let (url, job) =
-            (format!("/api/v2/jobs/{id}/"), catalogue.with_id(*job_id).map(|one| &one.job));
+        let Run { id, job_id, status, launch, .. } = run;
+        let catalogue = self.server.catalogue();
+        let url = format!("/api/v2/jobs/{id}/");
+        let job = catalogue.with_id(*job_id).map(|one| &one.job);
         let mut related: Value =
             ["stdout", "job_events", "job_host_summaries", "cancel", "relaunch"]
                 .iter()

@@ -36,8 +36,8 @@ impl Web {
 
     pub(super) fn template(&self, enrolled: &Enrolled) -> Result<Value, Reply> {
         let Enrolled { id, created, job, .. } = enrolled;
-        let (url, recent) =
-            (format!("/api/v2/job_templates/{id}/"), self.server.store.latest_runs(*id, 10)?);
+        let url = format!("/api/v2/job_templates/{id}/");
+        let recent = self.server.store.latest_runs(*id, 10)?;
         let brief = |run: &crate::store::Run| json!({ "id": run.id, "type": "job", "name": run.job_name, "status": run.status.name(), "failed": run.status.is_failure(), "finished": run.finished.map(time_text) });
         let last = recent.iter().find(|run| run.status.is_over());
         let links = ["launch", "jobs", "schedules"]
@@ -107,7 +107,8 @@ pub fn launch_form(enrolled: &Enrolled) -> Value {
 
 /// It has its job's id.
 pub fn schedule(enrolled: &Enrolled) -> Option<Value> {
-    let (Enrolled { id, created, job, .. }, schedule) = (enrolled, enrolled.job.schedule.as_ref()?);
+    let Enrolled { id, created, job, .. } = enrolled;
+    let schedule = enrolled.job.schedule.as_ref()?;
     let (cron, rrule) = if schedule.is_cron() {
         (schedule.text.as_str(), "")
     } else {

@@ -39,9 +39,10 @@ impl Web {
     /// The run, its summary, and a window on its log.
     pub(super) fn look(&self, request: &Request, word: &str) -> Answer {
         // The run is read before its log, so that one which is over comes with its last line.
-        let (run, wish) = (self.run(word)?, Wish::of(request)?);
-        let (watched, is_live) =
-            (self.watched(run.id), !run.status.is_over() && wish.is_following());
+        let run = self.run(word)?;
+        let wish = Wish::of(request)?;
+        let watched = self.watched(run.id);
+        let is_live = !run.status.is_over() && wish.is_following();
         let serves = |shared: &&Shared| {
             is_live && wish.after <= shared.left_out && shared.made.elapsed() < SHARED_FOR
         };

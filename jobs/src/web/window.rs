@@ -60,7 +60,9 @@ impl<'a> Wish<'a> {
 
     /// The last entries that fit.
     pub fn window(&self, log: &Reader, size: Size) -> io::Result<Window> {
-        let (mut entries, mut bytes, mut left_out) = (Vec::new(), 0, None);
+        let mut entries = Vec::new();
+        let mut bytes = 0;
+        let mut left_out = None;
         log.scan(self.after..self.before.unwrap_or(log.len), true, |item| {
             if !self.may_want(item) {
                 return Ok(true);
@@ -69,7 +71,8 @@ impl<'a> Wish<'a> {
                 left_out = Some(item.number);
                 return Ok(false);
             }
-            let (entry, (text, is_cut)) = (log.entry(item)?, log.text(item, ENTRY_BYTES)?);
+            let entry = log.entry(item)?;
+            let (text, is_cut) = log.text(item, ENTRY_BYTES)?;
             // The page makes its own headings.
             let is_heading = matches!(entry.class, Class::Step | Class::Start)
                 || entry.class == Class::Play && !text.contains("no hosts matched");

@@ -5,7 +5,8 @@ pub(super) fn in_source(source: &str, own_name: &str, is_package: bool) -> Vec<S
     let lines: Vec<_> =
         source.lines().map(|line| line.split('#').next().unwrap_or_default()).collect();
     let code = lines.join("\n").replace("\\\n", " ");
-    let (mut names, mut rest) = (Vec::new(), code.as_str());
+    let mut names = Vec::new();
+    let mut rest = code.as_str();
     while let Some((before, after)) = rest.split_once("import") {
         rest = after;
         let statement = before.rsplit(['\n', ';', ':']).next().unwrap_or_default();

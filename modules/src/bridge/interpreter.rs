@@ -75,7 +75,8 @@ impl Interpreter {
 
 /// `None` if it is to be searched for.
 fn python_of(call: &Call<'_>) -> Result<Option<String>> {
-    let (vars, library) = (call.setting.host_vars, call.setting.library);
+    let vars = call.setting.host_vars;
+    let library = call.setting.library;
     let mut chosen = vars.get::<String>("ansible_python_interpreter")?;
     // The implicit localhost has the Python of ansible-core, and so the packages installed beside it.
     if call.setting.folder.is_some()

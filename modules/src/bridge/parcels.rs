@@ -69,7 +69,8 @@ impl Parcels {
         let own = Parcel::new(&module.import_name(), false, &module.content)?;
         let mut wanted: IndexSet<_> =
             own.imports.into_iter().chain(ALWAYS.map(String::from)).collect();
-        let (mut all, mut done) = (vec![own.cargo], 0);
+        let mut all = vec![own.cargo];
+        let mut done = 0;
         while let Some(name) = wanted.get_index(done).cloned() {
             done += 1;
             wanted.extend(name.rsplit_once('.').map(|(package, _)| package.to_owned()));

@@ -61,7 +61,8 @@ pub(super) async fn start(
     if job.poll.is_zero() {
         return Ok(described(Reply::new(true), &id, &folder, false));
     }
-    let (began, mut pause) = (Instant::now(), Duration::from_millis(50));
+    let began = Instant::now();
+    let mut pause = Duration::from_millis(50);
     loop {
         tokio::time::sleep(pause).await;
         pause = (pause * 2).min(job.poll).min(Duration::from_secs(2));
@@ -157,8 +158,9 @@ async fn status(call: &Call<'_>, id: &str, folder: &str) -> Result<Reply> {
             false,
         ));
     };
-    let (start, end, limit) =
-        (time_of(&found, "start")?, time_of(&found, "end")?, about["limit"].as_u64().unwrap_or(0));
+    let start = time_of(&found, "start")?;
+    let end = time_of(&found, "end")?;
+    let limit = about["limit"].as_u64().unwrap_or(0);
     let text = |name| text_from(found.bytes(name).unwrap_or_default());
     let ran = Ran { rc, stdout: text("stdout"), stderr: text("stderr") };
     let reply = match rc == 137 && end.duration_since(&start).as_secs().unsigned_abs() >= limit {

@@ -16,7 +16,8 @@ pub const VALIDATE: Spec = module(
 
 fn validate(call: &Call<'_>) -> Result<Reply> {
     let map_of = |name| call.value(name).and_then(Value::as_map).cloned().unwrap_or_default();
-    let (spec, mut given) = (map_of("argument_spec"), Map::new());
+    let spec = map_of("argument_spec");
+    let mut given = Map::new();
     for name in spec.keys() {
         given.extend(
             call.vars()

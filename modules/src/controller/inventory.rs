@@ -37,7 +37,8 @@ fn add_host(call: &Call<'_>) -> Result<Reply> {
 }
 
 fn group_by(call: &Call<'_>) -> Reply {
-    let (host, group) = (call.vars().name().to_owned(), call.word("key").replace(' ', "-"));
+    let host = call.vars().name().to_owned();
+    let group = call.word("key").replace(' ', "-");
     let parents: Vec<_> = call.list("parents").iter().map(|name| name.replace(' ', "-")).collect();
     Reply::new(!call.vars().variables().inventory().is_member(&host, &group, &parents))
         .with("add_group", &group)

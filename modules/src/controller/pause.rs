@@ -15,7 +15,8 @@ pub const PAUSE: Spec =
 
 async fn pause(call: &Call<'_>) -> Result<Reply> {
     call.at_most_one_of(&["minutes", "seconds"])?;
-    let (start, mut answer) = (Zoned::now(), String::new());
+    let start = Zoned::now();
+    let mut answer = String::new();
     if call.has("minutes") || call.has("seconds") {
         let length = (call.seconds("minutes") * 60 + call.seconds("seconds"))
             .max(std::time::Duration::from_secs(1));

@@ -48,7 +48,8 @@ fn set_fact(call: &Call<'_>) -> Result<Reply> {
 
 fn set_stats(call: &Call<'_>) -> Result<Reply> {
     let data = call.value("data").and_then(Value::as_map).cloned().unwrap_or_default();
-    let (per_host, aggregate) = (call.flag("per_host"), call.flag("aggregate"));
+    let per_host = call.flag("per_host");
+    let aggregate = call.flag("aggregate");
     let stats = map! { "data" => data.clone(), "per_host" => per_host, "aggregate" => aggregate };
     Ok(Reply::new(false).with("ansible_stats", stats).causing(Effect::Stats {
         data,

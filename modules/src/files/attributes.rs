@@ -208,7 +208,8 @@ impl Attributes {
         }
         let mut reply =
             Reply::new(true).with_all(call.look(&look.path, Also::Nothing).await?.summary());
-        let (fix, had) = (self.fix(entry, look.umask), entry.summary());
+        let fix = self.fix(entry, look.umask);
+        let had = entry.summary();
         let mut after = map! { "owner" => fix.owner, "group" => fix.group, "mode" => fix.mode.map(|mode| format!("0{mode:03o}")) };
         after.retain(|_, value| !value.is_null());
         let before =
@@ -237,7 +238,8 @@ impl Attributes {
         if self.context.iter().any(Option::is_some) {
             const CONTEXT: &str = r#"[ -e /sys/fs/selinux/enforce ] || exit 0; field now; stat -c %C "$1"; field usual; matchpathcon -n "$1"; :"#;
             let found = call.probe(call.script(CONTEXT).args([path])).await?;
-            let (now, usual) = (found.text("now"), found.text("usual"));
+            let now = found.text("now");
+            let usual = found.text("usual");
             let parts =
                 now.splitn(4, ':').zip(&self.context).enumerate().map(|(index, (own, wanted))| {
                     match wanted.as_deref() {

@@ -18,7 +18,8 @@ const FLAGS: &str = "A:noatime a:append c:compressed C:nocow d:nodump D:dirsync 
     I:indexed j:journalled N:inline s:zero S:synchronous t:notail T:blockroot u:undelete X:compressedraw Z:compresseddirty";
 
 async fn stat(call: &Call<'_>) -> Result<Reply> {
-    let (path, follow) = (call.word("path"), call.flag("follow"));
+    let path = call.word("path");
+    let follow = call.flag("follow");
     let sum = if call.flag("get_checksum") { call.word("checksum_algorithm") } else { "" };
     let script = call
         .file_script(include_str!("stat.sh"))

@@ -31,7 +31,8 @@ async fn unarchive(call: &Call<'_>) -> Result<Reply> {
     {
         return Ok(Reply::skipped(format!("skipped, since {creates} exists")));
     }
-    let (src, dest) = (call.word("src"), call.look(call.word("dest"), Also::Nothing).await?);
+    let src = call.word("src");
+    let dest = call.look(call.word("dest"), Also::Nothing).await?;
     ensure!(dest.is_folder(), "dest '{}' must be an existing dir", dest.path);
     let is_remote = call.flag("remote_src") || call.choice("copy") == Some(false);
     if is_remote && !src.contains("://") {
@@ -53,7 +54,8 @@ async fn unarchive(call: &Call<'_>) -> Result<Reply> {
 }
 
 async fn unpack(call: &Call<'_>, archive: &str, dest: &Look) -> Result<Reply> {
-    let (src, attributes) = (call.word("src"), Attributes::of(call)?.numbered(call).await?);
+    let src = call.word("src");
+    let attributes = Attributes::of(call)?.numbered(call).await?;
     const START: &str = r#"[ -r "$1" ] || exit 0; field start; head -c 3 "$1"; field user; id -u"#;
     let found = call.probe(call.script(START).args([archive])).await?;
     let start = found
@@ -64,8 +66,9 @@ async fn unpack(call: &Call<'_>, archive: &str, dest: &Look) -> Result<Reply> {
     // BusyBox's tar must be told.
     let packers: [(&[u8], _); 3] = [(b"\x1f\x8b", "-z"), (b"BZh", "-j"), (b"\xfd7z", "-J")];
     let packer = packers.iter().find(|(mark, _)| start.starts_with(mark)).map(|(_, option)| option);
-    let (extra, exclude, include) =
-        (call.list("extra_opts"), call.list("exclude"), call.list("include"));
+    let extra = call.list("extra_opts");
+    let exclude = call.list("exclude");
+    let include = call.list("include");
     let option_count = extra.len();
     let options = match is_zip {
         true => words![].all(extra).all(include).flag("-x", !exclude.is_empty()).all(exclude),

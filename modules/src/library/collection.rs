@@ -27,7 +27,8 @@ impl Collection {
     /// `name` has dots for the folders that it is in.
     pub fn module(&self, name: &str) -> Option<PathBuf> {
         let path = self.plugins("modules").join(name.replace('.', "/"));
-        let (usual, stem) = (path.with_extension("py"), path.file_name()?.to_str()?);
+        let usual = path.with_extension("py");
+        let stem = path.file_name()?.to_str()?;
         // The Python file beside a module for Windows is only its manual.
         let found = [path.with_extension("ps1"), usual].into_iter().find(|path| path.is_file());
         found.or_else(|| {

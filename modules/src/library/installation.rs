@@ -27,7 +27,8 @@ impl Installation {
             Command::new(python).args(["-c", QUESTION]).stdin(Stdio::null()).output().ok()?;
         let said = String::from_utf8(output.stdout).ok()?;
         let mut lines = said.lines();
-        let (python, core) = (lines.next()?.to_owned(), PathBuf::from(lines.next()?));
+        let python = lines.next()?.to_owned();
+        let core = PathBuf::from(lines.next()?);
         let is_core = core.join("module_utils/basic.py").is_file();
         is_core.then(|| Self { python, core, packages: lines.map(PathBuf::from).collect() })
     }

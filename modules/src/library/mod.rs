@@ -166,10 +166,11 @@ impl Library {
 fn modules_in(folder: &Path, depth: usize) -> Vec<(String, PathBuf)> {
     const NO_MODULES: [&str; 10] =
         ["pyc", "pyo", "swp", "bak", "rpm", "md", "txt", "rst", "yml", "yaml"];
-    let (mut found, mut deeper) = (Vec::new(), Vec::new());
+    let mut found = Vec::new();
+    let mut deeper = Vec::new();
     for name in sorted_names(folder).unwrap_or_default() {
-        let (path, (stem, end)) =
-            (folder.join(&name), name.rsplit_once('.').unwrap_or((&name, "")));
+        let path = folder.join(&name);
+        let (stem, end) = name.rsplit_once('.').unwrap_or((&name, ""));
         if name.starts_with('.')
             || name.starts_with("__")
             || name.ends_with('~')

@@ -78,9 +78,10 @@ fn listed(list: &str, name: &str) -> Option<String> {
 }
 
 async fn get_url(call: &Call<'_>) -> Result<Reply> {
-    let (started, writing) = (Instant::now(), Writing::of(call)?);
-    let (mut request, checksum) =
-        (Request::new(call, call.word("url"))?, Checksum::of(call).await?);
+    let started = Instant::now();
+    let writing = Writing::of(call)?;
+    let mut request = Request::new(call, call.word("url"))?;
+    let checksum = Checksum::of(call).await?;
     let look = call.look(call.word("dest"), Also::Nothing).await?;
     ensure!(
         look.is_folder() || !look.path.ends_with('/'),

@@ -62,7 +62,8 @@ async fn send_once(
     };
     // reqwest takes no ready stream, but it does take a socket's path.
     let folder = tempfile::tempdir()?;
-    let (socket, kept) = (folder.path().join("socket"), folder.path().join("body"));
+    let socket = folder.path().join("socket");
+    let kept = folder.path().join("body");
     let listener = UnixListener::bind(&socket)?;
     let relay = async {
         if let Ok((mut local, _)) = listener.accept().await {

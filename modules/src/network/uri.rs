@@ -36,7 +36,8 @@ async fn uri(call: &Call<'_>) -> Result<Reply> {
             return Ok(Reply::new(false).with("stdout", format!("skipped, since '{path}' {why}")));
         }
     }
-    let (started, mut request) = (Instant::now(), Request::new(call, call.word("url"))?);
+    let started = Instant::now();
+    let mut request = Request::new(call, call.word("url"))?;
     let asked = request.url.clone();
     request.method = call.word("method").to_uppercase();
     ensure!(

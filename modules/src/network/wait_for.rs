@@ -29,7 +29,9 @@ const STATES: [&str; 6] =
     ["ESTABLISHED", "SYN_SENT", "SYN_RECV", "FIN_WAIT1", "FIN_WAIT2", "TIME_WAIT"];
 
 async fn wait_for(call: &Call<'_>) -> Result<Reply> {
-    let (started, state, path) = (Instant::now(), call.word("state"), call.filled("path"));
+    let started = Instant::now();
+    let state = call.word("state");
+    let path = call.filled("path");
     let port = call
         .number("port")
         .filter(|port| *port != 0)
@@ -124,7 +126,8 @@ fn awaited(call: &Call<'_>, port: Option<u16>) -> String {
 }
 
 fn groups(pattern: Option<&Regex>, text: &str) -> Map {
-    let (mut numbered, mut named) = (Vec::new(), Map::new());
+    let mut numbered = Vec::new();
+    let mut named = Map::new();
     if let Some((pattern, found)) =
         pattern.and_then(|pattern| Some((pattern, pattern.captures(text).ok()??)))
     {
@@ -205,7 +208,8 @@ async fn is_in_use(call: &Call<'_>, port: u16) -> Result<bool> {
     let active = call.list("active_connection_states");
     let counts = |line: &str| {
         let columns: Vec<_> = line.split_whitespace().collect();
-        let ((local, local_port), (peer, _)) = (socket(columns.get(1)?)?, socket(columns.get(2)?)?);
+        let (local, local_port) = socket(columns.get(1)?)?;
+        let (peer, _) = socket(columns.get(2)?)?;
         let state = STATES.get(usize::from_str_radix(columns.get(3)?, 16).ok()?.checked_sub(1)?)?;
         let is_ours =
             local_port == port && own.iter().any(|own| own.is_unspecified() || *own == local);

@@ -36,7 +36,8 @@ impl<'a> Key<'a> {
                 .iter()
                 .any(|start| text.starts_with(start))
         };
-        let (mut is_quoted, mut previous) = (false, ' ');
+        let mut is_quoted = false;
+        let mut previous = ' ';
         let ends_options = |c: char| {
             is_quoted ^= c == '"' && previous != '\\';
             previous = c;

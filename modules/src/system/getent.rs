@@ -14,7 +14,8 @@ pub const GETENT: Spec =
 
 async fn getent(call: &Call<'_>) -> Result<Reply> {
     const NOT_FOUND: &str = "One or more supplied key could not be found in the database.";
-    let (database, key) = (call.operand("database")?, call.operands("key")?);
+    let database = call.operand("database")?;
+    let key = call.operands("key")?;
     let ran = call
         .ask(&words!["getent"].option("-s", call.filled("service")).word(database).all(&key))
         .await?;

@@ -18,7 +18,8 @@ impl Audit<'_> {
         else {
             return;
         };
-        let (variables, handlers) = (self.variables.clone(), RefCell::<Handlers>::default());
+        let variables = self.variables.clone();
+        let handlers = RefCell::<Handlers>::default();
         let options = self.options;
         let reader = || Reader::new(&variables, options, &play.vars, &handlers);
         let folders = if is_role {

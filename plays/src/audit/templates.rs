@@ -85,7 +85,8 @@ impl Audit<'_> {
     fn node(&mut self, node: &Node, part: Part, text: &Text<'_>) {
         node.items().iter().for_each(|item| self.node(item, part, text));
         for (name, value) in node.entries() {
-            let (origin, name) = (text.origin.source.at(name.line), name.value.to_string());
+            let origin = text.origin.source.at(name.line);
+            let name = name.value.to_string();
             if let Some(lookup) = name.strip_prefix("with_").filter(|_| part == Part::Steps) {
                 self.used(&Use { kind: "lookup", name: lookup.into(), line: 0 }, &origin);
             }

@@ -59,7 +59,8 @@ fn plays_in(
     options: &Options,
 ) -> Result<Vec<Play>> {
     let (node, source) = read_file(variables, path)?;
-    let (whole, folder) = (Place { node: &node, source: &source }, path.parent().unwrap_or(path));
+    let whole = Place { node: &node, source: &source };
+    let folder = path.parent().unwrap_or(path);
     if !node.value.is_true() {
         return Err(whole.fault("a playbook must hold at least one play"));
     }
@@ -67,7 +68,8 @@ fn plays_in(
     scope.files.push(path.into());
     scope.own_collection = options.library.collection_around(path).or(scope.own_collection);
     options.library.add_plugins_in(folder);
-    let (mut plays, mut faults) = (Vec::new(), Vec::new());
+    let mut plays = Vec::new();
+    let mut faults = Vec::new();
     for place in whole.items("a playbook")? {
         let read = match place.keys().find(|(key, _)| short_name(key) == "import_playbook") {
             Some((key, _)) => import(place, &key, folder, &scope, variables, options),
@@ -92,7 +94,8 @@ fn import(
     options: &Options,
 ) -> Result<Vec<Play>> {
     place.allow_only(&[key, COMMON, "when"], "import_playbook")?;
-    let (play, handlers) = (PlayVars::default(), RefCell::default());
+    let play = PlayVars::default();
+    let handlers = RefCell::default();
     let reader = Reader::new(variables, options, &play, &handlers);
     // As in Ansible, only these reach the plays.
     let Scope { when, tags, .. } = reader.inherit(outer, place)?;

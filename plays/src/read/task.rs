@@ -56,8 +56,9 @@ impl Reader<'_> {
                 always: part("always")?,
             });
         }
-        let (invocation, own_vars, repeat) =
-            (Invocation::read(place)?, place.own_vars()?, repeat(place, self.options.audit)?);
+        let invocation = Invocation::read(place)?;
+        let own_vars = place.own_vars()?;
+        let repeat = repeat(place, self.options.audit)?;
         let mut scope = self.inherit(outer, place)?;
         scope.vars.extend(own_vars.clone());
         scope.keywords.extend(
@@ -209,7 +210,8 @@ impl Reader<'_> {
 }
 
 fn check_inclusion(task: Place<'_>, invocation: &Invocation<'_>, has_loop: bool) -> Result<()> {
-    let (kind, place) = (short_name(&invocation.module), invocation.place);
+    let kind = short_name(&invocation.module);
+    let place = invocation.place;
     let is_dynamic = kind.starts_with("include");
     let (needed, allowed) = if kind.ends_with("role") {
         ("name role", OF_ROLE_INCLUDE)

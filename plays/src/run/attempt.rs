@@ -85,7 +85,8 @@ impl<'a> Attempt<'a> {
     }
 
     async fn carry_out(&self, vars: &HostVars, item: &Map) -> Result<Outcome> {
-        let (task, scope) = (self.task, &self.task.scope);
+        let task = self.task;
+        let scope = &self.task.scope;
         let module = match &task.action {
             Action::Module(module) => module.clone(),
             Action::Include { .. } | Action::Meta => {

@@ -126,8 +126,8 @@ impl<'a> Batch<'a> {
                 || self.session.switch("force_handlers")? == Some(true),
         );
         for (index, steps) in self.play.sections.iter().enumerate() {
-            let (entered, inner) =
-                (active(hosts), Context { has_cleanup: forces, ..Context::default() });
+            let entered = active(hosts);
+            let inner = Context { has_cleanup: forces, ..Context::default() };
             self.steps(steps, &entered, inner, seeking).await?;
             // By now the roles have brought their handlers, and the tasks have set what those need.
             if index == 1 && self.session.options.resume_handlers {

@@ -78,7 +78,8 @@ impl Attempt<'_> {
             if index > 0 && !pause.is_zero() {
                 tokio::time::sleep(pause).await;
             }
-            let (started, item) = (Instant::now(), item_vars(&control, &items, index, plain)?);
+            let started = Instant::now();
+            let item = item_vars(&control, &items, index, plain)?;
             let with_item = learned.with_layer(Layer::results(item.clone()));
             let mut outcome = match self.once(&with_item, &item).await {
                 Ok(outcome) => outcome,
@@ -137,10 +138,8 @@ impl Attempt<'_> {
 
 /// The item comes first.
 fn item_vars(control: &Scope, items: &Value, index: usize, vars: &HostVars) -> Result<Map> {
-    let (all, name) = (
-        items.one_or_many(),
-        control.get::<String>("loop_var", vars)?.unwrap_or_else(|| "item".into()),
-    );
+    let all = items.one_or_many();
+    let name = control.get::<String>("loop_var", vars)?.unwrap_or_else(|| "item".into());
     let mut item = map! { &name => all.get(index), "ansible_loop_var" => &name };
     if let Some(name) = control.get::<String>("index_var", vars)? {
         item.extend(map! { &name => index, "ansible_index_var" => &name });

@@ -264,10 +264,8 @@ impl<'a> Session<'a> {
 
     fn starts_at(&self, task: &crate::model::Task) -> bool {
         use muster_inventory::regex::{matches_start, wildcard};
-        let (wanted, name) = (
-            self.options.start_at_task.as_deref().unwrap_or_default(),
-            task.name.as_ref().unwrap_or(&task.module),
-        );
+        let wanted = self.options.start_at_task.as_deref().unwrap_or_default();
+        let name = task.name.as_ref().unwrap_or(&task.module);
         let fits = |name: &str| {
             name == wanted
                 || wildcard(wanted)

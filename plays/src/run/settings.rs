@@ -34,10 +34,8 @@ impl PlaySettings {
     }
 
     fn read(play: &Play, variables: &Variables) -> Result<Self> {
-        let (vars, config) = (
-            play.vars.without_host(&play.scope, &variables.no_host())?,
-            variables.inventory().loader().config(),
-        );
+        let vars = play.vars.without_host(&play.scope, &variables.no_host())?;
+        let config = variables.inventory().loader().config();
         let own = Scope { keywords: vec![play.written.clone()], ..Scope::default() };
         let listed = |keyword| {
             anyhow::Ok(
@@ -116,7 +114,8 @@ impl PlaySettings {
                 .map_err(|error| anyhow!(error)),
             None => written.read_as::<i64>(),
         };
-        let (mut batches, mut rest) = (Vec::new(), all);
+        let mut batches = Vec::new();
+        let mut rest = all;
         while !rest.is_empty() {
             let size = self
                 .serial

@@ -44,7 +44,9 @@ async fn await_greeting(
     process: &mut Process,
     becoming: Option<(&Escalation, Terminal)>,
 ) -> Result<()> {
-    let (mut stdout, mut stderr, mut is_answered) = (Vec::new(), Vec::new(), false);
+    let mut stdout = Vec::new();
+    let mut stderr = Vec::new();
+    let mut is_answered = false;
     while memmem::find(&stdout, GREETING).is_none() {
         // With no password to give, what looks like a prompt is one only if nothing follows.
         let unanswerable = becoming.filter(|(escalation, _)| {

@@ -94,7 +94,8 @@ impl Session {
     }
 
     pub async fn ask_each(&mut self, scripts: &[Script]) -> Result<Vec<Output>> {
-        let (mut lines, mut replies) = (String::new(), Vec::new());
+        let mut lines = String::new();
+        let mut replies = Vec::new();
         for script in scripts {
             let (mark, line) = self.request_line(script, &[], "brief")?;
             lines += &line;
@@ -170,7 +171,8 @@ impl Session {
         input: &[u8],
         function: &str,
     ) -> Result<(String, String)> {
-        let (mut line, mut script) = (String::new(), String::new());
+        let mut line = String::new();
+        let mut script = String::new();
         for part in whole.parts() {
             let Part::Fixed(text) = part else {
                 let inputs = part.code();
@@ -203,7 +205,8 @@ impl Session {
 
     /// Also gives standard output's frame, for what follows it.
     async fn reply(&mut self, mark: &str, command: &Command<'_>) -> Result<(Output, Frame)> {
-        let (mut reply, mut watched) = (Reply::new(mark), [0, 0]);
+        let mut reply = Reply::new(mark);
+        let mut watched = [0, 0];
         loop {
             let (stream, bytes) = self.process.read().await.ok_or_else(lost)?;
             reply.push(stream, &bytes)?;

@@ -70,7 +70,8 @@ impl Asked {
 
     /// Gives the words that are not flags.
     pub(super) fn read_words(&mut self, words: Vec<String>) -> Result<Vec<String>> {
-        let (mut words, mut operands) = (words.into_iter(), Vec::new());
+        let mut words = words.into_iter();
+        let mut operands = Vec::new();
         while let Some(word) = words.next() {
             let Some(mut letters) = word.strip_prefix('-').map(str::chars) else {
                 operands.push(word);
@@ -269,13 +270,15 @@ pub(super) fn split_line(line: &str) -> Option<(&str, &str)> {
 
 /// Unlike a shell, OpenSSH keeps a backslash that escapes nothing, as in `DOMAIN\user`. `None` if a quote is not closed.
 pub(super) fn words(written: &str) -> Option<Vec<String>> {
-    let (mut characters, mut all) = (written.chars().peekable(), Vec::new());
+    let mut characters = written.chars().peekable();
+    let mut all = Vec::new();
     loop {
         while characters.next_if(|c| matches!(c, ' ' | '\t')).is_some() {}
         if characters.peek().is_none_or(|c| *c == '#') {
             return Some(all);
         }
-        let (mut word, mut quote) = (String::new(), None);
+        let mut word = String::new();
+        let mut quote = None;
         while let Some(character) =
             characters.next_if(|c| quote.is_some() || !matches!(c, ' ' | '\t'))
         {

@@ -45,7 +45,9 @@ pub async fn log_in(
     if !trusted && attempt.password.take().is_some() {
         attempt.notes.push("the password was withheld, because the host key has changed".into());
     }
-    let (mut offered, mut spent, mut keys) = (names(&remaining_methods), Vec::new(), None);
+    let mut offered = names(&remaining_methods);
+    let mut spent = Vec::new();
+    let mut keys = None;
     while let Some(method) = options
         .methods
         .iter()
@@ -110,7 +112,8 @@ impl Attempt<'_> {
 
     async fn with_keys(&mut self, keys: &mut Keys<'_>) -> Option<AuthResult> {
         while let Some(offer) = keys.next() {
-            let (user, hash) = (&self.options.user, self.hash_for(&offer.identity).await);
+            let user = &self.options.user;
+            let hash = self.hash_for(&offer.identity).await;
             let result = match offer.identity {
                 AgentIdentity::PublicKey { key, .. } => {
                     self.handle.authenticate_publickey_with(user, key, hash, keys).await

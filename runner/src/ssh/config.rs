@@ -160,8 +160,9 @@ impl Reading<'_> {
     }
 
     fn matches(&mut self, words: Vec<String>) -> Result<bool> {
-        let (tokens, mut words, mut holds) =
-            (Tokens::of(self.name, &self.asked)?, words.into_iter(), true);
+        let tokens = Tokens::of(self.name, &self.asked)?;
+        let mut words = words.into_iter();
+        let mut holds = true;
         while let Some(word) = words.next() {
             let (criterion, attached) = word
                 .split_once('=')

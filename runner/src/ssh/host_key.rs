@@ -82,8 +82,8 @@ impl Verifier {
             PublicKeyOrCertificate::PublicKey { key, .. } => return self.verify_key(key).await,
             PublicKeyOrCertificate::Certificate(certificate) => certificate,
         };
-        let (key, authority) =
-            (certificate.public_key().clone().into(), certificate.signature_key().clone().into());
+        let key = certificate.public_key().clone().into();
+        let authority = certificate.signature_key().clone().into();
         self.check_revocation("host key", &key)?;
         self.check_size(&key)?;
         self.check_revocation("certificate authority", &authority)?;
@@ -97,7 +97,8 @@ impl Verifier {
     }
 
     fn fault_of(&self, certificate: &Certificate, authority: &PublicKey) -> Option<String> {
-        let (names, own) = (certificate.valid_principals(), &self.options.principal);
+        let names = certificate.valid_principals();
+        let own = &self.options.principal;
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
         let faults = [
             (
@@ -150,7 +151,8 @@ impl Verifier {
     }
 
     async fn verify_key(&self, key: &PublicKey) -> Result<(), String> {
-        let (name, offered) = (&self.options.known_as, describe(key));
+        let name = &self.options.known_as;
+        let offered = describe(key);
         self.check_revocation("host key", key)?;
         self.check_size(key)?;
         if let pinned @ [first, ..] = &self.options.pinned_keys[..] {
@@ -192,7 +194,8 @@ impl Verifier {
     }
 
     async fn is_trusted_by_a_person(&self, key: &PublicKey) -> bool {
-        let (name, turn) = (&self.options.known_as, questions::turn(&self.options).await);
+        let name = &self.options.known_as;
+        let turn = questions::turn(&self.options).await;
         let earlier = lock(&ANSWERS)
             .iter()
             .find(|(own, own_key, _)| own == name && own_key == key)

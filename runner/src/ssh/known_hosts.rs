@@ -47,7 +47,8 @@ pub(super) fn records(text: &str, file: &str, host: &str) -> Vec<Record> {
             Some(_) => return None,
         };
         words.next().filter(|names| !names.starts_with('#') && names_match(names, host))?;
-        let (kind, data) = (words.next()?, words.next()?);
+        let kind = words.next()?;
+        let data = words.next()?;
         let certified = || {
             Some(
                 Certificate::from_openssh(&format!("{kind} {data}"))

@@ -37,7 +37,8 @@ pub struct OpenSsh {
 
 /// If this process was started to answer `ssh`, the answer. A jump host's prompt gets none.
 pub fn answer_for_ssh(prompt: &str) -> Option<String> {
-    let (pipe, whose) = (std::env::var_os(PASSWORD)?, std::env::var(WHOSE).ok()?);
+    let pipe = std::env::var_os(PASSWORD)?;
+    let whose = std::env::var(WHOSE).ok()?;
     let is_own = prompt.starts_with(&format!("{whose}'s password"))
         || prompt.starts_with(&format!("({whose}) "));
     let mut password = Vec::new();
@@ -110,8 +111,9 @@ impl OpenSsh {
             .tempdir_in("/tmp")
             .or_else(|_| tempfile::tempdir())
             .context("there is no place for ssh's socket")?;
-        let (mut first, mut last, known) =
-            (Asked::default(), Asked::default(), folder.path().join("known_hosts"));
+        let mut first = Asked::default();
+        let mut last = Asked::default();
+        let known = folder.path().join("known_hosts");
         let pinned: Vec<_> = options
             .pinned_keys
             .iter()
@@ -183,7 +185,8 @@ impl OpenSsh {
                     .env(WHOSE, format!("{}@{}", options.user, options.principal));
             }
             // The master, or its proxy, would hold a pipe open.
-            let (mut errors, mut said) = (tempfile::tempfile()?, Vec::new());
+            let mut errors = tempfile::tempfile()?;
+            let mut said = Vec::new();
             let status = command
                 .stdout(Stdio::null())
                 .stderr(errors.try_clone()?)

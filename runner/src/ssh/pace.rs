@@ -63,7 +63,8 @@ pub async fn paced<T, F: Future<Output = Result<T, Failure>>>(
     let mut patience = options.connect_timeout;
     loop {
         let mut turn = door.turns.acquire().await.ok();
-        let (started, mut attempt) = (Instant::now(), std::pin::pin!(connect()));
+        let started = Instant::now();
+        let mut attempt = std::pin::pin!(connect());
         let outcome = tokio::select! {
             outcome = &mut attempt => outcome,
             // A host's own sshd that is slow must not get more callers for it.

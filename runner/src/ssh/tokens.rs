@@ -44,7 +44,8 @@ impl Tokens {
     pub fn expand(&self, text: &str) -> Result<String> {
         let machine =
             || nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
-        let (mut expanded, mut characters) = (String::new(), text.chars());
+        let mut expanded = String::new();
+        let mut characters = text.chars();
         while let Some(character) = characters.next() {
             if character != '%' {
                 expanded.push(character);

@@ -25,8 +25,8 @@ pub fn edit(plaintext: &[u8], path: &Path, config: &Config) -> Result<Zeroizing<
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         // The keyboard's signals are the editor's to act on, and none may end us before we clean up.
         let _keyboard = [signal(SignalKind::interrupt())?, signal(SignalKind::quit())?];
-        let (mut terminate, mut hangup) =
-            (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut hangup = signal(SignalKind::hangup())?;
 
         let scratch = Scratch::new()?;
         let file = scratch.0.path().join(path.file_name().unwrap_or("vault".as_ref()));

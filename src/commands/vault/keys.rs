@@ -47,7 +47,8 @@ impl Keys {
     }
 
     pub fn for_encrypting(&self, config: &Config) -> Result<VaultKey> {
-        let (sources, wanted) = (self.sources(config)?, self.wanted_id(config));
+        let sources = self.sources(config)?;
+        let wanted = self.wanted_id(config);
         if wanted.is_none() && sources.len() > 1 {
             let ids: Vec<_> = sources.iter().map(|source| source.id.as_str()).collect();
             bail!(UsageError(format!(

@@ -210,7 +210,8 @@ impl Module for Sysctls {
     }
 
     fn plan(&self, found: &Fields) -> Result<Option<Plan>> {
-        let (mut summaries, mut args) = (Vec::new(), Vec::new());
+        let mut summaries = Vec::new();
+        let mut args = Vec::new();
         for setting @ Setting { key, value, need } in &self.0 {
             let path = path_of(key);
             if key.contains("..")

@@ -59,7 +59,8 @@ mod tests {
 
     #[test]
     fn reads_each_form_that_upstream_publishes() {
-        let (right, wrong) = ("ab".repeat(32), "cd".repeat(32));
+        let right = "ab".repeat(32);
+        let wrong = "cd".repeat(32);
         let signed = format!(
             "-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n\n{wrong}  runc.arm64\n{right}  runc.amd64\n"
         );

@@ -105,7 +105,8 @@ impl<'a> Stage<'a> {
         let total = file.metadata()?.len();
         let (mut reader, mut writer) = tokio::io::duplex(CHUNK);
         let feed = async move {
-            let (mut chunk, mut sent) = (vec![0; CHUNK], 0);
+            let mut chunk = vec![0; CHUNK];
+            let mut sent = 0;
             while let length @ 1.. = file.read_at(&mut chunk, sent)? {
                 // If the host has stopped reading, its own words explain more.
                 if writer.write_all(&chunk[..length]).await.is_err() {

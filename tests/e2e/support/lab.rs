@@ -89,14 +89,15 @@ impl Lab {
 
     /// An address on this machine's loopback that leads to a host's port.
     pub fn tunnel(&self, host: &str, port: u16) -> SocketAddr {
-        let (listener, name, host) =
-            (TcpListener::bind("127.0.0.1:0").unwrap(), self.name.clone(), host.to_owned());
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let name = self.name.clone();
+        let host = host.to_owned();
         let address = listener.local_addr().unwrap();
         let relay = move |stream: TcpStream| {
             let script =
                 format!("exec 3<>/dev/tcp/127.0.0.1/{port} 4<&0; cat <&4 >&3 & cat <&3; kill $!");
-            let (input, output) =
-                (OwnedFd::from(stream.try_clone().unwrap()), OwnedFd::from(stream));
+            let input = OwnedFd::from(stream.try_clone().unwrap());
+            let output = OwnedFd::from(stream);
             let mut command = Command::new(SCRIPT);
             command
                 .args(["on", &host, &script])
@@ -229,8 +230,8 @@ impl Drop for Lab {
 
 #[track_caller]
 fn succeeded(what: &str, output: Output) -> String {
-    let (stdout, stderr) =
-        (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    let stderr = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success(), "{what}: {}\n{stdout}{stderr}", output.status);
     stdout.trim().to_owned()
 }

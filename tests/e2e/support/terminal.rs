@@ -16,10 +16,12 @@ impl Site {
         let mut command = self.command(&["inside", "script", "-qefc", &line, "/dev/null"]);
         command.current_dir(self.file("")).env("HOME", self.file("")).env("SHELL", "/bin/sh");
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let (mut screen, mut keyboard, mut shown) =
-            (child.stdout.take().unwrap(), child.stdin.take().unwrap(), Vec::new());
+        let mut screen = child.stdout.take().unwrap();
+        let mut keyboard = child.stdin.take().unwrap();
+        let mut shown = Vec::new();
         for (words, answer) in answers {
-            let (start, mut byte) = (shown.len(), [0]);
+            let start = shown.len();
+            let mut byte = [0];
             while !shown[start..].ends_with(words.as_bytes()) {
                 assert_eq!(
                     screen.read(&mut byte).unwrap(),

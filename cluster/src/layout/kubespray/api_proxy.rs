@@ -136,7 +136,9 @@ impl ApiProxy {
     }
 
     pub(super) fn install(&self, blueprint: &mut Blueprint, order: Order<'_>) -> Result<()> {
-        let (kind, vars, installation) = (self.kind, order.vars, &order.worker.installation);
+        let kind = self.kind;
+        let vars = order.vars;
+        let installation = &order.worker.installation;
         let path = kind.config_path(vars)?;
         if installation.file(&path).is_some_and(|present| !present.contains(kind.sign)) {
             let variable = format!("{}_config_dir", kind.name);

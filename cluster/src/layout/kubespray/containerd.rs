@@ -130,7 +130,8 @@ fn listeners_in_format_4(draft: &mut Draft, order: Order<'_>) {
 }
 
 fn configuration(order: Order<'_>) -> Result<Draft> {
-    let (vars, format) = (order.vars, format_of(order));
+    let vars = order.vars;
+    let format = format_of(order);
     let mut draft = Draft::new(vars);
     draft.fix("version", format);
     draft.leave_to(Say::Host, "imports");
@@ -152,8 +153,8 @@ fn configuration(order: Order<'_>) -> Result<Draft> {
     );
     if vars.or_default("containerd_tracing_enabled")? {
         let text = |name: &str| vars.required::<String>(&format!("containerd_tracing_{name}"));
-        let (protocol, ratio) =
-            (text("protocol")?, vars.required::<f64>("containerd_tracing_sampling_ratio")?);
+        let protocol = text("protocol")?;
+        let ratio = vars.required::<f64>("containerd_tracing_sampling_ratio")?;
         draft.merge(json!({ "plugins": {
             "io.containerd.tracing.processor.v1.otlp":
                 { "endpoint": text("endpoint")?, "insecure": (protocol == "grpc").then_some(false), "protocol": protocol },
@@ -168,7 +169,8 @@ fn configuration(order: Order<'_>) -> Result<Draft> {
 
 fn runtime_settings(draft: &mut Draft, order: Order<'_>, format: i64) -> Result<()> {
     const LINE_SIZE: &str = "containerd_max_container_log_line_size";
-    let (vars, plugin) = (order.vars, plugins_of(format).0);
+    let vars = order.vars;
+    let plugin = plugins_of(format).0;
     let at = |path: &str| format!("plugins/{plugin}/{path}");
     // kubespray pastes this value in as it is, and inventories use that to add lines.
     let lines = |text: &str| {
@@ -233,7 +235,9 @@ impl Runtime {
 }
 
 fn image_settings(draft: &mut Draft, order: Order<'_>, format: i64) -> Result<()> {
-    let (vars, settings, plugin) = (order.vars, order.containerd, plugins_of(format).1);
+    let vars = order.vars;
+    let settings = order.containerd;
+    let plugin = plugins_of(format).1;
     let at = |path: &str| format!("plugins/{plugin}/{path}");
     let (sandbox, store) =
         if format == 2 { ("sandbox_image", "containerd/") } else { ("pinned_images/sandbox", "") };

@@ -23,8 +23,10 @@ pub fn defaults(
     control_plane: Option<&ControlPlane>,
 ) -> Result<Map> {
     let mut defaults = parse_yaml_map(include_str!("defaults.yml"), "kubespray's defaults")?;
-    let (kubeadm, networking) = (&cluster.kubeadm, &cluster.kubeadm.networking);
-    let (services, pods) = (networking.subnets(), by_family(&networking.pod_subnet));
+    let kubeadm = &cluster.kubeadm;
+    let networking = &cluster.kubeadm.networking;
+    let services = networking.subnets();
+    let pods = by_family(&networking.pod_subnet);
     let runs = |name: &str| addons.daemon_sets.contains_key(name);
     let plugin = PLUGINS.iter().find(|(name, _)| runs(name)).map_or("cni", |(_, plugin)| plugin);
     let calico = addons

@@ -85,7 +85,8 @@ pub(super) fn configure_resolver(
     kubelet: &Document,
     witnesses: &[&Witness],
 ) -> Result<()> {
-    let (vars, installation) = (order.vars, &order.worker.installation);
+    let vars = order.vars;
+    let installation = &order.worker.installation;
     if installation.runs_network_manager() && !order.is_joined() {
         keep_network_manager_off(blueprint, order)?;
     }

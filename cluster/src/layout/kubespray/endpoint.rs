@@ -130,7 +130,8 @@ fn through_balancer(
     witnesses: &[Witness],
     example: Option<&Installation>,
 ) -> Result<Route> {
-    let (vars, cluster) = (order.vars, &order.site.cluster);
+    let vars = order.vars;
+    let cluster = &order.site.cluster;
     let named_by_cluster = cluster.endpoint.domain().map(str::to_owned);
     let name = vars.filled(NAME)?.or(named_by_cluster).or(balancer.address.clone());
     let name = name.unwrap_or_else(|| cluster.endpoint.host_str().unwrap_or_default().to_owned());

@@ -96,8 +96,8 @@ pub(super) fn make_folders(
     witnesses: &[&Witness],
 ) -> Result<()> {
     let vars = order.vars;
-    let (owner, certificates) =
-        (vars.required::<String>("kube_owner")?, vars.absolute_path("kube_cert_dir")?);
+    let owner = vars.required::<String>("kube_owner")?;
+    let certificates = vars.absolute_path("kube_cert_dir")?;
     let owned = [
         "/etc/kubernetes".to_owned(),
         vars.absolute_path("kube_manifest_dir")?,

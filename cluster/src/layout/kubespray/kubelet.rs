@@ -92,7 +92,8 @@ pub(super) const SLICE: [&str; 2] = ["kube_reserved", "kube_reserved_cgroups_for
 const SOCKET_IN_CONFIG: Version = Version(1, 27, 0);
 
 fn configuration(order: Order<'_>) -> Result<Draft> {
-    let (vars, version) = (order.vars, order.site.cluster.version);
+    let vars = order.vars;
+    let version = order.site.cluster.version;
     let mut draft = Draft::new(vars);
     draft.fix("apiVersion", "kubelet.config.k8s.io/v1beta1");
     draft.fix("kind", "KubeletConfiguration");
@@ -161,7 +162,8 @@ fn feature_gates(order: Order<'_>) -> Result<Value> {
 
 /// The address of each family that the cluster uses, IPv4 first.
 pub(super) fn main_addresses(order: Order<'_>) -> Vec<IpAddr> {
-    let (facts, subnets) = (&order.worker.facts, order.site.cluster.kubeadm.networking.subnets());
+    let facts = &order.worker.facts;
+    let subnets = order.site.cluster.kubeadm.networking.subnets();
     let stated = |ipv4| order.settings.addresses.iter().copied().find(|own| own.is_ipv4() == ipv4);
     let ipv4 = subnets.0.and(stated(true).or(facts.default_address));
     ipv4.into_iter().chain(subnets.1.and(stated(false).or(facts.default_address6))).collect()
@@ -264,7 +266,8 @@ pub(super) fn volume_plugins(order: Order<'_>) -> Result<String> {
 
 fn environment(order: Order<'_>) -> Result<Draft> {
     const ARGS: &str = "KUBELET_ARGS";
-    let (vars, settings) = (order.vars, order.settings);
+    let vars = order.vars;
+    let settings = order.settings;
     let mut draft = Draft::new(vars);
     let level: u8 = vars.required("kube_log_level")?;
     draft.set("KUBE_LOG_LEVEL", format!("--v={level}"), &["kube_log_level"]);

@@ -45,7 +45,8 @@ fn statements(text: &str) -> BTreeSet<String> {
 /// What `present` lacks and what it has too much of, whatever its order and spacing.
 pub(super) fn statement_differences(present: &str, wanted: &str) -> Option<String> {
     const SHOWN: usize = 6;
-    let (present, wanted) = (statements(present), statements(wanted));
+    let present = statements(present);
+    let wanted = statements(wanted);
     let lacking = wanted.difference(&present).map(|statement| format!("it lacks '{statement}'"));
     let extra = present.difference(&wanted).map(|statement| format!("it has '{statement}'"));
     Some(lacking.chain(extra).take(SHOWN).collect::<Vec<_>>().join("; "))

@@ -183,7 +183,8 @@ fn a_shrink_that_was_begun_is_finished_or_called_off() {
 
 #[test]
 fn many_losses_at_once_stop_the_pass() {
-    let (pool, one_lost) = (pool(3), [joined("a", false, 99), well("b"), well("c")]);
+    let pool = pool(3);
+    let one_lost = [joined("a", false, 99), well("b"), well("c")];
     let verdict = |change: &dyn Fn(&mut Census<'_>)| {
         let mut census = census(&pool, &one_lost);
         change(&mut census);

@@ -72,7 +72,8 @@ const KEY_USAGES: [&str; 9] = [
 ];
 
 fn split_pem(call: &Call<'_>) -> Result<Value> {
-    let (mut blocks, mut block) = (Vec::new(), None::<String>);
+    let mut blocks = Vec::new();
+    let mut block = None::<String>;
     for line in call.text()?.split_inclusive('\n') {
         if line.starts_with("-----BEGIN ") {
             block = Some(String::new());
@@ -96,7 +97,8 @@ fn certificate_info(call: &Call<'_>) -> Result<Value> {
     let certificate =
         block.parse_x509().map_err(|error| anyhow!("the certificate is damaged: {error}"))?;
     ensure_named(&certificate)?;
-    let (validity, key) = (certificate.validity(), certificate.public_key());
+    let validity = certificate.validity();
+    let key = certificate.public_key();
     let lines: String =
         key.raw.chunks(48).map(|chunk| BASE64_STANDARD.encode(chunk) + "\n").collect();
     let mut info = map! {
@@ -123,7 +125,8 @@ fn certificate_info(call: &Call<'_>) -> Result<Value> {
 }
 
 fn extensions(certificate: &X509Certificate<'_>) -> Map {
-    let (mut info, mut by_oid) = (Map::new(), Map::new());
+    let mut info = Map::new();
+    let mut by_oid = Map::new();
     for name in [
         "key_usage",
         "extended_key_usage",
@@ -136,7 +139,8 @@ fn extensions(certificate: &X509Certificate<'_>) -> Map {
     let others = "subject_key_identifier authority_key_identifier authority_cert_issuer authority_cert_serial_number ocsp_uri issuer_uri";
     info.extend(others.split(' ').map(|name| (name.into(), Value::Null)));
     for extension in certificate.extensions() {
-        let (oid, critical) = (extension.oid.to_id_string(), extension.critical);
+        let oid = extension.oid.to_id_string();
+        let critical = extension.critical;
         by_oid.extend(map! { &oid => map! { "critical" => critical, "value" => BASE64_STANDARD.encode(extension.value) } });
         let flagged = |name: &str, value: Value| map! { name => value, format!("{name}_critical") => critical };
         let in_order = |mut names: Vec<String>| {

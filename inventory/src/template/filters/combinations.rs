@@ -59,10 +59,11 @@ fn selections(call: &Call<'_>, ordered: bool) -> Result<Value> {
 }
 
 fn slice(call: &Call<'_>) -> Result<Value> {
-    let (items, count) =
-        (call.items()?, call.size("slices")?.context("the number of slices is missing")?);
+    let items = call.items()?;
+    let count = call.size("slices")?.context("the number of slices is missing")?;
     ensure!(count > 0, "the number of slices must be positive");
-    let (each, longer) = (items.len() / count, items.len() % count);
+    let each = items.len() / count;
+    let longer = items.len() % count;
     let mut rest = items.iter();
     collect_limited((0..count).map(|index| {
         let own = rest.by_ref().take(each + usize::from(index < longer));

@@ -94,13 +94,11 @@ fn comment(call: &Call<'_>) -> Result<Value> {
         "xml" => ("<!--", " - ", "-->"),
         _ => bail!("style must be plain, erlang, c, cblock or xml"),
     };
-    let (decoration, newline) =
-        (call.string_or("decoration", decoration)?, call.string_or("newline", "\n")?);
+    let decoration = call.string_or("decoration", decoration)?;
+    let newline = call.string_or("newline", "\n")?;
     let border = |name: &str| -> Result<Vec<String>> {
-        let (line, times) = (
-            call.string_or(name, decoration.trim_end())?,
-            call.size(&format!("{name}_count"))?.unwrap_or(1),
-        );
+        let line = call.string_or(name, decoration.trim_end())?;
+        let times = call.size(&format!("{name}_count"))?.unwrap_or(1);
         ensure_fits(times, line.len() + size_of::<String>())?;
         Ok(vec![line; times])
     };
@@ -124,7 +122,8 @@ fn comment(call: &Call<'_>) -> Result<Value> {
 }
 
 fn truncate(call: &Call<'_>) -> Result<Value> {
-    let (text, end) = (call.text()?, call.string_or("end", "...")?);
+    let text = call.text()?;
+    let end = call.string_or("end", "...")?;
     let length = call.size("length")?.unwrap_or(255);
     let room = length.checked_sub(end.chars().count()).context("length is less than the end's")?;
     if text.chars().count() <= length.saturating_add(call.size("leeway")?.unwrap_or(5)) {

@@ -234,7 +234,8 @@ fn set_operation(
     call: &Call<'_>,
     combine: fn(&IndexSet<&Value>, &IndexSet<&Value>) -> Value,
 ) -> Result<Value> {
-    let (left, right) = (call.items()?, operators::items(call.required("other")?)?);
+    let left = call.items()?;
+    let right = operators::items(call.required("other")?)?;
     Ok(combine(
         &left.iter().map(Value::defined).collect::<Result<_>>()?,
         &right.iter().map(Value::defined).collect::<Result<_>>()?,

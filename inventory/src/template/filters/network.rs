@@ -23,7 +23,8 @@ pub(super) const FILTERS: &[Builtin] = &[
     }),
     builtin("previous_nth_usable", "offset", |call| usable_at(call, -1)),
     builtin("network_in_usable", "test", |call| {
-        let (outer, inner) = (parse(&call.input).and_then(usable), parse(call.required("test")?));
+        let outer = parse(&call.input).and_then(usable);
+        let inner = parse(call.required("test")?);
         Ok(outer
             .zip(inner)
             .is_some_and(|((first, last), inner)| {
@@ -169,7 +170,8 @@ fn filter(call: &Call<'_>, bits: Option<u8>) -> Result<Value> {
 }
 
 fn answer(value: &Value, net: IpNet, query: &str) -> Result<Option<Value>> {
-    let (address, bits) = (net.addr(), host_bits(net));
+    let address = net.addr();
+    let bits = host_bits(net);
     let has_prefix = value.as_str().is_some_and(|text| text.contains('/'));
     let is_host = bits <= 1 || address != net.network();
     let only_if = |holds: bool| holds.then(|| value.clone());

@@ -100,10 +100,8 @@ fn expand_user(path: &str) -> String {
 }
 
 fn relative(call: &Call<'_>) -> Result<Value> {
-    let (path, start) = (
-        crate::absolute(Path::new(&call.text()?))?,
-        crate::absolute(Path::new(&call.string_or("start", ".")?))?,
-    );
+    let path = crate::absolute(Path::new(&call.text()?))?;
+    let start = crate::absolute(Path::new(&call.string_or("start", ".")?))?;
     let shared = path.iter().zip(&start).take_while(|(one, other)| one == other).count();
     let way: PathBuf =
         start.iter().skip(shared).map(|_| "..".as_ref()).chain(path.iter().skip(shared)).collect();

@@ -26,7 +26,8 @@ fn compile(call: &Call<'_>, pattern: &str) -> Result<Regex> {
 }
 
 pub(in crate::template) fn test(call: &Call<'_>, kind: &str) -> Result<Value> {
-    let (pattern, text) = (call.string_or("pattern", "")?, call.text()?);
+    let pattern = call.string_or("pattern", "")?;
+    let text = call.text()?;
     Ok(match kind {
         "search" => compile(call, &pattern)?.is_match(&text)?,
         "match" => regex::matches_start(&compile(call, &pattern)?, &text)?,
@@ -37,7 +38,8 @@ pub(in crate::template) fn test(call: &Call<'_>, kind: &str) -> Result<Value> {
 }
 
 fn replace(call: &Call<'_>) -> Result<Value> {
-    let (text, replacement) = (call.text()?, call.string_or("replacement", "")?);
+    let text = call.text()?;
+    let replacement = call.string_or("replacement", "")?;
     let regex = compile(call, &call.string_or("pattern", "")?)?;
     let most = call.size("count")?.filter(|&count| count > 0).unwrap_or(usize::MAX);
     let (out, replaced) = regex::substitute(&regex, &text, &replacement, most)?;
@@ -50,7 +52,8 @@ fn replace(call: &Call<'_>) -> Result<Value> {
 }
 
 fn search(call: &Call<'_>) -> Result<Value> {
-    let (regex, text) = (compile(call, &call.string("regex")?)?, call.text()?);
+    let regex = compile(call, &call.string("regex")?)?;
+    let text = call.text()?;
     let Some(found) = regex.captures(text.as_str())? else { return Ok(Value::Null) };
     let value = |number| group(&found, number).map_or(Value::Null, Value::from);
     if call.rest.positional.is_empty() {
@@ -64,7 +67,8 @@ fn search(call: &Call<'_>) -> Result<Value> {
 }
 
 fn find_all(call: &Call<'_>) -> Result<Value> {
-    let (regex, text) = (compile(call, &call.string("regex")?)?, call.text()?);
+    let regex = compile(call, &call.string("regex")?)?;
+    let text = call.text()?;
     collect_limited(matches(&regex, &text).map(|found| {
         let found = found?;
         let value = |number| Value::from(group(&found, number).unwrap_or_default());

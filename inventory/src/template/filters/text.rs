@@ -41,7 +41,9 @@ pub(in crate::template) fn join(items: &[Value], separator: &str) -> Result<Valu
 }
 
 pub(in crate::template) fn replace(call: &Call<'_>) -> Result<Value> {
-    let (text, old, new) = (call.text()?, call.string("old")?, call.string("new")?);
+    let text = call.text()?;
+    let old = call.string("old")?;
+    let new = call.string("new")?;
     let times = text.matches(&old).count().min(call.size("count")?.unwrap_or(usize::MAX));
     ensure_fits(times, new.len())?;
     Ok(text.replacen(&old, &new, times).into())

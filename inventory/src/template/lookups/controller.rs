@@ -48,7 +48,8 @@ const SETTINGS: &[[&str; 5]] = &[
 ];
 
 fn setting(call: &Call<'_>) -> Result<Value> {
-    let (name, config) = (call.text()?, call.render.scope.inventory().loader().config());
+    let name = call.text()?;
+    let config = call.render.scope.inventory().loader().config();
     let paths = match name.as_str() {
         "COLLECTIONS_PATHS" => Some(config.collections_path()),
         "DEFAULT_ROLES_PATH" => Some(config.roles_path()),

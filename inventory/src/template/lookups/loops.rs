@@ -60,7 +60,8 @@ fn combined(call: &Call<'_>, filter: &str) -> Result<Value> {
 fn sequence(call: &Call<'_>) -> Result<Value> {
     let mut term = Term::of(call, "start end count stride format")?;
     // The short form: [start-]end[/stride][:format]
-    let (mut rest, mut parts) = (term.subject.as_str(), Vec::new());
+    let mut rest = term.subject.as_str();
+    let mut parts = Vec::new();
     for (separator, name) in [(':', "format"), ('/', "stride")] {
         if let Some((before, after)) = rest.split_once(separator) {
             parts.push((name, after));
@@ -72,7 +73,8 @@ fn sequence(call: &Call<'_>) -> Result<Value> {
         None => parts.extend((!rest.is_empty()).then_some(("end", rest))),
     }
     term.options.extend(parts.into_iter().map(|(name, value)| (name.into(), value.into())));
-    let (start, stride) = (term.number("start")?.unwrap_or(1), term.number("stride")?.unwrap_or(1));
+    let start = term.number("start")?.unwrap_or(1);
+    let stride = term.number("stride")?.unwrap_or(1);
     let stop = match (term.number("count")?, term.number("end")?) {
         (Some(count), None) => start.saturating_add(count.saturating_mul(stride)),
         (None, Some(end)) => {

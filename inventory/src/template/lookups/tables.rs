@@ -39,7 +39,8 @@ fn ini(call: &Call<'_>) -> Result<Value> {
     let mut sections: IndexMap<String, IndexMap<String, Option<String>>> = IndexMap::new();
     let mut section = String::new();
     for line in text_of_file(&term, "ansible.ini")?.lines() {
-        let (content, entries) = (line.trim(), sections.entry(section.clone()).or_default());
+        let content = line.trim();
+        let entries = sections.entry(section.clone()).or_default();
         if let Some((name, _)) = content.strip_prefix('[').and_then(|rest| rest.rsplit_once(']')) {
             name.clone_into(&mut section);
             sections.entry(section.clone()).or_default();
@@ -89,7 +90,8 @@ fn csv_file(call: &Call<'_>) -> Result<Value> {
     let column = |name, default| {
         Ok::<_, anyhow::Error>(usize::try_from(term.number(name)?.unwrap_or(default))?)
     };
-    let (key_column, column) = (column("keycol", 0)?, column("col", 1)?);
+    let key_column = column("keycol", 0)?;
+    let column = column("col", 1)?;
     let text = text_of_file(&term, "ansible.csv")?;
     // With the wrong delimiter no key would ever be found.
     if column.max(key_column) > 0
