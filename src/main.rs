@@ -1,4 +1,4 @@
-//! The `muster` binary: flags in, results out to the terminal.
+//! The `muster` binary. It parses the flags, and prints the results to the terminal.
 
 mod args;
 mod commands;
@@ -23,7 +23,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Issue certificates and join every kube_node host that is not yet a member
+    /// Issue certificates and join every kube_node host that is not yet in the cluster
     Scale(Box<commands::scale::Args>),
     /// Show each host's state, versions, certificates and drift, and etcd's health
     Status(Box<args::cluster::ClusterArgs>),
@@ -43,7 +43,7 @@ enum Command {
     CloudInit(Box<commands::cloud_init::Args>),
     /// Move workers to another cluster
     Move(Box<commands::move_hosts::Args>),
-    /// Make workers OpenYurt nodes, and plain ones again
+    /// Convert workers to OpenYurt edge nodes, or revert them
     #[command(subcommand)]
     Edge(Box<commands::edge::Command>),
     /// Run one Deployment over several clusters
@@ -65,8 +65,8 @@ enum Command {
     PackageFiles(commands::package_files::Args),
 }
 
-/// The commands that the binary is, when it is linked under Ansible's names.
-const LINKS: [(&str, &str); 4] = [
+/// The subcommand that muster runs when it is invoked through a link with one of Ansible's names.
+const ANSIBLE_ALIASES: [(&str, &str); 4] = [
     ("ansible-playbook", "play"),
     ("ansible", "exec"),
     ("ansible-inventory", "inventory"),
@@ -74,29 +74,29 @@ const LINKS: [(&str, &str); 4] = [
 ];
 
 fn main() -> ExitCode {
-    let mut words: Vec<_> = std::env::args_os().collect();
-    if let Some(answer) =
-        muster_runner::answer_for_ssh(&words.get(1).cloned().unwrap_or_default().to_string_lossy())
-    {
+    let mut argv: Vec<_> = std::env::args_os().collect();
+    let first_argument = argv.get(1).cloned().unwrap_or_default();
+    if let Some(answer) = muster_runner::answer_for_ssh(&first_argument.to_string_lossy()) {
         return commands::print(answer.as_bytes())
             .map_or(ExitCode::FAILURE, |()| ExitCode::from(u8::from(answer.is_empty())));
     }
     muster_runner::ASK.get_or_init(|| prompt::for_ssh);
-    let called = words.first().and_then(|path| Path::new(path).file_name());
-    if let Some((name, command)) = LINKS.into_iter().find(|(name, _)| called == Some(name.as_ref()))
+    let invoked_as = argv.first().and_then(|path| Path::new(path).file_name());
+    if let Some((name, command)) =
+        ANSIBLE_ALIASES.into_iter().find(|(name, _)| invoked_as == Some(name.as_ref()))
     {
-        if words.get(1).is_some_and(|word| word == "--version") {
-            let about = format!(
+        if argv.get(1).is_some_and(|argument| argument == "--version") {
+            let version_text = format!(
                 "{name} [core {}]\n  provided by muster {}\n",
                 muster_modules::ANSIBLE_VERSION,
                 env!("CARGO_PKG_VERSION")
             );
-            return commands::print(about.as_bytes())
-                .map_or_else(|error| report(&error), |()| ExitCode::SUCCESS);
+            return commands::print(version_text.as_bytes())
+                .map_or_else(|error| report_error(&error), |()| ExitCode::SUCCESS);
         }
-        words.splice(..1, ["muster".into(), command.into()]);
+        argv.splice(..1, ["muster".into(), command.into()]);
     }
-    let outcome = match Cli::parse_from(words).command {
+    let outcome = match Cli::parse_from(argv).command {
         Command::Play(args) => commands::play::run(*args),
         Command::Scale(args) => commands::scale::run(*args),
         Command::Status(args) => commands::status::run(*args),
@@ -116,25 +116,23 @@ fn main() -> ExitCode {
         Command::Vault(args) => commands::vault::run(args),
         Command::Exec(args) => commands::exec::run(*args),
     };
-    outcome.unwrap_or_else(|error| report(&error))
+    outcome.unwrap_or_else(|error| report_error(&error))
 }
 
-fn check_arguments(words: &[String]) -> anyhow::Result<()> {
-    let parsed =
-        Cli::try_parse_from(["muster"].into_iter().chain(words.iter().map(String::as_str)));
+fn check_arguments(args: &[String]) -> anyhow::Result<()> {
+    let parsed = Cli::try_parse_from(["muster"].into_iter().chain(args.iter().map(String::as_str)));
     parsed.map(drop).map_err(|error| {
-        anyhow::anyhow!(
-            "{}",
-            error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ")
-        )
+        let message = error.to_string();
+        let first_line = message.lines().next().unwrap_or_default();
+        anyhow::anyhow!("{}", first_line.trim_start_matches("error: "))
     })
 }
 
-fn report(error: &anyhow::Error) -> ExitCode {
-    if error.is::<commands::ReaderGone>() {
+fn report_error(error: &anyhow::Error) -> ExitCode {
+    if error.is::<commands::StdoutClosed>() {
         return ExitCode::SUCCESS;
     }
-    commands::note(format_args!("ERROR! {error:#}"));
+    commands::print_stderr(format_args!("ERROR! {error:#}"));
     match error.downcast_ref::<Exit>() {
         Some(exit) => exit.code.into(),
         None if error.is::<UsageError>() => commands::BAD_OPTIONS.into(),

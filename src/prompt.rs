@@ -11,7 +11,8 @@ use secrecy::{ExposeSecret, SecretString};
 
 use crate::output;
 
-/// Asks on the terminal without echo. With no terminal, reads a line of standard input, as Ansible does.
+/// Asks on the terminal without echo. With no terminal, reads a line of standard input, as Ansible
+/// does.
 pub fn password(prompt: &str) -> Result<SecretString> {
     if std::fs::File::open("/dev/tty").is_err() {
         return line(prompt).map(SecretString::from);
@@ -19,7 +20,8 @@ pub fn password(prompt: &str) -> Result<SecretString> {
     Ok(rpassword::prompt_password(prompt).context("cannot read the password")?.into())
 }
 
-/// Reads a file, runs it if it is a program, or reads standard input for `-`.
+/// Reads a password from a file, from the file's output if it is executable, or from standard input
+/// for `-`.
 pub fn password_file(path: &Path) -> Result<SecretString> {
     Password::read(path, None)?.to_text()
 }
@@ -34,7 +36,7 @@ pub fn line(prompt: &str) -> Result<String> {
     Ok(answer)
 }
 
-/// Fails unless the answer is yes.
+/// Asks a yes-or-no question, and fails unless the answer is yes.
 pub fn confirm(question: &str) -> Result<()> {
     let answer = line(&format!("{} [y/N] ", output::printable(question))).ok();
     let answer =
@@ -43,12 +45,13 @@ pub fn confirm(question: &str) -> Result<()> {
     Ok(())
 }
 
-/// On the terminal, or through `SSH_ASKPASS` where `SSH_ASKPASS_REQUIRE` asks for that.
+/// Asks a question for SSH on the terminal, or through `SSH_ASKPASS` if `SSH_ASKPASS_REQUIRE` says
+/// so.
 pub fn for_ssh(question: &str, echo: bool) -> Option<String> {
     let question = output::printable(question);
-    let wants_program =
-        std::env::var("SSH_ASKPASS_REQUIRE").is_ok_and(|word| word == "force" || word == "prefer");
-    if let Some(program) = std::env::var_os("SSH_ASKPASS").filter(|_| wants_program) {
+    let uses_askpass = std::env::var("SSH_ASKPASS_REQUIRE")
+        .is_ok_and(|value| value == "force" || value == "prefer");
+    if let Some(program) = std::env::var_os("SSH_ASKPASS").filter(|_| uses_askpass) {
         let output = std::process::Command::new(program)
             .arg(question)
             .output()
@@ -58,7 +61,9 @@ pub fn for_ssh(question: &str, echo: bool) -> Option<String> {
             String::from_utf8_lossy(&output.stdout).lines().next().unwrap_or_default().to_owned(),
         );
     }
-    (std::io::stdin().is_terminal() && std::io::stderr().is_terminal()).then_some(())?;
+    if !std::io::stdin().is_terminal() || !std::io::stderr().is_terminal() {
+        return None;
+    }
     output::without_progress(|| {
         if echo {
             line(&question).ok()
@@ -68,10 +73,13 @@ pub fn for_ssh(question: &str, echo: bool) -> Option<String> {
     })
 }
 
-/// Answers a playbook's questions on another thread, so that a timeout or a signal need not wait for the answer.
+/// Puts a playbook's questions to the operator on another thread, so that a timeout or a signal
+/// need not wait for the answer.
 pub struct Terminal;
 
-async fn aside<T: Send + 'static>(ask: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+async fn on_blocking_thread<T: Send + 'static>(
+    ask: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
     tokio::task::spawn_blocking(|| output::without_progress(ask)).await?
 }
 
@@ -82,14 +90,17 @@ impl Operator for Terminal {
         echo: bool,
     ) -> Pin<Box<dyn Future<Output = Result<Option<String>>>>> {
         let question = output::printable(&question);
-        Box::pin(aside(move || match (std::io::stdin().is_terminal(), echo) {
+        Box::pin(on_blocking_thread(move || match (std::io::stdin().is_terminal(), echo) {
             (false, _) => Ok(None),
             (true, true) => line(&question).map(Some),
             (true, false) => Ok(Some(password(&question)?.expose_secret().to_owned())),
         }))
     }
 
-    fn ask_anyway(&self, question: String) -> Pin<Box<dyn Future<Output = Result<String>>>> {
-        Box::pin(aside(move || line(&output::printable(&question))))
+    fn ask_without_terminal(
+        &self,
+        question: String,
+    ) -> Pin<Box<dyn Future<Output = Result<String>>>> {
+        Box::pin(on_blocking_thread(move || line(&output::printable(&question))))
     }
 }

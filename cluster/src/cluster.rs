@@ -1,4 +1,4 @@
-//! What the live cluster says about itself. The inventory has no say in any of it.
+//! The state and configuration of the live cluster, read from its API and never from the inventory.
 
 use std::collections::BTreeMap;
 
@@ -23,20 +23,20 @@ pub struct Cluster {
     pub version: Version,
     /// Where workers reach the API server.
     pub endpoint: Url,
-    /// More than one only while the CA is being rotated.
+    /// The cluster's CA certificates. There is more than one only while the CA is being rotated.
     pub authorities: Vec<Certificate>,
-    /// False for one that kops built, say. Its `kubeadm` and `kubelet` are then empty.
+    /// Whether kubeadm built the cluster. If not, as with kops, `kubeadm` and `kubelet` are empty.
     pub has_kubeadm: bool,
     pub kubeadm: KubeadmConfig,
-    /// kubespray's kubelets do not use it.
+    /// The kubelet configuration stored in the cluster. kubespray's kubelets do not use it.
     pub kubelet: KubeletConfig,
     /// `Some` if kubespray built the cluster.
     pub addons: Option<Addons>,
-    /// As they were when the plan was made.
+    /// The Nodes as they were when the plan was made.
     pub nodes: BTreeMap<String, Node>,
     /// The hosts that `remove` took out, by their Nodes' names.
     pub removed: BTreeMap<String, String>,
-    /// As it was when the run began.
+    /// The Lease of the cluster's lock, as it was when the run began.
     pub lock: Option<Lease>,
     /// Seconds that the API server's clock is ahead of this machine's.
     pub clock_ahead: i64,
@@ -54,7 +54,8 @@ pub struct KubeadmConfig {
 }
 
 impl KubeadmConfig {
-    /// They are a map up to kubeadm's v1beta3, and a list since.
+    /// Looks up one of the API server's `extraArgs`, which are a map up to kubeadm's v1beta3, and a
+    /// list since.
     pub fn api_server_flag(&self, name: &str) -> Option<&str> {
         match &self.api_server["extraArgs"] {
             Value::Array(flags) => {
@@ -69,7 +70,7 @@ impl KubeadmConfig {
 #[serde(default, rename_all = "camelCase")]
 pub struct Networking {
     pub dns_domain: Option<String>,
-    /// Comma-separated, like the next.
+    /// A comma-separated list, as is `service_subnet`.
     pub pod_subnet: String,
     pub service_subnet: String,
 }
@@ -82,7 +83,8 @@ impl Networking {
 }
 
 pub fn by_family(subnets: &str) -> (Option<&str>, Option<&str>) {
-    let find = |sign| subnets.split(',').map(str::trim).find(|subnet| subnet.contains(sign));
+    let find =
+        |separator| subnets.split(',').map(str::trim).find(|subnet| subnet.contains(separator));
     (find('.'), find(':'))
 }
 
@@ -100,7 +102,7 @@ pub struct KubeletConfig {
 }
 
 impl KubeletConfig {
-    /// kubeadm's default, which is not the kubelet's.
+    /// An unset driver counts as systemd. That is kubeadm's default, though not the kubelet's.
     pub fn uses_systemd_cgroups(&self) -> bool {
         self.cgroup_driver.as_deref().is_none_or(|driver| driver == "systemd")
     }
@@ -108,47 +110,49 @@ impl KubeletConfig {
 
 impl Cluster {
     /// `clock_ahead` is from [`Api::readiness`]. `has_kubelet_env` is whether a control-plane host
-    /// has kubespray's file of that name.
+    /// has kubespray's `kubelet.env`.
     pub async fn read(api: Api, clock_ahead: i64, has_kubelet_env: bool) -> Result<Self> {
         let kubeadm = async {
-            let found = document::<KubeadmConfig>(&api, "kubeadm-config", "ClusterConfiguration");
+            let found =
+                read_config_map::<KubeadmConfig>(&api, "kubeadm-config", "ClusterConfiguration");
             let Some(kubeadm) = found.await? else { return Ok((None, None)) };
             let is_kubespray =
                 has_kubelet_env || kubeadm.certificates_dir.trim_end_matches('/').ends_with("/ssl");
             Ok((Some(kubeadm), if is_kubespray { Some(api.addons().await?) } else { None }))
         };
-        let (served, info, (kubeadm, addons), kubelet, nodes, removed, lock) = tokio::try_join!(
+        let (reported, info, (kubeadm, addons), kubelet, nodes, removed, lock) = tokio::try_join!(
             api.version(),
             api.config_entry("kube-public", "cluster-info", "kubeconfig"),
             kubeadm,
-            document::<KubeletConfig>(&api, "kubelet-config", "kubelet"),
+            read_config_map::<KubeletConfig>(&api, "kubelet-config", "kubelet"),
             api.nodes(),
             api.list(List::Removed),
             api.lock(),
         )?;
         let has_kubeadm = kubeadm.is_some();
         let kubeadm = kubeadm.unwrap_or_default();
-        let served = Version::find(&served)
-            .with_context(|| format!("the API server's version is '{served}'"))?;
+        let reported = Version::find(&reported)
+            .with_context(|| format!("the API server's version is '{reported}'"))?;
         // During an upgrade a worker must not be newer than the oldest API server.
-        let version =
-            Version::find(&kubeadm.kubernetes_version).map_or(served, |stated| stated.min(served));
+        let version = Version::find(&kubeadm.kubernetes_version)
+            .map_or(reported, |configured| configured.min(reported));
         ensure!(
             version >= OLDEST,
             "the cluster runs Kubernetes {version}; the oldest supported is {OLDEST}"
         );
-        let lacks = |name| format!("the cluster has no ConfigMap {name}");
+        let missing_config_map = |name| format!("the cluster has no ConfigMap {name}");
         let ((endpoint, authorities), kubelet) = if has_kubeadm {
-            let info = public_info(&info.with_context(|| lacks("kube-public/cluster-info"))?);
-            let info = info.context("the ConfigMap kube-public/cluster-info")?;
-            (info, kubelet.with_context(|| lacks("kube-system/kubelet-config"))?)
+            let info = info.with_context(|| missing_config_map("kube-public/cluster-info"))?;
+            let info =
+                parse_cluster_info(&info).context("the ConfigMap kube-public/cluster-info")?;
+            (info, kubelet.with_context(|| missing_config_map("kube-system/kubelet-config"))?)
         } else {
             let bundle = api.config_entry("kube-system", "kube-root-ca.crt", "ca.crt").await?;
-            let bundle = bundle.with_context(|| lacks("kube-system/kube-root-ca.crt"))?;
-            (
-                (api.server.0.parse()?, Certificate::all_in(bundle.as_bytes())?),
-                KubeletConfig::default(),
-            )
+            let bundle =
+                bundle.with_context(|| missing_config_map("kube-system/kube-root-ca.crt"))?;
+            let endpoint: Url = api.server.0.parse()?;
+            let authorities = Certificate::all_in(bundle.as_bytes())?;
+            ((endpoint, authorities), KubeletConfig::default())
         };
         Ok(Self {
             api,
@@ -194,18 +198,24 @@ impl Cluster {
     }
 }
 
-pub fn share_an_authority(some: &[Certificate], others: &[Certificate]) -> bool {
-    some.iter().any(|one| others.iter().any(|other| one.is_same_authority(other)))
+pub fn share_an_authority(authorities: &[Certificate], others: &[Certificate]) -> bool {
+    authorities
+        .iter()
+        .any(|authority| others.iter().any(|other| authority.is_same_authority(other)))
 }
 
-async fn document<T: DeserializeOwned>(api: &Api, name: &str, key: &str) -> Result<Option<T>> {
+async fn read_config_map<T: DeserializeOwned>(
+    api: &Api,
+    name: &str,
+    key: &str,
+) -> Result<Option<T>> {
     let text = api.config_entry("kube-system", name, key).await?;
     text.map(|text| serde_yaml::from_str(&text))
         .transpose()
         .with_context(|| format!("the ConfigMap kube-system/{name} is malformed"))
 }
 
-fn public_info(kubeconfig: &str) -> Result<(Url, Vec<Certificate>)> {
+fn parse_cluster_info(kubeconfig: &str) -> Result<(Url, Vec<Certificate>)> {
     let clusters = Kubeconfig::from_yaml(kubeconfig)?.clusters;
     let cluster =
         clusters.into_iter().find_map(|named| named.cluster).context("it names no cluster")?;

@@ -13,7 +13,7 @@ use crate::settings::Taint;
 
 #[derive(Clone, Copy, Default)]
 pub struct DrainOptions {
-    /// Pods that a budget protects are deleted.
+    /// Whether to delete the pods that a disruption budget protects from eviction.
     pub force: bool,
     pub delete_unmanaged_pods: bool,
     pub delete_emptydir_data: bool,
@@ -21,98 +21,112 @@ pub struct DrainOptions {
 }
 
 impl DrainOptions {
-    /// Fails if evicting `pods` would destroy what the operator has not given up.
-    pub(crate) fn check_losses(&self, pods: &[&Pod]) -> Result<()> {
-        let those = |allowed: bool, fits: fn(&Pod) -> bool, why: &str| {
-            let named: Vec<_> = pods
+    /// Fails if evicting `pods` would lose an unmanaged pod or emptyDir data, unless the options
+    /// allow that.
+    pub(crate) fn check_data_loss(&self, pods: &[&Pod]) -> Result<()> {
+        let error_for = |allowed: bool, is_affected: fn(&Pod) -> bool, why: &str| {
+            let titles: Vec<_> = pods
                 .iter()
-                .filter(|pod| !allowed && !pod.has_finished && !pod.is_leaving && fits(pod))
+                .filter(|pod| {
+                    !allowed && !pod.has_finished && !pod.is_terminating && is_affected(pod)
+                })
                 .map(|pod| pod.title())
                 .collect();
-            (!named.is_empty()).then(|| format!("{why}: {}", named.join(", ")))
+            (!titles.is_empty()).then(|| format!("{why}: {}", titles.join(", ")))
         };
-        let faults = [
-            those(
+        let errors = [
+            error_for(
                 self.delete_unmanaged_pods,
                 |pod| pod.controller.is_none(),
                 "no controller would bring these pods back (--delete-unmanaged-pods)",
             ),
-            those(
+            error_for(
                 self.delete_emptydir_data,
                 |pod| pod.has_empty_dir,
                 "these pods have data in an emptyDir (--delete-emptydir-data)",
             ),
         ];
-        let faults: Vec<_> = faults.into_iter().flatten().collect();
-        ensure!(faults.is_empty(), faults.join("\n"));
+        let errors: Vec<_> = errors.into_iter().flatten().collect();
+        ensure!(errors.is_empty(), errors.join("\n"));
         Ok(())
     }
 }
 
 pub struct Drain<'a> {
     pub api: &'a Api,
-    /// Whose task it is.
+    /// The host under which the drain is reported.
     pub host: &'a Host,
     pub node: &'a str,
     pub options: DrainOptions,
-    /// Pods that tolerate it stay.
+    /// Pods that tolerate this taint are not evicted.
     pub taint: Option<&'a Taint>,
-    /// No kubelet will ever say that a pod has stopped.
+    /// Whether the Node has no working kubelet. None would report that a pod has stopped, so
+    /// terminating pods are not waited for.
     pub is_dead: bool,
 }
 
 impl Drain<'_> {
-    pub fn spares(&self, pod: &Pod) -> bool {
+    pub fn leaves_in_place(&self, pod: &Pod) -> bool {
         pod.belongs_to_node() || self.taint.is_some_and(|taint| pod.tolerates(taint))
     }
 
-    /// The pods that have yet to go. It fails if that would destroy what the operator has not given up.
+    /// The pods that have yet to leave. Fails if evicting them would lose a pod or data that the
+    /// options protect.
     pub async fn pods(&self) -> Result<Vec<Pod>> {
         self.pods_among(&|_| true).await
     }
 
     async fn pods_among(&self, chosen: &dyn Fn(&Pod) -> bool) -> Result<Vec<Pod>> {
         let mut pods = self.api.pods_on(self.node).await?;
-        pods.retain(|pod| chosen(pod) && !(self.spares(pod) || self.is_dead && pod.is_leaving));
-        self.options.check_losses(&Vec::from_iter(&pods))?;
+        pods.retain(|pod| {
+            chosen(pod) && !(self.leaves_in_place(pod) || self.is_dead && pod.is_terminating)
+        });
+        self.options.check_data_loss(&Vec::from_iter(&pods))?;
         Ok(pods)
     }
 
-    /// The Node must be cordoned.
-    pub async fn carry_out(&self) -> Result<(), Stopped> {
+    /// Drains the Node, which must already be cordoned.
+    pub async fn evict_all(&self) -> Result<(), Stopped> {
         self.evict(&|_| true, "the Node is kept, and stays cordoned").await
     }
 
-    /// Drains the `chosen` pods. `aftermath` says what follows if they have not left in time.
+    /// Drains the `chosen` pods. If they have not left in time, the error ends with `timeout_note`,
+    /// which says what happens next.
     pub async fn evict(
         &self,
         chosen: &dyn Fn(&Pod) -> bool,
-        aftermath: &str,
+        timeout_note: &str,
     ) -> Result<(), Stopped> {
         let work = async {
-            let summaries = self.empty(chosen, aftermath).await?;
+            let summaries = self.evict_until_empty(chosen, timeout_note).await?;
             Ok(((), Changes { summaries, files: Vec::new() }))
         };
         self.host.task("drain the Node", work).await
     }
 
-    async fn empty(&self, chosen: &dyn Fn(&Pod) -> bool, aftermath: &str) -> Result<Vec<String>> {
+    async fn evict_until_empty(
+        &self,
+        chosen: &dyn Fn(&Pod) -> bool,
+        timeout_note: &str,
+    ) -> Result<Vec<String>> {
         let permit = self.host.run.gate().pass();
         let started = Instant::now();
-        let mut done = IndexSet::new();
-        let mut awaited = String::new();
-        // Listed anew each time, since the scheduler may have chosen this Node just before the cordon.
+        let mut summaries = IndexSet::new();
+        let mut last_announced = String::new();
+        // The pods are listed again on each pass, since the scheduler may have chosen this Node
+        // just before the cordon.
         loop {
             let pods = self.pods_among(chosen).await?;
             let mut blocked = Vec::new();
-            for pod in pods.iter().filter(|pod| !pod.is_leaving) {
+            for pod in pods.iter().filter(|pod| !pod.is_terminating) {
                 match self.api.evict(permit, pod).await? {
-                    None => done.extend([format!("evict the pod {}", pod.title())]),
+                    None => summaries.extend([format!("evict the pod {}", pod.title())]),
                     Some(why) if self.options.force => {
                         if let Some(permit) = permit {
                             self.api.delete_pod(permit, pod).await?;
                         }
-                        done.insert(format!("delete the pod {}, with --force: {why}", pod.title()));
+                        summaries
+                            .insert(format!("delete the pod {}, with --force: {why}", pod.title()));
                     }
                     Some(why) => {
                         blocked.push(format!("the pod {} may not be evicted: {why}", pod.title()))
@@ -121,10 +135,10 @@ impl Drain<'_> {
             }
             if permit.is_none() {
                 blocked.into_iter().for_each(|why| self.host.warn(format!("as things are, {why}")));
-                return Ok(done.into_iter().collect());
+                return Ok(summaries.into_iter().collect());
             }
             if pods.is_empty() {
-                return Ok(done.into_iter().collect());
+                return Ok(summaries.into_iter().collect());
             }
             let left = pods.iter().map(Pod::title).collect::<Vec<_>>().join(", ");
             let why = if blocked.is_empty() {
@@ -134,14 +148,13 @@ impl Drain<'_> {
             };
             ensure!(
                 started.elapsed() < self.options.timeout,
-                "{why}\nAfter {} s (--drain-timeout) {aftermath}",
+                "{why}\nAfter {} s (--drain-timeout) {timeout_note}",
                 self.options.timeout.as_secs()
             );
-            if started.elapsed() > Duration::from_secs(3)
-                && std::mem::replace(&mut awaited, why.clone()) != why
-            {
-                self.host
-                    .waiting_for(&format!("the drain: {}", why.lines().next().unwrap_or_default()));
+            if started.elapsed() > Duration::from_secs(3) && last_announced != why {
+                let first_line = why.lines().next().unwrap_or_default();
+                self.host.waiting_for(&format!("the drain: {first_line}"));
+                last_announced = why;
             }
             sleep(Duration::from_millis(if blocked.is_empty() { 300 } else { 1000 })).await;
         }

@@ -1,4 +1,4 @@
-//! The inventory's hosts, by their part in the cluster.
+//! The inventory's hosts, by their role in the cluster.
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
@@ -23,8 +23,8 @@ const LEGACY_GROUPS: [(&str, &str); 5] = [
     ("no_floating", "no-floating"),
 ];
 
-/// Gives kubespray's groups their hosts, under their old names too. It must come before variables
-/// are resolved, or `group_vars/k8s_cluster` would apply to nobody.
+/// Fills kubespray's groups with their hosts, under their old names too. Call it before variables
+/// are resolved, or `group_vars/k8s_cluster` would apply to no host.
 pub fn derive_groups(inventory: &mut Inventory) -> Result<()> {
     for (group, legacy) in LEGACY_GROUPS {
         inventory.derive_group(group, &[legacy])?;
@@ -39,8 +39,8 @@ pub fn derive_groups(inventory: &mut Inventory) -> Result<()> {
     Ok(())
 }
 
-/// A worker that the inventory need not list.
-pub(crate) struct Newcomer {
+/// A worker to add to the inventory, which may or may not list it already.
+pub(crate) struct ExtraWorker {
     pub name: String,
     pub groups: Vec<String>,
     pub vars: Map,
@@ -55,20 +55,21 @@ pub struct Fleet {
     /// All of `kube_node`.
     pub(crate) nodes: Vec<String>,
     /// All of `k8s_cluster` and `etcd`.
-    pub(crate) everyone: Vec<String>,
-    /// Those of them within the limit.
+    pub(crate) all_hosts: Vec<String>,
+    /// The hosts of `all_hosts` that are within the limit.
     pub(crate) selected: Vec<String>,
     variables: Variables,
     flags: ConnectionFlags,
     config: Config,
-    /// A host with several parts still has one connection.
+    /// The hosts in use, by name, so that a host with several roles still has one connection.
     hosts: RefCell<HashMap<String, Host>>,
-    /// What `new` resolved, for the first use. Later ones resolve again, since a lookup may give a new password.
+    /// The connection settings that `new` resolved. Each is used once, and later connections
+    /// resolve theirs again, since a lookup may give a new password.
     resolved: RefCell<HashMap<String, ConnectionSettings>>,
 }
 
 impl Fleet {
-    /// Contacts no host.
+    /// Reads the groups and connection settings from the inventory. No host is contacted.
     ///
     /// # Errors
     /// If the limit matches nothing, or a host's connection settings are malformed.
@@ -80,25 +81,26 @@ impl Fleet {
     ) -> Result<Self> {
         let inventory = variables.inventory();
         let nodes = inventory.group_hosts("kube_node");
-        let everyone: IndexSet<_> = ["kube_control_plane", "etcd", "k8s_cluster"]
+        let all_hosts: IndexSet<_> = ["kube_control_plane", "etcd", "k8s_cluster"]
             .iter()
             .flat_map(|group| inventory.group_hosts(group))
             .collect();
-        let within: HashSet<_> = inventory.targets("all", limit)?.into_iter().collect();
+        let within_limit: HashSet<_> = inventory.targets("all", limit)?.into_iter().collect();
         let limited = |names: &[String]| {
-            names.iter().filter(|name| within.contains(*name)).cloned().collect()
+            names.iter().filter(|name| within_limit.contains(*name)).cloned().collect()
         };
-        let everyone = Vec::from_iter(everyone);
+        let all_hosts = Vec::from_iter(all_hosts);
         let fleet = Self {
             control_plane: inventory.group_hosts("kube_control_plane"),
             etcd: inventory.group_hosts("etcd"),
             workers: limited(&nodes),
             nodes,
-            selected: limited(&everyone),
-            everyone,
+            selected: limited(&all_hosts),
+            all_hosts,
             variables: variables.clone(),
-            // Every step needs root, so only `ansible_become: false` turns sudo off. Root's hosts often have none.
-            flags: ConnectionFlags { escalate: Some(true), spares_become: true, ..flags },
+            // Every step needs root, so only `ansible_become: false` turns sudo off. A login as
+            // root skips sudo, since such hosts often do not have it.
+            flags: ConnectionFlags { escalate: Some(true), skips_redundant_become: true, ..flags },
             config,
             hosts: RefCell::default(),
             resolved: RefCell::default(),
@@ -120,7 +122,10 @@ impl Fleet {
         if self.nodes.is_empty() {
             bail!("the inventory has no hosts in the group kube_node, which lists the workers");
         }
-        if let (Some(limit), true) = (limit, self.workers.is_empty() && !self.is_sharded()) {
+        if let Some(limit) = limit
+            && self.workers.is_empty()
+            && !self.is_sharded()
+        {
             bail!("the limit '{limit}' matches no host in the group kube_node");
         }
         let variables = &self.variables;
@@ -130,20 +135,16 @@ impl Fleet {
     }
 
     /// The same inventory with more workers, and limited to those.
-    pub(crate) fn with_workers(&self, more: &[Newcomer], source: &str) -> Result<Self> {
+    pub(crate) fn with_workers(&self, more: &[ExtraWorker], source: &str) -> Result<Self> {
         let mut inventory = self.variables.inventory().clone();
         let origin = Source::named(source).at(0);
-        for Newcomer { name, groups, vars } in more {
-            inventory.add_host(
-                name,
-                &[&["kube_node".to_owned()][..], groups].concat(),
-                vars,
-                &origin,
-            )?;
+        for ExtraWorker { name, groups, vars } in more {
+            let groups = [&["kube_node".to_owned()][..], groups].concat();
+            inventory.add_host(name, &groups, vars, &origin)?;
         }
-        inventory.settle()?;
+        inventory.reconcile()?;
         derive_groups(&mut inventory)?;
-        let names: Vec<_> = more.iter().map(|one| one.name.clone()).collect();
+        let names: Vec<_> = more.iter().map(|worker| worker.name.clone()).collect();
         let all = Self::new(
             &self.variables.with_inventory(inventory),
             None,
@@ -153,16 +154,18 @@ impl Fleet {
         Ok(Self { workers: names.clone(), selected: names, ..all })
     }
 
-    /// The fleet in which `hosts` of this one are the workers: `target`, or without one this
-    /// inventory less its cluster. A host that `target` lacks brings along how it is reached.
-    pub fn receiving(&self, hosts: &[String], target: Option<&Self>) -> Result<Self> {
+    /// Builds the fleet that `hosts` of this one move to, with them as its workers. It is based on
+    /// `target`, or else on this inventory without its cluster. A host that `target` does not list
+    /// keeps its connection and address variables from this inventory.
+    pub fn move_destination(&self, hosts: &[String], target: Option<&Self>) -> Result<Self> {
         let Some(target) = target else {
-            let (control_plane, etcd) = Default::default();
+            let control_plane = Vec::new();
+            let etcd = Vec::new();
             let nodes = hosts.to_vec();
-            let everyone = hosts.to_vec();
-            return Ok(Self { control_plane, etcd, nodes, everyone, ..self.limited_to(hosts) });
+            let all_hosts = hosts.to_vec();
+            return Ok(Self { control_plane, etcd, nodes, all_hosts, ..self.limited_to(hosts) });
         };
-        let is_own = |name: &String| {
+        let moves_with_host = |name: &String| {
             name.starts_with("ansible_")
                 || [
                     "ip",
@@ -174,32 +177,28 @@ impl Fleet {
                 ]
                 .contains(&name.as_str())
         };
-        let newcomer = |host: &String| {
+        let as_extra_worker = |host: &String| {
             let old = self.variables.host(host)?;
             let mut vars = Map::default();
-            for name in old
-                .names()
-                .into_iter()
-                .filter(|name| is_own(name) && !target.variables.inventory().has_host(host))
-            {
+            for name in old.names().into_iter().filter(|name| {
+                moves_with_host(name) && !target.variables.inventory().has_host(host)
+            }) {
                 vars.insert(
                     name.as_str().into(),
                     old.template(&format!("{{{{ {name} }}}}").into())?.into_unsafe(),
                 );
             }
-            Ok(Newcomer { name: host.clone(), groups: Vec::new(), vars })
+            Ok(ExtraWorker { name: host.clone(), groups: Vec::new(), vars })
         };
-        target.with_workers(
-            &hosts.iter().map(newcomer).collect::<Result<Vec<_>>>()?,
-            "the old inventory",
-        )
+        let workers = hosts.iter().map(as_extra_worker).collect::<Result<Vec<_>>>()?;
+        target.with_workers(&workers, "the old inventory")
     }
 
     pub fn has_worker(&self, name: &String) -> bool {
         self.nodes.contains(name)
     }
 
-    /// With no connection open.
+    /// A copy that is limited to `workers`, and has no connection open.
     pub(crate) fn limited_to(&self, workers: &[String]) -> Self {
         Self {
             workers: workers.to_vec(),
@@ -211,18 +210,19 @@ impl Fleet {
     }
 
     /// # Errors
-    /// If one of them is no host of the inventory.
+    /// If one of `names` is not a host of the inventory.
     pub fn check_named(&self, names: &[String]) -> Result<()> {
         match names.iter().find(|name| !self.variables.inventory().has_host(name)) {
             Some(name) => bail!(
                 "the inventory has no host {name}{}; `-i {name},` adds one",
-                did_you_mean(name, self.everyone.iter().map(String::as_str))
+                did_you_mean(name, self.all_hosts.iter().map(String::as_str))
             ),
             None => Ok(()),
         }
     }
 
-    /// A misspelt group would leave machines without their taints, and nobody told.
+    /// Fails unless the inventory knows `group`. A misspelt group would silently leave machines
+    /// without their taints.
     pub(crate) fn check_group(&self, group: &str) -> Result<()> {
         let inventory = self.variables.inventory();
         ensure!(
@@ -233,10 +233,10 @@ impl Fleet {
     }
 
     pub fn has_selection(&self) -> bool {
-        !self.selected.is_empty() || self.is_sharded() && !self.everyone.is_empty()
+        !self.selected.is_empty() || self.is_sharded() && !self.all_hosts.is_empty()
     }
 
-    /// A shard may well have no host.
+    /// Whether the inventory is limited to one shard, in which case it is normal to have no host.
     fn is_sharded(&self) -> bool {
         self.variables.inventory().shard.is_some()
     }
@@ -262,13 +262,18 @@ impl Fleet {
     }
 
     /// The hosts of both lists, each once.
-    pub(crate) fn hosts(&self, run: &Run, first: &[String], then: &[String]) -> Result<Vec<Host>> {
-        let more = then.iter().filter(|name| !first.contains(name));
+    pub(crate) fn hosts(
+        &self,
+        run: &Run,
+        first: &[String],
+        second: &[String],
+    ) -> Result<Vec<Host>> {
+        let more = second.iter().filter(|name| !first.contains(name));
         first.iter().chain(more).map(|name| self.host(run, name)).collect()
     }
 
-    /// Frees a host's connection, unless it is also a control-plane or an etcd host.
-    pub(crate) async fn let_go(&self, host: &Host) {
+    /// Closes a host's connection, unless it is also a control-plane or an etcd host.
+    pub(crate) async fn disconnect_worker(&self, host: &Host) {
         if !self.control_plane.iter().chain(&self.etcd).any(|name| *name == host.name) {
             host.connection.close().await;
         }
@@ -287,19 +292,20 @@ fn vars_of(variables: &Variables, name: &str) -> Result<HostVars> {
 
 pub(crate) const GRACE: Duration = Duration::from_secs(1);
 
-/// Asks all `hosts` at once. Once an answer is `enough`, the rest get only `grace` more, so a
-/// dead host costs that and not a connection timeout. Answers keep the hosts' order.
-pub(crate) async fn canvass<T>(
+/// Runs `query` on all `hosts` at once. Once an answer satisfies `is_enough`, the rest get only
+/// `grace` longer, so that a dead host costs that and not a connection timeout. The answers are in
+/// the order of `hosts`.
+pub(crate) async fn query_hosts<T>(
     hosts: &[Host],
-    ask: impl AsyncFn(&Host) -> Result<T>,
-    enough: impl Fn(&T) -> bool,
+    query: impl AsyncFn(&Host) -> Result<T>,
+    is_enough: impl Fn(&T) -> bool,
     grace: Duration,
 ) -> Vec<(&Host, Result<T>)> {
-    let ask = &ask;
+    let query = &query;
     let mut pending: FuturesUnordered<_> = hosts
         .iter()
         .enumerate()
-        .map(|(index, host)| async move { (index, ask(host).await) })
+        .map(|(index, host)| async move { (index, query(host).await) })
         .collect();
     let mut answers = HashMap::new();
     let mut deadline = None;
@@ -309,16 +315,16 @@ pub(crate) async fn canvass<T>(
             None => pending.next().await,
         };
         let Some((index, answer)) = next else { break };
-        if answer.as_ref().is_ok_and(&enough) {
+        if answer.as_ref().is_ok_and(&is_enough) {
             deadline.get_or_insert(Instant::now() + grace);
         }
         answers.insert(index, answer);
     }
-    let silent = || Err(anyhow::anyhow!("it was slower to answer than another host"));
+    let too_slow = || Err(anyhow::anyhow!("it was slower to answer than another host"));
     hosts
         .iter()
         .enumerate()
-        .map(|(index, host)| (host, answers.remove(&index).unwrap_or_else(silent)))
+        .map(|(index, host)| (host, answers.remove(&index).unwrap_or_else(too_slow)))
         .collect()
 }
 
@@ -328,14 +334,15 @@ mod tests {
 
     use super::*;
 
-    /// Each of `groups` has a folder in `group_vars` that sets `from_GROUP`, and `winner` to its name.
+    /// Builds a fleet in which each of `groups` has a folder in `group_vars` that sets
+    /// `from_GROUP`, and sets `winner` to its name.
     fn fleet(hosts: &str, groups: &[&str]) -> (Fleet, tempfile::TempDir) {
         let folder = tempfile::tempdir().unwrap();
         for group in groups {
-            let own = folder.path().join("group_vars").join(group);
-            std::fs::create_dir_all(&own).unwrap();
+            let group_folder = folder.path().join("group_vars").join(group);
+            std::fs::create_dir_all(&group_folder).unwrap();
             let text = format!("{{from_{}: true, winner: {group}}}", group.replace('-', "_dash_"));
-            std::fs::write(own.join("main.yml"), text).unwrap();
+            std::fs::write(group_folder.join("main.yml"), text).unwrap();
         }
         let file = folder.path().join("hosts.ini");
         std::fs::write(&file, hosts).unwrap();
@@ -343,10 +350,8 @@ mod tests {
         let mut inventory = Inventory::load(loader, &[file.display().to_string()], None).unwrap();
         derive_groups(&mut inventory).unwrap();
         let variables = Variables::new(inventory, Map::default()).unwrap();
-        (
-            Fleet::new(&variables, None, ConnectionFlags::default(), Config::default()).unwrap(),
-            folder,
-        )
+        let fleet = Fleet::new(&variables, None, ConnectionFlags::default(), Config::default());
+        (fleet.unwrap(), folder)
     }
 
     fn value(fleet: &Fleet, host: &str, name: &str) -> String {
@@ -366,9 +371,9 @@ mod tests {
         let (source, _source_folder) = fleet("[kube_node]\nmoved", &[]);
         for hosts in inventories {
             let (listed, _folder) = fleet(hosts, &["k8s-cluster", "kube-node", "kube-master"]);
-            let new = Newcomer { name: "new".into(), groups: Vec::new(), vars: Map::default() };
+            let new = ExtraWorker { name: "new".into(), groups: Vec::new(), vars: Map::default() };
             let pooled = listed.with_workers(&[new], "the pool").unwrap();
-            let moved = source.receiving(&["moved".into()], Some(&listed)).unwrap();
+            let moved = source.move_destination(&["moved".into()], Some(&listed)).unwrap();
             for (fleet, host) in [(&listed, "w1"), (&pooled, "new"), (&moved, "moved")] {
                 assert_eq!(
                     value(fleet, host, "from_k8s_dash_cluster"),
@@ -383,7 +388,7 @@ mod tests {
     }
 
     #[test]
-    fn today_s_name_wins_over_the_old_one_and_an_unused_old_name_is_no_group() {
+    fn the_current_group_name_wins_and_an_unused_old_name_is_not_a_group() {
         let (fleet, _folder) = fleet("[kube_node]\nw1", &["k8s-cluster", "k8s_cluster"]);
         assert_eq!(value(&fleet, "w1", "winner"), r#""k8s_cluster""#);
         assert_eq!(

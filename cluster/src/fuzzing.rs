@@ -1,4 +1,4 @@
-//! The fuzz target for what a node holds and prints.
+//! The fuzz target for the parsers of a node's files and command output.
 
 use anyhow::Result;
 use muster_tasks::Fields;

@@ -6,12 +6,12 @@ use muster_runner::{Host, Stopped};
 
 use crate::api::{Node, as_record};
 use crate::drain::{Drain, DrainOptions};
-use crate::errand::Errand;
 use crate::node::Isolation;
+use crate::session::Session;
 use crate::settings::Taint;
 use crate::site::Site;
 
-pub fn reserving_taint(text: &str) -> Result<Taint> {
+pub fn parse_isolation_taint(text: &str) -> Result<Taint> {
     let taint = Taint::parse(text)?;
     ensure!(
         taint.effect != "PreferNoSchedule",
@@ -20,8 +20,9 @@ pub fn reserving_taint(text: &str) -> Result<Taint> {
     Ok(taint)
 }
 
-impl Errand<'_> {
-    /// With no `taint`, it undoes the isolation. It needs the API alone.
+impl Session<'_> {
+    /// Reserves the Node of the host `name` with `taint`, or undoes that if `taint` is `None`. It
+    /// needs only the API.
     pub async fn isolate(
         &self,
         name: &str,
@@ -43,37 +44,36 @@ impl Errand<'_> {
         };
         let node = node_of(&site, name)?.clone();
         let record = node.record::<Isolation>(Isolation::KEY)?;
-        let is_marked = record.is_some_and(|own| own.taint == *taint && !own.lifts_cordon)
+        let is_tainted = record
+            .is_some_and(|record| record.taint == *taint && !record.lifts_cordon)
             && node.taints.contains(taint)
             && node.labels.get(&taint.key) == Some(&taint.value);
-        let is_done = is_marked
+        let is_done = is_tainted
             && drain_of(&site, &host, &node, taint, options)
                 .pods()
                 .await
                 .is_ok_and(|pods| pods.is_empty());
-        if is_done
+        let is_isolated = is_done
             || self
                 .locked(&mut site, async |site| {
                     Ok(reserve(site, &host, node_of(site, name)?, taint, options).await.is_ok())
                 })
-                .await?
-        {
+                .await?;
+        if is_isolated {
             let drain = drain_of(&site, &host, &node, taint, options);
             let pods = site.cluster.api.pods_on(&node.name).await?;
             let remaining =
-                pods.iter().filter(|pod| drain.spares(pod) && !pod.has_finished).map(|pod| {
-                    format!(
-                        "{} ({})",
-                        pod.title(),
-                        if pod.is_static() {
-                            "static"
-                        } else if pod.belongs_to_node() {
-                            "DaemonSet"
-                        } else {
-                            "tolerates it"
-                        }
-                    )
-                });
+                pods.iter().filter(|pod| drain.leaves_in_place(pod) && !pod.has_finished);
+            let remaining = remaining.map(|pod| {
+                let reason = if pod.is_static() {
+                    "static"
+                } else if pod.belongs_to_node() {
+                    "DaemonSet"
+                } else {
+                    "tolerates it"
+                };
+                format!("{} ({reason})", pod.title())
+            });
             let Taint { key, value, effect } = taint.clone();
             self.run.emit(Kind::NodeIsolated {
                 host: name.into(),
@@ -109,7 +109,8 @@ fn drain_of<'a>(
     }
 }
 
-/// The cordon keeps pods away until the step that lifts it also sets the taint.
+/// Cordons, drains and taints the Node. The taint is set in the same update that lifts the cordon,
+/// so no pod can be scheduled in between.
 async fn reserve(
     site: &Site<'_>,
     host: &Host,
@@ -121,31 +122,32 @@ async fn reserve(
     let drain = drain_of(site, host, node, taint, options);
     let plan = async {
         let earlier = node.record::<Isolation>(Isolation::KEY)?;
-        if let Some(other) = earlier.as_ref().filter(|own| own.taint != *taint) {
+        if let Some(other) = earlier.as_ref().filter(|record| record.taint != *taint) {
             anyhow::bail!("it is isolated with {}; --undo that first", other.taint);
         }
-        let rival = node
-            .taints
-            .iter()
-            .find(|own| own.slot() == taint.slot() && (earlier.is_none() || *own != taint));
+        let conflicting = node.taints.iter().find(|existing| {
+            existing.key_and_effect() == taint.key_and_effect()
+                && (earlier.is_none() || *existing != taint)
+        });
         ensure!(
-            rival.is_none(),
+            conflicting.is_none(),
             "it has the taint {} already, which is not isolate's to replace or undo",
-            rival.unwrap_or(taint)
+            conflicting.unwrap_or(taint)
         );
         drain.pods().await?;
-        let lifts_cordon = !node.cordoned || earlier.as_ref().is_some_and(|own| own.lifts_cordon);
-        let former_label =
-            earlier.map_or_else(|| node.labels.get(&taint.key).cloned(), |own| own.former_label);
+        let lifts_cordon =
+            !node.cordoned || earlier.as_ref().is_some_and(|record| record.lifts_cordon);
+        let former_label = earlier
+            .map_or_else(|| node.labels.get(&taint.key).cloned(), |record| record.former_label);
         Ok(Isolation { taint: taint.clone(), former_label, lifts_cordon })
     };
-    let record = host.look("survey", plan).await?;
-    let note = |node: &mut Node, record: &Isolation| {
+    let record = host.read_only_task("survey", plan).await?;
+    let write_record = |node: &mut Node, record: &Isolation| {
         node.annotations.extend([(Isolation::KEY.into(), as_record(record))])
     };
     let cordon = |node: &mut Node| {
         node.cordoned = true;
-        note(node, &record);
+        write_record(node, &record);
     };
     host.change(
         "cordon the Node",
@@ -153,12 +155,12 @@ async fn reserve(
         async |permit| api.edit_node(permit, &node.name, cordon).await,
     )
     .await?;
-    drain.carry_out().await?;
-    let mark = |node: &mut Node| {
+    drain.evict_all().await?;
+    let apply_taint = |node: &mut Node| {
         node.taint(taint);
         node.labels.insert(taint.key.clone(), taint.value.clone());
         node.cordoned &= !record.lifts_cordon;
-        note(node, &Isolation { lifts_cordon: false, ..record.clone() });
+        write_record(node, &Isolation { lifts_cordon: false, ..record.clone() });
     };
     let mut summaries = vec![
         format!("set the taint {taint}"),
@@ -169,19 +171,19 @@ async fn reserve(
         false => host.warn("somebody else had cordoned it, so it stays cordoned"),
     }
     host.change("taint the Node", summaries, async |permit| {
-        api.edit_node(permit, &node.name, mark).await
+        api.edit_node(permit, &node.name, apply_taint).await
     })
     .await
 }
 
 async fn undo(site: &Site<'_>, host: &Host, node: &Node) -> Result<(), Stopped> {
     let Some(Isolation { taint, former_label, lifts_cordon }) =
-        host.look("survey", async { node.record(Isolation::KEY) }).await?
+        host.read_only_task("survey", async { node.record(Isolation::KEY) }).await?
     else {
         return Ok(());
     };
     let edit = |node: &mut Node| {
-        node.taints.retain(|own| *own != taint);
+        node.taints.retain(|existing| *existing != taint);
         node.labels.remove(&taint.key);
         node.labels.extend(former_label.clone().map(|value| (taint.key.clone(), value)));
         node.cordoned &= !lifts_cordon;

@@ -1,8 +1,9 @@
-//! Internal to muster: a Kubernetes node's life, as short lists of phases made of tasks.
+//! Internal to muster: the lifecycle of a Kubernetes node, as short lists of phases made of tasks.
 //!
 //! This crate knows nothing of SSH's details or of the terminal.
 
 mod api;
+mod binaries;
 mod certs;
 mod cloud_init;
 mod cluster;
@@ -11,7 +12,6 @@ mod control_plane;
 mod direct;
 mod drain;
 mod edge;
-mod errand;
 mod etcd;
 mod fleet;
 #[cfg(fuzzing)]
@@ -22,12 +22,11 @@ mod lock;
 mod moving;
 mod node;
 mod outcome;
-mod patience;
 mod pools;
-mod programs;
 mod remove;
 mod rollout;
 mod scale;
+mod session;
 mod settings;
 mod site;
 mod spread;
@@ -36,19 +35,20 @@ mod status;
 mod testing;
 mod threads;
 mod version;
+mod wait;
 mod yaml;
 
 pub use certs::RenewOptions;
 pub use cloud_init::CloudInitOptions;
 pub use drain::DrainOptions;
-pub use errand::{Access, Errand};
 pub use fleet::{Fleet, derive_groups};
-pub use isolate::reserving_taint;
+pub use isolate::parse_isolation_taint;
 pub use moving::Move;
 pub use pools::{Pools, ReconcileOptions};
 pub use rollout::{BatchSize, RolloutOptions};
 pub use scale::{Hook, ScaleOptions, scale};
+pub use session::{Access, Session};
 pub use settings::Taint;
-pub use spread::{Destination, MOST_REPLICAS, SpreadAction, SpreadOptions, spread};
+pub use spread::{Destination, MAX_REPLICAS, SpreadAction, SpreadOptions, spread};
 pub use status::status;
 pub use yaml::write as to_kubernetes_yaml;

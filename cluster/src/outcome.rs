@@ -5,8 +5,8 @@ use muster_events::Kind;
 use muster_runner::{ExitCode, Run, until_cancelled};
 use muster_tasks::Unreachable;
 
-/// Does `work`, or drops it when the run is interrupted. Returns why the run stopped early, if it
-/// did, having said so.
+/// Runs `work`, or drops it when the run is interrupted. If it fails or is interrupted, this
+/// reports that and returns the exit code.
 pub async fn until_interrupted(
     run: &Run,
     work: impl Future<Output = Result<()>>,

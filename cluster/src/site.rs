@@ -15,12 +15,12 @@ use crate::api::Node;
 use crate::cluster::Cluster;
 use crate::control_plane::{ControlPlane, find_cluster};
 use crate::fleet::Fleet;
-use crate::layout::{self, Witness};
+use crate::layout::{self, Peer};
 use crate::node::Worker;
 use crate::settings::{self, Read};
 
-/// Enough to outvote one that is odd.
-const WORKERS_CONSULTED: usize = 3;
+/// How many existing workers are sampled: enough for a majority against one that differs.
+const WORKERS_SAMPLED: usize = 3;
 
 pub struct Site<'a> {
     pub run: &'a Run,
@@ -28,21 +28,22 @@ pub struct Site<'a> {
     pub cluster: Cluster,
     /// `None` with `--kubeconfig`.
     pub control_plane: Option<ControlPlane>,
-    /// Ready workers are not to be contacted, not even to learn from them.
-    pub spares_ready_workers: bool,
-    /// Nodes that may be Ready, and yet are not spared. Read only for `--new-only`.
+    /// Whether Ready workers must not be contacted, not even to read their configuration.
+    pub skips_ready_workers: bool,
+    /// Nodes whose join is unfinished, which are not skipped even if they are Ready. The list is
+    /// read only for `--new-only`.
     pub joins_under_way: BTreeMap<String, String>,
     /// The CAs of the cluster that `move` is about to take hosts from.
     pub moves_from: &'a [Certificate],
-    /// Of hosts that have been examined, and have no Node to tell them.
+    /// The addresses of joining hosts, taken from their facts, since they have no Node yet.
     new_addresses: HashMap<String, IpAddr>,
     defaults: Map,
-    roster: OnceCell<Vec<Listed>>,
-    witnesses: tokio::sync::OnceCell<Vec<Witness>>,
+    host_addresses: OnceCell<Vec<HostAddress>>,
+    peers: tokio::sync::OnceCell<Vec<Peer>>,
 }
 
-/// A host of the cluster, as the others address it.
-pub struct Listed {
+/// A host of the cluster, with the address at which the other hosts reach it.
+pub struct HostAddress {
     pub name: String,
     pub address: Option<IpAddr>,
 }
@@ -66,31 +67,32 @@ impl<'a> Site<'a> {
             fleet,
             cluster,
             control_plane,
-            spares_ready_workers: false,
+            skips_ready_workers: false,
             joins_under_way: BTreeMap::new(),
             moves_from: &[],
             new_addresses: HashMap::new(),
             defaults,
-            roster: OnceCell::new(),
-            witnesses: tokio::sync::OnceCell::new(),
+            host_addresses: OnceCell::new(),
+            peers: tokio::sync::OnceCell::new(),
         })
     }
 
-    /// A host's variables, with what the cluster tells in place of those that are not set.
+    /// A host's variables. Those that are not set default to values read from the cluster.
     pub fn vars(&self, name: &str) -> Result<HostVars> {
         Ok(self.fleet.vars(name)?.with_defaults(self.defaults.clone()))
     }
 
-    /// The Node that the inventory's name for a host points to, before the host is contacted.
+    /// The Node with the name that the inventory gives the host. The host is not contacted.
     pub fn listed_node(&self, name: &str) -> Option<&Node> {
         let node = self.fleet.vars(name).and_then(|vars| settings::node_name(&vars)).ok()?;
         self.cluster.nodes.get(&node)
     }
 
-    /// The same, or else the one with the host's address: a worker joined by hand may go by another name.
+    /// Like [`Self::listed_node`], but falls back to the Node with the host's address, since a
+    /// worker that was joined by hand may have another name.
     pub fn node_of(&self, name: &str) -> Option<&Node> {
         let address = self
-            .listed(name)
+            .host_address(name)
             .address
             .or_else(|| self.fleet.host(self.run, name).ok()?.connection.address()?.parse().ok());
         self.listed_node(name).or_else(|| {
@@ -101,7 +103,7 @@ impl<'a> Site<'a> {
         })
     }
 
-    /// The Node that the host was, if `remove` took it out.
+    /// The name that the host's Node had, if `remove` took it out.
     pub fn removed_as(&self, name: &str) -> Option<&str> {
         self.cluster
             .removed
@@ -114,60 +116,66 @@ impl<'a> Site<'a> {
         let Some(node) = self.removed_as(name) else { return false };
         let detail = match self.cluster.nodes.contains_key(node) {
             true => format!(
-                "it was removed, and yet the Node {node} exists; `muster remove {name}` finishes that"
+                "it was removed, and yet the Node {node} exists; `muster remove {name}` finishes \
+                 that"
             ),
             false => format!(
-                "`muster remove` took it out, so it is passed over until `muster scale --rejoin {name}`"
+                "`muster remove` took it out, so it is skipped until \
+                 `muster scale --rejoin {name}`"
             ),
         };
         self.run.emit(Kind::HostJudged { host: name.into(), state: "removed".into(), detail });
         true
     }
 
-    /// Needs no facts: an address that the inventory leaves open is its Node's.
-    pub fn listed(&self, name: &str) -> Listed {
+    /// Finds a host's address without contacting it: from the inventory, else from what
+    /// [`Self::learn_addresses`] recorded, else from its Node.
+    pub fn host_address(&self, name: &str) -> HostAddress {
         let names = match self.cluster.kubeadm.networking.subnets().0 {
             Some(_) => ["access_ip", "ip"],
             None => ["access_ip6", "ip6"],
         };
-        let stated = self.fleet.vars(name).ok().and_then(|vars| {
+        let configured = self.fleet.vars(name).ok().and_then(|vars| {
             names.iter().find_map(|variable| vars.filled(variable).ok()??.parse().ok())
         });
-        let address = stated
+        let address = configured
             .or(self.new_addresses.get(name).copied())
             .or_else(|| self.listed_node(name)?.addresses.first().copied());
-        Listed { name: name.to_owned(), address }
+        HostAddress { name: name.to_owned(), address }
     }
 
-    /// So that workers which join together know of each other.
+    /// Records the joining workers' addresses, so that workers which join together know of each
+    /// other.
     pub fn learn_addresses<'w>(&mut self, joining: impl Iterator<Item = &'w Worker>) {
         let address = |worker: &Worker| {
             let facts = &worker.facts;
             Some((worker.host.name.clone(), facts.default_address.or(facts.default_address6)?))
         };
         self.new_addresses.extend(joining.filter_map(address));
-        self.roster.take();
+        self.host_addresses.take();
     }
 
     /// Every host of `k8s_cluster` and `etcd`.
-    pub fn roster(&self) -> &[Listed] {
-        self.roster
-            .get_or_init(|| self.fleet.everyone.iter().map(|name| self.listed(name)).collect())
+    pub fn host_addresses(&self) -> &[HostAddress] {
+        self.host_addresses.get_or_init(|| {
+            self.fleet.all_hosts.iter().map(|name| self.host_address(name)).collect()
+        })
     }
 
-    /// A few Ready workers to learn from, within the limit or not.
-    pub fn ready_workers(&self, fits: impl Fn(&Node) -> bool) -> Vec<Host> {
-        let is_fit = |name: &&String| {
+    /// A few Ready workers whose configuration a new worker can copy, within the limit or not.
+    pub fn ready_workers(&self, is_suitable: impl Fn(&Node) -> bool) -> Vec<Host> {
+        let is_candidate = |name: &&String| {
             !self.fleet.control_plane.contains(name)
-                && self.listed_node(name).is_some_and(|node| node.ready && fits(node))
+                && self.listed_node(name).is_some_and(|node| node.ready && is_suitable(node))
         };
-        let most = if self.spares_ready_workers { 0 } else { WORKERS_CONSULTED };
-        let names = self.fleet.nodes.iter().filter(is_fit).take(most);
+        let max_count = if self.skips_ready_workers { 0 } else { WORKERS_SAMPLED };
+        let names = self.fleet.nodes.iter().filter(is_candidate).take(max_count);
         names.filter_map(|name| self.fleet.host(self.run, name).ok()).collect()
     }
 
-    /// Read once, when they are first needed.
-    pub async fn witnesses(&self) -> &[Witness] {
-        self.witnesses.get_or_init(|| Witness::summon(self)).await
+    /// The existing nodes that are sampled for their configuration. They are read once, on first
+    /// use.
+    pub async fn peers(&self) -> &[Peer] {
+        self.peers.get_or_init(|| Peer::sample(self)).await
     }
 }

@@ -1,4 +1,4 @@
-//! A release's number.
+//! Version numbers of the form `x.y.z`.
 
 use std::fmt;
 

@@ -1,4 +1,5 @@
-//! Every fuzz target, of which `MUSTER_FUZZ` picks one. Each lives in its parser's crate, under `cfg(fuzzing)`.
+//! The entry point of all fuzz targets. `MUSTER_FUZZ` selects one. Each target is defined in its
+//! parser's crate, under `cfg(fuzzing)`.
 
 #![no_main]
 
@@ -9,8 +10,8 @@ static TARGET: LazyLock<String> =
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let text = &String::from_utf8_lossy(bytes);
-    // An error is a fine answer. Only a panic, a hang or too much memory is not.
-    let _answer = match TARGET.as_str() {
+    // Returning an error is acceptable. Only a panic, a hang or excessive memory use is a failure.
+    let _result = match TARGET.as_str() {
         "ini" => muster_inventory::fuzzing::inventory("hosts.ini", bytes),
         "yaml" => muster_inventory::fuzzing::yaml(bytes),
         "pattern" => muster_inventory::fuzzing::pattern(text),

@@ -26,30 +26,32 @@ struct Entry {
 
 struct Setting<'a> {
     value: String,
-    /// Where it is set, for messages.
-    place: String,
-    /// What its relative paths start from, if not the current folder.
+    /// The environment variable, or the file, line and key, that sets it. Error messages show this.
+    location: String,
+    /// The folder that relative paths in the value start from. `None` means the current folder.
     base: Option<&'a Path>,
 }
 
 impl Config {
-    /// Reads the first that exists of `$ANSIBLE_CONFIG`, `./ansible.cfg`, `~/.ansible.cfg` and `/etc/ansible/ansible.cfg`.
+    /// Reads the first that exists of `$ANSIBLE_CONFIG`, `./ansible.cfg`, `~/.ansible.cfg` and
+    /// `/etc/ansible/ansible.cfg`.
     pub fn load() -> Result<Self> {
         let named =
             std::env::var("ANSIBLE_CONFIG").ok().filter(|path| !path.is_empty()).map(|path| {
                 let path = expand_path(&path);
                 if path.is_dir() { path.join("ansible.cfg") } else { path }
             });
-        // Anyone could have put a file in a folder that anyone can write to.
-        let shared =
+        // `./ansible.cfg` is not trusted in a world-writable folder, because anyone could have put
+        // it there.
+        let is_world_writable =
             Path::new(".").metadata().is_ok_and(|meta| meta.permissions().mode() & 0o002 != 0);
         let local = Path::new("ansible.cfg");
-        let usual = [expand_path("~/.ansible.cfg"), "/etc/ansible/ansible.cfg".into()];
+        let default_paths = [expand_path("~/.ansible.cfg"), "/etc/ansible/ansible.cfg".into()];
         let found = named
             .iter()
             .cloned()
-            .chain((!shared).then(|| local.into()))
-            .chain(usual)
+            .chain((!is_world_writable).then(|| local.into()))
+            .chain(default_paths)
             .find(|path| path.exists());
         let mut config = match &found {
             Some(path) => {
@@ -62,8 +64,9 @@ impl Config {
                 .warnings
                 .push(format!("ANSIBLE_CONFIG names {}, which does not exist", named.display()));
         }
-        if shared && local.exists() && (named.is_none() || named != found) {
-            let warning = "./ansible.cfg is ignored because anyone can write to this folder; name it in ANSIBLE_CONFIG to use it";
+        if is_world_writable && local.exists() && (named.is_none() || named != found) {
+            let warning = "./ansible.cfg is ignored because anyone can write to this folder; \
+                name it in ANSIBLE_CONFIG to use it";
             config.warnings.push(warning.into());
         }
         Ok(config)
@@ -72,37 +75,41 @@ impl Config {
     pub fn from_file(path: &Path) -> Result<Self> {
         let mut config = Self { file: Some(std::path::absolute(path)?), ..Self::default() };
         let mut section = None;
-        let mut open_key = None;
+        let mut last_key = None;
         for (index, line) in read_text(path)?.lines().enumerate() {
-            let place = || format!("{}:{}", path.display(), index + 1);
-            config.read_line(line, index + 1, &mut section, &mut open_key).with_context(place)?;
+            let location = || format!("{}:{}", path.display(), index + 1);
+            config
+                .read_line(line, index + 1, &mut section, &mut last_key)
+                .with_context(location)?;
             if let Some(problem) = lookalike(without_comment(line)) {
-                config.warnings.push(format!("{}: {problem}", place()));
+                config.warnings.push(format!("{}: {problem}", location()));
             }
         }
         Ok(config)
     }
 
-    /// `open_key` is the last key and its indentation: a line indented further continues its value.
+    /// Parses one line of the file. `last_key` is the previous key and its indentation: a line that
+    /// is indented further continues that key's value.
     fn read_line(
         &mut self,
         line: &str,
         number: usize,
         section: &mut Option<String>,
-        open_key: &mut Option<((String, String), usize)>,
+        last_key: &mut Option<((String, String), usize)>,
     ) -> Result<()> {
         let content = without_comment(line);
         let indent = line.len() - line.trim_start().len();
         if content.is_empty() {
             return Ok(());
         }
-        let continued = open_key.as_ref().filter(|(_, key_indent)| indent > *key_indent);
+        let continued = last_key.as_ref().filter(|(_, key_indent)| indent > *key_indent);
         if let Some(entry) = continued.and_then(|(key, _)| self.entries.get_mut(key)) {
             entry.value.extend(["\n", content]);
         } else if let Some((name, _)) =
             content.strip_prefix('[').and_then(|rest| rest.rsplit_once(']'))
         {
-            (*section, *open_key) = (Some(name.to_owned()), None);
+            *section = Some(name.to_owned());
+            *last_key = None;
         } else {
             let (key, value) =
                 content.split_once(['=', ':']).context("expected `key = value` or `[section]`")?;
@@ -116,7 +123,7 @@ impl Config {
             {
                 bail!("duplicate key {}, also on line {}", key.1, earlier.line);
             }
-            *open_key = Some((key, indent));
+            *last_key = Some((key, indent));
         }
         Ok(())
     }
@@ -130,7 +137,7 @@ impl Config {
         let from_env = env.iter().find_map(|name| {
             Some(Setting {
                 value: std::env::var(name).ok()?,
-                place: (*name).to_owned(),
+                location: (*name).to_owned(),
                 base: None,
             })
         });
@@ -139,12 +146,12 @@ impl Config {
                 .iter()
                 .find_map(|&name| self.entries.get(&(name.into(), key.into())))?;
             let file = self.file.as_ref()?;
-            let place = format!("{}:{}: {key}", file.display(), entry.line);
-            Some(Setting { value: entry.value.clone(), place, base: file.parent() })
+            let location = format!("{}:{}: {key}", file.display(), entry.line);
+            Some(Setting { value: entry.value.clone(), location, base: file.parent() })
         })
     }
 
-    fn find_filled(&self, section: &str, key: &str, env: &[&str]) -> Option<Setting<'_>> {
+    fn find_non_empty(&self, section: &str, key: &str, env: &[&str]) -> Option<Setting<'_>> {
         self.find(section, key, env).filter(|setting| !setting.value.trim().is_empty())
     }
 
@@ -165,7 +172,8 @@ impl Config {
         self.parsed(section, key, env, "a whole number", |text| text.parse().ok())
     }
 
-    /// A setting that `parse` accepts; `expected` describes those.
+    /// Reads a setting and converts it with `parse`. `expected` describes the valid values, for the
+    /// error message.
     pub fn parsed<T>(
         &self,
         section: &str,
@@ -174,19 +182,18 @@ impl Config {
         expected: &str,
         parse: impl Fn(&str) -> Option<T>,
     ) -> Result<Option<T>> {
-        let Some(Setting { value, place, .. }) = self.find_filled(section, key, env) else {
+        let Some(Setting { value, location, .. }) = self.find_non_empty(section, key, env) else {
             return Ok(None);
         };
-        let parsed = parse(unquote(value.trim()));
-        Ok(Some(
-            parsed
-                .ok_or_else(|| UsageError(format!("{place} must be {expected}, not `{value}`")))?,
-        ))
+        let parsed = parse(unquote(value.trim()))
+            .ok_or_else(|| UsageError(format!("{location} must be {expected}, not `{value}`")))?;
+        Ok(Some(parsed))
     }
 
-    /// A path with `~` and `$NAME` expanded. One from the file is relative to the file.
+    /// Reads a path and expands `~` and `$NAME` in it. A relative path in `ansible.cfg` starts from
+    /// that file's folder.
     pub fn path(&self, section: &str, key: &str, env: &[&str]) -> Option<PathBuf> {
-        self.find_filled(section, key, env).map(|setting| setting.resolve(&setting.value))
+        self.find_non_empty(section, key, env).map(|setting| setting.resolve(&setting.value))
     }
 
     /// A list separated by commas.
@@ -196,12 +203,12 @@ impl Config {
 
     /// Folders separated by colons, as in `PATH`.
     pub fn search_path(&self, section: &str, key: &str, env: &[&str]) -> Option<Vec<PathBuf>> {
-        let setting = self.find_filled(section, key, env)?;
+        let setting = self.find_non_empty(section, key, env)?;
         Some(setting.value.split(':').map(|folder| setting.resolve(folder.trim())).collect())
     }
 
     pub(crate) fn paths(&self, section: &str, key: &str, env: &[&str]) -> Option<Vec<PathBuf>> {
-        self.find_filled(section, key, env)
+        self.find_non_empty(section, key, env)
             .map(|setting| setting.items().map(|item| setting.resolve(item)).collect())
     }
 }
@@ -218,7 +225,8 @@ impl Setting<'_> {
     }
 }
 
-/// `#` starts a comment only at the start of a line, `;` also after a space.
+/// Removes the comment from a line. `#` starts a comment only at the start of a line; `;` also
+/// starts one after a space.
 fn without_comment(line: &str) -> &str {
     let line = line.trim();
     let comment =
@@ -241,7 +249,7 @@ pub(crate) fn expand_variables(text: &str) -> String {
     expand_with(text, |name| std::env::var(name).ok())
 }
 
-/// Expands `$NAME` and `${NAME}`. What is not set stays as written.
+/// Expands `$NAME` and `${NAME}`. A variable that is not set stays as written.
 pub fn expand_with(text: &str, value_of: impl Fn(&str) -> Option<String>) -> String {
     let mut pieces = text.split('$');
     let mut expanded = pieces.next().unwrap_or_default().to_owned();
@@ -282,7 +290,8 @@ mod tests {
     #[test]
     fn files_are_read_as_configparser_reads_them() {
         let (config, folder) = load(
-            "# a\n[defaults]\nForks: 7 ; b\nuser = 'x#y'\nkey = ./k\nlist = a,\n  b\n[DEFAULT]\nz=on\n",
+            "# a\n[defaults]\nForks: 7 ; b\nuser = 'x#y'\nkey = ./k\nlist = a,\n  b\n\
+             [DEFAULT]\nz=on\n",
         );
         let config = config.unwrap();
         assert_eq!(config.number("defaults", "forks", &[]).unwrap(), Some(7));
@@ -299,7 +308,7 @@ mod tests {
     }
 
     #[test]
-    fn mistakes_are_named_by_line() {
+    fn errors_give_the_line_number() {
         for (text, expected) in [
             ("a=1\n", ":1: a setting"),
             ("[d]\na=1\na=2\n", ":3: duplicate"),

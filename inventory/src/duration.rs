@@ -1,10 +1,11 @@
-//! Spans of time, as people write them.
+//! Parses durations such as `120s` or `5m`.
 
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 
-/// As `timeout` takes it: seconds, or a number with `s`, `m`, `h` or `d`.
+/// Parses a duration in the format of the `timeout` command: seconds, or a number followed by `s`,
+/// `m`, `h` or `d`.
 pub fn duration(text: &str) -> Result<Duration> {
     let units = [('s', 1), ('m', 60), ('h', 3600), ('d', 86400)];
     let with_unit =

@@ -5,7 +5,7 @@
 #[error("{0}")]
 pub struct UsageError(pub String);
 
-/// A file of variables that cannot be understood.
+/// A variables file that cannot be parsed.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct ParseError(pub String);

@@ -1,4 +1,4 @@
-//! `-e`: `key=value` words, inline JSON or YAML, and `@file`.
+//! Parses the arguments of `-e`: `key=value` words, inline JSON or YAML, and `@file`.
 
 use anyhow::{Result, bail};
 
@@ -40,12 +40,14 @@ impl Loader {
         }
     }
 
-    /// Every value is text.
+    /// Parses an argument made of `key=value` words. Every value is read as text.
     fn key_values(&self, argument: &str) -> Result<Map> {
         let KeyValues { mut pairs, rest } = KeyValues::parse(argument, |_| true)
             .map_err(|error| ParseError(format!("-e: {error}")))?;
         if !rest.is_empty() {
-            self.warn("-e has a word that is not key=value; quote a value with spaces, and write a file as @file".into());
+            let warning = "-e has a word that is not key=value; quote a value with spaces, \
+                and write a file as @file";
+            self.warn(warning.into());
             pairs.insert("_raw_params".into(), rest.into());
         }
         Ok(pairs)
@@ -72,7 +74,7 @@ mod tests {
     }
 
     #[test]
-    fn mistakes_are_refused() {
+    fn malformed_arguments_are_refused() {
         assert!(read(&["a='x"]).unwrap_err().is::<ParseError>());
         assert!(read(&["[1]"]).unwrap_err().is::<UsageError>());
         assert!(read(&["./vars.yml"]).unwrap_err().to_string().contains("@./vars.yml"));

@@ -11,8 +11,8 @@ use crate::{
     Config, Format, Inventory, KeyValues, Keyring, Loader, Map, Password, Report, Variables,
 };
 
-/// A file in the working folder.
-pub fn saved(name: &str, bytes: &[u8]) -> Result<PathBuf> {
+/// Writes a file in the working folder and returns its path.
+pub fn write_file(name: &str, bytes: &[u8]) -> Result<PathBuf> {
     std::fs::write(name, bytes)?;
     Ok(name.into())
 }
@@ -21,19 +21,22 @@ fn loader() -> Result<Arc<Loader>> {
     Loader::new(&Config::default(), Keyring::default())
 }
 
-/// Of a small inventory.
+/// The variables of a small, fixed inventory.
 pub fn variables() -> Result<&'static Variables> {
     static SMALL: LazyLock<Option<Variables>> = LazyLock::new(|| {
-        let text = "[web]\nweb[1:3] n=5 l=[1,2] m=\"{'k': 'é'}\"\n[db]\ndb.example:2222\n[prod:children]\nweb\ndb\n";
-        let sources = [saved("small.ini", text.as_bytes()).ok()?.display().to_string()];
+        let text = "[web]\nweb[1:3] n=5 l=[1,2] m=\"{'k': 'é'}\"\n\
+            [db]\ndb.example:2222\n[prod:children]\nweb\ndb\n";
+        let sources = [write_file("small.ini", text.as_bytes()).ok()?.display().to_string()];
         Variables::new(Inventory::load(loader().ok()?, &sources, None).ok()?, Map::new()).ok()
     });
     Ok(SMALL.as_ref().unwrap_or_else(|| std::process::abort()))
 }
 
-/// Encodings, the format, ranges, addresses and Python's literals.
+/// Fuzzes the reading of an inventory file: encodings, format detection, host ranges, addresses and
+/// Python literals.
 pub fn inventory(name: &str, bytes: &[u8]) -> Result<()> {
-    let inventory = Inventory::load(loader()?, &[saved(name, bytes)?.display().to_string()], None)?;
+    let inventory =
+        Inventory::load(loader()?, &[write_file(name, bytes)?.display().to_string()], None)?;
     Report::new(&inventory, &Map::new(), false).list(None, Format::Json).map(drop)
 }
 
@@ -49,9 +52,10 @@ pub fn pattern(text: &str) -> Result<()> {
     Inventory::load(loader()?, &[format!("{},", text.replace(['/', '$', '~'], ""))], None).map(drop)
 }
 
-/// `ansible.cfg`, `key=value` words, durations, masks, password files and vaults' envelopes.
+/// Fuzzes `ansible.cfg`, `key=value` words, durations, secret masking, password files and vault
+/// envelopes.
 pub fn settings(bytes: &[u8]) -> Result<()> {
-    Password::from_saved(bytes).to_text().ok();
+    Password::from_file_contents(bytes).to_text().ok();
     let text = String::from_utf8_lossy(bytes);
     KeyValues::parse(&text, |_| true).ok();
     KeyValues::dictionary(&text);
@@ -60,15 +64,17 @@ pub fn settings(bytes: &[u8]) -> Result<()> {
     crate::secrets::mask_assignments(&mut text.to_string());
     crate::expand_with(&text, |_| Some("x".into()));
     crate::vault_text(bytes).map(|vault| Keyring::default().decrypt(&vault));
-    Loader::new(&Config::from_file(&saved("ansible.cfg", bytes)?)?, Keyring::default()).map(drop)
+    Loader::new(&Config::from_file(&write_file("ansible.cfg", bytes)?)?, Keyring::default())
+        .map(drop)
 }
 
-/// The rewriting of Jinja, and what filters and tests parse.
+/// Fuzzes the rewriting of Jinja templates, and the parsers inside filters and tests.
 pub fn template(text: &str) -> Result<()> {
     variables()?.host("web1")?.template(&text.into()).map(drop)
 }
 
-/// Its lines are a pattern, a replacement and the text.
+/// Fuzzes regular expressions. The lines of `text` are a pattern, a replacement and the text to
+/// search.
 pub fn regex(text: &str) -> Result<()> {
     let (pattern, rest) = text.split_once('\n').context("no replacement")?;
     let (replacement, subject) = rest.split_once('\n').unwrap_or((rest, "a1 b22\né"));

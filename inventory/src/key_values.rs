@@ -1,4 +1,5 @@
-//! `key=value` words, as `-e`, a module's one-line arguments and some lookups have them.
+//! Parses `key=value` words, which appear in `-e`, in a module's one-line arguments and in some
+//! lookups.
 
 use anyhow::{Context, Result, ensure};
 
@@ -7,9 +8,9 @@ use crate::value::{Map, literal};
 const TAGS: [(&str, &str); 3] = [("{{", "}}"), ("{%", "%}"), ("{#", "#}")];
 
 pub struct KeyValues {
-    /// Every value is text.
+    /// The `key=value` words. Every value is text.
     pub pairs: Map,
-    /// The other words, spaced as Ansible spaces them.
+    /// The words that are not pairs, joined with the same spacing as in Ansible.
     pub rest: String,
 }
 
@@ -19,27 +20,27 @@ impl KeyValues {
         let mut pairs = Map::new();
         let mut rest = String::new();
         for word in words(text)? {
-            let plain = unescape(&word)?;
-            // A name may have a template in it, but an `=` inside a template ends no name.
+            let unescaped = unescape(&word)?;
+            // A key may contain a template, but an `=` inside a template does not end the key.
             let is_name = |key: &str| {
                 key.matches("{{").count() == key.matches("}}").count() && is_key(key.trim())
             };
-            let other = match split_pair(&plain) {
+            let non_pair = match split_pair(&unescaped) {
                 Some((key, value)) if is_name(key) => {
                     ensure!(
-                        !names_a_character(&word),
+                        !has_named_escape(&word),
                         r"the escape \N{{name}} in {key} is not supported; write the character itself"
                     );
                     pairs.insert(key.trim().into(), unquote(value.trim()).into());
                     continue;
                 }
-                None if plain.contains('=') => plain.replace(r"\=", "="),
+                None if unescaped.contains('=') => unescaped.replace(r"\=", "="),
                 _ => word,
             };
             if !rest.is_empty() && !rest.ends_with('\n') {
                 rest.push(' ');
             }
-            rest.push_str(&other);
+            rest.push_str(&non_pair);
         }
         if rest.trim().is_empty() {
             rest.clear();
@@ -47,7 +48,8 @@ impl KeyValues {
         Ok(Self { pairs, rest })
     }
 
-    /// Text that is given where a module takes a dictionary: JSON, a Python literal, or `a=1, b="2 3"`.
+    /// Parses text that is given where a module expects a dictionary: JSON, a Python literal, or
+    /// `a=1, b="2 3"`.
     pub fn dictionary(text: &str) -> Option<Map> {
         if text.starts_with('{') {
             return literal::python_or_json(text)?.as_map().cloned();
@@ -71,7 +73,7 @@ impl KeyValues {
     }
 }
 
-/// At the first `=` that neither starts the word nor follows a backslash.
+/// Splits `word` at the first `=` that neither starts the word nor follows a backslash.
 fn split_pair(word: &str) -> Option<(&str, &str)> {
     let mut splits = word.match_indices('=').map(|(at, _)| (&word[..at], &word[at + 1..]));
     splits.find(|(key, _)| !key.is_empty() && !key.ends_with('\\'))
@@ -82,16 +84,17 @@ fn unquote(value: &str) -> &str {
     if inner.ends_with('\\') { value } else { inner }
 }
 
-fn names_a_character(word: &str) -> bool {
+fn has_named_escape(word: &str) -> bool {
     word.replace(r"\\", "").split_once(r"\N{").is_some_and(|(_, name)| name.contains('}'))
 }
 
-/// Unlike in a Python string, a backslash before a digit or a line end stays: `\1` is a regular expression's group.
+/// Decodes backslash escapes. Unlike in a Python string, a backslash before a digit or a line end
+/// is kept, because `\1` refers to a regular expression's group.
 fn unescape(word: &str) -> Result<String> {
-    let mut plain = String::new();
+    let mut unescaped = String::new();
     let mut rest = word;
     while let Some(start) = rest.find('\\') {
-        plain.push_str(&rest[..start]);
+        unescaped.push_str(&rest[..start]);
         rest = &rest[start..];
         let has_digits = |count: usize| {
             rest.get(2..2 + count).is_some_and(|text| text.bytes().all(|c| c.is_ascii_hexdigit()))
@@ -104,11 +107,11 @@ fn unescape(word: &str) -> Result<String> {
             _ => 1,
         };
         let escape = &rest[..length];
-        let meaning = literal::unescape(escape);
-        plain += &meaning.with_context(|| format!("the escape {escape} names no character"))?;
+        let decoded = literal::unescape(escape);
+        unescaped += &decoded.with_context(|| format!("the escape {escape} names no character"))?;
         rest = &rest[length..];
     }
-    Ok(plain + rest)
+    Ok(unescaped + rest)
 }
 
 /// The quote and the template tags that are open at some place in a line.

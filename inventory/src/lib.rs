@@ -1,8 +1,8 @@
 //! Internal to muster: values, YAML, vault, templates, inventories and variables.
 //!
-//! A [`Loader`] holds the settings and vault passwords. With it, [`Inventory::load`] reads hosts and
-//! groups, and [`Variables`] gives each host's variables, templated one at a time as they are asked
-//! for. Nothing here touches the network.
+//! A [`Loader`] holds the settings and vault passwords. With it, [`Inventory::load`] reads hosts
+//! and groups, and [`Variables`] gives each host's variables, templated one at a time as they are
+//! asked for. Nothing here touches the network.
 
 mod bytes;
 mod config;
@@ -15,7 +15,6 @@ mod inventory;
 mod key_values;
 mod limits;
 mod loader;
-mod near_miss;
 mod program;
 mod python;
 pub mod regex;
@@ -23,6 +22,7 @@ mod search_paths;
 mod secrets;
 mod settings;
 mod sources;
+mod suggest;
 pub mod support;
 mod template;
 #[cfg(test)]
@@ -42,10 +42,10 @@ pub use inventory::vars_files::sorted_names;
 pub use inventory::{Format, Inventory, Report, Shard};
 pub use key_values::KeyValues;
 pub use loader::{Loader, Origin, Source, UrlRequest};
-pub use near_miss::did_you_mean;
 pub use python::{PYTHON_VARIABLE, playbook_python, python_candidates};
 pub use secrets::{MASK, is_secret_name, mask};
 pub use sources::absolute;
+pub use suggest::did_you_mean;
 pub use template::{
     FileSyntax, Random, Replacement, Use, has_tags, hash_password, template_names, uses_in_file,
     uses_in_text,
@@ -55,7 +55,7 @@ pub use text::{
     with_likely_cause,
 };
 pub use value::{LazyMap, Map, Undefined, Value};
-pub use variables::{HostVars, Layer, Lesson, TaskLayers, Variables};
+pub use variables::{HostVars, Layer, TaskLayers, Variables, VarsUpdate};
 pub use vars_plugins::active_vars_plugins;
 pub use vault::{DEFAULT_VAULT_ID, Decrypted, Keyring, Password, VaultKey, vault_text};
 pub use yaml::{Node, parse_yaml, parse_yaml_map};

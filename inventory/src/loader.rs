@@ -1,4 +1,4 @@
-//! Reading files that may be encrypted, and keeping track of the secrets and warnings that this yields.
+//! Reads files that may be encrypted, and records the secrets and warnings found in them.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -18,35 +18,39 @@ use crate::value::{Map, Value};
 use crate::vault::{Keyring, is_encrypted, vault_text};
 use crate::yaml::{self, Document, Node};
 
-/// A shorter line of a longer secret is usually punctuation or a keyword, which hides nothing.
+/// A line of a multi-line secret that is shorter than this is not masked by itself, because it is
+/// usually punctuation or a keyword.
 const SHORTEST_SECRET_LINE: usize = 6;
 
-/// What everything that reads an inventory's files shares.
+/// The settings, vault passwords, warnings and secrets shared by all code that reads an inventory's
+/// files.
 pub struct Loader {
     pub(crate) settings: Settings,
     keyring: Keyring,
-    /// Each warning, and how many of them were taken already.
+    /// All warnings so far, and how many of them `take_warnings` has already returned.
     warnings: Mutex<(IndexSet<String>, usize)>,
     /// The plaintext of `!vault` values, by their encrypted text.
-    revealed: Mutex<HashMap<Arc<str>, Arc<str>>>,
-    /// The same, in each form that output may have them.
-    spellings: Mutex<IndexSet<String>>,
+    decrypted_values: Mutex<HashMap<Arc<str>, Arc<str>>>,
+    /// The secrets to mask, in each form in which output may show them.
+    secret_forms: Mutex<IndexSet<String>>,
     /// The text values of encrypted files.
-    sealed_values: Mutex<IndexSet<Arc<str>>>,
-    /// What vault files held, spelt as `spellings` are, until `mask_vaults` moves it there.
-    unmasked: Mutex<Option<IndexSet<String>>>,
+    encrypted_file_values: Mutex<IndexSet<Arc<str>>>,
+    /// The contents of vault files, in the same forms as `secret_forms`. They are not masked until
+    /// `mask_vaults` moves them there and sets this to `None`.
+    pending_secret_forms: Mutex<Option<IndexSet<String>>>,
     pub(crate) replacements: Mutex<Vec<Replacement>>,
-    /// Serves the `url` lookup. It is handed in, since this crate has no network.
+    /// Performs the requests of the `url` lookup. The caller supplies it, because this crate has no
+    /// network code.
     pub fetch_url: OnceLock<FetchUrl>,
-    /// While it is set, the lookups that run programs, write files or use the network fail.
-    pub is_only_reading: AtomicBool,
+    /// While this is true, lookups that run programs, write files or use the network fail.
+    pub is_read_only: AtomicBool,
 }
 
 type FetchUrl = fn(&UrlRequest) -> Result<Vec<u8>>;
 
 pub struct UrlRequest {
     pub url: String,
-    /// The lookup's own, by name.
+    /// The options of the `url` lookup, by name.
     pub options: Map,
 }
 
@@ -54,11 +58,11 @@ pub struct UrlRequest {
 #[derive(Debug)]
 pub struct Source {
     pub name: String,
-    /// Messages must not quote anything from it.
+    /// Whether the file is a vault. If so, messages must not quote anything from it.
     pub encrypted: bool,
 }
 
-/// Where something was written.
+/// The file and line where something was written.
 #[derive(Clone, Debug)]
 pub struct Origin {
     pub source: Arc<Source>,
@@ -75,7 +79,7 @@ impl Source {
         Origin { source: self.clone(), line }
     }
 
-    /// A piece of the file, as a message may show it.
+    /// Quotes a piece of the file for a message, or returns a placeholder if the file is encrypted.
     pub fn quote(&self, text: impl fmt::Display) -> String {
         if self.encrypted {
             "(encrypted)".into()
@@ -86,8 +90,9 @@ impl Source {
 }
 
 impl Origin {
-    /// The line as it is written, but for its passwords, unless the file is encrypted or gone.
-    fn written_line(&self) -> Option<String> {
+    /// Reads the line from its file and masks the passwords in it. Returns `None` if the file is
+    /// encrypted or can no longer be read.
+    fn source_line(&self) -> Option<String> {
         let text = text::read_text(Path::new(&self.source.name))
             .ok()
             .filter(|_| !self.source.encrypted)?;
@@ -97,9 +102,9 @@ impl Origin {
         Some(line.chars().take(160).collect())
     }
 
-    /// The place, and under it the line.
+    /// Formats the file name and line number for an error message, with the line's text below them.
     pub fn excerpt(&self) -> String {
-        let line = self.written_line().map(|line| format!("\n{:>5} | {line}", self.line));
+        let line = self.source_line().map(|line| format!("\n{:>5} | {line}", self.line));
         format!("  --> {self}{}", line.unwrap_or_default())
     }
 }
@@ -113,7 +118,8 @@ impl fmt::Display for Origin {
     }
 }
 
-/// No lock in this crate guards an invariant that a panic elsewhere could break.
+/// Locks `mutex` even if it is poisoned. No lock in this crate guards an invariant that a panic
+/// elsewhere could break.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -124,13 +130,13 @@ impl Loader {
             settings: Settings::read(config)?,
             keyring,
             warnings: Mutex::new((config.warnings.iter().cloned().collect(), 0)),
-            revealed: Mutex::default(),
-            spellings: Mutex::default(),
-            sealed_values: Mutex::default(),
-            unmasked: Mutex::new(Some(IndexSet::new())),
+            decrypted_values: Mutex::default(),
+            secret_forms: Mutex::default(),
+            encrypted_file_values: Mutex::default(),
+            pending_secret_forms: Mutex::new(Some(IndexSet::new())),
             replacements: Mutex::default(),
             fetch_url: OnceLock::new(),
-            is_only_reading: AtomicBool::new(false),
+            is_read_only: AtomicBool::new(false),
         }))
     }
 
@@ -138,7 +144,7 @@ impl Loader {
         lock(&self.warnings).0.insert(warning);
     }
 
-    /// The warnings that are new since the last call. None is given twice.
+    /// Returns the warnings that are new since the last call. No warning is returned twice.
     pub fn take_warnings(&self) -> Vec<String> {
         let (warnings, taken) = &mut *lock(&self.warnings);
         warnings.iter().skip(std::mem::replace(taken, warnings.len())).cloned().collect()
@@ -149,38 +155,38 @@ impl Loader {
         let mut text = text::read_text(path)?;
         let encrypted = is_encrypted(&text);
         if encrypted {
-            let opened =
+            let decrypted =
                 self.keyring.decrypt(&text).with_context(|| format!("cannot read {name}"))?;
-            text = text::decode(&opened.plaintext, &name)?;
-            self.note_opened(&text);
+            text = text::decode(&decrypted.plaintext, &name)?;
+            self.record_decrypted_text(&text);
         }
         Ok((text, Arc::new(Source { name, encrypted })))
     }
 
-    /// A YAML file, which may be a vault.
+    /// Reads a YAML file, and decrypts it if it is a vault.
     pub fn read_yaml(&self, path: &Path) -> Result<(Node, Arc<Source>)> {
         let (text, source) = self.read(path)?;
         Ok((self.parse_yaml(&text, &source)?, source))
     }
 
-    /// The plaintext of a file's bytes, if they are a vault.
+    /// Decrypts the contents of a file. Returns `None` if they are not a vault.
     pub fn open_vault(&self, bytes: &[u8]) -> Result<Option<Vec<u8>>> {
         let Some(vault) = vault_text(bytes) else { return Ok(None) };
         let plaintext = self.keyring.decrypt(&vault)?.plaintext.to_vec();
-        self.note_opened(str::from_utf8(&plaintext).unwrap_or_default());
+        self.record_decrypted_text(str::from_utf8(&plaintext).unwrap_or_default());
         Ok(Some(plaintext))
     }
 
-    /// From now on the lines and values of vault files are as secret as `!vault` values.
+    /// From now on, masks the lines and values of vault files in the same way as `!vault` values.
     pub fn mask_vaults(&self) {
-        let so_far = lock(&self.unmasked).take();
-        lock(&self.spellings).extend(so_far.into_iter().flatten());
+        let pending = lock(&self.pending_secret_forms).take();
+        lock(&self.secret_forms).extend(pending.into_iter().flatten());
     }
 
-    fn note_opened(&self, text: &str) {
-        match &mut *lock(&self.unmasked) {
-            Some(unmasked) => unmasked.extend(spellings(text)),
-            None => lock(&self.spellings).extend(spellings(text)),
+    fn record_decrypted_text(&self, text: &str) {
+        match &mut *lock(&self.pending_secret_forms) {
+            Some(pending_secret_forms) => pending_secret_forms.extend(secret_forms(text)),
+            None => lock(&self.secret_forms).extend(secret_forms(text)),
         }
     }
 
@@ -192,93 +198,96 @@ impl Loader {
         self.accept(yaml::parse(text, &source.name)?, source)
     }
 
-    /// Takes a parsed document into use.
+    /// Reports a parsed document's warnings, records its secrets and returns its root.
     pub(crate) fn accept(&self, document: Document, source: &Arc<Source>) -> Result<Node> {
-        for doubt in document.doubts {
-            // Only a doubt about a duplicate has a key.
-            match (&doubt.key, self.settings.duplicate_keys) {
+        for warning in document.warnings {
+            // Only a warning about a duplicate key has a `key`.
+            match (&warning.key, self.settings.duplicate_keys) {
                 (Some(_), Duplicates::Ignore) => continue,
                 (Some(key), Duplicates::Error) => bail!(
                     "{}: the key {} is there twice, and duplicate_dict_key is error",
-                    source.at(doubt.line),
+                    source.at(warning.line),
                     source.quote(key)
                 ),
                 _ => {}
             }
-            let key = doubt.key.map(|key| format!("{}: ", source.quote(key))).unwrap_or_default();
-            self.warn(format!("{}: {key}{}", source.at(doubt.line), doubt.problem));
+            let key = warning.key.map(|key| format!("{}: ", source.quote(key))).unwrap_or_default();
+            self.warn(format!("{}: {key}{}", source.at(warning.line), warning.problem));
         }
-        self.note_value(&document.root.value, source);
+        self.record_if_encrypted(&document.root.value, source);
         Ok(document.root)
     }
 
-    /// Remembers text from an encrypted file, so that `mask` can hide it.
-    pub(crate) fn note_value(&self, value: &Value, source: &Source) {
+    /// If `source` is encrypted, records the text in `value` so that `mask` can hide it.
+    pub(crate) fn record_if_encrypted(&self, value: &Value, source: &Source) {
         if source.encrypted {
-            self.note_named_value("", value);
+            self.record_named_value("", value);
         }
     }
 
-    fn note_named_value(&self, name: &str, value: &Value) {
+    fn record_named_value(&self, name: &str, value: &Value) {
         if let Some(map) = value.as_map() {
             return map
                 .iter()
-                .for_each(|(name, value)| self.note_named_value(&name.to_string(), value));
+                .for_each(|(name, value)| self.record_named_value(&name.to_string(), value));
         }
         if let Some(items) = value.as_list() {
-            return items.iter().for_each(|item| self.note_named_value(name, item));
+            return items.iter().for_each(|item| self.record_named_value(name, item));
         }
         if matches!(value, Value::Null | Value::Bool(_) | Value::Vault(_)) {
             return;
         }
         let text = value.to_string();
         // Masking every `1` or `yes` would make the output unreadable.
-        let is_commonplace = text.len() < SHORTEST_SECRET_LINE
+        let is_trivial = text.len() < SHORTEST_SECRET_LINE
             && (text.parse::<f64>().is_ok() || value.as_flag().is_some());
-        if !is_commonplace || secrets::is_secret_name(name) {
-            self.note_opened(&text);
-            lock(&self.sealed_values).insert(text.into());
+        if !is_trivial || secrets::is_secret_name(name) {
+            self.record_decrypted_text(&text);
+            lock(&self.encrypted_file_values).insert(text.into());
         }
     }
 
-    /// The plaintext of a `!vault` value.
-    pub(crate) fn reveal(&self, encrypted: &Arc<str>) -> Result<Value> {
-        if let Some(known) = lock(&self.revealed).get(encrypted) {
-            return Ok(Value::Unsafe(known.clone()));
+    /// Decrypts a `!vault` value. The plaintext is cached, and recorded for masking.
+    pub(crate) fn decrypt_value(&self, encrypted: &Arc<str>) -> Result<Value> {
+        if let Some(cached) = lock(&self.decrypted_values).get(encrypted) {
+            return Ok(Value::Unsafe(cached.clone()));
         }
-        let opened = self.keyring.decrypt(encrypted)?;
-        let plaintext: Arc<str> = str::from_utf8(&opened.plaintext)
+        let decrypted = self.keyring.decrypt(encrypted)?;
+        let plaintext: Arc<str> = str::from_utf8(&decrypted.plaintext)
             .ok()
             .context("the decrypted value is not UTF-8")?
             .into();
-        lock(&self.spellings).extend(spellings(&plaintext));
-        // Another thread may have decrypted it meanwhile, and `is_revealed` knows only the one that is kept.
-        Ok(Value::Unsafe(
-            lock(&self.revealed).entry(encrypted.clone()).or_insert(plaintext).clone(),
-        ))
+        lock(&self.secret_forms).extend(secret_forms(&plaintext));
+        // Another thread may have decrypted the value meanwhile. Return the cached copy, because
+        // `is_decrypted_value` recognises only that one.
+        let cached =
+            lock(&self.decrypted_values).entry(encrypted.clone()).or_insert(plaintext).clone();
+        Ok(Value::Unsafe(cached))
     }
 
     /// Whether `text` is the plaintext of a `!vault` value itself, and not a copy.
-    pub(crate) fn is_revealed(&self, text: &Arc<str>) -> bool {
-        lock(&self.revealed).values().any(|plaintext| Arc::ptr_eq(plaintext, text))
+    pub(crate) fn is_decrypted_value(&self, text: &Arc<str>) -> bool {
+        lock(&self.decrypted_values).values().any(|plaintext| Arc::ptr_eq(plaintext, text))
     }
 
-    pub(crate) fn revealed(&self) -> Vec<String> {
-        lock(&self.spellings).iter().cloned().collect()
+    /// The decrypted secrets that output must mask, in each form that it may show them.
+    pub(crate) fn secrets_to_mask(&self) -> Vec<String> {
+        lock(&self.secret_forms).iter().cloned().collect()
     }
 
-    /// Hides decrypted text that has found its way into a message, as a file name or a key.
+    /// Masks decrypted text that appears in a message, for example as a file name or a key.
     pub fn mask(&self, message: &str) -> String {
-        let mut secrets = Vec::from_iter(lock(&self.sealed_values).iter().cloned());
-        secrets.extend(self.revealed().into_iter().map(Arc::from));
+        let mut secrets = Vec::from_iter(lock(&self.encrypted_file_values).iter().cloned());
+        secrets.extend(self.secrets_to_mask().into_iter().map(Arc::from));
         let mut message = message.to_owned();
         secrets::mask(&mut message, secrets.iter().map(AsRef::as_ref));
         message
     }
 }
 
-/// Whole and line by line; as it is, in JSON, and quoted for a shell.
-fn spellings(secret: &str) -> impl Iterator<Item = String> {
+/// The forms in which output may show `secret`: whole and line by line, each of them unchanged,
+/// escaped for JSON, and quoted for a shell.
+fn secret_forms(secret: &str) -> impl Iterator<Item = String> {
     let lines = secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_SECRET_LINE);
     lines.chain([secret]).flat_map(|part| {
         let json = Value::from(part).to_python_json().unwrap_or_default();

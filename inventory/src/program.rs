@@ -21,17 +21,20 @@ pub(crate) fn is_program(path: &Path) -> bool {
         && (magic.starts_with(b"#!") || &magic == b"\x7fELF" || MACH_O.contains(&magic))
 }
 
-/// What a command prints. It shares our input and error output, so that it can ask and complain.
+/// Runs a command and returns its standard output. The command inherits our standard input and
+/// error, so that it can prompt and report errors.
 pub(crate) fn output_of(command: &mut Command) -> Result<Vec<u8>> {
     let mut child = command.stdout(Stdio::piped()).spawn().context("it could not be started")?;
     let output = child.stdout.take().context("it has no output").and_then(read_limited);
     if output.is_err() {
-        // It may have ended already, and the read's error is the one to report.
+        // A failed kill is ignored: the child may have exited already, and the read error is the
+        // one to report.
         let _ = child.kill();
     }
     let status = child.wait()?;
     if was_interrupted(status) {
-        // Ctrl-C reaches muster too, but may be noticed later. The task must not go on before it is.
+        // Ctrl-C also reaches muster, which may handle it later than the child did. Wait, so that
+        // the task does not continue before then.
         std::thread::sleep(Duration::from_millis(500));
     }
     let output = output.context("its output cannot be used")?;
@@ -39,7 +42,8 @@ pub(crate) fn output_of(command: &mut Command) -> Result<Vec<u8>> {
     Ok(output)
 }
 
-/// Whether SIGINT or SIGTERM ended it. A shell reports that as 128 plus the signal's number.
+/// Whether SIGINT or SIGTERM ended the process. A shell reports that as 128 plus the signal's
+/// number.
 fn was_interrupted(status: ExitStatus) -> bool {
     let signal = status.signal().or(status.code().map(|code| code - 128));
     matches!(signal, Some(2 | 15))

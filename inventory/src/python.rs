@@ -1,4 +1,4 @@
-//! The Python on the controller that Ansible would run under, found without starting it.
+//! Finds the controller's Python that Ansible would run under, without starting it.
 
 use std::env;
 use std::fs::File;
@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use crate::config::expand_path;
 
-/// Names the Python that has ansible-core. If it is empty, none is looked for.
+/// The environment variable that names the Python with ansible-core. If it is set but empty, no
+/// Python is searched for.
 pub const PYTHON_VARIABLE: &str = "MUSTER_ANSIBLE_PYTHON";
 
 /// The Pythons that may have ansible-core, the likeliest first.
@@ -15,9 +16,11 @@ pub fn python_candidates() -> Vec<PathBuf> {
     if let Some(chosen) = env::var_os(PYTHON_VARIABLE) {
         return vec![expand_path(&chosen.to_string_lossy())];
     }
-    // `ansible-playbook` may be a link to muster, and `ansible-galaxy` never is.
-    let of_ansible = on_path(Path::new("ansible-galaxy")).into_iter().filter_map(python_of);
-    of_ansible.chain(["python3".into()]).collect()
+    // Look at `ansible-galaxy`, because `ansible-playbook` may be a link to muster and
+    // `ansible-galaxy` never is.
+    let ansible_pythons =
+        on_path(Path::new("ansible-galaxy")).into_iter().filter_map(interpreter_of);
+    ansible_pythons.chain(["python3".into()]).collect()
 }
 
 /// `ansible_playbook_python`, which is also the implicit localhost's interpreter.
@@ -27,21 +30,22 @@ pub fn playbook_python() -> String {
     found.map_or_else(|| "/usr/bin/python3".into(), |python| python.display().to_string())
 }
 
-/// The files that `program` names, which is a path or a bare name.
+/// The existing files that `program` may refer to. It is a path, or a bare name to look up in
+/// `PATH`.
 fn on_path(program: &Path) -> Vec<PathBuf> {
-    let places: Vec<_> = if program.components().count() > 1 {
+    let paths: Vec<_> = if program.components().count() > 1 {
         std::path::absolute(program).into_iter().collect()
     } else {
         let folders = env::var_os("PATH").unwrap_or_default();
         let folders = env::split_paths(&folders).filter(|folder| folder.is_absolute());
         folders.map(|folder| folder.join(program)).collect()
     };
-    places.into_iter().filter(|place| place.is_file()).collect()
+    paths.into_iter().filter(|path| path.is_file()).collect()
 }
 
-/// The Python that runs a script. Where its path is long or has spaces, pip has a shell start it,
-/// and then it lies beside the script.
-fn python_of(script: PathBuf) -> Option<PathBuf> {
+/// Finds the Python that runs a script, from its `#!` line. If that Python's path is long or has
+/// spaces, pip puts a shell on that line, and the Python is then in the script's folder.
+fn interpreter_of(script: PathBuf) -> Option<PathBuf> {
     let mut start = Vec::new();
     File::open(&script).ok()?.take(256).read_to_end(&mut start).ok()?;
     let start = String::from_utf8_lossy(&start);

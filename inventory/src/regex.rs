@@ -20,7 +20,8 @@ pub fn compile(pattern: &str, flags: Flags) -> Result<Regex> {
     RegexBuilder::new(&translate(pattern, flags.multiline || inline_multiline))
         .case_insensitive(flags.ignore_case)
         .multi_line(flags.multiline)
-        // A search through a long file counts against the limit, whose default is a million.
+        // A search through a long file counts against the backtrack limit, so the default of a
+        // million is raised.
         .backtrack_limit(100_000_000)
         .build()
         .map_err(|error| anyhow!("the regular expression is not valid: {error}"))
@@ -34,7 +35,7 @@ fn translate(pattern: &str, multiline: bool) -> String {
         match c {
             '\\' => match chars.next() {
                 Some('Z') => out.push_str(r"\z"),
-                // Word boundaries here, plain characters in Python.
+                // `\<` and `\>` are word boundaries in fancy-regex, but plain characters in Python.
                 Some(plain @ ('<' | '>')) => out.push(plain),
                 escaped => out.extend([Some('\\'), escaped].into_iter().flatten()),
             },
@@ -86,7 +87,8 @@ pub fn matches_start(regex: &Regex, text: &str) -> Result<bool> {
     Ok(regex.find(text)?.is_some_and(|found| found.start() == 0))
 }
 
-/// The number of the group that `\1` or `\g<name>` names, given the text after the backslash, and what follows.
+/// Parses a group reference such as `\1` or `\g<name>`. `text` starts after the backslash. Returns
+/// the group's number and the remaining text.
 pub(crate) fn reference<'t>(regex: &Regex, text: &'t str) -> Result<Option<(usize, &'t str)>> {
     let digits = text.bytes().take(2).take_while(u8::is_ascii_digit).count();
     let (name, rest) = match text.strip_prefix("g<") {
@@ -96,12 +98,10 @@ pub(crate) fn reference<'t>(regex: &Regex, text: &'t str) -> Result<Option<(usiz
     };
     let group =
         name.parse().ok().or_else(|| regex.capture_names().position(|group| group == Some(name)));
-    Ok(Some((
-        group
-            .filter(|&group| group < regex.captures_len())
-            .context("a reference names no group of the pattern")?,
-        rest,
-    )))
+    let group = group
+        .filter(|&group| group < regex.captures_len())
+        .context("a reference names no group of the pattern")?;
+    Ok(Some((group, rest)))
 }
 
 pub(crate) fn group<'t>(found: &Captures<'t, str>, number: usize) -> Option<&'t str> {
@@ -138,7 +138,8 @@ pub fn expand(
     ensure_fits(out.len(), 1)
 }
 
-/// Python's matches, which unlike Rust's include an empty one right after another.
+/// Finds all matches as Python does. Unlike Rust's, they include an empty match right after another
+/// match.
 pub(crate) fn matches<'t>(
     regex: &Regex,
     text: &'t str,
@@ -163,17 +164,18 @@ pub fn substitute(
     regex: &Regex,
     text: &str,
     replacement: &str,
-    most: usize,
+    max_count: usize,
 ) -> Result<(String, usize)> {
     let mut out = String::new();
     let mut copied = 0;
     let mut replaced = 0;
-    for found in matches(regex, text).take(most) {
+    for found in matches(regex, text).take(max_count) {
         let found = found?;
         let whole = found.get(0).map_or(copied..copied, |whole| whole.range());
         out.push_str(text.get(copied..whole.start).unwrap_or_default());
         expand(regex, replacement, &found, &mut out)?;
-        (copied, replaced) = (whole.end, replaced + 1);
+        copied = whole.end;
+        replaced += 1;
     }
     Ok((out + text.get(copied..).unwrap_or_default(), replaced))
 }

@@ -7,12 +7,13 @@ use fancy_regex::Regex;
 
 pub const MASK: &str = "********";
 
-/// A shorter secret is masked only as a whole word, since it is part of too many others.
-const SHORTEST_INSIDE_WORDS: usize = 4;
+/// A secret shorter than this is masked only as a whole word, because it would match inside too
+/// many other words.
+const MIN_LENGTH_INSIDE_WORDS: usize = 4;
 
 /// The endings of names that usually hold a secret.
-const SECRET_ENDINGS: &str = "pass passwd password passphrase pw pwd pin secret token signature sig apikey \
-    api_key access_key secret_key private_key credential credentials";
+const SECRET_ENDINGS: &str = "pass passwd password passphrase pw pwd pin secret token \
+    signature sig apikey api_key access_key secret_key private_key credential credentials";
 
 /// Whether a variable, an argument or a URL's parameter of that name usually holds a secret.
 pub fn is_secret_name(name: &str) -> bool {
@@ -33,7 +34,8 @@ pub fn mask<'a>(text: &mut String, secrets: impl IntoIterator<Item = &'a str>) {
     replace_spans(text, spans);
 }
 
-/// Masks the values of `password=...`, `token: ...` and their like in a line of the operator's own file.
+/// Masks the values of assignments such as `password=...` and `token: ...` in a line of the
+/// operator's own file.
 pub(crate) fn mask_assignments(line: &mut String) {
     static ASSIGNMENT: LazyLock<Option<Regex>> =
         LazyLock::new(|| Regex::new(r#"([\w-]+)["']?(?:(=)|: +)(?=("[^"]*"?|'[^']*'?|\S+))"#).ok());
@@ -53,8 +55,8 @@ pub(crate) fn mask_assignments(line: &mut String) {
 }
 
 fn spans_of(secret: &str, text: &str) -> Vec<Range<usize>> {
-    let is_short = secret.chars().nth(SHORTEST_INSIDE_WORDS - 1).is_none();
-    // `!` and `*` lock an account, and are no secret.
+    let is_short = secret.chars().nth(MIN_LENGTH_INSIDE_WORDS - 1).is_none();
+    // Password values such as `!` and `*` only lock an account, so they are not masked.
     if is_short && !secret.contains(char::is_alphanumeric) || !text.contains(secret) {
         return Vec::new();
     }
@@ -66,7 +68,7 @@ fn spans_of(secret: &str, text: &str) -> Vec<Range<usize>> {
     spans.filter(|span| !is_short || is_whole_word(span)).collect()
 }
 
-/// The user and password of each URL, and the values of its secret parameters.
+/// Finds the user and password of each URL in `text`, and the values of its secret parameters.
 fn url_credentials(text: &str) -> Vec<Range<usize>> {
     let mut spans = Vec::new();
     let mut starts = text.match_indices("://").map(|(at, _)| at + "://".len()).peekable();
@@ -91,7 +93,8 @@ fn url_credentials(text: &str) -> Vec<Range<usize>> {
     spans
 }
 
-/// `url` is what follows `://`. A user without a password is a secret only in HTTP, where it is often a token.
+/// Finds where the `user:password` part ends in `url`, which is the text after `://`. A user
+/// without a password counts as a secret only in HTTP, where it is often a token.
 fn end_of_login(url: &str, is_http: bool) -> Option<usize> {
     let authority = url.split(['/', '?', '#']).next()?;
     if let Some(end) = authority.rfind('@') {
@@ -103,7 +106,7 @@ fn end_of_login(url: &str, is_http: bool) -> Option<usize> {
     url.find('@').filter(|_| !is_port)
 }
 
-/// Spans that overlap get one mask.
+/// Replaces each span with the mask. Spans that overlap get one mask.
 fn replace_spans(text: &mut String, mut spans: Vec<Range<usize>>) {
     spans.retain(|span| !span.is_empty());
     if spans.is_empty() {
@@ -156,7 +159,7 @@ mod tests {
     }
 
     #[test]
-    fn a_login_is_told_from_what_looks_like_one() {
+    fn only_a_real_login_in_a_url_is_masked() {
         assert_eq!(masked("https://me:ab/cd@h/x", &[]), "https://********@h/x");
         assert_eq!(masked("https://t0ken@h/x", &[]), "https://********@h/x");
         for plain in
@@ -167,7 +170,7 @@ mod tests {
     }
 
     #[test]
-    fn no_arrangement_of_a_url_s_parts_breaks_a_character() {
+    fn masking_a_url_never_splits_a_character() {
         let parts = ["://", "é", ":", "@", "/", "?", "token=", "&"];
         for number in 0..parts.len().pow(5) {
             let chosen = (0..5).map(|place| parts[number / parts.len().pow(place) % parts.len()]);
@@ -177,7 +180,7 @@ mod tests {
     }
 
     #[test]
-    fn a_quoted_line_loses_its_passwords() {
+    fn passwords_in_a_quoted_line_are_masked() {
         for (line, expected) in [
             ("w1 ansible_password=a1 port=22", "w1 ansible_password=******** port=22"),
             ("- db: name=x password='a b' bypass=1", "- db: name=x password=******** bypass=1"),

@@ -15,9 +15,10 @@ const IGNORED_ENDINGS: [&str; 13] = [
     ".pyc", ".pyo", ".swp", ".bak", "~", ".rpm", ".md", ".txt", ".rst", ".orig", ".ini", ".cfg",
     ".retry",
 ];
-const PRECEDENCE: &str = "all_inventory,groups_inventory,all_plugins_inventory,all_plugins_play,groups_plugins_inventory,groups_plugins_play";
+const PRECEDENCE: &str = "all_inventory,groups_inventory,all_plugins_inventory,\
+    all_plugins_play,groups_plugins_inventory,groups_plugins_play";
 
-/// What to do about a pattern that names nothing.
+/// What to do about a host pattern that matches nothing.
 #[derive(Clone, Copy, Default)]
 pub(crate) enum Mismatch {
     #[default]
@@ -47,7 +48,7 @@ pub(crate) struct Settings {
     pub ignored_endings: Vec<String>,
     pub ignored_patterns: Vec<Regex>,
     pub yaml_extensions: Vec<String>,
-    /// The kinds of source allowed; all of them if not set.
+    /// The inventory plugins that are enabled. `None` enables all of them.
     pub enabled_plugins: Option<Vec<String>>,
     pub fix_group_names: bool,
     pub pattern_mismatch: Mismatch,
@@ -66,13 +67,13 @@ impl Settings {
             "unset: only the default order is supported",
             |order| (order.split_whitespace().collect::<String>() == PRECEDENCE).then_some(()),
         )?;
-        let either_list = |env, key, old_key| {
+        let list_with_old_key = |env, key, old_key| {
             config.list("inventory", key, &[env]).or_else(|| config.list("defaults", old_key, &[]))
         };
         let flag = |section, key, env, default| {
             Ok::<_, anyhow::Error>(config.flag(section, key, &[env])?.unwrap_or(default))
         };
-        let ignored_patterns = either_list(
+        let ignored_patterns = list_with_old_key(
             "ANSIBLE_INVENTORY_IGNORE_REGEX",
             "ignore_patterns",
             "inventory_ignore_patterns",
@@ -118,7 +119,7 @@ impl Settings {
                 "ANSIBLE_INVENTORY_UNPARSED_FAILED",
                 false,
             )?,
-            ignored_endings: either_list(
+            ignored_endings: list_with_old_key(
                 "ANSIBLE_INVENTORY_IGNORE",
                 "ignore_extensions",
                 "inventory_ignore_extensions",

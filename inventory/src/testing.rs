@@ -1,4 +1,4 @@
-//! Shared by this crate's unit tests.
+//! Helpers shared by this crate's unit tests.
 
 use proptest::test_runner::{Config as TestConfig, RngSeed};
 use secrecy::SecretString;
@@ -6,7 +6,7 @@ use tempfile::TempDir;
 
 use crate::{Config, DEFAULT_VAULT_ID, Inventory, Keyring, Loader, VaultKey};
 
-/// The same cases on every run.
+/// A proptest configuration with a fixed seed, so that every run tries the same cases.
 pub(crate) fn seeded(cases: u32) -> TestConfig {
     TestConfig {
         cases,
@@ -16,7 +16,8 @@ pub(crate) fn seeded(cases: u32) -> TestConfig {
     }
 }
 
-/// The inventory `hosts` among `files`, which are paths and contents. Its vault password is `secret`.
+/// Writes `files` (paths and contents) to a temporary folder and loads the one named `hosts` as an
+/// inventory. The vault password is `secret`.
 pub(crate) fn inventory(files: &[(&str, &str)]) -> (Inventory, TempDir) {
     let folder = tempfile::tempdir().unwrap();
     for (name, content) in files {
@@ -27,11 +28,8 @@ pub(crate) fn inventory(files: &[(&str, &str)]) -> (Inventory, TempDir) {
     let loader =
         Loader::new(&Config::default(), Keyring { keys: vec![vault_key()], match_ids: false })
             .unwrap();
-    (
-        Inventory::load(loader, &[folder.path().join("hosts").display().to_string()], None)
-            .unwrap(),
-        folder,
-    )
+    let sources = [folder.path().join("hosts").display().to_string()];
+    (Inventory::load(loader, &sources, None).unwrap(), folder)
 }
 
 pub(crate) fn vault_key() -> VaultKey {

@@ -1,4 +1,4 @@
-//! The one place where bytes that a person saved become text.
+//! Reads and decodes text files. All files that a person saved are decoded here.
 
 use std::fs::File;
 use std::io::Read;
@@ -34,29 +34,30 @@ pub fn read_text(path: &Path) -> Result<String> {
     decode(&read_bytes(path)?, &path.display().to_string())
 }
 
-/// Decodes UTF-8, or what a byte order mark declares. The text has no such mark, and `\n` line ends.
+/// Decodes UTF-8, or the encoding that a byte order mark declares. The result has no byte order
+/// mark, and its lines end in `\n`.
 ///
 /// # Errors
-/// For anything else, with `name` and the line.
+/// If the bytes are not text in such an encoding. The error gives `name` and the line.
 pub fn decode(bytes: &[u8], name: &str) -> Result<String> {
     let mut decoder = UTF_8.new_decoder();
-    let room = decoder.max_utf8_buffer_length_without_replacement(bytes.len());
-    let mut text = String::with_capacity(room.with_context(|| format!("{name} is too large"))?);
+    let capacity = decoder.max_utf8_buffer_length_without_replacement(bytes.len());
+    let mut text = String::with_capacity(capacity.with_context(|| format!("{name} is too large"))?);
     let (outcome, _) = decoder.decode_to_string_without_replacement(bytes, &mut text, true);
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-    let place = |before: &str| format!("{name}:{}", before.matches('\n').count() + 1);
+    let location = |before: &str| format!("{name}:{}", before.matches('\n').count() + 1);
     // UTF-16 without a byte order mark is often valid UTF-8, but is full of NUL bytes.
     if let Some((before, _)) = text.split_once('\0') {
         bail!(
             "{}: this line has a NUL byte, so the file is not text; save it as UTF-8",
-            place(before)
+            location(before)
         );
     }
     // The decoder stops at the first bad byte.
     ensure!(
         outcome == DecoderResult::InputEmpty,
         "{}: the file is not valid {} at this line; save it as UTF-8",
-        place(&text),
+        location(&text),
         decoder.encoding().name()
     );
     Ok(text)
@@ -73,13 +74,14 @@ pub fn upper_first(text: &str) -> String {
     chars.next().into_iter().flat_map(char::to_uppercase).chain(chars).collect()
 }
 
-/// Whether it can be a variable's name.
+/// Whether `text` is a valid variable name.
 pub fn is_identifier(text: &str) -> bool {
     text.starts_with(|c: char| !c.is_ascii_digit())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
-/// Names what a word processor or web page has put into `text` that looks like syntax and is not.
+/// Describes a character in `text` that looks like syntax but is not, such as a smart quote from a
+/// word processor or web page.
 pub(crate) fn lookalike(text: &str) -> Option<&'static str> {
     if text.is_ascii() {
         None
@@ -93,7 +95,7 @@ pub(crate) fn lookalike(text: &str) -> Option<&'static str> {
     }
 }
 
-/// Names what copying from a web page or a chat has left in a line of YAML.
+/// Describes a mistake that copying from a web page or a chat has left in a line of YAML.
 pub(crate) fn pasting_mistake(line: &str) -> Option<&'static str> {
     let content = line.trim_start_matches([' ', '\t']);
     if line.starts_with("```") {
@@ -109,8 +111,8 @@ pub(crate) fn pasting_mistake(line: &str) -> Option<&'static str> {
     }
 }
 
-/// Adds the first pasting mistake in `text` to the error that reading it as YAML gave. A parser often fails some
-/// lines after such a mistake, and with words that do not point to it.
+/// Adds the first pasting mistake in `text` to the error from parsing it as YAML. A parser often
+/// fails some lines after such a mistake, with a message that does not point to it.
 pub fn with_likely_cause(error: Error, text: &str) -> Error {
     let mut lines = text.lines().zip(1..);
     match lines.find_map(|(line, number): (&str, usize)| Some((number, pasting_mistake(line)?))) {
@@ -124,7 +126,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_way_of_saving_reads_the_same() {
+    fn every_encoding_and_line_ending_reads_the_same() {
         let units = || "\u{feff}é=1\r\nb\r\n".encode_utf16();
         let saved: [Vec<u8>; 4] = [
             "\u{feff}é=1\r\nb\r\n".into(),
@@ -138,7 +140,7 @@ mod tests {
     }
 
     #[test]
-    fn anything_else_is_refused_with_its_line() {
+    fn invalid_text_is_refused_with_its_line() {
         let saved: [(&[u8], usize); 7] = [
             (b"# caf\xe9\na\n", 1),
             (b"a\r\nb=caf\xe9\r\n", 2),

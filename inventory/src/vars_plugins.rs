@@ -1,4 +1,5 @@
-//! Vars plugins. muster has `host_group_vars`, and refuses a run that another would give variables to.
+//! Vars plugins. muster implements only `host_group_vars`, and refuses a run in which another
+//! plugin would supply variables.
 
 use std::path::{Path, PathBuf};
 
@@ -6,16 +7,16 @@ use anyhow::{Result, bail};
 
 use crate::config::Config;
 use crate::error::UsageError;
-use crate::inventory::vars_files::{ensure_descent_ends, sorted_names};
+use crate::inventory::vars_files::{ensure_safe_to_descend, sorted_names};
 use crate::text::read_bytes;
 use crate::value::Value;
 
 const SOPS: &str = "community.sops.sops";
 
-/// What `vars_plugins_enabled` lists.
+/// The plugins that `vars_plugins_enabled` lists.
 pub(crate) struct EnabledPlugins {
     pub host_group_vars: bool,
-    /// The endings of the files that the SOPS plugin decrypts; none unless it is enabled.
+    /// The endings of the files that the SOPS plugin decrypts. Empty unless that plugin is enabled.
     sops_endings: Vec<String>,
 }
 
@@ -29,19 +30,21 @@ impl EnabledPlugins {
                 "host_group_vars" => enabled.host_group_vars = true,
                 SOPS => enabled.sops_endings = sops_endings(config),
                 _ => bail!(UsageError(format!(
-                    "vars_plugins_enabled has the vars plugin {name}, and muster runs no Python plugins"
+                    "vars_plugins_enabled has the vars plugin {name}, \
+                     and muster runs no Python plugins"
                 ))),
             }
         }
         Ok(enabled)
     }
 
-    /// `folder` is a `group_vars` or `host_vars`, or `depth` levels under one.
+    /// Fails if `folder` contains a file that needs the SOPS plugin. `folder` is a `group_vars` or
+    /// `host_vars` folder, or is `depth` levels under one.
     pub fn refuse_sops_files(&self, folder: &Path, depth: usize) -> Result<()> {
         if self.sops_endings.is_empty() || !folder.is_dir() {
             return Ok(());
         }
-        ensure_descent_ends(folder, depth)?;
+        ensure_safe_to_descend(folder, depth)?;
         for name in sorted_names(folder)?.iter().filter(|name| !name.starts_with('.')) {
             let path = folder.join(name);
             if self.sops_endings.iter().any(|ending| name.ends_with(ending)) {
@@ -62,19 +65,22 @@ fn sops_endings(config: &Config) -> Vec<String> {
     configured.unwrap_or_else(|| [".sops.yml", ".sops.yaml", ".sops.json"].map(String::from).into())
 }
 
-/// Without the plugin, such a file's ciphertext would be taken for its values.
+/// Fails if `document` is encrypted with SOPS. Without the plugin, its ciphertext would be used as
+/// the variables' values.
 pub(crate) fn refuse_sops_content(path: &Path, document: &Value) -> Result<()> {
-    let checksum = document.get("sops").and_then(|about| about.get("mac")?.as_str());
+    let checksum = document.get("sops").and_then(|metadata| metadata.get("mac")?.as_str());
     if checksum.is_some_and(|checksum| checksum.starts_with("ENC[")) {
         bail!(
-            "{} is encrypted with SOPS, which needs the vars plugin {SOPS}, and muster runs no Python plugins",
+            "{} is encrypted with SOPS, which needs the vars plugin {SOPS}, \
+             and muster runs no Python plugins",
             path.display()
         );
     }
     Ok(())
 }
 
-/// The plugins in a `vars_plugins` folder that Ansible runs without being asked to, each with its name.
+/// The name and path of each plugin in a `vars_plugins` folder that Ansible runs without its being
+/// enabled.
 pub fn active_vars_plugins(folder: &Path) -> Vec<(String, PathBuf)> {
     let names = sorted_names(folder).unwrap_or_default();
     let stems = names.iter().filter_map(|name| name.strip_suffix(".py"));
@@ -92,10 +98,11 @@ fn must_be_enabled(plugin: &Path) -> bool {
     })
 }
 
-/// For the commands that read no playbook. A playbook's own folders are checked with its other plugins.
+/// Fails if Ansible would run a Python vars plugin. This serves the commands that read no playbook;
+/// a playbook's own folders are checked together with its other plugins.
 pub(crate) fn refuse_vars_plugins(config: &Config, playbook_dir: Option<&Path>) -> Result<()> {
-    let beside = playbook_dir.map(|folder| folder.join("vars_plugins"));
-    let folders = beside.into_iter().chain(config.plugin_path("vars_plugins"));
+    let playbook_plugins = playbook_dir.map(|folder| folder.join("vars_plugins"));
+    let folders = playbook_plugins.into_iter().chain(config.plugin_path("vars_plugins"));
     match folders.flat_map(|folder| active_vars_plugins(&folder)).next() {
         Some((name, file)) => bail!(
             "Ansible would run the vars plugin {name} ({}), and muster runs no Python plugins",

@@ -1,7 +1,7 @@
-//! The fuzz target of the jobs file, schedules and launches.
+//! The fuzz target for the jobs file, schedules and launches.
 
 use anyhow::Result;
-use muster_inventory::fuzzing::saved;
+use muster_inventory::fuzzing::write_file;
 
 use crate::launch::Launch;
 use crate::schedule::Schedule;
@@ -12,11 +12,11 @@ pub fn jobs(text: &str) -> Result<()> {
         .map(|schedule| schedule.next_after(1_800_000_000_000))
         .ok();
     let (text, launch) = text.split_once("\n---\n").unwrap_or((text, "{}"));
-    let file = JobsFile::read(&saved("jobs.yml", text.as_bytes())?, |_| Ok(()))?;
+    let file = JobsFile::read(&write_file("jobs.yml", text.as_bytes())?, |_| Ok(()))?;
     cron_jobs(&file).ok();
     let fields = serde_json::from_str(launch)?;
-    file.jobs
-        .iter()
-        .for_each(|job| drop(Launch::asked(job, &fields).map(|launch| launch.variables_as_data())));
+    file.jobs.iter().for_each(|job| {
+        drop(Launch::from_fields(job, &fields).map(|launch| launch.variables_as_data()))
+    });
     Ok(())
 }

@@ -1,12 +1,13 @@
-//! A job as muster's arguments. A value is always joined to its flag, so that none can become one.
+//! Builds muster's command line for a job. A value is always joined to its flag with `=`, so that
+//! no value can be parsed as a flag.
 
 use crate::file::Job;
 use crate::launch::Launch;
 
-/// Where a file with a secret is, for the run.
+/// Maps the name of a secret file to the path at which the run will find it.
 type Locate<'a> = &'a dyn Fn(&str) -> String;
 
-/// What any command needs to read the job's inventory.
+/// The arguments that any command needs to read the job's inventory.
 pub fn inventory_arguments(job: &Job, limit: Option<&str>) -> Vec<String> {
     let sources = job.inventory.iter().map(|source| format!("--inventory={source}"));
     sources.chain(limit.or(job.limit.as_deref()).map(|limit| format!("--limit={limit}"))).collect()
@@ -16,31 +17,32 @@ pub fn credential_arguments(job: &Job, locate: Locate<'_>) -> Vec<String> {
     job.credentials().map(|(flag, file)| format!("{flag}={}", locate(file))).collect()
 }
 
-/// Without the variables.
+/// The arguments for one run of the job, except for its extra variables.
 pub fn arguments(job: &Job, launch: &Launch, locate: Locate<'_>) -> Vec<String> {
-    let mut words: Vec<_> = job.command.name().split(' ').map(String::from).collect();
-    words.extend(
+    let mut args: Vec<_> = job.command.name().split(' ').map(String::from).collect();
+    args.extend(
         job.playbook
             .iter()
             .map(|path| if path.starts_with('-') { format!("./{path}") } else { path.clone() }),
     );
-    words.extend(inventory_arguments(job, launch.limit.as_deref()));
-    words.extend(credential_arguments(job, locate));
-    let valued = [("pools", &job.pools), ("tags", &launch.tags), ("skip-tags", &launch.skip_tags)];
-    words.extend(
-        valued
+    args.extend(inventory_arguments(job, launch.limit.as_deref()));
+    args.extend(credential_arguments(job, locate));
+    let flags_with_values =
+        [("pools", &job.pools), ("tags", &launch.tags), ("skip-tags", &launch.skip_tags)];
+    args.extend(
+        flags_with_values
             .into_iter()
             .filter_map(|(flag, value)| Some(format!("--{flag}={}", value.as_ref()?))),
     );
-    words.extend(
-        [("--check", job.check || launch.check), ("--diff", job.shows_diffs())]
-            .into_iter()
-            .filter(|(_, on)| *on)
-            .map(|(flag, _)| flag.into()),
-    );
-    // Others read the log, and a diff shows whatever a file is made of.
-    words.extend(["--mask-vaults".into(), "--hide-private-diffs".into()]);
-    words.extend(std::iter::repeat_n("-v".to_owned(), launch.verbosity.into()));
-    words.extend(job.args.iter().cloned());
-    words
+    if job.check || launch.check {
+        args.push("--check".into());
+    }
+    if job.shows_diffs() {
+        args.push("--diff".into());
+    }
+    // Other people read the log, and a diff shows a file's contents, which may be secret.
+    args.extend(["--mask-vaults".into(), "--hide-private-diffs".into()]);
+    args.extend(std::iter::repeat_n("-v".to_owned(), launch.verbosity.into()));
+    args.extend(job.args.iter().cloned());
+    args
 }

@@ -1,4 +1,4 @@
-//! The same jobs as CronJobs.
+//! Renders the jobs as Kubernetes CronJobs.
 
 use std::path::Path;
 
@@ -9,17 +9,17 @@ use crate::file::{Job, JobsFile, Kubernetes};
 use crate::invocation::arguments;
 use crate::launch::Launch;
 
-const WORK: &str = "/work";
-const SECRETS: &str = "/secrets";
-/// A CronJob's, which leaves room for the ends of its Jobs' names.
-const LONGEST_NAME: usize = 52;
+const WORK_DIR: &str = "/work";
+const SECRETS_DIR: &str = "/secrets";
+/// The longest name of a CronJob. It leaves room for the suffix that its Jobs' names get.
+const MAX_NAME_LENGTH: usize = 52;
 
-/// Also gives a warning for each thing that a CronJob cannot do.
+/// Returns a CronJob for each job, and a warning for each feature that a CronJob cannot provide.
 ///
 /// # Errors
 /// If two jobs, or two of their secret files, would have the same name.
 pub fn cron_jobs(file: &JobsFile) -> Result<(Vec<Value>, Vec<String>)> {
-    let mut all = Vec::<Value>::new();
+    let mut objects = Vec::<Value>::new();
     let mut warnings = Vec::new();
     if file.kubernetes.image.is_none() {
         warnings.push(format!(
@@ -29,59 +29,59 @@ pub fn cron_jobs(file: &JobsFile) -> Result<(Vec<Value>, Vec<String>)> {
     }
     let secrets: Vec<_> = file.jobs.iter().flat_map(Job::secret_files).collect();
     for path in &secrets {
-        let rival =
-            secrets.iter().find(|other| in_secret(other) == in_secret(path) && *other != path);
+        let conflict = secrets
+            .iter()
+            .find(|other| path_in_secret(other) == path_in_secret(path) && *other != path);
         ensure!(
-            rival.is_none(),
+            conflict.is_none(),
             "{path} and {} would be the same key of the Secret; rename one",
-            rival.unwrap_or(path)
+            conflict.unwrap_or(path)
         );
     }
     for job in &file.jobs {
         let object = cron_job(job, &file.kubernetes);
         let name = &object["metadata"]["name"];
         ensure!(
-            name != "" && all.iter().all(|other| other["metadata"]["name"] != *name),
-            "the job {} has no name of its own in lower-case letters and digits",
+            name != "" && objects.iter().all(|other| other["metadata"]["name"] != *name),
+            "the job {} has an empty or duplicate name once reduced to lower-case letters and \
+             digits",
             job.name
         );
-        let lacking = [
+        let unsupported = [
             (job.schedule.is_some() && cron_line(job).is_none(), "schedule, so it is suspended"),
             (job.on_success.is_some() || job.on_failure.is_some(), "follow-up"),
             (job.webhook.is_some(), "webhook"),
             (job.takes_callbacks(), "callback"),
         ];
-        warnings.extend(
-            lacking
-                .iter()
-                .filter(|(has, _)| *has)
-                .map(|(_, what)| format!("the job {}: a CronJob cannot have its {what}", job.name)),
-        );
-        all.push(object);
+        warnings.extend(unsupported.iter().filter(|(is_used, _)| *is_used).map(|(_, feature)| {
+            format!("the job {}: a CronJob cannot have its {feature}", job.name)
+        }));
+        objects.push(object);
     }
-    Ok((all, warnings))
+    Ok((objects, warnings))
 }
 
 fn image(settings: &Kubernetes) -> &str {
     settings.image.as_deref().unwrap_or(concat!("muster:", env!("CARGO_PKG_VERSION")))
 }
 
-fn in_secret(file: &str) -> String {
-    format!("{SECRETS}/{}", Path::new(file).file_name().unwrap_or_default().display())
+fn path_in_secret(file: &str) -> String {
+    format!("{SECRETS_DIR}/{}", Path::new(file).file_name().unwrap_or_default().display())
 }
 
-/// Kubernetes has no seconds, and none of cron's later inventions.
+/// The job's schedule as a CronJob's, or `None` if it cannot be one. Kubernetes supports neither a
+/// seconds field nor cron's later extensions.
 fn cron_line(job: &Job) -> Option<String> {
     let text = &job.schedule.as_ref().filter(|schedule| schedule.is_cron())?.text;
-    let is_plain = |field: &str| {
+    let is_standard = |field: &str| {
         field.split([',', '-', '/']).all(|part| {
             part == "*"
                 || part.parse::<u8>().is_ok()
                 || part.len() == 3 && part.chars().all(|c| c.is_ascii_alphabetic())
         })
     };
-    // Nor is Sunday 7.
-    let day = |part: &str| match part.strip_suffix("-7") {
+    // Kubernetes does not accept 7 for Sunday.
+    let sunday_as_zero = |part: &str| match part.strip_suffix("-7") {
         Some(first) => format!("{first}-6,0"),
         None if part == "7" => "0".into(),
         None => part.into(),
@@ -90,8 +90,8 @@ fn cron_line(job: &Job) -> Option<String> {
     let [minute, hour, date, month, weekday] = fields[..] else {
         return text.starts_with('@').then(|| text.clone());
     };
-    let weekday = weekday.split(',').map(day).collect::<Vec<_>>().join(",");
-    (!weekday.contains('7') && fields.into_iter().all(is_plain))
+    let weekday = weekday.split(',').map(sunday_as_zero).collect::<Vec<_>>().join(",");
+    (!weekday.contains('7') && fields.into_iter().all(is_standard))
         .then(|| format!("{minute} {hour} {date} {month} {weekday}"))
 }
 
@@ -101,28 +101,37 @@ fn cron_job(job: &Job, settings: &Kubernetes) -> Value {
         .to_lowercase()
         .chars()
         .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' })
-        .take(LONGEST_NAME)
+        .take(MAX_NAME_LENGTH)
         .collect();
-    // A run that failed is for a person to look at, and one shard's failure must not end the others.
+    // A failed run is not retried, because a person should look at it. One shard's failure must not
+    // stop the other shards.
     let mut spec = match job.shards {
-        Some(count) => {
-            json!({ "completionMode": "Indexed", "completions": count, "parallelism": count, "backoffLimitPerIndex": 0 })
-        }
+        Some(count) => json!({
+            "completionMode": "Indexed",
+            "completions": count,
+            "parallelism": count,
+            "backoffLimitPerIndex": 0,
+        }),
         None => json!({ "backoffLimit": 0 }),
     };
     spec["activeDeadlineSeconds"] = json!(job.timeout.map(|timeout| timeout.as_secs()));
     spec["template"] = json!({ "spec": pod(job, settings) });
+    // With Forbid, a missed start runs late unless it has a deadline.
+    let starting_deadline = (job.overlap == crate::file::Overlap::Skip).then_some(30);
     without_nulls(json!({
         "apiVersion": "batch/v1",
         "kind": "CronJob",
-        "metadata": { "name": name.trim_matches('-'), "namespace": settings.namespace, "labels": { "app.kubernetes.io/name": "muster" } },
+        "metadata": {
+            "name": name.trim_matches('-'),
+            "namespace": settings.namespace,
+            "labels": { "app.kubernetes.io/name": "muster" },
+        },
         "spec": {
             "schedule": cron_line(job).unwrap_or("@yearly".into()),
             "timeZone": job.schedule.as_ref().map(|schedule| &schedule.zone_name),
             "suspend": cron_line(job).is_none(),
             "concurrencyPolicy": "Forbid",
-            // With Forbid, a start that is missed is made up for unless it has a deadline.
-            "startingDeadlineSeconds": (job.overlap == crate::file::Overlap::Skip).then_some(30),
+            "startingDeadlineSeconds": starting_deadline,
             "jobTemplate": { "spec": spec },
         },
     }))
@@ -130,12 +139,14 @@ fn cron_job(job: &Job, settings: &Kubernetes) -> Value {
 
 fn pod(job: &Job, settings: &Kubernetes) -> Value {
     // Kubernetes would expand $(NAME).
-    let literal = |word: String| word.replace("$(", "$$(");
+    let escape = |argument: String| argument.replace("$(", "$$(");
     let variables = (!job.extra_vars.is_empty())
         .then(|| format!("--extra-vars={}", Value::Object(job.extra_vars.clone())));
-    let words =
-        arguments(job, &Launch::default(), &in_secret).into_iter().chain(variables).map(literal);
-    let words: Vec<_> = words
+    let args = arguments(job, &Launch::default(), &path_in_secret)
+        .into_iter()
+        .chain(variables)
+        .map(escape);
+    let args: Vec<_> = args
         .chain(job.shards.map(|count| format!("--shard=$(JOB_COMPLETION_INDEX)/{count}")))
         .collect();
 
@@ -144,30 +155,45 @@ fn pod(job: &Job, settings: &Kubernetes) -> Value {
         .as_ref()
         .map(|_| json!({ "emptyDir": {} }))
         .or(settings.files.clone().map(Value::Object));
-    let secret = json!({ "secret": { "secretName": settings.secret.as_deref().unwrap_or("muster"), "defaultMode": 0o400 } });
+    let secret = json!({
+        "secret": {
+            "secretName": settings.secret.as_deref().unwrap_or("muster"),
+            "defaultMode": 0o400,
+        },
+    });
     let mut volumes = Vec::new();
     let mut mounts = Vec::new();
-    for (folder, source) in [(WORK, files), (SECRETS, job.secret_files().next().map(|_| secret))] {
+    let secrets = job.secret_files().next().map(|_| secret);
+    for (folder, source) in [(WORK_DIR, files), (SECRETS_DIR, secrets)] {
         let Some(mut volume) = source else { continue };
         volume["name"] = folder[1..].into();
         volumes.push(volume);
         mounts.push(json!({ "name": folder[1..], "mountPath": folder }));
     }
-    let container = |name: &str, command: Value, words: Value| json!({ "name": name, "image": image(settings), "command": command, "args": words, "workingDir": WORK, "volumeMounts": mounts });
-    let fetch = job.git.as_ref().map(|git| {
-        let words: Vec<_> =
-            [git.url.clone()].into_iter().chain(git.arguments(in_secret)).map(literal).collect();
-        [container(
-            "git",
-            json!(["sh", "-c", literal(crate::server::CHECKOUT.into()), "checkout"]),
-            json!(words),
-        )]
+    let container = |name: &str, command: Value, args: Value| {
+        json!({
+            "name": name,
+            "image": image(settings),
+            "command": command,
+            "args": args,
+            "workingDir": WORK_DIR,
+            "volumeMounts": mounts,
+        })
+    };
+    let init_containers = job.git.as_ref().map(|git| {
+        let args: Vec<_> = [git.url.clone()]
+            .into_iter()
+            .chain(git.arguments(path_in_secret))
+            .map(escape)
+            .collect();
+        let command = json!(["sh", "-c", escape(crate::server::CHECKOUT.into()), "checkout"]);
+        [container("git", command, json!(args))]
     });
     let mut pod = json!({
         "restartPolicy": "Never",
         "automountServiceAccountToken": false,
-        "initContainers": fetch,
-        "containers": [container("muster", json!(["muster"]), words.into())],
+        "initContainers": init_containers,
+        "containers": [container("muster", json!(["muster"]), args.into())],
         "volumes": volumes,
     });
     settings.pod.iter().for_each(|(key, value)| pod[key] = value.clone());

@@ -1,6 +1,7 @@
 //! Internal to muster: the job server. It runs muster as a child process and reads its events.
 //!
-//! This crate knows nothing of the engine's insides; of `muster-inventory` it uses only the reading of text and YAML.
+//! This crate does not depend on the engine. From `muster-inventory` it uses only the reading of
+//! text and YAML.
 
 mod file;
 #[cfg(fuzzing)]
@@ -21,17 +22,18 @@ pub use kubernetes::cron_jobs;
 pub use server::{Options, serve};
 pub use store::{Access, Store};
 
-/// Times are milliseconds since the Unix epoch.
+/// The current time. All times in this crate are milliseconds since the Unix epoch.
 fn now() -> i64 {
     jiff::Timestamp::now().as_millisecond()
 }
 
-/// As ISO 8601.
+/// Formats a time as ISO 8601.
 pub fn time_text(time: i64) -> String {
     format!("{:.6}", jiff::Timestamp::from_millisecond(time).unwrap_or_default())
 }
 
-/// What these mutexes guard stays whole even if a holder panicked.
+/// Locks a mutex and ignores poisoning: the data behind this crate's mutexes stays consistent even
+/// if a holder panicked.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -19,13 +19,13 @@ impl Arguments {
         self.value(name)?.as_str()
     }
 
-    /// Empty if it is absent.
-    pub(crate) fn word(&self, name: &str) -> &str {
+    /// The argument's text, or an empty string if it was not given.
+    pub(crate) fn text_or_empty(&self, name: &str) -> &str {
         self.text(name).unwrap_or_default()
     }
 
-    /// Unless it is absent or empty.
-    pub(crate) fn filled(&self, name: &str) -> Option<&str> {
+    /// The argument's text, or `None` if it was not given or is empty.
+    pub(crate) fn non_empty(&self, name: &str) -> Option<&str> {
         self.text(name).filter(|text| !text.is_empty())
     }
 
@@ -34,11 +34,11 @@ impl Arguments {
     }
 
     pub(crate) fn flag(&self, name: &str) -> bool {
-        self.choice(name) == Some(true)
+        self.optional_flag(name) == Some(true)
     }
 
     /// A boolean whose absence means "leave it as it is".
-    pub(crate) fn choice(&self, name: &str) -> Option<bool> {
+    pub(crate) fn optional_flag(&self, name: &str) -> Option<bool> {
         self.value(name).map(Value::is_true)
     }
 
@@ -47,9 +47,9 @@ impl Arguments {
     }
 
     pub(crate) fn seconds(&self, name: &str) -> std::time::Duration {
-        const A_CENTURY: f64 = 3.2e9;
+        const CENTURY_IN_SECONDS: f64 = 3.2e9;
         let seconds = self.value(name).and_then(Value::as_float).unwrap_or(0.0);
-        std::time::Duration::try_from_secs_f64(seconds.min(A_CENTURY)).unwrap_or_default()
+        std::time::Duration::try_from_secs_f64(seconds.min(CENTURY_IN_SECONDS)).unwrap_or_default()
     }
 
     pub(crate) fn list(&self, name: &str) -> Vec<String> {
@@ -61,8 +61,8 @@ impl Arguments {
     }
 
     /// Whether `state` is anything but `absent`.
-    pub(crate) fn is_wanted(&self) -> bool {
-        self.word("state") != "absent"
+    pub(crate) fn wants_present(&self) -> bool {
+        self.text_or_empty("state") != "absent"
     }
 
     pub(crate) fn regex(&self, name: &str) -> Result<Option<Regex>> {
@@ -71,14 +71,15 @@ impl Arguments {
             .transpose()
     }
 
-    /// Words that go on a command line, where they must not pass for options.
+    /// A list argument whose items go on a command line. Fails if an item starts with a dash,
+    /// because the program would take it for an option.
     pub(crate) fn operands(&self, name: &str) -> Result<Vec<String>> {
-        let words = self.list(name);
+        let items = self.list(name);
         ensure!(
-            !words.iter().any(|word| word.trim_start().starts_with('-')),
+            !items.iter().any(|item| item.trim_start().starts_with('-')),
             "{name} must not start with a dash"
         );
-        Ok(words)
+        Ok(items)
     }
 
     pub(crate) fn operand(&self, name: &str) -> Result<&str> {
@@ -87,11 +88,11 @@ impl Arguments {
     }
 
     /// Refuses a value that would add lines of its own to a file.
-    pub(crate) fn single_lines(&self, names: &[&str]) -> Result<()> {
-        let broken = names
-            .iter()
-            .find(|name| self.word(name).trim_end_matches(['\n', '\r']).contains(['\n', '\r']));
-        broken.map_or(Ok(()), |name| anyhow::bail!("{name} must not hold a line break"))
+    pub(crate) fn require_single_line(&self, names: &[&str]) -> Result<()> {
+        let multiline = names.iter().find(|name| {
+            self.text_or_empty(name).trim_end_matches(['\n', '\r']).contains(['\n', '\r'])
+        });
+        multiline.map_or(Ok(()), |name| anyhow::bail!("{name} must not hold a line break"))
     }
 
     pub(crate) fn at_most_one_of(&self, names: &[&str]) -> Result<()> {

@@ -1,4 +1,4 @@
-//! One run of one module, and its ways to reach the host.
+//! One run of one module, and the methods by which it reaches the host.
 
 use std::ops::Deref;
 use std::pin::Pin;
@@ -9,43 +9,46 @@ use anyhow::{Context, Result};
 use muster_events::Kind;
 use muster_inventory::{HostVars, Map, Origin, Value, expand_with};
 use muster_runner::{Connection, ConnectionSettings, Run};
-use muster_tasks::{Care, Command, Fields, Gate, Script, Target, Unreachable};
+use muster_tasks::{Command, Fields, Gate, Script, Supervision, Target, Unreachable};
 
 use crate::arguments::Arguments;
 use crate::commands::in_foreground;
-use crate::foresight::Foresight;
+use crate::prefetch::Prefetcher;
 use crate::{Library, Module, Reply, Spec};
 
 /// The person at the terminal.
 pub trait Operator: Send + Sync {
-    /// `None` if there is nobody to ask.
+    /// Prompts for an answer. Returns `None` if there is no terminal to prompt on.
     fn ask(
         &self,
         question: String,
         echo: bool,
     ) -> Pin<Box<dyn Future<Output = Result<Option<String>>>>>;
 
-    /// Takes a line of input where there is no terminal.
-    fn ask_anyway(&self, question: String) -> Pin<Box<dyn Future<Output = Result<String>>>>;
+    /// Prompts for an answer, and reads a line of input even if there is no terminal.
+    fn ask_without_terminal(
+        &self,
+        question: String,
+    ) -> Pin<Box<dyn Future<Output = Result<String>>>>;
 }
 
-/// `async` and `poll`.
+/// A task's `async` and `poll` keywords.
 #[derive(Clone, Copy)]
 pub struct Job {
     pub limit: Duration,
     pub poll: Duration,
 }
 
-/// All that a module is told, besides its arguments.
-pub struct Setting<'a> {
+/// Everything that a module needs to know about its task, besides the arguments.
+pub struct TaskContext<'a> {
     pub run: &'a Run,
     pub vars: &'a HostVars,
-    /// Those of the host that the module runs on, which may be a delegate.
+    /// The variables of the host that the module runs on, which may be a delegate.
     pub host_vars: &'a HostVars,
     pub library: &'a Library,
-    /// Those that the task's short names are looked for in.
+    /// The collections in which the task's short module names are looked up.
     pub collections: &'a [String],
-    /// `None` for a module that needs no host.
+    /// The connection to the host, or `None` for a module that needs no host.
     pub connection: Option<Arc<Connection>>,
     /// How the task's own host is reached, if the task is delegated to another.
     pub delegated_from: Option<ConnectionSettings>,
@@ -53,11 +56,12 @@ pub struct Setting<'a> {
     pub folder: Option<String>,
     pub gate: Gate,
     pub diff: bool,
-    /// Whether to tell of each line that a command prints.
+    /// Whether to emit an event for each line that a command prints.
     pub follow: bool,
     /// The task has `no_log`.
     pub is_secret: bool,
-    /// If not, a module may leave out what is only for its result and takes long to find.
+    /// Whether anything reads the task's result. If nothing does, a module may leave out values
+    /// that are slow to compute and only appear in the result.
     pub is_result_read: bool,
     pub verbosity: u8,
     pub environment: Vec<(String, String)>,
@@ -67,26 +71,26 @@ pub struct Setting<'a> {
     /// The task's `module_defaults`, by module and before templating.
     pub module_defaults: &'a [(String, Value)],
     /// The arguments before templating.
-    pub written: &'a Map,
+    pub raw_arguments: &'a Map,
     pub origin: &'a Origin,
     pub operator: &'a dyn Operator,
 }
 
-impl Setting<'_> {
+impl TaskContext<'_> {
     pub(crate) fn defaults_of(&self, module: &Module) -> Result<Map> {
-        let mut all = Map::new();
-        for written in self.library.defaults_for(module, self.module_defaults, self.collections) {
-            let rendered = Value::from(self.vars.without_omitted(self.vars.render(written)?));
-            all.extend(rendered.as_map().cloned().unwrap_or_default());
+        let mut defaults = Map::new();
+        for template in self.library.defaults_for(module, self.module_defaults, self.collections) {
+            let rendered = Value::from(self.vars.without_omitted(self.vars.render(template)?));
+            defaults.extend(rendered.as_map().cloned().unwrap_or_default());
         }
-        Ok(all)
+        Ok(defaults)
     }
 }
 
 pub struct Call<'a> {
     arguments: Arguments,
-    pub(crate) setting: &'a Setting<'a>,
-    foresight: Option<Arc<Foresight>>,
+    pub(crate) task: &'a TaskContext<'a>,
+    prefetcher: Option<Arc<Prefetcher>>,
 }
 
 impl Deref for Call<'_> {
@@ -99,28 +103,29 @@ impl Deref for Call<'_> {
 
 impl Module {
     /// # Errors
-    /// Only [`Unreachable`]: any other fault is a failed reply.
-    pub async fn call(&self, given: Map, setting: &Setting<'_>) -> Result<Reply, Unreachable> {
-        let work = self.attempt(given, setting);
+    /// Only [`Unreachable`]. Any other error becomes a failed reply.
+    pub async fn call(&self, given: Map, task: &TaskContext<'_>) -> Result<Reply, Unreachable> {
+        let work = self.execute(given, task);
         let has_own_jobs =
             !self.needs_host() || self.is_native("command") || self.is_native("shell");
-        Reply::of_outcome(match setting.job.filter(|_| !has_own_jobs) {
-            Some(job) => in_foreground(&Call::new(Map::new(), setting), job, work).await,
+        let outcome = match task.job.filter(|_| !has_own_jobs) {
+            Some(job) => in_foreground(&Call::new(Map::new(), task), job, work).await,
             None => work.await,
-        })
+        };
+        Reply::from_outcome(outcome)
     }
 
-    pub(crate) async fn attempt(&self, given: Map, setting: &Setting<'_>) -> Result<Reply> {
-        let given: Map = setting.defaults_of(self)?.into_iter().chain(given).collect();
+    pub(crate) async fn execute(&self, given: Map, task: &TaskContext<'_>) -> Result<Reply> {
+        let given: Map = task.defaults_of(self)?.into_iter().chain(given).collect();
         let names: Vec<_> = given.keys().filter_map(Value::as_str).collect();
-        if setting.connection.is_some() {
-            setting.shell()?;
+        if task.connection.is_some() {
+            task.shell()?;
         }
-        let mut reply = match setting.library.with_parameters(self, &names)? {
-            Self::Native(spec) => spec.attempt(given, setting).await?,
-            Self::Foreign(module) => module.attempt(&Call::new(given, setting)).await?,
+        let mut reply = match task.library.with_parameters(self, &names)? {
+            Self::Native(spec) => spec.execute(given, task).await?,
+            Self::Bridged(module) => module.execute(&Call::new(given, task)).await?,
         };
-        if setting.diff {
+        if task.diff {
             reply.register_diffs();
         }
         Ok(reply)
@@ -128,9 +133,9 @@ impl Module {
 }
 
 impl Spec {
-    async fn attempt(&self, given: Map, setting: &Setting<'_>) -> Result<Reply> {
-        let nulls = self.doubtful_nulls(&given);
-        let mut call = Call::new(self.accept(given)?, setting);
+    async fn execute(&self, given: Map, task: &TaskContext<'_>) -> Result<Reply> {
+        let nulls = self.nulls_with_defaults(&given);
+        let mut call = Call::new(self.validate_arguments(given)?, task);
         for name in nulls {
             call.warn(format!(
                 "{name} of {} is null, and counts as not given; Ansible fails here if the \
@@ -156,7 +161,7 @@ impl Spec {
                     Value::from(paths)
                 }
                 "secret" => {
-                    setting.run.keep_secret(&value.to_string());
+                    task.run.keep_secret(&value.to_string());
                     continue;
                 }
                 _ => continue,
@@ -168,96 +173,96 @@ impl Spec {
 }
 
 impl<'a> Call<'a> {
-    fn new(arguments: Map, setting: &'a Setting<'a>) -> Self {
+    fn new(arguments: Map, task: &'a TaskContext<'a>) -> Self {
         Self {
             arguments: Arguments(arguments),
-            setting,
-            foresight: setting.connection.clone().map(Foresight::new),
+            task,
+            prefetcher: task.connection.clone().map(Prefetcher::new),
         }
     }
 
-    pub(crate) fn foresight(&self) -> Result<&Arc<Foresight>> {
-        self.foresight.as_ref().context("the module has no host")
+    pub(crate) fn prefetcher(&self) -> Result<&Arc<Prefetcher>> {
+        self.prefetcher.as_ref().context("the module has no host")
     }
 
     pub(crate) fn vars(&self) -> &'a HostVars {
-        self.setting.vars
+        self.task.vars
     }
 
     pub(crate) fn is_check(&self) -> bool {
-        self.setting.gate == Gate::Closed
+        self.task.gate == Gate::Closed
     }
 
     pub(crate) fn fact(&self, name: &str) -> Option<&str> {
-        self.setting.facts.get(name)?.as_str()
+        self.task.facts.get(name)?.as_str()
     }
 
     pub(crate) fn connection(&self) -> Result<&Arc<Connection>> {
-        self.setting.connection.as_ref().context("the module has no host")
+        self.task.connection.as_ref().context("the module has no host")
     }
 
     pub(crate) fn target(&self) -> Result<Target> {
-        Ok(Target::new(self.foresight()?.clone(), self.setting.gate))
+        Ok(Target::new(self.prefetcher()?.clone(), self.task.gate))
     }
 
-    /// Another module, as a step of this one.
+    /// Runs another module as a step of this one.
     pub(crate) async fn forward(&self, spec: &Spec, given: Map) -> Result<Reply> {
-        Box::pin(spec.attempt(given, self.setting)).await
+        Box::pin(spec.execute(given, self.task)).await
     }
 
     pub(crate) fn warn(&self, message: impl Into<String>) {
-        let message = if self.setting.is_secret {
+        let message = if self.task.is_secret {
             "a warning is hidden by no_log".into()
         } else {
             message.into()
         };
-        self.setting.run.emit(Kind::Warning { host: Some(self.vars().name().into()), message });
+        self.task.run.emit(Kind::Warning { host: Some(self.vars().name().into()), message });
     }
 
     pub(crate) fn waiting_for(&self, reason: &str) {
-        let reason = if self.setting.is_secret { "something that no_log hides" } else { reason };
-        self.setting
+        let reason = if self.task.is_secret { "something that no_log hides" } else { reason };
+        self.task
             .run
             .emit(Kind::Waiting { host: self.vars().name().into(), reason: reason.into() });
     }
 
-    /// With the task's environment and nothing of ours.
+    /// A script with the task's environment, and without muster's prelude.
     pub(crate) fn bare_script(&self, body: &'static str) -> Script {
-        let script = Script::bare(body).env(&self.setting.environment);
-        self.setting.folder.iter().fold(script, |script, folder| script.in_folder(folder))
+        let script = Script::bare(body).env(&self.task.environment);
+        self.task.folder.iter().fold(script, |script, folder| script.in_folder(folder))
     }
 
     pub(crate) fn script(&self, body: &'static str) -> Script {
         self.bare_script(body).using(include_str!("prelude.sh"))
     }
 
-    /// `script`, which may call `work_folder`.
+    /// Adds the shell function `work_folder` to `script`.
     pub(crate) fn with_work_folder(script: Script) -> Script {
         script.using(include_str!("work_folder.sh"))
     }
 
-    /// A module takes as long as it takes; a task's `timeout` is the limit.
-    pub(crate) fn command<'c>(script: Script, care: Care) -> Command<'c> {
-        Command::from(script).deadline(Duration::MAX).care(care)
+    /// A command with no deadline of its own, because the task's `timeout` limits the module.
+    pub(crate) fn command<'c>(script: Script, supervision: Supervision) -> Command<'c> {
+        Command::from(script).deadline(Duration::MAX).supervision(supervision)
     }
 
     /// Runs a quick script that changes nothing.
     pub(crate) async fn probe(&self, script: Script) -> Result<Fields> {
-        self.target()?.read(Self::command(script, Care::Brief)).await
+        self.target()?.read(Self::command(script, Supervision::Brief)).await
     }
 
     /// Like [`Self::probe`], for a script that may be slow or needs a temporary folder.
-    pub(crate) async fn examine(&self, script: Script) -> Result<Fields> {
-        self.target()?.read(Self::command(script, Care::Foreign)).await
+    pub(crate) async fn probe_slow(&self, script: Script) -> Result<Fields> {
+        self.target()?.read(Self::command(script, Supervision::Foreign)).await
     }
 
-    /// Runs a script that changes the host. In check mode it is withheld, and has no fields.
+    /// Runs a script that changes the host. Check mode skips it, and returns no fields.
     pub(crate) async fn apply(&self, script: Script) -> Result<Fields> {
-        self.apply_command(Self::command(script, Care::Watched)).await
+        self.apply_command(Self::command(script, Supervision::Watched)).await
     }
 
     pub(crate) async fn apply_command(&self, command: Command<'_>) -> Result<Fields> {
-        match self.setting.gate.pass() {
+        match self.task.gate.pass() {
             Some(permit) => {
                 Ok(Fields::parse(&self.target()?.run(permit, command).await?.success()?.stdout))
             }
@@ -265,7 +270,8 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Gives `work` a private folder on the host, which is gone afterwards. Making it is no change.
+    /// Runs `work` with a private folder on the host, and removes the folder afterwards. Creating
+    /// the folder does not count as a change.
     pub(crate) async fn with_temporary_folder<T>(
         &self,
         work: impl AsyncFnOnce(&str) -> Result<T>,
@@ -278,9 +284,11 @@ impl<'a> Call<'a> {
         parent: &str,
         work: impl AsyncFnOnce(&str) -> Result<T>,
     ) -> Result<T> {
-        const MAKE: &str = r#"field path; if [ -n "$1" ]; then mktemp -d "$1/muster-XXXXXX"; else work_folder; fi"#;
+        const MAKE: &str = r#"field path
+            if [ -n "$1" ]; then mktemp -d "$1/muster-XXXXXX"; else work_folder; fi"#;
+        let script = Self::with_work_folder(self.script(MAKE)).args([parent]);
         let folder = self
-            .probe(Self::with_work_folder(self.script(MAKE)).args([parent]))
+            .probe(script)
             .await?
             .filled("path")
             .context("the host made no temporary folder")?;
@@ -289,7 +297,7 @@ impl<'a> Call<'a> {
         outcome.and_then(|value| removed.map(|_| value))
     }
 
-    /// Expands `$NAME` and a leading `~` as the host has them.
+    /// Expands `$NAME` and a leading `~`, using the host's environment and home folders.
     pub(crate) async fn expand(&self, text: &str) -> Result<String> {
         if !text.contains('$') && !text.starts_with('~') {
             return Ok(text.to_owned());
@@ -304,16 +312,16 @@ impl<'a> Call<'a> {
                 .extend(muster_inventory::is_identifier(name).then(|| name.to_owned()));
             None
         });
-        let is_name = user.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
-        let script = self
-            .bare_script(include_str!("expand.sh"))
-            .args([if is_name { user } else { "" }.to_owned()].into_iter().chain(names.take()));
+        let is_valid_user = user.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+        let safe_user = if is_valid_user { user } else { "" };
+        let arguments = [safe_user.to_owned()].into_iter().chain(names.take());
+        let script = self.bare_script(include_str!("expand.sh")).args(arguments);
         let found = self.probe(script).await?;
         let rest = expand_with(rest, |name| {
             found.bytes(&format!("variable {name}")).map(muster_inventory::text_from)
         });
         Ok(match text.starts_with('~') {
-            true if !is_name => text.to_owned(),
+            true if !is_valid_user => text.to_owned(),
             true if !rest.is_empty() => {
                 format!("{}{rest}", found.text("home").trim_end_matches('/'))
             }
@@ -322,7 +330,8 @@ impl<'a> Call<'a> {
         })
     }
 
-    /// Expanded, and such that no program takes it for an option.
+    /// Expands `path`, and puts `./` before a leading dash so that no program takes the path for an
+    /// option.
     pub(crate) async fn host_path(&self, path: &str) -> Result<String> {
         let path = self.expand(path).await?;
         Ok(if path.starts_with('-') { format!("./{path}") } else { path })

@@ -15,7 +15,8 @@ pub fn md5(bytes: &[u8]) -> String {
     hex::encode(Md5::digest(bytes))
 }
 
-/// On another thread, so that a large file can be uploaded meanwhile.
+/// Computes a file's SHA-1 and MD5 on another thread, so that a large file can be uploaded
+/// meanwhile.
 pub async fn sha1_and_md5_of(path: &Path) -> Result<(String, String)> {
     let path = path.to_owned();
     let sums = move || {
@@ -33,7 +34,7 @@ pub async fn sha1_and_md5_of(path: &Path) -> Result<(String, String)> {
     tokio::task::spawn_blocking(sums).await?
 }
 
-/// A word that no host or user can have foreseen.
-pub fn random_word() -> Result<String> {
+/// Sixteen random hex digits, which no host or user can predict.
+pub fn random_hex() -> Result<String> {
     muster_inventory::Random::System.text(16, "0123456789abcdef")
 }

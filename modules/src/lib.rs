@@ -1,9 +1,10 @@
 //! Internal to muster: Ansible's modules.
 //!
 //! A module is a [`Spec`]: its names, its parameters, and a function from a [`Call`] to a
-//! [`Reply`]. It asks the host with shell scripts, decides here, and changes the host only through
-//! the methods of `Call` that check mode closes. A [`Library`] also finds the modules of others, which
-//! run on the host through the bridge. This crate knows nothing of plays.
+//! [`Reply`]. It queries the host with shell scripts, decides on the controller, and changes the
+//! host only through the methods of `Call` that check mode disables. A [`Library`] also finds
+//! modules that are not muster's own, which run on the host through the bridge. This crate knows
+//! nothing of plays.
 
 mod arguments;
 mod bridge;
@@ -14,25 +15,25 @@ mod controller;
 mod digest;
 mod facts;
 mod files;
-mod foresight;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod library;
 mod network;
 mod packages;
 mod parameters;
+mod prefetch;
 mod program;
 mod reference;
 mod reply;
 mod system;
 
-pub use call::{Call, Job, Operator, Setting};
+pub use call::{Call, Job, Operator, TaskContext};
 pub use catalogue::{Spec, find, names};
 pub use facts::GATHERED;
-pub use library::{Library, Module, Unknown};
+pub use library::{Library, Module, UnknownModule};
 pub use network::fetch_on_controller;
 pub use reference::reference;
 pub use reply::{Effect, InventoryChange, Reply};
 
-/// The release whose behaviour muster has, and which `ansible_version` reports.
+/// The Ansible release whose behaviour muster follows, and which `ansible_version` reports.
 pub const ANSIBLE_VERSION: &str = "2.18.19";

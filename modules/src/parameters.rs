@@ -1,16 +1,16 @@
 //! A module's parameters, declared as words of the form `name|alias:kind!=default`.
 //!
-//! `!` marks one that is required. The kind is text unless it is `path`, `paths`, `bool`, `int`,
-//! `float`, `list`, `items`, `dict`, `raw`, `secret`, or choices with commas between. `+files` stands for
-//! the attributes of a file, and `*` lets in any other name. Empty text is an empty `list`,
-//! but one empty item of `items`, as it is for all lists in Ansible.
+//! `!` marks a required parameter. The kind is text unless it is `path`, `paths`, `bool`, `int`,
+//! `float`, `list`, `items`, `dict`, `raw`, `secret`, or choices separated by commas. `+files`
+//! stands for the attributes of a file, and `*` allows any other name. An empty string is an empty
+//! list for `list`. For `items` it is a list of one empty item, as it is for all lists in Ansible.
 
 use anyhow::{Context, Result, bail, ensure};
 use muster_inventory::{KeyValues, Map, Value, did_you_mean};
 
 use crate::Spec;
 
-pub(crate) const OF_FILES: &str =
+pub(crate) const FILE_PARAMETERS: &str =
     "mode:raw owner group attributes|attr seuser serole setype selevel unsafe_writes:bool";
 
 pub(crate) struct Parameter {
@@ -21,7 +21,7 @@ pub(crate) struct Parameter {
 }
 
 impl Parameter {
-    pub fn read(word: &'static str) -> Self {
+    pub fn parse(word: &'static str) -> Self {
         let (word, default) =
             word.split_once('=').map_or((word, None), |(word, default)| (word, Some(default)));
         let (names, kind) =
@@ -34,14 +34,18 @@ impl Parameter {
     }
 
     fn convert(&self, value: &Value) -> Result<Value> {
-        let unfit =
+        let type_error =
             |wanted: &str| format!("{} must be {wanted}, not {}", self.name(), value.kind());
         Ok(match (self.kind, value.as_str()) {
             ("raw", _) => value.clone(),
             ("" | "secret" | "path", _) => value.to_string().into(),
-            ("bool", _) => value.as_flag().with_context(|| unfit("true or false"))?.into(),
-            ("int", _) => value.read_as::<i64>().ok().with_context(|| unfit("an integer"))?.into(),
-            ("float", _) => value.read_as::<f64>().ok().with_context(|| unfit("a number"))?.into(),
+            ("bool", _) => value.as_flag().with_context(|| type_error("true or false"))?.into(),
+            ("int", _) => {
+                value.read_as::<i64>().ok().with_context(|| type_error("an integer"))?.into()
+            }
+            ("float", _) => {
+                value.read_as::<f64>().ok().with_context(|| type_error("a number"))?.into()
+            }
             ("list" | "paths", Some("")) => Vec::new().into(),
             ("list" | "paths" | "items", Some(text)) => text.split(',').collect(),
             ("list" | "paths" | "items", None) if value.as_map().is_none() => {
@@ -49,22 +53,24 @@ impl Parameter {
                 ensure!(!items.iter().any(Value::is_null), "an item of {} is null", self.name());
                 items.iter().collect()
             }
-            ("list" | "paths" | "items", None) => bail!(unfit("a list")),
+            ("list" | "paths" | "items", None) => bail!(type_error("a list")),
             ("dict", Some(text)) => KeyValues::dictionary(text)
                 .filter(|_| !text.trim().is_empty())
-                .with_context(|| unfit("a dictionary, as JSON or key=value words"))?
+                .with_context(|| type_error("a dictionary, as JSON or key=value words"))?
                 .into(),
-            ("dict", None) => value.as_map().with_context(|| unfit("a dictionary"))?.clone().into(),
+            ("dict", None) => {
+                value.as_map().with_context(|| type_error("a dictionary"))?.clone().into()
+            }
             (choices, _) => {
                 // YAML reads an unquoted `yes` as a boolean.
-                let fits = |choice: &&str| match value {
+                let is_match = |choice: &&str| match value {
                     Value::Bool(flag) => Value::from(*choice).as_flag() == Some(*flag),
                     other => other.to_string() == *choice,
                 };
                 let listed = choices.replace(',', ", ");
-                let refusal =
+                let choice_error =
                     || format!("value of {} must be one of: {listed}, got: {value}", self.name());
-                choices.split(',').find(fits).with_context(refusal)?.into()
+                choices.split(',').find(is_match).with_context(choice_error)?.into()
             }
         })
     }
@@ -74,19 +80,21 @@ impl Spec {
     pub(crate) fn declared(&self) -> Vec<Parameter> {
         let words = self.parameters.split_whitespace().filter(|word| *word != "*");
         words
-            .flat_map(|word| if word == "+files" { OF_FILES } else { word }.split_whitespace())
-            .map(Parameter::read)
+            .flat_map(|word| {
+                if word == "+files" { FILE_PARAMETERS } else { word }.split_whitespace()
+            })
+            .map(Parameter::parse)
             .collect()
     }
 
-    /// Refuses a parameter that it does not have.
+    /// Fails if one of the `given` names is not a parameter of the module.
     pub fn check_names<'a>(&self, given: impl IntoIterator<Item = &'a str>) -> Result<()> {
         let declared = self.declared();
         let known = || declared.iter().flat_map(|parameter| parameter.names.iter().copied());
-        for name in given.into_iter().filter(|name| !known().any(|own| own == *name)) {
+        for name in given.into_iter().filter(|name| !known().any(|candidate| candidate == *name)) {
             let module = self.name();
             ensure!(
-                !self.lacks.split_whitespace().any(|own| own == name),
+                !self.unsupported.split_whitespace().any(|candidate| candidate == name),
                 "the parameter {name} of {module} is not supported"
             );
             ensure!(
@@ -98,16 +106,18 @@ impl Spec {
         Ok(())
     }
 
-    /// The parameters that are given as null, and may have a default in Ansible, which then fails.
-    pub(crate) fn doubtful_nulls(&self, given: &Map) -> Vec<&'static str> {
+    /// The parameters that are given as null and may have a default in Ansible. Ansible fails on a
+    /// null for such a parameter.
+    pub(crate) fn nulls_with_defaults(&self, given: &Map) -> Vec<&'static str> {
         let is_null = |name: &&str| given.get(*name).is_some_and(Value::is_null);
         let mut declared = self.declared();
         declared.retain(|parameter| parameter.default.is_some() || parameter.kind == "bool");
         declared.into_iter().flat_map(|parameter| parameter.names).filter(is_null).collect()
     }
 
-    /// Under their first names, of their declared kinds, and with defaults.
-    pub(crate) fn accept(&self, mut given: Map) -> Result<Map> {
+    /// Validates the given arguments. Returns them under their primary names, converted to their
+    /// declared kinds, and with defaults filled in.
+    pub(crate) fn validate_arguments(&self, mut given: Map) -> Result<Map> {
         self.check_names(given.keys().filter_map(Value::as_str))?;
         let mut accepted = Map::new();
         let mut missing = Vec::new();
@@ -116,7 +126,7 @@ impl Spec {
             let found = found.filter(|value| !value.is_null()).collect::<Vec<_>>().pop();
             match found.or(parameter.default.map(Value::from)) {
                 Some(value) => {
-                    drop(accepted.insert(parameter.name().into(), parameter.convert(&value)?))
+                    accepted.insert(parameter.name().into(), parameter.convert(&value)?);
                 }
                 None => missing.extend(parameter.required.then(|| parameter.name())),
             }

@@ -5,42 +5,42 @@ use std::fmt::Display;
 use anyhow::Result;
 use muster_events::Kind;
 use muster_inventory::{Map, Value, map, text_from};
-use muster_tasks::{Care, Output, Script, last_lines};
+use muster_tasks::{Output, Script, Supervision, last_lines};
 
 use crate::{Call, Reply};
 
-/// A command line that no shell reads.
+/// A program and its arguments, which no shell interprets.
 #[derive(Clone, Default)]
-pub(crate) struct Words {
+pub(crate) struct CommandLine {
     pub words: Vec<String>,
     environment: Vec<(String, String)>,
     folder: Option<String>,
     input: Vec<u8>,
     umask: Option<String>,
-    is_steady: bool,
+    is_uninterruptible: bool,
 }
 
-macro_rules! words {
-    ($($word:expr),* $(,)?) => { $crate::program::Words::default()$(.word($word))* };
+macro_rules! command_line {
+    ($($word:expr),* $(,)?) => { $crate::program::CommandLine::default()$(.arg($word))* };
 }
-pub(crate) use words;
+pub(crate) use command_line;
 
-impl Words {
-    pub fn word(mut self, word: impl Display) -> Self {
+impl CommandLine {
+    pub fn arg(mut self, word: impl Display) -> Self {
         self.words.push(word.to_string());
         self
     }
 
-    pub fn all(self, words: impl IntoIterator<Item = impl Display>) -> Self {
-        words.into_iter().fold(self, Self::word)
+    pub fn args(self, words: impl IntoIterator<Item = impl Display>) -> Self {
+        words.into_iter().fold(self, Self::arg)
     }
 
     pub fn flag(self, flag: &str, on: bool) -> Self {
-        self.all(on.then_some(flag))
+        self.args(on.then_some(flag))
     }
 
     pub fn option(self, option: &str, value: Option<impl Display>) -> Self {
-        value.into_iter().fold(self, |words, value| words.word(option).word(value))
+        value.into_iter().fold(self, |words, value| words.arg(option).arg(value))
     }
 
     pub fn env(mut self, name: &str, value: impl Display) -> Self {
@@ -48,7 +48,7 @@ impl Words {
         self
     }
 
-    pub fn inside(self, folder: Option<&str>) -> Self {
+    pub fn in_folder(self, folder: Option<&str>) -> Self {
         Self { folder: folder.map(str::to_owned), ..self }
     }
 
@@ -60,14 +60,14 @@ impl Words {
         Self { umask, ..self }
     }
 
-    /// It runs to its end even if the controller gives up, as a package manager must.
-    pub fn steady(self) -> Self {
-        Self { is_steady: true, ..self }
+    /// Makes the program run to its end even if the controller gives up, as a package manager must.
+    pub fn uninterruptible(self) -> Self {
+        Self { is_uninterruptible: true, ..self }
     }
 
-    /// The words of `text`, as a shell would split them.
+    /// Appends the words of `text`, split as a shell would split them.
     pub fn split(self, text: &str) -> Result<Self> {
-        Ok(self.all(split_words(text)?))
+        Ok(self.args(split_words(text)?))
     }
 }
 
@@ -80,7 +80,10 @@ pub(crate) fn split_words(text: &str) -> Result<Vec<String>> {
     while let Some(c) = chars.next() {
         match (quote, c) {
             (None, ' ' | '\t' | '\r' | '\n') => words.extend(word.take()),
-            (None, '\'' | '"') => (quote, word) = (Some(c), Some(word.unwrap_or_default())),
+            (None, '\'' | '"') => {
+                quote = Some(c);
+                word = Some(word.unwrap_or_default());
+            }
             (Some(open), _) if c == open => quote = None,
             (None, '\\') => word.get_or_insert_default().extend(chars.next()),
             (Some('"'), '\\') => word
@@ -102,13 +105,13 @@ pub(crate) fn lines_of(text: &str) -> Value {
 }
 
 #[derive(Default)]
-pub(crate) struct Ran {
+pub(crate) struct CommandResult {
     pub rc: i64,
     pub stdout: String,
     pub stderr: String,
 }
 
-impl From<Output> for Ran {
+impl From<Output> for CommandResult {
     fn from(output: Output) -> Self {
         Self {
             rc: output.code.into(),
@@ -118,8 +121,8 @@ impl From<Output> for Ran {
     }
 }
 
-impl Ran {
-    pub fn said(&self) -> String {
+impl CommandResult {
+    pub fn combined_output(&self) -> String {
         format!("{}{}", self.stdout, self.stderr)
     }
 
@@ -140,72 +143,75 @@ impl Ran {
         Reply::failed(message).with("rc", self.rc).with_all(self.output())
     }
 
-    /// Itself, if `program` succeeded.
-    pub fn checked(self, program: &Words) -> Result<Self> {
+    /// Returns this result if `program` succeeded, and otherwise an error that quotes its output.
+    pub fn checked(self, program: &CommandLine) -> Result<Self> {
         if self.is_ok() {
             return Ok(self);
         }
-        let said =
-            last_lines(if self.stderr.trim().is_empty() { &self.stdout } else { &self.stderr }, 12);
+        let output = if self.stderr.trim().is_empty() { &self.stdout } else { &self.stderr };
+        let reason = last_lines(output, 12);
         let line = program.words.join(" ");
-        Err(self.failure(format!("'{line}' failed: {said}")).with("cmd", line).into_error())
+        Err(self.failure(format!("'{line}' failed: {reason}")).with("cmd", line).into_error())
     }
 }
 
 impl Call<'_> {
-    fn script_of(&self, program: &Words) -> Script {
-        let script = self.script(if program.is_steady {
-            include_str!("steady.sh")
+    fn script_for(&self, program: &CommandLine) -> Script {
+        let body = if program.is_uninterruptible {
+            include_str!("uninterruptible.sh")
         } else {
             r#"need "$1"; [ -z "$UMASK" ] || umask "$UMASK"; exec "$@""#
-        });
+        };
+        let script = self.script(body);
         let script = script.var("UMASK", program.umask.as_deref().unwrap_or_default());
         let script = program.folder.iter().fold(script, |script, folder| script.in_folder(folder));
         script.env(&program.environment).args(&program.words)
     }
 
     /// Runs a program that changes nothing, whatever its exit code.
-    pub(crate) async fn ask(&self, program: &Words) -> Result<Ran> {
-        let command =
-            Self::command(self.script_of(program), Care::Brief).stdin(program.input.clone());
-        Ok(self.target()?.ask(command).await?.into())
+    pub(crate) async fn query(&self, program: &CommandLine) -> Result<CommandResult> {
+        let command = Self::command(self.script_for(program), Supervision::Brief)
+            .stdin(program.input.clone());
+        Ok(self.target()?.query(command).await?.into())
     }
 
-    /// The output of a program that changes nothing and must succeed.
-    pub(crate) async fn read(&self, program: &Words) -> Result<String> {
-        Ok(self.ask(program).await?.checked(program)?.stdout)
+    /// Runs a program that changes nothing and must succeed, and returns its output.
+    pub(crate) async fn read(&self, program: &CommandLine) -> Result<String> {
+        Ok(self.query(program).await?.checked(program)?.stdout)
     }
 
-    /// Runs a program that changes the host and must succeed. Check mode withholds it.
-    pub(crate) async fn change(&self, program: &Words) -> Result<Ran> {
+    /// Runs a program that changes the host and must succeed. Check mode skips it.
+    pub(crate) async fn change(&self, program: &CommandLine) -> Result<CommandResult> {
         self.try_change(program).await?.checked(program)
     }
 
-    pub(crate) async fn try_change(&self, program: &Words) -> Result<Ran> {
-        self.launch(self.script_of(program), program.input.clone()).await
+    pub(crate) async fn try_change(&self, program: &CommandLine) -> Result<CommandResult> {
+        self.run_script(self.script_for(program), program.input.clone()).await
     }
 
-    /// Runs a script of other people's programs, and tells of its lines. Check mode withholds it.
-    pub(crate) async fn launch(&self, script: Script, input: Vec<u8>) -> Result<Ran> {
-        let Some(permit) = self.setting.gate.pass() else { return Ok(Ran::default()) };
-        let run = self.setting.run;
+    /// Runs a script that starts programs which are not muster's own. If the task follows output,
+    /// each line is emitted as an event. Check mode skips the script.
+    pub(crate) async fn run_script(&self, script: Script, input: Vec<u8>) -> Result<CommandResult> {
+        let Some(permit) = self.task.gate.pass() else { return Ok(CommandResult::default()) };
+        let run = self.task.run;
         let host = self.vars().name();
-        let tell = |line: &str| run.emit(Kind::Output { host: host.into(), line: line.into() });
-        let mut command = Self::command(script, Care::Foreign).stdin(input);
-        if self.setting.follow && !self.setting.is_secret {
-            command.watcher = Some(&tell);
-            command.error_watcher = Some(&tell);
+        let emit_line =
+            |line: &str| run.emit(Kind::Output { host: host.into(), line: line.into() });
+        let mut command = Self::command(script, Supervision::Foreign).stdin(input);
+        if self.task.follow && !self.task.is_secret {
+            command.watcher = Some(&emit_line);
+            command.error_watcher = Some(&emit_line);
         }
         Ok(self.target()?.run(permit, command).await?.into())
     }
 
     /// The first of `programs` that the host has.
-    pub(crate) async fn first_of<'p>(&self, programs: &[&'p str]) -> Result<Option<&'p str>> {
-        let found = self
-            .probe(
-                self.script(r#"for name; do ! has "$name" || field "$name"; done"#).args(programs),
-            )
-            .await?;
+    pub(crate) async fn first_installed<'p>(
+        &self,
+        programs: &[&'p str],
+    ) -> Result<Option<&'p str>> {
+        let script = self.script(r#"for name; do ! has "$name" || field "$name"; done"#);
+        let found = self.probe(script.args(programs)).await?;
         Ok(programs.iter().copied().find(|name| found.has(name)))
     }
 }

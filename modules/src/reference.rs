@@ -1,22 +1,24 @@
-//! The manual's page of modules, from their declarations.
+//! Generates the manual's page of modules from their declarations.
 
 use crate::Spec;
-use crate::catalogue::SUBJECTS;
-use crate::parameters::{OF_FILES, Parameter};
+use crate::catalogue::CATEGORIES;
+use crate::parameters::{FILE_PARAMETERS, Parameter};
 
 const INTRODUCTION: &str = "# Modules
 
 This page is generated from the code: `MUSTER_UPDATE_DOCS=1 cargo test --test suite manual` rewrites it.
 
-Each module answers to its short name and its collection's, and means what it means in Ansible. A parameter in **bold** is
-required. Any other module, or a parameter under \"Refused\", needs [the bridge](bridge.md). [Playbooks](playbooks.md) lists the differences.
+Each module answers to its short name and its collection's, and means what it means in Ansible. \
+A parameter in **bold** is
+required. Any other module, or a parameter under \"Refused\", needs [the bridge](bridge.md). \
+[Playbooks](playbooks.md) lists the differences.
 ";
 
 pub fn reference() -> String {
-    let files: Vec<_> = OF_FILES.split(' ').map(parameter).collect();
+    let files: Vec<_> = FILE_PARAMETERS.split(' ').map(parameter).collect();
     let mut page = format!("{INTRODUCTION}\n*File attributes* are {}.\n", files.join(", "));
-    for (subject, modules) in SUBJECTS {
-        page += &format!("\n## {subject}\n\n| module | parameters | notes |\n|---|---|---|\n");
+    for (category, modules) in CATEGORIES {
+        page += &format!("\n## {category}\n\n| module | parameters | notes |\n|---|---|---|\n");
         page.extend(modules.iter().copied().map(row));
     }
     page
@@ -35,11 +37,12 @@ fn row(spec: &Spec) -> String {
         .filter(|word| !word.starts_with('_'))
         .map(parameter)
         .collect();
-    let lacks: Vec<_> = spec.lacks.split_whitespace().map(|name| format!("`{name}`")).collect();
+    let unsupported: Vec<_> =
+        spec.unsupported.split_whitespace().map(|name| format!("`{name}`")).collect();
     let notes = [
         spec.skipped_in_check_mode.then(|| "Skipped in check mode.".to_owned()),
-        (!lacks.is_empty()).then(|| format!("Refused: {}.", lacks.join(", "))),
-        (!spec.untried.is_empty()).then(|| format!("Not run for real: {}.", spec.untried)),
+        (!unsupported.is_empty()).then(|| format!("Refused: {}.", unsupported.join(", "))),
+        (!spec.untested.is_empty()).then(|| format!("Not run for real: {}.", spec.untested)),
     ];
     let notes: Vec<_> = notes.into_iter().flatten().collect();
     format!("| {} | {} | {} |\n", names.join(", "), parameters.join(", "), notes.join(" "))
@@ -49,7 +52,7 @@ fn parameter(word: &'static str) -> String {
     let parameter = match word {
         "+files" => return "*file attributes*".into(),
         "*" => return "*any other*".into(),
-        _ => Parameter::read(word),
+        _ => Parameter::parse(word),
     };
     let names: Vec<_> =
         parameter.names.iter().filter(|name| !name.starts_with('_')).copied().collect();

@@ -1,34 +1,34 @@
-//! What a module answers.
+//! The result of a module.
 
 use std::fmt::{self, Debug, Display};
 
 use muster_events::Diff;
-use muster_inventory::{Lesson, Map, Value, map};
+use muster_inventory::{Map, Value, VarsUpdate, map};
 use muster_tasks::Unreachable;
 
 /// Ansible's `max_diff_size`.
-pub(crate) const LARGEST_DIFF: usize = 104_448;
+pub(crate) const MAX_DIFF_SIZE: usize = 104_448;
 
-/// What a diff has in place of content that it cannot show.
+/// The placeholder that a diff has for content that it cannot show.
 pub(crate) const NOT_SHOWN: &str = "(too large to show, or not text)\n";
 
 #[derive(Clone, Default)]
 pub struct Reply {
-    /// What `register` keeps.
+    /// The values that `register` stores.
     pub values: Map,
     pub diffs: Vec<Diff>,
     pub effects: Vec<Effect>,
-    /// It is there to be read, as `debug`'s is.
+    /// Whether the result is meant to be shown to the operator, as `debug`'s is.
     pub show: bool,
-    /// It is never shown, as if the task had `no_log`.
+    /// Whether the result must never be shown, as if the task had `no_log`.
     pub is_secret: bool,
 }
 
-/// What a task asks of the run.
+/// A change that a task asks the run to make to its variables, inventory or statistics.
 #[derive(Clone)]
 pub enum Effect {
-    Learn(Lesson),
-    Change(InventoryChange),
+    SetVariables(VarsUpdate),
+    ChangeInventory(InventoryChange),
     Stats { data: Map, per_host: bool, aggregate: bool },
 }
 
@@ -47,8 +47,8 @@ impl Reply {
         Self::new(false).with("failed", true).with("msg", message)
     }
 
-    /// Any fault but the loss of the host is a failed reply.
-    pub(crate) fn of_outcome(outcome: anyhow::Result<Self>) -> Result<Self, Unreachable> {
+    /// Turns an error into a failed reply, unless the error is that the host is unreachable.
+    pub(crate) fn from_outcome(outcome: anyhow::Result<Self>) -> Result<Self, Unreachable> {
         outcome.or_else(|error| {
             match error.downcast::<Unreachable>().map_err(anyhow::Error::downcast::<Failure>) {
                 Ok(unreachable) => Err(unreachable),
@@ -62,11 +62,12 @@ impl Reply {
         Self::new(false).with("skipped", true).with("msg", message)
     }
 
-    /// Facts that a host gave, under their `ansible_` names.
-    pub(crate) fn of_facts(facts: Map) -> Self {
+    /// A reply that sets facts which came from a host. `facts` has them under their `ansible_`
+    /// names.
+    pub(crate) fn from_facts(facts: Map) -> Self {
         let facts = Value::from(facts).into_unsafe();
-        let lesson = Lesson::Facts(facts.as_map().cloned().unwrap_or_default());
-        Self::new(false).with("ansible_facts", facts).causing(Effect::Learn(lesson))
+        let update = VarsUpdate::Facts(facts.as_map().cloned().unwrap_or_default());
+        Self::new(false).with("ansible_facts", facts).with_effect(Effect::SetVariables(update))
     }
 
     #[must_use]
@@ -81,7 +82,7 @@ impl Reply {
         self
     }
 
-    pub(crate) fn causing(mut self, effect: Effect) -> Self {
+    pub(crate) fn with_effect(mut self, effect: Effect) -> Self {
         self.effects.push(effect);
         self
     }
@@ -98,18 +99,18 @@ impl Reply {
         self.set("changed", changed || self.is("changed"));
     }
 
-    /// Takes in the changes of a step on the way.
-    pub(crate) fn absorb(&mut self, step: Self) {
+    /// Adds the `changed` flag and the diffs of an intermediate step to this reply.
+    pub(crate) fn merge_changes(&mut self, step: Self) {
         self.changed_if(step.is("changed"));
         self.diffs.extend(step.diffs);
     }
 
-    /// For content whose readers are not known, and which therefore counts as private.
+    /// Adds a diff and marks it private, because it is not known who may read the content.
     pub(crate) fn add_diff(&mut self, path: &str, before: Option<&str>, after: &str) {
         self.add_file_diff(path, before, after, true);
     }
 
-    /// For a list of changes that holds no file's content.
+    /// Adds a diff that only lists changes. It holds no file's content, so it is not private.
     pub(crate) fn add_summary_diff(&mut self, name: &str, summary: &str) {
         self.add_file_diff(name, None, summary, false);
     }
@@ -122,7 +123,7 @@ impl Reply {
         is_private: bool,
     ) {
         let shown = |text: &str| match text.len() {
-            length if length > LARGEST_DIFF || text.contains('\0') => NOT_SHOWN.to_owned(),
+            length if length > MAX_DIFF_SIZE || text.contains('\0') => NOT_SHOWN.to_owned(),
             _ => text.to_owned(),
         };
         self.diffs.push(Diff {
@@ -134,7 +135,7 @@ impl Reply {
         });
     }
 
-    /// For a change that is not one of text.
+    /// Adds a diff of keys and values, for a change that is not an edit of text.
     pub(crate) fn add_state_diff(&mut self, name: &str, before: Map, after: Map) {
         let text = |state: Map| {
             state.iter().map(|(key, value)| format!("{key}: {value}\n")).collect::<String>()
@@ -142,9 +143,10 @@ impl Reply {
         self.add_file_diff(name, Some(&text(before)), &text(after), false);
     }
 
-    /// Lets `register` keep the diffs, unless the module has given them a shape of its own.
+    /// Copies the diffs into the `diff` value for `register`, unless the module has set that value
+    /// itself.
     pub(crate) fn register_diffs(&mut self) {
-        let shape = |diff: &Diff| match &diff.before {
+        let to_map = |diff: &Diff| match &diff.before {
             Some(before) => map! {
                 "before" => before,
                 "after" => &diff.after,
@@ -155,19 +157,19 @@ impl Reply {
         };
         let value = match self.diffs.as_slice() {
             [] => return,
-            [only] => shape(only).into(),
-            several => several.iter().map(shape).collect(),
+            [only] => to_map(only).into(),
+            several => several.iter().map(to_map).collect(),
         };
         self.values.entry("diff".into()).or_insert(value);
     }
 
-    /// Ends the module with this as its failure.
+    /// Wraps this reply in an error, so that returning the error makes it the module's result.
     pub(crate) fn into_error(self) -> anyhow::Error {
         Failure(self).into()
     }
 }
 
-/// A failure that has more to tell than a message.
+/// An error that carries a whole reply, and not only a message.
 struct Failure(Reply);
 
 impl Display for Failure {

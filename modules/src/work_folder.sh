@@ -1,14 +1,18 @@
 # shellcheck shell=sh
-# work_folder [run]: makes a private folder that takes a file, and with `run` lets one be run, and prints it.
-# /tmp may be full or noexec and the home read-only, so each usual place is tried. /tmp is often small, and in memory.
+# work_folder [run]: creates a private folder in which a file can be written, and prints its path.
+# With `run`, a file there must also be executable. /tmp may be full or noexec and the home folder
+# read-only, so each usual location is tried. /tmp is not the first choice, because it is often
+# small and in memory.
 work_folder() {
-  for _m_place in "${TMPDIR:-/var/tmp}" /tmp "${HOME:-/}" /dev/shm "${XDG_RUNTIME_DIR:-/run}"; do
-    _m_made=$(mktemp -d "$_m_place/.muster-XXXXXX") || continue
-    if echo '#!/bin/sh' >"$_m_made/trial" && { [ $# = 0 ] || { chmod 700 "$_m_made/trial" && "$_m_made/trial"; }; }; then
-      rm "$_m_made/trial" && echo "$_m_made" && return
+  for _m_parent in "${TMPDIR:-/var/tmp}" /tmp "${HOME:-/}" /dev/shm "${XDG_RUNTIME_DIR:-/run}"; do
+    _m_created=$(mktemp -d "$_m_parent/.muster-XXXXXX") || continue
+    if echo '#!/bin/sh' >"$_m_created/trial" &&
+      { [ $# = 0 ] || { chmod 700 "$_m_created/trial" && "$_m_created/trial"; }; }; then
+      rm "$_m_created/trial" && echo "$_m_created" && return
     fi
-    rm -rf "$_m_made"
+    rm -rf "$_m_created"
   done 2>/dev/null
-  [ $# != 0 ] || echo "there is no temporary folder with room for $(id -un); name one as TMPDIR in the task's environment" >&2
+  [ $# != 0 ] ||
+    echo "there is no temporary folder with room for $(id -un); name one as TMPDIR in the task's environment" >&2
   return 1
 }

@@ -5,19 +5,19 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use muster_inventory::Config;
-use muster_inventory::fuzzing::{saved, variables};
+use muster_inventory::fuzzing::{variables, write_file};
 use muster_modules::Operator;
 
 use crate::{Listing, Options, Playbook, Tags};
 
-struct Nobody;
+struct NoOperator;
 
-impl Operator for Nobody {
+impl Operator for NoOperator {
     fn ask(&self, _: String, _: bool) -> Pin<Box<dyn Future<Output = Result<Option<String>>>>> {
         Box::pin(async { Ok(None) })
     }
 
-    fn ask_anyway(&self, _: String) -> Pin<Box<dyn Future<Output = Result<String>>>> {
+    fn ask_without_terminal(&self, _: String) -> Pin<Box<dyn Future<Output = Result<String>>>> {
         Box::pin(async { Ok(String::new()) })
     }
 }
@@ -39,14 +39,14 @@ pub fn playbook(bytes: &[u8]) -> Result<()> {
         forks: 1,
         verbosity: 0,
         all_results: false,
-        operator: Arc::new(Nobody),
+        operator: Arc::new(NoOperator),
         library: Arc::default(),
         role_files: Arc::default(),
         checked_plugins: Arc::default(),
         audit: true,
     };
     let playbook =
-        Playbook::read(&saved("site.yml", bytes)?.to_string_lossy(), variables()?, &options)?;
+        Playbook::read(&write_file("site.yml", bytes)?.to_string_lossy(), variables()?, &options)?;
     crate::audit(std::slice::from_ref(&playbook), variables()?, &options);
     crate::list(&playbook, variables()?, &options, Listing { hosts: true, tasks: true, tags: true })
         .map(drop)

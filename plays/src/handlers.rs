@@ -7,37 +7,39 @@ use muster_inventory::{Value, has_tags};
 
 use crate::model::{Step, Task, tasks_of};
 
-/// Cheap to clone.
+/// A play's handlers. This is cheap to clone.
 #[derive(Clone, Default)]
 pub(crate) struct Handlers {
-    /// In the order in which they run. Each group is one file's, under its role's key.
+    /// The handlers in the order in which they run. Each group is one file's, under its role's key.
     groups: Vec<(String, Arc<[Arc<Task>]>)>,
     index: Arc<OnceLock<Index>>,
 }
 
-/// Handlers are known by their ranks: a later file's come first, since they hide an earlier one's.
+/// Finds handlers by rank, which is their position in `ranked`. A later file's handlers come first,
+/// since they shadow an earlier file's.
 #[derive(Default)]
 struct Index {
     ranked: Vec<Arc<Task>>,
     by_name: HashMap<String, usize>,
-    /// Those whose names are templates.
+    /// The ranks of the handlers whose names are templates.
     templated: Vec<usize>,
     by_topic: HashMap<String, Vec<usize>>,
 }
 
 impl Handlers {
     pub fn add(&mut self, key: &str, steps: &[Step]) {
-        self.groups.retain(|(own, _)| own != key);
+        self.groups.retain(|(group_key, _)| group_key != key);
         self.groups.push((key.into(), tasks_of(steps, true).into()));
         self.index = Arc::default();
     }
 
-    /// In the order in which they run.
+    /// All handlers, in the order in which they run.
     pub fn all(&self) -> impl Iterator<Item = &Arc<Task>> {
         self.groups.iter().flat_map(|(_, group)| group.iter())
     }
 
-    /// The handler of that name, and all that listen to it. `render_name` gives a name that is a template.
+    /// The handler named `notification`, and all that listen to it. `render_name` renders a name
+    /// that is a template.
     pub fn notified_by(
         &self,
         notification: &str,
@@ -86,7 +88,8 @@ impl Handlers {
     }
 }
 
-/// A role's handler also answers to its name after the role's, with or without the collection.
+/// The names that notify a handler. A role's handler also matches `ROLE : NAME`, with or without
+/// the role's collection.
 fn spellings(handler: &Task, name: &str) -> impl Iterator<Item = String> {
     let short = handler.scope.role().map(|role| format!("{} : {name}", role.short_name()));
     [name.to_owned(), handler.in_role(name)].into_iter().chain(short)

@@ -22,6 +22,6 @@ pub use audit::{Finding, Verdict, audit};
 pub use listing::{Listing, list};
 pub use model::Playbook;
 pub use options::Options;
-pub use run::{Ending, run};
+pub use run::{PlaybookResult, run};
 pub use tags::Tags;
 pub use unsupported::refuse_unsupported;

@@ -72,14 +72,15 @@ pub fn list(
     Ok(text)
 }
 
-/// As in Ansible these fail only a task that runs, but they can be told before.
+/// Warns of bad parameters and missing modules. As in Ansible, these fail only a task that runs,
+/// but they can be reported beforehand.
 fn warn_of_parameters(play: &Play, variables: &Variables, options: &Options) {
     for task in play.sections.iter().flat_map(|steps| tasks_of(steps, true)) {
         let checked = match &task.action {
             Action::Module(module) => {
                 options.library.with_parameters(module, &task.parameters()).map(drop)
             }
-            Action::Undecided if !muster_inventory::has_tags(&task.module) => {
+            Action::Unresolved if !muster_inventory::has_tags(&task.module) => {
                 crate::read::find_module(&options.library, &task.module, &task.scope).map(drop)
             }
             _ => Ok(()),

@@ -13,7 +13,7 @@ use crate::play_vars::PlayVars;
 use crate::scope::Scope;
 
 pub struct Playbook {
-    /// As it was given. It is empty for an ad hoc task.
+    /// The playbook's name as it was given. It is empty for an ad hoc task.
     pub(crate) name: String,
     pub(crate) path: PathBuf,
     pub(crate) plays: Vec<Play>,
@@ -21,7 +21,7 @@ pub struct Playbook {
 
 pub(crate) struct Play {
     pub origin: Origin,
-    /// Its own keywords, as they were written.
+    /// The play's own keywords, as they were written.
     pub written: Value,
     pub scope: Scope,
     pub vars: Arc<PlayVars>,
@@ -40,22 +40,23 @@ pub(crate) enum Step {
 pub(crate) struct Task {
     pub origin: Origin,
     pub name: Option<String>,
-    /// As it was written.
+    /// The module's name as it was written.
     pub module: String,
     pub action: Action,
     pub arguments: Map,
-    /// Templates that give more arguments, which the others beat.
+    /// Templates that give more arguments. `arguments` takes precedence over them.
     pub argument_sets: Vec<Value>,
-    pub repeat: Option<Repeat>,
+    pub task_loop: Option<TaskLoop>,
     pub scope: Scope,
-    /// For `throttle`.
+    /// Limits how many hosts run the task at once, for `throttle`.
     pub slots: OnceLock<Semaphore>,
 }
 
 pub(crate) enum Action {
     Module(Module),
-    /// The name is a template, or of a module that cannot run and that no host may come to need.
-    Undecided,
+    /// The module is looked up when the task runs. Either its name is a template, or it cannot run
+    /// but every host may skip the task.
+    Unresolved,
     Meta,
     /// What is included inherits `outer` and `apply`, and none of the task's own keywords.
     Include {
@@ -64,7 +65,7 @@ pub(crate) enum Action {
     },
 }
 
-pub(crate) struct Repeat {
+pub(crate) struct TaskLoop {
     /// The `NAME` of `with_NAME`.
     pub lookup: Option<String>,
     pub items: Value,
@@ -73,33 +74,34 @@ pub(crate) struct Repeat {
 
 /// One use of a role.
 pub(crate) struct Role {
-    /// With its collection, if it has one.
+    /// The role's name, with its collection if it has one.
     pub name: String,
     pub collection: Option<String>,
     pub path: PathBuf,
-    /// Two uses with the same key run once, unless it allows duplicates.
+    /// Two uses with the same key run once, unless the role allows duplicates.
     pub key: String,
     pub allows_duplicates: bool,
     pub defaults: Vec<Layer>,
     pub vars: Vec<Layer>,
-    /// The `vars` of the entry that names it.
+    /// The `vars` of the entry that names the role.
     pub entry_vars: Option<Layer>,
     pub parameters: Layer,
     pub dependencies: Mutex<Vec<Arc<Role>>>,
 }
 
-/// Those that are known before the run.
+/// The tasks in `steps` that are known before the run. `with_recovery` adds those of `rescue` and
+/// `always`.
 pub(crate) fn tasks_of(steps: &[Step], with_recovery: bool) -> Vec<Arc<Task>> {
-    let within = |parts: &[&Vec<Step>]| {
+    let tasks_in = |parts: &[&Vec<Step>]| {
         parts.iter().flat_map(|part| tasks_of(part, with_recovery)).collect()
     };
-    let of_one = |step: &Step| match step {
+    let tasks_of_step = |step: &Step| match step {
         Step::Task(task) => vec![task.clone()],
-        Step::Block { body, rescue, always } if with_recovery => within(&[body, rescue, always]),
-        Step::Block { body, .. } => within(&[body]),
-        Step::Role { dependencies, tasks, .. } => within(&[dependencies, tasks]),
+        Step::Block { body, rescue, always } if with_recovery => tasks_in(&[body, rescue, always]),
+        Step::Block { body, .. } => tasks_in(&[body]),
+        Step::Role { dependencies, tasks, .. } => tasks_in(&[dependencies, tasks]),
     };
-    steps.iter().flat_map(of_one).collect()
+    steps.iter().flat_map(tasks_of_step).collect()
 }
 
 impl Task {
@@ -107,16 +109,17 @@ impl Task {
         self.arguments.keys().filter_map(Value::as_str).collect()
     }
 
-    /// False if it is known to be done on the controller alone.
+    /// False if the task is known to run on the controller alone.
     pub fn may_need_host(&self) -> bool {
         match &self.action {
             Action::Module(module) => module.needs_host(),
-            Action::Undecided => true,
+            Action::Unresolved => true,
             Action::Meta | Action::Include { .. } => false,
         }
     }
 
-    /// `name` after its role's, but for `include_role`, which has the role that it includes if it has no name.
+    /// Prefixes `name` with the task's role. An `include_role` gets no prefix; if it has no name,
+    /// the role that it includes is appended.
     pub fn in_role(&self, name: &str) -> String {
         match (&self.action, self.scope.role()) {
             (Action::Include { is_role: true, .. }, _) if self.name.is_none() => format!(
@@ -137,7 +140,7 @@ impl Role {
             .unwrap_or(&self.name)
     }
 
-    /// All that it needs, the deepest first.
+    /// The role's direct and indirect dependencies, the deepest first.
     pub fn all_dependencies(&self) -> Vec<Arc<Self>> {
         let direct = self.dependencies.lock();
         direct

@@ -30,30 +30,37 @@ pub struct Options {
     pub diff: bool,
     pub forks: usize,
     pub verbosity: u8,
-    /// Whether events carry the results of tasks that went well.
+    /// Whether events carry the results of tasks that succeeded.
     pub all_results: bool,
     pub operator: Arc<dyn Operator>,
     pub library: Arc<Library>,
-    /// The files of roles' variables, which many roles may need through one dependency.
+    /// A cache of roles' variable files, which many roles may need through one dependency.
     pub role_files: Arc<Mutex<HashMap<PathBuf, Layer>>>,
     /// The folders of plugins that are known to hold none that the run would need.
     pub checked_plugins: Arc<Mutex<HashSet<PathBuf>>>,
-    /// What cannot run is read all the same, to be listed.
+    /// Whether tasks that cannot run are still read, so that `--audit` can list them.
     pub audit: bool,
 }
 
 impl Options {
-    /// `variables`, with the magic ones that describe the run and with nothing learned.
+    /// Returns `variables` with the magic variables that describe the run, and without any facts or
+    /// registered results.
     pub(crate) fn variables(&self, variables: &Variables) -> Variables {
         variables
             .inventory()
             .loader()
             .fetch_url
             .get_or_init(|| muster_modules::fetch_on_controller);
-        variables.inventory().loader().is_only_reading.store(self.audit, Ordering::Relaxed);
+        variables.inventory().loader().is_read_only.store(self.audit, Ordering::Relaxed);
         let number =
             |index| ANSIBLE_VERSION.split('.').nth(index).and_then(|part| part.parse::<i64>().ok());
-        let version = map! { "full" => ANSIBLE_VERSION, "string" => ANSIBLE_VERSION, "major" => number(0), "minor" => number(1), "revision" => number(2) };
+        let version = map! {
+            "full" => ANSIBLE_VERSION,
+            "string" => ANSIBLE_VERSION,
+            "major" => number(0),
+            "minor" => number(1),
+            "revision" => number(2),
+        };
         let mut magic: Map = map! {
             "ansible_version" => version,
             "ansible_check_mode" => self.check,
@@ -69,7 +76,8 @@ impl Options {
     }
 }
 
-/// A setting of `[defaults]` whose variable in the environment is its name in capitals.
+/// Reads a boolean setting of `[defaults]` whose environment variable is `ANSIBLE_` and its name in
+/// capitals.
 pub(crate) fn switch(config: &Config, key: &str) -> Result<Option<bool>> {
     config.flag("defaults", key, &[&format!("ANSIBLE_{}", key.to_uppercase())])
 }

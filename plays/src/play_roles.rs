@@ -41,16 +41,16 @@ impl PlayRoles {
         &self.public
     }
 
-    /// `role_names` and its kin.
+    /// `role_names` and the related magic variables.
     pub fn magic(&self) -> Map {
-        let own: IndexSet<_> = self.distinct.values().map(|role| role.name.clone()).collect();
+        let direct: IndexSet<_> = self.distinct.values().map(|role| role.name.clone()).collect();
         let dependencies = self.distinct.values().flat_map(|role| role.all_dependencies());
         let needed: IndexSet<_> = dependencies.map(|role| role.name.clone()).collect();
         map! {
             "role_names" => Value::List(self.names.clone()),
             "ansible_play_role_names" => Value::List(self.names.clone()),
             "ansible_dependent_role_names" => Value::from_iter(&needed),
-            "ansible_role_names" => needed.union(&own).collect::<Value>(),
+            "ansible_role_names" => needed.union(&direct).collect::<Value>(),
         }
     }
 }

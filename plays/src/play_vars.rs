@@ -14,33 +14,36 @@ use crate::scope::Scope;
 
 #[derive(Default)]
 pub(crate) struct PlayVars {
-    /// The playbook's.
+    /// The playbook's folder.
     pub folder: PathBuf,
     /// `vars`, and then the answers to `vars_prompt`.
-    pub own: Mutex<Vec<Layer>>,
+    pub own_vars: Mutex<Vec<Layer>>,
     pub files: Vec<Value>,
     pub roles: Mutex<PlayRoles>,
     pub read_files: Mutex<HashMap<PathBuf, Vec<Layer>>>,
 }
 
 /// One task's layers, which all its hosts share unless the names of `vars_files` are templates.
-pub(crate) struct Prepared {
+pub(crate) struct PreparedVars {
     layers: Arc<TaskLayers>,
     /// Where among the layers the files go, if each host must find its own.
     files_at: Option<usize>,
 }
 
 impl PlayVars {
-    /// `lowest` loses to everything, and `magic` beats everything.
+    /// Builds a task's layers. `lowest` has the lowest precedence, and `magic` the highest.
     pub fn prepare(
         &self,
         scope: &Scope,
         no_host: &HostVars,
         lowest: Option<Layer>,
         magic: Option<Layer>,
-    ) -> Result<Prepared> {
-        let mut layers =
-            TaskLayers { lowest, vars: self.own.lock().clone(), ..TaskLayers::default() };
+    ) -> Result<PreparedVars> {
+        let mut layers = TaskLayers {
+            fallback: lowest,
+            vars: self.own_vars.lock().clone(),
+            ..TaskLayers::default()
+        };
         let depends_on_host = self
             .files
             .iter()
@@ -91,10 +94,10 @@ impl PlayVars {
             Layer::drop_repeats(&mut layers.vars);
         }
         layers.magic = magic.into_iter().chain([self.magic(scope)]).collect();
-        Ok(Prepared { layers: layers.into(), files_at })
+        Ok(PreparedVars { layers: layers.into(), files_at })
     }
 
-    /// For what is settled once for all hosts.
+    /// The variables for values that are rendered once for all hosts.
     pub fn without_host(&self, scope: &Scope, no_host: &HostVars) -> Result<HostVars> {
         self.prepare(scope, no_host, None, None)?.on(self, no_host)
     }
@@ -107,13 +110,21 @@ impl PlayVars {
         magic.extend(self.roles.lock().magic());
         magic.extend(map! { "environment" => scope.environment.clone() });
         if let Some(role) = scope.role() {
-            magic.extend(map! { "role_name" => role.short_name(), "ansible_role_name" => &role.name, "role_path" => text(&role.path) });
-            magic.extend(map! { "role_uuid" => format!("{:p}", *role), "ansible_collection_name" => role.collection.clone() });
+            magic.extend(map! {
+                "role_name" => role.short_name(),
+                "ansible_role_name" => &role.name,
+                "role_path" => text(&role.path),
+            });
+            magic.extend(map! {
+                "role_uuid" => format!("{:p}", *role),
+                "ansible_collection_name" => role.collection.clone(),
+            });
         }
-        Layer::results(magic)
+        Layer::evaluated(magic)
     }
 
-    /// The first of `names` that exists. Like Ansible, it goes on without one whose name is not known yet.
+    /// Reads the first of `names` that exists. Like Ansible, it skips a file whose name is not
+    /// known yet.
     fn read_first(&self, names: &Value, vars: &HostVars) -> Result<Vec<Layer>> {
         let loader = vars.variables().inventory().loader();
         let names = match vars.render(names) {
@@ -152,7 +163,7 @@ impl PlayVars {
     }
 }
 
-impl Prepared {
+impl PreparedVars {
     pub fn on(&self, play: &PlayVars, host: &HostVars) -> Result<HostVars> {
         let Some(mut at) = self.files_at else { return Ok(host.in_task(self.layers.clone())) };
         let mut layers = TaskLayers::clone(&self.layers);

@@ -1,4 +1,4 @@
-//! All that a task has from its play, its roles, its blocks, its imports and itself.
+//! Everything that a task inherits from its play, roles, blocks and imports, and its own keywords.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -22,7 +22,7 @@ pub(crate) struct Scope {
     pub vars: Vec<Layer>,
     pub parameters: Vec<Layer>,
     pub roles: Vec<Arc<Role>>,
-    /// Those that led here.
+    /// The chain of files that imported or included the task, ending with its own.
     pub files: Vec<PathBuf>,
     /// Tags do not apply to handlers.
     pub is_handler: bool,
@@ -36,7 +36,7 @@ impl Scope {
         self.roles.last()
     }
 
-    /// Before templating.
+    /// A keyword's value before templating.
     pub fn written(&self, keyword: &str) -> Option<&Value> {
         self.keywords
             .iter()
@@ -45,12 +45,12 @@ impl Scope {
             .filter(|value| !value.is_null())
     }
 
-    /// The conditions of `until` and its like.
+    /// The conditions of a keyword such as `until`.
     pub fn conditions(&self, keyword: &str) -> &[Value] {
         self.written(keyword).map_or(&[], Value::one_or_many)
     }
 
-    /// Templated. One that is `omit` gives way to the next one out.
+    /// A keyword's value after templating. If it is `omit`, the next scope out decides.
     pub fn value(&self, keyword: &str, vars: &HostVars) -> Result<Option<Value>> {
         for written in self.keywords.iter().rev().filter_map(|keywords| keywords.get(keyword)) {
             let rendered =
@@ -75,7 +75,7 @@ impl Scope {
 
     /// Where a task's relative paths are looked for.
     pub fn search_path(&self) -> Vec<PathBuf> {
-        let own = self.files.last().and_then(|file| file.parent()).map(PathBuf::from);
-        self.roles.iter().rev().map(|role| role.path.clone()).chain(own).collect()
+        let file_folder = self.files.last().and_then(|file| file.parent()).map(PathBuf::from);
+        self.roles.iter().rev().map(|role| role.path.clone()).chain(file_folder).collect()
     }
 }

@@ -9,7 +9,7 @@ pub struct Tags {
 }
 
 impl Tags {
-    /// Each word may hold several, between commas. `ansible.cfg` adds its own.
+    /// Each word may hold several tags, separated by commas. The tags in `ansible.cfg` are added.
     pub fn new(only: &[String], skip: &[String], config: &Config) -> Self {
         let all = |given: &[String], key: &str| -> Vec<String> {
             let configured = config
@@ -30,17 +30,19 @@ impl Tags {
     }
 
     pub(crate) fn select(&self, tags: &[String]) -> bool {
-        let within = |list: &[String], tag: &str| list.iter().any(|own| own == tag);
-        let has = |tag| within(tags, tag);
-        let names_one = |list: &[String]| {
-            tags.iter().any(|tag| within(list, tag)) || tags.is_empty() && within(list, "untagged")
+        let contains = |list: &[String], tag: &str| list.iter().any(|listed| listed == tag);
+        let has = |tag| contains(tags, tag);
+        let matches_any = |list: &[String]| {
+            tags.iter().any(|tag| contains(list, tag))
+                || tags.is_empty() && contains(list, "untagged")
         };
-        let is_usual =
-            within(&self.only, "all") || within(&self.only, "tagged") && !tags.is_empty();
-        let is_skipped = match within(&self.skip, "all") {
-            true => !has("always") || within(&self.skip, "always"),
-            false => names_one(&self.skip) || within(&self.skip, "tagged") && !tags.is_empty(),
+        let is_selected_by_default =
+            contains(&self.only, "all") || contains(&self.only, "tagged") && !tags.is_empty();
+        let is_skipped = match contains(&self.skip, "all") {
+            true => !has("always") || contains(&self.skip, "always"),
+            false => matches_any(&self.skip) || contains(&self.skip, "tagged") && !tags.is_empty(),
         };
-        (has("always") || names_one(&self.only) || is_usual && !has("never")) && !is_skipped
+        (has("always") || matches_any(&self.only) || is_selected_by_default && !has("never"))
+            && !is_skipped
     }
 }

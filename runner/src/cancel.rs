@@ -18,7 +18,7 @@ tokio::task_local! {
 pub struct Deadline(Arc<Mutex<Option<Instant>>>);
 
 impl Deadline {
-    /// That of the work under way, to be passed on to the threads that it starts.
+    /// The deadline of the current work, to be passed on to the threads that the work starts.
     pub fn current() -> Self {
         DEADLINE.try_with(Self::clone).unwrap_or_default()
     }
@@ -36,7 +36,7 @@ impl Deadline {
     }
 }
 
-/// Does `work`. If `cancel` is cancelled first, it drops the work and gives `None`.
+/// Runs `work`. If `cancel` is cancelled first, drops the work and returns `None`.
 pub fn until_cancelled<T>(
     cancel: &CancellationToken,
     work: impl Future<Output = T>,
@@ -52,11 +52,12 @@ pub fn until_cancelled<T>(
     }
 }
 
-/// Never returns in work that has been cancelled, so that [`until_cancelled`] drops the work here. It also
-/// waits while the work's [`Deadline`] has passed, as it may have in a process that was suspended.
+/// Never returns in work that has been cancelled, so that [`until_cancelled`] drops the work here.
+/// It also waits while the work's [`Deadline`] has passed, as it may have in a process that was
+/// suspended.
 ///
-/// Call it before each request. A future can only be dropped while it waits, and one that was busy with a template
-/// when the signal came would otherwise go on to change a host.
+/// Call it before each request. A future can only be dropped while it waits, and one that was busy
+/// with a template when the signal came would otherwise go on to change a host.
 pub async fn stop_if_cancelled() {
     while DEADLINE.try_with(Deadline::has_passed).unwrap_or(false) {
         sleep(Duration::from_millis(100)).await;

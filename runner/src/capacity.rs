@@ -3,17 +3,21 @@
 use nix::sys::resource::{Resource, getrlimit};
 
 /// Each fork of a play is a thread.
-pub const MOST_FORKS: usize = 1024;
-/// For a thread that runs templates, which recurse. Only the pages that are used take memory.
+pub const MAX_FORKS: usize = 1024;
+/// The stack size of a thread that renders templates, which recurse. Only the pages that are used
+/// take memory.
 pub const THREAD_STACK_BYTES: usize = 16 << 20;
 /// An idle SSH connection takes about a quarter of a megabyte.
-const MOST_CONNECTIONS: usize = 1000;
+const MAX_CONNECTIONS: usize = 1000;
 
-/// For the standard streams, the runtime, logs and the files that the command itself reads.
+/// File descriptors set aside for the standard streams, the runtime, logs and the files that the
+/// command itself reads.
 const RESERVED_FILES: usize = 64;
-/// For a fork's shell, a second one for a transfer, the file that it sends and a lookup's program.
+/// File descriptors for a fork's shell, a second shell for a transfer, the file that it sends and a
+/// lookup's program.
 const FILES_PER_FORK: usize = 10;
-/// For a thread's stack, its allocator's arena and the stack of a large template. Little of it is ever in memory.
+/// Address space for a thread's stack, its allocator's arena and the stack of a large template.
+/// Little of it is ever in memory.
 const ADDRESS_SPACE_PER_FORK: usize = 256 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +26,7 @@ pub struct Capacity {
     pub forks: usize,
     /// How many connections may be open.
     pub connections: usize,
-    /// How many files those may hold between them.
+    /// How many file descriptors the open connections may hold in total.
     pub connection_files: usize,
 }
 
@@ -41,10 +45,10 @@ impl Capacity {
         let forks = wanted_forks
             .min(files / 3 * 2 / FILES_PER_FORK)
             .min(address_space / ADDRESS_SPACE_PER_FORK)
-            .clamp(1, MOST_FORKS);
+            .clamp(1, MAX_FORKS);
         Self {
             forks,
-            connections: MOST_CONNECTIONS,
+            connections: MAX_CONNECTIONS,
             connection_files: files.saturating_sub(forks * FILES_PER_FORK),
         }
     }
@@ -61,9 +65,9 @@ mod tests {
     }
 
     #[test]
-    fn forks_give_way_to_each_limit_but_one_is_always_left() {
+    fn each_limit_lowers_the_forks_but_never_below_one() {
         assert_eq!(Capacity::within(5000, 1024, usize::MAX).forks, 64);
-        assert_eq!(Capacity::within(5000, usize::MAX, usize::MAX).forks, MOST_FORKS);
+        assert_eq!(Capacity::within(5000, usize::MAX, usize::MAX).forks, MAX_FORKS);
         assert_eq!(Capacity::within(50, usize::MAX, 1 << 30).forks, 4);
         assert_eq!(Capacity::within(50, 0, 0).forks, 1);
     }

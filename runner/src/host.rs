@@ -31,13 +31,13 @@ impl Host {
         Self { name: name.to_owned(), run: run.clone(), connection, target }
     }
 
-    /// Connects, trying again for as long as `patience` while the machine may still be booting.
-    pub async fn connect(&self, patience: Duration) -> Result<()> {
-        self.connection.open(patience, &|reason| self.waiting_for(reason)).await
+    /// Connects. While the machine may still be booting, tries again until `time_limit` has passed.
+    pub async fn connect(&self, time_limit: Duration) -> Result<()> {
+        self.connection.open(time_limit, &|reason| self.waiting_for(reason)).await
     }
 
-    /// A task that changes nothing.
-    pub async fn look<T>(
+    /// Runs and reports a task that changes nothing.
+    pub async fn read_only_task<T>(
         &self,
         task: &str,
         work: impl Future<Output = Result<T>>,
@@ -45,8 +45,8 @@ impl Host {
         self.task(task, async { Ok((work.await?, Changes::default())) }).await
     }
 
-    /// A task whose changes are known beforehand. `work` is withheld if there are none, and in
-    /// check mode.
+    /// Runs and reports a task whose changes are known beforehand. `work` is skipped if there are
+    /// none, and in check mode.
     pub async fn change(
         &self,
         task: &str,
@@ -62,7 +62,7 @@ impl Host {
         .await
     }
 
-    /// A task that says itself what it changed.
+    /// Runs and reports a task whose `work` returns what it changed.
     pub async fn task<T>(
         &self,
         task: &str,
@@ -99,7 +99,7 @@ impl Host {
         self.run.report(&self.name, task, status, changes, took);
     }
 
-    /// Tells of changes that are due on a joined node, and are not being made.
+    /// Reports changes that a joined node needs, and that are not being made.
     pub fn report_drift(&self, Changes { summaries, files }: Changes) {
         let host = self.name.clone();
         self.run.emit(Kind::DriftFound { host, differences: summaries, diffs: diffs(files) });
@@ -113,7 +113,8 @@ impl Host {
         self.run.emit(Kind::Waiting { host: self.name.clone(), reason: reason.to_owned() });
     }
 
-    /// Something to call as often as a transfer advances; it emits a few events a second.
+    /// Returns a callback for a transfer's progress. However often it is called, it emits only a
+    /// few events a second.
     pub fn progress_of<'a>(
         &'a self,
         file: &'a str,

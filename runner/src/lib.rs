@@ -10,7 +10,7 @@ mod run;
 mod ssh;
 
 pub use cancel::{Deadline, stop_if_cancelled, until_cancelled};
-pub use capacity::{Capacity, MOST_FORKS, THREAD_STACK_BYTES};
+pub use capacity::{Capacity, MAX_FORKS, THREAD_STACK_BYTES};
 pub use connection::{Connection, ConnectionFlags, ConnectionSettings, Duplex, Pool};
 pub use host::{Host, Stopped};
 pub use run::{ExitCode, Run, RunOptions};
@@ -19,7 +19,8 @@ pub use ssh::fuzzing;
 pub use ssh::{ASK, FORWARDING_FORBIDDEN, SshProbe, answer_for_ssh};
 pub use tokio_util::sync::CancellationToken;
 
-/// No lock in this crate guards an invariant that a panic elsewhere could break.
+/// Locks `mutex` even if it is poisoned. No lock in this crate guards an invariant that a panic
+/// elsewhere could break.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::lock;
 
-/// Ansible's.
+/// The exit codes, which are the same as Ansible's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ExitCode {
     Done = 0,
@@ -39,28 +39,30 @@ pub struct Run(Arc<State>);
 struct State {
     options: RunOptions,
     variables: Variables,
-    reader: Box<dyn Fn(Event) + Send + Sync>,
+    on_event: Box<dyn Fn(Event) + Send + Sync>,
     secrets: Mutex<HashSet<String>>,
-    /// Those given so far, since a plan that is made again would repeat them.
+    /// The warnings emitted so far. Each is emitted once, since a plan that is made again would
+    /// repeat them.
     warnings: Mutex<HashSet<(Option<String>, String)>>,
     recap: Mutex<BTreeMap<String, HostRecap>>,
-    /// After an interrupt, a thread that was busy may still have something to report. The recap stays the last event.
+    /// Set once the recap has been emitted, so that it stays the last event. After an interrupt, a
+    /// thread that was busy may still have something to report.
     is_finished: AtomicBool,
 }
 
 impl Run {
-    /// `reader` is given every event, in order, with secrets masked.
+    /// `on_event` is given every event, in order, with secrets masked.
     pub fn start(
         command: &str,
         options: RunOptions,
         variables: Variables,
-        reader: impl Fn(Event) + Send + Sync + 'static,
+        on_event: impl Fn(Event) + Send + Sync + 'static,
     ) -> Self {
         let started = Kind::RunStarted { command: command.to_owned(), check: options.check };
         let run = Self(Arc::new(State {
             options,
             variables,
-            reader: Box::new(reader),
+            on_event: Box::new(on_event),
             secrets: Mutex::default(),
             warnings: Mutex::default(),
             recap: Mutex::default(),
@@ -109,14 +111,14 @@ impl Run {
             let blank = || HostRecap { host: result.host.clone(), ..HostRecap::default() };
             recap.entry(result.host.clone()).or_insert_with(blank).count(result);
         }
-        // A playbook's tasks decide for themselves.
+        // A playbook's task decides for itself whether to show diffs, so its diffs are not cleared.
         if let Kind::TaskFinished(TaskResult { diffs, play: None, .. })
         | Kind::DriftFound { diffs, .. } = &mut kind
             && !self.0.options.diff
         {
             diffs.clear();
         }
-        let vaulted = self.0.variables.revealed_secrets();
+        let vaulted = self.0.variables.decrypted_secrets();
         if self.0.options.hides_private_diffs {
             kind.hide_private_diffs();
         }
@@ -124,7 +126,11 @@ impl Run {
             mask(text, lock(&self.0.secrets).iter().chain(&vaulted).map(String::as_str))
         });
         let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        (self.0.reader)(Event { version: VERSION, time_ms: since_epoch.as_millis() as u64, kind });
+        (self.0.on_event)(Event {
+            version: VERSION,
+            time_ms: since_epoch.as_millis() as u64,
+            kind,
+        });
     }
 
     pub fn report(&self, host: &str, task: &str, status: Status, changes: Changes, took: Duration) {
@@ -152,7 +158,7 @@ impl Run {
         self.emit(Kind::Warning { host: None, message: message.into() });
     }
 
-    /// Does `work` for every item, `forks` at a time, and gives the results in the items' order.
+    /// Runs `work` for every item, `forks` at a time, and returns the results in the items' order.
     pub async fn for_each<T, R>(
         &self,
         items: impl IntoIterator<Item = T>,

@@ -25,7 +25,7 @@ pub struct ClusterArgs {
 }
 
 impl ClusterArgs {
-    /// Contacts no host.
+    /// Loads the configuration and the inventory, without contacting any host.
     pub fn load(&self) -> Result<(Config, Variables, Fleet, ConnectionFlags)> {
         let config = Config::load()?;
         let (mut inventory, extra_vars) = self.inventory.load(&config)?;

@@ -68,31 +68,33 @@ pub struct ConnectionArgs {
 impl ConnectionArgs {
     /// Asks for the passwords that the flags or `ansible.cfg` call for.
     pub fn resolve(self, config: &Config) -> Result<ConnectionFlags> {
-        let obtain = |asked: bool, question: &str, file: Option<PathBuf>| match file {
-            Some(file) if !asked => prompt::password_file(&file).map(Some),
-            _ => asked.then(|| prompt::password(question)).transpose(),
+        let read_password = |should_ask: bool, question: &str, file: Option<PathBuf>| match file {
+            Some(file) if !should_ask => prompt::password_file(&file).map(Some),
+            _ => should_ask.then(|| prompt::password(question)).transpose(),
         };
         let configured = |key, env| config.path("defaults", key, &[env]);
-        let asks = self.ask_pass
+        let should_ask = self.ask_pass
             || config.flag("defaults", "ask_pass", &["ANSIBLE_ASK_PASS"])? == Some(true);
-        let file = (self.connection_password_file)
+        let file = self
+            .connection_password_file
             .or_else(|| configured("connection_password_file", "ANSIBLE_CONNECTION_PASSWORD_FILE"));
-        let password = obtain(asks, "SSH password: ", file)?;
+        let password = read_password(should_ask, "SSH password: ", file)?;
 
-        let asks = self.ask_become_pass
+        let should_ask = self.ask_become_pass
             || config.flag(
                 "privilege_escalation",
                 "become_ask_pass",
                 &["ANSIBLE_BECOME_ASK_PASS"],
             )? == Some(true);
-        let file = (self.become_password_file)
+        let file = self
+            .become_password_file
             .or_else(|| configured("become_password_file", "ANSIBLE_BECOME_PASSWORD_FILE"));
         let question = if password.is_some() {
             "BECOME password[defaults to SSH password]: "
         } else {
             "BECOME password: "
         };
-        let become_password = obtain(asks, question, file)?.and_then(|typed| {
+        let become_password = read_password(should_ask, question, file)?.and_then(|typed| {
             if secrecy::ExposeSecret::expose_secret(&typed).is_empty() {
                 password.clone()
             } else {

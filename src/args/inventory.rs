@@ -20,11 +20,11 @@ pub struct InventoryArgs {
     #[arg(short, long, value_name = "PATTERN")]
     pub limit: Option<String>,
 
-    /// Only the Ith of N parts of the hosts, counted from 0; a host's part depends on its name alone
+    /// Only shard I of N, counted from 0; a host's shard depends only on its name
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
 
-    /// Variables that beat the inventory's: name=value, JSON, YAML or @FILE; may be repeated
+    /// Variables that override the inventory's: name=value, JSON, YAML or @FILE; may be repeated
     #[arg(short, long, value_name = "VARS")]
     extra_vars: Vec<String>,
 
@@ -64,7 +64,8 @@ impl InventoryArgs {
                 Ok((inventory, self.extra_vars(&loader)?))
             },
         );
-        // They often explain the error, and there is no inventory to take them from later.
+        // On an error, print the warnings now. They often explain it, and there will be no
+        // inventory to take them from later.
         loaded.inspect_err(|_| warn_all(loader.take_warnings()))
     }
 }

@@ -3,11 +3,12 @@
 use anyhow::{Context, Result};
 use muster_cluster::{Access, Fleet, ScaleOptions};
 
-use super::errand::seconds;
+use super::session::seconds;
 
 #[derive(clap::Args)]
 pub struct JoinArgs {
-    /// Take the programs from this worker, and download nothing; in a direct join, its settings too
+    /// Copy the binaries from this worker instead of downloading them; in a direct join, copy its
+    /// settings too
     #[arg(long, value_name = "HOST")]
     from_node: Option<String>,
     /// How long a new machine may take to accept SSH and finish booting
@@ -19,7 +20,7 @@ pub struct JoinArgs {
 }
 
 impl JoinArgs {
-    /// With none of the flags that only `scale` has.
+    /// The options for joining, with defaults for the flags that only `scale` has.
     pub fn options(&self, access: &Access, fleet: &Fleet) -> Result<ScaleOptions> {
         fleet.check_named(self.from_node.as_slice()).context("--from-node")?;
         Ok(ScaleOptions {

@@ -2,8 +2,8 @@
 
 pub mod cluster;
 pub mod connection;
-pub mod errand;
 pub mod inventory;
 pub mod join;
 pub mod run;
+pub mod session;
 pub mod vault;

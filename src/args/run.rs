@@ -24,7 +24,7 @@ pub struct RunArgs {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
-    /// Hide the text of vault files wherever it would be shown, as that of !vault values always is
+    /// Mask the contents of vault files in all output; !vault values are always masked
     #[arg(long)]
     mask_vaults: bool,
     /// For a file that other users of its host may not read, show only that it changed
@@ -59,7 +59,7 @@ impl RunArgs {
         })
     }
 
-    /// With none of the flags that only `play` has.
+    /// The options for running plays, with defaults for the flags that only `play` has.
     pub fn for_plays(&self, config: &Config, connection: ConnectionFlags) -> Result<Options> {
         let RunOptions { check, diff, forks, .. } = self.options(config)?;
         let verbosity = self.verbosity(config)?;
@@ -98,31 +98,35 @@ impl RunArgs {
         command: &str,
         config: &Config,
         variables: Variables,
-        reader: impl Fn(Event) + Send + Sync + 'static,
+        sink: impl Fn(Event) + Send + Sync + 'static,
     ) -> Result<Run> {
         let options = self.options(config)?;
-        self.served_by.into_iter().try_for_each(crate::runtime::end_with)?;
+        if let Some(server_pid) = self.served_by {
+            crate::runtime::exit_with_parent(server_pid)?;
+        }
         if self.mask_vaults {
             variables.inventory().loader().mask_vaults();
         }
         let warnings = variables.inventory().take_warnings();
-        let run = Run::start(command, options, variables, crate::output::queued(reader));
+        let run = Run::start(command, options, variables, crate::output::queued(sink));
         if self.served_by.is_some() {
-            keep_extra_secrets(&run);
+            mask_secret_extra_vars(&run);
         }
         warnings.into_iter().for_each(|warning| run.warn(warning));
         Ok(run)
     }
 }
 
-/// The server hides a launch's variables by their names, so its log must not show their values.
-fn keep_extra_secrets(run: &Run) {
+/// Masks the values of the extra variables whose names look like secrets. The job server hides a
+/// launch's variables by name, so the run's log must not show their values either.
+fn mask_secret_extra_vars(run: &Run) {
     let vars = run.variables().no_host();
     for name in vars.names() {
-        if run.variables().is_extra(&name) && muster_inventory::is_secret_name(&name) {
+        if run.variables().is_extra_var(&name) && muster_inventory::is_secret_name(&name) {
             let value = vars.get::<String>(&name).ok().flatten();
-            let is_switch = |text: &String| muster_inventory::Value::from(text).as_flag().is_some();
-            value.iter().filter(|text| !is_switch(text)).for_each(|text| run.keep_secret(text));
+            let is_boolean =
+                |text: &String| muster_inventory::Value::from(text).as_flag().is_some();
+            value.iter().filter(|text| !is_boolean(text)).for_each(|text| run.keep_secret(text));
         }
     }
 }

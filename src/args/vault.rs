@@ -28,13 +28,13 @@ pub struct VaultArgs {
 pub struct KeySource {
     pub id: String,
     /// Whether the id was written out. Only then is it shown in a prompt.
-    named: bool,
-    /// `None` asks on the terminal.
+    has_explicit_id: bool,
+    /// The password file. If it is `None`, the password is asked for on the terminal.
     file: Option<PathBuf>,
 }
 
 impl VaultArgs {
-    /// Every password that can be had. A source that fails is an error only if all do.
+    /// Every password that can be read. A source that fails is an error only if all of them fail.
     pub fn keyring(&self, config: &Config) -> Result<Keyring> {
         keyring(&self.sources(config)?, config)
     }
@@ -56,13 +56,13 @@ pub fn configured_ids(config: &Config) -> Vec<String> {
         .unwrap_or_default()
 }
 
-/// Those of `ids` and `files`, and then the configured password file.
+/// The sources that `ids` and `files` name, followed by the configured password file.
 pub fn sources(ids: &[String], files: &[String], config: &Config) -> Vec<KeySource> {
     let by_id = ids.iter().map(|text| {
         let (id, source) = text.split_once('@').unwrap_or(("", text));
         KeySource {
             id: if id.is_empty() { default_id(config) } else { id.to_owned() },
-            named: !id.is_empty(),
+            has_explicit_id: !id.is_empty(),
             file: (source != "prompt").then(|| expand_path(source)),
         }
     });
@@ -72,7 +72,7 @@ pub fn sources(ids: &[String], files: &[String], config: &Config) -> Vec<KeySour
     by_id
         .chain(files.map(|file| KeySource {
             id: default_id(config),
-            named: true,
+            has_explicit_id: true,
             file: Some(file),
         }))
         .collect()
@@ -98,30 +98,34 @@ fn default_id(config: &Config) -> String {
 
 impl KeySource {
     pub fn prompt(config: &Config) -> Self {
-        Self { id: default_id(config), named: false, file: None }
+        Self { id: default_id(config), has_explicit_id: false, file: None }
     }
 
     fn read(&self) -> Result<VaultKey> {
         let password = match &self.file {
-            Some(file) => Password::read(file, self.named.then_some(&self.id))?,
+            Some(file) => Password::read(file, self.has_explicit_id.then_some(&self.id))?,
             None => self.ask("Vault password")?.into(),
         };
         Ok(VaultKey { id: self.id.clone(), password })
     }
 
-    /// For encrypting: a typed password is asked for twice, because a slip would lock the data away.
+    /// Reads a password to encrypt with. A typed password is asked for twice, because a typo would
+    /// make the data unreadable.
     pub fn read_new(&self) -> Result<VaultKey> {
         if self.file.is_some() {
             return self.read();
         }
         let typed = self.ask("New vault password")?;
-        let again = self.ask("Confirm new vault password")?;
-        ensure!(typed.expose_secret() == again.expose_secret(), "the passwords do not match");
+        let confirmation = self.ask("Confirm new vault password")?;
+        ensure!(
+            typed.expose_secret() == confirmation.expose_secret(),
+            "the passwords do not match"
+        );
         Ok(VaultKey { id: self.id.clone(), password: typed.into() })
     }
 
     fn ask(&self, question: &str) -> Result<secrecy::SecretString> {
-        let id = if self.named { format!(" ({})", self.id) } else { String::new() };
+        let id = if self.has_explicit_id { format!(" ({})", self.id) } else { String::new() };
         let typed = prompt::password(&format!("{question}{id}: "))?;
         ensure!(!typed.expose_secret().trim().is_empty(), "the vault password is empty");
         Ok(typed)

@@ -7,16 +7,16 @@ use anyhow::Result;
 use muster_cluster::RenewOptions;
 use muster_inventory::duration;
 
-use crate::args::errand::{Brief, ErrandArgs, RolloutArgs, seconds};
+use crate::args::session::{RolloutArgs, SessionArgs, SessionSpec, seconds};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Renew the certificates of etcd, the control plane and the kubelets that end soon, or have ended
+    /// Renew the etcd, control-plane and kubelet certificates that expire soon or have expired
     Renew {
-        /// Those that end within this many days, or a time such as 36h
+        /// Renew certificates that expire within this many days, or within a time such as 36h
         #[arg(long, value_name = "DAYS", default_value = "30", value_parser = days)]
         within: Duration,
-        /// All of them
+        /// Renew all certificates, whenever they expire
         #[arg(long, conflicts_with = "within")]
         all: bool,
         /// How long a node, and then its pods, may take to be Ready after a restart
@@ -25,7 +25,7 @@ pub enum Command {
         #[command(flatten)]
         rollout: RolloutArgs,
         #[command(flatten)]
-        errand: ErrandArgs,
+        session: SessionArgs,
     },
 }
 
@@ -37,10 +37,9 @@ fn days(text: &str) -> Result<Duration> {
     }
 }
 
-pub fn run(
-    Command::Renew { within, all, ready_timeout, rollout, errand }: Command,
-) -> Result<ExitCode> {
-    let brief = Brief { command: "certs renew", ..Brief::default() };
+pub fn run(command: Command) -> Result<ExitCode> {
+    let Command::Renew { within, all, ready_timeout, rollout, session } = command;
+    let spec = SessionSpec { command: "certs renew", ..SessionSpec::default() };
     let options = RenewOptions { within, all, rollout: rollout.options(seconds(ready_timeout)) };
-    errand.carry_out(brief, async |errand| errand.renew_certificates(&options).await)
+    session.run_session(spec, async |session| session.renew_certificates(&options).await)
 }

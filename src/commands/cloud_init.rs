@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use muster_cluster::CloudInitOptions;
 use muster_inventory::duration;
 
-use crate::args::errand::{Brief, ErrandArgs};
+use crate::args::session::{SessionArgs, SessionSpec};
 use crate::output;
 
 #[derive(Clone)]
@@ -15,22 +15,27 @@ struct Lifetime(Option<Duration>);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// For how long machines can join with it: a time such as 12h or 30d, or never
-    #[arg(long, value_name = "TIME|never", value_parser = lifetime, conflicts_with_all = ["limit", "shard"])]
+    /// How long machines can join with this user data: a time such as 12h or 30d, or never
+    #[arg(
+        long,
+        value_name = "TIME|never",
+        value_parser = lifetime,
+        conflicts_with_all = ["limit", "shard"]
+    )]
     token_ttl: Lifetime,
     /// The machines also have the variables of this group, besides kube_node's; may be repeated
     #[arg(long, value_name = "GROUP")]
     group: Vec<String>,
-    /// They are of this host's architecture and distribution [default: a Ready worker's]
+    /// The machines have this host's architecture and distribution [default: a Ready worker's]
     #[arg(long, value_name = "HOST")]
     like: Option<String>,
     #[command(flatten)]
-    errand: ErrandArgs,
+    session: SessionArgs,
 }
 
 fn lifetime(text: &str) -> Result<Lifetime> {
     let time = (text != "never").then(|| duration(text)).transpose()?;
-    // To kubeadm 0 is never, which nobody should get by a slip.
+    // kubeadm treats a lifetime of 0 as "never expires", which nobody should get by mistake.
     ensure!(time.is_none_or(|time| !time.is_zero()), "for a token that does not expire, say never");
     Ok(Lifetime(time))
 }
@@ -38,11 +43,11 @@ fn lifetime(text: &str) -> Result<Lifetime> {
 pub fn run(args: Args) -> Result<ExitCode> {
     let options =
         CloudInitOptions { token_lifetime: args.token_ttl.0, groups: args.group, like: args.like };
-    let brief = Brief {
+    let spec = SessionSpec {
         command: "cloud-init",
         hosts: options.like.as_slice(),
-        reader: Some(output::user_data_alone),
-        ..Brief::default()
+        sink: Some(output::print_user_data_only),
+        ..SessionSpec::default()
     };
-    args.errand.carry_out(brief, async |errand| errand.make_user_data(&options).await)
+    args.session.run_session(spec, async |session| session.make_user_data(&options).await)
 }

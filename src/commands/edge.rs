@@ -4,13 +4,13 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::args::errand::{Brief, ErrandArgs, RolloutArgs, WorkerArgs, seconds};
+use crate::args::session::{RolloutArgs, SessionArgs, SessionSpec, WorkerArgs, seconds};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Put YurtHub between a worker's kubelet and the API server, and restart its pods
     Convert(Args),
-    /// Make it a plain worker again, and restart its pods
+    /// Turn an edge node back into a plain worker, and restart its pods
     Revert(Args),
 }
 
@@ -18,13 +18,14 @@ pub enum Command {
 pub struct Args {
     #[command(flatten)]
     workers: WorkerArgs,
-    /// How long YurtHub, and then the Node and its pods, may take to be ready before all is put back
+    /// How long YurtHub, and then the Node and its pods, may take to be ready before the change is
+    /// rolled back
     #[arg(long, value_name = "SECONDS", default_value_t = 180)]
     ready_timeout: u32,
     #[command(flatten)]
     rollout: RolloutArgs,
     #[command(flatten)]
-    errand: ErrandArgs,
+    session: SessionArgs,
 }
 
 pub fn run(command: Command) -> Result<ExitCode> {
@@ -35,11 +36,12 @@ pub fn run(command: Command) -> Result<ExitCode> {
     let question = (!args.workers.yes)
         .then(|| format!("This restarts the kubelet and the pods of {}. Go on?", hosts.join(", ")));
     let command = if converts { "edge convert" } else { "edge revert" };
-    args.errand.carry_out(
-        Brief { command, hosts: &hosts, question, ..Brief::default() },
-        async |errand| match converts {
-            true => errand.convert_to_edge(&hosts, options).await,
-            false => errand.revert_from_edge(&hosts, options).await,
-        },
-    )
+    let spec = SessionSpec { command, hosts: &hosts, question, ..SessionSpec::default() };
+    args.session.run_session(spec, async |session| {
+        if converts {
+            session.convert_to_edge(&hosts, options).await
+        } else {
+            session.revert_from_edge(&hosts, options).await
+        }
+    })
 }

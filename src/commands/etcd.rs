@@ -5,13 +5,13 @@ use std::slice::from_ref;
 
 use anyhow::Result;
 
-use crate::args::errand::{Brief, ErrandArgs, RolloutArgs, seconds};
+use crate::args::session::{RolloutArgs, SessionArgs, SessionSpec, seconds};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Make a host of the group etcd a member, and have etcd's clients use it
+    /// Add a host of the etcd group as a member, and have etcd's clients use it
     Add(Args),
-    /// Take a member out, and stop its service
+    /// Remove a member, and stop its service
     Remove(Args),
 }
 
@@ -29,20 +29,20 @@ pub struct Args {
     #[command(flatten)]
     rollout: RolloutArgs,
     #[command(flatten)]
-    errand: ErrandArgs,
+    session: SessionArgs,
 }
 
 pub fn run(command: Command) -> Result<ExitCode> {
     let (Command::Add(args) | Command::Remove(args)) = &command;
     let host = &args.host;
     let options = args.rollout.options(seconds(args.ready_timeout));
-    let brief = |command| Brief { command, hosts: from_ref(host), ..Brief::default() };
+    let spec = |command| SessionSpec { command, hosts: from_ref(host), ..SessionSpec::default() };
     match command {
-        Command::Add(_) => args.errand.carry_out(brief("etcd add"), async |errand| {
-            errand.add_etcd_member(host, options).await
+        Command::Add(_) => args.session.run_session(spec("etcd add"), async |session| {
+            session.add_etcd_member(host, options).await
         }),
-        Command::Remove(_) => args.errand.carry_out(brief("etcd remove"), async |errand| {
-            errand.remove_etcd_member(host, options).await
+        Command::Remove(_) => args.session.run_session(spec("etcd remove"), async |session| {
+            session.remove_etcd_member(host, options).await
         }),
     }
 }

@@ -1,4 +1,4 @@
-//! `muster exec`, which is `ansible`.
+//! `muster exec`, the equivalent of `ansible`.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -7,11 +7,11 @@ use anyhow::{Context, Result, bail};
 use muster_inventory::{Config, UsageError, Value, map, parse_yaml_map};
 use muster_plays::{Options, Playbook};
 
-use super::{as_ansible_exits, play, print, warn_all};
+use super::{play, print, warn_all, with_ansible_exit_code};
 use crate::args::connection::ConnectionArgs;
 use crate::args::inventory::InventoryArgs;
 use crate::args::run::RunArgs;
-use crate::output::{self, AdHoc, Manner};
+use crate::output::{self, AdHoc, OutputOptions};
 
 const NO_HOSTS: &str = "No hosts matched, nothing to do";
 
@@ -22,10 +22,10 @@ pub struct Args {
     /// The module to run [default: command]
     #[arg(short, long, value_name = "MODULE")]
     module_name: Option<String>,
-    /// Its arguments: a command, name=value words, or JSON
+    /// The module's arguments: a command, name=value words, or JSON
     #[arg(short, long, value_name = "ARGS", allow_hyphen_values = true)]
     args: Option<String>,
-    /// Run it in the background, for at most this long
+    /// Run the module in the background, for at most this long
     #[arg(short = 'B', long, value_name = "SECONDS")]
     background: Option<u32>,
     /// With -B, how often to ask whether it has ended; 0 does not wait [default: 15]
@@ -66,11 +66,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
         .module_name
         .or(config.text("defaults", "module_name", &[]))
         .unwrap_or_else(|| "command".into());
-    let line = args
+    let module_args = args
         .args
         .or(config.text("defaults", "module_args", &["ANSIBLE_MODULE_ARGS"]))
         .unwrap_or_default();
-    if line.trim().is_empty()
+    if module_args.trim().is_empty()
         && muster_modules::find(&module).is_some_and(|spec| spec.takes_command)
     {
         let hint = if args.pattern.ends_with(".yml") {
@@ -80,13 +80,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
         };
         bail!(UsageError(format!("No argument passed to {module} module{hint}")));
     }
-    let is_json = serde_json::from_str::<serde_json::Map<_, _>>(&line).is_ok();
-    let arguments: Value = if is_json { parse_yaml_map(&line, "-a")?.into() } else { line.into() };
+    let is_json = serde_json::from_str::<serde_json::Map<_, _>>(&module_args).is_ok();
+    let arguments: Value =
+        if is_json { parse_yaml_map(&module_args, "-a")?.into() } else { module_args.into() };
     let mut task = map! { &module => arguments, "timeout" => args.task_timeout };
     if let Some(seconds) = args.background {
         task.extend(map! { "async" => seconds, "poll" => args.poll });
     }
-    let variables = args.inventory.for_plays(&config).map_err(as_ansible_exits)?;
+    let variables = args.inventory.for_plays(&config).map_err(with_ansible_exit_code)?;
     let limit = args.inventory.limit.clone();
     if variables.inventory().select(&args.pattern, limit.as_deref())?.is_empty() {
         warn_all(variables.inventory().take_warnings());
@@ -94,10 +95,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
         warn_all([NO_HOSTS.into()]);
         return Ok(ExitCode::SUCCESS);
     }
-    let usual = args.run.for_plays(&config, args.connection.resolve(&config)?)?;
+    let defaults = args.run.for_plays(&config, args.connection.resolve(&config)?)?;
     let library = muster_modules::Library::new(&config, &args.module_path).into();
-    let options = Options { limit, library, follow: args.follow, all_results: true, ..usual };
-    // For Ansible a module that does not exist is a failure of every host.
+    let options = Options { limit, library, follow: args.follow, all_results: true, ..defaults };
+    // Ansible treats an unknown module as a failure on every host, so the exit code is 2.
     let playbook =
         Playbook::ad_hoc(&args.pattern, task, &variables, &options).map_err(|error| {
             anyhow::Error::msg(super::Exit { code: 2, message: format!("{error:#}") })
@@ -107,24 +108,20 @@ pub fn run(args: Args) -> Result<ExitCode> {
     args.tree.iter().try_for_each(|folder| {
         std::fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))
     })?;
-    let manner = Manner {
+    let output_options = OutputOptions {
         ad_hoc: Some(AdHoc { one_line: args.one_line, tree: args.tree }),
-        ..Manner::of(&args.run, &config)?
+        ..OutputOptions::from_flags(&args.run, &config)?
     };
-    play::to_the_end(
-        &args.run.start("exec", &config, variables, output::reader(manner))?,
-        playbooks.into(),
-        options,
-        |_| {},
-    )
+    let run = args.run.start("exec", &config, variables, output::sink(output_options))?;
+    play::run_playbooks(&run, playbooks.into(), options, |_| {})
 }
 
 fn list_hosts(args: &Args, config: &Config) -> Result<ExitCode> {
-    let (inventory, _) = args.inventory.load(config).map_err(as_ansible_exits)?;
+    let (inventory, _) = args.inventory.load(config).map_err(with_ansible_exit_code)?;
     let limit = args.inventory.limit.as_deref();
     let selected = inventory.targets(&args.pattern, limit);
     warn_all(inventory.take_warnings());
-    // Without a limit, Ansible takes a pattern that fails for one that matches nothing.
+    // Without a limit, Ansible treats an invalid pattern as one that matches nothing.
     let hosts = match (selected, limit) {
         (Ok(hosts), Some(limit)) if hosts.is_empty() && inventory.shard.is_none() => {
             bail!("no host matches both `{}` and --limit `{limit}`", args.pattern)

@@ -1,4 +1,4 @@
-//! `muster inventory`, which is `ansible-inventory`.
+//! `muster inventory`, the equivalent of `ansible-inventory`.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 use muster_inventory::{Config, Format, Report, UsageError, Variables};
 
-use super::{as_ansible_exits, print_lines, warn_all};
+use super::{print_lines, warn_all, with_ansible_exit_code};
 use crate::args::inventory::InventoryArgs;
 
 #[derive(clap::Args)]
@@ -62,16 +62,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    if [args.list, args.host.is_some(), args.graph, args.explain.is_some()]
-        .into_iter()
-        .filter(|&chosen| chosen)
-        .count()
-        != 1
-    {
+    let actions = [args.list, args.host.is_some(), args.graph, args.explain.is_some()];
+    if actions.into_iter().filter(|&chosen| chosen).count() != 1 {
         bail!(UsageError("give exactly one of --list, --host, --graph and --explain".into()));
     }
     ensure!(!args.toml, "--toml is not supported; use JSON or --yaml");
-    let text = describe(&args).map_err(as_ansible_exits)?;
+    let text = describe(&args).map_err(with_ansible_exit_code)?;
     match &args.output {
         Some(path) => std::fs::write(path, text)
             .with_context(|| format!("cannot write {}", path.display()))?,
@@ -87,12 +83,8 @@ fn describe(args: &Args) -> Result<String> {
     let (inventory, extra_vars) = args.inventory.load(&config)?;
     if let Some([host, name]) = args.explain.as_deref() {
         warn_all(inventory.take_warnings());
-        return super::explain::explain(
-            &Variables::new(inventory, extra_vars)?,
-            host,
-            name,
-            args.json,
-        );
+        let variables = Variables::new(inventory, extra_vars)?;
+        return super::explain::explain(&variables, host, name, args.json);
     }
     let report = Report::new(&inventory, &extra_vars, export);
     let format = if args.yaml { Format::Yaml } else { Format::Json };

@@ -3,9 +3,9 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use muster_cluster::{Taint, reserving_taint};
+use muster_cluster::{Taint, parse_isolation_taint};
 
-use crate::args::errand::{Brief, DrainArgs, ErrandArgs};
+use crate::args::session::{DrainArgs, SessionArgs, SessionSpec};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -13,7 +13,12 @@ pub struct Args {
     #[arg(conflicts_with_all = ["limit", "shard"])]
     host: String,
     /// The taint that pods must tolerate to run there
-    #[arg(long, value_name = "KEY=VALUE:EFFECT", value_parser = reserving_taint, required_unless_present = "undo")]
+    #[arg(
+        long,
+        value_name = "KEY=VALUE:EFFECT",
+        value_parser = parse_isolation_taint,
+        required_unless_present = "undo"
+    )]
     taint: Option<Taint>,
     /// End the isolation
     #[arg(long)]
@@ -24,14 +29,17 @@ pub struct Args {
     #[command(flatten)]
     drain: DrainArgs,
     #[command(flatten)]
-    errand: ErrandArgs,
+    session: SessionArgs,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let brief =
-        Brief { command: "isolate", hosts: std::slice::from_ref(&args.host), ..Brief::default() };
+    let spec = SessionSpec {
+        command: "isolate",
+        hosts: std::slice::from_ref(&args.host),
+        ..SessionSpec::default()
+    };
     let taint = args.taint.as_ref().filter(|_| !args.undo);
-    args.errand.carry_out(brief, async |errand| {
-        errand.isolate(&args.host, taint, args.drain.options(args.force)).await
+    args.session.run_session(spec, async |session| {
+        session.isolate(&args.host, taint, args.drain.options(args.force)).await
     })
 }

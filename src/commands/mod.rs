@@ -1,4 +1,5 @@
-//! One module a command, each with its `Args` and a `run`, and what they share for talking to the terminal.
+//! One module for each command, with its `Args` and its `run`. This file has the helpers that they
+//! share for terminal output.
 
 pub mod certs;
 pub mod cloud_init;
@@ -46,18 +47,19 @@ impl Display for Exit {
     }
 }
 
-/// Whatever read standard output has stopped, as `head` does. That is not a failure.
+/// The process that reads standard output has closed it, as `head` does. That is not a failure.
 #[derive(Debug)]
-pub struct ReaderGone;
+pub struct StdoutClosed;
 
-impl Display for ReaderGone {
+impl Display for StdoutClosed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("standard output was closed")
     }
 }
 
-/// Gives a broken file of variables the exit code that Ansible's tools give it.
-pub fn as_ansible_exits(error: Error) -> Error {
+/// Gives a parse error, such as one in a variables file, the exit code that Ansible's tools use for
+/// it.
+pub fn with_ansible_exit_code(error: Error) -> Error {
     if error.is::<ParseError>() {
         Error::msg(Exit { code: UNPARSABLE, message: format!("{error:#}") })
     } else {
@@ -70,19 +72,19 @@ pub fn print(bytes: &[u8]) -> Result<()> {
     output::flush();
     let mut out = std::io::stdout().lock();
     match out.write_all(bytes).and_then(|()| out.flush()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(Error::msg(ReaderGone)),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(Error::msg(StdoutClosed)),
         outcome => Ok(outcome?),
     }
 }
 
-/// Writes to standard output, and ends the last line if it is not ended.
+/// Writes to standard output, and adds a final newline if there is none.
 pub fn print_lines(bytes: &[u8]) -> Result<()> {
     print(bytes)?;
     print(if bytes.ends_with(b"\n") { b"" } else { b"\n" })
 }
 
 /// Writes a line to standard error, without control characters or the credentials in URLs.
-pub fn note(message: impl Display) {
+pub fn print_stderr(message: impl Display) {
     let mut message = message.to_string();
     muster_inventory::mask(&mut message, []);
     output::flush();
@@ -91,5 +93,5 @@ pub fn note(message: impl Display) {
 }
 
 pub fn warn_all(warnings: impl IntoIterator<Item = String>) {
-    warnings.into_iter().for_each(|warning| note(format_args!("[WARNING]: {warning}")));
+    warnings.into_iter().for_each(|warning| print_stderr(format_args!("[WARNING]: {warning}")));
 }

@@ -13,11 +13,11 @@ pub struct Args {
 }
 
 pub fn run(args: Args, mut command: clap::Command) -> Result<ExitCode> {
-    let made = |folder: &str| {
+    let create_folder = |folder: &str| {
         let path = args.share.join(folder);
         std::fs::create_dir_all(&path).map(|()| path)
     };
-    clap_mangen::generate_to(command.clone(), made("man/man1")?)?;
+    clap_mangen::generate_to(command.clone(), create_folder("man/man1")?)?;
     for (shell, folder, name) in [
         (Shell::Bash, "bash-completion/completions", "muster"),
         (Shell::Zsh, "zsh/vendor-completions", "_muster"),
@@ -25,7 +25,7 @@ pub fn run(args: Args, mut command: clap::Command) -> Result<ExitCode> {
     ] {
         let mut text = Vec::new();
         clap_complete::generate(shell, &mut command, "muster", &mut text);
-        std::fs::write(made(folder)?.join(name), text)?;
+        std::fs::write(create_folder(folder)?.join(name), text)?;
     }
     Ok(ExitCode::SUCCESS)
 }

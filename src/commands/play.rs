@@ -1,4 +1,4 @@
-//! `muster play`, which is `ansible-playbook`.
+//! `muster play`, the equivalent of `ansible-playbook`.
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -6,15 +6,15 @@ use std::sync::Arc;
 use anyhow::Result;
 use muster_events::Kind;
 use muster_inventory::Config;
-use muster_plays::{Ending, Listing, Options, Playbook, Tags, Verdict};
+use muster_plays::{Listing, Options, Playbook, PlaybookResult, Tags, Verdict};
 use muster_runner::{ConnectionFlags, Run};
 
 use super::retry_files::RetryFiles;
-use super::{as_ansible_exits, print, warn_all};
+use super::{print, warn_all, with_ansible_exit_code};
 use crate::args::connection::ConnectionArgs;
 use crate::args::inventory::InventoryArgs;
 use crate::args::run::RunArgs;
-use crate::output::{self, Manner};
+use crate::output::{self, OutputOptions};
 use crate::runtime;
 
 #[derive(clap::Args)]
@@ -73,7 +73,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let config = Config::load()?;
-    let variables = args.inventory.for_plays(&config).map_err(as_ansible_exits)?;
+    let variables = args.inventory.for_plays(&config).map_err(with_ansible_exit_code)?;
     let mut options = Options {
         limit: args.inventory.limit.clone(),
         tags: Tags::new(&args.tags, &args.skip_tags, &config),
@@ -94,7 +94,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         .collect::<Result<Vec<_>>>();
     let playbooks = playbooks
         .inspect_err(|_| warn_all(variables.inventory().take_warnings()))
-        .map_err(as_ansible_exits)?;
+        .map_err(with_ansible_exit_code)?;
     if args.audit {
         let findings = muster_plays::audit(&playbooks, &variables, &options);
         let report = if args.run.json {
@@ -114,37 +114,34 @@ pub fn run(args: Args) -> Result<ExitCode> {
             .map(|playbook| muster_plays::list(playbook, &variables, &options, listing))
             .collect::<Result<String>>();
         warn_all(variables.inventory().take_warnings());
-        print(output::printable(&listed.map_err(as_ansible_exits)?).as_bytes())?;
+        print(output::printable(&listed.map_err(with_ansible_exit_code)?).as_bytes())?;
         return Ok(ExitCode::SUCCESS);
     }
-    muster_plays::refuse_unsupported(&playbooks, &variables, &options).map_err(as_ansible_exits)?;
+    muster_plays::refuse_unsupported(&playbooks, &variables, &options)
+        .map_err(with_ansible_exit_code)?;
     options.connection = args.connection.resolve(&config)?;
-    let run = args.run.start(
-        "play",
-        &config,
-        variables,
-        output::reader(Manner::of(&args.run, &config)?),
-    )?;
+    let output_options = OutputOptions::from_flags(&args.run, &config)?;
+    let run = args.run.start("play", &config, variables, output::sink(output_options))?;
     let retry_files = RetryFiles::configured(&config)?;
     let playbooks: Arc<[Playbook]> = playbooks.into();
-    to_the_end(&run, playbooks.clone(), options, |ending| {
+    run_playbooks(&run, playbooks.clone(), options, |ending| {
         retry_files.iter().for_each(|files| files.write(&run, &playbooks, ending))
     })
 }
 
-pub(super) fn to_the_end(
+pub(super) fn run_playbooks(
     run: &Run,
     playbooks: Arc<[Playbook]>,
     options: Options,
-    afterwards: impl FnOnce(&Ending),
+    on_finish: impl FnOnce(&PlaybookResult),
 ) -> Result<ExitCode> {
     options.connection.secrets().for_each(|secret| run.keep_secret(secret));
-    runtime::until_done(async {
+    runtime::run_to_completion(async {
         let ending = muster_plays::run(run.clone(), playbooks, options).await;
         if ending.code == muster_runner::ExitCode::Interrupted {
             run.emit(Kind::Error { message: "User interrupted execution".into() });
         } else {
-            afterwards(&ending);
+            on_finish(&ending);
         }
         run.finish(Some(ending.code))
     })

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use muster_inventory::Config;
-use muster_plays::{Ending, Playbook};
+use muster_plays::{Playbook, PlaybookResult};
 use muster_runner::Run;
 
 pub struct RetryFiles {
-    /// If `None`, each is beside its playbook.
+    /// The folder for retry files. If it is `None`, each file is written beside its playbook.
     folder: Option<PathBuf>,
 }
 
@@ -21,19 +21,19 @@ impl RetryFiles {
         Ok((enabled == Some(true)).then_some(Self { folder }))
     }
 
-    pub fn write(&self, run: &Run, playbooks: &[Playbook], ending: &Ending) {
+    pub fn write(&self, run: &Run, playbooks: &[Playbook], ending: &PlaybookResult) {
         let Some(playbook) = playbooks.get(ending.last_playbook) else { return };
         if ending.lost.is_empty() {
             return;
         }
-        let beside = playbook.path().with_extension("retry");
+        let default_path = playbook.path().with_extension("retry");
         let path = match &self.folder {
-            Some(folder) => folder.join(beside.file_name().unwrap_or_default()),
-            None => beside,
+            Some(folder) => folder.join(default_path.file_name().unwrap_or_default()),
+            None => default_path,
         };
         let hosts: String = ending.lost.iter().map(|host| format!("{host}\n")).collect();
-        let made = self.folder.iter().try_for_each(std::fs::create_dir_all);
-        run.warn(match made.and_then(|()| std::fs::write(&path, hosts)) {
+        let created = self.folder.iter().try_for_each(std::fs::create_dir_all);
+        run.warn(match created.and_then(|()| std::fs::write(&path, hosts)) {
             Ok(()) => format!("to retry, use: --limit @{}", path.display()),
             Err(error) => format!("cannot write {}: {error}", path.display()),
         });

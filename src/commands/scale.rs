@@ -8,10 +8,10 @@ use muster_cluster::{Hook, ScaleOptions, scale};
 use muster_plays::{Options, Playbook};
 use muster_runner::Run;
 
-use super::as_ansible_exits;
-use crate::args::errand::{ErrandArgs, RolloutArgs};
+use super::with_ansible_exit_code;
 use crate::args::join::JoinArgs;
-use crate::output::Manner;
+use crate::args::session::{RolloutArgs, SessionArgs};
+use crate::output::OutputOptions;
 use crate::{output, runtime};
 
 #[derive(clap::Args)]
@@ -20,7 +20,8 @@ pub struct Args {
     /// Do not contact the workers whose Nodes are Ready
     #[arg(long, conflicts_with = "fix_drift")]
     new_only: bool,
-    /// Also change joined workers to match the inventory, which may restart their services or drain them
+    /// Also change joined workers to match the inventory, which may restart their services or drain
+    /// them
     #[arg(long)]
     fix_drift: bool,
     #[command(flatten)]
@@ -37,7 +38,7 @@ pub struct Args {
     #[command(flatten)]
     join: JoinArgs,
     #[command(flatten)]
-    errand: ErrandArgs,
+    session: SessionArgs,
 }
 
 fn only_with_fix_drift(flag: clap::Arg) -> clap::Arg {
@@ -49,34 +50,42 @@ fn only_with_fix_drift(flag: clap::Arg) -> clap::Arg {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let cluster = &args.errand.cluster;
+    let cluster = &args.session.cluster;
     let (config, variables, fleet, connection) = cluster.load()?;
     fleet.check_workers(cluster.inventory.limit.as_deref())?;
     fleet.check_named(&args.rejoin).context("--rejoin")?;
     let flags = &cluster.run;
-    let plain = args.join.options(&args.errand.access(), &fleet)?;
-    let of_plays = flags.for_plays(&config, connection)?;
-    let read = |name: Option<String>| {
-        name.map(|name| Playbook::read(&name, &variables, &of_plays))
+    let join_options = args.join.options(&args.session.access(), &fleet)?;
+    let play_options = flags.for_plays(&config, connection)?;
+    let read_playbook = |name: Option<String>| {
+        name.map(|name| Playbook::read(&name, &variables, &play_options))
             .transpose()
-            .map_err(as_ansible_exits)
+            .map_err(with_ansible_exit_code)
     };
-    let before = read(args.pre_join)?;
-    let after = read(args.post_join)?;
-    for playbook in before.iter().chain(&after) {
-        muster_plays::refuse_unsupported(std::slice::from_ref(playbook), &variables, &of_plays)?;
+    let pre_join = read_playbook(args.pre_join)?;
+    let post_join = read_playbook(args.post_join)?;
+    for playbook in pre_join.iter().chain(&post_join) {
+        muster_plays::refuse_unsupported(
+            std::slice::from_ref(playbook),
+            &variables,
+            &play_options,
+        )?;
     }
-    let run =
-        flags.start("scale", &config, variables, output::reader(Manner::of(flags, &config)?))?;
+    let run = flags.start(
+        "scale",
+        &config,
+        variables,
+        output::sink(OutputOptions::from_flags(flags, &config)?),
+    )?;
     let options = ScaleOptions {
         new_only: args.new_only,
-        fix_drift: args.fix_drift.then(|| args.rollout.options(plain.ready_timeout)),
+        fix_drift: args.fix_drift.then(|| args.rollout.options(join_options.ready_timeout)),
         rejoin: args.rejoin,
-        pre_join: before.map(|playbook| hook(&run, playbook, &of_plays)),
-        post_join: after.map(|playbook| hook(&run, playbook, &of_plays)),
-        ..plain
+        pre_join: pre_join.map(|playbook| hook(&run, playbook, &play_options)),
+        post_join: post_join.map(|playbook| hook(&run, playbook, &play_options)),
+        ..join_options
     };
-    runtime::until_done(scale(&run, &fleet, &options))
+    runtime::run_to_completion(scale(&run, &fleet, &options))
 }
 
 fn hook(run: &Run, playbook: Playbook, options: &Options) -> Hook {
@@ -89,7 +98,7 @@ fn hook(run: &Run, playbook: Playbook, options: &Options) -> Hook {
         Box::pin(async move {
             let ending = running.await;
             ensure!(
-                !ending.is_fault,
+                !ending.is_error,
                 "the playbook did not run to its end, so its hosts go no further"
             );
             Ok(ending.lost)

@@ -34,7 +34,7 @@ pub struct Args {
     /// The key of --tls-cert
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
-    /// Believe the X-Forwarded-For and X-Forwarded-Proto of this proxy; may be repeated
+    /// Trust the X-Forwarded-For and X-Forwarded-Proto headers from this proxy; may be repeated
     #[arg(long, value_name = "ADDRESS")]
     trusted_proxy: Vec<IpAddr>,
     /// Print the jobs as Kubernetes CronJobs, and serve nothing
@@ -56,7 +56,7 @@ pub fn run(args: Args, check_arguments: ArgumentCheck) -> Result<ExitCode> {
     match render {
         Some(Target::Kubernetes) => render_cron_jobs(&jobs, check_arguments)?,
         None => {
-            crate::runtime::allow_many_files();
+            crate::runtime::raise_open_file_limit();
             let state = state.context("--state is needed")?;
             muster_jobs::serve(Options {
                 jobs,

@@ -4,35 +4,42 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use muster_cluster::{Destination, MOST_REPLICAS, SpreadAction, SpreadOptions, spread};
+use muster_cluster::{Destination, MAX_REPLICAS, SpreadAction, SpreadOptions, spread};
 use muster_inventory::{Config, Inventory, Loader, Map, Variables};
 
-use crate::args::errand::seconds;
 use crate::args::run::RunArgs;
-use crate::output::{self, Manner};
+use crate::args::session::seconds;
+use crate::output::{self, OutputOptions};
 use crate::runtime;
 
 #[derive(clap::Args)]
-// Here -f is kubectl's.
-#[command(mut_arg("forks", |forks| forks.short(None).hide(true)), mut_arg("mask_vaults", |mask| mask.hide(true)))]
+// In this command -f means --filename, as in kubectl, so --forks loses its short form.
+#[command(
+    mut_arg("forks", |forks| forks.short(None).hide(true)),
+    mut_arg("mask_vaults", |mask| mask.hide(true))
+)]
 pub struct Args {
     /// A file of manifests, or a folder of them; may be repeated
     #[arg(short, long, required = true, value_name = "FILE")]
     filename: Vec<PathBuf>,
-    /// A cluster, by its context, and its claim on the replicas; may be repeated
+    /// A cluster's context, and the weight and bounds of its share of the replicas; may be repeated
     #[arg(long, required = true, value_name = "CONTEXT=WEIGHT[,min=N][,max=N]")]
     to: Vec<Destination>,
-    /// The file that has the contexts [default: kubectl's]
+    /// The kubeconfig file that defines the contexts [default: kubectl's]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
-    /// For the objects that name none [default: the contexts']
+    /// The namespace for objects that do not name one [default: the contexts']
     #[arg(short, long)]
     namespace: Option<String>,
-    /// What the spread is known by in the clusters [default: its first Deployment's name]
+    /// The name that identifies this spread in the clusters [default: its first Deployment's name]
     #[arg(long)]
     name: Option<String>,
     /// How many replicas there are in all [default: the Deployment's]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=i64::from(MOST_REPLICAS)))]
+    #[arg(
+        long,
+        value_name = "N",
+        value_parser = clap::value_parser!(u32).range(..=i64::from(MAX_REPLICAS))
+    )]
     replicas: Option<u32>,
     /// Have every cluster's CoreDNS answer SERVICE.NAMESPACE.svc.clusterset.local
     #[arg(long)]
@@ -77,14 +84,19 @@ pub fn run(args: Args) -> Result<ExitCode> {
         namespace: args.namespace,
         replicas: args.replicas,
         corefile: args.dns.then_some(args.corefile),
-        patience: seconds(args.patience),
+        unschedulable_timeout: seconds(args.patience),
         timeout: seconds(args.timeout),
     };
-    // A run has variables, and this one has no hosts to take them from.
-    let nobody =
-        Inventory::load(Loader::new(&config, Default::default())?, &["localhost,".into()], None)?;
-    let variables = Variables::new(nobody, Map::default())?;
-    let run =
-        flags.start("spread", &config, variables, output::reader(Manner::of(flags, &config)?))?;
-    runtime::until_done(spread(&run, &options))
+    // Every run needs variables. This command has no hosts, so they come from an inventory of
+    // localhost alone.
+    let loader = Loader::new(&config, Default::default())?;
+    let inventory = Inventory::load(loader, &["localhost,".into()], None)?;
+    let variables = Variables::new(inventory, Map::default())?;
+    let run = flags.start(
+        "spread",
+        &config,
+        variables,
+        output::sink(OutputOptions::from_flags(flags, &config)?),
+    )?;
+    runtime::run_to_completion(spread(&run, &options))
 }

@@ -15,7 +15,7 @@ pub fn run(mut args: ClusterArgs) -> Result<ExitCode> {
         "no host of kube_control_plane, kube_node or etcd is in the inventory, or within its limit"
     );
     args.run.check = true;
-    let run = args.run.start("status", &config, variables, output::report::reader(&args.run))?;
+    let run = args.run.start("status", &config, variables, output::report::sink(&args.run))?;
     let kubeconfig = args.kubeconfig.as_deref();
-    runtime::until_done(status(&run, &fleet, kubeconfig))
+    runtime::run_to_completion(status(&run, &fleet, kubeconfig))
 }

@@ -19,12 +19,12 @@ pub struct State {
 pub enum Command {
     /// Print a new token, which is stored only as a hash
     Create {
-        /// Whose it is; runs that it launches bear the name
+        /// The token's name, which is recorded on the runs that it launches
         name: String,
-        /// It may look, and not launch or cancel
+        /// The token may read, but not launch or cancel runs
         #[arg(long)]
         read_only: bool,
-        /// It may read /metrics and nothing else, which is all that Prometheus needs
+        /// The token may only read /metrics, which is all that Prometheus needs
         #[arg(long, conflicts_with = "read_only")]
         metrics_only: bool,
         #[command(flatten)]
@@ -32,7 +32,7 @@ pub enum Command {
     },
     /// List the tokens' names
     List(State),
-    /// End a token, and every login made with it, at once
+    /// Revoke a token, and end every login made with it immediately
     Revoke {
         name: String,
         #[command(flatten)]
@@ -41,23 +41,23 @@ pub enum Command {
 }
 
 pub fn run(command: Command) -> Result<ExitCode> {
-    let existing = |State { state }: State| {
+    let open_existing = |State { state }: State| {
         ensure!(state.is_dir(), "there is no folder {}", state.display());
         Store::open(&state)
     };
     let text = match command {
         Command::Create { name, read_only, metrics_only, place } => {
-            Store::open(&place.state)?.create_token(&name, Access::new(read_only, metrics_only))?
-                + "\n"
+            let access = Access::new(read_only, metrics_only);
+            Store::open(&place.state)?.create_token(&name, access)? + "\n"
         }
         Command::Revoke { name, place } => {
-            existing(place)?.revoke_token(&name).map(|()| String::new())?
+            open_existing(place)?.revoke_token(&name).map(|()| String::new())?
         }
         Command::List(place) => {
             let line = |(name, access, created): (String, Access, i64)| {
                 format!("{name:<24} {:<10} {:.10}\n", access.name(), time_text(created))
             };
-            existing(place)?.tokens()?.into_iter().map(line).collect()
+            open_existing(place)?.tokens()?.into_iter().map(line).collect()
         }
     };
     print(text.as_bytes()).map(|()| ExitCode::SUCCESS)

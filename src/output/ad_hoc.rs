@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use muster_events::{Kind, PlayResult, Status, TaskResult};
 
-use super::results::{dump, shown};
+use super::results::{displayed_result, dump};
 use super::text::{diff, printable, status_word};
 
 pub struct AdHoc {
@@ -14,18 +14,18 @@ pub struct AdHoc {
 }
 
 impl AdHoc {
-    pub fn keep(&self, event: &Kind) {
+    pub fn write_tree_file(&self, event: &Kind) {
         if let (Some(folder), Kind::TaskFinished(TaskResult { host, play: Some(play), .. })) =
             (&self.tree, event)
         {
             let path = folder.join(host.replace('/', "%2F"));
-            std::fs::write(&path, dump(&shown(play), false)).unwrap_or_else(|error| {
+            std::fs::write(&path, dump(&displayed_result(play), false)).unwrap_or_else(|error| {
                 crate::commands::warn_all([format!("cannot write {}: {error}", path.display())])
             });
         }
     }
 
-    /// `None` for an event that is shown as in any other run.
+    /// The lines for an event, or `None` if the event is shown as in any other run.
     pub fn describe(&self, event: &Kind) -> Option<String> {
         match event {
             Kind::TaskFinished(result) => Some(
@@ -48,18 +48,17 @@ impl AdHoc {
         let text = |key: &str| play.result[key].as_str().unwrap_or_default();
         let is_command = muster_modules::find(&play.module)
             .is_some_and(|spec| spec.takes_command && spec.name() != "script");
-        let rest = match play.result["rc"]
-            .as_i64()
-            .filter(|_| is_command && play.result.get("ansible_job_id").is_none())
-        {
+        let is_async = play.result.get("ansible_job_id").is_some();
+        let return_code = play.result["rc"].as_i64().filter(|_| is_command && !is_async);
+        let rest = match return_code {
             _ if result.status == Status::Skipped => word.into(),
             Some(rc) if self.one_line => {
-                let errors = Some(text("stderr"))
+                let stderr = Some(text("stderr"))
                     .filter(|text| !text.is_empty())
                     .map(|text| format!(" (stderr) {text}"))
                     .unwrap_or_default();
                 format!(
-                    "{} | rc={rc} | (stdout) {}{errors}",
+                    "{} | rc={rc} | (stdout) {}{stderr}",
                     word.trim_end_matches('!'),
                     text("stdout")
                 )
@@ -72,7 +71,7 @@ impl AdHoc {
                 text("stderr"),
                 text("msg")
             ),
-            None => format!("{word} => {}", dump(&shown(play), !self.one_line)),
+            None => format!("{word} => {}", dump(&displayed_result(play), !self.one_line)),
         };
         format!(
             "{}\n",

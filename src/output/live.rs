@@ -7,19 +7,19 @@ use std::time::Duration;
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use muster_events::{Kind, Status};
 
-use super::awaited::Awaited;
+use super::pending_hosts::PendingHosts;
 use super::text::{printable, status_word};
 
 const WORKING: &str = "{spinner:.cyan} {prefix:.bold} {wide_msg} {elapsed:>4.dim}";
-const RESTING: &str = "  {prefix:.bold} {wide_msg:.dim}";
+const IDLE: &str = "  {prefix:.bold} {wide_msg:.dim}";
 const TRANSFER: &str =
     "{spinner:.cyan} {prefix:.bold} {msg:12} {wide_bar:.cyan/blue} {bytes:>10}/{total_bytes:10}";
-const ENDLESS_TRANSFER: &str = "{spinner:.cyan} {prefix:.bold} {msg:12} {bytes}";
+const TRANSFER_OF_UNKNOWN_SIZE: &str = "{spinner:.cyan} {prefix:.bold} {msg:12} {bytes}";
 
 static SCREEN: LazyLock<MultiProgress> =
     LazyLock::new(|| MultiProgress::with_draw_target(ProgressDrawTarget::stdout()));
 
-/// Takes the live lines away while the operator is asked something.
+/// Hides the progress lines while the operator is asked a question.
 pub fn without_progress<T>(ask: impl FnOnce() -> T) -> T {
     super::flush();
     SCREEN.clear().ok();
@@ -29,33 +29,36 @@ pub fn without_progress<T>(ask: impl FnOnce() -> T) -> T {
     answer
 }
 
-pub struct Live {
+pub struct LiveProgress {
     screen: MultiProgress,
-    /// During a play it stands for all the hosts' lines.
-    awaited: Option<Awaited>,
+    /// During a play, this one line replaces the hosts' separate lines.
+    pending_hosts: Option<PendingHosts>,
     lines: HashMap<String, ProgressBar>,
 }
 
-impl Live {
+impl LiveProgress {
     pub fn new() -> Self {
-        Self { screen: SCREEN.clone(), awaited: None, lines: HashMap::new() }
+        Self { screen: SCREEN.clone(), pending_hosts: None, lines: HashMap::new() }
     }
 
     /// Lets `print` write lines that stay, above the live ones.
-    pub fn above(&self, print: impl FnOnce()) {
+    pub fn print_above(&self, print: impl FnOnce()) {
         self.screen.suspend(print);
     }
 
-    /// True if the event needs no line of its own.
+    /// Updates the progress lines. Returns true if they show the event, so that it needs no line of
+    /// its own.
     pub fn update(&mut self, event: &Kind) -> bool {
-        match (event, &mut self.awaited) {
-            (Kind::PlayStarted { .. }, None) => self.awaited = Some(Awaited::new(&self.screen)),
+        match (event, &mut self.pending_hosts) {
+            (Kind::PlayStarted { .. }, None) => {
+                self.pending_hosts = Some(PendingHosts::new(&self.screen))
+            }
             (Kind::PhaseStarted { .. } | Kind::RunFinished { .. }, _) | (_, None) => {
-                self.awaited = None;
+                self.pending_hosts = None;
                 self.update_hosts(event);
                 return matches!(event, Kind::Waiting { .. });
             }
-            (_, Some(awaited)) => awaited.update(event),
+            (_, Some(pending_hosts)) => pending_hosts.update(event),
         }
         matches!(event, Kind::HostsAwaited { .. })
     }
@@ -67,25 +70,23 @@ impl Live {
                 self.show(host, WORKING, &format!("waiting for {reason}"));
             }
             Kind::Transfer { host, file, bytes, total } => {
-                let line = self.show(
-                    host,
-                    if total.is_some() { TRANSFER } else { ENDLESS_TRANSFER },
-                    file,
-                );
+                let template = if total.is_some() { TRANSFER } else { TRANSFER_OF_UNKNOWN_SIZE };
+                let line = self.show(host, template, file);
                 line.set_length(total.unwrap_or(*bytes));
                 line.set_position(*bytes);
             }
             Kind::TaskFinished(result) if matches!(result.status, Status::Ok | Status::Changed) => {
                 self.show(
                     &result.host,
-                    RESTING,
+                    IDLE,
                     &format!("{}: {}", result.task, status_word(result.status).0),
                 );
             }
             Kind::TaskFinished(result) => {
                 self.lines.remove(&result.host).iter().for_each(ProgressBar::finish_and_clear)
             }
-            // Only the hosts that take part in the next phase come back.
+            // All lines are cleared. Only the hosts that take part in the next phase get a line
+            // again.
             Kind::PhaseStarted { .. } | Kind::RunFinished { .. } => {
                 for (_, line) in self.lines.drain() {
                     line.finish_and_clear();
@@ -106,9 +107,9 @@ impl Live {
                 .unwrap_or_else(|_| ProgressStyle::default_spinner()),
         );
         line.set_message(printable(message).replace('\n', " "));
-        // Each ticking line is a thread, so only the hosts at work have one.
+        // Each animated line needs a thread, so only the lines of busy hosts are animated.
         match template {
-            RESTING => line.disable_steady_tick(),
+            IDLE => line.disable_steady_tick(),
             _ => line.enable_steady_tick(Duration::from_millis(100)),
         }
         line

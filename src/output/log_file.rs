@@ -11,12 +11,13 @@ use crate::commands::warn_all;
 
 pub struct LogFile {
     file: File,
-    /// The process and its user.
-    who: String,
+    /// The part of each line's prefix that names the process and its user.
+    process_and_user: String,
 }
 
 impl LogFile {
-    /// As in Ansible, a file that cannot be written is no reason not to run.
+    /// Opens the log file if one is configured. As in Ansible, a file that cannot be written causes
+    /// only a warning.
     pub fn open(config: &Config) -> Option<Self> {
         let path = config.path("defaults", "log_path", &["ANSIBLE_LOG_PATH"])?;
         let opened = OpenOptions::new().append(true).create(true).mode(0o600).open(&path);
@@ -27,16 +28,20 @@ impl LogFile {
             .ok()?;
         let user = User::from_uid(getuid()).ok().flatten();
         let user = user.map_or_else(|| format!("uid={}", getuid()), |user| user.name);
-        Some(Self { file, who: format!("p={} u={user} n=ansible", std::process::id()) })
+        Some(Self {
+            file,
+            process_and_user: format!("p={} u={user} n=ansible", std::process::id()),
+        })
     }
 
     pub fn add(&self, level: &str, text: &str) {
         let now = jiff::Zoned::now();
-        let prefix = format!("{} {} {level}|", now.strftime("%Y-%m-%d %H:%M:%S,%3f"), self.who);
+        let prefix =
+            format!("{} {} {level}|", now.strftime("%Y-%m-%d %H:%M:%S,%3f"), self.process_and_user);
         let text = console::strip_ansi_codes(text);
         let lines = text.lines().filter(|line| !line.is_empty());
         let entry: String = lines.map(|line| format!("{prefix} {line}\n")).collect();
-        // A full disk is no reason to leave hosts half done.
+        // Write errors are ignored: a full disk is no reason to leave hosts half changed.
         (&self.file).write_all(entry.as_bytes()).ok();
     }
 }

@@ -1,13 +1,14 @@
-//! The readers of a run's events: JSON, plain lines, or lines under which a terminal shows progress.
+//! The sinks for a run's events: JSON, plain lines, or lines with live progress below them on a
+//! terminal.
 
 mod ad_hoc;
 pub mod audit;
-mod awaited;
 mod live;
 mod log_file;
-mod news;
+mod pending_hosts;
 mod play;
 mod queue;
+mod repeat_filter;
 pub mod report;
 mod results;
 mod text;
@@ -16,21 +17,21 @@ use std::io::{IsTerminal, Write, stderr, stdout};
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
-use muster_events::{Event, Kind, Shown};
+use muster_events::{Event, Kind, RenderedEvent};
 use muster_inventory::Config;
 
 pub use self::ad_hoc::AdHoc;
-use self::live::Live;
+use self::live::LiveProgress;
 pub use self::live::without_progress;
 use self::log_file::LogFile;
-pub use self::news::News;
 use self::play::PlayText;
 pub use self::queue::{flush, queued};
+pub use self::repeat_filter::RepeatFilter;
 pub use self::text::printable;
 use crate::args::run::RunArgs;
 
 /// How a run is shown.
-pub struct Manner {
+pub struct OutputOptions {
     pub json: bool,
     pub is_served: bool,
     pub verbosity: u8,
@@ -41,15 +42,13 @@ pub struct Manner {
     pub log_file: Option<LogFile>,
 }
 
-impl Manner {
-    pub fn of(flags: &RunArgs, config: &Config) -> Result<Self> {
-        let switch =
+impl OutputOptions {
+    pub fn from_flags(flags: &RunArgs, config: &Config) -> Result<Self> {
+        let setting =
             |key: &str| config.flag("defaults", key, &[&format!("ANSIBLE_{}", key.to_uppercase())]);
-        if let Some(on) = switch("force_color")?
-            .filter(|on| *on)
-            .or(switch("nocolor")?.filter(|off| *off).map(|_| false))
-            .filter(|_| flags.served_by.is_none())
-        {
+        let force_on = setting("force_color")?.filter(|on| *on);
+        let force_off = setting("nocolor")?.filter(|off| *off).map(|_| false);
+        if let Some(on) = force_on.or(force_off).filter(|_| flags.served_by.is_none()) {
             console::set_colors_enabled(on);
             console::set_colors_enabled_stderr(on);
         }
@@ -57,41 +56,43 @@ impl Manner {
             json: flags.json,
             is_served: flags.served_by.is_some(),
             verbosity: flags.verbosity(config)?,
-            shows_ok: switch("display_ok_hosts")? != Some(false),
-            shows_skipped: switch("display_skipped_hosts")?.or(config.flag(
+            shows_ok: setting("display_ok_hosts")? != Some(false),
+            shows_skipped: setting("display_skipped_hosts")?.or(config.flag(
                 "defaults",
                 "display_skipped_hosts",
                 &["DISPLAY_SKIPPED_HOSTS"],
             )?) != Some(false),
-            shows_stats: switch("show_custom_stats")? == Some(true),
+            shows_stats: setting("show_custom_stats")? == Some(true),
             ad_hoc: None,
             log_file: LogFile::open(config),
         })
     }
 }
 
-pub fn reader(manner: Manner) -> impl Fn(Event) + Send + Sync {
+pub fn sink(output_options: OutputOptions) -> impl Fn(Event) + Send + Sync {
     let is_terminal =
         stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
-    let state = Mutex::new(((is_terminal && !manner.json).then(Live::new), PlayText::default()));
+    let live = (is_terminal && !output_options.json).then(LiveProgress::new);
+    let state = Mutex::new((live, PlayText::default()));
     move |event| {
-        manner.ad_hoc.iter().for_each(|ad_hoc| ad_hoc.keep(&event.kind));
-        if manner.json {
+        output_options.ad_hoc.iter().for_each(|ad_hoc| ad_hoc.write_tree_file(&event.kind));
+        if output_options.json {
             serde_json::to_string(&event)
                 .iter()
                 .for_each(|line| print(&format!("{line}\n"), false));
-            if manner.log_file.is_none() {
+            if output_options.log_file.is_none() {
                 return;
             }
         }
         let (live, play) = &mut *state.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_complaint = matches!(event.kind, Kind::Warning { .. } | Kind::Error { .. });
-        let own = manner.ad_hoc.as_ref().map_or_else(
-            || play.describe(&event.kind, &manner),
+        let is_diagnostic = matches!(event.kind, Kind::Warning { .. } | Kind::Error { .. });
+        let specific_lines = output_options.ad_hoc.as_ref().map_or_else(
+            || play.describe(&event.kind, &output_options),
             |ad_hoc| ad_hoc.describe(&event.kind),
         );
-        let lines = own.unwrap_or_else(|| text::describe(&event.kind, manner.verbosity > 0));
-        if let Some(log_file) = &manner.log_file {
+        let lines = specific_lines
+            .unwrap_or_else(|| text::describe(&event.kind, output_options.verbosity > 0));
+        if let Some(log_file) = &output_options.log_file {
             let level = match event.kind {
                 Kind::Error { .. } => "ERROR",
                 Kind::Warning { .. } => "WARNING",
@@ -100,36 +101,38 @@ pub fn reader(manner: Manner) -> impl Fn(Event) + Send + Sync {
             log_file.add(level, &lines);
         }
         match live {
-            _ if manner.json => {}
-            _ if manner.is_served => tell_server(event, lines),
-            None => print(&lines, is_complaint),
+            _ if output_options.json => {}
+            _ if output_options.is_served => send_to_server(event, lines),
+            None => print(&lines, is_diagnostic),
             Some(live) => {
                 // The live lines already say what is being waited for.
                 let is_shown = live.update(&event.kind);
                 if !lines.is_empty() && !is_shown {
-                    live.above(|| print(&lines, is_complaint));
+                    live.print_above(|| print(&lines, is_diagnostic));
                 }
             }
         }
     }
 }
 
-fn tell_server(mut event: Event, text: String) {
-    // What the text leaves out, such as a labelled item, may be a secret.
+fn send_to_server(mut event: Event, text: String) {
+    // The result is reduced to what the text shows, because the rest, such as a labelled loop item,
+    // may be a secret.
     if let Kind::TaskFinished(result) | Kind::ItemFinished(result) = &mut event.kind
         && let Some(play) = &mut result.play
     {
-        play.result = results::shown(play);
+        play.result = results::displayed_result(play);
     }
     if !matches!(event.kind, Kind::TaskStarted { .. } | Kind::Transfer { .. }) {
-        serde_json::to_string(&Shown { event, text })
+        serde_json::to_string(&RenderedEvent { event, text })
             .into_iter()
             .for_each(|line| print(&(line + "\n"), false));
     }
 }
 
-/// So that standard output can go to a file.
-pub fn user_data_alone(event: Event) {
+/// Prints only the user data to standard output, so that it can be redirected to a file. Other
+/// messages go to standard error.
+pub fn print_user_data_only(event: Event) {
     match &event.kind {
         Kind::UserDataMade { user_data, .. } => print(user_data, false),
         Kind::RunStarted { .. } | Kind::PhaseStarted { .. } | Kind::RunFinished { .. } => {}
@@ -137,7 +140,7 @@ pub fn user_data_alone(event: Event) {
     }
 }
 
-/// A reader that has gone away, as `head` does, is no reason to leave hosts half done.
+/// Ignores write errors: a closed pipe, as after `head`, is no reason to leave hosts half changed.
 fn print(text: &str, to_stderr: bool) {
     let stream: &mut dyn Write = if to_stderr { &mut stderr() } else { &mut stdout() };
     stream.write_all(text.as_bytes()).ok();

@@ -3,81 +3,76 @@
 use console::style;
 use muster_events::{Kind, PlayResult, Status, TaskResult};
 
-use super::Manner;
-use super::results::{dump, shown};
+use super::OutputOptions;
+use super::results::{displayed_result, dump};
 use super::text::{self, diff, heading, printable, status_word};
 
 #[derive(Default)]
 pub struct PlayText {
     /// The task whose heading was printed last.
-    headed: Option<String>,
+    last_heading: Option<String>,
     is_handler: bool,
-    has_played: bool,
+    has_seen_play: bool,
 }
 
 impl PlayText {
-    /// `None` for an event that is not a playbook's own.
-    pub fn describe(&mut self, event: &Kind, manner: &Manner) -> Option<String> {
+    /// The lines for an event, or `None` if the event is not specific to playbooks.
+    pub fn describe(&mut self, event: &Kind, options: &OutputOptions) -> Option<String> {
         Some(match event {
             Kind::PlayStarted { play, hosts } => {
-                (self.headed, self.has_played) = (None, true);
+                self.last_heading = None;
+                self.has_seen_play = true;
                 heading(&format!("PLAY [{play}]"))
                     + if hosts.is_empty() { "skipping: no hosts matched\n" } else { "" }
             }
             Kind::StepStarted { task, handler, place } => {
-                (self.headed, self.is_handler) = (None, *handler);
-                let place = if manner.verbosity > 1 {
+                self.last_heading = None;
+                self.is_handler = *handler;
+                let place = if options.verbosity > 1 {
                     printable(&format!("task path: {place}\n"))
                 } else {
                     String::new()
                 };
-                // A heading with nothing under it is left out.
-                if manner.shows_ok && manner.shows_skipped {
-                    self.under(task, &place)
+                // If some results are hidden, the heading waits for the first visible one, so that
+                // no heading is printed with nothing under it.
+                if options.shows_ok && options.shows_skipped {
+                    self.with_heading(task, &place)
                 } else {
                     String::new()
                 }
             }
             Kind::TaskFinished(result) | Kind::ItemFinished(result) => {
-                let lines = lines(
-                    result,
-                    result.play.as_ref()?,
-                    matches!(event, Kind::ItemFinished(_)),
-                    manner,
-                );
-                if lines.is_empty() { lines } else { self.under(&result.task, &lines) }
+                let is_item = matches!(event, Kind::ItemFinished(_));
+                let lines = lines(result, result.play.as_ref()?, is_item, options);
+                if lines.is_empty() { lines } else { self.with_heading(&result.task, &lines) }
             }
-            Kind::StatsCollected { stats } if manner.shows_stats => {
+            Kind::StatsCollected { stats } if options.shows_stats => {
                 format!("{}{}\n", heading("CUSTOM STATS:"), dump(stats, true))
             }
-            Kind::RunFinished { .. } if self.has_played => text::describe(event, false) + "\n",
+            Kind::RunFinished { .. } if self.has_seen_play => text::describe(event, false) + "\n",
             _ => return None,
         })
     }
 
-    fn under(&mut self, task: &str, lines: &str) -> String {
-        match self.headed.replace(task.into()) {
-            Some(headed) if headed == task => lines.into(),
+    fn with_heading(&mut self, task: &str, lines: &str) -> String {
+        match self.last_heading.replace(task.into()) {
+            Some(last_heading) if last_heading == task => lines.into(),
             _ => {
-                heading(&format!(
-                    "{} [{task}]",
-                    if self.is_handler { "RUNNING HANDLER" } else { "TASK" }
-                )) + lines
+                let label = if self.is_handler { "RUNNING HANDLER" } else { "TASK" };
+                heading(&format!("{label} [{task}]")) + lines
             }
         }
     }
 }
 
-fn lines(result: &TaskResult, play: &PlayResult, is_item: bool, manner: &Manner) -> String {
-    let host = printable(
-        &play.delegate.as_ref().filter(|delegate| **delegate != result.host).map_or_else(
-            || result.host.clone(),
-            |delegate| format!("{} -> {delegate}", result.host),
-        ),
-    );
+fn lines(result: &TaskResult, play: &PlayResult, is_item: bool, options: &OutputOptions) -> String {
+    let host = match play.delegate.as_ref().filter(|delegate| **delegate != result.host) {
+        Some(delegate) => printable(&format!("{} -> {delegate}", result.host)),
+        None => printable(&result.host),
+    };
     let item =
         play.item.as_ref().map(|item| printable(&format!("(item={item})"))).unwrap_or_default();
-    let values = || dump(&shown(play), play.show || manner.verbosity > 2);
+    let result_json = || dump(&displayed_result(play), play.show || options.verbosity > 2);
     let (word, colour) = status_word(result.status);
     if let Some(included) = &play.included {
         let item = if item.is_empty() { item } else { format!(" => {item}") };
@@ -88,15 +83,16 @@ fn lines(result: &TaskResult, play: &PlayResult, is_item: bool, manner: &Manner)
     }
     match result.status {
         Status::Failed | Status::Unreachable | Status::Ignored => {
-            let line = match () {
-                () if is_item => format!("failed: [{host}] {item} => {}\n", values()),
-                () if play.result["unreachable"] == true => {
-                    format!("fatal: [{host}]: UNREACHABLE! => {}\n", values())
-                }
-                () if play.looped => String::new(),
-                () => format!("fatal: [{host}]: FAILED! => {}\n", values()),
+            let line = if is_item {
+                format!("failed: [{host}] {item} => {}\n", result_json())
+            } else if play.result["unreachable"] == true {
+                format!("fatal: [{host}]: UNREACHABLE! => {}\n", result_json())
+            } else if play.looped {
+                String::new()
+            } else {
+                format!("fatal: [{host}]: FAILED! => {}\n", result_json())
             };
-            let after = match &play.excerpt {
+            let suffix = match &play.excerpt {
                 _ if is_item => String::new(),
                 _ if result.status == Status::Ignored => {
                     format!("{}\n", style("...ignoring").cyan())
@@ -104,17 +100,17 @@ fn lines(result: &TaskResult, play: &PlayResult, is_item: bool, manner: &Manner)
                 Some(excerpt) => printable(excerpt) + "\n",
                 None => String::new(),
             };
-            format!("{}{after}", style(line).red())
+            format!("{}{suffix}", style(line).red())
         }
-        Status::Skipped if !manner.shows_skipped => String::new(),
-        Status::Ok if !manner.shows_ok => String::new(),
+        Status::Skipped if !options.shows_skipped => String::new(),
+        Status::Ok if !options.shows_ok => String::new(),
         Status::Ok | Status::Changed if play.looped => String::new(),
         _ => {
-            let told = [
+            let parts = [
                 (!item.is_empty()).then_some(item),
-                (play.show || manner.verbosity > 0).then(values),
+                (play.show || options.verbosity > 0).then(result_json),
             ];
-            let line = told
+            let line = parts
                 .into_iter()
                 .flatten()
                 .fold(format!("{word}: [{host}]"), |line, part| format!("{line} => {part}"));

@@ -1,4 +1,4 @@
-//! The thread that shows events, so that a slow reader of standard output blocks no other.
+//! The thread that prints events, so that a slow reader of standard output blocks no other thread.
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -9,22 +9,22 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::runtime::INTERRUPT;
 
-/// Past this, whoever has another event waits for the reader.
-const MOST_WAITING_BYTES: usize = 16 << 20;
-/// What an event takes besides its text.
-const EVENT_BYTES: usize = 512;
-/// How long the reader is waited for after a signal.
-const PATIENCE_AFTER_SIGNAL: Duration = Duration::from_millis(300);
+/// When more than this is queued, a thread that emits an event waits for the output to catch up.
+const MAX_QUEUED_BYTES: usize = 16 << 20;
+/// The memory that an event is assumed to take besides its text.
+const EVENT_OVERHEAD_BYTES: usize = 512;
+/// How long `flush` keeps waiting after a signal.
+const FLUSH_TIMEOUT_AFTER_SIGNAL: Duration = Duration::from_millis(300);
 const SIGNAL_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
-type Show = Box<dyn FnOnce() + Send>;
+type ShowEvent = Box<dyn FnOnce() + Send>;
 
 struct Queue {
-    waiting: VecDeque<(Show, usize)>,
-    /// Of the waiting events, and of the one that is being shown.
+    waiting: VecDeque<(ShowEvent, usize)>,
+    /// The size of the waiting events, plus that of the one being printed.
     bytes: usize,
     has_thread: bool,
-    /// When the reader was first waited for after a signal.
+    /// When `flush` first noticed a signal.
     signal_seen: Option<Instant>,
 }
 
@@ -33,18 +33,18 @@ static QUEUE: Mutex<Queue> =
 static ADDED: Condvar = Condvar::new();
 static SHOWN: Condvar = Condvar::new();
 
-/// A reader that gives each event to `reader` on the output thread.
-pub fn queued(reader: impl Fn(Event) + Send + Sync + 'static) -> impl Fn(Event) + Send + Sync {
-    let reader = std::sync::Arc::new(reader);
+/// Wraps `sink` so that it receives each event on the output thread.
+pub fn queued(sink: impl Fn(Event) + Send + Sync + 'static) -> impl Fn(Event) + Send + Sync {
+    let sink = std::sync::Arc::new(sink);
     move |mut event| {
-        let mut bytes = EVENT_BYTES;
+        let mut bytes = EVENT_OVERHEAD_BYTES;
         event.kind.rewrite_text(|text| bytes += size_of::<String>() + text.len());
-        let reader = reader.clone();
-        push(Box::new(move || reader(event)), bytes);
+        let sink = sink.clone();
+        push(Box::new(move || sink(event)), bytes);
     }
 }
 
-fn push(show: Show, bytes: usize) {
+fn push(show: ShowEvent, bytes: usize) {
     let mut queue = QUEUE.lock();
     if !queue.has_thread {
         queue.has_thread = std::thread::Builder::new().spawn(show_all).is_ok();
@@ -52,7 +52,7 @@ fn push(show: Show, bytes: usize) {
     if !queue.has_thread {
         return show();
     }
-    while queue.bytes > MOST_WAITING_BYTES && !INTERRUPT.is_cancelled() {
+    while queue.bytes > MAX_QUEUED_BYTES && !INTERRUPT.is_cancelled() {
         SHOWN.wait_for(&mut queue, SIGNAL_CHECK_INTERVAL);
     }
     queue.bytes += bytes;
@@ -67,20 +67,22 @@ fn show_all() {
             ADDED.wait(&mut queue);
             continue;
         };
-        // Without this thread, whoever waits for the queue would wait for ever.
+        // Panics are caught, because if this thread died, anything that waits for the queue would
+        // wait for ever.
         MutexGuard::unlocked(&mut queue, || catch_unwind(AssertUnwindSafe(show)).ok());
         queue.bytes -= bytes;
         SHOWN.notify_all();
     }
 }
 
-/// Waits until every event so far has been shown. After a signal it soon gives up on a reader that has stalled,
-/// and returns false.
+/// Waits until every event so far has been printed. After a signal it soon gives up if the output
+/// has stalled, and returns false.
 pub fn flush() -> bool {
     let mut queue = QUEUE.lock();
     while queue.bytes > 0 {
         if INTERRUPT.is_cancelled()
-            && queue.signal_seen.get_or_insert_with(Instant::now).elapsed() > PATIENCE_AFTER_SIGNAL
+            && queue.signal_seen.get_or_insert_with(Instant::now).elapsed()
+                > FLUSH_TIMEOUT_AFTER_SIGNAL
         {
             return false;
         }

@@ -1,4 +1,4 @@
-//! The reader that gathers `muster status`'s events into one table, or one JSON document.
+//! The sink that gathers `muster status`'s events into one table, or one JSON document.
 
 use std::sync::{Mutex, PoisonError};
 
@@ -8,15 +8,16 @@ use muster_events::{Diff, EtcdMember, Event, HostDescription, HostRecap, Kind, S
 use serde::Serialize;
 
 use super::text::{self, printable};
-use super::{print, tell_server};
+use super::{print, send_to_server};
 use crate::args::run::RunArgs;
 
-/// Its fields are public: one may be added, and anything else raises `version`.
+/// The JSON report. Its fields are a public interface: one may be added, but any other change must
+/// raise `version`.
 #[derive(Default, Serialize)]
 struct Report {
     version: u32,
     cluster: Option<Cluster>,
-    #[serde(serialize_with = "by_name")]
+    #[serde(serialize_with = "serialize_values")]
     hosts: IndexMap<String, Host>,
     etcd: Vec<EtcdMember>,
     warnings: Vec<String>,
@@ -41,11 +42,14 @@ struct Host {
     diffs: Vec<Diff>,
 }
 
-fn by_name<S: serde::Serializer>(hosts: &IndexMap<String, Host>, to: S) -> Result<S::Ok, S::Error> {
-    to.collect_seq(hosts.values())
+fn serialize_values<S: serde::Serializer>(
+    hosts: &IndexMap<String, Host>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(hosts.values())
 }
 
-pub fn reader(flags: &RunArgs) -> impl Fn(Event) + Send + Sync + use<> {
+pub fn sink(flags: &RunArgs) -> impl Fn(Event) + Send + Sync + use<> {
     let json = flags.json;
     let is_served = flags.served_by.is_some();
     let report = Mutex::new(Report { version: 1, ..Report::default() });
@@ -54,19 +58,19 @@ pub fn reader(flags: &RunArgs) -> impl Fn(Event) + Send + Sync + use<> {
         let mut report = report.lock().unwrap_or_else(PoisonError::into_inner);
         let is_last = matches!(kind, Kind::RunFinished { .. });
         let lines = text::describe(&kind, false);
-        let is_complaint = matches!(kind, Kind::Warning { .. } | Kind::Error { .. });
-        report.take(kind);
+        let is_diagnostic = matches!(kind, Kind::Warning { .. } | Kind::Error { .. });
+        report.record(kind);
         if is_served {
             let text = if is_last {
                 report.to_text() + &lines
-            } else if is_complaint {
+            } else if is_diagnostic {
                 lines
             } else {
                 String::new()
             };
-            return tell_server(event, text);
+            return send_to_server(event, text);
         }
-        if !json && is_complaint {
+        if !json && is_diagnostic {
             print(&lines, true);
         }
         match (is_last, json) {
@@ -85,20 +89,23 @@ impl Report {
         self.hosts.entry(name.to_owned()).or_insert(Host { description, ..Host::default() })
     }
 
-    fn take(&mut self, event: Kind) {
+    fn record(&mut self, event: Kind) {
         match event {
             Kind::ClusterFound { kubernetes, endpoint, .. } => {
                 self.cluster = Some(Cluster { kubernetes, endpoint })
             }
-            // They start in the inventory's order, and end in any.
+            // Tasks start in the inventory's order but end in any order, so a host's row is created
+            // at the start.
             Kind::TaskStarted { host, .. } => drop(self.host(&host)),
             Kind::HostJudged { host, state, detail } => {
                 let host = self.host(&host);
-                (host.state, host.detail) = (state, detail);
+                host.state = state;
+                host.detail = detail;
             }
             Kind::DriftFound { host, differences, diffs } => {
                 let host = self.host(&host);
-                (host.drift, host.diffs) = (differences, diffs);
+                host.drift = differences;
+                host.diffs = diffs;
             }
             Kind::HostDescribed(description) => {
                 let name = description.host.clone();
@@ -117,7 +124,8 @@ impl Report {
             }
             Kind::Error { message } => self.error = Some(message),
             Kind::RunFinished { exit_code, recap } => {
-                (self.exit_code, self.recap) = (exit_code, recap)
+                self.exit_code = exit_code;
+                self.recap = recap;
             }
             _ => {}
         }
@@ -155,8 +163,10 @@ impl Host {
     fn row(&self) -> [String; 7] {
         let HostDescription { host, ready, kubelet, containerd, certificates, .. } =
             &self.description;
-        let lives: Vec<_> =
-            certificates.iter().map(|life| format!("{} {}", life.name, life.days_left)).collect();
+        let expiries: Vec<_> = certificates
+            .iter()
+            .map(|certificate| format!("{} {}", certificate.name, certificate.days_left))
+            .collect();
         let drift = match self.drift.len() {
             _ if self.state != "joined" => String::new(),
             0 => "none".into(),
@@ -171,24 +181,29 @@ impl Host {
             version(kubelet),
             version(containerd),
             drift,
-            lives.join(", "),
+            expiries.join(", "),
         ]
     }
 }
 
 fn member_row(member: &EtcdMember) -> [String; 3] {
-    let health = member.detail.as_ref().map_or("healthy".into(), |why| format!("unhealthy: {why}"));
+    let health =
+        member.detail.as_ref().map_or("healthy".into(), |reason| format!("unhealthy: {reason}"));
     let role = if member.learner { " (learner)" } else { "" };
     [format!("{}{role}", member.name), member.client_url.clone().unwrap_or_default(), health]
 }
 
-/// Empty if there are no rows. A dash stands for an empty cell, so that `awk` can count columns.
+/// Formats a table, or nothing if there are no rows. A dash stands for an empty cell, so that `awk`
+/// can count columns.
 fn table<const N: usize>(headings: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
-    let shown = |cell: String| {
+    let cell_text = |cell: String| {
         if cell.is_empty() { "-".into() } else { printable(&cell).replace('\n', " ") }
     };
-    let rows: Vec<_> =
-        [headings.map(str::to_owned)].into_iter().chain(rows).map(|row| row.map(shown)).collect();
+    let rows: Vec<_> = [headings.map(str::to_owned)]
+        .into_iter()
+        .chain(rows)
+        .map(|row| row.map(cell_text))
+        .collect();
     let widths: [usize; N] = std::array::from_fn(|column| {
         rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0)
     });

@@ -9,7 +9,7 @@ use serde_json::{Serializer, Value};
 
 use super::printable;
 
-/// Python's spacing.
+/// Writes JSON on one line, with the spacing that Python uses.
 struct OneLine;
 
 impl Formatter for OneLine {
@@ -42,22 +42,22 @@ pub fn dump(value: &Value, pretty: bool) -> String {
     printable(&String::from_utf8_lossy(&out))
 }
 
-/// Without what the line around it says already.
-pub fn shown(play: &PlayResult) -> Value {
+/// A task's result without the fields that the line around it already conveys.
+pub fn displayed_result(play: &PlayResult) -> Value {
     let mut result = play.result.clone();
     if let Some(values) = result.as_object_mut() {
-        let of_loop = ["ansible_loop_var", "ansible_index_var"]
+        let loop_variables = ["ansible_loop_var", "ansible_index_var"]
             .map(|key| values.get(key).and_then(Value::as_str).map(String::from));
-        let is_of_loop = |key: &str| {
+        let is_loop_variable = |key: &str| {
             key.starts_with("ansible_loop")
                 || key == "ansible_index_var"
-                || of_loop.iter().flatten().any(|own| own == key)
+                || loop_variables.iter().flatten().any(|name| name == key)
         };
         let is_debug = play.show && play.module.rsplit('.').next() == Some("debug");
         let has_message = values.contains_key("msg");
         values.retain(|key, _| {
             !["failed", "skipped"].contains(&key.as_str())
-                && !(is_debug && (key == "changed" || has_message && is_of_loop(key)))
+                && !(is_debug && (key == "changed" || has_message && is_loop_variable(key)))
         });
         values.retain(|key, _| !play.looped || key != "results");
     }

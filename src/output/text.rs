@@ -4,7 +4,8 @@ use console::{Style, style};
 use muster_events::{Diff, HostRecap, Kind, Share, Status, TaskResult};
 use similar::TextDiff;
 
-/// Whole lines; none for an event that only a live display shows.
+/// An event as complete lines of text. The text is empty for an event that only a live display
+/// shows.
 pub fn describe(event: &Kind, verbose: bool) -> String {
     match event {
         Kind::RunStarted { check: true, .. } => "Check mode: nothing will be changed.\n".into(),
@@ -22,23 +23,25 @@ pub fn describe(event: &Kind, verbose: bool) -> String {
                 remaining_pods.iter().map(|pod| format!("  - the pod {pod} remains\n")).collect();
             printable(&format!(
                 "isolated: [{host}]\n{remaining}\nPods that are meant to run there need:\n\n\
-                 tolerations:\n  - {{key: {key:?}, operator: Equal, value: {value:?}, effect: {effect}}}\nnodeSelector:\n  {key:?}: {value:?}\n"
+                 tolerations:\n  - {{key: {key:?}, operator: Equal, value: {value:?}, effect: {effect}}}\n\
+                 nodeSelector:\n  {key:?}: {value:?}\n"
             ))
         }
         Kind::PoolJudged { pool, size, ready, joining, not_ready } => {
-            let more = [("joining", joining), ("not Ready", not_ready)]
+            let others = [("joining", joining), ("not Ready", not_ready)]
                 .into_iter()
                 .filter(|(_, names)| !names.is_empty());
-            let more: String =
-                more.map(|(state, names)| format!("; {state}: {}", some_of(names))).collect();
-            printable(&format!("pool: [{pool}] {} of {size} Ready{more}\n", ready.len()))
+            let others: String = others
+                .map(|(state, names)| format!("; {state}: {}", abbreviated_list(names)))
+                .collect();
+            printable(&format!("pool: [{pool}] {} of {size} Ready{others}\n", ready.len()))
         }
         Kind::ShareFound(found) => printable(&share(found)),
         Kind::NamePublished { name, addresses } if addresses.is_empty() => {
             printable(&format!("name: {name} has no ready address\n"))
         }
         Kind::NamePublished { name, addresses } => {
-            printable(&format!("name: {name} is {}\n", some_of(addresses)))
+            printable(&format!("name: {name} is {}\n", abbreviated_list(addresses)))
         }
         Kind::LockAwaited { holder, timeout_seconds } => printable(&format!(
             "waiting for up to {timeout_seconds} s: the lock is held by {holder}\n"
@@ -58,7 +61,7 @@ pub fn describe(event: &Kind, verbose: bool) -> String {
             heading("PLAY RECAP") + &recap.iter().map(recap_line).collect::<String>()
         }
         Kind::HostsAwaited { hosts, seconds, .. } if !hosts.is_empty() => {
-            printable(&format!("waiting: [{}] for {seconds} s so far\n", some_of(hosts)))
+            printable(&format!("waiting: [{}] for {seconds} s so far\n", abbreviated_list(hosts)))
         }
         Kind::Output { host, line } => printable(&format!("{host} | {line}\n")),
         Kind::RunStarted { .. }
@@ -83,19 +86,20 @@ fn share(Share { cluster, deployment, up, share, asked, ready, room }: &Share) -
     format!("share: [{cluster}] {deployment}: {state}{asked}{room}\n")
 }
 
-/// What a host prints must not move the cursor or retitle the window.
+/// Escapes control characters, so that a host's output cannot move the cursor or retitle the
+/// window.
 pub fn printable(text: &str) -> String {
-    let shown = |c: char| {
+    let escape = |c: char| {
         if c.is_control() && !matches!(c, '\n' | '\t') {
             c.escape_default().collect()
         } else {
             c.to_string()
         }
     };
-    text.chars().map(shown).collect()
+    text.chars().map(escape).collect()
 }
 
-pub fn some_of(hosts: &[String]) -> String {
+pub fn abbreviated_list(hosts: &[String]) -> String {
     match hosts.split_at_checked(8) {
         Some((first, rest)) if !rest.is_empty() => {
             format!("{} and {} more", first.join(", "), rest.len())
@@ -126,10 +130,10 @@ fn task(result: &TaskResult, verbose: bool) -> String {
         return String::new();
     }
     let (word, colour) = status_word(*status);
-    let took =
+    let duration =
         if verbose { format!(" ({:.2} s)", *duration_ms as f64 / 1000.0) } else { String::new() };
     let title = colour.apply_to(printable(&format!("{word}: [{host}] {task}")));
-    format!("{title}{took}\n{}", details(messages, diffs))
+    format!("{title}{duration}\n{}", details(messages, diffs))
 }
 
 pub fn drift(host: &str, differences: &[String], diffs: &[Diff]) -> String {
@@ -145,12 +149,8 @@ fn details(messages: &[String], diffs: &[Diff]) -> String {
 pub fn diff(Diff { path, before, after, after_name, .. }: &Diff) -> String {
     let old_name = if before.is_some() { format!("before: {path}") } else { "before".into() };
     let changes = TextDiff::from_lines(before.as_deref().unwrap_or_default(), after.as_str());
-    let unified = printable(
-        &changes
-            .unified_diff()
-            .header(&old_name, &format!("after: {}", after_name.as_ref().unwrap_or(path)))
-            .to_string(),
-    );
+    let new_name = format!("after: {}", after_name.as_ref().unwrap_or(path));
+    let unified = printable(&changes.unified_diff().header(&old_name, &new_name).to_string());
     let coloured = |line: &str| match line.chars().next() {
         Some('+') => format!("{}\n", style(line).green()),
         Some('-') => format!("{}\n", style(line).red()),
@@ -160,7 +160,7 @@ pub fn diff(Diff { path, before, after, after_name, .. }: &Diff) -> String {
     unified.lines().map(coloured).collect()
 }
 
-/// Spaced as Ansible spaces it.
+/// One host's line of the recap, with Ansible's spacing.
 fn recap_line(recap: &HostRecap) -> String {
     let HostRecap { host, ok, changed, unreachable, failed, skipped, rescued, ignored } = recap;
     let worst = match (failed + unreachable, changed) {
@@ -180,7 +180,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_recap_is_ansible_s() {
+    fn the_recap_line_matches_ansible() {
         let line = recap_line(&HostRecap {
             host: "w1".into(),
             ok: 12,
@@ -189,12 +189,13 @@ mod tests {
         });
         assert_eq!(
             console::strip_ansi_codes(&line),
-            "w1                         : ok=12   changed=3    unreachable=0    failed=0    skipped=0    rescued=0    ignored=0   \n"
+            "w1                         : ok=12   changed=3    unreachable=0    failed=0    \
+             skipped=0    rescued=0    ignored=0   \n"
         );
     }
 
     #[test]
-    fn a_host_cannot_drive_the_terminal() {
+    fn control_characters_from_a_host_are_escaped() {
         assert_eq!(printable("a\x1b[2J\r\n\té"), "a\\u{1b}[2J\\r\n\té");
     }
 }

@@ -39,12 +39,12 @@ impl Facts {
     }
 
     pub fn has_address(&self, address: &IpAddr) -> bool {
-        self.interfaces.iter().any(|(own, _)| own == address)
+        self.interfaces.iter().any(|(known, _)| known == address)
     }
 
     pub fn parse(found: &Fields) -> Self {
         let distribution = found.setting("os-release", "ID").unwrap_or_default();
-        let relatives = found.setting("os-release", "ID_LIKE").unwrap_or_default();
+        let similar_distributions = found.setting("os-release", "ID_LIKE").unwrap_or_default();
         let word_after = |field: &str, word: &str| {
             found.words(field).into_iter().skip_while(|found| found != word).nth(1)
         };
@@ -57,7 +57,8 @@ impl Facts {
             architecture: found.text("architecture"),
             kernel: found.text("kernel"),
             machine_id: found.filled("machine-id"),
-            family: Family::of(&distribution).or_else(|| relatives.split(' ').find_map(Family::of)),
+            family: Family::of(&distribution)
+                .or_else(|| similar_distributions.split(' ').find_map(Family::of)),
             distribution,
             distribution_version: found.setting("os-release", "VERSION_ID").unwrap_or_default(),
             memory_mb: memory_kb.unwrap_or(0) / 1024,

@@ -17,6 +17,6 @@ pub use facts::{Facts, Family};
 pub use fields::Fields;
 pub use gate::{Gate, Permit};
 pub use module::{Changes, FileChange, Module, Plan};
-pub use script::{Cargo, Part, Script, quote};
-pub use shell::{Care, Command, LineWatcher, Output, Shell, Unreachable, last_lines};
+pub use script::{CachedPayload, Part, Script, quote};
+pub use shell::{Command, LineWatcher, Output, Shell, Supervision, Unreachable, last_lines};
 pub use target::Target;

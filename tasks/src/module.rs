@@ -11,9 +11,9 @@ pub trait Module {
     /// What to do about that state, or `None` if it is already right.
     fn plan(&self, found: &Fields) -> Result<Option<Plan>>;
 
-    /// What does the same on a new machine that nobody can probe. It may call
+    /// A script that reaches the same state on a new machine that cannot be probed. It may call
     /// `put PATH MODE TEXT [append]`, which whoever runs it provides.
-    fn unseen(&self) -> Result<Option<Script>> {
+    fn first_boot_script(&self) -> Result<Option<Script>> {
         Ok(self.plan(&Fields::default())?.map(|plan| plan.apply.script))
     }
 }
@@ -52,6 +52,6 @@ pub struct FileChange {
     pub path: String,
     pub before: Option<String>,
     pub after: String,
-    /// Other users of the host may not read it, before or after the change.
+    /// Other users of the host may not read the file, before or after the change.
     pub is_private: bool,
 }

@@ -15,12 +15,13 @@ pub struct Script {
     bodies: Vec<&'static str>,
 }
 
-/// Data that a shell is sent once and keeps. It lasts as long as the process, so make each once.
+/// Data that is sent to a shell once, and that the shell keeps. Its memory is never freed, so make
+/// each payload only once.
 #[derive(Clone, Copy)]
-pub struct Cargo(&'static str);
+pub struct CachedPayload(&'static str);
 
-impl Cargo {
-    /// `word` has no white space.
+impl CachedPayload {
+    /// `word` must have no white space.
     pub fn new(word: &str) -> Self {
         Self(format!("_m_cargo=\"$_m_cargo \"{}\n", quote(word)).leak())
     }
@@ -31,12 +32,12 @@ impl Script {
         Self { prelude: PRELUDE, ..Self::bare(body) }
     }
 
-    /// Without the prelude: it has the login's `PATH`, locale and umask.
+    /// A script without the prelude, so it has the login's `PATH`, locale and umask.
     pub fn bare(body: &'static str) -> Self {
         Self { prelude: "", inputs: String::new(), bodies: vec![body] }
     }
 
-    /// Fails the script if there is no such folder.
+    /// Runs the script in `folder`. The script fails if there is no such folder.
     pub fn in_folder(mut self, folder: &str) -> Self {
         let start = if folder.starts_with('/') { "" } else { "./" };
         self.inputs += &format!("cd -P {start}{} || exit\n", quote(folder));
@@ -53,8 +54,8 @@ impl Script {
         }
     }
 
-    /// It is run only if `probe` prints the field `due`.
-    pub fn if_due(mut self, probe: &Self) -> Self {
+    /// Makes the script run only if `probe` prints the field `due`.
+    pub fn only_if(mut self, probe: &Self) -> Self {
         self.inputs.insert_str(
             0,
             &format!("(\n{}) 2>/dev/null | grep -q 'field due' || exit 0\n", probe.code()),
@@ -68,9 +69,9 @@ impl Script {
         self
     }
 
-    /// Sets `_m_cargo` to the words of `cargo`.
-    pub fn carrying(mut self, cargo: &[Cargo]) -> Self {
-        self.bodies.splice(0..0, cargo.iter().map(|piece| piece.0));
+    /// Sets `_m_cargo` to the words of `payloads`.
+    pub fn with_payloads(mut self, payloads: &[CachedPayload]) -> Self {
+        self.bodies.splice(0..0, payloads.iter().map(|payload| payload.0));
         self.var("_m_cargo", "")
     }
 
@@ -104,13 +105,13 @@ impl Script {
         self
     }
 
-    /// In order. A shell that has been sent a fixed part can keep it.
+    /// The script's parts, in order. A shell that has been sent a fixed part can keep it.
     pub fn parts(&self) -> impl Iterator<Item = Part<'_>> {
         let bodies = self.bodies.iter().copied().map(Part::Fixed);
         [Part::Fixed(self.prelude), Part::Inputs(&self.inputs)].into_iter().chain(bodies)
     }
 
-    /// Whether it ignores the signal to end, because stopping halfway would do harm.
+    /// Whether the script ignores SIGTERM, because stopping halfway would do harm.
     pub fn must_finish(&self) -> bool {
         self.bodies.iter().any(|body| body.contains("\ntrap '' HUP TERM PIPE\n"))
     }
@@ -119,7 +120,7 @@ impl Script {
         self.parts().map(|part| part.code()).collect()
     }
 
-    /// Without the prelude.
+    /// The script's text without the prelude.
     pub fn code(&self) -> String {
         self.parts().skip(1).map(|part| part.code()).collect()
     }
@@ -131,7 +132,8 @@ pub enum Part<'a> {
 }
 
 impl Part<'_> {
-    /// The remote shell reads a byte at a time, so comments are not worth sending.
+    /// The part's text. Comments are removed from a fixed part, because the remote shell reads a
+    /// byte at a time.
     pub fn code(&self) -> String {
         match self {
             Self::Inputs(text) => (*text).to_owned(),

@@ -1,4 +1,4 @@
-//! The seam between what is done to a host and how the host is reached.
+//! The interface between what is done to a host and how the host is reached.
 
 use std::time::Duration;
 
@@ -35,20 +35,21 @@ pub struct Command<'a> {
     pub script: Script,
     pub stdin: Vec<u8>,
     pub deadline: Duration,
-    /// Given each line of standard output as it arrives.
+    /// Called with each line of standard output as it arrives.
     pub watcher: Option<LineWatcher<'a>>,
     pub error_watcher: Option<LineWatcher<'a>>,
-    pub care: Care,
+    pub supervision: Supervision,
 }
 
-/// What the host's side does around a script. Each costs more processes than the one before.
+/// How the remote shell supervises a script. Each level costs more processes than the one before.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Care {
-    /// Nothing: it is quick, and may as well finish if nobody waits for it.
+pub enum Supervision {
+    /// The script is not supervised. It is quick, and may as well finish if nobody waits for it.
     Brief,
-    /// It is ended if the controller gives up or goes away.
+    /// The script is killed if the controller gives up or goes away.
     Watched,
-    /// It also runs other people's programs, which may leave a daemon that still writes.
+    /// Like `Watched`, for a script that runs third-party programs, which may leave a daemon that
+    /// still writes.
     Foreign,
 }
 
@@ -63,8 +64,8 @@ impl<'a> Command<'a> {
         self
     }
 
-    pub fn care(mut self, care: Care) -> Self {
-        self.care = care;
+    pub fn supervision(mut self, supervision: Supervision) -> Self {
+        self.supervision = supervision;
         self
     }
 
@@ -82,7 +83,7 @@ impl From<Script> for Command<'_> {
             deadline: Duration::from_secs(120),
             watcher: None,
             error_watcher: None,
-            care: Care::Watched,
+            supervision: Supervision::Watched,
         }
     }
 }
@@ -96,15 +97,15 @@ pub struct Output {
 
 impl Output {
     /// # Errors
-    /// The end of what the script said, if it exited non-zero.
+    /// The last lines of standard error, if the script exited non-zero.
     pub fn success(self) -> Result<Self> {
         if self.code == 0 {
             return Ok(self);
         }
         let stderr = String::from_utf8_lossy(&self.stderr);
         match last_lines(&stderr, 12) {
-            said if said.is_empty() => bail!("a command exited with status {}", self.code),
-            said => bail!("{said}"),
+            message if message.is_empty() => bail!("a command exited with status {}", self.code),
+            message => bail!("{message}"),
         }
     }
 }

@@ -7,7 +7,7 @@ use tokio::io::AsyncRead;
 
 use crate::{Changes, Command, Fields, Gate, Module, Output, Permit, Script, Shell};
 
-/// The only holder of a [`Shell`]: work on a host is either a read or shows a [`Permit`].
+/// The only holder of a [`Shell`], so that work on a host either is a read or needs a [`Permit`].
 #[derive(Clone)]
 pub struct Target {
     shell: Arc<dyn Shell>,
@@ -30,15 +30,15 @@ impl Target {
     }
 
     /// Runs a script that changes nothing, and leaves its exit code to the caller.
-    pub async fn ask(&self, command: Command<'_>) -> Result<Output> {
+    pub async fn query(&self, command: Command<'_>) -> Result<Output> {
         self.shell.run(command).await
     }
 
     /// Runs a script that changes the host, and leaves its exit code to the caller.
     pub async fn run(&self, _: Permit, command: Command<'_>) -> Result<Output> {
-        /// More than this is quicker on a channel of its own.
-        const LARGEST_INLINE: usize = 32 << 10;
-        if command.stdin.len() <= LARGEST_INLINE {
+        /// A larger input is quicker on a channel of its own.
+        const MAX_INLINE_BYTES: usize = 32 << 10;
+        if command.stdin.len() <= MAX_INLINE_BYTES {
             return self.shell.run(command).await;
         }
         let mut command = command;
@@ -82,7 +82,8 @@ impl Target {
                 return Ok(parts);
             }
         }
-        // After a failure too: alone, a script's complaint is not mixed with the others' noise.
+        // The scripts also run one by one after a failure, so that the error is not mixed with the
+        // other scripts' output.
         let mut parts = Vec::new();
         for script in scripts {
             parts.push(self.read(script).await?);

@@ -2,13 +2,14 @@
 
 use serde_json::Value;
 
-use crate::served::Served;
+use crate::served::TestServer;
 
 #[test]
 fn smoke_the_awx_command_works_unchanged() {
     let program = std::env::var("MUSTER_AWX").expect("scripts/test installs the awx command");
-    let jobs = "jobs: [{name: baseline, command: play, playbook: site.yml, inventory: hosts, schedule: '@yearly', ask: {limit: true, extra_vars: [release]}}]";
-    let server = Served::started(
+    let jobs = "jobs: [{name: baseline, command: play, playbook: site.yml, inventory: hosts, \
+        schedule: '@yearly', ask: {limit: true, extra_vars: [release]}}]";
+    let server = TestServer::started(
         jobs,
         "\n    - debug: msg='{{ release }} {{ item }}'\n      loop: '{{ range(120) | list }}'\n    - command: sleep 3",
     );
@@ -32,24 +33,24 @@ fn smoke_the_awx_command_works_unchanged() {
         &by_token,
         r#"job_templates launch baseline --monitor --interval 2.5 --limit a -e {"release":"r7"}"#,
     );
-    let whole = server.stdout(1);
+    let full_log = server.stdout(1);
     assert!(
         code == 0
-            && whole.contains("r7 119")
-            && !whole.contains("[b]")
-            && followed.contains(whole.trim()),
+            && full_log.contains("r7 119")
+            && !full_log.contains("[b]")
+            && followed.contains(full_log.trim()),
         "{followed}"
     );
-    assert_eq!(awx(&by_token, "jobs stdout 1").1.trim(), whole.trim());
+    assert_eq!(awx(&by_token, "jobs stdout 1").1.trim(), full_log.trim());
 
-    let (code, said) = awx(&by_token, "job_templates launch baseline --job_tags web");
-    assert!(code == 1 && said.contains("does not allow"), "{said}");
+    let (code, output) = awx(&by_token, "job_templates launch baseline --job_tags web");
+    assert!(code == 1 && output.contains("does not allow"), "{output}");
     let by_password = [("CONTROLLER_USERNAME", "anybody"), ("CONTROLLER_PASSWORD", &server.token)];
     assert_eq!(awx(&by_password, "job_templates launch 1 --wait --interval 2.5").0, 1);
     assert_eq!(listed("jobs list --all --status failed")[0]["id"], 2);
-    let lent: Value = serde_json::from_str(&awx(&by_password, "login").1).unwrap();
+    let issued: Value = serde_json::from_str(&awx(&by_password, "login").1).unwrap();
     assert!(
-        awx(&[("CONTROLLER_OAUTH_TOKEN", lent["token"].as_str().unwrap())], "jobs list -f human")
+        awx(&[("CONTROLLER_OAUTH_TOKEN", issued["token"].as_str().unwrap())], "jobs list -f human")
             .1
             .contains("baseline")
     );

@@ -1,10 +1,10 @@
-//! ssh_config, and hosts behind others.
+//! ssh_config, and hosts behind jump hosts.
 
 use crate::support::{BRIDGE, Site};
 
-/// Port 2222 of `host` is open to `gate` alone.
-fn hide(site: &Site, host: &str, gate: &str) {
-    site.sshd(host, "Port 22\nPort 2222");
+/// Opens port 2222 of `host` to `gate` only.
+fn restrict_to_jump_host(site: &Site, host: &str, gate: &str) {
+    site.configure_sshd(host, "Port 22\nPort 2222");
     site.on(
         host,
         &format!("iptables -A INPUT -p tcp --dport 2222 ! -s {} -j REJECT", site.address(gate)),
@@ -20,15 +20,20 @@ fn logins_at(site: &Site, host: &str) -> usize {
 #[test]
 fn smoke_ssh_config_leads_through_a_chain_of_jumps_and_names_the_one_that_fails() {
     let site = Site::for_logins(&["outer", "inner", "far"]);
-    hide(&site, "inner", "outer");
-    hide(&site, "far", "inner");
-    site.write(".ssh/more/far.conf", "Match originalhost far exec \"test %n = far\"\n  ProxyJump outer,plain@inner:2222\n  Port 2222\n  SetEnv LC_CAME=%far");
-    site.configure(
+    restrict_to_jump_host(&site, "inner", "outer");
+    restrict_to_jump_host(&site, "far", "inner");
+    site.write(
+        ".ssh/more/far.conf",
+        "Match originalhost far exec \"test %n = far\"\n  ProxyJump outer,plain@inner:2222\
+         \n  Port 2222\n  SetEnv LC_CAME=%far",
+    );
+    site.write_ssh_config(
         "Include more/*.conf\nHost other\n  PKCS11Provider absent\n  ProxyCommand false",
     );
-    let came = format!(r#"test "${{SSH_CLIENT%% *}} $LC_CAME" = "{} %far""#, site.address("inner"));
-    site.shell("far", &came, "").exits(0);
-    site.configure("");
+    let check_origin =
+        format!(r#"test "${{SSH_CLIENT%% *}} $LC_CAME" = "{} %far""#, site.address("inner"));
+    site.shell("far", &check_origin, "").exits(0);
+    site.write_ssh_config("");
     site.shell("far", "true", "ansible_port=2222").exits(4).fails("far", &["port 2222"]);
     site.shell(
         "far",
@@ -37,9 +42,9 @@ fn smoke_ssh_config_leads_through_a_chain_of_jumps_and_names_the_one_that_fails(
     )
     .exits(0);
 
-    site.configure("Host far\n  ProxyJump outer,inner:2222\n  Port 2223");
+    site.write_ssh_config("Host far\n  ProxyJump outer,inner:2222\n  Port 2223");
     site.shell("far", "true", "").exits(4).fails("far", &["the jump host inner does not reach"]);
-    site.sshd("outer", "AllowTcpForwarding no");
+    site.configure_sshd("outer", "AllowTcpForwarding no");
     site.shell("far", "true", "")
         .exits(4)
         .fails("far", &["the jump host outer does not reach", "forbids forwarding"]);
@@ -52,20 +57,20 @@ fn smoke_ssh_config_leads_through_a_chain_of_jumps_and_names_the_one_that_fails(
 #[test]
 fn hosts_share_a_bastion_however_it_is_spelt_and_handshakes_keep_to_sshd_s_limit() {
     let site = Site::for_logins(&["bastion", "w1"]);
-    hide(&site, "w1", "bastion");
+    restrict_to_jump_host(&site, "w1", "bastion");
     let hosts = format!("h[01:60] ansible_host={} ansible_port=2222\n", site.address("w1"));
     site.write("inventory.ini", &hosts);
-    // Names for one machine would share its logins.
+    // Give each name its own SSH options, since names for one machine would otherwise share logins.
     site.write(
         "group_vars/all/apart.yml",
         "ansible_ssh_extra_args: -o SetEnv=LC_NAME={{ inventory_hostname }}",
     );
-    let is_gentle = std::cell::Cell::new(true);
-    let through = |option: &str| {
+    let checks_max_startups = std::cell::Cell::new(true);
+    let bastion_logins_with = |option: &str| {
         let before = logins_at(&site, "bastion");
         site.write("group_vars/all/route.yml", &format!("ansible_ssh_common_args: {option}"));
         assert_eq!(site.shell("h*", "true", "").exits(0).recap().len(), 60);
-        for host in ["bastion", "w1"].into_iter().filter(|_| is_gentle.get()) {
+        for host in ["bastion", "w1"].into_iter().filter(|_| checks_max_startups.get()) {
             assert_eq!(
                 site.on(host, "journalctl -u ssh | grep MaxStartups || true"),
                 "",
@@ -74,21 +79,24 @@ fn hosts_share_a_bastion_however_it_is_spelt_and_handshakes_keep_to_sshd_s_limit
         }
         logins_at(&site, "bastion") - before
     };
-    assert_eq!(through("-J bastion"), 1);
-    assert_eq!(through("-o ProxyCommand='ssh -q -W %h:%p ops@bastion -i .ssh/lab'"), 1);
-    assert_eq!(through("-o ProxyCommand='env ssh -F .ssh/config -W %h:%p bastion'"), 60);
+    assert_eq!(bastion_logins_with("-J bastion"), 1);
+    assert_eq!(bastion_logins_with("-o ProxyCommand='ssh -q -W %h:%p ops@bastion -i .ssh/lab'"), 1);
+    assert_eq!(
+        bastion_logins_with("-o ProxyCommand='env ssh -F .ssh/config -W %h:%p bastion'"),
+        60
+    );
     site.write("inventory.ini", &format!("bastion\n[kube_node]\n{hosts}"));
-    assert_eq!(through("''"), 1);
+    assert_eq!(bastion_logins_with("''"), 1);
 
-    is_gentle.set(false);
-    site.sshd("w1", "Port 22\nPort 2222\nMaxStartups 1");
-    assert_eq!(through("''"), 1);
+    checks_max_startups.set(false);
+    site.configure_sshd("w1", "Port 22\nPort 2222\nMaxStartups 1");
+    assert_eq!(bastion_logins_with("''"), 1);
 }
 
 #[test]
 fn scale_goes_through_kubespray_s_bastion_with_either_client() {
     let site = Site::new(&["bastion", "w1", "w2"]);
-    site.list(&[
+    site.list_in_inventory(&[
         "bastion",
         "[kube_control_plane]",
         "cp1",
@@ -99,7 +107,7 @@ fn scale_goes_through_kubespray_s_bastion_with_either_client() {
         "w2",
     ]);
     for host in ["w1", "w2"] {
-        hide(&site, host, "bastion");
+        restrict_to_jump_host(&site, host, "bastion");
         site.write(
             &format!("host_vars/{host}.yml"),
             &format!(
@@ -121,7 +129,7 @@ fn ipv6_is_reached_directly_and_by_a_jump() {
     site.on("gate", "ip address add fd00::2/64 dev eth0 nodad");
     site.on("w1", "ip address add fd00::3/64 dev eth0 nodad");
     site.write("inventory.ini", "[fd00::3]:22");
-    site.configure("StrictHostKeyChecking accept-new\nHashKnownHosts no");
+    site.write_ssh_config("StrictHostKeyChecking accept-new\nHashKnownHosts no");
     for (option, from) in [("-6", "fd00::1"), ("-J [fd00::2]:22", "fd00::2")] {
         site.shell(
             "all",
@@ -134,10 +142,10 @@ fn ipv6_is_reached_directly_and_by_a_jump() {
 }
 
 #[test]
-fn a_jump_host_borrows_known_hosts_only_if_its_own_do_not_know_it() {
+fn a_jump_host_uses_the_target_s_known_hosts_only_if_its_own_do_not_list_it() {
     let site = Site::for_logins(&["gate", "w1"]);
     site.write("all", &site.read(".ssh/known_hosts"));
-    site.configure("Host w1\n  ProxyJump gate\n  UserKnownHostsFile @/all");
+    site.write_ssh_config("Host w1\n  ProxyJump gate\n  UserKnownHostsFile @/all");
     site.write(".ssh/known_hosts", "");
     site.shell("w1", "true", "").exits(0);
     let other = site.sh("ssh-keygen -yf .ssh/lab");

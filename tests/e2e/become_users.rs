@@ -2,18 +2,18 @@
 
 use crate::support::Site;
 
-/// A play of `tasks` on w1, as root unless a task says otherwise.
+/// Runs a play of `tasks` on w1, as root unless a task says otherwise.
 #[track_caller]
 fn play(site: &Site, tasks: &str) {
     let head = "- hosts: all\n  gather_facts: false\n  become: true\n  tasks:";
     site.write("site.yml", &format!("{head}{tasks}"));
-    site.call("play site.yml").exits(0);
+    site.run_muster("play site.yml").exits(0);
 }
 
 #[test]
 fn a_task_sees_the_groups_limits_and_variables_that_earlier_tasks_set() {
     let site = Site::for_logins(&["w1"]);
-    // As on Ubuntu.
+    // Make sudo use pam_env, as it does on Ubuntu.
     site.on("w1", "echo 'session required pam_env.so' >>/etc/pam.d/sudo");
     play(
         &site,
@@ -39,7 +39,7 @@ fn a_task_sees_the_groups_limits_and_variables_that_earlier_tasks_set() {
 }
 
 #[test]
-fn a_user_who_was_become_can_be_moved_and_removed() {
+fn a_become_user_can_later_be_given_another_uid_and_removed() {
     let site = Site::for_logins(&["w1"]);
     play(
         &site,
@@ -49,7 +49,7 @@ fn a_user_who_was_become_can_be_moved_and_removed() {
     - {shell: 'test $(id -u) = 4321', become_user: plain}
     - user: {name: plain, state: absent}",
     );
-    assert!(!site.holds("w1", "id plain"));
+    assert!(!site.succeeds_on("w1", "id plain"));
 }
 
 #[test]
@@ -109,18 +109,19 @@ fn become_is_skipped_only_for_the_stated_login_user() {
 fn prompts_and_refusals_are_understood_on_a_german_host() {
     let site = Site::for_logins(&["w1"]);
     site.run(&["serve"]);
-    // The lab's disk has no translations, and a locale's name alone chooses among them.
+    // The lab's image has no translations, so reinstall them. Only a locale's name selects a
+    // translation, so a copy of C.utf8 is enough.
     site.on(
         "w1",
         "apt-get update -qq && apt-get install -qq -y --reinstall sudo libpam-runtime
          cp -r /usr/lib/locale/C.utf8 /usr/lib/locale/de_DE.utf8
          echo LANG=de_DE.UTF-8 >/etc/default/locale; echo root:root-secret | chpasswd",
     );
-    let guarded = |more: &str| {
+    let guarded = |extra: &str| {
         let script = r#"test "$LANG ${LANGUAGE-unset} $(id -un)" = 'de_DE.UTF-8 unset root'"#;
-        site.shell("w1", script, &format!("ansible_become=true ansible_user=guarded {more}"))
+        site.shell("w1", script, &format!("ansible_become=true ansible_user=guarded {extra}"))
     };
-    site.shell("w1", "sudo -n true", "ansible_user=guarded").exits(2).says("Passwort");
+    site.shell("w1", "sudo -n true", "ansible_user=guarded").exits(2).prints("Passwort");
     for (method, password) in [("sudo", "lab-login"), ("su", "root-secret")] {
         let chosen = format!("ansible_become_method={method}");
         guarded(&chosen).exits(2).fails("w1", &[&format!("{method} wants a password")]);

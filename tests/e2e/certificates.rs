@@ -1,25 +1,27 @@
 //! etcd client certificates.
 
-use crate::support::{Site, WITH_CERTIFICATES, let_the_first_day_begin};
+use crate::support::{Site, WITH_CERTIFICATES, wait_for_days_left_to_drop};
 
 const FOLDER: &str = "/etc/ssl/etcd/ssl";
 
-/// Puts on w1 a pair that openssl made on cp1, as kubespray's script does.
-fn plant(site: &Site, signing: &str) {
+/// Installs on w1 a certificate and key that openssl made on cp1, as kubespray's script does.
+fn install_certificate(site: &Site, signing: &str) {
     let make = format!(
-        "cd $(mktemp -d) && cp {FOLDER}/ca.pem . && openssl genrsa -traditional -out node-w1-key.pem 2048 &&
-         openssl req -x509 -key node-w1-key.pem -subj /CN=etcd-node-w1 -out node-w1.pem -addext basicConstraints=CA:FALSE {signing} &&
+        "cd $(mktemp -d) && cp {FOLDER}/ca.pem . && openssl genrsa -traditional \
+             -out node-w1-key.pem 2048 &&
+         openssl req -x509 -key node-w1-key.pem -subj /CN=etcd-node-w1 -out node-w1.pem \
+             -addext basicConstraints=CA:FALSE {signing} &&
          tar -c . | base64 && rm -r \"$PWD\""
     );
-    site.feed("w1", &format!("base64 -d | tar -x -C {FOLDER}"), &site.on("cp1", &make));
+    site.on_with_stdin("w1", &format!("base64 -d | tar -x -C {FOLDER}"), &site.on("cp1", &make));
 }
 
 #[test]
 fn smoke_a_good_certificate_is_kept_and_a_bad_one_replaced() {
     let site = Site::new(&["w1"]);
     site.scale(&[]).exits(0);
-    assert!(!site.holds("w1", "ls /etc/ssl/etcd"), "Calico's default needs none");
-    let services = || site.starts("w1");
+    assert!(!site.succeeds_on("w1", "ls /etc/ssl/etcd"), "Calico's default needs none");
+    let services = || site.invocation_ids("w1");
     let started = services();
 
     site.scale(&["-e", "kube_network_plugin=flannel", "-e", "muster_etcd_client_certs=never"])
@@ -36,27 +38,30 @@ fn smoke_a_good_certificate_is_kept_and_a_bad_one_replaced() {
         ),
         "700 .\n644 ca.pem\n600 node-w1-key.pem\n644 node-w1.pem\nsubject=CN = etcd-node-w1"
     );
-    let lasts = |days: u32| {
-        site.holds(
+    let is_valid_for = |days: u32| {
+        site.succeeds_on(
             "w1",
             &format!("openssl x509 -checkend {} -in {FOLDER}/node-w1.pem", days * 86_400),
         )
     };
-    assert!(lasts(399) && !lasts(401));
+    assert!(is_valid_for(399) && !is_valid_for(401));
 
     let by_ca = format!("-CA {FOLDER}/ca.pem -CAkey {FOLDER}/ca-key.pem");
-    plant(&site, &format!("{by_ca} -days 36500 -addext extendedKeyUsage=clientAuth,serverAuth"));
+    install_certificate(
+        &site,
+        &format!("{by_ca} -days 36500 -addext extendedKeyUsage=clientAuth,serverAuth"),
+    );
     let before = site.fingerprint("w1");
     site.scale(&[WITH_CERTIFICATES]).exits(0).changes_nothing();
     assert_eq!(site.fingerprint("w1"), before);
 
-    let replaced = |reason: &str| {
-        site.scale(&[WITH_CERTIFICATES]).exits(0).says(reason);
-        assert!(site.etcd_accepts("w1") && lasts(3650), "{reason}");
+    let assert_replaced = |reason: &str| {
+        site.scale(&[WITH_CERTIFICATES]).exits(0).prints(reason);
+        assert!(site.etcd_accepts("w1") && is_valid_for(3650), "{reason}");
     };
-    plant(&site, &format!("{by_ca} -days 29"));
-    let_the_first_day_begin();
-    replaced("28 days left");
+    install_certificate(&site, &format!("{by_ca} -days 29"));
+    wait_for_days_left_to_drop();
+    assert_replaced("28 days left");
     for (signing, reason) in [
         ("-days 999".to_owned(), "another CA signed it"),
         (
@@ -65,9 +70,9 @@ fn smoke_a_good_certificate_is_kept_and_a_bad_one_replaced() {
         ),
         (format!("{by_ca} -days 999 -sha1"), "SHA-1"),
     ] {
-        plant(&site, &signing);
+        install_certificate(&site, &signing);
         assert!(!site.etcd_accepts("w1"), "etcd itself accepts one where {reason}");
-        replaced(reason);
+        assert_replaced(reason);
     }
     for (damage, reason) in [
         ("openssl genrsa -out node-w1-key.pem 2048", "does not match its key"),
@@ -76,12 +81,12 @@ fn smoke_a_good_certificate_is_kept_and_a_bad_one_replaced() {
         ("echo >ca.pem", "update /etc/ssl/etcd/ssl/ca.pem"),
     ] {
         site.on("w1", &format!("cd {FOLDER} && {damage}"));
-        replaced(reason);
+        assert_replaced(reason);
     }
 
-    let end =
+    let expiry =
         |host, file| site.on(host, &format!("openssl x509 -noout -enddate -in {FOLDER}/{file}"));
-    assert_eq!(end("w1", "node-w1.pem"), end("cp1", "ca.pem"));
-    assert!(!site.holds("cp1", "find /etc /tmp /root -name '*w1*' | grep ."));
+    assert_eq!(expiry("w1", "node-w1.pem"), expiry("cp1", "ca.pem"));
+    assert!(!site.succeeds_on("cp1", "find /etc /tmp /root -name '*w1*' | grep ."));
     assert_eq!(services(), started);
 }

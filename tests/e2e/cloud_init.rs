@@ -4,12 +4,13 @@ use crate::support::{Site, WITH_CERTIFICATES};
 
 const SEED: &str = "/var/lib/cloud/seed/nocloud";
 
-/// Returns what cloud-init logged.
+/// Reboots `host` with `user_data`, and returns what cloud-init logged.
 fn boot_with(site: &Site, host: &str, user_data: &str) -> String {
-    site.feed(
+    site.on_with_stdin(
         host,
         &format!(
-            "rm /etc/cloud/cloud-init.disabled; mkdir -p {SEED}; echo 'instance-id: {host}' >{SEED}/meta-data; cat >{SEED}/user-data"
+            "rm /etc/cloud/cloud-init.disabled; mkdir -p {SEED}; \
+             echo 'instance-id: {host}' >{SEED}/meta-data; cat >{SEED}/user-data"
         ),
         user_data,
     );
@@ -24,7 +25,7 @@ fn boot_with(site: &Site, host: &str, user_data: &str) -> String {
     )
 }
 
-fn joins_by_itself(site: &mut Site) -> String {
+fn join_with_cloud_init(site: &mut Site) -> String {
     site.boot(&["up", "w1"], &[("LAB_FAMILY", "cloud")]);
     site.write(
         "group_vars/scaled.yml",
@@ -35,8 +36,8 @@ fn joins_by_itself(site: &mut Site) -> String {
         .output()
         .unwrap();
     let user_data = String::from_utf8(output.stdout).unwrap();
-    let said = String::from_utf8(output.stderr).unwrap();
-    assert!(output.status.success() && said.contains("cannot join"), "{said}");
+    let stderr = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.success() && stderr.contains("cannot join"), "{stderr}");
 
     site.on("w1", "mkdir -p /etc/containerd; echo '# mine' >/etc/containerd/config.toml");
     let log = boot_with(site, "w1", &user_data);
@@ -49,52 +50,55 @@ fn joins_by_itself(site: &mut Site) -> String {
         (&"scaled".into(), &"spot".into())
     );
     site.assert_runs_a_pod("w1");
-    site.scale(&[]).exits(0).judges("w1", "joined").finds_no_drift().changes_nothing();
-    assert!(!site.holds(
+    site.scale(&[]).exits(0).has_state("w1", "joined").finds_no_drift().changes_nothing();
+    assert!(!site.succeeds_on(
         "w1",
         "ls /usr/local/sbin/muster-join || grep -r -e muster-unseen -e 203.0.113 /etc"
     ));
     user_data
 }
 
-fn end_tokens(site: &Site) -> String {
+fn delete_tokens(site: &Site) -> String {
     site.kubectl("-n kube-system delete secrets -l muster/for=cloud-init")
 }
 
 #[test]
-fn a_machine_joins_by_itself_and_takes_only_what_was_vouched_for() {
+fn a_machine_joins_by_itself_and_installs_only_verified_binaries() {
     let mut site = Site::new(&[]);
     let tokens = site.tokens();
-    site.call("cloud-init --token-ttl never --check").exits(0).says("standing credential");
-    site.call(&format!("cloud-init --token-ttl 1h {WITH_CERTIFICATES}"))
+    site.run_muster("cloud-init --token-ttl never --check").exits(0).prints("standing credential");
+    site.run_muster(&format!("cloud-init --token-ttl 1h {WITH_CERTIFICATES}"))
         .exits(1)
-        .says("etcd client certificates");
-    site.call(r#"cloud-init --token-ttl 1h -e {"node_labels":{"node-role.kubernetes.io/a":"b"}}"#)
-        .exits(1)
-        .says("node-role.kubernetes.io/a");
-    site.call("cloud-init --token-ttl 1h --group scaled").exits(1).says("no group scaled");
+        .prints("etcd client certificates");
+    site.run_muster(
+        r#"cloud-init --token-ttl 1h -e {"node_labels":{"node-role.kubernetes.io/a":"b"}}"#,
+    )
+    .exits(1)
+    .prints("node-role.kubernetes.io/a");
+    site.run_muster("cloud-init --token-ttl 1h --group scaled").exits(1).prints("no group scaled");
     assert_eq!(site.tokens(), tokens);
 
-    let user_data = joins_by_itself(&mut site);
+    let user_data = join_with_cloud_init(&mut site);
     assert!(user_data.len() < 16 << 10);
     site.boot(&["up", "w2"], &[("LAB_FAMILY", "cloud")]);
     let log = boot_with(&site, "w2", &user_data.replace("bin/kubeadm'", "bin/kubectl'"));
     assert!(
-        log.contains("kubeadm has the wrong checksum") && !site.holds("w2", "ls /usr/local/bin/*"),
+        log.contains("kubeadm has the wrong checksum")
+            && !site.succeeds_on("w2", "ls /usr/local/bin/*"),
         "{log}"
     );
-    // A scale deletes the tokens of dead runs, and this is none.
+    // `scale` deletes the tokens of dead runs, but it must keep the token for cloud-init.
     site.scale(&[]).exits(0);
-    assert_eq!(end_tokens(&site).lines().filter(|line| line.contains("deleted")).count(), 1);
+    assert_eq!(delete_tokens(&site).lines().filter(|line| line.contains("deleted")).count(), 1);
 }
 
 #[test]
 fn in_kubespray_s_cluster_it_gets_kubespray_s_layout() {
     let mut site = Site::kubespray(&[]);
-    joins_by_itself(&mut site);
+    join_with_cloud_init(&mut site);
     assert_eq!(
         site.on("w1", "sed -n 's/ *server: //p' /etc/kubernetes/kubelet.conf"),
         "https://localhost:6443"
     );
-    end_tokens(&site);
+    delete_tokens(&site);
 }

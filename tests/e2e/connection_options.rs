@@ -13,13 +13,13 @@ fn ssh_executable_retries_and_sshpass_prompt_are_obeyed() {
     // The proxy fails the first two times.
     let forward = r#"exec ssh -F .ssh/config -oProxyCommand=none -W "$1" w1"#;
     site.write("proxy", &format!("echo >>tries; [ $(wc -l <tries) -gt 2 ] && {forward}"));
-    site.configure("ProxyCommand sh @/proxy %h:%p");
+    site.write_ssh_config("ProxyCommand sh @/proxy %h:%p");
     site.shell("w1", "true", "ansible_ssh_retries=0").exits(4);
     site.remove("tries");
     site.shell("w1", "true", "ansible_ssh_retries=2").exits(0);
 
     site.sh("cp .ssh/lab .ssh/locked; ssh-keygen -qp -P '' -N open-sesame -f .ssh/locked");
-    site.configure("IdentityFile @/.ssh/locked");
+    site.write_ssh_config("IdentityFile @/.ssh/locked");
     site.shell("w1", "true", "ansible_password=open-sesame ansible_sshpass_prompt=passphrase")
         .exits(0);
 }
@@ -27,7 +27,7 @@ fn ssh_executable_retries_and_sshpass_prompt_are_obeyed() {
 #[test]
 fn paramiko_has_its_own_variables_and_no_ssh_config() {
     let site = Site::for_logins(&["w1"]);
-    site.configure("Port 1");
+    site.write_ssh_config("Port 1");
     site.remove(".ssh/known_hosts");
     let variables = format!(
         "ansible_connection=paramiko ansible_paramiko_host={} ansible_user=ops ansible_paramiko_user=plain \

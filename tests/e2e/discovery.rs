@@ -5,15 +5,15 @@ use crate::support::{BRIDGE, Running, Site, WITH_CERTIFICATES};
 #[test]
 fn smoke_one_new_node_and_the_etcd_hosts_are_enough() {
     let site = Site::new(&["w1"]);
-    site.list(&["[etcd]", "cp1", "[kube_node]", "w1"]);
+    site.list_in_inventory(&["[etcd]", "cp1", "[kube_node]", "w1"]);
     site.scale(&[WITH_CERTIFICATES]).exits(0);
     assert!(site.is_ready("w1") && site.etcd_accepts("w1"));
 }
 
 #[test]
-fn a_blank_or_dead_host_listed_first_has_no_authority() {
+fn a_blank_or_dead_host_listed_first_is_skipped() {
     let site = Site::new(&["blank", "dead", "w1"]);
-    site.list(&[
+    site.list_in_inventory(&[
         "[kube_control_plane]",
         "dead",
         "blank",
@@ -27,7 +27,7 @@ fn a_blank_or_dead_host_listed_first_has_no_authority() {
     ]);
     site.run(&["stop", "dead"]);
     let before = site.fingerprint("blank");
-    site.scale(&[WITH_CERTIFICATES]).exits(0).says("passed over");
+    site.scale(&[WITH_CERTIFICATES]).exits(0).prints("passed over");
     assert!(site.is_ready("w1") && site.etcd_accepts("w1"));
     assert_eq!(site.fingerprint("blank"), before);
 }
@@ -36,19 +36,26 @@ fn a_blank_or_dead_host_listed_first_has_no_authority() {
 fn with_no_healthy_control_plane_or_etcd_nothing_is_done() {
     let site = Site::new(&["blank", "w1"]);
     let before = site.fingerprint("w1");
-    site.list(&["[etcd]", "blank", "[kube_node]", "w1"]);
-    site.scale(&[]).exits(1).says("--kubeconfig").fails("blank", &["admin.conf"]);
+    site.list_in_inventory(&["[etcd]", "blank", "[kube_node]", "w1"]);
+    site.scale(&[]).exits(1).prints("--kubeconfig").fails("blank", &["admin.conf"]);
     site.fetch_kubeconfig();
     site.scale(&["--kubeconfig", "admin.conf", WITH_CERTIFICATES])
         .exits(1)
-        .says("no etcd runs on it");
+        .prints("no etcd runs on it");
     assert_eq!(site.fingerprint("w1"), before);
 }
 
 #[test]
 fn an_etcd_with_another_ca_stops_the_run() {
     let site = Site::new(&["other", "w1"]);
-    site.list(&["[kube_control_plane]", "cp1", "[etcd]", "other", "[kube_node]", "w1"]);
+    site.list_in_inventory(&[
+        "[kube_control_plane]",
+        "cp1",
+        "[etcd]",
+        "other",
+        "[kube_node]",
+        "w1",
+    ]);
     site.on(
         "other",
         "curl -fsS -o /usr/local/bin/etcd http://10.78.0.1:8080/bin/etcd && chmod +x /usr/local/bin/etcd && cd /root &&
@@ -57,7 +64,7 @@ fn an_etcd_with_another_ca_stops_the_run() {
            --cert-file /root/ca.pem --key-file /root/ca-key.pem \
            --listen-client-urls https://127.0.0.1:2379 --advertise-client-urls https://127.0.0.1:2379",
     );
-    site.scale(&[WITH_CERTIFICATES]).exits(1).says("trust different CAs").changes_nothing();
+    site.scale(&[WITH_CERTIFICATES]).exits(1).prints("trust different CAs").changes_nothing();
 }
 
 #[test]
@@ -79,8 +86,8 @@ fn the_cluster_s_version_overrules_the_inventory_s() {
     let url = "kubelet_download_url=http://mirror.invalid/{{kube_version}}/{{image_arch}}";
     let check = site.scale(&["--check", "-e", "kube_version=v1.99.0", "-e", url]).exits(0);
     check
-        .says(&format!("is v1.99.0, but the cluster runs {live}"))
-        .says(&format!("mirror.invalid/v{live}/amd64"));
+        .prints(&format!("is v1.99.0, but the cluster runs {live}"))
+        .prints(&format!("mirror.invalid/v{live}/amd64"));
 }
 
 #[test]

@@ -1,13 +1,13 @@
-//! Where programs come from, and what vouches for them.
+//! Where binaries are downloaded from, and how they are verified.
 
 use muster_events::Kind;
 
 use crate::support::{BRIDGE, Site};
 
-const NO_PROGRAMS: &str = "! find /usr/local/bin /opt -mindepth 1 | grep .";
+const NO_BINARIES: &str = "! find /usr/local/bin /opt -mindepth 1 | grep .";
 
 /// Leaves the inventory with mirror URLs, and no version or checksum.
-fn forget_versions_and_checksums(site: &Site) {
+fn remove_versions_and_checksums(site: &Site) {
     let mirror = site.read("group_vars/all/mirror.yml");
     let kept: Vec<_> = mirror
         .lines()
@@ -16,8 +16,8 @@ fn forget_versions_and_checksums(site: &Site) {
     site.write("group_vars/all/mirror.yml", &kept.join("\n"));
 }
 
-/// Points upstream's names, for checksums too, at a place that has nothing.
-fn cut_off_upstream(site: &Site) {
+/// Points the upstream URLs, which also serve the checksums, at paths that do not exist.
+fn break_upstream_urls(site: &Site) {
     site.write(
         "group_vars/all/cut.yml",
         "github_url: https://github.com/gone\ndl_k8s_io_url: https://dl.k8s.io/gone",
@@ -34,17 +34,17 @@ fn smoke_a_wrong_checksum_is_refused_with_nothing_installed() {
 
     site.scale(&[]).exits(2).fails("w1", &["kubeadm", "wrong checksum", "host_vars/w1.yml:1"]);
 
-    assert!(site.holds("w1", NO_PROGRAMS) && site.node("w1").is_none());
+    assert!(site.succeeds_on("w1", NO_BINARIES) && site.node("w1").is_none());
     assert_eq!(etc(), before);
     assert!(site.is_ready("w2"));
 }
 
 #[test]
-fn smoke_with_no_variables_upstream_s_releases_of_a_member_s_versions_are_installed() {
+fn smoke_with_no_variables_upstream_s_releases_of_an_existing_node_s_versions_are_installed() {
     let site = Site::new(&["w1"]);
     site.remove("group_vars/all/mirror.yml");
     site.take_log("http-log");
-    site.scale(&[]).exits(0).says("checked against the copy on cp1");
+    site.scale(&[]).exits(0).prints("checked against the copy on cp1");
 
     let kubelet = format!(
         "dl.k8s.io/release/v{}/bin/linux/amd64/kubelet",
@@ -59,10 +59,10 @@ fn smoke_with_no_variables_upstream_s_releases_of_a_member_s_versions_are_instal
 }
 
 #[test]
-fn a_member_vouches_for_a_mirror_and_exposes_a_changed_file() {
+fn a_mirror_s_files_are_compared_with_an_existing_node_s_and_a_changed_one_is_refused() {
     let site = Site::new(&["w1", "w2"]);
-    forget_versions_and_checksums(&site);
-    cut_off_upstream(&site);
+    remove_versions_and_checksums(&site);
+    break_upstream_urls(&site);
     site.write(
         "host_vars/w2.yml",
         &format!("kubelet_download_url: http://{BRIDGE}:8080/bin/kubectl"),
@@ -70,38 +70,44 @@ fn a_member_vouches_for_a_mirror_and_exposes_a_changed_file() {
 
     site.scale(&[])
         .exits(2)
-        .says("left out of cni")
+        .prints("left out of cni")
         .fails("w2", &["wrong checksum", "kubelet on cp1"]);
 
-    assert!(site.holds("w2", NO_PROGRAMS));
+    assert!(site.succeeds_on("w2", NO_BINARIES));
     site.assert_runs_a_pod("w1");
 }
 
 #[test]
-fn with_no_member_in_reach_upstream_s_checksums_vouch_or_nothing_does() {
+fn with_no_existing_node_reachable_upstream_s_checksums_are_required() {
     let site = Site::new(&["w1"]);
-    forget_versions_and_checksums(&site);
-    site.list(&["[kube_node]", "w1"]);
+    remove_versions_and_checksums(&site);
+    site.list_in_inventory(&["[kube_node]", "w1"]);
     site.fetch_kubeconfig();
     let version = |name| format!("--extra-vars={name}_version={}", site.run(&["version", name]));
     let args = ["--kubeconfig", "admin.conf", &version("runc"), &version("cni")];
 
-    cut_off_upstream(&site);
+    break_upstream_urls(&site);
     site.scale(&args)
         .exits(2)
         .changes_nothing()
         .fails("w1", &["no checksum for kubelet", "containerd_archive_checksum"]);
 
     site.remove("group_vars/all/cut.yml");
-    site.scale(&args).exits(0).says("checked against https://github.com/opencontainers/runc/");
+    site.scale(&args).exits(0).prints("checked against https://github.com/opencontainers/runc/");
     assert!(site.is_ready("w1"));
 }
 
 #[test]
-fn download_localhost_fetches_once_and_pushes_to_hosts_with_no_way_out() {
+fn download_localhost_fetches_once_and_pushes_to_hosts_with_no_outbound_access() {
     let site = Site::new(&["w1", "w2", "w3"]);
     for worker in ["w1", "w2", "w3"] {
-        site.on(worker, &format!("iptables -A OUTPUT -d {BRIDGE} -p tcp -m multiport --dports 443,8080 -j REJECT; rm /usr/bin/curl"));
+        site.on(
+            worker,
+            &format!(
+                "iptables -A OUTPUT -d {BRIDGE} -p tcp -m multiport --dports 443,8080 -j REJECT; \
+                 rm /usr/bin/curl"
+            ),
+        );
     }
     site.write("group_vars/all/push.yml", "download_localhost: true");
     site.scale(&["--check"]).exits(0);
@@ -110,8 +116,11 @@ fn download_localhost_fetches_once_and_pushes_to_hosts_with_no_way_out() {
 
     let pushed = site.scale(&["-l", "w1,w2"]).exits(0);
     assert_eq!(site.take_log("http-log").matches("/bin/kubelet ").count(), 1);
-    let whole = |event: &Kind| matches!(event, Kind::Transfer { host, bytes, total, .. } if host == "w2" && *total == Some(*bytes));
-    assert!(pushed.events.iter().any(whole));
+    let is_complete = |event: &Kind| match event {
+        Kind::Transfer { host, bytes, total, .. } => host == "w2" && *total == Some(*bytes),
+        _ => false,
+    };
+    assert!(pushed.events.iter().any(is_complete));
 
     site.scale(&[]).exits(0);
     assert!(!site.take_log("http-log").contains("/bin/kubelet"));
@@ -130,7 +139,10 @@ fn a_proxy_carries_downloads_and_pulls_and_its_password_is_never_shown() {
     let outcome = site.scale(&["--diff"]).exits(0);
 
     assert!(!outcome.text.contains("pass%"));
-    site.kubectl(r#"run pulled --image=registry.k8s.io/pause:3.10.1 --overrides='{"spec":{"nodeName":"w1"}}'"#);
+    site.kubectl(concat!(
+        "run pulled --image=registry.k8s.io/pause:3.10.1 ",
+        r#"--overrides='{"spec":{"nodeName":"w1"}}'"#,
+    ));
     site.kubectl("wait pod/pulled --for=condition=Ready --timeout=90s");
     let log = site.take_log("proxy-log");
     assert!(log.contains("dl.k8s.io") && log.contains("registry.k8s.io"), "{log}");
@@ -163,15 +175,19 @@ fn the_air_gapped_example_works_as_it_is_written() {
 }
 
 #[test]
-fn calico_s_own_builds_on_a_member_tell_no_version_and_fail_no_download() {
+fn calico_s_own_builds_on_an_existing_node_supply_no_version_and_fail_no_download() {
     let site = Site::new(&["w1", "w2"]);
     site.scale(&["-l", "w1"]).exits(0);
-    site.on("w1", r"cd /opt/cni/bin; rm loopback; printf '#!/bin/sh\necho CNI loopback plugin v3.31.5\n' | tee calico >loopback; chmod +x *");
-    forget_versions_and_checksums(&site);
-    cut_off_upstream(&site);
+    site.on(
+        "w1",
+        "cd /opt/cni/bin; rm loopback; printf '#!/bin/sh\\necho CNI loopback plugin v3.31.5\\n' | \
+         tee calico >loopback; chmod +x *",
+    );
+    remove_versions_and_checksums(&site);
+    break_upstream_urls(&site);
 
-    let outcome = site.scale(&[]).exits(0).says("left out of cni");
+    let outcome = site.scale(&[]).exits(0).prints("left out of cni");
 
     assert!(!outcome.text.contains("3.31.5"));
-    assert!(site.holds("w2", "cd /opt/cni/bin && test -x bridge && ! test -e loopback"));
+    assert!(site.succeeds_on("w2", "cd /opt/cni/bin && test -x bridge && ! test -e loopback"));
 }

@@ -15,7 +15,11 @@ fn drift_is_reported_and_fixed_only_on_request_in_batches_up_to_the_first_failur
         "group_vars/kube_node.yml",
         "kubelet_max_pods: 50\nnode_labels: {rack: r2}\nnode_taints: ['a=b:PreferNoSchedule']",
     );
-    site.on("w3", "sed -i 's/^eventRecordQPS.*/eventRecordQPS: 1/' /etc/kubernetes/kubelet-config.yaml; rm /etc/containerd/certs.d/*/hosts.toml");
+    site.on(
+        "w3",
+        "sed -i 's/^eventRecordQPS.*/eventRecordQPS: 1/' /etc/kubernetes/kubelet-config.yaml; \
+         rm /etc/containerd/certs.d/*/hosts.toml",
+    );
     let state = || (WORKERS.map(|host| site.fingerprint(host)), site.api_writes());
     let before = state();
 
@@ -28,7 +32,7 @@ fn drift_is_reported_and_fixed_only_on_request_in_batches_up_to_the_first_failur
             && report.drift("w3").contains("hosts.toml")
     );
     assert!(!report.drift("w1").contains("eventRecordQPS"));
-    site.scale(&["--fix-drift", "--check"]).exits(0).says("restart kubelet.service");
+    site.scale(&["--fix-drift", "--check"]).exits(0).prints("restart kubelet.service");
     assert_eq!(state(), before);
 
     site.write("host_vars/w2.yml", "kubelet_custom_flags: [--no-such-flag]");
@@ -41,25 +45,25 @@ fn drift_is_reported_and_fixed_only_on_request_in_batches_up_to_the_first_failur
         (site.fingerprint("w3"), stopped.messages("w3", Status::Skipped).len()),
         (untouched, 1)
     );
-    assert!(!site.holds("w2", "grep no-such-flag /etc/kubernetes/kubelet.env"));
+    assert!(!site.succeeds_on("w2", "grep no-such-flag /etc/kubernetes/kubelet.env"));
     site.assert_runs_a_pod("w2");
 
     site.remove("host_vars/w2.yml");
     let containerd = || site.on("w2", "systemctl show -p InvocationID containerd");
-    let started = (site.starts("w1"), containerd());
+    let started = (site.invocation_ids("w1"), containerd());
     let fixed = site.scale(&["--fix-drift", "--batch-size", "2"]).exits(0);
     let batches = fixed
         .events
         .iter()
         .filter(|event| matches!(event, Kind::PhaseStarted { phase } if phase.contains("batch")));
     assert_eq!((batches.count(), WORKERS.map(pods)), (1, ["50"; 3].map(Into::into)));
-    assert_eq!((site.starts("w1"), containerd()), started);
+    assert_eq!((site.invocation_ids("w1"), containerd()), started);
     assert_eq!(site.node("w3").unwrap()["spec"]["taints"][0]["key"], "a");
     site.scale(&["--fix-drift"]).exits(0).changes_nothing().finds_no_drift();
 }
 
 #[test]
-fn a_kubeadm_worker_s_programs_sysctls_and_flags_are_brought_back_too() {
+fn a_kubeadm_worker_s_binaries_sysctls_and_flags_are_repaired_too() {
     let site = Site::new(&["w1"]);
     site.make_untidy("w1");
     site.scale(&[]).exits(0);
@@ -72,7 +76,7 @@ fn a_kubeadm_worker_s_programs_sysctls_and_flags_are_brought_back_too() {
              additional_sysctl: [{{name: net.ipv4.tcp_fin_timeout, value: 17}}]\nkubelet_custom_flags: --max-pods 33"
         ),
     );
-    let starts = site.starts("w1");
+    let starts = site.invocation_ids("w1");
     let drift = site.scale(&[]).exits(0).changes_nothing().drift("w1");
     assert!(
         ["replace containerd", "tcp_fin_timeout", "max-pods"]
@@ -80,7 +84,7 @@ fn a_kubeadm_worker_s_programs_sysctls_and_flags_are_brought_back_too() {
             .all(|words| drift.contains(words)),
         "{drift}"
     );
-    assert_eq!(site.starts("w1"), starts);
+    assert_eq!(site.invocation_ids("w1"), starts);
 
     site.scale(&["--fix-drift"]).exits(0);
 
@@ -101,7 +105,7 @@ fn a_ready_node_out_of_reach_is_a_warning_and_new_only_does_not_contact_it() {
     let logins = || site.on("w1", "journalctl -u ssh | grep -c 'Accepted.* ops '");
     let before = logins();
 
-    let outcome = site.scale(&["--new-only"]).exits(0).judges("w1", "joined");
+    let outcome = site.scale(&["--new-only"]).exits(0).has_state("w1", "joined");
 
     assert_eq!((logins(), outcome.drift("w1").as_str()), (before, "set the label rack=r3"));
     assert!(site.is_ready("w2"));
@@ -111,7 +115,7 @@ fn a_ready_node_out_of_reach_is_a_warning_and_new_only_does_not_contact_it() {
 }
 
 #[test]
-fn a_proxy_that_cannot_start_stops_the_fix_at_one_worker_and_is_taken_back() {
+fn a_proxy_that_cannot_start_stops_the_fix_at_one_worker_and_is_rolled_back() {
     let site = Site::kubespray(&["w1", "w2"]);
     ["w1", "w2"].iter().for_each(|host| site.skip_packages(host));
     site.scale(&[]).exits(0);
@@ -133,7 +137,7 @@ fn a_proxy_that_cannot_start_stops_the_fix_at_one_worker_and_is_taken_back() {
     assert_eq!(site.on("w1", "ls /etc/kubernetes/manifests"), "nginx-proxy.yml");
     site.assert_runs_a_pod("w1");
     site.scale(&["--fix-drift", haproxy]).exits(0);
-    assert!(site.holds("w2", "pgrep -x haproxy && ! pgrep -x nginx"));
+    assert!(site.succeeds_on("w2", "pgrep -x haproxy && ! pgrep -x nginx"));
     site.scale(&[haproxy]).exits(0).finds_no_drift();
 }
 
@@ -147,8 +151,9 @@ fn what_other_releases_write_differently_is_no_drift() {
             "mkdir -p /etc/dhcp; echo 'request subnet-mask, routers;' >/etc/dhcp/dhclient.conf",
         );
     }
-    // With no addresses but SSH's, and a balancer that the local proxy takes the place of.
-    site.list(&["[kube_control_plane]", "cp1", "[kube_node]", "w1", "w2"]);
+    // The inventory gives only SSH addresses, and names a load balancer that the local proxy
+    // replaces.
+    site.list_in_inventory(&["[kube_control_plane]", "cp1", "[kube_node]", "w1", "w2"]);
     site.remove("group_vars/all/no-addons.yml");
     site.write(
         "group_vars/kube_node.yml",
@@ -159,7 +164,7 @@ fn what_other_releases_write_differently_is_no_drift() {
     );
     site.scale(&[]).exits(0);
     site.scale(&[]).exits(0).finds_no_drift();
-    assert!(!site.holds("w1", "grep 10.78.0.99 /etc/hosts"));
+    assert!(!site.succeeds_on("w1", "grep 10.78.0.99 /etc/hosts"));
 
     site.on(
         "w1",

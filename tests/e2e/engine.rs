@@ -1,4 +1,4 @@
-//! Slow lookups and many names, against real hosts and a real Lease.
+//! Slow lookups and large inventories, against real hosts and a real Lease.
 
 use std::process::{Command, Stdio};
 
@@ -12,7 +12,7 @@ fn hosts_beyond_the_open_files_are_reached_and_keep_what_they_left_running() {
         "far",
         "iptables -t nat -A PREROUTING -p tcp --dport 2001:2150 -j REDIRECT --to-ports 22",
     );
-    site.configure(&format!(
+    site.write_ssh_config(&format!(
         "Host name*\n  HostName {}\n  StrictHostKeyChecking no",
         site.address("far")
     ));
@@ -20,10 +20,12 @@ fn hosts_beyond_the_open_files_are_reached_and_keep_what_they_left_running() {
         (2001..=2150).map(|port| format!("name{port} ansible_port={port}\n")).collect();
     site.write("inventory.ini", &names);
     let append = "{shell: 'echo {{ inventory_hostname }} >>reached'}";
-    let leave = "{shell: 'sleep 987 >/dev/null 2>&1 &'}";
+    let start_daemon = "{shell: 'sleep 987 >/dev/null 2>&1 &'}";
     site.write(
         "site.yml",
-        &format!("[{{hosts: all, gather_facts: false, tasks: [{append}, {append}, {leave}]}}]"),
+        &format!(
+            "[{{hosts: all, gather_facts: false, tasks: [{append}, {append}, {start_daemon}]}}]"
+        ),
     );
 
     let plain = site.muster(&["play", "-i", "inventory.ini", "site.yml", "--json"]);
@@ -45,7 +47,8 @@ fn the_lease_is_renewed_through_lookups_that_outlast_it() {
     let task =
         format!("{{debug: {{msg: \"{{{{ lookup('pipe', 'sleep 27; touch {hook_ran}') }}}}\"}}}}");
     site.write("before.yml", &format!("[{{hosts: all, gather_facts: false, tasks: [{task}]}}]"));
-    // Only the first evaluation after the hook is slow. It is on the command's own thread, under the lock.
+    // Only the first evaluation after the hook is slow. It runs on the command's own thread, while
+    // the lock is held.
     let marker = site.file("slept").display().to_string();
     let once = format!(
         "test ! -e {hook_ran} || test -e {marker} || (touch {marker}; sleep 27); echo lookup"
@@ -66,7 +69,9 @@ fn a_password_that_is_typed_at_a_prompt_is_not_shown_later() {
     let play = "{hosts: all, gather_facts: false, vars_prompt: [{name: db_password}, {name: release}], \
                 tasks: [{debug: {msg: '{{ db_password }} for {{ release }}'}}]}";
     site.write("site.yml", &format!("[{play}]"));
-    let (code, shown) =
-        site.converse("play site.yml", &[("db_password: ", "hush-hush"), ("release: ", "spring")]);
+    let (code, shown) = site.run_on_terminal(
+        "play site.yml",
+        &[("db_password: ", "hush-hush"), ("release: ", "spring")],
+    );
     assert!(code == 0 && shown.contains("******** for spring"), "{shown}");
 }

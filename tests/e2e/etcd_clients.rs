@@ -18,7 +18,8 @@ fn list_hosts(site: &Site, control_plane: &str, workers: &[&str]) {
     site.write("inventory.ini", &(hosts + &groups + &workers.join("\n")));
 }
 
-/// Any write under /etc changes it. `fingerprint` would also see kubectl's cache.
+/// A listing that changes with any write under /etc on cp1. `fingerprint` is not used, because it
+/// would include kubectl's cache.
 fn settings_of_cp1(site: &Site) -> String {
     site.on("cp1", r"find /etc -printf '%p %i %C@\n' | sort")
 }
@@ -28,15 +29,16 @@ fn install_clients(site: &Site) {
     let objects = include_str!("stand_in/etcd-clients.yml")
         .replace("@ETCD@", &etcd)
         .replace("@IMAGE@", &format!("{BRIDGE}:5000/busybox:lab"));
-    site.feed("cp1", "kubectl -n kube-system apply -f -", &objects);
+    site.on_with_stdin("cp1", "kubectl -n kube-system apply -f -", &objects);
     let wrapper = format!("#!/bin/bash\nETCD_ENDPOINTS=https://{etcd}:2379 \\\ncalicoctl \"$@\"\n");
-    site.feed("w1", "install -m 755 /dev/stdin /usr/local/bin/calicoctl.sh", &wrapper);
+    site.on_with_stdin("w1", "install -m 755 /dev/stdin /usr/local/bin/calicoctl.sh", &wrapper);
     for workload in ["ds/calico-node", "deploy/calico-kube-controllers", "deploy/cilium-operator"] {
         site.kubectl(&format!("-n kube-system rollout status --timeout 180s {workload}"));
     }
 }
 
-/// Checks that every list names exactly `members`. Pods are asked what they started with.
+/// Checks that every list of etcd endpoints names exactly `members`. For pods, it checks the list
+/// that they started with.
 #[track_caller]
 fn assert_lists_name(site: &Site, members: &[&str]) {
     let get = |what: &str| site.kubectl(&format!("-n kube-system {what}"));
@@ -86,9 +88,9 @@ fn assert_lists_name(site: &Site, members: &[&str]) {
 fn every_member_is_replaced_and_etcd_s_clients_follow_while_a_workload_keeps_its_budget() {
     let workers = ["w1", "w2", "w3"];
     let site = Site::with_own_cluster(&["cp1"], &["e2", "w1", "w2", "w3"]);
-    site.feed("cp1", "bash -s", include_str!("stand_in/etcd-events"));
+    site.on_with_stdin("cp1", "bash -s", include_str!("stand_in/etcd-events"));
     let uses_events = format!("{ARGUMENTS} | grep overrides && {READY}");
-    eventually("the API server uses the etcd for events", || site.holds("cp1", &uses_events));
+    eventually("the API server uses the etcd for events", || site.succeeds_on("cp1", &uses_events));
     list_hosts(&site, "cp1", &workers);
     site.scale(&[]).exits(0);
     // Like a pool's machine, w3 is a Node that the inventory does not list.
@@ -102,21 +104,21 @@ fn every_member_is_replaced_and_etcd_s_clients_follow_while_a_workload_keeps_its
         [settings_of_cp1(&site), site.fingerprint("e2"), site.kubectl(versions)]
     };
     let before = state();
-    site.call("etcd add e2 --check").exits(0);
+    site.run_muster("etcd add e2 --check").exits(0);
     assert_eq!(state(), before);
 
-    let mut cut_short = site.start("etcd add e2");
+    let mut interrupted = site.start("etcd add e2");
     let is_second_node = |event: &Kind| match event {
         Kind::TaskFinished(result) => {
             result.task == "restart the network plugin" && result.host == "w2"
         }
         _ => false,
     };
-    if cut_short.until(is_second_node) {
-        cut_short.signal("KILL");
+    if interrupted.until(is_second_node) {
+        interrupted.signal("KILL");
     }
-    cut_short.finish();
-    site.call("etcd add e2").exits(0);
+    interrupted.finish();
+    site.run_muster("etcd add e2").exits(0);
     assert_lists_name(&site, &["cp1", "e2"]);
     assert_eq!(
         site.on(
@@ -125,15 +127,15 @@ fn every_member_is_replaced_and_etcd_s_clients_follow_while_a_workload_keeps_its
         ),
         "2"
     );
-    site.call("etcd add e2").exits(0).changes_nothing();
+    site.run_muster("etcd add e2").exits(0).changes_nothing();
     let status =
         site.muster(&["status", "-i", "inventory.ini", "--limit", "cp1"]).output().unwrap();
     assert!(String::from_utf8_lossy(&status.stdout).contains("etcd2-events"), "{status:?}");
 
-    site.call("etcd remove cp1").exits(0);
+    site.run_muster("etcd remove cp1").exits(0);
     assert_lists_name(&site, &["e2"]);
-    site.call("etcd remove cp1").exits(0).changes_nothing();
-    assert!(site.holds(
+    site.run_muster("etcd remove cp1").exits(0).changes_nothing();
+    assert!(site.succeeds_on(
         "cp1",
         "! systemctl is-active etcd etcd-events && ls -d /var/lib/etcd-events/removed-*"
     ));
@@ -141,7 +143,7 @@ fn every_member_is_replaced_and_etcd_s_clients_follow_while_a_workload_keeps_its
     let has_event = format!(
         "{EVENTS_ETCDCTL} get --prefix /registry/events/default/late --keys-only | grep late"
     );
-    eventually("the new member stores events", || site.holds("e2", &has_event));
+    eventually("the new member stores events", || site.succeeds_on("e2", &has_event));
 
     assert!(site.fewest_guarded_ready() >= 2);
     site.assert_no_rollout_is_left();
@@ -158,28 +160,28 @@ fn a_new_member_s_certificate_has_the_inventory_s_alternative_names() {
         site.on("cp1", &format!("{connect} | openssl x509 -noout {check}")).contains("does match")
     };
     site.write("group_vars/all/names.yml", "etcd_cert_alt_ips: [192.0.2.7]");
-    let mut cut_short = site.start("etcd add e2");
-    cut_short.until_task("update its etcd endpoints");
+    let mut interrupted = site.start("etcd add e2");
+    interrupted.until_task("update its etcd endpoints");
     assert!(
         is_served_for("-checkip 192.0.2.7")
             && is_served_for("-checkhost etcd.kube-system.svc.cluster.local")
     );
 
     // The rerun finds no API at first, because the only API server is restarting.
-    eventually("the API server restarts", || !site.holds("cp1", READY));
-    cut_short.signal("KILL");
-    cut_short.finish();
+    eventually("the API server restarts", || !site.succeeds_on("cp1", READY));
+    interrupted.signal("KILL");
+    interrupted.finish();
     site.write("group_vars/all/names.yml", "etcd_cert_alt_names: [db.example]");
-    site.call("etcd add e2").exits(0).says("add db.example to");
+    site.run_muster("etcd add e2").exits(0).prints("add db.example to");
     assert!(is_served_for("-checkhost db.example") && is_served_for("-checkip 192.0.2.7"));
-    site.call("etcd add e2").exits(0).changes_nothing();
+    site.run_muster("etcd add e2").exits(0).changes_nothing();
 }
 
 #[test]
 fn a_member_stays_if_one_of_its_clients_cannot_do_without_it() {
     let site = Site::with_own_cluster(&["cp1"], &["e2"]);
     list_hosts(&site, "cp1", &[]);
-    site.call("etcd add e2").exits(0);
+    site.run_muster("etcd add e2").exits(0);
     let firewall = |verb: &str| {
         let rule = format!(
             "OUTPUT -p tcp -d {} --dport 2379 -j REJECT --reject-with tcp-reset",
@@ -192,20 +194,21 @@ fn a_member_stays_if_one_of_its_clients_cannot_do_without_it() {
     list_hosts(&site, "", &[]);
     site.fetch_kubeconfig();
     let unlisted = ["the API server on cp1", "not in kube_control_plane"];
-    site.call("etcd remove cp1 --kubeconfig admin.conf").exits(2).fails("cp1", &unlisted);
+    site.run_muster("etcd remove cp1 --kubeconfig admin.conf").exits(2).fails("cp1", &unlisted);
     list_hosts(&site, "cp1", &[]);
 
     let url = format!("https://{}:2379", site.address("cp1"));
     site.kubectl(&format!("-n kube-system create configmap vault --from-literal storage={url}"));
-    site.call("etcd remove cp1").exits(2).fails("cp1", &["the ConfigMap kube-system/vault"]);
+    site.run_muster("etcd remove cp1").exits(2).fails("cp1", &["the ConfigMap kube-system/vault"]);
     site.kubectl("-n kube-system delete configmap vault");
 
     firewall("-A");
-    site.call("etcd remove cp1").exits(2).fails("cp1", &["no healthy etcd answers it"]);
+    site.run_muster("etcd remove cp1").exits(2).fails("cp1", &["no healthy etcd answers it"]);
     firewall("-D");
     assert_eq!(settings_of_cp1(&site), before);
 
-    // The firewall closes only after the survey, so the API server does not come back with its new list.
+    // The firewall rule is added only after the survey, so the API server fails to restart with its
+    // new endpoints.
     let manifest = site.on("cp1", &format!("cat {MANIFEST}"));
     let mut removal = site.start("etcd remove cp1 --ready-timeout 100");
     removal.until_task("take a snapshot");
@@ -214,7 +217,7 @@ fn a_member_stays_if_one_of_its_clients_cannot_do_without_it() {
         .finish()
         .exits(2)
         .fails("cp1", &["its API server to restart"])
-        .says("put back as it was");
+        .prints("put back as it was");
     assert_eq!(site.on("cp1", &format!("cat {MANIFEST}")), manifest);
-    assert!(site.holds("cp1", &format!("{READY} && systemctl is-active etcd")));
+    assert!(site.succeeds_on("cp1", &format!("{READY} && systemctl is-active etcd")));
 }

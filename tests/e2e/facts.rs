@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::modules::{ansible, playing};
+use crate::modules::{ansible, playbook_command};
 use crate::support::Site;
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/playbooks/facts");
 
-/// Values that differ between two logins to one host, each with the reason. Only their types are compared.
+/// Values that differ between two logins to one host, each with the reason. Only their types are
+/// compared.
 const CHANGING: &[(&str, &str)] = &[
     (
         "date_time/ date day epoch epoch_int hour iso8601 iso8601_basic iso8601_basic_short iso8601_micro minute \
@@ -31,10 +32,11 @@ const CHANGING: &[(&str, &str)] = &[
     ("env/ SUDO_COMMAND", "each tool has sudo start its own command"),
 ];
 
-/// The login shell's note of the last program that it ran. It is not there if the shell replaced itself.
+/// The variable in which the login shell records the last program that it ran. It is absent if the
+/// shell replaced itself.
 const LAST_PROGRAM: &str = "env/_";
 
-/// Ansible makes these from Python sets, or from threads in the order in which they end.
+/// Lists with no fixed order: Ansible builds them from Python sets, or from threads as they finish.
 const UNORDERED: [&str; 4] =
     ["interfaces", "virtualization_tech_guest", "virtualization_tech_host", "mounts"];
 
@@ -47,7 +49,7 @@ fn is_changing(path: &str) -> bool {
     })
 }
 
-/// Adds each value that is not a filled list or object to `leaves`, under its path.
+/// Adds each scalar, empty list and empty object to `leaves`, under its path.
 fn flatten(path: &str, value: &Value, leaves: &mut BTreeMap<String, String>) {
     match value {
         Value::Object(members) if !members.is_empty() => {
@@ -72,10 +74,10 @@ fn flatten(path: &str, value: &Value, leaves: &mut BTreeMap<String, String>) {
     }
 }
 
-/// One line for each value, such as `lo/mtu = 65536`.
+/// Gathers the facts, and returns one line for each value, such as `lo/mtu = 65536`.
 fn gather(site: &Site, program: &[&str], host: &str, variables: &str) -> String {
     let program = [program, &["-e", variables]].concat();
-    let mut command = playing(site, &program, host, &format!("{FOLDER}/gather.yml"));
+    let mut command = playbook_command(site, &program, host, &format!("{FOLDER}/gather.yml"));
     let output = command.env_remove("ANSIBLE_PYTHON_INTERPRETER").output().unwrap();
     assert!(output.status.success(), "{output:?}");
     let facts: BTreeMap<String, Value> = serde_json::from_str(&site.read(host)).unwrap();
@@ -87,7 +89,8 @@ fn gather(site: &Site, program: &[&str], host: &str, variables: &str) -> String 
     leaves.iter().map(|(path, value)| format!("{path} = {value}\n")).collect()
 }
 
-/// `expected` shows that the host is in the state that the comparison is about.
+/// Checks that Ansible and muster gather the same facts. Ansible's must contain `expected`, which
+/// proves that the host is in the state under test.
 #[track_caller]
 fn assert_same_facts(site: &Site, host: &str, variables: &str, expected: &[&str]) {
     let theirs = gather(site, &[&ansible("ansible-playbook")], host, variables);
@@ -101,7 +104,7 @@ fn assert_same_facts(site: &Site, host: &str, variables: &str, expected: &[&str]
 
 fn prepare(site: &Site, host: &str, script: &str, argument: &str) {
     let script = std::fs::read_to_string(format!("{FOLDER}/{script}.sh")).unwrap();
-    site.feed(host, &format!("sh -s '{argument}'"), &script);
+    site.on_with_stdin(host, &format!("sh -s '{argument}'"), &script);
 }
 
 const AS_ROOT: &str = "ansible_user=root ansible_become=false";

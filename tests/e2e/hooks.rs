@@ -9,13 +9,14 @@ fn playbook(word: &str) -> String {
         "- hosts: all
   gather_facts: false
   tasks:
-    - shell: test ! -e /root/refuse-{word} && echo {word} $(test -e /etc/kubernetes/kubelet.conf && echo joined) >>/root/hooks
+    - shell: test ! -e /root/refuse-{word} && echo {word} $(test -e /etc/kubernetes/kubelet.conf \
+        && echo joined) >>/root/hooks
 "
     )
 }
 
 #[test]
-fn smoke_hooks_run_on_new_workers_only_and_a_failed_one_is_taken_up_again() {
+fn smoke_hooks_run_on_new_workers_only_and_a_failed_one_is_retried() {
     let site = Site::new(&["w1", "w2", "w3"]);
     site.write("before.yml", &playbook("before"));
     site.write("after.yml", &playbook("after"));

@@ -1,4 +1,4 @@
-//! The main job.
+//! Joining workers with `muster scale`.
 
 use serde_json::{Value, json};
 
@@ -7,27 +7,31 @@ use crate::support::{BRIDGE, Site, WITH_CERTIFICATES, eventually};
 #[test]
 fn smoke_three_workers_join_and_a_second_run_changes_nothing() {
     let workers = ["w1", "w2", "w3"];
-    let everyone = ["cp1", "w1", "w2", "w3"];
+    let all_hosts = ["cp1", "w1", "w2", "w3"];
     let site = Site::new(&workers);
     let tokens = site.tokens();
     let control_plane = site.fingerprint("cp1");
 
     let first = site.scale(&[WITH_CERTIFICATES]).exits(0);
     for worker in workers {
-        assert!(!site.holds(worker, "command -v python3 || command -v python"));
+        assert!(!site.succeeds_on(worker, "command -v python3 || command -v python"));
         assert!(site.is_ready(worker) && site.etcd_accepts(worker), "{worker}");
         assert!(!first.changes(worker).is_empty());
         assert!(
-            !site.holds(worker, "ls /run/muster* || ls /etc/kubernetes/bootstrap-kubelet.conf")
+            !site.succeeds_on(
+                worker,
+                "ls /run/muster* || ls /etc/kubernetes/bootstrap-kubelet.conf"
+            )
         );
     }
     assert_eq!((site.tokens(), site.fingerprint("cp1")), (tokens, control_plane));
     site.assert_runs_a_pod("w2");
 
-    let before = (everyone.map(|host| site.fingerprint(host)), site.api_writes());
-    let second = site.scale(&[WITH_CERTIFICATES]).exits(0).changes_nothing().judges("w1", "joined");
-    assert_eq!(Vec::from_iter(second.recap().iter().map(|host| &host.host)), everyone);
-    assert_eq!((everyone.map(|host| site.fingerprint(host)), site.api_writes()), before);
+    let before = (all_hosts.map(|host| site.fingerprint(host)), site.api_writes());
+    let second =
+        site.scale(&[WITH_CERTIFICATES]).exits(0).changes_nothing().has_state("w1", "joined");
+    assert_eq!(Vec::from_iter(second.recap().iter().map(|host| &host.host)), all_hosts);
+    assert_eq!((all_hosts.map(|host| site.fingerprint(host)), site.api_writes()), before);
 
     let plain = site.muster(&["scale", "-i", "inventory.ini"]).output().unwrap();
     let plain = String::from_utf8(plain.stdout).unwrap();
@@ -72,10 +76,12 @@ fn smoke_taints_hold_from_registration_and_labels_are_set() {
     let site = Site::new(&["w1"]);
     site.write(
         "group_vars/k8s_cluster.yml",
-        "node_taints: ['dedicated=gpu:NoSchedule']\nnode_labels: {node-role.kubernetes.io/gpu: '', host: '{{ ansible_hostname }}'}",
+        "node_taints: ['dedicated=gpu:NoSchedule']\n\
+         node_labels: {node-role.kubernetes.io/gpu: '', host: '{{ ansible_hostname }}'}",
     );
-    // The legacy names, and no k8s_cluster: its variables must apply all the same.
-    site.list(&["[kube-master]", "cp1", "[kube-node]", "w1"]);
+    // The inventory has the legacy group names and no k8s_cluster, whose variables must still
+    // apply.
+    site.list_in_inventory(&["[kube-master]", "cp1", "[kube-node]", "w1"]);
     let selector = r#"{"spec":{"nodeSelector":{"kubernetes.io/hostname":"w1"}}}"#;
     site.kubectl(&format!(
         "run waiting --image={BRIDGE}:5000/pause:3.10.1 --overrides='{selector}'"
@@ -111,28 +117,35 @@ fn smoke_taints_hold_from_registration_and_labels_are_set() {
 }
 
 #[test]
-fn stacked_etcd_signs_and_only_honest_serving_requests_are_approved() {
+fn stacked_etcd_signs_and_only_valid_serving_requests_are_approved() {
     let site = Site::with_own_cluster(&["cp1", "stacked", "serving-certs"], &["w1", "w2"]);
-    site.list(&["[kube_control_plane]", "cp1", "[kube_node]", "w1", "w2"]);
-    // A kubelet that claims an address which the host does not have, as a lying one would.
+    site.list_in_inventory(&["[kube_control_plane]", "cp1", "[kube_node]", "w1", "w2"]);
+    // Make the kubelet of w2 claim an address that the host does not appear to have.
     site.write(
         "host_vars/w2.yml",
         "cloud_provider: external\nkubelet_custom_flags: [--node-ip=10.78.9.9]",
     );
     site.on("w2", "ip addr add 10.78.9.9/32 dev lo");
-    site.on("w2", r#"printf '#!/bin/sh\n/usr/bin/ip "$@" | grep -v 10.78.9.9\n' >/usr/local/bin/ip; chmod +x /usr/local/bin/ip"#);
+    site.on(
+        "w2",
+        concat!(
+            r#"printf '#!/bin/sh\n/usr/bin/ip "$@" | grep -v 10.78.9.9\n' >/usr/local/bin/ip; "#,
+            "chmod +x /usr/local/bin/ip",
+        ),
+    );
 
     site.scale(&[WITH_CERTIFICATES]).exits(2).fails("w2", &["10.78.9.9", "not approved"]);
 
     assert!(site.is_ready("w1") && site.etcd_accepts("w1"));
     let verify = |host| {
         format!(
-            "openssl s_client -verify_return_error -CAfile /etc/kubernetes/pki/ca.crt -verify_ip {0} -connect {0}:10250 </dev/null",
+            "openssl s_client -verify_return_error -CAfile /etc/kubernetes/pki/ca.crt \
+             -verify_ip {0} -connect {0}:10250 </dev/null",
             site.address(host)
         )
     };
-    assert!(site.holds("cp1", &verify("w1")));
-    assert!(!site.holds("cp1", &verify("w2")));
+    assert!(site.succeeds_on("cp1", &verify("w1")));
+    assert!(!site.succeeds_on("cp1", &verify("w2")));
     assert!(
         site.kubectl("get csr | grep system:node:w2").lines().all(|line| line.ends_with("Pending"))
     );
@@ -154,6 +167,6 @@ fn a_worker_joined_by_hand_under_its_host_name_is_left_alone() {
     site.run(&["join", "cp1", "w1"]);
     site.write("inventory.ini", &site.read("inventory.ini").replace("w1 ", "first-worker "));
     let before = site.fingerprint("w1");
-    site.scale(&[]).exits(0).changes_nothing().judges("first-worker", "joined");
+    site.scale(&[]).exits(0).changes_nothing().has_state("first-worker", "joined");
     assert_eq!(site.fingerprint("w1"), before);
 }

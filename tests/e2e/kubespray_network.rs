@@ -9,13 +9,17 @@ fn a_pod_on_a_worker_that_had_no_cni_file_resolves_and_reaches_a_service_on_anot
         site.skip_packages(worker);
         site.on(worker, "rm -r /etc/cni");
     }
-    // The cluster tells its network plugin, kube-proxy's mode and its DNS.
+    // Without this file, muster must read the network plugin, kube-proxy's mode and the DNS
+    // settings from the cluster.
     site.remove("group_vars/all/no-addons.yml");
     site.scale(&[]).exits(0);
 
     let run = |node: &str, options: &str, script: &str| {
         let overrides = format!(r#"{{"spec":{{"nodeName":"{node}"}}}}"#);
-        site.kubectl(&format!("run on-{node} {options} --image={BRIDGE}:5000/busybox:lab --overrides='{overrides}' --command -- sh -c '{script}'"));
+        site.kubectl(&format!(
+            "run on-{node} {options} --image={BRIDGE}:5000/busybox:lab --overrides='{overrides}' \
+             --command -- sh -c '{script}'"
+        ));
     };
     run("w1", "--expose --port 80", "hostname >/tmp/index.html; httpd -f -h /tmp");
     run(
@@ -25,7 +29,7 @@ fn a_pod_on_a_worker_that_had_no_cni_file_resolves_and_reaches_a_service_on_anot
     );
     site.kubectl("wait pod/on-w2 --for=jsonpath={.status.phase}=Succeeded --timeout=120s");
     assert_eq!(site.kubectl("logs on-w2"), "on-w1");
-    eventually("the host resolves it too", || site.holds("w2", "getent hosts on-w1"));
+    eventually("the host resolves it too", || site.succeeds_on("w2", "getent hosts on-w1"));
     site.scale(&[]).exits(0).changes_nothing().finds_no_drift();
 }
 
@@ -36,14 +40,14 @@ fn with_the_first_of_three_control_plane_and_three_etcd_hosts_down_a_worker_join
     site.skip_packages("w1");
     site.run(&["stop", "cp1"]);
     site.run(&["stop", "etcd1"]);
-    eventually("etcd has a leader again", || site.holds("cp3", "kubectl get --raw /readyz"));
+    eventually("etcd has a leader again", || site.succeeds_on("cp3", "kubectl get --raw /readyz"));
 
     site.scale(&[WITH_CERTIFICATES])
         .exits(0)
-        .says("passed over as a control plane")
-        .says("passed over as an etcd member");
+        .prints("passed over as a control plane")
+        .prints("passed over as an etcd member");
 
-    assert!(site.is_ready("w1") && site.member_accepts("etcd3", "w1"));
+    assert!(site.is_ready("w1") && site.etcd_member_accepts("etcd3", "w1"));
     assert_eq!(site.on("w1", "grep -c '^ *server 10' /etc/nginx/nginx.conf"), "3");
     site.assert_runs_a_pod("w1");
     let status =

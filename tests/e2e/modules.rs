@@ -1,4 +1,4 @@
-//! Modules over SSH, against what Ansible does on a host of the same make.
+//! Modules over SSH, compared with what Ansible does on an identical host.
 
 use std::process::Command;
 use std::sync::LazyLock;
@@ -17,13 +17,13 @@ pub fn ansible(program: &str) -> String {
 }
 
 /// The command line that has `program` run a playbook on `host`, under the name `target`.
-pub fn playing(site: &Site, program: &[&str], host: &str, playbook: &str) -> Command {
-    let own = format!(
+pub fn playbook_command(site: &Site, program: &[&str], host: &str, playbook: &str) -> Command {
+    let inventory = format!(
         "target ansible_host={} mirror=http://{BRIDGE}:8080 fetched={}\n",
         site.address(host),
         site.file(host).display()
     );
-    site.write("one.ini", &own);
+    site.write("one.ini", &inventory);
     let mut command = site.command(&[&["inside"], program, &["-i", "one.ini", playbook]].concat());
     command.current_dir(site.file("")).env("HOME", site.file("")).env("LC_ALL", "C.UTF-8");
     command.env("MUSTER_ANSIBLE_PYTHON", ansible("python"));
@@ -34,24 +34,24 @@ pub fn playing(site: &Site, program: &[&str], host: &str, playbook: &str) -> Com
     command
 }
 
-/// What two runs print, but for the wording of failures, and then what they left on the host.
-pub fn twice(site: &Site, program: &[&str], host: &str, name: &str, root: &str) -> String {
-    let mut told = String::new();
+/// Runs a playbook twice. Returns the output without the text of failures, followed by the state
+/// that the runs left on the host.
+pub fn play_twice(site: &Site, program: &[&str], host: &str, name: &str, root: &str) -> String {
+    let mut transcript = String::new();
     for _ in 0..2 {
-        let output =
-            playing(site, program, host, &format!("{PLAYBOOKS}/{name}.yml")).output().unwrap();
+        let output = playbook_command(site, program, host, &format!("{PLAYBOOKS}/{name}.yml"))
+            .output()
+            .unwrap();
         let stdout = String::from_utf8_lossy(&output.stdout);
         assert!(output.status.success(), "{stdout}{}", String::from_utf8_lossy(&output.stderr));
         let lines = stdout.lines().filter(|line| {
             !["waiting: ", "ASYNC ", "An exception"].iter().any(|start| line.starts_with(start))
         });
-        told.extend(lines.map(|line| format!("{}\n", line.split("FAILED!").next().unwrap())));
+        transcript.extend(lines.map(|line| format!("{}\n", line.split("FAILED!").next().unwrap())));
     }
-    told + &site.feed(
-        host,
-        &format!("sh -s '{root}'"),
-        &std::fs::read_to_string(format!("{PLAYBOOKS}/{name}.sh")).unwrap(),
-    )
+    let shell = format!("sh -s '{root}'");
+    let script = std::fs::read_to_string(format!("{PLAYBOOKS}/{name}.sh")).unwrap();
+    transcript + &site.on_with_stdin(host, &shell, &script)
 }
 
 static BINARY: LazyLock<String> = LazyLock::new(Site::binary);
@@ -72,8 +72,8 @@ fn modules_do_what_ansible_s_do() {
     site.boot(&["up", "theirs", "ours"], &[("LAB_FAMILY", "tools")]);
     let both = |name| {
         (
-            twice(&site, &[&ansible], "theirs", name, ""),
-            twice(&site, &muster_play(), "ours", name, ""),
+            play_twice(&site, &[&ansible], "theirs", name, ""),
+            play_twice(&site, &muster_play(), "ours", name, ""),
         )
     };
     let (theirs, ours): (String, String) =
@@ -85,16 +85,20 @@ fn modules_do_what_ansible_s_do() {
 fn smoke_file_and_command_modules_need_only_busybox() {
     let mut site = Site::new(&["usual"]);
     site.boot(&["up", "bare"], &[("LAB_FAMILY", "busybox")]);
-    assert!(!site.holds("usual", "command -v python3") && !site.holds("bare", "ls /srv/box/usr"));
+    assert!(
+        !site.succeeds_on("usual", "command -v python3")
+            && !site.succeeds_on("bare", "ls /srv/box/usr")
+    );
     let boxed = [&muster_play()[..], &["-e", "ansible_user=boxed ansible_become=false"]].concat();
-    let usual = twice(&site, &muster_play(), "usual", "files", "");
+    let usual = play_twice(&site, &muster_play(), "usual", "files", "");
     assert!(usual.contains("ok=38   changed=28 ") && usual.contains("told two words"), "{usual}");
-    assert_same(&usual, &twice(&site, &boxed, "bare", "files", "/srv/box"));
+    assert_same(&usual, &play_twice(&site, &boxed, "bare", "files", "/srv/box"));
 }
 
 pub fn run(site: &Site, host: &str, tasks: &str) -> Running {
     site.write("own.yml", &format!("- hosts: target\n  tasks:\n{tasks}"));
-    let mut command = playing(site, &[&muster_play()[..], &["--json"]].concat(), host, "own.yml");
+    let mut command =
+        playbook_command(site, &[&muster_play()[..], &["--json"]].concat(), host, "own.yml");
     command.stdout(std::process::Stdio::piped()).stderr(std::process::Stdio::piped());
     Running::start(command)
 }
@@ -103,7 +107,8 @@ pub fn run(site: &Site, host: &str, tasks: &str) -> Running {
 fn smoke_python_modules_run_through_the_bridge() {
     let mut site = Site::new(&["bare"]);
     site.boot(&["up", "ours"], &[("LAB_FAMILY", "tools")]);
-    let told = twice(&site, &[&muster_play()[..], &["--diff"]].concat(), "ours", "bridged", "");
+    let transcript =
+        play_twice(&site, &[&muster_play()[..], &["--diff"]].concat(), "ours", "bridged", "");
     let wanted = [
         "ok=12   changed=5 ",
         "ok=12   changed=1 ",
@@ -117,7 +122,7 @@ fn smoke_python_modules_run_through_the_bridge() {
         "name = Tester",
         "ops\tsoft\tnofile\t4096",
     ];
-    assert!(wanted.iter().all(|words| told.contains(words)), "{told}");
+    assert!(wanted.iter().all(|words| transcript.contains(words)), "{transcript}");
     assert_eq!(site.on("ours", "find /tmp /var/tmp -name '.muster-*' -o -name 'ansible*'"), "");
 
     let received = |times: usize| {
@@ -147,13 +152,14 @@ fn smoke_python_modules_run_through_the_bridge() {
     run(&site, "ours", "    - stat: {path: /, mode: '0644'}")
         .finish()
         .exits(2)
-        .says("(stat) module: mode");
+        .prints("(stat) module: mode");
     std::fs::create_dir(site.file("library")).unwrap();
     site.write("library/needy.py", "from ansible.module_utils.absent import thing\n");
     site.write("needy.yml", "[{hosts: all, tasks: [needy: {}]}]");
-    let audit = playing(&site, &[&muster_play()[..], &["--audit"]].concat(), "ours", "needy.yml")
-        .output()
-        .unwrap();
+    let audit =
+        playbook_command(&site, &[&muster_play()[..], &["--audit"]].concat(), "ours", "needy.yml")
+            .output()
+            .unwrap();
     assert!(
         String::from_utf8_lossy(&audit.stdout)
             .contains("imports ansible.module_utils.absent.thing, which is not installed")
@@ -161,7 +167,7 @@ fn smoke_python_modules_run_through_the_bridge() {
     run(&site, "bare", "    - community.general.git_config_info:")
         .finish()
         .exits(2)
-        .says("on the host: install it there, or set ansible_python_interpreter");
+        .prints("on the host: install it there, or set ansible_python_interpreter");
 }
 
 #[test]
@@ -179,11 +185,11 @@ fn dnf_installs_and_removes() {
     run(&site, "redhat", "    - dnf: {name: no-such-package}")
         .finish()
         .exits(2)
-        .says("no-such-package");
+        .prints("no-such-package");
     let removal = "    - dnf: {name: conntrack-tools, state: absent}";
-    run(&site, "redhat", removal).finish().exits(0).says("Removed: conntrack-tools");
+    run(&site, "redhat", removal).finish().exits(0).prints("Removed: conntrack-tools");
     run(&site, "redhat", removal).finish().exits(0).changes_nothing();
-    assert!(site.holds("redhat", "rpm -q iptables && ! rpm -q conntrack-tools"));
+    assert!(site.succeeds_on("redhat", "rpm -q iptables && ! rpm -q conntrack-tools"));
 }
 
 #[test]
@@ -191,9 +197,9 @@ fn reboot_waits_for_the_host_to_come_back() {
     let site = Site::new(&["w1"]);
     let mut running = run(&site, "w1", "    - reboot:\n    - command: touch /run/after");
     assert!(running.until(|event| matches!(event, Kind::Waiting { .. })));
-    // A container that shuts down stays down, so the lab presses its button.
+    // A container that shuts down stays down, so the lab restarts it.
     site.run(&["reboot", "w1"]);
-    running.finish().exits(0).says(r#""rebooted":true"#);
+    running.finish().exits(0).prints(r#""rebooted":true"#);
     site.on("w1", "test -e /run/after");
 }
 
@@ -204,9 +210,16 @@ fn a_real_kernel_loads_and_unloads_modules() {
     let loading = "    - modprobe: {name: dummy, params: numdummies=2, persistent: present}";
     assert_eq!(run(&site, "vm1", loading).finish().exits(0).recap()[0].changed, 1);
     run(&site, "vm1", loading).finish().exits(0).changes_nothing();
-    assert_eq!(site.on("vm1", "cat /etc/modules-load.d/dummy.conf /etc/modprobe.d/dummy.conf; ls /sys/class/net | grep -c dummy"), "dummy\noptions dummy numdummies=2\n2");
+    assert_eq!(
+        site.on(
+            "vm1",
+            "cat /etc/modules-load.d/dummy.conf /etc/modprobe.d/dummy.conf; ls /sys/class/net | \
+             grep -c dummy"
+        ),
+        "dummy\noptions dummy numdummies=2\n2"
+    );
     let unloading = "    - modprobe: {name: dummy, state: absent, persistent: absent}";
     run(&site, "vm1", unloading).finish().exits(0);
     run(&site, "vm1", unloading).finish().exits(0).changes_nothing();
-    assert!(!site.holds("vm1", "grep '^dummy' /proc/modules /etc/modules-load.d/*"));
+    assert!(!site.succeeds_on("vm1", "grep '^dummy' /proc/modules /etc/modules-load.d/*"));
 }

@@ -4,7 +4,7 @@ use crate::support::{BRIDGE, Outcome, Site};
 
 fn play(site: &Site, tasks: &str) -> Outcome {
     site.write("site.yml", &format!("- hosts: w1\n  gather_facts: false\n  tasks:{tasks}"));
-    site.call("play site.yml")
+    site.run_muster("play site.yml")
 }
 
 #[test]
@@ -44,28 +44,32 @@ fn synchronize_obeys_its_options_its_environment_and_ansible_rsync_path() {
             "\n    - {{synchronize: {{src: tree/, dest: /opt/four, verify_host: {verifies}}}, vars: {{{unchecked}}}}}"
         )
     };
-    play(&site, &task(true)).exits(2).says("Host key verification failed");
+    play(&site, &task(true)).exits(2).prints("Host key verification failed");
     play(&site, &task(false)).exits(0);
 }
 
 #[test]
 fn a_host_s_own_authorities_and_proxy_count_with_and_without_curl() {
     let site = Site::new(&["w1"]);
-    let fetch = |more: &str| {
+    let fetch = |extra: &str| {
         let url = "https://registry.k8s.io/v2/";
-        play(&site, &format!("\n    - uri: {{url: '{url}', {more}}}"))
+        play(&site, &format!("\n    - uri: {{url: '{url}', {extra}}}"))
     };
-    site.on("w1", "openssl req -x509 -newkey ed25519 -nodes -subj /CN=other -keyout /tmp/key -out /tmp/other.crt");
+    site.on(
+        "w1",
+        "openssl req -x509 -newkey ed25519 -nodes -subj /CN=other -keyout /tmp/key \
+         -out /tmp/other.crt",
+    );
     fetch("").exits(0);
-    fetch("ca_path: /tmp/other.crt").exits(2).says("certificate");
+    fetch("ca_path: /tmp/other.crt").exits(2).prints("certificate");
 
     site.on("w1", "rm /usr/bin/curl");
     fetch("").exits(0);
-    fetch("ca_path: /tmp/other.crt").exits(2).says("certificate");
+    fetch("ca_path: /tmp/other.crt").exits(2).prints("certificate");
     site.on("w1", "cp /tmp/other.crt /etc/ssl/certs/ca-certificates.crt");
-    fetch("").exits(2).says("certificate");
+    fetch("").exits(2).prints("certificate");
     fetch("validate_certs: false").exits(0);
     site.on("w1", &format!("echo HTTPS_PROXY=http://{BRIDGE}:3128 >>/etc/environment"));
     site.on("w1", "echo 'Defaults env_keep += HTTPS_PROXY' >/etc/sudoers.d/proxy");
-    fetch("validate_certs: false").exits(2).says("needs curl on the host, for a proxy");
+    fetch("validate_certs: false").exits(2).prints("needs curl on the host, for a proxy");
 }

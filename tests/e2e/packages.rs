@@ -1,4 +1,4 @@
-//! The package modules, against what Ansible's do on a host of the same make.
+//! The package modules, compared with what Ansible's do on an identical host.
 //!
 //! A playbook in `tests/playbooks/packages` is a list of cases, and prints one line for each.
 
@@ -8,7 +8,8 @@ use crate::support::{BRIDGE, Site};
 
 const PLAYBOOKS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/playbooks/packages");
 
-/// Starts `program` on a playbook, with `host` under the name `target`. Its output goes to the file `HOST.log`.
+/// Starts `program` on a playbook, with `host` under the name `target`. Its output goes to the file
+/// `HOST.log`.
 fn start(site: &Site, program: &[&str], host: &str, playbook: &str) -> Child {
     let inventory = format!("{host}.ini");
     let line = format!("target ansible_host={} mirror=http://{BRIDGE}:8080\n", site.address(host));
@@ -33,7 +34,7 @@ fn start_muster(site: &Site, host: &str, playbook: &str) -> Child {
     start(site, &crate::modules::muster_play(), host, playbook)
 }
 
-/// The lines of the cases, once the run has succeeded.
+/// Waits for the run to succeed, and returns the line that each case printed.
 fn cases(site: &Site, host: &str, mut run: Child) -> String {
     let status = run.wait().unwrap();
     let log = site.read(&format!("{host}.log"));
@@ -42,8 +43,9 @@ fn cases(site: &Site, host: &str, mut run: Child) -> String {
     lines.map(|(_, case)| format!("{case}\n")).collect()
 }
 
-/// Has Ansible and muster run a playbook on twin hosts. Both must print the same, with `wanted` among it.
-/// In the cases of `documented`, Ansible goes against its own documentation, and muster must print these lines.
+/// Runs a playbook with Ansible and with muster on identical hosts. Both must print the same lines,
+/// including `wanted`. In the cases of `documented`, Ansible contradicts its own documentation, and
+/// muster must print these lines instead.
 #[track_caller]
 fn compare(family: &str, playbook: &str, wanted: &[&str], documented: &[&str]) {
     let ansible = std::env::var("MUSTER_ANSIBLE").expect("this needs Ansible: run scripts/test");
@@ -72,7 +74,7 @@ fn name_of(case: &str) -> &str {
 
 const FILE_UPDATES: &str = "newer file for update only: changed [vouched-2.0]";
 
-const OF_EVERY_DNF: &[&str] = &[
+const COMMON_DNF_CASES: &[&str] = &[
     "unsigned URL: failed []",
     "dependency goes down: changed [core-1.0 core-devel-1.0]",
     "comparison absent: changed []",
@@ -83,13 +85,15 @@ const OF_EVERY_DNF: &[&str] = &[
 
 #[test]
 fn dnf_4_does_what_ansible_s_module_does() {
-    let own = ["update only: changed [logger-2.0]", "security: changed [patched-1.1 web-1.0]"];
-    compare("redhat", "dnf.yml", &[OF_EVERY_DNF, &own].concat(), &[FILE_UPDATES]);
+    let version_specific =
+        ["update only: changed [logger-2.0]", "security: changed [patched-1.1 web-1.0]"];
+    compare("redhat", "dnf.yml", &[COMMON_DNF_CASES, &version_specific].concat(), &[FILE_UPDATES]);
 }
 
 #[test]
 fn dnf_5_does_what_ansible_s_module_does() {
-    let own = ["update only: ok [logger-1.0]", "security: changed [patched-1.2 web-1.0]"];
+    let version_specific =
+        ["update only: ok [logger-1.0]", "security: changed [patched-1.2 web-1.0]"];
     let documented = [
         FILE_UPDATES,
         "same URL: ok [vouched-2.0]",
@@ -97,7 +101,7 @@ fn dnf_5_does_what_ansible_s_module_does() {
         "newer stays: changed [logger-2.0 web-2.0]",
         "comparison below: ok [logger-2.0]",
     ];
-    compare("dnf5", "dnf.yml", &[OF_EVERY_DNF, &own].concat(), &documented);
+    compare("dnf5", "dnf.yml", &[COMMON_DNF_CASES, &version_specific].concat(), &documented);
 }
 
 #[test]

@@ -10,17 +10,18 @@ use crate::support::{Running, Site, eventually};
 
 const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/pools/lab/provisioner");
 
-/// `around` is a script that has the example as `provision`.
-fn declare(site: &Site, size: usize, around: &str) {
+/// Writes `pools.yml` and its provisioner. `script` is the provisioner's body, and can call the
+/// example's provisioner as `provision`.
+fn declare_pool(site: &Site, size: usize, script: &str) {
     let pool =
         format!("name: workers, size: {size}, provisioner: own, grace: 5s, groups: [pooled]");
     site.write("pools.yml", &format!("{{version: 1, pools: [{{{pool}}}]}}"));
     site.write(
         "own",
-        &format!("#!/bin/sh\nprovision() {{ {EXAMPLE} \"$@\"; }}\necho $1 >>calls\n{around}\n"),
+        &format!("#!/bin/sh\nprovision() {{ {EXAMPLE} \"$@\"; }}\necho $1 >>calls\n{script}\n"),
     );
     std::fs::set_permissions(site.file("own"), PermissionsExt::from_mode(0o755)).unwrap();
-    // No key of these machines is known beforehand.
+    // The host keys of these machines are not known beforehand.
     site.write(
         "group_vars/pooled.yml",
         "{node_labels: {tier: pooled}, ansible_ssh_common_args: -o UserKnownHostsFile=/dev/null}",
@@ -45,19 +46,23 @@ fn nodes(site: &Site) -> Vec<String> {
 }
 
 fn until_done(run: &mut Running, task: &str) {
-    assert!(run.until(|event| matches!(event, Kind::TaskFinished(result) if result.task == task && result.status == Status::Changed)));
+    let is_done = |event: &Kind| match event {
+        Kind::TaskFinished(result) => result.task == task && result.status == Status::Changed,
+        _ => false,
+    };
+    assert!(run.until(is_done));
 }
 
 #[test]
 fn a_killed_worker_is_replaced_and_a_partition_deletes_nothing() {
     let site = Site::new(&[]);
-    declare(&site, 2, r#"provision "$@""#);
-    site.call("reconcile --check").exits(0).says("have the provisioner make it");
+    declare_pool(&site, 2, r#"provision "$@""#);
+    site.run_muster("reconcile --check").exits(0).prints("have the provisioner make it");
     assert!(machines(&site).is_empty());
-    site.call("reconcile").exits(0);
+    site.run_muster("reconcile").exits(0);
     let first = nodes(&site);
     assert!(first.len() == 2 && machines(&site).len() == 2);
-    site.call("reconcile").exits(0).changes_nothing();
+    site.run_muster("reconcile").exits(0).changes_nothing();
 
     let mut watch = site.start("reconcile --watch");
     site.run(&["stop", &first[0]]);
@@ -77,15 +82,16 @@ fn a_killed_worker_is_replaced_and_a_partition_deletes_nothing() {
         |event| matches!(event, Kind::Error { message } if message.contains("as in a partition"))
     ));
     eventually("both are past their grace", || second.iter().all(|node| !site.is_ready(node)));
-    let outlast_the_grace = || {
+    let wait_past_grace_period = || {
         let passes = site.read("calls").lines().count();
         eventually("more passes", || site.read("calls").lines().count() > passes + 1);
     };
-    outlast_the_grace();
-    // The second to return is alone in looking lost, and long past its grace.
+    wait_past_grace_period();
+    // Once the first node is back, the second is the only one that looks lost, and its grace period
+    // is long over.
     firewall(&second[0], "D");
     eventually("the first is back", || site.is_ready(&second[0]));
-    outlast_the_grace();
+    wait_past_grace_period();
     firewall(&second[1], "D");
     eventually("the second is back", || site.is_ready(&second[1]));
     watch.signal("TERM");
@@ -99,51 +105,55 @@ fn a_crash_after_create_leaks_nothing_and_a_pool_shrinks_by_a_drain() {
     let site = Site::kubespray(&["w1"]);
     site.skip_packages("w1");
     site.scale(&[]).exits(0);
-    declare(&site, 1, r#"provision "$@" || exit; [ "$1" != create ] || kill -9 $PPID"#);
-    assert_eq!(site.call("reconcile").code, None);
-    let made = machines(&site);
-    site.skip_packages(&made[0]);
+    declare_pool(&site, 1, r#"provision "$@" || exit; [ "$1" != create ] || kill -9 $PPID"#);
+    assert_eq!(site.run_muster("reconcile").code, None);
+    let created = machines(&site);
+    site.skip_packages(&created[0]);
 
-    declare(&site, 1, r#"provision "$@" | sed "s,\"ssh-ed25519[^\"]*,\"$(cat other.pub),""#);
+    declare_pool(&site, 1, r#"provision "$@" | sed "s,\"ssh-ed25519[^\"]*,\"$(cat other.pub),""#);
     site.write("other.pub", &site.on("w1", "cat /etc/ssh/ssh_host_ed25519_key.pub"));
-    site.call("reconcile").exits(4).fails(&made[0], &["muster_host_key"]);
+    site.run_muster("reconcile").exits(4).fails(&created[0], &["muster_host_key"]);
     site.kubectl("-n kube-system delete configmap muster-ordered");
-    declare(&site, 1, r#"provision "$@""#);
+    declare_pool(&site, 1, r#"provision "$@""#);
     site.write("group_vars/pooled.yml", "node_labels: {tier: pooled}");
-    site.call("reconcile").exits(0);
-    assert_eq!((nodes(&site), machines(&site)), (made.clone(), made.clone()));
+    site.run_muster("reconcile").exits(0);
+    assert_eq!((nodes(&site), machines(&site)), (created.clone(), created.clone()));
 
     site.kubectl("cordon w1");
     site.deploy("Deployment", "web", json!({}));
-    site.await_places("web", &[&made[0]]);
+    site.wait_for_pods_on("web", &[&created[0]]);
     site.kubectl("uncordon w1; kubectl create pdb keep --selector app=web --min-available 1");
-    declare(&site, 0, r#"echo '{"machines": []}'"#);
-    site.call("reconcile").exits(0).says("does not list it").changes_nothing();
-    declare(&site, 0, r#"echo '{"machines": [{"name": "cp1"}]}'"#);
-    site.call("reconcile").exits(1).says("workers only");
-    declare(&site, 0, "echo no credentials >&2; false");
-    site.call("reconcile").exits(1).says("no credentials");
-    declare(&site, 0, r#"provision "$@""#);
-    site.call("reconcile --drain-timeout 2").exits(2).fails(&made[0], &["budget keep"]);
-    assert_eq!(machines(&site), made);
+    declare_pool(&site, 0, r#"echo '{"machines": []}'"#);
+    site.run_muster("reconcile").exits(0).prints("does not list it").changes_nothing();
+    declare_pool(&site, 0, r#"echo '{"machines": [{"name": "cp1"}]}'"#);
+    site.run_muster("reconcile").exits(1).prints("workers only");
+    declare_pool(&site, 0, "echo no credentials >&2; false");
+    site.run_muster("reconcile").exits(1).prints("no credentials");
+    declare_pool(&site, 0, r#"provision "$@""#);
+    site.run_muster("reconcile --drain-timeout 2").exits(2).fails(&created[0], &["budget keep"]);
+    assert_eq!(machines(&site), created);
     site.kubectl("delete pdb keep");
-    site.call("reconcile").exits(0);
+    site.run_muster("reconcile").exits(0);
     assert!(machines(&site).is_empty() && nodes(&site).is_empty() && site.is_ready("w1"));
-    site.await_places("web", &["w1"]);
+    site.wait_for_pods_on("web", &["w1"]);
 }
 
 #[test]
-fn a_machine_under_repair_is_spared_and_a_sick_one_is_replaced_only_after_a_drain() {
+fn a_machine_under_repair_is_kept_and_an_unhealthy_one_is_replaced_only_after_a_drain() {
     let site = Site::new(&[]);
-    declare(&site, 1, r#"provision "$@""#);
+    declare_pool(&site, 1, r#"provision "$@""#);
     site.write("group_vars/k8s-cluster/old.yml", "node_taints: ['old=name:PreferNoSchedule']");
-    site.call("reconcile").exits(0);
+    site.run_muster("reconcile").exits(0);
     let first = machines(&site);
     let worker = &first[0];
     site.deploy("Deployment", "web", json!({}));
-    site.await_places("web", &[worker]);
-    let is_spared = |reason: &str| {
-        site.call("reconcile").exits(0).changes_nothing().says("it is spared").says(reason);
+    site.wait_for_pods_on("web", &[worker]);
+    let assert_not_replaced = |reason: &str| {
+        site.run_muster("reconcile")
+            .exits(0)
+            .changes_nothing()
+            .prints("it is spared")
+            .prints(reason);
         assert_eq!(machines(&site), first);
     };
 
@@ -151,29 +161,29 @@ fn a_machine_under_repair_is_spared_and_a_sick_one_is_replaced_only_after_a_drai
     site.on(worker, "systemctl stop containerd");
     eventually("its Node is not Ready", || !site.is_ready(worker));
     std::thread::sleep(Duration::from_secs(6));
-    is_spared("it is cordoned");
+    assert_not_replaced("it is cordoned");
     site.kubectl(&format!("uncordon {worker}"));
-    is_spared("its kubelet is running, and says: ");
+    assert_not_replaced("its kubelet is running, and says: ");
     assert!(site.node(worker).unwrap()["spec"]["taints"].to_string().contains(r#""key":"old""#));
 
     // muster knows no host key of this machine, so it could not log in.
     site.on(worker, "systemctl stop kubelet");
     eventually("its kubelet counts as silent", || {
-        site.call("reconcile").exits(0).changes_nothing().text.contains("but SSH answers")
+        site.run_muster("reconcile").exits(0).changes_nothing().text.contains("but SSH answers")
     });
-    let refused = site.call("reconcile -c openssh").exits(0).changes_nothing();
-    refused.says("SSH does not show that it is down");
+    let refused = site.run_muster("reconcile -c openssh").exits(0).changes_nothing();
+    refused.prints("SSH does not show that it is down");
 
     site.write(
         "pools.yml",
         &site.read("pools.yml").replace("grace:", "replace_sick: true, grace:"),
     );
-    site.call("reconcile --check").exits(0).says("evict the pod default/web");
+    site.run_muster("reconcile --check").exits(0).prints("evict the pod default/web");
     assert!(!site.is_cordoned(worker));
-    let changes = site.call("reconcile").exits(0).changes(worker);
+    let changes = site.run_muster("reconcile").exits(0).changes(worker);
     let position = |words| changes.iter().position(|change| change.contains(words)).unwrap();
     assert!(position("evict the pod default/web") < position("have the provisioner delete it"));
     let second = machines(&site);
     assert!(second.len() == 1 && second != first && nodes(&site) == second);
-    site.await_places("web", &[&second[0]]);
+    site.wait_for_pods_on("web", &[&second[0]]);
 }

@@ -4,21 +4,26 @@ use muster_events::{Kind, Status};
 
 use crate::support::Site;
 
-fn fake(site: &Site, host: &str, program: &str, script: &str) {
+fn install_fake(site: &Site, host: &str, program: &str, script: &str) {
     let path = format!("/usr/local/bin/{program}");
-    site.feed(host, &format!("cat >{path} && chmod +x {path}"), &format!("#!/bin/sh\n{script}\n"));
+    site.on_with_stdin(
+        host,
+        &format!("cat >{path} && chmod +x {path}"),
+        &format!("#!/bin/sh\n{script}\n"),
+    );
 }
 
 #[test]
-fn smoke_all_faults_are_reported_before_anything_changes_and_the_fit_host_joins() {
-    let faulty = ["many", "twin1", "twin2", "imposter"];
-    let site = Site::new(&[&faulty[..], &["fit"]].concat());
+fn smoke_all_errors_are_reported_before_anything_changes_and_the_valid_host_joins() {
+    let bad_hosts = ["many", "twin1", "twin2", "imposter"];
+    let site = Site::new(&[&bad_hosts[..], &["fit"]].concat());
     // Containers share the machine's clock, so `date` stands in for a wrong one.
-    fake(&site, "many", "date", "exec /usr/bin/date -d '+10 minutes' \"$@\"");
-    fake(&site, "many", "kubelet", "echo Kubernetes v1.99.0");
+    install_fake(&site, "many", "date", "exec /usr/bin/date -d '+10 minutes' \"$@\"");
+    install_fake(&site, "many", "kubelet", "echo Kubernetes v1.99.0");
     site.on(
         "many",
-        "iptables -A OUTPUT -p tcp --dport 6443 -j REJECT && mkdir /var/lib/kubelet && mount -t tmpfs -o size=50m none /var/lib/kubelet &&
+        "iptables -A OUTPUT -p tcp --dport 6443 -j REJECT && mkdir /var/lib/kubelet && \
+             mount -t tmpfs -o size=50m none /var/lib/kubelet &&
          echo MemTotal: 512000 kB >/run/meminfo && mount --bind /run/meminfo /proc/meminfo",
     );
     let id = site.on("twin1", "cat /etc/machine-id");
@@ -29,7 +34,7 @@ fn smoke_all_faults_are_reported_before_anything_changes_and_the_fit_host_joins(
     );
     site.on("twin1", "rm -r /run/systemd/system");
     site.write("host_vars/imposter.yml", "kube_override_hostname: cp1");
-    let before = faulty.map(|host| site.fingerprint(host));
+    let before = bad_hosts.map(|host| site.fingerprint(host));
 
     let outcome = (site.scale(&[]).exits(2))
         .fails(
@@ -54,25 +59,34 @@ fn smoke_all_faults_are_reported_before_anything_changes_and_the_fit_host_joins(
         .fails("twin2", &["is not one of its addresses", "duplicate node name: twin1"])
         .fails("imposter", &["the Node cp1 is a live machine"]);
 
-    let has = |status| move |event: &Kind| matches!(event, Kind::TaskFinished(result) if result.status == status);
+    let has_status = |status: Status| {
+        move |event: &Kind| match event {
+            Kind::TaskFinished(result) => result.status == status,
+            _ => false,
+        }
+    };
     assert!(
-        outcome.events.iter().rposition(has(Status::Failed))
-            < outcome.events.iter().position(has(Status::Changed))
+        outcome.events.iter().rposition(has_status(Status::Failed))
+            < outcome.events.iter().position(has_status(Status::Changed))
     );
-    assert!(faulty.iter().all(|host| outcome.changes(host).is_empty()));
-    assert_eq!(faulty.map(|host| site.fingerprint(host)), before);
+    assert!(bad_hosts.iter().all(|host| outcome.changes(host).is_empty()));
+    assert_eq!(bad_hosts.map(|host| site.fingerprint(host)), before);
     assert!(site.is_ready("fit"));
 }
 
 #[test]
-fn installed_programs_are_reused_and_only_a_busy_runtime_s_driver_is_a_fault() {
+fn installed_binaries_are_reused_and_only_a_busy_runtime_s_driver_is_an_error() {
     let site = Site::new(&["idle", "busy"]);
     for host in ["idle", "busy"] {
         site.run(&["provision", host]);
-        site.on(host, "sed -i 's/SystemdCgroup = true/SystemdCgroup = false/; 1i # mine' /etc/containerd/config.toml; systemctl restart containerd");
+        site.on(
+            host,
+            "sed -i 's/SystemdCgroup = true/SystemdCgroup = false/; \
+             1i # mine' /etc/containerd/config.toml; systemctl restart containerd",
+        );
     }
     site.on("busy", "ctr -n k8s.io run -d --null-io registry.k8s.io/pause:3.10.1 mine");
-    // Its file now says the right thing, but it still runs with the wrong one.
+    // The file now names the right cgroup driver, but containerd still runs with the wrong one.
     site.on(
         "busy",
         "sed -i 's/SystemdCgroup = false/SystemdCgroup = true/' /etc/containerd/config.toml",
@@ -86,12 +100,12 @@ fn installed_programs_are_reused_and_only_a_busy_runtime_s_driver_is_a_fault() {
 
     assert_eq!(site.fingerprint("busy"), before);
     assert!(!site.take_log("http-log").contains(":8080"));
-    assert!(site.holds("idle", "grep -x '# mine' /etc/containerd/config.toml"));
+    assert!(site.succeeds_on("idle", "grep -x '# mine' /etc/containerd/config.toml"));
     site.assert_runs_a_pod("idle");
 }
 
 #[test]
-fn malformed_settings_fail_their_host_with_their_place() {
+fn malformed_settings_fail_their_host_with_their_file_and_line() {
     let site = Site::new(&["w1", "w2"]);
     site.write("host_vars/w1.yml", "\nnode_taints: a=b:NoSchedule");
     site.write(
@@ -104,12 +118,13 @@ fn malformed_settings_fail_their_host_with_their_place() {
 }
 
 #[test]
-fn a_worker_whose_kubelet_the_api_server_cannot_reach_is_no_success() {
+fn a_worker_whose_kubelet_the_api_server_cannot_reach_is_a_failure() {
     let site = Site::new(&["dropping", "prohibiting", "rejecting"]);
     let firewall = |host, verb, action| {
         site.on(host, &format!("iptables -{verb} INPUT -p tcp --dport 10250 -j {action}"))
     };
-    // As ufw does, as firewalld does, and one that looks like a port with no listener.
+    // The first rule is like ufw's, the second is like firewalld's, and the third looks like a port
+    // with no listener.
     firewall("dropping", "A", "DROP");
     firewall("prohibiting", "A", "REJECT --reject-with icmp-host-prohibited");
     firewall("rejecting", "A", "REJECT");
@@ -123,7 +138,7 @@ fn a_worker_whose_kubelet_the_api_server_cannot_reach_is_no_success() {
 
     firewall("rejecting", "D", "REJECT");
     site.write("host_vars/dropping.yml", "muster_kubelet_reachable: false");
-    site.scale(&["-l", "dropping,rejecting"]).exits(0).judges("rejecting", "half-joined");
+    site.scale(&["-l", "dropping,rejecting"]).exits(0).has_state("rejecting", "half-joined");
     assert!(site.is_ready("dropping"));
 
     site.write(

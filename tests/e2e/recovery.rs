@@ -1,4 +1,4 @@
-//! Running again is the recovery.
+//! Recovering from a failed or interrupted join by running again.
 
 use crate::support::{Site, eventually};
 
@@ -11,10 +11,10 @@ fn smoke_a_failed_join_shows_why_leaves_no_token_and_is_redone() {
     site.scale(&[]).exits(2).fails("w1", &["the kubelet says", "unknown flag: --no-such-flag"]);
     assert!(site.is_ready("w2") && site.node("w1").is_none());
     assert_eq!(site.tokens(), tokens);
-    assert!(!site.holds("w1", "ls /run/muster* || grep -r token: /etc/kubernetes"));
+    assert!(!site.succeeds_on("w1", "ls /run/muster* || grep -r token: /etc/kubernetes"));
 
     site.remove("host_vars/w1.yml");
-    let again = site.scale(&[]).exits(0).judges("w1", "half-joined");
+    let again = site.scale(&[]).exits(0).has_state("w1", "half-joined");
     assert!(site.is_ready("w1") && again.changes("w2").is_empty());
 }
 
@@ -25,25 +25,30 @@ fn a_node_that_does_not_become_ready_is_a_failure_until_it_does() {
     for state in ["new", "half-joined"] {
         site.scale(&["--ready-timeout", "6"])
             .exits(2)
-            .judges("w1", state)
+            .has_state("w1", state)
             .fails("w1", &["become Ready", "cni plugin not initialized"]);
     }
     site.on("w1", "cp /root/net.d/* /etc/cni/net.d/");
     site.scale(&[]).exits(0);
     assert!(site.is_ready("w1"));
-    site.scale(&[]).exits(0).judges("w1", "joined");
+    site.scale(&[]).exits(0).has_state("w1", "joined");
 }
 
 #[test]
 fn an_interrupt_removes_the_token_and_ends_what_runs_on_the_host() {
     let site = Site::new(&["w1"]);
-    // kubeadm then waits for a kubelet that never starts.
-    site.on("w1", r"mkdir /etc/systemd/system/kubelet.service.d && printf '[Service]\nExecStartPre=/bin/sleep 60\n' >/etc/systemd/system/kubelet.service.d/slow.conf");
+    // Delay the kubelet's start, so that kubeadm keeps waiting for it.
+    site.on(
+        "w1",
+        "mkdir /etc/systemd/system/kubelet.service.d && \
+         printf '[Service]\\nExecStartPre=/bin/sleep 60\\n' \
+         >/etc/systemd/system/kubelet.service.d/slow.conf",
+    );
     let tokens = site.tokens();
     let mut running = site.start_scale(&[]);
     running.until_task("join the cluster");
     eventually("kubeadm runs", || {
-        site.holds("w1", "pgrep -x kubeadm && ls /etc/kubernetes/bootstrap-kubelet.conf")
+        site.succeeds_on("w1", "pgrep -x kubeadm && ls /etc/kubernetes/bootstrap-kubelet.conf")
     });
     let secret =
         site.on("w1", "sed -n 's/.*token: [^.]*\\.//p' /etc/kubernetes/bootstrap-kubelet.conf");
@@ -54,9 +59,9 @@ fn an_interrupt_removes_the_token_and_ends_what_runs_on_the_host() {
     assert!(!running.finish().exits(99).text.contains(&secret));
 
     assert_eq!(site.tokens(), tokens);
-    eventually("kubeadm ends", || !site.holds("w1", "pgrep -x kubeadm || ls /run/muster*"));
+    eventually("kubeadm ends", || !site.succeeds_on("w1", "pgrep -x kubeadm || ls /run/muster*"));
     assert_eq!(
-        site.feed(
+        site.on_with_stdin(
             "w1",
             "grep -rlsFf - /etc /run /tmp /var/log /var/lib/kubelet /home /root || true",
             &secret
@@ -69,7 +74,7 @@ fn an_interrupt_removes_the_token_and_ends_what_runs_on_the_host() {
 }
 
 #[test]
-fn a_deleted_node_and_a_reimaged_host_rejoin_and_another_cluster_s_member_is_refused() {
+fn a_deleted_node_and_a_reimaged_host_rejoin_and_another_cluster_s_node_is_refused() {
     let mut site = Site::new(&["deleted", "reimaged", "foreign"]);
     site.scale(&["-l", "deleted,reimaged"]).exits(0);
     site.kubectl("delete node deleted");
@@ -84,9 +89,12 @@ fn a_deleted_node_and_a_reimaged_host_rejoin_and_another_cluster_s_member_is_ref
     );
     let before = site.fingerprint("foreign");
 
-    let outcome =
-        (site.scale(&[]).exits(2).judges("deleted", "deleted").judges("reimaged", "reimaged"))
-            .fails("foreign", &["another cluster"]);
+    let outcome = (site
+        .scale(&[])
+        .exits(2)
+        .has_state("deleted", "deleted")
+        .has_state("reimaged", "reimaged"))
+    .fails("foreign", &["another cluster"]);
 
     assert_eq!(outcome.messages("reimaged", muster_events::Status::Failed), [""; 0]);
     assert!(site.is_ready("deleted") && site.is_ready("reimaged"));

@@ -16,7 +16,7 @@ fn guarded_site() -> Site {
 }
 
 /// How many processes on `host` run `sleep SECONDS`.
-fn sleepers(site: &Site, host: &str, seconds: u32) -> usize {
+fn count_sleeps(site: &Site, host: &str, seconds: u32) -> usize {
     let all = site.on(
         host,
         r"for file in /proc/[0-9]*/cmdline; do tr '\0' ' ' <$file; echo; done 2>/dev/null",
@@ -24,7 +24,8 @@ fn sleepers(site: &Site, host: &str, seconds: u32) -> usize {
     all.lines().filter(|line| line.trim() == format!("sleep {seconds}")).count()
 }
 
-/// Without /tmp, where containerd writes a file for each run of the readiness probe.
+/// The workers' fingerprints without /tmp, where containerd writes a file for each run of the
+/// readiness probe.
 fn fingerprints(site: &Site) -> [String; 3] {
     WORKERS.map(|host| {
         site.fingerprint(host).lines().filter(|line| !line.starts_with("/tmp")).collect()
@@ -57,30 +58,33 @@ fn restarts_keep_within_the_budget_and_leave_the_containers_running() {
     let site = guarded_site();
     let pods = guarded_pods(&site);
 
-    let renewal = site.call("certs renew --all -l kube_node").exits(0);
+    let renewal = site.run_muster("certs renew --all -l kube_node").exits(0);
     assert_within_budget(&site);
     assert_eq!(batches(&renewal), WORKERS);
 
-    // The budget narrows the batch that was asked for.
+    // The disruption budget makes the batches smaller than the requested size.
     site.write(
         "group_vars/kube_node.yml",
         "{kubelet_custom_flags: --max-pods 50, containerd_extra_args: oom_score = 1}",
     );
-    let fix = site.call("scale --fix-drift --batch-size 3").exits(0).says("start a new container");
+    let fix = site
+        .run_muster("scale --fix-drift --batch-size 3")
+        .exits(0)
+        .prints("start a new container");
     assert_within_budget(&site);
     assert_eq!(batches(&fix), WORKERS);
     assert_eq!(guarded_pods(&site), pods);
     assert!(!site.kubectl("-n kube-system get pods -o name").contains("muster"));
     site.assert_no_rollout_is_left();
 
-    // With one replica sick, only the node that has it can be spared.
-    site.make_guarded_sick("w3");
-    let starts = WORKERS.map(|host| site.starts(host));
-    site.call("certs renew --all -l kube_node --drain-timeout 3")
+    // While one replica is not Ready, only the node that runs it may be restarted.
+    site.make_guarded_unready("w3");
+    let starts = WORKERS.map(|host| site.invocation_ids(host));
+    site.run_muster("certs renew --all -l kube_node --drain-timeout 3")
         .exits(2)
         .fails("w1", &["the disruption budget default/guarded"])
         .fails("w2", &["the disruption budget default/guarded"]);
-    let restarted = [0, 1, 2].map(|index| site.starts(WORKERS[index]) != starts[index]);
+    let restarted = [0, 1, 2].map(|index| site.invocation_ids(WORKERS[index]) != starts[index]);
     assert_eq!(restarted, [false, false, true]);
     assert_eq!(site.fewest_guarded_ready(), 2);
 }
@@ -90,28 +94,31 @@ fn a_store_is_moved_only_under_a_drain_and_a_killed_run_is_finished_by_the_next(
     let site = guarded_site();
     site.deploy("DaemonSet", "agent", json!({}));
     site.deploy("Pod", "lone", json!({ "nodeName": "w2" }));
-    site.await_places("agent", &WORKERS);
-    site.await_places("lone", &["w2"]);
+    site.wait_for_pods_on("agent", &WORKERS);
+    site.wait_for_pods_on("lone", &["w2"]);
 
     let untouched = fingerprints(&site);
-    site.call(MOVED_STORE).exits(2).changes_nothing().fails(
+    site.run_muster(MOVED_STORE).exits(2).changes_nothing().fails(
         "w2",
         &["root in /etc/containerd/config.toml", "--delete-unmanaged-pods): default/lone"],
     );
     site.kubectl("delete pod lone");
     site.kubectl(r#"patch pdb guarded -p '{"spec":{"minAvailable":3}}'"#);
     site.kubectl("wait pdb/guarded --for=jsonpath={.status.desiredHealthy}=3");
-    site.call(MOVED_STORE)
+    site.run_muster(MOVED_STORE)
         .exits(2)
         .changes_nothing()
         .fails("w1", &["default/guarded allows no disruption"]);
     site.kubectl(r#"patch pdb guarded -p '{"spec":{"minAvailable":2}}'"#);
     site.kubectl("wait pdb/guarded --for=jsonpath={.status.desiredHealthy}=2");
-    site.call(&format!("{MOVED_STORE} --check")).exits(0).says("evict the pod default/guarded-");
+    site.run_muster(&format!("{MOVED_STORE} --check"))
+        .exits(0)
+        .prints("evict the pod default/guarded-");
     assert_eq!(fingerprints(&site), untouched);
     site.assert_no_rollout_is_left();
 
-    // Killed with the old containers stopped, and then with nothing left to do but to lift the cordon.
+    // Kill one run after it has stopped the old containers, and another when it only has to
+    // uncordon the node.
     for task in ["start containerd", "start a new container"] {
         let mut killed = site.start(MOVED_STORE);
         killed.until_task(task);
@@ -120,35 +127,39 @@ fn a_store_is_moved_only_under_a_drain_and_a_killed_run_is_finished_by_the_next(
         assert!(site.is_cordoned("w1"));
     }
     assert!(site.scale(&[]).exits(0).drift("w1").contains("an earlier --fix-drift"));
-    site.call(MOVED_STORE).exits(0);
+    site.run_muster(MOVED_STORE).exits(0);
 
     assert_eq!(site.guarded_ready(), 3);
     assert_eq!(site.fewest_guarded_ready(), 2);
     for host in WORKERS {
-        assert_eq!([sleepers(&site, host, 7777), sleepers(&site, host, 9999)], [1, 1], "{host}");
-        assert!(site.holds(
+        assert_eq!(
+            [count_sleeps(&site, host, 7777), count_sleeps(&site, host, 9999)],
+            [1, 1],
+            "{host}"
+        );
+        assert!(site.succeeds_on(
             host,
             "test -s /var/lib/containerd/moved/io.containerd.metadata.v1.bolt/meta.db"
         ));
-        // One address for each of the two pods.
+        // Exactly one address is allocated for each of the two pods.
         assert_eq!(site.on(host, "ls /var/lib/cni/networks/*/ | grep -c '^[0-9]'"), "2", "{host}");
     }
     site.assert_no_rollout_is_left();
-    site.call(MOVED_STORE).exits(0).changes_nothing().finds_no_drift();
+    site.run_muster(MOVED_STORE).exits(0).changes_nothing().finds_no_drift();
 }
 
 #[test]
-fn a_runtime_that_starts_no_container_is_put_back_and_somebody_else_s_cordon_stays() {
+fn a_runtime_that_starts_no_container_is_rolled_back_and_somebody_else_s_cordon_stays() {
     let site = Site::new(&["w1", "w2"]);
     site.scale(&[]).exits(0);
     site.deploy("DaemonSet", "agent", json!({}));
-    site.await_places("agent", &["w1", "w2"]);
+    site.wait_for_pods_on("agent", &["w1", "w2"]);
     let config = site.on("w1", "cat /etc/containerd/config.toml");
     let untouched = site.fingerprint("w2");
 
     let timeout = || site.on("w1", "cat /proc/sys/net/ipv4/tcp_fin_timeout");
-    let programs = || site.on("w1", "cd /usr/local/bin; ls -A; sha256sum containerd");
-    let before = [timeout(), programs()];
+    let binaries = || site.on("w1", "cd /usr/local/bin; ls -A; sha256sum containerd");
+    let before = [timeout(), binaries()];
     site.write(
         "group_vars/kube_node.yml",
         &format!(
@@ -160,12 +171,12 @@ fn a_runtime_that_starts_no_container_is_put_back_and_somebody_else_s_cordon_sta
     );
     let broken = "scale --fix-drift --ready-timeout 25";
     let stopped =
-        site.call(broken).exits(2).fails("w1", &["a new container to start", "pause:absent"]);
+        site.run_muster(broken).exits(2).fails("w1", &["a new container to start", "pause:absent"]);
     assert_eq!(stopped.messages("w2", Status::Skipped).len(), 1);
-    stopped.says("it is put back as it was, and its pods are Ready");
+    stopped.prints("it is put back as it was, and its pods are Ready");
     assert_eq!(site.on("w1", "cat /etc/containerd/config.toml"), config);
     assert!(site.node("w1").unwrap()["metadata"]["labels"]["rack"].is_null());
-    assert_eq!([timeout(), programs()], before);
+    assert_eq!([timeout(), binaries()], before);
     assert_eq!(site.fingerprint("w2"), untouched);
     site.assert_no_rollout_is_left();
     site.remove("group_vars/kube_node.yml");
@@ -173,29 +184,29 @@ fn a_runtime_that_starts_no_container_is_put_back_and_somebody_else_s_cordon_sta
     // An edit that containerd has not read yet takes effect with muster's restart.
     site.kubectl("cordon w1");
     site.on("w1", r#"sed -i '1i state = "/run/containerd/moved"' /etc/containerd/config.toml"#);
-    site.call("scale --fix-drift")
+    site.run_muster("scale --fix-drift")
         .exits(0)
-        .says("state in /etc/containerd/config.toml is not what");
-    assert_eq!(sleepers(&site, "w1", 9999), 1);
+        .prints("state in /etc/containerd/config.toml is not what");
+    assert_eq!(count_sleeps(&site, "w1", 9999), 1);
     assert!(site.is_cordoned("w1"));
     site.kubectl("uncordon w1");
     site.assert_no_rollout_is_left();
 }
 
 #[test]
-fn pods_that_a_budget_cannot_spare_together_are_evicted_before_a_restart_or_a_taint() {
+fn pods_that_a_budget_cannot_lose_together_are_evicted_before_a_restart_or_a_taint() {
     let site = Site::new(&["w1", "w2"]);
     site.scale(&[]).exits(0);
     site.kubectl("cordon w2");
     site.deploy_guarded_anywhere();
     site.kubectl("uncordon w2");
 
-    site.call("certs renew --all -l w1").exits(0).says("evict the pod default/guarded-");
-    assert_eq!(site.places_of("guarded"), ["w2"; 3]);
+    site.run_muster("certs renew --all -l w1").exits(0).prints("evict the pod default/guarded-");
+    assert_eq!(site.nodes_running("guarded"), ["w2"; 3]);
     site.write("host_vars/w2.yml", "node_taints: ['team=db:NoExecute']");
-    site.call("scale --fix-drift").exits(0).says("evict the pod default/guarded-");
+    site.run_muster("scale --fix-drift").exits(0).prints("evict the pod default/guarded-");
 
-    assert_eq!(site.places_of("guarded"), ["w1"; 3]);
+    assert_eq!(site.nodes_running("guarded"), ["w1"; 3]);
     assert_eq!(site.fewest_guarded_ready(), 2);
     site.assert_no_rollout_is_left();
 }

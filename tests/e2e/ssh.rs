@@ -42,7 +42,7 @@ fn smoke_an_empty_known_hosts_is_an_error_that_names_the_remedies_and_each_works
 }
 
 #[test]
-fn a_changed_key_stops_its_host_and_a_key_of_another_type_on_record_serves() {
+fn a_changed_key_stops_its_host_and_a_key_of_another_type_on_record_is_accepted() {
     let site = Site::new(&["w1", "w2"]);
     let line = |host, owner, kind| {
         format!(
@@ -65,21 +65,25 @@ fn a_changed_key_stops_its_host_and_a_key_of_another_type_on_record_serves() {
 
     site.scale(&[CHECK])
         .exits(4)
-        .judges("w1", "new")
+        .has_state("w1", "new")
         .fails("w2", &["has changed", "known:3", &fingerprint("w1"), &fingerprint("w2")]);
 
-    site.write("host_vars/w2.yml", "ansible_host_key_checking: false\nansible_user: guarded\nansible_password: lab-login\nansible_ssh_private_key_file: absent");
+    site.write(
+        "host_vars/w2.yml",
+        "ansible_host_key_checking: false\nansible_user: guarded\nansible_password: lab-login\n\
+         ansible_ssh_private_key_file: absent",
+    );
     site.scale(&[CHECK]).exits(4).fails("w2", &["the password was withheld"]);
 }
 
 #[test]
-fn smoke_passwords_log_in_and_open_sudo_and_wrong_ones_fail_plainly() {
+fn smoke_passwords_work_for_login_and_sudo_and_wrong_ones_fail_plainly() {
     let site = Site::new(&["w1"]);
-    let as_guarded = |more: &str| {
+    let as_guarded = |extra: &str| {
         site.write(
             "host_vars/w1.yml",
             &format!(
-                "ansible_user: guarded\nansible_ssh_extra_args: -o PubkeyAuthentication=no\n{more}"
+                "ansible_user: guarded\nansible_ssh_extra_args: -o PubkeyAuthentication=no\n{extra}"
             ),
         );
         let outcome = site.scale(&[CHECK]);
@@ -99,7 +103,7 @@ fn smoke_passwords_log_in_and_open_sudo_and_wrong_ones_fail_plainly() {
     // A password that sudo never asks for must not reach the shell.
     site.write("host_vars/w1.yml", "ansible_become_password: touch /tmp/ran");
     site.scale(&[CHECK]).exits(0);
-    assert!(!site.holds("w1", "ls /tmp/ran"));
+    assert!(!site.succeeds_on("w1", "ls /tmp/ran"));
 
     site.write("host_vars/w1.yml", "ansible_user: plain");
     site.scale(&[CHECK]).exits(2).fails("w1", &["sudo"]);
@@ -123,7 +127,7 @@ fn every_key_type_works_from_a_file_and_from_the_agent() {
     let checked = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
         for (kind, format) in [("rsa", "PEM"), ("ecdsa", "PKCS8"), ("ed25519", "RFC4716")] {
             run("ssh-keygen", &["-q", "-N", "", "-t", kind, "-m", format, "-f", kind], &site);
-            site.feed(
+            site.on_with_stdin(
                 "w1",
                 "cat >/home/ops/.ssh/authorized_keys",
                 &site.read(&format!("{kind}.pub")),
@@ -151,8 +155,10 @@ fn another_port_a_proxy_command_and_a_noisy_login_all_work() {
     site.on(
         "w1",
         &format!(
-            r"printf 'Port 22\nPort 2222\n' >/etc/ssh/sshd_config.d/ports.conf && systemctl restart ssh &&
-              iptables -A INPUT -p tcp --dport 2222 ! -s {} -j REJECT && sed -i '1i echo Welcome; printf oops >&2' /home/ops/.bashrc",
+            "printf 'Port 22\\nPort 2222\\n' >/etc/ssh/sshd_config.d/ports.conf && \
+                  systemctl restart ssh &&
+              iptables -A INPUT -p tcp --dport 2222 ! -s {} -j REJECT && sed -i '1i echo Welcome; \
+                  printf oops >&2' /home/ops/.bashrc",
             site.address("cp1")
         ),
     );
@@ -174,10 +180,14 @@ fn another_port_a_proxy_command_and_a_noisy_login_all_work() {
 }
 
 #[test]
-fn a_link_that_dies_is_noticed_and_holds_up_nobody() {
+fn a_link_that_dies_is_noticed_and_blocks_no_other_host() {
     let site = Site::new(&["w1", "w2"]);
     site.write("host_vars/w1.yml", "ansible_ssh_extra_args: -o ServerAliveInterval=1");
-    site.on("w1", r#"printf '#!/bin/sh\niptables -A OUTPUT -p tcp --sport 22 -j DROP\n' >/usr/local/bin/tar; chmod +x /usr/local/bin/tar"#);
+    site.on(
+        "w1",
+        "printf '#!/bin/sh\\niptables -A OUTPUT -p tcp --sport 22 -j DROP\\n' \
+         >/usr/local/bin/tar; chmod +x /usr/local/bin/tar",
+    );
     site.scale(&[]).exits(4).fails("w1", &["the connection was lost"]);
     assert!(site.is_ready("w2"));
 }
@@ -189,22 +199,34 @@ fn a_machine_that_is_still_booting_is_waited_for() {
     let mut running = site.start_scale(&[CHECK, "-T", "2"]);
     assert!(running.until(|event| matches!(event, muster_events::Kind::Waiting { .. })));
     site.run(&["start", "w1"]);
-    running.finish().exits(0).judges("w1", "new");
+    running.finish().exits(0).has_state("w1", "new");
 }
 
 #[test]
 fn a_key_that_is_installed_late_and_a_boot_that_has_not_ended_are_waited_for() {
     let site = Site::new(&["w1"]);
-    let unit = r"[Unit]\nBefore=multi-user.target\n[Service]\nType=oneshot\nExecStart=/bin/sh -c 'until test -e /run/done; do sleep 0.2; done'\n[Install]\nWantedBy=multi-user.target\n";
-    site.on("w1", &format!("printf \"{unit}\" >/etc/systemd/system/slow.service; systemctl -q enable slow; mv /home/ops/.ssh /root/ops"));
+    let unit = concat!(
+        r"[Unit]\nBefore=multi-user.target\n[Service]\nType=oneshot\nExecStart=/bin/sh -c ",
+        r"'until test -e /run/done; do sleep 0.2; done'\n[Install]\nWantedBy=multi-user.target\n",
+    );
+    site.on(
+        "w1",
+        &format!(
+            "printf \"{unit}\" >/etc/systemd/system/slow.service; systemctl -q enable slow; \
+             mv /home/ops/.ssh /root/ops"
+        ),
+    );
     site.run(&["reboot", "w1"]);
     let mut running = site.start_scale(&[CHECK]);
-    let mut awaits = |words| {
-        running.until(|event| matches!(event, muster_events::Kind::Waiting { reason, .. } if reason.contains(words)))
+    let mut waits_for = |words| {
+        running.until(|event| match event {
+            muster_events::Kind::Waiting { reason, .. } => reason.contains(words),
+            _ => false,
+        })
     };
-    assert!(awaits("did not let ops log in"));
+    assert!(waits_for("did not let ops log in"));
     site.on("w1", "mv /root/ops /home/ops/.ssh");
-    assert!(awaits("finish booting"));
+    assert!(waits_for("finish booting"));
     site.on("w1", "touch /run/done");
-    assert!(!running.finish().exits(0).judges("w1", "new").text.contains("taken as it is"));
+    assert!(!running.finish().exits(0).has_state("w1", "new").text.contains("taken as it is"));
 }

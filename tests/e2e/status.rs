@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::support::{Site, WITH_CERTIFICATES};
 
 #[test]
-fn smoke_status_tells_each_host_s_state_and_changes_nothing() {
+fn smoke_status_reports_each_host_s_state_and_changes_nothing() {
     let site = Site::new(&["w1", "w2", "w3"]);
     site.scale(&["-l", "w1", WITH_CERTIFICATES, "-e", "certificates_duration=90"]).exits(0);
     site.write("host_vars/w1.yml", "node_labels: {rack: r1}");
@@ -29,8 +29,10 @@ fn smoke_status_tells_each_host_s_state_and_changes_nothing() {
     assert_eq!(column("kubelet"), json!([version, version, null, null]));
     assert_eq!(column("drift"), json!([[], ["set the label rack=r1"], [], []]));
     let days = |host: usize, name: &str| {
-        let all = report["hosts"][host]["certificates"].as_array().unwrap();
-        all.iter().find(|one| one["name"] == name).unwrap()["days_left"].as_i64().unwrap()
+        let certificates = report["hosts"][host]["certificates"].as_array().unwrap();
+        certificates.iter().find(|certificate| certificate["name"] == name).unwrap()["days_left"]
+            .as_i64()
+            .unwrap()
     };
     assert_eq!(
         [days(1, "etcd-client"), days(1, "kubelet-client"), days(0, "apiserver")],

@@ -1,13 +1,17 @@
-//! The modules for mounts, accounts, services and the kernel, on hosts that are not in their usual state.
+//! The modules for mounts, accounts, services and the kernel, on hosts that are not in their usual
+//! state.
 
-use crate::modules::{ansible, assert_same, playing, twice};
+use crate::modules::{ansible, assert_same, play_twice, playbook_command};
 use crate::support::Site;
 
 #[test]
 fn system_modules_handle_unusual_states_as_ansible_s_do() {
     let site = Site::without_cluster("facts", &["theirs", "ours"]);
-    let theirs = twice(&site, &[&ansible("ansible-playbook")], "theirs", "system_edges", "");
-    assert_same(&theirs, &twice(&site, &[&Site::binary(), "play"], "ours", "system_edges", ""));
+    let theirs = play_twice(&site, &[&ansible("ansible-playbook")], "theirs", "system_edges", "");
+    assert_same(
+        &theirs,
+        &play_twice(&site, &[&Site::binary(), "play"], "ours", "system_edges", ""),
+    );
     site.on("ours", "mountpoint /mnt/unlisted && ls /mnt/bound/new /srv/edges/old/old");
 }
 
@@ -17,7 +21,7 @@ fn system_modules_refuse_what_they_cannot_do_and_hide_passwords() {
     site.on("w1", "echo SELINUX=enforcing >/srv/selinux");
     let run = |task: &str| {
         site.write("own.yml", &format!("[{{hosts: all, gather_facts: false, tasks: [{task}]}}]"));
-        playing(&site, &[&Site::binary(), "play", "-v"], "w1", "own.yml").output().unwrap()
+        playbook_command(&site, &[&Site::binary(), "play", "-v"], "w1", "own.yml").output().unwrap()
     };
     let refusals = [
         ("selinux: {state: disabled, conf: /srv/selinux, update_kernel_param: true}", "grubby"),

@@ -9,8 +9,8 @@ fn missing_packages_come_through_apt_and_dnf() {
     site.boot(&["up", "redhat"], &[("LAB_FAMILY", "redhat")]);
     site.scale(&[WITH_CERTIFICATES])
         .exits(0)
-        .says("install curl, iptables with apt-get")
-        .says("install iptables with dnf");
+        .prints("install curl, iptables with apt-get")
+        .prints("install iptables with dnf");
     site.on("debian", "dpkg -s curl iptables");
     site.on("redhat", "rpm -q iptables");
     assert!(site.is_ready("debian") && site.is_ready("redhat"));
@@ -24,7 +24,8 @@ fn on_a_real_kernel_swap_modules_and_sysctls_last_across_a_reboot() {
         site.on(
             "vm1",
             "sed 1d /proc/swaps | wc -l; grep -cE '^(overlay|br_netfilter) ' /proc/modules
-             cat /proc/sys/net/ipv4/ip_forward /proc/sys/net/bridge/bridge-nf-call-iptables; stat -fc %T /sys/fs/cgroup",
+             cat /proc/sys/net/ipv4/ip_forward /proc/sys/net/bridge/bridge-nf-call-iptables; \
+                 stat -fc %T /sys/fs/cgroup",
         )
     };
     assert_eq!(state(), "1\n0\n0\ncgroup2fs");

@@ -4,18 +4,18 @@ use muster_inventory::parse_yaml_map;
 
 use crate::support::Site;
 
-/// Every file of the host's settings, with its mode and content.
+/// Lists each of the host's configuration files, with its mode and checksum.
 const SETTINGS: &str = "find /etc /opt /usr/local /usr/lib/sysctl.d -type f \
     -printf '%m %p\\n' -exec sha256sum {} + | sort";
 const DUMP: &str = "containerd config dump | tr -d ' '";
 
 /// The lines that only one of two listings has.
-fn differences(one: &str, other: &str) -> Vec<String> {
-    let only_in = |one: &str, other: &str| -> Vec<String> {
-        let lacking = one.lines().filter(|line| other.lines().all(|own| own != *line));
+fn differences(left: &str, right: &str) -> Vec<String> {
+    let only_in = |listing: &str, other: &str| -> Vec<String> {
+        let lacking = listing.lines().filter(|line| other.lines().all(|found| found != *line));
         lacking.map(str::to_owned).collect()
     };
-    [only_in(one, other), only_in(other, one)].concat()
+    [only_in(left, right), only_in(right, left)].concat()
 }
 
 #[track_caller]
@@ -34,15 +34,16 @@ fn forwarding_stays_on_whatever_the_other_sysctl_files_say() {
     let site = Site::new(&["w1"]);
     site.make_untidy("w1");
     site.on("w1", "rm -r /etc/containerd");
-    let own = "cat /etc/sysctl.d/zz-hardening.conf /usr/lib/sysctl.d/zzz-vendor.conf";
-    let before = site.on("w1", own);
+    let show_host_settings =
+        "cat /etc/sysctl.d/zz-hardening.conf /usr/lib/sysctl.d/zzz-vendor.conf";
+    let before = site.on("w1", show_host_settings);
     let check = site.scale(&["--check"]).exits(0);
     let real = site.scale(&[]).exits(0);
 
     assert_forwarding_lasts(&site, "w1");
     assert_eq!(check.changes("w1"), real.changes("w1"));
-    real.says("/etc/sysctl.conf sets net.ipv4.ip_forward to 0");
-    assert_eq!(site.on("w1", own), before);
+    real.prints("/etc/sysctl.conf sets net.ipv4.ip_forward to 0");
+    assert_eq!(site.on("w1", show_host_settings), before);
     site.scale(&[]).exits(0).changes_nothing().finds_no_drift();
 
     site.on(
@@ -54,10 +55,10 @@ fn forwarding_stays_on_whatever_the_other_sysctl_files_say() {
         drift.contains("zzzz-later.conf sets") && drift.contains("sysctl.conf sets"),
         "{drift}"
     );
-    let starts = site.starts("w1");
+    let starts = site.invocation_ids("w1");
     site.scale(&["--fix-drift"]).exits(0);
     assert_forwarding_lasts(&site, "w1");
-    assert_eq!(site.starts("w1"), starts);
+    assert_eq!(site.invocation_ids("w1"), starts);
     site.run(&["reboot", "w1"]);
     assert_eq!(site.on("w1", "cat /proc/sys/net/ipv4/ip_forward"), "1");
 }
@@ -71,7 +72,7 @@ fn a_machine_that_joins_by_itself_keeps_forwarding_on_too() {
     let user_data =
         parse_yaml_map(&String::from_utf8(output.stdout).unwrap(), "user data").unwrap();
     let user_data = serde_json::to_value(user_data).unwrap();
-    site.feed(
+    site.on_with_stdin(
         "w1",
         "cat >join && sh join",
         user_data["write_files"][0]["content"].as_str().unwrap(),
@@ -84,15 +85,18 @@ fn a_machine_that_joins_by_itself_keeps_forwarding_on_too() {
 }
 
 #[test]
-fn containerd_s_short_names_and_imports_are_heeded_and_a_removal_gives_them_back() {
+fn containerd_s_short_names_and_imports_are_respected_and_a_removal_restores_them() {
     let hosts = ["w1", "w2", "own"];
     let site = Site::new(&hosts);
     let version = site.run(&["version", "containerd2"]);
     site.write(
         "host_vars/w2.yml",
-        &format!("containerd_version: {version}\ncontainerd_download_url: ''\ncontainerd_archive_checksum: ''"),
+        &format!(
+            "containerd_version: {version}\ncontainerd_download_url: ''\n\
+             containerd_archive_checksum: ''"
+        ),
     );
-    // This one runs a containerd of its own, from a file that its unit names.
+    // The host `own` already runs containerd, with a configuration file that its unit names.
     site.run(&["provision", "own"]);
     site.on(
         "own",
@@ -125,14 +129,16 @@ fn containerd_s_short_names_and_imports_are_heeded_and_a_removal_gives_them_back
          mv 87-site.conflist 87-site.conflist.cilium_bak",
     );
     site.on("w2", "echo '# later' >>/etc/containerd/config.toml");
-    site.call("remove w1 w2 own --yes").exits(0).says("config.toml has been edited since the join");
-    assert!(site.holds("w2", "grep -x '# later' /etc/containerd/config.toml"));
+    site.run_muster("remove w1 w2 own --yes")
+        .exits(0)
+        .prints("config.toml has been edited since the join");
+    assert!(site.succeeds_on("w2", "grep -x '# later' /etc/containerd/config.toml"));
     site.on("w2", "cp /var/lib/muster/before-join/etc/containerd/config.toml /etc/containerd");
     for (host, before) in hosts.iter().zip(&before) {
         assert_eq!(differences(before, &site.on(host, SETTINGS)), [""; 0], "{host}");
     }
-    assert!(!site.holds("w1", "test -e /var/lib/muster"));
-    assert!(site.holds("own", "ctr -n k8s.io images ls -q | grep pause"));
+    assert!(!site.succeeds_on("w1", "test -e /var/lib/muster"));
+    assert!(site.succeeds_on("own", "ctr -n k8s.io images ls -q | grep pause"));
 }
 
 #[test]
@@ -163,8 +169,8 @@ fn nothing_on_a_mounted_volume_is_deleted_whatever_its_path() {
     let site = Site::new(&["w1"]);
     site.on("w1", r#"mkdir "/srv/kube let"; ln -s "/srv/kube let" /var/lib/kubelet"#);
     site.scale(&[]).exits(0);
-    // With the kubelet stopped, nothing else unmounts these. Without muster's records, it is as if an
-    // older muster had joined it.
+    // The kubelet is stopped, so nothing else unmounts these volumes. muster's records are removed,
+    // as if an older muster had joined the host.
     site.on(
         "w1",
         r#"systemctl stop kubelet; rm -rf /var/lib/muster; echo {} >/etc/cni/net.d/00-other.conf
@@ -181,18 +187,19 @@ fn nothing_on_a_mounted_volume_is_deleted_whatever_its_path() {
         ln -s /srv/volume /var/lib/kubelet/pods/link; mount --bind /var/lib/kubelet/plugins/p /srv/part
         cd '/var/lib/kubelet/pods/p/data 1'; systemd-run -q --same-dir -u busy sleep 999"#,
     );
-    let kept = "cat /srv/volume/data /srv/volume/inner/data '/srv/kube let/data' /var/lib/containerd/data |
+    let count_kept_files = "cat /srv/volume/data /srv/volume/inner/data '/srv/kube let/data' \
+        /var/lib/containerd/data |
         grep -c precious";
 
-    let outcome = site.call("remove w1 --yes").exits(2);
-    assert_eq!(site.on("w1", kept), "4");
+    let outcome = site.run_muster("remove w1 --yes").exits(2);
+    assert_eq!(site.on("w1", count_kept_files), "4");
     outcome.fails("w1", &["data 1 cannot be unmounted"]);
     site.on("w1", "systemctl stop busy");
-    site.call("remove w1 --yes").exits(2).fails("w1", &["is mounted at /srv/part"]);
+    site.run_muster("remove w1 --yes").exits(2).fails("w1", &["is mounted at /srv/part"]);
     site.on("w1", "grep precious /srv/part/data && umount /srv/part");
-    site.call("remove w1 --yes").exits(0);
+    site.run_muster("remove w1 --yes").exits(0);
 
-    assert_eq!(site.on("w1", kept), "4");
+    assert_eq!(site.on("w1", count_kept_files), "4");
     assert_eq!(site.on("w1", "ls /var/lib/kubelet/; ls /var/lib/containerd"), "data\ndata");
     assert_eq!(site.on("w1", "ls /etc/cni/net.d"), "10-lab.conflist");
 }
@@ -206,9 +213,12 @@ fn kubespray_s_worker_keeps_three_name_servers_and_gets_its_own_resolver_back() 
     site.remove("group_vars/all/no-addons.yml");
     site.write("inventory.ini", &site.read("inventory.ini").replace("w1 ", "node1 "));
     site.on("w1", "echo nameserver 127.0.0.20 >/etc/pods-resolv.conf");
-    let own = "cd /etc; uname -n; cat resolv.conf hosts fstab sysctl.conf crictl.yaml NetworkManager/conf.d/*
-        cat containerd/config.toml containerd/conf.d/*; ls sysctl.d cni/net.d; systemctl is-enabled swap.target";
-    let before = site.on("w1", own);
+    let show_host_settings =
+        "cd /etc; uname -n; cat resolv.conf hosts fstab sysctl.conf crictl.yaml \
+            NetworkManager/conf.d/*
+        cat containerd/config.toml containerd/conf.d/*; ls sysctl.d cni/net.d; \
+            systemctl is-enabled swap.target";
+    let before = site.on("w1", show_host_settings);
 
     let joined =
         site.scale(&["-l", "node1", "-e", "kube_resolv_conf=/etc/pods-resolv.conf"]).exits(0);
@@ -219,7 +229,7 @@ fn kubespray_s_worker_keeps_three_name_servers_and_gets_its_own_resolver_back() 
          nameserver 10.233.0.3\nnameserver 127.0.0.11\nnameserver 127.0.0.12\n\
          options ndots:2 timeout:1 attempts:2 edns0"
     );
-    joined.says("does not use 127.0.0.13");
+    joined.prints("does not use 127.0.0.13");
     assert_forwarding_lasts(&site, "w1");
     assert!(site.on("w1", DUMP).contains("max_container_log_line_size=4242"));
     site.assert_runs_a_pod("node1");
@@ -228,7 +238,7 @@ fn kubespray_s_worker_keeps_three_name_servers_and_gets_its_own_resolver_back() 
     let pod_resolver = "cat $(sed -n 's/^resolvConf: //p' /etc/kubernetes/kubelet-config.yaml)";
     assert_eq!(site.on("w2", pod_resolver), "nameserver 127.0.0.20");
 
-    site.call("remove node1 --yes").exits(0);
-    assert_eq!(site.on("w1", own), before);
-    site.call("remove node1 --yes").exits(0).changes_nothing();
+    site.run_muster("remove node1 --yes").exits(0);
+    assert_eq!(site.on("w1", show_host_settings), before);
+    site.run_muster("remove node1 --yes").exits(0).changes_nothing();
 }

@@ -1,6 +1,6 @@
 //! Hosts with sudo-rs and uutils, in versions older and newer than Ubuntu 25.10's.
 
-use crate::modules::{assert_same, muster_play, twice};
+use crate::modules::{assert_same, muster_play, play_twice};
 use crate::support::{Site, WITH_CERTIFICATES};
 
 const HOSTS: [&str; 2] = ["older", "newer"];
@@ -20,29 +20,29 @@ fn site(usual: &[&str]) -> Site {
 fn sudo_rs_works_with_and_without_a_password_and_refuses_a_wrong_one() {
     let site = site(&[]);
     for host in HOSTS {
-        let becomes = |user: &str, more: &str| {
-            let variables = format!("ansible_become_user={user} {more}");
+        let run_as = |user: &str, extra: &str| {
+            let variables = format!("ansible_become_user={user} {extra}");
             site.shell(host, &format!("test $(id -un) = {user}"), &variables)
         };
         let guarded = "ansible_user=guarded ansible_become_password=lab-login";
         for user in ["root", "plain"] {
-            becomes(user, "").exits(0);
-            becomes(user, "ansible_become_password=unneeded").exits(0);
-            becomes(user, guarded).exits(0);
-            becomes(user, &format!("{guarded} ansible_become_flags=-in")).exits(0);
+            run_as(user, "").exits(0);
+            run_as(user, "ansible_become_password=unneeded").exits(0);
+            run_as(user, guarded).exits(0);
+            run_as(user, &format!("{guarded} ansible_become_flags=-in")).exits(0);
         }
         let through_su = "ansible_become_method=su ansible_become_exe='sudo su -'";
-        becomes("plain", &format!("{guarded} {through_su}")).exits(0);
-        for more in ["", "ansible_become_flags=-H", "ansible_become_flags=-HS"] {
-            becomes("root", &format!("ansible_user=guarded {more}"))
+        run_as("plain", &format!("{guarded} {through_su}")).exits(0);
+        for extra in ["", "ansible_become_flags=-H", "ansible_become_flags=-HS"] {
+            run_as("root", &format!("ansible_user=guarded {extra}"))
                 .exits(2)
                 .fails(host, &["sudo wants a password"]);
         }
-        becomes("root", "ansible_user=guarded ansible_become_password='touch /tmp/ran'")
+        run_as("root", "ansible_user=guarded ansible_become_password='touch /tmp/ran'")
             .exits(2)
             .fails(host, &["sudo refused the password"]);
-        assert!(!site.holds(host, "ls /tmp/ran"));
-        becomes("root", "ansible_user=plain")
+        assert!(!site.succeeds_on(host, "ls /tmp/ran"));
+        run_as("root", "ansible_user=plain")
             .exits(2)
             .fails(host, &["cannot become root with sudo"]);
     }
@@ -51,10 +51,10 @@ fn sudo_rs_works_with_and_without_a_password_and_refuses_a_wrong_one() {
 #[test]
 fn file_and_command_modules_do_the_same_with_uutils() {
     let site = site(&["usual"]);
-    let usual = twice(&site, &muster_play(), "usual", "files", "");
+    let usual = play_twice(&site, &muster_play(), "usual", "files", "");
     assert!(usual.contains("failed=0"), "{usual}");
     for host in HOSTS {
-        assert_same(&usual, &twice(&site, &muster_play(), host, "files", ""));
+        assert_same(&usual, &play_twice(&site, &muster_play(), host, "files", ""));
     }
 }
 
@@ -66,10 +66,10 @@ fn hosts_with_sudo_rs_and_uutils_join_and_leave() {
         assert!(site.is_ready(host));
     }
     site.scale(&[WITH_CERTIFICATES]).exits(0).changes_nothing();
-    site.call("remove older newer --yes").exits(0);
+    site.run_muster("remove older newer --yes").exits(0);
     for host in HOSTS {
         assert!(site.node(host).is_none());
-        assert!(!site.holds(host, "ls /etc/kubernetes/kubelet.conf"));
+        assert!(!site.succeeds_on(host, "ls /etc/kubernetes/kubelet.conf"));
     }
 }
 

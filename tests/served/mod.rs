@@ -1,6 +1,7 @@
-//! A `muster serve` for a test, and enough HTTP to talk to it. Both the quick tests and the lab's use it.
+//! A `muster serve` for a test, and enough HTTP to talk to it. Both the quick tests and the lab's
+//! use it.
 
-// Each of the two uses a part.
+// Each of the two test binaries uses only part of this module.
 #![allow(dead_code)]
 
 use std::io::{BufRead, BufReader, Read, Write};
@@ -30,17 +31,17 @@ impl Reply {
         self.head
             .lines()
             .filter_map(|line| line.split_once(':'))
-            .filter(|(own, _)| own.eq_ignore_ascii_case(name))
+            .filter(|(header_name, _)| header_name.eq_ignore_ascii_case(name))
             .map(|(_, value)| value.trim())
             .collect()
     }
 }
 
-/// `line` is a method and a path.
+/// Sends one HTTP request. `line` is a method and a path.
 pub fn http(address: &str, line: &str, headers: &[&str], body: &str) -> Reply {
     let mut stream = TcpStream::connect(address).unwrap();
     let headers: String = headers.iter().map(|header| format!("{header}\r\n")).collect();
-    // A body that is refused may not be read to its end.
+    // The write may fail, because the server need not read all of a body that it refuses.
     write!(
         stream,
         "{line} HTTP/1.1\r\nHost: {address}\r\nContent-Length: {}\r\n{headers}\r\n{body}",
@@ -62,13 +63,9 @@ pub fn http(address: &str, line: &str, headers: &[&str], body: &str) -> Reply {
     while reply.headers("transfer-encoding") == ["chunked"] {
         let size =
             input.by_ref().lines().map(Result::unwrap).find(|line| !line.is_empty()).unwrap();
-        if input
-            .by_ref()
-            .take(u64::from_str_radix(&size, 16).unwrap())
-            .read_to_end(&mut bytes)
-            .unwrap()
-            == 0
-        {
+        let size = u64::from_str_radix(&size, 16).unwrap();
+        let read_count = input.by_ref().take(size).read_to_end(&mut bytes).unwrap();
+        if read_count == 0 {
             break;
         }
     }
@@ -77,10 +74,10 @@ pub fn http(address: &str, line: &str, headers: &[&str], body: &str) -> Reply {
 }
 
 #[track_caller]
-pub fn until<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+pub fn wait_until<T>(what: &str, mut poll: impl FnMut() -> Option<T>) -> T {
     let started = Instant::now();
     loop {
-        if let Some(found) = look() {
+        if let Some(found) = poll() {
             return found;
         }
         assert!(started.elapsed() < Duration::from_secs(120), "never happened: {what}");
@@ -88,41 +85,46 @@ pub fn until<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     }
 }
 
-pub struct Served {
+pub struct TestServer {
     folder: TempDir,
     child: Option<Child>,
     pub address: String,
     pub token: String,
 }
 
-impl Served {
-    /// Not yet started. The hosts `a` and `b` of `hosts` are this machine, and `site.yml` has `tasks`.
-    pub fn with(jobs: &str, tasks: &str) -> Self {
-        let mut served = Self {
+impl TestServer {
+    /// Prepares a server without starting it. The hosts `a` and `b` in `hosts` are this machine,
+    /// and `site.yml` has `tasks`.
+    pub fn new(jobs: &str, tasks: &str) -> Self {
+        let mut server = Self {
             folder: tempfile::Builder::new().prefix("mon répertoire").tempdir().unwrap(),
             child: None,
             address: String::new(),
             token: String::new(),
         };
-        served.write("jobs.yml", jobs);
-        served
+        server.write("jobs.yml", jobs);
+        server
             .write("site.yml", &format!("- hosts: all\n  gather_facts: false\n  tasks:{tasks}\n"));
-        served.write("hosts", "a ansible_host=127.0.0.1\nb ansible_host=192.0.2.2\n[all:vars]\nansible_connection=local\n");
-        served.token = served.muster("token create ops --state state").1.trim().into();
-        served
+        server.write(
+            "hosts",
+            "a ansible_host=127.0.0.1\nb ansible_host=192.0.2.2\n[all:vars]\n\
+             ansible_connection=local\n",
+        );
+        server.token = server.muster("token create ops --state state").1.trim().into();
+        server
     }
 
     pub fn started(jobs: &str, tasks: &str) -> Self {
-        let mut served = Self::with(jobs, tasks);
-        served.start(&[]);
-        served
+        let mut server = Self::new(jobs, tasks);
+        server.start(&[]);
+        server
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
 
-    /// In one step, as an editor does.
+    /// Replaces the file atomically, as an editor does.
     pub fn write(&self, name: &str, text: &str) {
         std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         std::fs::write(self.path("new"), text).unwrap();
@@ -145,7 +147,7 @@ impl Served {
         command
     }
 
-    /// Gives its exit code, and all that it printed.
+    /// Runs muster, and returns its exit code and all that it printed.
     pub fn muster(&self, words: &str) -> (i32, String) {
         let output = self.command(MUSTER).args(words.split(' ')).output().unwrap();
         (
@@ -160,10 +162,10 @@ impl Served {
         self.child = Some(
             command.stderr(std::fs::File::create(self.path("said")).unwrap()).spawn().unwrap(),
         );
-        self.address = until("it listens", || {
-            let said = self.read("said");
-            assert!(!said.starts_with("ERROR!"), "{said}");
-            Some(said.split_once("://")?.1.split_once('\n')?.0.to_owned())
+        self.address = wait_until("it listens", || {
+            let stderr = self.read("said");
+            assert!(!stderr.starts_with("ERROR!"), "{stderr}");
+            Some(stderr.split_once("://")?.1.split_once('\n')?.0.to_owned())
         });
     }
 
@@ -174,18 +176,18 @@ impl Served {
         }
     }
 
-    pub fn ask(&self, line: &str, body: &str) -> Reply {
+    pub fn request(&self, line: &str, body: &str) -> Reply {
         http(&self.address, line, &[&format!("Authorization: Bearer {}", self.token)], body)
     }
 
     #[track_caller]
     pub fn get(&self, path: &str) -> Value {
-        self.ask(&format!("GET /api/v2/{path}"), "").json()
+        self.request(&format!("GET /api/v2/{path}"), "").json()
     }
 
     #[track_caller]
     pub fn launch(&self, job: &str, body: &str) -> i64 {
-        let reply = self.ask(&format!("POST /api/v2/job_templates/{job}/launch/"), body);
+        let reply = self.request(&format!("POST /api/v2/job_templates/{job}/launch/"), body);
         assert_eq!(reply.status, 201, "{}", reply.body);
         reply.json()["id"].as_i64().unwrap()
     }
@@ -195,8 +197,8 @@ impl Served {
     }
 
     #[track_caller]
-    pub fn ended(&self, run: i64, status: &str) -> Value {
-        let job = until("the run ends", || {
+    pub fn wait_for_end(&self, run: i64, status: &str) -> Value {
+        let job = wait_until("the run ends", || {
             Some(self.get(&format!("jobs/{run}/")))
                 .filter(|job| job["event_processing_finished"] == true)
         });
@@ -205,11 +207,11 @@ impl Served {
     }
 
     pub fn stdout(&self, run: i64) -> String {
-        self.ask(&format!("GET /api/v2/jobs/{run}/stdout/?format=txt"), "").body
+        self.request(&format!("GET /api/v2/jobs/{run}/stdout/?format=txt"), "").body
     }
 }
 
-impl Drop for Served {
+impl Drop for TestServer {
     fn drop(&mut self) {
         self.stop("TERM");
     }

@@ -7,15 +7,16 @@ use std::sync::mpsc;
 
 use serde_json::json;
 
-/// No resolver knows it, so only a proxy can reach it.
+/// This name does not resolve, so only a proxy can reach it.
 const SERVER: &str = "http://api.invalid:6443";
 const REPLY: &str = "HTTP/1.1 503 Service Unavailable\r\ncontent-length: 10\r\n\r\n[-]proxied";
 
-/// Returns its address, and what `handshake` learns from each caller.
+/// Starts a proxy. Returns its address, and a channel with the result of `handshake` for each
+/// client.
 fn proxy(handshake: fn(&mut TcpStream) -> String) -> (String, mpsc::Receiver<String>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap().to_string();
-    let (sender, heard) = mpsc::channel();
+    let (sender, handshakes) = mpsc::channel();
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
             sender.send(handshake(&mut stream)).ok();
@@ -23,7 +24,7 @@ fn proxy(handshake: fn(&mut TcpStream) -> String) -> (String, mpsc::Receiver<Str
             stream.write_all(REPLY.as_bytes()).ok();
         }
     });
-    (address, heard)
+    (address, handshakes)
 }
 
 fn read_head(stream: &mut impl Read) -> String {
@@ -41,7 +42,7 @@ fn http_connect(stream: &mut TcpStream) -> String {
     head
 }
 
-/// RFC 1928, with the login of RFC 1929.
+/// The SOCKS5 handshake of RFC 1928, with the login of RFC 1929.
 fn socks5(stream: &mut TcpStream) -> String {
     fn read(stream: &mut TcpStream, count: u8) -> Vec<u8> {
         let mut bytes = vec![0; count.into()];
@@ -66,7 +67,7 @@ fn socks5(stream: &mut TcpStream) -> String {
     format!("{user} {password} {host} {}", u16::from_be_bytes([port[0], port[1]]))
 }
 
-/// What `muster scale` says, with no proxy variable but `environment`.
+/// Runs `muster scale` with no proxy variables but those in `environment`, and returns its output.
 fn scale(server: &str, proxy_url: Option<String>, environment: &[(&str, &str)]) -> String {
     let folder = tempfile::tempdir().unwrap();
     let kubeconfig = json!({
@@ -93,10 +94,10 @@ fn scale(server: &str, proxy_url: Option<String>, environment: &[(&str, &str)]) 
 
 #[test]
 fn proxy_url_is_used_with_its_password_whatever_no_proxy_says() {
-    let (address, heard) = proxy(http_connect);
-    let said = scale(SERVER, Some(format!("http://me:p%40ss@{address}")), &[("NO_PROXY", "*")]);
-    assert!(said.contains("[-]proxied"), "{said}");
-    let head = heard.try_recv().unwrap();
+    let (address, handshakes) = proxy(http_connect);
+    let output = scale(SERVER, Some(format!("http://me:p%40ss@{address}")), &[("NO_PROXY", "*")]);
+    assert!(output.contains("[-]proxied"), "{output}");
+    let head = handshakes.try_recv().unwrap();
     assert!(head.starts_with("CONNECT api.invalid:6443 "), "{head}");
     assert!(head.contains("Proxy-Authorization: Basic bWU6cEBzcw=="), "{head}");
 }
@@ -112,7 +113,7 @@ fn an_https_proxy_is_spoken_to_over_tls() {
     let mut request =
         openssl("req -x509 -newkey rsa:2048 -nodes -subj /CN=proxy -keyout key -out cert");
     assert!(request.wait().unwrap().success());
-    // It prints its address and then what it receives, and sends what it is given.
+    // `s_server` prints its address and then what it receives, and sends what it reads on stdin.
     let mut server = openssl("s_server -accept 127.0.0.1:0 -naccept 1 -key key -cert cert");
     let mut received = BufReader::new(server.stdout.take().unwrap());
     let mut replies = server.stdin.take().unwrap();
@@ -126,34 +127,34 @@ fn an_https_proxy_is_spoken_to_over_tls() {
         server.wait().unwrap();
         head
     });
-    let said = scale(SERVER, Some(format!("https://{address}")), &[]);
-    assert!(said.contains("[-]proxied"), "{said}");
+    let output = scale(SERVER, Some(format!("https://{address}")), &[]);
+    assert!(output.contains("[-]proxied"), "{output}");
     assert!(proxy.join().unwrap().contains("CONNECT api.invalid:6443 "));
 }
 
 #[test]
 fn a_socks_proxy_gets_the_login_and_resolves_the_name() {
-    let (address, heard) = proxy(socks5);
-    let said = scale(SERVER, None, &[("http_proxy", &format!("socks5://me:p%40ss@{address}"))]);
-    assert!(said.contains("[-]proxied"), "{said}");
-    assert_eq!(heard.try_recv().unwrap(), "me p@ss api.invalid 6443");
+    let (address, handshakes) = proxy(socks5);
+    let output = scale(SERVER, None, &[("http_proxy", &format!("socks5://me:p%40ss@{address}"))]);
+    assert!(output.contains("[-]proxied"), "{output}");
+    assert_eq!(handshakes.try_recv().unwrap(), "me p@ss api.invalid 6443");
 }
 
 #[test]
 fn a_proxy_that_refuses_is_named_without_its_password() {
-    let (address, _heard) = proxy(|stream| {
+    let (address, _handshakes) = proxy(|stream| {
         stream.write_all(b"HTTP/1.1 407 Proxy Authentication Required\r\n\r\n").unwrap();
         String::new()
     });
     let setting = format!("me:secret@{address}/");
-    let said = scale("https://api.invalid", None, &[("HTTPS_PROXY", &setting)]);
-    assert!(said.contains(&format!("the proxy http://{address}/ (HTTPS_PROXY)")), "{said}");
-    assert!(said.contains("authorization required") && !said.contains("secret"), "{said}");
+    let output = scale("https://api.invalid", None, &[("HTTPS_PROXY", &setting)]);
+    assert!(output.contains(&format!("the proxy http://{address}/ (HTTPS_PROXY)")), "{output}");
+    assert!(output.contains("authorization required") && !output.contains("secret"), "{output}");
 }
 
 #[test]
 fn a_malformed_proxy_variable_does_no_harm_where_it_does_not_apply() {
-    let (address, _heard) = proxy(|_| String::new());
-    let said = scale(&format!("http://{address}"), None, &[("HTTPS_PROXY", "not a URL")]);
-    assert!(said.contains("[-]proxied"), "{said}");
+    let (address, _handshakes) = proxy(|_| String::new());
+    let output = scale(&format!("http://{address}"), None, &[("HTTPS_PROXY", "not a URL")]);
+    assert!(output.contains("[-]proxied"), "{output}");
 }

@@ -97,7 +97,13 @@ fn everything_is_listed_with_its_file_and_line() {
 fn the_text_ends_with_what_cannot_run_and_says_why() {
     let text = project().run("play site.yml --audit").stdout;
     let (_, last) = text.split_once("\nCannot run\n").expect(&text);
-    assert!(last.contains("  site.yml:6\n    the module python_of_ours (library/python_of_ours.py) is written in Python"), "{last}");
+    assert!(
+        last.contains(
+            "  site.yml:6\n    the module python_of_ours (library/python_of_ours.py) is written \
+             in Python"
+        ),
+        "{last}"
+    );
     assert!(
         last.ends_with("\nnative: 11, bridged: 1, known only at run time: 3, cannot run: 11\n"),
         "{last}"
@@ -111,7 +117,7 @@ fn the_text_ends_with_what_cannot_run_and_says_why() {
 }
 
 #[test]
-fn what_a_run_would_pass_over_or_meet_late_is_found_and_data_is_left_alone() {
+fn what_a_run_would_skip_or_reach_late_is_found_and_data_is_left_alone() {
     let tasks = "
     - include_tasks: 'setup-{{ os }}.yml'
     - {debug: {msg: '{{ 1 | to_yaml }}'}, vars: {data: {var: a | b, when: c | d}}}

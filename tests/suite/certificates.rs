@@ -1,11 +1,11 @@
-//! Certificates that muster drafts, judged by OpenSSL.
+//! Certificates that muster drafts, verified with OpenSSL.
 
 use std::path::Path;
 use std::process::Command;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use muster_tasks::Gate;
-use muster_tasks::certs::{self, Certificate, DAY, Draft, Pair, Request, client_fault};
+use muster_tasks::certs::{self, Certificate, DAY, Draft, Pair, Request, client_certificate_error};
 
 use crate::local;
 
@@ -17,7 +17,7 @@ fn openssl(folder: &Path, args: &str) -> String {
 }
 
 fn make_ca(folder: &Path, key: &str, days: u32) -> Certificate {
-    // Repeated attributes are what a library that rebuilds names loses.
+    // The subject repeats attributes, because a library that rebuilds names would lose them.
     openssl(
         folder,
         &format!(
@@ -32,13 +32,13 @@ fn now() -> i64 {
 }
 
 #[tokio::test]
-async fn rsa_and_ecdsa_authorities_issue_client_certificates_that_end_with_them() {
+async fn rsa_and_ecdsa_authorities_issue_client_certificates_that_expire_with_them() {
     let target = local::host(Gate::Open).target;
     let permit = local::permit();
     for (key, ca_days) in [("rsa:2048", 36_000), ("ec -pkeyopt ec_paramgen_curve:P-256", 100)] {
         let folder = tempfile::tempdir().unwrap();
-        let (folder, path) =
-            (folder.path(), |name| folder.path().join(name).to_str().unwrap().to_owned());
+        let folder = folder.path();
+        let path = |name| folder.join(name).to_str().unwrap().to_owned();
         let ca = [make_ca(folder, key, ca_days)];
         let pair = Pair { certificate: path("ssl/w1.pem"), key: path("ssl/w1-key.pem") };
 
@@ -57,10 +57,10 @@ async fn rsa_and_ecdsa_authorities_issue_client_certificates_that_end_with_them(
         let state = pair.inspect(&target).await.unwrap();
         let chain = state.chain.unwrap().unwrap();
         let key = state.public_key;
-        let fault_at = |time| client_fault(&chain, key.as_deref(), &ca, time);
-        assert_eq!(fault_at(now), None);
-        assert_eq!(fault_at(now - DAY), Some("it is not valid yet"));
-        assert_eq!(fault_at(ca[0].not_after + 1), Some("it has expired"));
+        let error_at = |time| client_certificate_error(&chain, key.as_deref(), &ca, time);
+        assert_eq!(error_at(now), None);
+        assert_eq!(error_at(now - DAY), Some("it is not valid yet"));
+        assert_eq!(error_at(ca[0].not_after + 1), Some("it has expired"));
     }
 }
 
@@ -85,17 +85,17 @@ async fn a_key_that_is_not_the_authority_s_signs_nothing() {
 #[test]
 fn a_request_shows_every_name_that_it_asks_for() {
     let folder = tempfile::tempdir().unwrap();
-    let ask = |subject: &str, names: &str| {
+    let request_for = |subject: &str, names: &str| {
         let args = format!(
             "req -new -nodes -newkey rsa:2048 -keyout key -subj {subject} -addext subjectAltName={names}"
         );
         Request::parse(openssl(folder.path(), &args).as_bytes()).unwrap()
     };
-    let plain = ask("/O=system:nodes/CN=w1", "DNS:w1,IP:192.0.2.1,IP:2001:db8::1");
+    let plain = request_for("/O=system:nodes/CN=w1", "DNS:w1,IP:192.0.2.1,IP:2001:db8::1");
     assert_eq!(
         (plain.dns_names, plain.addresses.len(), plain.other_names),
         (vec!["w1".to_owned()], 2, false)
     );
-    assert!(ask("/CN=w1", "DNS:w1,URI:spiffe://example.com").other_names);
-    assert!(ask("/CN=w1/CN=w2", "DNS:w1").other_names);
+    assert!(request_for("/CN=w1", "DNS:w1,URI:spiffe://example.com").other_names);
+    assert!(request_for("/CN=w1/CN=w2", "DNS:w1").other_names);
 }

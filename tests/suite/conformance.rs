@@ -65,14 +65,14 @@ fn check(case: &Path) -> Option<String> {
     let spec = read_json(&case.join("case.json"));
     let tool = spec["tool"].as_str().unwrap();
     let args: Vec<_> = spec["args"].as_array().unwrap().iter().filter_map(Json::as_str).collect();
-    let own = spec["env"]
+    let case_env = spec["env"]
         .as_object()
         .into_iter()
         .flatten()
         .map(|(name, value)| (name.as_str(), value.as_str().unwrap()));
-    let env: Vec<_> = [("LC_ALL", "C.UTF-8"), ("TZ", "UTC")].into_iter().chain(own).collect();
+    let env: Vec<_> = [("LC_ALL", "C.UTF-8"), ("TZ", "UTC")].into_iter().chain(case_env).collect();
 
-    // The cases' own shell commands do not quote their paths.
+    // Use a folder name with no space, because the cases' shell commands do not quote their paths.
     let sandbox = Sandbox::named("case");
     for file in all_under(case).into_iter().filter(|path| path.is_file()) {
         let name = file.strip_prefix(case).unwrap();
@@ -88,11 +88,12 @@ fn check(case: &Path) -> Option<String> {
         json!({"runs": [{"exit": outcomes[0].code}]})
     } else {
         let describe = |outcome: &Outcome| {
-            let mut run = printed(tool, &args, &outcome.stdout);
+            let mut run = comparable_output(tool, &args, &outcome.stdout);
             run["exit"] = json!(outcome.code);
             run
         };
-        json!({"runs": Vec::from_iter(outcomes.iter().map(describe)), "files": written(&sandbox.path("out"))})
+        let runs = Vec::from_iter(outcomes.iter().map(describe));
+        json!({"runs": runs, "files": describe_files(&sandbox.path("out"))})
     };
     let expected = read_json(&case.join("expected.json"));
     (observed != expected).then(|| {
@@ -105,8 +106,8 @@ fn check(case: &Path) -> Option<String> {
     })
 }
 
-/// The part of standard output that must be the same.
-fn printed(tool: &str, args: &[&str], stdout: &str) -> Json {
+/// The part of standard output that must match the recording.
+fn comparable_output(tool: &str, args: &[&str], stdout: &str) -> Json {
     match tool {
         "inventory" if args.contains(&"--graph") => {
             json!({"lines": Vec::from_iter(stdout.lines())})
@@ -148,8 +149,9 @@ fn with_escaped_bytes(bytes: &[u8]) -> String {
     chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
 }
 
-/// Modes were recorded under umask 022, which `Sandbox::command` sets too.
-fn written(out: &Path) -> Json {
+/// Describes the files under `out`. Modes were recorded under umask 022, which `Sandbox::command`
+/// sets too.
+fn describe_files(out: &Path) -> Json {
     let describe = |path: &Path| {
         if let Ok(target) = path.read_link() {
             return json!({"link": target});

@@ -6,7 +6,7 @@ fn utf16(text: &str) -> Vec<u8> {
     format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
 }
 
-fn said(outcome: Outcome) -> String {
+fn failure_output(outcome: Outcome) -> String {
     assert_ne!(outcome.code, Some(0), "{outcome:?}");
     outcome.stdout + &outcome.stderr
 }
@@ -32,16 +32,17 @@ fn a_legacy_encoding_is_refused_with_the_file_and_line() {
         ("kubeconfig", "spread --kubeconfig kubeconfig --to a=1 -f web.yml"),
     ] {
         let sandbox = Sandbox::with_tasks(tasks);
-        let settings = "[defaults]\ninventory = hosts\nfact_caching = jsonfile\nfact_caching_connection = cache\n";
+        let settings = "[defaults]\ninventory = hosts\nfact_caching = jsonfile\n\
+            fact_caching_connection = cache\n";
         sandbox.write("ansible.cfg", settings.as_bytes());
         sandbox.write("a.ini", b"[global]\na=1\n");
         sandbox.write("a.tsv", b"a\t1\n");
         sandbox.write("web.yml", b"{apiVersion: v1, kind: ConfigMap, metadata: {name: web}}");
         sandbox.write(file, b"\n# caf\xe9\n");
-        let said = said(sandbox.run(command));
+        let output = failure_output(sandbox.run(command));
         assert!(
-            said.contains(&format!("{file}:2: ")) && said.contains("save it as UTF-8"),
-            "{file}: {said}"
+            output.contains(&format!("{file}:2: ")) && output.contains("save it as UTF-8"),
+            "{file}: {output}"
         );
     }
 }
@@ -49,9 +50,10 @@ fn a_legacy_encoding_is_refused_with_the_file_and_line() {
 #[test]
 fn a_comment_inside_a_block_of_text_does_not_reach_the_host_garbled() {
     let sandbox = Sandbox::with_tasks(" []");
-    let play = b"- hosts: a\n  tasks:\n    - copy:\n        dest: out\n        content: |\n          # caf\xe9\n";
+    let play = b"- hosts: a\n  tasks:\n    - copy:\n        dest: out\n        content: |\
+        \n          # caf\xe9\n";
     sandbox.write("site.yml", play);
-    assert!(said(sandbox.run("play site.yml")).contains("site.yml:6: "));
+    assert!(failure_output(sandbox.run("play site.yml")).contains("site.yml:6: "));
     assert!(!sandbox.path("out").exists());
 }
 
@@ -71,7 +73,7 @@ fn templates_tables_and_vaults_may_have_a_byte_order_mark() {
     assert_eq!(sandbox.read("out"), "é à opened\n");
 
     sandbox.write("a.j2", &utf16(template)[2..]);
-    assert!(said(sandbox.run(command)).contains("a.j2:1: "));
+    assert!(failure_output(sandbox.run(command)).contains("a.j2:1: "));
 }
 
 #[test]
@@ -79,7 +81,7 @@ fn a_table_with_another_delimiter_is_not_taken_to_lack_the_key() {
     let sandbox =
         Sandbox::with_tasks(r#" [debug: {msg: "{{ lookup('csvfile', 'a', delimiter=',') }}"}]"#);
     sandbox.write("ansible.csv", b"a;1\n");
-    assert!(said(sandbox.run("play site.yml")).contains("set `delimiter`"));
+    assert!(failure_output(sandbox.run("play site.yml")).contains("set `delimiter`"));
 }
 
 #[test]
@@ -89,8 +91,8 @@ fn a_damaged_cache_of_facts_is_an_error_until_it_is_flushed() {
         "[defaults]\ninventory = hosts\nfact_caching = jsonfile\nfact_caching_connection = cache\n";
     sandbox.write("ansible.cfg", settings.as_bytes());
     sandbox.write("cache/a", b"{\n\"a\": 1,}");
-    let said = said(sandbox.run("play site.yml"));
-    assert!(said.contains("cache/a is damaged") && said.contains("line 2"), "{said}");
+    let output = failure_output(sandbox.run("play site.yml"));
+    assert!(output.contains("cache/a is damaged") && output.contains("line 2"), "{output}");
     sandbox.run("play site.yml --flush-cache").success();
 }
 
@@ -115,8 +117,8 @@ fn what_pasting_left_in_a_file_is_named() {
         ] {
             let sandbox = Sandbox::with_tasks(" []");
             sandbox.write(file, pasted.as_bytes());
-            let said = sandbox.run(command).stderr;
-            assert!(said.contains(file) && said.contains(cause), "{pasted}: {said}");
+            let output = sandbox.run(command).stderr;
+            assert!(output.contains(file) && output.contains(cause), "{pasted}: {output}");
         }
     }
 }

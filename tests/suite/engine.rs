@@ -1,4 +1,5 @@
-//! No host waits for another's lookup, a signal begins no further change, and output keeps the hosts' order.
+//! No host waits for another's lookup, no change starts after a signal, and output keeps the hosts'
+//! order.
 
 use std::io::Read;
 use std::os::unix::process::CommandExt;
@@ -12,7 +13,7 @@ use muster_tasks::Gate;
 
 use crate::support::Sandbox;
 
-/// Waits for the files that it is given, and fails if they do not come.
+/// A script that waits for the files in its arguments, and fails if they do not appear.
 const AWAIT: &[u8] =
     b"#!/bin/sh\nfor _ in $(seq 600); do ls \"$@\" >/dev/null 2>&1 && exit; sleep 0.05; done; exit 1\n";
 
@@ -23,9 +24,9 @@ fn with_await(tasks: &str) -> Sandbox {
 }
 
 #[track_caller]
-fn eventually(mut holds: impl FnMut() -> bool) {
+fn eventually(mut condition: impl FnMut() -> bool) {
     let started = Instant::now();
-    while !holds() {
+    while !condition() {
         assert!(started.elapsed() < Duration::from_secs(60), "it never happened");
         std::thread::sleep(Duration::from_millis(20));
     }
@@ -36,7 +37,7 @@ fn start(sandbox: &Sandbox) -> Child {
     command.args(["play", "site.yml"]).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap()
 }
 
-/// Sends SIGTERM, and gives the exit code.
+/// Sends SIGTERM, and returns the exit code.
 fn terminate(child: &mut Child) -> Option<i32> {
     assert!(Command::new("kill").arg(child.id().to_string()).status().unwrap().success());
     eventually(|| child.try_wait().unwrap().is_some());
@@ -45,14 +46,15 @@ fn terminate(child: &mut Child) -> Option<i32> {
 
 #[test]
 fn the_hosts_lookups_run_at_the_same_time_under_either_strategy() {
-    let meet = "{{ lookup('pipe', 'touch ' ~ inventory_hostname ~ '; ./await a b') }}";
+    let rendezvous = "{{ lookup('pipe', 'touch ' ~ inventory_hostname ~ '; ./await a b') }}";
     for strategy in ["linear", "free"] {
-        let sandbox =
-            with_await(&format!("\n    - debug: {{msg: \"{meet}\"}}\n  strategy: {strategy}"));
+        let sandbox = with_await(&format!(
+            "\n    - debug: {{msg: \"{rendezvous}\"}}\n  strategy: {strategy}"
+        ));
         sandbox.run("play site.yml").success();
     }
     let sandbox = with_await(&format!(
-        "\n    - {{meta: end_host, when: met == '', vars: {{met: \"{meet}\"}}}}"
+        "\n    - {{meta: end_host, when: met == '', vars: {{met: \"{rendezvous}\"}}}}"
     ));
     sandbox.run("play site.yml").success();
 }
@@ -75,14 +77,14 @@ fn results_are_shown_in_the_hosts_order_though_the_last_host_finishes_first() {
     - debug: {msg: \"{{ lookup('pipe', './await b; sleep 0.2' if inventory_hostname == 'a' else 'touch b') }}\"}
       loop: [1, 2]",
     );
-    let told = sandbox.run("play site.yml").success();
+    let stdout = sandbox.run("play site.yml").success();
     let hosts: String =
-        told.lines().filter_map(|line| line.strip_prefix("ok: [")?.get(..1)).collect();
-    assert_eq!(hosts, "aabb", "{told}");
+        stdout.lines().filter_map(|line| line.strip_prefix("ok: [")?.get(..1)).collect();
+    assert_eq!(hosts, "aabb", "{stdout}");
 }
 
 #[test]
-fn a_host_s_result_is_shown_while_an_earlier_host_is_still_at_work() {
+fn a_host_s_result_is_shown_while_an_earlier_host_is_still_running() {
     let sandbox = with_await("\n    - shell: test {{ inventory_hostname }} = b || ./await shown");
     let mut child = start(&sandbox);
     let mut output = std::io::BufRead::lines(std::io::BufReader::new(child.stdout.take().unwrap()));
@@ -91,7 +93,7 @@ fn a_host_s_result_is_shown_while_an_earlier_host_is_still_at_work() {
     assert!(child.wait().unwrap().success());
 }
 
-/// Each has `signal` at another point. Whatever touches `after` comes later.
+/// Each task evaluates `signal` at a different point, and creates the file `after` only later.
 const CANCELLED_AT: [&str; 13] = [
     "{name: '{{ signal }}', command: touch after}",
     "{command: touch after, when: signal == ''}",
@@ -148,13 +150,13 @@ fn a_signal_does_not_wait_for_a_lookup_and_the_recap_has_the_hosts_that_had_fini
     eventually(|| sandbox.path("a").exists());
     assert_eq!(terminate(&mut child), Some(99));
     sandbox.write("never", b"");
-    let mut told = String::new();
-    child.stdout.take().unwrap().read_to_string(&mut told).unwrap();
-    assert!(told.contains("ok: [b]") && !told.contains("[a]"), "{told}");
+    let mut stdout = String::new();
+    child.stdout.take().unwrap().read_to_string(&mut stdout).unwrap();
+    assert!(stdout.contains("ok: [b]") && !stdout.contains("[a]"), "{stdout}");
 }
 
 #[test]
-fn a_reader_that_has_stalled_holds_up_neither_the_hosts_nor_a_signal() {
+fn a_reader_that_has_stalled_blocks_neither_the_hosts_nor_a_signal() {
     let sandbox = with_await(
         "
     - debug: {msg: \"{{ 'x' * 500000 }}\"}
@@ -166,7 +168,7 @@ fn a_reader_that_has_stalled_holds_up_neither_the_hosts_nor_a_signal() {
 }
 
 #[test]
-fn output_that_a_signal_cuts_short_is_no_success() {
+fn output_that_a_signal_truncates_is_a_failure() {
     let sandbox = Sandbox::with_tasks(
         "
     - debug: {msg: \"{{ 'x' * 500000 }}\"}
@@ -174,7 +176,7 @@ fn output_that_a_signal_cuts_short_is_no_success() {
     );
     let mut child = start(&sandbox);
     eventually(|| sandbox.path("reached").exists());
-    // Time for the play to end, so that only its output is left.
+    // Give the play time to end, so that only its output remains to be written.
     std::thread::sleep(Duration::from_millis(500));
     assert_eq!(terminate(&mut child), Some(99));
 }
@@ -191,7 +193,7 @@ fn ctrl_c_that_ends_a_lookup_does_not_let_its_task_go_on() {
     command.args(["play", "site.yml"]).process_group(0).stdout(Stdio::null()).stderr(Stdio::null());
     let mut child = command.spawn().unwrap();
     eventually(|| (1..=9).all(|number| sandbox.path(format!("h{number}")).exists()));
-    // SIGTERM, since whatever starts the tests may have SIGINT ignored.
+    // Send SIGTERM, since the process that starts the tests may have set SIGINT to be ignored.
     let group = format!("kill -s TERM -- -{}", child.id());
     assert!(Command::new("sh").args(["-c", &group]).status().unwrap().success());
     assert_eq!(child.wait().unwrap().code(), Some(99));
@@ -238,7 +240,7 @@ fn a_rescue_sees_every_item_of_a_loop_that_registers_nothing() {
 }
 
 #[tokio::test]
-async fn a_full_pool_closes_an_idle_connection_and_never_one_that_is_at_work() {
+async fn a_full_pool_closes_an_idle_connection_and_never_one_that_is_in_use() {
     let inventory = crate::local::inventory("a,b,c,d,".as_ref());
     let variables = Variables::new(inventory, Map::default()).unwrap();
     let pool = Pool::new(Gate::Open, Capacity { forks: 2, connections: 2, connection_files: 100 });
@@ -252,7 +254,7 @@ async fn a_full_pool_closes_an_idle_connection_and_never_one_that_is_at_work() {
     let a = Arc::downgrade(&lease("a").await);
     let b = Arc::downgrade(&lease("b").await);
     let busy = lease("c").await;
-    // The next task comes to `a` first.
+    // The connection to `a` is kept, because the next task uses it first.
     assert_eq!((a.strong_count(), b.strong_count()), (1, 0));
     pool.begin_batch();
     let d = Arc::downgrade(&lease("d").await);

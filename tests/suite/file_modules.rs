@@ -1,4 +1,4 @@
-//! What the modules for files and commands do that no case recorded from Ansible can show.
+//! Behaviour of the file and command modules that the cases recorded from Ansible cannot show.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -166,7 +166,7 @@ fn a_symbolic_mode_does_not_pass_set_id_bits_to_a_new_owner() {
     - file: {path: same-owner, mode: go-w}
   environment: {PATH: "{{ playbook_dir }}/bin:{{ lookup('env', 'PATH') }}"}"#,
     );
-    // Only root may give a file away, so for other users this does nothing.
+    // Only root may change a file's owner, so for other users this `chown` does nothing.
     sandbox.write("bin/chown", b"#!/bin/sh\n[ \"$(id -u)\" != 0 ] || exec /bin/chown \"$@\"\n");
     let wanted =
         [("tree/program", 0o755), ("replaced", 0o755), ("asked", 0o4755), ("same-owner", 0o6755)];
@@ -274,7 +274,7 @@ fn fetch_reads_all_of_a_file_in_proc() {
         "\n    - fetch: {src: /proc/crypto, dest: copy, flat: true, validate_checksum: false}",
     );
     sandbox.run("play site.yml -l a").success();
-    // Its counters may change between two reads.
+    // Compare only the number of lines, since the file's counters may change between two reads.
     let original = fs::read_to_string("/proc/crypto").unwrap();
     assert_eq!(sandbox.read("copy").lines().count(), original.lines().count());
 }

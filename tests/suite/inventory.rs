@@ -7,7 +7,7 @@ use std::process::Stdio;
 use crate::support::{Outcome, Sandbox};
 
 #[test]
-fn a_broken_inventory_is_an_error_that_names_its_place() {
+fn a_broken_inventory_is_an_error_that_names_its_location() {
     for (name, content, message) in [
         ("hosts.ini", "", "hosts.ini has no hosts"),
         ("hosts.ini", "[web]\n# none yet\n", "hosts.ini has no hosts"),
@@ -109,7 +109,7 @@ fn files_read_the_same_however_they_were_saved() {
         expected.contains("Zürich") && expected.contains("sealed") && !expected.contains("\"b\"")
     );
 
-    let ways: [fn(&str) -> Vec<u8>; 5] = [
+    let save_formats: [fn(&str) -> Vec<u8>; 5] = [
         |text| format!("\u{feff}{text}").into(),
         |text| {
             format!("\u{feff}{}", text.replace('\n', "\r\n"))
@@ -121,7 +121,7 @@ fn files_read_the_same_however_they_were_saved() {
         |text| text.replace('\n', " \t\n").into(),
         |text| text.trim_end().into(),
     ];
-    for save in ways {
+    for save in save_formats {
         let sandbox = Sandbox::new(&[]);
         for (name, _) in plain {
             sandbox.write(name, &save(&original.read(name)));
@@ -196,8 +196,8 @@ fn explain_shows_each_place_and_the_one_that_wins() {
         ("group_vars/web.yml", "other: 1\nsize: 2\n"),
         ("host_vars/a.yml", "size: '{{ other + 3 }}'\n"),
     ]);
-    let told = sandbox.run("inventory -i hosts --explain a size").success();
-    let lines: Vec<_> = told
+    let explanation = sandbox.run("inventory -i hosts --explain a size").success();
+    let lines: Vec<_> = explanation
         .lines()
         .map(|line| line.replace(sandbox.path("").to_str().unwrap(), ""))
         .map(|line| Vec::from_iter(line.split_whitespace()).join(" "))
@@ -212,10 +212,13 @@ fn explain_shows_each_place_and_the_one_that_wins() {
             "wins host_vars/a.yml:1 \"{{ other + 3 }}\""
         ]
     );
-    let told: serde_json::Value = serde_json::from_str(
+    let explanation: serde_json::Value = serde_json::from_str(
         &sandbox.run("inventory -i hosts --explain a size -e size=9 --json").success(),
     )
     .unwrap();
-    assert_eq!(told["places"][4], serde_json::json!({"place": "-e", "value": "9", "wins": true}));
+    assert_eq!(
+        explanation["places"][4],
+        serde_json::json!({"place": "-e", "value": "9", "wins": true})
+    );
     sandbox.run("inventory -i hosts --explain a sise").assert_fails(1, "did you mean size?");
 }

@@ -1,4 +1,4 @@
-//! Modules that are not muster's own, where no ansible-core is to be had.
+//! Third-party modules, on a controller without ansible-core.
 
 use std::process::Command;
 
@@ -12,7 +12,7 @@ fn a_binary_gets_its_arguments_as_json_and_leaves_nothing_behind() {
         "\n    - {mirror: {msg: it's me}, register: said}\n    - debug: var=said.msg",
     );
     std::fs::create_dir(sandbox.path("tools")).unwrap();
-    // `cat` prints the file of arguments, which then are the result.
+    // The module is `cat`, which prints the file of arguments, so the arguments become the result.
     assert!(
         Command::new("cp")
             .arg("/bin/cat")
@@ -33,8 +33,8 @@ fn a_binary_gets_its_arguments_as_json_and_leaves_nothing_behind() {
 }
 
 #[test]
-fn what_keeps_a_module_from_running_is_said_before_any_task_runs() {
-    let obstacles: [(&str, &[u8], &str); 4] = [
+fn what_keeps_a_module_from_running_is_reported_before_any_task_runs() {
+    let cases: [(&str, &[u8], &str); 4] = [
         (
             "library/own.py",
             PYTHON,
@@ -44,7 +44,7 @@ fn what_keeps_a_module_from_running_is_said_before_any_task_runs() {
         ("library/own.ps1", b"#!powershell\n", "own is a module for Windows"),
         ("action_plugins/own.py", b"", "own needs an action plugin"),
     ];
-    for (file, content, words) in obstacles {
+    for (file, content, words) in cases {
         let sandbox = Sandbox::with_tasks("\n    - command: touch ran\n    - own:");
         sandbox.write(file, content);
         let outcome = sandbox.run("play site.yml");
@@ -93,8 +93,9 @@ fn a_script_that_was_saved_on_windows_runs() {
 }
 
 #[test]
-fn redirects_that_end_nowhere_are_errors() {
-    let routes = "plugin_routing: {modules: {a: {redirect: x.y.b}, b: {redirect: x.y.a}, gone: {tombstone: {warning_text: Use c.}}}}";
+fn redirects_that_reach_no_module_are_errors() {
+    let routes = "plugin_routing: {modules: {a: {redirect: x.y.b}, b: {redirect: x.y.a}, \
+        gone: {tombstone: {warning_text: Use c.}}}}";
     for (module, words) in [
         ("a", "form a circle"),
         ("gone", "x.y.gone has been removed: Use c."),

@@ -2,7 +2,8 @@
 
 use crate::support::Sandbox;
 
-/// What `template` gives for one of `hosts` hosts, with `vars` as `group_vars/all.yml`.
+/// Renders `template` for one host of an inventory of `hosts` hosts, with `vars` as
+/// `group_vars/all.yml`.
 #[track_caller]
 fn rendered(hosts: usize, vars: &str, template: &str) -> String {
     let sandbox = Sandbox::with_tasks(" [template: {src: a.j2, dest: out}]");

@@ -17,7 +17,7 @@ mod library;
 mod limits;
 mod local;
 mod manual;
-mod node_life_input;
+mod node_lifecycle_input;
 mod other_clusters_input;
 mod play;
 mod play_errors;

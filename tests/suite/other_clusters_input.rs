@@ -5,8 +5,10 @@ use crate::support::Sandbox;
 const APP: &str = include_str!("../../examples/spread/app.yaml");
 const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples");
 const KUBECONFIG: &str = "
-clusters: [{name: a, cluster: {server: 'http://127.0.0.1:1'}}, {name: b, cluster: {server: 'http://127.0.0.1:2'}}]
-contexts: [{name: east, context: {cluster: a}}, {name: west, context: {cluster: b}}, {name: alias, context: {cluster: a}}]
+clusters: [{name: a, cluster: {server: 'http://127.0.0.1:1'}}, \
+    {name: b, cluster: {server: 'http://127.0.0.1:2'}}]
+contexts: [{name: east, context: {cluster: a}}, {name: west, context: {cluster: b}}, \
+    {name: alias, context: {cluster: a}}]
 ";
 
 fn sandbox() -> Sandbox {
@@ -51,7 +53,8 @@ fn a_bad_argument_is_named() {
 #[test]
 fn a_bad_manifest_is_an_error_that_names_its_line() {
     let sandbox = sandbox();
-    let scaler = "---\n{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: h}, spec: {scaleTargetRef: {name: web}}}";
+    let scaler = "---\n{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, \
+        metadata: {name: h}, spec: {scaleTargetRef: {name: web}}}";
     for (text, message) in [
         (APP.replace("replicas: 6", "replicas: many"), "app.yaml:6: its replicas are \"many\""),
         (APP.replace("  selector: {app: web}", "\tselector: {app: web}"), "app.yaml:28"),

@@ -5,15 +5,15 @@ use std::process::{Command, Stdio};
 
 use crate::support::{Outcome, Sandbox};
 
-const OWING: &str = "
+const NOTIFY_THEN_FAIL: &str = "
     - {copy: {dest: '{{ inventory_hostname }}.conf', content: new}, notify: restart}
     - {fail: {}, when: broken is defined and inventory_hostname == 'a'}
   handlers:
     - {name: restart, shell: 'echo ran >>{{ inventory_hostname }}.log'}";
 
 #[test]
-fn a_handler_that_a_failed_run_owed_is_named_and_can_be_resumed() {
-    let sandbox = Sandbox::with_tasks(OWING);
+fn a_handler_that_a_failed_run_left_pending_is_named_and_can_be_resumed() {
+    let sandbox = Sandbox::with_tasks(NOTIFY_THEN_FAIL);
     assert_eq!(sandbox.run("play site.yml -e broken=1").code, Some(2));
     assert!(!sandbox.path("a.log").exists());
     for line in ["play site.yml", "play site.yml --check --resume-handlers", "play site.yml"] {
@@ -35,8 +35,10 @@ fn a_handler_that_a_failed_run_owed_is_named_and_can_be_resumed() {
 }
 
 #[test]
-fn owed_handlers_outlast_a_kill_and_a_file_that_cannot_be_read_is_kept() {
-    let sandbox = Sandbox::with_tasks(&OWING.replace("fail: {}", "shell: 'kill -KILL $(cat pid)'"));
+fn pending_handlers_survive_a_kill_and_a_file_that_cannot_be_read_is_kept() {
+    let sandbox = Sandbox::with_tasks(
+        &NOTIFY_THEN_FAIL.replace("fail: {}", "shell: 'kill -KILL $(cat pid)'"),
+    );
     let child = sandbox
         .command()
         .args(["play", "site.yml", "-e", "broken=1"])
@@ -92,17 +94,17 @@ fn a_slow_task_names_the_hosts_that_it_waits_for_and_ctrl_c_ends_it() {
         Command::new("kill").args(["-INT", &child.id().to_string()]).status().unwrap().success()
     );
     assert_eq!(child.wait().unwrap().code(), Some(99));
-    let gone = format!(
+    let wait_for_exit = format!(
         "for _ in $(seq 600); do grep -qs 'State:.[^Z]' /proc/{}/status || exit 0; sleep 0.05; done; false",
         sandbox.read("pid").trim()
     );
-    assert!(Command::new("sh").args(["-c", &gone]).status().unwrap().success());
+    assert!(Command::new("sh").args(["-c", &wait_for_exit]).status().unwrap().success());
 }
 
 #[test]
 fn throttle_keeps_hosts_apart_and_the_free_strategy_lets_one_run_ahead() {
-    let alone = "\n    - {shell: mkdir busy && sleep 0.2 && rmdir busy, throttle: 1}";
-    Sandbox::with_tasks(alone).run("play site.yml").success();
+    let throttled = "\n    - {shell: mkdir busy && sleep 0.2 && rmdir busy, throttle: 1}";
+    Sandbox::with_tasks(throttled).run("play site.yml").success();
     let ahead = "
     - {wait_for: {path: passed, timeout: 30, sleep: 0}, when: inventory_hostname == 'a'}
     - file: {path: passed, state: touch}
@@ -137,11 +139,11 @@ fn check_mode_shows_a_diff_and_writes_nothing() {
         "\n    - lineinfile: {path: file, regexp: ^size, line: size=2}\n    - file: {path: file, mode: '0600'}",
     );
     sandbox.write("file", b"size=1\n");
-    let told = sandbox.run("play site.yml -l a --check --diff").success();
+    let stdout = sandbox.run("play site.yml -l a --check --diff").success();
     assert!(
-        told.contains("-size=1\n+size=2\nchanged: [a]")
-            && told.contains("-mode: 0644\n+mode: 0600\n"),
-        "{told}"
+        stdout.contains("-size=1\n+size=2\nchanged: [a]")
+            && stdout.contains("-mode: 0644\n+mode: 0600\n"),
+        "{stdout}"
     );
     assert_eq!(sandbox.read("file"), "size=1\n");
 }
@@ -204,7 +206,7 @@ fn selinux_edits_its_file() {
         "\n    - {selinux: {state: disabled, configfile: config}, run_once: true}",
     );
     sandbox.write("config", b"# note\nSELINUX=enforcing\nSELINUXTYPE=targeted\n");
-    // On a machine that enforces, the module would also stop that.
+    // On a machine that enforces SELinux, the module would also turn enforcement off.
     assert!(
         !std::path::Path::new("/sys/fs/selinux/enforce").exists(),
         "this test is not for a machine with SELinux on"

@@ -3,7 +3,7 @@
 use crate::support::Sandbox;
 
 #[test]
-fn every_bad_task_is_quoted_with_its_near_miss_before_anything_runs() {
+fn every_bad_task_is_quoted_with_a_suggestion_before_anything_runs() {
     let sandbox = Sandbox::with_tasks(
         "
     - command: touch ran

@@ -1,4 +1,4 @@
-//! A playbook's run keeps secrets, takes no orders from hosts, and loses nothing.
+//! A playbook run hides secrets, never executes what a host returns, and loses no data.
 
 use crate::support::{Outcome, Sandbox, mode_of};
 
@@ -24,7 +24,7 @@ fn no_log_hides_everything_at_any_verbosity() {
 }
 
 #[test]
-fn what_a_host_says_is_never_run_and_cannot_drive_the_terminal() {
+fn a_host_s_output_is_never_run_and_cannot_control_the_terminal() {
     let sandbox = Sandbox::with_tasks(
         "
     - {command: cat said, register: said}
@@ -36,8 +36,8 @@ fn what_a_host_says_is_never_run_and_cannot_drive_the_terminal() {
     - debug: {msg: '{{ hostvars.c.from_host }}'}",
     );
     sandbox.write("said", b"{{ lookup('pipe', 'touch taken') }}\x1b[2J");
-    let told = sandbox.run("play site.yml -v --follow").success();
-    assert!(!sandbox.path("taken").exists() && !told.contains('\x1b'), "{told}");
+    let stdout = sandbox.run("play site.yml -v --follow").success();
+    assert!(!sandbox.path("taken").exists() && !stdout.contains('\x1b'), "{stdout}");
 }
 
 #[test]
@@ -71,13 +71,9 @@ fn an_edit_keeps_other_bytes_the_mode_and_a_backup_and_a_refused_one_keeps_the_f
         (b"caf\xe9\r\n\0last\nlast\nnew\n".to_vec(), b"caf\xe9\r\n\0last\nlast".to_vec())
     );
     assert_eq!(mode_of(&sandbox.path("file")), 0o640);
-    assert!(
-        sandbox.path("").read_dir().unwrap().all(|entry| !entry
-            .unwrap()
-            .file_name()
-            .to_string_lossy()
-            .starts_with(".muster"))
-    );
+    let entries = sandbox.path("").read_dir().unwrap();
+    let mut names = entries.map(|entry| entry.unwrap().file_name());
+    assert!(names.all(|name| !name.to_string_lossy().starts_with(".muster")));
 }
 
 #[test]
@@ -129,7 +125,7 @@ fn a_vault_value_is_masked_line_by_line_and_however_it_is_quoted() {
         format!("{encrypted}\ncopied: '{{{{ secret }}}}'\n").as_bytes(),
     );
     for line in ["play site.yml -v --diff", "inventory --playbook-dir . --explain a copied"] {
-        let told = sandbox.run(&format!("{line} --vault-password-file password")).success();
-        assert!(told.contains("********") && !told.contains("hush"), "{told}");
+        let stdout = sandbox.run(&format!("{line} --vault-password-file password")).success();
+        assert!(stdout.contains("********") && !stdout.contains("hush"), "{stdout}");
     }
 }

@@ -6,7 +6,8 @@ use std::sync::mpsc::{Receiver, channel};
 
 use crate::support::Sandbox;
 
-/// A loopback server that gives `reply` to all, and the heads of the requests that it gets.
+/// Starts a loopback server that answers every request with `reply`. Returns its address, and a
+/// channel with the head of each request.
 fn server(reply: String) -> (String, Receiver<String>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap().to_string();

@@ -11,7 +11,8 @@ const FILES: [(&str, &str); 7] = [
     ("pass", "sésame\n"),
     (
         "site.yml",
-        "- hosts: web\n  gather_facts: false\n  vars_files: [sealed.yml]\n  tasks:\n    - name: Écho\n      debug: msg='{{ greeting }} {{ ville }} {{ sealed }}'\n",
+        "- hosts: web\n  gather_facts: false\n  vars_files: [sealed.yml]\n  tasks:\
+         \n    - name: Écho\n      debug: msg='{{ greeting }} {{ ville }} {{ sealed }}'\n",
     ),
 ];
 
@@ -33,7 +34,7 @@ fn every_kind_of_file_means_the_same_however_it_is_saved() {
             && !plain.contains("[b]"),
         "{plain}"
     );
-    let ways: [fn(&str) -> Vec<u8>; 6] = [
+    let save_formats: [fn(&str) -> Vec<u8>; 6] = [
         |text| format!("\u{feff}{text}").into(),
         |text| utf16(text, u16::to_le_bytes),
         |text| utf16(text, u16::to_be_bytes),
@@ -41,7 +42,7 @@ fn every_kind_of_file_means_the_same_however_it_is_saved() {
         |text| text.replace("où\n", "où@").replace('\n', "  \n").replace('@', "\n").into(),
         |text| text.trim_end().into(),
     ];
-    for (index, save) in ways.iter().enumerate() {
+    for (index, save) in save_formats.iter().enumerate() {
         for (name, text) in FILES.into_iter().chain([("sealed.yml", sealed.as_str())]) {
             sandbox.write(name, &save(text));
         }
@@ -73,8 +74,8 @@ fn what_is_ambiguous_is_named_with_its_line() {
     ] {
         let sandbox = Sandbox::with_tasks(" [debug: ]");
         sandbox.write(file, text.as_bytes());
-        let said = sandbox.run("play site.yml -l a").stderr;
-        assert!(said.contains(place) && said.contains(cause), "{text}: {said}");
+        let output = sandbox.run("play site.yml -l a").stderr;
+        assert!(output.contains(place) && output.contains(cause), "{text}: {output}");
     }
 }
 
@@ -134,10 +135,10 @@ fn past_each_limit_there_is_a_refusal() {
         sandbox.write("includes.j2", b"{% include 'includes.j2' %}");
         sandbox.write(file, text.as_bytes());
         let Outcome { code, stdout, stderr } = sandbox.run("play site.yml -l a");
-        let said = stdout + &stderr;
+        let output = stdout + &stderr;
         assert!(
-            matches!(code, Some(1 | 2 | 4)) && said.contains(words) && said.len() < 1 << 20,
-            "{text:.80}: {code:?} {said:.2000}"
+            matches!(code, Some(1 | 2 | 4)) && output.contains(words) && output.len() < 1 << 20,
+            "{text:.80}: {code:?} {output:.2000}"
         );
     }
 }
@@ -156,7 +157,14 @@ fn names_stay_text_in_commands_templates_and_on_the_terminal() {
     );
     let odd =
         r#"-a'b\"; touch ran; `touch ran` $(touch ran) {{ lookup('pipe', 'touch ran') }} \e[2J"#;
-    sandbox.write("hosts.yml", format!("all: {{hosts: {{\"h;`touch ran`\\ec\": }}, vars: {{ansible_connection: local, odd: !unsafe \"{odd}\"}}}}").as_bytes());
+    sandbox.write(
+        "hosts.yml",
+        format!(
+            "all: {{hosts: {{\"h;`touch ran`\\ec\": }}, vars: {{ansible_connection: local, \
+             odd: !unsafe \"{odd}\"}}}}"
+        )
+        .as_bytes(),
+    );
     std::fs::create_dir(sandbox.path("out")).unwrap();
     let Outcome { code, stdout, stderr } = sandbox.run("play site.yml -i hosts.yml -v --diff");
     assert!(code == Some(0) && !(stdout.clone() + &stderr).contains('\x1b'), "{stdout}{stderr}");

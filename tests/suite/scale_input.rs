@@ -54,9 +54,9 @@ fn bad_input_is_an_error_that_names_its_place_and_no_host_is_contacted() {
         let output =
             muster.args(["scale", "-i", "hosts.ini", "-e", &address]).args(args).output().unwrap();
 
-        let said = String::from_utf8_lossy(&output.stderr);
-        assert_eq!(output.status.code(), Some(1), "{named:?}: {said}");
-        assert!(named.iter().all(|word| said.contains(word)), "{named:?}: {said}");
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(output.status.code(), Some(1), "{named:?}: {stderr}");
+        assert!(named.iter().all(|word| stderr.contains(word)), "{named:?}: {stderr}");
         assert_eq!(sshd.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
     }
 }

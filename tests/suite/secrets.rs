@@ -1,23 +1,23 @@
-//! Where a secret could come to be read by somebody who should not have it.
+//! The places where a secret could leak.
 
 use std::fs::{Permissions, set_permissions};
 use std::os::unix::fs::PermissionsExt;
 
-use crate::served::{Served, http};
+use crate::served::{TestServer, http};
 use crate::support::{Outcome, Sandbox, mode_of};
 
-/// Everything that the server has stored or would tell of a run.
-fn all_about(server: &Served, run: i64) -> String {
+/// Everything that the server has stored about a run, or returns about it.
+fn run_records(server: &TestServer, run: i64) -> String {
     let paths = ["/api/v2/jobs/N/", "/api/v2/jobs/N/job_events/", "/ui/runs/N", "/ui/runs/N/log"];
-    let told = paths.map(|path| {
-        let reply = server.ask(&format!("GET {}", path.replace('N', &run.to_string())), "");
+    let replies = paths.map(|path| {
+        let reply = server.request(&format!("GET {}", path.replace('N', &run.to_string())), "");
         assert_eq!(reply.status, 200, "{path}");
         reply.body
     });
     let stored = server.command("grep").args(["-rah", "", "state/logs-1"]).output().unwrap();
     assert!(stored.status.success());
     let stored = String::from_utf8_lossy(&stored.stdout);
-    told.concat() + &server.stdout(run) + &stored
+    replies.concat() + &server.stdout(run) + &stored
 }
 
 #[test]
@@ -27,7 +27,7 @@ fn a_job_shows_diffs_only_if_asked_and_never_those_of_a_private_file() {
       - {name: shown, command: play, playbook: site.yml, inventory: hosts, limit: a, diff: true}";
     let tasks =
         "\n    - {lineinfile: 'path={{ item }} line=PORT=80', loop: [app.env, public.conf]}";
-    let server = Served::started(jobs, tasks);
+    let server = TestServer::started(jobs, tasks);
     for (name, text, mode) in [("app.env", "KEY=hushed\n", 0o600), ("public.conf", "open\n", 0o644)]
     {
         server.write(name, text);
@@ -35,11 +35,11 @@ fn a_job_shows_diffs_only_if_asked_and_never_those_of_a_private_file() {
     }
     set_permissions(server.path(""), Permissions::from_mode(0o755)).unwrap();
     let plain = server.launch("plain", "");
-    server.ended(plain, "successful");
-    assert!(!all_about(&server, plain).contains("+PORT"));
+    server.wait_for_end(plain, "successful");
+    assert!(!run_records(&server, plain).contains("+PORT"));
     let shown = server.launch("shown", "");
-    server.ended(shown, "successful");
-    let all = all_about(&server, shown);
+    server.wait_for_end(shown, "successful");
+    let all = run_records(&server, shown);
     assert!(!all.contains("hushed"), "{all}");
     assert!(
         all.contains("app.env") && all.contains("not shown") && all.contains(" open\n+PORT=80"),
@@ -51,30 +51,30 @@ fn a_job_shows_diffs_only_if_asked_and_never_those_of_a_private_file() {
 fn a_launch_s_secret_variables_reach_the_playbook_and_no_reader() {
     let jobs = "jobs: [{name: one, command: play, playbook: site.yml, inventory: hosts, limit: a, \
                 ask: {extra_vars: [db_password, mirror]}}]";
-    let server = Served::started(
+    let server = TestServer::started(
         jobs,
         "\n    - copy: 'dest=got content={{ db_password }}'\n    - debug: var=db_password",
     );
     let body =
         r#"{"extra_vars": {"db_password": "hushed", "mirror": "https://me:hushed@mirror/"}}"#;
     let run = server.launch("one", body);
-    server.ended(run, "successful");
+    server.wait_for_end(run, "successful");
     assert_eq!(server.read("got"), "hushed");
-    let all = all_about(&server, run);
+    let all = run_records(&server, run);
     assert!(!all.contains("hushed") && all.contains("@mirror/"), "{all}");
 }
 
 #[test]
 fn a_metrics_token_reads_the_metrics_and_nothing_else() {
     let jobs = "jobs: [{name: one, command: play, playbook: site.yml, inventory: hosts}]";
-    let server = Served::started(jobs, " [ping: ]");
-    server.ended(server.launch("one", ""), "successful");
+    let server = TestServer::started(jobs, " [ping: ]");
+    server.wait_for_end(server.launch("one", ""), "successful");
     let (code, token) = server.muster("token create prometheus --metrics-only --state state");
     assert_eq!(code, 0, "{token}");
     let header = format!("Authorization: Bearer {}", token.trim());
-    let ask = |line: &str| http(&server.address, line, &[&header], "");
-    assert!(ask("GET /metrics").body.contains("muster_runs"));
-    assert_eq!(ask("GET /api/v2/metrics/").status, 200);
+    let request = |line: &str| http(&server.address, line, &[&header], "");
+    assert!(request("GET /metrics").body.contains("muster_runs"));
+    assert_eq!(request("GET /api/v2/metrics/").status, 200);
     for line in [
         "GET /",
         "GET /ui/runs/1/log",
@@ -84,7 +84,7 @@ fn a_metrics_token_reads_the_metrics_and_nothing_else() {
         "POST /api/v2/tokens/",
         "POST /api/v2/job_templates/1/launch/",
     ] {
-        assert_eq!(ask(line).status, 403, "{line}");
+        assert_eq!(request(line).status, 403, "{line}");
     }
     let login = format!(r#"{{"password": "{}"}}"#, token.trim());
     assert_eq!(http(&server.address, "POST /api/login/", &[], &login).status, 403);
@@ -94,14 +94,18 @@ fn a_metrics_token_reads_the_metrics_and_nothing_else() {
 
 #[test]
 fn short_passwords_are_masked_as_values_and_as_keys() {
-    let tasks = "\n    - ping:\n    - debug: {msg: \"{{ {pin: 'pin ' ~ pin ~ ' -p' ~ ansible_password} }}\"}";
+    let tasks = "\n    - ping:\n    - debug: {msg: \"{{ {pin: 'pin ' ~ pin ~ ' -p' ~ \
+        ansible_password} }}\"}";
     let sandbox = Sandbox::with_tasks(tasks);
     sandbox.write("password", b"sesame");
     let vaulted = sandbox.run("vault encrypt_string --vault-password-file password --name pin q7z");
     sandbox
         .write("group_vars/all.yml", (vaulted.success() + "\nansible_password: k9x2\n").as_bytes());
-    let said = sandbox.run("play site.yml --vault-password-file password").success();
-    assert!(!said.contains("q7z") && said.contains(r#""********": "pin ******** -p"#), "{said}");
+    let stdout = sandbox.run("play site.yml --vault-password-file password").success();
+    assert!(
+        !stdout.contains("q7z") && stdout.contains(r#""********": "pin ******** -p"#),
+        "{stdout}"
+    );
 }
 
 #[test]
@@ -125,7 +129,8 @@ fn an_error_does_not_quote_a_password() {
 
 #[test]
 fn the_fact_cache_and_the_log_are_for_their_owner_alone() {
-    let tasks = "\n    - set_fact: {kept: 1, cacheable: true}\n    - debug: msg=https://me:hushed@localhost/";
+    let tasks = "\n    - set_fact: {kept: 1, cacheable: true}\
+        \n    - debug: msg=https://me:hushed@localhost/";
     let sandbox = Sandbox::with_tasks(tasks);
     let mut command = sandbox.command();
     command.env("ANSIBLE_CACHE_PLUGIN", "jsonfile").env("ANSIBLE_CACHE_PLUGIN_CONNECTION", "facts");
@@ -149,6 +154,7 @@ fn a_vault_file_s_numbers_are_masked_unless_they_are_commonplace() {
     sandbox
         .write("group_vars/all.yml", b"account: 83749201\ndoor_pin: 4711\ndb_pw: ab\nindex: '1'\n");
     sandbox.run("vault encrypt --vault-password-file password group_vars/all.yml").success();
-    let said = sandbox.run("play site.yml --vault-password-file password --mask-vaults").success();
-    assert!(said.contains("******** ******** ******** 10.0.0.1"), "{said}");
+    let stdout =
+        sandbox.run("play site.yml --vault-password-file password --mask-vaults").success();
+    assert!(stdout.contains("******** ******** ******** 10.0.0.1"), "{stdout}");
 }

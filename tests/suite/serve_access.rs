@@ -1,24 +1,26 @@
 //! Who may do what on the job server.
 
-use crate::served::{Served, http};
+use crate::served::{TestServer, http};
 
 const JOBS: &str =
     "jobs: [{name: one, command: play, playbook: site.yml, inventory: hosts, schedule: '@yearly'}]";
 
 const PUBLIC: [&str; 7] =
     ["/api/", "/api/v2/", "/api/v2/ping/", "/health", "/healthz", "/login", "/api/login/"];
-const READS: &str = "/ /runs /runs/1 /nodes /assets/app.js /assets/style.css /ui/jobs /ui/runs/1 /ui/runs/1/log /ui/nodes /metrics /api/v2/metrics/ \
-    /api/v2/me/ /api/v2/job_templates/ /api/v2/job_templates/1/ /api/v2/job_templates/1/launch/ /api/v2/job_templates/1/jobs/ \
-    /api/v2/job_templates/1/schedules/ /api/v2/schedules/ /api/v2/schedules/1/ /api/v2/jobs/ /api/v2/unified_jobs/ /api/v2/jobs/1/ \
-    /api/v2/jobs/1/stdout/ /api/v2/jobs/1/job_events/ /api/v2/jobs/1/job_host_summaries/ /api/v2/jobs/1/cancel/ /api/v2/jobs/1/relaunch/";
-/// They concern the caller's own session.
+const READS: &str = "/ /runs /runs/1 /nodes /assets/app.js /assets/style.css /ui/jobs /ui/runs/1 \
+    /ui/runs/1/log /ui/nodes /metrics /api/v2/metrics/ /api/v2/me/ /api/v2/job_templates/ \
+    /api/v2/job_templates/1/ /api/v2/job_templates/1/launch/ /api/v2/job_templates/1/jobs/ \
+    /api/v2/job_templates/1/schedules/ /api/v2/schedules/ /api/v2/schedules/1/ /api/v2/jobs/ \
+    /api/v2/unified_jobs/ /api/v2/jobs/1/ /api/v2/jobs/1/stdout/ /api/v2/jobs/1/job_events/ \
+    /api/v2/jobs/1/job_host_summaries/ /api/v2/jobs/1/cancel/ /api/v2/jobs/1/relaunch/";
+/// Writes that a read-only token may make, because they affect only the caller's own session.
 const OWN_WRITES: [(&str, u16); 3] =
     [("/api/logout/", 204), ("/api/v2/tokens/", 201), ("/api/v2/users/x/personal_tokens/", 201)];
 
 #[test]
 fn every_route_without_a_token_and_with_a_read_only_one() {
-    let server = Served::started(JOBS, " [ping: ]");
-    server.ended(server.launch("one", ""), "successful");
+    let server = TestServer::started(JOBS, " [ping: ]");
+    server.wait_for_end(server.launch("one", ""), "successful");
     let reader = format!(
         "Authorization: Bearer {}",
         server.muster("token create viewer --read-only --state state").1.trim()
@@ -51,10 +53,10 @@ fn every_route_without_a_token_and_with_a_read_only_one() {
             );
         }
     }
-    for (path, done) in OWN_WRITES {
+    for (path, success_status) in OWN_WRITES {
         assert_eq!(
             (status("POST", path, &[]), status("POST", path, &[&reader])),
-            (401, done),
+            (401, success_status),
             "{path}"
         );
     }
@@ -73,19 +75,19 @@ fn every_route_without_a_token_and_with_a_read_only_one() {
     assert_eq!(status("POST", "/api/v2/job_templates/1/callback/", &[&reader]), 403);
     assert_eq!(status("GET", "/runs/1", &["Accept: text/html"]), 302);
 
-    let lent =
+    let derived =
         http(&server.address, "POST /api/v2/tokens/", &[&reader], r#"{"scope": "write"}"#).json();
-    let lent = format!("Authorization: Bearer {}", lent["token"].as_str().unwrap());
+    let derived = format!("Authorization: Bearer {}", derived["token"].as_str().unwrap());
     assert_eq!(
         (
-            status("GET", "/metrics", &[&lent]),
-            status("POST", "/api/v2/job_templates/1/launch/", &[&lent])
+            status("GET", "/metrics", &[&derived]),
+            status("POST", "/api/v2/job_templates/1/launch/", &[&derived])
         ),
         (200, 403)
     );
     assert_eq!(server.muster("token revoke viewer --state state").0, 0);
     assert_eq!(
-        (status("GET", "/metrics", &[&reader]), status("GET", "/metrics", &[&lent])),
+        (status("GET", "/metrics", &[&reader]), status("GET", "/metrics", &[&derived])),
         (401, 401)
     );
     assert_eq!(server.get("jobs/")["count"], 1);
@@ -97,7 +99,7 @@ fn every_route_without_a_token_and_with_a_read_only_one() {
 
 #[test]
 fn a_cookie_writes_only_from_this_site_and_failed_logins_are_limited() {
-    let server = Served::started(JOBS, " []");
+    let server = TestServer::started(JOBS, " []");
     let log_in = |headers: &[&str], password: &str, next: &str| {
         http(
             &server.address,
@@ -115,9 +117,9 @@ fn a_cookie_writes_only_from_this_site_and_failed_logins_are_limited() {
             && cookies[0].contains("HttpOnly")
             && cookies[0].contains("SameSite")
     );
-    let [session, proof] = [0, 1].map(|index| cookies[index].split(';').next().unwrap());
+    let [session, csrf_token] = [0, 1].map(|index| cookies[index].split(';').next().unwrap());
     let cookie = format!("Cookie: {session}; csrftoken=planted");
-    let proof = proof.replace("csrftoken=", "X-CSRFToken: ");
+    let csrf_token = csrf_token.replace("csrftoken=", "X-CSRFToken: ");
     let launch = |headers: &[&str]| {
         http(
             &server.address,
@@ -131,13 +133,13 @@ fn a_cookie_writes_only_from_this_site_and_failed_logins_are_limited() {
         [
             launch(&[]),
             launch(&["X-CSRFToken: planted"]),
-            launch(&[&proof, "Sec-Fetch-Site: same-site"]),
-            launch(&[&proof])
+            launch(&[&csrf_token, "Sec-Fetch-Site: same-site"]),
+            launch(&[&csrf_token])
         ],
         [403, 403, 403, 201]
     );
-    http(&server.address, "POST /api/logout/", &[&cookie, &proof], "");
-    assert_eq!(launch(&[&proof]), 401);
+    http(&server.address, "POST /api/logout/", &[&cookie, &csrf_token], "");
+    assert_eq!(launch(&[&csrf_token]), 401);
 
     assert!(
         !http(&server.address, "GET /login?next=%22%3E%3Cscript%3E", &[], "")
@@ -149,30 +151,29 @@ fn a_cookie_writes_only_from_this_site_and_failed_logins_are_limited() {
         [&[401; 10][..], &[429]].concat()
     );
     assert_eq!(
-        (log_in(&[], &server.token, "/").status, server.ask("GET /metrics", "").status),
+        (log_in(&[], &server.token, "/").status, server.request("GET /metrics", "").status),
         (429, 200)
     );
 }
 
 #[test]
 fn secrets_are_in_no_log_reply_or_stored_file() {
-    let jobs = "jobs: [{name: one, command: play, playbook: site.yml, inventory: hosts, vault_password_file: vault, become_password_file: become,
+    let jobs = "jobs: [{name: one, command: play, playbook: site.yml, inventory: hosts, \
+            vault_password_file: vault, become_password_file: become,
         diff: true, host_config_key: secret-knock, extra_vars: {own: secret-variable},
         webhook: {url: 'http://127.0.0.1:1/secret-hook', on: [recovery]}}]";
-    let tasks = "\n    - debug: msg='{{ vaulted }} and secret-become'\n    - command: echo secret-unprinted\n    - copy: {content: '{{ own }}', dest: '{{ playbook_dir }}/out'}\n      no_log: true\
-        \n    - copy: {content: 'key = {{ sealed }}', dest: '{{ playbook_dir }}/made'}\n    - {debug: msg=fine, loop: [secret-item], loop_control: {label: one}}\n    - copy: {src: sealed.txt, dest: '{{ playbook_dir }}/copied'}";
-    let mut server = Served::with(jobs, tasks);
+    let tasks = "\n    - debug: msg='{{ vaulted }} and secret-become'\
+        \n    - command: echo secret-unprinted\
+        \n    - copy: {content: '{{ own }}', dest: '{{ playbook_dir }}/out'}\n      no_log: true\
+        \n    - copy: {content: 'key = {{ sealed }}', dest: '{{ playbook_dir }}/made'}\
+        \n    - {debug: msg=fine, loop: [secret-item], loop_control: {label: one}}\
+        \n    - copy: {src: sealed.txt, dest: '{{ playbook_dir }}/copied'}";
+    let mut server = TestServer::new(jobs, tasks);
     server.write("vault", "secret-vault");
     server.write("become", "secret-become");
-    server.write(
-        "group_vars/all.yml",
-        &server
-            .muster(
-                "vault encrypt_string secret-vaulted --name vaulted --vault-password-file vault",
-            )
-            .1
-            .replace("Encryption successful", ""),
-    );
+    let (_, encrypted) = server
+        .muster("vault encrypt_string secret-vaulted --name vaulted --vault-password-file vault");
+    server.write("group_vars/all.yml", &encrypted.replace("Encryption successful", ""));
     server.write("host_vars/a.yml", "sealed: secret-sealed\n");
     server.write("host_vars/b.yml", "sealed: plain\n");
     server.write("sealed.txt", "secret-first\nsecret-second\n");
@@ -181,12 +182,12 @@ fn secrets_are_in_no_log_reply_or_stored_file() {
         0
     );
     server.start(&[]);
-    server.ended(server.launch("one", ""), "successful");
+    server.wait_for_end(server.launch("one", ""), "successful");
     assert!(server.stdout(1).contains("******** and ********"), "{}", server.stdout(1));
     assert!(server.stdout(1).contains("+key = ********"), "{}", server.stdout(1));
     let replies: String = READS
         .split(' ')
-        .map(|path| server.ask(&format!("GET {path}?no_truncate=1"), "").body)
+        .map(|path| server.request(&format!("GET {path}?no_truncate=1"), "").body)
         .collect();
     assert!(!(replies + &server.read("said")).contains("secret-"));
     assert_eq!(
@@ -202,8 +203,9 @@ fn secrets_are_in_no_log_reply_or_stored_file() {
 
 #[test]
 fn tls_by_option() {
-    let mut server = Served::with(JOBS, " []");
-    let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=t -addext subjectAltName=IP:127.0.0.1 -keyout key -out chain";
+    let mut server = TestServer::new(JOBS, " []");
+    let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=t \
+        -addext subjectAltName=IP:127.0.0.1 -keyout key -out chain";
     assert!(server.command("openssl").args(request.split(' ')).output().unwrap().status.success());
     assert!(
         server

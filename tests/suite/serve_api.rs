@@ -2,19 +2,22 @@
 
 use serde_json::{Value, json};
 
-use crate::served::{Served, http, until};
+use crate::served::{TestServer, http, wait_until};
 
 const JOBS: &str = "
 jobs:
-  - {name: open, command: play, playbook: site.yml, inventory: hosts, extra_vars: {release: old, own: '{{ 6 * 7 }}', flag: no, raw: !unsafe '{{ 1 }}'},
-     ask: {limit: true, extra_vars: [release]}, host_config_key: knock, schedule: 'DTSTART:20990105T020000Z RRULE:FREQ=DAILY;INTERVAL=1'}
+  - {name: open, command: play, playbook: site.yml, inventory: hosts, extra_vars: {release: old, \
+      own: '{{ 6 * 7 }}', flag: no, raw: !unsafe '{{ 1 }}'},
+     ask: {limit: true, extra_vars: [release]}, host_config_key: knock, \
+         schedule: 'DTSTART:20990105T020000Z RRULE:FREQ=DAILY;INTERVAL=1'}
   - {name: shut, command: play, playbook: site.yml, inventory: hosts}
-  - {name: of-b, command: play, playbook: site.yml, inventory: hosts, limit: b, host_config_key: knock, check: true}
+  - {name: of-b, command: play, playbook: site.yml, inventory: hosts, limit: b, \
+      host_config_key: knock, check: true}
 ";
 
 #[test]
 fn an_override_that_the_job_does_not_allow_is_refused() {
-    let server = Served::started(JOBS, " []");
+    let server = TestServer::started(JOBS, " []");
     for (job, body, field) in [
         ("shut", json!({ "limit": "a" }), "limit"),
         ("shut", json!({ "extra_vars": "release: 1" }), "extra_vars"),
@@ -35,7 +38,7 @@ fn an_override_that_the_job_does_not_allow_is_refused() {
         ("of-b", json!({ "job_type": "run" }), "job_type"),
     ] {
         let reply =
-            server.ask(&format!("POST /api/v2/job_templates/{job}/launch/"), &body.to_string());
+            server.request(&format!("POST /api/v2/job_templates/{job}/launch/"), &body.to_string());
         assert!(
             reply.status == 400 && reply.json()[field][0].is_string(),
             "{body}: {}",
@@ -44,13 +47,13 @@ fn an_override_that_the_job_does_not_allow_is_refused() {
     }
     for (query, body) in [("", "{oops"), ("", "limit: a"), ("?limit=a", "")] {
         assert_eq!(
-            server.ask(&format!("POST /api/v2/job_templates/open/launch/{query}"), body).status,
+            server.request(&format!("POST /api/v2/job_templates/open/launch/{query}"), body).status,
             400,
             "{query}{body}"
         );
     }
     assert_eq!(
-        server.ask("POST /api/v2/job_templates/open/launch/", &"x".repeat(300_000)).status,
+        server.request("POST /api/v2/job_templates/open/launch/", &"x".repeat(300_000)).status,
         413
     );
     assert_eq!(server.get("jobs/")["count"], 0);
@@ -67,7 +70,7 @@ fn a_launch_s_variables_are_data() {
     - debug: msg={{ item }}
       loop: "{{ [release] | flatten }}"
 "#;
-    let server = Served::started(JOBS, tasks);
+    let server = TestServer::started(JOBS, tasks);
     server.write("more.yml", "a: 1");
     let attack = "{{ lookup('pipe', 'touch ran') }}{% set a = lookup('pipe', 'touch ran') %}";
     for release in [json!(attack), json!([{ "deep": [attack] }])] {
@@ -76,39 +79,44 @@ fn a_launch_s_variables_are_data() {
             &json!({ "limit": "a", "extra_vars": json!({ "release": release }).to_string() })
                 .to_string(),
         );
-        server.ended(run, "successful");
+        server.wait_for_end(run, "successful");
         let log = server.stdout(run);
         assert!(
             log.contains("42 False {{ 1 }}") && log.contains(attack) && !log.contains("[b]"),
             "{log}"
         );
     }
-    server.ended(server.launch("open", r#"{"limit": "--extra-vars=a=b"}"#), "failed");
+    server.wait_for_end(server.launch("open", r#"{"limit": "--extra-vars=a=b"}"#), "failed");
     assert!(!server.path("ran").exists());
 }
 
 #[test]
 fn lists_events_and_stdout() {
-    let server = Served::started(
+    let server = TestServer::started(
         JOBS,
-        "\n    - debug: msg={{ 'x' * 2000 }}\n      loop: '{{ range(300) | list }}'\n    - fail:\n      when: inventory_hostname == 'b'",
+        "\n    - debug: msg={{ 'x' * 2000 }}\n      loop: '{{ range(300) | list }}'\n    - fail:\
+         \n      when: inventory_hostname == 'b'",
     );
-    server.ended(server.launch("open", r#"{"limit": "a"}"#), "successful");
-    server.ended(server.launch("shut", ""), "failed");
-    let relaunched = server.ask("POST /api/v2/jobs/2/relaunch/", r#"{"hosts": "failed"}"#).json();
+    server.wait_for_end(server.launch("open", r#"{"limit": "a"}"#), "successful");
+    server.wait_for_end(server.launch("shut", ""), "failed");
+    let relaunched =
+        server.request("POST /api/v2/jobs/2/relaunch/", r#"{"hosts": "failed"}"#).json();
     assert_eq!(
         (&relaunched["job"], &relaunched["limit"], &relaunched["launch_type"]),
         (&json!(3), &json!("b"), &json!("relaunch"))
     );
-    assert_eq!(server.ask("POST /api/v2/jobs/1/relaunch/", r#"{"hosts": "failed"}"#).status, 400);
-    server.ended(3, "failed");
+    assert_eq!(
+        server.request("POST /api/v2/jobs/1/relaunch/", r#"{"hosts": "failed"}"#).status,
+        400
+    );
+    server.wait_for_end(3, "failed");
 
     let ids = |path: &str| {
         server.get(path)["results"]
             .as_array()
             .unwrap_or_else(|| panic!("{path}"))
             .iter()
-            .map(|one| one["id"].as_i64().unwrap())
+            .map(|item| item["id"].as_i64().unwrap())
             .collect::<Vec<_>>()
     };
     for (path, wanted) in [
@@ -134,7 +142,7 @@ fn lists_events_and_stdout() {
         "jobs/1/job_events/?colour=red",
         "jobs/1/stdout/?format=pdf",
     ] {
-        assert_eq!(server.ask(&format!("GET /api/v2/{path}"), "").status, 400, "{path}");
+        assert_eq!(server.request(&format!("GET /api/v2/{path}"), "").status, 400, "{path}");
     }
 
     let text = server.stdout(2);
@@ -169,7 +177,7 @@ fn lists_events_and_stdout() {
         "b"
     );
 
-    let metrics = server.ask("GET /metrics", "").body;
+    let metrics = server.request("GET /metrics", "").body;
     assert!(
         metrics.contains("muster_runs{name=\"shut\",status=\"failed\"} 2\n")
             && metrics.contains("muster_last_run_success{name=\"shut\"} 0\n"),
@@ -180,8 +188,8 @@ fn lists_events_and_stdout() {
 #[test]
 fn a_callback_runs_for_the_caller_alone() {
     let mut server =
-        Served::started(JOBS, "\n    - wait_for: {path: '{{ playbook_dir }}/go', sleep: 1}");
-    let call = |server: &Served, job: &str, headers: &[&str], body: &str| {
+        TestServer::started(JOBS, "\n    - wait_for: {path: '{{ playbook_dir }}/go', sleep: 1}");
+    let call = |server: &TestServer, job: &str, headers: &[&str], body: &str| {
         http(&server.address, &format!("POST /api/v2/job_templates/{job}/callback/"), headers, body)
     };
     let message =
@@ -214,26 +222,30 @@ fn a_callback_runs_for_the_caller_alone() {
         call(&server, "1", &forwarded, "host_config_key=knock").headers("location"),
         ["/api/v2/jobs/1/"]
     );
-    until("it starts", || (server.status(1) == "running").then_some(()));
+    wait_until("it starts", || (server.status(1) == "running").then_some(()));
     assert_eq!(call(&server, "1", &[], r#"{"host_config_key": "knock"}"#).status, 201);
     assert_eq!(
         message(call(&server, "1", &[], "host_config_key=knock")),
         "Host callback job already pending."
     );
     server.write("go", "");
-    let run: Value = server.ended(1, "successful");
+    let run: Value = server.wait_for_end(1, "successful");
     assert_eq!(
         (&run["limit"], &run["launch_type"], &run["host_counts"]["all"]),
         (&json!("a"), &json!("callback"), &json!(1))
     );
 
-    server.write("hosts", "localhost\nb ansible_host=192.0.2.2\nc ansible_host=192.0.2.3\nd ansible_host=192.0.2.3\n[all:vars]\nansible_connection=local\n");
+    server.write(
+        "hosts",
+        "localhost\nb ansible_host=192.0.2.2\nc ansible_host=192.0.2.3\nd ansible_host=192.0.2.3\n\
+         [all:vars]\nansible_connection=local\n",
+    );
     server.stop("TERM");
     server.start(&["--trusted-proxy", "127.0.0.1"]);
     for (headers, limit) in [(&forwarded[..], "b"), (&[], "localhost")] {
         let reply = call(&server, "1", headers, "host_config_key=knock");
         assert_eq!(
-            server.ask(&format!("GET {}", reply.headers("location")[0]), "").json()["limit"],
+            server.request(&format!("GET {}", reply.headers("location")[0]), "").json()["limit"],
             limit
         );
     }

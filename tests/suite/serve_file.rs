@@ -1,16 +1,16 @@
-//! The jobs file: its faults, reloading it, and the CronJobs that are made of it.
+//! The jobs file: its errors, reloading it, and the CronJobs that are rendered from it.
 
 use serde_json::{Value, json};
 
-use crate::served::{Served, until};
+use crate::served::{TestServer, wait_until};
 
 const JOBS: &str =
     "jobs:\n  - name: one\n    command: play\n    playbook: site.yml\n    inventory: hosts\n";
 
 #[test]
-fn a_bad_file_is_an_error_that_names_its_place() {
-    let server = Served::with("", " []");
-    let more = |line: &str| format!("{JOBS}    {line}\n");
+fn a_bad_file_is_an_error_that_names_its_location() {
+    let server = TestServer::new("", " []");
+    let with_line = |line: &str| format!("{JOBS}    {line}\n");
     for (text, message) in [
         (String::new(), "`jobs`"),
         (format!("version: 2\n{JOBS}"), "version 1, not 2"),
@@ -19,40 +19,45 @@ fn a_bad_file_is_an_error_that_names_its_place() {
         (JOBS.replace("one", "12"), "more than digits"),
         (JOBS.replace("play\n", "scale\n"), "has a playbook if"),
         (JOBS.to_owned() + &JOBS[6..], "the job one at line 6: another job"),
-        (more("shedule: '@daily'"), "`shedule`"),
-        (more("schedule: '* * *'"), "the job one at line 2: its schedule"),
-        (more("timeout: soon"), "'soon'"),
-        (more("on_success: one"), "circle"),
-        (more("on_failure: onw"), "did you mean one?"),
-        (more("ask: {extra_vars: [ansible_ssh_common_args]}"), "may never set"),
-        (more("args: [--new-only]"), "--new-only"),
-        (more("args: [--limit=a]"), "may not hold"),
-        (more("extra_vars: [a]"), "must be a map"),
-        (more("ssh_key: no-key"), "no-key"),
+        (with_line("shedule: '@daily'"), "`shedule`"),
+        (with_line("schedule: '* * *'"), "the job one at line 2: its schedule"),
+        (with_line("timeout: soon"), "'soon'"),
+        (with_line("on_success: one"), "circle"),
+        (with_line("on_failure: onw"), "did you mean one?"),
+        (with_line("ask: {extra_vars: [ansible_ssh_common_args]}"), "may never set"),
+        (with_line("args: [--new-only]"), "--new-only"),
+        (with_line("args: [--limit=a]"), "may not hold"),
+        (with_line("extra_vars: [a]"), "must be a map"),
+        (with_line("ssh_key: no-key"), "no-key"),
         (
-            more("webhook: https://example.com/secret"),
+            with_line("webhook: https://example.com/secret"),
             "invalid type: text, expected a map with url",
         ),
-        (more("webhook: {url: nonsense}"), "webhook"),
-        (more("git: {url: 'https://me:pass@example.com/r'}"), "credential"),
+        (with_line("webhook: {url: nonsense}"), "webhook"),
+        (with_line("git: {url: 'https://me:pass@example.com/r'}"), "credential"),
     ] {
         server.write("jobs.yml", &text);
-        let (code, said) = server.muster("serve --state state --listen nowhere");
-        assert!(code == 1 && said.contains("jobs.yml") && said.contains(message), "{said}");
+        let (code, output) = server.muster("serve --state state --listen nowhere");
+        assert!(code == 1 && output.contains("jobs.yml") && output.contains(message), "{output}");
     }
 }
 
 #[test]
 fn a_bad_edit_keeps_the_old_jobs_and_a_job_keeps_its_id() {
-    let server = Served::started(JOBS, " []");
+    let server = TestServer::started(JOBS, " []");
     server.write("jobs.yml", "jobs: [");
-    until("it is noticed", || server.ask("GET /ui/jobs", "").json()["fault"].as_str().map(drop));
-    assert!(server.ask("GET /metrics", "").body.contains("muster_jobs_file_ok 0"));
-    server.ended(server.launch("one", ""), "successful");
+    wait_until("it is noticed", || {
+        server.request("GET /ui/jobs", "").json()["fault"].as_str().map(drop)
+    });
+    assert!(server.request("GET /metrics", "").body.contains("muster_jobs_file_ok 0"));
+    server.wait_for_end(server.launch("one", ""), "successful");
     server.write("jobs.yml", &(JOBS.replace("one", "zero") + &JOBS[6..]));
-    until("it is read", || (server.get("job_templates/zero/")["id"] == 2).then_some(()));
+    wait_until("it is read", || (server.get("job_templates/zero/")["id"] == 2).then_some(()));
     assert_eq!(
-        (&server.get("job_templates/one/")["id"], &server.ask("GET /ui/jobs", "").json()["fault"]),
+        (
+            &server.get("job_templates/one/")["id"],
+            &server.request("GET /ui/jobs", "").json()["fault"]
+        ),
         (&json!(1), &Value::Null)
     );
 }
@@ -62,13 +67,15 @@ fn jobs_become_cron_jobs() {
     let jobs = "
 kubernetes: {image: registry.example/muster:1, namespace: ops, files: {configMap: {name: files}}}
 jobs:
-  - {name: Add workers, command: scale, inventory: hosts, schedule: '*/10 * * * 5-7', timezone: Europe/Berlin, timeout: 1h, ssh_key: keys/id, shards: 3,
+  - {name: Add workers, command: scale, inventory: hosts, schedule: '*/10 * * * 5-7', \
+      timezone: Europe/Berlin, timeout: 1h, ssh_key: keys/id, shards: 3,
      extra_vars: {a: $(HOME)}, webhook: {url: 'https://example.com'}}
-  - {name: by-hand, <<: {command: certs renew, inventory: hosts}, git: {url: 'https://example.com/r'}}
+  - {name: by-hand, <<: {command: certs renew, inventory: hosts}, \
+      git: {url: 'https://example.com/r'}}
 ";
-    let (code, said) = Served::with(jobs, " []").muster("serve --render kubernetes");
-    let (text, warnings) = said.split_once("[WARNING]").unwrap();
-    assert!(code == 0 && warnings.contains("cannot have its webhook"), "{said}");
+    let (code, output) = TestServer::new(jobs, " []").muster("serve --render kubernetes");
+    let (text, warnings) = output.split_once("[WARNING]").unwrap();
+    assert!(code == 0 && warnings.contains("cannot have its webhook"), "{output}");
     let read = |text| {
         serde_json::to_value(muster_inventory::parse_yaml(text, "it").unwrap().value).unwrap()
     };
@@ -101,18 +108,22 @@ jobs:
 
 #[test]
 fn shards_split_the_hosts_by_name_alone() {
-    let server = Served::with("", " []");
+    let server = TestServer::new("", " []");
     let shard = |hosts: &str, index: usize| {
-        let (code, said) =
+        let (code, output) =
             server.muster(&format!("exec all -i {hosts} --list-hosts --shard {index}/3"));
-        assert_eq!(code, 0, "{said}");
-        said.lines().filter_map(|line| line.strip_prefix("    ")).collect::<Vec<_>>().join(" ")
+        assert_eq!(code, 0, "{output}");
+        output.lines().filter_map(|line| line.strip_prefix("    ")).collect::<Vec<_>>().join(" ")
     };
-    // The first four bytes of each name's SHA-256, modulo 3.
+    // A host's shard is the first four bytes of its name's SHA-256, modulo 3.
     assert_eq!([0, 1, 2].map(|index| shard("a,b,c,d,e,f", index)), ["b f", "d", "a c e"]);
     assert_eq!([0, 1, 2].map(|index| shard("a,", index)), ["", "", "a"]);
-    server.write("made.yml", "[{hosts: localhost, gather_facts: false, tasks: [{add_host: 'name={{ item }} groups=new', loop: [b, d, e]}]},
-        {hosts: new, gather_facts: false, tasks: [debug: msg=visited]}]");
+    server.write(
+        "made.yml",
+        "[{hosts: localhost, gather_facts: false, \
+            tasks: [{add_host: 'name={{ item }} groups=new', loop: [b, d, e]}]},
+        {hosts: new, gather_facts: false, tasks: [debug: msg=visited]}]",
+    );
     for index in 0..3 {
         assert_eq!(
             server
@@ -128,9 +139,9 @@ fn shards_split_the_hosts_by_name_alone() {
 
 #[test]
 fn the_example_is_served() {
-    let mut server = Served::with("", " []");
+    let mut server = TestServer::new("", " []");
     let example = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/jobs.yml");
-    // Without its schedules, since its hosts are nobody's.
+    // Remove the example's schedules, since its hosts are fictional.
     let text = std::fs::read_to_string(example).unwrap().replace("schedule:", "description:");
     server.write("jobs.yml", &text.replace("home-lab/", &example.replace("jobs.yml", "home-lab/")));
     server.start(&[]);

@@ -5,17 +5,19 @@ use std::net::TcpListener;
 
 use serde_json::{Value, json};
 
-use crate::served::{Served, until};
+use crate::served::{TestServer, wait_until};
 
 const JOB: &str = "command: play, playbook: site.yml, inventory: hosts";
-/// Notes each start, and goes on only when the file `go` is there.
-const HELD: &str = "\n    - shell: echo $$ >>{{ playbook_dir | quote }}/starts; until test -e {{ playbook_dir | quote }}/go; do sleep 0.05; done\n      run_once: true\n      check_mode: false";
+/// A task that records each start, and then waits until the file `go` exists.
+const BLOCKING_TASK: &str = "\n    - shell: echo $$ >>{{ playbook_dir | quote }}/starts; \
+    until test -e {{ playbook_dir | quote }}/go; do sleep 0.05; done\n      run_once: true\
+    \n      check_mode: false";
 
-fn starts(server: &Served, count: usize) {
-    until("runs start", || (server.read("starts").lines().count() >= count).then_some(()));
+fn wait_for_starts(server: &TestServer, count: usize) {
+    wait_until("runs start", || (server.read("starts").lines().count() >= count).then_some(()));
 }
 
-fn column(server: &Served, query: &str, field: &str) -> Vec<Value> {
+fn column(server: &TestServer, query: &str, field: &str) -> Vec<Value> {
     server.get(&format!("jobs/?{query}"))["results"]
         .as_array()
         .unwrap()
@@ -25,43 +27,46 @@ fn column(server: &Served, query: &str, field: &str) -> Vec<Value> {
 }
 
 #[test]
-fn changing_runs_on_one_inventory_take_turns_and_others_do_not_wait() {
-    let mut server = Served::with(
+fn changing_runs_on_one_inventory_run_one_at_a_time_and_others_do_not_wait() {
+    let mut server = TestServer::new(
         &format!(
-            "jobs: [{{name: one, {JOB}}}, {{name: two, {JOB}}}, {{name: three, {JOB}, check: true}}, {{name: apart, command: play, playbook: site.yml, inventory: other}}]"
+            "jobs: [{{name: one, {JOB}}}, {{name: two, {JOB}}}, \
+             {{name: three, {JOB}, check: true}}, \
+             {{name: apart, command: play, playbook: site.yml, inventory: other}}]"
         ),
-        HELD,
+        BLOCKING_TASK,
     );
     server.write("other", "c ansible_connection=local");
     server.start(&[]);
     let runs = ["one", "two", "one", "three", "apart"].map(|job| server.launch(job, ""));
-    starts(&server, 3);
+    wait_for_starts(&server, 3);
     assert_eq!(
         runs.map(|run| server.status(run)),
         ["running", "pending", "pending", "running", "running"]
     );
-    assert_eq!(server.ask("POST /api/v2/jobs/3/cancel/", "").status, 202);
-    assert_eq!(server.ask("POST /api/v2/jobs/1/cancel/", "").status, 202);
-    assert_eq!(server.ended(1, "canceled")["job_explanation"], "ops canceled it.");
-    starts(&server, 4);
+    assert_eq!(server.request("POST /api/v2/jobs/3/cancel/", "").status, 202);
+    assert_eq!(server.request("POST /api/v2/jobs/1/cancel/", "").status, 202);
+    assert_eq!(server.wait_for_end(1, "canceled")["job_explanation"], "ops canceled it.");
+    wait_for_starts(&server, 4);
     server.write("go", "");
-    server.ended(2, "successful");
+    server.wait_for_end(2, "successful");
     assert_eq!(
-        (server.status(3).as_str(), server.ask("POST /api/v2/jobs/2/cancel/", "").status),
+        (server.status(3).as_str(), server.request("POST /api/v2/jobs/2/cancel/", "").status),
         ("canceled", 405)
     );
 }
 
 #[test]
-fn a_schedule_queues_one_run_or_skips_and_makes_up_once_for_downtime() {
+fn a_schedule_queues_one_run_or_skips_and_catches_up_once_after_downtime() {
     let every_second = "schedule: '* * * * * *'";
-    let mut server = Served::started(
+    let mut server = TestServer::started(
         &format!(
-            "jobs: [{{name: queues, {JOB}, {every_second}}}, {{name: skips, {JOB}, {every_second}, overlap: skip, check: true}}]"
+            "jobs: [{{name: queues, {JOB}, {every_second}}}, \
+             {{name: skips, {JOB}, {every_second}, overlap: skip, check: true}}]"
         ),
-        HELD,
+        BLOCKING_TASK,
     );
-    until("times are skipped", || {
+    wait_until("times are skipped", || {
         (server.read("said").matches("queues: a scheduled run is skipped").count() > 1)
             .then_some(())
     });
@@ -69,7 +74,7 @@ fn a_schedule_queues_one_run_or_skips_and_makes_up_once_for_downtime() {
     assert_eq!(column(&server, "name=skips", "status"), ["running"]);
 
     server.write("jobs.yml", &format!("jobs: [{{name: yearly, {JOB}, schedule: '0 0 1 1 *'}}]"));
-    until("it is read", || server.get("job_templates/yearly/")["id"].as_i64());
+    wait_until("it is read", || server.get("job_templates/yearly/")["id"].as_i64());
     server.stop("TERM");
     rusqlite::Connection::open(server.path("state/muster.db"))
         .unwrap()
@@ -78,8 +83,8 @@ fn a_schedule_queues_one_run_or_skips_and_makes_up_once_for_downtime() {
     server.write("go", "");
     for _ in 0..2 {
         server.start(&[]);
-        until("it is made up for", || column(&server, "name=yearly", "id").pop());
-        server.ended(server.launch("yearly", ""), "successful");
+        wait_until("it is made up for", || column(&server, "name=yearly", "id").pop());
+        server.wait_for_end(server.launch("yearly", ""), "successful");
         assert_eq!(column(&server, "name=yearly&launch_type=scheduled", "status"), ["successful"]);
         server.stop("KILL");
     }
@@ -87,14 +92,14 @@ fn a_schedule_queues_one_run_or_skips_and_makes_up_once_for_downtime() {
 
 #[test]
 fn after_kill_9_no_run_is_lost_or_repeated_and_an_interrupted_one_says_so() {
-    let mut server = Served::started(&format!("jobs: [{{name: one, {JOB}}}]"), HELD);
+    let mut server = TestServer::started(&format!("jobs: [{{name: one, {JOB}}}]"), BLOCKING_TASK);
     server.write("go", "");
-    let finished = server.ended(server.launch("one", ""), "successful");
-    server.ended(server.launch("one", ""), "successful");
+    let finished = server.wait_for_end(server.launch("one", ""), "successful");
+    server.wait_for_end(server.launch("one", ""), "successful");
     std::fs::remove_file(server.path("go")).unwrap();
     let interrupted = server.launch("one", "");
     let queued = server.launch("one", "");
-    starts(&server, 3);
+    wait_for_starts(&server, 3);
     assert!(
         server
             .muster("serve --state state --listen 127.0.0.1:0")
@@ -103,30 +108,26 @@ fn after_kill_9_no_run_is_lost_or_repeated_and_an_interrupted_one_says_so() {
     );
     server.stop("KILL");
     let command = format!("/proc/{}/cwd", server.read("starts").lines().last().unwrap());
-    until("the run's command ends with the server", || std::fs::read_link(&command).err());
-    // As if the server had died just before it stored the second run's end, and halfway through a write.
+    wait_until("the run's command ends with the server", || std::fs::read_link(&command).err());
+    // Simulate a server that died just before it stored the second run's end, and halfway through a
+    // log write.
     rusqlite::Connection::open(server.path("state/muster.db"))
         .unwrap()
         .execute("UPDATE runs SET status = 'running', finished = NULL WHERE id = 2", [])
         .unwrap();
     for part in ["txt", "entries", "index"] {
-        write!(
-            std::fs::File::options()
-                .append(true)
-                .open(server.path(&format!("state/logs-1/0/3.{part}")))
-                .unwrap(),
-            "torn"
-        )
-        .unwrap();
+        let path = server.path(&format!("state/logs-1/0/3.{part}"));
+        let mut file = std::fs::File::options().append(true).open(path).unwrap();
+        write!(file, "torn").unwrap();
     }
 
     server.write("go", "");
     server.start(&[]);
-    server.ended(queued, "successful");
+    server.wait_for_end(queued, "successful");
     assert_eq!(server.get("jobs/1/"), finished);
-    assert_eq!(server.ended(2, "successful")["host_counts"]["changed"], 1);
+    assert_eq!(server.wait_for_end(2, "successful")["host_counts"]["changed"], 1);
     assert!(
-        server.ended(interrupted, "error")["job_explanation"]
+        server.wait_for_end(interrupted, "error")["job_explanation"]
             .as_str()
             .unwrap()
             .contains("interrupted")
@@ -141,12 +142,13 @@ fn after_kill_9_no_run_is_lost_or_repeated_and_an_interrupted_one_says_so() {
 
 #[test]
 fn killed_at_any_moment_it_starts_no_run_twice() {
-    let tasks = "\n    - shell: echo {{ number }} >>{{ playbook_dir | quote }}/starts\n      run_once: true";
-    let mut server = Served::with(
+    let tasks = "\n    - shell: echo {{ number }} >>{{ playbook_dir | quote }}/starts\
+        \n      run_once: true";
+    let mut server = TestServer::new(
         &format!("jobs: [{{name: one, {JOB}, ask: {{extra_vars: [number]}}}}]"),
         tasks,
     );
-    let mut seen_over = Vec::new();
+    let mut seen_successful = Vec::new();
     for round in 0..12 {
         server.start(&[]);
         for step in 1..=2 {
@@ -156,11 +158,11 @@ fn killed_at_any_moment_it_starts_no_run_twice() {
             );
         }
         std::thread::sleep(std::time::Duration::from_millis(round * 37 % 200));
-        seen_over.extend(column(&server, "status=successful", "id"));
+        seen_successful.extend(column(&server, "status=successful", "id"));
         server.stop("KILL");
     }
     server.start(&[]);
-    until("all have ended", || {
+    wait_until("all have ended", || {
         column(&server, "status__in=pending,running", "id").is_empty().then_some(())
     });
     let starts = server.read("starts");
@@ -170,7 +172,7 @@ fn killed_at_any_moment_it_starts_no_run_twice() {
         let count = starts.lines().filter(|line| *line == id.to_string()).count();
         assert!(
             status == "successful" && count == 1
-                || status == "error" && count <= 1 && !seen_over.contains(&id.into()),
+                || status == "error" && count <= 1 && !seen_successful.contains(&id.into()),
             "{id}: {status}, {count}"
         );
     }
@@ -184,10 +186,15 @@ fn a_timeout_a_follow_up_and_webhooks() {
         receiver.local_addr().unwrap()
     );
     let jobs = format!(
-        "jobs: [{{name: one, {JOB}, timeout: 1, on_failure: mend, {hook}}}, {{name: mend, command: play, playbook: mend.yml, inventory: hosts}}]"
+        "jobs: [{{name: one, {JOB}, timeout: 1, on_failure: mend, {hook}}}, \
+         {{name: mend, command: play, playbook: mend.yml, inventory: hosts}}]"
     );
-    let mut server = Served::with(&jobs, HELD);
-    server.write("mend.yml", "[{hosts: a, gather_facts: false, tasks: [{file: {path: '{{ playbook_dir }}/go', state: touch}}]}]");
+    let mut server = TestServer::new(&jobs, BLOCKING_TASK);
+    server.write(
+        "mend.yml",
+        "[{hosts: a, gather_facts: false, tasks: [{file: {path: '{{ playbook_dir }}/go', \
+         state: touch}}]}]",
+    );
     server.start(&["--public-url", "https://jobs.example/"]);
     let delivered = |status: &str| {
         let mut input = BufReader::new(receiver.accept().unwrap().0);
@@ -212,18 +219,20 @@ fn a_timeout_a_follow_up_and_webhooks() {
         body
     };
     assert!(
-        server.ended(server.launch("one", ""), "failed")["job_explanation"]
+        server.wait_for_end(server.launch("one", ""), "failed")["job_explanation"]
             .as_str()
             .unwrap()
             .contains("timeout")
     );
     assert_eq!(delivered("503 Busy")["events"], json!(["failure"]));
     assert_eq!(delivered("200 OK")["url"], "https://jobs.example/runs/1");
-    assert_eq!(server.ended(2, "successful")["name"], "mend");
+    assert_eq!(server.wait_for_end(2, "successful")["name"], "mend");
 
     server.write("jobs.yml", &jobs.replace("timeout: 1", "timeout: 1h"));
-    until("it is read", || (server.get("job_templates/one/")["timeout"] == 3600).then_some(()));
-    server.ended(server.launch("one", r#"{"job_type": "check"}"#), "successful");
+    wait_until("it is read", || {
+        (server.get("job_templates/one/")["timeout"] == 3600).then_some(())
+    });
+    server.wait_for_end(server.launch("one", r#"{"job_type": "check"}"#), "successful");
     server.launch("one", "");
     let body = delivered("200 OK");
     assert_eq!(
@@ -234,32 +243,33 @@ fn a_timeout_a_follow_up_and_webhooks() {
 }
 
 #[test]
-fn a_limited_run_hands_its_limit_on_and_clears_no_alarm() {
+fn a_limited_run_passes_its_limit_on_and_does_not_clear_the_failure_metric() {
     let jobs = format!(
         "jobs: [{{name: one, {JOB}, ask: {{limit: true}}, on_success: two}}, {{name: two, {JOB}}}]"
     );
-    let server = Served::started(
+    let server = TestServer::started(
         &jobs,
         "\n    - debug:\n    - assert: {that: inventory_hostname == 'a'}\n    - debug:",
     );
-    server.ended(server.launch("one", ""), "failed");
-    server.ended(server.launch("one", "limit=a"), "successful");
-    assert_eq!(server.ended(3, "successful")["limit"], "a");
+    server.wait_for_end(server.launch("one", ""), "failed");
+    server.wait_for_end(server.launch("one", "limit=a"), "successful");
+    assert_eq!(server.wait_for_end(3, "successful")["limit"], "a");
     assert!(
-        server.ask("GET /metrics", "").body.contains("muster_last_run_success{name=\"one\"} 0")
+        server.request("GET /metrics", "").body.contains("muster_last_run_success{name=\"one\"} 0")
     );
-    // Two tasks of one name are two bars.
+    // Two tasks with the same name each get a bar in the summary.
     assert_eq!(
-        server.ask("GET /ui/runs/3", "").json()["summary"]["tasks"].as_array().unwrap().len(),
+        server.request("GET /ui/runs/3", "").json()["summary"]["tasks"].as_array().unwrap().len(),
         3
     );
 }
 
 #[test]
 fn files_come_from_git_before_each_run() {
-    let mut server = Served::with(
+    let mut server = TestServer::new(
         &format!(
-            "jobs: [{{name: one, {JOB}, git: {{url: origin, ref: main}}}}, {{name: lost, {JOB}, git: {{url: nowhere}}}}]"
+            "jobs: [{{name: one, {JOB}, git: {{url: origin, ref: main}}}}, \
+             {{name: lost, {JOB}, git: {{url: nowhere}}}}]"
         ),
         " []",
     );
@@ -268,13 +278,17 @@ fn files_come_from_git_before_each_run() {
             "origin/site.yml",
             &format!("[{{hosts: a, gather_facts: false, tasks: [debug: msg={word}]}}]"),
         );
-        let script = "cp hosts origin; cd origin; git init -qb main 2>/dev/null; git add .; git -c user.name=t -c user.email=t@example.com commit -qm.; git rev-parse HEAD";
+        let script = "cp hosts origin; cd origin; git init -qb main 2>/dev/null; git add .; \
+            git -c user.name=t -c user.email=t@example.com commit -qm.; git rev-parse HEAD";
         String::from_utf8(server.command("sh").args(["-ec", script]).output().unwrap().stdout)
             .unwrap()
     };
     let first = commit("first");
     server.start(&[]);
-    assert_eq!(server.ended(server.launch("one", ""), "successful")["scm_revision"], first.trim());
+    assert_eq!(
+        server.wait_for_end(server.launch("one", ""), "successful")["scm_revision"],
+        first.trim()
+    );
     server.write("origin/site.yml", "- hosts: a\n  tasks: [lineinfle: {}]");
     assert!(
         server
@@ -284,12 +298,12 @@ fn files_come_from_git_before_each_run() {
             .unwrap()
             .success()
     );
-    server.ended(server.launch("one", ""), "failed");
+    server.wait_for_end(server.launch("one", ""), "failed");
     assert!(
         server.stdout(1).contains("first") && server.stdout(2).contains("did you mean lineinfile")
     );
     assert!(
-        server.ended(server.launch("lost", ""), "error")["job_explanation"]
+        server.wait_for_end(server.launch("lost", ""), "error")["job_explanation"]
             .as_str()
             .unwrap()
             .contains("could not fetch nowhere")
@@ -297,18 +311,22 @@ fn files_come_from_git_before_each_run() {
 }
 
 #[test]
-fn old_runs_go_with_their_logs_and_a_newer_database_is_left_alone() {
-    let mut server = Served::started(
+fn old_runs_are_deleted_with_their_logs_and_a_newer_database_is_left_alone() {
+    let mut server = TestServer::started(
         &format!("{{retention: {{runs: 2}}, jobs: [{{name: one, {JOB}}}, {{name: two, {JOB}}}]}}"),
         " [ping: ]",
     );
     for job in ["two", "two", "one", "one", "one"] {
-        server.ended(server.launch(job, ""), "successful");
+        server.wait_for_end(server.launch(job, ""), "successful");
     }
-    until("the third is deleted", || (column(&server, "", "id") == [1, 2, 4, 5]).then_some(()));
+    wait_until("the third is deleted", || {
+        (column(&server, "", "id") == [1, 2, 4, 5]).then_some(())
+    });
     let database = rusqlite::Connection::open(server.path("state/muster.db")).unwrap();
     database.execute("UPDATE runs SET finished = 0 WHERE id < 3", []).unwrap();
-    until("all but a job's last expire", || (column(&server, "", "id") == [2, 4, 5]).then_some(()));
+    wait_until("all but a job's last expire", || {
+        (column(&server, "", "id") == [2, 4, 5]).then_some(())
+    });
     assert_eq!(
         (
             server.get("jobs/")["count"].as_i64(),
@@ -323,20 +341,24 @@ fn old_runs_go_with_their_logs_and_a_newer_database_is_left_alone() {
 }
 
 #[test]
-fn a_page_that_is_outrun_gets_a_screenful_and_loses_no_line() {
+fn a_page_that_falls_behind_gets_a_screenful_and_loses_no_line() {
     let flood =
         "\n    - {debug: 'msg=line-{{ item }}.', loop: '{{ range(500) | list }}', run_once: true}";
-    let server = Served::started(&format!("jobs: [{{name: one, {JOB}}}]"), &[flood, HELD].concat());
-    let look = |query: &str| server.ask(&format!("GET /ui/runs/1{query}"), "").json();
+    let server = TestServer::started(
+        &format!("jobs: [{{name: one, {JOB}}}]"),
+        &[flood, BLOCKING_TASK].concat(),
+    );
+    let get_page = |query: &str| server.request(&format!("GET /ui/runs/1{query}"), "").json();
     let entries = |window: &Value| window["entries"].as_array().unwrap().clone();
     server.launch("one", "");
-    until("all is logged", || server.stdout(1).contains("TASK [shell]").then_some(()));
+    wait_until("all is logged", || server.stdout(1).contains("TASK [shell]").then_some(()));
 
-    let outrun = look("?after=1");
-    assert_eq!(outrun["run"]["status"], "running");
-    let mut shown = entries(&outrun["log"]);
-    assert_eq!((shown.len(), &outrun["log"]["has_earlier"]), (60, &json!(true)));
-    // What is shared with those who are outrun goes to nobody else.
+    let lagging = get_page("?after=1");
+    assert_eq!(lagging["run"]["status"], "running");
+    let mut shown = entries(&lagging["log"]);
+    assert_eq!((shown.len(), &lagging["log"]["has_earlier"]), (60, &json!(true)));
+    // The window that is shared among viewers who have fallen behind must not be served to other
+    // viewers.
     let near = shown[0]["number"].as_u64().unwrap() - 100;
     for (query, count) in [
         ("?after=0", 300),
@@ -344,11 +366,11 @@ fn a_page_that_is_outrun_gets_a_screenful_and_loses_no_line() {
         ("?after=1&only=failed", 0),
         ("?after=1&host=b", 0),
     ] {
-        look("?after=1");
-        assert_eq!(entries(&look(query)["log"]).len(), count, "{query}");
+        get_page("?after=1");
+        assert_eq!(entries(&get_page(query)["log"]).len(), count, "{query}");
     }
     for _ in 0..2 {
-        shown.splice(..0, entries(&look(&format!("/log?before={}", shown[0]["number"]))));
+        shown.splice(..0, entries(&get_page(&format!("/log?before={}", shown[0]["number"]))));
     }
     assert_eq!(shown.len(), 500);
     for (item, entry) in shown.iter().enumerate() {
@@ -356,9 +378,9 @@ fn a_page_that_is_outrun_gets_a_screenful_and_loses_no_line() {
     }
 
     server.write("go", "");
-    until("the page sees the end", || {
-        Some(look("?after=1")).filter(|look| look["run"]["status"] == "successful")
+    wait_until("the page sees the end", || {
+        Some(get_page("?after=1")).filter(|page| page["run"]["status"] == "successful")
     });
-    let last = entries(&look("?after=1")["log"]);
+    let last = entries(&get_page("?after=1")["log"]);
     assert_eq!((last.len(), &last[299]["class"]), (300, &json!("recap")));
 }

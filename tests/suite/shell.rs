@@ -54,9 +54,13 @@ async fn a_command_past_its_deadline_is_ended_with_its_children() {
     let error = shell.run(command.deadline(Duration::from_secs(2))).await.unwrap_err();
     assert!(error.to_string().contains("stopped after 2 s"));
 
-    let gone = r#"while grep -qs 'State:.[^Z]' "/proc/$CHILD/status"; do sleep 0.05; done"#;
+    let wait_for_exit =
+        r#"while grep -qs 'State:.[^Z]' "/proc/$CHILD/status"; do sleep 0.05; done"#;
     let child: u32 = child.lock().unwrap().parse().unwrap();
-    assert_eq!(shell.run(Script::new(gone).var("CHILD", child).into()).await.unwrap().code, 0);
+    assert_eq!(
+        shell.run(Script::new(wait_for_exit).var("CHILD", child).into()).await.unwrap().code,
+        0
+    );
 }
 
 #[tokio::test]

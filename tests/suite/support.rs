@@ -26,7 +26,8 @@ impl Sandbox {
         sandbox
     }
 
-    /// With `site.yml`, a play of `tasks` for the hosts `a` and `b`, which are this machine.
+    /// A sandbox with `site.yml`, a play of `tasks` for the hosts `a` and `b`, which are this
+    /// machine.
     pub fn with_tasks(tasks: &str) -> Self {
         let play = format!("- hosts: all\n  gather_facts: false\n  tasks:{tasks}\n");
         Self::new(&[
@@ -63,7 +64,8 @@ impl Sandbox {
         let path = self.path(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         if content.starts_with(b"#!") {
-            // Were it written here, a child forked by another test could hold it open and make it "busy".
+            // Let `install` write the script. If this process wrote it, a child forked by another
+            // test could hold it open, and running it would fail as "busy".
             let staged = self.0.path().join("staged");
             fs::write(&staged, content).unwrap();
             assert!(Command::new("install").arg(staged).arg(path).status().unwrap().success());

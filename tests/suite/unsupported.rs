@@ -2,13 +2,13 @@
 
 use crate::support::{Outcome, Sandbox};
 
-const MARK: &str = "\n    - command: touch ran";
+const MARKER_TASK: &str = "\n    - command: touch ran";
 const FILTER: &str =
     "class FilterModule:\n    def filters(self):\n        return {'to_yaml': dump}\n";
 const SOPS: &str = "password: ENC[AES256_GCM,data:AA==]\nsops:\n  mac: ENC[AES256_GCM,data:BB==]\n";
 
 fn sandbox_with(tasks: &str, files: &[(&str, &str)]) -> Sandbox {
-    let sandbox = Sandbox::with_tasks(&format!("{MARK}{tasks}"));
+    let sandbox = Sandbox::with_tasks(&format!("{MARKER_TASK}{tasks}"));
     files.iter().for_each(|(name, text)| sandbox.write(name, text.as_bytes()));
     sandbox
 }
@@ -93,7 +93,7 @@ fn a_role_that_only_the_run_finds_is_refused_before_its_tasks() {
 }
 
 #[test]
-fn a_setting_that_is_not_obeyed_is_refused_with_its_place() {
+fn a_setting_that_is_not_obeyed_is_refused_with_its_location() {
     for (setting, harmless) in [
         ("playbook_vars_root = all", "playbook_vars_root = top"),
         ("error_on_undefined_vars = no", "error_on_undefined_vars = True"),
@@ -116,16 +116,18 @@ fn a_setting_that_is_not_obeyed_is_refused_with_its_place() {
 }
 
 #[test]
-fn callbacks_are_said_not_to_run() {
+fn callbacks_are_reported_as_ignored() {
     let config = configured("callbacks_enabled = profile_tasks\nstdout_callback = default");
     let sandbox = sandbox_with("", &[("ansible.cfg", &config), ("callback_plugins/chat.py", "")]);
-    let said = sandbox.run("play site.yml").stderr;
-    assert!(said.contains("callbacks_enabled is ignored") && said.contains("callback plugin chat"));
-    assert!(!said.contains("stdout_callback"), "{said}");
+    let output = sandbox.run("play site.yml").stderr;
+    assert!(
+        output.contains("callbacks_enabled is ignored") && output.contains("callback plugin chat")
+    );
+    assert!(!output.contains("stdout_callback"), "{output}");
 }
 
 #[test]
-fn check_mode_skips_a_script_that_takes_no_notice_of_it() {
+fn check_mode_skips_a_script_that_ignores_it() {
     let blind = "#!/bin/sh\n# Ignores _ansible_check_mode.\ntouch changed\necho '{}'\n";
     let aware =
         "#!/bin/sh\n. \"$1\"\necho \"{\\\"told\\\": \\\"check is $_ansible_check_mode\\\"}\"\n";
@@ -144,8 +146,11 @@ fn a_delegate_whose_address_would_be_another_machine_is_refused() {
     let hosts = "a\nb\n[all:vars]\nansible_host={{ inventory_hostname }}.localhost\n";
     let sandbox = Sandbox::with_tasks("\n    - {ping: {}, delegate_to: b}");
     sandbox.write("hosts", hosts.as_bytes());
-    let said = sandbox.run("play site.yml --limit a").stdout;
-    assert!(said.contains("would run this task at a.localhost, and not at b.localhost"), "{said}");
+    let output = sandbox.run("play site.yml --limit a").stdout;
+    assert!(
+        output.contains("would run this task at a.localhost, and not at b.localhost"),
+        "{output}"
+    );
 }
 
 #[test]

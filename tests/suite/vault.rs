@@ -8,7 +8,7 @@ use crate::support::{Outcome, Sandbox, mode_of};
 
 const SECRET: &str = "token: hunter2\n";
 
-/// Has `secret.yml`, encrypted with the password that `ansible.cfg` names.
+/// A sandbox with `secret.yml`, encrypted with the password that `ansible.cfg` names.
 fn sandbox() -> Sandbox {
     let sandbox = Sandbox::new(&[
         ("ansible.cfg", "[defaults]\nvault_password_file = old\n"),
@@ -39,9 +39,9 @@ fn encrypting_and_decrypting_go_through_links_and_leave_no_plaintext() {
         sandbox.path("link").is_symlink()
             && sandbox.read("target").starts_with("$ANSIBLE_VAULT;1.1;AES256\n")
     );
-    let mut left = Vec::new();
-    old_blocks.read_to_end(&mut left).unwrap();
-    assert_eq!(left, [0; SECRET.len()]);
+    let mut leftover = Vec::new();
+    old_blocks.read_to_end(&mut leftover).unwrap();
+    assert_eq!(leftover, [0; SECRET.len()]);
 
     sandbox.run("vault decrypt link").success();
     assert_eq!((sandbox.read("link").as_str(), mode_of(&sandbox.path("link"))), (SECRET, 0o600));

@@ -1,4 +1,4 @@
-//! What runs in a cluster, as far as that tells how its workers are set up.
+//! The add-ons that run in a cluster, read to learn how its workers are set up.
 
 use std::collections::BTreeMap;
 
@@ -12,13 +12,13 @@ use super::{Api, call};
 
 #[derive(Default)]
 pub struct Addons {
-    /// Those of kube-system, each with its first image.
+    /// The DaemonSets in kube-system by name, each with the image of its first container.
     pub daemon_sets: BTreeMap<String, String>,
     pub proxy_mode: Option<String>,
     /// `None` unless Calico keeps its data in etcd.
     pub calico_etcd_endpoints: Option<String>,
     pub cilium_identities: Option<String>,
-    /// The container of some worker's local API proxy.
+    /// The container spec of the local API proxy, taken from any one worker.
     pub api_proxy: Option<Value>,
 }
 
@@ -29,13 +29,13 @@ impl Api {
             true => self.config_entry("kube-system", name, key).await,
             false => Ok(None),
         };
-        let (proxy, calico_etcd_endpoints, cilium_identities) = tokio::try_join!(
+        let (proxy_config, calico_etcd_endpoints, cilium_identities) = tokio::try_join!(
             entry("kube-proxy", "kube-proxy", "config.conf"),
             entry("calico-node", "calico-config", "etcd_endpoints"),
             entry("cilium", "cilium-config", "identity-allocation-mode"),
         )?;
-        let proxy = proxy.and_then(|text| serde_yaml::from_str::<Value>(&text).ok());
-        let proxy_mode = proxy.map(|config| {
+        let proxy_config = proxy_config.and_then(|text| serde_yaml::from_str::<Value>(&text).ok());
+        let proxy_mode = proxy_config.map(|config| {
             config["mode"].as_str().filter(|mode| !mode.is_empty()).unwrap_or("iptables").to_owned()
         });
         Ok(Addons { daemon_sets, proxy_mode, calico_etcd_endpoints, cilium_identities, api_proxy })
@@ -48,11 +48,8 @@ impl Api {
             let container = set.spec?.template.spec?.containers.into_iter().next()?;
             Some((set.metadata.name?, container.image?))
         };
-        Ok(call("list DaemonSets", || api.list(&params))
-            .await?
-            .into_iter()
-            .filter_map(entry)
-            .collect())
+        let listed = call("list DaemonSets", || api.list(&params)).await?;
+        Ok(listed.into_iter().filter_map(entry).collect())
     }
 
     async fn proxy_pod(&self, params: ListParams) -> Result<Option<Pod>> {
@@ -67,7 +64,8 @@ impl Api {
         Ok(pod.and_then(|pod| serde_json::to_value(pod.spec?.containers.first()?).ok()))
     }
 
-    /// The id of the container that `node`'s kubelet last reported as its API proxy, if it was ready.
+    /// Returns the container id that `node`'s kubelet last reported for its API proxy, if that
+    /// container was ready.
     pub async fn proxy_container(&self, node: &str) -> Result<Option<String>> {
         let pod =
             self.proxy_pod(ListParams::default().fields(&format!("spec.nodeName={node}"))).await?;

@@ -1,4 +1,5 @@
-//! The ways to the API server: straight, through a proxy, or through a control-plane host's SSH connection.
+//! Connecting to the API server: directly, through a proxy, or through a control-plane host's SSH
+//! connection.
 
 use std::io;
 use std::path::Path;
@@ -21,33 +22,34 @@ use super::proxy::Proxy;
 /// Every API server's certificate has this name, whichever address is dialled.
 const SERVER_NAME: &str = "kubernetes";
 
-/// Without a file, those that kubectl would read.
+/// Reads `file`. Without one, reads and merges the kubeconfig files that kubectl would read.
 fn read_kubeconfig(file: Option<&Path>) -> Result<Kubeconfig> {
-    let listed = std::env::var_os("KUBECONFIG").unwrap_or_default();
+    let path_list = std::env::var_os("KUBECONFIG").unwrap_or_default();
     let files = match file {
         Some(file) => vec![file.to_owned()],
-        None if listed.is_empty() => vec![muster_inventory::expand_path("~/.kube/config")],
-        None => std::env::split_paths(&listed).filter(|file| file != Path::new("")).collect(),
+        None if path_list.is_empty() => vec![muster_inventory::expand_path("~/.kube/config")],
+        None => std::env::split_paths(&path_list).filter(|file| file != Path::new("")).collect(),
     };
     files.iter().try_fold(Kubeconfig::default(), |merged, file| {
-        // kube decodes the same encodings, but names no line, and panics on UTF-16 that is cut short.
-        // A pipe can be read only once, so that is left to kube.
+        // Decode the file here first. kube accepts the same encodings, but its errors name no line,
+        // and it panics on truncated UTF-16. A pipe can be read only once, so only kube reads that.
         let text = if file.is_file() { muster_inventory::read_text(file)? } else { String::new() };
-        let read = Kubeconfig::read_from(file)
-            // The rest of kube's message quotes the file, which holds keys and tokens.
+        let kubeconfig = Kubeconfig::read_from(file)
+            // Keep only the first line of kube's error. The rest quotes the file, which holds keys
+            // and tokens.
             .map_err(|error| anyhow!("{}", error.to_string().lines().next().unwrap_or_default()))
             .map_err(|error| muster_inventory::with_likely_cause(error, &text))
             .with_context(|| file.display().to_string())?;
-        Ok(merged.merge(read)?)
+        Ok(merged.merge(kubeconfig)?)
     })
 }
 
 impl Api {
     pub async fn from_kubeconfig(path: &Path) -> Result<Self> {
-        Self::of(configure(read_kubeconfig(Some(path))?, None).await?)
+        Self::from_config(configure(read_kubeconfig(Some(path))?, None).await?)
     }
 
-    /// Without a file, those that kubectl would read.
+    /// Connects with a named context of `file`, or of kubectl's default files if `file` is `None`.
     pub async fn from_context(file: Option<&Path>, context: &str) -> Result<Self> {
         let kubeconfig = read_kubeconfig(file)?;
         let names: Vec<_> = kubeconfig.contexts.iter().map(|named| named.name.as_str()).collect();
@@ -56,10 +58,10 @@ impl Api {
             "the kubeconfig has no context {context}; it has {}",
             names.join(", ")
         );
-        Self::of(configure(kubeconfig, Some(context)).await?)
+        Self::from_config(configure(kubeconfig, Some(context)).await?)
     }
 
-    fn of((config, proxy_url): (kube::Config, Option<String>)) -> Result<Self> {
+    fn from_config((config, proxy_url): (kube::Config, Option<String>)) -> Result<Self> {
         let server = (config.cluster_url.to_string(), config.tls_server_name.clone());
         let url = server.0.parse().context("the kubeconfig's server is not a URL")?;
         let environment = |name: &str| std::env::var(name).ok();
@@ -74,12 +76,13 @@ impl Api {
         Ok(Self { client: client_over(config, dial)?, server })
     }
 
-    /// The context's.
+    /// The default namespace of the kubeconfig's context.
     pub fn namespace(&self) -> &str {
         self.client.default_namespace()
     }
 
-    /// Dials `address` from this machine, or with `None` the kubeconfig's own server.
+    /// Connects from this machine to `address`, or to the kubeconfig's server if `address` is
+    /// `None`.
     pub async fn direct(kubeconfig: &str, address: Option<(&str, u16)>) -> Result<Self> {
         let (mut config, proxy_url) = configure(parse(kubeconfig)?, None).await?;
         if let Some((host, port)) = address {
@@ -87,10 +90,10 @@ impl Api {
             config.cluster_url = format!("https://{host}:{port}").parse()?;
             config.tls_server_name = Some(SERVER_NAME.to_owned());
         }
-        Self::of((config, proxy_url))
+        Self::from_config((config, proxy_url))
     }
 
-    /// Has the host at the end of `connection` dial `address`.
+    /// Connects to `address` through an SSH tunnel over `connection`.
     pub async fn tunnelled(
         kubeconfig: &str,
         connection: Arc<Connection>,
@@ -132,7 +135,8 @@ where
     Ok(kube::Client::new(service, config.default_namespace))
 }
 
-/// The parser's own message would quote the file, which holds a key.
+/// Parses the text of admin.conf. The parser's error is discarded, because it would quote the file,
+/// which holds a key.
 fn parse(kubeconfig: &str) -> Result<Kubeconfig> {
     Kubeconfig::from_yaml(kubeconfig).map_err(|_| anyhow!("admin.conf is not a kubeconfig"))
 }
@@ -145,7 +149,8 @@ async fn configure(
     let mut proxy_url = None;
     if let Some(cluster) = cluster_of(&mut kubeconfig, context) {
         proxy_url = cluster.proxy_url.clone().filter(|url| !url.is_empty());
-        // Without a proxy-url kube parses these, and fails even if the proxy would not be used.
+        // Without a proxy-url, kube parses these variables, and fails on a malformed one even if
+        // the proxy would not be used. A placeholder proxy-url prevents that.
         let is_malformed = |name| {
             std::env::var(name)
                 .is_ok_and(|url| !url.is_empty() && url.parse::<http::Uri>().is_err())
@@ -157,7 +162,7 @@ async fn configure(
     let options = KubeConfigOptions { context: context.map(Into::into), ..Default::default() };
     let config = kube::Config::from_custom_kubeconfig(kubeconfig, &options).await;
     let mut config = config.context("the kubeconfig cannot be used")?;
-    // `call` does the retrying, within its own deadlines.
+    // Turn off kube's retries, because `call` retries within its own timeouts.
     config.default_retry = false;
     config.proxy_url = None;
     Ok((config, proxy_url))
@@ -173,7 +178,7 @@ fn cluster_of<'a>(
     kubeconfig.clusters.iter_mut().find(|named| named.name == *name)?.cluster.as_mut()
 }
 
-/// Exists because hyper asks for a trait of its own.
+/// Wraps a stream in order to implement hyper's `Connection` trait for it.
 struct Tunnel(Box<dyn Duplex>);
 
 impl HyperConnection for Tunnel {
@@ -186,9 +191,9 @@ impl AsyncRead for Tunnel {
     fn poll_read(
         mut self: Pin<&mut Self>,
         task: &mut TaskContext<'_>,
-        into: &mut ReadBuf<'_>,
+        buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_read(task, into)
+        Pin::new(&mut self.0).poll_read(task, buffer)
     }
 }
 

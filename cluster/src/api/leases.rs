@@ -1,4 +1,4 @@
-//! The Lease that is muster's lock, as the API has it.
+//! Reading, writing and deleting the Lease that muster uses as its cluster lock.
 
 use anyhow::Result;
 use k8s_openapi::api::coordination::v1::Lease;
@@ -19,7 +19,8 @@ impl Api {
         call("read the Lease kube-system/muster", || leases.get_opt(LOCK)).await
     }
 
-    /// Creates `lease`, or replaces the version that it names. False if someone else came first.
+    /// Creates `lease`, or replaces it if it has a resource version. Returns false if another
+    /// writer got there first.
     pub async fn write_lock(&self, _: Permit, lease: &Lease) -> Result<bool> {
         let leases = self.leases();
         let params = PostParams::default();

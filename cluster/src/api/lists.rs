@@ -1,5 +1,5 @@
-//! What muster remembers in the cluster: ConfigMaps in kube-system, each with a key for a Node and
-//! there only while it has one.
+//! Lists of Nodes that muster stores in the cluster. Each list is a ConfigMap in kube-system with
+//! one key for each Node. The ConfigMap is deleted when its last key is removed.
 
 use std::collections::BTreeMap;
 
@@ -13,8 +13,8 @@ use super::{Api, FORMAT, call, unless_status};
 
 #[derive(Clone, Copy)]
 pub enum List {
-    /// Joins that have begun and not ended. A Node may be Ready long before its join is over, and
-    /// `--new-only` asks no Ready host.
+    /// Nodes whose join has begun and not ended. They are listed because a Node may be Ready long
+    /// before its join is over, and `--new-only` does not contact a host whose Node is Ready.
     Joining,
     /// Nodes that `remove` took out, each with its host's name.
     Removed,
@@ -31,7 +31,7 @@ impl List {
         }
     }
 
-    fn writing(self) -> String {
+    fn write_action(self) -> String {
         format!("write the ConfigMap kube-system/{}", self.name())
     }
 }
@@ -49,7 +49,8 @@ impl Api {
         else {
             return Ok(BTreeMap::new());
         };
-        let format = map.metadata.annotations.as_ref().and_then(|all| all.get(FORMAT.0));
+        let format =
+            map.metadata.annotations.as_ref().and_then(|annotations| annotations.get(FORMAT.0));
         ensure!(
             format.is_none_or(|format| format == FORMAT.1),
             "the ConfigMap kube-system/{name} is from a newer muster"
@@ -57,8 +58,9 @@ impl Api {
         Ok(map.data.unwrap_or_default())
     }
 
-    /// `None` if there is no such ConfigMap.
-    async fn set_entry(
+    /// Sets `key` in the ConfigMap `name`, or removes it if `value` is `None`. Returns the updated
+    /// ConfigMap, or `None` if it does not exist.
+    async fn patch_entry(
         &self,
         name: &str,
         key: &str,
@@ -71,11 +73,17 @@ impl Api {
         call(&format!("write the ConfigMap kube-system/{name}"), attempt).await
     }
 
-    pub async fn note(&self, _: Permit, list: List, node: &str, value: &str) -> Result<()> {
+    pub async fn set_list_entry(
+        &self,
+        _: Permit,
+        list: List,
+        node: &str,
+        value: &str,
+    ) -> Result<()> {
         let maps = self.config_maps();
         let params = PostParams::default();
         let annotations = Some([(FORMAT.0.into(), FORMAT.1.into())].into());
-        let first = ConfigMap {
+        let new_map = ConfigMap {
             metadata: ObjectMeta {
                 name: Some(list.name().into()),
                 annotations,
@@ -84,21 +92,21 @@ impl Api {
             data: Some([(node.to_owned(), value.to_owned())].into()),
             ..ConfigMap::default()
         };
-        // The work on other Nodes makes and deletes the list meanwhile.
+        // Retry, because concurrent work on other Nodes may create or delete the ConfigMap.
         for _ in 0..10 {
-            let create = || async { unless_status(409, maps.create(&params, &first).await) };
-            if self.set_entry(list.name(), node, Some(value)).await?.is_some()
-                || call(&list.writing(), create).await?.is_some()
+            let create = || async { unless_status(409, maps.create(&params, &new_map).await) };
+            if self.patch_entry(list.name(), node, Some(value)).await?.is_some()
+                || call(&list.write_action(), create).await?.is_some()
             {
                 return Ok(());
             }
         }
-        bail!("cannot {}: something else keeps changing it", list.writing())
+        bail!("cannot {}: something else keeps changing it", list.write_action())
     }
 
-    pub async fn forget(&self, _: Permit, list: List, node: &str) -> Result<()> {
+    pub async fn remove_list_entry(&self, _: Permit, list: List, node: &str) -> Result<()> {
         let is_empty = |map: &ConfigMap| map.data.iter().all(|nodes| nodes.is_empty());
-        if let Some(map) = self.set_entry(list.name(), node, None).await?.filter(is_empty) {
+        if let Some(map) = self.patch_entry(list.name(), node, None).await?.filter(is_empty) {
             let unchanged =
                 Preconditions { resource_version: map.metadata.resource_version, uid: None };
             let maps = self.config_maps();
@@ -106,7 +114,7 @@ impl Api {
             let delete = || async {
                 unless_status(409, unless_status(404, maps.delete(list.name(), &params).await))
             };
-            call(&list.writing(), delete).await?;
+            call(&list.write_action(), delete).await?;
         }
         Ok(())
     }

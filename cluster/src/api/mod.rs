@@ -35,15 +35,15 @@ pub use signing_requests::Signer;
 pub use tokens::{Token, Tokens, random_word};
 pub use workloads::{Budget, Replicas};
 
-/// The annotation that gives the format of an object of muster's own.
+/// The annotation, as key and value, that gives the format version of an object that muster owns.
 pub const FORMAT: (&str, &str) = ("muster/format", "1");
 
-const CALL_DEADLINE: Duration = Duration::from_secs(20);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Clone)]
 pub struct Api {
     client: kube::Client,
-    /// The kubeconfig's server, and the name that its certificate is checked for if that is another.
+    /// The kubeconfig's server URL, and its TLS server name if the kubeconfig sets one.
     pub server: (String, Option<String>),
 }
 
@@ -52,8 +52,9 @@ impl Api {
     /// ahead of this machine's.
     pub async fn readiness(&self) -> Result<i64> {
         let request = http::Request::get("/readyz").body(Body::empty())?;
-        let response = timeout(CALL_DEADLINE, self.client.send(request)).await;
-        let response = response.context("the API server did not answer")?.map_err(plain)?;
+        let response = timeout(REQUEST_TIMEOUT, self.client.send(request)).await;
+        let response =
+            response.context("the API server did not answer")?.map_err(simplify_error)?;
         let status = response.status();
         let date = response.headers().get(http::header::DATE).cloned();
         let body = response.into_body().collect_bytes().await.unwrap_or_default();
@@ -72,24 +73,23 @@ impl Api {
         Ok(call("read the version", || self.client.apiserver_version()).await?.git_version)
     }
 
-    /// Has the API server call the Node's kubelet. A refusal by the kubelet counts as an answer.
+    /// Checks that the API server can reach the Node's kubelet. If the kubelet denies the request,
+    /// it still counts as reachable.
     pub async fn reach_kubelet(&self, node: &str) -> Result<()> {
         let request =
             http::Request::get(format!("/api/v1/nodes/{node}/proxy/healthz")).body(Vec::new())?;
-        match timeout(Duration::from_secs(10), self.client.request_text(request))
-            .await
-            .context("no answer in 10 s")?
-        {
+        let response = timeout(Duration::from_secs(10), self.client.request_text(request)).await;
+        match response.context("no answer in 10 s")? {
             Err(kube::Error::Api(status))
                 if status.code == 401 || status.message.starts_with("Forbidden (user=") =>
             {
                 Ok(())
             }
-            answer => answer.map(drop).map_err(plain),
+            result => result.map(drop).map_err(simplify_error),
         }
     }
 
-    /// One entry of a ConfigMap, if both exist.
+    /// Reads one entry of a ConfigMap. Returns `None` if the ConfigMap or the key does not exist.
     pub async fn config_entry(
         &self,
         namespace: &str,
@@ -103,31 +103,31 @@ impl Api {
     }
 }
 
-/// Gives a request a deadline, and repeats it after a fault that may pass. Every request that
-/// muster makes is safe to repeat.
-async fn call<T, F>(what: &str, request: impl Fn() -> F) -> Result<T>
+/// Sends a request with a timeout, and retries it after an error that may be transient. Every
+/// request that muster makes is safe to repeat.
+async fn call<T, F>(action: &str, request: impl Fn() -> F) -> Result<T>
 where
     F: Future<Output = kube::Result<T>>,
 {
-    let mut pauses = [200, 1000, 3000].into_iter();
+    let mut retry_delays = [200, 1000, 3000].into_iter();
     loop {
         muster_runner::stop_if_cancelled().await;
-        let error = match timeout(CALL_DEADLINE, request()).await {
+        let error = match timeout(REQUEST_TIMEOUT, request()).await {
             Ok(Ok(value)) => return Ok(value),
             Ok(Err(kube::Error::Api(status))) if status.code < 500 && status.code != 429 => {
-                return Err(anyhow!("cannot {what}: {}", status.message));
+                return Err(anyhow!("cannot {action}: {}", status.message));
             }
-            Ok(Err(error)) => plain(error),
-            Err(_) => anyhow!("no answer in {} s", CALL_DEADLINE.as_secs()),
+            Ok(Err(error)) => simplify_error(error),
+            Err(_) => anyhow!("no answer in {} s", REQUEST_TIMEOUT.as_secs()),
         };
-        match pauses.next() {
-            Some(pause) => sleep(Duration::from_millis(pause)).await,
-            None => return Err(error.context(format!("cannot {what}"))),
+        match retry_delays.next() {
+            Some(delay) => sleep(Duration::from_millis(delay)).await,
+            None => return Err(error.context(format!("cannot {action}"))),
         }
     }
 }
 
-/// `None` where the server answers with the HTTP status `code`.
+/// Turns an API error with the HTTP status `code` into `None`.
 fn unless_status<T>(code: u16, result: kube::Result<T>) -> kube::Result<Option<T>> {
     match result {
         Err(kube::Error::Api(status)) if status.code == code => Ok(None),
@@ -135,8 +135,9 @@ fn unless_status<T>(code: u16, result: kube::Result<T>) -> kube::Result<Option<T
     }
 }
 
-/// kube wraps a cause in several layers that each repeat it.
-fn plain(error: kube::Error) -> anyhow::Error {
+/// Reduces an error to its root cause, because kube wraps the cause in several layers that each
+/// repeat it.
+fn simplify_error(error: kube::Error) -> anyhow::Error {
     match error {
         kube::Error::Api(status) => anyhow!("{}", status.message),
         other => anyhow!("{}", anyhow!(other).root_cause()),

@@ -16,42 +16,43 @@ use super::{Api, call, from_record, unless_status};
 use crate::settings::Taint;
 use crate::version::Version;
 
-/// The little that muster asks of a Node, so that thousands fit in memory.
+/// The few fields of a Node that muster needs. The rest is dropped, so that thousands of Nodes fit
+/// in memory.
 #[derive(Clone, Debug, Default)]
 pub struct Node {
     pub name: String,
     pub ready: bool,
     /// The kubelet itself says that it is not Ready, as opposed to having stopped reporting.
     pub reports_not_ready: bool,
-    /// What the kubelet or the controller says of its readiness.
+    /// The message of the Ready condition, written by the kubelet or the node controller.
     pub condition: String,
-    /// When the kubelet last reported it.
+    /// When the kubelet last reported the Node's status.
     pub reported: Option<Timestamp>,
     pub machine_id: String,
     pub provider_id: String,
     pub addresses: Vec<IpAddr>,
-    /// As Go names it: `amd64`.
+    /// The processor architecture by its Go name, such as `amd64`.
     pub architecture: String,
     pub kubelet: Option<Version>,
     pub containerd: Option<Version>,
     pub labels: BTreeMap<String, String>,
-    /// Only muster's own, and OpenYurt's.
+    /// Only muster's and OpenYurt's annotations are kept.
     pub annotations: BTreeMap<String, String>,
     pub taints: Vec<Taint>,
     pub cordoned: bool,
     pub created: Option<Timestamp>,
-    /// When it last became Ready, or stopped being so.
-    pub since: Option<Timestamp>,
+    /// When the Node's Ready condition last changed.
+    pub ready_changed: Option<Timestamp>,
 }
 
 impl Node {
-    /// In place of any with the same key and effect.
+    /// Adds `taint`, replacing any taint with the same key and effect.
     pub fn taint(&mut self, taint: &Taint) {
-        self.taints.retain(|own| own.slot() != taint.slot());
+        self.taints.retain(|existing| existing.key_and_effect() != taint.key_and_effect());
         self.taints.push(taint.clone());
     }
 
-    /// One of muster's annotations.
+    /// Parses the record that muster has stored in the annotation `key`, if there is one.
     pub fn record<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
         self.annotations
             .get(key)
@@ -69,9 +70,10 @@ impl From<core::Node> for Node {
     fn from(node: core::Node) -> Self {
         let status = node.status.unwrap_or_default();
         let info = status.node_info.unwrap_or_default();
-        let ready = status.conditions.into_iter().flatten().find(|found| found.type_ == "Ready");
+        let ready =
+            status.conditions.into_iter().flatten().find(|condition| condition.type_ == "Ready");
         let addresses =
-            status.addresses.into_iter().flatten().filter(|found| found.type_ != "Hostname");
+            status.addresses.into_iter().flatten().filter(|entry| entry.type_ != "Hostname");
         let taint = |core::Taint { key, value, effect, .. }| Taint {
             key,
             value: value.unwrap_or_default(),
@@ -85,7 +87,9 @@ impl From<core::Node> for Node {
             cordoned: spec.and_then(|spec| spec.unschedulable) == Some(true),
             provider_id: spec.and_then(|spec| spec.provider_id.clone()).unwrap_or_default(),
             created: node.metadata.creation_timestamp.map(|time| time.0),
-            since: ready.as_ref().and_then(|ready| Some(ready.last_transition_time.as_ref()?.0)),
+            ready_changed: ready
+                .as_ref()
+                .and_then(|ready| Some(ready.last_transition_time.as_ref()?.0)),
             taints: node
                 .spec
                 .and_then(|spec| spec.taints)
@@ -100,7 +104,7 @@ impl From<core::Node> for Node {
             reported: ready.as_ref().and_then(|ready| Some(ready.last_heartbeat_time.as_ref()?.0)),
             condition: ready.and_then(|ready| ready.message).unwrap_or_default(),
             machine_id: info.machine_id,
-            addresses: addresses.filter_map(|found| found.address.parse().ok()).collect(),
+            addresses: addresses.filter_map(|entry| entry.address.parse().ok()).collect(),
             architecture: info.architecture,
             containerd: info
                 .container_runtime_version
@@ -132,72 +136,78 @@ impl Api {
         }
     }
 
-    async fn whole_node(&self, name: &str) -> Result<Option<core::Node>> {
+    async fn raw_node(&self, name: &str) -> Result<Option<core::Node>> {
         let api = self.node_api();
         call(&format!("read the Node {name}"), || api.get_opt(name)).await
     }
 
     pub async fn node(&self, name: &str) -> Result<Option<Node>> {
-        Ok(self.whole_node(name).await?.map(Node::from))
+        Ok(self.raw_node(name).await?.map(Node::from))
     }
 
-    /// When the Node's kubelet last said that it is alive, by its own clock.
+    /// Returns when the Node's kubelet last renewed its Lease, by the kubelet's clock.
     pub async fn last_heartbeat(&self, name: &str) -> Result<Option<Timestamp>> {
         let leases = kube::Api::<Lease>::namespaced(self.client.clone(), "kube-node-lease");
         let lease = call(&format!("read the Lease of {name}"), || leases.get_opt(name)).await?;
         Ok(lease.and_then(|lease| Some(lease.spec?.renew_time?.0)))
     }
 
-    /// Every Node's.
+    /// Returns when each Node's Lease was last renewed, by Node name.
     pub async fn heartbeats(&self) -> Result<BTreeMap<String, Timestamp>> {
         let leases = kube::Api::<Lease>::namespaced(self.client.clone(), "kube-node-lease");
         let params = ListParams::default();
-        let all = call("list the Nodes' Leases", || leases.list(&params)).await?;
-        let last = |lease: Lease| {
-            // The server's own record of the write, since a kubelet's clock may be slow.
+        let listed = call("list the Nodes' Leases", || leases.list(&params)).await?;
+        let last_renewal = |lease: Lease| {
+            // Also use the API server's timestamp of the write, because a kubelet's clock may be
+            // slow.
             let written = lease
                 .metadata
                 .managed_fields
                 .into_iter()
                 .flatten()
                 .filter_map(|entry| Some(entry.time?.0));
-            Some((
-                lease.metadata.name?,
-                written.chain(lease.spec?.renew_time.map(|time| time.0)).max()?,
-            ))
+            let renewed = lease.spec?.renew_time.map(|time| time.0);
+            Some((lease.metadata.name?, written.chain(renewed).max()?))
         };
-        Ok(all.into_iter().filter_map(last).collect())
+        Ok(listed.into_iter().filter_map(last_renewal).collect())
     }
 
-    /// Writes, in one step, what `edit` changes of the labels, annotations, taints and cordon.
+    /// Applies `edit` to the Node, and writes the changes to its labels, annotations, taints and
+    /// cordon in one patch.
     pub async fn edit_node(&self, _: Permit, name: &str, edit: impl Fn(&mut Node)) -> Result<()> {
         let api = self.node_api();
         let params = PatchParams::default();
         for _ in 0..10 {
-            let whole =
-                self.whole_node(name).await?.with_context(|| format!("the Node {name} is gone"))?;
-            let version = whole.metadata.resource_version.clone();
-            let had = whole.spec.as_ref().and_then(|spec| spec.taints.clone()).unwrap_or_default();
-            let before = Node::from(whole);
+            let raw =
+                self.raw_node(name).await?.with_context(|| format!("the Node {name} is gone"))?;
+            let version = raw.metadata.resource_version.clone();
+            let raw_taints =
+                raw.spec.as_ref().and_then(|spec| spec.taints.clone()).unwrap_or_default();
+            let before = Node::from(raw);
             let mut after = before.clone();
             edit(&mut after);
-            // A taint that stays keeps the time from which its tolerations count.
-            let whole_taint = |taint: &Taint| {
+            // An existing taint keeps its `timeAdded`, from which its tolerations' time limits
+            // count.
+            let raw_taint = |taint: &Taint| {
                 before
                     .taints
                     .iter()
-                    .position(|own| own == taint)
-                    .and_then(|at| had.get(at).cloned())
+                    .position(|existing| existing == taint)
+                    .and_then(|index| raw_taints.get(index).cloned())
                     .unwrap_or_else(|| taint.into())
             };
-            // The list of taints is replaced whole, so the version guards what a controller adds meanwhile.
+            // The patch replaces the whole list of taints. The resource version keeps it from
+            // dropping a taint that a controller has added in the meantime.
             let patch = Patch::Merge(json!({
                 "metadata": {
                     "resourceVersion": version,
                     "labels": changes(&before.labels, &after.labels),
                     "annotations": changes(&before.annotations, &after.annotations),
                 },
-                "spec": { "taints": after.taints.iter().map(whole_taint).collect::<Vec<_>>(), "unschedulable": after.cordoned.then_some(true) },
+                "spec": {
+                    "taints": after.taints.iter().map(raw_taint).collect::<Vec<_>>(),
+                    "unschedulable": after.cordoned.then_some(true),
+                },
             }));
             let attempt = || async { unless_status(409, api.patch(name, &params, &patch).await) };
             if call(&format!("change the Node {name}"), attempt).await?.is_some() {
@@ -210,15 +220,12 @@ impl Api {
     pub async fn delete_node(&self, _: Permit, name: &str) -> Result<()> {
         let api = self.node_api();
         let params = DeleteParams::default();
-        call(&format!("delete the Node {name}"), || async {
-            unless_status(404, api.delete(name, &params).await)
-        })
-        .await
-        .map(drop)
+        let attempt = || async { unless_status(404, api.delete(name, &params).await) };
+        call(&format!("delete the Node {name}"), attempt).await.map(drop)
     }
 }
 
-/// As a merge patch has them.
+/// Returns the entries that differ, in the form of a merge patch: a removed key maps to `None`.
 fn changes<'a>(
     before: &'a BTreeMap<String, String>,
     after: &'a BTreeMap<String, String>,

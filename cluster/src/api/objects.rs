@@ -1,4 +1,4 @@
-//! Objects of any kind, as JSON and by their paths.
+//! Access to API objects of any kind, as JSON and by their URL paths.
 
 use anyhow::{Context, Result};
 use http::Method;
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Api, call, unless_status};
 
-/// Where the objects of one kind are.
+/// The API path under which the objects of one kind are served.
 #[derive(Clone)]
 pub struct Collection {
     root: String,
@@ -24,12 +24,12 @@ impl Collection {
     }
 }
 
-/// The items of a JSON list; none if it is something else.
+/// Iterates over the items of a JSON array. Any other value has no items.
 pub fn each(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-/// A JSON text; empty if it is something else.
+/// Returns the content of a JSON string, or "" for any other value.
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
@@ -40,7 +40,7 @@ struct Request<'a> {
     path: &'a str,
     headers: &'a [(&'a str, &'a str)],
     body: Option<&'a Value>,
-    /// The HTTP statuses that give `None`.
+    /// The HTTP error statuses for which `send` returns `None` instead of an error.
     tolerated: [u16; 2],
 }
 
@@ -53,31 +53,33 @@ impl<'a> Request<'a> {
 
 impl Api {
     async fn send(&self, request: Request<'_>) -> Result<Option<Value>> {
-        let Request { verb, method, path, headers, body, tolerated: [one, other] } = request;
+        let Request { verb, method, path, headers, body, tolerated } = request;
         let attempt = || async {
-            let start = http::Request::builder().method(&method).uri(path);
-            let whole =
-                (headers.iter().fold(start, |so_far, (name, value)| so_far.header(*name, *value)))
-                    .body(body.map(Value::to_string).unwrap_or_default().into_bytes())
-                    .map_err(kube::Error::HttpError)?;
-            unless_status(one, unless_status(other, self.client.request::<Value>(whole).await))
+            let mut builder = http::Request::builder().method(&method).uri(path);
+            for (name, value) in headers {
+                builder = builder.header(*name, *value);
+            }
+            let bytes = body.map(Value::to_string).unwrap_or_default().into_bytes();
+            let http_request = builder.body(bytes).map_err(kube::Error::HttpError)?;
+            let response = self.client.request::<Value>(http_request).await;
+            unless_status(tolerated[0], unless_status(tolerated[1], response))
         };
-        let place = path.split('?').next().unwrap_or_default();
-        Ok(call(&format!("{verb} {place}"), attempt).await?.flatten())
+        let path_without_query = path.split('?').next().unwrap_or_default();
+        Ok(call(&format!("{verb} {path_without_query}"), attempt).await?.flatten())
     }
 
     pub async fn object(&self, path: &str) -> Result<Option<Value>> {
         self.send(Request::new("read", Method::GET, path, None)).await
     }
 
-    /// Those that match a label selector, which may be empty.
+    /// Lists the objects at `path` that match a label selector, which may be empty.
     pub async fn objects(&self, path: &str, selector: &str) -> Result<Vec<Value>> {
         let selector: String = url::form_urlencoded::byte_serialize(selector.as_bytes()).collect();
         let list = self.object(&format!("{path}?labelSelector={selector}")).await?;
         Ok(list.map(|list| each(&list["items"]).cloned().collect()).unwrap_or_default())
     }
 
-    /// `None` if the cluster has no such kind.
+    /// Looks up where `kind` is served. Returns `None` if the cluster has no such kind.
     pub async fn collection(&self, api_version: &str, kind: &str) -> Result<Option<Collection>> {
         let root = format!("/{}/{api_version}", if api_version == "v1" { "api" } else { "apis" });
         let listed = self.object(&root).await?.unwrap_or_default();
@@ -90,36 +92,36 @@ impl Api {
         }))
     }
 
-    /// A server-side apply. Without a permit the server only says what would come of it. `None` if
-    /// the object's namespace does not exist.
+    /// Does a server-side apply, which is a dry run if there is no permit. Returns the resulting
+    /// object, or `None` if its namespace does not exist.
     pub async fn apply(
         &self,
         permit: Option<Permit>,
         path: &str,
         object: &Value,
     ) -> Result<Option<Value>> {
-        let rehearsal = if permit.is_none() { "&dryRun=All" } else { "" };
-        let path =
-            format!("{path}?fieldManager=muster&force=true&fieldValidation=Strict{rehearsal}");
+        let dry_run = if permit.is_none() { "&dryRun=All" } else { "" };
+        let path = format!("{path}?fieldManager=muster&force=true&fieldValidation=Strict{dry_run}");
         let headers = &[("content-type", "application/apply-patch+yaml")];
-        self.send(Request { headers, ..Request::new("apply", Method::PATCH, &path, Some(object)) })
-            .await
+        let request = Request::new("apply", Method::PATCH, &path, Some(object));
+        self.send(Request { headers, ..request }).await
     }
 
-    /// One that has that name already stays as it is.
+    /// Creates `object`. If an object of that name already exists, it is left unchanged.
     pub async fn create(&self, _: Permit, collection: &str, object: &Value) -> Result<()> {
         let request = Request::new("write to", Method::POST, collection, Some(object));
         self.send(Request { tolerated: [409, 409], ..request }).await.map(drop)
     }
 
-    /// Returns false if the patch names a version that is no longer the object's.
+    /// Applies a merge patch. Returns false if the patch has a resource version that is out of
+    /// date.
     pub async fn merge(&self, _: Permit, path: &str, patch: &Value) -> Result<bool> {
         let request = Request::new("change", Method::PATCH, path, Some(patch));
         let headers = &[("content-type", "application/merge-patch+json")];
         Ok(self.send(Request { headers, tolerated: [409, 409], ..request }).await?.is_some())
     }
 
-    /// Changes a Node in the name of its own kubelet.
+    /// Applies a merge patch to a Node while impersonating its kubelet.
     pub async fn merge_as_node(&self, _: Permit, node: &str, patch: &Value) -> Result<()> {
         let path = format!("/api/v1/nodes/{node}");
         let user = format!("system:node:{node}");
@@ -133,9 +135,13 @@ impl Api {
         self.send(request).await?.map(drop).with_context(|| format!("the Node {node} is gone"))
     }
 
-    /// A later object of the same name as `found` is spared.
+    /// Deletes the object at `path` if it has the uid of `found`, so that a newer object of the
+    /// same name is not deleted.
     pub async fn delete(&self, _: Permit, path: &str, found: &Value) -> Result<()> {
-        let options = json!({ "propagationPolicy": "Background", "preconditions": { "uid": found["metadata"]["uid"] } });
+        let options = json!({
+            "propagationPolicy": "Background",
+            "preconditions": { "uid": found["metadata"]["uid"] },
+        });
         let request = Request::new("delete", Method::DELETE, path, Some(&options));
         self.send(Request { tolerated: [404, 409], ..request }).await.map(drop)
     }

@@ -1,4 +1,4 @@
-//! The pods on a Node, and taking them off it.
+//! Listing, evicting and deleting pods.
 
 use std::collections::BTreeMap;
 
@@ -21,26 +21,26 @@ pub struct Pod {
     pub name: String,
     pub uid: Option<String>,
     pub labels: BTreeMap<String, String>,
-    /// What would bring it back. A static pod's is of the kind `Node`.
+    /// The controller that would recreate the pod. For a static pod, its kind is `Node`.
     pub controller: Option<Controller>,
     pub has_empty_dir: bool,
     pub uses_host_network: bool,
     pub has_finished: bool,
     pub has_failed: bool,
-    /// The kubelet refused it because its Node is full.
-    pub found_no_room: bool,
-    pub is_leaving: bool,
-    /// The scheduler has found no Node for it.
+    /// The kubelet rejected the pod because its Node is full.
+    pub is_rejected_for_capacity: bool,
+    pub is_terminating: bool,
+    /// The scheduler has found no Node for the pod.
     pub is_unschedulable: bool,
-    /// Whether a container that is stopped starts again, whatever its exit code.
-    pub restarts: bool,
+    /// The restart policy is `Always`, so a stopped container starts again whatever its exit code.
+    pub always_restarts: bool,
     pub grace_seconds: i64,
     pub is_ready: bool,
-    /// When it last became Ready or stopped being so, in seconds since the Unix epoch.
+    /// When the pod's Ready condition last changed, in seconds since the Unix epoch.
     pub ready_changed: Option<i64>,
     /// The longest period of its readiness and startup probes, in seconds.
     pub probe_period: Option<u32>,
-    /// What the kubelet or the scheduler says is wrong with it.
+    /// The problem that the kubelet or the scheduler reports for the pod, if any.
     pub problem: Option<String>,
     pub tolerations: Vec<core::Toleration>,
 }
@@ -52,7 +52,7 @@ pub struct Controller {
 }
 
 impl Controller {
-    /// Whether its pods are each made for one Node.
+    /// Whether each of the controller's pods is tied to one Node, as DaemonSet and static pods are.
     pub fn is_bound_to_node(&self) -> bool {
         matches!(self.kind.as_str(), "DaemonSet" | "Node")
     }
@@ -63,7 +63,8 @@ impl Pod {
         format!("{}/{}", self.namespace, self.name)
     }
 
-    /// Whether evicting it would only have it start there again.
+    /// Whether the pod is tied to its Node, so that after an eviction it would only start there
+    /// again.
     pub fn belongs_to_node(&self) -> bool {
         self.controller.as_ref().is_some_and(Controller::is_bound_to_node)
     }
@@ -72,29 +73,31 @@ impl Pod {
         self.controller.as_ref().is_some_and(|controller| controller.kind == "Node")
     }
 
-    /// Ready, and not being deleted.
+    /// Whether the pod is Ready, and neither terminating nor finished.
     pub fn is_serving(&self) -> bool {
-        self.is_ready && !self.is_leaving && !self.has_finished
+        self.is_ready && !self.is_terminating && !self.has_finished
     }
 
-    /// For good: when a toleration's time is up, Kubernetes deletes the pod and asks no budget.
+    /// Whether the pod tolerates `taint` with no time limit. A toleration with a limit does not
+    /// count: when it expires, Kubernetes deletes the pod and ignores disruption budgets.
     pub fn tolerates(&self, taint: &Taint) -> bool {
-        let fits = |own: &Option<String>, wanted: &str| {
-            own.as_deref().is_none_or(|own| own.is_empty() || own == wanted)
+        let field_matches = |field: &Option<String>, wanted: &str| {
+            field.as_deref().is_none_or(|field| field.is_empty() || field == wanted)
         };
-        // Kubernetes heeds the first that matches.
+        // Kubernetes uses the first toleration that matches.
         let matching = self.tolerations.iter().find(|toleration| {
             let has_value = toleration.operator.as_deref() == Some("Exists")
                 || toleration.value.as_deref().unwrap_or_default() == taint.value;
-            fits(&toleration.key, &taint.key)
-                && fits(&toleration.effect, &taint.effect)
+            field_matches(&toleration.key, &taint.key)
+                && field_matches(&toleration.effect, &taint.effect)
                 && has_value
         });
         matching.is_some_and(|toleration| toleration.toleration_seconds.is_none())
     }
 
-    /// So that a later pod of the same name is spared.
-    fn this_one(&self) -> DeleteParams {
+    /// Delete options that require this pod's uid, so that a newer pod of the same name is not
+    /// deleted.
+    fn delete_params(&self) -> DeleteParams {
         DeleteParams::default()
             .preconditions(Preconditions { uid: self.uid.clone(), resource_version: None })
     }
@@ -106,9 +109,10 @@ impl From<core::Pod> for Pod {
         let status = status.unwrap_or_default();
         let ready = condition(&status, "Ready");
         let scheduled = condition(&status, "PodScheduled");
-        // Such a pod's containers are being stopped, and it stays Ready until they have.
+        // A pod that has lost its sandbox is still reported as Ready until its containers have been
+        // stopped.
         let has_lost_sandbox = condition(&status, "PodReadyToStartContainers")
-            .is_some_and(|found| found.status == "False");
+            .is_some_and(|condition| condition.status == "False");
         let phase = status.phase.as_deref().unwrap_or_default();
         Self {
             controller: controller_of(&metadata),
@@ -126,11 +130,14 @@ impl From<core::Pod> for Pod {
             problem: problem(&status),
             has_finished: matches!(phase, "Succeeded" | "Failed"),
             has_failed: phase == "Failed",
-            found_no_room: status.reason.as_ref().is_some_and(|reason| reason.starts_with("OutOf")),
-            is_leaving: metadata.deletion_timestamp.is_some(),
+            is_rejected_for_capacity: status
+                .reason
+                .as_ref()
+                .is_some_and(|reason| reason.starts_with("OutOf")),
+            is_terminating: metadata.deletion_timestamp.is_some(),
             is_unschedulable: scheduled
                 .is_some_and(|scheduled| scheduled.reason.as_deref() == Some("Unschedulable")),
-            restarts: spec.restart_policy.as_deref().is_none_or(|policy| policy == "Always"),
+            always_restarts: spec.restart_policy.as_deref().is_none_or(|policy| policy == "Always"),
             grace_seconds: spec.termination_grace_period_seconds.unwrap_or(30),
             tolerations: spec.tolerations.unwrap_or_default(),
         }
@@ -141,7 +148,8 @@ fn condition<'a>(status: &'a core::PodStatus, kind: &str) -> Option<&'a core::Po
     status.conditions.iter().flatten().find(|condition| condition.type_ == kind)
 }
 
-/// A runtime check that a killed run left behind counts as static, so that it blocks no drain.
+/// Finds the pod's controller. A runtime-check pod is treated as a static pod, so that one left
+/// behind by a killed run does not block a drain.
 fn controller_of(metadata: &ObjectMeta) -> Option<Controller> {
     let has = |map: &Option<BTreeMap<String, String>>, key: &str| {
         map.as_ref().is_some_and(|map| map.contains_key(key))
@@ -159,16 +167,20 @@ fn controller_of(metadata: &ObjectMeta) -> Option<Controller> {
 
 fn probe_period(spec: &core::PodSpec) -> Option<u32> {
     let containers = spec.containers.iter().chain(spec.init_containers.iter().flatten());
-    let probes = containers.flat_map(|one| [&one.readiness_probe, &one.startup_probe]).flatten();
+    let probes = containers
+        .flat_map(|container| [&container.readiness_probe, &container.startup_probe])
+        .flatten();
     probes.map(|probe| probe.period_seconds.unwrap_or(10).unsigned_abs()).max()
 }
 
 fn problem(status: &core::PodStatus) -> Option<String> {
     let containers = status.container_statuses.iter().flatten();
     let mut waiting = containers.filter_map(|container| container.state.as_ref()?.waiting.as_ref());
-    let of_container = waiting.find_map(|state| state.message.clone().or(state.reason.clone()));
-    let of_scheduler = condition(status, "PodScheduled").and_then(|found| found.message.clone());
-    status.message.clone().or(of_container).or(of_scheduler)
+    let container_message =
+        waiting.find_map(|state| state.message.clone().or(state.reason.clone()));
+    let scheduler_message =
+        condition(status, "PodScheduled").and_then(|condition| condition.message.clone());
+    status.message.clone().or(container_message).or(scheduler_message)
 }
 
 impl Api {
@@ -186,11 +198,12 @@ impl Api {
         Ok(listed.into_iter().map(Pod::from).collect())
     }
 
-    /// Why a disruption budget refuses, if one does. Without a permit the server only says whether it would.
+    /// Evicts the pod. If a disruption budget refuses, returns the reason. Without a permit the
+    /// eviction is a dry run.
     pub async fn evict(&self, permit: Option<Permit>, pod: &Pod) -> Result<Option<String>> {
         let pods = kube::Api::<core::Pod>::namespaced(self.client.clone(), &pod.namespace);
         let mut params =
-            EvictParams { delete_options: Some(pod.this_one()), ..EvictParams::default() };
+            EvictParams { delete_options: Some(pod.delete_params()), ..EvictParams::default() };
         params.post_options.dry_run = permit.is_none();
         let attempt = || async {
             match unless_status(409, unless_status(404, pods.evict(&pod.name, &params).await)) {
@@ -201,7 +214,7 @@ impl Api {
                         status.details.and_then(|details| details.causes.into_iter().next());
                     Ok(Some(cause.map_or(status.message, |cause| cause.message)))
                 }
-                // The namespace's deletion takes the pod with it, and the drain waits for that.
+                // The pod is deleted along with its namespace, and the drain waits for that.
                 Err(kube::Error::Api(status)) if is_namespace_terminating(&status) => Ok(None),
                 other => other.map(|_| None),
             }
@@ -211,7 +224,7 @@ impl Api {
 
     pub async fn delete_pod(&self, _: Permit, pod: &Pod) -> Result<()> {
         let pods = kube::Api::<core::Pod>::namespaced(self.client.clone(), &pod.namespace);
-        let params = pod.this_one();
+        let params = pod.delete_params();
         let attempt = || async {
             unless_status(409, unless_status(404, pods.delete(&pod.name, &params).await))
         };
@@ -221,11 +234,9 @@ impl Api {
     pub async fn attached_volumes(&self, node: &str) -> Result<Vec<String>> {
         let attachments = kube::Api::<VolumeAttachment>::all(self.client.clone());
         let params = ListParams::default();
-        let own = call("list the VolumeAttachments", || attachments.list(&params))
-            .await?
-            .into_iter()
-            .filter(|found| found.spec.node_name == node);
-        Ok(own.filter_map(|found| found.spec.source.persistent_volume_name).collect())
+        let listed = call("list the VolumeAttachments", || attachments.list(&params)).await?;
+        let on_node = listed.into_iter().filter(|attachment| attachment.spec.node_name == node);
+        Ok(on_node.filter_map(|attachment| attachment.spec.source.persistent_volume_name).collect())
     }
 }
 

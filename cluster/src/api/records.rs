@@ -1,4 +1,5 @@
-//! What muster notes in the cluster's objects: JSON with a `version`.
+//! The format of the records that muster stores in the cluster's objects: JSON with a `version`
+//! field.
 
 use anyhow::{Result, ensure};
 use serde::Serialize;

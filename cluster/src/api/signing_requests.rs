@@ -30,7 +30,7 @@ impl Signer {
         }
     }
 
-    pub fn purpose(self) -> &'static str {
+    pub fn key_usage(self) -> &'static str {
         match self {
             Self::KubeletServing => "server auth",
             Self::KubeletClient | Self::Client => "client auth",
@@ -53,14 +53,14 @@ impl SigningRequest {
         self.0.spec.usages.as_deref().unwrap_or_default()
     }
 
-    /// Neither approved, denied nor failed.
+    /// Whether the request is neither approved, denied nor failed.
     pub fn is_pending(&self) -> bool {
         self.0.status.iter().flat_map(|status| &status.conditions).all(Vec::is_empty)
     }
 }
 
 impl Api {
-    /// The requests that the API server knows `user` to have made.
+    /// Lists the requests to `signer` that were made by `user`, as authenticated by the API server.
     pub async fn signing_requests(
         &self,
         signer: Signer,
@@ -69,36 +69,40 @@ impl Api {
         let api = kube::Api::<CertificateSigningRequest>::all(self.client.clone());
         let params = ListParams::default().fields(&format!("spec.signerName={}", signer.name()));
         let list = call("list certificate requests", || api.list(&params)).await?;
-        let own =
+        let by_user =
             list.items.into_iter().filter(|request| request.spec.username.as_deref() == Some(user));
-        Ok(own.map(SigningRequest).collect())
+        Ok(by_user.map(SigningRequest).collect())
     }
 
     /// Submits a request that the caller has checked, approves it, and waits for its certificate.
-    pub async fn certify(
+    pub async fn issue_certificate(
         &self,
         permit: Permit,
         signer: Signer,
         node: &str,
         pem: &[u8],
     ) -> Result<Vec<u8>> {
-        const ALL: &str = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
+        const COLLECTION: &str = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
         let name = format!("muster-{node:.200}-{}", random_word(8)?);
-        let spec = json!({ "signerName": signer.name(), "request": BASE64_STANDARD.encode(pem), "usages": ["digital signature", signer.purpose()] });
-        self.create(permit, ALL, &json!({ "metadata": { "name": name }, "spec": spec })).await?;
+        let spec = json!({
+            "signerName": signer.name(),
+            "request": BASE64_STANDARD.encode(pem),
+            "usages": ["digital signature", signer.key_usage()],
+        });
+        self.create(permit, COLLECTION, &json!({ "metadata": { "name": name }, "spec": spec }))
+            .await?;
         let started = Instant::now();
         while started.elapsed() < Duration::from_secs(60) {
-            let found = self.object(&format!("{ALL}/{name}")).await?;
-            let request = SigningRequest(serde_json::from_value(
-                found.with_context(|| format!("the request {name} is gone"))?,
-            )?);
+            let found = self.object(&format!("{COLLECTION}/{name}")).await?;
+            let found = found.with_context(|| format!("the request {name} is gone"))?;
+            let request = SigningRequest(serde_json::from_value(found)?);
             ensure!(request.pem() == pem, "the request {name} is not the one that was submitted");
             let status = request.0.status.clone().unwrap_or_default();
             if let Some(certificate) = status.certificate {
                 return Ok(certificate.0);
             }
             if let Some(refusal) =
-                status.conditions.iter().flatten().find(|own| own.type_ != "Approved")
+                status.conditions.iter().flatten().find(|condition| condition.type_ != "Approved")
             {
                 bail!(
                     "the request {name} is {}: {}",
@@ -112,13 +116,14 @@ impl Api {
             sleep(Duration::from_millis(100)).await;
         }
         bail!(
-            "nothing signed the request {name} for {} in 60 s; the controller manager needs --cluster-signing-key-file",
+            "nothing signed the request {name} for {} in 60 s; the controller manager needs \
+             --cluster-signing-key-file",
             signer.name()
         )
     }
 
-    /// Sends back the very version that was examined, so a request swapped meanwhile is not
-    /// approved.
+    /// Approves `request`. The resource version that was examined is sent back, so a request that
+    /// has been replaced in the meantime is not approved.
     pub async fn approve(&self, _: Permit, request: &SigningRequest) -> Result<()> {
         let api = kube::Api::<CertificateSigningRequest>::all(self.client.clone());
         let name = request.name();

@@ -1,4 +1,4 @@
-//! Bootstrap tokens. One for a join of muster's is deleted when that is over.
+//! Bootstrap tokens. A token that muster creates for a join is deleted when that join is over.
 
 use std::cell::RefCell;
 
@@ -31,7 +31,8 @@ impl Token {
 pub struct Tokens(RefCell<Vec<(Api, Permit, String)>>);
 
 impl Tokens {
-    /// `expires` is in seconds since the Unix epoch, by the cluster's clock.
+    /// Creates a token for joining `node`. `expires` is in seconds since the Unix epoch, by the
+    /// cluster's clock.
     pub async fn create(
         &self,
         api: &Api,
@@ -40,23 +41,18 @@ impl Tokens {
         expires: i64,
     ) -> Result<Token> {
         let token = Token::random()?;
-        // Noted first: a request that gets no answer may still have been carried out.
+        // Remember the token first, because a request that gets no response may still have created
+        // it.
         self.0.borrow_mut().push((api.clone(), permit, token.id.clone()));
         let expires = Some(Timestamp::from_second(expires)?);
-        api.store_token(
-            permit,
-            &token,
-            (MANAGED_BY, "muster"),
-            format!("muster joins {node}"),
-            expires,
-        )
-        .await?;
+        let description = format!("muster joins {node}");
+        api.store_token(permit, &token, (MANAGED_BY, "muster"), description, expires).await?;
         Ok(token)
     }
 
     pub async fn delete(&self, api: &Api, permit: Permit, id: &str) -> Result<()> {
         api.delete_token(permit, &secret_name(id)).await?;
-        self.0.borrow_mut().retain(|(_, _, live)| live != id);
+        self.0.borrow_mut().retain(|(_, _, live_id)| live_id != id);
         Ok(())
     }
 
@@ -74,21 +70,16 @@ impl Api {
         kube::Api::namespaced(self.client.clone(), "kube-system")
     }
 
-    /// One that no run of muster's will take for a dead run's.
-    pub async fn store_standing_token(
+    /// Stores a token for cloud-init. It has a different label from join tokens, so that no later
+    /// run deletes it as stale.
+    pub async fn store_cloud_init_token(
         &self,
         permit: Permit,
         token: &Token,
         expires: Option<Timestamp>,
     ) -> Result<()> {
-        self.store_token(
-            permit,
-            token,
-            ("muster/for", "cloud-init"),
-            "muster cloud-init".into(),
-            expires,
-        )
-        .await
+        let label = ("muster/for", "cloud-init");
+        self.store_token(permit, token, label, "muster cloud-init".into(), expires).await
     }
 
     async fn store_token(
@@ -123,11 +114,8 @@ impl Api {
         };
         let secrets = self.secrets();
         let params = PostParams::default();
-        call("make a join token", || async {
-            unless_status(409, secrets.create(&params, &object).await)
-        })
-        .await
-        .map(drop)
+        let attempt = || async { unless_status(409, secrets.create(&params, &object).await) };
+        call("make a join token", attempt).await.map(drop)
     }
 
     async fn delete_token(&self, _: Permit, name: &str) -> Result<()> {
@@ -138,7 +126,8 @@ impl Api {
         Ok(())
     }
 
-    /// For the run that has just taken the lock: any token of muster's is then a dead run's.
+    /// Deletes all of muster's join tokens. Call it right after taking the lock, when any such
+    /// token must have been left by a run that died.
     pub async fn delete_stale_tokens(&self, permit: Permit) -> Result<()> {
         let secrets = self.secrets();
         let params = (ListParams::default().labels(&format!("{MANAGED_BY}=muster")))

@@ -12,7 +12,7 @@ use super::{Api, Controller, Pod, call};
 pub struct Budget {
     pub namespace: String,
     pub name: String,
-    /// `None` selects no pod.
+    /// The budget's label selector. `None` selects no pod.
     pub selector: Option<Selector>,
     /// How many of its Ready pods may be disrupted now.
     pub allowed: usize,
@@ -36,9 +36,10 @@ impl From<PodDisruptionBudget> for Budget {
         let status = status.unwrap_or_default();
         let count = |number: i32| usize::try_from(number).unwrap_or(0);
         let mut allowed = count(status.disruptions_allowed);
-        let spare = count(status.expected_pods.saturating_sub(status.desired_healthy));
-        let mut allowed_at_best = spare.max(allowed);
-        // Until its controller has seen the budget's last edit, it may yet allow anything.
+        let surplus = count(status.expected_pods.saturating_sub(status.desired_healthy));
+        let mut allowed_at_best = surplus.max(allowed);
+        // The status is stale until the controller has seen the budget's last edit. So allow no
+        // disruption now, and assume that any number may be allowed later.
         if status.observed_generation < metadata.generation {
             allowed = 0;
             allowed_at_best = usize::MAX;
@@ -53,13 +54,14 @@ impl From<PodDisruptionBudget> for Budget {
     }
 }
 
-/// A controller's pods, in the whole cluster.
+/// The numbers of a controller's Ready and wanted pods, on all Nodes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Replicas {
     pub ready: usize,
     pub wanted: usize,
-    /// `wanted` is only the number of pods that exist, and the controller may yet make more.
-    pub is_counted: bool,
+    /// If true, `wanted` is only the number of pods that exist now, and the controller may still
+    /// create more.
+    pub is_estimate: bool,
 }
 
 impl Api {
@@ -70,7 +72,7 @@ impl Api {
         Ok(listed.into_iter().map(Budget::from).collect())
     }
 
-    /// A controller that has been deleted wants none.
+    /// Reads a controller's replica counts. A controller that has been deleted wants no replicas.
     pub async fn replicas(&self, namespace: &str, controller: &Controller) -> Result<Replicas> {
         let plural = match controller.kind.as_str() {
             "ReplicaSet" => "replicasets",
@@ -78,7 +80,7 @@ impl Api {
             _ => return self.count_pods(namespace, controller).await,
         };
         let path = format!("/apis/apps/v1/namespaces/{namespace}/{plural}/{}", controller.name);
-        // An operator may have a kind of the same name in an API group of its own.
+        // If it is not found, it may be an operator's kind of the same name in another API group.
         let Some(object) = self.object(&path).await? else {
             return self.count_pods(namespace, controller).await;
         };
@@ -86,7 +88,7 @@ impl Api {
         Ok(Replicas {
             ready: count(&object["status"]["readyReplicas"]),
             wanted: count(&object["spec"]["replicas"]),
-            is_counted: false,
+            is_estimate: false,
         })
     }
 
@@ -94,17 +96,18 @@ impl Api {
     pub async fn pods_of(&self, namespace: &str, controller: &Controller) -> Result<Vec<Pod>> {
         let mut pods = self.pods_in(namespace).await?;
         pods.retain(|pod| pod.controller.as_ref() == Some(controller));
-        pods.retain(|pod| !pod.has_finished && !pod.is_leaving);
+        pods.retain(|pod| !pod.has_finished && !pod.is_terminating);
         Ok(pods)
     }
 
-    /// For a kind of controller that muster does not know, the pods that it has made are those that it wants.
+    /// Estimates the replicas of a kind of controller that muster does not know, by assuming that
+    /// it wants the pods that it has now.
     async fn count_pods(&self, namespace: &str, controller: &Controller) -> Result<Replicas> {
         let pods = self.pods_of(namespace, controller).await?;
         Ok(Replicas {
             ready: pods.iter().filter(|pod| pod.is_ready).count(),
             wanted: pods.len(),
-            is_counted: true,
+            is_estimate: true,
         })
     }
 }

@@ -1,7 +1,7 @@
-//! `muster certs renew`. Each certificate is signed again with its own key, subject and uses, so it
-//! serves any layout, needs no API, and is replaced by one rename.
+//! `muster certs renew`. Each certificate is signed again with its existing key, subject and
+//! usages. So renewal works with any layout, needs no API, and replaces the file with one rename.
 
-mod holdings;
+mod installed;
 mod plan;
 mod restart;
 mod through_api;
@@ -16,21 +16,21 @@ use muster_runner::{Host, Stopped};
 use muster_tasks::certs::{self, Draft};
 use muster_tasks::{Permit, Script, Unreachable};
 
-use self::holdings::OWED;
-pub use self::holdings::{Held, Holdings};
-use self::plan::Due;
+use self::installed::PENDING_RESTARTS_FILE;
+pub use self::installed::{CertificateFile, HostCertificates};
+use self::plan::PlannedRenewal;
 use self::restart::Renewal;
 use crate::api::Api;
 use crate::cluster::Cluster;
 use crate::control_plane::find_if_up;
-use crate::errand::Errand;
 use crate::etcd;
-use crate::patience::until;
-use crate::rollout::{Change, Ending, Rollout, RolloutOptions, is_unfinished};
+use crate::rollout::{Change, Rollout, RolloutOptions, RolloutOutcome, is_unfinished};
+use crate::session::Session;
 use crate::site::Site;
+use crate::wait::until;
 
 const COMMAND: &str = "certs renew";
-const RECOVERY: Duration = Duration::from_secs(180);
+const RECOVERY_TIMEOUT: Duration = Duration::from_secs(180);
 
 pub struct RenewOptions {
     pub within: Duration,
@@ -39,22 +39,22 @@ pub struct RenewOptions {
 }
 
 struct Survey {
-    hosts: Vec<Holdings>,
-    /// By the clock of a CA's host, or else of the API server.
+    hosts: Vec<HostCertificates>,
+    /// The current time, by the clock of a host that has a CA, or else by the API server's.
     now: i64,
-    /// The Nodes on which an earlier renewal has not been seen to end well.
+    /// The Nodes on which an earlier run began a renewal and did not finish it.
     unfinished: BTreeSet<String>,
 }
 
 impl Survey {
-    fn is_unfinished(&self, own: &Holdings) -> bool {
-        own.node_name().is_some_and(|node| self.unfinished.contains(node))
+    fn is_unfinished(&self, host_certs: &HostCertificates) -> bool {
+        host_certs.node_name().is_some_and(|node| self.unfinished.contains(node))
     }
 }
 
-type Work<'a> = (&'a Holdings, Vec<Due<'a>>);
+type HostPlan<'a> = (&'a HostCertificates, Vec<PlannedRenewal<'a>>);
 
-impl Errand<'_> {
+impl Session<'_> {
     pub async fn renew_certificates(&self, options: &RenewOptions) -> Result<()> {
         self.run.phase("find the cluster");
         let cluster = find_if_up(self.run, self.fleet, self.access.kubeconfig.as_deref()).await;
@@ -66,11 +66,11 @@ impl Errand<'_> {
         let core = survey
             .hosts
             .iter()
-            .map(|own| own.host.clone())
+            .map(|host_certs| host_certs.host.clone())
             .filter(|host| self.is_core(host))
             .collect();
         self.locked_on_hosts(cluster.as_ref(), core, async {
-            // Another run may have had the lock meanwhile.
+            // Survey again, because another run may have held the lock in the meantime.
             let survey = self.survey_certificates(Some(&survey), cluster.as_ref()).await?;
             let work = self.plan_renewals(&survey, options, false);
             self.renew_in_order(&survey, work, cluster.as_ref(), options.rollout).await
@@ -82,7 +82,8 @@ impl Errand<'_> {
         self.fleet.control_plane.contains(&host.name) || self.fleet.etcd.contains(&host.name)
     }
 
-    /// The control-plane and etcd hosts are read whatever the limit, since they have the CAs.
+    /// Reads the certificates on the selected hosts. The control-plane and etcd hosts are read even
+    /// if `--limit` excludes them, because they have the CAs.
     async fn survey_certificates(
         &self,
         earlier: Option<&Survey>,
@@ -90,26 +91,28 @@ impl Errand<'_> {
     ) -> Result<Survey> {
         let fleet = self.fleet;
         let hosts = fleet
-            .hosts(self.run, &fleet.everyone, &[])?
+            .hosts(self.run, &fleet.all_hosts, &[])?
             .into_iter()
             .filter(|host| self.is_core(host) || fleet.selected.contains(&host.name));
         let hosts = hosts.filter(|host| {
-            earlier.is_none_or(|earlier| earlier.hosts.iter().any(|own| own.host.name == host.name))
+            earlier.is_none_or(|earlier| {
+                earlier.hosts.iter().any(|host_certs| host_certs.host.name == host.name)
+            })
         });
         let read = self.run.for_each(hosts, async |host| match earlier {
-            None => host.look("survey", Holdings::read(fleet, &host)).await.ok(),
-            Some(_) => Holdings::read(fleet, &host)
+            None => host.read_only_task("survey", HostCertificates::read(fleet, &host)).await.ok(),
+            Some(_) => HostCertificates::read(fleet, &host)
                 .await
                 .map_err(|error| host.fail("survey", &error, Duration::ZERO))
                 .ok(),
         });
         let hosts: Vec<_> = read.await.into_iter().flatten().collect();
-        let Some(now) = hosts
-            .iter()
-            .find(|own| self.is_core(&own.host) && !own.authorities.is_empty())
-            .map(|own| own.now)
-            .or(cluster.filter(|_| hosts.iter().any(|own| own.is_direct)).map(Cluster::now))
-        else {
+        let ca_host = hosts.iter().find(|host_certs| {
+            self.is_core(&host_certs.host) && !host_certs.authorities.is_empty()
+        });
+        let has_direct_workers = hosts.iter().any(|host_certs| host_certs.is_direct);
+        let api_time = cluster.filter(|_| has_direct_workers).map(Cluster::now);
+        let Some(now) = ca_host.map(|host_certs| host_certs.now).or(api_time) else {
             let message = "no host in kube_control_plane or etcd within reach has the key of a CA";
             return Err(if hosts.is_empty() {
                 Unreachable(message.into()).into()
@@ -130,46 +133,46 @@ impl Errand<'_> {
         &self,
         survey: &'s Survey,
         options: &RenewOptions,
-        tells: bool,
-    ) -> Vec<Work<'s>> {
+        report_errors: bool,
+    ) -> Vec<HostPlan<'s>> {
         let authorities: Vec<_> = survey
             .hosts
             .iter()
-            .filter(|own| self.is_core(&own.host))
-            .flat_map(|own| &own.authorities)
+            .filter(|host_certs| self.is_core(&host_certs.host))
+            .flat_map(|host_certs| &host_certs.authorities)
             .collect();
-        let of_one = |own: &'s Holdings| {
-            let (due, faults) = plan::due(self.fleet, own, &authorities, options, survey.now);
-            if tells && !faults.is_empty() {
-                own.host.report(
-                    "plan",
-                    Status::Failed,
-                    faults.iter().map(|fault| format!("{fault:#}")).collect(),
-                    Duration::ZERO,
-                );
+        let plan_host = |host_certs: &'s HostCertificates| {
+            let (to_renew, errors) =
+                plan::select_renewals(self.fleet, host_certs, &authorities, options, survey.now);
+            if report_errors && !errors.is_empty() {
+                let messages = errors.iter().map(|error| format!("{error:#}")).collect();
+                host_certs.host.report("plan", Status::Failed, messages, Duration::ZERO);
             }
-            (!due.is_empty() || !own.owed.is_empty() || survey.is_unfinished(own))
-                .then_some((own, due))
+            let has_work = !to_renew.is_empty()
+                || !host_certs.pending_restarts.is_empty()
+                || survey.is_unfinished(host_certs);
+            has_work.then_some((host_certs, to_renew))
         };
         survey
             .hosts
             .iter()
-            .filter(|own| self.fleet.selected.contains(&own.host.name))
-            .filter_map(of_one)
+            .filter(|host_certs| self.fleet.selected.contains(&host_certs.host.name))
+            .filter_map(plan_host)
             .collect()
     }
 
-    /// etcd first, since the API servers need it; then those; then the workers, which need them.
+    /// Renews etcd's certificates first, because the API servers need etcd. Then renews the control
+    /// plane's, and last the workers', because the workers need the API servers.
     async fn renew_in_order<'w>(
         &self,
         survey: &Survey,
-        work: Vec<Work<'w>>,
+        work: Vec<HostPlan<'w>>,
         cluster: Option<&Cluster>,
         options: RolloutOptions,
     ) -> Result<()> {
-        let plan = async |(own, due): Work<'w>| {
-            let is_core = self.is_core(&own.host);
-            Renewal::plan(own, due, survey.now, is_core).await
+        let plan = async |(host_certs, to_renew): HostPlan<'w>| {
+            let is_core = self.is_core(&host_certs.host);
+            Renewal::plan(host_certs, to_renew, survey.now, is_core).await
         };
         let planned = self.run.for_each(work, plan).await;
         let mut renewals: Vec<_> = planned.into_iter().flatten().collect();
@@ -177,7 +180,7 @@ impl Errand<'_> {
             return Ok(());
         }
         let (mut servers, mut workers): (Vec<_>, Vec<_>) =
-            renewals.into_iter().partition(|renewal| renewal.own.runs_control_plane);
+            renewals.into_iter().partition(|renewal| renewal.host_certs.runs_control_plane);
         let find_cluster = || find_if_up(self.run, self.fleet, self.access.kubeconfig.as_deref());
 
         if !servers.is_empty() {
@@ -193,10 +196,11 @@ impl Errand<'_> {
                     server.is_down = false;
                 }
             }
-            if self.roll_out(survey, title, api, options, servers).await? == Ending::Failed {
+            if self.roll_out(survey, title, api, options, servers).await? == RolloutOutcome::Failed
+            {
                 for worker in &workers {
                     let why = vec!["it is left as it is, because the control plane failed".into()];
-                    worker.own.host.report(
+                    worker.host_certs.host.report(
                         "renew certificates",
                         Status::Skipped,
                         why,
@@ -221,7 +225,8 @@ impl Errand<'_> {
         Ok(())
     }
 
-    /// The hosts on which nothing restarts go side by side, and the others through the rollout.
+    /// Applies `renewals`. Hosts on which nothing restarts are changed in parallel, and the others
+    /// go through the rollout.
     async fn roll_out<'r>(
         &self,
         survey: &Survey,
@@ -229,11 +234,11 @@ impl Errand<'_> {
         api: Option<&'r Api>,
         options: RolloutOptions,
         renewals: Vec<Renewal<'r>>,
-    ) -> Result<Ending> {
+    ) -> Result<RolloutOutcome> {
         self.run.phase(title);
         let (restarting, others): (Vec<_>, Vec<_>) = (renewals.into_iter())
             .map(|renewal| Renewal { api, ..renewal })
-            .partition(|renewal| renewal.restarts() || survey.is_unfinished(renewal.own));
+            .partition(|renewal| renewal.restarts() || survey.is_unfinished(renewal.host_certs));
         self.run.for_each(&others, async |renewal| renewal.apply().await.ok()).await;
         let workers = self.fleet.nodes.len();
         Rollout { run: self.run, api, command: COMMAND, title, options, workers }
@@ -241,51 +246,57 @@ impl Errand<'_> {
             .await
     }
 
-    /// Takes etcd's certificates out of `renewals`, and replaces them one member at a time. etcd does not restart.
+    /// Takes etcd's certificates out of `renewals`, and replaces them one member at a time. etcd
+    /// does not restart.
     async fn renew_etcd(
         &self,
         survey: &Survey,
         renewals: &mut [Renewal<'_>],
     ) -> Result<Result<(), Stopped>> {
         let now = survey.now;
-        let core: Vec<_> = survey.hosts.iter().filter(|own| self.is_core(&own.host)).collect();
+        let core: Vec<_> =
+            survey.hosts.iter().filter(|host_certs| self.is_core(&host_certs.host)).collect();
         let members: Vec<_> = core
             .iter()
-            .filter(|own| self.fleet.etcd.is_empty() || self.fleet.etcd.contains(&own.host.name))
-            .map(|own| own.host.clone())
+            .filter(|host_certs| {
+                self.fleet.etcd.is_empty() || self.fleet.etcd.contains(&host_certs.host.name)
+            })
+            .map(|host_certs| host_certs.host.clone())
             .collect();
-        let has_expired = |due: &Due<'_>| due.is_etcd_s() && due.held.certificate.not_after <= now;
-        let on_core = || renewals.iter().filter(|renewal| renewal.is_core);
-        let rescues_etcd = on_core().any(|renewal| renewal.due.iter().any(has_expired));
-        let touches_core = on_core().next().is_some();
+        let has_expired = |item: &PlannedRenewal<'_>| {
+            item.is_for_etcd() && item.cert_file.certificate.not_after <= now
+        };
+        let core_renewals = || renewals.iter().filter(|renewal| renewal.is_core);
+        let has_expired_etcd_certificate =
+            core_renewals().any(|renewal| renewal.to_renew.iter().any(has_expired));
+        let touches_core = core_renewals().next().is_some();
         let mut healthy = Vec::new();
         for host in members.iter().filter(|_| touches_core) {
             healthy.extend(etcd::check_health(host).await.ok().map(|()| host));
         }
         ensure!(
-            !touches_core || !healthy.is_empty() || rescues_etcd,
-            "etcd has no quorum, and no expired certificate explains that; mend it first"
+            !touches_core || !healthy.is_empty() || has_expired_etcd_certificate,
+            "etcd has no quorum, and no expired certificate explains that; repair it first"
         );
 
         self.run.phase("renew etcd's certificates");
-        for Renewal { own, due, .. } in renewals.iter_mut().filter(|renewal| renewal.is_core) {
-            let of_etcd: Vec<_> = due.extract_if(.., |due| due.is_etcd_s()).collect();
-            let is_sound = async || {
+        for Renewal { host_certs, to_renew, .. } in
+            renewals.iter_mut().filter(|renewal| renewal.is_core)
+        {
+            let etcd_items: Vec<_> = to_renew.extract_if(.., |item| item.is_for_etcd()).collect();
+            let is_healthy = async || {
                 for host in &healthy {
                     etcd::check_health(host).await?;
                 }
                 Ok(())
             };
             let step = async {
-                replace(own, &of_etcd, now, None).await?;
-                own.host
-                    .look(
-                        "check etcd's health",
-                        until(&own.host, RECOVERY, "etcd to be healthy", is_sound),
-                    )
-                    .await
+                replace(host_certs, &etcd_items, now, None).await?;
+                let wait =
+                    until(&host_certs.host, RECOVERY_TIMEOUT, "etcd to be healthy", is_healthy);
+                host_certs.host.read_only_task("check etcd's health", wait).await
             };
-            if !of_etcd.is_empty() && step.await.is_err() {
+            if !etcd_items.is_empty() && step.await.is_err() {
                 return Ok(Err(Stopped));
             }
         }
@@ -294,56 +305,49 @@ impl Errand<'_> {
 }
 
 async fn replace(
-    own: &Holdings,
-    due: &[Due<'_>],
+    host_certs: &HostCertificates,
+    to_renew: &[PlannedRenewal<'_>],
     now: i64,
     site: Option<&Site<'_>>,
 ) -> Result<(), Stopped> {
-    let target = &own.host.target;
+    let target = &host_certs.host.target;
     let work = async |permit: Permit| {
-        let users = restart::owed_after(own, due);
-        let note =
-            Script::new(r#"[ -s "$OWED" ] || echo 1 >"$OWED"; printf '%s\n' "$@" >>"$OWED""#)
-                .var("OWED", OWED);
-        if !users.is_empty() {
-            target.write(permit, note.args(users)).await?;
+        let restarts = restart::restarts_needed(host_certs, to_renew);
+        let append = r#"[ -s "$PENDING" ] || echo 1 >"$PENDING"; printf '%s\n' "$@" >>"$PENDING""#;
+        let record_restarts = Script::new(append).var("PENDING", PENDING_RESTARTS_FILE);
+        if !restarts.is_empty() {
+            target.write(permit, record_restarts.args(restarts)).await?;
         }
-        for due @ Due { held, authority } in due {
-            if let Some(credential) = due.through_api(own) {
-                through_api::reissue(site, permit, &own.host, credential).await?;
+        for item @ PlannedRenewal { cert_file, authority } in to_renew {
+            if let Some(credential) = item.through_api(host_certs) {
+                through_api::reissue(site, permit, &host_certs.host, credential).await?;
                 continue;
             }
             let Some(authority) = authority else {
-                target
-                    .write(permit, Script::new(r#"rm -f "$1" "${1%.crt}.key""#).args([&held.path]))
-                    .await?;
+                let delete = Script::new(r#"rm -f "$1" "${1%.crt}.key""#).args([&cert_file.path]);
+                target.write(permit, delete).await?;
                 continue;
             };
-            let draft = Draft::renewal(&authority.certificate, &held.certificate, now)?;
+            let draft = Draft::renewal(&authority.certificate, &cert_file.certificate, now)?;
             let signed =
                 certs::sign(&authority.host.target, permit, &authority.key_path, draft).await;
-            // Flattened, so that the signer's lost connection is not taken for this host's.
+            // Flatten the error, so that a lost connection to the signing host is not mistaken for
+            // a lost connection to this host.
             let pem = signed
                 .map_err(|error| {
                     anyhow::anyhow!("cannot sign on {}: {error:#}", authority.host.name)
                 })?
                 .to_pem();
+            let encoded =
+                if cert_file.is_in_kubeconfig { BASE64_STANDARD.encode(pem) } else { pem };
             let script = Script::new(include_str!("replace.sh"))
-                .var("FILE", &held.path)
-                .flag("IN_KUBECONFIG", held.is_in_kubeconfig);
-            target
-                .write(
-                    permit,
-                    script.var(
-                        "CERTIFICATE",
-                        if held.is_in_kubeconfig { BASE64_STANDARD.encode(pem) } else { pem },
-                    ),
-                )
-                .await?;
+                .var("FILE", &cert_file.path)
+                .flag("IN_KUBECONFIG", cert_file.is_in_kubeconfig)
+                .var("CERTIFICATE", encoded);
+            target.write(permit, script).await?;
         }
         Ok(())
     };
-    own.host
-        .change("renew certificates", due.iter().map(|due| due.summary(now)).collect(), work)
-        .await
+    let summaries = to_renew.iter().map(|item| item.summary(now)).collect();
+    host_certs.host.change("renew certificates", summaries, work).await
 }

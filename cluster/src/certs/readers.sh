@@ -1,11 +1,13 @@
 # shellcheck shell=sh
-# Finds the containers that have one of the arguments mounted, as a file or with its own folder. Such a
-# container may have read the file only once. Those of the pods in PODS are stopped, and the kubelet starts them again.
+# Finds the containers that have mounted one of the files in the arguments, or the folder that it is
+# in. Such a container may have read the file only once. The containers of the pods in PODS are
+# stopped, and the kubelet starts them again.
 [ $# != 0 ] || exit 0
 paths=$(for file; do
   for path in "$file" "$(readlink -f "$file")"; do printf '%s\n%s\n' "$path" "${path%/*}"; done
 done)
-# The fourth field is the source's path within its file system, which may be mounted anywhere or be a subvolume.
+# The fourth field of mountinfo is the source's path within its file system. That file system may be
+# mounted anywhere or be a subvolume, so only the ends of the paths are compared.
 has_mounted() {
   PATHS=$paths awk '
     function ends_with(text, end) {
@@ -26,7 +28,8 @@ stopped=
 processes=$(grep -ls kubepods /proc/[0-9]*/cgroup | cut -d/ -f3)
 for process in $processes; do
   name=$(cat "/proc/$process/comm") || continue
-  # etcd reads its files for each connection, and the rest of the control plane is restarted by name.
+  # etcd reads its files for each connection, and the rest of the control plane is restarted by
+  # name.
   case $name in etcd | kube-apiserver | kube-controller | kube-scheduler) continue ;; esac
   # A container's first process is a child of the runtime's.
   parent=$(sed -n 's/^PPid:[[:space:]]*//p' "/proc/$process/status")

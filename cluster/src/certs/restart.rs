@@ -7,54 +7,62 @@ use anyhow::Result;
 use muster_runner::Stopped;
 use muster_tasks::{Changes, Command, Permit, Script};
 
-use super::holdings::{Holdings, OWED};
-use super::plan::Due;
-use super::{RECOVERY, replace};
+use super::installed::{HostCertificates, PENDING_RESTARTS_FILE};
+use super::plan::PlannedRenewal;
+use super::{RECOVERY_TIMEOUT, replace};
 use crate::api::Api;
 use crate::control_plane;
-use crate::patience::until;
 use crate::rollout::{Change, Impact, RestartedPods, Target};
 use crate::site::Site;
+use crate::wait::until;
 
 const KUBELET: &str = "kubelet";
 
 pub struct Renewal<'a> {
-    pub own: &'a Holdings,
-    pub due: Vec<Due<'a>>,
+    pub host_certs: &'a HostCertificates,
+    pub to_renew: Vec<PlannedRenewal<'a>>,
     pub now: i64,
     pub is_core: bool,
     pub is_down: bool,
-    /// The kubelet and the parts of the control plane that are restarted.
-    pub programs: Vec<String>,
+    /// The components to restart: the kubelet and parts of the control plane.
+    pub components: Vec<String>,
     /// The renewed files that pods may have mounted.
     pub files: Vec<String>,
     /// The containers that have a renewed file mounted, such as kube-vip's.
     pub readers: Vec<Reader>,
     pub api: Option<&'a Api>,
-    /// For a worker whose certificates come through the API.
+    /// It is needed only for a worker whose certificates are issued through the API.
     pub site: Option<&'a Site<'a>>,
 }
 
 pub struct Reader {
-    /// A static pod's is the hash of its manifest, which has no dashes.
+    /// The uid of the container's pod. A static pod's uid is the hash of its manifest, and has no
+    /// dashes.
     pod_uid: String,
     process_name: String,
 }
 
-/// The lines for [`OWED`] once `due` are replaced.
-pub fn owed_after(own: &Holdings, due: &[Due<'_>]) -> BTreeSet<String> {
-    let mut owed = BTreeSet::new();
-    for one in due {
-        let user = one.held.user();
-        owed.extend(
-            user.filter(|user| own.runs_control_plane || *user == KUBELET).map(String::from),
+/// Returns the lines to add to [`PENDING_RESTARTS_FILE`] when the certificates in `to_renew` are
+/// replaced.
+pub fn restarts_needed(
+    host_certs: &HostCertificates,
+    to_renew: &[PlannedRenewal<'_>],
+) -> BTreeSet<String> {
+    let mut pending_restarts = BTreeSet::new();
+    for item in to_renew {
+        let component = item.cert_file.used_by();
+        pending_restarts.extend(
+            component
+                .filter(|component| host_certs.runs_control_plane || *component == KUBELET)
+                .map(String::from),
         );
-        // kube-proxy, the other user of a certificate that comes through the API, reads its file again by itself.
-        if user != Some(KUBELET) && one.through_api(own).is_none() {
-            owed.insert(one.held.path.clone());
+        // Apart from the kubelet, only kube-proxy has a certificate that is issued through the API.
+        // It reloads the file by itself, so it needs no restart.
+        if component != Some(KUBELET) && item.through_api(host_certs).is_none() {
+            pending_restarts.insert(item.cert_file.path.clone());
         }
     }
-    owed
+    pending_restarts
 }
 
 fn readers_script(files: &[String]) -> Script {
@@ -63,32 +71,33 @@ fn readers_script(files: &[String]) -> Script {
 
 impl<'a> Renewal<'a> {
     pub async fn plan(
-        own: &'a Holdings,
-        due: Vec<Due<'a>>,
+        host_certs: &'a HostCertificates,
+        to_renew: Vec<PlannedRenewal<'a>>,
         now: i64,
         is_core: bool,
     ) -> Result<Self, Stopped> {
-        let mut owed = owed_after(own, &due);
-        owed.extend(own.owed.iter().cloned());
-        let (files, programs): (Vec<_>, Vec<_>) =
-            owed.into_iter().partition(|line| line.starts_with('/'));
+        let mut pending_restarts = restarts_needed(host_certs, &to_renew);
+        pending_restarts.extend(host_certs.pending_restarts.iter().cloned());
+        let (files, components): (Vec<_>, Vec<_>) =
+            pending_restarts.into_iter().partition(|line| line.starts_with('/'));
         let find = async {
-            let found = own.host.target.read(readers_script(&files).var("PODS", "")).await?;
+            let found = host_certs.host.target.read(readers_script(&files).var("PODS", "")).await?;
             let reader = |line: &str| {
                 let (pod_uid, process_name) = line.split_once(' ')?;
                 Some(Reader { pod_uid: pod_uid.into(), process_name: process_name.into() })
             };
             Ok(found.text("readers").lines().filter_map(reader).collect())
         };
-        let readers = own.host.look("find what uses them", find).await?;
-        let is_down = own.kubelet_client().is_some_and(|certificate| certificate.not_after <= now);
+        let readers = host_certs.host.read_only_task("find what uses them", find).await?;
+        let is_down =
+            host_certs.kubelet_client().is_some_and(|certificate| certificate.not_after <= now);
         Ok(Self {
-            own,
-            due,
+            host_certs,
+            to_renew,
             now,
             is_core,
             is_down,
-            programs,
+            components,
             files,
             readers,
             api: None,
@@ -96,72 +105,84 @@ impl<'a> Renewal<'a> {
         })
     }
 
-    /// Takes out the renewal of the kubelet's own certificates. A disruption budget may hold up the
+    /// Moves the kubelet's certificates into a separate renewal. A disruption budget may delay the
     /// kubelet's restart, and that must not let the control plane's certificates expire.
     pub fn split_off_kubelet(&mut self) -> Option<Self> {
-        let programs = Vec::from_iter(self.programs.extract_if(.., |program| program == KUBELET));
-        let due = self.due.extract_if(.., |due| due.held.user() == Some(KUBELET)).collect();
-        let has_work = !programs.is_empty();
-        has_work.then(|| Self { due, programs, files: Vec::new(), readers: Vec::new(), ..*self })
+        let components =
+            Vec::from_iter(self.components.extract_if(.., |component| component == KUBELET));
+        let to_renew = self
+            .to_renew
+            .extract_if(.., |item| item.cert_file.used_by() == Some(KUBELET))
+            .collect();
+        let has_work = !components.is_empty();
+        has_work.then(|| Self {
+            to_renew,
+            components,
+            files: Vec::new(),
+            readers: Vec::new(),
+            ..*self
+        })
     }
 
-    /// An API server whose certificate has expired serves nobody, even if it runs.
+    /// Whether the host's API server is down. One whose certificate has expired counts as down even
+    /// if it is running.
     pub async fn is_api_server_down(&self) -> bool {
-        let mut in_use = self.own.certificates.iter().filter(|held| held.name == "apiserver");
-        in_use.any(|held| held.certificate.not_after <= self.now)
-            || control_plane::is_api_server_down(&self.own.host).await.unwrap_or(false)
+        let mut in_use =
+            self.host_certs.certificates.iter().filter(|cert_file| cert_file.name == "apiserver");
+        in_use.any(|cert_file| cert_file.certificate.not_after <= self.now)
+            || control_plane::is_api_server_down(&self.host_certs.host).await.unwrap_or(false)
     }
 
-    /// For a control plane that is down. The kubelet's restart spares its containers the back-off that
-    /// they have earned while a certificate was out of date.
+    /// Marks the control plane as down, and has the kubelet restarted too. That resets the restart
+    /// back-off that its containers built up while a certificate was expired.
     pub fn mark_down(&mut self) {
         self.is_down = true;
         if !self.restarts_kubelet() {
-            self.programs.push(KUBELET.into());
+            self.components.push(KUBELET.into());
         }
     }
 
     fn restarts_kubelet(&self) -> bool {
-        self.programs.iter().any(|program| program == KUBELET)
+        self.components.iter().any(|component| component == KUBELET)
     }
 
     pub fn restarts(&self) -> bool {
-        !self.programs.is_empty() || !self.readers.is_empty()
+        !self.components.is_empty() || !self.readers.is_empty()
     }
 
     async fn restart(&self, permit: Permit) -> Result<()> {
-        let host = &self.own.host;
-        let (of_api, of_manifests): (Vec<_>, Vec<_>) = self
+        let host = &self.host_certs.host;
+        let (api_pods, static_pods): (Vec<_>, Vec<_>) = self
             .readers
             .iter()
             .map(|reader| reader.pod_uid.as_str())
             .partition(|uid| uid.contains('-'));
-        self.restart_readers(permit, &of_manifests).await?;
-        if !self.programs.is_empty() {
-            host.target
-                .write(permit, Script::new(include_str!("restart.sh")).args(&self.programs))
-                .await?;
+        self.restart_readers(permit, &static_pods).await?;
+        if !self.components.is_empty() {
+            let script = Script::new(include_str!("restart.sh")).args(&self.components);
+            host.target.write(permit, script).await?;
         }
-        if self.own.runs_control_plane {
+        if self.host_certs.runs_control_plane {
             let is_healthy = async || control_plane::check_health(host).await;
-            until(host, RECOVERY, "its control plane to be healthy", is_healthy).await?;
+            until(host, RECOVERY_TIMEOUT, "its control plane to be healthy", is_healthy).await?;
         }
-        if !of_api.is_empty() {
-            let restartable = self.restartable_among(&of_api).await?;
-            self.restart_readers(permit, &Vec::from_iter(restartable.iter().map(String::as_str)))
-                .await?;
+        if !api_pods.is_empty() {
+            let restartable = self.restartable_among(&api_pods).await?;
+            let uids = Vec::from_iter(restartable.iter().map(String::as_str));
+            self.restart_readers(permit, &uids).await?;
         }
         Ok(())
     }
 
-    /// A pod that runs to an end, such as a backup's, reads the new file the next time.
+    /// Returns those of `uids` whose pods always restart their containers. A pod that runs to
+    /// completion, such as a backup, reads the new file on its next run.
     async fn restartable_among(&self, uids: &[&str]) -> Result<Vec<String>> {
-        let Some(node) = self.own.node_name() else { return Ok(Vec::new()) };
+        let Some(node) = self.host_certs.node_name() else { return Ok(Vec::new()) };
         let api = match self.api {
             Some(api) => api.clone(),
-            None => control_plane::api_through(&self.own.host).await?,
+            None => control_plane::api_through(&self.host_certs.host).await?,
         };
-        let pods = api.pods_on(node).await?.into_iter().filter(|pod| pod.restarts);
+        let pods = api.pods_on(node).await?.into_iter().filter(|pod| pod.always_restarts);
         Ok(pods.filter_map(|pod| pod.uid).filter(|uid| uids.contains(&uid.as_str())).collect())
     }
 
@@ -169,7 +190,7 @@ impl<'a> Renewal<'a> {
         if !pod_uids.is_empty() {
             let script = readers_script(&self.files).var("PODS", pod_uids.join(" "));
             let command = Command::from(script).deadline(Duration::from_secs(120));
-            self.own.host.target.write(permit, command).await?;
+            self.host_certs.host.target.write(permit, command).await?;
         }
         Ok(())
     }
@@ -179,8 +200,8 @@ impl Change for Renewal<'_> {
     fn target(&self) -> Target {
         let uids = self.readers.iter().map(|reader| reader.pod_uid.clone()).collect();
         Target {
-            host: self.own.host.clone(),
-            node: self.own.node_name().map(String::from),
+            host: self.host_certs.host.clone(),
+            node: self.host_certs.node_name().map(String::from),
             is_core: self.is_core,
             is_down: self.is_down,
             impact: Impact {
@@ -192,18 +213,20 @@ impl Change for Renewal<'_> {
     }
 
     async fn apply(&self) -> Result<(), Stopped> {
-        let host = &self.own.host;
-        replace(self.own, &self.due, self.now, self.site).await?;
+        let host = &self.host_certs.host;
+        replace(self.host_certs, &self.to_renew, self.now, self.site).await?;
         let readers = self.readers.iter().map(|reader| &reader.process_name);
         let summaries: Vec<_> =
-            self.programs.iter().chain(readers).map(|name| format!("restart {name}")).collect();
+            self.components.iter().chain(readers).map(|name| format!("restart {name}")).collect();
         let work = async {
             if let Some(permit) = host.run.gate().pass() {
                 if self.restarts() {
                     self.restart(permit).await?;
                 }
-                let settled = self.programs.iter().chain(&self.files);
-                let script = Script::new(include_str!("settle.sh")).var("OWED", OWED).args(settled);
+                let done = self.components.iter().chain(&self.files);
+                let script = Script::new(include_str!("clear_pending.sh"))
+                    .var("PENDING", PENDING_RESTARTS_FILE)
+                    .args(done);
                 host.target.write(permit, script).await?;
             }
             Ok(((), Changes { summaries, files: Vec::new() }))

@@ -1,8 +1,10 @@
 # shellcheck shell=sh
-# Restarts the programs that the arguments name. The kubelet starts the control plane's again.
+# Restarts the components that the arguments name. The control plane's are only stopped here, and
+# the kubelet starts them again.
 processes() {
-  for program; do
-    [ "$program" = kubelet ] || grep -lx "$(printf %.15s "$program")" /proc/[0-9]*/comm 2>/dev/null | cut -d/ -f3
+  for component; do
+    [ "$component" = kubelet ] ||
+      grep -lx "$(printf %.15s "$component")" /proc/[0-9]*/comm 2>/dev/null | cut -d/ -f3
   done
 }
 old=$(processes "$@")

@@ -1,4 +1,5 @@
-//! New certificates for a worker that joined without kubeadm, whose CA's key is out of reach.
+//! Renewing certificates through the API, for a worker that joined without kubeadm. muster has no
+//! access to the key of its CA.
 
 use anyhow::{Context, Result, ensure};
 use muster_runner::Host;
@@ -17,16 +18,17 @@ pub async fn reissue(
 ) -> Result<()> {
     let site = site.context("its certificates come through the API, which is down")?;
     let worker = Worker::examine(site, host).await?;
-    ensure!(worker.state == State::Joined, worker.state.meaning(&worker.name));
+    ensure!(worker.state == State::Joined, worker.state.description(&worker.name));
     ensure!(site.removed_as(&host.name).is_none(), "`muster remove` took it out");
-    // Not the name that the host claims, or it could get another Node's certificate.
+    // Use the inventory's name and not the one that the host claims. Otherwise the host could get
+    // another Node's certificate.
     let name = settings::node_name(&worker.vars)?;
     ensure!(
         name == worker.name,
         "it is the Node {}, which is not its name here; if it is, set kube_override_hostname",
         worker.name
     );
-    let identity =
-        Identity::new(&name, &worker.facts, &NodeSettings::read(&worker.vars, site)?.addresses)?;
+    let node_settings = NodeSettings::read(&worker.vars, site)?;
+    let identity = Identity::new(&name, &worker.facts, &node_settings.addresses)?;
     credential.issue(&site.cluster.api, permit, &host.target, &identity).await
 }

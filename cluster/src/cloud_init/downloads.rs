@@ -1,71 +1,81 @@
-//! The programs that a machine fetches by itself, each with a checksum that is decided here.
+//! The binaries that a machine downloads by itself. Their checksums are determined here, on the
+//! controller.
 
 use anyhow::{Context, Result, bail};
 use muster_tasks::Script;
 
-use crate::layout::Wishes;
-use crate::node::Worker;
-use crate::programs::{
-    CNI_DIR, Depot, Download, Fetching, Installed, Origin, Program, Proof, References, Source, Wish,
+use crate::binaries::{
+    Binary, CNI_DIR, Download, DownloadCache, DownloadSettings, Installed, Origin, References,
+    Source, SourceInputs, Verification,
 };
+use crate::layout::DesiredState;
+use crate::node::Worker;
 use crate::site::Site;
 use crate::version::Version;
 
-/// Also gives containerd's version.
+/// Returns the script that downloads the binaries, and the version of containerd among them.
 pub async fn plan(
     site: &Site<'_>,
     example: &Worker,
-    wishes: &Wishes,
+    desired: &DesiredState,
     references: &References,
 ) -> Result<(Script, Version)> {
-    let Wishes { vars, settings, .. } = wishes;
+    let DesiredState { vars, settings, .. } = desired;
     let host = &example.host;
     let kubernetes = site.cluster.version;
-    let fetching = Fetching::read(vars, &settings.proxy)?;
-    let depot = Depot::default();
+    let fetching = DownloadSettings::read(vars, &settings.proxy)?;
+    let download_cache = DownloadCache::default();
     let installed = Installed::read(&host.target, &settings.bin_dir, false).await?;
-    let wish = Wish {
+    let wish = SourceInputs {
         host,
         vars,
         installed: &installed,
         references,
         kubernetes,
-        fetching: &fetching,
-        depot: &depot,
+        download_settings: &fetching,
+        download_cache: &download_cache,
     };
     let mut words = Vec::new();
     let mut containerd = None;
-    for program in Program::needed(&site.cluster, vars)?
+    for binary in Binary::needed(&site.cluster, vars)?
         .into_iter()
-        .filter(|program| !program.is_tool(kubernetes))
+        .filter(|binary| !binary.is_tool(kubernetes))
     {
-        let Source { version, origin: Origin::Download(Download { url, proof, upstream }), .. } =
-            Source::plan(program, &wish).await?
+        let Source {
+            version,
+            origin: Origin::Download(Download { url, verification: proof, upstream }),
+            ..
+        } = Source::plan(binary, &wish).await?
         else {
-            bail!("{} has no download", program.name());
+            bail!("{} has no download", binary.name());
         };
-        let (whole, each) = match proof {
-            Proof::Checksum { checksum, .. } => (Some(checksum), Vec::new()),
-            // As in scale, either will do: the member's copy may be a distribution's build.
-            Proof::Member { digests, .. } => {
-                let each = digests.iter().map(|(file, checksum)| format!("{file}={checksum}"));
-                (depot.published_checksum(&upstream, host, &fetching).await.ok(), each.collect())
+        let (download_checksum, file_checksums) = match proof {
+            Verification::Checksum { checksum, .. } => (Some(checksum), Vec::new()),
+            // As in `scale`, a download may match either the published checksum or an existing
+            // node's files, because that node may have a distribution's build.
+            Verification::ExistingNode { digests, .. } => {
+                let file_checksums =
+                    digests.iter().map(|(file, checksum)| format!("{file}={checksum}"));
+                (
+                    download_cache.published_checksum(&upstream, host, &fetching).await.ok(),
+                    file_checksums.collect(),
+                )
             }
         };
-        let folder = if program == Program::Cni { CNI_DIR } else { &settings.bin_dir };
-        let name = if program.is_archive() {
-            format!("{}.tgz", program.name())
+        let folder = if binary == Binary::Cni { CNI_DIR } else { &settings.bin_dir };
+        let name = if binary.is_archive() {
+            format!("{}.tgz", binary.name())
         } else {
-            program.name().into()
+            binary.name().into()
         };
         words.extend([
             name,
             url,
             folder.into(),
-            whole.map(|checksum| checksum.to_string()).unwrap_or_default(),
-            each.join(" "),
+            download_checksum.map(|checksum| checksum.to_string()).unwrap_or_default(),
+            file_checksums.join(" "),
         ]);
-        containerd = containerd.or((program == Program::Containerd).then_some(version));
+        containerd = containerd.or((binary == Binary::Containerd).then_some(version));
     }
     let script = Script::new(include_str!("downloads.sh"))
         .env(&fetching.env)

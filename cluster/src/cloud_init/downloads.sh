@@ -1,6 +1,7 @@
 # shellcheck shell=sh
-# Five arguments for each program: its file's name, its URL, its folder, the download's checksum, and
-# FILE=CHECKSUM for each file that a member vouches for. None is installed unless all pass.
+# Takes five arguments for each binary: its file name, its URL, its folder, the download's checksum,
+# and FILE=CHECKSUM for each file that was hashed on an existing node. Nothing is installed unless
+# every download passes its check.
 stage=$(mktemp -d /var/tmp/muster.XXXXXX) && cd "$stage" || exit
 trap 'rm -rf "$stage"' EXIT
 matches() { [ -n "$2" ] && [ "$(digest "${2%:*}" "$1")" = "${2#*:}" ]; }

@@ -1,12 +1,14 @@
 # shellcheck shell=sh
-# The arguments are the API servers' URLs. The control plane may be down for a while, so each is tried many times.
+# The arguments are the API servers' URLs. The control plane may be down for a while, so each is
+# tried many times.
 export PATH="$SEARCH_PATH"
 unset http_proxy https_proxy HTTP_PROXY HTTPS_PROXY
 trap 'rm -rf "$FOLDER"' EXIT
 put "$FOLDER/join.yaml" 600 "$CONFIGURATION"
 for _ in 1 2 3 4 5 6 7 8 9 10; do
   for door; do
-    # An earlier try got that far, and kubeadm would refuse the name of a Ready Node.
+    # If an earlier try got the kubelet its credentials, only start it. kubeadm would refuse the
+    # name of a Ready Node.
     [ ! -s /etc/kubernetes/kubelet.conf ] || [ ! -s /var/lib/kubelet/pki/kubelet-client-current.pem ] || { systemctl start kubelet; exit; }
     systemctl stop kubelet
     (cd /etc/kubernetes 2>/dev/null && rm -f kubelet.conf bootstrap-kubelet.conf pki/ca.crt /var/lib/kubelet/pki/kubelet*)

@@ -13,55 +13,55 @@ use muster_runner::Run;
 use secrecy::ExposeSecret;
 
 use crate::api::Token;
-use crate::containerd::Live;
-use crate::errand::Errand;
+use crate::binaries::{Installed, References};
+use crate::containerd::LiveState;
 use crate::etcd::ClientCertificate;
-use crate::fleet::Newcomer;
-use crate::layout::{self, Design, Ground};
-use crate::node::{UNSEEN, Worker};
-use crate::programs::{Installed, References};
+use crate::fleet::ExtraWorker;
+use crate::layout::{self, InstallState, WorkerSpec};
+use crate::node::{PLACEHOLDER, Worker};
 use crate::scale::kubeadm_refusals;
+use crate::session::Session;
 use crate::settings::{self, Read};
 use crate::site::Site;
 
-/// EC2's limit, which is the lowest.
-const USUAL_LIMIT: usize = 16 << 10;
+/// EC2's limit on the size of user data, which is the lowest of any cloud.
+const USER_DATA_LIMIT: usize = 16 << 10;
 
 pub struct CloudInitOptions {
     /// `None` for a token that never expires.
     pub token_lifetime: Option<Duration>,
-    /// Besides `kube_node`.
+    /// The groups that the machine is in besides `kube_node`.
     pub groups: Vec<String>,
-    /// A member of the same architecture and distribution.
+    /// An existing node with the same architecture and distribution as the machine.
     pub like: Option<String>,
 }
 
-impl Errand<'_> {
+impl Session<'_> {
     pub async fn make_user_data(&self, options: &CloudInitOptions) -> Result<()> {
         options.groups.iter().try_for_each(|group| self.fleet.check_group(group))?;
-        let unseen = Newcomer {
-            name: UNSEEN.name.into(),
+        let placeholder = ExtraWorker {
+            name: PLACEHOLDER.name.into(),
             groups: options.groups.clone(),
             vars: Map::default(),
         };
-        let fleet = self.fleet.with_workers(&[unseen], "--group")?;
+        let fleet = self.fleet.with_workers(&[placeholder], "--group")?;
         fleet.check_workers(None)?;
         let mut site = Site::open(self.run, &fleet, self.access.kubeconfig.as_deref()).await?;
         let token = Token::random()?;
         let user_data =
-            script::as_user_data(&compose(&site, options, token.text.expose_secret()).await?)?;
-        let end = |lifetime: Duration| {
+            script::as_user_data(&build_script(&site, options, token.text.expose_secret()).await?)?;
+        let expiry_after = |lifetime: Duration| {
             Timestamp::from_second(site.cluster.now() + lifetime.as_secs() as i64)
         };
-        let expires = options.token_lifetime.map(end).transpose()?;
+        let expires = options.token_lifetime.map(expiry_after).transpose()?;
         let permit = self.run.gate().pass();
         if let Some(permit) = permit {
             self.locked(&mut site, async |site| {
-                site.cluster.api.store_standing_token(permit, &token, expires).await
+                site.cluster.api.store_cloud_init_token(permit, &token, expires).await
             })
             .await?;
         }
-        advise(self.run, permit.map(|_| &token), expires, user_data.len());
+        warn_about_user_data(self.run, permit.map(|_| &token), expires, user_data.len());
         let token_id = permit.map(|_| token.id.clone());
         let expires = expires.map(|time| time.to_string());
         self.run.emit(Kind::UserDataMade { user_data, token_id, expires });
@@ -69,40 +69,52 @@ impl Errand<'_> {
     }
 }
 
-fn advise(run: &Run, token: Option<&Token>, expires: Option<Timestamp>, size: usize) {
+fn warn_about_user_data(run: &Run, token: Option<&Token>, expires: Option<Timestamp>, size: usize) {
     let remedy = token
         .map(|token| format!(" `kubeadm token delete {}` ends it.", token.id))
         .unwrap_or_default();
     run.warn(match expires {
-        None => format!("a token that never expires is a standing credential: whoever can read this user data, a pod that reaches the metadata service included, can join a Node at any time.{remedy}"),
-        Some(time) => format!("machines that boot after {time} cannot join with this user data. Until then it is a secret.{remedy}"),
+        None => format!(
+            "a token that never expires is a standing credential: whoever can read this user data, \
+             a pod that reaches the metadata service included, can join a Node at any \
+             time.{remedy}"
+        ),
+        Some(time) => format!(
+            "machines that boot after {time} cannot join with this user data. Until then it is a \
+             secret.{remedy}"
+        ),
     });
     if token.is_none() {
         run.warn("in check mode the token is not stored, so no machine can join with it");
     }
-    if size > USUAL_LIMIT {
-        run.warn(format!("the user data is {size} bytes, and EC2 takes {USUAL_LIMIT}; gzip it, as cloud-init allows"));
+    if size > USER_DATA_LIMIT {
+        run.warn(format!(
+            "the user data is {size} bytes, and EC2 takes {USER_DATA_LIMIT}; gzip it, as \
+             cloud-init allows"
+        ));
     }
 }
 
-async fn compose(site: &Site<'_>, options: &CloudInitOptions, token: &str) -> Result<String> {
+async fn build_script(site: &Site<'_>, options: &CloudInitOptions, token: &str) -> Result<String> {
     let cluster = &site.cluster;
-    let example = example(site, options.like.as_deref()).await?;
-    let worker = example.unseen_twin(site)?;
+    let example = example_node(site, options.like.as_deref()).await?;
+    let worker = example.to_placeholder(site)?;
     ensure!(
         cluster.has_kubeadm && !worker.is_direct(),
-        "a machine that joins by itself needs kubeadm and a bootstrap token; muster_join=direct has neither"
+        "a machine that joins by itself needs kubeadm and a bootstrap token; muster_join=direct \
+         has neither"
     );
     ensure!(
         worker.vars.filled("muster_node_type")?.is_none(),
-        "a machine that joins by itself cannot start YurtHub; run `muster edge convert` on it afterwards"
+        "a machine that joins by itself cannot start YurtHub; run `muster edge convert` on it \
+         afterwards"
     );
     let labels = check_can_join_alone(site, &worker)?;
     let mut references = References::default();
     let architecture = settings::go_architecture(&example.facts.architecture);
     references.find(site, [architecture].into()).await?;
-    let mut design = Design::read(site, &worker, references.nearest(architecture)).await?;
-    let ignored = &design.wishes.settings.ignored_kubeadm_checks;
+    let mut spec = WorkerSpec::read(site, &worker, references.best_for(architecture)).await?;
+    let ignored = &spec.desired.settings.ignored_kubeadm_checks;
     let refusals = kubeadm_refusals(&example.facts, cluster.version, ignored);
     ensure!(
         refusals.is_empty(),
@@ -110,51 +122,56 @@ async fn compose(site: &Site<'_>, options: &CloudInitOptions, token: &str) -> Re
         example.host.name,
         refusals.join("\n")
     );
-    let flags = &mut design.wishes.settings.kubelet_flags;
+    let flags = &mut spec.desired.settings.kubelet_flags;
     let stated = flags.extract_if(.., |(name, _)| name == "node-labels").map(|(_, value)| value);
     let labels: Vec<_> = stated.chain(labels).collect();
     flags.extend((!labels.is_empty()).then(|| ("node-labels".into(), labels.join(","))));
 
     let (downloads, containerd_version) =
-        downloads::plan(site, &example, &design.wishes, &references).await?;
-    let ground = Ground {
+        downloads::plan(site, &example, &spec.desired, &references).await?;
+    let install_state = InstallState {
         installed: &Installed::default(),
-        containerd: &Live::default(),
+        containerd: &LiveState::default(),
         containerd_version,
         kubelet_unit: "",
         unpacks: true,
         downloads: true,
         direct: None,
     };
-    let blueprint = design.blueprint(site, &worker, Some(ground)).await?;
-    ensure!(blueprint.faults.is_empty(), blueprint.faults.join("\n"));
+    let blueprint = spec.blueprint(site, &worker, Some(install_state)).await?;
+    ensure!(blueprint.errors.is_empty(), blueprint.errors.join("\n"));
     ensure!(
         blueprint.annotations.is_empty(),
-        "a machine that joins by itself cannot annotate its Node, as kube_router_annotations_node asks"
+        "a machine that joins by itself cannot annotate its Node, as kube_router_annotations_node \
+         asks"
     );
     if blueprint.kubelet.server_tls_bootstrap {
-        site.run.warn("these kubelets ask for serving certificates, which something in the cluster must approve");
+        site.run.warn(
+            "these kubelets ask for serving certificates, which something in the cluster must \
+             approve",
+        );
     }
-    script::write(cluster, &worker, &design, &blueprint, downloads, token)
+    script::write(cluster, &worker, &spec, &blueprint, downloads, token)
 }
 
-async fn example(site: &Site<'_>, named: Option<&str>) -> Result<Worker> {
-    let host =
-        match named {
-            Some(name) => site.fleet.host(site.run, name)?,
-            None => {
-                let control_plane = site.control_plane.as_ref().map(|own| own.host.clone());
-                site.ready_workers(|_| true).into_iter().next().or(control_plane).context(
-                    "no member tells what kind of machine it is for; name one with --like",
-                )?
-            }
-        };
+async fn example_node(site: &Site<'_>, named: Option<&str>) -> Result<Worker> {
+    let host = match named {
+        Some(name) => site.fleet.host(site.run, name)?,
+        None => {
+            let control_plane = site.control_plane.as_ref().map(|in_use| in_use.host.clone());
+            let first = site.ready_workers(|_| true).into_iter().next().or(control_plane);
+            first.context(
+                "no existing node shows what kind of machine this is for; name one with --like",
+            )?
+        }
+    };
     Worker::examine(site, &host).await.with_context(|| {
         format!("{}, which tells what kind of machine it is for (--like)", host.name)
     })
 }
 
-/// Returns its labels, as the kubelet takes them.
+/// Fails if the worker needs something that a machine cannot do by itself. Returns its labels as
+/// `key=value`, the form that the kubelet takes.
 fn check_can_join_alone(site: &Site<'_>, worker: &Worker) -> Result<Vec<String>> {
     let vars = &worker.vars;
     if site.cluster.is_kubespray() {
@@ -164,23 +181,25 @@ fn check_can_join_alone(site: &Site<'_>, worker: &Worker) -> Result<Vec<String>>
     ensure!(
         ClientCertificate::wanted(site, worker)?.is_none(),
         "these workers are to have etcd client certificates, which a machine cannot get by itself. \
-         If the network plugin needs none, set muster_etcd_client_certs=never; otherwise use `muster reconcile`"
+         If the network plugin needs none, set muster_etcd_client_certs=never; otherwise use \
+         `muster reconcile`"
     );
     ensure!(
         !vars.or_default::<bool>("download_localhost")?,
-        "{} is on, and a machine that joins by itself must fetch its programs",
-        vars.place("download_localhost")
+        "{} is on, and a machine that joins by itself must download its binaries",
+        vars.name_with_origin("download_localhost")
     );
     ensure!(
-        settings::node_name(vars)? == UNSEEN.name,
+        settings::node_name(vars)? == PLACEHOLDER.name,
         "{} is set, and a machine that joins by itself is named by its host name",
-        vars.place("kube_override_hostname")
+        vars.name_with_origin("kube_override_hostname")
     );
     let labels = settings::read_labels(vars)?;
     if let Some(key) = labels.keys().find(|key| !kubelet_may_set(key)) {
         bail!(
-            "{}: Kubernetes does not let a kubelet give its own Node the label {key}; use one outside kubernetes.io and k8s.io",
-            vars.place("node_labels")
+            "{}: Kubernetes does not let a kubelet give its own Node the label {key}; use one \
+             outside kubernetes.io and k8s.io",
+            vars.name_with_origin("node_labels")
         );
     }
     Ok(labels.iter().map(|(key, value)| format!("{key}={value}")).collect())
@@ -207,7 +226,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_kubelet_may_not_set_kubernetes_s_own_labels() {
+    fn a_kubelet_may_not_set_reserved_labels() {
         let keys = [
             "gpu",
             "notk8s.io/a",

@@ -5,46 +5,49 @@ use muster_tasks::{Script, quote};
 use serde_json::json;
 
 use crate::cluster::Cluster;
-use crate::layout::{Blueprint, Design, Moment, search_path};
-use crate::node::{UNSEEN, Worker};
+use crate::layout::{Blueprint, JoinStage, WorkerSpec, search_path};
+use crate::node::{PLACEHOLDER, Worker};
 use crate::scale::join_config;
 
-/// It holds the token, so it goes once it has succeeded.
+/// The script holds the token, so it deletes itself once it has succeeded.
 const PATH: &str = "/usr/local/sbin/muster-join";
 
 pub fn write(
     cluster: &Cluster,
     worker: &Worker,
-    design: &Design,
+    spec: &WorkerSpec,
     blueprint: &Blueprint,
     downloads: Script,
     token: &str,
 ) -> Result<String> {
     let start = (Script::new(include_str!("start.sh")).var("MACHINE", &worker.facts.architecture))
-        .var("NAME", UNSEEN.name)
-        .var("ADDRESS", UNSEEN.address)
-        .var("ADDRESS6", UNSEEN.address6)
+        .var("NAME", PLACEHOLDER.name)
+        .var("ADDRESS", PLACEHOLDER.address)
+        .var("ADDRESS6", PLACEHOLDER.address6)
         .var("RESOLV_CONF", cluster.kubelet.resolv_conf.as_deref().unwrap_or_default());
-    let steps = |moment| {
-        let steps = blueprint.unseen(moment)?.into_iter();
+    let steps = |stage| {
+        let steps = blueprint.standalone_scripts(stage)?.into_iter();
         anyhow::Ok(
             steps
                 .map(|(step, scripts)| section(step.task, &scripts, step.optional))
                 .collect::<String>(),
         )
     };
-    const ANSWERS: &str = r#"for _ in $(seq 600); do curl -q -gsk --noproxy '*' -m 3 -o /dev/null "$1" && exit; sleep 1; done; false"#;
+    const WAIT_FOR_PROXY: &str = concat!(
+        r#"for _ in $(seq 600); do curl -q -gsk --noproxy '*' -m 3 -o /dev/null "$1" && exit; "#,
+        "sleep 1; done; false",
+    );
     let proxy = Vec::from_iter(
-        design.route.through_proxy().map(|server| Script::new(ANSWERS).args([server])),
+        spec.route.local_proxy_url().map(|server| Script::new(WAIT_FOR_PROXY).args([server])),
     );
     let parts = [
         format!("#!/bin/sh\n{}", start.render()),
-        steps(Moment::Start)?,
+        steps(JoinStage::Start)?,
         section("install programs", &[downloads], false),
-        steps(Moment::ProgramsInstalled)?,
-        section("join the cluster", &[join(cluster, design, token)?], false),
+        steps(JoinStage::BinariesInstalled)?,
+        section("join the cluster", &[join(cluster, spec, token)?], false),
         section("wait for the API proxy", &proxy, false),
-        steps(Moment::Registered)?,
+        steps(JoinStage::Registered)?,
         "rm -f \"$0\" \"$0.begun\"\n".into(),
     ];
     Ok(parts.concat())
@@ -59,8 +62,8 @@ fn section(task: &str, scripts: &[Script], is_optional: bool) -> String {
     title.into_iter().chain(scripts.iter().map(part)).collect()
 }
 
-fn join(cluster: &Cluster, design: &Design, token: &str) -> Result<Script> {
-    let settings = &design.wishes.settings;
+fn join(cluster: &Cluster, spec: &WorkerSpec, token: &str) -> Result<Script> {
+    let settings = &spec.desired.settings;
     let resolv_conf = cluster
         .kubelet
         .resolv_conf
@@ -73,12 +76,15 @@ fn join(cluster: &Cluster, design: &Design, token: &str) -> Result<Script> {
         .var("DISCOVERY", join_config::discovery(cluster, &"https://door.invalid".parse()?, token))
         .var(
             "CONFIGURATION",
-            join_config::configuration(cluster, UNSEEN.name, settings, resolv_conf, token),
+            join_config::configuration(cluster, PLACEHOLDER.name, settings, resolv_conf, token),
         )
-        .args(design.route.doors.iter().map(|door| door.as_str().trim_end_matches('/'))))
+        .args(spec.route.api_urls.iter().map(|api_url| api_url.as_str().trim_end_matches('/'))))
 }
 
 pub fn as_user_data(script: &str) -> Result<String> {
-    let config = json!({ "write_files": [{ "path": PATH, "permissions": "0700", "content": script }], "runcmd": [[PATH]] });
+    let config = json!({
+        "write_files": [{ "path": PATH, "permissions": "0700", "content": script }],
+        "runcmd": [[PATH]],
+    });
     Ok(format!("#cloud-config\n{}", crate::yaml::write(&config)?))
 }

@@ -1,5 +1,6 @@
 # shellcheck shell=sh
-# The machine learns who it is. `put` writes a file with that in place of the stand-ins.
+# Finds the machine's name and addresses. `put` writes a file with those in place of the
+# placeholders.
 [ "$(uname -m)" = "$MACHINE" ] || fail "this is for $MACHINE machines; make it anew with --like"
 [ ! -s /etc/kubernetes/kubelet.conf ] || [ -e "$0.begun" ] || fail "this machine has joined a cluster already"
 touch "$0.begun"

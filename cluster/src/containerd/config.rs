@@ -1,4 +1,4 @@
-//! What a worker needs of an existing configuration, which is edited in place.
+//! Editing an existing containerd configuration in place, so that it has what a worker needs.
 
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
@@ -6,15 +6,17 @@ use serde_json::{Value, json};
 use super::files::ConfigFiles;
 use super::format::{self, CRI, IMAGES, RUNTIME};
 use super::{REGISTRIES, Settings};
+use crate::binaries::CNI_DIR;
 use crate::layout::Document;
-use crate::programs::CNI_DIR;
 use crate::version::Version;
 
-/// From this release `bin_dirs` is a list, and images are pulled by a service that reads one folder.
+/// From this release `bin_dirs` is a list, and images are pulled by the transfer service, which
+/// reads only one registry folder.
 const TRANSFER_SERVICE: Version = Version(2, 1, 0);
 
-/// Edits `files`, and returns the settings that they must have, spelled as in format 3.
-/// A `joined` node's evidently work, so they get little but what the inventory states.
+/// Edits `files`, and returns the settings that they must have, with the paths of format 3. A
+/// `joined` node's files evidently work, so little is changed in them beyond what the inventory
+/// sets.
 pub fn configure(files: &mut ConfigFiles, settings: &Settings, joined: bool) -> Result<Document> {
     let mut edited = files.clone();
     if let Some(imports) = settings.extra.get("imports") {
@@ -29,22 +31,24 @@ pub fn configure(files: &mut ConfigFiles, settings: &Settings, joined: bool) -> 
     wanted.0.retain(|_, value| !value.is_null());
     edited.set_all(&wanted)?;
     edited.check()?;
-    // A new format alone is no reason to restart a joined node's containerd.
-    let meaning = |files: &ConfigFiles| {
+    // A joined node's files are kept if only their format would change, since that is no reason to
+    // restart containerd.
+    let comparable = |files: &ConfigFiles| {
         let mut effective = files.effective().to_value();
-        // Their names differ between formats.
+        // Plugin names differ between formats, so only the lengths of these lists are compared.
         for list in ["disabled_plugins", "required_plugins"] {
             effective[list] = effective[list].as_array().map_or(0, Vec::len).into();
         }
         effective
     };
-    if !joined || meaning(&edited) != meaning(files) {
+    if !joined || comparable(&edited) != comparable(files) {
         *files = edited;
     }
     Ok(wanted)
 }
 
-/// `muster_containerd_cri`, each key in the plugin that reads it, and then `containerd_extra_args`.
+/// Returns the inventory's layers of settings: each key of `muster_containerd_cri` under the plugin
+/// that reads it, and then `containerd_extra_args`.
 pub fn stated_layers(settings: &Settings, format: i64) -> Vec<Value> {
     let layer = |(key, value): (&String, &Value)| {
         let plugin = format::plugin_for(key, format);
@@ -53,7 +57,7 @@ pub fn stated_layers(settings: &Settings, format: i64) -> Vec<Value> {
     settings.cri.iter().map(layer).chain([settings.extra.clone().into()]).collect()
 }
 
-/// The pause image that one file names, in any format.
+/// Returns the pause image that one file names, in any format.
 pub fn sandbox_image_in(config: &str) -> Option<String> {
     let plugins = &toml_edit::de::from_str::<Value>(config).ok()?["plugins"];
     let places = [
@@ -64,8 +68,8 @@ pub fn sandbox_image_in(config: &str) -> Option<String> {
     places.into_iter().find_map(Value::as_str).map(str::to_owned)
 }
 
-/// `effective` with the defaults that running containers depend on, so that writing a default
-/// down is no change.
+/// Adds to `effective` the defaults that running containers depend on, so that writing a default
+/// explicitly does not count as a change.
 pub fn with_defaults(mut effective: Document) -> Document {
     let defaults = json!({
         "root": "/var/lib/containerd",
@@ -84,12 +88,13 @@ fn needed_settings(files: &ConfigFiles, settings: &Settings, joined: bool) -> Re
     let effective = files.effective().to_value();
     let runtime = &effective["plugins"][RUNTIME];
     let images = &effective["plugins"][IMAGES];
-    // In containerd 1 an import hides all that the main file says of the CRI.
+    // The main file is read separately, because in containerd 1 an import hides all of its CRI
+    // settings.
     let main = files.main_settings().to_value();
     let main = &main["plugins"];
 
     let name = runtime["containerd"]["default_runtime_name"].as_str().unwrap_or("runc");
-    // A runtime's table replaces the built-in one whole, so it must name its type.
+    // A runtime's table replaces the whole built-in one, so it must name its type.
     let kind = runtime["containerd"]["runtimes"][name]["runtime_type"].as_str();
     let default_runtime = json!({
         "runtime_type": kind.unwrap_or("io.containerd.runc.v2"),
@@ -127,7 +132,8 @@ fn needed_settings(files: &ConfigFiles, settings: &Settings, joined: bool) -> Re
     }))
 }
 
-/// Network plugins install themselves in [`CNI_DIR`], and Debian's build looks elsewhere.
+/// Returns the settings that make containerd look in [`CNI_DIR`]. Network plugins install
+/// themselves there, and Debian's build looks elsewhere.
 fn cni_folders(files: &ConfigFiles, present: &Value) -> Value {
     let takes_list = files.format() > 2 && files.containerd >= TRANSFER_SERVICE;
     let mut folders = present["bin_dirs"].as_array().cloned().unwrap_or_default();
@@ -141,7 +147,7 @@ fn cni_folders(files: &ConfigFiles, present: &Value) -> Value {
     }
 }
 
-/// The value of `config_path`. A folder of the host's own goes on being read.
+/// Returns the value of `config_path`. A folder that the host already uses stays in it.
 fn registry_folders(files: &ConfigFiles, present: Option<&str>) -> Result<String> {
     let Some(present) = present else { return Ok(REGISTRIES.into()) };
     let has_ours = present.split(':').any(|folder| folder.trim_end_matches('/') == REGISTRIES);

@@ -1,4 +1,5 @@
-//! containerd's main file with its imports: what they add up to, and which one to edit.
+//! containerd's main file with its imports: the settings that result from them, and which file to
+//! edit for each.
 
 use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
@@ -16,7 +17,7 @@ const MIGRATES_EACH_FILE: Version = Version(2, 3, 0);
 #[derive(Clone)]
 pub struct ConfigFile {
     pub path: String,
-    /// As it is on the host.
+    /// The file's text on the host, without the edits.
     pub present: String,
     document: DocumentMut,
 }
@@ -47,16 +48,16 @@ impl ConfigFile {
 
     fn has_plugin(&self, name: &str) -> bool {
         let plugins = self.document.get("plugins").and_then(Item::as_table_like);
-        plugins.is_some_and(|plugins| plugins.iter().any(|(own, _)| full_name(own) == name))
+        plugins.is_some_and(|plugins| plugins.iter().any(|(plugin, _)| full_name(plugin) == name))
     }
 
-    /// With the edits. It is the present text if they changed no value.
+    /// Returns the text with the edits. If they changed no value, it is the unedited text.
     pub fn text(&self) -> String {
         let is_same = toml_edit::de::from_str(&self.present) == Ok(self.value());
         if is_same { self.present.clone() } else { self.document.to_string() }
     }
 
-    fn give_plugins_full_names(&mut self) {
+    fn expand_plugin_names(&mut self) {
         for list in ["disabled_plugins", "required_plugins"] {
             let names = self.document.get_mut(list).and_then(Item::as_array_mut);
             for name in names.into_iter().flat_map(|names| names.iter_mut()) {
@@ -82,7 +83,7 @@ impl ConfigFile {
 }
 
 impl ConfigFiles {
-    /// `text` is the main file's, and may be empty.
+    /// `text` is the text of the main file, and may be empty.
     pub fn load(path: &str, text: &str, imports: &Imports, containerd: Version) -> Result<Self> {
         let files = vec![ConfigFile::parse(path, text)?];
         let mut loaded = Self { files, imports: imports.clone(), containerd };
@@ -124,12 +125,12 @@ impl ConfigFiles {
         &self.files
     }
 
-    /// The main file's.
+    /// Returns the main file's format version.
     pub fn format(&self) -> i64 {
         self.files.first().and_then(ConfigFile::version).unwrap_or(1)
     }
 
-    /// The format that containerd before 2.3 takes all the files to be in.
+    /// Returns the format version that containerd before 2.3 assumes for all the files.
     fn merged_format(&self) -> i64 {
         let mut stated = self.files.iter().rev().filter_map(ConfigFile::version);
         match self.containerd.0 {
@@ -138,14 +139,14 @@ impl ConfigFiles {
         }
     }
 
-    /// The settings of `file` that containerd heeds, spelled as in format 3.
-    fn heeded(&self, file: &ConfigFile) -> Document {
+    /// Returns the settings of `file` that containerd does not ignore, with the paths of format 3.
+    fn honored_settings(&self, file: &ConfigFile) -> Document {
         let is_old = match self.containerd >= MIGRATES_EACH_FILE {
             true => file.version().unwrap_or(1) < 3,
             false => self.merged_format() < 3,
         };
         let knows_only_short_names = self.merged_format() == 1;
-        let mut heeded = Document::default();
+        let mut honored = Document::default();
         for (mut path, value) in format::settings_of(&file.value()).0 {
             if let [table, plugin, ..] = path.as_mut_slice()
                 && table == "plugins"
@@ -156,13 +157,14 @@ impl ConfigFiles {
                 }
                 *plugin = full_name(plugin);
             }
-            heeded.0.insert(if is_old { in_format_3(&path) } else { path }, value);
+            honored.0.insert(if is_old { in_format_3(&path) } else { path }, value);
         }
-        heeded
+        honored
     }
 
-    /// containerd 1 takes each plugin's table, whole, from the last file that has one.
-    fn holder_of_table(&self, path: &[String]) -> Option<usize> {
+    /// Returns the index of the file that supplies the plugin table for `path`. This applies only
+    /// to containerd 1, which takes each plugin's whole table from the last file that has one.
+    fn file_with_plugin_table(&self, path: &[String]) -> Option<usize> {
         match in_format_2(path).as_slice() {
             [table, plugin, ..] if table == "plugins" && self.containerd.0 < 2 => {
                 self.files.iter().rposition(|file| file.has_plugin(plugin))
@@ -171,19 +173,21 @@ impl ConfigFiles {
         }
     }
 
-    /// What containerd runs with, apart from its defaults, spelled as in format 3.
+    /// Returns the settings that containerd runs with, apart from its defaults, with the paths of
+    /// format 3.
     pub fn effective(&self) -> Document {
         let mut effective = Document::default();
         for (index, file) in self.files.iter().enumerate() {
-            for (path, mut value) in self.heeded(file).0 {
-                let is_replaced = self.holder_of_table(&path).is_some_and(|last| last != index);
-                let is_plugin_s = path.first().is_some_and(|table| table == "plugins");
-                // Outside the plugins an empty value overrides nothing, and lists add up.
-                let is_empty = !is_plugin_s && (value == "" || value == 0 || value == false);
+            for (path, mut value) in self.honored_settings(file).0 {
+                let is_replaced =
+                    self.file_with_plugin_table(&path).is_some_and(|last| last != index);
+                let is_plugin_setting = path.first().is_some_and(|table| table == "plugins");
+                // Outside the plugins, an empty value overrides nothing and lists are concatenated.
+                let is_empty = !is_plugin_setting && (value == "" || value == 0 || value == false);
                 if is_replaced || (is_empty && effective.0.contains_key(&path)) {
                     continue;
                 }
-                if let (false, Some(items)) = (is_plugin_s, value.as_array_mut()) {
+                if let (false, Some(items)) = (is_plugin_setting, value.as_array_mut()) {
                     let earlier = effective.0.get(&path).and_then(Value::as_array);
                     items.splice(0..0, earlier.cloned().unwrap_or_default());
                 }
@@ -194,23 +198,25 @@ impl ConfigFiles {
         effective
     }
 
-    /// What the main file alone says, spelled as in format 3.
+    /// Returns the settings of the main file alone, with the paths of format 3.
     pub(super) fn main_settings(&self) -> Document {
-        self.files.first().map(|main| self.heeded(main)).unwrap_or_default()
+        self.files.first().map(|main| self.honored_settings(main)).unwrap_or_default()
     }
 
     /// The index of the file that decides a setting.
-    fn decider(&self, path: &[String]) -> usize {
-        let sets_it = |file: &ConfigFile| self.heeded(file).0.contains_key(path);
-        self.holder_of_table(path).or_else(|| self.files.iter().rposition(sets_it)).unwrap_or(0)
+    fn deciding_file(&self, path: &[String]) -> usize {
+        let sets_it = |file: &ConfigFile| self.honored_settings(file).0.contains_key(path);
+        self.file_with_plugin_table(path)
+            .or_else(|| self.files.iter().rposition(sets_it))
+            .unwrap_or(0)
     }
 
-    /// The file that decides a setting.
+    /// Returns the path of the file that decides a setting.
     pub(super) fn source_of(&self, path: &[String]) -> &str {
-        self.files.get(self.decider(path)).map_or("", |file| &file.path)
+        self.files.get(self.deciding_file(path)).map_or("", |file| &file.path)
     }
 
-    /// Gives each of `wanted` its value, in the file that decides it.
+    /// Writes each setting of `wanted` to the file that decides it.
     pub fn set_all(&mut self, wanted: &Document) -> Result<()> {
         let effective = self.effective();
         for (path, value) in &wanted.0 {
@@ -218,20 +224,20 @@ impl ConfigFiles {
             {
                 continue;
             }
-            let index = self.decider(path);
+            let index = self.deciding_file(path);
             let is_old_main = index == 0 && self.format() < 3;
             let Some(file) = self.files.get_mut(index) else { continue };
-            let has_new_spelling = format::settings_of(&file.value()).0.contains_key(path);
-            let is_old_import = index > 0 && !has_new_spelling;
+            let has_new_path = format::settings_of(&file.value()).0.contains_key(path);
+            let is_old_import = index > 0 && !has_new_path;
             let is_old = self.containerd.0 < 2 || is_old_main || is_old_import;
-            let spelled = if is_old { in_format_2(path) } else { path.clone() };
-            let layer = Document([(spelled, value.clone())].into()).to_value();
+            let path_in_file = if is_old { in_format_2(path) } else { path.clone() };
+            let layer = Document([(path_in_file, value.clone())].into()).to_value();
             merge(file.document.as_table_mut(), &layer)?;
         }
         Ok(())
     }
 
-    /// Takes the files out of format 1, in which containerd 2 ignores the CRI's settings.
+    /// Upgrades the files from format 1, in which containerd 2 ignores the CRI's settings.
     pub fn upgrade(&mut self) {
         let is_old = |file: &ConfigFile| match file.version() {
             Some(version @ 2..) => version == 2,
@@ -244,7 +250,7 @@ impl ConfigFiles {
             _ => 3,
         };
         for (index, file) in self.files.iter_mut().enumerate() {
-            file.give_plugins_full_names();
+            file.expand_plugin_names();
             if file.version() == Some(1) || (index == 0 && file.version().is_none()) {
                 let format = if is_old(file) { 2 } else { format };
                 file.document.insert("version", toml_edit::value(format));
@@ -252,7 +258,8 @@ impl ConfigFiles {
         }
     }
 
-    /// Each file's list counts.
+    /// Removes the CRI from `disabled_plugins` in every file, because containerd combines their
+    /// lists.
     pub fn enable_cri(&mut self) {
         let is_cri = |name: &str| name.split('.').any(|part| part == "cri");
         for file in &mut self.files {
@@ -264,7 +271,7 @@ impl ConfigFiles {
         }
     }
 
-    /// Fails if containerd would refuse these files, or pass over some of their CRI settings.
+    /// Fails if containerd would refuse these files, or ignore some of their CRI settings.
     pub fn check(&self) -> Result<()> {
         self.check_formats()?;
         self.check_registry()
@@ -279,7 +286,8 @@ impl ConfigFiles {
         let format = newest.version().unwrap_or(1);
         ensure!(
             format <= format::newest_format(containerd),
-            "{path} is in version {format} of the format, which containerd {containerd} cannot read"
+            "{path} is in version {format} of the format, which containerd {containerd} cannot \
+             read"
         );
         if containerd >= MIGRATES_EACH_FILE {
             ensure!(
@@ -302,7 +310,8 @@ impl ConfigFiles {
         }
     }
 
-    /// With `config_path`, the CRI plugin does not load beside the older ways to name a mirror.
+    /// Fails if `config_path` is set together with one of the older ways to configure a mirror,
+    /// because the CRI plugin would not load.
     fn check_registry(&self) -> Result<()> {
         let effective = self.effective();
         if effective.get(&format!("plugins/{IMAGES}/registry/config_path")).is_none() {

@@ -44,7 +44,7 @@ pub fn newest_format(containerd: Version) -> i64 {
     }
 }
 
-/// The plugins that have the CRI's runtime settings, and its image settings.
+/// Returns the names of the plugins that hold the CRI's runtime settings and its image settings.
 pub fn plugins_of(format: i64) -> (&'static str, &'static str) {
     if format == 2 { (CRI, CRI) } else { (RUNTIME, IMAGES) }
 }
@@ -61,7 +61,7 @@ pub(super) fn plugin_for(key: &str, format: i64) -> &'static str {
     }
 }
 
-/// A plugin's name from version 2 on.
+/// Returns a plugin's name as it is written from version 2 on.
 pub(super) fn full_name(name: &str) -> String {
     let kind = match name {
         _ if name.contains('.') => return name.to_owned(),
@@ -112,7 +112,8 @@ pub fn in_format_2(path: &[String]) -> Vec<String> {
     }
 }
 
-/// A file's settings as it spells them. Empty ones are kept, since they override an earlier file's.
+/// Returns a file's settings, with the paths that the file uses. Empty values are kept, since they
+/// override an earlier file's.
 pub(super) fn settings_of(file: &Value) -> Document {
     fn add(settings: &mut Document, path: Vec<String>, value: &Value) {
         let Some(table) = value.as_object() else {
@@ -120,7 +121,7 @@ pub(super) fn settings_of(file: &Value) -> Document {
             return;
         };
         for (key, value) in table {
-            // containerd reads a runtime's options in any case.
+            // containerd reads the names of a runtime's options case-insensitively.
             let is_option = path.last().is_some_and(|table| table == "options");
             let key = if is_option { muster_inventory::upper_first(key) } else { key.clone() };
             add(settings, [path.as_slice(), &[key]].concat(), value);
@@ -131,7 +132,7 @@ pub(super) fn settings_of(file: &Value) -> Document {
     settings
 }
 
-/// The same settings, spelled as in version 3.
+/// Returns the same settings with the paths of version 3.
 pub(super) fn migrated(settings: Document) -> Document {
     Document(settings.0.into_iter().map(|(path, value)| (in_format_3(&path), value)).collect())
 }

@@ -7,18 +7,21 @@ use anyhow::{Result, bail};
 use muster_tasks::{Script, Target};
 use serde_json::Value;
 
-/// A relative import can name a longer path each time, through a link to its own folder.
-const DEEPEST: usize = 16;
+/// The limit on nested imports. It is needed because a relative import, through a symlink to its
+/// own folder, can name a longer path each time.
+const MAX_DEPTH: usize = 16;
 
-/// For each pattern, the text of each file that it matches. Not `Debug`: they may hold passwords.
+/// For each pattern, the text of each file that it matches. It is not `Debug`, because the files
+/// may hold passwords.
 #[derive(Clone, Default)]
 pub struct Imports(pub(super) BTreeMap<String, BTreeMap<String, String>>);
 
 impl Imports {
-    /// Reads `patterns` and all that they import: one round trip for each level, and none for none.
+    /// Reads the files that match `patterns`, and all that they import. It takes one round trip for
+    /// each level of imports, and none if there are no patterns.
     pub async fn read(target: &Target, mut patterns: Vec<String>) -> Result<Self> {
         let mut imports = Self::default();
-        for _ in 0..DEEPEST {
+        for _ in 0..MAX_DEPTH {
             patterns.retain(|pattern| !imports.0.contains_key(pattern));
             if patterns.is_empty() {
                 return Ok(imports);
@@ -33,7 +36,7 @@ impl Imports {
             }
             patterns = imports.files().flat_map(|(path, text)| patterns_in(path, text)).collect();
         }
-        bail!("containerd's imports are more than {DEEPEST} deep")
+        bail!("containerd's imports are more than {MAX_DEPTH} deep")
     }
 
     pub fn files(&self) -> impl Iterator<Item = (&str, &str)> {
@@ -41,7 +44,7 @@ impl Imports {
     }
 }
 
-/// What the file at `path` imports, as absolute patterns.
+/// Returns the imports of the file at `path`, as absolute patterns.
 pub fn patterns_in(path: &str, text: &str) -> Vec<String> {
     let file: Value = toml_edit::de::from_str(text).unwrap_or_default();
     let folder = Path::new(path).parent().unwrap_or(Path::new("/"));

@@ -1,4 +1,4 @@
-//! containerd as it is on a host.
+//! The state of containerd on a host.
 
 use anyhow::Result;
 use muster_tasks::{Fields, Script, Target};
@@ -13,23 +13,23 @@ pub enum Cri {
 }
 
 #[derive(Default)]
-pub struct Live {
-    /// `None` if it is not running.
+pub struct LiveState {
+    /// `None` if containerd is not running.
     pub cri: Option<Cri>,
-    /// Whether it runs containers, which muster takes as a reason never to restart it.
-    pub busy: bool,
+    /// Whether containerd is running containers, in which case muster never restarts it.
+    pub has_containers: bool,
     pub has_unit: bool,
     /// Docker's or CRI-O's daemon, if one runs.
     pub other_runtime: Option<String>,
 }
 
-impl Live {
+impl LiveState {
     pub async fn read(target: &Target, bin_dir: &str) -> Result<Self> {
         let script = Script::new(include_str!("live.sh")).var("SOCKET", SOCKET);
         let found = target.read(script.var("BIN_DIR", bin_dir)).await?;
         Ok(Self {
             cri: found.has("running").then(|| cri(&found)),
-            busy: found.has("busy"),
+            has_containers: found.has("busy"),
             has_unit: found.setting("unit", "FragmentPath").is_some_and(|path| !path.is_empty()),
             other_runtime: found.words("other-runtime").into_iter().next(),
         })
@@ -37,7 +37,8 @@ impl Live {
 }
 
 fn cri(found: &Fields) -> Cri {
-    // Without a curl that speaks HTTP/2, its reading of its files is the next best thing.
+    // If curl does not support HTTP/2, the script falls back to `containerd config dump`, which
+    // shows what the files say.
     if let Some(dump) = found.filled("dump") {
         let has = |start: &str, word: &str| {
             dump.lines().any(|line| line.trim().starts_with(start) && line.contains(word))
@@ -67,9 +68,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_default_runtime_s_driver_counts() {
-        let status = "\0\0\n\x06config\x12\x7f{\"containerd\":{\"defaultRuntimeName\":\"crun\",\"runtimes\":{\
-            \"runc\":{\"options\":{\"SystemdCgroup\":true}},\"crun\":{\"options\":null}}}}\x12\x06golang";
+    fn the_cgroup_driver_is_that_of_the_default_runtime() {
+        let status = "\0\0\n\x06config\x12\x7f\
+            {\"containerd\":{\"defaultRuntimeName\":\"crun\",\"runtimes\":{\
+            \"runc\":{\"options\":{\"SystemdCgroup\":true}},\"crun\":{\"options\":null}}}}\
+            \x12\x06golang";
         assert_eq!(cri(&Fields::from([("status", status)])), Cri::On { systemd_cgroups: false });
         assert_eq!(cri(&Fields::from([("status", "")])), Cri::Off);
     }

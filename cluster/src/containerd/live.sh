@@ -4,7 +4,8 @@ field unit; systemctl show -p FragmentPath containerd.service
 grep -qsx containerd /proc/[0-9]*/comm && [ -S "$SOCKET" ] || exit 0
 field running
 ! grep -qs '^containerd-shim' /proc/[0-9]*/comm || field busy
-# The CRI's Status call with verbose set, as gRPC: what it really runs with, whatever its file says.
+# Call the CRI's Status over gRPC, with verbose set. The reply shows the settings that containerd
+# really runs with, whatever its files say.
 field status
 printf '\0\0\0\0\2\10\1' | curl -q -s -m 10 --noproxy '*' --unix-socket "$SOCKET" --http2-prior-knowledge \
   -H content-type:application/grpc -H te:trailers --data-binary @- -o - \

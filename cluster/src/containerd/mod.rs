@@ -13,13 +13,13 @@ pub use config::{configure, sandbox_image_in, stated_layers, with_defaults};
 pub use files::{ConfigFile, ConfigFiles};
 pub use format::{in_format_2, in_format_3, newest_format, plugins_of};
 pub use imports::{Imports, patterns_in};
-pub use live::{Cri, Live};
+pub use live::{Cri, LiveState};
 pub use restart::CheckedRestart;
 pub use settings::{SANDBOX_VARIABLES, Settings};
 pub use toml::render;
 
 pub const CONFIG: &str = "/etc/containerd/config.toml";
-/// Shell functions that ask the running daemon.
+/// Shell functions that query the running daemon.
 pub const DAEMON_FUNCTIONS: &str = include_str!("daemon.sh");
 pub const REGISTRIES: &str = "/etc/containerd/certs.d";
 pub const SOCKET: &str = "/run/containerd/containerd.sock";

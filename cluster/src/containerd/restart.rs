@@ -1,4 +1,4 @@
-//! Changing containerd's files so that a bad one never stays.
+//! Changing containerd's files, with a rollback if it does not work with the new ones.
 
 use anyhow::{Context, Result, anyhow, bail};
 use muster_tasks::modules::Service;
@@ -8,25 +8,25 @@ use serde_json::Value;
 use super::format::{migrated, settings_of};
 use crate::layout::Document;
 
-/// The settings of text that containerd prints as it was given them.
-const PLAIN_TEXTS: [&str; 5] = ["root", "state", "snapshotter", "sandbox", "config_path"];
+/// The string settings that containerd's dump prints unchanged, so that they can be compared.
+const VERBATIM_SETTINGS: [&str; 5] = ["root", "state", "snapshotter", "sandbox", "config_path"];
 
 pub struct CheckedRestart {
     /// containerd's path, or its name if it is on the search path.
-    pub program: String,
+    pub binary: String,
     pub search_path: String,
     pub config: String,
     /// Every file that the change may write.
     pub files: Vec<String>,
-    /// The settings that must be in effect, spelled as in format 3.
+    /// The settings that must be in effect, with the paths of format 3.
     pub wanted: Document,
     /// Whether containerd must run after a failure, even if it did not before.
     pub must_run: bool,
 }
 
 impl CheckedRestart {
-    /// Converges `modules`, has containerd check them, and converges `service`. On a failure it
-    /// puts the old files back.
+    /// Converges `modules`, has containerd check the result, and converges `service`. On a failure
+    /// it restores the old files.
     pub async fn apply(
         &self,
         target: &Target,
@@ -43,7 +43,7 @@ impl CheckedRestart {
             Ok(changes) => changes,
             Err(error) => {
                 let action = if must_run { "start" } else { "" };
-                return Err(self.put_back(target, permit, action, error).await);
+                return Err(self.roll_back(target, permit, action, error).await);
             }
         };
         let restart = async {
@@ -53,7 +53,7 @@ impl CheckedRestart {
         };
         if let Err(error) = restart.await {
             let action = if must_run { "restart" } else { "stop" };
-            return Err(self.put_back(target, permit, action, error).await);
+            return Err(self.roll_back(target, permit, action, error).await);
         }
         Ok(changes)
     }
@@ -62,7 +62,7 @@ impl CheckedRestart {
         Script::new(call)
             .using(include_str!("restart.sh"))
             .var("PATH", &self.search_path)
-            .var("PROGRAM", &self.program)
+            .var("BINARY", &self.binary)
             .var("CONFIG", &self.config)
             .args(&self.files)
     }
@@ -75,8 +75,8 @@ impl CheckedRestart {
         Ok(changes)
     }
 
-    /// Returns `cause`, with the state that the host is left in.
-    async fn put_back(
+    /// Restores the old files. Returns `cause`, extended with the state that the host is left in.
+    async fn roll_back(
         &self,
         target: &Target,
         permit: Permit,
@@ -86,23 +86,26 @@ impl CheckedRestart {
         if cause.is::<Unreachable>() {
             return cause;
         }
-        match target.write(permit, self.script(r#"put_back "$@""#).var("ACTION", action)).await {
+        match target.write(permit, self.script(r#"roll_back "$@""#).var("ACTION", action)).await {
             Ok(_) => anyhow!("{cause:#}; containerd's old files are back"),
             Err(error) => anyhow!("{cause:#}; going back to the old files failed too: {error:#}"),
         }
     }
 }
 
-/// `dump` is containerd's own reading of its files. It leaves out the keys that it does not know.
+/// Fails if `dump`, containerd's own reading of its files, contradicts `wanted`. A key that is
+/// missing from the dump is accepted, because containerd leaves out keys that it does not know.
 fn compare(wanted: &Document, dump: &str) -> Result<()> {
-    // Some releases print keys that are not valid TOML. They have accepted the files all the same.
+    // Some releases print keys that are not valid TOML. They have still accepted the files, so such
+    // a dump is treated as empty.
     let dump: Value = toml_edit::de::from_str(dump).unwrap_or_default();
     let effective = migrated(settings_of(&dump));
     for (path, value) in &wanted.0 {
-        let is_plain_text = path.last().is_some_and(|key| PLAIN_TEXTS.contains(&key.as_str()));
+        let is_verbatim = path.last().is_some_and(|key| VERBATIM_SETTINGS.contains(&key.as_str()));
         match effective.0.get(path) {
-            Some(found) if found != value && (found.is_boolean() || is_plain_text) => bail!(
-                "containerd reads {} as {found}, where {value} is wanted; see the files that it imports",
+            Some(found) if found != value && (found.is_boolean() || is_verbatim) => bail!(
+                "containerd reads {} as {found}, where {value} is wanted; see the files that it \
+                 imports",
                 path.join(".")
             ),
             _ => {}
@@ -119,7 +122,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_value_that_containerd_reads_otherwise_is_named() {
+    fn the_error_names_a_value_that_containerd_reads_differently() {
         let wanted =
             Document::of(json!({"plugins": {IMAGES: {"snapshotter": "native", "unknown": true}}}));
         let dump = |name| format!("[plugins.\"{CRI}\".containerd]\nsnapshotter = '{name}'");

@@ -18,7 +18,8 @@ pub const SANDBOX_VARIABLES: [&str; 4] =
 pub struct Settings {
     pub systemd_cgroups: bool,
     pub sandbox_image: String,
-    /// Whether the inventory chose it; if not, the choice in an existing configuration stands.
+    /// Whether the inventory chose the pause image. If not, an existing configuration keeps its
+    /// own.
     pub sandbox_image_stated: bool,
     pub storage_dir: Option<String>,
     pub snapshotter: Option<String>,
@@ -62,14 +63,14 @@ pub struct Credentials {
 }
 
 impl Settings {
-    /// `known_image` is the pause image of a member.
+    /// `known_image` is the pause image of an existing node.
     pub fn read(vars: &HostVars, cluster: &Cluster, known_image: Option<&str>) -> Result<Self> {
         let registries: Vec<Registry> = vars.or_default("containerd_registries_mirrors")?;
         for Registry { prefix, .. } in &registries {
             ensure!(
                 !prefix.is_empty() && !prefix.starts_with('.') && !prefix.contains('/'),
                 "{}: the prefix '{prefix}' is not a registry's host name",
-                vars.place("containerd_registries_mirrors")
+                vars.name_with_origin("containerd_registries_mirrors")
             );
         }
         let (sandbox_image, sandbox_image_stated) = sandbox_image(vars, cluster, known_image)?;
@@ -93,7 +94,7 @@ impl Settings {
         })
     }
 
-    /// The table `registry.configs`.
+    /// Returns containerd's table `registry.configs`.
     pub fn logins(&self) -> Value {
         let login = |Credentials { registry, username, password, auth }: &Credentials| {
             let auth = json!({ "username": username, "password": password, "auth": auth });
@@ -108,13 +109,13 @@ impl Settings {
         let mirrors = self.registries.iter().flat_map(|registry| &registry.mirrors);
         let headers = mirrors.flat_map(|mirror| mirror.header.iter().flat_map(BTreeMap::values));
         let headers =
-            headers.flat_map(listed).filter_map(|value| value.as_str().map(str::to_owned));
+            headers.flat_map(as_list).filter_map(|value| value.as_str().map(str::to_owned));
         logins.cloned().chain(headers)
     }
 }
 
-/// kubespray takes one value where containerd takes a list.
-fn listed(value: &Value) -> Vec<Value> {
+/// Wraps a single value in a list. kubespray accepts one value where containerd needs a list.
+fn as_list(value: &Value) -> Vec<Value> {
     value.as_array().cloned().unwrap_or_else(|| vec![value.clone()])
 }
 
@@ -123,7 +124,8 @@ impl Registry {
         self.mirrors.iter().map(|mirror| mirror.host.as_str())
     }
 
-    /// Its part of the table `registry`, in the form that came before `hosts.toml`.
+    /// Returns this registry's part of the table `registry`, in the form that came before
+    /// `hosts.toml`.
     pub fn inline(&self) -> Value {
         let unverified = self.mirrors.iter().filter(|mirror| mirror.skip_verify == Some(true));
         let config = |mirror: &Mirror| {
@@ -136,50 +138,58 @@ impl Registry {
         })
     }
 
-    /// What its `hosts.toml` holds. Left without a server, containerd knows where docker.io really
-    /// is; kubespray always `names_server`.
-    pub fn hosts(&self, names_server: bool) -> Value {
+    /// Returns the content of this registry's `hosts.toml`. With `default_server`, a registry that
+    /// has no server gets `https://<prefix>`, as kubespray always writes. Without a server,
+    /// containerd finds the real host of docker.io by itself.
+    pub fn hosts(&self, default_server: bool) -> Value {
         let host = |mirror: &Mirror| {
             let Mirror { host, capabilities, skip_verify, override_path, ca, client, header } =
                 mirror;
             let header: Map<_, _> = header
                 .iter()
                 .flatten()
-                .map(|(name, value)| (name.clone(), listed(value).into()))
+                .map(|(name, value)| (name.clone(), as_list(value).into()))
                 .collect();
+            let capabilities = capabilities
+                .as_ref()
+                .map_or(json!(["pull", "resolve"]), |stated| as_list(stated).into());
             let settings = json!({
-                "capabilities": capabilities.as_ref().map_or(json!(["pull", "resolve"]), |own| listed(own).into()),
-                "skip_verify": skip_verify.filter(|on| *on), "override_path": override_path.filter(|on| *on),
-                "ca": ca.as_ref().map(listed), "client": client, "header": header,
+                "capabilities": capabilities,
+                "skip_verify": skip_verify.filter(|enabled| *enabled),
+                "override_path": override_path.filter(|enabled| *enabled),
+                "ca": ca.as_ref().map(as_list),
+                "client": client,
+                "header": header,
             });
             (host.clone(), settings)
         };
         let server = self
             .server
             .clone()
-            .or_else(|| names_server.then(|| format!("https://{}", self.prefix)));
+            .or_else(|| default_server.then(|| format!("https://{}", self.prefix)));
         json!({ "server": server, "host": self.mirrors.iter().map(host).collect::<Map<_, _>>() })
     }
 }
 
-/// The pause image: what the inventory leaves open comes from a member, or else from the cluster.
+/// Returns the pause image, and whether the inventory sets any part of it. A part that the
+/// inventory leaves out comes from an existing node, or else from the cluster.
 fn sandbox_image(
     vars: &HostVars,
     cluster: &Cluster,
     known: Option<&str>,
 ) -> Result<(String, bool)> {
-    let (member_repository, member_tag) = known.and_then(|image| image.rsplit_once(':')).unzip();
-    let repository_stated = vars.states(&SANDBOX_VARIABLES[..2]);
-    let repository = match member_repository {
+    let (known_repository, known_tag) = known.and_then(|image| image.rsplit_once(':')).unzip();
+    let repository_stated = vars.sets_any(&SANDBOX_VARIABLES[..2]);
+    let repository = match known_repository {
         Some(repository) if !repository_stated => repository.to_owned(),
         _ => vars.required("pod_infra_image_repo")?,
     };
     let stated_tag = vars.filled("pod_infra_image_tag")?.or(vars.filled("pod_infra_version")?);
-    let tag = stated_tag.as_deref().or(member_tag).unwrap_or(pause_version(cluster.version));
+    let tag = stated_tag.as_deref().or(known_tag).unwrap_or(pause_version(cluster.version));
     Ok((format!("{repository}:{tag}"), repository_stated || stated_tag.is_some()))
 }
 
-/// kubeadm's choice.
+/// Returns the pause version that kubeadm uses for a Kubernetes version.
 fn pause_version(kubernetes: Version) -> &'static str {
     match kubernetes.1 {
         ..=30 => "3.9",
@@ -197,7 +207,10 @@ mod tests {
     fn mirrors_keep_their_order() {
         let registry: Registry = serde_json::from_value(json!({
             "prefix": "docker.io",
-            "mirrors": [{"host": "https://z.example", "skip_verify": true}, {"host": "http://a.example:5000"}],
+            "mirrors": [
+                {"host": "https://z.example", "skip_verify": true},
+                {"host": "http://a.example:5000"},
+            ],
         }))
         .unwrap();
         let wanted = r#"[host."https://z.example"]

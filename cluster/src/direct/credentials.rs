@@ -16,18 +16,19 @@ pub enum Credential {
     Proxy,
 }
 
-/// What a worker's certificates may name.
+/// The names and addresses that a worker's certificates may contain.
 pub struct Identity {
     node: String,
     addresses: Vec<IpAddr>,
 }
 
 impl Identity {
-    /// The addresses are those that its kubelet may report: the `stated`, or the default route's.
+    /// The addresses are those that the worker's kubelet may report: `stated`, or if that is empty,
+    /// those of the default routes.
     pub fn new(node: &str, facts: &Facts, stated: &[IpAddr]) -> Result<Self> {
         ensure!(is_dns_name(node), "'{node}' cannot name a Node");
-        let own = [facts.default_address, facts.default_address6].into_iter().flatten();
-        let addresses = if stated.is_empty() { own.collect() } else { stated.to_vec() };
+        let defaults = [facts.default_address, facts.default_address6].into_iter().flatten();
+        let addresses = if stated.is_empty() { defaults.collect() } else { stated.to_vec() };
         Ok(Self { node: node.into(), addresses })
     }
 }
@@ -35,7 +36,8 @@ impl Identity {
 impl Credential {
     pub const ALL: [Self; 3] = [Self::Client, Self::Serving, Self::Proxy];
 
-    /// The certificate and its key, so that one rename replaces both.
+    /// Returns the file that holds both the certificate and its key, so that one rename replaces
+    /// both.
     pub fn path(self) -> &'static str {
         match self {
             Self::Client => "/var/lib/kubelet/pki/kubelet-client-current.pem",
@@ -61,7 +63,7 @@ impl Credential {
         api: &Api,
         permit: Permit,
         target: &Target,
-        own: &Identity,
+        identity: &Identity,
     ) -> Result<()> {
         let (signer, group) = match self {
             Self::Client => (Signer::KubeletClient, Some("system:nodes")),
@@ -69,12 +71,12 @@ impl Credential {
             Self::Proxy => (Signer::Client, None),
         };
         let (names, addresses) = match self {
-            Self::Serving => (std::slice::from_ref(&own.node), &own.addresses[..]),
+            Self::Serving => (std::slice::from_ref(&identity.node), &identity.addresses[..]),
             _ => (&[][..], &[][..]),
         };
-        let common_name = self.common_name(&own.node);
+        let common_name = self.common_name(&identity.node);
         let script = |body| Script::new(body).var("FILE", self.path());
-        let listed = names
+        let alt_names = names
             .iter()
             .map(|name| format!("DNS:{name}"))
             .chain(addresses.iter().map(|address| format!("IP:{address}")));
@@ -82,11 +84,12 @@ impl Credential {
             "{}/CN={common_name}",
             group.map(|group| format!("/O={group}")).unwrap_or_default()
         );
-        let ask = script(include_str!("request.sh"))
+        let make_request = script(include_str!("request.sh"))
             .var("SUBJECT", subject)
-            .var("NAMES", listed.collect::<Vec<_>>().join(","));
-        let found = target.write(permit, ask).await.context("cannot make a key")?;
-        // It is signed as it is, and on an administrator's word.
+            .var("NAMES", alt_names.collect::<Vec<_>>().join(","));
+        let found = target.write(permit, make_request).await.context("cannot make a key")?;
+        // Check the request in full, because the cluster signs it unchanged and with an
+        // administrator's approval.
         let pem = found.bytes("request").unwrap_or_default();
         let request = Request::parse(pem)?;
         ensure!(
@@ -95,11 +98,14 @@ impl Credential {
                 && (&request.dns_names[..], &request.addresses[..]) == (names, addresses)
                 && !request.other_names
                 && String::from_utf8_lossy(pem).matches("-----BEGIN").count() == 1,
-            "the host asks for another certificate than {common_name}'s"
+            "the host's certificate request is not the expected one for {common_name}"
         );
-        let issued = Certificate::all_in(&api.certify(permit, signer, &own.node, pem).await?)?;
-        let is_its_own = issued.first().is_some_and(|first| first.public_key == request.public_key);
-        ensure!(is_its_own, "the cluster signed another key than the host's");
+        let issued = Certificate::all_in(
+            &api.issue_certificate(permit, signer, &identity.node, pem).await?,
+        )?;
+        let has_requested_key =
+            issued.first().is_some_and(|first| first.public_key == request.public_key);
+        ensure!(has_requested_key, "the cluster's certificate is not for the host's key");
         let chain: String = issued.iter().map(Certificate::to_pem).collect();
         target
             .write(permit, script(include_str!("install.sh")).var("CERTIFICATE", chain))

@@ -5,7 +5,7 @@ trap 'rm -f "$FILE.muster-key" "$FILE.muster"' EXIT
 rm -f "$FILE.muster"
 { printf %s "$CERTIFICATE"; cat "$FILE.muster-key"; } >"$FILE.muster"
 sync "$FILE.muster"
-# The kubelet renews this one only if it is a link.
+# The kubelet renews its client certificate only if the file is a symlink.
 case $FILE in *-current.pem)
   dated=${FILE%current.pem}$(date -u +%Y-%m-%d-%H-%M-%S).pem
   mv -f "$FILE.muster" "$dated"

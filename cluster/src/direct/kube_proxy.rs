@@ -1,4 +1,4 @@
-//! kube-proxy as a static pod, where no DaemonSet brings it.
+//! kube-proxy as a static pod, for clusters that have no DaemonSet for it.
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
@@ -8,11 +8,12 @@ use crate::api::text;
 pub const FOLDER: &str = "/var/lib/kube-proxy";
 pub const LOG: &str = "/var/log/kube-proxy.log";
 
-/// The kubeconfig names the server, and these name the other node.
-const PERSONAL: [&str; 4] =
+/// Flags that are not copied: the kubeconfig already names the server, and the others describe the
+/// source node.
+const NODE_SPECIFIC: [&str; 4] =
     ["--hostname-override=", "--master=", "--kubeconfig=", "--bind-address="];
 
-fn own_flags(node: &str) -> [String; 2] {
+fn node_flags(node: &str) -> [String; 2] {
     [format!("--kubeconfig={FOLDER}/kubeconfig"), format!("--hostname-override={node}")]
 }
 
@@ -24,17 +25,30 @@ fn mount(pod: &mut Value, name: &str, path: &str, kind: &str) -> Option<()> {
     Some(())
 }
 
-/// For a worker that has no donor.
-pub fn plain(image: &str, node: &str, pod_subnet: Option<String>) -> Value {
-    let command = ["kube-proxy".into()].into_iter().chain(own_flags(node));
+/// Returns the manifest for a worker that has no source node to copy one from.
+pub fn default_manifest(image: &str, node: &str, pod_subnet: Option<String>) -> Value {
+    let command = ["kube-proxy".into()].into_iter().chain(node_flags(node));
     let command: Vec<_> =
         command.chain(pod_subnet.map(|subnet| format!("--cluster-cidr={subnet}"))).collect();
     let mut pod = json!({
-        "apiVersion": "v1", "kind": "Pod",
-        "metadata": { "name": "kube-proxy", "namespace": "kube-system", "labels": { "k8s-app": "kube-proxy" } },
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {
+            "name": "kube-proxy",
+            "namespace": "kube-system",
+            "labels": { "k8s-app": "kube-proxy" },
+        },
         "spec": {
-            "hostNetwork": true, "priorityClassName": "system-node-critical", "volumes": [],
-            "containers": [{ "name": "kube-proxy", "image": image, "command": command, "securityContext": { "privileged": true }, "volumeMounts": [] }],
+            "hostNetwork": true,
+            "priorityClassName": "system-node-critical",
+            "volumes": [],
+            "containers": [{
+                "name": "kube-proxy",
+                "image": image,
+                "command": command,
+                "securityContext": { "privileged": true },
+                "volumeMounts": [],
+            }],
         },
     });
     mount(&mut pod, "credentials", FOLDER, "Directory");
@@ -43,7 +57,7 @@ pub fn plain(image: &str, node: &str, pod_subnet: Option<String>) -> Value {
     pod
 }
 
-/// A donor's manifest, for the Node `node`.
+/// Adapts the source node's manifest to the Node `node`.
 pub fn adapt(manifest: &str, node: &str) -> Result<Value> {
     let mut pod = crate::yaml::read(manifest)?;
     let mut has_kubeconfig = false;
@@ -57,18 +71,19 @@ pub fn adapt(manifest: &str, node: &str) -> Result<Value> {
             let mut words = Vec::new();
             for word in item.split(' ') {
                 has_kubeconfig |= word.starts_with("--kubeconfig=");
-                match PERSONAL.into_iter().find(|flag| word.starts_with(flag)) {
-                    Some("--kubeconfig=") => words.extend(own_flags(node)),
+                match NODE_SPECIFIC.into_iter().find(|flag| word.starts_with(flag)) {
+                    Some("--kubeconfig=") => words.extend(node_flags(node)),
                     Some(_) => {}
                     None => words.push(word.into()),
                 }
             }
-            // Old kops has all its flags in one line of shell.
+            // Old kops releases put all the flags in one line of shell.
             if item.contains(' ') { edited.push(words.join(" ")) } else { edited.extend(words) }
         }
         *items = edited.into_iter().map(Value::from).collect();
     }
-    // Some mount the kubeconfig alone, and the certificate is beside it.
+    // Some manifests mount only the kubeconfig. The certificate is beside it, so such mounts are
+    // replaced by one of the whole folder.
     for (list, path) in
         [("/spec/volumes", "/hostPath/path"), ("/spec/containers/0/volumeMounts", "/mountPath")]
     {
@@ -93,19 +108,25 @@ mod tests {
     fn flags_are_rewritten_in_a_list_and_in_a_line_of_shell() {
         let command = |given: &str| {
             let manifest = format!(
-                "spec: {{containers: [{{command: {given}, volumeMounts: [{{mountPath: {FOLDER}/kubeconfig}}]}}], volumes: [{{hostPath: {{path: {FOLDER}/kubeconfig}}}}]}}"
+                "spec: {{containers: [{{command: {given}, volumeMounts: [{{mountPath: \
+                 {FOLDER}/kubeconfig}}]}}], volumes: [{{hostPath: {{path: \
+                 {FOLDER}/kubeconfig}}}}]}}"
             );
             let pod = adapt(&manifest, "new").unwrap();
             assert_eq!(
                 pod["spec"]["volumes"],
-                json!([{ "name": "credentials", "hostPath": { "path": FOLDER, "type": "Directory" } }])
+                json!([{
+                    "name": "credentials",
+                    "hostPath": { "path": FOLDER, "type": "Directory" },
+                }])
             );
             pod["spec"]["containers"][0]["command"].clone()
         };
-        let [kubeconfig, name] = own_flags("new");
+        let [kubeconfig, name] = node_flags("new");
         assert_eq!(
             command(
-                "[/go-runner, --hostname-override=i-1, --kubeconfig=/k, '--master=https://a', --v=2]"
+                "[/go-runner, --hostname-override=i-1, --kubeconfig=/k, '--master=https://a', \
+                 --v=2]"
             ),
             json!(["/go-runner", kubeconfig, name, "--v=2"])
         );

@@ -1,4 +1,4 @@
-//! One kubelet's settings, made fit for another machine.
+//! Adapting one kubelet's settings to another machine.
 
 use serde_json::Value;
 
@@ -7,53 +7,57 @@ use crate::api::text;
 #[derive(Clone, Default)]
 pub struct Settings {
     pub flags: Vec<(String, String)>,
-    /// A KubeletConfiguration. Flags beat it.
+    /// A KubeletConfiguration. Flags override it.
     pub config: Value,
 }
 
-/// Why some settings are not carried over. Each is a flag, a path in the file, or both as `flag:path`.
-const PERSONAL: [(&str, &str); 7] = [
+/// The settings that are not copied, in groups with the reason. Each setting is a flag, or
+/// `flag:path` if it also has a path in the configuration file.
+const NODE_SPECIFIC: [(&str, &str); 7] = [
     (
         "no cloud controller knows this machine",
         "cloud-provider cloud-config provider-id:providerID",
     ),
     (
         "it is the other node's identity",
-        "hostname-override node-ip address:address healthz-bind-address:healthzBindAddress pod-cidr:podCIDR \
-         register-with-taints:registerWithTaints register-node:registerNode",
+        "hostname-override node-ip address:address healthz-bind-address:healthzBindAddress \
+         pod-cidr:podCIDR register-with-taints:registerWithTaints register-node:registerNode",
     ),
     (
         "this node has credentials of its own",
-        "kubeconfig bootstrap-kubeconfig cert-dir tls-cert-file:tlsCertFile tls-private-key-file:tlsPrivateKeyFile \
-         client-ca-file:authentication/x509/clientCAFile rotate-certificates:rotateCertificates \
-         rotate-server-certificates:serverTLSBootstrap",
+        "kubeconfig bootstrap-kubeconfig cert-dir tls-cert-file:tlsCertFile \
+         tls-private-key-file:tlsPrivateKeyFile client-ca-file:authentication/x509/clientCAFile \
+         rotate-certificates:rotateCertificates rotate-server-certificates:serverTLSBootstrap",
     ),
     ("it may hold a secret", "manifest-url:staticPodURL manifest-url-header:staticPodURLHeader"),
     (
         "it names files of the other node",
-        "config config-dir root-dir image-credential-provider-config image-credential-provider-bin-dir \
-         pod-manifest-path:staticPodPath resolv-conf:resolvConf volume-plugin-dir:volumePluginDir experimental-mounter-path",
+        "config config-dir root-dir image-credential-provider-config \
+         image-credential-provider-bin-dir pod-manifest-path:staticPodPath resolv-conf:resolvConf \
+         volume-plugin-dir:volumePluginDir experimental-mounter-path",
     ),
     (
         "it is sized for the other machine",
-        "max-pods:maxPods kube-reserved:kubeReserved system-reserved:systemReserved reserved-cpus:reservedSystemCPUs \
-         reserved-memory:reservedMemory enforce-node-allocatable:enforceNodeAllocatable \
-         cpu-manager-policy:cpuManagerPolicy memory-manager-policy:memoryManagerPolicy",
+        "max-pods:maxPods kube-reserved:kubeReserved system-reserved:systemReserved \
+         reserved-cpus:reservedSystemCPUs reserved-memory:reservedMemory \
+         enforce-node-allocatable:enforceNodeAllocatable cpu-manager-policy:cpuManagerPolicy \
+         memory-manager-policy:memoryManagerPolicy",
     ),
     (
         "it must match this machine's runtime",
         "cgroup-driver:cgroupDriver container-runtime-endpoint:containerRuntimeEndpoint \
-         image-service-endpoint:imageServiceEndpoint pod-infra-container-image kubelet-cgroups:kubeletCgroups runtime-cgroups \
-         system-cgroups:systemCgroups kube-reserved-cgroup:kubeReservedCgroup system-reserved-cgroup:systemReservedCgroup",
+         image-service-endpoint:imageServiceEndpoint pod-infra-container-image \
+         kubelet-cgroups:kubeletCgroups runtime-cgroups system-cgroups:systemCgroups \
+         kube-reserved-cgroup:kubeReservedCgroup system-reserved-cgroup:systemReservedCgroup",
     ),
 ];
 
 impl Settings {
-    /// What is in force, as text.
+    /// Returns a setting's effective value as text: the last flag, or else the value in the file.
     pub fn get(&self, flag: &str, path: &str) -> Option<String> {
         let stated =
             self.flags.iter().rfind(|(name, _)| name == flag).map(|(_, value)| value.clone());
-        stated.or_else(|| shown(self.config.pointer(&format!("/{path}"))?))
+        stated.or_else(|| as_text(self.config.pointer(&format!("/{path}"))?))
     }
 
     fn take_flag(&mut self, flag: &str) -> Vec<String> {
@@ -63,54 +67,59 @@ impl Settings {
     fn take_key(&mut self, path: &str) -> Option<String> {
         let path = format!("/{path}");
         let (table, key) = path.rsplit_once('/')?;
-        shown(&self.config.pointer_mut(table)?.as_object_mut()?.shift_remove(key)?)
+        as_text(&self.config.pointer_mut(table)?.as_object_mut()?.shift_remove(key)?)
     }
 
-    /// Keeps, of a flag's comma-separated `name=value` items, those that `fits`. Returns the others.
-    fn sift(&mut self, flag: &str, fits: impl Fn(&str) -> bool) -> Vec<String> {
+    /// Filters a flag's comma-separated `name=value` items, keeping those whose name passes `keep`.
+    /// Returns the dropped items.
+    fn filter_items(&mut self, flag: &str, keep: impl Fn(&str) -> bool) -> Vec<String> {
         let values = self.take_flag(flag);
         let items =
             values.iter().flat_map(|value| value.split(',')).filter(|item| !item.is_empty());
         let (kept, dropped): (Vec<_>, Vec<_>) =
-            items.partition(|item| fits(item.split('=').next().unwrap_or_default()));
+            items.partition(|item| keep(item.split('=').next().unwrap_or_default()));
         self.flags.extend((!kept.is_empty()).then(|| (flag.into(), kept.join(","))));
         dropped.into_iter().map(String::from).collect()
     }
 }
 
-/// `None` for what kops writes to mean the default.
-fn shown(value: &Value) -> Option<String> {
+/// Returns `None` for the empty values that kops writes to mean the default.
+fn as_text(value: &Value) -> Option<String> {
     let text = if value.is_string() { text(value).into() } else { value.to_string() };
     Some(text).filter(|text| !["", "null", "0", "{}", "[]"].contains(&text.as_str()))
 }
 
-fn overlay(base: &mut Value, more: Value) {
-    match (base, more) {
-        (Value::Object(base), Value::Object(more)) => more
+fn overlay(base: &mut Value, layer: Value) {
+    match (base, layer) {
+        (Value::Object(base), Value::Object(layer)) => layer
             .into_iter()
             .for_each(|(key, value)| overlay(base.entry(key).or_insert(Value::Null), value)),
-        (base, more) => *base = more,
+        (base, layer) => *base = layer,
     }
 }
 
-/// `own` takes the place of whatever is personal in `donor`. `help` is from the kubelet that is to
-/// run, which exits at a flag or a gate that it does not know. Also says what was changed.
-pub fn adapt(mut donor: Settings, own: Settings, help: &str) -> (Settings, Vec<String>) {
+/// Replaces the node-specific settings of `source` with those of `target`, and drops unknown flags
+/// and feature gates, at which a kubelet would exit. `help` is the `--help` output of the kubelet
+/// that will run. Returns the settings and a description of each change.
+pub fn adapt(mut source: Settings, target: Settings, help: &str) -> (Settings, Vec<String>) {
     const UNKNOWN: &str = "this kubelet does not know it";
     let mut changes = Vec::new();
-    for (why, settings) in PERSONAL {
+    for (reason, settings) in NODE_SPECIFIC {
         for (flag, path) in
-            settings.split(' ').map(|both| both.split_once(':').unwrap_or((both, "")))
+            settings.split(' ').map(|setting| setting.split_once(':').unwrap_or((setting, "")))
         {
-            let flags = donor.take_flag(flag).into_iter().map(|value| (format!("--{flag}"), value));
+            let flags =
+                source.take_flag(flag).into_iter().map(|value| (format!("--{flag}"), value));
             for (name, old) in
-                flags.chain(donor.take_key(path).map(|value| (path.replace('/', "."), value)))
+                flags.chain(source.take_key(path).map(|value| (path.replace('/', "."), value)))
             {
-                changes.extend(match own.get(flag, path) {
+                changes.extend(match target.get(flag, path) {
                     Some(new) if new == old => None,
-                    Some(new) => Some(format!("replace {name}={old} with {new}: {why}")),
-                    None if flag.starts_with("manifest-url") => Some(format!("drop {name}: {why}")),
-                    None => Some(format!("drop {name}={old}: {why}")),
+                    Some(new) => Some(format!("replace {name}={old} with {new}: {reason}")),
+                    None if flag.starts_with("manifest-url") => {
+                        Some(format!("drop {name}: {reason}"))
+                    }
+                    None => Some(format!("drop {name}={old}: {reason}")),
                 });
             }
         }
@@ -120,20 +129,20 @@ pub fn adapt(mut donor: Settings, own: Settings, help: &str) -> (Settings, Vec<S
             line.split_whitespace().take(2).any(|word| word.strip_prefix("--") == Some(name))
         })
     };
-    for (name, value) in donor.flags.extract_if(.., |(name, _)| !knows_flag(name)) {
+    for (name, value) in source.flags.extract_if(.., |(name, _)| !knows_flag(name)) {
         changes.push(format!("drop --{name}={value}: {UNKNOWN}"));
     }
     let knows_gate = |gate: &str| {
         help.split([' ', '\t', '\n', ':'])
             .any(|word| word.strip_suffix("=true|false") == Some(gate))
     };
-    let mut gates = donor.sift("feature-gates", knows_gate);
-    if let Some(table) = donor.config.get_mut("featureGates").and_then(Value::as_object_mut) {
+    let mut gates = source.filter_items("feature-gates", knows_gate);
+    if let Some(table) = source.config.get_mut("featureGates").and_then(Value::as_object_mut) {
         gates.extend(
             table
                 .iter()
                 .filter(|(gate, _)| !knows_gate(gate))
-                .map(|(gate, on)| format!("{gate}={on}")),
+                .map(|(gate, enabled)| format!("{gate}={enabled}")),
         );
         table.retain(|gate, _| knows_gate(gate));
     }
@@ -142,14 +151,15 @@ pub fn adapt(mut donor: Settings, own: Settings, help: &str) -> (Settings, Vec<S
             .iter()
             .map(|gate| format!("drop the feature gate {gate}: this kubelet does not offer it")),
     );
-    let labels = donor
-        .sift("node-labels", |key| !key.contains("kubernetes.io/") && !key.contains("k8s.io/"));
+    let labels = source.filter_items("node-labels", |key| {
+        !key.contains("kubernetes.io/") && !key.contains("k8s.io/")
+    });
     changes.extend(
         labels.iter().map(|label| format!("drop the label {label}: it is not a node's own to set")),
     );
-    overlay(&mut donor.config, own.config);
-    donor.flags.extend(own.flags);
-    (donor, changes)
+    overlay(&mut source.config, target.config);
+    source.flags.extend(target.flags);
+    (source, changes)
 }
 
 #[cfg(test)]
@@ -159,23 +169,33 @@ mod tests {
     use super::*;
     use crate::settings::flags_in;
 
-    const HELP: &str = "  -v, --v Level   verbosity\n      --eviction-hard mapStringString  see --allow-privileged\n      --node-labels mapStringString\n      --feature-gates mapStringBool  Options are:\n\t\tNodeSwap=true|false (BETA)\n";
+    const HELP: &str = "  -v, --v Level   verbosity\n      --eviction-hard mapStringString  see \
+        --allow-privileged\n      --node-labels mapStringString\n      --feature-gates \
+        mapStringBool  Options are:\n\t\tNodeSwap=true|false (BETA)\n";
 
     fn adapted(flags: &str, config: Value) -> (Settings, Vec<String>) {
-        let own = json!({ "providerID": "onprem://new", "cgroupDriver": "systemd", "authentication": { "x509": { "clientCAFile": "/ca" } } });
-        let own = Settings { flags: flags_in("--hostname-override=new"), config: own };
-        adapt(Settings { flags: flags_in(flags), config }, own, HELP)
+        let target = json!({
+            "providerID": "onprem://new",
+            "cgroupDriver": "systemd",
+            "authentication": { "x509": { "clientCAFile": "/ca" } },
+        });
+        let target = Settings { flags: flags_in("--hostname-override=new"), config: target };
+        adapt(Settings { flags: flags_in(flags), config }, target, HELP)
     }
 
     #[test]
-    fn flags_of_2018_lose_the_cloud_and_what_has_been_removed() {
+    fn cloud_flags_and_removed_flags_from_2018_are_dropped() {
         let (new, changes) = adapted(
-            "--allow-privileged=true --cloud-provider=aws --eviction-hard=memory.available<100Mi,nodefs.available<10% \
-             --feature-gates=ExperimentalCriticalPodAnnotation=true,NodeSwap=false --hostname-override=@aws \
-             --node-labels=kops.k8s.io/instancegroup=nodes,team=a,node-role.kubernetes.io/node= --v=2",
+            "--allow-privileged=true --cloud-provider=aws \
+             --eviction-hard=memory.available<100Mi,nodefs.available<10% \
+             --feature-gates=ExperimentalCriticalPodAnnotation=true,NodeSwap=false \
+             --hostname-override=@aws \
+             --node-labels=kops.k8s.io/instancegroup=nodes,team=a,node-role.kubernetes.io/node= \
+             --v=2",
             Value::Null,
         );
-        let kept = "--eviction-hard=memory.available<100Mi,nodefs.available<10% --v=2 --feature-gates=NodeSwap=false --node-labels=team=a --hostname-override=new";
+        let kept = "--eviction-hard=memory.available<100Mi,nodefs.available<10% --v=2 \
+            --feature-gates=NodeSwap=false --node-labels=team=a --hostname-override=new";
         assert_eq!(new.flags, flags_in(kept));
         assert_eq!(changes.len(), 6, "{changes:#?}");
         assert_eq!(
@@ -185,18 +205,32 @@ mod tests {
     }
 
     #[test]
-    fn a_file_keeps_all_that_is_not_personal_and_shows_no_secret() {
+    fn a_file_keeps_all_but_node_specific_settings_and_shows_no_secret() {
         let (new, changes) = adapted(
             "--v=2",
             json!({
-                "providerID": "aws:///a/i-1", "cgroupDriver": "systemd", "maxPods": 17, "podCIDR": "", "clusterDNS": ["100.64.0.10"],
-                "authentication": { "anonymous": { "enabled": false }, "x509": { "clientCAFile": "/srv/ca" } },
-                "featureGates": { "InTreePluginAWSUnregister": true, "NodeSwap": true }, "staticPodURLHeader": { "A": ["hush"] },
+                "providerID": "aws:///a/i-1",
+                "cgroupDriver": "systemd",
+                "maxPods": 17,
+                "podCIDR": "",
+                "clusterDNS": ["100.64.0.10"],
+                "authentication": {
+                    "anonymous": { "enabled": false },
+                    "x509": { "clientCAFile": "/srv/ca" },
+                },
+                "featureGates": { "InTreePluginAWSUnregister": true, "NodeSwap": true },
+                "staticPodURLHeader": { "A": ["hush"] },
             }),
         );
         let wanted = json!({
-            "clusterDNS": ["100.64.0.10"], "authentication": { "anonymous": { "enabled": false }, "x509": { "clientCAFile": "/ca" } },
-            "featureGates": { "NodeSwap": true }, "providerID": "onprem://new", "cgroupDriver": "systemd",
+            "clusterDNS": ["100.64.0.10"],
+            "authentication": {
+                "anonymous": { "enabled": false },
+                "x509": { "clientCAFile": "/ca" },
+            },
+            "featureGates": { "NodeSwap": true },
+            "providerID": "onprem://new",
+            "cgroupDriver": "systemd",
         });
         assert_eq!(new.config, wanted);
         assert!(changes.len() == 5 && !changes.concat().contains("hush"), "{changes:#?}");

@@ -9,29 +9,30 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::kubelet::{self, Settings};
-use super::{AUTHORITY, Credential, FLAGS, Identity, MANIFESTS, Survey, kube_proxy};
+use super::{CA_CERT, ClusterFacts, Credential, FLAGS, Identity, MANIFESTS, kube_proxy};
 use crate::api::Api;
+use crate::binaries::{Binary, Installed};
 use crate::cluster::{Cluster, KubeletConfig};
 use crate::containerd::SOCKET;
-use crate::layout::Wishes;
+use crate::layout::DesiredState;
 use crate::node::{Membership, State, Worker};
-use crate::programs::{Installed, Program};
 use crate::settings::{Read, Taint};
 use crate::site::Site;
 use crate::yaml;
 
-/// The key of a label, and in a cloud of a taint.
+/// The key of a label on each such worker. If the cluster is in a cloud, it is also the key of a
+/// taint.
 pub const ON_PREMISE: &str = "muster/on-premise";
 const CONFIG: &str = "/var/lib/kubelet/config.yaml";
 const KUBECONFIG: &str = "/etc/kubernetes/kubelet.conf";
 
 pub struct Setup {
     pub kubelet: KubeletConfig,
-    /// How it differs from its donor.
+    /// How the worker's settings differ from those of the source node.
     pub changes: Vec<String>,
     pub summaries: Vec<String>,
     identity: Identity,
-    /// Each by its path.
+    /// The path and the text of each file to write.
     files: Vec<(&'static str, String)>,
     hosts_lines: Vec<String>,
     kubeconfig: String,
@@ -39,8 +40,9 @@ pub struct Setup {
     proxy: Option<[String; 2]>,
 }
 
-/// The cloud controller deletes a Node that has no provider id, or one of its own cloud that it
-/// cannot find. AWS's goes by the last part.
+/// Returns a provider id that no cloud claims. The cloud controller deletes a Node that has no
+/// provider id, or has one of its own cloud that it cannot find. AWS's controller looks only at the
+/// last part of the id.
 fn provider_id(node: &str) -> String {
     let is_like_aws = node.starts_with("i-") || node.starts_with("fargate-");
     format!("onprem://{}{node}", if is_like_aws { "host-" } else { "" })
@@ -48,40 +50,47 @@ fn provider_id(node: &str) -> String {
 
 fn kubeconfig(
     cluster: &Cluster,
-    door: &Url,
-    authority: &str,
+    api_url: &Url,
+    ca_cert: &str,
     credential: Credential,
 ) -> Result<String> {
     let (server, name) = &cluster.api.server;
-    let name = name.as_ref().filter(|_| server.parse().ok().as_ref() == Some(door));
-    let mut place = json!({ "server": door.as_str().trim_end_matches('/'), "certificate-authority": authority });
-    name.into_iter().for_each(|name| place["tls-server-name"] = name.as_str().into());
+    let name = name.as_ref().filter(|_| server.parse().ok().as_ref() == Some(api_url));
+    let mut endpoint = json!({
+        "server": api_url.as_str().trim_end_matches('/'),
+        "certificate-authority": ca_cert,
+    });
+    name.into_iter().for_each(|name| endpoint["tls-server-name"] = name.as_str().into());
     yaml::write(&json!({
         "apiVersion": "v1", "kind": "Config", "current-context": "own",
-        "clusters": [{ "name": "own", "cluster": place }],
-        "users": [{ "name": "own", "user": { "client-certificate": credential.path(), "client-key": credential.path() } }],
+        "clusters": [{ "name": "own", "cluster": endpoint }],
+        "users": [{
+            "name": "own",
+            "user": { "client-certificate": credential.path(), "client-key": credential.path() },
+        }],
         "contexts": [{ "name": "own", "context": { "cluster": "own", "user": "own" } }],
     }))
 }
 
-impl Survey {
-    /// Pods that need the cloud's disks must not land there, unless the inventory has its own idea.
+impl ClusterFacts {
+    /// Returns a taint that keeps pods that need the cloud's disks off the worker, unless the
+    /// inventory sets `node_taints`.
     pub fn default_taint(&self, worker: &Worker) -> Option<Taint> {
         let taint =
             Taint { key: ON_PREMISE.into(), value: "true".into(), effect: "NoSchedule".into() };
-        (self.cloud.is_some() && !worker.vars.states(&["node_taints"])).then_some(taint)
+        (self.cloud.is_some() && !worker.vars.sets_any(&["node_taints"])).then_some(taint)
     }
 
-    fn own_settings(
+    fn node_specific_settings(
         &self,
         worker: &Worker,
-        Wishes { settings, containerd, .. }: &Wishes,
+        DesiredState { settings, containerd, .. }: &DesiredState,
     ) -> Settings {
         let mut labels = format!(
             "{ON_PREMISE}=true,node.kubernetes.io/exclude-from-external-load-balancers=true"
         );
         if self.cloud.as_deref() == Some("aws") {
-            // kops's EBS and VPC DaemonSets keep off such nodes.
+            // With this label, kops's EBS and VPC DaemonSets are not scheduled on the node.
             labels += ",eks.amazonaws.com/compute-type=hybrid";
         }
         let endpoint = format!("unix://{SOCKET}");
@@ -102,8 +111,9 @@ impl Survey {
             "apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration",
             "providerID": provider_id(&worker.name),
             "registerWithTaints": settings.taints,
-            "authentication": { "x509": { "clientCAFile": AUTHORITY } },
-            "tlsCertFile": Credential::Serving.path(), "tlsPrivateKeyFile": Credential::Serving.path(),
+            "authentication": { "x509": { "clientCAFile": CA_CERT } },
+            "tlsCertFile": Credential::Serving.path(),
+            "tlsPrivateKeyFile": Credential::Serving.path(),
             "rotateCertificates": true,
             "cgroupDriver": if containerd.systemd_cgroups { "systemd" } else { "cgroupfs" },
             "staticPodPath": MANIFESTS,
@@ -115,71 +125,69 @@ impl Survey {
     async fn settings(
         &self,
         worker: &Worker,
-        wishes: &Wishes,
+        desired: &DesiredState,
         installed: &Installed,
     ) -> Result<(Settings, Vec<String>)> {
-        let mut own = self.own_settings(worker, wishes);
-        let Some(donor) = &self.donor else {
-            self.dns.iter().for_each(|address| own.config["clusterDNS"] = json!([address]));
-            let domain = wishes.vars.filled("dns_domain")?.unwrap_or("cluster.local".into());
-            own.config["clusterDomain"] = domain.into();
-            return Ok((own, Vec::new()));
+        let mut node_settings = self.node_specific_settings(worker, desired);
+        let Some(source_node) = &self.source_node else {
+            self.dns
+                .iter()
+                .for_each(|address| node_settings.config["clusterDNS"] = json!([address]));
+            let domain = desired.vars.filled("dns_domain")?.unwrap_or("cluster.local".into());
+            node_settings.config["clusterDomain"] = domain.into();
+            return Ok((node_settings, Vec::new()));
         };
-        let help = match installed.path(Program::Kubelet) {
-            Some(path) => worker
-                .host
-                .target
-                .read(Script::new(r#"field help; "$1" --help 2>&1"#).args([path]))
-                .await?
-                .text("help"),
-            None => donor.help.clone(),
+        let help = match installed.path(Binary::Kubelet) {
+            Some(path) => {
+                let script = Script::new(r#"field help; "$1" --help 2>&1"#).args([path]);
+                worker.host.target.read(script).await?.text("help")
+            }
+            None => source_node.help.clone(),
         };
         ensure!(help.contains("--kubeconfig"), "`kubelet --help` does not list its flags");
-        Ok(kubelet::adapt(donor.settings.clone(), own, &help))
+        Ok(kubelet::adapt(source_node.settings.clone(), node_settings, &help))
     }
 
     fn proxy(
         &self,
         cluster: &Cluster,
         worker: &Worker,
-        Wishes { vars, .. }: &Wishes,
+        DesiredState { vars, .. }: &DesiredState,
     ) -> Result<Option<Value>> {
-        let donated =
-            self.donor.as_ref().and_then(|donor| Some((&donor.name, donor.kube_proxy.as_ref()?)));
-        if !vars
-            .get("muster_kube_proxy")?
-            .unwrap_or(donated.is_some() || self.donor.is_none() && self.has_static_proxies)
-        {
+        let source_manifest = self
+            .source_node
+            .as_ref()
+            .and_then(|source_node| Some((&source_node.name, source_node.kube_proxy.as_ref()?)));
+        let is_on_by_default =
+            source_manifest.is_some() || self.source_node.is_none() && self.has_static_proxies;
+        if !vars.get("muster_kube_proxy")?.unwrap_or(is_on_by_default) {
             return Ok(None);
         }
-        let Some((donor, manifest)) = donated else {
+        let Some((source_node, manifest)) = source_manifest else {
             let image = format!(
                 "{}/kube-proxy:v{}",
                 vars.required::<String>("kube_image_repo")?,
                 cluster.version
             );
-            return Ok(Some(kube_proxy::plain(
-                &image,
-                &worker.name,
-                vars.filled("kube_pods_subnet")?,
-            )));
+            let pod_subnet = vars.filled("kube_pods_subnet")?;
+            return Ok(Some(kube_proxy::default_manifest(&image, &worker.name, pod_subnet)));
         };
         kube_proxy::adapt(manifest, &worker.name)
             .map(Some)
-            .with_context(|| format!("kube-proxy's manifest on {donor}"))
+            .with_context(|| format!("kube-proxy's manifest on {source_node}"))
     }
 
-    /// `door` is where the host reaches the API server, in `round_trip`.
+    /// `api_url` is where the host reaches the API server, and `round_trip` is how long that takes.
     pub async fn setup(
         &self,
         Site { cluster, .. }: &Site<'_>,
         worker: &Worker,
-        (wishes, installed): (&Wishes, &Installed),
-        (door, round_trip): (&Url, Option<Duration>),
+        (desired, installed): (&DesiredState, &Installed),
+        (api_url, round_trip): (&Url, Option<Duration>),
     ) -> Result<Setup> {
-        self.check(worker, wishes, round_trip)?;
-        self.check_plugin_door(worker).await?;
-        let (settings, mut changes) = self.settings(worker, wishes, installed).await?;
+        self.check(worker, desired, round_trip)?;
+        self.check_plugin_api_address(worker).await?;
+        let (settings, mut changes) = self.settings(worker, desired, installed).await?;
         let flags: Vec<_> =
             settings.flags.iter().map(|(name, value)| format!("--{name}={value}")).collect();
         if let Some(flag) = flags.iter().find(|flag| flag.contains(['"', '\'', '\\', '$', '`'])) {
@@ -193,22 +201,30 @@ impl Survey {
             switch("protect-kernel-defaults", "protectKernelDefaults") == Some(true);
         kubelet.server_tls_bootstrap = false;
         let mut hosts_lines = Vec::new();
-        if let Some((donor, name)) =
-            self.donor.as_ref().and_then(|donor| Some((donor, donor.server.as_ref()?.host_str()?)))
+        if let Some((source_node, name)) = self
+            .source_node
+            .as_ref()
+            .and_then(|source_node| Some((source_node, source_node.server.as_ref()?.host_str()?)))
         {
             hosts_lines.extend(
-                donor.server_addresses.iter().map(|address| format!("{address} {name} # muster")),
+                source_node
+                    .server_addresses
+                    .iter()
+                    .map(|address| format!("{address} {name} # muster")),
             );
-            changes.extend(donor.server_addresses.iter().map(|address| {
-                format!("carry over {address} {name} from /etc/hosts; nothing updates it when the control plane's address changes")
+            changes.extend(source_node.server_addresses.iter().map(|address| {
+                format!(
+                    "carry over {address} {name} from /etc/hosts; nothing updates it when the \
+                     control plane's address changes"
+                )
             }));
         }
-        let proxy = self.proxy(cluster, worker, wishes)?.map(|pod| {
+        let proxy = self.proxy(cluster, worker, desired)?.map(|pod| {
             anyhow::Ok([
                 yaml::write(&pod)?,
                 kubeconfig(
                     cluster,
-                    door,
+                    api_url,
                     &format!("{}/ca.crt", kube_proxy::FOLDER),
                     Credential::Proxy,
                 )?,
@@ -219,16 +235,16 @@ impl Survey {
             .unwrap_or_default();
         let mut setup = Setup {
             summaries: vec![
-                format!("reach the API server at {door}{distance}"),
+                format!("reach the API server at {api_url}{distance}"),
                 format!("register with the provider id {}", provider_id(&worker.name)),
             ],
-            identity: Identity::new(&worker.name, &worker.facts, &wishes.settings.addresses)?,
+            identity: Identity::new(&worker.name, &worker.facts, &desired.settings.addresses)?,
             files: vec![
-                (AUTHORITY, cluster.authorities_as_pem()),
+                (CA_CERT, cluster.authorities_as_pem()),
                 (CONFIG, yaml::write(&settings.config)?),
                 (FLAGS, format!("MUSTER_KUBELET_ARGS=\"{}\"\n", flags.join(" "))),
             ],
-            kubeconfig: kubeconfig(cluster, door, AUTHORITY, Credential::Client)?,
+            kubeconfig: kubeconfig(cluster, api_url, CA_CERT, Credential::Client)?,
             proxy: proxy.transpose()?,
             kubelet,
             changes,
@@ -246,21 +262,22 @@ impl Survey {
 }
 
 impl Setup {
-    /// As a static pod.
+    /// Whether the worker runs kube-proxy as a static pod.
     pub fn runs_kube_proxy(&self) -> bool {
         self.proxy.is_some()
     }
 
-    /// A kubelet that is registered keeps those that it started with.
+    /// Returns the files to write. There are none for an unfinished join, because a kubelet that is
+    /// already registered keeps the files that it started with.
     pub fn files(&self, worker: &Worker) -> Vec<File<'static>> {
         let mut files: Vec<_> =
             self.files.iter().map(|(path, text)| File::new(*path, text)).collect();
         let lines = self.hosts_lines.clone();
         files.push(File::edit("/etc/hosts", move |text| {
-            let text = muster_tasks::modules::ended(text.unwrap_or_default());
+            let text = muster_tasks::modules::with_final_newline(text.unwrap_or_default());
             let missing: Vec<_> = lines
                 .iter()
-                .filter(|line| !text.lines().any(|own| own == *line))
+                .filter(|line| !text.lines().any(|present| present == *line))
                 .map(|line| format!("{line}\n"))
                 .collect();
             Ok((!missing.is_empty()).then(|| text + &missing.concat()))
@@ -269,12 +286,17 @@ impl Setup {
     }
 
     fn credentials(&self) -> impl Iterator<Item = Credential> {
-        Credential::ALL.into_iter().filter(|own| *own != Credential::Proxy || self.proxy.is_some())
+        Credential::ALL
+            .into_iter()
+            .filter(|credential| *credential != Credential::Proxy || self.proxy.is_some())
     }
 
-    /// Issues its credentials and starts its kubelet.
+    /// Issues the worker's credentials and starts its kubelet.
     pub async fn start(&self, api: &Api, permit: Permit, worker: &Worker) -> Result<()> {
-        const BEGIN: &str = r#"echo 1 >"$JOINING" && systemctl stop kubelet && rm -f "$KUBECONFIG" /var/lib/kubelet/pki/kubelet*"#;
+        const BEGIN: &str = concat!(
+            r#"echo 1 >"$JOINING" && systemctl stop kubelet && "#,
+            r#"rm -f "$KUBECONFIG" /var/lib/kubelet/pki/kubelet*"#,
+        );
         let target = &worker.host.target;
         let script = |body| Script::new(body).var("KUBECONFIG", KUBECONFIG);
         target.write(permit, script(BEGIN).var("JOINING", Membership::JOINING)).await?;
@@ -282,9 +304,10 @@ impl Setup {
             credential.issue(api, permit, target, &self.identity).await?;
         }
         if let Some([manifest, kubeconfig]) = &self.proxy {
-            // The runtime would make a folder of a log that is not there.
+            // Create the log file first, or the container runtime would create a folder at its
+            // path.
             let prepare = Script::new(r#"cp "$1" "$2/ca.crt" && touch "$3""#).args([
-                AUTHORITY,
+                CA_CERT,
                 kube_proxy::FOLDER,
                 kube_proxy::LOG,
             ]);
@@ -306,7 +329,7 @@ impl Setup {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn aws_never_takes_a_provider_id_for_its_own() {
+    fn a_provider_id_never_looks_like_an_aws_instance() {
         assert_eq!(
             ["rack-1", "i-7"].map(super::provider_id),
             ["onprem://rack-1", "onprem://host-i-7"]

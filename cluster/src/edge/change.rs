@@ -5,15 +5,15 @@ use muster_runner::Stopped;
 
 use super::conversion::roll_back;
 use super::converter::Progress;
-use super::{Conversion, Converter, unmark};
-use crate::layout::Wishes;
-use crate::programs::Installed;
-use crate::rollout::{Change, Impact, PutBack, RestartedPods, Target};
+use super::{Conversion, Converter, unlabel_node};
+use crate::binaries::Installed;
+use crate::layout::DesiredState;
+use crate::rollout::{Change, Impact, RestartedPods, Rollback, Target};
 
 pub struct EdgeChange<'a> {
-    pub on: Converter<'a>,
+    pub converter: Converter<'a>,
     pub direction: Direction,
-    /// An earlier rollout has not been seen to end well on this node.
+    /// Whether an earlier rollout started on this node and was not seen to succeed.
     pub is_resumed: bool,
 }
 
@@ -23,25 +23,25 @@ pub enum Direction {
 }
 
 impl Direction {
-    pub async fn plan_conversion(on: &Converter<'_>) -> Result<Self> {
-        let worker = on.worker;
-        let is_ready = worker.node(on.site).is_some_and(|node| node.ready);
-        // Only one that was Ready can show that it has come back.
-        ensure!(is_ready || on.progress().await?.is_unfinished, "its Node is not Ready");
-        let wishes = Wishes::read(on.site, worker, None)?;
+    pub async fn plan_conversion(converter: &Converter<'_>) -> Result<Self> {
+        let worker = converter.worker;
+        let is_ready = worker.node(converter.site).is_some_and(|node| node.ready);
+        // The Node must be Ready now, or nothing could show that it has recovered after the change.
+        ensure!(is_ready || converter.progress().await?.is_unfinished, "its Node is not Ready");
+        let desired = DesiredState::read(converter.site, worker, None)?;
         let installed =
-            Installed::read(&worker.host.target, &wishes.settings.bin_dir, false).await?;
+            Installed::read(&worker.host.target, &desired.settings.bin_dir, false).await?;
         let server = worker.installation.server().context("its kubelet.conf names no server")?;
-        let conversion = Conversion::plan(on, &wishes, &installed, &server).await?;
+        let conversion = Conversion::plan(converter, &desired, &installed, &server).await?;
         Ok(Self::Convert(Box::new(conversion)))
     }
 
-    pub async fn plan_reversion(on: &Converter<'_>) -> Result<Self> {
-        let progress = on.progress().await?;
+    pub async fn plan_reversion(converter: &Converter<'_>) -> Result<Self> {
+        let progress = converter.progress().await?;
         ensure!(
-            progress.leads_to_hub() || !progress.uses_hub,
-            "its kubelet was pointed at YurtHub by hand or by yurtadm 1.6 or older, so its old way is not known; \
-             remove it and join it again"
+            progress.is_switched_by_muster() || !progress.uses_hub,
+            "its kubelet was pointed at YurtHub by hand or by yurtadm 1.6 or older, so its \
+             previous API server is not known; remove it and join it again"
         );
         Ok(Self::Revert(progress))
     }
@@ -49,7 +49,7 @@ impl Direction {
     fn restarts_kubelet(&self) -> bool {
         match self {
             Self::Convert(conversion) => conversion.restarts_kubelet(),
-            Self::Revert(progress) => progress.leads_to_hub(),
+            Self::Revert(progress) => progress.is_switched_by_muster(),
         }
     }
 }
@@ -60,24 +60,25 @@ impl EdgeChange<'_> {
     }
 
     async fn revert(&self, progress: &Progress) -> Result<(), Stopped> {
-        let on = &self.on;
-        if progress.leads_to_hub() {
+        let converter = &self.converter;
+        if progress.is_switched_by_muster() {
             let summary = "restart the kubelet without YurtHub";
-            if on
-                .turn_kubelet("point the kubelet at the API server", summary, "from_hub")
-                .await
-                .is_err()
-            {
+            let switched = converter.switch_kubelet(
+                "point the kubelet at the API server",
+                summary,
+                "from_hub",
+            );
+            if switched.await.is_err() {
                 let summary = "restart the kubelet as it was";
-                on.turn_kubelet("put the kubelet back", summary, "undo_from_hub").await?;
-                return on.restart_pods(!progress.is_unfinished).await.and(Err(Stopped));
+                converter.switch_kubelet("put the kubelet back", summary, "undo_from_hub").await?;
+                return converter.restart_pods(!progress.is_unfinished).await.and(Err(Stopped));
             }
         }
-        unmark(on).await?;
-        if progress.leads_to_hub() {
-            on.restart_pods(false).await?;
+        unlabel_node(converter).await?;
+        if progress.is_switched_by_muster() {
+            converter.restart_pods(false).await?;
         }
-        if progress.has_traces { on.remove_hub().await } else { Ok(()) }
+        if progress.has_hub_files { converter.remove_hub().await } else { Ok(()) }
     }
 }
 
@@ -86,8 +87,8 @@ impl Change for EdgeChange<'_> {
         let restarts_kubelet = self.direction.restarts_kubelet();
         let restarts_pods = if restarts_kubelet { RestartedPods::All } else { RestartedPods::None };
         Target {
-            host: self.on.worker.host.clone(),
-            node: Some(self.on.worker.name.clone()),
+            host: self.converter.worker.host.clone(),
+            node: Some(self.converter.worker.name.clone()),
             is_core: false,
             is_down: false,
             impact: Impact { restarts_kubelet, restarts_pods, ..Impact::default() },
@@ -96,22 +97,28 @@ impl Change for EdgeChange<'_> {
 
     async fn apply(&self) -> Result<(), Stopped> {
         match &self.direction {
-            Direction::Convert(conversion) => conversion.carry_out(&self.on).await,
+            Direction::Convert(conversion) => conversion.apply(&self.converter).await,
             Direction::Revert(progress) => self.revert(progress).await,
         }
     }
 
-    /// `apply` has put the kubelet back itself if the kubelet was what failed.
-    async fn put_back(&self) -> Result<PutBack, Stopped> {
-        let on = &self.on;
-        let now = on.worker.host.look("find what is to be undone", on.progress()).await?;
+    /// If it was the kubelet that failed, `apply` has already rolled it back.
+    async fn roll_back(&self) -> Result<Rollback, Stopped> {
+        let converter = &self.converter;
+        let progress = converter
+            .worker
+            .host
+            .read_only_task("find what is to be undone", converter.progress())
+            .await?;
         match &self.direction {
-            Direction::Convert(_) if now.leads_to_hub() => {
-                roll_back(on, true).await.map(|()| PutBack::Done)
+            Direction::Convert(_) if progress.is_switched_by_muster() => {
+                roll_back(converter, true).await.map(|()| Rollback::Done)
             }
-            Direction::Convert(_) => Ok(PutBack::Done),
-            Direction::Revert(_) if now.is_redirected && !now.is_unfinished => Ok(PutBack::Done),
-            Direction::Revert(_) => Ok(PutBack::Impossible),
+            Direction::Convert(_) => Ok(Rollback::Done),
+            Direction::Revert(_) if progress.is_redirected && !progress.is_unfinished => {
+                Ok(Rollback::Done)
+            }
+            Direction::Revert(_) => Ok(Rollback::Impossible),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Making a node an OpenYurt node, or leaving it as it was.
+//! Converting a node to an OpenYurt node, with a rollback if that fails.
 
 use anyhow::{Context, Result, anyhow, ensure};
 use muster_runner::Stopped;
@@ -9,27 +9,28 @@ use url::Url;
 use super::Converter;
 use super::converter::Progress;
 use super::hub::{self, Hub};
-use super::wishes::{POOL, Role};
+use super::role::{POOL, Role};
 use crate::api::text;
+use crate::binaries::{Binary, Installed};
 use crate::cluster::Cluster;
-use crate::layout::Wishes;
+use crate::layout::DesiredState;
 use crate::node::{State, Worker};
-use crate::programs::{Installed, Program};
 use crate::settings::Read;
 use crate::version::Version;
 
 pub struct Conversion {
     role: Role,
-    /// A NodePool that is to be made, and where.
+    /// The API path and the body of a NodePool that must be created.
     pool: Option<(String, Value)>,
-    /// `None` if its kubelet uses one already.
+    /// `None` if the node's kubelet already uses YurtHub.
     hub: Option<Hub>,
     annotations: Value,
-    /// An earlier run may have got as far as the labels and the pods.
+    /// Whether an earlier run was interrupted. It may already have set the labels and restarted the
+    /// pods.
     is_resumed: bool,
 }
 
-/// The inventory's, or else yurt-manager's.
+/// Returns the YurtHub version that the inventory sets, or else the version of yurt-manager.
 pub async fn version(cluster: &Cluster, worker: &Worker) -> Result<Version> {
     let parse = |text: &str| {
         Version::find(text).ok_or_else(|| anyhow!("'{text}' is not a version such as 1.7.0"))
@@ -44,14 +45,14 @@ pub async fn version(cluster: &Cluster, worker: &Worker) -> Result<Version> {
         .unwrap_or_default();
     let tag =
         text(&manager["spec"]["template"]["spec"]["containers"][0]["image"]).rsplit('/').next();
-    Ok(tag.and_then(Version::find).unwrap_or(Program::Yurthub.default_version(cluster.version)))
+    Ok(tag.and_then(Version::find).unwrap_or(Binary::Yurthub.default_version(cluster.version)))
 }
 
 async fn missing_pool(cluster: &Cluster, role: &Role) -> Result<Option<(String, Value)>> {
     let Some(name) = &role.pool else { return Ok(None) };
     let api = &cluster.api;
     let kind = if role.is_edge { "Edge" } else { "Cloud" };
-    // The group's preferred version may be one that NodePools do not have.
+    // Try every version of the group, because its preferred version may have no NodePools.
     let group = api.object("/apis/apps.openyurt.io").await?.unwrap_or_default();
     for version in
         crate::api::each(&group["versions"]).map(|version| text(&version["groupVersion"]))
@@ -61,56 +62,64 @@ async fn missing_pool(cluster: &Cluster, role: &Role) -> Result<Option<(String, 
             continue;
         };
         let Some(found) = api.object(&format!("{path}/{name}")).await? else {
-            return Ok(Some((
-                path,
-                json!({ "apiVersion": version, "kind": "NodePool", "metadata": { "name": name }, "spec": { "type": kind } }),
-            )));
+            let pool = json!({
+                "apiVersion": version,
+                "kind": "NodePool",
+                "metadata": { "name": name },
+                "spec": { "type": kind },
+            });
+            return Ok(Some((path, pool)));
         };
-        let its = found["spec"]["type"].as_str().unwrap_or("Edge");
+        let found_kind = found["spec"]["type"].as_str().unwrap_or("Edge");
         ensure!(
-            its == kind,
-            "the NodePool {name} is of the type {its}, and this is to be a node of the type {kind}"
+            found_kind == kind,
+            "the NodePool {name} is of the type {found_kind}, and this is to be a node of the type \
+             {kind}"
         );
         return Ok(None);
     }
-    Err(anyhow!("the cluster knows no NodePools; install OpenYurt's yurt-manager first"))
+    Err(anyhow!("the cluster has no NodePool resource type; install OpenYurt's yurt-manager first"))
 }
 
 impl Conversion {
-    /// `server` is where its kubelet reaches the API server.
+    /// `server` is where the node's kubelet reaches the API server.
     pub async fn plan(
-        on: &Converter<'_>,
-        wishes: &Wishes,
+        converter: &Converter<'_>,
+        desired: &DesiredState,
         installed: &Installed,
         server: &Url,
     ) -> Result<Self> {
-        let cluster = &on.site.cluster;
-        let worker = on.worker;
-        let role = Role::read(&wishes.vars)?;
-        let node = worker.node(on.site);
-        let own = [Program::Kubelet, Program::Kubeadm]
+        let cluster = &converter.site.cluster;
+        let worker = converter.worker;
+        let role = Role::read(&desired.vars)?;
+        let node = worker.node(converter.site);
+        let mut versions = [Binary::Kubelet, Binary::Kubeadm]
             .into_iter()
-            .filter_map(|program| Some((program.name(), installed.version(program)?)));
-        if let Some((name, own)) =
-            own.into_iter().find(|(_, own)| own.minor() != cluster.version.minor())
+            .filter_map(|binary| Some((binary.name(), installed.version(binary)?)));
+        if let Some((name, found)) =
+            versions.find(|(_, found)| found.minor() != cluster.version.minor())
         {
             return Err(anyhow!(
-                "its {name} is {own} and the cluster runs {}; OpenYurt needs the same minor version",
+                "its {name} is {found} and the cluster runs {}; OpenYurt needs the same minor \
+                 version",
                 cluster.version
             ));
         }
         let settings =
             cluster.api.object("/api/v1/namespaces/kube-system/configmaps/yurt-hub-cfg").await?;
-        settings.context("YurtHub is never ready without the ConfigMap kube-system/yurt-hub-cfg; install OpenYurt's charts yurt-manager and yurthub first")?;
+        settings.context(
+            "YurtHub is never ready without the ConfigMap kube-system/yurt-hub-cfg; install \
+             OpenYurt's charts yurt-manager and yurthub first",
+        )?;
         let version = version(cluster, worker).await?;
         let progress = if matches!(worker.state, State::Joined | State::Unfinished) {
-            on.progress().await?
+            converter.progress().await?
         } else {
             Progress::default()
         };
         let is_converted = progress.uses_hub && !progress.is_unfinished;
         for (key, wanted) in role.labels(node) {
-            if let Some(has) =
+            if let Some(current) =
                 node.and_then(|node| node.labels.get(key)).filter(|_| is_converted || key == POOL)
             {
                 let is_fixed = key == POOL && version < hub::SERVICE_SINCE;
@@ -120,7 +129,7 @@ impl Conversion {
                     "run `muster edge revert` first"
                 };
                 return Err(anyhow!(
-                    "its Node has {key}={has}, which cannot become {wanted} in place; {remedy}"
+                    "its Node has {key}={current}, which cannot become {wanted} in place; {remedy}"
                 ));
             }
         }
@@ -129,7 +138,7 @@ impl Conversion {
             hub: if is_converted {
                 None
             } else {
-                Some(Hub::plan(on, &role, version, (wishes, installed), server).await?)
+                Some(Hub::plan(converter, &role, version, (desired, installed), server).await?)
             },
             annotations: serde_json::to_value(role.annotations(version, node)?)?,
             is_resumed: progress.is_unfinished,
@@ -142,9 +151,9 @@ impl Conversion {
         self.hub.is_some()
     }
 
-    pub async fn carry_out(&self, on: &Converter<'_>) -> Result<(), Stopped> {
-        let host = &on.worker.host;
-        let api = &on.site.cluster.api;
+    pub async fn apply(&self, converter: &Converter<'_>) -> Result<(), Stopped> {
+        let host = &converter.worker.host;
+        let api = &converter.site.cluster.api;
         if let Some((path, pool)) = &self.pool {
             let summary = format!(
                 "make the NodePool {}, of the type {}",
@@ -156,36 +165,34 @@ impl Conversion {
             })
             .await?;
         }
-        let Some(hub) = &self.hub else { return self.mark(on).await };
+        let Some(hub) = &self.hub else { return self.label_node(converter).await };
         let converted = async {
-            hub.start(on).await?;
+            hub.start(converter).await?;
             let write = async {
-                Ok((
-                    (),
-                    host.target
-                        .converge(&File::new("/var/lib/openyurt/kubelet.conf", hub::kubeconfig()?))
-                        .await?,
-                ))
+                let kubeconfig = File::new("/var/lib/openyurt/kubelet.conf", hub::kubeconfig()?);
+                Ok(((), host.target.converge(&kubeconfig).await?))
             };
             host.task("write the kubelet's way to YurtHub", write).await?;
-            on.turn_kubelet(
-                "point the kubelet at YurtHub",
-                "restart the kubelet with /var/lib/openyurt/kubelet.conf",
-                "to_hub",
-            )
-            .await?;
-            self.mark(on).await
+            converter
+                .switch_kubelet(
+                    "point the kubelet at YurtHub",
+                    "restart the kubelet with /var/lib/openyurt/kubelet.conf",
+                    "to_hub",
+                )
+                .await?;
+            self.label_node(converter).await
         };
         if converted.await.is_err() {
-            return roll_back(on, self.is_resumed).await.and(Err(Stopped));
+            return roll_back(converter, self.is_resumed).await.and(Err(Stopped));
         }
-        on.restart_pods(false).await
+        converter.restart_pods(false).await
     }
 
-    /// yurt-manager takes a Node that has one label without the other for one that it is to
-    /// convert, and lets only the node itself change the first.
-    async fn mark(&self, on: &Converter<'_>) -> Result<(), Stopped> {
-        let labels = self.role.labels(on.worker.node(on.site));
+    /// Sets both labels in one patch, as the node. yurt-manager starts a conversion of its own on a
+    /// Node that has one label without the other, and lets only the node itself change
+    /// `is-edge-worker`.
+    async fn label_node(&self, converter: &Converter<'_>) -> Result<(), Stopped> {
+        let labels = self.role.labels(converter.worker.node(converter.site));
         let mut summaries: Vec<_> =
             labels.iter().map(|(key, value)| format!("set the label {key}={value}")).collect();
         summaries.extend(self.annotations.as_object().into_iter().flatten().map(|(key, value)| {
@@ -195,27 +202,39 @@ impl Conversion {
             }
         }));
         let patch = json!({ "metadata": { "labels": labels, "annotations": self.annotations } });
-        let work =
-            async |permit| on.site.cluster.api.merge_as_node(permit, &on.worker.name, &patch).await;
-        on.worker.host.change("label the Node for OpenYurt", summaries, work).await
+        let work = async |permit| {
+            converter.site.cluster.api.merge_as_node(permit, &converter.worker.name, &patch).await
+        };
+        converter.worker.host.change("label the Node for OpenYurt", summaries, work).await
     }
 }
 
-/// The hub goes last, and stays if the kubelet cannot do without it.
-pub(super) async fn roll_back(on: &Converter<'_>, is_resumed: bool) -> Result<(), Stopped> {
-    if on.site.run.gate().pass().is_none() {
+/// Undoes a conversion. YurtHub is removed last, so it stays if the kubelet cannot be switched away
+/// from it.
+pub(super) async fn roll_back(converter: &Converter<'_>, is_resumed: bool) -> Result<(), Stopped> {
+    if converter.site.run.gate().pass().is_none() {
         return Ok(());
     }
-    let progress = on.worker.host.look("find what is to be undone", on.progress()).await?;
+    let progress = converter
+        .worker
+        .host
+        .read_only_task("find what is to be undone", converter.progress())
+        .await?;
     if is_resumed {
-        on.turn_kubelet("put the kubelet back", "restart the kubelet without YurtHub", "from_hub")
+        converter
+            .switch_kubelet(
+                "put the kubelet back",
+                "restart the kubelet without YurtHub",
+                "from_hub",
+            )
             .await?;
-        super::unmark(on).await?;
-        on.restart_pods(false).await?;
-    } else if progress.leads_to_hub() {
-        on.turn_kubelet("put the kubelet back", "restart the kubelet as it was", "undo_to_hub")
+        super::unlabel_node(converter).await?;
+        converter.restart_pods(false).await?;
+    } else if progress.is_switched_by_muster() {
+        converter
+            .switch_kubelet("put the kubelet back", "restart the kubelet as it was", "undo_to_hub")
             .await?;
-        on.restart_pods(true).await?;
+        converter.restart_pods(true).await?;
     }
-    on.remove_hub().await
+    converter.remove_hub().await
 }

@@ -7,9 +7,9 @@ use muster_runner::Stopped;
 use muster_tasks::{Command, Fields, Permit, Script};
 
 use crate::api::{Pod, Tokens};
+use crate::binaries::{DownloadCache, References};
 use crate::node::Worker;
-use crate::programs::{Depot, References};
-use crate::rollout::{Checks, NotedPod};
+use crate::rollout::{Checks, RecordedPod};
 use crate::scale::becomes_ready;
 use crate::settings::Read;
 use crate::site::Site;
@@ -17,27 +17,28 @@ use crate::site::Site;
 pub struct Converter<'a> {
     pub site: &'a Site<'a>,
     pub worker: &'a Worker,
-    pub depot: &'a Depot,
+    pub download_cache: &'a DownloadCache,
     pub references: &'a References,
     pub tokens: &'a Tokens,
-    /// How long the hub, or the Node, may take to be ready.
-    pub limit: Duration,
+    /// How long YurtHub or the Node may take to become ready.
+    pub ready_timeout: Duration,
 }
 
-/// How far a host is.
+/// How far a host's conversion has got.
 #[derive(Default)]
 pub struct Progress {
-    /// Its kubelet's flags lead to the hub, as muster and OpenYurt 1.7 write them.
+    /// The kubelet's flags point at YurtHub, in the way that muster and OpenYurt 1.7 write them.
     pub is_redirected: bool,
-    /// Its running kubelet uses the hub, whoever saw to that.
+    /// The running kubelet uses YurtHub, whoever configured it.
     pub uses_hub: bool,
     pub is_unfinished: bool,
-    pub has_traces: bool,
+    pub has_hub_files: bool,
 }
 
 impl Progress {
-    /// Whether muster has pointed its kubelet at the hub, or was cut short on the way there or back.
-    pub(super) fn leads_to_hub(&self) -> bool {
+    /// Whether muster has pointed the kubelet at YurtHub, or was interrupted while converting or
+    /// reverting it.
+    pub(super) fn is_switched_by_muster(&self) -> bool {
         self.is_redirected || self.is_unfinished
     }
 }
@@ -58,18 +59,18 @@ impl Converter<'_> {
             !found.has("no-ctr") || self.worker.is_joining(),
             "it has no ctr, with which its containers are restarted"
         );
-        let knows_no_other_way =
+        let kubeconfig_names_hub =
             self.worker.installation.server().is_some_and(|url| url.port() == Some(10261));
         Ok(Progress {
             is_redirected: found.has("redirected"),
-            uses_hub: found.has("uses-hub") || knows_no_other_way,
+            uses_hub: found.has("uses-hub") || kubeconfig_names_hub,
             is_unfinished: found.has("unfinished"),
-            has_traces: found.has("traces"),
+            has_hub_files: found.has("hub-files"),
         })
     }
 
-    /// Takes a `step` that restarts the kubelet, and sees the Node come back.
-    pub(super) async fn turn_kubelet(
+    /// Runs a `step` that restarts the kubelet, and waits for the Node to become Ready again.
+    pub(super) async fn switch_kubelet(
         &self,
         task: &str,
         summary: &str,
@@ -77,44 +78,53 @@ impl Converter<'_> {
     ) -> Result<(), Stopped> {
         let work = async |permit| {
             self.step(permit, step).await?;
-            becomes_ready(&self.site.cluster.api, self.worker, self.limit, true).await?;
+            becomes_ready(&self.site.cluster.api, self.worker, self.ready_timeout, true).await?;
             let is_for_hub = matches!(step, "to_hub" | "undo_from_hub");
             let uses_hub = self.step(permit, "probe").await?.has("uses-hub");
             ensure!(
                 uses_hub == is_for_hub,
-                "another --kubeconfig in the kubelet's unit overrides muster's; see systemctl cat kubelet"
+                "another --kubeconfig in the kubelet's unit overrides muster's; see systemctl cat \
+                 kubelet"
             );
             Ok(())
         };
         self.worker.host.change(task, vec![summary.into()], work).await
     }
 
-    /// Those that started before the kubelet changed its way; or with `since`, those that started after.
-    pub(super) async fn restart_pods(&self, since: bool) -> Result<(), Stopped> {
+    /// Restarts the pods' containers that started before the kubelet was switched, or with
+    /// `started_after`, those that started after.
+    pub(super) async fn restart_pods(&self, started_after: bool) -> Result<(), Stopped> {
         let host = &self.worker.host;
-        let mut pods =
-            host.look("list its pods", self.site.cluster.api.pods_on(&self.worker.name)).await?;
-        // Static pods, the hub and the API proxy among them, have their server's address from elsewhere.
-        pods.retain(|pod| !pod.has_finished && !pod.is_leaving && !pod.is_static());
-        for pod in pods.extract_if(.., |pod| !pod.restarts).filter(|_| !since) {
+        let mut pods = host
+            .read_only_task("list its pods", self.site.cluster.api.pods_on(&self.worker.name))
+            .await?;
+        // Static pods, such as YurtHub and the API proxy, do not get the API server's address from
+        // the kubelet, so they need no restart.
+        pods.retain(|pod| !pod.has_finished && !pod.is_terminating && !pod.is_static());
+        for pod in pods.extract_if(.., |pod| !pod.always_restarts).filter(|_| !started_after) {
             host.warn(format!(
-                "the pod {} might not start again, so it runs on with its old way to the API",
+                "the pod {} might not start again, so it keeps running with its old API server \
+                 address",
                 pod.title()
             ));
         }
         let mut summaries: Vec<_> =
             pods.iter().map(|pod| format!("restart the pod {}", pod.title())).collect();
-        if since || summaries.is_empty() {
-            summaries = vec![
-                if since { "restart the containers that started meanwhile" } else { "it has none" }
-                    .into(),
-            ];
+        if started_after || summaries.is_empty() {
+            let summary = if started_after {
+                "restart the containers that started meanwhile"
+            } else {
+                "it has none"
+            };
+            summaries = vec![summary.into()];
         }
         let grace =
             pods.iter().map(|pod| pod.grace_seconds.unsigned_abs()).max().unwrap_or(0).min(3600);
         let work = async |permit| {
-            let script =
-                self.script("restart_containers")?.flag("SINCE", since).var("GRACE", grace);
+            let script = self
+                .script("restart_containers")?
+                .flag("STARTED_AFTER", started_after)
+                .var("GRACE", grace);
             let script = script.args(pods.iter().filter_map(|pod| pod.uid.as_ref()));
             host.target
                 .write(permit, Command::from(script).deadline(Duration::from_secs(grace * 2 + 120)))
@@ -127,12 +137,18 @@ impl Converter<'_> {
         host.change("restart its pods", summaries, work).await
     }
 
-    /// A join converts its node outside a rollout, and pods may have started there by then.
+    /// Waits for the restarted pods. A join needs this because it converts its node outside a
+    /// rollout, and pods may have started there by then.
     async fn await_pods(&self, before: &[Pod]) -> Result<()> {
         let ready = before.iter().filter(|pod| pod.is_ready);
-        let noted: Vec<_> = ready.map(|pod| NotedPod::new(pod, 0)).collect();
+        let noted: Vec<_> = ready.map(|pod| RecordedPod::new(pod, 0)).collect();
         let Worker { host, name, .. } = self.worker;
-        let checks = Checks { api: &self.site.cluster.api, host, node: name, limit: self.limit };
+        let checks = Checks {
+            api: &self.site.cluster.api,
+            host,
+            node: name,
+            time_limit: self.ready_timeout,
+        };
         checks.await_pods(&noted, false).await.map(drop)
     }
 
@@ -146,8 +162,9 @@ impl Converter<'_> {
             .await
     }
 
-    /// Before a host joins again: its old hub has no credentials for that.
-    pub async fn clear(&self) -> Result<(), Stopped> {
+    /// Removes the old YurtHub before a host joins again, because its credentials are no longer
+    /// valid.
+    pub async fn remove_stale_hub(&self) -> Result<(), Stopped> {
         let summaries = vec!["remove the YurtHub of its earlier membership".into()];
         self.worker
             .host

@@ -9,96 +9,99 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::Converter;
-use super::wishes::Role;
+use super::role::Role;
 use crate::api::text;
-use crate::layout::{UNITS, Wishes};
-use crate::patience::until;
-use crate::programs::{self, Fetching, Installed, Program, References, Source, Wish};
+use crate::binaries::{
+    self, Binary, DownloadSettings, Installed, References, Source, SourceInputs,
+};
+use crate::layout::{DesiredState, UNITS};
 use crate::scale::join_config;
 use crate::settings::{Read, map_of};
 use crate::version::Version;
+use crate::wait::until;
 use crate::yaml;
 
 pub const SERVICE_SINCE: Version = Version(1, 7, 0);
 const BOOTSTRAP: &str = "/var/lib/yurthub/bootstrap-hub.conf";
 
 pub enum Hub {
-    Service { command: String, download: Option<(Source, Fetching)>, bin_dir: String },
+    Service { command: String, download: Option<(Source, DownloadSettings)>, bin_dir: String },
     StaticPod { manifest: String, server: Url },
 }
 
 impl Hub {
     pub async fn plan(
-        on: &Converter<'_>,
+        converter: &Converter<'_>,
         role: &Role,
         version: Version,
-        (wishes, installed): (&Wishes, &Installed),
+        (desired, installed): (&DesiredState, &Installed),
         server: &Url,
     ) -> Result<Self> {
         let mut flags = vec![
-            format!("--node-name={}", on.worker.name),
+            format!("--node-name={}", converter.worker.name),
             format!("--server-addr={}", server.as_str().trim_end_matches('/')),
             format!("--working-mode={}", role.mode()),
         ];
         flags.extend(role.pool.iter().map(|pool| format!("--nodepool-name={pool}")));
         if version < SERVICE_SINCE {
             ensure!(
-                on.site.cluster.has_kubeadm,
-                "YurtHub {version} needs a bootstrap token, and this cluster takes none"
+                converter.site.cluster.has_kubeadm,
+                "YurtHub {version} needs a bootstrap token, and this cluster does not accept one"
             );
             flags.push(format!("--bootstrap-file={BOOTSTRAP}"));
-            let pod = static_pod(on, role, version, wishes, flags).await?;
+            let pod = static_pod(converter, role, version, desired, flags).await?;
             return Ok(Self::StaticPod { manifest: yaml::write(&pod)?, server: server.clone() });
         }
         ensure!(
             role.pool.is_some(),
             "YurtHub {version} does not start without a NodePool; name one with muster_nodepool"
         );
-        let bin_dir = wishes.settings.bin_dir.clone();
-        let program = installed.final_path(Program::Yurthub, &bin_dir);
+        let bin_dir = desired.settings.bin_dir.clone();
+        let binary = installed.final_path(Binary::Yurthub, &bin_dir);
         let command = format!(
-            "{program} {} --bootstrap-mode=kubeletcertificate --bind-address=127.0.0.1 --namespace=kube-system --v=2",
+            "{binary} {} --bootstrap-mode=kubeletcertificate --bind-address=127.0.0.1 \
+             --namespace=kube-system --v=2",
             flags.join(" ")
         );
-        if installed.path(Program::Yurthub).is_some() {
+        if installed.path(Binary::Yurthub).is_some() {
             return Ok(Self::Service { command, download: None, bin_dir });
         }
-        let vars = wishes
+        let vars = desired
             .vars
             .with_overrides(map_of([("muster_yurthub_version", version.to_string().into())]));
-        let fetching = Fetching::read(&vars, &wishes.settings.proxy)?;
-        let nobody = References::default();
-        let can_lend = on
+        let fetching = DownloadSettings::read(&vars, &desired.settings.proxy)?;
+        let no_references = References::default();
+        let can_copy = converter
             .references
-            .lender
+            .from_node
             .as_ref()
-            .is_none_or(|lender| lender.installed.path(Program::Yurthub).is_some());
-        let wish = Wish {
-            host: &on.worker.host,
+            .is_none_or(|source_node| source_node.installed.path(Binary::Yurthub).is_some());
+        let wish = SourceInputs {
+            host: &converter.worker.host,
             vars: &vars,
             installed,
-            references: if can_lend { on.references } else { &nobody },
-            kubernetes: on.site.cluster.version,
-            fetching: &fetching,
-            depot: on.depot,
+            references: if can_copy { converter.references } else { &no_references },
+            kubernetes: converter.site.cluster.version,
+            download_settings: &fetching,
+            download_cache: converter.download_cache,
         };
-        let source = Source::plan(Program::Yurthub, &wish).await?;
+        let source = Source::plan(Binary::Yurthub, &wish).await?;
         Ok(Self::Service { command, download: Some((source, fetching)), bin_dir })
     }
 
-    /// It ends with the hub healthy and ready.
-    pub async fn start(&self, on: &Converter<'_>) -> Result<(), Stopped> {
-        let host = &on.worker.host;
-        let cluster = &on.site.cluster;
+    /// Installs and starts YurtHub, and waits until it is healthy and ready.
+    pub async fn start(&self, converter: &Converter<'_>) -> Result<(), Stopped> {
+        let host = &converter.worker.host;
+        let cluster = &converter.site.cluster;
         if let Self::Service { download: Some((source, fetching)), bin_dir, .. } = self {
             let work = async |permit| {
-                on.step(permit, "note_installed").await?;
-                programs::install(
+                converter.step(permit, "record_installed").await?;
+                binaries::install(
                     host,
                     permit,
                     std::slice::from_ref(source),
                     bin_dir,
-                    (on.depot, fetching),
+                    (converter.download_cache, fetching),
                     cluster.version,
                     true,
                 )
@@ -108,8 +111,10 @@ impl Hub {
         }
         let work = async {
             let changes = match self {
-                Self::Service { command, .. } => start_service(on, command).await?,
-                Self::StaticPod { manifest, server } => start_pod(on, manifest, server).await?,
+                Self::Service { command, .. } => start_service(converter, command).await?,
+                Self::StaticPod { manifest, server } => {
+                    start_pod(converter, manifest, server).await?
+                }
             };
             Ok(((), changes))
         };
@@ -117,31 +122,29 @@ impl Hub {
     }
 }
 
-/// The cluster's own template if it has one, so that yurt-manager finds the pod as it would make it.
+/// Returns YurtHub's pod. The cluster's own template is used if there is one, so that the pod
+/// matches what yurt-manager would create.
 async fn static_pod(
-    on: &Converter<'_>,
+    converter: &Converter<'_>,
     role: &Role,
     version: Version,
-    wishes: &Wishes,
+    desired: &DesiredState,
     flags: Vec<String>,
 ) -> Result<Value> {
     let name =
         if role.is_edge { "yurt-static-set-yurt-hub" } else { "yurt-static-set-yurt-hub-cloud" };
-    let template = on.site.cluster.api.config_entry("kube-system", name, "yurthub").await?;
-    let is_the_cluster_s = template.is_some();
+    let template = converter.site.cluster.api.config_entry("kube-system", name, "yurthub").await?;
+    let has_template = template.is_some();
     let mut pod = yaml::read(template.as_deref().unwrap_or(include_str!("yurthub.yml")))
         .with_context(|| format!("the ConfigMap kube-system/{name}"))?;
     let container =
         pod.pointer_mut("/spec/containers/0").filter(|container| container["command"].is_array());
     let container = container
         .with_context(|| format!("the pod in the ConfigMap kube-system/{name} has no command"))?;
-    let usual = (!is_the_cluster_s).then(|| format!("openyurt/yurthub:v{version}"));
-    wishes
-        .vars
-        .filled("muster_yurthub_image")?
-        .or(usual)
-        .into_iter()
-        .for_each(|image| container["image"] = image.into());
+    let default_image = (!has_template).then(|| format!("openyurt/yurthub:v{version}"));
+    if let Some(image) = desired.vars.filled("muster_yurthub_image")?.or(default_image) {
+        container["image"] = image.into();
+    }
     let name_of = |flag: &str| flag.split('=').next().map(String::from);
     if let Value::Array(words) = &mut container["command"] {
         words.retain(|word| flags.iter().all(|flag| name_of(flag) != name_of(text(word))));
@@ -150,8 +153,8 @@ async fn static_pod(
     Ok(pod)
 }
 
-async fn start_service(on: &Converter<'_>, command: &str) -> Result<Changes> {
-    let target = &on.worker.host.target;
+async fn start_service(converter: &Converter<'_>, command: &str) -> Result<Changes> {
+    let target = &converter.worker.host.target;
     let files = [
         File::new(format!("{UNITS}/yurthub.service"), include_str!("yurthub.service")),
         File::new(
@@ -162,54 +165,51 @@ async fn start_service(on: &Converter<'_>, command: &str) -> Result<Changes> {
     let mut changes =
         target.converge_all(&files.each_ref().map(|file| file as &dyn Module)).await?;
     let inputs = vec![format!("{UNITS}/yurthub.service.d")];
-    changes.append(
-        target
-            .converge(&Service {
-                unit: "yurthub.service",
-                running: true,
-                inputs,
-                inputs_changed: !changes.is_empty(),
-            })
-            .await?,
-    );
-    if on.site.run.gate().pass().is_some() {
-        await_health(on).await?;
+    let inputs_changed = !changes.is_empty();
+    let service = Service { unit: "yurthub.service", running: true, inputs, inputs_changed };
+    changes.append(target.converge(&service).await?);
+    if converter.site.run.gate().pass().is_some() {
+        await_health(converter).await?;
     }
     Ok(changes)
 }
 
-/// The hub gets a certificate of its own, with a token that lasts no longer than that takes.
-async fn start_pod(on: &Converter<'_>, manifest: &str, server: &Url) -> Result<Changes> {
-    let target = &on.worker.host.target;
-    let cluster = &on.site.cluster;
+/// Starts YurtHub as a static pod. It gets its own certificate with a bootstrap token, which is
+/// deleted as soon as the wait for YurtHub ends.
+async fn start_pod(converter: &Converter<'_>, manifest: &str, server: &Url) -> Result<Changes> {
+    let target = &converter.worker.host.target;
+    let cluster = &converter.site.cluster;
     let pod = File::new("/etc/kubernetes/manifests/yurthub.yaml", manifest);
-    let Some(permit): Option<Permit> = on.site.run.gate().pass() else {
+    let Some(permit): Option<Permit> = converter.site.run.gate().pass() else {
         return target.converge(&pod).await;
     };
-    on.step(permit, "note_folder").await?;
-    let expires = cluster.now() + on.limit.as_secs() as i64 + 300;
-    let token = on.tokens.create(&cluster.api, permit, &on.worker.name, expires).await?;
-    on.site.run.keep_secret(token.text.expose_secret());
+    converter.step(permit, "record_manifests_folder").await?;
+    let expires = cluster.now() + converter.ready_timeout.as_secs() as i64 + 300;
+    let token =
+        converter.tokens.create(&cluster.api, permit, &converter.worker.name, expires).await?;
+    converter.site.run.keep_secret(token.text.expose_secret());
     let started = async {
         let bootstrap =
             yaml::write(&join_config::discovery(cluster, server, token.text.expose_secret()))?;
         let mut changes = target.converge(&File::new(BOOTSTRAP, bootstrap).secret(true)).await?;
         changes.append(target.converge(&pod).await?);
-        await_health(on).await.map(|()| changes)
+        await_health(converter).await.map(|()| changes)
     }
     .await;
-    on.tokens.delete(&cluster.api, permit, &token.id).await.ok();
+    converter.tokens.delete(&cluster.api, permit, &token.id).await.ok();
     started
 }
 
-async fn await_health(on: &Converter<'_>) -> Result<()> {
-    let host = &on.worker.host;
+async fn await_health(converter: &Converter<'_>) -> Result<()> {
+    let host = &converter.worker.host;
     let is_ready =
         async || host.target.read(Script::new(include_str!("health.sh"))).await.map(drop);
-    let Err(error) = until(host, on.limit, "YurtHub to be ready", is_ready).await else {
+    let Err(error) = until(host, converter.ready_timeout, "YurtHub to be ready", is_ready).await
+    else {
         return Ok(());
     };
-    const LOG: &str = "field log; { journalctl -q --no-pager -o cat -u yurthub; cat /var/log/pods/kube-system_yurt-hub*/*/*.log; } | tail -n 6";
+    const LOG: &str = "field log; { journalctl -q --no-pager -o cat -u yurthub; \
+        cat /var/log/pods/kube-system_yurt-hub*/*/*.log; } | tail -n 6";
     let log = host.target.read(Script::new(LOG)).await?.filled("log");
     Err(anyhow::anyhow!(
         "{error:#}{}",
@@ -217,11 +217,21 @@ async fn await_health(on: &Converter<'_>) -> Result<()> {
     ))
 }
 
-/// The kubelet's way to it.
+/// Returns the kubeconfig with which the kubelet reaches YurtHub.
 pub fn kubeconfig() -> Result<String> {
     yaml::write(&json!({
         "apiVersion": "v1", "kind": "Config", "current-context": "default-context",
-        "clusters": [{ "name": "default-cluster", "cluster": { "server": "http://127.0.0.1:10261" } }],
-        "contexts": [{ "name": "default-context", "context": { "cluster": "default-cluster", "namespace": "default", "user": "default-auth" } }],
+        "clusters": [{
+            "name": "default-cluster",
+            "cluster": { "server": "http://127.0.0.1:10261" },
+        }],
+        "contexts": [{
+            "name": "default-context",
+            "context": {
+                "cluster": "default-cluster",
+                "namespace": "default",
+                "user": "default-auth",
+            },
+        }],
     }))
 }

@@ -4,7 +4,7 @@ mod change;
 mod conversion;
 mod converter;
 mod hub;
-mod wishes;
+mod role;
 
 use anyhow::{Result, ensure};
 use muster_runner::{Host, Stopped};
@@ -13,17 +13,18 @@ use serde_json::json;
 use self::change::{Direction, EdgeChange};
 pub use self::conversion::Conversion;
 pub use self::converter::Converter;
-use self::wishes::{AUTONOMY, DESIRED_POOL, IS_EDGE, OLD_AUTONOMY, POOL, Role};
-use crate::errand::Errand;
+use self::role::{AUTONOMY, DESIRED_POOL, IS_EDGE, OLD_AUTONOMY, POOL, Role};
 use crate::node::{State, Worker};
 use crate::rollout::{Change, Rollout, RolloutOptions, is_unfinished};
+use crate::session::Session;
 use crate::settings::{self, Read};
 use crate::site::Site;
 
-/// Either command finishes what the other began.
+/// The rollout's name is the same for both commands, so that either can finish what the other
+/// began.
 const COMMAND: &str = "edge convert|revert";
 
-impl Errand<'_> {
+impl Session<'_> {
     pub async fn convert_to_edge(&self, names: &[String], options: RolloutOptions) -> Result<()> {
         self.change_edge_nodes(names, options, Direction::plan_conversion).await
     }
@@ -32,7 +33,7 @@ impl Errand<'_> {
         self.change_edge_nodes(names, options, Direction::plan_reversion).await
     }
 
-    /// Plans for all, and changes none if a plan fails.
+    /// Plans the change for every node first, and changes none if any plan fails.
     async fn change_edge_nodes(
         &self,
         names: &[String],
@@ -41,32 +42,35 @@ impl Errand<'_> {
     ) -> Result<()> {
         let mut site = self.site().await?;
         let hosts = self.fleet.hosts(self.run, names, &[])?;
-        let depot = Default::default();
+        let download_cache = Default::default();
         let references = Default::default();
         self.locked(&mut site, async |site| {
             self.run.phase("survey the hosts");
             let workers = self
                 .run
-                .for_each(&hosts, async |host| host.look("survey", examine(site, host)).await)
+                .for_each(&hosts, async |host| {
+                    host.read_only_task("survey", examine(site, host)).await
+                })
                 .await;
             let Ok(workers) = workers.into_iter().collect::<Result<Vec<_>, _>>() else {
                 return Ok(());
             };
             let plan_one = async |worker| {
-                let on = Converter {
+                let converter = Converter {
                     site,
                     worker,
-                    depot: &depot,
+                    download_cache: &download_cache,
                     references: &references,
                     tokens: &self.tokens,
-                    limit: options.ready_timeout,
+                    ready_timeout: options.ready_timeout,
                 };
                 let planned = async {
-                    let is_resumed = is_unfinished(on.worker.node(site), COMMAND)?;
-                    Ok((plan(&on).await?, is_resumed))
+                    let is_resumed = is_unfinished(converter.worker.node(site), COMMAND)?;
+                    Ok((plan(&converter).await?, is_resumed))
                 };
-                let (direction, is_resumed) = on.worker.host.look("preflight", planned).await?;
-                Ok(EdgeChange { on, direction, is_resumed })
+                let (direction, is_resumed) =
+                    converter.worker.host.read_only_task("preflight", planned).await?;
+                Ok(EdgeChange { converter, direction, is_resumed })
             };
             let changes = self.run.for_each(&workers, plan_one).await;
             let Ok(changes) = changes.into_iter().collect::<Result<Vec<_>, Stopped>>() else {
@@ -101,7 +105,7 @@ async fn examine(site: &Site<'_>, host: &Host) -> Result<Worker> {
         worker.state == State::Joined,
         "it is {}: {}",
         worker.state.name(),
-        worker.state.meaning(&worker.name)
+        worker.state.description(&worker.name)
     );
     ensure!(
         !worker.is_control_plane(site),
@@ -111,11 +115,11 @@ async fn examine(site: &Site<'_>, host: &Host) -> Result<Worker> {
     Ok(worker)
 }
 
-async fn unmark(on: &Converter<'_>) -> Result<(), Stopped> {
-    let api = &on.site.cluster.api;
-    let host = &on.worker.host;
-    let name = &on.worker.name;
-    let Some(node) = on.worker.node(on.site) else { return Ok(()) };
+async fn unlabel_node(converter: &Converter<'_>) -> Result<(), Stopped> {
+    let api = &converter.site.cluster.api;
+    let host = &converter.worker.host;
+    let name = &converter.worker.name;
+    let Some(node) = converter.worker.node(converter.site) else { return Ok(()) };
     let labels = [IS_EDGE, POOL, DESIRED_POOL]
         .into_iter()
         .filter(|key| node.labels.contains_key(*key))
@@ -124,20 +128,20 @@ async fn unmark(on: &Converter<'_>) -> Result<(), Stopped> {
         [AUTONOMY, OLD_AUTONOMY].into_iter().filter(|key| node.annotations.contains_key(*key));
     let summaries =
         labels.chain(annotations.map(|key| format!("remove the annotation {key}"))).collect();
-    let patch = |labels| json!({ "metadata": { "labels": labels, "annotations": { AUTONOMY: null, OLD_AUTONOMY: null } } });
+    let patch = |labels| {
+        let annotations = json!({ AUTONOMY: null, OLD_AUTONOMY: null });
+        json!({ "metadata": { "labels": labels, "annotations": annotations } })
+    };
     let work = async |permit| {
-        let Err(refusal) = api
-            .merge_as_node(
-                permit,
-                name,
-                &patch(json!({ IS_EDGE: null, POOL: null, DESIRED_POOL: null })),
-            )
-            .await
-        else {
+        let remove_all = patch(json!({ IS_EDGE: null, POOL: null, DESIRED_POOL: null }));
+        let Err(refusal) = api.merge_as_node(permit, name, &remove_all).await else {
             return Ok(());
         };
-        // Before 1.7 a node's pool is fixed. Since then, a pool's label alone would have it converted again.
-        if conversion::version(&on.site.cluster, on.worker).await? >= hub::SERVICE_SINCE {
+        // Before OpenYurt 1.7 a node's pool cannot change, so its label may stay. From 1.7 on, a
+        // Node that has only the pool's label would be converted again, so the refusal is an error.
+        if conversion::version(&converter.site.cluster, converter.worker).await?
+            >= hub::SERVICE_SINCE
+        {
             return Err(refusal);
         }
         host.warn(format!("its Node keeps the label {POOL}: {refusal:#}"));
@@ -146,7 +150,8 @@ async fn unmark(on: &Converter<'_>) -> Result<(), Stopped> {
     host.change("take OpenYurt's labels off the Node", summaries, work).await
 }
 
-/// How a joined node differs from `muster_node_type` and its kin. `scale` never converts one.
+/// Describes how a joined node differs from `muster_node_type` and the related variables. `scale`
+/// reports this, and never converts a joined node.
 pub async fn differences(site: &Site<'_>, worker: &Worker) -> Result<Option<String>> {
     if worker.vars.filled("muster_node_type")?.is_none() {
         return Ok(None);

@@ -1,4 +1,4 @@
-//! What else on a worker of kubespray's refers to its etcd certificate.
+//! The other things that kubespray sets up on a worker along with its etcd certificate.
 
 use anyhow::Result;
 use muster_tasks::modules::{Directory, File, Guarded};
@@ -7,22 +7,23 @@ use muster_tasks::{Family, Module};
 use crate::node::Worker;
 use crate::settings::Read;
 
-/// Hard links, for the network plugins that keep their data in etcd. A replaced file needs new ones.
+/// Returns modules that hard-link the certificate files for the network plugins that keep their
+/// data in etcd. The links must be made again after a file is replaced.
 pub fn links(worker: &Worker, [ca, certificate, key]: [&str; 3]) -> Result<Vec<Box<dyn Module>>> {
     let vars = &worker.vars;
-    let is = |name, value| Ok::<_, anyhow::Error>(vars.required::<String>(name)? == value);
-    let users = [
+    let var_equals = |name, value| Ok::<_, anyhow::Error>(vars.required::<String>(name)? == value);
+    let plugins = [
         (
             "calico_cert_dir",
-            is("kube_network_plugin", "calico")? && is("calico_datastore", "etcd")?,
+            var_equals("kube_network_plugin", "calico")? && var_equals("calico_datastore", "etcd")?,
         ),
         (
             "cilium_cert_dir",
-            vars.has_cilium()? && is("cilium_identity_allocation_mode", "kvstore")?,
+            vars.has_cilium()? && var_equals("cilium_identity_allocation_mode", "kvstore")?,
         ),
     ];
     let mut modules: Vec<Box<dyn Module>> = Vec::new();
-    for (variable, _) in users.into_iter().filter(|(_, is_user)| *is_user) {
+    for (variable, _) in plugins.into_iter().filter(|(_, uses_etcd)| *uses_etcd) {
         let folder = vars.absolute_path(variable)?;
         if worker.is_joining() {
             modules.push(Box::new(Directory::new(&folder, "root", 0o750)));
@@ -34,8 +35,9 @@ pub fn links(worker: &Worker, [ca, certificate, key]: [&str; 3]) -> Result<Vec<B
     Ok(modules)
 }
 
-/// The folder's owner, and the system's trust in the CA.
-pub fn customs(worker: &Worker, folder: &str, ca: &str) -> Result<Vec<Box<dyn Module>>> {
+/// Returns modules that create the certificate folder and its owner, and add the CA to the system's
+/// trust store.
+pub fn owner_and_trust(worker: &Worker, folder: &str, ca: &str) -> Result<Vec<Box<dyn Module>>> {
     let owner: String = worker.vars.required("etcd_owner")?;
     let mut modules: Vec<Box<dyn Module>> = vec![
         Box::new(Guarded::system_user(&owner, &owner, "Etcd user")),

@@ -1,6 +1,6 @@
 //! The two etcd clusters that kubespray may run on the same hosts.
 
-/// Both use the same binaries and the same certificates.
+/// One of the two etcd clusters. Both use the same binaries and the same certificates.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Instance {
     Main,
@@ -11,7 +11,7 @@ pub enum Instance {
 impl Instance {
     pub const ALL: [Self; 2] = [Self::Main, Self::Events];
 
-    /// Its systemd unit, and its name in messages.
+    /// The name of the instance's systemd unit, which is also used in messages.
     pub fn name(self) -> &'static str {
         match self {
             Self::Main => "etcd",
@@ -35,7 +35,7 @@ impl Instance {
         }
     }
 
-    /// What kubespray appends to `etcd_member_name`.
+    /// The suffix that kubespray appends to `etcd_member_name` for this instance.
     pub fn member_suffix(self) -> &'static str {
         match self {
             Self::Main => "",

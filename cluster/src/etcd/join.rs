@@ -1,4 +1,4 @@
-//! A host's joining of one etcd cluster, as a learner first.
+//! Joining a host to one etcd cluster, first as a learner and then as a voter.
 
 use std::time::Duration;
 
@@ -7,85 +7,91 @@ use muster_runner::{Host, Stopped};
 use muster_tasks::modules::File;
 use muster_tasks::{Changes, Permit, Script};
 
-use super::control::{Control, Member, names_of};
+use super::admin::{EtcdAdmin, Member, names_of};
 use super::endpoints::ListChange;
-use super::service::{Addresses, Model};
-use crate::patience::until;
+use super::service::{Addresses, MemberTemplate};
 use crate::site::Site;
+use crate::wait::until;
 
-const CATCHING_UP: Duration = Duration::from_secs(600);
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub struct Join<'a> {
     host: &'a Host,
-    pub control: Control,
-    pub model: Model,
+    pub admin: EtcdAdmin,
+    pub template: MemberTemplate,
     pub addresses: Addresses,
-    /// All that the others may call the host.
+    /// All the names and addresses by which the other members may know the host.
     names: Vec<String>,
     pub name: String,
     pub others: Vec<Member>,
-    /// If an earlier run got that far.
-    pub own: Option<Member>,
+    /// The host's own entry in the member list, if an earlier run has already added it.
+    pub local_member: Option<Member>,
 }
 
 impl<'a> Join<'a> {
-    /// `stated_name` is the name that the member must have, unless it already has one.
+    /// Plans the join. `configured_name` is the name that the member must get, unless it already
+    /// has one.
     pub async fn plan(
         site: &Site<'_>,
         host: &'a Host,
-        control: Control,
+        admin: EtcdAdmin,
         addresses: Addresses,
-        stated_name: Option<String>,
+        configured_name: Option<String>,
     ) -> Result<Self> {
-        let model = Model::read(&control).await?;
+        let template = MemberTemplate::read(&admin).await?;
         let mut names = names_of(site, host);
         names.push(addresses.advertised.clone());
-        let (own, others): (Vec<_>, Vec<_>) =
-            control.members().await?.into_iter().partition(|member| member.is_at(&names));
-        let own = own.into_iter().next();
+        let (local_member, others): (Vec<_>, Vec<_>) =
+            admin.members().await?.into_iter().partition(|member| member.is_at(&names));
+        let local_member = local_member.into_iter().next();
 
         let is_free = |name: &String| others.iter().all(|member| member.name != *name);
-        let present_name = own.as_ref().map(|own| own.name.clone()).filter(|name| !name.is_empty());
-        // kubespray numbers members by their places in the group.
-        let place = site.fleet.etcd.iter().position(|own| *own == host.name).unwrap_or(0) + 1;
-        let suffix = control.instance.member_suffix();
-        let name = present_name
-            .or(stated_name)
-            .or_else(|| (place..).map(|number| format!("etcd{number}{suffix}")).find(is_free))
+        let current_name =
+            local_member.as_ref().map(|member| member.name.clone()).filter(|name| !name.is_empty());
+        // kubespray numbers the members by their positions in the group `etcd`.
+        let first_number =
+            site.fleet.etcd.iter().position(|listed| *listed == host.name).unwrap_or(0) + 1;
+        let suffix = admin.instance.member_suffix();
+        let name = current_name
+            .or(configured_name)
+            .or_else(|| {
+                (first_number..).map(|number| format!("etcd{number}{suffix}")).find(is_free)
+            })
             .filter(is_free)
             .with_context(|| {
-                format!("another member of {} has its etcd_member_name", control.instance.name())
+                format!("another member of {} has its etcd_member_name", admin.instance.name())
             })?;
-        let join = Self { host, control, model, addresses, names, name, others, own };
+        let join = Self { host, admin, template, addresses, names, name, others, local_member };
         join.check_data().await?;
         join.check_members()?;
         Ok(join)
     }
 
     /// Whether the host has yet to become a voter.
-    pub fn is_due(&self) -> bool {
-        self.own.as_ref().is_none_or(|own| own.is_learner)
+    pub fn is_pending(&self) -> bool {
+        self.local_member.as_ref().is_none_or(|member| member.is_learner)
     }
 
     fn unit(&self) -> &'static str {
-        self.control.instance.name()
+        self.admin.instance.name()
     }
 
     fn script(&self, body: &'static str) -> Script {
-        Script::new(body).var("UNIT", self.unit()).var("DATA", self.model.data_folder())
+        Script::new(body).var("UNIT", self.unit()).var("DATA", self.template.data_folder())
     }
 
     async fn check_data(&self) -> Result<()> {
         let probe = self.script(include_str!("join_probe.sh"));
         let has_data = self.host.target.read(probe).await?.has("data");
         ensure!(
-            self.own.is_some() || !has_data,
-            "it is no member of {}, and yet runs an etcd or has data in {}; stop that and move it away",
+            self.local_member.is_some() || !has_data,
+            "it is no member of {}, and yet runs an etcd or has data in {}; stop that and move it \
+             away",
             self.unit(),
-            self.model.data_folder()
+            self.template.data_folder()
         );
-        // A member that has voted and forgotten it could make etcd lose a write.
-        let has_started = self.own.as_ref().is_some_and(|own| !own.name.is_empty());
+        // A member that has voted and then lost its data could make etcd lose a write.
+        let has_started = self.local_member.as_ref().is_some_and(|member| !member.name.is_empty());
         ensure!(
             !has_started || has_data,
             "it is a member of {} that has lost its data; run `muster etcd remove {}` first",
@@ -96,30 +102,34 @@ impl<'a> Join<'a> {
     }
 
     fn check_members(&self) -> Result<()> {
-        if !self.is_due() {
+        if !self.is_pending() {
             ensure!(
-                self.own.iter().all(|own| own.is_healthy),
-                "it is a member of {} that is not healthy; mend it, or run `muster etcd remove {}` first",
+                self.local_member.iter().all(|member| member.is_healthy),
+                "it is a member of {} that is not healthy; repair it, or run `muster etcd remove \
+                 {}` first",
                 self.unit(),
                 self.host.name
             );
-        } else if let Some(ill) = self.others.iter().find(|member| !member.is_healthy) {
+        } else if let Some(unhealthy) = self.others.iter().find(|member| !member.is_healthy) {
             bail!(
                 "the member {} of {} is not healthy, and one more would put the quorum at risk; \
-                 mend or remove it first",
-                ill.title(),
+                 repair or remove it first",
+                unhealthy.title(),
                 self.unit()
             );
         }
         Ok(())
     }
 
-    /// The host as a member, as it is or will be.
+    /// Returns the host's entry in the member list, or the entry that it will have once it has
+    /// joined.
     pub fn member(&self) -> Result<Member> {
-        if let Some(own) = self.own.as_ref().filter(|own| !own.client_urls.is_empty()) {
-            return Ok(own.clone());
+        if let Some(local_member) =
+            self.local_member.as_ref().filter(|member| !member.client_urls.is_empty())
+        {
+            return Ok(local_member.clone());
         }
-        let url = |setting| self.model.url_at(setting, &self.addresses.advertised);
+        let url = |setting| self.template.url_at(setting, &self.addresses.advertised);
         let mut member = Member::default();
         member.name = self.name.clone();
         member.peer_urls = vec![url("ETCD_INITIAL_ADVERTISE_PEER_URLS")?];
@@ -128,17 +138,17 @@ impl<'a> Join<'a> {
     }
 
     pub fn list_change(&self, site: &Site<'_>) -> Result<ListChange> {
-        ListChange::adding(site, self.control.instance, &self.member()?, &self.names, &self.others)
+        ListChange::adding(site, self.admin.instance, &self.member()?, &self.names, &self.others)
     }
 
     pub async fn run(&self) -> Result<(), Stopped> {
-        if !self.is_due() {
+        if !self.is_pending() {
             return Ok(());
         }
         let unit = self.unit();
         self.host.task(&format!("configure {unit}"), self.configure()).await?;
-        if self.own.is_none() {
-            self.control.snapshot().await?;
+        if self.local_member.is_none() {
+            self.admin.snapshot().await?;
         }
         let summary = format!(
             "join {unit} as the learner {}, and become a voter once it has caught up",
@@ -149,38 +159,44 @@ impl<'a> Join<'a> {
     }
 
     async fn configure(&self) -> Result<((), Changes)> {
-        let instance = self.control.instance;
-        let text =
-            self.model.settings_for(&self.host.name, &self.name, &self.addresses, &self.others)?;
+        let instance = self.admin.instance;
+        let text = self.template.settings_for(
+            &self.host.name,
+            &self.name,
+            &self.addresses,
+            &self.others,
+        )?;
         let settings = File::new(instance.settings_path(), text).mode(0o640);
-        let unit = File::new(instance.unit_path(), self.model.unit());
+        let unit = File::new(instance.unit_path(), self.template.unit());
         Ok(((), self.host.target.converge_all(&[&settings, &unit]).await?))
     }
 
     async fn join(&self, permit: Permit) -> Result<()> {
-        let Self { control, host, .. } = self;
+        let Self { admin, host, .. } = self;
         let peer_url =
-            self.model.url_at("ETCD_INITIAL_ADVERTISE_PEER_URLS", &self.addresses.advertised)?;
-        let listed = async || {
-            let members = control.members().await?;
+            self.template.url_at("ETCD_INITIAL_ADVERTISE_PEER_URLS", &self.addresses.advertised)?;
+        let find_member = async || {
+            let members = admin.members().await?;
             anyhow::Ok(members.into_iter().find(|member| member.is_at(&self.names)))
         };
-        // etcd takes no change for some seconds after the last, and an answer that is lost may have been a yes.
-        let add = ["member", "add", &self.name, "--learner", "--peer-urls", &peer_url];
-        let added = async || match listed().await? {
+        // Retry, because etcd refuses a membership change for some seconds after the last one. List
+        // the members before each attempt, because a request whose response was lost may have
+        // succeeded.
+        let add_arguments = ["member", "add", &self.name, "--learner", "--peer-urls", &peer_url];
+        let add_learner = async || match find_member().await? {
             Some(_) => Ok(()),
-            None => control.tell(permit, &add).await,
+            None => admin.run_etcdctl(permit, &add_arguments).await,
         };
-        until(host, Duration::from_secs(60), "etcd to take a learner", added).await?;
+        until(host, Duration::from_secs(60), "etcd to take a learner", add_learner).await?;
         host.target.write(permit, self.script(include_str!("join_start.sh"))).await?;
-        let promoted = async || {
-            let own = listed().await?.context("it is no longer a member")?;
-            if own.is_learner {
-                control.tell(permit, &["member", "promote", &own.id()]).await?;
+        let promote = async || {
+            let local_member = find_member().await?.context("it is no longer a member")?;
+            if local_member.is_learner {
+                admin.run_etcdctl(permit, &["member", "promote", &local_member.id()]).await?;
             }
-            control.check_health(host).await
+            admin.check_health(host).await
         };
         let awaited = format!("it to catch up (journalctl -u {})", self.unit());
-        until(host, CATCHING_UP, &awaited, promoted).await
+        until(host, CATCH_UP_TIMEOUT, &awaited, promote).await
     }
 }

@@ -8,10 +8,10 @@ use muster_runner::Host;
 use muster_tasks::certs::{Certificate, public_key_from_pem};
 
 use super::instance::Instance;
-use super::members::as_member;
+use super::members::member_script;
 use crate::cluster::{Cluster, share_an_authority};
 use crate::control_plane::ControlPlane;
-use crate::fleet::{GRACE, canvass};
+use crate::fleet::{GRACE, query_hosts};
 use crate::node::Membership;
 use crate::site::Site;
 
@@ -19,7 +19,7 @@ const TASK: &str = "find etcd's CA";
 
 pub struct Etcd {
     pub host: Host,
-    /// What the member accepts clients by.
+    /// The CA certificates with which the member verifies its clients.
     pub trusted: Vec<Certificate>,
     /// `None` if no healthy member has the CA's key.
     pub signer: Option<Signer>,
@@ -31,7 +31,8 @@ pub struct Signer {
 }
 
 impl Etcd {
-    /// Looks on the etcd hosts, and for a stacked etcd on the control plane's. Never makes a CA.
+    /// Finds a healthy member on the etcd hosts or, for a stacked etcd, on the control-plane hosts.
+    /// It never creates a CA.
     pub async fn find(site: &Site<'_>) -> Result<Self> {
         let hosts = site.fleet.hosts(site.run, &site.fleet.etcd, &site.fleet.control_plane)?;
         Self::among(site, &hosts).await
@@ -41,19 +42,19 @@ impl Etcd {
         let Site { fleet, cluster, control_plane, .. } = site;
         let started = Instant::now();
         let mut healthy = Vec::new();
-        let mut faults = Vec::new();
-        for (host, answer) in canvass(hosts, examine, |member| member.signer.is_some(), GRACE).await
-        {
-            match answer {
+        let mut errors = Vec::new();
+        let results = query_hosts(hosts, examine, |member| member.signer.is_some(), GRACE).await;
+        for (host, result) in results {
+            match result {
                 Ok(member) => healthy.push(member),
-                Err(error) => faults.push((host, error)),
+                Err(error) => errors.push((host, error)),
             }
         }
         healthy.sort_by_key(|member| member.signer.is_none());
         let mut healthy = healthy.into_iter();
         let Some(chosen) = healthy.next() else {
             let reasons: String =
-                faults.iter().map(|(host, error)| format!("\n{}: {error:#}", host.name)).collect();
+                errors.iter().map(|(host, error)| format!("\n{}: {error:#}", host.name)).collect();
             bail!("no host in etcd or kube_control_plane is a healthy etcd member{reasons}");
         };
         if let Some(other) =
@@ -66,7 +67,7 @@ impl Etcd {
             );
         }
         chosen.check_belongs_to(cluster, control_plane.as_ref()).await?;
-        for (host, error) in faults.iter().filter(|(host, _)| fleet.etcd.contains(&host.name)) {
+        for (host, error) in errors.iter().filter(|(host, _)| fleet.etcd.contains(&host.name)) {
             host.warn(format!("passed over as an etcd member: {error:#}"));
         }
         chosen.host.report(TASK, Status::Ok, Vec::new(), started.elapsed());
@@ -86,24 +87,30 @@ impl Etcd {
         if let Some(ControlPlane { host, etcd_authorities: Some(in_use), .. }) = control_plane {
             if !share_an_authority(in_use, &self.trusted) {
                 bail!(
-                    "the etcd on {name} is not this cluster's: the API server on {} uses another CA",
+                    "the etcd on {name} is not this cluster's: the API server on {} uses another \
+                     CA",
                     host.name
                 );
             }
             return Ok(());
         }
-        // With only a kubeconfig, the API server's files are out of reach.
-        let own = Membership::read(&self.host.target).await?.authorities;
-        if own.is_empty() {
-            self.host.warn("with no control-plane host to compare with, its etcd is taken to be this cluster's");
-        } else if !cluster.trusts_any(&own) {
+        // With only a kubeconfig, the API server's files cannot be read. So check which Kubernetes
+        // cluster the etcd host belongs to instead.
+        let host_authorities = Membership::read(&self.host.target).await?.authorities;
+        if host_authorities.is_empty() {
+            self.host.warn(
+                "with no control-plane host to compare with, its etcd is taken to be this \
+                 cluster's",
+            );
+        } else if !cluster.trusts_any(&host_authorities) {
             bail!("the etcd host {name} is a member of another Kubernetes cluster");
         }
         Ok(())
     }
 }
 
-/// A member is healthy only with a quorum.
+/// Checks that `host` runs a healthy member of the main etcd. A member is healthy only if its
+/// cluster has a quorum.
 pub async fn check_health(host: &Host) -> Result<()> {
     examine(host).await.map(drop)
 }
@@ -113,10 +120,10 @@ async fn examine(host: &Host) -> Result<Etcd> {
 }
 
 pub(super) async fn examine_instance(host: &Host, instance: Instance) -> Result<Etcd> {
-    let found = host.target.read(as_member(instance, include_str!("member.sh"), "", 8)).await?;
+    let found = host.target.read(member_script(instance, include_str!("member.sh"), "", 8)).await?;
     let trusted = Certificate::all_in(found.bytes("trusted").unwrap_or_default())?;
     let public_key = found.bytes("public-key").and_then(public_key_from_pem);
-    // A bundle may hold a CA and its renewal.
+    // The bundle may hold both a CA and its renewal, so take the one that expires last.
     let authority = (trusted.iter().filter(|ca| Some(&ca.public_key) == public_key.as_ref()))
         .max_by_key(|ca| ca.not_after)
         .cloned();

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use indexmap::IndexSet;
 use muster_inventory::HostVars;
 use muster_runner::Host;
-use muster_tasks::certs::{self, Certificate, Draft, Pair, client_fault};
+use muster_tasks::certs::{self, Certificate, Draft, Pair, client_certificate_error};
 use muster_tasks::modules::File;
 use muster_tasks::{Changes, Permit};
 
@@ -21,11 +21,12 @@ pub struct MemberCertificates {
     days: u32,
 }
 
-/// How far the host has come.
+/// How far the host has got in joining etcd.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stage {
-    /// A certificate that it has is from some other life, and is replaced.
-    NoMember,
+    /// The host is not a member. Any certificate that it has is left over from earlier use, and is
+    /// replaced.
+    NotMember,
     Joining,
     Joined,
 }
@@ -39,9 +40,10 @@ impl MemberCertificates {
     ) -> Result<Self> {
         let vars = site.vars(&host.name)?;
         let domain = site.cluster.kubeadm.networking.dns_domain.as_deref();
-        let own = [&host.name, "localhost", "127.0.0.1", "::1"].map(String::from);
-        let more = alternative_names(&vars, domain.unwrap_or("cluster.local"))?;
-        let names = addresses.iter().cloned().chain(own).chain(more).map(canonical).collect();
+        let host_names = [&host.name, "localhost", "127.0.0.1", "::1"].map(String::from);
+        let extra_names = alternative_names(&vars, domain.unwrap_or("cluster.local"))?;
+        let names =
+            addresses.iter().cloned().chain(host_names).chain(extra_names).map(canonical).collect();
         Ok(Self {
             folder,
             names,
@@ -63,16 +65,17 @@ impl MemberCertificates {
             let pair = Pair { certificate: format!("{stem}.pem"), key: format!("{stem}-key.pem") };
             let state = pair.inspect(&host.target).await?;
             let key = state.public_key.as_deref();
-            let good = state
+            let valid = state
                 .chain
                 .and_then(Result::ok)
-                .filter(|chain| client_fault(chain, key, &etcd.trusted, now).is_none())
+                .filter(|chain| client_certificate_error(chain, key, &etcd.trusted, now).is_none())
                 .and_then(|chain| chain.into_iter().next());
-            let summary = match good {
-                Some(old) if stage != Stage::NoMember => {
+            let summary = match valid {
+                Some(old) if stage != Stage::NotMember => {
                     self.add_names(host, etcd, &pair, &old, now).await?
                 }
-                // It runs with other files than these.
+                // A joined member with no valid certificate here must be using other files, so none
+                // is issued.
                 _ if stage == Stage::Joined => None,
                 _ => {
                     if let Some(permit) = host.run.gate().pass() {
@@ -93,7 +96,8 @@ impl MemberCertificates {
         Ok(changes)
     }
 
-    /// The key stays, since a running etcd reads both files for each connection.
+    /// Signs the certificate again with the names that it lacks. The key is kept, because a running
+    /// etcd reads both files for each connection.
     async fn add_names(
         &self,
         host: &Host,
@@ -103,17 +107,17 @@ impl MemberCertificates {
         now: i64,
     ) -> Result<Option<String>> {
         let present = old.alternative_names();
-        let lacking: Vec<_> =
+        let missing: Vec<_> =
             self.names.iter().filter(|name| !present.contains(name)).cloned().collect();
-        if lacking.is_empty() {
+        if missing.is_empty() {
             return Ok(None);
         }
-        let summary = format!("add {} to {}", lacking.join(", "), pair.certificate);
+        let summary = format!("add {} to {}", missing.join(", "), pair.certificate);
         if let Some(permit) = host.run.gate().pass() {
             let subject = Subject {
                 public_key: &old.public_key,
                 common_name: &old.common_name,
-                names: &[present, lacking].concat(),
+                names: &[present, missing].concat(),
             };
             let pem = self.sign(permit, etcd, subject, now).await?;
             host.target.converge(&File::edit(&pair.certificate, |_| Ok(Some(pem.clone())))).await?;
@@ -141,12 +145,13 @@ struct Subject<'a> {
     names: &'a [String],
 }
 
-/// An IPv6 address has several spellings.
+/// Normalises an IP address, because an IPv6 address has several spellings. Other names are
+/// unchanged.
 fn canonical(name: String) -> String {
     name.parse::<IpAddr>().map_or(name, |address| address.to_string())
 }
 
-/// `etcd_cert_alt_names` and `etcd_cert_alt_ips`, with kubespray's defaults.
+/// Returns the names in `etcd_cert_alt_names` and `etcd_cert_alt_ips`, with kubespray's defaults.
 fn alternative_names(vars: &HostVars, cluster_domain: &str) -> Result<Vec<String>> {
     let domain = vars.filled("dns_domain")?.unwrap_or_else(|| cluster_domain.to_owned());
     let service = format!("etcd.kube-system.svc.{domain}");
@@ -158,14 +163,14 @@ fn alternative_names(vars: &HostVars, cluster_domain: &str) -> Result<Vec<String
             !name.is_empty()
                 && name.chars().all(|c| c.is_ascii_alphanumeric() || "*._-".contains(c)),
             "{}: '{name}' is not a DNS name",
-            vars.place("etcd_cert_alt_names")
+            vars.name_with_origin("etcd_cert_alt_names")
         );
     }
     for address in vars.or_default::<Vec<String>>("etcd_cert_alt_ips")? {
         ensure!(
             address.parse::<IpAddr>().is_ok(),
             "{}: '{address}' is not an IP address",
-            vars.place("etcd_cert_alt_ips")
+            vars.name_with_origin("etcd_cert_alt_ips")
         );
         names.push(address);
     }
@@ -180,15 +185,15 @@ mod tests {
     use crate::testing::vars;
 
     #[test]
-    fn the_inventory_s_names_replace_kubespray_s_defaults() {
-        let names = |stated| alternative_names(&vars(stated), "k.example");
+    fn names_in_the_inventory_replace_the_kubespray_defaults() {
+        let names = |inventory| alternative_names(&vars(inventory), "k.example");
         assert_eq!(
             names(json!({})).unwrap(),
             ["etcd.kube-system.svc.k.example", "etcd.kube-system.svc", "etcd.kube-system", "etcd"]
         );
-        let stated =
+        let inventory =
             json!({ "etcd_cert_alt_names": ["*.db.example"], "etcd_cert_alt_ips": ["fd00::9"] });
-        assert_eq!(names(stated).unwrap(), ["*.db.example", "fd00::9"]);
+        assert_eq!(names(inventory).unwrap(), ["*.db.example", "fd00::9"]);
         let error = names(json!({ "etcd_cert_alt_ips": ["db"] })).unwrap_err().to_string();
         assert!(error.contains("etcd_cert_alt_ips") && error.contains("'db' is not an IP address"));
     }

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::instance::Instance;
-use crate::fleet::canvass;
+use crate::fleet::query_hosts;
 use crate::site::Site;
 
 #[derive(Deserialize)]
@@ -29,27 +29,29 @@ struct Member {
     learner: bool,
 }
 
-/// `body` runs on a member's host, and may ask any member as that one.
-pub(super) fn as_member(
+/// Builds a script that runs `body` on a member's host. The script can send requests to any member
+/// with the local member's certificate.
+pub(super) fn member_script(
     instance: Instance,
     body: &'static str,
     functions: &'static str,
-    patience_seconds: u32,
+    timeout_seconds: u32,
 ) -> Script {
     Script::new(body)
         .using(functions)
         .using(include_str!("running.sh"))
         .var("UNIT", instance.name())
-        .var("PATIENCE", patience_seconds)
+        .var("TIMEOUT", timeout_seconds)
 }
 
-/// If no member can tell, each host of the group `etcd` is listed with why.
+/// Lists etcd's members with their health. If no member can provide the list, returns an entry for
+/// each host in the group `etcd`, with that host's error.
 pub async fn members(site: &Site<'_>) -> Result<Vec<EtcdMember>> {
     let hosts = site.fleet.hosts(site.run, &site.fleet.etcd, &site.fleet.control_plane)?;
-    let mut silent = Vec::new();
+    let mut failed = Vec::new();
     let list_main = async |host: &Host| list(host, Instance::Main).await;
-    for (host, answer) in canvass(&hosts, list_main, |_| true, Duration::ZERO).await {
-        match answer {
+    for (host, result) in query_hosts(&hosts, list_main, |_| true, Duration::ZERO).await {
+        match result {
             Ok(members) => {
                 let mut all = with_health(host, Instance::Main, members).await?;
                 all.extend(events_members(site, host).await?);
@@ -57,7 +59,7 @@ pub async fn members(site: &Site<'_>) -> Result<Vec<EtcdMember>> {
             }
             Err(error) if site.fleet.etcd.is_empty() || site.fleet.etcd.contains(&host.name) => {
                 let detail = Some(format!("{error:#}"));
-                silent.push(EtcdMember {
+                failed.push(EtcdMember {
                     name: host.name.clone(),
                     detail,
                     ..EtcdMember::default()
@@ -66,18 +68,18 @@ pub async fn members(site: &Site<'_>) -> Result<Vec<EtcdMember>> {
             Err(_) => {}
         }
     }
-    Ok(silent)
+    Ok(failed)
 }
 
-/// None, unless `host` is set up to run the etcd for events.
+/// Lists the members of the etcd for events. The list is empty unless `host` is set up to run it.
 async fn events_members(site: &Site<'_>, host: &Host) -> Result<Vec<EtcdMember>> {
     if !has_events_service(host).await? {
         return Ok(Vec::new());
     }
     let hosts = site.fleet.hosts(site.run, from_ref(&host.name), &site.fleet.etcd)?;
     let list_events = async |host: &Host| list(host, Instance::Events).await;
-    for (host, answer) in canvass(&hosts, list_events, |_| true, Duration::ZERO).await {
-        if let Ok(members) = answer {
+    for (host, result) in query_hosts(&hosts, list_events, |_| true, Duration::ZERO).await {
+        if let Ok(members) = result {
             return with_health(host, Instance::Events, members).await;
         }
     }
@@ -88,7 +90,7 @@ async fn events_members(site: &Site<'_>, host: &Host) -> Result<Vec<EtcdMember>>
     }])
 }
 
-/// Whether the host is set up to run the etcd for events, be it running or not.
+/// Whether the host is set up to run the etcd for events, even if that is not running now.
 pub(super) async fn has_events_service(host: &Host) -> Result<bool> {
     const PROBE: &str = r#"[ -f "$1" ] || exit 0
         if systemctl -q is-enabled "$2" || systemctl -q is-active "$2"; then field present; fi"#;
@@ -99,12 +101,10 @@ pub(super) async fn has_events_service(host: &Host) -> Result<bool> {
 
 async fn list(host: &Host, instance: Instance) -> Result<Vec<Member>> {
     let request = r#"field list
-        ask "$url" 'POST /v3/cluster/member/list HTTP/1.0\r\nContent-Length: 2\r\n\r\n{}'; true"#;
-    let found = host.target.read(as_member(instance, request, "", 8)).await?;
-    Ok(serde_json::from_str::<List>(&found.text("list"))
-        .ok()
-        .context("its etcd lists no members")?
-        .members)
+        http_request "$url" 'POST /v3/cluster/member/list HTTP/1.0\r\nContent-Length: 2\r\n\r\n{}'; true"#;
+    let found = host.target.read(member_script(instance, request, "", 8)).await?;
+    let listed = serde_json::from_str::<List>(&found.text("list")).ok();
+    Ok(listed.context("its etcd lists no members")?.members)
 }
 
 async fn with_health(
@@ -112,28 +112,26 @@ async fn with_health(
     instance: Instance,
     mut members: Vec<Member>,
 ) -> Result<Vec<EtcdMember>> {
-    members.sort_by(|one, other| one.name.cmp(&other.name));
+    members.sort_by(|left, right| left.name.cmp(&right.name));
     let address =
         |member: &Member| Some(member.client_urls.first()?.split_once("://")?.1.to_owned());
     let script =
         r#"field health; for address; do echo "$address $(health_of "$address")" & done; wait"#;
-    let found = host
-        .target
-        .read(as_member(instance, script, "", 3).args(members.iter().filter_map(address)))
-        .await?;
-    let answers = found.text("health");
-    let judge = |member: Member| {
-        let own = address(&member);
-        let answer = answers
+    let probe = member_script(instance, script, "", 3).args(members.iter().filter_map(address));
+    let found = host.target.read(probe).await?;
+    let responses = found.text("health");
+    let with_status = |member: Member| {
+        let member_address = address(&member);
+        let response = responses
             .lines()
             .filter_map(|line| line.split_once(' '))
-            .find(|(from, _)| Some(*from) == own.as_deref());
-        let detail = match answer.and_then(|(_, json)| serde_json::from_str::<Value>(json).ok()) {
-            Some(answer) if answer["health"] == "true" => None,
-            Some(answer) => {
-                Some(answer["reason"].as_str().unwrap_or("it says that it is not").to_owned())
+            .find(|(from, _)| Some(*from) == member_address.as_deref());
+        let detail = match response.and_then(|(_, json)| serde_json::from_str::<Value>(json).ok()) {
+            Some(response) if response["health"] == "true" => None,
+            Some(response) => {
+                Some(response["reason"].as_str().unwrap_or("it says that it is not").to_owned())
             }
-            None if own.is_none() => Some("it has never started".to_owned()),
+            None if member_address.is_none() => Some("it has never started".to_owned()),
             None => Some(format!("it does not answer {}", host.name)),
         };
         let Member { name, client_urls, learner } = member;
@@ -145,5 +143,5 @@ async fn with_health(
             detail,
         }
     };
-    Ok(members.into_iter().map(judge).collect())
+    Ok(members.into_iter().map(with_status).collect())
 }

@@ -1,9 +1,9 @@
 //! etcd's members, and the client certificates that its CA gives to workers.
 
 mod add;
+mod admin;
 mod client_certificate;
 mod consumers;
-mod control;
 mod endpoints;
 mod instance;
 mod join;
@@ -11,8 +11,8 @@ mod member;
 mod member_certificates;
 mod members;
 mod remove;
-mod retire;
 mod service;
+mod uninstall;
 
 pub use client_certificate::{ClientCertificate, Issuance};
 pub use endpoints::endpoints_of;

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# Puts the input in place as the file $1 with the mode $2, if its SHA-256 is $3.
+# Installs standard input as the file $1 with the mode $2, if its SHA-256 is $3.
 set -e
 mkdir -p "${1%/*}"
 trap 'rm -f "$1.muster"' EXIT

@@ -1,4 +1,4 @@
-//! A new member's service, modelled on one that runs.
+//! A new member's service, copied from that of a running member.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -8,30 +8,32 @@ use muster_runner::Host;
 use muster_tasks::{Command, Fields, Permit, Script};
 use url::Url;
 
-use super::control::{Control, Member};
+use super::admin::{EtcdAdmin, Member};
 use super::instance::Instance;
 
-/// Where a new member is.
+/// The addresses of a new member.
 pub struct Addresses {
-    /// Where the others reach it: a DNS name, or an address that may be a NAT's.
+    /// The DNS name or address at which the other members reach it. It may be a NAT address.
     pub advertised: String,
     pub listening: IpAddr,
 }
 
-/// Not `Debug`: settings may hold secrets.
-pub struct Model {
+/// The setup of a running member, which a new member copies. It does not derive `Debug`, because
+/// the settings may hold secrets.
+pub struct MemberTemplate {
     pub host: Host,
     instance: Instance,
     found: Fields,
 }
 
-impl Model {
-    pub async fn read(control: &Control) -> Result<Self> {
-        let host = control.etcd.host.clone();
-        let instance = control.instance;
-        let probe = control.script(include_str!("service.sh"), 8);
+impl MemberTemplate {
+    pub async fn read(admin: &EtcdAdmin) -> Result<Self> {
+        let host = admin.etcd.host.clone();
+        let instance = admin.instance;
+        let probe = admin.script(include_str!("service.sh"), 8);
         let found = host.target.read(probe.var("SETTINGS", instance.settings_path())).await;
-        let found = found.with_context(|| format!("{} cannot be a model", host.name))?;
+        let found =
+            found.with_context(|| format!("cannot copy etcd's setup from {}", host.name))?;
         Ok(Self { host, instance, found })
     }
 
@@ -60,22 +62,22 @@ impl Model {
         self.found.text("unit") + "\n"
     }
 
-    /// Each one's path and SHA-256.
-    pub fn programs(&self) -> Vec<(String, String)> {
+    /// Returns the path and SHA-256 of each of etcd's binaries.
+    pub fn binaries(&self) -> Vec<(String, String)> {
         self.found
-            .text("programs")
+            .text("binaries")
             .lines()
             .filter_map(|line| line.split_once(' '))
             .map(|(path, digest)| (path.into(), digest.into()))
             .collect()
     }
 
-    /// The URL in a setting, at another address.
+    /// Returns the first URL in the setting `name`, with its host replaced by `address`.
     pub fn url_at(&self, name: &str, address: &str) -> Result<String> {
-        let own = self.setting(name).with_context(|| {
+        let urls = self.setting(name).with_context(|| {
             format!("{} on {} has no {name}", self.instance.settings_path(), self.host.name)
         })?;
-        moved(own.split(',').next().unwrap_or_default(), address)
+        with_host(urls.split(',').next().unwrap_or_default(), address)
     }
 
     pub fn settings_for(
@@ -94,12 +96,9 @@ impl Model {
             "ETCD_NAME={name}\nETCD_INITIAL_CLUSTER={}\nETCD_INITIAL_CLUSTER_STATE=existing\n",
             cluster.join(",")
         );
-        let pair = |kind: &str, is_key: bool| {
-            format!(
-                "{}/{kind}-{host}{}.pem",
-                self.certificate_folder(),
-                if is_key { "-key" } else { "" }
-            )
+        let pem_path = |kind: &str, is_key: bool| {
+            let suffix = if is_key { "-key" } else { "" };
+            format!("{}/{kind}-{host}{suffix}.pem", self.certificate_folder())
         };
         for line in self.found.text("settings").lines() {
             let (key, value) = line.split_once('=').unwrap_or((line, ""));
@@ -112,9 +111,9 @@ impl Model {
                 "ETCD_CERT_FILE"
                 | "ETCD_KEY_FILE"
                 | "ETCD_PEER_CERT_FILE"
-                | "ETCD_PEER_KEY_FILE" => pair("member", key.contains("KEY")),
+                | "ETCD_PEER_KEY_FILE" => pem_path("member", key.contains("KEY")),
                 "ETCDCTL_CERT" | "ETCDCTL_KEY" | "ETCDCTL_CERT_FILE" | "ETCDCTL_KEY_FILE" => {
-                    pair("admin", key.contains("KEY"))
+                    pem_path("admin", key.contains("KEY"))
                 }
                 _ if key.starts_with("ETCD")
                     && (key.ends_with("_URLS") || key.ends_with("_ENDPOINTS")) =>
@@ -124,7 +123,7 @@ impl Model {
                     value
                         .trim_matches(['"', '\''])
                         .split(',')
-                        .map(|url| moved(url, address))
+                        .map(|url| with_host(url, address))
                         .collect::<Result<Vec<_>>>()?
                         .join(",")
                 }
@@ -138,40 +137,32 @@ impl Model {
         Ok(text)
     }
 
-    /// Passes a file through this process's memory, and stores it nowhere on the way.
+    /// Copies the file at `path` to the host `to`. The file passes through this process's memory,
+    /// and is not stored on the way.
     pub async fn copy(&self, permit: Permit, path: &str, to: &Host, mode: &str) -> Result<()> {
-        const PIECE: usize = 16 << 20;
-        let digest = self
-            .host
-            .target
-            .read(Script::new(r#"field digest; digest sha256 "$1""#).args([path]))
-            .await?
-            .text("digest");
+        const CHUNK_SIZE: usize = 16 << 20;
+        let read_digest = Script::new(r#"field digest; digest sha256 "$1""#).args([path]);
+        let digest = self.host.target.read(read_digest).await?.text("digest");
         let mut bytes = Vec::new();
         for number in 0_usize.. {
             let read = Script::new(r#"dd if="$1" bs="$2" skip="$3" count=1 2>/dev/null"#).args([
                 path,
-                &PIECE.to_string(),
+                &CHUNK_SIZE.to_string(),
                 &number.to_string(),
             ]);
             bytes.extend(self.host.target.read_bytes(read).await?);
             ensure!(number < 32, "{path} is too large");
-            if bytes.len() < (number + 1) * PIECE {
+            if bytes.len() < (number + 1) * CHUNK_SIZE {
                 break;
             }
         }
-        to.target
-            .write_from(
-                permit,
-                Command::from(Script::new(include_str!("receive.sh")).args([path, mode, &digest])),
-                &mut bytes.as_slice(),
-            )
-            .await
-            .map(drop)
+        let receive = Script::new(include_str!("receive.sh")).args([path, mode, &digest]);
+        to.target.write_from(permit, Command::from(receive), &mut bytes.as_slice()).await.map(drop)
     }
 }
 
-/// The entries of `ETCD_INITIAL_CLUSTER`. A member that has never started has no name, and is left out.
+/// Returns the entries of `ETCD_INITIAL_CLUSTER`. A member that has never started has no name, and
+/// is left out.
 fn peers(members: &[Member]) -> Vec<String> {
     members
         .iter()
@@ -180,10 +171,11 @@ fn peers(members: &[Member]) -> Vec<String> {
         .collect()
 }
 
-/// A member's settings, listing `members`.
+/// Returns `settings` with `ETCD_INITIAL_CLUSTER` changed to list `members`.
 ///
-/// etcd reads that list only when it starts with no data, so it needs no restart. The state becomes
-/// `existing`, or a member that lost its data could found a new, empty cluster.
+/// etcd reads that list only when it starts with no data, so it needs no restart. The cluster state
+/// is set to `existing`, because otherwise a member that lost its data could bootstrap a new, empty
+/// cluster.
 pub fn with_members(settings: &str, members: &[Member]) -> String {
     const LIST: &str = "ETCD_INITIAL_CLUSTER=";
     const STATE: &str = "ETCD_INITIAL_CLUSTER_STATE=";
@@ -206,12 +198,15 @@ pub fn with_members(settings: &str, members: &[Member]) -> String {
     text
 }
 
-/// A URL of the host itself, or of all its addresses, stays as it is.
-fn moved(text: &str, address: &str) -> Result<String> {
+/// Replaces the host of the URL `text` with `address`. A URL with a loopback address, a wildcard
+/// address or a Unix socket is returned unchanged.
+fn with_host(text: &str, address: &str) -> Result<String> {
     let mut url =
         Url::parse(text).with_context(|| format!("{text} in etcd's settings is no URL"))?;
-    let stays = ["localhost", "127.0.0.1", "[::1]", "0.0.0.0", "[::]"];
-    if url.scheme().starts_with("unix") || stays.contains(&url.host_str().unwrap_or("localhost")) {
+    let local_hosts = ["localhost", "127.0.0.1", "[::1]", "0.0.0.0", "[::]"];
+    if url.scheme().starts_with("unix")
+        || local_hosts.contains(&url.host_str().unwrap_or("localhost"))
+    {
         return Ok(text.into());
     }
     let host = if address.contains(':') { format!("[{address}]") } else { address.to_owned() };
@@ -232,7 +227,7 @@ mod tests {
     }
 
     #[test]
-    fn a_member_s_settings_list_today_s_members_and_cannot_found_a_cluster() {
+    fn settings_list_the_current_members_and_cannot_bootstrap_a_cluster() {
         let old = "ETCD_INITIAL_CLUSTER_STATE=new\nETCD_INITIAL_CLUSTER_TOKEN=t\n\
                    ETCD_INITIAL_CLUSTER=a=https://10.0.0.1:2380,b=https://10.0.0.2:2380\n# end\n";
         assert_eq!(with_members(old, &[member("b", "10.0.0.2"), member("a", "10.0.0.1")]), old);
@@ -244,10 +239,10 @@ mod tests {
     }
 
     #[test]
-    fn a_url_moves_to_an_address_or_a_name() {
-        let at = |address| moved("https://10.0.0.1:2379", address).unwrap();
+    fn the_host_of_a_url_is_replaced_by_an_address_or_a_name() {
+        let at = |address| with_host("https://10.0.0.1:2379", address).unwrap();
         assert_eq!(at("fd00::2"), "https://[fd00::2]:2379");
         assert_eq!(at("e2.example"), "https://e2.example:2379");
-        assert_eq!(moved("https://127.0.0.1:2379", "e2").unwrap(), "https://127.0.0.1:2379");
+        assert_eq!(with_host("https://127.0.0.1:2379", "e2").unwrap(), "https://127.0.0.1:2379");
     }
 }

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# Lists what the host has of the things that a reset deletes or a join turns off.
+# Lists the host's files and services that a reset would delete or a join would turn off.
 mkdir -p "${1%/*}" || exit 1
 {
   for path in "$2"/containerd* "$2/ctr" "$2/runc" "$2/nerdctl" "$2/crictl" /opt/cni/bin/* /etc/cni/net.d/* \

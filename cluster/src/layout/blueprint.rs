@@ -1,4 +1,4 @@
-//! A worker's wanted state, as tasks made of modules.
+//! A worker's desired state, as a list of steps that are made of modules.
 
 use std::collections::BTreeMap;
 
@@ -15,47 +15,47 @@ use crate::containerd::CheckedRestart;
 #[derive(Default)]
 pub struct Blueprint {
     steps: Vec<Step>,
-    /// What the kubelet will run with.
+    /// The configuration that the kubelet will run with.
     pub kubelet: KubeletConfig,
     pub annotations: BTreeMap<String, String>,
-    /// Whether the local API proxy's pod is to start anew.
+    /// Whether the local API proxy's manifest changes, so that its pod is replaced.
     pub replaces_proxy: bool,
     /// The image of the local API proxy's pod, if the node has one.
     pub proxy_image: Option<String>,
-    /// Why the host must not be changed.
-    pub faults: Vec<String>,
-    /// What it would change in a joined node's containerd and kubelet.
+    /// The reasons why the host must not be changed.
+    pub errors: Vec<String>,
+    /// The containerd and kubelet settings that this blueprint would change on a joined node.
     pub setting_changes: Vec<SettingChange>,
 }
 
-/// The point of a join after which a step comes.
+/// The stage of a join after which a step runs.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Moment {
+pub enum JoinStage {
     Start,
-    ProgramsInstalled,
+    BinariesInstalled,
     /// The Node is registered, and its local API proxy answers.
     Registered,
     Ready,
 }
 
 pub struct Step {
-    moment: Moment,
+    stage: JoinStage,
     pub task: &'static str,
     modules: Vec<Box<dyn Module>>,
-    /// Restarted if a module changes anything.
+    /// The service to restart if a module changes anything.
     service: Option<Service>,
-    /// For containerd's step.
+    /// Set only for containerd's step, which checks its new files and rolls them back on failure.
     checked_restart: Option<CheckedRestart>,
     /// Whether the modules are probed again after a change, and must then find nothing to do.
-    pub confirmed: bool,
-    /// Its failure is only a warning.
+    pub verify_after_change: bool,
+    /// If true, a failure of this step is only a warning.
     pub optional: bool,
 }
 
 impl Blueprint {
-    /// Adds a step. One that stays empty is never shown.
-    pub fn step(&mut self, moment: Moment, task: &'static str) -> &mut Step {
-        self.steps.push_mut(Step::new(moment, task))
+    /// Adds a step. A step that stays empty does not appear in the output.
+    pub fn step(&mut self, stage: JoinStage, task: &'static str) -> &mut Step {
+        self.steps.push_mut(Step::new(stage, task))
     }
 
     pub fn modules(&self) -> Vec<&dyn Module> {
@@ -64,7 +64,7 @@ impl Blueprint {
         modules.chain(services.map(|service| service as &dyn Module)).collect()
     }
 
-    /// The units that carrying it out would start or restart. It changes nothing.
+    /// Returns the units that applying the blueprint would start or restart. It changes nothing.
     pub async fn units_to_restart(&self, host: &Host) -> Result<Vec<&'static str>> {
         let mut units = Vec::new();
         for step in &self.steps {
@@ -78,28 +78,31 @@ impl Blueprint {
         Ok(units)
     }
 
-    /// The steps that follow `moment`, for a machine that carries them out by itself.
-    pub fn unseen(&self, moment: Moment) -> Result<Vec<(&Step, Vec<Script>)>> {
+    /// Returns the steps of `stage` with their scripts, for a machine that runs them by itself from
+    /// cloud-init.
+    pub fn standalone_scripts(&self, stage: JoinStage) -> Result<Vec<(&Step, Vec<Script>)>> {
         let scripts = |step: &Step| {
             let modules = step
                 .modules
                 .iter()
                 .map(Box::as_ref)
                 .chain(step.service.iter().map(|service| service as &dyn Module));
-            modules.filter_map(|module| module.unseen().transpose()).collect::<Result<_>>()
+            modules
+                .filter_map(|module| module.first_boot_script().transpose())
+                .collect::<Result<_>>()
         };
         self.steps
             .iter()
-            .filter(|step| step.moment == moment)
+            .filter(|step| step.stage == stage)
             .map(|step| Ok((step, scripts(step)?)))
             .collect()
     }
 
-    /// Returns the units whose steps changed something.
-    pub async fn carry_out(&self, host: &Host, moment: Moment) -> Result<Vec<&str>, Stopped> {
+    /// Applies the steps of `stage`, and returns the units of those that changed something.
+    pub async fn apply(&self, host: &Host, stage: JoinStage) -> Result<Vec<&str>, Stopped> {
         let mut units = Vec::new();
-        for step in self.steps.iter().filter(|step| step.moment == moment) {
-            if step.carry_out(host).await? {
+        for step in self.steps.iter().filter(|step| step.stage == stage) {
+            if step.apply(host).await? {
                 units.extend(step.service.as_ref().map(|service| service.unit));
             }
         }
@@ -108,14 +111,14 @@ impl Blueprint {
 }
 
 impl Step {
-    pub fn new(moment: Moment, task: &'static str) -> Self {
+    pub fn new(stage: JoinStage, task: &'static str) -> Self {
         Self {
-            moment,
+            stage,
             task,
             modules: Vec::new(),
             service: None,
             checked_restart: None,
-            confirmed: false,
+            verify_after_change: false,
             optional: false,
         }
     }
@@ -125,19 +128,24 @@ impl Step {
         self
     }
 
-    pub fn add_all<M: Module + 'static>(&mut self, all: impl IntoIterator<Item = M>) -> &mut Self {
-        self.modules.extend(all.into_iter().map(|module| Box::new(module) as Box<dyn Module>));
+    pub fn add_all<M: Module + 'static>(
+        &mut self,
+        modules: impl IntoIterator<Item = M>,
+    ) -> &mut Self {
+        self.modules.extend(modules.into_iter().map(|module| Box::new(module) as Box<dyn Module>));
         self
     }
 
-    /// The unit runs, and is restarted if one of `inputs` is newer than its start.
+    /// Makes sure that the unit runs, and restarts it if one of the files `inputs` is newer than
+    /// its start.
     pub fn running(&mut self, unit: &'static str, inputs: &[&str]) -> &mut Self {
         let inputs = inputs.iter().map(|path| (*path).to_owned()).collect();
         self.service = Some(Service { unit, running: true, inputs, inputs_changed: false });
         self
     }
 
-    /// containerd runs, is restarted as by [`Self::running`], and keeps no file that it fails with.
+    /// Like [`Self::running`], for containerd. If containerd fails with the new files, the old ones
+    /// are restored.
     pub fn running_containerd(
         &mut self,
         inputs: Vec<String>,
@@ -149,21 +157,21 @@ impl Step {
         self
     }
 
-    /// The unit is restarted even if nothing changes.
+    /// Restarts the unit even if nothing changes.
     pub fn restarted(&mut self) -> &mut Self {
         self.service.iter_mut().for_each(|service| service.inputs_changed = true);
         self
     }
 
-    /// The unit is enabled, for something else to start.
+    /// Enables the unit, and leaves it to something else to start it.
     pub fn enabled(&mut self, unit: &'static str) -> &mut Self {
         self.service =
             Some(Service { unit, running: false, inputs: Vec::new(), inputs_changed: false });
         self
     }
 
-    /// Returns whether anything changed.
-    pub async fn carry_out(&self, host: &Host) -> Result<bool, Stopped> {
+    /// Applies and reports the step. Returns whether anything changed.
+    pub async fn apply(&self, host: &Host) -> Result<bool, Stopped> {
         if self.modules.is_empty() && self.service.is_none() {
             return Ok(false);
         }
@@ -193,15 +201,18 @@ impl Step {
             return restart.apply(&host.target, permit, &modules, service).await;
         }
         let mut changes = host.target.converge_all(&modules).await?;
-        if self.confirmed && permit.is_some() && !changes.is_empty() {
-            let left = host.target.differences(&modules).await?;
-            ensure!(left.is_empty(), "the change had no effect: {}", left.summaries.join("; "));
+        if self.verify_after_change && permit.is_some() && !changes.is_empty() {
+            let remaining = host.target.differences(&modules).await?;
+            ensure!(
+                remaining.is_empty(),
+                "the change had no effect: {}",
+                remaining.summaries.join("; ")
+            );
         }
         if let Some(service) = &self.service {
             let inputs_changed = service.inputs_changed || !changes.is_empty();
-            changes.append(
-                host.target.converge(&Service { inputs_changed, ..service.clone() }).await?,
-            );
+            let service = Service { inputs_changed, ..service.clone() };
+            changes.append(host.target.converge(&service).await?);
         }
         Ok(changes)
     }

@@ -5,11 +5,12 @@ use serde_json::{Map, Value};
 
 pub type Path = Vec<String>;
 
-/// Not `Debug`: a setting may be a password.
+/// It is not `Debug`, because a setting may be a password.
 #[derive(Clone, Default)]
 pub struct Document(pub IndexMap<Path, Value>);
 
-/// `a/b/c`. A key that holds a slash is set through a map.
+/// Splits a path such as `a/b/c`. A key that contains a slash cannot be written this way, and must
+/// be inserted as part of a map.
 pub fn path_of(text: &str) -> Path {
     text.split('/').filter(|key| !key.is_empty()).map(str::to_owned).collect()
 }
@@ -53,15 +54,16 @@ impl Document {
         root
     }
 
-    pub fn respelled(&self, respell: fn(&[String]) -> Path) -> Self {
-        Self(self.0.iter().map(|(path, value)| (respell(path), value.clone())).collect())
+    pub fn map_paths(&self, convert_path: fn(&[String]) -> Path) -> Self {
+        Self(self.0.iter().map(|(path, value)| (convert_path(path), value.clone())).collect())
     }
 
     pub fn has_secret(&self) -> bool {
         self.0.keys().any(is_secret)
     }
 
-    /// How `present` differs from this, for a person. Empty if they mean the same.
+    /// Describes each setting in which `present` differs from this document. The list is empty if
+    /// the two mean the same.
     pub fn differences(&self, present: &Self) -> Vec<String> {
         let extra = present.0.keys().filter(|path| !self.0.contains_key(*path));
         let difference = |path: &Path| {
@@ -69,7 +71,7 @@ impl Document {
             let wanted = self.0.get(path);
             let name = path.join(".");
             let show = |value: Option<&Value>| value.map_or("absent".into(), Value::to_string);
-            (!same(found, wanted)).then(|| match is_secret(path) {
+            (!same_value(found, wanted)).then(|| match is_secret(path) {
                 true => format!("{name} differs"),
                 false => format!("{name} is {}, not {}", show(found), show(wanted)),
             })
@@ -82,11 +84,12 @@ pub fn is_secret(path: &Path) -> bool {
     path.iter().any(|key| matches!(key.as_str(), "auth" | "auths" | "header" | "headers"))
 }
 
-/// A quantity is the same whether or not it is quoted.
-pub fn same(one: Option<&Value>, other: Option<&Value>) -> bool {
-    match (one, other) {
+/// Compares two values. A number equals the string with the same digits, because a quantity may or
+/// may not be quoted.
+pub fn same_value(left: Option<&Value>, right: Option<&Value>) -> bool {
+    match (left, right) {
         (Some(Value::Number(number)), Some(Value::String(text)))
         | (Some(Value::String(text)), Some(Value::Number(number))) => number.to_string() == *text,
-        _ => one == other,
+        _ => left == right,
     }
 }

@@ -1,4 +1,5 @@
-//! A document as the inventory would have it, and how what it leaves out is settled.
+//! A configuration file as the inventory describes it, and how the settings that the inventory
+//! leaves out are resolved.
 
 use anyhow::Result;
 use indexmap::IndexSet;
@@ -7,84 +8,95 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::document::{Document, Path, path_of, same};
+use super::document::{Document, Path, path_of, same_value};
 use crate::settings::Read;
 
-/// Who decides a setting.
+/// Where a setting's value comes from.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Say {
+pub enum SettingSource {
     Inventory,
-    /// It describes one machine, so it is never copied to another and never drift.
+    /// The setting describes one machine, so it is never copied to another and never counts as
+    /// drift.
     Host,
-    /// The cluster's members do; the draft's value is only a default.
-    Members,
+    /// The cluster's existing nodes decide the setting. The draft's value is only a default.
+    Peers,
 }
 
 #[derive(Clone)]
 pub struct Draft {
     vars: HostVars,
     values: Document,
-    /// The longest path that covers a setting counts.
-    says: Vec<(Path, Say)>,
+    /// The source of the settings under each path. If several paths cover a setting, the longest
+    /// applies.
+    sources: Vec<(Path, SettingSource)>,
 }
 
-/// What a member has, beside what the inventory asks of that member.
-pub struct Testimony {
+/// One configuration file of an existing node: what it holds, and what the inventory asks of that
+/// node.
+pub struct PeerConfig {
     pub control_plane: bool,
     pub draft: Draft,
     pub actual: Document,
 }
 
-impl Testimony {
-    /// The same, with each setting where another version of the file's format has it.
-    pub fn respelled(&self, respell: fn(&[String]) -> Path) -> Self {
+impl PeerConfig {
+    /// Returns a copy with each setting moved to its path in another version of the file's format.
+    pub fn map_paths(&self, convert_path: fn(&[String]) -> Path) -> Self {
         let mut draft = self.draft.clone();
-        draft.says.iter_mut().for_each(|(path, _)| *path = respell(path));
-        Self { control_plane: self.control_plane, draft, actual: self.actual.respelled(respell) }
+        draft.sources.iter_mut().for_each(|(path, _)| *path = convert_path(path));
+        Self {
+            control_plane: self.control_plane,
+            draft,
+            actual: self.actual.map_paths(convert_path),
+        }
     }
 }
 
 impl Draft {
     pub fn new(vars: &HostVars) -> Self {
-        Self { vars: vars.clone(), values: Document::default(), says: Vec::new() }
+        Self { vars: vars.clone(), values: Document::default(), sources: Vec::new() }
     }
 
-    pub fn leave_to(&mut self, say: Say, path: &str) {
-        self.says.push((path_of(path), say));
+    pub fn set_source(&mut self, source: SettingSource, path: &str) {
+        self.sources.push((path_of(path), source));
     }
 
-    /// A value that follows from `inputs`: the inventory's if it states any, else a default.
+    /// Sets a value that is derived from the variables `inputs`. If the inventory sets any of them,
+    /// the inventory is the value's source. Otherwise the value is only a default.
     pub fn set(&mut self, path: &str, value: impl Into<Value>, inputs: &[&str]) {
         self.values.insert(path_of(path), value.into());
-        if self.vars.states(inputs) {
-            self.leave_to(Say::Inventory, path);
+        if self.vars.sets_any(inputs) {
+            self.set_source(SettingSource::Inventory, path);
         }
     }
 
     /// Like [`Self::set`], for a value that describes this machine.
-    pub fn set_own(&mut self, path: &str, value: impl Into<Value>, inputs: &[&str]) {
-        self.leave_to(Say::Host, path);
+    pub fn set_host_specific(&mut self, path: &str, value: impl Into<Value>, inputs: &[&str]) {
+        self.set_source(SettingSource::Host, path);
         self.set(path, value, inputs);
     }
 
-    /// A value that no member can overrule.
-    pub fn fix(&mut self, path: &str, value: impl Into<Value>) {
+    /// Sets a value that existing nodes cannot override.
+    pub fn force(&mut self, path: &str, value: impl Into<Value>) {
         self.set(path, value, &[]);
-        self.leave_to(Say::Inventory, path);
+        self.set_source(SettingSource::Inventory, path);
     }
 
-    /// Each row is a path and the variable that gives its value.
-    pub fn take<T: DeserializeOwned + Serialize>(&mut self, rows: &[(&str, &str)]) -> Result<()> {
+    /// Sets values from variables. Each row is a path and the variable that gives its value.
+    pub fn set_from_vars<T: DeserializeOwned + Serialize>(
+        &mut self,
+        rows: &[(&str, &str)],
+    ) -> Result<()> {
         for (path, variable) in rows {
             self.set(path, serde_json::to_value(self.vars.get::<T>(variable)?)?, &[variable]);
         }
         Ok(())
     }
 
-    /// Settings that the inventory gives as a tree, each overruling what was set before.
+    /// Adds settings that the inventory gives as a tree. Each overrides what was set before.
     pub fn merge(&mut self, tree: Value) {
         for (path, value) in Document::of(tree).0 {
-            self.says.push((path.clone(), Say::Inventory));
+            self.sources.push((path.clone(), SettingSource::Inventory));
             self.values.insert(path, value);
         }
     }
@@ -94,27 +106,33 @@ impl Draft {
     }
 
     pub fn is_stated(&self, path: &Path) -> bool {
-        self.say(path) == Say::Inventory
+        self.source(path) == SettingSource::Inventory
     }
 
-    fn say(&self, path: &Path) -> Say {
-        let covering = self.says.iter().filter(|(prefix, _)| path.starts_with(prefix));
-        covering.max_by_key(|(prefix, _)| prefix.len()).map_or(Say::Members, |(_, say)| *say)
+    fn source(&self, path: &Path) -> SettingSource {
+        let covering = self.sources.iter().filter(|(prefix, _)| path.starts_with(prefix));
+        covering
+            .max_by_key(|(prefix, _)| prefix.len())
+            .map_or(SettingSource::Peers, |(_, source)| *source)
     }
 
-    /// The wanted document. `own` is a joined node's: where the inventory is silent, a value of
-    /// its stands unless it is neither the default nor any other member's.
-    pub fn settle(&self, members: &[&Testimony], own: Option<&Document>) -> Document {
-        let others = members.iter().map(|member| &member.actual).chain(own);
-        let paths: IndexSet<_> =
-            [&self.values].into_iter().chain(others).flat_map(|one| one.0.keys()).collect();
+    /// Returns the wanted document. `current` is the file of a joined node. Where the inventory
+    /// does not set a value, that node keeps its current one, unless it matches neither the default
+    /// nor any other node's.
+    pub fn resolve(&self, peers: &[&PeerConfig], current: Option<&Document>) -> Document {
+        let others = peers.iter().map(|peer| &peer.actual).chain(current);
+        let paths: IndexSet<_> = [&self.values]
+            .into_iter()
+            .chain(others)
+            .flat_map(|document| document.0.keys())
+            .collect();
         let choose = |path: &Path| {
             let drafted = self.values.0.get(path);
-            let held = own.map(|own| own.0.get(path));
-            match self.say(path) {
-                Say::Inventory => drafted,
-                Say::Host => held.unwrap_or(drafted),
-                Say::Members => elect(path, drafted, held, members),
+            let current_value = current.map(|current| current.0.get(path));
+            match self.source(path) {
+                SettingSource::Inventory => drafted,
+                SettingSource::Host => current_value.unwrap_or(drafted),
+                SettingSource::Peers => vote_on(path, drafted, current_value, peers),
             }
             .cloned()
         };
@@ -122,23 +140,24 @@ impl Draft {
     }
 }
 
-fn elect<'a>(
+fn vote_on<'a>(
     path: &Path,
     default: Option<&'a Value>,
-    held: Option<Option<&'a Value>>,
-    members: &[&'a Testimony],
+    current_value: Option<Option<&'a Value>>,
+    peers: &[&'a PeerConfig],
 ) -> Option<&'a Value> {
-    // What the inventory asks of one member says nothing about another.
-    let voters = members.iter().filter(|member| member.draft.say(path) == Say::Members);
-    // A worker outweighs the control plane, which outweighs the default.
-    let weighed = |member: &&'a Testimony| {
-        (member.actual.0.get(path), if member.control_plane { 2 } else { 4 })
+    // A peer for which the inventory sets this value has no vote, since that value says nothing
+    // about other nodes.
+    let voters = peers.iter().filter(|peer| peer.draft.source(path) == SettingSource::Peers);
+    // A worker's vote outweighs a control-plane host's, which outweighs the default.
+    let weighted_vote =
+        |peer: &&'a PeerConfig| (peer.actual.0.get(path), if peer.control_plane { 2 } else { 4 });
+    let votes: Vec<_> = voters.map(weighted_vote).chain([(default, 1)]).collect();
+    let support = |value| {
+        votes.iter().filter(|vote| same_value(vote.0, value)).map(|vote| vote.1).sum::<u32>()
     };
-    let votes: Vec<_> = voters.map(weighed).chain([(default, 1)]).collect();
-    let support =
-        |value| votes.iter().filter(|vote| same(vote.0, value)).map(|vote| vote.1).sum::<u32>();
-    match held {
-        Some(held) if votes.len() == 1 || support(held) > 0 => held,
+    match current_value {
+        Some(current_value) if votes.len() == 1 || support(current_value) > 0 => current_value,
         _ => votes.iter().rev().map(|vote| vote.0).max_by_key(|value| support(*value))?,
     }
 }
@@ -154,36 +173,37 @@ mod tests {
         let stated = inventory["pods"].as_u64();
         let mut draft = Draft::new(&vars(inventory));
         draft.set("pods", stated.unwrap_or(110), &["pods"]);
-        draft.set_own("address", "mine", &[]);
+        draft.set_host_specific("address", "mine", &[]);
         draft
     }
 
-    fn member(inventory: Value, actual: Value) -> Testimony {
-        Testimony { control_plane: false, draft: draft(inventory), actual: Document::of(actual) }
+    fn peer(inventory: Value, actual: Value) -> PeerConfig {
+        PeerConfig { control_plane: false, draft: draft(inventory), actual: Document::of(actual) }
     }
 
-    fn settled(inventory: Value, members: &[&Testimony], own: Option<Value>) -> Value {
-        draft(inventory).settle(members, own.map(Document::of).as_ref()).to_value()
-    }
-
-    #[test]
-    fn a_new_worker_follows_the_inventory_then_most_members_then_the_default() {
-        let usual = member(json!({}), json!({"pods": 200, "address": "theirs", "extra": true}));
-        let odd = member(json!({}), json!({"pods": 5}));
-        let special = member(json!({"pods": 9}), json!({"pods": 9}));
-        let followed = json!({"pods": 200, "address": "mine", "extra": true});
-        assert_eq!(settled(json!({}), &[&odd, &usual, &usual], None), followed);
-        assert_eq!(settled(json!({"pods": 110}), &[&usual], None)["pods"], 110);
-        assert_eq!(settled(json!({}), &[&special], None)["pods"], 110);
+    fn resolved(inventory: Value, peers: &[&PeerConfig], current: Option<Value>) -> Value {
+        draft(inventory).resolve(peers, current.map(Document::of).as_ref()).to_value()
     }
 
     #[test]
-    fn a_joined_node_keeps_what_the_default_or_another_member_bears_out() {
-        let usual = member(json!({}), json!({"pods": 200}));
-        let pods = |inventory, members: &[&Testimony], own: u32| {
-            let settled = settled(inventory, members, Some(json!({"pods": own, "address": "old"})));
-            assert_eq!(settled["address"], "old");
-            settled["pods"].clone()
+    fn a_new_worker_follows_the_inventory_then_most_peers_then_the_default() {
+        let usual = peer(json!({}), json!({"pods": 200, "address": "theirs", "extra": true}));
+        let odd = peer(json!({}), json!({"pods": 5}));
+        let special = peer(json!({"pods": 9}), json!({"pods": 9}));
+        let expected = json!({"pods": 200, "address": "mine", "extra": true});
+        assert_eq!(resolved(json!({}), &[&odd, &usual, &usual], None), expected);
+        assert_eq!(resolved(json!({"pods": 110}), &[&usual], None)["pods"], 110);
+        assert_eq!(resolved(json!({}), &[&special], None)["pods"], 110);
+    }
+
+    #[test]
+    fn a_joined_node_keeps_a_value_that_matches_the_default_or_a_peer() {
+        let usual = peer(json!({}), json!({"pods": 200}));
+        let pods = |inventory, peers: &[&PeerConfig], current: u32| {
+            let resolved =
+                resolved(inventory, peers, Some(json!({"pods": current, "address": "old"})));
+            assert_eq!(resolved["address"], "old");
+            resolved["pods"].clone()
         };
         assert_eq!(pods(json!({}), &[&usual], 110), 110);
         assert_eq!(pods(json!({}), &[&usual], 200), 200);

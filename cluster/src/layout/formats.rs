@@ -1,4 +1,4 @@
-//! Reading and writing documents, and the file that holds one.
+//! Parsing and rendering documents, and the module that writes one to a file.
 
 use anyhow::Result;
 use muster_tasks::modules::File;
@@ -12,22 +12,23 @@ use crate::{containerd, yaml};
 #[derive(Clone, Copy)]
 pub enum Format {
     Yaml,
-    /// A pod of one container and one volume, which become tables so that their settings count.
+    /// A pod with one container and one volume. Those two lists are read as tables, so that each of
+    /// their settings is compared separately.
     Pod,
     Toml,
-    /// systemd's. Each setting is a list, since a key may be repeated.
+    /// A systemd unit. Each setting is a list, since a key may be repeated.
     Unit,
     /// systemd's environment files. A variable whose name ends in `ARGS` is a table of flags.
     Environment,
 }
 
-/// Their words are a set, however they are spread over lines.
+/// The unit keys whose words form a set, however they are spread over lines.
 const UNIT_SETS: [&str; 6] =
     ["After", "Wants", "Environment", "IPAddressAllow", "FallbackDNS", "WantedBy"];
 const POD_LISTS: [&str; 2] = ["/spec/containers", "/spec/volumes"];
 
 impl Format {
-    /// `None` if the text is not of this format.
+    /// Returns `None` if the text is not in this format.
     pub fn read(self, text: &str) -> Option<Document> {
         let value = match self {
             Self::Yaml => yaml::read(text).ok()?,
@@ -39,7 +40,7 @@ impl Format {
                 }
                 pod
             }
-            Self::Toml => return toml_edit::de::from_str(text).ok().map(with_plain_options),
+            Self::Toml => return toml_edit::de::from_str(text).ok().map(with_normalized_options),
             Self::Unit => read_unit(text),
             Self::Environment => read_environment(text),
         };
@@ -52,7 +53,10 @@ impl Format {
             Self::Yaml => yaml::write(&value),
             Self::Pod => {
                 for list in POD_LISTS {
-                    value.pointer_mut(list).into_iter().for_each(|one| *one = json!([one.take()]));
+                    value
+                        .pointer_mut(list)
+                        .into_iter()
+                        .for_each(|item| *item = json!([item.take()]));
                 }
                 yaml::write(&value)
             }
@@ -62,7 +66,7 @@ impl Format {
         }
     }
 
-    /// What writing `wanted` would change in `present`.
+    /// Returns the settings that writing `wanted` would change in `present`.
     pub fn setting_changes(
         self,
         path: &str,
@@ -74,7 +78,8 @@ impl Format {
         Ok(SettingChange::between(path, &present, &wanted))
     }
 
-    /// `None` if `present`, a joined node's text, already means the same.
+    /// Returns the module that writes `wanted`, or `None` if `present`, the file's text on a joined
+    /// node, already means the same.
     pub fn file(
         self,
         path: &str,
@@ -94,9 +99,10 @@ impl Format {
     }
 }
 
-/// containerd reads a runtime's options in any case, and kubespray has used two.
-fn with_plain_options(config: Value) -> Document {
-    let plain = |(mut path, value): (Vec<String>, Value)| {
+/// Capitalizes the names of a runtime's options. containerd reads them case-insensitively, and
+/// kubespray has used two spellings.
+fn with_normalized_options(config: Value) -> Document {
+    let normalize = |(mut path, value): (Vec<String>, Value)| {
         if let [.., table, key] = path.as_mut_slice()
             && table == "options"
         {
@@ -104,10 +110,10 @@ fn with_plain_options(config: Value) -> Document {
         }
         (path, value)
     };
-    Document(Document::of(config).0.into_iter().map(plain).collect())
+    Document(Document::of(config).0.into_iter().map(normalize).collect())
 }
 
-/// Each line that is not a comment, with its continuations.
+/// Returns each line that is not a comment, joined with its continuation lines.
 fn logical_lines(text: &str) -> Vec<String> {
     let lines: Vec<_> =
         text.lines().filter(|line| !line.trim_start().starts_with(['#', ';'])).collect();
@@ -169,7 +175,7 @@ fn write_unit(unit: &Value) -> String {
     entries(unit).map(section).collect::<Vec<_>>().join("\n")
 }
 
-/// Flags as the table that [`Format::Environment`] has them in.
+/// Converts flags to the table in which [`Format::Environment`] keeps them.
 pub fn flag_table(flags: impl IntoIterator<Item = (String, String)>) -> Value {
     let mut table = json!({});
     flags.into_iter().for_each(|(name, value)| push(&mut table[name], &value));
@@ -203,7 +209,7 @@ mod tests {
 
     #[test]
     fn layout_order_and_comments_are_no_difference() {
-        for (format, one, other) in [
+        for (format, first, second) in [
             (Format::Yaml, "a: True\nb: {c: '1'}\nd:\n", "# note\nb:\n  c: 1\na : true"),
             (
                 Format::Toml,
@@ -221,8 +227,8 @@ mod tests {
                 "K_ARGS=\"--c=true --b=2 --a=1\"",
             ),
         ] {
-            let one = format.read(one).unwrap();
-            assert!(format.file("/f", &one, Some(other)).unwrap().is_none(), "{other}");
+            let first = format.read(first).unwrap();
+            assert!(format.file("/f", &first, Some(second)).unwrap().is_none(), "{second}");
         }
     }
 

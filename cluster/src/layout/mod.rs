@@ -10,71 +10,73 @@ mod draft;
 mod formats;
 mod kubeadm;
 mod kubespray;
+mod peer;
 mod route;
 mod setting_change;
 mod system;
-mod witness;
 
 use anyhow::Result;
 use muster_inventory::{HostVars, Map};
 
-pub use blueprint::{Blueprint, Moment, Step};
+pub use blueprint::{Blueprint, JoinStage, Step};
 pub use document::Document;
-pub use kubespray::{own_resolv_conf, refusals, restore_resolver};
+pub use kubespray::{custom_resolv_conf, refusals, restore_resolver};
+pub use peer::Peer;
 pub use route::{Route, is_local, kubelet_server};
 pub use setting_change::SettingChange;
 pub use system::search_path;
-pub use witness::Witness;
 
+use crate::binaries::{Installed, Reference, with_versions};
 use crate::cluster::Cluster;
-use crate::containerd::{self, ConfigFiles, Live};
+use crate::containerd::{self, ConfigFiles, LiveState};
 use crate::control_plane::ControlPlane;
 use crate::direct;
 use crate::node::{Installation, Worker};
-use crate::programs::{Installed, Reference, with_versions};
 use crate::settings::NodeSettings;
 use crate::site::Site;
 use crate::version::Version;
 
 pub const UNITS: &str = "/etc/systemd/system";
-/// What a host had before its join, a thing on each line. The name ends in the version of its format.
+/// The file that lists what a host had before its join, one item on each line. Its name ends in the
+/// version of its format.
 pub const BEFORE_JOIN: &str = "/var/lib/muster/before-join-1";
 const PROXY_DROP_IN: &str = "/etc/systemd/system/containerd.service.d/http-proxy.conf";
 
 /// What the inventory asks of one host.
-pub struct Wishes {
-    /// With every version.
+pub struct DesiredState {
+    /// The host's variables, with the version of every binary filled in.
     pub vars: HostVars,
     pub settings: NodeSettings,
     pub containerd: containerd::Settings,
-    /// The version that is to replace a joined node's.
-    pub coming_containerd: Option<Version>,
+    /// The containerd version that is about to replace the one on a joined node.
+    pub upcoming_containerd: Option<Version>,
 }
 
-pub struct Design {
-    pub wishes: Wishes,
+pub struct WorkerSpec {
+    pub desired: DesiredState,
     pub route: Route,
 }
 
 /// What is known of a host that is about to join.
 #[derive(Clone, Copy)]
-pub struct Ground<'a> {
+pub struct InstallState<'a> {
     pub installed: &'a Installed,
-    pub containerd: &'a Live,
-    /// The one that is there, or the one to be installed.
+    pub containerd: &'a LiveState,
+    /// The version that is on the host, or else the one that will be installed.
     pub containerd_version: Version,
     /// The kubelet's unit and its drop-ins; empty if there is none.
     pub kubelet_unit: &'a str,
-    /// Whether archives are to be unpacked there, and whether the host fetches them itself.
+    /// Whether archives will be unpacked on the host.
     pub unpacks: bool,
+    /// Whether the host downloads the binaries itself.
     pub downloads: bool,
-    /// `Some` if it joins without kubeadm.
+    /// `Some` if the host joins without kubeadm.
     pub direct: Option<&'a direct::Setup>,
 }
 
-/// Everything that a part of a blueprint is drawn from.
+/// Everything that is needed to build a part of a blueprint.
 #[derive(Clone, Copy)]
-struct Order<'a> {
+struct LayoutContext<'a> {
     site: &'a Site<'a>,
     worker: &'a Worker,
     vars: &'a HostVars,
@@ -82,17 +84,18 @@ struct Order<'a> {
     containerd: &'a containerd::Settings,
     containerd_version: Version,
     /// `None` for a joined node.
-    ground: Option<Ground<'a>>,
+    install_state: Option<InstallState<'a>>,
 }
 
-impl Wishes {
-    /// A joined node is its own example; a new one follows `member`.
-    pub fn read(site: &Site<'_>, worker: &Worker, member: Option<&Reference>) -> Result<Self> {
-        let vars = with_versions(&worker.vars, &site.cluster, member)?;
-        let own_image = own_sandbox_image(site, worker);
+impl DesiredState {
+    /// A joined node keeps its own pause image. A joining node gets that of `reference`, an
+    /// existing node.
+    pub fn read(site: &Site<'_>, worker: &Worker, reference: Option<&Reference>) -> Result<Self> {
+        let vars = with_versions(&worker.vars, &site.cluster, reference)?;
+        let current_image = configured_sandbox_image(site, worker);
         let known_image = match worker.is_joining() {
-            true => member.and_then(|member| member.installed.sandbox_image()),
-            false => own_image,
+            true => reference.and_then(|reference| reference.installed.sandbox_image()),
+            false => current_image,
         };
         let containerd = containerd::Settings::read(&vars, &site.cluster, known_image.as_deref())?;
         containerd.secrets().for_each(|secret| site.run.keep_secret(&secret));
@@ -100,26 +103,36 @@ impl Wishes {
             settings: NodeSettings::read(&vars, site)?,
             containerd,
             vars,
-            coming_containerd: None,
+            upcoming_containerd: None,
         })
     }
 
-    fn order<'a>(
+    fn layout_context<'a>(
         &'a self,
         site: &'a Site<'a>,
         worker: &'a Worker,
-        ground: Option<Ground<'a>>,
-    ) -> Order<'a> {
-        let Self { vars, settings, containerd, coming_containerd } = self;
-        let coming = ground.map(|ground| ground.containerd_version).or(*coming_containerd);
+        install_state: Option<InstallState<'a>>,
+    ) -> LayoutContext<'a> {
+        let Self { vars, settings, containerd, upcoming_containerd } = self;
+        let upcoming = install_state
+            .map(|install_state| install_state.containerd_version)
+            .or(*upcoming_containerd);
         let running = || worker.node(site)?.containerd;
-        let containerd_version = coming.or_else(running).unwrap_or(Version(1, 7, 0));
-        Order { site, worker, vars, settings, containerd, containerd_version, ground }
+        let containerd_version = upcoming.or_else(running).unwrap_or(Version(1, 7, 0));
+        LayoutContext {
+            site,
+            worker,
+            vars,
+            settings,
+            containerd,
+            containerd_version,
+            install_state,
+        }
     }
 }
 
-/// The pause image that a host's containerd has been told to use.
-fn own_sandbox_image(site: &Site<'_>, worker: &Worker) -> Option<String> {
+/// Returns the pause image that a host's containerd is configured to use.
+fn configured_sandbox_image(site: &Site<'_>, worker: &Worker) -> Option<String> {
     let host = &worker.installation;
     let path = host.containerd_config();
     let text = host.file(&path)?;
@@ -131,47 +144,51 @@ fn own_sandbox_image(site: &Site<'_>, worker: &Worker) -> Option<String> {
     in_effect().or_else(|| containerd::sandbox_image_in(text))
 }
 
-impl Design {
+impl WorkerSpec {
     pub async fn read(
         site: &Site<'_>,
         worker: &Worker,
-        member: Option<&Reference>,
+        reference: Option<&Reference>,
     ) -> Result<Self> {
-        let wishes = Wishes::read(site, worker, member)?;
+        let desired = DesiredState::read(site, worker, reference)?;
         let route = match site.cluster.is_kubespray() {
-            true => kubespray::route(wishes.order(site, worker, None), site.witnesses().await)?,
-            false => Route::straight_to(site.cluster.endpoint.clone()),
+            true => {
+                kubespray::route(desired.layout_context(site, worker, None), site.peers().await)?
+            }
+            false => Route::for_endpoint(site.cluster.endpoint.clone()),
         };
-        Ok(Self { wishes, route })
+        Ok(Self { desired, route })
     }
 
-    /// Without `ground` it is a joined node's, and holds only what may count as drift.
+    /// Without `install_state`, the blueprint is for a joined node, and holds only what may count
+    /// as drift.
     pub async fn blueprint(
         &self,
         site: &Site<'_>,
         worker: &Worker,
-        ground: Option<Ground<'_>>,
+        install_state: Option<InstallState<'_>>,
     ) -> Result<Blueprint> {
-        let order = self.wishes.order(site, worker, ground);
+        let context = self.desired.layout_context(site, worker, install_state);
         match site.cluster.is_kubespray() {
-            true => kubespray::blueprint(order, &self.route, site.witnesses().await),
-            false => kubeadm::blueprint(order),
+            true => kubespray::blueprint(context, &self.route, site.peers().await),
+            false => kubeadm::blueprint(context),
         }
     }
 }
 
-impl Order<'_> {
+impl LayoutContext<'_> {
     fn is_joined(&self) -> bool {
-        self.ground.is_none()
+        self.install_state.is_none()
     }
 
-    /// A joined node's file. One that is joining gets its files anew.
-    fn own_file(&self, path: &str) -> Option<&str> {
+    /// Returns a file's text if the node has joined. For a joining node it returns `None`, because
+    /// that node's files are written from scratch.
+    fn joined_node_file(&self, path: &str) -> Option<&str> {
         self.worker.installation.file(path).filter(|_| self.is_joined())
     }
 }
 
-/// Values for the variables that an inventory may leave out.
+/// Returns default values for the variables that an inventory may leave out.
 pub fn defaults(cluster: &Cluster, control_plane: Option<&ControlPlane>) -> Result<Map> {
     match &cluster.addons {
         Some(addons) => kubespray::defaults(cluster, addons, control_plane),
@@ -179,16 +196,20 @@ pub fn defaults(cluster: &Cluster, control_plane: Option<&ControlPlane>) -> Resu
     }
 }
 
-/// The files that a blueprint is drawn with knowledge of.
+/// Returns the paths of the files that must be read from a host to build its blueprint.
 pub fn files_to_read(vars: &HostVars, cluster: &Cluster) -> Result<Vec<String>> {
-    let own = match cluster.is_kubespray() {
+    let layout_files = match cluster.is_kubespray() {
         true => kubespray::files_to_read(vars)?,
         false => Vec::from(kubeadm::FILES.map(str::to_owned)),
     };
-    Ok([containerd::CONFIG, PROXY_DROP_IN].map(str::to_owned).into_iter().chain(own).collect())
+    Ok([containerd::CONFIG, PROXY_DROP_IN]
+        .map(str::to_owned)
+        .into_iter()
+        .chain(layout_files)
+        .collect())
 }
 
-/// Each `--root-dir` among the kubelet's flags, in any layout.
+/// Returns each `--root-dir` among the kubelet's flags, in any layout.
 pub fn kubelet_root_dirs(host: &Installation) -> Vec<String> {
     let files = [kubeadm::KUBELET_FLAGS, direct::FLAGS, kubespray::KUBELET_FLAGS];
     let flags = files.iter().filter_map(|path| formats::Format::Environment.read(host.file(path)?));

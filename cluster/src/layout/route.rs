@@ -8,9 +8,9 @@ use url::Url;
 use super::kubespray::ApiProxy;
 
 pub struct Route {
-    /// Where a join may reach it, the likeliest first.
-    pub doors: Vec<Url>,
-    /// Where the kubelet goes from then on. `None` for the door that it came through.
+    /// The API server URLs that a join may use, the likeliest first.
+    pub api_urls: Vec<Url>,
+    /// The URL that the kubelet uses after the join. `None` means the URL that it joined through.
     pub server: Option<Url>,
     pub(super) proxy: Option<ApiProxy>,
     /// A load balancer's name that `/etc/hosts` is to resolve, and its address.
@@ -18,29 +18,33 @@ pub struct Route {
 }
 
 impl Route {
-    pub(super) fn straight_to(endpoint: Url) -> Self {
-        Self { doors: vec![endpoint], server: None, proxy: None, balancer: None }
+    pub(super) fn for_endpoint(endpoint: Url) -> Self {
+        Self { api_urls: vec![endpoint], server: None, proxy: None, balancer: None }
     }
 
-    /// `known` is a name among the doors that only `/etc/hosts` is to resolve.
-    pub fn by_any_of(doors: Vec<Url>, known: Option<(String, IpAddr)>) -> Self {
-        Self { doors, server: None, proxy: None, balancer: known }
+    /// `hosts_entry` is a host name in `api_urls` that only `/etc/hosts` will resolve, with its
+    /// address.
+    pub fn for_urls(api_urls: Vec<Url>, hosts_entry: Option<(String, IpAddr)>) -> Self {
+        Self { api_urls, server: None, proxy: None, balancer: hosts_entry }
     }
 
-    /// `door` as a host can dial it before anything has been changed.
-    pub fn dialled(&self, door: &Url) -> Url {
-        let mut door = door.clone();
-        if let Some((_, address)) =
-            self.balancer.as_ref().filter(|(name, _)| door.host_str() == Some(&name.to_lowercase()))
+    /// Returns `api_url` with the load balancer's address in place of its name, so that a host can
+    /// connect before its `/etc/hosts` has been changed.
+    pub fn with_resolved_host(&self, api_url: &Url) -> Url {
+        let mut api_url = api_url.clone();
+        if let Some((_, address)) = self
+            .balancer
+            .as_ref()
+            .filter(|(name, _)| api_url.host_str() == Some(&name.to_lowercase()))
         {
-            // It fails only for a URL that can have no host.
-            door.set_ip_host(*address).ok();
+            // This fails only for a URL that cannot have a host.
+            api_url.set_ip_host(*address).ok();
         }
-        door
+        api_url
     }
 
     /// The local proxy's address, if the kubelet is to use it.
-    pub fn through_proxy(&self) -> Option<&Url> {
+    pub fn local_proxy_url(&self) -> Option<&Url> {
         self.server.as_ref().filter(|server| self.proxy.is_some() && is_local(server))
     }
 }
@@ -49,7 +53,8 @@ pub fn is_local(server: &Url) -> bool {
     matches!(server.host_str(), Some("localhost" | "127.0.0.1"))
 }
 
-/// Edited on the host, because a kubeconfig may hold the kubelet's key.
+/// Points the kubelet's kubeconfig at `server`. The file is edited on the host, because it may hold
+/// the kubelet's key.
 pub fn kubelet_server(server: &Url) -> Guarded {
     let server = server.as_str().trim_end_matches('/');
     Guarded::new(

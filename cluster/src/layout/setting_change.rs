@@ -2,15 +2,16 @@
 
 use serde_json::Value;
 
-use super::document::{Document, Path, is_secret, same};
+use super::document::{Document, Path, is_secret, same_value};
 
 #[derive(Debug, PartialEq)]
 pub struct SettingChange {
-    /// For containerd's configuration it is always `containerd::CONFIG`, whichever file is edited.
+    /// For containerd's configuration this is always `containerd::CONFIG`, whichever file is
+    /// edited.
     pub file: String,
-    /// containerd's are spelled as in version 3 of its format.
+    /// The paths of containerd's settings are those of version 3 of its format.
     pub path: Vec<String>,
-    /// `None` if the setting is absent. Both sides of a secret are `None`.
+    /// `None` if the setting is absent. For a secret, both `from` and `to` are `None`.
     pub from: Option<Value>,
     pub to: Option<Value>,
 }
@@ -21,9 +22,9 @@ impl SettingChange {
         let change = |path: &Path| {
             let from = present.0.get(path);
             let to = wanted.0.get(path);
-            // A unit's environment holds the proxy's password.
+            // A unit's environment is hidden too, because it holds the proxy's password.
             let is_shown = !is_secret(path) && path.last().is_none_or(|key| key != "Environment");
-            (!same(from, to)).then(|| Self {
+            (!same_value(from, to)).then(|| Self {
                 file: file.to_owned(),
                 path: path.clone(),
                 from: from.filter(|_| is_shown).cloned(),
@@ -45,7 +46,9 @@ mod tests {
         let present = Document::of(json!({"same": 1, "gone": true, "auth": {"password": "old"}}));
         let wanted = Document::of(json!({"same": "1", "new": 2, "auth": {"password": "new"}}));
         let changes = SettingChange::between("/f", &present, &wanted);
-        let changes = changes.into_iter().map(|one| json!([one.path.join("."), one.from, one.to]));
+        let changes = changes
+            .into_iter()
+            .map(|change| json!([change.path.join("."), change.from, change.to]));
         assert_eq!(
             Value::from_iter(changes),
             json!([["new", null, 2], ["auth.password", null, null], ["gone", true, null]])

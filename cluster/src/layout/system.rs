@@ -12,14 +12,15 @@ use serde_json::json;
 
 use super::document::Document;
 use super::formats::Format;
-use super::{BEFORE_JOIN, Blueprint, Ground, Moment, Order, PROXY_DROP_IN};
+use super::{BEFORE_JOIN, Blueprint, InstallState, JoinStage, LayoutContext, PROXY_DROP_IN};
 use crate::containerd::REGISTRIES;
 use crate::settings::{Proxy, Read};
 use crate::version::Version;
 
 pub const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
-/// What the kubelet sets for itself, and with `protectKernelDefaults` insists on finding.
+/// The sysctls that the kubelet normally sets itself. With `protectKernelDefaults` it requires them
+/// to be set already.
 const KUBELET_SYSCTLS: [(&str, &str); 6] = [
     ("kernel.keys.root_maxbytes", "25000000"),
     ("kernel.keys.root_maxkeys", "1000000"),
@@ -34,59 +35,63 @@ pub fn search_path(bin_dir: &str) -> String {
     if is_usual { SYSTEM_PATH.to_owned() } else { format!("{bin_dir}:{SYSTEM_PATH}") }
 }
 
-/// For the reset. A host that has already been part of a cluster no longer shows what was its own.
-pub(super) fn note_what_the_host_has(blueprint: &mut Blueprint, order: Order<'_>) {
+/// Records the host's own files and services, for a later reset. A host that has already been part
+/// of a cluster is skipped, because its own files can no longer be told apart.
+pub(super) fn record_host_state(blueprint: &mut Blueprint, context: LayoutContext<'_>) {
     const PROBE: &str = r#"for path in "$1" /etc/kubernetes/kubelet.* /etc/kubernetes/*/ca.crt; do
         [ ! -e "$path" ] || exit 0; done; field due"#;
-    // User data has no room for it: EC2 takes 16 KB.
-    if !order.is_joined() && !order.worker.is_unseen() {
+    // The step is left out of cloud-init's user data, since EC2 accepts only 16 KB.
+    if !context.is_joined() && !context.worker.is_placeholder() {
         let summary = format!("list the host's own files and services in {BEFORE_JOIN}");
-        let arguments = [BEFORE_JOIN, &order.settings.bin_dir];
+        let arguments = [BEFORE_JOIN, &context.settings.bin_dir];
         let list = Guarded::new(summary, PROBE, include_str!("before_join.sh"), &arguments);
-        blueprint.step(Moment::Start, "note what the host has").add(list);
+        blueprint.step(JoinStage::Start, "note what the host has").add(list);
     }
 }
 
-/// Those without which there is no worker, and `more`.
+/// Installs the packages that every worker needs, and those in `extra`.
 pub(super) fn install_packages(
     blueprint: &mut Blueprint,
-    order: Order<'_>,
-    ground: Ground<'_>,
-    more: Vec<Package>,
+    context: LayoutContext<'_>,
+    install_state: InstallState<'_>,
+    extra: Vec<Package>,
 ) -> Result<()> {
-    let family = order.worker.facts.family;
-    let when = [
+    let family = context.worker.facts.family;
+    let candidates = [
         (true, Package::new("iptables", "iptables", "iptables")),
         (true, Package::new("ip", "iproute2", "iproute")),
         (true, Package::new("modprobe", "kmod", "kmod")),
         (true, Package::new("mount", "mount", "util-linux")),
         (true, Package::new("openssl", "openssl", "openssl")),
-        // Until 1.32 kube-proxy ran it, and kubeadm insisted on it.
+        // Before 1.32, kube-proxy ran conntrack and kubeadm required it.
         (
-            order.site.cluster.version < Version(1, 32, 0),
+            context.site.cluster.version < Version(1, 32, 0),
             Package::new("conntrack", "conntrack", "conntrack-tools"),
         ),
-        (ground.unpacks, Package::new("tar", "tar", "tar")),
-        (ground.unpacks, Package::new("gzip", "gzip", "gzip")),
-        (ground.downloads, Package::new("curl", "curl", "curl")),
+        (install_state.unpacks, Package::new("tar", "tar", "tar")),
+        (install_state.unpacks, Package::new("gzip", "gzip", "gzip")),
+        (install_state.downloads, Package::new("curl", "curl", "curl")),
         (
             family == Some(Family::Debian),
             Package::new("/etc/ssl/certs/ca-certificates.crt", "ca-certificates", ""),
         ),
     ];
-    let needed = when.into_iter().filter_map(|(due, package)| due.then_some(package)).chain(more);
-    let env = package_env(order)?;
+    let needed = candidates
+        .into_iter()
+        .filter_map(|(is_needed, package)| is_needed.then_some(package))
+        .chain(extra);
+    let env = package_env(context)?;
     let proxy_file = family.filter(|_| !env.is_empty());
     blueprint
-        .step(Moment::Start, "install packages")
+        .step(JoinStage::Start, "install packages")
         .add(Packages { needed: needed.collect(), env, lenient: false })
-        .add_all(proxy_file.map(|family| package_proxy(family, &order.settings.proxy)));
+        .add_all(proxy_file.map(|family| package_proxy(family, &context.settings.proxy)));
     Ok(())
 }
 
-pub(super) fn package_env(order: Order<'_>) -> Result<Vec<(String, String)>> {
-    let skipped = order.vars.or_default("skip_http_proxy_on_os_packages")?;
-    Ok(if skipped { Vec::new() } else { order.settings.proxy.env() })
+pub(super) fn package_env(context: LayoutContext<'_>) -> Result<Vec<(String, String)>> {
+    let skipped = context.vars.or_default("skip_http_proxy_on_os_packages")?;
+    Ok(if skipped { Vec::new() } else { context.settings.proxy.env() })
 }
 
 fn package_proxy(family: Family, proxy: &Proxy) -> File<'static> {
@@ -105,7 +110,7 @@ fn package_proxy(family: Family, proxy: &Proxy) -> File<'static> {
     file.secret(proxy.has_password()).restorable()
 }
 
-/// A proxy that the operator has set stays.
+/// Adds a proxy to dnf's configuration, unless the operator has already set one.
 fn with_dnf_proxy(config: &str, url: &str) -> String {
     if config.lines().any(|line| line.split('=').next().is_some_and(|key| key.trim() == "proxy")) {
         return config.to_owned();
@@ -116,33 +121,38 @@ fn with_dnf_proxy(config: &str, url: &str) -> String {
     }
 }
 
-/// After the programs, so that a host whose download is refused keeps its kernel as it was.
-pub(super) fn swap_and_selinux(blueprint: &mut Blueprint, order: Order<'_>) -> Result<()> {
+/// These steps run after the binaries are installed, so that a host whose download is refused keeps
+/// its kernel settings.
+pub(super) fn swap_and_selinux(
+    blueprint: &mut Blueprint,
+    context: LayoutContext<'_>,
+) -> Result<()> {
     if blueprint.kubelet.fail_swap_on != Some(false) {
         blueprint
-            .step(Moment::ProgramsInstalled, "turn swap off")
+            .step(JoinStage::BinariesInstalled, "turn swap off")
             .add(SwapOff)
             .add(SwapOff::in_fstab());
     }
     let enforcing =
-        order.vars.filled("preinstall_selinux_state")?.is_some_and(|state| state == "enforcing");
-    if order.worker.facts.family == Some(Family::RedHat) && !enforcing && !order.is_joined() {
-        (blueprint.step(Moment::ProgramsInstalled, "make SELinux permissive"))
+        context.vars.filled("preinstall_selinux_state")?.is_some_and(|state| state == "enforcing");
+    if context.worker.facts.family == Some(Family::RedHat) && !enforcing && !context.is_joined() {
+        (blueprint.step(JoinStage::BinariesInstalled, "make SELinux permissive"))
             .add(SelinuxPermissive)
             .add(SelinuxPermissive::at_boot());
     }
     Ok(())
 }
 
-/// `own` come between those that every worker needs and the inventory's.
+/// Returns the worker's sysctls. `add_layout_sysctls` runs after those that every worker needs are
+/// set, and before the inventory's.
 pub(super) fn sysctls(
     blueprint: &Blueprint,
-    order: Order<'_>,
-    own: impl FnOnce(&mut Sysctls),
+    context: LayoutContext<'_>,
+    add_layout_sysctls: impl FnOnce(&mut Sysctls),
 ) -> Result<Sysctls> {
-    let (ipv4, ipv6) = order.site.cluster.kubeadm.networking.subnets();
+    let (ipv4, ipv6) = context.site.cluster.kubeadm.networking.subnets();
     let mut sysctls = Sysctls::default();
-    if ipv4.is_some() || !order.site.cluster.is_kubespray() {
+    if ipv4.is_some() || !context.site.cluster.is_kubespray() {
         sysctls.set("net.ipv4.ip_forward", "1");
     }
     if ipv6.is_some() {
@@ -153,34 +163,42 @@ pub(super) fn sysctls(
     if blueprint.kubelet.protect_kernel_defaults {
         KUBELET_SYSCTLS.iter().for_each(|(key, value)| sysctls.set(key, value));
     }
-    own(&mut sysctls);
-    let lenient = order.vars.or_default("sysctl_ignore_unknown_keys")?;
+    add_layout_sysctls(&mut sysctls);
+    let lenient = context.vars.or_default("sysctl_ignore_unknown_keys")?;
     let set = if lenient { Sysctls::set_if_present } else { Sysctls::set };
-    order.settings.sysctls.iter().for_each(|sysctl| set(&mut sysctls, &sysctl.name, &sysctl.value));
+    context
+        .settings
+        .sysctls
+        .iter()
+        .for_each(|sysctl| set(&mut sysctls, &sysctl.name, &sysctl.value));
     Ok(sysctls)
 }
 
-/// A step of its own, because `own_file` may be one of the files that it edits.
-pub(super) fn outlast_other_sysctl_files(
+/// Keeps other sysctl files from overriding `sysctls` at boot. This is a separate step, because
+/// `sysctl_file` may be one of the files that it edits.
+pub(super) fn override_other_sysctl_files(
     blueprint: &mut Blueprint,
     sysctls: &Sysctls,
-    own_file: Option<&str>,
+    sysctl_file: Option<&str>,
 ) {
-    let step = blueprint.step(Moment::ProgramsInstalled, "make sysctls last");
-    step.add_all(SysctlOverrides::of(sysctls, own_file)).confirmed = true;
+    let step = blueprint.step(JoinStage::BinariesInstalled, "make sysctls last");
+    step.add_all(SysctlOverrides::of(sysctls, sysctl_file)).verify_after_change = true;
 }
 
-/// One `hosts.toml` for each registry. containerd reads them at every pull, so needs no restart.
-pub(super) fn registry_files(order: Order<'_>) -> Result<Vec<File<'static>>> {
+/// Returns one `hosts.toml` for each registry. containerd reads them at every pull, so it needs no
+/// restart.
+pub(super) fn registry_files(context: LayoutContext<'_>) -> Result<Vec<File<'static>>> {
     let mut files = Vec::new();
-    for registry in &order.containerd.registries {
+    for registry in &context.containerd.registries {
         let path = format!("{REGISTRIES}/{}/hosts.toml", registry.prefix);
-        let wanted = Document::of(registry.hosts(order.site.cluster.is_kubespray()));
-        let present = order.own_file(&path);
-        // The order of mirrors counts, and a document has none.
+        let wanted = Document::of(registry.hosts(context.site.cluster.is_kubespray()));
+        let present = context.joined_node_file(&path);
+        // The order of mirrors matters, and comparing documents ignores order, so it is checked in
+        // the text.
         let is_in_order = |present: &&str| {
-            let places = registry.mirror_hosts().map(|host| present.find(&format!("\"{host}\"]")));
-            places.flatten().is_sorted()
+            let positions =
+                registry.mirror_hosts().map(|host| present.find(&format!("\"{host}\"]")));
+            positions.flatten().is_sorted()
         };
         let present = present.filter(is_in_order).map(without_default_flags);
         let file = Format::Toml.file(&path, &wanted, present.as_deref())?;
@@ -189,7 +207,7 @@ pub(super) fn registry_files(order: Order<'_>) -> Result<Vec<File<'static>>> {
     Ok(files)
 }
 
-/// kubespray spells these out.
+/// Removes two flags that kubespray writes even when they have their default values.
 fn without_default_flags(hosts: &str) -> String {
     let is_default =
         |line: &&str| ["skip_verify = false", "override_path = false"].contains(&line.trim());
@@ -198,9 +216,9 @@ fn without_default_flags(hosts: &str) -> String {
 
 pub(super) fn proxy_drop_in(
     blueprint: &mut Blueprint,
-    order: Order<'_>,
+    context: LayoutContext<'_>,
 ) -> Result<Option<File<'static>>> {
-    let proxy = &order.settings.proxy;
+    let proxy = &context.settings.proxy;
     // systemd would expand the % of an encoded password.
     let word = |(name, value): (String, String)| {
         format!("\"{}={}\"", name.to_uppercase(), value.replace('%', "%%"))
@@ -208,33 +226,31 @@ pub(super) fn proxy_drop_in(
     let words: Vec<_> = proxy.env().into_iter().map(word).collect();
     let wanted = Document::of(json!({ "Service": { "Environment": words } }));
     let text = Format::Unit.write(&wanted)?;
-    let present = order.own_file(PROXY_DROP_IN);
+    let present = context.joined_node_file(PROXY_DROP_IN);
     let pieces = |text: &str| {
         let text = text.replace("%%", "%").replace("Environment=", " ").replace("NO_PROXY=", ",");
         let pieces = text.split([' ', '\n', '"', ',']).filter(|piece| !piece.is_empty());
         pieces.map(str::to_owned).collect::<BTreeSet<_>>()
     };
-    // Which names are in a list that was made from the hosts depends on the release and on their facts.
-    let additional = order.vars.filled("additional_no_proxy")?.unwrap_or_default();
-    let counts = |piece: &String| {
+    // A `no_proxy` list that was generated from the hosts varies with kubespray's release and with
+    // their facts, so a host name that is missing from it is not a difference.
+    let additional = context.vars.filled("additional_no_proxy")?.unwrap_or_default();
+    let is_significant = |piece: &String| {
         piece.contains(['=', '/'])
             || piece.parse::<IpAddr>().is_ok()
-            || additional.split(',').any(|own| own.trim() == piece)
+            || additional.split(',').any(|name| name.trim() == piece)
     };
-    let is_same = |present: &str| match order.vars.states(&["no_proxy"]) {
+    let is_same = |present: &str| match context.vars.sets_any(&["no_proxy"]) {
         true => pieces(present) == pieces(&text),
-        false => !pieces(&text).difference(&pieces(present)).any(counts),
+        false => !pieces(&text).difference(&pieces(present)).any(is_significant),
     };
-    let is_due = proxy.is_set() && !present.is_some_and(is_same);
+    let needs_write = proxy.is_set() && !present.is_some_and(is_same);
     let secret = proxy.has_password() || present.is_some_and(|present| present.contains('@'));
-    if is_due && order.is_joined() {
-        blueprint.setting_changes.extend(Format::Unit.setting_changes(
-            PROXY_DROP_IN,
-            &wanted,
-            present,
-        )?);
+    if needs_write && context.is_joined() {
+        let changes = Format::Unit.setting_changes(PROXY_DROP_IN, &wanted, present)?;
+        blueprint.setting_changes.extend(changes);
     }
-    Ok(is_due.then(|| File::new(PROXY_DROP_IN, text).secret(secret).restorable()))
+    Ok(needs_write.then(|| File::new(PROXY_DROP_IN, text).secret(secret).restorable()))
 }
 
 #[cfg(test)]

@@ -1,10 +1,11 @@
-//! Who holds the lock: a name for people, and a way for the same machine to see that it has died.
+//! Identifying the lock's holder: a name for people, and a fingerprint by which another process on
+//! the same machine can tell that the holder has died.
 
 use std::fs::{read_link, read_to_string};
 
 use nix::unistd::{User, gethostname, getuid};
 
-/// As in `ops@jobs1, process 4711 (a1b2c3)`.
+/// This process's name as a holder, such as `ops@jobs1, process 4711 (a1b2c3)`.
 pub fn name() -> String {
     let user = User::from_uid(getuid())
         .ok()
@@ -12,7 +13,7 @@ pub fn name() -> String {
         .map_or_else(|| getuid().to_string(), |user| user.name);
     let machine = gethostname().unwrap_or_default();
     let mut random = [0; 3];
-    // Without it, two containers may have the same name, user and process number.
+    // Without a random part, two containers could have the same host name, user and process id.
     aws_lc_rs::rand::fill(&mut random).ok();
     format!(
         "{user}@{}, process {} ({})",
@@ -22,17 +23,21 @@ pub fn name() -> String {
     )
 }
 
-/// Processes that agree in this can see each other. `None` without Linux's `/proc`.
-fn neighbourhood() -> Option<String> {
+/// Identifies the boot, the PID namespace and the user. Processes with the same scope can see each
+/// other in `/proc`. `None` without Linux's `/proc`.
+fn process_scope() -> Option<String> {
     let boot = read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
     // A /proc that belongs to another namespace would list other processes.
-    let own = read_link("/proc/self").ok()?;
-    (own.to_str()? == std::process::id().to_string()).then_some(())?;
-    Some(format!("{} {} {}", boot.trim(), read_link("/proc/self/ns/pid").ok()?.display(), getuid()))
+    let proc_self = read_link("/proc/self").ok()?;
+    if proc_self.to_str()? != std::process::id().to_string() {
+        return None;
+    }
+    let namespace = read_link("/proc/self/ns/pid").ok()?;
+    Some(format!("{} {} {}", boot.trim(), namespace.display(), getuid()))
 }
 
-/// When a process began, which tells it from a later one of the same number.
-fn start_of(process: u32) -> Option<String> {
+/// A process's start time, which distinguishes it from a later process with the same id.
+fn start_time(process: u32) -> Option<String> {
     let stat = read_to_string(format!("/proc/{process}/stat")).ok()?;
     let mut fields = stat.rsplit_once(") ")?.1.split(' ');
     fields.next().filter(|state| *state != "Z")?;
@@ -41,15 +46,16 @@ fn start_of(process: u32) -> Option<String> {
 
 pub fn fingerprint() -> Option<String> {
     let process = std::process::id();
-    Some(format!("{}/{process}/{}", neighbourhood()?, start_of(process)?))
+    Some(format!("{}/{process}/{}", process_scope()?, start_time(process)?))
 }
 
-/// False where that cannot be known.
+/// Whether the process with this fingerprint has exited. False if that cannot be known, as for a
+/// process on another machine.
 pub fn has_died(fingerprint: &str) -> bool {
     let parts: Vec<_> = fingerprint.split('/').collect();
-    let [place, process, start] = parts[..] else { return false };
-    neighbourhood().as_deref() == Some(place)
-        && process.parse().is_ok_and(|process| start_of(process).as_deref() != Some(start))
+    let [scope, process, start] = parts[..] else { return false };
+    process_scope().as_deref() == Some(scope)
+        && process.parse().is_ok_and(|process| start_time(process).as_deref() != Some(start))
 }
 
 #[cfg(all(test, target_os = "linux"))]

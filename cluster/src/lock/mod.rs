@@ -22,12 +22,13 @@ pub use self::on_hosts::HostLocks;
 use crate::api::{Api, FORMAT, LOCK};
 use crate::cluster::Cluster;
 
-const LAPSES_AFTER_SECONDS: i32 = 25;
-/// A holder that cannot renew stops well before another run may begin.
+const EXPIRES_AFTER_SECONDS: i32 = 25;
+/// How long a holder keeps working after its last renewal. It is shorter than the Lease, so that a
+/// holder that cannot renew stops well before another run may begin.
 const TRUSTED_FOR: Duration = Duration::from_secs(20);
 const RENEWED_EVERY: Duration = Duration::from_secs(2);
 
-const PROCESS: &str = "muster/process";
+const PROCESS_ANNOTATION: &str = "muster/process";
 
 #[derive(Clone)]
 pub struct Lock {
@@ -42,17 +43,18 @@ fn holder_of(lease: &Lease) -> Option<&str> {
     lease.spec.as_ref()?.holder_identity.as_deref()
 }
 
-/// `now` is by the cluster's clock, as the Lease's times are.
-pub fn has_lapsed(lease: &Lease, now: i64) -> bool {
+/// Whether the Lease has expired or its holder has died. `now` is by the cluster's clock, as the
+/// Lease's times are.
+pub fn has_expired(lease: &Lease, now: i64) -> bool {
     let end = lease.spec.as_ref().and_then(|spec| {
         Some(spec.renew_time.as_ref()?.0.as_second() + i64::from(spec.lease_duration_seconds?))
     });
-    let process = lease.metadata.annotations.as_ref().and_then(|all| all.get(PROCESS));
+    let process = lease.metadata.annotations.as_ref().and_then(|all| all.get(PROCESS_ANNOTATION));
     end.is_none_or(|end| now > end) || process.is_some_and(|process| holder::has_died(process))
 }
 
 impl Lock {
-    /// Takes nothing yet.
+    /// Creates the lock without acquiring it.
     pub fn new(cluster: &Cluster, permit: Permit) -> Self {
         let trusted_until = Deadline::default();
         trusted_until.set(Instant::now());
@@ -75,13 +77,14 @@ impl Lock {
         holder_of(lease) == Some(&self.holder)
     }
 
-    /// Makes the Lease ours as of now, unless it has changed since it was `found`.
+    /// Takes or renews the Lease. Returns false if the Lease has changed since it was read as
+    /// `found`.
     async fn write(&self, found: Option<Lease>) -> Result<bool> {
-        let asked = Instant::now();
+        let requested_at = Instant::now();
         let now = MicroTime(self.now());
         let since = found.as_ref().filter(|lease| self.is_ours(lease));
         let since = since.and_then(|lease| lease.spec.as_ref()?.acquire_time.clone());
-        let process = holder::fingerprint().map(|process| (PROCESS.to_owned(), process));
+        let process = holder::fingerprint().map(|process| (PROCESS_ANNOTATION.to_owned(), process));
         let lease = Lease {
             metadata: ObjectMeta {
                 name: Some(LOCK.into()),
@@ -93,7 +96,7 @@ impl Lock {
             },
             spec: Some(LeaseSpec {
                 holder_identity: Some(self.holder.clone()),
-                lease_duration_seconds: Some(LAPSES_AFTER_SECONDS),
+                lease_duration_seconds: Some(EXPIRES_AFTER_SECONDS),
                 acquire_time: since.or(Some(now.clone())),
                 renew_time: Some(now),
                 ..LeaseSpec::default()
@@ -101,7 +104,7 @@ impl Lock {
         };
         let written = self.api.write_lock(self.permit, &lease).await?;
         if written {
-            self.trusted_until.set(asked + TRUSTED_FOR);
+            self.trusted_until.set(requested_at + TRUSTED_FOR);
         }
         Ok(written)
     }
@@ -111,7 +114,7 @@ impl Lock {
         loop {
             let found = self.api.lock().await?;
             let is_held =
-                |lease: &Lease| !self.is_ours(lease) && !has_lapsed(lease, self.now().as_second());
+                |lease: &Lease| !self.is_ours(lease) && !has_expired(lease, self.now().as_second());
             if found.as_ref().is_some_and(is_held) {
                 return Ok(found);
             }
@@ -121,7 +124,7 @@ impl Lock {
         }
     }
 
-    /// Returns whether it had to wait.
+    /// Takes the lock, waiting up to `limit` for it. Returns whether it had to wait.
     pub async fn acquire(&self, run: &Run, limit: Duration) -> Result<bool> {
         let started = Instant::now();
         let mut announced = None;
@@ -144,9 +147,10 @@ impl Lock {
         Ok(announced.is_some())
     }
 
-    /// Does `work` for as long as the lock is held, and drops it the moment that it may not be.
+    /// Runs `work` while the lock is held, and drops it as soon as the lock may have been lost.
     pub async fn while_held<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        // A hook's hosts work on other threads, which the check below does not hold back.
+        // A hook's tasks run on other threads, which the check below cannot stop, so the deadline
+        // is also attached to the work.
         let mut work = pin!(self.trusted_until.apply_to(work));
         let mut renewing = pin!(self.keep_renewing());
         let lost = |why: &str| {
@@ -154,11 +158,12 @@ impl Lock {
                 "the cluster's lock was lost, so nothing more is changed: {why}"
             )))
         };
-        // Wakes the check below when a renewal hangs.
+        // This timer makes the check below run even when a renewal hangs.
         let mut tick = tokio::time::interval(Duration::from_millis(500));
         poll_fn(|task| {
             while tick.poll_tick(task).is_ready() {}
-            // Asked before each step, since a process that was suspended wakes with all its work ready.
+            // The deadline is checked before each poll of `work`, since a process that was
+            // suspended wakes with all its work ready to run.
             if self.trusted_until.has_passed() {
                 return lost(&format!("it could not be renewed for {} s", TRUSTED_FOR.as_secs()));
             }
@@ -170,17 +175,24 @@ impl Lock {
         .await
     }
 
-    /// Like [`Self::while_held`], for work that takes the API away for a while. Only the sight of another holder stops it.
-    pub async fn through_outages<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+    /// Like [`Self::while_held`], for work that takes the API down for a while. Failed renewals do
+    /// not stop it; only finding the Lease taken or deleted does.
+    pub async fn while_held_through_outages<T>(
+        &self,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         tokio::select! {
-            why = self.keep_renewing() => bail!("the cluster's lock was lost, so nothing more is changed: {why}"),
+            why = self.keep_renewing() => {
+                bail!("the cluster's lock was lost, so nothing more is changed: {why}")
+            }
             result = work => result,
         }
     }
 
-    /// Ends only when the Lease is seen to be another's, or gone.
+    /// Renews the Lease until it is found to be another run's, or deleted. Returns the reason.
     ///
-    /// The renewals are a task of their own, so that they go on while the command's thread runs a slow lookup.
+    /// The renewals are a task of their own, so that they go on while the command's thread runs a
+    /// slow lookup.
     async fn keep_renewing(&self) -> String {
         let lock = self.clone();
         let mut aborted_on_drop = JoinSet::new();
@@ -193,10 +205,10 @@ impl Lock {
             }
         });
         let why = aborted_on_drop.join_next().await.and_then(Result::ok);
-        why.unwrap_or_else(|| "its renewal broke off".to_owned())
+        why.unwrap_or_else(|| "its renewal task ended unexpectedly".to_owned())
     }
 
-    /// Returns why the lock is lost, if it is.
+    /// Renews the Lease once. If the lock is lost, returns the reason.
     async fn renew(&self) -> Result<Option<String>> {
         match self.api.lock().await? {
             Some(lease) if self.is_ours(&lease) => self.write(Some(lease)).await.map(|_| None),
@@ -205,14 +217,14 @@ impl Lock {
         }
     }
 
-    pub async fn let_go(&self, run: &Run) {
-        if !matches!(timeout(Duration::from_secs(8), self.release()).await, Ok(Ok(()))) {
-            run.warn("the cluster's lock could not be released, and lapses by itself");
+    pub async fn release(&self, run: &Run) {
+        if !matches!(timeout(Duration::from_secs(8), self.delete_lease()).await, Ok(Ok(()))) {
+            run.warn("the cluster's lock could not be released, and expires by itself");
         }
     }
 
-    /// Does nothing unless the Lease is this run's.
-    async fn release(&self) -> Result<()> {
+    /// Deletes the Lease, if it is this run's.
+    async fn delete_lease(&self) -> Result<()> {
         while let Some(lease) = self.api.lock().await?.filter(|lease| self.is_ours(lease)) {
             if self.api.delete_lock(self.permit, &lease).await? {
                 break;

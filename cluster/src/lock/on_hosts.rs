@@ -12,8 +12,9 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::holder;
 
-/// It also lapses at once when its holder's connection ends.
-const LAPSES_AFTER_SECONDS: u32 = 120;
+/// How long the lock lasts without renewal. It also expires at once when its holder's connection
+/// ends.
+const EXPIRES_AFTER_SECONDS: u32 = 120;
 
 pub struct HostLocks {
     holder: String,
@@ -26,33 +27,36 @@ impl HostLocks {
         Self { holder: holder::name(), permit, held: RefCell::default() }
     }
 
-    /// Who holds it, if that is somebody else.
-    async fn ask(&self, host: &Host, take: bool) -> Result<Option<String>> {
+    /// With `take`, takes or renews the lock on `host`, and otherwise releases it. If another run
+    /// holds a lock that was to be taken, returns that holder.
+    async fn update_lock(&self, host: &Host, take: bool) -> Result<Option<String>> {
         let script = Script::new(include_str!("on_hosts.sh"))
             .var("LOCK", "/run/muster-lock")
-            .var("HOLDER", &self.holder);
-        Ok(host
-            .target
-            .write(self.permit, script.var("LAPSES_AFTER", LAPSES_AFTER_SECONDS).flag("TAKE", take))
-            .await?
-            .filled("holder"))
+            .var("HOLDER", &self.holder)
+            .var("EXPIRES_AFTER", EXPIRES_AFTER_SECONDS)
+            .flag("TAKE", take);
+        let found = host.target.write(self.permit, script).await?;
+        Ok(found.filled("holder"))
     }
 
-    /// `hosts` are those within reach. They go in the order of their addresses, so that two runs cannot each hold a part.
+    /// Locks `hosts`, which must be reachable. They are locked in the order of their addresses, so
+    /// that two runs cannot each hold some of them.
     pub async fn acquire(&self, run: &Run, mut hosts: Vec<Host>, limit: Duration) -> Result<()> {
-        hosts.sort_by_key(|host| host.connection.settings().place());
+        hosts.sort_by_key(|host| host.connection.settings().machine_key());
         let started = Instant::now();
         let mut announced = false;
         for host in hosts {
             self.held.borrow_mut().push(host.clone());
-            while let Some(holder) = self.ask(&host, true).await? {
+            while let Some(holder) = self.update_lock(&host, true).await? {
                 ensure!(
                     started.elapsed() < limit,
-                    "the lock on {} is held by {holder}; nothing was changed after waiting {} s (--lock-timeout)",
+                    "the lock on {} is held by {holder}; nothing was changed after waiting {} s \
+                     (--lock-timeout)",
                     host.name,
                     limit.as_secs()
                 );
-                if !std::mem::replace(&mut announced, true) {
+                if !announced {
+                    announced = true;
                     run.emit(Kind::LockAwaited { holder, timeout_seconds: limit.as_secs() });
                 }
                 sleep(Duration::from_millis(500)).await;
@@ -66,27 +70,23 @@ impl HostLocks {
         let renew = async {
             loop {
                 sleep(Duration::from_secs(10)).await;
-                if let Some(holder) = join_all(hosts.iter().map(|host| self.ask(host, true)))
-                    .await
-                    .into_iter()
-                    .flatten()
-                    .flatten()
-                    .next()
-                {
+                let replies = join_all(hosts.iter().map(|host| self.update_lock(host, true))).await;
+                if let Some(holder) = replies.into_iter().flatten().flatten().next() {
                     return holder;
                 }
             }
         };
         tokio::select! {
-            holder = renew => bail!("the lock on the hosts was lost, so nothing more is changed: {holder} holds it"),
+            holder = renew => bail!(
+                "the lock on the hosts was lost, so nothing more is changed: {holder} holds it"
+            ),
             result = work => result,
         }
     }
 
-    pub async fn let_go(&self) {
+    pub async fn release(&self) {
         let hosts = self.held.take();
-        timeout(Duration::from_secs(8), join_all(hosts.iter().map(|host| self.ask(host, false))))
-            .await
-            .ok();
+        let releases = join_all(hosts.iter().map(|host| self.update_lock(host, false)));
+        timeout(Duration::from_secs(8), releases).await.ok();
     }
 }

@@ -3,43 +3,44 @@
 use anyhow::{Result, ensure};
 use muster_tasks::Changes;
 
-use super::{Marks, Worker};
+use super::{LabelTaintDiff, Worker};
 use crate::api::Node;
+use crate::binaries::Binary;
 use crate::edge;
-use crate::layout::{self, Blueprint, Design};
-use crate::programs::Program;
+use crate::layout::{self, Blueprint, WorkerSpec};
 use crate::rollout::{Progress, unfinished_commands};
 use crate::settings::Read;
 use crate::site::Site;
 use crate::version::Version;
 
 pub struct Drift {
-    /// Everything, as the changes that would end it.
+    /// All of the drift, described as the changes that would fix it.
     pub changes: Changes,
-    pub marks: Marks,
-    /// Those of another version than the inventory names.
-    pub programs: Vec<Program>,
-    /// What muster reports and will not change.
-    pub beyond_repair: Vec<String>,
-    /// `None` if the host itself is as it should be.
-    pub repair: Option<(Design, Blueprint)>,
+    pub labels_and_taints: LabelTaintDiff,
+    /// The binaries whose version differs from the one in the inventory.
+    pub binaries: Vec<Binary>,
+    /// Differences that muster reports but does not fix.
+    pub unfixable: Vec<String>,
+    /// The configuration to apply to the host. `None` if the host itself has not drifted.
+    pub host_plan: Option<(WorkerSpec, Blueprint)>,
     /// How far an earlier `--fix-drift` got, if it did not finish.
     pub unfinished: Option<Progress>,
 }
 
 impl Drift {
-    /// The name under which its rollout is noted on Nodes.
+    /// The command name under which a drift rollout is recorded on Nodes.
     pub const COMMAND: &str = "scale --fix-drift";
 
-    /// Of a control-plane host, or one that kops made, only the Node is judged: its files are not muster's.
+    /// Compares a joined node with the inventory. For a control-plane host, or one that kops made,
+    /// only the Node object is compared, since muster does not manage the host's files.
     pub async fn find(site: &Site<'_>, worker: &Worker) -> Result<Self> {
-        let marks = Marks::lacking(&worker.vars, worker.node(site))?;
+        let labels_and_taints = LabelTaintDiff::find(&worker.vars, worker.node(site))?;
         let mut drift = Self {
             changes: Changes::default(),
-            marks,
-            programs: Vec::new(),
-            beyond_repair: Vec::new(),
-            repair: None,
+            labels_and_taints,
+            binaries: Vec::new(),
+            unfixable: Vec::new(),
+            host_plan: None,
             unfinished: None,
         };
         if let Some(node) = worker.node(site) {
@@ -51,15 +52,15 @@ impl Drift {
                 ensure!(refusals.is_empty(), refusals.join("; "));
             }
             drift.compare_versions(site, worker)?;
-            drift.beyond_repair.extend(edge::differences(site, worker).await?);
-            let mut design = Design::read(site, worker, None).await?;
-            design.wishes.coming_containerd = drift.coming_containerd(worker)?;
+            drift.unfixable.extend(edge::differences(site, worker).await?);
+            let mut design = WorkerSpec::read(site, worker, None).await?;
+            design.desired.upcoming_containerd = drift.new_containerd_version(worker)?;
             let blueprint = design.blueprint(site, worker, None).await?;
             drift.changes.append(worker.host.target.differences(&blueprint.modules()).await?);
-            drift.repair = (!drift.changes.is_empty()).then_some((design, blueprint));
+            drift.host_plan = (!drift.changes.is_empty()).then_some((design, blueprint));
         }
-        drift.changes.summaries.extend(drift.marks.summaries());
-        drift.changes.summaries.extend(drift.beyond_repair.clone());
+        drift.changes.summaries.extend(drift.labels_and_taints.summaries());
+        drift.changes.summaries.extend(drift.unfixable.clone());
         Ok(drift)
     }
 
@@ -71,7 +72,7 @@ impl Drift {
                     .summaries
                     .push("finish the change that an earlier --fix-drift began".into());
             } else {
-                self.beyond_repair.push(format!(
+                self.unfixable.push(format!(
                     "`muster {command}` began a change here; run it again to finish"
                 ));
             }
@@ -79,51 +80,57 @@ impl Drift {
         Ok(())
     }
 
-    /// Its configuration must suit the one that is to run.
-    fn coming_containerd(&self, worker: &Worker) -> Result<Option<Version>> {
-        let stated = worker.vars.filled("containerd_version")?.as_deref().and_then(Version::find);
-        Ok(stated.filter(|_| self.programs.contains(&Program::Containerd)))
+    /// The containerd version that is about to be installed, if any. containerd's configuration
+    /// must suit that version and not the running one.
+    fn new_containerd_version(&self, worker: &Worker) -> Result<Option<Version>> {
+        let configured =
+            worker.vars.filled("containerd_version")?.as_deref().and_then(Version::find);
+        Ok(configured.filter(|_| self.binaries.contains(&Binary::Containerd)))
     }
 
     fn compare_versions(&mut self, site: &Site<'_>, worker: &Worker) -> Result<()> {
         let node = worker.node(site);
-        let is_behind = |own: &Version| own.minor() < site.cluster.version.minor();
-        if let Some(own) =
-            node.and_then(|node| node.kubelet).filter(|own| worker.is_direct() && is_behind(own))
+        if let Some(kubelet) = node.and_then(|node| node.kubelet)
+            && worker.is_direct()
+            && kubelet.minor() < site.cluster.version.minor()
         {
-            self.beyond_repair.push(format!(
-                "its kubelet is {own} and the cluster is {}; no rolling update reaches it, so remove it and join it again",
+            self.unfixable.push(format!(
+                "its kubelet is {kubelet} and the cluster is {}; no rolling update reaches it, \
+                 so remove it and join it again",
                 site.cluster.version
             ));
         }
-        for (program, running) in [
-            (Program::Containerd, node.and_then(|node| node.containerd)),
-            (Program::Runc, worker.installation.runc_version()),
-            (Program::Kubelet, node.and_then(|node| node.kubelet)),
+        for (binary, running) in [
+            (Binary::Containerd, node.and_then(|node| node.containerd)),
+            (Binary::Runc, worker.installation.runc_version()),
+            (Binary::Kubelet, node.and_then(|node| node.kubelet)),
         ] {
-            let variable = program.version_variable();
-            let stated = worker.vars.filled(&variable)?.as_deref().and_then(Version::find);
-            // A kubelet is never taken to another version than the cluster's.
-            let stated =
-                stated.filter(|own| !program.is_kubernetes() || *own == site.cluster.version);
-            let Some((stated, running)) = stated.zip(running).filter(|(one, other)| one != other)
+            let variable = binary.version_variable();
+            let configured = worker.vars.filled(&variable)?.as_deref().and_then(Version::find);
+            // A kubelet is never changed to a version other than the cluster's.
+            let configured = configured
+                .filter(|version| !binary.is_kubernetes() || *version == site.cluster.version);
+            let Some((configured, running)) =
+                configured.zip(running).filter(|(configured, running)| configured != running)
             else {
                 continue;
             };
-            let name = program.name();
-            let place = worker.vars.place(&variable);
-            if program.is_kubernetes() && stated.minor() != running.minor() {
-                self.beyond_repair.push(format!(
-                    "its kubelet is {running} and {place} is {stated}; that upgrade needs a drain, \
-                     so --fix-drift does not make it"
+            let name = binary.name();
+            let origin = worker.vars.name_with_origin(&variable);
+            if binary.is_kubernetes() && configured.minor() != running.minor() {
+                self.unfixable.push(format!(
+                    "its kubelet is {running} and {origin} is {configured}; that upgrade needs \
+                     a drain, so --fix-drift does not make it"
                 ));
                 continue;
             }
-            self.changes.summaries.push(format!("replace {name} {running} with {stated}: {place}"));
-            self.programs.push(program);
-            self.programs.extend(
-                (program.is_kubernetes() && !worker.is_direct()).then_some(Program::Kubeadm),
-            );
+            self.changes
+                .summaries
+                .push(format!("replace {name} {running} with {configured}: {origin}"));
+            self.binaries.push(binary);
+            if binary.is_kubernetes() && !worker.is_direct() {
+                self.binaries.push(Binary::Kubeadm);
+            }
         }
         Ok(())
     }

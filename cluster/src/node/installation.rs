@@ -12,19 +12,19 @@ use crate::layout;
 use crate::settings::Read;
 use crate::version::Version;
 
-/// Not `Debug`: the files may hold passwords.
+/// This does not derive `Debug`, because the files may hold passwords.
 #[derive(Default)]
 pub struct Installation {
     found: Fields,
     pub containerd_imports: Imports,
-    /// Files that only the first reply names, by their paths.
-    named_files: Vec<(String, String)>,
+    /// The path and text of each file that the probe's output refers to, read in a second step.
+    referenced_files: Vec<(String, String)>,
 }
 
 impl Installation {
     pub fn probe(vars: &HostVars, cluster: &Cluster) -> Result<Script> {
         let bin_dir = vars.absolute_path("bin_dir")?;
-        let runc = vars.states(&["runc_version"]).then(|| format!("{bin_dir}/runc"));
+        let runc = vars.sets_any(&["runc_version"]).then(|| format!("{bin_dir}/runc"));
         Ok(Script::new(include_str!("installation.sh"))
             .var("RUNC", runc.unwrap_or_default())
             .flag("KUBESPRAY", cluster.is_kubespray())
@@ -35,19 +35,20 @@ impl Installation {
         Self { found, ..Self::default() }
     }
 
-    /// Reads the files that those of the probe refer to. Most hosts have none.
+    /// Reads the further files that the probed ones refer to. Most hosts have none.
     pub async fn follow_references(&mut self, target: &Target, vars: &HostVars) -> Result<()> {
         let config = self.containerd_config();
-        let named = [Some(config.clone()), layout::own_resolv_conf(self)];
-        for path in named.into_iter().flatten().filter(|path| path != containerd::CONFIG) {
+        let referenced = [Some(config.clone()), layout::custom_resolv_conf(self)];
+        for path in referenced.into_iter().flatten().filter(|path| path != containerd::CONFIG) {
             let found = target.read(File::new(&path, "").probe()).await?;
             let text = found.bytes("content").and_then(|bytes| str::from_utf8(bytes).ok());
-            self.named_files.extend(text.map(|text| (path, text.to_owned())));
+            self.referenced_files.extend(text.map(|text| (path, text.to_owned())));
         }
-        // A fault in this variable is reported where the settings are read.
-        let stated = vars.filled("containerd_extra_args").ok().flatten().unwrap_or_default();
+        // An error in this variable is ignored here, since it is reported where the settings are
+        // read.
+        let configured = vars.filled("containerd_extra_args").ok().flatten().unwrap_or_default();
         let present = self.file(&config).unwrap_or_default();
-        let patterns = [present, &stated].map(|text| containerd::patterns_in(&config, text));
+        let patterns = [present, &configured].map(|text| containerd::patterns_in(&config, text));
         self.containerd_imports = Imports::read(target, patterns.concat()).await?;
         Ok(())
     }
@@ -59,11 +60,11 @@ impl Installation {
         command.unwrap_or_default().split_whitespace().map(str::to_owned).collect()
     }
 
-    pub fn containerd_program(&self) -> Option<String> {
+    pub fn containerd_binary(&self) -> Option<String> {
         self.containerd_command().into_iter().next().filter(|path| path.ends_with("/containerd"))
     }
 
-    /// The main file that containerd's unit has it read.
+    /// The path of the main configuration file that containerd's unit starts it with.
     pub fn containerd_config(&self) -> String {
         let command = self.containerd_command();
         let mut words = command.iter().flat_map(|word| word.splitn(2, '='));
@@ -74,29 +75,31 @@ impl Installation {
         path.unwrap_or(containerd::CONFIG).to_owned()
     }
 
-    /// What it tells of the kind of machine alone.
+    /// A copy without the host's configuration, which keeps only what describes the kind of
+    /// machine.
     pub fn without_files(&self) -> Self {
-        let is_of_files = |name: &str| {
+        let is_configuration = |name: &str| {
             name.starts_with("file ") || ["server", "containerd-start"].contains(&name)
         };
-        Self::parse(self.found.only(|name| !is_of_files(name)))
+        Self::parse(self.found.only(|name| !is_configuration(name)))
     }
 
     /// Each file that was read and is text, by its path.
     pub fn files(&self) -> impl Iterator<Item = (&str, &str)> {
         let probed = self.found.under("file ");
         let probed = probed.filter_map(|(path, text)| Some((path, str::from_utf8(text).ok()?)));
-        let named = self.named_files.iter().map(|(path, text)| (path.as_str(), text.as_str()));
-        probed.chain(named).chain(self.containerd_imports.files())
+        let referenced =
+            self.referenced_files.iter().map(|(path, text)| (path.as_str(), text.as_str()));
+        probed.chain(referenced).chain(self.containerd_imports.files())
     }
 
-    /// Those that were looked for, and are not there.
+    /// The paths of the files that the probe looked for and did not find.
     pub fn absent_files(&self) -> impl Iterator<Item = &str> {
         self.found.under("absent ").map(|(path, _)| path)
     }
 
     pub fn file(&self, path: &str) -> Option<&str> {
-        self.files().find_map(|(own, text)| (own == path).then_some(text))
+        self.files().find_map(|(file_path, text)| (file_path == path).then_some(text))
     }
 
     /// Where its kubelet reaches the API server.
@@ -104,7 +107,7 @@ impl Installation {
         self.found.text("server").lines().next()?.trim_matches(['"', '\'']).parse().ok()
     }
 
-    /// Only read if the inventory names one.
+    /// runc's version. It is probed only if the inventory sets `runc_version`.
     pub fn runc_version(&self) -> Option<Version> {
         Version::find(self.found.text("runc").lines().next()?)
     }
@@ -119,9 +122,12 @@ impl Installation {
 
     /// Whether NetworkManager runs and has not been told to leave `/etc/resolv.conf` alone.
     pub fn network_manager_sets_dns(&self) -> bool {
-        let is =
-            |key, value| self.found.setting("network-manager", key).is_some_and(|own| own == value);
-        self.runs_network_manager() && !is("dns", "none") && !is("rc-manager", "unmanaged")
+        let has_setting = |key, value| {
+            self.found.setting("network-manager", key).is_some_and(|actual| actual == value)
+        };
+        self.runs_network_manager()
+            && !has_setting("dns", "none")
+            && !has_setting("rc-manager", "unmanaged")
     }
 
     fn is_active(&self, unit: usize) -> bool {
@@ -132,9 +138,10 @@ impl Installation {
         matches!(self.found.text("system").as_str(), "initializing" | "starting")
     }
 
-    /// One of the signs that `installation.sh` prints for kubespray's layout.
-    pub fn has(&self, sign: &str) -> bool {
-        self.found.has(sign)
+    /// Whether `installation.sh` printed this field, one of those that it has for kubespray's
+    /// layout.
+    pub fn has(&self, field: &str) -> bool {
+        self.found.has(field)
     }
 }
 
@@ -153,7 +160,7 @@ mod tests {
                 format!("{{ path=/bin/containerd ; argv[]=/bin/containerd{flags} ; pid=0 }}");
             let host = Installation::parse(Fields::from([("containerd-start", start.as_str())]));
             assert_eq!(host.containerd_config(), path);
-            assert_eq!(host.containerd_program().unwrap(), "/bin/containerd");
+            assert_eq!(host.containerd_binary().unwrap(), "/bin/containerd");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The signs of a join that a host bears.
+//! The files on a host that show whether, and how, it has joined a cluster.
 
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -13,24 +13,24 @@ pub struct Membership {
     pub authorities: Vec<Certificate>,
     /// The Node that the kubelet's certificate is for.
     pub node_name: Option<String>,
-    /// Whether muster began a join here and did not see it to its end.
+    /// Whether muster began a join here and did not finish it.
     pub joining: bool,
-    /// Whether the kubelet still has the credentials that a join gives it to begin with.
+    /// Whether the kubelet still has its bootstrap credentials.
     pub bootstrapping: bool,
     /// Whether files are left that would stop `kubeadm join`.
     pub leftovers: bool,
     pub control_plane: bool,
-    /// kops made it, and so muster leaves its files alone.
+    /// Whether kops made the host, in which case muster leaves its files alone.
     pub by_kops: bool,
-    /// muster joined it without kubeadm.
+    /// Whether muster joined the host without kubeadm.
     pub direct: bool,
-    /// It has been converted for OpenYurt, at least in part.
+    /// Whether the host has been converted for OpenYurt, at least in part.
     pub openyurt: bool,
 }
 
 impl Membership {
-    /// Exists from before `kubeadm join` until the Node is labelled and Ready. Only that counts;
-    /// its text is its format's version.
+    /// A marker file that exists from before `kubeadm join` until the Node is labelled and Ready.
+    /// Only its existence matters; its text is its format's version.
     pub const JOINING: &str = "/etc/kubernetes/muster-joining";
 
     pub fn probe() -> Script {
@@ -45,19 +45,19 @@ impl Membership {
 
     pub fn parse(found: &Fields) -> Self {
         let kubeconfig = found.text("kubeconfig");
-        let either = |key, field| match embedded_certificates(&kubeconfig, key) {
+        let embedded_or_file = |key, field| match embedded_certificates(&kubeconfig, key) {
             none if none.is_empty() => {
                 Certificate::all_in(found.bytes(field).unwrap_or_default()).unwrap_or_default()
             }
             embedded => embedded,
         };
-        let client = either("client-certificate-data", "client-certificate");
+        let client = embedded_or_file("client-certificate-data", "client-certificate");
         Self {
             configured: found.has("kubeconfig"),
-            authorities: either("certificate-authority-data", "ca"),
+            authorities: embedded_or_file("certificate-authority-data", "ca"),
             node_name: client
                 .first()
-                .and_then(|own| own.common_name.strip_prefix("system:node:"))
+                .and_then(|certificate| certificate.common_name.strip_prefix("system:node:"))
                 .map(str::to_owned),
             joining: found.has("joining"),
             bootstrapping: found.has("bootstrap"),

@@ -16,4 +16,6 @@ cd /etc/kubernetes 2>/dev/null || exit 0
 for file in pki/ca.crt ssl/ca.crt; do [ ! -e $file ] || { field ca; cat $file; break; }; done
 [ ! -e "$JOINING" ] || field joining
 [ ! -e bootstrap-kubelet.conf ] || field bootstrap
-if [ -e manifests/kube-apiserver.yaml ] || [ -e manifests/kube-apiserver.manifest ] || [ -e pki/ca.key ]; then field control-plane; fi
+if [ -e manifests/kube-apiserver.yaml ] || [ -e manifests/kube-apiserver.manifest ] || [ -e pki/ca.key ]; then
+  field control-plane
+fi

@@ -9,23 +9,24 @@ use crate::api::Node;
 pub enum State {
     New,
     Joined,
-    /// Registered, by a run that ended before it had labelled the Node and seen it Ready.
+    /// The Node is registered, but the run ended before it had labelled the Node and seen it Ready.
     Unfinished,
     /// A join began and left files, but no Node.
     Abandoned,
-    /// Blank, although a Node has its name.
+    /// The host is blank, although a Node has its name.
     Reimaged,
-    /// Configured, but its Node has been deleted.
+    /// The host's kubelet is configured, but its Node has been deleted.
     Deleted,
-    /// Holds the credentials of a Node that is another machine.
+    /// The host holds the credentials of a Node that is another machine.
     Cloned,
+    /// The host belongs to another cluster.
     Foreign,
 }
 
 impl State {
     /// `same_cluster` is whether the CA that the host holds, if any, is this cluster's; `node` is
     /// the Node of the host's name.
-    pub fn judge(
+    pub fn classify(
         host: &Membership,
         facts: &Facts,
         same_cluster: bool,
@@ -58,7 +59,7 @@ impl State {
         }
     }
 
-    pub fn meaning(self, node: &str) -> String {
+    pub fn description(self, node: &str) -> String {
         match self {
             Self::New => format!("to be joined as the Node {node}"),
             Self::Joined => format!("it is the Node {node}"),
@@ -78,15 +79,16 @@ impl State {
             ),
             Self::Foreign => {
                 "it is a member of another cluster: its CA differs from this cluster's. \
-                              To take it from there, use `muster move`, or run `kubeadm reset` on it"
+                 To take it from there, use `muster move`, or run `kubeadm reset` on it"
                     .into()
             }
         }
     }
 }
 
-/// A copy of a disk has the machine id too, so that counts only where the addresses cannot: a
-/// kubelet that is not running cannot report a new address.
+/// Whether `node` is this machine, going by their addresses. A copy of a disk has the same machine
+/// id, so the id counts only if the Node has no address or is not Ready: a kubelet that is not
+/// running cannot report a new address.
 fn is_same_machine(node: &Node, facts: &Facts) -> bool {
     let same_id = facts.machine_id.as_ref() == Some(&node.machine_id);
     node.addresses.iter().any(|address| facts.has_address(address))
@@ -105,13 +107,14 @@ mod tests {
             interfaces: vec![(address, "eth0".into())],
             ..Facts::default()
         };
-        let own = Node {
+        let this_machine = Node {
             ready: true,
             machine_id: "a".into(),
             addresses: vec![address],
             ..Node::default()
         };
-        let original = Node { addresses: vec!["192.0.2.2".parse().unwrap()], ..own.clone() };
+        let original =
+            Node { addresses: vec!["192.0.2.2".parse().unwrap()], ..this_machine.clone() };
         let moved = Node { ready: false, ..original.clone() };
         let host = |configured, joining, leftovers| Membership {
             configured,
@@ -122,24 +125,24 @@ mod tests {
         };
         for (host, same_cluster, node, state) in [
             (host(false, false, false), true, None, State::New),
-            (host(true, false, true), true, Some(&own), State::Joined),
+            (host(true, false, true), true, Some(&this_machine), State::Joined),
             (host(true, false, true), true, Some(&moved), State::Joined),
-            (host(true, true, true), true, Some(&own), State::Unfinished),
+            (host(true, true, true), true, Some(&this_machine), State::Unfinished),
             (host(true, true, true), true, None, State::Abandoned),
             (host(false, false, true), true, None, State::Abandoned),
-            (host(false, false, false), true, Some(&own), State::Reimaged),
+            (host(false, false, false), true, Some(&this_machine), State::Reimaged),
             (host(true, true, true), true, Some(&original), State::Reimaged),
             (
                 Membership { node_name: None, ..host(true, true, true) },
                 true,
-                Some(&own),
+                Some(&this_machine),
                 State::Reimaged,
             ),
             (host(true, false, true), true, None, State::Deleted),
             (host(true, false, true), true, Some(&original), State::Cloned),
-            (host(true, false, true), false, Some(&own), State::Foreign),
+            (host(true, false, true), false, Some(&this_machine), State::Foreign),
         ] {
-            assert_eq!(State::judge(&host, &facts, same_cluster, node), state, "{host:?}");
+            assert_eq!(State::classify(&host, &facts, same_cluster, node), state, "{host:?}");
         }
     }
 }

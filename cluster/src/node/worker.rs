@@ -1,4 +1,4 @@
-//! A host, examined and judged.
+//! A host, with its facts and its state in the cluster.
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
@@ -14,15 +14,16 @@ use crate::cluster::share_an_authority;
 use crate::settings::{self, Read};
 use crate::site::Site;
 
-/// What stands for a machine that does not exist yet, until it puts in its own.
-pub struct Unseen {
+/// The name and addresses that stand in for a machine that does not exist yet. The machine later
+/// replaces them with its own.
+pub struct Placeholder {
     pub name: &'static str,
     pub address: Ipv4Addr,
     pub address6: Ipv6Addr,
 }
 
 /// The addresses are reserved for documentation.
-pub const UNSEEN: Unseen = Unseen {
+pub const PLACEHOLDER: Placeholder = Placeholder {
     name: "muster-unseen",
     address: Ipv4Addr::new(203, 0, 113, 254),
     address6: Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, 0xfffe),
@@ -30,28 +31,30 @@ pub const UNSEEN: Unseen = Unseen {
 
 pub struct Worker {
     pub host: Host,
-    /// With the host's facts.
+    /// The host's variables, including its facts.
     pub vars: HostVars,
     pub facts: Facts,
     pub membership: Membership,
     pub installation: Installation,
-    /// Its Node's name, now or to be.
+    /// The name that its Node has, or will have.
     pub name: String,
     pub state: State,
-    /// It is described as it will be once `move` has reset it.
+    /// Whether `move` is taking the host from another cluster. The other fields then describe it as
+    /// it will be once it has been reset.
     pub is_moving: bool,
 }
 
 impl Worker {
-    /// Takes one round trip, unless the host's files refer to others.
+    /// Reads the host's facts and files, and determines its state. This takes one round trip,
+    /// unless the host's files refer to others.
     pub async fn examine(site: &Site<'_>, host: &Host) -> Result<Self> {
         let cluster = &site.cluster;
         let vars = site.vars(&host.name)?;
         let probes =
             vec![Facts::probe(), Membership::probe(), Installation::probe(&vars, cluster)?];
-        let [facts, membership, installation] = (host.target.read_each(probes).await?)
-            .try_into()
-            .map_err(|_| anyhow!("the reply is garbled"))?;
+        let replies = host.target.read_each(probes).await?;
+        let [facts, membership, installation] =
+            replies.try_into().map_err(|_| anyhow!("the reply is garbled"))?;
         let facts = Facts::parse(&facts);
         let mut membership = Membership::parse(&membership);
         let mut installation = Installation::parse(installation);
@@ -69,11 +72,12 @@ impl Worker {
         installation.follow_references(&host.target, &vars).await?;
         let listed_name = settings::node_name(&vars)?;
         // A worker that was joined by hand may go by its host name and not the inventory's.
-        let own_name = membership.node_name.clone().filter(|name| cluster.nodes.contains_key(name));
-        let name = own_name.unwrap_or(listed_name);
+        let certificate_name =
+            membership.node_name.clone().filter(|name| cluster.nodes.contains_key(name));
+        let name = certificate_name.unwrap_or(listed_name);
         let same_cluster =
             membership.authorities.is_empty() || cluster.trusts_any(&membership.authorities);
-        let state = State::judge(&membership, &facts, same_cluster, cluster.nodes.get(&name));
+        let state = State::classify(&membership, &facts, same_cluster, cluster.nodes.get(&name));
         let state = if is_moving && state == State::Abandoned { State::New } else { state };
         Ok(Self {
             host: host.clone(),
@@ -87,9 +91,9 @@ impl Worker {
         })
     }
 
-    /// A blank machine of this one's kind, with stand-ins for its name and addresses.
-    pub fn unseen_twin(&self, site: &Site<'_>) -> Result<Self> {
-        let Unseen { name, address, address6 } = UNSEEN;
+    /// A blank machine of the same kind as this one, with placeholders for its name and addresses.
+    pub fn to_placeholder(&self, site: &Site<'_>) -> Result<Self> {
+        let Placeholder { name, address, address6 } = PLACEHOLDER;
         let default_address = Some(address.into());
         let default_address6 = Some(address6.into());
         let facts = Facts {
@@ -112,15 +116,15 @@ impl Worker {
         })
     }
 
-    pub fn is_unseen(&self) -> bool {
-        self.name == UNSEEN.name
+    pub fn is_placeholder(&self) -> bool {
+        self.name == PLACEHOLDER.name
     }
 
     pub fn announce(&self) {
         self.host.run.emit(Kind::HostJudged {
             host: self.host.name.clone(),
             state: self.state.name().into(),
-            detail: self.state.meaning(&self.name),
+            detail: self.state.description(&self.name),
         });
     }
 
@@ -132,11 +136,14 @@ impl Worker {
         !matches!(self.state, State::Joined | State::Cloned | State::Foreign)
     }
 
-    /// Whether it does, or is to do, without kubeadm.
+    /// Whether the host was joined, or is to be joined, without kubeadm.
     pub fn is_direct(&self) -> bool {
         match self.state {
             State::Joined | State::Unfinished => self.membership.direct,
-            _ => self.vars.filled("muster_join").is_ok_and(|way| way.as_deref() == Some("direct")),
+            _ => self
+                .vars
+                .filled("muster_join")
+                .is_ok_and(|method| method.as_deref() == Some("direct")),
         }
     }
 

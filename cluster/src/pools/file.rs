@@ -10,17 +10,18 @@ use serde::{Deserialize, Deserializer};
 use crate::rollout::BatchSize;
 use crate::settings::check_node_name;
 
-/// With the machines' own part, a name is then still a label's value.
-const LONGEST_NAME: usize = 56;
-const LARGEST_POOL: usize = 5000;
+/// The longest name of a pool. With a machine's random suffix added, it is still a valid label
+/// value.
+const MAX_NAME_LENGTH: usize = 56;
+const MAX_POOL_SIZE: usize = 5000;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Pools {
     #[serde(rename = "version", deserialize_with = "known_version")]
     _version: (),
-    /// More Nodes than this that look lost at once are taken for a partition.
-    #[serde(default = "a_third", deserialize_with = "share")]
+    /// If more Nodes than this look lost at once, muster assumes a network partition.
+    #[serde(default = "default_max_lost", deserialize_with = "parse_max_lost")]
     pub(super) max_lost: BatchSize,
     pub(super) pools: Vec<Pool>,
 }
@@ -31,29 +32,29 @@ pub struct Pool {
     pub name: String,
     pub size: usize,
     pub provisioner: PathBuf,
-    #[serde(default = "minutes::<5>", deserialize_with = "span")]
+    #[serde(default = "minutes::<5>", deserialize_with = "parse_duration")]
     pub grace: Duration,
     /// Whether a machine that is alive, and not Ready past its grace, is drained and replaced.
     #[serde(default)]
     pub replace_sick: bool,
-    #[serde(default = "one")]
+    #[serde(default = "default_max_replacing")]
     pub max_replacing: usize,
-    /// For each call of the provisioner, and again for a new machine to join.
-    #[serde(default = "minutes::<15>", deserialize_with = "span")]
+    /// The time limit for each call of the provisioner, and separately for a new machine to join.
+    #[serde(default = "minutes::<15>", deserialize_with = "parse_duration")]
     pub timeout: Duration,
     #[serde(default)]
     pub groups: Vec<String>,
-    /// The provisioner's own.
+    /// Settings that are passed to the provisioner unchanged.
     #[serde(default)]
     pub settings: serde_json::Map<String, serde_json::Value>,
-    /// The file's, where the provisioner runs.
+    /// The folder of the pools file. It is the provisioner's working directory.
     #[serde(skip)]
     pub folder: PathBuf,
 }
 
 impl Pools {
     /// # Errors
-    /// If the file is malformed, with the place.
+    /// If the file is malformed. The error says where.
     pub fn read(path: &Path) -> Result<Self> {
         let text = muster_inventory::read_text(path)?;
         let read = || {
@@ -79,40 +80,41 @@ impl Pools {
 impl Pool {
     fn check(&self, folder: &Path) -> Result<()> {
         ensure!(
-            check_node_name(&self.name).is_ok() && self.name.len() <= LONGEST_NAME,
-            "its name must be at most {LONGEST_NAME} lower-case letters, digits and '-'"
+            check_node_name(&self.name).is_ok() && self.name.len() <= MAX_NAME_LENGTH,
+            "its name must be at most {MAX_NAME_LENGTH} lower-case letters, digits and '-'"
         );
         ensure!(
-            self.size <= LARGEST_POOL,
-            "its size is over {LARGEST_POOL}, which is the most that Kubernetes supports"
+            self.size <= MAX_POOL_SIZE,
+            "its size is over {MAX_POOL_SIZE}, which is the most that Kubernetes supports"
         );
         ensure!(!self.timeout.is_zero(), "its timeout is 0");
         let program = folder.join(&self.provisioner);
-        let is_program = program.is_file()
+        let is_executable = program.is_file()
             && nix::unistd::access(&program, nix::unistd::AccessFlags::X_OK).is_ok();
-        ensure!(is_program, "its provisioner, {}, is not an executable file", program.display());
+        ensure!(is_executable, "its provisioner, {}, is not an executable file", program.display());
         let is_core = |group: &&String| {
             ["etcd", "kube_control_plane", "kube-master"].contains(&group.as_str())
         };
-        self.groups.iter().find(is_core).map_or(Ok(()), |group| {
-            anyhow::bail!("its machines are workers, and cannot be in {group}")
-        })
+        if let Some(group) = self.groups.iter().find(is_core) {
+            anyhow::bail!("its machines are workers, and cannot be in {group}");
+        }
+        Ok(())
     }
 }
 
-fn known_version<'d, D: Deserializer<'d>>(from: D) -> Result<(), D::Error> {
-    match u64::deserialize(from)? {
+fn known_version<'d, D: Deserializer<'d>>(deserializer: D) -> Result<(), D::Error> {
+    match u64::deserialize(deserializer)? {
         1 => Ok(()),
         other => Err(serde::de::Error::custom(format!("this muster reads version 1, not {other}"))),
     }
 }
 
-fn span<'d, D: Deserializer<'d>>(from: D) -> Result<Duration, D::Error> {
-    duration(&String::deserialize(from)?).map_err(serde::de::Error::custom)
+fn parse_duration<'d, D: Deserializer<'d>>(deserializer: D) -> Result<Duration, D::Error> {
+    duration(&String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
 }
 
-fn share<'d, D: Deserializer<'d>>(from: D) -> Result<BatchSize, D::Error> {
-    String::deserialize(from)?
+fn parse_max_lost<'d, D: Deserializer<'d>>(deserializer: D) -> Result<BatchSize, D::Error> {
+    String::deserialize(deserializer)?
         .parse()
         .map_err(|error| serde::de::Error::custom(format!("max_lost: {error}")))
 }
@@ -121,10 +123,10 @@ fn minutes<const COUNT: u64>() -> Duration {
     Duration::from_secs(COUNT * 60)
 }
 
-fn a_third() -> BatchSize {
+fn default_max_lost() -> BatchSize {
     BatchSize::Percent(34)
 }
 
-fn one() -> usize {
+fn default_max_replacing() -> usize {
     1
 }

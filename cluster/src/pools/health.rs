@@ -1,28 +1,31 @@
-//! Telling a dead machine from one that is sick, or that somebody is working on. Nothing here does I/O.
+//! Telling a dead machine from one that is sick, or that somebody is working on. Nothing here does
+//! I/O.
 
 use muster_runner::SshProbe;
 
-use super::census::{Census, LEAVING, Member};
 use super::file::Pool;
+use super::snapshot::{LEAVING, Member, Snapshot};
 use crate::api::Node;
 use crate::node::Isolation;
 use crate::rollout::ROLLOUT_ANNOTATION;
 
-/// A kubelet renews its Lease every 10 seconds, and Kubernetes takes 40 or more to call it not Ready.
+/// A kubelet counts as silent after this many seconds. It renews its Lease every 10 seconds, and
+/// Kubernetes takes 40 or more to mark its Node as not Ready.
 const SILENT_AFTER: i64 = 25;
 
 /// The state of a machine whose Node is not Ready, or that has no Node.
 pub enum Health {
-    /// Its kubelet has stopped, too recently to say more. The grace ends at this time.
+    /// The kubelet is silent, but not yet for the pool's grace period, which ends at this time.
     SilentUntil(i64),
-    /// With the evidence that it may be running.
+    /// The machine may be running. The text gives the evidence.
     Alive(String),
-    /// With the evidence that it is not.
+    /// The machine is not running. The text gives the evidence.
     Lost(String),
 }
 
-/// Why the Node is in somebody else's hands, if it is. The cordon of a pool's own drain does not count.
-pub fn reserved_because(node: &Node) -> Option<&'static str> {
+/// Returns the reason if somebody else is working on the Node, so that the pool must leave it
+/// alone. The cordon of a pool's own drain does not count.
+pub fn reservation_reason(node: &Node) -> Option<&'static str> {
     if node.annotations.contains_key(ROLLOUT_ANNOTATION) {
         Some("a rollout is working on it")
     } else if node.annotations.contains_key(Isolation::KEY) {
@@ -35,11 +38,11 @@ pub fn reserved_because(node: &Node) -> Option<&'static str> {
 }
 
 /// When the Node last became Ready, or stopped being so.
-pub fn since(node: &Node) -> i64 {
-    node.since.or(node.created).map_or(i64::MAX / 2, |time| time.as_second())
+pub fn ready_changed(node: &Node) -> i64 {
+    node.ready_changed.or(node.created).map_or(i64::MAX / 2, |time| time.as_second())
 }
 
-impl Census<'_> {
+impl Snapshot<'_> {
     /// When the Node's kubelet last renewed its Lease or reported its status.
     pub fn last_heard(&self, node: &Node) -> Option<i64> {
         let reported = node.reported.map(|time| time.as_second());
@@ -47,16 +50,16 @@ impl Census<'_> {
     }
 
     pub fn is_silent(&self, node: &Node) -> bool {
-        self.now - self.last_heard(node).unwrap_or(since(node)) > SILENT_AFTER
+        self.now - self.last_heard(node).unwrap_or(ready_changed(node)) > SILENT_AFTER
     }
 
     /// When the kubelet will have been silent for the pool's grace.
     fn end_of_silence(&self, pool: &Pool, node: &Node) -> i64 {
         let grace = (pool.grace.as_secs() as i64).max(SILENT_AFTER + 1);
-        self.last_heard(node).unwrap_or(since(node)).saturating_add(grace)
+        self.last_heard(node).unwrap_or(ready_changed(node)).saturating_add(grace)
     }
 
-    /// Whether it was ordered longer ago than the pool's timeout, and has yet to join.
+    /// Whether `member` was ordered longer ago than the pool's timeout, and has yet to join.
     pub fn is_overdue(&self, pool: &Pool, member: &Member) -> bool {
         let timeout = pool.timeout.as_secs() as i64;
         member.order.as_ref().is_some_and(|order| self.now - order.since > timeout)
@@ -67,7 +70,7 @@ impl Census<'_> {
         let is_suspect = match &member.node {
             Some(node) => {
                 !node.ready
-                    && reserved_because(node).is_none()
+                    && reservation_reason(node).is_none()
                     && self.end_of_silence(pool, node) <= self.now
             }
             None => self.is_overdue(pool, member),

@@ -1,11 +1,11 @@
 //! `muster reconcile`: keeping pools of workers at their size.
 
-mod census;
 mod file;
 mod health;
 mod plan;
 mod provisioner;
 mod removal;
+mod snapshot;
 mod steps;
 
 use std::cell::Cell;
@@ -15,14 +15,14 @@ use anyhow::Result;
 use muster_events::Kind;
 use muster_runner::{ExitCode, Run};
 
-use self::census::{Census, Member};
 pub use self::file::Pools;
 use self::plan::Plan;
+use self::snapshot::{Member, Snapshot};
 use self::steps::Steps;
 use crate::drain::DrainOptions;
-use crate::errand::{Access, Errand};
-use crate::fleet::{Fleet, Newcomer};
+use crate::fleet::{ExtraWorker, Fleet};
 use crate::scale::{ScaleOptions, join_workers};
+use crate::session::{Access, Session};
 use crate::site::Site;
 
 pub struct ReconcileOptions {
@@ -31,11 +31,12 @@ pub struct ReconcileOptions {
     pub drain: DrainOptions,
 }
 
-/// A pass has a part before its joins, and if it has any, one after them.
+/// The stage of a pass. One stage runs before the joins. If there are any joins, a second stage
+/// runs after them.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Part {
-    Before,
-    After,
+enum Stage {
+    BeforeJoins,
+    AfterJoins,
 }
 
 struct Pass<'a> {
@@ -44,12 +45,12 @@ struct Pass<'a> {
     file: &'a Pools,
     options: &'a ReconcileOptions,
     /// The workers that are to join.
-    joiners: Cell<Option<Fleet>>,
-    next_due: Cell<Option<Duration>>,
+    hosts_to_join: Cell<Option<Fleet>>,
+    next_check: Cell<Option<Duration>>,
 }
 
 impl Pools {
-    /// One pass. Also tells how soon a grace period ends.
+    /// Runs one pass. Returns its exit code, and the time until the next grace period ends.
     pub async fn reconcile(
         &self,
         run: &Run,
@@ -61,81 +62,85 @@ impl Pools {
             fleet,
             file: self,
             options,
-            joiners: Cell::default(),
-            next_due: Cell::default(),
+            hosts_to_join: Cell::default(),
+            next_check: Cell::default(),
         };
-        let mut ended_early = pass.part(Part::Before).await;
-        if let Some(joiners) = pass.joiners.take().filter(|_| ended_early.is_none()) {
-            ended_early = join_workers(run, &joiners, &options.scale).await;
+        let mut ended_early = pass.run_stage(Stage::BeforeJoins).await;
+        if let Some(hosts_to_join) = pass.hosts_to_join.take().filter(|_| ended_early.is_none()) {
+            ended_early = join_workers(run, &hosts_to_join, &options.scale).await;
             if ended_early.is_none() && run.gate().pass().is_some() {
-                ended_early = pass.part(Part::After).await;
+                ended_early = pass.run_stage(Stage::AfterJoins).await;
             }
         }
-        (run.finish(ended_early), pass.next_due.get())
+        (run.finish(ended_early), pass.next_check.get())
     }
 }
 
 impl<'a> Pass<'a> {
-    async fn part(&self, part: Part) -> Option<ExitCode> {
-        let errand = Errand::new(self.run, self.fleet, &self.options.access);
-        errand.see_through(self.tend(&errand, part)).await
+    async fn run_stage(&self, stage: Stage) -> Option<ExitCode> {
+        let session = Session::new(self.run, self.fleet, &self.options.access);
+        session.run_and_clean_up(self.reconcile_pools(&session, stage)).await
     }
 
-    async fn tend(&self, errand: &Errand<'_>, part: Part) -> Result<()> {
-        self.file
-            .pools
-            .iter()
-            .flat_map(|pool| &pool.groups)
-            .try_for_each(|group| self.fleet.check_group(group))?;
-        let mut site = errand.site().await?;
+    async fn reconcile_pools(&self, session: &Session<'_>, stage: Stage) -> Result<()> {
+        for group in self.file.pools.iter().flat_map(|pool| &pool.groups) {
+            self.fleet.check_group(group)?;
+        }
+        let mut site = session.site().await?;
         self.run.phase("count the pools");
-        let mut census = Census::take(&site, self.file).await?;
-        census
-            .pools
-            .iter()
-            .for_each(|(pool, members)| self.run.emit(plan::judgement(pool, members)));
-        self.examine(&site, &mut census).await?;
-        let plans = self.plans(&site, &census);
-        let is_due = |(_, plan): &(Steps<'_>, Plan<'_>)| {
-            if part == Part::Before { plan.needs_lock() } else { !plan.settle.is_empty() }
+        let mut snapshot = Snapshot::take(&site, self.file).await?;
+        for (pool, members) in &snapshot.pools {
+            self.run.emit(plan::status_event(pool, members));
+        }
+        self.probe_machines(&site, &mut snapshot).await?;
+        let plans = self.plans(&site, &snapshot);
+        let needs_lock = |(_, plan): &(Steps<'_>, Plan<'_>)| {
+            if stage == Stage::BeforeJoins { plan.needs_lock() } else { !plan.finalize.is_empty() }
         };
-        let joiners = match plans.iter().any(is_due) {
-            false => plans.iter().flat_map(|(steps, plan)| steps.joiners(plan)).collect(),
-            true => errand.locked(&mut site, async |site| self.change(site, part).await).await?,
+        let hosts_to_join = match plans.iter().any(needs_lock) {
+            false => plans.iter().flat_map(|(steps, plan)| steps.hosts_to_join(plan)).collect(),
+            true => {
+                session.locked(&mut site, async |site| self.apply_plans(site, stage).await).await?
+            }
         };
-        if !joiners.is_empty() && part == Part::Before {
-            let joiners = self.fleet.with_workers(&joiners, "the provisioner")?;
-            joiners.check_workers(None)?;
-            self.joiners.set(Some(joiners));
+        if !hosts_to_join.is_empty() && stage == Stage::BeforeJoins {
+            let hosts_to_join = self.fleet.with_workers(&hosts_to_join, "the provisioner")?;
+            hosts_to_join.check_workers(None)?;
+            self.hosts_to_join.set(Some(hosts_to_join));
         }
         Ok(())
     }
 
-    /// Stops the pass if there is a partition. Otherwise tries SSH on the machines that may be lost.
-    async fn examine(&self, site: &Site<'_>, census: &mut Census<'_>) -> Result<()> {
-        census.check_for_partition(self.file.max_lost)?;
+    /// Fails if there seems to be a network partition. Otherwise probes SSH on the machines that
+    /// may be lost.
+    async fn probe_machines(&self, site: &Site<'_>, snapshot: &mut Snapshot<'_>) -> Result<()> {
+        snapshot.check_for_partition(self.file.max_lost)?;
         let mut probes = Vec::new();
-        for (pool, members) in &census.pools {
+        for (pool, members) in &snapshot.pools {
             let steps = Steps { site, pool };
-            let probe = async |member: &Member| match census.needs_probe(pool, member) {
+            let probe = async |member: &Member| match snapshot.needs_probe(pool, member) {
                 true => Some(steps.probe_ssh(member).await),
                 false => None,
             };
             probes.extend(self.run.for_each(members, probe).await);
         }
-        let members = census.pools.iter_mut().flat_map(|(_, members)| members);
+        let members = snapshot.pools.iter_mut().flat_map(|(_, members)| members);
         for (member, probe) in members.zip(probes) {
             member.ssh = probe;
         }
         Ok(())
     }
 
-    fn plans<'c>(&self, site: &'c Site<'c>, census: &'c Census<'_>) -> Vec<(Steps<'c>, Plan<'c>)> {
-        let plans: Vec<_> = census
+    fn plans<'c>(
+        &self,
+        site: &'c Site<'c>,
+        snapshot: &'c Snapshot<'_>,
+    ) -> Vec<(Steps<'c>, Plan<'c>)> {
+        let plans: Vec<_> = snapshot
             .pools
             .iter()
             .map(|(pool, members)| {
-                (Steps { site, pool }, census.plan(pool, members, self.file.max_lost))
+                (Steps { site, pool }, snapshot.plan(pool, members, self.file.max_lost))
             })
             .collect();
         for (member, message) in plans.iter().flat_map(|(_, plan)| &plan.warnings) {
@@ -143,24 +148,25 @@ impl<'a> Pass<'a> {
                 .emit(Kind::Warning { host: Some(member.name.clone()), message: message.clone() });
         }
         let soonest = plans.iter().filter_map(|(_, plan)| plan.seconds_to_wait).min();
-        self.next_due.set(soonest.map(|seconds| Duration::from_secs(seconds.unsigned_abs())));
+        self.next_check.set(soonest.map(|seconds| Duration::from_secs(seconds.unsigned_abs())));
         plans
     }
 
-    /// Under the lock, so all is counted again.
-    async fn change(&self, site: &Site<'_>, part: Part) -> Result<Vec<Newcomer>> {
-        let mut census = Census::take(site, self.file).await?;
-        self.examine(site, &mut census).await?;
-        let mut joiners = Vec::new();
+    /// Applies the plans, and returns the machines to join. It runs under the lock, so it reads the
+    /// pools and plans again first.
+    async fn apply_plans(&self, site: &Site<'_>, stage: Stage) -> Result<Vec<ExtraWorker>> {
+        let mut snapshot = Snapshot::take(site, self.file).await?;
+        self.probe_machines(site, &mut snapshot).await?;
+        let mut hosts_to_join = Vec::new();
         self.run.phase("tend the pools");
-        for (steps, plan) in self.plans(site, &census) {
-            if part == Part::After {
-                steps.settle(&plan).await?;
+        for (steps, plan) in self.plans(site, &snapshot) {
+            if stage == Stage::AfterJoins {
+                steps.finalize(&plan).await?;
                 continue;
             }
-            joiners.extend(steps.fill(&plan, self.options.drain).await?);
+            hosts_to_join.extend(steps.fill(&plan, self.options.drain).await?);
             steps.shrink(&plan, self.options.drain).await?;
         }
-        Ok(joiners)
+        Ok(hosts_to_join)
     }
 }

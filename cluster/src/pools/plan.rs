@@ -1,76 +1,84 @@
-//! What a pass is to do. Nothing here asks or changes anything.
+//! Planning what a pass does. This module does no I/O.
 
 use anyhow::{Result, bail};
 use muster_events::Kind;
 
-use super::census::{Census, LABEL, LEAVING, Member};
 use super::file::Pool;
-use super::health::{Health, reserved_because, since};
+use super::health::{Health, ready_changed, reservation_reason};
+use super::snapshot::{LABEL, LEAVING, Member, Snapshot};
 use crate::api::Node;
 use crate::node::Isolation;
 use crate::rollout::BatchSize;
 use crate::rollout::ROLLOUT_ANNOTATION;
 
-/// Nodes that failed within this of each other failed at once.
-const TOGETHER: i64 = 600;
-/// How long the last kubelet may take to be back once a partition has healed.
-const TO_RECONNECT: i64 = 60;
+/// Nodes that failed within this many seconds of each other count as having failed at the same
+/// time.
+const SIMULTANEOUS_FAILURE_SECONDS: i64 = 600;
+/// How many seconds the last kubelet may take to reconnect once a partition has healed.
+const RECONNECT_SECONDS: i64 = 60;
 
-/// How long a new Node may take to be Ready before it looks lost.
-const TO_START: i64 = 300;
+/// How many seconds a new Node may take to become Ready before it looks lost.
+const STARTUP_SECONDS: i64 = 300;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Standing {
+enum MemberState {
     Ready,
     NotReady,
     Joining,
-    /// Ordered, and there is no sign of it.
-    Awaited,
-    /// It was drained, and its machine is gone.
+    /// The machine was ordered, but the provisioner does not list it and it has no Node.
+    Ordered,
+    /// The Node was drained, and its machine is gone.
     Leaving,
     Removed,
 }
 
 #[derive(Default)]
 pub struct Plan<'a> {
-    /// Joined, and lacking the pool's label, still having an order, or no longer to leave.
-    pub settle: Vec<&'a Member>,
-    /// Orders that nothing came of.
+    /// Joined machines that lack the pool's label, still have an order, or are marked as leaving
+    /// although they now stay.
+    pub finalize: Vec<&'a Member>,
+    /// Orders that timed out without producing a machine.
     pub cancel: Vec<&'a Member>,
-    /// Lost, or without a Node: to be deleted without a drain, each with why.
+    /// Machines that are lost or have no Node, each with the reason. They are deleted without a
+    /// drain.
     pub discard: Vec<(&'a Member, String)>,
-    /// Sick: to be drained and deleted before new machines are made, each with why.
+    /// Sick machines, each with the reason. They are drained and deleted before new machines are
+    /// created.
     pub replace: Vec<(&'a Member, String)>,
-    /// Orders that `create` has not answered.
+    /// Orders for which the provisioner's `create` has not returned. It is called again for them.
     pub reorder: Vec<&'a Member>,
     pub new_machines: usize,
     pub join: Vec<&'a Member>,
-    /// Surplus: to be drained and deleted.
+    /// Surplus machines. They are drained and deleted.
     pub retire: Vec<&'a Member>,
     pub warnings: Vec<(&'a Member, String)>,
-    /// Until a grace period ends.
+    /// The time until the next grace period ends.
     pub seconds_to_wait: Option<i64>,
 }
 
 impl Plan<'_> {
-    /// Apart from joins, which take the lock themselves.
+    /// Whether the plan has work that needs the cluster's lock. Joins do not count, because they
+    /// take the lock themselves.
     pub fn needs_lock(&self) -> bool {
-        [&self.settle, &self.cancel, &self.reorder, &self.retire].iter().any(|all| !all.is_empty())
+        [&self.finalize, &self.cancel, &self.reorder, &self.retire]
+            .iter()
+            .any(|members| !members.is_empty())
             || !self.discard.is_empty()
             || !self.replace.is_empty()
             || self.new_machines > 0
     }
 
-    fn look_again_in(&mut self, seconds: i64) {
-        self.seconds_to_wait = Some(self.seconds_to_wait.map_or(seconds, |own| own.min(seconds)));
+    fn recheck_in(&mut self, seconds: i64) {
+        self.seconds_to_wait =
+            Some(self.seconds_to_wait.map_or(seconds, |current| current.min(seconds)));
     }
 }
 
-/// What is to become of a machine that is not Ready, or has not joined in time.
-enum Verdict {
-    /// It is judged again after this many seconds.
+/// What to do with a machine that is not Ready, or has not joined in time.
+enum Decision {
+    /// Check the machine again after this many seconds.
     Wait(i64),
-    Spare(String),
+    Keep(String),
     Lost(String),
     Sick(String),
 }
@@ -80,70 +88,74 @@ impl Member {
         self.node.as_ref().is_some_and(|node| node.annotations.contains_key(LEAVING))
     }
 
-    fn standing(&self) -> Standing {
+    fn state(&self) -> MemberState {
         match &self.node {
-            _ if self.is_removed => Standing::Removed,
+            _ if self.is_removed => MemberState::Removed,
             Some(node) if self.machine.is_none() && node.annotations.contains_key(LEAVING) => {
-                Standing::Leaving
+                MemberState::Leaving
             }
             Some(node)
                 if self.machine.is_some()
                     && (self.is_half_joined || self.order.is_some() && !node.ready) =>
             {
-                Standing::Joining
+                MemberState::Joining
             }
-            Some(node) if node.ready => Standing::Ready,
-            Some(_) => Standing::NotReady,
-            None if self.machine.is_some() => Standing::Joining,
-            None => Standing::Awaited,
+            Some(node) if node.ready => MemberState::Ready,
+            Some(_) => MemberState::NotReady,
+            None if self.machine.is_some() => MemberState::Joining,
+            None => MemberState::Ordered,
         }
     }
 
-    /// Its Node, unless that is too new to be expected to be Ready, or no longer counts.
+    /// Returns the member's Node for the partition checks. Returns `None` if the Node is too new to
+    /// be expected to be Ready, or is leaving or removed.
     fn watched_node(&self, now: i64) -> Option<&Node> {
-        self.node.as_ref().filter(|node| match self.standing() {
-            Standing::Joining => node.created.is_some_and(|time| now - time.as_second() > TO_START),
-            standing => matches!(standing, Standing::Ready | Standing::NotReady),
+        self.node.as_ref().filter(|node| match self.state() {
+            MemberState::Joining => {
+                node.created.is_some_and(|time| now - time.as_second() > STARTUP_SECONDS)
+            }
+            state => matches!(state, MemberState::Ready | MemberState::NotReady),
         })
     }
 }
 
-pub fn judgement(pool: &Pool, members: &[Member]) -> Kind {
-    let those = |wanted: &[Standing]| {
+pub fn status_event(pool: &Pool, members: &[Member]) -> Kind {
+    let names_in = |wanted: &[MemberState]| {
         members
             .iter()
-            .filter(|one| wanted.contains(&one.standing()))
-            .map(|one| one.name.clone())
+            .filter(|member| wanted.contains(&member.state()))
+            .map(|member| member.name.clone())
             .collect()
     };
     Kind::PoolJudged {
         pool: pool.name.clone(),
         size: pool.size,
-        ready: those(&[Standing::Ready]),
-        joining: those(&[Standing::Joining, Standing::Awaited]),
-        not_ready: those(&[Standing::NotReady]),
+        ready: names_in(&[MemberState::Ready]),
+        joining: names_in(&[MemberState::Joining, MemberState::Ordered]),
+        not_ready: names_in(&[MemberState::NotReady]),
     }
 }
 
-impl Census<'_> {
-    /// A kubelet that reports its own trouble is not cut off. It counts only where sick machines are
-    /// replaced, so that a fault which all of them share does not have them all deleted.
+impl Snapshot<'_> {
+    /// Whether `node` counts as lost in the partition check. A kubelet that reports itself as not
+    /// Ready is not cut off. It counts only if a pool replaces sick machines, so that a problem
+    /// which all of them share does not get them all deleted.
     fn looks_lost(&self, node: &Node) -> bool {
         let is_silent = self.heartbeats.contains_key(&node.name) && self.is_silent(node);
         let replaces_sick = self.pools.iter().any(|(pool, _)| pool.replace_sick);
         is_silent || !node.ready && (replaces_sick || !node.reports_not_ready)
     }
 
-    fn pooled(&self) -> impl Iterator<Item = &Node> {
+    fn pool_nodes(&self) -> impl Iterator<Item = &Node> {
         self.pools
             .iter()
             .flat_map(|(_, members)| members)
             .filter_map(|member| member.watched_node(self.now))
     }
 
-    /// In each pool, and in the cluster.
+    /// Fails if more than `max_lost` Nodes look lost, in any one pool or in the whole cluster.
     pub fn check_for_partition(&self, max_lost: BatchSize) -> Result<()> {
-        let check = |place: &str, nodes: Vec<&Node>| {
+        let check = |scope: &str, nodes: Vec<&Node>| {
             let lost: Vec<_> = nodes
                 .iter()
                 .filter(|node| self.looks_lost(node))
@@ -151,7 +163,7 @@ impl Census<'_> {
                 .collect();
             if lost.len() > max_lost.of(nodes.len()) {
                 bail!(
-                    "{} of the {} workers in {place} look lost at once, as in a partition, \
+                    "{} of the {} workers in {scope} look lost at once, as in a partition, \
                      so nothing is deleted or made: {}. If they really are gone, raise max_lost",
                     lost.len(),
                     nodes.len(),
@@ -161,26 +173,29 @@ impl Census<'_> {
             Ok(())
         };
         for (pool, members) in &self.pools {
-            check(
-                &format!("the pool {}", pool.name),
-                members.iter().filter_map(|member| member.watched_node(self.now)).collect(),
-            )?;
+            let nodes = members.iter().filter_map(|member| member.watched_node(self.now)).collect();
+            check(&format!("the pool {}", pool.name), nodes)?;
         }
-        // One that has long been dead, and that nobody has deleted, is no sign of anything.
-        let failures: Vec<_> = self.pooled().filter(|node| !node.ready).map(since).collect();
+        // A Node outside the pools that is not Ready counts only if it failed at about the same
+        // time as a pool's Node. One that died long ago and was never deleted is no sign of a
+        // partition.
+        let failures: Vec<_> =
+            self.pool_nodes().filter(|node| !node.ready).map(ready_changed).collect();
         let counts = |node: &&Node| {
-            node.ready || failures.iter().any(|time| (since(node) - time).abs() <= TOGETHER)
+            node.ready
+                || failures
+                    .iter()
+                    .any(|time| (ready_changed(node) - time).abs() <= SIMULTANEOUS_FAILURE_SECONDS)
         };
-        match failures.is_empty() {
-            true => Ok(()),
-            false => check(
-                "the cluster",
-                self.pooled().chain(self.bystanders.iter().filter(counts)).collect(),
-            ),
+        if failures.is_empty() {
+            return Ok(());
         }
+        let nodes = self.pool_nodes().chain(self.other_workers.iter().filter(counts)).collect();
+        check("the cluster", nodes)
     }
 
-    /// After a partition the kubelets return one by one, so the grace period begins anew with each.
+    /// Returns when the grace period of `node` ends. After a partition the kubelets return one by
+    /// one, so the period starts again with each return.
     fn end_of_grace(
         &self,
         pool: &Pool,
@@ -192,32 +207,31 @@ impl Census<'_> {
         let last_return = |others: Vec<&Node>| {
             let has_returned = |other: &&&Node| {
                 other.ready
-                    && since(other) > since(node)
-                    && other.created.is_some_and(|time| time.as_second() < since(node))
+                    && ready_changed(other) > ready_changed(node)
+                    && other.created.is_some_and(|time| time.as_second() < ready_changed(node))
             };
             let returns: Vec<_> =
-                others.iter().filter(has_returned).map(|other| since(other)).collect();
+                others.iter().filter(has_returned).map(|other| ready_changed(other)).collect();
             returns.iter().max().copied().filter(|_| returns.len() >= max_lost.of(others.len()))
         };
-        let returned = last_return(
-            members.iter().filter_map(|member| member.watched_node(self.now)).collect(),
-        )
-        .max(last_return(self.pooled().chain(&self.bystanders).collect()));
-        returned.map_or(since(node) + grace, |time| time + grace.max(TO_RECONNECT))
+        let in_pool = members.iter().filter_map(|member| member.watched_node(self.now)).collect();
+        let in_cluster = self.pool_nodes().chain(&self.other_workers).collect();
+        let returned = last_return(in_pool).max(last_return(in_cluster));
+        returned.map_or(ready_changed(node) + grace, |time| time + grace.max(RECONNECT_SECONDS))
     }
 
-    /// `None` if nothing is wrong with it.
-    fn verdict(
+    /// Decides what to do with `member`. Returns `None` if nothing is wrong with it.
+    fn decide(
         &self,
         pool: &Pool,
         members: &[Member],
         member: &Member,
         max_lost: BatchSize,
-    ) -> Option<Verdict> {
+    ) -> Option<Decision> {
         let node = member.node.as_ref();
-        let trouble = match member.standing() {
-            Standing::NotReady => "its Node is not Ready".to_owned(),
-            Standing::Joining
+        let problem = match member.state() {
+            MemberState::NotReady => "its Node is not Ready".to_owned(),
+            MemberState::Joining
                 if self.is_overdue(pool, member) && node.is_none_or(|node| !node.ready) =>
             {
                 format!("it has not joined within the pool's timeout, {} s", pool.timeout.as_secs())
@@ -225,19 +239,19 @@ impl Census<'_> {
             _ => return None,
         };
         if let Some(node) = node
-            && let Some(why) = reserved_because(node)
+            && let Some(why) = reservation_reason(node)
         {
-            return Some(Verdict::Spare(format!("{trouble} ({}); {why}", node.condition)));
+            return Some(Decision::Keep(format!("{problem} ({}); {why}", node.condition)));
         }
         let grace_left =
             node.map_or(0, |node| self.end_of_grace(pool, members, node, max_lost) - self.now);
         let may_replace = pool.replace_sick && member.machine.is_some();
         Some(match self.health(pool, member) {
-            Health::SilentUntil(end) => Verdict::Wait(grace_left.max(end - self.now)),
-            Health::Alive(why) if !may_replace => Verdict::Spare(format!("{trouble}: {why}")),
-            _ if grace_left > 0 => Verdict::Wait(grace_left),
-            Health::Alive(why) => Verdict::Sick(format!("{trouble}: {why}")),
-            Health::Lost(why) => Verdict::Lost(format!("{trouble}: {why}")),
+            Health::SilentUntil(end) => Decision::Wait(grace_left.max(end - self.now)),
+            Health::Alive(why) if !may_replace => Decision::Keep(format!("{problem}: {why}")),
+            _ if grace_left > 0 => Decision::Wait(grace_left),
+            Health::Alive(why) => Decision::Sick(format!("{problem}: {why}")),
+            Health::Lost(why) => Decision::Lost(format!("{problem}: {why}")),
         })
     }
 
@@ -246,44 +260,45 @@ impl Census<'_> {
         let mut kept = Vec::new();
         let mut failed = Vec::new();
         for member in members {
-            match member.standing() {
-                Standing::Removed => {
-                    let warning = "`muster remove` took it out, so it does not count; delete the machine yourself";
+            match member.state() {
+                MemberState::Removed => {
+                    let warning = "`muster remove` took it out, so it does not count; delete the \
+                                   machine yourself";
                     plan.warnings.push((member, warning.into()));
                 }
-                Standing::Leaving => self.finish_leaving(member, &mut plan),
-                Standing::Awaited if self.is_overdue(pool, member) => plan.cancel.push(member),
-                _ => match self.verdict(pool, members, member, max_lost) {
+                MemberState::Leaving => self.finish_leaving(member, &mut plan),
+                MemberState::Ordered if self.is_overdue(pool, member) => plan.cancel.push(member),
+                _ => match self.decide(pool, members, member, max_lost) {
                     None => kept.push(member),
-                    Some(Verdict::Wait(seconds)) => {
-                        plan.look_again_in(seconds);
+                    Some(Decision::Wait(seconds)) => {
+                        plan.recheck_in(seconds);
                         kept.push(member);
                     }
-                    Some(Verdict::Spare(why)) => {
+                    Some(Decision::Keep(why)) => {
                         plan.warnings.push((member, format!("it is spared, although {why}")));
                         kept.push(member);
                     }
-                    Some(Verdict::Lost(why)) => failed.push((member, true, why)),
-                    Some(Verdict::Sick(why)) => failed.push((member, false, why)),
+                    Some(Decision::Lost(why)) => failed.push((member, true, why)),
+                    Some(Decision::Sick(why)) => failed.push((member, false, why)),
                 },
             }
         }
-        // The lost go first, so that a drain which is blocked cannot hold them up. Next is a drain
-        // that has begun.
+        // Lost machines go first, so that a blocked drain cannot delay them. Next come the machines
+        // whose drain has already begun.
         failed.sort_by_key(|(member, is_lost, _)| (!is_lost, !member.is_leaving()));
-        let is_under_way = |member: &&Member| {
+        let is_in_progress = |member: &&Member| {
             member.order.is_some()
-                && matches!(member.standing(), Standing::Joining | Standing::Awaited)
+                && matches!(member.state(), MemberState::Joining | MemberState::Ordered)
         };
-        let under_way = members.iter().filter(is_under_way).count();
-        let mut turns_for_nodes = pool.max_replacing.saturating_sub(under_way);
-        let mut turns_for_joins = pool.max_replacing;
+        let in_progress = members.iter().filter(is_in_progress).count();
+        let mut slots_for_nodes = pool.max_replacing.saturating_sub(in_progress);
+        let mut slots_for_joins = pool.max_replacing;
         for (member, is_lost, why) in failed {
-            let turns = match member.standing() {
-                Standing::Joining => &mut turns_for_joins,
-                _ => &mut turns_for_nodes,
+            let slots = match member.state() {
+                MemberState::Joining => &mut slots_for_joins,
+                _ => &mut slots_for_nodes,
             };
-            if *turns == 0 {
+            if *slots == 0 {
                 let limit = pool.max_replacing;
                 let warning =
                     format!("it waits its turn (max_replacing is {limit}), although {why}");
@@ -291,7 +306,7 @@ impl Census<'_> {
                 kept.push(member);
                 continue;
             }
-            *turns -= 1;
+            *slots -= 1;
             if is_lost {
                 plan.discard.push((member, why));
             } else {
@@ -302,11 +317,12 @@ impl Census<'_> {
         plan
     }
 
-    /// The listing may be wrong, so the Node of a deleted machine stays until its kubelet is silent.
+    /// Plans the deletion of a leaving Node whose machine is no longer listed. The listing may be
+    /// wrong, so the Node stays until its kubelet is silent.
     fn finish_leaving<'m>(&self, member: &'m Member, plan: &mut Plan<'m>) {
         let Some(node) = &member.node else { return };
         let running = (!self.is_silent(node)).then_some("its kubelet was running a moment ago");
-        match reserved_because(node).or(running) {
+        match reservation_reason(node).or(running) {
             Some(why) => {
                 let warning =
                     format!("the provisioner no longer lists it, but its Node stays: {why}");
@@ -318,11 +334,13 @@ impl Census<'_> {
 
     fn resize<'m>(&self, pool: &Pool, mut kept: Vec<&'m Member>, plan: &mut Plan<'m>) {
         plan.new_machines = pool.size.saturating_sub(kept.len());
-        // What is worth least goes first. What this cluster neither ordered nor has joined may be another's.
-        // A Node that takes no pods is worth less than any that does, even though it is not deleted.
-        let worth = |member: &Member| match (member.standing(), &member.node) {
-            (Standing::Awaited, _) => Some(0),
-            (Standing::Joining, None) => member.order.as_ref().map(|_| 1),
+        // Members with a lower priority are removed first, and those with `None` never. A machine
+        // that this cluster has neither ordered nor joined may belong to another cluster. A Node
+        // that takes no pods has a lower priority than any that does, even though it is not
+        // deleted.
+        let priority = |member: &Member| match (member.state(), &member.node) {
+            (MemberState::Ordered, _) => Some(0),
+            (MemberState::Joining, None) => member.order.as_ref().map(|_| 1),
             (_, Some(node))
                 if member.machine.is_some() && !node.annotations.contains_key(Isolation::KEY) =>
             {
@@ -335,26 +353,29 @@ impl Census<'_> {
             }
             _ => None,
         };
-        let is_stranger = |member: &Member| member.node.is_none() && member.order.is_none();
+        let is_foreign = |member: &Member| member.node.is_none() && member.order.is_none();
         let mut surplus =
-            kept.iter().filter(|member| !is_stranger(member)).count().saturating_sub(pool.size);
+            kept.iter().filter(|member| !is_foreign(member)).count().saturating_sub(pool.size);
         kept.sort_by_key(|member| {
-            (worth(member), std::cmp::Reverse(member.node.as_ref().and_then(|node| node.created)))
+            (
+                priority(member),
+                std::cmp::Reverse(member.node.as_ref().and_then(|node| node.created)),
+            )
         });
         for member in kept {
-            if surplus > 0 && worth(member).is_some() {
+            if surplus > 0 && priority(member).is_some() {
                 surplus -= 1;
-                let reserved = member.node.as_ref().and_then(reserved_because);
-                match (member.standing(), &member.node, reserved) {
-                    // Its order stays until its time is up, in case it is made after all.
-                    (Standing::Awaited, _, _) => {}
+                let reserved = member.node.as_ref().and_then(reservation_reason);
+                match (member.state(), &member.node, reserved) {
+                    // Keep the order until it times out, in case the machine is still created.
+                    (MemberState::Ordered, _, _) => {}
                     (_, _, Some(why)) => {
                         let warning =
                             format!("the pool has no room for it, but it is spared: {why}");
                         plan.warnings.push((member, warning));
                     }
-                    // It goes once it is Ready or lost, and gets no successor.
-                    (Standing::NotReady, _, _) => {}
+                    // The machine is removed once it is Ready or lost, and is not replaced.
+                    (MemberState::NotReady, _, _) => {}
                     (_, Some(_), _) => plan.retire.push(member),
                     (_, None, _) => {
                         plan.discard.push((member, "the pool has no room for it".into()))
@@ -362,23 +383,25 @@ impl Census<'_> {
                 }
                 continue;
             }
-            match (member.standing(), &member.node) {
-                (Standing::Awaited | Standing::Joining, _)
+            match (member.state(), &member.node) {
+                (MemberState::Ordered | MemberState::Joining, _)
                     if member.order.as_ref().is_some_and(|order| order.made.is_none()) =>
                 {
                     plan.reorder.push(member)
                 }
-                (Standing::Joining, _) => plan.join.push(member),
-                (Standing::Ready | Standing::NotReady, Some(node)) => {
-                    let is_unsettled = member.order.is_some()
+                (MemberState::Joining, _) => plan.join.push(member),
+                (MemberState::Ready | MemberState::NotReady, Some(node)) => {
+                    let needs_finalizing = member.order.is_some()
                         || member.is_leaving()
                         || node.labels.get(LABEL) != Some(&pool.name);
-                    // Settling may lift a cordon that the rollout relies on.
-                    if is_unsettled && !node.annotations.contains_key(ROLLOUT_ANNOTATION) {
-                        plan.settle.push(member);
+                    // Do not finalize during a rollout, because that may lift a cordon that the
+                    // rollout relies on.
+                    if needs_finalizing && !node.annotations.contains_key(ROLLOUT_ANNOTATION) {
+                        plan.finalize.push(member);
                     }
                     if member.machine.is_none() && node.ready {
-                        let warning = "its Node is Ready, so it counts, although the provisioner does not list it";
+                        let warning = "its Node is Ready, so it counts, although the provisioner \
+                                       does not list it";
                         plan.warnings.push((member, warning.into()));
                     }
                 }

@@ -17,9 +17,9 @@ use crate::settings::check_node_name;
 
 #[derive(Clone, Default, Deserialize)]
 pub struct Machine {
-    /// Also its Node's.
+    /// The machine's name, which is also its Node's name.
     pub name: String,
-    /// `None` until it has one.
+    /// `None` until the machine has an address.
     pub address: Option<String>,
     pub host_key: Option<String>,
     #[serde(default)]
@@ -33,7 +33,7 @@ struct Listing {
 
 impl Pool {
     pub async fn list(&self) -> Result<Vec<Machine>> {
-        let Listing { machines } = self.ask("list", None).await?;
+        let Listing { machines } = self.call_for_json("list", None).await?;
         for (index, Machine { name, .. }) in machines.iter().enumerate() {
             ensure!(
                 machines[..index].iter().all(|other| other.name != *name),
@@ -46,7 +46,7 @@ impl Pool {
     }
 
     pub async fn create(&self, _: Permit, name: &str) -> Result<Machine> {
-        let machine: Machine = self.ask("create", Some(name)).await?;
+        let machine: Machine = self.call_for_json("create", Some(name)).await?;
         check_node_name(&machine.name)
             .with_context(|| format!("{} made a machine", self.title()))?;
         Ok(machine)
@@ -60,25 +60,28 @@ impl Pool {
         format!("the provisioner of the pool {}", self.name)
     }
 
-    async fn ask<T: DeserializeOwned>(&self, action: &str, name: Option<&str>) -> Result<T> {
-        let answer = self.call(action, name).await?;
-        serde_json::from_slice(&answer).with_context(|| {
+    async fn call_for_json<T: DeserializeOwned>(
+        &self,
+        action: &str,
+        name: Option<&str>,
+    ) -> Result<T> {
+        let output = self.call(action, name).await?;
+        serde_json::from_slice(&output).with_context(|| {
             format!("{} gave `{action}` an answer that cannot be used", self.title())
         })
     }
 
-    /// One that is stopped halfway may lose track of a machine, so it outlives an interrupt: it has
-    /// a process group of its own, and files in place of pipes.
+    /// Runs the provisioner, and returns its standard output. A provisioner that is stopped halfway
+    /// may lose track of a machine, so it must survive an interrupt of muster. It therefore gets
+    /// its own process group, and files instead of pipes.
     async fn call(&self, action: &str, name: Option<&str>) -> Result<Vec<u8>> {
         let work = async {
             let mut input = tempfile::tempfile()?;
             let output = tempfile::tempfile()?;
             let errors = tempfile::tempfile()?;
-            writeln!(
-                input,
-                "{}",
-                json!({ "version": 1, "pool": self.name, "name": name, "settings": self.settings })
-            )?;
+            let request =
+                json!({ "version": 1, "pool": self.name, "name": name, "settings": self.settings });
+            writeln!(input, "{request}")?;
             input.rewind()?;
             let mut command = tokio::process::Command::new(self.folder.join(&self.provisioner));
             command.arg(action).current_dir(&self.folder).process_group(0);
@@ -87,7 +90,7 @@ impl Pool {
             let mut child = command.spawn().context("it could not be started")?;
             let Ok(status) = tokio::time::timeout(self.timeout, child.wait()).await else {
                 let group = child.id().and_then(|id| id.try_into().ok()).map(Pid::from_raw);
-                // It may have ended this moment.
+                // Ignore an error, because the process may have just exited.
                 group.map(|group| killpg(group, Signal::SIGTERM));
                 bail!(
                     "it did not end within the pool's timeout, {} s, and was told to stop",
@@ -95,14 +98,18 @@ impl Pool {
                 );
             };
             let status = status?;
-            ensure!(status.success(), "{status}: {}", last_lines(&text_from(&whole(errors)?), 8));
-            whole(output)
+            ensure!(
+                status.success(),
+                "{status}: {}",
+                last_lines(&text_from(&read_from_start(errors)?), 8)
+            );
+            read_from_start(output)
         };
         work.await.with_context(|| format!("{} failed at `{action}`", self.title()))
     }
 }
 
-fn whole(mut file: File) -> Result<Vec<u8>> {
+fn read_from_start(mut file: File) -> Result<Vec<u8>> {
     file.rewind()?;
     read_limited(file)
 }

@@ -48,17 +48,19 @@ for_each_mount() {
 
 first_mount() { printf %b "$(printf '%s\n' "$1" | sed 's/\\/\\0/g; q')"; }
 
-# Another mount at the same point may have come to light, which must be made a slave like the first.
+# Unmounting may uncover another mount at the same point, which must be made a slave like the first.
 unmount_one() { umount "$1"; mount --make-rslave "$1"; }
 
-# Unmounts all that is at or under a path, which has no link in it. If that fails, the reset ends.
+# Unmounts everything at or under a path, which must not contain a symbolic link. If that fails, the
+# reset stops.
 unmount_all() {
   before=
   while :; do
     left=$(mounts within "$1") || fail "cannot read the mount table, so $1 is kept"
     [ -n "$left" ] || break
     [ "$left" != "$before" ] || fail "$(first_mount "$left") cannot be unmounted, so $1 is kept"
-    # Otherwise unmounting a mount inside a volume would also unmount the host's own copy of it.
+    # The mounts are made slaves first. Otherwise unmounting a mount inside a volume would also
+    # unmount the host's own copy of it.
     for_each_mount "$left" mount --make-rslave
     for_each_mount "$left" unmount_one
     before=$left
@@ -67,7 +69,8 @@ unmount_all() {
   [ -z "$left" ] || fail "a part of $1 is mounted at $(first_mount "$left"), so it is kept; unmount that"
 }
 
-# delete_entry FOLDER NAME: never follows a link of that name.
+# delete_entry FOLDER NAME: deletes NAME from FOLDER. If NAME is a symbolic link, it is not
+# followed.
 delete_entry() {
   cd -P "$1" || fail "cannot enter $1"
   entry=${PWD%/}/$2
@@ -91,8 +94,9 @@ delete_matching() {
   done
 }
 
-# delete_folder FOLDER PATTERN...: a folder that is a mount point or a link may be shared with
-# somebody's data. It stays, and loses only the entries that its program makes, which the patterns name.
+# delete_folder FOLDER PATTERN...: deletes the folder, unless it is a mount point or a symbolic
+# link, which may be shared with other data. Such a folder is kept, and only the entries that match
+# the patterns are deleted: those that its program creates.
 delete_folder() {
   [ -d "$1" ] || return 0
   cd -P "$1" || fail "cannot enter $1"

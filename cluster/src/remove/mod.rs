@@ -9,40 +9,42 @@ use muster_tasks::{Changes, Module, Unreachable};
 
 use crate::api::{List, Node};
 use crate::drain::{Drain, DrainOptions};
-use crate::errand::Errand;
 use crate::node::{State, Worker};
-use crate::patience::until;
-use crate::rollout::{BatchSize, Change, Ending, Impact, Rollout, RolloutOptions, Target};
-use crate::scale::Obituaries;
+use crate::rollout::{BatchSize, Change, Impact, Rollout, RolloutOptions, RolloutOutcome, Target};
+use crate::scale::DeadNodes;
+use crate::session::Session;
 use crate::settings::{self, Read};
 use crate::site::Site;
+use crate::wait::until;
 use reset::reset;
 
-/// A host, and what is left of its membership.
-pub(crate) struct Leaver<'a> {
+/// The removal of one host, with whatever is left of its Node and its installation.
+pub(crate) struct Removal<'a> {
     site: &'a Site<'a>,
     options: DrainOptions,
     host: Host,
     name: String,
     node: Option<Node>,
-    /// `None` if it cannot be reached, or is another cluster's by now.
+    /// `None` if the host cannot be reached, or belongs to another cluster by now.
     worker: Option<Worker>,
 }
 
-impl Errand<'_> {
-    /// One host at a time, and none after a failure, so that what is evicted has somewhere to go.
+impl Session<'_> {
+    /// Removes the hosts one at a time, and stops after a failure, so that evicted pods have
+    /// somewhere to go.
     pub async fn remove(&self, names: &[String], drain: DrainOptions) -> Result<()> {
         let mut site = self.site().await?;
         self.locked(&mut site, async |site| {
             self.run.phase("survey the hosts");
-            let Ok(leavers) = self.leavers(site, names, drain).await? else { return Ok(()) };
+            let Ok(removals) = self.plan_removals(site, names, drain).await? else { return Ok(()) };
             self.run.phase("remove the hosts");
-            // All are cordoned first, so that no pod is moved twice.
-            let cordoned = self.run.for_each(&leavers, async |leaver| leaver.cordon().await).await;
+            // All hosts are cordoned first, so that no pod is moved twice.
+            let cordoned =
+                self.run.for_each(&removals, async |removal| removal.cordon().await).await;
             if cordoned.iter().all(Result::is_ok) {
                 let options =
                     RolloutOptions { drain, ready_timeout: drain.timeout, ..Default::default() };
-                if roll_out(site, "remove", options, &leavers).await? >= Ending::Refused {
+                if roll_out(site, "remove", options, &removals).await? >= RolloutOutcome::Refused {
                     self.run.warn(
                         "the remaining hosts stay cordoned, for the next run or `kubectl uncordon`",
                     );
@@ -53,40 +55,39 @@ impl Errand<'_> {
         .await
     }
 
-    /// The removal of one batch of `move`.
+    /// Removes one batch of hosts for `move`.
     pub(crate) async fn remove_for_move(
         &self,
         names: &[String],
         options: RolloutOptions,
-    ) -> Result<Ending> {
+    ) -> Result<RolloutOutcome> {
         let mut site = self.site().await?;
         self.locked(&mut site, async |site| {
             self.run.phase("survey the hosts");
-            let Ok(leavers) = self.leavers(site, names, options.drain).await? else {
-                return Ok(Ending::Failed);
+            let Ok(removals) = self.plan_removals(site, names, options.drain).await? else {
+                return Ok(RolloutOutcome::Failed);
             };
-            // One at a time, since a replacement must not land on another host of the batch and count as well.
+            // The hosts go one at a time, since a replacement pod must not land on another host of
+            // the batch and be counted as healthy there.
             let options = RolloutOptions { batch_size: BatchSize::Hosts(1), ..options };
-            roll_out(site, "move", options, &leavers).await
+            roll_out(site, "move", options, &removals).await
         })
         .await
     }
 
-    /// Changes nothing.
-    pub(crate) async fn leavers<'s>(
+    /// Examines the named hosts and checks that each can be removed. It changes nothing.
+    pub(crate) async fn plan_removals<'s>(
         &self,
         site: &'s Site<'s>,
         names: &[String],
         options: DrainOptions,
-    ) -> Result<Result<Vec<Leaver<'s>>, Stopped>> {
-        let examine =
-            async |host: Host| host.look("survey", Leaver::examine(site, &host, options)).await;
-        Ok(self
-            .run
-            .for_each(self.fleet.hosts(self.run, names, &[])?, examine)
-            .await
-            .into_iter()
-            .collect())
+    ) -> Result<Result<Vec<Removal<'s>>, Stopped>> {
+        let examine = async |host: Host| {
+            host.read_only_task("survey", Removal::examine(site, &host, options)).await
+        };
+        let hosts = self.fleet.hosts(self.run, names, &[])?;
+        let examined = self.run.for_each(hosts, examine).await;
+        Ok(examined.into_iter().collect())
     }
 }
 
@@ -94,20 +95,21 @@ async fn roll_out(
     site: &Site<'_>,
     command: &str,
     options: RolloutOptions,
-    leavers: &[Leaver<'_>],
-) -> Result<Ending> {
+    removals: &[Removal<'_>],
+) -> Result<RolloutOutcome> {
     let api = Some(&site.cluster.api);
-    let workers = leavers.len();
-    Rollout { run: site.run, api, command, title: "remove", options, workers }.run(leavers).await
+    let workers = removals.len();
+    Rollout { run: site.run, api, command, title: "remove", options, workers }.run(removals).await
 }
 
-impl<'a> Leaver<'a> {
+impl<'a> Removal<'a> {
     async fn examine(site: &'a Site<'a>, host: &Host, options: DrainOptions) -> Result<Self> {
         let fleet = site.fleet;
         let cluster = &site.cluster;
         ensure!(
             !fleet.etcd.contains(&host.name),
-            "it is in the group etcd; run `muster etcd remove {}` and take it out of that group first",
+            "it is in the group etcd; run `muster etcd remove {}` and take it out of that \
+             group first",
             host.name
         );
         let runtime: String = fleet.vars(&host.name)?.required("container_manager")?;
@@ -117,7 +119,10 @@ impl<'a> Leaver<'a> {
         );
         let worker = match Worker::examine(site, host).await {
             Err(error) if error.is::<Unreachable>() => {
-                host.warn(format!("it is not reset, since it cannot be reached ({error:#}). If it ever comes back, remove it again"));
+                host.warn(format!(
+                    "it is not reset, since it cannot be reached ({error:#}). If it ever comes \
+                     back, remove it again"
+                ));
                 None
             }
             Ok(worker)
@@ -143,7 +148,7 @@ impl<'a> Leaver<'a> {
         if let Some(worker) =
             worker.as_ref().filter(|worker| matches!(worker.state, State::Cloned | State::Foreign))
         {
-            bail!(worker.state.meaning(&worker.name));
+            bail!(worker.state.description(&worker.name));
         }
         let by_kops = worker.as_ref().is_some_and(|worker| worker.membership.by_kops);
         ensure!(
@@ -155,30 +160,33 @@ impl<'a> Leaver<'a> {
             (_, Some(worker)) => worker.name.clone(),
             _ => settings::node_name(&fleet.vars(&host.name)?)?,
         };
-        let leaver = Self { site, options, host: host.clone(), name, node, worker };
-        if let Some(node) = &leaver.node {
-            // A kubelet that lives on would run its pods with nobody to account for them.
-            let is_out_of_hand = leaver.is_dead()
+        let removal = Self { site, options, host: host.clone(), name, node, worker };
+        if let Some(node) = &removal.node {
+            // A kubelet that outlives its Node would keep running pods that the cluster no longer
+            // tracks.
+            let has_unstoppable_kubelet = removal.is_dead()
                 && !options.force
-                && Obituaries::default().is_alive(node, cluster, host).await?;
+                && DeadNodes::default().is_alive(node, cluster, host).await?;
             ensure!(
-                !is_out_of_hand,
-                "the kubelet of the Node {} is alive, and muster cannot stop it; --force removes the Node all the same",
+                !has_unstoppable_kubelet,
+                "the kubelet of the Node {} is alive, and muster cannot stop it; --force removes \
+                 the Node all the same",
                 node.name
             );
             let api = &cluster.api;
-            let is_dead = leaver.has_no_kubelet();
+            let is_dead = removal.has_no_kubelet();
             Drain { api, host, node: &node.name, options, taint: None, is_dead }.pods().await?;
         }
-        Ok(leaver)
+        Ok(removal)
     }
 
-    /// As far as can be told from the host.
+    /// Whether the old machine seems to be gone, going by the host alone and not by its Node.
     fn is_dead(&self) -> bool {
         self.worker.as_ref().is_none_or(|worker| worker.state == State::Reimaged)
     }
 
-    /// Without a working kubelet no pod says that it has stopped; the reset stops them.
+    /// Whether the Node lacks a working kubelet. Its pods are then never reported as stopped, and
+    /// it is the reset that stops them.
     fn has_no_kubelet(&self) -> bool {
         self.is_dead() || self.node.as_ref().is_some_and(|node| !node.ready)
     }
@@ -199,7 +207,7 @@ impl<'a> Leaver<'a> {
     }
 }
 
-impl Change for Leaver<'_> {
+impl Change for Removal<'_> {
     fn target(&self) -> Target {
         Target {
             host: self.host.clone(),
@@ -223,47 +231,49 @@ impl Change for Leaver<'_> {
                 .await
                 .unwrap_or_else(|error| host.warn(format!("{error:#}")));
         }
-        // Before the reset, after which a scheduled `scale` would take it for a blank machine.
+        // The removal is recorded before the reset, because afterwards a scheduled `scale` would
+        // take the host for a blank machine and join it again.
         let summaries = Vec::from_iter(
             site.removed_as(&host.name)
                 .is_none()
-                .then(|| format!("note that scale is to pass over {}", host.name)),
+                .then(|| format!("record that scale is to skip {}", host.name)),
         );
         host.change("note the removal", summaries, async |permit| {
-            api.note(permit, List::Removed, name, &host.name).await
+            api.set_list_entry(permit, List::Removed, name, &host.name).await
         })
         .await?;
         if let Some(worker) = &self.worker {
             host.task("reset the host", async { Ok(((), reset(worker).await?)) }).await?;
         }
         host.task("delete its certificates' copies", async {
-            Ok(((), delete_copies(site, host).await?))
+            Ok(((), delete_certificate_copies(site, host).await?))
         })
         .await?;
         let summaries =
             self.node.iter().map(|node| format!("delete the Node {}", node.name)).collect();
         host.change("delete the Node", summaries, async |permit| {
-            api.forget(permit, List::Joining, name).await?;
+            api.remove_list_entry(permit, List::Joining, name).await?;
             api.delete_node(permit, name).await
         })
         .await
     }
 }
 
-/// kubespray keeps every worker's etcd pair on the etcd hosts.
-pub(crate) async fn delete_copies(site: &Site<'_>, leaver: &Host) -> Result<Changes> {
+/// Deletes the copies of a worker's etcd certificate and key that kubespray keeps on the etcd
+/// hosts.
+pub(crate) async fn delete_certificate_copies(site: &Site<'_>, worker: &Host) -> Result<Changes> {
     let mut changes = Changes::default();
-    for keeper in site.fleet.hosts(site.run, &site.fleet.etcd, &site.fleet.control_plane)? {
-        let folder = site.vars(&keeper.name)?.absolute_path("etcd_cert_dir")?;
+    for host in site.fleet.hosts(site.run, &site.fleet.etcd, &site.fleet.control_plane)? {
+        let folder = site.vars(&host.name)?.absolute_path("etcd_cert_dir")?;
         let files = [".pem", "-key.pem", ".csr"]
-            .map(|end| Guarded::absent(&format!("{folder}/node-{}{end}", leaver.name)));
-        match keeper.target.converge_all(&files.each_ref().map(|file| file as &dyn Module)).await {
+            .map(|suffix| Guarded::absent(&format!("{folder}/node-{}{suffix}", worker.name)));
+        match host.target.converge_all(&files.each_ref().map(|file| file as &dyn Module)).await {
             Ok(done) => changes.summaries.extend(
-                done.summaries.iter().map(|summary| format!("on {}, {summary}", keeper.name)),
+                done.summaries.iter().map(|summary| format!("on {}, {summary}", host.name)),
             ),
-            Err(error) if error.is::<Unreachable>() => leaver.warn(format!(
+            Err(error) if error.is::<Unreachable>() => worker.warn(format!(
                 "{} cannot be reached, and may keep a copy of its etcd certificate",
-                keeper.name
+                host.name
             )),
             Err(error) => return Err(error),
         }

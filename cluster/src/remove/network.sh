@@ -1,7 +1,7 @@
 # shellcheck shell=sh
-# Taking the cluster's network off a host.
+# Removing the cluster's networking from a host.
 
-# Of the firewall, only the chains of Kubernetes and its network plugins, and the jumps to them.
+# Deletes only the firewall chains of Kubernetes and its network plugins, and the jumps to them.
 clear_firewall() {
   chains='(KUBE-|cali-|CILIUM_|FLANNEL-)'
   # Other runtimes use the CNI plugins too, and CNI-ADMIN is the operator's.
@@ -14,9 +14,9 @@ clear_firewall() {
   done
   for family in ip ip6; do nft delete table $family kube-proxy 2>/dev/null; done
   # kube-proxy's virtual servers are on its own addresses, or on node ports.
-  if served=$(ip -o addr show kube-ipvs0 2>/dev/null); then
+  if ipvs_addresses=$(ip -o addr show kube-ipvs0 2>/dev/null); then
     ipvsadm -Sn 2>/dev/null | sed -n 's/^-A \([^ ]* [^ ]*\).*/\1/p' | while read -r kind server; do
-      case $served in
+      case $ipvs_addresses in
         *" $(echo "${server%:*}" | tr -d '[]')/"*) ;;
         *) [ "${server##*:}" -ge 30000 ] && [ "${server##*:}" -le 32767 ] ;;
       esac && ipvsadm -D "$kind" "$server"
@@ -24,9 +24,9 @@ clear_firewall() {
   fi
 }
 
-# Cilium's programs outlive its pod, and would go on steering the host's traffic.
+# Cilium's BPF programs outlive its pod, and would go on steering the host's traffic.
 detach_cilium() {
-  # A program that is attached through a pinned link goes with the pin.
+  # A program that is attached through a pinned link is detached when the pin is deleted.
   delete_folder /sys/fs/bpf/cilium
   rm -f /sys/fs/bpf/tc/globals/cilium_*
   for device in /sys/class/net/*; do
@@ -52,12 +52,13 @@ delete_devices() {
   [ ! -e /etc/cni/net.d/calico-kubeconfig ] || grep -qsx bird /proc/[0-9]*/comm || ip route flush proto bird 2>/dev/null
 }
 
-# is_own_network NAME FILE: whether a CNI file is the host's and not the cluster's.
-is_own_network() {
+# is_host_cni_file NAME FILE: whether a CNI file is the host's and not the cluster's.
+is_host_cni_file() {
   case $1 in *podman* | nerdctl-*) return 0 ;; esac
-  ! is_own "/etc/cni/net.d/$1" || return 0
+  ! belongs_to_host "/etc/cni/net.d/$1" || return 0
   [ ! -e "$BEFORE" ] || return 1
-  # With no list from before the join, a file is the host's if it is older than the cluster's CA file.
+  # With no list from before the join, a file is the host's if it is older than the cluster's CA
+  # file.
   case $1 in
     *calico* | *canal* | *cilium* | *flannel* | *kube-ovn* | *kuberouter* | *multus* | *weave*) return 1 ;;
   esac
@@ -71,7 +72,7 @@ delete_network_files() {
     # Cilium renames the files of other plugins.
     name=${file##*/}
     name=${name%.cilium_bak}
-    if is_own_network "$name" "$file"; then
+    if is_host_cni_file "$name" "$file"; then
       [ -e "/etc/cni/net.d/$name" ] || [ -L "/etc/cni/net.d/$name" ] || mv "$file" "/etc/cni/net.d/$name"
     else
       delete_entry /etc/cni/net.d "${file##*/}"

@@ -1,4 +1,4 @@
-//! Taking off a worker what a join put there, and giving back what it changed.
+//! Resetting a worker: removing what a join installed, and restoring what it changed.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::node::Worker;
 use crate::settings::Read;
 use crate::version::Version;
 
-const SUMMARY: &str = "stop its containers, delete Kubernetes's programs, files, credentials and \
+const SUMMARY: &str = "stop its containers, delete Kubernetes's binaries, files, credentials and \
     firewall rules, and restore the host's own settings";
 
 pub(super) async fn reset(worker: &Worker) -> Result<Changes> {
@@ -20,23 +20,23 @@ pub(super) async fn reset(worker: &Worker) -> Result<Changes> {
     let host = &worker.host;
     let bin_dir = vars.absolute_path("bin_dir")?;
     let kubelet = format!("{bin_dir}/kubelet");
-    let signs =
+    let traces =
         [&kubelet, "/etc/kubernetes/kubelet.conf", "/etc/kubernetes/pki/ca.crt", BEFORE_JOIN];
-    let signs = Script::new(r#"for path; do [ ! -e "$path" ] || field used; done"#).args(signs);
-    if !host.target.read(signs).await?.has("used") {
+    let probe = Script::new(r#"for path; do [ ! -e "$path" ] || field used; done"#).args(traces);
+    if !host.target.read(probe).await?.has("used") {
         return Ok(Changes::default());
     }
     let script = Script::new(include_str!("reset.sh"))
         .using(include_str!("containerd.sh"))
         .using(include_str!("network.sh"))
-        .using(include_str!("give_back.sh"))
+        .using(include_str!("restore.sh"))
         .using(include_str!("folders.sh"))
         .using(File::ORIGINALS)
         .var("BIN_DIR", bin_dir)
         .var("BEFORE", BEFORE_JOIN)
         .var("TURNED_OFF", TURNED_OFF)
         .flag("KEEPS_CNI", vars.or_default("muster_reuse_cni_bin")?)
-        .var("STORAGE", containerd_store(worker))
+        .var("STORAGE", containerd_root(worker))
         .var("HOST", &host.name)
         .var("ETCD_FOLDER", vars.absolute_path("etcd_cert_dir")?)
         .args(kubelet_folders(worker));
@@ -50,28 +50,30 @@ pub(super) async fn reset(worker: &Worker) -> Result<Changes> {
     Ok(changes)
 }
 
-/// The store that containerd's files name, which the inventory may not.
-fn containerd_store(worker: &Worker) -> String {
-    let host = &worker.installation;
-    let path = host.containerd_config();
-    // Every version reads this setting alike.
+/// containerd's `root` folder. It is read from containerd's files, since the inventory may not name
+/// it.
+fn containerd_root(worker: &Worker) -> String {
+    let installation = &worker.installation;
+    let path = installation.containerd_config();
+    // The version does not matter, since every containerd reads this setting alike.
     let files = ConfigFiles::load(
         &path,
-        host.file(&path).unwrap_or_default(),
-        &host.containerd_imports,
+        installation.file(&path).unwrap_or_default(),
+        &installation.containerd_imports,
         Version(2, 0, 0),
     );
-    let root = files.ok().and_then(|files| folder(files.effective().get("root")?.as_str()?));
+    let root = files.ok().and_then(|files| folder_path(files.effective().get("root")?.as_str()?));
     root.unwrap_or("/var/lib/containerd".into())
 }
 
-/// The usual one, and the one that the kubelet's flags name.
+/// The kubelet's root folders: those that its flags name, and the default.
 fn kubelet_folders(worker: &Worker) -> Vec<String> {
     let named = layout::kubelet_root_dirs(&worker.installation);
-    named.iter().filter_map(|path| folder(path)).chain(["/var/lib/kubelet".into()]).collect()
+    named.iter().filter_map(|path| folder_path(path)).chain(["/var/lib/kubelet".into()]).collect()
 }
 
-/// Without a slash at its end, with which a link would pass for a folder.
-fn folder(path: &str) -> Option<String> {
+/// Accepts an absolute path, and removes any trailing slash, with which a symbolic link would be
+/// treated as a folder.
+fn folder_path(path: &str) -> Option<String> {
     Some(path.trim_end_matches('/').to_owned()).filter(|path| path.starts_with('/'))
 }

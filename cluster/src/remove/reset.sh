@@ -1,6 +1,7 @@
 # shellcheck shell=sh
-# Takes off a worker what muster or kubespray put there. Each step can be repeated, and the kubelet's
-# credentials go last, so that a reset that was cut short still knows its cluster.
+# Removes from a worker what muster or kubespray put there. Each step can be repeated. The kubelet's
+# credentials are deleted last, so that after an interrupted reset the host can still be matched to
+# its cluster.
 UNITS=/etc/systemd/system
 PATH=$BIN_DIR:$PATH
 
@@ -10,7 +11,7 @@ systemctl disable -q --now kubelet 2>/dev/null
 systemctl disable -q --now yurthub 2>/dev/null
 
 stop_containers
-for space in /run/netns/cni-*; do [ ! -e "$space" ] || ip netns delete "${space##*/}"; done
+for namespace in /run/netns/cni-*; do [ ! -e "$namespace" ] || ip netns delete "${namespace##*/}"; done
 # The arguments are the kubelet's folders.
 for root; do
   delete_folder "$root/pods" '*-*-*-*-*'
@@ -24,7 +25,7 @@ if [ -n "$KEEPS_CONTAINERD" ]; then
   note "containerd is left as it is, since $KEEPS_CONTAINERD"
   restore_files containerd
 elif host_has_own_containerd; then
-  give_containerd_back
+  restore_containerd
 else
   remove_containerd
 fi
@@ -50,8 +51,8 @@ fi
 rm -f $UNITS/yurthub.service $UNITS/yurthub.service.d/10-yurthub.conf $UNITS/kubelet.service.d/20-muster-direct.conf \
   $UNITS/kubelet.service.d/90-muster-yurthub.conf /etc/kubernetes/manifests/yurthub.yaml \
   /etc/kubernetes/manifests/kube-proxy.manifest
-for name in kubelet kubeadm crictl calicoctl cilium; do discard "$BIN_DIR/$name"; done
-discard /etc/crictl.yaml
+for name in kubelet kubeadm crictl calicoctl cilium; do delete_unless_host_owns "$BIN_DIR/$name"; done
+delete_unless_host_owns /etc/crictl.yaml
 rm -f $UNITS/kubelet.service $UNITS/kubelet.service.d/10-kubeadm.conf /etc/sysctl.d/99-zz-muster.conf \
   /etc/sysctl.d/*.muster.conf /etc/modules-load.d/muster.conf /etc/modules-load.d/kubespray-br_netfilter.conf \
   /etc/modules-load.d/kube_proxy-ipvs.conf /etc/dhcp/dhclient-exit-hooks.d/zdnsupdate \
@@ -62,7 +63,7 @@ systemctl daemon-reload
 
 delete_folder /var/lib/kubelet pods plugins plugins_registry pod-resources device-plugins volumeplugins \
   image_manager '*_state' config.yaml instance-config.yaml kubeadm-flags.env muster-flags.env kubeconfig pki
-# On a shared volume, what is in a folder of this name may be anybody's.
+# This folder is deleted only if it is empty: on a shared volume, its contents may be anybody's.
 rmdir /var/lib/kubelet/checkpoints 2>/dev/null
 if cd /etc/kubernetes 2>/dev/null; then
   rm -f manifests/nginx-proxy.yml manifests/haproxy.yml kubelet.env kubelet-config.yaml kubeadm-client.conf \

@@ -3,7 +3,8 @@
 use crate::api::Pod;
 use crate::settings::Taint;
 
-/// The default is a change that is not expected to disturb any pod.
+/// The effect of a change on a node's pods. The default is a change that is not expected to disrupt
+/// any pod.
 #[derive(Clone, Default)]
 pub struct Impact {
     pub restarts_kubelet: bool,
@@ -12,18 +13,19 @@ pub struct Impact {
     pub taints: Vec<Taint>,
     /// Why running containers do not survive the change, if they do not.
     pub ends_containers: Option<String>,
-    /// The node must then prove that it can start a new container.
+    /// The container runtime changes, so the node must prove afterwards that it can start a new
+    /// container.
     pub changes_runtime: bool,
     /// The node leaves the cluster.
     pub removes_node: bool,
 }
 
-/// The pods whose containers are restarted where they are.
+/// The pods whose containers are restarted in place.
 #[derive(Clone, Default)]
 pub enum RestartedPods {
     #[default]
     None,
-    /// By their uids.
+    /// The pods with these uids.
     These(Vec<String>),
     All,
 }
@@ -38,7 +40,7 @@ pub enum Effect {
 }
 
 impl Impact {
-    /// Whether the node is drained, of some pods or of all.
+    /// Whether some or all of the node's pods are evicted.
     pub fn drains(&self) -> bool {
         self.empties_node() || self.evicting_taints().next().is_some()
     }
@@ -47,12 +49,14 @@ impl Impact {
         self.ends_containers.is_some() || self.removes_node
     }
 
-    /// Kubernetes deletes the pods that do not tolerate such a taint, and asks no budget.
+    /// Returns the new `NoExecute` taints. Kubernetes deletes the pods that do not tolerate them,
+    /// and ignores disruption budgets.
     fn evicting_taints(&self) -> impl Iterator<Item = &Taint> {
         self.taints.iter().filter(|taint| taint.effect == "NoExecute")
     }
 
-    /// DaemonSets' and static pods cannot move, so budgets do not count for them, as in `kubectl drain`.
+    /// Returns the change's effect on `pod`. DaemonSet and static pods cannot move, so as in
+    /// `kubectl drain` they count against no budget, and have the effect `None`.
     pub fn on(&self, pod: &Pod) -> Effect {
         if pod.belongs_to_node() {
             return Effect::None;
@@ -67,7 +71,7 @@ impl Impact {
         };
         // A kubelet that starts may report a pod as not Ready until its probes have passed again.
         let is_probed_again = self.restarts_kubelet && pod.probe_period.is_some();
-        if is_restarted && pod.restarts || is_probed_again {
+        if is_restarted && pod.always_restarts || is_probed_again {
             Effect::Interrupted
         } else {
             Effect::None

@@ -1,16 +1,16 @@
 //! The one way to change nodes that are in service.
 //!
-//! A command describes each node's [`Change`], and [`Rollout::run`] makes them a batch at a time.
-//! `plan` and `pods` hold the decisions and do no I/O; `turn` holds the steps for one node.
+//! A command describes each node's [`Change`], and [`Rollout::run`] applies them a batch at a time.
+//! `plan` and `pods` hold the decisions and do no I/O. `node_update` holds the steps for one node.
 
 mod checks;
 mod impact;
+mod node_update;
 mod options;
 mod plan;
 mod pods;
 mod record;
 mod runtime_check;
-mod turn;
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -22,11 +22,11 @@ use muster_runner::{Host, Run, Stopped};
 
 pub use self::checks::Checks;
 pub use self::impact::{Impact, RestartedPods};
+use self::node_update::NodeUpdate;
 pub use self::options::{BatchSize, RolloutOptions};
-use self::plan::{Batch, Standing, Verdict};
-pub use self::pods::NotedPod;
+use self::plan::{Batch, Decision, NodeStatus};
+pub use self::pods::RecordedPod;
 pub use self::record::{KEY as ROLLOUT_ANNOTATION, Progress, unfinished_commands};
-use self::turn::Turn;
 use crate::api::{Api, Budget, Node};
 
 const PLAN_TASK: &str = "plan the rollout";
@@ -35,66 +35,71 @@ const PLAN_TASK: &str = "plan the rollout";
 pub trait Change {
     fn target(&self) -> Target;
 
-    /// It must be safe to repeat, and to call when an earlier run has done all or part of it.
+    /// Makes the change. It must be safe to repeat, and to call when an earlier run has done all or
+    /// part of it.
     async fn apply(&self) -> Result<(), Stopped>;
 
-    /// Called if `apply` fails, or if the node or its pods are not well afterwards.
-    async fn put_back(&self) -> Result<PutBack, Stopped> {
-        Ok(PutBack::Impossible)
+    /// Undoes the change. It is called if `apply` fails, or if the node or its pods are unhealthy
+    /// afterwards.
+    async fn roll_back(&self) -> Result<Rollback, Stopped> {
+        Ok(Rollback::Impossible)
     }
 
-    /// Called once all is well, to delete what was kept for `put_back`.
+    /// Deletes what was kept for `roll_back`. It is called once the node and its pods are healthy.
     async fn finish(&self) -> Result<(), Stopped> {
         Ok(())
     }
 }
 
-pub enum PutBack {
+pub enum Rollback {
     Done,
     Impossible,
 }
 
 pub struct Target {
     pub host: Host,
-    /// `None` for a host that is no Node, such as one that runs only etcd.
+    /// The name of the host's Node. It is `None` for a host without one, such as a host that runs
+    /// only etcd.
     pub node: Option<String>,
-    /// A control-plane or etcd host.
+    /// Whether this is a core host: a control-plane or etcd host.
     pub is_core: bool,
-    /// It is known to be down, whatever its Node says.
+    /// The host is known to be down, even if its Node is Ready.
     pub is_down: bool,
     pub impact: Impact,
 }
 
-/// How a rollout, or one node's part in it, ended. The worse ending is the greater.
+/// How a rollout, or one node's update, ended. A worse outcome compares as greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Ending {
+pub enum RolloutOutcome {
     Done,
     /// A node has left the cluster, and some of its pods fit on no other.
     PodsUnplaced,
-    /// Some nodes were left as they are, with the reason. No change has failed.
+    /// Some nodes were left unchanged, and the reason has been reported. No change has failed.
     Refused,
-    /// Why has been reported.
+    /// A change has failed, and the error has been reported.
     Failed,
 }
 
 pub struct Rollout<'a> {
     pub run: &'a Run,
-    /// `None` while the API is down. Then only core hosts and hosts that are down are changed.
+    /// `None` while the API is down. Then only control-plane hosts, etcd hosts and hosts that are
+    /// down are changed.
     pub api: Option<&'a Api>,
-    /// What follows `muster` in the command that finishes an interrupted change. It is stored on Nodes.
+    /// The arguments of the `muster` command that finishes an interrupted change. They are stored
+    /// on the Nodes.
     pub command: &'a str,
-    /// The name of its phases.
+    /// The name under which the rollout's phases are reported.
     pub title: &'a str,
     pub options: RolloutOptions,
-    /// What a batch size in percent is a share of.
+    /// The number of workers that a batch size in percent refers to.
     pub workers: usize,
 }
 
-/// A node that waits for its turn.
+/// A node that has not been changed yet.
 struct Pending<'c, C> {
     change: &'c C,
     target: Target,
-    standing: Standing,
+    status: NodeStatus,
     also_evict: Vec<String>,
 }
 
@@ -103,41 +108,47 @@ pub fn is_unfinished(node: Option<&Node>, command: &str) -> Result<bool> {
     node.map_or(Ok(false), |node| Ok(Progress::of(node, command)?.is_some()))
 }
 
-/// Takes the record of `command` off `node`, and with it the cordon that it set.
+/// Removes the record of `command` from `node`, and lifts the cordon that the command set.
 pub fn end_record(node: &mut Node, command: &str) {
     record::write(node, command, None);
 }
 
 impl Rollout<'_> {
-    /// No batch begins until the one before it is well, and none after a failure.
-    pub async fn run<C: Change>(&self, changes: &[C]) -> Result<Ending> {
+    /// Applies `changes` in batches. A batch begins only when the previous one is healthy, and no
+    /// batch begins after a failure.
+    pub async fn run<C: Change>(&self, changes: &[C]) -> Result<RolloutOutcome> {
         if changes.is_empty() {
-            return Ok(Ending::Done);
+            return Ok(RolloutOutcome::Done);
         }
-        let mut pending = self.in_order(changes).await?;
-        let mut ending = self.refuse_impossible_drains(&mut pending).await?;
+        let mut pending = self.sorted_pending(changes).await?;
+        let mut outcome = self.refuse_impossible_drains(&mut pending).await?;
         let mut blocked_since = None;
         for number in 1.. {
-            let waiting = pending.len();
+            let pending_before = pending.len();
             let batch = self.next_batch(&mut pending, &mut blocked_since).await?;
-            if batch.len() + pending.len() < waiting {
-                ending = ending.max(Ending::Refused);
+            if batch.len() + pending.len() < pending_before {
+                outcome = outcome.max(RolloutOutcome::Refused);
             }
             if batch.is_empty() {
                 break;
             }
-            let names: Vec<_> = batch.iter().map(|one| one.target.host.name.as_str()).collect();
+            let names: Vec<_> = batch.iter().map(|entry| entry.target.host.name.as_str()).collect();
             self.run.phase(&format!("{}, batch {number}: {}", self.title, names.join(", ")));
-            let endings = self.change_batch(&batch).await;
-            ending = endings.iter().copied().fold(ending, Ending::max);
-            if let Some(failed) = endings.iter().position(|ending| *ending == Ending::Failed) {
+            let outcomes = self.change_batch(&batch).await;
+            outcome = outcomes.iter().copied().fold(outcome, RolloutOutcome::max);
+            if let Some(failed) =
+                outcomes.iter().position(|outcome| *outcome == RolloutOutcome::Failed)
+            {
                 self.skip(pending.drain(..), &format!("{} failed", names[failed]));
             }
         }
-        Ok(ending)
+        Ok(outcome)
     }
 
-    async fn in_order<'c, C: Change>(&self, changes: &'c [C]) -> Result<VecDeque<Pending<'c, C>>> {
+    async fn sorted_pending<'c, C: Change>(
+        &self,
+        changes: &'c [C],
+    ) -> Result<VecDeque<Pending<'c, C>>> {
         let nodes = match self.api {
             Some(api) => Some(api.nodes().await?),
             None => None,
@@ -146,9 +157,10 @@ impl Rollout<'_> {
         for change in changes {
             let mut target = change.target();
             let node = nodes.as_ref().and_then(|nodes| nodes.get(target.node.as_ref()?));
-            let standing = Standing {
+            let status = NodeStatus {
                 is_core: target.is_core,
-                // A control-plane host's API server and etcd may be serving although its Node is not Ready.
+                // A control-plane host's API server and etcd may be serving although its Node is
+                // not Ready.
                 is_down: target.is_down || !target.is_core && node.is_some_and(|node| !node.ready),
                 is_resumed: is_unfinished(node, self.command)?,
             };
@@ -158,14 +170,15 @@ impl Rollout<'_> {
             if nodes.is_some() && node.is_none() {
                 target.node = None;
             }
-            pending.push(Pending { change, target, standing, also_evict: Vec::new() });
+            pending.push(Pending { change, target, status, also_evict: Vec::new() });
         }
-        pending.sort_by_key(|one| one.standing.rank());
+        pending.sort_by_key(|entry| entry.status.rank());
         Ok(pending.into())
     }
 
-    /// The pods that an interrupted drain evicted may fit only on this node, and their budget may allow no
-    /// more until they are back. So the cordon is lifted, and the drain begins anew in the node's turn.
+    /// Lifts the cordon that an interrupted drain left. The pods that it evicted may fit only on
+    /// this node, and their budget may allow no more evictions until they are back. The drain
+    /// starts again when the node's batch is reached.
     async fn abandon_unfinished_drain(&self, node: &Node) -> Result<()> {
         let progress =
             Progress::of(node, self.command)?.filter(|progress| progress.is_only_draining);
@@ -174,9 +187,9 @@ impl Rollout<'_> {
         else {
             return Ok(());
         };
-        let lift =
+        let lift_cordon =
             |node: &mut Node| record::write(node, self.command, Some(&progress.without_cordon()));
-        api.edit_node(permit, &node.name, lift).await
+        api.edit_node(permit, &node.name, lift_cordon).await
     }
 
     async fn budgets(&self) -> Result<Vec<Budget>> {
@@ -190,50 +203,54 @@ impl Rollout<'_> {
         Batch::new(self.options.batch_size.of(self.workers), self.options.drain, budgets)
     }
 
-    async fn offer<C>(&self, batch: &mut Batch, one: &Pending<'_, C>) -> Result<Verdict> {
-        let pods = match (self.api, &one.target.node) {
-            _ if !batch.has_room_for(one.standing) => return Ok(Verdict::Later),
+    async fn offer<C>(&self, batch: &mut Batch, entry: &Pending<'_, C>) -> Result<Decision> {
+        let pods = match (self.api, &entry.target.node) {
+            _ if !batch.has_room_for(entry.status) => return Ok(Decision::Later),
             (Some(api), Some(node)) => api.pods_on(node).await?,
-            (None, Some(_)) if !one.standing.is_core && !one.standing.is_down => {
-                return Ok(Verdict::Refuse(
+            (None, Some(_)) if !entry.status.is_core && !entry.status.is_down => {
+                return Ok(Decision::Refuse(
                     "the API is down, so its pods cannot be watched".into(),
                 ));
             }
             _ => Vec::new(),
         };
-        Ok(batch.offer(one.standing, &one.target.impact, &pods))
+        Ok(batch.offer(entry.status, &entry.target.impact, &pods))
     }
 
-    /// If any node cannot be drained, none is changed, apart from finishing what an earlier run began.
+    /// Checks that the nodes which need a drain can be drained. If one cannot, no node is changed,
+    /// except to finish what an earlier run began.
     async fn refuse_impossible_drains<C>(
         &self,
         pending: &mut VecDeque<Pending<'_, C>>,
-    ) -> Result<Ending> {
-        let draining = Vec::from_iter(pending.iter().filter(|one| one.target.impact.drains()));
+    ) -> Result<RolloutOutcome> {
+        let draining = Vec::from_iter(pending.iter().filter(|entry| entry.target.impact.drains()));
         if draining.is_empty() {
-            return Ok(Ending::Done);
+            return Ok(RolloutOutcome::Done);
         }
         let budgets = self.budgets().await?;
-        let judge =
-            async |one: &&Pending<'_, C>| self.offer(&mut self.batch(budgets.clone()), one).await;
+        let decide = async |entry: &&Pending<'_, C>| {
+            self.offer(&mut self.batch(budgets.clone()), entry).await
+        };
         let mut refused = Vec::new();
-        for (one, verdict) in draining.iter().zip(self.run.for_each(&draining, judge).await) {
-            if let Verdict::Refuse(reason) = verdict? {
-                refuse(&one.target.host, &reason);
-                refused.push(one.target.host.name.clone());
+        for (entry, decision) in draining.iter().zip(self.run.for_each(&draining, decide).await) {
+            if let Decision::Refuse(reason) = decision? {
+                refuse(&entry.target.host, &reason);
+                refused.push(entry.target.host.name.clone());
             }
         }
-        let Some(first) = refused.first() else { return Ok(Ending::Done) };
-        pending.retain(|one| !refused.contains(&one.target.host.name));
-        let (resumed, others) = pending.drain(..).partition(|one| one.standing.is_resumed);
+        let Some(first) = refused.first() else { return Ok(RolloutOutcome::Done) };
+        pending.retain(|entry| !refused.contains(&entry.target.host.name));
+        let (resumed, others) = pending.drain(..).partition(|entry| entry.status.is_resumed);
         *pending = resumed;
         self.skip(others, &format!("{first} cannot be drained"));
-        Ok(Ending::Refused)
+        Ok(RolloutOutcome::Refused)
     }
 
-    /// Takes the next batch off `pending`, and with it the nodes that are refused. It is empty only if none is left.
+    /// Takes the next batch from `pending`, and drops the nodes that are refused on the way. The
+    /// batch is empty only if no node is left.
     ///
-    /// Budgets are waited for once between two batches, however many nodes they hold back.
+    /// Between two batches, the timeout for disruption budgets runs only once, however many nodes
+    /// they block.
     async fn next_batch<'c, C>(
         &self,
         pending: &mut VecDeque<Pending<'c, C>>,
@@ -245,34 +262,32 @@ impl Rollout<'_> {
         }
         let mut batch = self.batch(self.budgets().await?);
         let mut announced = String::new();
-        while let Some(mut one) = pending.pop_front() {
-            let host = one.target.host.clone();
-            match self.offer(&mut batch, &one).await? {
-                Verdict::Take { also_evict } => {
-                    one.also_evict = also_evict;
-                    taken.push(one);
+        while let Some(mut entry) = pending.pop_front() {
+            let host = entry.target.host.clone();
+            match self.offer(&mut batch, &entry).await? {
+                Decision::Take { also_evict } => {
+                    entry.also_evict = also_evict;
+                    taken.push(entry);
                     *blocked_since = None;
                 }
-                Verdict::Later => {
-                    pending.push_front(one);
+                Decision::Later => {
+                    pending.push_front(entry);
                     break;
                 }
-                Verdict::Refuse(reason) => refuse(&host, &reason),
-                Verdict::Wait(reason) if self.run.gate().pass().is_none() => {
+                Decision::Refuse(reason) => refuse(&host, &reason),
+                Decision::Wait(reason) if self.run.gate().pass().is_none() => {
                     host.warn(format!("as things are, it would wait: {reason}"));
-                    taken.push(one);
+                    taken.push(entry);
                     break;
                 }
-                Verdict::Wait(reason) => {
-                    let limit = self.options.drain.timeout;
-                    if blocked_since.get_or_insert_with(Instant::now).elapsed() >= limit {
-                        let seconds = limit.as_secs();
-                        refuse(
-                            &host,
-                            &format!(
-                                "{reason}; it has not recovered in {seconds} s (--drain-timeout)"
-                            ),
+                Decision::Wait(reason) => {
+                    let time_limit = self.options.drain.timeout;
+                    if blocked_since.get_or_insert_with(Instant::now).elapsed() >= time_limit {
+                        let seconds = time_limit.as_secs();
+                        let message = format!(
+                            "{reason}; it has not recovered in {seconds} s (--drain-timeout)"
                         );
+                        refuse(&host, &message);
                         continue;
                     }
                     if announced != reason {
@@ -281,52 +296,53 @@ impl Rollout<'_> {
                     }
                     tokio::time::sleep(Duration::from_secs(1)).await;
                     batch = self.batch(self.budgets().await?);
-                    pending.push_front(one);
+                    pending.push_front(entry);
                 }
             }
         }
         Ok(taken)
     }
 
-    async fn change_batch<C: Change>(&self, batch: &[Pending<'_, C>]) -> Vec<Ending> {
-        // Control-plane hosts that are down may need each other to come back, so --forks does not limit them.
-        if batch.iter().all(|one| one.standing.is_core) {
-            return join_all(batch.iter().map(|one| self.change_one(one))).await;
+    async fn change_batch<C: Change>(&self, batch: &[Pending<'_, C>]) -> Vec<RolloutOutcome> {
+        // Control-plane hosts that are down may need each other to come back, so --forks does not
+        // limit them.
+        if batch.iter().all(|entry| entry.status.is_core) {
+            return join_all(batch.iter().map(|entry| self.change_node(entry))).await;
         }
-        self.run.for_each(batch, async |one| self.change_one(one).await).await
+        self.run.for_each(batch, async |entry| self.change_node(entry).await).await
     }
 
-    async fn change_one<C: Change>(&self, one: &Pending<'_, C>) -> Ending {
-        let Pending { change, target, standing, also_evict } = one;
+    async fn change_node<C: Change>(&self, entry: &Pending<'_, C>) -> RolloutOutcome {
+        let Pending { change, target, status, also_evict } = entry;
         let Target { host, node, impact, .. } = target;
         if let (Some(api), Some(node)) = (self.api, node) {
-            let turn = Turn {
+            let update = NodeUpdate {
                 rollout: self,
                 api,
                 host,
                 node,
                 impact,
-                standing: *standing,
+                status: *status,
                 also_evict,
                 simulated_node: Default::default(),
             };
-            // Boxed, because a turn's future is too large for the stack of a debug build.
-            return Box::pin(turn.take(*change)).await;
+            // Boxed, because this future is too large for the stack of a debug build.
+            return Box::pin(update.run(*change)).await;
         }
-        // There are no pods to watch.
+        // Without a Node or an API there are no pods to watch, so only apply the change.
         if change.apply().await.is_err() {
             if self.run.gate().pass().is_some()
-                && matches!(change.put_back().await, Ok(PutBack::Done))
+                && matches!(change.roll_back().await, Ok(Rollback::Done))
             {
                 host.warn("it is put back as it was");
             }
-            return Ending::Failed;
+            return RolloutOutcome::Failed;
         }
-        change.finish().await.map_or(Ending::Failed, |()| Ending::Done)
+        change.finish().await.map_or(RolloutOutcome::Failed, |()| RolloutOutcome::Done)
     }
 
     fn skip<'c, C: 'c>(&self, nodes: impl IntoIterator<Item = Pending<'c, C>>, why: &str) {
-        nodes.into_iter().for_each(|one| self.report_skipped(&one.target.host, why));
+        nodes.into_iter().for_each(|entry| self.report_skipped(&entry.target.host, why));
     }
 
     pub fn report_skipped(&self, host: &Host, why: &str) {

@@ -1,4 +1,4 @@
-//! What the operator chooses about a rollout.
+//! The options that the operator sets for a rollout.
 
 use std::str::FromStr;
 use std::time::Duration;
@@ -10,13 +10,13 @@ use crate::drain::DrainOptions;
 #[derive(Clone, Copy)]
 pub struct RolloutOptions {
     pub batch_size: BatchSize,
-    /// Its `force` also overrides the budgets that forbid a restart.
+    /// The drain options. Their `force` also overrides the budgets that forbid a restart.
     pub drain: DrainOptions,
     /// How long a node, and then its pods, may take to be Ready again.
     pub ready_timeout: Duration,
 }
 
-/// For a command that has no flags for these.
+/// The defaults are for commands that have no rollout flags.
 impl Default for RolloutOptions {
     fn default() -> Self {
         let timeout = Duration::from_secs(300);
@@ -31,7 +31,8 @@ impl Default for RolloutOptions {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BatchSize {
     Hosts(usize),
-    /// Of all the workers that the command is about, whether or not they need the change.
+    /// A percentage of all the workers that the command covers, whether or not they need the
+    /// change.
     Percent(usize),
 }
 

@@ -4,32 +4,33 @@ use super::impact::{Effect, Impact};
 use crate::api::{Budget, Pod};
 use crate::drain::DrainOptions;
 
-/// What the order of nodes depends on.
+/// The facts about a node that decide its place in the rollout's order.
 #[derive(Clone, Copy, Default)]
-pub struct Standing {
-    /// A control-plane or etcd host.
+pub struct NodeStatus {
+    /// Whether this is a core host: a control-plane or etcd host.
     pub is_core: bool,
     pub is_down: bool,
     /// An earlier run began this change here, and did not finish it.
     pub is_resumed: bool,
 }
 
-impl Standing {
-    /// Lower goes first.
+impl NodeStatus {
+    /// The sort key. A node with a lower rank is changed first.
     pub fn rank(self) -> impl Ord {
         (!self.is_down, !self.is_resumed, !self.is_core)
     }
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Verdict {
-    /// The node is in the batch. These pods, by uid, are evicted although the change would not end them.
+pub enum Decision {
+    /// The node is in the batch. These pods, by uid, are evicted although the change would not end
+    /// them.
     Take { also_evict: Vec<String> },
-    /// It belongs in a later batch.
+    /// The node belongs in a later batch.
     Later,
-    /// It may go once a budget has recovered.
+    /// The node can be changed once a disruption budget has recovered.
     Wait(String),
-    /// Waiting cannot help.
+    /// The node cannot be changed, and waiting would not help.
     Refuse(String),
 }
 
@@ -37,9 +38,9 @@ pub enum Verdict {
 pub struct Batch {
     size: usize,
     options: DrainOptions,
-    /// With what the batch's nodes leave of each.
+    /// The disruption budgets, reduced by what the nodes already in the batch use of them.
     budgets: Vec<Budget>,
-    nodes: Vec<Standing>,
+    nodes: Vec<NodeStatus>,
 }
 
 impl Batch {
@@ -47,7 +48,7 @@ impl Batch {
         Self { size, options, budgets, nodes: Vec::new() }
     }
 
-    pub fn has_room_for(&self, node: Standing) -> bool {
+    pub fn has_room_for(&self, node: NodeStatus) -> bool {
         match self.nodes.first() {
             None => true,
             Some(first) if first.is_down => node.is_down,
@@ -56,52 +57,54 @@ impl Batch {
         }
     }
 
-    /// `pods` are those on the node.
-    pub fn offer(&mut self, node: Standing, impact: &Impact, pods: &[Pod]) -> Verdict {
+    /// Adds the node to the batch if it can be changed now. `pods` are the pods on the node.
+    pub fn offer(&mut self, node: NodeStatus, impact: &Impact, pods: &[Pod]) -> Decision {
         if !self.has_room_for(node) {
-            return Verdict::Later;
+            return Decision::Later;
         }
-        // The pods of a node that is down serve nobody, and a removal leaves budgets to the eviction API.
+        // Budgets are skipped for a node that is down, because its pods are not serving, and for a
+        // removal, because the eviction API enforces them.
         let is_exempt = node.is_down || impact.removes_node || self.options.force;
         let budgets: &[Budget] = if is_exempt { &[] } else { &self.budgets };
-        let demands: Vec<_> =
-            budgets.iter().map(|budget| Demand::on(budget, impact, pods)).collect();
-        let also_evict: Vec<_> = demands.iter().flat_map(|demand| &demand.moved).copied().collect();
-        if let Some(reason) = refusal(self.options, impact, pods, budgets, &demands) {
-            return Verdict::Refuse(reason);
+        let uses: Vec<_> =
+            budgets.iter().map(|budget| BudgetUse::on(budget, impact, pods)).collect();
+        let also_evict: Vec<_> = uses.iter().flat_map(|usage| &usage.moved).copied().collect();
+        if let Some(reason) = refusal(self.options, impact, pods, budgets, &uses) {
+            return Decision::Refuse(reason);
         }
-        let mut pairs = budgets.iter().zip(&demands);
-        if let Some((budget, demand)) =
-            pairs.find(|(budget, demand)| demand.at_once > budget.allowed)
+        let mut pairs = budgets.iter().zip(&uses);
+        if let Some((budget, usage)) = pairs.find(|(budget, usage)| usage.at_once > budget.allowed)
         {
             if !self.nodes.is_empty() {
-                return Verdict::Later;
+                return Decision::Later;
             }
-            return Verdict::Wait(format!(
-                "the disruption budget {} allows {} more of its pods to be disrupted, and this node needs {}",
+            return Decision::Wait(format!(
+                "the disruption budget {} allows {} more of its pods to be disrupted, and this \
+                 node needs {}",
                 budget.title(),
                 budget.allowed,
-                demand.at_once
+                usage.at_once
             ));
         }
-        for (budget, demand) in self.budgets.iter_mut().zip(&demands) {
-            budget.allowed = budget.allowed.saturating_sub(demand.disrupted.len());
+        for (budget, usage) in self.budgets.iter_mut().zip(&uses) {
+            budget.allowed = budget.allowed.saturating_sub(usage.disrupted.len());
         }
         self.nodes.push(node);
-        Verdict::Take { also_evict: also_evict.iter().filter_map(|pod| pod.uid.clone()).collect() }
+        Decision::Take { also_evict: also_evict.iter().filter_map(|pod| pod.uid.clone()).collect() }
     }
 }
 
-/// What a change to one node asks of one budget.
-struct Demand<'a> {
+/// How much of one disruption budget the change to one node uses.
+struct BudgetUse<'a> {
     disrupted: Vec<&'a Pod>,
-    /// How many of them are not Ready at the same moment, at the least.
+    /// The least number of the disrupted pods that will be not Ready at the same time.
     at_once: usize,
-    /// Those that are evicted one by one, because the budget can never spare them together.
+    /// The pods that are evicted one by one, because the budget can never allow them to be
+    /// disrupted together.
     moved: Vec<&'a Pod>,
 }
 
-impl<'a> Demand<'a> {
+impl<'a> BudgetUse<'a> {
     fn on(budget: &Budget, impact: &Impact, pods: &'a [Pod]) -> Self {
         let covered = pods.iter().filter(|pod| pod.is_serving() && budget.covers(pod));
         let disrupted: Vec<_> = covered.filter(|pod| impact.on(pod) != Effect::None).collect();
@@ -117,45 +120,46 @@ impl<'a> Demand<'a> {
     }
 }
 
-/// Why the node can never be changed as things are, if that is so.
+/// Returns the reason if the node cannot be changed, however long the rollout waits.
 fn refusal(
     options: DrainOptions,
     impact: &Impact,
     pods: &[Pod],
     budgets: &[Budget],
-    demands: &[Demand<'_>],
+    uses: &[BudgetUse<'_>],
 ) -> Option<String> {
     let mut evicted: Vec<_> = pods.iter().filter(|pod| impact.on(pod) == Effect::Evicted).collect();
     let mut causes = Vec::from_iter(
         impact.ends_containers.iter().map(|why| format!("it must be drained, because {why}")),
     );
-    let mut faults = Vec::new();
-    for (budget, demand) in budgets.iter().zip(demands) {
+    let mut errors = Vec::new();
+    for (budget, usage) in budgets.iter().zip(uses) {
         let title = budget.title();
-        if demand.at_once > budget.allowed_at_best {
-            let names: Vec<_> = demand.disrupted.iter().map(|pod| pod.title()).collect();
-            faults.push(format!(
-                "the disruption budget {title} allows no disruption, and the change would disrupt {} \
-                 (--force overrides the budget)",
+        if usage.at_once > budget.allowed_at_best {
+            let names: Vec<_> = usage.disrupted.iter().map(|pod| pod.title()).collect();
+            errors.push(format!(
+                "the disruption budget {title} allows no disruption, and the change would disrupt \
+                 {} (--force overrides the budget)",
                 names.join(", ")
             ));
-        } else if !demand.moved.is_empty() {
+        } else if !usage.moved.is_empty() {
             causes.push(format!(
-                "the disruption budget {title} cannot spare its pods here together, so they must move"
+                "the disruption budget {title} does not allow its pods here to be disrupted \
+                 together, so they must move"
             ));
-            evicted.extend(&demand.moved);
+            evicted.extend(&usage.moved);
         }
     }
     for pod in evicted.iter().filter(|pod| pod.is_serving()) {
         if budgets.iter().filter(|budget| budget.covers(pod)).count() > 1 {
-            faults.push(format!(
+            errors.push(format!(
                 "Kubernetes evicts no pod that has several disruption budgets: {}",
                 pod.title()
             ));
         }
     }
-    faults.extend(options.check_losses(&evicted).err().map(|error| error.to_string()));
-    (!faults.is_empty()).then(|| [causes, faults].concat().join("\n"))
+    errors.extend(options.check_data_loss(&evicted).err().map(|error| error.to_string()));
+    (!errors.is_empty()).then(|| [causes, errors].concat().join("\n"))
 }
 
 #[cfg(test)]

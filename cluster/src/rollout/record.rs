@@ -1,39 +1,41 @@
-//! What a rollout notes on a Node, so that the next run can finish it.
+//! The record that a rollout keeps on a Node, so that the next run can finish an interrupted
+//! change.
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::pods::NotedPod;
+use super::pods::RecordedPod;
 use crate::api::{Node, as_record};
 
 pub const KEY: &str = "muster/rollout";
 
 #[derive(Default, Serialize, Deserialize)]
 struct Record {
-    /// The cordon is a rollout's, and goes when no unfinished change needs it.
+    /// A rollout set the cordon, and lifts it when no unfinished change needs it.
     owns_cordon: bool,
-    /// By the command that finishes each.
+    /// The unfinished changes, keyed by the command that finishes each.
     unfinished: BTreeMap<String, Progress>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Progress {
     /// The pods that were Ready before the change.
-    pub pods: Vec<NotedPod>,
+    pub pods: Vec<RecordedPod>,
     /// The node must take no new pods yet.
     pub needs_cordon: bool,
     /// Nothing on the host has been changed since the cordon was set.
     pub is_only_draining: bool,
-    /// Why its containers must be stopped. `None` again once the change has been made and checked.
+    /// Why the node's containers must be stopped. It is reset to `None` once the change has been
+    /// made and checked.
     pub ends_containers: Option<String>,
-    /// It has yet to prove that it can start a new container.
+    /// The node has yet to prove that it can start a new container.
     pub checks_runtime: bool,
 }
 
 impl Progress {
-    /// With only the pods left to wait for.
+    /// Returns the progress after the cordon is lifted, when only the wait for the pods remains.
     pub fn without_cordon(&self) -> Self {
         Self { pods: self.pods.clone(), ..Self::default() }
     }
@@ -48,9 +50,11 @@ pub fn unfinished_commands(node: &Node) -> Result<Vec<String>> {
     Ok(node.record::<Record>(KEY)?.unwrap_or_default().unfinished.into_keys().collect())
 }
 
-/// Notes the progress of `command`, or with `None` its end, and sets or lifts the cordon to match.
+/// Records the progress of `command`, or removes its record if `progress` is `None`. Sets or lifts
+/// the cordon to match.
 pub fn write(node: &mut Node, command: &str, progress: Option<&Progress>) {
-    // The rollout has read the record before, and has refused one that is not readable.
+    // A parse error can be ignored here, because the rollout has already read the record and
+    // refused an unreadable one.
     let mut record: Record = node.record(KEY).ok().flatten().unwrap_or_default();
     match progress {
         Some(progress) => record.unfinished.insert(command.to_owned(), progress.clone()),
@@ -94,7 +98,7 @@ mod tests {
     }
 
     #[test]
-    fn somebody_else_s_cordon_stays() {
+    fn a_cordon_set_by_somebody_else_stays() {
         let mut before = Node { cordoned: true, ..Node::default() };
         write(&mut before, "a", Some(&draining()));
         write(&mut before, "a", None);
@@ -109,7 +113,7 @@ mod tests {
     }
 
     #[test]
-    fn the_cordon_stays_while_another_command_s_change_needs_it() {
+    fn the_cordon_stays_while_another_command_needs_it() {
         let mut node = Node::default();
         write(&mut node, "a", Some(&draining()));
         write(&mut node, "b", Some(&draining()));
@@ -121,7 +125,7 @@ mod tests {
     }
 
     #[test]
-    fn version_1_opens() {
+    fn version_1_of_the_record_is_readable() {
         let text = r#"{"owns_cordon":true,"unfinished":{"scale --fix-drift":{"pods":[{"namespace":"shop",
             "name":"web-1","uid":"u","controller":{"kind":"ReplicaSet","name":"web"},"ready_changed":5,
             "ready_replicas":3}],"needs_cordon":true,"is_only_draining":false,

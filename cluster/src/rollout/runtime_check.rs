@@ -10,17 +10,18 @@ use serde_json::{Value, json};
 use super::pods::describe;
 use crate::api::{Api, Pod, RUNTIME_CHECK_LABEL, random_word, text};
 use crate::containerd::{DAEMON_FUNCTIONS, sandbox_image_in};
-use crate::patience::until;
+use crate::wait::until;
 
 const PODS: &str = "/api/v1/namespaces/kube-system/pods";
 
-/// Runs a pod of the pause image, which every pod needs anyway, on `node`, and deletes it again.
+/// Runs a pod on `node`, and deletes it again. It uses the pause image, which every pod needs
+/// anyway.
 pub async fn run(
     api: &Api,
     permit: Permit,
     host: &Host,
     node: &str,
-    limit: Duration,
+    time_limit: Duration,
 ) -> Result<()> {
     let script = Script::new("field config; dump_config").using(DAEMON_FUNCTIONS);
     let config = host.target.read(script).await?.text("config");
@@ -28,24 +29,27 @@ pub async fn run(
         sandbox_image_in(&config).context("containerd's configuration names no pause image")?;
     let name = format!("muster-runtime-check-{}", random_word(6)?);
     api.create(permit, PODS, &manifest(&name, node, &image)).await?;
-    let started = until(host, limit, "a new container to start", async || {
+    let started = until(host, time_limit, "a new container to start", async || {
         let pods = api.pods_on(node).await?;
         let pod = pods.into_iter().find(|pod| pod.name == name).context("its pod was deleted")?;
-        if pod.is_ready || pod.has_failed { Ok(pod) } else { Err(failure(api, &pod).await) }
+        if pod.is_ready || pod.has_failed { Ok(pod) } else { Err(start_error(api, &pod).await) }
     });
     let started = started.await;
     clean_up(api, permit, node).await?;
     match started? {
         pod if pod.is_ready => Ok(()),
-        pod if pod.found_no_room => {
-            host.warn("it has no room for another pod, so only the pods that it has show that its runtime works");
+        pod if pod.is_rejected_for_capacity => {
+            host.warn(
+                "it has no room for another pod, so only the pods that it has show that its \
+                 runtime works",
+            );
             Ok(())
         }
         pod => Err(anyhow!(describe(&pod, "was refused by the kubelet"))),
     }
 }
 
-/// Deletes the checks on `node`, those that a killed run left among them.
+/// Deletes the runtime-check pods on `node`, including any that a killed run left behind.
 async fn clean_up(api: &Api, permit: Permit, node: &str) -> Result<()> {
     for pod in api.pods_on(node).await? {
         if pod.labels.contains_key(RUNTIME_CHECK_LABEL) {
@@ -55,8 +59,9 @@ async fn clean_up(api: &Api, permit: Permit, node: &str) -> Result<()> {
     Ok(())
 }
 
-/// Only the pod's events say why its sandbox cannot be made.
-async fn failure(api: &Api, pod: &Pod) -> anyhow::Error {
+/// Explains why `pod` has not started. It reads the pod's events, because only they say why a
+/// sandbox cannot be created.
+async fn start_error(api: &Api, pod: &Pod) -> anyhow::Error {
     let selector = format!("involvedObject.name%3D{},type%3DWarning", pod.name);
     let path = format!("/api/v1/namespaces/kube-system/events?fieldSelector={selector}");
     let events = api.object(&path).await.ok().flatten().unwrap_or_default();
@@ -66,7 +71,8 @@ async fn failure(api: &Api, pod: &Pod) -> anyhow::Error {
     }
 }
 
-/// It meets the restricted Pod Security Standard, and is bound to the node so that a cordon does not hold it back.
+/// Returns the manifest of the runtime-check pod. It meets the restricted Pod Security Standard,
+/// and is bound to the node so that a cordon does not block it.
 fn manifest(name: &str, node: &str, image: &str) -> Value {
     json!({
         "apiVersion": "v1",

@@ -17,20 +17,20 @@ use crate::cluster::KubeletConfig;
 use crate::node::Worker;
 use crate::settings::Read;
 
-/// The names and addresses that are a host's.
+/// The names and addresses that a host may ask for in a certificate.
 #[derive(Default)]
-struct Own {
+struct HostIdentity {
     node: String,
     names: Vec<String>,
     addresses: Vec<IpAddr>,
 }
 
-impl Own {
-    /// What the host has, and what the inventory says that it is reached by.
+impl HostIdentity {
+    /// Collects the host's own names and addresses, and those at which the inventory reaches it.
     fn of(worker: &Worker) -> Self {
         let mut names = vec![worker.name.clone(), worker.facts.hostname.to_lowercase()];
-        let stated = ["access_ip", "access_ip6", "ansible_host"];
-        names.extend(stated.iter().filter_map(|name| worker.vars.filled(name).ok()?));
+        let variables = ["access_ip", "access_ip6", "ansible_host"];
+        names.extend(variables.iter().filter_map(|name| worker.vars.filled(name).ok()?));
         let local = worker.facts.interfaces.iter().map(|(address, _)| *address);
         let addresses = local.chain(names.iter().filter_map(|name| name.parse().ok()));
         Self {
@@ -69,22 +69,22 @@ impl Own {
     }
 }
 
-/// Approves the pending requests of `user` that pass. Returns why the others did not.
+/// Approves the pending requests of `user` that match `identity`. Returns the reasons why the
+/// others were refused.
 async fn approve_pending(
     scale: &Scale<'_>,
     permit: Permit,
-    own: &Own,
+    identity: &HostIdentity,
     signer: Signer,
     user: &str,
 ) -> Result<Vec<String>> {
     let api = &scale.site.cluster.api;
     let mut refusals = Vec::new();
-    for pending in
-        api.signing_requests(signer, user).await?.iter().filter(|request| request.is_pending())
-    {
-        match Request::parse(pending.pem())
-            .and_then(|request| own.check(&request, pending.usages(), signer.purpose()))
-        {
+    let requests = api.signing_requests(signer, user).await?;
+    for pending in requests.iter().filter(|request| request.is_pending()) {
+        let checked = Request::parse(pending.pem())
+            .and_then(|request| identity.check(&request, pending.usages(), signer.key_usage()));
+        match checked {
             Ok(()) => api.approve(permit, pending).await?,
             Err(reason) => {
                 refusals.push(format!("the request {} was not approved: {reason}", pending.name()))
@@ -94,31 +94,25 @@ async fn approve_pending(
     Ok(refusals)
 }
 
-/// For clusters whose automatic approval has been turned off. It runs for as long as the join.
+/// Approves the kubelet's request for a client certificate, for clusters whose automatic approval
+/// has been turned off. It never returns, and is dropped when the join ends.
 pub async fn approve_client_certificate(
     scale: &Scale<'_>,
     permit: Permit,
     worker: &Worker,
     token_id: &str,
 ) -> Infallible {
-    let own = Own { node: worker.name.clone(), ..Own::default() };
+    let identity = HostIdentity { node: worker.name.clone(), ..HostIdentity::default() };
+    let user = format!("system:bootstrap:{token_id}");
     loop {
         sleep(Duration::from_secs(3)).await;
-        // The join's own failure says more than one here would.
-        approve_pending(
-            scale,
-            permit,
-            &own,
-            Signer::KubeletClient,
-            &format!("system:bootstrap:{token_id}"),
-        )
-        .await
-        .ok();
+        // Errors are ignored, since the join's own failure says more than they would.
+        approve_pending(scale, permit, &identity, Signer::KubeletClient, &user).await.ok();
     }
 }
 
 /// Whether the kubelet has a serving certificate that the cluster signed.
-pub async fn is_served(worker: &Worker) -> Result<bool> {
+pub async fn has_serving_certificate(worker: &Worker) -> Result<bool> {
     let probe = "[ ! -s /var/lib/kubelet/pki/kubelet-server-current.pem ] || field issued";
     Ok(worker.host.target.read(Script::new(probe)).await?.has("issued"))
 }
@@ -128,20 +122,21 @@ pub async fn approve_serving_certificate(
     worker: &Worker,
     kubelet: &KubeletConfig,
 ) -> Result<(), Stopped> {
-    /// A request that fails may be an earlier machine's, so this kubelet gets time to make its own.
-    const AFTER_REFUSAL: Duration = Duration::from_secs(15);
+    /// How long to keep waiting after a request is refused. That request may be an earlier
+    /// machine's, so this kubelet gets time to make its own.
+    const WAIT_AFTER_REFUSAL: Duration = Duration::from_secs(15);
     if !kubelet.server_tls_bootstrap {
         return Ok(());
     }
     let work = async |permit| {
-        let own = Own::of(worker);
+        let identity = HostIdentity::of(worker);
         let user = format!("system:node:{}", worker.name);
         let started = Instant::now();
-        while !is_served(worker).await? {
+        while !has_serving_certificate(worker).await? {
             let refusals =
-                approve_pending(scale, permit, &own, Signer::KubeletServing, &user).await?;
+                approve_pending(scale, permit, &identity, Signer::KubeletServing, &user).await?;
             ensure!(
-                refusals.is_empty() || started.elapsed() < AFTER_REFUSAL,
+                refusals.is_empty() || started.elapsed() < WAIT_AFTER_REFUSAL,
                 "{}",
                 refusals.join("\n")
             );
@@ -167,7 +162,7 @@ mod tests {
     #[test]
     fn only_the_host_s_own_names_and_addresses_pass() {
         let address = |text: &str| text.parse::<IpAddr>().unwrap();
-        let own = Own {
+        let identity = HostIdentity {
             node: "w1".into(),
             names: vec!["w1".into()],
             addresses: vec![address("192.0.2.1")],
@@ -180,7 +175,7 @@ mod tests {
             ..Request::default()
         };
         let passes = |request: Request, usage: &str| {
-            own.check(&request, &[usage.into()], "server auth").is_ok()
+            identity.check(&request, &[usage.into()], "server auth").is_ok()
         };
         assert!(passes(good(), "server auth"));
         assert!(!passes(good(), "client auth"));

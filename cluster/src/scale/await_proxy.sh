@@ -1,6 +1,6 @@
 # shellcheck shell=sh
-# Asked many times a second, so the cheap question comes first. To read /proc/net/tcp, the kernel goes through its
-# whole table of connections, which ss spares it. 0A is LISTEN.
+# This runs many times a second, so the cheap check comes first. ss is preferred because, to produce
+# /proc/net/tcp, the kernel goes through its whole table of connections. 0A is LISTEN.
 if listening=$(ss -Hltn "sport = :$PORT" 2>/dev/null); then
   [ -n "$listening" ] || exit 0
 else

@@ -22,34 +22,35 @@ pub struct Identity {
 }
 
 impl Identity {
-    /// With the other joining hosts, and with Ready Nodes of other names.
+    /// Lists this host's conflicts with the other joining hosts, and with Ready Nodes of other
+    /// names.
     pub fn conflicts<'a>(
         &self,
         joining: &[Self],
         nodes: impl Iterator<Item = &'a Node>,
     ) -> Vec<String> {
-        let mut faults = Vec::new();
+        let mut errors = Vec::new();
         for other in joining.iter().filter(|other| other.host != self.host) {
             if other.name == self.name {
-                faults.push(format!(
+                errors.push(format!(
                     "duplicate node name: {} would also be the Node {}",
                     other.host, self.name
                 ));
             }
-            faults.extend(self.shared_with(
+            errors.extend(self.shared_with(
                 &other.host,
                 &other.addresses,
                 other.machine_id.as_deref(),
             ));
         }
         for node in nodes.filter(|node| node.ready && node.name != self.name) {
-            faults.extend(self.shared_with(
+            errors.extend(self.shared_with(
                 &format!("the Node {}", node.name),
                 &node.addresses,
                 Some(&node.machine_id),
             ));
         }
-        faults
+        errors
     }
 
     fn shared_with(
@@ -59,29 +60,30 @@ impl Identity {
         machine_id: Option<&str>,
     ) -> Vec<String> {
         let shared = self.addresses.iter().filter(|address| addresses.contains(address));
-        let mut faults: Vec<_> = shared
+        let mut errors: Vec<_> = shared
             .map(|address| format!("duplicate address: {other} also has {address}"))
             .collect();
         if let Some(id) = self.machine_id.as_deref().filter(|id| Some(*id) == machine_id) {
-            faults.push(format!(
-                "duplicate machine id: {other} also has {id}. If this is a copy of that machine, delete its \
-                 /etc/machine-id and run systemd-machine-id-setup"
+            errors.push(format!(
+                "duplicate machine id: {other} also has {id}. If this is a copy of that machine, \
+                 delete its /etc/machine-id and run systemd-machine-id-setup"
             ));
         }
-        faults
+        errors
     }
 }
 
-/// The Nodes that have been watched and found dead, each with its last sign of life.
+/// The Nodes that have been watched and found dead, each with its last heartbeat.
 #[derive(Default)]
-pub struct Obituaries(RefCell<HashMap<String, Option<Timestamp>>>);
+pub struct DeadNodes(RefCell<HashMap<String, Option<Timestamp>>>);
 
-impl Obituaries {
-    /// Whether a kubelet still speaks for `node`. Its Ready condition cannot tell: that lags most
-    /// of a minute behind a death, and a live kubelet may be not Ready.
+impl DeadNodes {
+    /// Whether a kubelet is still running as `node`, going by its lease. The Ready condition cannot
+    /// tell: it stays true for most of a minute after the kubelet dies, and a live kubelet may be
+    /// not Ready.
     pub async fn is_alive(&self, node: &Node, cluster: &Cluster, host: &Host) -> Result<bool> {
-        /// A kubelet renews its lease every 10 seconds.
-        const WATCH: Duration = Duration::from_secs(13);
+        /// How long to watch the lease. A kubelet renews it every 10 seconds.
+        const WATCH_TIME: Duration = Duration::from_secs(13);
         const LONG_SILENT_SECONDS: i64 = 60;
         // A kubelet that has only just registered has no lease yet.
         let last = cluster.api.last_heartbeat(&node.name).await?;
@@ -90,9 +92,9 @@ impl Obituaries {
         if (is_long_silent && !node.ready) || self.0.borrow().get(&node.name) == Some(&last) {
             return Ok(false);
         }
-        host.waiting_for(&format!("a sign of life from the Node {}", node.name));
+        host.waiting_for(&format!("a heartbeat from the Node {}", node.name));
         let started = Instant::now();
-        while started.elapsed() < WATCH {
+        while started.elapsed() < WATCH_TIME {
             sleep(Duration::from_millis(500)).await;
             if cluster.api.last_heartbeat(&node.name).await? != last {
                 return Ok(true);
@@ -132,11 +134,11 @@ mod tests {
         let dead = Node { name: "gone".into(), machine_id: "3".into(), ..Node::default() };
         let nodes = [live, dead];
 
-        let faults = joining[0].conflicts(&joining, nodes.iter());
-        assert_eq!(faults.len(), 3);
-        assert!(faults[0].starts_with("duplicate node name: b"));
-        assert!(faults[1].starts_with("duplicate machine id: b"));
-        assert_eq!(faults[2], "duplicate address: the Node old also has 192.0.2.1");
+        let errors = joining[0].conflicts(&joining, nodes.iter());
+        assert_eq!(errors.len(), 3);
+        assert!(errors[0].starts_with("duplicate node name: b"));
+        assert!(errors[1].starts_with("duplicate machine id: b"));
+        assert_eq!(errors[2], "duplicate address: the Node old also has 192.0.2.1");
         assert!(joining[2].conflicts(&joining, nodes.iter()).is_empty());
     }
 }

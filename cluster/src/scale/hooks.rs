@@ -8,11 +8,13 @@ use futures::future::LocalBoxFuture;
 use super::Scale;
 use super::preflight::Plan;
 
-/// Given the names of hosts, it does its work on them and answers with those for which it failed.
+/// A hook runs on the hosts with the given names, and returns the names of those on which it
+/// failed.
 pub type Hook = Box<dyn Fn(Vec<String>) -> LocalBoxFuture<'static, Result<BTreeSet<String>>>>;
 
 impl Scale<'_> {
-    /// Runs `hook` on the workers that are joining, and gives the plans that go on.
+    /// Runs `hook` on the workers that are joining. Returns `plans` without those of the hosts on
+    /// which it failed.
     pub(super) async fn run_hook<'p>(
         &self,
         hook: Option<&Hook>,
@@ -23,9 +25,9 @@ impl Scale<'_> {
             plans.iter().filter(|plan| plan.join.is_some()).map(|plan| &plan.worker.host).collect();
         let Some(hook) = hook.filter(|_| !joining.is_empty()) else { return Ok(plans) };
         self.run.phase(phase);
-        let lost = hook(joining.iter().map(|host| host.name.clone()).collect()).await?;
-        // The playbook may have rebooted them.
+        let failed = hook(joining.iter().map(|host| host.name.clone()).collect()).await?;
+        // The connections are closed because the playbook may have rebooted the hosts.
         self.run.for_each(joining, async |host| host.connection.close().await).await;
-        Ok(plans.into_iter().filter(|plan| !lost.contains(&plan.worker.host.name)).collect())
+        Ok(plans.into_iter().filter(|plan| !failed.contains(&plan.worker.host.name)).collect())
     }
 }

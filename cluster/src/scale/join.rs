@@ -1,4 +1,4 @@
-//! Registering a worker: as a rule by `kubeadm join`, with a token that exists only while it runs.
+//! Registering a worker, normally by `kubeadm join`, with a token that exists only while it runs.
 
 use std::time::Duration;
 
@@ -13,13 +13,13 @@ use super::await_ready::await_node;
 use super::preflight::Join;
 use super::{Scale, join_config, join_directly, kubelet_log};
 use crate::api::{List, Token};
+use crate::binaries::Binary;
 use crate::containerd::SOCKET;
 use crate::layout::search_path;
 use crate::node::Worker;
 use crate::node::{Membership, State};
-use crate::programs::Program;
 
-/// How long a token outlasts the join's own limit, should nobody be left to delete it.
+/// How long a token stays valid after the join's timeout, in case the run dies before deleting it.
 const TOKEN_MARGIN: Duration = Duration::from_secs(5 * 60);
 
 pub async fn join_cluster(scale: &Scale<'_>, worker: &Worker, join: &Join) -> Result<(), Stopped> {
@@ -32,84 +32,66 @@ pub async fn join_cluster(scale: &Scale<'_>, worker: &Worker, join: &Join) -> Re
         worker.name,
         pins.join(", ")
     )];
-    summaries.extend(
-        join.design
-            .wishes
-            .settings
-            .taints
-            .iter()
-            .map(|taint| format!("register with the taint {taint}")),
-    );
+    let settings = &join.design.desired.settings;
+    summaries
+        .extend(settings.taints.iter().map(|taint| format!("register with the taint {taint}")));
     summaries.extend(join.direct.iter().flat_map(|setup| setup.summaries.clone()));
     let work = async |permit| {
         let api = &scale.site.cluster.api;
         let name = &worker.name;
-        api.note(permit, List::Joining, name, "").await?;
+        api.set_list_entry(permit, List::Joining, name, "").await?;
         if let Some(node) = scale.site.removed_as(&worker.host.name) {
-            api.forget(permit, List::Removed, node).await?;
+            api.remove_list_entry(permit, List::Removed, node).await?;
         }
         if worker.state == State::Reimaged {
-            reclaim_node(scale, permit, worker, join).await?;
+            reuse_node(scale, permit, worker, join).await?;
         }
-        // The kubelet of a join that was cut short may have got there by itself since the plan.
+        // The kubelet of an interrupted join may have registered by itself since the plan was made.
         if worker.state == State::Abandoned
             && worker.membership.joining
             && worker.membership.configured
         {
             worker.host.target.write(permit, Script::new("systemctl stop kubelet")).await?;
-            let certified = Membership::read(&worker.host.target).await?.node_name;
-            if certified.as_ref() == Some(name) && api.node(name).await?.is_some() {
-                return worker
-                    .host
-                    .target
-                    .write(permit, Script::new("systemctl start kubelet"))
-                    .await
-                    .map(drop);
+            let certificate_name = Membership::read(&worker.host.target).await?.node_name;
+            if certificate_name.as_ref() == Some(name) && api.node(name).await?.is_some() {
+                let start = Script::new("systemctl start kubelet");
+                return worker.host.target.write(permit, start).await.map(drop);
             }
         }
         if let Some(setup) = &join.direct {
             return join_directly::register(scale, permit, worker, join, setup).await;
         }
-        let expires = scale.site.cluster.now()
-            + (join.design.wishes.settings.join_timeout + TOKEN_MARGIN).as_secs() as i64;
-        let token = scale.holdings.tokens.create(api, permit, name, expires).await?;
+        let token_lifetime = settings.join_timeout + TOKEN_MARGIN;
+        let expires = scale.site.cluster.now() + token_lifetime.as_secs() as i64;
+        let token = scale.resources.tokens.create(api, permit, name, expires).await?;
         scale.run.keep_secret(token.text.expose_secret());
         let joined = tokio::select! {
             joined = run_kubeadm(scale, permit, worker, join, &token) => joined,
             never = approve_client_certificate(scale, permit, worker, &token.id) => match never {},
         };
-        // If this fails the token stays on the list, and the end of the run tries again and tells.
-        scale.holdings.tokens.delete(api, permit, &token.id).await.ok();
+        // If this fails the token stays on the list, and the end of the run tries again and warns.
+        scale.resources.tokens.delete(api, permit, &token.id).await.ok();
         joined
     };
     worker.host.change("join the cluster", summaries, work).await
 }
 
-/// The old Node keeps what the operator gave it. A kubelet sets taints only on a Node that it
-/// creates, and kubeadm refuses a name whose Node still counts as Ready.
-async fn reclaim_node(
-    scale: &Scale<'_>,
-    permit: Permit,
-    worker: &Worker,
-    join: &Join,
-) -> Result<()> {
-    const NOTICED_WITHIN: Duration = Duration::from_secs(120);
-    let taints = &join.design.wishes.settings.taints;
+/// Prepares the Node of a reimaged host for reuse, so that it keeps what the operator set on it.
+/// The taints are set here because a kubelet sets them only on a Node that it creates. It then
+/// waits, because kubeadm refuses a name whose Node still counts as Ready.
+async fn reuse_node(scale: &Scale<'_>, permit: Permit, worker: &Worker, join: &Join) -> Result<()> {
+    const NOT_READY_TIMEOUT: Duration = Duration::from_secs(120);
+    let api = &scale.site.cluster.api;
+    let taints = &join.design.desired.settings.taints;
     if !taints.is_empty() {
-        scale
-            .site
-            .cluster
-            .api
-            .edit_node(permit, &worker.name, |node| {
-                taints.iter().for_each(|taint| node.taint(taint))
-            })
-            .await?;
+        api.edit_node(permit, &worker.name, |node| {
+            taints.iter().for_each(|taint| node.taint(taint))
+        })
+        .await?;
     }
     let reason = "Kubernetes to notice that the old machine is gone";
-    await_node(&scale.site.cluster.api, worker, NOTICED_WITHIN, reason, |node| {
-        node.is_none_or(|node| !node.ready)
-    })
-    .await
+    await_node(api, worker, NOT_READY_TIMEOUT, reason, |node| node.is_none_or(|node| !node.ready))
+        .await
 }
 
 async fn run_kubeadm(
@@ -120,26 +102,21 @@ async fn run_kubeadm(
     token: &Token,
 ) -> Result<()> {
     let target = &worker.host.target;
-    let settings = &join.design.wishes.settings;
+    let settings = &join.design.desired.settings;
     let token = token.text.expose_secret();
-    let pause_image = &join.design.wishes.containerd.sandbox_image;
+    let cluster = &scale.site.cluster;
+    let resolv_conf = join.host_checks.lacks_resolv_conf().then_some("/etc/resolv.conf");
+    let configuration =
+        join_config::configuration(cluster, &worker.name, settings, resolv_conf, token);
+    let pause_image = &join.design.desired.containerd.sandbox_image;
     let first_images = [pause_image].into_iter().chain(&join.blueprint.proxy_image);
     let script = Script::new(include_str!("join.sh"))
         .var("SEARCH_PATH", search_path(&settings.bin_dir))
-        .var("KUBEADM", join.fitness.installed.final_path(Program::Kubeadm, &settings.bin_dir))
+        .var("KUBEADM", join.host_checks.installed.final_path(Binary::Kubeadm, &settings.bin_dir))
         .var("JOINING", Membership::JOINING)
         .var("FOLDER", join_config::FOLDER)
-        .var("DISCOVERY", join_config::discovery(&scale.site.cluster, &join.door, token))
-        .var(
-            "CONFIGURATION",
-            join_config::configuration(
-                &scale.site.cluster,
-                &worker.name,
-                settings,
-                join.fitness.lacks_resolv_conf().then_some("/etc/resolv.conf"),
-                token,
-            ),
-        )
+        .var("DISCOVERY", join_config::discovery(cluster, &join.api_url, token))
+        .var("CONFIGURATION", configuration)
         .var("SECONDS_LEFT", settings.join_timeout.as_secs())
         .var("CONTAINER_RUNTIME_ENDPOINT", format!("unix://{SOCKET}"))
         .args(first_images);
@@ -147,15 +124,15 @@ async fn run_kubeadm(
         .write(permit, Command::from(script).deadline(settings.join_timeout + TOKEN_MARGIN))
         .await?;
     if found.has("failed") {
-        let why = found.filled("failed").unwrap_or_else(|| kubeadm_complaint(&found.text("said")));
+        let why = found.filled("failed").unwrap_or_else(|| kubeadm_errors(&found.text("output")));
         bail!(
             "kubeadm join failed: {why}{}",
-            kubelet_log::decisive_lines(target, found.number("started")).await
+            kubelet_log::error_excerpt(target, found.number("started")).await
         );
     }
-    let certified = Membership::read(target).await?.node_name;
+    let certificate_name = Membership::read(target).await?.node_name;
     ensure!(
-        certified.as_ref() == Some(&worker.name),
+        certificate_name.as_ref() == Some(&worker.name),
         "kubeadm ended, but the kubelet has no certificate for {}",
         worker.name
     );
@@ -163,8 +140,8 @@ async fn run_kubeadm(
 }
 
 /// kubeadm's errors, without its progress and its advice to ignore them.
-fn kubeadm_complaint(said: &str) -> String {
+fn kubeadm_errors(output: &str) -> String {
     let is_error = |line: &&str| line.contains("[ERROR") || line.starts_with("error");
-    let errors: Vec<_> = said.lines().filter(is_error).map(str::trim).collect();
-    if errors.is_empty() { last_lines(said, 6) } else { last_lines(&errors.join("\n"), 8) }
+    let errors: Vec<_> = output.lines().filter(is_error).map(str::trim).collect();
+    if errors.is_empty() { last_lines(output, 6) } else { last_lines(&errors.join("\n"), 8) }
 }

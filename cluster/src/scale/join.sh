@@ -5,11 +5,13 @@ unset http_proxy https_proxy HTTP_PROXY HTTPS_PROXY
 mkdir -p /etc/kubernetes && cd /etc/kubernetes && echo 1 >"$JOINING" || exit 1
 systemctl stop kubelet
 systemctl reset-failed kubelet 2>/dev/null
-# What an earlier join to this cluster left, and kubeadm would refuse to overwrite.
+# Deletes what an earlier join to this cluster left, since kubeadm would refuse to overwrite it.
 rm -f kubelet.conf bootstrap-kubelet.conf pki/ca.crt /var/lib/kubelet/pki/kubelet*
 
-# A kubelet that has no certificate by then can get none.
-trap 'rm -rf "$FOLDER" bootstrap-kubelet.conf; [ -e /var/lib/kubelet/pki/kubelet-client-current.pem ] || systemctl stop kubelet' EXIT
+# On exit the bootstrap credentials are deleted. A kubelet that has no certificate by then can never
+# get one, so it is stopped.
+trap 'rm -rf "$FOLDER" bootstrap-kubelet.conf
+  [ -e /var/lib/kubelet/pki/kubelet-client-current.pem ] || systemctl stop kubelet' EXIT
 rm -rf "$FOLDER" && mkdir -m 700 "$FOLDER" || exit 1
 printf %s "$DISCOVERY" >"$FOLDER/discovery.conf"
 printf %s "$CONFIGURATION" >"$FOLDER/join.yaml"
@@ -21,13 +23,15 @@ for image; do
   pulls="$pulls $!"
 done
 field started; date +%s
-"$KUBEADM" join --config "$FOLDER/join.yaml" >"$FOLDER/said" 2>&1 &
+"$KUBEADM" join --config "$FOLDER/join.yaml" >"$FOLDER/output" 2>&1 &
 child=$!
-# kubeadm would wait four minutes for a kubelet that exits as soon as it starts.
+# This watchdog stops kubeadm early. It would otherwise wait four minutes for a kubelet that exits
+# as soon as it starts.
 (
   while sleep 1; do
     [ $((SECONDS_LEFT -= 1)) -gt 0 ] || { echo "it did not finish in time" >"$FOLDER/why" && break; }
-    [ "$(systemctl show --value -p NRestarts kubelet)" -lt 2 ] || { echo "the kubelet keeps exiting" >"$FOLDER/why" && break; }
+    [ "$(systemctl show --value -p NRestarts kubelet)" -lt 2 ] ||
+      { echo "the kubelet keeps exiting" >"$FOLDER/why" && break; }
   done
   kill $child
 ) >/dev/null 2>&1 &
@@ -39,5 +43,5 @@ kill $watchdog 2>/dev/null
 # shellcheck disable=SC2086 # one word for each process
 kill $pulls 2>/dev/null
 field failed; cat "$FOLDER/why"
-field said; cat "$FOLDER/said"
+field output; cat "$FOLDER/output"
 true

@@ -9,25 +9,32 @@ use crate::containerd::SOCKET;
 use crate::settings::NodeSettings;
 use crate::version::Version;
 
-/// In memory, and deleted when kubeadm ends.
+/// The folder for the two documents. It is in memory, and is deleted when kubeadm ends.
 pub const FOLDER: &str = "/run/muster-join";
 
-/// Discovery by file pins the whole CA, and needs neither anonymous access nor the controller that
-/// signs cluster-info for each token, which `kubeadm join` would wait for.
-pub fn discovery(cluster: &Cluster, door: &Url, token: &str) -> Value {
+/// The discovery kubeconfig. Discovery by file pins the whole CA, and needs neither anonymous
+/// access nor the controller that signs cluster-info for each token, which `kubeadm join` would
+/// wait for.
+pub fn discovery(cluster: &Cluster, api_url: &Url, token: &str) -> Value {
     let bundle = cluster.authorities_as_pem();
-    let server = door.as_str().trim_end_matches('/');
+    let server = api_url.as_str().trim_end_matches('/');
     json!({
         "apiVersion": "v1",
         "kind": "Config",
-        "clusters": [{ "name": "cluster", "cluster": { "server": server, "certificate-authority-data": BASE64_STANDARD.encode(bundle) } }],
+        "clusters": [{
+            "name": "cluster",
+            "cluster": {
+                "server": server,
+                "certificate-authority-data": BASE64_STANDARD.encode(bundle),
+            },
+        }],
         "users": [{ "name": "bootstrap", "user": { "token": token } }],
         "contexts": [{ "name": "join", "context": { "cluster": "cluster", "user": "bootstrap" } }],
         "current-context": "join",
     })
 }
 
-/// `resolv_conf` is to take the place of the one in the cluster's kubelet configuration.
+/// The JoinConfiguration. `resolv_conf` overrides the one in the cluster's kubelet configuration.
 pub fn configuration(
     cluster: &Cluster,
     name: &str,
@@ -38,11 +45,11 @@ pub fn configuration(
     let mut ignored = settings.ignored_kubeadm_checks.clone();
     let mut flags = Vec::new();
     if cluster.is_kubespray() {
-        // The API proxy's manifest is there. The kubelet reads none of kubeadm's flags.
-        ignored.extend(
-            (!ignored.contains(&"all".into()))
-                .then(|| "DirAvailable--etc-kubernetes-manifests".into()),
-        );
+        // The manifests folder is not empty, since it holds the API proxy's manifest. No flags are
+        // set, since kubespray's kubelet reads none of kubeadm's.
+        if !ignored.contains(&"all".into()) {
+            ignored.push("DirAvailable--etc-kubernetes-manifests".into());
+        }
     } else {
         flags.extend(resolv_conf.map(|path| ("resolv-conf".into(), path.into())));
         flags.extend(settings.kubeadm_flags());
@@ -59,11 +66,15 @@ pub fn configuration(
     json!({
         "apiVersion": format!("kubeadm.k8s.io/{format}"),
         "kind": "JoinConfiguration",
-        "discovery": { "file": { "kubeConfigPath": format!("{FOLDER}/discovery.conf") }, "tlsBootstrapToken": token },
+        "discovery": {
+            "file": { "kubeConfigPath": format!("{FOLDER}/discovery.conf") },
+            "tlsBootstrapToken": token,
+        },
         "nodeRegistration": {
             "name": name,
             "criSocket": format!("unix://{SOCKET}"),
-            // The kubelet creates its Node with these, so no pod can land before them.
+            // The kubelet creates its Node with these taints, so no pod can be scheduled before
+            // they are set.
             "taints": settings.taints,
             "kubeletExtraArgs": flags,
             "ignorePreflightErrors": ignored,

@@ -20,7 +20,7 @@ pub async fn register(
     setup: &Setup,
 ) -> Result<()> {
     let api = &scale.site.cluster.api;
-    let limit = join.design.wishes.settings.join_timeout;
+    let limit = join.design.desired.settings.join_timeout;
     setup.start(api, permit, worker).await?;
     let started = Instant::now();
     let probe = Script::new("field restarts; systemctl show --value -p NRestarts kubelet");
@@ -40,7 +40,9 @@ pub async fn register(
     with_kubelet_log(&worker.host, registered.await).await
 }
 
-/// What kubeadm's clusters grant every node, and kops's controller every node that it knows.
+/// Lets the node renew its own certificate, and gives it the role label if other Nodes have it.
+/// kubeadm's clusters allow that renewal to every node, and kops's controller does this for every
+/// node that it knows.
 pub async fn admit(scale: &Scale<'_>, worker: &Worker) -> Result<(), Stopped> {
     const ROLE: &str = "node-role.kubernetes.io/node";
     let api = &scale.site.cluster.api;
@@ -55,22 +57,20 @@ pub async fn admit(scale: &Scale<'_>, worker: &Worker) -> Result<(), Stopped> {
             .object(&format!("/api/v1/nodes/{name}"))
             .await?
             .context("its Node is gone; a cloud controller may have deleted it")?;
-        // So that it goes with the Node.
-        let owner = json!({ "apiVersion": "v1", "kind": "Node", "name": name, "uid": node["metadata"]["uid"] });
+        // The Node owns the binding, so that the binding is deleted with it.
+        let uid = &node["metadata"]["uid"];
+        let owner = json!({ "apiVersion": "v1", "kind": "Node", "name": name, "uid": uid });
         let group = "rbac.authorization.k8s.io";
         let role = "system:certificates.k8s.io:certificatesigningrequests:selfnodeclient";
+        let user = format!("system:node:{name}");
         let object = json!({
             "apiVersion": format!("{group}/v1"), "kind": "ClusterRoleBinding",
             "metadata": { "name": binding, "ownerReferences": [owner] },
             "roleRef": { "apiGroup": group, "kind": "ClusterRole", "name": role },
-            "subjects": [{ "apiGroup": group, "kind": "User", "name": format!("system:node:{name}") }],
+            "subjects": [{ "apiGroup": group, "kind": "User", "name": user }],
         });
-        api.apply(
-            Some(permit),
-            &format!("/apis/{group}/v1/clusterrolebindings/{binding}"),
-            &object,
-        )
-        .await?;
+        let path = format!("/apis/{group}/v1/clusterrolebindings/{binding}");
+        api.apply(Some(permit), &path, &object).await?;
         api.edit_node(permit, name, |node| {
             node.labels.extend(has_role.then(|| (ROLE.into(), String::new())))
         })

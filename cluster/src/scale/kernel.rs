@@ -5,12 +5,12 @@ use muster_tasks::{Facts, Script};
 
 use crate::api::Addons;
 use crate::cluster::Cluster;
-use crate::layout::Wishes;
+use crate::layout::DesiredState;
 use crate::node::Worker;
 use crate::settings::Read;
 use crate::version::Version;
 
-/// What kube-proxy's rules use in the iptables and ipvs modes.
+/// The kernel modules that kube-proxy's rules use in the iptables and ipvs modes.
 const IPTABLES_MODULES: [&str; 3] = ["nf_conntrack", "xt_conntrack", "xt_comment"];
 const NFTABLES_MODULES: [&str; 2] = ["nf_conntrack", "nf_tables"];
 const IPVS_MODULES: [&str; 2] = ["ip_vs", "ip_set"];
@@ -19,13 +19,14 @@ const IPVS_MODULES: [&str; 2] = ["ip_vs", "ip_set"];
 const BRIDGED_PLUGINS: [&str; 2] = ["kube-flannel", "kube-router"];
 const UNBRIDGED_PLUGINS: [&str; 3] = ["calico-node", "cilium", "kube-ovn-cni"];
 
-/// What kubeadm's check `SystemVerification` would refuse, after the host had been changed.
+/// Predicts what kubeadm's check `SystemVerification` would refuse. kubeadm itself runs it only
+/// after the host has been changed.
 pub fn kubeadm_refusals(facts: &Facts, kubernetes: Version, ignored: &[String]) -> Vec<String> {
     const REMEDY: &str =
         "kubeadm_ignore_preflight_errors: [SystemVerification] joins it all the same";
-    let skips =
+    let skips_verification =
         |name: &String| ["all", "systemverification"].contains(&name.to_lowercase().as_str());
-    if ignored.iter().any(skips) {
+    if ignored.iter().any(skips_verification) {
         return Vec::new();
     }
     let oldest_kernel = match kubernetes.minor() {
@@ -34,39 +35,39 @@ pub fn kubeadm_refusals(facts: &Facts, kubernetes: Version, ignored: &[String]) 
         // From 1.34 an old kernel is only a warning.
         _ => None,
     };
-    let mut faults = Vec::new();
+    let mut errors = Vec::new();
     if let Some(oldest) = oldest_kernel.filter(|oldest| is_older(facts, *oldest)) {
         let kernel = &facts.kernel;
-        faults.push(format!(
+        errors.push(format!(
             "its kernel is {kernel}, and kubeadm {kubernetes} needs {oldest}; {REMEDY}"
         ));
     }
     // kubeadm does not look at the kubelet's failCgroupV1.
     if !facts.cgroup_v2 && kubernetes >= Version(1, 35, 0) {
-        faults.push(format!(
+        errors.push(format!(
             "it uses cgroup v1, which kubeadm {kubernetes} refuses; with failCgroupV1 off, {REMEDY}"
         ));
     }
-    faults
+    errors
 }
 
 fn is_older(facts: &Facts, oldest: Version) -> bool {
     Version::find(&facts.kernel).is_some_and(|kernel| kernel < oldest)
 }
 
-/// Why containers or Services would not work on it. `has_static_proxy` is whether it is to run
-/// kube-proxy as a static pod.
-pub async fn kernel_faults(
+/// Lists why containers or Services would not work with the host's kernel. `has_static_proxy` is
+/// whether the host is to run kube-proxy as a static pod.
+pub async fn kernel_errors(
     worker: &Worker,
-    wishes: &Wishes,
+    desired: &DesiredState,
     cluster: &Cluster,
     has_static_proxy: bool,
 ) -> Result<Vec<String>> {
     const OLDEST_FOR_NFTABLES: Version = Version(5, 13, 0);
-    if wishes.vars.or_default("ignore_assert_errors")? {
+    if desired.vars.or_default("ignore_assert_errors")? {
         return Ok(Vec::new());
     }
-    let schedulers: Vec<String> = wishes.vars.or_default("kube_proxy_ipvs_modules")?;
+    let schedulers: Vec<String> = desired.vars.or_default("kube_proxy_ipvs_modules")?;
     let mut candidates =
         [&["overlay", "br_netfilter", "nf_tables"][..], &IPTABLES_MODULES, &IPVS_MODULES].concat();
     candidates.extend(schedulers.iter().map(String::as_str));
@@ -76,31 +77,31 @@ pub async fn kernel_faults(
     if missing.is_empty() && !is_old {
         return Ok(Vec::new());
     }
-    // Asked only now, so that a host which lacks nothing costs the API server nothing.
+    // The add-ons are read only now, so that a host which lacks nothing causes no API request.
     let mut addons = cluster.api.addons().await?;
     if has_static_proxy {
         addons.proxy_mode.get_or_insert("iptables".into());
     }
     let kernel = &worker.facts.kernel;
-    let mut faults = Vec::new();
+    let mut errors = Vec::new();
     if is_old && addons.proxy_mode.as_deref() == Some("nftables") {
-        faults.push(format!(
+        errors.push(format!(
             "its kernel is {kernel}, and kube-proxy's nftables mode needs {OLDEST_FOR_NFTABLES}"
         ));
     }
-    for (user, mut modules) in
-        needed_modules(&addons, wishes.containerd.snapshotter.as_deref(), &schedulers)
-    {
-        modules.retain(|module| missing.iter().any(|own| own == module));
+    let snapshotter = desired.containerd.snapshotter.as_deref();
+    for (component, mut modules) in needed_modules(&addons, snapshotter, &schedulers) {
+        modules.retain(|module| missing.iter().any(|name| name == module));
         if !modules.is_empty() {
-            faults.push(format!(
-                "its kernel, {kernel}, cannot load {}, which {user} needs. Install that kernel's modules \
-                 (kernel-modules-extra, linux-modules-extra), or allow them in /etc/modprobe.d",
+            errors.push(format!(
+                "its kernel, {kernel}, cannot load {}, which {component} needs. Install that \
+                 kernel's modules (kernel-modules-extra, linux-modules-extra), or allow them in \
+                 /etc/modprobe.d",
                 modules.join(", ")
             ));
         }
     }
-    Ok(faults)
+    Ok(errors)
 }
 
 /// The modules that each part of a node needs.
@@ -125,7 +126,7 @@ fn needed_modules<'a>(
         Some(_) => needs.push(("kube-proxy", IPTABLES_MODULES.into())),
     }
     let runs_any = |names: &[&str]| names.iter().any(|name| addons.daemon_sets.contains_key(*name));
-    // Without it, traffic between pods on one bridge misses kube-proxy's rules.
+    // Without br_netfilter, traffic between pods on one bridge misses kube-proxy's rules.
     if runs_any(&BRIDGED_PLUGINS) || addons.proxy_mode.is_some() && !runs_any(&UNBRIDGED_PLUGINS) {
         needs.push(("the pod network", vec!["br_netfilter"]));
     }
@@ -151,9 +152,9 @@ mod tests {
             ("5.14.0-585.el9.x86_64", true, 35, "", ""),
         ] {
             let facts = Facts { kernel: kernel.into(), cgroup_v2, ..Facts::default() };
-            let faults = kubeadm_refusals(&facts, Version(1, minor, 0), &[ignored.into()]);
-            assert_eq!(faults.len(), usize::from(!expected.is_empty()), "{kernel} {minor}");
-            assert!(faults.concat().contains(expected), "{faults:?}");
+            let errors = kubeadm_refusals(&facts, Version(1, minor, 0), &[ignored.into()]);
+            assert_eq!(errors.len(), usize::from(!expected.is_empty()), "{kernel} {minor}");
+            assert!(errors.concat().contains(expected), "{errors:?}");
         }
     }
 

@@ -1,10 +1,10 @@
 # shellcheck shell=sh
 # Prints which of the modules in "$@" the running kernel neither has nor can load.
-# The module lists are read as text, because modprobe may be yet to be installed.
+# The module lists are read as text, because modprobe may not be installed yet.
 folder=/lib/modules/$(uname -r)
 field missing
 if [ ! -e "$folder/modules.dep" ]; then
-  # Nothing lists what a container's kernel offers, or one that has everything built in.
+  # There is no module list in a container, or for a kernel that has everything built in.
   if systemd-detect-virt -qc || ! grep -qs . /proc/modules; then exit 0; fi
 fi
 for module; do

@@ -14,19 +14,21 @@ use muster_tasks::Script;
 
 use super::Scale;
 use crate::node::Worker;
-use crate::patience::until;
 use crate::settings::Read;
 use crate::site::Site;
+use crate::wait::until;
 
 const TASK: &str = "have the API server call the kubelet";
-const REMEDY: &str = "Open port 10250 and the pod network's ports in its firewall (firewalld, ufw, a security group). \
-                      If it is behind NAT, set muster_kubelet_reachable: false";
+const REMEDY: &str = "Open port 10250 and the pod network's ports in its firewall \
+                      (firewalld, ufw, a security group). If it is behind NAT, set \
+                      muster_kubelet_reachable: false";
 
 /// Whether the API server has to reach a worker's kubelet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum KubeletAccess {
     Required,
-    /// A direct join is for machines outside the cluster's network, which often have no way in.
+    /// The default for a direct join, which is for machines outside the cluster's network. These
+    /// often accept no incoming connections.
     Optional,
     NotExpected,
 }
@@ -44,11 +46,12 @@ impl KubeletAccess {
     }
 }
 
-/// Before anything changes: the fault of each address whose port a control-plane host cannot reach.
-/// What cannot be told from there is left to [`confirm_access`].
+/// Tests the kubelet's port at each address from a control-plane host, before anything changes.
+/// Returns an error message for each address that is blocked. What cannot be tested from there is
+/// left to [`confirm_access`].
 pub async fn find_blocked(site: &Site<'_>, addresses: &[IpAddr]) -> HashMap<IpAddr, String> {
-    /// Each address takes a few processes on the control-plane host.
-    const AT_ONCE: usize = 100;
+    /// How many addresses are tested at once. Each takes a few processes on the control-plane host.
+    const BATCH_SIZE: usize = 100;
     let mut blocked = HashMap::new();
     // With Konnectivity the API server does not dial kubelets itself.
     let has_tunnel = site.cluster.kubeadm.api_server_flag("egress-selector-config-file").is_some();
@@ -56,29 +59,30 @@ pub async fn find_blocked(site: &Site<'_>, addresses: &[IpAddr]) -> HashMap<IpAd
         return blocked;
     };
     let host = &control_plane.host;
-    for batch in addresses.chunks(AT_ONCE) {
+    for batch in addresses.chunks(BATCH_SIZE) {
         let probe =
             Script::new(include_str!("kubelet_port.sh")).args(batch.iter().map(IpAddr::to_string));
         let Ok(found) = host.target.read(probe).await else { break };
-        let fault = |line: &str| {
+        let parse_line = |line: &str| {
             let (address, why) = line.split_once(' ')?;
-            let fault =
+            let message =
                 format!("{} cannot reach port 10250 at {address}: {why}. {REMEDY}", host.name);
-            Some((address.parse().ok()?, fault))
+            Some((address.parse().ok()?, message))
         };
-        blocked.extend(found.text("blocked").lines().filter_map(fault));
+        blocked.extend(found.text("blocked").lines().filter_map(parse_line));
     }
     blocked
 }
 
-/// Once the Node is Ready. A failure leaves the join unfinished, so the next run asks again.
+/// Has the API server call the kubelet, once the Node is Ready. A failure leaves the join
+/// unfinished, so the next run checks again.
 pub async fn confirm_access(
     scale: &Scale<'_>,
     worker: &Worker,
     access: KubeletAccess,
 ) -> Result<(), Stopped> {
     // A kubelet that has just started may not listen yet.
-    let patience = match access {
+    let timeout = match access {
         _ if scale.run.gate().pass().is_none() => return Ok(()),
         KubeletAccess::NotExpected => return Ok(()),
         KubeletAccess::Optional => Duration::from_secs(1),
@@ -86,17 +90,18 @@ pub async fn confirm_access(
     };
     let host = &worker.host;
     let started = host.begin(TASK);
-    // Only a failure of the network is tried again, so any other is the inner error.
+    // Only a network failure is retried, so any other error is returned inside `Ok`.
     let call = async || match scale.site.cluster.api.reach_kubelet(&worker.name).await {
         Err(error) if is_network_failure(&error.to_string()) => Err(error),
         answer => Ok(answer),
     };
-    let complaint = match until(host, patience, "the API server to reach port 10250", call).await {
+    let warning = match until(host, timeout, "the API server to reach port 10250", call).await {
         Ok(Ok(())) => None,
         Ok(Err(error)) => Some(format!("`kubectl logs` and `exec` may not work for it: {error:#}")),
         Err(error) => {
             let error = anyhow!(
-                "the API server cannot reach its kubelet, so `kubectl logs` and `exec` will fail: {}. {REMEDY}",
+                "the API server cannot reach its kubelet, so `kubectl logs` and `exec` will \
+                 fail: {}. {REMEDY}",
                 error.root_cause()
             );
             if access == KubeletAccess::Required {
@@ -105,12 +110,15 @@ pub async fn confirm_access(
             Some(error.to_string())
         }
     };
-    let status = if complaint.is_some() { Status::Ignored } else { Status::Ok };
-    host.report(TASK, status, Vec::from_iter(complaint), started.elapsed());
+    let status = if warning.is_some() { Status::Ignored } else { Status::Ok };
+    host.report(TASK, status, Vec::from_iter(warning), started.elapsed());
     Ok(())
 }
 
-/// As opposed to a certificate that the API server distrusts, or a caller that may not use `nodes/proxy`.
+/// Whether the error is a network failure, as opposed to a certificate that the API server
+/// distrusts, or a caller that may not use `nodes/proxy`.
 fn is_network_failure(message: &str) -> bool {
-    ["dial tcp", "dialing", "i/o timeout", "no answer in"].iter().any(|sign| message.contains(sign))
+    ["dial tcp", "dialing", "i/o timeout", "no answer in"]
+        .iter()
+        .any(|marker| message.contains(marker))
 }

@@ -1,4 +1,4 @@
-//! Connecting to each worker, naming its state and finding a joined one's drift.
+//! Connecting to each worker, determining its state, and finding the drift of a joined one.
 
 use std::time::{Duration, Instant};
 
@@ -9,20 +9,20 @@ use muster_tasks::Unreachable;
 
 use super::{Pass, ScaleOptions};
 use crate::etcd::ClientCertificate;
-use crate::node::{Drift, Marks, State, Worker};
+use crate::node::{Drift, LabelTaintDiff, State, Worker};
 use crate::site::Site;
 
 const TASK: &str = "survey";
 
-/// A worker that may need something.
+/// A worker that may need a change.
 pub struct Surveyed {
     pub worker: Worker,
     pub etcd_certificate: Option<ClientCertificate>,
-    /// Only if it is to be fixed.
+    /// `Some` only if the drift is to be fixed.
     pub drift: Option<Drift>,
 }
 
-/// The workers that need nothing are reported and let go.
+/// Returns the workers that may need a change. The others are reported and disconnected.
 pub async fn survey_workers(
     site: &Site<'_>,
     options: &ScaleOptions,
@@ -30,7 +30,7 @@ pub async fn survey_workers(
 ) -> Result<Vec<Surveyed>> {
     let mut names: Vec<_> = match pass {
         Pass::First => {
-            site.fleet.workers.iter().filter(|name| !is_spared(site, name)).cloned().collect()
+            site.fleet.workers.iter().filter(|name| !skip_if_ready(site, name)).cloned().collect()
         }
         Pass::Again(states) => states.keys().cloned().collect(),
     };
@@ -38,15 +38,15 @@ pub async fn survey_workers(
     let surveyed = site.run.for_each(site.fleet.hosts(site.run, &names, &[])?, async |host| {
         let started = host.begin(TASK);
         let is_ready = site.listed_node(&host.name).is_some_and(|node| node.ready);
-        let patience = if is_ready { Duration::ZERO } else { options.boot_timeout };
-        match survey(site, &host, patience, options.fix_drift.is_some(), pass).await {
+        let timeout = if is_ready { Duration::ZERO } else { options.boot_timeout };
+        match survey(site, &host, timeout, options.fix_drift.is_some(), pass).await {
             Ok(surveyed) => {
                 pass.report_ok(&host, TASK, started.elapsed());
-                let is_due = surveyed.etcd_certificate.is_some() || surveyed.drift.is_some();
-                if surveyed.worker.state != State::Joined || is_due {
+                let needs_change = surveyed.etcd_certificate.is_some() || surveyed.drift.is_some();
+                if surveyed.worker.state != State::Joined || needs_change {
                     return Some(surveyed);
                 }
-                site.fleet.let_go(&host).await;
+                site.fleet.disconnect_worker(&host).await;
             }
             Err(error) => report_failure(site, &host, &error, started.elapsed()),
         }
@@ -55,7 +55,8 @@ pub async fn survey_workers(
     Ok(surveyed.await.into_iter().flatten().collect())
 }
 
-/// A Ready node that is out of reach is only a warning.
+/// Reports a failed survey. If the host is unreachable but its Node is Ready, that is only a
+/// warning.
 pub fn report_failure(site: &Site<'_>, host: &Host, error: &anyhow::Error, took: Duration) {
     if error.is::<Unreachable>() && site.listed_node(&host.name).is_some_and(|node| node.ready) {
         let message = format!("its Node is Ready, so it is left as it is: {error:#}");
@@ -65,10 +66,11 @@ pub fn report_failure(site: &Site<'_>, host: &Host, error: &anyhow::Error, took:
     }
 }
 
-/// With `--new-only`, says of a Ready node what the API alone can tell.
-fn is_spared(site: &Site<'_>, name: &str) -> bool {
+/// Whether `--new-only` skips this host because its Node is Ready. If so, this also reports what
+/// the API alone shows of its state and drift.
+fn skip_if_ready(site: &Site<'_>, name: &str) -> bool {
     let Some(node) = site.listed_node(name).filter(|node| {
-        site.spares_ready_workers && node.ready && !site.joins_under_way.contains_key(&node.name)
+        site.skips_ready_workers && node.ready && !site.joins_under_way.contains_key(&node.name)
     }) else {
         return false;
     };
@@ -76,9 +78,11 @@ fn is_spared(site: &Site<'_>, name: &str) -> bool {
     let state = State::Joined.name().to_owned();
     let detail = format!("the Node {} is Ready, so it is not contacted", node.name);
     site.run.emit(Kind::HostJudged { host: host.clone(), state, detail });
-    // Labels that are made from facts cannot be judged from here.
-    let marks = site.fleet.vars(name).and_then(|vars| Marks::lacking(&vars, Some(node)));
-    let differences = marks.unwrap_or_default().summaries();
+    // Labels that are templated from facts cannot be evaluated without the host, so an error is
+    // ignored.
+    let labels_and_taints =
+        site.fleet.vars(name).and_then(|vars| LabelTaintDiff::find(&vars, Some(node)));
+    let differences = labels_and_taints.unwrap_or_default().summaries();
     if !differences.is_empty() {
         site.run.emit(Kind::DriftFound { host, differences, diffs: Vec::new() });
     }
@@ -88,11 +92,11 @@ fn is_spared(site: &Site<'_>, name: &str) -> bool {
 async fn survey(
     site: &Site<'_>,
     host: &Host,
-    patience: Duration,
+    timeout: Duration,
     fixes_drift: bool,
     pass: &Pass,
 ) -> Result<Surveyed> {
-    let worker = once_booted(site, host, patience).await?;
+    let worker = examine_after_boot(site, host, timeout).await?;
     if !matches!(pass, Pass::Again(states) if states.get(&host.name) == Some(&worker.state)) {
         worker.announce();
     }
@@ -103,8 +107,9 @@ async fn survey(
         }
         match Drift::find(site, &worker).await {
             Ok(found) => {
-                drift = Some(found)
-                    .filter(|drift| !drift.changes.is_empty() || drift.marks.needs_record())
+                drift = Some(found).filter(|drift| {
+                    !drift.changes.is_empty() || drift.labels_and_taints.needs_record()
+                })
             }
             Err(error) if fixes_drift || error.is::<Unreachable>() => return Err(error),
             Err(error) => host.warn(format!("its drift cannot be judged: {error:#}")),
@@ -119,24 +124,26 @@ async fn survey(
     Ok(Surveyed { worker, etcd_certificate, drift: drift.filter(|_| fixes_drift) })
 }
 
-/// sshd answers long before cloud-init and its kin have finished with the machine.
-async fn once_booted(site: &Site<'_>, host: &Host, patience: Duration) -> Result<Worker> {
+/// Examines the host once it has finished booting, or once `timeout` has passed. sshd answers long
+/// before cloud-init and similar services have finished with the machine.
+async fn examine_after_boot(site: &Site<'_>, host: &Host, timeout: Duration) -> Result<Worker> {
     let started = Instant::now();
     let mut announced = false;
-    host.connect(patience).await?;
+    host.connect(timeout).await?;
     loop {
         let worker = Worker::examine(site, host).await?;
         if !worker.installation.is_booting() {
             return Ok(worker);
         }
-        if started.elapsed() >= patience {
+        if started.elapsed() >= timeout {
             host.warn("it has not finished booting (systemctl list-jobs), and is taken as it is");
             return Ok(worker);
         }
-        if !std::mem::replace(&mut announced, true) {
-            host.waiting_for(&format!("it to finish booting, for up to {} s", patience.as_secs()));
+        if !announced {
+            announced = true;
+            host.waiting_for(&format!("it to finish booting, for up to {} s", timeout.as_secs()));
         }
         tokio::time::sleep(Duration::from_millis(500)).await;
-        host.connect(patience.saturating_sub(started.elapsed())).await?;
+        host.connect(timeout.saturating_sub(started.elapsed())).await?;
     }
 }

@@ -20,7 +20,11 @@ pub fn with_host_facts(vars: &HostVars, facts: &Facts) -> HostVars {
     let ipv4 = || {
         facts.interfaces.iter().filter(|(address, _)| address.is_ipv4() && !address.is_loopback())
     };
-    let mut named = json!({
+    let os_family =
+        facts.family.map(|family| if family == Family::Debian { "Debian" } else { "RedHat" });
+    let default_ipv4 =
+        facts.default_address.map_or(json!({}), |address| json!({ "address": address }));
+    let mut ansible_facts = json!({
         "architecture": facts.architecture,
         "hostname": facts.hostname.split('.').next(),
         "nodename": facts.hostname,
@@ -29,32 +33,32 @@ pub fn with_host_facts(vars: &HostVars, facts: &Facts) -> HostVars {
         "machine_id": facts.machine_id,
         "memtotal_mb": facts.memory_mb,
         "system": "Linux",
-        "os_family": facts.family.map(|family| if family == Family::Debian { "Debian" } else { "RedHat" }),
+        "os_family": os_family,
         "distribution_version": facts.distribution_version,
         "distribution_major_version": facts.distribution_version.split('.').next(),
         "all_ipv4_addresses": ipv4().map(|(address, _)| address).collect::<Vec<_>>(),
-        "default_ipv4": facts.default_address.map_or(json!({}), |address| json!({ "address": address })),
+        "default_ipv4": default_ipv4,
     });
-    let mut all = Map::default();
-    if let Some(named) = named.as_object_mut() {
+    let mut fact_vars = Map::default();
+    if let Some(ansible_facts) = ansible_facts.as_object_mut() {
         for (address, interface) in ipv4() {
-            named
+            ansible_facts
                 .entry(interface.replace('-', "_"))
                 .or_insert(json!({ "ipv4": { "address": address } }));
         }
-        for (name, value) in named {
-            all.insert(format!("ansible_{name}").as_str().into(), from_host(value.clone()));
+        for (name, value) in ansible_facts {
+            fact_vars.insert(format!("ansible_{name}").as_str().into(), from_host(value.clone()));
         }
     }
-    all.insert("ansible_facts".into(), from_host(named));
+    fact_vars.insert("ansible_facts".into(), from_host(ansible_facts));
     let architecture = from_host(go_architecture(&facts.architecture).into());
-    vars.with_facts(all).with_defaults(map_of([
+    vars.with_facts(fact_vars).with_defaults(map_of([
         ("host_architecture", architecture.clone()),
         ("image_arch", architecture),
     ]))
 }
 
-/// Ansible's word for an `ID` of os-release.
+/// Ansible's name for the distribution with this `ID` in os-release.
 fn distribution_name(id: &str) -> String {
     let special = [
         ("rhel", "RedHat"),
@@ -64,11 +68,11 @@ fn distribution_name(id: &str) -> String {
         ("amzn", "Amazon"),
     ];
     muster_inventory::upper_first(
-        special.iter().find(|(own, _)| *own == id).map_or(id, |(_, name)| name),
+        special.iter().find(|(known_id, _)| *known_id == id).map_or(id, |(_, name)| name),
     )
 }
 
-/// What a host says is never a template.
+/// Marks a value from a host as unsafe, so that it is never evaluated as a template.
 fn from_host(value: serde_json::Value) -> Value {
     Value::from_json(value).into_unsafe()
 }

@@ -18,12 +18,12 @@ pub struct Taint {
 }
 
 impl Taint {
-    /// A Node has one taint for each of these.
-    pub fn slot(&self) -> String {
+    /// The key and effect, which identify a taint: a Node has at most one taint for each such pair.
+    pub fn key_and_effect(&self) -> String {
         format!("{}:{}", self.key, self.effect)
     }
 
-    /// `key=value:Effect` or `key:Effect`.
+    /// Parses `key=value:Effect` or `key:Effect`.
     pub fn parse(text: &str) -> Result<Self> {
         let (pair, effect) =
             text.rsplit_once(':').with_context(|| format!("'{text}' is not key=value:Effect"))?;
@@ -45,14 +45,15 @@ impl fmt::Display for Taint {
 }
 
 pub fn read_taints(vars: &HostVars) -> Result<Vec<Taint>> {
-    taints(vars.or_default("node_taints")?).with_context(|| vars.place("node_taints"))
+    taints(vars.or_default("node_taints")?).with_context(|| vars.name_with_origin("node_taints"))
 }
 
 pub fn read_labels(vars: &HostVars) -> Result<BTreeMap<String, String>> {
-    labels(vars.or_default("node_labels")?).with_context(|| vars.place("node_labels"))
+    labels(vars.or_default("node_labels")?).with_context(|| vars.name_with_origin("node_labels"))
 }
 
-/// kubespray ignores any other shape, and so would let pods onto a node meant to be reserved.
+/// Parses `node_taints`, and refuses anything but a list. kubespray ignores any other shape, and so
+/// would let pods onto a node meant to be reserved.
 fn taints(value: Value) -> Result<Vec<Taint>> {
     let items = match value {
         Value::Null => Vec::new(),
@@ -80,7 +81,8 @@ fn labels(value: Value) -> Result<BTreeMap<String, String>> {
         let value = match value {
             Value::Null => String::new(),
             Value::String(text) => text,
-            // As Ansible prints it, so that these nodes match the ones that kubespray labelled.
+            // A boolean is written as Ansible prints it, so that these nodes match the ones that
+            // kubespray labelled.
             Value::Bool(yes) => if yes { "True" } else { "False" }.to_owned(),
             other => other.to_string(),
         };
@@ -94,26 +96,29 @@ fn check_pair(key: &str, value: &str) -> Result<()> {
     let (prefix, name) =
         key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
     ensure!(
-        is_word(name) && prefix.is_none_or(is_dns_name),
+        is_label_name(name) && prefix.is_none_or(is_dns_name),
         "the key '{key}' must be {RULE}, after an optional DNS name and '/'"
     );
-    ensure!(value.is_empty() || is_word(value), "the value '{value}' of {key} must be {RULE}");
+    ensure!(
+        value.is_empty() || is_label_name(value),
+        "the value '{value}' of {key} must be {RULE}"
+    );
     Ok(())
 }
 
-fn is_word(text: &str) -> bool {
+fn is_label_name(text: &str) -> bool {
     text.len() <= 63 && is_made_of(text, |c| c.is_ascii_alphanumeric(), "-_.")
 }
 
 pub fn is_dns_name(text: &str) -> bool {
-    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    text.len() <= 253 && text.split('.').all(|part| is_made_of(part, plain, "-"))
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    text.len() <= 253 && text.split('.').all(|part| is_made_of(part, is_plain, "-"))
 }
 
-fn is_made_of(text: &str, plain: fn(char) -> bool, inner: &str) -> bool {
-    text.starts_with(plain)
-        && text.ends_with(plain)
-        && text.chars().all(|c| plain(c) || inner.contains(c))
+fn is_made_of(text: &str, is_plain: fn(char) -> bool, also_allowed_inside: &str) -> bool {
+    text.starts_with(is_plain)
+        && text.ends_with(is_plain)
+        && text.chars().all(|c| is_plain(c) || also_allowed_inside.contains(c))
 }
 
 #[cfg(test)]
@@ -132,7 +137,7 @@ mod tests {
     }
 
     #[test]
-    fn refuses_taints_that_would_not_hold() {
+    fn refuses_malformed_taints() {
         for bad in [
             json!("a=b:NoSchedule"),
             json!(["a=b"]),

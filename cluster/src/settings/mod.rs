@@ -1,4 +1,4 @@
-//! What the inventory asks of a worker, under kubespray's variable names.
+//! The inventory's settings for a worker, under kubespray's variable names.
 
 mod host_facts;
 mod labels;
@@ -40,20 +40,20 @@ pub fn map_of<const N: usize>(entries: [(&str, Value); N]) -> Map {
 
 /// Reading variables, with errors that say where the value is set.
 pub trait Read {
-    /// A variable that has a default, so that only `null` can leave it unset.
+    /// Reads a variable that has a default. It fails if the inventory sets the variable to `null`.
     fn required<T: DeserializeOwned>(&self, name: &str) -> Result<T>;
     fn or_default<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T>;
-    /// Text, unless it is unset or blank.
+    /// Reads a variable as trimmed text. `None` if it is unset or blank.
     fn filled(&self, name: &str) -> Result<Option<String>>;
-    /// Text turned into a value, unless it is unset or blank.
+    /// Reads a variable as text and parses it. `None` if it is unset or blank.
     fn parsed<T>(&self, name: &str, parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>>;
     fn absolute_path(&self, name: &str) -> Result<String>;
-    /// Whether the inventory or `-e` sets any of them.
-    fn states(&self, names: &[&str]) -> bool;
-    /// `name`, and where it is set.
-    fn place(&self, name: &str) -> String;
+    /// Whether the inventory or `-e` sets any of `names`.
+    fn sets_any(&self, names: &[&str]) -> bool;
+    /// The variable's name followed by where it is set, for use in messages.
+    fn name_with_origin(&self, name: &str) -> String;
 
-    /// As the network plugin, or beside it.
+    /// Whether Cilium is deployed, as the network plugin or beside it.
     fn has_cilium(&self) -> Result<bool> {
         Ok(self.required::<String>("kube_network_plugin")? == "cilium"
             || self.or_default("cilium_deploy_additionally")?)
@@ -62,7 +62,7 @@ pub trait Read {
 
 impl Read for HostVars {
     fn required<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
-        self.get(name)?.with_context(|| format!("{} has no value", self.place(name)))
+        self.get(name)?.with_context(|| format!("{} has no value", self.name_with_origin(name)))
     }
 
     fn or_default<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
@@ -77,32 +77,36 @@ impl Read for HostVars {
     }
 
     fn parsed<T>(&self, name: &str, parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
-        self.filled(name)?.map(|text| parse(&text)).transpose().with_context(|| self.place(name))
+        self.filled(name)?
+            .map(|text| parse(&text))
+            .transpose()
+            .with_context(|| self.name_with_origin(name))
     }
 
     fn absolute_path(&self, name: &str) -> Result<String> {
         let path: String = self.required(name)?;
         let path = path.trim_end_matches('/');
-        // These paths go into systemd units and kubelet flags, which have quoting rules of their own.
-        let plain = |c: char| c.is_ascii_alphanumeric() || "/._-+".contains(c);
+        // These paths go into systemd units and kubelet flags, which have quoting rules of their
+        // own.
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "/._-+".contains(c);
         ensure!(
-            path.starts_with('/') && path.chars().all(plain),
+            path.starts_with('/') && path.chars().all(is_allowed),
             "{} must be an absolute path of letters, digits and /._-+, not '{path}'",
-            self.place(name)
+            self.name_with_origin(name)
         );
         Ok(path.to_owned())
     }
 
-    fn states(&self, names: &[&str]) -> bool {
+    fn sets_any(&self, names: &[&str]) -> bool {
         names.iter().any(|name| self.origin(name).is_some())
     }
 
-    fn place(&self, name: &str) -> String {
+    fn name_with_origin(&self, name: &str) -> String {
         self.origin(name).map_or_else(|| name.to_owned(), |origin| format!("{name} ({origin})"))
     }
 }
 
-/// What a joining worker is to be.
+/// The inventory's settings for a joining worker.
 pub struct NodeSettings {
     /// `ip`, then `ip6`.
     pub addresses: Vec<IpAddr>,
@@ -157,18 +161,20 @@ impl NodeSettings {
     /// The kubelet's flags in a cluster that kubeadm built.
     pub fn kubeadm_flags(&self) -> Vec<(String, String)> {
         let addresses: Vec<_> = self.addresses.iter().map(ToString::to_string).collect();
-        let own = [
+        let derived = [
             ("node-ip", (!addresses.is_empty()).then(|| addresses.join(","))),
             ("cloud-provider", self.external_cloud_provider.then(|| "external".into())),
         ];
-        let own = own.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
-        own.chain(self.kubelet_flags.iter().cloned()).collect()
+        let derived =
+            derived.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
+        derived.chain(self.kubelet_flags.iter().cloned()).collect()
     }
 
-    /// A fault for each address that the inventory gives the host, and the host does not have.
-    pub fn foreign_addresses(&self, facts: &Facts) -> impl Iterator<Item = String> {
-        let foreign = self.addresses.iter().filter(|address| !facts.has_address(address));
-        foreign.map(|address| {
+    /// An error message for each address that the inventory gives the host, and the host does not
+    /// have.
+    pub fn address_errors(&self, facts: &Facts) -> impl Iterator<Item = String> {
+        let missing = self.addresses.iter().filter(|address| !facts.has_address(address));
+        missing.map(|address| {
             format!("the inventory's ip for it, {address}, is not one of its addresses")
         })
     }
@@ -181,12 +187,13 @@ pub fn node_name(vars: &HostVars) -> Result<String> {
 pub fn check_node_name(name: &str) -> Result<()> {
     ensure!(
         labels::is_dns_name(name),
-        "'{name}' cannot name a Node: use lower-case letters, digits, '-' and '.', or set kube_override_hostname"
+        "'{name}' cannot name a Node: use lower-case letters, digits, '-' and '.', or set \
+         kube_override_hostname"
     );
     Ok(())
 }
 
-/// A list, or up to kubespray 2.24 one text.
+/// Reads a variable of kubelet flags, which is a list, or up to kubespray 2.24 one string.
 fn kubelet_flags(vars: &HostVars, name: &str) -> Result<Vec<(String, String)>> {
     let text = match vars.or_default(name)? {
         serde_json::Value::String(text) => text,
@@ -196,12 +203,13 @@ fn kubelet_flags(vars: &HostVars, name: &str) -> Result<Vec<(String, String)>> {
     ensure!(
         (text.is_empty() || text.starts_with("--")) && !text.contains(['"', '\'', '\\']),
         "{}: '{text}' is not flags of the form --name=value, with no quotes",
-        vars.place(name)
+        vars.name_with_origin(name)
     );
     Ok(flags_in(text))
 }
 
-/// Each of `--name=value`, `--name value` and `--name`.
+/// Splits `text` into flags' names and values. It accepts `--name=value`, `--name value` and
+/// `--name`.
 pub fn flags_in(text: &str) -> Vec<(String, String)> {
     let mut words = text.split_whitespace().peekable();
     let mut flags = Vec::new();

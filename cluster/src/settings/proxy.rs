@@ -15,14 +15,14 @@ pub struct Proxy {
 
 impl Proxy {
     pub fn read(vars: &HostVars, site: &Site<'_>) -> Result<Self> {
-        let checked = |name| vars.parsed(name, one_word);
+        let checked = |name| vars.parsed(name, check_proxy_value);
         let http = checked("http_proxy")?;
         let https = checked("https_proxy")?;
         if http.is_none() && https.is_none() {
             return Ok(Self::default());
         }
         let bypass = match checked("no_proxy")? {
-            Some(stated) => stated,
+            Some(configured) => configured,
             None => default_bypass(vars, site, checked("additional_no_proxy")?)?,
         };
         Ok(Self { http, https, bypass })
@@ -36,7 +36,7 @@ impl Proxy {
         self.http.iter().chain(&self.https).any(|url| url.contains('@'))
     }
 
-    /// In lower case, which every program reads.
+    /// The proxy's environment variables. Their names are in lower case, which every program reads.
     pub fn env(&self) -> Vec<(String, String)> {
         let bypass = Some(self.bypass.clone()).filter(|_| self.is_set());
         [
@@ -50,7 +50,7 @@ impl Proxy {
     }
 }
 
-fn one_word(text: &str) -> Result<String> {
+fn check_proxy_value(text: &str) -> Result<String> {
     let text = text.replace(", ", ",");
     ensure!(
         !text.contains(|c: char| c.is_whitespace() || matches!(c, '"' | '\\')),
@@ -59,7 +59,8 @@ fn one_word(text: &str) -> Result<String> {
     Ok(text)
 }
 
-/// Only in a cluster that kubespray built does it name the hosts, as the other workers' does.
+/// The default `no_proxy`. It lists the cluster's hosts only if kubespray built the cluster, to
+/// match the `no_proxy` of the other workers.
 fn default_bypass(vars: &HostVars, site: &Site<'_>, additional: Option<String>) -> Result<String> {
     let networking = &site.cluster.kubeadm.networking;
     let domain = networking.dns_domain.as_deref().unwrap_or("cluster.local");
@@ -68,10 +69,11 @@ fn default_bypass(vars: &HostVars, site: &Site<'_>, additional: Option<String>) 
         let balancer: serde_json::Value = vars.or_default("loadbalancer_apiserver")?;
         entries.extend(balancer["address"].as_str().map(str::to_owned));
         let fleet = site.fleet;
-        let all = !vars.or_default::<bool>("no_proxy_exclude_workers")?;
-        let is_named =
-            |name| all || fleet.control_plane.contains(name) || fleet.etcd.contains(name);
-        for host in site.roster().iter().filter(|host| is_named(&host.name)) {
+        let includes_workers = !vars.or_default::<bool>("no_proxy_exclude_workers")?;
+        let is_named = |name| {
+            includes_workers || fleet.control_plane.contains(name) || fleet.etcd.contains(name)
+        };
+        for host in site.host_addresses().iter().filter(|host| is_named(&host.name)) {
             entries.extend(host.address.map(|address| address.to_string()));
             let short = host.name.split('.').next().unwrap_or_default();
             entries.extend(
@@ -88,5 +90,5 @@ fn default_bypass(vars: &HostVars, site: &Site<'_>, additional: Option<String>) 
     entries.extend(fixed.map(str::to_owned).into_iter().chain([format!("svc.{domain}")]));
     let entries: indexmap::IndexSet<_> =
         entries.into_iter().filter(|entry| !entry.is_empty()).collect();
-    one_word(&Vec::from_iter(entries).join(","))
+    check_proxy_value(&Vec::from_iter(entries).join(","))
 }

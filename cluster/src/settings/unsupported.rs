@@ -1,4 +1,4 @@
-//! Settings that muster cannot honour, and so must not pass over in silence.
+//! Settings that muster does not support, and so must not ignore silently.
 
 use anyhow::{Result, bail};
 use muster_inventory::HostVars;
@@ -16,7 +16,7 @@ const CHOICES: [(&str, &[&str]); 6] = [
     ("kube_config_dir", &["/etc/kubernetes"]),
 ];
 
-/// These change a worker in a way that is not implemented, when they are on or not empty.
+/// Variables that change a worker in a way that is not implemented, when they are on or not empty.
 const FEATURES: [&str; 8] = [
     "kata_containers_enabled",
     "gvisor_enabled",
@@ -28,7 +28,7 @@ const FEATURES: [&str; 8] = [
     "https_proxy_cert_file",
 ];
 
-const OWN: [&str; 16] = [
+const MUSTER_VARIABLES: [&str; 16] = [
     "muster_any_pod_network",
     "muster_api_server",
     "muster_autonomy",
@@ -53,34 +53,37 @@ pub fn refusals_of(
     features: &[&str],
 ) -> Result<Vec<String>> {
     let mut refusals = Vec::new();
-    for (name, choices) in choices.iter().filter(|(name, _)| vars.states(&[name])) {
+    for (name, choices) in choices.iter().filter(|(name, _)| vars.sets_any(&[name])) {
         if let Some(value) = vars.filled(name)?.filter(|value| !choices.contains(&value.as_str())) {
-            let place = vars.place(name);
+            let variable = vars.name_with_origin(name);
             let choices = choices.join(" or ");
-            refusals.push(format!("{place} is '{value}', which is not supported; use {choices}"));
+            refusals
+                .push(format!("{variable} is '{value}', which is not supported; use {choices}"));
         }
     }
     for name in features {
         if !is_empty(&vars.or_default(name)?) && vars.get(name).unwrap_or(Some(true)) == Some(true)
         {
-            refusals.push(format!("{} is not supported", vars.place(name)));
+            refusals.push(format!("{} is not supported", vars.name_with_origin(name)));
         }
     }
     Ok(refusals)
 }
 
-/// What is refused whichever tool built the cluster.
+/// Fails on the settings that are unsupported whichever tool built the cluster.
 pub fn refuse_unsupported(vars: &HostVars) -> Result<()> {
     let host = vars.name();
-    if let refusals @ [_, ..] = &refusals_of(vars, &CHOICES, &FEATURES)?[..] {
+    let refusals = refusals_of(vars, &CHOICES, &FEATURES)?;
+    if !refusals.is_empty() {
         bail!("{host}: {}", refusals.join("; "));
     }
-    let is_unknown = |name: &String| name.starts_with("muster_") && !OWN.contains(&name.as_str());
+    let is_unknown =
+        |name: &String| name.starts_with("muster_") && !MUSTER_VARIABLES.contains(&name.as_str());
     if let Some(name) = vars.names().into_iter().find(is_unknown) {
         bail!(
             "{host}: {} is not supported; muster's variables are {}",
-            vars.place(&name),
-            OWN.join(", ")
+            vars.name_with_origin(&name),
+            MUSTER_VARIABLES.join(", ")
         );
     }
     Ok(())

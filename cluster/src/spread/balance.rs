@@ -1,4 +1,4 @@
-//! Giving each cluster its share of each Deployment, and seeing the replicas ready.
+//! Giving each cluster its share of each Deployment, and waiting for the replicas to be ready.
 
 use std::time::Duration;
 
@@ -7,131 +7,146 @@ use muster_events::{Kind, Share, Status};
 use tokio::time::{Instant, sleep};
 
 use super::Spread;
+use super::cluster::TargetCluster;
 use super::manifests::Manifest;
-use super::member::Member;
-use super::shares::{Allotment, Load, allot};
+use super::shares::{Allocation, ReplicaStatus, allocate};
 
 /// One Deployment in one cluster.
-struct Part<'a> {
-    member: &'a Member<'a>,
+struct Placement<'a> {
+    cluster: &'a TargetCluster<'a>,
     manifest: &'a Manifest,
     /// `None` if the cluster is down.
-    load: Option<Load>,
-    allotment: Allotment,
+    status: Option<ReplicaStatus>,
+    allocation: Allocation,
 }
 
-impl Part<'_> {
-    fn is_settled(&self) -> bool {
-        let Allotment { share, ask } = self.allotment;
-        self.load.is_none_or(|load| {
-            load.asked == ask && load.ready >= share && (!load.is_rolling || load.room.is_some())
+impl Placement<'_> {
+    fn is_ready(&self) -> bool {
+        let Allocation { share, replicas } = self.allocation;
+        self.status.is_none_or(|status| {
+            status.requested == replicas
+                && status.ready >= share
+                && (!status.is_rolling || status.capacity.is_some())
         })
     }
 
     async fn apply(&self) {
         let mut body = self.manifest.body.clone();
-        body["spec"]["replicas"] = self.allotment.ask.into();
-        self.member
-            .task("set its share", self.member.apply(&self.manifest.name, &body, true))
+        body["spec"]["replicas"] = self.allocation.replicas.into();
+        self.cluster
+            .task("set its share", self.cluster.apply(&self.manifest.name, &body, true))
             .await;
     }
 }
 
 impl Spread<'_> {
-    async fn parts(&self) -> Vec<Part<'_>> {
-        let mut parts = Vec::new();
+    async fn placements(&self) -> Vec<Placement<'_>> {
+        let mut placements = Vec::new();
         for (manifest, total) in &self.deployments {
-            let loads = self.members.iter().map(|member| {
-                member.attempt(
-                    "count the replicas",
-                    member.load(&manifest.name, self.options.patience),
-                )
+            let statuses = self.clusters.iter().map(|cluster| {
+                let status =
+                    cluster.replica_status(&manifest.name, self.options.unschedulable_timeout);
+                cluster.attempt("count the replicas", status)
             });
-            let loads = join_all(loads).await;
-            let allotments = allot(*total, &self.options.destinations, &loads);
-            let rows = self.members.iter().zip(loads).zip(allotments);
-            parts.extend(rows.map(|((member, load), allotment)| Part {
-                member,
+            let statuses = join_all(statuses).await;
+            let allocations = allocate(*total, &self.options.destinations, &statuses);
+            let rows = self.clusters.iter().zip(statuses).zip(allocations);
+            placements.extend(rows.map(|((cluster, status), allocation)| Placement {
+                cluster,
                 manifest,
-                load,
-                allotment,
+                status,
+                allocation,
             }));
         }
-        parts
+        placements
     }
 
-    /// Changes nothing.
-    pub(super) async fn tell_shares(&self) {
-        self.tell(&self.parts().await);
+    /// Reports each cluster's share, and changes nothing.
+    pub(super) async fn report_shares(&self) {
+        self.report_placements(&self.placements().await);
     }
 
-    fn tell(&self, parts: &[Part<'_>]) {
-        for Part { member, manifest, load, allotment } in parts {
-            let Load { asked, ready, room, .. } = load.unwrap_or_default();
-            let cluster = member.context.into();
+    fn report_placements(&self, placements: &[Placement<'_>]) {
+        for Placement { cluster, manifest, status, allocation } in placements {
+            let ReplicaStatus { requested, ready, capacity, .. } = status.unwrap_or_default();
+            let context = cluster.context.into();
             let deployment = manifest.name.key();
-            let up = load.is_some();
-            let share = allotment.share;
+            let up = status.is_some();
+            let share = allocation.share;
             self.run.emit(Kind::ShareFound(Share {
-                cluster,
+                cluster: context,
                 deployment,
                 up,
                 share,
-                asked,
+                asked: requested,
                 ready,
-                room,
+                room: capacity,
             }));
         }
     }
 
-    /// Returns whether all is rolled out, and the replicas that no cluster can take, in words.
+    /// Applies the shares and waits for them. Returns whether everything is rolled out, and
+    /// descriptions of the replicas that no cluster can take.
     pub(super) async fn balance(&self) -> (bool, Vec<String>) {
         let started = Instant::now();
-        let limit = self.options.timeout;
-        let mut parts = self.parts().await;
-        join_all(parts.iter().map(Part::apply)).await;
-        let waits = self.run.gate().pass().is_some() && !limit.is_zero();
+        let timeout = self.options.timeout;
+        let mut placements = self.placements().await;
+        join_all(placements.iter().map(Placement::apply)).await;
+        let waits = self.run.gate().pass().is_some() && !timeout.is_zero();
         let mut announced = false;
         while self.run.gate().pass().is_some() {
-            parts = self.parts().await;
-            let is_due =
-                |part: &&Part<'_>| part.load.is_some_and(|load| load.asked != part.allotment.ask);
-            join_all(parts.iter().filter(is_due).map(Part::apply)).await;
-            let awaited: Vec<_> = parts.iter().filter(|part| !part.is_settled()).collect();
-            if awaited.is_empty() || started.elapsed() >= limit {
+            placements = self.placements().await;
+            let needs_update = |placement: &&Placement<'_>| {
+                placement
+                    .status
+                    .is_some_and(|status| status.requested != placement.allocation.replicas)
+            };
+            join_all(placements.iter().filter(needs_update).map(Placement::apply)).await;
+            let awaited: Vec<_> =
+                placements.iter().filter(|placement| !placement.is_ready()).collect();
+            if awaited.is_empty() || started.elapsed() >= timeout {
                 break;
             }
             if started.elapsed() > Duration::from_secs(3)
                 && !std::mem::replace(&mut announced, true)
             {
-                for Part { member, manifest, .. } in awaited {
+                for Placement { cluster, manifest, .. } in awaited {
                     let reason = format!("the replicas of {}", manifest.name.key());
-                    self.run.emit(Kind::Waiting { host: member.context.into(), reason });
+                    self.run.emit(Kind::Waiting { host: cluster.context.into(), reason });
                 }
             }
             sleep(Duration::from_millis(500)).await;
         }
-        self.tell(&parts);
-        for Part { member, manifest, load, allotment } in
-            parts.iter().filter(|part| waits && !part.is_settled())
+        self.report_placements(&placements);
+        for Placement { cluster, manifest, status, allocation } in
+            placements.iter().filter(|placement| waits && !placement.is_ready())
         {
             let name = manifest.name.key();
-            let ready = load.unwrap_or_default().ready;
-            let seconds = limit.as_secs();
-            let why = format!(
+            let ready = status.unwrap_or_default().ready;
+            let seconds = timeout.as_secs();
+            let reason = format!(
                 "after {seconds} s (--timeout) {name} is not rolled out; {ready} of {} are ready",
-                allotment.share
+                allocation.share
             );
-            member.report("wait for the replicas", Status::Failed, vec![why], started.elapsed());
+            cluster.report(
+                "wait for the replicas",
+                Status::Failed,
+                vec![reason],
+                started.elapsed(),
+            );
         }
         let unplaced = |(manifest, total): &(&Manifest, u32)| {
-            let own = parts.iter().filter(|part| part.manifest.name == manifest.name);
-            let left = total.saturating_sub(own.map(|part| part.allotment.share).sum());
-            (left > 0).then(|| format!("{left} of the {total} replicas of {}", manifest.name.key()))
+            let of_manifest =
+                placements.iter().filter(|placement| placement.manifest.name == manifest.name);
+            let missing =
+                total.saturating_sub(of_manifest.map(|placement| placement.allocation.share).sum());
+            (missing > 0)
+                .then(|| format!("{missing} of the {total} replicas of {}", manifest.name.key()))
         };
         let unplaced: Vec<_> = self.deployments.iter().filter_map(unplaced).collect();
-        let is_rolled_out =
-            |part: &Part<'_>| part.is_settled() && part.load.is_none_or(|load| !load.is_rolling);
-        (unplaced.is_empty() && parts.iter().all(is_rolled_out), unplaced)
+        let is_rolled_out = |placement: &Placement<'_>| {
+            placement.is_ready() && placement.status.is_none_or(|status| !status.is_rolling)
+        };
+        (unplaced.is_empty() && placements.iter().all(is_rolled_out), unplaced)
     }
 }

@@ -1,7 +1,7 @@
 //! A spread's names in CoreDNS's configuration.
 //!
-//! CoreDNS keeps running with a file that it refuses, and then fails at its next start. So a file
-//! that is not wholly understood here is not edited.
+//! CoreDNS keeps running when it is given an invalid file, and then fails at its next start. So
+//! muster does not edit a file that it cannot parse completely.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -23,7 +23,7 @@ impl Server {
         self.plugins.iter().filter(move |words| words.first().is_some_and(|first| first == name))
     }
 
-    /// The zones that it serves as plain DNS, with their ports.
+    /// Returns the zones that this block serves as plain DNS, with their ports.
     fn zones(&self) -> impl Iterator<Item = (String, &str)> {
         let plain =
             self.keys.iter().map(|key| key.trim_end_matches(',').trim_start_matches("dns://"));
@@ -34,7 +34,8 @@ impl Server {
     }
 }
 
-/// The words of each line. A quoted one keeps its quotes, so that it is never taken for a brace.
+/// Returns the words of each line. A quoted word keeps its quotes, so that it is never mistaken for
+/// a brace.
 fn lines_of(text: &str) -> Result<Vec<Vec<String>>> {
     let mut lines = Vec::new();
     let mut line = Vec::new();
@@ -97,23 +98,25 @@ fn servers_in(text: &str) -> Result<Vec<Server>> {
 /// Whether a running CoreDNS notices a change.
 pub fn is_reloaded(corefile: &str) -> bool {
     servers_in(corefile)
-        .is_ok_and(|all| all.iter().any(|own| own.plugins("reload").next().is_some()))
+        .is_ok_and(|servers| servers.iter().any(|server| server.plugins("reload").next().is_some()))
 }
 
-/// `corefile` with `names` between the marks of the spread `owner`; with no names, without the marks.
+/// Returns `corefile` with `names` between the marker lines of the spread `owner`. With no names,
+/// the marker lines are removed too.
 pub fn with_names(corefile: &str, owner: &str, names: &Names) -> Result<String> {
     let begin = format!("# BEGIN muster spread {owner} (format 1)");
     let end = format!("# END muster spread {owner}");
     let lines: Vec<_> = corefile.split_inclusive('\n').collect();
-    let places =
+    let positions =
         |mark: &str| Vec::from_iter((0..lines.len()).filter(|at| lines[*at].trim() == mark));
-    let (before, after) = match (&places(&begin)[..], &places(&end)[..]) {
+    let (before, after) = match (&positions(&begin)[..], &positions(&end)[..]) {
         ([], []) if names.is_empty() => return Ok(corefile.into()),
-        ([], []) => (muster_tasks::modules::ended(corefile), String::new()),
+        ([], []) => (muster_tasks::modules::with_final_newline(corefile), String::new()),
         ([first], [last]) if first < last => (lines[..*first].concat(), lines[last + 1..].concat()),
         _ => bail!("its lines '{begin}' and '{end}' are not one pair"),
     };
-    // Each part is whole by itself, or the marks are within a block.
+    // The text before and after the markers must each parse alone. Otherwise the markers are inside
+    // a block.
     let servers: Vec<_> = servers_in(&before)?.into_iter().chain(servers_in(&after)?).collect();
     if names.is_empty() {
         return Ok(before + &after);
@@ -122,7 +125,8 @@ pub fn with_names(corefile: &str, owner: &str, names: &Names) -> Result<String> 
     let main =
         servers.iter().filter(is_main).find_map(|server| Some((server, server.zones().next()?.1)));
     let (main, port) = main.context("no block of it has the kubernetes plugin")?;
-    // A second listener for that port on other addresses could not start.
+    // Copy the main block's `bind` lines, because a second listener on that port with other
+    // addresses could not start.
     let binds: Vec<_> = main.plugins("bind").collect();
     ensure!(
         !binds.iter().copied().flatten().any(|word| word == "{" || word == "}"),
@@ -150,7 +154,8 @@ pub fn with_names(corefile: &str, owner: &str, names: &Names) -> Result<String> 
 mod tests {
     use super::*;
 
-    const STOCK: &str = "import custom/*.server\n.:1053 { # a } in a comment\n  bind 192.0.2.9\n  log . \"{ \\\" }\"\n  kubernetes cluster.local {\n    ttl 30\n  }\n  reload\n}\n";
+    const STOCK: &str = "import custom/*.server\n.:1053 { # a } in a comment\n  bind 192.0.2.9\n  \
+        log . \"{ \\\" }\"\n  kubernetes cluster.local {\n    ttl 30\n  }\n  reload\n}\n";
 
     fn names(name: &str, addresses: &[&str]) -> Names {
         [(name.into(), addresses.iter().map(|address| address.parse().unwrap()).collect())].into()
@@ -159,9 +164,9 @@ mod tests {
     #[test]
     fn each_spread_edits_its_own_part_in_place() {
         let web = names("web.a.svc.clusterset.local", &["192.0.2.2", "192.0.2.1"]);
-        let one = with_names(STOCK, "a/web", &web).unwrap();
+        let with_first = with_names(STOCK, "a/web", &web).unwrap();
         assert_eq!(
-            one.strip_prefix(STOCK).unwrap(),
+            with_first.strip_prefix(STOCK).unwrap(),
             "# BEGIN muster spread a/web (format 1)
 web.a.svc.clusterset.local:1053 {
     bind 192.0.2.9
@@ -176,16 +181,17 @@ web.a.svc.clusterset.local:1053 {
 # END muster spread a/web
 "
         );
-        let two = with_names(&one, "a/web2", &names("web2.a.svc.clusterset.local", &[])).unwrap();
-        assert!(two.contains("rcode NXDOMAIN") && is_reloaded(&two));
-        assert_eq!(with_names(&two, "a/web", &web).unwrap(), two);
-        assert_eq!(with_names(&two, "a/web2", &Names::new()).unwrap(), one);
-        assert_eq!(with_names(&one, "a/web", &Names::new()).unwrap(), STOCK);
+        let with_both =
+            with_names(&with_first, "a/web2", &names("web2.a.svc.clusterset.local", &[])).unwrap();
+        assert!(with_both.contains("rcode NXDOMAIN") && is_reloaded(&with_both));
+        assert_eq!(with_names(&with_both, "a/web", &web).unwrap(), with_both);
+        assert_eq!(with_names(&with_both, "a/web2", &Names::new()).unwrap(), with_first);
+        assert_eq!(with_names(&with_first, "a/web", &Names::new()).unwrap(), STOCK);
     }
 
     #[test]
-    fn what_would_not_start_is_refused() {
-        for (more, why) in [
+    fn a_corefile_that_coredns_would_reject_is_refused() {
+        for (suffix, reason) in [
             ("dns://WEB.:53, other {\n}", "already has a block"),
             ("other {", "not closed"),
             ("}", "not open"),
@@ -195,8 +201,8 @@ web.a.svc.clusterset.local:1053 {
             ("x {\n# BEGIN muster spread a/b (format 1)\n# END muster spread a/b\n}", "not closed"),
         ] {
             let error =
-                with_names(&format!("{STOCK}{more}"), "a/b", &names("web", &[])).unwrap_err();
-            assert!(error.to_string().contains(why), "{more}: {error}");
+                with_names(&format!("{STOCK}{suffix}"), "a/b", &names("web", &[])).unwrap_err();
+            assert!(error.to_string().contains(reason), "{suffix}: {error}");
         }
     }
 }

@@ -7,19 +7,19 @@ use anyhow::{Context, Result, bail, ensure};
 use muster_tasks::{Changes, FileChange};
 use serde_json::{Value, json};
 
+use super::cluster::TargetCluster;
 use super::corefile::{self, Names};
-use super::load::is_ready;
 use super::manifests::{Manifest, Name};
-use super::member::Member;
+use super::replica_status::is_ready;
 use crate::api::{each, text};
 use crate::settings::is_dns_name;
 
-/// The Services that have pods.
+/// Returns the Services that have a pod selector.
 pub fn services(manifests: &[Manifest]) -> impl Iterator<Item = &Manifest> {
-    manifests.iter().filter(|own| {
-        own.name.api_version == "v1"
-            && own.name.kind == "Service"
-            && own.body["spec"]["selector"].is_object()
+    manifests.iter().filter(|manifest| {
+        manifest.name.api_version == "v1"
+            && manifest.name.kind == "Service"
+            && manifest.body["spec"]["selector"].is_object()
     })
 }
 
@@ -27,7 +27,7 @@ pub fn name_of(Name { name, namespace, .. }: &Name) -> String {
     format!("{name}.{namespace}.svc.clusterset.local")
 }
 
-/// `map` is `NAMESPACE/NAME`.
+/// Returns the API path of the ConfigMap `map`, which is given as `NAMESPACE/NAME`.
 pub fn path_of(map: &str) -> Result<String> {
     let parts =
         map.split_once('/').filter(|(namespace, name)| is_dns_name(namespace) && is_dns_name(name));
@@ -36,8 +36,9 @@ pub fn path_of(map: &str) -> Result<String> {
     Ok(format!("/api/v1/namespaces/{namespace}/configmaps/{name}"))
 }
 
-impl Member<'_> {
-    /// Of the kind that means most outside the cluster; none unless a pod is ready.
+impl TargetCluster<'_> {
+    /// Returns a Service's addresses, of the kind that is most usable outside the cluster: external
+    /// addresses, or else those of nodes or pods. There are none unless a pod is ready.
     pub async fn addresses(&self, Name { name, namespace, .. }: &Name) -> Result<BTreeSet<IpAddr>> {
         let path = format!("/api/v1/namespaces/{namespace}/services/{name}");
         let Some(service) = self.api.object(&path).await? else { return Ok(BTreeSet::new()) };
@@ -45,26 +46,27 @@ impl Member<'_> {
         let mut pods = self.pods(namespace, json!({ "matchLabels": spec["selector"] })).await?;
         pods.retain(is_ready);
         let parse = |address: &Value| text(address).parse().ok();
-        let balanced =
+        let load_balancer =
             each(&service["status"]["loadBalancer"]["ingress"]).map(|entry| &entry["ip"]);
         let external: BTreeSet<_> =
-            balanced.chain(each(&spec["externalIPs"])).filter_map(parse).collect();
+            load_balancer.chain(each(&spec["externalIPs"])).filter_map(parse).collect();
         if !external.is_empty() && !pods.is_empty() {
             return Ok(external);
         }
         let (first, all) =
             if spec["type"] == "ClusterIP" { ("podIP", "podIPs") } else { ("hostIP", "hostIPs") };
-        let own = pods.iter().map(|pod| &pod["status"]);
-        let own = own.flat_map(|status| {
+        let statuses = pods.iter().map(|pod| &pod["status"]);
+        let addresses = statuses.flat_map(|status| {
             each(&status[all]).map(|entry| &entry["ip"]).chain([&status[first]])
         });
-        Ok(own.filter_map(parse).collect())
+        Ok(addresses.filter_map(parse).collect())
     }
 
-    /// With `is_real` false, it only finds out whether it could.
-    pub async fn publish(&self, map: &str, names: &Names, is_real: bool) -> Result<Changes> {
+    /// Writes `names` to the Corefile in `map`. If `should_write` is false, it only checks that it
+    /// could.
+    pub async fn publish(&self, map: &str, names: &Names, should_write: bool) -> Result<Changes> {
         let path = path_of(map)?;
-        // Other spreads write there too.
+        // Retry on a conflict, because other spreads write to the same ConfigMap.
         for _ in 0..10 {
             let found = self.api.object(&path).await?.unwrap_or_default();
             let Some(before) = found["data"]["Corefile"].as_str() else {
@@ -80,10 +82,16 @@ impl Member<'_> {
                 return Ok(Changes::default());
             }
             if !corefile::is_reloaded(before) {
-                self.warn(format!("the Corefile in {map} has no `reload`, so CoreDNS learns of changes only when it is restarted"));
+                self.warn(format!(
+                    "the Corefile in {map} has no `reload`, so CoreDNS learns of changes only when \
+                     it is restarted"
+                ));
             }
-            let patch = json!({ "metadata": { "resourceVersion": found["metadata"]["resourceVersion"] }, "data": { "Corefile": after } });
-            if let Some(permit) = self.run.gate().pass().filter(|_| is_real)
+            let patch = json!({
+                "metadata": { "resourceVersion": found["metadata"]["resourceVersion"] },
+                "data": { "Corefile": after },
+            });
+            if let Some(permit) = self.run.gate().pass().filter(|_| should_write)
                 && !self.api.merge(permit, &path, &patch).await?
             {
                 continue;
@@ -104,12 +112,16 @@ impl Member<'_> {
         bail!("something else keeps changing the ConfigMap {map}")
     }
 
-    /// Pods ask such a cache, and it asks CoreDNS only for the zones that it lists.
+    /// Warns if a node-local DNS cache does not forward `clusterset.local`. Pods query that cache,
+    /// and it asks CoreDNS only for the zones that it lists.
     pub async fn warn_of_node_caches(&self) {
         for name in ["nodelocaldns", "node-local-dns"] {
             let found = self.api.config_entry("kube-system", name, "Corefile").await;
             if found.ok().flatten().is_some_and(|corefile| !corefile.contains("clusterset.local")) {
-                self.warn(format!("pods get the names only once kube-system/{name} forwards clusterset.local to CoreDNS"));
+                self.warn(format!(
+                    "pods get the names only once kube-system/{name} forwards clusterset.local to \
+                     CoreDNS"
+                ));
             }
         }
     }

@@ -9,14 +9,15 @@ use serde_json::Value;
 use crate::api::{each, text};
 use crate::settings::is_dns_name;
 
-/// Far above what one Deployment runs. Replicas are dealt out one by one.
-pub const MOST_REPLICAS: u32 = 1_000_000;
+/// The limit is far above what one Deployment runs. It exists because replicas are assigned one at
+/// a time.
+pub const MAX_REPLICAS: u32 = 1_000_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Name {
     pub api_version: String,
     pub kind: String,
-    /// A kind that has no namespaces passes it over.
+    /// Ignored for a cluster-scoped kind.
     pub namespace: String,
     pub name: String,
 }
@@ -35,15 +36,15 @@ impl Name {
         self.api_version == "apps/v1" && self.kind == "Deployment"
     }
 
-    /// Deleting it would delete whatever has been put in it.
-    pub fn is_container(&self) -> bool {
+    /// Whether deleting this object would also delete whatever has been put in it.
+    pub fn holds_other_data(&self) -> bool {
         matches!(
             self.kind.as_str(),
             "Namespace" | "CustomResourceDefinition" | "PersistentVolumeClaim" | "PersistentVolume"
         )
     }
 
-    /// Each part goes into a URL.
+    /// Validates each part of the name, because each goes into a URL.
     pub fn check(&self) -> Result<()> {
         let is_word = |word: &str| {
             word.starts_with(|c: char| c.is_ascii_alphanumeric())
@@ -80,12 +81,12 @@ impl Manifest {
             name: text(&body["metadata"]["name"]).into(),
         };
         name.check()?;
-        let own = Self { name, body, place };
-        if own.name.is_deployment() {
-            ensure!(own.body["spec"].is_object(), "it has no spec");
-            own.replicas()?;
+        let manifest = Self { name, body, place };
+        if manifest.name.is_deployment() {
+            ensure!(manifest.body["spec"].is_object(), "it has no spec");
+            manifest.replicas()?;
         }
-        Ok(own)
+        Ok(manifest)
     }
 
     pub fn replicas(&self) -> Result<u32> {
@@ -93,38 +94,37 @@ impl Manifest {
         let count = if stated.is_null() { Some(1) } else { stated.as_u64() };
         count
             .and_then(|count| count.try_into().ok())
-            .filter(|count| *count <= MOST_REPLICAS)
+            .filter(|count| *count <= MAX_REPLICAS)
             .with_context(|| {
-                format!("its replicas are {stated}, not a number up to {MOST_REPLICAS}")
+                format!("its replicas are {stated}, not a number up to {MAX_REPLICAS}")
             })
     }
 }
 
-/// Files, and the YAML and JSON files in folders. Namespaces come first.
+/// Reads the given files, and the YAML and JSON files in the given folders. Namespaces come first
+/// in the result.
 pub fn read(sources: &[PathBuf], namespace: &str) -> Result<Vec<Manifest>> {
     let mut all = Vec::new();
-    for file in sources.iter().map(|source| files_of(source)).collect::<Result<Vec<_>>>()?.concat()
-    {
-        all.extend(parse(
-            &muster_inventory::read_text(&file)?,
-            &file.to_string_lossy(),
-            namespace,
-        )?);
+    let files = sources.iter().map(|source| files_of(source)).collect::<Result<Vec<_>>>()?;
+    for file in files.concat() {
+        let content = muster_inventory::read_text(&file)?;
+        all.extend(parse(&content, &file.to_string_lossy(), namespace)?);
     }
     for (index, Manifest { name, body, place }) in all.iter().enumerate() {
         if let Some(first) = all.iter().take(index).find(|other| other.name == *name) {
             bail!("{place}: {} is also at {}", name.title(), first.place);
         }
         let target = &body["spec"]["scaleTargetRef"];
-        let is_target =
-            |own: &Manifest| own.name.is_deployment() && target["name"] == own.name.name.as_str();
+        let is_target = |manifest: &Manifest| {
+            manifest.name.is_deployment() && target["name"] == manifest.name.name.as_str()
+        };
         ensure!(
             !all.iter().any(is_target),
             "{place}: {} would also set the replicas that spread divides",
             name.title()
         );
     }
-    all.sort_by_key(|own| own.name.kind != "Namespace");
+    all.sort_by_key(|manifest| manifest.name.kind != "Namespace");
     Ok(all)
 }
 
@@ -135,16 +135,19 @@ fn files_of(source: &Path) -> Result<Vec<PathBuf>> {
     let listed = source.read_dir().with_context(|| format!("cannot read {}", source.display()))?;
     let mut files = listed.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     files.retain(|file| {
-        file.extension().is_some_and(|end| ["yaml", "yml", "json"].iter().any(|own| end == *own))
+        file.extension().is_some_and(|extension| {
+            ["yaml", "yml", "json"].iter().any(|known| extension == *known)
+        })
     });
     files.sort();
     Ok(files)
 }
 
-pub fn parse(whole: &str, file: &str, namespace: &str) -> Result<Vec<Manifest>> {
-    // Each begins with blank lines in place of those before it, so that an error names the right one.
+pub fn parse(content: &str, file: &str, namespace: &str) -> Result<Vec<Manifest>> {
+    // Each document is padded with a blank line for every line before it, so that an error has the
+    // right line number.
     let mut documents = vec![String::new()];
-    for (index, line) in whole.split_inclusive('\n').enumerate() {
+    for (index, line) in content.split_inclusive('\n').enumerate() {
         if line
             .strip_prefix("---")
             .is_some_and(|rest| rest.chars().next().is_none_or(char::is_whitespace))

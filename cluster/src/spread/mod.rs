@@ -1,11 +1,11 @@
-//! `muster spread`: one Deployment over several clusters. All that it remembers is in the clusters.
+//! `muster spread`: one Deployment over several clusters. All of its state is kept in the clusters.
 
 mod balance;
+mod cluster;
 mod corefile;
 mod dns;
-mod load;
 mod manifests;
-mod member;
+mod replica_status;
 mod shares;
 
 use std::path::PathBuf;
@@ -17,10 +17,10 @@ use muster_events::{Kind, Status};
 use muster_runner::{ExitCode, Run};
 use muster_tasks::{Changes, Unreachable};
 
+use self::cluster::{Record, TargetCluster};
 use self::corefile::Names;
-pub use self::manifests::MOST_REPLICAS;
+pub use self::manifests::MAX_REPLICAS;
 use self::manifests::{Manifest, Name};
-use self::member::{Member, Record};
 pub use self::shares::Destination;
 use crate::api::{Api, each};
 use crate::outcome::until_interrupted;
@@ -44,7 +44,7 @@ pub struct SpreadOptions {
     /// With `--dns`, CoreDNS's ConfigMap.
     pub corefile: Option<String>,
     /// How long a pod may be unschedulable.
-    pub patience: Duration,
+    pub unschedulable_timeout: Duration,
     pub timeout: Duration,
 }
 
@@ -52,9 +52,9 @@ struct Spread<'a> {
     run: &'a Run,
     options: &'a SpreadOptions,
     manifests: &'a [Manifest],
-    /// Each with its replicas in all.
+    /// Each Deployment, with its total number of replicas.
     deployments: Vec<(&'a Manifest, u32)>,
-    members: Vec<Member<'a>>,
+    clusters: Vec<TargetCluster<'a>>,
 }
 
 pub async fn spread(run: &Run, options: &SpreadOptions) -> ExitCode {
@@ -71,7 +71,7 @@ async fn phases(run: &Run, options: &SpreadOptions) -> Result<()> {
         ..first.name.clone()
     };
     ensure!(is_dns_name(&owner.name), "'{}' cannot name a spread; see --name", owner.name);
-    let members = options.destinations.iter().zip(apis).map(|(destination, api)| Member {
+    let clusters = options.destinations.iter().zip(apis).map(|(destination, api)| TargetCluster {
         run,
         context: &destination.context,
         api,
@@ -81,33 +81,35 @@ async fn phases(run: &Run, options: &SpreadOptions) -> Result<()> {
         record: None.into(),
     });
     let spread =
-        Spread { run, options, manifests: &manifests, deployments, members: members.collect() };
+        Spread { run, options, manifests: &manifests, deployments, clusters: clusters.collect() };
 
     run.phase("survey the clusters");
     let if_down =
         if options.action == SpreadAction::Delete { Status::Unreachable } else { Status::Ignored };
-    spread.everywhere(async |member| member.reach(if_down).await).await;
+    spread.for_each_cluster(async |cluster| cluster.reach(if_down).await).await;
     ensure!(
-        spread.members.iter().any(|member| member.is_up.get()),
+        spread.clusters.iter().any(|cluster| cluster.is_up.get()),
         Unreachable("no cluster can be reached".into())
     );
     spread
-        .everywhere(async |member| member.attempt("read its record", member.read_record()).await)
+        .for_each_cluster(async |cluster| {
+            cluster.attempt("read its record", cluster.read_record()).await
+        })
         .await;
     match options.action {
         SpreadAction::Apply => spread.apply().await,
         SpreadAction::Delete => spread.delete().await,
         SpreadAction::Status => {
-            spread.tell_shares().await;
-            if spread.members.iter().any(|member| member.recorded().corefile.is_some()) {
-                spread.tell_names(&spread.names().await);
+            spread.report_shares().await;
+            if spread.clusters.iter().any(|cluster| cluster.recorded().corefile.is_some()) {
+                spread.report_names(&spread.names().await);
             }
             Ok(())
         }
     }
 }
 
-/// Contacts no cluster.
+/// Builds an API client for each destination, without contacting any cluster.
 async fn connect(options: &SpreadOptions) -> Result<Vec<Api>> {
     let mut apis: Vec<Api> = Vec::new();
     for Destination { context, .. } in &options.destinations {
@@ -141,22 +143,22 @@ fn deployments<'a>(
         }
         Ok((manifest, total))
     };
-    manifests.iter().filter(|own| own.name.is_deployment()).map(with_total).collect()
+    manifests.iter().filter(|manifest| manifest.name.is_deployment()).map(with_total).collect()
 }
 
 impl Spread<'_> {
-    async fn everywhere<T>(&self, work: impl AsyncFn(&Member<'_>) -> T) -> Vec<T> {
-        join_all(self.members.iter().map(|member| work(member))).await
+    async fn for_each_cluster<T>(&self, work: impl AsyncFn(&TargetCluster<'_>) -> T) -> Vec<T> {
+        join_all(self.clusters.iter().map(|cluster| work(cluster))).await
     }
 
     fn wanted(&self) -> Record {
-        let objects = self.manifests.iter().map(|own| own.name.clone()).collect();
+        let objects = self.manifests.iter().map(|manifest| manifest.name.clone()).collect();
         Record { objects, corefile: self.options.corefile.clone() }
     }
 
-    /// What is wanted, and what the cluster has from earlier runs.
-    fn with_earlier(&self, member: &Member<'_>) -> Record {
-        let earlier = member.recorded();
+    /// Returns the record of what is wanted, plus what the cluster has from earlier runs.
+    fn merged_record(&self, cluster: &TargetCluster<'_>) -> Record {
+        let earlier = cluster.recorded();
         let mut record = self.wanted();
         let dropped: Vec<_> =
             earlier.objects.into_iter().filter(|name| !record.objects.contains(name)).collect();
@@ -167,29 +169,31 @@ impl Spread<'_> {
     async fn apply(&self) -> Result<()> {
         self.check().await?;
         self.run.phase("spread the replicas");
-        self.everywhere(async |member| {
-            member.task("apply the manifests", self.lay_out(member)).await
+        self.for_each_cluster(async |cluster| {
+            cluster.task("apply the manifests", self.apply_other_objects(cluster)).await
         })
         .await;
-        let is_real = self.run.gate().pass().is_some();
-        if is_real && self.members.iter().any(|member| !member.is_up.get()) {
-            self.publish_survivors().await;
+        let should_write = self.run.gate().pass().is_some();
+        if should_write && self.clusters.iter().any(|cluster| !cluster.is_up.get()) {
+            self.publish_without_down_clusters().await;
         }
         let (is_rolled_out, unplaced) = self.balance().await;
-        // Until then the old pods may need what is to go, or be all that runs.
-        if is_rolled_out || !is_real {
-            self.everywhere(async |member| {
-                member.task("delete what the manifests no longer have", self.prune(member)).await
+        // Prune only after the rollout. Until then the old pods may need the objects that are to be
+        // deleted, or may be all that is running.
+        if is_rolled_out || !should_write {
+            self.for_each_cluster(async |cluster| {
+                cluster.task("delete what the manifests no longer have", self.prune(cluster)).await
             })
             .await;
         }
-        self.tell_names(&self.publish().await);
+        self.report_names(&self.publish().await);
         ensure!(unplaced.is_empty(), "no cluster can take {}", unplaced.join(", or "));
         Ok(())
     }
 
-    /// A fault in a cluster that the spread is new to stops everything. One in a cluster that
-    /// already has it must not keep the others from taking over.
+    /// Checks the manifests in every cluster. An error in a cluster that does not have the spread
+    /// yet stops everything. An error in one that already has it does not, so that the others can
+    /// take over.
     async fn check(&self) -> Result<()> {
         let services: Vec<_> = dns::services(self.manifests).collect();
         if let Some(map) = &self.options.corefile {
@@ -199,131 +203,143 @@ impl Spread<'_> {
                 if body["spec"]["type"] == "NodePort"
                     && each(&body["spec"]["ports"]).any(|port| port["nodePort"].is_null())
                 {
-                    self.run.warn(format!("{place}: without a nodePort each cluster chooses its own, and a name tells no port"));
+                    self.run.warn(format!(
+                        "{place}: without a nodePort each cluster chooses its own, and a DNS name \
+                         does not give the port"
+                    ));
                 }
             }
         }
         let names =
             services.iter().map(|service| (dns::name_of(&service.name), [].into())).collect();
-        let is_sound = self.everywhere(async |member| {
-            let was_up = member.is_up.get();
+        let may_proceed = self.for_each_cluster(async |cluster| {
+            let was_up = cluster.is_up.get();
             let check = async {
-                member.check(self.manifests).await?;
+                cluster.check(self.manifests).await?;
                 if let Some(map) = &self.options.corefile {
-                    member.publish(map, &names, false).await?;
-                    member.warn_of_node_caches().await;
+                    cluster.publish(map, &names, false).await?;
+                    cluster.warn_of_node_caches().await;
                 }
                 Ok(Changes::default())
             };
-            member.task("check", check).await;
-            member.is_up.get() == was_up || member.record.borrow().is_some()
+            cluster.task("check", check).await;
+            cluster.is_up.get() == was_up || cluster.record.borrow().is_some()
         });
-        let is_sound = is_sound.await.into_iter().all(|is_sound| is_sound);
+        let may_proceed = may_proceed.await.into_iter().all(|may_proceed| may_proceed);
         ensure!(
-            is_sound && self.members.iter().any(|member| member.is_up.get()),
+            may_proceed && self.clusters.iter().any(|cluster| cluster.is_up.get()),
             "nothing was changed"
         );
         Ok(())
     }
 
-    /// Everything but the Deployments.
-    async fn lay_out(&self, member: &Member<'_>) -> Result<Changes> {
+    /// Applies everything but the Deployments, and writes the record.
+    async fn apply_other_objects(&self, cluster: &TargetCluster<'_>) -> Result<Changes> {
         let (namespaces, others): (Vec<_>, Vec<_>) =
-            self.manifests.iter().partition(|own| own.name.kind == "Namespace");
+            self.manifests.iter().partition(|manifest| manifest.name.kind == "Namespace");
         let apply = async |manifests: Vec<&Manifest>| {
             let mut changes = Changes::default();
             for Manifest { name, body, place } in
-                manifests.into_iter().filter(|own| !own.name.is_deployment())
+                manifests.into_iter().filter(|manifest| !manifest.name.is_deployment())
             {
                 changes
-                    .append(member.apply(name, body, true).await.with_context(|| place.clone())?);
+                    .append(cluster.apply(name, body, true).await.with_context(|| place.clone())?);
             }
             anyhow::Ok(changes)
         };
         let mut changes = apply(namespaces).await?;
-        member.write_record(self.with_earlier(member)).await?;
+        cluster.write_record(self.merged_record(cluster)).await?;
         changes.append(apply(others).await?);
         Ok(changes)
     }
 
-    async fn prune(&self, member: &Member<'_>) -> Result<Changes> {
-        let mut earlier = member.recorded();
+    async fn prune(&self, cluster: &TargetCluster<'_>) -> Result<Changes> {
+        let mut earlier = cluster.recorded();
         let wanted = self.wanted();
-        // One object may be known by several versions of its kind, and one that has no namespace by any.
+        // Objects are also compared by uid, because one object may be named through several
+        // versions of its kind, and a cluster-scoped one through any namespace.
         earlier.objects.retain(|name| !wanted.objects.contains(name));
-        let kept = member
-            .identities(if earlier.objects.is_empty() { &[] } else { &wanted.objects })
-            .await?;
-        let mut changes = member.delete(&earlier.objects, &kept).await?;
+        let kept =
+            cluster.uids(if earlier.objects.is_empty() { &[] } else { &wanted.objects }).await?;
+        let mut changes = cluster.delete(&earlier.objects, &kept).await?;
         if let Some(map) = earlier.corefile.filter(|map| Some(map) != wanted.corefile.as_ref()) {
-            changes.append(member.publish(&map, &Names::new(), true).await?);
+            changes.append(cluster.publish(&map, &Names::new(), true).await?);
         }
-        member.write_record(wanted).await?;
+        cluster.write_record(wanted).await?;
         Ok(changes)
     }
 
     async fn delete(&self) -> Result<()> {
         self.run.phase("delete the spread");
-        let delete = async |member: &Member<'_>| {
-            let record = self.with_earlier(member);
+        let delete = async |cluster: &TargetCluster<'_>| {
+            let record = self.merged_record(cluster);
             let mut changes = Changes::default();
             if let Some(map) = &record.corefile {
-                changes.append(member.publish(map, &Names::new(), true).await?);
+                changes.append(cluster.publish(map, &Names::new(), true).await?);
             }
             changes.append(
-                member.delete(&[vec![member.record_name()], record.objects].concat(), &[]).await?,
+                cluster
+                    .delete(&[vec![cluster.record_name()], record.objects].concat(), &[])
+                    .await?,
             );
             Ok(changes)
         };
-        self.everywhere(async |member| member.task("delete its objects", delete(member)).await)
-            .await;
+        self.for_each_cluster(async |cluster| {
+            cluster.task("delete its objects", delete(cluster)).await
+        })
+        .await;
         Ok(())
     }
 
     async fn names(&self) -> Names {
         let mut names = Names::new();
         for Manifest { name, .. } in dns::services(self.manifests) {
-            let found = self.everywhere(async |member| {
-                member.attempt("find the addresses", member.addresses(name)).await
+            let found = self.for_each_cluster(async |cluster| {
+                cluster.attempt("find the addresses", cluster.addresses(name)).await
             });
             let all = names.entry(dns::name_of(name)).or_default();
             for address in found.await.into_iter().flatten().flatten() {
                 if !all.insert(address) {
-                    self.run.warn(format!("{address} is an address of {} in two clusters; if their pod ranges overlap, make it a NodePort", name.title()));
+                    self.run.warn(format!(
+                        "{address} is an address of {} in two clusters; if their pod ranges \
+                         overlap, make it a NodePort",
+                        name.title()
+                    ));
                 }
             }
         }
         names
     }
 
-    /// So that clients stop asking a cluster that is down while its replicas are replaced. Its
-    /// addresses are better than none, and a failure here must not keep a cluster from taking over.
-    async fn publish_survivors(&self) {
+    /// Publishes the names early, so that clients stop using a cluster that is down while its
+    /// replicas are replaced. If a name would be left with no address, the old addresses stay.
+    /// Failures are ignored, so that they do not keep a cluster from taking over.
+    async fn publish_without_down_clusters(&self) {
         let Some(map) = &self.options.corefile else { return };
         let names = self.names().await;
         if names.values().all(|addresses| !addresses.is_empty()) {
-            let publish = async |member: &Member<'_>| {
-                if member.is_up.get()
-                    && let Ok(changes) = member.publish(map, &names, true).await
+            let publish = async |cluster: &TargetCluster<'_>| {
+                if cluster.is_up.get()
+                    && let Ok(changes) = cluster.publish(map, &names, true).await
                 {
-                    member.task("publish the names", async { Ok(changes) }).await;
+                    cluster.task("publish the names", async { Ok(changes) }).await;
                 }
             };
-            self.everywhere(publish).await;
+            self.for_each_cluster(publish).await;
         }
     }
 
     async fn publish(&self) -> Names {
         let Some(map) = &self.options.corefile else { return Names::new() };
         let names = self.names().await;
-        self.everywhere(async |member| {
-            member.task("publish the names", member.publish(map, &names, true)).await
+        self.for_each_cluster(async |cluster| {
+            cluster.task("publish the names", cluster.publish(map, &names, true)).await
         })
         .await;
         names
     }
 
-    fn tell_names(&self, names: &Names) {
+    fn report_names(&self, names: &Names) {
         for (name, addresses) in names {
             let addresses = addresses.iter().map(ToString::to_string).collect();
             self.run.emit(Kind::NamePublished { name: name.clone(), addresses });

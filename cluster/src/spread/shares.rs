@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use anyhow::{Context, Error, Result, bail, ensure};
 
-/// A cluster and its claim: `CONTEXT=WEIGHT,min=N,max=N`.
+/// A cluster with its weight and bounds: `CONTEXT=WEIGHT,min=N,max=N`.
 #[derive(Clone, Debug)]
 pub struct Destination {
     pub context: String,
@@ -24,64 +24,71 @@ impl FromStr for Destination {
         let first = parts.next().unwrap_or_default();
         let (context, weight) = first.rsplit_once('=').unwrap_or((first, "1"));
         ensure!(!context.is_empty(), "it names no context");
-        let mut own =
+        let mut destination =
             Self { context: context.into(), weight: number(weight)?, min: 0, max: u32::MAX };
         for part in parts {
             match part.split_once('=') {
-                Some(("min", count)) => own.min = number(count)?,
-                Some(("max", count)) => own.max = number(count)?,
+                Some(("min", count)) => destination.min = number(count)?,
+                Some(("max", count)) => destination.max = number(count)?,
                 _ => {
                     bail!("'{part}' is neither min=N nor max=N; each cluster has a --to of its own")
                 }
             }
         }
-        ensure!(own.min <= own.max, "its minimum is above its maximum");
-        Ok(own)
+        ensure!(destination.min <= destination.max, "its minimum is above its maximum");
+        Ok(destination)
     }
 }
 
-/// That `total` can be divided while every cluster is well.
-pub fn check_bounds(total: u32, all: &[Destination]) -> Result<()> {
-    let sum =
-        |bound: fn(&Destination) -> u32| all.iter().map(|own| u64::from(bound(own))).sum::<u64>();
-    let least = sum(|own| own.min);
-    let most = sum(|own| own.max);
+/// Checks that `total` can be divided within the bounds while every cluster is healthy.
+pub fn check_bounds(total: u32, destinations: &[Destination]) -> Result<()> {
+    let sum = |bound: fn(&Destination) -> u32| {
+        destinations.iter().map(|destination| u64::from(bound(destination))).sum::<u64>()
+    };
+    let least = sum(|destination| destination.min);
+    let most = sum(|destination| destination.max);
     ensure!(least <= total.into(), "it has {total} replicas, and the minimums add up to {least}");
     ensure!(most >= total.into(), "it has {total} replicas, and the maximums add up to {most}");
     Ok(())
 }
 
-/// What one cluster makes of a Deployment now.
+/// The current state of a Deployment in one cluster.
 #[derive(Clone, Copy, Default)]
-pub struct Load {
-    pub asked: u32,
+pub struct ReplicaStatus {
+    pub requested: u32,
     pub ready: u32,
-    /// How many it can run, if it has refused more.
-    pub room: Option<u32>,
+    /// How many replicas the cluster can run, if it has refused more.
+    pub capacity: Option<u32>,
     pub is_rolling: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Allotment {
+pub struct Allocation {
     pub share: u32,
-    /// The Deployment's `replicas`.
-    pub ask: u32,
+    /// The value to set as the Deployment's `replicas`.
+    pub replicas: u32,
 }
 
-/// Webster's method: each replica goes to the highest `weight / (2 * given + 1)`. Ties go to the
-/// cluster with fewer, and then to the earlier.
-fn divide(total: u32, all: &[Destination], rooms: &[u32]) -> Vec<u32> {
-    let mut rows: Vec<_> = all
+/// Divides `total` by Webster's method: each replica goes to the cluster with the highest
+/// `weight / (2 * given + 1)`. Ties go to the cluster with fewer replicas, and then to the earlier
+/// one.
+fn divide(total: u32, destinations: &[Destination], capacities: &[u32]) -> Vec<u32> {
+    let mut rows: Vec<_> = destinations
         .iter()
-        .zip(rooms)
-        .map(|(own, room)| (own, own.max.min(*room), own.min.min(*room)))
+        .zip(capacities)
+        .map(|(destination, capacity)| {
+            (destination, destination.max.min(*capacity), destination.min.min(*capacity))
+        })
         .collect();
     for _ in rows.iter().map(|(.., given)| given).sum()..total {
-        let claim =
-            |own: &Destination, rival: u32| u128::from(own.weight) * (2 * u128::from(rival) + 1);
-        let open = rows.iter_mut().filter(|(_, most, given)| given < most);
-        let next = open.min_by(|(one, _, had), (other, _, has)| {
-            claim(other, *had).cmp(&claim(one, *has)).then(had.cmp(has))
+        let priority = |destination: &Destination, rival_given: u32| {
+            u128::from(destination.weight) * (2 * u128::from(rival_given) + 1)
+        };
+        let open = rows.iter_mut().filter(|(_, max, given)| given < max);
+        let next = open.min_by(|(left, _, left_given), (right, _, right_given)| {
+            priority(right, *left_given)
+                .cmp(&priority(left, *right_given))
+                .then(left_given.cmp(right_given))
         });
         let Some((.., given)) = next else { break };
         *given += 1;
@@ -89,28 +96,37 @@ fn divide(total: u32, all: &[Destination], rooms: &[u32]) -> Vec<u32> {
     rows.into_iter().map(|(.., given)| given).collect()
 }
 
-/// `loads` has `None` for a cluster that is down.
-pub fn allot(total: u32, all: &[Destination], loads: &[Option<Load>]) -> Vec<Allotment> {
-    let rooms: Vec<_> =
-        loads.iter().map(|load| load.map_or(0, |load| load.room.unwrap_or(u32::MAX))).collect();
-    let shares = divide(total, all, &rooms);
-    let lacks =
-        |(share, load): (&u32, &Option<Load>)| share.saturating_sub(load.unwrap_or_default().ready);
-    let mut lacking: u32 = shares.iter().zip(loads).map(lacks).sum();
-    let allotment = |(index, (&share, load)): (usize, (&u32, &Option<Load>))| {
-        let Some(load) = load else { return Allotment::default() };
-        // A full cluster keeps the pods that it cannot place. They tell the next run that it is
-        // still full, and start when it no longer is.
-        let unbounded =
-            rooms.iter().enumerate().map(|(own, room)| if own == index { u32::MAX } else { *room });
-        let with_room = divide(total, all, &unbounded.collect::<Vec<_>>());
-        let least = share.max(with_room.get(index).copied().unwrap_or_default());
-        // A replica that works goes only when the one that takes its place is ready.
-        let kept = load.ready.min(load.asked).saturating_sub(least).min(lacking);
-        lacking -= kept;
-        Allotment { share, ask: least + kept }
+/// Decides each cluster's share and replicas. `statuses` has `None` for a cluster that is down.
+pub fn allocate(
+    total: u32,
+    destinations: &[Destination],
+    statuses: &[Option<ReplicaStatus>],
+) -> Vec<Allocation> {
+    let capacities: Vec<_> = statuses
+        .iter()
+        .map(|status| status.map_or(0, |status| status.capacity.unwrap_or(u32::MAX)))
+        .collect();
+    let shares = divide(total, destinations, &capacities);
+    let unready = |(share, status): (&u32, &Option<ReplicaStatus>)| {
+        share.saturating_sub(status.unwrap_or_default().ready)
     };
-    shares.iter().zip(loads).enumerate().map(allotment).collect()
+    let mut total_unready: u32 = shares.iter().zip(statuses).map(unready).sum();
+    let allocation = |(index, (&share, status)): (usize, (&u32, &Option<ReplicaStatus>))| {
+        let Some(status) = status else { return Allocation::default() };
+        // A full cluster keeps the pods that it cannot schedule. They show the next run that it is
+        // still full, and they start when it has capacity again.
+        let unbounded = capacities
+            .iter()
+            .enumerate()
+            .map(|(other, capacity)| if other == index { u32::MAX } else { *capacity });
+        let if_unbounded = divide(total, destinations, &unbounded.collect::<Vec<_>>());
+        let least = share.max(if_unbounded.get(index).copied().unwrap_or_default());
+        // A ready replica is removed only when the one that replaces it is ready.
+        let kept = status.ready.min(status.requested).saturating_sub(least).min(total_unready);
+        total_unready -= kept;
+        Allocation { share, replicas: least + kept }
+    };
+    shares.iter().zip(statuses).enumerate().map(allocation).collect()
 }
 
 #[cfg(test)]
@@ -118,7 +134,7 @@ mod tests {
     use super::*;
 
     fn destinations(text: &str) -> Vec<Destination> {
-        text.split(' ').map(|one| one.parse().unwrap()).collect()
+        text.split(' ').map(|spec| spec.parse().unwrap()).collect()
     }
 
     #[test]
@@ -138,30 +154,35 @@ mod tests {
     }
 
     #[test]
-    fn a_cluster_that_is_down_or_full_lends_its_share_and_gets_it_back() {
-        let load = |asked, ready, room| Some(Load { asked, ready, room, is_rolling: false });
-        for (loads, asks) in [
-            ([load(4, 4, None), None], [6, 0]),
-            ([load(6, 6, None), load(2, 0, None)], [6, 2]),
-            ([load(6, 6, None), load(2, 1, None)], [5, 2]),
-            ([load(6, 6, None), load(2, 2, None)], [4, 2]),
-            ([load(4, 4, None), load(2, 1, Some(1))], [5, 2]),
-            ([load(5, 5, None), load(2, 1, Some(1))], [5, 2]),
-            ([load(6, 3, Some(3)), load(2, 0, Some(0))], [6, 3]),
-            ([load(9, 0, None), load(9, 0, None)], [4, 2]),
+    fn the_share_of_a_down_or_full_cluster_moves_to_others_and_back() {
+        let status = |requested, ready, capacity| {
+            Some(ReplicaStatus { requested, ready, capacity, is_rolling: false })
+        };
+        for (statuses, expected) in [
+            ([status(4, 4, None), None], [6, 0]),
+            ([status(6, 6, None), status(2, 0, None)], [6, 2]),
+            ([status(6, 6, None), status(2, 1, None)], [5, 2]),
+            ([status(6, 6, None), status(2, 2, None)], [4, 2]),
+            ([status(4, 4, None), status(2, 1, Some(1))], [5, 2]),
+            ([status(5, 5, None), status(2, 1, Some(1))], [5, 2]),
+            ([status(6, 3, Some(3)), status(2, 0, Some(0))], [6, 3]),
+            ([status(9, 0, None), status(9, 0, None)], [4, 2]),
         ] {
-            let allotted = allot(6, &destinations("east=2 west=1"), &loads);
-            assert_eq!(Vec::from_iter(allotted.iter().map(|own| own.ask)), asks);
+            let allocations = allocate(6, &destinations("east=2 west=1"), &statuses);
+            assert_eq!(
+                Vec::from_iter(allocations.iter().map(|allocation| allocation.replicas)),
+                expected
+            );
         }
     }
 
     #[test]
-    fn bounds_that_cannot_hold_are_refused() {
+    fn impossible_bounds_are_refused() {
         for bad in ["=1", "a=x", "a=-1", "a=1,b=2", "a,min=3,max=2"] {
             assert!(bad.parse::<Destination>().is_err(), "{bad}");
         }
-        let holds =
+        let is_valid =
             |total| check_bounds(total, &destinations("a,min=2,max=3 b,min=1,max=2")).is_ok();
-        assert_eq!([2, 3, 5, 6].map(holds), [false, true, true, false]);
+        assert_eq!([2, 3, 5, 6].map(is_valid), [false, true, true, false]);
     }
 }

@@ -4,21 +4,21 @@ use anyhow::Result;
 use muster_events::CertificateLife;
 use muster_tasks::certs::DAY;
 
-use crate::certs::Holdings;
+use crate::certs::HostCertificates;
 use crate::node::Worker;
 use crate::site::Site;
 
-pub async fn on(site: &Site<'_>, worker: &Worker) -> Result<Vec<CertificateLife>> {
-    let holdings = Holdings::read(site.fleet, &worker.host).await?;
-    // kubespray keeps a copy of every host's etcd certificates on every member.
+pub async fn lifetimes(site: &Site<'_>, worker: &Worker) -> Result<Vec<CertificateLife>> {
+    let files = HostCertificates::read(site.fleet, &worker.host).await?;
+    // kubespray keeps a copy of every host's etcd certificates on every etcd member.
     let is_copy = |name: &str| {
-        ["etcd-node-", "etcd-member-", "etcd-admin-"].iter().any(|start| name.starts_with(start))
+        ["etcd-node-", "etcd-member-", "etcd-admin-"].iter().any(|prefix| name.starts_with(prefix))
     };
-    let own = holdings.certificates.into_iter().filter(|held| !is_copy(&held.name));
-    let life = |held: crate::certs::Held| CertificateLife {
-        days_left: (held.certificate.not_after - site.cluster.now()).div_euclid(DAY),
-        name: held.name,
-        path: held.path,
+    let own = files.certificates.into_iter().filter(|file| !is_copy(&file.name));
+    let lifetime = |file: crate::certs::CertificateFile| CertificateLife {
+        days_left: (file.certificate.not_after - site.cluster.now()).div_euclid(DAY),
+        name: file.name,
+        path: file.path,
     };
-    Ok(own.map(life).collect())
+    Ok(own.map(lifetime).collect())
 }

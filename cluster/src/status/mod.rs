@@ -1,4 +1,5 @@
-//! `muster status`: the judgement that `scale` acts on, and what else an operator asks first.
+//! `muster status`: each host's state and drift as `scale` sees them, with versions, certificate
+//! lifetimes and etcd's members.
 
 mod certificates;
 
@@ -18,7 +19,7 @@ use crate::site::Site;
 
 const TASK: &str = "survey";
 
-/// `run` must be in check mode, which is what keeps this from writing.
+/// `run` must be in check mode, since nothing else keeps this command from writing.
 pub async fn status(run: &Run, fleet: &Fleet, kubeconfig: Option<&Path>) -> ExitCode {
     let work = async {
         let site = Site::open(run, fleet, kubeconfig).await?;
@@ -44,8 +45,8 @@ async fn survey(site: &Site<'_>, host: &Host) {
         host.connect(Duration::ZERO).await?;
         let worker = Worker::examine(site, host).await?;
         node = worker.node(site);
-        description.certificates = certificates::on(site, &worker).await?;
-        judge(site, &worker).await
+        description.certificates = certificates::lifetimes(site, &worker).await?;
+        report_state_and_drift(site, &worker).await
     };
     match examined.await {
         Ok(()) => host.report(TASK, Status::Ok, Vec::new(), started.elapsed()),
@@ -57,10 +58,10 @@ async fn survey(site: &Site<'_>, host: &Host) {
     description.containerd =
         node.and_then(|node| node.containerd).map(|version| version.to_string());
     site.run.emit(Kind::HostDescribed(description));
-    site.fleet.let_go(host).await;
+    site.fleet.disconnect_worker(host).await;
 }
 
-async fn judge(site: &Site<'_>, worker: &Worker) -> Result<()> {
+async fn report_state_and_drift(site: &Site<'_>, worker: &Worker) -> Result<()> {
     let host = &worker.host;
     let fleet = site.fleet;
     let is_listed = |names: &[String]| names.contains(&host.name);

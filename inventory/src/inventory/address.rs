@@ -8,7 +8,8 @@ use crate::limits;
 
 const LETTERS: &str = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
 
-/// The host and port, if `text` is a valid host name or address. It may hold ranges.
+/// Splits `text` into host and port, if it is a valid host name or address. The host may contain
+/// ranges.
 pub(crate) fn parse(text: &str) -> Option<(&str, Option<i64>)> {
     let with_port = text.rsplit_once(':').and_then(|(host, port)| {
         let port = port.parse().ok().filter(|_| port.bytes().all(|byte| byte.is_ascii_digit()))?;
@@ -50,7 +51,7 @@ fn is_ipv6(text: &str) -> bool {
     without_ranges(text).is_some_and(|address| address.parse::<Ipv6Addr>().is_ok())
 }
 
-/// Every name that `pattern` stands for, the last range varying fastest.
+/// Expands the ranges in `pattern` into host names. The last range varies fastest.
 pub(crate) fn expand(pattern: &str) -> Result<Vec<String>> {
     ensure!(
         pattern.len() <= limits::HOST_NAME_BYTES,
@@ -71,7 +72,7 @@ pub(crate) fn expand(pattern: &str) -> Result<Vec<String>> {
     Ok(names)
 }
 
-fn range_values(range: &str, most: usize) -> Result<Vec<String>> {
+fn range_values(range: &str, max_count: usize) -> Result<Vec<String>> {
     let (first, last, step) = match range.split(':').collect::<Vec<_>>()[..] {
         [first, last] => (first, last, "1"),
         [first, last, step] => (first, last, step),
@@ -95,14 +96,14 @@ fn range_values(range: &str, most: usize) -> Result<Vec<String>> {
         );
         (low..=high)
             .step_by(step)
-            .take(most + 1)
+            .take(max_count + 1)
             .map(|number| format!("{number:0width$}"))
             .collect()
     } else {
         bail!("a host range needs two numbers or two letters")
     };
     ensure!(
-        values.len() <= most,
+        values.len() <= max_count,
         "a host range is larger than the limit of {} hosts",
         limits::RANGE_HOSTS
     );

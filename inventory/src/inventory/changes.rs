@@ -11,19 +11,20 @@ use crate::loader::Origin;
 use crate::value::Map;
 
 impl Inventory {
-    /// The folder whose `group_vars` and `host_vars` count, besides the inventory's own.
+    /// Sets the playbook's folder. Its `group_vars` and `host_vars` apply in addition to the
+    /// inventory's own.
     pub fn set_playbook_dir(&mut self, folder: &Path) -> Result<()> {
-        self.beside_playbook = Some(VarsRoot::new(folder, self.loader())?);
+        self.playbook_vars_root = Some(VarsRoot::new(folder, self.loader())?);
         self.playbook_dir = Some(folder.to_owned());
         Ok(())
     }
 
-    /// The same sources, read again.
+    /// Reads the same sources again into a new inventory.
     pub fn reloaded(&self) -> Result<Self> {
         let sources: Vec<_> = self.sources.iter().map(|path| path.display().to_string()).collect();
-        let again =
+        let reloaded =
             Self::load_or_empty(self.loader().clone(), &sources, self.playbook_dir.as_deref())?;
-        Ok(Self { shard: self.shard, ..again })
+        Ok(Self { shard: self.shard, ..reloaded })
     }
 
     /// Splits `host:port`.
@@ -35,13 +36,13 @@ impl Inventory {
     pub fn has_host_with(&self, name: &str, groups: &[String], vars: &Map) -> bool {
         self.graph.hosts.get(name).is_some_and(|host| {
             groups.iter().all(|group| self.is_member(name, group, &[]))
-                && vars
-                    .iter()
-                    .all(|(key, value)| host.vars.get(key).is_some_and(|own| own.value == *value))
+                && vars.iter().all(|(key, value)| {
+                    host.vars.get(key).is_some_and(|definition| definition.value == *value)
+                })
         })
     }
 
-    /// Whether the host is in `group` itself, which is a child of each of `parents`.
+    /// Whether the host is directly in `group`, and `group` is a child of each of `parents`.
     pub fn is_member(&self, host: &str, group: &str, parents: &[String]) -> bool {
         let graph = &self.graph;
         let find = |name: &str| graph.groups.get_index_of(&graph.canonical_group_name(name));
@@ -52,7 +53,7 @@ impl Inventory {
         (group == ALL || host.groups.contains(&group)) && parents.iter().all(is_parent)
     }
 
-    /// [`Self::settle`] must follow.
+    /// Adds a host with its groups and variables. Call [`Self::reconcile`] afterwards.
     pub fn add_host(
         &mut self,
         name: &str,
@@ -69,7 +70,8 @@ impl Inventory {
         groups.iter().try_for_each(|group| self.add_to_group(name, group, &[]))
     }
 
-    /// [`Self::settle`] must follow.
+    /// Adds a host to `group`, and `group` to each of `parents`. Call [`Self::reconcile`]
+    /// afterwards.
     pub fn add_to_group(&mut self, host: &str, group: &str, parents: &[String]) -> Result<()> {
         let group = self.graph.add_group(group)?;
         for parent in parents {
@@ -82,16 +84,15 @@ impl Inventory {
         {
             self.graph.hosts.insert(host.to_owned(), implicit);
         }
-        self.graph
-            .hosts
-            .get_index_of(host)
-            .into_iter()
-            .for_each(|host| self.graph.join(host, group));
+        if let Some(host) = self.graph.hosts.get_index_of(host) {
+            self.graph.add_member(host, group);
+        }
         Ok(())
     }
 
-    /// Puts new groups under `all`, and keeps `ungrouped` true.
-    pub fn settle(&mut self) -> Result<()> {
+    /// Puts new groups under `all`, and updates `ungrouped` to hold exactly the hosts without a
+    /// group.
+    pub fn reconcile(&mut self) -> Result<()> {
         self.graph.reconcile()
     }
 }

@@ -1,4 +1,4 @@
-//! Hosts, groups and who belongs to what.
+//! The graph of hosts, groups and their memberships.
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -18,7 +18,7 @@ pub(crate) const PRIORITY_VARIABLE: &str = "ansible_group_priority";
 pub(crate) type GroupId = usize;
 pub(crate) type HostId = usize;
 
-/// The variables that one place sets.
+/// The variables that one source sets.
 pub(crate) type Vars = IndexMap<Value, Definition>;
 
 #[derive(Clone)]
@@ -42,7 +42,7 @@ pub(crate) struct Group {
     parents: Vec<GroupId>,
     pub vars: Arc<Vars>,
     pub priority: i64,
-    /// The longest path from `all`.
+    /// The length of the longest path from `all` to this group.
     depth: usize,
 }
 
@@ -52,7 +52,7 @@ pub(crate) struct Graph {
     pub hosts: IndexMap<String, Host>,
     pub groups: IndexMap<String, Group>,
     pub loader: Arc<Loader>,
-    /// The file being read, for the hosts that it adds.
+    /// The inventory file being read. Each host that it adds records it.
     pub current_file: Option<Arc<Path>>,
     host_entries: usize,
 }
@@ -113,8 +113,8 @@ impl Graph {
         if self.groups[parent].children.insert(child) {
             self.groups[child].parents.push(parent);
         }
-        let mut deepened = VecDeque::from([(child, self.groups[parent].depth + 1)]);
-        while let Some((id, depth)) = deepened.pop_front() {
+        let mut queue = VecDeque::from([(child, self.groups[parent].depth + 1)]);
+        while let Some((id, depth)) = queue.pop_front() {
             ensure!(
                 depth <= limits::NESTING,
                 "groups are nested more than {} levels deep",
@@ -123,13 +123,14 @@ impl Graph {
             let group = &mut self.groups[id];
             if depth > group.depth {
                 group.depth = depth;
-                deepened.extend(group.children.iter().map(|&child| (child, depth + 1)));
+                queue.extend(group.children.iter().map(|&child| (child, depth + 1)));
             }
         }
         Ok(())
     }
 
-    /// A port counts only where the host is first named.
+    /// Adds a host to `group`, and creates the host if it is new. `port` is used only when the host
+    /// is created.
     pub fn add_host(
         &mut self,
         name: &str,
@@ -148,25 +149,19 @@ impl Graph {
                     limits::HOSTS
                 );
                 let port = port.filter(|&port| port != 0).map(|port| {
-                    (
-                        "ansible_port".into(),
-                        Definition { value: port.into(), origin: origin.clone() },
-                    )
+                    let definition = Definition { value: port.into(), origin: origin.clone() };
+                    ("ansible_port".into(), definition)
                 });
                 let vars = Arc::new(port.into_iter().collect());
-                self.hosts
-                    .insert_full(
-                        name.into(),
-                        Host { groups: Vec::new(), vars, file: self.current_file.clone() },
-                    )
-                    .0
+                let host = Host { groups: Vec::new(), vars, file: self.current_file.clone() };
+                self.hosts.insert_full(name.into(), host).0
             }
         };
-        self.join(id, group);
+        self.add_member(id, group);
         Ok(id)
     }
 
-    pub fn join(&mut self, host: HostId, group: GroupId) {
+    pub fn add_member(&mut self, host: HostId, group: GroupId) {
         if self.groups[group].hosts.insert(host) {
             self.hosts[host].groups.push(group);
         }
@@ -176,7 +171,7 @@ impl Graph {
         self.host_entries += 1;
         ensure!(
             self.host_entries <= limits::HOST_ENTRIES,
-            "hosts and their variables number more than the limit of {}",
+            "there are more hosts and host variables than the limit of {}",
             limits::HOST_ENTRIES
         );
         Ok(())
@@ -189,7 +184,8 @@ impl Graph {
         definition: Definition,
     ) -> Result<()> {
         self.count_host_entry()?;
-        // Ansible looks the name up among groups first, so the group of the same name gets the variable.
+        // Ansible looks the name up among groups first, so the group of the same name gets the
+        // variable.
         if let Some(group) = self.groups.get_index_of(self.host_name(host)) {
             return self.set_group_variable(group, name, definition);
         }
@@ -217,7 +213,8 @@ impl Graph {
         Ok(())
     }
 
-    /// Puts groups without a parent under `all`, and exactly the hosts without a group in `ungrouped`.
+    /// Puts groups without a parent under `all`, and exactly the hosts without a group in
+    /// `ungrouped`.
     pub fn reconcile(&mut self) -> Result<()> {
         for id in UNGROUPED..self.groups.len() {
             if self.groups[id].parents.is_empty() {
@@ -230,7 +227,7 @@ impl Graph {
             if has_group(&self.hosts[id]) {
                 self.hosts[id].groups.retain(|&group| group != UNGROUPED);
             } else {
-                self.join(id, UNGROUPED);
+                self.add_member(id, UNGROUPED);
             }
         }
         for name in self.groups.keys().filter(|name| self.hosts.contains_key(*name)) {
@@ -241,7 +238,8 @@ impl Graph {
         Ok(())
     }
 
-    /// Breadth first, which is the order in which Ansible lists a group's hosts.
+    /// The groups reachable from `start` through `next`. The search is breadth first, which is the
+    /// order in which Ansible lists a group's hosts.
     fn reachable<'a, I: IntoIterator<Item = &'a GroupId>>(
         &'a self,
         start: impl IntoIterator<Item = GroupId>,
@@ -266,7 +264,7 @@ impl Graph {
         groups.into_iter().flat_map(|id| &self.groups[id].hosts).copied().collect()
     }
 
-    /// Every group of a host except `all`, the one whose variables win coming last.
+    /// Every group of a host except `all`, in rising order of variable precedence.
     pub fn groups_of(&self, host: &Host) -> Vec<GroupId> {
         let mut groups: Vec<_> = self
             .with_ancestors(host.groups.iter().copied())

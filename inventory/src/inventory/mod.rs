@@ -21,7 +21,7 @@ use self::vars_files::VarsRoot;
 use crate::loader::{Loader, Source};
 use crate::sources;
 
-/// The names that reach the controller without being in the inventory.
+/// The names that refer to the controller even if they are not in the inventory.
 const LOCAL_NAMES: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
 
 static IMPLICIT_LOCALHOST: LazyLock<Host> = LazyLock::new(|| {
@@ -41,8 +41,8 @@ pub struct Inventory {
     pub(crate) graph: Graph,
     pub(crate) sources: Vec<PathBuf>,
     pub(crate) playbook_dir: Option<PathBuf>,
-    beside_sources: Vec<Arc<VarsRoot>>,
-    beside_playbook: Option<Arc<VarsRoot>>,
+    source_vars_roots: Vec<Arc<VarsRoot>>,
+    playbook_vars_root: Option<Arc<VarsRoot>>,
 }
 
 impl Inventory {
@@ -58,7 +58,8 @@ impl Inventory {
         Self::read(loader, arguments, playbook_dir, false)
     }
 
-    /// Like [`Self::load`], for a playbook, which may need no host but `localhost`.
+    /// Like [`Self::load`], but accepts an inventory without hosts, because a playbook may need
+    /// only `localhost`.
     pub fn load_or_empty(
         loader: Arc<Loader>,
         arguments: &[String],
@@ -77,16 +78,23 @@ impl Inventory {
         let folders = sources.iter().filter(|source| source.exists()).filter_map(|source| {
             if source.is_dir() { Some(source.as_path()) } else { source.parent() }
         });
-        let beside_sources =
+        let source_vars_roots =
             folders.map(|folder| VarsRoot::new(folder, &loader)).collect::<Result<_>>()?;
         let playbook_dir = playbook_dir
             .or(loader.settings.playbook_dir.as_deref())
             .map(sources::absolute)
             .transpose()?;
         crate::vars_plugins::refuse_vars_plugins(loader.config(), playbook_dir.as_deref())?;
-        let beside_playbook =
+        let playbook_vars_root =
             playbook_dir.as_ref().map(|folder| VarsRoot::new(folder, &loader)).transpose()?;
-        Ok(Self { shard: None, graph, sources, playbook_dir, beside_sources, beside_playbook })
+        Ok(Self {
+            shard: None,
+            graph,
+            sources,
+            playbook_dir,
+            source_vars_roots,
+            playbook_vars_root,
+        })
     }
 
     /// The hosts of a group and its children, in Ansible's order; none if there is no such group.
@@ -110,7 +118,7 @@ impl Inventory {
             .into_iter()
             .filter(|host| wanted.contains(host) && !present.contains(host))
         {
-            graph.join(host, group);
+            graph.add_member(host, group);
         }
         graph.reconcile()
     }
@@ -120,7 +128,7 @@ impl Inventory {
         self.loader().take_warnings()
     }
 
-    /// As absolute paths or comma lists.
+    /// The inventory's sources, as absolute paths or comma-separated host lists.
     pub fn sources(&self) -> &[PathBuf] {
         &self.sources
     }
@@ -137,10 +145,10 @@ impl Inventory {
         self.host(name).is_some()
     }
 
-    /// One that only has a file in `group_vars` counts.
+    /// Whether the group exists. A group that only has a file in `group_vars` counts.
     pub fn knows_group(&self, name: &str) -> Result<bool> {
         let mut is_known = self.graph.groups.contains_key(name);
-        for root in self.beside_sources.iter().chain(&self.beside_playbook) {
+        for root in self.source_vars_roots.iter().chain(&self.playbook_vars_root) {
             is_known |= !root.groups.layers(name, self.loader())?.is_empty();
         }
         Ok(is_known)
@@ -157,28 +165,30 @@ impl Inventory {
             .or_else(|| LOCAL_NAMES.contains(&name).then(|| &*IMPLICIT_LOCALHOST))
     }
 
-    /// Every place that sets variables for a host, later ones winning.
+    /// The variables from every source that applies to a host, in rising precedence.
     pub(crate) fn layers(&self, name: &str, host: &Host) -> Result<Vec<Arc<Vars>>> {
         let groups = self.graph.groups_of(host);
         let mut layers: Vec<_> =
             [ALL].iter().chain(&groups).map(|&id| self.graph.groups[id].vars.clone()).collect();
         layers.extend(self.group_files(&[ALL])?);
         layers.extend(self.group_files(&groups)?);
-        layers.extend(self.own_layers(name, host)?);
+        layers.extend(self.host_layers(name, host)?);
         layers.retain(|vars| !vars.is_empty());
         Ok(layers)
     }
 
     /// The host whose inline `ansible_host` is `address`.
     pub fn host_at(&self, address: &str) -> Option<&str> {
-        let is_there = |host: &Host| {
-            host.vars.get("ansible_host").is_some_and(|own| own.value.as_str() == Some(address))
+        let has_address = |host: &Host| {
+            host.vars
+                .get("ansible_host")
+                .is_some_and(|definition| definition.value.as_str() == Some(address))
         };
-        self.graph.hosts.iter().find(|(_, host)| is_there(host)).map(|(name, _)| name.as_str())
+        self.graph.hosts.iter().find(|(_, host)| has_address(host)).map(|(name, _)| name.as_str())
     }
 
     fn roots(&self) -> impl Iterator<Item = &Arc<VarsRoot>> {
-        self.beside_sources.iter().chain(&self.beside_playbook)
+        self.source_vars_roots.iter().chain(&self.playbook_vars_root)
     }
 
     fn group_files(&self, groups: &[GroupId]) -> Result<Vec<Arc<Vars>>> {
@@ -191,8 +201,8 @@ impl Inventory {
         Ok(layers)
     }
 
-    /// What is set for the host itself, not through a group.
-    fn own_layers(&self, name: &str, host: &Host) -> Result<Vec<Arc<Vars>>> {
+    /// The variables that are set for the host itself, not through a group.
+    fn host_layers(&self, name: &str, host: &Host) -> Result<Vec<Arc<Vars>>> {
         let mut layers = vec![host.vars.clone()];
         for root in self.roots() {
             layers.extend(root.hosts.layers(name, self.loader())?);

@@ -30,19 +30,20 @@ impl Inventory {
         Ok(hosts.into_iter().map(str::to_owned).collect())
     }
 
-    /// Those of [`Self::select`] that are in this run's shard.
+    /// The hosts from [`Self::select`] that are in this run's shard.
     pub fn targets(&self, pattern: &str, limit: Option<&str>) -> Result<Vec<String>> {
         let mut hosts = self.select(pattern, limit)?;
-        // The implicit localhost is each shard's own machine.
+        // The implicit localhost is in every shard, because it is the machine that runs the shard.
         hosts.retain(|host| {
             self.shard.is_none_or(|shard| {
-                shard.holds(host) || !self.graph.hosts.contains_key(host.as_str())
+                shard.contains(host) || !self.graph.hosts.contains_key(host.as_str())
             })
         });
         Ok(hosts)
     }
 
-    /// Unions come first wherever they were written, then intersections and exclusions.
+    /// Evaluates the terms of a pattern. Unions are applied first, wherever they were written, and
+    /// then intersections and exclusions.
     fn evaluate(&self, terms: &[String]) -> Result<Names<'_>> {
         let (narrowing, unions): (Vec<_>, Vec<_>) =
             terms.iter().partition(|term| term.starts_with(['&', '!']));
@@ -77,15 +78,16 @@ impl Inventory {
                     index.try_into().ok()
                 };
                 let host = position.and_then(|position| hosts.get(position));
-                Ok([*host.with_context(|| {
+                let host = host.with_context(|| {
                     format!("host pattern `{term}`: there are only {} hosts", hosts.len())
-                })?]
-                .into())
+                })?;
+                Ok([*host].into())
             }
         }
     }
 
-    /// A host appears once for each way that it matches, which subscripts count.
+    /// The hosts that `expression` matches. A host is listed once for each way that it matches, and
+    /// subscripts count these repeats.
     fn matches(&self, expression: &str) -> Result<Vec<&str>> {
         let graph = &self.graph;
         let regex = match expression.strip_prefix('~') {
@@ -95,20 +97,20 @@ impl Inventory {
                 .then(|| regex::wildcard(expression))
                 .transpose()?,
         };
-        let fits = |name: &str| {
+        let is_match = |name: &str| {
             regex.as_ref().map_or(Ok(name == expression), |regex| regex::matches_start(regex, name))
         };
         let mut hosts = Vec::new();
-        let mut names_a_group = false;
+        let mut matches_a_group = false;
         for (id, name) in graph.groups.keys().enumerate() {
-            if fits(name)? {
-                names_a_group = true;
+            if is_match(name)? {
+                matches_a_group = true;
                 hosts.extend(graph.members(id).into_iter().map(|host| graph.host_name(host)));
             }
         }
-        if !names_a_group || regex.is_some() || expression.contains('.') {
+        if !matches_a_group || regex.is_some() || expression.contains('.') {
             for name in graph.hosts.keys() {
-                hosts.extend(fits(name)?.then_some(name.as_str()));
+                hosts.extend(is_match(name)?.then_some(name.as_str()));
             }
         }
         if hosts.is_empty() && LOCAL_NAMES.contains(&expression) {
@@ -116,7 +118,7 @@ impl Inventory {
                 graph.hosts.keys().map(String::as_str).find(|name| LOCAL_NAMES.contains(name));
             hosts.extend(declared.or(LOCAL_NAMES.into_iter().find(|&name| name == expression)));
         }
-        if hosts.is_empty() && !names_a_group {
+        if hosts.is_empty() && !matches_a_group {
             match self.loader().settings.pattern_mismatch {
                 Mismatch::Warning => self
                     .loader()
@@ -131,7 +133,7 @@ impl Inventory {
 
 enum Subscript {
     One(isize),
-    /// Both ends included.
+    /// A range that includes both ends.
     Range(usize, usize),
 }
 
@@ -145,7 +147,7 @@ fn split_subscript(term: &str) -> Option<(&str, Subscript)> {
         Err(_) => match inside.split_once([':', '-'])? {
             (first, "") => Subscript::Range(first.parse().ok()?, usize::MAX),
             (first, last) => match (first.parse().ok()?, last.parse().ok()?) {
-                // Ansible takes an end of 0 for no end given, and so picks one host.
+                // Ansible treats an end of 0 as no end, and so picks one host.
                 (first, 0) => Subscript::One(isize::try_from(first).ok()?),
                 (first, last) => Subscript::Range(first, last),
             },
@@ -154,7 +156,8 @@ fn split_subscript(term: &str) -> Option<(&str, Subscript)> {
     Some((expression, subscript))
 }
 
-/// Commas separate terms. Without any, so do colons and spaces outside brackets, unless it is an address.
+/// Splits a pattern into terms at its commas. A pattern that has no comma and is not an address is
+/// split at colons and spaces outside brackets.
 fn split(pattern: &str) -> Vec<String> {
     let terms: Vec<_> = if pattern.contains(',') || address::parse(pattern).is_some() {
         pattern.split(',').collect()
@@ -169,11 +172,11 @@ fn split(pattern: &str) -> Vec<String> {
     terms.into_iter().map(str::trim).filter(|term| !term.is_empty()).map(str::to_owned).collect()
 }
 
-/// `@file` stands for the terms in that file, one a line.
+/// Splits a `--limit` into terms. `@file` is replaced by the terms in that file, one on each line.
 fn limit_terms(limit: &str) -> Result<Vec<String>> {
-    let whole_file = limit.strip_prefix('@').is_some_and(|path| Path::new(path).is_file());
+    let is_single_file = limit.strip_prefix('@').is_some_and(|path| Path::new(path).is_file());
     let mut terms = Vec::new();
-    for term in if whole_file { vec![limit.to_owned()] } else { split(limit) } {
+    for term in if is_single_file { vec![limit.to_owned()] } else { split(limit) } {
         match term.strip_prefix('@') {
             Some(path) => {
                 let text = read_text(Path::new(path)).context("--limit")?;
@@ -209,16 +212,23 @@ mod tests {
         #![proptest_config(seeded(200))]
 
         #[test]
-        fn patterns_are_set_algebra_in_any_order(terms in prop::collection::vec(("[&!]?", "[abc]|h[1-6]|all|none"), 1..6)) {
+        fn patterns_are_set_algebra_in_any_order(
+            terms in prop::collection::vec(("[&!]?", "[abc]|h[1-6]|all|none"), 1..6),
+        ) {
             let (inventory, _folder) = inventory(&[("hosts", HOSTS)]);
-            let holds = |name: &String, host: &String| name == host || inventory.group_hosts(name).contains(host);
+            let includes = |name: &String, host: &String| {
+                name == host || inventory.group_hosts(name).contains(host)
+            };
             let mut expected = inventory.group_hosts("all");
             expected.retain(|host| {
                 let mut unions = terms.iter().filter(|(sign, _)| sign.is_empty()).peekable();
-                (unions.peek().is_none() || unions.any(|(_, name)| holds(name, host)))
-                    && terms.iter().all(|(sign, name)| sign.is_empty() || holds(name, host) == (sign == "&"))
+                (unions.peek().is_none() || unions.any(|(_, name)| includes(name, host)))
+                    && terms.iter().all(|(sign, name)| {
+                        sign.is_empty() || includes(name, host) == (sign == "&")
+                    })
             });
-            let pattern: Vec<_> = terms.iter().map(|(sign, name)| format!("{sign}{name}")).collect();
+            let pattern: Vec<_> =
+                terms.iter().map(|(sign, name)| format!("{sign}{name}")).collect();
             let mut selected = inventory.select(&pattern.join(":"), None).unwrap();
             prop_assert_eq!(&selected, &inventory.select(&pattern.join(", "), None).unwrap());
             selected.sort();
@@ -230,7 +240,8 @@ mod tests {
         fn no_pattern_panics(pattern in r"[ah1é\[\]:,&!~*?()\\ -]{0,12}") {
             let (inventory, _folder) = inventory(&[("hosts", HOSTS)]);
             let all = inventory.group_hosts("all");
-            prop_assert!(inventory.select(&pattern, None).unwrap_or_default().iter().all(|host| all.contains(host)));
+            let selected = inventory.select(&pattern, None).unwrap_or_default();
+            prop_assert!(selected.iter().all(|host| all.contains(host)));
         }
     }
 }

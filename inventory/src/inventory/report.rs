@@ -14,13 +14,15 @@ use crate::value::json::{JsonStyle, to_json};
 use crate::value::{Map, Value};
 use crate::yaml::{YamlStyle, to_yaml};
 
-/// Names that Ansible sets itself, and so leaves out even when an inventory has them.
-const RESERVED: &str = "ansible_async_path ansible_collection_name ansible_config_file ansible_dependent_role_names \
-    ansible_diff_mode ansible_facts ansible_forks ansible_inventory_sources ansible_limit ansible_play_batch \
-    ansible_play_hosts ansible_play_hosts_all ansible_play_role_names ansible_playbook_python ansible_role_name \
-    ansible_role_names ansible_run_tags ansible_skip_tags ansible_verbosity ansible_version group_names groups \
-    hostvars inventory_dir inventory_file inventory_hostname inventory_hostname_short omit play_hosts playbook_dir \
-    role_name role_names role_path role_uuid";
+/// Variables that Ansible sets itself, and so leaves out of its output even when an inventory
+/// defines them.
+const RESERVED: &str = "ansible_async_path ansible_collection_name ansible_config_file \
+    ansible_dependent_role_names ansible_diff_mode ansible_facts ansible_forks \
+    ansible_inventory_sources ansible_limit ansible_play_batch ansible_play_hosts \
+    ansible_play_hosts_all ansible_play_role_names ansible_playbook_python ansible_role_name \
+    ansible_role_names ansible_run_tags ansible_skip_tags ansible_verbosity ansible_version \
+    group_names groups hostvars inventory_dir inventory_file inventory_hostname \
+    inventory_hostname_short omit play_hosts playbook_dir role_name role_names role_path role_uuid";
 
 #[derive(Clone, Copy)]
 pub enum Format {
@@ -43,7 +45,8 @@ struct Progress<'a> {
 }
 
 impl<'a> Report<'a> {
-    /// With `export`, variables are shown on the group or host that sets them instead of merged per host.
+    /// With `export`, variables are shown on the group or host that sets them instead of merged per
+    /// host.
     pub fn new(inventory: &'a Inventory, extra_vars: &'a Map, export: bool) -> Self {
         Self { inventory, extra_vars, export, reserved: RESERVED.split_whitespace().collect() }
     }
@@ -96,7 +99,8 @@ impl<'a> Report<'a> {
         Ok(listing)
     }
 
-    /// A group or host that appears again is written as `{}`.
+    /// Builds a group's entry in the YAML listing. A group or host that has already appeared is
+    /// written as `{}`.
     fn nested_group<'p>(&'p self, id: GroupId, progress: &mut Progress<'p>) -> Result<Map> {
         let graph = &self.inventory.graph;
         let mut children = Map::new();
@@ -124,7 +128,7 @@ impl<'a> Report<'a> {
     pub fn graph(&self, group: &str, show_variables: bool) -> Result<String> {
         let id = self.inventory.graph.groups.get_index_of(group);
         let id = id.ok_or_else(|| {
-            UsageError(format!("--graph needs the name of a group, and `{group}` is none"))
+            UsageError(format!("--graph needs the name of a group, and `{group}` is not a group"))
         })?;
         let mut out = String::new();
         self.draw_group(id, 0, show_variables, &mut out)?;
@@ -160,7 +164,7 @@ impl<'a> Report<'a> {
         variables.sort_by(|left, _, right, _| left.total_order(right));
         for (name, value) in &variables {
             let value = value.map_leaves(&mut |leaf| match leaf {
-                Value::Vault(encrypted) => self.inventory.loader().reveal(encrypted),
+                Value::Vault(encrypted) => self.inventory.loader().decrypt_value(encrypted),
                 other => Ok(other.clone()),
             });
             let value = value.with_context(|| format!("cannot show {name}"))?;
@@ -169,7 +173,8 @@ impl<'a> Report<'a> {
         Ok(())
     }
 
-    /// The hosts of `all` are shown under their other groups, or under `ungrouped`.
+    /// The hosts to list directly under a group. `all` lists none: its hosts are shown under their
+    /// other groups, or under `ungrouped`.
     fn shown_hosts(&self, id: GroupId) -> impl Iterator<Item = &str> {
         let graph = &self.inventory.graph;
         graph.groups[id].hosts.iter().filter(move |_| id != ALL).map(|&host| graph.host_name(host))
@@ -179,7 +184,7 @@ impl<'a> Report<'a> {
         let inventory = self.inventory;
         let host = inventory.host(name).with_context(|| format!("there is no host {name}"))?;
         Ok(if self.export {
-            self.merged(&inventory.own_layers(name, host)?, &Map::new())
+            self.merged(&inventory.host_layers(name, host)?, &Map::new())
         } else {
             self.merged(&inventory.layers(name, host)?, self.extra_vars)
         })
@@ -197,14 +202,14 @@ impl<'a> Report<'a> {
         Ok(self.merged(&layers, &priority.into_iter().collect()))
     }
 
-    fn merged(&self, layers: &[Arc<Vars>], on_top: &Map) -> Map {
+    fn merged(&self, layers: &[Arc<Vars>], overrides: &Map) -> Map {
         let behaviour = self.inventory.loader().settings.hash_behaviour;
         let written = layers
             .iter()
             .flat_map(|vars| vars.iter())
             .map(|(name, definition)| (name, &definition.value));
         let mut merged = Map::new();
-        for (name, value) in written.chain(on_top) {
+        for (name, value) in written.chain(overrides) {
             if !name.as_str().is_some_and(|name| self.reserved.contains(name)) {
                 behaviour.apply(merged.entry(name.clone()).or_insert(Value::Null), value);
             }

@@ -29,9 +29,10 @@ impl VarsRoot {
 
 pub(super) struct VarsFolder {
     path: PathBuf,
-    /// Listed once, so that a host without a file costs no system call and no name can lead outside.
+    /// The names in the folder. It is listed once, so that a host without a file costs no system
+    /// call and no host or group name can lead outside the folder.
     listing: HashSet<String>,
-    read: Mutex<HashMap<String, Vec<Arc<Vars>>>>,
+    cache: Mutex<HashMap<String, Vec<Arc<Vars>>>>,
 }
 
 impl VarsFolder {
@@ -41,9 +42,9 @@ impl VarsFolder {
         }
         let plugins = &loader.settings.vars_plugins;
         plugins.refuse_sops_files(&path, 0)?;
-        let is_read = plugins.host_group_vars && path.is_dir();
+        let should_read = plugins.host_group_vars && path.is_dir();
         let listing: HashSet<String> =
-            if is_read { sorted_names(&path)?.into_iter().collect() } else { HashSet::new() };
+            if should_read { sorted_names(&path)?.into_iter().collect() } else { HashSet::new() };
         for name in &listing {
             for extension in &loader.settings.yaml_extensions {
                 ensure!(
@@ -53,7 +54,7 @@ impl VarsFolder {
                 );
             }
         }
-        Ok(Self { path, listing, read: Mutex::default() })
+        Ok(Self { path, listing, cache: Mutex::default() })
     }
 
     /// The variables of each file for a group or host, later ones winning.
@@ -61,8 +62,8 @@ impl VarsFolder {
         if self.listing.is_empty() {
             return Ok(Vec::new());
         }
-        if let Some(known) = lock(&self.read).get(name) {
-            return Ok(known.clone());
+        if let Some(cached) = lock(&self.cache).get(name) {
+            return Ok(cached.clone());
         }
         let extensions = &loader.settings.yaml_extensions;
         let candidates = [name.to_owned()]
@@ -85,7 +86,7 @@ impl VarsFolder {
             .iter()
             .map(|file| read_vars(file, loader).map_err(ParseError::wrap))
             .collect::<Result<Vec<_>>>()?;
-        lock(&self.read).insert(name.to_owned(), layers.clone());
+        lock(&self.cache).insert(name.to_owned(), layers.clone());
         Ok(layers)
     }
 }
@@ -102,7 +103,7 @@ pub fn sorted_names(folder: &Path) -> Result<Vec<String>> {
 }
 
 /// Refuses a folder that is too deep, or that is one of its own ancestors by way of a link.
-pub(crate) fn ensure_descent_ends(folder: &Path, depth: usize) -> Result<()> {
+pub(crate) fn ensure_safe_to_descend(folder: &Path, depth: usize) -> Result<()> {
     ensure!(
         depth < limits::NESTING,
         "{}: folders are nested more than {} levels deep",
@@ -129,7 +130,7 @@ fn collect_files(
         files.push(path);
         return Ok(());
     }
-    ensure_descent_ends(&path, depth)?;
+    ensure_safe_to_descend(&path, depth)?;
     for name in
         sorted_names(&path)?.iter().filter(|name| !name.starts_with('.') && !name.ends_with('~'))
     {
@@ -164,7 +165,8 @@ pub(crate) fn vars_in(node: &Node, source: &Arc<Source>) -> Result<Arc<Vars>> {
 }
 
 impl Loader {
-    /// The file that `path` names, with or without an extension, or else the files of variables under it.
+    /// The file that `path` names, with or without an extension, or else the files of variables
+    /// under it.
     pub fn vars_files_at(&self, path: PathBuf) -> Result<Vec<PathBuf>> {
         let mut files = Vec::new();
         let extensions = &self.settings.yaml_extensions;

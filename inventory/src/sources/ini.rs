@@ -46,10 +46,9 @@ pub(super) fn read(graph: &mut Graph, text: &str, source: &Arc<Source>) -> Resul
             continue;
         }
         let origin = source.at(index + 1);
-        match (
-            reader.line(line, &origin),
-            lookalike(line.split_once(" #").map_or(line, |(code, _)| code)),
-        ) {
+        let result = reader.line(line, &origin);
+        let without_comment = line.split_once(" #").map_or(line, |(code, _)| code);
+        match (result, lookalike(without_comment)) {
             (Ok(()), None) => {}
             (Ok(()), Some(problem)) => reader.graph.loader.warn(format!("{origin}: {problem}")),
             (Err(error), None) => bail!("{origin}: {error:#}"),
@@ -100,20 +99,20 @@ impl Reader<'_> {
         let known = self.graph.groups.contains_key(&name);
         self.group = self.graph.add_group(&name)?;
         if !matches!(self.section, Section::Vars) {
-            for (parent, listed) in
+            for (parent, listed_at) in
                 self.pending.shift_remove(&name).into_iter().flat_map(|pending| pending.parents)
             {
                 self.graph
                     .add_child(parent, self.group)
-                    .with_context(|| format!("with line {}", listed.line))?;
+                    .with_context(|| format!("with line {}", listed_at.line))?;
             }
         } else if !known {
-            self.await_group(name, origin);
+            self.pending_group(name, origin);
         }
         Ok(())
     }
 
-    fn await_group(&mut self, name: String, origin: &Origin) -> &mut Pending {
+    fn pending_group(&mut self, name: String, origin: &Origin) -> &mut Pending {
         self.pending
             .entry(name)
             .or_insert_with(|| Pending { first_use: origin.clone(), parents: Vec::new() })
@@ -126,7 +125,7 @@ impl Reader<'_> {
         let parent = self.group;
         match self.graph.groups.get_index_of(&name) {
             Some(child) => self.graph.add_child(parent, child)?,
-            None => self.await_group(name, origin).parents.push((parent, origin.clone())),
+            None => self.pending_group(name, origin).parents.push((parent, origin.clone())),
         }
         Ok(())
     }
@@ -144,20 +143,21 @@ impl Reader<'_> {
         add_hosts(self.graph, pattern, self.group, &variables, origin)
     }
 
-    /// The stray text is not quoted in the error: it may be the second word of a password.
+    /// Parses `name=value`. The error does not quote text that lacks an `=`, because it may be the
+    /// second word of a password.
     fn assignment(
         &self,
         text: &str,
         origin: &Origin,
-        tidy: fn(&str) -> &str,
+        trim: fn(&str) -> &str,
     ) -> Result<(Value, Definition)> {
         let (name, value) = text.split_once('=').context(match self.section {
             Section::Vars => "expected name=value",
             _ => "expected only name=value words after the host; quote a value that has spaces",
         })?;
-        let value = literal::python(tidy(value)).unwrap_or_else(|| tidy(value).into());
-        self.graph.loader.note_value(&value, self.source);
-        Ok((tidy(name).into(), Definition { value, origin: origin.clone() }))
+        let value = literal::python(trim(value)).unwrap_or_else(|| trim(value).into());
+        self.graph.loader.record_if_encrypted(&value, self.source);
+        Ok((trim(name).into(), Definition { value, origin: origin.clone() }))
     }
 }
 
@@ -176,7 +176,8 @@ fn header(line: &str) -> Option<(&str, &str)> {
     (is_group_name(name) && is_group_name(kind) && is_blank(rest)).then_some((name, kind))
 }
 
-/// Python's `shlex`, which unlike a shell starts a comment at an unquoted `#` even inside a word.
+/// Splits a line into words as Python's `shlex` does. Unlike a shell, it starts a comment at an
+/// unquoted `#` even inside a word.
 fn split_words(line: &str) -> Result<Vec<String>> {
     let mut words = Vec::new();
     let mut word: Option<String> = None;

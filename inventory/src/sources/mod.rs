@@ -1,4 +1,4 @@
-//! Telling what kind of source each `-i` is, and reading it into the graph.
+//! Detects the kind of each `-i` source, and reads it into the graph.
 
 mod ini;
 mod script;
@@ -12,14 +12,15 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::config::expand_path;
 use crate::inventory::address;
 use crate::inventory::graph::{Definition, Graph, GroupId, UNGROUPED};
-use crate::inventory::vars_files::{ensure_descent_ends, sorted_names};
+use crate::inventory::vars_files::{ensure_safe_to_descend, sorted_names};
 use crate::loader::{Loader, Origin, Source};
 use crate::program;
 use crate::value::Value;
 
 const SYSTEM_INVENTORY: &str = "/etc/ansible/hosts";
 
-/// Gives the graph, and the sources as absolute paths or comma lists.
+/// Reads all sources. Returns the graph, and the sources as absolute paths or comma-separated host
+/// lists.
 pub(crate) fn read_all(
     loader: Arc<Loader>,
     arguments: &[String],
@@ -73,7 +74,8 @@ fn resolve(argument: &str) -> Result<PathBuf> {
     if argument.contains(',') && !path.exists() { Ok(argument.into()) } else { absolute(&path) }
 }
 
-/// Without following links: `group_vars` are looked for beside the link, not beside its target.
+/// Makes `path` absolute without following links, because `group_vars` are looked for beside a link
+/// and not beside its target.
 pub fn absolute(path: &Path) -> Result<PathBuf> {
     let mut clean = PathBuf::new();
     for component in std::path::absolute(path)?.components() {
@@ -96,7 +98,7 @@ impl Reader {
         let outcome = if path.is_dir() {
             self.folder(path, depth)
         } else {
-            self.single(path).map(|()| self.parsed += 1)
+            self.single_source(path).map(|()| self.parsed += 1)
         };
         match outcome {
             Err(error) if !self.graph.loader.settings.any_unparsed_is_failed => {
@@ -110,7 +112,7 @@ impl Reader {
     }
 
     fn folder(&mut self, path: &Path, depth: usize) -> Result<()> {
-        ensure_descent_ends(path, depth)?;
+        ensure_safe_to_descend(path, depth)?;
         let loader = self.graph.loader.clone();
         let settings = &loader.settings;
         let parsed_before = self.parsed;
@@ -137,8 +139,8 @@ impl Reader {
         Ok(())
     }
 
-    fn single(&mut self, path: &Path) -> Result<()> {
-        // Files have been made absolute, so only a comma list is not.
+    fn single_source(&mut self, path: &Path) -> Result<()> {
+        // File paths have been made absolute, so a relative path is a comma-separated host list.
         self.graph.current_file = path.is_absolute().then(|| path.into());
         if path.is_relative() {
             self.ensure_enabled("host_list", path)?;
@@ -153,10 +155,9 @@ impl Reader {
 
     fn ensure_enabled(&self, plugin: &str, path: &Path) -> Result<()> {
         let enabled = self.graph.loader.settings.enabled_plugins.as_ref();
+        let is_plugin = |name: &String| name.trim_start_matches("ansible.builtin.") == plugin;
         ensure!(
-            enabled.is_none_or(|names| names
-                .iter()
-                .any(|name| name.trim_start_matches("ansible.builtin.") == plugin)),
+            enabled.is_none_or(|names| names.iter().any(is_plugin)),
             "{} needs `{plugin}`, which enable_plugins leaves out",
             path.display()
         );
@@ -174,7 +175,8 @@ impl Reader {
         Ok(())
     }
 
-    /// A file that may be YAML by its name is YAML if it parses as a dictionary, and INI otherwise.
+    /// Reads an inventory file. If its name allows YAML and it parses as a dictionary, it is read
+    /// as YAML; otherwise it is read as INI.
     fn file(&mut self, path: &Path) -> Result<()> {
         let loader = self.graph.loader.clone();
         let (text, source) = loader.read(path)?;
@@ -186,17 +188,18 @@ impl Reader {
             source.name
         );
         let is_yaml = |extension: String| {
-            loader.settings.yaml_extensions.iter().any(|own| own.eq_ignore_ascii_case(&extension))
+            loader
+                .settings
+                .yaml_extensions
+                .iter()
+                .any(|known| known.eq_ignore_ascii_case(&extension))
         };
         if extension.is_none_or(is_yaml) {
             match crate::yaml::parse(&text, &source.name) {
                 Ok(document) if document.root.value.as_map().is_some() => {
                     self.ensure_enabled("yaml", path)?;
-                    return yaml::read(
-                        &mut self.graph,
-                        &loader.accept(document, &source)?,
-                        &source,
-                    );
+                    let root = loader.accept(document, &source)?;
+                    return yaml::read(&mut self.graph, &root, &source);
                 }
                 Ok(document) if looks_like_yaml(&text) => bail!(
                     "{}: expected a dictionary of groups, found {}",
@@ -218,7 +221,7 @@ impl Reader {
     }
 }
 
-/// Whether the first line that says anything could not be INI.
+/// Whether the first line that is not blank or a comment could not be INI.
 fn looks_like_yaml(text: &str) -> bool {
     let first = text
         .lines()
@@ -232,7 +235,7 @@ fn looks_like_yaml(text: &str) -> bool {
         || word.starts_with("[\"")
 }
 
-/// Adds the hosts that `pattern` stands for, each with the same variables.
+/// Adds the hosts that `pattern` expands to, each with the same variables.
 fn add_hosts(
     graph: &mut Graph,
     pattern: &str,

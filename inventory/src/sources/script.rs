@@ -15,12 +15,12 @@ use crate::{program, text};
 
 pub(super) fn read(graph: &mut Graph, path: &Path) -> Result<()> {
     let source = Source::named(path.display().to_string());
-    read_answers(graph, path, &source)
+    read_output(graph, path, &source)
         .with_context(|| format!("the inventory script {}", source.name))
 }
 
-fn read_answers(graph: &mut Graph, path: &Path, source: &Arc<Source>) -> Result<()> {
-    let listing = ask(path, &["--list"])?.context("--list printed nothing")?;
+fn read_output(graph: &mut Graph, path: &Path, source: &Arc<Source>) -> Result<()> {
+    let listing = run_script(path, &["--list"])?.context("--list printed nothing")?;
     let mut hosts = IndexSet::new();
     for (name, content) in listing.entries() {
         if let Some(name) = name.value.as_str().filter(|&name| name != "_meta") {
@@ -30,19 +30,19 @@ fn read_answers(graph: &mut Graph, path: &Path, source: &Arc<Source>) -> Result<
             );
         }
     }
-    let known = listing
+    let hostvars = listing
         .get("_meta")
         .and_then(|meta| meta.get("hostvars"))
-        .filter(|known| !known.value.is_null());
+        .filter(|hostvars| !hostvars.value.is_null());
     ensure!(
-        known.is_none_or(|known| known.value.as_map().is_some()),
+        hostvars.is_none_or(|hostvars| hostvars.value.as_map().is_some()),
         "_meta.hostvars must be a dictionary"
     );
     for host in hosts {
         let name = graph.host_name(host);
-        let variables = match known {
-            Some(known) => known.get(name).cloned(),
-            None => ask(path, &["--host", name])?,
+        let variables = match hostvars {
+            Some(hostvars) => hostvars.get(name).cloned(),
+            None => run_script(path, &["--host", name])?,
         };
         let Some(variables) = variables else { continue };
         ensure!(variables.value.as_map().is_some(), "the variables of {name} must be a dictionary");
@@ -53,24 +53,25 @@ fn read_answers(graph: &mut Graph, path: &Path, source: &Arc<Source>) -> Result<
     Ok(())
 }
 
-/// The dictionary that the program prints, if it prints anything.
-fn ask(path: &Path, arguments: &[&str]) -> Result<Option<Node>> {
-    let question = arguments.join(" ");
+/// Runs the script with `arguments` and parses the dictionary that it prints. Returns `None` if it
+/// prints nothing.
+fn run_script(path: &Path, arguments: &[&str]) -> Result<Option<Node>> {
+    let command_line = arguments.join(" ");
     let output =
-        program::output_of(Command::new(path).args(arguments)).context(question.clone())?;
+        program::output_of(Command::new(path).args(arguments)).context(command_line.clone())?;
     let output = text::decode(&output, "output")?;
     if output.trim().is_empty() {
         return Ok(None);
     }
     let json = serde_json::from_str(&output)
-        .map_err(|error| anyhow!("{question} did not print JSON: {error}"))?;
-    let answer = Node::from_json(json);
+        .map_err(|error| anyhow!("{command_line} did not print JSON: {error}"))?;
+    let root = Node::from_json(json);
     ensure!(
-        answer.value.as_map().is_some(),
-        "{question} printed {}, not a dictionary",
-        answer.value.kind()
+        root.value.as_map().is_some(),
+        "{command_line} printed {}, not a dictionary",
+        root.value.kind()
     );
-    Ok(Some(answer))
+    Ok(Some(root))
 }
 
 /// A group is a list of hosts, a dictionary of `hosts`, `vars` and `children`, or else the

@@ -24,7 +24,7 @@ pub(super) fn read(graph: &mut Graph, root: &Node, source: &Arc<Source>) -> Resu
         .try_for_each(|(name, content)| reader.group(name, Some(content)).map(drop))
 }
 
-/// Each entry of a dictionary as a variable.
+/// Turns each entry of a dictionary into a variable definition.
 pub(super) fn definitions(map: &Node, source: &Arc<Source>) -> Vec<(Value, Definition)> {
     let define = |(name, node): &(Node, Node)| {
         (name.value.clone(), Definition { value: node.value.clone(), origin: source.at(name.line) })
@@ -38,26 +38,27 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn name<'n>(&self, node: &'n Node, what: &str) -> Result<&'n str> {
-        let place = self.source.at(node.line);
+    fn name<'n>(&self, node: &'n Node, kind: &str) -> Result<&'n str> {
+        let location = self.source.at(node.line);
         node.value.as_str().with_context(|| {
-            format!("{place}: the name of a {what} cannot be {}; quote it", node.value.kind())
+            format!("{location}: the name of a {kind} cannot be {}; quote it", node.value.kind())
         })
     }
 
-    /// `None` if it is skipped for not being a dictionary.
+    /// Adds a group and its contents. Returns `None` if the group is skipped because it is not a
+    /// dictionary.
     fn group(&mut self, name: &Node, content: Option<&Node>) -> Result<Option<GroupId>> {
-        let place = self.source.at(name.line);
+        let location = self.source.at(name.line);
         if content.is_some_and(|content| !matches!(content.value, Value::Map(_) | Value::Null)) {
             let name = self.source.quote(&name.value);
             self.graph.loader.warn(format!(
-                "{place}: skipping {name}: a group is a dictionary of hosts, children and vars"
+                "{location}: skipping {name}: a group is a dictionary of hosts, children and vars"
             ));
             return Ok(None);
         }
-        let group = self.graph.add_group(self.name(name, "group")?).context(place)?;
+        let group = self.graph.add_group(self.name(name, "group")?).context(location)?;
         for (key, section) in content.map_or(&[][..], Node::entries) {
-            let place = self.source.at(key.line);
+            let location = self.source.at(key.line);
             match key.value.as_str() {
                 Some("hosts") => self.hosts(group, section)?,
                 Some("children") => self.children(group, section)?,
@@ -72,7 +73,7 @@ impl Reader<'_> {
                     }
                 }
                 _ => self.graph.loader.warn(format!(
-                    "{place}: skipping {}: a group has only hosts, children and vars",
+                    "{location}: skipping {}: a group has only hosts, children and vars",
                     self.source.quote(&key.value)
                 )),
             }
@@ -80,7 +81,8 @@ impl Reader<'_> {
         Ok(Some(group))
     }
 
-    /// A section is a dictionary, nothing, or a single name.
+    /// The entries of a `hosts`, `children` or `vars` section, which may be a dictionary, empty, or
+    /// a single name.
     fn entries<'n>(&self, section: &'n Node) -> Result<Vec<(&'n Node, Option<&'n Node>)>> {
         match &section.value {
             Value::Map(_) | Value::Null => {
@@ -97,29 +99,30 @@ impl Reader<'_> {
 
     fn children(&mut self, parent: GroupId, section: &Node) -> Result<()> {
         for (name, content) in self.entries(section)? {
-            let place = self.source.at(name.line);
+            let location = self.source.at(name.line);
             let child = self
                 .group(name, content)?
                 .or_else(|| self.graph.groups.get_index_of(name.value.as_str()?));
-            let child = child
-                .with_context(|| format!("{place}: a child group must be a dictionary or empty"))?;
-            self.graph.add_child(parent, child).context(place)?;
+            let child = child.with_context(|| {
+                format!("{location}: a child group must be a dictionary or empty")
+            })?;
+            self.graph.add_child(parent, child).context(location)?;
         }
         Ok(())
     }
 
     fn hosts(&mut self, group: GroupId, section: &Node) -> Result<()> {
         for (name, content) in self.entries(section)? {
-            let place = self.source.at(name.line);
+            let location = self.source.at(name.line);
             let content = content.filter(|content| content.value.is_true());
             ensure!(
                 content.is_none_or(|content| content.value.as_map().is_some()),
-                "{place}: a host's variables must be `name: value` lines"
+                "{location}: a host's variables must be `name: value` lines"
             );
             let variables =
                 content.map(|content| definitions(content, self.source)).unwrap_or_default();
-            add_hosts(self.graph, self.name(name, "host")?, group, &variables, &place)
-                .context(place)?;
+            add_hosts(self.graph, self.name(name, "host")?, group, &variables, &location)
+                .context(location)?;
         }
         Ok(())
     }

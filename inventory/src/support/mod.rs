@@ -1,7 +1,7 @@
 //! What muster does about each of Ansible's settings, keywords and connection variables.
 //!
-//! `table.tsv` has a line for each: its part of the manual, its name, its status, the ways of writing it,
-//! the values that are accepted all the same, and a note.
+//! `table.tsv` has a line for each. The columns are its heading in the manual, its name, its
+//! status, the ways of writing it, the values that are accepted despite that status, and a note.
 
 mod page;
 
@@ -15,23 +15,24 @@ use crate::{Config, HostVars, Value};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     Obeyed,
-    /// The hosts end up the same either way.
+    /// Ignored, because the hosts end up the same with it or without it.
     NoEffect,
-    /// Likewise, but the operator would miss something, and is told so.
+    /// Ignored like `NoEffect`, but with a warning, because the operator would notice its absence.
     Warned,
-    /// By every command that reads an inventory.
+    /// Refused by every command that reads an inventory.
     Refused,
-    /// By the commands that run tasks.
+    /// Refused by the commands that run tasks.
     RefusedInPlays,
-    /// By the code that uses it, since only that knows whether it applies.
+    /// Refused by the code that would use it, because only that code knows whether it applies.
     RefusedOnUse,
 }
 
 pub struct Entry {
-    part: &'static str,
+    heading: &'static str,
     pub name: &'static str,
     pub status: Status,
-    /// `section.key` in `ansible.cfg`, `ANSIBLE_NAME` in the environment, a variable, or `keyword:`.
+    /// The ways of writing it: `section.key` in `ansible.cfg`, `ANSIBLE_NAME` in the environment, a
+    /// variable, or `keyword:`.
     pub spellings: Vec<&'static str>,
     accepted: Vec<&'static str>,
     note: &'static str,
@@ -47,7 +48,7 @@ impl Entry {
     fn parse(line: &'static str) -> Option<Self> {
         let mut fields = line.split('\t');
         Some(Self {
-            part: fields.next()?,
+            heading: fields.next()?,
             name: fields.next()?,
             status: match fields.next()? {
                 "obeyed" => Status::Obeyed,
@@ -64,11 +65,12 @@ impl Entry {
         })
     }
 
-    /// A list is accepted if each of its items is.
+    /// Whether `text` is an accepted value. A comma-separated list is accepted if each of its items
+    /// is.
     fn accepts(&self, text: &str) -> bool {
         text.split(',').map(|item| item.trim().trim_matches(['"', '\''])).all(|item| {
             let as_flag = Value::from(item).as_flag().map(|flag| flag.to_string());
-            let is_same = |own: &&str| *own == item || as_flag.as_deref() == Some(own);
+            let is_same = |allowed: &&str| *allowed == item || as_flag.as_deref() == Some(allowed);
             item.is_empty() || self.accepted.iter().any(is_same)
         })
     }
@@ -78,11 +80,10 @@ impl Entry {
         format!("{} under muster", values.join(" or "))
     }
 
-    /// Fails if `ansible.cfg` or the environment gives it a value that is not accepted.
+    /// Fails if `ansible.cfg` or the environment gives this setting a value that is not accepted.
     fn check(&self, config: &Config) -> Result<()> {
-        let is_of_environment = |name: &&str| name.starts_with("ANSIBLE_");
-        let environment: Vec<_> =
-            self.spellings.iter().copied().filter(is_of_environment).collect();
+        let is_env_variable = |name: &&str| name.starts_with("ANSIBLE_");
+        let environment: Vec<_> = self.spellings.iter().copied().filter(is_env_variable).collect();
         let mut keys = self.spellings.iter().filter_map(|spelling| spelling.split_once('.'));
         keys.try_for_each(|(section, key)| {
             let accepted = |text: &str| self.accepts(text).then_some(());
@@ -96,7 +97,7 @@ fn with_status(status: Status) -> impl Iterator<Item = &'static Entry> {
 }
 
 /// # Errors
-/// If a setting of that status has a value that is not accepted, with its place.
+/// If a setting with that status has a value that is not accepted. The error says where it is set.
 pub fn refuse_settings(config: &Config, status: Status) -> Result<()> {
     with_status(status).try_for_each(|entry| entry.check(config))
 }

@@ -19,20 +19,21 @@ This page is made from `inventory/src/support/table.tsv`.
 ";
 
 pub fn page() -> String {
-    let parts = entries().chunk_by(|left, right| left.part == right.part);
-    parts.fold(INTRODUCTION.into(), |page, part| page + &table(part))
+    let sections = entries().chunk_by(|left, right| left.heading == right.heading);
+    sections.fold(INTRODUCTION.into(), |page, section| page + &table(section))
 }
 
-/// Those without effect and without a note are many, and follow the table as one list.
-fn table(part: &[Entry]) -> String {
-    let title = part.first().map_or("", |entry| entry.part);
-    let (idle, others): (Vec<_>, Vec<_>) =
-        part.iter().partition(|entry| entry.status == Status::NoEffect && entry.note.is_empty());
+/// Formats one section of the page. Entries with no effect and no note are many, so they follow the
+/// table as one list.
+fn table(section: &[Entry]) -> String {
+    let title = section.first().map_or("", |entry| entry.heading);
+    let (no_effect, others): (Vec<_>, Vec<_>) =
+        section.iter().partition(|entry| entry.status == Status::NoEffect && entry.note.is_empty());
     let rows: String = others.into_iter().map(row).collect();
     let mut text = format!("\n## {title}\n\n| written as | state | note |\n|---|---|---|\n{rows}");
-    if !idle.is_empty() {
+    if !no_effect.is_empty() {
         let names: Vec<_> =
-            idle.iter().map(|entry| format!("`{}`", first_spelling(entry))).collect();
+            no_effect.iter().map(|entry| format!("`{}`", first_spelling(entry))).collect();
         let lines: Vec<_> = names.chunks(3).map(|names| names.join(", ")).collect();
         text += &format!("\nNo effect, however they are written:\n{}.\n", lines.join(",\n"));
     }

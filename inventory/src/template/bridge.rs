@@ -1,4 +1,4 @@
-//! Carrying values and errors between us and minijinja.
+//! Converts values and errors between this crate and minijinja.
 
 use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -13,17 +13,18 @@ use crate::limits::TEMPLATE_STEPS;
 use crate::loader::lock;
 use crate::value::{Map, Undefined, Value};
 
-/// One of our values while minijinja holds it. Methods such as `append` change it in place.
+/// A [`Value`] wrapped as a minijinja object. Methods such as `append` change it in place.
 #[derive(Debug)]
-pub(super) struct Held {
+pub(super) struct WrappedValue {
     value: Mutex<Value>,
-    /// The container that it was taken from, and its key there, so that a change reaches that too.
-    parent: Option<(Arc<Held>, Value)>,
+    /// The container that this value was taken from, and its key there, so that a change also
+    /// updates the container.
+    parent: Option<(Arc<WrappedValue>, Value)>,
     /// Bytes added in place since it was last measured.
     growth: AtomicUsize,
 }
 
-impl Held {
+impl WrappedValue {
     pub fn get(&self) -> Value {
         lock(&self.value).clone()
     }
@@ -33,24 +34,25 @@ impl Held {
     }
 
     pub fn change<T>(&self, change: impl FnOnce(&mut Value) -> T) -> T {
-        self.take_from_parents();
+        self.detach_from_parents();
         let result = change(&mut lock(&self.value));
-        self.return_to_parents();
+        self.attach_to_parents();
         result
     }
 
-    /// A value that its container also refers to would be copied whole for each change.
-    fn take_from_parents(&self) {
+    /// Removes this value from its containers for the duration of a change. If a container still
+    /// referred to it, each change would copy the whole value.
+    fn detach_from_parents(&self) {
         if let Some((parent, key)) = &self.parent {
-            parent.take_from_parents();
+            parent.detach_from_parents();
             parent.replace_part(key, Value::Null);
         }
     }
 
-    fn return_to_parents(&self) {
+    fn attach_to_parents(&self) {
         if let Some((parent, key)) = &self.parent {
             parent.replace_part(key, self.get());
-            parent.return_to_parents();
+            parent.attach_to_parents();
         }
     }
 
@@ -67,13 +69,14 @@ impl Held {
         }
     }
 
-    /// Checks the outermost container against the size limit, but only now and then, since that reads all of it.
-    pub fn note_growth(&self, bytes: usize) -> Result<()> {
-        const MEASURED_EVERY: usize = 16 << 20;
+    /// Counts bytes that were added in place. The outermost container is checked against the size
+    /// limit only now and then, because the check reads all of it.
+    pub fn record_growth(&self, bytes: usize) -> Result<()> {
+        const MEASURE_EVERY_BYTES: usize = 16 << 20;
         if let Some((parent, _)) = &self.parent {
-            return parent.note_growth(bytes);
+            return parent.record_growth(bytes);
         }
-        if self.growth.fetch_add(bytes, Relaxed) + bytes >= MEASURED_EVERY {
+        if self.growth.fetch_add(bytes, Relaxed) + bytes >= MEASURE_EVERY_BYTES {
             self.growth.store(0, Relaxed);
             self.get().measure()?;
         }
@@ -82,12 +85,12 @@ impl Held {
 
     /// Wraps `value`, which is this one's entry at `key`.
     pub fn part(self: &Arc<Self>, key: Value, value: Value) -> Jinja {
-        let is_plain = matches!(self.get(), Value::List(_) | Value::Map(_));
-        wrap(value, is_plain.then(|| (self.clone(), key)))
+        let is_container = matches!(self.get(), Value::List(_) | Value::Map(_));
+        wrap(value, is_container.then(|| (self.clone(), key)))
     }
 }
 
-impl Object for Held {
+impl Object for WrappedValue {
     fn repr(self: &Arc<Self>) -> ObjectRepr {
         match self.get() {
             Value::List(_) | Value::Tuple(_) => ObjectRepr::Seq,
@@ -141,7 +144,7 @@ pub(super) fn to_jinja(value: Value) -> Jinja {
     wrap(value, None)
 }
 
-fn wrap(value: Value, parent: Option<(Arc<Held>, Value)>) -> Jinja {
+fn wrap(value: Value, parent: Option<(Arc<WrappedValue>, Value)>) -> Jinja {
     match value {
         Value::Null => ().into(),
         Value::Bool(flag) => flag.into(),
@@ -149,7 +152,7 @@ fn wrap(value: Value, parent: Option<(Arc<Held>, Value)>) -> Jinja {
         Value::Float(number) => number.into(),
         Value::Str(text) | Value::Unsafe(text) => text.into(),
         Value::Verbatim(text) => Jinja::from_safe_string(text.to_string()),
-        other => Jinja::from_object(Held {
+        other => Jinja::from_object(WrappedValue {
             value: Mutex::new(other),
             parent,
             growth: AtomicUsize::new(0),
@@ -158,8 +161,8 @@ fn wrap(value: Value, parent: Option<(Arc<Held>, Value)>) -> Jinja {
 }
 
 pub(super) fn from_jinja(value: &Jinja) -> Result<Value> {
-    if let Some(held) = value.downcast_object_ref::<Held>() {
-        return Ok(held.get());
+    if let Some(wrapped) = value.downcast_object_ref::<WrappedValue>() {
+        return Ok(wrapped.get());
     }
     Ok(match (value.kind(), value.to_str()) {
         (ValueKind::Undefined, _) => {
@@ -182,7 +185,7 @@ pub(super) fn from_jinja(value: &Jinja) -> Result<Value> {
     })
 }
 
-/// minijinja passes keyword arguments as one last value.
+/// Converts the arguments of a call. minijinja passes all keyword arguments as one last value.
 pub(super) fn arguments(values: &[Jinja]) -> Result<Arguments> {
     let mut arguments = Arguments { positional: Vec::new(), named: Map::new() };
     for value in values {

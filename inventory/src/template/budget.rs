@@ -1,4 +1,4 @@
-//! What one template has used of its limits on time and memory.
+//! Tracks one template's use of its time and memory limits.
 
 use std::any::Any;
 use std::sync::{Arc, Weak};
@@ -8,15 +8,16 @@ use anyhow::{Result, ensure};
 use crate::limits::{COMPUTED_BYTES, HELD_BYTES, VALUE_BYTES};
 use crate::value::Value;
 
-/// A template has too few variables for smaller values than this to fill the memory.
-const WORTH_WATCHING: usize = 64 << 10;
+/// Values smaller than this are not tracked, because a template has too few variables for them to
+/// fill the memory.
+const MIN_TRACKED_BYTES: usize = 64 << 10;
 
 #[derive(Default)]
 pub(super) struct Budget {
     printed_bytes: usize,
     computed_bytes: u64,
-    /// The large values that it computed and may still hold, with their sizes.
-    held: Vec<(Watched, usize)>,
+    /// The large values that the template computed and may still hold, with their sizes.
+    held: Vec<(WeakValue, usize)>,
 }
 
 impl Budget {
@@ -33,16 +34,16 @@ impl Budget {
     /// Counts a new value. The parts that it shares with older ones cost nothing.
     pub fn compute(&mut self, value: &Value) -> Result<()> {
         value.measure()?;
-        let bytes = value.own_bytes();
+        let bytes = value.unshared_bytes();
         self.computed_bytes += bytes as u64;
         ensure!(
             self.computed_bytes <= COMPUTED_BYTES,
             "the template computes more than the limit of {} GB of values",
             COMPUTED_BYTES >> 30
         );
-        if bytes >= WORTH_WATCHING {
-            self.held.retain(|(watched, _)| watched.exists());
-            self.held.extend(Watched::of(value).map(|watched| (watched, bytes)));
+        if bytes >= MIN_TRACKED_BYTES {
+            self.held.retain(|(weak, _)| weak.exists());
+            self.held.extend(WeakValue::of(value).map(|weak| (weak, bytes)));
             ensure!(
                 self.held.iter().map(|(_, bytes)| bytes).sum::<usize>() <= HELD_BYTES,
                 "the template holds more than the limit of {} GB of values at once",
@@ -53,13 +54,13 @@ impl Budget {
     }
 }
 
-/// Tells whether a value still exists, without keeping it.
-enum Watched {
+/// A weak reference, which tells whether a value still exists without keeping it alive.
+enum WeakValue {
     Text(Weak<str>),
     Container(Weak<dyn Any + Send + Sync>),
 }
 
-impl Watched {
+impl WeakValue {
     fn of(value: &Value) -> Option<Self> {
         match value {
             Value::Str(text) | Value::Unsafe(text) | Value::Verbatim(text) => {

@@ -19,16 +19,16 @@ type Run = fn(&Call<'_>) -> Result<Value>;
 /// One line of a table of filters, tests, methods or lookups.
 pub(super) struct Builtin {
     pub name: &'static str,
-    /// Names, separated by spaces. `*` takes further positional arguments, and names after it must
-    /// be given by name; `**` takes further named ones.
+    /// The parameter names, separated by spaces. `*` takes further positional arguments, and
+    /// parameters after it must be given by name. `**` takes further named arguments.
     parameters: &'static str,
     run: Run,
     takes_undefined: bool,
-    varies: bool,
+    is_volatile: bool,
 }
 
 pub(super) const fn builtin(name: &'static str, parameters: &'static str, run: Run) -> Builtin {
-    Builtin { name, parameters, run, takes_undefined: false, varies: false }
+    Builtin { name, parameters, run, takes_undefined: false, is_volatile: false }
 }
 
 /// Looks a name up, with or without the prefix of a collection that has it.
@@ -49,7 +49,7 @@ pub(super) fn names(tables: &[&'static [Builtin]]) -> Vec<&'static str> {
     tables.iter().copied().flatten().map(|builtin| builtin.name).collect()
 }
 
-/// Like [`find`], with an error that offers the near miss.
+/// Like [`find`], but an unknown name is an error that suggests a similar one.
 pub(super) fn require(
     kind: &str,
     tables: &[&'static [Builtin]],
@@ -61,19 +61,20 @@ pub(super) fn require(
 }
 
 impl Builtin {
-    /// Lets its input and arguments be undefined.
+    /// Allows the builtin's input and arguments to be undefined.
     pub const fn taking_undefined(self) -> Self {
         Self { takes_undefined: true, ..self }
     }
 
-    /// Its result depends on more than its arguments: on chance, the time, files or other variables.
-    pub const fn varying(self) -> Self {
-        Self { varies: true, ..self }
+    /// Marks a builtin whose result depends on more than its arguments: on randomness, the time,
+    /// files or other variables. A variable that uses it is not cached across tasks and hosts.
+    pub const fn volatile(self) -> Self {
+        Self { is_volatile: true, ..self }
     }
 
     pub fn call(&self, render: &Render, input: Value, arguments: Arguments) -> Result<Value> {
-        if self.varies {
-            render.scope.note_varying();
+        if self.is_volatile {
+            render.scope.mark_volatile();
         }
         let run = || {
             if !self.takes_undefined {
@@ -123,7 +124,7 @@ pub(super) struct Call<'a> {
     pub render: &'a Render,
     pub input: Value,
     bound: Vec<(&'static str, Value)>,
-    /// What `*` and `**` took.
+    /// The extra arguments that `*` and `**` collected.
     pub rest: Arguments,
 }
 
@@ -133,12 +134,12 @@ impl Call<'_> {
         text_of(&self.input)
     }
 
-    /// What a loop over the input would give.
+    /// The items that a loop over the input would yield.
     pub fn items(&self) -> Result<Arc<Vec<Value>>> {
         operators::items(&self.input)
     }
 
-    /// An argument, if it was given, even as none.
+    /// Returns an argument if it was given, even if its value is none.
     pub fn given(&self, name: &str) -> Option<&Value> {
         self.bound.iter().find(|(bound, _)| *bound == name).map(|(_, value)| value)
     }
@@ -175,7 +176,7 @@ impl Call<'_> {
             .transpose()
     }
 
-    /// A count or width; a negative one is as good as absent.
+    /// Reads an argument that is a count or a width. A negative value is treated as absent.
     pub fn size(&self, name: &str) -> Result<Option<usize>> {
         Ok(self.integer(name)?.and_then(|number| number.try_into().ok()))
     }
@@ -192,7 +193,7 @@ pub(super) fn collect_limited(items: impl Iterator<Item = Result<Value>>) -> Res
         .map(|item| {
             let item = item?;
             bytes += item.measure()?;
-            crate::limits::ensure_expands(bytes).map(|()| item)
+            crate::limits::ensure_expanded_fits(bytes).map(|()| item)
         })
         .collect()
 }

@@ -19,7 +19,7 @@ pub(super) const FILTERS: &[Builtin] = &[
         let time = if call.flag("utc") { time.with_time_zone(TimeZone::UTC) } else { time };
         Ok(format(&call.text()?, &time)?.into())
     })
-    .varying(),
+    .volatile(),
 ];
 
 pub(super) const METHODS: &[Builtin] = &[
@@ -79,7 +79,7 @@ fn zoned(call: &Call<'_>) -> Result<Zoned> {
 fn to_datetime(call: &Call<'_>) -> Result<Value> {
     let text = call.text()?;
     let pattern = call.string_or("format", "%Y-%m-%d %H:%M:%S")?;
-    // Python reads these two zones, and ignores them.
+    // Python parses these two zone names, and then ignores them.
     let zone = ["UTC", "GMT"].into_iter().find(|zone| text.contains(zone)).unwrap_or_default();
     let offset = if text.ends_with('Z') {
         "Z"
@@ -95,9 +95,9 @@ fn to_datetime(call: &Call<'_>) -> Result<Value> {
         parsed.set_day(parsed.day().or(Some(1)))?;
     }
     let time = parsed.to_datetime()?;
-    let ahead =
+    let utc_offset =
         SignedDuration::from_secs(parsed.offset().map_or(0, |offset| offset.seconds().into()));
-    Ok(value(time.checked_sub(ahead)?))
+    Ok(value(time.checked_sub(utc_offset)?))
 }
 
 pub(super) fn attribute(value: &Value, name: &str) -> Option<Value> {
@@ -116,7 +116,8 @@ pub(super) fn attribute(value: &Value, name: &str) -> Option<Value> {
     }))
 }
 
-/// `None` unless both sides are dates or durations that `symbol` applies to.
+/// Adds or subtracts dates and durations. Returns `None` unless both sides are dates or durations
+/// that `symbol` applies to.
 pub(super) fn arithmetic(left: &Value, symbol: &str, right: &Value) -> Option<Value> {
     let sign = match symbol {
         "+" => 1,

@@ -34,7 +34,8 @@ pub struct FileSyntax {
     delimiters: [String; 6],
     trim_blocks: bool,
     lstrip_blocks: bool,
-    /// What the template's own line ends become. Those in values stay as they are.
+    /// The line ending that replaces the template's own. Line endings inside values stay as they
+    /// are.
     pub(super) newline: String,
 }
 
@@ -46,7 +47,7 @@ impl Default for FileSyntax {
 }
 
 impl FileSyntax {
-    /// Sets an option by Jinja's name for it. False if there is no such option.
+    /// Sets an option by its Jinja name. Returns false if there is no such option.
     pub fn set(&mut self, name: &str, value: &Value) -> Result<bool> {
         let flag = || value.as_flag().with_context(|| format!("{name} must be true or false"));
         match name {
@@ -60,7 +61,11 @@ impl FileSyntax {
                     r"newline_sequence must be \n, \r or \r\n"
                 );
             }
-            _ => match DELIMITERS.iter().zip(&mut self.delimiters).find(|(own, _)| **own == name) {
+            _ => match DELIMITERS
+                .iter()
+                .zip(&mut self.delimiters)
+                .find(|(option, _)| **option == name)
+            {
                 Some((_, delimiter)) => *delimiter = value.to_string(),
                 None => return Ok(false),
             },
@@ -85,20 +90,21 @@ impl FileSyntax {
             .build()?)
     }
 
-    /// The source without any `#jinja2:` line, and the syntax as that line has it.
+    /// Applies a `#jinja2:` header line, if there is one. Returns the source without that line, and
+    /// the syntax with that line's options.
     pub(super) fn with_header_of(&self, name: &str, source: String) -> Result<(String, Self)> {
         let mut syntax = self.clone();
         let Some(rest) = source.strip_prefix(HEADER) else { return Ok((source, syntax)) };
         let (header, body) = rest.split_once('\n').unwrap_or((rest, ""));
         syntax.read_header(header).with_context(|| format!("{name}:1"))?;
-        // A comment in its place keeps the numbers of the lines.
+        // Replace the header with a Jinja comment, so that line numbers stay the same.
         let [.., open, close] = &syntax.delimiters;
-        let gap = if syntax.trim_blocks {
+        let placeholder = if syntax.trim_blocks {
             format!("{open}{close}\n")
         } else {
             format!("{open}\n{close}")
         };
-        Ok((gap + body, syntax))
+        Ok((placeholder + body, syntax))
     }
 
     fn read_header(&mut self, header: &str) -> Result<()> {
@@ -112,12 +118,15 @@ impl FileSyntax {
     }
 }
 
-/// The role's folders and the task file's, then the playbook's.
+/// The folders to search for files: the role's and the task file's, then the playbook's.
 pub(super) fn search_path(scope: &Arc<dyn Scope>) -> Vec<PathBuf> {
     let listed = scope.variable("ansible_search_path").ok().flatten().unwrap_or(Value::Null);
     let mut folders: Vec<PathBuf> =
         listed.one_or_many().iter().map(|path| path.to_string().into()).collect();
-    folders.extend(Some(scope.inventory().playbook_dir()).filter(|own| !folders.contains(own)));
+    let playbook_dir = scope.inventory().playbook_dir();
+    if !folders.contains(&playbook_dir) {
+        folders.push(playbook_dir);
+    }
     folders
 }
 
@@ -142,15 +151,15 @@ pub(crate) fn find_file(scope: &Arc<dyn Scope>, folder: &str, name: &str) -> Res
     bail!("Could not find or access '{name}' on the controller; looked for {}", places.join(", "))
 }
 
-/// With `\n` line ends, which is how Jinja reads any.
+/// Reads a template file and converts its line endings to `\n`, as Jinja does.
 ///
-/// As in Ansible, bytes that are not UTF-8 pass through unchanged. That would miss the tags of a UTF-16 file,
-/// so such a file is decoded, or refused if it has no byte order mark.
+/// As in Ansible, bytes that are not UTF-8 pass through unchanged. The tags of a UTF-16 file would
+/// be missed that way, so such a file is decoded, or refused if it has no byte order mark.
 pub(super) fn read(loader: &Loader, path: &Path) -> Result<String> {
     let name = path.display().to_string();
-    let saved = text::read_bytes(path)?;
-    let opened = loader.open_vault(&saved).with_context(|| format!("cannot read {name}"))?;
-    let bytes = opened.unwrap_or(saved);
+    let contents = text::read_bytes(path)?;
+    let decrypted = loader.open_vault(&contents).with_context(|| format!("cannot read {name}"))?;
+    let bytes = decrypted.unwrap_or(contents);
     if text::is_utf16(&bytes) || bytes.contains(&0) {
         return text::decode(&bytes, &name);
     }
@@ -170,7 +179,7 @@ pub(super) fn with_includes(
     let loader = scope.inventory().loader().clone();
     let scope = scope.clone();
     environment.set_loader(move |name| {
-        scope.note_varying();
+        scope.mark_volatile();
         let found = folders.iter().map(|folder| folder.join(name)).find(|path| path.is_file());
         let text = found.map(|path| {
             let source = read(&loader, &path)?;
@@ -185,38 +194,45 @@ pub(super) fn with_includes(
 pub(crate) fn render_file(
     path: &Path,
     syntax: &FileSyntax,
-    more: Map,
+    overrides: Map,
     scope: &Arc<dyn Scope>,
 ) -> Result<String> {
     let name = path.display().to_string();
     let (source, syntax) = syntax.with_header_of(&name, read(scope.inventory().loader(), path)?)?;
-    let mut own = description(path)?;
-    own.extend(more);
-    let scope = scope.with_written(map! { "ansible_managed" => managed(path, scope)? });
-    let mut text = nested(|| Render::run_file(&name, &source, &syntax, &scope.with(own)))?;
+    let mut file_vars = template_variables(path)?;
+    file_vars.extend(overrides);
+    let scope = scope.with_unevaluated(map! { "ansible_managed" => ansible_managed(path, scope)? });
+    let mut text =
+        with_nesting_limit(|| Render::run_file(&name, &source, &syntax, &scope.with(file_vars)))?;
     let newlines = |text: &str| text.len() - text.trim_end_matches('\n').len();
     text.push_str(&syntax.newline.repeat(newlines(&source).saturating_sub(newlines(&text))));
     Ok(text)
 }
 
-/// Bounds files that render files, since the stack grows for as long as there is memory.
-fn nested<T>(run: impl FnOnce() -> Result<T>) -> Result<T> {
+/// Limits how deeply template files may render other files, because the stack would otherwise grow
+/// until memory runs out.
+fn with_nesting_limit<T>(run: impl FnOnce() -> Result<T>) -> Result<T> {
     thread_local! {
         static DEPTH: Cell<usize> = const { Cell::new(0) };
-        /// Until the outermost ends, so that one which ignores errors cannot try every branch.
+        /// Stays true until the outermost template ends, so that a template that ignores errors
+        /// cannot go on to try every branch.
         static IS_TOO_DEEP: Cell<bool> = const { Cell::new(false) };
     }
     let depth = DEPTH.get();
     IS_TOO_DEEP.set(depth >= NESTING || depth > 0 && IS_TOO_DEEP.get());
-    ensure!(!IS_TOO_DEEP.get(), "templates use templates past the limit of {NESTING} levels");
+    ensure!(
+        !IS_TOO_DEEP.get(),
+        "templates are nested more deeply than the limit of {NESTING} levels"
+    );
     DEPTH.set(depth + 1);
     let result = stack::large(run);
     DEPTH.set(depth);
     result
 }
 
-/// `ansible_managed`. The setting is read by Python's `format`, then by `strftime`, and what is left is a template.
-fn managed(path: &Path, scope: &Arc<dyn Scope>) -> Result<String> {
+/// Computes `ansible_managed`. The setting goes through Python's `format`, then through `strftime`,
+/// and the result is a template.
+fn ansible_managed(path: &Path, scope: &Arc<dyn Scope>) -> Result<String> {
     const FIELDS: [(&str, &str); 5] = [
         ("{{", "{"),
         ("}}", "}"),
@@ -230,17 +246,17 @@ fn managed(path: &Path, scope: &Arc<dyn Scope>) -> Result<String> {
     let mut rest = setting.as_str();
     while let Some(start) = rest.find(['{', '}']) {
         let field = FIELDS.iter().find(|(field, _)| rest[start..].starts_with(field));
-        let (field, meaning) = field.context(
+        let (field, replacement) = field.context(
             "ansible_managed has a brace that is not doubled, or {host}, {uid} or {file}",
         )?;
-        text.extend([&rest[..start], *meaning]);
+        text.extend([&rest[..start], *replacement]);
         rest = &rest[start + field.len()..];
     }
     dates::format(&(text + rest), &dates::local(path.metadata()?.mtime() as f64)?)
 }
 
-/// The `template_` variables.
-fn description(path: &Path) -> Result<Map> {
+/// The `template_*` variables that describe the file at `path`.
+fn template_variables(path: &Path) -> Result<Map> {
     let meta = path.metadata()?;
     let name = path.display().to_string();
     let host = nix::unistd::gethostname()?.to_string_lossy().into_owned();

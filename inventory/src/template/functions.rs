@@ -15,10 +15,10 @@ use crate::value::{Map, Value};
 
 pub(super) const FUNCTIONS: &[Builtin] = &[
     builtin("lookup", "name * errors wantlist **", |call| lookup(call, call.flag("wantlist")))
-        .varying(),
-    builtin("query", "name * errors wantlist **", |call| lookup(call, true)).varying(),
-    builtin("q", "name * errors wantlist **", |call| lookup(call, true)).varying(),
-    builtin("now", "utc fmt", dates::now).varying(),
+        .volatile(),
+    builtin("query", "name * errors wantlist **", |call| lookup(call, true)).volatile(),
+    builtin("q", "name * errors wantlist **", |call| lookup(call, true)).volatile(),
+    builtin("now", "utc fmt", dates::now).volatile(),
     builtin("range", "*", range),
     builtin("dict", "* **", |call| Ok(dictionary(&call.rest)?.into())).taking_undefined(),
     builtin("undef", "hint", |call| {
@@ -64,22 +64,22 @@ pub(super) fn dictionary(arguments: &Arguments) -> Result<Map> {
 #[derive(Debug)]
 pub(super) struct Cycler {
     items: Vec<Jinja>,
-    turns: AtomicUsize,
+    position: AtomicUsize,
 }
 
 impl Cycler {
     pub fn of(items: Vec<Jinja>) -> Jinja {
-        Jinja::from_object(Self { items, turns: AtomicUsize::new(0) })
+        Jinja::from_object(Self { items, position: AtomicUsize::new(0) })
     }
 
-    fn at(&self, turn: usize) -> Option<Jinja> {
-        self.items.get(turn.checked_rem(self.items.len())?).cloned()
+    fn at(&self, index: usize) -> Option<Jinja> {
+        self.items.get(index.checked_rem(self.items.len())?).cloned()
     }
 }
 
 impl Object for Cycler {
     fn get_value(self: &Arc<Self>, key: &Jinja) -> Option<Jinja> {
-        self.at(self.turns.load(Relaxed)).filter(|_| key.as_str() == Some("current"))
+        self.at(self.position.load(Relaxed)).filter(|_| key.as_str() == Some("current"))
     }
 
     fn call_method(
@@ -89,9 +89,9 @@ impl Object for Cycler {
         _: &[Jinja],
     ) -> Result<Jinja, JinjaError> {
         match name {
-            "next" => Ok(self.at(self.turns.fetch_add(1, Relaxed)).unwrap_or_default()),
+            "next" => Ok(self.at(self.position.fetch_add(1, Relaxed)).unwrap_or_default()),
             "reset" => {
-                self.turns.store(0, Relaxed);
+                self.position.store(0, Relaxed);
                 Ok(().into())
             }
             _ => Err(ErrorKind::UnknownMethod.into()),

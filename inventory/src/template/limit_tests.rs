@@ -1,4 +1,5 @@
-//! The limits on a template: what is far past them is refused, and what is at them fits the stack.
+//! Tests of the template limits: templates far past them are refused, and templates at them fit the
+//! stack.
 
 use super::tests::{error_of, host};
 use crate::limits::CHAIN_LENGTH;
@@ -11,7 +12,8 @@ fn output_of(template: &str) -> String {
 fn runaway_templates_are_refused() {
     let repeat = |body: &str| {
         format!(
-            "{{% set s = namespace(x='ab') %}}{{% set a = [] %}}{{% for _ in range(9999) %}}{body}{{% endfor %}}"
+            "{{% set s = namespace(x='ab') %}}{{% set a = [] %}}\
+             {{% for _ in range(9999) %}}{body}{{% endfor %}}"
         )
     };
     let on_long_text = |template: &str| format!("{{% set long = 'a' * 10**8 %}}{template}");

@@ -12,7 +12,8 @@ use super::render::Render;
 use super::{bridge, dates, functions, operators};
 use crate::value::Value;
 
-/// Those that minijinja's `pycompat` lacks, counts in bytes or does not bound.
+/// The text methods that minijinja's `pycompat` lacks, or in which it counts bytes or applies no
+/// size limit.
 const TEXT: &[Builtin] = &[
     builtin("split", "sep maxsplit", |call| split(call, false)),
     builtin("rsplit", "sep maxsplit", |call| split(call, true)),
@@ -118,12 +119,15 @@ fn table_for(receiver: &Value) -> &'static [Builtin] {
 }
 
 pub(super) fn exists(receiver: &Value, name: &str) -> bool {
-    const OF_PYCOMPAT: &str = "upper lower capitalize strip lstrip rstrip splitlines startswith endswith \
-        islower isupper isspace isdigit isnumeric isalnum isalpha isascii";
+    const PYCOMPAT_METHODS: &str = "upper lower capitalize strip lstrip rstrip splitlines \
+        startswith endswith islower isupper isspace isdigit isnumeric isalnum isalpha isascii";
     find(&[table_for(receiver)], name).is_some()
         || match receiver {
             Value::List(_) | Value::Map(_) => changes_receiver(name),
-            _ => receiver.as_str().is_some() && OF_PYCOMPAT.split(' ').any(|own| own == name),
+            _ => {
+                receiver.as_str().is_some()
+                    && PYCOMPAT_METHODS.split(' ').any(|known| known == name)
+            }
         }
 }
 
@@ -139,7 +143,7 @@ pub(super) fn call(
     }
     let unknown = || anyhow!("the method {name} of {} is not supported", receiver.kind());
     let text = receiver.as_str().ok_or_else(unknown)?;
-    let values = arguments.positional.iter().map(super::settle).collect::<Result<Vec<_>>>()?;
+    let values = arguments.positional.iter().map(super::resolve).collect::<Result<Vec<_>>>()?;
     let values = bridge::jinja_arguments(&values, &arguments.named);
     match minijinja_contrib::pycompat::unknown_method_callback(state, &text.into(), name, &values) {
         Ok(result) => bridge::from_jinja(&result),
@@ -151,7 +155,7 @@ pub(super) fn call(
 pub(super) fn changes_receiver(name: &str) -> bool {
     const NAMES: &str =
         "append extend insert remove pop update setdefault sort reverse clear popitem __setitem__";
-    NAMES.split(' ').any(|own| own == name)
+    NAMES.split(' ').any(|known| known == name)
 }
 
 pub(super) fn change(receiver: &mut Value, name: &str, arguments: Arguments) -> Result<Value> {
@@ -162,11 +166,8 @@ pub(super) fn change(receiver: &mut Value, name: &str, arguments: Arguments) -> 
             Arc::make_mut(items).extend_from_slice(&operators::items(more)?)
         }
         (Value::List(items), "insert", [index @ Value::Int(number), item]) => {
-            let at = operators::position(index, items.len()).unwrap_or(if *number < 0 {
-                0
-            } else {
-                items.len()
-            });
+            let nearest_end = if *number < 0 { 0 } else { items.len() };
+            let at = operators::position(index, items.len()).unwrap_or(nearest_end);
             Arc::make_mut(items).insert(at, item.clone());
         }
         (Value::List(items), "remove", [wanted]) => {
@@ -183,12 +184,8 @@ pub(super) fn change(receiver: &mut Value, name: &str, arguments: Arguments) -> 
         (Value::List(items), "sort", []) => {
             let reverse = arguments.named.get("reverse").is_some_and(Value::is_true);
             let keyed = items.iter().map(|item| (item.clone(), item.clone())).collect();
-            *items = Arc::new(
-                super::filters::lists::sorted(keyed, reverse)?
-                    .into_iter()
-                    .map(|(item, _)| item)
-                    .collect(),
-            );
+            let sorted = super::filters::lists::sorted(keyed, reverse)?;
+            *items = Arc::new(sorted.into_iter().map(|(item, _)| item).collect());
         }
         (Value::List(items), "reverse", []) => Arc::make_mut(items).reverse(),
         (Value::List(items), "clear", []) => Arc::make_mut(items).clear(),
@@ -198,9 +195,8 @@ pub(super) fn change(receiver: &mut Value, name: &str, arguments: Arguments) -> 
         }
         (Value::Map(map), "clear", []) => Arc::make_mut(map).clear(),
         (Value::Map(map), "popitem", []) => {
-            return Ok(Value::tuple(<[Value; 2]>::from(
-                Arc::make_mut(map).pop().context("popitem: it is empty")?,
-            )));
+            let (key, value) = Arc::make_mut(map).pop().context("popitem: it is empty")?;
+            return Ok(Value::tuple([key, value]));
         }
         (Value::Map(map), "__setitem__", [key, value]) => {
             drop(Arc::make_mut(map).insert(key.defined()?.clone(), value.clone()))
@@ -225,21 +221,21 @@ pub(super) fn change(receiver: &mut Value, name: &str, arguments: Arguments) -> 
 
 pub(super) fn split(call: &Call<'_>, from_end: bool) -> Result<Value> {
     let text = call.text()?;
-    let most = call.size("maxsplit")?.map_or(usize::MAX, |splits| splits.saturating_add(1));
+    let max_parts = call.size("maxsplit")?.map_or(usize::MAX, |splits| splits.saturating_add(1));
     let list =
         |parts: &mut dyn Iterator<Item = &str>| collect_limited(parts.map(|part| Ok(part.into())));
     let parts = match call.optional("sep").map(Value::as_str) {
         Some(None | Some("")) => bail!("the separator must be text, and not empty"),
-        Some(Some(separator)) if from_end => list(&mut text.rsplitn(most, separator))?,
-        Some(Some(separator)) => list(&mut text.splitn(most, separator))?,
-        None => list(&mut words(&text, most, from_end))?,
+        Some(Some(separator)) if from_end => list(&mut text.rsplitn(max_parts, separator))?,
+        Some(Some(separator)) => list(&mut text.splitn(max_parts, separator))?,
+        None => list(&mut words(&text, max_parts, from_end))?,
     };
     Ok(if from_end { operators::items(&parts)?.iter().rev().cloned().collect() } else { parts })
 }
 
-/// At most `most` words; the last takes what is left.
-fn words(mut rest: &str, most: usize, from_end: bool) -> impl Iterator<Item = &str> {
-    (0..most).rev().map_while(move |remaining| {
+/// Splits text into at most `max_parts` words. The last one takes the remaining text.
+fn words(mut rest: &str, max_parts: usize, from_end: bool) -> impl Iterator<Item = &str> {
+    (0..max_parts).rev().map_while(move |remaining| {
         let trimmed = if from_end { rest.trim_end() } else { rest.trim_start() };
         let parts = match (remaining, from_end) {
             (0, _) => None,
@@ -258,16 +254,16 @@ fn partition(call: &Call<'_>, from_end: bool) -> Result<Value> {
     let text = call.text()?;
     let separator = call.string("sep")?;
     ensure!(!separator.is_empty(), "the separator is empty");
-    let parts =
-        match if from_end { text.rsplit_once(&separator) } else { text.split_once(&separator) } {
-            Some((before, after)) => [before, &separator, after],
-            None if from_end => ["", "", &text],
-            None => [&text, "", ""],
-        };
+    let halves = if from_end { text.rsplit_once(&separator) } else { text.split_once(&separator) };
+    let parts = match halves {
+        Some((before, after)) => [before, &separator, after],
+        None if from_end => ["", "", &text],
+        None => [&text, "", ""],
+    };
     Ok(Value::tuple(parts.map(Value::from)))
 }
 
-/// Where the text is, in characters.
+/// Finds the argument `sub` in the input, and returns its position in characters.
 fn locate(call: &Call<'_>, from_end: bool) -> Result<Option<Value>> {
     let bound = |name| call.given(name).cloned().unwrap_or(Value::Null);
     let skipped = operators::slice(

@@ -1,8 +1,8 @@
 //! Jinja as ansible-core 2.18 has it.
 //!
 //! minijinja parses templates and runs their statements. Its operators, filters and undefined
-//! values differ from Python's, so `rewrite` turns every use of them into a call of ours, and
-//! `bridge` carries values across.
+//! values differ from Python's, so `rewrite` turns every use of them into a call to one of our
+//! helpers, and `bridge` converts values in both directions.
 
 mod bridge;
 mod budget;
@@ -38,22 +38,23 @@ pub use self::uses::{Replacement, Use, uses_in_file, uses_in_text};
 use crate::inventory::Inventory;
 use crate::value::{Content, Map, Value, literal};
 
-/// What a template can see.
+/// The variables and inventory that a template can read.
 pub(crate) trait Scope: Send + Sync {
-    /// A variable, itself templated; `None` if it is not set.
+    /// Returns a variable with its own templates evaluated, or `None` if it is not set.
     fn variable(&self, name: &str) -> Result<Option<Value>>;
     /// Whether a variable is written as text, as opposed to a number, a list and so on.
     fn is_written_as_text(&self, name: &str) -> bool;
     fn variable_names(&self) -> Vec<String>;
-    /// The same, with `more` beating every variable.
-    fn with(&self, more: Map) -> Arc<dyn Scope>;
+    /// Returns this scope with `overrides` taking precedence over every variable.
+    fn with(&self, overrides: Map) -> Arc<dyn Scope>;
     /// Like `with`, for values that are templated when they are read.
-    fn with_written(&self, more: Map) -> Arc<dyn Scope>;
+    fn with_unevaluated(&self, overrides: Map) -> Arc<dyn Scope>;
     fn inventory(&self) -> &Inventory;
-    /// Whether the only tags in `text` are of templates that `hostvars` gave as they were written.
+    /// Whether all tags in `text` come from templates that `hostvars` returned unevaluated.
     fn is_postponed(&self, text: &str) -> bool;
-    /// The same variables may give another result next time.
-    fn note_varying(&self) {}
+    /// Records that the template may give a different result next time, even with the same
+    /// variables.
+    fn mark_volatile(&self) {}
 }
 
 thread_local! {
@@ -61,7 +62,7 @@ thread_local! {
     static TAINTED: Cell<bool> = const { Cell::new(false) };
 }
 
-pub(crate) fn note_read(value: &Value) {
+pub(crate) fn propagate_taint(value: &Value) {
     TAINTED.set(TAINTED.get() || value.has_unsafe());
 }
 
@@ -75,7 +76,7 @@ pub fn template_names() -> [Vec<&'static str>; 3] {
 }
 
 fn run(source: &str, scope: &Arc<dyn Scope>) -> Result<(String, Option<Value>)> {
-    stack::fitting(source, || Render::run(source, scope))
+    stack::sized_for(source, || Render::run(source, scope))
 }
 
 pub(crate) fn expression(text: &str, scope: &Arc<dyn Scope>) -> Result<Value> {
@@ -85,7 +86,7 @@ pub(crate) fn expression(text: &str, scope: &Arc<dyn Scope>) -> Result<Value> {
 }
 
 pub(crate) fn is_true(text: &str, scope: &Arc<dyn Scope>) -> Result<bool> {
-    // `set` takes an inline `if`, which `if` itself does not.
+    // The expression goes through `set`, which accepts an inline `if`; the `if` statement does not.
     let source = format!("{{% set value = {text} %}}{{% if value %}}yes{{% endif %}}");
     Ok(run(&source, scope)?.0 == "yes")
 }
@@ -117,9 +118,10 @@ pub(crate) fn evaluate(source: &str, scope: &Arc<dyn Scope>) -> Result<Value> {
                 .unwrap_or_else(|| {
                     let newlines = |text: &str| text.len() - text.trim_end_matches('\n').len();
                     text.push_str(&"\n".repeat(newlines(source).saturating_sub(newlines(&text))));
-                    // The same text stays the same object, which `type_debug` can tell.
+                    // Reuse the original string if the text is unchanged, because `type_debug`
+                    // identifies a string by its address.
                     let is_same =
-                        |value: &Value| matches!(value, Value::Str(own) if **own == *text);
+                        |value: &Value| matches!(value, Value::Str(sole) if **sole == *text);
                     sole_value.filter(is_same).unwrap_or_else(|| text.into())
                 })
         }
@@ -127,7 +129,8 @@ pub(crate) fn evaluate(source: &str, scope: &Arc<dyn Scope>) -> Result<Value> {
     if !value.may_have(if tainted { Content::PlainText } else { Content::Template }) {
         return Ok(value);
     }
-    // A result is final: tags in it came from data and are never to be run, unless `hostvars` postponed them.
+    // A result is final. Tags in it came from data and must never be run, unless `hostvars`
+    // postponed them.
     let is_data = |text: &str| has_tags(text) && !scope.is_postponed(text);
     value.map_leaves(&mut |leaf| match leaf {
         Value::Str(text) if tainted || is_data(text) => Ok(Value::Unsafe(text.clone())),
@@ -135,7 +138,8 @@ pub(crate) fn evaluate(source: &str, scope: &Arc<dyn Scope>) -> Result<Value> {
     })
 }
 
-/// `{{ name }}` alone keeps what was written as a number or null, where any other template gives text.
+/// Whether `source` is just `{{ name }}`, for a variable that is not written as text. Such a
+/// template keeps a number or null as it is, where any other template gives text.
 fn is_bare_variable(source: &str, scope: &Arc<dyn Scope>) -> bool {
     let inside = source
         .strip_suffix('\n')
@@ -150,17 +154,18 @@ fn is_bare_variable(source: &str, scope: &Arc<dyn Scope>) -> bool {
     })
 }
 
-/// Plain data: lazy maps are computed, and anything undefined at any depth is an error.
-pub(crate) fn settle(value: &Value) -> Result<Value> {
-    if !value.may_have(Content::Unsettled) {
+/// Turns `value` into plain data: lazy maps are computed, and anything undefined at any depth is an
+/// error.
+pub(crate) fn resolve(value: &Value) -> Result<Value> {
+    if !value.may_have(Content::Unresolved) {
         return Ok(value.clone());
     }
     let mut bytes = 0;
     value.map_leaves(&mut |leaf| match leaf.defined()? {
         Value::Lazy(_) => {
-            let settled = settle(&Map::clone(&*operators::entries(leaf)?).into())?;
-            bytes += settled.measure()?;
-            crate::limits::ensure_expands(bytes).map(|()| settled)
+            let resolved = resolve(&Map::clone(&*operators::entries(leaf)?).into())?;
+            bytes += resolved.measure()?;
+            crate::limits::ensure_expanded_fits(bytes).map(|()| resolved)
         }
         other => Ok(other.clone()),
     })
@@ -168,7 +173,7 @@ pub(crate) fn settle(value: &Value) -> Result<Value> {
 
 /// Python's `str`.
 fn text_of(value: &Value) -> Result<String> {
-    if value.is_blank() { Ok(String::new()) } else { settle(value)?.to_text() }
+    if value.is_blank() { Ok(String::new()) } else { resolve(value)?.to_text() }
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use minijinja::formatting::FormatStyle;
 
 use super::filters::python_type;
-use super::{bridge, dates, settle, text_of};
+use super::{bridge, dates, resolve, text_of};
 use crate::limits::ensure_fits;
 use crate::value::print::Repr;
 use crate::value::{Map, Value, list_contains};
@@ -15,7 +15,7 @@ pub(super) fn overflow() -> Error {
     anyhow!("an integer does not fit in 64 bits")
 }
 
-/// What a loop over the value gives.
+/// The items that a loop over `value` yields.
 pub(super) fn items(value: &Value) -> Result<Arc<Vec<Value>>> {
     if value.is_blank() {
         return Ok(Arc::default());
@@ -48,18 +48,20 @@ pub(super) fn entries(value: &Value) -> Result<Arc<Map>> {
     }
 }
 
-/// The place that an index names, counting from the end if it is negative.
+/// Converts an index to a position in a sequence, counting from the end if it is negative.
 pub(super) fn position(index: &Value, length: usize) -> Option<usize> {
     let index = isize::try_from(index.as_int()?).ok()?;
     let position = if index < 0 { length.checked_add_signed(index) } else { index.try_into().ok() };
     position.filter(|&position| position < length)
 }
 
-/// `container[key]` and `container.key`. What is missing is undefined, and so is any part of it.
+/// Evaluates `container[key]` and `container.key`. A missing item is undefined, and so is any item
+/// of an undefined value.
 pub(super) fn item(container: &Value, key: &Value) -> Result<Value> {
     let found = match (container, key) {
         (Value::Undefined(_), _) => Some(container.clone()),
-        // Python hashes the key, which fails at once, so `default` does not apply.
+        // Python hashes the key, which fails at once for an undefined key, so `default` does not
+        // apply.
         (Value::Map(_) | Value::Lazy(_), Value::Undefined(_)) if !key.is_blank() => {
             return key.defined().cloned();
         }
@@ -221,9 +223,9 @@ fn sequence_arithmetic(left: &Value, symbol: &str, right: &Value) -> Result<Valu
         ("+", Value::List(a), Value::List(b)) => Value::concatenate(a, b).map(Value::List),
         ("+", Value::Tuple(a), Value::Tuple(b)) => Value::concatenate(a, b).map(Value::Tuple),
         ("+", _, _) => {
-            Ok([left.as_str().ok_or_else(unsupported)?, right.as_str().ok_or_else(unsupported)?]
-                .concat()
-                .into())
+            let left_text = left.as_str().ok_or_else(unsupported)?;
+            let right_text = right.as_str().ok_or_else(unsupported)?;
+            Ok([left_text, right_text].concat().into())
         }
         ("*", Value::Int(times), repeated) | ("*", repeated, Value::Int(times)) => {
             let times = usize::try_from(*times).unwrap_or(0);
@@ -252,11 +254,12 @@ pub(super) fn format(
     values: &[Value],
     named: &Map,
 ) -> Result<Value> {
-    let values = settle(&values.to_vec().into())?;
-    let named = settle(&named.clone().into())?;
+    let values = resolve(&values.to_vec().into())?;
+    let named = resolve(&named.clone().into())?;
     let largest = values.measure()? + named.measure()?;
     let fields = pattern.split(if style == FormatStyle::Printf { '%' } else { '{' }).skip(1);
-    // minijinja steps through a key by bytes, and would panic.
+    // Keys must be ASCII, because minijinja steps through a key byte by byte and would panic
+    // otherwise.
     let (opening, closing) = if style == FormatStyle::Printf { ("%(", ')') } else { ("[", ']') };
     let is_in_field = |at: usize| {
         style == FormatStyle::Printf || pattern[..at].rfind('{') > pattern[..at].rfind('}')

@@ -68,28 +68,31 @@ const TESTS: &[Builtin] = &[
     }),
     builtin("version", "version operator strict version_type", version::test),
     builtin("abs", "", |call| path(call, Path::is_absolute)),
-    builtin("exists", "", |call| path(call, Path::exists)).varying(),
-    builtin("file", "", |call| path(call, Path::is_file)).varying(),
-    builtin("directory", "", |call| path(call, Path::is_dir)).varying(),
-    builtin("link", "", |call| path(call, Path::is_symlink)).varying(),
-    builtin("link_exists", "", |call| path(call, |path| path.symlink_metadata().is_ok())).varying(),
+    builtin("exists", "", |call| path(call, Path::exists)).volatile(),
+    builtin("file", "", |call| path(call, Path::is_file)).volatile(),
+    builtin("directory", "", |call| path(call, Path::is_dir)).volatile(),
+    builtin("link", "", |call| path(call, Path::is_symlink)).volatile(),
+    builtin("link_exists", "", |call| path(call, |path| path.symlink_metadata().is_ok()))
+        .volatile(),
     builtin("mount", "", |call| {
-        path(call, |path| match (identity(path), identity(&path.join(".."))) {
-            (Some(own), Some(above)) => !path.is_symlink() && (own.0 != above.0 || own == above),
+        path(call, |path| match (file_id(path), file_id(&path.join(".."))) {
+            (Some(id), Some(parent_id)) => {
+                !path.is_symlink() && (id.0 != parent_id.0 || id == parent_id)
+            }
             _ => false,
         })
     })
-    .varying(),
+    .volatile(),
     builtin("same_file", "other", |call| {
-        let own = identity(Path::new(&call.text()?)).context("there is no such file")?;
-        Ok((Some(own) == identity(Path::new(&call.string("other")?))).into())
+        let id = file_id(Path::new(&call.text()?)).context("there is no such file")?;
+        Ok((Some(id) == file_id(Path::new(&call.string("other")?))).into())
     })
-    .varying(),
-    builtin("failed", "", |call| said(call, "failed", true)),
-    builtin("succeeded", "", |call| said(call, "failed", false)),
-    builtin("skipped", "", |call| said(call, "skipped", true)),
-    builtin("unreachable", "", |call| said(call, "unreachable", true)),
-    builtin("reachable", "", |call| said(call, "unreachable", false)),
+    .volatile(),
+    builtin("failed", "", |call| result_flag_is(call, "failed", true)),
+    builtin("succeeded", "", |call| result_flag_is(call, "failed", false)),
+    builtin("skipped", "", |call| result_flag_is(call, "skipped", true)),
+    builtin("unreachable", "", |call| result_flag_is(call, "unreachable", true)),
+    builtin("reachable", "", |call| result_flag_is(call, "unreachable", false)),
     builtin("timedout", "", |call| {
         let result = call.input.as_map().context("expected a task's result")?;
         let period = result.get("timedout").and_then(|details| details.get("period"));
@@ -102,7 +105,7 @@ const TESTS: &[Builtin] = &[
                 .iter()
                 .any(|item| item.get("changed").is_some_and(Value::is_true))
                 .into()),
-            None => said(call, "changed", true),
+            None => result_flag_is(call, "changed", true),
         }
     }),
     builtin("started", "", |call| job_has(call, "started")),
@@ -110,30 +113,25 @@ const TESTS: &[Builtin] = &[
     builtin("nan", "", |call| Ok(call.input.as_float().is_some_and(f64::is_nan).into())),
     builtin("callable", "", |_| Ok(false.into())),
     builtin("escaped", "", |_| Ok(false.into())),
-    builtin("filter", "", |call| Ok(filters::names().contains(&last_name(&call.text()?)).into())),
-    builtin("test", "", |call| Ok(names().contains(&canonical(last_name(&call.text()?))).into())),
+    builtin("filter", "", |call| Ok(filters::names().contains(&short_name(&call.text()?)).into())),
+    builtin("test", "", |call| Ok(names().contains(&canonical(short_name(&call.text()?))).into())),
     builtin("uri", "schemes", |call| Ok(uri(call)?.is_some().into())),
     builtin("url", "schemes", |call| {
-        let is_located = |parts: Map| parts["netloc"].is_true() || parts["scheme"] == "file".into();
-        Ok(uri(call)?.is_some_and(is_located).into())
+        let has_location =
+            |parts: Map| parts["netloc"].is_true() || parts["scheme"] == "file".into();
+        Ok(uri(call)?.is_some_and(has_location).into())
     }),
     builtin("urn", "", |call| {
         Ok(uri(call)?.is_some_and(|parts| parts["scheme"] == "urn".into()).into())
     }),
     builtin("vault_encrypted", "", |call| {
-        Ok(call
-            .render
-            .scope
-            .inventory()
-            .loader()
-            .revealed()
-            .contains(&call.input.to_string())
-            .into())
+        let secrets = call.render.scope.inventory().loader().secrets_to_mask();
+        Ok(secrets.contains(&call.input.to_string()).into())
     }),
     builtin("vaulted_file", "", |call| {
         Ok(crate::vault_text(&crate::read_bytes(Path::new(&call.text()?))?).is_some().into())
     })
-    .varying(),
+    .volatile(),
     builtin("in_network", "network", |call| network::is_in(&call.input, call.required("network")?)),
     builtin("ip_address", "", |call| Ok(call.text()?.parse::<std::net::IpAddr>().is_ok().into())),
     builtin("ipv4_address", "", |call| {
@@ -164,7 +162,7 @@ pub(super) fn names() -> Vec<&'static str> {
     call::names(&[TESTS])
 }
 
-fn last_name(name: &str) -> &str {
+fn short_name(name: &str) -> &str {
     name.rsplit('.').next().unwrap_or(name)
 }
 
@@ -183,21 +181,17 @@ fn canonical(name: &str) -> &str {
     }
 }
 
-/// Whether a task's result has `key` as `wanted`.
-fn said(call: &Call<'_>, key: &str, wanted: bool) -> Result<Value> {
+/// Whether the flag `key` in a task's result equals `wanted`. A missing flag counts as false.
+fn result_flag_is(call: &Call<'_>, key: &str, wanted: bool) -> Result<Value> {
     let result = call.input.as_map().context("expected a task's result")?;
     Ok((result.get(key).is_some_and(Value::is_true) == wanted).into())
 }
 
-/// A task that was not asynchronous has both started and finished.
+/// The `started` and `finished` tests. A task that was not asynchronous counts as both started and
+/// finished.
 fn job_has(call: &Call<'_>, key: &str) -> Result<Value> {
-    Ok(call
-        .input
-        .as_map()
-        .context("expected a task's result")?
-        .get(key)
-        .is_none_or(Value::is_true)
-        .into())
+    let result = call.input.as_map().context("expected a task's result")?;
+    Ok(result.get(key).is_none_or(Value::is_true).into())
 }
 
 fn uri(call: &Call<'_>) -> Result<Option<Map>> {
@@ -208,7 +202,7 @@ fn uri(call: &Call<'_>) -> Result<Option<Map>> {
     Ok(paths::url_parts(&call.text()?).ok().filter(is_wanted))
 }
 
-fn identity(path: &Path) -> Option<(u64, u64)> {
+fn file_id(path: &Path) -> Option<(u64, u64)> {
     path.metadata().ok().map(|meta| (meta.dev(), meta.ino()))
 }
 
@@ -254,6 +248,6 @@ fn is_subset(part: &Value, whole: &Value) -> Result<Value> {
     Ok(operators::items(part)?.iter().all(|item| whole.contains(item)).into())
 }
 
-fn path(call: &Call<'_>, holds: fn(&Path) -> bool) -> Result<Value> {
-    Ok(holds(&PathBuf::from(call.text()?)).into())
+fn path(call: &Call<'_>, predicate: fn(&Path) -> bool) -> Result<Value> {
+    Ok(predicate(&PathBuf::from(call.text()?)).into())
 }

@@ -1,4 +1,5 @@
-//! Edits to a template's text, so that minijinja's parser reads what Jinja's does and stays within its stack.
+//! Edits to a template's text, so that minijinja's parser reads what Jinja's does and stays within
+//! its stack.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -9,9 +10,9 @@ use minijinja::syntax::SyntaxConfig;
 
 use crate::limits::CHAIN_LENGTH;
 
-/// Refuses what would make too deep a tree, and puts parentheses round the bare tuple of
-/// `for x in a, b`. In YAML it doubles the backslashes of strings inside `{{ }}`, which Ansible
-/// keeps as they are because YAML has had its turn at them.
+/// Refuses a template whose syntax tree would be too deep, and puts parentheses around the bare
+/// tuple in `for x in a, b`. If `in_yaml` is true, it also doubles the backslashes in strings
+/// inside `{{ }}`: Ansible keeps those backslashes, because YAML has already processed the escapes.
 pub(super) fn prepare(source: &str, syntax: &SyntaxConfig, in_yaml: bool) -> Result<String> {
     let source = with_plain_spaces(source, syntax)?;
     let mut edits: Vec<(Range<usize>, String)> = Vec::new();
@@ -19,7 +20,7 @@ pub(super) fn prepare(source: &str, syntax: &SyntaxConfig, in_yaml: bool) -> Res
     let mut branches = 0;
     for token in tokenize(&source, false, syntax.clone()) {
         let (token, span) = token?;
-        let place = span.start_offset as usize..span.end_offset as usize;
+        let range = span.start_offset as usize..span.end_offset as usize;
         tag.tokens += 1;
         tag.depth.count(&token);
         let is_outermost = tag.depth.outer.is_empty();
@@ -27,25 +28,25 @@ pub(super) fn prepare(source: &str, syntax: &SyntaxConfig, in_yaml: bool) -> Res
             Token::VariableStart => tag = Tag { is_output: true, ..Tag::default() },
             Token::BlockStart => tag = Tag::default(),
             Token::Ident("elif") => branches += 1,
-            Token::Ident("for") if tag.tokens == 1 => tag.awaits_in = true,
-            Token::Ident("in") if tag.awaits_in => {
-                tag.awaits_in = false;
-                tag.iterable_at = Some(place.end);
+            Token::Ident("for") if tag.tokens == 1 => tag.expects_in = true,
+            Token::Ident("in") if tag.expects_in => {
+                tag.expects_in = false;
+                tag.iterable_at = Some(range.end);
             }
             Token::Comma if is_outermost => tag.is_tuple = tag.iterable_at.is_some(),
             Token::BlockEnd | Token::Ident("if" | "recursive") if is_outermost => {
                 if let Some(at) = tag.iterable_at.take().filter(|_| tag.is_tuple) {
-                    edits.extend([(at..at, " (".into()), (place.start..place.start, ") ".into())]);
+                    edits.extend([(at..at, " (".into()), (range.start..range.start, ") ".into())]);
                 }
             }
             Token::String(_) if tag.is_output && in_yaml => {
-                let inside = source.get(place.start + 1..place.end.saturating_sub(1));
-                edits.push((place, quoted(inside.unwrap_or_default())));
+                let inside = source.get(range.start + 1..range.end.saturating_sub(1));
+                edits.push((range, quoted(inside.unwrap_or_default())));
             }
             _ => {}
         }
         ensure!(
-            tag.depth.reached() <= CHAIN_LENGTH,
+            tag.depth.total() <= CHAIN_LENGTH,
             "an expression chains more than the limit of {CHAIN_LENGTH} operators"
         );
         ensure!(
@@ -55,9 +56,9 @@ pub(super) fn prepare(source: &str, syntax: &SyntaxConfig, in_yaml: bool) -> Res
     }
     let mut out = String::new();
     let mut copied = 0;
-    for (place, text) in edits {
-        out.extend([source.get(copied..place.start).unwrap_or_default(), &text]);
-        copied = place.end;
+    for (range, text) in edits {
+        out.extend([source.get(copied..range.start).unwrap_or_default(), &text]);
+        copied = range.end;
     }
     Ok(out + source.get(copied..).unwrap_or_default())
 }
@@ -66,7 +67,8 @@ pub(super) fn quoted(text: &str) -> String {
     format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\""))
 }
 
-/// Inside a tag Jinja takes any Unicode space, such as a no-break one, for a space. minijinja takes only ASCII's.
+/// Replaces Unicode spaces inside tags, such as a no-break space, with ASCII spaces. Jinja accepts
+/// any Unicode space there, but minijinja accepts only ASCII ones.
 pub(super) fn with_plain_spaces<'a>(
     source: &'a str,
     syntax: &SyntaxConfig,
@@ -75,7 +77,8 @@ pub(super) fn with_plain_spaces<'a>(
     if !source.contains(is_unusual) {
         return Ok(source.into());
     }
-    // One space for each byte, so that every token is at the same place in both.
+    // Use one space for each byte, so that every token has the same offset in `source` and
+    // `spaced`.
     let mut spaced = String::new();
     for c in source.chars() {
         if is_unusual(c) {
@@ -87,9 +90,9 @@ pub(super) fn with_plain_spaces<'a>(
     let mut out = spaced.clone().into_bytes();
     for token in tokenize(&spaced, false, syntax.clone()) {
         if let (Token::TemplateData(_) | Token::Str(_) | Token::String(_), span) = token? {
-            let place = span.start_offset as usize..span.end_offset as usize;
+            let range = span.start_offset as usize..span.end_offset as usize;
             if let Some((text, written)) =
-                out.get_mut(place.clone()).zip(source.as_bytes().get(place))
+                out.get_mut(range.clone()).zip(source.as_bytes().get(range))
             {
                 text.copy_from_slice(written);
             }
@@ -104,30 +107,30 @@ struct Tag {
     tokens: usize,
     depth: Depth,
     is_output: bool,
-    /// It is a `for`, and its `in` has not come yet.
-    awaits_in: bool,
+    /// The tag is a `for`, and its `in` has not been read yet.
+    expects_in: bool,
     /// Where the text after that `in` starts.
     iterable_at: Option<usize>,
     is_tuple: bool,
 }
 
-/// An upper bound on the depth of an expression's tree. The items of a list, and operands in brackets, lie side
-/// by side, so only the deepest counts.
+/// An upper bound on the depth of an expression's tree. The items of a list, and operands in
+/// brackets, are siblings in the tree, so only the deepest counts.
 #[derive(Default)]
 struct Depth {
     current: Level,
     outer: Vec<Level>,
-    /// The operators of all of `outer`.
-    above: usize,
+    /// The total number of operators in the levels of `outer`.
+    outer_operators: usize,
 }
 
-/// What is inside one pair of brackets.
+/// The counts for the inside of one pair of brackets.
 #[derive(Default)]
 struct Level {
-    /// Since the last comma.
+    /// The number of operators since the last comma.
     operators: usize,
     deepest_operand: usize,
-    /// Before the last comma.
+    /// The depth of the deepest item before the last comma.
     deepest_item: usize,
 }
 
@@ -142,13 +145,13 @@ impl Depth {
         match token {
             Token::ParenOpen | Token::BracketOpen | Token::BraceOpen => {
                 self.current.operators += 1;
-                self.above += self.current.operators;
+                self.outer_operators += self.current.operators;
                 self.outer.push(std::mem::take(&mut self.current));
             }
             Token::ParenClose | Token::BracketClose | Token::BraceClose => {
                 let Some(outer) = self.outer.pop() else { return };
                 let inner = std::mem::replace(&mut self.current, outer);
-                self.above -= self.current.operators;
+                self.outer_operators -= self.current.operators;
                 self.current.deepest_operand = self.current.deepest_operand.max(inner.depth());
             }
             Token::Comma => {
@@ -169,7 +172,7 @@ impl Depth {
         }
     }
 
-    fn reached(&self) -> usize {
-        self.above + self.current.depth()
+    fn total(&self) -> usize {
+        self.outer_operators + self.current.depth()
     }
 }

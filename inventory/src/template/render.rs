@@ -10,53 +10,54 @@ use minijinja::{
     AutoEscape, Environment, Error as JinjaError, Output, State, UndefinedBehavior, Value as Jinja,
 };
 
-use super::bridge::{self, Held, from_jinja, from_jinja_error, to_jinja, to_jinja_error};
+use super::bridge::{self, WrappedValue, from_jinja, from_jinja_error, to_jinja, to_jinja_error};
 use super::budget::Budget;
 use super::{
-    FileSyntax, Scope, files, filters, functions, methods, operators, predicates, rewrite, settle,
+    FileSyntax, Scope, files, filters, functions, methods, operators, predicates, resolve, rewrite,
 };
 use crate::limits;
 use crate::loader::lock;
 use crate::value::{Map, Value};
 
-/// How helpers find the render. No template can spell this name.
+/// The variable under which helpers find the current `Render`. No template can spell this name.
 const SELF_NAME: &str = "\0render";
 const COMPILED_NAME: &str = "<string>";
 
 type Helper = fn(&Render, &mut State<'_, '_>, &Jinja, &[Jinja]) -> Result<Jinja>;
 
-/// What `rewrite` prints. Each gets the value before the `|` and its arguments.
+/// The helper filters that `rewrite` emits calls to. Each gets the value before the `|` and its
+/// arguments.
 const HELPERS: &[(&str, Helper)] = &[
     ("_get", get),
     ("_at", |render, state, line, _| {
-        *lock(&render.place) = (state.name().to_owned(), line.as_usize().unwrap_or(1));
+        *lock(&render.location) = (state.name().to_owned(), line.as_usize().unwrap_or(1));
         Ok(false.into())
     }),
     ("_plain", |_, _, value, _| {
-        let names = settle(&from_jinja(value)?)?;
+        let names = resolve(&from_jinja(value)?)?;
         Ok(names.one_or_many().iter().map(ToString::to_string).collect())
     }),
     ("_method", method),
     ("_defined", |_, _, value, _| {
-        if !is_foreign(value) {
+        if !is_minijinja_object(value) {
             from_jinja(value)?.truth()?;
         }
         Ok(value.clone())
     }),
     ("_result", |render, _, value, _| match from_jinja(value)? {
         data @ (Value::List(_) | Value::Map(_) | Value::Lazy(_)) => {
-            *lock(&render.result) = Some(settle(&data)?);
+            *lock(&render.result) = Some(resolve(&data)?);
             Ok("".into())
         }
         _ => Ok(value.clone()),
     }),
     ("_items", |render, _, value, _| match from_jinja(value)? {
         Value::List(_) => Ok(value.clone()),
-        other => render.built(Value::List(operators::items(&other)?)),
+        other => render.charge_and_wrap(Value::List(operators::items(&other)?)),
     }),
-    ("_data", |render, _, value, _| render.built(from_jinja(value)?)),
+    ("_data", |render, _, value, _| render.charge_and_wrap(from_jinja(value)?)),
     ("_tuple", |render, _, value, _| {
-        render.built(Value::Tuple(operators::items(&from_jinja(value)?)?))
+        render.charge_and_wrap(Value::Tuple(operators::items(&from_jinja(value)?)?))
     }),
     ("_map", |render, _, value, _| {
         let parts = operators::items(&from_jinja(value)?)?;
@@ -65,17 +66,19 @@ const HELPERS: &[(&str, Helper)] = &[
             .0
             .iter()
             .map(|[key, value]| Ok((key.defined()?.clone(), value.clone())));
-        render.built(entries.collect::<Result<Map>>()?.into())
+        render.charge_and_wrap(entries.collect::<Result<Map>>()?.into())
     }),
     ("_no_else", |_, _, _, _| Ok(to_jinja(Value::blank()))),
     ("_negate", |_, _, value, _| Ok(to_jinja(operators::negate(&from_jinja(value)?)?))),
     ("_slice", |render, _, value, bounds| {
-        render.built(operators::slice(&from_jinja(value)?, &bridge::arguments(bounds)?.positional)?)
+        let value = from_jinja(value)?;
+        let bounds = bridge::arguments(bounds)?.positional;
+        render.charge_and_wrap(operators::slice(&value, &bounds)?)
     }),
     ("_operate", |render, _, left, rest| {
         let (symbol, right) = split_name(rest)?;
         let right = from_jinja(right.first().context("an operand is missing")?)?;
-        render.built(operators::apply(&from_jinja(left)?, symbol, &right)?)
+        render.charge_and_wrap(operators::apply(&from_jinja(left)?, symbol, &right)?)
     }),
     ("_filter", |render, _, input, rest| {
         let (name, rest) = split_name(rest)?;
@@ -135,56 +138,59 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment
 });
 
-/// An environment that has `source`, ready to run. Most are run again for each host, task and item.
+/// Returns an environment with `source` compiled in it. It is cached, because most templates are
+/// run again for each host, task and item.
 fn compiled(source: &str) -> Result<Arc<Environment<'static>>> {
-    const MOST_KEPT: usize = 8192;
-    const LONGEST_KEPT: usize = 8 << 10;
-    static KEPT: LazyLock<Mutex<HashMap<String, Arc<Environment<'static>>>>> =
+    const MAX_CACHED_TEMPLATES: usize = 8192;
+    const MAX_CACHED_SOURCE_BYTES: usize = 8 << 10;
+    static CACHE: LazyLock<Mutex<HashMap<String, Arc<Environment<'static>>>>> =
         LazyLock::new(Mutex::default);
-    if let Some(known) = lock(&KEPT).get(source) {
-        return Ok(known.clone());
+    if let Some(cached) = lock(&CACHE).get(source) {
+        return Ok(cached.clone());
     }
     let mut environment = ENVIRONMENT.clone();
     environment
         .add_template_owned(COMPILED_NAME, rewrite::rewrite(source)?)
         .map_err(from_jinja_error)?;
     let environment = Arc::new(environment);
-    let mut kept = lock(&KEPT);
-    if kept.len() >= MOST_KEPT {
-        kept.clear();
+    let mut cache = lock(&CACHE);
+    if cache.len() >= MAX_CACHED_TEMPLATES {
+        cache.clear();
     }
-    kept.extend((source.len() <= LONGEST_KEPT).then(|| (source.to_owned(), environment.clone())));
+    cache.extend(
+        (source.len() <= MAX_CACHED_SOURCE_BYTES).then(|| (source.to_owned(), environment.clone())),
+    );
     Ok(environment)
 }
 
 pub(super) struct Render {
     pub scope: Arc<dyn Scope>,
     /// Variables already read, so that a change to one lasts to the end of the template.
-    read: Mutex<HashMap<String, Jinja>>,
-    /// What the last lookup gave.
-    looked_up: Mutex<Option<Value>>,
+    variables_read: Mutex<HashMap<String, Jinja>>,
+    /// The result of the last lookup.
+    last_lookup: Mutex<Option<Value>>,
     budget: Mutex<Budget>,
     /// The list or dictionary that is the template's whole output. It is not printed.
     result: Mutex<Option<Value>>,
     last_printed: Mutex<Option<(Value, usize)>>,
     /// The template file and line being run.
-    place: Mutex<(String, usize)>,
+    location: Mutex<(String, usize)>,
 }
 
 impl Render {
     pub fn new(scope: &Arc<dyn Scope>) -> Arc<Self> {
         Arc::new(Self {
             scope: scope.clone(),
-            read: Mutex::default(),
-            looked_up: Mutex::default(),
+            variables_read: Mutex::default(),
+            last_lookup: Mutex::default(),
             budget: Mutex::default(),
             result: Mutex::default(),
             last_printed: Mutex::default(),
-            place: Mutex::default(),
+            location: Mutex::default(),
         })
     }
 
-    /// A template that may include others. An error names the file and line.
+    /// Renders a template file, which may include others. An error names the file and line.
     pub fn run_file(
         name: &str,
         source: &str,
@@ -197,13 +203,15 @@ impl Render {
         let source = rewrite::rewrite_file(name, source, syntax)?;
         let context = Jinja::from_dyn_object(render.clone());
         environment.render_named_str(name, &source, context).map_err(|error| {
-            let (file, line) = lock(&render.place).clone();
-            let place = if line == 0 { format!("{name}:1") } else { format!("{file}:{line}") };
-            from_jinja_error(error).context(place)
+            let (file, line) = lock(&render.location).clone();
+            let location = if line == 0 { format!("{name}:1") } else { format!("{file}:{line}") };
+            from_jinja_error(error).context(location)
         })
     }
 
-    /// The output, and the one value that it consists of if there is such. A list or dictionary may come without text.
+    /// Renders a template that is written as a string. Returns the output and, if the output
+    /// consists of a single value, that value. For a list or dictionary the output text may be
+    /// empty.
     pub fn run(source: &str, scope: &Arc<dyn Scope>) -> Result<(String, Option<Value>)> {
         let render = Self::new(scope);
         let context = Jinja::from_dyn_object(render.clone());
@@ -233,25 +241,25 @@ impl Render {
         lock(&self.budget).compute(value)
     }
 
-    pub fn note_lookup(&self, result: &Value) {
-        *lock(&self.looked_up) = Some(result.clone());
+    pub fn record_lookup(&self, result: &Value) {
+        *lock(&self.last_lookup) = Some(result.clone());
     }
 
     /// The variables read so far, and what the last lookup gave.
     pub fn inputs(&self) -> Vec<Value> {
-        let names = Vec::from_iter(lock(&self.read).keys().cloned());
+        let names = Vec::from_iter(lock(&self.variables_read).keys().cloned());
         let variables = names.iter().filter_map(|name| self.scope.variable(name).ok()?);
-        variables.chain(lock(&self.looked_up).clone().map(Value::into_unsafe)).collect()
+        variables.chain(lock(&self.last_lookup).clone().map(Value::into_unsafe)).collect()
     }
 
-    fn built(&self, value: Value) -> Result<Jinja> {
+    fn charge_and_wrap(&self, value: Value) -> Result<Jinja> {
         self.charge(&value)?;
         Ok(to_jinja(value))
     }
 
     fn print(&self, out: &mut Output<'_>, value: &Jinja) -> Result<()> {
         let value = from_jinja(value)?;
-        let value = if value.is_blank() { "".into() } else { settle(&value)? };
+        let value = if value.is_blank() { "".into() } else { resolve(&value)? };
         let text = if value.is_null() { String::new() } else { value.to_text()? };
         lock(&self.budget).print(text.len())?;
         *lock(&self.last_printed) = Some((value, text.len()));
@@ -265,8 +273,8 @@ impl Object for Render {
         if name == SELF_NAME {
             return Some(Jinja::from_dyn_object(self.clone()));
         }
-        if let Some(known) = lock(&self.read).get(name) {
-            return Some(known.clone());
+        if let Some(cached) = lock(&self.variables_read).get(name) {
+            return Some(cached.clone());
         }
         let value = match self.scope.variable(name) {
             Ok(Some(value)) => to_jinja(value),
@@ -274,7 +282,7 @@ impl Object for Render {
             Ok(None) => to_jinja(Value::undefined_name(name, format!("'{name}' is undefined"))),
             Err(error) => to_jinja_error(&error).into(),
         };
-        lock(&self.read).insert(name.to_owned(), value.clone());
+        lock(&self.variables_read).insert(name.to_owned(), value.clone());
         Some(value)
     }
 }
@@ -303,21 +311,21 @@ fn split_name(arguments: &[Jinja]) -> Result<(&str, &[Jinja])> {
         .context("a name is missing")
 }
 
-/// Whether it is one of minijinja's own objects: a loop, a macro or a namespace.
-fn is_foreign(value: &Jinja) -> bool {
-    value.as_object().is_some() && value.downcast_object_ref::<Held>().is_none()
+/// Whether `value` is one of minijinja's own objects: a loop, a macro or a namespace.
+fn is_minijinja_object(value: &Jinja) -> bool {
+    value.as_object().is_some() && value.downcast_object_ref::<WrappedValue>().is_none()
 }
 
 fn get(_: &Render, _: &mut State<'_, '_>, container: &Jinja, rest: &[Jinja]) -> Result<Jinja> {
     let key = rest.first().context("a key is missing")?;
-    let held = container.downcast_object::<Held>();
-    if held.is_none() && container.as_object().is_some() {
+    let wrapped = container.downcast_object::<WrappedValue>();
+    if wrapped.is_none() && container.as_object().is_some() {
         return container.get_item(key).map_err(from_jinja_error);
     }
     let key = from_jinja(key)?;
     let value = operators::item(&from_jinja(container)?, &key)?;
-    Ok(match held {
-        Some(held) => held.part(key, value),
+    Ok(match wrapped {
+        Some(wrapped) => wrapped.part(key, value),
         None => to_jinja(value),
     })
 }
@@ -329,25 +337,28 @@ fn method(
     rest: &[Jinja],
 ) -> Result<Jinja> {
     let (name, rest) = split_name(rest)?;
-    if is_foreign(receiver) {
+    if is_minijinja_object(receiver) {
         return receiver.call_method(state, name, rest).map_err(from_jinja_error);
     }
     from_jinja(receiver)?.defined()?;
     let arguments = bridge::arguments(rest)?;
-    let Some(held) = receiver.downcast_object::<Held>().filter(|_| methods::changes_receiver(name))
+    let Some(wrapped) =
+        receiver.downcast_object::<WrappedValue>().filter(|_| methods::changes_receiver(name))
     else {
-        return render.built(methods::call(render, state, name, from_jinja(receiver)?, arguments)?);
+        let result = methods::call(render, state, name, from_jinja(receiver)?, arguments)?;
+        return render.charge_and_wrap(result);
     };
-    // Measured at the depth where it will sit, so that changes cannot build what a literal could not.
+    // Measure the arguments at the depth where they will be stored, so that in-place changes cannot
+    // build a value that the limits would refuse as a literal.
     let added = Value::from_iter(
         arguments.positional.iter().cloned().chain([arguments.named.clone().into()]),
     );
-    let added_bytes = (0..held.depth()).fold(added, |inner, _| vec![inner].into()).measure()?;
+    let added_bytes = (0..wrapped.depth()).fold(added, |inner, _| vec![inner].into()).measure()?;
     let key = arguments.positional.first().cloned().filter(|_| name == "setdefault");
-    let result = held.change(|value| methods::change(value, name, arguments))?;
-    held.note_growth(added_bytes)?;
+    let result = wrapped.change(|value| methods::change(value, name, arguments))?;
+    wrapped.record_growth(added_bytes)?;
     Ok(match key {
-        Some(key) => held.part(key, result),
+        Some(key) => wrapped.part(key, result),
         None => to_jinja(result),
     })
 }

@@ -1,4 +1,5 @@
-//! Prints a template again with each access, operator, filter and test as a call of ours.
+//! Rewrites a template so that each access, operator, filter and test is a call to one of the
+//! helpers in `render`.
 //!
 //! `a.b + 1 | f` becomes `a|_get("b")|_operate("+", 1|_filter("f"))`. Every expression is printed
 //! so that a further `|` can follow it without parentheses.
@@ -13,7 +14,7 @@ use minijinja::syntax::SyntaxConfig;
 use super::FileSyntax;
 use super::prepare::{prepare, quoted};
 
-/// For a template that is written as a YAML or INI string.
+/// Rewrites a template that is written as a YAML or INI string.
 pub(super) fn rewrite(source: &str) -> Result<String> {
     let syntax = SyntaxConfig::builder().trim_blocks(true).build()?;
     rewrite_as(source, syntax, true).map_err(|error| match error.downcast::<minijinja::Error>() {
@@ -53,7 +54,7 @@ fn body(statements: &[Stmt<'_>]) -> Result<String> {
     statements.iter().map(|node| Ok(line_mark(node) + &statement(node)?)).collect()
 }
 
-/// Tells the render which line it has reached, for its errors.
+/// Emits a tag that records the current line number, for error messages.
 fn line_mark(node: &Stmt<'_>) -> String {
     let span = match node {
         Stmt::EmitExpr(node) => node.span(),
@@ -73,7 +74,8 @@ fn line_mark(node: &Stmt<'_>) -> String {
 fn statement(node: &Stmt<'_>) -> Result<String> {
     Ok(match node {
         Stmt::Template(template) => body(&template.children)?,
-        // As output, text is counted against the size limit and needs no whitespace rules.
+        // Literal text is emitted as an expression, so that it counts against the size limit and
+        // needs no whitespace rules.
         Stmt::EmitRaw(text) if text.raw.is_empty() => String::new(),
         Stmt::EmitRaw(text) => format!("{{{{ {} }}}}", quoted(text.raw)),
         Stmt::EmitExpr(output) => format!("{{{{ {} }}}}", expression(&output.expr)),
@@ -190,7 +192,8 @@ fn target(node: &Expr<'_>) -> String {
     }
 }
 
-/// A namespace may hold only data, so that a loop cannot nest namespaces without end.
+/// Prints the right side of an assignment. A namespace may hold only data, so that a loop cannot
+/// nest namespaces without end.
 fn assigned(target: &Expr<'_>, value: &Expr<'_>) -> String {
     format!(
         "{}{}",
@@ -199,7 +202,8 @@ fn assigned(target: &Expr<'_>, value: &Expr<'_>) -> String {
     )
 }
 
-/// For where a value is tested for truth, which an undefined one must not survive.
+/// Prints an expression that is tested for truth, with a check that fails if its value is
+/// undefined.
 fn defined(node: &Expr<'_>) -> String {
     format!("{}|_defined", expression(node))
 }
@@ -285,7 +289,8 @@ fn expression(node: &Expr<'_>) -> String {
     }
 }
 
-/// `a if x else b if y else c` in one pair of parentheses, because the parser limits their depth.
+/// Prints `a if x else b if y else c` in one pair of parentheses, because the parser limits how
+/// deeply they nest.
 fn conditional_chain(node: &Expr<'_>) -> String {
     let mut branches = String::new();
     let mut rest = Some(node);
@@ -297,7 +302,7 @@ fn conditional_chain(node: &Expr<'_>) -> String {
     format!("({branches}{})", rest.map_or_else(|| "none|_no_else".into(), expression))
 }
 
-/// `a or b or c` in one pair of parentheses, because the parser limits their depth.
+/// Prints `a or b or c` in one pair of parentheses, because the parser limits how deeply they nest.
 fn logical_chain(mut node: &Expr<'_>, word: &str) -> String {
     let mut operands = Vec::new();
     while let Expr::BinOp(binary) = node

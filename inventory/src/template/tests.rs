@@ -1,4 +1,5 @@
-//! What Ansible cannot say: limits, refusals and safety. Results are compared with Ansible's in `tests/conformance`.
+//! Tests of what cannot be compared with Ansible: limits, refusals and safety. Results are compared
+//! with Ansible's in `tests/conformance`.
 
 use proptest::prelude::*;
 
@@ -15,7 +16,7 @@ pub(super) fn error_of(template: &str) -> String {
 }
 
 #[test]
-fn what_is_missing_is_named() {
+fn errors_name_what_is_missing() {
     for (template, expected) in [
         ("{{ 1 | a.b.nope }}", "the filter a.b.nope is not supported"),
         ("{{ 1 is nope }}", "the test nope is not supported"),
@@ -60,7 +61,7 @@ fn undefined_is_strict_wherever_it_is_used() {
 }
 
 #[test]
-fn what_a_host_returned_is_never_run() {
+fn text_from_a_host_is_never_templated() {
     let facts = Map::from([("fact".into(), Value::from("{ 1 / 0 }}").into_unsafe())]);
     let host = host().with_facts(facts);
     let joined = host.template(&"{{ ['{' ~ fact] }}".into()).unwrap();
@@ -74,13 +75,18 @@ proptest! {
     fn no_filter_panics_on_odd_arguments(
         filter in prop::sample::select(super::filters::names()),
         values in prop::collection::vec(
-            r"n|l|m|none|true|-1|0|1\.5|1e999|9223372036854775807|\(-9223372036854775807 - 1\)|''|'é'|'\\1'|'::/0'|'10\.0\.0\.1/30'|\[\]|\[m, 1\]",
+            concat!(
+                r"n|l|m|none|true|-1|0|1\.5|1e999|9223372036854775807|",
+                r"\(-9223372036854775807 - 1\)|",
+                r"''|'é'|'\\1'|'::/0'|'10\.0\.0\.1/30'|\[\]|\[m, 1\]",
+            ),
             1..4,
         ),
     ) {
         let template = format!("{{{{ ({}) | {filter}({}) }}}}", values[0], values[1..].join(", "));
         if let Err(error) = host().template(&template.as_str().into()) {
-            prop_assert!(!error.to_string().contains("template is not valid"), "{}: {}", template, error);
+            let is_syntax_error = error.to_string().contains("template is not valid");
+            prop_assert!(!is_syntax_error, "{}: {}", template, error);
         }
     }
 }

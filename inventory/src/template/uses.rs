@@ -26,9 +26,9 @@ impl Use {
     }
 }
 
-/// Of a template that is written as a YAML or INI string.
+/// Lists the filters, tests and lookups in a template that is written as a YAML or INI string.
 pub fn uses_in_text(source: &str) -> Result<Vec<Use>> {
-    stack::fitting(source, || rewrite::rewrite(source))?;
+    stack::sized_for(source, || rewrite::rewrite(source))?;
     uses(source, &FileSyntax::default())
 }
 
@@ -39,7 +39,7 @@ pub fn uses_in_file(loader: &Loader, path: &Path, syntax: &FileSyntax) -> Result
     uses(&source, &syntax)
 }
 
-/// A filter, test or lookup of the project's that has the name of a built-in one.
+/// A project's own filter, test or lookup that has the same name as a built-in one.
 #[derive(Clone)]
 pub struct Replacement {
     pub kind: &'static str,
@@ -48,7 +48,8 @@ pub struct Replacement {
 }
 
 impl Loader {
-    /// From now on, a template that names one of them fails, and does not get the built-in one.
+    /// From now on, a template that uses one of `replacements` fails instead of getting the
+    /// built-in one.
     pub fn refuse_uses_of(&self, replacements: impl IntoIterator<Item = Replacement>) {
         lock(&self.replacements).extend(replacements);
     }
@@ -56,12 +57,14 @@ impl Loader {
     pub(super) fn refuse_replaced(&self, source: &str, syntax: &FileSyntax) -> Result<()> {
         let replacements = lock(&self.replacements);
         for Replacement { kind, name, file } in replacements.iter() {
-            let is_it = |used: &Use| used.kind == *kind && used.name == *name;
-            // A template that does not parse gets a better message from the parser.
+            let is_replaced = |used: &Use| used.kind == *kind && used.name == *name;
+            // A syntax error is ignored here, because the parser gives a better message for it
+            // later.
             ensure!(
                 !source.contains(name)
-                    || !uses(source, syntax).unwrap_or_default().iter().any(is_it),
-                "Ansible would use the {kind} plugin {name} ({}), and muster runs no Python plugins",
+                    || !uses(source, syntax).unwrap_or_default().iter().any(is_replaced),
+                "Ansible would use the {kind} plugin {name} ({}), \
+                 and muster runs no Python plugins",
                 file.display()
             );
         }
@@ -107,7 +110,7 @@ fn dotted(tokens: &[Token<'_>]) -> Option<String> {
     }
 }
 
-/// An argument that is text and nothing more.
+/// Returns the first argument if it is a string literal and nothing more.
 fn literal(tokens: &[Token<'_>]) -> Option<String> {
     match tokens {
         [Token::Str(text), Token::Comma | Token::ParenClose, ..] => Some((*text).into()),

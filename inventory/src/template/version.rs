@@ -15,10 +15,8 @@ pub(super) fn test(call: &Call<'_>) -> Result<Value> {
     ensure!(!left.is_empty() && !right.is_empty(), "a version is empty");
     let symbol = comparison_symbol(&call.string_or("operator", "eq")?)
         .context("the operator is not a comparison")?;
-    let order = match call
-        .string_or("version_type", if call.flag("strict") { "strict" } else { "loose" })?
-        .as_str()
-    {
+    let default_type = if call.flag("strict") { "strict" } else { "loose" };
+    let order = match call.string_or("version_type", default_type)?.as_str() {
         "loose" => {
             loose(&left).compare(&loose(&right)).context("these versions have different forms")?
         }
@@ -31,7 +29,8 @@ pub(super) fn test(call: &Call<'_>) -> Result<Value> {
     operators::apply(&sign(order), symbol, &sign(Ordering::Equal))
 }
 
-/// Runs of digits, of small letters and of anything else; dots only separate.
+/// Splits a loose version into runs of digits, of lowercase letters and of anything else. Dots only
+/// separate runs.
 pub(super) fn loose(version: &str) -> Value {
     let class = |c: &char| (c.is_ascii_digit(), c.is_ascii_lowercase(), *c == '.');
     let chars: Vec<_> = version.chars().collect();
@@ -50,7 +49,7 @@ enum Part {
 /// A release comes after its own pre-releases.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Stage {
-    Before(Vec<Part>),
+    PreRelease(Vec<Part>),
     Release,
 }
 
@@ -58,14 +57,16 @@ fn numbers(text: &str) -> Option<Vec<u64>> {
     text.split('.').map(|part| part.parse().ok()).collect()
 }
 
-/// `1.2`, `1.2.3` or `1.2b1`.
+/// Parses a strict version: `1.2`, `1.2.3` or `1.2b1`.
 fn strict(version: &str) -> Result<([u64; 3], Stage)> {
     let read = || {
-        let (release, before) = version.split_at(version.find(['a', 'b']).unwrap_or(version.len()));
-        let stage = match before.split_at_checked(1) {
-            Some((letter, number)) => {
-                Stage::Before(vec![Part::Word(letter.into()), Part::Number(number.parse().ok()?)])
-            }
+        let (release, pre_release) =
+            version.split_at(version.find(['a', 'b']).unwrap_or(version.len()));
+        let stage = match pre_release.split_at_checked(1) {
+            Some((letter, number)) => Stage::PreRelease(vec![
+                Part::Word(letter.into()),
+                Part::Number(number.parse().ok()?),
+            ]),
             None => Stage::Release,
         };
         match numbers(release)?[..] {
@@ -81,21 +82,30 @@ fn semantic(version: &str) -> Result<([u64; 3], Stage)> {
     let version = version.split('+').next().unwrap_or_default();
     let part = |text: &str| text.parse().map_or_else(|_| Part::Word(text.into()), Part::Number);
     let (release, stage) = match version.split_once('-') {
-        Some((release, before)) => (release, Stage::Before(before.split('.').map(part).collect())),
+        Some((release, pre_release)) => {
+            (release, Stage::PreRelease(pre_release.split('.').map(part).collect()))
+        }
         None => (version, Stage::Release),
     };
     let release = numbers(release).and_then(|numbers| numbers.try_into().ok());
     Ok((release.context("a version is not a semantic version")?, stage))
 }
 
-/// The epoch, the release, its pre-release, post-release and development numbers, and the local part.
+/// The epoch, the release, its pre-release, post-release and development numbers, and the local
+/// part.
 type PythonVersion = (u64, Vec<u64>, (u8, u64), Option<u64>, u64, Vec<(bool, Part)>);
 
-/// By PEP 440.
+/// Parses a version as PEP 440 defines it.
 fn python(version: &str) -> Result<PythonVersion> {
-    const FORM: &str = r"^v?(?:(\d+)!)?(\d+(?:\.\d+)*)(?:[-_.]?(alpha|a|beta|b|preview|pre|rc|c)[-_.]?(\d*))?(?:-(\d+)|[-_.]?(?:post|rev|r)[-_.]?(\d*))?(?:[-_.]?dev[-_.]?(\d*))?(?:\+([a-z0-9]+(?:[-_.][a-z0-9]+)*))?$";
+    const PATTERN: &str = concat!(
+        r"^v?(?:(\d+)!)?(\d+(?:\.\d+)*)",
+        r"(?:[-_.]?(alpha|a|beta|b|preview|pre|rc|c)[-_.]?(\d*))?",
+        r"(?:-(\d+)|[-_.]?(?:post|rev|r)[-_.]?(\d*))?",
+        r"(?:[-_.]?dev[-_.]?(\d*))?",
+        r"(?:\+([a-z0-9]+(?:[-_.][a-z0-9]+)*))?$",
+    );
     let version = version.trim().to_lowercase();
-    let found = crate::regex::Regex::new(FORM)?
+    let found = crate::regex::Regex::new(PATTERN)?
         .captures(&version)?
         .context("a version is not of Python's form")?;
     let text = |index| found.get(index).map(|group| group.as_str());

@@ -1,10 +1,10 @@
-//! Making values from Rust's.
+//! Conversions from Rust types to [`Value`].
 
 use std::sync::Arc;
 
 use super::{Map, Value};
 
-/// A [`Map`] whose keys and values are of any types that become values.
+/// Builds a [`Map`] from keys and values of any types that convert to [`Value`].
 #[macro_export]
 macro_rules! map {
     ($($key:expr => $value:expr),* $(,)?) => {

@@ -7,7 +7,7 @@ use serde::de::{self, Deserializer, Error as _, Expected, IntoDeserializer, Unex
 
 use super::{Value, literal};
 
-/// Says what was expected, and never what was found: that may be a secret.
+/// A conversion error. It says what was expected but never quotes the value, which may be a secret.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub(crate) struct Mismatch(String);
@@ -50,7 +50,8 @@ impl IntoDeserializer<'_, Mismatch> for Lenient {
 }
 
 impl Lenient {
-    /// Goes on with the converted value, or with the original so that the visitor can object.
+    /// Passes the converted `value` to the visitor. If there is none, passes the original, so that
+    /// the visitor can report the mismatch.
     fn converted<'de, V: Visitor<'de>>(
         self,
         value: Option<Value>,
@@ -63,7 +64,7 @@ impl Lenient {
         self.0.as_str().map_or(self.0.as_float(), |text| text.trim().parse().ok())
     }
 
-    fn whole(&self) -> Option<Value> {
+    fn integer(&self) -> Option<Value> {
         const EXACT: f64 = (1_u64 << 53) as f64;
         let exact = self.0.as_str().and_then(|text| text.trim().parse().ok());
         let rounded =
@@ -74,8 +75,9 @@ impl Lenient {
         }
     }
 
-    /// Text that spells a list or dictionary, as `-e name=[...]` gives.
-    fn spelled(&self, open: char) -> Option<Value> {
+    /// Parses text that starts with `open` as a list or dictionary. `-e name=[...]` gives such
+    /// text.
+    fn parse_literal(&self, open: char) -> Option<Value> {
         self.0.as_str().filter(|text| text.starts_with(open)).and_then(literal::python_or_json)
     }
 }
@@ -83,8 +85,8 @@ impl Lenient {
 macro_rules! integers {
     ($($method:ident)*) => {$(
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
-            let whole = self.whole();
-            self.converted(whole, visitor)
+            let integer = self.integer();
+            self.converted(integer, visitor)
         }
     )*};
 }
@@ -156,7 +158,7 @@ impl<'de> Deserializer<'de> for Lenient {
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
-        let list = self.spelled('[').or_else(|| match self.0.as_str() {
+        let list = self.parse_literal('[').or_else(|| match self.0.as_str() {
             Some("") => Some(Vec::new().into()),
             Some(text) => Some(text.split(',').collect()),
             None => self.0.nearest_float().map(|_| vec![self.0.clone()].into()),
@@ -165,7 +167,7 @@ impl<'de> Deserializer<'de> for Lenient {
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
-        let map = self.spelled('{');
+        let map = self.parse_literal('{');
         self.converted(map, visitor)
     }
 
@@ -202,7 +204,9 @@ impl<'de> Deserializer<'de> for Lenient {
         }
     }
 
-    serde::forward_to_deserialize_any!(char bytes byte_buf unit unit_struct tuple tuple_struct ignored_any);
+    serde::forward_to_deserialize_any! {
+        char bytes byte_buf unit unit_struct tuple tuple_struct ignored_any
+    }
 }
 
 #[cfg(test)]

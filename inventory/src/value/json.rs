@@ -14,17 +14,18 @@ const VAULT_KEY: &str = "__ansible_vault";
 const UNSAFE_KEY: &str = "__ansible_unsafe";
 
 impl Value {
-    /// As Python's `json.dumps` writes it by default.
+    /// Writes JSON as Python's `json.dumps` does by default.
     pub fn to_python_json(&self) -> Result<String> {
-        self.on_one_line(false)
+        self.to_single_line_json(false)
     }
 
-    /// The same, with unsafe text marked so that it is still unsafe when it is read back.
+    /// Like [`Self::to_python_json`], but marks unsafe text so that it is still unsafe when it is
+    /// read back.
     pub fn to_marked_json(&self) -> Result<String> {
-        self.on_one_line(true)
+        self.to_single_line_json(true)
     }
 
-    fn on_one_line(&self, mark_unsafe: bool) -> Result<String> {
+    fn to_single_line_json(&self, mark_unsafe: bool) -> Result<String> {
         let separators = (", ", ": ");
         to_json(
             self,
@@ -37,7 +38,8 @@ impl Value {
         let json =
             serde_json::from_str(text).map_err(|error| anyhow!("not valid JSON: {error}"))?;
         let value = Self::from_json(json);
-        // serde_json rounds an integer beyond 64 bits to a float. The YAML reader also reads JSON, and keeps it.
+        // serde_json rounds an integer beyond 64 bits to a float. If that may have happened, parse
+        // again with the YAML reader, which also reads JSON and keeps such an integer exact.
         let may_be_rounded =
             |leaf: &Self| matches!(leaf, Self::Float(number) if number.abs() >= i64::MAX as f64);
         if value.find_leaf(&may_be_rounded).is_none() {
@@ -68,8 +70,9 @@ impl Value {
     }
 }
 
-/// The vaulted or unsafe text that a JSON object stands for, if it is one of Ansible's markers.
-pub(crate) fn unmark(map: &Map) -> Option<Value> {
+/// If `map` is one of Ansible's marker objects, returns the vaulted or unsafe text that it
+/// represents.
+pub(crate) fn from_marker(map: &Map) -> Option<Value> {
     match map.get(VAULT_KEY).and_then(Value::as_str) {
         Some(text) => Some(Value::Vault(text.into())),
         None => map.get(UNSAFE_KEY).cloned().map(Value::into_unsafe),
@@ -84,7 +87,7 @@ impl Serialize for Value {
             Self::Int(number) => serializer.serialize_i64(*number),
             Self::BigInt(number) => match u64::try_from(number.as_ref()) {
                 Ok(number) => serializer.serialize_u64(number),
-                // A `serde_json::Value` cannot hold a larger one.
+                // A `serde_json::Value` cannot hold a larger integer, so it is written as text.
                 Err(_) => serializer.collect_str(number),
             },
             Self::Float(number) => serializer.serialize_f64(*number),
@@ -108,7 +111,7 @@ pub(crate) struct JsonStyle<'a> {
     pub indent: Option<usize>,
     pub sort_keys: bool,
     pub ascii_only: bool,
-    /// What follows an item, and what follows a key.
+    /// The separator after an item, and the separator after a key.
     pub separators: (&'a str, &'a str),
     /// Write unsafe text as a marker object, so that it is still unsafe when read back.
     pub mark_unsafe: bool,
@@ -147,13 +150,13 @@ impl Writer<'_> {
                 self.block(['{', '}'], &entries, depth, |writer, (key, value)| {
                     match key.as_str() {
                         Some(text) => writer.string(text)?,
-                        None => writer.string(&bare(key))?,
+                        None => writer.string(&unquoted(key))?,
                     }
                     writer.out.push_str(writer.style.separators.1);
                     writer.value(value, depth + 1)
                 })?;
             }
-            other => self.out.push_str(&bare(other)),
+            other => self.out.push_str(&unquoted(other)),
         }
         Ok(())
     }
@@ -207,7 +210,7 @@ impl Writer<'_> {
     }
 }
 
-fn bare(value: &Value) -> String {
+fn unquoted(value: &Value) -> String {
     match value {
         Value::Null => "null".into(),
         Value::Bool(flag) => flag.to_string(),

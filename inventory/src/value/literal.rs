@@ -3,14 +3,15 @@
 use super::{Map, Value};
 use crate::limits;
 
-/// Reads `text` as Python's `ast.literal_eval` does. `None` means that it stays text.
+/// Reads `text` as Python's `ast.literal_eval` does. Returns `None` if it is not a literal, and so
+/// stays text.
 pub(crate) fn python(text: &str) -> Option<Value> {
-    Reader { rest: text, json_words: false }.whole()
+    Reader { rest: text, json_words: false }.read_all()
 }
 
-/// The same, with JSON's `true`, `false` and `null` understood too.
+/// Like [`python`], but also accepts JSON's `true`, `false` and `null`.
 pub(crate) fn python_or_json(text: &str) -> Option<Value> {
-    Reader { rest: text, json_words: true }.whole()
+    Reader { rest: text, json_words: true }.read_all()
 }
 
 struct Reader<'a> {
@@ -19,7 +20,7 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn whole(mut self) -> Option<Value> {
+    fn read_all(mut self) -> Option<Value> {
         let value = self.item_or_tuple(0)?;
         self.skip_blanks();
         self.rest.is_empty().then_some(value)
@@ -113,7 +114,7 @@ impl Reader<'_> {
         }
     }
 
-    /// The length of the prefix, if a string starts here.
+    /// If a string starts here, returns the length of its prefix (`r`, `u`, `b` or none).
     fn string_prefix(&self) -> Option<usize> {
         match self.rest.as_bytes() {
             [b'\'' | b'"', ..] => Some(0),
@@ -155,12 +156,12 @@ fn number(word: &str, sign: i8) -> Option<Value> {
         [b'0', b'b' | b'B', ..] => 2,
         _ => 10,
     };
-    let underscores_fit = word.match_indices('_').all(|(at, _)| {
+    let underscores_are_valid = word.match_indices('_').all(|(at, _)| {
         word[at + 1..].starts_with(|c: char| c.is_digit(radix))
             && (radix != 10 || word[..at].ends_with(|c: char| c.is_ascii_digit()))
     });
     let digits =
-        underscores_fit.then(|| word[if radix == 10 { 0 } else { 2 }..].replace('_', ""))?;
+        underscores_are_valid.then(|| word[if radix == 10 { 0 } else { 2 }..].replace('_', ""))?;
     if radix == 10 && digits.contains(['.', 'e', 'E']) {
         return digits.parse::<f64>().ok().map(|number| Value::Float(number * f64::from(sign)));
     }
@@ -176,7 +177,7 @@ pub(crate) fn unescape(text: &str) -> Option<String> {
     let mut rest = text;
     while let Some((before, after)) = rest.split_once('\\') {
         out.push_str(before);
-        let coded = |skip: usize, length: usize, radix| {
+        let parse_code_point = |skip: usize, length: usize, radix| {
             let code = u32::from_str_radix(after.get(skip..skip + length)?, radix).ok()?;
             Some((Some(char::from_u32(code)?), skip + length))
         };
@@ -190,11 +191,11 @@ pub(crate) fn unescape(text: &str) -> Option<String> {
             Some('r') => (Some('\r'), 1),
             Some('t') => (Some('\t'), 1),
             Some('v') => (Some('\x0b'), 1),
-            Some('x') => coded(1, 2, 16)?,
-            Some('u') => coded(1, 4, 16)?,
-            Some('U') => coded(1, 8, 16)?,
+            Some('x') => parse_code_point(1, 2, 16)?,
+            Some('u') => parse_code_point(1, 4, 16)?,
+            Some('U') => parse_code_point(1, 8, 16)?,
             Some('0'..='7') => {
-                coded(0, after.chars().take(3).take_while(|c| c.is_digit(8)).count(), 8)?
+                parse_code_point(0, after.chars().take(3).take_while(|c| c.is_digit(8)).count(), 8)?
             }
             _ => (Some('\\'), 0),
         };

@@ -33,11 +33,11 @@ impl FromStr for ListMerge {
     }
 }
 
-pub(crate) fn merge_maps(base: &mut Map, over: &Map, recursive: bool, lists: ListMerge) {
-    if base == over {
+pub(crate) fn merge_maps(base: &mut Map, overrides: &Map, recursive: bool, lists: ListMerge) {
+    if base == overrides {
         return;
     }
-    for (key, new) in over {
+    for (key, new) in overrides {
         match (base.get_mut(key), new) {
             (Some(Value::Map(old)), Value::Map(new)) if recursive => {
                 merge_maps(Arc::make_mut(old), new, recursive, lists);
@@ -50,11 +50,11 @@ pub(crate) fn merge_maps(base: &mut Map, over: &Map, recursive: bool, lists: Lis
     }
 }
 
-fn merge_lists(old: &Arc<Vec<Value>>, new: &Arc<Vec<Value>>, how: ListMerge) -> Arc<Vec<Value>> {
+fn merge_lists(old: &Arc<Vec<Value>>, new: &Arc<Vec<Value>>, mode: ListMerge) -> Arc<Vec<Value>> {
     let kept = |remove_present: bool| {
         old.iter().filter(move |item| !(remove_present && new.contains(item)))
     };
-    match how {
+    match mode {
         ListMerge::Replace => new.clone(),
         ListMerge::Keep => old.clone(),
         ListMerge::Append { remove_present } => {
@@ -67,7 +67,8 @@ fn merge_lists(old: &Arc<Vec<Value>>, new: &Arc<Vec<Value>>, how: ListMerge) -> 
 }
 
 impl Value {
-    /// Takes in `later`: key by key where both are dictionaries, and otherwise whole.
+    /// Merges `later` into this value: key by key where both are dictionaries, and otherwise by
+    /// replacing it.
     pub fn merge(&mut self, later: &Self) {
         HashBehaviour::Merge.apply(self, later);
     }

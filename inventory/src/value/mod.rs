@@ -1,4 +1,4 @@
-//! Values as Ansible has them, which is mostly as Python has them.
+//! The value type. It behaves like Ansible's values, which are mostly Python's.
 
 mod by_address;
 mod convert;
@@ -25,7 +25,7 @@ pub(crate) use self::search::list_contains;
 pub(crate) use self::size::Content;
 pub use self::undefined::Undefined;
 
-/// How the text begins that `omit` stands for.
+/// The prefix of the placeholder text that `omit` evaluates to.
 pub(crate) const OMIT_PREFIX: &str = "__omit_place_holder__";
 
 /// A dictionary in the order written. Keys are values, as in YAML; `get` also takes a `&str`.
@@ -44,7 +44,8 @@ pub enum Value {
     Str(Arc<str>),
     /// Text that is never templated.
     Unsafe(Arc<str>),
-    /// Text from `to_json` and its kin: never templated, and never read back as a list or map.
+    /// Text from `to_json` and similar filters. It is never templated, and never parsed back into a
+    /// list or map.
     Verbatim(Arc<str>),
     /// A YAML date or time, as Python prints it.
     Timestamp(Arc<str>),
@@ -109,13 +110,13 @@ impl Value {
         if self.is_null() { &[] } else { self.as_list().unwrap_or(std::slice::from_ref(self)) }
     }
 
-    /// Converts as leniently as a module's argument is.
+    /// Converts the value to `T`, as leniently as Ansible converts a module's argument.
     pub fn read_as<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
         Ok(T::deserialize(de::Lenient(self.clone()))?)
     }
 
-    /// Rebuilds lists and maps with `change` applied to everything else in them, keys apart.
-    /// Those in which nothing changes are shared with the original.
+    /// Applies `change` to every value at any depth that is not a list or map, but not to keys.
+    /// Lists and maps in which nothing changes are shared with the original.
     pub(crate) fn map_leaves(
         &self,
         change: &mut impl FnMut(&Self) -> Result<Self>,
@@ -143,22 +144,23 @@ impl Value {
         Ok(rebuilt)
     }
 
-    /// Whether one is a clone of the other, as with Python's `is`.
+    /// Whether `self` is a clone of `other`, as with Python's `is`.
     fn is_same_object(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::List(one), Self::List(other)) | (Self::Tuple(one), Self::Tuple(other)) => {
-                Arc::ptr_eq(one, other)
+            (Self::List(left), Self::List(right)) | (Self::Tuple(left), Self::Tuple(right)) => {
+                Arc::ptr_eq(left, right)
             }
-            (Self::Map(one), Self::Map(other)) => Arc::ptr_eq(one, other),
-            (Self::Str(one), Self::Str(other))
-            | (Self::Unsafe(one), Self::Unsafe(other))
-            | (Self::Verbatim(one), Self::Verbatim(other)) => Arc::ptr_eq(one, other),
-            (Self::Float(one), Self::Float(other)) => one.to_bits() == other.to_bits(),
+            (Self::Map(left), Self::Map(right)) => Arc::ptr_eq(left, right),
+            (Self::Str(left), Self::Str(right))
+            | (Self::Unsafe(left), Self::Unsafe(right))
+            | (Self::Verbatim(left), Self::Verbatim(right)) => Arc::ptr_eq(left, right),
+            (Self::Float(left), Self::Float(right)) => left.to_bits() == right.to_bits(),
             _ => std::mem::discriminant(self) == std::mem::discriminant(other) && self == other,
         }
     }
 
-    /// The first value at any depth, keys apart, that is no list or map and that `is_wanted`.
+    /// Finds the first value at any depth that is not a list or map and that satisfies `is_wanted`.
+    /// Keys are not searched.
     pub(crate) fn find_leaf(&self, is_wanted: &impl Fn(&Self) -> bool) -> Option<&Self> {
         match self {
             Self::Map(map) => map.values().find_map(|value| value.find_leaf(is_wanted)),
@@ -213,7 +215,7 @@ impl Value {
         matches!(self, Self::Null)
     }
 
-    /// Python's truth.
+    /// Whether Python treats the value as true.
     pub fn is_true(&self) -> bool {
         match self {
             Self::Null | Self::Undefined(_) => false,
@@ -223,7 +225,7 @@ impl Value {
         }
     }
 
-    /// Ansible's reading of a boolean argument or setting.
+    /// Converts the value as Ansible converts a boolean argument or setting.
     pub fn as_flag(&self) -> Option<bool> {
         match self.as_str().map(|text| text.trim().to_lowercase()).as_deref() {
             Some("y" | "yes" | "on" | "1" | "true" | "t") => Some(true),
@@ -235,7 +237,8 @@ impl Value {
         }
     }
 
-    /// The kind of value, for messages, which never quote the value itself: it may be a secret.
+    /// Names the kind of value for a message. Messages never quote the value itself, because it may
+    /// be a secret.
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Null => "null",
@@ -252,7 +255,7 @@ impl Value {
         }
     }
 
-    /// Python's `<`, which refuses to order values of unlike kinds.
+    /// Orders two values as Python's `<` does, which fails for values of incompatible types.
     pub(crate) fn compare(&self, other: &Self) -> Result<Ordering> {
         let left = self.defined()?;
         let right = other.defined()?;
@@ -280,7 +283,7 @@ impl Value {
         }
     }
 
-    /// An order over all values that agrees with `compare` wherever that has an answer.
+    /// A total order over all values. It agrees with `compare` wherever `compare` succeeds.
     pub(crate) fn total_order(&self, other: &Self) -> Ordering {
         let rank = |value: &Self| {
             (value.as_list().is_some(), value.as_str().is_some(), value.nearest_float().is_some())

@@ -11,25 +11,25 @@ use crate::limits;
 impl Value {
     /// Like `to_string`, but it stops at the size limit.
     pub(crate) fn to_text(&self) -> Result<String> {
-        let mut out = Limited::default();
+        let mut out = LimitedWriter::default();
         if write!(out, "{self}").is_err() {
-            limits::ensure_fits(out.asked, 1)?;
+            limits::ensure_fits(out.requested_bytes, 1)?;
         }
         Ok(out.text)
     }
 }
 
 #[derive(Default)]
-struct Limited {
+struct LimitedWriter {
     text: String,
     /// The bytes written, including those that were refused.
-    asked: usize,
+    requested_bytes: usize,
 }
 
-impl Write for Limited {
+impl Write for LimitedWriter {
     fn write_str(&mut self, text: &str) -> fmt::Result {
-        self.asked += text.len();
-        if self.asked > limits::VALUE_BYTES {
+        self.requested_bytes += text.len();
+        if self.requested_bytes > limits::VALUE_BYTES {
             return Err(fmt::Error);
         }
         self.text.write_str(text)
@@ -124,7 +124,8 @@ fn quoted(text: &str, f: &mut Formatter<'_>) -> fmt::Result {
     f.write_char(quote)
 }
 
-/// The shortest digits that read back the same, with an exponent where Python uses one.
+/// Formats a float with the fewest digits that parse back to it, and with an exponent where Python
+/// uses one.
 pub(crate) fn float(number: f64) -> String {
     let scientific = format!("{number:e}");
     let parts = scientific

@@ -1,4 +1,5 @@
-//! `in` for a long list that is searched again and again, as a group is for each of its hosts.
+//! The `in` operator for lists. A long list that is searched repeatedly, as a group is for each of
+//! its hosts, gets an index.
 
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -7,32 +8,32 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use super::Value;
 use super::by_address::ByAddress;
 
-const SHORTEST_INDEXED: usize = 256;
-/// An index costs about as much as this many searches without one.
+const MIN_INDEXED_LENGTH: usize = 256;
+/// Building an index costs about as much as this many searches without one.
 const SEARCHES_BEFORE_INDEX: usize = 16;
 
-static SEARCHED: LazyLock<ByAddress<Arc<Searched>>> = LazyLock::new(ByAddress::default);
+static SEARCH_STATES: LazyLock<ByAddress<Arc<SearchState>>> = LazyLock::new(ByAddress::default);
 
 #[derive(Default)]
-struct Searched {
+struct SearchState {
     count: AtomicUsize,
     texts: OnceLock<HashSet<Value>>,
 }
 
 pub(crate) fn list_contains(items: &Arc<Vec<Value>>, wanted: &Value) -> bool {
-    if items.len() < SHORTEST_INDEXED || wanted.as_str().is_none() {
+    if items.len() < MIN_INDEXED_LENGTH || wanted.as_str().is_none() {
         return items.contains(wanted);
     }
-    let searched = SEARCHED.get(items).unwrap_or_else(|| {
-        let new = Arc::<Searched>::default();
-        SEARCHED.insert(items, new.clone());
+    let state = SEARCH_STATES.get(items).unwrap_or_else(|| {
+        let new = Arc::<SearchState>::default();
+        SEARCH_STATES.insert(items, new.clone());
         new
     });
-    if searched.count.fetch_add(1, Ordering::Relaxed) < SEARCHES_BEFORE_INDEX {
+    if state.count.fetch_add(1, Ordering::Relaxed) < SEARCHES_BEFORE_INDEX {
         return items.contains(wanted);
     }
     let texts = || items.iter().filter(|item| item.as_str().is_some()).cloned().collect();
-    searched.texts.get_or_init(texts).contains(wanted)
+    state.texts.get_or_init(texts).contains(wanted)
 }
 
 #[cfg(test)]
@@ -40,7 +41,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_index_answers_as_a_search_does_and_not_for_a_changed_list() {
+    fn the_index_agrees_with_a_search_and_is_not_used_for_a_changed_list() {
         let name = |number: usize| Value::from(format!("host{number}"));
         let mut items = Arc::new((0..300).map(name).collect::<Vec<_>>());
         for number in 280..320 {

@@ -1,7 +1,8 @@
 //! How large a value is, and what kinds of value are in it.
 //!
-//! Values share their parts, so one can stand for far more than the memory that it takes. A large one is walked once,
-//! however often it is read.
+//! Values share their parts, so a value written out in full can be far larger than the memory that
+//! it takes. The size of a large value is cached, so it is walked only once however often it is
+//! read.
 
 use std::any::Any;
 use std::sync::{Arc, LazyLock};
@@ -13,22 +14,23 @@ use super::{OMIT_PREFIX, Value};
 use crate::limits::{self, NESTING};
 use crate::template::has_tags;
 
-/// A list or dictionary with fewer parts than this is measured again in place of being remembered.
-const WORTH_REMEMBERING: usize = 64;
+/// A list or dictionary with fewer parts than this is measured again each time instead of being
+/// cached.
+const MIN_PARTS_TO_CACHE: usize = 64;
 
-static KNOWN: LazyLock<ByAddress<Size>> = LazyLock::new(ByAddress::default);
+static SIZE_CACHE: LazyLock<ByAddress<Size>> = LazyLock::new(ByAddress::default);
 
-/// A kind of value that a list or dictionary may have at any depth, its keys apart.
+/// A kind of value that a list or dictionary may contain at any depth. Keys do not count.
 #[derive(Clone, Copy)]
 pub(crate) enum Content {
     /// Text that is not marked unsafe.
     PlainText = 1,
-    /// Such text with tags, or an encrypted value.
+    /// Plain text that has template tags, or an encrypted value.
     Template = 2,
     Unsafe = 4,
     Omit = 8,
     /// Something lazy or undefined.
-    Unsettled = 16,
+    Unresolved = 16,
 }
 
 #[derive(Clone, Copy)]
@@ -48,24 +50,24 @@ impl Size {
 }
 
 fn contents_of(leaf: &Value) -> u8 {
-    let own = match leaf {
+    let bits = match leaf {
         Value::Str(text) if has_tags(text) => Content::PlainText as u8 | Content::Template as u8,
         Value::Str(_) => Content::PlainText as u8,
         Value::Vault(_) => Content::Template as u8,
         Value::Unsafe(_) | Value::Verbatim(_) => Content::Unsafe as u8,
-        Value::Lazy(_) | Value::Undefined(_) => Content::Unsettled as u8,
+        Value::Lazy(_) | Value::Undefined(_) => Content::Unresolved as u8,
         _ => 0,
     };
     let is_omit = leaf.as_str().is_some_and(|text| text.starts_with(OMIT_PREFIX));
-    own | if is_omit { Content::Omit as u8 } else { 0 }
+    bits | if is_omit { Content::Omit as u8 } else { 0 }
 }
 
-fn ensure_shallow(depth: usize) -> Result<()> {
+fn ensure_depth_allowed(depth: usize) -> Result<()> {
     ensure!(depth <= NESTING, "a value is nested more than {NESTING} levels deep");
     Ok(())
 }
 
-/// One measurement.
+/// The state of one traversal that measures a value.
 #[derive(Default)]
 struct Walk {
     visited: usize,
@@ -73,7 +75,7 @@ struct Walk {
 
 impl Walk {
     fn value(&mut self, value: &Value, level: usize) -> Result<Size> {
-        ensure_shallow(level)?;
+        ensure_depth_allowed(level)?;
         self.visited += 1;
         let text: &str = match value {
             Value::List(items) | Value::Tuple(items) => return self.list(items, level),
@@ -91,15 +93,16 @@ impl Walk {
         self.parts(items, items.iter().map(|item| (None, item)), level)
     }
 
-    /// Each part comes with its key, if it has one.
+    /// Measures a list or dictionary, or returns its cached size. `parts` yields each item with its
+    /// key, if it has one.
     fn parts<'a, T: Any + Send + Sync>(
         &mut self,
         container: &Arc<T>,
         parts: impl Iterator<Item = (Option<&'a Value>, &'a Value)>,
         level: usize,
     ) -> Result<Size> {
-        if let Some(size) = KNOWN.get(container) {
-            ensure_shallow(level + size.depth)?;
+        if let Some(size) = SIZE_CACHE.get(container) {
+            ensure_depth_allowed(level + size.depth)?;
             return Ok(size);
         }
         let visited_before = self.visited;
@@ -109,10 +112,10 @@ impl Walk {
                 size.add(Size { contents: 0, ..self.value(key, level + 1)? });
             }
             size.add(self.value(part, level + 1)?);
-            limits::ensure_expands(size.bytes)?;
+            limits::ensure_expanded_fits(size.bytes)?;
         }
-        if self.visited - visited_before >= WORTH_REMEMBERING {
-            KNOWN.insert(container, size);
+        if self.visited - visited_before >= MIN_PARTS_TO_CACHE {
+            SIZE_CACHE.insert(container, size);
         }
         Ok(size)
     }
@@ -122,25 +125,26 @@ impl Value {
     /// Roughly the bytes that the value would take if nothing in it were shared.
     ///
     /// # Errors
-    /// If that, or its nesting, is over the limit.
+    /// If that size, or the value's nesting, is over the limit.
     pub(crate) fn measure(&self) -> Result<usize> {
         Ok(Walk::default().value(self, 0)?.bytes)
     }
 
-    /// Whether the value is or has such content. One that is over the limits may have any.
+    /// Whether the value is or contains such content. A value that is over the limits is assumed to
+    /// contain every kind.
     pub(crate) fn may_have(&self, content: Content) -> bool {
         Walk::default().value(self, 0).map_or(true, |size| size.contents & content as u8 != 0)
     }
 
     /// Roughly the bytes that no other value shares, which is what it took to compute this one.
-    pub(crate) fn own_bytes(&self) -> usize {
-        let of_part = |part: &Self| size_of::<Self>() + part.own_bytes();
+    pub(crate) fn unshared_bytes(&self) -> usize {
+        let part_bytes = |part: &Self| size_of::<Self>() + part.unshared_bytes();
         match self {
             Self::List(items) | Self::Tuple(items) if Arc::strong_count(items) == 1 => {
-                items.iter().map(of_part).sum()
+                items.iter().map(part_bytes).sum()
             }
             Self::Map(map) if Arc::strong_count(map) == 1 => {
-                map.iter().map(|(key, value)| of_part(key) + of_part(value)).sum()
+                map.iter().map(|(key, value)| part_bytes(key) + part_bytes(value)).sum()
             }
             Self::Str(text) | Self::Unsafe(text) | Self::Verbatim(text)
                 if Arc::strong_count(text) == 1 =>
@@ -151,7 +155,7 @@ impl Value {
         }
     }
 
-    /// The items of two lists. Their size is the sum of the two, so they need not be measured.
+    /// Concatenates two lists. The result's size is the sum of theirs, so it need not be measured.
     pub(crate) fn concatenate(
         left: &Arc<Vec<Self>>,
         right: &Arc<Vec<Self>>,
@@ -160,11 +164,12 @@ impl Value {
         let first = Walk::default().list(left, 0)?;
         let second = Walk::default().list(right, 0)?;
         let bytes = first.bytes + second.bytes - size_of::<Self>();
-        limits::ensure_expands(bytes)?;
+        limits::ensure_expanded_fits(bytes)?;
         let both = Arc::new([left.as_slice(), right.as_slice()].concat());
-        if both.len() >= WORTH_REMEMBERING {
+        if both.len() >= MIN_PARTS_TO_CACHE {
             let depth = first.depth.max(second.depth);
-            KNOWN.insert(&both, Size { bytes, depth, contents: first.contents | second.contents });
+            SIZE_CACHE
+                .insert(&both, Size { bytes, depth, contents: first.contents | second.contents });
         }
         Ok(both)
     }
@@ -178,7 +183,7 @@ mod tests {
     fn shared_parts_count_each_time_they_appear() {
         let doubled = (0..40).fold(Value::Null, |value, _| vec![value.clone(), value].into());
         assert!(doubled.measure().unwrap_err().to_string().contains("limit"));
-        assert_eq!(doubled.own_bytes(), 2 * size_of::<Value>());
+        assert_eq!(doubled.unshared_bytes(), 2 * size_of::<Value>());
     }
 
     #[test]
@@ -194,7 +199,7 @@ mod tests {
         let mut items = vec![Value::Int(1); 100];
         items.push(crate::map! { Value::Unsafe("key".into()) => "{{ a }}" }.into());
         let list = Value::from(items);
-        // The second answer comes from what was remembered.
+        // The second pass reads the cached result.
         for _ in 0..2 {
             assert!(list.may_have(Content::Template) && !list.has_unsafe());
         }

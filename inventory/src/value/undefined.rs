@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::Value;
 
-/// Says what was missing.
+/// An undefined value, which is also the error for using it. It says what was missing.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{}", .0.reason)]
 pub struct Undefined(Arc<Missing>);
@@ -39,7 +39,8 @@ impl Value {
         Self::Undefined(Undefined(Arc::new(missing)))
     }
 
-    /// What an inline `if` with no `else` gives. It is undefined, but counts as false, as empty and as no text.
+    /// The result of a false inline `if` with no `else`. It is undefined, but counts as false, as
+    /// an empty list and as empty text.
     pub(crate) fn blank() -> Self {
         let reason = "an inline `if` is false and has no `else`".into();
         Self::Undefined(Undefined(Arc::new(Missing { reason, name: None, is_blank: true })))
@@ -60,7 +61,8 @@ impl Value {
         }
     }
 
-    /// Python's truth, which an undefined value does not have.
+    /// Whether Python treats the value as true. Fails for an undefined value, unless it is
+    /// [`Self::blank`].
     pub(crate) fn truth(&self) -> Result<bool> {
         Ok(!self.is_blank() && self.defined()?.is_true())
     }

@@ -1,4 +1,5 @@
-//! What a playbook asks of a host's variables. A missing one is an [`Undefined`] error.
+//! Evaluates a playbook's templates, conditions and loops with a host's variables. A missing
+//! variable is an [`Undefined`] error.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -6,22 +7,22 @@ use std::sync::Arc;
 use anyhow::{Error, Result, ensure};
 
 use super::HostVars;
-use crate::near_miss::did_you_mean;
+use crate::suggest::did_you_mean;
 use crate::template::{self, FileSyntax, Scope};
 use crate::value::{Map, Undefined, Value};
 
 impl HostVars {
     /// Templates every text in `value`.
     pub fn render(&self, value: &Value) -> Result<Value> {
-        self.expand(value).map_err(|error| self.explained(&error))
+        self.expand(value).map_err(|error| self.explain_error(&error))
     }
 
     /// The value of a Jinja expression, of whatever type it is.
     pub fn expression(&self, text: &str) -> Result<Value> {
-        template::expression(text, &self.scope()).map_err(|error| self.explained(&error))
+        template::expression(text, &self.scope()).map_err(|error| self.explain_error(&error))
     }
 
-    /// Whether a `when` or its like holds.
+    /// Whether a condition, such as a `when`, is true.
     pub fn holds(&self, condition: &Value) -> Result<bool> {
         let Some(text) = condition.as_str() else {
             return Ok(condition.is_null() || condition.is_true());
@@ -36,9 +37,10 @@ impl HostVars {
         };
         ensure!(
             !expression.has_unsafe(),
-            "text from a host or a lookup cannot be run as a condition; write the variable without {{{{ }}}}"
+            "text from a host or a lookup cannot be run as a condition; \
+             write the variable without {{{{ }}}}"
         );
-        template::is_true(text, &self.scope()).map_err(|error| self.explained(&error))
+        template::is_true(text, &self.scope()).map_err(|error| self.explain_error(&error))
     }
 
     /// The items of `with_NAME: terms`. Files are looked for in `folder`.
@@ -51,26 +53,28 @@ impl HostVars {
             false => self.render(terms)?,
         };
         template::loop_items(lookup, &terms, folder, &self.scope())
-            .map_err(|error| self.explained(&error))
+            .map_err(|error| self.explain_error(&error))
     }
 
-    /// Where a role or play has `name`: under `folder`, or beside it.
+    /// Finds the file `name` of a role or play, in the subfolder `folder` or next to that
+    /// subfolder.
     pub fn find_file(&self, folder: &str, name: &str) -> Result<PathBuf> {
         template::find_file(&self.scope(), folder, name)
     }
 
-    /// Renders a template file, with `more` beating every variable.
-    pub fn render_file(&self, path: &Path, syntax: &FileSyntax, more: Map) -> Result<String> {
-        template::render_file(path, syntax, more, &self.scope())
-            .map_err(|error| self.explained(&error))
+    /// Renders a template file. `overrides` take precedence over every variable.
+    pub fn render_file(&self, path: &Path, syntax: &FileSyntax, overrides: Map) -> Result<String> {
+        template::render_file(path, syntax, overrides, &self.scope())
+            .map_err(|error| self.explain_error(&error))
     }
 
     fn scope(&self) -> Arc<dyn Scope> {
         Arc::new(self.clone())
     }
 
-    /// Free of secrets, and with the near miss of a variable that is undefined.
-    fn explained(&self, error: &Error) -> Error {
+    /// Masks the secrets in `error`. If it is about an undefined variable, adds a similar name as a
+    /// suggestion.
+    fn explain_error(&self, error: &Error) -> Error {
         let mut message = self.inventory().loader().mask(&format!("{error:#}"));
         if !error.is::<Undefined>() {
             return Error::msg(message);

@@ -1,4 +1,5 @@
-//! One host's variables: which definition wins, and what its template gives.
+//! One host's variables: picks the definition with the highest precedence and evaluates its
+//! template.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -8,8 +9,8 @@ use anyhow::{Error, Result, anyhow, bail, ensure};
 use indexmap::IndexSet;
 use serde::de::DeserializeOwned;
 
-use super::layers::{Found, Layer, Layers, TaskLayers};
-use super::learned::Lesson;
+use super::layers::{DefinitionRef, Layer, Layers, TaskLayers};
+use super::runtime::VarsUpdate;
 use super::{Variables, magic};
 use crate::inventory::Inventory;
 use crate::limits;
@@ -20,11 +21,13 @@ use crate::value::merge::HashBehaviour;
 use crate::value::{Content, Map, Undefined, Value};
 
 thread_local! {
-    /// The hosts and variables being evaluated, outermost first. Evaluation never leaves its thread.
+    /// The hosts and variables being evaluated, outermost first. Evaluation never leaves its
+    /// thread.
     static EVALUATING: RefCell<Vec<(String, String)>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Cheap to clone. A variable is evaluated once, and only when something needs it.
+/// One host's variables. Cheap to clone. A variable is evaluated once, and only when something
+/// needs it.
 #[derive(Clone)]
 pub struct HostVars {
     pub(super) variables: Variables,
@@ -61,51 +64,52 @@ impl HostVars {
     /// Adds variables at the level of role defaults, the lowest. Later calls win over earlier ones.
     #[must_use]
     pub fn with_defaults(&self, defaults: Map) -> Self {
-        self.changed(|layers| layers.defaults.push(Layer::given(defaults)))
+        self.with_changed_layers(|layers| layers.defaults.push(Layer::unevaluated(defaults)))
     }
 
-    /// Adds host facts, which beat the inventory and lose to `-e`.
+    /// Adds host facts, which override the inventory and are overridden by `-e`.
     #[must_use]
     pub fn with_facts(&self, facts: Map) -> Self {
-        self.changed(|layers| layers.facts.push(Layer::given(facts)))
+        self.with_changed_layers(|layers| layers.facts.push(Layer::unevaluated(facts)))
     }
 
-    /// Adds variables that beat everything.
+    /// Adds variables that override all others.
     #[must_use]
     pub fn with_overrides(&self, overrides: Map) -> Self {
-        self.changed(|layers| layers.overrides.push(Layer::given(overrides)))
+        self.with_changed_layers(|layers| layers.overrides.push(Layer::unevaluated(overrides)))
     }
 
-    /// Adds a layer that beats everything, as a loop's item does.
+    /// Adds a layer that overrides all others, as a loop's item does.
     #[must_use]
     pub fn with_layer(&self, layer: Layer) -> Self {
-        self.changed(|layers| layers.overrides.push(layer))
+        self.with_changed_layers(|layers| layers.overrides.push(layer))
     }
 
     #[must_use]
     pub fn in_task(&self, task: Arc<TaskLayers>) -> Self {
-        self.changed(|layers| layers.task = Some(task))
+        self.with_changed_layers(|layers| layers.task = Some(task))
     }
 
     #[must_use]
-    pub fn without_lowest(&self) -> Self {
-        self.changed(|layers| layers.hides_lowest = true)
+    pub fn without_fallback(&self) -> Self {
+        self.with_changed_layers(|layers| layers.hides_fallback = true)
     }
 
-    /// As it will be once the run has learned `lessons`, for the rest of the task that found them.
-    /// Every variable is evaluated anew, so that `until` sees what a lookup gives now.
+    /// Returns these variables with `updates` applied, for the rest of the task that produced the
+    /// updates. Every variable is evaluated again, so that `until` sees a lookup's current result.
     #[must_use]
-    pub fn having_learned(&self, lessons: Vec<Lesson>) -> Self {
-        let mut learned = self.state.layers.source.clone().unwrap_or_default();
-        lessons.into_iter().for_each(|lesson| learned.learn_within_task(lesson));
-        self.changed(|layers| learned.fill(layers, self.inventory().loader().settings.inject_facts))
+    pub fn with_updates(&self, updates: Vec<VarsUpdate>) -> Self {
+        let mut runtime = self.state.layers.runtime_source.clone().unwrap_or_default();
+        updates.into_iter().for_each(|update| runtime.apply_within_task(update));
+        let inject_facts = self.inventory().loader().settings.inject_facts;
+        self.with_changed_layers(|layers| runtime.fill_layers(layers, inject_facts))
     }
 
     pub fn variables(&self) -> &Variables {
         &self.variables
     }
 
-    /// The host as `hostvars` shows it.
+    /// The host's variables as `hostvars` shows them, without role defaults or the task's layers.
     pub(super) fn without_defaults(&self) -> Self {
         if self.state.layers.task.is_some()
             && let Ok(plain) = self.variables.any_host(self.name())
@@ -118,25 +122,25 @@ impl HostVars {
         let state = self
             .state
             .without_defaults
-            .get_or_init(|| self.changed(|layers| layers.defaults.clear()).state);
+            .get_or_init(|| self.with_changed_layers(|layers| layers.defaults.clear()).state);
         Self::new(self.variables.clone(), state.clone())
     }
 
-    fn changed(&self, change: impl FnOnce(&mut Layers)) -> Self {
+    fn with_changed_layers(&self, change: impl FnOnce(&mut Layers)) -> Self {
         let mut layers = self.state.layers.clone();
         change(&mut layers);
         Self::new(self.variables.clone(), Arc::new(State::new(self.name(), layers)))
     }
 
-    /// A variable, templated and then converted as leniently as a module's argument is.
-    /// `None` if it is unset, null or `omit`.
+    /// Templates a variable, then converts it as leniently as a module's argument. Returns `None`
+    /// if it is unset, null or `omit`.
     ///
     /// # Errors
     /// If its template fails or needs something undefined, or if the result does not fit `T`.
     pub fn get<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         let read = || {
             let Some(value) = self.variable(name)? else { return Ok(None) };
-            let value = self.without_omitted(template::settle(&value)?);
+            let value = self.without_omitted(template::resolve(&value)?);
             let converted =
                 value.filter(|value| !value.is_null()).map(|value| T::deserialize(Lenient(value)));
             converted.transpose().map_err(|error| anyhow!("{}: {error}", self.describe(name)))
@@ -149,13 +153,14 @@ impl HostVars {
         self.expand(value).map_err(|error| self.public_error(&error))
     }
 
-    /// `file:line` or `-e`, if the winning definition comes from the inventory or from `-e`.
+    /// Where a variable is set, as `file:line` or `-e`. Returns `None` unless the winning
+    /// definition comes from the inventory or from `-e`.
     pub fn origin(&self, name: &str) -> Option<String> {
         self.definitions(name).next_back()?.origin.map(ToString::to_string)
     }
 
     /// Each place that sets a variable, with its value as written; the last one wins.
-    pub fn places_of(&self, name: &str) -> Vec<(Origin, Value)> {
+    pub fn definitions_of(&self, name: &str) -> Vec<(Origin, Value)> {
         self.definitions(name)
             .filter_map(|found| Some((found.origin?.clone(), found.value.clone())))
             .collect()
@@ -164,13 +169,13 @@ impl HostVars {
     /// The variables that the inventory or `-e` set for this host.
     pub fn names(&self) -> Vec<String> {
         let layers =
-            self.state.layers.inventory.iter().chain([&self.variables.0.lasting.extra_vars]);
+            self.state.layers.inventory.iter().chain([&self.variables.0.run_state.extra_vars]);
         names_in(layers).into_iter().collect()
     }
 
-    /// `None` if it is `omit` itself.
+    /// Removes every `omit` from `value`. Returns `None` if `value` itself is `omit`.
     pub fn without_omitted(&self, value: Value) -> Option<Value> {
-        let omit = &self.variables.0.lasting.omit;
+        let omit = &self.variables.0.run_state.omit;
         if value.may_have(Content::Omit) && contains(&value, omit) {
             without_omitted(value, omit)
         } else {
@@ -182,19 +187,22 @@ impl HostVars {
         self.definitions(name).next().is_some()
     }
 
-    /// In rising precedence.
+    /// All of the host's layers, from the lowest precedence to the highest.
     fn layers(&self) -> impl DoubleEndedIterator<Item = &Layer> {
-        let lasting = &self.variables.0.lasting;
-        lasting.of_run.iter().chain(self.state.layers.rising(&lasting.extra_vars))
+        let run_state = &self.variables.0.run_state;
+        run_state.run_vars.iter().chain(self.state.layers.by_precedence(&run_state.extra_vars))
     }
 
-    fn definitions<'a>(&'a self, name: &'a str) -> impl DoubleEndedIterator<Item = Found<'a>> {
+    fn definitions<'a>(
+        &'a self,
+        name: &'a str,
+    ) -> impl DoubleEndedIterator<Item = DefinitionRef<'a>> {
         self.layers().filter_map(move |layer| layer.get(name))
     }
 
     pub(super) fn look_up(&self, name: &str) -> Result<Option<Value>> {
-        if let Some(known) = lock(&self.state.evaluated).get(name) {
-            return Ok(Some(known.clone()));
+        if let Some(cached) = lock(&self.state.evaluated).get(name) {
+            return Ok(Some(cached.clone()));
         }
         let overridden = self.state.layers.overrides.iter().any(|layer| layer.get(name).is_some());
         if let Some(magic) = magic::get(self, name).filter(|_| !overridden) {
@@ -207,7 +215,9 @@ impl HostVars {
                 self.definitions(name).for_each(|found| behaviour.apply(&mut merged, found.value));
                 self.evaluate(name, &merged)?
             }
-            _ if winner.is_final && !self.variables.0.lasting.postponed.is_in(winner.value) => {
+            _ if winner.is_evaluated
+                && !self.variables.0.run_state.postponed.covers_value(winner.value) =>
+            {
                 return Ok(Some(winner.value.clone()));
             }
             _ => self.evaluate(name, winner.value)?,
@@ -215,8 +225,9 @@ impl HostVars {
         Ok(Some(lock(&self.state.evaluated).entry(name.to_owned()).or_insert(value).clone()))
     }
 
-    /// A variable as `hostvars` gives it to a task: each text in it that needs something undefined stays as written.
-    pub(super) fn variable_as_far_as_defined(&self, name: &str) -> Result<Option<Value>> {
+    /// Evaluates a variable as `hostvars` does for a task: each string in it that needs an
+    /// undefined variable stays as written.
+    pub(super) fn variable_with_postponing(&self, name: &str) -> Result<Option<Value>> {
         let found = self.variable(name)?;
         if !found.as_ref().is_some_and(Value::is_undefined) {
             return Ok(found);
@@ -226,14 +237,14 @@ impl HostVars {
         self.definitions(name).for_each(|found| behaviour.apply(&mut written, found.value));
         let value = written.map_leaves(&mut |leaf| match (self.expand(leaf), leaf) {
             (Err(error), Value::Str(text)) if error.is::<Undefined>() => {
-                self.variables.0.lasting.postponed.add(text);
+                self.variables.0.run_state.postponed.add(text);
                 Ok(leaf.clone())
             }
             // The reason is left out, since it may quote an encrypted file.
             (Err(_), _) => bail!("{}: its template fails", self.describe(name)),
             (expanded, _) => expanded,
         })?;
-        template::note_read(&value);
+        template::propagate_taint(&value);
         Ok(Some(value))
     }
 
@@ -253,25 +264,26 @@ impl HostVars {
         let expanded = value.map_leaves(&mut |leaf| {
             let expanded = match leaf {
                 Value::Str(text) if template::has_tags(text) => template::evaluate(text, scope)?,
-                Value::Vault(encrypted) => self.inventory().loader().reveal(encrypted)?,
+                Value::Vault(encrypted) => self.inventory().loader().decrypt_value(encrypted)?,
                 other => return Ok(other.clone()),
             };
             bytes += expanded.measure()?;
-            limits::ensure_expands(bytes).map(|()| expanded)
+            limits::ensure_expanded_fits(bytes).map(|()| expanded)
         })?;
         expanded.measure()?;
         Ok(expanded)
     }
 
     fn evaluate(&self, name: &str, written: &Value) -> Result<Value> {
-        let memory = &self.variables.0.lasting.memory;
+        let cache = &self.variables.0.run_state.cache;
         let error = match Evaluating::enter(self.name(), name)
-            .and_then(|_guard| memory.expand(self, name, written))
+            .and_then(|_guard| cache.expand(self, name, written))
         {
             Ok(value) => return Ok(value),
             Err(error) => error,
         };
-        // A password that happens to hold `{{` would otherwise be quoted as a name or a syntax error.
+        // The error from an encrypted file is hidden. Otherwise a password that happens to contain
+        // `{{` would be quoted as an undefined name or in a syntax error.
         let encrypted = self
             .definitions(name)
             .next_back()
@@ -285,7 +297,8 @@ impl HostVars {
         } else {
             format!("{}: {error:#}", self.describe(name))
         };
-        // What needs something undefined is undefined itself, so that `default` applies to it.
+        // A variable that needs something undefined is itself undefined, so that `default` applies
+        // to it.
         if error.is::<Undefined>() {
             Ok(Value::undefined_name(name, message))
         } else {
@@ -304,7 +317,7 @@ impl HostVars {
 
 impl Scope for HostVars {
     fn variable(&self, name: &str) -> Result<Option<Value>> {
-        Ok(self.look_up(name)?.inspect(template::note_read))
+        Ok(self.look_up(name)?.inspect(template::propagate_taint))
     }
 
     fn is_written_as_text(&self, name: &str) -> bool {
@@ -317,12 +330,12 @@ impl Scope for HostVars {
         names.into_iter().collect()
     }
 
-    fn with(&self, more: Map) -> Arc<dyn Scope> {
-        Arc::new(self.with_layer(Layer::results(more)))
+    fn with(&self, overrides: Map) -> Arc<dyn Scope> {
+        Arc::new(self.with_layer(Layer::evaluated(overrides)))
     }
 
-    fn with_written(&self, more: Map) -> Arc<dyn Scope> {
-        Arc::new(self.with_layer(Layer::given(more)))
+    fn with_unevaluated(&self, overrides: Map) -> Arc<dyn Scope> {
+        Arc::new(self.with_layer(Layer::unevaluated(overrides)))
     }
 
     fn inventory(&self) -> &Inventory {
@@ -330,7 +343,7 @@ impl Scope for HostVars {
     }
 
     fn is_postponed(&self, text: &str) -> bool {
-        self.variables.0.lasting.postponed.covers(text)
+        self.variables.0.run_state.postponed.covers(text)
     }
 }
 
@@ -346,7 +359,7 @@ impl Evaluating {
             }
             ensure!(
                 stack.len() < limits::NESTING,
-                "variables need each other more than {} levels deep",
+                "variables refer to each other more than {} levels deep",
                 limits::NESTING
             );
             stack.push(entry);

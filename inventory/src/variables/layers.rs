@@ -1,26 +1,26 @@
-//! The places that set a host's variables, in rising precedence.
+//! The layers that set a host's variables, and their precedence.
 
 use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::learned::Learned;
+use super::runtime::RuntimeVars;
 use crate::inventory::graph::Vars;
 use crate::inventory::vars_files::vars_in;
 use crate::loader::{Origin, Source};
 use crate::value::{Map, Value};
 use crate::yaml::Node;
 
-/// The variables that one place sets. Cheap to clone.
+/// The variables that one source sets. Cheap to clone.
 #[derive(Clone)]
 pub struct Layer(Kind);
 
 #[derive(Clone)]
 enum Kind {
-    Written(Arc<Vars>),
-    Given(Arc<Map>),
-    Final(Arc<Map>),
-    /// Final values, of which the newer replace the older.
+    WithOrigins(Arc<Vars>),
+    Unevaluated(Arc<Map>),
+    Evaluated(Arc<Map>),
+    /// Evaluated values, where those in `newer` replace those in `older`.
     Updated {
         older: Arc<Map>,
         newer: Arc<Map>,
@@ -28,41 +28,43 @@ enum Kind {
 }
 
 /// One definition of a variable.
-pub(super) struct Found<'a> {
+pub(super) struct DefinitionRef<'a> {
     pub value: &'a Value,
     pub origin: Option<&'a Origin>,
-    /// It is a result, with no template left in it.
-    pub is_final: bool,
+    /// The value is already evaluated, so no template is left in it.
+    pub is_evaluated: bool,
 }
 
 impl Layer {
-    /// A dictionary in a file.
+    /// Makes a layer from a dictionary in a file.
     pub fn of(node: &Node, source: &Arc<Source>) -> Result<Self> {
-        Ok(Self::written(vars_in(node, source)?))
+        Ok(Self::with_origins(vars_in(node, source)?))
     }
 
-    /// Values that may hold templates.
-    pub fn given(map: Map) -> Self {
-        Self(Kind::Given(map.into()))
+    /// Makes a layer of values that may hold templates.
+    pub fn unevaluated(map: Map) -> Self {
+        Self(Kind::Unevaluated(map.into()))
     }
 
-    /// Values that are not templated again.
-    pub fn results(map: impl Into<Arc<Map>>) -> Self {
-        Self(Kind::Final(map.into()))
+    /// Makes a layer of values that are not templated again.
+    pub fn evaluated(map: impl Into<Arc<Map>>) -> Self {
+        Self(Kind::Evaluated(map.into()))
     }
 
-    pub(super) fn written(vars: Arc<Vars>) -> Self {
-        Self(Kind::Written(vars))
+    pub(super) fn with_origins(vars: Arc<Vars>) -> Self {
+        Self(Kind::WithOrigins(vars))
     }
 
     pub(super) fn updated(older: Arc<Map>, newer: Arc<Map>) -> Self {
-        Self(if newer.is_empty() { Kind::Final(older) } else { Kind::Updated { older, newer } })
+        Self(if newer.is_empty() { Kind::Evaluated(older) } else { Kind::Updated { older, newer } })
     }
 
     pub fn entries(&self) -> Box<dyn Iterator<Item = (&Value, &Value)> + '_> {
         match &self.0 {
-            Kind::Written(vars) => Box::new(vars.iter().map(|(name, found)| (name, &found.value))),
-            Kind::Given(map) | Kind::Final(map) => Box::new(map.iter()),
+            Kind::WithOrigins(vars) => {
+                Box::new(vars.iter().map(|(name, found)| (name, &found.value)))
+            }
+            Kind::Unevaluated(map) | Kind::Evaluated(map) => Box::new(map.iter()),
             Kind::Updated { older, newer } => {
                 let kept = older.iter().filter(|(name, _)| !newer.contains_key(*name));
                 Box::new(kept.chain(newer.iter()))
@@ -70,13 +72,14 @@ impl Layer {
         }
     }
 
-    /// Leaves of each layer only its last place, which is the one that counts.
+    /// Removes empty layers, and keeps only the last occurrence of a repeated layer, which is the
+    /// one that takes effect.
     pub fn drop_repeats(layers: &mut Vec<Self>) {
         let mut seen = std::collections::HashSet::new();
         layers.reverse();
         layers.retain(|layer| match &layer.0 {
-            Kind::Written(vars) => !vars.is_empty() && seen.insert(Arc::as_ptr(vars)),
-            Kind::Given(map) | Kind::Final(map) => !map.is_empty(),
+            Kind::WithOrigins(vars) => !vars.is_empty() && seen.insert(Arc::as_ptr(vars)),
+            Kind::Unevaluated(map) | Kind::Evaluated(map) => !map.is_empty(),
             Kind::Updated { .. } => true,
         });
         layers.reverse();
@@ -86,22 +89,24 @@ impl Layer {
         self.entries().map(|(name, value)| (name.clone(), value.clone())).collect()
     }
 
-    pub(super) fn get(&self, name: &str) -> Option<Found<'_>> {
+    pub(super) fn get(&self, name: &str) -> Option<DefinitionRef<'_>> {
         match &self.0 {
-            Kind::Written(vars) => vars.get(name).map(|found| Found {
+            Kind::WithOrigins(vars) => vars.get(name).map(|found| DefinitionRef {
                 value: &found.value,
                 origin: Some(&found.origin),
-                is_final: false,
+                is_evaluated: false,
             }),
-            Kind::Given(map) => {
-                map.get(name).map(|value| Found { value, origin: None, is_final: false })
-            }
-            Kind::Final(map) => {
-                map.get(name).map(|value| Found { value, origin: None, is_final: true })
+            Kind::Unevaluated(map) => map.get(name).map(|value| DefinitionRef {
+                value,
+                origin: None,
+                is_evaluated: false,
+            }),
+            Kind::Evaluated(map) => {
+                map.get(name).map(|value| DefinitionRef { value, origin: None, is_evaluated: true })
             }
             Kind::Updated { older, newer } => {
                 let value = newer.get(name).or_else(|| older.get(name))?;
-                Some(Found { value, origin: None, is_final: true })
+                Some(DefinitionRef { value, origin: None, is_evaluated: true })
             }
         }
     }
@@ -110,15 +115,15 @@ impl Layer {
 /// What a play and a task add to every host's variables.
 #[derive(Clone, Default)]
 pub struct TaskLayers {
-    /// What stands in for variables that nothing sets.
-    pub lowest: Option<Layer>,
-    /// Roles' defaults.
+    /// Values for variables that no other layer sets.
+    pub fallback: Option<Layer>,
+    /// The defaults of roles.
     pub defaults: Vec<Layer>,
-    /// The play's, roles', blocks' and the task's own.
+    /// The `vars` of the play, its roles, the enclosing blocks and the task.
     pub vars: Vec<Layer>,
-    /// Of roles and includes.
+    /// The parameters of roles and includes.
     pub parameters: Vec<Layer>,
-    /// These beat even `-e`.
+    /// Magic variables, which override even `-e`.
     pub magic: Vec<Layer>,
 }
 
@@ -128,29 +133,32 @@ pub(super) struct Layers {
     pub inventory: Arc<[Layer]>,
     pub facts: Vec<Layer>,
     pub task: Option<Arc<TaskLayers>>,
-    pub hides_lowest: bool,
-    /// From `include_vars`, `set_fact` and `register`.
-    pub learned: Vec<Layer>,
-    /// What `facts` and `learned` were made from.
-    pub source: Option<Learned>,
+    pub hides_fallback: bool,
+    /// The variables from `include_vars`, `set_fact` and `register`.
+    pub runtime: Vec<Layer>,
+    /// The state that `facts` and `runtime` were built from.
+    pub runtime_source: Option<RuntimeVars>,
     pub overrides: Vec<Layer>,
 }
 
 impl Layers {
-    pub fn rising<'a>(&'a self, extra: &'a Layer) -> impl DoubleEndedIterator<Item = &'a Layer> {
-        let of_task =
+    pub fn by_precedence<'a>(
+        &'a self,
+        extra: &'a Layer,
+    ) -> impl DoubleEndedIterator<Item = &'a Layer> {
+        let task_layers =
             |part: fn(&TaskLayers) -> &[Layer]| self.task.as_deref().map_or(&[][..], part);
         [
-            if self.hides_lowest { &[] } else { of_task(|task| task.lowest.as_slice()) },
+            if self.hides_fallback { &[] } else { task_layers(|task| task.fallback.as_slice()) },
             &self.defaults[..],
-            of_task(|task| &task.defaults),
+            task_layers(|task| &task.defaults),
             &self.inventory,
             &self.facts,
-            of_task(|task| &task.vars),
-            &self.learned,
-            of_task(|task| &task.parameters),
+            task_layers(|task| &task.vars),
+            &self.runtime,
+            task_layers(|task| &task.parameters),
             std::slice::from_ref(extra),
-            of_task(|task| &task.magic),
+            task_layers(|task| &task.magic),
             &self.overrides,
         ]
         .into_iter()

@@ -1,4 +1,4 @@
-//! The variables that nobody sets: `inventory_hostname`, `groups`, `hostvars` and their kin.
+//! Ansible's magic variables, such as `inventory_hostname`, `groups` and `hostvars`.
 
 use std::fmt;
 use std::net::IpAddr;
@@ -27,7 +27,7 @@ const MAGIC: &[(&str, Compute)] = &[
     ("ansible_inventory_sources", |host| {
         Some(host.inventory().sources.iter().map(|source| path(source)).collect())
     }),
-    ("omit", |host| Some(host.variables.0.lasting.omit.clone())),
+    ("omit", |host| Some(host.variables.0.run_state.omit.clone())),
 ];
 
 pub(super) fn names() -> impl Iterator<Item = &'static str> {
@@ -100,7 +100,8 @@ impl LazyMap for AllHosts {
             _ if self.contains(name) => self.0.variables.any_host(name)?,
             _ => return Ok(None),
         };
-        // The cluster commands have fewer facts than Ansible would, so for them what is missing stays an error.
+        // Templates are postponed only in a playbook's task. The cluster commands have fewer facts
+        // than Ansible would, so for them an undefined variable stays an error.
         Ok(Some(Value::Lazy(Arc::new(OneHost { host, postpones: self.0.is_in_task() }))))
     }
 }
@@ -108,7 +109,7 @@ impl LazyMap for AllHosts {
 #[derive(Debug)]
 struct OneHost {
     host: HostVars,
-    /// A template that needs something undefined is given as written.
+    /// Whether a template that needs something undefined is returned as written.
     postpones: bool,
 }
 
@@ -123,7 +124,7 @@ impl LazyMap for OneHost {
 
     fn get(&self, name: &str) -> Result<Option<Value>> {
         if self.postpones {
-            self.host.variable_as_far_as_defined(name)
+            self.host.variable_with_postponing(name)
         } else {
             self.host.variable(name)
         }

@@ -1,12 +1,12 @@
 //! Every host's variables, each templated only when it is asked for.
 
+mod cache;
 mod evaluation;
 mod host;
 mod layers;
-mod learned;
 mod magic;
-mod memory;
 mod postponed;
+mod runtime;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -16,37 +16,38 @@ use anyhow::{Result, ensure};
 pub use self::host::HostVars;
 use self::layers::Layers;
 pub use self::layers::{Layer, TaskLayers};
-use self::learned::Learned;
-pub use self::learned::Lesson;
+use self::runtime::RuntimeVars;
+pub use self::runtime::VarsUpdate;
 use crate::inventory::Inventory;
 use crate::inventory::graph::{Definition, Host};
 use crate::loader::{Source, lock};
 use crate::value::{Map, OMIT_PREFIX, Value};
 
-/// Cheap to clone.
+/// The variables of all hosts. Cheap to clone.
 #[derive(Clone)]
 pub struct Variables(Arc<Shared>);
 
 struct Shared {
     inventory: Inventory,
-    lasting: Lasting,
+    run_state: RunState,
     groups: OnceLock<Value>,
     /// Each host's layers from the inventory.
-    written: Mutex<HashMap<String, Arc<[Layer]>>>,
-    /// Kept so that what one host has computed serves all who read it through `hostvars`.
+    inventory_layers: Mutex<HashMap<String, Arc<[Layer]>>>,
+    /// Each host's evaluated variables. They are cached so that every host that reads them through
+    /// `hostvars` can reuse them.
     hosts: Mutex<HashMap<String, Arc<host::State>>>,
 }
 
-/// What outlives a change of the inventory.
+/// The state that is kept when the inventory changes.
 #[derive(Clone)]
-struct Lasting {
+struct RunState {
     extra_vars: Layer,
-    /// What `omit` stands for: text that nobody could have written by chance.
+    /// The value of `omit`: random text that nobody could have written by chance.
     omit: Value,
     /// Magic variables that describe the run.
-    of_run: Option<Layer>,
-    learned: Arc<Mutex<HashMap<String, Learned>>>,
-    memory: Arc<memory::Memory>,
+    run_vars: Option<Layer>,
+    runtime: Arc<Mutex<HashMap<String, RuntimeVars>>>,
+    cache: Arc<cache::ResultCache>,
     postponed: Arc<postponed::Postponed>,
 }
 
@@ -63,35 +64,41 @@ impl Variables {
             .map(|(name, value)| (name, Definition { value, origin: origin.clone() }));
         let mut random = [0; 20];
         aws_lc_rs::rand::fill(&mut random)?;
-        let lasting = Lasting {
-            extra_vars: Layer::written(Arc::new(extra_vars.collect())),
+        let run_state = RunState {
+            extra_vars: Layer::with_origins(Arc::new(extra_vars.collect())),
             omit: format!("{OMIT_PREFIX}{}", hex::encode(random)).into(),
-            of_run: None,
-            memory: Arc::default(),
+            run_vars: None,
+            cache: Arc::default(),
             postponed: Arc::default(),
-            learned: Arc::default(),
+            runtime: Arc::default(),
         };
-        Ok(Self::of(inventory, lasting))
+        Ok(Self::from_parts(inventory, run_state))
     }
 
-    fn of(inventory: Inventory, lasting: Lasting) -> Self {
-        let (written, hosts) = Default::default();
-        Self(Arc::new(Shared { inventory, lasting, groups: OnceLock::new(), written, hosts }))
+    fn from_parts(inventory: Inventory, run_state: RunState) -> Self {
+        Self(Arc::new(Shared {
+            inventory,
+            run_state,
+            groups: OnceLock::new(),
+            inventory_layers: Mutex::default(),
+            hosts: Mutex::default(),
+        }))
     }
 
-    /// For playbooks, which start with nothing learned. `magic` describes their run.
+    /// Returns the variables for a new playbook run, which starts without facts or other runtime
+    /// variables. `magic` holds the magic variables that describe the run.
     pub fn for_run(&self, magic: Map) -> Self {
-        let lasting = Lasting {
-            of_run: Some(Layer::results(magic)),
-            learned: Arc::default(),
-            ..self.0.lasting.clone()
+        let run_state = RunState {
+            run_vars: Some(Layer::evaluated(magic)),
+            runtime: Arc::default(),
+            ..self.0.run_state.clone()
         };
-        Self::of(self.inventory().clone(), lasting)
+        Self::from_parts(self.inventory().clone(), run_state)
     }
 
-    /// The same run, and all that it has learned, with another inventory.
+    /// Returns the same run, with all its runtime variables, on another inventory.
     pub fn with_inventory(&self, inventory: Inventory) -> Self {
-        Self::of(inventory, self.0.lasting.clone())
+        Self::from_parts(inventory, self.0.run_state.clone())
     }
 
     pub fn inventory(&self) -> &Inventory {
@@ -103,64 +110,67 @@ impl Variables {
         self.any_host(name)
     }
 
-    /// One that the inventory lacks gets the variables of `all`.
+    /// Like [`Self::host`], but a host that is not in the inventory gets the variables of `all`.
     pub fn any_host(&self, name: &str) -> Result<HostVars> {
-        if let Some(known) = lock(&self.0.hosts).get(name) {
-            return Ok(HostVars::new(self.clone(), known.clone()));
+        if let Some(cached) = lock(&self.0.hosts).get(name) {
+            return Ok(HostVars::new(self.clone(), cached.clone()));
         }
-        let mut layers = Layers { inventory: self.written_for(name)?, ..Layers::default() };
-        // Held to the end, or what the host learns meanwhile would be missing from the state that is kept.
+        let mut layers =
+            Layers { inventory: self.inventory_layers_for(name)?, ..Layers::default() };
+        // Hold this lock until the state is cached. Otherwise an update to the host in the meantime
+        // would be missing from the cached state.
         let mut hosts = lock(&self.0.hosts);
-        if self.0.lasting.of_run.is_some() {
+        if self.0.run_state.run_vars.is_some() {
             let inject = self.inventory().loader().settings.inject_facts;
-            lock(&self.0.lasting.learned)
+            lock(&self.0.run_state.runtime)
                 .entry(name.to_owned())
                 .or_default()
-                .fill(&mut layers, inject);
+                .fill_layers(&mut layers, inject);
         }
         let state = hosts.entry(name.to_owned());
         let state = state.or_insert_with(|| Arc::new(host::State::new(name, layers)));
         Ok(HostVars::new(self.clone(), state.clone()))
     }
 
-    fn written_for(&self, name: &str) -> Result<Arc<[Layer]>> {
-        if let Some(known) = lock(&self.0.written).get(name) {
-            return Ok(known.clone());
+    fn inventory_layers_for(&self, name: &str) -> Result<Arc<[Layer]>> {
+        if let Some(cached) = lock(&self.0.inventory_layers).get(name) {
+            return Ok(cached.clone());
         }
-        let stranger = Host::default();
+        let unknown_host = Host::default();
         let layers =
-            self.inventory().layers(name, self.inventory().host(name).unwrap_or(&stranger))?;
-        let layers: Arc<[_]> = layers.into_iter().map(Layer::written).collect();
-        lock(&self.0.written).insert(name.to_owned(), layers.clone());
+            self.inventory().layers(name, self.inventory().host(name).unwrap_or(&unknown_host))?;
+        let layers: Arc<[_]> = layers.into_iter().map(Layer::with_origins).collect();
+        lock(&self.0.inventory_layers).insert(name.to_owned(), layers.clone());
         Ok(layers)
     }
 
-    /// For what a play settles before it has hosts.
+    /// Variables that belong to no host, for what a play evaluates before it has hosts.
     pub fn no_host(&self) -> HostVars {
         HostVars::new(self.clone(), Arc::new(host::State::new("", Layers::default())))
     }
 
-    pub fn learn(&self, host: &str, lesson: Lesson) {
-        // Any host's values may have come from this one's, through `hostvars`.
+    pub fn update_host(&self, host: &str, update: VarsUpdate) {
+        // Clear every host's cached values, because any of them may have read this host's through
+        // `hostvars`.
         let mut hosts = lock(&self.0.hosts);
         *hosts = HashMap::new();
-        lock(&self.0.lasting.learned).entry(host.to_owned()).or_default().learn(lesson);
+        lock(&self.0.run_state.runtime).entry(host.to_owned()).or_default().apply(update);
     }
 
     pub fn facts_of(&self, host: &str) -> Arc<Map> {
-        lock(&self.0.lasting.learned)
+        lock(&self.0.run_state.runtime)
             .get(host)
-            .map(|learned| learned.facts.clone())
+            .map(|runtime| runtime.facts.clone())
             .unwrap_or_default()
     }
 
-    pub fn is_extra(&self, name: &str) -> bool {
-        self.0.lasting.extra_vars.get(name).is_some()
+    pub fn is_extra_var(&self, name: &str) -> bool {
+        self.0.run_state.extra_vars.get(name).is_some()
     }
 
     /// The plaintext of every `!vault` value decrypted so far, so that output can be masked.
-    pub fn revealed_secrets(&self) -> Vec<String> {
-        self.inventory().loader().revealed()
+    pub fn decrypted_secrets(&self) -> Vec<String> {
+        self.inventory().loader().secrets_to_mask()
     }
 }
 

@@ -8,7 +8,8 @@ fn map(yaml: &str) -> Map {
     parse_yaml_map(yaml, "test").unwrap()
 }
 
-/// Host `a` of `a b`, with `all` as its `group_vars/all.yml`.
+/// The variables of host `a` in an inventory of hosts `a` and `b`, with `all` as its
+/// `group_vars/all.yml`.
 fn host_with(all: &str) -> HostVars {
     let (inventory, _folder) =
         inventory(&[("hosts", "[g]\na ip=1\nb ip=2\n"), ("group_vars/all.yml", all)]);
@@ -20,7 +21,7 @@ fn text(host: &HostVars, name: &str) -> String {
 }
 
 #[test]
-fn each_level_beats_the_one_below() {
+fn each_level_overrides_the_one_below() {
     let host = host_with("written: w\nfact: w\nextra: w\nseen: '{{ low }}{{ hostvars.a.fact }}'")
         .with_defaults(map("{low: first, written: d}"))
         .with_defaults(map("low: '{{ written }}2'"))
@@ -38,7 +39,8 @@ fn each_level_beats_the_one_below() {
 #[test]
 fn one_variable_never_evaluates_another() {
     let host = host_with(
-        "bad: \"{{ 1 / 0 }}\"\nips: \"{{ groups.g | map('extract', hostvars) | map(attribute='ip') }}\"",
+        "bad: \"{{ 1 / 0 }}\"\n\
+         ips: \"{{ groups.g | map('extract', hostvars) | map(attribute='ip') }}\"",
     );
     assert_eq!(host.get::<Vec<u8>>("ips").unwrap(), Some(vec![1, 2]));
 }
@@ -83,15 +85,16 @@ fn long_chains_are_refused_without_overflowing_the_stack() {
 }
 
 #[test]
-fn vault_values_are_opened_when_used_and_never_quoted() {
-    let sealed = vault_key().encrypt(b"hunter2 {{ x }}", None).unwrap().replace('\n', "\n  ");
-    let host =
-        host_with(&format!("pass: !vault |\n  {sealed}\nleak: \"{{{{ lookup('file', pass) }}}}\""));
-    assert!(host.variables.revealed_secrets().is_empty());
+fn vault_values_are_decrypted_when_used_and_never_quoted() {
+    let encrypted = vault_key().encrypt(b"hunter2 {{ x }}", None).unwrap().replace('\n', "\n  ");
+    let host = host_with(&format!(
+        "pass: !vault |\n  {encrypted}\nleak: \"{{{{ lookup('file', pass) }}}}\""
+    ));
+    assert!(host.variables.decrypted_secrets().is_empty());
     let error = text(&host, "leak");
     assert!(error.contains("********") && !error.contains("hunter2"), "{error}");
     assert_eq!(text(&host, "pass"), "hunter2 {{ x }}");
-    assert_eq!(host.variables.revealed_secrets(), ["hunter2 {{ x }}"]);
+    assert_eq!(host.variables.decrypted_secrets(), ["hunter2 {{ x }}"]);
 }
 
 #[test]
@@ -122,10 +125,15 @@ fn a_derived_group_gets_its_files_and_leaves_depths_alone() {
 }
 
 #[test]
-fn a_kept_result_is_used_only_while_all_that_it_read_is_the_same() {
+fn a_cached_result_is_used_only_while_its_inputs_are_unchanged() {
     let host = host_with(
-        "outer: ['{{ inner }}']\ninner: '{{ given | default(none) | to_json if is_on else spare }}'\nis_on: true\nspare: '{{ 1 / 0 }}'\n\
-        chance: '{{ 1000000000000 | random }}'\nby_chance: '{{ chance }}'\ntheirs: '{{ hostvars[inventory_hostname].ip }}'",
+        "outer: ['{{ inner }}']\n\
+         inner: '{{ given | default(none) | to_json if is_on else spare }}'\n\
+         is_on: true\n\
+         spare: '{{ 1 / 0 }}'\n\
+         chance: '{{ 1000000000000 | random }}'\n\
+         by_chance: '{{ chance }}'\n\
+         theirs: '{{ hostvars[inventory_hostname].ip }}'",
     );
     let outer = |given: &str| {
         host.with_overrides(map(given)).get::<Vec<String>>("outer").map(|all| all.unwrap().concat())
@@ -147,7 +155,10 @@ fn a_kept_result_is_used_only_while_all_that_it_read_is_the_same() {
         assert!(outer("is_on: false").is_err());
         assert_eq!(outer("inner: other").unwrap(), "other");
     }
-    let anew = |name| text(&host.with_overrides(Map::new()), name);
-    assert_ne!(anew("by_chance"), anew("by_chance"));
-    assert_eq!([anew("theirs"), text(&host.variables().host("b").unwrap(), "theirs")], ["1", "2"]);
+    let evaluate_again = |name| text(&host.with_overrides(Map::new()), name);
+    assert_ne!(evaluate_again("by_chance"), evaluate_again("by_chance"));
+    assert_eq!(
+        [evaluate_again("theirs"), text(&host.variables().host("b").unwrap(), "theirs")],
+        ["1", "2"]
+    );
 }

@@ -9,8 +9,8 @@ use secrecy::zeroize::Zeroizing;
 
 const MAGIC: &str = "$ANSIBLE_VAULT";
 const ROUNDS: NonZeroU32 = NonZeroU32::MIN.saturating_add(9_999);
-const BLOCK: usize = 16;
-const LINE: usize = 80;
+const BLOCK_BYTES: usize = 16;
+const LINE_WIDTH: usize = 80;
 
 /// Whether `text` starts as a vault does.
 pub fn is_encrypted(text: &str) -> bool {
@@ -50,9 +50,9 @@ impl Envelope {
         salt: Vec<u8>,
     ) -> Result<Self> {
         let keys = Keys::derive(password, &salt);
-        // The format pads, although counter mode does not need it.
-        let padding = BLOCK - plaintext.len() % BLOCK;
-        let mut ciphertext = [plaintext, &[padding as u8; BLOCK][..padding]].concat();
+        // The vault format pads the plaintext, although counter mode does not need it.
+        let padding = BLOCK_BYTES - plaintext.len() % BLOCK_BYTES;
+        let mut ciphertext = [plaintext, &[padding as u8; BLOCK_BYTES][..padding]].concat();
         keys.apply_stream(&mut ciphertext)?;
         let signature = hmac::sign(&keys.signing(), &ciphertext).as_ref().to_vec();
         Ok(Self { label: label.map(str::to_owned), salt, signature, ciphertext })
@@ -75,7 +75,7 @@ impl Envelope {
             None => format!("{MAGIC};1.1;AES256\n"),
         };
         let inner = [&self.salt, &self.signature, &self.ciphertext].map(hex::encode).join("\n");
-        for line in inner.as_bytes().chunks(LINE / 2) {
+        for line in inner.as_bytes().chunks(LINE_WIDTH / 2) {
             text += &hex::encode(line);
             text.push('\n');
         }
@@ -120,7 +120,9 @@ mod tests {
             password in ".{1,20}",
             label in prop::option::of("[a-z]{1,8}"),
         ) {
-            let text = Envelope::seal(&plaintext, password.as_bytes(), label.as_deref(), vec![7; 32]).unwrap().to_text();
+            let salt = vec![7; 32];
+            let sealed = Envelope::seal(&plaintext, password.as_bytes(), label.as_deref(), salt);
+            let text = sealed.unwrap().to_text();
             let mut envelope = Envelope::parse(&text.replace('\n', " \r\n")).unwrap();
             prop_assert_eq!(&envelope.label, &label);
             prop_assert_eq!(&*envelope.open(password.as_bytes()).unwrap(), &plaintext);

@@ -11,17 +11,19 @@ use self::envelope::Envelope;
 pub(crate) use self::envelope::is_encrypted;
 pub use self::password::Password;
 
-/// The id of a password that was given none. It is not written into a vault's header.
+/// The vault id of a password that was given without one. It is not written into a vault's header.
 pub const DEFAULT_VAULT_ID: &str = "default";
 
-/// The text of a file's bytes, if they are a vault in any encoding that muster reads.
+/// Decodes a file's bytes if they are a vault, in any encoding that muster reads. The text is still
+/// encrypted.
 pub fn vault_text(bytes: &[u8]) -> Option<String> {
-    // Most files are not vaults, and a large one is not decoded to learn that.
+    // Check only the start, so that a large file is not decoded just to find that it is not a
+    // vault. Most files are not.
     let (start, _, _) = encoding_rs::UTF_8.decode(bytes.get(..256).unwrap_or(bytes));
     is_encrypted(&start).then(|| crate::text::decode(bytes, "").ok()).flatten()
 }
 
-/// A password and the id that it goes by.
+/// A password and its vault id.
 #[derive(Clone, Debug)]
 pub struct VaultKey {
     pub id: String,
@@ -29,7 +31,7 @@ pub struct VaultKey {
 }
 
 impl VaultKey {
-    /// Gives the text of a vault. The salt is random unless one is given.
+    /// Encrypts `plaintext` and returns the vault's text. The salt is random unless one is given.
     pub fn encrypt(&self, plaintext: &[u8], salt: Option<&str>) -> Result<String> {
         ensure!(!self.id.contains([';', '\n']), "a vault id cannot contain `;` or a line break");
         let salt = match salt {
@@ -54,7 +56,8 @@ pub struct Keyring {
 /// An opened vault.
 pub struct Decrypted {
     pub plaintext: Zeroizing<Vec<u8>>,
-    /// Seals it again as it was: the password that worked, under the vault's own id.
+    /// The key for encrypting the vault again as it was: the password that worked, with the vault's
+    /// own id.
     pub key: VaultKey,
 }
 
@@ -62,8 +65,8 @@ impl Keyring {
     /// Adds a key. Its password may itself be a vault, which an earlier key must open.
     pub fn add(&mut self, mut key: VaultKey) -> Result<()> {
         if let Some(text) = vault_text(key.password.bytes.expose_secret()) {
-            let opened = self.decrypt(&text).context("the password file is itself a vault")?;
-            key.password = Password::from_saved(&opened.plaintext);
+            let decrypted = self.decrypt(&text).context("the password file is itself a vault")?;
+            key.password = Password::from_file_contents(&decrypted.plaintext);
         }
         self.keys.push(key);
         Ok(())
@@ -73,16 +76,17 @@ impl Keyring {
         let envelope = Envelope::parse(text)?;
         ensure!(
             !self.keys.is_empty(),
-            "it is encrypted and no vault password was given; use --ask-vault-pass, --vault-password-file or --vault-id"
+            "it is encrypted and no vault password was given; \
+             use --ask-vault-pass, --vault-password-file or --vault-id"
         );
         let id = envelope.label.as_deref().unwrap_or(DEFAULT_VAULT_ID);
-        let (named, others): (Vec<_>, Vec<_>) = self.keys.iter().partition(|key| key.id == id);
-        let keys = named.into_iter().chain(others.into_iter().filter(|_| !self.match_ids));
-        keys.flat_map(|key| [Some(&key.password.bytes), key.password.as_saved.as_ref()])
+        let (matching, others): (Vec<_>, Vec<_>) = self.keys.iter().partition(|key| key.id == id);
+        let keys = matching.into_iter().chain(others.into_iter().filter(|_| !self.match_ids));
+        keys.flat_map(|key| [Some(&key.password.bytes), key.password.raw_bytes.as_ref()])
             .flatten()
             .find_map(|bytes| {
                 let plaintext = envelope.open(bytes.expose_secret())?;
-                let password = Password { bytes: bytes.clone(), as_saved: None };
+                let password = Password { bytes: bytes.clone(), raw_bytes: None };
                 Some(Decrypted { plaintext, key: VaultKey { id: id.to_owned(), password } })
             })
             .with_context(|| {

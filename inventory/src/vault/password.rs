@@ -13,8 +13,9 @@ use crate::{program, text};
 #[derive(Clone, Debug)]
 pub struct Password {
     pub(super) bytes: SecretSlice<u8>,
-    /// The file's bytes, if a byte order mark or UTF-16 made them differ. Ansible encrypts with these.
-    pub(super) as_saved: Option<SecretSlice<u8>>,
+    /// The file's undecoded bytes, if a byte order mark or UTF-16 makes them differ from `bytes`.
+    /// Ansible encrypts with these.
+    pub(super) raw_bytes: Option<SecretSlice<u8>>,
 }
 
 impl Password {
@@ -22,13 +23,13 @@ impl Password {
     /// A program named `*-client` is told which vault id is wanted.
     pub fn read(path: &Path, vault_id: Option<&str>) -> Result<Self> {
         let password = if path == Path::new("-") {
-            Self::from_saved(&Zeroizing::new(text::read_limited(std::io::stdin())?))
+            Self::from_file_contents(&Zeroizing::new(text::read_limited(std::io::stdin())?))
         } else if program::is_program(path) {
             Self::from_program(path, vault_id).with_context(|| {
                 format!("cannot get a password from the script {}", path.display())
             })?
         } else {
-            Self::from_saved(&Zeroizing::new(text::read_bytes(path)?))
+            Self::from_file_contents(&Zeroizing::new(text::read_bytes(path)?))
         };
         ensure!(
             !password.bytes.expose_secret().is_empty(),
@@ -38,15 +39,15 @@ impl Password {
         Ok(password)
     }
 
-    pub(crate) fn from_saved(saved: &[u8]) -> Self {
-        let trimmed = saved.trim_ascii();
-        let has_mark = encoding_rs::Encoding::for_bom(saved).is_some();
-        match has_mark.then(|| text::decode(saved, "").map(Zeroizing::new)) {
+    pub(crate) fn from_file_contents(contents: &[u8]) -> Self {
+        let trimmed = contents.trim_ascii();
+        let has_bom = encoding_rs::Encoding::for_bom(contents).is_some();
+        match has_bom.then(|| text::decode(contents, "").map(Zeroizing::new)) {
             Some(Ok(text)) => Self {
                 bytes: text.trim_ascii().as_bytes().to_vec().into(),
-                as_saved: Some(trimmed.to_vec().into()),
+                raw_bytes: Some(trimmed.to_vec().into()),
             },
-            _ => Self { bytes: trimmed.to_vec().into(), as_saved: None },
+            _ => Self { bytes: trimmed.to_vec().into(), raw_bytes: None },
         }
     }
 
@@ -62,7 +63,7 @@ impl Password {
         while let [b'\r' | b'\n', rest @ ..] | [rest @ .., b'\r' | b'\n'] = line {
             line = rest;
         }
-        Ok(Self { bytes: line.to_vec().into(), as_saved: None })
+        Ok(Self { bytes: line.to_vec().into(), raw_bytes: None })
     }
 
     /// The password as text, for SSH and sudo.
@@ -78,7 +79,7 @@ impl From<SecretString> for Password {
     fn from(typed: SecretString) -> Self {
         Self {
             bytes: typed.expose_secret().trim_ascii().as_bytes().to_vec().into(),
-            as_saved: None,
+            raw_bytes: None,
         }
     }
 }

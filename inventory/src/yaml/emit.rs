@@ -1,4 +1,5 @@
-//! Writing YAML byte for byte as Ansible does, so that a file it rendered does not count as changed.
+//! Writing YAML byte for byte as Ansible does, so that a file it rendered does not count as
+//! changed.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -25,7 +26,7 @@ pub(crate) struct YamlStyle {
     pub width: usize,
     pub flow: Flow,
     pub sort_keys: bool,
-    /// Write what is shared once, and aliases to it afterwards.
+    /// Write a shared value once with an anchor, and as an alias after that.
     pub aliases: bool,
 }
 
@@ -36,17 +37,18 @@ impl Default for YamlStyle {
 }
 
 pub(crate) fn to_yaml(value: &Value, style: YamlStyle) -> Result<String> {
-    let mut emitter = Emitter { style, spaced: true, only_indentation: true, ..Emitter::default() };
+    let mut emitter =
+        Emitter { style, after_space: true, only_indentation: true, ..Emitter::default() };
     if style.aliases {
         emitter.find_shared(value, &mut HashSet::new());
     }
-    emitter.node(value, Place::default())?;
+    emitter.node(value, Position::default())?;
     emitter.start_line(0);
     Ok(emitter.out)
 }
 
 #[derive(Clone, Copy, Default)]
-struct Place {
+struct Position {
     /// The indentation of the enclosing list or dictionary; none at the top.
     indent: Option<usize>,
     in_flow: bool,
@@ -60,14 +62,14 @@ struct Emitter {
     style: YamlStyle,
     column: usize,
     /// The next word needs no space before it.
-    spaced: bool,
+    after_space: bool,
     /// The line so far holds only spaces and the `-`, `?` and `:` that count as indentation.
     only_indentation: bool,
     anchors: HashMap<usize, usize>,
     anchors_written: HashSet<usize>,
 }
 
-fn identity(value: &Value) -> Option<usize> {
+fn address_of(value: &Value) -> Option<usize> {
     match value {
         Value::List(items) | Value::Tuple(items) => Some(Arc::as_ptr(items).addr()),
         Value::Map(map) => Some(Arc::as_ptr(map).addr()),
@@ -87,9 +89,10 @@ impl Emitter {
         entries
     }
 
-    /// Anchors are numbered in the order in which their second use is met.
+    /// Assigns an anchor to each value that appears more than once. Anchors are numbered in the
+    /// order of their second use.
     fn find_shared(&mut self, value: &Value, seen: &mut HashSet<usize>) {
-        let Some(id) = identity(value) else { return };
+        let Some(id) = address_of(value) else { return };
         if !seen.insert(id) {
             let next = self.anchors.len() + 1;
             self.anchors.entry(id).or_insert(next);
@@ -104,37 +107,42 @@ impl Emitter {
         }
     }
 
-    fn put(&mut self, text: &str) {
+    fn write_raw(&mut self, text: &str) {
         self.out.push_str(text);
         self.column += text.chars().count();
-        (self.spaced, self.only_indentation) = (false, false);
+        self.after_space = false;
+        self.only_indentation = false;
     }
 
-    fn word(&mut self, text: &str) {
-        if !self.spaced {
-            self.put(" ");
+    fn write_word(&mut self, text: &str) {
+        if !self.after_space {
+            self.write_raw(" ");
         }
-        self.put(text);
+        self.write_raw(text);
     }
 
     fn line_break(&mut self, c: char) {
         self.out.push(c);
         self.column = 0;
-        (self.spaced, self.only_indentation) = (true, true);
+        self.after_space = true;
+        self.only_indentation = true;
     }
 
     fn start_line(&mut self, indent: usize) {
-        if !self.only_indentation || self.column > indent || (self.column == indent && !self.spaced)
+        if !self.only_indentation
+            || self.column > indent
+            || (self.column == indent && !self.after_space)
         {
             self.line_break('\n');
         }
-        self.put(&" ".repeat(indent.saturating_sub(self.column)));
-        (self.spaced, self.only_indentation) = (true, true);
+        self.write_raw(&" ".repeat(indent.saturating_sub(self.column)));
+        self.after_space = true;
+        self.only_indentation = true;
     }
 
     fn block_marker(&mut self, marker: &str, indent: usize) {
         self.start_line(indent);
-        self.put(marker);
+        self.write_raw(marker);
         self.only_indentation = true;
     }
 
@@ -144,27 +152,27 @@ impl Emitter {
         }
     }
 
-    fn node(&mut self, value: &Value, place: Place) -> Result<()> {
+    fn node(&mut self, value: &Value, position: Position) -> Result<()> {
         ensure!(self.out.len() <= limits::REPORT_BYTES, "the YAML would be larger than the limit");
-        if let Some(&anchor) = identity(value).and_then(|id| self.anchors.get(&id)) {
+        if let Some(&anchor) = address_of(value).and_then(|id| self.anchors.get(&id)) {
             let first = self.anchors_written.insert(anchor);
-            self.word(&format!("{}id{anchor:03}", if first { '&' } else { '*' }));
+            self.write_word(&format!("{}id{anchor:03}", if first { '&' } else { '*' }));
             if !first {
                 return Ok(());
             }
         }
-        let indent = place.indent.unwrap_or(0) + self.style.indent;
+        let indent = position.indent.unwrap_or(0) + self.style.indent;
         match value {
-            Value::List(items) | Value::Tuple(items) => self.list(items, place)?,
-            Value::Map(map) => self.map(map, place)?,
+            Value::List(items) | Value::Tuple(items) => self.list(items, position)?,
+            Value::Map(map) => self.map(map, position)?,
             Value::Vault(text) => self.vault(text, indent),
             Value::Str(text) | Value::Unsafe(text) | Value::Verbatim(text) => {
-                self.text(text, indent, place)
+                self.text(text, indent, position)
             }
-            Value::Null => self.word("null"),
-            Value::Bool(flag) => self.word(&flag.to_string()),
-            Value::Float(number) => self.word(&float(*number)),
-            other => self.word(&other.to_string()),
+            Value::Null => self.write_word("null"),
+            Value::Bool(flag) => self.write_word(&flag.to_string()),
+            Value::Float(number) => self.write_word(&float(*number)),
+            other => self.write_word(&other.to_string()),
         }
         Ok(())
     }
@@ -172,12 +180,12 @@ impl Emitter {
     fn uses_flow<'a>(
         &self,
         mut children: impl ExactSizeIterator<Item = &'a Value>,
-        place: Place,
+        position: Position,
     ) -> bool {
         let nested = |child: &Value| {
             child.as_list().is_some() || matches!(child, Value::Map(_) | Value::Vault(_))
         };
-        place.in_flow
+        position.in_flow
             || children.len() == 0
             || self.style.flow == Flow::Always
             || (self.style.flow == Flow::Innermost && !children.any(nested))
@@ -187,90 +195,94 @@ impl Emitter {
         &mut self,
         [open, close]: [&str; 2],
         items: &[T],
-        place: Place,
-        mut write: impl FnMut(&mut Self, &T, Place) -> Result<()>,
+        position: Position,
+        mut write: impl FnMut(&mut Self, &T, Position) -> Result<()>,
     ) -> Result<()> {
-        let indent = place.indent.unwrap_or(0) + self.style.indent;
-        self.word(open);
-        self.spaced = true;
+        let indent = position.indent.unwrap_or(0) + self.style.indent;
+        self.write_word(open);
+        self.after_space = true;
         for (index, item) in items.iter().enumerate() {
             if index > 0 {
-                self.put(",");
+                self.write_raw(",");
             }
             self.wrap_if_long(indent);
-            write(self, item, Place { indent: Some(indent), in_flow: true, ..Place::default() })?;
+            write(
+                self,
+                item,
+                Position { indent: Some(indent), in_flow: true, ..Position::default() },
+            )?;
         }
-        self.put(close);
+        self.write_raw(close);
         Ok(())
     }
 
-    fn list(&mut self, items: &[Value], place: Place) -> Result<()> {
-        if self.uses_flow(items.iter(), place) {
-            return self.flow(["[", "]"], items, place, Self::node);
+    fn list(&mut self, items: &[Value], position: Position) -> Result<()> {
+        if self.uses_flow(items.iter(), position) {
+            return self.flow(["[", "]"], items, position, Self::node);
         }
-        let step = if place.in_map && !self.only_indentation { 0 } else { self.style.indent };
-        let indent = place.indent.map_or(0, |indent| indent + step);
+        let step = if position.in_map && !self.only_indentation { 0 } else { self.style.indent };
+        let indent = position.indent.map_or(0, |indent| indent + step);
         items.iter().try_for_each(|item| {
             self.block_marker("-", indent);
-            self.node(item, Place { indent: Some(indent), ..Place::default() })
+            self.node(item, Position { indent: Some(indent), ..Position::default() })
         })
     }
 
-    fn map(&mut self, map: &Map, place: Place) -> Result<()> {
+    fn map(&mut self, map: &Map, position: Position) -> Result<()> {
         let entries = self.entries(map);
-        if self.uses_flow(map.values(), place) {
-            return self.flow(["{", "}"], &entries, place, |emitter, entry, place| {
-                emitter.entry(*entry, place)
+        if self.uses_flow(map.values(), position) {
+            return self.flow(["{", "}"], &entries, position, |emitter, entry, position| {
+                emitter.entry(*entry, position)
             });
         }
-        let indent = place.indent.map_or(0, |indent| indent + self.style.indent);
-        let inner = Place { indent: Some(indent), in_map: true, ..Place::default() };
+        let indent = position.indent.map_or(0, |indent| indent + self.style.indent);
+        let inner = Position { indent: Some(indent), in_map: true, ..Position::default() };
         entries.into_iter().try_for_each(|entry| self.entry(entry, inner))
     }
 
-    fn entry(&mut self, (key, value): (&Value, &Value), place: Place) -> Result<()> {
-        let indent = place.indent.unwrap_or(0);
+    fn entry(&mut self, (key, value): (&Value, &Value), position: Position) -> Result<()> {
+        let indent = position.indent.unwrap_or(0);
         let simple = key.as_list().is_none()
             && key
                 .as_str()
                 .is_none_or(|text| text.len() <= LONGEST_SIMPLE_KEY && !text.contains(is_break));
         if simple {
-            if !place.in_flow {
+            if !position.in_flow {
                 self.start_line(indent);
             }
-            self.node(key, Place { simple_key: true, ..place })?;
-            self.put(":");
-        } else if place.in_flow {
-            self.word("?");
-            self.node(key, place)?;
+            self.node(key, Position { simple_key: true, ..position })?;
+            self.write_raw(":");
+        } else if position.in_flow {
+            self.write_word("?");
+            self.node(key, position)?;
             self.wrap_if_long(indent);
-            self.word(":");
+            self.write_word(":");
         } else {
             self.block_marker("?", indent);
-            self.node(key, place)?;
+            self.node(key, position)?;
             self.block_marker(":", indent);
         }
-        self.node(value, place)
+        self.node(value, position)
     }
 
     fn vault(&mut self, text: &str, indent: usize) {
-        self.word(if text.ends_with('\n') { "!vault |" } else { "!vault |-" });
+        self.write_word(if text.ends_with('\n') { "!vault |" } else { "!vault |-" });
         self.line_break('\n');
         for line in text.lines() {
             self.start_line(indent);
-            self.put(line);
+            self.write_raw(line);
             self.line_break('\n');
         }
     }
 
-    fn text(&mut self, text: &str, indent: usize, place: Place) {
-        let quotes = quotes_for(text, place.in_flow);
+    fn text(&mut self, text: &str, indent: usize, position: Position) {
+        let quotes = quotes_for(text, position.in_flow);
         let mark = match quotes {
             Quotes::None => "",
             Quotes::Single => "'",
             Quotes::Double => "\"",
         };
-        self.word(mark);
+        self.write_word(mark);
         let mut previous = None;
         let mut chars = text.chars().peekable();
         let after_break =
@@ -278,17 +290,17 @@ impl Emitter {
         while let Some(c) = chars.next() {
             let next = chars.peek().copied();
             let folds = c == ' '
-                && !place.simple_key
+                && !position.simple_key
                 && self.column > self.style.width
                 && previous.is_some_and(|previous| previous != ' ')
                 && next.is_some_and(|next| next != ' ' || quotes == Quotes::Double);
             if folds {
                 self.start_line(indent);
                 if next == Some(' ') {
-                    self.put("\\");
+                    self.write_raw("\\");
                 }
             } else if let Some(escaped) = escape(c).filter(|_| quotes == Quotes::Double) {
-                self.put(&escaped);
+                self.write_raw(&escaped);
             } else if is_break(c) {
                 // A reader folds a single line break into a space.
                 if c == '\n' && !after_break(previous) {
@@ -300,16 +312,16 @@ impl Emitter {
                     self.start_line(indent);
                 }
                 if c == '\'' && quotes == Quotes::Single {
-                    self.put("'");
+                    self.write_raw("'");
                 }
-                self.put(c.encode_utf8(&mut [0; 4]));
+                self.write_raw(c.encode_utf8(&mut [0; 4]));
             }
             previous = Some(c);
         }
         if after_break(previous) {
             self.start_line(indent);
         }
-        self.put(mark);
+        self.write_raw(mark);
     }
 }
 
@@ -359,8 +371,10 @@ mod tests {
             flow in prop::sample::select(&[0, 1, 2][..]),
         ) {
             let flow = [Flow::Never, Flow::Innermost, Flow::Always][flow];
-            let text = to_yaml(&value, YamlStyle { indent, flow, sort_keys: false, ..YamlStyle::default() }).unwrap();
-            let read = parse_yaml(&text, "f").map_err(|error| TestCaseError::fail(format!("{error}\n{text}")))?;
+            let style = YamlStyle { indent, flow, sort_keys: false, ..YamlStyle::default() };
+            let text = to_yaml(&value, style).unwrap();
+            let read = parse_yaml(&text, "f")
+                .map_err(|error| TestCaseError::fail(format!("{error}\n{text}")))?;
             prop_assert_eq!(Repr(&read.value).to_string(), Repr(&value).to_string(), "{}", text);
         }
     }

@@ -1,4 +1,5 @@
-//! The text in YAML files, each piece kept once. `type_debug` must tell it from equal text that was computed.
+//! Interns the strings in YAML files, so that `type_debug` can tell them by address from equal
+//! strings that were computed.
 
 use std::collections::HashSet;
 use std::sync::{Arc, LazyLock, Mutex};
@@ -9,8 +10,8 @@ static TEXTS: LazyLock<Mutex<HashSet<Arc<str>>>> = LazyLock::new(Mutex::default)
 
 pub(super) fn intern(text: Arc<str>) -> Arc<str> {
     let mut texts = lock(&TEXTS);
-    if let Some(known) = texts.get(&text) {
-        return known.clone();
+    if let Some(interned) = texts.get(&text) {
+        return interned.clone();
     }
     texts.insert(text.clone());
     text
@@ -18,5 +19,5 @@ pub(super) fn intern(text: Arc<str>) -> Arc<str> {
 
 /// Whether `text` is from a YAML file itself, and not a copy.
 pub(crate) fn is_from_file(text: &Arc<str>) -> bool {
-    lock(&TEXTS).get(text).is_some_and(|known| Arc::ptr_eq(known, text))
+    lock(&TEXTS).get(text).is_some_and(|interned| Arc::ptr_eq(interned, text))
 }

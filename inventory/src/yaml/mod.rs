@@ -19,7 +19,7 @@ use crate::value::{Map, Value, json};
 #[derive(Clone, Debug)]
 pub struct Node {
     pub value: Value,
-    /// Counted from 1; 0 when the value has no place in a file.
+    /// The line number, counted from 1. It is 0 if the value has no position in a file.
     pub line: usize,
     pub column: usize,
     parts: Parts,
@@ -54,7 +54,7 @@ impl Node {
         self.entries().get(index).map(|(_, value)| value)
     }
 
-    /// As if all of `value` had been written on one line.
+    /// Builds a node as if all of `value` had been written on `line`.
     pub fn of(value: Value, line: usize) -> Self {
         let part = |value: &Value| Self::of(value.clone(), line);
         let parts = match (value.as_list(), value.as_map()) {
@@ -76,11 +76,11 @@ impl Node {
         Self { parts: Parts::Items(items.into()), ..Self::leaf(value) }
     }
 
-    /// The keys must differ.
+    /// Builds a dictionary node. The keys must be distinct.
     fn map(entries: Vec<(Self, Self)>, from_json: bool) -> Self {
         let map: Map =
             entries.iter().map(|(key, value)| (key.value.clone(), value.value.clone())).collect();
-        match from_json.then(|| json::unmark(&map)).flatten() {
+        match from_json.then(|| json::from_marker(&map)).flatten() {
             Some(marked) => Self::leaf(marked),
             None => Self { parts: Parts::Entries(entries.into()), ..Self::leaf(map.into()) },
         }
@@ -107,7 +107,7 @@ pub fn parse_yaml(text: &str, origin: &str) -> Result<Node> {
     Ok(read::parse_text(text, origin)?.root)
 }
 
-/// Reads a YAML or JSON dictionary; an empty document is an empty one.
+/// Reads a YAML or JSON dictionary. An empty document gives an empty dictionary.
 pub fn parse_yaml_map(text: &str, origin: &str) -> Result<Map> {
     let Node { value, line, .. } = parse_yaml(text, origin)?;
     match value {

@@ -1,4 +1,5 @@
-//! From granit-parser's events to nodes: tags, aliases, merge keys and helpful errors.
+//! Builds nodes from granit-parser's events. Handles tags, aliases and merge keys, and explains
+//! errors.
 
 use std::collections::HashMap;
 
@@ -14,23 +15,24 @@ use crate::value::{Value, literal};
 
 pub(crate) struct Document {
     pub root: Node,
-    pub doubts: Vec<Doubt>,
+    pub warnings: Vec<ParseWarning>,
 }
 
 /// Something that parses, but probably not as its author meant.
-pub(crate) struct Doubt {
+pub(crate) struct ParseWarning {
     pub line: usize,
     pub problem: String,
-    /// Kept apart so that it can be withheld when the file is encrypted.
+    /// The duplicate key, if that is the problem. It is separate from `problem` so that it can be
+    /// hidden when the file is encrypted.
     pub key: Option<String>,
 }
 
-/// Reads a file of the project's.
+/// Parses one of the project's files, and interns its strings.
 pub(crate) fn parse(text: &str, origin: &str) -> Result<Document> {
     parse_one(text, origin, true)
 }
 
-/// Reads YAML from anywhere else.
+/// Parses YAML that is not one of the project's files. Its strings are not interned.
 pub(super) fn parse_text(text: &str, origin: &str) -> Result<Document> {
     parse_one(text, origin, false)
 }
@@ -45,12 +47,12 @@ fn parse_one(text: &str, origin: &str, is_file: bool) -> Result<Document> {
     let mut reader = Reader::new(text, origin, json.is_some());
     reader.interns_text = is_file && json.is_none();
     match (reader.single_document(), json) {
-        (Ok(root), _) => Ok(Document { root, doubts: reader.doubts }),
+        (Ok(root), _) => Ok(Document { root, warnings: reader.warnings }),
         // JSON that is not also YAML can still be read, without positions.
         (Err(_), Some(json)) => {
             let root = Node::from_json(json);
             root.value.measure().with_context(|| origin.to_owned())?;
-            Ok(Document { root, doubts: Vec::new() })
+            Ok(Document { root, warnings: Vec::new() })
         }
         (Err(error), None) => Err(error),
     }
@@ -69,12 +71,15 @@ struct Reader<'a> {
     interns_text: bool,
     anchors: HashMap<usize, Node>,
     alias_bytes: usize,
-    doubts: Vec<Doubt>,
+    warnings: Vec<ParseWarning>,
 }
 
 impl<'a> Reader<'a> {
     fn new(text: &'a str, origin: &'a str, json: bool) -> Self {
-        let options = granit_parser::options! { emit_comments: false, block_scalar_eof_without_line_feed: true };
+        let options = granit_parser::options! {
+            emit_comments: false,
+            block_scalar_eof_without_line_feed: true
+        };
         let parser = Parser::new_from_str_with_options(text, options);
         Self {
             parser,
@@ -84,7 +89,7 @@ impl<'a> Reader<'a> {
             interns_text: false,
             anchors: HashMap::new(),
             alias_bytes: 0,
-            doubts: Vec::new(),
+            warnings: Vec::new(),
         }
     }
 
@@ -110,7 +115,8 @@ impl<'a> Reader<'a> {
         Ok(None)
     }
 
-    /// The next node of the list or dictionary being read.
+    /// Reads the next node of the current list or dictionary, and says whether it is the merge key
+    /// `<<`.
     fn child(&mut self, depth: usize) -> Result<Option<(Node, bool)>> {
         match self.parser.next_event().transpose().map_err(|error| self.explain(&error))? {
             Some((event, span)) if event.is_node() => {
@@ -125,16 +131,16 @@ impl<'a> Reader<'a> {
     fn node(&mut self, event: Event<'a>, span: Span, depth: usize) -> Result<Node> {
         let origin = self.origin;
         let line = span.start.line();
-        let here = || format!("{origin}:{line}");
+        let location = || format!("{origin}:{line}");
         ensure!(
             depth <= limits::NESTING,
             "{}: nested more than {} levels deep",
-            here(),
+            location(),
             limits::NESTING
         );
         let tag = event.tag().map(tag_name);
         let mut node = match &event {
-            Event::Alias { anchor_id, .. } => self.alias(*anchor_id).with_context(here)?,
+            Event::Alias { anchor_id, .. } => self.alias(*anchor_id).with_context(location)?,
             Event::Scalar { value, style, .. } => {
                 // The parser reports an empty scalar as `~`.
                 let text = if matches!(style, ScalarStyle::Plain { implicit: true, .. }) {
@@ -142,7 +148,7 @@ impl<'a> Reader<'a> {
                 } else {
                     value
                 };
-                match self.scalar(text, *style, tag.as_deref(), line).with_context(here)? {
+                match self.scalar(text, *style, tag.as_deref(), line).with_context(location)? {
                     Value::Str(text) if self.interns_text && tag.is_none() => {
                         Node::leaf(Value::Str(intern(text)))
                     }
@@ -159,10 +165,15 @@ impl<'a> Reader<'a> {
             Some("!unsafe") => node.value = node.value.into_unsafe(),
             None | Some("!" | "!!map" | "!!seq") => {}
             Some(tag) => {
-                ensure!(event.scalar().is_some(), "{}: the tag {tag} is not supported here", here())
+                ensure!(
+                    event.scalar().is_some(),
+                    "{}: the tag {tag} is not supported here",
+                    location()
+                )
             }
         }
-        (node.line, node.column) = (line, span.start.col() + 1);
+        node.line = line;
+        node.column = span.start.col() + 1;
         if let Some(anchor) = event.anchor_id() {
             self.anchors.insert(anchor, node.clone());
         }
@@ -187,15 +198,15 @@ impl<'a> Reader<'a> {
         tag: Option<&str>,
         line: usize,
     ) -> Result<Value> {
-        let typed = |fits: fn(&Value) -> bool| {
-            Some(scalar::resolve(text)).filter(fits).context("the value does not fit its tag")
+        let typed = |has_type: fn(&Value) -> bool| {
+            Some(scalar::resolve(text)).filter(has_type).context("the value does not fit its tag")
         };
         match tag {
             None if !matches!(style, ScalarStyle::Plain { .. }) => Ok(text.into()),
             None if self.json => Ok(literal::python_or_json(text).unwrap_or_else(|| text.into())),
             None | Some("!") => {
                 if let Some(problem) = lookalike(text) {
-                    self.doubts.push(Doubt { line, problem: problem.into(), key: None });
+                    self.warnings.push(ParseWarning { line, problem: problem.into(), key: None });
                 }
                 Ok(scalar::resolve(text))
             }
@@ -209,14 +220,15 @@ impl<'a> Reader<'a> {
                 let number = text.parse().ok().or_else(|| scalar::resolve(text).as_float());
                 number.map(Value::Float).context("the value does not fit its tag")
             }
-            // Not named, because an unquoted password that starts with `!` lands here.
+            // The error does not quote the tag, because an unquoted password that starts with `!`
+            // is parsed as a tag.
             Some(_) => bail!("this tag is not supported; quote a value that starts with `!`"),
         }
     }
 
     fn mapping(&mut self, depth: usize) -> Result<Node> {
         let mut merged = Vec::new();
-        let mut own: IndexMap<Value, (Node, Node)> = IndexMap::new();
+        let mut entries: IndexMap<Value, (Node, Node)> = IndexMap::new();
         while let Some((key, is_merge_key)) = self.child(depth)? {
             let origin = self.origin;
             let line = key.line;
@@ -242,17 +254,24 @@ impl<'a> Reader<'a> {
                     "{origin}:{line}: a key cannot be {}; quote a value that starts with `{{{{`",
                     key.value.kind()
                 );
-            } else if let Some((earlier, _)) = own.insert(key.value.clone(), (key, value)) {
+            } else if let Some((earlier, _)) = entries.insert(key.value.clone(), (key, value)) {
                 let problem =
                     format!("duplicate key, also on line {}; the last value is used", earlier.line);
-                self.doubts.push(Doubt { line, problem, key: Some(earlier.value.to_string()) });
+                self.warnings.push(ParseWarning {
+                    line,
+                    problem,
+                    key: Some(earlier.value.to_string()),
+                });
             }
         }
         if !merged.is_empty() {
-            own =
-                merged.into_iter().map(|entry| (entry.0.value.clone(), entry)).chain(own).collect();
+            entries = merged
+                .into_iter()
+                .map(|entry| (entry.0.value.clone(), entry))
+                .chain(entries)
+                .collect();
         }
-        Ok(Node::map(own.into_values().collect(), self.json))
+        Ok(Node::map(entries.into_values().collect(), self.json))
     }
 
     fn explain(&self, error: &ScanError) -> Error {
@@ -282,7 +301,7 @@ mod tests {
     }
 
     #[test]
-    fn own_keys_beat_merged_ones_and_the_first_source_beats_the_second() {
+    fn own_keys_override_merged_ones_and_the_first_source_wins() {
         let text = "- &a {x: 1, y: 1}\n- &b {x: 2, z: 2}\n- {y: 3, <<: [*a, *b]}";
         assert!(read(text).ends_with("{'x': 1, 'z': 2, 'y': 3}]"), "{}", read(text));
     }
@@ -303,7 +322,7 @@ mod tests {
     }
 
     #[test]
-    fn nodes_know_their_place() {
+    fn nodes_have_their_line_and_column() {
         let root = parse("# note\na:\n  - x\n  - y\n", "f").unwrap().root;
         let item = &root.get("a").unwrap().items()[1];
         assert_eq!((item.line, item.column), (4, 5));
@@ -324,7 +343,7 @@ mod tests {
     }
 
     #[test]
-    fn bombs_are_refused() {
+    fn alias_bombs_and_deep_nesting_are_refused() {
         let wide: String = (1..60).map(|n| format!("- &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
         assert!(read(&format!("- &a0 x\n{wide}")).contains("aliases expand too far"));
         let deep: String = (1..500).map(|n| format!("- &a{n} [*a{}]\n", n - 1)).collect();

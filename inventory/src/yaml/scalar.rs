@@ -19,7 +19,7 @@ pub(super) fn resolve(text: &str) -> Value {
     }
 }
 
-/// Whether any YAML 1.1 reader takes `text`, unquoted, for text.
+/// Whether every YAML 1.1 reader reads `text` as a string when it is unquoted.
 pub(super) fn reads_as_text(text: &str) -> bool {
     matches!(resolve(text), Value::Str(_)) && !matches!(text, "<<" | "=")
 }
@@ -31,7 +31,8 @@ fn split_sign(text: &str) -> (i8, &str) {
     }
 }
 
-/// Digits and underscores. Saturates, which still tells a huge number from text.
+/// Parses digits and underscores. The result saturates, so a huge number is still recognised as a
+/// number.
 fn digits(text: &str) -> Option<i128> {
     let mut digits = text.chars().filter(|&c| c != '_').peekable();
     digits.peek()?;
@@ -40,7 +41,7 @@ fn digits(text: &str) -> Option<i128> {
     })
 }
 
-/// `90` or `1:30`.
+/// Parses a base 60 number, such as `90` or `1:30`.
 fn base_60(text: &str) -> Option<i128> {
     let mut parts = text.split(':');
     let first = parts.next().filter(|part| !part.starts_with('_'))?;
@@ -93,14 +94,17 @@ fn float(text: &str) -> Option<f64> {
 }
 
 fn timestamp(text: &str) -> Option<Value> {
-    static FORM: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        let time = r"(?:[Tt]|[ \t]+)(\d\d?):(\d\d):(\d\d)(?:\.(\d*))?(?:[ \t]*(?:(Z)|([-+])(\d\d?)(?::(\d\d))?))?";
+    static PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        let time = concat!(
+            r"(?:[Tt]|[ \t]+)(\d\d?):(\d\d):(\d\d)(?:\.(\d*))?",
+            r"(?:[ \t]*(?:(Z)|([-+])(\d\d?)(?::(\d\d))?))?",
+        );
         Regex::new(&format!(r"^(\d{{4}})-(\d\d?)-(\d\d?)(?:{time})?$").replace(r"\d", "[0-9]")).ok()
     });
     if text.as_bytes().get(4) != Some(&b'-') || !text.starts_with(|c: char| c.is_ascii_digit()) {
         return None;
     }
-    let found = FORM.as_ref()?.captures(text).ok()??;
+    let found = PATTERN.as_ref()?.captures(text).ok()??;
     let [year, month, day, hour, minute, second, fraction, utc, sign, zone_hour, zone_minute] =
         std::array::from_fn(|index| found.get(index + 1).map_or("", |part| part.as_str()));
     let mut printed = format!("{year}-{month:0>2}-{day:0>2}");
@@ -124,13 +128,14 @@ mod tests {
 
     #[test]
     fn plain_scalars_follow_yaml_1_1() {
-        let texts = "y On 0644 089 0o7 -1_0 1:30 1:60 08:15 1e3 1.0e3 1.0e+3 .5 -.5 1:30.5 1.2.3 _1 99999999999999999999";
+        let texts = "y On 0644 089 0o7 -1_0 1:30 1:60 08:15 1e3 1.0e3 1.0e+3 .5 -.5 \
+            1:30.5 1.2.3 _1 99999999999999999999";
         let values: Vec<_> =
             texts.split(' ').map(|text| Repr(&resolve(text)).to_string()).collect();
         assert_eq!(
             values.join(" "),
-            "'y' True 420 '089' '0o7' -10 90 '1:60' '08:15' '1e3' '1.0e3' 1000.0 0.5 '-.5' 90.5 '1.2.3' '_1' \
-             99999999999999999999"
+            "'y' True 420 '089' '0o7' -10 90 '1:60' '08:15' '1e3' '1.0e3' 1000.0 0.5 '-.5' \
+             90.5 '1.2.3' '_1' 99999999999999999999"
         );
     }
 

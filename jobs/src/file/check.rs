@@ -1,4 +1,4 @@
-//! What makes a well-formed jobs file wrong all the same.
+//! Validation of a jobs file that has parsed successfully.
 
 use anyhow::{Context, Result, bail, ensure};
 use muster_inventory::{did_you_mean, is_identifier};
@@ -7,9 +7,10 @@ use super::{ArgumentCheck, Command, Job, JobsFile};
 use crate::invocation::arguments;
 use crate::launch::Launch;
 
-/// They decide how hosts are reached, and `ansible_*` can run commands on this machine.
+/// A launch may not set variables with these prefixes, nor those in `RESERVED_VARIABLES`. They
+/// decide how hosts are reached, and `ansible_*` can run commands on this machine.
 const RESERVED_PREFIXES: [&str; 3] = ["ansible_", "muster_", "__"];
-const RESERVED: [&str; 9] = [
+const RESERVED_VARIABLES: [&str; 9] = [
     "inventory_hostname",
     "inventory_dir",
     "playbook_dir",
@@ -20,8 +21,9 @@ const RESERVED: [&str; 9] = [
     "access_ip",
     "omit",
 ];
-/// The job has a key for each, or the server could not watch the run with it.
-const OWN_FLAGS: [&str; 9] =
+/// Flags that a job's `args` may not contain. Either the job has a key for the same setting, or the
+/// flag would stop the server from following the run.
+const FORBIDDEN_FLAGS: [&str; 9] =
     ["--check", "-C", "--limit", "-l", "--inventory", "-i", "--json", "--watch", "--shard"];
 
 impl JobsFile {
@@ -35,7 +37,7 @@ impl JobsFile {
         Ok(())
     }
 
-    /// Those that are not in a repository.
+    /// Checks that the files which the jobs name can be read, except for files in a git repository.
     pub(crate) fn check_files(&self) -> Result<()> {
         self.jobs
             .iter()
@@ -52,10 +54,10 @@ impl Job {
     ) -> Result<()> {
         let name = &self.name;
         let command = self.command;
-        // To the awx command, digits alone are an id.
-        let is_name = name.contains(|c: char| !c.is_ascii_digit())
+        // The awx command treats a name of only digits as an id.
+        let is_valid_name = name.contains(|c: char| !c.is_ascii_digit())
             && !name.contains(|c: char| c.is_control() || c == '/');
-        ensure!(is_name, "its name must have more than digits, and no '/'");
+        ensure!(is_valid_name, "its name must have more than digits, and no '/'");
         ensure!(earlier.iter().all(|other| other.name != *name), "another job has that name");
         ensure!(!self.inventory.is_empty() || command == Command::Spread, "it has no inventory");
         ensure!(
@@ -73,35 +75,36 @@ impl Job {
             "reconcile works on whole pools, so it has no limit, callback or shards"
         );
         let has_variables = !self.extra_vars.is_empty() || !self.ask.extra_vars.is_empty();
-        let is_for_hosts = is_limited
+        let has_host_settings = is_limited
             || has_variables
             || !self.inventory.is_empty()
             || self.credentials().next().is_some();
         ensure!(
-            !is_for_hosts || command != Command::Spread,
-            "spread works on no hosts, so it has no inventory, variables, key, passwords, limit, callback or shards"
+            !has_host_settings || command != Command::Spread,
+            "spread works on no hosts, so it has no inventory, variables, key, passwords, limit, \
+             callback or shards"
         );
         ensure!(self.shards != Some(0), "shards must be at least 1");
         for variable in &self.ask.extra_vars {
             ensure!(is_identifier(variable), "ask: '{variable}' is not a variable's name");
-            let is_reserved = RESERVED_PREFIXES.iter().any(|start| variable.starts_with(start))
-                || RESERVED.contains(&variable.as_str());
+            let is_reserved = RESERVED_PREFIXES.iter().any(|prefix| variable.starts_with(prefix))
+                || RESERVED_VARIABLES.contains(&variable.as_str());
             ensure!(
                 !is_reserved,
                 "ask: a launch may never set {variable}, which could change how hosts are reached"
             );
         }
-        if let Some(flag) = self
-            .args
-            .iter()
-            .find(|word| OWN_FLAGS.contains(&word.split('=').next().unwrap_or_default()))
-        {
+        if let Some(flag) = self.args.iter().find(|argument| {
+            FORBIDDEN_FLAGS.contains(&argument.split('=').next().unwrap_or_default())
+        }) {
             bail!("args may not hold {flag}");
         }
-        let words =
+        let git_arguments =
             self.git.iter().flat_map(|git| [Some(&git.url), git.reference.as_ref()]).flatten();
         ensure!(
-            words.into_iter().all(|word| !word.is_empty() && !word.starts_with('-')),
+            git_arguments
+                .into_iter()
+                .all(|argument| !argument.is_empty() && !argument.starts_with('-')),
             "git's url and ref must not be empty or begin with '-'"
         );
         let url = self.git.as_ref().and_then(|git| url::Url::parse(&git.url).ok());
@@ -111,49 +114,50 @@ impl Job {
         });
         ensure!(
             !has_secret,
-            "git's url holds a credential, which would show in lists of processes; use ssh_key or a credential helper of git's"
+            "git's url holds a credential, which would show in lists of processes; use ssh_key or \
+             a credential helper of git's"
         );
-        self.check_followers(all, &mut Vec::new())?;
+        self.check_follow_ups(all, &mut Vec::new())?;
         check_arguments(&arguments(self, &Launch::default(), &str::to_owned)).context("args")
     }
 
-    fn check_followers<'a>(&'a self, all: &'a [Self], before: &mut Vec<&'a str>) -> Result<()> {
+    fn check_follow_ups<'a>(
+        &'a self,
+        all: &'a [Self],
+        path_so_far: &mut Vec<&'a str>,
+    ) -> Result<()> {
         ensure!(
-            !before.contains(&self.name.as_str()),
+            !path_so_far.contains(&self.name.as_str()),
             "its follow-ups go round in a circle: {}, {}",
-            before.join(", "),
+            path_so_far.join(", "),
             self.name
         );
-        before.push(&self.name);
+        path_so_far.push(&self.name);
         let on_failure =
             self.on_failure.iter().filter(|name| Some(*name) != self.on_success.as_ref());
         for name in self.on_success.iter().chain(on_failure) {
             let next = all.iter().find(|job| job.name == *name);
-            next.with_context(|| {
-                format!(
-                    "there is no job {name} to follow {}{}",
-                    self.name,
-                    did_you_mean(name, all.iter().map(|job| &job.name))
-                )
-            })?
-            .check_followers(all, before)?;
+            let next = next.with_context(|| {
+                let suggestion = did_you_mean(name, all.iter().map(|job| &job.name));
+                format!("there is no job {name} to follow {}{suggestion}", self.name)
+            })?;
+            next.check_follow_ups(all, path_so_far)?;
         }
-        before.pop();
+        path_so_far.pop();
         Ok(())
     }
 
     fn check_files(&self) -> Result<()> {
         // A source with a comma is a list of hosts.
-        let others = self
+        let project_files = self
             .inventory
             .iter()
             .filter(|source| !source.contains(','))
             .chain(&self.playbook)
             .chain(&self.pools);
-        for name in
-            self.secret_files().chain(others.filter(|_| self.git.is_none()).map(String::as_str))
-        {
-            let path = self.own_file(name);
+        let files_outside_git = project_files.filter(|_| self.git.is_none()).map(String::as_str);
+        for name in self.secret_files().chain(files_outside_git) {
+            let path = self.local_path(name);
             std::fs::File::open(&path)
                 .with_context(|| format!("cannot read {}", path.display()))?;
         }

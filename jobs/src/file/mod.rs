@@ -11,19 +11,19 @@ use serde_json::{Map, Value};
 
 use crate::schedule::Schedule;
 
-/// Says whether muster would take these arguments.
+/// Checks whether muster's command line would accept these arguments.
 pub type ArgumentCheck = fn(&[String]) -> Result<()>;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct JobsFile {
-    #[serde(default = "number::<1>")]
+    #[serde(default = "default_number::<1>")]
     version: usize,
     pub(crate) jobs: Vec<Job>,
     timezone: Option<String>,
     #[serde(default)]
     pub(crate) retention: Retention,
-    #[serde(default = "number::<8>")]
+    #[serde(default = "default_number::<8>")]
     pub(crate) max_running: usize,
     #[serde(default)]
     pub(crate) kubernetes: Kubernetes,
@@ -33,7 +33,7 @@ pub struct JobsFile {
 #[serde(default, deny_unknown_fields)]
 pub struct Retention {
     pub days: u32,
-    /// Of each job.
+    /// How many runs of each job are kept.
     pub runs: Option<u32>,
 }
 
@@ -48,10 +48,10 @@ impl Default for Retention {
 pub struct Kubernetes {
     pub image: Option<String>,
     pub namespace: Option<String>,
-    /// A volume's source.
+    /// The source of the volume that holds the jobs' files.
     pub files: Option<Map<String, Value>>,
     pub secret: Option<String>,
-    /// More of the pod's spec.
+    /// Extra fields for the pod's spec.
     pub pod: Map<String, Value>,
 }
 
@@ -80,7 +80,7 @@ impl Command {
     }
 }
 
-/// Not `Debug`: it may hold a key.
+/// A job does not derive `Debug`, because it may hold a secret such as `host_config_key`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Job {
@@ -93,8 +93,9 @@ pub struct Job {
     pub playbook: Option<String>,
     pub pools: Option<String>,
     pub limit: Option<String>,
-    /// Read again as Ansible reads YAML.
-    #[serde(default, deserialize_with = "skip")]
+    /// serde skips this value. `resolve` fills it in from a second parse that follows Ansible's
+    /// YAML rules.
+    #[serde(default, deserialize_with = "ignore_value")]
     pub extra_vars: Map<String, Value>,
     #[serde(default)]
     pub args: Vec<String>,
@@ -113,7 +114,7 @@ pub struct Job {
     #[serde(rename = "schedule")]
     schedule_text: Option<String>,
     timezone: Option<String>,
-    #[serde(default, deserialize_with = "span")]
+    #[serde(default, deserialize_with = "optional_duration")]
     pub timeout: Option<Duration>,
     #[serde(default)]
     pub overlap: Overlap,
@@ -126,7 +127,7 @@ pub struct Job {
 
     #[serde(skip)]
     pub schedule: Option<Schedule>,
-    /// The file's.
+    /// The folder that contains the jobs file.
     #[serde(skip)]
     pub folder: PathBuf,
 }
@@ -152,7 +153,7 @@ pub struct Git {
 }
 
 impl Git {
-    /// For `checkout.sh`, after the URL.
+    /// The arguments that `checkout.sh` takes after the URL.
     pub fn arguments(&self, locate: impl Fn(&str) -> String) -> [String; 3] {
         let [key, known_hosts] = [&self.ssh_key, &self.known_hosts]
             .map(|file| file.as_deref().map(&locate).unwrap_or_default());
@@ -173,33 +174,35 @@ pub enum Overlap {
 pub struct Webhook {
     url: Option<String>,
     url_file: Option<String>,
-    #[serde(default = "bad_news_and_its_end")]
-    pub on: Vec<Occasion>,
+    #[serde(default = "default_webhook_events")]
+    pub on: Vec<WebhookEvent>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Occasion {
+pub enum WebhookEvent {
     Failure,
     Change,
     Recovery,
 }
 
-/// A value in the wrong place may be a secret, and the pages show the fault.
-fn without_values(error: serde_yaml::Error) -> anyhow::Error {
+/// Removes the quoted value from a YAML error. A misplaced value may be a secret, and the web pages
+/// show the error.
+fn redact_values(error: serde_yaml::Error) -> anyhow::Error {
     let message = error.to_string();
-    let around = message
+    let around_value = message
         .split_once("string \"")
         .and_then(|(before, rest)| Some((before, rest.rsplit_once("\", expected")?.1)));
-    anyhow::Error::msg(around.map_or_else(
-        || message.clone(),
-        |(before, after)| format!("{before}text, expected{after}"),
-    ))
+    let redacted = match around_value {
+        Some((before, after)) => format!("{before}text, expected{after}"),
+        None => message.clone(),
+    };
+    anyhow::Error::msg(redacted)
 }
 
 impl JobsFile {
     fn parse(text: &str) -> serde_yaml::Result<Self> {
-        // Merging loses the lines, so it is done only where it is needed.
+        // Applying merge keys loses the line numbers, so it is done only if the file has any.
         if !text.contains("<<:") {
             return serde_yaml::from_str(text);
         }
@@ -208,33 +211,31 @@ impl JobsFile {
         serde_yaml::from_value(document)
     }
 
-    /// It does not look for the files that the jobs name.
+    /// Reads and validates the jobs file. It does not check that the files which the jobs name
+    /// exist.
     ///
     /// # Errors
-    /// If the file is malformed, with the place.
+    /// If the file is malformed. The error says where.
     pub fn read(path: &Path, arguments: ArgumentCheck) -> Result<Self> {
         let text = muster_inventory::read_text(path)?;
         let read = || {
-            let mut file = Self::parse(&text).map_err(without_values)?;
+            let mut file = Self::parse(&text).map_err(redact_values)?;
             let folder =
                 std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
-            let as_ansible = muster_inventory::parse_yaml(&text, &path.to_string_lossy())?;
-            let nodes = as_ansible.get("jobs").map(|jobs| jobs.items()).unwrap_or_default();
-            let place = |index: usize, job: &Job| {
-                format!(
-                    "the job {} at line {}",
-                    job.name,
-                    nodes.get(index).map_or(0, |node| node.line)
-                )
+            let ansible_yaml = muster_inventory::parse_yaml(&text, &path.to_string_lossy())?;
+            let nodes = ansible_yaml.get("jobs").map(|jobs| jobs.items()).unwrap_or_default();
+            let location = |index: usize, job: &Job| {
+                let line = nodes.get(index).map_or(0, |node| node.line);
+                format!("the job {} at line {line}", job.name)
             };
             for (index, job) in file.jobs.iter_mut().enumerate() {
                 let vars = nodes.get(index).and_then(|node| node.get("extra_vars"));
-                job.complete(&folder, file.timezone.as_deref(), vars)
-                    .with_context(|| place(index, job))?;
+                job.resolve(&folder, file.timezone.as_deref(), vars)
+                    .with_context(|| location(index, job))?;
             }
             for (index, job) in file.jobs.iter().enumerate() {
                 job.check(&file.jobs[..index], &file.jobs, arguments)
-                    .with_context(|| place(index, job))?;
+                    .with_context(|| location(index, job))?;
             }
             file.check().map(|()| file)
         };
@@ -244,12 +245,13 @@ impl JobsFile {
 }
 
 impl Job {
-    /// A playbook may edit any file, so its diffs are shown only where they are asked for.
+    /// Whether runs log diffs. A playbook may edit any file, so a `play` job logs them only if it
+    /// sets `diff`.
     pub fn shows_diffs(&self) -> bool {
         self.diff.unwrap_or(self.command != Command::Play)
     }
 
-    fn complete(
+    fn resolve(
         &mut self,
         folder: &Path,
         zone: Option<&str>,
@@ -273,12 +275,12 @@ impl Job {
         Ok(())
     }
 
-    /// Of a file that is never in the job's repository.
-    pub fn own_file(&self, name: &str) -> PathBuf {
+    /// The path of a file that is always on the server and never in the job's repository.
+    pub fn local_path(&self, name: &str) -> PathBuf {
         self.folder.join(muster_inventory::expand_path(name))
     }
 
-    /// Each flag that takes a file with a secret.
+    /// The job's credential files, each with the flag that passes it to muster.
     pub fn credentials(&self) -> impl Iterator<Item = (&'static str, &str)> {
         let all = [
             ("--private-key", &self.ssh_key),
@@ -288,16 +290,16 @@ impl Job {
         all.into_iter().filter_map(|(flag, file)| Some((flag, file.as_deref()?)))
     }
 
-    /// Those, and the files that open its repository.
+    /// The job's credential files, and the SSH files that are needed to fetch its repository.
     pub fn secret_files(&self) -> impl Iterator<Item = &str> {
-        let of_git = self.git.iter().flat_map(|git| git.ssh_key.iter().chain(&git.known_hosts));
-        self.credentials().map(|(_, file)| file).chain(of_git.map(String::as_str))
+        let git_files = self.git.iter().flat_map(|git| git.ssh_key.iter().chain(&git.known_hosts));
+        self.credentials().map(|(_, file)| file).chain(git_files.map(String::as_str))
     }
 
-    fn secret(&self, stated: Option<&String>, file: Option<&String>) -> Result<Option<String>> {
-        let read =
-            file.map(|file| muster_inventory::read_text(&self.own_file(file))).transpose()?;
-        Ok(read.or(stated.cloned()).map(|text| text.trim().to_owned()))
+    fn secret(&self, inline: Option<&String>, file: Option<&String>) -> Result<Option<String>> {
+        let from_file =
+            file.map(|file| muster_inventory::read_text(&self.local_path(file))).transpose()?;
+        Ok(from_file.or(inline.cloned()).map(|text| text.trim().to_owned()))
     }
 
     pub fn takes_callbacks(&self) -> bool {
@@ -320,7 +322,8 @@ impl Job {
             .context("its webhook has no http or https URL")
     }
 
-    /// Two jobs work on the same hosts if one of these begins with one of the other's.
+    /// Paths that identify the job's inventories. Two jobs work on the same hosts if a path of one
+    /// is a prefix of a path of the other.
     pub fn inventory_keys(&self) -> Vec<PathBuf> {
         let key = |source: &String| match &self.git {
             Some(git) => {
@@ -332,33 +335,35 @@ impl Job {
     }
 }
 
-fn one_or_more<'d, D: Deserializer<'d>>(from: D) -> Result<Vec<String>, D::Error> {
+fn one_or_more<'d, D: Deserializer<'d>>(deserializer: D) -> Result<Vec<String>, D::Error> {
     #[derive(Deserialize)]
     #[serde(untagged, expecting = "the inventory must be a path or a list of paths")]
     enum Sources {
         One(String),
         More(Vec<String>),
     }
-    Ok(match Sources::deserialize(from)? {
-        Sources::One(one) => vec![one],
-        Sources::More(more) => more,
+    Ok(match Sources::deserialize(deserializer)? {
+        Sources::One(source) => vec![source],
+        Sources::More(sources) => sources,
     })
 }
 
-fn skip<'d, D: Deserializer<'d>, T: Default>(from: D) -> Result<T, D::Error> {
-    serde::de::IgnoredAny::deserialize(from).map(|_| T::default())
+fn ignore_value<'d, D: Deserializer<'d>, T: Default>(deserializer: D) -> Result<T, D::Error> {
+    serde::de::IgnoredAny::deserialize(deserializer).map(|_| T::default())
 }
 
-fn span<'d, D: Deserializer<'d>>(from: D) -> Result<Option<Duration>, D::Error> {
-    let span = muster_inventory::duration(&String::deserialize(from)?)
+fn optional_duration<'d, D: Deserializer<'d>>(
+    deserializer: D,
+) -> Result<Option<Duration>, D::Error> {
+    let duration = muster_inventory::duration(&String::deserialize(deserializer)?)
         .map_err(serde::de::Error::custom)?;
-    Ok(Some(span).filter(|span| !span.is_zero()))
+    Ok(Some(duration).filter(|duration| !duration.is_zero()))
 }
 
-fn number<const N: usize>() -> usize {
+fn default_number<const N: usize>() -> usize {
     N
 }
 
-fn bad_news_and_its_end() -> Vec<Occasion> {
-    vec![Occasion::Failure, Occasion::Recovery]
+fn default_webhook_events() -> Vec<WebhookEvent> {
+    vec![WebhookEvent::Failure, WebhookEvent::Recovery]
 }

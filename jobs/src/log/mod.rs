@@ -1,5 +1,5 @@
-//! A run's log, as three files that only grow: its text, its entries as lines of JSON, and an index.
-//! The index is written last, so that whatever it lists is whole.
+//! A run's log is three append-only files: its text, its entries as JSON lines, and an index. The
+//! index is written last, so every entry that it lists is complete.
 
 mod reader;
 mod summary;
@@ -11,21 +11,23 @@ use muster_events::{Diff, HostRecap, Status};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::reader::{Item, Reader};
+pub use self::reader::{EntryLocation, Reader};
 pub use self::summary::Summary;
 pub use self::writer::Writer;
 
-const PARTS: [&str; 3] = ["txt", "entries", "index"];
+const EXTENSIONS: [&str; 3] = ["txt", "entries", "index"];
 
 /// The folder's name gives the format's version.
-fn path_of(state: &Path, run: i64, part: &str) -> PathBuf {
-    state.join(format!("logs-1/{}/{run}.{part}", run / 1000))
+fn path_of(state: &Path, run: i64, extension: &str) -> PathBuf {
+    state.join(format!("logs-1/{}/{run}.{extension}", run / 1000))
 }
 
 pub fn delete(state: &Path, run: i64) -> std::io::Result<()> {
-    PARTS.iter().rev().try_for_each(|part| match std::fs::remove_file(path_of(state, run, part)) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
-        other => other,
+    EXTENSIONS.iter().rev().try_for_each(|extension| {
+        match std::fs::remove_file(path_of(state, run, extension)) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
+            other => other,
+        }
     })
 }
 
@@ -35,7 +37,7 @@ pub enum Class {
     #[default]
     Text,
     Start,
-    /// Also a cluster command's phase.
+    /// The start of a play, or of a cluster command's phase.
     Play,
     Step,
     Result,
@@ -59,27 +61,28 @@ pub struct Entry {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Outcome>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub end: Option<End>,
+    pub end: Option<RunEnd>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Outcome {
     pub status: Status,
     pub duration_ms: u64,
-    /// Only what the text shows too.
+    /// The task's result, reduced to what the log's text also shows.
     pub result: Value,
     pub diffs: Vec<Diff>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct End {
+pub struct RunEnd {
     pub exit_code: u8,
     pub recap: Vec<HostRecap>,
 }
 
-/// An entry of the index. Each number is where the entry ends.
+/// One record of the index. `text`, `entry` and `line` say where a log entry ends: as byte offsets
+/// in the text and entries files, and as a line count.
 #[derive(Clone, Copy, Default)]
-pub struct Mark {
+pub struct IndexRecord {
     text: u64,
     entry: u64,
     pub line: u64,
@@ -88,15 +91,16 @@ pub struct Mark {
     flags: u32,
 }
 
-impl Mark {
+impl IndexRecord {
     const SIZE: usize = 32;
     const FAILED: u32 = 1;
     const CHANGED: u32 = 2;
-    /// A task's start or a host's result.
+    /// Marks a task's start or a host's result, which are the entries that the summary reads.
     const TIMED: u32 = 4;
 
     fn to_bytes(self) -> Vec<u8> {
-        [self.text, self.entry, self.line, u64::from(self.host) << 32 | u64::from(self.flags)]
+        let host_and_flags = u64::from(self.host) << 32 | u64::from(self.flags);
+        [self.text, self.entry, self.line, host_and_flags]
             .into_iter()
             .flat_map(u64::to_le_bytes)
             .collect()
@@ -122,13 +126,14 @@ impl Mark {
         self.flags & Self::CHANGED != 0
     }
 
-    /// Rarely true of another host's entry too.
-    pub fn may_be_of(self, host: &str) -> bool {
+    /// Whether the entry may be about `host`. Hashes can collide, so on rare occasions this is true
+    /// for another host's entry.
+    pub fn may_be_from_host(self, host: &str) -> bool {
         self.host == hash(host)
     }
 }
 
-/// FNV-1a, which no release can change.
+/// FNV-1a. The hash is stored in the index, so it must be the same in every release.
 fn hash(host: &str) -> u32 {
     host.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
 }

@@ -1,4 +1,4 @@
-//! A run by host and by task, brought up to date as its log grows.
+//! A summary of a run by host and by task, which is updated as the log grows.
 
 use std::collections::BTreeMap;
 use std::io::Result;
@@ -10,20 +10,20 @@ use serde_json::{Value, json};
 
 use super::Reader;
 
-/// More bars than this say nothing, so the quickest tasks are left out.
-const MOST_TASKS: usize = 60;
+/// A timeline with more bars than this is unreadable, so the quickest tasks are left out.
+const MAX_TASKS: usize = 60;
 
 #[derive(Default)]
 pub struct Summary {
-    read: usize,
+    entries_read: usize,
     hosts: BTreeMap<String, HostRecap>,
-    /// By the play, the task, and how many tasks of that name had begun.
-    tasks: IndexMap<(String, String, usize), Span>,
-    begun: BTreeMap<String, usize>,
+    /// Keyed by the play, the task's name, and how many tasks of that name had started.
+    tasks: IndexMap<(String, String, usize), TaskTiming>,
+    start_counts: BTreeMap<String, usize>,
 }
 
 #[derive(Default, Serialize)]
-struct Span {
+struct TaskTiming {
     task: String,
     start: i64,
     end: i64,
@@ -34,16 +34,16 @@ struct Span {
 }
 
 impl Summary {
-    pub fn catch_up(&mut self, log: &Reader) -> Result<()> {
-        log.scan(self.read..log.len, false, |item| {
-            self.read = item.number + 1;
-            if !item.is_timed() {
+    pub fn update(&mut self, log: &Reader) -> Result<()> {
+        log.scan(self.entries_read..log.len, false, |location| {
+            self.entries_read = location.number + 1;
+            if !location.is_timed() {
                 return Ok(true);
             }
-            let entry = log.entry(item)?;
-            let begun = self.begun.entry(entry.task.clone()).or_default();
+            let entry = log.entry(location)?;
+            let start_count = self.start_counts.entry(entry.task.clone()).or_default();
             let Some(outcome) = entry.outcome else {
-                *begun += 1;
+                *start_count += 1;
                 return Ok(true);
             };
             self.hosts
@@ -51,27 +51,31 @@ impl Summary {
                 .or_insert_with(|| HostRecap { host: entry.host.clone(), ..HostRecap::default() })
                 .add(outcome.status);
             let start = entry.time - outcome.duration_ms as i64;
-            let span = self.tasks.entry((entry.play, entry.task.clone(), *begun)).or_insert(Span {
+            let key = (entry.play, entry.task.clone(), *start_count);
+            let timing = self.tasks.entry(key).or_insert(TaskTiming {
                 task: entry.task,
                 start,
-                ..Span::default()
+                ..TaskTiming::default()
             });
-            (span.start, span.end) = (span.start.min(start), span.end.max(entry.time));
-            span.failed |= item.end.has_failed();
-            span.changed |= outcome.status == Status::Changed;
-            if outcome.duration_ms >= span.slowest_ms {
-                (span.slowest_host, span.slowest_ms) = (entry.host, outcome.duration_ms);
+            timing.start = timing.start.min(start);
+            timing.end = timing.end.max(entry.time);
+            timing.failed |= location.end.has_failed();
+            timing.changed |= outcome.status == Status::Changed;
+            if outcome.duration_ms >= timing.slowest_ms {
+                timing.slowest_host = entry.host;
+                timing.slowest_ms = outcome.duration_ms;
             }
             Ok(true)
         })
     }
 
-    /// `recap` is the run's own, which knows of rescues, once there is one.
+    /// Pass the run's final `recap` once there is one. It replaces the counts made here, because it
+    /// accounts for rescued tasks.
     pub fn to_json(&self, recap: Option<&[HostRecap]>) -> Value {
         let mut tasks: Vec<_> = self.tasks.values().collect();
-        tasks.sort_by_key(|span| std::cmp::Reverse(span.slowest_ms));
-        tasks.truncate(MOST_TASKS);
-        tasks.sort_by_key(|span| span.start);
+        tasks.sort_by_key(|timing| std::cmp::Reverse(timing.slowest_ms));
+        tasks.truncate(MAX_TASKS);
+        tasks.sort_by_key(|timing| timing.start);
         let hosts: Vec<_> =
             recap.map_or_else(|| self.hosts.values().collect(), |recap| recap.iter().collect());
         json!({ "hosts": hosts, "quicker_tasks": self.tasks.len() - tasks.len(), "tasks": tasks })

@@ -1,64 +1,65 @@
-//! Turning a run's events into its log.
+//! Writes a run's events to its log.
 
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::io::{BufWriter, Result, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
-use muster_events::{Kind, Shown, Status, TaskResult};
+use muster_events::{Kind, RenderedEvent, Status, TaskResult};
 use serde_json::json;
 
-use super::{Class, End, Entry, Mark, Outcome, PARTS, Reader, hash, path_of};
+use super::{Class, EXTENSIONS, Entry, IndexRecord, Outcome, Reader, RunEnd, hash, path_of};
 
 pub struct Writer {
     text: BufWriter<File>,
     entries: BufWriter<File>,
     index: File,
-    /// Not yet in the index.
-    marks: Vec<u8>,
-    last: Mark,
+    /// Index records that have not been written to the index file yet.
+    pending_records: Vec<u8>,
+    last: IndexRecord,
     play: String,
     task: String,
 }
 
 impl Writer {
-    /// Goes on after the last whole entry, if there is a log already.
+    /// Opens a run's log. If it exists already, writing continues after its last complete entry.
     pub fn open(state: &Path, run: i64) -> Result<Self> {
         let reader = Reader::open(state, run)?;
-        let last = reader.mark_before(reader.len)?;
-        let lengths = [last.text, last.entry, (reader.len * Mark::SIZE) as u64];
-        let open = |part: usize| {
-            let path = path_of(state, run, PARTS[part]);
+        let last = reader.record_before(reader.len)?;
+        let lengths = [last.text, last.entry, (reader.len * IndexRecord::SIZE) as u64];
+        let open = |file_index: usize| {
+            let path = path_of(state, run, EXTENSIONS[file_index]);
             DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(state))?;
             let file = OpenOptions::new().append(true).create(true).mode(0o600).open(path)?;
-            file.set_len(lengths[part]).map(|()| file)
+            file.set_len(lengths[file_index]).map(|()| file)
         };
         Ok(Self {
             text: BufWriter::new(open(0)?),
             entries: BufWriter::new(open(1)?),
             index: open(2)?,
-            marks: Vec::new(),
+            pending_records: Vec::new(),
             last,
             play: String::new(),
             task: String::new(),
         })
     }
 
-    /// Of the server's own, or what a child printed that is no event.
-    pub fn say(&mut self, class: Class, text: &str) -> Result<()> {
-        let shown =
+    /// Adds a message from the server itself, or output of the child that is not an event.
+    pub fn write_message(&mut self, class: Class, text: &str) -> Result<()> {
+        let printable =
             |c: char| if c.is_control() && !matches!(c, '\n' | '\t') { '\u{fffd}' } else { c };
         let text: String =
-            text.trim_end().chars().filter(|c| *c != '\r').map(shown).chain(['\n']).collect();
+            text.trim_end().chars().filter(|c| *c != '\r').map(printable).chain(['\n']).collect();
         self.add(&Entry { class, time: crate::now(), ..Entry::default() }, &text)
     }
 
-    pub fn take(&mut self, Shown { event, text }: Shown) -> Result<()> {
+    pub fn write_event(&mut self, RenderedEvent { event, text }: RenderedEvent) -> Result<()> {
         let mut entry = Entry { time: event.time_ms as i64, ..Entry::default() };
         entry.class = match event.kind {
             Kind::RunStarted { .. } => Class::Start,
             Kind::PlayStarted { play, .. } | Kind::PhaseStarted { phase: play } => {
-                (self.play, self.task) = (play, String::new());
+                self.play = play;
+                self.task = String::new();
                 Class::Play
             }
             Kind::StepStarted { task, .. } => {
@@ -66,10 +67,10 @@ impl Writer {
                 self.task = task;
                 Class::Step
             }
-            Kind::TaskFinished(result) => describe(&mut entry, result, Class::Result),
-            Kind::ItemFinished(result) => describe(&mut entry, result, Class::Item),
+            Kind::TaskFinished(result) => set_outcome(&mut entry, result, Class::Result),
+            Kind::ItemFinished(result) => set_outcome(&mut entry, result, Class::Item),
             Kind::RunFinished { exit_code, recap } => {
-                entry.end = Some(End { exit_code, recap });
+                entry.end = Some(RunEnd { exit_code, recap });
                 Class::Recap
             }
             _ if text.is_empty() => return Ok(()),
@@ -82,7 +83,8 @@ impl Writer {
             | Kind::HostJudged { host, .. }
             | Kind::Waiting { host, .. }
             | Kind::DriftFound { host, .. } => {
-                (entry.host, entry.task) = (host, self.task.clone());
+                entry.host = host;
+                entry.task = self.task.clone();
                 Class::Text
             }
             _ => Class::Text,
@@ -97,31 +99,29 @@ impl Writer {
         self.text.write_all(text.as_bytes())?;
         self.entries.write_all(&json)?;
         let status = entry.outcome.as_ref().map(|outcome| outcome.status);
+        let has_failed = entry.class == Class::Error
+            || matches!(status, Some(Status::Failed | Status::Unreachable));
         let flags = [
-            (
-                Mark::FAILED,
-                entry.class == Class::Error
-                    || matches!(status, Some(Status::Failed | Status::Unreachable)),
-            ),
-            (Mark::CHANGED, status == Some(Status::Changed)),
-            (Mark::TIMED, matches!(entry.class, Class::Step | Class::Result)),
+            (IndexRecord::FAILED, has_failed),
+            (IndexRecord::CHANGED, status == Some(Status::Changed)),
+            (IndexRecord::TIMED, matches!(entry.class, Class::Step | Class::Result)),
         ];
-        self.last = Mark {
+        self.last = IndexRecord {
             text: self.last.text + text.len() as u64,
             entry: self.last.entry + json.len() as u64,
             line: self.last.line + memchr::memchr_iter(b'\n', text.as_bytes()).count() as u64,
             host: hash(&entry.host),
             flags: flags.iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| flag).sum(),
         };
-        self.marks.extend(self.last.to_bytes());
-        if self.marks.len() > 1000 * Mark::SIZE { self.publish() } else { Ok(()) }
+        self.pending_records.extend(self.last.to_bytes());
+        if self.pending_records.len() > 1000 * IndexRecord::SIZE { self.publish() } else { Ok(()) }
     }
 
-    /// Lets readers see what has been added.
+    /// Makes the entries added so far visible to readers.
     pub fn publish(&mut self) -> Result<()> {
         self.text.flush()?;
         self.entries.flush()?;
-        self.index.write_all(&std::mem::take(&mut self.marks))
+        self.index.write_all(&std::mem::take(&mut self.pending_records))
     }
 
     pub fn close(mut self) -> Result<()> {
@@ -132,10 +132,11 @@ impl Writer {
     }
 }
 
-fn describe(entry: &mut Entry, result: TaskResult, class: Class) -> Class {
+fn set_outcome(entry: &mut Entry, result: TaskResult, class: Class) -> Class {
     let TaskResult { host, task, status, messages, diffs, duration_ms, play } = result;
     let result = match play {
-        // Any other result may hold a secret that nobody asked to see.
+        // A result is stored only if the task shows it or has failed. Any other result may hold a
+        // secret that nobody asked to see.
         Some(play)
             if play.show
                 || matches!(status, Status::Failed | Status::Unreachable | Status::Ignored) =>
@@ -145,7 +146,8 @@ fn describe(entry: &mut Entry, result: TaskResult, class: Class) -> Class {
         Some(_) => json!({ "changed": status == Status::Changed }),
         None => json!({ "changed": status == Status::Changed, "msg": messages.join("\n") }),
     };
-    (entry.host, entry.task, entry.outcome) =
-        (host, task, Some(Outcome { status, duration_ms, result, diffs }));
+    entry.host = host;
+    entry.task = task;
+    entry.outcome = Some(Outcome { status, duration_ms, result, diffs });
     class
 }

@@ -11,7 +11,7 @@ use jiff::tz::TimeZone;
 use self::rules::Rules;
 
 pub struct Schedule {
-    /// Without its zone.
+    /// The schedule as written, without a cron line's `CRON_TZ=` or `TZ=` prefix.
     pub text: String,
     pub zone_name: String,
     zone: TimeZone,
@@ -24,7 +24,7 @@ enum Kind {
 }
 
 impl Schedule {
-    /// `zone` holds unless the text names its own.
+    /// Parses a cron line or an rrule. `zone` applies unless the text names its own time zone.
     pub fn parse(text: &str, zone: &str) -> Result<Self> {
         let text = text.trim();
         if text.contains("DTSTART") || text.contains("FREQ=") {
@@ -36,12 +36,13 @@ impl Schedule {
                 kind: Kind::Rules(rules),
             });
         }
-        let named = text
+        let inline_zone = text
             .strip_prefix("CRON_TZ=")
             .or(text.strip_prefix("TZ="))
             .and_then(|rest| rest.split_once(' '));
-        let (zone, line) = named.unwrap_or((zone, text));
-        // As in Vixie's cron, only a wildcard or a step makes a line run twice in an hour that is repeated.
+        let (zone, line) = inline_zone.unwrap_or((zone, text));
+        // As in Vixie cron, a line runs twice in an hour that the clocks repeat only if it has a
+        // wildcard or a step.
         let cron =
             CronParser::builder().fixed_time_rule(FixedTimeRule::NoWildcard).build().parse(line);
         let cron = cron.map_err(|error| anyhow!("'{line}' is not a cron line: {error}"))?;
@@ -59,7 +60,7 @@ impl Schedule {
         matches!(self.kind, Kind::Cron(_))
     }
 
-    /// `None` once it is used up.
+    /// The first scheduled time after `time`, or `None` if the schedule has no more.
     pub fn next_after(&self, time: i64) -> Option<i64> {
         let time = Timestamp::from_second(time.div_euclid(1000)).ok()?;
         let next = match &self.kind {
@@ -87,17 +88,19 @@ mod tests {
     fn times(text: &str, after: &str, count: usize) -> String {
         let schedule = Schedule::parse(text, "Europe/Berlin").unwrap();
         let start = format!("2026-{after}Z").parse::<Timestamp>().unwrap();
-        let all = std::iter::successors(schedule.next_after(start.as_millisecond()), |last| {
-            schedule.next_after(*last)
-        });
-        all.take(count)
+        let occurrences =
+            std::iter::successors(schedule.next_after(start.as_millisecond()), |last| {
+                schedule.next_after(*last)
+            });
+        occurrences
+            .take(count)
             .map(|time| crate::time_text(time)[5..16].to_owned())
             .collect::<Vec<_>>()
             .join(" ")
     }
 
     #[test]
-    fn cron_runs_a_fixed_time_once_a_day_whatever_the_clocks_do() {
+    fn cron_runs_a_fixed_time_once_a_day_across_dst_changes() {
         assert_eq!(times("30 2 * * *", "03-28T00:00", 3), "03-28T01:30 03-29T01:00 03-30T00:30");
         assert_eq!(times("30 2 * * *", "10-24T00:00", 3), "10-24T00:30 10-25T00:30 10-26T01:30");
         assert_eq!(
@@ -108,7 +111,7 @@ mod tests {
     }
 
     #[test]
-    fn an_rrule_keeps_to_the_wall_clock_and_skips_a_time_that_is_missing() {
+    fn an_rrule_follows_the_wall_clock_and_skips_a_missing_time() {
         let daily = "DTSTART;TZID=Europe/Berlin:20200105T023000 RRULE:FREQ=DAILY;INTERVAL=1";
         assert_eq!(times(daily, "03-28T00:00", 2), "03-28T01:30 03-30T00:30");
         assert_eq!(times(daily, "10-24T00:00", 3), "10-24T00:30 10-25T00:30 10-26T01:30");
@@ -140,7 +143,7 @@ mod tests {
     }
 
     #[test]
-    fn a_rule_by_the_minute_keeps_to_its_days_and_hours() {
+    fn a_minutely_rule_respects_its_days_and_hours() {
         let from = "DTSTART:20260101T000000Z RRULE:FREQ=MINUTELY;INTERVAL=30";
         assert_eq!(
             times(&format!("{from};BYDAY=MO;BYHOUR=3"), "01-01T00:00", 3),
@@ -153,8 +156,8 @@ mod tests {
     }
 
     #[test]
-    fn what_is_no_schedule_is_named() {
-        for (text, fault) in [
+    fn an_invalid_schedule_is_rejected_with_the_reason() {
+        for (text, expected) in [
             ("61 * * * *", "not a cron line"),
             ("0 0 30 2 *", "never comes"),
             ("TZ=Mars/Base 0 0 * * *", "'Mars/Base'"),
@@ -167,7 +170,7 @@ mod tests {
             ("DTSTART:20260105T020000Z RRULE:FREQ=DAILY EXDATE:20260106T020000Z", "EXDATE"),
         ] {
             let error = format!("{:#}", Schedule::parse(text, "UTC").err().unwrap());
-            assert!(error.contains(fault), "{error}");
+            assert!(error.contains(expected), "{error}");
         }
     }
 }

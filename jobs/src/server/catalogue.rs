@@ -1,4 +1,4 @@
-//! The jobs that are in use, each with its id and its next time.
+//! The jobs that are in use, each with its id and its next scheduled time.
 
 use std::sync::{Arc, Mutex};
 
@@ -10,13 +10,13 @@ use crate::lock;
 use crate::store::Store;
 
 pub struct Catalogue {
-    pub jobs: Vec<Arc<Enrolled>>,
+    pub jobs: Vec<Arc<RegisteredJob>>,
     pub retention: Retention,
     pub max_running: usize,
     pub loaded: i64,
 }
 
-pub struct Enrolled {
+pub struct RegisteredJob {
     pub id: i64,
     pub created: i64,
     pub job: Job,
@@ -29,20 +29,20 @@ impl Catalogue {
         file.check_files().with_context(|| options.jobs.display().to_string()).map(|()| file)
     }
 
-    pub(super) fn enrol(file: JobsFile, store: &Store) -> Result<Self> {
-        let enrol = |job: Job| {
+    pub(super) fn register(file: JobsFile, store: &Store) -> Result<Self> {
+        let register = |job: Job| {
             let schedule = job
                 .schedule
                 .as_ref()
                 .map(|schedule| format!("{} {}", schedule.zone_name, schedule.text));
             let (id, created, served_until) =
-                store.enrol(&job.name, &schedule.unwrap_or_default())?;
-            let enrolled = Enrolled { id, created, job, next_run: Mutex::default() };
-            enrolled.move_past(served_until);
-            Ok(Arc::new(enrolled))
+                store.register(&job.name, &schedule.unwrap_or_default())?;
+            let registered = RegisteredJob { id, created, job, next_run: Mutex::default() };
+            registered.advance_past(served_until);
+            Ok(Arc::new(registered))
         };
-        let jobs: Vec<_> = file.jobs.into_iter().map(enrol).collect::<Result<_>>()?;
-        store.unschedule_all_but(&Vec::from_iter(jobs.iter().map(|one| one.id)))?;
+        let jobs: Vec<_> = file.jobs.into_iter().map(register).collect::<Result<_>>()?;
+        store.unschedule_all_but(&Vec::from_iter(jobs.iter().map(|registered| registered.id)))?;
         Ok(Self {
             jobs,
             retention: file.retention,
@@ -51,21 +51,21 @@ impl Catalogue {
         })
     }
 
-    pub fn with_id(&self, id: i64) -> Option<&Arc<Enrolled>> {
-        self.jobs.iter().find(|one| one.id == id)
+    pub fn by_id(&self, id: i64) -> Option<&Arc<RegisteredJob>> {
+        self.jobs.iter().find(|registered| registered.id == id)
     }
 
-    pub fn named(&self, name: &str) -> Option<&Arc<Enrolled>> {
-        self.jobs.iter().find(|one| one.job.name == name)
+    pub fn by_name(&self, name: &str) -> Option<&Arc<RegisteredJob>> {
+        self.jobs.iter().find(|registered| registered.job.name == name)
     }
 }
 
-impl Enrolled {
+impl RegisteredJob {
     pub fn next_run(&self) -> Option<i64> {
         *lock(&self.next_run)
     }
 
-    pub(super) fn move_past(&self, time: i64) {
+    pub(super) fn advance_past(&self, time: i64) {
         let next = self.job.schedule.as_ref().and_then(|schedule| schedule.next_after(time));
         *lock(&self.next_run) = next;
     }

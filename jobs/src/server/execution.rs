@@ -1,4 +1,5 @@
-//! One run, from its files to its verdict and what follows from that.
+//! Executes one run: prepares its files, runs muster, stores the result, and triggers the follow-up
+//! job and the webhook.
 
 use std::fs::DirBuilder;
 use std::io::{self, BufRead, BufReader};
@@ -9,40 +10,45 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use serde_json::Value;
 
-use super::process::{Leash, Stop};
-use super::{Enrolled, Server, remark};
-use crate::file::Occasion;
+use super::process::{StopReason, Supervisor};
+use super::{RegisteredJob, Server, log_line};
+use crate::file::WebhookEvent;
 use crate::invocation::arguments;
-use crate::log::{Class, End, Reader, Writer};
-use crate::store::{Ending, Order, Run, Status};
+use crate::log::{Class, Reader, RunEnd, Writer};
+use crate::store::{NewRun, Run, RunResult, Status};
 
-const INTERRUPTED: &str =
+const INTERRUPTED_MESSAGE: &str =
     "It was interrupted: the server stopped while it ran, so hosts may be half changed.";
 /// muster's exit code for a run that was told to stop.
-const TOLD_TO_STOP: u8 = 99;
+const INTERRUPTED_EXIT_CODE: u8 = 99;
 
 impl Server {
-    pub(super) fn execute(&self, enrolled: &Enrolled, run: &Run, leash: &Leash) {
-        let ending = Writer::open(&self.options.state, run.id)
+    pub(super) fn execute(&self, registered: &RegisteredJob, run: &Run, supervisor: &Supervisor) {
+        let result = Writer::open(&self.options.state, run.id)
             .map_err(anyhow::Error::from)
             .and_then(|mut log| {
-                let outcome = self.carry_out(enrolled, run, leash, &mut log);
-                let mut ending = judge(outcome, leash.reason(), self.end_in_log(run.id)?);
-                let is_untold = ending.status == Status::Error
-                    || leash.reason().is_some() && !ending.explanation.is_empty();
-                let said =
-                    if is_untold { log.say(Class::Error, &ending.explanation) } else { Ok(()) };
-                if let Err(error) = said.and_then(|()| log.close()) {
-                    ending.explanation += &format!(" Its log is not whole: {error}");
+                let outcome = self.run_child(registered, run, supervisor, &mut log);
+                let mut result =
+                    decide_result(outcome, supervisor.stop_reason(), self.end_in_log(run.id)?);
+                let must_log_explanation = result.status == Status::Error
+                    || supervisor.stop_reason().is_some() && !result.explanation.is_empty();
+                let logged = if must_log_explanation {
+                    log.write_message(Class::Error, &result.explanation)
+                } else {
+                    Ok(())
+                };
+                if let Err(error) = logged.and_then(|()| log.close()) {
+                    result.explanation += &format!(" Its log is incomplete: {error}");
                 }
-                Ok(ending)
+                Ok(result)
             });
-        let ending = ending.unwrap_or_else(|error| {
-            Ending::early(Status::Error, format!("Its log cannot be kept: {error:#}"))
+        let result = result.unwrap_or_else(|error| {
+            RunResult::without_recap(Status::Error, format!("Its log cannot be written: {error:#}"))
         });
-        // The disk may be full for a while, and a run that stays running would hold up its job.
-        while let Err(error) = self.conclude(run, &ending) {
-            remark(format_args!("ERROR! the end of run {} cannot be stored: {error:#}", run.id));
+        // Retry until the result is stored. The disk may be full for a while, and a run that stays
+        // marked as running would block its job.
+        while let Err(error) = self.finish_run(run, &result) {
+            log_line(format_args!("ERROR! the end of run {} cannot be stored: {error:#}", run.id));
             if self.is_stopping.load(std::sync::atomic::Ordering::SeqCst) {
                 return;
             }
@@ -50,173 +56,179 @@ impl Server {
         }
     }
 
-    fn carry_out(
+    fn run_child(
         &self,
-        Enrolled { id, job, .. }: &Enrolled,
+        RegisteredJob { id, job, .. }: &RegisteredJob,
         run: &Run,
-        leash: &Leash,
+        supervisor: &Supervisor,
         log: &mut Writer,
-    ) -> Result<Exit> {
-        run.launch.check_allowed(job).map_err(|refusal| anyhow!(refusal.1))?;
-        let place = self.workplace(job, &id.to_string(), leash)?;
-        place.revision.iter().try_for_each(|revision| self.store.set_revision(run.id, revision))?;
-        let mut words =
-            arguments(job, &run.launch, &|file| job.own_file(file).display().to_string());
-        words.push(format!("--served-by={}", std::process::id()));
-        let (mut command, _files) = self.muster(
-            &place.folder,
-            &words,
-            &[Value::Object(job.extra_vars.clone()), run.launch.variables_as_data()],
-        )?;
-        let (status, kept, errors) = leash.run(&mut command, |output| keep(output, log))?;
-        let class = if errors.contains("ERROR!") { Class::Error } else { Class::Warning };
-        let kept = kept
-            .and_then(|()| if errors.trim().is_empty() { Ok(()) } else { log.say(class, &errors) })
+    ) -> Result<ChildExit> {
+        run.launch.check_allowed(job).map_err(|error| anyhow!(error.1))?;
+        let work_dir = self.prepare_work_dir(job, &id.to_string(), supervisor)?;
+        work_dir
+            .revision
+            .iter()
+            .try_for_each(|revision| self.store.set_revision(run.id, revision))?;
+        let mut args =
+            arguments(job, &run.launch, &|file| job.local_path(file).display().to_string());
+        args.push(format!("--served-by={}", std::process::id()));
+        let variables = [Value::Object(job.extra_vars.clone()), run.launch.variables_as_data()];
+        let (mut command, _files) = self.muster_command(&work_dir.folder, &args, &variables)?;
+        let (status, written, stderr) =
+            supervisor.run(&mut command, |output| copy_to_log(output, log))?;
+        let class = if stderr.contains("ERROR!") { Class::Error } else { Class::Warning };
+        let written = written
+            .and_then(|()| {
+                if stderr.trim().is_empty() { Ok(()) } else { log.write_message(class, &stderr) }
+            })
             .and_then(|()| log.publish());
-        let complaint = errors
+        let error_message = stderr
             .lines()
             .find_map(|line| line.strip_prefix("ERROR! "))
             .map_or_else(|| format!("muster ended with {status}."), str::to_owned);
-        Ok(Exit { code: status.code(), complaint, log_fault: kept.err() })
+        Ok(ChildExit { code: status.code(), error_message, log_error: written.err() })
     }
 
-    fn end_in_log(&self, run: i64) -> io::Result<Option<(End, i64)>> {
+    fn end_in_log(&self, run: i64) -> io::Result<Option<(RunEnd, i64)>> {
         Reader::open(&self.options.state, run)?.end()
     }
 
-    /// Settles the runs that the last server left running. None is started again.
+    /// Stores a result for each run that the previous server left marked as running. None is
+    /// started again.
     pub(super) fn recover(&self) -> Result<()> {
-        std::fs::remove_dir_all(self.scratch()).ok();
-        DirBuilder::new().recursive(true).mode(0o700).create(self.scratch())?;
-        for run in self.store.runs_that_are(Status::Running)? {
-            let ending = match self
-                .end_in_log(run.id)
-                .ok()
-                .flatten()
-                .filter(|(end, _)| end.exit_code != TOLD_TO_STOP)
+        std::fs::remove_dir_all(self.scratch_dir()).ok();
+        DirBuilder::new().recursive(true).mode(0o700).create(self.scratch_dir())?;
+        for run in self.store.runs_with_status(Status::Running)? {
+            let logged_end = self.end_in_log(run.id).ok().flatten();
+            let result = match logged_end.filter(|(end, _)| end.exit_code != INTERRUPTED_EXIT_CODE)
             {
-                Some((end, time)) => Ending { time, ..by_recap(end) },
+                Some((end, time)) => RunResult { time, ..result_from_recap(end) },
                 None => {
-                    let noted = Writer::open(&self.options.state, run.id).and_then(|mut log| {
-                        log.say(Class::Error, INTERRUPTED).and_then(|()| log.close())
+                    let logged = Writer::open(&self.options.state, run.id).and_then(|mut log| {
+                        log.write_message(Class::Error, INTERRUPTED_MESSAGE)
+                            .and_then(|()| log.close())
                     });
-                    noted.unwrap_or_else(|error| {
-                        remark(format_args!("ERROR! the log of run {}: {error}", run.id))
+                    logged.unwrap_or_else(|error| {
+                        log_line(format_args!("ERROR! the log of run {}: {error}", run.id))
                     });
-                    Ending::early(Status::Error, INTERRUPTED)
+                    RunResult::without_recap(Status::Error, INTERRUPTED_MESSAGE)
                 }
             };
-            self.conclude(&run, &ending)?;
+            self.finish_run(&run, &result)?;
         }
         Ok(())
     }
 
-    /// A check that somebody asked for has no follow-up and no webhook.
-    fn conclude(&self, run: &Run, ending: &Ending) -> Result<()> {
+    /// Stores a run's result, queues its follow-up job and sends its webhook. A run that somebody
+    /// launched as a check has no follow-up and no webhook.
+    fn finish_run(&self, run: &Run, result: &RunResult) -> Result<()> {
         let catalogue = self.catalogue();
-        let status = ending.status;
+        let status = result.status;
         let job = catalogue
-            .with_id(run.job_id)
-            .map(|one| &one.job)
+            .by_id(run.job_id)
+            .map(|registered| &registered.job)
             .filter(|job| job.check == run.launch.check && status != Status::Canceled);
-        let follower = job.and_then(|job| {
-            catalogue.named(
-                if status == Status::Successful { &job.on_success } else { &job.on_failure }
-                    .as_ref()?,
-            )
+        let next_job = job.and_then(|job| {
+            let name = if status == Status::Successful { &job.on_success } else { &job.on_failure };
+            catalogue.by_name(name.as_ref()?)
         });
-        let order = follower.map(|next| Order {
+        let follow_up = next_job.map(|next| NewRun {
             job_id: next.id,
             launch_type: "workflow",
             by: format!("run {}", run.id),
-            launch: job.map(|job| run.launch.handed_on(job, &next.job)).unwrap_or_default(),
+            launch: job.map(|job| run.launch.for_follow_up(job, &next.job)).unwrap_or_default(),
         });
         let had_failed = self
             .store
-            .verdict(run.job_id, run.id, run.launch.check, run.launch.limit.as_deref())?
+            .last_completed_run(run.job_id, run.id, run.launch.check, run.launch.limit.as_deref())?
             .is_some_and(|last| last.status.is_failure());
-        self.store.finish(run.id, Status::Running, ending, order.as_ref())?;
-        remark(format_args!("{}: run {} {}", run.job_name, run.id, status.name()));
-        self.inquiries.outdate();
-        let occasions = [
-            (Occasion::Failure, status.is_failure()),
-            (Occasion::Recovery, status == Status::Successful && had_failed),
-            (Occasion::Change, ending.recap.iter().any(|host| host.changed > 0)),
+        self.store.finish(run.id, Status::Running, result, follow_up.as_ref())?;
+        log_line(format_args!("{}: run {} {}", run.job_name, run.id, status.name()));
+        self.queries.mark_outdated();
+        let events = [
+            (WebhookEvent::Failure, status.is_failure()),
+            (WebhookEvent::Recovery, status == Status::Successful && had_failed),
+            (WebhookEvent::Change, result.recap.iter().any(|host| host.changed > 0)),
         ];
-        job.inspect(|job| {
-            self.webhooks.send(
-                job,
-                run,
-                ending,
-                occasions.into_iter().filter_map(|(occasion, holds)| holds.then_some(occasion)),
-            )
-        });
+        if let Some(job) = job {
+            let occurred = events
+                .into_iter()
+                .filter_map(|(event, has_occurred)| has_occurred.then_some(event));
+            self.webhooks.send(job, run, result, occurred);
+        }
         Ok(())
     }
 }
 
-struct Exit {
+struct ChildExit {
     code: Option<i32>,
-    /// What to say if the run has no recap.
-    complaint: String,
-    log_fault: Option<io::Error>,
+    /// The explanation to store if the run has no recap.
+    error_message: String,
+    log_error: Option<io::Error>,
 }
 
-fn by_recap(End { exit_code, recap }: End) -> Ending {
+fn result_from_recap(RunEnd { exit_code, recap }: RunEnd) -> RunResult {
     let status = if exit_code == 0 { Status::Successful } else { Status::Failed };
-    Ending { exit_code: Some(exit_code.into()), recap, ..Ending::early(status, "") }
+    RunResult { exit_code: Some(exit_code.into()), recap, ..RunResult::without_recap(status, "") }
 }
 
-fn judge(outcome: Result<Exit>, stop: Option<&Stop>, end: Option<(End, i64)>) -> Ending {
-    let was_cut_short = end.as_ref().is_none_or(|(end, _)| end.exit_code == TOLD_TO_STOP);
-    let mut ending = match (outcome, end) {
-        (Err(error), _) => Ending::early(Status::Error, format!("{error:#}")),
-        (Ok(Exit { log_fault: Some(error), code, .. }), _) => Ending {
-            exit_code: code,
-            ..Ending::early(
-                if code == Some(0) { Status::Successful } else { Status::Failed },
-                format!("Its log is not whole: {error}"),
-            )
-        },
-        (Ok(_), Some((end, _))) => by_recap(end),
-        (Ok(Exit { code: Some(0), .. }), None) => by_recap(End { exit_code: 0, recap: Vec::new() }),
-        (Ok(Exit { code, complaint, .. }), None) => {
-            Ending { exit_code: code, ..Ending::early(Status::Failed, complaint) }
+fn decide_result(
+    outcome: Result<ChildExit>,
+    stop: Option<&StopReason>,
+    end: Option<(RunEnd, i64)>,
+) -> RunResult {
+    let was_interrupted =
+        end.as_ref().is_none_or(|(end, _)| end.exit_code == INTERRUPTED_EXIT_CODE);
+    let mut result = match (outcome, end) {
+        (Err(error), _) => RunResult::without_recap(Status::Error, format!("{error:#}")),
+        (Ok(ChildExit { log_error: Some(error), code, .. }), _) => {
+            let status = if code == Some(0) { Status::Successful } else { Status::Failed };
+            let explanation = format!("Its log is incomplete: {error}");
+            RunResult { exit_code: code, ..RunResult::without_recap(status, explanation) }
+        }
+        (Ok(_), Some((end, _))) => result_from_recap(end),
+        (Ok(ChildExit { code: Some(0), .. }), None) => {
+            result_from_recap(RunEnd { exit_code: 0, recap: Vec::new() })
+        }
+        (Ok(ChildExit { code, error_message, .. }), None) => {
+            RunResult { exit_code: code, ..RunResult::without_recap(Status::Failed, error_message) }
         }
     };
-    if let Some(stop) = stop.filter(|_| was_cut_short) {
-        (ending.status, ending.explanation) = match stop {
-            Stop::Canceled(why) => (Status::Canceled, why.clone()),
-            Stop::TimedOut(limit) => {
+    if let Some(stop) = stop.filter(|_| was_interrupted) {
+        (result.status, result.explanation) = match stop {
+            StopReason::Canceled(explanation) => (Status::Canceled, explanation.clone()),
+            StopReason::TimedOut(limit) => {
                 (Status::Failed, format!("It was stopped at its timeout, {} s.", limit.as_secs()))
             }
-            Stop::Shutdown => (Status::Error, INTERRUPTED.into()),
+            StopReason::Shutdown => (Status::Error, INTERRUPTED_MESSAGE.into()),
         };
     }
-    ending
+    result
 }
 
-/// If the log cannot be written the run goes on, since stopping it halfway would be worse.
-fn keep(output: ChildStdout, log: &mut Writer) -> io::Result<()> {
+/// Copies the child's output to the log. If the log cannot be written, the output is still read and
+/// the run continues, because stopping it halfway would be worse.
+fn copy_to_log(output: ChildStdout, log: &mut Writer) -> io::Result<()> {
     let mut input = BufReader::with_capacity(1 << 16, output);
     let mut line = Vec::new();
-    let mut kept = Ok(());
+    let mut written = Ok(());
     while input.read_until(b'\n', &mut line)? > 0 {
-        kept = kept.and_then(|()| match serde_json::from_slice(&line) {
-            Ok(shown) => log.take(shown),
-            // Such as a result that is nested too deeply. The rest of the line may hold what nobody asked to see.
+        written = written.and_then(|()| match serde_json::from_slice(&line) {
+            Ok(shown) => log.write_event(shown),
+            // An event may fail to parse, for example if its result is nested too deeply. Only its
+            // text is logged, because the rest may hold data that nobody asked to see.
             Err(_) if line.starts_with(b"{") => serde_json::from_slice(&line)
-                .map_or(Ok(()), |Text { text }| log.say(Class::Text, &text)),
-            Err(_) => log.say(Class::Text, &String::from_utf8_lossy(&line)),
+                .map_or(Ok(()), |EventText { text }| log.write_message(Class::Text, &text)),
+            Err(_) => log.write_message(Class::Text, &String::from_utf8_lossy(&line)),
         });
-        kept = kept
+        written = written
             .and_then(|()| if input.buffer().contains(&b'\n') { Ok(()) } else { log.publish() });
         line.clear();
     }
-    kept
+    written
 }
 
 #[derive(serde::Deserialize)]
-struct Text {
+struct EventText {
     text: String,
 }

@@ -1,9 +1,9 @@
-//! The running server: what its threads share, and its start and end.
+//! The running server: the state that its threads share, its startup and its shutdown.
 
 mod catalogue;
 mod execution;
-mod inquiry;
 mod process;
+mod query;
 mod scheduler;
 mod webhook;
 
@@ -19,13 +19,13 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result, ensure};
 use tokio::signal::unix::{SignalKind, signal};
 
-pub use self::catalogue::{Catalogue, Enrolled};
-use self::inquiry::Inquiries;
+pub use self::catalogue::{Catalogue, RegisteredJob};
 pub use self::process::CHECKOUT;
-use self::process::{Leash, Stop};
+use self::process::{StopReason, Supervisor};
+use self::query::Queries;
 use self::webhook::Webhooks;
 use crate::file::ArgumentCheck;
-use crate::store::{Ending, Order, Status, Store};
+use crate::store::{NewRun, RunResult, Status, Store};
 use crate::{lock, web};
 
 pub struct Options {
@@ -35,7 +35,7 @@ pub struct Options {
     pub public_url: Option<String>,
     /// A certificate chain and its key.
     pub tls: Option<(PathBuf, PathBuf)>,
-    /// Whose X-Forwarded-For is believed.
+    /// The proxies whose X-Forwarded-For header is trusted.
     pub trusted_proxies: Vec<IpAddr>,
     pub check_arguments: ArgumentCheck,
 }
@@ -43,28 +43,29 @@ pub struct Options {
 pub struct Server {
     pub options: Options,
     pub store: Store,
-    pub inquiries: Inquiries,
-    /// Why the jobs file, as it now is, is not in use.
-    pub fault: Mutex<Option<String>>,
+    pub queries: Queries,
+    /// The error that prevents the current contents of the jobs file from being used.
+    pub jobs_file_error: Mutex<Option<String>>,
     catalogue: Mutex<Arc<Catalogue>>,
-    active: Mutex<HashMap<i64, Active>>,
-    /// muster itself.
-    program: PathBuf,
-    /// Every run has it open, and so locked, for as long as it lives.
-    children: File,
+    active: Mutex<HashMap<i64, ActiveRun>>,
+    /// The path of the muster binary, which is started for each run.
+    executable: PathBuf,
+    /// The locked file `runs.lock`. Every run inherits it, so the lock is held for as long as any
+    /// run is alive.
+    runs_lock: File,
     webhooks: Webhooks,
-    alarm: SyncSender<()>,
+    wakeup_sender: SyncSender<()>,
     is_stopping: AtomicBool,
 }
 
-struct Active {
+struct ActiveRun {
     job_id: i64,
-    /// None for a run that changes nothing.
+    /// The inventories that the run may change. Empty for a run that changes nothing.
     inventories: Vec<PathBuf>,
-    leash: Arc<Leash>,
+    supervisor: Arc<Supervisor>,
 }
 
-/// Returns once SIGINT or SIGTERM has come and the runs have ended.
+/// Runs the server. Returns once SIGINT or SIGTERM has arrived and the runs have ended.
 ///
 /// # Errors
 /// If the jobs file, the state folder or the address cannot be used.
@@ -80,59 +81,58 @@ pub fn serve(mut options: Options) -> Result<()> {
             .open(options.state.join(name))
             .with_context(|| format!("cannot write in {}", options.state.display()))
     };
-    let only_one = open("server.lock")?;
-    let children = open("runs.lock")?;
+    let server_lock = open("server.lock")?;
+    let runs_lock = open("runs.lock")?;
     ensure!(
-        only_one.try_lock().is_ok(),
+        server_lock.try_lock().is_ok(),
         "another muster serve is using {}",
         options.state.display()
     );
-    // However many people are watching, the runs come first. On Linux a priority is one thread's.
-    let be_nice = || {
+    // The web threads get a lower priority, so that viewers cannot slow the runs down. On Linux a
+    // priority applies to a single thread.
+    let lower_priority = || {
         #[cfg(target_os = "linux")]
         rustix::process::setpriority_process(None, 10).ok();
     };
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(2)
-        .on_thread_start(be_nice)
+        .on_thread_start(lower_priority)
         .enable_all()
         .build()?;
     let _entered = runtime.enter();
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
-    let door = runtime.block_on(web::Door::open(&options))?;
-    let address = door.address()?;
+    let listener = runtime.block_on(web::Listener::open(&options))?;
+    let address = listener.address()?;
 
-    let (alarm, woken) = sync_channel(1);
+    let (wakeup_sender, wakeup_receiver) = sync_channel(1);
+    let base_url = match options.public_url.as_deref() {
+        Some(url) => url.trim_end_matches('/').to_owned(),
+        None => options.base_url(address),
+    };
     let server = Arc::new(Server {
-        catalogue: Mutex::new(Arc::new(Catalogue::enrol(file, &store)?)),
-        program: std::env::current_exe()?,
-        webhooks: Webhooks::new(
-            runtime.handle().clone(),
-            options
-                .public_url
-                .as_deref()
-                .map_or_else(|| options.base_url(address), |url| url.trim_end_matches('/').into()),
-        ),
-        inquiries: Inquiries::default(),
-        fault: Mutex::default(),
+        catalogue: Mutex::new(Arc::new(Catalogue::register(file, &store)?)),
+        executable: std::env::current_exe()?,
+        webhooks: Webhooks::new(runtime.handle().clone(), base_url),
+        queries: Queries::default(),
+        jobs_file_error: Mutex::default(),
         active: Mutex::default(),
         is_stopping: AtomicBool::new(false),
         options,
         store,
-        children,
-        alarm,
+        runs_lock,
+        wakeup_sender,
     });
     server.recover()?;
-    runtime.spawn(door.serve(server.clone()));
+    runtime.spawn(listener.serve(server.clone()));
     let stopper = server.clone();
     runtime.spawn(async move {
         tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
         stopper.is_stopping.store(true, Ordering::SeqCst);
         stopper.wake();
     });
-    server.greet(address)?;
-    scheduler::run(&server, &woken);
+    server.log_startup(address)?;
+    scheduler::run(&server, &wakeup_receiver);
     server.webhooks.finish();
     runtime.shutdown_background();
     Ok(())
@@ -144,22 +144,23 @@ impl Options {
     }
 }
 
-/// The server's own log is its standard error.
-pub fn remark(message: impl std::fmt::Display) {
+/// Writes a line to the server's own log, which is its standard error.
+pub fn log_line(message: impl std::fmt::Display) {
     let line = message.to_string().replace(|c: char| c.is_control() && c != '\n', " ");
     writeln!(std::io::stderr(), "{line}").ok();
 }
 
 impl Server {
-    fn greet(&self, address: SocketAddr) -> Result<()> {
-        remark(format_args!("listening on {}", self.options.base_url(address)));
+    fn log_startup(&self, address: SocketAddr) -> Result<()> {
+        log_line(format_args!("listening on {}", self.options.base_url(address)));
         if !address.ip().is_loopback() && self.options.tls.is_none() {
-            remark(
-                "[WARNING]: tokens cross the network in the clear; give --tls-cert and --tls-key, or put a proxy in front",
+            log_line(
+                "[WARNING]: tokens cross the network in the clear; give --tls-cert and --tls-key, \
+                 or put a proxy in front",
             );
         }
         if self.store.tokens()?.is_empty() {
-            remark(format_args!(
+            log_line(format_args!(
                 "there is no token yet: muster token create NAME --state {}",
                 self.options.state.display()
             ));
@@ -172,27 +173,23 @@ impl Server {
     }
 
     fn wake(&self) {
-        // If it is full, a wake-up is due already.
-        self.alarm.try_send(()).ok();
+        // If the channel is full, a wake-up is already pending.
+        self.wakeup_sender.try_send(()).ok();
     }
 
-    pub fn launch(&self, order: &Order) -> Result<i64> {
-        self.store.add(order).inspect(|_| self.wake())
+    pub fn launch(&self, new_run: &NewRun) -> Result<i64> {
+        self.store.add(new_run).inspect(|_| self.wake())
     }
 
-    /// False if it is over already.
-    pub fn cancel(&self, id: i64, by: &str) -> Result<bool> {
+    /// Cancels a pending or running run. Returns false if it has already ended.
+    pub fn cancel(&self, id: i64, user: &str) -> Result<bool> {
         let active = lock(&self.active);
-        let why = format!("{by} canceled it.");
+        let explanation = format!("{user} canceled it.");
         let Some(run) = active.get(&id) else {
-            return self.store.finish(
-                id,
-                Status::Pending,
-                &Ending::early(Status::Canceled, why),
-                None,
-            );
+            let result = RunResult::without_recap(Status::Canceled, explanation);
+            return self.store.finish(id, Status::Pending, &result, None);
         };
-        run.leash.pull(Stop::Canceled(why));
+        run.supervisor.request_stop(StopReason::Canceled(explanation));
         Ok(true)
     }
 }

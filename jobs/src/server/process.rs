@@ -1,4 +1,4 @@
-//! The server's children, and ending them.
+//! Starts the server's child processes, and stops them.
 
 use std::io::{Read, Seek, Write};
 use std::os::unix::process::CommandExt;
@@ -18,144 +18,148 @@ use crate::file::Job;
 
 pub const CHECKOUT: &str = include_str!("checkout.sh");
 
-/// For a run that was told to stop to give back its lock and its tokens.
-const TO_TIDY_UP: Duration = Duration::from_secs(30);
+/// How long a run has after SIGTERM to release its lock and revoke its tokens, before it is killed.
+const STOP_GRACE_PERIOD: Duration = Duration::from_secs(30);
 
-pub enum Stop {
+pub enum StopReason {
     Canceled(String),
     TimedOut(Duration),
     Shutdown,
 }
 
-pub struct Leash {
+/// Runs child processes, and stops them at a timeout or on request.
+pub struct Supervisor {
     started: Instant,
     timeout: Option<Duration>,
-    stop: OnceLock<Stop>,
+    stop: OnceLock<StopReason>,
 }
 
-impl Leash {
+impl Supervisor {
     pub fn new(timeout: Option<Duration>) -> Self {
         Self { started: Instant::now(), timeout, stop: OnceLock::new() }
     }
 
-    /// The first reason stands.
-    pub fn pull(&self, why: Stop) {
-        self.stop.get_or_init(|| why);
+    /// Asks for the child to be stopped. If this is called again, the first reason is kept.
+    pub fn request_stop(&self, reason: StopReason) {
+        self.stop.get_or_init(|| reason);
     }
 
-    pub fn reason(&self) -> Option<&Stop> {
+    pub fn stop_reason(&self) -> Option<&StopReason> {
         self.stop.get()
     }
 
-    /// Also gives what the child wrote to its standard error.
+    /// Runs `command` to its end. Returns its exit status, what `read` made of its standard output,
+    /// and its standard error.
     pub fn run<T: Send>(
         &self,
         command: &mut Command,
         read: impl FnOnce(ChildStdout) -> T + Send,
     ) -> Result<(ExitStatus, T, String)> {
-        let mut errors = tempfile::tempfile()?;
+        let mut stderr_file = tempfile::tempfile()?;
         let program = command.get_program().display().to_string();
         let mut child = command
             .process_group(0)
             .stdout(Stdio::piped())
-            .stderr(errors.try_clone()?)
+            .stderr(stderr_file.try_clone()?)
             .spawn()
             .with_context(|| format!("cannot start {program}"))?;
         let pid = Pid::from_raw(child.id().try_into()?);
         let output = child.stdout.take().context("it has no output")?;
-        let (status, read) = std::thread::scope(|scope| {
+        let (status, parsed) = std::thread::scope(|scope| {
             let reader = scope.spawn(|| read(output));
-            let mut told = None;
+            let mut signalled_at = None;
             loop {
                 if let Some(status) = child.try_wait()? {
-                    return anyhow::Ok((
-                        status,
-                        reader.join().ok().context("its output could not be read")?,
-                    ));
+                    let parsed = reader.join().ok().context("its output could not be read")?;
+                    return anyhow::Ok((status, parsed));
                 }
                 if let Some(limit) = self.timeout.filter(|limit| self.started.elapsed() > *limit) {
-                    self.pull(Stop::TimedOut(limit));
+                    self.request_stop(StopReason::TimedOut(limit));
                 }
-                // muster ends its own children, and spares those that must finish. A shell does not.
-                let end =
+                // muster stops its own children, except those that must finish, so only muster is
+                // signalled. A shell does not, so its whole process group is.
+                let send_signal =
                     |signal| if program == "sh" { killpg(pid, signal) } else { kill(pid, signal) };
-                match told {
-                    None if self.reason().is_some() => {
-                        told = end(Signal::SIGTERM).ok().map(|()| Instant::now())
+                match signalled_at {
+                    None if self.stop_reason().is_some() => {
+                        signalled_at = send_signal(Signal::SIGTERM).ok().map(|()| Instant::now())
                     }
-                    Some(since) if since.elapsed() > TO_TIDY_UP => {
+                    Some(since) if since.elapsed() > STOP_GRACE_PERIOD => {
                         killpg(pid, Signal::SIGKILL).unwrap_or_default()
                     }
                     _ => {}
                 }
-                std::thread::sleep(Duration::from_millis(if reader.is_finished() {
-                    1
-                } else {
-                    20
-                }));
+                let poll_ms = if reader.is_finished() { 1 } else { 20 };
+                std::thread::sleep(Duration::from_millis(poll_ms));
             }
         })?;
-        let mut said = Vec::new();
-        errors.rewind()?;
-        errors.take(16 << 20).read_to_end(&mut said)?;
-        Ok((status, read, String::from_utf8_lossy(&said).into_owned()))
+        let mut stderr_bytes = Vec::new();
+        stderr_file.rewind()?;
+        stderr_file.take(16 << 20).read_to_end(&mut stderr_bytes)?;
+        Ok((status, parsed, String::from_utf8_lossy(&stderr_bytes).into_owned()))
     }
 
     pub fn capture(&self, command: &mut Command) -> Result<(ExitStatus, Vec<u8>, String)> {
-        let (status, output, errors) = self.run(command, muster_inventory::read_limited)?;
-        Ok((status, output?, errors))
+        let (status, output, stderr) = self.run(command, muster_inventory::read_limited)?;
+        Ok((status, output?, stderr))
     }
 }
 
-/// Where a job's files are, and which commit they are of.
-pub struct Workplace {
+/// The folder that holds a job's files, and their commit if they come from git.
+pub struct WorkDir {
     pub folder: PathBuf,
     pub revision: Option<String>,
 }
 
 impl Server {
-    /// A checkout keeps its path from run to run, since owed handlers go by that.
-    pub(super) fn workplace(&self, job: &Job, name: &str, leash: &Leash) -> Result<Workplace> {
+    /// Returns the job's folder, after fetching its repository if it has one. A checkout keeps the
+    /// same path from run to run, because handlers that an earlier run left pending are recorded
+    /// under that path.
+    pub(super) fn prepare_work_dir(
+        &self,
+        job: &Job,
+        name: &str,
+        supervisor: &Supervisor,
+    ) -> Result<WorkDir> {
         let Some(git) = &job.git else {
-            return Ok(Workplace { folder: job.folder.clone(), revision: None });
+            return Ok(WorkDir { folder: job.folder.clone(), revision: None });
         };
         let folder = self.options.state.join("checkouts").join(name);
         std::fs::create_dir_all(&folder)?;
-        // git takes a colon before the first slash for a host's.
-        let url = if git.url.split('/').next().is_some_and(|start| start.contains(':')) {
-            git.url.clone().into()
-        } else {
-            job.own_file(&git.url)
-        };
+        // git treats a URL with a colon before the first slash as remote. Any other is a local
+        // path.
+        let is_remote = git.url.split('/').next().is_some_and(|start| start.contains(':'));
+        let url = if is_remote { git.url.clone().into() } else { job.local_path(&git.url) };
         let mut command = Command::new("sh");
         command
             .args(["-c", CHECKOUT, "checkout"])
             .arg(url)
-            .args(git.arguments(|file| job.own_file(file).display().to_string()));
-        let (status, output, errors) =
-            leash.capture(command.current_dir(&folder).stdin(Stdio::null()))?;
+            .args(git.arguments(|file| job.local_path(file).display().to_string()));
+        let (status, output, stderr) =
+            supervisor.capture(command.current_dir(&folder).stdin(Stdio::null()))?;
         if !status.success() {
             // A submodule's URL, or a proxy's, may have a password in it.
-            let mut message = format!("git could not fetch {}: {}", git.url, errors.trim());
+            let mut message = format!("git could not fetch {}: {}", git.url, stderr.trim());
             muster_inventory::mask(&mut message, []);
             bail!(message);
         }
-        Ok(Workplace { folder, revision: Some(String::from_utf8_lossy(&output).trim().into()) })
+        Ok(WorkDir { folder, revision: Some(String::from_utf8_lossy(&output).trim().into()) })
     }
 
-    /// The files hold the variables, which may be secrets, and must outlive the command.
-    pub(super) fn muster(
+    /// Builds a muster command. The variables may be secrets, so they are passed in temporary
+    /// files, which the caller must keep until the command has ended.
+    pub(super) fn muster_command(
         &self,
         folder: &Path,
-        words: &[String],
+        args: &[String],
         variables: &[Value],
     ) -> Result<(Command, Vec<NamedTempFile>)> {
-        let mut command = Command::new(&self.program);
+        let mut command = Command::new(&self.executable);
         let mut files = Vec::new();
-        command.args(words).current_dir(folder).stdin(self.children.try_clone()?);
+        command.args(args).current_dir(folder).stdin(self.runs_lock.try_clone()?);
         for map in variables.iter().filter(|map| map.as_object().is_some_and(|map| !map.is_empty()))
         {
-            let mut file = NamedTempFile::with_suffix_in(".json", self.scratch())?;
+            let mut file = NamedTempFile::with_suffix_in(".json", self.scratch_dir())?;
             file.write_all(map.to_string().as_bytes())?;
             command.arg(format!("--extra-vars=@{}", file.path().display()));
             files.push(file);
@@ -163,8 +167,8 @@ impl Server {
         Ok((command, files))
     }
 
-    /// Emptied at each start.
-    pub(super) fn scratch(&self) -> PathBuf {
+    /// The folder for temporary files. It is emptied each time the server starts.
+    pub(super) fn scratch_dir(&self) -> PathBuf {
         self.options.state.join("scratch")
     }
 }

@@ -1,4 +1,5 @@
-//! The one thread that reloads the jobs, serves their schedules, starts runs and deletes old ones.
+//! The scheduler thread. It reloads the jobs file, queues scheduled runs, starts pending runs and
+//! deletes old ones.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,159 +9,173 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::process::{Leash, Stop};
-use super::{Active, Catalogue, Server, remark};
+use super::process::{StopReason, Supervisor};
+use super::{ActiveRun, Catalogue, Server, log_line};
 use crate::file::{Command, Overlap};
 use crate::launch::Launch;
-use crate::store::{Ending, Order, Status};
+use crate::store::{NewRun, RunResult, Status};
 use crate::{lock, log, now};
 
 const TICK: Duration = Duration::from_secs(1);
 
-pub fn run(server: &Arc<Server>, woken: &Receiver<()>) {
-    let mut seen = None;
-    let mut complaint = String::new();
+pub fn run(server: &Arc<Server>, wakeups: &Receiver<()>) {
+    let mut last_content = None;
+    let mut last_errors = String::new();
     while !server.is_stopping.load(Ordering::SeqCst) {
-        let outcomes =
-            [reload(server, &mut seen), serve_schedules(server), dispatch(server), prune(server)];
+        let outcomes = [
+            reload(server, &mut last_content),
+            queue_scheduled_runs(server),
+            dispatch(server),
+            prune(server),
+        ];
         let errors = outcomes
             .into_iter()
             .filter_map(Result::err)
             .map(|error| format!("ERROR! {error:#}"))
             .collect::<Vec<_>>()
             .join("\n");
-        if std::mem::replace(&mut complaint, errors) != complaint && !complaint.is_empty() {
-            remark(&complaint);
+        if errors != last_errors && !errors.is_empty() {
+            log_line(&errors);
         }
-        let next = server
+        last_errors = errors;
+        let ms_until_next = server
             .catalogue()
             .jobs
             .iter()
-            .filter_map(|one| u64::try_from(one.next_run()? - now()).ok())
+            .filter_map(|registered| u64::try_from(registered.next_run()? - now()).ok())
             .min();
-        woken
-            .recv_timeout(next.map_or(TICK, |next| Duration::from_millis(next + 1).min(TICK)))
-            .ok();
+        let timeout = ms_until_next.map_or(TICK, |ms| Duration::from_millis(ms + 1).min(TICK));
+        wakeups.recv_timeout(timeout).ok();
     }
-    lock(&server.active).values().for_each(|run| run.leash.pull(Stop::Shutdown));
+    lock(&server.active).values().for_each(|run| run.supervisor.request_stop(StopReason::Shutdown));
     while !lock(&server.active).is_empty() {
-        woken.recv_timeout(TICK).ok();
+        wakeups.recv_timeout(TICK).ok();
     }
 }
 
-/// A file that was refused is tried again, since what it lacked may be another file.
-fn reload(server: &Server, seen: &mut Option<Vec<u8>>) -> Result<()> {
+/// Reloads the jobs file if it has changed. A rejected file is retried even if unchanged, because
+/// the error may be in another file that it names.
+fn reload(server: &Server, last_content: &mut Option<Vec<u8>>) -> Result<()> {
     let content = std::fs::read(&server.options.jobs).ok();
-    if content == *seen && lock(&server.fault).is_none() {
+    if content == *last_content && lock(&server.jobs_file_error).is_none() {
         return Ok(());
     }
-    let is_first = std::mem::replace(seen, content).is_none();
-    let read =
-        Catalogue::read(&server.options).and_then(|file| Catalogue::enrol(file, &server.store));
-    *lock(&server.fault) = read.as_ref().err().map(|error| format!("{error:#}"));
+    let is_first = std::mem::replace(last_content, content).is_none();
+    let loaded =
+        Catalogue::read(&server.options).and_then(|file| Catalogue::register(file, &server.store));
+    *lock(&server.jobs_file_error) = loaded.as_ref().err().map(|error| format!("{error:#}"));
     *lock(&server.catalogue) =
-        Arc::new(read.map_err(|error| error.context("the jobs stay as they were"))?);
-    (!is_first).then(|| remark(format_args!("{} was read again", server.options.jobs.display())));
-    Ok(())
-}
-
-/// However many times were missed, one run makes up for them.
-fn serve_schedules(server: &Server) -> Result<()> {
-    let time = now();
-    for one in
-        server.catalogue().jobs.iter().filter(|one| one.next_run().is_some_and(|next| next <= time))
-    {
-        let pending = server.store.runs_that_are(Status::Pending)?;
-        let mut own = pending.iter().filter(|run| run.job_id == one.id);
-        let is_skipped = match one.job.overlap {
-            Overlap::Queue => own.any(|run| run.launch_type == "scheduled"),
-            Overlap::Skip => {
-                own.next().is_some()
-                    || lock(&server.active).values().any(|run| run.job_id == one.id)
-            }
-        };
-        let order = Order {
-            job_id: one.id,
-            launch_type: "scheduled",
-            by: String::new(),
-            launch: Launch { check: one.job.check, ..Launch::default() },
-        };
-        server.store.serve_schedule(one.id, time, Some(&order).filter(|_| !is_skipped))?;
-        is_skipped.then(|| {
-            remark(format_args!(
-                "{}: a scheduled run is skipped, since another has yet to end",
-                one.job.name
-            ))
-        });
-        one.move_past(time);
+        Arc::new(loaded.map_err(|error| error.context("the previous jobs remain in use"))?);
+    if !is_first {
+        log_line(format_args!("{} was read again", server.options.jobs.display()));
     }
     Ok(())
 }
 
-/// Oldest first. One that waits also holds back later ones that it would have to wait for.
+/// Queues a run for each job whose scheduled time has come. Any number of missed times results in
+/// one run.
+fn queue_scheduled_runs(server: &Server) -> Result<()> {
+    let time = now();
+    let catalogue = server.catalogue();
+    for registered in catalogue
+        .jobs
+        .iter()
+        .filter(|registered| registered.next_run().is_some_and(|next| next <= time))
+    {
+        let pending = server.store.runs_with_status(Status::Pending)?;
+        let mut pending_for_job = pending.iter().filter(|run| run.job_id == registered.id);
+        let is_skipped = match registered.job.overlap {
+            Overlap::Queue => pending_for_job.any(|run| run.launch_type == "scheduled"),
+            Overlap::Skip => {
+                pending_for_job.next().is_some()
+                    || lock(&server.active).values().any(|run| run.job_id == registered.id)
+            }
+        };
+        let new_run = NewRun {
+            job_id: registered.id,
+            launch_type: "scheduled",
+            by: String::new(),
+            launch: Launch { check: registered.job.check, ..Launch::default() },
+        };
+        server.store.advance_schedule(
+            registered.id,
+            time,
+            Some(&new_run).filter(|_| !is_skipped),
+        )?;
+        if is_skipped {
+            log_line(format_args!(
+                "{}: a scheduled run is skipped, since another has yet to end",
+                registered.job.name
+            ));
+        }
+        registered.advance_past(time);
+    }
+    Ok(())
+}
+
+/// Starts pending runs, oldest first. A run that must wait also blocks later runs of the same job
+/// or on the same inventory.
 fn dispatch(server: &Arc<Server>) -> Result<()> {
-    // The runs of a server that was killed are told so, and take a moment to tidy up.
+    // When a server is killed its runs are signalled, and they take a moment to clean up.
     ensure!(
-        server.children.try_lock().is_ok(),
-        "no run starts until those of the last server, which hold runs.lock, have ended"
+        server.runs_lock.try_lock().is_ok(),
+        "no run can start until the previous server's runs have ended and released runs.lock"
     );
     let catalogue = server.catalogue();
     let mut active = lock(&server.active);
-    let mut jobs: Vec<_> = active.values().map(|run| run.job_id).collect();
-    let mut inventories: Vec<PathBuf> =
+    let mut busy_jobs: Vec<_> = active.values().map(|run| run.job_id).collect();
+    let mut busy_inventories: Vec<PathBuf> =
         active.values().flat_map(|run| run.inventories.clone()).collect();
-    for mut run in server.store.runs_that_are(Status::Pending)? {
-        let Some(enrolled) = catalogue.with_id(run.job_id).cloned() else {
-            server.store.finish(
-                run.id,
-                Status::Pending,
-                &Ending::early(Status::Error, "Its job is no longer declared."),
-                None,
-            )?;
+    for mut run in server.store.runs_with_status(Status::Pending)? {
+        let Some(registered) = catalogue.by_id(run.job_id).cloned() else {
+            let result = RunResult::without_recap(Status::Error, "Its job is no longer declared.");
+            server.store.finish(run.id, Status::Pending, &result, None)?;
             continue;
         };
-        let job = &enrolled.job;
-        let own = if run.launch.check || job.command == Command::Status {
+        let job = &registered.job;
+        let inventories = if run.launch.check || job.command == Command::Status {
             Vec::new()
         } else {
             job.inventory_keys()
         };
-        let is_held = jobs.contains(&run.job_id)
-            || own.iter().any(|own| {
-                inventories.iter().any(|other| own.starts_with(other) || other.starts_with(own))
-            });
-        jobs.push(run.job_id);
-        inventories.extend(
-            own.iter().filter(|own| !inventories.contains(own)).cloned().collect::<Vec<_>>(),
-        );
-        if is_held || active.len() >= catalogue.max_running || !server.store.start(run.id)? {
+        let overlaps_busy = |path: &PathBuf| {
+            busy_inventories.iter().any(|busy| path.starts_with(busy) || busy.starts_with(path))
+        };
+        let is_blocked = busy_jobs.contains(&run.job_id) || inventories.iter().any(overlaps_busy);
+        busy_jobs.push(run.job_id);
+        let newly_busy: Vec<_> =
+            inventories.iter().filter(|path| !busy_inventories.contains(path)).cloned().collect();
+        busy_inventories.extend(newly_busy);
+        if is_blocked || active.len() >= catalogue.max_running || !server.store.start(run.id)? {
             continue;
         }
         run.started = Some(now());
         let id = run.id;
         let job_id = run.job_id;
-        let leash = Arc::new(Leash::new(job.timeout));
-        let shared = server.clone();
-        let own_leash = leash.clone();
+        let supervisor = Arc::new(Supervisor::new(job.timeout));
+        let thread_server = server.clone();
+        let thread_supervisor = supervisor.clone();
         let work = move || {
-            shared.execute(&enrolled, &run, &own_leash);
-            lock(&shared.active).remove(&id);
-            shared.wake();
+            thread_server.execute(&registered, &run, &thread_supervisor);
+            lock(&thread_server.active).remove(&id);
+            thread_server.wake();
         };
         match std::thread::Builder::new().spawn(work) {
-            Ok(_) => drop(active.insert(id, Active { job_id, inventories: own, leash })),
-            Err(error) => drop(server.store.finish(
-                id,
-                Status::Running,
-                &Ending::early(Status::Error, format!("It could not be started: {error}")),
-                None,
-            )?),
+            Ok(_) => {
+                active.insert(id, ActiveRun { job_id, inventories, supervisor });
+            }
+            Err(error) => {
+                let explanation = format!("It could not be started: {error}");
+                let result = RunResult::without_recap(Status::Error, explanation);
+                server.store.finish(id, Status::Running, &result, None)?;
+            }
         }
     }
     Ok(())
 }
 
-/// A little at a time. The log goes first, since only its run's row leads to it.
+/// Deletes one batch of expired runs. A log is deleted before its run's row, because only the row
+/// leads to the log.
 fn prune(server: &Server) -> Result<()> {
     let ids = server.store.expired(server.catalogue().retention)?;
     ids.iter().try_for_each(|id| log::delete(&server.options.state, *id))?;

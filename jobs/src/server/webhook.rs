@@ -1,4 +1,5 @@
-//! Telling another system how a run ended. The body has AWX's fields, and a `text` for chat servers.
+//! Webhooks, which tell another system how a run ended. The body has AWX's fields, and a `text`
+//! field for chat servers.
 
 use std::sync::Mutex;
 use std::time::Duration;
@@ -8,13 +9,13 @@ use serde_json::{Map, Value, json};
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 
-use super::remark;
-use crate::file::{Job, Occasion};
-use crate::store::{Ending, Run};
+use super::log_line;
+use crate::file::{Job, WebhookEvent};
+use crate::store::{Run, RunResult};
 use crate::{lock, time_text};
 
-/// In seconds, before each try.
-const PAUSES: [u64; 4] = [0, 2, 15, 60];
+/// The delay before each attempt to deliver a webhook.
+const DELAYS_SECONDS: [u64; 4] = [0, 2, 15, 60];
 
 pub struct Webhooks {
     runtime: Handle,
@@ -31,47 +32,64 @@ impl Webhooks {
         &self,
         job: &Job,
         run: &Run,
-        ending: &Ending,
-        occasions: impl Iterator<Item = Occasion>,
+        result: &RunResult,
+        events: impl Iterator<Item = WebhookEvent>,
     ) {
-        let occasions: Vec<_> = occasions
-            .filter(|occasion| job.webhook.as_ref().is_some_and(|hook| hook.on.contains(occasion)))
+        let events: Vec<_> = events
+            .filter(|event| job.webhook.as_ref().is_some_and(|hook| hook.on.contains(event)))
             .collect();
-        if occasions.is_empty() {
+        if events.is_empty() {
             return;
         }
         let url = job.webhook_url();
-        let body = self.body(job, run, ending, &occasions);
+        let body = self.body(job, run, result, &events);
         let id = run.id;
         let mut deliveries = lock(&self.deliveries);
         while deliveries.try_join_next().is_some() {}
         let delivery = async move {
             if let Err(error) = deliver(url, body).await {
-                remark(format_args!("[WARNING]: the webhook of run {id} failed: {error:#}"));
+                log_line(format_args!("[WARNING]: the webhook of run {id} failed: {error:#}"));
             }
         };
         deliveries.spawn_on(delivery, &self.runtime);
     }
 
-    fn body(&self, job: &Job, run: &Run, ending: &Ending, occasions: &[Occasion]) -> Value {
-        let hosts = ending.recap.iter().map(|host| {
+    fn body(&self, job: &Job, run: &Run, result: &RunResult, events: &[WebhookEvent]) -> Value {
+        let hosts = result.recap.iter().map(|host| {
             let counts = json!({
-                "failed": host.failed + host.unreachable > 0, "changed": host.changed, "dark": host.unreachable, "failures": host.failed,
-                "ok": host.ok, "processed": 1, "skipped": host.skipped, "rescued": host.rescued, "ignored": host.ignored,
+                "failed": host.failed + host.unreachable > 0,
+                "changed": host.changed,
+                "dark": host.unreachable,
+                "failures": host.failed,
+                "ok": host.ok,
+                "processed": 1,
+                "skipped": host.skipped,
+                "rescued": host.rescued,
+                "ignored": host.ignored,
             });
             (host.host.clone(), counts)
         });
         let url = format!("{}/runs/{}", self.base_url, run.id);
         json!({
-            "id": run.id, "name": job.name, "created_by": run.launched_by, "status": ending.status.name(), "events": occasions,
-            "started": run.started.map(time_text), "finished": time_text(ending.time), "traceback": ending.explanation,
-            "inventory": job.inventory.join(" "), "playbook": job.playbook, "limit": run.launch.limit.as_ref().or(job.limit.as_ref()),
-            "extra_vars": run.launch.shown_variables(), "hosts": hosts.collect::<Map<_, _>>(),
-            "text": format!("muster: {}, run {}: {}. {url}", job.name, run.id, ending.status.name()), "url": url,
+            "id": run.id,
+            "name": job.name,
+            "created_by": run.launched_by,
+            "status": result.status.name(),
+            "events": events,
+            "started": run.started.map(time_text),
+            "finished": time_text(result.time),
+            "traceback": result.explanation,
+            "inventory": job.inventory.join(" "),
+            "playbook": job.playbook,
+            "limit": run.launch.limit.as_ref().or(job.limit.as_ref()),
+            "extra_vars": run.launch.masked_variables(),
+            "hosts": hosts.collect::<Map<_, _>>(),
+            "text": format!("muster: {}, run {}: {}. {url}", job.name, run.id, result.status.name()),
+            "url": url,
         })
     }
 
-    /// Gives those that are under way a moment.
+    /// Waits briefly for the deliveries that are in progress.
     pub fn finish(&self) {
         let deliveries = std::mem::take(&mut *lock(&self.deliveries));
         self.runtime.block_on(async {
@@ -80,7 +98,7 @@ impl Webhooks {
     }
 }
 
-/// The URL is often a secret, so no error has it.
+/// Posts the body, with retries. The URL is often a secret, so no error includes it.
 async fn deliver(url: Result<Option<url::Url>>, body: Value) -> Result<()> {
     let Some(url) = url? else { return Ok(()) };
     let builder = || {
@@ -89,18 +107,16 @@ async fn deliver(url: Result<Option<url::Url>>, body: Value) -> Result<()> {
             .timeout(Duration::from_secs(10))
             .redirect(reqwest::redirect::Policy::none())
     };
-    // A machine with no CA certificates can still speak plain HTTP.
+    // A machine with no CA certificates can still use plain HTTP.
     let client = builder().build().or_else(|_| builder().tls_certs_only([]).build())?;
     let mut outcome = Ok(());
-    for pause in PAUSES {
-        tokio::time::sleep(Duration::from_secs(pause)).await;
-        outcome = match client
+    for delay in DELAYS_SECONDS {
+        tokio::time::sleep(Duration::from_secs(delay)).await;
+        let request = client
             .post(url.clone())
             .header("content-type", "application/json")
-            .body(body.to_string())
-            .send()
-            .await
-        {
+            .body(body.to_string());
+        outcome = match request.send().await {
             Ok(reply) if reply.status().is_success() => return Ok(()),
             Ok(reply) => Err(anyhow::anyhow!("the server answers {}", reply.status())),
             Err(error) => Err(error.without_url().into()),

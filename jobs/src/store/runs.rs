@@ -1,4 +1,4 @@
-//! A run's way from pending to its end. Each step is one transaction.
+//! A run's changes of state, from pending to finished. Each change is one transaction.
 
 use anyhow::Result;
 use muster_events::HostRecap;
@@ -18,7 +18,7 @@ pub enum Status {
     Running,
     Successful,
     Failed,
-    /// It could not run, or the server went away under it.
+    /// The run could not start, or the server stopped while it was running.
     Error,
     Canceled,
 }
@@ -67,15 +67,15 @@ pub struct Run {
     pub failed_hosts: i64,
 }
 
-/// A run that is asked for.
-pub struct Order {
+/// A run to add to the queue.
+pub struct NewRun {
     pub job_id: i64,
     pub launch_type: &'static str,
     pub by: String,
     pub launch: Launch,
 }
 
-pub struct Ending {
+pub struct RunResult {
     pub status: Status,
     pub time: i64,
     pub exit_code: Option<i32>,
@@ -83,9 +83,9 @@ pub struct Ending {
     pub recap: Vec<HostRecap>,
 }
 
-impl Ending {
-    /// Of a run that did not get as far as its recap.
-    pub fn early(status: Status, explanation: impl Into<String>) -> Self {
+impl RunResult {
+    /// The result of a run that did not get as far as its recap.
+    pub fn without_recap(status: Status, explanation: impl Into<String>) -> Self {
         Self {
             status,
             time: now(),
@@ -99,7 +99,7 @@ impl Ending {
 impl Run {
     pub(super) fn read(row: &Row<'_>) -> rusqlite::Result<Self> {
         let status: String = row.get("status")?;
-        let unreadable = |error| {
+        let conversion_error = |error| {
             rusqlite::Error::FromSqlConversionFailure(
                 0,
                 rusqlite::types::Type::Text,
@@ -112,11 +112,11 @@ impl Run {
             job_name: row.get("job_name")?,
             status: Status::ALL
                 .into_iter()
-                .find(|own| own.name() == status)
+                .find(|known| known.name() == status)
                 .unwrap_or(Status::Error),
             launch_type: row.get("launch_type")?,
             launched_by: row.get("launched_by")?,
-            launch: serde_json::from_value(row.get("launch")?).map_err(unreadable)?,
+            launch: serde_json::from_value(row.get("launch")?).map_err(conversion_error)?,
             created: row.get("created")?,
             started: row.get("started")?,
             finished: row.get("finished")?,
@@ -130,26 +130,20 @@ impl Run {
     }
 }
 
-fn insert(database: &Connection, order: &Order) -> Result<i64> {
-    let insert = "INSERT INTO runs (job_id, status, launch_type, launched_by, launch, created) VALUES (?, 'pending', ?, ?, ?, ?)";
-    database.execute(
-        insert,
-        params![
-            order.job_id,
-            order.launch_type,
-            order.by,
-            serde_json::to_value(&order.launch)?,
-            now()
-        ],
-    )?;
+fn insert(database: &Connection, new_run: &NewRun) -> Result<i64> {
+    let insert = "INSERT INTO runs (job_id, status, launch_type, launched_by, launch, created) \
+        VALUES (?, 'pending', ?, ?, ?, ?)";
+    let launch = serde_json::to_value(&new_run.launch)?;
+    database
+        .execute(insert, params![new_run.job_id, new_run.launch_type, new_run.by, launch, now()])?;
     Ok(database.last_insert_rowid())
 }
 
 impl Store {
-    fn select(&self, rest: &str, values: impl rusqlite::Params) -> Result<Vec<Run>> {
+    fn select(&self, clauses: &str, values: impl rusqlite::Params) -> Result<Vec<Run>> {
         Ok(self
             .database()
-            .prepare_cached(&format!("{SELECT} {rest}"))?
+            .prepare_cached(&format!("{SELECT} {clauses}"))?
             .query_map(values, Run::read)?
             .collect::<Result<_, _>>()?)
     }
@@ -158,52 +152,57 @@ impl Store {
         Ok(self.select("WHERE id = ?", [id])?.pop())
     }
 
-    /// Oldest first.
-    pub(crate) fn runs_that_are(&self, status: Status) -> Result<Vec<Run>> {
+    /// The runs that have this status, oldest first.
+    pub(crate) fn runs_with_status(&self, status: Status) -> Result<Vec<Run>> {
         self.select("WHERE status = ? ORDER BY id", [status.name()])
     }
 
-    /// Newest first.
+    /// The job's last `count` runs, newest first.
     pub(crate) fn latest_runs(&self, job_id: i64, count: u32) -> Result<Vec<Run>> {
         self.select("WHERE job_id = ? ORDER BY id DESC LIMIT ?", (job_id, count))
     }
 
-    /// The job's last run, in check mode or not and with that limit, that is older than the id `before` and was not canceled.
-    pub(crate) fn verdict(
+    /// The job's newest run that has ended without being canceled, has an id below `before`, and
+    /// has the given check mode and limit.
+    pub(crate) fn last_completed_run(
         &self,
         job_id: i64,
         before: i64,
         check: bool,
         limit: Option<&str>,
     ) -> Result<Option<Run>> {
-        let rest = "INDEXED BY runs_by_job WHERE job_id = ? AND id < ? AND status IN ('successful', 'failed', 'error') AND launch ->> 'check' IS ? AND launch ->> 'limit' IS ? ORDER BY id DESC LIMIT 1";
-        Ok(self.select(rest, (job_id, before, check, limit))?.pop())
+        let clauses = "INDEXED BY runs_by_job WHERE job_id = ? AND id < ? AND status IN \
+            ('successful', 'failed', 'error') AND launch ->> 'check' IS ? AND launch ->> 'limit' \
+            IS ? ORDER BY id DESC LIMIT 1";
+        Ok(self.select(clauses, (job_id, before, check, limit))?.pop())
     }
 
-    pub(crate) fn add(&self, order: &Order) -> Result<i64> {
-        insert(&self.database(), order)
+    pub(crate) fn add(&self, new_run: &NewRun) -> Result<i64> {
+        insert(&self.database(), new_run)
     }
 
-    /// Together, so that a crash neither loses a time of the schedule nor serves it twice.
-    pub(crate) fn serve_schedule(
+    /// Marks the job's schedule as handled up to `until`, and queues the run if there is one. Both
+    /// happen in one transaction, so that a crash neither loses a scheduled run nor queues it
+    /// twice.
+    pub(crate) fn advance_schedule(
         &self,
         job_id: i64,
         until: i64,
-        order: Option<&Order>,
+        new_run: Option<&NewRun>,
     ) -> Result<()> {
         let mut database = self.database();
-        let change = database.transaction()?;
-        change.execute("UPDATE jobs SET served_until = ? WHERE id = ?", (until, job_id))?;
-        order.map(|order| insert(&change, order)).transpose()?;
-        Ok(change.commit()?)
+        let transaction = database.transaction()?;
+        transaction.execute("UPDATE jobs SET served_until = ? WHERE id = ?", (until, job_id))?;
+        new_run.map(|new_run| insert(&transaction, new_run)).transpose()?;
+        Ok(transaction.commit()?)
     }
 
-    /// False if it is no longer pending.
+    /// Marks a run as running. Returns false if it is no longer pending.
     pub(crate) fn start(&self, id: i64) -> Result<bool> {
-        Ok(self.database().execute(
-            "UPDATE runs SET status = 'running', started = ? WHERE id = ? AND status = 'pending'",
-            (now(), id),
-        )? == 1)
+        let update =
+            "UPDATE runs SET status = 'running', started = ? WHERE id = ? AND status = 'pending'";
+        let updated_rows = self.database().execute(update, (now(), id))?;
+        Ok(updated_rows == 1)
     }
 
     pub(crate) fn set_revision(&self, id: i64, revision: &str) -> Result<()> {
@@ -213,25 +212,27 @@ impl Store {
             .map(drop)?)
     }
 
-    /// False, with nothing done, unless the run's status `was` that.
+    /// Stores a run's result and queues its follow-up. Does nothing and returns false unless the
+    /// run's status is `expected_status`.
     pub(crate) fn finish(
         &self,
         id: i64,
-        was: Status,
-        ending: &Ending,
-        follower: Option<&Order>,
+        expected_status: Status,
+        result: &RunResult,
+        follow_up: Option<&NewRun>,
     ) -> Result<bool> {
-        let Ending { status, time, exit_code, explanation, recap } = ending;
-        let hosts = |counts: fn(&HostRecap) -> bool| {
-            recap.iter().filter(|host| counts(host)).count() as i64
+        let RunResult { status, time, exit_code, explanation, recap } = result;
+        let count_hosts = |predicate: fn(&HostRecap) -> bool| {
+            recap.iter().filter(|host| predicate(host)).count() as i64
         };
-        let all = hosts(|_| true);
-        let changed = hosts(|host| host.changed > 0);
-        let failed = hosts(|host| host.failed + host.unreachable > 0);
+        let all = count_hosts(|_| true);
+        let changed = count_hosts(|host| host.changed > 0);
+        let failed = count_hosts(|host| host.failed + host.unreachable > 0);
         let mut database = self.database();
-        let change = database.transaction()?;
-        let update = "UPDATE runs SET status = ?, finished = ?, exit_code = ?, explanation = ?, hosts = ?, changed_hosts = ?, failed_hosts = ? WHERE id = ? AND status = ?";
-        let is_done = change.execute(
+        let transaction = database.transaction()?;
+        let update = "UPDATE runs SET status = ?, finished = ?, exit_code = ?, explanation = ?, \
+            hosts = ?, changed_hosts = ?, failed_hosts = ? WHERE id = ? AND status = ?";
+        let updated_rows = transaction.execute(
             update,
             params![
                 status.name(),
@@ -242,29 +243,42 @@ impl Store {
                 changed,
                 failed,
                 id,
-                was.name()
+                expected_status.name()
             ],
-        )? == 1;
-        follower.filter(|_| is_done).map(|order| insert(&change, order)).transpose()?;
-        change.commit()?;
-        Ok(is_done)
+        )?;
+        let is_updated = updated_rows == 1;
+        follow_up
+            .filter(|_| is_updated)
+            .map(|new_run| insert(&transaction, new_run))
+            .transpose()?;
+        transaction.commit()?;
+        Ok(is_updated)
     }
 
-    /// Some of the runs that need no longer be kept. A job's newest always is.
+    /// One batch of the runs that the retention settings no longer keep. A job's newest run is
+    /// always kept.
     pub(crate) fn expired(&self, retention: Retention) -> Result<Vec<i64>> {
         let database = self.database();
         let mut ids = Vec::new();
         let oldest = now() - i64::from(retention.days) * 86_400_000;
-        let mut by_age = database.prepare("SELECT id FROM runs AS own WHERE finished < ? AND id < (SELECT max(id) FROM runs WHERE job_id = own.job_id) LIMIT 500")?;
+        let mut by_age = database.prepare(
+            "SELECT id FROM runs AS own WHERE finished < ? AND id < (SELECT max(id) FROM runs \
+             WHERE job_id = own.job_id) LIMIT 500",
+        )?;
         by_age
             .query_map([oldest], |row| row.get(0))?
             .try_for_each(|id| id.map(|id| ids.push(id)))?;
-        let Some(most) = retention.runs else { return Ok(ids) };
-        let fullest = "SELECT job_id, sum(runs) - ?1 FROM counts WHERE status NOT IN ('pending', 'running') GROUP BY job_id HAVING sum(runs) > ?1";
-        if let Some(surplus) =
-            database.query_row(fullest, [most], |row| <(i64, i64)>::try_from(row)).optional()?
+        let Some(max_runs) = retention.runs else { return Ok(ids) };
+        let over_limit = "SELECT job_id, sum(runs) - ?1 FROM counts WHERE status NOT IN \
+            ('pending', 'running') GROUP BY job_id HAVING sum(runs) > ?1";
+        if let Some(surplus) = database
+            .query_row(over_limit, [max_runs], |row| <(i64, i64)>::try_from(row))
+            .optional()?
         {
-            let mut by_count = database.prepare("SELECT id FROM runs INDEXED BY runs_by_job WHERE job_id = ? AND finished NOT NULL ORDER BY id LIMIT min(?, 500)")?;
+            let mut by_count = database.prepare(
+                "SELECT id FROM runs INDEXED BY runs_by_job WHERE job_id = ? AND finished NOT NULL \
+                 ORDER BY id LIMIT min(?, 500)",
+            )?;
             by_count
                 .query_map(surplus, |row| row.get(0))?
                 .try_for_each(|id| id.map(|id| ids.push(id)))?;
@@ -285,7 +299,10 @@ impl Store {
     /// Each job's name, a status, and how many stored runs have it.
     pub(crate) fn counts(&self) -> Result<Vec<(String, String, i64)>> {
         let database = self.database();
-        let mut query = database.prepare_cached("SELECT name, status, sum(runs) FROM counts JOIN jobs ON id = job_id GROUP BY name, status")?;
+        let mut query = database.prepare_cached(
+            "SELECT name, status, sum(runs) FROM counts JOIN jobs ON id = job_id \
+             GROUP BY name, status",
+        )?;
         Ok(query.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?)
     }
 }

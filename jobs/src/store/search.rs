@@ -1,4 +1,5 @@
-//! AWX's filters on runs, as SQL. Only this file's own text reaches a statement.
+//! Translates AWX's filters on runs into SQL. Statements are built only from text in this file,
+//! never from the request's.
 
 use anyhow::Result;
 use rusqlite::params_from_iter;
@@ -7,7 +8,7 @@ use rusqlite::types::Value;
 use super::runs::SELECT;
 use super::{Run, Store};
 
-/// Such as `status__in=failed,error`.
+/// One filter, such as `status__in=failed,error`.
 pub struct Condition {
     pub field: String,
     pub operator: String,
@@ -19,21 +20,22 @@ pub enum Type {
     Integer,
     Text,
     Time,
-    Switch,
+    Boolean,
 }
 
-const NAME: &str = "(SELECT name FROM jobs WHERE jobs.id = job_id)";
+const JOB_NAME_SQL: &str = "(SELECT name FROM jobs WHERE jobs.id = job_id)";
 
-/// Each field's SQL, and whether the table of counts can answer for it too.
+/// The fields that runs can be filtered by: the name, the SQL expression, the type, and whether the
+/// expression also works on the `counts` table.
 pub const RUN_FIELDS: [(&str, &str, Type, bool); 14] = [
     ("id", "id", Type::Integer, false),
-    ("name", NAME, Type::Text, true),
+    ("name", JOB_NAME_SQL, Type::Text, true),
     ("job_template", "job_id", Type::Integer, true),
     ("job_template__id", "job_id", Type::Integer, true),
-    ("job_template__name", NAME, Type::Text, true),
+    ("job_template__name", JOB_NAME_SQL, Type::Text, true),
     ("unified_job_template", "job_id", Type::Integer, true),
     ("status", "status", Type::Text, true),
-    ("failed", "(status IN ('failed', 'error', 'canceled'))", Type::Switch, true),
+    ("failed", "(status IN ('failed', 'error', 'canceled'))", Type::Boolean, true),
     ("launch_type", "launch_type", Type::Text, true),
     ("job_type", "iif(launch ->> 'check', 'check', 'run')", Type::Text, false),
     ("limit", "coalesce(launch ->> 'limit', '')", Type::Text, false),
@@ -45,7 +47,7 @@ pub const RUN_FIELDS: [(&str, &str, Type, bool); 14] = [
 pub struct Search {
     clauses: Vec<String>,
     values: Vec<Value>,
-    is_counted: bool,
+    can_use_counts: bool,
     order: String,
 }
 
@@ -53,12 +55,12 @@ impl Type {
     pub fn name(self) -> &'static str {
         match self {
             Self::Integer => "integer",
-            Self::Switch => "boolean",
+            Self::Boolean => "boolean",
             Self::Text | Self::Time => "string",
         }
     }
 
-    fn read(self, text: &str) -> Result<Value, String> {
+    fn parse(self, text: &str) -> Result<Value, String> {
         let as_utc = || {
             text.parse::<jiff::civil::DateTime>()
                 .and_then(|time| jiff::tz::TimeZone::UTC.to_timestamp(time))
@@ -71,7 +73,7 @@ impl Type {
                 .or_else(|_| as_utc())
                 .ok()
                 .map(|time| time.as_millisecond()),
-            Self::Switch => ["false", "true", "0", "1"]
+            Self::Boolean => ["false", "true", "0", "1"]
                 .iter()
                 .position(|word| word.eq_ignore_ascii_case(text))
                 .map(|index| index as i64 % 2),
@@ -81,27 +83,31 @@ impl Type {
 }
 
 fn field(name: &str) -> Result<(&'static str, Type, bool), String> {
-    let found = RUN_FIELDS.iter().find(|(own, ..)| *own == name);
+    let found = RUN_FIELDS.iter().find(|(known, ..)| *known == name);
     found
-        .map(|&(_, sql, kind, is_counted)| (sql, kind, is_counted))
+        .map(|&(_, sql, kind, can_use_counts)| (sql, kind, can_use_counts))
         .ok_or_else(|| format!("Jobs cannot be filtered or ordered by '{name}'."))
 }
 
 impl Search {
-    /// `order` is a field and whether it descends.
+    /// `order` is the field to sort by, and whether the order is descending.
     pub fn new(conditions: &[Condition], order: Option<(&str, bool)>) -> Result<Self, String> {
         let (by, descends) = order.unwrap_or(("id", false));
-        // Ids are given in that order.
-        let column = field(if by == "created" || by == "modified" { "id" } else { by })?.0;
-        let way = if descends { "DESC" } else { "ASC" };
-        let order =
-            if column == "id" { format!("id {way}") } else { format!("{column} {way}, id {way}") };
+        // Ids are assigned in order of creation, so sorting by id gives the same order.
+        let sort_field = if by == "created" || by == "modified" { "id" } else { by };
+        let (column, ..) = field(sort_field)?;
+        let direction = if descends { "DESC" } else { "ASC" };
+        let order = if column == "id" {
+            format!("id {direction}")
+        } else {
+            format!("{column} {direction}, id {direction}")
+        };
         let mut search =
-            Self { clauses: vec!["1".into()], values: Vec::new(), is_counted: true, order };
+            Self { clauses: vec!["1".into()], values: Vec::new(), can_use_counts: true, order };
         conditions.iter().try_for_each(|condition| search.add(condition)).map(|()| search)
     }
 
-    fn page(&self, skip: usize, take: usize) -> String {
+    fn page_sql(&self, skip: usize, take: usize) -> String {
         format!(
             "{SELECT} WHERE {} ORDER BY {} LIMIT {take} OFFSET {skip}",
             self.clauses.join(" AND "),
@@ -113,11 +119,13 @@ impl Search {
         &mut self,
         Condition { field: name, operator, value }: &Condition,
     ) -> Result<(), String> {
-        let (column, kind, is_counted) = field(name)?;
+        let (column, kind, can_use_counts) = field(name)?;
         let values: Vec<_> =
             if operator == "in" { value.split(',').take(1000).collect() } else { vec![value] };
         let clause = match operator.as_str() {
-            "exact" if column == NAME => "job_id = (SELECT id FROM jobs WHERE name = ?)".into(),
+            "exact" if column == JOB_NAME_SQL => {
+                "job_id = (SELECT id FROM jobs WHERE name = ?)".into()
+            }
             "exact" => format!("{column} = ?"),
             "iexact" => format!("lower({column}) = lower(?)"),
             "gt" => format!("{column} > ?"),
@@ -131,11 +139,12 @@ impl Search {
             "isnull" => format!("({column} IS NULL) = ?"),
             other => return Err(format!("There is no filter '{other}'.")),
         };
-        let kind = if operator == "isnull" { Type::Switch } else { kind };
-        self.values
-            .extend(values.into_iter().map(|text| kind.read(text)).collect::<Result<Vec<_>, _>>()?);
+        let kind = if operator == "isnull" { Type::Boolean } else { kind };
+        let parsed =
+            values.into_iter().map(|text| kind.parse(text)).collect::<Result<Vec<_>, _>>()?;
+        self.values.extend(parsed);
         self.clauses.push(clause);
-        self.is_counted &= is_counted;
+        self.can_use_counts &= can_use_counts;
         Ok(())
     }
 }
@@ -151,18 +160,19 @@ impl Store {
         let database = self.database();
         let clauses = search.clauses.join(" AND ");
         let values = || params_from_iter(&search.values);
-        let counted = if search.is_counted {
+        let count_sql = if search.can_use_counts {
             "coalesce(sum(runs), 0) FROM counts"
         } else {
             "count(*) FROM runs"
         };
         let count: u32 = database
-            .prepare_cached(&format!("SELECT {counted} WHERE {clauses}"))?
+            .prepare_cached(&format!("SELECT {count_sql} WHERE {clauses}"))?
             .query_row(values(), |row| row.get(0))?;
-        // It then stops at the last match, however many runs come after.
+        // With the limit cut to the matches that remain, SQLite stops at the last match and does
+        // not scan the runs after it.
         let take = take.min((count as usize).saturating_sub(skip));
-        let mut page = database.prepare_cached(&search.page(skip, take))?;
-        Ok((count as usize, page.query_map(values(), Run::read)?.collect::<Result<_, _>>()?))
+        let mut statement = database.prepare_cached(&search.page_sql(skip, take))?;
+        Ok((count as usize, statement.query_map(values(), Run::read)?.collect::<Result<_, _>>()?))
     }
 }
 
@@ -171,7 +181,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn no_usual_list_sorts_the_whole_history() {
+    fn common_lists_do_not_sort_the_whole_history() {
         let state = tempfile::tempdir().unwrap();
         let store = Store::open(state.path()).unwrap();
         let exact = |field: &&str| Condition {
@@ -188,7 +198,7 @@ mod tests {
                         .unwrap();
                 let database = store.database();
                 let mut plan = database
-                    .prepare(&format!("EXPLAIN QUERY PLAN {}", search.page(0, 25)))
+                    .prepare(&format!("EXPLAIN QUERY PLAN {}", search.page_sql(0, 25)))
                     .unwrap();
                 let steps = plan
                     .query_map(params_from_iter(&search.values), |row| row.get::<_, String>(3))

@@ -1,4 +1,5 @@
-//! Tokens, and the sessions that they open. Each is 256 random bits, so a plain hash keeps it.
+//! Tokens, and the sessions that are opened with them. Each is 256 random bits, so a plain hash is
+//! enough to store it safely.
 
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use rusqlite::{OptionalExtension, params};
 use super::Store;
 use crate::now;
 
-/// What a token may do. Each includes those before it.
+/// What a token may do. Each level includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Access {
     Metrics,
@@ -40,12 +41,12 @@ impl Access {
 }
 
 #[derive(Clone)]
-pub struct Bearer {
+pub struct Identity {
     pub name: String,
     pub access: Access,
-    /// The hash of the token that was made by hand.
-    root: Vec<u8>,
-    /// A session's.
+    /// The hash of the token from `muster token create`. For a session, that is its parent token.
+    token_hash: Vec<u8>,
+    /// When a session expires. `None` for a token.
     expires: Option<i64>,
 }
 
@@ -70,17 +71,18 @@ impl Store {
         );
         let secret = new_secret()?;
         let added = self.database().execute(
-            "INSERT OR IGNORE INTO tokens (hash, name, read_only, metrics_only, created) VALUES (?, ?, ?, ?, ?)",
+            "INSERT OR IGNORE INTO tokens (hash, name, read_only, metrics_only, created) VALUES \
+             (?, ?, ?, ?, ?)",
             params![hash(&secret), name, access.is_read_only(), access == Access::Metrics, now()],
         )?;
         ensure!(added == 1, "there is a token named {name} already; revoke it first");
         Ok(secret)
     }
 
-    /// Its sessions end too.
+    /// Deletes a token, and with it all of its sessions.
     ///
     /// # Errors
-    /// If there is none of that name.
+    /// If there is no token of that name.
     pub fn revoke_token(&self, name: &str) -> Result<()> {
         let deleted = self
             .database()
@@ -89,11 +91,12 @@ impl Store {
         Ok(())
     }
 
-    /// Each one's name, what it may do, and when it was made.
+    /// Each token's name, access level and time of creation.
     pub fn tokens(&self) -> Result<Vec<(String, Access, i64)>> {
         let database = self.database();
         let mut query = database.prepare(
-            "SELECT name, read_only, metrics_only, created FROM tokens WHERE parent IS NULL ORDER BY name",
+            "SELECT name, read_only, metrics_only, created FROM tokens WHERE parent IS NULL ORDER \
+             BY name",
         )?;
         let read = |row: &rusqlite::Row<'_>| {
             let (name, read_only, metrics_only, created) = row.try_into()?;
@@ -102,35 +105,36 @@ impl Store {
         Ok(query.query_map([], read)?.collect::<Result<_, _>>()?)
     }
 
-    pub(crate) fn bearer_of(&self, secret: &str) -> Result<Option<Bearer>> {
+    pub(crate) fn authenticate(&self, secret: &str) -> Result<Option<Identity>> {
         let database = self.database();
         let mut query = database.prepare_cached(
             "SELECT name, read_only, metrics_only, coalesce(parent, hash), expires FROM tokens
              WHERE hash = ? AND (expires IS NULL OR expires > ?)",
         )?;
         let read = |row: &rusqlite::Row<'_>| {
-            let (name, read_only, metrics_only, root, expires) = row.try_into()?;
-            Ok(Bearer { name, access: Access::new(read_only, metrics_only), root, expires })
+            let (name, read_only, metrics_only, token_hash, expires) = row.try_into()?;
+            Ok(Identity { name, access: Access::new(read_only, metrics_only), token_hash, expires })
         };
         Ok(query.query_row((hash(secret), now()), read).optional()?)
     }
 
-    /// One session cannot be used to outlast itself.
-    pub(crate) fn open_session(&self, bearer: &Bearer, lifetime: Duration) -> Result<String> {
+    /// Creates a session and returns its secret. A session that is opened from another session
+    /// expires no later than that one.
+    pub(crate) fn open_session(&self, identity: &Identity, lifetime: Duration) -> Result<String> {
         let secret = new_secret()?;
         let database = self.database();
-        let expires = bearer.expires.unwrap_or(i64::MAX).min(now() + lifetime.as_millis() as i64);
+        let expires = identity.expires.unwrap_or(i64::MAX).min(now() + lifetime.as_millis() as i64);
         database.execute("DELETE FROM tokens WHERE expires < ?", [now()])?;
         database.execute(
             "INSERT INTO tokens VALUES (?, ?, ?, ?, ?, ?, ?)",
             params![
                 hash(&secret),
-                bearer.root,
-                bearer.name,
-                bearer.access.is_read_only(),
+                identity.token_hash,
+                identity.name,
+                identity.access.is_read_only(),
                 now(),
                 expires,
-                bearer.access == Access::Metrics
+                identity.access == Access::Metrics
             ],
         )?;
         Ok(secret)

@@ -5,13 +5,13 @@ use std::io;
 use muster_events::{HostRecap, Status};
 use serde_json::{Value, json};
 
-use super::lists::{Listing, holds};
-use super::message::{Answer, JSON, Reply, Request, refuse};
-use crate::log::{Class, Entry, Item, Reader};
+use super::lists::{Listing, matches_condition};
+use super::message::{JSON, Reply, Request, RouteResult, error_reply};
+use crate::log::{Class, Entry, EntryLocation, Reader};
 use crate::store::Condition;
 use crate::time_text;
 
-/// The first six are in the index.
+/// The fields that events can be filtered by. The first six can be read from the index alone.
 const FIELDS: [&str; 11] = [
     "id",
     "counter",
@@ -30,25 +30,28 @@ struct Events {
     run: i64,
     log: Reader,
     conditions: Vec<Condition>,
-    /// Of each one's text.
-    most_bytes: u64,
+    /// How much of each event's text is returned.
+    max_text_bytes: u64,
 }
 
-pub fn list(request: &Request, run: i64, log: Reader) -> Answer {
-    let mut listing = Listing::asked(request)?;
+pub fn list(request: &Request, run: i64, log: Reader) -> RouteResult {
+    let mut listing = Listing::from_request(request)?;
     let (order, backwards) = listing.order.unwrap_or(("id", false));
     let mut fields = listing.conditions.iter().map(|condition| condition.field.as_str());
     if let Some(unknown) = fields
         .find(|field| !FIELDS.contains(field))
         .or(Some(order).filter(|order| !FIELDS[..4].contains(order) && *order != "created"))
     {
-        return Err(refuse(400, format!("Events cannot be filtered or ordered by '{unknown}'.")));
+        return Err(error_reply(
+            400,
+            format!("Events cannot be filtered or ordered by '{unknown}'."),
+        ));
     }
-    let is_whole = request
+    let no_truncate = request
         .parameter("no_truncate")
         .is_some_and(|value| !matches!(value, "false" | "False" | "0"));
-    // `awx --monitor` asks so, and never for a second page.
-    if is_whole && request.parameter("page_size").or(request.parameter("page")).is_none() {
+    // `awx --monitor` sends `no_truncate` without paging, and never asks for a second page.
+    if no_truncate && request.parameter("page_size").or(request.parameter("page")).is_none() {
         listing.size = usize::MAX;
     }
     let from_line =
@@ -58,26 +61,23 @@ pub fn list(request: &Request, run: i64, log: Reader) -> Answer {
         run,
         log,
         conditions: std::mem::take(&mut listing.conditions),
-        most_bytes: if is_whole { u64::MAX } else { 1024 },
+        max_text_bytes: if no_truncate { u64::MAX } else { 1024 },
     };
     let mut count = 0;
-    events.log.scan(numbers.clone(), false, |item| {
-        events.fits(item).map(|fits| count += usize::from(fits)).map(|()| true)
+    events.log.scan(numbers.clone(), false, |location| {
+        count += usize::from(events.is_match(location)?);
+        Ok(true)
     })?;
     let head = Value::from(listing.head(count)?).to_string();
     let page = listing.skip()..listing.skip().saturating_add(listing.size);
     Ok(Reply::streamed(JSON, move |out| {
         write!(out, r#"{},"results":["#, head.trim_end_matches('}'))?;
         let mut position = 0;
-        events.log.scan(numbers, backwards, |item| {
-            if events.fits(item)? {
+        events.log.scan(numbers, backwards, |location| {
+            if events.is_match(location)? {
                 if page.contains(&position) {
-                    write!(
-                        out,
-                        "{}{}",
-                        if position == page.start { "" } else { "," },
-                        events.describe(item)?
-                    )?;
+                    let separator = if position == page.start { "" } else { "," };
+                    write!(out, "{separator}{}", events.describe(location)?)?;
                 }
                 position += 1;
             }
@@ -87,55 +87,77 @@ pub fn list(request: &Request, run: i64, log: Reader) -> Answer {
     }))
 }
 
-fn indexed(item: Item, field: &str) -> Option<Value> {
+fn indexed_field(location: EntryLocation, field: &str) -> Option<Value> {
     Some(match field {
-        "id" | "counter" => (item.number + 1).into(),
-        "start_line" => item.start.line.into(),
-        "end_line" => item.end.line.into(),
-        "failed" => item.end.has_failed().into(),
-        "changed" => item.end.has_changed().into(),
+        "id" | "counter" => (location.number + 1).into(),
+        "start_line" => location.start.line.into(),
+        "end_line" => location.end.line.into(),
+        "failed" => location.end.has_failed().into(),
+        "changed" => location.end.has_changed().into(),
         _ => return None,
     })
 }
 
 impl Events {
-    fn fits(&self, item: Item) -> io::Result<bool> {
+    fn is_match(&self, location: EntryLocation) -> io::Result<bool> {
         for condition in &self.conditions {
-            let value = indexed(item, &condition.field).map_or_else(
-                || self.describe(item).map(|mut event| event[&condition.field].take()),
-                Ok,
-            )?;
-            if !holds(&value, condition) {
+            let value = match indexed_field(location, &condition.field) {
+                Some(value) => value,
+                None => {
+                    let mut event = self.describe(location)?;
+                    event[&condition.field].take()
+                }
+            };
+            if !matches_condition(&value, condition) {
                 return Ok(false);
             }
         }
         Ok(true)
     }
 
-    fn describe(&self, item: Item) -> io::Result<Value> {
-        let entry = self.log.entry(item)?;
-        let (text, is_cut) = self.log.text(item, self.most_bytes)?;
+    fn describe(&self, location: EntryLocation) -> io::Result<Value> {
+        let entry = self.log.entry(location)?;
+        let (text, is_truncated) = self.log.text(location, self.max_text_bytes)?;
         let mut data = json!({ "play": entry.play, "task": entry.task });
         if let Some(outcome) = &entry.outcome {
             let ignored = (outcome.status == Status::Ignored).then_some(true);
-            let more = json!({ "host": entry.host, "res": outcome.result, "diffs": outcome.diffs, "duration": outcome.duration_ms as f64 / 1000.0, "ignore_errors": ignored });
-            super::templates::merge(&mut data, more);
+            let outcome_fields = json!({
+                "host": entry.host,
+                "res": outcome.result,
+                "diffs": outcome.diffs,
+                "duration": outcome.duration_ms as f64 / 1000.0,
+                "ignore_errors": ignored,
+            });
+            super::templates::merge(&mut data, outcome_fields);
         }
-        entry.end.iter().for_each(|end| data = statistics(&end.recap));
+        if let Some(end) = &entry.end {
+            data = statistics(&end.recap);
+        }
+        let stdout: String = if is_truncated {
+            format!("{text}…")
+        } else {
+            text.strip_suffix('\n').unwrap_or(&text).into()
+        };
         let mut event = json!({
-            "type": "job_event", "job": self.run, "created": time_text(entry.time), "event": name_of(&entry), "event_data": data,
-            "host_name": entry.host, "play": entry.play, "task": entry.task,
-            "stdout": if is_cut { format!("{text}…") } else { text.strip_suffix('\n').unwrap_or(&text).into() },
+            "type": "job_event",
+            "job": self.run,
+            "created": time_text(entry.time),
+            "event": event_name(&entry),
+            "event_data": data,
+            "host_name": entry.host,
+            "play": entry.play,
+            "task": entry.task,
+            "stdout": stdout,
         });
         FIELDS
             .iter()
-            .filter_map(|field| Some((field, indexed(item, field)?)))
+            .filter_map(|field| Some((field, indexed_field(location, field)?)))
             .for_each(|(field, value)| event[field] = value);
         Ok(event)
     }
 }
 
-fn name_of(entry: &Entry) -> String {
+fn event_name(entry: &Entry) -> String {
     let result = match entry.outcome.as_ref().map(|outcome| outcome.status) {
         Some(Status::Failed | Status::Ignored) => "failed",
         Some(Status::Unreachable) => "unreachable",
@@ -164,7 +186,13 @@ fn statistics(recap: &[HostRecap]) -> Value {
             .collect::<Value>()
     };
     json!({
-        "ok": by_host(|host| host.ok), "changed": by_host(|host| host.changed), "dark": by_host(|host| host.unreachable), "failures": by_host(|host| host.failed),
-        "skipped": by_host(|host| host.skipped), "rescued": by_host(|host| host.rescued), "ignored": by_host(|host| host.ignored), "processed": by_host(|_| 1),
+        "ok": by_host(|host| host.ok),
+        "changed": by_host(|host| host.changed),
+        "dark": by_host(|host| host.unreachable),
+        "failures": by_host(|host| host.failed),
+        "skipped": by_host(|host| host.skipped),
+        "rescued": by_host(|host| host.rescued),
+        "ignored": by_host(|host| host.ignored),
+        "processed": by_host(|_| 1),
     })
 }

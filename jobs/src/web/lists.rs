@@ -1,10 +1,11 @@
-//! AWX's way with lists: pages, filters and order, and the OPTIONS that its command builds its flags from.
+//! AWX's conventions for lists: pagination, filters and ordering. Also the OPTIONS replies from
+//! which the awx command builds its flags.
 
 use std::cmp::Ordering;
 
 use serde_json::{Map, Value, json};
 
-use super::message::{Answer, Reply, Request, not_found, refuse};
+use super::message::{Reply, Request, RouteResult, error_reply, not_found};
 use crate::store::{Condition, RUN_FIELDS};
 
 const OPERATORS: [&str; 11] = [
@@ -20,26 +21,27 @@ const OPERATORS: [&str; 11] = [
     "startswith",
     "isnull",
 ];
-const NO_FILTERS: [&str; 6] = ["page", "page_size", "order_by", "order", "format", "no_truncate"];
+const NON_FILTER_PARAMETERS: [&str; 6] =
+    ["page", "page_size", "order_by", "order", "format", "no_truncate"];
 
 pub struct Listing<'a> {
     request: &'a Request,
     page: usize,
     pub size: usize,
     pub conditions: Vec<Condition>,
-    /// A field, and whether it descends.
+    /// The field to sort by, and whether the order is descending.
     pub order: Option<(&'a str, bool)>,
 }
 
 impl<'a> Listing<'a> {
-    pub fn asked(request: &'a Request) -> Result<Self, Reply> {
+    pub fn from_request(request: &'a Request) -> Result<Self, Reply> {
         let condition = |(name, value): &(String, String)| {
-            let whole =
+            let without_operator =
                 if name == "search" { ("name", "icontains") } else { (name.as_str(), "exact") };
             let (field, operator) = name
                 .rsplit_once("__")
                 .filter(|(_, operator)| OPERATORS.contains(operator))
-                .unwrap_or(whole);
+                .unwrap_or(without_operator);
             Condition { field: field.into(), operator: operator.into(), value: value.clone() }
         };
         let order = request
@@ -49,11 +51,11 @@ impl<'a> Listing<'a> {
         let conditions: Vec<_> = request
             .query
             .iter()
-            .filter(|(name, _)| !NO_FILTERS.contains(&name.as_str()))
+            .filter(|(name, _)| !NON_FILTER_PARAMETERS.contains(&name.as_str()))
             .map(condition)
             .collect();
         if conditions.len() > 20 {
-            return Err(refuse(400, "There are too many filters."));
+            return Err(error_reply(400, "There are too many filters."));
         }
         Ok(Self {
             request,
@@ -69,15 +71,15 @@ impl<'a> Listing<'a> {
         (self.page - 1).saturating_mul(self.size)
     }
 
-    /// The reply, up to where its results begin.
+    /// The fields of the reply that come before `results`.
     pub fn head(&self, count: usize) -> Result<Map<String, Value>, Reply> {
         if self.page > 1 && self.skip() >= count {
-            return Err(refuse(404, "Invalid page."));
+            return Err(error_reply(404, "Invalid page."));
         }
         let link = |page: usize| {
-            let kept = self.request.query.iter().filter(|(name, _)| name != "page");
+            let other_parameters = self.request.query.iter().filter(|(name, _)| name != "page");
             let query = url::form_urlencoded::Serializer::new(String::new())
-                .extend_pairs(kept)
+                .extend_pairs(other_parameters)
                 .append_pair("page", &page.to_string())
                 .finish();
             format!("{}?{query}", self.request.raw_path)
@@ -90,7 +92,7 @@ impl<'a> Listing<'a> {
             .collect())
     }
 
-    pub fn reply(&self, count: usize, results: Vec<Value>) -> Answer {
+    pub fn reply(&self, count: usize, results: Vec<Value>) -> RouteResult {
         let mut reply = self.head(count)?;
         reply.insert("results".into(), results.into());
         Ok(Reply::json(reply.into()))
@@ -103,21 +105,24 @@ fn text_of(value: &Value) -> String {
 
 fn compare(value: &Value, text: &str) -> Ordering {
     match value {
-        Value::Bool(own) => own.cmp(&(text.eq_ignore_ascii_case("true") || text == "1")),
-        _ => value
-            .as_i64()
-            .zip(text.parse::<i64>().ok())
-            .map_or_else(|| text_of(value).as_str().cmp(text), |(own, other)| own.cmp(&other)),
+        Value::Bool(actual) => actual.cmp(&(text.eq_ignore_ascii_case("true") || text == "1")),
+        _ => value.as_i64().zip(text.parse::<i64>().ok()).map_or_else(
+            || text_of(value).as_str().cmp(text),
+            |(actual, other)| actual.cmp(&other),
+        ),
     }
 }
 
-pub fn holds(value: &Value, Condition { operator, value: wanted, .. }: &Condition) -> bool {
+pub fn matches_condition(
+    value: &Value,
+    Condition { operator, value: wanted, .. }: &Condition,
+) -> bool {
     match operator.as_str() {
         "gt" => compare(value, wanted).is_gt(),
         "gte" => compare(value, wanted).is_ge(),
         "lt" => compare(value, wanted).is_lt(),
         "lte" => compare(value, wanted).is_le(),
-        "in" => wanted.split(',').any(|one| compare(value, one).is_eq()),
+        "in" => wanted.split(',').any(|choice| compare(value, choice).is_eq()),
         "iexact" => text_of(value).to_lowercase() == wanted.to_lowercase(),
         "contains" => text_of(value).contains(wanted),
         "icontains" => text_of(value).to_lowercase().contains(&wanted.to_lowercase()),
@@ -127,38 +132,45 @@ pub fn holds(value: &Value, Condition { operator, value: wanted, .. }: &Conditio
     }
 }
 
-/// For a list that is short enough to be in memory.
-pub fn of(request: &Request, mut all: Vec<Value>) -> Answer {
-    let listing = Listing::asked(request)?;
+/// Filters, sorts and paginates a list that is small enough to hold in memory.
+pub fn from_values(request: &Request, mut values: Vec<Value>) -> RouteResult {
+    let listing = Listing::from_request(request)?;
     let mut fields = listing
         .conditions
         .iter()
         .map(|condition| condition.field.as_str())
         .chain(listing.order.map(|(field, _)| field));
     if let Some(unknown) =
-        fields.find(|field| all.first().is_some_and(|first| first.get(field).is_none()))
+        fields.find(|field| values.first().is_some_and(|first| first.get(field).is_none()))
     {
-        return Err(refuse(
+        return Err(error_reply(
             400,
             format!("This list cannot be filtered or ordered by '{unknown}'."),
         ));
     }
-    all.retain(|one| {
-        listing.conditions.iter().all(|condition| holds(&one[&condition.field], condition))
+    values.retain(|value| {
+        listing
+            .conditions
+            .iter()
+            .all(|condition| matches_condition(&value[&condition.field], condition))
     });
     if let Some((field, descends)) = listing.order {
-        all.sort_by_cached_key(|one| (one[field].as_i64(), text_of(&one[field])));
-        descends.then(|| all.reverse());
+        values.sort_by_cached_key(|value| (value[field].as_i64(), text_of(&value[field])));
+        if descends {
+            values.reverse();
+        }
     }
-    listing.reply(all.len(), all.into_iter().skip(listing.skip()).take(listing.size).collect())
+    listing
+        .reply(values.len(), values.into_iter().skip(listing.skip()).take(listing.size).collect())
 }
 
-/// The command asks about id 1 whether or not there is one, and drops in silence any flag that is not declared. So
-/// all of AWX's are, and a launch can refuse them.
-pub fn options(path: &[&str]) -> Answer {
+/// Answers an OPTIONS request. The awx command asks about id 1 whether or not it exists, and
+/// silently drops any flag that is not declared here. So all of AWX's launch fields are declared,
+/// which lets a launch reject the unsupported ones.
+pub fn options(path: &[&str]) -> RouteResult {
     let text = "string";
     let number = "integer";
-    let switch = "boolean";
+    let boolean = "boolean";
     let id = "id";
     let (method, fields) = match path {
         ["job_templates", _, "launch"] => (
@@ -170,7 +182,7 @@ pub fn options(path: &[&str]) -> Answer {
                 ("skip_tags", text),
                 ("job_type", text),
                 ("verbosity", number),
-                ("diff_mode", switch),
+                ("diff_mode", boolean),
                 ("inventory", id),
                 ("credentials", "json"),
                 ("credential_passwords", "json"),
@@ -208,7 +220,7 @@ pub fn options(path: &[&str]) -> Answer {
                 ("id", number),
                 ("name", text),
                 ("unified_job_template", number),
-                ("enabled", switch),
+                ("enabled", boolean),
             ],
         ),
         ["me" | "ping"] | ["job_templates" | "jobs" | "unified_jobs" | "schedules", ..] => {
@@ -220,8 +232,6 @@ pub fn options(path: &[&str]) -> Answer {
         .into_iter()
         .map(|(name, kind)| (name.to_owned(), json!({ "type": kind, "filterable": true })))
         .collect();
-    Ok(Reply::json(json!({ "actions": { method: fields } })).with(
-        "allow",
-        if method == "POST" { "GET, POST, HEAD, OPTIONS" } else { "GET, HEAD, OPTIONS" },
-    ))
+    let allowed = if method == "POST" { "GET, POST, HEAD, OPTIONS" } else { "GET, HEAD, OPTIONS" };
+    Ok(Reply::json(json!({ "actions": { method: fields } })).with("allow", allowed))
 }

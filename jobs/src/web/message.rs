@@ -1,4 +1,4 @@
-//! A request that has been read whole, and a reply that may be written bit by bit.
+//! A request that has been read completely, and a reply that may be streamed.
 
 use std::io::{self, Write};
 use std::net::IpAddr;
@@ -6,14 +6,14 @@ use std::net::IpAddr;
 use hyper::HeaderMap;
 use serde_json::{Map, Value, json};
 
-use crate::launch::Refusal;
-use crate::server::remark;
+use crate::launch::LaunchError;
+use crate::server::log_line;
 
 pub struct Request {
     pub method: String,
-    /// Decoded, with no empty parts.
+    /// The path's segments, percent-decoded and without empty ones.
     pub path: Vec<String>,
-    /// As it was sent.
+    /// The path as the client sent it.
     pub raw_path: String,
     pub query: Vec<(String, String)>,
     pub headers: HeaderMap,
@@ -29,14 +29,14 @@ pub struct Reply {
 }
 
 pub enum Body {
-    Whole(Vec<u8>),
+    Buffered(Vec<u8>),
     Streamed(Producer),
 }
 
 pub type Producer = Box<dyn FnOnce(&mut dyn Write) -> io::Result<()> + Send>;
 
-/// A refusal is a reply too.
-pub type Answer = Result<Reply, Reply>;
+/// What a route returns. An error is also a reply to send to the client.
+pub type RouteResult = Result<Reply, Reply>;
 
 pub const JSON: &str = "application/json";
 pub const TEXT: &str = "text/plain; charset=utf-8";
@@ -47,32 +47,34 @@ impl Request {
     }
 
     pub fn parameter(&self, name: &str) -> Option<&str> {
-        self.query.iter().rev().find(|(own, _)| own == name).map(|(_, value)| value.as_str())
+        self.query.iter().rev().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
     }
 
     pub fn number<T: std::str::FromStr>(&self, name: &str) -> Result<Option<T>, Reply> {
         self.parameter(name)
             .map(|text| {
-                text.parse().map_err(|_| refuse(400, format!("{name} must be a whole number.")))
+                text.parse()
+                    .map_err(|_| error_reply(400, format!("{name} must be a whole number.")))
             })
             .transpose()
     }
 
-    /// From JSON or a form. curl calls either a form unless it is told.
+    /// The fields of the body, which is JSON or a form. curl labels both as a form by default, so a
+    /// body that starts with `{` is read as JSON.
     pub fn fields(&self) -> Result<Map<String, Value>, Reply> {
         if let Some((name, _)) =
             self.query.iter().find(|(name, _)| !matches!(name.as_str(), "format" | "next"))
         {
-            return Err(refuse(400, format!("{name} belongs in the body, not in the URL.")));
+            return Err(error_reply(400, format!("{name} belongs in the body, not in the URL.")));
         }
         let body = self.body.trim_ascii();
-        let kind = self.header("content-type").unwrap_or_default();
-        if body.starts_with(b"{") || kind.contains("json") && !body.is_empty() {
+        let content_type = self.header("content-type").unwrap_or_default();
+        if body.starts_with(b"{") || content_type.contains("json") && !body.is_empty() {
             return serde_json::from_slice(body)
-                .map_err(|error| refuse(400, format!("JSON parse error - {error}")));
+                .map_err(|error| error_reply(400, format!("JSON parse error - {error}")));
         }
-        if kind.starts_with("multipart/") {
-            return Err(refuse(415, "Send JSON or a URL-encoded form."));
+        if content_type.starts_with("multipart/") {
+            return Err(error_reply(415, "Send JSON or a URL-encoded form."));
         }
         Ok(url::form_urlencoded::parse(body)
             .map(|(name, value)| (name.into_owned(), value.into()))
@@ -85,7 +87,7 @@ impl Reply {
         Self {
             status: 200,
             headers: vec![("content-type", content_type.into())],
-            body: Body::Whole(body.into()),
+            body: Body::Buffered(body.into()),
         }
     }
 
@@ -94,7 +96,7 @@ impl Reply {
     }
 
     pub fn empty(status: u16) -> Self {
-        Self { status, headers: Vec::new(), body: Body::Whole(Vec::new()) }
+        Self { status, headers: Vec::new(), body: Body::Buffered(Vec::new()) }
     }
 
     pub fn streamed(
@@ -114,25 +116,25 @@ impl Reply {
     }
 }
 
-pub fn refuse(status: u16, detail: impl Into<String>) -> Reply {
+pub fn error_reply(status: u16, detail: impl Into<String>) -> Reply {
     Reply::json(json!({ "detail": detail.into() })).status(status)
 }
 
 pub fn not_found() -> Reply {
-    refuse(404, "Not found.")
+    error_reply(404, "Not found.")
 }
 
-impl From<Refusal> for Reply {
-    fn from(Refusal(field, why): Refusal) -> Self {
-        Self::json(json!({ field: [why] })).status(400)
+impl From<LaunchError> for Reply {
+    fn from(LaunchError(field, reason): LaunchError) -> Self {
+        Self::json(json!({ field: [reason] })).status(400)
     }
 }
 
-/// The cause may name this machine's files, so only the server's log has it.
+/// An internal error may name files on this machine, so its text goes only to the server's log.
 impl From<anyhow::Error> for Reply {
     fn from(error: anyhow::Error) -> Self {
-        remark(format_args!("ERROR! {error:#}"));
-        refuse(500, "The server failed; its log says why.")
+        log_line(format_args!("ERROR! {error:#}"));
+        error_reply(500, "The server failed; its log says why.")
     }
 }
 

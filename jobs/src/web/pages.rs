@@ -1,11 +1,12 @@
-//! The pages' files, and the JSON that only they use. It is not public, and may change.
+//! The web pages' files, and the JSON that only those pages use. That JSON is not a public API, and
+//! may change.
 
 use serde_json::json;
 
 use super::Web;
-use super::message::{Answer, Reply, not_found};
+use super::message::{Reply, RouteResult, not_found};
 use crate::lock;
-use crate::store::Bearer;
+use crate::store::Identity;
 
 const HTML: &str = "text/html; charset=utf-8";
 const STYLE: &str = include_str!("assets/style.css");
@@ -22,43 +23,41 @@ pub fn shell() -> Reply {
     Reply::new(HTML, include_str!("assets/app.html"))
 }
 
-pub fn asset(name: &str) -> Answer {
-    match SCRIPTS.iter().find(|(own, _)| *own == name) {
+pub fn asset(name: &str) -> RouteResult {
+    match SCRIPTS.iter().find(|(file_name, _)| *file_name == name) {
         Some((_, script)) => Ok(Reply::new("text/javascript; charset=utf-8", *script)),
         None if name == "style.css" => Ok(Reply::new("text/css; charset=utf-8", STYLE)),
         None => Err(not_found()),
     }
 }
 
-/// `complaint` is the server's own text.
-pub fn login(status: u16, next: Option<&str>, complaint: &str) -> Reply {
+/// The login page. `error_message` is inserted without escaping, so it must be the server's own
+/// text.
+pub fn login(status: u16, next: Option<&str>, error_message: &str) -> Reply {
     let next: String =
         next.unwrap_or("/").chars().map(|c| format!("&#{};", u32::from(c))).collect();
     let page = include_str!("assets/login.html")
         .replace("/* style */", STYLE)
-        .replace("@COMPLAINT@", complaint)
+        .replace("@ERROR@", error_message)
         .replace("@NEXT@", &next);
     Reply::new(HTML, page).status(status)
 }
 
 impl Web {
-    pub(super) fn overview(&self, bearer: &Bearer) -> Answer {
+    pub(super) fn overview(&self, identity: &Identity) -> RouteResult {
         let mut jobs = Vec::new();
-        for one in &self.server.catalogue().jobs {
-            let mut job = self.template(one)?;
-            job["schedule"] = super::templates::schedule(one).into();
-            job["last"] = self
-                .server
-                .store
-                .latest_runs(one.id, 1)?
-                .first()
-                .map(|run| self.describe(run))
-                .into();
+        for registered in &self.server.catalogue().jobs {
+            let mut job = self.template(registered)?;
+            job["schedule"] = super::templates::schedule(registered).into();
+            let latest = self.server.store.latest_runs(registered.id, 1)?;
+            job["last"] = latest.first().map(|run| self.describe(run)).into();
             jobs.push(job);
         }
         Ok(Reply::json(json!({
-            "user": bearer.name, "read_only": bearer.access.is_read_only(),
-            "fault": *lock(&self.server.fault), "jobs": jobs,
+            "user": identity.name,
+            "read_only": identity.access.is_read_only(),
+            "fault": *lock(&self.server.jobs_file_error),
+            "jobs": jobs,
         })))
     }
 }

@@ -5,24 +5,25 @@ use std::io;
 use serde_json::{Value, json};
 
 use super::message::{Reply, Request};
-use crate::log::{Class, Item, Reader};
+use crate::log::{Class, EntryLocation, Reader};
 
-/// The most that one look at a log gives, so that a viewer costs the same however fast the log grows.
+/// The most that one request for a log returns, so that a viewer costs the same however fast the
+/// log grows.
 #[derive(Clone, Copy)]
-pub struct Size {
+pub struct WindowSize {
     entries: usize,
     bytes: usize,
 }
 
-impl Size {
+impl WindowSize {
     pub const FULL: Self = Self { entries: 300, bytes: 128 << 10 };
     pub const SCREEN: Self = Self { entries: 60, bytes: 16 << 10 };
 }
 
-const ENTRY_BYTES: u64 = 32 << 10;
+const MAX_ENTRY_BYTES: u64 = 32 << 10;
 
-/// The entries from the number `after` and under the number `before` that pass the filters.
-pub struct Wish<'a> {
+/// Selects the entries whose numbers are in `after..before` and that pass the filters.
+pub struct WindowQuery<'a> {
     pub after: usize,
     before: Option<usize>,
     host: Option<&'a str>,
@@ -32,11 +33,11 @@ pub struct Wish<'a> {
 pub struct Window {
     pub json: Value,
     /// The number of the last entry that did not fit.
-    pub left_out: Option<usize>,
+    pub last_omitted: Option<usize>,
 }
 
-impl<'a> Wish<'a> {
-    pub fn of(request: &'a Request) -> Result<Self, Reply> {
+impl<'a> WindowQuery<'a> {
+    pub fn from_request(request: &'a Request) -> Result<Self, Reply> {
         Ok(Self {
             after: request.number("after")?.unwrap_or(0),
             before: request.number("before")?,
@@ -45,46 +46,55 @@ impl<'a> Wish<'a> {
         })
     }
 
-    /// It is for everything that has come since an earlier look.
+    /// Whether this asks for everything that was added since an earlier poll, with no filter.
     pub fn is_following(&self) -> bool {
         self.after > 0 && (self.before, self.host, self.only) == (None, None, None)
     }
 
-    fn may_want(&self, item: Item) -> bool {
-        let is_of_kind =
-            |only| item.end.has_failed() || only == "changed" && item.end.has_changed();
-        item.has_text()
-            && self.only.is_none_or(is_of_kind)
-            && self.host.is_none_or(|host| item.end.may_be_of(host))
+    fn may_match(&self, location: EntryLocation) -> bool {
+        let has_status =
+            |only| location.end.has_failed() || only == "changed" && location.end.has_changed();
+        location.has_text()
+            && self.only.is_none_or(has_status)
+            && self.host.is_none_or(|host| location.end.may_be_from_host(host))
     }
 
-    /// The last entries that fit.
-    pub fn window(&self, log: &Reader, size: Size) -> io::Result<Window> {
+    /// The newest matching entries that fit in `size`.
+    pub fn window(&self, log: &Reader, size: WindowSize) -> io::Result<Window> {
         let mut entries = Vec::new();
         let mut bytes = 0;
-        let mut left_out = None;
-        log.scan(self.after..self.before.unwrap_or(log.len), true, |item| {
-            if !self.may_want(item) {
+        let mut last_omitted = None;
+        log.scan(self.after..self.before.unwrap_or(log.len), true, |location| {
+            if !self.may_match(location) {
                 return Ok(true);
             }
             if entries.len() >= size.entries || bytes >= size.bytes {
-                left_out = Some(item.number);
+                last_omitted = Some(location.number);
                 return Ok(false);
             }
-            let entry = log.entry(item)?;
-            let (text, is_cut) = log.text(item, ENTRY_BYTES)?;
+            let entry = log.entry(location)?;
+            let (text, is_truncated) = log.text(location, MAX_ENTRY_BYTES)?;
             // The page makes its own headings.
             let is_heading = matches!(entry.class, Class::Step | Class::Start)
                 || entry.class == Class::Play && !text.contains("no hosts matched");
             if !is_heading && self.host.is_none_or(|host| host == entry.host) {
                 bytes += text.len();
                 let status = entry.outcome.map(|outcome| outcome.status);
-                entries.push(json!({ "number": item.number, "class": entry.class, "status": status, "play": entry.play, "task": entry.task, "text": text, "is_cut": is_cut }));
+                entries.push(json!({
+                    "number": location.number,
+                    "class": entry.class,
+                    "status": status,
+                    "play": entry.play,
+                    "task": entry.task,
+                    "text": text,
+                    "is_cut": is_truncated,
+                }));
             }
             Ok(true)
         })?;
         entries.reverse();
-        let json = json!({ "entries": entries, "has_earlier": left_out.is_some(), "end": log.len });
-        Ok(Window { json, left_out })
+        let json =
+            json!({ "entries": entries, "has_earlier": last_omitted.is_some(), "end": log.len });
+        Ok(Window { json, last_omitted })
     }
 }

@@ -1,6 +1,8 @@
-//! What a Python file may import. Too many names do no harm, since only those that are files count.
+//! Finds the names that a Python file may import. Extra names do no harm, because only names that
+//! exist as files are used.
 
-/// As absolute names. `own_name` is the file's, for its relative imports.
+/// The absolute names of everything that `source` imports. `own_name` is the file's own module
+/// name, which relative imports start from.
 pub(super) fn in_source(source: &str, own_name: &str, is_package: bool) -> Vec<String> {
     let lines: Vec<_> =
         source.lines().map(|line| line.split('#').next().unwrap_or_default()).collect();
@@ -23,11 +25,10 @@ pub(super) fn in_source(source: &str, own_name: &str, is_package: bool) -> Vec<S
         let listed = listed.split(ends).next().unwrap_or_default();
         rest = after.get(listed.len()..).unwrap_or_default();
         for name in listed.split(',').filter_map(|entry| entry.split_whitespace().next()) {
-            names.push(
-                origin
-                    .as_ref()
-                    .map_or_else(|| name.to_owned(), |origin| format!("{origin}.{name}")),
-            );
+            let full_name = origin
+                .as_ref()
+                .map_or_else(|| name.to_owned(), |origin| format!("{origin}.{name}"));
+            names.push(full_name);
         }
     }
     names
@@ -35,9 +36,9 @@ pub(super) fn in_source(source: &str, own_name: &str, is_package: bool) -> Vec<S
 
 fn absolute(name: &str, own_name: &str, is_package: bool) -> String {
     let rest = name.trim_start_matches('.');
-    let Some(steps) = (name.len() - rest.len()).checked_sub(1) else { return name.into() };
+    let Some(levels_up) = (name.len() - rest.len()).checked_sub(1) else { return name.into() };
     let mut parts: Vec<_> = own_name.split('.').collect();
-    parts.truncate(parts.len().saturating_sub(steps + usize::from(!is_package)));
+    parts.truncate(parts.len().saturating_sub(levels_up + usize::from(!is_package)));
     parts.extend(Some(rest).filter(|rest| !rest.is_empty()));
     parts.join(".")
 }

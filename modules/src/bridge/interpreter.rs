@@ -7,13 +7,13 @@ use muster_tasks::Script;
 use crate::Call;
 use crate::program::split_words;
 
-/// In the order of Ansible's own search.
+/// The Python interpreters to look for, in the order of Ansible's own search.
 const PYTHONS: &str =
     "python3.13 python3.12 python3.11 python3.10 python3.9 python3.8 /usr/bin/python3 python3";
 
 #[derive(Default)]
 pub(crate) struct Interpreter {
-    /// The first of these that the host has. A binary needs none.
+    /// The programs to look for. The first that the host has is used. A binary module has none.
     candidates: Vec<String>,
     arguments: Vec<String>,
     /// The `NAME` of `ansible_NAME_interpreter`.
@@ -21,7 +21,7 @@ pub(crate) struct Interpreter {
 }
 
 impl Interpreter {
-    pub fn of(content: &[u8], call: &Call<'_>) -> Result<Self> {
+    pub fn for_module(content: &[u8], call: &Call<'_>) -> Result<Self> {
         let line = text_from(content.split(|byte| *byte == b'\n').next().unwrap_or_default());
         let mut words = split_words(line.strip_prefix("#!").unwrap_or("python"))?;
         let name = words
@@ -30,13 +30,13 @@ impl Interpreter {
             .context("the module's interpreter line is empty")?
             .to_owned();
         let chosen = match name.as_str() {
-            "python" => python_of(call)?,
-            _ => call.setting.host_vars.get(&format!("ansible_{name}_interpreter"))?,
+            "python" => configured_python(call)?,
+            _ => call.task.host_vars.get(&format!("ansible_{name}_interpreter"))?,
         };
         if let Some(chosen) = chosen {
             words.splice(..1, split_words(&chosen)?);
         } else if name == "python" {
-            let listed = call.setting.host_vars.get("ansible_interpreter_python_fallback")?;
+            let listed = call.task.host_vars.get("ansible_interpreter_python_fallback")?;
             let candidates =
                 listed.unwrap_or_else(|| PYTHONS.split(' ').map(String::from).collect());
             return Ok(Self { candidates, arguments: words.split_off(1), name });
@@ -55,17 +55,19 @@ impl Interpreter {
 
     /// Whether the operator left it to muster to find the host's Python.
     pub fn searches_for_python(call: &Call<'_>) -> Result<bool> {
-        Ok(python_of(call)?.is_none())
+        Ok(configured_python(call)?.is_none())
     }
 
-    /// `script` finds the interpreter's command line in `"$@"`.
+    /// Makes `script` start with the interpreter's command line in `"$@"`. The script fails with
+    /// advice if the host has none of the candidates.
     pub fn into_script(self, script: Script, module: &str) -> Script {
         let wanted = match &self.candidates[..] {
             [only] => only,
             _ => "Python 3",
         };
         let advice = format!(
-            "the module {module} needs {wanted} on the host: install it there, or set ansible_{}_interpreter",
+            "the module {module} needs {wanted} on the host: install it there, or set \
+             ansible_{}_interpreter",
             self.name
         );
         let script = script.using(include_str!("interpreter.sh")).var("_m_advice", advice);
@@ -73,13 +75,14 @@ impl Interpreter {
     }
 }
 
-/// `None` if it is to be searched for.
-fn python_of(call: &Call<'_>) -> Result<Option<String>> {
-    let vars = call.setting.host_vars;
-    let library = call.setting.library;
+/// The Python that the operator configured for the host, or `None` if muster must search for one.
+fn configured_python(call: &Call<'_>) -> Result<Option<String>> {
+    let vars = call.task.host_vars;
+    let library = call.task.library;
     let mut chosen = vars.get::<String>("ansible_python_interpreter")?;
-    // The implicit localhost has the Python of ansible-core, and so the packages installed beside it.
-    if call.setting.folder.is_some()
+    // The implicit localhost has the Python of ansible-core, and so the packages installed beside
+    // it.
+    if call.task.folder.is_some()
         && let Some(python) =
             chosen.as_mut().filter(|python| **python == muster_inventory::playbook_python())
     {

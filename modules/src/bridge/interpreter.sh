@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154
-# Puts the first of the candidates, one on each line, that the host has before "$@".
+# Prepends to "$@" the first program in _m_candidates (one on each line) that the host has.
 while [ -n "$_m_candidates" ]; do
   _m_first=${_m_candidates%%"$_m_newline"*}
   if command -v "$_m_first" >/dev/null 2>&1; then

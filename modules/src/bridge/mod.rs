@@ -2,42 +2,42 @@
 
 mod imports;
 mod interpreter;
-mod parcels;
+mod payload;
 mod result;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use muster_inventory::{Map, Value, bytes_of, map, read_bytes, text_from};
-use muster_tasks::{Care, Gate, Script, quote};
+use muster_tasks::{Gate, Script, Supervision, quote};
 
 pub(crate) use self::interpreter::Interpreter;
-pub(crate) use self::parcels::Parcels;
+pub(crate) use self::payload::PayloadCache;
 use crate::{ANSIBLE_VERSION, Call, Library, Reply};
 
-const ARGUMENTS_HERE: &str = "<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>";
+const ARGUMENTS_PLACEHOLDER: &str = "<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>";
 const OLD_IMPORT: &str = "#<<INCLUDE_ANSIBLE_MODULE_COMMON>>";
 
-pub struct Foreign {
-    /// With its collection, if it has one.
+pub struct BridgedModule {
+    /// The module's name, with its collection if it has one.
     pub(crate) name: String,
     pub(crate) path: PathBuf,
     style: Style,
     content: Vec<u8>,
 }
 
-/// How it takes its arguments.
+/// How a module takes its arguments.
 #[derive(Clone, Copy, PartialEq)]
 enum Style {
-    /// Through `ansible.module_utils`.
+    /// A Python module, which reads its arguments through `ansible.module_utils`.
     Python,
     Binary,
     JsonFile,
-    JsonInside,
+    JsonInSource,
     KeyValueFile,
 }
 
-impl Foreign {
+impl BridgedModule {
     pub(crate) fn read(name: &str, path: &Path) -> Result<Self> {
         let content = read_bytes(path)?;
         let mut module =
@@ -49,22 +49,20 @@ impl Foreign {
         }
         let text = text_from(&module.content)
             .replace(OLD_IMPORT, "from ansible.module_utils.basic import *");
-        // No shell runs a script that was saved on Windows.
+        // A script with Windows line ends would not run, so they are converted.
         let is_from_windows = text.split('\n').next().is_some_and(|line| line.ends_with('\r'));
         let text = if is_from_windows { text.replace("\r\n", "\n") } else { text };
-        module.style = match () {
-            () if imports::in_source(&text, &module.import_name(), false)
-                .iter()
-                .any(|name| is_support(name)) =>
-            {
-                Style::Python
-            }
-            () if path.extension().is_some_and(|end| end == "ps1") => {
-                bail!("{name} is a module for Windows")
-            }
-            () if text.contains(ARGUMENTS_HERE) => Style::JsonInside,
-            () if text.contains("WANT_JSON") => Style::JsonFile,
-            () => Style::KeyValueFile,
+        let imported = imports::in_source(&text, &module.import_name(), false);
+        module.style = if imported.iter().any(|name| is_module_utils(name)) {
+            Style::Python
+        } else if path.extension().is_some_and(|end| end == "ps1") {
+            bail!("{name} is a module for Windows")
+        } else if text.contains(ARGUMENTS_PLACEHOLDER) {
+            Style::JsonInSource
+        } else if text.contains("WANT_JSON") {
+            Style::JsonFile
+        } else {
+            Style::KeyValueFile
         };
         ensure!(
             module.needs_core() || text.starts_with("#!"),
@@ -83,7 +81,7 @@ impl Foreign {
         self.style == Style::Python
     }
 
-    /// Whether its manual lists that among its options.
+    /// Whether the module's documentation lists `parameter` among its options.
     pub(crate) fn documents(&self, parameter: &str) -> bool {
         let text = text_from(&self.content);
         let below = text.lines().skip_while(|line| line.trim_end() != "options:").skip(1);
@@ -95,18 +93,17 @@ impl Foreign {
         lines.contains(&format!("{:indent$}{parameter}:", "").as_str())
     }
 
-    /// Fails if the support code that it imports in any case is not installed.
+    /// Fails if `module_utils` code that the module imports unconditionally is not installed.
     pub fn check_imports(&self, library: &Library) -> Result<()> {
         let text = text_from(&self.content);
         let is_optional = |line: &&str| line.starts_with([' ', '\t']) && line.contains("import ");
-        let certain = text.lines().filter(|line| !is_optional(line)).collect::<Vec<_>>().join("\n");
-        for name in imports::in_source(&certain, &self.import_name(), false)
-            .iter()
-            .filter(|name| is_support(name))
-        {
+        let unconditional =
+            text.lines().filter(|line| !is_optional(line)).collect::<Vec<_>>().join("\n");
+        let imported = imports::in_source(&unconditional, &self.import_name(), false);
+        for name in imported.iter().filter(|name| is_module_utils(name)) {
             let ends = name.match_indices('.').map(|(end, _)| end).chain([name.len()]);
             let found = ends
-                .map(|end| library.parcels.has(&name[..end], library))
+                .map(|end| library.payloads.has(&name[..end], library))
                 .collect::<Result<Vec<_>>>()?;
             ensure!(
                 found.contains(&true),
@@ -126,38 +123,41 @@ impl Foreign {
         }
     }
 
-    /// Whether its code takes notice of check mode. `AnsibleModule` does so for a module that uses it.
-    fn knows_check_mode(&self) -> bool {
-        let signs: &[&str] = match self.style {
+    /// Whether the module's code handles check mode. `AnsibleModule` handles it for any module that
+    /// uses that class.
+    fn supports_check_mode(&self) -> bool {
+        let markers: &[&str] = match self.style {
             Style::Python => &["AnsibleModule", "check_mode"],
             _ => &["_ansible_check_mode"],
         };
         let text = String::from_utf8_lossy(&self.content);
         let is_comment =
             |line: &str| self.style != Style::Binary && line.trim_start().starts_with('#');
-        text.lines().any(|line| !is_comment(line) && signs.iter().any(|sign| line.contains(sign)))
+        text.lines()
+            .any(|line| !is_comment(line) && markers.iter().any(|marker| line.contains(marker)))
     }
 
-    pub(crate) async fn attempt(&self, call: &Call<'_>) -> Result<Reply> {
+    pub(crate) async fn execute(&self, call: &Call<'_>) -> Result<Reply> {
         for (name, value) in &call.0 {
             if is_secret_argument(&name.to_string(), value) {
-                call.setting.run.keep_secret(&value.to_string());
+                call.task.run.keep_secret(&value.to_string());
             }
         }
-        if call.is_check() && !self.knows_check_mode() {
+        if call.is_check() && !self.supports_check_mode() {
             let reason = format!(
-                "the module {} is skipped in check mode, since it does not read _ansible_check_mode",
+                "the module {} is skipped in check mode, since it does not read \
+                 _ansible_check_mode",
                 self.name
             );
             call.warn(reason.clone());
             return Ok(Reply::skipped(reason));
         }
         let mut arguments = call.0.clone();
-        arguments.extend(self.circumstances(call));
+        arguments.extend(self.internal_arguments(call));
         let json = Value::from(arguments.clone()).to_python_json()?;
         let interpreter = match self.style {
             Style::Binary => Interpreter::default(),
-            _ => Interpreter::of(&self.content, call)?,
+            _ => Interpreter::for_module(&self.content, call)?,
         };
         let (script, input) = match self.style {
             Style::Python => {
@@ -166,45 +166,57 @@ impl Foreign {
                     .var("_m_start", include_str!("start.py"))
                     .var("_m_name", self.import_name());
                 (
-                    script.carrying(&call.setting.library.parcels.of(self, call.setting.library)?),
+                    script.with_payloads(
+                        &call.task.library.payloads.for_module(self, call.task.library)?,
+                    ),
                     json.into_bytes(),
                 )
             }
-            Style::JsonInside => self.program(
-                call,
-                "",
-                bytes_of(&text_from(&self.content).replace(ARGUMENTS_HERE, &json)),
-            ),
-            Style::Binary | Style::JsonFile => self.program(call, &json, self.content.clone()),
+            Style::JsonInSource => {
+                let source = text_from(&self.content).replace(ARGUMENTS_PLACEHOLDER, &json);
+                self.executable_script(call, "", bytes_of(&source))
+            }
+            Style::Binary | Style::JsonFile => {
+                self.executable_script(call, &json, self.content.clone())
+            }
             Style::KeyValueFile => {
-                self.program(call, &key_values(&arguments), self.content.clone())
+                self.executable_script(call, &key_values(&arguments), self.content.clone())
             }
         };
         let script = Call::with_work_folder(interpreter.into_script(script, &self.name));
-        // In check mode too: the module is told of it, and was seen to take notice.
+        // The module runs in check mode too, because it is told of check mode and its code handles
+        // it.
         let permit = Gate::Open.pass().context("the gate is closed")?;
-        let output =
-            call.target()?.run(permit, Call::command(script, Care::Foreign).stdin(input)).await?;
+        let output = call
+            .target()?
+            .run(permit, Call::command(script, Supervision::Foreign).stdin(input))
+            .await?;
         Ok(result::read(call, output.into()))
     }
 
-    fn program(&self, call: &Call<'_>, arguments: &str, content: Vec<u8>) -> (Script, Vec<u8>) {
+    fn executable_script(
+        &self,
+        call: &Call<'_>,
+        arguments: &str,
+        content: Vec<u8>,
+    ) -> (Script, Vec<u8>) {
         let script = call.bare_script(include_str!("program.sh")).var("_m_arguments", arguments);
         let name = self.path.file_name().unwrap_or_default().to_string_lossy();
         (script.var("_m_name", name).var("_m_size", content.len()), content)
     }
 
-    /// What Ansible tells every module. These are the ones that all its current releases know.
-    fn circumstances(&self, call: &Call<'_>) -> Map {
-        let setting = call.setting;
-        let spares_log = setting.library.config().flag(
+    /// The internal `_ansible_*` arguments that Ansible passes to every module. Only those that all
+    /// its current releases know are included.
+    fn internal_arguments(&self, call: &Call<'_>) -> Map {
+        let task = call.task;
+        let configured_no_syslog = task.library.config().flag(
             "defaults",
             "no_target_syslog",
             &["ANSIBLE_NO_TARGET_SYSLOG"],
         );
-        let own_choice = setting.host_vars.get::<bool>("ansible_no_target_syslog").ok().flatten();
-        let spares_log = own_choice.or(spares_log.ok().flatten()) == Some(true);
-        let config = setting.library.config();
+        let host_no_syslog = task.host_vars.get::<bool>("ansible_no_target_syslog").ok().flatten();
+        let no_syslog = host_no_syslog.or(configured_no_syslog.ok().flatten()) == Some(true);
+        let config = task.library.config();
         let facility = config.text("defaults", "syslog_facility", &["ANSIBLE_SYSLOG_FACILITY"]);
         let special_filesystems = config
             .list("selinux", "special_context_filesystems", &["ANSIBLE_SELINUX_SPECIAL_FS"])
@@ -213,22 +225,23 @@ impl Foreign {
             });
         map! {
             "_ansible_check_mode" => call.is_check(),
-            "_ansible_no_log" => setting.is_secret || spares_log,
+            "_ansible_no_log" => task.is_secret || no_syslog,
             "_ansible_debug" => false,
-            "_ansible_diff" => setting.diff,
-            "_ansible_verbosity" => u32::from(setting.verbosity),
+            "_ansible_diff" => task.diff,
+            "_ansible_verbosity" => u32::from(task.verbosity),
             "_ansible_version" => ANSIBLE_VERSION,
             "_ansible_module_name" => &self.name,
             "_ansible_syslog_facility" => facility.unwrap_or_else(|| "LOG_USER".into()),
             "_ansible_selinux_special_fs" => Value::from_iter(&special_filesystems),
-            "_ansible_shell_executable" => setting.shell().ok(),
+            "_ansible_shell_executable" => task.shell().ok(),
             "_ansible_keep_remote_files" => false,
             "_ansible_remote_tmp" => "~/.ansible/tmp",
         }
     }
 }
 
-/// An argument with such a name may also be a switch, a choice or the path of a file.
+/// Whether an argument's value must be masked. A name that suggests a secret is not enough, because
+/// such an argument may also be a boolean, a choice or the path of a file.
 fn is_secret_argument(name: &str, value: &Value) -> bool {
     let Some(text) = value.as_str() else { return false };
     let is_choice = ["always", "never", "on_create", "present", "absent"].contains(&text);
@@ -236,20 +249,19 @@ fn is_secret_argument(name: &str, value: &Value) -> bool {
     muster_inventory::is_secret_name(name) && !is_choice && !is_path && value.as_flag().is_none()
 }
 
-fn is_support(name: &str) -> bool {
+fn is_module_utils(name: &str) -> bool {
     name.starts_with("ansible") && name.split('.').any(|part| part == "module_utils")
 }
 
-/// One line that a shell can source.
+/// The arguments as one line of `key=value` words that a shell can source.
 fn key_values(arguments: &Map) -> String {
     let is_plain = |text: &str| {
         !text.is_empty()
             && text.chars().all(|c| c.is_ascii_alphanumeric() || "@%+=:,./-_".contains(c))
     };
     let word = |value: &Value| {
-        Some(value.to_string())
-            .map(|text| if is_plain(&text) { text } else { quote(&text) })
-            .unwrap_or_default()
+        let text = value.to_string();
+        if is_plain(&text) { text } else { quote(&text) }
     };
     arguments.iter().map(|(name, value)| format!("{}={} ", word(name), word(value))).collect()
 }

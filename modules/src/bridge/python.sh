@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154
-# The input is the module's arguments.
+# Runs a Python module with the interpreter in "$@". The module's arguments arrive on stdin.
 _m_work=$(work_folder) || exit
 trap 'rm -rf "$_m_work"' EXIT
 trap 'exit 143' HUP TERM PIPE

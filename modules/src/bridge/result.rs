@@ -3,18 +3,19 @@
 use muster_inventory::{Map, Value, map};
 use muster_tasks::last_lines;
 
-use crate::program::{Ran, lines_of};
+use crate::program::{CommandResult, lines_of};
 use crate::{Call, Reply};
 
-/// With `ansible_` before them, facts that would let a host choose how it is reached, or as whom.
-const RESTRICTED: &str = "connection host port user password timeout pipelining private_key_file remote_tmp \
-    shell_type shell_executable executable module_compression network_os playbook_python rsync_path facts \
-    package_use interpreter_python_fallback";
-const RESTRICTED_STARTS: &str =
+/// Facts that a module may not set, named without their `ansible_` prefix. They would let a host
+/// choose how it is reached, or as which user.
+const RESTRICTED: &str = "connection host port user password timeout pipelining private_key_file \
+    remote_tmp shell_type shell_executable executable module_compression network_os \
+    playbook_python rsync_path facts package_use interpreter_python_fallback";
+const RESTRICTED_PREFIXES: &str =
     "become ssh_ scp_ sftp_ paramiko_ local_ sudo su_ doas_ host_key_ private_key";
 
-pub(super) fn read(call: &Call<'_>, ran: Ran) -> Reply {
-    let Some((mut values, rest)) = object_in(&ran.stdout) else { return failure(ran) };
+pub(super) fn read(call: &Call<'_>, result: CommandResult) -> Reply {
+    let Some((mut values, rest)) = object_in(&result.stdout) else { return failure(result) };
     if !rest.trim().is_empty() {
         call.warn(format!("Module invocation had junk after the JSON data: {:.200}", rest.trim()));
     }
@@ -26,14 +27,10 @@ pub(super) fn read(call: &Call<'_>, ran: Ran) -> Reply {
         name => !name.is_some_and(is_internal),
     });
     let deprecations = Value::from(values.shift_remove("deprecations"));
-    for warning in values
-        .get("warnings")
-        .map_or(&[][..], Value::one_or_many)
-        .iter()
-        .chain(deprecations.one_or_many())
-    {
-        let told = warning.get("event").unwrap_or(warning);
-        call.warn(told.get("msg").unwrap_or(told).to_string());
+    let warnings = values.get("warnings").map_or(&[][..], Value::one_or_many);
+    for warning in warnings.iter().chain(deprecations.one_or_many()) {
+        let event = warning.get("event").unwrap_or(warning);
+        call.warn(event.get("msg").unwrap_or(event).to_string());
     }
     if values.get("results").is_some_and(|results| results.as_list().is_none()) {
         let results = values.shift_remove("results");
@@ -48,7 +45,7 @@ pub(super) fn read(call: &Call<'_>, ran: Ran) -> Reply {
     let has_bad_code = values.get("rc").is_some_and(|code| code.to_string() != "0");
     values.entry("failed".into()).or_insert(has_bad_code.into());
     let mut reply = match values.get("ansible_facts").and_then(Value::as_map) {
-        Some(facts) => Reply::of_facts(allowed(call, facts.clone())),
+        Some(facts) => Reply::from_facts(without_restricted_facts(call, facts.clone())),
         None => Reply::new(false),
     };
     values.retain(|name, _| name.as_str() != Some("ansible_facts"));
@@ -58,7 +55,8 @@ pub(super) fn read(call: &Call<'_>, ran: Ran) -> Reply {
     reply.with_all(values)
 }
 
-/// The JSON object that starts the first line to start with a brace, and what follows it.
+/// Parses the JSON object on the first line that starts with a brace. Returns it with the text that
+/// follows it.
 pub(super) fn object_in(text: &str) -> Option<(Map, &str)> {
     let before = text.split_inclusive('\n').take_while(|line| !line.trim_start().starts_with('{'));
     let text = text.get(before.map(str::len).sum::<usize>()..)?;
@@ -68,21 +66,24 @@ pub(super) fn object_in(text: &str) -> Option<(Map, &str)> {
     Some((Value::parse_json(object).ok()?.as_map()?.clone(), rest))
 }
 
-fn failure(ran: Ran) -> Reply {
-    let said = last_lines(if ran.stderr.trim().is_empty() { &ran.stdout } else { &ran.stderr }, 1);
-    let message = match said.as_str() {
+fn failure(result: CommandResult) -> Reply {
+    let output = if result.stderr.trim().is_empty() { &result.stdout } else { &result.stderr };
+    let last_line = last_lines(output, 1);
+    let message = match last_line.as_str() {
         "" => "MODULE FAILURE: it printed nothing".into(),
-        _ if ran.stderr.trim().is_empty() => {
-            format!("MODULE FAILURE: what it printed is no valid JSON object: {said:.200}")
+        _ if result.stderr.trim().is_empty() => {
+            format!("MODULE FAILURE: what it printed is no valid JSON object: {last_line:.200}")
         }
-        _ => format!("MODULE FAILURE: {said}"),
+        _ => format!("MODULE FAILURE: {last_line}"),
     };
-    Reply::failed(message).with_all(
-        map! { "module_stdout" => ran.stdout, "module_stderr" => ran.stderr, "rc" => ran.rc },
-    )
+    Reply::failed(message).with_all(map! {
+        "module_stdout" => result.stdout,
+        "module_stderr" => result.stderr,
+        "rc" => result.rc,
+    })
 }
 
-fn allowed(call: &Call<'_>, mut facts: Map) -> Map {
+fn without_restricted_facts(call: &Call<'_>, mut facts: Map) -> Map {
     facts.retain(|name, _| {
         let is_restricted = name.as_str().is_some_and(is_restricted);
         if is_restricted {
@@ -95,9 +96,9 @@ fn allowed(call: &Call<'_>, mut facts: Map) -> Map {
 
 fn is_restricted(name: &str) -> bool {
     name.strip_prefix("ansible_").is_some_and(|name| {
-        RESTRICTED.split_whitespace().any(|own| own == name)
+        RESTRICTED.split_whitespace().any(|restricted| restricted == name)
             || name.ends_with("_interpreter")
-            || RESTRICTED_STARTS.split(' ').any(|start| name.starts_with(start))
+            || RESTRICTED_PREFIXES.split(' ').any(|prefix| name.starts_with(prefix))
                 && !(name.starts_with("ssh_host_key_") && name.contains("_public"))
     })
 }

@@ -11,8 +11,8 @@ def unpack(root: str) -> None:
     import os
     import zlib
 
-    for parcel in sys.stdin.buffer.readline().decode().split():
-        name, packed = parcel.split(":")
+    for entry in sys.stdin.buffer.readline().decode().split():
+        name, packed = entry.split(":")
         folder = root
         for package in name.split("/")[:-1]:
             folder = os.path.join(folder, package)
@@ -38,9 +38,9 @@ def main(work: str, name: str) -> None:
     basic = vars(importlib.import_module("ansible.module_utils.basic"))
     basic["_ANSIBLE_ARGS"] = json.dumps({"ANSIBLE_MODULE_ARGS": arguments}).encode()
     basic["_ANSIBLE_PROFILE"] = "legacy"
-    # With these a module can start again under another Python.
-    whereabouts = {"_module_fqn": name, "_modlib_path": root}
-    runpy.run_module(name, whereabouts, "__main__", alter_sys=True)
+    # A module needs these globals to restart itself under another Python.
+    respawn_globals = {"_module_fqn": name, "_modlib_path": root}
+    runpy.run_module(name, respawn_globals, "__main__", alter_sys=True)
 
 
 main(*sys.argv[1:])

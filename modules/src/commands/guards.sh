@@ -5,7 +5,8 @@ matches() {
   IFS=
   # shellcheck disable=SC2086
   for path in $1; do
-    # The shell keeps a pattern that matches nothing, but to Ansible `a[1]` never names the file `a[1]`.
+    # The shell keeps a pattern that matches nothing, but to Ansible `a[1]` never names the file
+    # `a[1]`.
     case $1 in *\[?*\]*) [ "$path" != "$1" ] || return 1 ;; esac
     if [ -e "$path" ] || [ -L "$path" ]; then return 0; fi
   done

@@ -1,27 +1,28 @@
 //! Commands with `async`, which outlive the connection, and `async_status`.
 //!
-//! A job is a folder on the host: `about` (JSON, version 1), `stdout`, `stderr`, and at its end `rc`.
+//! A job is a folder on the host. It holds `about` (JSON, version 1), `stdout`, `stderr`, and `rc`
+//! once the job has ended.
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use jiff::{Timestamp, Zoned};
 use muster_inventory::{Value, map, text_from};
-use muster_tasks::{Care, Fields, Script, Unreachable};
+use muster_tasks::{Fields, Script, Supervision, Unreachable};
 use serde_json::json;
 
-use super::command::{finished, in_folder, times};
+use super::command::{finished_reply, in_folder, timing_fields};
 use crate::catalogue::{Spec, module};
-use crate::digest::random_word;
-use crate::program::Ran;
+use crate::digest::random_hex;
+use crate::program::CommandResult;
 use crate::{Call, Job, Reply};
 
-const FORMAT: u64 = 1;
+const FORMAT_VERSION: u64 = 1;
 
 pub const ASYNC_STATUS: Spec =
     module("async_status", "jid! mode:status,cleanup=status", |call| Box::pin(async_status(call)));
 
-async fn folder_of(call: &Call<'_>, id: &str) -> Result<String> {
+async fn job_folder(call: &Call<'_>, id: &str) -> Result<String> {
     ensure!(
         !id.is_empty()
             && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '.')
@@ -29,17 +30,14 @@ async fn folder_of(call: &Call<'_>, id: &str) -> Result<String> {
         "{id} is not a job's id"
     );
     let config = call.vars().variables().inventory().loader().config();
-    let base = call.vars().get::<String>("ansible_async_dir")?.or(config.text(
-        "defaults",
-        "async_dir",
-        &["ANSIBLE_ASYNC_DIR"],
-    ));
+    let configured = config.text("defaults", "async_dir", &["ANSIBLE_ASYNC_DIR"]);
+    let base = call.vars().get::<String>("ansible_async_dir")?.or(configured);
     match base {
         Some(base) => call.host_path(&format!("{base}/{id}")).await,
-        None => Ok(format!(
-            "{}/{id}",
-            call.probe(call.script(include_str!("job_place.sh"))).await?.text("place").trim_end()
-        )),
+        None => {
+            let found = call.probe(call.script(include_str!("job_folder.sh"))).await?;
+            Ok(format!("{}/{id}", found.text("folder").trim_end()))
+        }
     }
 }
 
@@ -48,48 +46,55 @@ pub(super) async fn start(
     job: Job,
     words: &[String],
     input: Vec<u8>,
-    shown: Value,
+    reported_command: Value,
 ) -> Result<Reply> {
-    let id = format!("j{}.0", random_word()?);
-    let folder = folder_of(call, &id).await?;
-    let about = json!({ "version": FORMAT, "cmd": shown, "strip": call.flag("strip_empty_ends"), "limit": job.limit.as_secs() });
-    let fixed = [folder.clone(), job.limit.as_secs().to_string(), about.to_string()];
+    let id = format!("j{}.0", random_hex()?);
+    let folder = job_folder(call, &id).await?;
+    let about = json!({
+        "version": FORMAT_VERSION,
+        "cmd": reported_command,
+        "strip": call.flag("strip_empty_ends"),
+        "limit": job.limit.as_secs(),
+    });
+    let job_arguments = [folder.clone(), job.limit.as_secs().to_string(), about.to_string()];
     let script = in_folder(call, call.bare_script(include_str!("job_start.sh")))
-        .args(fixed.iter().chain(words));
-    let started = call.launch(script, input).await?;
+        .args(job_arguments.iter().chain(words));
+    let started = call.run_script(script, input).await?;
     ensure!(started.is_ok(), "the job did not start: {}", started.stderr.trim());
     if job.poll.is_zero() {
-        return Ok(described(Reply::new(true), &id, &folder, false));
+        return Ok(with_job_fields(Reply::new(true), &id, &folder, false));
     }
     let began = Instant::now();
     let mut pause = Duration::from_millis(50);
     loop {
         tokio::time::sleep(pause).await;
         pause = (pause * 2).min(job.poll).min(Duration::from_secs(2));
-        let late = began.elapsed() > job.limit + Duration::from_secs(10);
+        let is_overdue = began.elapsed() > job.limit + Duration::from_secs(10);
         match status(call, &id, &folder).await {
             Ok(reply) if reply.is("finished") => {
-                return call.apply(removal(call, &folder)).await.map(|_| reply);
+                return call.apply(removal_script(call, &folder)).await.map(|_| reply);
             }
-            // The command may be restarting the network.
-            Err(error) if late || !error.is::<Unreachable>() => return Err(error),
-            _ => ensure!(!late, too_late(job.limit.as_secs())),
+            // An unreachable host is tried again until the time limit, because the command may be
+            // restarting the network.
+            Err(error) if is_overdue || !error.is::<Unreachable>() => return Err(error),
+            _ => ensure!(!is_overdue, timeout_message(job.limit.as_secs())),
         }
     }
 }
 
-/// `async` for a module that is no command. Its steps are taken from here, so it ends before the play goes on,
-/// and with `poll: 0` its result waits on the host for `async_status`.
+/// Implements `async` for a module that is not a command. The controller drives such a module's
+/// steps, so the module ends before the play goes on. With `poll: 0`, its result is stored on the
+/// host for `async_status`.
 pub(crate) async fn in_foreground(
     call: &Call<'_>,
     job: Job,
     work: impl Future<Output = Result<Reply>>,
 ) -> Result<Reply> {
     if job.poll.is_zero() {
-        call.setting.run.warn(format!(
+        call.task.run.warn(format!(
             "{}: the play waits for this task in spite of poll: 0; \
              only command and shell run in the background",
-            call.setting.origin
+            call.task.origin
         ));
     }
     as_finished_job(call, job, work).await
@@ -101,74 +106,80 @@ pub(super) async fn as_finished_job(
     job: Job,
     work: impl Future<Output = Result<Reply>>,
 ) -> Result<Reply> {
-    let id = format!("j{}.0", random_word()?);
-    let folder = folder_of(call, &id).await?;
+    let id = format!("j{}.0", random_hex()?);
+    let folder = job_folder(call, &id).await?;
     let outcome = tokio::time::timeout(job.limit, work)
         .await
-        .unwrap_or_else(|_| Ok(Reply::failed(too_late(job.limit.as_secs()))));
-    let reply = Reply::of_outcome(outcome)?;
+        .unwrap_or_else(|_| Ok(Reply::failed(timeout_message(job.limit.as_secs()))));
+    let reply = Reply::from_outcome(outcome)?;
     if !job.poll.is_zero() || call.is_check() {
-        return Ok(described(reply, &id, &folder, true));
+        return Ok(with_job_fields(reply, &id, &folder, true));
     }
-    let about = json!({ "version": FORMAT, "result": Value::from(reply.values) }).to_string();
-    let keep = call.script(r#"umask 077; mkdir -p "$1" && cat >"$1/about""#).args([&folder]);
-    call.apply_command(Call::command(keep, Care::Watched).stdin(about)).await?;
-    Ok(described(Reply::new(true), &id, &folder, false))
+    let about =
+        json!({ "version": FORMAT_VERSION, "result": Value::from(reply.values) }).to_string();
+    let store_result =
+        call.script(r#"umask 077; mkdir -p "$1" && cat >"$1/about""#).args([&folder]);
+    call.apply_command(Call::command(store_result, Supervision::Watched).stdin(about)).await?;
+    Ok(with_job_fields(Reply::new(true), &id, &folder, false))
 }
 
-fn too_late(seconds: u64) -> String {
+fn timeout_message(seconds: u64) -> String {
     format!("async task did not complete within the requested time - {seconds}s")
 }
 
-fn removal(call: &Call<'_>, folder: &str) -> Script {
+fn removal_script(call: &Call<'_>, folder: &str) -> Script {
     call.script(r#"rm -rf "$1""#).args([folder])
 }
 
-fn described(reply: Reply, id: &str, folder: &str, is_finished: bool) -> Reply {
-    reply.with_all(map! { "started" => 1, "finished" => i64::from(is_finished), "ansible_job_id" => id, "results_file" => folder })
+fn with_job_fields(reply: Reply, id: &str, folder: &str, is_finished: bool) -> Reply {
+    reply.with_all(map! {
+        "started" => 1,
+        "finished" => i64::from(is_finished),
+        "ansible_job_id" => id,
+        "results_file" => folder,
+    })
 }
 
 async fn async_status(call: &Call<'_>) -> Result<Reply> {
-    let id = call.word("jid");
-    let folder = folder_of(call, id).await?;
+    let id = call.text_or_empty("jid");
+    let folder = job_folder(call, id).await?;
     let reply = status(call, id, &folder).await?;
-    if call.word("mode") == "status" {
+    if call.text_or_empty("mode") == "status" {
         return Ok(reply);
     }
-    call.apply(removal(call, &folder)).await?;
+    call.apply(removal_script(call, &folder)).await?;
     Ok(Reply::new(false).with("ansible_job_id", id).with("erased", folder))
 }
 
 async fn status(call: &Call<'_>, id: &str, folder: &str) -> Result<Reply> {
     let found = call.probe(call.script(include_str!("job_status.sh")).args([folder])).await?;
     let Some(about) = found.filled("about") else {
-        return Ok(described(Reply::failed("could not find job"), id, folder, true));
+        return Ok(with_job_fields(Reply::failed("could not find job"), id, folder, true));
     };
     let about: serde_json::Value =
         serde_json::from_str(&about).with_context(|| format!("{folder}/about is damaged"))?;
-    ensure!(about["version"] == FORMAT, "{folder} is from a newer muster");
+    ensure!(about["version"] == FORMAT_VERSION, "{folder} is from a newer muster");
     if let Some(result) = Value::from_json(about["result"].clone()).as_map() {
-        return Ok(described(Reply::default().with_all(result.clone()), id, folder, true));
+        return Ok(with_job_fields(Reply::default().with_all(result.clone()), id, folder, true));
     }
     let Some(rc) = found.number("rc") else {
-        return Ok(described(
-            Reply::new(false).with_all(Ran::default().output()),
-            id,
-            folder,
-            false,
-        ));
+        let running = Reply::new(false).with_all(CommandResult::default().output());
+        return Ok(with_job_fields(running, id, folder, false));
     };
     let start = time_of(&found, "start")?;
     let end = time_of(&found, "end")?;
     let limit = about["limit"].as_u64().unwrap_or(0);
     let text = |name| text_from(found.bytes(name).unwrap_or_default());
-    let ran = Ran { rc, stdout: text("stdout"), stderr: text("stderr") };
-    let reply = match rc == 137 && end.duration_since(&start).as_secs().unsigned_abs() >= limit {
-        true => Reply::failed(too_late(limit)).with_all(ran.output()),
-        false => finished(ran, about["strip"] == true, Value::from_json(about["cmd"].clone()))
-            .with_all(times(&start, &end)),
+    let result = CommandResult { rc, stdout: text("stdout"), stderr: text("stderr") };
+    let has_timed_out = rc == 137 && end.duration_since(&start).as_secs().unsigned_abs() >= limit;
+    let reply = if has_timed_out {
+        Reply::failed(timeout_message(limit)).with_all(result.output())
+    } else {
+        let command = Value::from_json(about["cmd"].clone());
+        finished_reply(result, about["strip"] == true, command)
+            .with_all(timing_fields(&start, &end))
     };
-    Ok(described(reply, id, folder, true))
+    Ok(with_job_fields(reply, id, folder, true))
 }
 
 fn time_of(found: &Fields, name: &str) -> Result<Zoned> {

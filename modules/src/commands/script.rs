@@ -1,7 +1,7 @@
 //! `script`: one of the controller's programs, run on the host.
 
 use anyhow::{Context, Result, ensure};
-use muster_inventory::{Map, map};
+use muster_inventory::map;
 
 use super::command::reply_of;
 use crate::catalogue::{Spec, module};
@@ -20,13 +20,13 @@ async fn script(call: &Call<'_>) -> Result<Reply> {
     if let Some(reason) = reason_to_skip(call).await? {
         return Ok(Reply::skipped(reason));
     }
-    let folder = call.filled("chdir");
+    let folder = call.non_empty("chdir");
     ensure!(
         folder.is_none_or(|folder| folder.starts_with('/')),
         "chdir {} must be an absolute path",
-        call.word("chdir")
+        call.text_or_empty("chdir")
     );
-    let line = call.word("cmd").trim();
+    let line = call.text_or_empty("cmd").trim();
     let name = &split_words(line)?.into_iter().next().context("no script is named")?;
     let is_name =
         |end: &usize| split_words(&line[..*end]).is_ok_and(|words| words.first() == Some(name));
@@ -37,42 +37,47 @@ async fn script(call: &Call<'_>) -> Result<Reply> {
         .map_or("", |end| &line[end..]);
     let path = call.vars().find_file("files", name)?;
     if call.is_check() {
-        let unknown = || map! { "skipped" => true, "changed" => false, "msg" => "Check mode needs creates or removes." };
-        return Ok(Reply::new(true).with_all(
-            if call.filled("creates").or(call.filled("removes")).is_some() {
-                Map::new()
-            } else {
-                unknown()
-            },
-        ));
+        if call.non_empty("creates").or(call.non_empty("removes")).is_some() {
+            return Ok(Reply::new(true));
+        }
+        return Ok(Reply::new(true).with_all(map! {
+            "skipped" => true,
+            "changed" => false,
+            "msg" => "Check mode needs creates or removes.",
+        }));
     }
     let content = read_source(call, &path)?;
     let file = path.file_name().unwrap_or_default().to_string_lossy();
     let first_line =
         String::from_utf8_lossy(content.split(|byte| *byte == b'\n').next().unwrap_or_default());
-    let named = first_line.strip_prefix("#!").unwrap_or(if content.starts_with(b"\x7fELF") {
-        ""
-    } else {
-        "/bin/sh"
-    });
+    let default_interpreter = if content.starts_with(b"\x7fELF") { "" } else { "/bin/sh" };
+    let interpreter = first_line.strip_prefix("#!").unwrap_or(default_interpreter);
     let size = content.len().to_string();
-    let shell = call.setting.shell()?;
+    let shell = call.task.shell()?;
     let mut script = Call::with_work_folder(call.bare_script(include_str!("script.sh")));
     if let Some(folder) = folder {
         script = script.in_folder(&call.expand(folder).await?);
     }
-    let script = script.args([file.as_ref(), &size, call.word("executable"), rest, named, &shell]);
-    Ok(reply_of(&call.launch_as_on_terminal(script, content).await?))
+    let script = script.args([
+        file.as_ref(),
+        &size,
+        call.text_or_empty("executable"),
+        rest,
+        interpreter,
+        &shell,
+    ]);
+    Ok(reply_of(&call.run_as_on_terminal(script, content).await?))
 }
 
-/// Unlike `command`'s, these paths are taken literally, and a relative one does not start at `chdir`.
+/// Checks `creates` and `removes`. Unlike in `command`, these paths are not wildcards, and a
+/// relative one does not start at `chdir`.
 async fn reason_to_skip(call: &Call<'_>) -> Result<Option<String>> {
-    for (name, stops_if_there, state) in
+    for (name, skips_if_present, state) in
         [("creates", true, "exists"), ("removes", false, "does not exist")]
     {
-        let Some(path) = call.filled(name) else { continue };
+        let Some(path) = call.non_empty(name) else { continue };
         let found = call.probe(call.script(r#"[ ! -e "$1" ] || field there"#).args([path])).await?;
-        if found.has("there") == stops_if_there {
+        if found.has("there") == skips_if_present {
             return Ok(Some(format!("{path} {state}, matching {name} option")));
         }
     }

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# Gives the errno of starting "$1", if there is one.
+# Prints the errno with which starting "$1" would fail, or nothing if it can be started.
 error=2
 try() {
   if [ -f "$1" ] && [ -x "$1" ]; then exit 0; fi

@@ -19,35 +19,33 @@ fn validate(call: &Call<'_>) -> Result<Reply> {
     let spec = map_of("argument_spec");
     let mut given = Map::new();
     for name in spec.keys() {
-        given.extend(
-            call.vars()
-                .get::<serde_json::Value>(&name.to_string())?
-                .map(|value| (name.clone(), Value::from_json(value))),
-        );
+        let variable = call.vars().get::<serde_json::Value>(&name.to_string())?;
+        given.extend(variable.map(|value| (name.clone(), Value::from_json(value))));
     }
     given.extend(map_of("provided_arguments"));
-    let faults = faults(&spec, &given, "");
-    let reply = match faults.is_empty() {
+    let errors = validation_errors(&spec, &given, "");
+    let reply = match errors.is_empty() {
         true => Reply::new(false).with("msg", "The arg spec validation passed"),
-        false => Reply::failed(format!("Validation of arguments failed:\n{}", faults.join("\n")))
-            .with("argument_errors", Value::from_iter(faults)),
+        false => Reply::failed(format!("Validation of arguments failed:\n{}", errors.join("\n")))
+            .with("argument_errors", Value::from_iter(errors)),
     };
     Ok(reply.with("validate_args_context", map_of("validate_args_context")))
 }
 
-fn faults(spec: &Map, given: &Map, place: &str) -> Vec<String> {
-    let mut found = Vec::new();
+fn validation_errors(spec: &Map, given: &Map, location: &str) -> Vec<String> {
+    let mut errors = Vec::new();
     let aliases = |rule: &Value| rule.get("aliases").map_or(&[][..], Value::one_or_many).to_vec();
     for name in given.keys().filter(|name| {
         !spec.contains_key(*name) && !spec.values().any(|rule| aliases(rule).contains(name))
     }) {
-        found.push(format!("{name}{place} is not one of the arguments"));
+        errors.push(format!("{name}{location} is not one of the arguments"));
     }
     for (name, rule) in spec {
         let is_required = rule.get("required").and_then(Value::as_flag) == Some(true);
         let default = rule.get("default").filter(|default| !default.is_null());
         if is_required && default.is_some() {
-            found.push(format!("required and default are mutually exclusive for {name}{place}"));
+            errors
+                .push(format!("required and default are mutually exclusive for {name}{location}"));
         }
         let mut names = [name.clone()].into_iter().chain(aliases(rule));
         let value = names.find_map(|name| given.get(&name)).or(default);
@@ -55,9 +53,11 @@ fn faults(spec: &Map, given: &Map, place: &str) -> Vec<String> {
         let applies_defaults = rule.get("apply_defaults").is_some_and(Value::is_true);
         let Some(value) = value.filter(|value| !value.is_null() || default.is_some()) else {
             if applies_defaults {
-                found.extend(inner_faults(name, rule, &no_options));
+                errors.extend(nested_errors(name, rule, &no_options));
             }
-            found.extend(is_required.then(|| format!("missing required arguments: {name}{place}")));
+            errors.extend(
+                is_required.then(|| format!("missing required arguments: {name}{location}")),
+            );
             continue;
         };
         let kind = rule.get("type").and_then(Value::as_str).unwrap_or("str");
@@ -72,42 +72,44 @@ fn faults(spec: &Map, given: &Map, place: &str) -> Vec<String> {
             typed.extend(items.iter().map(|item| (item, elements)));
         }
         for (value, kind) in typed {
-            if let Some(kind) = kind.filter(|kind| !fits(value, kind)) {
-                found.push(format!(
-                    "argument '{name}'{place} is {}, and we were unable to convert to {kind}",
+            if let Some(kind) = kind.filter(|kind| !has_type(value, kind)) {
+                errors.push(format!(
+                    "argument '{name}'{location} is {}, and we were unable to convert to {kind}",
                     value.kind()
                 ));
             }
             if kind == Some("dict") {
-                found.extend(inner_faults(name, rule, value));
+                errors.extend(nested_errors(name, rule, value));
             }
         }
         if let Some(choices) = rule.get("choices").map(Value::one_or_many) {
             let is_choice = |item: &Value| choices.iter().any(|choice| is_same(item, choice));
             let listed = choices.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
-            found.extend(
-                (!items.iter().all(is_choice)).then(|| {
-                    format!("value of {name} must be one of: {listed}, got: {value}{place}")
-                }),
-            );
+            if !items.iter().all(is_choice) {
+                errors.push(format!(
+                    "value of {name} must be one of: {listed}, got: {value}{location}"
+                ));
+            }
         }
     }
-    found
+    errors
 }
 
 /// The errors in `value`, a dictionary whose keys the `options` of `rule` describe.
-fn inner_faults(name: &Value, rule: &Value, value: &Value) -> Vec<String> {
+fn nested_errors(name: &Value, rule: &Value, value: &Value) -> Vec<String> {
     let Some((options, given)) = rule.get("options").and_then(Value::as_map).zip(value.as_map())
     else {
         return Vec::new();
     };
-    let place = format!(" found in {name}");
-    let mut found = faults(options, given, &place);
-    found.extend(option_rules::errors(rule, options, given).into_iter().map(|text| text + &place));
-    found
+    let location = format!(" found in {name}");
+    let mut errors = validation_errors(options, given, &location);
+    errors.extend(
+        option_rules::errors(rule, options, given).into_iter().map(|text| text + &location),
+    );
+    errors
 }
 
-fn fits(value: &Value, kind: &str) -> bool {
+fn has_type(value: &Value, kind: &str) -> bool {
     match kind {
         "raw" => true,
         _ if value.is_null() => false,

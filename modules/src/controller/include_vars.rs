@@ -4,15 +4,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use muster_inventory::regex::{self, Flags};
-use muster_inventory::{Layer, Lesson, Map, Value, map, sorted_names};
+use muster_inventory::{Layer, Map, Value, VarsUpdate, map, sorted_names};
 
 use crate::catalogue::{Spec, module};
 use crate::{Call, Effect, Reply};
 
 pub const INCLUDE_VARS: Spec = module(
     "include_vars",
-    "file|_raw_params dir name depth:int=0 files_matching ignore_files:list extensions:list=yaml,yml,json \
-     ignore_unknown_extensions:bool hash_behaviour:replace,merge",
+    "file|_raw_params dir name depth:int=0 files_matching ignore_files:list \
+     extensions:list=yaml,yml,json ignore_unknown_extensions:bool hash_behaviour:replace,merge",
     |call| Box::pin(async { include_vars(call) }),
 )
 .on_controller();
@@ -22,7 +22,9 @@ fn include_vars(call: &Call<'_>) -> Result<Reply> {
     call.at_most_one_of(&["file", "dir"])?;
     let files = match call.text("dir") {
         Some(name) => files_under(call, &folder_named(call, name)?)?,
-        None => vec![call.vars().find_file("vars", call.word("file").trim_end_matches('\n'))?],
+        None => {
+            vec![call.vars().find_file("vars", call.text_or_empty("file").trim_end_matches('\n'))?]
+        }
     };
     let loader = call.vars().variables().inventory().loader();
     let mut layers = Vec::new();
@@ -31,12 +33,13 @@ fn include_vars(call: &Call<'_>) -> Result<Reply> {
         layers.push(Layer::of(&node, &source)?);
     }
     let mut all: Map = layers.iter().flat_map(Layer::to_map).collect();
-    if let Some(name) = call.filled("name") {
+    if let Some(name) = call.non_empty("name") {
         all = map! { name => all };
     }
-    if call.word("hash_behaviour") == "merge" {
+    if call.text_or_empty("hash_behaviour") == "merge" {
         for (name, value) in all.iter_mut().filter(|(_, value)| value.as_map().is_some()) {
-            // The name may be a host's text, so nothing else may become an expression.
+            // The name may have come from a host, so only a plain identifier is put into an
+            // expression.
             if !name.as_str().is_some_and(muster_inventory::is_identifier) {
                 continue;
             }
@@ -46,11 +49,13 @@ fn include_vars(call: &Call<'_>) -> Result<Reply> {
         }
     }
     // One task's files replace each other's dictionaries, even where the setting says to merge.
-    let merges = loader.config().text("defaults", "hash_behaviour", &["ANSIBLE_HASH_BEHAVIOUR"]);
-    if call.has("name") || call.has("hash_behaviour") || merges.as_deref() == Some("merge") {
-        layers = vec![Layer::given(all.clone())];
+    let hash_behaviour =
+        loader.config().text("defaults", "hash_behaviour", &["ANSIBLE_HASH_BEHAVIOUR"]);
+    if call.has("name") || call.has("hash_behaviour") || hash_behaviour.as_deref() == Some("merge")
+    {
+        layers = vec![Layer::unevaluated(all.clone())];
     }
-    // What came from an encrypted file is not to be shown.
+    // Variables that came from an encrypted file must not be shown.
     let is_secret = files.iter().any(|file| {
         muster_inventory::read_bytes(file)
             .is_ok_and(|bytes| muster_inventory::vault_text(&bytes).is_some())
@@ -59,18 +64,21 @@ fn include_vars(call: &Call<'_>) -> Result<Reply> {
     let mut reply =
         Reply::new(false).with("ansible_facts", all).with("ansible_included_var_files", names);
     reply.is_secret = is_secret;
-    reply.effects.extend(layers.into_iter().map(|layer| Effect::Learn(Lesson::Included(layer))));
+    reply
+        .effects
+        .extend(layers.into_iter().map(|layer| Effect::SetVariables(VarsUpdate::Included(layer))));
     Ok(reply)
 }
 
-/// `dir` is relative to the role's `vars`, or outside a role to the file that has the task.
+/// Resolves the `dir` parameter. It is relative to the role's `vars`, or outside a role to the file
+/// that has the task.
 fn folder_named(call: &Call<'_>, name: &str) -> Result<PathBuf> {
     let folder = match call.vars().get::<PathBuf>("role_path")? {
         Some(role) if name.split('/').next() != Some("vars") => role.join("vars").join(name),
         Some(role) if role.join(name).exists() => role.join(name),
         Some(_) => name.into(),
         None => {
-            let file = Path::new(&call.setting.origin.source.name);
+            let file = Path::new(&call.task.origin.source.name);
             file.parent().unwrap_or(file).join(name)
         }
     };
@@ -79,7 +87,8 @@ fn folder_named(call: &Call<'_>, name: &str) -> Result<PathBuf> {
     Ok(folder)
 }
 
-/// Folder by folder, in the order of the folders' paths as text.
+/// The files to load from `top` and its subfolders. They come folder by folder, with the folders
+/// sorted by their paths as text.
 fn files_under(call: &Call<'_>, top: &Path) -> Result<Vec<PathBuf>> {
     let ignored = call
         .list("ignore_files")
@@ -91,7 +100,7 @@ fn files_under(call: &Call<'_>, top: &Path) -> Result<Vec<PathBuf>> {
     let wanted = call.regex("files_matching")?;
     let extensions = call.list("extensions");
     let mut folders = Vec::new();
-    collect_folders(top, 1, call.number("depth").filter(|most| *most > 0), &mut folders)?;
+    collect_folders(top, 1, call.number("depth").filter(|depth| *depth > 0), &mut folders)?;
     folders.sort_by(|left, right| left.as_os_str().cmp(right.as_os_str()));
     let mut files = Vec::new();
     for folder in folders {
@@ -104,7 +113,7 @@ fn files_under(call: &Call<'_>, top: &Path) -> Result<Vec<PathBuf>> {
             // Dots at the start of a name do not begin an extension.
             let extension =
                 name.trim_start_matches('.').rsplit_once('.').map_or("", |(_, end)| end);
-            if extensions.iter().any(|own| own == extension) {
+            if extensions.iter().any(|allowed| allowed == extension) {
                 files.push(path);
             } else if !call.flag("ignore_unknown_extensions") {
                 bail!(
@@ -121,16 +130,16 @@ fn files_under(call: &Call<'_>, top: &Path) -> Result<Vec<PathBuf>> {
 fn collect_folders(
     folder: &Path,
     depth: i64,
-    deepest: Option<i64>,
+    max_depth: Option<i64>,
     found: &mut Vec<PathBuf>,
 ) -> Result<()> {
     ensure!(depth < 100, "{} is nested too deep", folder.display());
     found.push(folder.into());
-    if deepest == Some(depth) {
+    if max_depth == Some(depth) {
         return Ok(());
     }
     let inner = sorted_names(folder)?.into_iter().map(|name| folder.join(name));
     inner
         .filter(|path| path.is_dir())
-        .try_for_each(|path| collect_folders(&path, depth + 1, deepest, found))
+        .try_for_each(|path| collect_folders(&path, depth + 1, max_depth, found))
 }

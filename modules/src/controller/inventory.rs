@@ -16,7 +16,8 @@ pub const GROUP_BY: Spec =
         .on_controller();
 
 fn add_host(call: &Call<'_>) -> Result<Reply> {
-    // Ansible takes `host` and `group` for these too, and keeps them as variables all the same.
+    // Ansible also accepts `host` for `name` and `group` for `groups`, but still keeps those two as
+    // host variables.
     let address = call
         .value("name")
         .or(call.value("host"))
@@ -30,18 +31,22 @@ fn add_host(call: &Call<'_>) -> Result<Reply> {
     vars.retain(|name, _| !matches!(name.as_str(), Some("name" | "groups")));
     vars.extend(port.map(|port| ("ansible_ssh_port".into(), port.into())));
     let changed = !call.vars().variables().inventory().has_host_with(name, &groups, &vars);
-    let told = map! { "host_name" => name, "groups" => Value::from_iter(&groups), "host_vars" => vars.clone() };
-    Ok(Reply::new(changed)
-        .with("add_host", told)
-        .causing(Effect::Change(InventoryChange::AddHost { name: name.into(), groups, vars })))
+    let summary = map! {
+        "host_name" => name,
+        "groups" => Value::from_iter(&groups),
+        "host_vars" => vars.clone(),
+    };
+    Ok(Reply::new(changed).with("add_host", summary).with_effect(Effect::ChangeInventory(
+        InventoryChange::AddHost { name: name.into(), groups, vars },
+    )))
 }
 
 fn group_by(call: &Call<'_>) -> Reply {
     let host = call.vars().name().to_owned();
-    let group = call.word("key").replace(' ', "-");
+    let group = call.text_or_empty("key").replace(' ', "-");
     let parents: Vec<_> = call.list("parents").iter().map(|name| name.replace(' ', "-")).collect();
     Reply::new(!call.vars().variables().inventory().is_member(&host, &group, &parents))
         .with("add_group", &group)
         .with("parent_groups", Value::from_iter(&parents))
-        .causing(Effect::Change(InventoryChange::AddToGroup { host, group, parents }))
+        .with_effect(Effect::ChangeInventory(InventoryChange::AddToGroup { host, group, parents }))
 }

@@ -25,30 +25,33 @@ fn message(call: &Call<'_>, name: &str, default: &str) -> Value {
     call.value(name).cloned().unwrap_or_else(|| default.into())
 }
 
-/// A parameter that is code: as it was written, unless it was written as a template.
-fn code<'a>(call: &'a Call<'_>, name: &str) -> Option<&'a Value> {
-    call.setting.written.get(name).filter(|written| written.as_str().is_none()).or(call.value(name))
+/// A parameter that holds expressions. The untemplated value is used, unless that is a string,
+/// which may itself be a template.
+fn expressions<'a>(call: &'a Call<'_>, name: &str) -> Option<&'a Value> {
+    let raw = call.task.raw_arguments.get(name);
+    raw.filter(|value| value.as_str().is_none()).or(call.value(name))
 }
 
 fn debug(call: &Call<'_>) -> Result<Reply> {
     call.at_most_one_of(&["msg", "var"])?;
-    if call.number("verbosity") > Some(call.setting.verbosity.into()) {
+    if call.number("verbosity") > Some(call.task.verbosity.into()) {
         return Ok(Reply::new(false)
             .with("skipped", true)
             .with("skipped_reason", "Verbosity threshold not met."));
     }
     let reply = Reply { show: true, ..Reply::new(false) };
     let Some(name) = call.value("var") else {
-        let default = if call.setting.written.contains_key("msg") { "" } else { "Hello world!" };
+        let default = if call.task.raw_arguments.contains_key("msg") { "" } else { "Hello world!" };
         return Ok(reply.with("msg", message(call, "msg", default)));
     };
-    // What a host has said is shown, and never run.
+    // Text that came from a host is shown as it is, and is evaluated only if it is a plain variable
+    // path.
     let is_path = |text: &str| text.chars().all(|c| c.is_alphanumeric() || "_.[]'\"-".contains(c));
-    let value = match name
+    let rendered = name
         .as_str()
         .filter(|text| !name.has_unsafe() || is_path(text))
-        .map(|text| call.vars().render(&format!("{{{{ {text} }}}}").into()))
-    {
+        .map(|text| call.vars().render(&format!("{{{{ {text} }}}}").into()));
+    let value = match rendered {
         Some(Err(error)) if error.is::<Undefined>() => {
             format!("VARIABLE IS NOT DEFINED!{}", hint(&error, call)).into()
         }
@@ -59,16 +62,16 @@ fn debug(call: &Call<'_>) -> Result<Reply> {
 }
 
 fn hint(error: &anyhow::Error, call: &Call<'_>) -> String {
-    if call.setting.verbosity > 0 { format!(": {error}") } else { String::new() }
+    if call.task.verbosity > 0 { format!(": {error}") } else { String::new() }
 }
 
 fn assert(call: &Call<'_>) -> Result<Reply> {
-    for condition in code(call, "that").map_or(&[][..], Value::one_or_many) {
-        if !call
+    for condition in expressions(call, "that").map_or(&[][..], Value::one_or_many) {
+        let is_true = call
             .vars()
             .holds(condition)
-            .with_context(|| format!("The conditional check '{condition}' failed"))?
-        {
+            .with_context(|| format!("The conditional check '{condition}' failed"))?;
+        if !is_true {
             let failed = Reply::failed(message(call, "fail_msg", "Assertion failed"));
             return Ok(failed.with("assertion", condition).with("evaluated_to", false));
         }

@@ -2,7 +2,7 @@
 
 use muster_inventory::{Map, Value};
 
-/// Whether a given value is `wanted`, once it is converted to that type.
+/// Whether `given` equals `wanted`, once it is converted to the type of `wanted`.
 pub(super) fn is_same(given: &Value, wanted: &Value) -> bool {
     let has_boolean = matches!(given, Value::Bool(_)) || matches!(wanted, Value::Bool(_));
     given == wanted
@@ -10,7 +10,8 @@ pub(super) fn is_same(given: &Value, wanted: &Value) -> bool {
         || has_boolean && given.as_flag() == wanted.as_flag()
 }
 
-/// One message for each rule of `argument` that `given` breaks. `options` describes the keys of `given`.
+/// One message for each rule of `argument` that `given` breaks. `options` describes the keys of
+/// `given`.
 pub(super) fn errors(argument: &Value, options: &Map, given: &Map) -> Vec<String> {
     let mut set = given.clone();
     for (name, option) in options {
@@ -50,17 +51,20 @@ pub(super) fn errors(argument: &Value, options: &Map, given: &Map) -> Vec<String
     errors
 }
 
-/// `rule` lists an option, its value, the options that it then needs, and whether one of those is enough.
+/// `rule` lists an option, its value, the options that it then needs, and whether one of those is
+/// enough.
 fn required_if(rule: &Value, set: &Map) -> Option<String> {
     let [name, value, needed, rest @ ..] = rule.one_or_many() else { return None };
     if !is_same(set.get(name)?, value) {
         return None;
     }
-    let all = needed.one_or_many().len();
-    let (least, word) =
-        if rest.first().is_some_and(Value::is_true) { (all.min(1), "one") } else { (all, "all") };
-    (count_set(needed, set) < least)
-        .then(|| format!("{name} is {value}, which requires {word} of: {}", joined(needed, ", ")))
+    let total = needed.one_or_many().len();
+    let one_is_enough = rest.first().is_some_and(Value::is_true);
+    let minimum = if one_is_enough { total.min(1) } else { total };
+    let quantifier = if one_is_enough { "one" } else { "all" };
+    (count_set(needed, set) < minimum).then(|| {
+        format!("{name} is {value}, which requires {quantifier} of: {}", joined(needed, ", "))
+    })
 }
 
 fn items<'a>(dictionary: &'a Value, key: &str) -> &'a [Value] {

@@ -18,36 +18,35 @@ async fn pause(call: &Call<'_>) -> Result<Reply> {
     let start = Zoned::now();
     let mut answer = String::new();
     if call.has("minutes") || call.has("seconds") {
-        let length = (call.seconds("minutes") * 60 + call.seconds("seconds"))
+        let duration = (call.seconds("minutes") * 60 + call.seconds("seconds"))
             .max(std::time::Duration::from_secs(1));
         let prompt = call.text("prompt").map(|prompt| format!(": {prompt}")).unwrap_or_default();
-        call.waiting_for(&format!("{} s to pass{prompt}", length.as_secs()));
-        tokio::time::sleep(length).await;
+        call.waiting_for(&format!("{} s to pass{prompt}", duration.as_secs()));
+        tokio::time::sleep(duration).await;
     } else {
         let question = format!(
             "{}: ",
             call.text("prompt").unwrap_or("Press enter to continue, Ctrl+C to interrupt")
         );
-        match call.setting.operator.ask(question, call.flag("echo")).await? {
+        match call.task.operator.ask(question, call.flag("echo")).await? {
             Some(typed) => answer = typed,
             None => call.warn("Not waiting for response to prompt as stdin is not interactive"),
         }
     }
     let stop = Zoned::now();
-    let took = stop.duration_since(&start);
-    let (amount, unit) = if call.has("seconds") {
-        (took.as_secs_f64(), "seconds")
-    } else {
-        (took.as_secs_f64() / 60.0, "minutes")
-    };
+    let elapsed = stop.duration_since(&start);
+    let in_seconds = call.has("seconds");
+    let amount = if in_seconds { elapsed.as_secs_f64() } else { elapsed.as_secs_f64() / 60.0 };
+    let unit = if in_seconds { "seconds" } else { "minutes" };
+    let rounded = muster_inventory::Value::from((amount * 100.0).round() / 100.0);
     let text = |time: &Zoned| time.strftime("%Y-%m-%d %H:%M:%S%.6f").to_string();
     Ok(Reply::new(false).with_all(map! {
         "rc" => 0,
-        "stdout" => format!("Paused for {} {unit}", muster_inventory::Value::from((amount * 100.0).round() / 100.0)),
+        "stdout" => format!("Paused for {rounded} {unit}"),
         "stderr" => "",
         "start" => text(&start),
         "stop" => text(&stop),
-        "delta" => took.as_secs(),
+        "delta" => elapsed.as_secs(),
         "echo" => call.flag("echo"),
         "user_input" => answer,
     }))

@@ -1,7 +1,7 @@
 //! `set_fact` and `set_stats`.
 
 use anyhow::{Result, ensure};
-use muster_inventory::{Lesson, Map, Value, is_identifier, map};
+use muster_inventory::{Map, Value, VarsUpdate, is_identifier, map};
 
 use crate::catalogue::{Spec, module};
 use crate::{Call, Effect, Reply};
@@ -27,23 +27,18 @@ fn set_fact(call: &Call<'_>) -> Result<Reply> {
             is_identifier(&name),
             "The variable name '{name}' is not valid: use letters, digits and _, and no digit first"
         );
-        let is_word = value.as_str().is_some_and(|text| {
+        let is_boolean_word = value.as_str().is_some_and(|text| {
             ["true", "false", "yes", "no"].contains(&text.to_lowercase().as_str())
         });
-        facts.insert(
-            name.into(),
-            value
-                .as_flag()
-                .filter(|_| is_word && !is_native)
-                .map_or_else(|| value.clone(), Value::from),
-        );
+        let boolean = value.as_flag().filter(|_| is_boolean_word && !is_native);
+        facts.insert(name.into(), boolean.map_or_else(|| value.clone(), Value::from));
     }
     ensure!(!facts.is_empty(), "No key/value pairs provided");
     let mut reply = Reply::new(false).with("ansible_facts", facts.clone());
-    reply
-        .effects
-        .extend(call.flag("cacheable").then(|| Effect::Learn(Lesson::Facts(facts.clone()))));
-    Ok(reply.causing(Effect::Learn(Lesson::Set(facts))))
+    if call.flag("cacheable") {
+        reply.effects.push(Effect::SetVariables(VarsUpdate::Facts(facts.clone())));
+    }
+    Ok(reply.with_effect(Effect::SetVariables(VarsUpdate::Set(facts))))
 }
 
 fn set_stats(call: &Call<'_>) -> Result<Reply> {
@@ -51,7 +46,7 @@ fn set_stats(call: &Call<'_>) -> Result<Reply> {
     let per_host = call.flag("per_host");
     let aggregate = call.flag("aggregate");
     let stats = map! { "data" => data.clone(), "per_host" => per_host, "aggregate" => aggregate };
-    Ok(Reply::new(false).with("ansible_stats", stats).causing(Effect::Stats {
+    Ok(Reply::new(false).with("ansible_stats", stats).with_effect(Effect::Stats {
         data,
         per_host,
         aggregate,

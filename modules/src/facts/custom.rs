@@ -1,16 +1,18 @@
-//! Facts that the host's owner supplies: the files in `fact_path`, and the output of Facter and Ohai.
+//! Facts that the host's owner supplies: the files in `fact_path`, and the output of Facter and
+//! Ohai.
 
 use indexmap::IndexMap;
 use muster_inventory::{Map, Value, text_from};
 
-use super::found::Found;
+use super::raw::RawFacts;
 
-/// A file that cannot be used has the reason as its value.
-pub(super) fn local(found: &Found, folder: &str, warnings: &mut Vec<String>) -> Map {
+/// The value of `ansible_local`, with one entry for each file in `folder`. A file that cannot be
+/// used has the error message as its value.
+pub(super) fn local(raw: &RawFacts, folder: &str, warnings: &mut Vec<String>) -> Map {
     let mut facts = Map::new();
-    for (name, bytes) in found.under("local ") {
+    for (name, bytes) in raw.under("local ") {
         let path = format!("{folder}/{name}");
-        let failure = found.bytes(&format!("failed {name}")).map(text_from);
+        let failure = raw.bytes(&format!("failed {name}")).map(text_from);
         let outcome = match failure.as_deref().and_then(|text| text.split_once(' ')) {
             Some((code, error)) => {
                 Err(format!("Failure executing fact script ({path}), rc: {code}, err: {error}"))
@@ -25,8 +27,8 @@ pub(super) fn local(found: &Found, folder: &str, warnings: &mut Vec<String>) -> 
     facts
 }
 
-pub(super) fn from_program(found: &Found, program: &str, warnings: &mut Vec<String>) -> Map {
-    let Some(output) = found.bytes(program) else { return Map::new() };
+pub(super) fn from_program(raw: &RawFacts, program: &str, warnings: &mut Vec<String>) -> Map {
+    let Some(output) = raw.bytes(program) else { return Map::new() };
     from_json(output).and_then(|value| value.as_map().cloned()).unwrap_or_else(|| {
         warnings.push(format!("{program} did not print a JSON object, so its facts are missing"));
         Map::new()
@@ -39,7 +41,8 @@ fn from_json(bytes: &[u8]) -> Option<Value> {
 
 type Section = IndexMap<String, String>;
 
-/// As Python's `configparser` reads it: `[DEFAULT]` applies to every section, and values may refer to others.
+/// Parses INI text as Python's `configparser` does: `[DEFAULT]` applies to every section, and
+/// values may refer to others.
 fn from_ini(text: &str) -> Option<Value> {
     let mut sections = sections(text)?;
     let defaults = sections.shift_remove("DEFAULT").unwrap_or_default();
@@ -59,7 +62,8 @@ fn from_ini(text: &str) -> Option<Value> {
     Some(facts.into())
 }
 
-/// `None` if a line is not understood, or a name is repeated.
+/// Splits INI text into sections. Returns `None` if a line is not understood, or a name is
+/// repeated.
 fn sections(text: &str) -> Option<IndexMap<&str, Section>> {
     let mut sections = IndexMap::<&str, Section>::new();
     let mut key_indent = usize::MAX;
@@ -70,7 +74,8 @@ fn sections(text: &str) -> Option<IndexMap<&str, Section>> {
             if let Some((_, value)) = sections.last_mut().and_then(|(_, last)| last.last_mut()) {
                 value.extend(["\n", content]);
             }
-        } else if let Some((name, _)) = content.strip_prefix('[').and_then(|it| it.rsplit_once(']'))
+        } else if let Some((name, _)) =
+            content.strip_prefix('[').and_then(|rest| rest.rsplit_once(']'))
         {
             key_indent = usize::MAX;
             if sections.insert(name, Section::new()).is_some() {

@@ -2,7 +2,7 @@
 
 use muster_inventory::{Map, Value, map, upper_first};
 
-use super::found::{Found, values_in};
+use super::raw::{RawFacts, values_in};
 use super::release::Release;
 
 const OS_RELEASE: &str = "/etc/os-release";
@@ -12,17 +12,18 @@ const FAMILIES: [(&str, &str); 7] = [
     (
         "RedHat",
         "Alibaba,AlmaLinux,Amazon,Amzn,Ascendos,CentOS,CloudLinux,EulerOS,EuroLinux,Fedora,\
-         Kylin Linux Advanced Server,MIRACLE,OEL,openEuler,OracleLinux,OVS,PSBM,RHEL,Rocky,Scientific,SLC,TencentOS,\
-         Virtuozzo,XenServer",
+         Kylin Linux Advanced Server,MIRACLE,OEL,openEuler,OracleLinux,OVS,PSBM,RHEL,Rocky,\
+         Scientific,SLC,TencentOS,Virtuozzo,XenServer",
     ),
     (
         "Debian",
-        "Cumulus Linux,Deepin,Devuan,Kali,KDE neon,Linux Mint,Neon,OSMC,Pardus GNU/Linux,Parrot,Pop!_OS,Raspbian,\
-         SteamOS,Ubuntu,Uos",
+        "Cumulus Linux,Deepin,Devuan,Kali,KDE neon,Linux Mint,Neon,OSMC,Pardus GNU/Linux,Parrot,\
+         Pop!_OS,Raspbian,SteamOS,Ubuntu,Uos",
     ),
     (
         "Suse",
-        "ALP-Dolomite,openSUSE,openSUSE Leap,openSUSE Tumbleweed,SL-Micro,SLED,SLES,SLES_SAP,SuSE,SUSE_LINUX",
+        "ALP-Dolomite,openSUSE,openSUSE Leap,openSUSE Tumbleweed,SL-Micro,SLED,SLES,SLES_SAP,SuSE,\
+         SUSE_LINUX",
     ),
     ("Archlinux", "Antergos,Manjaro"),
     ("Gentoo", "Funtoo"),
@@ -32,15 +33,17 @@ const FAMILIES: [(&str, &str); 7] = [
 
 /// A file that may identify the distribution.
 struct ReleaseFile<'a> {
-    found: &'a Found,
+    raw: &'a RawFacts,
     release: &'a Release,
     text: &'a str,
 }
 
-/// `None` if the file is not of this variety. Else the facts that it decides, without `distribution_` in their names.
+/// A rule for one variety of release file. It returns `None` if the file is not of that variety.
+/// Otherwise it returns the facts that the file decides, without `distribution_` in their names.
 type Recognize = fn(&ReleaseFile<'_>) -> Option<Map>;
 
-/// The path, Ansible's name for the variety of file, and its rule. The first that is recognized counts.
+/// Each row has a path, Ansible's name for that variety of file, and its rule. The first row whose
+/// rule recognizes its file is used.
 const VARIETIES: &[(&str, &str, Recognize)] = &[
     ("/etc/altlinux-release", "Altlinux", |file| file.or_first_word("ALT")),
     ("/etc/oracle-release", "OracleLinux", |file| file.or_first_word("Oracle Linux")),
@@ -65,8 +68,8 @@ const VARIETIES: &[(&str, &str, Recognize)] = &[
     (OS_RELEASE, "NA", any_other),
 ];
 
-pub(super) fn distribution(found: &Found) -> Map {
-    let release = Release::read(found);
+pub(super) fn distribution(raw: &RawFacts) -> Map {
+    let release = Release::read(raw);
     let version = if release.version.is_empty() { "NA" } else { &release.version };
     let mut facts = map! {
         "name" => if release.id.is_empty() { "OtherLinux".into() } else { upper_first(&release.id) },
@@ -74,27 +77,28 @@ pub(super) fn distribution(found: &Found) -> Map {
         "major_version" => major(version),
         "release" => release.codename.as_deref().unwrap_or("NA"),
     };
-    facts.extend(from_release_file(found, &release).unwrap_or_default());
+    facts.extend(from_release_file(raw, &release).unwrap_or_default());
     let name = facts.shift_remove("name").unwrap_or(Value::Null).to_string();
-    let family = FAMILIES.iter().find(|(_, members)| members.split(',').any(|own| own == name));
+    let family =
+        FAMILIES.iter().find(|(_, members)| members.split(',').any(|member| member == name));
     let family = family.map_or(name.as_str(), |(family, _)| family);
     let details =
         facts.into_iter().map(|(key, value)| (format!("distribution_{key}").into(), value));
     map! { "distribution" => &name, "os_family" => family }.into_iter().chain(details).collect()
 }
 
-fn from_release_file(found: &Found, release: &Release) -> Option<Map> {
+fn from_release_file(raw: &RawFacts, release: &Release) -> Option<Map> {
     VARIETIES.iter().find_map(|(path, variety, recognize)| {
-        // These count even when they are empty.
+        // These two files identify the distribution even when they are empty.
         let is_marker = ["/etc/arch-release", "/etc/vmware-release"].contains(path);
-        let text = if is_marker { found.exists(path).then_some("") } else { found.content(path) }?;
-        let own = recognize(&ReleaseFile { found, release, text })?;
+        let text = if is_marker { raw.exists(path).then_some("") } else { raw.content(path) }?;
+        let recognized = recognize(&ReleaseFile { raw, release, text })?;
         let mut facts =
             map! { "name" => *variety, "file_path" => *path, "file_variety" => *variety };
         if !is_marker {
             facts.insert("file_parsed".into(), true.into());
         }
-        facts.extend(own);
+        facts.extend(recognized);
         Some(facts)
     })
 }
@@ -104,7 +108,9 @@ impl ReleaseFile<'_> {
         values_in(self.text, key).next()
     }
 
-    /// Rebuilds of a distribution keep its file, and put their own name first in it.
+    /// Recognizes the file of the distribution `original`. If the file does not name it, its first
+    /// word is the name, because rebuilds of a distribution keep its file and put their own name
+    /// first.
     fn or_first_word(&self, original: &str) -> Option<Map> {
         Some(if self.text.contains(original) {
             map! { "file_search_string" => original }
@@ -117,12 +123,15 @@ impl ReleaseFile<'_> {
         // Ansible takes only a value in double quotes.
         let quoted = |key| self.setting(key).filter(|_| self.text.contains(&format!("{key}=\"")));
         self.text.contains(name).then(|| {
-            known([("version", quoted("DISTRIB_RELEASE")), ("release", quoted("DISTRIB_CODENAME"))])
+            present_facts([
+                ("version", quoted("DISTRIB_RELEASE")),
+                ("release", quoted("DISTRIB_CODENAME")),
+            ])
         })
     }
 }
 
-fn known<const N: usize>(facts: [(&str, Option<&str>); N]) -> Map {
+fn present_facts<const N: usize>(facts: [(&str, Option<&str>); N]) -> Map {
     facts.into_iter().filter_map(|(name, value)| Some((name.into(), value?.into()))).collect()
 }
 
@@ -136,7 +145,7 @@ fn minor(version: &str) -> Option<&str> {
 
 fn slackware(file: &ReleaseFile<'_>) -> Option<Map> {
     let version = file.text.split_whitespace().find(|word| word.contains('.'));
-    file.text.contains("Slackware").then(|| known([("version", version)]))
+    file.text.contains("Slackware").then(|| present_facts([("version", version)]))
 }
 
 fn centos(file: &ReleaseFile<'_>) -> Option<Map> {
@@ -148,7 +157,7 @@ fn centos(file: &ReleaseFile<'_>) -> Option<Map> {
 
 fn amazon(file: &ReleaseFile<'_>) -> Option<Map> {
     let minor = file.setting("VERSION_ID").map(|version| minor(version).unwrap_or("NA"));
-    file.text.contains("Amazon").then(|| known([("minor_version", minor)]))
+    file.text.contains("Amazon").then(|| present_facts([("minor_version", minor)]))
 }
 
 fn amazon_without_os_release(file: &ReleaseFile<'_>) -> Option<Map> {
@@ -156,10 +165,10 @@ fn amazon_without_os_release(file: &ReleaseFile<'_>) -> Option<Map> {
     file.text.contains("Amazon").then(|| map! { "version" => number.unwrap_or("NA") })
 }
 
-/// The release is the service pack.
+/// On SUSE, the `release` fact is the service pack.
 fn suse(file: &ReleaseFile<'_>) -> Option<Map> {
     let text = file.text.to_lowercase();
-    let product = file.found.link_target("/etc/products.d/baseproduct").unwrap_or_default();
+    let product = file.raw.link_target("/etc/products.d/baseproduct").unwrap_or_default();
     let is_for_sap = product.ends_with("SLES_SAP.prod");
     let name = if is_for_sap { Some("SLES_SAP") } else { file.setting("NAME") };
     let service_pack = file.setting("VERSION_ID").and_then(|version| {
@@ -169,7 +178,7 @@ fn suse(file: &ReleaseFile<'_>) -> Option<Map> {
             text.contains("enterprise").then(|| minor(version).unwrap_or("0"))
         }
     });
-    text.contains("suse").then(|| known([("name", name), ("release", service_pack)]))
+    text.contains("suse").then(|| present_facts([("name", name), ("release", service_pack)]))
 }
 
 fn debian(file: &ReleaseFile<'_>) -> Option<Map> {
@@ -196,26 +205,26 @@ fn debian(file: &ReleaseFile<'_>) -> Option<Map> {
         "Cumulus Linux" => file.setting("VERSION"),
         _ => None,
     };
-    let minor = minor(file.found.file("/etc/debian_version")).filter(|_| name == "Debian");
-    Some(known([("name", Some(name)), ("release", release), ("minor_version", minor)]))
+    let minor = minor(file.raw.file("/etc/debian_version")).filter(|_| name == "Debian");
+    Some(present_facts([("name", Some(name)), ("release", release), ("minor_version", minor)]))
 }
 
 fn clear_linux(file: &ReleaseFile<'_>) -> Option<Map> {
     let name = file.setting("NAME").filter(|name| name.contains("Clear Linux"))?;
-    Some(known([("name", Some(name)), ("release", file.setting("ID"))]))
+    Some(present_facts([("name", Some(name)), ("release", file.setting("ID"))]))
 }
 
 fn coreos(file: &ReleaseFile<'_>) -> Option<Map> {
-    (file.release.id == "coreos").then(|| known([("release", file.setting("GROUP"))]))
+    (file.release.id == "coreos").then(|| present_facts([("release", file.setting("GROUP"))]))
 }
 
 fn flatcar(file: &ReleaseFile<'_>) -> Option<Map> {
     let version = file.setting("VERSION");
-    let facts = known([("version", version), ("major_version", version.map(major))]);
+    let facts = present_facts([("version", version), ("major_version", version.map(major))]);
     (file.release.id == "flatcar").then_some(facts)
 }
 
 fn any_other(file: &ReleaseFile<'_>) -> Option<Map> {
     let version = file.setting("VERSION").filter(|_| file.release.version.is_empty());
-    Some(known([("name", file.setting("NAME")), ("version", version)]))
+    Some(present_facts([("name", file.setting("NAME")), ("version", version)]))
 }

@@ -1,5 +1,6 @@
 # shellcheck shell=sh disable=SC2154
-# Prints what the subsets in _m_subsets are made from. The arguments are those of the Python interpreter.
+# Prints the raw data for the fact subsets in _m_subsets. The arguments are passed to the Python
+# interpreter.
 exec 2>/dev/null
 
 gather_local() {
@@ -7,7 +8,7 @@ gather_local() {
     [ -f "$_m_path" ] || continue
     field "local ${_m_path##*/}"
     if [ -x "$_m_path" ]; then
-      # The dot keeps the last line end of the error.
+      # The added dot stops $(...) from stripping the error's final newline.
       { _m_error=$("$_m_path" 2>&1 >&4 4>&-; _m_code=$?; echo .; exit "$_m_code"); } 4>&1 ||
         { _m_code=$?; field "failed ${_m_path##*/}"; printf '%s %s' "$_m_code" "${_m_error%.}"; }
     else
@@ -21,7 +22,7 @@ gather_date() {
   field date
   echo "$now"
   case $now in *' UTC '*) return ;; esac
-  # The name of summer time is that of January's or of July's.
+  # The zone's name in daylight saving time is its name in either January or July.
   year=31557600
   january=$((${now%% *} / year * year))
   field seasons
@@ -77,7 +78,8 @@ gather_facter() {
   done
 }
 
-# These come first, because they depend on the login's own environment.
+# These subsets are gathered before LC_ALL and PATH are changed, because they depend on the login's
+# own environment.
 if wants env; then field env; env -0; fi
 if wants local; then gather_local; fi
 if wants date_time; then gather_date; fi

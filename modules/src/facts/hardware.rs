@@ -1,16 +1,16 @@
-//! Facts about processors, memory and the machine's make.
+//! Facts about processors, memory, and the machine's vendor and model.
 
 use std::collections::BTreeSet;
 
 use muster_inventory::{Map, Value, map};
 
-use super::found::Found;
+use super::raw::RawFacts;
 use super::{mounts, storage};
 
 const CPU: &str = "/proc/cpuinfo";
 
 /// A fact, its file in sysfs, and dmidecode's keyword for it.
-const MAKE: [(&str, &str, &str); 18] = [
+const DMI_FACTS: [(&str, &str, &str); 18] = [
     ("bios_date", "bios_date", "bios-release-date"),
     ("bios_vendor", "bios_vendor", "bios-vendor"),
     ("bios_version", "bios_version", "bios-version"),
@@ -32,36 +32,37 @@ const MAKE: [(&str, &str, &str); 18] = [
 ];
 
 /// SMBIOS's chassis types, from 0.
-const CHASSIS_TYPES: &str = "Unknown,Other,Unknown,Desktop,Low Profile Desktop,Pizza Box,Mini Tower,Tower,Portable,\
-    Laptop,Notebook,Hand Held,Docking Station,All In One,Sub Notebook,Space-saving,Lunch Box,Main Server Chassis,\
-    Expansion Chassis,Sub Chassis,Bus Expansion Chassis,Peripheral Chassis,RAID Chassis,Rack Mount Chassis,\
-    Sealed-case PC,Multi-system,CompactPCI,AdvancedTCA,Blade,Blade Enclosure,Tablet,Convertible,Detachable,\
+const CHASSIS_TYPES: &str = "Unknown,Other,Unknown,Desktop,Low Profile Desktop,Pizza Box,\
+    Mini Tower,Tower,Portable,Laptop,Notebook,Hand Held,Docking Station,All In One,Sub Notebook,\
+    Space-saving,Lunch Box,Main Server Chassis,Expansion Chassis,Sub Chassis,\
+    Bus Expansion Chassis,Peripheral Chassis,RAID Chassis,Rack Mount Chassis,Sealed-case PC,\
+    Multi-system,CompactPCI,AdvancedTCA,Blade,Blade Enclosure,Tablet,Convertible,Detachable,\
     IoT Gateway,Embedded PC,Mini PC,Stick PC";
 
-/// For the script to ask about, on a host whose sysfs has no DMI files.
+/// The keywords that the script passes to dmidecode on a host whose sysfs has no DMI files.
 pub(super) fn dmidecode_keywords() -> String {
-    MAKE.map(|(.., keyword)| keyword).join(" ")
+    DMI_FACTS.map(|(.., keyword)| keyword).join(" ")
 }
 
-pub(super) fn dmi<'a>(found: &'a Found, name: &str) -> &'a str {
-    found.file(&format!("/sys/devices/virtual/dmi/id/{name}"))
+pub(super) fn dmi<'a>(raw: &'a RawFacts, name: &str) -> &'a str {
+    raw.file(&format!("/sys/devices/virtual/dmi/id/{name}"))
 }
 
-pub(super) fn hardware(found: &Found) -> Map {
-    let uptime = found.file("/proc/uptime").split('.').next().unwrap_or_default();
-    let rest =
-        map! { "uptime_seconds" => uptime.parse::<i64>().ok(), "mounts" => mounts::mounts(found) };
-    let parts = [processors(found), memory(found), make(found), storage::storage(found), rest];
+pub(super) fn hardware(raw: &RawFacts) -> Map {
+    let uptime = raw.file("/proc/uptime").split('.').next().unwrap_or_default();
+    let other =
+        map! { "uptime_seconds" => uptime.parse::<i64>().ok(), "mounts" => mounts::mounts(raw) };
+    let parts = [processors(raw), memory(raw), dmi_facts(raw), storage::storage(raw), other];
     parts.into_iter().flatten().collect()
 }
 
-fn make(found: &Found) -> Map {
+fn dmi_facts(raw: &RawFacts) -> Map {
     let mut facts = Map::new();
-    for (name, file, keyword) in MAKE {
+    for (name, file, keyword) in DMI_FACTS {
         let decoded = format!("dmi {keyword}");
-        let value = match dmi(found, file) {
-            "" if found.has(&decoded) => {
-                found.text(&decoded).lines().filter(|line| !line.starts_with('#')).collect()
+        let value = match dmi(raw, file) {
+            "" if raw.has(&decoded) => {
+                raw.text(&decoded).lines().filter(|line| !line.starts_with('#')).collect()
             }
             "" => "NA".into(),
             number if name == "form_factor" => chassis_type(number),
@@ -69,9 +70,9 @@ fn make(found: &Found) -> Map {
         };
         facts.insert(name.into(), value.into());
     }
-    // An IBM Z has this in place of DMI.
-    if found.content("/proc/sysinfo").is_some() {
-        let value = |key| found.values("/proc/sysinfo", key).last().unwrap_or("NA");
+    // An IBM Z machine has /proc/sysinfo in place of DMI.
+    if raw.content("/proc/sysinfo").is_some() {
+        let value = |key| raw.values("/proc/sysinfo", key).last().unwrap_or("NA");
         facts.extend(map! {
             "system_vendor" => value("Manufacturer"),
             "product_name" => value("Type"),
@@ -93,36 +94,37 @@ struct Topology {
     vcpus: usize,
 }
 
-fn processors(found: &Found) -> Map {
-    const NAMING: [&str; 6] =
+fn processors(raw: &RawFacts) -> Map {
+    const NAME_KEYS: [&str; 6] =
         ["processor", "Processor", "cpu", "vendor_id", "Vendor", "model name"];
-    let pairs = found.file(CPU).lines().filter_map(|line| line.split_once(':'));
+    let pairs = raw.file(CPU).lines().filter_map(|line| line.split_once(':'));
     let names: Vec<_> = pairs
-        .filter(|(key, _)| NAMING.contains(&key.trim()))
+        .filter(|(key, _)| NAME_KEYS.contains(&key.trim()))
         .map(|(_, name)| name.trim())
         .collect();
-    let flags = found.values(CPU, "flags").last();
-    let machine = found.text("machine");
-    let number = |key| found.value(CPU, key).parse::<usize>().ok();
-    let count = |key| found.values(CPU, key).count();
-    let listed = if ["armv", "aarch", "ppc"].iter().any(|start| machine.starts_with(start)) {
+    let flags = raw.values(CPU, "flags").last();
+    let machine = raw.text("machine");
+    let number = |key| raw.value(CPU, key).parse::<usize>().ok();
+    let count = |key| raw.values(CPU, key).count();
+    let listed_count = if ["armv", "aarch", "ppc"].iter().any(|prefix| machine.starts_with(prefix))
+    {
         count("processor")
     } else if count("vendor_id") > 0 && count("vendor_id") == count("model name") {
         count("vendor_id")
     } else {
         number("ncpus active").unwrap_or(names.len())
     };
-    let is_xen = found.exists("/proc/xen") || found.file("/sys/hypervisor/type") == "xen";
+    let is_xen = raw.exists("/proc/xen") || raw.file("/sys/hypervisor/type") == "xen";
     let topology = if machine == "s390x" {
         let vcpus = number("# processors").unwrap_or(0);
         let threads = number("max thread id").unwrap_or(0).saturating_add(1);
         Topology { sockets: 1, cores: rounded_ratio(vcpus, threads), threads, vcpus }
     } else if is_xen && flags.is_some_and(|flags| !flags.contains("vme")) {
         // A paravirtual guest sees the topology of the real machine, which is not its own.
-        Topology { sockets: listed, cores: listed, threads: 1, vcpus: listed }
+        Topology { sockets: listed_count, cores: listed_count, threads: 1, vcpus: listed_count }
     } else {
-        let sockets = found.values(CPU, "physical id").collect::<BTreeSet<_>>().len();
-        let sockets = if sockets > 0 { sockets } else { listed };
+        let sockets = raw.values(CPU, "physical id").collect::<BTreeSet<_>>().len();
+        let sockets = if sockets > 0 { sockets } else { listed_count };
         let cores = number("cpu cores").unwrap_or(1).max(1);
         let threads = rounded_ratio(number("siblings").unwrap_or(1), cores);
         let vcpus = sockets.saturating_mul(cores).saturating_mul(threads);
@@ -134,42 +136,42 @@ fn processors(found: &Found) -> Map {
         "processor_cores" => topology.cores,
         "processor_threads_per_core" => topology.threads,
         "processor_vcpus" => topology.vcpus,
-        "processor_nproc" => usable_processors(found).unwrap_or(topology.vcpus),
+        "processor_nproc" => usable_processors(raw).unwrap_or(topology.vcpus),
     };
     facts.extend(flags.map(|flags| ("flags".into(), flags.split_whitespace().collect())));
     facts
 }
 
-/// Rounds as Python does.
+/// Divides, and rounds halves to even as Python does.
 fn rounded_ratio(whole: usize, part: usize) -> usize {
     (whole as f64 / part as f64).round_ties_even() as usize
 }
 
-/// Those that this process may run on, and that are online.
-fn usable_processors(found: &Found) -> Option<usize> {
-    let mask = found.value("/proc/self/status", "Cpus_allowed");
+/// The number of processors that are online and that the script's process may run on.
+fn usable_processors(raw: &RawFacts) -> Option<usize> {
+    let mask = raw.value("/proc/self/status", "Cpus_allowed");
     let allowed: usize = mask
         .chars()
         .filter_map(|digit| digit.to_digit(16))
         .map(|digit| digit.count_ones() as usize)
         .sum();
-    let online = found.values(CPU, "processor").count();
+    let online = raw.values(CPU, "processor").count();
     [allowed, online].into_iter().filter(|count| *count > 0).min()
 }
 
-fn memory(found: &Found) -> Map {
+fn memory(raw: &RawFacts) -> Map {
     let megabytes = |key| {
-        let kilobytes = found.value("/proc/meminfo", key).trim_end_matches(" kB");
+        let kilobytes = raw.value("/proc/meminfo", key).trim_end_matches(" kB");
         kilobytes.parse::<i64>().unwrap_or(0) / 1024
     };
     let total = megabytes("MemTotal");
     let free = megabytes("MemFree");
-    let spare = free + megabytes("Cached") + megabytes("Buffers");
+    let free_with_cache = free + megabytes("Cached") + megabytes("Buffers");
     let swap = megabytes("SwapTotal");
     let swap_free = megabytes("SwapFree");
     let detail = map! {
         "real" => map! { "total" => total, "used" => total - free, "free" => free },
-        "nocache" => map! { "free" => spare, "used" => total - spare },
+        "nocache" => map! { "free" => free_with_cache, "used" => total - free_with_cache },
         "swap" => map! {
             "total" => swap,
             "free" => swap_free,
@@ -186,8 +188,10 @@ fn memory(found: &Found) -> Map {
     }
 }
 
-pub(super) fn load(found: &Found) -> Map {
+pub(super) fn load(raw: &RawFacts) -> Map {
     let loads =
-        found.file("/proc/loadavg").split(' ').map(|load| Value::from(load.parse::<f64>().ok()));
-    map! { "loadavg" => ["1m", "5m", "15m"].into_iter().map(Value::from).zip(loads).collect::<Map>() }
+        raw.file("/proc/loadavg").split(' ').map(|load| Value::from(load.parse::<f64>().ok()));
+    map! {
+        "loadavg" => ["1m", "5m", "15m"].into_iter().map(Value::from).zip(loads).collect::<Map>(),
+    }
 }

@@ -1,7 +1,8 @@
 # shellcheck shell=sh disable=SC2154
 # The subsets `hardware` and `virtual`.
 
-# Asks in the background, so that a call that cannot even be killed holds up nobody.
+# Runs stat in the background, so that a hung mount, where stat cannot even be killed, does not
+# block the script.
 measure_mounts() {
   {
     timeout -s KILL "$((_m_timeout + 1))" stat -f -c 'size %S %s %b %a %c %d %n' "$@"
@@ -27,7 +28,7 @@ gather_mounts() {
   done </proc/self/mounts
   [ $# != 0 ] && has timeout || return
   field sizes
-  # One program asks about all the mounts. If one of them does not answer, each gets its own.
+  # One stat covers all the mounts. If a mount does not answer, each mount gets a stat of its own.
   (measure_mounts "$@") | timeout 1 cat && return
   (for point; do measure_mounts "$point"; done) | timeout "$_m_timeout" cat
 }
@@ -66,7 +67,7 @@ gather_hardware() {
 
 gather_virtual() {
   show_files /proc/1/cgroup /proc/modules /proc/xen/capabilities /run/systemd/container
-  # The rest of that environment may hold secrets.
+  # Only `container` is printed, because the rest of process 1's environment may hold secrets.
   if [ -r /proc/1/environ ]; then field container; tr '\0' '\n' </proc/1/environ | grep '^container='; fi
   show_output product dmidecode -s system-product-name
   [ ! -e /proc/sysinfo ] || show_output lscpu lscpu

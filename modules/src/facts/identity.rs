@@ -2,20 +2,19 @@
 
 use muster_inventory::{Map, Value, map, text_from};
 
-use super::found::Found;
+use super::raw::RawFacts;
 
-pub(super) fn user(found: &Found) -> Map {
-    let line = found.text("user");
+pub(super) fn user(raw: &RawFacts) -> Map {
+    let line = raw.text("user");
     let column = |index| line.split(':').nth(index).unwrap_or_default();
     let id = |key, index| {
-        found
-            .value("/proc/self/status", key)
+        raw.value("/proc/self/status", key)
             .split_whitespace()
             .nth(index)
             .and_then(|id| id.parse::<i64>().ok())
     };
     map! {
-        "user_id" => found.text("login"),
+        "user_id" => raw.text("login"),
         "user_uid" => column(2).parse::<i64>().ok(),
         "user_gid" => column(3).parse::<i64>().ok(),
         "user_gecos" => column(4),
@@ -28,14 +27,14 @@ pub(super) fn user(found: &Found) -> Map {
     }
 }
 
-pub(super) fn environment(found: &Found) -> Map {
-    let listed = text_from(found.bytes("env").unwrap_or_default());
+pub(super) fn environment(raw: &RawFacts) -> Map {
+    let listed = text_from(raw.bytes("env").unwrap_or_default());
     let pairs = listed.split('\0').filter_map(|pair| pair.split_once('='));
     map! { "env" => pairs.map(|(name, value)| (name.into(), value.into())).collect::<Map>() }
 }
 
-pub(super) fn capabilities(found: &Found) -> Map {
-    let output = found.text("capabilities");
+pub(super) fn capabilities(raw: &RawFacts) -> Map {
+    let output = raw.text("capabilities");
     let current = output.lines().find_map(|line| line.strip_prefix("Current:")).map(str::trim);
     let (enforced, capabilities) = match current {
         None => ("N/A", Value::from("N/A")),
@@ -48,13 +47,13 @@ pub(super) fn capabilities(found: &Found) -> Map {
     map! { "system_capabilities_enforced" => enforced, "system_capabilities" => capabilities }
 }
 
-/// From the first folder that has any.
-pub(super) fn host_keys(found: &Found) -> Map {
+/// The host's public SSH keys, from the first folder that has any.
+pub(super) fn host_keys(raw: &RawFacts) -> Map {
     let keys_in = |folder: &str| {
         let mut facts = Map::new();
         for kind in ["dsa", "rsa", "ecdsa", "ed25519"] {
             let path = format!("{folder}/ssh_host_{kind}_key.pub");
-            let mut words = found.file(&path).split_whitespace();
+            let mut words = raw.file(&path).split_whitespace();
             if let Some((key_type, key)) = words.next().zip(words.next()) {
                 let name = format!("ssh_host_key_{kind}_public");
                 facts.extend(map! { &name => key, format!("{name}_keytype") => key_type });
@@ -66,20 +65,15 @@ pub(super) fn host_keys(found: &Found) -> Map {
     by_folder.find(|facts| !facts.is_empty()).unwrap_or_default()
 }
 
-pub(super) fn dns(found: &Found) -> Map {
+pub(super) fn dns(raw: &RawFacts) -> Map {
     let mut dns = Map::new();
-    for line in found.file("/etc/resolv.conf").lines() {
+    for line in raw.file("/etc/resolv.conf").lines() {
         let mut words = line.split_whitespace();
         let (name, value) = match words.next() {
-            Some("nameserver") => (
-                "nameservers",
-                dns.get("nameservers")
-                    .map_or(&[][..], Value::one_or_many)
-                    .iter()
-                    .cloned()
-                    .chain(words.map(Value::from))
-                    .collect(),
-            ),
+            Some("nameserver") => {
+                let earlier = dns.get("nameservers").map_or(&[][..], Value::one_or_many);
+                ("nameservers", earlier.iter().cloned().chain(words.map(Value::from)).collect())
+            }
             Some("domain") => ("domain", words.next().into()),
             Some(name @ ("search" | "sortlist")) => (name, words.collect()),
             Some("options") => {

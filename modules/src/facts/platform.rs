@@ -4,17 +4,16 @@ use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
 use muster_inventory::{Map, Value, map};
 
-use super::found::Found;
+use super::raw::RawFacts;
 
-pub(super) fn platform(found: &Found) -> Map {
-    let kernel = |name: &str| found.file(&format!("/proc/sys/kernel/{name}"));
+pub(super) fn platform(raw: &RawFacts) -> Map {
+    let kernel = |name: &str| raw.file(&format!("/proc/sys/kernel/{name}"));
     let node = kernel("hostname");
-    let machine = found.text("machine");
-    let full_name = full_name(found);
+    let machine = raw.text("machine");
+    let full_name = full_name(raw);
     let is_i386 = machine.starts_with('i') && machine.ends_with("86");
     // A 64-bit kernel can run a 32-bit system.
-    let is_64_bit =
-        found.number("elf_class").map_or(machine.contains("64"), |class: u8| class == 2);
+    let is_64_bit = raw.number("elf_class").map_or(machine.contains("64"), |class: u8| class == 2);
     let mut facts = map! {
         "system" => kernel("ostype"),
         "kernel" => kernel("osrelease"),
@@ -27,64 +26,65 @@ pub(super) fn platform(found: &Found) -> Map {
         "fqdn" => &full_name,
         "domain" => full_name.split_once('.').map_or("", |(_, domain)| domain),
     };
-    let id = found.content("/var/lib/dbus/machine-id").or(found.content("/etc/machine-id"));
+    let id = raw.content("/var/lib/dbus/machine-id").or(raw.content("/etc/machine-id"));
     let is_x86 = is_i386 || machine == "x86_64";
     let optional = map! {
         "userspace_architecture" => is_x86.then_some(if is_64_bit { "x86_64" } else { "i386" }),
         "machine_id" => id.and_then(|text| text.lines().next()),
-        "python_version" => found.text("python").lines().nth(2),
+        "python_version" => raw.text("python").lines().nth(2),
     };
     facts.extend(optional.into_iter().filter(|(_, value)| !value.is_null()));
     facts
 }
 
-/// As Python finds it: the first name with a dot among those of the host's own address.
-fn full_name(found: &Found) -> String {
-    let node = found.file("/proc/sys/kernel/hostname");
+/// The host's FQDN, found as Python finds it: the first name with a dot among the names of the
+/// host's own address.
+fn full_name(raw: &RawFacts) -> String {
+    let node = raw.file("/proc/sys/kernel/hostname");
     // The script reads /etc/hosts only where there is no getent to ask.
-    let listed = found
+    let listed = raw
         .file("/etc/hosts")
         .lines()
         .filter_map(|line| line.split('#').next())
         .find(|line| line.split_whitespace().any(|name| name == node));
-    let resolved = found.text("host_names");
+    let resolved = raw.text("host_names");
     let names: Vec<_> = listed.unwrap_or(&resolved).split_whitespace().skip(1).collect();
     names.iter().find(|name| name.contains('.')).or(names.first()).unwrap_or(&node).to_string()
 }
 
-pub(super) fn selinux(found: &Found) -> Map {
+pub(super) fn selinux(raw: &RawFacts) -> Map {
     const CONFIG: &str = "/etc/selinux/config";
-    let has_library = found.existing().any(|path| path.ends_with("/libselinux.so.1"));
-    let state = match found.content("/sys/fs/selinux/enforce").filter(|_| found.exists(CONFIG)) {
+    let has_library = raw.existing().any(|path| path.ends_with("/libselinux.so.1"));
+    let state = match raw.content("/sys/fs/selinux/enforce").filter(|_| raw.exists(CONFIG)) {
         _ if !has_library => map! { "status" => "Missing selinux Python library" },
         None => map! { "status" => "disabled" },
         Some(flag) => map! {
             "status" => "enabled",
             "mode" => if flag == "1" { "enforcing" } else { "permissive" },
-            "config_mode" => found.values(CONFIG, "SELINUX").next().unwrap_or("unknown").to_lowercase(),
-            "type" => found.values(CONFIG, "SELINUXTYPE").last().unwrap_or("targeted"),
-            "policyvers" => found.file("/sys/fs/selinux/policyvers").parse::<i64>().ok(),
+            "config_mode" => raw.values(CONFIG, "SELINUX").next().unwrap_or("unknown").to_lowercase(),
+            "type" => raw.values(CONFIG, "SELINUXTYPE").last().unwrap_or("targeted"),
+            "policyvers" => raw.file("/sys/fs/selinux/policyvers").parse::<i64>().ok(),
         },
     };
     map! { "selinux" => state, "selinux_python_present" => has_library }
 }
 
-pub(super) fn apparmor(found: &Found) -> Map {
-    let is_enabled = found.exists("/sys/kernel/security/apparmor");
+pub(super) fn apparmor(raw: &RawFacts) -> Map {
+    let is_enabled = raw.exists("/sys/kernel/security/apparmor");
     map! { "apparmor" => map! { "status" => if is_enabled { "enabled" } else { "disabled" } } }
 }
 
-pub(super) fn fips(found: &Found) -> Map {
-    map! { "fips" => found.file("/proc/sys/crypto/fips_enabled") == "1" }
+pub(super) fn fips(raw: &RawFacts) -> Map {
+    map! { "fips" => raw.file("/proc/sys/crypto/fips_enabled") == "1" }
 }
 
-pub(super) fn chroot(found: &Found) -> Map {
-    map! { "is_chroot" => found.has("chroot") }
+pub(super) fn chroot(raw: &RawFacts) -> Map {
+    map! { "is_chroot" => raw.has("chroot") }
 }
 
 /// `cmdline` has the last value of each parameter, and `proc_cmdline` all of them.
-pub(super) fn command_line(found: &Found) -> Map {
-    let Some(line) = found.content("/proc/cmdline") else { return Map::new() };
+pub(super) fn command_line(raw: &RawFacts) -> Map {
+    let Some(line) = raw.content("/proc/cmdline") else { return Map::new() };
     let mut last = Map::new();
     let mut all = Map::new();
     for word in kernel_words(line) {
@@ -102,7 +102,8 @@ pub(super) fn command_line(found: &Found) -> Map {
     map! { "cmdline" => last, "proc_cmdline" => all }
 }
 
-/// Quotes stay in a word, and protect spaces only in a word that starts with one.
+/// Splits the kernel's command line into words. Quotes stay in a word, and protect spaces only in a
+/// word that starts with one.
 fn kernel_words(line: &str) -> Vec<&str> {
     let mut words = Vec::new();
     let mut rest = line.trim_start();
@@ -118,11 +119,11 @@ fn kernel_words(line: &str) -> Vec<&str> {
     words
 }
 
-pub(super) fn date_time(found: &Found) -> Map {
-    const LOCAL: &str = "year=%Y month=%m weekday=%A weekday_number=%w weeknumber=%W day=%d hour=%H minute=%M \
-        second=%S epoch=%s epoch_int=%s date=%F time=%T iso8601_basic=%Y%m%dT%H%M%S%6f \
-        iso8601_basic_short=%Y%m%dT%H%M%S tz_offset=%z";
-    let printed = found.words("date");
+pub(super) fn date_time(raw: &RawFacts) -> Map {
+    const LOCAL: &str = "year=%Y month=%m weekday=%A weekday_number=%w weeknumber=%W day=%d \
+        hour=%H minute=%M second=%S epoch=%s epoch_int=%s date=%F time=%T \
+        iso8601_basic=%Y%m%dT%H%M%S%6f iso8601_basic_short=%Y%m%dT%H%M%S tz_offset=%z";
+    let printed = raw.words("date");
     let number =
         |index: usize| printed.get(index).and_then(|word| word.parse::<i32>().ok()).unwrap_or(0);
     let seconds = printed.first().and_then(|seconds| seconds.parse().ok()).unwrap_or(0);
@@ -135,8 +136,8 @@ pub(super) fn date_time(found: &Found) -> Map {
         .map(|(name, format)| (name.into(), local.strftime(format).to_string().into()))
         .collect();
     // The host gives the day's name in the login's language.
-    all.extend(found.text("date").lines().nth(1).map(|day| ("weekday".into(), day.into())));
-    let seasons = found.text("seasons");
+    all.extend(raw.text("date").lines().nth(1).map(|day| ("weekday".into(), day.into())));
+    let seasons = raw.text("seasons");
     let summer_zone = seasons
         .lines()
         .filter_map(|line| line.split_once(' '))
@@ -152,9 +153,9 @@ pub(super) fn date_time(found: &Found) -> Map {
     map! { "date_time" => all }
 }
 
-/// Of the interpreter that would run a Python module. A host without one lacks this fact.
-pub(super) fn python(found: &Found) -> Map {
-    let output = found.text("python");
+/// Facts about the interpreter that would run a Python module. A host without one lacks them.
+pub(super) fn python(raw: &RawFacts) -> Map {
+    let output = raw.text("python");
     let lines: Vec<_> = output.lines().collect();
     let [executable, version, _, kind, rest @ ..] = &lines[..] else { return Map::new() };
     let parts: Vec<Value> = version
@@ -177,11 +178,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_host_s_offset_is_used_unless_it_is_none_on_earth() {
-        for (said, hour) in [("-0330", "20"), ("2000000000", "00"), ("-2000000000", "00")] {
+    fn the_utc_offset_of_the_host_is_used_unless_it_is_out_of_range() {
+        for (offset, hour) in [("-0330", "20"), ("2000000000", "00"), ("-2000000000", "00")] {
             let fields =
-                muster_tasks::Fields::parse(format!("\x1efield date\n0 {said} X 0\n").as_bytes());
-            assert_eq!(date_time(&Found::new(fields))["date_time"].get("hour"), Some(&hour.into()));
+                muster_tasks::Fields::parse(format!("\x1efield date\n0 {offset} X 0\n").as_bytes());
+            assert_eq!(
+                date_time(&RawFacts::new(fields))["date_time"].get("hour"),
+                Some(&hour.into())
+            );
         }
     }
 }

@@ -3,26 +3,26 @@
 use anyhow::{Result, ensure};
 use muster_inventory::{Map, did_you_mean};
 
-use super::found::Found;
+use super::raw::RawFacts;
 use super::{
     distribution, hardware, identity, interfaces, managers, platform, release, storage,
     virtualization,
 };
 
 pub(super) struct Subset {
-    /// Its own name, then the names of facts that also select it.
+    /// The subset's own name, and then the names of facts that also select it.
     names: &'static str,
     is_minimal: bool,
-    /// Subsets whose facts come along with its own.
+    /// Other subsets that are gathered whenever this one is.
     requires: &'static [&'static str],
-    pub gather: fn(&Found) -> Map,
+    pub gather: fn(&RawFacts) -> Map,
 }
 
-const fn minimal(names: &'static str, gather: fn(&Found) -> Map) -> Subset {
+const fn minimal(names: &'static str, gather: fn(&RawFacts) -> Map) -> Subset {
     Subset { names, is_minimal: true, requires: &[], gather }
 }
 
-const fn optional(names: &'static str, gather: fn(&Found) -> Map) -> Subset {
+const fn optional(names: &'static str, gather: fn(&RawFacts) -> Map) -> Subset {
     Subset { names, is_minimal: false, requires: &[], gather }
 }
 
@@ -32,7 +32,8 @@ pub(super) const SUBSETS: &[Subset] = &[
         platform::platform,
     ),
     minimal(
-        "distribution distribution_version distribution_release distribution_major_version os_family",
+        "distribution distribution_version distribution_release distribution_major_version \
+         os_family",
         distribution::distribution,
     ),
     minimal("lsb", release::lsb),
@@ -52,8 +53,8 @@ pub(super) const SUBSETS: &[Subset] = &[
     optional("facter", |_| Map::new()),
     optional("ohai", |_| Map::new()),
     minimal(
-        "user user_id user_uid user_gid user_gecos user_dir user_shell real_user_id effective_user_id \
-         effective_group_ids",
+        "user user_id user_uid user_gid user_gecos user_dir user_shell real_user_id \
+         effective_user_id effective_group_ids",
         identity::user,
     ),
     minimal(
@@ -72,7 +73,8 @@ pub(super) const SUBSETS: &[Subset] = &[
     )
     .requiring(&["platform", "distribution"]),
     optional(
-        "virtual virtualization_type virtualization_role virtualization_tech_guest virtualization_tech_host",
+        "virtual virtualization_type virtualization_role virtualization_tech_guest \
+         virtualization_tech_host",
         virtualization::virtualization,
     ),
     optional("loadavg", hardware::load),
@@ -92,11 +94,14 @@ impl Subset {
         self.names.split(' ').next().unwrap_or_default()
     }
 
-    /// Each of its names is chosen or excluded apart, and one that stays is enough.
-    /// So `all,!mounts` still gathers `hardware`, while `all,!hardware` does not.
-    fn is_chosen_by(&self, asked: &[&str]) -> bool {
-        let has = |name: &str| asked.contains(&name);
-        let excludes = |name: &str| asked.iter().any(|own| own.strip_prefix('!') == Some(name));
+    /// Whether the `gather_subset` list selects this subset. Each of the subset's names is included
+    /// or excluded separately, and one included name is enough. So `all,!mounts` still gathers
+    /// `hardware`, while `all,!hardware` does not.
+    fn is_chosen_by(&self, requested: &[&str]) -> bool {
+        let has = |name: &str| requested.contains(&name);
+        let excludes = |name: &str| {
+            requested.iter().any(|candidate| candidate.strip_prefix('!') == Some(name))
+        };
         self.names.split(' ').any(|name| {
             let is_minimal = self.is_minimal && name == self.name();
             let is_excluded = excludes(name)
@@ -107,21 +112,22 @@ impl Subset {
     }
 }
 
-pub(super) fn chosen(asked: &[String]) -> Result<Vec<&'static Subset>> {
+pub(super) fn chosen(requested: &[String]) -> Result<Vec<&'static Subset>> {
     let known = || SUBSETS.iter().flat_map(|subset| subset.names.split(' ')).chain(["all", "min"]);
-    let asked: Vec<_> = asked.iter().flat_map(|names| names.split(',')).map(str::trim).collect();
-    for name in asked.iter().filter(|name| !name.starts_with('!')) {
+    let requested: Vec<_> =
+        requested.iter().flat_map(|names| names.split(',')).map(str::trim).collect();
+    for name in requested.iter().filter(|name| !name.starts_with('!')) {
         ensure!(
-            known().any(|own| own == *name),
+            known().any(|candidate| candidate == *name),
             "Bad subset '{name}' given to gather_subset{}",
             did_you_mean(name, known())
         );
     }
     let is_required = |name: &str| {
-        SUBSETS.iter().any(|other| other.requires.contains(&name) && other.is_chosen_by(&asked))
+        SUBSETS.iter().any(|other| other.requires.contains(&name) && other.is_chosen_by(&requested))
     };
     Ok(SUBSETS
         .iter()
-        .filter(|subset| subset.is_chosen_by(&asked) || is_required(subset.name()))
+        .filter(|subset| subset.is_chosen_by(&requested) || is_required(subset.name()))
         .collect())
 }

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use muster_inventory::{Map, Value, map};
 
-use super::found::{Found, values_in};
 use super::hardware::dmi;
+use super::raw::{RawFacts, values_in};
 
-/// A DMI file, the values that it has under a hypervisor, and that hypervisor's name. Earlier rows win.
+/// A DMI file, the values that it has under a hypervisor, and that hypervisor's name. Earlier rows
+/// win.
 const BY_DMI: [(&str, &[&str], &str); 12] = [
     ("product_name", &["KVM", "KVM Server", "Bochs", "AHV"], "kvm"),
     ("sys_vendor", &["oVirt"], "oVirt"),
@@ -32,109 +33,112 @@ struct Technologies {
 }
 
 impl Technologies {
-    fn decide(&mut self, name: &str, role: &'static str) {
+    fn set_if_first(&mut self, name: &str, role: &'static str) {
         self.first.get_or_insert_with(|| (name.into(), role));
     }
 
-    fn guest_if(&mut self, holds: bool, name: &str) {
-        if holds {
-            self.decide(name, "guest");
+    fn guest_if(&mut self, is_detected: bool, name: &str) {
+        if is_detected {
+            self.set_if_first(name, "guest");
             self.guest.insert(name.into());
         }
     }
 
-    fn host_if(&mut self, holds: bool, name: &str) {
-        if holds {
-            self.decide(name, "host");
+    fn host_if(&mut self, is_detected: bool, name: &str) {
+        if is_detected {
+            self.set_if_first(name, "host");
             self.host.insert(name.into());
         }
     }
 
-    fn add_containers(&mut self, found: &Found) {
-        let groups = found.file("/proc/1/cgroup");
+    fn add_containers(&mut self, raw: &RawFacts) {
+        let groups = raw.file("/proc/1/cgroup");
         self.guest_if(groups.contains("/docker/") || groups.contains("/docker-"), "docker");
         self.guest_if(groups.contains("/lxc/") || groups.contains("/machine-lxc"), "lxc");
         self.guest_if(groups.contains("/system.slice/containerd.service"), "containerd");
-        let variable = found.setting("container", "container").unwrap_or_default();
+        let variable = raw.setting("container", "container").unwrap_or_default();
         self.guest_if(variable.starts_with("lxc"), "lxc");
         self.guest_if(variable.starts_with("podman"), "podman");
         self.guest_if(!variable.is_empty(), "container");
         // CloudLinux has /proc/vz without being OpenVZ.
-        if found.exists("/proc/vz") && !found.exists("/proc/lve") {
-            self.host_if(found.exists("/proc/bc"), "openvz");
-            self.guest_if(!found.exists("/proc/bc"), "openvz");
+        if raw.exists("/proc/vz") && !raw.exists("/proc/lve") {
+            self.host_if(raw.exists("/proc/bc"), "openvz");
+            self.guest_if(!raw.exists("/proc/bc"), "openvz");
             self.first = self.first.take().map(|(_, role)| ("openvz".into(), role));
         }
-        let by_systemd = found.file("/run/systemd/container");
+        let by_systemd = raw.file("/run/systemd/container");
         self.guest_if(!by_systemd.is_empty(), by_systemd);
-        self.guest_if(found.exists("/.dockerenv") || found.exists("/.dockerinit"), "docker");
+        self.guest_if(raw.exists("/.dockerenv") || raw.exists("/.dockerinit"), "docker");
         self.guest_if(!self.guest.is_empty(), "container");
     }
 
-    fn add_firmware(&mut self, found: &Found) {
-        if found.exists("/proc/xen") {
-            self.host_if(found.file("/proc/xen/capabilities").contains("control_d"), "xen");
-            self.decide("xen", "guest");
+    fn add_firmware(&mut self, raw: &RawFacts) {
+        if raw.exists("/proc/xen") {
+            self.host_if(raw.file("/proc/xen/capabilities").contains("control_d"), "xen");
+            self.set_if_first("xen", "guest");
         }
-        let product = dmi(found, "product_name");
-        let is_red_hat = dmi(found, "sys_vendor") == "Red Hat";
-        let is_rhv = is_red_hat && dmi(found, "product_family") == "RHV";
+        let product = dmi(raw, "product_name");
+        let is_red_hat = dmi(raw, "sys_vendor") == "Red Hat";
+        let is_rhv = is_red_hat && dmi(raw, "product_family") == "RHV";
         let (before_red_hat, after_red_hat) = BY_DMI.split_at(2);
-        self.add_matching(found, before_red_hat);
+        self.add_matching(raw, before_red_hat);
         self.guest_if(is_rhv, "RHV");
         self.guest_if(is_red_hat && !is_rhv && product == "RHEV Hypervisor", "RHEV");
         self.guest_if(product.starts_with("VMware"), "VMware");
-        self.add_matching(found, after_red_hat);
+        self.add_matching(raw, after_red_hat);
     }
 
-    fn add_matching(&mut self, found: &Found, rows: &[(&str, &[&str], &str)]) {
+    fn add_matching(&mut self, raw: &RawFacts, rows: &[(&str, &[&str], &str)]) {
         for (file, values, name) in rows {
-            self.guest_if(values.contains(&dmi(found, file)), name);
+            self.guest_if(values.contains(&dmi(raw, file)), name);
         }
     }
 
-    fn add_processor(&mut self, found: &Found) {
-        let context = found.value("/proc/self/status", "VxID");
+    fn add_processor(&mut self, raw: &RawFacts) {
+        let context = raw.value("/proc/self/status", "VxID");
         self.host_if(context == "0", "linux_vserver");
         self.guest_if(!["", "0"].contains(&context), "linux_vserver");
-        let says = |key, words| found.value("/proc/cpuinfo", key).contains(words);
-        self.guest_if(says("model name", "QEMU Virtual CPU"), "kvm");
-        self.guest_if(says("vendor_id", "User Mode Linux") || says("model name", "UML"), "uml");
-        self.guest_if(says("machine", "emulated by qemu"), "kvm");
-        self.guest_if(says("vendor_id", "PowerVM Lx86"), "powervm_lx86");
-        if says("vendor_id", "IBM/S390") {
-            let listed = found.text("lscpu");
-            let usual = if found.has_program("lscpu") { "PR/SM" } else { "ibm_systemz" };
-            let name = values_in(&listed, "Hypervisor").next().unwrap_or(usual);
-            self.decide(name, if name == "PR/SM" { "LPAR" } else { "guest" });
+        let cpuinfo_has = |key, words| raw.value("/proc/cpuinfo", key).contains(words);
+        self.guest_if(cpuinfo_has("model name", "QEMU Virtual CPU"), "kvm");
+        self.guest_if(
+            cpuinfo_has("vendor_id", "User Mode Linux") || cpuinfo_has("model name", "UML"),
+            "uml",
+        );
+        self.guest_if(cpuinfo_has("machine", "emulated by qemu"), "kvm");
+        self.guest_if(cpuinfo_has("vendor_id", "PowerVM Lx86"), "powervm_lx86");
+        if cpuinfo_has("vendor_id", "IBM/S390") {
+            let listed = raw.text("lscpu");
+            let default = if raw.has_program("lscpu") { "PR/SM" } else { "ibm_systemz" };
+            let name = values_in(&listed, "Hypervisor").next().unwrap_or(default);
+            self.set_if_first(name, if name == "PR/SM" { "LPAR" } else { "guest" });
             self.guest.extend(["PR/SM".into(), name.into()]);
         }
     }
 
-    fn add_drivers(&mut self, found: &Found) {
-        let modules = found.file("/proc/modules");
+    fn add_drivers(&mut self, raw: &RawFacts) {
+        let modules = raw.file("/proc/modules");
         let is_loaded = |name| modules.lines().any(|line| line.split(' ').next() == Some(name));
-        self.host_if(is_loaded("kvm") && found.has("vdsm"), "RHEV");
+        self.host_if(is_loaded("kvm") && raw.has("vdsm"), "RHEV");
         self.host_if(is_loaded("kvm"), "kvm");
         self.host_if(is_loaded("vboxdrv"), "virtualbox");
         if is_loaded("virtio") {
             // Ansible calls such a machine a guest, yet lists kvm among what it hosts.
-            self.decide("kvm", "guest");
+            self.set_if_first("kvm", "guest");
             self.host.insert("kvm".into());
         }
-        let product = found.text("product");
+        let product = raw.text("product");
         self.guest_if(product.lines().any(|line| line.starts_with("VMware")), "VMware");
         self.guest_if(product.contains("BHYVE"), "bhyve");
-        self.host_if(found.exists("/dev/kvm"), "kvm");
+        self.host_if(raw.exists("/dev/kvm"), "kvm");
     }
 }
 
-pub(super) fn virtualization(found: &Found) -> Map {
+pub(super) fn virtualization(raw: &RawFacts) -> Map {
     let mut seen = Technologies::default();
-    seen.add_containers(found);
-    seen.add_firmware(found);
-    seen.add_processor(found);
-    seen.add_drivers(found);
+    seen.add_containers(raw);
+    seen.add_firmware(raw);
+    seen.add_processor(raw);
+    seen.add_drivers(raw);
     let (name, role) = seen.first.unwrap_or_else(|| ("NA".into(), "NA"));
     map! {
         "virtualization_type" => name,

@@ -3,84 +3,80 @@
 use anyhow::{Context, Result, ensure};
 use muster_inventory::{bytes_of, sorted_names};
 
-use super::look::{Also, base_name, join};
+use super::path_info::{Extra, base_name, join};
 use super::put::Inheritance;
-use super::{Content, Writing, read_source};
+use super::{Content, FileWriter, read_source};
 use crate::catalogue::{Spec, module};
 use crate::digest::sha1;
 use crate::{Call, Reply};
 
 pub const ASSEMBLE: Spec = module(
     "assemble",
-    "src! dest:path! delimiter backup:bool remote_src:bool=yes regexp ignore_hidden:bool validate decrypt:bool=yes follow:bool +files",
+    "src! dest:path! delimiter backup:bool remote_src:bool=yes regexp ignore_hidden:bool validate \
+     decrypt:bool=yes follow:bool +files",
     |call| Box::pin(assemble(call)),
 )
 .without_check_mode();
 
 async fn assemble(call: &Call<'_>) -> Result<Reply> {
     let pattern = call.regex("regexp")?;
-    let is_wanted = |name: &str| {
+    let is_included = |name: &str| {
         !(call.flag("ignore_hidden") && name.starts_with('.'))
             && pattern.as_ref().is_none_or(|pattern| pattern.is_match(name).unwrap_or(false))
     };
     let mut fragments = Vec::new();
     if call.flag("remote_src") {
-        let src = call.host_path(call.word("src")).await?;
-        let look = call.look(&src, Also::Nothing).await?;
+        let src = call.host_path(call.text_or_empty("src")).await?;
+        let info = call.inspect(&src, Extra::Nothing).await?;
         ensure!(
-            look.is_folder(),
+            info.is_folder(),
             "Source ({src}) {}",
-            if look.entry.is_some() { "is not a directory" } else { "does not exist" }
+            if info.entry.is_some() { "is not a directory" } else { "does not exist" }
         );
-        let mut paths: Vec<_> = call
-            .walk_whole(&[&join(&src, ""), "-maxdepth", "1", "-type", "f"], true)
-            .await?
-            .into_iter()
-            .map(|entry| entry.path)
-            .collect();
+        let entries =
+            call.walk_strict(&[&join(&src, ""), "-maxdepth", "1", "-type", "f"], true).await?;
+        let mut paths: Vec<_> = entries.into_iter().map(|entry| entry.path).collect();
         paths.sort();
-        for path in paths.iter().filter(|path| is_wanted(base_name(path))) {
-            fragments.extend(call.look(path, Also::Content).await?.content);
+        for path in paths.iter().filter(|path| is_included(base_name(path))) {
+            fragments.extend(call.inspect(path, Extra::Content).await?.content);
         }
     } else {
-        let folder = call.vars().find_file("files", call.word("src"))?;
-        for name in sorted_names(&folder)?
-            .iter()
-            .filter(|name| is_wanted(name) && folder.join(name).is_file())
-        {
+        let folder = call.vars().find_file("files", call.text_or_empty("src"))?;
+        let names = sorted_names(&folder)?;
+        for name in names.iter().filter(|name| is_included(name) && folder.join(name).is_file()) {
             fragments.push(read_source(call, &folder.join(name))?);
         }
     }
-    let mut delimiter = unescape(call.word("delimiter"))?;
+    let mut delimiter = unescape(call.text_or_empty("delimiter"))?;
     // For the controller's fragments, Ansible adds a line end even to a delimiter that has one.
-    let is_ended = delimiter.ends_with(b"\n") && call.flag("remote_src");
-    delimiter.extend((!delimiter.is_empty() && !is_ended).then_some(b'\n'));
-    let mut whole = Vec::new();
+    let has_line_end = delimiter.ends_with(b"\n") && call.flag("remote_src");
+    delimiter.extend((!delimiter.is_empty() && !has_line_end).then_some(b'\n'));
+    let mut assembled = Vec::new();
     for (index, fragment) in fragments.iter().enumerate() {
-        whole.extend(fragment);
+        assembled.extend(fragment);
         if index + 1 < fragments.len() {
-            whole.extend((!fragment.ends_with(b"\n")).then_some(b'\n'));
-            whole.extend(&delimiter);
+            assembled.extend((!fragment.ends_with(b"\n")).then_some(b'\n'));
+            assembled.extend(&delimiter);
         }
     }
-    let look = call.look(call.word("dest"), Also::Checksum).await?;
-    let mut writing = Writing::of(call)?;
+    let info = call.inspect(call.text_or_empty("dest"), Extra::Checksum).await?;
+    let mut writer = FileWriter::from_call(call)?;
     let follow = call.flag("follow");
-    let reply = if call.flag("remote_src") && !follow && look.sha1 == Some(sha1(&whole)) {
-        // Here a link that leads to the right content stays.
-        let settled = writing.attributes.settle(call, &look, false).await?;
-        let sums = Content::Bytes(whole).checksums(call, None).await?;
-        settled.with("dest", &look.path).with("checksum", sums.0).with("md5sum", sums.1)
+    let reply = if call.flag("remote_src") && !follow && info.sha1 == Some(sha1(&assembled)) {
+        // In this case a link whose target has the right content is not replaced.
+        let updated = writer.attributes.apply(call, &info, false).await?;
+        let (sha1_sum, md5_sum) = Content::Bytes(assembled).checksums(call, None).await?;
+        updated.with("dest", &info.path).with("checksum", sha1_sum).with("md5sum", md5_sum)
     } else {
         if call.flag("remote_src") {
-            writing.inheritance = Inheritance::LinkTarget;
+            writer.inheritance = Inheritance::LinkTarget;
         }
-        writing.converge(call, &look, follow, &Content::Bytes(whole)).await?
+        writer.converge(call, &info, follow, &Content::Bytes(assembled)).await?
     };
-    Ok(reply.with("src", call.word("src")).with("msg", "OK"))
+    Ok(reply.with("src", call.text_or_empty("src")).with("msg", "OK"))
 }
 
-/// The escapes of a Python bytes literal.
+/// Decodes the escapes of a Python bytes literal.
 pub(super) fn unescape(text: &str) -> Result<Vec<u8>> {
     const LETTERS: &str = "abtnvfr";
     let mut bytes = Vec::new();

@@ -8,7 +8,8 @@ use muster_inventory::{bytes_of, text_from};
 
 use crate::Call;
 
-/// With one character for each byte. Those outside ASCII become characters that are in no class.
+/// Converts `text` so that it has one character for each byte. Bytes outside ASCII become
+/// characters that belong to no character class.
 pub(super) fn split(text: &str) -> String {
     if text.is_ascii() {
         text.to_owned()
@@ -22,7 +23,7 @@ pub(super) fn join(text: &str) -> String {
     text_from(&bytes_of(text))
 }
 
-/// The parameter `name`, for text that has been split.
+/// Compiles the parameter `name` as a pattern for text that [`split`] has converted.
 pub(super) fn regex(call: &Call<'_>, name: &str) -> Result<Option<Regex>> {
     let compile = |pattern| regex::compile(&with_plain_bytes(&split(pattern)), Flags::default());
     call.text(name).map(compile).transpose().with_context(|| name.to_owned())

@@ -1,121 +1,131 @@
 //! `copy` with `remote_src` of a folder.
 //!
-//! Ansible copies a folder that the destination lacks whole, with its modes and times. It merges one
-//! that the destination has, and then copies links only if `local_follow` is given.
+//! If the destination lacks a folder, Ansible copies it whole, with its modes and times. If the
+//! destination has it, Ansible merges the two, and then copies links only if `local_follow` is
+//! given.
 
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
 
 use super::copy_tree::make_folder;
-use super::look::{Also, Entry, Kind, Look, base_name, folder_of, join};
+use super::path_info::{Entry, Extra, Kind, PathInfo, base_name, folder_of, join};
 use super::put::Inheritance;
-use super::{Content, Writing, links};
-use crate::program::words;
+use super::{Content, FileWriter, links};
+use crate::program::command_line;
 use crate::{Call, Reply};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Way {
+enum CopyMode {
     Whole,
     Merged,
 }
 
-struct Copying<'a> {
+struct TreeCopier<'a> {
     call: &'a Call<'a>,
-    /// Without a mode, which is for the top folder alone.
-    writing: Writing,
-    /// `None` unless the task gives it.
+    /// Has no mode among its attributes, because the task's mode applies only to the top folder.
+    writer: FileWriter,
+    /// The task's `local_follow`, or `None` if it is not given.
     local_follow: Option<bool>,
     /// The folders that are copied whole, each with its source.
     new_folders: Vec<(String, Entry)>,
 }
 
-pub(super) async fn from_host(call: &Call<'_>, src: &str, writing: &Writing) -> Result<Reply> {
-    ensure!(call.filled("checksum").is_none(), "checksum is for a file, and {src} is a directory");
-    let dest = call.word("dest");
+pub(super) async fn from_host(call: &Call<'_>, src: &str, writer: &FileWriter) -> Result<Reply> {
+    ensure!(
+        call.non_empty("checksum").is_none(),
+        "checksum is for a file, and {src} is a directory"
+    );
+    let dest = call.text_or_empty("dest");
     let mut reply = Reply::new(false).with("src", src);
-    let mut look = call.look(dest, Also::Nothing).await?;
-    if dest.ends_with('/') && look.entry.is_none() {
-        let attributes = writing.attributes.for_folders(call.value("directory_mode"))?;
-        reply.absorb(make_folder(call, dest, &attributes).await?);
+    let mut info = call.inspect(dest, Extra::Nothing).await?;
+    if dest.ends_with('/') && info.entry.is_none() {
+        let attributes = writer.attributes.for_folders(call.value("directory_mode"))?;
+        reply.merge_changes(make_folder(call, dest, &attributes).await?);
         if call.is_check() {
             return Ok(reply);
         }
-        look = call.look(dest, Also::Nothing).await?;
+        info = call.inspect(dest, Extra::Nothing).await?;
     } else if call.has("directory_mode") {
         call.warn("as in Ansible, directory_mode is not given to the folders of a remote_src");
     }
     ensure!(
-        look.is_folder() || look.own().is_none(),
+        info.is_folder() || info.lstat().is_none(),
         "{dest} already exists as a {}",
-        look.state()
+        info.state()
     );
     ensure!(
-        look.missing_folders().is_empty(),
+        info.missing_folders().is_empty(),
         "Destination directory {} does not exist",
         folder_of(dest)
     );
     let root = if src.ends_with('/') { dest.into() } else { join(dest, base_name(src)) };
-    let is_root_there = call.look(&root, Also::Nothing).await?.entry.is_some();
-    let top = if look.is_folder() { root.as_str() } else { dest };
+    let root_exists = call.inspect(&root, Extra::Nothing).await?.entry.is_some();
+    let top = if info.is_folder() { root.as_str() } else { dest };
     reply.set("dest", top);
-    if is_root_there && !call.flag("force") {
+    if root_exists && !call.flag("force") {
         return Ok(reply.with("msg", "file already exists"));
     }
-    let is_nested = !look.is_folder() && !src.ends_with('/');
+    let is_nested = !info.is_folder() && !src.ends_with('/');
     if is_nested {
         call.make_folder(&root).await?;
         reply.changed_if(true);
     }
-    let attributes = writing.attributes.for_folders(None)?;
-    let mut copying = Copying {
+    let attributes = writer.attributes.for_folders(None)?;
+    let mut copier = TreeCopier {
         call,
-        writing: Writing { attributes, ..writing.clone() },
-        local_follow: call.choice("local_follow"),
+        writer: FileWriter { attributes, ..writer.clone() },
+        local_follow: call.optional_flag("local_follow"),
         new_folders: Vec::new(),
     };
-    let way = if is_root_there || is_nested { Way::Merged } else { Way::Whole };
-    reply.absorb(copying.copy(src, &root, way).await?);
-    reply.changed_if(copying.give_owner(&root, look.umask).await?);
-    let settled =
-        writing.attributes.settle(call, &call.look(top, Also::Nothing).await?, true).await?;
-    let changed = reply.is("changed") || settled.is("changed");
-    reply.diffs.extend(settled.diffs);
-    Ok(reply.with_all(settled.values).with("changed", changed))
+    let copy_mode = if root_exists || is_nested { CopyMode::Merged } else { CopyMode::Whole };
+    reply.merge_changes(copier.copy(src, &root, copy_mode).await?);
+    reply.changed_if(copier.apply_ownership(&root, info.umask).await?);
+    let top_info = call.inspect(top, Extra::Nothing).await?;
+    let updated = writer.attributes.apply(call, &top_info, true).await?;
+    let changed = reply.is("changed") || updated.is("changed");
+    reply.diffs.extend(updated.diffs);
+    Ok(reply.with_all(updated.values).with("changed", changed))
 }
 
-impl Copying<'_> {
-    async fn copy(&mut self, src: &str, root: &str, way: Way) -> Result<Reply> {
+impl TreeCopier<'_> {
+    async fn copy(&mut self, src: &str, root: &str, copy_mode: CopyMode) -> Result<Reply> {
         let start = join(src, "");
-        let entries = self.call.walk_whole(&[&start], self.local_follow == Some(true)).await?;
+        let entries = self.call.walk_strict(&[&start], self.local_follow == Some(true)).await?;
         let mut entries = entries.into_iter();
         let top = entries.next().with_context(|| format!("Source {src} not readable"))?;
-        let mut reply = Reply::new(way == Way::Whole);
-        if way == Way::Whole {
+        let mut reply = Reply::new(copy_mode == CopyMode::Whole);
+        if copy_mode == CopyMode::Whole {
             self.make_folder(root, top).await?;
         }
-        // By a folder's path below `start`.
-        let mut ways = HashMap::from([(String::new(), way)]);
+        // How each folder is copied, by its path below `start`.
+        let mut copy_modes = HashMap::from([(String::new(), copy_mode)]);
         for entry in entries {
-            let inner = entry.path.get(start.len()..).unwrap_or_default();
-            let inner = inner.trim_start_matches('/').to_owned();
-            let folder = inner.rsplit_once('/').map_or("", |(folder, _)| folder);
-            let way = ways.get(folder).copied().unwrap_or(way);
-            let look = self.call.look(&join(root, &inner), Also::Checksum).await?;
+            let relative = entry.path.get(start.len()..).unwrap_or_default();
+            let relative = relative.trim_start_matches('/').to_owned();
+            let folder = relative.rsplit_once('/').map_or("", |(folder, _)| folder);
+            let copy_mode = copy_modes.get(folder).copied().unwrap_or(copy_mode);
+            let info = self.call.inspect(&join(root, &relative), Extra::Checksum).await?;
             if entry.is(Kind::Link) {
-                reply.absorb(self.copy_link(&entry, &look, way).await?);
+                reply.merge_changes(self.copy_link(&entry, &info, copy_mode).await?);
             } else if !entry.is(Kind::Folder) {
-                reply.absorb(self.copy_file(&entry, &look, way).await?);
-            } else if look.is_folder() {
-                ways.insert(inner, Way::Merged);
+                reply.merge_changes(self.copy_file(&entry, &info, copy_mode).await?);
+            } else if info.is_folder() {
+                copy_modes.insert(relative, CopyMode::Merged);
             } else {
-                ensure!(look.own().is_none(), "{} already exists as a {}", look.path, look.state());
-                self.make_folder(&look.path, entry).await?;
+                ensure!(
+                    info.lstat().is_none(),
+                    "{} already exists as a {}",
+                    info.path,
+                    info.state()
+                );
+                self.make_folder(&info.path, entry).await?;
                 reply.changed_if(true);
-                ways.insert(inner, Way::Whole);
+                copy_modes.insert(relative, CopyMode::Whole);
             }
         }
-        // Last, because a folder's mode may forbid writing, and writing changes its time.
+        // The new folders get their modes and times last, because a folder's mode may forbid
+        // writing, and writing changes its time.
         for (path, source) in self.new_folders.iter().rev() {
             const FINISH: &str = r#"touch -r "$2" "$3" && chmod "$1" "$3""#;
             let mode = format!("{:05o}", source.mode());
@@ -125,32 +135,43 @@ impl Copying<'_> {
     }
 
     async fn make_folder(&mut self, path: &str, source: Entry) -> Result<()> {
-        self.call.change(&words!["mkdir", "-m", "700", path]).await?;
+        self.call.change(&command_line!["mkdir", "-m", "700", path]).await?;
         self.new_folders.push((path.to_owned(), source));
         Ok(())
     }
 
-    async fn copy_file(&self, source: &Entry, look: &Look, way: Way) -> Result<Reply> {
+    async fn copy_file(
+        &self,
+        source: &Entry,
+        info: &PathInfo,
+        copy_mode: CopyMode,
+    ) -> Result<Reply> {
         ensure!(source.is(Kind::File), "{} is not a regular file", source.path);
         let inheritance =
-            if way == Way::Whole { Inheritance::Source } else { Inheritance::Replaced };
-        let writing =
-            Writing { new_mode: Some(source.mode()), inheritance, ..self.writing.clone() };
-        writing.converge(self.call, look, true, &Content::Remote(source.path.clone())).await
+            if copy_mode == CopyMode::Whole { Inheritance::Source } else { Inheritance::Replaced };
+        let writer =
+            FileWriter { new_mode: Some(source.mode()), inheritance, ..self.writer.clone() };
+        writer.converge(self.call, info, true, &Content::Remote(source.path.clone())).await
     }
 
-    async fn copy_link(&self, source: &Entry, look: &Look, way: Way) -> Result<Reply> {
-        let source = self.call.look(&source.path, Also::Nothing).await?;
+    async fn copy_link(
+        &self,
+        source: &Entry,
+        info: &PathInfo,
+        copy_mode: CopyMode,
+    ) -> Result<Reply> {
+        let source = self.call.inspect(&source.path, Extra::Nothing).await?;
         let text = source.link.as_ref().map(|link| link.text.as_str()).unwrap_or_default();
-        if way == Way::Whole || self.local_follow == Some(false) {
-            return Ok(Reply::new(links::point(self.call, look, text).await?));
+        if copy_mode == CopyMode::Whole || self.local_follow == Some(false) {
+            return Ok(Reply::new(links::point(self.call, info, text).await?));
         }
         match source.entry.as_ref().filter(|entry| entry.is(Kind::File)) {
-            Some(file) if look.sha1.is_some() => self.copy_file(file, look, way).await,
-            _ if look.own().is_some() => Ok(Reply::new(false)),
+            Some(file) if info.sha1.is_some() => self.copy_file(file, info, copy_mode).await,
+            _ if info.lstat().is_some() => Ok(Reply::new(false)),
             _ => {
                 self.call.warn(format!(
-                    "as in Ansible, the link {} is copied into a folder that exists only with local_follow",
+                    "as in Ansible, the link {} is copied into a folder that exists only with \
+                     local_follow",
                     source.path
                 ));
                 Ok(Reply::new(true))
@@ -158,14 +179,13 @@ impl Copying<'_> {
         }
     }
 
-    /// To all that is in `root`, whether it was copied or not.
-    async fn give_owner(&self, root: &str, umask: u32) -> Result<bool> {
-        let ownership = self.writing.attributes.ownership_only();
+    /// Sets the owner and group of everything in `root`, whether it was copied or not.
+    async fn apply_ownership(&self, root: &str, umask: u32) -> Result<bool> {
+        let ownership = self.writer.attributes.ownership_only();
         if ownership.is_empty() {
             return Ok(false);
         }
-        ownership
-            .settle_all(self.call, &self.call.walk(&[&join(root, "")], false).await?, umask)
-            .await
+        let entries = self.call.walk(&[&join(root, "")], false).await?;
+        ownership.apply_to_entries(self.call, &entries, umask).await
     }
 }

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use muster_inventory::sorted_names;
 
-use super::copy::{Placing, local_content, preserving};
-use super::look::{Also, join};
-use super::{Attributes, Writing, links};
+use super::copy::{Destination, local_content, with_preserved_mode};
+use super::path_info::{Extra, join};
+use super::{Attributes, FileWriter, links};
 use crate::{Call, Reply};
 
 /// What a folder holds at any depth, each under its path in the destination.
@@ -16,7 +16,7 @@ use crate::{Call, Reply};
 struct Tree {
     folders: Vec<String>,
     files: Vec<(String, PathBuf)>,
-    /// With their texts.
+    /// Each link's path, and the target that it names.
     links: Vec<(String, String)>,
 }
 
@@ -24,42 +24,43 @@ pub(super) async fn from_controller(
     call: &Call<'_>,
     folder: &Path,
     contents_only: bool,
-    writing: &Writing,
+    writer: &FileWriter,
 ) -> Result<Reply> {
     let name = folder.file_name().unwrap_or_default().to_string_lossy();
-    let dest = call.word("dest");
+    let dest = call.text_or_empty("dest");
     let root = if contents_only { dest.into() } else { join(dest, &name) };
     let mut tree = Tree::default();
-    tree.list(folder, &root, call.choice("local_follow") != Some(false), &mut Vec::new())?;
-    let of_folders = writing.attributes.for_folders(call.value("directory_mode"))?;
+    tree.list(folder, &root, call.optional_flag("local_follow") != Some(false), &mut Vec::new())?;
+    let folder_attributes = writer.attributes.for_folders(call.value("directory_mode"))?;
     let mut reply =
         Reply::new(false).with("dest", join(dest, "")).with("src", folder.display().to_string());
     let is_empty = tree.folders.is_empty() && tree.files.is_empty() && tree.links.is_empty();
-    // The top folder is made only to hold something, and one that is there keeps its attributes.
-    if !is_empty && !call.look(&root, Also::Nothing).await?.is_folder() {
-        reply.absorb(make_folder(call, &root, &of_folders).await?);
+    // The top folder is created only if there is something to put in it. An existing one keeps its
+    // attributes.
+    if !is_empty && !call.inspect(&root, Extra::Nothing).await?.is_folder() {
+        reply.merge_changes(make_folder(call, &root, &folder_attributes).await?);
     }
     for path in &tree.folders {
-        reply.absorb(make_folder(call, path, &of_folders).await?);
+        reply.merge_changes(make_folder(call, path, &folder_attributes).await?);
     }
     let is_flat = tree.folders.is_empty();
     for (dest, path) in &tree.files {
-        let writing = preserving(call, writing, path.metadata()?.permissions().mode());
-        let placing = Placing { dest, name: None, follow: is_flat && call.flag("follow") };
-        let placed = placing.place(call, &writing, &local_content(call, path)?).await?;
+        let writer = with_preserved_mode(call, writer, path.metadata()?.permissions().mode());
+        let destination = Destination { dest, name: None, follow: is_flat && call.flag("follow") };
+        let copied = destination.copy(call, &writer, &local_content(call, path)?).await?;
         if tree.files.len() == 1 && is_flat && tree.links.is_empty() {
-            let described =
-                placed.values.iter().filter(|(name, _)| name.as_str() != Some("changed"));
-            reply.values.extend(described.map(|(name, value)| (name.clone(), value.clone())));
+            let details = copied.values.iter().filter(|(name, _)| name.as_str() != Some("changed"));
+            reply.values.extend(details.map(|(name, value)| (name.clone(), value.clone())));
         }
-        reply.absorb(placed);
+        reply.merge_changes(copied);
     }
     for (path, text) in &tree.links {
-        reply.changed_if(links::point(call, &call.look(path, Also::Nothing).await?, text).await?);
-        if !writing.attributes.is_empty() {
+        let before = call.inspect(path, Extra::Nothing).await?;
+        reply.changed_if(links::point(call, &before, text).await?);
+        if !writer.attributes.is_empty() {
             // Where there is no subfolder, Ansible gives the attributes to what a link leads to.
-            let look = call.look(path, Also::Nothing).await?;
-            reply.absorb(writing.attributes.settle(call, &look, is_flat).await?);
+            let info = call.inspect(path, Extra::Nothing).await?;
+            reply.merge_changes(writer.attributes.apply(call, &info, is_flat).await?);
         }
     }
     Ok(reply)
@@ -71,40 +72,40 @@ impl Tree {
         folder: &Path,
         to: &str,
         follow: bool,
-        above: &mut Vec<PathBuf>,
+        ancestors: &mut Vec<PathBuf>,
     ) -> Result<()> {
-        above.push(folder.canonicalize()?);
+        ancestors.push(folder.canonicalize()?);
         for name in sorted_names(folder)? {
             let path = folder.join(&name);
             let to = join(to, &name);
-            let leads_on = || path.canonicalize().is_ok_and(|real| !above.contains(&real));
-            if path.is_symlink() && !(follow && leads_on()) {
+            let can_follow = || path.canonicalize().is_ok_and(|real| !ancestors.contains(&real));
+            if path.is_symlink() && !(follow && can_follow()) {
                 self.links.push((to, path.read_link()?.display().to_string()));
             } else if path.is_dir() {
                 self.folders.push(to.clone());
-                self.list(&path, &to, follow, above)?;
+                self.list(&path, &to, follow, ancestors)?;
             } else {
                 self.files.push((to, path));
             }
         }
-        above.pop();
+        ancestors.pop();
         Ok(())
     }
 }
 
-/// Makes it and the folders above it, with `attributes`.
+/// Creates the folder `path` and its missing parents, and applies `attributes` to them.
 pub(super) async fn make_folder(
     call: &Call<'_>,
     path: &str,
     attributes: &Attributes,
 ) -> Result<Reply> {
-    let look = call.look(path, Also::Nothing).await?;
-    if look.is_folder() {
-        return attributes.settle(call, &look, true).await;
+    let info = call.inspect(path, Extra::Nothing).await?;
+    if info.is_folder() {
+        return attributes.apply(call, &info, true).await;
     }
-    ensure!(look.own().is_none(), "{path} already exists as a {}", look.state());
-    Writing::make_folders(call, &look, attributes).await?;
+    ensure!(info.lstat().is_none(), "{path} already exists as a {}", info.state());
+    FileWriter::make_folders(call, &info, attributes).await?;
     call.make_folder(path).await?;
-    attributes.settle_paths(call, &[path.to_owned()], look.umask).await?;
+    attributes.apply_to_paths(call, &[path.to_owned()], info.umask).await?;
     Ok(Reply::new(true))
 }

@@ -6,9 +6,9 @@ use muster_inventory::{bytes_of, text_from};
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
 #[derive(Clone, Copy, PartialEq)]
-enum Form {
+enum Codec {
     Utf8,
-    /// Each character up to this one is the byte of its number.
+    /// Each character up to this one is encoded as the single byte with the same number.
     Direct(char),
     Utf16 {
         is_big_endian: bool,
@@ -18,41 +18,41 @@ enum Form {
 
 pub(super) struct Encoding<'a> {
     name: &'a str,
-    form: Form,
-    has_mark: bool,
+    codec: Codec,
+    has_bom: bool,
 }
 
 impl<'a> Encoding<'a> {
     pub fn named(name: &'a str) -> Result<Self> {
         let key = name.to_lowercase().replace(['-', '_', ' '], "");
-        let form = match key.as_str() {
-            "" | "utf8" | "u8" | "utf8sig" => Form::Utf8,
-            "ascii" | "usascii" => Form::Direct('\x7f'),
-            "latin1" | "latin" | "l1" | "iso88591" => Form::Direct('\u{ff}'),
-            "utf16" | "utf16le" => Form::Utf16 { is_big_endian: false },
-            "utf16be" => Form::Utf16 { is_big_endian: true },
-            other => Form::Table(
+        let codec = match key.as_str() {
+            "" | "utf8" | "u8" | "utf8sig" => Codec::Utf8,
+            "ascii" | "usascii" => Codec::Direct('\x7f'),
+            "latin1" | "latin" | "l1" | "iso88591" => Codec::Direct('\u{ff}'),
+            "utf16" | "utf16le" => Codec::Utf16 { is_big_endian: false },
+            "utf16be" => Codec::Utf16 { is_big_endian: true },
+            other => Codec::Table(
                 table(other).with_context(|| format!("the encoding {name} is not supported"))?,
             ),
         };
-        Ok(Self { name, form, has_mark: ["utf8sig", "utf16"].contains(&key.as_str()) })
+        Ok(Self { name, codec, has_bom: ["utf8sig", "utf16"].contains(&key.as_str()) })
     }
 
     pub fn is_utf8(&self) -> bool {
-        self.form == Form::Utf8
+        self.codec == Codec::Utf8
     }
 
     pub fn encode(&self, text: &str) -> Result<Vec<u8>> {
         let marked: String =
-            self.has_mark.then_some(BYTE_ORDER_MARK).into_iter().chain(text.chars()).collect();
-        match self.form {
-            Form::Utf8 => Ok(bytes_of(&marked)),
-            Form::Utf16 { is_big_endian } => {
+            self.has_bom.then_some(BYTE_ORDER_MARK).into_iter().chain(text.chars()).collect();
+        match self.codec {
+            Codec::Utf8 => Ok(bytes_of(&marked)),
+            Codec::Utf16 { is_big_endian } => {
                 let bytes = if is_big_endian { u16::to_be_bytes } else { u16::to_le_bytes };
                 Ok(marked.encode_utf16().flat_map(bytes).collect())
             }
-            Form::Direct(last) => text.chars().map(|c| self.direct_byte(c, last)).collect(),
-            Form::Table(table) => {
+            Codec::Direct(last) => text.chars().map(|c| self.direct_byte(c, last)).collect(),
+            Codec::Table(table) => {
                 let bytes = table.encode(text).0;
                 // The library writes a substitute for a character that the table lacks.
                 let is_exact = table.decode_without_bom_handling(&bytes).0 == text;
@@ -71,21 +71,20 @@ impl<'a> Encoding<'a> {
         }
     }
 
-    /// Refuses bytes that encoding the text again would change, a byte-order mark apart.
+    /// Decodes `bytes`. Fails if encoding the text again would give different bytes, apart from a
+    /// byte-order mark.
     pub fn decode(&self, bytes: &[u8]) -> Result<String> {
-        let text = match self.form {
-            Form::Utf8 => text_from(bytes),
-            Form::Direct('\x7f') => bytes.chunks(1).map(text_from).collect(),
-            Form::Direct(_) => bytes.iter().copied().map(char::from).collect(),
-            Form::Utf16 { is_big_endian } => {
-                let is_marked_big = self.has_mark && bytes.starts_with(&[0xfe, 0xff]);
+        let text = match self.codec {
+            Codec::Utf8 => text_from(bytes),
+            Codec::Direct('\x7f') => bytes.chunks(1).map(text_from).collect(),
+            Codec::Direct(_) => bytes.iter().copied().map(char::from).collect(),
+            Codec::Utf16 { is_big_endian } => {
+                let is_marked_big = self.has_bom && bytes.starts_with(&[0xfe, 0xff]);
                 let is_big = is_big_endian || is_marked_big;
-                self.decode_by(
-                    if is_big { encoding_rs::UTF_16BE } else { encoding_rs::UTF_16LE },
-                    bytes,
-                )?
+                let table = if is_big { encoding_rs::UTF_16BE } else { encoding_rs::UTF_16LE };
+                self.decode_by(table, bytes)?
             }
-            Form::Table(table) => {
+            Codec::Table(table) => {
                 let text = self.decode_by(table, bytes)?;
                 ensure!(
                     self.encode(&text)? == bytes,
@@ -95,7 +94,7 @@ impl<'a> Encoding<'a> {
                 text
             }
         };
-        Ok(text.strip_prefix(BYTE_ORDER_MARK).filter(|_| self.has_mark).unwrap_or(&text).to_owned())
+        Ok(text.strip_prefix(BYTE_ORDER_MARK).filter(|_| self.has_bom).unwrap_or(&text).to_owned())
     }
 
     fn decode_by(&self, table: &'static encoding_rs::Encoding, bytes: &[u8]) -> Result<String> {
@@ -104,7 +103,8 @@ impl<'a> Encoding<'a> {
     }
 }
 
-/// Only where the library's table is Python's. The web takes some names, such as ISO-8859-9, for other tables.
+/// The `encoding_rs` table for an encoding, but only if that table is the same as Python's. The web
+/// standard uses some names, such as ISO-8859-9, for other tables.
 fn table(key: &str) -> Option<&'static encoding_rs::Encoding> {
     let windows = key.strip_prefix("windows").or(key.strip_prefix("cp"));
     let label = match (key, windows, key.strip_prefix("iso8859")) {

@@ -9,7 +9,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use muster_inventory::{absolute, expand_path, map};
 
-use super::look::{Also, Look, base_name};
+use super::path_info::{Extra, PathInfo, base_name};
 use crate::catalogue::{Spec, module};
 use crate::digest::sha1_and_md5_of;
 use crate::{Call, Reply};
@@ -24,49 +24,47 @@ pub const FETCH: Spec = module(
 .without_check_mode();
 
 async fn slurp(call: &Call<'_>) -> Result<Reply> {
-    let src = call.word("src");
-    let look = call.look(src, Also::Content).await?;
-    ensure!(!look.is_folder(), "source is a directory and must be a file: {src}");
-    let content = look.content.with_context(|| format!("file not found: {src}"))?;
+    let src = call.text_or_empty("src");
+    let info = call.inspect(src, Extra::Content).await?;
+    ensure!(!info.is_folder(), "source is a directory and must be a file: {src}");
+    let content = info.content.with_context(|| format!("file not found: {src}"))?;
     Ok(Reply::new(false).with_all(
         map! { "content" => STANDARD.encode(content), "source" => src, "encoding" => "base64" },
     ))
 }
 
 async fn fetch(call: &Call<'_>) -> Result<Reply> {
-    let src = call.word("src");
-    let look = call.look(src, Also::Checksum).await?;
-    let Some(remote_sum) = &look.sha1 else {
-        let why = match () {
-            () if look.is_folder() => {
-                "remote file is a directory, fetch cannot work on directories"
-            }
-            () if look.entry.is_some() => "no read permission on remote file",
-            () => "the remote file does not exist",
+    let src = call.text_or_empty("src");
+    let info = call.inspect(src, Extra::Checksum).await?;
+    let Some(remote_sum) = &info.sha1 else {
+        let reason = if info.is_folder() {
+            "remote file is a directory, fetch cannot work on directories"
+        } else if info.entry.is_some() {
+            "no read permission on remote file"
+        } else {
+            "the remote file does not exist"
         };
-        ensure!(!call.flag("fail_on_missing"), "{why}: {src}");
+        ensure!(!call.flag("fail_on_missing"), "{reason}: {src}");
         return Ok(Reply::new(false)
-            .with("msg", format!("{why}, not transferring, ignored"))
+            .with("msg", format!("{reason}, not transferring, ignored"))
             .with("file", src));
     };
-    let given =
-        call.vars().variables().inventory().playbook_dir().join(expand_path(call.word("dest")));
+    let playbook_dir = call.vars().variables().inventory().playbook_dir();
+    let given = playbook_dir.join(expand_path(call.text_or_empty("dest")));
     let dest = match call.flag("flat") {
-        true if call.word("dest").ends_with('/') => given.join(base_name(src)),
+        true if call.text_or_empty("dest").ends_with('/') => given.join(base_name(src)),
         true if given.is_dir() => bail!(
-            "dest is an existing directory, use a trailing slash if you want to fetch src into that directory"
+            "dest is an existing directory, use a trailing slash if you want to fetch src into \
+             that directory"
         ),
         true => given,
         false => {
             let inside = format!("{}/{src}", call.vars().name());
-            // The path may be one that the host suggested.
-            ensure!(
-                Path::new(&inside)
-                    .components()
-                    .all(|part| matches!(part, Component::Normal(_) | Component::CurDir)),
-                "{src} would be put outside {}",
-                given.display()
-            );
+            // The path may have come from the host, so it must not lead outside `dest`.
+            let stays_inside = Path::new(&inside)
+                .components()
+                .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+            ensure!(stays_inside, "{src} would be put outside {}", given.display());
             given.join(inside)
         }
     };
@@ -79,7 +77,7 @@ async fn fetch(call: &Call<'_>) -> Result<Reply> {
         let folder = target.parent().context("dest has no folder")?;
         std::fs::create_dir_all(folder)
             .with_context(|| format!("cannot make {}", folder.display()))?;
-        let mode = std::fs::Permissions::from_mode(mode_of_new_file(call, &look)?);
+        let mode = std::fs::Permissions::from_mode(mode_of_new_file(call, &info)?);
         let mut new =
             ::tempfile::Builder::new().prefix(".muster-").permissions(mode).tempfile_in(folder)?;
         if let Ok(old) = target.metadata() {
@@ -94,28 +92,35 @@ async fn fetch(call: &Call<'_>) -> Result<Reply> {
         new.persist(&target).with_context(|| format!("cannot write {}", dest.display()))?;
     }
     let dest = dest.display().to_string();
-    Ok(Reply::new(changed).with_all(map! { "file" => src, "dest" => dest, "checksum" => sums.0, "md5sum" => sums.1, "remote_checksum" => remote_sum }))
+    Ok(Reply::new(changed).with_all(map! {
+        "file" => src,
+        "dest" => dest,
+        "checksum" => sums.0,
+        "md5sum" => sums.1,
+        "remote_checksum" => remote_sum,
+    }))
 }
 
-/// Before the umask. Without become, Ansible fetches with sftp, which takes the mode of the host's file.
-fn mode_of_new_file(call: &Call<'_>, source: &Look) -> Result<u32> {
+/// The mode of a newly fetched file, before the umask applies. Without become, Ansible fetches with
+/// sftp, which copies the mode of the host's file.
+fn mode_of_new_file(call: &Call<'_>, source: &PathInfo) -> Result<u32> {
     let connection = call.connection()?;
     let uses_sftp = connection.address().is_some() && !connection.settings().has_become();
     let entry = source.entry.as_ref().filter(|_| uses_sftp);
     Ok(entry.map_or(0o666, |entry| entry.mode() & 0o777 | 0o200))
 }
 
-/// In pieces, so that memory does not grow with the file.
+/// Copies the host's file in chunks, so that memory use does not grow with its size.
 async fn receive(call: &Call<'_>, path: &str, into: &mut std::fs::File) -> Result<()> {
-    const PIECE: usize = 4 << 20;
+    const CHUNK_SIZE: usize = 4 << 20;
     for number in 0_usize.. {
         let script = call.script(include_str!("fetch.sh"));
-        let piece = call
+        let chunk = call
             .target()?
-            .read_bytes(script.args([path, &PIECE.to_string(), &number.to_string()]))
+            .read_bytes(script.args([path, &CHUNK_SIZE.to_string(), &number.to_string()]))
             .await?;
-        into.write_all(&piece)?;
-        if piece.len() < PIECE {
+        into.write_all(&chunk)?;
+        if chunk.len() < CHUNK_SIZE {
             break;
         }
     }

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# Prints the piece number $3, counted from 0, of the file "$1". Each piece has $2 bytes.
+# Prints chunk number $3, counted from 0, of the file "$1". Each chunk has $2 bytes.
 if [ -s "$1" ]; then
   dd if="$1" bs="$2" skip="$3" count=1 2>/dev/null || fail "cannot read $1"
 else

@@ -6,28 +6,29 @@ use anyhow::{Context, Result, bail, ensure};
 use jiff::fmt::strtime;
 use muster_inventory::map;
 
-use super::look::{Also, Entry, Kind, Look, PATHS_AT_ONCE, Time};
-use super::registered_diff::States;
+use super::path_info::{Entry, Extra, Kind, PATHS_PER_COMMAND, PathInfo, Time};
+use super::registered_diff::StateDiff;
 use super::{Attributes, links};
 use crate::catalogue::{Spec, module};
-use crate::program::words;
+use crate::program::command_line;
 use crate::{Call, Reply};
 
 pub const FILE: Spec = module(
     "file",
-    "path|dest|name:path! state:absent,directory,file,hard,link,touch src:path recurse:bool force:bool follow:bool=yes \
-     modification_time modification_time_format=%Y%m%d%H%M.%S access_time access_time_format=%Y%m%d%H%M.%S +files",
+    "path|dest|name:path! state:absent,directory,file,hard,link,touch src:path recurse:bool \
+     force:bool follow:bool=yes modification_time modification_time_format=%Y%m%d%H%M.%S \
+     access_time access_time_format=%Y%m%d%H%M.%S +files",
     |call| Box::pin(file(call)),
 );
 
 async fn file(call: &Call<'_>) -> Result<Reply> {
-    let path = call.word("path");
+    let path = call.text_or_empty("path");
     if path.is_empty() {
-        ensure!(!call.is_wanted(), "the path is empty");
+        ensure!(!call.wants_present(), "the path is empty");
         return Ok(Reply::new(false).with("path", path).with("state", "absent"));
     }
-    let look = call.look(path, Also::Nothing).await?;
-    let state = match (call.text("state"), look.state()) {
+    let info = call.inspect(path, Extra::Nothing).await?;
+    let state = match (call.text("state"), info.state()) {
         (Some(state), _) => state,
         (None, "absent") if call.flag("recurse") => "directory",
         (None, "absent") => "file",
@@ -38,25 +39,26 @@ async fn file(call: &Call<'_>) -> Result<Reply> {
         "recurse option requires state to be 'directory'"
     );
     ensure!(
-        call.filled("src").is_none() || ["link", "hard"].contains(&state),
+        call.non_empty("src").is_none() || ["link", "hard"].contains(&state),
         "src option requires state to be 'link' or 'hard'"
     );
     if state == "absent" {
-        return remove(call, &look).await;
+        return remove(call, &info).await;
     }
-    let attributes = Attributes::of(call)?;
+    let attributes = Attributes::from_call(call)?;
     let made = match state {
-        "link" => links::symbolic(call, &look).await?,
-        "hard" => return links::hard(call, look, &attributes).await,
-        "directory" => make_folder(call, &look, &attributes).await?,
-        "touch" if look.own().is_none() => {
-            // A bad owner must not leave a file behind with the wrong one.
-            attributes.numbered(call).await?;
+        "link" => links::symbolic(call, &info).await?,
+        "hard" => return links::hard(call, info, &attributes).await,
+        "directory" => make_folder(call, &info, &attributes).await?,
+        "touch" if info.lstat().is_none() => {
+            // The owner is looked up first, so that an unknown one does not leave a file behind
+            // with the wrong owner.
+            attributes.with_numeric_ids(call).await?;
             call.apply(call.script(r#": >>"$1""#).args([path])).await.map(|_| true)?
         }
-        "touch" if look.entry.is_none() => bail!("{path} is a link that leads nowhere"),
+        "touch" if info.entry.is_none() => bail!("{path} is a link that leads nowhere"),
         "touch" => false,
-        _ => match look.seen(call.flag("follow")).map_or("absent", Entry::state) {
+        _ => match info.stat(call.flag("follow")).map_or("absent", Entry::state) {
             "file" | "hard" => false,
             found => {
                 return Ok(Reply::failed(format!("file ({path}) is {found}, cannot continue"))
@@ -65,72 +67,70 @@ async fn file(call: &Call<'_>) -> Result<Reply> {
             }
         },
     };
-    let look = match look
-        .link
-        .as_ref()
-        .filter(|_| call.flag("follow") && ["directory", "file"].contains(&state))
-    {
-        Some(link) => call.look(&link.real, Also::Nothing).await?,
-        None => look,
+    let follows = call.flag("follow") && ["directory", "file"].contains(&state);
+    let info = match info.link.as_ref().filter(|_| follows) {
+        Some(link) => call.inspect(&link.real, Extra::Nothing).await?,
+        None => info,
     };
-    let path = look.path.clone();
-    let mut reply = finish(call, look, made, state, &attributes).await?;
+    let path = info.path.clone();
+    let mut reply = finish(call, info, made, state, &attributes).await?;
     reply.set(if ["link", "touch"].contains(&state) { "dest" } else { "path" }, path);
     reply.values.extend(call.text("src").map(|src| ("src".into(), src.into())));
     Ok(reply)
 }
 
-/// Sets the attributes and times of what is now there.
+/// Sets the attributes and times of the path, once it exists. `made` says whether the task created
+/// or replaced it.
 pub(super) async fn finish(
     call: &Call<'_>,
-    mut look: Look,
+    mut info: PathInfo,
     made: bool,
     state: &str,
     attributes: &Attributes,
 ) -> Result<Reply> {
     let mut reply = Reply::new(made);
     let follow = call.flag("follow");
-    let mut states = States::of_path(&look.path);
-    states.note("state", look.state(), state);
-    if let Some((link, src)) = look.link.as_ref().zip(call.text("src")) {
-        states.note("src", &link.text, src);
+    let mut state_diff = StateDiff::for_path(&info.path);
+    state_diff.record("state", info.state(), state);
+    if let Some((link, src)) = info.link.as_ref().zip(call.text("src")) {
+        state_diff.record("src", &link.text, src);
     }
     if made {
         reply.add_state_diff(
-            &look.path,
-            map! { "state" => look.state() },
+            &info.path,
+            map! { "state" => info.state() },
             map! { "state" => state },
         );
         if call.is_check() {
-            return Ok(reply.with("diff", states.into_map()));
+            return Ok(reply.with("diff", state_diff.into_map()));
         }
-        look = call.look(&look.path, Also::Nothing).await?;
+        info = call.inspect(&info.path, Extra::Nothing).await?;
     }
-    let mut entries = Vec::from_iter(look.seen(follow).cloned());
+    let mut entries = Vec::from_iter(info.stat(follow).cloned());
     if call.flag("recurse") {
-        entries = tree(call, look.real_path()).await?;
-        reply.changed_if(
-            attributes.settle_all(call, entries.get(1..).unwrap_or_default(), look.umask).await?,
-        );
+        entries = tree(call, info.real_path()).await?;
+        let descendants = entries.get(1..).unwrap_or_default();
+        reply.changed_if(attributes.apply_to_entries(call, descendants, info.umask).await?);
     }
-    let settled = attributes.settle(call, &look, follow).await?;
+    let updated = attributes.apply(call, &info, follow).await?;
     reply.values.extend(
-        settled.values.clone().into_iter().filter(|(name, _)| name.as_str() != Some("changed")),
+        updated.values.clone().into_iter().filter(|(name, _)| name.as_str() != Some("changed")),
     );
-    states.note_attributes(&look, &settled);
-    reply.set("diff", states.into_map());
-    reply.absorb(settled);
-    let usual = if state == "touch" { "now" } else { "preserve" };
+    state_diff.record_attributes(&info, &updated);
+    reply.set("diff", state_diff.into_map());
+    reply.merge_changes(updated);
+    let default = if state == "touch" { "now" } else { "preserve" };
     reply.changed_if(
-        set_time(call, &entries, "modification_time", usual, "-m", |entry| &entry.modified).await?,
+        set_time(call, &entries, "modification_time", default, "-m", |entry| &entry.modified)
+            .await?,
     );
     reply.changed_if(
-        set_time(call, &entries, "access_time", usual, "-a", |entry| &entry.accessed).await?,
+        set_time(call, &entries, "access_time", default, "-a", |entry| &entry.accessed).await?,
     );
     Ok(reply)
 }
 
-/// With `follow`, also what its links lead to.
+/// Lists every entry under `root`. With `follow`, it also lists what the links there lead to.
 async fn tree(call: &Call<'_>, root: &str) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
     let mut seen = HashSet::new();
@@ -139,8 +139,8 @@ async fn tree(call: &Call<'_>, root: &str) -> Result<Vec<Entry>> {
         for entry in call.walk(&[&root], false).await? {
             let is_new = seen.insert((entry.device, entry.inode));
             if is_new && call.flag("follow") && entry.is(Kind::Link) {
-                let look = call.look(&entry.path, Also::Nothing).await?;
-                roots.extend(look.entry.is_some().then(|| look.real_path().to_owned()));
+                let info = call.inspect(&entry.path, Extra::Nothing).await?;
+                roots.extend(info.entry.is_some().then(|| info.real_path().to_owned()));
             }
             entries.extend(is_new.then_some(entry));
         }
@@ -152,69 +152,69 @@ async fn set_time(
     call: &Call<'_>,
     entries: &[Entry],
     name: &str,
-    usual: &str,
+    default: &str,
     option: &str,
     time: fn(&Entry) -> &Time,
 ) -> Result<bool> {
-    let wanted = match call.text(name).unwrap_or(usual) {
+    let wanted = match call.text(name).unwrap_or(default) {
         "preserve" => return Ok(false),
         "now" => None,
         text => {
-            let format = call.word(&format!("{name}_format"));
+            let format = call.text_or_empty(&format!("{name}_format"));
             let read = strtime::parse(format, text).and_then(|parts| parts.to_datetime());
             Some(read.with_context(|| format!("{name} {text} does not have the form {format}"))?)
         }
     };
-    let is_right = |entry: &Entry| {
-        let own = time(entry);
-        own.seconds.fract() == 0.0
-            && wanted.is_some_and(|wanted| wanted.strftime("%F %T").to_string() == own.local)
+    let is_up_to_date = |entry: &Entry| {
+        let current = time(entry);
+        current.seconds.fract() == 0.0
+            && wanted.is_some_and(|wanted| wanted.strftime("%F %T").to_string() == current.local)
     };
-    let wrong: Vec<_> =
-        entries.iter().filter(|entry| !is_right(entry)).map(|entry| &entry.path).collect();
-    for chunk in wrong.chunks(PATHS_AT_ONCE) {
-        call.change(
-            &words!["touch", "-c", option]
-                .option("-t", wanted.map(|wanted| wanted.strftime("%Y%m%d%H%M.%S")))
-                .all(chunk),
-        )
-        .await?;
+    let outdated: Vec<_> =
+        entries.iter().filter(|entry| !is_up_to_date(entry)).map(|entry| &entry.path).collect();
+    for chunk in outdated.chunks(PATHS_PER_COMMAND) {
+        let touch = command_line!["touch", "-c", option]
+            .option("-t", wanted.map(|wanted| wanted.strftime("%Y%m%d%H%M.%S")))
+            .args(chunk);
+        call.change(&touch).await?;
     }
-    Ok(!wrong.is_empty())
+    Ok(!outdated.is_empty())
 }
 
-async fn make_folder(call: &Call<'_>, look: &Look, attributes: &Attributes) -> Result<bool> {
-    match look.seen(call.flag("follow")) {
+async fn make_folder(call: &Call<'_>, info: &PathInfo, attributes: &Attributes) -> Result<bool> {
+    match info.stat(call.flag("follow")) {
         Some(entry) if entry.is(Kind::Folder) => return Ok(false),
-        Some(entry) => bail!("{} already exists as a {}", look.path, entry.state()),
+        Some(entry) => bail!("{} already exists as a {}", info.path, entry.state()),
         None => {}
     }
-    // A bad owner must not leave a folder behind with the wrong one.
-    let attributes = attributes.numbered(call).await?;
-    let above = call.make_folders_above(look).await?;
-    call.make_folder(look.real_path()).await?;
-    attributes.settle_paths(call, &above, look.umask).await?;
+    // The owner is looked up first, so that an unknown one does not leave a folder behind with the
+    // wrong owner.
+    let attributes = attributes.with_numeric_ids(call).await?;
+    let parents = call.make_parent_folders(info).await?;
+    call.make_folder(info.real_path()).await?;
+    attributes.apply_to_paths(call, &parents, info.umask).await?;
     Ok(true)
 }
 
-async fn remove(call: &Call<'_>, look: &Look) -> Result<Reply> {
+async fn remove(call: &Call<'_>, info: &PathInfo) -> Result<Reply> {
     let mut reply =
-        Reply::new(look.own().is_some()).with("path", &look.path).with("state", "absent");
-    if look.own().is_some() {
+        Reply::new(info.lstat().is_some()).with("path", &info.path).with("state", "absent");
+    if info.lstat().is_some() {
         // With a slash at its end, `rm` would empty the folder that a link leads to.
-        const REMOVE: &str = r#"[ ! -L "$1" ] || [ -z "$2" ] || fail "$1/ leads through a link; name the link or the folder"
-            [ "$(cd -P "$1/" 2>/dev/null && pwd)" != / ] || [ -L "$1" ] || fail "refusing to remove the root folder"; rm -rf "$1""#;
-        let mut states = States::of_path(&look.path);
-        states.note("state", look.state(), "absent");
-        reply.set("diff", states.into_map());
-        let bare = look.path.trim_end_matches('/');
-        call.apply(
-            call.script(REMOVE).args([bare, look.path.get(bare.len()..).unwrap_or_default()]),
-        )
-        .await?;
+        const REMOVE: &str = r#"[ ! -L "$1" ] || [ -z "$2" ] ||
+                fail "$1/ leads through a link; name the link or the folder"
+            [ "$(cd -P "$1/" 2>/dev/null && pwd)" != / ] || [ -L "$1" ] ||
+                fail "refusing to remove the root folder"
+            rm -rf "$1""#;
+        let mut state_diff = StateDiff::for_path(&info.path);
+        state_diff.record("state", info.state(), "absent");
+        reply.set("diff", state_diff.into_map());
+        let bare = info.path.trim_end_matches('/');
+        let trailing_slashes = info.path.get(bare.len()..).unwrap_or_default();
+        call.apply(call.script(REMOVE).args([bare, trailing_slashes])).await?;
         reply.add_state_diff(
-            &look.path,
-            map! { "state" => look.state() },
+            &info.path,
+            map! { "state" => info.state() },
             map! { "state" => "absent" },
         );
     }

@@ -7,21 +7,22 @@ use muster_inventory::regex::{self, Flags, Regex};
 use muster_inventory::{Map, Value, map};
 
 use super::encoding::Encoding;
-use super::look::{Also, Entry, Kind, base_name, join};
 use super::mode::Mode;
+use super::path_info::{Entry, Extra, Kind, base_name, join};
 use super::stat::description;
 use crate::catalogue::{Spec, module};
 use crate::{Call, Reply};
 
 pub const FIND: Spec = module(
     "find",
-    "paths|name|path:paths! patterns|pattern:items excludes|exclude:items contains read_whole_file:bool \
-     file_type:any,directory,file,link=file age age_stamp:atime,ctime,mtime=mtime size recurse:bool hidden:bool follow:bool \
+    "paths|name|path:paths! patterns|pattern:items excludes|exclude:items contains \
+     read_whole_file:bool file_type:any,directory,file,link=file age \
+     age_stamp:atime,ctime,mtime=mtime size recurse:bool hidden:bool follow:bool \
      get_checksum:bool use_regex:bool depth:int mode:raw exact_mode:bool=yes limit:int encoding",
     |call| Box::pin(find(call)),
 );
 
-struct Wanted {
+struct Criteria {
     names: Vec<Regex>,
     excluded: Vec<Regex>,
     age: Option<f64>,
@@ -39,13 +40,13 @@ struct Findings {
 }
 
 async fn find(call: &Call<'_>) -> Result<Reply> {
-    let wanted = Wanted::of(call)?;
+    let criteria = Criteria::from_call(call)?;
     let limit =
         call.number("limit").map(|limit| usize::try_from(limit).ok().filter(|limit| *limit > 0));
     let limit = limit.map(|limit| limit.context("limit must be above 0")).transpose()?;
     let mut findings = Findings::default();
     for root in call.list("paths") {
-        findings.search(call, &wanted, &root).await?;
+        findings.search(call, &criteria, &root).await?;
     }
     let Findings { mut matched, examined, skipped, has_warned } = findings;
     matched.truncate(limit.unwrap_or(usize::MAX));
@@ -56,27 +57,35 @@ async fn find(call: &Call<'_>) -> Result<Reply> {
         .collect();
     let mut sums = call.checksums(&paths).await?.into_iter();
     let describe = |entry: &Entry| {
-        let mut all = map! { "pw_name" => "", "gr_name" => "" };
-        all.extend(description(entry));
-        all.extend(
+        let mut fields = map! { "pw_name" => "", "gr_name" => "" };
+        fields.extend(description(entry));
+        fields.extend(
             sums.next().filter(|_| entry.is(Kind::File)).map(|sum| ("checksum".into(), sum.into())),
         );
-        all
+        fields
     };
-    let message = match () {
-        () if has_warned => "Not all paths examined, check warnings for details",
-        () if limit == Some(matched.len()) => "Limit of matches reached",
-        () => "All paths examined",
+    let message = if has_warned {
+        "Not all paths examined, check warnings for details"
+    } else if limit == Some(matched.len()) {
+        "Limit of matches reached"
+    } else {
+        "All paths examined"
     };
     let files: Value = matched.iter().map(describe).collect();
-    Ok(Reply::new(false).with_all(map! { "files" => files, "msg" => message, "matched" => matched.len(), "examined" => examined, "skipped_paths" => skipped }))
+    Ok(Reply::new(false).with_all(map! {
+        "files" => files,
+        "msg" => message,
+        "matched" => matched.len(),
+        "examined" => examined,
+        "skipped_paths" => skipped,
+    }))
 }
 
 impl Findings {
-    async fn search(&mut self, call: &Call<'_>, wanted: &Wanted, root: &str) -> Result<()> {
+    async fn search(&mut self, call: &Call<'_>, criteria: &Criteria, root: &str) -> Result<()> {
         let start = join(root, "");
         let depth = depth_below(call, &start);
-        // Ansible counts the level below the last before it turns back.
+        // Ansible's `examined` count includes one level below the depth limit.
         let counted = if call.flag("recurse") { depth + 1 } else { 1 };
         let script = call
             .script(include_str!("find.sh"))
@@ -89,22 +98,22 @@ impl Findings {
             return Ok(());
         };
         self.examined = found.number::<i64>("count").unwrap_or(0).saturating_add(self.examined);
-        for path in found.text("closed").lines() {
+        for path in found.text("unreadable").lines() {
             let path = if path == start { root } else { path };
             self.skipped
                 .insert(path.into(), format!("[Errno 13] Permission denied: '{path}'").into());
         }
         for mut entry in candidates(call, &start, depth).await? {
-            if !wanted.fits(call, &entry, now)? {
+            if !criteria.matches(call, &entry, now)? {
                 continue;
             }
             match search_content(call, &entry).await? {
-                Contents::Match => {
-                    entry.path = normal(&entry.path);
+                ContentSearch::Match => {
+                    entry.path = normalize(&entry.path);
                     self.matched.push(entry);
                 }
-                Contents::NoMatch => {}
-                Contents::NotText => {
+                ContentSearch::NoMatch => {}
+                ContentSearch::NotText => {
                     let reason =
                         format!("Failed to read the file {} due to an encoding error", entry.path);
                     self.skip(call, root, &reason);
@@ -124,17 +133,18 @@ impl Findings {
 
 /// How many levels of the folder `start` are searched.
 fn depth_below(call: &Call<'_>, start: &str) -> i64 {
-    const DEEPEST: i64 = 1000;
-    let most = if call.flag("recurse") { DEEPEST } else { 1 };
-    let Some(depth) = call.number("depth").filter(|depth| *depth != 0) else { return most };
-    // Ansible counts slashes, in the folder as it was written but in each file's normal path.
+    const MAX_DEPTH: i64 = 1000;
+    let max_depth = if call.flag("recurse") { MAX_DEPTH } else { 1 };
+    let Some(depth) = call.number("depth").filter(|depth| *depth != 0) else { return max_depth };
+    // Ansible measures depth by counting slashes. It counts them in the folder's path as it was
+    // written, but in each file's normalized path.
     let slashes = |path: &str| i64::try_from(path.matches('/').count()).unwrap_or(0);
-    let spare = slashes(start) - slashes(&normal(&format!("{start}file")));
-    depth.saturating_add(spare).clamp(0, most)
+    let extra_slashes = slashes(start) - slashes(&normalize(&format!("{start}file")));
+    depth.saturating_add(extra_slashes).clamp(0, max_depth)
 }
 
 /// Python's `normpath`.
-fn normal(path: &str) -> String {
+fn normalize(path: &str) -> String {
     let is_absolute = path.starts_with('/');
     let mut parts = Vec::new();
     for part in path.split('/').filter(|part| !["", "."].contains(part)) {
@@ -147,11 +157,13 @@ fn normal(path: &str) -> String {
     format!("{}{}", if is_absolute { "/" } else { "" }, parts.join("/"))
 }
 
-/// In the order of Python's `os.walk`: a folder's files, then its folders, and then what is in those.
+/// Lists the entries below `start` in the order of Python's `os.walk`: a folder's files, then its
+/// subfolders, and then their contents.
 async fn candidates(call: &Call<'_>, start: &str, depth: i64) -> Result<Vec<Entry>> {
     let depth = depth.to_string();
     let mut arguments = vec![start, "-mindepth", "1", "-maxdepth", &depth];
-    // The host picks by name, so that a large tree is not sent whole. To it, `?` would be one byte.
+    // `find` on the host filters by name, so that a large tree is not sent whole. That is done only
+    // for simple patterns: to `find`, `?` would match one byte.
     let patterns = call.list("patterns");
     let is_plain = |pattern: &String| !pattern.contains(['\\', '[', '?']);
     if !call.flag("use_regex") && !patterns.is_empty() && patterns.iter().all(is_plain) {
@@ -172,12 +184,12 @@ async fn candidates(call: &Call<'_>, start: &str, depth: i64) -> Result<Vec<Entr
         }
         ranked.push(((folders, entry.is(Kind::Folder)), entry));
     }
-    ranked.sort_by(|one, other| one.0.cmp(&other.0));
+    ranked.sort_by(|left, right| left.0.cmp(&right.0));
     Ok(ranked.into_iter().map(|(_, entry)| entry).collect())
 }
 
-impl Wanted {
-    fn of(call: &Call<'_>) -> Result<Self> {
+impl Criteria {
+    fn from_call(call: &Call<'_>) -> Result<Self> {
         let compile = |pattern: &String| {
             if call.flag("use_regex") {
                 regex::compile(pattern, Flags::default())
@@ -226,7 +238,7 @@ impl Wanted {
         })
     }
 
-    fn fits(&self, call: &Call<'_>, entry: &Entry, now: f64) -> Result<bool> {
+    fn matches(&self, call: &Call<'_>, entry: &Entry, now: f64) -> Result<bool> {
         let name = base_name(&entry.path);
         let any = |patterns: &[Regex]| {
             patterns.iter().try_fold(false, |any, pattern| {
@@ -236,49 +248,48 @@ impl Wanted {
         let within = |bound: Option<f64>, amount: f64| {
             bound.is_none_or(|bound| if bound < 0.0 { amount <= -bound } else { amount >= bound })
         };
-        let stamp = match call.word("age_stamp") {
+        let stamp = match call.text_or_empty("age_stamp") {
             "atime" => &entry.accessed,
             "ctime" => &entry.changed,
             _ => &entry.modified,
         };
-        let is_kind = match call.word("file_type") {
+        let is_kind = match call.text_or_empty("file_type") {
             "file" => entry.is(Kind::File),
             "directory" => entry.is(Kind::Folder),
             "link" => entry.is(Kind::Link),
             _ => true,
         };
+        let has_mode = self.mode.is_none_or(|mode| {
+            if call.flag("exact_mode") { mode == entry.mode() } else { mode & entry.mode() != 0 }
+        });
         Ok(is_kind
             && (call.flag("hidden") || !name.starts_with('.'))
             && (self.names.is_empty() || any(&self.names)?)
             && !any(&self.excluded)?
             && within(self.age, now - stamp.seconds.floor())
             && (!entry.is(Kind::File) || within(self.size, entry.size as f64))
-            && self.mode.is_none_or(|mode| {
-                if call.flag("exact_mode") {
-                    mode == entry.mode()
-                } else {
-                    mode & entry.mode() != 0
-                }
-            }))
+            && has_mode)
     }
 }
 
-enum Contents {
+enum ContentSearch {
     Match,
     NoMatch,
-    /// Ansible then gives up on the rest of that path.
+    /// The file cannot be decoded. Ansible then skips the rest of that search path.
     NotText,
 }
 
-async fn search_content(call: &Call<'_>, entry: &Entry) -> Result<Contents> {
-    let Some(pattern) = call.regex("contains")?.filter(|_| call.word("file_type") == "file") else {
-        return Ok(Contents::Match);
+async fn search_content(call: &Call<'_>, entry: &Entry) -> Result<ContentSearch> {
+    let Some(pattern) =
+        call.regex("contains")?.filter(|_| call.text_or_empty("file_type") == "file")
+    else {
+        return Ok(ContentSearch::Match);
     };
-    let bytes = call.look(&entry.path, Also::Content).await?.content.unwrap_or_default();
-    let encoding = Encoding::named(call.word("encoding"))?;
+    let bytes = call.inspect(&entry.path, Extra::Content).await?.content.unwrap_or_default();
+    let encoding = Encoding::named(call.text_or_empty("encoding"))?;
     let is_text = !encoding.is_utf8() || str::from_utf8(&bytes).is_ok();
     let Some(text) = encoding.decode(&bytes).ok().filter(|_| is_text) else {
-        return Ok(Contents::NotText);
+        return Ok(ContentSearch::NotText);
     };
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let is_match = if call.flag("read_whole_file") {
@@ -288,5 +299,5 @@ async fn search_content(call: &Call<'_>, entry: &Entry) -> Result<Contents> {
         lines
             .try_fold(false, |any, line| anyhow::Ok(any || regex::matches_start(&pattern, line)?))?
     };
-    Ok(if is_match { Contents::Match } else { Contents::NoMatch })
+    Ok(if is_match { ContentSearch::Match } else { ContentSearch::NoMatch })
 }

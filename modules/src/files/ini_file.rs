@@ -7,19 +7,19 @@ use muster_inventory::Value;
 use muster_inventory::regex::{self, Flags, Regex};
 
 use super::put::Inheritance;
-use super::text::ended;
-use super::{Writing, registered_diff};
+use super::text::with_line_end;
+use super::{FileWriter, registered_diff};
 use crate::catalogue::{Spec, module};
 use crate::{Call, Reply};
 
 pub const INI_FILE: Spec = module(
     "ini_file",
-    "path|dest:path! section option value values:items backup:bool state:absent,present=present exclusive:bool=yes \
-     no_extra_spaces:bool ignore_spaces:bool allow_no_value:bool modify_inactive_option:bool=yes create:bool=yes follow:bool \
-     section_has_values:list +files",
+    "path|dest:path! section option value values:items backup:bool state:absent,present=present \
+     exclusive:bool=yes no_extra_spaces:bool ignore_spaces:bool allow_no_value:bool \
+     modify_inactive_option:bool=yes create:bool=yes follow:bool section_has_values:list +files",
     |call| Box::pin(ini_file(call)),
 )
-.of("community.general");
+.in_collection("community.general");
 
 /// Finds the lines of one option.
 struct Key<'a> {
@@ -28,9 +28,9 @@ struct Key<'a> {
 }
 
 /// A line that sets an option, or would if it were not a comment.
-struct Setting<'a> {
+struct OptionLine<'a> {
     is_active: bool,
-    /// Empty if there is no `=`.
+    /// The option's value, which is empty if the line has no `=`.
     value: &'a str,
 }
 
@@ -47,9 +47,9 @@ impl<'a> Key<'a> {
         Ok(Self { name, pattern: regex::compile(&pattern, Flags::default())? })
     }
 
-    fn read<'l>(&self, line: &'l str) -> Option<Setting<'l>> {
+    fn read<'l>(&self, line: &'l str) -> Option<OptionLine<'l>> {
         let found = self.pattern.captures(line).ok()??;
-        Some(Setting { is_active: found.get(1).is_none(), value: found.get(2)?.as_str() })
+        Some(OptionLine { is_active: found.get(1).is_none(), value: found.get(2)?.as_str() })
     }
 
     fn line(&self, call: &Call<'_>, value: Option<&str>) -> String {
@@ -58,7 +58,8 @@ impl<'a> Key<'a> {
         value.map_or_else(|| format!("{name}\n"), |value| format!("{name}{sign}{value}\n"))
     }
 
-    /// Gives `line` that value, unless `ignore_spaces` finds it there already.
+    /// Rewrites `line` to set `value`. With `ignore_spaces`, a line that already sets that value is
+    /// left as it is.
     fn rewrite(&self, call: &Call<'_>, line: &mut String, value: Option<&str>) {
         let new = self.line(call, value);
         let settings = self.read(line).zip(self.read(&new));
@@ -95,10 +96,11 @@ impl<'a> Condition<'a> {
         Ok(Self { key: Key::new(option)?, values })
     }
 
-    fn holds(&self, lines: &[String]) -> bool {
+    fn is_met(&self, lines: &[String]) -> bool {
         let mut settings = lines.iter().filter_map(|line| self.key.read(line));
-        settings
-            .any(|own| self.values.is_empty() || self.values.iter().any(|value| value == own.value))
+        settings.any(|option_line| {
+            self.values.is_empty() || self.values.iter().any(|value| value == option_line.value)
+        })
     }
 }
 
@@ -108,54 +110,56 @@ async fn ini_file(call: &Call<'_>) -> Result<Reply> {
     let mut seen = std::collections::HashSet::new();
     values.retain(|value| seen.insert(value.clone()));
     ensure!(
-        !call.is_wanted() || call.flag("allow_no_value") || !values.is_empty(),
+        !call.wants_present() || call.flag("allow_no_value") || !values.is_empty(),
         "Parameter 'value(s)' must be defined if state=present and allow_no_value=False."
     );
     ensure!(
-        call.is_wanted() || call.filled("section").or(call.filled("option")).is_some(),
+        call.wants_present() || call.non_empty("section").or(call.non_empty("option")).is_some(),
         "state=absent needs a section or an option"
     );
-    let key = call.filled("option").map(Key::new).transpose()?;
+    let key = call.non_empty("option").map(Key::new).transpose()?;
     let conditions = call.value("section_has_values").map_or(&[][..], Value::one_or_many);
     let conditions = conditions.iter().map(Condition::read).collect::<Result<Vec<_>>>()?;
-    let text = call.open(call.word("path")).await?;
+    let text = call.open(call.text_or_empty("path")).await?;
     if !call.flag("create") {
         text.must_exist("Destination")?;
     }
-    // Ansible reads any line end as `\n`, and drops a byte-order mark. Neither is a change by itself.
+    // Ansible reads any line end as `\n`, and drops a byte-order mark. Neither is a change by
+    // itself.
     let old = text.or_empty().strip_prefix('\u{feff}').unwrap_or(text.or_empty());
     let old = old.replace("\r\n", "\n").replace('\r', "\n");
-    let start = if old.is_empty() { "\n".into() } else { ended(&old) };
+    let start = if old.is_empty() { "\n".into() } else { with_line_end(&old) };
     let mut lines: Vec<String> = start.split_inclusive('\n').map(str::to_owned).collect();
     let message = match (section(call, &lines, &conditions), &key) {
-        (Some(range), key) if !call.is_wanted() => {
+        (Some(range), key) if !call.wants_present() => {
             remove(call, &mut lines, range, key.as_ref(), &values)
         }
         (Some(range), Some(key)) => set(call, &mut lines, range, key, values),
-        (None, key) if call.is_wanted() => {
+        (None, key) if call.wants_present() => {
             add_section(call, &mut lines, key.as_ref(), values, &conditions)?
         }
         _ => "OK",
     };
     let edited = lines.concat();
-    let path = &text.look.path;
-    let diff = registered_diff::of_edit(call, &format!("{path} (content)"), &old, &edited);
+    let path = &text.info.path;
+    let diff = registered_diff::for_edit(call, &format!("{path} (content)"), &old, &edited);
     let message = if edited == start { "OK" } else { message };
     let is_changed = edited != start || !old.is_empty() && start != old;
     let mut reply = Reply::new(false);
     if is_changed || text.content.is_some() {
         let new = if is_changed { edited.as_str() } else { text.or_empty() };
-        let mut writing = Writing::of(call)?;
+        let mut writer = FileWriter::from_call(call)?;
         if !call.flag("follow") {
-            writing.inheritance = Inheritance::LinkTarget;
+            writer.inheritance = Inheritance::LinkTarget;
         }
-        let saved = text.save(call, new, &writing).await?;
+        let saved = text.save(call, new, &writer).await?;
         reply = text.describe(saved, new, message).with_all(text.summary(call, new).await?);
     }
     Ok(reply.with("msg", message).with("path", path).with("diff", diff))
 }
 
-/// The lines of the section, its heading among them. With no name it is all that precedes the first.
+/// The range of lines of the task's section, including its heading. If the task names no section,
+/// it is everything before the first heading.
 fn section(
     call: &Call<'_>,
     lines: &[String],
@@ -164,17 +168,19 @@ fn section(
     let end = |from: usize| {
         (from..lines.len()).find(|index| lines[*index].starts_with('[')).unwrap_or(lines.len())
     };
-    let fits = |range: &Range<usize>| {
-        conditions.iter().all(|condition| condition.holds(&lines[range.clone()]))
+    let meets_conditions = |range: &Range<usize>| {
+        conditions.iter().all(|condition| condition.is_met(&lines[range.clone()]))
     };
-    let Some(name) = call.filled("section") else { return Some(0..end(0)).filter(fits) };
+    let Some(name) = call.non_empty("section") else {
+        return Some(0..end(0)).filter(meets_conditions);
+    };
     let is_heading = |line: &str| {
         let rest =
             line.strip_prefix('[').and_then(|rest| rest.trim_start().strip_prefix(name.trim()));
         rest.is_some_and(|rest| rest.trim_start().starts_with(']'))
     };
     let starts = (0..lines.len()).filter(|index| is_heading(&lines[*index]));
-    starts.map(|start| start..end(start + 1)).find(fits)
+    starts.map(|start| start..end(start + 1)).find(meets_conditions)
 }
 
 fn remove(
@@ -184,39 +190,44 @@ fn remove(
     key: Option<&Key<'_>>,
     values: &[String],
 ) -> &'static str {
-    let goes = |line: &String| {
+    let is_removed = |line: &String| {
         let Some(key) = key else { return true };
-        let is_listed = |own: &Setting<'_>| values.iter().any(|value| own.value == value);
-        key.read(line)
-            .is_some_and(|own| own.is_active && (call.flag("exclusive") || is_listed(&own)))
+        let is_listed =
+            |option_line: &OptionLine<'_>| values.iter().any(|value| option_line.value == value);
+        key.read(line).is_some_and(|option_line| {
+            option_line.is_active && (call.flag("exclusive") || is_listed(&option_line))
+        })
     };
-    let kept: Vec<_> = lines.drain(range.clone()).filter(|line| !goes(line)).collect();
+    let kept: Vec<_> = lines.drain(range.clone()).filter(|line| !is_removed(line)).collect();
     lines.splice(range.start..range.start, kept);
     if key.is_some() { "option changed" } else { "section removed" }
 }
 
-/// Lines that have a wanted value stay. With `exclusive`, but not with `allow_no_value`, the option's other
-/// lines take the values that are left, or go.
+/// Sets the option's values in a section. Lines that already have a wanted value stay. With
+/// `exclusive` and without `allow_no_value`, the option's other lines are given the remaining
+/// values, or are removed if none remain.
 fn set(
     call: &Call<'_>,
     lines: &mut Vec<String>,
     range: Range<usize>,
     key: &Key<'_>,
-    mut owed: Vec<String>,
+    mut remaining: Vec<String>,
 ) -> &'static str {
     let allows_bare = call.flag("allow_no_value");
-    let mut part: Vec<_> = lines.drain(range.clone()).collect();
+    let mut section_lines: Vec<_> = lines.drain(range.clone()).collect();
     let mut others = Vec::new();
     let mut has_bare = false;
-    for (index, line) in part.iter_mut().enumerate() {
-        let own = key.read(line).filter(|own| own.is_active || call.flag("modify_inactive_option"));
-        let Some(own) = own else { continue };
-        if let Some(position) = owed.iter().position(|value| value == own.value) {
+    for (index, line) in section_lines.iter_mut().enumerate() {
+        let option_line = key
+            .read(line)
+            .filter(|option_line| option_line.is_active || call.flag("modify_inactive_option"));
+        let Some(option_line) = option_line else { continue };
+        if let Some(position) = remaining.iter().position(|value| value == option_line.value) {
             let value =
-                Some(owed.remove(position)).filter(|value| !(value.is_empty() && allows_bare));
+                Some(remaining.remove(position)).filter(|value| !(value.is_empty() && allows_bare));
             has_bare |= value.is_none();
             key.rewrite(call, line, value.as_deref());
-        } else if owed.is_empty() && allows_bare {
+        } else if remaining.is_empty() && allows_bare {
             key.rewrite(call, line, None);
             has_bare = true;
             break;
@@ -225,22 +236,22 @@ fn set(
         }
     }
     if call.flag("exclusive") && !allows_bare {
-        let surplus = others.split_off(owed.len().min(others.len()));
+        let surplus = others.split_off(remaining.len().min(others.len()));
         for index in others {
-            key.rewrite(call, &mut part[index], Some(&owed.remove(0)));
+            key.rewrite(call, &mut section_lines[index], Some(&remaining.remove(0)));
         }
         for index in surplus.into_iter().rev() {
-            part.remove(index);
+            section_lines.remove(index);
         }
     }
-    let mut added: Vec<_> = owed.iter().map(|value| key.line(call, Some(value))).collect();
-    added.extend((owed.is_empty() && allows_bare && !has_bare).then(|| key.line(call, None)));
+    let mut added: Vec<_> = remaining.iter().map(|value| key.line(call, Some(value))).collect();
+    added.extend((remaining.is_empty() && allows_bare && !has_bare).then(|| key.line(call, None)));
     let message = if added.is_empty() { "option changed" } else { "option added" };
     let is_content =
         |line: &String| !line.trim_start_matches([' ', '\t']).starts_with(['#', ';', '\n']);
-    let at = part.iter().rposition(is_content).map_or(0, |last| last + 1);
-    part.splice(at..at, added);
-    lines.splice(range.start..range.start, part);
+    let at = section_lines.iter().rposition(is_content).map_or(0, |last| last + 1);
+    section_lines.splice(at..at, added);
+    lines.splice(range.start..range.start, section_lines);
     message
 }
 
@@ -251,8 +262,9 @@ fn add_section(
     mut values: Vec<String>,
     conditions: &[Condition<'_>],
 ) -> Result<&'static str> {
-    let name =
-        call.filled("section").context("section_has_values is not met, and no section is named")?;
+    let name = call
+        .non_empty("section")
+        .context("section_has_values is not met, and no section is named")?;
     lines.push(format!("[{name}]\n"));
     let lines_of = |key: &Key<'_>, values: &[String]| {
         let bare = (values.is_empty() && call.flag("allow_no_value")).then(|| key.line(call, None));

@@ -4,14 +4,15 @@ use anyhow::{Context, Result, ensure};
 use muster_inventory::regex::{self, Regex};
 
 use super::bytewise;
-use super::text::ended;
+use super::text::with_line_end;
 use crate::catalogue::{Spec, module};
 use crate::{Call, Reply};
 
 pub const LINEINFILE: Spec = module(
     "lineinfile",
-    "path|dest|destfile|name:path! state:absent,present=present regexp|regex search_string line|value insertafter \
-     insertbefore backrefs:bool create:bool backup:bool firstmatch:bool validate +files",
+    "path|dest|destfile|name:path! state:absent,present=present regexp|regex search_string \
+     line|value insertafter insertbefore backrefs:bool create:bool backup:bool firstmatch:bool \
+     validate +files",
     |call| Box::pin(lineinfile(call)),
 );
 
@@ -24,13 +25,13 @@ struct Search {
 }
 
 /// Where the line belongs.
-enum Place {
+enum Position {
     /// A line that `regexp` or `search_string` matches.
     Matched(usize),
     Equal(usize),
     /// The line that `insertafter` or `insertbefore` matches.
     Anchor(usize),
-    Nowhere,
+    NotFound,
 }
 
 async fn lineinfile(call: &Call<'_>) -> Result<Reply> {
@@ -46,12 +47,12 @@ async fn lineinfile(call: &Call<'_>) -> Result<Reply> {
     let search = Search {
         pattern: bytewise::regex(call, "regexp")?,
         string: call.text("search_string").map(bytewise::split),
-        line: bytewise::split(call.word("line")),
+        line: bytewise::split(call.text_or_empty("line")),
         stops_at_first: call.flag("firstmatch"),
     };
-    let text = call.open(call.word("path")).await?;
+    let text = call.open(call.text_or_empty("path")).await?;
     let mut lines: Vec<_> = text.lines().iter().map(|line| bytewise::split(line)).collect();
-    if !call.is_wanted() {
+    if !call.wants_present() {
         ensure!(
             ["line", "search_string", "regexp"].iter().any(|name| call.has(name)),
             "one of line, search_string, or regexp is required with state=absent"
@@ -83,14 +84,14 @@ async fn lineinfile(call: &Call<'_>) -> Result<Reply> {
     Ok(with_backup(text.finish_lines(call, &bytewise::join(&lines.concat()), message).await?))
 }
 
-/// This module alone calls it `backup`.
+/// Renames the result's `backup_file` to `backup`, which is what `lineinfile` alone calls it.
 fn with_backup(mut reply: Reply) -> Reply {
     let name = reply.values.shift_remove("backup_file");
     reply.with("backup", name.unwrap_or_else(|| "".into()))
 }
 
 impl Search {
-    /// `None` if the task seeks nothing but the line itself.
+    /// Whether `regexp` or `search_string` matches `line`. Returns `None` if the task has neither.
     fn matches(&self, line: &str) -> Result<Option<bool>> {
         let by_pattern = self.pattern.as_ref().map(|pattern| pattern.is_match(line)).transpose()?;
         Ok(by_pattern.or(self.string.as_ref().map(|string| line.contains(string))))
@@ -100,25 +101,25 @@ impl Search {
         line.trim_end_matches(['\r', '\n']) == self.line
     }
 
-    fn place(&self, lines: &[String], anchor: Option<&Regex>) -> Result<Place> {
-        let mut place = Place::Nowhere;
+    fn position(&self, lines: &[String], anchor: Option<&Regex>) -> Result<Position> {
+        let mut position = Position::NotFound;
         for (index, line) in lines.iter().enumerate() {
             if self.matches(line)? == Some(true) {
-                place = Place::Matched(index);
+                position = Position::Matched(index);
                 if self.stops_at_first {
                     break;
                 }
             }
         }
-        if matches!(place, Place::Matched(_)) {
-            return Ok(place);
+        if matches!(position, Position::Matched(_)) {
+            return Ok(position);
         }
         for (index, line) in lines.iter().enumerate() {
             if self.is_line(line) {
-                place = Place::Equal(index);
+                position = Position::Equal(index);
             } else if anchor.map(|anchor| anchor.is_match(line)).transpose()? == Some(true) {
-                if !matches!(place, Place::Equal(_)) {
-                    place = Place::Anchor(index);
+                if !matches!(position, Position::Equal(_)) {
+                    position = Position::Anchor(index);
                 }
                 // With `firstmatch`, Ansible also stops looking for the line itself here.
                 if self.stops_at_first {
@@ -126,11 +127,12 @@ impl Search {
                 }
             }
         }
-        Ok(place)
+        Ok(position)
     }
 
-    /// The line, with the groups that the pattern matches in `old`.
-    fn with_groups_of(&self, old: &str) -> Result<String> {
+    /// The task's line, with its backreferences filled in from the groups that the pattern matches
+    /// in `old`.
+    fn expand_backrefs(&self, old: &str) -> Result<String> {
         let pattern = self.pattern.as_ref().context("backrefs needs a regexp")?;
         let found = pattern.captures(old)?.context("the line no longer matches")?;
         let mut new = String::new();
@@ -140,40 +142,40 @@ impl Search {
 }
 
 fn put_line(call: &Call<'_>, search: &Search, lines: &mut Vec<String>) -> Result<&'static str> {
-    let after = call.filled("insertafter");
-    let before = call.filled("insertbefore");
+    let after = call.non_empty("insertafter");
+    let before = call.non_empty("insertbefore");
     let anchor = match (after, before) {
         (Some("BOF" | "EOF"), _) | (_, Some("BOF")) | (None, None) => None,
         (Some(_), _) => bytewise::regex(call, "insertafter")?,
         (None, Some(_)) => bytewise::regex(call, "insertbefore")?,
     };
-    let place = search.place(lines, anchor.as_ref())?;
-    let at = match place {
-        Place::Matched(index) | Place::Equal(index) => {
+    let position = search.position(lines, anchor.as_ref())?;
+    let at = match position {
+        Position::Matched(index) | Position::Equal(index) => {
             let old = &mut lines[index];
-            let has_groups = call.flag("backrefs") && matches!(place, Place::Matched(_));
-            let new = if has_groups { search.with_groups_of(old)? } else { search.line.clone() };
+            let has_groups = call.flag("backrefs") && matches!(position, Position::Matched(_));
+            let new = if has_groups { search.expand_backrefs(old)? } else { search.line.clone() };
             *old = if new.ends_with('\n') { new } else { new + "\n" };
             return Ok("line replaced");
         }
         _ if call.flag("backrefs") => return Ok(""),
-        Place::Anchor(index) if after.is_some() => {
+        Position::Anchor(index) if after.is_some() => {
             if lines.get(index + 1).is_some_and(|next| search.is_line(next)) {
                 return Ok("");
             }
             ensure!(
                 lines[index].ends_with('\n'),
-                "insertafter matches the last line of {}, which has no line end, and Ansible would join \
-                 the new line to it; end that line, or use insertafter: EOF",
-                call.word("path")
+                "insertafter matches the last line of {}, which has no line end, and Ansible \
+                 would join the new line to it; end that line, or use insertafter: EOF",
+                call.text_or_empty("path")
             );
             index + 1
         }
-        Place::Anchor(index) => index,
-        Place::Nowhere if after.or(before) == Some("BOF") => 0,
-        Place::Nowhere => {
+        Position::Anchor(index) => index,
+        Position::NotFound if after.or(before) == Some("BOF") => 0,
+        Position::NotFound => {
             if let Some(last) = lines.last_mut() {
-                *last = ended(last);
+                *last = with_line_end(last);
             }
             lines.len()
         }

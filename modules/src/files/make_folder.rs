@@ -2,30 +2,34 @@
 
 use anyhow::Result;
 
-use super::look::{Also, Look};
+use super::path_info::{Extra, PathInfo};
 use crate::Call;
-use crate::program::words;
+use crate::program::command_line;
 
 impl Call<'_> {
-    /// As `mkdir -p` does. Check mode withholds it.
+    /// Creates a folder and its parents, as `mkdir -p` does. Check mode skips it.
     pub(crate) async fn make_folder(&self, path: &str) -> Result<()> {
         let script = self.script(include_str!("make_folder.sh")).args([path]);
-        self.launch(script, Vec::new()).await?.checked(&words!["mkdir", "-p", path]).map(drop)
+        self.run_script(script, Vec::new())
+            .await?
+            .checked(&command_line!["mkdir", "-p", path])
+            .map(drop)
     }
 
-    /// Makes the missing folders above `look`, and returns their paths.
-    pub(super) async fn make_folders_above(&self, look: &Look) -> Result<Vec<String>> {
-        let missing = look.missing_folders();
+    /// Creates the missing parent folders of the inspected path, and returns their paths.
+    pub(super) async fn make_parent_folders(&self, info: &PathInfo) -> Result<Vec<String>> {
+        let missing = info.missing_folders();
         if !missing.iter().any(|folder| folder.ends_with("/..")) {
             if let Some(deepest) = missing.last() {
                 self.make_folder(deepest).await?;
             }
             return Ok(missing);
         }
-        // Once `new` is made, `new/..` and what follows it may turn out to be old folders.
+        // In a path such as `new/../other`, the parts after `new` may turn out to exist once `new`
+        // is created, so each folder is inspected in turn.
         let mut made = Vec::new();
         for folder in missing {
-            if !self.look(&folder, Also::Nothing).await?.is_folder() {
+            if !self.inspect(&folder, Extra::Nothing).await?.is_folder() {
                 self.make_folder(&folder).await?;
                 made.push(folder);
             }

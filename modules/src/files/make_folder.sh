@@ -1,5 +1,6 @@
 # shellcheck shell=sh
-# Makes the folder $1 and those above it. Each takes its parent's set-group-ID bit, which older uutils' mkdir drops.
+# Makes the folder $1 and those above it. Each takes its parent's set-group-ID bit, which older
+# uutils' mkdir drops.
 make_folder() {
   [ ! -d "$1" ] || return 0
   set -- "$1" "$(dirname -- "$1")"

@@ -1,4 +1,5 @@
-//! Files on the host: what all modules share for reading and writing them, and the modules about them.
+//! Files on the host: the code that all modules share for reading and writing them, and the file
+//! modules.
 
 mod assemble;
 mod attributes;
@@ -14,9 +15,9 @@ mod find;
 mod ini_file;
 mod lineinfile;
 mod links;
-mod look;
 mod make_folder;
 mod mode;
+mod path_info;
 mod privacy;
 mod put;
 mod registered_diff;
@@ -29,9 +30,9 @@ mod unarchive;
 
 pub(crate) use attributes::Attributes;
 pub(crate) use copy::read_source;
-pub(crate) use look::{Also, Look, base_name, folder_of, join, split_content};
-pub(crate) use put::{Content, Writing};
-pub(crate) use text::{Text, ended};
+pub(crate) use path_info::{Extra, PathInfo, base_name, folder_of, join, split_content};
+pub(crate) use put::{Content, FileWriter};
+pub(crate) use text::{TextFile, with_line_end};
 
 use crate::Spec;
 
@@ -54,8 +55,10 @@ pub(crate) const MODULES: &[&Spec] = &[
 
 #[cfg(fuzzing)]
 pub(crate) fn fuzz_replies(bytes: &[u8], fields: &muster_tasks::Fields) {
-    look::split_content(&mut bytes.to_vec());
-    look::Look::read("/a/b", fields).map(|look| (look.summary(), look.missing_folders())).ok();
+    path_info::split_content(&mut bytes.to_vec());
+    path_info::PathInfo::read("/a/b", fields)
+        .map(|info| (info.summary(), info.missing_folders()))
+        .ok();
 }
 
 #[cfg(fuzzing)]

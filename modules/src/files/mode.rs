@@ -38,18 +38,19 @@ fn symbolic(text: &str, mut mode: u32, is_folder: bool, umask: u32) -> Option<u3
         let (who, mut rest) = clause.split_at(clause.find(SIGNS).unwrap_or(clause.len()));
         let masked = if who.is_empty() { umask } else { 0 };
         let who = if ["", "a"].contains(&who) { "ugo" } else { who };
-        let reach_of = |class| [0o4700, 0o2070, 0o1007].get("ugo".find(class)?).copied();
-        let reaches: Vec<u32> = who.chars().map(reach_of).collect::<Option<_>>()?;
+        let class_mask = |class| [0o4700, 0o2070, 0o1007].get("ugo".find(class)?).copied();
+        let masks: Vec<u32> = who.chars().map(class_mask).collect::<Option<_>>()?;
         while let Some((sign, after)) = rest.split_at_checked(1) {
             let letters;
             (letters, rest) = after.split_at(after.find(SIGNS).unwrap_or(after.len()));
-            // Unlike chmod, Ansible lets each class see what the one before it was given.
-            for reach in &reaches {
-                let bits = bits_of(letters, mode, is_folder, masked)? & reach;
+            // Unlike chmod, Ansible applies the clause to one class at a time, so each class sees
+            // the bits that the previous one was given.
+            for mask in &masks {
+                let bits = bits_of(letters, mode, is_folder, masked)? & mask;
                 mode = match sign {
                     "+" => mode | bits,
                     "-" => mode & !bits,
-                    _ => mode & !reach | bits,
+                    _ => mode & !mask | bits,
                 };
             }
         }
@@ -57,7 +58,7 @@ fn symbolic(text: &str, mut mode: u32, is_folder: bool, umask: u32) -> Option<u3
     Some(mode)
 }
 
-/// For all three classes.
+/// The bits that `letters` stand for, in all three classes: user, group and others.
 fn bits_of(letters: &str, mode: u32, is_folder: bool, masked: u32) -> Option<u32> {
     let of_letter = |letter| match letter {
         'r' => Some(0o444 & !masked),
@@ -76,14 +77,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn symbols_mean_what_they_do_to_chmod() {
-        let of = |text: &str, current, is_folder| {
+    fn symbolic_modes_work_as_in_chmod() {
+        let applied = |text: &str, current, is_folder| {
             Mode::read(&text.into()).unwrap().applied_to(current, is_folder, 0o22)
         };
-        assert_eq!(of("u=rwX,go=rX", 0o600, true), 0o755);
-        assert_eq!(of("u=rwX,go=rX", 0o600, false), 0o644);
-        assert_eq!(of("+w,g=u,o-r+t", 0o444, false), 0o1660);
-        assert_eq!(of("0640", 0o777, false), 0o640);
+        assert_eq!(applied("u=rwX,go=rX", 0o600, true), 0o755);
+        assert_eq!(applied("u=rwX,go=rX", 0o600, false), 0o644);
+        assert_eq!(applied("+w,g=u,o-r+t", 0o444, false), 0o1660);
+        assert_eq!(applied("0640", 0o777, false), 0o640);
         assert!(
             ["u+z", "rw", "0999", "17777", "preserve"]
                 .iter()

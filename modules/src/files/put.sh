@@ -1,6 +1,7 @@
 # shellcheck shell=sh disable=SC2154
-# Replaces DEST with SOURCE, or with SIZE bytes of input. The arguments are a command that must
-# accept the new file; NEW in them stands for its path. Until the rename nobody else can read it.
+# Replaces DEST with SOURCE, or with SIZE bytes of stdin. The arguments are a validation command
+# that must accept the new file; the text of NEW in them stands for its path. Nobody else can read
+# the new file until it is renamed.
 work=$(mktemp -d "$FOLDER/.muster-XXXXXX" 2>/dev/null) || { [ -n "$IN_PLACE" ] && work=$(mktemp -d); } ||
   fail "Destination $FOLDER not writable"
 trap 'rm -rf "$work"' EXIT
@@ -13,16 +14,17 @@ else
   cat >"$new" || exit
   [ "$(wc -c <"$new")" -eq "$SIZE" ] || fail "only part of $DEST arrived; it is left as it was"
 fi
-if [ -n "$FORMER" ]; then
+if [ -n "$OLD_OWNER" ]; then
   # GNU's cp also carries over access lists and the SELinux context.
   cp --attributes-only --preserve=all "$DEST" "$new" 2>/dev/null && touch "$new"
-  chown "$FORMER" "$new" 2>/dev/null
+  chown "$OLD_OWNER" "$new" 2>/dev/null
 fi
 if [ -n "$LIKE_SOURCE" ]; then
   cp --attributes-only --preserve=mode,xattr "$SOURCE" "$new" 2>/dev/null
   touch -r "$SOURCE" "$new" || exit
 fi
-# A set-id bit that the task does not ask for must not pass to another owner, so chown gets to clear it.
+# A set-id bit that the task does not ask for must not pass to another owner, so chown gets to clear
+# it.
 if [ -n "$INHERITS_SET_ID" ]; then
   chmod "$MODE" "$new" || exit
   owners=$(stat -c %u:%g "$new")
@@ -31,7 +33,8 @@ fi
 [ -z "$INHERITS_SET_ID" ] || [ "$owners" = "$(stat -c %u:%g "$new")" ] || MODE=
 [ -z "$MODE" ] || chmod "$MODE" "$new" || exit
 if [ $# != 0 ]; then
-  # The command may drop its privileges, and it needs a path that holds wherever it goes.
+  # The command may drop its privileges or change its folder, so it needs access and an absolute
+  # path.
   chmod 711 "$work"
   case $new in /*) ;; *) new=$PWD/$new ;; esac
   for word; do
@@ -39,7 +42,7 @@ if [ $# != 0 ]; then
     case $word in *"$NEW"*) word=${word%%"$NEW"*}$new${word#*"$NEW"} ;; esac
     set -- "$@" "$word"
   done
-  field said
+  field validator_output
   "$@" </dev/null || { status=$?; field invalid; echo "$status"; exit 0; }
 fi
 if [ -n "$BACKUP" ] && [ -e "$DEST" ]; then
@@ -49,9 +52,9 @@ if [ -n "$BACKUP" ] && [ -e "$DEST" ]; then
   cp -p "$DEST" "$backup" || exit
   field backup; printf %s "$backup"
 fi
-# Without this, a crash soon after the rename can leave the file empty.
+# The new file is synced first, or a crash soon after the rename could leave it empty.
 [ ! -e "$DEST" ] || sync "$new" 2>/dev/null
-# mv would move the file into the folder that a link leads to.
+# A link to a folder is removed first, because mv would move the file into that folder.
 if [ -L "$DEST" ] && [ -d "$DEST" ]; then rm -f "$DEST" || exit; fi
 if [ -z "$IN_PLACE" ]; then
   mv -f "$new" "$DEST" || exit
@@ -59,5 +62,5 @@ elif ! { [ "${work%/*}" = "$FOLDER" ] && mv -f "$new" "$DEST" 2>/dev/null; }; th
   cat "$new" >"$DEST" || exit
   field overwritten
 fi
-if [ -z "$FORMER" ] && [ -e /sys/fs/selinux/enforce ] && has restorecon; then restorecon "$DEST"; fi
-look "$DEST"
+if [ -z "$OLD_OWNER" ] && [ -e /sys/fs/selinux/enforce ] && has restorecon; then restorecon "$DEST"; fi
+inspect "$DEST"

@@ -2,7 +2,7 @@
 
 use muster_inventory::{Map, Value, map};
 
-use super::look::Look;
+use super::path_info::PathInfo;
 use crate::reply::NOT_SHOWN;
 use crate::{Call, Reply};
 
@@ -10,16 +10,16 @@ fn headers(name: &str) -> Map {
     map! { "before_header" => name, "after_header" => name }
 }
 
-/// For a module that edits. Both texts are empty unless diffs were asked for.
-pub(super) fn of_edit(call: &Call<'_>, name: &str, before: &str, after: &str) -> Map {
-    let shown = |text| if call.setting.diff { text } else { "" };
+/// The diff of a module that edits a file. Both texts are empty unless diffs were asked for.
+pub(super) fn for_edit(call: &Call<'_>, name: &str, before: &str, after: &str) -> Map {
+    let shown = |text| if call.task.diff { text } else { "" };
     let mut diff = map! { "before" => shown(before), "after" => shown(after) };
     diff.extend(headers(name));
     diff
 }
 
-/// For `copy` and `template`, which give no text that is large or binary.
-pub(super) fn of_copy(path: &str, source: &str, before: Option<&str>, after: &str) -> Map {
+/// The diff of `copy` and `template`, which leave out text that is large or binary.
+pub(super) fn for_copy(path: &str, source: &str, before: Option<&str>, after: &str) -> Map {
     let side = |text: &str, key: &str, prefix: &str, name: &str| match text {
         NOT_SHOWN => map! { format!("{prefix}_binary") => 1 },
         _ => map! { format!("{key}_header") => name, key => text },
@@ -32,18 +32,18 @@ pub(super) fn of_copy(path: &str, source: &str, before: Option<&str>, after: &st
 
 /// What differs in a file's state and attributes.
 #[derive(Default)]
-pub(super) struct States {
+pub(super) struct StateDiff {
     pub before: Map,
     pub after: Map,
 }
 
-impl States {
-    /// As `file` starts it.
-    pub fn of_path(path: &str) -> Self {
+impl StateDiff {
+    /// Starts a diff that has `path` on both sides, as the `file` module does.
+    pub fn for_path(path: &str) -> Self {
         Self { before: map! { "path" => path }, after: map! { "path" => path } }
     }
 
-    pub fn note(&mut self, name: &str, before: impl Into<Value>, after: impl Into<Value>) {
+    pub fn record(&mut self, name: &str, before: impl Into<Value>, after: impl Into<Value>) {
         let before = before.into();
         let after = after.into();
         if before != after {
@@ -52,12 +52,12 @@ impl States {
         }
     }
 
-    /// Notes the owner, group and mode that `reply` tells of, where they were others in `look`.
-    pub fn note_attributes(&mut self, look: &Look, reply: &Reply) {
-        let had = look.summary();
+    /// Records the owner, group and mode in `reply`, where they differ from those in `info`.
+    pub fn record_attributes(&mut self, info: &PathInfo, reply: &Reply) {
+        let old = info.summary();
         for (name, key) in [("owner", "uid"), ("group", "gid"), ("mode", "mode")] {
-            if let Some((before, after)) = had.get(key).zip(reply.values.get(key)) {
-                self.note(name, before, after);
+            if let Some((before, after)) = old.get(key).zip(reply.values.get(key)) {
+                self.record(name, before, after);
             }
         }
     }
@@ -69,7 +69,8 @@ impl States {
         map! { "before" => self.before, "after" => self.after }
     }
 
-    /// The second item of `lineinfile`'s and `blockinfile`'s list.
+    /// The attributes' diff with its headers, which is the second item of the `diff` list of
+    /// `lineinfile` and `blockinfile`.
     pub fn with_headers(self, path: &str) -> Map {
         let mut diff = self.into_map();
         diff.extend(headers(&format!("{path} (file attributes)")));

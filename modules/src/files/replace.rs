@@ -11,43 +11,43 @@ use crate::{Call, Reply};
 
 pub const REPLACE: Spec = module(
     "replace",
-    "path|dest|destfile|name:path! regexp! replace after before backup:bool validate encoding=utf-8 +files",
+    "path|dest|destfile|name:path! regexp! replace after before backup:bool validate \
+     encoding=utf-8 +files",
     |call| Box::pin(replace(call)),
 );
 
 async fn replace(call: &Call<'_>) -> Result<Reply> {
-    let encoding = Encoding::named(call.word("encoding"))?;
-    let text = call.open(call.word("path")).await?;
+    let encoding = Encoding::named(call.text_or_empty("encoding"))?;
+    let text = call.open(call.text_or_empty("path")).await?;
     text.must_exist("Path")?;
     let decoded = encoding.decode(&bytes_of(text.or_empty()))?;
     let whole = decoded.as_str();
     let mut part = 0..whole.len();
-    if call.filled("after").or(call.filled("before")).is_some() {
-        let lazy = if call.filled("after").and(call.filled("before")).is_some() { "?" } else { "" };
-        let section =
-            format!("{}(?P<subsection>.*{lazy}){}", call.word("after"), call.word("before"));
-        match regex::compile(&format!("(?s){section}"), Flags::default())?
-            .captures(whole)?
-            .and_then(|found| found.name("subsection"))
-        {
-            Some(found) => part = found.range(),
-            None => return Ok(Reply::new(false)
-                .with(
-                    "msg",
-                    format!(
-                        "Pattern for before/after params did not match the given file: {section}"
-                    ),
-                )
-                .with("rc", 0)),
-        }
+    if call.non_empty("after").or(call.non_empty("before")).is_some() {
+        let lazy =
+            if call.non_empty("after").and(call.non_empty("before")).is_some() { "?" } else { "" };
+        let section = format!(
+            "{}(?P<subsection>.*{lazy}){}",
+            call.text_or_empty("after"),
+            call.text_or_empty("before")
+        );
+        let section_pattern = regex::compile(&format!("(?s){section}"), Flags::default())?;
+        let Some(found) =
+            section_pattern.captures(whole)?.and_then(|found| found.name("subsection"))
+        else {
+            let message =
+                format!("Pattern for before/after params did not match the given file: {section}");
+            return Ok(Reply::new(false).with("msg", message).with("rc", 0));
+        };
+        part = found.range();
     }
     let pattern =
-        regex::compile(call.word("regexp"), Flags { multiline: true, ..Flags::default() })
+        regex::compile(call.text_or_empty("regexp"), Flags { multiline: true, ..Flags::default() })
             .context("regexp")?;
     let (replaced, count) = regex::substitute(
         &pattern,
         whole.get(part.clone()).unwrap_or_default(),
-        call.word("replace"),
+        call.text_or_empty("replace"),
         usize::MAX,
     )?;
     let mut new = whole.to_owned();
@@ -58,8 +58,8 @@ async fn replace(call: &Call<'_>) -> Result<Reply> {
     let saved = text.save_edit(call, &encoded).await?;
     let mut reply =
         text.describe(saved, &encoded, &format!("{count} replacements made")).with("rc", 0);
-    if is_changed && call.setting.diff {
-        reply.set("diff", registered_diff::of_edit(call, &text.look.path, whole, &new));
+    if is_changed && call.task.diff {
+        reply.set("diff", registered_diff::for_edit(call, &text.info.path, whole, &new));
     }
     Ok(reply)
 }

@@ -3,46 +3,51 @@
 use anyhow::Result;
 use muster_inventory::{Map, Value, map};
 
-use super::look::{Entry, Kind, Look};
+use super::path_info::{Entry, Kind, PathInfo};
 use crate::catalogue::{Spec, module};
 use crate::{Call, Reply};
 
 pub const STAT: Spec = module(
     "stat",
-    "path|dest|name:path! follow:bool get_checksum:bool=yes checksum_algorithm|checksum|checksum_algo:md5,sha1,sha224,sha256,sha384,sha512=sha1 \
+    "path|dest|name:path! follow:bool get_checksum:bool=yes \
+     checksum_algorithm|checksum|checksum_algo:md5,sha1,sha224,sha256,sha384,sha512=sha1 \
      get_mime|mime|mime_type|mime-type:bool=yes get_attributes|attr|attributes:bool=yes",
     |call| Box::pin(stat(call)),
 );
 
-const FLAGS: &str = "A:noatime a:append c:compressed C:nocow d:nodump D:dirsync e:extents E:encrypted h:blocksize i:immutable \
-    I:indexed j:journalled N:inline s:zero S:synchronous t:notail T:blockroot u:undelete X:compressedraw Z:compresseddirty";
+const FLAGS: &str = "A:noatime a:append c:compressed C:nocow d:nodump D:dirsync e:extents \
+    E:encrypted h:blocksize i:immutable I:indexed j:journalled N:inline s:zero S:synchronous \
+    t:notail T:blockroot u:undelete X:compressedraw Z:compresseddirty";
 
 async fn stat(call: &Call<'_>) -> Result<Reply> {
-    let path = call.word("path");
+    let path = call.text_or_empty("path");
     let follow = call.flag("follow");
-    let sum = if call.flag("get_checksum") { call.word("checksum_algorithm") } else { "" };
+    let sum = if call.flag("get_checksum") { call.text_or_empty("checksum_algorithm") } else { "" };
     let script = call
         .file_script(include_str!("stat.sh"))
         .var("SUM", sum)
         .flag("FOLLOW", follow)
-        .args([path]);
-    let found = call
-        .probe(
-            script.flag("MIME", call.flag("get_mime")).flag("FLAGS", call.flag("get_attributes")),
-        )
-        .await?;
-    let look = Look::read(path, &found)?;
-    let Some(entry) = look.seen(follow) else {
+        .args([path])
+        .flag("MIME", call.flag("get_mime"))
+        .flag("FLAGS", call.flag("get_attributes"));
+    let found = call.probe(script).await?;
+    let info = PathInfo::read(path, &found)?;
+    let Some(entry) = info.stat(follow) else {
         return Ok(Reply::new(false).with("stat", map! { "exists" => false }));
     };
-    let mut stat = map! { "exists" => true, "blocks" => entry.blocks, "block_size" => entry.block_size, "device_type" => entry.device_type };
+    let mut stat = map! {
+        "exists" => true,
+        "blocks" => entry.blocks,
+        "block_size" => entry.block_size,
+        "device_type" => entry.device_type,
+    };
     stat.extend(description(entry));
     stat.extend(map! { "path" => path });
     stat.extend(
         ["readable", "writeable", "executable"].map(|name| (name.into(), found.has(name).into())),
     );
     stat.extend(found.words("sum").first().map(|sum| ("checksum".into(), sum.into())));
-    if let Some(link) = look.link.as_ref().filter(|_| !follow) {
+    if let Some(link) = info.link.as_ref().filter(|_| !follow) {
         stat.extend(map! { "lnk_source" => &link.real, "lnk_target" => &link.text });
     }
     if call.flag("get_mime") {
@@ -56,14 +61,18 @@ async fn stat(call: &Call<'_>) -> Result<Reply> {
         let named = flags.chars().filter_map(|flag| {
             FLAGS.split_whitespace().find_map(|pair| pair.strip_prefix(flag)?.strip_prefix(':'))
         });
-        stat.extend(map! { "version" => listed.first(), "attributes" => named.collect::<Value>(), "attr_flags" => &flags });
+        stat.extend(map! {
+            "version" => listed.first(),
+            "attributes" => named.collect::<Value>(),
+            "attr_flags" => &flags,
+        });
     }
     Ok(Reply::new(false).with("stat", stat))
 }
 
-/// What `stat` and `find` both tell.
+/// The values that the results of `stat` and `find` both have for an entry.
 pub(super) fn description(entry: &Entry) -> Map {
-    let mut all = map! {
+    let mut fields = map! {
         "path" => &entry.path,
         "mode" => format!("{:04o}", entry.mode()),
         "uid" => entry.uid,
@@ -85,7 +94,7 @@ pub(super) fn description(entry: &Entry) -> Map {
         Kind::Link,
         Kind::Socket,
     ];
-    all.extend(
+    fields.extend(
         "isdir ischr isblk isreg isfifo islnk issock"
             .split(' ')
             .zip(kinds)
@@ -95,11 +104,11 @@ pub(super) fn description(entry: &Entry) -> Map {
         .split(' ')
         .enumerate()
         .filter(|(_, name)| *name != "-");
-    all.extend(bits.map(|(bit, name)| (name.into(), (entry.mode() >> bit & 1 == 1).into())));
-    all.extend(
+    fields.extend(bits.map(|(bit, name)| (name.into(), (entry.mode() >> bit & 1 == 1).into())));
+    fields.extend(
         [("pw_name", &entry.owner), ("gr_name", &entry.group)]
             .into_iter()
             .filter_map(|(key, name)| Some((key.into(), name.as_ref()?.into()))),
     );
-    all
+    fields
 }

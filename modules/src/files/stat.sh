@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154
-look "$1"
+inspect "$1"
 if ! [ -e "$1" ] && ! [ -L "$1" ]; then
   [ -d "$near" ] || fail "Not a directory"
   exit 0

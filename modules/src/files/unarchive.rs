@@ -2,20 +2,21 @@
 
 use anyhow::{Context, Result, ensure};
 use muster_inventory::{Value, map, text_from};
-use muster_tasks::Care;
+use muster_tasks::Supervision;
 
 use super::copy::local_content;
-use super::look::{Also, Look, join};
-use super::{Attributes, Writing};
+use super::path_info::{Extra, PathInfo, join};
+use super::{Attributes, FileWriter};
 use crate::catalogue::{Spec, module};
 use crate::network::download;
-use crate::program::words;
+use crate::program::command_line;
 use crate::{Call, Reply};
 
 pub const UNARCHIVE: Spec = module(
     "unarchive",
-    "src! dest:path! remote_src:bool copy:bool creates:path list_files:bool keep_newer:bool exclude:items \
-     include:items extra_opts:list validate_certs:bool=yes io_buffer_size:int decrypt:bool=yes +files",
+    "src! dest:path! remote_src:bool copy:bool creates:path list_files:bool keep_newer:bool \
+     exclude:items include:items extra_opts:list validate_certs:bool=yes io_buffer_size:int \
+     decrypt:bool=yes +files",
     |call| Box::pin(unarchive(call)),
 )
 .without_check_mode();
@@ -26,15 +27,15 @@ async fn unarchive(call: &Call<'_>) -> Result<Reply> {
         call.list("include").is_empty() || call.list("exclude").is_empty(),
         "parameters are mutually exclusive: include|exclude"
     );
-    if let Some(creates) = call.filled("creates")
-        && call.look(creates, Also::Nothing).await?.entry.is_some()
+    if let Some(creates) = call.non_empty("creates")
+        && call.inspect(creates, Extra::Nothing).await?.entry.is_some()
     {
         return Ok(Reply::skipped(format!("skipped, since {creates} exists")));
     }
-    let src = call.word("src");
-    let dest = call.look(call.word("dest"), Also::Nothing).await?;
+    let src = call.text_or_empty("src");
+    let dest = call.inspect(call.text_or_empty("dest"), Extra::Nothing).await?;
     ensure!(dest.is_folder(), "dest '{}' must be an existing dir", dest.path);
-    let is_remote = call.flag("remote_src") || call.choice("copy") == Some(false);
+    let is_remote = call.flag("remote_src") || call.optional_flag("copy") == Some(false);
     if is_remote && !src.contains("://") {
         return unpack(call, &call.host_path(src).await?, &dest).await;
     }
@@ -44,18 +45,17 @@ async fn unarchive(call: &Call<'_>) -> Result<Reply> {
             download(call, src, &archive).await?;
         } else {
             let content = local_content(call, &call.vars().find_file("files", src)?)?;
-            Writing::default()
-                .put(call, &call.look(&archive, Also::Nothing).await?, false, &content)
-                .await?;
+            let info = call.inspect(&archive, Extra::Nothing).await?;
+            FileWriter::default().put(call, &info, false, &content).await?;
         }
         unpack(call, &archive, &dest).await
     })
     .await
 }
 
-async fn unpack(call: &Call<'_>, archive: &str, dest: &Look) -> Result<Reply> {
-    let src = call.word("src");
-    let attributes = Attributes::of(call)?.numbered(call).await?;
+async fn unpack(call: &Call<'_>, archive: &str, dest: &PathInfo) -> Result<Reply> {
+    let src = call.text_or_empty("src");
+    let attributes = Attributes::from_call(call)?.with_numeric_ids(call).await?;
     const START: &str = r#"[ -r "$1" ] || exit 0; field start; head -c 3 "$1"; field user; id -u"#;
     let found = call.probe(call.script(START).args([archive])).await?;
     let start = found
@@ -63,41 +63,46 @@ async fn unpack(call: &Call<'_>, archive: &str, dest: &Look) -> Result<Reply> {
         .with_context(|| format!("Source '{src}' does not exist or cannot be read"))?;
     ensure!(!start.is_empty(), "Invalid archive '{src}', the file is 0 bytes");
     let is_zip = start.starts_with(b"PK\x03") || start.starts_with(b"PK\x05");
-    // BusyBox's tar must be told.
-    let packers: [(&[u8], _); 3] = [(b"\x1f\x8b", "-z"), (b"BZh", "-j"), (b"\xfd7z", "-J")];
-    let packer = packers.iter().find(|(mark, _)| start.starts_with(mark)).map(|(_, option)| option);
+    // BusyBox's tar does not detect the compression, so it is given the option for it.
+    let compressions: [(&[u8], _); 3] = [(b"\x1f\x8b", "-z"), (b"BZh", "-j"), (b"\xfd7z", "-J")];
+    let compression =
+        compressions.iter().find(|(magic, _)| start.starts_with(magic)).map(|(_, option)| option);
     let extra = call.list("extra_opts");
     let exclude = call.list("exclude");
     let include = call.list("include");
     let option_count = extra.len();
     let options = match is_zip {
-        true => words![].all(extra).all(include).flag("-x", !exclude.is_empty()).all(exclude),
-        false => words![]
-            .all(packer)
-            .all(extra)
-            .all(
+        true => {
+            command_line![].args(extra).args(include).flag("-x", !exclude.is_empty()).args(exclude)
+        }
+        false => command_line![]
+            .args(compression)
+            .args(extra)
+            .args(
                 exclude
                     .iter()
                     .map(|pattern| format!("--exclude={}", pattern.trim_end_matches('/'))),
             )
-            .all(include),
+            .args(include),
     };
     let is_root = found.text("user") == "0";
-    let signs = [
+    let differences = [
         (true, "No such file|Symlink differs|Mod time differs|Size differs|Contents differ"),
         (is_root && attributes.owner.is_none(), "Uid differs"),
         (is_root && attributes.group.is_none(), "Gid differs"),
         (attributes.mode.is_none(), "Mode differs"),
     ];
-    let signs: Vec<_> = signs.iter().filter(|(counts, _)| *counts).map(|(_, sign)| *sign).collect();
-    // What `stat` compares where there is no GNU tar.
-    let same = [
+    let differences: Vec<_> =
+        differences.iter().filter(|(applies, _)| *applies).map(|(_, message)| *message).collect();
+    // The `stat` format codes that are compared on a host without GNU tar.
+    let stat_codes = [
         (true, "%Y"),
         (attributes.mode.is_none(), "%a"),
         (attributes.owner.is_none(), "%u"),
         (attributes.group.is_none(), "%g"),
     ];
-    let same: Vec<_> = same.iter().filter(|(counts, _)| *counts).map(|(_, form)| *form).collect();
+    let stat_codes: Vec<_> =
+        stat_codes.iter().filter(|(applies, _)| *applies).map(|(_, code)| *code).collect();
     let script = call
         .script(include_str!("unarchive.sh"))
         .var("ARCHIVE", archive)
@@ -106,11 +111,11 @@ async fn unpack(call: &Call<'_>, archive: &str, dest: &Look) -> Result<Reply> {
         .var("OPTION_COUNT", option_count)
         .var("OWNER", attributes.owner.as_deref().unwrap_or_default())
         .var("GROUP", attributes.group.as_deref().unwrap_or_default())
-        .var("SAME", same.join(" "))
-        .var("SIGNS", signs.join("|"))
+        .var("STAT_FORMAT", stat_codes.join(" "))
+        .var("DIFFERENCES", differences.join("|"))
         .flag("KEEP_NEWER", call.flag("keep_newer"));
     let unpacked =
-        call.apply_command(Call::command(script.args(&options.words), Care::Watched)).await;
+        call.apply_command(Call::command(script.args(&options.words), Supervision::Watched)).await;
     let unpacked = unpacked.with_context(|| format!("failed to unpack {src} to {}", dest.path))?;
     let files: Vec<_> = unpacked
         .text("files")
@@ -134,17 +139,20 @@ async fn unpack(call: &Call<'_>, archive: &str, dest: &Look) -> Result<Reply> {
         let message = "cannot set attributes: some files are not where the archive lists them";
         return Ok(Reply::failed(message).with("changed", unpacked.has("changed")));
     }
-    let settled = attributes.settle_all(call, &entries, dest.umask).await?;
-    let handler = match packer {
+    let attributes_changed = attributes.apply_to_entries(call, &entries, dest.umask).await?;
+    let handler = match compression {
         _ if is_zip => "ZipArchive",
         Some(&"-z") => "TgzArchive",
         _ => "TarArchive",
     };
-    let mut reply = Reply::new(unpacked.has("changed") || settled).with_all(dest.summary());
+    let mut reply =
+        Reply::new(unpacked.has("changed") || attributes_changed).with_all(dest.summary());
     if unpacked.has("changed") {
-        let said = |name| text_from(unpacked.bytes(name).unwrap_or_default());
-        reply
-            .set("extract_results", map! { "rc" => 0, "out" => said("out"), "err" => said("err") });
+        let stream = |name| text_from(unpacked.bytes(name).unwrap_or_default());
+        reply.set(
+            "extract_results",
+            map! { "rc" => 0, "out" => stream("out"), "err" => stream("err") },
+        );
     }
     let reply = reply.with_all(map! { "src" => src, "dest" => &dest.path, "handler" => handler });
     Ok(if call.flag("list_files") { reply.with("files", Value::from_iter(files)) } else { reply })

@@ -1,18 +1,19 @@
 # shellcheck shell=sh disable=SC2154
-# Unpacks ARCHIVE into DEST unless all of it is there. The arguments are for the unpacker; for unzip, the first
-# OPTION_COUNT of them go before the archive's name. SIGNS matches the lines of GNU tar's comparison that count.
+# Unpacks ARCHIVE into DEST unless all of it is already there. The arguments are passed to tar or
+# unzip; for unzip, the first OPTION_COUNT of them go before the archive's name. DIFFERENCES matches
+# the lines of GNU tar's comparison that count as a change.
 case $ARCHIVE in /*) ;; *) ARCHIVE=$PWD/$ARCHIVE ;; esac
 if [ "$KIND" = zip ]; then
   need unzip
   unpack() {
     into=$1
     shift
-    place=0
+    position=0
     for word in "$@" -d "$into"; do
-      [ "$place" != 0 ] || set --
-      [ "$place" != "$OPTION_COUNT" ] || set -- "$@" "$ARCHIVE"
+      [ "$position" != 0 ] || set --
+      [ "$position" != "$OPTION_COUNT" ] || set -- "$@" "$ARCHIVE"
       set -- "$@" "$word"
-      place=$((place + 1))
+      position=$((position + 1))
     done
     unzip -o "$@" </dev/null
   }
@@ -22,30 +23,32 @@ else
 fi
 
 # Whether the file "$1" of the trial copy is in DEST as unpacking would leave it.
-is_there() {
+is_unpacked() {
   if [ -L "$trial/$1" ]; then
     [ "$(readlink "$trial/$1")" = "$(readlink "$DEST/$1")" ]
   elif [ -d "$trial/$1" ]; then
     [ -d "$DEST/$1" ]
   else
-    cmp -s "$trial/$1" "$DEST/$1" && [ "$(stat -c "$SAME" "$trial/$1")" = "$(stat -c "$SAME" "$DEST/$1")" ]
+    cmp -s "$trial/$1" "$DEST/$1" &&
+      [ "$(stat -c "$STAT_FORMAT" "$trial/$1")" = "$(stat -c "$STAT_FORMAT" "$DEST/$1")" ]
   fi
 }
 
 if [ "$KIND" = tar ] && tar --version 2>/dev/null | grep -q 'GNU tar'; then
   set -- ${OWNER:+"--owner=+$OWNER"} ${GROUP:+"--group=+$GROUP"} "$@"
-  read_through() { tar --show-transformed-names --quoting-style=literal -C "$DEST" -f "$ARCHIVE" "$@"; }
+  run_tar() { tar --show-transformed-names --quoting-style=literal -C "$DEST" -f "$ARCHIVE" "$@"; }
   field files
-  # Decompressing is what takes time, so one pass both lists and compares: a block number marks each name.
-  if compared=$(read_through --diff --verbose --block-number "$@" 2>&1) || [ $? = 1 ]; then
+  # Decompressing is what takes time, so one pass both lists and compares: a block number marks each
+  # name.
+  if compared=$(run_tar --diff --verbose --block-number "$@" 2>&1) || [ $? = 1 ]; then
     printf '%s\n' "$compared" | sed -n '/^block [0-9]*: \*\* .* \*\*$/d; s/^block [0-9]*: //p'
   else
-    read_through --list "$@" || exit
+    run_tar --list "$@" || exit
   fi
   # A folder whose whole name is stripped is reported as missing, with no name.
-  printf '%s\n' "$compared" | grep -avE '^(tar: : |block [0-9]*: )' | grep -qE "$SIGNS" || exit 0
+  printf '%s\n' "$compared" | grep -avE '^(tar: : |block [0-9]*: )' | grep -qE "$DIFFERENCES" || exit 0
 else
-  # Nothing else can compare, so a trial copy is compared instead.
+  # Only GNU tar can compare an archive with a folder, so a trial copy is unpacked and compared.
   trial=$(mktemp -d "$DEST/.muster-XXXXXX") || exit
   trap 'chmod -R u+rwx "$trial"; rm -rf "$trial"' EXIT
   unpack "$trial" "$@" >/dev/null || exit
@@ -57,7 +60,7 @@ else
   elif [ "$KIND" = zip ]; then
     # BusyBox's unzip does not give files the times that they have in the archive.
     [ -z "$KEEP_NEWER" ] || fail "keep_newer needs Info-ZIP's unzip"
-    SAME=%s${SAME#%Y}
+    STAT_FORMAT=%s${STAT_FORMAT#%Y}
   fi
   differs=
   is_excluding=
@@ -73,7 +76,7 @@ else
     fi
     printf '%s\n' "$name"
     name=${name%/}
-    if ! { [ -e "$trial/$name" ] || [ -L "$trial/$name" ]; } || ! is_there "$name"; then differs=yes; fi
+    if ! { [ -e "$trial/$name" ] || [ -L "$trial/$name" ]; } || ! is_unpacked "$name"; then differs=yes; fi
   done <<END
 $listed
 END

@@ -1,4 +1,4 @@
-//! A collection, or ansible-core itself: its plugins, and where it sends the names that have moved.
+//! A collection, or ansible-core itself: its plugins, and its redirects for names that have moved.
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -24,30 +24,32 @@ impl Collection {
         self.folder.join(if self.is_core { "" } else { "plugins" }).join(kind)
     }
 
-    /// `name` has dots for the folders that it is in.
+    /// The file of the module `name`. Dots in `name` separate the subfolders that the module is in.
     pub fn module(&self, name: &str) -> Option<PathBuf> {
         let path = self.plugins("modules").join(name.replace('.', "/"));
-        let usual = path.with_extension("py");
+        let python_file = path.with_extension("py");
         let stem = path.file_name()?.to_str()?;
-        // The Python file beside a module for Windows is only its manual.
-        let found = [path.with_extension("ps1"), usual].into_iter().find(|path| path.is_file());
+        // The Python file beside a module for Windows holds only its documentation.
+        let found =
+            [path.with_extension("ps1"), python_file].into_iter().find(|path| path.is_file());
         found.or_else(|| {
             modules_in(path.parent()?, 0)
                 .into_iter()
-                .find(|(own, _)| own == stem)
+                .find(|(module_name, _)| module_name == stem)
                 .map(|(_, path)| path)
         })
     }
 
-    /// The file that has the controller's Python run for that name, if one does.
+    /// The file that defines or routes to an action plugin for `name`, if there is one. An action
+    /// plugin is Python that runs on the controller.
     pub fn action(&self, name: &str) -> Result<Option<PathBuf>> {
-        let own = self.folder.join(format!("plugins/action/{}.py", name.replace('.', "/")));
+        let plugin = self.folder.join(format!("plugins/action/{}.py", name.replace('.', "/")));
         let is_routed =
             self.route("action", name)?.is_some_and(|route| route.get("redirect").is_some())
                 || self
                     .route("modules", name)?
                     .is_some_and(|route| route.get("action_plugin").is_some());
-        Ok(if own.is_file() { Some(own) } else { is_routed.then(|| self.runtime_file()) })
+        Ok(if plugin.is_file() { Some(plugin) } else { is_routed.then(|| self.runtime_file()) })
     }
 
     pub fn route(&self, kind: &str, name: &str) -> Result<Option<&Value>> {

@@ -15,39 +15,40 @@ use parking_lot::Mutex;
 
 pub(crate) use self::collection::Collection;
 pub(crate) use self::installation::Installation;
-pub use self::search::{Module, Unknown};
-use crate::bridge::{Foreign, Parcels};
+pub use self::search::{Module, UnknownModule};
+use crate::bridge::{BridgedModule, PayloadCache};
 
 const CORE: &str = "ansible.builtin";
 
 /// How far below a configured folder a module may lie.
-const DEEPEST: usize = 2;
+const MAX_DEPTH: usize = 2;
 
 #[derive(Default)]
 pub struct Library {
     config: Config,
-    /// Of the playbooks and roles read so far. As in Ansible, each serves every later task.
+    /// The folders of the playbooks and roles read so far. As in Ansible, their plugins are
+    /// available to every later task.
     folders: Mutex<IndexSet<PathBuf>>,
     playbook_folders: Mutex<IndexSet<PathBuf>>,
     /// The modules of `library` folders, by name.
-    own: Mutex<HashMap<String, PathBuf>>,
-    /// The same of `action_plugins`.
+    local_modules: Mutex<HashMap<String, PathBuf>>,
+    /// The plugins of `action_plugins` folders, by name.
     actions: Mutex<HashMap<String, PathBuf>>,
     installation: OnceLock<Option<Installation>>,
     collections: Mutex<HashMap<String, Arc<Collection>>>,
-    read: Mutex<HashMap<PathBuf, Arc<Foreign>>>,
-    pub(crate) parcels: Parcels,
+    loaded: Mutex<HashMap<PathBuf, Arc<BridgedModule>>>,
+    pub(crate) payloads: PayloadCache,
 }
 
 impl Library {
-    /// `module_path` is what `-M` gave.
+    /// `module_path` holds the values of `-M`.
     pub fn new(config: &Config, module_path: &[String]) -> Self {
         let library = Self { config: config.clone(), ..Self::default() };
         let given =
             module_path.iter().flat_map(|paths| paths.split(':')).filter(|path| !path.is_empty());
         let folders = given.map(expand_path).chain(config.plugin_path("library"));
-        let found = folders.flat_map(|folder| modules_in(&folder, DEEPEST));
-        library.own.lock().extend(found.collect::<Vec<_>>().into_iter().rev());
+        let found = folders.flat_map(|folder| modules_in(&folder, MAX_DEPTH));
+        library.local_modules.lock().extend(found.collect::<Vec<_>>().into_iter().rev());
         let folders = config.plugin_path("action_plugins");
         library.actions.lock().extend(folders.iter().flat_map(|folder| modules_in(folder, 0)));
         library
@@ -57,20 +58,21 @@ impl Library {
         self.playbook_folders.lock().insert(folder.into());
     }
 
-    /// `folder` is a playbook's or a role's.
+    /// Adds the modules and action plugins in `folder`, which is a playbook's or a role's.
     pub fn add_plugins_in(&self, folder: &Path) {
         if !self.folders.lock().insert(folder.into()) {
             return;
         }
         self.actions.lock().extend(modules_in(&folder.join("action_plugins"), 0));
-        let mut own = self.own.lock();
+        let mut local_modules = self.local_modules.lock();
         for (name, path) in modules_in(&folder.join("library"), 0) {
-            // These beat the configured ones, and the first of them wins.
-            let is_settled = |known: &PathBuf| {
+            // A playbook's or role's module overrides a configured one. Among playbooks and roles,
+            // the first to have the name wins.
+            let is_from_project = |known: &PathBuf| {
                 self.folders.lock().iter().any(|folder| known.starts_with(folder.join("library")))
             };
-            if !own.get(&name).is_some_and(is_settled) {
-                own.insert(name, path);
+            if !local_modules.get(&name).is_some_and(is_from_project) {
+                local_modules.insert(name, path);
             }
         }
     }
@@ -81,7 +83,7 @@ impl Library {
     }
 
     /// The name of the collection that `path` lies in, unless another copy of it is the one in use.
-    pub fn collection_around(&self, path: &Path) -> Option<String> {
+    pub fn collection_containing(&self, path: &Path) -> Option<String> {
         let is_root = |folder: &Path| folder.ends_with("ansible_collections");
         let folder =
             path.ancestors().find(|folder| folder.ancestors().nth(2).is_some_and(is_root))?;
@@ -145,16 +147,18 @@ impl Library {
             config: self.config.clone(),
             folders: self.folders.lock().clone().into(),
             playbook_folders: self.playbook_folders.lock().clone().into(),
-            own: self.own.lock().clone().into(),
+            local_modules: self.local_modules.lock().clone().into(),
             actions: self.actions.lock().clone().into(),
             ..Self::default()
         }
     }
 
-    /// The project's and then the configured folders of `module_utils`, `filter_plugins` and their like.
+    /// The project's and then the configured folders of `module_utils`, `filter_plugins` and their
+    /// like.
     pub fn plugin_folders(&self, kind: &str) -> Vec<PathBuf> {
-        let own: Vec<_> = self.folders.lock().iter().map(|folder| folder.join(kind)).collect();
-        [own, self.config.plugin_path(kind)].concat()
+        let of_project: Vec<_> =
+            self.folders.lock().iter().map(|folder| folder.join(kind)).collect();
+        [of_project, self.config.plugin_path(kind)].concat()
     }
 
     pub(crate) fn config(&self) -> &Config {
@@ -162,19 +166,20 @@ impl Library {
     }
 }
 
-/// With their names, which lack any extension. Those nearest the top come first.
+/// The modules in `folder`, down to `depth` levels of subfolders, each with its name without the
+/// extension. Those nearest the top come first.
 fn modules_in(folder: &Path, depth: usize) -> Vec<(String, PathBuf)> {
-    const NO_MODULES: [&str; 10] =
+    const IGNORED_EXTENSIONS: [&str; 10] =
         ["pyc", "pyo", "swp", "bak", "rpm", "md", "txt", "rst", "yml", "yaml"];
     let mut found = Vec::new();
     let mut deeper = Vec::new();
     for name in sorted_names(folder).unwrap_or_default() {
         let path = folder.join(&name);
-        let (stem, end) = name.rsplit_once('.').unwrap_or((&name, ""));
+        let (stem, extension) = name.rsplit_once('.').unwrap_or((&name, ""));
         if name.starts_with('.')
             || name.starts_with("__")
             || name.ends_with('~')
-            || NO_MODULES.contains(&end)
+            || IGNORED_EXTENSIONS.contains(&extension)
         {
             continue;
         }

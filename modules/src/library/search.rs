@@ -9,39 +9,39 @@ use muster_inventory::PYTHON_VARIABLE;
 
 use super::{CORE, Library};
 use crate::Spec;
-use crate::bridge::Foreign;
-use crate::catalogue::{find, is_ansible_s};
+use crate::bridge::BridgedModule;
+use crate::catalogue::{find, may_exist_in_ansible};
 
-/// More redirects than this are a circle.
-const REDIRECTS: usize = 16;
+/// The longest chain of redirects. A longer one is taken for a cycle.
+const MAX_REDIRECTS: usize = 16;
 
 #[derive(Clone)]
 pub enum Module {
     Native(&'static Spec),
-    Foreign(Arc<Foreign>),
+    Bridged(Arc<BridgedModule>),
 }
 
-/// No module anywhere has the name, which is then most likely a slip.
+/// The error for a name that no module has, which is most likely a typo.
 #[derive(Debug)]
-pub struct Unknown {
+pub struct UnknownModule {
     name: String,
     hint: String,
 }
 
-impl Unknown {
+impl UnknownModule {
     #[must_use]
-    pub fn hinting(self, hint: String) -> Self {
+    pub fn with_hint(self, hint: String) -> Self {
         Self { hint, ..self }
     }
 }
 
-impl fmt::Display for Unknown {
+impl fmt::Display for UnknownModule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "muster has no module '{}'{}", self.name, self.hint)
     }
 }
 
-impl std::error::Error for Unknown {}
+impl std::error::Error for UnknownModule {}
 
 impl Module {
     pub fn needs_host(&self) -> bool {
@@ -54,90 +54,95 @@ impl Module {
 
     pub(super) fn is_same(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Native(own), Self::Native(other)) => own.names == other.names,
-            (Self::Foreign(own), Self::Foreign(other)) => own.path == other.path,
+            (Self::Native(this), Self::Native(other)) => this.names == other.names,
+            (Self::Bridged(this), Self::Bridged(other)) => this.path == other.path,
             _ => false,
         }
     }
 }
 
 impl Library {
-    /// `collections` are those that a short name is first looked for in.
+    /// Finds the module that `name` means. A short name is first looked up in `collections`.
     ///
     /// # Errors
-    /// [`Unknown`], or why a module that may well exist cannot run.
+    /// [`UnknownModule`], or the reason why a module that probably exists cannot run.
     pub fn find(&self, name: &str, collections: &[String]) -> Result<Module> {
         if !name.contains('.') {
             for collection in collections {
-                if let Some(found) = self.follow(&format!("{collection}.{name}"), REDIRECTS)? {
+                if let Some(found) = self.resolve(&format!("{collection}.{name}"), MAX_REDIRECTS)? {
                     return Ok(found);
                 }
             }
         }
-        self.follow(name, REDIRECTS)?.ok_or_else(|| self.absence(name))
+        self.resolve(name, MAX_REDIRECTS)?.ok_or_else(|| self.not_found_error(name))
     }
 
-    /// `module`, or the one in Python that it stands for if only that has all of `parameters`.
+    /// Returns `module` if it accepts all of `parameters`. If a native module does not, and the
+    /// Python module that it replaces does, returns that Python module.
     pub fn with_parameters(&self, module: &Module, parameters: &[&str]) -> Result<Module> {
         let spec = match module {
             Module::Native(spec) => spec,
-            Module::Foreign(foreign) => {
+            Module::Bridged(bridged) => {
                 ensure!(
                     !parameters.contains(&"_raw_params"),
                     "{} takes only name=value words; is a quote missing?",
-                    foreign.name
+                    bridged.name
                 );
-                let of_plugin = left_to_plugin(&foreign.name).unwrap_or_default();
-                if let Some(parameter) = parameters.iter().find(|name| of_plugin.contains(name)) {
+                let plugin_only = plugin_only_parameters(&bridged.name).unwrap_or_default();
+                if let Some(parameter) = parameters.iter().find(|name| plugin_only.contains(name)) {
                     bail!(
-                        "{parameter} of {} needs an action plugin, and muster runs no Python plugins",
-                        foreign.name
+                        "{parameter} of {} needs an action plugin, and muster runs no Python \
+                         plugins",
+                        bridged.name
                     );
                 }
                 return Ok(module.clone());
             }
         };
-        let Err(refusal) = spec.check_names(parameters.iter().copied()) else {
+        let Err(error) = spec.check_names(parameters.iter().copied()) else {
             return Ok(module.clone());
         };
         let name = format!("{}.{}", spec.collection, spec.name());
-        let is_lacking =
-            |parameter: &str| spec.lacks.split_whitespace().any(|own| own == parameter);
+        let is_unsupported = |parameter: &str| {
+            spec.unsupported.split_whitespace().any(|unsupported| unsupported == parameter)
+        };
         let mut others =
             parameters.iter().copied().filter(|parameter| spec.check_names([*parameter]).is_err());
         let original = self.collection(spec.collection).and_then(|collection| {
-            let is_whole =
-                left_to_plugin(&name).is_some() || collection.action(spec.name()).ok()?.is_none();
-            Some((collection.module(spec.name())?, is_whole))
+            let runs_without_plugin = plugin_only_parameters(&name).is_some()
+                || collection.action(spec.name()).ok()?.is_none();
+            Some((collection.module(spec.name())?, runs_without_plugin))
         });
         match original {
             Some((path, true)) => {
-                let original = self.read(&name, path)?;
-                let has_all =
-                    others.all(|parameter| is_lacking(parameter) || original.documents(parameter));
+                let original = self.load(&name, path)?;
+                let has_all = others
+                    .all(|parameter| is_unsupported(parameter) || original.documents(parameter));
                 if has_all {
-                    self.with_parameters(&self.ready(original)?, parameters)
+                    self.with_parameters(&self.ensure_runnable(original)?, parameters)
                 } else {
-                    Err(refusal)
+                    Err(error)
                 }
             }
-            None if others.all(is_lacking) => bail!("{refusal} natively; {}", self.remedy(&name)),
-            _ => Err(refusal),
+            None if others.all(is_unsupported) => {
+                bail!("{error} natively; {}", self.install_advice(&name))
+            }
+            _ => Err(error),
         }
     }
 
-    fn follow(&self, full_name: &str, redirects: usize) -> Result<Option<Module>> {
+    fn resolve(&self, full_name: &str, redirects: usize) -> Result<Option<Module>> {
         ensure!(redirects > 0, "the redirects of the module {full_name} form a circle");
         let (mut collection, name) = split(full_name);
         if name.contains('/') {
             return Ok(None);
         }
         if collection == "ansible.legacy" {
-            // A project's own module is not the one that muster has, whatever its name.
-            let own = self.own.lock().get(name).cloned();
+            // A project's own module takes precedence over a native module of the same name.
+            let local = self.local_modules.lock().get(name).cloned();
             refuse_action(name, self.actions.lock().get(name))?;
-            if let Some(path) = own {
-                return self.ready(self.read(name, path)?).map(Some);
+            if let Some(path) = local {
+                return self.ensure_runnable(self.load(name, path)?).map(Some);
             }
             collection = CORE;
         }
@@ -146,57 +151,59 @@ impl Library {
             return Ok(Some(Module::Native(spec)));
         }
         let Some(collection) = self.collection(collection) else { return Ok(None) };
-        if let Some(gone) =
+        if let Some(tombstone) =
             collection.route("modules", name)?.and_then(|route| route.get("tombstone"))
         {
-            let reason = gone.get("warning_text").map(|text| format!(": {text}"));
+            let reason = tombstone.get("warning_text").map(|text| format!(": {text}"));
             bail!("the module {full_name} has been removed{}", reason.unwrap_or_default());
         }
         if let Some(target) = collection.redirect("modules", name)? {
             return self
-                .follow(target, redirects - 1)?
-                .ok_or_else(|| self.absence(target))
+                .resolve(target, redirects - 1)?
+                .ok_or_else(|| self.not_found_error(target))
                 .map(Some);
         }
-        refuse_action(
-            &full_name,
-            collection.action(name)?.filter(|_| left_to_plugin(&full_name).is_none()),
-        )?;
-        collection.module(name).map(|path| self.ready(self.read(&full_name, path)?)).transpose()
+        let plugin =
+            collection.action(name)?.filter(|_| plugin_only_parameters(&full_name).is_none());
+        refuse_action(&full_name, plugin)?;
+        collection
+            .module(name)
+            .map(|path| self.ensure_runnable(self.load(&full_name, path)?))
+            .transpose()
     }
 
-    fn read(&self, name: &str, path: PathBuf) -> Result<Arc<Foreign>> {
-        if let Some(known) = self.read.lock().get(&path) {
+    fn load(&self, name: &str, path: PathBuf) -> Result<Arc<BridgedModule>> {
+        if let Some(known) = self.loaded.lock().get(&path) {
             return Ok(known.clone());
         }
-        let module = Arc::new(Foreign::read(name, &path)?);
-        self.read.lock().insert(path, module.clone());
+        let module = Arc::new(BridgedModule::read(name, &path)?);
+        self.loaded.lock().insert(path, module.clone());
         Ok(module)
     }
 
-    fn ready(&self, module: Arc<Foreign>) -> Result<Module> {
+    fn ensure_runnable(&self, module: Arc<BridgedModule>) -> Result<Module> {
         ensure!(
             !module.needs_core() || self.installation().is_some(),
             "the module {} ({}) is written in Python; {}",
             module.name,
             module.path.display(),
-            self.remedy(&module.name)
+            self.install_advice(&module.name)
         );
-        Ok(Module::Foreign(module))
+        Ok(Module::Bridged(module))
     }
 
-    fn absence(&self, name: &str) -> Error {
+    fn not_found_error(&self, name: &str) -> Error {
         let (collection, _) = split(name);
-        let is_all_there = self.installation().is_some()
+        let is_installed = self.installation().is_some()
             && (is_core(collection) || self.collection(collection).is_some());
-        let unknown = Unknown { name: name.into(), hint: String::new() };
-        match is_ansible_s(name) && !is_all_there {
-            true => anyhow!("{unknown}; {}", self.remedy(name)),
+        let unknown = UnknownModule { name: name.into(), hint: String::new() };
+        match may_exist_in_ansible(name) && !is_installed {
+            true => anyhow!("{unknown}; {}", self.install_advice(name)),
             false => unknown.into(),
         }
     }
 
-    fn remedy(&self, name: &str) -> String {
+    fn install_advice(&self, name: &str) -> String {
         let (collection, _) = split(name);
         let core = match std::env::var_os(PYTHON_VARIABLE) {
             Some(_) => format!(
@@ -218,8 +225,9 @@ impl Library {
     }
 }
 
-/// For a module whose action plugin does nothing but run it unless one of some parameters is given: those.
-fn left_to_plugin(module: &str) -> Option<&'static [&'static str]> {
+/// Some action plugins only run their module, unless certain parameters are given. For such a
+/// module, returns those parameters.
+fn plugin_only_parameters(module: &str) -> Option<&'static [&'static str]> {
     match split(module) {
         (CORE, "uri") => Some(&["src"]),
         (CORE, "dnf") => Some(&[]),
@@ -232,7 +240,7 @@ fn is_core(collection: &str) -> bool {
     [CORE, "ansible.legacy"].contains(&collection)
 }
 
-/// The collection and the rest.
+/// Splits a module's name into its collection and the rest.
 pub(super) fn split(name: &str) -> (&str, &str) {
     name.match_indices('.')
         .nth(1)

@@ -12,9 +12,9 @@ pub(super) struct HostClient {
 }
 
 impl HostClient {
-    pub async fn of(call: &Call<'_>, url: &Url) -> Result<Self> {
+    pub async fn detect(call: &Call<'_>, url: &Url) -> Result<Self> {
         let script = call.script(include_str!("client.sh")).args([url.host_str().unwrap_or("-")]);
-        let uses_proxy = call.choice("use_proxy") != Some(false);
+        let uses_proxy = call.optional_flag("use_proxy") != Some(false);
         Ok(Self { found: call.probe(script).await?, uses_proxy })
     }
 
@@ -33,18 +33,19 @@ impl HostClient {
     }
 
     /// The path of the host's CA bundle.
-    pub fn authorities(&self) -> Option<String> {
-        self.found.filled("authorities")
+    pub fn ca_bundle(&self) -> Option<String> {
+        self.found.filled("ca_bundle")
     }
 
-    /// By Python's rules, which are not curl's: `HTTP_PROXY` counts, `all_proxy` does not, and `no_proxy` may name a
-    /// port but no network.
+    /// The proxy for `url`, by Python's rules and not curl's: `HTTP_PROXY` counts, `all_proxy` does
+    /// not, and `no_proxy` may name a port but not a network.
     pub fn proxy(&self, url: &Url) -> Option<String> {
         let is_exempt = self.variable("no_proxy").is_some_and(|list| is_exempt(url, &list));
         self.variable(&format!("{}_proxy", url.scheme())).filter(|_| self.uses_proxy && !is_exempt)
     }
 
-    /// The lower-case name counts if it is set, even to nothing.
+    /// A proxy variable of the host. The lower-case name takes precedence if it is set, even to an
+    /// empty value.
     fn variable(&self, name: &str) -> Option<String> {
         let name = if self.found.has(name) { name.into() } else { name.to_uppercase() };
         self.found.filled(&name)
@@ -56,8 +57,8 @@ fn is_exempt(url: &Url, list: &str) -> bool {
     let with_port = format!("{host}:{}", url.port_or_known_default().unwrap_or_default());
     let covers = |entry: &str| {
         let entry = entry.trim().trim_start_matches('.').to_lowercase();
-        let fits = |name: &&str| *name == entry || name.ends_with(&format!(".{entry}"));
-        !entry.is_empty() && [host, &with_port].iter().any(fits)
+        let is_match = |name: &&str| *name == entry || name.ends_with(&format!(".{entry}"));
+        !entry.is_empty() && [host, &with_port].iter().any(is_match)
     };
     list == "*" || list.split(',').any(covers)
 }

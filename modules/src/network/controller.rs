@@ -6,7 +6,8 @@ use anyhow::{Result, anyhow, ensure};
 use muster_inventory::{UrlRequest, Value, expand_path, read_bytes};
 use reqwest::{Certificate, redirect};
 
-/// Templates are not async, so it waits on a thread of its own.
+/// Fetches a URL and blocks until it is done. Templates are not async, so the request runs on a
+/// thread of its own.
 pub fn fetch_on_controller(request: &UrlRequest) -> Result<Vec<u8>> {
     let wait = || {
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(fetch(request))
@@ -25,10 +26,10 @@ async fn fetch(UrlRequest { url, options }: &UrlRequest) -> Result<Vec<u8>> {
         );
     }
     let seconds = given("timeout").map_or(Ok(10.0), Value::read_as::<f64>)?;
-    let patience = Duration::try_from_secs_f64(seconds.min(1e9))?;
+    let timeout = Duration::try_from_secs_f64(seconds.min(1e9))?;
     let mut builder = reqwest::Client::builder()
-        .connect_timeout(patience)
-        .read_timeout(patience)
+        .connect_timeout(timeout)
+        .read_timeout(timeout)
         .user_agent(given("http_agent").map_or_else(|| "ansible-httpget".into(), Value::to_string))
         .tls_danger_accept_invalid_certs(flag("validate_certs") == Some(false));
     if flag("use_proxy") == Some(false) {

@@ -17,8 +17,8 @@ struct Cookie {
 }
 
 impl Jar {
-    /// Takes the value of a `Set-Cookie` header in the reply to `url`.
-    pub fn take(&mut self, url: &Url, header: &str) {
+    /// Stores the cookie of a `Set-Cookie` header in the reply to `url`.
+    pub fn store(&mut self, url: &Url, header: &str) {
         let mut parts = header.split(';').map(|part| {
             let (name, value) = part.split_once('=').unwrap_or((part, ""));
             (name.trim(), value.trim())
@@ -61,9 +61,9 @@ impl Jar {
 
     /// The value of the `Cookie` header for `url`.
     pub fn header(&self, url: &Url) -> Option<String> {
-        let fitting = self.0.iter().filter(|cookie| cookie.is_for(url));
+        let matching = self.0.iter().filter(|cookie| cookie.is_for(url));
         let pairs: Vec<_> =
-            fitting.map(|cookie| format!("{}={}", cookie.name, cookie.value)).collect();
+            matching.map(|cookie| format!("{}={}", cookie.name, cookie.value)).collect();
         (!pairs.is_empty()).then(|| pairs.join("; "))
     }
 
@@ -74,11 +74,11 @@ impl Jar {
 
 impl Cookie {
     fn is_for(&self, url: &Url) -> bool {
-        let fits_host = url.host_str() == Some(self.domain.as_str())
+        let matches_host = url.host_str() == Some(self.domain.as_str())
             || self.is_for_subdomains && is_under(url, &self.domain);
         let rest = url.path().strip_prefix(&self.path);
-        let fits_path = rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
-        fits_host && fits_path && (!self.is_secure || url.scheme() == "https")
+        let matches_path = rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+        matches_host && matches_path && (!self.is_secure || url.scheme() == "https")
     }
 }
 
@@ -86,7 +86,7 @@ fn is_under(url: &Url, domain: &str) -> bool {
     matches!(url.host(), Some(Host::Domain(name)) if name.ends_with(&format!(".{domain}")))
 }
 
-/// Old servers write `01-Jan-1970`.
+/// Whether an `Expires` date has passed. Old servers write dates with dashes, as in `01-Jan-1970`.
 fn is_past(date: &str) -> bool {
     let time = jiff::fmt::rfc2822::parse(&date.replace('-', " "));
     time.is_ok_and(|time| time.timestamp() < Timestamp::now())
@@ -109,16 +109,16 @@ mod tests {
             "gone=6",
             "gone=; Expires=Thu, 01-Jan-1970 00:00:01 GMT",
         ] {
-            jar.take(&url("https://a.example.org/app/login"), header);
+            jar.store(&url("https://a.example.org/app/login"), header);
         }
-        for (place, expected) in [
+        for (target, expected) in [
             ("https://a.example.org/app/page", Some("own=1; wide=2; safe=3")),
             ("http://a.example.org/application", Some("wide=2")),
             ("https://b.example.org/app/page", Some("wide=2")),
             ("https://example.com/", None),
             ("https://badexample.org/", None),
         ] {
-            assert_eq!(jar.header(&url(place)).as_deref(), expected, "{place}");
+            assert_eq!(jar.header(&url(target)).as_deref(), expected, "{target}");
         }
     }
 }

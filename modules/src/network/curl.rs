@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use muster_inventory::text_from;
-use muster_tasks::{Care, Fields, last_lines};
+use muster_tasks::{Fields, Supervision, last_lines};
 
 use super::client::HostClient;
 use super::http::Request;
@@ -17,36 +17,37 @@ pub(super) async fn send(
 ) -> Result<Response> {
     let script = Call::with_work_folder(call.script(include_str!("curl.sh")))
         .var("CONFIG", config(call, client, request))
-        .flag("OWN_AUTHORITIES", call.has("ca_path"))
-        .var("INTO", request.into.as_deref().unwrap_or_default());
+        .flag("HAS_CA_PATH", call.has("ca_path"))
+        .var("OUTPUT_PATH", request.output_path.as_deref().unwrap_or_default());
     let command =
-        Call::command(script, Care::Watched).stdin(request.body.clone().unwrap_or_default());
-    let mut output = call.target()?.ask(command).await?.success()?;
+        Call::command(script, Supervision::Watched).stdin(request.body.clone().unwrap_or_default());
+    let mut output = call.target()?.query(command).await?.success()?;
     let body =
         split_content(&mut output.stdout).filter(|_| request.method != "HEAD").unwrap_or_default();
     let found = Fields::parse(&output.stdout);
-    if found.has("broken") {
-        return Ok(Response::none(last_lines(
-            text_from(&output.stderr).lines().next().unwrap_or_default(),
-            1,
-        )));
+    if found.has("failed") {
+        let stderr = text_from(&output.stderr);
+        let first_line = stderr.lines().next().unwrap_or_default();
+        return Ok(Response::none(last_lines(first_line, 1)));
     }
-    // A proxy's answer, or a demand for credentials, comes before the one that counts.
+    // Only the last block of headers is used. A proxy's answer or a demand for credentials may come
+    // before it.
     let headers = found.text("headers").replace('\r', "");
     let mut lines = headers.rsplit("\n\n").next().unwrap_or_default().lines();
-    let Some(mut first) = lines
-        .next()
-        .filter(|line| line.starts_with("HTTP/"))
-        .map(|line| line.splitn(3, ' ').skip(1))
-    else {
+    let status_line = lines.next().filter(|line| line.starts_with("HTTP/"));
+    let Some(mut status_parts) = status_line.map(|line| line.splitn(3, ' ').skip(1)) else {
         return Ok(Response { status: 200, body, ..Response::default() });
     };
-    let status: u16 = first.next().and_then(|status| status.parse().ok()).unwrap_or(0);
-    // HTTP/2 has no words for a status.
-    let usual =
+    let status: u16 = status_parts.next().and_then(|status| status.parse().ok()).unwrap_or(0);
+    // HTTP/2 has no reason phrase, so the standard one for the status is the fallback.
+    let standard_reason =
         reqwest::StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason());
-    let reason =
-        first.next().filter(|words| !words.trim().is_empty()).or(usual).unwrap_or_default().into();
+    let reason = status_parts
+        .next()
+        .filter(|words| !words.trim().is_empty())
+        .or(standard_reason)
+        .unwrap_or_default()
+        .into();
     let headers = lines
         .filter_map(|line| line.split_once(':'))
         .map(|(name, value)| (name.to_lowercase(), value.trim().to_owned()));
@@ -61,9 +62,10 @@ pub(super) async fn send(
 
 fn config(call: &Call<'_>, client: &HostClient, request: &Request) -> String {
     let seconds = call.number("timeout").unwrap_or(10).max(1).to_string();
-    let text = |name| call.filled(name).map(str::to_owned);
+    let text = |name| call.non_empty(name).map(str::to_owned);
     let proxy = client.proxy(&request.url);
-    let uses_netrc = request.credentials.is_none() && call.choice("use_netrc") != Some(false);
+    let uses_netrc =
+        request.credentials.is_none() && call.optional_flag("use_netrc") != Some(false);
     let mut options = vec![
         ("url", Some(request.url.to_string())),
         (
@@ -80,7 +82,7 @@ fn config(call: &Call<'_>, client: &HostClient, request: &Request) -> String {
         ("key", text("client_key")),
         ("unix-socket", text("unix_socket")),
         ("ciphers", Some(call.list("ciphers").join(":")).filter(|list| !list.is_empty())),
-        // With these two set, curl reads no proxy from the environment.
+        // With both `noproxy` and `proxy` set, curl reads no proxy from the environment.
         ("noproxy", Some(if proxy.is_some() { "" } else { "*" }.into())),
         ("proxy", proxy),
         ("netrc-file", client.netrc().filter(|_| uses_netrc)),
@@ -95,7 +97,7 @@ fn config(call: &Call<'_>, client: &HostClient, request: &Request) -> String {
     }
     let switches = [
         ("head", request.method == "HEAD"),
-        ("insecure", call.choice("validate_certs") == Some(false)),
+        ("insecure", call.optional_flag("validate_certs") == Some(false)),
         ("anyauth", request.credentials.is_some() && !call.flag("force_basic_auth")),
         ("netrc-optional", uses_netrc),
     ];

@@ -8,17 +8,18 @@ use muster_inventory::map;
 use super::http::{Redirects, Request, read_url};
 use super::response::{Response, file_name};
 use crate::catalogue::{Spec, module};
-use crate::files::{Also, Content, Look, Writing, base_name, join};
+use crate::files::{Content, Extra, FileWriter, PathInfo, base_name, join};
 use crate::{Call, Reply};
 
 pub const GET_URL: Spec = module(
     "get_url",
-    "url! dest:path! tmp_dest:path force:bool backup:bool checksum timeout:int=10 headers:dict use_proxy:bool \
-     validate_certs:bool url_username|username url_password|password:secret force_basic_auth:bool client_cert:path \
-     client_key:path http_agent unredirected_headers:list use_netrc:bool ciphers:list decompress:bool=yes +files",
+    "url! dest:path! tmp_dest:path force:bool backup:bool checksum timeout:int=10 headers:dict \
+     use_proxy:bool validate_certs:bool url_username|username url_password|password:secret \
+     force_basic_auth:bool client_cert:path client_key:path http_agent unredirected_headers:list \
+     use_netrc:bool ciphers:list decompress:bool=yes +files",
     |call| Box::pin(get_url(call)),
 )
-.lacking("use_gssapi");
+.with_unsupported("use_gssapi");
 
 struct Checksum {
     algorithm: String,
@@ -26,8 +27,8 @@ struct Checksum {
 }
 
 impl Checksum {
-    async fn of(call: &Call<'_>) -> Result<Option<Self>> {
-        let Some(text) = call.filled("checksum") else { return Ok(None) };
+    async fn from_call(call: &Call<'_>) -> Result<Option<Self>> {
+        let Some(text) = call.non_empty("checksum") else { return Ok(None) };
         let (algorithm, digits) = text
             .split_once(':')
             .context("The checksum parameter has to be in format <algorithm>:<checksum>")?;
@@ -38,8 +39,10 @@ impl Checksum {
         );
         let digits = match digits.contains("://") {
             true => {
-                let name = base_name(call.word("url").split(['?', '#']).next().unwrap_or_default());
-                listed(&read_url(call, digits).await?, name).with_context(|| {
+                let name = base_name(
+                    call.text_or_empty("url").split(['?', '#']).next().unwrap_or_default(),
+                );
+                checksum_in_list(&read_url(call, digits).await?, name).with_context(|| {
                     format!("Unable to find a checksum for file '{name}' in '{digits}'")
                 })?
             }
@@ -54,8 +57,9 @@ impl Checksum {
         Ok(Some(Self { algorithm, digits }))
     }
 
-    async fn measure(&self, call: &Call<'_>, path: &str) -> Result<String> {
-        // Downloads are large, and OpenSSL uses the processor's hashing instructions where coreutils may not.
+    async fn compute(&self, call: &Call<'_>, path: &str) -> Result<String> {
+        // Downloads are large, and OpenSSL uses the processor's hashing instructions where
+        // coreutils may not.
         const SUM: &str = r#"[ -f "$2" ] && [ -r "$2" ] || exit 0; field sum
             openssl dgst "-$1" -r <"$2" 2>/dev/null || { need "$1sum"; "$1sum" <"$2"; }"#;
         let found = call.probe(call.script(SUM).args([self.algorithm.as_str(), path])).await?;
@@ -63,15 +67,15 @@ impl Checksum {
     }
 }
 
-fn listed(list: &str, name: &str) -> Option<String> {
+fn checksum_in_list(list: &str, name: &str) -> Option<String> {
     if list.split_whitespace().count() == 1 {
         return Some(list.into());
     }
     let lines = list.lines().filter_map(|line| line.split_once(' '));
     lines
-        .filter(|(_, own)| {
-            let own = own.trim_start_matches([' ', '*']).trim_end();
-            own.trim_start_matches("./") == name || own.trim_start_matches(['.', '/']) == name
+        .filter(|(_, file)| {
+            let file = file.trim_start_matches([' ', '*']).trim_end();
+            file.trim_start_matches("./") == name || file.trim_start_matches(['.', '/']) == name
         })
         .map(|(digits, _)| digits.into())
         .next()
@@ -79,50 +83,55 @@ fn listed(list: &str, name: &str) -> Option<String> {
 
 async fn get_url(call: &Call<'_>) -> Result<Reply> {
     let started = Instant::now();
-    let writing = Writing::of(call)?;
-    let mut request = Request::new(call, call.word("url"))?;
-    let checksum = Checksum::of(call).await?;
-    let look = call.look(call.word("dest"), Also::Nothing).await?;
+    let writer = FileWriter::from_call(call)?;
+    let mut request = Request::new(call, call.text_or_empty("url"))?;
+    let checksum = Checksum::from_call(call).await?;
+    let info = call.inspect(call.text_or_empty("dest"), Extra::Nothing).await?;
     ensure!(
-        look.is_folder() || !look.path.ends_with('/'),
+        info.is_folder() || !info.path.ends_with('/'),
         "Destination {} does not exist",
-        look.path.trim_end_matches('/')
+        info.path.trim_end_matches('/')
     );
-    match (look.entry.as_ref().filter(|_| !look.is_folder() && !call.flag("force")), &checksum) {
+    let existing = info.entry.as_ref().filter(|_| !info.is_folder() && !call.flag("force"));
+    match (existing, &checksum) {
         (Some(_), Some(checksum))
-            if checksum.measure(call, &look.path).await? == checksum.digits =>
+            if checksum.compute(call, &info.path).await? == checksum.digits =>
         {
-            let reply = writing.attributes.settle(call, &look, true).await?;
+            let reply = writer.attributes.apply(call, &info, true).await?;
             let message = if reply.is("changed") {
                 "file already exists but file attributes changed"
             } else {
                 "file already exists"
             };
-            return Ok(described(call, reply.with("msg", message), started));
+            return Ok(with_common_fields(call, reply.with("msg", message), started));
         }
         (Some(entry), None) => request.only_if_newer_than(entry.modified.seconds)?,
-        // A cache may hold the very file whose checksum is wrong.
-        (Some(_), Some(_)) => request.suggest("Cache-Control", "no-cache"),
-        (None, _) if call.flag("force") => request.suggest("Cache-Control", "no-cache"),
+        // HTTP caches are bypassed, because one may hold the same file whose checksum is wrong.
+        (Some(_), Some(_)) => request.set_default_header("Cache-Control", "no-cache"),
+        (None, _) if call.flag("force") => request.set_default_header("Cache-Control", "no-cache"),
         (None, _) => {}
     }
-    let fetched = call.with_temporary_folder_in(call.word("tmp_dest"), async |folder| {
-        fetch(call, request, &join(folder, "download"), &look, checksum, &writing).await
+    let fetched = call.with_temporary_folder_in(call.text_or_empty("tmp_dest"), async |folder| {
+        fetch(call, request, &join(folder, "download"), &info, checksum, &writer).await
     });
-    Ok(described(call, fetched.await?, started))
+    Ok(with_common_fields(call, fetched.await?, started))
 }
 
-fn described(call: &Call<'_>, reply: Reply, started: Instant) -> Reply {
-    let mut usual = map! { "url" => call.word("url"), "dest" => call.word("dest"), "elapsed" => started.elapsed().as_secs() };
-    usual.retain(|name, _| !reply.values.contains_key(name));
-    reply.with_all(usual)
+fn with_common_fields(call: &Call<'_>, reply: Reply, started: Instant) -> Reply {
+    let mut common = map! {
+        "url" => call.text_or_empty("url"),
+        "dest" => call.text_or_empty("dest"),
+        "elapsed" => started.elapsed().as_secs(),
+    };
+    common.retain(|name, _| !reply.values.contains_key(name));
+    reply.with_all(common)
 }
 
-/// What to call the download in a folder.
-fn offered_name(response: &Response) -> String {
+/// The file name for a download whose `dest` is a folder.
+fn download_name(response: &Response) -> String {
     let disposition = response.header("content-disposition").unwrap_or_default();
-    let offered = response.parameter("content-disposition", "filename");
-    match offered.filter(|name| disposition.starts_with("attachment;") && !name.is_empty()) {
+    let suggested = response.parameter("content-disposition", "filename");
+    match suggested.filter(|name| disposition.starts_with("attachment;") && !name.is_empty()) {
         Some(name) => file_name(name).into(),
         None => file_name(&response.path()).into(),
     }
@@ -132,37 +141,37 @@ async fn fetch(
     call: &Call<'_>,
     mut request: Request,
     file: &str,
-    look: &Look,
+    info: &PathInfo,
     checksum: Option<Checksum>,
-    writing: &Writing,
+    writer: &FileWriter,
 ) -> Result<Reply> {
     match call.is_check() {
         true => request.method = "HEAD".into(),
-        false => request.into = Some(file.into()),
+        false => request.output_path = Some(file.into()),
     }
     let response = request.send(call, Redirects::Urllib).await?;
     let reply = match response.status {
         -1 => return Ok(Reply::failed(response.message())),
-        304 => writing.attributes.settle(call, look, true).await?,
+        304 => writer.attributes.apply(call, info, true).await?,
         200 if call.is_check() => Reply::new(true),
         200 => {
             if let Some(checksum) = checksum {
-                let found = checksum.measure(call, file).await?;
+                let found = checksum.compute(call, file).await?;
                 ensure!(
                     found == checksum.digits,
                     "The checksum for {} did not match {}; it was {found}.",
-                    call.word("url"),
+                    call.text_or_empty("url"),
                     checksum.digits
                 );
             }
-            let dest = if look.is_folder() {
-                join(&look.path, &offered_name(&response))
+            let dest = if info.is_folder() {
+                join(&info.path, &download_name(&response))
             } else {
-                look.path.clone()
+                info.path.clone()
             };
-            let dest = call.look(&dest, Also::Checksum).await?;
+            let dest = call.inspect(&dest, Extra::Checksum).await?;
             let mut reply =
-                writing.converge_over_link(call, &dest, &Content::Remote(file.into())).await?;
+                writer.converge_over_link(call, &dest, &Content::Remote(file.into())).await?;
             let sum = reply.values.shift_remove("checksum");
             reply.diffs.clear();
             reply.with("src", file).with("checksum_src", sum).with("checksum_dest", dest.sha1)

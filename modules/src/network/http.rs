@@ -14,17 +14,17 @@ use super::response::Response;
 use super::{curl, tunnel};
 use crate::Call;
 
-/// Of a body that comes to the controller.
-pub(super) const LARGEST_BODY: usize = 64 << 20;
-const MOST_REDIRECTS: usize = 10;
+/// The size limit of a response body that is sent to the controller.
+pub(super) const MAX_BODY_SIZE: usize = 64 << 20;
+const MAX_REDIRECTS: usize = 10;
 
 /// Which redirects are followed.
 #[derive(Clone, Copy)]
 pub(super) enum Redirects {
     None,
-    /// Those of GET and HEAD.
+    /// Redirects of GET and HEAD requests.
     Safe,
-    /// Also those that turn a POST into a GET.
+    /// The safe redirects, and also those that turn a POST into a GET.
     Urllib,
     All,
 }
@@ -36,8 +36,9 @@ pub(super) struct Request {
     pub headers: Vec<(String, String)>,
     pub body: Option<Vec<u8>>,
     pub credentials: Option<(String, String)>,
-    /// The path on the host that takes the response's body, which otherwise comes here.
-    pub into: Option<String>,
+    /// The path on the host where the response's body is saved. Without one, the body is sent to
+    /// the controller.
+    pub output_path: Option<String>,
 }
 
 impl Request {
@@ -45,20 +46,22 @@ impl Request {
     pub fn new(call: &Call<'_>, url: &str) -> Result<Self> {
         let mut url = Url::parse(url.trim()).context("url is not a URL")?;
         let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let own = (!url.username().is_empty())
+        let from_url = (!url.username().is_empty())
             .then(|| (decoded(url.username()), decoded(url.password().unwrap_or_default())));
-        url.password().into_iter().for_each(|password| call.setting.run.keep_secret(password));
+        if let Some(password) = url.password() {
+            call.task.run.keep_secret(password);
+        }
         url.set_username("").and_then(|()| url.set_password(None)).ok();
-        let given = call
-            .filled("url_username")
-            .map(|user| (user.to_owned(), call.word("url_password").to_owned()));
+        let from_task = call
+            .non_empty("url_username")
+            .map(|user| (user.to_owned(), call.text_or_empty("url_password").to_owned()));
         let mut request = Self {
             url,
             method: "GET".into(),
             headers: Vec::new(),
             body: None,
-            credentials: given.or(own),
-            into: None,
+            credentials: from_task.or(from_url),
+            output_path: None,
         };
         for (name, value) in call.value("headers").and_then(Value::as_map).into_iter().flatten() {
             ensure!(
@@ -67,21 +70,22 @@ impl Request {
             );
             request.headers.push((name.to_string(), value.to_string()));
         }
-        request.suggest("User-Agent", call.text("http_agent").unwrap_or("ansible-httpget"));
-        request.suggest("Accept-Encoding", "identity");
+        request
+            .set_default_header("User-Agent", call.text("http_agent").unwrap_or("ansible-httpget"));
+        request.set_default_header("Accept-Encoding", "identity");
         Ok(request)
     }
 
     pub fn has_header(&self, name: &str) -> bool {
-        self.headers.iter().any(|(own, _)| own.eq_ignore_ascii_case(name))
+        self.headers.iter().any(|(header, _)| header.eq_ignore_ascii_case(name))
     }
 
     pub fn remove_header(&mut self, name: &str) {
-        self.headers.retain(|(own, _)| !own.eq_ignore_ascii_case(name));
+        self.headers.retain(|(header, _)| !header.eq_ignore_ascii_case(name));
     }
 
-    /// Sets a header unless the task has.
-    pub fn suggest(&mut self, name: &str, value: &str) {
+    /// Sets a header, unless the request already has it.
+    pub fn set_default_header(&mut self, name: &str, value: &str) {
         if !self.has_header(name) {
             self.headers.push((name.into(), value.into()));
         }
@@ -89,22 +93,25 @@ impl Request {
 
     pub fn only_if_newer_than(&mut self, seconds: f64) -> Result<()> {
         let time = jiff::Timestamp::from_second(seconds as i64)?;
-        self.suggest("If-Modified-Since", &time.strftime("%a, %d %b %Y %H:%M:%S GMT").to_string());
+        self.set_default_header(
+            "If-Modified-Since",
+            &time.strftime("%a, %d %b %Y %H:%M:%S GMT").to_string(),
+        );
         Ok(())
     }
 
     pub async fn send(mut self, call: &Call<'_>, redirects: Redirects) -> Result<Response> {
-        let client = HostClient::of(call, &self.url).await?;
+        let client = HostClient::detect(call, &self.url).await?;
         let mut jar = Jar::default();
-        for _ in 0..=MOST_REDIRECTS {
-            let request = self.with_usual_headers(&jar);
+        for _ in 0..=MAX_REDIRECTS {
+            let request = self.with_default_headers(&jar);
             let mut response = if client.has_curl() {
                 curl::send(call, &client, &request).await?
             } else {
                 tunnel::send(call, &client, &request).await?
             };
             for (_, value) in response.headers.iter().filter(|(name, _)| name == "set-cookie") {
-                jar.take(&self.url, value);
+                jar.store(&self.url, value);
             }
             let Some(next) = self.next_url(&response, redirects) else {
                 self.decompress(call, &mut response).await?;
@@ -119,16 +126,16 @@ impl Request {
         Ok(Response::none("the redirects do not end"))
     }
 
-    /// With those that Python's client adds to each request.
-    fn with_usual_headers(&self, jar: &Jar) -> Self {
+    /// A copy of the request, with the headers that Python's client adds to each request.
+    fn with_default_headers(&self, jar: &Jar) -> Self {
         let mut request = self.clone();
         if let Some(cookies) = jar.header(&self.url) {
-            request.suggest("Cookie", &cookies);
+            request.set_default_header("Cookie", &cookies);
         }
         if self.body.is_some() {
-            request.suggest("Content-Type", "application/x-www-form-urlencoded");
+            request.set_default_header("Content-Type", "application/x-www-form-urlencoded");
         } else if ["PATCH", "POST", "PUT"].contains(&self.method.as_str()) {
-            request.suggest("Content-Length", "0");
+            request.set_default_header("Content-Length", "0");
         }
         request
     }
@@ -183,20 +190,21 @@ impl Request {
         if !encoding.eq_ignore_ascii_case("gzip")
             || !response.is_success()
             || self.method == "HEAD"
-            || call.choice("decompress") == Some(false)
+            || call.optional_flag("decompress") == Some(false)
         {
             return Ok(());
         }
-        if let Some(path) = &self.into {
-            call.examine(call.script(GUNZIP).args([path])).await?;
+        if let Some(path) = &self.output_path {
+            call.probe_slow(call.script(GUNZIP).args([path])).await?;
         } else if !response.body.is_empty() {
             let mut plain = Vec::new();
-            let mut decoder = MultiGzDecoder::new(&response.body[..]).take(LARGEST_BODY as u64 + 1);
+            let mut decoder =
+                MultiGzDecoder::new(&response.body[..]).take(MAX_BODY_SIZE as u64 + 1);
             decoder.read_to_end(&mut plain).context("the response is not valid gzip")?;
             ensure!(
-                plain.len() <= LARGEST_BODY,
+                plain.len() <= MAX_BODY_SIZE,
                 "the response is larger than {} MiB",
-                LARGEST_BODY >> 20
+                MAX_BODY_SIZE >> 20
             );
             response.body = plain;
         }
@@ -204,15 +212,15 @@ impl Request {
     }
 }
 
-async fn get(call: &Call<'_>, url: &str, into: Option<&str>) -> Result<Vec<u8>> {
-    let response = Request { into: into.map(str::to_owned), ..Request::new(call, url)? }
-        .send(call, Redirects::Urllib)
-        .await?;
+async fn get(call: &Call<'_>, url: &str, output_path: Option<&str>) -> Result<Vec<u8>> {
+    let output_path = output_path.map(str::to_owned);
+    let request = Request { output_path, ..Request::new(call, url)? };
+    let response = request.send(call, Redirects::Urllib).await?;
     ensure!(response.status == 200, "Failure downloading {url}, {}", response.message());
     Ok(response.body)
 }
 
-/// `path` must be in a temporary folder.
+/// Downloads `url` to `path` on the host. `path` must be in a temporary folder.
 pub(crate) async fn download(call: &Call<'_>, url: &str, path: &str) -> Result<()> {
     get(call, url, Some(path)).await.map(drop)
 }

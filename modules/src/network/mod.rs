@@ -26,7 +26,7 @@ pub(crate) const MODULES: &[&Spec] =
 pub(crate) fn fuzz(line: &str) {
     let Ok(url) = url::Url::parse("https://a.example.org/b/c") else { return };
     let mut jar = cookies::Jar::default();
-    jar.take(&url, line);
+    jar.store(&url, line);
     let headers = vec![("content-type".into(), line.into())];
     let response = response::Response { headers, body: line.into(), ..Default::default() };
     std::hint::black_box((jar.header(&url), response.text()));

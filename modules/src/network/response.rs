@@ -5,14 +5,14 @@ use muster_inventory::text_from;
 
 #[derive(Default)]
 pub(super) struct Response {
-    /// -1 if nothing answered.
+    /// The HTTP status, or -1 if no server answered.
     pub status: i64,
     pub reason: String,
-    /// With lower-case names.
+    /// The headers, with their names in lower case.
     pub headers: Vec<(String, String)>,
     pub body: Vec<u8>,
     pub url: String,
-    /// Those that redirects set too.
+    /// The cookies, including those that redirects set.
     pub cookies: Vec<(String, String)>,
 }
 
@@ -26,10 +26,10 @@ impl Response {
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers.iter().find(|(own, _)| own == name).map(|(_, value)| value.as_str())
+        self.headers.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
     }
 
-    /// In Ansible's words, which playbooks test.
+    /// The result's `msg`, worded as in Ansible because playbooks test it.
     pub fn message(&self) -> String {
         match self.status {
             -1 => format!("Request failed: <urlopen error {}>", self.reason),
@@ -49,7 +49,7 @@ impl Response {
         };
         let mut pairs =
             self.header(header)?.split(ends_parameter).filter_map(|part| part.split_once('='));
-        let (_, value) = pairs.find(|(own, _)| own.trim().eq_ignore_ascii_case(name))?;
+        let (_, value) = pairs.find(|(key, _)| key.trim().eq_ignore_ascii_case(name))?;
         Some(value.trim().trim_matches('"'))
     }
 
@@ -74,7 +74,7 @@ impl Response {
     }
 }
 
-/// The last part of a path that a server chose, as a name in a folder.
+/// A safe file name from a path that a server chose: its last part, or `index.html`.
 pub(super) fn file_name(path: &str) -> &str {
     let name = path.rsplit('/').next().filter(|name| !["", ".", ".."].contains(name));
     name.unwrap_or("index.html")

@@ -1,4 +1,5 @@
-//! One request for a host that has no `curl`: the controller speaks HTTP over a connection made from the host.
+//! One request for a host that has no `curl`: the controller speaks HTTP over a connection made
+//! from the host.
 
 use std::io::Write;
 
@@ -7,25 +8,26 @@ use reqwest::{Certificate, Client, Identity, redirect};
 use tokio::net::UnixListener;
 
 use super::client::HostClient;
-use super::http::{LARGEST_BODY, Request};
+use super::http::{MAX_BODY_SIZE, Request};
 use super::response::Response;
 use crate::Call;
-use crate::files::{Also, Content, Writing};
+use crate::files::{Content, Extra, FileWriter};
 
 pub(super) async fn send(
     call: &Call<'_>,
     client: &HostClient,
     request: &Request,
 ) -> Result<Response> {
-    let uses_netrc = request.credentials.is_none() && call.choice("use_netrc") != Some(false);
-    for (is_asked_for, what) in [
+    let uses_netrc =
+        request.credentials.is_none() && call.optional_flag("use_netrc") != Some(false);
+    for (is_asked_for, feature) in [
         (!request.url.scheme().starts_with("http"), request.url.scheme()),
         (call.has("unix_socket"), "unix_socket"),
         (call.has("ciphers"), "ciphers"),
         (client.proxy(&request.url).is_some(), "a proxy"),
         (uses_netrc && client.has_netrc_entry(), "a login from .netrc"),
     ] {
-        ensure!(!is_asked_for, "this request needs curl on the host, for {what}");
+        ensure!(!is_asked_for, "this request needs curl on the host, for {feature}");
     }
     if request.credentials.is_some() && !call.flag("force_basic_auth") {
         // The password goes only to a server that asks for it.
@@ -51,19 +53,17 @@ async fn send_once(
     request: &Request,
 ) -> Result<Response> {
     let address = request.url.host_str().context("the URL has no host")?.trim_matches(['[', ']']);
-    let mut remote = match call
-        .connection()?
-        .tunnel(address, request.url.port_or_known_default().unwrap_or(80))
-        .await
-    {
+    let port = request.url.port_or_known_default().unwrap_or(80);
+    let mut remote = match call.connection()?.tunnel(address, port).await {
         Ok(remote) => remote,
         Err(error) if error.is::<muster_tasks::Unreachable>() => return Err(error),
         Err(error) => return Ok(Response::none(format!("{error:#}"))),
     };
-    // reqwest takes no ready stream, but it does take a socket's path.
+    // reqwest cannot use an open stream, but it can use a Unix socket, so the tunnel is relayed
+    // through one.
     let folder = tempfile::tempdir()?;
     let socket = folder.path().join("socket");
-    let kept = folder.path().join("body");
+    let body_path = folder.path().join("body");
     let listener = UnixListener::bind(&socket)?;
     let relay = async {
         if let Ok((mut local, _)) = listener.accept().await {
@@ -72,15 +72,17 @@ async fn send_once(
         std::future::pending().await
     };
     let client = client(call, host_client, request).await?.unix_socket(socket).build()?;
-    let file = request.into.as_ref().map(|_| std::fs::File::create(&kept)).transpose()?;
+    let file =
+        request.output_path.as_ref().map(|_| std::fs::File::create(&body_path)).transpose()?;
     let response = tokio::select! {
-        response = exchange(&client, request, file) => response.unwrap_or_else(|error| Response::none(error.root_cause().to_string())),
+        response = exchange(&client, request, file) => {
+            response.unwrap_or_else(|error| Response::none(error.root_cause().to_string()))
+        }
         never = relay => never,
     };
-    if let Some(path) = &request.into {
-        Writing::default()
-            .put(call, &call.look(path, Also::Nothing).await?, false, &Content::Local(kept))
-            .await?;
+    if let Some(path) = &request.output_path {
+        let info = call.inspect(path, Extra::Nothing).await?;
+        FileWriter::default().put(call, &info, false, &Content::Local(body_path)).await?;
     }
     Ok(response)
 }
@@ -90,32 +92,31 @@ async fn client(
     host_client: &HostClient,
     request: &Request,
 ) -> Result<reqwest::ClientBuilder> {
-    let patience = std::time::Duration::from_secs(
-        call.number("timeout").unwrap_or(10).unsigned_abs().clamp(1, 1 << 30),
-    );
+    let seconds = call.number("timeout").unwrap_or(10).unsigned_abs().clamp(1, 1 << 30);
+    let timeout = std::time::Duration::from_secs(seconds);
     let mut builder =
-        Client::builder().no_proxy().redirect(redirect::Policy::none()).read_timeout(patience);
+        Client::builder().no_proxy().redirect(redirect::Policy::none()).read_timeout(timeout);
     let read = async |path: &str| {
-        let content = call.look(path, Also::Content).await?.content;
+        let content = call.inspect(path, Extra::Content).await?.content;
         content.with_context(|| format!("there is no file {path}"))
     };
-    let validates = call.choice("validate_certs") != Some(false);
-    let mut authorities = Vec::new();
+    let validates = call.optional_flag("validate_certs") != Some(false);
+    let mut ca_certificates = Vec::new();
     if validates && request.url.scheme() == "https" {
-        let path = call.filled("ca_path").map(str::to_owned).or_else(|| host_client.authorities());
+        let path = call.non_empty("ca_path").map(str::to_owned).or_else(|| host_client.ca_bundle());
         let path =
             path.context("the host has no CA certificates; install them, or give ca_path")?;
-        authorities = Certificate::from_pem_bundle(&read(&path).await?)?;
+        ca_certificates = Certificate::from_pem_bundle(&read(&path).await?)?;
     }
-    if let Some(path) = call.filled("client_cert") {
+    if let Some(path) = call.non_empty("client_cert") {
         let mut identity = read(path).await?;
-        if let Some(key) = call.filled("client_key") {
+        if let Some(key) = call.non_empty("client_key") {
             identity.push(b'\n');
             identity.extend(read(key).await?);
         }
         builder = builder.identity(Identity::from_pem(&identity)?);
     }
-    Ok(builder.tls_certs_only(authorities).tls_danger_accept_invalid_certs(!validates))
+    Ok(builder.tls_certs_only(ca_certificates).tls_danger_accept_invalid_certs(!validates))
 }
 
 async fn exchange(
@@ -124,18 +125,16 @@ async fn exchange(
     mut file: Option<std::fs::File>,
 ) -> Result<Response> {
     let mut builder = client.request(request.method.parse()?, request.url.clone());
-    builder =
-        request.headers.iter().fold(builder, |builder, (name, value)| builder.header(name, value));
-    builder = request
-        .credentials
-        .iter()
-        .fold(builder, |builder, (user, password)| builder.basic_auth(user, Some(password)));
-    let mut answer = request
-        .body
-        .iter()
-        .fold(builder, |builder, body| builder.body(body.clone()))
-        .send()
-        .await?;
+    for (name, value) in &request.headers {
+        builder = builder.header(name, value);
+    }
+    if let Some((user, password)) = &request.credentials {
+        builder = builder.basic_auth(user, Some(password));
+    }
+    if let Some(body) = &request.body {
+        builder = builder.body(body.clone());
+    }
+    let mut answer = builder.send().await?;
     let headers = answer.headers().iter().map(|(name, value)| {
         (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
     });
@@ -151,9 +150,9 @@ async fn exchange(
             .map_or(&mut response.body as &mut dyn Write, |file| file)
             .write_all(&chunk)?;
         ensure!(
-            response.body.len() <= LARGEST_BODY,
+            response.body.len() <= MAX_BODY_SIZE,
             "the response is larger than {} MiB",
-            LARGEST_BODY >> 20
+            MAX_BODY_SIZE >> 20
         );
     }
     Ok(response)

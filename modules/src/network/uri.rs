@@ -10,45 +10,49 @@ use super::http::{Redirects, Request};
 use super::multipart;
 use super::response::{Response, file_name};
 use crate::catalogue::{Spec, module};
-use crate::files::{Also, Content, Writing, join};
+use crate::files::{Content, Extra, FileWriter, join};
 use crate::{Call, Reply};
 
 pub const URI: Spec = module(
     "uri",
-    "url! method=GET body:raw body_format:form-urlencoded,json,raw,form-multipart=raw src remote_src:bool dest:path \
-     return_content:bool status_code:list=200 follow_redirects:all,none,safe,urllib2,no,yes=safe creates:path removes:path \
-     timeout:int=30 headers:dict force:bool use_proxy:bool validate_certs:bool url_username|user url_password|password:secret \
-     force_basic_auth:bool client_cert:path client_key:path ca_path:path unix_socket:path http_agent unredirected_headers:list \
-     use_netrc:bool ciphers:list decompress:bool=yes +files",
+    "url! method=GET body:raw body_format:form-urlencoded,json,raw,form-multipart=raw src \
+     remote_src:bool dest:path return_content:bool status_code:list=200 \
+     follow_redirects:all,none,safe,urllib2,no,yes=safe creates:path removes:path timeout:int=30 \
+     headers:dict force:bool use_proxy:bool validate_certs:bool url_username|user \
+     url_password|password:secret force_basic_auth:bool client_cert:path client_key:path \
+     ca_path:path unix_socket:path http_agent unredirected_headers:list use_netrc:bool \
+     ciphers:list decompress:bool=yes +files",
     |call| Box::pin(uri(call)),
 )
-.lacking("use_gssapi")
+.with_unsupported("use_gssapi")
 .without_check_mode();
 
 async fn uri(call: &Call<'_>) -> Result<Reply> {
     call.at_most_one_of(&["body", "src"])?;
-    for (name, stops_if_there, why) in
+    for (name, skips_if_present, reason) in
         [("creates", true, "exists"), ("removes", false, "does not exist")]
     {
-        if let Some(path) = call.filled(name)
-            && call.look(path, Also::Nothing).await?.entry.is_some() == stops_if_there
+        if let Some(path) = call.non_empty(name)
+            && call.inspect(path, Extra::Nothing).await?.entry.is_some() == skips_if_present
         {
-            return Ok(Reply::new(false).with("stdout", format!("skipped, since '{path}' {why}")));
+            return Ok(
+                Reply::new(false).with("stdout", format!("skipped, since '{path}' {reason}"))
+            );
         }
     }
     let started = Instant::now();
-    let mut request = Request::new(call, call.word("url"))?;
-    let asked = request.url.clone();
-    request.method = call.word("method").to_uppercase();
+    let mut request = Request::new(call, call.text_or_empty("url"))?;
+    let requested_url = request.url.clone();
+    request.method = call.text_or_empty("method").to_uppercase();
     ensure!(
         request.method.chars().all(|c| c.is_ascii_uppercase()),
         "Parameter 'method' needs to be a single word, like GET or POST."
     );
     request.body = body(call, &mut request).await?;
     if call.flag("force") {
-        request.suggest("Cache-Control", "no-cache");
+        request.set_default_header("Cache-Control", "no-cache");
     }
-    let redirects = match call.word("follow_redirects") {
+    let redirects = match call.text_or_empty("follow_redirects") {
         "safe" => Redirects::Safe,
         "urllib2" => Redirects::Urllib,
         "all" | "yes" => Redirects::All,
@@ -60,7 +64,7 @@ async fn uri(call: &Call<'_>) -> Result<Reply> {
         .map(|code| code.trim().parse())
         .collect::<Result<Vec<i64>, _>>()
         .context("status_code")?;
-    let (response, mut reply) = match call.filled("dest") {
+    let (response, mut reply) = match call.non_empty("dest") {
         Some(dest) => {
             call.with_temporary_folder(async |folder| {
                 save(call, request, redirects, &join(folder, "download"), dest, &expected).await
@@ -69,16 +73,16 @@ async fn uri(call: &Call<'_>) -> Result<Reply> {
         }
         None => (request.send(call, redirects).await?, Reply::new(false)),
     };
-    reply.values.extend(description(&response));
+    reply.values.extend(result_fields(&response));
     let location = response.header("location");
-    if let Some(location) = location.and_then(|location| asked.join(location).ok()) {
+    if let Some(location) = location.and_then(|location| requested_url.join(location).ok()) {
         reply.set("location", location.as_str());
     }
-    let is_redirected = response.status != -1 && response.url != asked.as_str();
+    let is_redirected = response.status != -1 && response.url != requested_url.as_str();
     reply.set("redirected", is_redirected);
     reply.set("elapsed", started.elapsed().as_secs());
     if !is_redirected {
-        reply.set("url", call.word("url"));
+        reply.set("url", call.text_or_empty("url"));
     }
     if call.flag("return_content") {
         reply.set("content", response.text());
@@ -103,30 +107,27 @@ async fn save(
     dest: &str,
     expected: &[i64],
 ) -> Result<(Response, Reply)> {
-    let look = call.look(dest, Also::Nothing).await?;
-    if let Some(entry) = look.entry.as_ref().filter(|_| !look.is_folder() && !call.flag("force")) {
+    let info = call.inspect(dest, Extra::Nothing).await?;
+    if let Some(entry) = info.entry.as_ref().filter(|_| !info.is_folder() && !call.flag("force")) {
         request.only_if_newer_than(entry.modified.seconds)?;
     }
-    let mut response = Request { into: Some(file.into()), ..request }.send(call, redirects).await?;
+    let mut response =
+        Request { output_path: Some(file.into()), ..request }.send(call, redirects).await?;
     if call.flag("return_content") || is_json(&response) {
-        response.body = call.look(file, Also::Content).await?.content.unwrap_or_default();
+        response.body = call.inspect(file, Extra::Content).await?.content.unwrap_or_default();
     }
-    let dest = if look.is_folder() { join(dest, &offered_name(&response)) } else { dest.into() };
+    let dest = if info.is_folder() { join(dest, &download_name(&response)) } else { dest.into() };
     if response.status == 304 || !expected.contains(&response.status) {
         return Ok((response, Reply::new(false).with("path", dest)));
     }
-    let saved = Writing::of(call)?
-        .converge_over_link(
-            call,
-            &call.look(&dest, Also::Checksum).await?,
-            &Content::Remote(file.into()),
-        )
-        .await?;
+    let writer = FileWriter::from_call(call)?;
+    let dest_info = call.inspect(&dest, Extra::Checksum).await?;
+    let saved = writer.converge_over_link(call, &dest_info, &Content::Remote(file.into())).await?;
     Ok((response, saved.with("changed", true).with("path", dest)))
 }
 
-/// What to call the download in a folder.
-fn offered_name(response: &Response) -> String {
+/// The file name for a download whose `dest` is a folder.
+fn download_name(response: &Response) -> String {
     match response.parameter("content-disposition", "filename").filter(|name| !name.is_empty()) {
         Some(name) => file_name(name).into(),
         None => {
@@ -146,44 +147,46 @@ fn is_json(response: &Response) -> bool {
     ["/json", "+json", "/javascript"].iter().any(|end| kind.ends_with(end))
 }
 
-fn description(response: &Response) -> Map {
-    let mut all = Map::new();
+fn result_fields(response: &Response) -> Map {
+    let mut fields = Map::new();
     for (name, value) in &response.headers {
-        let earlier = all
+        let earlier = fields
             .get(name.replace('-', "_").as_str())
             .map(|earlier| format!("{earlier}, "))
             .unwrap_or_default();
-        all.insert(name.replace('-', "_").into(), (earlier + value).into());
+        fields.insert(name.replace('-', "_").into(), (earlier + value).into());
     }
     if response.is_success() {
         let pairs = || response.cookies.iter();
         let cookies: Map = pairs().map(|(name, value)| (name.into(), value.into())).collect();
         let joined: Vec<_> = pairs().map(|(name, value)| format!("{name}={value}")).collect();
-        all.extend(map! { "cookies" => cookies, "cookies_string" => joined.join("; ") });
+        fields.extend(map! { "cookies" => cookies, "cookies_string" => joined.join("; ") });
     }
     // A server's headers must not pass for the task's own outcome.
-    all.retain(|name, _| {
+    fields.retain(|name, _| {
         !["changed", "failed", "skipped", "rc"].contains(&name.to_string().as_str())
     });
-    all.extend(
+    fields.extend(
         map! { "status" => response.status, "msg" => response.message(), "url" => &response.url },
     );
     if is_json(response)
         && let Ok(json) = Value::parse_json(&response.text())
     {
-        all.insert("json".into(), json);
+        fields.insert("json".into(), json);
     }
-    all
+    fields
 }
 
 async fn body(call: &Call<'_>, request: &mut Request) -> Result<Option<Vec<u8>>> {
-    let format = call.word("body_format");
+    let format = call.text_or_empty("body_format");
     match format {
-        "json" => request.suggest("Content-Type", "application/json"),
-        "form-urlencoded" => request.suggest("Content-Type", "application/x-www-form-urlencoded"),
+        "json" => request.set_default_header("Content-Type", "application/json"),
+        "form-urlencoded" => {
+            request.set_default_header("Content-Type", "application/x-www-form-urlencoded")
+        }
         _ => {}
     }
-    if let Some(src) = call.filled("src") {
+    if let Some(src) = call.non_empty("src") {
         return Ok(Some(read_file(call, src).await?));
     }
     let body = call.value("body").unwrap_or(&Value::Null);
@@ -199,13 +202,14 @@ async fn body(call: &Call<'_>, request: &mut Request) -> Result<Option<Vec<u8>>>
     Ok(Some(bytes_of(&text)))
 }
 
-/// `fields` is a dictionary or a list of pairs. A value that is a list repeats its field, and null leaves it out.
+/// Encodes a form. `fields` is a dictionary or a list of pairs. A value that is a list repeats its
+/// field, and null leaves it out.
 fn form(fields: &Value) -> Result<String> {
-    const UNFIT: &str = "a form-urlencoded body must be a dictionary or a list of pairs";
+    const INVALID_FORM: &str = "a form-urlencoded body must be a dictionary or a list of pairs";
     let mut pairs: Vec<(&Value, &Value)> = fields.as_map().into_iter().flatten().collect();
     if fields.as_map().is_none() {
-        for pair in fields.as_list().context(UNFIT)? {
-            let Some([name, value]) = pair.as_list() else { bail!(UNFIT) };
+        for pair in fields.as_list().context(INVALID_FORM)? {
+            let Some([name, value]) = pair.as_list() else { bail!(INVALID_FORM) };
             pairs.push((name, value));
         }
     }
@@ -219,12 +223,11 @@ fn form(fields: &Value) -> Result<String> {
 }
 
 pub(super) async fn read_file(call: &Call<'_>, name: &str) -> Result<Vec<u8>> {
-    match call.flag("remote_src") {
-        true => call
-            .look(&call.host_path(name).await?, Also::Content)
-            .await?
-            .content
-            .with_context(|| format!("Unable to open source file {name}")),
-        false => read_bytes(&call.vars().find_file("files", name)?),
+    if call.flag("remote_src") {
+        let path = call.host_path(name).await?;
+        let content = call.inspect(&path, Extra::Content).await?.content;
+        content.with_context(|| format!("Unable to open source file {name}"))
+    } else {
+        read_bytes(&call.vars().find_file("files", name)?)
     }
 }

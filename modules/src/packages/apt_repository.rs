@@ -5,19 +5,21 @@ use muster_inventory::Value;
 
 use super::apt::lists::refresh;
 use crate::catalogue::{Spec, module};
-use crate::files::{Attributes, Text, Writing, ended, join};
+use crate::files::{Attributes, FileWriter, TextFile, join, with_line_end};
 use crate::network::read_url;
 use crate::{Call, Reply};
 
 pub const APT_REPOSITORY: Spec = module(
     "apt_repository",
-    "repo! state:absent,present=present mode:raw filename codename update_cache|update-cache:bool=yes \
-     update_cache_retries:int=5 update_cache_retry_max_delay:float=12 validate_certs:bool install_python_apt:bool",
+    "repo! state:absent,present=present mode:raw filename codename \
+     update_cache|update-cache:bool=yes update_cache_retries:int=5 \
+     update_cache_retry_max_delay:float=12 validate_certs:bool install_python_apt:bool",
     |call| Box::pin(apt_repository(call)),
 )
-.untried("`ppa:` sources");
+.untested("`ppa:` sources");
 
-/// A line's source with single spaces, and whether it is in force.
+/// Parses a line of a sources list. Returns the source with single spaces, and whether it is
+/// enabled and not commented out.
 fn source(line: &str) -> Option<(String, bool)> {
     let bare = line.trim_start().strip_prefix('#');
     let words: Vec<_> = bare.unwrap_or(line).split('#').next()?.split_whitespace().collect();
@@ -25,29 +27,29 @@ fn source(line: &str) -> Option<(String, bool)> {
 }
 
 async fn apt_repository(call: &Call<'_>) -> Result<Reply> {
-    call.single_lines(&["repo"])?;
-    let _turn = call.take_turn("apt").await?;
-    let repo = call.word("repo");
+    call.require_single_line(&["repo"])?;
+    let _lock = call.lock("apt").await?;
+    let repo = call.text_or_empty("repo");
     let archive = match repo.strip_prefix("ppa:") {
-        Some(archive) => Some(PersonalArchive::new(call, archive).await?),
+        Some(archive) => Some(Ppa::new(call, archive).await?),
         None => None,
     };
-    let line = archive.as_ref().map_or(repo.trim().to_owned(), PersonalArchive::line);
+    let line = archive.as_ref().map_or(repo.trim().to_owned(), Ppa::line);
     let (wanted, _) = source(&line)
         .filter(|(_, is_active)| *is_active)
         .with_context(|| format!("Invalid repository string: {line}"))?;
     let name =
         archive.as_ref().map_or(suggested_name(&wanted), |archive| archive.file_name.clone());
-    let edits = plan(call, &wanted, call.filled("filename").unwrap_or(&name)).await?;
-    if let Some(archive) = archive.filter(|_| call.is_wanted() && !edits.is_empty()) {
+    let edits = plan(call, &wanted, call.non_empty("filename").unwrap_or(&name)).await?;
+    if let Some(archive) = archive.filter(|_| call.wants_present() && !edits.is_empty()) {
         archive.install_key(call).await?;
     }
-    let mut reply = Reply::new(false).with("repo", repo).with("state", call.word("state"));
+    let mut reply = Reply::new(false).with("repo", repo).with("state", call.text_or_empty("state"));
     for edit in &edits {
-        reply.absorb(write(call, &edit.text, &edit.new, edit.appends).await?);
+        reply.merge_changes(write(call, &edit.text, &edit.new, edit.appends).await?);
     }
-    let paths_where = |fits: fn(&&Edit) -> bool| {
-        edits.iter().filter(fits).map(|edit| &edit.text.look.path).collect::<Value>()
+    let paths_where = |predicate: fn(&&Edit) -> bool| {
+        edits.iter().filter(predicate).map(|edit| &edit.text.info.path).collect::<Value>()
     };
     reply.set("sources_added", paths_where(|edit| edit.text.content.is_none()));
     reply.set("sources_removed", paths_where(|edit| edit.new.is_empty()));
@@ -55,23 +57,25 @@ async fn apt_repository(call: &Call<'_>) -> Result<Reply> {
         && call.flag("update_cache")
         && let Err(error) = refresh(call).await
     {
-        // A source that does not answer would break every later use of apt.
+        // The edits are undone, because a source that does not answer would break every later use
+        // of apt.
         undo(call, edits).await?;
         return Err(error);
     }
     Ok(reply)
 }
 
-/// Each file gets its mode back too, since a source may hold a password.
+/// Restores the edited files. Each file gets its mode back too, because a source may hold a
+/// password.
 async fn undo(call: &Call<'_>, edits: Vec<Edit>) -> Result<()> {
-    let former: Vec<_> =
-        edits.into_iter().map(|edit| (edit.text.look, edit.text.content)).collect();
-    for (look, content) in former {
-        let text = call.open(&look.path).await?;
-        match look.entry.zip(content) {
+    let originals: Vec<_> =
+        edits.into_iter().map(|edit| (edit.text.info, edit.text.content)).collect();
+    for (info, content) in originals {
+        let text = call.open(&info.path).await?;
+        match info.entry.zip(content) {
             Some((entry, old)) => {
-                let writing = Writing::from(Attributes::default().with_mode(entry.mode()));
-                text.save(call, &old, &writing).await?
+                let writer = FileWriter::from(Attributes::default().with_mode(entry.mode()));
+                text.save(call, &old, &writer).await?
             }
             None => text.remove(call).await?,
         };
@@ -80,7 +84,7 @@ async fn undo(call: &Call<'_>, edits: Vec<Edit>) -> Result<()> {
 }
 
 struct Edit {
-    text: Text,
+    text: TextFile,
     new: String,
     /// The source is new, and this file gets it.
     appends: bool,
@@ -90,11 +94,11 @@ struct Edit {
 async fn plan(call: &Call<'_>, wanted: &str, name: &str) -> Result<Vec<Edit>> {
     let found = call.probe(call.script(include_str!("apt_sources.sh"))).await?;
     let file = format!("{name}.list");
-    let own = if name.contains('/') { file } else { join(&found.text("folder"), &file) };
+    let target_file = if name.contains('/') { file } else { join(&found.text("folder"), &file) };
     let listed = found.text("files");
     let mut edits = Vec::new();
     let mut is_known = false;
-    for path in listed.lines().filter(|path| *path != own).chain([own.as_str()]) {
+    for path in listed.lines().filter(|path| *path != target_file).chain([target_file.as_str()]) {
         let text = call.open(path).await?;
         let mut new = String::new();
         for old in text.lines() {
@@ -102,14 +106,16 @@ async fn plan(call: &Call<'_>, wanted: &str, name: &str) -> Result<Vec<Edit>> {
                 source(&old).filter(|(found, _)| found == wanted).map(|(_, is_active)| is_active);
             is_known |= is_active.is_some();
             match is_active {
-                Some(false) if call.is_wanted() => new += old.trim_start_matches(['#', ' ', '\t']),
-                Some(true) if !call.is_wanted() => {}
+                Some(false) if call.wants_present() => {
+                    new += old.trim_start_matches(['#', ' ', '\t'])
+                }
+                Some(true) if !call.wants_present() => {}
                 _ => new += &old,
             }
         }
-        let appends = path == own && call.is_wanted() && !is_known;
+        let appends = path == target_file && call.wants_present() && !is_known;
         if appends {
-            new = format!("{}{wanted}\n", ended(&new));
+            new = format!("{}{wanted}\n", with_line_end(&new));
         }
         if new != text.or_empty() {
             edits.push(Edit { text, new, appends });
@@ -119,12 +125,12 @@ async fn plan(call: &Call<'_>, wanted: &str, name: &str) -> Result<Vec<Edit>> {
 }
 
 /// Only the file that gets a new source takes the task's `mode`.
-async fn write(call: &Call<'_>, text: &Text, new: &str, takes_mode: bool) -> Result<Reply> {
+async fn write(call: &Call<'_>, text: &TextFile, new: &str, takes_mode: bool) -> Result<Reply> {
     if new.is_empty() {
         return text.remove(call).await;
     }
     let attributes = if takes_mode && call.has("mode") {
-        Attributes::of(call)?
+        Attributes::from_call(call)?
     } else if text.content.is_none() {
         Attributes::default().with_mode(0o644)
     } else {
@@ -133,14 +139,14 @@ async fn write(call: &Call<'_>, text: &Text, new: &str, takes_mode: bool) -> Res
     text.save(call, new, &attributes.into()).await
 }
 
-fn plain(text: &str) -> String {
+fn sanitize_name(text: &str) -> String {
     text.split(|c: char| !c.is_ascii_alphanumeric())
         .filter(|part| !part.is_empty())
         .collect::<Vec<_>>()
         .join("_")
 }
 
-/// From the address, without its scheme and credentials.
+/// A file name for a source, made from its address without the scheme and credentials.
 fn suggested_name(source: &str) -> String {
     let (_, rest) = source.split_once(' ').unwrap_or_default();
     let rest =
@@ -150,27 +156,27 @@ fn suggested_name(source: &str) -> String {
     let address = address.split_once("://").map_or(address.into(), |(scheme, rest)| {
         format!("{}{rest}", scheme.trim_end_matches(char::is_alphanumeric))
     });
-    plain(address.split_once('@').map_or(&address, |(_, rest)| rest))
+    sanitize_name(address.split_once('@').map_or(&address, |(_, rest)| rest))
 }
 
 /// A PPA on Launchpad.
-struct PersonalArchive {
+struct Ppa {
     owner: String,
     name: String,
     codename: String,
     file_name: String,
 }
 
-impl PersonalArchive {
+impl Ppa {
     async fn new(call: &Call<'_>, archive: &str) -> Result<Self> {
         let (owner, name) = archive.split_once('/').unwrap_or((archive, "ppa"));
-        let codename = match call.filled("codename") {
+        let codename = match call.non_empty("codename") {
             Some(codename) => codename.to_owned(),
             None => (call.probe(call.script("field release; cat /etc/os-release")).await?)
                 .setting("release", "VERSION_CODENAME")
                 .context("codename is needed, since the host names none")?,
         };
-        let file_name = plain(&format!("ppa:{archive}_{codename}"));
+        let file_name = sanitize_name(&format!("ppa:{archive}_{codename}"));
         Ok(Self { owner: owner.into(), name: name.into(), codename, file_name })
     }
 
@@ -183,16 +189,20 @@ impl PersonalArchive {
         const KEY_SERVER: &str = "https://keyserver.ubuntu.com/pks/lookup?op=get&options=mr";
         let Self { owner, name, file_name, .. } = self;
         let api = format!("https://api.launchpad.net/1.0/~{owner}/+archive/{name}");
-        let about: serde_json::Value = serde_json::from_str(&read_url(call, &api).await?)?;
+        let metadata: serde_json::Value = serde_json::from_str(&read_url(call, &api).await?)?;
         let fingerprint =
-            about["signing_key_fingerprint"].as_str().context("the PPA has no signing key")?;
+            metadata["signing_key_fingerprint"].as_str().context("the PPA has no signing key")?;
         let armoured = read_url(call, &format!("{KEY_SERVER}&search=0x{fingerprint}")).await?;
         ensure!(
             armoured.contains("BEGIN PGP PUBLIC KEY"),
             "the key server does not have {fingerprint}"
         );
-        Writing::from(Attributes::default().with_mode(0o644))
-            .keep(call, &format!("/etc/apt/trusted.gpg.d/{file_name}.asc"), armoured.into())
+        FileWriter::from(Attributes::default().with_mode(0o644))
+            .ensure_content(
+                call,
+                &format!("/etc/apt/trusted.gpg.d/{file_name}.asc"),
+                armoured.into(),
+            )
             .await
             .map(drop)
     }

@@ -6,21 +6,21 @@ use anyhow::{Result, ensure};
 use muster_inventory::{Value, bytes_of, map, upper_first};
 
 use crate::catalogue::{Spec, module};
-use crate::files::{Also, Attributes, Writing};
+use crate::files::{Attributes, Extra, FileWriter};
 use crate::network::read_url;
 use crate::{Call, Reply};
 
 pub const DEB822_REPOSITORY: Spec = module(
     "deb822_repository",
-    "name! state:absent,present=present uris:list suites:list components:list types:list=deb architectures:list \
-     signed_by enabled:bool trusted:bool allow_downgrade_to_insecure:bool allow_insecure:bool allow_weak:bool \
-     by_hash:bool check_date:bool check_valid_until:bool date_max_future:int inrelease_path languages:list \
-     pdiffs:bool targets:list mode:raw=0644",
+    "name! state:absent,present=present uris:list suites:list components:list types:list=deb \
+     architectures:list signed_by enabled:bool trusted:bool allow_downgrade_to_insecure:bool \
+     allow_insecure:bool allow_weak:bool by_hash:bool check_date:bool check_valid_until:bool \
+     date_max_future:int inrelease_path languages:list pdiffs:bool targets:list mode:raw=0644",
     |call| Box::pin(deb822_repository(call)),
 );
 
 async fn deb822_repository(call: &Call<'_>) -> Result<Reply> {
-    let lower = call.word("name").to_lowercase();
+    let lower = call.text_or_empty("name").to_lowercase();
     let parts: Vec<_> = lower
         .split(|c: char| c == '_' || c.is_whitespace())
         .filter(|part| !part.is_empty())
@@ -36,47 +36,43 @@ async fn deb822_repository(call: &Call<'_>) -> Result<Reply> {
     }
     let mut reply = Reply::new(false)
         .with_all(map! { "repo" => Value::Null, "dest" => &dest, "key_filename" => Value::Null });
-    if !call.is_wanted() {
+    if !call.wants_present() {
         for path in keys.iter().chain([&dest]) {
-            reply.absorb(call.open(path).await?.remove(call).await?);
+            reply.merge_changes(call.open(path).await?.remove(call).await?);
         }
         return Ok(reply.with("key_filename", &keys[1]));
     }
     let mut fields: BTreeMap<_, _> =
         call.0.iter().map(|(name, value)| (name.to_string(), text_of(value))).collect();
     fields.retain(|name, _| !["state", "mode"].contains(&name.as_str()));
-    let signed_by = call.filled("signed_by").map(str::trim).filter(|text| !text.contains('\n'));
+    let signed_by = call.non_empty("signed_by").map(str::trim).filter(|text| !text.contains('\n'));
     if let Some(url) = signed_by.filter(|text| url::Url::parse(text).is_ok()) {
         let key = read_url(call, url).await?;
         ensure!(!key.is_empty(), "Could not fetch signed_by key: {url} is empty");
         let path = &keys[usize::from(!key.contains("-----BEGIN PGP"))];
-        // apt reads keys as the user `_apt`, so a strict umask must not close a new folder.
-        let look = call.look(path, Also::Nothing).await?;
-        Writing::make_folders(call, &look, &Attributes::default().with_mode(0o755)).await?;
-        reply.changed_if(
-            Writing::from(Attributes::default().with_mode(0o644))
-                .keep(call, path, bytes_of(&key))
-                .await?
-                .is("changed"),
-        );
+        // apt reads keys as the user `_apt`, so a new folder must be readable even under a strict
+        // umask.
+        let info = call.inspect(path, Extra::Nothing).await?;
+        FileWriter::make_folders(call, &info, &Attributes::default().with_mode(0o755)).await?;
+        let writer = FileWriter::from(Attributes::default().with_mode(0o644));
+        let saved = writer.ensure_content(call, path, bytes_of(&key)).await?;
+        reply.changed_if(saved.is("changed"));
         reply.set("key_filename", path);
         fields.insert("signed_by".into(), path.clone());
     } else if let Some(path) = signed_by
-        && call.look(path, Also::Nothing).await?.entry.is_some()
+        && call.inspect(path, Extra::Nothing).await?.entry.is_some()
     {
         reply.set("key_filename", path);
     }
     let text: String = fields
         .iter()
         .map(|(name, value)| {
-            format!(
-                "{}:{}{value}\n",
-                field_name(name),
-                if value.is_empty() || value.starts_with('\n') { "" } else { " " }
-            )
+            let space = if value.is_empty() || value.starts_with('\n') { "" } else { " " };
+            format!("{}:{space}{value}\n", field_name(name))
         })
         .collect();
-    reply.absorb(Writing::from(Attributes::of(call)?).keep(call, &dest, bytes_of(&text)).await?);
+    let writer = FileWriter::from(Attributes::from_call(call)?);
+    reply.merge_changes(writer.ensure_content(call, &dest, bytes_of(&text)).await?);
     Ok(reply.with("repo", text))
 }
 

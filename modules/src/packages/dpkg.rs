@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 
 use crate::catalogue::{Spec, module};
-use crate::program::words;
+use crate::program::command_line;
 use crate::{Call, Reply};
 
 pub const DPKG_SELECTIONS: Spec =
@@ -17,9 +17,9 @@ pub(super) struct Package {
     pub version: String,
     pub section: String,
     pub is_installed: bool,
-    /// It is installed, at least in part.
+    /// Whether the package is installed, at least in part.
     pub is_unpacked: bool,
-    /// It is installed, at least in part, or has left its configuration behind.
+    /// Whether the package is installed, at least in part, or has left its configuration behind.
     pub has_files: bool,
     pub provides: Vec<String>,
 }
@@ -30,7 +30,8 @@ pub(super) struct Database {
 }
 
 impl Database {
-    /// apt's name for `name[:architecture]`, which has the architecture only if that is a foreign one.
+    /// apt's name for `name[:architecture]`, which has the architecture only if that is a foreign
+    /// one.
     pub fn key(&self, name: &str) -> String {
         match name.split_once(':') {
             Some((stem, architecture)) if self.is_native(architecture) => stem.into(),
@@ -46,7 +47,7 @@ impl Database {
         architecture == self.native_architecture || ["all", "any", "native"].contains(&architecture)
     }
 
-    /// A name with no architecture means the native one.
+    /// Finds a package by name. A name with no architecture means the native one.
     pub fn find(&self, name: &str) -> Option<&Package> {
         let key = self.key(name);
         (self.packages.iter())
@@ -80,25 +81,26 @@ pub(super) fn parse_package(line: &str) -> Option<Package> {
     })
 }
 
-pub(super) async fn versions_are(
+pub(super) async fn versions_compare_as(
     call: &Call<'_>,
     left: &str,
     relation: &str,
     right: &str,
 ) -> Result<bool> {
-    Ok(call.ask(&words!["dpkg", "--compare-versions", left, relation, right]).await?.is_ok())
+    let compare = command_line!["dpkg", "--compare-versions", left, relation, right];
+    Ok(call.query(&compare).await?.is_ok())
 }
 
 async fn selections(call: &Call<'_>) -> Result<Reply> {
-    call.single_lines(&["name"])?;
+    call.require_single_line(&["name"])?;
     let name = call.operand("name")?;
-    let wanted = call.word("selection");
-    let listed = call.read(&words!["dpkg", "--get-selections", name]).await?;
+    let wanted = call.text_or_empty("selection");
+    let listed = call.read(&command_line!["dpkg", "--get-selections", name]).await?;
     let current = listed.split_whitespace().nth(1).with_context(|| {
         format!("Failed to find package '{name}' to perform selection '{wanted}'.")
     })?;
     if current != wanted {
-        call.change(&words!["dpkg", "--set-selections"].input(format!("{name} {wanted}\n")))
+        call.change(&command_line!["dpkg", "--set-selections"].input(format!("{name} {wanted}\n")))
             .await?;
     }
     Ok(Reply::new(current != wanted).with("before", current).with("after", wanted))

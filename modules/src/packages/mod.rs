@@ -27,7 +27,8 @@ pub(crate) const MODULES: &[&Spec] = &[
     &pip::PIP,
 ];
 
-/// In a task that names no package, Ansible stops after the first kind of housekeeping that is asked for.
+/// Warns of each option in `others` that is set and has no effect. In a task that names no package,
+/// Ansible stops after the first maintenance action, which is `done`.
 fn warn_of_unused(call: &Call<'_>, done: &str, others: &[&str]) {
     for other in others.iter().filter(|other| call.flag(other)) {
         call.warn(format!(

@@ -6,7 +6,7 @@ use muster_inventory::{Map, Value, map};
 use super::apt::policy;
 use super::dpkg;
 use crate::catalogue::{Spec, module};
-use crate::program::words;
+use crate::program::command_line;
 use crate::{Call, Reply};
 
 pub const PACKAGE: Spec = module("package", "use=auto *", |call| Box::pin(package(call)));
@@ -17,23 +17,23 @@ pub const PACKAGE_FACTS: Spec =
     });
 
 async fn package(call: &Call<'_>) -> Result<Reply> {
-    let chosen = match call.word("use") {
+    let chosen = match call.text_or_empty("use") {
         "auto" => call.vars().get::<String>("ansible_package_use")?.filter(|name| !name.is_empty()),
         name => Some(name.to_owned()),
     };
     let manager = match chosen.as_deref().or(call.fact("ansible_pkg_mgr")) {
         Some(manager) => manager,
         None => call
-            .first_of(&["apt-get", "dnf", "yum", "zypper", "apk", "pacman"])
+            .first_installed(&["apt-get", "dnf", "yum", "zypper", "apk", "pacman"])
             .await?
             .context("Could not detect a package manager")?,
     };
     let manager = if manager == "apt-get" { "apt" } else { manager };
-    let module = call.setting.library.find(manager, &[])?;
+    let module = call.task.library.find(manager, &[])?;
     ensure!(!module.is_native("package"), "package is no package manager");
     let mut given = call.0.clone();
     given.shift_remove("use");
-    Box::pin(module.attempt(given, call.setting)).await
+    Box::pin(module.execute(given, call.task)).await
 }
 
 async fn package_facts(call: &Call<'_>) -> Result<Reply> {
@@ -49,20 +49,21 @@ async fn package_facts(call: &Call<'_>) -> Result<Reply> {
     }
     programs.extend(others);
     let mut packages = Map::new();
-    let mut asked = Vec::new();
+    let mut queried = Vec::new();
     for program in programs {
-        if asked.contains(&program) || call.first_of(&[program]).await?.is_none() {
+        if queried.contains(&program) || call.first_installed(&[program]).await?.is_none() {
             continue;
         }
-        asked.push(program);
-        let found = if program == "rpm" { of_rpm(call).await? } else { of_apt(call).await? };
+        queried.push(program);
+        let found =
+            if program == "rpm" { rpm_packages(call).await? } else { apt_packages(call).await? };
         packages.extend(by_name(found));
-        if call.word("strategy") == "first" {
+        if call.text_or_empty("strategy") == "first" {
             break;
         }
     }
-    ensure!(!asked.is_empty(), "Could not detect a supported package manager");
-    Ok(Reply::of_facts(map! { "packages" => packages }))
+    ensure!(!queried.is_empty(), "Could not detect a supported package manager");
+    Ok(Reply::from_facts(map! { "packages" => packages }))
 }
 
 fn by_name(all: Vec<Map>) -> Map {
@@ -74,12 +75,12 @@ fn by_name(all: Vec<Map>) -> Map {
     packages
 }
 
-async fn of_apt(call: &Call<'_>) -> Result<Vec<Map>> {
+async fn apt_packages(call: &Call<'_>) -> Result<Vec<Map>> {
     let database = dpkg::list(call).await?;
     let installed = database.packages.iter().filter(|package| package.is_unpacked);
     let names: Vec<_> = installed.clone().map(|package| database.key_of(package)).collect();
-    let policies = policy::of(call, &names).await?;
-    let origins = policy::parse_origins(&call.read(&words!["apt-cache", "policy"]).await?);
+    let policies = policy::query(call, &names).await?;
+    let origins = policy::parse_origins(&call.read(&command_line!["apt-cache", "policy"]).await?);
     let origin_of = |name: &str| {
         let version = policies.get(name)?.versions.iter().find(|version| version.is_installed)?;
         origins.get(version.index.as_ref()?).map(String::as_str)
@@ -97,9 +98,14 @@ async fn of_apt(call: &Call<'_>) -> Result<Vec<Map>> {
     Ok(installed.zip(&names).map(fact).collect())
 }
 
-async fn of_rpm(call: &Call<'_>) -> Result<Vec<Map>> {
+async fn rpm_packages(call: &Call<'_>) -> Result<Vec<Map>> {
     let listed = call
-        .read(&words!["rpm", "-qa", "--qf", r"%{NAME} %{VERSION} %{RELEASE} %{EPOCH} %{ARCH}\n"])
+        .read(&command_line![
+            "rpm",
+            "-qa",
+            "--qf",
+            r"%{NAME} %{VERSION} %{RELEASE} %{EPOCH} %{ARCH}\n"
+        ])
         .await?;
     let read = |line: &str| {
         let [name, version, release, epoch, arch] =

@@ -5,8 +5,8 @@ use muster_tasks::Script;
 
 use crate::Call;
 
-/// A guess, to ask about before the account is known.
-pub(super) fn usual_home(user: &str) -> String {
+/// A guess at the user's home folder, for prefetching before the account has been read.
+pub(super) fn default_home(user: &str) -> String {
     if user == "root" { "/root".into() } else { format!("/home/{user}") }
 }
 
@@ -22,7 +22,8 @@ impl Record {
         self.column(index).parse().ok()
     }
 
-    /// Digits are a name too, never an ID. With the task's `local`, only the host's own file counts.
+    /// Looks up a record by name. Digits are taken as a name too, never as an ID. With the task's
+    /// `local`, only the host's own file is searched.
     pub async fn named(call: &Call<'_>, database: &str, name: &str) -> Result<Option<Self>> {
         let script = Self::script(call).flag("BY_NAME", true).flag("LOCAL", call.flag("local"));
         Self::read(call, script.args([database, name])).await

@@ -1,7 +1,9 @@
 # shellcheck shell=sh disable=SC2154
-# Prints the record "$2" of the database "$1". With BY_NAME, digits are a name. With LOCAL, only the file counts.
+# Prints the record "$2" of the database "$1". With BY_NAME, digits are a name. With LOCAL, only the
+# file counts.
 field line
-# getent takes digits for an ID, and a leading dash for an option. Alpine's takes `--` for a key, and stops there.
+# getent takes digits for an ID, and a leading dash for an option. Alpine's takes `--` for a key,
+# and stops there.
 case $2 in
   -*) LOCAL=yes ;;
   *[!0-9]*) ;;
@@ -9,7 +11,7 @@ case $2 in
 esac
 if [ -z "$LOCAL" ] && has getent; then
   getent "$1" "$2"
-  # 1 says that this getent has no such database.
+  # Exit code 1 means that this getent has no such database.
   [ $? = 1 ] || exit 0
 fi
 if [ -r "/etc/$1" ]; then

@@ -5,21 +5,21 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
 
-use super::account::{Record, usual_home};
+use super::account::{Record, default_home};
 use crate::catalogue::{Spec, module};
-use crate::files::{Also, Attributes, Writing, ended, folder_of};
-use crate::foresight::foresee;
+use crate::files::{Attributes, Extra, FileWriter, folder_of, with_line_end};
 use crate::network::read_url;
-use crate::program::words;
+use crate::prefetch::prefetch;
+use crate::program::command_line;
 use crate::{Call, Reply};
 
 pub const AUTHORIZED_KEY: Spec = module(
     "authorized_key",
-    "user! key! state:absent,present=present path:path manage_dir:bool=yes key_options exclusive:bool \
-     comment validate_certs:bool follow:bool",
+    "user! key! state:absent,present=present path:path manage_dir:bool=yes key_options \
+     exclusive:bool comment validate_certs:bool follow:bool",
     |call| Box::pin(authorized_key(call)),
 )
-.of("ansible.posix");
+.in_collection("ansible.posix");
 
 struct Key<'a> {
     options: &'a str,
@@ -53,7 +53,7 @@ impl<'a> Key<'a> {
         Some(Self { options, kind, data, comment })
     }
 
-    /// The order of the options does not count.
+    /// Whether two keys have the same type, comment and options, in any order.
     fn is_same_as(&self, other: &Key<'_>) -> bool {
         let options: BTreeSet<_> = self.options.split(',').collect();
         self.kind == other.kind
@@ -74,16 +74,16 @@ impl<'a> Key<'a> {
 }
 
 async fn authorized_key(call: &Call<'_>) -> Result<Reply> {
-    call.single_lines(&["key_options", "comment"])?;
-    let user = call.word("user");
+    call.require_single_line(&["key_options", "comment"])?;
+    let user = call.text_or_empty("user");
     let path_in = |home: &str| {
-        call.filled("path").map_or_else(|| format!("{home}/.ssh/authorized_keys"), str::to_owned)
+        call.non_empty("path").map_or_else(|| format!("{home}/.ssh/authorized_keys"), str::to_owned)
     };
-    let _turn = call.take_turn("authorized_key").await?;
-    foresee!(
+    let _lock = call.lock("authorized_key").await?;
+    prefetch!(
         call,
         Record::named(call, "passwd", user),
-        call.read_ahead(&path_in(&usual_home(user)))
+        call.read_ahead(&path_in(&default_home(user)))
     );
     let account = Record::named(call, "passwd", user).await?;
     ensure!(
@@ -92,10 +92,10 @@ async fn authorized_key(call: &Call<'_>) -> Result<Reply> {
     );
     let column = |index| account.as_ref().map_or("", |account| account.column(index));
     let path = path_in(column(5));
-    let given = if call.word("key").starts_with("http") {
-        read_url(call, call.word("key")).await?
+    let given = if call.text_or_empty("key").starts_with("http") {
+        read_url(call, call.text_or_empty("key")).await?
     } else {
-        call.word("key").into()
+        call.text_or_empty("key").into()
     };
     let mut wanted = Vec::new();
     for line in given.lines().filter(|line| !line.trim().is_empty() && !line.starts_with('#')) {
@@ -110,46 +110,49 @@ async fn authorized_key(call: &Call<'_>) -> Result<Reply> {
     let text = call.open(&path).await?;
     let mut reply = Reply::new(false).with_all(call.0.clone()).with("keyfile", &path);
     let Some(new) = edited(call, text.or_empty(), &wanted) else { return Ok(reply) };
-    // The user owns these paths, and through a link could have root write to any file and give it to them.
-    let folder = call.look(folder_of(&path), Also::Nothing).await?;
-    let links = [Some(&text.look), Some(&folder).filter(|_| !call.has("path"))];
+    // The user owns these paths, and through a link could have root write to any file and give it
+    // to them.
+    let folder = call.inspect(folder_of(&path), Extra::Nothing).await?;
+    let links = [Some(&text.info), Some(&folder).filter(|_| !call.has("path"))];
     ensure!(
-        call.flag("follow") || links.iter().flatten().all(|look| look.link.is_none()),
+        call.flag("follow") || links.iter().flatten().all(|info| info.link.is_none()),
         "{path} is behind a link; set follow to write through it"
     );
     let owned = |mode| Attributes::default().owned_by(column(2), column(3)).with_mode(mode);
     if call.flag("manage_dir") && account.is_some() {
         // A missing home is an error, as in Ansible. Made here, it would belong to root.
         if folder.entry.is_none() {
-            call.change(&words!["mkdir", "-m", "700", &folder.path]).await?;
+            call.change(&command_line!["mkdir", "-m", "700", &folder.path]).await?;
         }
-        owned(0o700).settle(call, &call.look(&folder.path, Also::Nothing).await?, true).await?;
+        owned(0o700).apply(call, &call.inspect(&folder.path, Extra::Nothing).await?, true).await?;
     }
-    reply.absorb(text.save(call, &new, &Writing::from(owned(0o600))).await?);
+    reply.merge_changes(text.save(call, &new, &FileWriter::from(owned(0o600))).await?);
     Ok(reply.with("changed", true))
 }
 
-/// `None` if the keys are as wanted. Else every key is written once and in one form, as Ansible writes it.
+/// The new content of the file, or `None` if the keys are already as wanted. Every key is written
+/// once and in one form, as Ansible writes it.
 fn edited(call: &Call<'_>, text: &str, wanted: &[Key<'_>]) -> Option<String> {
-    // By the key's data, or by the text of a line that holds no key.
+    // The file's lines, indexed by the key's data, or by the whole text for a line that holds no
+    // key.
     let mut lines = IndexMap::new();
     for line in text.split_inclusive('\n') {
         let key = Key::read(line);
         let identity = key.as_ref().map_or(line, |key| key.data);
         lines.shift_remove(identity);
-        lines.insert(identity, key.map_or_else(|| ended(line), |key| key.line()));
+        lines.insert(identity, key.map_or_else(|| with_line_end(line), |key| key.line()));
     }
     let mut is_changed = false;
     for key in wanted {
         let present = lines.get(key.data).and_then(|line| Key::read(line));
-        if call.is_wanted() && present.is_some_and(|present| present.is_same_as(key)) {
+        if call.wants_present() && present.is_some_and(|present| present.is_same_as(key)) {
             continue;
         }
-        is_changed |= lines.shift_remove(key.data).is_some() || call.is_wanted();
-        lines.extend(call.is_wanted().then(|| (key.data, key.line())));
+        is_changed |= lines.shift_remove(key.data).is_some() || call.wants_present();
+        lines.extend(call.wants_present().then(|| (key.data, key.line())));
     }
     let count = lines.len();
-    if call.flag("exclusive") && call.is_wanted() {
+    if call.flag("exclusive") && call.wants_present() {
         lines.retain(|identity, _| wanted.iter().any(|key| key.data == *identity));
     }
     (is_changed || lines.len() < count).then(|| lines.into_values().collect())

@@ -1,6 +1,6 @@
 //! The format of `fstab` and of the kernel's table of mounts.
 
-use crate::files::ended;
+use crate::files::with_line_end;
 
 /// The source, mount point, type, options, dump and pass, each escaped.
 pub(super) type Columns = [String; 6];
@@ -29,7 +29,8 @@ pub(crate) fn unescape(field: &str) -> String {
     text
 }
 
-/// The columns of `line`, if it is an entry for the same mount. `#` starts a comment only at the start of a line.
+/// The columns of `line`, if it is an entry for the same mount. `#` starts a comment only at the
+/// start of a line.
 fn entry_for<'a>(line: &'a str, wanted: &Columns) -> Option<Vec<&'a str>> {
     let [wanted_source, wanted_point, ..] = wanted;
     let columns: Vec<_> = line.split_whitespace().collect();
@@ -58,9 +59,9 @@ pub(super) fn with_entry(table: &str, wanted: &Columns) -> String {
         new += if entry.is_some_and(|columns| columns != wanted) { &new_line } else { line };
     }
     if !is_listed {
-        return ended(&new) + &new_line;
+        return with_line_end(&new) + &new_line;
     }
-    if new == table { new } else { ended(&new) }
+    if new == table { new } else { with_line_end(&new) }
 }
 
 /// As in Ansible, only an entry that has all six columns is removed.

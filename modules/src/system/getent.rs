@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use muster_inventory::{Map, Value, map};
 
 use crate::catalogue::{Spec, module};
-use crate::program::words;
+use crate::program::command_line;
 use crate::{Call, Reply};
 
 pub const GETENT: Spec =
@@ -16,24 +16,24 @@ async fn getent(call: &Call<'_>) -> Result<Reply> {
     const NOT_FOUND: &str = "One or more supplied key could not be found in the database.";
     let database = call.operand("database")?;
     let key = call.operands("key")?;
-    let ran = call
-        .ask(&words!["getent"].option("-s", call.filled("service")).word(database).all(&key))
-        .await?;
-    let facts = |entries: Map| Reply::of_facts(map! { format!("getent_{database}") => entries });
-    match ran.rc {
+    let program =
+        command_line!["getent"].option("-s", call.non_empty("service")).arg(database).args(&key);
+    let result = call.query(&program).await?;
+    let facts = |entries: Map| Reply::from_facts(map! { format!("getent_{database}") => entries });
+    match result.rc {
         0 => {}
         2 if !call.flag("fail_key") => {
             return Ok(facts(map! { key.concat() => Value::Null }).with("msg", NOT_FOUND));
         }
         2 => bail!(NOT_FOUND),
         3 => bail!("Enumeration not supported on this database."),
-        _ => bail!("Missing arguments, or database unknown: {}", ran.stderr.trim()),
+        _ => bail!("Missing arguments, or database unknown: {}", result.stderr.trim()),
     }
     let separator = call
-        .filled("split")
+        .non_empty("split")
         .or(["passwd", "shadow", "group", "gshadow"].contains(&database).then_some(":"));
     let mut records = Map::new();
-    for line in ran.stdout.lines() {
+    for line in result.stdout.lines() {
         let columns: Vec<_> = separator.map_or_else(
             || line.split_whitespace().collect(),
             |separator| line.split(separator).collect(),
@@ -44,12 +44,9 @@ async fn getent(call: &Call<'_>) -> Result<Reply> {
             known.one_or_many().iter().cloned().chain([rest.iter().copied().collect()]).collect();
     }
     // A name with one record has that record, and one with several has a list of them.
-    Ok(facts(
-        records
-            .into_iter()
-            .map(|(name, all)| {
-                (name, if let [only] = all.one_or_many() { only.clone() } else { all })
-            })
-            .collect(),
-    ))
+    let entries: Map = records
+        .into_iter()
+        .map(|(name, all)| (name, if let [only] = all.one_or_many() { only.clone() } else { all }))
+        .collect();
+    Ok(facts(entries))
 }

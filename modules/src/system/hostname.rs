@@ -5,9 +5,9 @@ use muster_inventory::map;
 
 use crate::catalogue::{Spec, module};
 use crate::facts::resolved_names;
-use crate::files::Writing;
-use crate::foresight::foresee;
-use crate::program::words;
+use crate::files::FileWriter;
+use crate::prefetch::prefetch;
+use crate::program::command_line;
 use crate::{Call, Reply};
 
 pub const HOSTNAME: Spec =
@@ -19,13 +19,10 @@ async fn hostname(call: &Call<'_>) -> Result<Reply> {
         (1..=64).contains(&name.len()) && !name.contains(char::is_whitespace),
         "name must have 1 to 64 characters, and no space"
     );
-    let probe =
-        || {
-            call.probe(call.script(
-                "field now; uname -n; ! hostnamectl --static >/dev/null 2>&1 || field daemon",
-            ))
-        };
-    foresee!(call, probe(), call.read_ahead("/etc/hostname"), resolved_names(call));
+    const PROBE: &str =
+        "field now; uname -n; ! hostnamectl --static >/dev/null 2>&1 || field daemon";
+    let probe = || call.probe(call.script(PROBE));
+    prefetch!(call, probe(), call.read_ahead("/etc/hostname"), resolved_names(call));
     let found = probe().await?;
     let current = found.text("now");
     let file = call.open("/etc/hostname").await?;
@@ -37,20 +34,22 @@ async fn hostname(call: &Call<'_>) -> Result<Reply> {
         .unwrap_or_default();
     let mut reply = Reply::new(current != name || stored != name);
     if reply.is("changed") {
-        if found.has("daemon") && call.word("use") != "alpine" {
+        if found.has("daemon") && call.text_or_empty("use") != "alpine" {
             if stored != name {
-                call.change(&words!["hostnamectl", "--pretty", "--static", "set-hostname", name])
-                    .await?;
+                call.change(&command_line![
+                    "hostnamectl",
+                    "--pretty",
+                    "--static",
+                    "set-hostname",
+                    name
+                ])
+                .await?;
             }
-            call.change(&words!["hostnamectl", "--transient", "set-hostname", name]).await?;
+            call.change(&command_line!["hostnamectl", "--transient", "set-hostname", name]).await?;
         } else {
-            call.change(&words!["hostname", name]).await?;
-            file.save(
-                call,
-                &format!("{name}\n"),
-                &Writing { in_place: true, ..Writing::default() },
-            )
-            .await?;
+            call.change(&command_line!["hostname", name]).await?;
+            let writer = FileWriter { in_place: true, ..FileWriter::default() };
+            file.save(call, &format!("{name}\n"), &writer).await?;
         }
         reply.add_state_diff(
             "hostname",
@@ -61,7 +60,7 @@ async fn hostname(call: &Call<'_>) -> Result<Reply> {
     let mut facts =
         map! { "ansible_hostname" => name.split('.').next(), "ansible_nodename" => name };
     facts.extend(resolved_names(call).await?);
-    let mut result = Reply::of_facts(facts).with("name", name);
-    result.absorb(reply);
+    let mut result = Reply::from_facts(facts).with("name", name);
+    result.merge_changes(reply);
     Ok(result)
 }

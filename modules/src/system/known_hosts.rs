@@ -7,8 +7,8 @@ use base64::engine::general_purpose::STANDARD;
 use muster_inventory::regex;
 
 use crate::catalogue::{Spec, module};
-use crate::files::{Writing, ended};
-use crate::program::words;
+use crate::files::{FileWriter, with_line_end};
+use crate::program::command_line;
 use crate::{Call, Reply};
 
 pub const KNOWN_HOSTS: Spec = module(
@@ -37,15 +37,15 @@ impl<'a> Entry<'a> {
     }
 
     fn is_for(&self, name: &str) -> bool {
-        match self
+        let salt = self
             .hosts
             .strip_prefix("|1|")
-            .and_then(|rest| STANDARD.decode(rest.split('|').next()?).ok())
-        {
+            .and_then(|rest| STANDARD.decode(rest.split('|').next()?).ok());
+        match salt {
             Some(salt) => self.hosts == hashed(name, &salt),
             None => {
                 let patterns = self.hosts.to_lowercase();
-                let mut excluded = patterns.split(',').filter_map(|own| own.strip_prefix('!'));
+                let mut excluded = patterns.split(',').filter_map(|entry| entry.strip_prefix('!'));
                 patterns.split(',').any(|pattern| matches(pattern, name))
                     && !excluded.any(|pattern| matches(pattern, name))
             }
@@ -56,8 +56,9 @@ impl<'a> Entry<'a> {
         self.hosts.starts_with("|1|")
     }
 
-    /// Whether this line of the file has the place of `given`. A host has one key of a type, and any number of CAs.
-    fn stands_for(&self, given: &Entry<'_>) -> bool {
+    /// Whether `given` replaces or equals this line of the file. A host has one key of each type,
+    /// and any number of CAs.
+    fn corresponds_to(&self, given: &Entry<'_>) -> bool {
         match self.marker {
             Some(_) => {
                 (self.marker, self.hosts, self.data) == (given.marker, given.hosts, given.data)
@@ -67,7 +68,8 @@ impl<'a> Entry<'a> {
     }
 }
 
-/// OpenSSH has only `*` and `?`. Brackets are plain, as in `[host]:2222`.
+/// Matches a host pattern. OpenSSH's only wildcards are `*` and `?`. Brackets are literal, as in
+/// `[host]:2222`.
 fn matches(pattern: &str, name: &str) -> bool {
     if !pattern.contains(['*', '?']) {
         return pattern == name;
@@ -83,14 +85,16 @@ fn hashed(name: &str, salt: &[u8]) -> String {
 }
 
 async fn known_hosts(call: &Call<'_>) -> Result<Reply> {
-    let name = call.word("name").to_lowercase();
-    let given =
-        call.word("key").lines().filter(|line| !line.trim().is_empty() && !line.starts_with('#'));
+    let name = call.text_or_empty("name").to_lowercase();
+    let given = call
+        .text_or_empty("key")
+        .lines()
+        .filter(|line| !line.trim().is_empty() && !line.starts_with('#'));
     let given: Vec<_> = given
         .map(|line| Some((line, Entry::read(line)?)))
         .collect::<Option<_>>()
         .context("key must be a line of a known_hosts file")?;
-    ensure!(!given.is_empty() || !call.is_wanted(), "No key specified when adding a host");
+    ensure!(!given.is_empty() || !call.wants_present(), "No key specified when adding a host");
     ensure!(
         given.is_empty() || !name.contains(','),
         "Comma separated list of names is not supported: give one name"
@@ -99,39 +103,42 @@ async fn known_hosts(call: &Call<'_>) -> Result<Reply> {
         given.iter().all(|(_, entry)| entry.is_for(&name)),
         "Host parameter does not match hashed host field in supplied key"
     );
-    let text = call.open(call.word("path")).await?;
+    let text = call.open(call.text_or_empty("path")).await?;
     let mut lines = text.lines();
     if given.is_empty() {
-        let is_own = |entry: Entry<'_>| entry.marker.is_none() && entry.is_for(&name);
-        lines.retain(|line| !Entry::read(line).is_some_and(is_own));
+        let is_for_host = |entry: Entry<'_>| entry.marker.is_none() && entry.is_for(&name);
+        lines.retain(|line| !Entry::read(line).is_some_and(is_for_host));
     }
     for (line, entry) in &given {
-        let hides = call.flag("hash_host") && entry.marker.is_none();
+        let hashes_host = call.flag("hash_host") && entry.marker.is_none();
         // Another of the given keys is never replaced by this one.
         let is_other_given = |old: &Entry<'_>| {
             old.data != entry.data && given.iter().any(|(_, other)| other.data == old.data)
         };
         let found = lines.iter().enumerate().find_map(|(index, line)| {
             let old = Entry::read(line)?;
-            (old.stands_for(entry) && old.is_for(&name) && !is_other_given(&old))
+            (old.corresponds_to(entry) && old.is_for(&name) && !is_other_given(&old))
                 .then_some((index, old))
         });
         if let Some((index, old)) = found {
-            let has_same_hosts =
-                if hides || entry.is_hashed() { old.is_hashed() } else { old.hosts == entry.hosts };
-            if call.is_wanted() && has_same_hosts && old.data == entry.data {
+            let has_same_hosts = if hashes_host || entry.is_hashed() {
+                old.is_hashed()
+            } else {
+                old.hosts == entry.hosts
+            };
+            if call.wants_present() && has_same_hosts && old.data == entry.data {
                 continue;
             }
             lines.remove(index);
         }
-        if call.is_wanted() {
+        if call.wants_present() {
             let mut salt = [0; 20];
             aws_lc_rs::rand::fill(&mut salt)?;
-            let hosts = if hides { hashed(&name, &salt) } else { entry.hosts.into() };
+            let hosts = if hashes_host { hashed(&name, &salt) } else { entry.hosts.into() };
             if let Some(last) = lines.last_mut() {
-                *last = ended(last);
+                *last = with_line_end(last);
             }
-            lines.push(ended(&line.replacen(entry.hosts, &hosts, 1)));
+            lines.push(with_line_end(&line.replacen(entry.hosts, &hosts, 1)));
         }
     }
     let new = lines.concat();
@@ -139,12 +146,12 @@ async fn known_hosts(call: &Call<'_>) -> Result<Reply> {
     if new != text.or_empty() {
         if given.is_empty() {
             // `ssh-keygen -R`, which Ansible runs for this, leaves such a copy.
-            let path = &text.look.path;
+            let path = &text.info.path;
             let copy = format!("{path}.old");
-            call.change(&words!["rm", "-f", &copy]).await?;
-            call.change(&words!["cp", "-p", path, copy]).await?;
+            call.change(&command_line!["rm", "-f", &copy]).await?;
+            call.change(&command_line!["cp", "-p", path, copy]).await?;
         }
-        reply.absorb(text.save(call, &new, &Writing::default()).await?);
+        reply.merge_changes(text.save(call, &new, &FileWriter::default()).await?);
     }
     Ok(reply.with_all(text.summary(call, &new).await?))
 }

@@ -4,8 +4,8 @@ use anyhow::Result;
 use muster_inventory::map;
 
 use crate::catalogue::{Spec, module};
-use crate::files::{Writing, base_name};
-use crate::program::words;
+use crate::files::{FileWriter, base_name};
+use crate::program::command_line;
 use crate::{Call, Reply};
 
 pub const MODPROBE: Spec = module(
@@ -13,56 +13,49 @@ pub const MODPROBE: Spec = module(
     "name! state:absent,present=present params persistent:disabled,absent,present=disabled",
     |call| Box::pin(modprobe(call)),
 )
-.of("community.general")
-.untried("loading and unloading");
+.in_collection("community.general")
+.untested("loading and unloading");
 
 async fn is_loaded(call: &Call<'_>, name: &str) -> Result<bool> {
-    const PROBE: &str = r#"field modules; cut -d' ' -f1 /proc/modules "/lib/modules/$(uname -r)/modules.builtin"; :"#;
-    let is_it = |own: &String| {
-        base_name(own).trim_end_matches(".ko").replace('-', "_") == name.replace('-', "_")
+    const PROBE: &str = r#"field modules
+        cut -d' ' -f1 /proc/modules "/lib/modules/$(uname -r)/modules.builtin"; :"#;
+    let is_this_module = |listed: &String| {
+        base_name(listed).trim_end_matches(".ko").replace('-', "_") == name.replace('-', "_")
     };
-    Ok(call.probe(call.script(PROBE)).await?.words("modules").iter().any(is_it))
+    Ok(call.probe(call.script(PROBE)).await?.words("modules").iter().any(is_this_module))
 }
 
 async fn modprobe(call: &Call<'_>) -> Result<Reply> {
-    call.single_lines(&["name", "params"])?;
+    call.require_single_line(&["name", "params"])?;
     let name = call.operand("name")?;
-    let parameters = call.word("params");
-    let mut reply = Reply::new(false)
-        .with_all(map! { "name" => name, "params" => parameters, "state" => call.word("state") });
-    if is_loaded(call, name).await? != call.is_wanted() {
-        let arguments =
-            if call.is_wanted() { words![name].split(parameters)? } else { words!["-r", name] };
+    let parameters = call.text_or_empty("params");
+    let mut reply = Reply::new(false).with_all(
+        map! { "name" => name, "params" => parameters, "state" => call.text_or_empty("state") },
+    );
+    if is_loaded(call, name).await? != call.wants_present() {
+        let arguments = if call.wants_present() {
+            command_line![name].split(parameters)?
+        } else {
+            command_line!["-r", name]
+        };
         if call.is_check() {
             // The dry run fails for a module that the host does not have.
-            call.read(&words!["modprobe", "-n"].all(&arguments.words)).await?;
+            call.read(&command_line!["modprobe", "-n"].args(&arguments.words)).await?;
         }
-        call.change(&words!["modprobe"].all(&arguments.words)).await?;
+        call.change(&command_line!["modprobe"].args(&arguments.words)).await?;
         // modprobe also succeeds for an alias, and for a module that an `install` line turns off.
-        let has_effect = call.is_check() || !call.is_wanted() || is_loaded(call, name).await?;
+        let has_effect = call.is_check() || !call.wants_present() || is_loaded(call, name).await?;
         reply.changed_if(has_effect);
     }
-    if call.word("persistent") != "disabled" {
-        let stays = call.word("persistent") == "present";
+    if call.text_or_empty("persistent") != "disabled" {
+        let is_persistent = call.text_or_empty("persistent") == "present";
         let options =
             parameters.split_whitespace().map(|parameter| format!("options {name} {parameter}"));
-        reply.absorb(
-            persist(
-                call,
-                "/etc/modules-load.d",
-                &[name],
-                stays.then(|| name.to_owned()).into_iter().collect(),
-            )
-            .await?,
-        );
-        reply.absorb(
-            persist(
-                call,
-                "/etc/modprobe.d",
-                &["options", name],
-                options.filter(|_| stays).collect(),
-            )
-            .await?,
+        let load_lines: Vec<String> = is_persistent.then(|| name.to_owned()).into_iter().collect();
+        let option_lines: Vec<String> = options.filter(|_| is_persistent).collect();
+        reply.merge_changes(persist(call, "/etc/modules-load.d", &[name], load_lines).await?);
+        reply.merge_changes(
+            persist(call, "/etc/modprobe.d", &["options", name], option_lines).await?,
         );
     }
     Ok(reply)
@@ -72,15 +65,15 @@ fn words_before_comment(line: &str) -> Vec<&str> {
     line.split_whitespace().take_while(|word| !word.starts_with(['#', ';'])).collect()
 }
 
-/// Makes `wanted` the only lines in force that have the words `start` and at most one more.
-/// As in Ansible, a line with several options is the host's own, and is left alone.
+/// Among the files in `folder`, makes `wanted` the only enabled lines that consist of the words
+/// `start` and at most one more. As in Ansible, a line with several options is left alone.
 async fn persist(
     call: &Call<'_>,
     folder: &str,
     start: &[&str],
     wanted: Vec<String>,
 ) -> Result<Reply> {
-    let is_about = |line: &str| {
+    let is_managed = |line: &str| {
         let words = words_before_comment(line);
         words.starts_with(start) && words.len() <= start.len() + 1
     };
@@ -94,7 +87,7 @@ async fn persist(
     let words_of = |lines: Vec<String>| {
         lines
             .iter()
-            .filter(|line| is_about(line))
+            .filter(|line| is_managed(line))
             .flat_map(|line| words_before_comment(line).into_iter().map(String::from))
             .collect::<std::collections::BTreeSet<_>>()
     };
@@ -105,27 +98,21 @@ async fn persist(
         let new: String = text
             .lines()
             .into_iter()
-            .map(|line| if is_about(&line) { format!("#{line}") } else { line })
+            .map(|line| if is_managed(&line) { format!("#{line}") } else { line })
             .collect();
         if new != text.or_empty() {
-            reply.absorb(text.save(call, &new, &Writing::default()).await?);
+            reply.merge_changes(text.save(call, &new, &FileWriter::default()).await?);
         }
     }
     if !wanted.is_empty() {
-        let own = call.open(&format!("{folder}/{}.conf", call.word("name"))).await?;
-        let kept: String = own
+        let file = call.open(&format!("{folder}/{}.conf", call.text_or_empty("name"))).await?;
+        let kept: String = file
             .lines()
             .into_iter()
-            .filter(|line| !is_about(line.trim_start_matches('#')))
+            .filter(|line| !is_managed(line.trim_start_matches('#')))
             .collect();
-        reply.absorb(
-            own.save(
-                call,
-                &(crate::files::ended(&kept) + &wanted.join("\n") + "\n"),
-                &Writing::default(),
-            )
-            .await?,
-        );
+        let new = crate::files::with_line_end(&kept) + &wanted.join("\n") + "\n";
+        reply.merge_changes(file.save(call, &new, &FileWriter::default()).await?);
     }
     Ok(reply)
 }

@@ -4,8 +4,8 @@ use anyhow::{Result, ensure};
 use muster_inventory::map;
 
 use crate::catalogue::{Spec, module};
-use crate::files::Also;
-use crate::program::words;
+use crate::files::Extra;
+use crate::program::command_line;
 use crate::{Call, Reply};
 
 pub const SELINUX: Spec = module(
@@ -14,37 +14,37 @@ pub const SELINUX: Spec = module(
      update_kernel_param:bool",
     |call| Box::pin(selinux(call)),
 )
-.of("ansible.posix")
-.untried("a kernel that has SELinux on");
+.in_collection("ansible.posix")
+.untested("a kernel that has SELinux on");
 
 async fn selinux(call: &Call<'_>) -> Result<Reply> {
-    let state = call.word("state");
-    let path = call.word("configfile");
+    let state = call.text_or_empty("state");
+    let path = call.text_or_empty("configfile");
     let text = call.open(path).await?;
     ensure!(
         text.content.is_some(),
         "Unable to find file {path}; install the SELinux policy package"
     );
     ensure!(
-        call.filled("policy").is_some() || state == "disabled",
+        call.non_empty("policy").is_some() || state == "disabled",
         "Policy is required if state is not 'disabled'"
     );
     let value_in = |line: &str, key: &str| {
         line.strip_prefix(key)?.strip_prefix('=').map(|value| value.trim().to_owned())
     };
-    // This is asked first, so that a host without grubby fails before anything changes.
+    // The kernels are listed first, so that a host without grubby fails before anything changes.
     let mut kernels = String::new();
     if call.flag("update_kernel_param") {
-        kernels = call.read(&words!["grubby", "--info=ALL"]).await?;
+        kernels = call.read(&command_line!["grubby", "--info=ALL"]).await?;
     }
     let mut lines = text.lines();
     let mut messages = Vec::new();
-    for (key, wanted) in [("SELINUX", Some(state)), ("SELINUXTYPE", call.filled("policy"))] {
+    for (key, wanted) in [("SELINUX", Some(state)), ("SELINUXTYPE", call.non_empty("policy"))] {
         let current = lines.iter().find_map(|line| value_in(line, key)).unwrap_or_default();
         let Some(wanted) = wanted.filter(|wanted| *wanted != current) else { continue };
         let has_policy = key == "SELINUX"
             || call
-                .look(&format!("/etc/selinux/{wanted}/policy"), Also::Nothing)
+                .inspect(&format!("/etc/selinux/{wanted}/policy"), Extra::Nothing)
                 .await?
                 .entry
                 .is_some();
@@ -60,7 +60,7 @@ async fn selinux(call: &Call<'_>) -> Result<Reply> {
     }
     let mut reply = Reply::new(false);
     if !messages.is_empty() {
-        reply.absorb(text.save_lines(call, &lines).await?);
+        reply.merge_changes(text.save_lines(call, &lines).await?);
     }
     let enforces = call
         .probe(call.script("field on; cat /sys/fs/selinux/enforce; :"))
@@ -68,7 +68,7 @@ async fn selinux(call: &Call<'_>) -> Result<Reply> {
         .filled("on")
         .map(|flag| flag == "1");
     if enforces == Some(state != "enforcing") {
-        call.change(&words!["setenforce", u8::from(state == "enforcing")]).await?;
+        call.change(&command_line!["setenforce", u8::from(state == "enforcing")]).await?;
         messages.push(format!(
             "SELinux state changed to '{}'",
             if state == "enforcing" { state } else { "permissive" }
@@ -78,7 +78,7 @@ async fn selinux(call: &Call<'_>) -> Result<Reply> {
     let mut kernel_lines = kernels.lines().filter(|line| line.starts_with("args="));
     if kernel_lines.any(|line| turns_off(line) != (state == "disabled")) {
         let option = if state == "disabled" { "--args" } else { "--remove-args" };
-        call.change(&words!["grubby", "--update-kernel=ALL", option, "selinux=0"]).await?;
+        call.change(&command_line!["grubby", "--update-kernel=ALL", option, "selinux=0"]).await?;
         messages.push("the kernel's selinux parameter changed".into());
     }
     let needs_reboot = enforces.is_some() == (state == "disabled");

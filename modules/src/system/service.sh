@@ -1,5 +1,6 @@
 # shellcheck shell=sh
-# Prints what is known of an init script. The arguments are its name, a runlevel, and a pattern or nothing.
+# Prints what is known of an init script. The arguments are its name, a runlevel, and a pattern or
+# nothing.
 [ ! -x "/etc/init.d/$1" ] || field script
 for link in /etc/rc?.d/S[0-9][0-9]"$1" "/etc/runlevels/$2/$1"; do [ ! -e "$link" ] || field enabled; done
 [ -n "$3" ] || exit 0

@@ -4,31 +4,32 @@ use anyhow::{Context, Result, ensure};
 use muster_inventory::{Map, Value};
 
 use crate::catalogue::{Spec, module};
-use crate::foresight::foresee;
-use crate::program::{Words, words};
+use crate::prefetch::prefetch;
+use crate::program::{CommandLine, command_line};
 use crate::{Call, Reply};
 
 pub const SYSTEMD_SERVICE: Spec = module(
     "systemd_service systemd",
-    "name|service|unit state:reloaded,restarted,started,stopped enabled:bool force:bool masked:bool \
-     daemon_reload|daemon-reload:bool daemon_reexec|daemon-reexec:bool scope:system,user,global=system no_block:bool",
+    "name|service|unit state:reloaded,restarted,started,stopped enabled:bool force:bool \
+     masked:bool daemon_reload|daemon-reload:bool daemon_reexec|daemon-reexec:bool \
+     scope:system,user,global=system no_block:bool",
     |call| Box::pin(systemd_service(call)),
 );
 
 async fn systemd_service(call: &Call<'_>) -> Result<Reply> {
-    let mut systemctl = words!["systemctl"].flag("--no-block", call.flag("no_block"));
-    if call.word("scope") != "system" {
+    let mut systemctl = command_line!["systemctl"].flag("--no-block", call.flag("no_block"));
+    if call.text_or_empty("scope") != "system" {
         // sudo does not pass on where the user's own systemd listens.
         let found = call
             .probe(call.script(r#"field folder; echo "${XDG_RUNTIME_DIR:-/run/user/$(id -u)}""#))
             .await?;
         systemctl = systemctl
-            .word(format!("--{}", call.word("scope")))
+            .arg(format!("--{}", call.text_or_empty("scope")))
             .env("XDG_RUNTIME_DIR", found.text("folder"));
     }
     for (name, action) in [("daemon_reload", "daemon-reload"), ("daemon_reexec", "daemon-reexec")] {
         if call.flag(name) {
-            call.change(&systemctl.clone().word(action)).await?;
+            call.change(&systemctl.clone().arg(action)).await?;
         }
     }
     let mut reply = Reply::new(false).with("name", call.text("name")).with("status", Map::new());
@@ -40,9 +41,9 @@ async fn systemd_service(call: &Call<'_>) -> Result<Reply> {
         !name.contains(['*', '?', '[']),
         "This module does not currently support using glob patterns: {name}"
     );
-    let on_unit = |action: &str| systemctl.clone().all([action, name]);
+    let on_unit = |action: &str| systemctl.clone().args([action, name]);
     if call.has("enabled") || call.has("masked") {
-        foresee!(call, call.ask(&on_unit("show")), call.ask(&on_unit("is-enabled")));
+        prefetch!(call, call.query(&on_unit("show")), call.query(&on_unit("is-enabled")));
     }
     let status = status(call, &on_unit("show")).await?;
     let property = |key: &str| status.get(key).and_then(Value::as_str).unwrap_or_default();
@@ -59,28 +60,23 @@ async fn systemd_service(call: &Call<'_>) -> Result<Reply> {
         "Error loading unit file '{name}': {}",
         property("LoadError")
     );
-    // `show` knows nothing of a template, and does not tell a mask that ends at the next boot from a lasting one.
-    if let Some(masked) = call.choice("masked")
-        && masked != (call.ask(&on_unit("is-enabled")).await?.stdout.trim() == "masked")
+    // `show` knows nothing of a template, and does not tell a mask that ends at the next boot from
+    // a lasting one.
+    if let Some(masked) = call.optional_flag("masked")
+        && masked != (call.query(&on_unit("is-enabled")).await?.stdout.trim() == "masked")
     {
-        call.change(
-            &on_unit(if masked { "mask" } else { "unmask" }).flag("--force", call.flag("force")),
-        )
-        .await?;
+        let action = if masked { "mask" } else { "unmask" };
+        call.change(&on_unit(action).flag("--force", call.flag("force"))).await?;
         reply.changed_if(true);
     }
-    if let Some(enabled) = call.choice("enabled") {
+    if let Some(enabled) = call.optional_flag("enabled") {
         must_exist()?;
-        let said = call.ask(&on_unit("is-enabled")).await?;
-        if enabled
-            != (said.is_ok()
-                && !["enabled-runtime", "indirect", "alias"].contains(&said.stdout.trim()))
-        {
-            call.change(
-                &on_unit(if enabled { "enable" } else { "disable" })
-                    .flag("--force", call.flag("force")),
-            )
-            .await?;
+        let answer = call.query(&on_unit("is-enabled")).await?;
+        let is_enabled = answer.is_ok()
+            && !["enabled-runtime", "indirect", "alias"].contains(&answer.stdout.trim());
+        if enabled != is_enabled {
+            let action = if enabled { "enable" } else { "disable" };
+            call.change(&on_unit(action).flag("--force", call.flag("force"))).await?;
             reply.changed_if(true);
         }
         reply.set("enabled", enabled);
@@ -91,8 +87,8 @@ async fn systemd_service(call: &Call<'_>) -> Result<Reply> {
         let is_running = ["active", "activating"].contains(&property("ActiveState"))
             || state == "stopped" && property("ActiveState") == "deactivating";
         if let Some(action) = action_for(state, is_running) {
-            let ran = call.try_change(&on_unit(action)).await?;
-            ensure!(ran.is_ok(), "Unable to {action} service {name}: {}", ran.stderr);
+            let result = call.try_change(&on_unit(action)).await?;
+            ensure!(result.is_ok(), "Unable to {action} service {name}: {}", result.stderr);
             reply.changed_if(true);
         }
         reply.set("state", if state == "stopped" { state } else { "started" });
@@ -110,12 +106,13 @@ pub(super) fn action_for(state: &str, is_running: bool) -> Option<&'static str> 
     }
 }
 
-/// Empty for a template or a global unit, which have no properties and can still be enabled.
-async fn status(call: &Call<'_>, show: &Words) -> Result<Map> {
-    let shown = call.ask(show).await?;
-    let is_abstract = call.word("scope") == "global"
-        || call.word("name").ends_with('@')
-        || call.word("name").contains("@.");
+/// The unit's properties. They are empty for a template or a global unit, which has none and can
+/// still be enabled.
+async fn status(call: &Call<'_>, show: &CommandLine) -> Result<Map> {
+    let shown = call.query(show).await?;
+    let is_abstract = call.text_or_empty("scope") == "global"
+        || call.text_or_empty("name").ends_with('@')
+        || call.text_or_empty("name").contains("@.");
     let shown = if is_abstract || !call.has("state") {
         shown
     } else {
@@ -124,7 +121,8 @@ async fn status(call: &Call<'_>, show: &Words) -> Result<Map> {
     Ok(properties(&shown.stdout))
 }
 
-/// A command's property is in braces, and can take several lines.
+/// Parses the output of `systemctl show`. An `Exec*` property is in braces, and can take several
+/// lines.
 fn properties(shown: &str) -> Map {
     let mut properties = Map::new();
     let mut lines = shown.lines();

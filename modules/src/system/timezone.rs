@@ -4,34 +4,39 @@ use anyhow::{Result, ensure};
 use muster_inventory::map;
 
 use crate::catalogue::{Spec, module};
-use crate::files::Writing;
-use crate::foresight::foresee;
-use crate::program::words;
+use crate::files::FileWriter;
+use crate::prefetch::prefetch;
+use crate::program::command_line;
 use crate::{Call, Reply};
 
 pub const TIMEZONE: Spec =
     module("timezone", "name hwclock|rtc:local,UTC", |call| Box::pin(timezone(call)))
-        .of("community.general")
-        .untried("`hwclock`");
+        .in_collection("community.general")
+        .untested("`hwclock`");
 
 async fn timezone(call: &Call<'_>) -> Result<Reply> {
     call.at_least_one_of(&["name", "hwclock"])?;
     call.operands("name")?;
-    let probe = || call.probe(call.script(include_str!("timezone.sh")).args([call.word("name")]));
-    foresee!(call, probe(), call.read_ahead("/etc/timezone"));
+    let probe =
+        || call.probe(call.script(include_str!("timezone.sh")).args([call.text_or_empty("name")]));
+    prefetch!(call, probe(), call.read_ahead("/etc/timezone"));
     let found = probe().await?;
     let mut reply = Reply::new(false);
     if let Some(name) = call.text("name") {
         ensure!(found.has("known"), "given timezone \"{name}\" is not available");
         if found.text("current") != name {
-            let link =
-                words!["ln", "-sfn", format!("/usr/share/zoneinfo/{name}"), "/etc/localtime"];
-            call.change(&if found.has("daemon") {
-                words!["timedatectl", "set-timezone", name]
+            let link = command_line![
+                "ln",
+                "-sfn",
+                format!("/usr/share/zoneinfo/{name}"),
+                "/etc/localtime"
+            ];
+            let program = if found.has("daemon") {
+                command_line!["timedatectl", "set-timezone", name]
             } else {
                 link
-            })
-            .await?;
+            };
+            call.change(&program).await?;
             reply.changed_if(true);
             reply.add_state_diff(
                 "timezone",
@@ -39,26 +44,23 @@ async fn timezone(call: &Call<'_>) -> Result<Reply> {
                 map! { "name" => name },
             );
         }
-        // Without systemd, Debian goes by the name here.
+        // Without systemd, Debian takes the zone's name from this file.
         let file = call.open("/etc/timezone").await?;
         if !found.has("daemon") && found.has("names_zone") && file.or_empty().trim() != name {
-            reply.changed_if(
-                file.save(call, &format!("{name}\n"), &Writing::default()).await?.is("changed"),
-            );
+            let saved = file.save(call, &format!("{name}\n"), &FileWriter::default()).await?;
+            reply.changed_if(saved.is("changed"));
         }
     }
-    if let Some(local) = call
-        .text("hwclock")
-        .map(|clock| clock == "local")
-        .filter(|local| *local != found.has("local"))
-    {
-        let direct = words!["hwclock", "--systohc", if local { "--localtime" } else { "--utc" }];
-        call.change(&if found.has("daemon") {
-            words!["timedatectl", "set-local-rtc", local]
+    let wants_local = call.text("hwclock").map(|clock| clock == "local");
+    if let Some(local) = wants_local.filter(|local| *local != found.has("local")) {
+        let direct =
+            command_line!["hwclock", "--systohc", if local { "--localtime" } else { "--utc" }];
+        let program = if found.has("daemon") {
+            command_line!["timedatectl", "set-local-rtc", local]
         } else {
             direct
-        })
-        .await?;
+        };
+        call.change(&program).await?;
         reply.changed_if(true);
     }
     Ok(reply)

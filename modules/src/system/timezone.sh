@@ -1,5 +1,6 @@
 # shellcheck shell=sh
-# Prints how the host's time zone and hardware clock are set. The argument is the zone that is wanted.
+# Prints how the host's time zone and hardware clock are set. The argument is the zone that is
+# wanted.
 zone=/usr/share/zoneinfo/$1
 [ ! -f "$zone" ] || field known
 if status=$(timedatectl 2>/dev/null); then

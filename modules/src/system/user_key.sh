@@ -9,7 +9,8 @@ trap 'rm -rf "$work"' EXIT
 if [ -z "$PASSPHRASE" ]; then
   ssh-keygen -q -N '' -C "$COMMENT" -f "$work/key" "$@" || exit
 else
-  # With no terminal it reads the passphrase from its input, which keeps that off the command line.
+  # Without a terminal, ssh-keygen reads the passphrase from stdin, which keeps it off the command
+  # line.
   printf '%s\n%s\n' "$PASSPHRASE" "$PASSPHRASE" |
     DISPLAY='' setsid -w ssh-keygen -q -C "$COMMENT" -f "$work/key" "$@" >/dev/null || exit
 fi

@@ -1,4 +1,4 @@
-//! Following `include_tasks` and `include_role` with no host to go by.
+//! Following `include_tasks` and `include_role` without any host's variables.
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
@@ -27,7 +27,7 @@ impl Audit<'_> {
         } else {
             reader().task_folders(&task.scope)
         };
-        let mut arguments = self.settled(play, task);
+        let mut arguments = self.static_arguments(play, task);
         let is_guess = has_tags(&written);
         let mut names: Vec<_> = arguments.get(key).map(Value::to_string).into_iter().collect();
         if is_guess {
@@ -38,20 +38,22 @@ impl Audit<'_> {
                     path.extension().is_some() && super::is_yaml(path)
                 }
             };
-            // A name that is all template may be any of a role's task files, but hardly any role or playbook.
+            // A name that is only a template may match any of a role's task files. It is too broad
+            // to match against all roles or playbooks.
             let is_narrow = pattern_of(&written) != "*" || !is_role && task.scope.role().is_some();
             let found = matching(&written, &folders)
                 .into_iter()
                 .filter(|path| is_narrow && is_wanted(path));
             names.extend(found.map(|path| path.display().to_string()));
         }
-        let is_whole = task
+        let has_all_arguments = task
             .arguments
             .keys()
             .all(|name| name.as_str() == Some(key) || arguments.contains_key(name));
         let mut is_followed = false;
         for name in names {
-            // A guess may be wrong, but a file of tasks that fits the name is meant to be read.
+            // A guessed name may be wrong, so its errors are reported only if it is a role or a
+            // file of tasks that fits the pattern.
             let has_tasks = || {
                 variables
                     .inventory()
@@ -59,13 +61,9 @@ impl Audit<'_> {
                     .read_yaml(Path::new(&name))
                     .is_ok_and(|(node, _)| node.value.as_list().is_some())
             };
-            let is_meant = !is_guess
-                || name.starts_with('/')
-                    && if is_role {
-                        !task.arguments.contains_key("tasks_from")
-                    } else {
-                        has_tasks()
-                    };
+            let is_plausible =
+                || if is_role { !task.arguments.contains_key("tasks_from") } else { has_tasks() };
+            let reports_errors = !is_guess || (name.starts_with('/') && is_plausible());
             arguments.insert(key.into(), name.into());
             let place = (task.scope.role().map(|role| &role.path), task.scope.files.last());
             if !self.followed.insert(format!("{place:?} {}", Value::from(arguments.clone()))) {
@@ -77,10 +75,10 @@ impl Audit<'_> {
                     is_followed = true;
                     self.steps(play, &[step]);
                 }
-                Err(_) if !is_meant => {}
+                Err(_) if !reports_errors => {}
                 Err(error) => {
                     is_followed = true;
-                    self.note(
+                    self.add_finding(
                         Verdict::CannotRun,
                         "include",
                         &written,
@@ -91,33 +89,29 @@ impl Audit<'_> {
             }
         }
         handlers.take().all().for_each(|task| self.task(play, task));
-        match is_followed && is_whole {
-            true => self.note(
-                Verdict::Native,
-                "module",
-                if is_role { "include_role" } else { "include_tasks" },
-                &task.origin,
-                "",
-            ),
-            false => self.note(Verdict::Unknown, "include", &written, &task.origin, ""),
+        if is_followed && has_all_arguments {
+            let module = if is_role { "include_role" } else { "include_tasks" };
+            self.add_finding(Verdict::Native, "module", module, &task.origin, "");
+        } else {
+            self.add_finding(Verdict::Unknown, "include", &written, &task.origin, "");
         }
     }
 
     /// The task's arguments, without those that need a host or an item.
-    pub(super) fn settled(&self, play: &Play, task: &Task) -> Map {
+    pub(super) fn static_arguments(&self, play: &Play, task: &Task) -> Map {
         let vars = play.vars.without_host(&task.scope, &self.variables.no_host());
-        let settle = |value: &Value| match value.as_str() {
+        let render = |value: &Value| match value.as_str() {
             Some(text) if has_tags(text) => vars.as_ref().ok()?.render(value).ok(),
             _ => Some(value.clone()),
         };
         task.arguments
             .iter()
-            .filter_map(|(name, value)| Some((name.clone(), settle(value)?)))
+            .filter_map(|(name, value)| Some((name.clone(), render(value)?)))
             .collect()
     }
 }
 
-/// With `*` for each template in it.
+/// Turns `name` into a glob pattern, with `*` for each template in it.
 fn pattern_of(name: &str) -> String {
     let mut parts = name.trim().split("{{");
     let first = glob::Pattern::escape(parts.next().unwrap_or_default());
@@ -125,16 +119,16 @@ fn pattern_of(name: &str) -> String {
         let literal = part.rsplit_once("}}").map_or("", |(_, literal)| literal);
         format!("{}*{}", pattern.trim_end_matches('*'), glob::Pattern::escape(literal))
     });
-    // These two say only where the search starts anyway.
+    // A leading `role_path` or `playbook_dir` is dropped, since the search starts there anyway.
     let is_rooted = ["role_path", "playbook_dir"]
         .iter()
         .any(|root| name.split("}}").next().is_some_and(|first| first.contains(root)));
     pattern.strip_prefix("*/").filter(|_| is_rooted).map_or_else(|| pattern.clone(), String::from)
 }
 
-/// Whatever `name` could mean, in the first of `folders` where it could mean anything.
+/// The paths that `name` could match, in the first of `folders` that has any.
 pub(super) fn matching(name: &str, folders: &[PathBuf]) -> Vec<PathBuf> {
-    let within = |folder: &PathBuf| {
+    let matches_in = |folder: &PathBuf| {
         let pattern =
             PathBuf::from(glob::Pattern::escape(&folder.to_string_lossy())).join(pattern_of(name));
         let found: Vec<_> = glob::glob(&pattern.to_string_lossy())
@@ -144,5 +138,5 @@ pub(super) fn matching(name: &str, folders: &[PathBuf]) -> Vec<PathBuf> {
             .collect();
         Some(found).filter(|found| !found.is_empty())
     };
-    folders.iter().find_map(within).unwrap_or_default()
+    folders.iter().find_map(matches_in).unwrap_or_default()
 }

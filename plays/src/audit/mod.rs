@@ -1,4 +1,4 @@
-//! `--audit`: all that a playbook could come to use, and whether muster can run it.
+//! `--audit`: everything that a playbook could use, and whether muster can run it.
 
 mod includes;
 mod plugins;
@@ -20,7 +20,7 @@ use crate::unsupported::plugins::Plugin;
 pub enum Verdict {
     Native,
     Bridged,
-    /// Its name is a template.
+    /// The name is a template, so it is not known before the run.
     Unknown,
     CannotRun,
 }
@@ -42,15 +42,17 @@ struct Audit<'a> {
     findings: BTreeSet<Finding>,
     /// The files and folders whose templates have been looked at.
     scanned: HashSet<PathBuf>,
-    /// What includes have brought, so that one which includes itself comes to an end.
+    /// The includes that have been followed, so that one which includes itself is not followed
+    /// forever.
     followed: HashSet<String>,
-    /// Folders of templates. They come last, since a task may tell how one of their files is written.
+    /// Folders of templates. They are scanned last, since a task may set the syntax of one of their
+    /// files.
     template_folders: Vec<PathBuf>,
 }
 
-/// In the order of their verdicts, kinds and names.
+/// Audits the playbooks. The findings are sorted by verdict, kind and name.
 pub fn audit(playbooks: &[Playbook], variables: &Variables, options: &Options) -> Vec<Finding> {
-    let mut audit = look_through(playbooks, variables, options);
+    let mut audit = scan(playbooks, variables, options);
     audit.plugins();
     audit.findings.into_iter().collect()
 }
@@ -60,14 +62,10 @@ pub(crate) fn plugins_in_use(
     variables: &Variables,
     options: &Options,
 ) -> Vec<Plugin> {
-    look_through(playbooks, variables, options).plugins_in_use()
+    scan(playbooks, variables, options).plugins_in_use()
 }
 
-fn look_through<'a>(
-    playbooks: &[Playbook],
-    variables: &Variables,
-    options: &'a Options,
-) -> Audit<'a> {
+fn scan<'a>(playbooks: &[Playbook], variables: &Variables, options: &'a Options) -> Audit<'a> {
     let mut audit = Audit {
         variables: options.variables(variables),
         options,
@@ -78,12 +76,12 @@ fn look_through<'a>(
     };
     playbooks.iter().flat_map(|playbook| &playbook.plays).for_each(|play| audit.play(play));
     audit.inventory();
-    audit.remaining_templates();
+    audit.scan_remaining_templates();
     audit
 }
 
 impl Audit<'_> {
-    fn note(
+    fn add_finding(
         &mut self,
         verdict: Verdict,
         kind: &'static str,
@@ -101,7 +99,7 @@ impl Audit<'_> {
 
     fn play(&mut self, play: &Play) {
         let configured =
-            || PlaySettings::usual_strategy(self.variables.inventory().loader().config());
+            || PlaySettings::default_strategy(self.variables.inventory().loader().config());
         if let Some(name) = play
             .written
             .get("strategy")
@@ -110,10 +108,10 @@ impl Audit<'_> {
             .filter(|name| !has_tags(name))
             && let Err(error) = PlaySettings::is_free(Some(&name))
         {
-            self.note(Verdict::CannotRun, "strategy", &name, &play.origin, error);
+            self.add_finding(Verdict::CannotRun, "strategy", &name, &play.origin, error);
         }
-        play.scope.files.iter().for_each(|file| self.yaml(file));
-        self.project_folder(&play.vars.folder, &["vars", "group_vars", "host_vars"]);
+        play.scope.files.iter().for_each(|file| self.scan_yaml(file));
+        self.scan_project_folder(&play.vars.folder, &["vars", "group_vars", "host_vars"]);
         let files = play.vars.files.iter().flat_map(Value::one_or_many);
         files.for_each(|name| {
             self.vars_file(&name.to_string(), std::slice::from_ref(&play.vars.folder))
@@ -130,7 +128,7 @@ impl Audit<'_> {
                     [body, rescue, always].iter().for_each(|part| self.steps(play, part))
                 }
                 Step::Role { role, dependencies, tasks } => {
-                    self.project_folder(&role.path, &["defaults", "vars", "meta"]);
+                    self.scan_project_folder(&role.path, &["defaults", "vars", "meta"]);
                     [dependencies, tasks].iter().for_each(|part| self.steps(play, part));
                 }
             }
@@ -138,46 +136,54 @@ impl Audit<'_> {
     }
 
     fn task(&mut self, play: &Play, task: &Task) {
-        task.scope.files.iter().for_each(|file| self.yaml(file));
+        task.scope.files.iter().for_each(|file| self.scan_yaml(file));
         let library = &self.options.library;
         let found = match &task.action {
             Action::Include { is_role, .. } => return self.include(play, task, *is_role),
-            Action::Meta => return self.note(Verdict::Native, "module", "meta", &task.origin, ""),
-            Action::Undecided if has_tags(&task.module) => {
-                return self.note(Verdict::Unknown, "module", &task.module, &task.origin, "");
+            Action::Meta => {
+                return self.add_finding(Verdict::Native, "module", "meta", &task.origin, "");
             }
-            Action::Undecided => find_module(library, &task.module, &task.scope),
+            Action::Unresolved if has_tags(&task.module) => {
+                return self.add_finding(
+                    Verdict::Unknown,
+                    "module",
+                    &task.module,
+                    &task.origin,
+                    "",
+                );
+            }
+            Action::Unresolved => find_module(library, &task.module, &task.scope),
             Action::Module(module) => Ok(module.clone()),
         };
-        let settle = |module: Module| {
+        let check_module = |module: Module| {
             let defaults =
                 library.defaults_for(&module, &task.scope.module_defaults, &task.scope.collections);
-            let of_defaults = defaults
+            let default_parameters = defaults
                 .into_iter()
                 .filter_map(Value::as_map)
-                .flat_map(|all| all.keys().filter_map(Value::as_str));
+                .flat_map(|map| map.keys().filter_map(Value::as_str));
             let module = library.with_parameters(
                 &module,
-                &of_defaults.chain(task.parameters()).collect::<Vec<_>>(),
+                &default_parameters.chain(task.parameters()).collect::<Vec<_>>(),
             )?;
-            if let Module::Foreign(module) = &module {
+            if let Module::Bridged(module) = &module {
                 module.check_imports(library)?;
             }
             Ok(module)
         };
-        match found.and_then(settle) {
+        match found.and_then(check_module) {
             Ok(Module::Native(spec)) => {
-                self.note(Verdict::Native, "module", spec.name(), &task.origin, "");
-                self.files_of(play, task, spec.name());
+                self.add_finding(Verdict::Native, "module", spec.name(), &task.origin, "");
+                self.scan_task_files(play, task, spec.name());
             }
-            Ok(Module::Foreign(module)) => self.note(
+            Ok(Module::Bridged(module)) => self.add_finding(
                 Verdict::Bridged,
                 "module",
                 &task.module,
                 &task.origin,
                 module.path().display(),
             ),
-            Err(error) => self.note(
+            Err(error) => self.add_finding(
                 Verdict::CannotRun,
                 "module",
                 &task.module,
@@ -187,13 +193,13 @@ impl Audit<'_> {
         }
     }
 
-    /// A playbook's or a role's folder, with the folders in it that hold variables.
-    fn project_folder(&mut self, folder: &Path, of_variables: &[&str]) {
+    /// Scans a playbook's or a role's folder, with its subfolders that hold variables.
+    fn scan_project_folder(&mut self, folder: &Path, variable_folders: &[&str]) {
         if !self.scanned.insert(folder.into()) {
             return;
         }
-        let files = of_variables.iter().flat_map(|name| files_in(&folder.join(name)));
-        files.filter(|file| is_yaml(file)).for_each(|file| self.yaml(&file));
+        let files = variable_folders.iter().flat_map(|name| files_in(&folder.join(name)));
+        files.filter(|file| is_yaml(file)).for_each(|file| self.scan_yaml(&file));
         self.template_folders.push(folder.join("templates"));
     }
 }
@@ -203,17 +209,22 @@ fn start_of(file: &Path) -> Origin {
 }
 
 fn is_yaml(file: &Path) -> bool {
-    file.extension().is_none_or(|end| ["yml", "yaml", "json"].iter().any(|own| end == *own))
+    file.extension()
+        .is_none_or(|extension| ["yml", "yaml", "json"].iter().any(|known| extension == *known))
 }
 
-/// At any depth, but not through links to folders, which may form a circle.
+/// Lists the files at any depth. Links to folders are not followed, since they may form a cycle.
 fn files_in(folder: &Path) -> Vec<PathBuf> {
     let names =
         sorted_names(folder).unwrap_or_default().into_iter().filter(|name| !name.starts_with('.'));
-    let within = |path: PathBuf| match () {
-        () if path.is_file() => vec![path],
-        () if path.is_symlink() => Vec::new(),
-        () => files_in(&path),
+    let files_at = |path: PathBuf| {
+        if path.is_file() {
+            vec![path]
+        } else if path.is_symlink() {
+            Vec::new()
+        } else {
+            files_in(&path)
+        }
     };
-    names.flat_map(|name| within(folder.join(name))).collect()
+    names.flat_map(|name| files_at(folder.join(name))).collect()
 }

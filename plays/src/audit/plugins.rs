@@ -1,4 +1,4 @@
-//! Which of a project's plugins a playbook would come to use.
+//! Which of a project's plugins a playbook would use.
 
 use super::{Audit, Finding, Verdict, start_of};
 use crate::unsupported::plugins::{self, Plugin};
@@ -16,13 +16,25 @@ impl Audit<'_> {
     pub(super) fn plugins(&mut self) {
         for folder in self.options.library.plugin_folders("callback_plugins") {
             for (name, file) in plugins::python_files(&folder) {
-                self.note(Verdict::CannotRun, "callback plugin", &name, &start_of(&file), REASON);
+                self.add_finding(
+                    Verdict::CannotRun,
+                    "callback plugin",
+                    &name,
+                    &start_of(&file),
+                    REASON,
+                );
             }
         }
         for plugin in self.plugins_in_use() {
             if !plugin.is_for_templates() {
                 let kind = if plugin.kind == "vars" { "vars plugin" } else { "plugin" };
-                self.note(Verdict::CannotRun, kind, &plugin.name, &start_of(&plugin.file), REASON);
+                self.add_finding(
+                    Verdict::CannotRun,
+                    kind,
+                    &plugin.name,
+                    &start_of(&plugin.file),
+                    REASON,
+                );
                 continue;
             }
             let uses: Vec<_> =

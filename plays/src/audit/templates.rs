@@ -20,8 +20,8 @@ enum Part {
     /// Plays or tasks.
     Steps,
     Roles,
-    /// A dictionary of which only the entry of this name is more than data.
-    Holding(&'static str),
+    /// A dictionary that is plain data, except for the entry of this name.
+    MapWith(&'static str),
     /// An expression without braces.
     Condition,
     Data,
@@ -34,44 +34,45 @@ impl Part {
                 Self::Steps,
                 "tasks" | "pre_tasks" | "post_tasks" | "handlers" | "block" | "rescue" | "always",
             ) => Self::Steps,
-            (Self::Steps, "roles") | (Self::Holding("dependencies"), "dependencies") => Self::Roles,
+            (Self::Steps, "roles") | (Self::MapWith("dependencies"), "dependencies") => Self::Roles,
             (Self::Steps, "until" | "changed_when" | "failed_when")
             | (Self::Steps | Self::Roles, "when") => Self::Condition,
-            (Self::Steps, "assert") => Self::Holding("that"),
-            (Self::Steps, "debug") => Self::Holding("var"),
-            (Self::Steps, "loop_control") => Self::Holding("break_when"),
-            (Self::Holding(own), key) if own == key => Self::Condition,
+            (Self::Steps, "assert") => Self::MapWith("that"),
+            (Self::Steps, "debug") => Self::MapWith("var"),
+            (Self::Steps, "loop_control") => Self::MapWith("break_when"),
+            (Self::MapWith(entry), key) if entry == key => Self::Condition,
             _ => Self::Data,
         }
     }
 }
 
-/// A file being looked through.
-struct Text<'a> {
+/// A file that is being scanned.
+struct ScannedFile<'a> {
     origin: Origin,
     lines: Vec<&'a str>,
 }
 
 impl Audit<'_> {
-    pub(super) fn yaml(&mut self, file: &Path) {
+    pub(super) fn scan_yaml(&mut self, file: &Path) {
         if !self.scanned.insert(file.into()) {
             return;
         }
-        // Without its password a vault cannot be looked into, and a file that is no YAML is not in use.
+        // Neither failure stops the audit: a vault cannot be read without its password, and a file
+        // that is not YAML is not in use.
         let text = read_text(file).unwrap_or_default();
         match self.variables.inventory().loader().read_yaml(file) {
             Ok((node, source)) => {
                 let lines = if source.encrypted { Vec::new() } else { text.lines().collect() };
-                let part = match () {
-                    () if node.value.as_list().is_some() => Part::Steps,
-                    () if file.parent().is_some_and(|folder| folder.ends_with("meta")) => {
-                        Part::Holding("dependencies")
-                    }
-                    () => Part::Data,
+                let part = if node.value.as_list().is_some() {
+                    Part::Steps
+                } else if file.parent().is_some_and(|folder| folder.ends_with("meta")) {
+                    Part::MapWith("dependencies")
+                } else {
+                    Part::Data
                 };
-                self.node(&node, part, &Text { origin: source.at(1), lines });
+                self.node(&node, part, &ScannedFile { origin: source.at(1), lines });
             }
-            Err(error) if file.extension().is_some() => self.note(
+            Err(error) if file.extension().is_some() => self.add_finding(
                 Verdict::Unknown,
                 "file",
                 &name_of(file),
@@ -82,13 +83,13 @@ impl Audit<'_> {
         }
     }
 
-    fn node(&mut self, node: &Node, part: Part, text: &Text<'_>) {
+    fn node(&mut self, node: &Node, part: Part, text: &ScannedFile<'_>) {
         node.items().iter().for_each(|item| self.node(item, part, text));
         for (name, value) in node.entries() {
             let origin = text.origin.source.at(name.line);
             let name = name.value.to_string();
             if let Some(lookup) = name.strip_prefix("with_").filter(|_| part == Part::Steps) {
-                self.used(&Use { kind: "lookup", name: lookup.into(), line: 0 }, &origin);
+                self.record_use(&Use { kind: "lookup", name: lookup.into(), line: 0 }, &origin);
             }
             let setting =
                 name.strip_prefix("ansible_")
@@ -97,19 +98,19 @@ impl Audit<'_> {
             self.node(value, part.under(&name), text);
         }
         let Some(source) = node.value.as_str().filter(|_| !node.value.has_unsafe()) else { return };
-        let found = match () {
-            () if has_tags(source) => uses_in_text(source),
-            () if part == Part::Condition && !source.trim().is_empty() => {
-                uses_in_text(&format!("{{% if {source} %}}{{% endif %}}"))
-            }
-            () => return,
+        let found = if has_tags(source) {
+            uses_in_text(source)
+        } else if part == Part::Condition && !source.trim().is_empty() {
+            uses_in_text(&format!("{{% if {source} %}}{{% endif %}}"))
+        } else {
+            return;
         };
         // YAML may have folded the value's lines, so each name is looked for in the file's own.
         let line_of = |used: &Use| {
             let mut below = text.lines.iter().skip(node.line.saturating_sub(1)).take(source.len());
             node.line + below.position(|line| line.contains(&used.name)).unwrap_or(0)
         };
-        self.all_used(found, &text.origin.source.at(node.line), line_of);
+        self.record_uses(found, &text.origin.source.at(node.line), line_of);
     }
 
     fn setting(&mut self, name: &str, value: Option<&str>, origin: &Origin) {
@@ -119,19 +120,21 @@ impl Audit<'_> {
             "become_method" => ("become method", ConnectionSettings::check_become_method(value)),
             _ => return,
         };
-        checked.unwrap_or_else(|error| self.note(Verdict::CannotRun, kind, value, origin, error));
+        checked.unwrap_or_else(|error| {
+            self.add_finding(Verdict::CannotRun, kind, value, origin, error)
+        });
     }
 
-    fn all_used(
+    fn record_uses(
         &mut self,
         found: Result<Vec<Use>>,
         origin: &Origin,
         line_of: impl Fn(&Use) -> usize,
     ) {
         match found {
-            Ok(found) => {
-                found.iter().for_each(|used| self.used(used, &origin.source.at(line_of(used))))
-            }
+            Ok(found) => found
+                .iter()
+                .for_each(|used| self.record_use(used, &origin.source.at(line_of(used)))),
             Err(error) => {
                 let message = format!("{error:#}");
                 let placed = message
@@ -140,7 +143,7 @@ impl Audit<'_> {
                 let (line, reason) = placed
                     .and_then(|(line, reason)| Some((line.parse().ok()?, reason)))
                     .unwrap_or((origin.line, &message));
-                self.note(
+                self.add_finding(
                     Verdict::CannotRun,
                     "template",
                     &name_of(Path::new(&origin.source.name)),
@@ -151,16 +154,16 @@ impl Audit<'_> {
         }
     }
 
-    fn used(&mut self, used: &Use, origin: &Origin) {
+    fn record_use(&mut self, used: &Use, origin: &Origin) {
         match used.is_native() {
-            true => self.note(
+            true => self.add_finding(
                 Verdict::Native,
                 used.kind,
                 used.name.rsplit('.').next().unwrap_or_default(),
                 origin,
                 "",
             ),
-            false => self.note(
+            false => self.add_finding(
                 Verdict::CannotRun,
                 used.kind,
                 &used.name,
@@ -170,8 +173,8 @@ impl Audit<'_> {
         }
     }
 
-    /// The files that a task of a native module reads templates from.
-    pub(super) fn files_of(&mut self, play: &Play, task: &Task, module: &str) {
+    /// Scans the files that a task of a native module reads templates from.
+    pub(super) fn scan_task_files(&mut self, play: &Play, task: &Task, module: &str) {
         let bases: Vec<_> =
             task.scope.search_path().into_iter().chain([play.vars.folder.clone()]).collect();
         let named = |keys: &[&str]| {
@@ -184,20 +187,21 @@ impl Audit<'_> {
                     .for_each(|name| self.vars_file(name, &bases));
                 let folders = named(&["dir"])
                     .filter(|name| !has_tags(name))
-                    .map(|name| matching(&name, &within(&bases, "vars")));
+                    .map(|name| matching(&name, &search_folders(&bases, "vars")));
                 let files = folders.into_iter().flatten().flat_map(|folder| files_in(&folder));
-                files.filter(|file| is_yaml(file)).for_each(|file| self.yaml(&file));
+                files.filter(|file| is_yaml(file)).for_each(|file| self.scan_yaml(&file));
             }
             "template" => {
                 let mut syntax = FileSyntax::default();
-                // One that is a template, or unfit, leaves the usual syntax.
+                // An argument that is a template, or is invalid, leaves the default syntax in
+                // place.
                 task.arguments
                     .iter()
                     .for_each(|(name, value)| drop(syntax.set(&name.to_string(), value)));
                 let name = named(&["src"])
                     .filter(|name| !has_tags(name) || name.contains('.') && !name.ends_with("}}"));
                 let files = name
-                    .map(|name| matching(&name, &within(&bases, "templates")))
+                    .map(|name| matching(&name, &search_folders(&bases, "templates")))
                     .unwrap_or_default();
                 files.iter().for_each(|file| self.template(file, &syntax));
             }
@@ -206,11 +210,11 @@ impl Audit<'_> {
     }
 
     pub(super) fn vars_file(&mut self, name: &str, bases: &[PathBuf]) {
-        let files = matching(name, &within(bases, "vars"));
+        let files = matching(name, &search_folders(bases, "vars"));
         files
             .iter()
             .filter(|file| file.is_file() && is_yaml(file) && !name.ends_with("}}"))
-            .for_each(|file| self.yaml(file));
+            .for_each(|file| self.scan_yaml(file));
     }
 
     fn template(&mut self, file: &Path, syntax: &FileSyntax) {
@@ -224,8 +228,8 @@ impl Audit<'_> {
             })
             .at(1);
             match opened {
-                Ok(_) => self.all_used(found, &origin, |used| used.line),
-                Err(error) => self.note(
+                Ok(_) => self.record_uses(found, &origin, |used| used.line),
+                Err(error) => self.add_finding(
                     Verdict::Unknown,
                     "file",
                     &name_of(file),
@@ -236,7 +240,7 @@ impl Audit<'_> {
         }
     }
 
-    pub(super) fn remaining_templates(&mut self) {
+    pub(super) fn scan_remaining_templates(&mut self) {
         let files: Vec<_> =
             self.template_folders.iter().flat_map(|folder| files_in(folder)).collect();
         files.iter().for_each(|file| self.template(file, &FileSyntax::default()));
@@ -247,13 +251,13 @@ impl Audit<'_> {
         let hosts = variables.inventory().group_hosts("all");
         for vars in hosts.iter().filter_map(|host| variables.host(host).ok()) {
             for name in vars.names() {
-                for (origin, value) in vars.places_of(&name) {
+                for (origin, value) in vars.definitions_of(&name) {
                     if !self.scanned.contains(Path::new(&origin.source.name))
                         && self.followed.insert(format!("{name} {origin}"))
                     {
                         let node =
                             Node::of(muster_inventory::map! { &name => value }.into(), origin.line);
-                        self.node(&node, Part::Data, &Text { origin, lines: Vec::new() });
+                        self.node(&node, Part::Data, &ScannedFile { origin, lines: Vec::new() });
                     }
                 }
             }
@@ -261,7 +265,7 @@ impl Audit<'_> {
     }
 }
 
-fn within(bases: &[PathBuf], folder: &str) -> Vec<PathBuf> {
+fn search_folders(bases: &[PathBuf], folder: &str) -> Vec<PathBuf> {
     bases.iter().flat_map(|base| [base.join(folder), base.clone()]).collect()
 }
 

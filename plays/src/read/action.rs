@@ -2,15 +2,15 @@
 
 use anyhow::{Result, ensure};
 use muster_inventory::{KeyValues, Map, Value, did_you_mean, has_tags};
-use muster_modules::{Library, Module, Unknown};
+use muster_modules::{Library, Module, UnknownModule};
 
 use super::Place;
-use super::keywords::{COMMON, OF_TASK, is_among, words};
+use super::keywords::{COMMON_KEYWORDS, TASK_KEYWORDS, is_among, words};
 use crate::scope::Scope;
 
-/// Those that the engine carries out itself.
-const OF_ENGINE: &str = "meta include_tasks import_tasks include_role import_role";
-const OPTIONS_OF_COMMAND: &str =
+/// The actions that the engine runs itself, without a module.
+const ENGINE_ACTIONS: &str = "meta include_tasks import_tasks include_role import_role";
+const COMMAND_OPTIONS: &str =
     "creates removes chdir executable warn stdin stdin_add_newline strip_empty_ends";
 pub(super) const FREE_FORM: &str = "_raw_params";
 
@@ -32,12 +32,13 @@ pub(crate) fn find_module(library: &Library, name: &str, scope: &Scope) -> Resul
         "include is gone from Ansible; use include_tasks or import_tasks"
     );
     library.find(name, &scope.collections).map_err(|error| {
-        let known: Vec<_> =
-            muster_modules::names().chain(words(&[OF_ENGINE, COMMON, OF_TASK])).collect();
-        match error.downcast::<Unknown>() {
-            Ok(unknown) => {
-                unknown.hinting(did_you_mean(name.rsplit('.').next().unwrap_or(name), known)).into()
-            }
+        let known: Vec<_> = muster_modules::names()
+            .chain(words(&[ENGINE_ACTIONS, COMMON_KEYWORDS, TASK_KEYWORDS]))
+            .collect();
+        match error.downcast::<UnknownModule>() {
+            Ok(unknown) => unknown
+                .with_hint(did_you_mean(name.rsplit('.').next().unwrap_or(name), known))
+                .into(),
             Err(error) => error,
         }
     })
@@ -47,24 +48,24 @@ impl<'a> Invocation<'a> {
     pub fn read(task: Place<'a>) -> Result<Self> {
         let is_action = |key: &str| {
             ["action", "local_action"].contains(&key)
-                || !is_among(key, &[COMMON, OF_TASK]) && !key.starts_with("with_")
+                || !is_among(key, &[COMMON_KEYWORDS, TASK_KEYWORDS]) && !key.starts_with("with_")
         };
         let mut named: Vec<_> = task.keys().filter(|(key, _)| is_action(key)).collect();
         let is_known = |key: &str| {
             muster_modules::find(key).is_some()
-                || is_among(short_name(key), &[OF_ENGINE, "action local_action"])
+                || is_among(short_name(key), &[ENGINE_ACTIONS, "action local_action"])
         };
         named.sort_by_key(|(key, _)| !is_known(key));
         let (key, place) = match &named[..] {
-            [] => return Err(task.fault("no module/action detected in task")),
+            [] => return Err(task.parse_error("no module/action detected in task")),
             [only] => only.clone(),
             [(first, _), (second, place), ..] if is_known(second) => {
                 return Err(
-                    place.fault(format!("conflicting action statements: {first}, {second}"))
+                    place.parse_error(format!("conflicting action statements: {first}, {second}"))
                 );
             }
             [_, (key, place), ..] => {
-                return Err(place.not_a_keyword(key, &[COMMON, OF_TASK], "a task"));
+                return Err(place.not_a_keyword(key, &[COMMON_KEYWORDS, TASK_KEYWORDS], "a task"));
             }
         };
         let mut given = task.value().get(&key).cloned().unwrap_or(Value::Null);
@@ -89,7 +90,7 @@ impl<'a> Invocation<'a> {
             Value::Null => {}
             _ if given.as_str().is_some() => invocation.take_line(&given)?,
             _ => {
-                return Err(place.fault(format!(
+                return Err(place.parse_error(format!(
                     "the arguments of {} must be a dictionary or text, not {}",
                     invocation.module,
                     given.kind()
@@ -109,7 +110,7 @@ impl<'a> Invocation<'a> {
             Some(_) => {
                 return Err(self
                     .place
-                    .fault("args must be a dictionary, or a template that gives one"));
+                    .parse_error("args must be a dictionary, or a template that gives one"));
             }
         }
         Ok(())
@@ -118,15 +119,16 @@ impl<'a> Invocation<'a> {
     fn take_line(&mut self, line: &Value) -> Result<()> {
         let spec = muster_modules::find(&self.module);
         let takes_command = spec.is_some_and(|spec| spec.takes_command);
-        let is_key = |key: &str| !takes_command || is_among(key, &[OPTIONS_OF_COMMAND]);
-        let KeyValues { pairs, rest } =
-            KeyValues::parse(&line.to_string(), is_key).map_err(|error| self.place.fault(error))?;
-        let like_line = |value: Value| if line.has_unsafe() { value.into_unsafe() } else { value };
-        self.arguments.extend(pairs.into_iter().map(|(name, value)| (name, like_line(value))));
-        let is_open = has_tags(&self.module)
-            || is_among(short_name(&self.module), &[OF_ENGINE])
+        let is_key = |key: &str| !takes_command || is_among(key, &[COMMAND_OPTIONS]);
+        let KeyValues { pairs, rest } = KeyValues::parse(&line.to_string(), is_key)
+            .map_err(|error| self.place.parse_error(error))?;
+        let keep_unsafe =
+            |value: Value| if line.has_unsafe() { value.into_unsafe() } else { value };
+        self.arguments.extend(pairs.into_iter().map(|(name, value)| (name, keep_unsafe(value))));
+        let takes_any_text = has_tags(&self.module)
+            || is_among(short_name(&self.module), &[ENGINE_ACTIONS])
             || spec.is_none() && !has_tags(&rest);
-        let has_free_form = is_open
+        let has_free_form = takes_any_text
             || spec.is_some_and(|spec| {
                 spec.check_names([FREE_FORM]).is_ok()
                     && spec.name() != "set_fact"
@@ -135,19 +137,19 @@ impl<'a> Invocation<'a> {
         match rest.trim() {
             "" => {}
             _ if has_free_form => {
-                self.arguments.extend([(FREE_FORM.into(), like_line(rest.into()))])
+                self.arguments.extend([(FREE_FORM.into(), keep_unsafe(rest.into()))])
             }
             template
                 if has_tags(template) && spec.is_some_and(|spec| spec.name() == "set_fact") =>
             {
-                return Err(self.place.fault(
+                return Err(self.place.parse_error(
                     "set_fact takes only name=value words, and Ansible sets no variable from a lone template; \
                      write it as `args:` of the task",
                 ));
             }
             template if has_tags(template) => self.argument_sets.push(template.into()),
             _ => {
-                return Err(self.place.fault(format!(
+                return Err(self.place.parse_error(format!(
                     "{} takes only name=value words; is a quote missing?",
                     self.module
                 )));

@@ -27,11 +27,12 @@ pub(crate) struct Reader<'a> {
     options: &'a Options,
     play: &'a PlayVars,
     handlers: &'a RefCell<Handlers>,
-    /// A bad task does not stop the reading, so that all are reported at once.
-    faults: RefCell<Vec<String>>,
+    /// The parse errors so far. A bad task does not stop the reading, so that all are reported at
+    /// once.
+    errors: RefCell<Vec<String>>,
 }
 
-/// A part of a file.
+/// A YAML node, and the file that it is in.
 #[derive(Clone, Copy)]
 struct Place<'a> {
     node: &'a Node,
@@ -47,7 +48,7 @@ impl<'a> Place<'a> {
         Self { node, ..self }
     }
 
-    /// Unless it is absent or null.
+    /// The value of `key`, unless it is absent or null.
     fn get(self, key: &str) -> Option<Self> {
         self.node.get(key).filter(|node| !node.value.is_null()).map(|node| self.within(node))
     }
@@ -63,24 +64,27 @@ impl<'a> Place<'a> {
     fn items(self, what: &str) -> Result<impl Iterator<Item = Self>> {
         match self.value().as_list().is_some() || self.value().is_null() {
             true => Ok(self.node.items().iter().map(move |node| self.within(node))),
-            false => Err(self.fault(format!("{what} must be a list, not {}", self.value().kind()))),
+            false => {
+                Err(self.parse_error(format!("{what} must be a list, not {}", self.value().kind())))
+            }
         }
     }
 
     fn expect_map(self, what: &str) -> Result<()> {
         self.value().as_map().map(drop).ok_or_else(|| {
-            self.fault(format!("{what} must be a dictionary, not {}", self.value().kind()))
+            self.parse_error(format!("{what} must be a dictionary, not {}", self.value().kind()))
         })
     }
 
-    /// It does not parse.
-    fn fault(self, message: impl Display) -> Error {
+    /// A [`ParseError`] that quotes this place in the file.
+    fn parse_error(self, message: impl Display) -> Error {
         ParseError(format!("{message:#}\n{}", self.origin().excerpt())).into()
     }
 }
 
-/// Something that it names cannot be had.
-fn missing(origin: &Origin, message: impl Display) -> Error {
+/// An error that quotes `origin` and is not a parse error, as when a file or role named there is
+/// missing.
+fn error_at(origin: &Origin, message: impl Display) -> Error {
     anyhow!("{message:#}\n{}", origin.excerpt())
 }
 
@@ -107,17 +111,17 @@ impl<'a> Reader<'a> {
         play: &'a PlayVars,
         handlers: &'a RefCell<Handlers>,
     ) -> Self {
-        Self { variables, options, play, handlers, faults: RefCell::default() }
+        Self { variables, options, play, handlers, errors: RefCell::default() }
     }
 
-    /// `read`, unless a fault was noted on the way.
+    /// Returns `read`, unless parse errors were collected on the way.
     fn finish<T>(self, read: Result<T>) -> Result<T> {
-        let faults: indexmap::IndexSet<_> = self.faults.take().into_iter().collect();
-        if faults.is_empty() {
+        let errors: indexmap::IndexSet<_> = self.errors.take().into_iter().collect();
+        if errors.is_empty() {
             return read;
         }
         Err(ParseError(
-            faults
+            errors
                 .into_iter()
                 .chain(read.err().map(|error| format!("{error:#}")))
                 .collect::<Vec<_>>()
@@ -130,14 +134,14 @@ impl<'a> Reader<'a> {
         self.play.without_host(scope, &self.variables.no_host())
     }
 
-    /// A value that is needed before any host is known.
-    fn settle(&self, value: &Value, scope: &Scope, origin: &Origin) -> Result<Value> {
+    /// Renders a value that is needed before any host is known.
+    fn render_static(&self, value: &Value, scope: &Scope, origin: &Origin) -> Result<Value> {
         if !has_tags(&value.to_string()) {
             return Ok(value.clone());
         }
         let hint = "only the play's, the roles' and extra variables are known here";
         self.vars(scope)?
             .render(value)
-            .map_err(|error| missing(origin, format!("{error:#} ({hint})")))
+            .map_err(|error| error_at(origin, format!("{error:#} ({hint})")))
     }
 }

@@ -23,12 +23,12 @@ fn in_collection(library: &Library, name: &str) -> Option<(String, PathBuf, Stri
     library.collection_folder(&name).map(|folder| (name, folder, rest.replace('.', "/")))
 }
 
-/// A path from `beside`, or a collection's playbook.
+/// Finds a playbook by its path relative to `beside`, or by its name in a collection.
 pub(super) fn find_playbook(library: &Library, beside: &Path, name: &str) -> Result<PathBuf> {
     library.add_collections_beside(beside);
     let of_collection = std::iter::once_with(|| in_collection(library, name)).flatten().flat_map(
         |(_, folder, rest)| {
-            ["yml", "yaml"].map(|end| folder.join(format!("playbooks/{rest}.{end}")))
+            ["yml", "yaml"].map(|extension| folder.join(format!("playbooks/{rest}.{extension}")))
         },
     );
     match [beside.join(expand_path(name))]
@@ -119,10 +119,10 @@ impl Reader<'_> {
     }
 }
 
-/// `main`, or another entry point, in one of a role's folders.
+/// Finds the file of `main`, or of another entry point, in one of a role's folders.
 pub(super) fn role_file(folder: &Path, name: &str) -> Option<PathBuf> {
     [".yml", ".yaml", ".json", ""]
         .iter()
-        .map(|end| folder.join(format!("{name}{end}")))
+        .map(|extension| folder.join(format!("{name}{extension}")))
         .find(|path| path.is_file())
 }

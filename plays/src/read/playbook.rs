@@ -7,9 +7,9 @@ use anyhow::{Result, bail, ensure};
 use muster_inventory::{Layer, Map, Node, ParseError, Source, Value, Variables, absolute, map};
 
 use super::action::short_name;
-use super::keywords::{COMMON, OF_PLAY};
+use super::keywords::{COMMON_KEYWORDS, PLAY_KEYWORDS};
 use super::paths::find_playbook;
-use super::{Place, Reader, missing, read_file};
+use super::{Place, Reader, error_at, read_file};
 use crate::Options;
 use crate::handlers::Handlers;
 use crate::model::{Play, Playbook, Step};
@@ -32,18 +32,23 @@ impl Playbook {
         &self.path
     }
 
-    /// One task for the hosts of `pattern`.
+    /// Makes a playbook that runs one task on the hosts of `pattern`.
     pub fn ad_hoc(
         pattern: &str,
         task: Map,
         variables: &Variables,
         options: &Options,
     ) -> Result<Self> {
-        let play = map! { "name" => "Ansible Ad-Hoc", "hosts" => pattern, "gather_facts" => false, "tasks" => vec![task.into()] };
+        let play = map! {
+            "name" => "Ansible Ad-Hoc",
+            "hosts" => pattern,
+            "gather_facts" => false,
+            "tasks" => vec![task.into()],
+        };
         let place =
             Place { node: &Node::of(play.into(), 0), source: &Source::named("the command line") };
         let folder = variables.inventory().playbook_dir();
-        let own_collection = options.library.collection_around(&folder);
+        let own_collection = options.library.collection_containing(&folder);
         let scope = Scope { own_collection, ..Scope::default() };
         let plays =
             vec![read_play(place, &folder, &scope, &options.variables(variables), options)?];
@@ -51,7 +56,7 @@ impl Playbook {
     }
 }
 
-/// `outer` has what the imports that led here add.
+/// Reads the plays of one file. `outer` holds what they inherit from the imports that led to it.
 fn plays_in(
     path: &Path,
     outer: &Scope,
@@ -59,29 +64,29 @@ fn plays_in(
     options: &Options,
 ) -> Result<Vec<Play>> {
     let (node, source) = read_file(variables, path)?;
-    let whole = Place { node: &node, source: &source };
+    let root = Place { node: &node, source: &source };
     let folder = path.parent().unwrap_or(path);
     if !node.value.is_true() {
-        return Err(whole.fault("a playbook must hold at least one play"));
+        return Err(root.parse_error("a playbook must hold at least one play"));
     }
     let mut scope = outer.clone();
     scope.files.push(path.into());
-    scope.own_collection = options.library.collection_around(path).or(scope.own_collection);
+    scope.own_collection = options.library.collection_containing(path).or(scope.own_collection);
     options.library.add_plugins_in(folder);
     let mut plays = Vec::new();
-    let mut faults = Vec::new();
-    for place in whole.items("a playbook")? {
+    let mut errors = Vec::new();
+    for place in root.items("a playbook")? {
         let read = match place.keys().find(|(key, _)| short_name(key) == "import_playbook") {
             Some((key, _)) => import(place, &key, folder, &scope, variables, options),
             None => read_play(place, folder, &scope, variables, options).map(|play| vec![play]),
         };
         match read {
             Ok(read) => plays.extend(read),
-            Err(error) => faults.push(error.downcast::<ParseError>()?.0),
+            Err(error) => errors.push(error.downcast::<ParseError>()?.0),
         }
     }
-    faults.dedup();
-    ensure!(faults.is_empty(), ParseError(faults.join("\n\n")));
+    errors.dedup();
+    ensure!(errors.is_empty(), ParseError(errors.join("\n\n")));
     Ok(plays)
 }
 
@@ -93,11 +98,11 @@ fn import(
     variables: &Variables,
     options: &Options,
 ) -> Result<Vec<Play>> {
-    place.allow_only(&[key, COMMON, "when"], "import_playbook")?;
+    place.allow_only(&[key, COMMON_KEYWORDS, "when"], "import_playbook")?;
     let play = PlayVars::default();
     let handlers = RefCell::default();
     let reader = Reader::new(variables, options, &play, &handlers);
-    // As in Ansible, only these reach the plays.
+    // As in Ansible, the imported plays inherit only `when`, `tags` and `vars`.
     let Scope { when, tags, .. } = reader.inherit(outer, place)?;
     let scope = Scope {
         when,
@@ -105,12 +110,13 @@ fn import(
         vars: place.own_vars()?.into_iter().chain(outer.vars.clone()).collect(),
         ..outer.clone()
     };
-    let name = reader.settle(&place.value().get(key).into(), &scope, &place.origin())?.to_string();
+    let name =
+        reader.render_static(&place.value().get(key).into(), &scope, &place.origin())?.to_string();
     let path = find_playbook(&options.library, folder, name.trim())
-        .map_err(|error| missing(&place.origin(), error))?;
+        .map_err(|error| error_at(&place.origin(), error))?;
     ensure!(
         !scope.files.contains(&path),
-        missing(&place.origin(), format!("{name} imports itself"))
+        error_at(&place.origin(), format!("{name} imports itself"))
     );
     plays_in(&path, &scope, variables, options)
 }
@@ -122,16 +128,17 @@ fn read_play(
     variables: &Variables,
     options: &Options,
 ) -> Result<Play> {
-    place.allow_only(&[COMMON, OF_PLAY], "a play")?;
+    place.allow_only(&[COMMON_KEYWORDS, PLAY_KEYWORDS], "a play")?;
     if !place.get("hosts").is_some_and(|hosts| hosts.value().is_true()) {
-        return Err(place.fault("the field 'hosts' is required, and must not be empty"));
+        return Err(place.parse_error("the field 'hosts' is required, and must not be empty"));
     }
     options.library.add_collections_beside(folder);
     options.library.add_plugins_in(folder);
-    let own: Vec<Layer> = place.own_vars()?.into_iter().chain(imports.vars.clone()).collect();
+    let own_vars: Vec<Layer> = place.own_vars()?.into_iter().chain(imports.vars.clone()).collect();
     let files =
         place.get("vars_files").map_or(&[][..], |files| files.value().one_or_many()).to_vec();
-    let vars = PlayVars { folder: folder.into(), own: own.into(), files, ..PlayVars::default() };
+    let vars =
+        PlayVars { folder: folder.into(), own_vars: own_vars.into(), files, ..PlayVars::default() };
     let handlers = RefCell::<Handlers>::default();
     let reader = Reader::new(variables, options, &vars, &handlers);
     let read = || {
@@ -153,7 +160,7 @@ fn read_play(
         main.extend(reader.steps(place.get("tasks"), &scope)?);
         let sections = [before, main, reader.steps(place.get("post_tasks"), &scope)?];
         let Step::Task(gather) =
-            reader.implied(gathering(place, &scope), &scope, &place.origin())?
+            reader.implicit_task(gather_facts_task(place, &scope), &scope, &place.origin())?
         else {
             bail!("gathering facts is no task")
         };
@@ -172,10 +179,15 @@ fn read_play(
     })
 }
 
-fn gathering(play: Place<'_>, scope: &Scope) -> Map {
+fn gather_facts_task(play: Place<'_>, scope: &Scope) -> Map {
     let given = ["gather_subset", "gather_timeout", "fact_path"]
         .into_iter()
         .filter_map(|key| Some((key.into(), play.get(key)?.value().clone())));
     let tags: Value = scope.tags.is_empty().then_some("always").into_iter().collect();
-    map! { "name" => "Gathering Facts", "gather_facts" => given.collect::<Map>(), "run_once" => false, "tags" => tags }
+    map! {
+        "name" => "Gathering Facts",
+        "gather_facts" => given.collect::<Map>(),
+        "run_once" => false,
+        "tags" => tags,
+    }
 }

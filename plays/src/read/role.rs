@@ -6,37 +6,37 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use muster_inventory::{Layer, Map, Node, Origin, ParseError, Value, map};
 
-use super::keywords::{COMMON, OF_ROLE, is_among};
+use super::keywords::{COMMON_KEYWORDS, ROLE_KEYWORDS, is_among};
 use super::paths::{FoundRole, role_file};
-use super::task::DEEPEST;
-use super::{Place, Reader, missing, read_file};
+use super::task::MAX_INCLUDE_DEPTH;
+use super::{Place, Reader, error_at, read_file};
 use crate::model::{Role, Step};
 use crate::options::switch;
 use crate::scope::Scope;
 
-pub(super) const OF_ROLE_INCLUDE: &str =
+pub(super) const ROLE_INCLUDE_OPTIONS: &str =
     "tasks_from vars_from defaults_from handlers_from public allow_duplicates rolespec_validate";
 
 /// One use of a role, before its files are read.
-struct Use<'a> {
+struct RoleUse<'a> {
     found: FoundRole,
     /// The arguments of `include_role` or `import_role`.
     arguments: &'a Value,
     parameters: Map,
     entry_vars: Option<Layer>,
-    /// What tells this use from another of the same role.
-    marks: String,
-    /// `None` for a dependency.
+    /// The text that distinguishes this use from another of the same role.
+    identity: String,
+    /// Whether the rest of the play sees the role's variables. `None` for a dependency.
     is_public: Option<bool>,
     origin: &'a Origin,
 }
 
-impl Use<'_> {
+impl RoleUse<'_> {
     fn flag(&self, name: &str) -> Option<bool> {
         self.arguments.get(name).and_then(Value::as_flag)
     }
 
-    /// `main`, or what `FOLDER_from` names.
+    /// The file that `FOLDER_from` names. `None` means `main`.
     fn entry_point(&self, folder: &str) -> Option<String> {
         self.arguments
             .get(&format!("{folder}_from"))
@@ -44,17 +44,10 @@ impl Use<'_> {
             .map(ToString::to_string)
     }
 
-    fn absent(&self, folder: &str) -> Result<()> {
-        self.entry_point(folder).map_or(Ok(()), |name| {
-            Err(ParseError(
-                missing(
-                    self.origin,
-                    format!("Could not find specified file in role: {folder}/{name}"),
-                )
-                .to_string(),
-            )
-            .into())
-        })
+    fn fail_if_named(&self, folder: &str) -> Result<()> {
+        let Some(name) = self.entry_point(folder) else { return Ok(()) };
+        let message = format!("Could not find specified file in role: {folder}/{name}");
+        Err(ParseError(error_at(self.origin, message).to_string()).into())
     }
 
     fn file(&self, folder: &str) -> Result<Option<PathBuf>> {
@@ -62,7 +55,7 @@ impl Use<'_> {
             &self.found.path.join(folder),
             self.entry_point(folder).as_deref().unwrap_or("main"),
         );
-        if found.is_none() { self.absent(folder).map(|()| None) } else { Ok(found) }
+        if found.is_none() { self.fail_if_named(folder).map(|()| None) } else { Ok(found) }
     }
 }
 
@@ -71,7 +64,7 @@ impl Reader<'_> {
         Ok(switch(self.config(), "private_role_vars")? == Some(true))
     }
 
-    /// An entry of a play's `roles`, or of a role's `dependencies`.
+    /// Reads an entry of a play's `roles`, or of a role's `dependencies`.
     pub(super) fn listed_role(
         &self,
         place: Place<'_>,
@@ -85,26 +78,26 @@ impl Reader<'_> {
         let name = ["role", "name", "src"]
             .iter()
             .find_map(|key| written.get(*key))
-            .ok_or_else(|| place.fault("role definitions must contain a role name"))?;
-        let name = self.settle(name, outer, &origin)?.to_string();
-        let found = self.find_role(&name, outer).map_err(|error| missing(&origin, error))?;
-        written.retain(|key, _| !is_among(&key.to_string(), &[COMMON, OF_ROLE]));
-        let marks = ["when", "tags", "vars"]
+            .ok_or_else(|| place.parse_error("role definitions must contain a role name"))?;
+        let name = self.render_static(name, outer, &origin)?.to_string();
+        let found = self.find_role(&name, outer).map_err(|error| error_at(&origin, error))?;
+        written.retain(|key, _| !is_among(&key.to_string(), &[COMMON_KEYWORDS, ROLE_KEYWORDS]));
+        let identity = ["when", "tags", "vars"]
             .map(|key| Value::from(place.value().get(key)).to_string())
             .join(" ");
         let is_public = (!is_dependency).then_some(!self.keeps_vars_private()?);
         let mut scope = self.inherit(outer, place)?;
-        // A role's parameter is no keyword, though a task has one of that name.
+        // A role's parameter must not act as a keyword, even if tasks have a keyword of that name.
         if let Some(Value::Map(keywords)) = scope.keywords.last_mut() {
             std::sync::Arc::make_mut(keywords).retain(|key, _| !written.contains_key(key));
         }
         self.role(
-            Use {
+            RoleUse {
                 found,
                 arguments: &Value::Null,
                 parameters: written,
                 entry_vars: place.own_vars()?,
-                marks,
+                identity,
                 is_public,
                 origin: &origin,
             },
@@ -120,35 +113,38 @@ impl Reader<'_> {
         origin: &Origin,
     ) -> Result<Step> {
         let name = Value::from(arguments.get("name").or(arguments.get("role"))).to_string();
-        let found = self.find_role(&name, outer).map_err(|error| missing(origin, error))?;
+        let found = self.find_role(&name, outer).map_err(|error| error_at(origin, error))?;
         let mut scope = outer.clone();
         if let Some(parent) = outer.role() {
             let each = |part: fn(&Role) -> String| {
                 outer.roles.iter().rev().map(|role| part(role)).collect::<Value>()
             };
-            let about = map! { "ansible_parent_role_names" => each(|role| role.name.clone()), "ansible_parent_role_paths" => each(|role| role.path.display().to_string()) };
-            scope.parameters.extend([parent.parameters.clone(), Layer::results(about)]);
+            let parents = map! {
+                "ansible_parent_role_names" => each(|role| role.name.clone()),
+                "ansible_parent_role_paths" => each(|role| role.path.display().to_string()),
+            };
+            scope.parameters.extend([parent.parameters.clone(), Layer::evaluated(parents)]);
         }
-        let own_vars =
-            outer.keywords.last().filter(|_| is_static).and_then(|own| own.get("vars")).cloned();
+        let own_vars = outer
+            .keywords
+            .last()
+            .filter(|_| is_static)
+            .and_then(|keywords| keywords.get("vars"))
+            .cloned();
         let given =
             outer.parameters.iter().map(|layer| Value::from(layer.to_map())).chain(own_vars);
         let from = ["tasks_from", "vars_from", "defaults_from", "handlers_from"]
             .map(|key| Value::from(arguments.get(key)));
-        let marks = format!("included {}", given.chain(from).collect::<Value>());
-        let is_public = Some(
-            arguments
-                .get("public")
-                .and_then(Value::as_flag)
-                .unwrap_or(is_static && !self.keeps_vars_private()?),
-        );
+        let identity = format!("included {}", given.chain(from).collect::<Value>());
+        let stated = arguments.get("public").and_then(Value::as_flag);
+        let is_public = Some(stated.unwrap_or(is_static && !self.keeps_vars_private()?));
         self.role(
-            Use {
+            RoleUse {
                 found,
                 arguments,
                 parameters: Map::new(),
                 entry_vars: None,
-                marks,
+                identity,
                 is_public,
                 origin,
             },
@@ -156,13 +152,13 @@ impl Reader<'_> {
         )
     }
 
-    fn role(&self, entry: Use<'_>, mut scope: Scope) -> Result<Step> {
+    fn role(&self, entry: RoleUse<'_>, mut scope: Scope) -> Result<Step> {
         let path = &entry.found.path;
         let is_own_dependency = entry.is_public.is_none()
             && scope.roles.iter().filter(|role| role.path == *path).count() > 2;
         ensure!(
-            !is_own_dependency && scope.roles.len() < DEEPEST,
-            missing(
+            !is_own_dependency && scope.roles.len() < MAX_INCLUDE_DEPTH,
+            error_at(
                 entry.origin,
                 format!("the role {} needs itself without end", entry.found.name)
             )
@@ -173,7 +169,8 @@ impl Reader<'_> {
             None => (Node::of(Value::Null, 0), entry.origin.source.clone()),
         };
         let meta = Place { node: &node, source: &source };
-        let of_meta = meta.value().get("allow_duplicates").and_then(Value::as_flag) == Some(true);
+        let meta_allows_duplicates =
+            meta.value().get("allow_duplicates").and_then(Value::as_flag) == Some(true);
         let role = Arc::new(Role {
             name: entry.found.name.clone(),
             collection: entry.found.collection.clone(),
@@ -182,17 +179,17 @@ impl Reader<'_> {
                 "{} {} {}",
                 path.display(),
                 Value::from(entry.parameters.clone()),
-                entry.marks
+                entry.identity
             ),
             allows_duplicates: if entry.arguments.is_null() {
-                of_meta
+                meta_allows_duplicates
             } else {
                 entry.flag("allow_duplicates") != Some(false)
             },
             defaults: self.role_vars(&entry, "defaults")?,
             vars: self.role_vars(&entry, "vars")?,
             entry_vars: entry.entry_vars.clone(),
-            parameters: Layer::given(entry.parameters.clone()),
+            parameters: Layer::unevaluated(entry.parameters.clone()),
             dependencies: Default::default(),
         });
         if let Some(is_public) = entry.is_public {
@@ -206,13 +203,9 @@ impl Reader<'_> {
             .map(ToString::to_string);
         scope.collections.splice(0..0, role.collection.clone().into_iter().chain(listed));
         let mut dependencies = Vec::new();
-        for place in meta
-            .get("dependencies")
-            .map(|list| list.items("dependencies"))
-            .transpose()?
-            .into_iter()
-            .flatten()
-        {
+        let entries =
+            meta.get("dependencies").map(|list| list.items("dependencies")).transpose()?;
+        for place in entries.into_iter().flatten() {
             if let Step::Role { role: needed, .. } =
                 dependencies.push_mut(self.listed_role(place, &scope, true)?)
             {
@@ -224,17 +217,13 @@ impl Reader<'_> {
             self.handlers.borrow_mut().add(&role.key, &steps);
         }
         let mut tasks = Vec::from_iter(self.validation(&entry, meta, &scope)?);
-        tasks.extend(
-            entry
-                .file("tasks")?
-                .map(|file| self.steps_in(&file, &scope))
-                .transpose()?
-                .unwrap_or_default(),
-        );
+        if let Some(file) = entry.file("tasks")? {
+            tasks.extend(self.steps_in(&file, &scope)?);
+        }
         Ok(Step::Role { role, dependencies, tasks })
     }
 
-    fn role_vars(&self, entry: &Use<'_>, folder: &str) -> Result<Vec<Layer>> {
+    fn role_vars(&self, entry: &RoleUse<'_>, folder: &str) -> Result<Vec<Layer>> {
         let path = entry
             .found
             .path
@@ -242,7 +231,7 @@ impl Reader<'_> {
             .join(entry.entry_point(folder).as_deref().unwrap_or("main"));
         let files = self.variables.inventory().loader().vars_files_at(path)?;
         if files.is_empty() {
-            entry.absent(folder)?;
+            entry.fail_if_named(folder)?;
         }
         let read = |file: &Path| {
             if let Some(known) = self.options.role_files.lock().get(file) {
@@ -256,13 +245,18 @@ impl Reader<'_> {
     }
 
     /// The task that checks a role's arguments, if it declares any.
-    fn validation(&self, entry: &Use<'_>, meta: Place<'_>, scope: &Scope) -> Result<Option<Step>> {
-        let own = role_file(&entry.found.path.join("meta"), "argument_specs")
+    fn validation(
+        &self,
+        entry: &RoleUse<'_>,
+        meta: Place<'_>,
+        scope: &Scope,
+    ) -> Result<Option<Step>> {
+        let specs_file = role_file(&entry.found.path.join("meta"), "argument_specs")
             .map(|file| read_file(self.variables, &file))
             .transpose()?;
         let name = entry.entry_point("tasks").unwrap_or_else(|| "main".into());
         let specs =
-            own.as_ref().map_or(meta.value(), |(node, _)| &node.value).get("argument_specs");
+            specs_file.as_ref().map_or(meta.value(), |(node, _)| &node.value).get("argument_specs");
         let Some(spec) = specs
             .and_then(|specs| specs.get(&name))
             .filter(|spec| spec.is_true() && entry.flag("rolespec_validate") != Some(false))
@@ -271,16 +265,25 @@ impl Reader<'_> {
         };
         let description =
             spec.get("short_description").map(|text| format!(" - {text}")).unwrap_or_default();
-        let about = map! { "type" => "role", "name" => &entry.found.name, "argument_spec_name" => &name, "path" => entry.found.path.display().to_string() };
+        let context = map! {
+            "type" => "role",
+            "name" => &entry.found.name,
+            "argument_spec_name" => &name,
+            "path" => entry.found.path.display().to_string(),
+        };
         let options = spec
             .get("options")
             .filter(|options| !options.is_null())
             .map_or(Map::new().into(), |options| options.clone().into_unsafe());
         let task = map! {
             "name" => format!("Validating arguments against arg spec '{name}'{description}"),
-            "validate_argument_spec" => map! { "argument_spec" => options, "provided_arguments" => entry.parameters.clone(), "validate_args_context" => about },
+            "validate_argument_spec" => map! {
+                "argument_spec" => options,
+                "provided_arguments" => entry.parameters.clone(),
+                "validate_args_context" => context,
+            },
             "tags" => "always",
         };
-        self.implied(task, scope, entry.origin).map(Some)
+        self.implicit_task(task, scope, entry.origin).map(Some)
     }
 }

@@ -1,11 +1,12 @@
-//! A task once on one host: its condition, its connection, its module, and the judgement of the result.
+//! Running a task once on one host: its condition, its connection, its module, and the evaluation
+//! of the result.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use muster_events::Kind;
 use muster_inventory::{HostVars, Map, Undefined, Value, map};
-use muster_modules::{Effect, Job, Module, Reply, Setting};
+use muster_modules::{Effect, Job, Module, Reply, TaskContext};
 use muster_runner::stop_if_cancelled;
 use muster_tasks::Gate;
 
@@ -18,7 +19,7 @@ pub(super) struct Attempt<'a> {
     pub shared: &'a TaskRun,
     pub task: &'a Task,
     pub host: &'a str,
-    /// The host's place in the task's order.
+    /// The host's position in the task's order.
     pub position: usize,
 }
 
@@ -41,7 +42,7 @@ fn seconds(amount: Option<f64>) -> Option<Duration> {
     amount.and_then(|amount| Duration::try_from_secs_f64(amount.min(1e9)).ok())
 }
 
-fn usual_poll_seconds(vars: &HostVars) -> Result<u64> {
+fn default_poll_seconds(vars: &HostVars) -> Result<u64> {
     let config = vars.variables().inventory().loader().config();
     Ok(config.number("defaults", "poll_interval", &["ANSIBLE_POLL_INTERVAL"])?.unwrap_or(15))
 }
@@ -52,26 +53,30 @@ impl<'a> Attempt<'a> {
     }
 
     pub fn skipped(condition: &Value) -> Outcome {
-        let values = map! { "skipped" => true, "skip_reason" => "Conditional result was False", "false_condition" => condition.clone().into_unsafe() };
+        let values = map! {
+            "skipped" => true,
+            "skip_reason" => "Conditional result was False",
+            "false_condition" => condition.clone().into_unsafe(),
+        };
         Reply::new(false).with_all(values).into()
     }
 
     /// # Errors
     /// If the task's condition, keywords or arguments cannot be evaluated. That also ends its loop.
-    pub async fn once(&self, vars: &HostVars, item: &Map) -> Result<Outcome> {
+    pub async fn run_item(&self, vars: &HostVars, item: &Map) -> Result<Outcome> {
         let outcome = match first_false(&self.task.scope.when, vars)? {
             Some(condition) => Self::skipped(condition),
-            None => self.carry_out(vars, item).await?,
+            None => self.run_with_retries(vars, item).await?,
         };
-        Ok(self.judged(outcome, vars))
+        Ok(self.apply_no_log_and_ignore(outcome, vars))
     }
 
-    pub fn judged(&self, mut outcome: Outcome, vars: &HostVars) -> Outcome {
+    pub fn apply_no_log_and_ignore(&self, mut outcome: Outcome, vars: &HostVars) -> Outcome {
         outcome.is_secret |= self.is_secret(vars);
         let keyword =
             if outcome.is("unreachable") { "ignore_unreachable" } else { "ignore_errors" };
-        outcome.is_ignored =
-            outcome.is_bad() && self.task.scope.flag(keyword, vars).unwrap_or(false);
+        outcome.is_ignored = outcome.is_failed_or_unreachable()
+            && self.task.scope.flag(keyword, vars).unwrap_or(false);
         outcome
     }
 
@@ -80,11 +85,13 @@ impl<'a> Attempt<'a> {
         self.task
             .scope
             .get("no_log", vars)
-            .and_then(|own| own.map_or_else(|| self.shared.switch("no_log"), |own| Ok(Some(own))))
+            .and_then(|keyword| {
+                keyword.map_or_else(|| self.shared.switch("no_log"), |flag| Ok(Some(flag)))
+            })
             .map_or(true, |flag| flag == Some(true))
     }
 
-    async fn carry_out(&self, vars: &HostVars, item: &Map) -> Result<Outcome> {
+    async fn run_with_retries(&self, vars: &HostVars, item: &Map) -> Result<Outcome> {
         let task = self.task;
         let scope = &self.task.scope;
         let module = match &task.action {
@@ -94,7 +101,7 @@ impl<'a> Attempt<'a> {
                     vec![Inclusion { arguments: self.arguments(vars)?, item: item.clone() }];
                 return Ok(Outcome { inclusions, ..Reply::new(false).into() });
             }
-            Action::Undecided => {
+            Action::Unresolved => {
                 let name = vars.render(&task.module.as_str().into())?.to_string();
                 find_module(&self.shared.options.library, &name, scope)?
             }
@@ -119,19 +126,23 @@ impl<'a> Attempt<'a> {
                 break outcome;
             }
             outcome.values.extend((retries > 0).then(|| ("attempts".into(), attempts.into())));
-            self.apply_whens(&mut outcome, vars);
-            if retries == 0
-                || if until.is_empty() {
-                    !outcome.is("failed")
-                } else {
-                    first_false(until, &self.knowing(&outcome, vars))?.is_none()
-                }
-            {
+            self.apply_changed_and_failed_when(&mut outcome, vars);
+            if retries == 0 {
+                break outcome;
+            }
+            let has_succeeded = if until.is_empty() {
+                !outcome.is("failed")
+            } else {
+                first_false(until, &self.vars_with_outcome(&outcome, vars))?.is_none()
+            };
+            if has_succeeded {
                 break outcome;
             }
             if attempts > retries {
-                outcome.is_excused =
-                    outcome.values.get("failed_when_result").is_some_and(|says| !says.is_true());
+                outcome.is_failure_overridden = outcome
+                    .values
+                    .get("failed_when_result")
+                    .is_some_and(|result| !result.is_true());
                 outcome.values.extend(map! { "attempts" => retries, "failed" => true });
                 break outcome;
             }
@@ -141,17 +152,15 @@ impl<'a> Attempt<'a> {
                 retries - attempts + 1
             );
             self.shared.run.emit(Kind::Waiting { host: self.host.into(), reason });
-            tokio::time::sleep(
-                seconds(scope.get("delay", vars)?.or(Some(5.0))).unwrap_or(Duration::from_secs(1)),
-            )
-            .await;
+            let delay = seconds(scope.get("delay", vars)?.or(Some(5.0)));
+            tokio::time::sleep(delay.unwrap_or(Duration::from_secs(1))).await;
         };
         if delegate.is_some() && scope.flag("delegate_facts", vars)? {
             outcome
                 .effects
                 .iter_mut()
-                .filter(|(_, effect)| matches!(effect, Effect::Learn(_)))
-                .for_each(|(about, _)| about.clone_from(&delegate));
+                .filter(|(_, effect)| matches!(effect, Effect::SetVariables(_)))
+                .for_each(|(target_host, _)| target_host.clone_from(&delegate));
         }
         outcome.notifications = Value::from(scope.value("notify", vars)?)
             .one_or_many()
@@ -161,7 +170,8 @@ impl<'a> Attempt<'a> {
         Ok(Outcome { delegate, ..outcome })
     }
 
-    /// These keywords are read where an error cannot be reported, so a bad value fails the task here.
+    /// These keywords are read where an error cannot be reported, so a bad value fails the task
+    /// here.
     fn check_keywords(&self, vars: &HostVars) -> Result<()> {
         for keyword in ["run_once", "any_errors_fatal", "ignore_errors", "ignore_unreachable"] {
             self.task.scope.flag(keyword, vars)?;
@@ -173,24 +183,23 @@ impl<'a> Attempt<'a> {
         let mut all = Map::new();
         for set in &self.task.argument_sets {
             let given = vars.render(set)?;
-            all.extend(
-                given
-                    .as_map()
-                    .with_context(|| {
-                        format!("the arguments must be a dictionary, not {}", given.kind())
-                    })?
-                    .clone(),
-            );
+            let entries = given.as_map().with_context(|| {
+                format!("the arguments must be a dictionary, not {}", given.kind())
+            })?;
+            all.extend(entries.clone());
         }
         for (name, value) in &self.task.arguments {
-            // These are not text: `apply` is for later tasks, and `that` is code, which stops at its first false part.
-            let is_kept = matches!(
+            // Two arguments are not rendered here: `apply` is for later tasks, and `that` holds
+            // conditions, whose evaluation stops at the first false one.
+            let is_apply = matches!(
                 (name.as_str(), &self.task.action),
                 (Some("apply"), Action::Include { .. })
-            ) || name.as_str() == Some("that")
+            );
+            let is_assertion = name.as_str() == Some("that")
                 && value.as_list().is_some()
                 && self.task.module.ends_with("assert");
-            let rendered = if is_kept { Ok(value.clone()) } else { vars.render(value) };
+            let rendered =
+                if is_apply || is_assertion { Ok(value.clone()) } else { vars.render(value) };
             let undefined = |error: anyhow::Error| {
                 if error.is::<Undefined>() {
                     anyhow!("The task includes an option with an undefined variable: {error}")
@@ -208,20 +217,29 @@ impl<'a> Attempt<'a> {
             .unwrap_or_default())
     }
 
-    fn knowing(&self, outcome: &Outcome, vars: &HostVars) -> HostVars {
-        vars.having_learned(outcome.lessons(self.task.scope.written("register")))
+    fn vars_with_outcome(&self, outcome: &Outcome, vars: &HostVars) -> HostVars {
+        vars.with_updates(outcome.variable_updates(self.task.scope.written("register")))
     }
 
-    fn apply_whens(&self, outcome: &mut Outcome, vars: &HostVars) {
+    fn apply_changed_and_failed_when(&self, outcome: &mut Outcome, vars: &HostVars) {
         for name in ["changed", "failed"] {
             let conditions = self.task.scope.conditions(&format!("{name}_when"));
             if conditions.is_empty() || outcome.values.contains_key("skipped") {
                 continue;
             }
-            match first_false(conditions, &self.knowing(outcome, vars)).map(|found| found.is_none()) {
-                Ok(holds) if name == "failed" => outcome.values.extend(map! { "failed" => holds, "failed_when_result" => holds }),
+            let evaluated = first_false(conditions, &self.vars_with_outcome(outcome, vars));
+            match evaluated.map(|found| found.is_none()) {
+                Ok(holds) if name == "failed" => {
+                    outcome.values.extend(map! { "failed" => holds, "failed_when_result" => holds })
+                }
                 Ok(holds) => outcome.set(name, holds),
-                Err(error) => return outcome.values.extend(map! { "failed" => true, format!("{name}_when_result") => format!("{error:#}") }),
+                Err(error) => {
+                    outcome.values.extend(map! {
+                        "failed" => true,
+                        format!("{name}_when_result") => format!("{error:#}"),
+                    });
+                    return;
+                }
             }
         }
     }
@@ -236,16 +254,16 @@ impl<'a> Attempt<'a> {
     ) -> Result<Outcome> {
         let shared = self.shared;
         let scope = &self.task.scope;
-        let of_host = match delegate.filter(|_| module.needs_host()) {
+        let host_vars = match delegate.filter(|_| module.needs_host()) {
             Some(name) => self.delegate_vars(name, vars, item)?,
             None => vars.clone(),
         };
         if module.needs_host() {
-            muster_inventory::support::refuse_variables(&of_host)?;
+            muster_inventory::support::refuse_variables(&host_vars)?;
         }
         let mut connection = None;
         if module.needs_host() {
-            connection = Some(shared.pool.lease(self.connection_settings(vars, &of_host)?).await);
+            connection = Some(shared.pool.lease(self.connection_settings(vars, &host_vars)?).await);
         }
         if let Some(connection) = connection.as_ref().filter(|_| module.is_native("user")) {
             shared.pool.end_become_shells(connection.settings()).await;
@@ -253,12 +271,12 @@ impl<'a> Attempt<'a> {
         let is_local = connection.as_ref().is_some_and(|connection| connection.address().is_none());
         let limit = seconds(scope.get("async", vars)?).filter(|limit| !limit.is_zero());
         let poll = match seconds(scope.get("poll", vars)?) {
-            Some(own) => own,
-            None => Duration::from_secs(usual_poll_seconds(vars)?),
+            Some(interval) => interval,
+            None => Duration::from_secs(default_poll_seconds(vars)?),
         };
-        let setting = Setting {
+        let setting = TaskContext {
             run: &shared.run,
-            host_vars: &of_host,
+            host_vars: &host_vars,
             library: &shared.options.library,
             collections: &scope.collections,
             vars,
@@ -280,9 +298,9 @@ impl<'a> Attempt<'a> {
             environment: if connection.is_some() { self.environment(vars)? } else { Vec::new() },
             connection,
             job: limit.map(|limit| Job { limit, poll }),
-            facts: shared.variables.facts_of(of_host.name()),
+            facts: shared.variables.facts_of(host_vars.name()),
             module_defaults: &scope.module_defaults,
-            written: &self.task.arguments,
+            raw_arguments: &self.task.arguments,
             origin: &self.task.origin,
             operator: &*shared.options.operator,
         };
@@ -293,11 +311,12 @@ impl<'a> Attempt<'a> {
                 &["ANSIBLE_TASK_TIMEOUT"],
             )
         };
-        let patience =
+        let timeout_seconds =
             scope.get::<u64>("timeout", vars)?.or(configured()?).filter(|seconds| *seconds > 0);
-        // A module may also change files on the controller.
+        // Cancellation is checked here too, because a module may also change files on the
+        // controller.
         stop_if_cancelled().await;
-        let called = match patience {
+        let called = match timeout_seconds {
             Some(seconds) => tokio::time::timeout(
                 Duration::from_secs(seconds.min(1 << 30)),
                 module.call(arguments, &setting),
@@ -316,11 +335,12 @@ impl<'a> Attempt<'a> {
             }
             None => {
                 let message = format!(
-                    "The {} action failed to execute in the expected time frame ({}) and was terminated",
+                    "The {} action failed to execute in the expected time frame ({}) \
+                     and was terminated",
                     self.task.module,
-                    patience.unwrap_or(0)
+                    timeout_seconds.unwrap_or(0)
                 );
-                Reply::failed(message).with("timedout", map! { "period" => patience })
+                Reply::failed(message).with("timedout", map! { "period" => timeout_seconds })
             }
         };
         reply.values.entry("failed".into()).or_insert(false.into());

@@ -10,8 +10,8 @@ use muster_events::Kind;
 use muster_inventory::Layer;
 use muster_modules::GATHERED;
 
-use super::hosts::{ChangeCount, Host, active, those};
-use super::owed::Ledger;
+use super::hosts::{ChangeCount, Host, active, filter_hosts};
+use super::pending_handlers::PendingHandlers;
 use super::play_hosts::PlayHosts;
 use super::{PlaySettings, Session};
 use crate::handlers::Handlers;
@@ -21,14 +21,14 @@ pub(super) struct Batch<'a> {
     pub session: &'a Session<'a>,
     pub play: &'a Play,
     pub settings: &'a PlaySettings,
-    pub ledger: &'a Ledger,
+    pub pending_handlers: &'a PendingHandlers,
     pub play_hosts: &'a PlayHosts,
     pub hosts: Vec<Host>,
     pub host_changes: ChangeCount,
-    /// What `magic` gave last, and the count of changes then.
-    pub known_magic: RefCell<Option<(u64, Layer)>>,
+    /// The last result of `magic`, and the count of changes at that time.
+    pub cached_magic: RefCell<Option<(u64, Layer)>>,
     pub handlers: RefCell<Handlers>,
-    /// How many had failed in earlier plays.
+    /// How many of the hosts had failed in earlier plays.
     failed_before: usize,
     pub is_aborted: Cell<bool>,
     pub ends_play: Cell<bool>,
@@ -38,7 +38,7 @@ pub(super) struct Batch<'a> {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Context {
     /// A failure here leads to a `rescue`.
-    pub is_guarded: bool,
+    pub has_rescue: bool,
     /// A host that fails here has an `always` section, or forced handlers, still to go through.
     pub has_cleanup: bool,
     pub is_flushing: bool,
@@ -49,12 +49,12 @@ impl<'a> Batch<'a> {
         session: &'a Session<'a>,
         play: &'a Play,
         settings: &'a PlaySettings,
-        ledger: &'a Ledger,
+        pending_handlers: &'a PendingHandlers,
         play_hosts: &'a PlayHosts,
         names: &[String],
     ) -> Self {
         let mut lost = session.lost.borrow_mut();
-        session.left_out.take().iter().for_each(|name| lost.add_failed(name));
+        session.counted_failed.take().iter().for_each(|name| lost.add_failed(name));
         let host_changes = ChangeCount::default();
         let hosts: Vec<_> = names.iter().map(|name| Host::new(name, &host_changes)).collect();
         for host in &hosts {
@@ -66,11 +66,11 @@ impl<'a> Batch<'a> {
             session,
             play,
             settings,
-            ledger,
+            pending_handlers,
             play_hosts,
             hosts,
             host_changes,
-            known_magic: RefCell::default(),
+            cached_magic: RefCell::default(),
             handlers: play.handlers.clone().into(),
             failed_before,
             is_aborted: false.into(),
@@ -85,7 +85,7 @@ impl<'a> Batch<'a> {
             play: self.settings.name.clone(),
             hosts: all.iter().map(|host| host.name.clone()).collect(),
         });
-        self.ledger.remind(&all);
+        self.pending_handlers.warn_of_earlier_runs(&all);
         if self.settings.is_free {
             // Each host finds the task to start at for itself.
             let is_seeking = self.session.is_seeking.replace(false);
@@ -102,13 +102,15 @@ impl<'a> Batch<'a> {
             if host.has_failed() {
                 self.session.lost.borrow_mut().add_failed(&host.name);
             } else if host.is_counted_failed.get() {
-                self.session.left_out.borrow_mut().insert(host.name.clone());
+                self.session.counted_failed.borrow_mut().insert(host.name.clone());
             }
             if host.is_unreachable.get() {
                 self.session.lost.borrow_mut().add_unreachable(&host.name);
             }
         }
-        self.forgive(&those(&all, |host| !host.has_failed() && !host.is_unreachable.get()));
+        self.discard_notifications(&filter_hosts(&all, |host| {
+            !host.has_failed() && !host.is_unreachable.get()
+        }));
         Ok(())
     }
 
@@ -118,30 +120,35 @@ impl<'a> Batch<'a> {
                 || !self.session.variables().facts_of(&host.name).contains_key(GATHERED)
         };
         if self.settings.gathers && self.session.options.tags.select(&self.play.gather.scope.tags) {
-            self.task(&self.play.gather, &those(&active(hosts), lacks_facts), Context::default())
-                .await?;
+            self.task(
+                &self.play.gather,
+                &filter_hosts(&active(hosts), lacks_facts),
+                Context::default(),
+            )
+            .await?;
         }
-        let forces = self.settings.forces_handlers.unwrap_or(
+        let forces_handlers = self.settings.forces_handlers.unwrap_or(
             self.session.options.force_handlers
                 || self.session.switch("force_handlers")? == Some(true),
         );
         for (index, steps) in self.play.sections.iter().enumerate() {
             let entered = active(hosts);
-            let inner = Context { has_cleanup: forces, ..Context::default() };
+            let inner = Context { has_cleanup: forces_handlers, ..Context::default() };
             self.steps(steps, &entered, inner, seeking).await?;
-            // By now the roles have brought their handlers, and the tasks have set what those need.
+            // Handlers are resumed after the main section, when the roles have added their handlers
+            // and the tasks have set what those need.
             if index == 1 && self.session.options.resume_handlers {
                 entered.iter().for_each(|host| {
-                    host.notified.borrow_mut().extend(self.ledger.owed_to(&host.name))
+                    host.notified.borrow_mut().extend(self.pending_handlers.pending_for(&host.name))
                 });
             }
             let flush = self.flush(&entered, inner);
-            if forces {
-                self.despite_failure(&entered, flush).await?
+            if forces_handlers {
+                self.with_failing_hosts(&entered, flush).await?
             } else {
                 flush.await?
             }
-            self.count_failures(Context::default());
+            self.check_max_failures(Context::default());
         }
         Ok(())
     }
@@ -187,48 +194,45 @@ impl<'a> Batch<'a> {
             Step::Block { body, rescue, always } => {
                 let inner =
                     Context { has_cleanup: context.has_cleanup || !always.is_empty(), ..context };
-                self.steps(
-                    body,
-                    hosts,
-                    Context { is_guarded: context.is_guarded || !rescue.is_empty(), ..inner },
-                    seeking,
-                )
-                .await?;
+                let in_body =
+                    Context { has_rescue: context.has_rescue || !rescue.is_empty(), ..inner };
+                self.steps(body, hosts, in_body, seeking).await?;
                 if !rescue.is_empty() && !self.is_aborted.get() {
-                    let rescued =
-                        those(hosts, |host| !host.misses_rescue.take() && host.is_failing.take());
+                    let rescued = filter_hosts(hosts, |host| {
+                        !host.misses_rescue.take() && host.is_failing.take()
+                    });
                     self.steps(rescue, &rescued, inner, seeking).await?;
                 }
-                self.despite_failure(hosts, self.steps(always, hosts, inner, seeking)).await?;
-                self.count_failures(context);
+                self.with_failing_hosts(hosts, self.steps(always, hosts, inner, seeking)).await?;
+                self.check_max_failures(context);
                 Ok(())
             }
             Step::Role { role, dependencies, tasks } => {
                 self.steps(dependencies, hosts, context, seeking).await?;
-                let hosts = those(hosts, |host| {
+                let hosts = filter_hosts(hosts, |host| {
                     role.allows_duplicates || !host.roles_done.borrow().contains(&role.key)
                 });
                 self.steps(tasks, &hosts, context, seeking).await?;
-                hosts.iter().for_each(|host| leave(host, role));
+                hosts.iter().for_each(|host| leave_role(host, role));
                 Ok(())
             }
         }
     }
 
-    /// Hosts that are failing take part in `work`, and go on failing after it.
-    async fn despite_failure(
+    /// Runs `work` with the failing hosts active again, and marks them as failing again afterwards.
+    async fn with_failing_hosts(
         &self,
         hosts: &[&Host],
         work: impl Future<Output = Result<()>>,
     ) -> Result<()> {
-        let failed = those(hosts, |host| host.is_failing.take());
-        failed.iter().for_each(|host| host.failures_held.update(|count| count + 1));
+        let failed = filter_hosts(hosts, |host| host.is_failing.take());
+        failed.iter().for_each(|host| host.deferred_failures.update(|count| count + 1));
         let outcome = work.await;
         for host in failed {
-            // `clear_host_errors` may have let it off.
-            let held = host.failures_held.get();
-            host.failures_held.set(held.saturating_sub(1));
-            host.is_failing.set(held > 0 || host.is_failing.get());
+            // `clear_host_errors` may have cleared the failure meanwhile.
+            let deferred = host.deferred_failures.get();
+            host.deferred_failures.set(deferred.saturating_sub(1));
+            host.is_failing.set(deferred > 0 || host.is_failing.get());
         }
         outcome
     }
@@ -251,12 +255,13 @@ impl<'a> Batch<'a> {
             .for_each(|host| host.is_failing.set(true));
     }
 
-    /// Ends the play if too many have failed, once nothing is left for those to do.
-    pub fn count_failures(&self, context: Context) {
-        if context.is_guarded
+    /// Ends the play if more hosts have failed than `max_fail_percentage` allows, once they have no
+    /// `rescue` or cleanup left to run.
+    pub fn check_max_failures(&self, context: Context) {
+        if context.has_rescue
             || context.has_cleanup
             || self.settings.is_free
-            || self.settings.most_failures.is_none()
+            || self.settings.max_fail_percentage.is_none()
             || self.is_aborted.get()
         {
             return;
@@ -267,11 +272,9 @@ impl<'a> Batch<'a> {
             .filter(|host| host.has_failed())
             .count()
             .saturating_sub(self.failed_before);
-        if self
-            .settings
-            .most_failures
-            .is_some_and(|most| failed as f64 * 100.0 > most * self.hosts.len() as f64)
-        {
+        let exceeds =
+            |percentage: f64| failed as f64 * 100.0 > percentage * self.hosts.len() as f64;
+        if self.settings.max_fail_percentage.is_some_and(exceeds) {
             self.fail_all();
             self.is_aborted.set(true);
             self.session
@@ -281,8 +284,9 @@ impl<'a> Batch<'a> {
     }
 }
 
-/// A role whose every task was skipped has not run.
-fn leave(host: &Host, role: &Role) {
+/// Records that `host` has finished `role`. A role whose every task was skipped does not count as
+/// run.
+fn leave_role(host: &Host, role: &Role) {
     host.leaving_role.borrow_mut().take_if(|key| *key == role.key);
     if host.is_active() && host.roles_begun.borrow().contains(&role.key) {
         host.roles_done.borrow_mut().insert(role.key.clone());

@@ -7,7 +7,8 @@ use muster_runner::{ConnectionFlags, ConnectionSettings};
 use super::attempt::Attempt;
 use crate::scope::Scope;
 
-/// Tasks can read how their host is reached, under either spelling, though no variable says it.
+/// Defaults for `ansible_connection`, and for `ansible_host`, `ansible_user` and `ansible_port`
+/// with their `ansible_ssh_` spellings. Tasks can read these even if no variable sets them.
 pub(super) fn connection_vars(scope: &Scope, flags: &ConnectionFlags, config: &Config) -> Layer {
     let setting = |keyword, flag: &Option<String>, key: &str| {
         let configured =
@@ -17,43 +18,47 @@ pub(super) fn connection_vars(scope: &Scope, flags: &ConnectionFlags, config: &C
             .cloned()
             .or_else(|| flag.clone().or_else(configured).map(Value::from))
     };
+    let connection = setting("connection", &flags.connection, "transport");
     let mut all = map! {
-        "ansible_connection" => setting("connection", &flags.connection, "transport").unwrap_or_else(|| "ssh".into()),
+        "ansible_connection" => connection.unwrap_or_else(|| "ssh".into()),
         "_usual_host" => "{{ inventory_hostname }}",
         "_usual_user" => setting("remote_user", &flags.user, "remote_user"),
         "_usual_port" => setting("port", &None, "remote_port"),
     };
     all.retain(|_, value| !value.is_null());
     for name in ["host", "user", "port"] {
+        let template = format!(
+            "{{{{ hostvars[inventory_hostname].ansible_ssh_{name} | default(_usual_{name}) }}}}"
+        );
         all.extend(map! {
-            format!("ansible_{name}") => format!("{{{{ hostvars[inventory_hostname].ansible_ssh_{name} | default(_usual_{name}) }}}}"),
+            format!("ansible_{name}") => template,
             format!("ansible_ssh_{name}") => format!("{{{{ ansible_{name} }}}}"),
         });
     }
-    Layer::given(all)
+    Layer::unevaluated(all)
 }
 
 impl Attempt<'_> {
     pub fn connection_settings(
         &self,
         vars: &HostVars,
-        of_host: &HostVars,
+        host_vars: &HostVars,
     ) -> Result<ConnectionSettings> {
         let scope = &self.task.scope;
-        let usual = self.shared.options.connection.clone();
+        let defaults = self.shared.options.connection.clone();
         let flags = ConnectionFlags {
-            connection: scope.get("connection", vars)?.or(usual.connection),
-            user: scope.get("remote_user", vars)?.or(usual.user),
+            connection: scope.get("connection", vars)?.or(defaults.connection),
+            user: scope.get("remote_user", vars)?.or(defaults.user),
             port: scope.get("port", vars)?,
-            escalate: scope.get("become", vars)?.or(usual.escalate),
+            escalate: scope.get("become", vars)?.or(defaults.escalate),
             become_exe: scope.get("become_exe", vars)?,
             become_flags: scope.get("become_flags", vars)?,
-            become_method: scope.get("become_method", vars)?.or(usual.become_method),
-            become_user: scope.get("become_user", vars)?.or(usual.become_user),
-            ..usual
+            become_method: scope.get("become_method", vars)?.or(defaults.become_method),
+            become_user: scope.get("become_user", vars)?.or(defaults.become_user),
+            ..defaults
         };
         let settings = ConnectionSettings::resolve(
-            &of_host.without_lowest(),
+            &host_vars.without_fallback(),
             &flags,
             vars.variables().inventory().loader().config(),
         )?;
@@ -70,11 +75,13 @@ impl Attempt<'_> {
             };
             let rendered = Value::from(vars.without_omitted(rendered.context("environment")?));
             match rendered.as_map() {
-                Some(pairs) => all
-                    .extend(pairs.iter().map(|(name, value)| (name.to_string(), value.to_string()))),
+                Some(pairs) => all.extend(
+                    pairs.iter().map(|(name, value)| (name.to_string(), value.to_string())),
+                ),
                 None if !rendered.is_true() => {}
                 None => self.shared.run.warn(format!(
-                    "{}: an environment that is {} is skipped, as in Ansible; it must be a dictionary",
+                    "{}: an environment that is {} is skipped, as in Ansible; \
+                     it must be a dictionary",
                     self.task.origin,
                     rendered.kind()
                 )),
@@ -90,7 +97,8 @@ impl Attempt<'_> {
     }
 }
 
-/// A variable that builds on the host's own environment is left out until that has been gathered.
+/// Renders each environment variable. One that uses `ansible_env` is left out until that fact has
+/// been gathered.
 fn render_each(pairs: &Map, vars: &HostVars) -> Result<Value> {
     let mut rendered = Map::new();
     for (name, value) in pairs {

@@ -6,7 +6,8 @@ use muster_inventory::{HostVars, Layer, Map, map};
 use super::attempt::Attempt;
 
 impl Attempt<'_> {
-    /// The inventory's name for the host that the task is delegated to, if it is.
+    /// The inventory's name for the host that the task is delegated to, or `None` if it is not
+    /// delegated.
     pub fn delegate(&self, vars: &HostVars) -> Result<Option<String>> {
         let scope = &self.task.scope;
         let Some(written) = scope.written("delegate_to").filter(|written| written.is_true()) else {
@@ -16,7 +17,7 @@ impl Attempt<'_> {
         ensure!(rendered.is_true(), "Empty hostname produced from delegate_to");
         let name: Option<String> = match vars.without_omitted(rendered) {
             Some(name) => Some(name.read_as().context("the keyword delegate_to")?),
-            // `omit` gives way to the keyword of a block or role around the task.
+            // With `omit`, the keyword of a block or role around the task applies.
             None => scope.get("delegate_to", vars)?,
         };
         let Some(name) = name else { return Ok(None) };
@@ -27,30 +28,35 @@ impl Attempt<'_> {
         Ok(Some(inventory.host_at(&name).unwrap_or(&name).into()))
     }
 
-    /// The task's arguments see the delegate's `ansible_host`, user and port, unless the host sets its own.
+    /// The task's arguments see the delegate's `ansible_host`, user and port, unless the host sets
+    /// its own.
     pub fn with_connection_of(&self, delegate: &str, vars: &HostVars) -> Result<HostVars> {
         let of_delegate = self.shared.vars_of(delegate)?;
-        let mut usual = Map::new();
+        let mut defaults = Map::new();
         for name in ["host", "user", "port"] {
-            // One that cannot be evaluated fails the task later, if the task needs a connection.
+            // A value that cannot be evaluated fails the task later, if the task needs a
+            // connection.
             let value = of_delegate.expression(&format!("ansible_{name}")).ok();
-            usual.extend(value.map(|value| (format!("_usual_{name}").into(), value)));
+            defaults.extend(value.map(|value| (format!("_usual_{name}").into(), value)));
         }
-        Ok(vars.with_layer(Layer::results(usual)))
+        Ok(vars.with_layer(Layer::evaluated(defaults)))
     }
 
-    /// As in Ansible, `inventory_hostname` stays the name of the host that delegates.
+    /// The variables with which the delegate is reached. As in Ansible, `inventory_hostname` stays
+    /// the name of the host that delegates.
     ///
     /// # Errors
-    /// If that makes the delegate's address another machine's, which is hardly ever what was meant.
+    /// If that `inventory_hostname` changes the delegate's address to another machine's, which is
+    /// hardly ever what was meant.
     pub fn delegate_vars(&self, delegate: &str, vars: &HostVars, item: &Map) -> Result<HostVars> {
-        let own = self.shared.vars_of(delegate)?.with_layer(Layer::results(item.clone()));
+        let own_vars = self.shared.vars_of(delegate)?.with_layer(Layer::evaluated(item.clone()));
         if delegate == self.host {
-            return Ok(own);
+            return Ok(own_vars);
         }
-        let delegated = own.with_layer(Layer::results(map! { "inventory_hostname" => self.host }));
+        let delegated =
+            own_vars.with_layer(Layer::evaluated(map! { "inventory_hostname" => self.host }));
         let settings = self.connection_settings(vars, &delegated)?;
-        if let Ok(own_settings) = self.connection_settings(vars, &own) {
+        if let Ok(own_settings) = self.connection_settings(vars, &own_vars) {
             ensure!(
                 settings.address() == own_settings.address(),
                 "the ansible_host of {delegate} depends on inventory_hostname, so Ansible would run this task \

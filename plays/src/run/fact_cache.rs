@@ -1,4 +1,5 @@
-//! Ansible's `jsonfile` cache of facts: a file for each host, which both programs can read.
+//! Ansible's `jsonfile` cache of facts: a file for each host, which both Ansible and muster can
+//! read.
 
 use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
@@ -6,15 +7,15 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use muster_inventory::{Config, Lesson, Map, Value, Variables, expand_path, read_text};
+use muster_inventory::{Config, Map, Value, Variables, VarsUpdate, expand_path, read_text};
 
 use crate::Options;
 
 pub(super) struct FactCache {
     folder: PathBuf,
     prefix: String,
-    /// Zero for no end.
-    life: Duration,
+    /// How long cached facts stay valid. Zero means forever.
+    max_age: Duration,
 }
 
 impl FactCache {
@@ -41,7 +42,7 @@ impl FactCache {
         Ok(Some(Self {
             folder: expand_path(&folder.to_string_lossy()),
             prefix,
-            life: Duration::from_secs(seconds),
+            max_age: Duration::from_secs(seconds),
         }))
     }
 
@@ -54,16 +55,23 @@ impl FactCache {
             variables.inventory().group_hosts("all").iter().map(String::as_str).chain(["localhost"])
         {
             let path = self.path(host);
-            let Ok(written) = path.metadata().and_then(|about| about.modified()) else { continue };
+            let Ok(modified) = path.metadata().and_then(|metadata| metadata.modified()) else {
+                continue;
+            };
             if options.flush_cache {
                 self.save(host, &Map::new())?;
-            } else if self.life.is_zero() || written.elapsed().unwrap_or_default() <= self.life {
+            } else if self.max_age.is_zero()
+                || modified.elapsed().unwrap_or_default() <= self.max_age
+            {
                 let damaged = || {
                     format!("the cache of facts {} is damaged; use --flush-cache", path.display())
                 };
                 let read =
                     Value::parse_json(&read_text(&path)?).with_context(damaged)?.into_unsafe();
-                variables.learn(host, Lesson::Facts(read.as_map().with_context(damaged)?.clone()));
+                variables.update_host(
+                    host,
+                    VarsUpdate::Facts(read.as_map().with_context(damaged)?.clone()),
+                );
             }
         }
         Ok(())
@@ -78,7 +86,8 @@ impl FactCache {
                 }
                 return Ok(());
             }
-            // Facts hold the host's environment, and whatever `set_fact` made cacheable.
+            // The folder is private, because facts hold the host's environment and whatever
+            // `set_fact` made cacheable.
             std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
             let mut new = tempfile::NamedTempFile::new_in(&self.folder)?;
             new.write_all(&serde_json::to_vec_pretty(&Value::from(facts.clone()))?)?;

@@ -18,13 +18,15 @@ use super::outcome::Outcome;
 use super::reports::OrderedReports;
 use super::threads::on_own_thread;
 use crate::model::Task;
-use crate::play_vars::{PlayVars, Prepared};
+use crate::play_vars::{PlayVars, PreparedVars};
 use crate::{Options, options};
 
-/// If one host keeps later hosts' results waiting for this long, they are shown before its own.
-const LONGEST_HOLD: Duration = Duration::from_secs(1);
+/// If one host keeps later hosts' results waiting for this long, those results are shown before its
+/// own.
+const MAX_HOLD_TIME: Duration = Duration::from_secs(1);
 
-/// All that a host's thread can see. It changes nothing of the run: its [`Outcome`] takes effect later.
+/// Everything that a host's thread can see. The thread changes nothing of the run: its [`Outcome`]
+/// takes effect later.
 pub(super) struct TaskRun {
     pub run: Run,
     pub options: Arc<Options>,
@@ -32,13 +34,13 @@ pub(super) struct TaskRun {
     pub variables: Variables,
     pub play_vars: Arc<PlayVars>,
     pub task: Arc<Task>,
-    /// As it was announced.
+    /// The task's name as it was announced.
     pub name: String,
     pub reports: OrderedReports,
     /// Ends the hosts' threads when the task is given up, as after an error that ends the run.
     cancel: CancellationToken,
-    prepared: Prepared,
-    is_guarded: bool,
+    prepared: PreparedVars,
+    has_rescue: bool,
 }
 
 impl TaskRun {
@@ -50,12 +52,13 @@ impl TaskRun {
         options::switch(self.variables.inventory().loader().config(), key)
     }
 
-    /// Whether a successful result may be read later. If a loop fails, a `rescue` can read all its items' results.
+    /// Whether a successful result may be read later. If a loop fails, a `rescue` can read all its
+    /// items' results.
     pub fn keeps_results(&self) -> bool {
-        self.options.all_results || self.is_guarded || self.task.scope.written("register").is_some()
+        self.options.all_results || self.has_rescue || self.task.scope.written("register").is_some()
     }
 
-    /// Does `work` for `host` on a thread of its own.
+    /// Runs `work` for `host` on a thread of its own.
     async fn on_thread<T: Send + 'static>(
         self: &Arc<Self>,
         host: &str,
@@ -74,7 +77,7 @@ impl TaskRun {
         let started = Instant::now();
         let mut outcome = Box::pin(Attempt::new(self, host, position).all_items()).await;
         self.report(&outcome, host, position, started.elapsed());
-        if !outcome.is_bad() && self.task.scope.written("register").is_none() {
+        if !outcome.is_failed_or_unreachable() && self.task.scope.written("register").is_none() {
             outcome.keep_only_status();
         }
         outcome.diffs.clear();
@@ -83,32 +86,33 @@ impl TaskRun {
 
     fn report(&self, outcome: &Outcome, host: &str, position: usize, took: Duration) {
         // An include is counted once its file has been read.
-        if outcome.inclusions.is_empty() || outcome.is_bad() {
+        if outcome.inclusions.is_empty() || outcome.is_failed_or_unreachable() {
             let mut report =
                 outcome.report(&self.task, &self.name, host, took, self.options.all_results);
             if let Some(play) = &mut report.play {
-                play.rescued = self.is_guarded && report.status == Status::Failed;
+                play.rescued = self.has_rescue && report.status == Status::Failed;
             }
             self.reports.emit(position, Kind::TaskFinished(report));
         }
         self.reports.finish(position);
     }
 
-    /// One slow host must not hide what happened on the others. A task that needs no host keeps the order regardless.
+    /// Releases the results that wait behind a slow host, so that it does not hide what happened on
+    /// the others. A task that needs no host always keeps the order.
     async fn release_held_results(&self) -> Vec<Outcome> {
         if !self.task.may_need_host() {
             return std::future::pending().await;
         }
         loop {
             let before = self.reports.first_unfinished();
-            tokio::time::sleep(LONGEST_HOLD).await;
+            tokio::time::sleep(MAX_HOLD_TIME).await;
             if self.reports.first_unfinished() == before {
                 self.reports.release();
             }
         }
     }
 
-    async fn name_awaited_hosts(&self, awaited: &RefCell<IndexSet<&str>>) -> Vec<Outcome> {
+    async fn report_awaited_hosts(&self, awaited: &RefCell<IndexSet<&str>>) -> Vec<Outcome> {
         let started = Instant::now();
         let mut pause = Duration::from_secs(10);
         loop {
@@ -123,7 +127,8 @@ impl TaskRun {
     }
 }
 
-/// A task that is cancelled still reports the hosts that had finished it.
+/// Closes the reports when dropped, so that a cancelled task still reports the hosts that had
+/// finished it.
 struct CloseOnDrop<'a>(&'a OrderedReports);
 
 impl Drop for CloseOnDrop<'_> {
@@ -137,7 +142,7 @@ impl Batch<'_> {
         &self,
         task: &Arc<Task>,
         name: &str,
-        prepared: Prepared,
+        prepared: PreparedVars,
         context: Context,
     ) -> TaskRun {
         let session = self.session;
@@ -152,11 +157,11 @@ impl Batch<'_> {
             reports: OrderedReports::new(session.run),
             cancel: session.cancel.child_token(),
             prepared,
-            is_guarded: context.is_guarded,
+            has_rescue: context.has_rescue,
         }
     }
 
-    /// Gives the outcomes in the order of `hosts`.
+    /// Runs the task on each of `hosts`, and returns the outcomes in their order.
     pub async fn on_each(&self, task_run: TaskRun, hosts: &[&Host]) -> Vec<Outcome> {
         let task_run = Arc::new(task_run);
         let _close = CloseOnDrop(&task_run.reports);
@@ -170,7 +175,7 @@ impl Batch<'_> {
             biased;
             outcomes = join_all(forks) => outcomes,
             never = task_run.release_held_results() => never,
-            never = task_run.name_awaited_hosts(&awaited) => never,
+            never = task_run.report_awaited_hosts(&awaited) => never,
         }
     }
 

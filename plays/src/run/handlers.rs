@@ -1,4 +1,4 @@
-//! Notifying handlers, and running those that are due.
+//! Notifying handlers, and running those that have been notified.
 
 use std::cell::Cell;
 use std::collections::HashMap;
@@ -8,11 +8,11 @@ use anyhow::{Result, ensure};
 use muster_inventory::did_you_mean;
 
 use super::batch::{Batch, Context};
-use super::hosts::{Host, active, those};
+use super::hosts::{Host, active, filter_hosts};
 use crate::model::{Step, Task};
 
 impl Batch<'_> {
-    /// `None` if it needs a host's variables.
+    /// Renders a handler's name. Returns `None` if that needs a host's variables.
     fn render_name(&self, handler: &Task) -> Option<String> {
         let no_host = self.session.variables().no_host();
         let vars = self.play.vars.without_host(&handler.scope, &no_host).ok()?;
@@ -25,7 +25,7 @@ impl Batch<'_> {
 
     pub fn notify(&self, task: &Task, notified: &[(&Host, &str)], context: Context) -> Result<()> {
         let mut known = HashMap::new();
-        let mut owed = Vec::new();
+        let mut pending = Vec::new();
         for (host, name) in notified {
             let handlers = known.entry(*name).or_insert_with(|| self.handlers_for(name));
             if handlers.is_empty() {
@@ -48,13 +48,13 @@ impl Batch<'_> {
                 continue;
             }
             if context.is_flushing {
-                host.due.borrow_mut().add(handlers, name);
+                host.queued_handlers.borrow_mut().add(handlers, name);
             } else {
                 host.notified.borrow_mut().insert((*name).to_owned());
             }
-            owed.push((host.name.clone(), (*name).to_owned()));
+            pending.push((host.name.clone(), (*name).to_owned()));
         }
-        self.ledger.record(&owed, true);
+        self.pending_handlers.record(&pending, true);
         Ok(())
     }
 
@@ -65,52 +65,68 @@ impl Batch<'_> {
             for name in host.notified.take() {
                 let handlers =
                     known.entry(name.clone()).or_insert_with(|| self.handlers_for(&name));
-                host.due.borrow_mut().add(handlers, &name);
+                host.queued_handlers.borrow_mut().add(handlers, &name);
             }
         }
-        let hosts = those(&hosts, |host| !host.due.borrow().is_empty());
+        let hosts = filter_hosts(&hosts, |host| !host.queued_handlers.borrow().is_empty());
         if hosts.is_empty() {
             return Ok(());
         }
         let in_order: Vec<_> = self.handlers.borrow().all().cloned().collect();
         for handler in in_order {
-            let take = |host: &&'h Host| Some((*host, host.due.borrow_mut().take(&handler)?));
-            let (due, names): (Vec<_>, Vec<_>) = active(&hosts).iter().filter_map(take).unzip();
+            let take =
+                |host: &&'h Host| Some((*host, host.queued_handlers.borrow_mut().take(&handler)?));
+            let (notified_hosts, names): (Vec<_>, Vec<_>) =
+                active(&hosts).iter().filter_map(take).unzip();
             let flushing = Context { is_flushing: true, ..context };
-            self.steps(&[Step::Task(handler.clone())], &due, flushing, &Cell::new(false)).await?;
-            let mut paid = Vec::new();
-            for (host, names) in due.iter().zip(names) {
+            self.steps(
+                &[Step::Task(handler.clone())],
+                &notified_hosts,
+                flushing,
+                &Cell::new(false),
+            )
+            .await?;
+            let mut completed = Vec::new();
+            for (host, names) in notified_hosts.iter().zip(names) {
                 if !host.is_failing.get() && !host.is_unreachable.get() {
-                    let done = names.into_iter().filter(|name| !host.due.borrow().awaits(name));
-                    paid.extend(done.map(|name| (host.name.clone(), name)));
+                    let done = names
+                        .into_iter()
+                        .filter(|name| !host.queued_handlers.borrow().awaits(name));
+                    completed.extend(done.map(|name| (host.name.clone(), name)));
                 }
             }
-            self.ledger.record(&paid, false);
+            self.pending_handlers.record(&completed, false);
         }
         Ok(())
     }
 
-    /// What a play left out on purpose, by ending early, is not owed.
-    pub fn forgive(&self, hosts: &[&Host]) {
-        let mut left = Vec::new();
+    /// Drops the hosts' remaining notifications. A play that ends early skips its handlers on
+    /// purpose, so they are not kept for a later run.
+    pub fn discard_notifications(&self, hosts: &[&Host]) {
+        let mut discarded = Vec::new();
         for host in hosts {
-            let names = host.notified.take().into_iter().chain(host.due.take().waiting.into_keys());
-            left.extend(names.map(|name| (host.name.clone(), name)));
+            let names = host
+                .notified
+                .take()
+                .into_iter()
+                .chain(host.queued_handlers.take().waiting.into_keys());
+            discarded.extend(names.map(|name| (host.name.clone(), name)));
         }
-        self.ledger.record(&left, false);
+        self.pending_handlers.record(&discarded, false);
     }
 }
 
 /// The handlers that are to run on a host.
 #[derive(Default)]
-pub(super) struct DueHandlers {
-    /// By address, each with the notifications that called for it. Keeping the handler keeps its address its own.
+pub(super) struct HandlerQueue {
+    /// The handlers by address, each with the notifications that queued it. The entry holds the
+    /// handler, so that its address cannot be reused.
     by_handler: HashMap<*const Task, (Arc<Task>, Vec<String>)>,
     /// How many handlers each notification waits for.
     waiting: HashMap<String, usize>,
 }
 
-impl DueHandlers {
+impl HandlerQueue {
     fn add(&mut self, handlers: &[Arc<Task>], notification: &str) {
         for handler in handlers {
             let entry = self.by_handler.entry(Arc::as_ptr(handler));
@@ -119,7 +135,7 @@ impl DueHandlers {
         }
     }
 
-    /// Gives the notifications that called for `handler`, if it was due.
+    /// Removes `handler` from the queue, and returns the notifications that queued it, if any did.
     fn take(&mut self, handler: &Arc<Task>) -> Option<Vec<String>> {
         let (_, notifications) = self.by_handler.remove(&Arc::as_ptr(handler))?;
         for name in &notifications {

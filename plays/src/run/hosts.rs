@@ -1,4 +1,4 @@
-//! Where each host of a batch stands.
+//! The state of each host of a batch.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
@@ -6,9 +6,10 @@ use std::rc::Rc;
 
 use indexmap::IndexSet;
 
-use super::handlers::DueHandlers;
+use super::handlers::HandlerQueue;
 
-/// Counts the changes of a batch's [`Flag`]s, so that nobody has to look at every host to learn that there was none.
+/// Counts the changes of a batch's [`Flag`]s, so that nobody has to look at every host to learn
+/// that there was none.
 pub(super) type ChangeCount = Rc<Cell<u64>>;
 
 pub(super) struct Flag {
@@ -27,7 +28,7 @@ impl Flag {
         }
     }
 
-    /// Gives the value, and clears it.
+    /// Returns the value, and clears it.
     pub fn take(&self) -> bool {
         let value = self.get();
         self.set(false);
@@ -37,23 +38,26 @@ impl Flag {
 
 pub(super) struct Host {
     pub name: String,
-    /// It skips everything up to the next `rescue` or `always`.
+    /// The host skips everything up to the next `rescue` or `always`.
     pub is_failing: Flag,
-    /// Another host failed a `run_once` task. In Ansible the nearest `rescue` is then for that host alone.
+    /// Another host failed a `run_once` task. In Ansible the nearest `rescue` is then for that host
+    /// alone.
     pub misses_rescue: Cell<bool>,
-    /// How many `always` sections it is in on its way out.
-    pub failures_held: Cell<u32>,
-    /// Another host failed under `any_errors_fatal`. In Ansible this one then counts as failed even after a `rescue`.
+    /// How many `always` sections the host has entered while failing. Its failure applies again
+    /// after them.
+    pub deferred_failures: Cell<u32>,
+    /// Another host failed under `any_errors_fatal`. In Ansible this one then counts as failed even
+    /// after a `rescue`.
     pub is_counted_failed: Flag,
     pub is_unreachable: Flag,
     pub has_ended: Flag,
-    /// The key of the role that `end_role` is taking it out of.
+    /// The key of the role that the host is leaving because of `end_role`.
     pub leaving_role: RefCell<Option<String>>,
     pub roles_begun: RefCell<HashSet<String>>,
     pub roles_done: RefCell<HashSet<String>>,
     /// What has been notified since the last flush.
     pub notified: RefCell<IndexSet<String>>,
-    pub due: RefCell<DueHandlers>,
+    pub queued_handlers: RefCell<HandlerQueue>,
 }
 
 impl Host {
@@ -63,7 +67,7 @@ impl Host {
             name: name.to_owned(),
             is_failing: flag(),
             misses_rescue: Cell::default(),
-            failures_held: Cell::default(),
+            deferred_failures: Cell::default(),
             is_counted_failed: flag(),
             is_unreachable: flag(),
             has_ended: flag(),
@@ -71,11 +75,11 @@ impl Host {
             roles_begun: RefCell::default(),
             roles_done: RefCell::default(),
             notified: RefCell::default(),
-            due: RefCell::default(),
+            queued_handlers: RefCell::default(),
         }
     }
 
-    /// Whether it runs the next task.
+    /// Whether the host runs the next task.
     pub fn is_active(&self) -> bool {
         !self.is_failing.get()
             && !self.is_unreachable.get()
@@ -84,7 +88,7 @@ impl Host {
     }
 
     pub fn has_failed(&self) -> bool {
-        self.is_failing.get() || self.failures_held.get() > 0
+        self.is_failing.get() || self.deferred_failures.get() > 0
     }
 
     pub fn is_out(&self) -> bool {
@@ -96,9 +100,12 @@ impl Host {
 }
 
 pub(super) fn active<'h>(hosts: &[&'h Host]) -> Vec<&'h Host> {
-    those(hosts, Host::is_active)
+    filter_hosts(hosts, Host::is_active)
 }
 
-pub(super) fn those<'h>(hosts: &[&'h Host], fits: impl Fn(&Host) -> bool) -> Vec<&'h Host> {
-    hosts.iter().copied().filter(|host| fits(host)).collect()
+pub(super) fn filter_hosts<'h>(
+    hosts: &[&'h Host],
+    predicate: impl Fn(&Host) -> bool,
+) -> Vec<&'h Host> {
+    hosts.iter().copied().filter(|host| predicate(host)).collect()
 }

@@ -1,4 +1,4 @@
-//! Reading what `include_tasks` and `include_role` bring.
+//! Reading the files and roles of `include_tasks` and `include_role`.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -24,12 +24,15 @@ struct Group<'h> {
     hosts: Vec<&'h Host>,
 }
 
-/// A host that includes the same thing twice is in two groups.
+/// Groups the hosts by what they include. A host that includes the same thing twice is in two
+/// groups.
 fn group_by_inclusion<'h>(results: Vec<(&'h Host, Outcome)>) -> Vec<Group<'h>> {
     let mut groups: Vec<Group<'h>> = Vec::new();
     // Only inclusions that print alike are compared, since there may be one for each host.
     let mut alike: HashMap<String, Vec<usize>> = HashMap::new();
-    for (host, outcome) in results.into_iter().filter(|(_, outcome)| !outcome.is_bad()) {
+    for (host, outcome) in
+        results.into_iter().filter(|(_, outcome)| !outcome.is_failed_or_unreachable())
+    {
         for inclusion in outcome.inclusions {
             let parts = inclusion.arguments.values().chain(inclusion.item.values().take(1));
             let candidates = alike.entry(parts.map(Value::to_string).collect()).or_default();
@@ -55,7 +58,8 @@ fn group_by_inclusion<'h>(results: Vec<(&'h Host, Outcome)>) -> Vec<Group<'h>> {
 }
 
 impl Batch<'_> {
-    /// Hosts that include the same thing go through it together. True if one could not be had.
+    /// Reads what the hosts include; those that include the same thing run it together. The flag in
+    /// the result is true if any include could not be read.
     pub fn read_included<'h>(
         &self,
         task: &Task,
@@ -76,7 +80,7 @@ impl Batch<'_> {
                 Err(ref error) => Outcome::failed(error),
                 Ok(_) => Reply::new(false).into(),
             };
-            let what = ["_raw_params", "file", "name", "role"]
+            let included_name = ["_raw_params", "file", "name", "role"]
                 .iter()
                 .find_map(|key| arguments.get(*key))
                 .map(Value::to_string);
@@ -84,7 +88,8 @@ impl Batch<'_> {
                 let mut report = outcome.report(task, name, &host.name, Duration::ZERO, false);
                 if let Some(play) = &mut report.play {
                     play.item = item.values().next().filter(|_| !is_secret).map(Value::to_string);
-                    (play.included, play.excerpt) = (what.clone().filter(|_| step.is_ok()), None);
+                    play.included = included_name.clone().filter(|_| step.is_ok());
+                    play.excerpt = None;
                 }
                 self.session.run.emit(Kind::TaskFinished(report));
                 if step.is_err() {
@@ -96,7 +101,7 @@ impl Batch<'_> {
         if matches!(task.action, Action::Include { .. }) {
             refuse_new_plugins(self.session.options)?;
         }
-        let lacks_one = read.len() < count;
-        Ok((read, lacks_one))
+        let has_unreadable = read.len() < count;
+        Ok((read, has_unreadable))
     }
 }

@@ -30,7 +30,7 @@ impl Session<'_> {
         self.inventory_changes.borrow_mut().extend(remembered);
         self.change_inventory(|inventory| {
             changes.iter().try_for_each(|change| apply(change, origin, inventory))?;
-            inventory.settle()
+            inventory.reconcile()
         })
     }
 
@@ -49,7 +49,7 @@ impl Session<'_> {
                     apply(change, origin, inventory)?;
                 }
             }
-            inventory.settle()
+            inventory.reconcile()
         })
     }
 }

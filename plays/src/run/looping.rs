@@ -4,13 +4,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use muster_events::Kind;
-use muster_inventory::{HostVars, Layer, Lesson, Map, Undefined, Value, map};
+use muster_inventory::{HostVars, Layer, Map, Undefined, Value, VarsUpdate, map};
 use muster_modules::Effect;
 use muster_runner::stop_if_cancelled;
 
 use super::attempt::{Attempt, first_false};
 use super::outcome::Outcome;
-use crate::model::Repeat;
+use crate::model::TaskLoop;
 use crate::scope::Scope;
 
 impl Attempt<'_> {
@@ -19,17 +19,18 @@ impl Attempt<'_> {
             Ok(vars) => vars,
             Err(error) => return Outcome::failed(&error),
         };
-        let outcome = match &self.task.repeat {
-            Some(repeat) => self.looped(repeat, &vars).await,
-            None => self.once(&vars, &Map::new()).await,
+        let outcome = match &self.task.task_loop {
+            Some(task_loop) => self.run_loop(task_loop, &vars).await,
+            None => self.run_item(&vars, &Map::new()).await,
         };
-        outcome.unwrap_or_else(|error| self.judged(Outcome::failed(&error), &vars))
+        outcome.unwrap_or_else(|error| self.apply_no_log_and_ignore(Outcome::failed(&error), &vars))
     }
 
-    async fn looped(&self, repeat: &Repeat, vars: &HostVars) -> Result<Outcome> {
-        match self.items(repeat, vars) {
-            Ok(items) => self.each(repeat, items, vars).await,
-            // A condition may be there to say that the list is not needed.
+    async fn run_loop(&self, task_loop: &TaskLoop, vars: &HostVars) -> Result<Outcome> {
+        match self.items(task_loop, vars) {
+            Ok(items) => self.run_items(task_loop, items, vars).await,
+            // An undefined list is no error if `when` is false, since the condition may be there to
+            // guard it.
             Err(error) if error.is::<Undefined>() => first_false(&self.task.scope.when, vars)
                 .ok()
                 .flatten()
@@ -39,18 +40,18 @@ impl Attempt<'_> {
         }
     }
 
-    fn items(&self, repeat: &Repeat, vars: &HostVars) -> Result<Vec<Value>> {
-        if let Some(lookup) = &repeat.lookup {
+    fn items(&self, task_loop: &TaskLoop, vars: &HostVars) -> Result<Vec<Value>> {
+        if let Some(lookup) = &task_loop.lookup {
             let folder = [("template", "templates"), ("var", "vars")]
                 .into_iter()
                 .find(|(word, _)| self.task.module.contains(word));
             return vars.items_of(
                 lookup,
-                &repeat.items,
+                &task_loop.items,
                 folder.map_or("files", |(_, folder)| folder),
             );
         }
-        let items = vars.render(&repeat.items)?;
+        let items = vars.render(&task_loop.items)?;
         ensure!(
             items.as_list().is_some(),
             "Invalid data passed to 'loop', it requires a list, got {} instead",
@@ -59,19 +60,24 @@ impl Attempt<'_> {
         Ok(items.one_or_many().to_vec())
     }
 
-    async fn each(&self, repeat: &Repeat, items: Vec<Value>, plain: &HostVars) -> Result<Outcome> {
-        let control = Scope { keywords: vec![repeat.control.clone()], ..Scope::default() };
-        let pause = Duration::try_from_secs_f64(control.get("pause", plain)?.unwrap_or(0.0))
+    async fn run_items(
+        &self,
+        task_loop: &TaskLoop,
+        items: Vec<Value>,
+        task_vars: &HostVars,
+    ) -> Result<Outcome> {
+        let control = Scope { keywords: vec![task_loop.control.clone()], ..Scope::default() };
+        let pause = Duration::try_from_secs_f64(control.get("pause", task_vars)?.unwrap_or(0.0))
             .context("loop_control's pause")?;
-        let mut whole = Outcome {
+        let mut combined = Outcome {
             looped: !items.is_empty(),
             is_ignored: true,
-            is_excused: true,
+            is_failure_overridden: true,
             ..Outcome::default()
         };
         let mut results = Vec::new();
         let keeps_results = self.shared.keeps_results();
-        let mut learned = plain.clone();
+        let mut current_vars = task_vars.clone();
         let items = Value::from(items);
         for index in 0..items.one_or_many().len() {
             stop_if_cancelled().await;
@@ -79,22 +85,23 @@ impl Attempt<'_> {
                 tokio::time::sleep(pause).await;
             }
             let started = Instant::now();
-            let item = item_vars(&control, &items, index, plain)?;
-            let with_item = learned.with_layer(Layer::results(item.clone()));
-            let mut outcome = match self.once(&with_item, &item).await {
+            let item = item_vars(&control, &items, index, task_vars)?;
+            let with_item = current_vars.with_layer(Layer::evaluated(item.clone()));
+            let mut outcome = match self.run_item(&with_item, &item).await {
                 Ok(outcome) => outcome,
                 // As in Ansible, no later item runs, and the earlier ones' results are not kept.
                 Err(error) => {
-                    let failure = Outcome { is_secret: whole.is_secret, ..Outcome::failed(&error) };
-                    return Ok(self.judged(failure, &with_item));
+                    let failure =
+                        Outcome { is_secret: combined.is_secret, ..Outcome::failed(&error) };
+                    return Ok(self.apply_no_log_and_ignore(failure, &with_item));
                 }
             };
             outcome.values.extend(item.clone());
-            let lessons = outcome.lessons(self.task.scope.written("register"));
-            if !lessons.is_empty() {
-                learned = learned.having_learned(lessons);
+            let updates = outcome.variable_updates(self.task.scope.written("register"));
+            if !updates.is_empty() {
+                current_vars = current_vars.with_updates(updates);
             }
-            let vars = learned.with_layer(Layer::results(item.clone()));
+            let vars = current_vars.with_layer(Layer::evaluated(item.clone()));
             let label = control.value("label", &vars).unwrap_or_else(|error| {
                 outcome.values.extend(
                     Outcome::failed(&error.context("Failed to template loop_control.label")).values,
@@ -120,23 +127,24 @@ impl Attempt<'_> {
                 self.shared.reports.emit(self.position, Kind::ItemFinished(report));
             }
             let breaks = control.conditions("break_when");
+            let is_host_lost =
+                outcome.is("unreachable") && !outcome.is_ignored && outcome.delegate.is_none();
             let is_last =
-                outcome.is("unreachable") && !outcome.is_ignored && outcome.delegate.is_none()
-                    || !breaks.is_empty() && first_false(breaks, &vars)?.is_none();
-            if !outcome.is_bad() && !keeps_results {
+                is_host_lost || (!breaks.is_empty() && first_false(breaks, &vars)?.is_none());
+            if !outcome.is_failed_or_unreachable() && !keeps_results {
                 outcome.keep_only_status();
             }
-            results.push(whole.absorb(outcome));
+            results.push(combined.merge_item(outcome));
             if is_last {
                 break;
             }
         }
-        whole.sum_up(results);
-        Ok(whole)
+        combined.summarize(results);
+        Ok(combined)
     }
 }
 
-/// The item comes first.
+/// The loop's variables for one item. The item itself is the first entry.
 fn item_vars(control: &Scope, items: &Value, index: usize, vars: &HostVars) -> Result<Map> {
     let all = items.one_or_many();
     let name = control.get::<String>("loop_var", vars)?.unwrap_or_else(|| "item".into());
@@ -146,60 +154,76 @@ fn item_vars(control: &Scope, items: &Value, index: usize, vars: &HostVars) -> R
     }
     if control.flag("extended", vars)? {
         let left = all.len() - index;
-        let mut about = map! { "index" => index + 1, "index0" => index, "first" => index == 0, "last" => left == 1 };
-        about.extend(map! { "length" => all.len(), "revindex" => left, "revindex0" => left - 1 });
+        let mut loop_info = map! {
+            "index" => index + 1,
+            "index0" => index,
+            "first" => index == 0,
+            "last" => left == 1,
+            "length" => all.len(),
+            "revindex" => left,
+            "revindex0" => left - 1,
+        };
         let more = [
             ("allitems", (control.get("extended_allitems", vars)? != Some(false)).then_some(items)),
             ("nextitem", all.get(index + 1)),
             ("previtem", index.checked_sub(1).and_then(|before| all.get(before))),
         ];
-        about.extend(
+        loop_info.extend(
             more.into_iter().filter_map(|(name, value)| Some((name.into(), value?.clone()))),
         );
-        item.insert("ansible_loop".into(), about.into());
+        item.insert("ansible_loop".into(), loop_info.into());
     }
     Ok(item)
 }
 
 impl Outcome {
-    /// Takes in an item's outcome, and gives its values.
-    fn absorb(&mut self, item: Self) -> Value {
-        self.is_ignored &= item.is_ignored || !item.is_bad();
-        self.is_excused &= !item.has_failed();
+    /// Merges an item's outcome into the loop's, and returns the item's values.
+    fn merge_item(&mut self, item: Self) -> Value {
+        self.is_ignored &= item.is_ignored || !item.is_failed_or_unreachable();
+        self.is_failure_overridden &= !item.has_failed();
         self.is_secret |= item.is_secret;
-        item.effects.into_iter().for_each(|(about, effect)| self.add_effect(about, effect));
+        item.effects
+            .into_iter()
+            .for_each(|(target_host, effect)| self.add_effect(target_host, effect));
         self.notifications.extend(item.notifications);
         self.inclusions.extend(item.inclusions);
         item.values.into()
     }
 
-    /// Later values replace earlier ones at once, or a loop that adds to a list would keep every version of it.
-    fn add_effect(&mut self, about: Option<String>, effect: Effect) {
+    /// Adds an effect. Later values replace earlier ones at once, or a loop that adds to a list
+    /// would keep every version of it.
+    fn add_effect(&mut self, target_host: Option<String>, effect: Effect) {
         match (self.effects.last_mut(), effect) {
             (
-                Some((whose, Effect::Learn(Lesson::Set(known)))),
-                Effect::Learn(Lesson::Set(more)),
-            ) if *whose == about => known.extend(more),
-            (_, effect) => self.effects.push((about, effect)),
+                Some((last_host, Effect::SetVariables(VarsUpdate::Set(known)))),
+                Effect::SetVariables(VarsUpdate::Set(more)),
+            ) if *last_host == target_host => known.extend(more),
+            (_, effect) => self.effects.push((target_host, effect)),
         }
     }
 
-    fn sum_up(&mut self, results: Vec<Value>) {
+    fn summarize(&mut self, results: Vec<Value>) {
         let count = |name| {
             results.iter().filter(|result| result.get(name).is_some_and(Value::is_true)).count()
         };
-        self.values = map! { "changed" => count("changed") > 0, "skipped" => count("skipped") == results.len() };
+        self.values = map! {
+            "changed" => count("changed") > 0,
+            "skipped" => count("skipped") == results.len(),
+        };
         self.values.extend(
             ["failed", "unreachable"]
                 .into_iter()
                 .filter(|name| count(name) > 0)
                 .map(|name| (name.into(), true.into())),
         );
-        match () {
-            () if results.is_empty() => self.set("skipped_reason", "No items in the list"),
-            () if self.is("skipped") => self.set("msg", "All items skipped"),
-            () if self.is("failed") => self.set("msg", "One or more items failed"),
-            () => self.set("msg", "All items completed"),
+        if results.is_empty() {
+            self.set("skipped_reason", "No items in the list");
+        } else if self.is("skipped") {
+            self.set("msg", "All items skipped");
+        } else if self.is("failed") {
+            self.set("msg", "One or more items failed");
+        } else {
+            self.set("msg", "All items completed");
         }
         self.set("results", results);
     }

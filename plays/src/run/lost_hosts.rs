@@ -1,4 +1,4 @@
-//! The hosts that earlier batches and plays have lost.
+//! The hosts that failed or were unreachable in earlier batches and plays.
 
 use std::collections::BTreeSet;
 
@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 pub(super) struct LostHosts {
     failed: BTreeSet<String>,
     unreachable: BTreeSet<String>,
-    /// Those that are either.
+    /// The hosts that are in either of the two sets.
     all: BTreeSet<String>,
     changes: u64,
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, anyhow, ensure};
-use muster_inventory::Lesson;
+use muster_inventory::VarsUpdate;
 
 use super::attempt::Attempt;
 use super::batch::{Batch, Context};
@@ -58,9 +58,10 @@ impl Batch<'_> {
                 self.hosts.iter().for_each(|host| host.has_ended.set(true));
                 self.ends_play.set(action == "end_play");
             }
-            "clear_facts" => {
-                self.hosts.iter().for_each(|host| session.learn(&host.name, Lesson::ForgetFacts))
-            }
+            "clear_facts" => self
+                .hosts
+                .iter()
+                .for_each(|host| session.update_variables(&host.name, VarsUpdate::ClearFacts)),
             "clear_host_errors" => self.hosts.iter().for_each(|host| self.clear_errors(host)),
             "refresh_inventory" => session.refresh_inventory()?,
             _ => {}
@@ -68,12 +69,13 @@ impl Batch<'_> {
         Ok(())
     }
 
-    /// A host that failed is back for the next play, and one that was unreachable at once.
+    /// Clears a host's errors. A host that failed takes part again from the next play, and one that
+    /// was unreachable at once.
     fn clear_errors(&self, host: &Host) {
         self.session.lost.borrow_mut().remove(&host.name);
         host.has_ended.set(host.has_ended.get() | host.is_failing.take());
-        host.failures_held.set(0);
-        self.known_magic.take();
+        host.deferred_failures.set(0);
+        self.cached_magic.take();
         host.is_counted_failed.set(false);
         host.is_unreachable.set(false);
     }

@@ -14,7 +14,7 @@ mod looping;
 mod lost_hosts;
 mod meta;
 mod outcome;
-mod owed;
+mod pending_handlers;
 mod play_hosts;
 mod prompts;
 mod reports;
@@ -31,7 +31,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use muster_events::Kind;
-use muster_inventory::{Lesson, Origin, ParseError, Variables};
+use muster_inventory::{Origin, ParseError, Variables, VarsUpdate};
 use muster_modules::InventoryChange;
 use muster_runner::{CancellationToken, Capacity, ExitCode, Pool, Run};
 use tokio::sync::Semaphore;
@@ -39,7 +39,7 @@ use tokio::sync::Semaphore;
 use self::batch::Batch;
 use self::fact_cache::FactCache;
 use self::lost_hosts::LostHosts;
-use self::owed::Ledger;
+use self::pending_handlers::PendingHandlers;
 use self::play_hosts::PlayHosts;
 pub(crate) use self::settings::PlaySettings;
 use self::stats::Stats;
@@ -48,17 +48,18 @@ use crate::model::{Play, Playbook, tasks_of};
 use crate::{Options, options};
 
 /// How a run of playbooks ended.
-pub struct Ending {
+pub struct PlaybookResult {
     pub code: ExitCode,
-    /// It ended for a fault that was no host's.
-    pub is_fault: bool,
-    /// The hosts that failed or could not be reached, and those of `only_hosts` that the run did not get to.
+    /// The run ended early for an error or an interrupt, and not for a host's failure.
+    pub is_error: bool,
+    /// The hosts that failed or could not be reached, and those of `only_hosts` that the run did
+    /// not get to.
     pub lost: BTreeSet<String>,
     /// The index of the last playbook that was begun.
     pub last_playbook: usize,
 }
 
-/// What lasts from the first play to the last.
+/// The state that lasts from the first play to the last.
 struct Session<'a> {
     run: &'a Run,
     options: &'a Arc<Options>,
@@ -71,8 +72,9 @@ struct Session<'a> {
     cache: Option<FactCache>,
     stats: RefCell<Stats>,
     lost: RefCell<LostHosts>,
-    /// They count as failed once another batch begins, and not if the run ends first.
-    left_out: RefCell<BTreeSet<String>>,
+    /// The hosts that `any_errors_fatal` counts as failed. That takes effect once another batch
+    /// begins, and not if the run ends first.
+    counted_failed: RefCell<BTreeSet<String>>,
     /// `--start-at-task` has yet to find its task.
     is_seeking: Cell<bool>,
     is_stepping: Cell<bool>,
@@ -80,19 +82,21 @@ struct Session<'a> {
     current_playbook: Cell<usize>,
 }
 
-/// How long an interrupted run has to report the results that it holds, and to note the handlers that it owes.
-const TIME_TO_STOP: Duration = Duration::from_millis(400);
+/// How long an interrupted run has to report the results that it holds, and to record its pending
+/// handlers.
+const STOP_TIMEOUT: Duration = Duration::from_millis(400);
 
-impl Ending {
+impl PlaybookResult {
     fn early(code: ExitCode) -> Self {
-        Self { code, is_fault: true, lost: BTreeSet::new(), last_playbook: 0 }
+        Self { code, is_error: true, lost: BTreeSet::new(), last_playbook: 0 }
     }
 }
 
-/// Runs `playbooks` until one fails, or the run is interrupted. A fault that ends the run is told as an event.
+/// Runs `playbooks` until one fails, or the run is interrupted. An error that ends the run is
+/// emitted as an event.
 ///
 /// The work is done on other threads. Dropping the future cancels it.
-pub async fn run(run: Run, playbooks: Arc<[Playbook]>, options: Options) -> Ending {
+pub async fn run(run: Run, playbooks: Arc<[Playbook]>, options: Options) -> PlaybookResult {
     let cancel = run.interrupt().child_token();
     let _cancel_on_drop = cancel.drop_guard_ref();
     let work = {
@@ -102,17 +106,21 @@ pub async fn run(run: Run, playbooks: Arc<[Playbook]>, options: Options) -> Endi
     };
     let mut walking = pin!(on_own_thread(&cancel, work));
     let Some(outcome) = cancel.run_until_cancelled(walking.as_mut()).await else {
-        // The thread may be in a lookup, which nothing can end.
-        tokio::time::timeout(TIME_TO_STOP, walking).await.ok();
-        return Ending::early(ExitCode::Interrupted);
+        // The wait is limited, because the thread may be in a lookup, which cannot be interrupted.
+        tokio::time::timeout(STOP_TIMEOUT, walking).await.ok();
+        return PlaybookResult::early(ExitCode::Interrupted);
     };
     match outcome.and_then(Option::transpose) {
-        Ok(Some(ending)) => ending,
-        Ok(None) => Ending::early(ExitCode::Interrupted),
+        Ok(Some(result)) => result,
+        Ok(None) => PlaybookResult::early(ExitCode::Interrupted),
         Err(error) => {
             run.emit(Kind::Error { message: format!("{error:#}") });
             let is_unparsable = error.is::<ParseError>();
-            Ending::early(if is_unparsable { ExitCode::HostUnreachable } else { ExitCode::Error })
+            PlaybookResult::early(if is_unparsable {
+                ExitCode::HostUnreachable
+            } else {
+                ExitCode::Error
+            })
         }
     }
 }
@@ -122,17 +130,22 @@ async fn walk(
     playbooks: &[Playbook],
     options: &Arc<Options>,
     cancel: &CancellationToken,
-) -> Result<Ending> {
+) -> Result<PlaybookResult> {
     let session = Session::new(run, options, cancel)?;
     let code = session.playbooks(playbooks).await;
     session.pool.close().await;
-    session.tell_warnings();
-    session.stats.borrow().tell(run);
+    session.emit_warnings();
+    session.stats.borrow().emit(run);
     let mut lost = session.lost.borrow().all().clone();
     if session.was_cut_short.get() {
         lost.extend(options.only_hosts.iter().flatten().cloned());
     }
-    Ok(Ending { code: code?, is_fault: false, lost, last_playbook: session.current_playbook.get() })
+    Ok(PlaybookResult {
+        code: code?,
+        is_error: false,
+        lost,
+        last_playbook: session.current_playbook.get(),
+    })
 }
 
 impl<'a> Session<'a> {
@@ -152,7 +165,7 @@ impl<'a> Session<'a> {
             cache,
             stats: RefCell::default(),
             lost: RefCell::default(),
-            left_out: RefCell::default(),
+            counted_failed: RefCell::default(),
             is_seeking: options.start_at_task.is_some().into(),
             is_stepping: options.step.into(),
             was_cut_short: false.into(),
@@ -168,21 +181,19 @@ impl<'a> Session<'a> {
         options::switch(self.variables().inventory().loader().config(), key)
     }
 
-    fn learn(&self, host: &str, lesson: Lesson) {
+    fn update_variables(&self, host: &str, update: VarsUpdate) {
         let variables = self.variables();
-        let is_of_facts = matches!(lesson, Lesson::Facts(_) | Lesson::ForgetFacts);
-        variables.learn(host, lesson);
-        if let Some(Err(error)) = self
-            .cache
-            .as_ref()
-            .filter(|_| is_of_facts)
-            .map(|cache| cache.save(host, &variables.facts_of(host)))
+        let changes_facts = matches!(update, VarsUpdate::Facts(_) | VarsUpdate::ClearFacts);
+        variables.update_host(host, update);
+        if changes_facts
+            && let Some(cache) = &self.cache
+            && let Err(error) = cache.save(host, &variables.facts_of(host))
         {
             self.run.warn(format!("{error:#}"));
         }
     }
 
-    fn tell_warnings(&self) {
+    fn emit_warnings(&self) {
         self.variables()
             .inventory()
             .take_warnings()
@@ -195,8 +206,8 @@ impl<'a> Session<'a> {
             self.current_playbook.set(index);
             let mut was_aborted = false;
             for play in &playbook.plays {
-                let ledger = Ledger::new(self, play);
-                if let Some(aborted) = self.play(play, &ledger).await? {
+                let pending_handlers = PendingHandlers::new(self, play);
+                if let Some(aborted) = self.play(play, &pending_handlers).await? {
                     was_aborted = aborted;
                     self.was_cut_short.set(true);
                     break;
@@ -210,13 +221,18 @@ impl<'a> Session<'a> {
             }
         }
         if let Some(name) = self.options.start_at_task.as_ref().filter(|_| self.is_seeking.get()) {
-            self.run.emit(Kind::Error { message: format!("No matching task \"{name}\" found. --start-at-task can only follow static includes.") });
+            let message = format!(
+                "No matching task \"{name}\" found. \
+                 --start-at-task can only follow static includes."
+            );
+            self.run.emit(Kind::Error { message });
         }
         Ok(ExitCode::Done)
     }
 
-    /// `Some` if no further play is to run, with whether that is for `max_fail_percentage`.
-    async fn play(&self, play: &Play, ledger: &Ledger) -> Result<Option<bool>> {
+    /// Runs one play. Returns `Some` if no further play is to run, with whether
+    /// `max_fail_percentage` is the reason.
+    async fn play(&self, play: &Play, pending_handlers: &PendingHandlers) -> Result<Option<bool>> {
         if self.is_seeking.get()
             && !play
                 .sections
@@ -234,7 +250,7 @@ impl<'a> Session<'a> {
         prompts::ask_for_vars(self, play).await?;
         let settings = PlaySettings::of(play, &self.variables())?;
         let all = settings.hosts(self.variables().inventory(), self.options)?;
-        self.tell_warnings();
+        self.emit_warnings();
         if all.is_empty() {
             self.run.emit(Kind::PlayStarted { play: settings.name.clone(), hosts: Vec::new() });
         }
@@ -243,7 +259,7 @@ impl<'a> Session<'a> {
         for hosts in settings.batches(&all)? {
             self.is_seeking.set(was_seeking);
             self.pool.begin_batch();
-            let batch = Batch::new(self, play, &settings, ledger, &play_hosts, hosts);
+            let batch = Batch::new(self, play, &settings, pending_handlers, &play_hosts, hosts);
             let lost_before = self.lost_count();
             batch.run().await?;
             if batch.is_aborted.get()
@@ -266,12 +282,13 @@ impl<'a> Session<'a> {
         use muster_inventory::regex::{matches_start, wildcard};
         let wanted = self.options.start_at_task.as_deref().unwrap_or_default();
         let name = task.name.as_ref().unwrap_or(&task.module);
-        let fits = |name: &str| {
+        let is_match = |name: &str| {
             name == wanted
                 || wildcard(wanted)
                     .and_then(|pattern| matches_start(&pattern, name))
                     .unwrap_or(false)
         };
-        self.options.tags.select(&task.scope.tags) && (fits(name) || fits(&task.in_role(name)))
+        self.options.tags.select(&task.scope.tags)
+            && (is_match(name) || is_match(&task.in_role(name)))
     }
 }

@@ -1,9 +1,9 @@
-//! What a task, or one item of its loop, came to on one host.
+//! The result of a task, or of one item of its loop, on one host.
 
 use std::time::Duration;
 
 use muster_events::{Diff, PlayResult, Status, TaskResult};
-use muster_inventory::{Lesson, Map, Value, map};
+use muster_inventory::{Map, Value, VarsUpdate, map};
 use muster_modules::{Effect, Reply};
 
 use crate::model::Task;
@@ -12,7 +12,7 @@ use crate::model::Task;
 #[derive(PartialEq)]
 pub(super) struct Inclusion {
     pub arguments: Map,
-    /// The variables of the loop that it is in.
+    /// The variables of the loop that the include is in.
     pub item: Map,
 }
 
@@ -21,16 +21,17 @@ pub(super) struct Outcome {
     /// What `register` keeps.
     pub values: Map,
     pub diffs: Vec<Diff>,
-    /// Each with the host that it is about, unless that is the task's own.
+    /// Each effect with the host that it applies to, or `None` for the task's own host.
     pub effects: Vec<(Option<String>, Effect)>,
     pub notifications: Vec<String>,
     pub inclusions: Vec<Inclusion>,
     pub show: bool,
     pub is_secret: bool,
-    /// Its failure, or its host's absence, does not count.
+    /// The task's failure, or its host's being unreachable, is ignored.
     pub is_ignored: bool,
-    /// Its retries ran out, so `failed` is true, but `failed_when` says that it has not failed.
-    pub is_excused: bool,
+    /// The task's retries ran out, so `failed` is true, but `failed_when` says that it has not
+    /// failed.
+    pub is_failure_overridden: bool,
     pub delegate: Option<String>,
     pub looped: bool,
 }
@@ -63,10 +64,10 @@ impl Outcome {
     }
 
     pub fn has_failed(&self) -> bool {
-        self.is("failed") && !self.is_excused
+        self.is("failed") && !self.is_failure_overridden
     }
 
-    pub fn is_bad(&self) -> bool {
+    pub fn is_failed_or_unreachable(&self) -> bool {
         self.has_failed() || self.is("unreachable")
     }
 
@@ -77,9 +78,9 @@ impl Outcome {
             (self.is("skipped"), Status::Skipped),
             (self.is("changed"), Status::Changed),
         ];
-        let own =
+        let status =
             statuses.into_iter().find(|(holds, _)| *holds).map_or(Status::Ok, |(_, status)| status);
-        if self.is_bad() && self.is_ignored { Status::Ignored } else { own }
+        if self.is_failed_or_unreachable() && self.is_ignored { Status::Ignored } else { status }
     }
 
     /// Frees a result that nothing will read, such as a command's output.
@@ -89,13 +90,15 @@ impl Outcome {
         self.values = kept.collect();
     }
 
-    /// What the rest of the same task sees of it.
-    pub fn lessons(&self, register: Option<&Value>) -> Vec<Lesson> {
-        let own = self.effects.iter().filter_map(|effect| match effect {
-            (None, Effect::Learn(lesson)) => Some(lesson.clone()),
+    /// The variable updates that the same task's conditions and later items see.
+    pub fn variable_updates(&self, register: Option<&Value>) -> Vec<VarsUpdate> {
+        let updates = self.effects.iter().filter_map(|effect| match effect {
+            (None, Effect::SetVariables(update)) => Some(update.clone()),
             _ => None,
         });
-        own.chain(register.map(|name| Lesson::Set(map! { name => self.values.clone() }))).collect()
+        updates
+            .chain(register.map(|name| VarsUpdate::Set(map! { name => self.values.clone() })))
+            .collect()
     }
 
     fn shown_values(&self) -> Map {
@@ -104,22 +107,31 @@ impl Outcome {
         kept.map(|(name, value)| (name.clone(), without_diffs(value))).collect()
     }
 
-    /// As an event tells it. The values of a task that went well are left out unless `whole`.
+    /// The outcome as an event's result. The values of a task that succeeded are left out unless
+    /// `with_all_values` is set.
     pub fn report(
         &self,
         task: &Task,
         name: &str,
         host: &str,
         took: Duration,
-        whole: bool,
+        with_all_values: bool,
     ) -> TaskResult {
-        let censored = || map! { "censored" => "the output has been hidden due to the fact that 'no_log: true' was specified for this result", "changed" => self.is("changed") };
-        let values = (whole || self.show || self.is_bad())
+        let censored = || {
+            map! {
+                "censored" => "the output has been hidden due to the fact that 'no_log: true' \
+                               was specified for this result",
+                "changed" => self.is("changed"),
+            }
+        };
+        let values = (with_all_values || self.show || self.is_failed_or_unreachable())
             .then(|| if self.is_secret { censored() } else { self.shown_values() });
         let message = values
             .as_ref()
             .and_then(|values| values.get("msg").or(values.get("censored")))
-            .filter(|_| self.is_bad());
+            .filter(|_| self.is_failed_or_unreachable());
+        let has_excerpt =
+            self.is_failed_or_unreachable() && !self.is("unreachable") && task.origin.line > 0;
         let play = PlayResult {
             module: task.module.clone(),
             result: values
@@ -130,15 +142,13 @@ impl Outcome {
             changed: self.is("changed"),
             looped: self.looped,
             delegate: self.delegate.clone(),
-            excerpt: (self.is_bad() && !self.is("unreachable") && task.origin.line > 0).then(
-                || {
-                    if self.is_secret {
-                        format!("  --> {}", task.origin)
-                    } else {
-                        task.origin.excerpt()
-                    }
-                },
-            ),
+            excerpt: has_excerpt.then(|| {
+                if self.is_secret {
+                    format!("  --> {}", task.origin)
+                } else {
+                    task.origin.excerpt()
+                }
+            }),
             ..PlayResult::default()
         };
         TaskResult {
@@ -153,7 +163,8 @@ impl Outcome {
     }
 }
 
-/// Takes the `diff` out of each task's result in `value`. It may hold the text of a private file.
+/// Removes the `diff` from each task's result in `value`, because it may hold the text of a private
+/// file.
 pub(super) fn without_diffs(value: &Value) -> Value {
     match value {
         Value::List(items) => items.iter().map(without_diffs).collect(),

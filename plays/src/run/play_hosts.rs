@@ -1,4 +1,5 @@
-//! `ansible_play_hosts` and its kin. The lists are as long as the play, so they are made again only when they change.
+//! `ansible_play_hosts` and the related magic variables. The lists can hold every host of the play,
+//! so they are rebuilt only when they change.
 
 use std::cell::RefCell;
 use std::collections::HashSet;
@@ -11,7 +12,8 @@ use super::batch::Batch;
 /// The hosts of all of a play's batches.
 pub(super) struct PlayHosts {
     all: Value,
-    /// Without those that were lost before this batch, and the count of losses when that was so.
+    /// The hosts without those that were lost before this batch, and the change count of the lost
+    /// hosts when this was computed.
     remaining: RefCell<Option<(u64, Value)>>,
 }
 
@@ -36,8 +38,8 @@ fn without(names: &Value, is_left_out: impl Fn(&str) -> bool) -> Value {
 impl Batch<'_> {
     pub fn magic(&self) -> Layer {
         let changes = self.host_changes.get() + self.session.lost.borrow().changes();
-        let mut known = self.known_magic.borrow_mut();
-        known.take_if(|(then, _)| *then != changes);
+        let mut known = self.cached_magic.borrow_mut();
+        known.take_if(|(cached_changes, _)| *cached_changes != changes);
         known.get_or_insert_with(|| (changes, self.compute_magic())).1.clone()
     }
 
@@ -49,7 +51,7 @@ impl Batch<'_> {
         if !out.is_empty() {
             remaining = without(&remaining, |name| out.contains(name));
         }
-        Layer::results(map! {
+        Layer::evaluated(map! {
             "ansible_play_name" => &self.settings.name,
             "ansible_play_hosts_all" => &self.play_hosts.all,
             "ansible_play_hosts" => remaining,

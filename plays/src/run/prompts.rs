@@ -18,9 +18,9 @@ pub(super) async fn ask_for_vars(session: &Session<'_>, play: &Play) -> Result<(
         .map_err(at_play)?;
     for prompt in prompts.one_or_many() {
         let name = prompt.get("name").context("an entry has no name").map_err(at_play)?.to_string();
-        if !variables.is_extra(&name) {
+        if !variables.is_extra_var(&name) {
             let answer = answer(session, &name, prompt).await.map_err(at_play)?;
-            play.vars.own.lock().push(Layer::given(map! { name => answer }));
+            play.vars.own_vars.lock().push(Layer::unevaluated(map! { name => answer }));
         }
     }
     Ok(())
@@ -32,7 +32,7 @@ async fn answer(session: &Session<'_>, name: &str, prompt: &Value) -> Result<Val
     let question = format!(
         "{}{}: ",
         text("prompt").unwrap_or(name.into()),
-        text("default").map(|usual| format!(" [{usual}]")).unwrap_or_default()
+        text("default").map(|default| format!(" [{default}]")).unwrap_or_default()
     );
     let ask = |question| session.options.operator.ask(question, flag("private") == Some(false));
     let typed = loop {
@@ -45,7 +45,8 @@ async fn answer(session: &Session<'_>, name: &str, prompt: &Value) -> Result<Val
         }
         session.run.emit(muster_events::Kind::Error { message: "the two answers differ".into() });
     };
-    // A prompt is private unless it says otherwise, so the name decides whether its answer is a secret.
+    // A prompt is private unless it says otherwise, so the name decides whether its answer is a
+    // secret.
     if let Some(secret) =
         typed.as_ref().filter(|_| flag("private") != Some(false) && is_secret_name(name))
     {
@@ -62,19 +63,20 @@ async fn answer(session: &Session<'_>, name: &str, prompt: &Value) -> Result<Val
         .unwrap_or_else(|| "None".into());
     if let Some(scheme) = text("encrypt") {
         let size = prompt.get("salt_size").map(Value::read_as).transpose()?;
-        let made = size
+        let random_salt = size
             .map(|size| {
                 Random::System
                     .text(size, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789")
             })
             .transpose()?;
-        answer = hash_password(&answer, &scheme, text("salt").or(made).as_deref(), None, None)?;
+        answer =
+            hash_password(&answer, &scheme, text("salt").or(random_salt).as_deref(), None, None)?;
     }
     Ok(if flag("unsafe") == Some(true) { Value::from(answer).into_unsafe() } else { answer.into() })
 }
 
-/// Whether the task is to run.
-pub(super) async fn agrees_to(session: &Session<'_>, task: &Task) -> Result<bool> {
+/// Whether the task is to run. Under `--step` this asks the operator.
+pub(super) async fn confirm_step(session: &Session<'_>, task: &Task) -> Result<bool> {
     if !session.is_stepping.get() {
         return Ok(true);
     }
@@ -82,7 +84,8 @@ pub(super) async fn agrees_to(session: &Session<'_>, task: &Task) -> Result<bool
         "Perform task: TASK: {} (N)o/(y)es/(c)ontinue: ",
         task.in_role(task.name.as_ref().unwrap_or(&task.module))
     );
-    let answer = session.options.operator.ask_anyway(question).await?.trim().to_lowercase();
+    let answer =
+        session.options.operator.ask_without_terminal(question).await?.trim().to_lowercase();
     session.is_stepping.set(!["c", "continue"].contains(&answer.as_str()));
     Ok(["y", "yes", "c", "continue"].contains(&answer.as_str()))
 }

@@ -6,7 +6,7 @@ use muster_events::Kind;
 use muster_runner::Run;
 use parking_lot::Mutex;
 
-/// Hosts are known by their positions in the task's order.
+/// Emits one task's events in the hosts' order. A host is identified by its position in that order.
 pub(super) struct OrderedReports {
     run: Run,
     state: Mutex<State>,
@@ -63,7 +63,7 @@ impl OrderedReports {
         events.for_each(|event| self.run.emit(event));
     }
 
-    /// Holds nothing more, since the task has been given up.
+    /// Emits all held events and stops holding new ones, since the task has been given up.
     pub fn close(&self) {
         self.state.lock().is_closed = true;
         self.release();

@@ -14,9 +14,9 @@ pub(crate) struct PlaySettings {
     serial: Vec<Value>,
     pub(super) is_free: bool,
     pub(super) forces_handlers: Option<bool>,
-    pub(super) most_failures: Option<f64>,
+    pub(super) max_fail_percentage: Option<f64>,
     pub(super) gathers: bool,
-    /// It does not gather for a host whose facts are known.
+    /// Facts are not gathered for a host whose facts are already known.
     pub(super) is_smart: bool,
 }
 
@@ -36,41 +36,38 @@ impl PlaySettings {
     fn read(play: &Play, variables: &Variables) -> Result<Self> {
         let vars = play.vars.without_host(&play.scope, &variables.no_host())?;
         let config = variables.inventory().loader().config();
-        let own = Scope { keywords: vec![play.written.clone()], ..Scope::default() };
+        let scope = Scope { keywords: vec![play.written.clone()], ..Scope::default() };
         let listed = |keyword| {
-            anyhow::Ok(
-                Value::from(own.value(keyword, &vars)?)
-                    .one_or_many()
-                    .iter()
-                    .flat_map(Value::one_or_many)
-                    .cloned()
-                    .collect::<Vec<_>>(),
-            )
+            let value = Value::from(scope.value(keyword, &vars)?);
+            let items: Vec<_> =
+                value.one_or_many().iter().flat_map(Value::one_or_many).cloned().collect();
+            anyhow::Ok(items)
         };
         let patterns: Vec<_> = listed("hosts")?.iter().map(ToString::to_string).collect();
-        let name =
-            own.get("name", &vars).unwrap_or_else(|_| own.written("name").map(ToString::to_string));
-        let strategy = own.get::<String>("strategy", &vars)?.or(Self::usual_strategy(config));
+        let name = scope
+            .get("name", &vars)
+            .unwrap_or_else(|_| scope.written("name").map(ToString::to_string));
+        let strategy = scope.get::<String>("strategy", &vars)?.or(Self::default_strategy(config));
         let is_free = Self::is_free(strategy.as_deref())?;
         let gathering =
             config.text("defaults", "gathering", &["ANSIBLE_GATHERING"]).unwrap_or_default();
-        let percentage = own
+        let percentage = scope
             .get::<String>("max_fail_percentage", &vars)?
             .map(|text| text.trim_end_matches('%').parse());
         Ok(Self {
             name: name.unwrap_or_else(|| patterns.join(",")),
             patterns,
-            order: own.get("order", &vars)?.unwrap_or_else(|| "inventory".into()),
+            order: scope.get("order", &vars)?.unwrap_or_else(|| "inventory".into()),
             serial: listed("serial")?,
             is_free,
-            forces_handlers: own.get("force_handlers", &vars)?,
-            most_failures: percentage.transpose().context("max_fail_percentage")?,
-            gathers: own.get("gather_facts", &vars)?.unwrap_or(gathering != "explicit"),
+            forces_handlers: scope.get("force_handlers", &vars)?,
+            max_fail_percentage: percentage.transpose().context("max_fail_percentage")?,
+            gathers: scope.get("gather_facts", &vars)?.unwrap_or(gathering != "explicit"),
             is_smart: gathering == "smart",
         })
     }
 
-    pub fn usual_strategy(config: &Config) -> Option<String> {
+    pub fn default_strategy(config: &Config) -> Option<String> {
         config.text("defaults", "strategy", &["ANSIBLE_STRATEGY"])
     }
 
@@ -104,15 +101,15 @@ impl PlaySettings {
     }
 
     pub(super) fn batches<'h>(&self, all: &'h [String]) -> Result<Vec<&'h [String]>> {
-        let size_of = |written: &Value| match written
-            .to_string()
-            .strip_suffix('%')
-            .map(|share| share.trim().parse::<f64>())
-        {
-            Some(share) => share
-                .map(|share| ((share / 100.0 * all.len() as f64) as i64).max(1))
-                .map_err(|error| anyhow!(error)),
-            None => written.read_as::<i64>(),
+        let size_of = |written: &Value| {
+            let text = written.to_string();
+            let percentage = text.strip_suffix('%').map(|number| number.trim().parse::<f64>());
+            match percentage {
+                Some(parsed) => parsed
+                    .map(|percent| ((percent / 100.0 * all.len() as f64) as i64).max(1))
+                    .map_err(|error| anyhow!(error)),
+                None => written.read_as::<i64>(),
+            }
         };
         let mut batches = Vec::new();
         let mut rest = all;

@@ -8,21 +8,21 @@ use muster_runner::Run;
 pub(super) struct Stats(indexmap::IndexMap<String, Map>);
 
 impl Stats {
-    /// With no hosts, it is about the whole run.
+    /// Adds `data` to the stats of `hosts`, or to those of the whole run if `hosts` is empty.
     pub fn add(&mut self, data: &Map, hosts: Vec<&str>, aggregate: bool) {
         for host in if hosts.is_empty() { vec!["_run"] } else { hosts } {
-            let own = self.0.entry(host.into()).or_default();
+            let host_stats = self.0.entry(host.into()).or_default();
             for (name, value) in data {
-                let sum = own
+                let sum = host_stats
                     .get(name)
                     .filter(|_| aggregate)
                     .map_or_else(|| value.clone(), |known| sum(known, value));
-                own.insert(name.clone(), sum);
+                host_stats.insert(name.clone(), sum);
             }
         }
     }
 
-    pub fn tell(&self, run: &Run) {
+    pub fn emit(&self, run: &Run) {
         let all: Map =
             self.0.iter().map(|(host, data)| (host.into(), data.clone().into())).collect();
         if let Some(stats) =

@@ -1,11 +1,11 @@
-//! One task on a set of hosts: all run it, and then what they found takes effect in their order.
+//! One task on a set of hosts: all run it, and then their results take effect in the hosts' order.
 
 use std::cell::Cell;
 use std::sync::Arc;
 
 use anyhow::Result;
 use muster_events::{Kind, Status};
-use muster_inventory::{HostVars, Lesson, Map, Value, has_tags, map};
+use muster_inventory::{HostVars, Map, Value, VarsUpdate, has_tags, map};
 use muster_modules::Effect;
 use tokio::sync::Semaphore;
 
@@ -14,27 +14,33 @@ use super::connection::connection_vars;
 use super::hosts::Host;
 use super::outcome::Outcome;
 use crate::model::{Action, Task};
-use crate::play_vars::Prepared;
+use crate::play_vars::PreparedVars;
 
-/// Under the free strategy each host would wait for a write of all hosts' owed handlers. Past this many, none waits.
-const MOST_FREE_HOSTS_FLUSHED: usize = 100;
+/// Under the free strategy each host would wait for a write of all hosts' pending handlers. With
+/// more hosts than this, none waits.
+const MAX_FREE_HOSTS_FLUSHED: usize = 100;
 
 impl Batch<'_> {
-    pub fn prepare(&self, task: &Task) -> Result<Prepared> {
+    pub fn prepare(&self, task: &Task) -> Result<PreparedVars> {
         let variables = self.session.variables();
-        let usual = connection_vars(
+        let defaults = connection_vars(
             &task.scope,
             &self.session.options.connection,
             variables.inventory().loader().config(),
         );
-        self.play.vars.prepare(&task.scope, &variables.no_host(), Some(usual), Some(self.magic()))
+        self.play.vars.prepare(
+            &task.scope,
+            &variables.no_host(),
+            Some(defaults),
+            Some(self.magic()),
+        )
     }
 
-    pub fn vars_of(&self, host: &str, prepared: &Prepared) -> Result<HostVars> {
+    pub fn vars_of(&self, host: &str, prepared: &PreparedVars) -> Result<HostVars> {
         prepared.on(&self.play.vars, &self.session.variables().any_host(host)?)
     }
 
-    /// Tells that the task starts, and gives its name as the first host has it.
+    /// Emits the start of the task, and returns its name as rendered for the first host.
     pub fn announce(&self, task: &Task, vars: &HostVars) -> String {
         let written = task.name.as_ref().unwrap_or(&task.module);
         let rendered = has_tags(written).then(|| vars.render(&written.into()).ok()).flatten();
@@ -51,11 +57,14 @@ impl Batch<'_> {
         let Some(first) = hosts.first() else { return Ok(()) };
         let prepared = self.prepare(task)?;
         let vars = self.vars_of(&first.name, &prepared)?;
-        if !super::prompts::agrees_to(self.session, task).await? {
+        if !super::prompts::confirm_step(self.session, task).await? {
             return Ok(());
         }
         let name = self.announce(task, &vars);
-        let is_for_all = matches!(&task.action, Action::Module(module) if module.is_native("add_host") || module.is_native("pause"));
+        let is_for_all = match &task.action {
+            Action::Module(module) => module.is_native("add_host") || module.is_native("pause"),
+            _ => false,
+        };
         let flag = |keyword| task.scope.get::<bool>(keyword, &vars).ok().flatten();
         let shares_result = flag("run_once") == Some(true) && !self.settings.is_free;
         let is_once = is_for_all || flag("run_once") == Some(true);
@@ -66,33 +75,42 @@ impl Batch<'_> {
             flag("any_errors_fatal").or(self.session.switch("any_errors_fatal")?) == Some(true);
         let is_fatal =
             (asks_fatal || is_template("any_errors_fatal")) && !is_template("ignore_errors");
-        if self.settings.is_free && (is_once || is_fatal || self.settings.most_failures.is_some()) {
-            self.session.run.warn("with the free strategy, run_once, any_errors_fatal and max_fail_percentage have no effect");
+        if self.settings.is_free
+            && (is_once || is_fatal || self.settings.max_fail_percentage.is_some())
+        {
+            self.session.run.warn(
+                "with the free strategy, run_once, any_errors_fatal and max_fail_percentage \
+                 have no effect",
+            );
         }
         let is_once = is_once && !self.settings.is_free;
-        if let Some(most) =
-            task.scope.get::<usize>("throttle", &vars).ok().flatten().filter(|most| *most > 0)
+        if let Some(limit) =
+            task.scope.get::<usize>("throttle", &vars).ok().flatten().filter(|limit| *limit > 0)
         {
-            task.slots.get_or_init(|| Semaphore::new(most.min(Semaphore::MAX_PERMITS)));
+            task.slots.get_or_init(|| Semaphore::new(limit.min(Semaphore::MAX_PERMITS)));
         }
         let running = if is_once { std::slice::from_ref(first) } else { hosts };
-        // A task on a host may be the one during which the run is killed.
+        // The pending handlers are written first, because the run may be killed during a task on a
+        // host.
         if task.may_need_host()
-            && (!self.settings.is_free || self.hosts.len() <= MOST_FREE_HOSTS_FLUSHED)
+            && (!self.settings.is_free || self.hosts.len() <= MAX_FREE_HOSTS_FLUSHED)
         {
-            self.ledger.flush();
+            self.pending_handlers.flush();
         }
-        // While these exist, all that the host has learned would be copied for it to learn more.
+        // While `vars` exists, updating the host's variables would copy all of them.
         drop(vars);
         let outcomes = self.on_each(self.task_run(task, &name, prepared, context), running).await;
         let results: Vec<_> = running.iter().copied().zip(outcomes).collect();
-        self.take_effect(task, &results, shares_result, context)?;
-        self.session.tell_warnings();
-        let has_bad = results.iter().any(|(_, outcome)| outcome.is_bad() && !outcome.is_ignored);
-        let (included, lacks_file) = self.read_included(task, &name, results, context)?;
-        if (has_bad || lacks_file) && !self.settings.is_free {
+        self.apply_results(task, &results, shares_result, context)?;
+        self.session.emit_warnings();
+        let has_failure = results
+            .iter()
+            .any(|(_, outcome)| outcome.is_failed_or_unreachable() && !outcome.is_ignored);
+        let (included, has_unreadable_include) =
+            self.read_included(task, &name, results, context)?;
+        if (has_failure || has_unreadable_include) && !self.settings.is_free {
             let others =
-                self.hosts.iter().filter(|host| is_once && context.is_guarded && host.is_active());
+                self.hosts.iter().filter(|host| is_once && context.has_rescue && host.is_active());
             others.for_each(|host| host.misses_rescue.set(true));
             if is_fatal != asks_fatal {
                 self.session.run.warn(format!(
@@ -101,13 +119,13 @@ impl Batch<'_> {
                     task.origin
                 ));
             }
-            if is_fatal && context.is_guarded {
+            if is_fatal && context.has_rescue {
                 self.count_others_as_failed();
             }
             if is_once || is_fatal {
                 self.fail_all();
             }
-            self.count_failures(context);
+            self.check_max_failures(context);
         }
         for (step, hosts) in included {
             self.steps(&[step], &hosts, context, &Cell::new(false)).await?;
@@ -115,7 +133,7 @@ impl Batch<'_> {
         Ok(())
     }
 
-    fn take_effect(
+    fn apply_results(
         &self,
         task: &Task,
         results: &[(&Host, Outcome)],
@@ -131,43 +149,40 @@ impl Batch<'_> {
                 vec![*host]
             };
             let status = outcome.status();
-            for (about, effect) in
+            for (target_host, effect) in
                 outcome.effects.iter().filter(|_| matches!(status, Status::Ok | Status::Changed))
             {
-                let names = about.as_ref().map_or_else(
+                let names = target_host.as_ref().map_or_else(
                     || sharing.iter().map(|host| &host.name).collect(),
                     |name| vec![name],
                 );
                 match effect {
-                    Effect::Learn(lesson) => {
-                        names.iter().for_each(|name| self.session.learn(name, lesson.clone()))
-                    }
-                    Effect::Change(change) => changes.push(change),
+                    Effect::SetVariables(update) => names
+                        .iter()
+                        .for_each(|name| self.session.update_variables(name, update.clone())),
+                    Effect::ChangeInventory(change) => changes.push(change),
                     Effect::Stats { data, per_host, aggregate } => {
-                        self.session.stats.borrow_mut().add(
-                            data,
-                            if *per_host {
-                                names.iter().map(|name| name.as_str()).collect()
-                            } else {
-                                Vec::new()
-                            },
-                            *aggregate,
-                        );
+                        let hosts = if *per_host {
+                            names.iter().map(|name| name.as_str()).collect()
+                        } else {
+                            Vec::new()
+                        };
+                        self.session.stats.borrow_mut().add(data, hosts, *aggregate);
                     }
                 }
             }
             if let Some(name) = task.scope.written("register") {
                 let result = Value::from(outcome.values.clone());
                 for host in &sharing {
-                    self.session.learn(&host.name, Lesson::Set(map! { name => &result }));
+                    self.session
+                        .update_variables(&host.name, VarsUpdate::Set(map! { name => &result }));
                 }
             }
-            host.roles_begun.borrow_mut().extend(
-                task.scope
-                    .role()
-                    .filter(|_| status != Status::Skipped)
-                    .map(|role| role.key.clone()),
-            );
+            if status != Status::Skipped
+                && let Some(role) = task.scope.role()
+            {
+                host.roles_begun.borrow_mut().insert(role.key.clone());
+            }
             match status {
                 Status::Changed => {
                     notified.extend(outcome.notifications.iter().map(|name| (*host, name.as_str())))
@@ -190,14 +205,21 @@ impl Batch<'_> {
         context: Context,
     ) {
         host.is_failing.set(true);
-        if context.is_guarded {
-            let mut about: Map =
+        if context.has_rescue {
+            let mut failed_task: Map =
                 task.scope.keywords.last().and_then(Value::as_map).cloned().unwrap_or_default();
-            about.extend(map! { "name" => task.name.clone().unwrap_or_default(), "action" => &task.module, "args" => task.arguments.clone() });
-            let told = map! { "ansible_failed_task" => Value::from(about).into_unsafe(), "ansible_failed_result" => outcome.values.clone() };
-            sharing
-                .iter()
-                .for_each(|host| self.session.learn(&host.name, Lesson::Set(told.clone())));
+            failed_task.extend(map! {
+                "name" => task.name.clone().unwrap_or_default(),
+                "action" => &task.module,
+                "args" => task.arguments.clone(),
+            });
+            let failure_vars = map! {
+                "ansible_failed_task" => Value::from(failed_task).into_unsafe(),
+                "ansible_failed_result" => outcome.values.clone(),
+            };
+            sharing.iter().for_each(|host| {
+                self.session.update_variables(&host.name, VarsUpdate::Set(failure_vars.clone()))
+            });
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Refusing, before any host is contacted, a run that Ansible would give another meaning to.
+//! Refusing, before any host is contacted, a run that would behave differently under Ansible.
 
 pub(crate) mod plugins;
 
@@ -17,7 +17,7 @@ use crate::audit::plugins_in_use;
 use crate::model::{Action, Play, Playbook, tasks_of};
 use crate::read::find_module;
 
-/// Ansible reads it unless `plugin_filters_cfg` names another.
+/// Ansible reads this file unless `plugin_filters_cfg` names another.
 const PLUGIN_FILTERS: &str = "/etc/ansible/plugin_filters.yml";
 
 /// # Errors
@@ -45,28 +45,29 @@ pub fn refuse_unsupported(
         loader.warn(format!("the callback plugin {name} ({}) does not run", file.display()));
     }
     // An audit takes time, so it is made only where there is a plugin that it could find.
-    let is_suspect = !plugins::of_library(&options.library).is_empty()
+    let has_plugins = !plugins::of_library(&options.library).is_empty()
         || has_role_with_plugins(playbooks, variables);
-    if is_suspect { refuse_those_in_use(playbooks, variables, options) } else { Ok(()) }
+    if has_plugins { refuse_plugins_in_use(playbooks, variables, options) } else { Ok(()) }
 }
 
-/// A handler that cannot run would fail after the change that it follows, so one that a task notifies is refused now.
+/// A handler that cannot run would fail after the change that it follows, so one that a task
+/// notifies is refused now.
 fn check_handlers(play: &Play, variables: &Variables, options: &Options) -> Result<()> {
     let tasks: Vec<_> = play.sections.iter().flat_map(|steps| tasks_of(steps, true)).collect();
     let selected = || tasks.iter().filter(|task| options.tags.select(&task.scope.tags));
     for handler in play.handlers.all() {
-        if !matches!(handler.action, Action::Undecided) || has_tags(&handler.module) {
+        if !matches!(handler.action, Action::Unresolved) || has_tags(&handler.module) {
             continue;
         }
         let Err(error) = find_module(&options.library, &handler.module, &handler.scope) else {
             continue;
         };
-        let calls_it = |notification: &Value| {
+        let notifies_handler = |notification: &Value| {
             notification.as_str().is_some_and(|name| handler.name.as_deref() == Some(name))
                 || handler.scope.conditions("listen").contains(notification)
         };
         let is_notified =
-            selected().any(|task| task.scope.conditions("notify").iter().any(calls_it));
+            selected().any(|task| task.scope.conditions("notify").iter().any(notifies_handler));
         if is_notified && handler.scope.when.is_empty() {
             bail!(ParseError(format!("{error:#}\n{}", handler.origin.excerpt())));
         }
@@ -101,19 +102,20 @@ fn has_role_with_plugins(playbooks: &[Playbook], variables: &Variables) -> bool 
 }
 
 /// The playbooks are read again, since following every include changes them.
-fn refuse_those_in_use(
+fn refuse_plugins_in_use(
     playbooks: &[Playbook],
     variables: &Variables,
     options: &Options,
 ) -> Result<()> {
     let library = Arc::new(options.library.fork());
     let auditing = Options { audit: true, library, ..options.clone() };
-    let again =
+    let reread =
         playbooks.iter().map(|playbook| Playbook::read(&playbook.name, variables, &auditing));
-    let in_use = plugins_in_use(&again.collect::<Result<Vec<_>>>()?, variables, &auditing);
-    variables.inventory().loader().is_only_reading.store(false, Ordering::Relaxed);
+    let in_use = plugins_in_use(&reread.collect::<Result<Vec<_>>>()?, variables, &auditing);
+    variables.inventory().loader().is_read_only.store(false, Ordering::Relaxed);
     refuse(&in_use)?;
-    // The audit cannot see every template that the run will come to.
+    // The audit cannot see every template that the run will render, so later uses of the other
+    // plugins are refused as they happen.
     let unused = plugins::of_library(&auditing.library).into_iter();
     let replacements = unused.map(|Plugin { kind, name, file }| Replacement { kind, name, file });
     variables.inventory().loader().refuse_uses_of(replacements);
@@ -122,7 +124,8 @@ fn refuse_those_in_use(
     Ok(())
 }
 
-/// For the roles that only the run itself finds, such as one whose name is a variable.
+/// Refuses plugins in folders that have not been checked yet. This covers roles that are found only
+/// during the run, such as one whose name is a variable.
 pub(crate) fn refuse_new_plugins(options: &Options) -> Result<()> {
     let mut checked = options.checked_plugins.lock();
     let folders = plugins::folders_of(&options.library).into_iter();

@@ -1,4 +1,5 @@
-//! A project's plugins that Ansible would run, though nothing names a plugin that muster lacks.
+//! A project's plugins that Ansible would run even though the playbook names no plugin that muster
+//! lacks.
 
 use std::path::{Path, PathBuf};
 
@@ -6,7 +7,8 @@ use muster_inventory::regex::{self, Flags};
 use muster_inventory::{Use, active_vars_plugins, read_bytes, sorted_names};
 use muster_modules::Library;
 
-/// Each kind of plugin, and for some the names under which one takes the place of a part of muster.
+/// Each kind of plugin. Some kinds list the names under which a plugin would replace a part of
+/// muster.
 const KINDS: [(&str, &str); 10] = [
     ("vars", ""),
     ("filter", ""),
@@ -20,9 +22,9 @@ const KINDS: [(&str, &str); 10] = [
     ("strategy", "linear free host_pinned"),
 ];
 
-/// As in `{'name': f}` and `all['name'] = f`.
+/// Matches the name in `{'name': f}` and `all['name'] = f`.
 const QUOTED_KEY: &str = r#"['"](\w+)['"]\s*(?::|\]\s*=)"#;
-/// As in `dict(name=f)`.
+/// Matches the name in `dict(name=f)`.
 const KEYWORD_ARGUMENT: &str = r"[(,]\s*(\w+)\s*=[^=]";
 
 pub(crate) struct Plugin {
@@ -33,7 +35,7 @@ pub(crate) struct Plugin {
 }
 
 impl Plugin {
-    /// Whether it has an effect only on the templates that name it.
+    /// Whether the plugin affects only the templates that name it.
     pub fn is_for_templates(&self) -> bool {
         ["filter", "test", "lookup"].contains(&self.kind)
     }
@@ -70,13 +72,13 @@ pub(crate) fn in_folder(kind: &'static str, folder: &Path) -> Vec<Plugin> {
             "filter" | "test" => names_defined_in(&file, kind),
             _ => vec![stem],
         };
-        let replacing = names.into_iter().filter(|name| is_muster_s_own(kind, name));
+        let replacing = names.into_iter().filter(|name| is_builtin(kind, name));
         found.extend(replacing.map(|name| Plugin { kind, name, file: file.clone() }));
     }
     found
 }
 
-/// With their names, which lack the extension.
+/// The Python files in `folder`, each with its name without the extension.
 pub(crate) fn python_files(folder: &Path) -> Vec<(String, PathBuf)> {
     let names = sorted_names(folder).unwrap_or_default();
     let named = |name: &String| Some((name.strip_suffix(".py")?.to_owned(), folder.join(name)));
@@ -87,14 +89,15 @@ pub(crate) fn python_files(folder: &Path) -> Vec<(String, PathBuf)> {
         .collect()
 }
 
-fn is_muster_s_own(kind: &'static str, name: &str) -> bool {
-    match KINDS.iter().find(|(own, names)| *own == kind && !names.is_empty()) {
-        Some((_, names)) => names.split(' ').any(|own| own == name),
+fn is_builtin(kind: &'static str, name: &str) -> bool {
+    match KINDS.iter().find(|(known, names)| *known == kind && !names.is_empty()) {
+        Some((_, names)) => names.split(' ').any(|builtin| builtin == name),
         None => Use { kind, name: name.into(), line: 0 }.is_native(),
     }
 }
 
-/// The keys of the dictionary that `filters()` or `tests()` returns, as far as the file's text tells.
+/// The keys of the dictionary that `filters()` or `tests()` returns, as far as the file's text
+/// tells.
 fn names_defined_in(file: &Path, kind: &str) -> Vec<String> {
     let bytes = read_bytes(file).unwrap_or_default();
     let source = String::from_utf8_lossy(&bytes);

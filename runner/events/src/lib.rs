@@ -16,11 +16,11 @@ pub struct Event {
     pub kind: Kind,
 }
 
-/// What a run tells the job server that started it. This is not public.
+/// An event as a run sends it to the job server that started the run. This format is not public.
 #[derive(Serialize, Deserialize)]
-pub struct Shown {
+pub struct RenderedEvent {
     pub event: Event,
-    /// The lines that it would have printed.
+    /// The lines that the run would have printed for the event.
     pub text: String,
 }
 
@@ -39,13 +39,13 @@ pub enum Kind {
         endpoint: String,
         through: String,
     },
-    /// What a host is to the cluster: new, joined, and so on.
+    /// A host's state in the cluster: new, joined, and so on.
     HostJudged {
         host: String,
         state: String,
         detail: String,
     },
-    /// How a joined node differs from the inventory, as the changes that would end it.
+    /// How a joined node differs from the inventory, given as the changes that would fix the drift.
     DriftFound {
         host: String,
         differences: Vec<String>,
@@ -71,17 +71,17 @@ pub enum Kind {
         not_ready: Vec<String>,
     },
     ShareFound(Share),
-    /// What `spread --dns` has every cluster answer.
+    /// The DNS answer that `spread --dns` has every cluster give.
     NamePublished {
         name: String,
         addresses: Vec<String>,
     },
-    /// The one event that holds a secret, which is what was asked for.
+    /// The user data that the operator asked for. This is the only event that holds a secret.
     UserDataMade {
         user_data: String,
         /// `None` in check mode.
         token_id: Option<String>,
-        /// RFC 3339; `None` for never.
+        /// When the token expires, in RFC 3339 format. `None` if it never does.
         expires: Option<String>,
     },
     /// Another run holds the cluster's lock.
@@ -89,7 +89,7 @@ pub enum Kind {
         holder: String,
         timeout_seconds: u64,
     },
-    /// Once for each batch of a play.
+    /// Emitted once for each batch of a play.
     PlayStarted {
         play: String,
         hosts: Vec<String>,
@@ -137,7 +137,7 @@ pub enum Kind {
         host: Option<String>,
         message: String,
     },
-    /// A fault that ends the whole run.
+    /// An error that ends the whole run.
     Error {
         message: String,
     },
@@ -152,7 +152,7 @@ pub struct TaskResult {
     pub host: String,
     pub task: String,
     pub status: Status,
-    /// Each change that was made, or in check mode would be; for a failure, each fault.
+    /// Each change that was made, or in check mode would be. For a failure, each error.
     pub messages: Vec<String>,
     /// Empty unless diffs were asked for.
     pub diffs: Vec<Diff>,
@@ -167,18 +167,18 @@ pub struct PlayResult {
     pub module: String,
     /// What `register` would keep; null if nobody asked to see it.
     pub result: serde_json::Value,
-    /// The task is there to show its result, as `debug` is.
+    /// The task exists to show its result, as `debug` does.
     pub show: bool,
     pub changed: bool,
-    /// It failed, and a `rescue` follows.
+    /// The task failed, and a `rescue` follows.
     pub rescued: bool,
-    /// It sums up a loop whose items have been reported.
+    /// This result summarizes a loop whose items have already been reported.
     pub looped: bool,
     pub item: Option<String>,
     pub delegate: Option<String>,
-    /// The file or role that it includes.
+    /// The file or role that the task includes.
     pub included: Option<String>,
-    /// For a failure, the task's place and its line.
+    /// For a failure, the task's location and its line of source.
     pub excerpt: Option<String>,
 }
 
@@ -190,7 +190,7 @@ pub enum Status {
     Skipped,
     Failed,
     Unreachable,
-    /// Failed or unreachable where the run can do without the host.
+    /// The host failed or was unreachable, but the run can continue without it.
     Ignored,
 }
 
@@ -200,15 +200,17 @@ pub struct Diff {
     /// `None` for a file that did not exist.
     pub before: Option<String>,
     pub after: String,
-    /// Where `after` comes from, if that is worth telling.
+    /// Where `after` comes from, if that is worth showing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub after_name: Option<String>,
-    /// Other users of the host may not read the file, before or after the change, or that is not known.
+    /// Other users of the host may not read the file, before or after the change, or that is not
+    /// known.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_private: bool,
 }
 
-/// What `status` adds to a host's judgement. The first four are `None` without a Node.
+/// The details that `status` adds to a host's state. `node`, `ready`, `kubelet` and `containerd`
+/// are `None` if the host has no Node.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct HostDescription {
     pub host: String,
@@ -223,7 +225,7 @@ pub struct HostDescription {
 pub struct CertificateLife {
     pub name: String,
     pub path: String,
-    /// Negative once it has expired.
+    /// Negative once the certificate has expired.
     pub days_left: i64,
 }
 
@@ -233,7 +235,7 @@ pub struct EtcdMember {
     pub client_url: Option<String>,
     pub healthy: bool,
     pub learner: bool,
-    /// Why it is not healthy.
+    /// Why the member is not healthy.
     pub detail: Option<String>,
 }
 
@@ -243,14 +245,14 @@ pub struct Share {
     pub cluster: String,
     /// `NAMESPACE/NAME`
     pub deployment: String,
-    /// If not, the numbers are 0.
+    /// Whether the cluster is up. If it is not, the numbers are 0.
     pub up: bool,
-    /// How many replicas it should run as things are.
+    /// How many replicas the cluster should currently run.
     pub share: u32,
-    /// Its Deployment's `replicas`.
+    /// The `replicas` of the cluster's Deployment.
     pub asked: u32,
     pub ready: u32,
-    /// How many it can run, if it has refused more.
+    /// How many replicas the cluster can run, if it has refused to run more.
     pub room: Option<u32>,
 }
 
@@ -295,7 +297,7 @@ impl HostRecap {
 }
 
 impl Kind {
-    /// Leaves of each private file's diff only that the file changed.
+    /// Replaces the diff of each private file with a note that the file changed.
     pub fn hide_private_diffs(&mut self) {
         if let Kind::TaskFinished(result) | Kind::ItemFinished(result) = self
             && let Some(values) = result.play.as_mut().and_then(|play| play.result.as_object_mut())
@@ -322,8 +324,9 @@ impl Kind {
         {
             let texts = [&mut play.item, &mut play.included, &mut play.excerpt];
             texts.into_iter().flatten().chain([&mut result.task]).for_each(&mut rewrite);
-            // The result's own keys are a module's words, by which readers find their way.
-            let values = play.result.as_object_mut().into_iter().flat_map(|all| all.values_mut());
+            // The result's top-level keys are not rewritten: the module defines them, and readers
+            // look values up by them.
+            let values = play.result.as_object_mut().into_iter().flat_map(|map| map.values_mut());
             values.for_each(|value| rewrite_json(value, &mut rewrite));
         }
         match self {
@@ -375,7 +378,7 @@ fn rewrite_json(value: &mut serde_json::Value, rewrite: &mut impl FnMut(&mut Str
             for (mut key, mut item) in std::mem::take(map) {
                 rewrite(&mut key);
                 rewrite_json(&mut item, rewrite);
-                // Two keys may have become the same.
+                // Rewriting may have made two keys equal.
                 if map.contains_key(&key) {
                     key += &format!(" ({})", map.len());
                 }

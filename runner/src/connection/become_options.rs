@@ -22,7 +22,7 @@ const ALLOW_SAME_USER: Names<'_> = Names {
     ini: &[("privilege_escalation", "become_allow_same_user")],
 };
 
-/// `None` if become is off, or would lead to `login_user`.
+/// Resolves the become settings. Returns `None` if become is off, or would lead to `login_user`.
 pub fn escalation(sources: Sources<'_>, login_user: Option<&str>) -> Result<Option<Escalation>> {
     let flags = sources.flags;
     if sources.flag(BECOME, flags.escalate)? != Some(true) {
@@ -30,7 +30,7 @@ pub fn escalation(sources: Sources<'_>, login_user: Option<&str>) -> Result<Opti
     }
     let variable = sources.var::<String>(&["ansible_become_method"])?;
     let given = variable.filter(|name| !name.is_empty()).or_else(|| flags.become_method.clone());
-    let method = match sources.filled(METHOD, given.as_deref())? {
+    let method = match sources.non_empty(METHOD, given.as_deref())? {
         Some(name) => Method::named(&name)?,
         None => Method::Sudo,
     };
@@ -43,20 +43,21 @@ pub fn escalation(sources: Sources<'_>, login_user: Option<&str>) -> Result<Opti
     let program = option(sources, method, "exe", "executable", flags.become_exe.as_deref())?;
     let program = program.filter(|text| !text.trim().is_empty());
     let program = program.unwrap_or_else(|| method.name().into());
-    let words = option(sources, method, "flags", "flags", flags.become_flags.as_deref())?;
-    let words = words.unwrap_or_else(|| method.default_flags().into());
+    let become_flags = option(sources, method, "flags", "flags", flags.become_flags.as_deref())?;
+    let become_flags = become_flags.unwrap_or_else(|| method.default_flags().into());
     shlex::split(&program).context("become_exe has an unclosed quote")?;
-    shlex::split(&words).context("become_flags has an unclosed quote")?;
+    shlex::split(&become_flags).context("become_flags has an unclosed quote")?;
     Ok(Some(Escalation {
         method,
         program: program.trim().into(),
-        flags: words.trim().into(),
+        flags: become_flags.trim().into(),
         user,
         password: password(sources, method)?.map(Into::into),
     }))
 }
 
-/// The method's own names, such as `ansible_su_user`, beat the common ones. `key` is the one in the method's section.
+/// Reads one become option. The method's own names, such as `ansible_su_user`, take precedence over
+/// the common ones. `key` is the option's key in the method's section of `ansible.cfg`.
 fn option(
     sources: Sources<'_>,
     method: Method,
@@ -64,13 +65,13 @@ fn option(
     key: &str,
     given: Option<&str>,
 ) -> Result<Option<String>> {
-    let own = format!("ansible_{}_{name}", method.name());
-    let common = format!("ansible_become_{name}");
+    let method_variable = format!("ansible_{}_{name}", method.name());
+    let common_variable = format!("ansible_become_{name}");
     let section = format!("{}_become_plugin", method.name());
     let common_key = format!("become_{name}");
-    let env = [own.to_uppercase(), common.to_uppercase()];
+    let env = [method_variable.to_uppercase(), common_variable.to_uppercase()];
     let names = Names {
-        vars: &[&own, &common],
+        vars: &[&method_variable, &common_variable],
         env: &[&env[0], &env[1]],
         ini: &[(&section, key), ("privilege_escalation", &common_key)],
     };
@@ -78,18 +79,18 @@ fn option(
 }
 
 fn password(sources: Sources<'_>, method: Method) -> Result<Option<String>> {
-    let own = format!("ansible_{}_pass", method.name());
-    let own_env = own.to_uppercase();
+    let method_variable = format!("ansible_{}_pass", method.name());
+    let method_env = method_variable.to_uppercase();
     let section = format!("{}_become_plugin", method.name());
     let names = Names {
-        vars: &[&own, "ansible_become_pass", "ansible_become_password"],
-        env: &[&own_env, "ANSIBLE_BECOME_PASS"],
+        vars: &[&method_variable, "ansible_become_pass", "ansible_become_password"],
+        env: &[&method_env, "ANSIBLE_BECOME_PASS"],
         ini: &[(&section, "password")],
     };
     let given = sources.flags.become_password.as_ref().map(ExposeSecret::expose_secret);
-    let Some(password) = sources.filled(names, given)? else { return Ok(None) };
+    let Some(password) = sources.non_empty(names, given)? else { return Ok(None) };
     let password = password.trim_end_matches('\n');
-    // No prompt reads a second line.
+    // A password prompt reads only one line.
     ensure!(!password.contains('\n'), "the become password has more than one line");
     Ok(Some(password.into()))
 }

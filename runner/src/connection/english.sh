@@ -1,5 +1,6 @@
 # shellcheck shell=sh
-# Has sudo, su and PAM speak English, so that their refusals can be told apart. serve.sh puts LANGUAGE back.
+# Makes sudo, su and PAM print English, so that their error messages can be recognized. serve.sh
+# restores LANGUAGE.
 case ${LANGUAGE:-${LC_ALL:-${LC_MESSAGES:-$LANG}}} in
   '' | C | C.* | POSIX | en*) ;;
   *) export LANGUAGE="C:muster${LANGUAGE+:$LANGUAGE}" ;;

@@ -17,7 +17,7 @@ pub fn escape(bytes: &[u8]) -> String {
     line
 }
 
-/// A shell word on one line that means `text`, but perhaps for its final line breaks.
+/// A shell word on one line whose value is `text`, except that trailing line breaks may differ.
 pub fn word(text: &str) -> String {
     // Any other byte may be part of a character to some shell in some locale.
     if text.bytes().all(|byte| matches!(byte, b'\n' | b' '..=b'~')) {
@@ -60,7 +60,8 @@ impl Frame {
                 return;
             };
             self.buffer.drain(..at + self.opening.len());
-            (self.opened, unsearched) = (true, 0);
+            self.opened = true;
+            unsearched = 0;
         }
         if self.closed_at.is_none() {
             let found = memmem::find(&self.buffer[unsearched..], &self.closing);
@@ -68,13 +69,14 @@ impl Frame {
         }
     }
 
-    /// What has arrived of the body. Until it is closed, that may end in a part of the mark.
+    /// The part of the body that has arrived. Until the frame is closed, it may end in a part of
+    /// the closing mark.
     pub fn body(&self) -> &[u8] {
         let length = if self.opened { self.buffer.len() } else { 0 };
         &self.buffer[..self.closed_at.unwrap_or(length)]
     }
 
-    /// `Some` once the frame is complete.
+    /// The bytes after the closing mark, or `None` until the frame is complete.
     pub fn trailer(&self) -> Option<&[u8]> {
         let start = self.closed_at? + self.closing.len();
         self.buffer.get(start..start + self.trailer_length)

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 
-use super::process::{Drain, Process, Stream};
+use super::process::{OutputSink, Process, Stream};
 
 pub fn spawn(command_line: &str) -> Result<Process> {
     start(Command::new("/bin/sh").args(["-c", command_line]))
@@ -23,16 +23,16 @@ pub fn start(command: &mut Command) -> Result<Process> {
         .context("cannot start a shell")?;
     let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
     let ((stdin, stdout), stderr) = pipes.context("the shell has no pipes")?;
-    let (process, drain) = Process::new(stdin);
-    tokio::spawn(pump(stdout, Stream::Stdout, drain.clone()));
-    tokio::spawn(pump(stderr, Stream::Stderr, drain));
+    let (process, sink) = Process::new(stdin);
+    tokio::spawn(pump(stdout, Stream::Stdout, sink.clone()));
+    tokio::spawn(pump(stderr, Stream::Stderr, sink));
     Ok(process)
 }
 
-async fn pump(mut pipe: impl AsyncRead + Unpin, stream: Stream, drain: Drain) {
+async fn pump(mut pipe: impl AsyncRead + Unpin, stream: Stream, sink: OutputSink) {
     let mut buffer = Vec::with_capacity(32 * 1024);
     while let Ok(1..) = pipe.read_buf(&mut buffer).await {
-        drain.take(stream, &buffer);
+        sink.push(stream, &buffer);
         buffer.clear();
     }
 }

@@ -1,7 +1,8 @@
-//! When a kept shell must check that a new one would still be like it.
+//! Decides when a kept shell must check that a new shell would still be the same.
 //!
-//! Ansible starts a shell for each task, so a task sees the groups, limits and environment that earlier tasks set.
-//! The check costs the host a program or three, so a run that changes nothing skips most checks.
+//! Ansible starts a shell for each task, so a task sees the groups, limits and environment that
+//! earlier tasks set. The check starts a few programs on the host, so a run that changes nothing
+//! skips most checks.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -9,10 +10,12 @@ use std::time::{Duration, Instant};
 
 use crate::lock;
 
-/// A background job or another administrator may change a host too.
-const LONGEST_UNCHECKED: Duration = Duration::from_secs(1);
+/// A check is also made after this time, because a background job or another administrator may
+/// change a host too.
+const MAX_UNCHECKED_TIME: Duration = Duration::from_secs(1);
 
-/// How many commands that may change something have ended. All hosts count, since they may share a user directory.
+/// How many commands that may change something have ended. All hosts count, since they may share a
+/// user directory.
 pub type ChangeCount = Arc<AtomicU64>;
 
 pub struct LoginWatch {
@@ -23,7 +26,7 @@ pub struct LoginWatch {
 struct LastCheck {
     changes: u64,
     time: Instant,
-    is_due: bool,
+    is_pending: bool,
 }
 
 impl LoginWatch {
@@ -31,7 +34,7 @@ impl LoginWatch {
         let last_check = LastCheck {
             changes: changes.load(Ordering::Relaxed),
             time: Instant::now(),
-            is_due: false,
+            is_pending: false,
         };
         Self { changes, last_check: Mutex::new(last_check) }
     }
@@ -40,16 +43,17 @@ impl LoginWatch {
         self.changes.fetch_add(1, Ordering::Relaxed);
     }
 
-    /// A shell is never replaced within a task, which may have taken away the right to start one.
+    /// Schedules a check if something may have changed. This is done only between tasks, because a
+    /// task may take away the right to start a new shell.
     pub fn begin_task(&self) {
         let changes = self.changes.load(Ordering::Relaxed);
         let mut last = lock(&self.last_check);
-        if last.changes != changes || last.time.elapsed() > LONGEST_UNCHECKED {
-            *last = LastCheck { changes, time: Instant::now(), is_due: true };
+        if last.changes != changes || last.time.elapsed() > MAX_UNCHECKED_TIME {
+            *last = LastCheck { changes, time: Instant::now(), is_pending: true };
         }
     }
 
-    pub fn take_due(&self) -> bool {
-        std::mem::take(&mut lock(&self.last_check).is_due)
+    pub fn take_pending_check(&self) -> bool {
+        std::mem::take(&mut lock(&self.last_check).is_pending)
     }
 }

@@ -20,7 +20,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
-use muster_tasks::{Care, Command, Gate, Output, Script, Shell, Unreachable};
+use muster_tasks::{Command, Gate, Output, Script, Shell, Supervision, Unreachable};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::sync::Mutex;
@@ -42,11 +42,11 @@ pub struct Connection {
     gate: Gate,
     /// Shared with the connections that become other users on the same login.
     client: Arc<Mutex<Option<Arc<ssh::Client>>>>,
-    /// Empty while a command runs, so that a command given up on takes its shell with it.
+    /// Empty while a command runs, so that dropping an unfinished command also drops its shell.
     idle_shell: Mutex<Option<Session>>,
-    /// Once sudo or doas has said so.
+    /// The terminal that become needs. It is set once sudo or doas has asked for one.
     terminal: std::sync::Mutex<Terminal>,
-    /// Only in a playbook's run, whose tasks expect a new shell each.
+    /// Set only in a playbook's run, whose tasks each expect a new shell.
     login_watch: Option<LoginWatch>,
     /// The line that acknowledges the last reply may not have reached the shell yet.
     is_acknowledgement_pending: AtomicBool,
@@ -74,8 +74,13 @@ impl Connection {
         &self.settings
     }
 
-    pub(crate) async fn open(&self, patience: Duration, waiting_for: &dyn Fn(&str)) -> Result<()> {
-        // sshd, and tools that watch its log, hold many refused logins against an address.
+    pub(crate) async fn open(
+        &self,
+        time_limit: Duration,
+        waiting_for: &dyn Fn(&str),
+    ) -> Result<()> {
+        // A refused key is retried slowly, because sshd and tools that watch its log penalize an
+        // address for many refused logins.
         const KEY_PAUSE: Duration = Duration::from_secs(5);
         let mut key_tries = 0..4;
         let started = Instant::now();
@@ -91,21 +96,21 @@ impl Connection {
                         *self.idle_shell.lock().await = Some(shell);
                         return Ok(());
                     }
-                    // While it boots, a machine may take a login and then turn it away.
+                    // While it boots, a machine may accept a login and then close the session.
                     Err(error) => error.downcast::<Unreachable>()?.0,
                 },
-                Err(ssh::Failure::Passing(reason)) => reason,
+                Err(ssh::Failure::Transient(reason)) => reason,
                 Err(ssh::Failure::KeyRefused(reason)) if key_tries.next().is_some() => {
                     pause = KEY_PAUSE;
                     reason
                 }
                 Err(failure) => return Err(Unreachable::from(failure).into()),
             };
-            if started.elapsed() >= patience {
+            if started.elapsed() >= time_limit {
                 return Err(Unreachable(reason).into());
             }
             if reason != last_reason {
-                waiting_for(&format!("SSH, for up to {} s: {reason}", patience.as_secs()));
+                waiting_for(&format!("SSH, for up to {} s: {reason}", time_limit.as_secs()));
                 last_reason = reason;
             }
             self.close().await;
@@ -129,8 +134,9 @@ impl Connection {
         }
     }
 
-    /// Whether [`Self::tunnel`] fails where nothing listens, and not only the first read.
-    pub fn tells_of_tunnels(&self) -> bool {
+    /// Whether [`Self::tunnel`] itself fails where nothing listens. Otherwise only the first read
+    /// fails.
+    pub fn reports_tunnel_failure(&self) -> bool {
         self.settings.ssh.as_ref().is_none_or(|ssh| !ssh.uses_openssh)
     }
 
@@ -142,39 +148,45 @@ impl Connection {
         }
     }
 
-    /// Sends quick scripts that change nothing all at once, and gives their outputs in order.
-    pub async fn ask_each(&self, scripts: &[Script]) -> Result<Vec<Output>> {
-        match self.ask_each_once(scripts).await {
-            Err(error) if error.is::<Outdated>() => self.ask_each_once(scripts).await,
+    /// Sends quick, read-only scripts all at once, and returns their outputs in order.
+    pub async fn query_each(&self, scripts: &[Script]) -> Result<Vec<Output>> {
+        match self.query_each_once(scripts).await {
+            Err(error) if error.is::<Outdated>() => self.query_each_once(scripts).await,
             outcome => outcome,
         }
     }
 
-    async fn ask_each_once(&self, scripts: &[Script]) -> Result<Vec<Output>> {
-        self.with_shell(async |shell| shell.ask_each(scripts).await).await
+    async fn query_each_once(&self, scripts: &[Script]) -> Result<Vec<Output>> {
+        self.with_shell(async |shell| shell.query_each(scripts).await).await
     }
 
     async fn run_once(&self, command: &Command<'_>) -> Result<Output> {
-        self.with_shell(async move |shell| within(command.deadline, shell.run(command)).await).await
+        self.with_shell(async move |shell| {
+            with_deadline(command.deadline, shell.run(command)).await
+        })
+        .await
     }
 
     /// After an error the shell is dropped, so the next call starts another.
     async fn with_shell<T>(&self, work: impl AsyncFnOnce(&mut Session) -> Result<T>) -> Result<T> {
         let mut idle = self.idle_shell.lock().await;
-        let mut is_check_due = self.login_watch.as_ref().is_some_and(LoginWatch::take_due);
+        let mut must_check_login =
+            self.login_watch.as_ref().is_some_and(LoginWatch::take_pending_check);
         let mut shell = match idle.take().filter(Session::is_alive) {
             Some(shell) => shell,
             None => {
-                is_check_due = self.login_watch.is_some();
+                must_check_login = self.login_watch.is_some();
                 // Only a new login gives the login user new groups.
-                if is_check_due && !self.settings.keeps_login && self.settings.escalation.is_none()
+                if must_check_login
+                    && !self.settings.keeps_login
+                    && self.settings.escalation.is_none()
                 {
                     self.client.lock().await.take();
                 }
                 self.start_shell().await?
             }
         };
-        if is_check_due {
+        if must_check_login {
             shell.check_login_next();
         }
         let outcome = work(&mut shell).await?;
@@ -188,30 +200,32 @@ impl Connection {
         }
     }
 
-    /// Makes sure that the host has the last acknowledgement. A logout can overtake that, and the host would then take
-    /// the command for abandoned, and end what it has left running in the background.
+    /// Makes sure that the host has received the last acknowledgement. A logout can overtake it.
+    /// The host would then treat the command as abandoned, and kill what the command left running
+    /// in the background.
     async fn await_acknowledgement(&self) {
-        const LONGEST_WAIT: Duration = Duration::from_secs(5);
+        const MAX_WAIT: Duration = Duration::from_secs(5);
         if self.is_acknowledgement_pending.swap(false, Ordering::Relaxed) {
-            timeout(LONGEST_WAIT, self.ask_each(&[Script::bare(":")])).await.ok();
+            timeout(MAX_WAIT, self.query_each(&[Script::bare(":")])).await.ok();
         }
     }
 
     /// Ends the shell and keeps the login.
     async fn end_shell(&self) {
-        const LONGEST_WAIT: Duration = Duration::from_secs(5);
+        const MAX_WAIT: Duration = Duration::from_secs(5);
         if let Some(shell) = self.idle_shell.lock().await.take() {
-            timeout(LONGEST_WAIT, shell.end()).await.ok();
+            timeout(MAX_WAIT, shell.end()).await.ok();
         }
     }
 
-    /// Pauses as Ansible does for `retries`: 0, 1, 3, 7, 15 and then 30 seconds.
+    /// Connects, and pauses between tries as Ansible does for `retries`: 0, 1, 3, 7, 15 and then 30
+    /// seconds.
     async fn client_with_retries(&self) -> Result<Option<Arc<ssh::Client>>, Unreachable> {
         let mut retries = 0..self.settings.retries;
         loop {
             match (self.client().await, retries.next()) {
                 (Ok(client), _) => return Ok(client),
-                (Err(failure @ ssh::Failure::Lasting(_)), _) | (Err(failure), None) => {
+                (Err(failure @ ssh::Failure::Permanent(_)), _) | (Err(failure), None) => {
                     return Err(failure.into());
                 }
                 (Err(_), Some(retry)) => {
@@ -243,9 +257,9 @@ impl Connection {
                     None => local::spawn(&command_line)?,
                 };
                 let terminal = *lock(&self.terminal);
-                let becoming =
+                let become_with =
                     self.settings.escalation.as_ref().map(|escalation| (escalation, terminal));
-                match Session::start(process, becoming).await {
+                match Session::start(process, become_with).await {
                     Ok(shell) => return anyhow::Ok(shell),
                     Err(error) => {
                         let wanted = error.downcast::<WantsTerminal>()?;
@@ -256,8 +270,8 @@ impl Connection {
         };
         // sudo alone can take many seconds on a host that cannot resolve its own name.
         let limit = self.settings.timeout.saturating_add(Duration::from_secs(30));
-        let late = || Unreachable(format!("the host gave no shell in {} s", limit.as_secs()));
-        ssh::within(limit, start).await.ok_or_else(late)?
+        let timed_out = || Unreachable(format!("the host gave no shell in {} s", limit.as_secs()));
+        ssh::timeout_unless_prompting(limit, start).await.ok_or_else(timed_out)?
     }
 }
 
@@ -268,7 +282,7 @@ impl Shell for Connection {
             Err(error) if error.is::<Outdated>() => self.run_once(&command).await,
             outcome => outcome,
         };
-        let is_watched = command.care != Care::Brief;
+        let is_watched = command.supervision != Supervision::Brief;
         if is_watched {
             self.note_change();
         }
@@ -282,17 +296,20 @@ impl Shell for Connection {
         input: &mut (dyn AsyncRead + Send + Unpin),
     ) -> Result<Output> {
         // Holding the shell's lock keeps a connection to two sessions.
-        let _turn = self.idle_shell.lock().await;
-        let outcome =
-            within(command.deadline, self.start_shell().await?.stream(&command, input)).await;
+        let _shell_lock = self.idle_shell.lock().await;
+        let shell = self.start_shell().await?;
+        let outcome = with_deadline(command.deadline, shell.stream(&command, input)).await;
         self.note_change();
         outcome
     }
 }
 
-async fn within(deadline: Duration, work: impl Future<Output = Result<Output>>) -> Result<Output> {
-    let late = || anyhow!("stopped after {} s, when it had not finished", deadline.as_secs());
-    timeout(deadline, work).await.map_err(|_| late())?
+async fn with_deadline(
+    deadline: Duration,
+    work: impl Future<Output = Result<Output>>,
+) -> Result<Output> {
+    let timed_out = || anyhow!("stopped after {} s, when it had not finished", deadline.as_secs());
+    timeout(deadline, work).await.map_err(|_| timed_out())?
 }
 
 #[cfg(fuzzing)]

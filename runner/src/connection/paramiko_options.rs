@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::sources::{Names, Sources};
 use super::ssh_options::{Login, options, private_key, set_port_and_user, timeout};
-use crate::ssh::Asked;
+use crate::ssh::RawOptions;
 
 const SECTION: &str = "paramiko_connection";
 const CHECKING: Names<'_> = Names {
@@ -60,37 +60,37 @@ pub fn login(sources: Sources<'_>) -> Result<Login> {
     let switch = |key: &str| {
         config.flag(SECTION, key, &[&format!("ANSIBLE_PARAMIKO_{}", key.to_uppercase())])
     };
-    let mut asked = Asked::default();
+    let mut raw_options = RawOptions::default();
     // paramiko reads neither ssh_config nor ssh's arguments.
-    asked.read_args("-F none")?;
+    raw_options.read_args("-F none")?;
     if sources.flag(CHECKING, None)? == Some(false) {
-        asked.set("StrictHostKeyChecking", "no");
+        raw_options.set("StrictHostKeyChecking", "no");
     } else if switch("host_key_auto_add")? == Some(true) {
-        asked.set("StrictHostKeyChecking", "accept-new");
+        raw_options.set("StrictHostKeyChecking", "accept-new");
     }
     if switch("record_host_keys")? == Some(false) {
         // New keys go into the first file.
-        asked.add("UserKnownHostsFile", "/dev/null ~/.ssh/known_hosts");
+        raw_options.add("UserKnownHostsFile", "/dev/null ~/.ssh/known_hosts");
     }
-    let stated_user = set_port_and_user(sources, &mut asked, PORT, USER)?;
+    let stated_user = set_port_and_user(sources, &mut raw_options, PORT, USER)?;
     if let Some(key) = private_key(sources, KEY)? {
-        asked.set("IdentityFile", &key.to_string_lossy());
+        raw_options.set("IdentityFile", &key.to_string_lossy());
     } else if switch("look_for_keys")? == Some(false) {
-        asked.set("IdentityFile", "none");
+        raw_options.set("IdentityFile", "none");
     }
-    if let Some(command) = sources.filled(PROXY_COMMAND, None)? {
-        asked.add("ProxyCommand", &command);
+    if let Some(command) = sources.non_empty(PROXY_COMMAND, None)? {
+        raw_options.add("ProxyCommand", &command);
     }
     if sources.flag(USES_RSA_SHA2, None)? == Some(false) {
-        asked.set("HostKeyAlgorithms", "+ssh-rsa");
-        asked.set("PubkeyAcceptedAlgorithms", "+ssh-rsa");
+        raw_options.set("HostKeyAlgorithms", "+ssh-rsa");
+        raw_options.set("PubkeyAcceptedAlgorithms", "+ssh-rsa");
     }
     // One limit covers the connection and sshd's banner here.
     let env = ["ANSIBLE_PARAMIKO_BANNER_TIMEOUT"];
     let parse = |text: &str| text.parse::<f64>().ok().map(|seconds| seconds.ceil() as u16);
     let banner_timeout = config.parsed(SECTION, "banner_timeout", &env, "a number", parse)?;
     if let Some(seconds) = timeout(sources, TIMEOUT)?.max(banner_timeout.map(u64::from)) {
-        asked.set("ConnectTimeout", &seconds.to_string());
+        raw_options.set("ConnectTimeout", &seconds.to_string());
     }
 
     let host_names = ["ansible_paramiko_host", "ansible_ssh_host", "ansible_host"];
@@ -101,6 +101,6 @@ pub fn login(sources: Sources<'_>) -> Result<Login> {
         "ansible_ssh_pass",
         "ansible_password",
     ];
-    let options = options(sources, asked, &host_names, &password_names)?;
+    let options = options(sources, raw_options, &host_names, &password_names)?;
     Ok(Login { options, stated_user, is_kept: false, retries: 0 })
 }

@@ -12,26 +12,27 @@ pub enum Stream {
     Stderr,
 }
 
-/// Dropping it closes the program's input.
+/// A running program. Dropping this closes the program's input.
 pub struct Process {
     pub stdin: Box<dyn AsyncWrite + Send + Sync + Unpin>,
     output: UnboundedReceiver<(Stream, Vec<u8>)>,
     listening: Arc<AtomicBool>,
 }
 
-/// Takes a program's output without ever waiting: one unread channel stalls a whole connection.
+/// Accepts a program's output without ever waiting, because one unread channel stalls a whole
+/// connection.
 #[derive(Clone)]
-pub struct Drain {
+pub struct OutputSink {
     output: UnboundedSender<(Stream, Vec<u8>)>,
     listening: Arc<AtomicBool>,
 }
 
 impl Process {
-    pub fn new(stdin: impl AsyncWrite + Send + Sync + Unpin + 'static) -> (Self, Drain) {
+    pub fn new(stdin: impl AsyncWrite + Send + Sync + Unpin + 'static) -> (Self, OutputSink) {
         let (sender, output) = unbounded_channel();
         let listening = Arc::new(AtomicBool::new(true));
-        let drain = Drain { output: sender, listening: listening.clone() };
-        (Self { stdin: Box::new(stdin), output, listening }, drain)
+        let sink = OutputSink { output: sender, listening: listening.clone() };
+        (Self { stdin: Box::new(stdin), output, listening }, sink)
     }
 
     pub async fn send(&mut self, text: &str) -> std::io::Result<()> {
@@ -54,16 +55,16 @@ impl Process {
     }
 }
 
-impl Drain {
-    pub fn take(&self, stream: Stream, bytes: &[u8]) {
+impl OutputSink {
+    pub fn push(&self, stream: Stream, bytes: &[u8]) {
         if self.listening.load(Ordering::SeqCst) {
-            // With the process dropped there is nobody left to tell.
+            // Sending fails only if the process has been dropped, and then nobody needs the output.
             self.output.send((stream, bytes.to_vec())).ok();
         }
     }
 
     /// Completes when the [`Process`] has been dropped.
-    pub async fn abandoned(&self) {
+    pub async fn closed(&self) {
         self.output.closed().await;
     }
 }

@@ -30,34 +30,36 @@ _m_end_children() {
   shift
   for _m_pid; do (_m_end_children "$_m_pid"); kill -"$_m_signal" "$_m_pid"; kill -CONT "$_m_pid"; done
 }
-# Those of this process group that are no older than the watcher, whose own line is in _m_own.
+# Signals the orphans of this process group that are no older than the watcher. _m_own_stat holds
+# the watcher's line of /proc/self/stat.
 # shellcheck disable=SC2086 # the words are numbers
 _m_end_orphans() {
-  set -- ${_m_own##*) }
+  set -- ${_m_own_stat##*) }
   _m_group=$3 _m_since=${20}
   for _m_stat in /proc/[0-9]*/stat; do
     read -r _m_line <"$_m_stat" || continue
     set -- ${_m_line##*) }
     _m_pid=${_m_line%% *}
     # The watcher is an orphan too, once the shell has ended.
-    if [ "$2 $3" = "1 $_m_group" ] && [ "${20}" -ge "$_m_since" ] && [ "$_m_pid" != $$ ] && [ "$_m_pid" != "$_m_self" ]; then
+    if [ "$2 $3" = "1 $_m_group" ] && [ "${20}" -ge "$_m_since" ] &&
+      [ "$_m_pid" != $$ ] && [ "$_m_pid" != "$_m_self" ]; then
       (_m_end_children "$_m_pid")
       kill -"$_m_signal" "$_m_pid"
     fi
   done
 }
-# The controller answers each reply with a line. If its input ends instead, it has gone away or
-# given up, and the command, which would outlive its pipes, is ended. What an earlier task left
-# running is in the same process group, and must be spared.
+# Kills a command that the controller has abandoned, since it would outlive its pipes. The
+# controller answers each reply with a line; if the input ends instead, it has gone away or given
+# up. What an earlier task left running is in the same process group, and must not be killed.
 _m_watch() {
   read -r _ && return
   trap '' TERM HUP
   exec >/dev/null
-  read -r _m_own </proc/self/stat
-  _m_self=${_m_own%% *}
+  read -r _m_own_stat </proc/self/stat
+  _m_self=${_m_own_stat%% *}
   for _m_signal in TERM KILL; do
     if [ -n "$_m_shared" ]; then _m_end_orphans; _m_end_children $$; else kill -"$_m_signal" 0; fi
-    [ -z "$_m_spared" ] && [ "$_m_signal" = TERM ] || return 0
+    [ -z "$_m_must_finish" ] && [ "$_m_signal" = TERM ] || return 0
     sleep 5
   done
 }
@@ -83,16 +85,18 @@ _m_has_only_files() {
     esac
   done </etc/nsswitch.conf
 }
-# Goes before a request. If a new shell would differ from this one, it answers "old" and runs nothing more.
+# Runs before a request. If a new shell would differ from this one, it answers "old" and runs
+# nothing more.
 _m_check() {
   _m_files=$(_m_login_files 2>/dev/null </dev/null 3<&-)
   if [ "$_m_files" = "${_m_files_before-}" ] && [ -n "$_m_is_local" ]; then return; fi
   _m_files_before=$_m_files _m_is_local=
   if [ -n "$_m_files" ] && (set -f; _m_has_only_files) 2>/dev/null; then _m_is_local=yes; fi
   _m_user=${_m_user:-$(id -un 2>/dev/null)}
-  # A change to another account is none to this one, so the last two files count only by what they say of it.
-  _m_now=$({ id "$_m_user"; grep -h "^$_m_user:" /etc/passwd; } 2>/dev/null </dev/null 3<&-)${_m_files%/etc/passwd *}
-  [ "${_m_then=$_m_now}" != "$_m_now" ] || return 0
+  # A change to another account does not affect this one, so /etc/passwd and /etc/group count only
+  # by what they say about this account.
+  _m_login=$({ id "$_m_user"; grep -h "^$_m_user:" /etc/passwd; } 2>/dev/null </dev/null 3<&-)${_m_files%/etc/passwd *}
+  [ "${_m_first_login=$_m_login}" != "$_m_login" ] || return 0
   printf '%s<%s>old' "$_m_mark" "$_m_mark"
   printf '%s<%s>' "$_m_mark" "$_m_mark" >&2
   while read -r _; do :; done

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use muster_tasks::{Care, Command, LineWatcher, Output, Part, Script, Unreachable};
+use muster_tasks::{Command, LineWatcher, Output, Part, Script, Supervision, Unreachable};
 use tokio::io::{AsyncRead, AsyncWriteExt, BufReader};
 
 use super::escalation::{Escalation, Terminal};
@@ -16,19 +16,20 @@ const SERVER: &str = include_str!("serve.sh");
 const OUTPUT_LIMIT: usize = 64 << 20;
 
 /// How long a program's children may hold its output after it has ended.
-const STRAGGLERS: Duration = Duration::from_millis(500);
+const CHILD_OUTPUT_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub struct Session {
     process: Process,
     /// The fixed texts that the shell keeps, each in a variable named for its position.
-    kept: Vec<&'static str>,
-    /// Something that a command left behind could write into a later reply.
-    is_spoilt: bool,
+    cached_texts: Vec<&'static str>,
+    /// Set if a process that a command left running could write into a later reply.
+    is_tainted: bool,
     /// Whether the next request is refused with [`Outdated`] if the user's login has changed.
     checks_login: bool,
 }
 
-/// A new shell would have other groups, limits or variables than this one, which has not run the request.
+/// The error for a request that was not run, because a new shell would have other groups, limits or
+/// variables than this one.
 #[derive(Debug, thiserror::Error)]
 #[error("the shell is out of date")]
 pub struct Outdated;
@@ -36,15 +37,15 @@ pub struct Outdated;
 impl Session {
     pub async fn start(
         mut process: Process,
-        becoming: Option<(&Escalation, Terminal)>,
+        become_with: Option<(&Escalation, Terminal)>,
     ) -> Result<Self> {
         let code: Vec<_> =
             SERVER.lines().filter(|line| !line.trim_start().starts_with('#')).collect();
-        greeting::run_code(&mut process, &code.join("\n"), becoming).await?;
-        Ok(Self { process, kept: Vec::new(), is_spoilt: false, checks_login: false })
+        greeting::run_code(&mut process, &code.join("\n"), become_with).await?;
+        Ok(Self { process, cached_texts: Vec::new(), is_tainted: false, checks_login: false })
     }
 
-    /// The first check only notes how things stand.
+    /// Makes the next request check the login. The first check only records the current state.
     pub fn check_login_next(&mut self) {
         self.checks_login = true;
     }
@@ -59,18 +60,18 @@ impl Session {
     }
 
     pub fn is_alive(&self) -> bool {
-        self.process.is_alive() && !self.is_spoilt
+        self.process.is_alive() && !self.is_tainted
     }
 
     pub async fn run(&mut self, command: &Command<'_>) -> Result<Output> {
-        let function = match command.care {
-            Care::Brief => "brief",
-            Care::Watched => "watched",
-            Care::Foreign => "foreign",
+        let function = match command.supervision {
+            Supervision::Brief => "brief",
+            Supervision::Watched => "watched",
+            Supervision::Foreign => "foreign",
         };
         let mark = self.request(command, &command.stdin, function).await?;
         let (output, mut stdout) = self.reply(&mark, command).await?;
-        if command.care == Care::Foreign {
+        if command.supervision == Supervision::Foreign {
             let last_mark = format!("{mark}!");
             let closed = async {
                 while !stdout.is_followed_by(last_mark.as_bytes())
@@ -82,18 +83,18 @@ impl Session {
                 }
                 stdout.is_followed_by(last_mark.as_bytes()).then_some(())
             };
-            self.is_spoilt =
-                !matches!(tokio::time::timeout(STRAGGLERS, closed).await, Ok(Some(())));
+            self.is_tainted =
+                !matches!(tokio::time::timeout(CHILD_OUTPUT_TIMEOUT, closed).await, Ok(Some(())));
         }
         self.process.listen(false);
-        if command.care != Care::Brief {
-            // The outcome is known by now, whatever becomes of the link.
-            self.is_spoilt |= self.process.send("\n").await.is_err();
+        if command.supervision != Supervision::Brief {
+            // The outcome is known by now, so a failed acknowledgement only retires the shell.
+            self.is_tainted |= self.process.send("\n").await.is_err();
         }
         Ok(output)
     }
 
-    pub async fn ask_each(&mut self, scripts: &[Script]) -> Result<Vec<Output>> {
+    pub async fn query_each(&mut self, scripts: &[Script]) -> Result<Vec<Output>> {
         let mut lines = String::new();
         let mut replies = Vec::new();
         for script in scripts {
@@ -109,7 +110,7 @@ impl Session {
                 continue;
             }
             // One piece may end a reply and begin others.
-            let (stream, bytes) = self.process.read().await.ok_or_else(lost)?;
+            let (stream, bytes) = self.process.read().await.ok_or_else(connection_lost)?;
             replies
                 .iter_mut()
                 .skip(outputs.len())
@@ -119,7 +120,8 @@ impl Session {
         Ok(outputs)
     }
 
-    /// Uses the shell up, because the end of its input is the end of the file.
+    /// Runs `command` with `input` as its standard input. This consumes the shell, because closing
+    /// the shell's input is what marks the end of the file.
     pub async fn stream(
         mut self,
         command: &Command<'_>,
@@ -134,7 +136,8 @@ impl Session {
         };
         let reply = async { Ok(self.reply(&mark, command).await?.0) };
         tokio::pin!(reply);
-        // A script that fails, on a full disk say, stops reading; its own words explain more.
+        // A script that fails, for example on a full disk, stops reading. Its own error says more
+        // than the failed write does.
         tokio::select! {
             output = &mut reply => output,
             fed = feed => {
@@ -150,10 +153,10 @@ impl Session {
     async fn send(&mut self, lines: &str) -> Result<(), Unreachable> {
         crate::stop_if_cancelled().await;
         self.process.listen(true);
-        self.process.send(lines).await.map_err(|_| lost())
+        self.process.send(lines).await.map_err(|_| connection_lost())
     }
 
-    /// Gives the mark of its reply.
+    /// Sends a request, and returns the mark of its reply.
     async fn request(
         &mut self,
         command: &Command<'_>,
@@ -164,55 +167,57 @@ impl Session {
         Ok(self.send(&line).await.map(|()| mark)?)
     }
 
-    /// The mark, and the line.
+    /// Builds a request, and returns its mark and its line.
     fn request_line(
         &mut self,
-        whole: &Script,
+        script: &Script,
         input: &[u8],
         function: &str,
     ) -> Result<(String, String)> {
         let mut line = String::new();
-        let mut script = String::new();
-        for part in whole.parts() {
+        let mut script_word = String::new();
+        for part in script.parts() {
             let Part::Fixed(text) = part else {
                 let inputs = part.code();
                 ensure!(
                     !inputs.contains('\0'),
                     "a value holds a NUL character, which no shell can carry"
                 );
-                script += &word(&inputs);
+                script_word += &word(&inputs);
                 continue;
             };
-            let place =
-                self.kept.iter().position(|kept| std::ptr::eq(*kept, text)).unwrap_or_else(|| {
-                    line += &format!("_m_{}={} ", self.kept.len(), word(&part.code()));
-                    self.kept.push(text);
-                    self.kept.len() - 1
-                });
-            script += &format!("$_m_{place}");
+            let position = self.cached_texts.iter().position(|cached| std::ptr::eq(*cached, text));
+            let index = position.unwrap_or_else(|| {
+                line += &format!("_m_{}={} ", self.cached_texts.len(), word(&part.code()));
+                self.cached_texts.push(text);
+                self.cached_texts.len() - 1
+            });
+            script_word += &format!("$_m_{index}");
         }
         let mut random = [0; 12];
         aws_lc_rs::rand::fill(&mut random).map_err(|_| anyhow!("no random numbers"))?;
         let mark = hex::encode(random);
-        let spared = if whole.must_finish() { "yes" } else { "" };
+        let must_finish = if script.must_finish() { "yes" } else { "" };
         let check = if std::mem::take(&mut self.checks_login) { "_m_check; " } else { "" };
         line += &format!(
-            "_m_mark={mark}; {check}_m_spared={spared} _m_script={script} _m_input='{}'; _m_{function}\n",
+            "_m_mark={mark}; {check}_m_must_finish={must_finish} _m_script={script_word} \
+             _m_input='{}'; _m_{function}\n",
             escape(input)
         );
         Ok((mark, line))
     }
 
-    /// Also gives standard output's frame, for what follows it.
+    /// Reads a reply. Also returns the frame of standard output, so that the caller can read what
+    /// follows it.
     async fn reply(&mut self, mark: &str, command: &Command<'_>) -> Result<(Output, Frame)> {
         let mut reply = Reply::new(mark);
-        let mut watched = [0, 0];
+        let mut shown_lengths = [0, 0];
         loop {
-            let (stream, bytes) = self.process.read().await.ok_or_else(lost)?;
+            let (stream, bytes) = self.process.read().await.ok_or_else(connection_lost)?;
             reply.push(stream, &bytes)?;
             let streams =
                 [(&reply.stdout, command.watcher), (&reply.stderr, command.error_watcher)];
-            for ((frame, watcher), shown) in streams.into_iter().zip(&mut watched) {
+            for ((frame, watcher), shown) in streams.into_iter().zip(&mut shown_lengths) {
                 if let Some(watcher) = watcher {
                     *shown += show_lines(frame.body().get(*shown..).unwrap_or_default(), watcher);
                 }
@@ -235,7 +240,8 @@ impl Reply {
     }
 
     fn push(&mut self, stream: Stream, bytes: &[u8]) -> Result<()> {
-        if stream == Stream::Stdout { &mut self.stdout } else { &mut self.stderr }.push(bytes);
+        let frame = if stream == Stream::Stdout { &mut self.stdout } else { &mut self.stderr };
+        frame.push(bytes);
         ensure!(
             self.stdout.size() + self.stderr.size() <= OUTPUT_LIMIT,
             "a command printed more than {} MiB, and was stopped",
@@ -244,7 +250,7 @@ impl Reply {
         Ok(())
     }
 
-    /// `Some` once it is whole.
+    /// The command's output, or `None` until the reply is complete.
     fn output(&self) -> Result<Option<Output>> {
         let (Some(code), Some(_)) = (self.stdout.trailer(), self.stderr.trailer()) else {
             return Ok(None);
@@ -268,6 +274,6 @@ fn show_lines(bytes: &[u8], watcher: LineWatcher<'_>) -> usize {
     length
 }
 
-fn lost() -> Unreachable {
+fn connection_lost() -> Unreachable {
     Unreachable("the connection was lost; whether the last command took effect is unknown".into())
 }

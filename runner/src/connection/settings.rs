@@ -11,7 +11,7 @@ use super::escalation::{Escalation, Method, Terminal};
 use super::sources::{Names, Sources, short_name};
 use super::ssh_options::{self, Login};
 use super::{become_options, paramiko_options};
-use crate::ssh::{Asked, Options, Route};
+use crate::ssh::{Options, RawOptions, Route};
 
 const TRANSPORT: Names<'_> = Names {
     vars: &["ansible_connection"],
@@ -20,7 +20,7 @@ const TRANSPORT: Names<'_> = Names {
 };
 const BASTION: &str = "bastion";
 
-/// What the command line says about connections, and a task's keywords, which beat it.
+/// The connection options from the command line, or from a task's keywords, which take precedence.
 #[derive(Clone, Default)]
 pub struct ConnectionFlags {
     pub connection: Option<String>,
@@ -37,8 +37,9 @@ pub struct ConnectionFlags {
     pub become_method: Option<String>,
     pub become_user: Option<String>,
     pub become_password: Option<SecretString>,
-    /// Skips become also where only ssh_config, or the local user's name, makes the become user the login user.
-    pub spares_become: bool,
+    /// Also skips become if the become user is the login user only through ssh_config or the local
+    /// user's name.
+    pub skips_redundant_become: bool,
 }
 
 impl ConnectionFlags {
@@ -111,8 +112,8 @@ impl ConnectionSettings {
         }
         let login_user = match &login {
             None => local_user(),
-            Some(login) if flags.spares_become => Some(login.options.user.clone()),
-            // An option in ssh_args beats the stated user, who is then not the one who logs in.
+            Some(login) if flags.skips_redundant_become => Some(login.options.user.clone()),
+            // An option in ssh_args overrides the stated user, who is then not the one who logs in.
             Some(login) => login.stated_user.clone().filter(|user| *user == login.options.user),
         };
         let seconds = ssh_options::timeout(sources, ssh_options::TIMEOUT)?.unwrap_or(10);
@@ -126,28 +127,29 @@ impl ConnectionSettings {
         })
     }
 
-    /// The same for all connections to one machine.
-    pub fn place(&self) -> String {
-        self.ssh.as_ref().map(Options::path).unwrap_or_default()
+    /// A key that is equal for all connections to one machine.
+    pub fn machine_key(&self) -> String {
+        self.ssh.as_ref().map(Options::route_key).unwrap_or_default()
     }
 
-    /// A socket, or the three pipes and the handle of a child process.
+    /// How many file descriptors a connection holds: a socket, or the three pipes and the handle of
+    /// a child process.
     pub(super) fn open_files(&self) -> usize {
         let is_socket =
             |ssh: &Options| !ssh.uses_openssh && !matches!(ssh.route, Route::Command { .. });
         if self.ssh.as_ref().is_some_and(is_socket) { 1 } else { 4 }
     }
 
-    pub(super) fn has_login_of(&self, other: &Self) -> bool {
+    pub(super) fn has_same_login(&self, other: &Self) -> bool {
         self.ssh.as_ref().map(Options::identity) == other.ssh.as_ref().map(Options::identity)
     }
 
-    pub(super) fn has_user_of(&self, other: &Self) -> bool {
+    pub(super) fn has_same_user(&self, other: &Self) -> bool {
         let identity = |settings: &Self| {
-            settings
-                .escalation
-                .as_ref()
-                .map(|own| (own.line("", Terminal::None), own.password().map(str::to_owned)))
+            settings.escalation.as_ref().map(|escalation| {
+                let command_line = escalation.command_line("", Terminal::None);
+                (command_line, escalation.password().map(str::to_owned))
+            })
         };
         identity(self) == identity(other)
     }
@@ -162,7 +164,7 @@ impl ConnectionSettings {
         self.ssh.as_ref().is_some_and(|ssh| !ssh.pinned_keys.is_empty())
     }
 
-    /// What goes before a command that is to run as the become user, with no password.
+    /// The prefix that runs a command as the become user, with no password.
     pub fn become_prefix(&self) -> Result<Option<String>> {
         self.escalation.as_ref().map(Escalation::prefix).transpose()
     }
@@ -177,19 +179,20 @@ impl ConnectionSettings {
 
 /// `None` for the controller itself.
 fn login(sources: Sources<'_>) -> Result<Option<Login>> {
-    let name = sources.filled(TRANSPORT, sources.flags.connection.as_deref())?;
-    let mut asked = Asked::default();
+    let name = sources.non_empty(TRANSPORT, sources.flags.connection.as_deref())?;
+    let mut raw_options = RawOptions::default();
     let transport = Transport::named(name.as_deref().unwrap_or("ssh"));
     match transport.with_context(|| sources.vars.name().to_owned())? {
         Transport::Ssh => {}
-        Transport::OpenSsh => asked.use_openssh(),
+        Transport::OpenSsh => raw_options.use_openssh(),
         Transport::Paramiko => return paramiko_options::login(sources).map(Some),
         Transport::Local => return Ok(None),
     }
-    ssh_options::login(sources, asked).map(Some)
+    ssh_options::login(sources, raw_options).map(Some)
 }
 
-/// The host named `bastion`. As in kubespray, that name has a meaning only in an inventory of Kubernetes nodes.
+/// The login to the host named `bastion`. As in kubespray, that name has a meaning only in an
+/// inventory of Kubernetes nodes.
 fn bastion(sources: Sources<'_>) -> Result<Option<Login>> {
     let variables = sources.vars.variables();
     let inventory = variables.inventory();
@@ -200,23 +203,23 @@ fn bastion(sources: Sources<'_>) -> Result<Option<Login>> {
     {
         return Ok(None);
     }
-    // -k is the hosts' password, and not for every machine on the way.
+    // The password of -k is for the hosts, and is not sent to a machine on the way.
     let flags = ConnectionFlags { password: None, ..sources.flags.clone() };
     login(Sources { vars: &variables.host(BASTION)?, flags: &flags, config: sources.config })
 }
 
 /// Refuses a host whose variables say that it has no POSIX shell.
 fn check_platform(sources: Sources<'_>) -> Result<()> {
-    let filled =
+    let non_empty =
         |name: &str| anyhow::Ok(sources.var::<String>(&[name])?.filter(|value| !value.is_empty()));
-    if let Some(shell) = filled("ansible_shell_type")? {
+    if let Some(shell) = non_empty("ansible_shell_type")? {
         ensure!(
             matches!(shell.trim_start_matches("ansible.posix."), "csh" | "fish")
                 || short_name(&shell) == "sh",
             "ansible_shell_type {shell} is not supported; a host needs a POSIX shell"
         );
     }
-    if let Some(system) = filled("ansible_network_os")? {
+    if let Some(system) = non_empty("ansible_network_os")? {
         bail!("ansible_network_os {system} is not supported; a host needs a POSIX shell");
     }
     Ok(())

@@ -1,5 +1,5 @@
-//! Where a connection's options are set: a host's variables, then keywords and flags, then the environment and
-//! `ansible.cfg`.
+//! Where a connection's options are set: a host's variables, then keywords and flags, then the
+//! environment and `ansible.cfg`.
 
 use anyhow::Result;
 use muster_inventory::{Config, HostVars};
@@ -50,14 +50,15 @@ impl Sources<'_> {
             .transpose()
     }
 
-    /// May be empty, which hides what a weaker source says.
+    /// Reads a text option. An empty value is returned as it is, and overrides sources of lower
+    /// precedence.
     pub fn text(&self, names: Names<'_>, given: Option<&str>) -> Result<Option<String>> {
         let given = given.map(str::to_owned);
         self.option(names, given, |config, section, key, env| Ok(config.text(section, key, env)))
     }
 
-    /// `None` also if it is empty.
-    pub fn filled(&self, names: Names<'_>, given: Option<&str>) -> Result<Option<String>> {
+    /// Like [`Self::text`], but an empty value gives `None`.
+    pub fn non_empty(&self, names: Names<'_>, given: Option<&str>) -> Result<Option<String>> {
         Ok(self.text(names, given)?.filter(|text| !text.is_empty()))
     }
 

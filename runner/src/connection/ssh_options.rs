@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use muster_inventory::Config;
 
 use super::sources::{Names, Sources};
-use crate::ssh::{Asked, Options};
+use crate::ssh::{Options, RawOptions};
 
 const CHECKING: Names<'_> = Names {
     vars: &["ansible_ssh_host_key_checking", "ansible_host_key_checking"],
@@ -66,38 +66,40 @@ pub struct Login {
     pub retries: u64,
 }
 
-/// Options are set in the order of Ansible's command line, because ssh keeps the first value that it is given.
-pub fn login(sources: Sources<'_>, mut asked: Asked) -> Result<Login> {
+/// Options are set in the order of Ansible's command line, because ssh keeps the first value that
+/// it is given.
+pub fn login(sources: Sources<'_>, mut raw_options: RawOptions) -> Result<Login> {
     let flags = sources.flags;
     ensure!(
-        sources.filled(PKCS11_PROVIDER, None)?.is_none(),
+        sources.non_empty(PKCS11_PROVIDER, None)?.is_none(),
         "{}: pkcs11_provider is not supported; add the token to your agent with `ssh-add -s`",
         sources.vars.name()
     );
-    if let Some(program) = sources.filled(EXECUTABLE, None)?.filter(|program| program != "ssh") {
-        asked.use_program(program);
+    if let Some(program) = sources.non_empty(EXECUTABLE, None)?.filter(|program| program != "ssh") {
+        raw_options.use_program(program);
     }
-    let has_own_args = read_args(sources, &mut asked, "ssh_args", None)?;
+    let has_own_args = read_args(sources, &mut raw_options, "ssh_args", None)?;
     if sources.flag(CHECKING, None)? == Some(false) {
-        asked.set("StrictHostKeyChecking", "no");
+        raw_options.set("StrictHostKeyChecking", "no");
     }
-    let stated_user = set_port_and_user(sources, &mut asked, PORT, USER)?;
+    let stated_user = set_port_and_user(sources, &mut raw_options, PORT, USER)?;
     if let Some(key) = private_key(sources, KEY)? {
-        asked.set("IdentityFile", &key.to_string_lossy());
+        raw_options.set("IdentityFile", &key.to_string_lossy());
     }
-    read_args(sources, &mut asked, "ssh_common_args", flags.ssh_common_args.as_deref())?;
-    read_args(sources, &mut asked, "ssh_extra_args", flags.ssh_extra_args.as_deref())?;
+    read_args(sources, &mut raw_options, "ssh_common_args", flags.ssh_common_args.as_deref())?;
+    read_args(sources, &mut raw_options, "ssh_extra_args", flags.ssh_extra_args.as_deref())?;
     if let Some(seconds) = timeout(sources, TIMEOUT)? {
-        asked.set("ConnectTimeout", &seconds.to_string());
+        raw_options.set("ConnectTimeout", &seconds.to_string());
     }
 
     let host_names = ["ansible_ssh_host", "ansible_host"];
     let password_names = ["ansible_ssh_password", "ansible_ssh_pass", "ansible_password"];
-    let mut options = options(sources, asked, &host_names, &password_names)?;
+    let mut options = options(sources, raw_options, &host_names, &password_names)?;
     if options.password.is_some()
-        && let Some(prompt) = sources.filled(PASSWORD_PROMPT, None)?
+        && let Some(prompt) = sources.non_empty(PASSWORD_PROMPT, None)?
     {
-        answer_only(&prompt, &mut options).with_context(|| sources.vars.name().to_owned())?;
+        apply_sshpass_prompt(&prompt, &mut options)
+            .with_context(|| sources.vars.name().to_owned())?;
     }
     Ok(Login {
         // Ansible's default ssh_args turn multiplexing on.
@@ -108,33 +110,33 @@ pub fn login(sources: Sources<'_>, mut asked: Asked) -> Result<Login> {
     })
 }
 
-/// Gives the user, if one is stated.
+/// Sets the port and the user. Returns the user, if one is stated.
 pub fn set_port_and_user(
     sources: Sources<'_>,
-    asked: &mut Asked,
+    raw_options: &mut RawOptions,
     port: Names<'_>,
     user: Names<'_>,
 ) -> Result<Option<String>> {
-    if let Some(port) = sources.filled(port, sources.flags.port.as_deref())? {
-        asked.set("Port", &port);
+    if let Some(port) = sources.non_empty(port, sources.flags.port.as_deref())? {
+        raw_options.set("Port", &port);
     }
-    let stated_user = sources.filled(user, sources.flags.user.as_deref())?;
+    let stated_user = sources.non_empty(user, sources.flags.user.as_deref())?;
     if let Some(user) = &stated_user {
-        asked.set("User", user);
+        raw_options.set("User", user);
     }
     Ok(stated_user)
 }
 
-/// Applies ssh_config to `asked`, and adds the secrets and the pinned keys.
+/// Applies ssh_config to `raw_options`, and adds the secrets and the pinned keys.
 pub fn options(
     sources: Sources<'_>,
-    asked: Asked,
+    raw_options: RawOptions,
     host_names: &[&str],
     password_names: &[&str],
 ) -> Result<Options> {
     let host: Option<String> = sources.var(host_names)?;
     let name = sources.vars.name();
-    let mut options = Options::of(host.as_deref().unwrap_or(name), asked)
+    let mut options = Options::of(host.as_deref().unwrap_or(name), raw_options)
         .with_context(|| format!("the SSH settings of {name}"))?;
     options.password = sources.secret(password_names)?.or_else(|| sources.flags.password.clone());
     options.passphrase = sources
@@ -156,10 +158,10 @@ pub fn timeout(sources: Sources<'_>, names: Names<'_>) -> Result<Option<u64>> {
     Ok(seconds.map(|seconds| seconds.min(u16::MAX.into())))
 }
 
-/// Gives whether the option is set.
+/// Reads the ssh arguments in the option `key`. Returns whether that option is set.
 fn read_args(
     sources: Sources<'_>,
-    asked: &mut Asked,
+    raw_options: &mut RawOptions,
     key: &str,
     flag: Option<&str>,
 ) -> Result<bool> {
@@ -167,7 +169,7 @@ fn read_args(
     let env = variable.to_uppercase();
     let names = Names { vars: &[&variable], env: &[&env], ini: &[("ssh_connection", key)] };
     let Some(args) = sources.text(names, flag)? else { return Ok(false) };
-    asked.read_args(&args).with_context(|| match sources.vars.origin(&variable) {
+    raw_options.read_args(&args).with_context(|| match sources.vars.origin(&variable) {
         Some(origin) => format!("{variable} at {origin}"),
         None => key.to_owned(),
     })?;
@@ -175,7 +177,7 @@ fn read_args(
 }
 
 /// sshpass types the password at a prompt that holds the text `prompt`, and at no other.
-fn answer_only(prompt: &str, options: &mut Options) -> Result<()> {
+fn apply_sshpass_prompt(prompt: &str, options: &mut Options) -> Result<()> {
     if prompt.contains("assword") {
         return Ok(());
     }

@@ -15,7 +15,7 @@ impl Algorithms {
         let mut offer = Preferred::default();
         // OpenSSH spends a fifth of a second on each sntrup761 exchange, so it goes last.
         offer.kex.to_mut().sort_by_key(|name| name.as_ref().starts_with("sntrup"));
-        // With the processor's AES instructions this is the fastest.
+        // AES-256-GCM goes first, since it is the fastest with the processor's AES instructions.
         offer.cipher.to_mut().sort_by_key(|name| *name != cipher::AES_256_GCM);
 
         if let Some(list) = option("KexAlgorithms") {
@@ -51,7 +51,7 @@ impl Algorithms {
         Ok(Self(offer))
     }
 
-    /// Puts first the kinds of host key that are on record, or a known host would look unknown.
+    /// Puts the recorded kinds of host key first. Otherwise a known host could look unknown.
     pub fn preferring(&self, recorded: &[Algorithm], has_authority: bool) -> Preferred {
         let mut offer = self.0.clone();
         offer.key.to_mut().sort_by_key(|offered| {
@@ -66,7 +66,7 @@ impl Algorithms {
     }
 }
 
-/// Whether a list leaves in an algorithm that is on by default.
+/// Whether `list` still allows an algorithm that is on by default.
 pub fn allows(list: &str, algorithm: &Algorithm) -> bool {
     match list.strip_prefix('-') {
         Some(removed) => !matches_list(removed, algorithm.as_str()),
@@ -74,7 +74,8 @@ pub fn allows(list: &str, algorithm: &Algorithm) -> bool {
     }
 }
 
-/// OpenSSH's lists: `+` appends, `-` removes, `^` prepends, and anything else replaces.
+/// Applies an OpenSSH algorithm list to `defaults`: `+` appends, `-` removes, `^` prepends, and
+/// anything else replaces.
 fn apply<T: Clone + AsRef<str>>(
     list: &str,
     defaults: &[T],

@@ -7,24 +7,25 @@ use russh::{Error, MethodSet};
 use secrecy::ExposeSecret;
 
 use super::keys::Keys;
-use super::login::Listener;
+use super::login::ClientHandler;
 use super::{Failure, Options, questions};
 
 struct Attempt<'a> {
-    handle: &'a mut Handle<Listener>,
+    handle: &'a mut Handle<ClientHandler>,
     options: &'a Options,
-    /// Taken when it is sent, since each further try could lock the account.
+    /// The password is sent only once, since each further try could lock the account.
     password: Option<&'a str>,
-    /// Where a key is all that a host should need, its password is not asked for: there may be hundreds.
+    /// Whether the operator may be prompted. A host that should need only a key does not prompt for
+    /// its password, because there may be hundreds of hosts.
     may_ask: bool,
     has_answered: bool,
     /// What was tried, for the message if nothing works.
     notes: Vec<String>,
 }
 
-/// A password goes only to a `trusted` host, as in OpenSSH.
+/// Logs in. As in OpenSSH, a password is sent only to a `trusted` host.
 pub async fn log_in(
-    handle: &mut Handle<Listener>,
+    handle: &mut Handle<ClientHandler>,
     options: &Options,
     trusted: bool,
 ) -> Result<(), Failure> {
@@ -46,32 +47,33 @@ pub async fn log_in(
         attempt.notes.push("the password was withheld, because the host key has changed".into());
     }
     let mut offered = names(&remaining_methods);
-    let mut spent = Vec::new();
+    let mut tried = Vec::new();
     let mut keys = None;
     while let Some(method) = options
         .methods
         .iter()
-        .find(|method| offered.contains(&method.as_str()) && !spent.contains(method))
+        .find(|method| offered.contains(&method.as_str()) && !tried.contains(method))
     {
         let result = match (method.as_str(), &mut keys) {
-            ("publickey", Some(keys)) => attempt.with_keys(keys).await,
+            ("publickey", Some(keys)) => attempt.try_keys(keys).await,
             ("publickey", keys) => {
                 let keys = keys.insert(Keys::gather(options, &mut attempt.notes).await);
-                attempt.with_keys(keys).await
+                attempt.try_keys(keys).await
             }
-            ("password", _) => attempt.with_password().await.ok().flatten(),
-            _ => attempt.with_answers().await.ok().flatten(),
+            ("password", _) => attempt.try_password().await.ok().flatten(),
+            _ => attempt.try_keyboard_interactive().await.ok().flatten(),
         };
         match result {
             Some(AuthResult::Success) => return Ok(()),
             Some(AuthResult::Failure { remaining_methods, partial_success: true }) => {
-                (offered, attempt.may_ask) = (names(&remaining_methods), trusted);
+                offered = names(&remaining_methods);
+                attempt.may_ask = trusted;
                 attempt.notes = vec![format!("{method} was not enough")];
-                spent.extend(Some(method).filter(|method| *method != "publickey"));
+                tried.extend(Some(method).filter(|method| *method != "publickey"));
             }
             _ => {
                 attempt.may_ask &= !attempt.has_answered;
-                spent.push(method);
+                tried.push(method);
             }
         }
     }
@@ -91,14 +93,12 @@ impl Attempt<'_> {
                     .into(),
             );
         }
-        self.notes.extend(
-            offered
-                .contains(&"gssapi-with-mic")
-                .then(|| "for Kerberos, set ansible_connection: openssh".into()),
-        );
+        if offered.contains(&"gssapi-with-mic") {
+            self.notes.push("for Kerberos, set ansible_connection: openssh".into());
+        }
         let reason = format!(
             "{} did not let {user} log in (it takes {}): {}",
-            self.options.place(),
+            self.options.host_and_port(),
             offered.join(", "),
             self.notes.join("; ")
         );
@@ -106,11 +106,11 @@ impl Attempt<'_> {
         if has_key && password.is_none() && !self.has_answered {
             Failure::KeyRefused(reason)
         } else {
-            Failure::Lasting(reason)
+            Failure::Permanent(reason)
         }
     }
 
-    async fn with_keys(&mut self, keys: &mut Keys<'_>) -> Option<AuthResult> {
+    async fn try_keys(&mut self, keys: &mut Keys<'_>) -> Option<AuthResult> {
         while let Some(offer) = keys.next() {
             let user = &self.options.user;
             let hash = self.hash_for(&offer.identity).await;
@@ -139,29 +139,30 @@ impl Attempt<'_> {
         None
     }
 
-    /// Left alone, russh signs RSA with SHA-1, which today's servers refuse.
+    /// Picks the hash for an RSA key. By default russh signs with SHA-1, which current servers
+    /// refuse.
     async fn hash_for(&self, identity: &AgentIdentity) -> Option<HashAlg> {
         identity.public_key().algorithm().is_rsa().then_some(())?;
-        let usual = Some(HashAlg::Sha256).filter(|_| !self.options.allows_rsa_with_sha1);
-        self.handle.best_supported_rsa_hash().await.ok().flatten().unwrap_or(usual)
+        let default_hash = Some(HashAlg::Sha256).filter(|_| !self.options.allows_rsa_with_sha1);
+        self.handle.best_supported_rsa_hash().await.ok().flatten().unwrap_or(default_hash)
     }
 
-    /// The password the first time, if it fits; otherwise a person's answer.
+    /// Answers a prompt. The first hidden prompt gets the configured password, and any other goes
+    /// to the operator.
     async fn answer(&mut self, question: &str, echo: bool) -> Option<String> {
         let answer = match self.password.take_if(|_| !echo) {
             Some(password) => password.to_owned(),
             None => {
                 let question = format!("({}@{}) {question}", self.options.user, self.options.host);
-                let turn = questions::turn(self.options).await;
+                let prompt_guard = questions::lock_prompt(self.options).await;
                 let typed = if self.may_ask || self.has_answered {
-                    turn.ask(question.clone(), echo).await
+                    prompt_guard.ask(question.clone(), echo).await
                 } else {
                     None
                 };
-                self.notes.extend(
-                    (typed.is_none() && self.may_ask)
-                        .then(|| format!("there is nobody to answer `{}`", question.trim())),
-                );
+                if typed.is_none() && self.may_ask {
+                    self.notes.push(format!("there is nobody to answer `{}`", question.trim()));
+                }
                 typed?
             }
         };
@@ -169,7 +170,7 @@ impl Attempt<'_> {
         Some(answer)
     }
 
-    async fn with_password(&mut self) -> Result<Option<AuthResult>, Error> {
+    async fn try_password(&mut self) -> Result<Option<AuthResult>, Error> {
         if self.password.is_none() && !self.may_ask {
             return Ok(None);
         }
@@ -178,7 +179,7 @@ impl Attempt<'_> {
         self.handle.authenticate_password(&self.options.user, password).await.map(Some)
     }
 
-    async fn with_answers(&mut self) -> Result<Option<AuthResult>, Error> {
+    async fn try_keyboard_interactive(&mut self) -> Result<Option<AuthResult>, Error> {
         if self.password.is_none() && !self.may_ask {
             return Ok(None);
         }
@@ -198,8 +199,9 @@ impl Attempt<'_> {
                 let question = format!("{instructions}\n{}", prompt.prompt);
                 let Some(answer) = self.answer(question.trim_start(), prompt.echo).await else {
                     self.notes.push(format!("it asks `{}`", question.trim()));
-                    // russh can only go on by answering.
-                    (self.password, self.may_ask) = (None, false);
+                    // russh cannot continue without an answer, so no further password is tried.
+                    self.password = None;
+                    self.may_ask = false;
                     return Ok(None);
                 };
                 answers.push(answer);

@@ -1,4 +1,5 @@
-//! ssh_config. It is read here because `ssh -G` would cost a process for each host, and needs an `ssh`.
+//! ssh_config. It is read here because `ssh -G` would cost a process for each host, and needs an
+//! `ssh`.
 
 use std::ffi::OsString;
 use std::fs::Metadata;
@@ -10,96 +11,103 @@ use anyhow::{Context, Result, bail, ensure};
 use muster_inventory::{expand_path, read_text};
 use nix::unistd::{Group, User, getuid};
 
-use super::Asked;
-use super::asked::{split_line, words};
+use super::RawOptions;
 use super::known_hosts::{matches_list, matches_patterns};
+use super::raw_options::{split_line, words};
 use super::tokens::Tokens;
 use crate::connection::local_user;
 
-const SYSTEM: &str = "/etc/ssh/ssh_config";
-/// OpenSSH's own.
-const DEEPEST_INCLUDE: usize = 16;
-/// A file that includes itself twice would be read 2 to the 16 times.
-const MOST_INCLUDES: usize = 1000;
+const SYSTEM_FILE: &str = "/etc/ssh/ssh_config";
+/// The same limit as OpenSSH's.
+const MAX_INCLUDE_DEPTH: usize = 16;
+/// The total is limited too, because a file that includes itself twice would be read 2 to the 16
+/// times.
+const MAX_INCLUDES: usize = 1000;
 
-struct Reading<'a> {
+struct ConfigReader<'a> {
     name: &'a str,
-    /// What `Host` lines see.
+    /// The name that `Host` lines are matched against.
     host: String,
-    asked: Asked,
+    raw_options: RawOptions,
     is_final: bool,
     wants_final: bool,
     includes: usize,
 }
 
-/// The user's file. Like the keys it is under `$HOME`, unless that is somebody else's, as after `sudo -E`.
+/// The user's ssh_config. Like the keys it is under `$HOME`, unless that file belongs to somebody
+/// else, as after `sudo -E`.
 pub fn user_file() -> PathBuf {
     let file = expand_path("~/.ssh/config");
-    let is_another_s = file.metadata().is_ok_and(|file| is_another_s(&file));
-    is_another_s.then(file_of_ssh).flatten().unwrap_or(file)
+    let is_foreign = file.metadata().is_ok_and(|file| is_owned_by_another_user(&file));
+    is_foreign.then(openssh_user_file).flatten().unwrap_or(file)
 }
 
-/// `ssh` goes by the password database.
-pub fn file_of_ssh() -> Option<PathBuf> {
+/// The ssh_config that `ssh` reads, which takes the home directory from the password database.
+pub fn openssh_user_file() -> Option<PathBuf> {
     Some(User::from_uid(getuid()).ok()??.dir.join(".ssh/config"))
 }
 
-fn is_another_s(file: &Metadata) -> bool {
+fn is_owned_by_another_user(file: &Metadata) -> bool {
     file.uid() != 0 && file.uid() != getuid().as_raw()
 }
 
-/// As on Debian, a group that is the user's alone may write.
-fn is_open_to_others(file: &Metadata) -> bool {
+/// Whether other users may write to the file. As on Debian, a group that holds only the user does
+/// not count.
+fn is_writable_by_others(file: &Metadata) -> bool {
     let is_private = |group: Group| {
-        local_user()
-            .is_some_and(|user| group.name == user && group.mem.iter().all(|own| *own == user))
+        local_user().is_some_and(|user| {
+            group.name == user && group.mem.iter().all(|member| *member == user)
+        })
     };
     file.mode() & 0o002 != 0
         || file.mode() & 0o020 != 0
             && !Group::from_gid(file.gid().into()).ok().flatten().is_some_and(is_private)
 }
 
-/// What `ssh` runs its commands with.
+/// The shell that `ssh` runs its commands with.
 pub fn user_shell() -> OsString {
     std::env::var_os("SHELL").filter(|shell| !shell.is_empty()).unwrap_or("/bin/sh".into())
 }
 
-/// `asked`, and after it what the files say of the host `name`.
-pub fn apply(name: &str, asked: &Asked) -> Result<Asked> {
-    let files = match asked.file.as_deref() {
+/// Returns `raw_options`, followed by the options that the ssh_config files give the host `name`.
+pub fn apply(name: &str, raw_options: &RawOptions) -> Result<RawOptions> {
+    let files = match raw_options.file.as_deref() {
         Some("none") => Vec::new(),
         Some(file) => vec![(expand_path(file), "~/.ssh")],
-        None => [(user_file(), "~/.ssh"), (SYSTEM.into(), "/etc/ssh")]
+        None => [(user_file(), "~/.ssh"), (SYSTEM_FILE.into(), "/etc/ssh")]
             .into_iter()
             .filter(|(file, _)| file.exists())
             .collect(),
     };
-    let mut reading = Reading {
+    let mut reader = ConfigReader {
         name,
         host: name.into(),
-        asked: asked.clone(),
+        raw_options: raw_options.clone(),
         is_final: false,
         wants_final: false,
         includes: 0,
     };
-    files.iter().try_for_each(|(file, base)| reading.file(file, base, 0))?;
-    if reading.wants_final {
-        (reading.host, reading.is_final) = (Tokens::of(name, &reading.asked)?.host, true);
-        reading.asked.set("HostName", &reading.host.replace('%', "%%"));
-        files.iter().try_for_each(|(file, base)| reading.file(file, base, 0))?;
+    files.iter().try_for_each(|(file, base)| reader.file(file, base, 0))?;
+    if reader.wants_final {
+        reader.host = Tokens::of(name, &reader.raw_options)?.host;
+        reader.is_final = true;
+        reader.raw_options.set("HostName", &reader.host.replace('%', "%%"));
+        files.iter().try_for_each(|(file, base)| reader.file(file, base, 0))?;
     }
-    Ok(reading.asked)
+    Ok(reader.raw_options)
 }
 
-impl Reading<'_> {
+impl ConfigReader<'_> {
     /// Relative includes start at `base`.
     fn file(&mut self, path: &Path, base: &str, depth: usize) -> Result<()> {
-        // It can run commands as this user.
-        let is_others =
-            path.metadata().is_ok_and(|file| is_another_s(&file) || is_open_to_others(&file));
-        let is_vouched_for = depth == 0 && (self.asked.file.is_some() || path == Path::new(SYSTEM));
+        // The file's owner and mode are checked, because the file can run commands as this user.
+        let is_unsafe = path
+            .metadata()
+            .is_ok_and(|file| is_owned_by_another_user(&file) || is_writable_by_others(&file));
+        let is_trusted =
+            depth == 0 && (self.raw_options.file.is_some() || path == Path::new(SYSTEM_FILE));
         ensure!(
-            is_vouched_for || !is_others,
+            is_trusted || !is_unsafe,
             "{} is another user's, or others can write to it, so ssh refuses it too",
             path.display()
         );
@@ -136,13 +144,14 @@ impl Reading<'_> {
             "include" => {
                 words()?.iter().try_for_each(|pattern| self.include(pattern, base, depth + 1))?
             }
-            _ => self.asked.add(keyword, written),
+            _ => self.raw_options.add(keyword, written),
         }
         Ok(())
     }
 
     fn include(&mut self, pattern: &str, base: &str, depth: usize) -> Result<()> {
-        let pattern = expand_path(base).join(Tokens::of(self.name, &self.asked)?.path(pattern)?);
+        let pattern =
+            expand_path(base).join(Tokens::of(self.name, &self.raw_options)?.path(pattern)?);
         let options =
             glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
         for file in glob::glob_with(&pattern.to_string_lossy().replace("**", "*"), options)?
@@ -151,7 +160,7 @@ impl Reading<'_> {
         {
             self.includes += 1;
             ensure!(
-                depth <= DEEPEST_INCLUDE && self.includes <= MOST_INCLUDES,
+                depth <= MAX_INCLUDE_DEPTH && self.includes <= MAX_INCLUDES,
                 "there are too many includes"
             );
             self.file(&file, base, depth)?;
@@ -160,9 +169,9 @@ impl Reading<'_> {
     }
 
     fn matches(&mut self, words: Vec<String>) -> Result<bool> {
-        let tokens = Tokens::of(self.name, &self.asked)?;
+        let tokens = Tokens::of(self.name, &self.raw_options)?;
         let mut words = words.into_iter();
-        let mut holds = true;
+        let mut all_match = true;
         while let Some(word) = words.next() {
             let (criterion, attached) = word
                 .split_once('=')
@@ -184,21 +193,23 @@ impl Reading<'_> {
                 "originalhost" => matches_list(&value()?.to_lowercase(), &self.name.to_lowercase()),
                 "user" => matches_list(&value()?, &tokens.user),
                 "localuser" => matches_list(&value()?, &local_user().unwrap_or_default()),
-                "tagged" => matches_list(&value()?, &self.asked.first("Tag").unwrap_or_default()),
+                "tagged" => {
+                    matches_list(&value()?, &self.raw_options.first("Tag").unwrap_or_default())
+                }
                 "exec" => {
                     let command = value()?;
-                    holds && succeeds(&tokens.command(&command)?)?
+                    all_match && succeeds(&tokens.command(&command)?)?
                 }
                 "command" | "localnetwork" | "sessiontype" | "version" => {
                     value()?;
-                    self.asked.is_for_openssh |= holds;
+                    self.raw_options.is_for_openssh |= all_match;
                     return Ok(false);
                 }
                 _ => bail!("Match has no criterion {criterion}"),
             };
-            holds &= is_met != criterion.starts_with('!');
+            all_match &= is_met != criterion.starts_with('!');
         }
-        Ok(holds)
+        Ok(all_match)
     }
 }
 

@@ -16,14 +16,15 @@ use crate::Duplex;
 
 pub struct Proxy {
     _child: Child,
-    complaint: JoinHandle<String>,
+    stderr_reader: JoinHandle<String>,
 }
 
 impl Proxy {
-    pub async fn failure(self, place: &str) -> Failure {
-        let said = timeout(Duration::from_secs(1), self.complaint).await;
-        let said = said.ok().and_then(Result::ok).unwrap_or_default();
-        Failure::of_ssh(&said).at(&format!("the proxy did not reach {place}"))
+    pub async fn failure(self, host_and_port: &str) -> Failure {
+        let output = timeout(Duration::from_secs(1), self.stderr_reader).await;
+        let output = output.ok().and_then(Result::ok).unwrap_or_default();
+        Failure::from_ssh_stderr(&output)
+            .with_prefix(&format!("the proxy did not reach {host_and_port}"))
     }
 }
 
@@ -33,20 +34,19 @@ pub async fn dial(
 ) -> Result<(Box<dyn Duplex>, Option<Proxy>), Failure> {
     match (&options.route, jump) {
         (Route::Jump(hop), Some(jump)) => {
-            jump.tunnel(&options.host, options.port).await.map(|stream| (stream, None)).map_err(
-                |error| {
-                    let failure = if error.to_string() == FORWARDING_FORBIDDEN {
-                        Failure::Lasting
-                    } else {
-                        Failure::Passing
-                    };
-                    failure(format!(
-                        "the jump host {} does not reach {}: {error}",
-                        hop.name,
-                        options.place()
-                    ))
-                },
-            )
+            let tunnel = jump.tunnel(&options.host, options.port).await;
+            tunnel.map(|stream| (stream, None)).map_err(|error| {
+                let failure = if error.to_string() == FORWARDING_FORBIDDEN {
+                    Failure::Permanent
+                } else {
+                    Failure::Transient
+                };
+                failure(format!(
+                    "the jump host {} does not reach {}: {error}",
+                    hop.name,
+                    options.host_and_port()
+                ))
+            })
         }
         (Route::Command { expanded, .. }, _) => {
             through_proxy(expanded).map(|(stream, proxy)| (stream, Some(proxy)))
@@ -57,24 +57,29 @@ pub async fn dial(
 
 async fn over_tcp(options: &Options) -> Result<TcpStream, Failure> {
     let found = lookup_host((options.host.as_str(), options.port)).await.map_err(|error| {
-        Failure::Passing(format!("cannot resolve {}: {error}; is ansible_host set?", options.host))
+        Failure::Transient(format!(
+            "cannot resolve {}: {error}; is ansible_host set?",
+            options.host
+        ))
     })?;
     let addresses: Vec<_> = found
         .filter(|address| options.only_ipv4.is_none_or(|ipv4| address.is_ipv4() == ipv4))
         .collect();
-    let failed =
-        |error| Failure::Passing(format!("cannot connect to {}: {error}", options.place()));
-    // A name's first address may lead nowhere, as IPv6 often does, so the next does not wait long for it.
-    let tries = addresses.iter().zip(0..).map(|(address, place)| {
+    let failed = |error| {
+        Failure::Transient(format!("cannot connect to {}: {error}", options.host_and_port()))
+    };
+    // A name's first address may be unreachable, as IPv6 often is, so the next one is tried after a
+    // short delay.
+    let tries = addresses.iter().zip(0..).map(|(address, index)| {
         Box::pin(async move {
-            if place > 0 {
-                tokio::time::sleep(Duration::from_millis(250) * place).await;
+            if index > 0 {
+                tokio::time::sleep(Duration::from_millis(250) * index).await;
             }
             TcpStream::connect(address).await
         })
     });
     if addresses.is_empty() {
-        return Err(Failure::Lasting(format!(
+        return Err(Failure::Permanent(format!(
             "{} has no address of the AddressFamily",
             options.host
         )));
@@ -92,19 +97,19 @@ fn through_proxy(command: &str) -> Result<(Box<dyn Duplex>, Proxy), Failure> {
         .stderr(Stdio::piped())
         .kill_on_drop(true)
         .spawn()
-        .map_err(|error| Failure::Lasting(format!("cannot run the ProxyCommand: {error}")))?;
+        .map_err(|error| Failure::Permanent(format!("cannot run the ProxyCommand: {error}")))?;
     let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
     let ((stdin, stdout), stderr) =
-        pipes.ok_or(Failure::Lasting("the ProxyCommand has no pipes".into()))?;
-    let complaint = tokio::spawn(start_of(stderr));
-    Ok((Box::new(tokio::io::join(stdout, stdin)), Proxy { _child: child, complaint }))
+        pipes.ok_or(Failure::Permanent("the ProxyCommand has no pipes".into()))?;
+    let stderr_reader = tokio::spawn(read_stderr_start(stderr));
+    Ok((Box::new(tokio::io::join(stdout, stdin)), Proxy { _child: child, stderr_reader }))
 }
 
-/// Reads to the end, so that the program never blocks.
-pub async fn start_of(mut stderr: ChildStderr) -> String {
-    let mut said = Vec::new();
+/// Returns the start of `stderr`. The rest is read and discarded, so that the program never blocks.
+pub async fn read_stderr_start(mut stderr: ChildStderr) -> String {
+    let mut output = Vec::new();
     // Whatever was read before an error is all there is to show.
-    (&mut stderr).take(16 << 10).read_to_end(&mut said).await.ok();
+    (&mut stderr).take(16 << 10).read_to_end(&mut output).await.ok();
     tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await.ok();
-    String::from_utf8_lossy(&said).into_owned()
+    String::from_utf8_lossy(&output).into_owned()
 }

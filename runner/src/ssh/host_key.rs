@@ -14,14 +14,16 @@ use super::options::Checking;
 use super::{Failure, Options, questions};
 use crate::lock;
 
-/// A host's name, its key and whether a person trusted it. Check mode records nothing, and nobody wants to be asked twice.
+/// The operator's answers so far: a host's name, its key and whether it was trusted. They are kept
+/// so that nobody is asked twice, even in check mode, which records no key.
 static ANSWERS: Mutex<Vec<(String, PublicKey, bool)>> = Mutex::new(Vec::new());
 
 pub struct Verifier {
     pub options: Options,
     gate: Gate,
     records: Vec<Record>,
-    /// As in OpenSSH, a key that is on record without the port is good on any.
+    /// The records for the host's name without its port. As in OpenSSH, these are valid on any
+    /// port.
     portless: Vec<Record>,
     /// Set if a changed key was let through because checking is off.
     pub key_changed: Arc<OnceLock<()>>,
@@ -33,14 +35,14 @@ impl Verifier {
             let mut records = Vec::new();
             for file in files {
                 let unreadable =
-                    |error| Failure::Lasting(format!("cannot read {}: {error}", file.display()));
+                    |error| Failure::Permanent(format!("cannot read {}: {error}", file.display()));
                 records.extend(known_hosts::read(file, name).map_err(unreadable)?);
             }
             Ok::<_, Failure>(records)
         };
         let mut files = [&options.user_known_hosts[..], &options.global_known_hosts].concat();
         if read_in(&files, &options.known_as)?.iter().all(|record| record.role == Role::Revoked) {
-            files.extend(options.borrowed_known_hosts.iter().cloned());
+            files.extend(options.inherited_known_hosts.iter().cloned());
         }
         let read = |name| read_in(&files, name);
         let records = read(&options.known_as)?;
@@ -50,7 +52,7 @@ impl Verifier {
             read(&options.principal)?
         };
         portless.retain(|record| {
-            record.role == Role::Revoked || records.iter().all(|own| own.role != Role::Own)
+            record.role == Role::Revoked || records.iter().all(|other| other.role != Role::HostKey)
         });
         Ok(Self { options: options.clone(), gate, records, portless, key_changed: Arc::default() })
     }
@@ -68,7 +70,7 @@ impl Verifier {
             .options
             .pinned_keys
             .iter()
-            .chain(self.all(Role::Own).map(|record| &record.key))
+            .chain(self.all(Role::HostKey).map(|record| &record.key))
             .map(PublicKey::algorithm)
             .collect();
         self.options.algorithms.preferring(
@@ -87,20 +89,24 @@ impl Verifier {
         self.check_revocation("host key", &key)?;
         self.check_size(&key)?;
         self.check_revocation("certificate authority", &authority)?;
-        match self.fault_of(certificate, &authority) {
+        match self.certificate_error(certificate, &authority) {
             None => Ok(()),
-            Some(fault) => self
+            Some(error) => self
                 .verify_key(&key)
                 .await
-                .map_err(|reason| format!("{reason}. Its certificate {fault}")),
+                .map_err(|reason| format!("{reason}. Its certificate {error}")),
         }
     }
 
-    fn fault_of(&self, certificate: &Certificate, authority: &PublicKey) -> Option<String> {
+    fn certificate_error(
+        &self,
+        certificate: &Certificate,
+        authority: &PublicKey,
+    ) -> Option<String> {
         let names = certificate.valid_principals();
-        let own = &self.options.principal;
+        let principal = &self.options.principal;
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
-        let faults = [
+        let checks = [
             (
                 self.find(Role::Authority, authority).is_none(),
                 format!("is by an unknown authority, {}", describe(authority)),
@@ -111,8 +117,8 @@ impl Verifier {
                 "is not a host's".into(),
             ),
             (
-                !names.is_empty() && !names.contains(own),
-                format!("is for {}, not {own}", names.join(", ")),
+                !names.is_empty() && !names.contains(principal),
+                format!("is for {}, not {principal}", names.join(", ")),
             ),
             (
                 certificate.signature().algorithm() == Algorithm::Rsa { hash: None },
@@ -128,7 +134,7 @@ impl Verifier {
                 "has expired, is not yet valid, or is forged".into(),
             ),
         ];
-        faults.into_iter().find_map(|(holds, fault)| holds.then_some(fault))
+        checks.into_iter().find_map(|(has_failed, error)| has_failed.then_some(error))
     }
 
     fn check_revocation(&self, what: &str, key: &PublicKey) -> Result<(), String> {
@@ -141,10 +147,10 @@ impl Verifier {
     }
 
     fn check_size(&self, key: &PublicKey) -> Result<(), String> {
-        let Options { known_as, least_rsa_bits: least, .. } = &self.options;
-        match key.key_data().rsa().map(|key| key.key_size()).filter(|bits| bits < least) {
+        let Options { known_as, min_rsa_bits: minimum, .. } = &self.options;
+        match key.key_data().rsa().map(|key| key.key_size()).filter(|bits| bits < minimum) {
             Some(bits) => Err(format!(
-                "the RSA host key of {known_as} has {bits} bits, and RequiredRSASize is {least}"
+                "the RSA host key of {known_as} has {bits} bits, and RequiredRSASize is {minimum}"
             )),
             None => Ok(()),
         }
@@ -156,7 +162,7 @@ impl Verifier {
         self.check_revocation("host key", key)?;
         self.check_size(key)?;
         if let pinned @ [first, ..] = &self.options.pinned_keys[..] {
-            return match pinned.iter().any(|own| own.key_data() == key.key_data()) {
+            return match pinned.iter().any(|pin| pin.key_data() == key.key_data()) {
                 true => Ok(()),
                 false => Err(format!(
                     "{name} offers the host key {offered}, and muster_host_key is {}",
@@ -164,14 +170,12 @@ impl Verifier {
                 )),
             };
         }
-        if self.find(Role::Own, key).is_some() {
+        if self.find(Role::HostKey, key).is_some() {
             return Ok(());
         }
-        let others = self.records.iter().filter(|record| record.role == Role::Own);
-        match (
-            others.min_by_key(|record| record.key.algorithm() != key.algorithm()),
-            self.options.checking,
-        ) {
+        let others = self.records.iter().filter(|record| record.role == Role::HostKey);
+        let recorded = others.min_by_key(|record| record.key.algorithm() != key.algorithm());
+        match (recorded, self.options.checking) {
             (Some(_), Checking::Off) => {
                 self.key_changed.get_or_init(|| ());
                 Ok(())
@@ -183,8 +187,8 @@ impl Verifier {
                 quote(file),
                 quote(name)
             )),
-            (None, Checking::AcceptNew | Checking::Off) => self.remember(key),
-            (None, Checking::Ask) if self.is_trusted_by_a_person(key).await => self.remember(key),
+            (None, Checking::AcceptNew | Checking::Off) => self.record_key(key),
+            (None, Checking::Ask) if self.operator_trusts(key).await => self.record_key(key),
             (None, _) => Err(format!(
                 "the host key of {name} ({offered}) is not in known_hosts. To trust new machines, add \
                  -o StrictHostKeyChecking=accept-new to ansible_ssh_common_args or --ssh-extra-args, \
@@ -193,12 +197,12 @@ impl Verifier {
         }
     }
 
-    async fn is_trusted_by_a_person(&self, key: &PublicKey) -> bool {
+    async fn operator_trusts(&self, key: &PublicKey) -> bool {
         let name = &self.options.known_as;
-        let turn = questions::turn(&self.options).await;
+        let prompt_guard = questions::lock_prompt(&self.options).await;
         let earlier = lock(&ANSWERS)
             .iter()
-            .find(|(own, own_key, _)| own == name && own_key == key)
+            .find(|(host, host_key, _)| host == name && host_key == key)
             .map(|(.., answer)| *answer);
         if let Some(answer) = earlier {
             return answer;
@@ -207,14 +211,14 @@ impl Verifier {
             "The host key of {name} is not known. It is {}.\nTrust it? (yes/no/its fingerprint) ",
             describe(key)
         );
-        let Some(answer) = turn.ask(question, true).await else { return false };
+        let Some(answer) = prompt_guard.ask(question, true).await else { return false };
         let is_trusted = answer.trim().eq_ignore_ascii_case("yes")
             || answer.trim() == key.fingerprint(HashAlg::Sha256).to_string();
         lock(&ANSWERS).push((name.clone(), key.clone(), is_trusted));
         is_trusted
     }
 
-    fn remember(&self, key: &PublicKey) -> Result<(), String> {
+    fn record_key(&self, key: &PublicKey) -> Result<(), String> {
         let Options { user_known_hosts, known_as, hash_known_hosts, checking, .. } = &self.options;
         let (Some(file), Some(_permit)) = (user_known_hosts.first(), self.gate.pass()) else {
             return Ok(());

@@ -10,26 +10,26 @@ use super::login::Login;
 use super::{Failure, Options};
 use crate::lock;
 
-/// So that hundreds of hosts do not each have a login refused.
-const REFUSAL_STANDS: Duration = Duration::from_secs(30);
+/// How long a refused login is remembered, so that hundreds of hosts do not each repeat it.
+const REFUSAL_CACHE_TIME: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
-struct Shared {
+struct SharedLogin {
     login: Weak<Login>,
-    /// And until when it is the answer.
+    /// The last failure, and the time until which it is returned without a new try.
     failure: Option<(Failure, Instant)>,
 }
 
-static HOPS: LazyLock<Mutex<HashMap<String, Arc<tokio::sync::Mutex<Shared>>>>> =
+static HOPS: LazyLock<Mutex<HashMap<String, Arc<tokio::sync::Mutex<SharedLogin>>>>> =
     LazyLock::new(Mutex::default);
 
 pub async fn login_to(hop: &Options, gate: Gate) -> Result<Arc<Login>, Failure> {
     let key = format!(
         "{:?}",
         (
-            (hop.path(), &hop.user, &hop.named_keys, &hop.other_keys),
+            (hop.route_key(), &hop.user, &hop.named_keys, &hop.other_keys),
             (hop.checking, &hop.pinned_keys, &hop.known_as),
-            (&hop.user_known_hosts, &hop.global_known_hosts, &hop.borrowed_known_hosts),
+            (&hop.user_known_hosts, &hop.global_known_hosts, &hop.inherited_known_hosts),
         )
     );
     let shared = lock(&HOPS).entry(key).or_default().clone();
@@ -47,13 +47,14 @@ pub async fn login_to(hop: &Options, gate: Gate) -> Result<Arc<Login>, Failure> 
             Ok(login)
         }
         Err(failure) => {
-            let stands = if matches!(failure, Failure::Passing(_)) {
+            let cache_time = if matches!(failure, Failure::Transient(_)) {
                 Duration::from_secs(3)
             } else {
-                REFUSAL_STANDS
+                REFUSAL_CACHE_TIME
             };
-            let failure = failure.at(&format!("the jump host {}", hop.name));
-            Err(shared.failure.insert((failure, Instant::now() + stands)).0.clone())
+            let failure = failure.with_prefix(&format!("the jump host {}", hop.name));
+            shared.failure = Some((failure.clone(), Instant::now() + cache_time));
+            Err(failure)
         }
     }
 }

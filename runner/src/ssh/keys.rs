@@ -18,7 +18,8 @@ use tokio::net::UnixStream;
 use super::{Options, questions};
 use crate::lock;
 
-/// Keys with a passphrase, each asked for once. `None` if it was not given.
+/// The keys that have a passphrase, so that each is asked for once. `None` if the right passphrase
+/// was not given.
 static UNLOCKED: LazyLock<Mutex<HashMap<PathBuf, Option<Arc<PrivateKey>>>>> =
     LazyLock::new(Mutex::default);
 
@@ -26,12 +27,12 @@ pub struct Offer {
     /// What the server is shown.
     pub identity: AgentIdentity,
     pub label: String,
-    holder: Holder,
+    source: KeySource,
 }
 
 #[derive(Clone)]
-enum Holder {
-    /// With its own name for the key.
+enum KeySource {
+    /// The agent holds the key, under this identity.
     Agent(Box<AgentIdentity>),
     File(PathBuf),
 }
@@ -40,33 +41,36 @@ pub struct Keys<'a> {
     options: &'a Options,
     agent: Option<AgentClient<UnixStream>>,
     offers: VecDeque<Offer>,
-    /// Of the last offer.
-    holder: Option<Holder>,
+    /// Where the key of the last offer is.
+    source: Option<KeySource>,
 }
 
 impl<'a> Keys<'a> {
-    /// Named keys go first, since sshd allows only six tries and an agent may hold more keys. What is wrong goes in `notes`.
+    /// Collects the keys to offer. Named keys go first, since sshd allows only six tries and an
+    /// agent may hold more keys. Problems are added to `notes`.
     pub async fn gather(options: &'a Options, notes: &mut Vec<String>) -> Self {
-        let (agent, held) = open_agent(options)
+        let (agent, agent_keys) = open_agent(options)
             .await
             .inspect_err(|error| notes.push(format!("{error:#}")))
             .unwrap_or_default();
         let mut ranked = Vec::new();
-        for file in
-            IndexSet::<&PathBuf>::from_iter(options.named_keys.iter().chain(&options.other_keys))
-        {
-            let key = match public_half(file) {
+        let files =
+            IndexSet::<&PathBuf>::from_iter(options.named_keys.iter().chain(&options.other_keys));
+        for file in files {
+            let key = match read_public_key(file) {
                 Some(key) => Ok(key),
-                None => private_half(file, options).await.map(|key| key.public_key().clone()),
+                None => read_private_key(file, options).await.map(|key| key.public_key().clone()),
             };
             let Ok(key) = key.inspect_err(|error| notes.push(format!("{error:#}"))) else {
                 continue;
             };
-            let in_agent: Vec<_> =
-                held.iter().filter(|own| own.public_key().key_data() == key.key_data()).collect();
-            let holder = in_agent.first().map_or_else(
-                || Holder::File(file.clone()),
-                |own| Holder::Agent(Box::new((*own).clone())),
+            let in_agent: Vec<_> = agent_keys
+                .iter()
+                .filter(|agent_key| agent_key.public_key().key_data() == key.key_data())
+                .collect();
+            let source = in_agent.first().map_or_else(
+                || KeySource::File(file.clone()),
+                |agent_key| KeySource::Agent(Box::new((*agent_key).clone())),
             );
             let rank =
                 if options.named_keys.contains(file) || !in_agent.is_empty() { 0 } else { 2 };
@@ -83,7 +87,7 @@ impl<'a> Keys<'a> {
                         Offer {
                             identity: certificate.into(),
                             label: format!("the certificate {}", path.display()),
-                            holder: holder.clone(),
+                            source: source.clone(),
                         },
                     ));
                 }
@@ -91,28 +95,27 @@ impl<'a> Keys<'a> {
             ranked.extend(
                 in_agent
                     .into_iter()
-                    .filter(|own| matches!(own, AgentIdentity::Certificate { .. }))
-                    .map(|own| (rank, Offer::by_agent(own.clone(), own))),
+                    .filter(|agent_key| matches!(agent_key, AgentIdentity::Certificate { .. }))
+                    .map(|agent_key| (rank, Offer::by_agent(agent_key.clone(), agent_key))),
             );
             ranked.push((
                 rank,
                 Offer {
                     identity: key.into(),
                     label: format!("the key {}", file.display()),
-                    holder,
+                    source,
                 },
             ));
         }
-        for own in &held {
-            let certificates = options
-                .certificates
-                .iter()
-                .filter_map(|path| certificate_in(path))
-                .filter(|certificate| certificate.public_key() == own.public_key().key_data());
+        for agent_key in &agent_keys {
+            let certificates =
+                options.certificates.iter().filter_map(|path| certificate_in(path)).filter(
+                    |certificate| certificate.public_key() == agent_key.public_key().key_data(),
+                );
             let identities = certificates
                 .map(AgentIdentity::from)
-                .chain((!options.identities_only).then(|| own.clone()));
-            ranked.extend(identities.map(|identity| (1, Offer::by_agent(identity, own))));
+                .chain((!options.identities_only).then(|| agent_key.clone()));
+            ranked.extend(identities.map(|identity| (1, Offer::by_agent(identity, agent_key))));
         }
         ranked.sort_by_key(|(rank, _)| *rank);
         let mut seen = IndexSet::new();
@@ -121,25 +124,28 @@ impl<'a> Keys<'a> {
             .map(|(_, offer)| offer)
             .filter(|offer| seen.insert(offer.bytes()))
             .collect();
-        Self { options, agent, offers, holder: None }
+        Self { options, agent, offers, source: None }
     }
 
     pub fn next(&mut self) -> Option<Offer> {
-        self.offers.pop_front().inspect(|offer| self.holder = Some(offer.holder.clone()))
+        self.offers.pop_front().inspect(|offer| self.source = Some(offer.source.clone()))
     }
 }
 
 impl Offer {
-    fn by_agent(identity: AgentIdentity, held: &AgentIdentity) -> Self {
+    fn by_agent(identity: AgentIdentity, agent_key: &AgentIdentity) -> Self {
         let kind = if matches!(identity, AgentIdentity::Certificate { .. }) {
             "certificate"
         } else {
             "key"
         };
         Self {
-            label: format!("the agent's {kind} {}", held.public_key().fingerprint(HashAlg::Sha256)),
+            label: format!(
+                "the agent's {kind} {}",
+                agent_key.public_key().fingerprint(HashAlg::Sha256)
+            ),
             identity,
-            holder: Holder::Agent(Box::new(held.clone())),
+            source: KeySource::Agent(Box::new(agent_key.clone())),
         }
     }
 
@@ -151,7 +157,8 @@ impl Offer {
     }
 }
 
-/// It is called only for a key that the server would take, so no passphrase is asked for in vain.
+/// russh asks for a signature only for a key that the server would accept, so no passphrase is
+/// asked for needlessly.
 impl russh::Signer for Keys<'_> {
     type Error = anyhow::Error;
 
@@ -161,14 +168,14 @@ impl russh::Signer for Keys<'_> {
         hash: Option<HashAlg>,
         mut data: Vec<u8>,
     ) -> Result<Vec<u8>> {
-        let key = match (&self.holder, &mut self.agent) {
-            (Some(Holder::Agent(held)), Some(agent)) => {
+        let key = match (&self.source, &mut self.agent) {
+            (Some(KeySource::Agent(agent_key)), Some(agent)) => {
                 return agent
-                    .sign_request(held, hash, data)
+                    .sign_request(agent_key, hash, data)
                     .await
                     .context("the agent did not sign");
             }
-            (Some(Holder::File(file)), _) => private_half(file, self.options).await?,
+            (Some(KeySource::File(file)), _) => read_private_key(file, self.options).await?,
             _ => bail!("there is no key"),
         };
         let signature = match key.key_data() {
@@ -190,13 +197,13 @@ async fn open_agent(
     options: &Options,
 ) -> Result<(Option<AgentClient<UnixStream>>, Vec<AgentIdentity>)> {
     let Some(socket) = &options.agent else { return Ok(Default::default()) };
-    let silent = || format!("the agent at {} did not answer", socket.display());
-    let mut agent = AgentClient::connect_uds(socket).await.with_context(silent)?;
-    let held = agent.request_identities().await.with_context(silent)?;
-    Ok((Some(agent), held))
+    let no_answer = || format!("the agent at {} did not answer", socket.display());
+    let mut agent = AgentClient::connect_uds(socket).await.with_context(no_answer)?;
+    let agent_keys = agent.request_identities().await.with_context(no_answer)?;
+    Ok((Some(agent), agent_keys))
 }
 
-/// Without the spaces that pasting leaves at the ends of lines.
+/// Reads a key file, without the spaces that pasting leaves at the ends of lines.
 fn read_key(file: &Path) -> Result<String> {
     let text = muster_inventory::read_text(file)?;
     Ok(text.lines().flat_map(|line| [line.trim_end(), "\n"]).collect())
@@ -206,8 +213,9 @@ fn certificate_in(path: &Path) -> Option<Certificate> {
     Certificate::from_openssh(muster_inventory::read_text(path).ok()?.trim()).ok()
 }
 
-/// OpenSSH's own format keeps it outside the encryption; for others there is the `.pub` file.
-fn public_half(file: &Path) -> Option<PublicKey> {
+/// Reads the public key without a passphrase. OpenSSH's own format keeps it outside the encryption;
+/// for other formats it comes from the `.pub` file.
+fn read_public_key(file: &Path) -> Option<PublicKey> {
     let text = read_key(file).ok()?;
     let inside = PrivateKey::from_openssh(&text)
         .or_else(|error| keys::decode_secret_key(&text, None).or(Err(error)));
@@ -219,7 +227,7 @@ fn public_half(file: &Path) -> Option<PublicKey> {
     inside.map(|key| key.public_key().clone()).ok().or_else(beside)
 }
 
-async fn private_half(file: &Path, options: &Options) -> Result<Arc<PrivateKey>> {
+async fn read_private_key(file: &Path, options: &Options) -> Result<Arc<PrivateKey>> {
     let text = read_key(file)?;
     let name = file.display();
     match keys::decode_secret_key(&text, None) {
@@ -231,14 +239,15 @@ async fn private_half(file: &Path, options: &Options) -> Result<Arc<PrivateKey>>
         }
         Err(_) => {}
     }
-    let turn = questions::turn(options).await;
+    let prompt_guard = questions::lock_prompt(options).await;
     let earlier = lock(&UNLOCKED).get(file).cloned();
     let open =
         |passphrase: &str| keys::decode_secret_key(&text, Some(passphrase)).ok().map(Arc::new);
     let mut key =
         earlier.clone().flatten().or_else(|| open(options.passphrase.as_ref()?.expose_secret()));
-    for _ in 0..if earlier.is_none() && key.is_none() { 3 } else { 0 } {
-        let Some(typed) = turn
+    let tries = if earlier.is_none() && key.is_none() { 3 } else { 0 };
+    for _ in 0..tries {
+        let Some(typed) = prompt_guard
             .ask(format!("Passphrase for {name}: "), false)
             .await
             .filter(|typed| !typed.is_empty())
@@ -251,5 +260,10 @@ async fn private_half(file: &Path, options: &Options) -> Result<Arc<PrivateKey>>
         }
     }
     lock(&UNLOCKED).insert(file.into(), key.clone());
-    key.ok_or_else(|| anyhow!("{name} has a passphrase, so load it with ssh-add, or give the right one in ansible_private_key_passphrase"))
+    key.ok_or_else(|| {
+        anyhow!(
+            "{name} has a passphrase, so load it with ssh-add, \
+             or give the right one in ansible_private_key_passphrase"
+        )
+    })
 }

@@ -11,7 +11,7 @@ use russh::keys::{Certificate, PublicKey, PublicKeyBase64, parse_public_key_base
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    Own,
+    HostKey,
     Authority,
     Revoked,
 }
@@ -36,12 +36,12 @@ fn text_of(bytes: &[u8], file: &Path) -> io::Result<String> {
     muster_inventory::decode(bytes, &file.to_string_lossy()).map_err(io::Error::other)
 }
 
-/// Like OpenSSH, passes over lines that it cannot read.
+/// Parses the records for `host`. Like OpenSSH, skips lines that it cannot read.
 pub(super) fn records(text: &str, file: &str, host: &str) -> Vec<Record> {
     let record = |(index, line): (usize, &str)| {
         let mut words = line.split_whitespace().peekable();
         let role = match words.next_if(|word| word.starts_with('@')) {
-            None => Role::Own,
+            None => Role::HostKey,
             Some("@cert-authority") => Role::Authority,
             Some("@revoked") => Role::Revoked,
             Some(_) => return None,
@@ -50,13 +50,8 @@ pub(super) fn records(text: &str, file: &str, host: &str) -> Vec<Record> {
         let kind = words.next()?;
         let data = words.next()?;
         let certified = || {
-            Some(
-                Certificate::from_openssh(&format!("{kind} {data}"))
-                    .ok()?
-                    .public_key()
-                    .clone()
-                    .into(),
-            )
+            let certificate = Certificate::from_openssh(&format!("{kind} {data}")).ok()?;
+            Some(certificate.public_key().clone().into())
         };
         let key = if kind.contains("-cert-") {
             certified().filter(|_| role == Role::Revoked)
@@ -76,12 +71,12 @@ fn names_match(names: &str, host: &str) -> bool {
     matches_list(&names.to_lowercase(), host)
 }
 
-/// Patterns between commas.
+/// Whether `text` matches a comma-separated list of patterns.
 pub fn matches_list(list: &str, text: &str) -> bool {
     matches_patterns(list.split(','), text)
 }
 
-/// One must match, and none that begins with `!`.
+/// Whether `text` matches one of the patterns, and none of those that begin with `!`.
 pub fn matches_patterns<'a>(
     mut patterns: impl Iterator<Item = &'a str> + Clone,
     text: &str,
@@ -117,7 +112,7 @@ pub fn add(file: &Path, host: &str, key: &PublicKey, hashed: bool) -> io::Result
     let text = text_of(&saved, file)?;
     if records(&text, "", host)
         .iter()
-        .any(|record| record.role == Role::Own && record.key.key_data() == key.key_data())
+        .any(|record| record.role == Role::HostKey && record.key.key_data() == key.key_data())
     {
         return Ok(());
     }
@@ -149,9 +144,9 @@ mod tests {
         let found = |host| -> Vec<_> {
             records(&text, "f", host).iter().map(|record| (record.line, record.role)).collect()
         };
-        assert_eq!(found("w1"), [(2, Role::Own), (5, Role::Revoked), (6, Role::Authority)]);
-        assert_eq!(found("[w1]:2222"), [(3, Role::Own)]);
-        assert_eq!(found("a.lab"), [(4, Role::Own)]);
+        assert_eq!(found("w1"), [(2, Role::HostKey), (5, Role::Revoked), (6, Role::Authority)]);
+        assert_eq!(found("[w1]:2222"), [(3, Role::HostKey)]);
+        assert_eq!(found("a.lab"), [(4, Role::HostKey)]);
         assert_eq!(found("bad.lab"), []);
     }
 

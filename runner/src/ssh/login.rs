@@ -14,30 +14,31 @@ use tokio::net::UnixStream;
 use tokio_io_timeout::TimeoutStream;
 
 use super::host_key::Verifier;
-use super::questions::within;
-use super::{FORWARDING_FORBIDDEN, Failure, Options, auth, dial, jumps, pace};
+use super::questions::timeout_unless_prompting;
+use super::{FORWARDING_FORBIDDEN, Failure, Options, auth, dial, handshake_limit, jumps};
 use crate::Duplex;
 use crate::connection::process::{Process, Stream};
 
 pub struct Login {
-    handle: Handle<Listener>,
+    handle: Handle<ClientHandler>,
     environment: Vec<(String, String)>,
     forwards_agent: bool,
-    /// What it runs over, which ends with it.
-    _carrier: (Option<dial::Proxy>, Option<Arc<Login>>),
+    /// The proxy command or jump host that the connection runs over, kept for as long as the
+    /// connection.
+    _transport: (Option<dial::Proxy>, Option<Arc<Login>>),
 }
 
 /// Answers what the server asks of the client.
-pub struct Listener(Verifier);
+pub struct ClientHandler(Verifier);
 
-impl client::Handler for Listener {
+impl client::Handler for ClientHandler {
     type Error = Failure;
 
     async fn check_server_key(
         &mut self,
         offered: &PublicKeyOrCertificate,
     ) -> Result<bool, Failure> {
-        self.0.verify(offered).await.map(|()| true).map_err(Failure::Lasting)
+        self.0.verify(offered).await.map(|()| true).map_err(Failure::Permanent)
     }
 
     async fn server_channel_open_agent_forward(
@@ -66,19 +67,22 @@ impl Login {
                 Some(hop) => Some(jumps::login_to(&hop, gate).await?),
                 None => None,
             };
-            pace::paced(options, || Self::shake_hands(options, gate, jump.clone())).await
+            handshake_limit::connect_with_retries(options, || {
+                Self::connect_and_log_in(options, gate, jump.clone())
+            })
+            .await
         };
         open.boxed()
     }
 
-    async fn shake_hands(
+    async fn connect_and_log_in(
         options: &Options,
         gate: Gate,
         jump: Option<Arc<Self>>,
     ) -> Result<Self, Failure> {
-        let place = options.place();
-        let late = |step: &str, limit: Duration| {
-            Failure::Passing(format!("{place} {step} in {} s", limit.as_secs()))
+        let host_and_port = options.host_and_port();
+        let timed_out = |step: &str, limit: Duration| {
+            Failure::Transient(format!("{host_and_port} {step} in {} s", limit.as_secs()))
         };
         let verifier = Verifier::new(options, gate)?;
         let key_changed = verifier.key_changed.clone();
@@ -92,32 +96,34 @@ impl Login {
             let (stream, proxy) = dial::dial(options, jump.as_deref()).await?;
             // russh sends no keepalive while a write is stuck.
             let mut stream = TimeoutStream::new(stream);
-            stream.set_write_timeout(Some(options.patience()));
-            match (
-                client::connect_stream(config, Box::pin(stream), Listener(verifier)).await,
-                proxy,
-            ) {
+            stream.set_write_timeout(Some(options.max_silence()));
+            let handler = ClientHandler(verifier);
+            let connected = client::connect_stream(config, Box::pin(stream), handler).await;
+            match (connected, proxy) {
                 (Ok(handle), proxy) => Ok((handle, proxy)),
-                (Err(Failure::HungUp(_)), Some(proxy)) => Err(proxy.failure(&place).await),
+                (Err(Failure::HungUp(_)), Some(proxy)) => Err(proxy.failure(&host_and_port).await),
                 (Err(Failure::HungUp(reason)), None) => {
-                    Err(Failure::HungUp(format!("{place}: {reason}")))
+                    Err(Failure::HungUp(format!("{host_and_port}: {reason}")))
                 }
                 (Err(failure), _) => Err(failure),
             }
         };
         let limit = options.connect_timeout;
-        let (mut handle, proxy) =
-            within(limit, handshake).await.ok_or_else(|| late("did not answer", limit))??;
+        let (mut handle, proxy) = timeout_unless_prompting(limit, handshake)
+            .await
+            .ok_or_else(|| timed_out("did not answer", limit))??;
 
-        // A refused password alone costs seconds.
+        // The login gets more time, because a refused password alone takes seconds.
         let limit = limit.saturating_add(Duration::from_secs(20));
         let login = auth::log_in(&mut handle, options, key_changed.get().is_none());
-        within(limit, login).await.ok_or_else(|| late("did not finish the login", limit))??;
+        timeout_unless_prompting(limit, login)
+            .await
+            .ok_or_else(|| timed_out("did not finish the login", limit))??;
         Ok(Self {
             handle,
             environment: options.environment.clone(),
             forwards_agent: options.forwarded_agent.is_some(),
-            _carrier: (proxy, jump),
+            _transport: (proxy, jump),
         })
     }
 
@@ -126,9 +132,9 @@ impl Login {
     }
 
     pub async fn disconnect(&self) {
-        let goodbye = self.handle.disconnect(Disconnect::ByApplication, "", "");
+        let disconnect = self.handle.disconnect(Disconnect::ByApplication, "", "");
         // A connection that cannot be closed politely is closed by being dropped.
-        tokio::time::timeout(Duration::from_secs(1), goodbye).await.ok();
+        tokio::time::timeout(Duration::from_secs(1), disconnect).await.ok();
     }
 
     pub async fn spawn(&self, command_line: &str) -> Result<Process, russh::Error> {
@@ -140,20 +146,22 @@ impl Login {
             writer.set_env(false, name, value).await?;
         }
         writer.exec(false, command_line).await?;
-        let (process, drain) = Process::new(Box::pin(writer.make_writer()));
+        let (process, sink) = Process::new(Box::pin(writer.make_writer()));
         tokio::spawn(async move {
             loop {
                 tokio::select! {
                     message = reader.wait() => match message {
-                        Some(ChannelMsg::Data { data }) => drain.take(Stream::Stdout, &data),
-                        Some(ChannelMsg::ExtendedData { data, .. }) => drain.take(Stream::Stderr, &data),
+                        Some(ChannelMsg::Data { data }) => sink.push(Stream::Stdout, &data),
+                        Some(ChannelMsg::ExtendedData { data, .. }) => {
+                            sink.push(Stream::Stderr, &data)
+                        }
                         Some(ChannelMsg::Close) | None => break,
                         Some(_) => {}
                     },
-                    () = drain.abandoned() => break,
+                    () = sink.closed() => break,
                 }
             }
-            drop((reader, drain));
+            drop((reader, sink));
             // russh leaves a dropped channel open, and sshd allows only ten.
             writer.eof().await.ok();
             writer.close().await.ok();

@@ -1,12 +1,12 @@
 //! The SSH client: muster's own, or the system's.
 
 mod algorithms;
-mod asked;
 mod auth;
 mod config;
 mod dial;
 #[cfg(fuzzing)]
 pub mod fuzzing;
+mod handshake_limit;
 mod host_key;
 mod jumps;
 mod keys;
@@ -14,9 +14,9 @@ mod known_hosts;
 mod login;
 mod openssh;
 mod options;
-mod pace;
 mod probe;
 mod questions;
+mod raw_options;
 mod route;
 mod tokens;
 
@@ -25,13 +25,13 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 use muster_tasks::{Gate, Unreachable, last_lines};
 
-pub use self::asked::Asked;
 use self::login::Login;
 use self::openssh::OpenSsh;
 pub use self::openssh::answer_for_ssh;
 pub use self::options::Options;
 pub use self::probe::{SshProbe, probe};
-pub use self::questions::{ASK, within};
+pub use self::questions::{ASK, timeout_unless_prompting};
+pub use self::raw_options::RawOptions;
 pub use self::route::Route;
 use crate::connection::process::Process;
 use crate::{Duplex, lock};
@@ -43,21 +43,22 @@ pub const FORWARDING_FORBIDDEN: &str = "sshd forbids forwarding";
 /// Why there is no connection.
 #[derive(Clone, Debug)]
 pub enum Failure {
-    /// Before the login, as sshd does to one caller too many.
+    /// The server closed the connection before the login, as sshd does when it has too many
+    /// clients.
     HungUp(String),
-    /// A machine that is still booting looks like this.
-    Passing(String),
+    /// Trying again may help, as with a machine that is still booting.
+    Transient(String),
     /// No key was accepted and no password sent. cloud-init may have yet to install the key.
     KeyRefused(String),
     /// Trying again would not help, or might lock the account.
-    Lasting(String),
+    Permanent(String),
 }
 
 impl Failure {
-    /// From what an `ssh` printed as it gave up.
-    fn of_ssh(said: &str) -> Self {
-        let says = |words: &[&str]| words.iter().any(|words| said.contains(words));
-        let lasting = [
+    /// Classifies a failure by what `ssh` printed before it exited.
+    fn from_ssh_stderr(stderr: &str) -> Self {
+        let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| stderr.contains(phrase));
+        let permanent_errors = [
             "Permission denied",
             "verification failed",
             "Too many auth",
@@ -66,21 +67,23 @@ impl Failure {
             "Unsupported",
             "No such file",
         ];
-        let failure = match () {
-            () if says(&lasting) => Self::Lasting,
-            () if says(&["exchange_identification"]) && !says(&["open failed"]) => Self::HungUp,
-            () => Self::Passing,
+        let failure = if mentions(&permanent_errors) {
+            Self::Permanent
+        } else if mentions(&["exchange_identification"]) && !mentions(&["open failed"]) {
+            Self::HungUp
+        } else {
+            Self::Transient
         };
         // A changed key's warning is long, and its fingerprint is in the middle.
-        failure(last_lines(said, if says(&["HAS CHANGED"]) { 12 } else { 3 }))
+        failure(last_lines(stderr, if mentions(&["HAS CHANGED"]) { 12 } else { 3 }))
     }
 
-    fn at(mut self, place: &str) -> Self {
+    fn with_prefix(mut self, context: &str) -> Self {
         let (Self::HungUp(reason)
-        | Self::Passing(reason)
+        | Self::Transient(reason)
         | Self::KeyRefused(reason)
-        | Self::Lasting(reason)) = &mut self;
-        *reason = format!("{place}: {reason}");
+        | Self::Permanent(reason)) = &mut self;
+        *reason = format!("{context}: {reason}");
         self
     }
 }
@@ -88,9 +91,9 @@ impl Failure {
 impl From<Failure> for Unreachable {
     fn from(
         (Failure::HungUp(reason)
-        | Failure::Passing(reason)
+        | Failure::Transient(reason)
         | Failure::KeyRefused(reason)
-        | Failure::Lasting(reason)): Failure,
+        | Failure::Permanent(reason)): Failure,
     ) -> Self {
         Unreachable(reason)
     }
@@ -100,7 +103,7 @@ impl From<russh::Error> for Failure {
     fn from(error: russh::Error) -> Self {
         match error {
             russh::Error::NoCommonAlgo { .. } => {
-                Self::Lasting(format!("{error}; ansible_connection: openssh may have one"))
+                Self::Permanent(format!("{error}; ansible_connection: openssh may have one"))
             }
             other => Self::HungUp(format!("the SSH handshake broke off: {other}")),
         }
@@ -108,13 +111,13 @@ impl From<russh::Error> for Failure {
 }
 
 pub enum Client {
-    Own(Box<Logins>),
+    Builtin(Box<Logins>),
     System(OpenSsh),
 }
 
 pub struct Logins {
     first: Arc<Login>,
-    /// For the sessions that sshd's `MaxSessions` has no room for on the first.
+    /// Further logins, for the sessions that exceed sshd's `MaxSessions` on the first.
     more: Mutex<Vec<Arc<Login>>>,
     options: Options,
     gate: Gate,
@@ -126,7 +129,7 @@ impl Client {
             return OpenSsh::open(options, gate).await.map(Self::System);
         }
         let first = Arc::new(Login::open(options, gate).await?);
-        Ok(Self::Own(Box::new(Logins {
+        Ok(Self::Builtin(Box::new(Logins {
             first,
             more: Mutex::default(),
             options: options.clone(),
@@ -136,27 +139,27 @@ impl Client {
 
     pub fn is_closed(&self) -> bool {
         match self {
-            Self::Own(logins) => logins.first.is_closed(),
+            Self::Builtin(logins) => logins.first.is_closed(),
             Self::System(ssh) => ssh.is_closed(),
         }
     }
 
     pub async fn disconnect(&self) {
-        if let Self::Own(logins) = self {
+        if let Self::Builtin(logins) = self {
             futures::future::join_all(logins.all().iter().map(|login| login.disconnect())).await;
         }
     }
 
     pub async fn spawn(&self, command_line: &str) -> Result<Process> {
         match self {
-            Self::Own(logins) => Ok(logins.spawn(command_line).await?),
+            Self::Builtin(logins) => Ok(logins.spawn(command_line).await?),
             Self::System(ssh) => ssh.spawn(command_line),
         }
     }
 
     pub async fn tunnel(&self, address: &str, port: u16) -> Result<Box<dyn Duplex>> {
         match self {
-            Self::Own(logins) => logins.first.tunnel(address, port).await,
+            Self::Builtin(logins) => logins.first.tunnel(address, port).await,
             Self::System(ssh) => ssh.tunnel(address, port),
         }
     }

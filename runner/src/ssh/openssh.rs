@@ -1,4 +1,5 @@
-//! The system's `ssh` as the transport: one master logs in, and each shell or tunnel is a client of that.
+//! The system's `ssh` as the transport: one master logs in, and each shell or tunnel is a client of
+//! that.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
@@ -16,16 +17,18 @@ use tokio::process::Command;
 use tokio_util::bytes::Bytes;
 use tokio_util::io::{ReaderStream, StreamReader};
 
-use super::{Asked, FORWARDING_FORBIDDEN, Failure, Options, dial, pace};
+use super::{FORWARDING_FORBIDDEN, Failure, Options, RawOptions, dial, handshake_limit};
 use crate::Duplex;
 use crate::connection::local;
 use crate::connection::process::Process;
 
-/// With these, muster is `ssh`'s program for passwords. This one names a pipe, since whatever `ssh` starts has its environment.
-const PASSWORD: &str = "MUSTER_ASKPASS_PIPE";
-const WHOSE: &str = "MUSTER_ASKPASS_LOGIN";
-/// A person may have to touch a key, after others who had to.
-const LONGEST_LOGIN: Duration = Duration::from_secs(120);
+/// These two environment variables make muster act as `ssh`'s askpass program. The first names a
+/// pipe and does not hold the password, since whatever `ssh` starts inherits its environment.
+const PIPE_VARIABLE: &str = "MUSTER_ASKPASS_PIPE";
+const LOGIN_VARIABLE: &str = "MUSTER_ASKPASS_LOGIN";
+/// The limit is long because the operator may have to touch a hardware key, after doing so for
+/// other logins.
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct OpenSsh {
     program: String,
@@ -35,22 +38,24 @@ pub struct OpenSsh {
     folder: Option<TempDir>,
 }
 
-/// If this process was started to answer `ssh`, the answer. A jump host's prompt gets none.
+/// Returns the answer to `prompt` if this process was started as `ssh`'s askpass program. A jump
+/// host's prompt gets an empty answer.
 pub fn answer_for_ssh(prompt: &str) -> Option<String> {
-    let pipe = std::env::var_os(PASSWORD)?;
-    let whose = std::env::var(WHOSE).ok()?;
-    let is_own = prompt.starts_with(&format!("{whose}'s password"))
-        || prompt.starts_with(&format!("({whose}) "));
+    let pipe = std::env::var_os(PIPE_VARIABLE)?;
+    let login = std::env::var(LOGIN_VARIABLE).ok()?;
+    let is_for_login = prompt.starts_with(&format!("{login}'s password"))
+        || prompt.starts_with(&format!("({login}) "));
     let mut password = Vec::new();
-    if is_own {
+    if is_for_login {
         let pipe = File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open(pipe);
-        // The writer stays, so this ends in an error once the pipe is empty.
+        // The writer keeps the pipe open, so this read ends in an error once the pipe is empty.
         pipe.and_then(|mut pipe| pipe.read_to_end(&mut password)).ok();
     }
     Some(String::from_utf8_lossy(&password).into_owned())
 }
 
-/// It can be read once, until what is returned is dropped, and is never on a disk.
+/// Writes the password into a named pipe, so that it is never on a disk. It can be read once, until
+/// the returned file is dropped.
 fn offer_password(password: &str, path: &Path) -> io::Result<File> {
     if !path.exists() {
         nix::unistd::mkfifo(path, nix::sys::stat::Mode::S_IRUSR | nix::sys::stat::Mode::S_IWUSR)?;
@@ -60,7 +65,7 @@ fn offer_password(password: &str, path: &Path) -> io::Result<File> {
     pipe.write_all(password.as_bytes()).map(|()| pipe)
 }
 
-/// What `ssh` cannot be trusted with on the way to a host.
+/// Refuses the jump host settings that `ssh` cannot handle safely.
 fn check_hops(options: &Options) -> Result<()> {
     for hop in std::iter::successors(options.hop(), Options::hop) {
         ensure!(
@@ -80,27 +85,28 @@ fn check_hops(options: &Options) -> Result<()> {
 
 impl OpenSsh {
     pub async fn open(options: &Options, gate: Gate) -> Result<Self, Failure> {
-        let theirs = Self {
+        let user_master = Self {
             program: options.program().into(),
             name: options.name.clone(),
             arguments: options.arguments(),
             folder: None,
         };
-        // Nothing says which key their master met.
+        // The user's own master is not reused with pinned keys, because the host key that it
+        // accepted is unknown.
         if options.pinned_keys.is_empty()
-            && theirs
+            && user_master
                 .command(&["-Ocheck"])
                 .stderr(Stdio::null())
                 .status()
                 .await
                 .is_ok_and(|status| status.success())
         {
-            return Ok(theirs);
+            return Ok(user_master);
         }
-        let own =
-            Self::prepare(options, gate).map_err(|error| Failure::Lasting(format!("{error:#}")))?;
-        pace::paced(options, || own.log_in(options)).await?;
-        Ok(own)
+        let master = Self::prepare(options, gate)
+            .map_err(|error| Failure::Permanent(format!("{error:#}")))?;
+        handshake_limit::connect_with_retries(options, || master.log_in(options)).await?;
+        Ok(master)
     }
 
     fn prepare(options: &Options, gate: Gate) -> Result<Self> {
@@ -111,8 +117,8 @@ impl OpenSsh {
             .tempdir_in("/tmp")
             .or_else(|_| tempfile::tempdir())
             .context("there is no place for ssh's socket")?;
-        let mut first = Asked::default();
-        let mut last = Asked::default();
+        let mut first = RawOptions::default();
+        let mut last = RawOptions::default();
         let known = folder.path().join("known_hosts");
         let pinned: Vec<_> = options
             .pinned_keys
@@ -146,7 +152,7 @@ impl OpenSsh {
         })
     }
 
-    /// `first` beats the host's own options.
+    /// Builds an `ssh` command. The arguments in `first` override the host's own options.
     fn command(&self, first: &[&str]) -> Command {
         let mut command = Command::new(&self.program);
         command
@@ -167,10 +173,9 @@ impl OpenSsh {
             "-oControlPersist=60",
             "-oNumberOfPasswordPrompts=1",
         ];
-        words.extend(
-            (options.password.is_none() && !io::IsTerminal::is_terminal(&io::stdin()))
-                .then_some("-oBatchMode=yes"),
-        );
+        if options.password.is_none() && !io::IsTerminal::is_terminal(&io::stdin()) {
+            words.push("-oBatchMode=yes");
+        }
         let mut command = self.command(&words);
         let run = async {
             let mut _offered = None;
@@ -181,12 +186,12 @@ impl OpenSsh {
                     .env("SSH_ASKPASS", std::env::current_exe()?)
                     .env("SSH_ASKPASS_REQUIRE", "force");
                 command
-                    .env(PASSWORD, pipe)
-                    .env(WHOSE, format!("{}@{}", options.user, options.principal));
+                    .env(PIPE_VARIABLE, pipe)
+                    .env(LOGIN_VARIABLE, format!("{}@{}", options.user, options.principal));
             }
-            // The master, or its proxy, would hold a pipe open.
+            // Errors go to a file, because the master or its proxy would hold a pipe open.
             let mut errors = tempfile::tempfile()?;
-            let mut said = Vec::new();
+            let mut output = Vec::new();
             let status = command
                 .stdout(Stdio::null())
                 .stderr(errors.try_clone()?)
@@ -196,21 +201,20 @@ impl OpenSsh {
             errors.rewind()?;
             errors
                 .take(1 << 20)
-                .read_to_end(&mut said)
-                .map(|_| (status, String::from_utf8_lossy(&said).into_owned()))
+                .read_to_end(&mut output)
+                .map(|_| (status, String::from_utf8_lossy(&output).into_owned()))
         };
-        match tokio::time::timeout(LONGEST_LOGIN + options.connect_timeout, run).await {
+        match tokio::time::timeout(LOGIN_TIMEOUT + options.connect_timeout, run).await {
             Ok(Ok((status, _))) if status.success() => Ok(()),
-            Ok(Ok((_, said))) => {
-                Err(Failure::of_ssh(&said).at(&format!("ssh did not reach {}", options.place())))
-            }
-            Ok(Err(error)) => Err(Failure::Lasting(format!(
+            Ok(Ok((_, output))) => Err(Failure::from_ssh_stderr(&output)
+                .with_prefix(&format!("ssh did not reach {}", options.host_and_port()))),
+            Ok(Err(error)) => Err(Failure::Permanent(format!(
                 "{} needs OpenSSH's {}, which did not run: {error}",
                 options.name, self.program
             ))),
-            Err(_) => Err(Failure::Lasting(format!(
+            Err(_) => Err(Failure::Permanent(format!(
                 "ssh did not finish the login to {}",
-                options.place()
+                options.host_and_port()
             ))),
         }
     }
@@ -223,20 +227,16 @@ impl OpenSsh {
         self.socket().is_some_and(|socket| !socket.exists())
     }
 
-    /// If the master can give no more sessions, it logs in by itself.
+    /// Builds an `ssh` command that uses the master. If the master can give no more sessions, the
+    /// command logs in by itself.
     fn client(&self, first: &[&str]) -> Command {
-        self.command(
-            &[
-                first,
-                &[
-                    "-oControlMaster=no",
-                    "-oBatchMode=yes",
-                    "-oClearAllForwardings=yes",
-                    "-oLogLevel=ERROR",
-                ],
-            ]
-            .concat(),
-        )
+        let client_flags: &[&str] = &[
+            "-oControlMaster=no",
+            "-oBatchMode=yes",
+            "-oClearAllForwardings=yes",
+            "-oLogLevel=ERROR",
+        ];
+        self.command(&[first, client_flags].concat())
     }
 
     pub fn spawn(&self, command_line: &str) -> Result<Process> {
@@ -260,9 +260,9 @@ impl OpenSsh {
             .zip(child.stderr.take())
             .context("ssh has no pipes")?;
         let end = async move {
-            let said = dial::start_of(stderr).await;
+            let output = dial::read_stderr_start(stderr).await;
             drop(child);
-            if said.contains("forwarding") {
+            if output.contains("forwarding") {
                 Err(io::Error::other(FORWARDING_FORBIDDEN))
             } else {
                 Ok(Bytes::new())
@@ -278,7 +278,7 @@ impl OpenSsh {
 impl Drop for OpenSsh {
     fn drop(&mut self) {
         if self.folder.is_some() && !self.is_closed() {
-            // It ends with its last session.
+            // The stopped master exits when its last session ends.
             self.command(&["-Ostop"]).as_std_mut().stderr(Stdio::null()).status().ok();
         }
     }

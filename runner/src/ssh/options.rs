@@ -16,7 +16,7 @@ use super::algorithms::Algorithms;
 use super::known_hosts::matches_wildcards;
 use super::route::Route;
 use super::tokens::Tokens;
-use super::{Asked, config};
+use super::{RawOptions, config};
 use crate::lock;
 
 const DEFAULT_KEYS: [&str; 3] = ["~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa"];
@@ -31,15 +31,15 @@ pub enum Checking {
 
 #[derive(Clone)]
 pub struct Options {
-    /// Before ssh_config's `HostName`.
+    /// The host's name before ssh_config's `HostName` is applied.
     pub name: String,
-    /// Before ssh_config.
-    asked: Asked,
+    /// The options as they were given, before ssh_config is applied.
+    raw_options: RawOptions,
     pub uses_openssh: bool,
     /// Whether `ssh` would keep the login for later commands.
     pub keeps_master: bool,
     pub is_hop: bool,
-    /// Whether nobody is to be asked anything.
+    /// Whether prompts are forbidden, as by `BatchMode`.
     pub is_batch: bool,
 
     pub host: String,
@@ -57,25 +57,28 @@ pub struct Options {
     pub principal: String,
     /// What the host is called in known_hosts.
     pub known_as: String,
-    /// New keys go into the first.
+    /// New keys go into the first of these files.
     pub user_known_hosts: Vec<PathBuf>,
     pub global_known_hosts: Vec<PathBuf>,
-    /// A hop has those of the hosts beyond it, for when its own do not know it.
-    pub borrowed_known_hosts: Vec<PathBuf>,
+    /// For a jump host, the known_hosts files of the hosts behind it. They are used if its own
+    /// files do not list it.
+    pub inherited_known_hosts: Vec<PathBuf>,
     pub hash_known_hosts: bool,
-    pub least_rsa_bits: u32,
-    /// As `CASignatureAlgorithms` has it.
+    pub min_rsa_bits: u32,
+    /// The value of `CASignatureAlgorithms`.
     pub authority_algorithms: Option<String>,
-    /// If there are any, the host must have one of them, whatever the files and the checking say.
+    /// If any keys are pinned, the host must have one of them, whatever known_hosts and `checking`
+    /// say.
     pub pinned_keys: Vec<PublicKey>,
 
     pub user: String,
     pub password: Option<SecretString>,
     pub passphrase: Option<SecretString>,
-    /// By their names in the protocol, in the order in which to try them.
+    /// The authentication methods, by their names in the protocol, in the order in which to try
+    /// them.
     pub methods: Vec<String>,
     pub named_keys: Vec<PathBuf>,
-    /// Those that are tried after the agent's.
+    /// The key files that are tried after the agent's keys.
     pub other_keys: Vec<PathBuf>,
     pub certificates: Vec<PathBuf>,
     pub identities_only: bool,
@@ -86,25 +89,26 @@ pub struct Options {
 }
 
 impl Options {
-    /// ssh_config is read once for each host, since every task asks and `Match exec` runs a command.
-    pub fn of(destination: &str, mut asked: Asked) -> Result<Self> {
-        static KNOWN: LazyLock<Mutex<HashMap<(String, Asked), Options>>> =
+    /// Resolves a host's options. The result is cached, since every task asks for it and
+    /// ssh_config's `Match exec` runs a command.
+    pub fn of(destination: &str, mut raw_options: RawOptions) -> Result<Self> {
+        static CACHE: LazyLock<Mutex<HashMap<(String, RawOptions), Options>>> =
             LazyLock::new(Mutex::default);
         let name = destination.rsplit_once('@').map_or(destination, |(user, name)| {
-            asked.set("User", user);
+            raw_options.set("User", user);
             name
         });
-        let key = (name.to_owned(), asked);
-        if let Some(known) = lock(&KNOWN).get(&key) {
+        let key = (name.to_owned(), raw_options);
+        if let Some(known) = lock(&CACHE).get(&key) {
             return Ok(known.clone());
         }
         let options = Self::of_hop(name, &key.1, 0)?;
-        Ok(lock(&KNOWN).entry(key).or_insert(options).clone())
+        Ok(lock(&CACHE).entry(key).or_insert(options).clone())
     }
 
-    pub(super) fn of_hop(name: &str, given: &Asked, hops: usize) -> Result<Self> {
-        let asked = config::apply(name, given)?;
-        let tokens = Tokens::of(name, &asked)?;
+    pub(super) fn of_hop(name: &str, given: &RawOptions, hops: usize) -> Result<Self> {
+        let raw_options = config::apply(name, given)?;
+        let tokens = Tokens::of(name, &raw_options)?;
         let paths = |words: Vec<String>| -> Result<Vec<PathBuf>> {
             IndexSet::<String>::from_iter(words)
                 .iter()
@@ -112,51 +116,57 @@ impl Options {
                 .map(|word| tokens.path(word))
                 .collect()
         };
-        let files = |option, usual: [&str; 2]| {
-            paths(asked.all(option).into_iter().next().unwrap_or(usual.map(String::from).into()))
+        let files = |option, defaults: [&str; 2]| {
+            paths(
+                raw_options
+                    .all(option)
+                    .into_iter()
+                    .next()
+                    .unwrap_or(defaults.map(String::from).into()),
+            )
         };
-        let usual_agent =
+        let default_agent =
             std::env::var_os("SSH_AUTH_SOCK").filter(|path| !path.is_empty()).map(PathBuf::from);
-        let agent = match asked.first("IdentityAgent").as_deref() {
-            None | Some("SSH_AUTH_SOCK") => usual_agent,
+        let agent = match raw_options.first("IdentityAgent").as_deref() {
+            None | Some("SSH_AUTH_SOCK") => default_agent,
             Some(path) => paths(vec![path.into()])?.pop(),
         };
-        let alias = asked.first("HostKeyAlias").map(|alias| alias.to_lowercase());
-        let route = Route::of(&asked, &tokens, hops)?;
+        let alias = raw_options.first("HostKeyAlias").map(|alias| alias.to_lowercase());
+        let route = Route::of(&raw_options, &tokens, hops)?;
         let uses_openssh =
-            asked.needs_openssh() || matches!(&route, Route::Jump(hop) if hop.uses_openssh);
-        uses_openssh.then(|| tokens.check_plain()).transpose()?;
-        let keys = asked.all("IdentityFile").concat();
-        let positive = |option, seconds| {
-            anyhow::Ok(
-                asked
-                    .time(option)?
-                    .filter(|time| !time.is_zero())
-                    .unwrap_or(Duration::from_secs(seconds)),
-            )
+            raw_options.needs_openssh() || matches!(&route, Route::Jump(hop) if hop.uses_openssh);
+        if uses_openssh {
+            tokens.check_plain()?;
+        }
+        let keys = raw_options.all("IdentityFile").concat();
+        let duration_or = |option, seconds| {
+            let time = raw_options.time(option)?.filter(|time| !time.is_zero());
+            anyhow::Ok(time.unwrap_or(Duration::from_secs(seconds)))
         };
         Ok(Self {
             name: name.into(),
-            asked: given.clone(),
+            raw_options: given.clone(),
             uses_openssh,
             keeps_master: ["ControlMaster", "ControlPersist"].iter().all(|option| {
-                let value = asked.first(option).map(|value| value.to_lowercase());
+                let value = raw_options.first(option).map(|value| value.to_lowercase());
                 !matches!(value.as_deref(), None | Some("no" | "false"))
             }),
             is_hop: hops > 0,
-            is_batch: asked.yes("BatchMode", false)?,
+            is_batch: raw_options.boolean("BatchMode", false)?,
             port: tokens.port,
-            only_ipv4: asked.choice(
+            only_ipv4: raw_options.choice(
                 "AddressFamily",
                 None,
                 &[("any", None), ("inet", Some(true)), ("inet6", Some(false))],
             )?,
             route,
-            connect_timeout: positive("ConnectTimeout", 10)?,
-            keepalive_interval: positive("ServerAliveInterval", 10)?,
-            keepalive_count: asked.number::<u16>("ServerAliveCountMax", 3)?.max(1).into(),
-            algorithms: Algorithms::choose(|option| asked.first(option).filter(|_| !uses_openssh))?,
-            checking: checking(&asked)?,
+            connect_timeout: duration_or("ConnectTimeout", 10)?,
+            keepalive_interval: duration_or("ServerAliveInterval", 10)?,
+            keepalive_count: raw_options.number::<u16>("ServerAliveCountMax", 3)?.max(1).into(),
+            algorithms: Algorithms::choose(|option| {
+                raw_options.first(option).filter(|_| !uses_openssh)
+            })?,
+            checking: checking(&raw_options)?,
             known_as: match (&alias, tokens.port) {
                 (Some(alias), _) => alias.clone(),
                 (None, 22) => tokens.host.clone(),
@@ -171,44 +181,44 @@ impl Options {
                 "GlobalKnownHostsFile",
                 ["/etc/ssh/ssh_known_hosts", "/etc/ssh/ssh_known_hosts2"],
             )?,
-            borrowed_known_hosts: Vec::new(),
-            least_rsa_bits: asked.number("RequiredRSASize", 1024)?,
-            authority_algorithms: asked.first("CASignatureAlgorithms"),
-            hash_known_hosts: asked.yes("HashKnownHosts", false)?,
+            inherited_known_hosts: Vec::new(),
+            min_rsa_bits: raw_options.number("RequiredRSASize", 1024)?,
+            authority_algorithms: raw_options.first("CASignatureAlgorithms"),
+            hash_known_hosts: raw_options.boolean("HashKnownHosts", false)?,
             pinned_keys: Vec::new(),
             password: None,
             passphrase: None,
-            methods: methods(&asked)?,
+            methods: methods(&raw_options)?,
             other_keys: DEFAULT_KEYS
                 .map(expand_path)
                 .into_iter()
                 .filter(|path| keys.is_empty() && path.exists())
                 .collect(),
             named_keys: paths(keys)?,
-            certificates: paths(asked.all("CertificateFile").concat())?,
-            identities_only: asked.yes("IdentitiesOnly", false)?,
-            allows_rsa_with_sha1: (asked
+            certificates: paths(raw_options.all("CertificateFile").concat())?,
+            identities_only: raw_options.boolean("IdentitiesOnly", false)?,
+            allows_rsa_with_sha1: (raw_options
                 .first("PubkeyAcceptedAlgorithms")
-                .or(asked.first("PubkeyAcceptedKeyTypes")))
+                .or(raw_options.first("PubkeyAcceptedKeyTypes")))
             .is_some_and(|list| {
                 list.trim_start_matches(['+', '^']).split(',').any(|name| name == "ssh-rsa")
                     && !list.starts_with('-')
             }),
-            forwarded_agent: match asked.yes("ForwardAgent", false) {
+            forwarded_agent: match raw_options.boolean("ForwardAgent", false) {
                 Ok(is_on) => agent.clone().filter(|_| is_on),
-                Err(_) => paths(Vec::from_iter(asked.first("ForwardAgent")))?.pop(),
+                Err(_) => paths(Vec::from_iter(raw_options.first("ForwardAgent")))?.pop(),
             },
             agent,
-            environment: environment(&asked),
+            environment: environment(&raw_options),
             host: tokens.host.clone(),
             user: tokens.user.clone(),
         })
     }
 
-    /// Unless it has a route of its own.
+    /// Routes the connection through `bastion`, unless the host has a route of its own.
     pub fn go_through(&mut self, bastion: Self) {
-        if matches!(self.route, Route::Direct { is_chosen: false })
-            && bastion.place() != self.place()
+        if matches!(self.route, Route::Direct { is_explicit: false })
+            && bastion.host_and_port() != self.host_and_port()
         {
             let words: Vec<_> = bastion
                 .arguments()
@@ -217,14 +227,16 @@ impl Options {
                 .map(|word| quote(word).replace('%', "%%"))
                 .collect();
             let program = quote(bastion.program()).replace('%', "%%");
-            self.asked.add("ProxyCommand", &format!("{program} -W '[%h]:%p' {}", words.join(" ")));
+            self.raw_options
+                .add("ProxyCommand", &format!("{program} -W '[%h]:%p' {}", words.join(" ")));
             self.uses_openssh |= bastion.uses_openssh;
             self.route = Route::Jump(Arc::new(Self { is_hop: true, ..bastion }));
         }
     }
 
-    /// The options of the jump host, if there is one. An inventory has no other place for what it needs, so it may also
-    /// use this host's key, known hosts and trust in new ones; but never its password.
+    /// The options of the jump host, if there is one. An inventory has no other place for the jump
+    /// host's settings, so it may also use this host's keys, known hosts and trust in new hosts. It
+    /// never uses this host's password.
     pub(super) fn hop(&self) -> Option<Self> {
         let Route::Jump(hop) = &self.route else { return None };
         let mut hop = Self::clone(hop);
@@ -233,8 +245,8 @@ impl Options {
             hop.passphrase = hop.passphrase.or(self.passphrase.clone());
         }
         if matches!(hop.checking, Checking::Ask | Checking::AcceptNew) {
-            hop.borrowed_known_hosts =
-                [&self.user_known_hosts[..], &self.global_known_hosts, &self.borrowed_known_hosts]
+            hop.inherited_known_hosts =
+                [&self.user_known_hosts[..], &self.global_known_hosts, &self.inherited_known_hosts]
                     .concat();
         }
         if hop.checking == Checking::Ask
@@ -248,28 +260,28 @@ impl Options {
 
     /// `ssh`, or what `ssh_executable` names.
     pub(super) fn program(&self) -> &str {
-        self.asked.program()
+        self.raw_options.program()
     }
 
-    /// For `ssh`, before [`Self::name`].
+    /// The arguments for `ssh`, which go before [`Self::name`].
     pub fn arguments(&self) -> Vec<String> {
         let file = Some(config::user_file()).filter(|file| {
-            self.asked.file.is_none()
+            self.raw_options.file.is_none()
                 && file.exists()
-                && Some(file) != config::file_of_ssh().as_ref()
+                && Some(file) != config::openssh_user_file().as_ref()
         });
         file.iter()
             .map(|file| format!("-F{}", file.display()))
-            .chain(self.asked.arguments())
+            .chain(self.raw_options.arguments())
             .collect()
     }
 
-    /// Equal for two that would log in alike.
-    pub fn identity(&self) -> (&str, &Asked, Option<&str>) {
-        (&self.name, &self.asked, self.password.as_ref().map(ExposeSecret::expose_secret))
+    /// A value that is equal for two sets of options that would log in alike.
+    pub fn identity(&self) -> (&str, &RawOptions, Option<&str>) {
+        (&self.name, &self.raw_options, self.password.as_ref().map(ExposeSecret::expose_secret))
     }
 
-    /// `lines` are as in a host's `.pub` files.
+    /// Pins the host keys in `lines`, which have the format of a host's `.pub` files.
     pub fn pin(&mut self, lines: &str) -> Result<()> {
         for line in lines.lines().map(str::trim).filter(|line| !line.is_empty()) {
             let key = PublicKey::from_openssh(line).ok();
@@ -279,47 +291,48 @@ impl Options {
         Ok(())
     }
 
-    pub fn place(&self) -> String {
+    pub fn host_and_port(&self) -> String {
         format!("{} port {}", self.host, self.port)
     }
 
-    /// The same for all connections to one sshd. Networks behind two bastions may have the same addresses.
-    pub fn path(&self) -> String {
+    /// A key that is equal for all connections to one sshd. It includes the route, because networks
+    /// behind two bastions may have the same addresses.
+    pub fn route_key(&self) -> String {
         match &self.route {
-            Route::Direct { .. } => self.place(),
-            Route::Command { expanded, .. } => format!("{} by {expanded}", self.place()),
-            Route::Jump(hop) => format!("{} behind {}", self.place(), hop.path()),
+            Route::Direct { .. } => self.host_and_port(),
+            Route::Command { expanded, .. } => format!("{} by {expanded}", self.host_and_port()),
+            Route::Jump(hop) => format!("{} behind {}", self.host_and_port(), hop.route_key()),
         }
     }
 
     /// How long the link may be silent.
-    pub(super) fn patience(&self) -> Duration {
+    pub(super) fn max_silence(&self) -> Duration {
         self.keepalive_interval.saturating_mul(self.keepalive_count + 1)
     }
 }
 
-fn checking(asked: &Asked) -> Result<Checking> {
+fn checking(raw_options: &RawOptions) -> Result<Checking> {
     use Checking::{AcceptNew, Ask, Off, Strict};
-    asked.choice(
+    raw_options.choice(
         "StrictHostKeyChecking",
         Ask,
         &[("yes true", Strict), ("ask", Ask), ("accept-new", AcceptNew), ("no false off", Off)],
     )
 }
 
-fn methods(asked: &Asked) -> Result<Vec<String>> {
+fn methods(raw_options: &RawOptions) -> Result<Vec<String>> {
     let switches = [
-        ("publickey", asked.yes("PubkeyAuthentication", true)?),
-        ("password", asked.yes("PasswordAuthentication", true)?),
+        ("publickey", raw_options.boolean("PubkeyAuthentication", true)?),
+        ("password", raw_options.boolean("PasswordAuthentication", true)?),
         (
             "keyboard-interactive",
-            asked.yes(
+            raw_options.boolean(
                 "KbdInteractiveAuthentication",
-                asked.yes("ChallengeResponseAuthentication", true)?,
+                raw_options.boolean("ChallengeResponseAuthentication", true)?,
             )?,
         ),
     ];
-    let order = asked
+    let order = raw_options
         .first("PreferredAuthentications")
         .unwrap_or("publickey,password,keyboard-interactive".into());
     Ok(order
@@ -329,19 +342,19 @@ fn methods(asked: &Asked) -> Result<Vec<String>> {
         .collect())
 }
 
-fn environment(asked: &Asked) -> Vec<(String, String)> {
+fn environment(raw_options: &RawOptions) -> Vec<(String, String)> {
     let mut patterns = Vec::<String>::new();
-    for pattern in asked.all("SendEnv").concat() {
+    for pattern in raw_options.all("SendEnv").concat() {
         match pattern.strip_prefix('-') {
-            Some(unwanted) => patterns.retain(|own| !matches_wildcards(unwanted, own)),
+            Some(unwanted) => patterns.retain(|earlier| !matches_wildcards(unwanted, earlier)),
             None => patterns.push(pattern),
         }
     }
-    let own = std::env::vars_os()
+    let local_variables = std::env::vars_os()
         .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    let sent =
-        own.filter(|(name, _)| patterns.iter().any(|pattern| matches_wildcards(pattern, name)));
-    let set = asked.all("SetEnv").into_iter().next().unwrap_or_default();
+    let sent = local_variables
+        .filter(|(name, _)| patterns.iter().any(|pattern| matches_wildcards(pattern, name)));
+    let set = raw_options.all("SetEnv").into_iter().next().unwrap_or_default();
     sent.chain(
         set.iter()
             .filter_map(|pair| pair.split_once('='))

@@ -7,17 +7,18 @@ use tokio::io::AsyncReadExt;
 
 use super::openssh::OpenSsh;
 use super::route::Route;
-use super::{Failure, Options, dial, jumps, within};
+use super::{Failure, Options, dial, jumps, timeout_unless_prompting};
 
-/// What came of calling a host's SSH port.
+/// The result of connecting to a host's SSH port.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SshProbe {
-    /// sshd greeted the caller.
+    /// sshd sent its greeting.
     Answered,
     /// Nothing came back from the host's address.
     Silent(String),
-    /// The call failed in a way that a running machine can cause, or it never got as far as the
-    /// host: a closed port, a refused key, a jump host that is down, a name that does not resolve.
+    /// The connection failed in a way that a running machine can cause, or it never got as far as
+    /// the host: a closed port, a refused key, a jump host that is down, a name that does not
+    /// resolve.
     Inconclusive(String),
 }
 
@@ -37,34 +38,40 @@ pub async fn probe(options: &Options, gate: Gate) -> SshProbe {
         },
         None => None,
     };
-    let place = options.place();
+    let host_and_port = options.host_and_port();
     let is_connected = AtomicBool::new(false);
     let greeting = async {
         let (mut stream, proxy) = dial::dial(options, jump.as_deref()).await?;
         is_connected.store(true, Ordering::Relaxed);
         match (stream.read_u8().await, proxy) {
             (Ok(_), _) => Ok(()),
-            (Err(_), Some(proxy)) => Err(proxy.failure(&place).await),
-            (Err(_), None) => Err(Failure::HungUp(format!("{place} closed the connection"))),
+            (Err(_), Some(proxy)) => Err(proxy.failure(&host_and_port).await),
+            (Err(_), None) => {
+                Err(Failure::HungUp(format!("{host_and_port} closed the connection")))
+            }
         }
     };
     let limit = options.connect_timeout;
-    match within(limit, greeting).await {
+    match timeout_unless_prompting(limit, greeting).await {
         Some(Ok(())) => SshProbe::Answered,
         Some(Err(failure)) => classify(failure, is_direct),
-        // The host took the call and is too busy to greet, or a proxy command hangs on its own way.
-        None if is_connected.load(Ordering::Relaxed) => {
-            SshProbe::Inconclusive(format!("{place} sent no greeting in {} s", limit.as_secs()))
+        // The host accepted the connection and is too busy to greet, or a proxy command hangs
+        // before it reaches the host.
+        None if is_connected.load(Ordering::Relaxed) => SshProbe::Inconclusive(format!(
+            "{host_and_port} sent no greeting in {} s",
+            limit.as_secs()
+        )),
+        None => {
+            SshProbe::Silent(format!("{host_and_port} did not answer in {} s", limit.as_secs()))
         }
-        None => SshProbe::Silent(format!("{place} did not answer in {} s", limit.as_secs())),
     }
 }
 
 /// The reason is matched as text, because `ssh` and proxy commands give nothing else.
 fn classify(failure: Failure, is_direct: bool) -> SshProbe {
-    const SIGNS_OF_SILENCE: [&str; 4] =
+    const NO_ANSWER_ERRORS: [&str; 4] =
         ["No route to host", "Host is unreachable", "Host is down", "timed out"];
-    let Failure::Passing(reason) = failure else {
+    let Failure::Transient(reason) = failure else {
         return SshProbe::Inconclusive(Unreachable::from(failure).0);
     };
     // ssh says this of the first host that it dials, which on an indirect route is the jump host.
@@ -73,7 +80,7 @@ fn classify(failure: Failure, is_direct: bool) -> SshProbe {
     let was_connected = reason.contains("banner exchange");
     if !is_about_jump_host
         && !was_connected
-        && SIGNS_OF_SILENCE.iter().any(|sign| reason.contains(sign))
+        && NO_ANSWER_ERRORS.iter().any(|error| reason.contains(error))
     {
         SshProbe::Silent(reason)
     } else {
@@ -87,7 +94,7 @@ mod tests {
 
     #[test]
     fn only_silence_at_the_host_s_own_address_counts_as_silence() {
-        for (said, is_direct, is_silent) in [
+        for (stderr, is_direct, is_silent) in [
             ("ssh: connect to host w1 port 22: No route to host", true, true),
             ("ssh: connect to host w1 port 22: Connection timed out", true, true),
             ("channel 0: open failed: connect failed: No route to host", false, true),
@@ -102,8 +109,8 @@ mod tests {
             ("Host key verification failed.", true, false),
             ("kex_exchange_identification: Connection closed by remote host", true, false),
         ] {
-            let found = classify(Failure::of_ssh(said), is_direct);
-            assert_eq!(matches!(found, SshProbe::Silent(_)), is_silent, "{said}");
+            let found = classify(Failure::from_ssh_stderr(stderr), is_direct);
+            assert_eq!(matches!(found, SshProbe::Silent(_)), is_silent, "{stderr}");
         }
     }
 }

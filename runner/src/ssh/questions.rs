@@ -1,4 +1,4 @@
-//! What only a person can answer: an unknown host key, a passphrase, a one-time code.
+//! Prompts for what only a person can answer: an unknown host key, a passphrase, a one-time code.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -9,36 +9,40 @@ use tokio::time::timeout;
 
 use super::Options;
 
-/// Takes the question and whether the answer may be shown. `None` if there is nobody to ask. It may block.
+/// A function that prompts the operator. It takes the question and whether the answer may be shown,
+/// and returns `None` if there is nobody to ask. It may block.
 type Ask = fn(&str, bool) -> Option<String>;
 
-/// The program sets it, since this crate has no terminal.
+/// The function that prompts. The binary sets it, since this crate has no terminal.
 pub static ASK: OnceLock<Ask> = OnceLock::new();
 
-static FLOOR: Mutex<()> = Mutex::const_new(());
+static PROMPT_LOCK: Mutex<()> = Mutex::const_new(());
 /// Counts the start and the end of each answered question, so it is odd while one is open.
-static EDGES: AtomicUsize = AtomicUsize::new(0);
+static PROMPT_EVENTS: AtomicUsize = AtomicUsize::new(0);
 
-/// The right to ask. Whoever had it before may have asked the same.
-pub struct Turn {
-    _floor: MutexGuard<'static, ()>,
+/// The exclusive right to prompt. The previous holder may already have asked the same question.
+pub struct PromptGuard {
+    _lock: MutexGuard<'static, ()>,
     ask: Option<Ask>,
 }
 
-pub async fn turn(options: &Options) -> Turn {
-    Turn { _floor: FLOOR.lock().await, ask: ASK.get().copied().filter(|_| !options.is_batch) }
+pub async fn lock_prompt(options: &Options) -> PromptGuard {
+    PromptGuard {
+        _lock: PROMPT_LOCK.lock().await,
+        ask: ASK.get().copied().filter(|_| !options.is_batch),
+    }
 }
 
-impl Turn {
+impl PromptGuard {
     pub async fn ask(&self, question: String, echo: bool) -> Option<String> {
         let ask = self.ask?;
         let counted = move || {
-            EDGES.fetch_add(1, Ordering::SeqCst);
+            PROMPT_EVENTS.fetch_add(1, Ordering::SeqCst);
             let answer = ask(&question, echo);
             if answer.is_some() {
-                EDGES.fetch_add(1, Ordering::SeqCst)
+                PROMPT_EVENTS.fetch_add(1, Ordering::SeqCst)
             } else {
-                EDGES.fetch_sub(1, Ordering::SeqCst)
+                PROMPT_EVENTS.fetch_sub(1, Ordering::SeqCst)
             };
             answer
         };
@@ -46,13 +50,16 @@ impl Turn {
     }
 }
 
-/// A timeout that begins anew while a person is being asked.
-pub async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Option<T> {
+/// Runs `work` with a timeout that restarts while the operator is being prompted.
+pub async fn timeout_unless_prompting<T>(
+    limit: Duration,
+    work: impl Future<Output = T>,
+) -> Option<T> {
     tokio::pin!(work);
     loop {
-        let before = EDGES.load(Ordering::SeqCst);
+        let before = PROMPT_EVENTS.load(Ordering::SeqCst);
         match timeout(limit, &mut work).await {
-            Err(_) if before % 2 == 1 || before != EDGES.load(Ordering::SeqCst) => {}
+            Err(_) if before % 2 == 1 || before != PROMPT_EVENTS.load(Ordering::SeqCst) => {}
             outcome => return outcome.ok(),
         }
     }

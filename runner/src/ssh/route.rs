@@ -5,17 +5,18 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 use super::tokens::Tokens;
-use super::{Asked, Options};
+use super::{Options, RawOptions};
 
-const MOST_HOPS: usize = 16;
+const MAX_HOPS: usize = 16;
 
 #[derive(Clone)]
 pub enum Route {
-    /// `is_chosen` if an option says `none`.
+    /// No proxy. `is_explicit` is set if an option says `none`.
     Direct {
-        is_chosen: bool,
+        is_explicit: bool,
     },
-    /// As it is written, which many hosts have in common, and with its tokens expanded.
+    /// A ProxyCommand, both as it is written, which many hosts have in common, and with its tokens
+    /// expanded.
     Command {
         written: String,
         expanded: String,
@@ -24,27 +25,27 @@ pub enum Route {
 }
 
 impl Route {
-    /// `hops` lie beyond this host already.
-    pub fn of(asked: &Asked, tokens: &Tokens, hops: usize) -> Result<Self> {
-        let Some(&(option, written)) = asked.written(&["ProxyCommand", "ProxyJump"]).first() else {
-            return Ok(Self::Direct { is_chosen: false });
+    /// Picks the route to a host. `hops` counts the hosts that are already reached through this
+    /// one.
+    pub fn of(raw_options: &RawOptions, tokens: &Tokens, hops: usize) -> Result<Self> {
+        let Some(&(option, written)) = raw_options.written(&["ProxyCommand", "ProxyJump"]).first()
+        else {
+            return Ok(Self::Direct { is_explicit: false });
         };
         if written.eq_ignore_ascii_case("none") {
-            return Ok(Self::Direct { is_chosen: true });
+            return Ok(Self::Direct { is_explicit: true });
         }
         ensure!(
-            hops < MOST_HOPS,
+            hops < MAX_HOPS,
             "the jump hosts go round in a circle; give {} a `ProxyJump none`",
             tokens.name
         );
-        let jump = |(name, asked): (String, Asked)| {
-            Ok(Self::Jump(Arc::new(Options::of_hop(&name, &asked, hops + 1)?)))
+        let jump = |(name, raw_options): (String, RawOptions)| {
+            Ok(Self::Jump(Arc::new(Options::of_hop(&name, &raw_options, hops + 1)?)))
         };
         if option == "ProxyJump" {
-            return jump(last_jump(
-                &tokens.expand(&asked.first(option).unwrap_or_default())?,
-                asked,
-            )?);
+            let list = tokens.expand(&raw_options.first(option).unwrap_or_default())?;
+            return jump(last_jump(&list, raw_options)?);
         }
         let by_shell =
             || Ok(Self::Command { written: written.into(), expanded: tokens.command(written)? });
@@ -55,40 +56,49 @@ impl Route {
     }
 }
 
-/// As in OpenSSH, a jump host gets the file of `-F`, and no other flag.
-fn last_jump(list: &str, outer: &Asked) -> Result<(String, Asked)> {
-    let mut asked = Asked::default();
-    asked.file.clone_from(&outer.file);
+/// The name and options of the last jump host in `list`. As in OpenSSH, it gets the file of `-F`,
+/// and no other flag.
+fn last_jump(list: &str, outer: &RawOptions) -> Result<(String, RawOptions)> {
+    let mut raw_options = RawOptions::default();
+    raw_options.file.clone_from(&outer.file);
     let (earlier, last) =
         list.rsplit_once(',').map_or((None, list), |(earlier, last)| (Some(earlier), last));
-    earlier.inspect(|earlier| asked.set("ProxyJump", &earlier.replace('%', "%%")));
-    let name =
-        destination(last, &mut asked).with_context(|| format!("ProxyJump cannot be '{list}'"))?;
-    Ok((name, asked))
+    if let Some(earlier) = earlier {
+        raw_options.set("ProxyJump", &earlier.replace('%', "%%"));
+    }
+    let name = destination(last, &mut raw_options)
+        .with_context(|| format!("ProxyJump cannot be '{list}'"))?;
+    Ok((name, raw_options))
 }
 
-/// The host of `[ssh://][USER@]HOST[:PORT]`. The rest goes in `asked`.
-fn destination(text: &str, asked: &mut Asked) -> Option<String> {
+/// Returns the host of `[ssh://][USER@]HOST[:PORT]`, and sets the user and port in `raw_options`.
+fn destination(text: &str, raw_options: &mut RawOptions) -> Option<String> {
     let text = text.trim_start_matches("ssh://").trim_end_matches('/');
-    let (user, place) =
-        text.rsplit_once('@').map_or((None, text), |(user, place)| (Some(user), place));
-    let (host, port) = match place.rsplit_once(':') {
+    let (user, host_and_port) = text
+        .rsplit_once('@')
+        .map_or((None, text), |(user, host_and_port)| (Some(user), host_and_port));
+    let (host, port) = match host_and_port.rsplit_once(':') {
         Some((host, port)) if !host.contains(':') || host.ends_with(']') => (host, Some(port)),
-        _ => (place, None),
+        _ => (host_and_port, None),
     };
-    user.inspect(|user| asked.set("User", user));
-    port.inspect(|port| asked.set("Port", port));
+    if let Some(user) = user {
+        raw_options.set("User", user);
+    }
+    if let Some(port) = port {
+        raw_options.set("Port", port);
+    }
     Some(host.trim_matches(['[', ']']).to_owned()).filter(|host| !host.is_empty())
 }
 
-/// `ssh -W %h:%p HOST` is how most inventories, and kubespray, spell a jump.
-fn plain_forwarding(command: &str) -> Option<(String, Asked)> {
+/// Recognizes the ProxyCommand `ssh -W %h:%p HOST`, which is how most inventories, and kubespray,
+/// spell a jump.
+fn plain_forwarding(command: &str) -> Option<(String, RawOptions)> {
     let rest = command.replacen("[%h]:%p", "", 1).replacen("%h:%p", "", 1);
     let mut words =
         shlex::split(command).filter(|_| !rest.contains(|c| "%$`;&|<>(){}*?\n".contains(c)))?;
     (words.first()? == "ssh").then(|| words.remove(0))?;
-    let mut asked = Asked::default();
-    let [host] = &asked.read_words(words).ok()?[..] else { return None };
-    let name = asked.take_forwarding().then(|| destination(host, &mut asked))??;
-    Some((name, asked))
+    let mut raw_options = RawOptions::default();
+    let [host] = &raw_options.read_words(words).ok()?[..] else { return None };
+    let name = raw_options.take_forwarding().then(|| destination(host, &mut raw_options))??;
+    Some((name, raw_options))
 }

@@ -1,17 +1,17 @@
-//! What `%h` and its kin stand for.
+//! The values of ssh_config's tokens, such as `%h`.
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 
-use super::Asked;
+use super::RawOptions;
 use crate::connection::local_user;
 
 const FROM_INVENTORY: [&str; 5] = ["%n", "%h", "%j", "%k", "%r"];
 
 pub struct Tokens {
-    /// As it was asked for.
+    /// The host's name before `HostName` is applied.
     pub name: String,
     pub host: String,
     pub port: u16,
@@ -21,9 +21,9 @@ pub struct Tokens {
 }
 
 impl Tokens {
-    /// By what is known so far.
-    pub fn of(name: &str, asked: &Asked) -> Result<Self> {
-        let host = asked.first("HostName").map_or_else(
+    /// Takes the tokens' values from the options that have been read so far.
+    pub fn of(name: &str, raw_options: &RawOptions) -> Result<Self> {
+        let host = raw_options.first("HostName").map_or_else(
             || name.to_owned(),
             |host| {
                 host.split("%%").map(|part| part.replace("%h", name)).collect::<Vec<_>>().join("%")
@@ -34,15 +34,17 @@ impl Tokens {
             name: name.into(),
             // An IPv6 address may end in an interface's name.
             host: if host.contains('%') { host.into() } else { host.to_lowercase() },
-            port: asked.number("Port", 22).or_else(|error| service(asked).ok_or(error))?,
-            user: asked.first("User").or_else(local_user).context("set ansible_user")?,
-            alias: asked.first("HostKeyAlias"),
-            jump: asked.first("ProxyJump").filter(|jump| jump != "none").unwrap_or_default(),
+            port: raw_options
+                .number("Port", 22)
+                .or_else(|error| service(raw_options).ok_or(error))?,
+            user: raw_options.first("User").or_else(local_user).context("set ansible_user")?,
+            alias: raw_options.first("HostKeyAlias"),
+            jump: raw_options.first("ProxyJump").filter(|jump| jump != "none").unwrap_or_default(),
         })
     }
 
     pub fn expand(&self, text: &str) -> Result<String> {
-        let machine =
+        let local_hostname =
             || nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
         let mut expanded = String::new();
         let mut characters = text.chars();
@@ -64,8 +66,8 @@ impl Tokens {
                 Some('i') => nix::unistd::getuid().to_string(),
                 Some('j') => self.jump.clone(),
                 Some('k') => self.alias.clone().unwrap_or_else(|| self.name.clone()),
-                Some('L') => machine().split('.').next().unwrap_or_default().into(),
-                Some('l') => machine(),
+                Some('L') => local_hostname().split('.').next().unwrap_or_default().into(),
+                Some('l') => local_hostname(),
                 Some('n') => self.name.clone(),
                 Some('p') => self.port.to_string(),
                 Some('r') => self.user.clone(),
@@ -76,18 +78,20 @@ impl Tokens {
         Ok(expanded)
     }
 
-    /// For `sh -c`.
+    /// Expands a command for `sh -c`, after checking the tokens that it uses.
     pub fn command(&self, text: &str) -> Result<String> {
         let used = FROM_INVENTORY.into_iter().filter(|token| text.contains(token));
         self.check(used).and_then(|()| self.expand(text))
     }
 
-    /// For `ssh`, which may paste any of them.
+    /// Checks all tokens that come from the inventory, since `ssh` may put any of them into a
+    /// command.
     pub fn check_plain(&self) -> Result<()> {
         self.check(FROM_INVENTORY.into_iter())
     }
 
-    /// They become shell text, and an inventory may come from a cloud's tags.
+    /// Refuses unsafe characters in the tokens' values. The values become shell text, and an
+    /// inventory may come from a cloud's tags.
     fn check<'a>(&self, tokens: impl Iterator<Item = &'a str>) -> Result<()> {
         for token in tokens {
             let word = self.expand(token)?;
@@ -108,11 +112,11 @@ impl Tokens {
 }
 
 /// The port, if it is given by its service's name.
-fn service(asked: &Asked) -> Option<u16> {
-    let name = asked.first("Port")?;
+fn service(raw_options: &RawOptions) -> Option<u16> {
+    let name = raw_options.first("Port")?;
     std::fs::read_to_string("/etc/services").ok()?.lines().find_map(|line| {
         let mut words = line.split_whitespace();
-        words.next().filter(|own| *own == name)?;
+        words.next().filter(|service_name| *service_name == name)?;
         words.next()?.strip_suffix("/tcp")?.parse().ok()
     })
 }

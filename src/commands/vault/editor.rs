@@ -1,4 +1,4 @@
-//! Handing plaintext to the operator's editor, and taking every trace of it back.
+//! Opens plaintext in the operator's editor, and removes every trace of it afterwards.
 
 use std::fs::{File, Permissions};
 use std::io::Write;
@@ -15,7 +15,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::files;
 use crate::commands::{Exit, INTERRUPTED};
 
-/// What the editor leaves of `plaintext`. The scratch file is named like `path`, for syntax colouring.
+/// Lets the operator edit `plaintext`, and returns the result. The temporary file has the same name
+/// as `path`, for syntax highlighting.
 pub fn edit(plaintext: &[u8], path: &Path, config: &Config) -> Result<Zeroizing<Vec<u8>>> {
     let editor = config
         .text("defaults", "editor", &["ANSIBLE_EDITOR", "EDITOR"])
@@ -23,12 +24,13 @@ pub fn edit(plaintext: &[u8], path: &Path, config: &Config) -> Result<Zeroizing<
     let command = shlex::split(editor.as_deref().unwrap_or("vi")).unwrap_or_default();
     let (program, arguments) = command.split_first().context("EDITOR is not a command")?;
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        // The keyboard's signals are the editor's to act on, and none may end us before we clean up.
-        let _keyboard = [signal(SignalKind::interrupt())?, signal(SignalKind::quit())?];
+        // Ctrl-C and Ctrl-\ are for the editor to handle. No signal may end this process before it
+        // has wiped the temporary file.
+        let _keyboard_signals = [signal(SignalKind::interrupt())?, signal(SignalKind::quit())?];
         let mut terminate = signal(SignalKind::terminate())?;
         let mut hangup = signal(SignalKind::hangup())?;
 
-        let scratch = Scratch::new()?;
+        let scratch = ScratchDir::new()?;
         let file = scratch.0.path().join(path.file_name().unwrap_or("vault".as_ref()));
         File::options()
             .write(true)
@@ -39,15 +41,15 @@ pub fn edit(plaintext: &[u8], path: &Path, config: &Config) -> Result<Zeroizing<
         let child = tokio::process::Command::new(program).args(arguments).arg(&file).spawn();
         let mut child =
             child.with_context(|| format!("cannot start the editor {program}; set EDITOR"))?;
-        let ended = tokio::select! {
+        let exit_status = tokio::select! {
             status = child.wait() => Some(status?),
             _ = terminate.recv() => None,
             _ = hangup.recv() => None,
         };
-        match ended.filter(|status| status.code().is_some()) {
-            Some(status) => collect(&file, plaintext, status),
+        match exit_status.filter(|status| status.code().is_some()) {
+            Some(status) => read_edited(&file, plaintext, status),
             None => {
-                // It has ended already if the signal was its own.
+                // Killing fails harmlessly if the editor has already died of a signal.
                 let _ = child.kill().await;
                 Err(Error::msg(Exit {
                     code: INTERRUPTED,
@@ -58,17 +60,18 @@ pub fn edit(plaintext: &[u8], path: &Path, config: &Config) -> Result<Zeroizing<
     })
 }
 
-/// Some editors report failure after any slip in a session, so what was saved is kept regardless.
-fn collect(file: &Path, before: &[u8], status: ExitStatus) -> Result<Zeroizing<Vec<u8>>> {
+/// Reads the edited file. Some editors exit with a failure after any mistake during the session, so
+/// saved changes are kept whatever the status.
+fn read_edited(file: &Path, before: &[u8], status: ExitStatus) -> Result<Zeroizing<Vec<u8>>> {
     let after = files::read(file)?;
     ensure!(status.success() || *after != before, "the editor failed ({status}) and saved nothing");
     Ok(after)
 }
 
-/// A private folder, so that the editor's swap and backup files go when it does.
-struct Scratch(TempDir);
+/// A private temporary folder. The editor's swap and backup files are wiped and removed with it.
+struct ScratchDir(TempDir);
 
-impl Scratch {
+impl ScratchDir {
     fn new() -> Result<Self> {
         let folder = tempfile::Builder::new()
             .prefix("muster-vault-")
@@ -78,7 +81,7 @@ impl Scratch {
     }
 }
 
-impl Drop for Scratch {
+impl Drop for ScratchDir {
     fn drop(&mut self) {
         let entries = self.0.path().read_dir().into_iter().flatten().flatten();
         for entry in entries.filter(|entry| entry.metadata().is_ok_and(|meta| meta.is_file())) {

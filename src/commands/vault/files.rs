@@ -18,7 +18,7 @@ const STANDARD_STREAM: &str = "-";
 pub enum Mode {
     /// Readable by its owner only.
     Private,
-    /// As the file had it, or private if it is new.
+    /// The file's existing permissions, or private if the file is new.
     Unchanged,
 }
 
@@ -38,7 +38,7 @@ pub fn write(path: &Path, bytes: &[u8], mode: Mode) -> Result<()> {
     let written = match path.metadata() {
         // A device or a pipe must be written to, not replaced.
         Ok(old) if !old.is_file() => std::fs::write(path, bytes),
-        // Through links, so that the link stays and its target changes.
+        // Symlinks are resolved, so that the link stays and its target is replaced.
         Ok(old) => path.canonicalize().and_then(|target| replace(&target, bytes, Some(&old), mode)),
         Err(_) => std::path::absolute(path).and_then(|target| replace(&target, bytes, None, mode)),
     };
@@ -50,7 +50,8 @@ fn replace(target: &Path, bytes: &[u8], old: Option<&Metadata>, mode: Mode) -> s
     let mut new = NamedTempFile::new_in(folder)?;
     new.write_all(bytes)?;
     if let Some(old) = old {
-        // Only root may give a file away. For anyone else it becomes theirs, as with any editor.
+        // Only root may change a file's owner. Any other user becomes the owner, as with any
+        // editor.
         let _ = fchown(new.as_file(), Some(old.uid()), Some(old.gid()));
         if mode == Mode::Unchanged {
             new.as_file().set_permissions(old.permissions())?;
@@ -85,18 +86,18 @@ pub fn wipe(mut file: File) -> std::io::Result<()> {
     file.sync_all()
 }
 
-/// Saves what was typed in an editor. If that fails, it is kept elsewhere, still encrypted.
-pub fn save_edit(path: &Path, sealed: &str) -> Result<()> {
-    let Err(error) = write(path, sealed.as_bytes(), Mode::Unchanged) else { return Ok(()) };
+/// Saves an edited file. If that fails, the changes are kept elsewhere, still encrypted.
+pub fn save_edit(path: &Path, ciphertext: &str) -> Result<()> {
+    let Err(error) = write(path, ciphertext.as_bytes(), Mode::Unchanged) else { return Ok(()) };
     let rescued = NamedTempFile::with_prefix("muster-vault-").and_then(|mut file| {
-        file.write_all(sealed.as_bytes())?;
+        file.write_all(ciphertext.as_bytes())?;
         Ok(file.keep()?.1)
     });
     Err(match rescued {
         Ok(rescued) => {
             error.context(format!("your changes are in {}, encrypted", rescued.display()))
         }
-        Err(_) => error.context(format!("your changes, encrypted, are\n{sealed}")),
+        Err(_) => error.context(format!("your changes, encrypted, are\n{ciphertext}")),
     })
 }
 

@@ -89,7 +89,7 @@ fn no_such_id(id: &str) -> String {
     format!("no password was given for the vault id {id}")
 }
 
-pub fn seal(key: &VaultKey, plaintext: &[u8], config: &Config) -> Result<String> {
+pub fn encrypt(key: &VaultKey, plaintext: &[u8], config: &Config) -> Result<String> {
     let salt = config.text("defaults", "vault_encrypt_salt", &["ANSIBLE_VAULT_ENCRYPT_SALT"]);
     key.encrypt(plaintext, salt.as_deref().filter(|salt| !salt.is_empty()))
 }

@@ -1,4 +1,4 @@
-//! `muster vault`, which is `ansible-vault`.
+//! `muster vault`, the equivalent of `ansible-vault`.
 
 mod editor;
 mod files;
@@ -14,7 +14,7 @@ use muster_inventory::{Config, Decrypted, Keyring, UsageError, vault_text};
 
 use self::files::Mode;
 use self::keys::{Keys, NewKey};
-use super::{note, print_lines};
+use super::{print_lines, print_stderr};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -67,7 +67,7 @@ struct Existing {
 
 #[derive(clap::Args)]
 struct Conversion {
-    /// With none, or with -, standard input
+    /// The files; with none, or with -, standard input is read
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Write here and leave the input as it is; - is standard output
@@ -93,21 +93,21 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn open(path: &Path, keyring: &Keyring) -> Result<Decrypted> {
+fn decrypt_file(path: &Path, keyring: &Keyring) -> Result<Decrypted> {
     let text = vault_text(&files::read(path)?)
         .with_context(|| format!("{} is not encrypted", path.display()))?;
     keyring.decrypt(&text).with_context(|| path.display().to_string())
 }
 
-fn announce(success: &str) {
+fn report_success(message: &str) {
     if std::io::stdout().is_terminal() {
-        note(success);
+        print_stderr(message);
     }
 }
 
 impl Conversion {
     /// Each input and where its result goes.
-    fn routes(&self) -> Result<Vec<(&Path, &Path)>> {
+    fn inputs_and_outputs(&self) -> Result<Vec<(&Path, &Path)>> {
         if self.output.is_some() && self.files.len() > 1 {
             bail!(UsageError("--output takes at most one input file".into()));
         }
@@ -120,58 +120,63 @@ impl Conversion {
     }
 }
 
-// Each of these works out every result before it writes any, so that one bad file changes none.
+// `encrypt`, `decrypt` and `rekey` read every file before they write any, so that one bad file
+// leaves all of them unchanged.
 
 fn encrypt(conversion: &Conversion, config: &Config) -> Result<()> {
-    let routes = conversion.routes()?;
+    let inputs_and_outputs = conversion.inputs_and_outputs()?;
     let key = conversion.keys.for_encrypting(config)?;
-    let sealed = routes.iter().map(|(input, _)| {
+    let encrypted = inputs_and_outputs.iter().map(|(input, _)| {
         let plaintext = files::read(input)?;
         ensure!(vault_text(&plaintext).is_none(), "{} is already encrypted", input.display());
-        keys::seal(&key, &plaintext, config)
+        keys::encrypt(&key, &plaintext, config)
     });
-    for (text, (input, output)) in sealed.collect::<Result<Vec<_>>>()?.iter().zip(routes) {
+    for (text, (input, output)) in
+        encrypted.collect::<Result<Vec<_>>>()?.iter().zip(inputs_and_outputs)
+    {
         if input == output {
             files::replace_plaintext(output, text.as_bytes())?;
         } else {
             files::write(output, text.as_bytes(), Mode::Private)?;
         }
     }
-    announce("Encryption successful");
+    report_success("Encryption successful");
     Ok(())
 }
 
 fn decrypt(conversion: &Conversion, config: &Config) -> Result<()> {
-    let routes = conversion.routes()?;
+    let inputs_and_outputs = conversion.inputs_and_outputs()?;
     let keyring = conversion.keys.for_decrypting(config)?;
-    let opened =
-        routes.iter().map(|(input, _)| open(input, &keyring)).collect::<Result<Vec<_>>>()?;
-    for (opened, (_, output)) in opened.iter().zip(routes) {
-        files::write(output, &opened.plaintext, Mode::Private)?;
+    let decrypted = inputs_and_outputs
+        .iter()
+        .map(|(input, _)| decrypt_file(input, &keyring))
+        .collect::<Result<Vec<_>>>()?;
+    for (decrypted, (_, output)) in decrypted.iter().zip(inputs_and_outputs) {
+        files::write(output, &decrypted.plaintext, Mode::Private)?;
     }
-    announce("Decryption successful");
+    report_success("Decryption successful");
     Ok(())
 }
 
 fn rekey(existing: &Existing, new_key: &NewKey, config: &Config) -> Result<()> {
     let keyring = existing.keys.for_decrypting(config)?;
-    let opened =
-        existing.files.iter().map(|path| open(path, &keyring)).collect::<Result<Vec<_>>>()?;
+    let decrypted = existing
+        .files
+        .iter()
+        .map(|path| decrypt_file(path, &keyring))
+        .collect::<Result<Vec<_>>>()?;
     let key = existing.keys.for_rekeying(new_key, config)?;
-    for (opened, path) in opened.iter().zip(&existing.files) {
-        files::write(
-            path,
-            keys::seal(&key, &opened.plaintext, config)?.as_bytes(),
-            Mode::Unchanged,
-        )?;
+    for (decrypted, path) in decrypted.iter().zip(&existing.files) {
+        let ciphertext = keys::encrypt(&key, &decrypted.plaintext, config)?;
+        files::write(path, ciphertext.as_bytes(), Mode::Unchanged)?;
     }
-    note("Rekey successful");
+    print_stderr("Rekey successful");
     Ok(())
 }
 
 fn view(existing: &Existing, config: &Config) -> Result<()> {
     let keyring = existing.keys.for_decrypting(config)?;
-    existing.files.iter().try_for_each(|path| print_lines(&open(path, &keyring)?.plaintext))
+    existing.files.iter().try_for_each(|path| print_lines(&decrypt_file(path, &keyring)?.plaintext))
 }
 
 fn create(paths: &[PathBuf], skip_tty_check: bool, keys: &Keys, config: &Config) -> Result<()> {
@@ -187,17 +192,17 @@ fn create(paths: &[PathBuf], skip_tty_check: bool, keys: &Keys, config: &Config)
         files::create_private_folders(folder)?;
     }
     let plaintext = editor::edit(b"", path, config)?;
-    files::save_edit(path, &keys::seal(&key, &plaintext, config)?)
+    files::save_edit(path, &keys::encrypt(&key, &plaintext, config)?)
 }
 
 fn edit(existing: &Existing, config: &Config) -> Result<()> {
     let keyring = existing.keys.for_decrypting(config)?;
     for path in &existing.files {
-        let opened = open(path, &keyring)?;
-        let key = existing.keys.chosen_from(&keyring)?.unwrap_or(&opened.key);
-        let plaintext = editor::edit(&opened.plaintext, path, config)?;
-        if plaintext != opened.plaintext || key.id != opened.key.id {
-            files::save_edit(path, &keys::seal(key, &plaintext, config)?)?;
+        let decrypted = decrypt_file(path, &keyring)?;
+        let key = existing.keys.chosen_from(&keyring)?.unwrap_or(&decrypted.key);
+        let plaintext = editor::edit(&decrypted.plaintext, path, config)?;
+        if plaintext != decrypted.plaintext || key.id != decrypted.key.id {
+            files::save_edit(path, &keys::encrypt(key, &plaintext, config)?)?;
         }
     }
     Ok(())

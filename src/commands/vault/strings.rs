@@ -10,14 +10,15 @@ use secrecy::zeroize::Zeroizing;
 
 use super::files::{self, Mode};
 use super::keys::{self, Keys};
-use crate::commands::note;
+use crate::commands::print_stderr;
 use crate::prompt;
 
 const INDENT: &str = "          ";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// With none, or with -, standard input, which keeps the secret out of the process list
+    /// The texts; with none, or with -, standard input is read, which keeps the secret out of the
+    /// process list
     #[arg(value_name = "TEXT", allow_negative_numbers = true)]
     texts: Vec<String>,
 
@@ -46,7 +47,7 @@ pub struct Args {
 }
 
 /// A variable's name, which may be empty, and its plaintext.
-type Named = (String, Zeroizing<Vec<u8>>);
+type NamedPlaintext = (String, Zeroizing<Vec<u8>>);
 
 pub fn run(args: &Args, config: &Config) -> Result<()> {
     let reads_input = args.stdin_name.is_some()
@@ -65,17 +66,16 @@ pub fn run(args: &Args, config: &Config) -> Result<()> {
             bail!(UsageError("the text to encrypt is empty".into()));
         }
         out += &if name.is_empty() { "!vault |\n".into() } else { format!("{name}: !vault |\n") };
-        out.extend(
-            keys::seal(&key, &plaintext, config)?.lines().flat_map(|line| [INDENT, line, "\n"]),
-        );
+        let ciphertext = keys::encrypt(&key, &plaintext, config)?;
+        out.extend(ciphertext.lines().flat_map(|line| [INDENT, line, "\n"]));
     }
     files::write(args.output.as_deref().unwrap_or(Path::new("-")), out.as_bytes(), Mode::Private)?;
-    super::announce("Encryption successful");
+    super::report_success("Encryption successful");
     Ok(())
 }
 
-fn plaintexts(args: &Args, reads_input: bool) -> Result<Vec<Named>> {
-    let mut all = Vec::new();
+fn plaintexts(args: &Args, reads_input: bool) -> Result<Vec<NamedPlaintext>> {
+    let mut entries = Vec::new();
     if args.prompt {
         let name = prompt::line("Variable name (enter for no name): ")?;
         let text = if args.show_input {
@@ -83,18 +83,20 @@ fn plaintexts(args: &Args, reads_input: bool) -> Result<Vec<Named>> {
         } else {
             prompt::password("String to encrypt (hidden): ")?
         };
-        all.push((name, Zeroizing::new(text.expose_secret().into())));
+        entries.push((name, Zeroizing::new(text.expose_secret().into())));
     }
     let texts: Vec<_> = args.texts.iter().filter(|text| *text != "-").collect();
     if reads_input {
         if std::io::stdin().is_terminal() {
-            note(
-                "Reading the text from standard input; end it with Ctrl-D, twice if it has no final newline",
+            print_stderr(
+                "Reading the text from standard input; end it with Ctrl-D, twice if it has no \
+                 final newline",
             );
         }
-        all.push((args.stdin_name.clone().unwrap_or_default(), files::read(Path::new("-"))?));
+        entries.push((args.stdin_name.clone().unwrap_or_default(), files::read(Path::new("-"))?));
     }
     let names = args.name.iter().cloned().chain(std::iter::repeat(String::new()));
-    all.extend(names.zip(texts.into_iter().map(|text| Zeroizing::new(text.clone().into_bytes()))));
-    Ok(all)
+    entries
+        .extend(names.zip(texts.into_iter().map(|text| Zeroizing::new(text.clone().into_bytes()))));
+    Ok(entries)
 }

@@ -21,7 +21,7 @@ pub struct Certificate {
 }
 
 impl Certificate {
-    /// Every certificate in `pem`, in order. Other blocks are passed over.
+    /// Every certificate in `pem`, in order. Other blocks are skipped.
     ///
     /// # Errors
     /// If there is none, or one is damaged.
@@ -55,11 +55,11 @@ impl Certificate {
     }
 
     pub fn is_issued_by(&self, issuer: &Self) -> bool {
-        let (Ok(own), Ok(other)) = (self.parsed(), issuer.parsed()) else {
+        let (Ok(parsed), Ok(parsed_issuer)) = (self.parsed(), issuer.parsed()) else {
             return false;
         };
-        own.issuer().as_raw() == issuer.subject
-            && own.verify_signature(Some(other.public_key())).is_ok()
+        parsed.issuer().as_raw() == issuer.subject
+            && parsed.verify_signature(Some(parsed_issuer.public_key())).is_ok()
     }
 
     /// Whether the two stand for one authority, as a CA and its renewal do.
@@ -71,7 +71,7 @@ impl Certificate {
         self.parsed().is_ok_and(|parsed| parsed.is_ca())
     }
 
-    /// The DNS names and the addresses that it is for.
+    /// The DNS names and the addresses that the certificate is valid for.
     pub fn alternative_names(&self) -> Vec<String> {
         let Ok(parsed) = self.parsed() else { return Vec::new() };
         let Ok(Some(names)) = parsed.subject_alternative_name() else { return Vec::new() };
@@ -87,7 +87,7 @@ impl Certificate {
         names.value.general_names.iter().filter_map(as_text).collect()
     }
 
-    /// How long its renewal is to last.
+    /// How many days a renewal lasts: as long as this certificate, but at least a year.
     pub fn renewal_days(&self) -> u32 {
         u32::try_from((self.not_after - self.not_before) / super::DAY).unwrap_or(0).max(365)
     }

@@ -7,7 +7,7 @@ use super::Certificate;
 
 /// Why a server that trusts `trusted` would refuse `chain` (the client's certificate, then any
 /// intermediates) at the time `now`, from a client that holds the private half of `key`.
-pub fn client_fault(
+pub fn client_certificate_error(
     chain: &[Certificate],
     key: Option<&[u8]>,
     trusted: &[Certificate],
@@ -21,24 +21,24 @@ pub fn client_fault(
         Some(key) if key != leaf.public_key => return Some("it does not match its key"),
         Some(_) => {}
     }
-    let mut link = leaf;
+    let mut current = leaf;
     for _ in chain {
-        if let Some(fault) = own_fault(link, now) {
-            return Some(fault);
+        if let Some(error) = certificate_error(current, now) {
+            return Some(error);
         }
-        if trusted.iter().any(|authority| link.is_issued_by(authority)) {
+        if trusted.iter().any(|authority| current.is_issued_by(authority)) {
             return None;
         }
         let is_ca = |certificate: &Certificate| certificate.parsed().is_ok_and(|ca| ca.is_ca());
-        match intermediates.iter().find(|issuer| is_ca(issuer) && link.is_issued_by(issuer)) {
-            Some(issuer) => link = issuer,
+        match intermediates.iter().find(|issuer| is_ca(issuer) && current.is_issued_by(issuer)) {
+            Some(issuer) => current = issuer,
             None => break,
         }
     }
     Some("another CA signed it")
 }
 
-fn own_fault(certificate: &Certificate, now: i64) -> Option<&'static str> {
+fn certificate_error(certificate: &Certificate, now: i64) -> Option<&'static str> {
     if now < certificate.not_before {
         return Some("it is not valid yet");
     }

@@ -13,7 +13,8 @@ use yasna::{DERWriter, Tag, construct_der};
 
 use super::{Certificate, DAY};
 
-/// Clocks differ, and a certificate from the future is refused.
+/// A certificate starts this many seconds early, because clocks differ and a certificate from the
+/// future is refused.
 const BACKDATE: i64 = 5 * 60;
 
 const SHA256_WITH_RSA: &[u64] = &[1, 2, 840, 113_549, 1, 1, 11];
@@ -27,7 +28,7 @@ const CLIENT_AUTH: &[u64] = &[1, 3, 6, 1, 5, 5, 7, 3, 2];
 const SERVER_AUTH: &[u64] = &[1, 3, 6, 1, 5, 5, 7, 3, 1];
 const ALTERNATIVE_NAMES: &[u64] = &[2, 5, 29, 17];
 
-/// Its identifier, whether it is critical, and its value.
+/// An extension's identifier, whether it is critical, and its value.
 type Extension = (Vec<u64>, bool, Vec<u8>);
 
 pub struct Draft<'a> {
@@ -42,7 +43,7 @@ impl<'a> Draft<'a> {
         now.saturating_add(i64::from(days) * DAY).min(authority.not_after)
     }
 
-    /// `now` is in seconds since the Unix epoch.
+    /// A client certificate. `now` is in seconds since the Unix epoch.
     pub fn client(
         authority: &'a Certificate,
         public_key: &[u8],
@@ -53,7 +54,8 @@ impl<'a> Draft<'a> {
         Self::new(authority, &name(common_name), public_key, usages(&[CLIENT_AUTH]), now, days)
     }
 
-    /// For a server that is also its peers' client. `names` are addresses or DNS names.
+    /// A certificate for a server that is also its peers' client. `names` are addresses or DNS
+    /// names.
     pub fn peer(
         authority: &'a Certificate,
         public_key: &[u8],
@@ -67,7 +69,8 @@ impl<'a> Draft<'a> {
         Self::new(authority, &name(common_name), public_key, extensions, now, days)
     }
 
-    /// `old` again, with its key, its subject and its uses, for as long as it was first meant to last but at least a year.
+    /// A renewal of `old`, with the same key, subject and uses. It lasts as long as `old` was meant
+    /// to, but at least a year.
     pub fn renewal(authority: &'a Certificate, old: &Certificate, now: i64) -> Result<Self> {
         let parsed = old.parsed()?;
         ensure!(!parsed.is_ca(), "{} is a CA", old.common_name);
@@ -98,8 +101,8 @@ impl<'a> Draft<'a> {
                 fields.next().write_bigint_bytes(&serial, true);
                 fields.next().write_der(&algorithm);
                 fields.next().write_der(&authority.subject);
-                fields.next().write_sequence(|both| {
-                    validity.iter().for_each(|time| both.next().write_der(time));
+                fields.next().write_sequence(|times| {
+                    validity.iter().for_each(|time| times.next().write_der(time));
                 });
                 fields.next().write_der(subject);
                 fields.next().write_der(public_key);
@@ -181,7 +184,9 @@ fn usages(purposes: &[&[u64]]) -> Vec<Extension> {
     // A server's RSA key may also be used to encrypt.
     let (bits, count) = if purposes.contains(&SERVER_AUTH) { (0xa0, 3) } else { (0x80, 1) };
     let listed = construct_der(|der| {
-        der.write_sequence(|all| purposes.iter().for_each(|purpose| write_oid(all.next(), purpose)))
+        der.write_sequence(|list| {
+            purposes.iter().for_each(|purpose| write_oid(list.next(), purpose))
+        })
     });
     vec![
         (BASIC_CONSTRAINTS.into(), true, not_a_ca),
@@ -197,9 +202,9 @@ fn alternative_names(names: &[String]) -> Vec<u8> {
         Err(_) => (2, name.clone().into_bytes()),
     };
     construct_der(|der| {
-        der.write_sequence(|all| {
+        der.write_sequence(|list| {
             for (tag, bytes) in names.iter().map(tagged) {
-                all.next().write_tagged_implicit(Tag::context(tag), |der| der.write_bytes(&bytes));
+                list.next().write_tagged_implicit(Tag::context(tag), |der| der.write_bytes(&bytes));
             }
         });
     })

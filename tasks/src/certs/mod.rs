@@ -1,4 +1,4 @@
-//! X.509: reading certificates and requests, judging a client certificate, and issuing one
+//! X.509: reading certificates and requests, validating a client certificate, and issuing one
 //! without any private key leaving its host.
 
 mod certificate;
@@ -8,7 +8,7 @@ mod remote;
 mod request;
 
 pub use certificate::{Certificate, public_key_from_pem};
-pub use client::client_fault;
+pub use client::client_certificate_error;
 pub use draft::Draft;
 pub use remote::{Pair, PairState, sign};
 pub use request::Request;

@@ -12,11 +12,11 @@ pub struct Pair {
 }
 
 pub struct PairState {
-    /// `None` if there is no file.
+    /// The certificates in the file, or `None` if there is no file.
     pub chain: Option<Result<Vec<Certificate>>>,
     /// The public half of the key, if the key can be read.
     pub public_key: Option<Vec<u8>>,
-    /// Without it the key cannot be read or made.
+    /// Without openssl the key cannot be read or made.
     pub has_openssl: bool,
 }
 
@@ -55,8 +55,8 @@ impl Pair {
     }
 }
 
-/// Has the key at `key_path` on `signer` sign `draft`. No file is written there, but a signature
-/// is a grant, so it passes the gate.
+/// Signs `draft` with the key at `key_path` on `signer`. No file is written there, but a signature
+/// grants access, so it needs a permit.
 pub async fn sign(
     signer: &Target,
     permit: Permit,

@@ -15,13 +15,13 @@ pub struct Request {
     pub organizations: Vec<String>,
     pub dns_names: Vec<String>,
     pub addresses: Vec<IpAddr>,
-    /// Whether it asks for a name of any other kind, or one that cannot be read.
+    /// Whether the request asks for a name of any other kind, or one that cannot be read.
     pub other_names: bool,
 }
 
 impl Request {
     /// # Errors
-    /// If it is damaged, or not signed by the key that it holds.
+    /// If the request is damaged, or not signed by the key that it holds.
     pub fn parse(pem: &[u8]) -> Result<Self> {
         let blocks = blocks(pem, "CERTIFICATE REQUEST")?;
         let der = blocks.first().context("it is not a certificate request")?;
@@ -37,7 +37,8 @@ impl Request {
             organizations: organizations
                 .map(|name| name.as_str().unwrap_or("?").to_owned())
                 .collect(),
-            // Go reads the last common name and every attribute; a second of either could hide a name.
+            // Go reads the last common name and every attribute; a second of either could hide a
+            // name.
             other_names: info.subject.iter_common_name().count() > 1 || info.attributes().len() > 1,
             ..Self::default()
         };

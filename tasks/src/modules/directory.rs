@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::{Fields, Module, Plan, Script};
 
-/// What is in the folder is left as it is.
+/// A folder with an owner and a mode. Its contents are left as they are.
 pub struct Directory {
     path: String,
     owner: String,

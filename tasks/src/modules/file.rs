@@ -4,10 +4,11 @@ use anyhow::{Context, Result};
 
 use crate::{Command, Fields, FileChange, Module, Plan, Script};
 
-/// Comes before a line of the host's own that is to be given back when the host leaves.
+/// The prefix that comments out one of the host's own lines, which is restored when the host leaves
+/// the cluster.
 pub const TURNED_OFF: &str = "# muster turned off: ";
 
-/// From the present text (`None` if there is no file) to the wanted one (`None` to leave it).
+/// Maps the present text (`None` if there is no file) to the wanted one (`None` to leave it).
 type Edit<'a> = Box<dyn Fn(Option<&str>) -> Result<Option<String>> + 'a>;
 
 enum Content<'a> {
@@ -15,7 +16,7 @@ enum Content<'a> {
     Edited(Edit<'a>),
 }
 
-/// Written beside its place and renamed into it. Missing folders are made.
+/// A file that is written beside its destination and renamed into it. Missing folders are made.
 pub struct File<'a> {
     path: String,
     content: Content<'a>,
@@ -35,7 +36,7 @@ impl<'a> File<'a> {
         Self::with(path.into(), Content::Exact(content.into()))
     }
 
-    /// A file that is someone else's too: it keeps its mode, and what `edit` keeps of its text.
+    /// A file that muster shares with others. It keeps its mode, and what `edit` keeps of its text.
     pub fn edit(
         path: impl Into<String>,
         edit: impl Fn(Option<&str>) -> Result<Option<String>> + 'a,
@@ -48,8 +49,9 @@ impl<'a> File<'a> {
         let line = line.into();
         Self::edit(path, move |text| {
             let text = text.unwrap_or_default();
-            let has = text.lines().any(|own| own.split_whitespace().eq(line.split_whitespace()));
-            Ok((!has).then(|| format!("{}{line}\n", ended(text))))
+            let has_line =
+                text.lines().any(|present| present.split_whitespace().eq(line.split_whitespace()));
+            Ok((!has_line).then(|| format!("{}{line}\n", with_final_newline(text))))
         })
     }
 
@@ -65,7 +67,8 @@ impl<'a> File<'a> {
         }
     }
 
-    /// A secret file has no diff. It is its owner's alone, unless [`Self::mode`] lets in the group.
+    /// A secret file has no diff. Only its owner may read it, unless [`Self::mode`] also allows the
+    /// group.
     pub fn secret(mut self, secret: bool) -> Self {
         self.secret = secret;
         self
@@ -76,19 +79,20 @@ impl<'a> File<'a> {
         self
     }
 
-    /// The host keeps what the file was before its first change, for [`Self::ORIGINALS`] to restore.
+    /// Makes the host keep a copy of the file from before its first change, for [`Self::ORIGINALS`]
+    /// to restore.
     pub fn restorable(mut self) -> Self {
         self.restorable = true;
         self
     }
 
-    /// For an edited file, its mode if it has to be made.
+    /// Sets the mode. An edited file gets this mode only if it has to be created.
     pub fn mode(mut self, mode: u32) -> Self {
         self.mode = mode;
         self
     }
 
-    /// What to say of the change, besides that the file is updated.
+    /// Adds `reason` to the summary that says that the file is updated.
     pub fn because(mut self, reason: String) -> Self {
         self.reason = Some(format!(": {reason}"));
         self
@@ -105,18 +109,18 @@ impl<'a> File<'a> {
     }
 }
 
-/// `text`, fit to have a line added.
-pub fn ended(text: &str) -> String {
+/// `text` with a final line break, unless it is empty, so that a line can be appended.
+pub fn with_final_newline(text: &str) -> String {
     if text.is_empty() || text.ends_with('\n') { text.to_owned() } else { format!("{text}\n") }
 }
 
 impl Module for File<'_> {
-    fn unseen(&self) -> Result<Option<Script>> {
+    fn first_boot_script(&self) -> Result<Option<Script>> {
         let mode = format!("{:o}", if self.secret { 0o600 } else { self.mode });
-        let manner = if matches!(self.content, Content::Edited(_)) { "append" } else { "" };
+        let append_flag = if matches!(self.content, Content::Edited(_)) { "append" } else { "" };
         Ok(self
             .wanted_text(None)?
-            .map(|text| Script::new(r#"put "$@""#).args([&self.path, &mode, &text, manner])))
+            .map(|text| Script::new(r#"put "$@""#).args([&self.path, &mode, &text, append_flag])))
     }
 
     fn probe(&self) -> Script {
@@ -133,9 +137,9 @@ impl Module for File<'_> {
         };
         let keeps_mode = matches!(self.content, Content::Edited(_));
         let mode = present_mode.filter(|_| keeps_mode).unwrap_or(self.mode);
-        // Someone else's file may be of any group.
-        let too_open = if keeps_mode { 0o077 } else { 0o007 };
-        let mode = if self.secret && mode & too_open != 0 { 0o600 } else { mode };
+        // A shared file may belong to any group, so its group must not have access either.
+        let forbidden_bits = if keeps_mode { 0o077 } else { 0o007 };
+        let mode = if self.secret && mode & forbidden_bits != 0 { 0o600 } else { mode };
         let same_text = present == Some(wanted.as_bytes());
         let summary = match present {
             None => format!("create {path}"),

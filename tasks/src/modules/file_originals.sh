@@ -19,7 +19,8 @@ keep_original() {
   fi
   version_of "$2" >>"$record/known"
 }
-# restore_original RECORD FILE: returns 1, and leaves the file alone, if somebody else has changed it.
+# restore_original RECORD FILE: returns 1, and leaves the file alone, if somebody else has changed
+# it.
 restore_original() {
   [ -s "$1/known" ] || return 0
   if [ -e "$1/edited" ] || ! is_known "$1" "$2"; then return 1; fi

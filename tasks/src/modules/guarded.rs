@@ -1,10 +1,10 @@
-//! A change whose probe decides by itself whether it is due.
+//! A change whose probe decides by itself whether the change is needed.
 
 use anyhow::Result;
 
 use crate::{Fields, Module, Plan, Script};
 
-/// Both scripts get the same arguments.
+/// A probe script and an apply script, which get the same arguments.
 pub struct Guarded {
     summary: String,
     probe: Script,
@@ -58,8 +58,8 @@ impl Guarded {
 }
 
 impl Module for Guarded {
-    fn unseen(&self) -> Result<Option<Script>> {
-        Ok(Some(self.apply.clone().if_due(&self.probe)))
+    fn first_boot_script(&self) -> Result<Option<Script>> {
+        Ok(Some(self.apply.clone().only_if(&self.probe)))
     }
 
     fn probe(&self) -> Script {

@@ -4,12 +4,12 @@ use anyhow::Result;
 
 use crate::{Fields, Module, Plan, Script};
 
-/// Loads each that the kernel has as a module. One that is built in or absent is passed over, so the
-/// caller checks beforehand for those that a host cannot do without.
+/// Loads the named kernel modules. One that is built in or absent is skipped, so the caller checks
+/// beforehand for those that a host cannot do without.
 pub struct KernelModules(pub Vec<String>);
 
 impl Module for KernelModules {
-    fn unseen(&self) -> Result<Option<Script>> {
+    fn first_boot_script(&self) -> Result<Option<Script>> {
         Ok(Some(Script::new(r#"for module; do modprobe -q "$module"; done; true"#).args(&self.0)))
     }
 

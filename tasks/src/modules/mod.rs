@@ -12,7 +12,7 @@ mod sysctl;
 mod sysctl_files;
 
 pub use directory::Directory;
-pub use file::{File, TURNED_OFF, ended};
+pub use file::{File, TURNED_OFF, with_final_newline};
 pub use guarded::Guarded;
 pub use kernel_modules::KernelModules;
 pub use packages::{Package, Packages};

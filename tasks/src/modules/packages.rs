@@ -9,36 +9,37 @@ use crate::{Command, Fields, Module, Plan, Script};
 #[derive(Clone, Copy)]
 pub struct Package {
     /// A command, or an absolute path, whose presence makes the package unnecessary.
-    pub sign: &'static str,
+    pub provides: &'static str,
     pub deb: &'static str,
     pub rpm: &'static str,
 }
 
 impl Package {
-    pub const fn new(sign: &'static str, deb: &'static str, rpm: &'static str) -> Self {
-        Self { sign, deb, rpm }
+    pub const fn new(provides: &'static str, deb: &'static str, rpm: &'static str) -> Self {
+        Self { provides, deb, rpm }
     }
 }
 
 pub struct Packages {
     pub needed: Vec<Package>,
     pub env: Vec<(String, String)>,
-    /// Installs those that can be had and is quick to give up, before it fails for the rest.
+    /// Whether to install the packages that are available, with short timeouts, before failing for
+    /// the rest.
     pub lenient: bool,
 }
 
 impl Module for Packages {
-    fn unseen(&self) -> Result<Option<Script>> {
+    fn first_boot_script(&self) -> Result<Option<Script>> {
         let script = Script::new(include_str!("packages_apply.sh"))
-            .using(include_str!("packages_unseen.sh"));
+            .using(include_str!("packages_first_boot.sh"));
         let needed =
-            self.needed.iter().flat_map(|package| [package.sign, package.deb, package.rpm]);
+            self.needed.iter().flat_map(|package| [package.provides, package.deb, package.rpm]);
         Ok(Some(script.flag("LENIENT", self.lenient).env(&self.env).args(needed)))
     }
 
     fn probe(&self) -> Script {
         Script::new(include_str!("packages_probe.sh"))
-            .args(self.needed.iter().map(|package| package.sign))
+            .args(self.needed.iter().map(|package| package.provides))
     }
 
     fn plan(&self, found: &Fields) -> Result<Option<Plan>> {
@@ -53,7 +54,7 @@ impl Module for Packages {
             );
         };
         let mut names: Vec<_> = (self.needed.iter())
-            .filter(|package| missing.iter().any(|sign| sign == package.sign))
+            .filter(|package| missing.iter().any(|provides| provides == package.provides))
             .map(|package| if manager == "apt-get" { package.deb } else { package.rpm })
             .collect();
         names.sort_unstable();

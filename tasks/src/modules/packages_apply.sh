@@ -1,5 +1,6 @@
 # shellcheck shell=sh
-# A package manager that is stopped halfway needs repair by hand, so it outlives a lost controller.
+# A package manager that is stopped halfway needs repair by hand, so this script keeps running if
+# the controller is lost.
 trap '' HUP TERM PIPE
 install_with_apt() {
   export DEBIAN_FRONTEND=noninteractive NEEDRESTART_MODE=l

@@ -5,7 +5,7 @@ use anyhow::Result;
 use crate::modules::File;
 use crate::{Fields, Module, Plan, Script};
 
-/// Stops enforcing now. [`SelinuxPermissive::at_boot`] makes it last.
+/// Stops SELinux from enforcing now. [`SelinuxPermissive::at_boot`] makes that persistent.
 pub struct SelinuxPermissive;
 
 impl SelinuxPermissive {
@@ -22,7 +22,7 @@ fn permissive(config: &str) -> String {
 }
 
 impl Module for SelinuxPermissive {
-    fn unseen(&self) -> Result<Option<Script>> {
+    fn first_boot_script(&self) -> Result<Option<Script>> {
         Ok(Some(Script::new(
             "setenforce 0; sed -i 's/^SELINUX=enforcing/SELINUX=permissive/' /etc/selinux/config; true",
         )))

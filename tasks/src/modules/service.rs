@@ -6,12 +6,13 @@ use crate::{Fields, Module, Plan, Script};
 
 #[derive(Clone)]
 pub struct Service {
-    /// With its suffix: `containerd.service`.
+    /// The unit's name with its suffix, such as `containerd.service`.
     pub unit: &'static str,
     pub running: bool,
-    /// Files and folders that it reads when it starts. It is restarted if one is newer.
+    /// Files and folders that the unit reads when it starts. It is restarted if one has changed
+    /// since it started.
     pub inputs: Vec<String>,
-    /// Whether this run changed one of them; in check mode the files cannot tell.
+    /// Whether this run changed one of the inputs. In check mode the files' times cannot show that.
     pub inputs_changed: bool,
 }
 

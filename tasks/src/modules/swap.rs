@@ -26,8 +26,8 @@ fn without_swap(fstab: &str) -> String {
 }
 
 impl Module for SwapOff {
-    fn unseen(&self) -> Result<Option<Script>> {
-        Ok(Some(Script::new(include_str!("swap_unseen.sh")).var("TURNED_OFF", TURNED_OFF)))
+    fn first_boot_script(&self) -> Result<Option<Script>> {
+        Ok(Some(Script::new(include_str!("swap_first_boot.sh")).var("TURNED_OFF", TURNED_OFF)))
     }
 
     fn probe(&self) -> Script {

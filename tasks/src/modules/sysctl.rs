@@ -6,7 +6,7 @@ use super::sysctl_files::value_in;
 use crate::modules::File;
 use crate::{Fields, Module, Plan, Script, Target};
 
-/// Sets the running kernel's values. [`Sysctls::at_boot`] makes them last.
+/// Sets the running kernel's values. [`Sysctls::at_boot`] makes them persistent.
 #[derive(Clone, Default)]
 pub struct Sysctls(Vec<Setting>);
 
@@ -14,50 +14,54 @@ pub struct Sysctls(Vec<Setting>);
 pub(super) struct Setting {
     pub key: String,
     pub value: String,
-    pub need: Need,
+    pub condition: Condition,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Need {
+pub(super) enum Condition {
     Always,
     IfPresent,
     IfLower,
     /// The value is a list of ports, which is added to those that are there.
-    IfLacking,
+    IfPortsMissing,
 }
 
 impl Setting {
-    pub fn new(key: &str, value: &str, need: Need) -> Self {
-        Self { key: key.to_owned(), value: squeeze(value), need }
+    pub fn new(key: &str, value: &str, condition: Condition) -> Self {
+        Self { key: key.to_owned(), value: collapse_spaces(value), condition }
     }
 
     pub fn is_met_by(&self, value: &str) -> bool {
-        match (self.need, value.trim().parse::<u64>(), self.value.parse::<u64>()) {
-            (Need::IfLower, Ok(found), Ok(least)) => found >= least,
-            _ if squeeze(value) == self.value => true,
-            (Need::IfLacking, ..) => has_ports(value, &self.value),
+        match (self.condition, value.trim().parse::<u64>(), self.value.parse::<u64>()) {
+            (Condition::IfLower, Ok(found), Ok(minimum)) => found >= minimum,
+            _ if collapse_spaces(value) == self.value => true,
+            (Condition::IfPortsMissing, ..) => has_ports(value, &self.value),
             _ => false,
         }
     }
 
     /// What to write in place of `present`.
-    pub fn value_over(&self, present: Option<&str>) -> String {
+    pub fn replacement_for(&self, present: Option<&str>) -> String {
         match present.map(str::trim).filter(|present| !present.is_empty()) {
-            Some(present) if self.need == Need::IfLacking && self.is_met_by(present) => {
+            Some(present)
+                if self.condition == Condition::IfPortsMissing && self.is_met_by(present) =>
+            {
                 present.into()
             }
-            Some(present) if self.need == Need::IfLacking => format!("{present},{}", self.value),
+            Some(present) if self.condition == Condition::IfPortsMissing => {
+                format!("{present},{}", self.value)
+            }
             _ => self.value.clone(),
         }
     }
 
     pub fn line(&self) -> String {
-        let may_be_absent = matches!(self.need, Need::IfPresent | Need::IfLower);
+        let may_be_absent = matches!(self.condition, Condition::IfPresent | Condition::IfLower);
         format!("{}{} = {}\n", if may_be_absent { "-" } else { "" }, self.key, self.value)
     }
 }
 
-/// Both are lists such as `80,8000-8010`.
+/// Whether `present` covers every port of `wanted`. Both are lists such as `80,8000-8010`.
 fn has_ports(present: &str, wanted: &str) -> bool {
     let range = |text: &str| {
         let (first, last) = text.split_once('-').unwrap_or((text, text));
@@ -71,27 +75,27 @@ fn has_ports(present: &str, wanted: &str) -> bool {
 impl Sysctls {
     /// A later value for a key replaces an earlier one.
     pub fn set(&mut self, key: &str, value: &str) {
-        self.add(key, value, Need::Always);
+        self.add(key, value, Condition::Always);
     }
 
-    /// For a key that not every kernel has.
+    /// Sets a key that not every kernel has.
     pub fn set_if_present(&mut self, key: &str, value: &str) {
-        self.add(key, value, Need::IfPresent);
+        self.add(key, value, Condition::IfPresent);
     }
 
-    /// For a limit, which is never lowered.
-    pub fn raise(&mut self, key: &str, least: u64) {
-        self.add(key, &least.to_string(), Need::IfLower);
+    /// Raises a limit to at least `minimum`. A higher value is never lowered.
+    pub fn raise(&mut self, key: &str, minimum: u64) {
+        self.add(key, &minimum.to_string(), Condition::IfLower);
     }
 
-    /// For a list of ports, which keeps those that the host has reserved.
+    /// Adds `ports` to a list of ports, and keeps those that the host has already reserved.
     pub fn reserve_ports(&mut self, key: &str, ports: &str) {
-        self.add(key, ports, Need::IfLacking);
+        self.add(key, ports, Condition::IfPortsMissing);
     }
 
-    fn add(&mut self, key: &str, value: &str, need: Need) {
+    fn add(&mut self, key: &str, value: &str, condition: Condition) {
         self.0.retain(|setting| path_of(&setting.key) != path_of(key));
-        self.0.push(Setting::new(key, value, need));
+        self.0.push(Setting::new(key, value, condition));
     }
 
     pub(super) fn settings(&self) -> &[Setting] {
@@ -102,8 +106,8 @@ impl Sysctls {
         self.0.iter().find(|setting| path_of(&setting.key) == path_of(key))
     }
 
-    /// The same keys with the values that the kernel has now, for putting those back.
-    pub async fn as_they_are(&self, target: &Target) -> Result<Self> {
+    /// The same keys with the values that the kernel has now, so that those can be restored.
+    pub async fn with_current_values(&self, target: &Target) -> Result<Self> {
         let found = target.read(self.probe()).await?;
         let mut present = Self::default();
         for Setting { key, .. } in self.0.iter().filter(|setting| found.has(&path_of(&setting.key)))
@@ -122,7 +126,7 @@ impl Sysctls {
     }
 }
 
-/// Makes settings last through a file that holds other settings too.
+/// Makes settings persistent through a file that holds other settings too.
 pub struct SharedSysctlFile {
     pub path: String,
     pub sysctls: Sysctls,
@@ -132,17 +136,19 @@ impl SharedSysctlFile {
     fn edited(&self, text: &str, found: &Fields) -> String {
         let mut lines: Vec<_> = text.lines().map(str::to_owned).collect();
         let mut changed = false;
-        for setting @ Setting { key, need, .. } in &self.sysctls.0 {
+        for setting @ Setting { key, condition, .. } in &self.sysctls.0 {
             let live = found.filled(&path_of(key));
             let written = lines.iter().rev().find_map(|line| value_in(line, key));
-            let is_met = match (written, need) {
+            let is_met = match (written, condition) {
                 (Some(written), _) => setting.is_met_by(written),
-                (None, Need::Always | Need::IfLacking) => false,
-                (None, Need::IfPresent) => !found.has(&path_of(key)),
-                (None, Need::IfLower) => live.as_ref().is_none_or(|live| setting.is_met_by(live)),
+                (None, Condition::Always | Condition::IfPortsMissing) => false,
+                (None, Condition::IfPresent) => !found.has(&path_of(key)),
+                (None, Condition::IfLower) => {
+                    live.as_ref().is_none_or(|live| setting.is_met_by(live))
+                }
             };
             if !is_met {
-                let value = setting.value_over(written.or(live.as_deref()));
+                let value = setting.replacement_for(written.or(live.as_deref()));
                 lines.retain(|line| value_in(line, key).is_none());
                 lines.push(format!("{key}={value}"));
                 changed = true;
@@ -153,8 +159,8 @@ impl SharedSysctlFile {
 }
 
 impl Module for SharedSysctlFile {
-    fn unseen(&self) -> Result<Option<Script>> {
-        File::edit(&self.path, |_| Ok(Some(self.sysctls.lines()))).unseen()
+    fn first_boot_script(&self) -> Result<Option<Script>> {
+        File::edit(&self.path, |_| Ok(Some(self.sysctls.lines()))).first_boot_script()
     }
 
     fn probe(&self) -> Script {
@@ -168,12 +174,14 @@ impl Module for SharedSysctlFile {
     }
 }
 
-/// The kernel separates a list's items with tabs.
-fn squeeze(value: &str) -> String {
+/// Replaces each run of white space with one space, because the kernel separates a list's items
+/// with tabs.
+fn collapse_spaces(value: &str) -> String {
     value.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-/// As in sysctl.d: if the first separator is a dot, dots and slashes change places.
+/// The path of `key` under /proc/sys. As in sysctl.d, if the first separator is a dot, dots and
+/// slashes are swapped.
 pub(super) fn path_of(key: &str) -> String {
     let dotted = key.chars().find(|c| matches!(c, '.' | '/')) == Some('.');
     let swap = |c| match c {
@@ -185,21 +193,25 @@ pub(super) fn path_of(key: &str) -> String {
 }
 
 impl Module for Sysctls {
-    fn unseen(&self) -> Result<Option<Script>> {
-        const EACH: &str = r#"while [ $# -gt 0 ]; do
-    case $3 in present) [ -f "$1" ] ;; lower) [ -f "$1" ] && [ "$(cat "$1")" -lt "$2" ] ;; *) [ "$(cat "$1")" != "$2" ] ;; esac &&
-      { echo "$2" >"$1" || fail "the kernel refused $2 for $1"; }
-    shift 3
-  done"#;
-        let words = |Setting { key, value, need }: &Setting| {
-            let need = match need {
-                Need::Always | Need::IfLacking => "",
-                Need::IfPresent => "present",
-                Need::IfLower => "lower",
+    fn first_boot_script(&self) -> Result<Option<Script>> {
+        const SET_EACH: &str = concat!(
+            "while [ $# -gt 0 ]; do\n",
+            r#"    case $3 in present) [ -f "$1" ] ;; "#,
+            r#"lower) [ -f "$1" ] && [ "$(cat "$1")" -lt "$2" ] ;; "#,
+            r#"*) [ "$(cat "$1")" != "$2" ] ;; esac &&"#,
+            "\n",
+            r#"      { echo "$2" >"$1" || fail "the kernel refused $2 for $1"; }"#,
+            "\n    shift 3\n  done",
+        );
+        let words = |Setting { key, value, condition }: &Setting| {
+            let condition = match condition {
+                Condition::Always | Condition::IfPortsMissing => "",
+                Condition::IfPresent => "present",
+                Condition::IfLower => "lower",
             };
-            [path_of(key), value.clone(), need.into()]
+            [path_of(key), value.clone(), condition.into()]
         };
-        Ok(Some(Script::new(EACH).args(self.0.iter().flat_map(words))))
+        Ok(Some(Script::new(SET_EACH).args(self.0.iter().flat_map(words))))
     }
 
     fn probe(&self) -> Script {
@@ -212,17 +224,17 @@ impl Module for Sysctls {
     fn plan(&self, found: &Fields) -> Result<Option<Plan>> {
         let mut summaries = Vec::new();
         let mut args = Vec::new();
-        for setting @ Setting { key, value, need } in &self.0 {
+        for setting @ Setting { key, value, condition } in &self.0 {
             let path = path_of(key);
             if key.contains("..")
                 || key.contains("//")
-                || (!found.has(&path) && *need == Need::Always)
+                || (!found.has(&path) && *condition == Condition::Always)
             {
                 bail!("this kernel has no setting named {key}");
             }
             if found.has(&path) && !setting.is_met_by(&found.text(&path)) {
                 summaries.push(format!("set {key} to {value}"));
-                let value = setting.value_over(Some(&found.text(&path)));
+                let value = setting.replacement_for(Some(&found.text(&path)));
                 args.extend([path, value]);
             }
         }

@@ -8,18 +8,19 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::sysctl::{Need, Setting, path_of};
-use super::{File, Sysctls, ended};
+use super::sysctl::{Condition, Setting, path_of};
+use super::{File, Sysctls, with_final_newline};
 use crate::{Fields, Module, Plan, Script};
 
 const CONF: &str = "/etc/sysctl.conf";
 const FOLDER: &str = "/etc/sysctl.d";
-/// After the name of another file, it sorts after that file.
+/// Appended to the name of another file, this gives a name that sorts after that file.
 const SUFFIX: &str = ".muster.conf";
 const BEGIN: &str = "# muster BEGIN\n";
 const END: &str = "# muster END\n";
 
-/// Writing one of the later keys also turns off the forwarding that the first turns on.
+/// The forwarding keys of IPv4 and of IPv6. In each list, writing one of the later keys also turns
+/// off the forwarding that the first turns on.
 const FORWARDING: [&[&str]; 2] = [
     &[
         "net.ipv4.ip_forward",
@@ -62,8 +63,9 @@ struct Override<'a> {
 }
 
 impl SysctlOverrides {
-    /// `own_file` is taken to hold the settings, since in check mode it is not yet written.
-    /// Without one, a key that no file sets is left unset.
+    /// Returns one module for boot and one for `sysctl --system`. `own_file` is assumed to hold the
+    /// settings, since in check mode it is not yet written. Without it, a key that no file sets is
+    /// left unset.
     pub fn of(sysctls: &Sysctls, own_file: Option<&str>) -> [Self; 2] {
         [Reader::Boot, Reader::Reload].map(|reader| Self {
             reader,
@@ -82,24 +84,24 @@ impl SysctlOverrides {
         for (first, others) in FORWARDING.iter().filter_map(|keys| keys.split_first()) {
             if self.sysctls.get(first).is_some_and(|setting| setting.value == "1") {
                 let others = others.iter().filter(|key| self.sysctls.get(key).is_none());
-                related.extend(others.map(|key| Setting::new(key, "1", Need::IfPresent)));
+                related.extend(others.map(|key| Setting::new(key, "1", Condition::IfPresent)));
             }
         }
         related
     }
 
-    /// The files that this module answers for, in the order in which they are read.
+    /// The files that this module is responsible for, in the order in which they are read.
     fn files<'a>(&'a self, found: &'a Fields) -> Vec<&'a str> {
         if self.reader == Reader::Reload {
             return vec![CONF];
         }
-        let own = self.own_file.as_deref().filter(|path| {
+        let own_file = self.own_file.as_deref().filter(|path| {
             path.rsplit_once('/')
                 .is_some_and(|(folder, name)| folder == FOLDER && name.ends_with(".conf"))
         });
         let present = found.under("file ").map(|(path, _)| path).filter(|path| *path != CONF);
         let mut by_name = BTreeMap::new();
-        for path in own.into_iter().chain(present) {
+        for path in own_file.into_iter().chain(present) {
             by_name.entry(name_of(path)).or_insert(path);
         }
         by_name.into_values().collect()
@@ -121,7 +123,8 @@ impl SysctlOverrides {
         })
     }
 
-    /// These two keys are one setting in the kernel, so only the later assignment counts.
+    /// Whether a later `net.ipv4.ip_forward` overrides this assignment of
+    /// `net.ipv4.conf.all.forwarding`. The two keys are one setting in the kernel.
     fn is_superseded(&self, found: &Fields, key: &str, assignment: &Assignment<'_>) -> bool {
         let later = self.last_assignment(found, "net.ipv4.ip_forward");
         key == "net.ipv4.conf.all.forwarding"
@@ -133,19 +136,19 @@ impl SysctlOverrides {
         let mut overrides = Vec::new();
         for setting in self.sysctls.settings().iter().cloned().chain(self.related()) {
             let after = self.last_assignment(found, &setting.key);
-            let is_due = match &after {
+            let is_needed = match &after {
                 Some(last) => {
                     !setting.is_met_by(&last.value)
                         && !self.is_superseded(found, &setting.key, last)
                 }
                 None => {
                     must_be_set
-                        && setting.need != Need::IfLower
+                        && setting.condition != Condition::IfLower
                         && self.sysctls.get(&setting.key).is_some()
                 }
             };
-            if is_due {
-                let value = setting.value_over(after.as_ref().map(|last| last.value.as_str()));
+            if is_needed {
+                let value = setting.replacement_for(after.as_ref().map(|last| last.value.as_str()));
                 overrides.push(Override { setting: Setting { value, ..setting }, after });
             }
         }
@@ -154,25 +157,28 @@ impl SysctlOverrides {
 
     /// The file to write, and its wanted text.
     fn wanted(&self, found: &Fields, overrides: &[Override<'_>]) -> (String, String) {
-        let culprits = overrides.iter().filter_map(|one| Some(name_of(one.after.as_ref()?.file)));
-        let path = match (self.reader, culprits.max().unwrap_or("99-zz")) {
+        let overriding_files =
+            overrides.iter().filter_map(|entry| Some(name_of(entry.after.as_ref()?.file)));
+        let path = match (self.reader, overriding_files.max().unwrap_or("99-zz")) {
             (Reader::Reload, _) => CONF.to_owned(),
             (Reader::Boot, last) if last.ends_with(SUFFIX) => format!("{FOLDER}/{last}"),
             (Reader::Boot, last) => format!("{FOLDER}/{last}{SUFFIX}"),
         };
         let present = found.bytes(&format!("file {path}")).unwrap_or_default();
-        let present = ended(&String::from_utf8_lossy(present));
-        let (theirs, ours) = match self.reader {
+        let present = with_final_newline(&String::from_utf8_lossy(present));
+        let (host_lines, muster_lines) = match self.reader {
             Reader::Boot => (String::new(), present),
             Reader::Reload => split_off_blocks(&present),
         };
         let is_replaced =
-            |line: &str| overrides.iter().any(|one| value_in(line, &one.setting.key).is_some());
-        let kept = ours.split_inclusive('\n').filter(|line| !is_replaced(line)).map(str::to_owned);
-        let lines: String = kept.chain(overrides.iter().map(|one| one.setting.line())).collect();
+            |line: &str| overrides.iter().any(|entry| value_in(line, &entry.setting.key).is_some());
+        let kept =
+            muster_lines.split_inclusive('\n').filter(|line| !is_replaced(line)).map(str::to_owned);
+        let lines: String =
+            kept.chain(overrides.iter().map(|entry| entry.setting.line())).collect();
         match self.reader {
             Reader::Boot => (path, lines),
-            Reader::Reload => (path, format!("{theirs}{BEGIN}{lines}{END}")),
+            Reader::Reload => (path, format!("{host_lines}{BEGIN}{lines}{END}")),
         }
     }
 }
@@ -183,10 +189,11 @@ fn name_of(path: &str) -> &str {
 
 /// The value that a line gives to `key`, however the line spells it.
 pub(super) fn value_in<'a>(line: &'a str, key: &str) -> Option<&'a str> {
-    let (own, value) = line.split_once('=')?;
-    // A dash says that the key may be absent. A comment's first word is no key.
-    let own = own.trim().trim_start_matches('-').trim_start();
-    (path_of(own) == path_of(key)).then(|| value.trim())
+    let (line_key, value) = line.split_once('=')?;
+    // A leading dash says that the key may be absent. A comment never matches, because its `#` or
+    // `;` stays in the key.
+    let line_key = line_key.trim().trim_start_matches('-').trim_start();
+    (path_of(line_key) == path_of(key)).then(|| value.trim())
 }
 
 /// The lines outside muster's blocks, and those inside.
@@ -215,15 +222,16 @@ impl Override<'_> {
 }
 
 impl Module for SysctlOverrides {
-    fn unseen(&self) -> Result<Option<Script>> {
-        // One script does the work of both.
+    fn first_boot_script(&self) -> Result<Option<Script>> {
+        // The boot module's script also handles /etc/sysctl.conf.
         if self.reader == Reader::Reload {
             return Ok(None);
         }
         let line = |setting: Setting| setting.line().trim_end().to_owned();
         let settings = self.sysctls.settings().iter().cloned().chain(self.related());
-        let exact = settings.filter(|one| matches!(one.need, Need::Always | Need::IfPresent));
-        Ok(Some(Script::new(include_str!("sysctl_files_unseen.sh")).args(exact.map(line))))
+        let exact = settings
+            .filter(|entry| matches!(entry.condition, Condition::Always | Condition::IfPresent));
+        Ok(Some(Script::new(include_str!("sysctl_files_first_boot.sh")).args(exact.map(line))))
     }
 
     fn probe(&self) -> Script {
@@ -253,10 +261,10 @@ impl Module for SysctlOverrides {
             plan.changes.summaries = vec![format!("write to {path}: {}", reasons.join("; "))];
             // The kernel may have the wrong value of a related key already. Its path may be a glob.
             let related =
-                overrides.iter().filter(|one| self.sysctls.get(&one.setting.key).is_none());
+                overrides.iter().filter(|entry| self.sysctls.get(&entry.setting.key).is_none());
             let turn_on =
                 Script::new(r#"for file in $*; do [ ! -f "$file" ] || echo 1 >"$file"; done"#)
-                    .args(related.map(|one| path_of(&one.setting.key)));
+                    .args(related.map(|entry| path_of(&entry.setting.key)));
             plan.apply.script = Script::sequence([plan.apply.script.clone(), turn_on]);
         }
         Ok(plan)
@@ -269,8 +277,9 @@ mod tests {
 
     const OWN: &str = "/etc/sysctl.d/99-zz-muster.conf";
 
-    /// What is written on a host that has `files`, after which nothing more may be due.
-    fn written(files: &[(&str, &str)], own: Option<&str>) -> Vec<(String, String)> {
+    /// Returns what is written on a host that has `files`, and checks that nothing more is needed
+    /// after that.
+    fn written(files: &[(&str, &str)], own_file: Option<&str>) -> Vec<(String, String)> {
         let mut sysctls = Sysctls::default();
         sysctls.set("net.ipv4.ip_forward", "1");
         sysctls.reserve_ports("ports", "30000-32767");
@@ -281,7 +290,7 @@ mod tests {
         };
         let files: Vec<_> =
             files.iter().map(|(path, text)| (path.to_string(), text.to_string())).collect();
-        let modules = SysctlOverrides::of(&sysctls, own);
+        let modules = SysctlOverrides::of(&sysctls, own_file);
         let plans = modules.iter().filter_map(|module| module.plan(&probe(&files)).unwrap());
         let written: Vec<_> =
             plans.flat_map(|plan| plan.changes.files).map(|file| (file.path, file.after)).collect();

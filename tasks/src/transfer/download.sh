@@ -1,18 +1,20 @@
 # shellcheck shell=sh
-# Downloads files into STAGE, all at once. The arguments are pairs of a file's name and its request for curl.
+# Downloads files into STAGE, all at once. The arguments are pairs of a file's name and its request
+# for curl.
 fetch() {
   failures=0
   while :; do
-    said=$(printf '%s\n' "$2" | curl -q -K - -gfsSL ${INSECURE:+-k} --retry 2 --connect-timeout 15 \
+    output=$(printf '%s\n' "$2" | curl -q -K - -gfsSL ${INSECURE:+-k} --retry 2 --connect-timeout 15 \
       --speed-limit 1024 --speed-time 30 -D "$1.headers" -o "$1" 2>&1) && : >"$1.done" && return
-    # Refused, cut short, or reset: curl's own retries cover none of these.
+    # Retry if the connection was refused, cut short or reset. curl's own retries cover none of
+    # these.
     case $? in 7 | 18 | 52 | 56 | 92) ;; *) break ;; esac
     [ $((failures += 1)) -lt "$TRIES" ] || break
     sleep 1
   done
-  printf '%s\n' "$said" >&2
+  printf '%s\n' "$output" >&2
 }
-# Tells of the first file that is still on its way.
+# Prints the progress of the first file that is still downloading.
 report_progress() {
   for name in $names; do
     if [ -e "$STAGE/$name.done" ] || [ ! -e "$STAGE/$name" ]; then continue; fi

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::Progress;
 use crate::{Script, Target};
 
-/// Small enough to hold in memory, and large enough to hide a round trip.
+/// The size of each read: small enough to hold in memory, and large enough to hide a round trip.
 const PIECE: usize = 2 << 20;
 
 pub async fn fetch(

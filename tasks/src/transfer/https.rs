@@ -6,11 +6,10 @@ use crate::{Command, Script, Target};
 
 /// What `url` holds, fetched by the host over verified HTTPS alone, redirects included.
 pub async fn read_https(target: &Target, url: &str, env: &[(String, String)]) -> Result<String> {
-    let script = "field page; curl -q -K - -gfsSL --proto =https --proto-redir =https -m 20 --max-filesize 1000000";
-    Ok(target
-        .read(Command::from(Script::new(script).env(env)).stdin(curl_config(url)))
-        .await?
-        .text("page"))
+    let script = "field page; curl -q -K - -gfsSL --proto =https --proto-redir =https \
+                  -m 20 --max-filesize 1000000";
+    let command = Command::from(Script::new(script).env(env)).stdin(curl_config(url));
+    Ok(target.read(command).await?.text("page"))
 }
 
 /// A URL may hold a password, so curl reads it from standard input and not its command line.

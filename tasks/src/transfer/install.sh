@@ -3,15 +3,15 @@ set -e
 mkdir -p "$FOLDER"
 chmod 755 "$@"
 # The stage may be on another file system, where a move is a copy.
-trap 'rm -rf "$LANDING"' EXIT
-rm -rf "$LANDING"
-mkdir -m 700 "$LANDING"
-mv -t "$LANDING" "$@"
-for program; do
+trap 'rm -rf "$TEMP_FOLDER"' EXIT
+rm -rf "$TEMP_FOLDER"
+mkdir -m 700 "$TEMP_FOLDER"
+mv -t "$TEMP_FOLDER" "$@"
+for binary; do
   shift
-  set -- "$@" "$LANDING/${program##*/}"
+  set -- "$@" "$TEMP_FOLDER/${binary##*/}"
 done
 if [ -n "$REPLACE" ]; then mv -f -t "$FOLDER" "$@"; else
-  for program; do [ -e "$FOLDER/${program##*/}" ] || mv "$program" "$FOLDER"; done
+  for binary; do [ -e "$FOLDER/${binary##*/}" ] || mv "$binary" "$FOLDER"; done
 fi
 relabel -R "$FOLDER"

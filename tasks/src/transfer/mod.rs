@@ -1,4 +1,5 @@
-//! Getting programs onto a host: into a stage first, and into place only once they are checked.
+//! Getting binaries onto a host: into a staging folder first, and into place only once they are
+//! checked.
 
 mod checksum;
 mod fetch;

@@ -11,16 +11,16 @@ use super::Checksum;
 use super::https::curl_config;
 use crate::{Command, Fields, Permit, Script, Target};
 
-/// A transfer that stalls is noticed far sooner, by curl or by SSH's keepalives.
+/// This limit can be long, because curl or SSH's keepalives notice a stalled transfer far sooner.
 const TRANSFER_DEADLINE: Duration = Duration::from_secs(2 * 60 * 60);
 
 const CHUNK: usize = 128 << 10;
 
-/// Told the bytes so far and, if known, the total.
+/// A callback that is given the bytes so far and, if known, the total.
 pub type Progress<'a> = &'a (dyn Fn(u64, Option<u64>) + Send + Sync);
 
 pub struct Download<'a> {
-    /// In the stage. It has no white space.
+    /// The file's name in the stage. It has no white space.
     pub name: &'a str,
     pub url: &'a str,
     pub progress: Progress<'a>,
@@ -39,7 +39,7 @@ pub struct Stage<'a> {
 }
 
 impl<'a> Stage<'a> {
-    /// Makes an empty stage under `parent`, which must allow programs to run.
+    /// Makes an empty stage under `parent`, which must allow binaries to run.
     pub async fn open(target: &'a Target, permit: Permit, parent: &str) -> Result<Self> {
         let stage = Self { target, permit, folder: Self::folder_in(parent) };
         let script = r#"rm -rf "$STAGE" && mkdir -p "${STAGE%/*}/" && mkdir -m 700 "$STAGE""#;
@@ -51,8 +51,8 @@ impl<'a> Stage<'a> {
         format!("{parent}/.muster-stage")
     }
 
-    /// Where [`Self::install`] keeps programs for a moment, on `folder`'s own file system.
-    pub fn landing_in(folder: &str) -> String {
+    /// Where [`Self::install`] keeps binaries for a moment, on `folder`'s own file system.
+    pub fn temp_folder_in(folder: &str) -> String {
         format!("{folder}/.muster-landing")
     }
 
@@ -73,7 +73,7 @@ impl<'a> Stage<'a> {
         Script::new(body).var("FILE", self.path(name))
     }
 
-    /// Has the host fetch the files itself, all at once. Gives each one's outcome.
+    /// Has the host fetch the files itself, all at once. Returns each one's outcome.
     pub async fn download(
         &self,
         files: &[Download<'_>],
@@ -96,8 +96,8 @@ impl<'a> Stage<'a> {
             .args(files.iter().flat_map(|file| [file.name.to_owned(), curl_config(file.url)]));
         let command = Command::from(script).deadline(TRANSFER_DEADLINE).watch(&watcher);
         let output = self.target.run(self.permit, command).await?.success()?;
-        let said = String::from_utf8_lossy(&output.stdout);
-        Ok(files.iter().map(|file| outcome_of(file.name, &said)).collect())
+        let stdout = String::from_utf8_lossy(&output.stdout);
+        Ok(files.iter().map(|file| outcome_of(file.name, &stdout)).collect())
     }
 
     /// Sends a file of this machine, which several hosts may be reading at once.
@@ -108,7 +108,7 @@ impl<'a> Stage<'a> {
             let mut chunk = vec![0; CHUNK];
             let mut sent = 0;
             while let length @ 1.. = file.read_at(&mut chunk, sent)? {
-                // If the host has stopped reading, its own words explain more.
+                // If the host has stopped reading, its own error says more than this failed write.
                 if writer.write_all(&chunk[..length]).await.is_err() {
                     break;
                 }
@@ -129,24 +129,25 @@ impl<'a> Stage<'a> {
         format!("{algorithm}:{}", found.text("digest")).parse()
     }
 
-    /// Turns a `.tar.gz` into a folder of the same name that holds its programs, and names them.
+    /// Turns a `.tar.gz` into a folder of the same name that holds its binaries, and returns their
+    /// names.
     pub async fn unpack(&self, name: &str) -> Result<Vec<String>> {
         let found = self.run(self.script(include_str!("unpack.sh"), name)).await?;
-        Ok(found.text("programs").lines().map(str::to_owned).collect())
+        Ok(found.text("binaries").lines().map(str::to_owned).collect())
     }
 
-    /// What a staged program prints when run with `args`.
-    pub async fn ask(&self, name: &str, args: &[&str]) -> Result<String> {
-        let script = self.script(r#"chmod 755 "$FILE" && field said && "$FILE" "$@""#, name);
-        Ok(self.run(script.args(args)).await?.text("said"))
+    /// Runs a staged binary with `args`, and returns what it prints.
+    pub async fn run_binary(&self, name: &str, args: &[&str]) -> Result<String> {
+        let script = self.script(r#"chmod 755 "$FILE" && field output && "$FILE" "$@""#, name);
+        Ok(self.run(script.args(args)).await?.text("output"))
     }
 
-    /// Moves staged programs into `folder`, each by a rename and in the order given. A program
-    /// that is already there stays, unless `replace`.
+    /// Moves staged binaries into `folder`, each by a rename and in the order given. A binary that
+    /// is already there stays, unless `replace` is set.
     pub async fn install(&self, names: &[String], folder: &str, replace: bool) -> Result<()> {
         let script = Script::new(include_str!("install.sh"))
             .var("FOLDER", folder)
-            .var("LANDING", Self::landing_in(folder))
+            .var("TEMP_FOLDER", Self::temp_folder_in(folder))
             .flag("REPLACE", replace)
             .args(names.iter().map(|name| self.path(name)));
         self.run(script).await?;
@@ -154,15 +155,15 @@ impl<'a> Stage<'a> {
     }
 }
 
-/// `said` is what `download.sh` printed.
-fn outcome_of(name: &str, said: &str) -> Result<()> {
-    if said.lines().any(|line| line.strip_prefix("done ") == Some(name)) {
+/// Finds the outcome for the file `name` in the `stdout` of `download.sh`.
+fn outcome_of(name: &str, stdout: &str) -> Result<()> {
+    if stdout.lines().any(|line| line.strip_prefix("done ") == Some(name)) {
         return Ok(());
     }
     let prefix = format!("failed {name} ");
-    let complaint: Vec<_> = said.lines().filter_map(|line| line.strip_prefix(&prefix)).collect();
-    match complaint.join("\n").trim() {
+    let error: Vec<_> = stdout.lines().filter_map(|line| line.strip_prefix(&prefix)).collect();
+    match error.join("\n").trim() {
         "" => bail!("the download broke off"),
-        complaint => bail!("{complaint}"),
+        error => bail!("{error}"),
     }
 }

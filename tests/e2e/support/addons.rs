@@ -5,7 +5,7 @@ use serde_json::json;
 use super::Lab;
 
 impl Lab {
-    /// A DaemonSet in kube-system that runs on no Node. The test must delete it.
+    /// Creates a DaemonSet in kube-system that runs on no Node. The test must delete it.
     pub fn deploy_idle_addon(&self, name: &str) {
         let labels = json!({ "idle": name });
         let pod =
@@ -19,6 +19,6 @@ impl Lab {
                 "template": { "metadata": { "labels": labels }, "spec": pod },
             },
         });
-        self.feed("cp1", "kubectl apply -f -", &object.to_string());
+        self.on_with_stdin("cp1", "kubectl apply -f -", &object.to_string());
     }
 }

@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::served::{http, until};
+use crate::served::{http, wait_until};
 
 pub struct Browser {
     driver: Child,
@@ -27,15 +27,17 @@ impl Browser {
                 Some(line.split_once("successfully on port ")?.1.trim_end_matches('.').to_owned())
             })
             .unwrap();
-        let flags = "headless no-sandbox disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync no-proxy-server";
+        let flags = "headless no-sandbox disable-gpu disable-quic no-first-run \
+            disable-background-networking disable-component-update disable-sync no-proxy-server";
         let flags: Vec<_> = flags
             .split(' ')
             .chain(["host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"])
             .map(|flag| format!("--{flag}"))
             .collect();
-        let wishes = json!({ "capabilities": { "alwaysMatch": { "goog:chromeOptions": { "args": flags } } } });
+        let options = json!({ "goog:chromeOptions": { "args": flags } });
+        let capabilities = json!({ "capabilities": { "alwaysMatch": options } });
         let address = format!("127.0.0.1:{port}");
-        let reply = http(&address, "POST /session", &[], &wishes.to_string()).json();
+        let reply = http(&address, "POST /session", &[], &capabilities.to_string()).json();
         let browser = Self {
             session: reply["value"]["sessionId"]
                 .as_str()
@@ -48,7 +50,7 @@ impl Browser {
         browser
     }
 
-    fn ask(&self, path: &str, body: Value) -> Option<Value> {
+    fn post(&self, path: &str, body: Value) -> Option<Value> {
         let reply = http(
             &self.address,
             &format!("POST /session/{}/{path}", self.session),
@@ -59,52 +61,57 @@ impl Browser {
     }
 
     pub fn resize(&self, width: u32, height: u32) {
-        let screen = json!({ "width": width, "height": height, "deviceScaleFactor": 1, "mobile": width < 700 });
-        self.ask(
+        let screen = json!({
+            "width": width,
+            "height": height,
+            "deviceScaleFactor": 1,
+            "mobile": width < 700,
+        });
+        self.post(
             "goog/cdp/execute",
             json!({ "cmd": "Emulation.setDeviceMetricsOverride", "params": screen }),
         )
         .unwrap();
     }
 
-    pub fn go(&self, url: &str) {
-        self.ask("url", json!({ "url": url })).unwrap();
+    pub fn navigate(&self, url: &str) {
+        self.post("url", json!({ "url": url })).unwrap();
     }
 
-    pub fn value_of(&self, expression: &str) -> Value {
-        self.ask("execute/sync", json!({ "script": format!("return {expression}"), "args": [] }))
+    pub fn evaluate(&self, expression: &str) -> Value {
+        self.post("execute/sync", json!({ "script": format!("return {expression}"), "args": [] }))
             .unwrap_or_default()
     }
 
     pub fn text_of(&self, selector: &str) -> String {
-        self.value_of(&format!("document.querySelector('{selector}').innerText"))
+        self.evaluate(&format!("document.querySelector('{selector}').innerText"))
             .as_str()
             .unwrap_or_default()
             .into()
     }
 
     #[track_caller]
-    pub fn shows(&self, selector: &str, words: &str) {
-        until(&format!("{selector} shows {words}"), || {
+    pub fn wait_for_text(&self, selector: &str, words: &str) {
+        wait_until(&format!("{selector} shows {words}"), || {
             self.text_of(selector).contains(words).then_some(())
         });
     }
 
-    /// The button, link or option with that text or label.
+    /// Clicks the button, link or option with that text or label.
     #[track_caller]
     pub fn click(&self, name: &str) {
         let path =
             format!("(//button|//a|//option)[normalize-space()='{name}' or @aria-label='{name}']");
-        until(&format!("{name} is clicked"), || {
-            let found = self.ask("element", json!({ "using": "xpath", "value": path }))?;
-            self.ask(
+        wait_until(&format!("{name} is clicked"), || {
+            let found = self.post("element", json!({ "using": "xpath", "value": path }))?;
+            self.post(
                 &format!("element/{}/click", found.as_object()?.values().next()?.as_str()?),
                 json!({}),
             )
         });
     }
 
-    /// Wherever the keyboard's place is. A tab and a line's end are those keys.
+    /// Types into the element that has the focus. A tab presses Tab, and a newline presses Enter.
     pub fn type_keys(&self, text: &str) {
         let keys = text.replace('\t', "\u{e004}").replace('\n', "\u{e007}");
         let actions: Vec<_> = keys
@@ -113,16 +120,17 @@ impl Browser {
                 ["keyDown", "keyUp"].map(|action| json!({ "type": action, "value": key }))
             })
             .collect();
-        self.ask(
+        self.post(
             "actions",
             json!({ "actions": [{ "type": "key", "id": "keys", "actions": actions }] }),
         )
         .unwrap();
     }
 
-    /// Checks that the page is no wider than the screen, and with `MUSTER_SCREENSHOTS` saves its picture there.
+    /// Checks that the page is no wider than the screen. If `MUSTER_SCREENSHOTS` names a folder,
+    /// also saves a screenshot there.
     #[track_caller]
-    pub fn look(&self, name: &str) {
+    pub fn check_layout(&self, name: &str) {
         if let Ok(folder) = std::env::var("MUSTER_SCREENSHOTS") {
             let picture =
                 http(&self.address, &format!("GET /session/{}/screenshot", self.session), &[], "")
@@ -134,7 +142,7 @@ impl Browser {
             .unwrap();
         }
         assert_eq!(
-            self.value_of(
+            self.evaluate(
                 "document.documentElement.scrollWidth <= document.documentElement.clientWidth"
             ),
             true,

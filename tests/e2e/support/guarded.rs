@@ -9,31 +9,46 @@ use super::{BRIDGE, Lab, eventually};
 const EVENTS: &str = "/root/guarded-events";
 
 impl Lab {
-    /// Three replicas of the app `guarded`, one on each of three workers, with a readiness probe that needs
-    /// three successes and a budget of two. Every change of its pods is recorded from when all are Ready.
+    /// Deploys three replicas of the app `guarded`, one on each of three workers. Their readiness
+    /// probe needs three successes, and their disruption budget needs two available pods. Once all
+    /// are Ready, every change to the pods is recorded.
     pub fn deploy_guarded(&self) {
         let selector = json!({ "matchLabels": { "app": "guarded" } });
-        let apart = json!([{ "labelSelector": selector, "topologyKey": "kubernetes.io/hostname" }]);
-        self.guard(json!({ "podAntiAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": apart } }));
+        let terms = json!([{ "labelSelector": selector, "topologyKey": "kubernetes.io/hostname" }]);
+        let anti_affinity = json!({ "requiredDuringSchedulingIgnoredDuringExecution": terms });
+        self.deploy_guarded_with(json!({ "podAntiAffinity": anti_affinity }));
     }
 
-    /// The same, with replicas that may share a node.
+    /// Like `deploy_guarded`, but the replicas may share a node.
     pub fn deploy_guarded_anywhere(&self) {
-        self.guard(json!({}));
+        self.deploy_guarded_with(json!({}));
     }
 
-    fn guard(&self, affinity: Value) {
-        let probe = json!({ "exec": { "command": ["sh", "-c", "! [ -e /sick ]"] }, "periodSeconds": 2,
-            "timeoutSeconds": 20, "successThreshold": 3 });
-        let container = json!({ "name": "main", "image": format!("{BRIDGE}:5000/busybox:lab"),
-            "command": ["sleep", "7777"], "readinessProbe": probe });
-        let spec = json!({ "containers": [container], "terminationGracePeriodSeconds": 1, "affinity": affinity });
+    fn deploy_guarded_with(&self, affinity: Value) {
+        let probe = json!({
+            "exec": { "command": ["sh", "-c", "! [ -e /sick ]"] },
+            "periodSeconds": 2,
+            "timeoutSeconds": 20,
+            "successThreshold": 3,
+        });
+        let container = json!({
+            "name": "main",
+            "image": format!("{BRIDGE}:5000/busybox:lab"),
+            "command": ["sleep", "7777"],
+            "readinessProbe": probe,
+        });
+        let spec = json!({
+            "containers": [container],
+            "terminationGracePeriodSeconds": 1,
+            "affinity": affinity,
+        });
         self.deploy("Deployment", "guarded", spec);
         self.kubectl("scale deployment guarded --replicas 3");
         self.kubectl("create pdb guarded --selector app=guarded --min-available 2");
-        self.await_guarded(3);
-        let watch = "kubectl get --raw '/api/v1/namespaces/default/pods?labelSelector=app%3Dguarded&watch=1'";
-        self.feed(
+        self.wait_for_guarded_ready(3);
+        let watch = "kubectl get --raw \
+            '/api/v1/namespaces/default/pods?labelSelector=app%3Dguarded&watch=1'";
+        self.on_with_stdin(
             "cp1",
             "cat >/root/watch-guarded",
             &format!("while :; do echo '{{}}'; {watch}; sleep 0.2; done >{EVENTS}"),
@@ -46,30 +61,30 @@ impl Lab {
             ),
         );
         eventually("the watch has begun", || {
-            self.holds("cp1", &format!("[ $(grep -c ADDED {EVENTS}) = 3 ]"))
+            self.succeeds_on("cp1", &format!("[ $(grep -c ADDED {EVENTS}) = 3 ]"))
         });
     }
 
-    /// How many of its pods are Ready, as its budget counts them.
+    /// How many `guarded` pods are Ready, as their disruption budget counts them.
     pub fn guarded_ready(&self) -> usize {
         self.kubectl("get pdb guarded -o jsonpath={.status.currentHealthy}").parse().unwrap_or(0)
     }
 
     #[track_caller]
-    pub fn await_guarded(&self, count: usize) {
+    pub fn wait_for_guarded_ready(&self, count: usize) {
         eventually(&format!("{count} guarded pods are Ready"), || self.guarded_ready() == count);
     }
 
     /// Makes the readiness probe of the replica on `node` fail from now on.
-    pub fn make_guarded_sick(&self, node: &str) {
+    pub fn make_guarded_unready(&self, node: &str) {
         let pod = self.kubectl(&format!(
             "get pods -l app=guarded --field-selector spec.nodeName={node} -o name"
         ));
         self.kubectl(&format!("exec {pod} -- sh -c ': >/sick'"));
-        self.await_guarded(2);
+        self.wait_for_guarded_ready(2);
     }
 
-    /// The lowest number of its pods that have been Ready together.
+    /// The lowest number of `guarded` pods that were Ready at the same time since recording began.
     pub fn fewest_guarded_ready(&self) -> usize {
         let mut pods = BTreeMap::new();
         let mut fewest = usize::MAX;
@@ -77,7 +92,7 @@ impl Lab {
         let ready = |pods: &BTreeMap<String, bool>| pods.values().filter(|ready| **ready).count();
         let events = self.on("cp1", &format!("cat {EVENTS}"));
         for event in events.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()) {
-            // A watch that begins anew, after the API server's restart, first lists each pod as added.
+            // After the API server restarts, the new watch first lists each pod as added.
             let Some(kind) = event["type"].as_str().filter(|kind| *kind != "ERROR") else {
                 is_listing = true;
                 pods.clear();
@@ -88,12 +103,13 @@ impl Lab {
                 fewest = fewest.min(ready(&pods));
             }
             let pod = &event["object"];
-            let is_ready = |one: &Value| one["type"] == "Ready" && one["status"] == "True";
+            let is_ready =
+                |condition: &Value| condition["type"] == "Ready" && condition["status"] == "True";
             let conditions = pod["status"]["conditions"].as_array();
-            let serves = kind != "DELETED"
+            let is_serving = kind != "DELETED"
                 && pod["metadata"]["deletionTimestamp"].is_null()
                 && conditions.is_some_and(|all| all.iter().any(is_ready));
-            pods.insert(pod["metadata"]["uid"].to_string(), serves);
+            pods.insert(pod["metadata"]["uid"].to_string(), is_serving);
             if !is_listing {
                 fewest = fewest.min(ready(&pods));
             }
@@ -101,7 +117,7 @@ impl Lab {
         fewest.min(ready(&pods))
     }
 
-    /// That no Node is cordoned or bears the record of a rollout.
+    /// Checks that no Node is cordoned or still has a rollout's record.
     #[track_caller]
     pub fn assert_no_rollout_is_left(&self) {
         let nodes = self.kubectl("get nodes -o json");

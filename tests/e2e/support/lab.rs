@@ -17,8 +17,9 @@ pub struct Lab {
     pub is_kubespray: bool,
     /// The host that kubectl runs on.
     control_plane: String,
-    /// Takes the lab down when its input closes, which it does however this process ends.
-    janitor: Child,
+    /// A process that takes the lab down when its stdin closes, which happens however the test
+    /// process ends.
+    cleanup: Child,
 }
 
 impl Lab {
@@ -28,7 +29,7 @@ impl Lab {
         // With another prefix, two runs of the tests can share a machine.
         let name =
             &format!("{}-{name}", std::env::var("MUSTER_LAB_NAME").unwrap_or("muster".into()));
-        let janitor = Command::new("sh")
+        let cleanup = Command::new("sh")
             .args(["-c", r#"read -r _; exec "$0" down"#, SCRIPT])
             .env("MUSTER_LAB_NAME", name)
             .process_group(0)
@@ -38,13 +39,13 @@ impl Lab {
             name: name.into(),
             is_kubespray: false,
             control_plane: String::new(),
-            janitor: janitor.unwrap(),
+            cleanup: cleanup.unwrap(),
         };
         lab.run(&["down"]);
         lab
     }
 
-    /// A new instance with a control plane: `cluster` is what `lab cluster` takes.
+    /// A new instance with a control plane. `cluster` holds the arguments of `lab cluster`.
     pub fn with_cluster(name: &str, cluster: &[&str]) -> Self {
         let mut lab = Self::empty(name);
         lab.is_kubespray = cluster.contains(&"kubespray");
@@ -75,7 +76,7 @@ impl Lab {
     }
 
     #[track_caller]
-    pub fn feed(&self, host: &str, script: &str, input: &str) -> String {
+    pub fn on_with_stdin(&self, host: &str, script: &str, input: &str) -> String {
         let mut command = self.command(&["on", host, script]);
         let mut child = command
             .stdin(Stdio::piped())
@@ -87,7 +88,7 @@ impl Lab {
         succeeded(script, child.wait_with_output().unwrap())
     }
 
-    /// An address on this machine's loopback that leads to a host's port.
+    /// Returns a loopback address on this machine that forwards to a host's port.
     pub fn tunnel(&self, host: &str, port: u16) -> SocketAddr {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let name = self.name.clone();
@@ -111,7 +112,7 @@ impl Lab {
         address
     }
 
-    pub fn holds(&self, host: &str, test: &str) -> bool {
+    pub fn succeeds_on(&self, host: &str, test: &str) -> bool {
         self.on(host, &format!("if {{ {test}; }} >/dev/null 2>&1; then echo yes; fi")) == "yes"
     }
 
@@ -123,7 +124,7 @@ impl Lab {
         self.run(&["path", name]).into()
     }
 
-    /// What `http-log` or `proxy-log` has gained since this was last called.
+    /// Returns the text of `http-log` or `proxy-log`, and empties that log.
     pub fn take_log(&self, name: &str) -> String {
         let text = std::fs::read_to_string(self.path(name)).unwrap_or_default();
         std::fs::write(self.path(name), "").unwrap();
@@ -149,7 +150,10 @@ impl Lab {
     }
 
     pub fn tokens(&self) -> String {
-        self.kubectl("-n kube-system get secrets --field-selector type=bootstrap.kubernetes.io/token -o name")
+        self.kubectl(
+            "-n kube-system get secrets --field-selector type=bootstrap.kubernetes.io/token \
+             -o name",
+        )
     }
 
     /// Who holds muster's lock; empty if there is no Lease.
@@ -159,38 +163,45 @@ impl Lab {
         )
     }
 
-    /// What tells one start of a worker's services from another.
-    pub fn starts(&self, host: &str) -> String {
+    /// The systemd invocation IDs of the kubelet and containerd, which change with each restart.
+    pub fn invocation_ids(&self, host: &str) -> String {
         self.on(host, "systemctl show -p InvocationID kubelet containerd")
     }
 
-    /// How many requests the API server has had that write anything muster might write.
+    /// Counts the API server's write requests of the kinds that muster could make.
     pub fn api_writes(&self) -> u64 {
-        // A kubelet makes its own Lease up to ten seconds after it registers, which would be counted.
-        self.kubectl("get nodes -o name | cut -d/ -f2 | xargs -I@ kubectl -n kube-node-lease wait --for=create lease/@ --timeout=60s");
+        // A kubelet creates its Lease up to ten seconds after it registers. Wait for that, so that
+        // a later count does not include it.
+        self.kubectl(
+            "get nodes -o name | cut -d/ -f2 | xargs -I@ kubectl -n kube-node-lease wait \
+             --for=create lease/@ --timeout=60s",
+        );
         let metrics = self.kubectl("get --raw /metrics | grep ^apiserver_request_total");
-        let is_ours = |line: &&str| {
-            let any = |label: &str, values: &[&str]| {
+        let is_counted = |line: &&str| {
+            let has_label = |label: &str, values: &[&str]| {
                 values.iter().any(|value| line.contains(&format!("{label}=\"{value}\"")))
             };
-            any("verb", &["POST", "PUT", "PATCH", "DELETE", "APPLY"])
-                && (any(",resource", &["secrets", "certificatesigningrequests"])
-                    || any("verb", &["POST"]) && any(",resource", &["nodes", "leases"]))
+            has_label("verb", &["POST", "PUT", "PATCH", "DELETE", "APPLY"])
+                && (has_label(",resource", &["secrets", "certificatesigningrequests"])
+                    || has_label("verb", &["POST"]) && has_label(",resource", &["nodes", "leases"]))
         };
         metrics
             .lines()
-            .filter(is_ours)
+            .filter(is_counted)
             .map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap())
             .sum()
     }
 
-    /// Each file's identity and times and each service's start: any write or restart changes it.
+    /// Lists each file's inode and change time, and each service's invocation ID. Any write or
+    /// restart changes the result.
     pub fn fingerprint(&self, host: &str) -> String {
         self.on(
             host,
-            r"find /etc /opt /usr/local /home /root /tmp /var/lib/kubelet/pki /var/lib/dpkg -printf '%p %i %C@\n' 2>/dev/null | sort
+            "find /etc /opt /usr/local /home /root /tmp /var/lib/kubelet/pki /var/lib/dpkg \
+                  -printf '%p %i %C@\\n' 2>/dev/null | sort
               ls -d /run/muster* 2>/dev/null; cat /proc/sys/net/ipv4/ip_forward
-              systemctl show -p Id -p InvocationID containerd kubelet etcd || test ! -d /run/systemd/system",
+              systemctl show -p Id -p InvocationID containerd kubelet etcd || \
+                  test ! -d /run/systemd/system",
         )
     }
 
@@ -200,31 +211,36 @@ impl Lab {
         let overrides = format!(r#"{{"spec":{{"nodeName":"{node}"}}}}"#);
         let pod = format!("on-{node}");
         self.kubectl(&format!(
-            "run {pod} --restart=Never --image={BRIDGE}:5000/busybox:lab --overrides='{overrides}' --command -- sh -c 'echo $((6 * 7))'"
+            "run {pod} --restart=Never --image={BRIDGE}:5000/busybox:lab \
+             --overrides='{overrides}' --command -- sh -c 'echo $((6 * 7))'"
         ));
-        self.kubectl(&format!("wait pod/{pod} --for=jsonpath={{.status.phase}}=Succeeded --timeout=180s || {{ kubectl describe pod {pod}; false; }}"));
+        self.kubectl(&format!(
+            "wait pod/{pod} --for=jsonpath={{.status.phase}}=Succeeded --timeout=180s || \
+             {{ kubectl describe pod {pod}; false; }}"
+        ));
         assert_eq!(self.kubectl(&format!("logs {pod}")), "42");
         self.kubectl(&format!("delete pod {pod}"));
     }
 
     pub fn etcd_accepts(&self, host: &str) -> bool {
-        self.member_accepts("cp1", host)
+        self.etcd_member_accepts("cp1", host)
     }
 
-    /// Whether the etcd on `member` answers `host` when it shows its client certificate.
-    pub fn member_accepts(&self, member: &str, host: &str) -> bool {
+    /// Whether the etcd on `member` accepts the client certificate of `host`.
+    pub fn etcd_member_accepts(&self, member: &str, host: &str) -> bool {
         let request = format!(
-            "cd /etc/ssl/etcd/ssl && curl -fsS --cacert ca.pem --cert node-{host}.pem --key node-{host}-key.pem https://{}:2379/health",
+            "cd /etc/ssl/etcd/ssl && curl -fsS --cacert ca.pem --cert node-{host}.pem \
+             --key node-{host}-key.pem https://{}:2379/health",
             self.address(member)
         );
-        self.holds(host, &format!("{request} | grep '\"health\":\"true\"'"))
+        self.succeeds_on(host, &format!("{request} | grep '\"health\":\"true\"'"))
     }
 }
 
 impl Drop for Lab {
     fn drop(&mut self) {
-        self.janitor.stdin.take();
-        self.janitor.wait().unwrap();
+        self.cleanup.stdin.take();
+        self.cleanup.wait().unwrap();
     }
 }
 

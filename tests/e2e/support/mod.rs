@@ -18,16 +18,17 @@ pub use site::Site;
 pub const WITH_CERTIFICATES: &str = "--extra-vars=muster_etcd_client_certs=always";
 
 #[track_caller]
-pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
     let started = Instant::now();
-    while !holds() {
+    while !condition() {
         assert!(started.elapsed() < Duration::from_secs(180), "never happened: {what}");
         std::thread::sleep(Duration::from_millis(200));
     }
 }
 
-/// A certificate just made for N days has N - 1 whole days left only once its first second is over,
-/// and muster knows the API server's clock to a second.
-pub fn let_the_first_day_begin() {
+/// Waits until muster reports N - 1 whole days left for a certificate just made for N days. That is
+/// true only after the certificate's first second, and muster knows the API server's clock only to
+/// within a second.
+pub fn wait_for_days_left_to_drop() {
     std::thread::sleep(Duration::from_secs(2));
 }

@@ -1,4 +1,4 @@
-//! A run of `muster --json`, and what it said.
+//! A run of `muster --json`, and its output.
 
 use std::io::{BufRead, BufReader, Lines};
 use std::process::{Child, ChildStdout, Command};
@@ -6,15 +6,15 @@ use std::process::{Child, ChildStdout, Command};
 use muster_events::{Event, HostRecap, Kind, Status, TaskResult};
 
 pub struct Running {
-    child: Owned,
+    child: KillOnDrop,
     lines: Lines<BufReader<ChildStdout>>,
     seen: Vec<String>,
 }
 
-/// A test that fails must not leave a run behind.
-struct Owned(Child);
+/// Kills the child when dropped, so that a failed test leaves no run behind.
+struct KillOnDrop(Child);
 
-impl Drop for Owned {
+impl Drop for KillOnDrop {
     fn drop(&mut self) {
         self.0.kill().ok();
     }
@@ -25,12 +25,12 @@ impl Running {
         let mut child = command.spawn().unwrap();
         Self {
             lines: BufReader::new(child.stdout.take().unwrap()).lines(),
-            child: Owned(child),
+            child: KillOnDrop(child),
             seen: Vec::new(),
         }
     }
 
-    /// Reads on until an event is `wanted`. Returns false if the run ends first.
+    /// Reads events until `wanted` accepts one. Returns false if the run ends first.
     pub fn until(&mut self, mut wanted: impl FnMut(&Kind) -> bool) -> bool {
         for line in self.lines.by_ref().map(Result::unwrap) {
             let event: Event = serde_json::from_str(&line).unwrap();
@@ -42,11 +42,13 @@ impl Running {
         false
     }
 
-    /// Or until the phase of that name.
+    /// Reads events until the task or phase of that name starts.
     #[track_caller]
     pub fn until_task(&mut self, name: &str) {
         let started = self.until(|event| match event {
-            Kind::TaskStarted { task: own, .. } | Kind::PhaseStarted { phase: own } => own == name,
+            Kind::TaskStarted { task: title, .. } | Kind::PhaseStarted { phase: title } => {
+                title == name
+            }
             _ => false,
         });
         assert!(started, "'{name}' never started:\n{}", self.seen.join("\n"));
@@ -64,7 +66,7 @@ impl Running {
 
     pub fn finish(mut self) -> Outcome {
         self.until(|_| false);
-        let complaints = std::io::read_to_string(self.child.0.stderr.take().unwrap()).unwrap();
+        let stderr = std::io::read_to_string(self.child.0.stderr.take().unwrap()).unwrap();
         Outcome {
             code: self.child.0.wait().unwrap().code(),
             events: self
@@ -72,7 +74,7 @@ impl Running {
                 .iter()
                 .map(|line| serde_json::from_str::<Event>(line).unwrap().kind)
                 .collect(),
-            text: self.seen.join("\n") + "\n" + &complaints,
+            text: self.seen.join("\n") + "\n" + &stderr,
         }
     }
 }
@@ -87,19 +89,19 @@ pub struct Outcome {
 impl Outcome {
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
-        assert_eq!(self.code, Some(code), "\n{}", self.digest());
+        assert_eq!(self.code, Some(code), "\n{}", self.summary());
         self
     }
 
     #[track_caller]
-    pub fn says(self, words: &str) -> Self {
-        assert!(self.text.contains(words), "nothing says '{words}':\n{}", self.digest());
+    pub fn prints(self, words: &str) -> Self {
+        assert!(self.text.contains(words), "nothing says '{words}':\n{}", self.summary());
         self
     }
 
     #[track_caller]
     pub fn changes_nothing(self) -> Self {
-        assert!(self.recap().iter().all(|host| host.changed == 0), "\n{}", self.digest());
+        assert!(self.recap().iter().all(|host| host.changed == 0), "\n{}", self.summary());
         self
     }
 
@@ -110,32 +112,35 @@ impl Outcome {
             .map(|status| self.messages(host, status))
             .concat()
             .join("\n");
-        for words in words {
+        for phrase in words {
             assert!(
-                reasons.contains(words),
-                "{host} did not fail with '{words}':\n{}",
-                self.digest()
+                reasons.contains(phrase),
+                "{host} did not fail with '{phrase}':\n{}",
+                self.summary()
             );
         }
         self
     }
 
     #[track_caller]
-    pub fn judges(self, name: &str, wanted: &str) -> Self {
-        let found = |event: &Kind| matches!(event, Kind::HostJudged { host, state, .. } if host == name && state == wanted);
-        assert!(self.events.iter().any(found), "{name} is not {wanted}:\n{}", self.digest());
+    pub fn has_state(self, name: &str, wanted: &str) -> Self {
+        let found = |event: &Kind| match event {
+            Kind::HostJudged { host, state, .. } => host == name && state == wanted,
+            _ => false,
+        };
+        assert!(self.events.iter().any(found), "{name} is not {wanted}:\n{}", self.summary());
         self
     }
 
-    /// Each difference from the inventory, on a line of its own.
+    /// The host's differences from the inventory, one on each line.
     pub fn drift(&self, name: &str) -> String {
-        let own = self.events.iter().filter_map(|event| match event {
+        let matching = self.events.iter().filter_map(|event| match event {
             Kind::DriftFound { host, differences, .. } if host == name => {
                 Some(differences.join("\n"))
             }
             _ => None,
         });
-        own.collect()
+        matching.collect()
     }
 
     #[track_caller]
@@ -143,7 +148,7 @@ impl Outcome {
         assert!(
             !self.text.contains("drift_found") && !self.text.contains("drift cannot"),
             "\n{}",
-            self.digest()
+            self.summary()
         );
         self
     }
@@ -156,8 +161,9 @@ impl Outcome {
     }
 
     pub fn messages(&self, host: &str, status: Status) -> Vec<String> {
-        let own = self.results().filter(|result| result.host == host && result.status == status);
-        own.flat_map(|result| result.messages.clone()).collect()
+        let matching =
+            self.results().filter(|result| result.host == host && result.status == status);
+        matching.flat_map(|result| result.messages.clone()).collect()
     }
 
     pub fn changes(&self, host: &str) -> Vec<String> {
@@ -172,7 +178,7 @@ impl Outcome {
     }
 
     /// The output without its routine lines.
-    fn digest(&self) -> String {
+    fn summary(&self) -> String {
         let routine = [
             "\"status\":\"changed\"",
             "task_started",

@@ -10,36 +10,37 @@ use tempfile::TempDir;
 use super::Lab;
 use super::outcome::{Outcome, Running};
 
-/// Most tests share one cluster, with etcd as a service, and take turns.
+/// Most tests share this cluster, which has etcd as a service. They run one at a time.
 static SHARED: LazyLock<Arc<Lab>> = LazyLock::new(|| Arc::new(Lab::with_cluster("e2e", &["cp1"])));
 static KUBESPRAY: LazyLock<Arc<Lab>> =
     LazyLock::new(|| Arc::new(Lab::with_cluster("ks", &["cp1", "kubespray"])));
-static TURN: Mutex<()> = Mutex::new(());
+static LAB_LOCK: Mutex<()> = Mutex::new(());
 
 pub struct Site {
     lab: Arc<Lab>,
     folder: TempDir,
     workers: Vec<String>,
-    _turn: MutexGuard<'static, ()>,
+    _lock: MutexGuard<'static, ()>,
 }
 
 impl Site {
-    /// Blank workers beside the shared cluster.
+    /// Boots blank workers beside the shared cluster.
     pub fn new(workers: &[&str]) -> Self {
         Self::in_lab(|| SHARED.clone(), workers)
     }
 
-    /// Blank workers beside the shared cluster that is in kubespray's layout.
+    /// Boots blank workers beside the shared cluster that has kubespray's layout.
     pub fn kubespray(workers: &[&str]) -> Self {
         Self::in_lab(|| KUBESPRAY.clone(), workers)
     }
 
-    /// Blank workers beside a cluster that is this test's alone.
+    /// Boots blank workers beside a cluster that only this test uses.
     pub fn with_own_cluster(cluster: &[&str], workers: &[&str]) -> Self {
         Self::in_lab(|| Arc::new(Lab::with_cluster("own", cluster)), workers)
     }
 
-    /// Hosts that are this test's alone, with more ways to log in and no cluster. They are reached as `.ssh/config` says.
+    /// Boots hosts that only this test uses, with extra login methods and no cluster. They are
+    /// reached through `.ssh/config`.
     pub fn for_logins(hosts: &[&str]) -> Self {
         let lab = || {
             let lab = Lab::empty("own");
@@ -65,11 +66,11 @@ impl Site {
                 site.file(".ssh/known_hosts").display()
             ),
         );
-        site.configure("");
+        site.write_ssh_config("");
         site
     }
 
-    /// Hosts of a `LAB_FAMILY` that are this test's alone.
+    /// Boots hosts of a `LAB_FAMILY` that only this test uses.
     pub fn without_cluster(family: &str, hosts: &[&str]) -> Self {
         let lab = || {
             let lab = Lab::empty("own");
@@ -80,8 +81,8 @@ impl Site {
         Self::in_lab(lab, &[])
     }
 
-    /// Puts `lines` first in ssh_config. Unless they name a key, the lab's is used.
-    pub fn configure(&self, lines: &str) {
+    /// Writes ssh_config with `lines` first. Unless they name a key, the lab's key is used.
+    pub fn write_ssh_config(&self, lines: &str) {
         let key = if lines.contains("IdentityFile") { "" } else { "IdentityFile @/.ssh/lab" };
         let text = format!("{lines}\nMatch all\nInclude @/.ssh/hosts\n{key}\n");
         self.write(
@@ -90,12 +91,17 @@ impl Site {
         );
     }
 
-    /// Gives a host's sshd these settings and no others of a test's.
-    pub fn sshd(&self, host: &str, lines: &str) {
-        self.feed(host, "cat >/etc/ssh/sshd_config.d/0-test.conf && sshd -t && systemctl reset-failed ssh && systemctl restart ssh", lines);
+    /// Replaces the test's settings for a host's sshd with `lines`, and restarts sshd.
+    pub fn configure_sshd(&self, host: &str, lines: &str) {
+        self.on_with_stdin(
+            host,
+            "cat >/etc/ssh/sshd_config.d/0-test.conf && sshd -t && systemctl reset-failed ssh && \
+             systemctl restart ssh",
+            lines,
+        );
     }
 
-    /// Runs a script here, in the inventory's folder.
+    /// Runs a script on this machine, in the inventory's folder.
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {
         let output = Command::new("sh")
@@ -107,7 +113,7 @@ impl Site {
         String::from_utf8(output.stdout).unwrap().trim().into()
     }
 
-    /// A shell command on `hosts`, with variables as JSON or `key=value`.
+    /// The `muster exec` command that runs `script` on `hosts`. `variables` is JSON or `key=value`.
     pub fn shell_command(&self, hosts: &str, script: &str, variables: &str) -> Command {
         self.muster(&[
             "exec",
@@ -129,9 +135,9 @@ impl Site {
     }
 
     fn in_lab(lab: impl FnOnce() -> Arc<Lab>, workers: &[&str]) -> Self {
-        let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        let lock = LAB_LOCK.lock().unwrap_or_else(PoisonError::into_inner);
         let mut site =
-            Self { lab: lab(), folder: TempDir::new().unwrap(), workers: Vec::new(), _turn: turn };
+            Self { lab: lab(), folder: TempDir::new().unwrap(), workers: Vec::new(), _lock: lock };
         site.write_inventory();
         if !workers.is_empty() {
             site.boot(&[&["up"], workers].concat(), &[]);
@@ -139,7 +145,7 @@ impl Site {
         site
     }
 
-    /// Runs `lab up` or `lab vm`, and lists the hosts anew.
+    /// Runs `lab up` or `lab vm`, and rewrites the inventory.
     pub fn boot(&mut self, command: &[&str], env: &[(&str, &str)]) {
         self.workers.extend(command[1..].iter().map(|name| name.to_string()));
         assert!(self.command(command).envs(env.iter().copied()).status().unwrap().success());
@@ -158,7 +164,7 @@ impl Site {
         self.run(&["untidy", host]);
     }
 
-    /// Spares a host the packages that kubespray's layout would otherwise have apt fetch.
+    /// Fakes the tools that kubespray's layout needs, so that apt does not fetch their packages.
     pub fn skip_packages(&self, host: &str) {
         self.on(
             host,
@@ -184,8 +190,8 @@ impl Site {
         std::fs::remove_file(self.file(name)).unwrap();
     }
 
-    /// An inventory of just these lines, each a group's heading or a lab host's name.
-    pub fn list(&self, lines: &[&str]) {
+    /// Writes an inventory of just these lines. Each is a group's heading or a lab host's name.
+    pub fn list_in_inventory(&self, lines: &[&str]) {
         let line = |line: &&str| match line.starts_with('[') {
             true => format!("{line}\n"),
             false => format!("{line} ansible_host={}\n", self.address(line)),
@@ -198,7 +204,8 @@ impl Site {
         self.write("admin.conf", &self.on("cp1", "cat /etc/kubernetes/admin.conf"));
     }
 
-    /// Another build can stand in, to show that a test fails without its fix.
+    /// The muster binary to test. `MUSTER_UNDER_TEST` selects another build, to show that a test
+    /// fails without its fix.
     pub fn binary() -> String {
         std::env::var("MUSTER_UNDER_TEST").unwrap_or(env!("CARGO_BIN_EXE_muster").into())
     }
@@ -213,7 +220,7 @@ impl Site {
         command
     }
 
-    /// Any command that takes the inventory, as words between spaces.
+    /// Starts any muster command that takes an inventory. `words` is split at spaces.
     pub fn start(&self, words: &str) -> Running {
         Running::start(self.muster(&Vec::from_iter(words.split(' ').chain([
             "-i",
@@ -222,7 +229,7 @@ impl Site {
         ]))))
     }
 
-    pub fn call(&self, words: &str) -> Outcome {
+    pub fn run_muster(&self, words: &str) -> Outcome {
         self.start(words).finish()
     }
 
@@ -251,18 +258,22 @@ impl Drop for Site {
     fn drop(&mut self) {
         let listed = self.command(&["hosts"]).output().unwrap().stdout;
         let listed = String::from_utf8_lossy(&listed);
-        let is_own = |host: &&str| {
-            self.workers.iter().any(|own| own == host) || host.starts_with("workers-")
+        let is_test_worker = |host: &&str| {
+            self.workers.iter().any(|worker| worker == host) || host.starts_with("workers-")
         };
-        let workers: Vec<_> = listed.lines().filter(is_own).collect();
+        let workers: Vec<_> = listed.lines().filter(is_test_worker).collect();
         if workers.is_empty() {
             return;
         }
         self.command(&[&["down"], &*workers].concat()).output().unwrap();
-        let forget = "kubectl delete deployments,daemonsets,pdb --all; kubectl delete nodes -l '!node-role.kubernetes.io/control-plane'; kubectl delete pods,csr --all --force";
-        let forget = &format!(
-            "{forget}; kubectl -n kube-system delete --force lease/muster configmap/muster-joining configmap/muster-removed configmap/muster-ordered $(kubectl -n kube-system get pods -l k8s-app -o name)"
+        let delete_objects = "kubectl delete deployments,daemonsets,pdb --all; \
+            kubectl delete nodes -l '!node-role.kubernetes.io/control-plane'; \
+            kubectl delete pods,csr --all --force";
+        let cleanup = &format!(
+            "{delete_objects}; kubectl -n kube-system delete --force lease/muster \
+             configmap/muster-joining configmap/muster-removed configmap/muster-ordered \
+             $(kubectl -n kube-system get pods -l k8s-app -o name)"
         );
-        self.command(&["on", "cp1", forget]).output().unwrap();
+        self.command(&["on", "cp1", cleanup]).output().unwrap();
     }
 }

@@ -6,9 +6,10 @@ use std::process::Stdio;
 use super::Site;
 
 impl Site {
-    /// Types each answer once its words have been shown. Gives the exit code and all that was shown.
+    /// Runs muster on a terminal, and types each answer once its prompt appears. Returns the exit
+    /// code and all output.
     #[track_caller]
-    pub fn converse(&self, arguments: &str, answers: &[(&str, &str)]) -> (i32, String) {
+    pub fn run_on_terminal(&self, arguments: &str, answers: &[(&str, &str)]) -> (i32, String) {
         let line = format!(
             "timeout --foreground 60 {} {arguments} -i inventory.ini",
             env!("CARGO_BIN_EXE_muster")
@@ -19,19 +20,19 @@ impl Site {
         let mut screen = child.stdout.take().unwrap();
         let mut keyboard = child.stdin.take().unwrap();
         let mut shown = Vec::new();
-        for (words, answer) in answers {
+        for (prompt, answer) in answers {
             let start = shown.len();
             let mut byte = [0];
-            while !shown[start..].ends_with(words.as_bytes()) {
+            while !shown[start..].ends_with(prompt.as_bytes()) {
                 assert_eq!(
                     screen.read(&mut byte).unwrap(),
                     1,
-                    "'{words}' is never asked:\n{}",
+                    "'{prompt}' is never asked:\n{}",
                     String::from_utf8_lossy(&shown)
                 );
                 shown.push(byte[0]);
             }
-            // Echo goes off just after the question, and takes early typing with it.
+            // Echo is turned off just after the prompt, which discards anything typed before then.
             std::thread::sleep(std::time::Duration::from_millis(500));
             writeln!(keyboard, "{answer}").unwrap();
         }

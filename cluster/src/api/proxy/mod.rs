@@ -16,18 +16,19 @@ use percent_encoding::percent_decode_str;
 use tower::ServiceExt;
 use url::Url;
 
-/// Not `Debug`: it may hold a password.
+/// A proxy server. It does not derive `Debug`, because it may hold a password.
 pub struct Proxy {
-    /// Its scheme, host and port.
+    /// The proxy's scheme, host and port.
     address: Uri,
     /// A user and a password.
     login: Option<(String, String)>,
-    /// The setting that names it.
+    /// The name of the setting that the proxy came from, for error messages.
     source: &'static str,
 }
 
 impl Proxy {
-    /// The kubeconfig's `proxy_url` is used whatever the environment says.
+    /// Chooses the proxy for `server`, if any. The kubeconfig's `proxy_url` takes precedence over
+    /// the environment, including `NO_PROXY`.
     pub fn choose(
         server: &Url,
         proxy_url: Option<&str>,
@@ -51,7 +52,7 @@ impl Proxy {
         first_set(names).map(|(name, text)| Self::parse(&text, name)).transpose()
     }
 
-    /// No error quotes `text`, which may hold a password.
+    /// Parses a proxy's URL. Errors never quote `text`, because it may hold a password.
     fn parse(text: &str, source: &'static str) -> Result<Self> {
         const SOCKS_PORT: u16 = 1080;
         let with_scheme = if text.contains("://") { text.into() } else { format!("http://{text}") };
@@ -74,13 +75,14 @@ impl Proxy {
         })
     }
 
-    /// A stream to `server`. As in kubectl, an https proxy is trusted by the kubeconfig's CA.
+    /// Opens a stream to `server` through the proxy. As in kubectl, an https proxy's certificate is
+    /// verified with the kubeconfig's CA.
     pub async fn connect(&self, server: Uri, config: &kube::Config) -> Result<Box<dyn Duplex>> {
         let stream = match self.address.scheme_str() {
             Some("http" | "https") => self.connect_by_http(server, config).await,
             _ => self.connect_by_socks(server).await,
         };
-        // One message and no cause, because only an error's last cause is shown.
+        // Flatten the error into one message, because only an error's root cause is shown.
         stream.map_err(|error| anyhow!("the proxy {} ({}): {error:#}", self.address, self.source))
     }
 

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use url::{Host, Url};
 
-/// Whether `server` is dialled without the environment's proxy. Loopback always is.
+/// Whether connections to `server` bypass the environment's proxy. Loopback addresses always do.
 pub fn is_exempt(server: &Url, no_proxy: &str) -> bool {
     let address = match server.host() {
         Some(Host::Ipv4(address)) => Some(IpAddr::V4(address)),
@@ -34,7 +34,8 @@ pub fn is_exempt(server: &Url, no_proxy: &str) -> bool {
     no_proxy.to_lowercase().split(',').map(str::trim).any(covers)
 }
 
-/// The port is empty if there is none. An IPv6 address has one only after brackets.
+/// Splits an entry into its host and its port, which is empty if there is none. An IPv6 address can
+/// have a port only if it is in brackets.
 fn split_port(entry: &str) -> (&str, &str) {
     if let Some(parts) = entry.strip_prefix('[').and_then(|rest| rest.split_once("]:")) {
         return parts;
@@ -42,7 +43,8 @@ fn split_port(entry: &str) -> (&str, &str) {
     entry.split_once(':').filter(|(_, port)| !port.contains(':')).unwrap_or((entry, ""))
 }
 
-/// `example.com` covers that name and those under it; `.example.com` and `*.example.com` only the latter.
+/// Whether `name` matches `domain`. `example.com` matches that name and its subdomains.
+/// `.example.com` and `*.example.com` match only the subdomains.
 fn is_in_domain(name: &str, domain: &str) -> bool {
     match domain.strip_prefix("*.").or(domain.strip_prefix('.')) {
         Some(parent) => name.ends_with(&format!(".{parent}")),

@@ -1,10 +1,10 @@
 use super::*;
 
-/// `environment` is `NAME=value` words.
+/// Describes the proxy that is chosen. `environment` holds `NAME=value` pairs, separated by spaces.
 fn chosen(server: &str, proxy_url: Option<&str>, environment: &str) -> String {
     let variable = |name: &str| {
         let mut settings = environment.split(' ').filter_map(|word| word.split_once('='));
-        settings.find(|(own, _)| *own == name).map(|(_, value)| value.to_owned())
+        settings.find(|(key, _)| *key == name).map(|(_, value)| value.to_owned())
     };
     match Proxy::choose(&server.parse().unwrap(), proxy_url, variable) {
         Ok(Some(proxy)) => proxy.address.to_string(),

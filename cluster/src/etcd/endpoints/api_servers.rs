@@ -15,13 +15,13 @@ use crate::rollout::is_unfinished;
 use crate::site::Site;
 
 pub const MANIFEST: &str = "/etc/kubernetes/manifests/kube-apiserver.yaml";
-/// The manifest as it was, until the API server is known to work with the new one.
-/// It is outside the manifests' folder, where the kubelet would run it.
+/// A copy of the old manifest, kept until the API server is known to work with the new one. It is
+/// outside the manifests folder, because there the kubelet would run it.
 pub const BACKUP: &str = "/etc/kubernetes/kube-apiserver.yaml.muster-old";
 const SERVERS: &str = "--etcd-servers=";
 const OVERRIDES: &str = "--etcd-servers-overrides=";
 
-/// The values of a flag, in a manifest or in a command line of one argument a line.
+/// Returns the values of `flag` in a manifest, or in a command line with one argument on each line.
 fn values_of<'t>(flag: &str, text: &'t str) -> Vec<&'t str> {
     text.lines()
         .filter(|line| !line.trim_start().starts_with('#'))
@@ -30,7 +30,7 @@ fn values_of<'t>(flag: &str, text: &'t str) -> Vec<&'t str> {
         .collect()
 }
 
-/// The flags that list endpoints, one a line.
+/// Returns the flags in `text` that list etcd's endpoints, one on each line.
 pub fn etcd_flags(text: &str) -> String {
     [SERVERS, OVERRIDES]
         .into_iter()
@@ -46,62 +46,66 @@ pub struct ApiServer {
 }
 
 pub struct ApiServers {
-    in_reach: Vec<ApiServer>,
-    out_of_reach: Vec<Host>,
+    reachable: Vec<ApiServer>,
+    unreachable: Vec<Host>,
 }
 
 impl ApiServers {
     pub async fn read(site: &Site<'_>) -> Result<Self> {
         let hosts = site.fleet.hosts(site.run, &site.fleet.control_plane, &[])?;
-        let answers = join_all(hosts.iter().map(ApiServer::read)).await;
-        let mut servers = Self { in_reach: Vec::new(), out_of_reach: Vec::new() };
-        for (host, answer) in hosts.into_iter().zip(answers) {
-            match answer {
-                Ok(server) => servers.in_reach.extend(server),
-                Err(error) if error.is::<Unreachable>() => servers.out_of_reach.push(host),
+        let results = join_all(hosts.iter().map(ApiServer::read)).await;
+        let mut servers = Self { reachable: Vec::new(), unreachable: Vec::new() };
+        for (host, result) in hosts.into_iter().zip(results) {
+            match result {
+                Ok(server) => servers.reachable.extend(server),
+                Err(error) if error.is::<Unreachable>() => servers.unreachable.push(host),
                 Err(error) => return Err(error.context(format!("the API server on {}", host.name))),
             }
         }
         Ok(servers)
     }
 
-    /// The main etcd's.
+    /// Returns the endpoints of the main etcd that the reachable API servers use.
     pub fn endpoints(&self) -> Vec<String> {
-        let of_one =
+        let endpoint_lists =
             |server: &ApiServer| lists_in(&values_of(SERVERS, &server.manifest()).join(","));
-        self.in_reach.iter().flat_map(of_one).flatten().collect()
+        self.reachable.iter().flat_map(endpoint_lists).flatten().collect()
     }
 
-    /// `pods` are kube-system's. Their mirror pods tell of the API servers that muster cannot log in to.
+    /// Checks that the API servers can be updated. `pods` are the pods in kube-system. The mirror
+    /// pods among them give the flags of the API servers whose hosts muster cannot log in to.
     pub async fn check(&self, update: &Update<'_>, pods: &[Value]) -> Result<()> {
         let Update { site, subject, edit, down_nodes, .. } = update;
-        for server in &self.in_reach {
+        for server in &self.reachable {
             let checked = server.check(&update.edit_on(&server.host)).await;
             checked.with_context(|| {
                 format!("the API server on {} cannot be updated", server.host.name)
             })?;
         }
-        let is_node =
-            |host: &Host, node: &str| site.node_of(&host.name).is_some_and(|own| own.name == node);
+        let is_node = |host: &Host, node: &str| {
+            site.node_of(&host.name).is_some_and(|host_node| host_node.name == node)
+        };
         for (node, flags) in pods.iter().filter_map(mirror_pod) {
-            let runs_there =
-                |server: &ApiServer| server.node(site).is_some_and(|own| own.name == node);
-            if self.in_reach.iter().any(runs_there) || !edit.affects(&flags) {
+            let runs_there = |server: &ApiServer| {
+                server.node(site).is_some_and(|host_node| host_node.name == node)
+            };
+            if self.reachable.iter().any(runs_there) || !edit.affects(&flags) {
                 continue;
             }
-            let is_listed = self.out_of_reach.iter().any(|host| is_node(host, node));
+            let is_listed = self.unreachable.iter().any(|host| is_node(host, node));
             let why = if is_listed { "cannot be reached" } else { "is not in kube_control_plane" };
             ensure!(
                 down_nodes.contains(node),
                 "the API server on {node} cannot be updated: its Node is Ready, and its host {why}"
             );
             ensure!(
-                !edit.cuts_off(&flags) || (is_node(subject, node) && edit.removes_the_dead()),
+                !edit.cuts_off(&flags) || (is_node(subject, node) && edit.removes_dead_member()),
                 "the API server on {node} would come back to no etcd member, and its host {why}; \
                  bring it back first, or delete its Node"
             );
             subject.warn(format!(
-                "the API server on {node} is down, and keeps its etcd endpoints; if it comes back, run this again"
+                "the API server on {node} is down, and keeps its etcd endpoints; if it comes back, \
+                 run this again"
             ));
         }
         Ok(())
@@ -109,11 +113,11 @@ impl ApiServers {
 
     pub async fn update(&self, update: &Update<'_>) -> Result<(), Stopped> {
         let mut restarts = Vec::new();
-        for server in &self.in_reach {
+        for server in &self.reachable {
             let edit = update.edit_on(&server.host);
             let node = server.node(update.site);
             let plan = async {
-                // A run that was cut short may have left the API server restarting.
+                // An interrupted run may have left the API server restarting.
                 let is_resumed = server.backup().is_some() || is_unfinished(node, &update.command)?;
                 if !is_resumed && !edit.affects(&etcd_flags(&server.manifest())) {
                     return Ok(None);
@@ -123,7 +127,7 @@ impl ApiServers {
                     .await
                     .map(Some)
             };
-            restarts.extend(server.host.look("examine its API server", plan).await?);
+            restarts.extend(server.host.read_only_task("examine its API server", plan).await?);
         }
         update.roll_out("update the API servers", &restarts).await
     }
@@ -141,7 +145,8 @@ fn mirror_pod(pod: &Value) -> Option<(&str, String)> {
     Some((pod["spec"]["nodeName"].as_str()?, etcd_flags(&words.join("\n"))))
 }
 
-/// `manifest` with its etcd flags edited. Other URLs in it are not etcd's.
+/// Returns `manifest` with its etcd flags edited. Its other URLs are not etcd's, and are left
+/// alone.
 pub fn edited(manifest: &str, edit: &Edit) -> String {
     let edit_line = |line: &str| {
         if etcd_flags(line).is_empty() { line.to_owned() } else { edit.apply(line) }
@@ -150,7 +155,8 @@ pub fn edited(manifest: &str, edit: &Edit) -> String {
 }
 
 impl ApiServer {
-    /// `None` if the host has no API server's manifest.
+    /// Reads the API server's state on `host`. Returns `None` if the host has no API server
+    /// manifest.
     pub async fn read(host: &Host) -> Result<Option<Self>> {
         let script = Script::new(include_str!("api_server.sh"));
         let found =
@@ -207,7 +213,8 @@ impl ApiServer {
         Ok(())
     }
 
-    /// A firewall may let it through to the leaving member alone.
+    /// Checks that the API server's host can reach a healthy member in `list`. A firewall may allow
+    /// it to reach only the member that is being removed.
     async fn check_reaches(&self, list: &[String]) -> Result<()> {
         let manifest = self.manifest();
         let value = |flag| values_of(flag, &manifest).pop();
@@ -242,10 +249,13 @@ mod tests {
     }
 
     #[test]
-    fn a_mirror_pod_tells_an_api_server_s_endpoints() {
+    fn a_mirror_pod_gives_the_endpoints_of_its_api_server() {
         let pod = json!({
             "metadata": { "labels": { "component": "kube-apiserver" } },
-            "spec": { "nodeName": "cp2", "containers": [{ "command": ["x", "--etcd-servers=https://a:1"] }] },
+            "spec": {
+                "nodeName": "cp2",
+                "containers": [{ "command": ["x", "--etcd-servers=https://a:1"] }],
+            },
         });
         assert_eq!(mirror_pod(&pod), Some(("cp2", "--etcd-servers=https://a:1\n".into())));
     }

@@ -1,10 +1,10 @@
-//! What a member's coming or going does to a list of endpoints.
+//! How adding or removing a member changes a list of endpoints.
 
 use anyhow::{Context, Result};
 use url::Url;
 
 use super::lists::{edit_lists, lists_in};
-use crate::etcd::control::{Member, is_at, names_of};
+use crate::etcd::admin::{Member, is_at, names_of};
 use crate::etcd::instance::Instance;
 use crate::site::Site;
 
@@ -13,7 +13,8 @@ const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
 /// One member, under all the names by which a client may know it.
 #[derive(Clone)]
 struct Endpoint {
-    /// The one that it advertises. `None` once it is removed, or before it has started.
+    /// The client URL that the member advertises. It is `None` before the member has started, and
+    /// after it has been removed.
     url: Option<String>,
     names: Vec<String>,
     port: u16,
@@ -21,7 +22,7 @@ struct Endpoint {
 }
 
 impl Endpoint {
-    /// `port` is for a member that advertises none.
+    /// `port` is used if the member advertises no port.
     fn new(member: Option<&Member>, names: &[String], port: u16) -> Self {
         let advertised = member.map(|member| member.client_urls.as_slice()).unwrap_or_default();
         let urls: Vec<Url> = advertised.iter().filter_map(|url| url.parse().ok()).collect();
@@ -38,12 +39,12 @@ impl Endpoint {
         }
     }
 
-    fn is(&self, entry: &str) -> bool {
+    fn matches(&self, entry: &str) -> bool {
         Url::parse(entry).is_ok_and(|url| url.port() == Some(self.port) && is_at(&url, &self.names))
     }
 
     fn is_in(&self, list: &[String]) -> bool {
-        list.iter().any(|entry| self.is(entry))
+        list.iter().any(|entry| self.matches(entry))
     }
 }
 
@@ -53,7 +54,7 @@ enum Direction {
     Remove,
 }
 
-/// The change in one etcd cluster.
+/// The addition or removal of one member, `subject`, in one etcd cluster.
 #[derive(Clone)]
 pub struct ListChange {
     instance: Instance,
@@ -68,19 +69,20 @@ impl ListChange {
     pub fn adding(
         site: &Site<'_>,
         instance: Instance,
-        own: &Member,
+        local_member: &Member,
         names: &[String],
         others: &[Member],
     ) -> Result<Self> {
-        let removal = Self::removing(site, instance, Some(own), names, others)?;
+        let removal = Self::removing(site, instance, Some(local_member), names, others)?;
         Ok(Self { direction: Direction::Add, ..removal })
     }
 
-    /// `own` is `None` if the member has gone already.
+    /// Describes the removal of the member `local_member`, which is `None` if it has already been
+    /// removed.
     pub fn removing(
         site: &Site<'_>,
         instance: Instance,
-        own: Option<&Member>,
+        local_member: Option<&Member>,
         names: &[String],
         others: &[Member],
     ) -> Result<Self> {
@@ -97,20 +99,21 @@ impl ListChange {
         Ok(Self {
             instance,
             direction: Direction::Remove,
-            subject: Endpoint::new(own, names, port),
+            subject: Endpoint::new(local_member, names, port),
             others: others.iter().map(endpoint).collect(),
             aliases: Vec::new(),
         })
     }
 
-    /// A list that names none of this cluster's endpoints is some other etcd's, and is never changed.
+    /// Whether `list` has any of this cluster's endpoints. If not, it belongs to some other etcd,
+    /// and is never changed.
     fn owns(&self, list: &[String]) -> bool {
         self.subject.is_in(list)
             || self.others.iter().any(|other| other.is_in(list))
             || list.iter().any(|entry| self.aliases.contains(entry))
     }
 
-    fn names_a_healthy_other(&self, list: &[String]) -> bool {
+    fn has_other_healthy_member(&self, list: &[String]) -> bool {
         self.others.iter().any(|other| other.is_healthy && other.is_in(list))
     }
 
@@ -121,9 +124,10 @@ impl ListChange {
             Direction::Add if self.subject.is_in(list) => {}
             Direction::Add => new.extend(self.subject.url.clone()),
             Direction::Remove => {
-                new.retain(|entry| !self.subject.is(entry));
-                // What is left may be dead members, or a name of the leaving one that muster does not know.
-                if !self.names_a_healthy_other(&new) {
+                new.retain(|entry| !self.subject.matches(entry));
+                // The remaining entries may all be dead members, or names of the removed member
+                // that muster does not know. In that case add the healthy members.
+                if !self.has_other_healthy_member(&new) {
                     let healthy = self.others.iter().filter(|other| other.is_healthy);
                     new.extend(healthy.filter_map(|other| other.url.clone()));
                 }
@@ -151,7 +155,8 @@ impl Edit {
         Self { changes }
     }
 
-    /// For a text that is read on the member's own host, where loopback leads to it.
+    /// Returns the edit for files on the member's own host, where a loopback address also refers to
+    /// that member.
     pub fn on_subject(&self) -> Self {
         let mut edit = self.clone();
         for change in &mut edit.changes {
@@ -165,7 +170,7 @@ impl Edit {
     }
 
     /// Whether the member that is being removed is dead, or gone already.
-    pub fn removes_the_dead(&self) -> bool {
+    pub fn removes_dead_member(&self) -> bool {
         self.is_removal() && self.changes.iter().all(|change| !change.subject.is_healthy)
     }
 
@@ -190,13 +195,13 @@ impl Edit {
             self.changes.iter().any(|change| {
                 change.direction == Direction::Remove
                     && change.subject.is_in(list)
-                    && !change.names_a_healthy_other(list)
+                    && !change.has_other_healthy_member(list)
             })
         };
         lists_in(text).iter().any(is_cut_off)
     }
 
-    /// An endpoint in `text` that is on a member's host, and yet belongs to neither cluster.
+    /// Finds an endpoint in `text` that is on a member's host but belongs to neither etcd cluster.
     pub fn unknown_etcd_in(&self, text: &str) -> Option<String> {
         let members =
             self.changes.iter().flat_map(|change| change.others.iter().chain([&change.subject]));
@@ -211,7 +216,8 @@ impl Edit {
 
 #[cfg(any(test, fuzzing))]
 impl Edit {
-    /// Members are at 10.0.0.N. The subject is 3, and of the others 1 is healthy and 2 is dead.
+    /// An edit for tests. Member N is at 10.0.0.N. Member 3 is added or removed, member 1 is
+    /// healthy, and member 2 is dead.
     pub fn example(is_removal: bool) -> Self {
         let change = |instance, port| {
             let endpoint = |number, is_healthy| Endpoint {
@@ -248,7 +254,7 @@ mod tests {
     }
 
     #[test]
-    fn each_cluster_s_list_gets_its_own_new_member() {
+    fn the_list_of_each_cluster_gets_its_own_new_member() {
         let add = Edit::example(false);
         check(&add, "a=@1:2379 b=/events#@1:2383", "a=@1:2379,@3:2379 b=/events#@1:2383;@3:2383");
         check(&add, "https://balancer:2379", "https://balancer:2379,@3:2379");
@@ -256,7 +262,7 @@ mod tests {
     }
 
     #[test]
-    fn another_etcd_s_list_is_left_alone() {
+    fn the_list_of_another_etcd_is_left_alone() {
         for edit in [Edit::example(false), Edit::example(true)] {
             for text in ["/events#@9:2379", "@30:2379", "@3:6443", "https://127.0.0.1:2379"] {
                 check(&edit, text, text);

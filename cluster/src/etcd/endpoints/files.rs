@@ -1,4 +1,5 @@
-//! The files on hosts that list etcd's members or endpoints. Nothing that runs needs a restart for them.
+//! Updating the files on hosts that list etcd's members or endpoints. These changes need no
+//! restart.
 
 use anyhow::Result;
 use muster_runner::{Host, Stopped};
@@ -7,13 +8,14 @@ use muster_tasks::{Changes, Module, Unreachable};
 
 use super::Update;
 use super::change::Edit;
-use crate::etcd::control::{Member, names_of};
+use crate::etcd::admin::{Member, names_of};
 use crate::etcd::instance::Instance;
 use crate::etcd::service::with_members;
 use crate::settings::Read;
 use crate::site::Site;
 
-/// What kubespray leaves in `kube_config_dir` on the control plane's hosts, and operators apply again by hand.
+/// The manifests that kubespray leaves in `kube_config_dir` on control-plane hosts. Operators may
+/// apply them again by hand.
 const MANIFESTS: [&str; 5] = [
     "kubeadm-config.yaml",
     "kubeadm-images.yaml",
@@ -22,18 +24,19 @@ const MANIFESTS: [&str; 5] = [
     "cilium-config.yml",
 ];
 
-/// With Calico on etcd every node has `calicoctl.sh`, and otherwise only the control plane is contacted.
+/// Updates the endpoints in the hosts' files. If Calico uses etcd, every node has a `calicoctl.sh`
+/// to update. Otherwise only the control-plane hosts are contacted.
 pub async fn update(update: &Update<'_>, has_calico: bool) -> Result<(), Stopped> {
     let Update { site, subject, .. } = update;
     let fleet = site.fleet;
-    let more = if has_calico { fleet.everyone.as_slice() } else { &[] };
-    let hosts = async { fleet.hosts(site.run, &fleet.control_plane, more) };
-    let hosts = subject.look("list the hosts", hosts).await?;
+    let extra_hosts = if has_calico { fleet.all_hosts.as_slice() } else { &[] };
+    let hosts = async { fleet.hosts(site.run, &fleet.control_plane, extra_hosts) };
+    let hosts = subject.read_only_task("list the hosts", hosts).await?;
     let on_host = async |host: Host| {
         let work = update_on(site, &host, update.edit_on(&host));
         let outcome = host.task("update the files that list etcd's endpoints", work).await;
         if host.name != subject.name {
-            fleet.let_go(&host).await;
+            fleet.disconnect_worker(&host).await;
         }
         outcome
     };
@@ -47,10 +50,10 @@ async fn update_on(site: &Site<'_>, host: &Host, edit: Edit) -> Result<((), Chan
         let folder = vars.absolute_path("kube_config_dir")?;
         paths.extend(MANIFESTS.map(|name| format!("{folder}/{name}")));
     }
-    // Without a diff, because kubeadm's file may hold a token or a key.
+    // Show no diff, because kubeadm's file may hold a token or a key.
     let file = |path| File::edit(path, |text| Ok(text.map(|text| edit.apply(text)))).without_diff();
-    match converge_if_in_reach(host, &Vec::from_iter(paths.into_iter().map(file))).await {
-        // A sick worker must not keep a dead member in etcd.
+    match converge_if_reachable(host, &Vec::from_iter(paths.into_iter().map(file))).await {
+        // Only warn, because a broken worker must not block the removal of a dead etcd member.
         Err(error) if !site.fleet.control_plane.contains(&host.name) => {
             host.warn(format!(
                 "its calicoctl.sh lists etcd's old members until this is run again: {error:#}"
@@ -61,7 +64,7 @@ async fn update_on(site: &Site<'_>, host: &Host, edit: Edit) -> Result<((), Chan
     }
 }
 
-/// Has the settings of each member but `subject` list `members`.
+/// Writes the list of `members` into the settings file of each member except `subject`.
 pub async fn update_members_settings(
     site: &Site<'_>,
     subject: &Host,
@@ -69,7 +72,7 @@ pub async fn update_members_settings(
     members: &[Member],
 ) -> Result<(), Stopped> {
     let hosts = async { site.fleet.hosts(site.run, &site.fleet.etcd, &[]) };
-    let mut hosts = subject.look("list the hosts", hosts).await?;
+    let mut hosts = subject.read_only_task("list the hosts", hosts).await?;
     hosts.retain(|host| {
         let names = names_of(site, host);
         host.name != subject.name && members.iter().any(|member| member.is_at(&names))
@@ -78,16 +81,19 @@ pub async fn update_members_settings(
         let edit = |text: Option<&str>| Ok(text.map(|text| with_members(text, members)));
         let files = [File::edit(instance.settings_path(), edit).without_diff()];
         let task = format!("list the members in the settings of {}", instance.name());
-        host.task(&task, converge_if_in_reach(&host, &files)).await
+        host.task(&task, converge_if_reachable(&host, &files)).await
     };
     site.run.for_each(hosts, on_host).await.into_iter().collect()
 }
 
-async fn converge_if_in_reach(host: &Host, files: &[File<'_>]) -> Result<((), Changes)> {
+async fn converge_if_reachable(host: &Host, files: &[File<'_>]) -> Result<((), Changes)> {
     let modules: Vec<_> = files.iter().map(|file| file as &dyn Module).collect();
     match host.target.converge_all(&modules).await {
         Err(error) if error.is::<Unreachable>() => {
-            host.warn("it cannot be reached, so its files list etcd's old members; if it comes back, run this again");
+            host.warn(
+                "it cannot be reached, so its files list etcd's old members; if it comes back, run \
+                 this again",
+            );
             Ok(Default::default())
         }
         converged => Ok(((), converged?)),

@@ -4,11 +4,11 @@
 
 use std::ops::Range;
 
-/// What may stand between two URLs of one list.
+/// The characters that may separate two URLs of one list.
 const SEPARATORS: &str = "\"' \t\r\n,;-";
 
 struct List {
-    /// Where each URL is. There is at least one.
+    /// The byte range of each URL in the text. There is at least one.
     urls: Vec<Range<usize>>,
 }
 
@@ -17,7 +17,8 @@ pub fn lists_in(text: &str) -> Vec<Vec<String>> {
     find_lists(text).iter().map(|list| list.entries(text)).collect()
 }
 
-/// `text`, with each list as `edit` returns it. A list is never emptied.
+/// Returns `text` with each list replaced by what `edit` returns for it. If `edit` returns an empty
+/// list, the old one is kept.
 pub fn edit_lists(text: &str, edit: impl Fn(&[String]) -> Vec<String>) -> String {
     let mut edited = text.to_owned();
     for list in find_lists(text).iter().rev() {
@@ -62,7 +63,7 @@ fn find_lists(text: &str) -> Vec<List> {
     lists
 }
 
-/// Of the URL that `text` starts with, if it does.
+/// Returns the length of the URL that `text` starts with, or `None` if it starts with none.
 fn url_length(text: &str) -> Option<usize> {
     let mut rest = text.strip_prefix("https://").or_else(|| text.strip_prefix("http://"))?;
     if let Some(address) = rest.strip_prefix('[') {
@@ -77,7 +78,8 @@ fn line_before(text: &str, position: usize) -> &str {
     text[..position].rsplit('\n').next().unwrap_or_default()
 }
 
-/// For a list of one URL, what comes before it on its line tells how a second would be joined.
+/// Chooses the separator for a list that has only one URL, from the text before that URL on its
+/// line.
 fn separator_after(line: &str) -> String {
     let unquoted = line.trim_end_matches(['"', '\'']);
     let quote = &line[unquoted.len()..];
@@ -97,16 +99,17 @@ fn separator_after(line: &str) -> String {
 mod tests {
     use super::*;
 
-    /// `one` lists the URL A, and `two` also lists B.
+    /// Checks that adding a URL turns `one_url` into `two_urls`, and that removing it does the
+    /// reverse. `one_url` lists the URL A, and `two_urls` also lists B.
     #[track_caller]
-    fn check(one: &str, two: &str) {
+    fn check(one_url: &str, two_urls: &str) {
         let expand = |text: &str| {
             text.replace("@A", "https://10.0.0.1:2379").replace("@B", "https://[fd00::2]:2379")
         };
-        let grown = edit_lists(&expand(one), |list| [list, &[expand("@B")]].concat());
-        assert_eq!(grown, expand(two));
+        let grown = edit_lists(&expand(one_url), |list| [list, &[expand("@B")]].concat());
+        assert_eq!(grown, expand(two_urls));
         assert_eq!(lists_in(&grown), [[expand("@A"), expand("@B")]]);
-        assert_eq!(edit_lists(&grown, |list| list[..1].to_vec()), expand(one));
+        assert_eq!(edit_lists(&grown, |list| list[..1].to_vec()), expand(one_url));
     }
 
     #[test]

@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use super::change::Edit;
 use crate::api::{each, text};
-use crate::patience::until;
 use crate::site::Site;
+use crate::wait::until;
 
 const PATH: &str = "/api/v1/namespaces/kube-system/endpoints/etcd-metrics";
 
@@ -22,8 +22,8 @@ pub async fn update(site: &Site<'_>, subject: &Host, edit: &Edit) -> Result<((),
         let Some(found) = api.object(PATH).await? else { return Ok(changes) };
         let old: Vec<_> = each(&found["subsets"]).cloned().collect();
         let new = match edit.is_removal() {
-            true => without(&old, edit.subject_names()),
-            false => with(&old, edit.subject_names(), &subject.name),
+            true => without_member(&old, edit.subject_names()),
+            false => with_member(&old, edit.subject_names(), &subject.name),
         };
         if new == old {
             return Ok(changes);
@@ -43,22 +43,22 @@ fn is_at(address: &Value, names: &[String]) -> bool {
     names.iter().any(|name| name == text(&address["ip"]))
 }
 
-fn with(subsets: &[Value], names: &[String], host: &str) -> Vec<Value> {
+fn with_member(subsets: &[Value], names: &[String], host: &str) -> Vec<Value> {
     let mut new = subsets.to_vec();
     let mut addresses = subsets.iter().flat_map(|subset| each(&subset["addresses"]));
     let address = names.iter().find(|name| name.parse::<IpAddr>().is_ok());
-    if let Some((address, model)) = address.zip(subsets.first())
+    if let Some((address, template)) = address.zip(subsets.first())
         && !addresses.any(|address| is_at(address, names))
     {
         new.push(json!({
             "addresses": [{ "ip": address, "targetRef": { "kind": "Node", "name": host } }],
-            "ports": model["ports"],
+            "ports": template["ports"],
         }));
     }
     new
 }
 
-fn without(subsets: &[Value], names: &[String]) -> Vec<Value> {
+fn without_member(subsets: &[Value], names: &[String]) -> Vec<Value> {
     let mut new = subsets.to_vec();
     new.retain_mut(|subset| {
         let Some(addresses) = subset.get_mut("addresses").and_then(Value::as_array_mut) else {
@@ -84,8 +84,8 @@ mod tests {
         };
         let names = ["e2".to_owned(), "10.0.0.2".to_owned()];
         let both = [subset("10.0.0.1", "e1"), subset("10.0.0.2", "e2")];
-        assert_eq!(with(&both[..1], &names, "e2"), both);
-        assert_eq!(with(&both, &names, "e2"), both);
-        assert_eq!(without(&both, &names), both[..1]);
+        assert_eq!(with_member(&both[..1], &names, "e2"), both);
+        assert_eq!(with_member(&both, &names, "e2"), both);
+        assert_eq!(without_member(&both, &names), both[..1]);
     }
 }

@@ -24,10 +24,11 @@ use self::objects::Objects;
 pub use self::restart::await_interrupted_restarts;
 use crate::api::each;
 use crate::cluster::Cluster;
-use crate::rollout::{Change, Ending, Rollout, RolloutOptions};
+use crate::rollout::{Change, Rollout, RolloutOptions, RolloutOutcome};
 use crate::site::Site;
 
-/// As kubeadm's record has them. None for an etcd in its static pods.
+/// Returns etcd's endpoints from kubeadm's cluster configuration. The list is empty if etcd runs in
+/// kubeadm's static pods.
 pub fn endpoints_of(cluster: &Cluster) -> Vec<Url> {
     cluster.kubeadm.etcd["external"]["endpoints"]
         .as_array()
@@ -37,20 +38,20 @@ pub fn endpoints_of(cluster: &Cluster) -> Vec<Url> {
         .collect()
 }
 
-/// What the update of every client needs.
+/// The context that the updates of all of etcd's clients share.
 struct Update<'a> {
     site: &'a Site<'a>,
     /// The host that is being added or removed.
     subject: &'a Host,
     edit: Edit,
-    /// What follows `muster` in the command that finishes it.
+    /// The arguments of the `muster` command that finishes this update if it is interrupted.
     command: String,
     options: RolloutOptions,
     down_nodes: BTreeSet<String>,
 }
 
 impl Update<'_> {
-    /// The edit for a text on `host`.
+    /// Returns the edit to apply to files on `host`.
     fn edit_on(&self, host: &Host) -> Edit {
         if host.name == self.subject.name { self.edit.on_subject() } else { self.edit.clone() }
     }
@@ -66,8 +67,8 @@ impl Update<'_> {
         };
         // Unboxed, the nested futures overflow the stack of a debug build.
         match Box::pin(rollout.run(changes)).await {
-            Ok(Ending::Failed | Ending::Refused) => Err(Stopped),
-            Ok(Ending::Done | Ending::PodsUnplaced) => Ok(()),
+            Ok(RolloutOutcome::Failed | RolloutOutcome::Refused) => Err(Stopped),
+            Ok(RolloutOutcome::Done | RolloutOutcome::PodsUnplaced) => Ok(()),
             Err(error) => Err(self.subject.fail(title, &error, Duration::ZERO)),
         }
     }
@@ -81,7 +82,7 @@ pub struct Clients<'a> {
 }
 
 impl<'a> Clients<'a> {
-    /// Changes nothing.
+    /// Finds etcd's clients and checks that they can be updated. It changes nothing.
     ///
     /// # Errors
     /// If a client cannot be updated, and would be harmed by that. The error names it.
@@ -101,7 +102,7 @@ impl<'a> Clients<'a> {
         let not_ready = site.cluster.nodes.values().filter(|node| !node.ready);
         let mut down_nodes: BTreeSet<_> = not_ready.map(|node| node.name.clone()).collect();
         // A Node stays Ready for most of a minute after its host has died.
-        if edit.removes_the_dead() && subject.connect(Duration::ZERO).await.is_err() {
+        if edit.removes_dead_member() && subject.connect(Duration::ZERO).await.is_err() {
             down_nodes.extend(site.node_of(&subject.name).map(|node| node.name.clone()));
         }
         let verb = if edit.is_removal() { "remove" } else { "add" };
@@ -118,7 +119,8 @@ impl<'a> Clients<'a> {
     pub async fn update(&self) -> Result<(), Stopped> {
         let Self { update, api_servers, objects } = self;
         let Update { site, subject, edit, .. } = update;
-        // Before the API servers restart: for a while afterwards a kubelet's cache of a ConfigMap may be stale.
+        // Update the network plugin before the API servers restart, because for a while after that
+        // a kubelet's cached copy of a ConfigMap may be stale.
         Box::pin(objects.update_network_plugin(update)).await?;
         Box::pin(api_servers.update(update)).await?;
         site.run.phase("update the other lists of endpoints");

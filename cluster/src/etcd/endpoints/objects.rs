@@ -12,7 +12,7 @@ use super::Update;
 use super::change::Edit;
 use super::pods::{self, ConfigMapUpdate, uses_config_map};
 use crate::api::{Api, each, text};
-use crate::patience::until;
+use crate::wait::until;
 
 pub const CORE: &str = "/api/v1/namespaces/kube-system";
 const APPS: &str = "/apis/apps/v1/namespaces/kube-system";
@@ -20,17 +20,17 @@ const BATCH: &str = "/apis/batch/v1/namespaces/kube-system";
 
 const KUBEADM_CONFIG: &str = "kubeadm-config";
 const CALICO_CONFIG: &str = "calico-config";
-/// Their pods read them only at start.
+/// The network plugins' ConfigMaps. The plugins' pods read them only at start.
 const PLUGIN_CONFIG_MAPS: [&str; 2] = [CALICO_CONFIG, "cilium-config"];
-/// It has the list in its pods' environment.
+/// The Deployment of Calico's controllers, which has the endpoints in its pods' environment.
 const CALICO_CONTROLLERS: &str = "calico-kube-controllers";
 
-const API_OUTAGE: Duration = Duration::from_secs(60);
+const API_RETRY_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// As they were before any change.
+/// The objects in kube-system, as they were before any change.
 pub struct Objects {
     config_maps: Vec<Value>,
-    /// With their kinds.
+    /// Each workload with its kind.
     workloads: Vec<(&'static str, Value)>,
     pub pods: Vec<Value>,
 }
@@ -88,16 +88,17 @@ impl Objects {
             .any(|map| name_of(map) == CALICO_CONFIG && map["data"]["etcd_endpoints"].is_string())
     }
 
-    /// What muster does not know how to update: each one's title, and the part of it that may list endpoints.
+    /// Returns the objects that muster does not know how to update: each one's title, and the part
+    /// of it that may list endpoints.
     fn unknown_clients(&self) -> Vec<(String, &Value)> {
         let mut clients = Vec::new();
         for map in &self.config_maps {
             let name = name_of(map);
             if PLUGIN_CONFIG_MAPS.contains(&name) {
                 let users = self.pods.iter().filter(|pod| uses_config_map(&pod["spec"], name));
-                for pod in
-                    users.filter(|pod| pods::is_running(pod) && !pods::would_be_replaced(pod))
-                {
+                let unmanaged =
+                    users.filter(|pod| pods::is_running(pod) && !pods::would_be_replaced(pod));
+                for pod in unmanaged {
                     clients.push((format!("the Pod kube-system/{}", name_of(pod)), &map["data"]));
                 }
             } else if name != KUBEADM_CONFIG {
@@ -113,21 +114,23 @@ impl Objects {
         clients
     }
 
-    /// The clients that keep their old lists, which still lead to a healthy member.
+    /// Checks that the objects can be updated. Returns the clients that will keep their old lists,
+    /// which still include a healthy member.
     ///
     /// # Errors
-    /// If one would be cut off from etcd, or a restart would do more than change its list.
+    /// If a client would be cut off from etcd, or if restarting it would do more than change its
+    /// list.
     pub fn check(&self, edit: &Edit, down_nodes: &BTreeSet<String>) -> Result<Vec<String>> {
         for map in self.plugin_config_maps().filter(|map| is_affected(&map["data"], edit)) {
             for (kind, object) in &self.workloads {
                 let status = &object["status"];
                 let updated = status["updatedNumberScheduled"].as_u64().unwrap_or(0);
-                let is_staged = object["spec"]["updateStrategy"]["type"] == "OnDelete"
+                let has_pending_update = object["spec"]["updateStrategy"]["type"] == "OnDelete"
                     && updated < status["currentNumberScheduled"].as_u64().unwrap_or(0);
                 ensure!(
-                    !is_staged || !uses_config_map(&object["spec"], name_of(map)),
-                    "the pods of the {kind} kube-system/{} must restart, and would then take its pending \
-                     update too; finish that update first",
+                    !has_pending_update || !uses_config_map(&object["spec"], name_of(map)),
+                    "the pods of the {kind} kube-system/{} must restart, and would then take its \
+                     pending update too; finish that update first",
                     name_of(object)
                 );
             }
@@ -136,31 +139,32 @@ impl Objects {
             && deployment["spec"]["strategy"]["type"] == "Recreate"
         {
             // That strategy stops the old pods, and starts no new one until all of them are gone.
-            for pod in self
+            let controller_pods = self
                 .pods
                 .iter()
-                .filter(|pod| pod["metadata"]["labels"]["k8s-app"] == CALICO_CONTROLLERS)
-            {
+                .filter(|pod| pod["metadata"]["labels"]["k8s-app"] == CALICO_CONTROLLERS);
+            for pod in controller_pods {
                 let node = text(&pod["spec"]["nodeName"]);
                 ensure!(
                     !down_nodes.contains(node),
-                    "{CALICO_CONTROLLERS} must restart, and cannot while its pod {} is on {node}, which is \
-                     down; delete that pod with --force first",
+                    "{CALICO_CONTROLLERS} must restart, and cannot while its pod {} is on {node}, \
+                     which is down; delete that pod with --force first",
                     name_of(pod)
                 );
             }
         }
-        let mut left_behind = Vec::new();
+        let mut not_updated = Vec::new();
         for (title, content) in self.unknown_clients() {
             ensure!(
                 !any_text(content, &|text| edit.cuts_off(text)),
-                "{title} knows no other healthy member, and muster cannot update it; give it one first"
+                "{title} knows no other healthy member, and muster cannot update it; give it one \
+                 first"
             );
             if is_affected(content, edit) {
-                left_behind.push(title);
+                not_updated.push(title);
             }
         }
-        Ok(left_behind)
+        Ok(not_updated)
     }
 
     fn controllers_to_update(&self, edit: &Edit) -> Option<&Value> {
@@ -185,16 +189,18 @@ impl Objects {
         update.subject.change("update Calico's controllers", vec![summary], work).await
     }
 
-    /// An upgrade writes the API servers' manifests anew from it.
+    /// Updates the ConfigMap kubeadm-config, from which an upgrade regenerates the API servers'
+    /// manifests.
     pub async fn update_kubeadm_config(&self, update: &Update<'_>) -> Result<(), Stopped> {
         let Update { site, subject, edit, .. } = update;
-        // Every control-plane host reads it, so loopback there may lead to the member.
+        // Every control-plane host reads this ConfigMap. If the member is on one of them, a
+        // loopback address in it may refer to the member.
         let is_control_plane = site.fleet.control_plane.contains(&subject.name);
         let edit = &if is_control_plane { edit.on_subject() } else { edit.clone() };
-        let is_due =
+        let needs_update =
             |map: &&Value| name_of(map) == KUBEADM_CONFIG && is_affected(&map["data"], edit);
         let summary = |_| format!("update etcd's endpoints in the ConfigMap {KUBEADM_CONFIG}");
-        let summaries = self.config_maps.iter().filter(is_due).map(summary).collect();
+        let summaries = self.config_maps.iter().filter(needs_update).map(summary).collect();
         let path = format!("{CORE}/configmaps/{KUBEADM_CONFIG}");
         let update = async |permit| {
             let patch = |found: &Value| json!({ "data": edited(&found["data"], edit) });
@@ -204,7 +210,8 @@ impl Objects {
     }
 }
 
-/// Merges what `patch` makes of the object's latest version, and returns that version.
+/// Reads the object's latest version, computes a merge patch from it with `patch`, and applies
+/// that. Returns the version that was read.
 pub async fn patch_object(
     api: &Api,
     permit: Permit,
@@ -219,7 +226,7 @@ pub async fn patch_object(
         ensure!(api.merge(permit, path, &patch).await?, "somebody else is changing {path}");
         Ok(found)
     };
-    until(subject, API_OUTAGE, "the API", attempt).await
+    until(subject, API_RETRY_TIMEOUT, "the API", attempt).await
 }
 
 fn is_rolled_out(deployment: &Value) -> bool {
@@ -231,14 +238,18 @@ fn is_rolled_out(deployment: &Value) -> bool {
             .all(|name| count(name) == wanted)
 }
 
-/// The Deployment replaces its own pod. If one that worked is not followed by one that works, the old list is put back.
+/// Updates the endpoints in the Deployment of Calico's controllers, which then replaces its pod. If
+/// the old pod was available and the new one does not become so, the old list is restored.
 async fn update_controllers(update: &Update<'_>, permit: Permit) -> Result<()> {
     let Update { site, subject, edit, options, .. } = update;
     let api = &site.cluster.api;
     let path = format!("{APPS}/deployments/{CALICO_CONTROLLERS}");
     let containers_of =
         |found: &Value| each(&found["spec"]["template"]["spec"]["containers"]).cloned().collect();
-    let patch_of = |containers: Value| json!({ "spec": { "template": { "spec": { "containers": containers } } } });
+    let patch_of = |containers: Value| {
+        let pod_spec = json!({ "containers": containers });
+        json!({ "spec": { "template": { "spec": pod_spec } } })
+    };
     let patch = |found: &Value| patch_of(edited(&containers_of(found), edit));
     let old = patch_object(api, permit, subject, &path, patch).await?;
     if !is_rolled_out(&old) {
@@ -263,8 +274,8 @@ async fn update_controllers(update: &Update<'_>, permit: Permit) -> Result<()> {
 mod tests {
     use super::*;
 
-    const ONLY_THE_LEAVER: &str = "https://10.0.0.3:2379";
-    const TWO: &str = "https://10.0.0.1:2379,https://10.0.0.3:2379";
+    const ONLY_REMOVED_MEMBER: &str = "https://10.0.0.3:2379";
+    const TWO_MEMBERS: &str = "https://10.0.0.1:2379,https://10.0.0.3:2379";
 
     fn config_map(name: &str, endpoints: &str) -> Value {
         json!({ "metadata": { "name": name }, "data": { "etcd_endpoints": endpoints } })
@@ -282,30 +293,36 @@ mod tests {
     #[test]
     fn a_client_that_muster_cannot_update_is_named_and_stops_a_removal_that_would_cut_it_off() {
         assert!(
-            check(config_map("calico-config", ONLY_THE_LEAVER), vec![], vec![]).unwrap().is_empty()
+            check(config_map("calico-config", ONLY_REMOVED_MEMBER), vec![], vec![])
+                .unwrap()
+                .is_empty()
         );
         assert_eq!(
-            check(config_map("own", TWO), vec![], vec![]).unwrap(),
+            check(config_map("own", TWO_MEMBERS), vec![], vec![]).unwrap(),
             ["the ConfigMap kube-system/own"]
         );
         let backup =
-            json!({ "metadata": { "name": "backup" }, "spec": { "args": [ONLY_THE_LEAVER] } });
-        let error = check(config_map("own", TWO), vec![("CronJob", backup)], vec![]).unwrap_err();
+            json!({ "metadata": { "name": "backup" }, "spec": { "args": [ONLY_REMOVED_MEMBER] } });
+        let error =
+            check(config_map("own", TWO_MEMBERS), vec![("CronJob", backup)], vec![]).unwrap_err();
         assert!(error.to_string().starts_with("the CronJob kube-system/backup knows no other"));
     }
 
     #[test]
-    fn calico_s_controllers_are_not_stopped_if_they_could_not_start_again() {
-        let containers = json!([{ "env": [{ "name": "ETCD_ENDPOINTS", "value": TWO }] }]);
+    fn calico_controllers_are_not_stopped_if_they_could_not_start_again() {
+        let containers = json!([{ "env": [{ "name": "ETCD_ENDPOINTS", "value": TWO_MEMBERS }] }]);
         let deployment = json!({
             "metadata": { "name": CALICO_CONTROLLERS },
-            "spec": { "strategy": { "type": "Recreate" }, "template": { "spec": { "containers": containers } } },
+            "spec": {
+                "strategy": { "type": "Recreate" },
+                "template": { "spec": { "containers": containers } },
+            },
         });
         let with_pod_on = |node: &str| {
             let labels = json!({ "k8s-app": CALICO_CONTROLLERS });
             let pod = json!({ "metadata": { "labels": labels }, "spec": { "nodeName": node } });
             check(
-                config_map("calico-config", TWO),
+                config_map("calico-config", TWO_MEMBERS),
                 vec![("Deployment", deployment.clone())],
                 vec![pod],
             )
@@ -318,15 +335,17 @@ mod tests {
     fn a_pod_that_would_not_come_back_as_it_is_is_not_restarted() {
         let spec = json!({ "volumes": [{ "configMap": { "name": "cilium-config" } }] });
         let bare = json!({ "metadata": { "name": "tool" }, "spec": spec });
-        let left_behind = check(config_map("cilium-config", TWO), vec![], vec![bare]).unwrap();
-        assert_eq!(left_behind, ["the Pod kube-system/tool"]);
+        let not_updated =
+            check(config_map("cilium-config", TWO_MEMBERS), vec![], vec![bare]).unwrap();
+        assert_eq!(not_updated, ["the Pod kube-system/tool"]);
         let staged = json!({
             "metadata": { "name": "cilium" },
             "spec": { "updateStrategy": { "type": "OnDelete" }, "template": { "spec": spec } },
             "status": { "currentNumberScheduled": 2, "updatedNumberScheduled": 1 },
         });
-        let error = check(config_map("cilium-config", TWO), vec![("DaemonSet", staged)], vec![])
-            .unwrap_err();
+        let error =
+            check(config_map("cilium-config", TWO_MEMBERS), vec![("DaemonSet", staged)], vec![])
+                .unwrap_err();
         assert!(error.to_string().contains("kube-system/cilium must restart"));
     }
 }

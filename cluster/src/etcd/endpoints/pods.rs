@@ -17,27 +17,31 @@ use serde_json::{Value, json};
 use super::Update;
 use super::objects::{CORE, name_of, patch_object};
 use crate::api::{Pod, as_record, each, from_record, text};
-use crate::fleet::{Fleet, Newcomer};
-use crate::patience::until;
-use crate::rollout::{Change, Impact, PutBack, RestartedPods, Target, end_record, is_unfinished};
+use crate::fleet::{ExtraWorker, Fleet};
+use crate::rollout::{Change, Impact, RestartedPods, Rollback, Target, end_record, is_unfinished};
 use crate::settings::map_of;
+use crate::wait::until;
 
-/// On the ConfigMap, from the request that changes it until its last pod has restarted.
-const PENDING: &str = "muster/restart-pods";
-/// Covers the request's own time, and the difference between the API servers' clocks.
+/// The annotation that marks a pending restart. It is set by the request that changes the
+/// ConfigMap, and removed once the last pod has restarted.
+const PENDING_ANNOTATION: &str = "muster/restart-pods";
+/// The margin added to `made_before`, for the duration of the request and the clock skew between
+/// API servers.
 const CLOCK_MARGIN_SECONDS: i64 = 30;
 
 #[derive(Serialize, Deserialize)]
 struct PendingRestart {
-    /// A pod made up to this time, in seconds since the Unix epoch, may have read the old list.
+    /// A pod created at or before this time, in seconds since the Unix epoch, may have read the old
+    /// list.
     made_before: i64,
 }
 
 pub fn is_restart_pending(config_map: &Value) -> bool {
-    config_map["metadata"]["annotations"][PENDING].is_string()
+    config_map["metadata"]["annotations"][PENDING_ANNOTATION].is_string()
 }
 
-/// Whether a pod's spec, or something that holds one, takes a variable or a volume from that ConfigMap.
+/// Whether a pod's spec, or something that holds one, takes a variable or a volume from that
+/// ConfigMap.
 pub fn uses_config_map(spec: &Value, name: &str) -> bool {
     let is_reference = |key: &str| ["configMap", "configMapRef", "configMapKeyRef"].contains(&key);
     match spec {
@@ -59,12 +63,12 @@ pub fn would_be_replaced(pod: &Value) -> bool {
         .any(|owner| ["DaemonSet", "ReplicaSet", "StatefulSet"].contains(&text(&owner["kind"])))
 }
 
-/// The uids of the pods that must restart, by their Nodes.
+/// Returns the uids of the pods that must restart, grouped by Node.
 fn stale_pods(pods: &[Value], config_map: &str, made_before: i64) -> BTreeMap<String, Vec<String>> {
     let mut by_node = BTreeMap::<_, Vec<_>>::new();
     for pod in pods.iter().filter(|pod| is_running(pod) && would_be_replaced(pod)) {
-        let made = text(&pod["metadata"]["creationTimestamp"]).parse::<Timestamp>();
-        let is_new = made.is_ok_and(|made| made.as_second() > made_before);
+        let created = text(&pod["metadata"]["creationTimestamp"]).parse::<Timestamp>();
+        let is_new = created.is_ok_and(|created| created.as_second() > made_before);
         if let Some(node) = pod["spec"]["nodeName"].as_str()
             && uses_config_map(&pod["spec"], config_map)
             && !is_new
@@ -92,17 +96,18 @@ impl ConfigMapUpdate<'_> {
         subject.change(&format!("update {name}"), summaries, write).await?;
 
         let (restarts, unlisted) =
-            subject.look("list the pods that read it", self.restarts()).await?;
+            subject.read_only_task("list the pods that read it", self.restarts()).await?;
         let rolled_out =
             self.update.roll_out(&format!("restart the pods that read {name}"), &restarts).await;
         unlisted.close().await;
         rolled_out?;
 
         let Some(permit) = site.run.gate().pass() else { return Ok(()) };
-        let patch = |_: &Value| json!({ "metadata": { "annotations": { PENDING: null } } });
+        let patch =
+            |_: &Value| json!({ "metadata": { "annotations": { PENDING_ANNOTATION: null } } });
         let path = self.path();
         let finished = patch_object(&site.cluster.api, permit, subject, &path, patch);
-        subject.look("note that they have restarted", finished).await.map(drop)
+        subject.read_only_task("note that they have restarted", finished).await.map(drop)
     }
 
     fn path(&self) -> String {
@@ -120,7 +125,8 @@ impl ConfigMapUpdate<'_> {
         data.retain(|key, value| from[key] != *value);
         let patch = |_: &Value| {
             let pending = PendingRestart { made_before: site.cluster.now() + CLOCK_MARGIN_SECONDS };
-            json!({ "metadata": { "annotations": { PENDING: as_record(&pending) } }, "data": data })
+            let annotations = json!({ PENDING_ANNOTATION: as_record(&pending) });
+            json!({ "metadata": { "annotations": annotations }, "data": data })
         };
         patch_object(&site.cluster.api, permit, subject, &self.path(), patch).await.map(drop)
     }
@@ -130,10 +136,11 @@ impl ConfigMapUpdate<'_> {
         Ok(stale_pods(&pods, name_of(self.old), made_before))
     }
 
-    /// Also returns the hosts of the Nodes that the inventory does not list, such as a pool's.
+    /// Plans a restart for each Node that needs one. Also returns a fleet of those Nodes that the
+    /// inventory does not list, such as a pool's.
     async fn restarts(&self) -> Result<(Vec<Restart<'_>>, Fleet)> {
         let Update { site, command, .. } = self.update;
-        let made_before = match self.old["metadata"]["annotations"][PENDING].as_str() {
+        let made_before = match self.old["metadata"]["annotations"][PENDING_ANNOTATION].as_str() {
             Some(record) if !self.changes_data() => {
                 from_record::<PendingRestart>(record)?.made_before
             }
@@ -145,7 +152,8 @@ impl ConfigMapUpdate<'_> {
                 continue;
             }
             stale.entry(node.name.clone()).or_default();
-            // A Node that is down is not waited for, so no turn of the rollout would end its record.
+            // The rollout does not wait for a Node that is down, and so would never clear its
+            // record. Clear it here.
             if let Some(permit) =
                 site.run.gate().pass().filter(|_| self.update.down_nodes.contains(&node.name))
             {
@@ -158,21 +166,20 @@ impl ConfigMapUpdate<'_> {
 
         let with_node = |host| Some((site.node_of(host)?.name.as_str(), host));
         let listed: BTreeMap<_, _> =
-            site.fleet.everyone.iter().map(String::as_str).filter_map(with_node).collect();
-        let newcomer = |node: &String| {
+            site.fleet.all_hosts.iter().map(String::as_str).filter_map(with_node).collect();
+        let host_for_node = |node: &String| {
             let address = site.cluster.nodes.get(node).and_then(|node| node.addresses.first());
             let vars =
                 address.map(|address| map_of([("ansible_host", address.to_string().into())]));
-            Newcomer {
+            ExtraWorker {
                 name: node.clone(),
                 groups: Vec::new(),
                 vars: vars.unwrap_or_else(Map::default),
             }
         };
-        let others = stale.keys().filter(|node| !listed.contains_key(node.as_str()));
-        let unlisted = site
-            .fleet
-            .with_workers(&Vec::from_iter(others.map(newcomer)), "the cluster's Nodes")?;
+        let unlisted_nodes = stale.keys().filter(|node| !listed.contains_key(node.as_str()));
+        let unlisted_hosts = Vec::from_iter(unlisted_nodes.map(host_for_node));
+        let unlisted = site.fleet.with_workers(&unlisted_hosts, "the cluster's Nodes")?;
 
         let mut restarts = Vec::new();
         for (node, uids) in stale {
@@ -180,7 +187,7 @@ impl ConfigMapUpdate<'_> {
                 Some(host) => site.fleet.host(site.run, host)?,
                 None => unlisted.host(site.run, &node)?,
             };
-            restarts.push(Restart { of: self, host, node, uids });
+            restarts.push(Restart { config_map: self, host, node, uids });
         }
         Ok((restarts, unlisted))
     }
@@ -188,7 +195,7 @@ impl ConfigMapUpdate<'_> {
 
 /// The restart of one Node's pods. It goes through the API alone.
 struct Restart<'a> {
-    of: &'a ConfigMapUpdate<'a>,
+    config_map: &'a ConfigMapUpdate<'a>,
     host: Host,
     node: String,
     uids: Vec<String>,
@@ -196,45 +203,51 @@ struct Restart<'a> {
 
 impl Restart<'_> {
     fn is_down(&self) -> bool {
-        self.of.update.down_nodes.contains(&self.node)
+        self.config_map.update.down_nodes.contains(&self.node)
     }
 
     async fn delete(&self, uids: &[String]) -> Result<(), Stopped> {
-        let api = &self.of.update.site.cluster.api;
-        let mut pods = self.host.look("list its pods", api.pods_on(&self.node)).await?;
+        let api = &self.config_map.update.site.cluster.api;
+        let mut pods = self.host.read_only_task("list its pods", api.pods_on(&self.node)).await?;
         pods.retain(|pod| pod.uid.as_ref().is_some_and(|uid| uids.contains(uid)));
         let summaries = pods.iter().map(|pod| format!("restart the pod {}", pod.title())).collect();
         let delete = async |permit| {
             for pod in &pods {
                 api.delete_pod(permit, pod).await?;
             }
-            self.await_successors(&pods).await
+            self.await_replacements(&pods).await
         };
         self.host.change("restart the network plugin", summaries, delete).await
     }
 
-    /// Until a DaemonSet has made its new pod, the rollout could take it that none is wanted.
-    async fn await_successors(&self, deleted: &[Pod]) -> Result<()> {
+    /// Waits until the DaemonSets have replaced the `deleted` pods. Before that, the rollout could
+    /// conclude that no such pod is wanted.
+    async fn await_replacements(&self, deleted: &[Pod]) -> Result<()> {
         if self.is_down() {
             return Ok(());
         }
-        let update = self.of.update;
-        let exist = async || {
+        let update = self.config_map.update;
+        let are_replaced = async || {
             let present = update.site.cluster.api.pods_on(&self.node).await?;
             for old in deleted.iter().filter(|old| old.belongs_to_node()) {
-                let succeeds = |pod: &Pod| pod.controller == old.controller && pod.uid != old.uid;
-                ensure!(present.iter().any(succeeds), "{} has not been replaced", old.title());
+                let is_replacement =
+                    |pod: &Pod| pod.controller == old.controller && pod.uid != old.uid;
+                ensure!(
+                    present.iter().any(is_replacement),
+                    "{} has not been replaced",
+                    old.title()
+                );
             }
             Ok(())
         };
-        let limit = update.options.ready_timeout.max(Duration::from_secs(60));
-        until(&self.host, limit, "the new pods", exist).await
+        let time_limit = update.options.ready_timeout.max(Duration::from_secs(60));
+        until(&self.host, time_limit, "the new pods", are_replaced).await
     }
 }
 
 impl Change for Restart<'_> {
     fn target(&self) -> Target {
-        let fleet = self.of.update.site.fleet;
+        let fleet = self.config_map.update.site.fleet;
         Target {
             host: self.host.clone(),
             // A Node that is down is not waited for. It gets its new pods when it comes back.
@@ -253,19 +266,25 @@ impl Change for Restart<'_> {
         self.delete(&self.uids).await
     }
 
-    /// The old list still works, because a member leaves only after its clients have.
-    async fn put_back(&self) -> Result<PutBack, Stopped> {
-        let of = self.of;
-        if !of.changes_data() {
-            return Ok(PutBack::Impossible);
+    /// Restores the old list and restarts the pods again. The old list still works, because a
+    /// member is removed only after its clients have been updated.
+    async fn roll_back(&self) -> Result<Rollback, Stopped> {
+        let config_map = self.config_map;
+        if !config_map.changes_data() {
+            return Ok(Rollback::Impossible);
         }
-        let summary = format!("put the old endpoints back in the ConfigMap {}", name_of(of.old));
-        let write = async |permit| of.write(permit, &of.new_data, &of.old["data"]).await;
+        let summary =
+            format!("put the old endpoints back in the ConfigMap {}", name_of(config_map.old));
+        let write = async |permit| {
+            config_map.write(permit, &config_map.new_data, &config_map.old["data"]).await
+        };
         self.host.change("put the ConfigMap back", vec![summary], write).await?;
-        let mut stale =
-            self.host.look("list the pods that read it", of.stale_pods(i64::MAX)).await?;
+        let mut stale = self
+            .host
+            .read_only_task("list the pods that read it", config_map.stale_pods(i64::MAX))
+            .await?;
         self.delete(&stale.remove(&self.node).unwrap_or_default()).await?;
-        Ok(PutBack::Done)
+        Ok(Rollback::Done)
     }
 }
 
@@ -275,11 +294,15 @@ mod tests {
 
     #[test]
     fn the_pods_that_may_have_read_the_old_list_are_restarted() {
-        let pod = |uid: &str, made: &str, owner: &str, map: &str| {
+        let pod = |uid: &str, created: &str, owner: &str, map: &str| {
             let variable =
                 json!({ "valueFrom": { "configMapKeyRef": { "name": map, "key": "k" } } });
             json!({
-                "metadata": { "uid": uid, "creationTimestamp": made, "ownerReferences": [{ "kind": owner }] },
+                "metadata": {
+                    "uid": uid,
+                    "creationTimestamp": created,
+                    "ownerReferences": [{ "kind": owner }],
+                },
                 "spec": { "nodeName": "w1", "initContainers": [{ "env": [variable] }] },
             })
         };
@@ -296,7 +319,7 @@ mod tests {
     }
 
     #[test]
-    fn version_1_of_the_annotation_opens() {
+    fn version_1_of_the_annotation_is_readable() {
         let pending: PendingRestart = from_record(r#"{"made_before":60,"version":1}"#).unwrap();
         assert_eq!(pending.made_before, 60);
     }

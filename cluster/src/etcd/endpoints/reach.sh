@@ -1,5 +1,6 @@
 # shellcheck shell=sh
-# Succeeds if etcd answers the API server's client certificate at one of the arguments, each an ADDRESS:PORT.
+# Succeeds if a healthy etcd accepts the API server's client certificate at one of the arguments,
+# each an ADDRESS:PORT.
 has openssl || exit 0
 for address; do
   printf 'GET /health HTTP/1.0\r\n\r\n' |

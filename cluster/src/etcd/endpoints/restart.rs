@@ -11,8 +11,8 @@ use muster_tasks::{Changes, Script};
 use super::api_servers::{ApiServer, BACKUP, MANIFEST, edited, etcd_flags};
 use super::change::Edit;
 use crate::control_plane::{check_api_server, check_health, is_api_server_down};
-use crate::patience::until;
-use crate::rollout::{Change, Impact, PutBack, Target};
+use crate::rollout::{Change, Impact, Rollback, Target};
+use crate::wait::until;
 
 /// An API server that is not ready for this long is taken to be down, and not merely busy.
 const DOWN_AFTER: Duration = Duration::from_secs(30);
@@ -22,9 +22,10 @@ pub struct Restart {
     node: Option<String>,
     old_manifest: String,
     new_manifest: String,
-    /// Through no doing of muster's. Waiting for it would keep a sick host from being removed.
+    /// The API server was already down, and muster did not cause that. It is not waited for,
+    /// because that would block the removal of a broken host.
     was_down: bool,
-    limit: Duration,
+    time_limit: Duration,
 }
 
 impl Restart {
@@ -32,12 +33,13 @@ impl Restart {
         host: &Host,
         node: Option<String>,
         edit: &Edit,
-        limit: Duration,
+        time_limit: Duration,
     ) -> Result<Self> {
         let server = ApiServer::read(host).await?.with_context(|| format!("{MANIFEST} is gone"))?;
-        let present = server.manifest();
-        // Any other backup is from before some other change, which it would undo.
-        let backup = server.backup().filter(|backup| edited(backup, edit) == present);
+        let current = server.manifest();
+        // Use the backup only if this edit turns it into the current manifest. Any other backup
+        // predates a different change, which restoring it would undo.
+        let backup = server.backup().filter(|backup| edited(backup, edit) == current);
         let is_up = async || check_api_server(host).await;
         let mut was_down = false;
         if backup.is_none()
@@ -58,29 +60,31 @@ impl Restart {
         Ok(Self {
             host: host.clone(),
             node: node.filter(|_| !was_down),
-            new_manifest: edited(&present, edit),
-            old_manifest: backup.unwrap_or(present),
+            new_manifest: edited(&current, edit),
+            old_manifest: backup.unwrap_or(current),
             was_down,
-            limit,
+            time_limit,
         })
     }
 
     /// Replaces the manifest `from` with `to`, and waits for the API server.
     async fn switch(&self, from: &str, to: &str) -> Result<((), Changes)> {
         let host = &self.host;
-        let replace = |present: Option<&str>| {
-            ensure!(present == Some(from) || present == Some(to), "somebody else has changed it");
+        let replace = |current: Option<&str>| {
+            ensure!(current == Some(from) || current == Some(to), "somebody else has changed it");
             Ok(Some(to.to_owned()))
         };
         let reason = format!("it gets {}", etcd_flags(to).trim_end().replace('\n', " "));
         let had_controllers = check_health(host).await.is_ok();
         let changes = host.target.converge(&File::edit(MANIFEST, replace).because(reason)).await?;
         if host.run.gate().pass().is_some() && !self.was_down {
-            await_start(host, to, self.limit).await?;
-            // They exit when their API server is away for long, and the kubelet starts them again.
+            await_start(host, to, self.time_limit).await?;
+            // The controller manager and scheduler exit if their API server is down for long. Wait
+            // until the kubelet has started them again.
             if had_controllers {
-                let run_again = async || check_health(host).await;
-                until(host, self.limit, "its controller manager and scheduler", run_again).await?;
+                let are_healthy = async || check_health(host).await;
+                until(host, self.time_limit, "its controller manager and scheduler", are_healthy)
+                    .await?;
             }
         }
         Ok(((), changes))
@@ -106,39 +110,40 @@ impl Change for Restart {
         self.host.task("update its etcd endpoints", work).await
     }
 
-    async fn put_back(&self) -> Result<PutBack, Stopped> {
+    async fn roll_back(&self) -> Result<Rollback, Stopped> {
         let work = self.switch(&self.new_manifest, &self.old_manifest);
         self.host.task("put its old manifest back", work).await?;
         self.finish().await?;
-        Ok(PutBack::Done)
+        Ok(Rollback::Done)
     }
 
     async fn finish(&self) -> Result<(), Stopped> {
         let Some(permit) = self.host.run.gate().pass() else { return Ok(()) };
         let delete = self.host.target.write(permit, Script::new(r#"rm -f "$1""#).args([BACKUP]));
-        self.host.look("delete the copy of its old manifest", delete).await.map(drop)
+        self.host.read_only_task("delete the copy of its old manifest", delete).await.map(drop)
     }
 }
 
 /// Waits until the API server runs with the endpoints in `manifest`, and is ready.
-async fn await_start(host: &Host, manifest: &str, limit: Duration) -> Result<()> {
+async fn await_start(host: &Host, manifest: &str, time_limit: Duration) -> Result<()> {
     let wanted = etcd_flags(manifest);
-    let serves = async || {
+    let is_serving = async || {
         let running =
             ApiServer::read(host).await?.map(|server| server.running_flags()).unwrap_or_default();
         ensure!(!running.is_empty(), "it is not running");
         ensure!(running.iter().all(|flags| *flags == wanted), "the old one is still running");
         check_api_server(host).await
     };
-    until(host, limit, "its API server to restart", serves).await
+    until(host, time_limit, "its API server to restart", is_serving).await
 }
 
-/// A run that was cut short may have left the only API server restarting, and then no cluster would be found.
-pub async fn await_interrupted_restarts(hosts: &[Host], limit: Duration) {
+/// Waits for the API servers that an interrupted run left restarting. If the only API server is
+/// among them, the cluster cannot be found until it is back.
+pub async fn await_interrupted_restarts(hosts: &[Host], time_limit: Duration) {
     let on_host = async |host: &Host| {
         let Ok(Some(server)) = ApiServer::read(host).await else { return };
         if server.backup().is_some()
-            && let Err(error) = await_start(host, &server.manifest(), limit).await
+            && let Err(error) = await_start(host, &server.manifest(), time_limit).await
         {
             host.warn(format!("{error:#}; its manifest from before the last run is {BACKUP}"));
         }

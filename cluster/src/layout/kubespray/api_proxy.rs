@@ -7,60 +7,61 @@ use muster_tasks::modules::{Directory, File, Guarded};
 use serde_json::{Value, json};
 
 use super::endpoint::Upstream;
-use super::text::{if_due, statement_differences};
+use super::text::{if_changed, statement_differences};
 use crate::layout::document::Document;
 use crate::layout::draft::Draft;
 use crate::layout::formats::Format;
 use crate::layout::route::is_local;
-use crate::layout::{Blueprint, Moment, Order};
+use crate::layout::{Blueprint, JoinStage, LayoutContext};
 use crate::node::Installation;
 use crate::settings::Read;
 
-struct Kind {
-    /// As in its variables' names.
+struct ProxyKind {
+    /// The prefix of its variables' names, as in `nginx_config_dir`.
     name: &'static str,
     pod: &'static str,
     manifest: &'static str,
     config_file: &'static str,
     folder_mode: u32,
     mount: &'static str,
-    /// By which its configuration is told from that of the host's own server.
-    sign: &'static str,
+    /// Text that distinguishes the proxy's configuration from that of the host's own nginx or
+    /// haproxy.
+    marker: &'static str,
     config: fn(&ApiProxy, &str, bool) -> String,
 }
 
-static KINDS: [Kind; 2] = [
-    Kind {
+static KINDS: [ProxyKind; 2] = [
+    ProxyKind {
         name: "nginx",
         pod: "nginx-proxy",
         manifest: "/etc/kubernetes/manifests/nginx-proxy.yml",
         config_file: "nginx.conf",
         folder_mode: 0o700,
         mount: "/etc/nginx",
-        sign: "kube_apiserver",
+        marker: "kube_apiserver",
         config: nginx,
     },
-    Kind {
+    ProxyKind {
         name: "haproxy",
         pod: "haproxy",
         manifest: "/etc/kubernetes/manifests/haproxy.yml",
         config_file: "haproxy.cfg",
         folder_mode: 0o755,
         mount: "/usr/local/etc/haproxy/",
-        sign: "kube_api_backend",
+        marker: "kube_api_backend",
         config: haproxy,
     },
 ];
 
 pub struct ApiProxy {
-    kind: &'static Kind,
+    kind: &'static ProxyKind,
     pub(super) port: u16,
     health_port: Option<u16>,
     image: String,
     upstreams: Vec<Upstream>,
 }
 
-impl Kind {
+impl ProxyKind {
     fn folder(&self, vars: &HostVars) -> Result<String> {
         vars.absolute_path(&format!("{}_config_dir", self.name))
     }
@@ -69,7 +70,7 @@ impl Kind {
         Ok(format!("{}/{}", self.folder(vars)?, self.config_file))
     }
 
-    /// Its container on a host, as the manifest there has it.
+    /// Returns the proxy's container from the manifest on a host.
     fn container_on(&self, host: &Installation) -> Option<Value> {
         Some(Format::Pod.read(host.file(self.manifest)?)?.to_value()["spec"]["containers"].clone())
     }
@@ -85,39 +86,45 @@ impl ApiProxy {
         KINDS.iter().any(|kind| host.file(kind.manifest).is_some())
     }
 
-    /// What the inventory leaves out comes from `example`, or else from a proxy that the API lists.
+    /// Settings that the inventory leaves out come from the node `example`, or else from a proxy
+    /// pod that the API lists.
     pub(super) fn read(
-        order: Order<'_>,
+        context: LayoutContext<'_>,
         example: Option<&Installation>,
         upstreams: Vec<Upstream>,
     ) -> Result<Self> {
         const TYPE: &str = "loadbalancer_apiserver_type";
-        let vars = order.vars;
-        let listed = order.site.cluster.addons.as_ref().and_then(|addons| addons.api_proxy.clone());
+        let vars = context.vars;
+        let listed =
+            context.site.cluster.addons.as_ref().and_then(|addons| addons.api_proxy.clone());
         let known = example
             .and_then(|host| KINDS.iter().find_map(|kind| kind.container_on(host)))
             .or(listed);
-        let is_known = |kind: &Kind| known.as_ref().is_some_and(|known| known["name"] == kind.pod);
+        let is_known =
+            |kind: &ProxyKind| known.as_ref().is_some_and(|known| known["name"] == kind.pod);
         let kind = match vars.filled(TYPE)? {
             Some(name) => KINDS.iter().find(|kind| kind.name == name),
             None => KINDS.iter().find(|kind| is_known(kind)).or(KINDS.first()),
         };
-        let Some(kind) = kind else { bail!("{} must be nginx or haproxy", vars.place(TYPE)) };
+        let Some(kind) = kind else {
+            bail!("{} must be nginx or haproxy", vars.name_with_origin(TYPE))
+        };
 
         let known_image =
             known.as_ref().filter(|_| is_known(kind)).and_then(|known| known["image"].as_str());
         let known_image = known_image.and_then(|image| image.rsplit_once(':')).unzip();
-        let part = |part: &str, known: Option<&str>, also: &[&str]| {
+        let image_part = |part: &str, known: Option<&str>, other_variables: &[&str]| {
             let variable = format!("{}_image_{part}", kind.name);
-            match known.filter(|_| !vars.states(&[&variable]) && !vars.states(also)) {
+            match known.filter(|_| !vars.sets_any(&[&variable]) && !vars.sets_any(other_variables))
+            {
                 Some(known) => Ok(known.to_owned()),
                 None => vars.required::<String>(&variable),
             }
         };
         let image = format!(
             "{}:{}",
-            part("repo", known_image.0, &["docker_image_repo"])?,
-            part("tag", known_image.1, &[])?
+            image_part("repo", known_image.0, &["docker_image_repo"])?,
+            image_part("tag", known_image.1, &[])?
         );
         let known_port = example
             .and_then(Installation::server)
@@ -135,45 +142,49 @@ impl ApiProxy {
         })
     }
 
-    pub(super) fn install(&self, blueprint: &mut Blueprint, order: Order<'_>) -> Result<()> {
+    pub(super) fn install(
+        &self,
+        blueprint: &mut Blueprint,
+        context: LayoutContext<'_>,
+    ) -> Result<()> {
         let kind = self.kind;
-        let vars = order.vars;
-        let installation = &order.worker.installation;
+        let vars = context.vars;
+        let installation = &context.worker.installation;
         let path = kind.config_path(vars)?;
-        if installation.file(&path).is_some_and(|present| !present.contains(kind.sign)) {
+        if installation.file(&path).is_some_and(|present| !present.contains(kind.marker)) {
             let variable = format!("{}_config_dir", kind.name);
-            let fault =
+            let error =
                 format!("{path} belongs to something else; set {variable} to another folder");
-            if order.is_joined() {
-                bail!(fault);
+            if context.is_joined() {
+                bail!(error);
             }
-            blueprint.faults.push(fault);
+            blueprint.errors.push(error);
         }
         if self.upstreams.is_empty() {
             bail!("the local API proxy needs a control-plane host's address, and none is known");
         }
-        let step = blueprint.step(Moment::ProgramsInstalled, "install the API proxy");
-        if !order.is_joined() {
+        let step = blueprint.step(JoinStage::BinariesInstalled, "install the API proxy");
+        if !context.is_joined() {
             step.add(Directory::new(kind.folder(vars)?, "root", kind.folder_mode));
         }
         let keepalive: String = vars.required("loadbalancer_apiserver_keepalive_timeout")?;
         let mut config = (kind.config)(self, &keepalive, vars.required("ipv6_stack")?);
         let file = File::new(&path, &config).mode(0o755);
-        let present = order.own_file(&path);
+        let present = context.joined_node_file(&path);
         let reason = present.map(|present| statement_differences(present, &config));
         if let (Some(present), Some(None)) = (present, &reason) {
             config = present.to_owned();
         }
-        step.add_all(if_due(file, reason));
+        step.add_all(if_changed(file, reason));
         for other in KINDS
             .iter()
             .filter(|other| other.name != kind.name && installation.file(other.manifest).is_some())
         {
             step.add(Guarded::absent(other.manifest));
         }
-        let present = order.own_file(kind.manifest);
-        let own = present.and_then(|text| Format::Pod.read(text));
-        let manifest: Document = self.manifest(vars, &config)?.settle(&[], own.as_ref());
+        let present = context.joined_node_file(kind.manifest);
+        let current = present.and_then(|text| Format::Pod.read(text));
+        let manifest: Document = self.manifest(vars, &config)?.resolve(&[], current.as_ref());
         let file = Format::Pod.file(kind.manifest, &manifest, present)?;
         let is_replaced = file.is_some();
         step.add_all(file.map(|file| file.mode(0o640)));
@@ -183,7 +194,7 @@ impl ApiProxy {
     }
 
     fn manifest(&self, vars: &HostVars, config: &str) -> Result<Draft> {
-        let Kind { name, pod, mount, .. } = self.kind;
+        let ProxyKind { name, pod, mount, .. } = self.kind;
         // A new checksum makes the kubelet start the pod again.
         let checksum = hex::encode(digest(&SHA1_FOR_LEGACY_USE_ONLY, config.as_bytes()));
         let probe =
@@ -195,7 +206,10 @@ impl ApiProxy {
             "kind": "Pod",
             "metadata": {
                 "namespace": "kube-system",
-                "labels": { "addonmanager.kubernetes.io/mode": "Reconcile", "k8s-app": format!("kube-{name}") },
+                "labels": {
+                    "addonmanager.kubernetes.io/mode": "Reconcile",
+                    "k8s-app": format!("kube-{name}"),
+                },
                 "annotations": { format!("{name}-cfg-checksum"): checksum },
             },
             "spec": {
@@ -204,15 +218,22 @@ impl ApiProxy {
                 "nodeSelector": { "kubernetes.io/os": "linux" },
                 "priorityClassName": "system-node-critical",
                 "containers": {
-                    "name": pod, "image": self.image, "livenessProbe": probe, "readinessProbe": probe,
+                    "name": pod,
+                    "image": self.image,
+                    "livenessProbe": probe,
+                    "readinessProbe": probe,
                     "volumeMounts": [{ "mountPath": mount, "name": volume, "readOnly": true }],
                 },
                 "volumes": { "name": volume, "hostPath": { "path": self.kind.folder(vars)? } },
             },
         }));
-        let named = "loadbalancer_apiserver_pod_name";
-        draft.set("metadata/name", vars.filled(named)?.as_deref().unwrap_or(pod), &[named]);
-        draft.take::<String>(&[
+        let name_variable = "loadbalancer_apiserver_pod_name";
+        draft.set(
+            "metadata/name",
+            vars.filled(name_variable)?.as_deref().unwrap_or(pod),
+            &[name_variable],
+        );
+        draft.set_from_vars::<String>(&[
             ("spec/containers/imagePullPolicy", "k8s_image_pull_policy"),
             ("spec/containers/resources/requests/cpu", "loadbalancer_apiserver_cpu_requests"),
             ("spec/containers/resources/requests/memory", "loadbalancer_apiserver_memory_requests"),
@@ -221,7 +242,8 @@ impl ApiProxy {
     }
 }
 
-/// `word ADDRESS:port` for the first of `addresses`, and with IPv6 for the second.
+/// Returns a listener line for the first of `addresses`, and with IPv6 also for the second. `line`
+/// formats each `ADDRESS:port`.
 fn listeners(addresses: [&str; 2], port: u16, ipv6: bool, line: fn(String) -> String) -> String {
     addresses
         .iter()
@@ -234,7 +256,7 @@ const LOOPBACK: [&str; 2] = ["127.0.0.1:", "[::1]:"];
 
 fn nginx(proxy: &ApiProxy, keepalive: &str, ipv6: bool) -> String {
     let listen = |addresses, port| {
-        listeners(addresses, port, ipv6, |place| format!("    listen {place};\n"))
+        listeners(addresses, port, ipv6, |address| format!("    listen {address};\n"))
     };
     let servers: String =
         proxy.upstreams.iter().map(|(_, server)| format!("    server {server};\n")).collect();
@@ -250,7 +272,7 @@ fn nginx(proxy: &ApiProxy, keepalive: &str, ipv6: bool) -> String {
 
 fn haproxy(proxy: &ApiProxy, keepalive: &str, ipv6: bool) -> String {
     let bind =
-        |addresses, port| listeners(addresses, port, ipv6, |place| format!("  bind {place}\n"));
+        |addresses, port| listeners(addresses, port, ipv6, |address| format!("  bind {address}\n"));
     let server = |(name, server): &Upstream| {
         format!("  server {name} {server} check check-ssl verify none\n")
     };

@@ -6,42 +6,46 @@
 use anyhow::{Result, ensure};
 use muster_inventory::HostVars;
 
-use crate::layout::{Order, Witness};
-use crate::programs::CNI_DIR;
+use crate::binaries::CNI_DIR;
+use crate::layout::{LayoutContext, Peer};
 use crate::settings::Read;
 
 pub(super) struct CniOwners {
-    /// Of `/opt/cni/bin`.
+    /// The owner of `/opt/cni/bin`.
     pub binaries: String,
-    /// Of `/etc/cni/net.d`.
+    /// The owner of `/etc/cni/net.d`.
     pub config: String,
 }
 
 impl CniOwners {
-    pub fn choose(order: Order<'_>, witnesses: &[&Witness]) -> Result<Self> {
-        let addons = order.site.cluster.addons.as_ref();
-        // An inventory may call it `custom_cni`.
+    pub fn choose(context: LayoutContext<'_>, peers: &[&Peer]) -> Result<Self> {
+        let addons = context.site.cluster.addons.as_ref();
+        // Look for Cilium's DaemonSet too, because an inventory may call the plugin `custom_cni`.
         let runs_cilium = addons.is_some_and(|addons| addons.daemon_sets.contains_key("cilium"));
-        let is_root_s = |witness: &&Witness| witness.worker.installation.has("cni-owned-by-root");
-        let root_on_members = (!witnesses.is_empty()).then(|| witnesses.iter().all(is_root_s));
-        Self::decide(order.vars, runs_cilium || order.vars.has_cilium()?, root_on_members)
+        let is_owned_by_root = |peer: &&Peer| peer.worker.installation.has("cni-owned-by-root");
+        let root_on_peers = (!peers.is_empty()).then(|| peers.iter().all(is_owned_by_root));
+        Self::decide(context.vars, runs_cilium || context.vars.has_cilium()?, root_on_peers)
     }
 
-    /// `root_on_members` is `None` if no existing node could be read.
-    fn decide(vars: &HostVars, has_cilium: bool, root_on_members: Option<bool>) -> Result<Self> {
-        let defaults_to_root = has_cilium || root_on_members == Some(true);
-        let owner = |variable, inputs: &[&str]| match defaults_to_root && !vars.states(inputs) {
+    /// `root_on_peers` says whether root owns the CNI binaries on all the existing nodes that were
+    /// read. It is `None` if none could be read.
+    fn decide(vars: &HostVars, has_cilium: bool, root_on_peers: Option<bool>) -> Result<Self> {
+        let defaults_to_root = has_cilium || root_on_peers == Some(true);
+        let owner = |variable, inputs: &[&str]| match defaults_to_root && !vars.sets_any(inputs) {
             true => Ok("root".to_owned()),
             false => vars.required::<String>(variable),
         };
         let binaries = owner("cni_bin_owner", &["cni_bin_owner", "kube_owner"])?;
-        // Where existing nodes do without root, Cilium runs privileged.
-        let is_writable = binaries == "root" || root_on_members == Some(false);
-        let variable = if vars.states(&["cni_bin_owner"]) { "cni_bin_owner" } else { "kube_owner" };
+        // If existing nodes work with another owner than root, Cilium runs privileged and can write
+        // anyway.
+        let is_writable = binaries == "root" || root_on_peers == Some(false);
+        let variable =
+            if vars.sets_any(&["cni_bin_owner"]) { "cni_bin_owner" } else { "kube_owner" };
         ensure!(
             !has_cilium || is_writable || vars.or_default("ignore_assert_errors")?,
-            "{} is {binaries}, and Cilium can write to {CNI_DIR} only if root owns it; set it to root",
-            vars.place(variable)
+            "{} is {binaries}, and Cilium can write to {CNI_DIR} only if root owns it; set it to \
+             root",
+            vars.name_with_origin(variable)
         );
         Ok(Self { binaries, config: owner("kube_owner", &["kube_owner"])? })
     }
@@ -56,9 +60,9 @@ mod tests {
     use crate::testing::vars;
 
     #[test]
-    fn cilium_gets_root_s_folders_or_the_join_is_refused() {
+    fn cilium_gets_root_owned_folders_or_the_join_is_refused() {
         let defaults = parse_yaml_map(include_str!("defaults.yml"), "defaults").unwrap();
-        for (stated, has_cilium, root_on_members, expected) in [
+        for (stated, has_cilium, root_on_peers, expected) in [
             (json!({}), false, None, "kube kube"),
             (json!({}), false, Some(false), "kube kube"),
             (json!({}), false, Some(true), "root root"),
@@ -72,7 +76,7 @@ mod tests {
             (json!({"cni_bin_owner": "kube"}), true, None, "cni_bin_owner ("),
         ] {
             let vars = vars(stated.clone()).with_defaults(defaults.clone());
-            let found = match CniOwners::decide(&vars, has_cilium, root_on_members) {
+            let found = match CniOwners::decide(&vars, has_cilium, root_on_peers) {
                 Ok(owners) => format!("{} {}", owners.binaries, owners.config),
                 Err(error) => error.to_string(),
             };

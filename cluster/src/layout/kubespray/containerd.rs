@@ -4,18 +4,22 @@ use anyhow::{Context, Result, anyhow};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::Paper;
+use super::ManagedFile;
 use super::kubelet::{DRIVER, SLICE};
 use crate::containerd::{self, REGISTRIES, plugins_of};
-use crate::layout::draft::{Draft, Say, Testimony};
+use crate::layout::draft::{Draft, PeerConfig, SettingSource};
 use crate::layout::formats::Format;
-use crate::layout::{Document, Order, Witness};
+use crate::layout::{Document, LayoutContext, Peer};
 use crate::settings::Read;
 use crate::version::Version;
 
-pub(super) const CONFIG: Paper =
-    Paper { path: containerd::CONFIG, format: Format::Toml, mode: 0o640, draft: configuration };
-pub(super) const UNIT: Paper = Paper {
+pub(super) const CONFIG: ManagedFile = ManagedFile {
+    path: containerd::CONFIG,
+    format: Format::Toml,
+    mode: 0o640,
+    draft: configuration,
+};
+pub(super) const UNIT: ManagedFile = ManagedFile {
     path: "/etc/systemd/system/containerd.service",
     format: Format::Unit,
     mode: 0o644,
@@ -37,7 +41,7 @@ const NUMBERS: [(&str, &str); 5] = [
     ("debug/uid", "containerd_debug_uid"),
     ("debug/gid", "containerd_debug_gid"),
 ];
-/// Of the CRI's runtime. Each has a variable of its name after `containerd_`.
+/// Boolean settings of the CRI runtime plugin. Each is set by the variable `containerd_<name>`.
 const FLAGS: [&str; 6] = [
     "enable_unprivileged_ports",
     "enable_unprivileged_icmp",
@@ -59,39 +63,42 @@ struct Runtime {
     options: Option<Map<String, Value>>,
 }
 
-/// A joined node keeps its format, if its containerd reads that. A new one gets at most format 3,
-/// since in format 4 containerd ignores the tables `grpc` and `metrics` that kubespray writes.
-pub(super) fn format_of(order: Order<'_>) -> i64 {
-    let own = CONFIG.own(order).as_ref().and_then(format_in);
-    own.unwrap_or(3).min(containerd::newest_format(order.containerd_version))
+/// Returns the format version to write. A joined node keeps its version, if its containerd can read
+/// it. A new node gets at most version 3, because in version 4 containerd ignores the tables `grpc`
+/// and `metrics` that kubespray writes.
+pub(super) fn format_of(context: LayoutContext<'_>) -> i64 {
+    let current = CONFIG.current(context).as_ref().and_then(format_in);
+    current.unwrap_or(3).min(containerd::newest_format(context.containerd_version))
 }
 
 fn format_in(config: &Document) -> Option<i64> {
     config.get("version")?.as_i64().filter(|format| *format >= 2)
 }
 
-/// The wanted main file, and the draft that it was settled from.
-pub(super) fn settle(order: Order<'_>, witnesses: &[&Witness]) -> Result<(Document, Draft)> {
-    let draft = configuration(order).with_context(|| format!("for {}", CONFIG.path))?;
-    let format = format_of(order);
-    let members = witnesses.iter().filter_map(|witness| witness.testimonies.get(CONFIG.path));
-    let members: Vec<_> = members.filter_map(|member| in_format(member, format)).collect();
-    let own = CONFIG.own(order).map(|own| match format {
-        2 => own.respelled(containerd::in_format_2),
-        _ => own,
+/// Returns the wanted main file, and the draft that it was resolved from.
+pub(super) fn resolve(context: LayoutContext<'_>, peers: &[&Peer]) -> Result<(Document, Draft)> {
+    let draft = configuration(context).with_context(|| format!("for {}", CONFIG.path))?;
+    let format = format_of(context);
+    let peer_configs = peers.iter().filter_map(|peer| peer.configs.get(CONFIG.path));
+    let peer_configs: Vec<_> =
+        peer_configs.filter_map(|config| in_format(config, format)).collect();
+    let current = CONFIG.current(context).map(|current| match format {
+        2 => current.map_paths(containerd::in_format_2),
+        _ => current,
     });
-    Ok((draft.settle(&Vec::from_iter(&members), own.as_ref()), draft))
+    Ok((draft.resolve(&Vec::from_iter(&peer_configs), current.as_ref()), draft))
 }
 
-/// A member's settings as `format` spells them.
-fn in_format(member: &Testimony, format: i64) -> Option<Testimony> {
-    let theirs = format_in(&member.actual)?;
-    let respell = if format == 2 { containerd::in_format_2 } else { containerd::in_format_3 };
-    if (theirs == 2) == (format == 2) {
-        return Some(member.respelled(<[String]>::to_vec));
+/// Converts a peer's settings to the paths that they have in `format`.
+fn in_format(config: &PeerConfig, format: i64) -> Option<PeerConfig> {
+    let peer_format = format_in(&config.actual)?;
+    let convert_path = if format == 2 { containerd::in_format_2 } else { containerd::in_format_3 };
+    if (peer_format == 2) == (format == 2) {
+        return Some(config.map_paths(<[String]>::to_vec));
     }
-    // These mean something else in the other format, or are written for only one of the two.
-    let mut member = member.respelled(respell);
+    // The settings below mean something else in the other format, or are written for only one of
+    // the two, so they are not copied from this peer.
+    let mut config = config.map_paths(convert_path);
     let (runtime, images) = plugins_of(format);
     let store = if format == 2 { "containerd/" } else { "" };
     for path in [
@@ -102,13 +109,14 @@ fn in_format(member: &Testimony, format: i64) -> Option<Testimony> {
         format!("plugins/{runtime}/cni"),
         "plugins/io.containerd.nri.v1.nri".into(),
     ] {
-        member.draft.leave_to(Say::Host, &path);
+        config.draft.set_source(SettingSource::Host, &path);
     }
-    Some(member)
+    Some(config)
 }
 
-/// In format 4 these have moved to plugins, and containerd ignores them in their old places.
-fn listeners_in_format_4(draft: &mut Draft, order: Order<'_>) {
+/// Repeats the listener settings that the inventory sets under their plugins. Format 4 moved them
+/// there, and containerd ignores them in their old places.
+fn listeners_in_format_4(draft: &mut Draft, context: LayoutContext<'_>) {
     for (old, plugin, variable) in [
         ("metrics/address", "server.v1.metrics", "containerd_metrics_address"),
         (
@@ -123,29 +131,33 @@ fn listeners_in_format_4(draft: &mut Draft, order: Order<'_>) {
         ("grpc/max_send_message_size", "server.v1.grpc", "containerd_grpc_max_send_message_size"),
     ] {
         let key = old.rsplit('/').next().unwrap_or(old);
-        if let Some(value) = draft.get(old).filter(|_| order.vars.states(&[variable])).cloned() {
-            draft.fix(&format!("plugins/io.containerd.{plugin}/{key}"), value);
+        if let Some(value) = draft.get(old).filter(|_| context.vars.sets_any(&[variable])).cloned()
+        {
+            draft.force(&format!("plugins/io.containerd.{plugin}/{key}"), value);
         }
     }
 }
 
-fn configuration(order: Order<'_>) -> Result<Draft> {
-    let vars = order.vars;
-    let format = format_of(order);
+fn configuration(context: LayoutContext<'_>) -> Result<Draft> {
+    let vars = context.vars;
+    let format = format_of(context);
     let mut draft = Draft::new(vars);
-    draft.fix("version", format);
-    draft.leave_to(Say::Host, "imports");
-    draft.take::<String>(&TEXTS)?;
-    draft.take::<i64>(&NUMBERS)?;
-    draft.take::<bool>(&[("metrics/grpc_histogram", "containerd_metrics_grpc_histogram")])?;
+    draft.force("version", format);
+    draft.set_source(SettingSource::Host, "imports");
+    draft.set_from_vars::<String>(&TEXTS)?;
+    draft.set_from_vars::<i64>(&NUMBERS)?;
+    draft.set_from_vars::<bool>(&[(
+        "metrics/grpc_histogram",
+        "containerd_metrics_grpc_histogram",
+    )])?;
     if format > 3 {
-        listeners_in_format_4(&mut draft, order);
+        listeners_in_format_4(&mut draft, context);
     }
-    runtime_settings(&mut draft, order, format)?;
-    image_settings(&mut draft, order, format)?;
+    runtime_settings(&mut draft, context, format)?;
+    image_settings(&mut draft, context, format)?;
 
     let nri: bool = vars.required("nri_enabled")?;
-    let is_written = format > 2 || (nri && order.containerd_version >= Version(1, 7, 0));
+    let is_written = format > 2 || (nri && context.containerd_version >= Version(1, 7, 0));
     draft.set(
         "plugins/io.containerd.nri.v1.nri/disable",
         is_written.then_some(!nri),
@@ -156,23 +168,29 @@ fn configuration(order: Order<'_>) -> Result<Draft> {
         let protocol = text("protocol")?;
         let ratio = vars.required::<f64>("containerd_tracing_sampling_ratio")?;
         draft.merge(json!({ "plugins": {
-            "io.containerd.tracing.processor.v1.otlp":
-                { "endpoint": text("endpoint")?, "insecure": (protocol == "grpc").then_some(false), "protocol": protocol },
-            "io.containerd.internal.v1.tracing": { "sampling_ratio": ratio, "service_name": text("service_name")? },
+            "io.containerd.tracing.processor.v1.otlp": {
+                "endpoint": text("endpoint")?,
+                "insecure": (protocol == "grpc").then_some(false),
+                "protocol": protocol,
+            },
+            "io.containerd.internal.v1.tracing": {
+                "sampling_ratio": ratio,
+                "service_name": text("service_name")?,
+            },
         } }));
     }
-    containerd::stated_layers(order.containerd, format)
+    containerd::stated_layers(context.containerd, format)
         .into_iter()
         .for_each(|layer| draft.merge(layer));
     Ok(draft)
 }
 
-fn runtime_settings(draft: &mut Draft, order: Order<'_>, format: i64) -> Result<()> {
+fn runtime_settings(draft: &mut Draft, context: LayoutContext<'_>, format: i64) -> Result<()> {
     const LINE_SIZE: &str = "containerd_max_container_log_line_size";
-    let vars = order.vars;
+    let vars = context.vars;
     let plugin = plugins_of(format).0;
     let at = |path: &str| format!("plugins/{plugin}/{path}");
-    // kubespray pastes this value in as it is, and inventories use that to add lines.
+    // kubespray pastes this value into the file unchanged, and inventories use that to add lines.
     let lines = |text: &str| {
         let lines = format!("max_container_log_line_size = {text}");
         toml_edit::de::from_str::<Map<_, _>>(&lines)
@@ -182,32 +200,39 @@ fn runtime_settings(draft: &mut Draft, order: Order<'_>, format: i64) -> Result<
         draft.set(&at(&key), value, &[LINE_SIZE]);
     }
     for flag in FLAGS {
-        draft.take::<bool>(&[(&at(flag), &format!("containerd_{flag}"))])?;
+        draft.set_from_vars::<bool>(&[(&at(flag), &format!("containerd_{flag}"))])?;
     }
     if vars.or_default("enable_cdi")? {
-        draft.fix(&at("enable_cdi"), true);
-        draft.fix(&at("cdi_spec_dirs"), json!(["/etc/cdi", "/var/run/cdi"]));
+        draft.force(&at("enable_cdi"), true);
+        draft.force(&at("cdi_spec_dirs"), json!(["/etc/cdi", "/var/run/cdi"]));
     }
     let extra: Map<_, _> = vars.or_default("containerd_extra_runtime_args")?;
     draft.merge(json!({ "plugins": { plugin: extra } }));
-    draft.leave_to(Say::Host, &at("cni"));
+    draft.set_source(SettingSource::Host, &at("cni"));
 
-    // A device's operator adds its runtime to the nodes that have the device.
-    draft.leave_to(Say::Host, &at("containerd/runtimes"));
+    // Runtimes are host-specific, because a device's Kubernetes operator adds its runtime only to
+    // the nodes that have the device.
+    draft.set_source(SettingSource::Host, &at("containerd/runtimes"));
     let default = "containerd_default_runtime";
-    draft.set_own(&at("containerd/default_runtime_name"), vars.filled(default)?, &[default]);
+    draft.set_host_specific(
+        &at("containerd/default_runtime_name"),
+        vars.filled(default)?,
+        &[default],
+    );
     let runc: Runtime = vars.required("containerd_runc_runtime")?;
     let path = at(&format!("containerd/runtimes/{}", runc.name));
-    let table = runc.table(format).with_context(|| vars.place("containerd_runc_runtime"))?;
-    draft.leave_to(Say::Members, &path);
+    let table =
+        runc.table(format).with_context(|| vars.name_with_origin("containerd_runc_runtime"))?;
+    draft.set_source(SettingSource::Peers, &path);
     for (option, inputs) in [("SystemdCgroup", &DRIVER[..]), ("BinaryName", &["bin_dir"])] {
         draft.set(&format!("{path}/options/{option}"), table["options"][option].clone(), inputs);
     }
     draft.set(&path, table, &["containerd_runc_runtime"]);
     for runtime in vars.or_default::<Vec<Runtime>>("containerd_additional_runtimes")? {
-        let table =
-            runtime.table(format).with_context(|| vars.place("containerd_additional_runtimes"))?;
-        draft.fix(&at(&format!("containerd/runtimes/{}", runtime.name)), table);
+        let table = runtime
+            .table(format)
+            .with_context(|| vars.name_with_origin("containerd_additional_runtimes"))?;
+        draft.force(&at(&format!("containerd/runtimes/{}", runtime.name)), table);
     }
     Ok(())
 }
@@ -223,32 +248,33 @@ impl Runtime {
             let flag = value.as_str().and_then(|text| text.parse::<bool>().ok());
             (muster_inventory::upper_first(name), flag.map_or_else(|| value.clone(), Value::from))
         };
-        let old = |value: &Option<String>| value.clone().filter(|_| format == 2);
+        let only_in_format_2 = |value: &Option<String>| value.clone().filter(|_| format == 2);
         Ok(json!({
             "runtime_type": self.kind,
-            "runtime_engine": old(&self.engine),
-            "runtime_root": old(&self.root),
+            "runtime_engine": only_in_format_2(&self.engine),
+            "runtime_root": only_in_format_2(&self.root),
             "base_runtime_spec": spec,
             "options": self.options.iter().flatten().map(option).collect::<Map<_, _>>(),
         }))
     }
 }
 
-fn image_settings(draft: &mut Draft, order: Order<'_>, format: i64) -> Result<()> {
-    let vars = order.vars;
-    let settings = order.containerd;
+fn image_settings(draft: &mut Draft, context: LayoutContext<'_>, format: i64) -> Result<()> {
+    let vars = context.vars;
+    let settings = context.containerd;
     let plugin = plugins_of(format).1;
     let at = |path: &str| format!("plugins/{plugin}/{path}");
     let (sandbox, store) =
         if format == 2 { ("sandbox_image", "containerd/") } else { ("pinned_images/sandbox", "") };
     draft.set(&at(sandbox), settings.sandbox_image.as_str(), &containerd::SANDBOX_VARIABLES);
-    draft.take::<String>(&[
+    draft.set_from_vars::<String>(&[
         (&at(&format!("{store}snapshotter")), "containerd_snapshotter"),
         (&at("image_pull_progress_timeout"), "containerd_image_pull_progress_timeout"),
     ])?;
-    // From 2.1 it would turn off the transfer service.
+    // The setting is not written from containerd 2.1 on, where it would turn off the transfer
+    // service.
     let discard: bool = vars.required("containerd_discard_unpacked_layers")?;
-    let is_written = format == 2 || (discard && order.containerd_version < Version(2, 1, 0));
+    let is_written = format == 2 || (discard && context.containerd_version < Version(2, 1, 0));
     let path = at(&format!("{store}discard_unpacked_layers"));
     draft.set(&path, is_written.then_some(discard), &["containerd_discard_unpacked_layers"]);
     draft.set(&at("registry/config_path"), REGISTRIES, &["containerd_registries_mirrors"]);
@@ -256,7 +282,7 @@ fn image_settings(draft: &mut Draft, order: Order<'_>, format: i64) -> Result<()
     Ok(())
 }
 
-fn unit(order: Order<'_>) -> Result<Draft> {
+fn unit(context: LayoutContext<'_>) -> Result<Draft> {
     const FIXED: [(&str, &str); 8] = [
         ("ExecStartPre", "-/sbin/modprobe overlay"),
         ("Type", "notify"),
@@ -273,13 +299,13 @@ fn unit(order: Order<'_>) -> Result<Draft> {
         ("NOFILE", "open_file_num"),
         ("MEMLOCK", "mem_lock"),
     ];
-    let vars = order.vars;
+    let vars = context.vars;
     let mut draft = Draft::new(vars);
-    draft.fix("Unit/Description", "containerd, the container runtime");
+    draft.force("Unit/Description", "containerd, the container runtime");
     draft.set("Unit/After", json!(["dbus.service", "local-fs.target", "network.target"]), &[]);
-    draft.set_own(
+    draft.set_host_specific(
         "Service/ExecStart",
-        json!([format!("{}/containerd", order.settings.bin_dir)]),
+        json!([format!("{}/containerd", context.settings.bin_dir)]),
         &["bin_dir"],
     );
     FIXED.iter().for_each(|(key, value)| draft.set(&format!("Service/{key}"), json!([value]), &[]));
@@ -293,7 +319,7 @@ fn unit(order: Order<'_>) -> Result<Draft> {
     }
     let slice = json!([vars.required::<String>(SLICE[1])?]);
     draft.set("Service/Slice", vars.required::<bool>("kube_reserved")?.then_some(slice), &SLICE);
-    draft.fix("Install/WantedBy", json!(["multi-user.target"]));
+    draft.force("Install/WantedBy", json!(["multi-user.target"]));
     Ok(draft)
 }
 
@@ -302,17 +328,18 @@ mod tests {
     use super::*;
     use crate::testing::vars;
 
-    /// What a new worker in `format` gets beside a member that has `config`.
-    fn followed(config: &str, format: i64) -> Value {
+    /// Returns the configuration that a new worker gets in `format` when its only peer has
+    /// `config`.
+    fn copied_from_peer(config: &str, format: i64) -> Value {
         let mut draft = Draft::new(&vars(json!({})));
-        draft.fix("version", format);
+        draft.force("version", format);
         let actual = Format::Toml.read(config).unwrap();
-        let member = Testimony { control_plane: false, draft: draft.clone(), actual };
-        draft.settle(&[&in_format(&member, format).unwrap()], None).to_value()
+        let peer = PeerConfig { control_plane: false, draft: draft.clone(), actual };
+        draft.resolve(&[&in_format(&peer, format).unwrap()], None).to_value()
     }
 
     #[test]
-    fn a_member_in_another_format_still_tells_the_store_the_snapshotter_and_selinux() {
+    fn root_snapshotter_and_selinux_are_copied_from_a_peer_in_another_format() {
         let (runtime, images) = plugins_of(3);
         let cri = plugins_of(2).0;
         let old = format!(
@@ -325,8 +352,11 @@ mod tests {
         );
         let plugins = json!({runtime: {"enable_selinux": true}, images: {"snapshotter": "zfs"}});
         let wanted = json!({"version": 3, "root": "/data", "plugins": plugins});
-        assert_eq!(followed(&new, 3), wanted);
-        assert_eq!(followed(&format!("{old}containerd.discard_unpacked_layers = true"), 3), wanted);
-        assert_eq!(followed(&new, 2), Format::Toml.read(&old).unwrap().to_value());
+        assert_eq!(copied_from_peer(&new, 3), wanted);
+        assert_eq!(
+            copied_from_peer(&format!("{old}containerd.discard_unpacked_layers = true"), 3),
+            wanted
+        );
+        assert_eq!(copied_from_peer(&new, 2), Format::Toml.read(&old).unwrap().to_value());
     }
 }

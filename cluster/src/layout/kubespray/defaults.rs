@@ -1,4 +1,5 @@
-//! The variables that an inventory may leave out: kubespray's defaults, then the cluster's word.
+//! Defaults for the variables that an inventory may leave out: kubespray's own, overridden by what
+//! is found in the cluster.
 
 use anyhow::Result;
 use muster_inventory::{Map, Value, parse_yaml_map};
@@ -8,7 +9,7 @@ use crate::api::Addons;
 use crate::cluster::{Cluster, by_family};
 use crate::control_plane::ControlPlane;
 
-/// The DaemonSet by which each network plugin is known.
+/// The DaemonSet that identifies each network plugin.
 const PLUGINS: [(&str, &str); 5] = [
     ("calico-node", "calico"),
     ("kube-flannel", "flannel"),
@@ -34,7 +35,7 @@ pub fn defaults(
         .get("calico-node")
         .and_then(|image| crate::version::Version::find(image.rsplit(':').next()?));
     let port = control_plane.map(|host| host.port).or(cluster.endpoint.port()).unwrap_or(6443);
-    let told = json!({
+    let from_cluster = json!({
         "cluster_name": networking.dns_domain.as_deref().unwrap_or("cluster.local"),
         "kube_cert_dir": kubeadm.certificates_dir.trim_end_matches('/'),
         "ipv4_stack": services.0.is_some(),
@@ -55,10 +56,9 @@ pub fn defaults(
         "kube_proxy_mode": addons.proxy_mode,
         "enable_nodelocaldns": runs("nodelocaldns"),
     });
-    for (name, value) in
-        told.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
-    {
-        // What the cluster says is never a template.
+    let entries = from_cluster.as_object().into_iter().flatten();
+    for (name, value) in entries.filter(|(_, value)| !value.is_null()) {
+        // Values from the cluster are marked unsafe, so that they are never evaluated as templates.
         defaults.insert(name.as_str().into(), Value::from_json(value.clone()).into_unsafe());
     }
     Ok(defaults)

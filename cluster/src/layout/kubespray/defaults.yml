@@ -1,5 +1,5 @@
-# kubespray 2.31's defaults for the variables that shape its workers. What the cluster tells
-# replaces them, and so does what its members have.
+# kubespray 2.31's defaults for the variables that shape its workers. Values that are found in the
+# cluster, or in the files of its existing nodes, replace them.
 kube_owner: kube
 kube_cert_group: kube-cert
 cni_bin_owner: "{{ kube_owner }}"
@@ -20,8 +20,10 @@ kube_service_addresses: 10.233.0.0/18
 kube_pods_subnet: 10.233.64.0/18
 kube_service_addresses_ipv6: fd85:ee78:d8a6:8607::1000/116
 kube_pods_subnet_ipv6: fd85:ee78:d8a6:8607::1:0000/112
-kube_service_subnets: "{{ ([kube_service_addresses] * (ipv4_stack | bool | int) + [kube_service_addresses_ipv6] * (ipv6_stack | bool | int)) | join(',') }}"
-kube_pods_subnets: "{{ ([kube_pods_subnet] * (ipv4_stack | bool | int) + [kube_pods_subnet_ipv6] * (ipv6_stack | bool | int)) | join(',') }}"
+kube_service_subnets: "{{ ([kube_service_addresses] * (ipv4_stack | bool | int)
+  + [kube_service_addresses_ipv6] * (ipv6_stack | bool | int)) | join(',') }}"
+kube_pods_subnets: "{{ ([kube_pods_subnet] * (ipv4_stack | bool | int)
+  + [kube_pods_subnet_ipv6] * (ipv6_stack | bool | int)) | join(',') }}"
 kube_apiserver_node_port_range: 30000-32767
 kube_proxy_mode: ipvs
 kube_proxy_ipvs_modules: [ip_vs, ip_vs_rr, ip_vs_wrr, ip_vs_sh, ip_vs_wlc, ip_vs_lc]

@@ -1,5 +1,6 @@
 # shellcheck shell=sh
-# kubespray keeps a copy before each edit. The newest one without its block is the host's own file.
+# Prints the host's original resolv.conf. kubespray keeps a backup before each edit, and the newest
+# one without kubespray's block is the original.
 newest=
 for copy in /etc/resolv.conf.*~; do
   if [ ! -f "$copy" ] || grep -q '^# Ansible entries' "$copy"; then continue; fi

@@ -1,4 +1,4 @@
-//! Giving a host that leaves its own resolver back.
+//! Restoring the original resolver of a host that leaves the cluster.
 
 use anyhow::Result;
 use muster_tasks::modules::File;
@@ -8,9 +8,9 @@ use super::dns::{MANAGER, RESOLV_CONF, cluster_dns};
 use super::{network_manager, resolv_conf};
 use crate::node::Worker;
 
-/// It must come before the reset, which deletes the file that names the cluster's servers.
+/// This must run before the reset, which deletes the file that names the cluster's DNS servers.
 pub async fn restore_resolver(worker: &Worker) -> Result<Changes> {
-    // The survey reads them only in kubespray's layout, and only if they are text.
+    // The survey reads the resolver's files only in kubespray's layout, and only if they are text.
     let was_read = |path| worker.installation.file(path).is_some();
     if !was_read(RESOLV_CONF) && !was_read(MANAGER) {
         return Ok(Changes::default());

@@ -8,14 +8,14 @@ use url::Url;
 
 use super::{ApiProxy, hosts_file};
 use crate::layout::route::is_local;
-use crate::layout::{Order, Route, Witness};
+use crate::layout::{LayoutContext, Peer, Route};
 use crate::node::Installation;
 use crate::settings::{self, Read};
 use crate::site::Site;
 
-const NAME: &str = "apiserver_loadbalancer_domain_name";
-/// What kubespray called the load balancer up to 2.29. No DNS knows it.
-const INVENTED_NAME: &str = "lb-apiserver.kubernetes.local";
+const NAME_VARIABLE: &str = "apiserver_loadbalancer_domain_name";
+/// The load balancer's default name up to kubespray 2.29. No DNS server resolves it.
+const LEGACY_DEFAULT_NAME: &str = "lb-apiserver.kubernetes.local";
 
 #[derive(Deserialize)]
 struct Balancer {
@@ -23,14 +23,13 @@ struct Balancer {
     port: Option<u16>,
 }
 
-/// An API server, by its host's name.
+/// An API server: its host's name, and its address.
 pub(super) type Upstream = (String, SocketAddr);
 
-pub(in crate::layout) fn route(order: Order<'_>, witnesses: &[Witness]) -> Result<Route> {
-    let Order { site, vars, worker, .. } = order;
-    let other =
-        witnesses.iter().find(|witness| !witness.control_plane).map(|witness| &witness.worker);
-    let example = if worker.is_joining() { other } else { Some(worker) };
+pub(in crate::layout) fn route(context: LayoutContext<'_>, peers: &[Peer]) -> Result<Route> {
+    let LayoutContext { site, vars, worker, .. } = context;
+    let peer_worker = peers.iter().find(|peer| !peer.control_plane).map(|peer| &peer.worker);
+    let example = if worker.is_joining() { peer_worker } else { Some(worker) };
     let example = example.map(|worker| &worker.installation);
     let port: u16 = vars.required("kube_apiserver_port")?;
     let upstreams = upstreams(site, port);
@@ -50,24 +49,26 @@ pub(in crate::layout) fn route(order: Order<'_>, witnesses: &[Witness]) -> Resul
     };
     let local =
         vars.get("loadbalancer_apiserver_localhost")?.unwrap_or(balancer.is_none() && has_proxy);
-    let proxy = local.then(|| ApiProxy::read(order, example, upstreams.clone())).transpose()?;
+    let proxy = local.then(|| ApiProxy::read(context, example, upstreams.clone())).transpose()?;
 
-    // Since 2.30, with both a balancer and the proxy, "the balancer's name" is localhost.
-    let is_bypassed = match vars.filled(NAME)? {
+    // Since kubespray 2.30, a cluster with both a load balancer and the proxy has localhost as the
+    // balancer's name, so the balancer is bypassed.
+    let is_bypassed = match vars.filled(NAME_VARIABLE)? {
         Some(name) => name == "localhost" || name == "127.0.0.1",
-        None => {
-            example.and_then(Installation::server).map_or(is_local(endpoint), |own| is_local(&own))
-        }
+        None => example
+            .and_then(Installation::server)
+            .map_or(is_local(endpoint), |server| is_local(&server)),
     };
     let mut route = match (balancer.filter(|_| !(local && is_bypassed)), &proxy) {
-        (Some(balancer), _) => through_balancer(order, &balancer, port, witnesses, example)?,
+        (Some(balancer), _) => through_balancer(context, &balancer, port, peers, example)?,
         (None, None) if !is_upstream(endpoint) => {
             let balancer = Balancer { address: None, port: endpoint.port_or_known_default() };
-            through_balancer(order, &balancer, port, witnesses, example)?
+            through_balancer(context, &balancer, port, peers, example)?
         }
-        // The cluster's own endpoint is its first host, which may be down.
+        // The cluster's endpoint is tried last, because it is the first control-plane host, which
+        // may be down.
         (None, _) => Route {
-            doors: by_health(site, &upstreams)
+            api_urls: by_health(site, &upstreams)
                 .chain([endpoint.clone()])
                 .collect::<indexmap::IndexSet<_>>()
                 .into_iter()
@@ -88,12 +89,12 @@ fn url_of(server: &SocketAddr) -> Option<Url> {
     format!("https://{server}").parse().ok()
 }
 
-/// The inventory's control-plane hosts, then any others that the cluster has.
+/// Returns the inventory's control-plane hosts, and then any others that the cluster has.
 fn upstreams(site: &Site<'_>, port: u16) -> Vec<Upstream> {
     let names = &site.fleet.control_plane;
     let listed = names
         .iter()
-        .map(|name| site.listed(name))
+        .map(|name| site.host_address(name))
         .filter_map(|host| Some((host.name, host.address?)));
     let mut all: Vec<(String, IpAddr)> = listed.collect();
     let listed_nodes: Vec<_> = names
@@ -102,13 +103,9 @@ fn upstreams(site: &Site<'_>, port: u16) -> Vec<Upstream> {
         .collect();
     for node in site.cluster.nodes.values().filter(|node| node.is_control_plane()) {
         let is_listed = listed_nodes.contains(&node.name)
-            || all.iter().any(|(_, own)| node.addresses.contains(own));
-        all.extend(
-            node.addresses
-                .first()
-                .filter(|_| !is_listed)
-                .map(|address| (node.name.clone(), *address)),
-        );
+            || all.iter().any(|(_, address)| node.addresses.contains(address));
+        let address = node.addresses.first().filter(|_| !is_listed);
+        all.extend(address.map(|address| (node.name.clone(), *address)));
     }
     all.into_iter().map(|(name, address)| (name, SocketAddr::new(address, port))).collect()
 }
@@ -124,16 +121,16 @@ fn by_health(site: &Site<'_>, upstreams: &[Upstream]) -> impl Iterator<Item = Ur
 }
 
 fn through_balancer(
-    order: Order<'_>,
+    context: LayoutContext<'_>,
     balancer: &Balancer,
     api_port: u16,
-    witnesses: &[Witness],
+    peers: &[Peer],
     example: Option<&Installation>,
 ) -> Result<Route> {
-    let vars = order.vars;
-    let cluster = &order.site.cluster;
+    let vars = context.vars;
+    let cluster = &context.site.cluster;
     let named_by_cluster = cluster.endpoint.domain().map(str::to_owned);
-    let name = vars.filled(NAME)?.or(named_by_cluster).or(balancer.address.clone());
+    let name = vars.filled(NAME_VARIABLE)?.or(named_by_cluster).or(balancer.address.clone());
     let name = name.unwrap_or_else(|| cluster.endpoint.host_str().unwrap_or_default().to_owned());
     let host =
         if name.parse::<std::net::Ipv6Addr>().is_ok() { format!("[{name}]") } else { name.clone() };
@@ -141,21 +138,27 @@ fn through_balancer(
         .parse()
         .ok()
         .filter(|server: &Url| server.path() == "/")
-        .with_context(|| format!("{}: '{name}' is not a host's name", vars.place(NAME)))?;
+        .with_context(|| {
+            format!("{}: '{name}' is not a host's name", vars.name_with_origin(NAME_VARIABLE))
+        })?;
 
-    let mut members =
-        example.into_iter().chain(witnesses.iter().map(|witness| &witness.worker.installation));
-    let known = members.find_map(|member| hosts_file::address_of(member, &name));
+    let mut installations =
+        example.into_iter().chain(peers.iter().map(|peer| &peer.worker.installation));
+    let known = installations.find_map(|installation| hosts_file::address_of(installation, &name));
     let is_written = vars.get("populate_loadbalancer_apiserver_to_hosts_file")?;
     let is_written = is_written
-        .unwrap_or(known.is_some() || (name == INVENTED_NAME && order.worker.is_joining()));
+        .unwrap_or(known.is_some() || (name == LEGACY_DEFAULT_NAME && context.worker.is_joining()));
     let address = balancer.address.as_ref().and_then(|address| address.parse().ok()).or(known);
     let entry = address
         .filter(|_| is_written && server.domain().is_some() && !is_local(&server))
         .map(|address| (name, address));
-    // Where the inventory is silent, a joined node goes the way that it has always gone.
-    let is_stated =
-        vars.states(&["loadbalancer_apiserver", NAME, "loadbalancer_apiserver_localhost"]);
-    let kept = (is_stated || order.worker.is_joining()).then(|| server.clone());
-    Ok(Route { doors: vec![server], server: kept, proxy: None, balancer: entry })
+    // If the inventory sets none of these variables, a joined node keeps the server that it uses
+    // now.
+    let is_stated = vars.sets_any(&[
+        "loadbalancer_apiserver",
+        NAME_VARIABLE,
+        "loadbalancer_apiserver_localhost",
+    ]);
+    let kept = (is_stated || context.worker.is_joining()).then(|| server.clone());
+    Ok(Route { api_urls: vec![server], server: kept, proxy: None, balancer: entry })
 }

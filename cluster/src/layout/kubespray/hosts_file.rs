@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::net::IpAddr;
 
 use anyhow::Result;
-use muster_tasks::modules::{File, ended};
+use muster_tasks::modules::{File, with_final_newline};
 
 use super::text::{Block, statement_differences};
-use crate::layout::{Blueprint, Moment, Order, Route, Witness};
+use crate::layout::{Blueprint, JoinStage, LayoutContext, Peer, Route};
 use crate::node::Installation;
 use crate::settings::Read;
 
@@ -28,17 +28,17 @@ pub(super) fn address_of(host: &Installation, name: &str) -> Option<IpAddr> {
 
 pub(super) fn list_hosts(
     blueprint: &mut Blueprint,
-    order: Order<'_>,
+    context: LayoutContext<'_>,
     route: &Route,
-    witnesses: &[&Witness],
+    peers: &[&Peer],
 ) -> Result<()> {
-    let present = order.worker.installation.file(PATH).unwrap_or_default();
-    let theirs =
-        witnesses.iter().find_map(|witness| HOSTS.inside(witness.worker.installation.file(PATH)?));
-    let example = HOSTS.inside(present).or(theirs.filter(|_| !order.is_joined()));
+    let present = context.worker.installation.file(PATH).unwrap_or_default();
+    let peer_block =
+        peers.iter().find_map(|peer| HOSTS.inside(peer.worker.installation.file(PATH)?));
+    let example = HOSTS.inside(present).or(peer_block.filter(|_| !context.is_joined()));
     let mut wanted = present.to_owned();
-    if order.vars.get("populate_inventory_to_hosts_file")?.unwrap_or(example.is_some()) {
-        wanted = HOSTS.put(&wanted, &with_every_host(order, example.unwrap_or_default())?, false);
+    if context.vars.get("populate_inventory_to_hosts_file")?.unwrap_or(example.is_some()) {
+        wanted = HOSTS.put(&wanted, &with_every_host(context, example.unwrap_or_default())?, false);
     }
     if let Some((name, address)) = &route.balancer
         && address_in(&wanted, name) != Some(*address)
@@ -55,13 +55,14 @@ pub(super) fn list_hosts(
             Ok(Some(wanted.clone()))
         };
         blueprint
-            .step(Moment::Start, "list the cluster's hosts")
+            .step(JoinStage::Start, "list the cluster's hosts")
             .add(File::edit(PATH, edit).because(reason).restorable());
     }
     Ok(())
 }
 
-/// `text`, in which `name` has only `address`. The other names on its old lines keep theirs.
+/// Returns `text` with `address` as the only address of `name`. The other names on its old lines
+/// keep their addresses.
 fn with_address(text: &str, name: &str, address: IpAddr) -> String {
     let without_name = |line: &str| {
         let words: Vec<_> = line.split('#').next().unwrap_or(line).split_whitespace().collect();
@@ -73,15 +74,17 @@ fn with_address(text: &str, name: &str, address: IpAddr) -> String {
         }
     };
     let others: String = text.split_inclusive('\n').map(without_name).collect();
-    format!("{}{address} {name}\n", ended(&others))
+    format!("{}{address} {name}\n", with_final_newline(&others))
 }
 
-/// `known`, with a line for each host that it lacks or has at an old address.
-fn with_every_host(order: Order<'_>, known: &str) -> Result<String> {
-    let domain: String = order.vars.required("dns_domain")?;
-    let roster = order.site.roster().iter();
+/// Returns the lines of `known`, plus a line for each host that it lacks or lists at an old
+/// address.
+fn with_every_host(context: LayoutContext<'_>, known: &str) -> Result<String> {
+    let domain: String = context.vars.required("dns_domain")?;
+    let roster = context.site.host_addresses().iter();
     let hosts = roster.filter_map(|host| Some((host.address?, host.name.split('.').next()?)));
-    // A host may be there under its own host name, which only its facts would tell.
+    // Hosts are matched by address, because one may be listed under its system host name, which
+    // only its facts would reveal.
     let listed: HashSet<_> =
         known.lines().filter_map(|line| line.split_whitespace().next()).collect();
     let new: Vec<_> =
@@ -99,7 +102,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_balancer_s_new_address_costs_no_other_name_its_line() {
+    fn changing_the_balancer_address_keeps_other_names() {
         let present = "# lb\n192.0.2.1 lb\n192.0.2.2 git lb\n192.0.2.3 lb db";
         let wanted = "# lb\n192.0.2.2 git\n192.0.2.3 db\n192.0.2.9 lb\n";
         assert_eq!(with_address(present, "lb", "192.0.2.9".parse().unwrap()), wanted);

@@ -5,28 +5,28 @@ use std::net::IpAddr;
 use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
 
-use super::Paper;
-use super::pod_resolver::names_stub;
-use crate::layout::Order;
-use crate::layout::draft::{Draft, Say};
+use super::ManagedFile;
+use super::pod_resolver::uses_resolved_stub;
+use crate::layout::LayoutContext;
+use crate::layout::draft::{Draft, SettingSource};
 use crate::layout::formats::{Format, flag_table};
 use crate::layout::system::SYSTEM_PATH;
 use crate::settings::Read;
 use crate::version::Version;
 
-pub(super) const CONFIG: Paper = Paper {
+pub(super) const CONFIG: ManagedFile = ManagedFile {
     path: "/etc/kubernetes/kubelet-config.yaml",
     format: Format::Yaml,
     mode: 0o600,
     draft: configuration,
 };
-pub(super) const ENVIRONMENT: Paper = Paper {
+pub(super) const ENVIRONMENT: ManagedFile = ManagedFile {
     path: "/etc/kubernetes/kubelet.env",
     format: Format::Environment,
     mode: 0o600,
     draft: environment,
 };
-pub(super) const UNIT: Paper = Paper {
+pub(super) const UNIT: ManagedFile = ManagedFile {
     path: "/etc/systemd/system/kubelet.service",
     format: Format::Unit,
     mode: 0o600,
@@ -63,7 +63,7 @@ const FLAGS: [(&str, &str); 4] = [
     ("makeIPTablesUtilChains", "kubelet_make_iptables_util_chains"),
     ("seccompDefault", "kubelet_seccomp_default"),
 ];
-/// Left out when they are off.
+/// Boolean settings that are left out of the file when they are off.
 const SWITCHES: [(&str, &str); 3] = [
     ("protectKernelDefaults", "kubelet_protect_kernel_defaults"),
     ("rotateCertificates", "kubelet_rotate_certificates"),
@@ -74,12 +74,14 @@ const MAPS: [(&str, &str); 2] = [
     ("cpuManagerPolicyOptions", "kubelet_cpu_manager_policy_options"),
 ];
 
-const OWN_SETTINGS: [&str; 5] =
+const HOST_SPECIFIC_SETTINGS: [&str; 5] =
     ["providerID", "podCIDR", "reservedSystemCPUs", "tlsCertFile", "tlsPrivateKeyFile"];
-const OWN_FLAGS: [&str; 4] = ["provider-id", "node-labels", "node-ip", "register-with-taints"];
+const HOST_SPECIFIC_FLAGS: [&str; 4] =
+    ["provider-id", "node-labels", "node-ip", "register-with-taints"];
 
-/// Each setting, after the one that shows it to be in use.
-pub(super) const CONTROL_PLANE_S_OWN: [(&str, &str); 3] = [
+/// Settings in which a control-plane host may differ from workers. Each pair is the key that shows
+/// the setting to be in use, and the setting.
+pub(super) const CONTROL_PLANE_SETTINGS: [(&str, &str); 3] = [
     ("kubeReservedCgroup", "kubeReserved"),
     ("systemReservedCgroup", "systemReserved"),
     ("evictionHard", "evictionHard"),
@@ -88,28 +90,32 @@ pub(super) const CONTROL_PLANE_S_OWN: [(&str, &str); 3] = [
 pub(super) const DRIVER: [&str; 2] = ["kubelet_cgroup_driver", "containerd_use_systemd_cgroup"];
 pub(super) const SLICE: [&str; 2] = ["kube_reserved", "kube_reserved_cgroups_for_service_slice"];
 
-/// The first that can name its runtime in its configuration, and not by a flag.
+/// The first kubelet version that takes the runtime's socket in its configuration file, and not as
+/// a flag.
 const SOCKET_IN_CONFIG: Version = Version(1, 27, 0);
 
-fn configuration(order: Order<'_>) -> Result<Draft> {
-    let vars = order.vars;
-    let version = order.site.cluster.version;
+fn configuration(context: LayoutContext<'_>) -> Result<Draft> {
+    let vars = context.vars;
+    let version = context.site.cluster.version;
     let mut draft = Draft::new(vars);
-    draft.fix("apiVersion", "kubelet.config.k8s.io/v1beta1");
-    draft.fix("kind", "KubeletConfiguration");
-    draft.fix("authentication/anonymous/enabled", false);
-    draft.fix("authentication/x509/clientCAFile", vars.absolute_path("kube_cert_dir")? + "/ca.crt");
+    draft.force("apiVersion", "kubelet.config.k8s.io/v1beta1");
+    draft.force("kind", "KubeletConfiguration");
+    draft.force("authentication/anonymous/enabled", false);
+    draft.force(
+        "authentication/x509/clientCAFile",
+        vars.absolute_path("kube_cert_dir")? + "/ca.crt",
+    );
     let mode = if vars.required("kubelet_authorization_mode_webhook")? {
         "Webhook"
     } else {
         "AlwaysAllow"
     };
     draft.set("authorization/mode", mode, &["kubelet_authorization_mode_webhook"]);
-    draft.take::<String>(&TEXTS)?;
-    draft.take::<i64>(&NUMBERS)?;
-    draft.take::<bool>(&FLAGS)?;
-    draft.take::<std::collections::BTreeMap<String, String>>(&MAPS)?;
-    draft.take::<Vec<String>>(&[("tlsCipherSuites", "tls_cipher_suites")])?;
+    draft.set_from_vars::<String>(&TEXTS)?;
+    draft.set_from_vars::<i64>(&NUMBERS)?;
+    draft.set_from_vars::<bool>(&FLAGS)?;
+    draft.set_from_vars::<std::collections::BTreeMap<String, String>>(&MAPS)?;
+    draft.set_from_vars::<Vec<String>>(&[("tlsCipherSuites", "tls_cipher_suites")])?;
     for (path, variable) in SWITCHES {
         draft.set(path, vars.or_default::<bool>(variable)?.then_some(true), &[variable]);
     }
@@ -117,7 +123,7 @@ fn configuration(order: Order<'_>) -> Result<Draft> {
         draft.set("containerRuntimeEndpoint", vars.required::<String>("cri_socket")?, &[]);
     }
     if version >= Version(1, 35, 0) {
-        draft.take::<bool>(&[("failCgroupV1", "kubelet_fail_cgroup_v1")])?;
+        draft.set_from_vars::<bool>(&[("failCgroupV1", "kubelet_fail_cgroup_v1")])?;
     }
     let swap = (!vars.required::<bool>("kubelet_fail_swap_on")?)
         .then(|| vars.filled("kubelet_swap_behavior"));
@@ -125,66 +131,82 @@ fn configuration(order: Order<'_>) -> Result<Draft> {
     if vars.or_default("kubelet_tracing")? {
         let rate: i64 = vars.required("kubelet_tracing_sampling_rate_per_million")?;
         let endpoint = vars.filled("kubelet_tracing_endpoint")?;
-        draft.fix("tracing", json!({ "endpoint": endpoint, "samplingRatePerMillion": rate }));
+        draft.force("tracing", json!({ "endpoint": endpoint, "samplingRatePerMillion": rate }));
     }
     draft.set(
         "featureGates",
-        feature_gates(order)?,
+        feature_gates(context)?,
         &["kubelet_feature_gates", "kube_feature_gates"],
     );
-    addresses_and_dns(&mut draft, order)?;
-    resources(&mut draft, order)?;
+    addresses_and_dns(&mut draft, context)?;
+    resources(&mut draft, context)?;
 
-    OWN_SETTINGS.iter().for_each(|path| draft.leave_to(Say::Host, path));
-    // The kubelet creates its Node with these, so no pod can land before them.
-    let taints = Some(&order.settings.taints).filter(|taints| !taints.is_empty());
-    draft.set_own("registerWithTaints", json!(taints), &[]);
+    HOST_SPECIFIC_SETTINGS.iter().for_each(|path| draft.set_source(SettingSource::Host, path));
+    // The kubelet creates its Node with these taints, so no pod can be scheduled before they are
+    // set.
+    let taints = Some(&context.settings.taints).filter(|taints| !taints.is_empty());
+    draft.set_host_specific("registerWithTaints", json!(taints), &[]);
     for variable in ["kubelet_config_extra_args", "kubelet_node_config_extra_args"] {
         draft.merge(vars.or_default::<Map<_, _>>(variable)?.into());
     }
     Ok(draft)
 }
 
-fn feature_gates(order: Order<'_>) -> Result<Value> {
-    let own: Vec<String> = order.vars.or_default("kubelet_feature_gates")?;
-    let variable = if own.is_empty() { "kube_feature_gates" } else { "kubelet_feature_gates" };
+fn feature_gates(context: LayoutContext<'_>) -> Result<Value> {
+    let kubelet_gates: Vec<String> = context.vars.or_default("kubelet_feature_gates")?;
+    let variable =
+        if kubelet_gates.is_empty() { "kube_feature_gates" } else { "kubelet_feature_gates" };
     let gate = |gate: String| {
         let parts = gate.split_once('=');
-        let parts = parts.and_then(|(name, on)| {
-            Some((name.trim().to_owned(), on.trim().to_lowercase().parse::<bool>().ok()?))
+        let parts = parts.and_then(|(name, enabled)| {
+            Some((name.trim().to_owned(), enabled.trim().to_lowercase().parse::<bool>().ok()?))
         });
         parts.with_context(|| {
-            format!("{}: '{gate}' is not Name=true or Name=false", order.vars.place(variable))
+            format!(
+                "{}: '{gate}' is not Name=true or Name=false",
+                context.vars.name_with_origin(variable)
+            )
         })
     };
-    order.vars.or_default::<Vec<String>>(variable)?.into_iter().map(gate).collect()
+    context.vars.or_default::<Vec<String>>(variable)?.into_iter().map(gate).collect()
 }
 
-/// The address of each family that the cluster uses, IPv4 first.
-pub(super) fn main_addresses(order: Order<'_>) -> Vec<IpAddr> {
-    let facts = &order.worker.facts;
-    let subnets = order.site.cluster.kubeadm.networking.subnets();
-    let stated = |ipv4| order.settings.addresses.iter().copied().find(|own| own.is_ipv4() == ipv4);
+/// Returns the host's address in each IP family that the cluster uses, IPv4 first.
+pub(super) fn main_addresses(context: LayoutContext<'_>) -> Vec<IpAddr> {
+    let facts = &context.worker.facts;
+    let subnets = context.site.cluster.kubeadm.networking.subnets();
+    let stated =
+        |ipv4| context.settings.addresses.iter().copied().find(|address| address.is_ipv4() == ipv4);
     let ipv4 = subnets.0.and(stated(true).or(facts.default_address));
     ipv4.into_iter().chain(subnets.1.and(stated(false).or(facts.default_address6))).collect()
 }
 
-/// Releases differ in what they do for a family that the inventory gives no address of, so a joined
-/// node that has the stated ones keeps its own.
-fn address_inputs(order: Order<'_>) -> &'static [&'static str] {
-    let own = order.own_file(ENVIRONMENT.path).unwrap_or_default();
-    let own: Vec<IpAddr> =
-        own.split(['=', ',', '"']).filter_map(|word| word.parse().ok()).collect();
-    let mut used =
-        main_addresses(order).into_iter().filter(|one| order.settings.addresses.contains(one));
-    if !own.is_empty() && used.all(|address| own.contains(&address)) { &[] } else { &["ip", "ip6"] }
+/// Returns the variables that decide the kubelet's addresses. kubespray's releases differ in what
+/// they do for an IP family that the inventory gives no address for. So for a joined node that has
+/// the inventory's addresses the list is empty, and the node keeps its current setting.
+fn address_inputs(context: LayoutContext<'_>) -> &'static [&'static str] {
+    let current = context.joined_node_file(ENVIRONMENT.path).unwrap_or_default();
+    let current: Vec<IpAddr> =
+        current.split(['=', ',', '"']).filter_map(|word| word.parse().ok()).collect();
+    let mut used = main_addresses(context)
+        .into_iter()
+        .filter(|address| context.settings.addresses.contains(address));
+    if !current.is_empty() && used.all(|address| current.contains(&address)) {
+        &[]
+    } else {
+        &["ip", "ip6"]
+    }
 }
 
-fn addresses_and_dns(draft: &mut Draft, order: Order<'_>) -> Result<()> {
-    let Order { vars, worker, .. } = order;
-    let main = main_addresses(order).first().map(IpAddr::to_string);
+fn addresses_and_dns(draft: &mut Draft, context: LayoutContext<'_>) -> Result<()> {
+    let LayoutContext { vars, worker, .. } = context;
+    let main = main_addresses(context).first().map(IpAddr::to_string);
     let address = vars.filled("kubelet_bind_address")?.or(main);
-    draft.set_own("address", address, &[address_inputs(order), &["kubelet_bind_address"]].concat());
+    draft.set_host_specific(
+        "address",
+        address,
+        &[address_inputs(context), &["kubelet_bind_address"]].concat(),
+    );
     draft.set("clusterDomain", vars.filled("dns_domain")?, &["dns_domain", "cluster_name"]);
 
     let local: bool = vars.required("enable_nodelocaldns")?;
@@ -206,38 +228,43 @@ fn addresses_and_dns(draft: &mut Draft, order: Order<'_>) -> Result<()> {
         [names, &["enable_nodelocaldns"], if local { &[] } else { &["dns_mode"] }].concat();
     draft.set("clusterDNS", Some(servers).filter(|servers| !servers.is_empty()), &inputs);
 
-    // There /etc/resolv.conf names a stub that no pod can reach.
-    let is_usual = matches!(worker.facts.distribution.as_str(), "ubuntu" | "fedora");
+    // With systemd-resolved, which these distributions use, /etc/resolv.conf names a stub that no
+    // pod can reach.
+    let usually_has_stub = matches!(worker.facts.distribution.as_str(), "ubuntu" | "fedora");
     let has_stub = worker.installation.has("resolved-file")
-        && (is_usual || (!vars.states(&["kube_resolv_conf"]) && names_stub(&worker.installation)));
+        && (usually_has_stub
+            || (!vars.sets_any(&["kube_resolv_conf"]) && uses_resolved_stub(&worker.installation)));
     match has_stub {
-        true => draft.set_own("resolvConf", "/run/systemd/resolve/resolv.conf", &[]),
-        false => {
-            draft.set_own("resolvConf", vars.filled("kube_resolv_conf")?, &["kube_resolv_conf"])
-        }
+        true => draft.set_host_specific("resolvConf", "/run/systemd/resolve/resolv.conf", &[]),
+        false => draft.set_host_specific(
+            "resolvConf",
+            vars.filled("kube_resolv_conf")?,
+            &["kube_resolv_conf"],
+        ),
     }
     Ok(())
 }
 
-/// The cgroup that `variable` names, or its twin for the cgroupfs driver.
-fn cgroup(draft: &mut Draft, order: Order<'_>, path: &str, variable: &str) -> Result<()> {
-    let twin = format!("{variable}_cgroupfs");
-    let variable = if uses_cgroupfs(order)? { &twin } else { variable };
+/// Sets `path` to the cgroup that `variable` names, or with the cgroupfs driver to the one that
+/// `<variable>_cgroupfs` names.
+fn cgroup(draft: &mut Draft, context: LayoutContext<'_>, path: &str, variable: &str) -> Result<()> {
+    let cgroupfs_variable = format!("{variable}_cgroupfs");
+    let variable = if uses_cgroupfs(context)? { &cgroupfs_variable } else { variable };
     let inputs = [&DRIVER[..], &SLICE, &[variable, "kube_service_cgroups"]].concat();
-    let value = order.vars.required::<String>(variable)?;
+    let value = context.vars.required::<String>(variable)?;
     draft.set(path, if path.contains("ARGS") { json!([value]) } else { value.into() }, &inputs);
     Ok(())
 }
 
-fn uses_cgroupfs(order: Order<'_>) -> Result<bool> {
-    Ok(order.vars.required::<String>("kubelet_cgroup_driver")? == "cgroupfs")
+fn uses_cgroupfs(context: LayoutContext<'_>) -> Result<bool> {
+    Ok(context.vars.required::<String>("kubelet_cgroup_driver")? == "cgroupfs")
 }
 
-fn resources(draft: &mut Draft, order: Order<'_>) -> Result<()> {
-    let vars = order.vars;
+fn resources(draft: &mut Draft, context: LayoutContext<'_>) -> Result<()> {
+    let vars = context.vars;
     draft.set("cgroupDriver", vars.filled("kubelet_cgroup_driver")?, &DRIVER);
-    cgroup(draft, order, "kubeletCgroups", "kubelet_kubelet_cgroups")?;
-    if uses_cgroupfs(order)? {
+    cgroup(draft, context, "kubeletCgroups", "kubelet_kubelet_cgroups")?;
+    if uses_cgroupfs(context)? {
         draft.merge(vars.required::<Map<_, _>>("kubelet_config_extra_args_cgroupfs")?.into());
     }
     for scope in ["kube", "system"] {
@@ -247,80 +274,86 @@ fn resources(draft: &mut Draft, order: Order<'_>) -> Result<()> {
         draft.set(&format!("{scope}ReservedCgroup"), cgroup, &[&switch]);
         for resource in ["cpu", "memory", "ephemeral-storage", "pid"] {
             let variable = format!("{scope}_{}_reserved", resource.replace('-', "_"));
-            draft.take::<String>(&[(&format!("{scope}Reserved/{resource}"), &variable)])?;
+            draft
+                .set_from_vars::<String>(&[(&format!("{scope}Reserved/{resource}"), &variable)])?;
         }
     }
-    // kubespray's way of saying that there is none is two quotation marks.
+    // kubespray writes an empty list as two quotation marks.
     let enforced = vars.filled("kubelet_enforce_node_allocatable")?.filter(|list| list != "\"\"");
     let enforced = enforced.map(|list| Value::from_iter(list.split(',').map(str::trim)));
     draft.set("enforceNodeAllocatable", enforced, &["kubelet_enforce_node_allocatable"]);
     Ok(())
 }
 
-pub(super) fn volume_plugins(order: Order<'_>) -> Result<String> {
-    match order.worker.installation.has("usr-read-only") {
+pub(super) fn volume_plugins(context: LayoutContext<'_>) -> Result<String> {
+    match context.worker.installation.has("usr-read-only") {
         true => Ok("/var/lib/kubelet/volumeplugins".into()),
-        false => order.vars.absolute_path("kubelet_flexvolumes_plugins_dir"),
+        false => context.vars.absolute_path("kubelet_flexvolumes_plugins_dir"),
     }
 }
 
-fn environment(order: Order<'_>) -> Result<Draft> {
+fn environment(context: LayoutContext<'_>) -> Result<Draft> {
     const ARGS: &str = "KUBELET_ARGS";
-    let vars = order.vars;
-    let settings = order.settings;
+    let vars = context.vars;
+    let settings = context.settings;
     let mut draft = Draft::new(vars);
     let level: u8 = vars.required("kube_log_level")?;
     draft.set("KUBE_LOG_LEVEL", format!("--v={level}"), &["kube_log_level"]);
-    let main: Vec<_> = main_addresses(order).iter().map(IpAddr::to_string).collect();
-    let address =
-        vars.filled("kubelet_address")?.or(Some(main.join(",")).filter(|all| !all.is_empty()));
-    let inputs = [address_inputs(order), &["kubelet_address"]].concat();
-    draft.set_own(
+    let main: Vec<_> = main_addresses(context).iter().map(IpAddr::to_string).collect();
+    let address = vars
+        .filled("kubelet_address")?
+        .or(Some(main.join(",")).filter(|joined| !joined.is_empty()));
+    let inputs = [address_inputs(context), &["kubelet_address"]].concat();
+    draft.set_host_specific(
         "KUBELET_ADDRESS",
         address.map(|address| format!("--node-ip={address}")),
         &inputs,
     );
-    draft.set_own("KUBELET_HOSTNAME", format!("--hostname-override={}", order.worker.name), &[]);
+    draft.set_host_specific(
+        "KUBELET_HOSTNAME",
+        format!("--hostname-override={}", context.worker.name),
+        &[],
+    );
 
     let flag = |name: &str| format!("{ARGS}/{name}");
     draft.set(ARGS, json!({}), &["kubelet_custom_flags", "kubelet_node_custom_flags"]);
-    draft.fix(&flag("bootstrap-kubeconfig"), json!(["/etc/kubernetes/bootstrap-kubelet.conf"]));
-    draft.fix(&flag("config"), json!([CONFIG.path]));
-    draft.fix(&flag("kubeconfig"), json!(["/etc/kubernetes/kubelet.conf"]));
-    draft.leave_to(Say::Members, &flag("runtime-cgroups"));
-    cgroup(&mut draft, order, &flag("runtime-cgroups"), "kubelet_runtime_cgroups")?;
+    draft.force(&flag("bootstrap-kubeconfig"), json!(["/etc/kubernetes/bootstrap-kubelet.conf"]));
+    draft.force(&flag("config"), json!([CONFIG.path]));
+    draft.force(&flag("kubeconfig"), json!(["/etc/kubernetes/kubelet.conf"]));
+    draft.set_source(SettingSource::Peers, &flag("runtime-cgroups"));
+    cgroup(&mut draft, context, &flag("runtime-cgroups"), "kubelet_runtime_cgroups")?;
     let socket = json!([vars.required::<String>("cri_socket")?]);
-    let by_flag = order.site.cluster.version < SOCKET_IN_CONFIG;
-    draft.leave_to(Say::Members, &flag("container-runtime-endpoint"));
+    let by_flag = context.site.cluster.version < SOCKET_IN_CONFIG;
+    draft.set_source(SettingSource::Peers, &flag("container-runtime-endpoint"));
     draft.set(&flag("container-runtime-endpoint"), by_flag.then_some(socket), &[]);
-    OWN_FLAGS.iter().for_each(|name| draft.leave_to(Say::Host, &flag(name)));
+    HOST_SPECIFIC_FLAGS.iter().for_each(|name| draft.set_source(SettingSource::Host, &flag(name)));
     draft.merge(json!({ ARGS: flag_table(settings.kubelet_flags.clone()) }));
 
-    let plugins = format!("--volume-plugin-dir={}", volume_plugins(order)?);
+    let plugins = format!("--volume-plugin-dir={}", volume_plugins(context)?);
     let inputs = ["kubelet_flexvolumes_plugins_dir"];
-    let is_unusual = vars.states(&inputs) || order.worker.installation.has("usr-read-only");
-    draft.set_own("KUBELET_VOLUME_PLUGIN", is_unusual.then_some(plugins), &inputs);
+    let is_unusual = vars.sets_any(&inputs) || context.worker.installation.has("usr-read-only");
+    draft.set_host_specific("KUBELET_VOLUME_PLUGIN", is_unusual.then_some(plugins), &inputs);
     let provider = settings.external_cloud_provider.then_some("--cloud-provider=external");
     draft.set("KUBELET_CLOUDPROVIDER", provider, &["cloud_provider"]);
-    draft.set_own("PATH", format!("{}:{SYSTEM_PATH}", settings.bin_dir), &["bin_dir"]);
+    draft.set_host_specific("PATH", format!("{}:{SYSTEM_PATH}", settings.bin_dir), &["bin_dir"]);
     Ok(draft)
 }
 
-fn unit(order: Order<'_>) -> Result<Draft> {
-    /// Every variable that kubespray's environment file may come to hold.
-    const ARGUMENTS: &str = "$KUBE_LOGTOSTDERR $KUBE_LOG_LEVEL $KUBELET_API_SERVER $KUBELET_ADDRESS \
-        $KUBELET_PORT $KUBELET_HOSTNAME $KUBELET_ARGS $DOCKER_SOCKET $KUBELET_NETWORK_PLUGIN \
-        $KUBELET_VOLUME_PLUGIN $KUBELET_CLOUDPROVIDER";
+fn unit(context: LayoutContext<'_>) -> Result<Draft> {
+    /// Every variable that kubespray's environment file may hold.
+    const ARGUMENTS: &str = "$KUBE_LOGTOSTDERR $KUBE_LOG_LEVEL $KUBELET_API_SERVER \
+        $KUBELET_ADDRESS $KUBELET_PORT $KUBELET_HOSTNAME $KUBELET_ARGS $DOCKER_SOCKET \
+        $KUBELET_NETWORK_PLUGIN $KUBELET_VOLUME_PLUGIN $KUBELET_CLOUDPROVIDER";
     const CONTROLLERS: [&str; 7] =
         ["cpu", "cpuacct", "cpuset", "hugetlb", "memory", "pids", "systemd"];
-    let vars = order.vars;
+    let vars = context.vars;
     let mut draft = Draft::new(vars);
     let mut wants: Vec<String> = vars.or_default("kubelet_systemd_wants_dependencies")?;
     wants.push("containerd.service".into());
-    draft.fix("Unit/Description", "kubelet, the Kubernetes node agent");
+    draft.force("Unit/Description", "kubelet, the Kubernetes node agent");
     draft.set("Unit/After", json!(["containerd.service"]), &[]);
     draft.set("Unit/Wants", wants, &["kubelet_systemd_wants_dependencies"]);
-    draft.fix("Service/EnvironmentFile", json!([format!("-{}", ENVIRONMENT.path)]));
+    draft.force("Service/EnvironmentFile", json!([format!("-{}", ENVIRONMENT.path)]));
     let mut folders = Vec::new();
     for scope in ["system_reserved", "kube_reserved"] {
         let slice: String = vars.required(&format!("{scope}_cgroups_for_service_slice"))?;
@@ -332,30 +365,30 @@ fn unit(order: Order<'_>) -> Result<Draft> {
     }
     let folders = Some(folders).filter(|folders| !folders.is_empty());
     draft.set("Service/ExecStartPre", folders, &["system_reserved", "kube_reserved"]);
-    let start = format!("{}/kubelet {ARGUMENTS}", order.settings.bin_dir);
-    draft.set_own("Service/ExecStart", json!([start]), &["bin_dir"]);
+    let start = format!("{}/kubelet {ARGUMENTS}", context.settings.bin_dir);
+    draft.set_host_specific("Service/ExecStart", json!([start]), &["bin_dir"]);
     draft.set("Service/Restart", json!(["always"]), &[]);
     draft.set("Service/RestartSec", json!(["10s"]), &[]);
     let hardened: bool = vars.or_default("kubelet_systemd_hardening")?;
-    let allowed = hardened.then(|| allowed_addresses(order)).transpose()?;
+    let allowed = hardened.then(|| allowed_addresses(context)).transpose()?;
     draft.set(
         "Service/IPAddressDeny",
         hardened.then(|| json!(["any"])),
         &["kubelet_systemd_hardening"],
     );
     draft.set("Service/IPAddressAllow", allowed, &["kubelet_systemd_hardening"]);
-    draft.fix("Install/WantedBy", json!(["multi-user.target"]));
+    draft.force("Install/WantedBy", json!(["multi-user.target"]));
     Ok(draft)
 }
 
-fn allowed_addresses(order: Order<'_>) -> Result<Vec<String>> {
-    if let Some(stated) = order.vars.filled("kubelet_secure_addresses")? {
+fn allowed_addresses(context: LayoutContext<'_>) -> Result<Vec<String>> {
+    if let Some(stated) = context.vars.filled("kubelet_secure_addresses")? {
         return Ok(stated.split_whitespace().map(str::to_owned).collect());
     }
-    let site = order.site;
+    let site = context.site;
     let nodes = site.cluster.nodes.values().filter_map(|node| node.addresses.first().copied());
-    let listed = site.roster().iter().filter(|host| site.listed_node(&host.name).is_none());
-    let hosts = listed.filter_map(|host| host.address).chain(nodes).chain(main_addresses(order));
+    let listed = site.host_addresses().iter().filter(|host| site.listed_node(&host.name).is_none());
+    let hosts = listed.filter_map(|host| host.address).chain(nodes).chain(main_addresses(context));
     let hosts: std::collections::BTreeSet<_> = hosts.collect();
     let fixed = ["localhost", "link-local"].into_iter();
     let fixed = fixed.chain(site.cluster.kubeadm.networking.pod_subnet.split(','));

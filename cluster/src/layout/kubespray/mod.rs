@@ -28,26 +28,27 @@ pub use api_proxy::ApiProxy;
 pub use defaults::defaults;
 pub use dns_restore::restore_resolver;
 pub(super) use endpoint::route;
-pub use pod_resolver::own_resolv_conf;
+pub use pod_resolver::custom_resolv_conf;
 pub use unsupported::refusals;
 
 use super::document::Document;
-use super::draft::{Draft, Say, Testimony};
+use super::draft::{Draft, PeerConfig, SettingSource};
 use super::formats::Format;
-use super::{Blueprint, Moment, Order, Route, Witness, kubelet_server, system};
+use super::{Blueprint, JoinStage, LayoutContext, Peer, Route, kubelet_server, system};
 use crate::node::{Installation, State};
 
 pub(super) const KUBELET_FLAGS: &str = kubelet::ENVIRONMENT.path;
 
-/// A file that the inventory and the cluster's members decide together.
-struct Paper {
+/// A configuration file whose settings come from the inventory and from the cluster's existing
+/// nodes.
+struct ManagedFile {
     path: &'static str,
     format: Format,
     mode: u32,
-    draft: fn(Order<'_>) -> Result<Draft>,
+    draft: fn(LayoutContext<'_>) -> Result<Draft>,
 }
 
-const PAPERS: [&Paper; 5] = [
+const MANAGED_FILES: [&ManagedFile; 5] = [
     &kubelet::CONFIG,
     &kubelet::ENVIRONMENT,
     &kubelet::UNIT,
@@ -55,148 +56,163 @@ const PAPERS: [&Paper; 5] = [
     &containerd::UNIT,
 ];
 
-impl Paper {
-    fn settle(&self, order: Order<'_>, witnesses: &[&Witness]) -> Result<Document> {
-        let draft = (self.draft)(order).with_context(|| format!("for {}", self.path))?;
-        let testimonies = witnesses.iter().filter_map(|witness| witness.testimonies.get(self.path));
-        Ok(draft.settle(&testimonies.collect::<Vec<_>>(), self.own(order).as_ref()))
+impl ManagedFile {
+    fn resolve(&self, context: LayoutContext<'_>, peers: &[&Peer]) -> Result<Document> {
+        let draft = (self.draft)(context).with_context(|| format!("for {}", self.path))?;
+        let configs = peers.iter().filter_map(|peer| peer.configs.get(self.path));
+        Ok(draft.resolve(&configs.collect::<Vec<_>>(), self.current(context).as_ref()))
     }
 
-    fn own(&self, order: Order<'_>) -> Option<Document> {
-        self.format.read(order.own_file(self.path)?)
+    fn current(&self, context: LayoutContext<'_>) -> Option<Document> {
+        self.format.read(context.joined_node_file(self.path)?)
     }
 
-    fn file(&self, order: Order<'_>, wanted: &Document) -> Result<Option<File<'static>>> {
-        let file = self.format.file(self.path, wanted, order.own_file(self.path))?;
+    fn file(&self, context: LayoutContext<'_>, wanted: &Document) -> Result<Option<File<'static>>> {
+        let file = self.format.file(self.path, wanted, context.joined_node_file(self.path))?;
         Ok(file.map(|file| file.mode(self.mode)))
     }
 
-    /// Like [`Self::file`], and notes in `blueprint` what that changes on a joined node.
-    fn noted_file(
+    /// Like [`Self::file`], and also records in `blueprint` which settings that changes on a joined
+    /// node.
+    fn file_with_changes(
         &self,
         blueprint: &mut Blueprint,
-        order: Order<'_>,
+        context: LayoutContext<'_>,
         wanted: &Document,
     ) -> Result<Option<File<'static>>> {
-        if order.is_joined() {
-            let changes = self.format.setting_changes(self.path, wanted, order.own_file(self.path));
+        if context.is_joined() {
+            let changes =
+                self.format.setting_changes(self.path, wanted, context.joined_node_file(self.path));
             blueprint.setting_changes.extend(changes?);
         }
-        self.file(order, wanted)
+        self.file(context, wanted)
     }
 }
 
-pub(super) fn has_made(host: &Installation) -> bool {
+pub(super) fn is_installed_on(host: &Installation) -> bool {
     host.file(kubelet::ENVIRONMENT.path).is_some()
 }
 
-pub(super) fn testify(
-    order: Order<'_>,
+pub(super) fn read_peer_configs(
+    context: LayoutContext<'_>,
     control_plane: bool,
-) -> Result<HashMap<&'static str, Testimony>> {
-    let mut testimonies = HashMap::new();
-    for paper in PAPERS {
-        if let Some(actual) = order.own_file(paper.path).and_then(|text| paper.format.read(text)) {
-            let mut draft = (paper.draft)(order)?;
-            // Up to 2.26 a control-plane host that has these has its own.
-            for (sign, path) in kubelet::CONTROL_PLANE_S_OWN.iter().filter(|_| control_plane) {
-                if actual.0.keys().any(|own| own.first().is_some_and(|key| key == sign)) {
-                    draft.leave_to(Say::Host, path);
+) -> Result<HashMap<&'static str, PeerConfig>> {
+    let mut configs = HashMap::new();
+    for file in MANAGED_FILES {
+        if let Some(actual) =
+            context.joined_node_file(file.path).and_then(|text| file.format.read(text))
+        {
+            let mut draft = (file.draft)(context)?;
+            // Up to kubespray 2.26, a control-plane host has its own values for these settings, so
+            // they are not copied to workers.
+            for (marker, path) in kubelet::CONTROL_PLANE_SETTINGS.iter().filter(|_| control_plane) {
+                if actual.0.keys().any(|setting| setting.first().is_some_and(|key| key == marker)) {
+                    draft.set_source(SettingSource::Host, path);
                 }
             }
-            testimonies.insert(paper.path, Testimony { control_plane, draft, actual });
+            configs.insert(file.path, PeerConfig { control_plane, draft, actual });
         }
     }
-    Ok(testimonies)
+    Ok(configs)
 }
 
 pub(super) fn files_to_read(vars: &HostVars) -> Result<Vec<String>> {
-    let fixed =
-        PAPERS.map(|paper| paper.path).into_iter().filter(|path| *path != containerd::CONFIG.path);
+    let fixed = MANAGED_FILES
+        .map(|file| file.path)
+        .into_iter()
+        .filter(|path| *path != containerd::CONFIG.path);
     let fixed = fixed.chain(dns::FILES).chain([runtime::BASE_SPEC, hosts_file::PATH]);
     Ok(fixed.map(str::to_owned).chain(api_proxy::files(vars)?).collect())
 }
 
 pub(super) fn blueprint(
-    order: Order<'_>,
+    context: LayoutContext<'_>,
     route: &Route,
-    witnesses: &[Witness],
+    peers: &[Peer],
 ) -> Result<Blueprint> {
-    let is_other = |witness: &&Witness| witness.worker.host.name != order.worker.host.name;
-    let witnesses: Vec<_> = witnesses.iter().filter(is_other).collect();
-    if witnesses.is_empty() && !order.is_joined() {
-        let warning = "no member's files could be read, so what the inventory leaves out is kubespray 2.31's default";
-        order.site.run.warn(warning);
+    let is_other = |peer: &&Peer| peer.worker.host.name != context.worker.host.name;
+    let peers: Vec<_> = peers.iter().filter(is_other).collect();
+    if peers.is_empty() && !context.is_joined() {
+        let warning = "no existing node's files could be read, so what the inventory leaves out is \
+            kubespray 2.31's default";
+        context.site.run.warn(warning);
     }
     let mut blueprint = Blueprint::default();
-    system::note_what_the_host_has(&mut blueprint, order);
-    let mut config = kubelet::CONFIG.settle(order, &witnesses)?;
-    let pod_resolver = pod_resolver::follow_members(&mut config, order, &witnesses);
+    system::record_host_state(&mut blueprint, context);
+    let mut config = kubelet::CONFIG.resolve(context, &peers)?;
+    let pod_resolver = pod_resolver::copy_from_peers(&mut config, context, &peers);
     blueprint.kubelet = serde_json::from_value(config.to_value())
         .with_context(|| format!("a setting for {} has the wrong type", kubelet::CONFIG.path))?;
 
-    // A machine that joins by itself keeps the name and the resolver that its cloud gives it.
-    let is_unseen = order.worker.is_unseen();
-    if order.ground.is_some() && !is_unseen {
-        host::name_host(&mut blueprint, order)?;
+    // A machine that joins by itself from cloud-init keeps the name and the resolver that its cloud
+    // gives it.
+    let is_unseen = context.worker.is_placeholder();
+    if context.install_state.is_some() && !is_unseen {
+        host::set_hostname(&mut blueprint, context)?;
     }
-    hosts_file::list_hosts(&mut blueprint, order, route, &witnesses)?;
+    hosts_file::list_hosts(&mut blueprint, context, route, &peers)?;
     if !is_unseen {
-        dns::configure_resolver(&mut blueprint, order, &config, &witnesses)?;
+        dns::configure_resolver(&mut blueprint, context, &config, &peers)?;
     }
-    if let Some(ground) = order.ground {
-        blueprint.faults.extend(host::faults(order, ground));
-        system::install_packages(&mut blueprint, order, ground, host::needed_packages(order)?)?;
-        host::install_customary_packages(&mut blueprint, order)?;
-        host::make_folders(&mut blueprint, order, &witnesses)?;
+    if let Some(install_state) = context.install_state {
+        blueprint.errors.extend(host::preflight_errors(context, install_state));
+        system::install_packages(
+            &mut blueprint,
+            context,
+            install_state,
+            host::needed_packages(context)?,
+        )?;
+        host::install_optional_packages(&mut blueprint, context)?;
+        host::make_folders(&mut blueprint, context, &peers)?;
     }
-    system::swap_and_selinux(&mut blueprint, order)?;
-    host::prepare_kernel(&mut blueprint, order)?;
-    network_plugin::prepare_host(&mut blueprint, order, route, &witnesses)?;
-    runtime::start_containerd(&mut blueprint, order, &witnesses)?;
+    system::swap_and_selinux(&mut blueprint, context)?;
+    host::prepare_kernel(&mut blueprint, context)?;
+    network_plugin::prepare_host(&mut blueprint, context, route, &peers)?;
+    runtime::start_containerd(&mut blueprint, context, &peers)?;
     if let Some(proxy) = &route.proxy {
-        proxy.install(&mut blueprint, order)?;
+        proxy.install(&mut blueprint, context)?;
     }
 
-    let environment = kubelet::ENVIRONMENT.settle(order, &witnesses)?;
-    let unit = kubelet::UNIT.settle(order, &witnesses)?;
+    let environment = kubelet::ENVIRONMENT.resolve(context, &peers)?;
+    let unit = kubelet::UNIT.resolve(context, &peers)?;
     let files = [
-        kubelet::CONFIG.noted_file(&mut blueprint, order, &config)?,
-        kubelet::ENVIRONMENT.noted_file(&mut blueprint, order, &environment)?,
-        kubelet::UNIT.noted_file(&mut blueprint, order, &unit)?,
+        kubelet::CONFIG.file_with_changes(&mut blueprint, context, &config)?,
+        kubelet::ENVIRONMENT.file_with_changes(&mut blueprint, context, &environment)?,
+        kubelet::UNIT.file_with_changes(&mut blueprint, context, &unit)?,
         pod_resolver,
     ];
-    start_kubelet(&mut blueprint, order, route, files.into_iter().flatten());
+    start_kubelet(&mut blueprint, context, route, files.into_iter().flatten());
     Ok(blueprint)
 }
 
 fn start_kubelet(
     blueprint: &mut Blueprint,
-    order: Order<'_>,
+    context: LayoutContext<'_>,
     route: &Route,
     files: impl Iterator<Item = File<'static>>,
 ) {
     const UNIT: &str = "kubelet.service";
     let inputs = [kubelet::CONFIG.path, kubelet::ENVIRONMENT.path, kubelet::UNIT.path];
-    let unfinished = order.worker.state == State::Unfinished;
-    let step = blueprint.step(Moment::ProgramsInstalled, "configure the kubelet").add_all(files);
-    // Otherwise kubeadm starts it.
-    if order.is_joined() || unfinished {
+    let unfinished = context.worker.state == State::Unfinished;
+    let step = blueprint.step(JoinStage::BinariesInstalled, "configure the kubelet").add_all(files);
+    // The kubelet is started here only after an earlier join. In a new join, kubeadm starts it.
+    if context.is_joined() || unfinished {
         step.running(UNIT, &inputs)
     } else {
         step.enabled(UNIT)
     };
 
-    let present = order.worker.installation.server().filter(|_| order.is_joined());
-    let is_due = |server: &&url::Url| match order.is_joined() {
+    let present = context.worker.installation.server().filter(|_| context.is_joined());
+    let needs_change = |server: &&url::Url| match context.is_joined() {
         true => present.as_ref() != Some(server),
-        false => unfinished || !route.doors.contains(server),
+        false => unfinished || !route.api_urls.contains(server),
     };
-    if let Some(server) = route.server.as_ref().filter(is_due) {
-        let step = blueprint.step(Moment::Registered, "point the kubelet at the API server");
+    if let Some(server) = route.server.as_ref().filter(needs_change) {
+        let step = blueprint.step(JoinStage::Registered, "point the kubelet at the API server");
         step.add(kubelet_server(server)).running(UNIT, &[]);
-        // A run may have ended between the edit and the restart.
-        if !order.is_joined() {
+        // Restart even if the file is already right, because an earlier run may have ended between
+        // the edit and the restart.
+        if !context.is_joined() {
             step.restarted();
         }
     }
@@ -210,9 +226,9 @@ pub(super) fn fuzz(text: &str) {
         &cluster,
         Some(text),
     );
-    let own = network_manager::own_settings(text);
+    let original = network_manager::original_settings(text);
     network_manager::without_cluster(
-        &network_manager::with_keys(text, &[], &own, &cluster),
+        &network_manager::with_keys(text, &[], &original, &cluster),
         &cluster,
     );
 }

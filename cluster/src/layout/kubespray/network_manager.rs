@@ -1,7 +1,8 @@
 //! The three keys of NetworkManager's `dns.conf` that point a host at the cluster's DNS. The file's
-//! other keys are the operator's, and their values for these three stay in it as comments.
+//! other keys belong to the operator. The operator's values for these three stay in the file as
+//! comments.
 
-use muster_tasks::modules::{TURNED_OFF, ended};
+use muster_tasks::modules::{TURNED_OFF, with_final_newline};
 
 use super::resolv_conf::{ClusterDns, Settings};
 
@@ -12,10 +13,10 @@ pub(super) const SERVERS: Key = ("[global-dns-domain-*]", "servers");
 pub(super) const SEARCHES: Key = ("[global-dns]", "searches");
 pub(super) const OPTIONS: Key = ("[global-dns]", "options");
 const MARK: &str = "# muster has set the cluster's DNS in this file.\n";
-/// Before each line that records, in resolv.conf's words, what the host had when it joined.
-const HOST_HAD: &str = "# muster found: ";
+/// The prefix of each line that records, in resolv.conf's syntax, what the host had when it joined.
+const ORIGINAL_PREFIX: &str = "# muster found: ";
 
-/// Each line, after the heading of the section that it is in.
+/// Returns each line, paired with the heading of its section.
 fn lines(text: &str) -> impl Iterator<Item = (&str, &str)> {
     text.split_inclusive('\n').scan("", |section, line| {
         if line.trim_start().starts_with('[') {
@@ -40,14 +41,15 @@ pub(super) fn list(text: &str, key: Key) -> Vec<String> {
 }
 
 /// Whether muster or kubespray has set the keys.
-fn names_cluster(text: &str, cluster: &ClusterDns) -> bool {
+fn has_cluster_dns(text: &str, cluster: &ClusterDns) -> bool {
     text.contains(MARK)
         || list(text, SEARCHES).iter().any(|name| cluster.has_search_domain(name))
         || list(text, SERVERS).iter().any(|server| cluster.servers.contains(server))
 }
 
-/// The host's own search domains and options. Once muster has set the keys, they hold the inventory's too.
-pub(super) fn own_settings(text: &str) -> Settings {
+/// Returns the host's own search domains and options. Once muster has set the keys, they also hold
+/// the inventory's values, so the host's are read from muster's comments.
+pub(super) fn original_settings(text: &str) -> Settings {
     if !text.contains(MARK) {
         return Settings {
             search: list(text, SEARCHES),
@@ -55,20 +57,21 @@ pub(super) fn own_settings(text: &str) -> Settings {
             servers: Vec::new(),
         };
     }
-    let recorded = text.split_inclusive('\n').filter_map(|line| line.strip_prefix(HOST_HAD));
+    let recorded = text.split_inclusive('\n').filter_map(|line| line.strip_prefix(ORIGINAL_PREFIX));
     Settings::read(&recorded.collect::<String>())
 }
 
-/// A key with no items is left unset.
+/// Returns `text` with `keys` set. A key with no items is left unset.
 pub(super) fn with_keys(
     text: &str,
     keys: &[(Key, Vec<String>)],
-    own: &Settings,
+    original: &Settings,
     cluster: &ClusterDns,
 ) -> String {
-    let host = ended(&without_cluster(text, cluster));
-    let turn_off = |line| format!("{}{}", if sets_a_key(line) { TURNED_OFF } else { "" }, line.1);
-    let mut edited: Vec<_> = lines(&host).map(turn_off).collect();
+    let host = with_final_newline(&without_cluster(text, cluster));
+    let comment_out =
+        |line| format!("{}{}", if sets_a_key(line) { TURNED_OFF } else { "" }, line.1);
+    let mut edited: Vec<_> = lines(&host).map(comment_out).collect();
     for ((section, name), items) in keys.iter().filter(|(_, items)| !items.is_empty()) {
         let setting = format!("{name}={}\n", items.join(","));
         match edited.iter().position(|line| line.trim() == *section) {
@@ -76,18 +79,22 @@ pub(super) fn with_keys(
             None => edited.extend([format!("{section}\n"), setting]),
         }
     }
-    let search = own.search.join(" ");
-    let options = own.options.join(" ");
-    format!("{MARK}{HOST_HAD}search {search}\n{HOST_HAD}options {options}\n{}", edited.concat())
+    let search = original.search.join(" ");
+    let options = original.options.join(" ");
+    format!(
+        "{MARK}{ORIGINAL_PREFIX}search {search}\n{ORIGINAL_PREFIX}options {options}\n{}",
+        edited.concat()
+    )
 }
 
 pub(super) fn without_cluster(text: &str, cluster: &ClusterDns) -> String {
-    if !names_cluster(text, cluster) {
+    if !has_cluster_dns(text, cluster) {
         return text.to_owned();
     }
-    let is_note = |line: &str| line == MARK || line.starts_with(HOST_HAD);
+    let is_note = |line: &str| line == MARK || line.starts_with(ORIGINAL_PREFIX);
     let kept: Vec<_> = lines(text).filter(|line| !sets_a_key(*line) && !is_note(line.1)).collect();
-    // An empty section would still make NetworkManager ignore the connections' own servers.
+    // Empty sections are removed, because one would still make NetworkManager ignore the
+    // connections' own servers.
     let is_empty = |heading: &str| {
         let mut inside = kept.iter().filter(|(section, _)| *section == heading);
         inside.all(|(_, line)| [heading, ""].contains(&line.trim()))
@@ -103,21 +110,22 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_operator_s_keys_stay_and_come_back() {
+    fn operator_keys_are_kept_and_restored() {
         let cluster = ClusterDns { domain: "k8s".into(), ..ClusterDns::default() };
         let keys = [(SERVERS, vec!["10.233.0.3".into()]), (SEARCHES, vec!["svc.k8s".into()])];
         for host in ["", "[main]\ndns=default\n\n[global-dns]\nsearches = a.example\n"] {
-            let own = own_settings(host);
-            let joined = with_keys(host, &keys, &own, &cluster);
-            assert_eq!(own_settings(&joined).search, own.search);
-            assert_eq!(with_keys(&joined, &keys, &own, &cluster), joined);
+            let original = original_settings(host);
+            let joined = with_keys(host, &keys, &original, &cluster);
+            assert_eq!(original_settings(&joined).search, original.search);
+            assert_eq!(with_keys(&joined, &keys, &original, &cluster), joined);
             assert_eq!(list(&joined, SERVERS), ["10.233.0.3"]);
             assert_eq!(list(&joined, SEARCHES), ["svc.k8s"]);
             assert_eq!(joined.contains("\ndns=default\n"), !host.is_empty());
             assert_eq!(without_cluster(&joined, &cluster), host);
             assert_eq!(without_cluster(host, &cluster), host);
         }
-        let kubespray_s = "[main]\ndns=none\n[global-dns]\nsearches = svc.k8s\noptions = ndots:2\n";
-        assert_eq!(without_cluster(kubespray_s, &cluster), "[main]\ndns=none\n");
+        let from_kubespray =
+            "[main]\ndns=none\n[global-dns]\nsearches = svc.k8s\noptions = ndots:2\n";
+        assert_eq!(without_cluster(from_kubespray, &cluster), "[main]\ndns=none\n");
     }
 }

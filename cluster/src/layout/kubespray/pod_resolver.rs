@@ -5,53 +5,54 @@ use muster_tasks::modules::File;
 use super::resolv_conf::Settings;
 use super::{dns, kubelet};
 use crate::layout::document::path_of;
-use crate::layout::{Document, Order, Witness};
+use crate::layout::{Document, LayoutContext, Peer};
 use crate::node::Installation;
 use crate::settings::Read;
 
 const SETTING: &str = "resolvConf";
 
-/// Whether the host asks systemd-resolved's stub, which no pod can reach.
-pub(super) fn names_stub(host: &Installation) -> bool {
+/// Whether the host resolves names through systemd-resolved's stub, which no pod can reach.
+pub(super) fn uses_resolved_stub(host: &Installation) -> bool {
     let servers = Settings::read(host.file(dns::RESOLV_CONF).unwrap_or_default()).servers;
     servers.iter().any(|server| ["127.0.0.53", "127.0.0.54"].contains(&server.as_str()))
 }
 
-/// A file that the operator made for a host's kubelet. Those in `/run` describe one machine.
-pub fn own_resolv_conf(host: &Installation) -> Option<String> {
+/// Returns the path of the resolver file that the operator made for a host's kubelet, if there is
+/// one. Files in `/run` do not count, because they describe one machine.
+pub fn custom_resolv_conf(host: &Installation) -> Option<String> {
     let config = kubelet::CONFIG.format.read(host.file(kubelet::CONFIG.path)?)?;
     let path = config.get(SETTING)?.as_str()?;
-    let is_usual = path == dns::RESOLV_CONF
+    let is_standard = path == dns::RESOLV_CONF
         || ["/run/", "/var/run/", "/dev/"].iter().any(|folder| path.starts_with(folder));
-    (path.starts_with('/') && !is_usual).then(|| path.to_owned())
+    (path.starts_with('/') && !is_standard).then(|| path.to_owned())
 }
 
-/// Where the inventory is silent and most members have such a file, a new worker gets it too.
-/// A file that the worker has at that path stays.
-pub(super) fn follow_members(
+/// Gives a new worker the custom resolver file that most existing nodes have, unless the inventory
+/// sets `resolvConf`. If the worker already has a file at that path, it is kept.
+pub(super) fn copy_from_peers(
     config: &mut Document,
-    order: Order<'_>,
-    witnesses: &[&Witness],
+    context: LayoutContext<'_>,
+    peers: &[&Peer],
 ) -> Option<File<'static>> {
-    let is_silent = |vars: &muster_inventory::HostVars| {
+    let is_unset = |vars: &muster_inventory::HostVars| {
         let overrides = ["kubelet_config_extra_args", "kubelet_node_config_extra_args"];
         let has_setting = |name: &&str| {
             vars.or_default::<serde_json::Value>(name).is_ok_and(|map| map.get(SETTING).is_some())
         };
-        !vars.states(&["kube_resolv_conf"]) && !overrides.iter().any(has_setting)
+        !vars.sets_any(&["kube_resolv_conf"]) && !overrides.iter().any(has_setting)
     };
-    if order.is_joined() || !is_silent(order.vars) {
+    if context.is_joined() || !is_unset(context.vars) {
         return None;
     }
-    let members =
-        witnesses.iter().map(|witness| &witness.worker).filter(|one| is_silent(&one.vars));
-    let members: Vec<_> = members.map(|one| (own_resolv_conf(&one.installation), one)).collect();
-    let is_usual = |path: &Option<String>| {
-        2 * members.iter().filter(|(other, _)| other == path).count() > members.len()
+    let workers = peers.iter().map(|peer| &peer.worker).filter(|worker| is_unset(&worker.vars));
+    let workers: Vec<_> =
+        workers.map(|worker| (custom_resolv_conf(&worker.installation), worker)).collect();
+    let is_majority = |path: &Option<String>| {
+        2 * workers.iter().filter(|(other, _)| other == path).count() > workers.len()
     };
-    let (path, member) = members.iter().find(|(path, _)| is_usual(path))?;
+    let (path, worker) = workers.iter().find(|(path, _)| is_majority(path))?;
     let path = path.as_deref()?;
-    let text = member.installation.file(path)?.to_owned();
+    let text = worker.installation.file(path)?.to_owned();
     config.insert(path_of(SETTING), path.into());
     Some(File::edit(path, move |present| Ok(present.is_none().then(|| text.clone()))).restorable())
 }

@@ -1,16 +1,16 @@
 //! The text of `/etc/resolv.conf`. The host's own lines stay in it as comments, so that they are
-//! given back after a removal, and go away if something else writes the file anew.
+//! restored after a removal, and disappear if something else rewrites the file.
 
 use muster_tasks::modules::TURNED_OFF;
 
 use super::text::Block;
 
 pub(super) const ENTRIES: Block = Block("Ansible entries");
-/// glibc asks no more than this many.
-pub(super) const MOST_SERVERS: usize = 3;
+/// glibc uses at most this many name servers.
+pub(super) const MAX_SERVERS: usize = 3;
 const KEYWORDS: [&str; 4] = ["domain", "search", "nameserver", "options"];
 
-/// What the resolver makes of a file.
+/// The settings that the resolver reads from a file.
 #[derive(Clone, Default)]
 pub(super) struct Settings {
     pub servers: Vec<String>,
@@ -18,7 +18,7 @@ pub(super) struct Settings {
     pub options: Vec<String>,
 }
 
-/// What a join adds.
+/// The DNS settings that a join adds.
 #[derive(Clone, Default)]
 pub(super) struct ClusterDns {
     pub servers: Vec<String>,
@@ -35,7 +35,7 @@ impl Settings {
             let mut words = words.map(str::to_owned);
             match words.next().as_deref() {
                 Some("nameserver") => settings.servers.extend(words.next()),
-                // Whichever of the two comes last counts.
+                // Of `search` and `domain`, the last line applies.
                 Some("search" | "domain") => {
                     let names = words.map(|name| name.trim_end_matches('.').to_owned());
                     settings.search = names.filter(|name| !name.is_empty()).collect()
@@ -47,7 +47,7 @@ impl Settings {
         settings
     }
 
-    /// The host's own: those outside the block, in effect or turned off.
+    /// Reads the host's own settings: those outside the block, whether active or commented out.
     pub fn of_host(text: &str) -> Self {
         Self::read(&ENTRIES.without(text).replace(TURNED_OFF, ""))
     }
@@ -59,19 +59,22 @@ impl ClusterDns {
         name.strip_prefix("default.").unwrap_or(name).strip_prefix("svc.") == Some(&self.domain)
     }
 
-    /// The names of a search list that are not the cluster's. dhclient also puts the cluster's bare domain there.
+    /// Returns the names in a search list that are not the cluster's. The cluster's bare domain is
+    /// dropped too, because dhclient also puts it there.
     pub fn other_search_domains<'n>(&self, names: &[&'n str]) -> Vec<&'n str> {
-        let names_cluster = names.iter().any(|name| self.has_search_domain(name));
-        let is_cluster_s =
+        let has_cluster_dns = names.iter().any(|name| self.has_search_domain(name));
+        let belongs_to_cluster =
             |name: &str| self.has_search_domain(name) || name.trim_end_matches('.') == self.domain;
-        names.iter().copied().filter(|name| !names_cluster || !is_cluster_s(name)).collect()
+        names.iter().copied().filter(|name| !has_cluster_dns || !belongs_to_cluster(name)).collect()
     }
 
-    /// `line` without what is the cluster's. dhclient writes that outside the block.
-    fn taken_from(&self, line: &str) -> String {
+    /// Returns `line` without the cluster's entries, which dhclient writes outside the block.
+    fn strip_from(&self, line: &str) -> String {
         let words: Vec<_> = line.split_whitespace().collect();
         match words.as_slice() {
-            ["nameserver", server, ..] if self.servers.iter().any(|own| own == server) => {
+            ["nameserver", server, ..]
+                if self.servers.iter().any(|cluster_server| cluster_server == server) =>
+            {
                 String::new()
             }
             ["domain", domain] if *domain == self.domain => String::new(),
@@ -93,26 +96,27 @@ fn server_lines<'a>(servers: impl IntoIterator<Item = &'a String>) -> String {
     servers.into_iter().map(|server| format!("nameserver {server}\n")).collect()
 }
 
-/// `text` with `lines` as its only settings.
+/// Returns `text` with `lines` as its only active settings.
 pub(super) fn with_block(text: &str, lines: &str, cluster: &ClusterDns) -> String {
     let mut host = String::new();
-    // Whoever wrote this block kept the host's servers nowhere else.
+    // If no line is commented out, the block is the only record of the host's servers, so they are
+    // copied out of it.
     if let Some(block) = ENTRIES.inside(text).filter(|_| !text.contains(TURNED_OFF)) {
         let servers = Settings::read(block).servers;
         host = server_lines(servers.iter().filter(|server| !cluster.servers.contains(server)));
     }
     host += &ENTRIES.without(text);
-    let turn_off = |line| format!("{}{line}", if is_setting(line) { TURNED_OFF } else { "" });
-    ENTRIES.put(&host.split_inclusive('\n').map(turn_off).collect::<String>(), lines, true)
+    let comment_out = |line| format!("{}{line}", if is_setting(line) { TURNED_OFF } else { "" });
+    ENTRIES.put(&host.split_inclusive('\n').map(comment_out).collect::<String>(), lines, true)
 }
 
-/// `text` as the host would have it without the cluster. `backup` is kubespray's copy of the file
-/// from before the join.
+/// Returns `text` as the host would have it without the cluster. `backup` is kubespray's copy of
+/// the file from before the join.
 pub(super) fn without_cluster(text: &str, cluster: &ClusterDns, backup: Option<&str>) -> String {
-    let names_cluster =
-        Settings::read(text).servers.iter().any(|own| cluster.servers.contains(own));
+    let has_cluster_dns =
+        Settings::read(text).servers.iter().any(|server| cluster.servers.contains(server));
     let block = ENTRIES.inside(text);
-    if block.is_none() && !names_cluster && !text.contains(TURNED_OFF) {
+    if block.is_none() && !has_cluster_dns && !text.contains(TURNED_OFF) {
         return text.to_owned();
     }
     let mut host = ENTRIES.without(text).replace(TURNED_OFF, "");
@@ -121,18 +125,20 @@ pub(super) fn without_cluster(text: &str, cluster: &ClusterDns, backup: Option<&
         let lines = backup.lines().filter(|line| is_setting(line));
         host = lines.map(|line| format!("{line}\n")).chain([host]).collect();
     }
-    // A server that is only in the block was put there by hand, or is all that is known.
-    let is_known = backup.is_some() || text.contains(TURNED_OFF);
+    // A server that is only in the block is kept. Either it was put there by hand, or the block is
+    // the only record of the host's servers.
+    let has_original = backup.is_some() || text.contains(TURNED_OFF);
     let block = Settings::read(block.unwrap_or_default());
-    let own = Settings::read(&host).servers;
-    let is_added =
-        |server: &&String| !(own.contains(server) || is_known && cluster.stated.contains(server));
+    let host_servers = Settings::read(&host).servers;
+    let is_added = |server: &&String| {
+        !(host_servers.contains(server) || has_original && cluster.stated.contains(server))
+    };
     let mut added = server_lines(block.servers.iter().filter(is_added));
-    if !is_known && !block.search.is_empty() {
+    if !has_original && !block.search.is_empty() {
         added = format!("search {}\n{added}", block.search.join(" "));
     }
     let mut host: String =
-        (added + &host).split_inclusive('\n').map(|line| cluster.taken_from(line)).collect();
+        (added + &host).split_inclusive('\n').map(|line| cluster.strip_from(line)).collect();
     if Settings::read(&host).servers.is_empty() {
         host = server_lines(&cluster.stated) + &host;
     }
@@ -157,10 +163,10 @@ mod tests {
     }
 
     #[test]
-    fn a_removal_gives_back_the_file_that_the_join_found() {
+    fn a_removal_restores_the_original_file() {
         let joined = with_block(HOST, LINES, &cluster());
         assert_eq!(with_block(&joined, LINES, &cluster()), joined);
-        assert_eq!(Settings::read(&joined).servers.len(), MOST_SERVERS);
+        assert_eq!(Settings::read(&joined).servers.len(), MAX_SERVERS);
         assert_eq!(Settings::of_host(&joined).search, ["a.example"]);
         assert_eq!(without_cluster(&joined, &cluster(), None), HOST);
         assert_eq!(without_cluster(HOST, &cluster(), Some("nameserver 192.0.2.7")), HOST);
@@ -169,12 +175,12 @@ mod tests {
     #[test]
     fn a_server_that_was_put_in_the_block_by_hand_comes_first() {
         let joined = with_block(HOST, &LINES.replace("2.2", "2.7"), &cluster());
-        let given_back = without_cluster(&joined, &cluster(), None);
-        assert_eq!(given_back, format!("nameserver 192.0.2.7\n{HOST}"));
+        let restored = without_cluster(&joined, &cluster(), None);
+        assert_eq!(restored, format!("nameserver 192.0.2.7\n{HOST}"));
     }
 
     #[test]
-    fn a_block_of_kubespray_s_gives_way_to_its_backup_or_to_its_own_other_servers() {
+    fn a_kubespray_block_is_replaced_by_its_backup_or_its_non_cluster_servers() {
         let joined = ENTRIES.put("# mine\n", LINES, true);
         let servers = "nameserver 192.0.2.1\nnameserver 192.0.2.2\n";
         assert_eq!(without_cluster(&joined, &cluster(), None), format!("{servers}# mine\n"));
@@ -188,11 +194,11 @@ mod tests {
     }
 
     #[test]
-    fn what_dhclient_wrote_for_the_cluster_goes_too() {
-        let given_back = without_cluster(LINES, &cluster(), None);
-        assert_eq!(given_back, "nameserver 192.0.2.1\nnameserver 192.0.2.2\noptions ndots:2\n");
-        let leased = "search cluster.local default.svc.cluster.local. svc.cluster.local. a.example.\n\
-            nameserver 10.233.0.3\nnameserver 192.0.2.1\n";
+    fn cluster_entries_written_by_dhclient_are_removed() {
+        let restored = without_cluster(LINES, &cluster(), None);
+        assert_eq!(restored, "nameserver 192.0.2.1\nnameserver 192.0.2.2\noptions ndots:2\n");
+        let leased = "search cluster.local default.svc.cluster.local. svc.cluster.local. \
+            a.example.\nnameserver 10.233.0.3\nnameserver 192.0.2.1\n";
         assert_eq!(
             without_cluster(leased, &cluster(), None),
             "search a.example.\nnameserver 192.0.2.1\n"

@@ -1,14 +1,14 @@
-//! Files that are lines or statements, and not documents.
+//! Files that are edited and compared as lines or statements, and not parsed into documents.
 
 use std::collections::BTreeSet;
 
-use muster_tasks::modules::{File, ended};
+use muster_tasks::modules::{File, with_final_newline};
 
-/// A part of someone else's file, between the marks that kubespray gives it.
+/// A part of a shared file, between the marker lines that kubespray uses.
 pub(super) struct Block(pub &'static str);
 
 impl Block {
-    /// What comes before the block, its lines, and what comes after.
+    /// Returns the text before the block, the block's lines, and the text after it.
     pub fn split<'a>(&self, text: &'a str) -> Option<(&'a str, &'a str, &'a str)> {
         let (before, rest) = text.split_once(&format!("# {} BEGIN\n", self.0))?;
         let (inside, after) = rest.split_once(&format!("# {} END", self.0))?;
@@ -24,9 +24,10 @@ impl Block {
             .map_or_else(|| text.to_owned(), |(before, _, after)| format!("{before}{after}"))
     }
 
-    /// `text` with `lines` in the block. A new block goes `first`, or else last.
+    /// Returns `text` with `lines` in the block. A new block goes at the start if `first` is true,
+    /// and otherwise at the end.
     pub fn put(&self, text: &str, lines: &str, first: bool) -> String {
-        let whole = ended(text);
+        let whole = with_final_newline(text);
         let (before, _, after) =
             self.split(text).unwrap_or(if first { ("", "", text) } else { (&whole, "", "") });
         format!("{before}# {0} BEGIN\n{lines}# {0} END\n{after}", self.0)
@@ -42,7 +43,8 @@ fn statements(text: &str) -> BTreeSet<String> {
         .collect()
 }
 
-/// What `present` lacks and what it has too much of, whatever its order and spacing.
+/// Describes the statements that are missing from `present` or extra in it, ignoring order and
+/// spacing.
 pub(super) fn statement_differences(present: &str, wanted: &str) -> Option<String> {
     const SHOWN: usize = 6;
     let present = statements(present);
@@ -50,11 +52,12 @@ pub(super) fn statement_differences(present: &str, wanted: &str) -> Option<Strin
     let lacking = wanted.difference(&present).map(|statement| format!("it lacks '{statement}'"));
     let extra = present.difference(&wanted).map(|statement| format!("it has '{statement}'"));
     Some(lacking.chain(extra).take(SHOWN).collect::<Vec<_>>().join("; "))
-        .filter(|all| !all.is_empty())
+        .filter(|description| !description.is_empty())
 }
 
-/// `compared` is how a joined node's file differs, if it has one to compare.
-pub(super) fn if_due(file: File<'_>, compared: Option<Option<String>>) -> Option<File<'_>> {
+/// Returns `file` unless it is known to be up to date. `compared` is `None` if there is no joined
+/// node's file to compare with, and otherwise holds the differences, if any.
+pub(super) fn if_changed(file: File<'_>, compared: Option<Option<String>>) -> Option<File<'_>> {
     match compared {
         Some(differences) => differences.map(|reason| file.because(reason)),
         None => Some(file),

@@ -19,16 +19,17 @@ const CHOICES: [(&str, &[&str]); 7] = [
     ),
 ];
 
-/// Refused when they are on, or not empty.
+/// Variables that are refused when they are true or not empty.
 const FEATURES: [&str; 2] =
     ["containerd_base_runtime_specs", "containerd_default_base_runtime_spec_patch"];
 
-/// These bear on nothing that is compared on a joined node.
+/// This table and the next are checked only for a joining host, because they affect nothing that is
+/// compared on a joined node.
 const PLUGINS: [(&str, &[&str]); 1] = [(
     "kube_network_plugin",
     &["calico", "cilium", "flannel", "kube-router", "kube-ovn", "custom_cni", "cni", "none"],
 )];
-const SET_UP: [&str; 7] = [
+const SETUP_FEATURES: [&str; 7] = [
     "ntp_enabled",
     "system_upgrade",
     "epel_enabled",
@@ -41,13 +42,15 @@ const SET_UP: [&str; 7] = [
 pub fn refusals(vars: &HostVars, joining: bool) -> Result<Vec<String>> {
     let mut refusals = refusals_of(vars, &CHOICES, &FEATURES)?;
     if joining {
-        refusals.extend(refusals_of(vars, &PLUGINS, &SET_UP)?);
+        refusals.extend(refusals_of(vars, &PLUGINS, &SETUP_FEATURES)?);
     }
     let bin_dir = vars.absolute_path("bin_dir")?;
     for variable in ["containerd_bin_dir", "runc_bin_dir"] {
         if vars.filled(variable)?.is_some_and(|folder| folder.trim_end_matches('/') != bin_dir) {
-            refusals
-                .push(format!("{} is not supported, unless it is bin_dir", vars.place(variable)));
+            refusals.push(format!(
+                "{} is not supported, unless it is bin_dir",
+                vars.name_with_origin(variable)
+            ));
         }
     }
     Ok(refusals)

@@ -1,8 +1,8 @@
 use k8s_openapi::jiff::Timestamp;
 use muster_runner::SshProbe;
 
-use super::super::census::{Made, Order};
 use super::super::provisioner::Machine;
+use super::super::snapshot::{Created, Order};
 use super::*;
 
 const NOW: i64 = 1_000_000;
@@ -12,20 +12,20 @@ fn pool(size: usize) -> Pool {
     serde_yaml::from_str(&format!("{{name: p, size: {size}, provisioner: x, grace: 30}}")).unwrap()
 }
 
-/// SSH does not reach it.
+/// A machine that the provisioner lists and SSH does not reach.
 fn listed(name: &str) -> Member {
     let ssh = Some(SshProbe::Silent("no route".into()));
     Member { name: name.into(), machine: Some(Machine::default()), ssh, ..Member::default() }
 }
 
-/// It has been so for `seconds`.
+/// A joined machine whose Node has been Ready, or not Ready, for `seconds`.
 fn joined(name: &str, ready: bool, seconds: i64) -> Member {
     let ago = |seconds| Timestamp::from_second(NOW - seconds).ok();
     let labels = [(LABEL.to_owned(), "p".to_owned())].into();
     let node = Node {
         name: name.into(),
         ready,
-        since: ago(seconds),
+        ready_changed: ago(seconds),
         created: ago(seconds.max(90_000)),
         labels,
         ..Node::default()
@@ -33,12 +33,12 @@ fn joined(name: &str, ready: bool, seconds: i64) -> Member {
     Member { node: Some(node), ..listed(name) }
 }
 
-fn well(name: &str) -> Member {
+fn healthy(name: &str) -> Member {
     joined(name, true, 90_000)
 }
 
 fn ordered(member: Member, seconds: i64, is_made: bool) -> Member {
-    let made = is_made.then_some(Made { host_key: None });
+    let made = is_made.then_some(Created { host_key: None });
     Member { order: Some(Order { pool: "p".into(), since: NOW - seconds, made }), ..member }
 }
 
@@ -63,7 +63,7 @@ fn cordoned(member: Member) -> Member {
     edited(member, |node| node.cordoned = true)
 }
 
-/// Its kubelet has said for `seconds` that it is not Ready, and still renews its Lease.
+/// A machine whose kubelet has reported not Ready for `seconds`, and still renews its Lease.
 fn sick(name: &str, seconds: i64) -> Member {
     let member = edited(joined(name, false, seconds), |node| {
         node.reports_not_ready = true;
@@ -78,14 +78,14 @@ fn replacing_sick(size: usize) -> Pool {
 
 fn warnings(size: usize, members: &[Member]) -> String {
     let pool = pool(size);
-    let plan = census(&pool, members).plan(&pool, members, A_THIRD);
+    let plan = snapshot(&pool, members).plan(&pool, members, A_THIRD);
     plan.warnings.iter().map(|(member, text)| format!("{}: {text}\n", member.name)).collect()
 }
 
-fn census<'a>(pool: &'a Pool, members: &[Member]) -> Census<'a> {
-    Census {
+fn snapshot<'a>(pool: &'a Pool, members: &[Member]) -> Snapshot<'a> {
+    Snapshot {
         pools: vec![(pool, members.to_vec())],
-        bystanders: Vec::new(),
+        other_workers: Vec::new(),
         heartbeats: (members.iter())
             .filter_map(|member| Some((member.name.clone(), member.heartbeat?)))
             .collect(),
@@ -98,11 +98,11 @@ fn steps(size: usize, members: &[Member]) -> String {
 }
 
 fn steps_in(pool: &Pool, members: &[Member]) -> String {
-    let plan = census(pool, members).plan(pool, members, A_THIRD);
+    let plan = snapshot(pool, members).plan(pool, members, A_THIRD);
     let replace = plan.replace.iter().map(|(member, _)| *member).collect();
     let discard = plan.discard.iter().map(|(member, _)| *member).collect();
     let kinds = [
-        ("settle", plan.settle),
+        ("finalize", plan.finalize),
         ("cancel", plan.cancel),
         ("discard", discard),
         ("replace", replace),
@@ -110,9 +110,9 @@ fn steps_in(pool: &Pool, members: &[Member]) -> String {
         ("join", plan.join),
         ("retire", plan.retire),
     ];
-    let named = kinds
-        .into_iter()
-        .flat_map(|(kind, all)| all.into_iter().map(move |one| format!("{kind} {}", one.name)));
+    let named = kinds.into_iter().flat_map(|(kind, members)| {
+        members.into_iter().map(move |member| format!("{kind} {}", member.name))
+    });
     named
         .chain((plan.new_machines > 0).then(|| format!("make {}", plan.new_machines)))
         .collect::<Vec<_>>()
@@ -120,13 +120,13 @@ fn steps_in(pool: &Pool, members: &[Member]) -> String {
 }
 
 #[test]
-fn a_lost_node_is_replaced_after_its_grace_and_in_its_turn() {
-    assert_eq!(steps(2, &[well("a"), joined("b", false, 29)]), "");
-    assert_eq!(steps(2, &[well("a"), joined("b", false, 30)]), "discard b, make 1");
+fn a_lost_node_is_replaced_after_its_grace_and_within_max_replacing() {
+    assert_eq!(steps(2, &[healthy("a"), joined("b", false, 29)]), "");
+    assert_eq!(steps(2, &[healthy("a"), joined("b", false, 30)]), "discard b, make 1");
     assert_eq!(steps(2, &[joined("a", false, 99), joined("b", false, 99)]), "discard a, make 1");
     assert_eq!(steps(2, &[joined("a", false, 99), ordered(listed("b"), 5, true)]), "join b");
-    assert_eq!(steps(1, &[well("a"), joined("b", false, 5)]), "");
-    assert_eq!(steps(1, &[well("a"), joined("b", false, 99)]), "discard b");
+    assert_eq!(steps(1, &[healthy("a"), joined("b", false, 5)]), "");
+    assert_eq!(steps(1, &[healthy("a"), joined("b", false, 99)]), "discard b");
 }
 
 #[test]
@@ -136,15 +136,15 @@ fn the_last_node_to_return_from_a_partition_is_waited_for() {
 }
 
 #[test]
-fn an_order_is_taken_up_wherever_it_was_left() {
+fn an_order_is_resumed_wherever_it_was_left() {
     assert_eq!(steps(1, &[unlisted(ordered(listed("a"), 5, false))]), "reorder a");
     assert_eq!(steps(1, &[ordered(listed("a"), 5, false)]), "reorder a");
     assert_eq!(steps(1, &[ordered(listed("a"), 5, true)]), "join a");
     assert_eq!(steps(1, &[ordered(joined("a", false, 99), 99, true)]), "join a");
-    assert_eq!(steps(1, &[ordered(well("a"), 5, true)]), "settle a");
+    assert_eq!(steps(1, &[ordered(healthy("a"), 5, true)]), "finalize a");
     assert_eq!(steps(1, &[ordered(listed("a"), 901, true)]), "discard a, make 1");
     assert_eq!(
-        steps(1, &[Member { is_half_joined: true, ..ordered(well("a"), 901, true) }]),
+        steps(1, &[Member { is_half_joined: true, ..ordered(healthy("a"), 901, true) }]),
         "join a"
     );
     assert_eq!(steps(1, &[ordered(joined("a", false, 5), 901, true)]), "join a");
@@ -152,53 +152,57 @@ fn an_order_is_taken_up_wherever_it_was_left() {
 }
 
 #[test]
-fn a_machine_that_may_be_another_cluster_s_is_never_deleted_and_displaces_nothing() {
+fn a_machine_that_may_belong_to_another_cluster_is_never_deleted_and_displaces_nothing() {
     assert_eq!(steps(0, &[listed("a")]), "join a");
-    assert_eq!(steps(1, &[listed("a"), well("b")]), "join a");
+    assert_eq!(steps(1, &[listed("a"), healthy("b")]), "join a");
 }
 
 #[test]
 fn an_empty_listing_neither_makes_nor_removes_anything() {
-    assert_eq!(steps(2, &[unlisted(well("a")), unlisted(well("b"))]), "");
-    assert_eq!(steps(0, &[unlisted(well("a"))]), "");
+    assert_eq!(steps(2, &[unlisted(healthy("a")), unlisted(healthy("b"))]), "");
+    assert_eq!(steps(0, &[unlisted(healthy("a"))]), "");
 }
 
 #[test]
-fn a_pool_shrinks_by_what_is_worth_least() {
-    assert_eq!(steps(1, &[joined("a", true, 99_000), well("b")]), "retire b");
-    assert_eq!(steps(1, &[well("a"), ordered(listed("b"), 5, true)]), "discard b");
-    let mut reserved = well("b");
+fn a_pool_shrinks_by_its_lowest_priority_machines() {
+    assert_eq!(steps(1, &[joined("a", true, 99_000), healthy("b")]), "retire b");
+    assert_eq!(steps(1, &[healthy("a"), ordered(listed("b"), 5, true)]), "discard b");
+    let mut reserved = healthy("b");
     reserved.node.as_mut().unwrap().annotations.insert(Isolation::KEY.into(), String::new());
     assert_eq!(steps(1, &[joined("a", true, 99_000), reserved]), "retire a");
 }
 
 #[test]
-fn a_shrink_that_was_begun_is_finished_or_called_off() {
+fn a_shrink_that_was_begun_is_finished_or_cancelled() {
     let mut leaving = joined("a", true, 99_000);
     leaving.node.as_mut().unwrap().annotations.insert(LEAVING.into(), String::new());
-    assert_eq!(steps(1, &[leaving.clone(), well("b")]), "retire a");
-    assert_eq!(steps(2, &[leaving.clone(), well("b")]), "settle a");
-    assert_eq!(steps(2, &[unlisted(leaving), well("b")]), "retire a, make 1");
+    assert_eq!(steps(1, &[leaving.clone(), healthy("b")]), "retire a");
+    assert_eq!(steps(2, &[leaving.clone(), healthy("b")]), "finalize a");
+    assert_eq!(steps(2, &[unlisted(leaving), healthy("b")]), "retire a, make 1");
 }
 
 #[test]
 fn many_losses_at_once_stop_the_pass() {
     let pool = pool(3);
-    let one_lost = [joined("a", false, 99), well("b"), well("c")];
-    let verdict = |change: &dyn Fn(&mut Census<'_>)| {
-        let mut census = census(&pool, &one_lost);
-        change(&mut census);
-        census.check_for_partition(A_THIRD).err().map(|error| error.to_string()).unwrap_or_default()
+    let one_lost = [joined("a", false, 99), healthy("b"), healthy("c")];
+    let partition_error = |change: &dyn Fn(&mut Snapshot<'_>)| {
+        let mut snapshot = snapshot(&pool, &one_lost);
+        change(&mut snapshot);
+        snapshot
+            .check_for_partition(A_THIRD)
+            .err()
+            .map(|error| error.to_string())
+            .unwrap_or_default()
     };
-    assert_eq!(verdict(&|_| {}), "");
-    // Kubernetes has yet to notice the second.
+    assert_eq!(partition_error(&|_| {}), "");
+    // A second kubelet has gone silent, but Kubernetes has not yet marked its Node as not Ready.
     assert!(
-        verdict(&|census| census.heartbeats = [("b".into(), NOW - 30)].into())
+        partition_error(&|snapshot| snapshot.heartbeats = [("b".into(), NOW - 30)].into())
             .starts_with("2 of the 3 workers in the pool p")
     );
     let with_others = |seconds| {
-        verdict(&|census| {
-            census.bystanders =
+        partition_error(&|snapshot| {
+            snapshot.other_workers =
                 ["x", "y"].map(|name| joined(name, false, seconds).node.unwrap()).into()
         })
     };
@@ -207,14 +211,14 @@ fn many_losses_at_once_stop_the_pass() {
 }
 
 #[test]
-fn a_machine_is_lost_only_if_its_kubelet_is_silent_and_it_is_gone_or_out_of_reach() {
+fn a_machine_is_lost_only_if_its_kubelet_is_silent_and_it_is_gone_or_unreachable() {
     let down = || joined("a", false, 900);
-    let heard = |seconds| Member { heartbeat: Some(NOW - seconds), ..down() };
+    let with_heartbeat = |seconds| Member { heartbeat: Some(NOW - seconds), ..down() };
     let refusing = Some(SshProbe::Inconclusive("the host key has changed".into()));
     for (member, expected) in [
         (down(), "discard a, make 1"),
-        (heard(30), "discard a, make 1"),
-        (heard(29), ""),
+        (with_heartbeat(30), "discard a, make 1"),
+        (with_heartbeat(29), ""),
         (sick("a", 900), ""),
         (answering(down()), ""),
         (Member { ssh: refusing, ..down() }, ""),
@@ -224,16 +228,18 @@ fn a_machine_is_lost_only_if_its_kubelet_is_silent_and_it_is_gone_or_out_of_reac
     ] {
         assert_eq!(steps(1, &[member]), expected);
     }
-    // A grace that is shorter than the time between two heartbeats makes no running kubelet silent.
-    let hasty = Pool { grace: std::time::Duration::from_secs(1), ..pool(1) };
-    assert_eq!(steps_in(&hasty, &[sick("a", 900)]), "");
+    // A running kubelet does not count as silent, even if the grace period is shorter than the time
+    // between two heartbeats.
+    let short_grace = Pool { grace: std::time::Duration::from_secs(1), ..pool(1) };
+    assert_eq!(steps_in(&short_grace, &[sick("a", 900)]), "");
 }
 
 #[test]
 fn a_spared_machine_is_reported_with_the_reason() {
     assert_eq!(
         warnings(1, &[sick("a", 1)]),
-        "a: it is spared, although its Node is not Ready: its kubelet is running, and says: container runtime is down\n"
+        "a: it is spared, although its Node is not Ready: its kubelet is running, and \
+         says: container runtime is down\n"
     );
     assert!(warnings(1, &[answering(joined("a", false, 99))]).contains("but SSH answers"));
     assert!(warnings(1, &[cordoned(sick("a", 99))]).contains("runtime is down); it is cordoned"));
@@ -250,7 +256,7 @@ fn a_cordoned_isolated_or_rolling_node_is_spared_even_if_it_is_dead() {
         for member in [joined("a", false, 900), unlisted(joined("a", false, 900)), sick("a", 900)] {
             assert_eq!(steps_in(&replacing_sick(1), &[reserve(member)]), "");
         }
-        assert_eq!(steps(0, &[reserve(well("a"))]), "");
+        assert_eq!(steps(0, &[reserve(healthy("a"))]), "");
         assert_eq!(steps(1, &[reserve(ordered(joined("a", false, 900), 901, true))]), "join a");
     }
     let own_cordon = cordoned(annotated(joined("a", false, 900), LEAVING));
@@ -258,11 +264,11 @@ fn a_cordoned_isolated_or_rolling_node_is_spared_even_if_it_is_dead() {
 }
 
 #[test]
-fn a_pool_that_opts_in_drains_and_replaces_the_sick_after_the_lost() {
+fn a_pool_that_opts_in_replaces_sick_machines_after_lost_ones() {
     let pool = replacing_sick(2);
-    assert_eq!(steps_in(&pool, &[well("a"), sick("b", 29)]), "");
-    assert_eq!(steps_in(&pool, &[well("a"), sick("b", 30)]), "replace b, make 1");
-    assert_eq!(steps_in(&pool, &[well("a"), unlisted(sick("b", 99))]), "");
+    assert_eq!(steps_in(&pool, &[healthy("a"), sick("b", 29)]), "");
+    assert_eq!(steps_in(&pool, &[healthy("a"), sick("b", 30)]), "replace b, make 1");
+    assert_eq!(steps_in(&pool, &[healthy("a"), unlisted(sick("b", 99))]), "");
     assert_eq!(steps_in(&pool, &[sick("a", 99), joined("b", false, 99)]), "discard b, make 1");
     let begun = cordoned(annotated(sick("b", 99), LEAVING));
     assert_eq!(steps_in(&pool, &[sick("a", 99), begun]), "replace b, make 1");
@@ -280,9 +286,9 @@ fn a_running_machine_whose_join_timed_out_is_replaced_only_if_the_pool_opts_in()
 
 #[test]
 fn a_shrink_drains_whatever_has_a_node_and_takes_no_working_node_in_place_of_a_spared_one() {
-    assert_eq!(steps(1, &[well("a"), ordered(sick("b", 5), 5, true)]), "retire b");
-    assert_eq!(steps(1, &[well("a"), sick("b", 900)]), "");
-    let members = [cordoned(joined("a", true, 99_000)), well("b")];
+    assert_eq!(steps(1, &[healthy("a"), ordered(sick("b", 5), 5, true)]), "retire b");
+    assert_eq!(steps(1, &[healthy("a"), sick("b", 900)]), "");
+    let members = [cordoned(joined("a", true, 99_000)), healthy("b")];
     assert_eq!(steps(1, &members), "");
     assert!(warnings(1, &members).starts_with("a: the pool has no room for it"));
     assert_eq!(steps(0, &members), "retire b");
@@ -290,14 +296,14 @@ fn a_shrink_drains_whatever_has_a_node_and_takes_no_working_node_in_place_of_a_s
 
 #[test]
 fn a_wrong_listing_does_not_delete_the_node_of_a_running_machine_that_was_being_drained() {
-    let running = Member { heartbeat: Some(NOW - 9), ..annotated(well("a"), LEAVING) };
+    let running = Member { heartbeat: Some(NOW - 9), ..annotated(healthy("a"), LEAVING) };
     assert_eq!(steps(0, &[unlisted(running)]), "");
 }
 
 #[test]
 fn many_sick_machines_stop_the_pass_only_where_they_would_be_replaced() {
-    let members = [sick("a", 99), sick("b", 99), well("c")];
-    assert!(census(&pool(3), &members).check_for_partition(A_THIRD).is_ok());
-    let refusal = census(&replacing_sick(3), &members).check_for_partition(A_THIRD).unwrap_err();
+    let members = [sick("a", 99), sick("b", 99), healthy("c")];
+    assert!(snapshot(&pool(3), &members).check_for_partition(A_THIRD).is_ok());
+    let refusal = snapshot(&replacing_sick(3), &members).check_for_partition(A_THIRD).unwrap_err();
     assert!(refusal.to_string().starts_with("2 of the 3 workers"));
 }

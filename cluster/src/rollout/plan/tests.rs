@@ -3,10 +3,10 @@ use crate::api::Controller;
 use crate::rollout::RestartedPods;
 use crate::settings::Taint;
 
-const WORKER: Standing = Standing { is_core: false, is_down: false, is_resumed: false };
-const CORE: Standing = Standing { is_core: true, ..WORKER };
-const DOWN: Standing = Standing { is_down: true, ..WORKER };
-const RESUMED: Standing = Standing { is_resumed: true, ..WORKER };
+const WORKER: NodeStatus = NodeStatus { is_core: false, is_down: false, is_resumed: false };
+const CORE: NodeStatus = NodeStatus { is_core: true, ..WORKER };
+const DOWN: NodeStatus = NodeStatus { is_down: true, ..WORKER };
+const RESUMED: NodeStatus = NodeStatus { is_resumed: true, ..WORKER };
 
 /// A Ready pod of a Deployment, with a readiness probe.
 fn pod(name: &str) -> Pod {
@@ -17,7 +17,7 @@ fn pod(name: &str) -> Pod {
         labels: [("app".into(), "web".into())].into(),
         controller: Some(Controller { kind: "ReplicaSet".into(), name: "web".into() }),
         is_ready: true,
-        restarts: true,
+        always_restarts: true,
         probe_period: Some(10),
         ..Pod::default()
     }
@@ -36,15 +36,16 @@ fn drain() -> Impact {
     Impact { ends_containers: Some("its store moves".into()), ..restart() }
 }
 
-/// The batches, as indexes into `nodes`, if each node has one pod and the budgets recover between batches.
-fn batches(size: usize, budgets: &[Budget], nodes: &[Standing]) -> Vec<Vec<usize>> {
+/// The batches, as indexes into `nodes`, if each node has one pod and the budgets recover between
+/// batches.
+fn batches(size: usize, budgets: &[Budget], nodes: &[NodeStatus]) -> Vec<Vec<usize>> {
     let mut pending: Vec<_> = (0..nodes.len()).collect();
     pending.sort_by_key(|index| nodes[*index].rank());
     let mut all = Vec::new();
     while !pending.is_empty() {
         let mut batch = Batch::new(size, DrainOptions::default(), budgets.to_vec());
         let is_taken = |index: &&usize| {
-            matches!(batch.offer(nodes[**index], &restart(), &[pod("a")]), Verdict::Take { .. })
+            matches!(batch.offer(nodes[**index], &restart(), &[pod("a")]), Decision::Take { .. })
         };
         let count = pending.iter().take_while(is_taken).count();
         assert_ne!(count, 0);
@@ -53,17 +54,17 @@ fn batches(size: usize, budgets: &[Budget], nodes: &[Standing]) -> Vec<Vec<usize
     all
 }
 
-fn verdict(budgets: &[Budget], impact: &Impact, pods: &[Pod]) -> Verdict {
+fn decision(budgets: &[Budget], impact: &Impact, pods: &[Pod]) -> Decision {
     Batch::new(1, DrainOptions::default(), budgets.to_vec()).offer(WORKER, impact, pods)
 }
 
-fn take(also_evict: &[&str]) -> Verdict {
-    Verdict::Take { also_evict: also_evict.iter().map(|uid| uid.to_string()).collect() }
+fn take(also_evict: &[&str]) -> Decision {
+    Decision::Take { also_evict: also_evict.iter().map(|uid| uid.to_string()).collect() }
 }
 
 #[track_caller]
-fn assert_refused(verdict: Verdict, words: &[&str]) {
-    let Verdict::Refuse(reason) = verdict else { panic!("{verdict:?}") };
+fn assert_refused(decision: Decision, words: &[&str]) {
+    let Decision::Refuse(reason) = decision else { panic!("{decision:?}") };
     assert!(words.iter().all(|words| reason.contains(words)), "{reason}");
 }
 
@@ -86,7 +87,7 @@ fn control_plane_and_etcd_hosts_go_alone_whatever_the_size() {
 
 #[test]
 fn nodes_that_are_down_go_first_and_together_and_then_those_of_an_earlier_run() {
-    let down_core = Standing { is_down: true, ..CORE };
+    let down_core = NodeStatus { is_down: true, ..CORE };
     assert_eq!(
         batches(1, &[budget(1, 1)], &[WORKER, DOWN, RESUMED, down_core, DOWN]),
         [vec![3, 1, 4], vec![2], vec![0]]
@@ -97,9 +98,9 @@ fn nodes_that_are_down_go_first_and_together_and_then_those_of_an_earlier_run() 
 #[test]
 fn a_budget_that_is_used_up_is_waited_for() {
     for impact in [restart(), drain()] {
-        let found = verdict(&[budget(0, 1)], &impact, &[pod("a")]);
+        let found = decision(&[budget(0, 1)], &impact, &[pod("a")]);
         assert!(
-            matches!(&found, Verdict::Wait(why) if why.contains("shop/web allows 0")),
+            matches!(&found, Decision::Wait(why) if why.contains("shop/web allows 0")),
             "{found:?}"
         );
     }
@@ -109,7 +110,7 @@ fn a_budget_that_is_used_up_is_waited_for() {
 fn a_budget_that_never_allows_a_disruption_refuses_at_once_unless_forced() {
     for impact in [restart(), drain()] {
         assert_refused(
-            verdict(&[budget(0, 0)], &impact, &[pod("a")]),
+            decision(&[budget(0, 0)], &impact, &[pod("a")]),
             &["shop/web", "shop/a", "--force"],
         );
         let force = DrainOptions { force: true, ..DrainOptions::default() };
@@ -126,27 +127,27 @@ fn only_pods_that_the_change_disrupts_count_against_a_budget() {
     let unaffected = [
         Pod { probe_period: None, ..pod("no-probe") },
         Pod { is_ready: false, ..pod("not-ready") },
-        Pod { is_leaving: true, ..pod("leaving") },
+        Pod { is_terminating: true, ..pod("leaving") },
         Pod { namespace: "other".into(), ..pod("elsewhere") },
         Pod { labels: Default::default(), ..pod("unlabelled") },
         Pod { controller: daemon, ..pod("daemon") },
     ];
-    assert_eq!(verdict(&[budget(0, 0)], &restart(), &unaffected), take(&[]));
-    assert_eq!(verdict(&[budget(0, 0)], &Impact::default(), &[pod("a")]), take(&[]));
+    assert_eq!(decision(&[budget(0, 0)], &restart(), &unaffected), take(&[]));
+    assert_eq!(decision(&[budget(0, 0)], &Impact::default(), &[pod("a")]), take(&[]));
     let restarts_pods = Impact { restarts_pods: RestartedPods::All, ..Impact::default() };
     assert_refused(
-        verdict(&[budget(0, 0)], &restarts_pods, &unaffected),
+        decision(&[budget(0, 0)], &restarts_pods, &unaffected),
         &["disrupt shop/no-probe ("],
     );
 }
 
 #[test]
-fn more_pods_on_a_node_than_a_budget_can_spare_are_moved_before_a_restart() {
-    assert_eq!(verdict(&[budget(1, 1)], &restart(), &[pod("a"), pod("b")]), take(&["a", "b"]));
-    assert_eq!(verdict(&[budget(2, 2)], &restart(), &[pod("a"), pod("b")]), take(&[]));
+fn more_pods_on_a_node_than_a_budget_allows_are_moved_before_a_restart() {
+    assert_eq!(decision(&[budget(1, 1)], &restart(), &[pod("a"), pod("b")]), take(&["a", "b"]));
+    assert_eq!(decision(&[budget(2, 2)], &restart(), &[pod("a"), pod("b")]), take(&[]));
     let with_data = Pod { has_empty_dir: true, ..pod("b") };
     assert_refused(
-        verdict(&[budget(1, 1)], &restart(), &[pod("a"), with_data]),
+        decision(&[budget(1, 1)], &restart(), &[pod("a"), with_data]),
         &["must move", "--delete-emptydir-data): shop/b"],
     );
 }
@@ -156,21 +157,21 @@ fn a_drain_that_would_lose_a_pod_or_its_data_is_refused_and_a_restart_is_not() {
     let pods =
         [Pod { controller: None, ..pod("lone") }, Pod { has_empty_dir: true, ..pod("cache") }];
     assert_refused(
-        verdict(&[], &drain(), &pods),
+        decision(&[], &drain(), &pods),
         &[
             "its store moves",
             "--delete-unmanaged-pods): shop/lone",
             "--delete-emptydir-data): shop/cache",
         ],
     );
-    assert_eq!(verdict(&[], &restart(), &pods), take(&[]));
+    assert_eq!(decision(&[], &restart(), &pods), take(&[]));
 }
 
 #[test]
 fn a_pod_with_two_budgets_cannot_be_drained() {
     let both = [budget(1, 1), budget(1, 1)];
-    assert_refused(verdict(&both, &drain(), &[pod("a")]), &["several disruption budgets: shop/a"]);
-    assert_eq!(verdict(&both, &restart(), &[pod("a")]), take(&[]));
+    assert_refused(decision(&both, &drain(), &[pod("a")]), &["several disruption budgets: shop/a"]);
+    assert_eq!(decision(&both, &restart(), &[pod("a")]), take(&[]));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Fixing one node's drift, and putting the node back if that fails.
+//! Fixing one node's drift, and rolling the node back if that fails.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -8,57 +8,57 @@ use muster_runner::Stopped;
 use muster_tasks::modules::{File, Guarded, Sysctls};
 use muster_tasks::{Command, Script};
 
-use super::{CONTAINERD, KUBELET, Mend};
+use super::{CONTAINERD, DriftRepair, KUBELET};
+use crate::binaries::Binary;
 use crate::containerd::SOCKET;
-use crate::layout::{Blueprint, Design, Moment, Step, kubelet_server};
+use crate::layout::{Blueprint, JoinStage, Step, WorkerSpec, kubelet_server};
 use crate::node::Worker;
-use crate::programs::Program;
-use crate::rollout::{Change, PutBack, Target};
+use crate::rollout::{Change, Rollback, Target};
 use crate::scale::{Scale, approve_requests, await_ready};
 use crate::settings::Read;
 
 pub struct Fix<'a> {
     scale: &'a Scale<'a>,
     pub worker: &'a Worker,
-    pub mend: &'a Mend,
+    pub repair: &'a DriftRepair,
     /// Whether this run has begun to change the host's services or their files.
     has_touched_services: Cell<bool>,
-    /// What the kernel had for the inventory's sysctls before the repair.
+    /// The kernel's values for the inventory's sysctls before the repair.
     old_sysctls: RefCell<Sysctls>,
 }
 
 impl<'a> Fix<'a> {
-    pub fn new(scale: &'a Scale<'a>, worker: &'a Worker, mend: &'a Mend) -> Self {
+    pub fn new(scale: &'a Scale<'a>, worker: &'a Worker, repair: &'a DriftRepair) -> Self {
         Self {
             scale,
             worker,
-            mend,
+            repair,
             has_touched_services: Cell::new(false),
             old_sysctls: RefCell::default(),
         }
     }
 
     fn ends_containers(&self) -> bool {
-        self.mend.impact.ends_containers.is_some()
+        self.repair.impact.ends_containers.is_some()
     }
 
-    async fn repair(&self, design: &Design, blueprint: &Blueprint) -> Result<(), Stopped> {
-        let Self { scale, worker, mend, .. } = *self;
+    async fn repair_host(&self, design: &WorkerSpec, blueprint: &Blueprint) -> Result<(), Stopped> {
+        let Self { scale, worker, repair, .. } = *self;
         let host = &worker.host;
         let mut old_proxy = None;
         if blueprint.replaces_proxy && scale.run.gate().pass().is_some() {
             let container = scale.site.cluster.api.proxy_container(&worker.name);
-            old_proxy = Some(host.look("find the API proxy", container).await?);
+            old_proxy = Some(host.read_only_task("find the API proxy", container).await?);
         }
-        if let Some(supply) = &mend.supply {
-            self.old_binaries(if mend.is_resumed { "save_once" } else { "save" }).await?;
-            supply.install(scale, worker).await?;
+        if let Some(binary_plan) = &repair.binary_plan {
+            self.old_binaries(if repair.is_resumed { "save_once" } else { "save" }).await?;
+            binary_plan.install(scale, worker).await?;
         }
-        self.note_sysctls(design).await?;
+        self.save_sysctls(design).await?;
         self.has_touched_services.set(true);
         if self.ends_containers() {
             self.stop_containers(design).await?;
-        } else if mend.impact.changes_runtime {
+        } else if repair.impact.changes_runtime {
             self.write(
                 "prepare for containerd's restart",
                 Script::new(include_str!("own_cgroups.sh")),
@@ -66,57 +66,59 @@ impl<'a> Fix<'a> {
             .await?;
         }
 
-        let mut restarted = blueprint.carry_out(host, Moment::Start).await?;
-        restarted.extend(blueprint.carry_out(host, Moment::ProgramsInstalled).await?);
+        let mut restarted = blueprint.apply(host, JoinStage::Start).await?;
+        restarted.extend(blueprint.apply(host, JoinStage::BinariesInstalled).await?);
         let new_containerd =
-            mend.supply.as_ref().and_then(|all| all.version_of(Program::Containerd));
+            repair.binary_plan.as_ref().and_then(|plan| plan.version_of(Binary::Containerd));
         if new_containerd.is_some() && !restarted.contains(&CONTAINERD) {
-            restart("restart containerd", CONTAINERD).carry_out(host).await?;
+            restart("restart containerd", CONTAINERD).apply(host).await?;
             restarted = vec![CONTAINERD];
         }
         await_ready::await_proxy(scale, worker, &design.route).await?;
-        restarted.extend(blueprint.carry_out(host, Moment::Registered).await?);
-        // Only a kubelet that starts anew tells the cluster at once how containerd is.
-        let is_stale = restarted.contains(&CONTAINERD) || mend.supply.is_some();
-        if is_stale && !restarted.contains(&KUBELET) {
-            restart("restart the kubelet", KUBELET).carry_out(host).await?;
+        restarted.extend(blueprint.apply(host, JoinStage::Registered).await?);
+        // The kubelet is restarted too, since only at its start does it report containerd's state
+        // to the cluster at once.
+        let kubelet_must_restart = restarted.contains(&CONTAINERD) || repair.binary_plan.is_some();
+        if kubelet_must_restart && !restarted.contains(&KUBELET) {
+            restart("restart the kubelet", KUBELET).apply(host).await?;
         }
-        await_ready::await_ready(scale, worker, is_stale || restarted.contains(&KUBELET)).await?;
+        let kubelet_restarted = kubelet_must_restart || restarted.contains(&KUBELET);
+        await_ready::await_ready(scale, worker, kubelet_restarted).await?;
         if let Some(old) = old_proxy {
             await_ready::await_new_proxy(scale, worker, old).await?;
         }
         if restarted.contains(&KUBELET)
-            && !approve_requests::is_served(worker).await.unwrap_or(true)
+            && !approve_requests::has_serving_certificate(worker).await.unwrap_or(true)
         {
             approve_requests::approve_serving_certificate(scale, worker, &blueprint.kubelet)
                 .await?;
         }
-        blueprint.carry_out(host, Moment::Ready).await.map(drop)
+        blueprint.apply(host, JoinStage::Ready).await.map(drop)
     }
 
-    async fn note_sysctls(&self, design: &Design) -> Result<(), Stopped> {
+    async fn save_sysctls(&self, design: &WorkerSpec) -> Result<(), Stopped> {
         let host = &self.worker.host;
-        let mut stated = Sysctls::default();
-        for sysctl in &design.wishes.settings.sysctls {
-            stated.set(&sysctl.name, &sysctl.value);
+        let mut configured = Sysctls::default();
+        for sysctl in &design.desired.settings.sysctls {
+            configured.set(&sysctl.name, &sysctl.value);
         }
-        let present = stated.as_they_are(&host.target).await;
-        self.old_sysctls
-            .replace(present.map_err(|error| host.fail("read sysctls", &error, Duration::ZERO))?);
+        let present = configured.with_current_values(&host.target).await;
+        let present = present.map_err(|error| host.fail("read sysctls", &error, Duration::ZERO))?;
+        self.old_sysctls.replace(present);
         Ok(())
     }
 
     /// Stops the kubelet, and the pods that a drain leaves: DaemonSets' and static ones.
-    async fn stop_containers(&self, design: &Design) -> Result<(), Stopped> {
+    async fn stop_containers(&self, design: &WorkerSpec) -> Result<(), Stopped> {
         let host = &self.worker.host;
-        let reason = self.mend.impact.ends_containers.as_deref().unwrap_or_default();
+        let reason = self.repair.impact.ends_containers.as_deref().unwrap_or_default();
         let work = async |permit| {
             let pods = self.scale.site.cluster.api.pods_on(&self.worker.name).await?;
             let longest_grace = pods.iter().map(|pod| pod.grace_seconds.unsigned_abs()).max();
             let grace = longest_grace.unwrap_or(0).min(3600);
             let on_pod_network = pods.iter().filter(|pod| !pod.uses_host_network);
             let script = Script::new(include_str!("stop_containers.sh"))
-                .var("BIN_DIR", &design.wishes.settings.bin_dir)
+                .var("BIN_DIR", &design.desired.settings.bin_dir)
                 .var("SOCKET", SOCKET)
                 .var("GRACE", grace)
                 .args(on_pod_network.filter_map(|pod| pod.uid.as_ref()));
@@ -127,7 +129,7 @@ impl<'a> Fix<'a> {
         host.change("stop the old containers", vec![summary], work).await
     }
 
-    /// Takes one `step` of `old_binaries.sh`.
+    /// Runs one `step` of `old_binaries.sh`.
     async fn old_binaries(&self, step: &str) -> Result<(), Stopped> {
         const TASK: &str = "keep the old programs";
         let Worker { host, vars, .. } = self.worker;
@@ -147,11 +149,11 @@ impl<'a> Fix<'a> {
         written.map(drop).map_err(|error| host.fail(task, &error, Duration::ZERO))
     }
 
-    /// Puts back the files that the survey read, and restarts what the repair may have restarted.
+    /// Restores the files that the survey read, and restarts what the repair may have restarted.
     async fn restore_files(&self) -> Result<(), Stopped> {
         let Worker { host, installation, .. } = self.worker;
-        let impact = &self.mend.impact;
-        let mut step = Step::new(Moment::Ready, "put its old configuration back");
+        let impact = &self.repair.impact;
+        let mut step = Step::new(JoinStage::Ready, "put its old configuration back");
         for (path, text) in installation.files() {
             let old = text.to_owned();
             step.add(File::edit(path, move |_| Ok(Some(old.clone()))).without_diff());
@@ -162,21 +164,22 @@ impl<'a> Fix<'a> {
         if impact.changes_runtime {
             step.running(CONTAINERD, &[]).restarted();
         }
-        step.carry_out(host).await?;
+        step.apply(host).await?;
         if impact.restarts_kubelet {
-            restart("restart the kubelet", KUBELET).carry_out(host).await?;
+            restart("restart the kubelet", KUBELET).apply(host).await?;
         }
         Ok(())
     }
 
-    async fn restore_marks(&self) -> Result<(), Stopped> {
-        let Self { scale, worker, mend, .. } = *self;
-        let Some(before) = worker.node(&scale.site).filter(|_| !mend.marks.summaries().is_empty())
+    async fn restore_labels_and_taints(&self) -> Result<(), Stopped> {
+        let Self { scale, worker, repair, .. } = *self;
+        let Some(before) =
+            worker.node(&scale.site).filter(|_| !repair.labels_and_taints.summaries().is_empty())
         else {
             return Ok(());
         };
         let work = async |permit| {
-            let undo = |node: &mut _| mend.marks.undo_on(node, before);
+            let undo = |node: &mut _| repair.labels_and_taints.undo_on(node, before);
             scale.site.cluster.api.edit_node(permit, &worker.name, undo).await
         };
         worker
@@ -194,38 +197,39 @@ impl Change for Fix<'_> {
             is_core: self.worker.is_control_plane(&self.scale.site)
                 || self.scale.site.fleet.etcd.contains(&self.worker.host.name),
             is_down: false,
-            impact: self.mend.impact.clone(),
+            impact: self.repair.impact.clone(),
         }
     }
 
     async fn apply(&self) -> Result<(), Stopped> {
         self.scale.claim(self.worker).await?;
-        await_ready::mark_node(self.scale, self.worker, &self.mend.marks, &BTreeMap::new()).await?;
-        match &self.mend.repair {
-            Some((design, blueprint)) => self.repair(design, blueprint).await,
+        let diff = &self.repair.labels_and_taints;
+        await_ready::label_node(self.scale, self.worker, diff, &BTreeMap::new()).await?;
+        match &self.repair.host_plan {
+            Some((design, blueprint)) => self.repair_host(design, blueprint).await,
             None => Ok(()),
         }
     }
 
-    async fn put_back(&self) -> Result<PutBack, Stopped> {
-        self.restore_marks().await?;
-        if let Some((design, _)) = &self.mend.repair {
+    async fn roll_back(&self) -> Result<Rollback, Stopped> {
+        self.restore_labels_and_taints().await?;
+        if let Some((design, _)) = &self.repair.host_plan {
             let has_touched_services = self.has_touched_services.get();
             if has_touched_services && self.ends_containers() {
                 self.stop_containers(design).await?;
             }
-            if self.mend.supply.is_some() {
+            if self.repair.binary_plan.is_some() {
                 self.old_binaries("restore").await?;
             }
             if has_touched_services {
                 self.restore_files().await?;
             }
         }
-        Ok(PutBack::Done)
+        Ok(Rollback::Done)
     }
 
     async fn finish(&self) -> Result<(), Stopped> {
-        if self.mend.supply.is_some() || self.mend.is_resumed {
+        if self.repair.binary_plan.is_some() || self.repair.is_resumed {
             self.old_binaries("discard").await?;
         }
         self.scale.release(self.worker, false).await
@@ -233,7 +237,7 @@ impl Change for Fix<'_> {
 }
 
 fn restart(task: &'static str, unit: &'static str) -> Step {
-    let mut step = Step::new(Moment::Ready, task);
+    let mut step = Step::new(JoinStage::Ready, task);
     step.running(unit, &[]).restarted();
     step
 }

@@ -10,76 +10,84 @@ use anyhow::{Error, Result, anyhow};
 
 use self::fix::Fix;
 use self::running::Running;
+use super::binary_plan::BinaryPlan;
 use super::preflight::Plan;
-use super::supply::Supply;
 use super::{Scale, await_ready};
-use crate::layout::{Blueprint, Design};
-use crate::node::{Drift, Marks, Worker};
-use crate::programs::{Installed, Program};
-use crate::rollout::{Ending, Impact, Progress, Rollout};
+use crate::binaries::{Binary, Installed};
+use crate::layout::{Blueprint, WorkerSpec};
+use crate::node::{Drift, LabelTaintDiff, Worker};
+use crate::rollout::{Impact, Progress, Rollout, RolloutOutcome};
 
 const CONTAINERD: &str = "containerd.service";
 const KUBELET: &str = "kubelet.service";
 
-pub struct Mend {
-    marks: Marks,
-    repair: Option<(Design, Blueprint)>,
-    supply: Option<Supply>,
+pub struct DriftRepair {
+    labels_and_taints: LabelTaintDiff,
+    host_plan: Option<(WorkerSpec, Blueprint)>,
+    binary_plan: Option<BinaryPlan>,
     impact: Impact,
-    /// An earlier run began to fix this node, and did not finish.
+    /// Whether an earlier run began to fix this node, and did not finish.
     is_resumed: bool,
 }
 
-impl Mend {
-    /// `None` if none of the drift is muster's to fix.
+impl DriftRepair {
+    /// Plans the repair. Returns `None` if there is no drift that muster can fix.
     pub async fn plan(
         scale: &Scale<'_>,
         worker: &Worker,
-        Drift { marks, programs, repair, unfinished, .. }: Drift,
-        faults: &mut Vec<Error>,
+        Drift { labels_and_taints, binaries, host_plan, unfinished, .. }: Drift,
+        errors: &mut Vec<Error>,
     ) -> Result<Option<Self>> {
-        let impact = Impact { taints: marks.taints.clone(), ..Impact::default() };
-        let mut mend =
-            Self { marks, repair, supply: None, impact, is_resumed: unfinished.is_some() };
-        if let Some((design, _)) = &mend.repair {
-            faults.extend(design.wishes.settings.foreign_addresses(&worker.facts).map(Error::msg));
-            if !programs.is_empty() {
-                mend.supply = Some(plan_supply(scale, worker, design, &programs, faults).await?);
+        let impact = Impact { taints: labels_and_taints.taints.clone(), ..Impact::default() };
+        let mut repair = Self {
+            labels_and_taints,
+            host_plan,
+            binary_plan: None,
+            impact,
+            is_resumed: unfinished.is_some(),
+        };
+        if let Some((design, _)) = &repair.host_plan {
+            errors.extend(design.desired.settings.address_errors(&worker.facts).map(Error::msg));
+            if !binaries.is_empty() {
+                repair.binary_plan =
+                    Some(plan_binaries(scale, worker, design, &binaries, errors).await?);
             }
         }
-        mend.judge_restarts(scale, worker, unfinished).await?;
-        let is_due =
-            mend.needs_rollout() || !mend.marks.summaries().is_empty() || mend.marks.needs_record();
-        Ok(is_due.then_some(mend))
+        repair.assess_impact(scale, worker, unfinished).await?;
+        let has_work = repair.needs_rollout()
+            || !repair.labels_and_taints.summaries().is_empty()
+            || repair.labels_and_taints.needs_record();
+        Ok(has_work.then_some(repair))
     }
 
-    /// Labels, and taints that evict nothing, disturb no pod.
+    /// Whether the repair may disturb pods. Labels, and taints that evict nothing, do not.
     fn needs_rollout(&self) -> bool {
-        self.repair.is_some() || self.is_resumed || self.impact.drains()
+        self.host_plan.is_some() || self.is_resumed || self.impact.drains()
     }
 
     /// Fills in what the repair restarts, and whether running containers survive that.
-    async fn judge_restarts(
+    async fn assess_impact(
         &mut self,
         scale: &Scale<'_>,
         worker: &Worker,
         unfinished: Option<Progress>,
     ) -> Result<()> {
-        let Some((design, blueprint)) = &self.repair else { return Ok(()) };
+        let Some((design, blueprint)) = &self.host_plan else { return Ok(()) };
         let units = blueprint.units_to_restart(&worker.host).await?;
-        let version_of =
-            |program| self.supply.as_ref().and_then(|supply| supply.version_of(program));
-        let new_containerd = version_of(Program::Containerd);
+        let version_of = |binary| {
+            self.binary_plan.as_ref().and_then(|binary_plan| binary_plan.version_of(binary))
+        };
+        let new_containerd = version_of(Binary::Containerd);
         let restarts_containerd = units.contains(&CONTAINERD) || new_containerd.is_some();
         self.impact.restarts_kubelet =
-            units.contains(&KUBELET) || restarts_containerd || self.supply.is_some();
-        self.impact.changes_runtime = restarts_containerd || version_of(Program::Runc).is_some();
+            units.contains(&KUBELET) || restarts_containerd || self.binary_plan.is_some();
+        self.impact.changes_runtime = restarts_containerd || version_of(Binary::Runc).is_some();
         let earlier_reason = unfinished.and_then(|progress| progress.ends_containers);
         if !self.impact.restarts_kubelet && earlier_reason.is_none() {
             return Ok(());
         }
 
-        let running = Running::read(worker, &design.wishes.settings.bin_dir).await?;
+        let running = Running::read(worker, &design.desired.settings.bin_dir).await?;
         let pods = scale.site.cluster.api.pods_on(&worker.name).await?;
         let pod_count = pods.iter().filter(|pod| !pod.has_finished).count();
         let old_containerd = worker.node(&scale.site).and_then(|node| node.containerd);
@@ -98,29 +106,30 @@ impl Mend {
     }
 }
 
-async fn plan_supply(
+async fn plan_binaries(
     scale: &Scale<'_>,
     worker: &Worker,
-    design: &Design,
-    programs: &[Program],
-    faults: &mut Vec<Error>,
-) -> Result<Supply> {
-    let bin_dir = &design.wishes.settings.bin_dir;
+    design: &WorkerSpec,
+    binaries: &[Binary],
+    errors: &mut Vec<Error>,
+) -> Result<BinaryPlan> {
+    let bin_dir = &design.desired.settings.bin_dir;
     let installed = Installed::read(&worker.host.target, bin_dir, false).await?;
-    for path in programs.iter().filter_map(|program| installed.path(*program)) {
+    for path in binaries.iter().filter_map(|binary| installed.path(*binary)) {
         if !path.starts_with(&format!("{bin_dir}/")) {
-            faults
+            errors
                 .push(anyhow!("{path} is not in bin_dir, so its package manager must replace it"));
         }
     }
-    Supply::plan(scale, worker, &design.wishes, (&installed, programs), faults).await
+    BinaryPlan::plan(scale, worker, &design.desired, (&installed, binaries), errors).await
 }
 
 pub async fn fix_drift(scale: &Scale<'_>, plans: &[&Plan]) -> Result<()> {
     let Some(options) = scale.options.fix_drift else { return Ok(()) };
-    let due =
-        plans.iter().filter_map(|plan| Some(Fix::new(scale, &plan.worker, plan.mend.as_ref()?)));
-    let (disturbing, harmless): (Vec<_>, Vec<_>) = due.partition(|fix| fix.mend.needs_rollout());
+    let fixes =
+        plans.iter().filter_map(|plan| Some(Fix::new(scale, &plan.worker, plan.repair.as_ref()?)));
+    let (disruptive, harmless): (Vec<_>, Vec<_>) =
+        fixes.partition(|fix| fix.repair.needs_rollout());
     let rollout = Rollout {
         run: scale.run,
         api: Some(&scale.site.cluster.api),
@@ -129,16 +138,17 @@ pub async fn fix_drift(scale: &Scale<'_>, plans: &[&Plan]) -> Result<()> {
         options,
         workers: scale.site.fleet.nodes.len(),
     };
-    if rollout.run(&disturbing).await? != Ending::Done {
+    if rollout.run(&disruptive).await? != RolloutOutcome::Done {
         for fix in &harmless {
             rollout.report_skipped(&fix.worker.host, "another node failed");
         }
     } else if !harmless.is_empty() {
         scale.run.phase("fix the Nodes' labels and taints");
-        let mark = async |fix: &Fix<'_>| {
-            await_ready::mark_node(scale, fix.worker, &fix.mend.marks, &BTreeMap::new()).await.ok()
+        let apply_labels = async |fix: &Fix<'_>| {
+            let diff = &fix.repair.labels_and_taints;
+            await_ready::label_node(scale, fix.worker, diff, &BTreeMap::new()).await.ok()
         };
-        scale.run.for_each(&harmless, mark).await;
+        scale.run.for_each(&harmless, apply_labels).await;
     }
     Ok(())
 }

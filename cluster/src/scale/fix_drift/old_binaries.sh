@@ -1,5 +1,6 @@
 # shellcheck shell=sh
-# Keeps the binaries that are about to be replaced until the node is well with the new ones. STEP says what to do.
+# Keeps the binaries that are about to be replaced, until the node is healthy with the new ones.
+# STEP says what to do.
 set -e
 kept=$BIN_DIR/.muster-previous
 

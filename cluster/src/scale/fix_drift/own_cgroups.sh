@@ -1,6 +1,7 @@
 # shellcheck shell=sh
-# On cgroup v1, systemd may move a container's process up into the devices cgroup of its pod. runc then lists
-# no process for it, and a containerd that starts deletes it as leaked. This moves such processes back.
+# On cgroup v1, systemd may move a container's process up into the devices cgroup of its pod. runc
+# then lists no process for the container, and containerd, when it starts, deletes the container as
+# leaked. This moves such processes back.
 [ -d /sys/fs/cgroup/devices ] || exit 0
 processes=$(grep -ls 'name=systemd:.*/cri-containerd-[0-9a-f]*\.scope$' /proc/[0-9]*/cgroup | cut -d/ -f3)
 for process in $processes; do

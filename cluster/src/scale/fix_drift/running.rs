@@ -1,4 +1,5 @@
-//! What a node's containers run with now. Its files may have been edited since, and a restart would apply that too.
+//! The settings that a node's containers run with now. containerd's files may have been edited
+//! since it started, and a restart would apply those edits too.
 
 use anyhow::{Result, ensure};
 use muster_tasks::{Fields, Script};
@@ -17,7 +18,8 @@ impl Running {
         Ok(Self(worker.host.target.read(script).await?))
     }
 
-    /// Why containers would not survive a restart of containerd, apart from the `changes` that muster makes.
+    /// Why containers would not survive a restart of containerd, apart from the `changes` that
+    /// muster makes. `None` if they would.
     pub fn fatal_restart(&self, changes: &[SettingChange]) -> Option<String> {
         let kill_mode = self.0.setting("unit", "KillMode").unwrap_or_default();
         if matches!(kill_mode.as_str(), "control-group" | "mixed") {
@@ -28,10 +30,11 @@ impl Running {
         let sandbox: Value = serde_json::from_str(&self.0.text("sandbox")).ok()?;
         let config: Value = toml_edit::de::from_str(&self.0.filled("config")?).ok()?;
         let (runtime_plugin, images_plugin) = plugins_of(config["version"].as_i64()?);
-        let of_runtimes = &config["plugins"][runtime_plugin]["containerd"];
+        let runtime_config = &config["plugins"][runtime_plugin]["containerd"];
         let snapshotter = config["plugins"][images_plugin]["snapshotter"].as_str();
-        let snapshotter = snapshotter.or(of_runtimes["snapshotter"].as_str());
-        let runtime = &of_runtimes["runtimes"][of_runtimes["default_runtime_name"].as_str()?];
+        let snapshotter = snapshotter.or(runtime_config["snapshotter"].as_str());
+        let runtime =
+            &runtime_config["runtimes"][runtime_config["default_runtime_name"].as_str()?];
         let wants_systemd = runtime["options"]["SystemdCgroup"] == true;
         // systemd's driver names a cgroup as SLICE:PREFIX:NAME.
         let has_systemd = sandbox["Spec"]["linux"]["cgroupsPath"].as_str()?.contains(':');
@@ -54,7 +57,8 @@ impl Running {
         Some(format!("{name} in {CONFIG} is not what its containers were started with"))
     }
 
-    /// Fails unless muster can stop every container that the change would end. `reason` is why it must.
+    /// Fails unless muster can stop every container that the change would end. `reason` says why
+    /// they must be stopped.
     pub fn check_stoppable(&self, reason: &str, restarts_containerd: bool) -> Result<()> {
         ensure!(
             !self.0.has("no-ctr"),
@@ -62,7 +66,8 @@ impl Running {
         );
         ensure!(
             !restarts_containerd || !self.0.has("other-containers"),
-            "its containers must be stopped, because {reason}; and containerd also runs some that are not Kubernetes's"
+            "its containers must be stopped, because {reason}; and containerd also runs some \
+             that are not Kubernetes's"
         );
         Ok(())
     }
@@ -74,12 +79,12 @@ mod tests {
 
     const SANDBOX: &str = r#"{"Runtime": {"Name": "io.containerd.runc.v2"}, "Snapshotter": "overlayfs",
         "Spec": {"linux": {"cgroupsPath": "kubepods.slice:cri-containerd:0123"}}}"#;
-    const OF_1_7: &str = r#"version = 2
+    const CONFIG_1_7: &str = r#"version = 2
         [plugins."io.containerd.grpc.v1.cri".containerd]
         default_runtime_name = "runc"
         snapshotter = "overlayfs"
         runtimes.runc = { runtime_type = "io.containerd.runc.v2", options.SystemdCgroup = true }"#;
-    const OF_2: &str = r#"version = 3
+    const CONFIG_2: &str = r#"version = 3
         plugins.'io.containerd.cri.v1.images'.snapshotter = 'overlayfs'
         [plugins.'io.containerd.cri.v1.runtime'.containerd]
         default_runtime_name = 'runc'
@@ -93,7 +98,7 @@ mod tests {
 
     #[test]
     fn an_edit_that_containerd_has_not_read_yet_is_found() {
-        for config in [OF_1_7, OF_2] {
+        for config in [CONFIG_1_7, CONFIG_2] {
             assert_eq!(reason("process", config), None);
             assert!(
                 reason("process", &config.replace("overlayfs", "native"))
@@ -110,6 +115,6 @@ mod tests {
 
     #[test]
     fn a_unit_that_kills_its_whole_cgroup_ends_the_containers() {
-        assert!(reason("control-group", OF_1_7).unwrap().contains("KillMode=control-group"));
+        assert!(reason("control-group", CONFIG_1_7).unwrap().contains("KillMode=control-group"));
     }
 }

@@ -1,5 +1,6 @@
 # shellcheck shell=sh
-# What containerd and its containers run with, and what containerd's files would have it run with.
+# Prints the settings that containerd and its containers run with, and those that containerd's files
+# would give it after a restart.
 PATH=$BIN_DIR:$PATH
 field unit; systemctl show -p KillMode containerd
 has ctr || { field no-ctr; exit 0; }

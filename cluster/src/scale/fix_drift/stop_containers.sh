@@ -1,19 +1,21 @@
 # shellcheck shell=sh
-# Stops the kubelet, and stops and deletes all of its containers. The arguments are the uids of the pods
-# on the pod network. They go first, because the network plugin's own pod must take their addresses back.
+# Stops the kubelet, and stops and deletes all of its containers. The arguments are the uids of the
+# pods on the pod network. They are stopped first, because the network plugin's own pod must still
+# be running to release their addresses.
 PATH=$BIN_DIR:$PATH
 k8s() { ctr -n k8s.io "$@"; }
 running() { k8s tasks ls | awk '$3 == "RUNNING" { print $1 }'; }
 
-# listed KIND [UID...]: the containers or sandboxes of those pods, or of all.
-listed() {
+# list_ids KIND [UID...]: prints the containers or sandboxes of those pods, or of all pods.
+list_ids() {
   kind="labels.\"io.cri-containerd.kind\"==$1"
   shift
   [ $# != 0 ] || k8s containers ls -q "$kind"
   for uid; do k8s containers ls -q "$kind,labels.\"io.kubernetes.pod.uid\"==$uid"; done
 }
 
-# cri METHOD SANDBOX: the request is gRPC's frame around one field, the 64 characters of the id.
+# cri METHOD SANDBOX: calls the CRI. The request is a gRPC frame around one field, the 64 characters
+# of the sandbox's id.
 cri() {
   printf '\0\0\0\0\102\12\100%s' "$2" | curl -q -s -m 60 --noproxy '*' --unix-socket "$SOCKET" --http2-prior-knowledge \
     -H content-type:application/grpc -H te:trailers --data-binary @- -o /dev/null \
@@ -21,15 +23,17 @@ cri() {
 }
 
 stop_pods() {
-  containers=$(listed container "$@")
-  left() { [ -z "$containers" ] || running | grep -xF "$containers"; }
-  for id in $(left); do k8s tasks kill "$id"; done
+  containers=$(list_ids container "$@")
+  still_running() { [ -z "$containers" ] || running | grep -xF "$containers"; }
+  for id in $(still_running); do k8s tasks kill "$id"; done
   waited=0
-  while [ -n "$(left)" ] && [ $((waited += 1)) -le "$GRACE" ]; do sleep 1; done
-  for id in $(listed sandbox "$@"); do cri StopPodSandbox "$id" && cri RemovePodSandbox "$id"; done
+  while [ -n "$(still_running)" ] && [ $((waited += 1)) -le "$GRACE" ]; do sleep 1; done
+  for id in $(list_ids sandbox "$@"); do cri StopPodSandbox "$id" && cri RemovePodSandbox "$id"; done
 }
 
-# The kubelet refuses to start if these files are of another policy, and they describe only running containers.
+# The CPU and memory managers' state files in this folder are deleted at the end. The kubelet
+# refuses to start if they were written under another policy, and they describe only running
+# containers.
 root=$(tr '\0' '\n' <"/proc/$(systemctl show --value -p MainPID kubelet)/cmdline" |
   sed -n 's/^--root-dir=//p' | tail -n 1)
 systemctl stop kubelet || fail "the kubelet does not stop"
@@ -42,7 +46,7 @@ fi
 if k8s version >/dev/null 2>&1; then
   [ $# = 0 ] || stop_pods "$@"
   stop_pods
-  # What the CRI did not remove, as on a host without curl.
+  # Kills the containers that the CRI did not remove, as on a host without curl.
   tries=0
   while :; do
     tasks=$(k8s tasks ls -q) || fail "containerd does not list its containers"

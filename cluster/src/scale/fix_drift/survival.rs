@@ -8,8 +8,9 @@ use crate::containerd::CONFIG;
 use crate::layout::SettingChange;
 use crate::version::Version;
 
-/// Of containerd's, by their last key. They say where containers are kept, or what runs them.
-const OF_CONTAINERD: [&str; 14] = [
+/// containerd's settings that running containers do not survive a change of, by their last key.
+/// They say where containers are kept, or what runs them.
+const FATAL_CONTAINERD_KEYS: [&str; 14] = [
     "root",
     "state",
     "snapshotter",
@@ -26,11 +27,12 @@ const OF_CONTAINERD: [&str; 14] = [
     "enable_selinux",
 ];
 
-/// Of containerd's unit. Either they decide what a restart kills, or which mounts the daemon sees.
-const OF_UNITS: [&str; 3] = ["KillMode", "MountFlags", "PrivateMounts"];
+/// The same for containerd's unit. These decide what a restart kills, or which mounts the daemon
+/// sees.
+const FATAL_UNIT_KEYS: [&str; 3] = ["KillMode", "MountFlags", "PrivateMounts"];
 
-/// Of the kubelet's, as they are spelled in its configuration and as flags.
-const OF_KUBELET: [(&str, &str); 18] = [
+/// The same for the kubelet, each as it is spelled in its configuration and as a flag.
+const FATAL_KUBELET_KEYS: [(&str, &str); 18] = [
     // Where its pods' volumes, logs and cgroups are.
     ("rootDir", "root-dir"),
     ("podLogsDir", "pod-logs-dir"),
@@ -47,14 +49,15 @@ const OF_KUBELET: [(&str, &str); 18] = [
     ("topologyManagerScope", "topology-manager-scope"),
     ("reservedSystemCPUs", "reserved-cpus"),
     ("reservedMemory", "reserved-memory"),
-    // A kubelet that starts admits each pod again, and kills those that no longer fit or are no longer allowed.
+    // A kubelet that starts admits each pod again, and kills those that no longer fit or are no
+    // longer allowed.
     ("kubeReserved", "kube-reserved"),
     ("systemReserved", "system-reserved"),
     ("podsPerCore", "pods-per-core"),
     ("allowedUnsafeSysctls", "allowed-unsafe-sysctls"),
 ];
 
-/// What the kubelet has where nothing is stated, so that spelling that out is no change.
+/// The kubelet's defaults. Setting one of them explicitly does not count as a change.
 const KUBELET_DEFAULTS: [(&str, &str); 8] = [
     ("rootDir", "/var/lib/kubelet"),
     ("podLogsDir", "/var/log/pods"),
@@ -74,7 +77,8 @@ pub fn fatal_change(changes: &[SettingChange], pod_count: usize) -> Option<Strin
     Some(format!("{} in {file} changes: {} -> {}", path.join("."), show(from), show(to)))
 }
 
-/// containerd takes over the containers of an older release, and promises nothing of a newer one's.
+/// Why containers do not survive a change of containerd's version, if they do not. containerd takes
+/// over the containers of an older release, but promises nothing for a newer one's.
 pub fn fatal_downgrade(old: Version, new: Version) -> Option<String> {
     ((new.0, new.1) < (old.0, old.1)).then(|| format!("containerd goes back from {old} to {new}"))
 }
@@ -85,7 +89,9 @@ fn is_fatal(change: &SettingChange, pod_count: usize) -> bool {
         return is_fatal_to_containerd(&path, change);
     }
     let name = match path.as_slice() {
-        ["Service", key] => return change.file.contains("containerd") && OF_UNITS.contains(key),
+        ["Service", key] => {
+            return change.file.contains("containerd") && FATAL_UNIT_KEYS.contains(key);
+        }
         [variable, flag] if variable.ends_with("ARGS") => flag,
         [key, ..] => key,
         [] => return false,
@@ -98,7 +104,8 @@ fn is_fatal(change: &SettingChange, pod_count: usize) -> bool {
         // These count against what pods may use, as the reservations do.
         "evictionHard" | "eviction-hard" => true,
         name => {
-            let listed = OF_KUBELET.iter().find(|(key, flag)| [*key, *flag].contains(&name));
+            let listed =
+                FATAL_KUBELET_KEYS.iter().find(|(key, flag)| [*key, *flag].contains(&name));
             listed.is_some_and(|(key, _)| {
                 kubelet_value(key, &change.from) != kubelet_value(key, &change.to)
             })
@@ -120,30 +127,31 @@ fn is_fatal_to_containerd(path: &[&str], change: &SettingChange) -> bool {
         {
             false
         }
-        // These spell out the default.
-        [.., "runtime_type"] if is_spelled_out(change, "io.containerd.runc.v2") => false,
-        [.., "default_runtime_name"] if is_spelled_out(change, "runc") => false,
-        [.., _] if is_spelled_out(change, "false") => false,
-        [.., key] => OF_CONTAINERD.contains(key),
+        // These only set the default explicitly.
+        [.., "runtime_type"] if stays_at_default(change, "io.containerd.runc.v2") => false,
+        [.., "default_runtime_name"] if stays_at_default(change, "runc") => false,
+        [.., _] if stays_at_default(change, "false") => false,
+        [.., key] => FATAL_CONTAINERD_KEYS.contains(key),
         [] => false,
     }
 }
 
 /// Whether both sides of `change` are `default` or absent.
-fn is_spelled_out(change: &SettingChange, default: &str) -> bool {
+fn stays_at_default(change: &SettingChange, default: &str) -> bool {
     [&change.from, &change.to]
         .into_iter()
         .all(|side| as_text(side).is_none_or(|value| value == default))
 }
 
 fn kubelet_value(key: &str, value: &Option<Value>) -> Option<String> {
-    let default = KUBELET_DEFAULTS.iter().find(|(own, _)| *own == key);
+    let default = KUBELET_DEFAULTS.iter().find(|(name, _)| *name == key);
     let value = as_text(value).or(default.map(|(_, default)| (*default).to_owned()));
     // /var/run is a link to /run.
     value.map(|value| value.replace("unix:///var/run/", "unix:///run/"))
 }
 
-/// A flag's or a unit's value is a list, with an item for each time that it is given.
+/// A setting's value as text. A flag's or a unit's value is a list, with an item for each time that
+/// it is given, so a list of one item counts as that item.
 fn as_text(value: &Option<Value>) -> Option<String> {
     match value.as_ref()? {
         Value::String(text) => Some(text.clone()),

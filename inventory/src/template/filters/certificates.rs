@@ -17,31 +17,33 @@ use crate::template::call::{Builtin, Call, builtin};
 use crate::value::{Map, Value};
 
 pub(super) const FILTERS: &[Builtin] = &[
-    builtin("x509_certificate_info", "name_encoding", certificate_info).varying(),
+    builtin("x509_certificate_info", "name_encoding", certificate_info).volatile(),
     builtin("split_pem", "", split_pem),
 ];
 
 const HASHES: [&str; 9] =
     ["md5", "sha1", "sha224", "sha256", "sha384", "sha512", "sha3_256", "sha3_384", "sha3_512"];
 
-/// OpenSSL's long names, under the start that their identifiers share.
+/// OpenSSL's long names for object identifiers, grouped by the prefix that the identifiers share.
 const NAMES: &[(&str, &str)] = &[
     (
         "2.5.4",
-        "3 commonName,4 surname,5 serialNumber,6 countryName,7 localityName,8 stateOrProvinceName,9 streetAddress,\
-        10 organizationName,11 organizationalUnitName,12 title,13 description,15 businessCategory,17 postalCode,42 givenName,\
-        43 initials,46 dnQualifier,65 pseudonym,97 organizationIdentifier",
+        "3 commonName,4 surname,5 serialNumber,6 countryName,7 localityName,\
+        8 stateOrProvinceName,9 streetAddress,10 organizationName,11 organizationalUnitName,\
+        12 title,13 description,15 businessCategory,17 postalCode,42 givenName,43 initials,\
+        46 dnQualifier,65 pseudonym,97 organizationIdentifier",
     ),
     ("0.9.2342.19200300.100.1", "1 userId,25 domainComponent"),
     (
         "1.2.840.113549.1",
-        "9.1 emailAddress,1.1 RSA,1.4 md5WithRSAEncryption,1.5 sha1WithRSAEncryption,1.10 rsassaPss,\
-        1.11 sha256WithRSAEncryption,1.12 sha384WithRSAEncryption,1.13 sha512WithRSAEncryption,1.14 sha224WithRSAEncryption",
+        "9.1 emailAddress,1.1 RSA,1.4 md5WithRSAEncryption,1.5 sha1WithRSAEncryption,\
+        1.10 rsassaPss,1.11 sha256WithRSAEncryption,1.12 sha384WithRSAEncryption,\
+        1.13 sha512WithRSAEncryption,1.14 sha224WithRSAEncryption",
     ),
     (
         "1.2.840.10045",
-        "2.1 ECC,3.1.7 secp256r1,4.1 ecdsa-with-SHA1,4.3.1 ecdsa-with-SHA224,4.3.2 ecdsa-with-SHA256,\
-        4.3.3 ecdsa-with-SHA384,4.3.4 ecdsa-with-SHA512",
+        "2.1 ECC,3.1.7 secp256r1,4.1 ecdsa-with-SHA1,4.3.1 ecdsa-with-SHA224,\
+        4.3.2 ecdsa-with-SHA256,4.3.3 ecdsa-with-SHA384,4.3.4 ecdsa-with-SHA512",
     ),
     (
         "1.3.6.1.4.1.311.60.2.1",
@@ -52,13 +54,13 @@ const NAMES: &[(&str, &str)] = &[
     ("1.3.101", "110 X25519,111 X448,112 Ed25519,113 Ed448"),
     (
         "1.3.6.1.5.5.7.3",
-        "1 TLS Web Server Authentication,2 TLS Web Client Authentication,3 Code Signing,4 E-mail Protection,\
-        8 Time Stamping,9 OCSP Signing",
+        "1 TLS Web Server Authentication,2 TLS Web Client Authentication,3 Code Signing,\
+        4 E-mail Protection,8 Time Stamping,9 OCSP Signing",
     ),
     ("2.5.29.37", "0 Any Extended Key Usage"),
 ];
 
-/// In the order of their bits.
+/// The names of the key usages, in the order of their bits.
 const KEY_USAGES: [&str; 9] = [
     "Digital Signature",
     "Non Repudiation",
@@ -96,15 +98,16 @@ fn certificate_info(call: &Call<'_>) -> Result<Value> {
     let block = block.context("the text holds no certificate in PEM form")?;
     let certificate =
         block.parse_x509().map_err(|error| anyhow!("the certificate is damaged: {error}"))?;
-    ensure_named(&certificate)?;
+    ensure_oids_have_names(&certificate)?;
     let validity = certificate.validity();
     let key = certificate.public_key();
     let lines: String =
         key.raw.chunks(48).map(|chunk| BASE64_STANDARD.encode(chunk) + "\n").collect();
+    let signature_algorithm = name_of(&certificate.signature_algorithm.algorithm);
     let mut info = map! {
         "version" => certificate.version.0.saturating_add(1),
         "serial_number" => number(certificate.raw_serial()),
-        "signature_algorithm" => name_of(&certificate.signature_algorithm.algorithm).replace("Ed", "ED"),
+        "signature_algorithm" => signature_algorithm.replace("Ed", "ED"),
         "not_before" => time(validity.not_before)?,
         "not_after" => time(validity.not_after)?,
         "expired" => validity.not_after < ASN1Time::now(),
@@ -136,49 +139,78 @@ fn extensions(certificate: &X509Certificate<'_>) -> Map {
     ] {
         info.extend(map! { name => Value::Null, format!("{name}_critical") => false });
     }
-    let others = "subject_key_identifier authority_key_identifier authority_cert_issuer authority_cert_serial_number ocsp_uri issuer_uri";
+    let others = "subject_key_identifier authority_key_identifier authority_cert_issuer \
+        authority_cert_serial_number ocsp_uri issuer_uri";
     info.extend(others.split(' ').map(|name| (name.into(), Value::Null)));
     for extension in certificate.extensions() {
         let oid = extension.oid.to_id_string();
         let critical = extension.critical;
-        by_oid.extend(map! { &oid => map! { "critical" => critical, "value" => BASE64_STANDARD.encode(extension.value) } });
-        let flagged = |name: &str, value: Value| map! { name => value, format!("{name}_critical") => critical };
-        let in_order = |mut names: Vec<String>| {
+        let encoded = BASE64_STANDARD.encode(extension.value);
+        by_oid.extend(map! { &oid => map! { "critical" => critical, "value" => encoded } });
+        let with_critical = |name: &str, value: Value| {
+            map! { name => value, format!("{name}_critical") => critical }
+        };
+        let sorted = |mut names: Vec<String>| {
             names.sort();
             Value::from_iter(names)
         };
         info.extend(match extension.parsed_extension() {
             ParsedExtension::KeyUsage(usage) => {
-                let used = KEY_USAGES.iter().enumerate().filter(|(bit, _)| usage.flags >> bit & 1 == 1);
-                flagged("key_usage", in_order(used.map(|(_, name)| name.to_string()).collect()))
+                let used =
+                    KEY_USAGES.iter().enumerate().filter(|(bit, _)| usage.flags >> bit & 1 == 1);
+                with_critical("key_usage", sorted(used.map(|(_, name)| name.to_string()).collect()))
             }
             ParsedExtension::ExtendedKeyUsage(_) => {
                 let listed = Vec::<Oid<'_>>::from_der(extension.value);
-                flagged("extended_key_usage", in_order(listed.iter().flat_map(|(_, all)| all).map(name_of).collect()))
+                let names = listed.iter().flat_map(|(_, all)| all).map(name_of);
+                with_critical("extended_key_usage", sorted(names.collect()))
             }
             ParsedExtension::BasicConstraints(limits) => {
                 let is_authority = format!("CA:{}", if limits.ca { "TRUE" } else { "FALSE" });
                 let length = limits.path_len_constraint.map(|length| format!("pathlen:{length}"));
-                flagged("basic_constraints", [is_authority].into_iter().chain(length).collect())
+                with_critical(
+                    "basic_constraints",
+                    [is_authority].into_iter().chain(length).collect(),
+                )
             }
-            ParsedExtension::SubjectAlternativeName(names) => flagged("subject_alt_name", names.general_names.iter().map(general_name).collect()),
-            ParsedExtension::SubjectKeyIdentifier(id) => map! { "subject_key_identifier" => with_colons(id.0) },
-            ParsedExtension::AuthorityKeyIdentifier(id) => map! {
-                "authority_key_identifier" => id.key_identifier.as_ref().map(|id| with_colons(id.0)),
-                "authority_cert_issuer" => id.authority_cert_issuer.as_ref().map(|names| names.iter().map(general_name).collect::<Value>()),
-                "authority_cert_serial_number" => id.authority_cert_serial.map(number),
-            },
+            ParsedExtension::SubjectAlternativeName(names) => {
+                let names = names.general_names.iter().map(general_name);
+                with_critical("subject_alt_name", names.collect())
+            }
+            ParsedExtension::SubjectKeyIdentifier(id) => {
+                map! { "subject_key_identifier" => with_colons(id.0) }
+            }
+            ParsedExtension::AuthorityKeyIdentifier(id) => {
+                let key_id = id.key_identifier.as_ref().map(|id| with_colons(id.0));
+                let issuer = id
+                    .authority_cert_issuer
+                    .as_ref()
+                    .map(|names| names.iter().map(general_name).collect::<Value>());
+                map! {
+                    "authority_key_identifier" => key_id,
+                    "authority_cert_issuer" => issuer,
+                    "authority_cert_serial_number" => id.authority_cert_serial.map(number),
+                }
+            }
             ParsedExtension::AuthorityInfoAccess(access) => {
                 let uri = |method: &str| {
                     access.accessdescs.iter().find_map(|entry| match entry.access_location {
-                        GeneralName::URI(uri) if entry.access_method.to_id_string() == method => Some(uri),
+                        GeneralName::URI(uri) if entry.access_method.to_id_string() == method => {
+                            Some(uri)
+                        }
                         _ => None,
                     })
                 };
-                map! { "ocsp_uri" => uri("1.3.6.1.5.5.7.48.1"), "issuer_uri" => uri("1.3.6.1.5.5.7.48.2") }
+                map! {
+                    "ocsp_uri" => uri("1.3.6.1.5.5.7.48.1"),
+                    "issuer_uri" => uri("1.3.6.1.5.5.7.48.2"),
+                }
             }
-            // TLS features, of which 5 asks for a stapled answer.
-            _ if oid == "1.3.6.1.5.5.7.1.24" => flagged("ocsp_must_staple", extension.value.windows(3).any(|bytes| bytes == [2, 1, 5]).into()),
+            // This is the TLS features extension, in which feature 5 requires OCSP stapling.
+            _ if oid == "1.3.6.1.5.5.7.1.24" => {
+                let must_staple = extension.value.windows(3).any(|bytes| bytes == [2, 1, 5]);
+                with_critical("ocsp_must_staple", must_staple.into())
+            }
             _ => Map::new(),
         });
     }
@@ -189,7 +221,11 @@ fn extensions(certificate: &X509Certificate<'_>) -> Map {
 fn key_data(key: &SubjectPublicKeyInfo<'_>) -> Map {
     match key.parsed() {
         Ok(PublicKey::RSA(rsa)) => {
-            map! { "size" => BigUint::from_bytes_be(rsa.modulus).bits(), "modulus" => number(rsa.modulus), "exponent" => number(rsa.exponent) }
+            map! {
+                "size" => BigUint::from_bytes_be(rsa.modulus).bits(),
+                "modulus" => number(rsa.modulus),
+                "exponent" => number(rsa.exponent),
+            }
         }
         Ok(PublicKey::EC(point)) => {
             let curve = key
@@ -201,16 +237,17 @@ fn key_data(key: &SubjectPublicKeyInfo<'_>) -> Map {
             let size = curve
                 .as_deref()
                 .and_then(|name| name.strip_prefix("secp")?.get(..3)?.parse::<i64>().ok());
-            let both = point.data().strip_prefix(&[4]).unwrap_or_default();
-            let (x, y) = both.split_at(both.len() / 2);
+            let coordinates = point.data().strip_prefix(&[4]).unwrap_or_default();
+            let (x, y) = coordinates.split_at(coordinates.len() / 2);
             map! { "curve" => curve, "exponent_size" => size, "x" => number(x), "y" => number(y) }
         }
         _ => Map::new(),
     }
 }
 
-/// Refuses an identifier that muster would give as numbers, where Ansible may have OpenSSL's name for it.
-fn ensure_named(certificate: &X509Certificate<'_>) -> Result<()> {
+/// Fails if muster would show an object identifier as numbers where Ansible may show OpenSSL's name
+/// for it.
+fn ensure_oids_have_names(certificate: &X509Certificate<'_>) -> Result<()> {
     const ENTERPRISES: &str = "1.3.6.1.4.1.";
     const MICROSOFT: &str = "1.3.6.1.4.1.311.";
     let key = &certificate.public_key().algorithm;
@@ -289,7 +326,8 @@ fn number(bytes: &[u8]) -> Value {
 }
 
 fn time(time: ASN1Time) -> Result<String> {
-    // Through a civil time, since a certificate that never expires is past the last timestamp.
+    // Use a civil time, because the end date of a certificate that never expires is beyond the
+    // range of `jiff::Timestamp`.
     let since = jiff::SignedDuration::from_secs(time.timestamp());
     Ok(jiff::civil::date(1970, 1, 1)
         .at(0, 0, 0, 0)

@@ -8,13 +8,13 @@ use crate::template::call::{Builtin, Call, builtin, collect_limited};
 use crate::value::Value;
 
 pub(super) const FILTERS: &[Builtin] = &[
-    builtin("random", "start step seed", random).varying(),
+    builtin("random", "start step seed", random).volatile(),
     builtin("shuffle", "seed", |call| {
         let mut items = call.items()?.to_vec();
         Random::new(call.optional("seed").filter(|seed| seed.is_true())).shuffle(&mut items)?;
         Ok(items.into())
     })
-    .varying(),
+    .volatile(),
     builtin("permutations", "r", |call| selections(call, false)),
     builtin("combinations", "r", |call| selections(call, true)),
     builtin("slice", "slices fill_with", slice),
@@ -30,31 +30,34 @@ fn random(call: &Call<'_>) -> Result<Value> {
     Ok(i64::try_from(start + step * chosen)?.into())
 }
 
-/// Every way to take `r` items; in their own order only, if `ordered`.
-fn selections(call: &Call<'_>, ordered: bool) -> Result<Value> {
+/// Lists every way to pick `r` items: the combinations if `keep_order` is true, and otherwise the
+/// permutations.
+fn selections(call: &Call<'_>, keep_order: bool) -> Result<Value> {
     let items = call.items()?;
     let length = call.size("r")?.unwrap_or(items.len());
-    let mut ways: Vec<Vec<usize>> =
+    let mut index_lists: Vec<Vec<usize>> =
         if length > items.len() { Vec::new() } else { vec![Vec::new()] };
     for taken in 0..length.min(items.len()) {
-        let mut longer = Vec::new();
-        for way in &ways {
-            let range = if ordered {
-                way.last().map_or(0, |last| last + 1)..items.len() + taken + 1 - length
+        let mut extended = Vec::new();
+        for indices in &index_lists {
+            let range = if keep_order {
+                indices.last().map_or(0, |last| last + 1)..items.len() + taken + 1 - length
             } else {
                 0..items.len()
             };
-            longer.extend(
+            extended.extend(
                 range
-                    .filter(|index| !way.contains(index))
-                    .map(|index| [&way[..], &[index]].concat()),
+                    .filter(|index| !indices.contains(index))
+                    .map(|index| [&indices[..], &[index]].concat()),
             );
-            ensure_fits(longer.len(), length * size_of::<Value>())?;
+            ensure_fits(extended.len(), length * size_of::<Value>())?;
         }
-        ways = longer;
+        index_lists = extended;
     }
     collect_limited(
-        ways.iter().map(|way| Ok(Value::tuple(way.iter().map(|&index| items[index].clone())))),
+        index_lists
+            .iter()
+            .map(|indices| Ok(Value::tuple(indices.iter().map(|&index| items[index].clone())))),
     )
 }
 
@@ -62,11 +65,13 @@ fn slice(call: &Call<'_>) -> Result<Value> {
     let items = call.items()?;
     let count = call.size("slices")?.context("the number of slices is missing")?;
     ensure!(count > 0, "the number of slices must be positive");
-    let each = items.len() / count;
-    let longer = items.len() % count;
+    let base_length = items.len() / count;
+    let longer_count = items.len() % count;
     let mut rest = items.iter();
     collect_limited((0..count).map(|index| {
-        let own = rest.by_ref().take(each + usize::from(index < longer));
-        Ok(own.chain(call.optional("fill_with").filter(|_| index >= longer)).collect())
+        let slice_items = rest.by_ref().take(base_length + usize::from(index < longer_count));
+        Ok(slice_items
+            .chain(call.optional("fill_with").filter(|_| index >= longer_count))
+            .collect())
     }))
 }

@@ -62,23 +62,21 @@ fn group_as_map(call: &Call<'_>) -> Result<Value> {
     Ok(all.into())
 }
 
-/// The last argument is the key that tells which items are the same.
+/// Merges lists of dictionaries. The last argument names the key that identifies which items to
+/// merge.
 fn merge_by(call: &Call<'_>) -> Result<Value> {
     let (key, others) = call.rest.positional.split_last().context("the key is missing")?;
-    let (lists, mut merged) = (
-        call.string_or("list_merge", "replace")?.parse()?,
-        indexmap::IndexMap::<Value, Map>::new(),
-    );
-    for item in
-        flattened(&[&call.input].into_iter().chain(others).cloned().collect::<Vec<_>>(), 2, true)
-    {
-        let own = entries(&item)?;
-        if let Some(name) = own.get(key) {
+    let list_merge = call.string_or("list_merge", "replace")?.parse()?;
+    let mut merged = indexmap::IndexMap::<Value, Map>::new();
+    let lists: Vec<_> = [&call.input].into_iter().chain(others).cloned().collect();
+    for item in flattened(&lists, 2, true) {
+        let fields = entries(&item)?;
+        if let Some(name) = fields.get(key) {
             merge_maps(
                 merged.entry(name.clone()).or_default(),
-                &own,
+                &fields,
                 call.flag("recursive"),
-                lists,
+                list_merge,
             );
         }
     }
@@ -117,12 +115,12 @@ fn fold_lists(
 }
 
 fn from_csv(call: &Call<'_>) -> Result<Value> {
-    let usual = match call.string_or("dialect", "excel")?.as_str() {
+    let default = match call.string_or("dialect", "excel")?.as_str() {
         "excel" | "unix" => ",",
         "excel-tab" => "\t",
         other => bail!("the dialect {other} is not supported"),
     };
-    let [delimiter] = *call.string_or("delimiter", usual)?.as_bytes() else {
+    let [delimiter] = *call.string_or("delimiter", default)?.as_bytes() else {
         bail!("the delimiter must be one character")
     };
     let text = call.text()?;
@@ -156,10 +154,11 @@ fn from_csv(call: &Call<'_>) -> Result<Value> {
     crate::template::call::collect_limited(rows.map(|row| row.map(named)))
 }
 
-/// Of text such as `1h 30m`.
+/// Converts a duration such as `1h 30m` to the unit `wanted`.
 fn duration_in(call: &Call<'_>, wanted: &str) -> Result<Value> {
     const DAY: f64 = 86_400_000.0;
-    let days = |name, usual| call.optional(name).and_then(Value::as_float).unwrap_or(usual) * DAY;
+    let days =
+        |name, default| call.optional(name).and_then(Value::as_float).unwrap_or(default) * DAY;
     let milliseconds_of = |unit: &str| {
         Ok(match unit.strip_suffix('s').filter(|singular| singular.len() > 2).unwrap_or(unit) {
             "ms" | "msec" | "msecond" | "millisecond" => 1.0,
@@ -171,13 +170,14 @@ fn duration_in(call: &Call<'_>, wanted: &str) -> Result<Value> {
             "mo" | "month" => days("month", 30.0),
             "y" | "year" => days("year", 365.0),
             "" => bail!("a number lacks its unit, such as s or h"),
-            _ => bail!("{unit} is no unit of time"),
+            _ => bail!("{unit} is not a unit of time"),
         })
     };
     let mut total = 0.0;
     for word in call.text()?.split_whitespace() {
         let (number, unit) = word.split_at(word.find(char::is_alphabetic).unwrap_or(word.len()));
-        let number: f64 = number.parse().ok().with_context(|| format!("{word} is no duration"))?;
+        let number: f64 =
+            number.parse().ok().with_context(|| format!("{word} is not a duration"))?;
         total += number * milliseconds_of(unit)?;
     }
     Ok(format!("{:.12}", total / milliseconds_of(wanted)?).parse::<f64>()?.into())

@@ -7,7 +7,7 @@ use base64::prelude::BASE64_STANDARD;
 use md5::{Digest, Md5};
 
 use crate::template::call::{Builtin, Call, builtin};
-use crate::template::settle;
+use crate::template::resolve;
 use crate::value::Value;
 use crate::value::json::{self, JsonStyle};
 use crate::yaml::{self, Flow, YamlStyle};
@@ -17,7 +17,7 @@ const JSON_OPTIONS: &str =
     "indent sort_keys * ensure_ascii separators vault_to_text preprocess_unsafe";
 const YAML_OPTIONS: &str =
     "indent * width sort_keys default_flow_style explicit_start explicit_end";
-const WIDEST_INDENT: usize = 100;
+const MAX_INDENT: usize = 100;
 
 pub(super) const FILTERS: &[Builtin] = &[
     builtin("to_json", JSON_OPTIONS, |call| {
@@ -63,7 +63,7 @@ pub(super) const FILTERS: &[Builtin] = &[
 
 fn to_json(call: &Call<'_>, indent: Option<usize>, sort_keys: bool) -> Result<String> {
     let indent = call.size("indent")?.or(indent);
-    ensure!(indent.unwrap_or(0) <= WIDEST_INDENT, "indent is more than {WIDEST_INDENT}");
+    ensure!(indent.unwrap_or(0) <= MAX_INDENT, "indent is more than {MAX_INDENT}");
     let separators = match call.optional("separators").map(Value::as_list) {
         None => Some((if indent.is_some() { "," } else { ", " }, ": ")),
         Some(Some([item, key])) => item.as_str().zip(key.as_str()),
@@ -76,7 +76,7 @@ fn to_json(call: &Call<'_>, indent: Option<usize>, sort_keys: bool) -> Result<St
         separators: separators.context("separators must be two pieces of text")?,
         mark_unsafe: false,
     };
-    json::to_json(&settle(&call.input)?, style)
+    json::to_json(&resolve(&call.input)?, style)
 }
 
 fn to_html_safe_json(call: &Call<'_>) -> Result<Value> {
@@ -99,7 +99,7 @@ fn to_yaml(call: &Call<'_>, indent: usize, flow: Flow) -> Result<Value> {
         sort_keys: call.flag_or("sort_keys", true),
         ..defaults
     };
-    let text = yaml::to_yaml(&settle(&call.input)?, style)?;
+    let text = yaml::to_yaml(&resolve(&call.input)?, style)?;
     let is_block = !text.starts_with(['[', '{'])
         && (call.input.as_map().is_some() || call.input.as_list().is_some());
     let start = if !call.flag("explicit_start") {
@@ -160,7 +160,7 @@ fn url_encode(call: &Call<'_>) -> Result<Value> {
         };
         bytes_of(&value.to_string()).into_iter().map(byte).collect()
     };
-    Ok(match settle(&call.input)? {
+    Ok(match resolve(&call.input)? {
         Value::Map(map) => map
             .iter()
             .map(|(key, value)| format!("{}={}", encode(key, true), encode(value, true)))

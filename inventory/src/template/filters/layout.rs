@@ -5,7 +5,7 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::limits::ensure_fits;
 use crate::regex::{self, Flags};
 use crate::template::call::{Builtin, Call, builtin, count};
-use crate::template::{operators, settle};
+use crate::template::{operators, resolve};
 use crate::value::Value;
 use crate::value::print::Repr;
 
@@ -67,7 +67,7 @@ pub(super) const FILTERS: &[Builtin] = &[
         Ok(if call.flag_or("autospace", true) { &text } else { text.trim_start() }.into())
     }),
     builtin("pprint", "", |call| {
-        Ok(Value::Verbatim(pretty(&with_sorted_keys(&settle(&call.input)?), 0, 0).into()))
+        Ok(Value::Verbatim(pretty(&with_sorted_keys(&resolve(&call.input)?), 0, 0).into()))
     }),
 ];
 
@@ -76,13 +76,9 @@ fn escaped(text: &str) -> String {
 }
 
 fn replaced(text: &str, pattern: &str, replacement: &str) -> Result<String> {
-    Ok(regex::substitute(
-        &regex::compile(pattern, Flags::default())?,
-        text,
-        replacement,
-        usize::MAX,
-    )?
-    .0)
+    let compiled = regex::compile(pattern, Flags::default())?;
+    let (result, _) = regex::substitute(&compiled, text, replacement, usize::MAX)?;
+    Ok(result)
 }
 
 fn comment(call: &Call<'_>) -> Result<Value> {
@@ -102,12 +98,13 @@ fn comment(call: &Call<'_>) -> Result<Value> {
         ensure_fits(times, line.len() + size_of::<String>())?;
         Ok(vec![line; times])
     };
-    let filled = |line: &String| !line.is_empty();
-    let mut lines = Vec::from_iter(Some(call.string_or("beginning", beginning)?).filter(filled));
+    let is_non_empty = |line: &String| !line.is_empty();
+    let mut lines =
+        Vec::from_iter(Some(call.string_or("beginning", beginning)?).filter(is_non_empty));
     lines.extend(
         border("prefix")?
             .into_iter()
-            .filter(filled)
+            .filter(is_non_empty)
             .map(|line| if line == newline { String::new() } else { line }),
     );
     let text = call.text()?;
@@ -117,7 +114,7 @@ fn comment(call: &Call<'_>) -> Result<Value> {
         _ => format!("{decoration}{line}"),
     }));
     lines.extend(border("postfix")?);
-    lines.extend(Some(call.string_or("end", end)?).filter(filled));
+    lines.extend(Some(call.string_or("end", end)?).filter(is_non_empty));
     Ok(lines.join(&newline).into())
 }
 
@@ -125,11 +122,13 @@ fn truncate(call: &Call<'_>) -> Result<Value> {
     let text = call.text()?;
     let end = call.string_or("end", "...")?;
     let length = call.size("length")?.unwrap_or(255);
-    let room = length.checked_sub(end.chars().count()).context("length is less than the end's")?;
+    let available = length
+        .checked_sub(end.chars().count())
+        .context("length is less than the length of `end`")?;
     if text.chars().count() <= length.saturating_add(call.size("leeway")?.unwrap_or(5)) {
         return Ok(text.into());
     }
-    let kept: String = text.chars().take(room).collect();
+    let kept: String = text.chars().take(available).collect();
     let whole_words = kept.rsplit_once(' ').filter(|_| !call.flag("killwords"));
     Ok([whole_words.map_or(kept.as_str(), |(words, _)| words), &end].concat().into())
 }
@@ -152,10 +151,10 @@ fn word_wrap(call: &Call<'_>) -> Result<Value> {
                 if word.trim().is_empty() {
                     word = "";
                 } else if word.chars().count() > width && call.flag_or("break_long_words", true) {
-                    let room = width.saturating_sub(line.chars().count());
+                    let available = width.saturating_sub(line.chars().count());
                     let head;
                     (head, word) =
-                        word.split_at(word.char_indices().nth(room).map_or(0, |(at, _)| at));
+                        word.split_at(word.char_indices().nth(available).map_or(0, |(at, _)| at));
                     line.push_str(head);
                 } else if line.is_empty() {
                     break;

@@ -19,18 +19,15 @@ pub(super) const FILTERS: &[Builtin] = &[
     builtin("last", "", |call| Ok(or_undefined(call.items()?.last()))),
     builtin("reverse", "", reverse),
     builtin("sort", "reverse case_sensitive attribute", sort),
-    builtin("min", "case_sensitive attribute", |call| extreme(call, Ordering::Less)),
-    builtin("max", "case_sensitive attribute", |call| extreme(call, Ordering::Greater)),
+    builtin("min", "case_sensitive attribute", |call| min_or_max(call, Ordering::Less)),
+    builtin("max", "case_sensitive attribute", |call| min_or_max(call, Ordering::Greater)),
     builtin("unique", "case_sensitive attribute", unique),
     builtin("groupby", "attribute default case_sensitive", group_by),
     builtin("sum", "attribute start", sum),
     builtin("flatten", "levels skip_nulls", |call| {
-        Ok(flattened(
-            &call.items()?,
-            call.size("levels")?.unwrap_or(usize::MAX),
-            call.flag_or("skip_nulls", true),
-        )
-        .into())
+        let items = call.items()?;
+        let levels = call.size("levels")?.unwrap_or(usize::MAX);
+        Ok(flattened(&items, levels, call.flag_or("skip_nulls", true)).into())
     }),
     builtin("map", "* **", map).taking_undefined(),
     builtin("select", "* **", |call| select(call, true)),
@@ -75,8 +72,8 @@ fn reverse(call: &Call<'_>) -> Result<Value> {
     })
 }
 
-/// Follows a path such as `a.b.0`.
-fn follow(item: &Value, path: &Value) -> Result<Value> {
+/// Returns the part of `item` at a path such as `a.b.0`.
+fn get_path(item: &Value, path: &Value) -> Result<Value> {
     let Some(path) = path.as_str() else { return operators::item(item, path) };
     path.split('.').try_fold(item.clone(), |value, key| {
         operators::item(&value, &key.parse().map_or_else(|_| key.into(), Value::Int))
@@ -86,33 +83,34 @@ fn follow(item: &Value, path: &Value) -> Result<Value> {
 /// The part of `item` that the call's `attribute` names, or all of it.
 pub(super) fn attribute_of(call: &Call<'_>, item: &Value) -> Result<Value> {
     call.optional("attribute")
-        .map_or_else(|| Ok(item.clone()), |path| follow_or_default(call, item, path))
+        .map_or_else(|| Ok(item.clone()), |path| get_path_or_default(call, item, path))
 }
 
-fn follow_or_default(call: &Call<'_>, item: &Value, path: &Value) -> Result<Value> {
-    let found = follow(item, path)?;
+fn get_path_or_default(call: &Call<'_>, item: &Value, path: &Value) -> Result<Value> {
+    let found = get_path(item, path)?;
     Ok(call.optional("default").filter(|_| found.is_undefined()).cloned().unwrap_or(found))
 }
 
-/// Text compares without case unless the call says otherwise.
-pub(super) fn folded(call: &Call<'_>, value: &Value) -> Result<Value> {
+/// Lowercases text for comparison, unless the call sets `case_sensitive`.
+pub(super) fn fold_case(call: &Call<'_>, value: &Value) -> Result<Value> {
     let text = value.defined()?.as_str().filter(|_| !call.flag("case_sensitive"));
     Ok(text.map_or_else(|| value.clone(), |text| text.to_lowercase().into()))
 }
 
-/// Each item after the key that it is compared by. `attribute` may name several, with commas.
+/// Pairs each item with the key that it is compared by, key first. `attribute` may name several
+/// keys, separated by commas.
 fn keyed(call: &Call<'_>) -> Result<Vec<(Value, Value)>> {
     let key = |item: &Value| match call.optional("attribute").and_then(Value::as_str) {
         Some(paths) => paths
             .split(',')
-            .map(|path| folded(call, &follow_or_default(call, item, &path.into())?))
+            .map(|path| fold_case(call, &get_path_or_default(call, item, &path.into())?))
             .collect(),
-        None => folded(call, &attribute_of(call, item)?),
+        None => fold_case(call, &attribute_of(call, item)?),
     };
     call.items()?.iter().map(|item| Ok((key(item)?, item.clone()))).collect()
 }
 
-/// Stable, and an error if Python could not order the keys.
+/// Sorts pairs by their keys. The sort is stable, and fails if Python could not order the keys.
 pub(crate) fn sorted(mut keyed: Vec<(Value, Value)>, reverse: bool) -> Result<Vec<(Value, Value)>> {
     keyed.sort_by(
         |(left, _), (right, _)| {
@@ -127,7 +125,7 @@ fn sort(call: &Call<'_>) -> Result<Value> {
     Ok(sorted(keyed(call)?, call.flag("reverse"))?.into_iter().map(|(_, item)| item).collect())
 }
 
-fn extreme(call: &Call<'_>, wanted: Ordering) -> Result<Value> {
+fn min_or_max(call: &Call<'_>, wanted: Ordering) -> Result<Value> {
     Ok(or_undefined(sorted(keyed(call)?, wanted.is_gt())?.first().map(|(_, item)| item)))
 }
 
@@ -176,19 +174,17 @@ pub(in crate::template) fn flattened(
 /// The name of a filter or test to apply to each item, and its arguments.
 fn inner_call(call: &Call<'_>) -> Result<Option<(String, Arguments)>> {
     let Some((name, rest)) = call.rest.positional.split_first() else { return Ok(None) };
-    Ok(Some((
-        text_of(name)?,
-        Arguments { positional: rest.to_vec(), named: call.rest.named.clone() },
-    )))
+    let arguments = Arguments { positional: rest.to_vec(), named: call.rest.named.clone() };
+    Ok(Some((text_of(name)?, arguments)))
 }
 
 /// As in Jinja, a false input such as none counts as an empty list.
-fn items_or_none(call: &Call<'_>) -> Result<Vec<Value>> {
+fn items_or_empty(call: &Call<'_>) -> Result<Vec<Value>> {
     Ok(if call.input.truth()? { call.items()?.to_vec() } else { Vec::new() })
 }
 
 fn map(call: &Call<'_>) -> Result<Value> {
-    let items = items_or_none(call)?.into_iter();
+    let items = items_or_empty(call)?.into_iter();
     if let Some((name, arguments)) = inner_call(call)? {
         let nested = arguments
             .positional
@@ -202,34 +198,30 @@ fn map(call: &Call<'_>) -> Result<Value> {
     let path =
         call.rest.named.get("attribute").context("it needs the name of a filter, or attribute=")?;
     collect_limited(items.map(|item| {
-        let value = follow(&item, path)?;
-        Ok(call
-            .rest
-            .named
-            .get("default")
-            .filter(|_| value.is_undefined())
-            .cloned()
-            .unwrap_or(value))
+        let value = get_path(&item, path)?;
+        let default = call.rest.named.get("default").filter(|_| value.is_undefined());
+        Ok(default.cloned().unwrap_or(value))
     }))
 }
 
 fn select(call: &Call<'_>, keep: bool) -> Result<Value> {
     let test = inner_call(call)?;
     let mut kept = Vec::new();
-    for item in items_or_none(call)? {
+    for item in items_or_empty(call)? {
         let value = attribute_of(call, &item)?;
-        let holds = match &test {
+        let passes = match &test {
             Some((name, arguments)) => {
                 predicates::check(call.render, name, value, arguments.clone())?.is_true()
             }
             None => value.truth()?,
         };
-        kept.extend((holds == keep).then_some(item));
+        kept.extend((passes == keep).then_some(item));
     }
     Ok(kept.into())
 }
 
-/// Items keep the order in which they first appear.
+/// Applies a set operation to the input and `other`. Items keep the order in which they first
+/// appear.
 fn set_operation(
     call: &Call<'_>,
     combine: fn(&IndexSet<&Value>, &IndexSet<&Value>) -> Value,

@@ -2,11 +2,11 @@
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::lists::{flattened, folded, sorted};
+use super::lists::{flattened, fold_case, sorted};
 use crate::template::call::{Arguments, Builtin, Call, builtin};
 use crate::template::functions::dictionary;
 use crate::template::operators::{self, entries};
-use crate::template::{methods, settle};
+use crate::template::{methods, resolve};
 use crate::value::merge::merge_maps;
 use crate::value::{Map, Value};
 
@@ -40,7 +40,8 @@ pub(in crate::template) fn pairs(call: &Call<'_>) -> Result<Value> {
         .collect())
 }
 
-/// A method is an attribute too, but cannot be held as a value, so asking for one is an error.
+/// The `attr` filter. In Python a method is an attribute too, but here it cannot be held as a
+/// value, so asking for one is an error.
 fn attribute(call: &Call<'_>) -> Result<Value> {
     let name = call.string("name")?;
     let found = match &call.input {
@@ -77,7 +78,8 @@ pub(in crate::template) fn to_items(call: &Call<'_>) -> Result<Value> {
     Ok(entries(&call.input)?.iter().map(item).collect())
 }
 
-/// A missing field is a plain error, which `default` does not hide.
+/// Returns the field `name` of `item`. A missing field is an error and not an undefined value, so
+/// `default` does not hide it.
 pub(super) fn field(item: &Value, name: &Value) -> Result<Value> {
     ensure!(operators::contains(item, name)?, "an item has no {name}");
     operators::item(item, name)
@@ -95,7 +97,7 @@ fn sort(call: &Call<'_>) -> Result<Value> {
     let map = entries(&call.input)?;
     let keyed = map.iter().map(|(key, value)| {
         Ok((
-            folded(call, if by_value { value } else { key })?,
+            fold_case(call, if by_value { value } else { key })?,
             Value::tuple([key.clone(), value.clone()]),
         ))
     });
@@ -166,18 +168,21 @@ fn subelements(call: &Call<'_>) -> Result<Value> {
 }
 
 fn json_query(call: &Call<'_>) -> Result<Value> {
-    // Python's JMESPath takes a literal that is not JSON for text.
-    let quoted = |(index, piece): (usize, &str)| match index % 2 == 1
-        && serde_json::from_str::<serde_json::Value>(piece).is_err()
-    {
-        true => serde_json::Value::from(piece.trim_start()).to_string(),
-        false => piece.to_owned(),
+    // Python's JMESPath treats a literal that is not valid JSON as a string, so such literals are
+    // quoted here.
+    let quoted = |(index, piece): (usize, &str)| {
+        let is_literal = index % 2 == 1;
+        if is_literal && serde_json::from_str::<serde_json::Value>(piece).is_err() {
+            serde_json::Value::from(piece.trim_start()).to_string()
+        } else {
+            piece.to_owned()
+        }
     };
     let query =
         call.string("expr")?.split('`').enumerate().map(quoted).collect::<Vec<_>>().join("`");
     ensure!(query.len() <= 4096, "the query is longer than the limit");
     let reason = |error: jmespath::JmespathError| anyhow!("{}", error.reason);
     let found =
-        jmespath::compile(&query).map_err(reason)?.search(settle(&call.input)?).map_err(reason)?;
+        jmespath::compile(&query).map_err(reason)?.search(resolve(&call.input)?).map_err(reason)?;
     Ok(Value::from_json(serde_json::to_value(&*found)?))
 }

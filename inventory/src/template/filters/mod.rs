@@ -23,7 +23,7 @@ use super::render::Render;
 use crate::value::Value;
 
 const TABLES: &[&[Builtin]] = &[
-    CHOICES,
+    GENERAL,
     text::FILTERS,
     numbers::FILTERS,
     lists::FILTERS,
@@ -38,14 +38,15 @@ const TABLES: &[&[Builtin]] = &[
     super::dates::FILTERS,
 ];
 
-/// As in Ansible these need their collection's name, since a project's own filter may have the short one.
+/// As in Ansible, these filters must be called with their collection's name, because a project's
+/// own filter may have the same short name.
 const QUALIFIED: &[&[Builtin]] = &[certificates::FILTERS, community::FILTERS];
 
 fn qualified(name: &str) -> Option<&'static Builtin> {
     name.starts_with("community.").then(|| call::find(QUALIFIED, name)).flatten()
 }
 
-const CHOICES: &[Builtin] = &[
+const GENERAL: &[Builtin] = &[
     builtin("default", "default_value boolean", default).taking_undefined(),
     builtin("d", "default_value boolean", default).taking_undefined(),
     builtin("mandatory", "msg", mandatory).taking_undefined(),
@@ -54,9 +55,10 @@ const CHOICES: &[Builtin] = &[
     builtin("type_debug", "", type_name::type_debug).taking_undefined(),
 ];
 
-/// These only print, count or test their input, so an inline `if` with no `else` is empty text to them.
-const TAKE_BLANK: &str = "string lower upper capitalize title trim replace quote center bool ternary \
-    length count list join first last sort unique map select reject selectattr rejectattr";
+/// These filters only print, count or test their input, so they treat a false inline `if` with no
+/// `else` as empty text.
+const ACCEPT_BLANK: &str = "string lower upper capitalize title trim replace quote center bool \
+    ternary length count list join first last sort unique map select reject selectattr rejectattr";
 
 pub(super) fn apply(
     render: &Render,
@@ -65,7 +67,7 @@ pub(super) fn apply(
     arguments: Arguments,
 ) -> Result<Value> {
     let filter = qualified(name).map_or_else(|| require("filter", TABLES, name), Ok)?;
-    let is_empty = input.is_blank() && TAKE_BLANK.split(' ').any(|name| name == filter.name);
+    let is_empty = input.is_blank() && ACCEPT_BLANK.split(' ').any(|name| name == filter.name);
     filter.call(render, if is_empty { "".into() } else { input }, arguments)
 }
 
@@ -78,7 +80,8 @@ fn default(call: &Call<'_>) -> Result<Value> {
     })
 }
 
-/// Playbooks test for the words of this message, so they are Ansible's, with its doubled space.
+/// The `mandatory` filter. Playbooks test for the words of its message, so the message is
+/// Ansible's, including its doubled space.
 fn mandatory(call: &Call<'_>) -> Result<Value> {
     let Value::Undefined(missing) = &call.input else { return Ok(call.input.clone()) };
     let name = missing.name().map(|name| format!("'{name}' ")).unwrap_or_default();
@@ -94,7 +97,7 @@ fn ternary(call: &Call<'_>) -> Result<Value> {
     call.required(branch).cloned()
 }
 
-/// Stricter than a boolean argument: `y` and `t` are false here.
+/// The `bool` filter. It is stricter than a boolean argument: `y` and `t` are false here.
 fn boolean(value: &Value) -> Value {
     match value.as_str() {
         Some(text) => ["yes", "on", "1", "true"].contains(&text.to_lowercase().as_str()).into(),

@@ -1,4 +1,4 @@
-//! The `ipaddr` family of ansible.utils. What is not an address gives false.
+//! The `ipaddr` family of filters from ansible.utils. An input that is not an address gives false.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -9,7 +9,7 @@ use crate::template::call::{Builtin, Call, builtin};
 use crate::template::operators::overflow;
 use crate::value::Value;
 
-const NO: Value = Value::Bool(false);
+const FALSE: Value = Value::Bool(false);
 
 pub(super) const FILTERS: &[Builtin] = &[
     builtin("ipaddr", "query", |call| filter(call, None)),
@@ -47,7 +47,8 @@ pub(super) const FILTERS: &[Builtin] = &[
     builtin("network_in_network", "test", |call| is_in(call.required("test")?, &call.input)),
 ];
 
-/// An address, with a prefix length or a netmask or neither, or an address as a number.
+/// Parses an address with an optional prefix length or netmask. The address may also be written as
+/// a number.
 fn parse(value: &Value) -> Option<IpNet> {
     let text = if matches!(value, Value::Int(_)) { &value.to_string() } else { value.as_str()? };
     let (address, prefix) =
@@ -94,7 +95,7 @@ fn nth(net: IpNet, index: i64) -> Option<IpAddr> {
     found.filter(|address| net.contains(address))
 }
 
-/// The first and last address for hosts. A /31 has no others.
+/// The first and last addresses that hosts can use. In a /31 those are its only two addresses.
 fn usable(net: IpNet) -> Option<(IpAddr, IpAddr)> {
     match host_bits(net) {
         0 => None,
@@ -120,11 +121,11 @@ pub(in crate::template) fn is_in(inner: &Value, outer: &Value) -> Result<Value> 
     Ok(parse(outer).zip(parse(inner)).is_some_and(|(outer, inner)| outer.contains(&inner)).into())
 }
 
-/// Whether the address is set aside from the Internet.
+/// Whether the address is in a private or reserved range.
 fn is_private(address: IpAddr) -> bool {
-    const RANGES: &str = "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24 \
-        192.0.2.0/24 192.168.0.0/16 198.18.0.0/15 198.51.100.0/24 203.0.113.0/24 240.0.0.0/4 ::/127 2001::/23 \
-        2001:db8::/32 fc00::/7 fe80::/10";
+    const RANGES: &str = "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 \
+        172.16.0.0/12 192.0.0.0/24 192.0.2.0/24 192.168.0.0/16 198.18.0.0/15 198.51.100.0/24 \
+        203.0.113.0/24 240.0.0.0/4 ::/127 2001::/23 2001:db8::/32 fc00::/7 fe80::/10";
     RANGES
         .split(' ')
         .filter_map(|range| range.parse::<IpNet>().ok())
@@ -148,39 +149,44 @@ fn reverse_name(address: IpAddr) -> String {
     }
 }
 
-/// On a list, keeps the answers that are true.
+/// The `ipaddr`, `ipv4` and `ipv6` filters. For a list, it queries each item and keeps the results
+/// that are true.
 fn filter(call: &Call<'_>, bits: Option<u8>) -> Result<Value> {
     let query = call.string_or("query", "")?;
-    let one = |value: &Value| match parse(value.defined()?)
+    let query_value = |value: &Value| match parse(value.defined()?)
         .filter(|net| bits.is_none_or(|bits| bits == net.max_prefix_len()))
     {
-        Some(net) => Ok(answer(value, net, &query)?.unwrap_or(Value::Null)),
-        None => Ok(NO),
+        Some(net) => Ok(run_query(value, net, &query)?.unwrap_or(Value::Null)),
+        None => Ok(FALSE),
     };
     match call.input.as_list() {
         Some(items) => items
             .iter()
-            .map(one)
-            .filter(|answer: &Result<Value>| {
-                answer.as_ref().is_ok_and(Value::is_true) || answer.is_err()
+            .map(query_value)
+            .filter(|result: &Result<Value>| {
+                result.as_ref().is_ok_and(Value::is_true) || result.is_err()
             })
             .collect(),
-        None => one(&call.input),
+        None => query_value(&call.input),
     }
 }
 
-fn answer(value: &Value, net: IpNet, query: &str) -> Result<Option<Value>> {
+fn run_query(value: &Value, net: IpNet, query: &str) -> Result<Option<Value>> {
     let address = net.addr();
     let bits = host_bits(net);
     let has_prefix = value.as_str().is_some_and(|text| text.contains('/'));
     let is_host = bits <= 1 || address != net.network();
-    let only_if = |holds: bool| holds.then(|| value.clone());
+    let only_if = |condition: bool| condition.then(|| value.clone());
     Ok(match query {
         "" => Some(if has_prefix { text(net) } else { text(address) }),
         "address" | "ip" => (is_host || address.is_ipv6()).then(|| text(address)),
         "host" => is_host.then(|| text(net)),
         "address/prefix" | "host/prefix" | "ip/prefix" | "gateway" => {
-            Some(if bits <= 1 || (is_host && address != net.broadcast()) { text(net) } else { NO })
+            Some(if bits <= 1 || (is_host && address != net.broadcast()) {
+                text(net)
+            } else {
+                FALSE
+            })
         }
         "net" => (bits > 0 && address == net.network()).then(|| text(net)),
         "cidr" => Some(text(net)),
@@ -229,7 +235,8 @@ fn answer(value: &Value, net: IpNet, query: &str) -> Result<Option<Value>> {
         _ => match (query.parse(), parse(&query.into())) {
             (Ok(_), _) if bits == 0 => Some(if has_prefix { text(net) } else { text(address) }),
             (Ok(index), _) => Some(
-                nth(net, index).map_or(NO, |found| format!("{found}/{}", net.prefix_len()).into()),
+                nth(net, index)
+                    .map_or(FALSE, |found| format!("{found}/{}", net.prefix_len()).into()),
             ),
             (_, Some(outer)) => only_if(outer.contains(&net)),
             _ => bail!("the query {query} is not supported"),
@@ -237,7 +244,7 @@ fn answer(value: &Value, net: IpNet, query: &str) -> Result<Option<Value>> {
     })
 }
 
-/// Brackets round an IPv6 address, as a URL needs them.
+/// Puts brackets around an IPv6 address, as a URL needs.
 fn wrap(value: &Value) -> Value {
     match (parse(value), value.as_str()) {
         (Some(IpNet::V6(net)), Some(text)) if text.contains('/') => {
@@ -257,37 +264,38 @@ fn add(call: &Call<'_>) -> Result<Value> {
 fn nth_host(call: &Call<'_>) -> Result<Value> {
     let found =
         parse(&call.input).zip(call.integer("query")?).and_then(|(net, index)| nth(net, index));
-    Ok(found.map_or(NO, text))
+    Ok(found.map_or(FALSE, text))
 }
 
 fn usable_at(call: &Call<'_>, direction: i128) -> Result<Value> {
-    let Some(net) = parse(&call.input) else { return Ok(NO) };
-    let found = shifted(
-        net.addr(),
-        direction * i128::from(call.integer("offset")?.context("the argument offset is missing")?),
-    );
+    let Some(net) = parse(&call.input) else { return Ok(FALSE) };
+    let offset = call.integer("offset")?.context("the argument offset is missing")?;
+    let found = shifted(net.addr(), direction * i128::from(offset));
     Ok(found
         .filter(|found| usable(net).is_some_and(|(first, last)| (first..=last).contains(found)))
         .map_or(Value::Null, text))
 }
 
-/// Of a network: how many subnets of a prefix length it has, or one of them. Of an address: its network of that length.
+/// The `ipsubnet` filter. For a network, it returns the number of subnets with the given prefix
+/// length, or the subnet at `index`. For an address, it returns the enclosing network with that
+/// prefix length.
 fn subnet(call: &Call<'_>) -> Result<Value> {
-    let Some(net) = parse(&call.input) else { return Ok(NO) };
+    let Some(net) = parse(&call.input) else { return Ok(FALSE) };
     let Some(length) = call.integer("query")? else { return Ok(text(net.trunc())) };
-    let narrow = u8::try_from(length).ok().and_then(|length| IpNet::new(net.addr(), length).ok());
-    let narrow = narrow.context("the prefix length does not fit the address")?;
+    let subnet_net =
+        u8::try_from(length).ok().and_then(|length| IpNet::new(net.addr(), length).ok());
+    let subnet_net = subnet_net.context("the prefix length does not fit the address")?;
     let index = call.integer("index")?;
     if host_bits(net) == 0 && index.is_none() {
-        return Ok(text(narrow.trunc()));
+        return Ok(text(subnet_net.trunc()));
     }
-    let extra_bits = narrow
+    let extra_bits = subnet_net
         .prefix_len()
         .checked_sub(net.prefix_len())
         .context("the subnet is larger than the network")?;
     let Some(index) = index else { return Ok(text(power_of_two(extra_bits)?)) };
     let offset = 2_i128
-        .checked_pow(host_bits(narrow).into())
+        .checked_pow(host_bits(subnet_net).into())
         .and_then(|size| size.checked_mul(index.into()));
     let start = offset.and_then(|offset| {
         if index < 0 {
@@ -298,5 +306,5 @@ fn subnet(call: &Call<'_>) -> Result<Value> {
     });
     Ok(start
         .filter(|start| net.contains(start))
-        .map_or(NO, |start| format!("{start}/{length}").into()))
+        .map_or(FALSE, |start| format!("{start}/{length}").into()))
 }

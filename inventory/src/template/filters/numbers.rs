@@ -23,9 +23,9 @@ pub(super) const FILTERS: &[Builtin] = &[
         Ok(Value::Float(number(&call.input)?.powf(number(call.required("y")?)?)))
     }),
     builtin("root", "base", |call| {
-        Ok(Value::Float(
-            number(&call.input)?.powf(call.optional("base").map_or(Ok(2.0), number)?.recip()),
-        ))
+        let value = number(&call.input)?;
+        let base = call.optional("base").map_or(Ok(2.0), number)?;
+        Ok(Value::Float(value.powf(base.recip())))
     }),
     builtin("log", "base", logarithm),
     builtin("human_to_bytes", "default_unit isbits", human_to_bytes),

@@ -16,14 +16,14 @@ pub(super) const FILTERS: &[Builtin] = &[
     builtin("splitext", "", split_extension),
     builtin("path_join", "", join),
     builtin("normpath", "", |call| Ok(normalised(&call.text()?).into())),
-    builtin("realpath", "", real_path).varying(),
-    builtin("expanduser", "", |call| Ok(expand_user(&call.text()?).into())).varying(),
+    builtin("realpath", "", real_path).volatile(),
+    builtin("expanduser", "", |call| Ok(expand_user(&call.text()?).into())).volatile(),
     builtin("expandvars", "", |call| Ok(crate::config::expand_variables(&call.text()?).into()))
-        .varying(),
-    builtin("relpath", "start", relative).varying(),
+        .volatile(),
+    builtin("relpath", "start", relative).volatile(),
     builtin("commonpath", "", common),
     builtin("fileglob", "", |call| Ok(Value::from_iter(matching_files(Path::new(&call.text()?))?)))
-        .varying(),
+        .volatile(),
     builtin("win_basename", "", |call| Ok(split_windows(&call.text()?)[2].into())),
     builtin("win_dirname", "", |call| {
         let path = call.text()?;
@@ -40,7 +40,7 @@ pub(super) const FILTERS: &[Builtin] = &[
     builtin("urlsplit", "query", split_url),
 ];
 
-/// The folder with its final slash, and the name.
+/// Splits a path into the folder, with its final slash, and the name.
 fn split_name(path: &str) -> (&str, &str) {
     path.split_at(path.rfind('/').map_or(0, |slash| slash + 1))
 }
@@ -102,10 +102,10 @@ fn expand_user(path: &str) -> String {
 fn relative(call: &Call<'_>) -> Result<Value> {
     let path = crate::absolute(Path::new(&call.text()?))?;
     let start = crate::absolute(Path::new(&call.string_or("start", ".")?))?;
-    let shared = path.iter().zip(&start).take_while(|(one, other)| one == other).count();
-    let way: PathBuf =
+    let shared = path.iter().zip(&start).take_while(|(left, right)| left == right).count();
+    let relative_path: PathBuf =
         start.iter().skip(shared).map(|_| "..".as_ref()).chain(path.iter().skip(shared)).collect();
-    Ok(normalised(&way.to_string_lossy()).into())
+    Ok(normalised(&relative_path.to_string_lossy()).into())
 }
 
 fn common(call: &Call<'_>) -> Result<Value> {
@@ -115,13 +115,14 @@ fn common(call: &Call<'_>) -> Result<Value> {
         .context("expected a list")?
         .iter()
         .map(|path| PathBuf::from(path.to_string()));
-    let shared = |one: PathBuf, other: PathBuf| {
-        one.iter().zip(&other).take_while(|(a, b)| a == b).map(|(part, _)| part).collect()
+    let common_prefix = |left: PathBuf, right: PathBuf| {
+        left.iter().zip(&right).take_while(|(a, b)| a == b).map(|(part, _)| part).collect()
     };
-    Ok(paths.reduce(shared).context("the list is empty")?.display().to_string().into())
+    Ok(paths.reduce(common_prefix).context("the list is empty")?.display().to_string().into())
 }
 
-/// The drive or share, the folder with its final separator, and the name.
+/// Splits a Windows path into the drive or share, the folder with its final separator, and the
+/// name.
 fn split_windows(path: &str) -> [&str; 3] {
     let share = || path.match_indices(['\\', '/']).nth(3).map_or(path.len(), |(at, _)| at);
     let drive = if path.starts_with("\\\\") {

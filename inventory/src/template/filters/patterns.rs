@@ -41,8 +41,8 @@ fn replace(call: &Call<'_>) -> Result<Value> {
     let text = call.text()?;
     let replacement = call.string_or("replacement", "")?;
     let regex = compile(call, &call.string_or("pattern", "")?)?;
-    let most = call.size("count")?.filter(|&count| count > 0).unwrap_or(usize::MAX);
-    let (out, replaced) = regex::substitute(&regex, &text, &replacement, most)?;
+    let max_count = call.size("count")?.filter(|&count| count > 0).unwrap_or(usize::MAX);
+    let (out, replaced) = regex::substitute(&regex, &text, &replacement, max_count)?;
     let wanted = call.size("mandatory_count")?.unwrap_or(0);
     ensure!(
         wanted == 0 || wanted == replaced,

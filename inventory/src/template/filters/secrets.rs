@@ -17,27 +17,23 @@ pub(super) const FILTERS: &[Builtin] = &[
             |salt| Ok(salt.to_string()),
         )?;
         let ident = call.optional("ident").map(ToString::to_string);
-        Ok(hash_password(
-            &call.text()?,
-            &scheme,
-            Some(&salt),
-            call.size("rounds")?,
-            ident.as_deref(),
-        )?
-        .into())
+        let password = call.text()?;
+        let rounds = call.size("rounds")?;
+        Ok(hash_password(&password, &scheme, Some(&salt), rounds, ident.as_deref())?.into())
     })
-    .varying(),
+    .volatile(),
     builtin("vault", "secret salt vault_id wrap_object", |call| {
         let salt = call.optional("salt").map(ToString::to_string);
         let id = call.string_or("vault_id", "filter_default")?;
         Ok(VaultKey { id, ..key(call)? }.encrypt(&bytes_of(&call.text()?), salt.as_deref())?.into())
     })
-    .varying(),
+    .volatile(),
     builtin("unvault", "secret vault_id", |call| match vault_text(call.text()?.as_bytes()) {
-        Some(vault) => Ok(text_from(
-            &Keyring { keys: vec![key(call)?], match_ids: false }.decrypt(&vault)?.plaintext,
-        )
-        .into()),
+        Some(vault) => {
+            let keyring = Keyring { keys: vec![key(call)?], match_ids: false };
+            let decrypted = keyring.decrypt(&vault)?;
+            Ok(text_from(&decrypted.plaintext).into())
+        }
         None => Ok(call.input.clone()),
     }),
 ];
@@ -45,7 +41,7 @@ pub(super) const FILTERS: &[Builtin] = &[
 fn key(call: &Call<'_>) -> Result<VaultKey> {
     Ok(VaultKey {
         id: DEFAULT_VAULT_ID.into(),
-        password: Password::from_saved(call.string("secret")?.as_bytes()),
+        password: Password::from_file_contents(call.string("secret")?.as_bytes()),
     })
 }
 
@@ -64,7 +60,7 @@ pub(in crate::template) fn new_salt(scheme: &str, length: Option<usize>) -> Resu
     Random::System.text(length.unwrap_or(scheme_of(scheme)?.1), SALT_CHARACTERS)
 }
 
-/// As `crypt(3)` gives it. The salt is random unless one is given.
+/// Hashes a password in the format of `crypt(3)`. The salt is random unless one is given.
 pub fn hash_password(
     password: &str,
     scheme: &str,
@@ -81,7 +77,7 @@ pub fn hash_password(
         ("2b", Some(21..)) | (_, Some(10_000_001..)) => bail!("rounds is more than the limit"),
         ("2b", _) => format!("${}${:02}${salt}", ident.unwrap_or("2b"), rounds.unwrap_or(12)),
         ("5" | "6", Some(5000)) => format!("${}${salt}", scheme_of(scheme)?.0),
-        // These are passlib's, through which Ansible hashes.
+        // These default rounds are those of passlib, which Ansible uses for hashing.
         ("5", _) => format!("$5$rounds={}${salt}", rounds.unwrap_or(535_000)),
         ("6", _) => format!("$6$rounds={}${salt}", rounds.unwrap_or(656_000)),
         (id, _) => format!("${id}${salt}"),

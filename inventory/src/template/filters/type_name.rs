@@ -35,15 +35,18 @@ pub(super) fn type_debug(call: &Call<'_>) -> Result<Value> {
     .into())
 }
 
-/// Ansible has a class for text from each kind of source. Text is never copied on its way through a template,
-/// so its address tells where it came from.
+/// Names the class that Ansible would use for `text`, which depends on where the text came from.
+/// Text is never copied on its way through a template, so its address identifies its source.
 fn text_type(call: &Call<'_>, text: &Arc<str>) -> Result<&'static str> {
-    if call.render.scope.inventory().loader().is_revealed(text) {
+    if call.render.scope.inventory().loader().is_decrypted_value(text) {
         return Ok("AnsibleVaultEncryptedUnicode");
     }
-    let is_it = |leaf: &Value| matches!(leaf, Value::Str(own) | Value::Unsafe(own) if Arc::ptr_eq(own, text));
+    let is_same_text = |leaf: &Value| match leaf {
+        Value::Str(other) | Value::Unsafe(other) => Arc::ptr_eq(other, text),
+        _ => false,
+    };
     let inputs = call.render.inputs();
-    let source = inputs.iter().find_map(|input| input.find_leaf(&is_it));
+    let source = inputs.iter().find_map(|input| input.find_leaf(&is_same_text));
     if matches!(call.input, Value::Unsafe(_)) || source.is_some_and(Value::has_unsafe) {
         return Ok("AnsibleUnsafeText");
     }
@@ -52,8 +55,8 @@ fn text_type(call: &Call<'_>, text: &Arc<str>) -> Result<&'static str> {
     }
     ensure!(
         source.is_some() || !is_tainted(),
-        "text that is computed from a host's or a lookup's may be str or AnsibleUnsafeText in Ansible; \
-         use `is string`"
+        "text that is computed from a host's output or a lookup's result may be str or \
+         AnsibleUnsafeText in Ansible; use `is string`"
     );
     Ok("str")
 }

@@ -1,4 +1,5 @@
-//! Lookups that ask the controller: its environment, programs, settings and variables.
+//! Lookups that read the controller's environment, the output of its programs, its settings and
+//! variables.
 
 use std::process::Command;
 
@@ -25,7 +26,8 @@ pub(super) const LOOKUPS: &[Builtin] = &[
     builtin("url", "* split_lines **", url),
 ];
 
-/// Ansible's name for a setting, its section, key and variable, and its default.
+/// Each row has Ansible's name for a setting, its section and key in `ansible.cfg`, its environment
+/// variable and its default.
 const SETTINGS: &[[&str; 5]] = &[
     [
         "DEFAULT_BECOME_METHOD",
@@ -59,7 +61,8 @@ fn setting(call: &Call<'_>) -> Result<Value> {
         let listed: Value = paths.iter().map(|path| path.display().to_string()).collect();
         return Ok(vec![listed].into());
     }
-    let Some([_, section, key, variable, default]) = SETTINGS.iter().find(|[own, ..]| *own == name)
+    let Some([_, section, key, variable, default]) =
+        SETTINGS.iter().find(|[known, ..]| *known == name)
     else {
         // Ansible may well have the setting, so `on_missing` does not apply.
         bail!("the setting {name} is not supported")
@@ -81,7 +84,8 @@ fn url(call: &Call<'_>) -> Result<Value> {
     })
 }
 
-/// Each option of the `url` lookup that has a setting, its key in `[url_lookup]`, and the end of its variable's name.
+/// Each option of the `url` lookup that has a setting, its key in `[url_lookup]`, and the end of
+/// its variable's name.
 const URL_SETTINGS: [[&str; 3]; 11] = [
     ["ca_path", "ca_path", "ca_path"],
     ["ciphers", "ciphers", "ciphers"],
@@ -96,7 +100,8 @@ const URL_SETTINGS: [[&str; 3]; 11] = [
     ["use_netrc", "use_netrc", "use_netrc"],
 ];
 
-/// Those of the call beat variables, which beat the environment and `ansible.cfg`.
+/// Collects the options of the `url` lookup. The call's arguments override variables, which
+/// override the environment and `ansible.cfg`.
 fn url_options(call: &Call<'_>) -> Result<Map> {
     let scope = &call.render.scope;
     let mut options = Map::new();

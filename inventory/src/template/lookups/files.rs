@@ -8,7 +8,7 @@ use crate::config::expand_path;
 use crate::inventory::vars_files::sorted_names;
 use crate::template::call::{Builtin, Call, builtin};
 use crate::template::files::{FileSyntax, candidates, find_file, render_file};
-use crate::template::{operators, settle};
+use crate::template::{operators, resolve};
 use crate::value::{Map, Value, literal};
 use crate::{regex, text, text_from};
 
@@ -19,16 +19,20 @@ pub(super) const LOOKUPS: &[Builtin] = &[
     builtin("template", "* convert_data template_vars jinja2_native **", template),
 ];
 
-pub(super) const WHOLE: &[Builtin] =
+pub(super) const ALL_TERMS: &[Builtin] =
     &[builtin("first_found", "* files paths skip _folder", first_found)];
 
-/// The content of a file that may be a vault. As in Ansible, bytes that are not UTF-8 pass through unchanged.
+/// The content of a file that may be a vault. As in Ansible, bytes that are not UTF-8 pass through
+/// unchanged.
 pub(super) fn read(call: &Call<'_>, name: &str) -> Result<String> {
     let loader = call.render.scope.inventory().loader();
     let bytes = text::read_bytes(&find_file(&call.render.scope, "files", name)?)?;
     let Some(plaintext) = loader.open_vault(&bytes)? else { return Ok(text_from(&bytes)) };
     let text = text_from(&plaintext);
-    loader.note_value(&text.as_str().into(), &crate::Source { name: name.into(), encrypted: true });
+    loader.record_if_encrypted(
+        &text.as_str().into(),
+        &crate::Source { name: name.into(), encrypted: true },
+    );
     Ok(text)
 }
 
@@ -58,15 +62,15 @@ pub(in crate::template) fn matching_files(pattern: &Path) -> Result<Vec<String>>
             continue;
         }
         let wildcard = regex::wildcard(&name)?;
-        let fits = |entry: &String| {
+        let is_match = |entry: &String| {
             wildcard.is_match(entry).unwrap_or(false)
                 && (name.starts_with('.') || !entry.starts_with('.'))
         };
-        let inside = |folder: &PathBuf| {
+        let matches_in = |folder: &PathBuf| {
             let entries = sorted_names(&Path::new(".").join(folder)).unwrap_or_default();
-            entries.into_iter().filter(fits).map(|entry| folder.join(entry)).collect::<Vec<_>>()
+            entries.into_iter().filter(is_match).map(|entry| folder.join(entry)).collect::<Vec<_>>()
         };
-        found = found.iter().flat_map(inside).collect();
+        found = found.iter().flat_map(matches_in).collect();
     }
     Ok(found.iter().filter(|path| path.is_file()).map(|path| path.display().to_string()).collect())
 }
@@ -76,21 +80,19 @@ fn template(call: &Call<'_>) -> Result<Value> {
     for (name, value) in &call.rest.named {
         ensure!(syntax.set(&name.to_string(), value)?, "the argument {name} is not supported");
     }
-    let more = call
+    let template_vars = call
         .optional("template_vars")
-        .map(|vars| operators::entries(&settle(vars)?))
+        .map(|vars| operators::entries(&resolve(vars)?))
         .transpose()?;
     let path = find_file(&call.render.scope, "templates", &call.text()?)?;
-    let mut own =
+    let mut overrides =
         crate::map! { "template_path" => call.text()?, "template_destpath" => Value::Null };
-    own.extend(more.as_deref().cloned().unwrap_or_default());
-    let text = render_file(&path, &syntax, own, &call.render.scope)?;
+    overrides.extend(template_vars.as_deref().cloned().unwrap_or_default());
+    let text = render_file(&path, &syntax, overrides, &call.render.scope)?;
     let is_data = call.flag_or("convert_data", true)
         && (text.starts_with(['[', '{']) || ["True", "False"].contains(&text.as_str()));
-    Ok(vec![
-        is_data.then(|| literal::python_or_json(&text)).flatten().unwrap_or_else(|| text.into()),
-    ]
-    .into())
+    let data = is_data.then(|| literal::python_or_json(&text)).flatten();
+    Ok(vec![data.unwrap_or_else(|| text.into())].into())
 }
 
 fn first_found(call: &Call<'_>) -> Result<Value> {
@@ -109,14 +111,15 @@ fn first_found(call: &Call<'_>) -> Result<Value> {
     }
 }
 
-/// A name that needs something undefined is passed over.
+/// Collects the candidate file names of `first_found`. A name that needs something undefined is
+/// skipped.
 fn collect_names(term: &Value, options: &mut Map, names: &mut Vec<String>) -> Result<()> {
     let files = match term {
         Value::List(terms) | Value::Tuple(terms) => {
             return terms.iter().try_for_each(|term| collect_names(term, options, names));
         }
-        Value::Map(own) => {
-            options.extend(Map::clone(own));
+        Value::Map(term_options) => {
+            options.extend(Map::clone(term_options));
             options.get("files").context("a dictionary needs files")?
         }
         other => other,

@@ -23,7 +23,7 @@ pub(super) const BY_TERM: &[Builtin] = &[
     builtin("sequence", "* start end count stride format", sequence),
 ];
 
-pub(super) const WHOLE: &[Builtin] = &[
+pub(super) const ALL_TERMS: &[Builtin] = &[
     builtin("nested", "", |call| combined(call, "product")),
     builtin("cartesian", "", |call| combined(call, "product")),
     builtin("together", "", |call| combined(call, "zip_longest")),

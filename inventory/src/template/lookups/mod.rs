@@ -1,4 +1,4 @@
-//! The lookups that `lookup`, `query` and `with_` reach, in tables by subject.
+//! The lookups available to `lookup`, `query` and `with_`, in tables by subject.
 
 mod controller;
 pub(super) mod files;
@@ -15,42 +15,44 @@ use anyhow::{Context, Result};
 use super::call::{self, Arguments, Builtin, Call, collect_limited, find, require};
 use super::filters::lists;
 use super::render::Render;
-use super::{Scope, note_read, operators};
+use super::{Scope, operators, propagate_taint};
 use crate::value::{Map, Undefined, Value};
 use crate::{KeyValues, map};
 
-/// Each gets one term as its input, and gives a list.
+/// Lookups that are called once for each term, and return a list each time.
 const BY_TERM: &[&[Builtin]] =
     &[controller::LOOKUPS, files::LOOKUPS, loops::BY_TERM, password::LOOKUPS, tables::LOOKUPS];
-/// Each gets the list of all terms.
-const WHOLE: &[&[Builtin]] = &[files::WHOLE, loops::WHOLE];
+/// Lookups that are called once, with the list of all terms.
+const ALL_TERMS: &[&[Builtin]] = &[files::ALL_TERMS, loops::ALL_TERMS];
 
 pub(super) fn has(name: &str) -> bool {
-    find(&[BY_TERM, WHOLE].concat(), name).is_some()
+    find(&[BY_TERM, ALL_TERMS].concat(), name).is_some()
 }
 
 pub(super) fn names() -> Vec<&'static str> {
-    call::names(&[BY_TERM, WHOLE].concat())
+    call::names(&[BY_TERM, ALL_TERMS].concat())
 }
 
 fn run(render: &Render, name: &str, terms: &[Value], named: &Map) -> Result<Vec<Value>> {
-    // The others read, write and run things on this machine.
+    // Fuzzing allows only the loop lookups, because the others read, write and run things on this
+    // machine.
     #[cfg(fuzzing)]
-    anyhow::ensure!(find(&[loops::BY_TERM, loops::WHOLE], name).is_some(), "not while fuzzing");
-    let plugin = require("lookup", &[BY_TERM, WHOLE].concat(), name)?;
-    let acts = ["pipe", "lines", "password", "url"].contains(&plugin.name);
+    anyhow::ensure!(find(&[loops::BY_TERM, loops::ALL_TERMS], name).is_some(), "not while fuzzing");
+    let plugin = require("lookup", &[BY_TERM, ALL_TERMS].concat(), name)?;
+    let has_side_effects = ["pipe", "lines", "password", "url"].contains(&plugin.name);
     anyhow::ensure!(
-        !acts || !render.scope.inventory().loader().is_only_reading.load(Ordering::Relaxed),
+        !has_side_effects
+            || !render.scope.inventory().loader().is_read_only.load(Ordering::Relaxed),
         "an audit does not run the lookup {name}"
     );
     let options = Arguments { positional: Vec::new(), named: named.clone() };
-    let found = match find(WHOLE, name) {
+    let found = match find(ALL_TERMS, name) {
         Some(_) => vec![plugin.call(render, terms.to_vec().into(), options)?].into(),
         None => collect_limited(
             terms.iter().map(|term| plugin.call(render, term.clone(), options.clone())),
         )?,
     };
-    note_read(&Value::Unsafe("".into()));
+    propagate_taint(&Value::Unsafe("".into()));
     Ok(lists::flattened(&operators::items(&found)?, 1, false))
 }
 
@@ -69,7 +71,7 @@ pub(crate) fn loop_items(
     let items = super::stack::small(|| {
         run(&Render::new(scope), name, terms.as_list().unwrap_or(&single), &options)
     })?;
-    items.iter().map(|item| Ok(super::settle(item)?.into_unsafe())).collect()
+    items.iter().map(|item| Ok(super::resolve(item)?.into_unsafe())).collect()
 }
 
 pub(super) fn lookup(call: &Call<'_>, want_list: bool) -> Result<Value> {
@@ -92,11 +94,11 @@ pub(super) fn lookup(call: &Call<'_>, want_list: bool) -> Result<Value> {
         ([only], None) => only.clone(),
         _ => found.into(),
     };
-    call.render.note_lookup(&result);
+    call.render.record_lookup(&result);
     Ok(result)
 }
 
-/// A term such as `key file=a.ini`, whose own options beat the call's.
+/// A term such as `key file=a.ini`. Its own options override those of the call.
 struct Term<'a> {
     call: &'a Call<'a>,
     subject: String,

@@ -1,4 +1,4 @@
-//! The `password` lookup: made once, and kept in a file on the controller.
+//! The `password` lookup, which generates a password once and keeps it in a file on the controller.
 
 use std::fs::{DirBuilder, OpenOptions};
 use std::io::{Seek, Write};
@@ -23,7 +23,7 @@ const LOWER: &str = "abcdefghijklmnopqrstuvwxyz";
 fn password(call: &Call<'_>) -> Result<Value> {
     let term = Term::of(call, "length chars encrypt ident seed")?;
     let scheme = term.option("encrypt").map(ToString::to_string);
-    let complete = |stored: &str| -> Result<String> {
+    let complete_line = |stored: &str| -> Result<String> {
         let mut line = match stored {
             "" => Random::new(term.option("seed"))
                 .text(term.number("length")?.unwrap_or(20).try_into()?, &alphabet(&term))?,
@@ -36,8 +36,8 @@ fn password(call: &Call<'_>) -> Result<Value> {
     };
     let path = call.render.scope.inventory().playbook_dir().join(expand_path(&term.subject));
     let line = match path == Path::new("/dev/null") {
-        true => complete("")?,
-        false => update(&path, complete)
+        true => complete_line("")?,
+        false => update(&path, complete_line)
             .with_context(|| format!("cannot keep a password in {}", path.display()))?,
     };
     let (password, rest) = line.rsplit_once(" salt=").unwrap_or((&line, ""));
@@ -50,11 +50,13 @@ fn password(call: &Call<'_>) -> Result<Value> {
     }]))
 }
 
-/// Under a lock, since two runs must not make two passwords.
-fn update(path: &Path, complete: impl Fn(&str) -> Result<String>) -> Result<String> {
-    let known = if path.exists() { read_text(path)? } else { String::new() };
-    if !known.trim_end().is_empty() && complete(known.trim_end())? == known.trim_end() {
-        return Ok(known.trim_end().to_owned());
+/// Reads the password file, and writes it if `complete_line` adds a password or a salt. The write
+/// holds a file lock, so that two runs do not generate two different passwords.
+fn update(path: &Path, complete_line: impl Fn(&str) -> Result<String>) -> Result<String> {
+    let existing = if path.exists() { read_text(path)? } else { String::new() };
+    if !existing.trim_end().is_empty() && complete_line(existing.trim_end())? == existing.trim_end()
+    {
+        return Ok(existing.trim_end().to_owned());
     }
     DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
     let mut file = OpenOptions::new()
@@ -66,10 +68,10 @@ fn update(path: &Path, complete: impl Fn(&str) -> Result<String>) -> Result<Stri
         .open(path)?;
     file.lock()?;
     let stored = decode(&read_limited(&file)?, &path.display().to_string())?;
-    let line = complete(stored.trim_end())?;
+    let line = complete_line(stored.trim_end())?;
     file.rewind()?;
     writeln!(file, "{line}")?;
-    // The old content is longer if it was UTF-16.
+    // Truncate the file, because the old content is longer if it was UTF-16.
     file.set_len(line.len() as u64 + 1)?;
     Ok(line)
 }

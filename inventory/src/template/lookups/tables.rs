@@ -10,7 +10,8 @@ use crate::template::call::{Builtin, Call, builtin};
 use crate::value::Value;
 use crate::{bytes_of, decode};
 
-const INI_OPTIONS: &str = "* type file section re default case_sensitive allow_no_value allow_none encoding interpolation";
+const INI_OPTIONS: &str = "* type file section re default case_sensitive allow_no_value \
+    allow_none encoding interpolation";
 const CSV_OPTIONS: &str = "* col keycol default delimiter file encoding";
 
 pub(super) const LOOKUPS: &[Builtin] =
@@ -33,7 +34,7 @@ fn ini(call: &Call<'_>) -> Result<Value> {
     } else {
         term.text("section", "global")
     };
-    let fold = |key: &str| {
+    let fold_case = |key: &str| {
         if term.flag("case_sensitive") == Some(true) { key.to_owned() } else { key.to_lowercase() }
     };
     let mut sections: IndexMap<String, IndexMap<String, Option<String>>> = IndexMap::new();
@@ -53,12 +54,14 @@ fn ini(call: &Call<'_>) -> Result<Value> {
             let (key, value) = content
                 .split_once(['=', ':'])
                 .map_or((content, None), |(key, value)| (key, Some(value.trim().to_owned())));
-            entries.insert(fold(key.trim()), value);
+            entries.insert(fold_case(key.trim()), value);
         }
     }
-    let Some(own) = sections.get(&wanted) else { bail!("the file has no section {wanted}") };
+    let Some(section_entries) = sections.get(&wanted) else {
+        bail!("the file has no section {wanted}")
+    };
     let entries: IndexMap<_, _> =
-        sections.get("DEFAULT").into_iter().flatten().chain(own).collect();
+        sections.get("DEFAULT").into_iter().flatten().chain(section_entries).collect();
     let interpolated = |value: &String| match term.flag("interpolation") {
         Some(false) => value.clone(),
         _ => entries
@@ -74,7 +77,7 @@ fn ini(call: &Call<'_>) -> Result<Value> {
             entries.iter().filter(|(key, _)| regex::matches_start(&pattern, key).unwrap_or(false));
         return Ok(matching.map(|(_, value)| value.as_ref().map(interpolated)).collect());
     }
-    Ok(match entries.get(&fold(&term.subject)) {
+    Ok(match entries.get(&fold_case(&term.subject)) {
         Some(value) => value.iter().map(interpolated).collect(),
         None => Value::from_iter([term.text("default", "")]),
     })
@@ -84,7 +87,7 @@ fn csv_file(call: &Call<'_>) -> Result<Value> {
     let term = Term::of(call, CSV_OPTIONS)?;
     let delimiter = match term.text("delimiter", "TAB").as_bytes() {
         b"TAB" => b'\t',
-        [one] => *one,
+        [byte] => *byte,
         _ => bail!("the delimiter must be one character, or TAB"),
     };
     let column = |name, default| {
@@ -111,9 +114,9 @@ fn csv_file(call: &Call<'_>) -> Result<Value> {
     for row in reader.records() {
         let row = row?;
         if row.get(key_column) == Some(crate::config::unquote(&term.subject)) {
-            return Ok(Value::from_iter([row
-                .get(column)
-                .with_context(|| format!("the row has no column {column}"))?]));
+            let cell =
+                row.get(column).with_context(|| format!("the row has no column {column}"))?;
+            return Ok(Value::from_iter([cell]));
         }
     }
     Ok(term.option("default").into_iter().collect())

@@ -1,5 +1,6 @@
-// What the pages share. Text reaches a page only as a text node, never as HTML.
+// Helpers that the pages share. Text is only ever inserted as a text node, never as HTML.
 
+// Creates an element. `tag` may have classes after dots, as in 'div.card'.
 export function h(tag, properties, ...children) {
   const [name, ...classes] = tag.split('.');
   const element = document.createElement(name);
@@ -9,27 +10,35 @@ export function h(tag, properties, ...children) {
     else if (value !== false && value != null) element.setAttribute(key, value);
   }
   element.classList.add(...classes.filter(Boolean));
-  element.append(...children.flat(2).filter((child) => child !== false && child != null && child !== ''));
+  element.append(
+    ...children.flat(2).filter((child) => child !== false && child != null && child !== ''),
+  );
   return element;
 }
 
-// Replaces what is shown only if it differs, and keeps the keyboard's place.
-export function show(parent, ...children) {
+// Replaces the children of `parent` only if they differ from the last render. The keyboard focus
+// and the open <details> elements are kept.
+export function render(parent, ...children) {
   const next = h('div', null, ...children);
-  if (next.innerHTML === parent.shown) return;
-  parent.shown = next.innerHTML;
+  if (next.innerHTML === parent.renderedHtml) return;
+  parent.renderedHtml = next.innerHTML;
   const all = (selector) => [...parent.querySelectorAll(selector)];
   const focused = all('a, button, summary').indexOf(document.activeElement);
   const opened = all('details').map((details) => details.open);
   parent.replaceChildren(...next.childNodes);
-  all('details').forEach((details, index) => { details.open = opened[index]; });
+  all('details').forEach((details, index) => {
+    details.open = opened[index];
+  });
   all('a, button, summary')[focused]?.focus({ preventScroll: true });
 }
 
 export async function api(path, body) {
-  const proof = document.cookie.match(/csrftoken=(\w+)/)?.[1];
-  const post = { method: 'POST', body: JSON.stringify(body), headers: { 'Content-Type': 'application/json', 'X-CSRFToken': proof } };
-  const reply = await fetch(path, body && post).catch(() => { throw new Error('The server does not answer.'); });
+  const csrfToken = document.cookie.match(/csrftoken=(\w+)/)?.[1];
+  const headers = { 'Content-Type': 'application/json', 'X-CSRFToken': csrfToken };
+  const post = { method: 'POST', body: JSON.stringify(body), headers };
+  const reply = await fetch(path, body && post).catch(() => {
+    throw new Error('The server does not answer.');
+  });
   if (reply.status === 401) location.assign(`/login?next=${encodeURIComponent(location.pathname)}`);
   const content = await reply.json().catch(() => ({}));
   if (!reply.ok) throw new Error(Object.values(content).flat().join(' ') || reply.statusText);
@@ -42,14 +51,15 @@ export function notify(text) {
   if (notice.textContent !== text) notice.textContent = text;
 }
 
-// Calls `refresh` until it returns false, while the page can be seen.
+// Calls `refresh` repeatedly until it returns false. Later calls are skipped while the page is
+// hidden.
 export async function poll(refresh, seconds) {
   for (let isFirst = true, hasFailed = false; ; isFirst = false) {
     try {
-      const goesOn = document.hidden && !isFirst || await refresh();
+      const shouldContinue = (document.hidden && !isFirst) || (await refresh());
       if (hasFailed) notify('');
       hasFailed = false;
-      if (goesOn === false) return;
+      if (shouldContinue === false) return;
     } catch (error) {
       hasFailed = true;
       notify(error.message);
@@ -62,27 +72,51 @@ export const badge = (state) => h(`span.badge.${state.replace(/\W/g, '')}`, null
 export const empty = (text) => h('p.empty', null, text);
 export const count = (number, noun) => `${number} ${noun}${number === 1 ? '' : 's'}`;
 
-export function span(seconds) {
+export function duration(seconds) {
   if (seconds < 60) return `${seconds.toFixed(seconds < 1 ? 2 : 1)} s`;
   const minutes = Math.floor(seconds / 60);
-  return minutes < 60 ? `${minutes} min ${Math.floor(seconds % 60)} s` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+  return minutes < 60
+    ? `${minutes} min ${Math.floor(seconds % 60)} s`
+    : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 }
 
-export function when(time) {
+export function relativeTime(time) {
   if (!time) return h('span.quiet', null, '–');
-  const date = new Date(time), seconds = (date - Date.now()) / 1000;
-  const [unit, size] = [['day', 86400], ['hour', 3600], ['minute', 60]].find(([, size]) => Math.abs(seconds) >= size) ?? [];
-  const words = unit ? new Intl.RelativeTimeFormat('en').format(Math.round(seconds / size), unit) : seconds > 1 ? 'within a minute' : 'just now';
+  const date = new Date(time);
+  const seconds = (date - Date.now()) / 1000;
+  const units = [
+    ['day', 86400],
+    ['hour', 3600],
+    ['minute', 60],
+  ];
+  const [unit, size] = units.find(([, size]) => Math.abs(seconds) >= size) ?? [];
+  let words = seconds > 1 ? 'within a minute' : 'just now';
+  if (unit) words = new Intl.RelativeTimeFormat('en').format(Math.round(seconds / size), unit);
   return h('time', { datetime: date.toISOString(), title: date.toLocaleString() }, words);
 }
 
-// On a phone each cell is shown under its heading.
+// Each cell carries its heading in data-label, which the style sheet shows on a narrow screen.
 export function table(headings, rows) {
-  const row = (cells) => h('tr', null, cells.map((cell, index) => h('td', { 'data-label': headings[index] }, cell)));
-  return h('table', null, h('thead', null, h('tr', null, headings.map((text) => h('th', { scope: 'col' }, text)))), h('tbody', null, rows.map(row)));
+  const row = (cells) =>
+    h(
+      'tr',
+      null,
+      cells.map((cell, index) => h('td', { 'data-label': headings[index] }, cell)),
+    );
+  const headingRow = h(
+    'tr',
+    null,
+    headings.map((text) => h('th', { scope: 'col' }, text)),
+  );
+  return h('table', null, h('thead', null, headingRow), h('tbody', null, rows.map(row)));
 }
 
-export function origin(run) {
+export function launchedBy(run) {
   const by = run.summary_fields.created_by.username;
-  return { scheduled: 'Its schedule', callback: `Callback from ${by}`, workflow: `After ${by}` }[run.launch_type] ?? by;
+  const labels = {
+    scheduled: 'Its schedule',
+    callback: `Callback from ${by}`,
+    workflow: `After ${by}`,
+  };
+  return labels[run.launch_type] ?? by;
 }

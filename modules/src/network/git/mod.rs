@@ -14,13 +14,14 @@ use crate::{Call, Reply};
 
 pub const GIT: Spec = module(
     "git",
-    "repo|name! dest:path version=HEAD remote=origin refspec reference force:bool depth:int clone:bool=yes \
-     update:bool=yes bare:bool recursive:bool=yes single_branch:bool track_submodules:bool verify_commit:bool \
-     gpg_allowlist|gpg_whitelist:list accept_hostkey:bool accept_newhostkey:bool ssh_opts key_file:path \
-     executable:path umask:raw archive:path archive_prefix separate_git_dir:path",
+    "repo|name! dest:path version=HEAD remote=origin refspec reference force:bool depth:int \
+     clone:bool=yes update:bool=yes bare:bool recursive:bool=yes single_branch:bool \
+     track_submodules:bool verify_commit:bool gpg_allowlist|gpg_whitelist:list \
+     accept_hostkey:bool accept_newhostkey:bool ssh_opts key_file:path executable:path umask:raw \
+     archive:path archive_prefix separate_git_dir:path",
     |call| Box::pin(git(call)),
 )
-.untried("`verify_commit`");
+.untested("`verify_commit`");
 
 async fn git<'a>(call: &'a Call<'a>) -> Result<Reply> {
     call.at_most_one_of(&["separate_git_dir", "bare"])?;
@@ -60,20 +61,21 @@ async fn update(git: &Git<'_>) -> Result<Reply> {
     if !call.flag("bare") && git.value(&status).await?.is_some() {
         let message = format!("Local modifications exist in the destination: {}", git.dest);
         ensure!(call.flag("force"), "{message} (force=no).");
-        git.change(git.inside().all(["reset", "--hard", "HEAD"])).await?;
+        git.change(git.in_checkout().args(["reset", "--hard", "HEAD"])).await?;
         reply = reply.with("changed", true).with("msg", message);
     }
     let has_moved = git.set_remote_url().await?;
     reply.set("remote_url_changed", has_moved);
     reply.changed_if(has_moved);
 
-    // The remote's name brings its settings, such as a proxy. In check mode it may still have the old URL.
+    // Using the remote's name applies its settings, such as a proxy. In check mode the remote may
+    // still have the old URL, so the new URL is used.
     let source = if has_moved && call.is_check() { git.repo.as_str() } else { git.remote };
-    let own_branch = if git.version == "HEAD" { git.own_branch().await? } else { None };
+    let current_branch = if git.version == "HEAD" { git.current_branch().await? } else { None };
     let (wanted, commit) =
-        git.resolve(source, own_branch.as_deref().unwrap_or(git.version)).await?;
+        git.resolve(source, current_branch.as_deref().unwrap_or(git.version)).await?;
     ensure!(
-        own_branch.is_none() || matches!(wanted, Wanted::Branch(_)),
+        current_branch.is_none() || matches!(wanted, Wanted::Branch(_)),
         "{} is on a branch that {} lacks",
         git.dest,
         git.remote

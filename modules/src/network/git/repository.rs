@@ -5,12 +5,12 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use muster_tasks::quote;
 
-use crate::program::{Words, words};
+use crate::program::{CommandLine, command_line};
 use crate::{Call, Reply};
 
 pub(super) struct Git<'a> {
     pub call: &'a Call<'a>,
-    pub program: Words,
+    pub program: CommandLine,
     pub repo: String,
     pub dest: &'a str,
     pub remote: &'a str,
@@ -24,29 +24,29 @@ pub(super) struct Git<'a> {
 impl<'a> Git<'a> {
     pub async fn new(call: &'a Call<'a>) -> Result<Self> {
         let script = call
-            .script(include_str!("place.sh"))
-            .var("DEST", call.word("dest"))
-            .var("SEPARATE", call.word("separate_git_dir"))
+            .script(include_str!("locate.sh"))
+            .var("DEST", call.text_or_empty("dest"))
+            .var("SEPARATE", call.text_or_empty("separate_git_dir"))
             .flag("BARE", call.flag("bare"));
         let found = call.probe(script).await?;
-        let program = words![call.filled("executable").unwrap_or("git")]
+        let program = command_line![call.non_empty("executable").unwrap_or("git")]
             .env("GIT_TERMINAL_PROMPT", 0)
             .env("GIT_OPTIONAL_LOCKS", 0)
             .env("GIT_SSH_COMMAND", ssh_command(call, &found.text("ssh")))
             .umask(umask(call)?.map(str::to_owned));
         let repo = call.operand("repo")?;
         if let Some(password) = url::Url::parse(repo).ok().as_ref().and_then(url::Url::password) {
-            call.setting.run.keep_secret(password);
+            call.task.run.keep_secret(password);
         }
         let repo = if repo.starts_with('~') { call.expand(repo).await? } else { repo.into() };
-        // Only then does git honour a depth.
+        // git honours a depth for a local repository only if it is given as a file:// URL.
         let repo = if repo.starts_with('/') { format!("file://{repo}") } else { repo };
         call.operands("refspec")?;
         Ok(Self {
             call,
             program,
             repo,
-            dest: call.word("dest"),
+            dest: call.text_or_empty("dest"),
             remote: call.operand("remote")?,
             version: call.operand("version")?,
             separate_folder: found.filled("separate"),
@@ -58,52 +58,58 @@ impl<'a> Git<'a> {
         self.folder.is_some()
     }
 
-    pub fn inside(&self) -> Words {
-        self.program.clone().inside(Some(self.dest))
+    pub fn in_checkout(&self) -> CommandLine {
+        self.program.clone().in_folder(Some(self.dest))
     }
 
     pub async fn value(&self, arguments: &[&str]) -> Result<Option<String>> {
-        let ran = self.call.ask(&self.inside().all(arguments)).await?;
-        // Any other failure must not read as "nothing there", and least of all as "no local changes".
-        let ran =
-            if ran.rc < 128 { ran } else { ran.checked(&self.program.clone().all(arguments))? };
-        Ok(Some(ran.stdout.trim().to_owned()).filter(|text| ran.is_ok() && !text.is_empty()))
+        let result = self.call.query(&self.in_checkout().args(arguments)).await?;
+        // An exit code of 128 or more is an error. It must not be read as an empty answer, least of
+        // all as "no local changes".
+        let result = if result.rc < 128 {
+            result
+        } else {
+            result.checked(&self.program.clone().args(arguments))?
+        };
+        Ok(Some(result.stdout.trim().to_owned()).filter(|text| result.is_ok() && !text.is_empty()))
     }
 
     pub async fn commit_of(&self, name: &str) -> Result<Option<String>> {
         self.value(&["rev-parse", "--verify", "-q", name]).await
     }
 
-    /// Empty if git does not tell, as in a checkout that another user owns.
+    /// The commit of HEAD. If git cannot read it, as in a checkout that another user owns, this
+    /// warns and returns an empty string.
     pub async fn head_or_warning(&self) -> Result<String> {
-        let ran = self.call.ask(&self.inside().all(["rev-parse", "--verify", "HEAD"])).await?;
-        if !ran.is_ok() {
-            let reason = ran.stderr.lines().next().unwrap_or_default();
+        let result =
+            self.call.query(&self.in_checkout().args(["rev-parse", "--verify", "HEAD"])).await?;
+        if !result.is_ok() {
+            let reason = result.stderr.lines().next().unwrap_or_default();
             self.call.warn(format!("cannot read the commit of {}: {reason}", self.dest));
         }
-        Ok(ran.stdout.trim().to_owned())
+        Ok(result.stdout.trim().to_owned())
     }
 
-    pub async fn change(&self, program: Words) -> Result<()> {
+    pub async fn change(&self, program: CommandLine) -> Result<()> {
         self.call.change(&program).await.map(drop)
     }
 
     /// Moves an existing checkout's repository to `separate_git_dir`.
     pub async fn relocate(&self) -> Result<Reply> {
-        let places = self.folder.as_ref().zip(self.separate_folder.as_ref());
-        let Some((old, new)) = places.filter(|(old, new)| old != new) else {
+        let folders = self.folder.as_ref().zip(self.separate_folder.as_ref());
+        let Some((old, new)) = folders.filter(|(old, new)| old != new) else {
             return Ok(Reply::new(false));
         };
         let script = (self.call.script(include_str!("relocate.sh")))
             .var("DEST", self.dest)
             .var("OLD", old)
             .var("NEW", new)
-            .var("UMASK", self.call.word("umask"));
+            .var("UMASK", self.call.text_or_empty("umask"));
         self.call.apply(script).await?;
         Ok(Reply::new(true).with("git_dir_before", old).with("git_dir_now", new))
     }
 
-    /// True if the remote had another URL.
+    /// Points the remote at the task's URL. Returns whether that changed it.
     pub async fn set_remote_url(&self) -> Result<bool> {
         // Unlike `remote get-url`, this is not rewritten by `insteadOf`.
         let url = self.value(&["config", "--get", &format!("remote.{}.url", self.remote)]).await?;
@@ -112,12 +118,13 @@ impl<'a> Git<'a> {
             return Ok(false);
         }
         let action = if url.is_some() { "set-url" } else { "add" };
-        self.change(self.inside().all(["remote", action, self.remote, &self.repo])).await?;
+        self.change(self.in_checkout().args(["remote", action, self.remote, &self.repo])).await?;
         Ok(true)
     }
 
-    /// What `version: HEAD` follows: the checkout's branch, or if it has none the remote's default at the last clone.
-    pub async fn own_branch(&self) -> Result<Option<String>> {
+    /// What `version: HEAD` follows: the checkout's branch, or if it has none the remote's default
+    /// at the last clone.
+    pub async fn current_branch(&self) -> Result<Option<String>> {
         if self.call.flag("bare") {
             return Ok(None);
         }
@@ -134,16 +141,17 @@ impl<'a> Git<'a> {
     }
 }
 
-/// YAML reads an unquoted 0027 as the number 23.
+/// The task's `umask`. It must be quoted, because YAML reads an unquoted 0027 as the number 23.
 fn umask<'a>(call: &'a Call<'_>) -> Result<Option<&'a str>> {
     let is_octal = |text: &&str| u32::from_str_radix(text, 8).is_ok();
     let octal = call.value("umask").map(|value| value.as_str().filter(is_octal));
     octal.map(|text| text.context("umask must be defined as a quoted octal integer")).transpose()
 }
 
-/// `usual` is what the environment says, which the task's options extend.
-fn ssh_command(call: &Call<'_>, usual: &str) -> String {
-    let mut command = format!("{usual} {}", call.word("ssh_opts"));
+/// The ssh command for git. `base` is the command from the host's environment, which the task's
+/// options extend.
+fn ssh_command(call: &Call<'_>, base: &str) -> String {
+    let mut command = format!("{base} {}", call.text_or_empty("ssh_opts"));
     if call.flag("accept_hostkey") {
         command += " -o StrictHostKeyChecking=no";
     }
@@ -151,7 +159,7 @@ fn ssh_command(call: &Call<'_>, usual: &str) -> String {
         command += " -o StrictHostKeyChecking=accept-new";
     }
     command += " -o BatchMode=yes";
-    if let Some(key) = call.filled("key_file") {
+    if let Some(key) = call.non_empty("key_file") {
         command += &format!(" -i {} -o IdentitiesOnly=yes", quote(key));
     }
     command

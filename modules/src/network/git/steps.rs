@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::repository::Git;
-use crate::files::{Also, join};
+use crate::files::{Extra, join};
 
 /// What `version` names at the remote.
 pub(super) enum Wanted {
@@ -13,7 +13,8 @@ pub(super) enum Wanted {
 }
 
 impl Git<'_> {
-    /// Also gives the commit. `source` is a URL or the name of a remote.
+    /// Finds what `version` names at the remote, and its commit. `source` is a URL or the name of a
+    /// remote.
     pub async fn resolve(&self, source: &str, version: &str) -> Result<(Wanted, String)> {
         let names = [
             "HEAD".into(),
@@ -22,17 +23,18 @@ impl Git<'_> {
             format!("refs/tags/{version}"),
         ];
         // A checkout's own settings may hold the credentials.
-        let program = if self.exists() { self.inside() } else { self.program.clone() };
+        let program = if self.exists() { self.in_checkout() } else { self.program.clone() };
         let listed =
-            self.call.read(&program.all(["ls-remote", "--symref", source]).all(&names)).await?;
+            self.call.read(&program.args(["ls-remote", "--symref", source]).args(&names)).await?;
         let entries = || listed.lines().filter_map(|line| line.split_once('\t'));
         let [head, branch, peeled, tag] = names.map(|name| {
-            entries().rfind(|(_, own)| *own == name).map(|(commit, _)| commit.to_owned())
+            entries().rfind(|(_, ref_name)| *ref_name == name).map(|(commit, _)| commit.to_owned())
         });
-        let usual = entries().find_map(|(target, _)| target.strip_prefix("ref: refs/heads/"));
+        let default_branch =
+            entries().find_map(|(target, _)| target.strip_prefix("ref: refs/heads/"));
         Ok(match (branch, peeled.or(tag)) {
             _ if version == "HEAD" => (
-                Wanted::Branch(usual.context("the remote has no default branch")?.into()),
+                Wanted::Branch(default_branch.context("the remote has no default branch")?.into()),
                 head.unwrap_or_default(),
             ),
             (Some(commit), _) => (Wanted::Branch(version.into()), commit),
@@ -41,7 +43,8 @@ impl Git<'_> {
         })
     }
 
-    /// A shallow history may lack a commit that has no name.
+    /// The depth to clone or fetch with. A bare commit ID needs a refspec for this, because a
+    /// shallow history may lack a commit that no ref names.
     fn depth(&self, wanted: &Wanted) -> Option<i64> {
         self.call.number("depth").filter(|depth| {
             *depth > 0 && (!matches!(wanted, Wanted::Commit) || self.call.has("refspec"))
@@ -54,24 +57,26 @@ impl Git<'_> {
         if depth.is_none() && call.number("depth").is_some_and(|depth| depth > 0) {
             call.warn("depth is ignored: a shallow clone needs a branch, a tag or a refspec");
         }
-        let is_narrow = depth.is_some() || call.flag("single_branch");
-        let branch = Some(self.version)
-            .filter(|version| is_narrow && *version != "HEAD" && !matches!(wanted, Wanted::Commit));
-        let clone = (self.program.clone().word("clone"))
+        let is_single_branch = depth.is_some() || call.flag("single_branch");
+        let branch = Some(self.version).filter(|version| {
+            is_single_branch && *version != "HEAD" && !matches!(wanted, Wanted::Commit)
+        });
+        let clone = (self.program.clone().arg("clone"))
             .flag("--bare", call.flag("bare"))
             .option("--origin", Some(self.remote).filter(|_| !call.flag("bare")))
             .option("--depth", depth)
             .option("--branch", branch)
             .flag("--single-branch", call.flag("single_branch"))
-            .option("--reference", call.filled("reference"))
+            .option("--reference", call.non_empty("reference"))
             .option("--separate-git-dir", self.separate_folder.as_ref());
-        self.change(clone.all([self.repo.as_str(), self.dest])).await?;
+        self.change(clone.args([self.repo.as_str(), self.dest])).await?;
         if call.flag("bare") && self.remote != "origin" {
-            self.change(self.inside().all(["remote", "add", self.remote, &self.repo])).await?;
+            self.change(self.in_checkout().args(["remote", "add", self.remote, &self.repo]))
+                .await?;
         }
-        if let Some(refspec) = call.filled("refspec") {
-            let fetch = self.inside().word("fetch").option("--depth", depth);
-            self.change(fetch.all([self.remote, refspec])).await?;
+        if let Some(refspec) = call.non_empty("refspec") {
+            let fetch = self.in_checkout().arg("fetch").option("--depth", depth);
+            self.change(fetch.args([self.remote, refspec])).await?;
         }
         Ok(())
     }
@@ -85,12 +90,13 @@ impl Git<'_> {
         }
     }
 
-    /// A tag that has moved is an error without `force`, unless the clone is bare or shallow.
+    /// Fetches the wanted version. A tag that has moved is an error without `force`, unless the
+    /// clone is bare or shallow.
     pub async fn fetch(&self, wanted: &Wanted, commit: &str) -> Result<()> {
         let Self { call, remote, version, .. } = *self;
         let depth = self.depth(wanted);
-        let refspec = call.filled("refspec");
-        let fetch = self.inside().word("fetch").flag("--force", call.flag("force"));
+        let refspec = call.non_empty("refspec");
+        let fetch = self.in_checkout().arg("fetch").flag("--force", call.flag("force"));
         let of_branch = |name: &str| format!("+refs/heads/{name}:{}/{name}", self.heads());
         if depth.is_some() {
             let only = match (refspec, wanted) {
@@ -98,19 +104,19 @@ impl Git<'_> {
                 (None, Wanted::Branch(name)) => of_branch(name),
                 (None, _) => format!("+refs/tags/{version}:refs/tags/{version}"),
             };
-            return self.change(fetch.option("--depth", depth).all([remote, &only])).await;
+            return self.change(fetch.option("--depth", depth).args([remote, &only])).await;
         }
         if call.flag("bare") {
             let all = [remote, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
-            return self.change(fetch.all(all).all(refspec)).await;
+            return self.change(fetch.args(all).args(refspec)).await;
         }
-        let all = fetch.clone().all(["--tags", remote]).all(refspec);
+        let all = fetch.clone().args(["--tags", remote]).args(refspec);
         self.change(all).await.context("Failed to download remote objects and refs")?;
         // A clone of a single branch fetches no other by itself.
         if let (Wanted::Branch(name), None) = (wanted, refspec)
             && self.commit_of(&format!("{}/{name}", self.heads())).await?.as_deref() != Some(commit)
         {
-            self.change(fetch.all([remote, &of_branch(name)])).await?;
+            self.change(fetch.args([remote, &of_branch(name)])).await?;
         }
         Ok(())
     }
@@ -126,31 +132,31 @@ impl Git<'_> {
         if self.call.flag("bare") {
             return Ok(());
         }
-        let checkout = self.inside().word("checkout");
+        let checkout = self.in_checkout().arg("checkout");
         let checkout = match wanted {
             Wanted::Branch(name) => {
                 // As in Ansible, a branch that is new here may not overwrite untracked files.
                 let is_known = self.commit_of(&format!("refs/heads/{name}")).await?.is_some();
-                checkout.flag("--force", is_known).all(["-B", name])
+                checkout.flag("--force", is_known).args(["-B", name])
             }
-            _ => checkout.word("--force"),
+            _ => checkout.arg("--force"),
         };
-        let switched = self.change(checkout.all([target.as_str(), "--"])).await;
+        let switched = self.change(checkout.args([target.as_str(), "--"])).await;
         switched.with_context(|| format!("Failed to checkout {}", self.version))
     }
 
-    /// True if one moved.
+    /// Updates the submodules. Returns whether any of them changed.
     pub async fn update_submodules(&self) -> Result<bool> {
         let call = self.call;
         if !call.flag("recursive")
             || call.flag("bare")
-            || call.look(&join(self.dest, ".gitmodules"), Also::Nothing).await?.entry.is_none()
+            || call.inspect(&join(self.dest, ".gitmodules"), Extra::Nothing).await?.entry.is_none()
         {
             return Ok(false);
         }
         let before = self.value(&["submodule", "status", "--recursive"]).await?;
-        self.change(self.inside().all(["submodule", "sync"])).await?;
-        let update = (self.inside().all(["submodule", "update", "--init", "--recursive"]))
+        self.change(self.in_checkout().args(["submodule", "sync"])).await?;
+        let update = (self.in_checkout().args(["submodule", "update", "--init", "--recursive"]))
             .flag("--remote", call.flag("track_submodules"))
             .flag("--force", call.flag("force"));
         self.change(update).await?;
@@ -161,10 +167,14 @@ impl Git<'_> {
         let is_annotated = matches!(wanted, Wanted::Tag)
             && self.value(&["cat-file", "-t", target]).await?.as_deref() == Some("tag");
         let command = if is_annotated { "verify-tag" } else { "verify-commit" };
-        let ran = self.call.ask(&self.inside().all([command, "--raw", target])).await?;
-        ensure!(ran.is_ok(), "Failed to verify GPG signature of commit/tag \"{}\"", self.version);
+        let result = self.call.query(&self.in_checkout().args([command, "--raw", target])).await?;
+        ensure!(
+            result.is_ok(),
+            "Failed to verify GPG signature of commit/tag \"{}\"",
+            self.version
+        );
         // gpg names the key that signed first, and its primary key last.
-        let valid = ran.stderr.lines().find_map(|line| line.strip_prefix("[GNUPG:] VALIDSIG "));
+        let valid = result.stderr.lines().find_map(|line| line.strip_prefix("[GNUPG:] VALIDSIG "));
         let fields = valid.unwrap_or_default().split_whitespace();
         let signers = [fields.clone().next(), fields.clone().next_back()];
         let allowed = self.call.list("gpg_allowlist");

@@ -2,6 +2,6 @@
 # When apt's lists were last fetched.
 stamp=/var/lib/apt/periodic/update-success-stamp
 field now; date +%s
-field 'then'; stat -c %Y "$stamp" 2>/dev/null || stat -c %Y /var/lib/apt/lists
+field updated; stat -c %Y "$stamp" 2>/dev/null || stat -c %Y /var/lib/apt/lists
 field exact; stat -c %y /var/lib/apt/lists "$stamp"
 exit 0

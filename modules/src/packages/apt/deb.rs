@@ -4,16 +4,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::transaction::{self, Action, dpkg_options, run_to_end, unattended};
+use super::transaction::{self, Action, dpkg_options, run_uninterruptibly, unattended};
 use crate::files::join;
 use crate::network::download;
-use crate::packages::dpkg::{self, Database, versions_are};
-use crate::program::{Ran, Words, words};
+use crate::packages::dpkg::{self, Database, versions_compare_as};
+use crate::program::{CommandLine, CommandResult, command_line};
 use crate::{Call, Reply};
 
 struct Deb {
     path: String,
-    /// With its architecture.
+    /// The package's name, with its architecture.
     name: String,
     version: String,
     /// The names in its relations to other packages.
@@ -28,7 +28,8 @@ impl Deb {
             r"${Package}:${Architecture}\t${Version}\t",
             r"${Pre-Depends},${Depends}\t${Recommends}\t${Replaces}"
         );
-        let shown = call.read(&words!["dpkg-deb", "-W", "--showformat", FORMAT, &path]).await?;
+        let shown =
+            call.read(&command_line!["dpkg-deb", "-W", "--showformat", FORMAT, &path]).await?;
         let fields = <[&str; 5]>::try_from(shown.split('\t').collect::<Vec<_>>());
         let [name, version, depends, recommends, replaces] = fields
             .ok()
@@ -55,26 +56,27 @@ fn stem(name: &str) -> &str {
 }
 
 pub(super) async fn install(call: &Call<'_>, sources: &str) -> Result<Reply> {
-    ensure!(call.word("state") == "present", "deb only supports state=present");
+    ensure!(call.text_or_empty("state") == "present", "deb only supports state=present");
     call.with_temporary_folder(async |folder| {
         let database = dpkg::list(call).await?;
-        let mut due = Vec::new();
-        for path in gather(call, sources, folder).await? {
+        let mut pending = Vec::new();
+        for path in collect_files(call, sources, folder).await? {
             let deb = Deb::read(call, path).await?;
-            if is_due(call, &deb, &database).await? {
-                due.push(deb);
+            if needs_install(call, &deb, &database).await? {
+                pending.push(deb);
             }
         }
-        if due.is_empty() {
+        if pending.is_empty() {
             return Ok(Reply::new(false));
         }
-        install_all(call, &due, &database).await
+        install_all(call, &pending, &database).await
     })
     .await
 }
 
-/// Puts each file, or a link to it, in `folder`. apt takes only a name that ends in `.deb` for a file.
-async fn gather(call: &Call<'_>, sources: &str, folder: &str) -> Result<Vec<String>> {
+/// Puts each file, or a link to it, in `folder` under a name that ends in `.deb`. apt recognizes a
+/// file only by that ending.
+async fn collect_files(call: &Call<'_>, sources: &str, folder: &str) -> Result<Vec<String>> {
     const LINK: &str = r#"[ -f "$1" ] || fail "Unable to install package: there is no file $1"
         ln -s "$(readlink -f -- "$1")" "$2""#;
     // A comma in a lone URL is part of that URL.
@@ -86,21 +88,21 @@ async fn gather(call: &Call<'_>, sources: &str, folder: &str) -> Result<Vec<Stri
         if source.contains("://") {
             download(call, source, &path).await?;
         } else {
-            call.examine(call.script(LINK).args([source, &path])).await?;
+            call.probe_slow(call.script(LINK).args([source, &path])).await?;
         }
         paths.push(path);
     }
     Ok(paths)
 }
 
-async fn is_due(call: &Call<'_>, deb: &Deb, database: &Database) -> Result<bool> {
+async fn needs_install(call: &Call<'_>, deb: &Deb, database: &Database) -> Result<bool> {
     let Some(installed) = database.installed(&deb.name) else { return Ok(true) };
-    if versions_are(call, &installed.version, "eq", &deb.version).await? {
+    if versions_compare_as(call, &installed.version, "eq", &deb.version).await? {
         return Ok(false);
     }
     let may_downgrade = call.flag("allow_downgrade") || call.flag("force");
     ensure!(
-        may_downgrade || versions_are(call, &installed.version, "lt", &deb.version).await?,
+        may_downgrade || versions_compare_as(call, &installed.version, "lt", &deb.version).await?,
         "A later version is already installed"
     );
     Ok(true)
@@ -109,47 +111,53 @@ async fn is_due(call: &Call<'_>, deb: &Deb, database: &Database) -> Result<bool>
 async fn install_all(call: &Call<'_>, debs: &[Deb], database: &Database) -> Result<Reply> {
     let needed = dependencies(call, debs).await?;
     let mut reply = transaction::run_on(call, Action::InstallDependencies, &needed).await?;
-    // apt has marked them all as asked for. Ansible asks only for those that a deb names.
+    // apt has marked all the dependencies as manually installed. Ansible installs by name only
+    // those that a deb names, so the others are marked automatic.
     let is_named = |name: &str| {
-        debs.iter().flat_map(|deb| deb.depends.iter().chain(&deb.recommends)).any(|own| own == name)
+        debs.iter()
+            .flat_map(|deb| deb.depends.iter().chain(&deb.recommends))
+            .any(|name_in_deb| name_in_deb == name)
     };
     let indirect: Vec<_> = needed
         .iter()
         .filter(|name| !is_named(stem(name)) && database.installed(name).is_none())
         .collect();
     if !indirect.is_empty() {
-        call.change(&words!["apt-mark", "auto"].all(indirect)).await?;
+        call.change(&command_line!["apt-mark", "auto"].args(indirect)).await?;
     }
     let program = unattended("dpkg")
-        .all(dpkg_options(call))
+        .args(dpkg_options(call))
         .flag("--force-all", call.flag("force"))
-        .word("-i")
-        .all(debs.iter().map(|deb| &deb.path));
-    let mut ran = when_unlocked(call, &program).await?;
+        .arg("-i")
+        .args(debs.iter().map(|deb| &deb.path));
+    let mut result = run_when_unlocked(call, &program).await?;
     let earlier = |name: &str| reply.values.get(name).map(ToString::to_string).unwrap_or_default();
-    ran.stdout.insert_str(0, &earlier("stdout"));
-    ran.stderr.insert_str(0, &earlier("stderr"));
+    result.stdout.insert_str(0, &earlier("stdout"));
+    result.stderr.insert_str(0, &earlier("stderr"));
     let steps: String =
         debs.iter().map(|deb| format!("Inst {} ({})\n", deb.name, deb.version)).collect();
     reply.add_diff("packages", None, &steps);
-    Ok(reply.with("changed", true).with_all(ran.output()))
+    Ok(reply.with("changed", true).with_all(result.output()))
 }
 
-/// The packages that must be installed first. Fails if a package would have to go that no deb replaces.
+/// The packages that must be installed first. Fails if a package would have to go that no deb
+/// replaces.
 async fn dependencies(call: &Call<'_>, debs: &[Deb]) -> Result<Vec<String>> {
     let recommends = format!("APT::Install-Recommends={}", call.flag("install_recommends"));
-    let program = words!["apt-get", "-q", "--simulate", "-o", recommends, "install"]
-        .all(debs.iter().map(|deb| &deb.path));
-    let trial = call.ask(&program).await?;
+    let program = command_line!["apt-get", "-q", "--simulate", "-o", recommends, "install"]
+        .args(debs.iter().map(|deb| &deb.path));
+    let simulation = call.query(&program).await?;
     let is_forced = call.flag("force");
-    if !trial.is_ok() && !is_forced {
-        let message = format!("Dependency is not satisfiable: {}", trial.said());
-        return Err(trial.failure(message).into_error());
+    if !simulation.is_ok() && !is_forced {
+        let message = format!("Dependency is not satisfiable: {}", simulation.combined_output());
+        return Err(simulation.failure(message).into_error());
     }
     let named_by = |step: &'static str| {
-        trial.stdout.lines().filter_map(move |line| line.strip_prefix(step)?.split(' ').next())
+        simulation.stdout.lines().filter_map(move |line| line.strip_prefix(step)?.split(' ').next())
     };
-    let is_replaced = |name: &str| debs.iter().flat_map(|deb| &deb.replaces).any(|own| own == name);
+    let is_replaced = |name: &str| {
+        debs.iter().flat_map(|deb| &deb.replaces).any(|name_in_deb| name_in_deb == name)
+    };
     if let Some(name) = named_by("Remv ").find(|name| !is_forced && !is_replaced(stem(name))) {
         bail!("Conflicts with the installed package '{name}'");
     }
@@ -157,14 +165,15 @@ async fn dependencies(call: &Call<'_>, debs: &[Deb]) -> Result<Vec<String>> {
     Ok(named_by("Inst ").filter(|name| !is_given(name)).map(String::from).collect())
 }
 
-/// Unlike apt-get, dpkg does not wait for its lock.
-async fn when_unlocked(call: &Call<'_>, program: &Words) -> Result<Ran> {
+/// Runs dpkg, and tries again while its database is locked. Unlike apt-get, dpkg does not wait for
+/// its lock.
+async fn run_when_unlocked(call: &Call<'_>, program: &CommandLine) -> Result<CommandResult> {
     let started = Instant::now();
     loop {
-        let ran = run_to_end(call, program).await?;
-        let is_locked = !ran.is_ok() && ran.stderr.contains("locked by another process");
+        let result = run_uninterruptibly(call, program).await?;
+        let is_locked = !result.is_ok() && result.stderr.contains("locked by another process");
         if !is_locked || started.elapsed() >= call.seconds("lock_timeout") {
-            return ran.checked(program);
+            return result.checked(program);
         }
         call.waiting_for("dpkg's lock");
         tokio::time::sleep(Duration::from_secs(1)).await;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use muster_tasks::{Fields, last_lines};
 
 use crate::Call;
-use crate::program::words;
+use crate::program::command_line;
 
 pub(super) async fn age(call: &Call<'_>) -> Result<Fields> {
     call.probe(call.script(include_str!("age.sh"))).await
@@ -16,43 +16,44 @@ pub(super) fn is_refresh_asked(call: &Call<'_>) -> bool {
     call.flag("update_cache") || call.number("cache_valid_time").is_some_and(|valid| valid != 0)
 }
 
-/// Whether the lists changed, and when they last did.
+/// Refreshes the lists if the task asks for that and they are not fresh enough. Returns whether
+/// they changed, and when they were last updated.
 pub(super) async fn refresh_if_asked(call: &Call<'_>) -> Result<(bool, i64)> {
     let before = age(call).await?;
-    let then = before.number("then").unwrap_or(0);
-    let seconds_old = before.number::<i64>("now").unwrap_or(0).saturating_sub(then);
+    let updated_at = before.number("updated").unwrap_or(0);
+    let seconds_old = before.number::<i64>("now").unwrap_or(0).saturating_sub(updated_at);
     let valid = call.number("cache_valid_time").unwrap_or(0);
     let is_fresh = valid > 0 && seconds_old <= valid;
     if is_fresh || !is_refresh_asked(call) {
-        return Ok((false, then));
+        return Ok((false, updated_at));
     }
     refresh(call).await?;
     let after = age(call).await?;
     let changed = call.is_check() || after.text("exact") != before.text("exact");
-    Ok((changed, after.number("then").unwrap_or(0)))
+    Ok((changed, after.number("updated").unwrap_or(0)))
 }
 
 pub(in crate::packages) async fn refresh(call: &Call<'_>) -> Result<()> {
-    let update = words!["apt-get", "-q", "update"];
+    let update = command_line!["apt-get", "-q", "update"];
     let started = Instant::now();
     let retries = call.number("update_cache_retries").unwrap_or(5);
     let mut failures = 0;
     let mut pause = Duration::from_secs(1);
     loop {
-        let ran = call.try_change(&update).await?;
+        let result = call.try_change(&update).await?;
         // apt-get only warns of a source that is out of reach, and exits with 0.
-        if ran.is_ok() && !ran.stderr.contains("Some index files failed to download") {
+        if result.is_ok() && !result.stderr.contains("Some index files failed to download") {
             return Ok(());
         }
-        let is_locked = ran.stderr.contains("Could not get lock")
+        let is_locked = result.stderr.contains("Could not get lock")
             && started.elapsed() < call.seconds("lock_timeout");
         if !is_locked {
             failures += 1;
             if failures >= retries {
-                let reason = last_lines(&ran.stderr, 12);
+                let reason = last_lines(&result.stderr, 12);
                 let message =
                     format!("Failed to update apt cache after {retries} retries: {reason}");
-                return Err(ran.failure(message).into_error());
+                return Err(result.failure(message).into_error());
             }
         }
         call.waiting_for(if is_locked { "apt's lock" } else { "apt's sources to answer" });

@@ -5,14 +5,14 @@ use std::collections::HashMap;
 use anyhow::Result;
 
 use crate::Call;
-use crate::program::words;
+use crate::program::command_line;
 
-/// A virtual package has no versions.
+/// apt's policy for one package. A virtual package has no versions.
 #[derive(Default)]
 pub(in crate::packages) struct Policy {
     /// The version that apt would install.
     pub candidate: Option<String>,
-    /// The newest comes first.
+    /// The known versions, newest first.
     pub versions: Vec<Version>,
 }
 
@@ -20,21 +20,24 @@ pub(in crate::packages) struct Version {
     pub number: String,
     pub priority: i64,
     pub is_installed: bool,
-    /// The first index that lists it.
+    /// The first package index that lists this version.
     pub index: Option<String>,
 }
 
-/// By name, with the architecture if that is a foreign one. A name that apt does not know is left out.
-pub(in crate::packages) async fn of(
+/// The policies of `names`, by name. A name has its architecture if that is a foreign one. A name
+/// that apt does not know is left out.
+pub(in crate::packages) async fn query(
     call: &Call<'_>,
     names: &[String],
 ) -> Result<HashMap<String, Policy>> {
     if names.is_empty() {
         return Ok(HashMap::new());
     }
-    let release = call.filled("default_release").map(|name| format!("APT::Default-Release={name}"));
-    let program = words!["apt-cache", "-o", "APT::Cmd::Pattern-Only=true"].option("-o", release);
-    Ok(parse(&call.read(&program.word("policy").all(names)).await?))
+    let release =
+        call.non_empty("default_release").map(|name| format!("APT::Default-Release={name}"));
+    let program =
+        command_line!["apt-cache", "-o", "APT::Cmd::Pattern-Only=true"].option("-o", release);
+    Ok(parse(&call.read(&program.arg("policy").args(names)).await?))
 }
 
 pub(in crate::packages) fn parse(text: &str) -> HashMap<String, Policy> {
@@ -69,7 +72,8 @@ impl Policy {
     }
 }
 
-/// What follows the priority in a line such as ` 500 http://deb.debian.org/debian bookworm/main amd64 Packages`.
+/// What follows the priority in a line such as
+/// ` 500 http://deb.debian.org/debian bookworm/main amd64 Packages`.
 fn index_of(line: &str) -> Option<String> {
     let (priority, index) = line.trim().split_once(' ')?;
     priority.parse::<i64>().ok().map(|_| index.into())

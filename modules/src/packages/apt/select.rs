@@ -6,9 +6,9 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::policy::{self, Policy};
 use crate::Call;
-use crate::packages::dpkg::{self, Database, versions_are};
+use crate::packages::dpkg::{self, Database, versions_compare_as};
 use crate::packages::pattern::{Pattern, has_wildcard};
-use crate::program::words;
+use crate::program::command_line;
 
 /// `name[:architecture]`, alone or with `=version` or `>=version`.
 pub(super) struct Request {
@@ -18,7 +18,7 @@ pub(super) struct Request {
 
 enum Constraint {
     Any,
-    /// It may hold wildcards.
+    /// A version, which may hold wildcards.
     Matching(String),
     AtLeast(String),
 }
@@ -51,7 +51,7 @@ impl Request {
         match &self.version {
             Constraint::Any => Ok(true),
             Constraint::Matching(pattern) => Ok(Pattern::new(pattern)?.matches(version)),
-            Constraint::AtLeast(least) => versions_are(call, version, "ge", least).await,
+            Constraint::AtLeast(minimum) => versions_compare_as(call, version, "ge", minimum).await,
         }
     }
 
@@ -70,7 +70,7 @@ impl Request {
     }
 }
 
-/// A name with wildcards becomes the names of all the packages that it matches.
+/// Parses the task's names. A name with wildcards is expanded to all the packages that it matches.
 pub(super) async fn read_requests(call: &Call<'_>, names: &[String]) -> Result<Vec<Request>> {
     let mut requests = Vec::new();
     for text in names {
@@ -86,19 +86,20 @@ pub(super) async fn read_requests(call: &Call<'_>, names: &[String]) -> Result<V
     Ok(requests)
 }
 
-/// Only a pattern with a colon matches packages of foreign architectures.
+/// The names of the packages that the wildcard `text` matches. Only a pattern with a colon matches
+/// packages of foreign architectures.
 async fn expand(call: &Call<'_>, text: &str) -> Result<Vec<String>> {
     let stem = Pattern::new(text.split(':').next().unwrap_or_default())?;
-    let known = call.read(&words!["apt-cache", "pkgnames"]).await?;
+    let known = call.read(&command_line!["apt-cache", "pkgnames"]).await?;
     let stems = known.lines().filter(|name| stem.matches(name));
     let names: Vec<_> = if text.contains(':') {
-        let foreign = call.read(&words!["dpkg", "--print-foreign-architectures"]).await?;
+        let foreign = call.read(&command_line!["dpkg", "--print-foreign-architectures"]).await?;
         stems.flat_map(|stem| foreign.lines().map(move |arch| format!("{stem}:{arch}"))).collect()
     } else {
         stems.map(String::from).collect()
     };
     let pattern = Pattern::new(text)?;
-    let mut found = policy::of(call, &names).await?;
+    let mut found = policy::query(call, &names).await?;
     found.retain(|name, policy| {
         !policy.versions.is_empty()
             && name.contains(':') == text.contains(':')
@@ -113,7 +114,7 @@ async fn expand(call: &Call<'_>, text: &str) -> Result<Vec<String>> {
 /// The operands for `apt-get install`.
 pub(super) async fn to_install(call: &Call<'_>, requests: &[Request]) -> Result<Vec<String>> {
     let database = dpkg::list(call).await?;
-    let mut open = Vec::new();
+    let mut unresolved = Vec::new();
     for request in requests {
         let is_met = match database.installed(&request.name) {
             Some(package) => request.accepts(call, &package.version).await?,
@@ -121,33 +122,35 @@ pub(super) async fn to_install(call: &Call<'_>, requests: &[Request]) -> Result<
         };
         // `name=1.*` follows new versions that match, as it does in Ansible.
         let follows = matches!(&request.version, Constraint::Matching(text) if has_wildcard(text));
-        if !is_met || follows || call.word("state") == "latest" {
-            open.push((request, is_met));
+        if !is_met || follows || call.text_or_empty("state") == "latest" {
+            unresolved.push((request, is_met));
         }
     }
-    let mut names: Vec<_> = open.iter().map(|(request, _)| database.key(&request.name)).collect();
+    let mut names: Vec<_> =
+        unresolved.iter().map(|(request, _)| database.key(&request.name)).collect();
     names.retain(|name| !name.is_empty());
-    let policies = policy::of(call, &names).await?;
-    let mut due = Vec::new();
-    for (request, is_met) in open {
+    let policies = policy::query(call, &names).await?;
+    let mut operands = Vec::new();
+    for (request, is_met) in unresolved {
         let name = &request.name;
         let policy = (policies.get(&database.key(name)))
             .with_context(|| format!("No package matching '{name}' is available"))?;
         let installed = database.installed(name).map(|package| package.version.as_str());
         if policy.versions.is_empty() {
-            due.extend(for_virtual(call, request, &database).await?);
+            operands.extend(for_virtual(call, request, &database).await?);
         } else if installed.is_some() || !call.flag("only_upgrade") {
             match request.best(call, policy).await? {
-                Some(best) if Some(best) != installed => due.push(format!("{name}={best}")),
+                Some(best) if Some(best) != installed => operands.push(format!("{name}={best}")),
                 None if !is_met => bail!("no available installation candidate for {request}"),
                 _ => {}
             }
         }
     }
-    Ok(due)
+    Ok(operands)
 }
 
-/// An installed provider stands for a virtual package. Without one, apt chooses.
+/// What to install for a virtual package, if anything. An installed provider satisfies it. Without
+/// one, apt chooses.
 async fn for_virtual(
     call: &Call<'_>,
     request: &Request,
@@ -157,7 +160,7 @@ async fn for_virtual(
         .find(|package| package.is_installed && package.provides.contains(&request.name));
     Ok(match provider {
         Some(provider) if request.accepts(call, &provider.version).await? => {
-            (call.word("state") == "latest").then(|| database.key_of(provider))
+            (call.text_or_empty("state") == "latest").then(|| database.key_of(provider))
         }
         None if call.flag("only_upgrade") => None,
         _ => Some(request.to_string()),
@@ -167,15 +170,15 @@ async fn for_virtual(
 /// The operands for `apt-get remove`.
 pub(super) async fn to_remove(call: &Call<'_>, requests: &[Request]) -> Result<Vec<String>> {
     let database = dpkg::list(call).await?;
-    let mut due = Vec::new();
+    let mut operands = Vec::new();
     for request in requests {
         let Some(package) = database.find(&request.name) else { continue };
-        let is_due = if package.is_installed {
+        let needs_removal = if package.is_installed {
             request.accepts(call, &package.version).await?
         } else {
             package.has_files && call.flag("purge")
         };
-        due.extend(is_due.then(|| database.key_of(package)));
+        operands.extend(needs_removal.then(|| database.key_of(package)));
     }
-    Ok(due)
+    Ok(operands)
 }

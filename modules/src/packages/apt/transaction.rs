@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use crate::program::{Ran, Words, words};
+use crate::program::{CommandLine, CommandResult, command_line};
 use crate::{Call, Reply};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,24 +58,25 @@ const SWITCHES: [(&str, &str); 8] = [
     ("allow_change_held_packages", "--allow-change-held-packages"),
 ];
 
-/// A program whose packages ask no questions.
-pub(super) fn unattended(program: &str) -> Words {
-    words![program]
+/// A command line whose environment stops packages from asking questions.
+pub(super) fn unattended(program: &str) -> CommandLine {
+    command_line![program]
         .env("DEBIAN_FRONTEND", "noninteractive")
         .env("DEBIAN_PRIORITY", "critical")
         .env("APT_LISTCHANGES_FRONTEND", "none")
 }
 
 pub(super) fn dpkg_options(call: &Call<'_>) -> Vec<String> {
-    let options = call.word("dpkg_options").split(',').map(str::trim);
+    let options = call.text_or_empty("dpkg_options").split(',').map(str::trim);
     options.filter(|option| !option.is_empty()).map(|option| format!("--{option}")).collect()
 }
 
 /// apt-get or aptitude, with the options that every action has.
-fn front_end(call: &Call<'_>, program: &str) -> Words {
+fn front_end(call: &Call<'_>, program: &str) -> CommandLine {
     let lock_timeout = format!("DPkg::Lock::Timeout={}", call.seconds("lock_timeout").as_secs());
-    // Otherwise a misspelt name with a dot or a plus in it is taken for a regular expression.
-    let mut program = unattended(program).all([
+    // Without Pattern-Only, apt takes a misspelt name with a dot or a plus in it for a regular
+    // expression.
+    let mut program = unattended(program).args([
         "-q",
         "-y",
         "-o",
@@ -84,23 +85,23 @@ fn front_end(call: &Call<'_>, program: &str) -> Words {
         &lock_timeout,
     ]);
     for option in dpkg_options(call) {
-        program = program.word("-o").word(format!("Dpkg::Options::={option}"));
+        program = program.arg("-o").arg(format!("Dpkg::Options::={option}"));
     }
     program
 }
 
-fn apt_get(call: &Call<'_>, action: Action, names: &[String]) -> Words {
+fn apt_get(call: &Call<'_>, action: Action, names: &[String]) -> CommandLine {
     let switches = SWITCHES.iter().filter(|(name, _)| call.flag(name) && action.takes(name));
-    let recommends = (call.choice("install_recommends"))
+    let recommends = (call.optional_flag("install_recommends"))
         .filter(|_| action.takes("install_recommends"))
         .map(|on| format!("APT::Install-Recommends={on}"));
     front_end(call, "apt-get")
-        .all(switches.map(|(_, switch)| switch))
-        .flag("--fix-broken", action == Action::Install && call.word("state") == "fixed")
+        .args(switches.map(|(_, switch)| switch))
+        .flag("--fix-broken", action == Action::Install && call.text_or_empty("state") == "fixed")
         .option("-o", recommends)
-        .option("-t", call.filled("default_release").filter(|_| action.takes("default_release")))
-        .all(action.words())
-        .all(names)
+        .option("-t", call.non_empty("default_release").filter(|_| action.takes("default_release")))
+        .args(action.words())
+        .args(names)
 }
 
 /// Like [`run`], but with no names there is nothing to do. apt-get would still autoremove.
@@ -108,26 +109,31 @@ pub(super) async fn run_on(call: &Call<'_>, action: Action, names: &[String]) ->
     if names.is_empty() { Ok(Reply::new(false)) } else { run(call, action, names).await }
 }
 
-/// Asks apt-get what it would do, and has it done if that is anything.
+/// Simulates the action with apt-get, and then runs it if it would change anything.
 pub(super) async fn run(call: &Call<'_>, action: Action, names: &[String]) -> Result<Reply> {
     let program = apt_get(call, action, names);
-    let trial = call.ask(&program.clone().word("--simulate")).await?.checked(&program)?;
+    let simulation = call.query(&program.clone().arg("--simulate")).await?.checked(&program)?;
     let is_step = |line: &&str| {
         ["Inst ", "Remv ", "Purg ", "Conf "].iter().any(|step| line.starts_with(step))
     };
-    let steps: String = trial.stdout.split_inclusive('\n').filter(is_step).collect();
-    finish(call, program, &trial, &steps).await
+    let steps: String = simulation.stdout.split_inclusive('\n').filter(is_step).collect();
+    finish(call, program, &simulation, &steps).await
 }
 
-/// Runs `program`, unless its trial found no steps or this is check mode.
-async fn finish(call: &Call<'_>, program: Words, trial: &Ran, steps: &str) -> Result<Reply> {
+/// Runs `program`, unless its simulation found no steps or this is check mode.
+async fn finish(
+    call: &Call<'_>,
+    program: CommandLine,
+    simulation: &CommandResult,
+    steps: &str,
+) -> Result<Reply> {
     if steps.is_empty() {
-        return Ok(Reply::new(false).with_all(trial.output()));
+        return Ok(Reply::new(false).with_all(simulation.output()));
     }
     let output = if call.is_check() {
-        trial.output()
+        simulation.output()
     } else {
-        run_to_end(call, &program).await?.checked(&program)?.output()
+        run_uninterruptibly(call, &program).await?.checked(&program)?.output()
     };
     let mut reply = Reply::new(true).with_all(output);
     reply.add_diff("packages", None, steps);
@@ -137,7 +143,7 @@ async fn finish(call: &Call<'_>, program: Words, trial: &Ran, steps: &str) -> Re
 pub(super) async fn upgrade(call: &Call<'_>, mode: &str) -> Result<Reply> {
     let uses_aptitude = mode != "dist"
         && !call.flag("force_apt_get")
-        && call.first_of(&["aptitude"]).await?.is_some();
+        && call.first_installed(&["aptitude"]).await?.is_some();
     let reply = match mode {
         "full" if uses_aptitude => aptitude(call, "full-upgrade").await?,
         _ if uses_aptitude => aptitude(call, "safe-upgrade").await?,
@@ -155,38 +161,44 @@ async fn aptitude(call: &Call<'_>, action: &str) -> Result<Reply> {
     );
     let program = front_end(call, "aptitude")
         .flag("--allow-untrusted", call.flag("force") || call.flag("allow_unauthenticated"))
-        .option("-t", call.filled("default_release"))
-        .word(action);
-    let trial = call.ask(&program.clone().word("--simulate")).await?.checked(&program)?;
-    let is_idle = trial.stdout.contains("\n0 packages upgraded, 0 newly installed, 0 to remove");
-    finish(call, program, &trial, if is_idle { "" } else { &trial.stdout }).await
+        .option("-t", call.non_empty("default_release"))
+        .arg(action);
+    let simulation = call.query(&program.clone().arg("--simulate")).await?.checked(&program)?;
+    let is_idle =
+        simulation.stdout.contains("\n0 packages upgraded, 0 newly installed, 0 to remove");
+    finish(call, program, &simulation, if is_idle { "" } else { &simulation.stdout }).await
 }
 
 pub(super) async fn autoclean(call: &Call<'_>) -> Result<Reply> {
-    let program = words!["apt-get", "-y", "autoclean"];
-    let ran = if call.is_check() {
-        call.ask(&program.word("--simulate")).await?
+    let program = command_line!["apt-get", "-y", "autoclean"];
+    let result = if call.is_check() {
+        call.query(&program.arg("--simulate")).await?
     } else {
         call.change(&program).await?
     };
-    Ok(Reply::new(ran.stdout.contains("Del ")).with_all(ran.output()))
+    Ok(Reply::new(result.stdout.contains("Del ")).with_all(result.output()))
 }
 
-/// Runs a program that changes packages, even if muster is stopped. Returns whatever exit code it has.
-pub(super) async fn run_to_end(call: &Call<'_>, program: &Words) -> Result<Ran> {
+/// Runs a program that changes packages, even if muster is stopped. Returns whatever exit code it
+/// has.
+pub(super) async fn run_uninterruptibly(
+    call: &Call<'_>,
+    program: &CommandLine,
+) -> Result<CommandResult> {
     let program = match call.number("policy_rc_d") {
         Some(code) => with_policy(program, "/usr/sbin/policy-rc.d", code),
         None => program.clone(),
     };
-    call.try_change(&program.steady()).await
+    call.try_change(&program.uninterruptible()).await
 }
 
-/// The policy says whether packages may start their services. One script on the host writes it, runs `program`
-/// and puts the host's own policy back, so that the last step does not depend on the controller.
-fn with_policy(program: &Words, path: &str, code: i64) -> Words {
-    let script = words!["sh", "-c", include_str!("policy_rc_d.sh"), "sh", path, code];
+/// Wraps `program` so that it runs under a temporary policy-rc.d, which says whether packages may
+/// start their services. One script on the host writes the policy, runs `program` and restores the
+/// host's own policy, so that the last step does not depend on the controller.
+fn with_policy(program: &CommandLine, path: &str, code: i64) -> CommandLine {
+    let script = command_line!["sh", "-c", include_str!("policy_rc_d.sh"), "sh", path, code];
     let mut wrapped = program.clone();
-    wrapped.words = script.all(&program.words).words;
+    wrapped.words = script.args(&program.words).words;
     wrapped
 }
 
@@ -198,41 +210,41 @@ mod tests {
 
     use super::*;
 
-    /// The exit code of the policy, as a program sees it that runs under `policy_rc_d: 101`.
-    fn code_in_force(path: &Path) -> Option<i32> {
+    /// The policy's exit code, as seen by a program that runs under `policy_rc_d: 101`.
+    fn effective_exit_code(path: &Path) -> Option<i32> {
         let path = path.to_str().unwrap();
-        let words = with_policy(&words!["sh", path], path, 101).words;
+        let words = with_policy(&command_line!["sh", path], path, 101).words;
         Command::new(&words[0]).args(&words[1..]).status().unwrap().code()
     }
 
     #[test]
-    fn the_host_s_own_policy_is_back_after_a_program_that_fails() {
+    fn the_original_policy_is_restored_after_a_program_that_fails() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("policy-rc.d");
-        assert_eq!(code_in_force(&path), Some(101));
+        assert_eq!(effective_exit_code(&path), Some(101));
         assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
 
         fs::write(&path, "exit 7").unwrap();
-        assert_eq!(code_in_force(&path), Some(101));
+        assert_eq!(effective_exit_code(&path), Some(101));
         assert_eq!(fs::read_to_string(&path).unwrap(), "exit 7");
         assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
     }
 
     #[test]
-    fn a_policy_that_a_killed_run_left_is_not_taken_for_the_host_s_own() {
-        for own in [None, Some("exit 7")] {
+    fn a_policy_left_by_a_killed_run_is_not_taken_for_the_original() {
+        for host_policy in [None, Some("exit 7")] {
             let folder = tempfile::tempdir().unwrap();
             let path = folder.path().join("policy-rc.d");
-            if let Some(text) = own {
+            if let Some(text) = host_policy {
                 fs::write(&path, text).unwrap();
             }
-            let kill_script = words!["sh", "-c", "kill -KILL $PPID"];
+            let kill_script = command_line!["sh", "-c", "kill -KILL $PPID"];
             let words = with_policy(&kill_script, path.to_str().unwrap(), 104).words;
             Command::new(&words[0]).args(&words[1..]).status().unwrap();
             assert!(fs::read_to_string(&path).unwrap().ends_with("exit 104\n"));
 
-            assert_eq!(code_in_force(&path), Some(101));
-            assert_eq!(fs::read_to_string(&path).ok().as_deref(), own);
+            assert_eq!(effective_exit_code(&path), Some(101));
+            assert_eq!(fs::read_to_string(&path).ok().as_deref(), host_policy);
         }
     }
 }

@@ -13,17 +13,19 @@ use super::warn_of_unused;
 use crate::catalogue::{Spec, module};
 use crate::{Call, Reply};
 
-// As in Ansible, `install_repoquery` and `lock_timeout` have no effect: dnf itself waits for its lock.
+// As in Ansible, `install_repoquery` and `lock_timeout` have no effect: dnf itself waits for its
+// lock.
 const PARAMETERS: &str = "name|pkg:list state:absent,present,installed,removed,latest list \
-    use_backend|use:auto,yum,dnf,yum4,dnf4,dnf5=auto enablerepo:list disablerepo:list conf_file:path \
-    disable_gpg_check:bool installroot:path releasever autoremove:bool exclude:list skip_broken:bool \
-    update_cache|expire-cache:bool update_only:bool security:bool bugfix:bool enable_plugin:list disable_plugin:list \
-    disable_excludes validate_certs:bool sslverify:bool=yes allow_downgrade:bool install_repoquery:bool \
-    download_only:bool download_dir lock_timeout:int install_weak_deps:bool=yes allowerasing:bool nobest:bool \
+    use_backend|use:auto,yum,dnf,yum4,dnf4,dnf5=auto enablerepo:list disablerepo:list \
+    conf_file:path disable_gpg_check:bool installroot:path releasever autoremove:bool \
+    exclude:list skip_broken:bool update_cache|expire-cache:bool update_only:bool security:bool \
+    bugfix:bool enable_plugin:list disable_plugin:list disable_excludes validate_certs:bool \
+    sslverify:bool=yes allow_downgrade:bool install_repoquery:bool download_only:bool \
+    download_dir lock_timeout:int install_weak_deps:bool=yes allowerasing:bool nobest:bool \
     best:bool cacheonly:bool";
 
 pub const DNF: Spec =
-    module("dnf yum", PARAMETERS, |call| Box::pin(dnf(call, call.word("use_backend"))));
+    module("dnf yum", PARAMETERS, |call| Box::pin(dnf(call, call.text_or_empty("use_backend"))));
 
 pub const DNF5: Spec = module("dnf5", PARAMETERS, |call| Box::pin(dnf(call, "dnf5")));
 
@@ -41,12 +43,12 @@ async fn dnf(call: &Call<'_>, backend: &str) -> Result<Reply> {
         !call.flag("autoremove") || state == plan::State::Absent,
         "Autoremove should be used alone or with state=absent"
     );
-    let _turn = call.take_turn("dnf").await?;
+    let _lock = call.lock("dnf").await?;
     let manager = Manager::find(call, backend).await?;
     if call.flag("update_cache") {
-        call.change(&manager.command("makecache").all(["-y", "--refresh"])).await?;
+        call.change(&manager.command("makecache").args(["-y", "--refresh"])).await?;
     }
-    if call.filled("list").is_some() {
+    if call.non_empty("list").is_some() {
         return list(&manager, call.operand("list")?).await;
     }
     if names.is_empty() && call.flag("update_cache") {
@@ -63,7 +65,8 @@ async fn dnf(call: &Call<'_>, backend: &str) -> Result<Reply> {
     }
 }
 
-/// A list's items may themselves be lists with commas.
+/// The items of a list parameter. Each item may itself be a comma-separated list, which is split
+/// too.
 fn split_list(call: &Call<'_>, parameter: &str) -> Vec<String> {
     let items = call.list(parameter);
     let parts = items.iter().flat_map(|item| item.split(',')).map(str::trim);
@@ -76,7 +79,8 @@ fn names(call: &Call<'_>) -> Result<Vec<String>> {
         ensure!(!name.starts_with('-'), "name must not start with a dash");
         ensure!(
             !name.contains(' ') || name.contains(['@', '<', '>', '=']),
-            "'{name}' looks like a space separated string of packages: give a list, or put commas between them"
+            "'{name}' looks like a space separated string of packages: give a list, or put commas \
+             between them"
         );
     }
     Ok(names)

@@ -32,7 +32,8 @@ pub(super) struct Plan {
 struct Matches<'n> {
     name: &'n str,
     installed: Vec<Package>,
-    /// It is left empty where it would decide nothing.
+    /// The matching packages in the repositories. It is left empty where it would not affect the
+    /// plan.
     available: Vec<Package>,
 }
 
@@ -41,11 +42,13 @@ impl Matches<'_> {
         if !has_wildcard(self.name) {
             return !self.installed.is_empty();
         }
-        self.available.iter().all(|offer| self.installed.iter().any(|own| own.name == offer.name))
+        self.available
+            .iter()
+            .all(|candidate| self.installed.iter().any(|current| current.name == candidate.name))
     }
 }
 
-/// Files at URLs are downloaded to `folder`.
+/// Plans the dnf commands for `names`. Files at URLs are downloaded to `folder`.
 pub(super) async fn make(
     manager: &Manager<'_>,
     names: &[String],
@@ -87,13 +90,14 @@ impl Planner<'_> {
         self.manager.generation == Generation::Five
     }
 
-    fn pass_over(&mut self, name: &str) {
+    fn note_update_only(&mut self, name: &str) {
         let note = format!("Packages providing {name} not installed due to update_only specified");
         self.plan.notes.push(note);
     }
 
-    /// Ansible's dnf5 module often downgrades in spite of `allow_downgrade`, so there the operator is told.
-    fn hold_back(&self, name: &str) {
+    /// With dnf 5, warns that a downgrade was skipped, because Ansible's dnf5 module often
+    /// downgrades even without `allow_downgrade`.
+    fn warn_of_skipped_downgrade(&self, name: &str) {
         if self.is_five() {
             let message =
                 format!("a newer version than {name} is installed, and stays: set allow_downgrade");
@@ -101,7 +105,8 @@ impl Planner<'_> {
         }
     }
 
-    /// muster does the download, so that a password in the URL is on no command line and in none of dnf's logs.
+    /// Plans an rpm file. muster downloads a URL itself, so that a password in the URL is on no
+    /// command line and in none of dnf's logs.
     async fn add_file(&mut self, name: &str, download_path: &str) -> Result<()> {
         let call = self.manager.call;
         ensure!(self.state != State::Absent, "Cannot remove paths -- please specify package name.");
@@ -111,33 +116,35 @@ impl Planner<'_> {
         } else {
             name
         };
-        let offered = rpm::in_file(call, path).await?;
-        let same = |own: &&Package| own.name == offered.name && own.arch == offered.arch;
+        let in_file = rpm::in_file(call, path).await?;
+        let same =
+            |current: &&Package| current.name == in_file.name && current.arch == in_file.arch;
         let newest = self.installed.iter().filter(same).max_by(|left, right| left.compare(right));
-        match newest.map(|own| own.compare(&offered)) {
+        match newest.map(|current| current.compare(&in_file)) {
             Some(Ordering::Equal) => {}
             Some(Ordering::Greater) if !call.flag("allow_downgrade") => {
-                self.hold_back(&offered.to_string())
+                self.warn_of_skipped_downgrade(&in_file.to_string())
             }
-            None if call.flag("update_only") => self.pass_over(&offered.to_string()),
+            None if call.flag("update_only") => self.note_update_only(&in_file.to_string()),
             _ => self.plan.install.push(path.into()),
         }
         Ok(())
     }
 
-    /// A group, an environment or a module, with dnf 4.
+    /// Plans a group, an environment or a module with dnf 4.
     async fn add_group(&mut self, name: &str) -> Result<()> {
         match self.state {
             State::Present => self.plan.install.push(name.into()),
             State::Latest => {
-                if !self.trial_says("upgrade", name, "is not installed").await? {
+                if !self.simulation_reports("upgrade", name, "is not installed").await? {
                     self.plan.upgrade.push(name.into());
                 } else if !self.manager.call.flag("update_only") {
                     self.plan.install.push(name.into());
                 }
             }
             State::Absent => {
-                let is_unknown = self.trial_says("install", name, "is not available").await?;
+                let is_unknown =
+                    self.simulation_reports("install", name, "is not available").await?;
                 ensure!(!is_unknown, "No group {} available.", name.trim_start_matches('@'));
                 self.plan.remove.push(name.into());
             }
@@ -145,7 +152,8 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// dnf 5 takes a group or an environment only by its id, and Ansible also by its name.
+    /// Plans a group or an environment with dnf 5. dnf 5 accepts only its id, while Ansible also
+    /// accepts its name.
     async fn add_group_by_id(&mut self, name: &str) -> Result<()> {
         let mut ids = self.manager.group_ids(name.trim_start_matches('@').trim()).await?;
         if ids.is_empty() {
@@ -154,43 +162,48 @@ impl Planner<'_> {
         if self.state == State::Absent {
             self.plan.remove.extend(ids);
         } else if self.manager.call.flag("update_only") {
-            self.pass_over(name);
+            self.note_update_only(name);
         } else {
             self.plan.install.extend(ids);
         }
         Ok(())
     }
 
-    async fn trial_says(&self, subcommand: &str, group: &str, words: &str) -> Result<bool> {
-        let program = self.manager.command(subcommand).word(group);
-        let said = super::transaction::trial(self.manager, &program).await?.stderr;
-        Ok(said.lines().any(|line| line.contains("Module or Group") && line.contains(words)))
+    async fn simulation_reports(&self, subcommand: &str, group: &str, words: &str) -> Result<bool> {
+        let program = self.manager.command(subcommand).arg(group);
+        let stderr = super::transaction::simulate(self.manager, &program).await?.stderr;
+        Ok(stderr.lines().any(|line| line.contains("Module or Group") && line.contains(words)))
     }
 
-    /// As in dnf, a name stands for the packages that provide it only if no package has that name.
+    /// Finds the packages for each name. As in dnf, a name stands for the packages that provide it
+    /// only if no package has that name.
     async fn resolve<'n>(&self, names: &[&'n str]) -> Result<Vec<Matches<'n>>> {
-        let mut settled = Vec::new();
-        let mut open = Vec::new();
+        let mut resolved = Vec::new();
+        let mut unresolved = Vec::new();
         for &name in names {
             let pattern = Pattern::new(name)?;
             let installed = named(&self.installed, &pattern);
-            let needs_offers = has_wildcard(name) && self.state != State::Absent;
+            let needs_available = has_wildcard(name) && self.state != State::Absent;
             let providers =
                 if installed.is_empty() { self.providers(name).await? } else { Vec::new() };
             let matches = Matches { name, installed, available: Vec::new() };
-            if !matches.installed.is_empty() && !needs_offers {
-                settled.push(matches);
+            if !matches.installed.is_empty() && !needs_available {
+                resolved.push(matches);
             } else if self.state == State::Absent && (providers.is_empty() || self.is_five()) {
-                settled.push(Matches { installed: providers, ..matches });
+                resolved.push(Matches { installed: providers, ..matches });
             } else {
-                open.push((matches, pattern, providers));
+                unresolved.push((matches, pattern, providers));
             }
         }
-        let open_names: Vec<_> = open.iter().map(|(matches, ..)| matches.name).collect();
-        let offered =
-            if open.is_empty() { Vec::new() } else { self.manager.query(&open_names).await? };
-        for (mut matches, pattern, providers) in open {
-            matches.available = named(&offered, &pattern);
+        let unresolved_names: Vec<_> =
+            unresolved.iter().map(|(matches, ..)| matches.name).collect();
+        let available = if unresolved.is_empty() {
+            Vec::new()
+        } else {
+            self.manager.query(&unresolved_names).await?
+        };
+        for (mut matches, pattern, providers) in unresolved {
+            matches.available = named(&available, &pattern);
             if matches.installed.is_empty() && matches.available.is_empty() {
                 matches.installed = providers;
                 if matches.installed.is_empty() || has_wildcard(matches.name) {
@@ -198,9 +211,9 @@ impl Planner<'_> {
                         self.manager.query(&["--whatprovides", matches.name]).await?;
                 }
             }
-            settled.push(matches);
+            resolved.push(matches);
         }
-        Ok(settled)
+        Ok(resolved)
     }
 
     /// The installed packages that provide `name`, which may be a file or have a comparison.
@@ -224,12 +237,12 @@ impl Planner<'_> {
         if self.state == State::Absent {
             self.plan.remove.extend(matches.installed.iter().map(ToString::to_string));
         } else if is_update_only && !matches.is_installed() {
-            self.pass_over(name);
+            self.note_update_only(name);
         } else if self.has_newer(&matches.available) {
             if call.flag("allow_downgrade") && !is_update_only {
                 self.plan.install.push(name.into());
             } else {
-                self.hold_back(name);
+                self.warn_of_skipped_downgrade(name);
             }
         } else if !matches.is_installed() {
             self.plan.install.push(name.into());
@@ -238,15 +251,16 @@ impl Planner<'_> {
         }
     }
 
-    /// Whether the first package on offer is installed in a newer version than any on offer.
-    fn has_newer(&self, offered: &[Package]) -> bool {
-        let Some(first) = offered.first() else { return false };
-        self.installed.iter().filter(|own| own.name == first.name).any(|own| {
-            let rivals =
-                offered.iter().filter(|offer| offer.name == own.name && offer.arch == own.arch);
-            rivals
+    /// Whether the first of `available` is installed in a version newer than any available one.
+    fn has_newer(&self, available: &[Package]) -> bool {
+        let Some(first) = available.first() else { return false };
+        self.installed.iter().filter(|current| current.name == first.name).any(|current| {
+            let versions = available.iter().filter(|candidate| {
+                candidate.name == current.name && candidate.arch == current.arch
+            });
+            versions
                 .max_by(|left, right| left.compare(right))
-                .is_some_and(|best| own.compare(best).is_gt())
+                .is_some_and(|best| current.compare(best).is_gt())
         })
     }
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use crate::Call;
 use crate::packages::pattern::Pattern;
-use crate::program::{Words, words};
+use crate::program::{CommandLine, command_line};
 
 #[derive(Clone, PartialEq)]
 pub(super) struct Package {
@@ -28,7 +28,8 @@ impl fmt::Display for Package {
 }
 
 impl Package {
-    /// Whether `pattern` names it, in any of the forms from `name` to `name-epoch:version-release.arch`.
+    /// Whether `pattern` names it, in any of the forms from `name` to
+    /// `name-epoch:version-release.arch`.
     pub fn is_named_by(&self, pattern: &Pattern) -> bool {
         let Self { name, epoch, version, release, arch, .. } = self;
         if pattern.matches(name) || pattern.matches(&format!("{name}.{arch}")) {
@@ -41,7 +42,7 @@ impl Package {
         })
     }
 
-    /// By epoch, version and release.
+    /// Compares by epoch, then version, then release.
     pub fn compare(&self, other: &Self) -> Ordering {
         compare_versions(&self.epoch, &other.epoch)
             .then_with(|| compare_versions(&self.version, &other.version))
@@ -88,7 +89,8 @@ fn compare_versions(left: &str, right: &str) -> Ordering {
     segments(left).cmp(&segments(right))
 }
 
-/// Lines of a name, an epoch, a version, a release, an architecture and a repository.
+/// Parses lines that each have a name, an epoch, a version, a release, an architecture and a
+/// repository.
 pub(super) fn parse(listed: &str) -> Vec<Package> {
     let read = |line: &str| {
         let [name, epoch, version, release, arch, repository] =
@@ -101,26 +103,27 @@ pub(super) fn parse(listed: &str) -> Vec<Package> {
 
 const FORMAT: &str = r"%{NAME} %{EPOCHNUM} %{VERSION} %{RELEASE} %{ARCH} @System\n";
 
-fn query(call: &Call<'_>) -> Words {
-    words!["rpm", "-q", "--qf", FORMAT].option("--root", call.filled("installroot"))
+fn query(call: &Call<'_>) -> CommandLine {
+    command_line!["rpm", "-q", "--qf", FORMAT].option("--root", call.non_empty("installroot"))
 }
 
 pub(super) async fn installed(call: &Call<'_>) -> Result<Vec<Package>> {
-    let program = query(call).word("--all");
-    let ran = call.ask(&program).await?;
+    let program = query(call).arg("--all");
+    let result = call.query(&program).await?;
     // A new root has no database yet.
-    let is_new_root = call.has("installroot") && ran.stdout.is_empty();
-    Ok(if is_new_root { Vec::new() } else { parse(&ran.checked(&program)?.stdout) })
+    let is_new_root = call.has("installroot") && result.stdout.is_empty();
+    Ok(if is_new_root { Vec::new() } else { parse(&result.checked(&program)?.stdout) })
 }
 
 /// The installed packages that provide a capability, or own a file.
 pub(super) async fn providers(call: &Call<'_>, capability: &str) -> Result<Vec<Package>> {
-    let ran = call.ask(&query(call).all(["--whatprovides", capability])).await?;
-    Ok(if ran.is_ok() { parse(&ran.stdout) } else { Vec::new() })
+    let result = call.query(&query(call).args(["--whatprovides", capability])).await?;
+    Ok(if result.is_ok() { parse(&result.stdout) } else { Vec::new() })
 }
 
 pub(super) async fn in_file(call: &Call<'_>, path: &str) -> Result<Package> {
-    let shown = call.read(&words!["rpm", "-qp", "--nosignature", "--qf", FORMAT, path]).await?;
+    let shown =
+        call.read(&command_line!["rpm", "-qp", "--nosignature", "--qf", FORMAT, path]).await?;
     parse(&shown).pop().with_context(|| format!("{path} is not an rpm file"))
 }
 
@@ -130,8 +133,8 @@ mod tests {
 
     #[test]
     fn versions_sort_as_in_rpm() {
-        let rising = ["1.0~rc1", "1.0", "1.0^git1", "1.0a", "1.0.1", "1.9", "1.10", "2"];
-        for pair in rising.windows(2) {
+        let ascending = ["1.0~rc1", "1.0", "1.0^git1", "1.0a", "1.0.1", "1.9", "1.10", "2"];
+        for pair in ascending.windows(2) {
             assert_eq!(compare_versions(pair[0], pair[1]), Ordering::Less, "{pair:?}");
         }
         assert_eq!(compare_versions("1.01_é", "1.1"), Ordering::Equal);

@@ -1,4 +1,4 @@
-//! Trying a plan with dnf, and running it.
+//! Simulating a plan with dnf, and running it.
 
 use anyhow::{Result, ensure};
 use muster_inventory::{Value, map};
@@ -8,7 +8,7 @@ use super::manager::{Generation, Manager};
 use super::plan::Plan;
 use super::rpm::{self, Package};
 use crate::Reply;
-use crate::program::{Ran, Words};
+use crate::program::{CommandLine, CommandResult};
 
 pub(super) fn reply(changed: bool, message: &str, results: Vec<String>) -> Reply {
     Reply::new(changed)
@@ -18,45 +18,45 @@ pub(super) fn reply(changed: bool, message: &str, results: Vec<String>) -> Reply
 pub(super) async fn run(manager: &Manager<'_>, plan: Plan) -> Result<Reply> {
     let call = manager.call;
     let before = rpm::installed(call).await?;
-    let mut due = Vec::new();
-    let mut foreseen = Changes::default();
+    let mut pending = Vec::new();
+    let mut predicted = Changes::default();
     let mut modules = Vec::new();
-    // Everything is tried before anything is done, so that one wrong name changes nothing.
+    // Every command is simulated before any is run, so that one wrong name changes nothing.
     for program in commands(manager, &plan) {
-        let tried = trial(manager, &program).await?;
-        if !tried.is_ok() && !tried.said().contains("Operation aborted") {
-            return Err(failure(&tried));
+        let simulation = simulate(manager, &program).await?;
+        if !simulation.is_ok() && !simulation.combined_output().contains("Operation aborted") {
+            return Err(failure(&simulation));
         }
-        refuse_erasing(manager, &tried)?;
-        let table = parse_table(&tried.stdout, &before);
+        refuse_removing_dependents(manager, &simulation)?;
+        let table = parse_table(&simulation.stdout, &before);
         if !table.installed.is_empty() || !table.removed.is_empty() {
-            foreseen.installed.extend(table.installed);
-            foreseen.removed.extend(table.removed);
-            modules.extend(modules_removed(&tried.stdout));
-            due.push(program);
+            predicted.installed.extend(table.installed);
+            predicted.removed.extend(table.removed);
+            modules.extend(modules_removed(&simulation.stdout));
+            pending.push(program);
         }
     }
     let mut results = plan.notes;
-    if due.is_empty() {
+    if pending.is_empty() {
         return Ok(reply(false, "Nothing to do", results));
     }
     let is_download = call.flag("download_only");
     if call.is_check() {
-        results.extend(foreseen.lines(is_download));
+        results.extend(predicted.lines(is_download));
         let message = "Check mode: No changes made, but would have if not in check mode";
         return Ok(reply(true, message, results));
     }
     if !modules.is_empty() {
-        due.push(manager.command("module").word("reset").all(modules));
+        pending.push(manager.command("module").arg("reset").args(modules));
     }
-    for program in due {
-        let ran = call.try_change(&program.word("-y").steady()).await?;
-        if !ran.is_ok() {
-            return Err(failure(&ran));
+    for program in pending {
+        let result = call.try_change(&program.arg("-y").uninterruptible()).await?;
+        if !result.is_ok() {
+            return Err(failure(&result));
         }
     }
     let done = if is_download {
-        foreseen
+        predicted
     } else {
         Changes::between(&before, &rpm::installed(call).await?)
     };
@@ -64,56 +64,61 @@ pub(super) async fn run(manager: &Manager<'_>, plan: Plan) -> Result<Reply> {
     Ok(reply(true, "", results))
 }
 
-fn commands(manager: &Manager<'_>, plan: &Plan) -> Vec<Words> {
+fn commands(manager: &Manager<'_>, plan: &Plan) -> Vec<CommandLine> {
     let call = manager.call;
     let is_five = manager.generation == Generation::Five;
     let is_filtered = call.flag("security") || call.flag("bugfix");
-    let folder = call.filled("download_dir").filter(|_| call.flag("download_only"));
-    let inbound = |subcommand: &str| {
+    let folder = call.non_empty("download_dir").filter(|_| call.flag("download_only"));
+    let install_command = |subcommand: &str| {
         (manager.command(subcommand))
             .flag("--security", call.flag("security"))
             .flag("--bugfix", call.flag("bugfix"))
             .flag("--skip-unavailable", is_five && is_filtered)
             .flag("--allowerasing", call.flag("allowerasing"))
             .flag("--downloadonly", call.flag("download_only"))
-            .all(folder.map(|folder| format!("--setopt=destdir={folder}")))
+            .args(folder.map(|folder| format!("--setopt=destdir={folder}")))
     };
     let mut all = Vec::new();
     if plan.upgrades_all || !plan.upgrade.is_empty() {
         // With dnf 4, Ansible goes to the version that an advisory names, and no further.
         let subcommand = if is_filtered && !is_five { "upgrade-minimal" } else { "upgrade" };
-        all.push(inbound(subcommand).all(&plan.upgrade));
+        all.push(install_command(subcommand).args(&plan.upgrade));
     }
     if !plan.install.is_empty() {
-        all.push(inbound("install").all(&plan.install));
+        all.push(install_command("install").args(&plan.install));
     }
     // Ansible removes nothing in a task that only downloads.
     if !call.flag("download_only") {
-        all.extend((!plan.remove.is_empty()).then(|| manager.command("remove").all(&plan.remove)));
+        all.extend((!plan.remove.is_empty()).then(|| manager.command("remove").args(&plan.remove)));
         all.extend(call.flag("autoremove").then(|| manager.command("autoremove")));
     }
     all
 }
 
-/// Has dnf work out a transaction, and declines it.
-pub(super) async fn trial(manager: &Manager<'_>, program: &Words) -> Result<Ran> {
+/// Has dnf resolve a transaction, and answers no to its confirmation.
+pub(super) async fn simulate(
+    manager: &Manager<'_>,
+    program: &CommandLine,
+) -> Result<CommandResult> {
     let call = manager.call;
-    let declined = program.clone().word("--assumeno");
-    let tried = call.ask(&declined).await?;
-    if !tried.said().contains("repomd.xml GPG signature verification error") {
-        return Ok(tried);
+    let declined = program.clone().arg("--assumeno");
+    let simulation = call.query(&declined).await?;
+    if !simulation.combined_output().contains("repomd.xml GPG signature verification error") {
+        return Ok(simulation);
     }
-    // `--assumeno` also declined the key of a repository's metadata. That key goes only into dnf's cache.
-    call.read(&manager.command("makecache").word("-y")).await?;
-    call.ask(&declined).await
+    // `--assumeno` also declined the key of a repository's metadata. That key goes only into dnf's
+    // cache.
+    call.read(&manager.command("makecache").arg("-y")).await?;
+    call.query(&declined).await
 }
 
-/// dnf's `remove` takes dependent packages along. With dnf 5, Ansible does that only if it is allowed.
-fn refuse_erasing(manager: &Manager<'_>, tried: &Ran) -> Result<()> {
+/// Fails if dnf 5 would also remove dependent packages. dnf's `remove` does that by default, but
+/// with dnf 5 Ansible does it only with `allowerasing`.
+fn refuse_removing_dependents(manager: &Manager<'_>, simulation: &CommandResult) -> Result<()> {
     if manager.generation == Generation::Four || manager.call.flag("allowerasing") {
         return Ok(());
     }
-    let dependent: Vec<_> = (rows(&tried.stdout).into_iter())
+    let dependent: Vec<_> = (rows(&simulation.stdout).into_iter())
         .filter(|(heading, _)| *heading == "Removing dependent packages:")
         .filter_map(|(_, cells)| cells.first().copied())
         .collect();
@@ -125,26 +130,28 @@ fn refuse_erasing(manager: &Manager<'_>, tried: &Ran) -> Result<()> {
     Ok(())
 }
 
-/// In Ansible's words, which playbooks test.
-fn failure(ran: &Ran) -> anyhow::Error {
-    let said = ran.said();
-    let missing = said.lines().filter_map(|line| {
+/// The error for a failed dnf run, worded as in Ansible because playbooks test it.
+fn failure(result: &CommandResult) -> anyhow::Error {
+    let output = result.combined_output();
+    let missing = output.lines().filter_map(|line| {
         line.strip_prefix("No match for argument: ")
             .or(line
                 .strip_prefix("All matches were filtered out by exclude filtering for argument: "))
     });
     let failures: Vec<_> = missing.map(|name| format!("No package {name} available.")).collect();
-    let reason = last_lines(&ran.stderr, 12);
-    let message = if said.contains("Problem: ") || said.contains("Problem 1: ") {
+    let reason = last_lines(&result.stderr, 12);
+    let message = if output.contains("Problem: ") || output.contains("Problem 1: ") {
         format!("Depsolve Error occurred: {reason}")
     } else if !failures.is_empty() {
         "Failed to install some of the specified packages".into()
-    } else if said.contains("GPG check FAILED") || said.contains("Signature verification failed") {
+    } else if output.contains("GPG check FAILED")
+        || output.contains("Signature verification failed")
+    {
         format!("Failed to validate GPG signature: {reason}")
     } else {
         reason
     };
-    let reply = ran.failure(message).with("failures", Value::from_iter(failures));
+    let reply = result.failure(message).with("failures", Value::from_iter(failures));
     reply.with("results", Vec::<Value>::new()).into_error()
 }
 
@@ -169,7 +176,8 @@ impl Changes {
     }
 }
 
-/// The rows of dnf's table of a transaction, each with its heading. dnf 4 breaks a long row, and indents the rest.
+/// The rows of dnf's table of a transaction, each with its heading. dnf 4 breaks a long row, and
+/// indents the rest.
 fn rows(table: &str) -> Vec<(&str, Vec<&str>)> {
     let mut rows: Vec<(&str, Vec<&str>)> = Vec::new();
     let mut heading = "";
@@ -185,7 +193,8 @@ fn rows(table: &str) -> Vec<(&str, Vec<&str>)> {
     rows
 }
 
-/// dnf 4's table does not list the versions that an upgrade replaces, so those are taken from `installed`.
+/// Parses dnf's table of a transaction. dnf 4's table does not list the versions that an upgrade
+/// replaces, so those are taken from `installed`.
 pub(super) fn parse_table(table: &str, installed: &[Package]) -> Changes {
     let mut changes = Changes::default();
     for (heading, cells) in rows(table) {

@@ -3,9 +3,9 @@ use std::process::Command;
 use super::*;
 
 fn options(name: &str, args: &str) -> Result<Options> {
-    let mut asked = Asked::default();
-    asked.read_args(&format!("-F none {args}"))?;
-    Options::of(name, asked)
+    let mut raw_options = RawOptions::default();
+    raw_options.read_args(&format!("-F none {args}"))?;
+    Options::of(name, raw_options)
 }
 
 #[test]
@@ -22,8 +22,11 @@ fn the_first_value_counts_in_any_spelling() {
 
 #[test]
 fn rarer_spellings_mean_what_they_do_to_ssh() {
-    let own = options("ops@w1", "-o ConnectTimeout=1m30").unwrap();
-    assert_eq!((&*own.user, &*own.host, own.connect_timeout.as_secs()), ("ops", "w1", 90));
+    let resolved = options("ops@w1", "-o ConnectTimeout=1m30").unwrap();
+    assert_eq!(
+        (&*resolved.user, &*resolved.host, resolved.connect_timeout.as_secs()),
+        ("ops", "w1", 90)
+    );
     assert_eq!(options("ops@w1", "-l first").unwrap().user, "first");
     assert_eq!(options("w1", "-l 'a b' -o 'ProxyCommand=nc %h %p'").unwrap().user, "a b");
     let agent =
@@ -43,7 +46,7 @@ fn a_proxy_that_only_forwards_is_a_jump() {
         (r#"-o ProxyCommand="ssh -W %h:%p $B""#, "w1 port 22 by ssh -W w1:22 $B"),
         (r#"-o ProxyCommand="ssh -K -W %h:%p b""#, "w1 port 22 by ssh -K -W w1:22 b"),
     ] {
-        assert_eq!(options("w1", args).unwrap().path(), path);
+        assert_eq!(options("w1", args).unwrap().route_key(), path);
     }
 }
 
@@ -128,7 +131,7 @@ fn ssh_config_applies_as_ssh_itself_applies_it() {
         let theirs = Command::new("ssh").args(["-G", "-F", &file, flag, name]).output().unwrap();
         assert!(theirs.status.success(), "{theirs:?}");
         let theirs = String::from_utf8(theirs.stdout).unwrap();
-        let said = |key: &str| {
+        let openssh_value = |key: &str| {
             theirs
                 .lines()
                 .filter_map(|line| line.strip_prefix(key)?.strip_prefix(' '))
@@ -164,11 +167,11 @@ fn ssh_config_applies_as_ssh_itself_applies_it() {
                 "hostkeyalias",
                 "connecttimeout"
             ]
-            .map(said),
+            .map(openssh_value),
             "{name} {flag}"
         );
     }
-    for (text, fault) in [
+    for (text, expected) in [
         ("Include DIR/bad", "too many includes"),
         ("\nHost \"a", "bad:2: a quote"),
         ("ProxyJump gate", "circle"),
@@ -178,6 +181,6 @@ fn ssh_config_applies_as_ssh_itself_applies_it() {
             "{:#}",
             options("w1", &format!("-F {}/bad", folder.path().display())).err().unwrap()
         );
-        assert!(error.contains(fault), "{error}");
+        assert!(error.contains(expected), "{error}");
     }
 }

@@ -1,0 +1,239 @@
+//! What the controller fetches: upstream's checksums, and with `download_localhost` the binaries.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use aws_lc_rs::digest::{SHA256, digest};
+use muster_inventory::HostVars;
+use muster_runner::Host;
+use muster_tasks::Permit;
+use muster_tasks::transfer::{Checksum, Progress, fetch, read_https};
+use tokio::sync::OnceCell;
+
+use super::source::{ChecksumList, Download, Source, Verification};
+use crate::settings::{Proxy, Read};
+
+/// How downloads are made.
+pub struct DownloadSettings {
+    /// The cache folder on the controller. `Some` only with `download_localhost`.
+    pub cache: Option<PathBuf>,
+    pub env: Vec<(String, String)>,
+    pub verify_tls: bool,
+    pub tries: u32,
+}
+
+impl DownloadSettings {
+    pub fn read(vars: &HostVars, proxy: &Proxy) -> Result<Self> {
+        let cache = vars
+            .or_default::<bool>("download_localhost")?
+            .then(|| cache_folder(vars))
+            .transpose()?;
+        Ok(Self {
+            cache,
+            env: proxy.env(),
+            verify_tls: vars.required("download_validate_certs")?,
+            tries: vars.required("download_retries")?,
+        })
+    }
+
+    fn client(&self, secure: bool) -> Result<reqwest::Client> {
+        let setting = |name: &str| {
+            self.env.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+        };
+        let builder = || -> Result<_> {
+            let mut builder = reqwest::Client::builder()
+                .user_agent("muster")
+                .connect_timeout(Duration::from_secs(8))
+                .read_timeout(Duration::from_secs(30))
+                .https_only(secure)
+                .tls_danger_accept_invalid_certs(!secure && !self.verify_tls);
+            let proxies = [
+                setting("http_proxy").map(reqwest::Proxy::http),
+                setting("https_proxy").map(reqwest::Proxy::https),
+            ];
+            for proxy in proxies.into_iter().flatten() {
+                builder = builder.proxy(
+                    proxy?.no_proxy(setting("no_proxy").and_then(reqwest::NoProxy::from_string)),
+                );
+            }
+            Ok(builder)
+        };
+        // A machine with no CA certificates at all can still use a plain HTTP mirror.
+        builder()?.build().or_else(|_| Ok(builder()?.tls_certs_only([]).build()?))
+    }
+}
+
+fn cache_folder(vars: &HostVars) -> Result<PathBuf> {
+    let home = std::env::home_dir().unwrap_or_default();
+    if let Some(configured) = vars.filled("download_cache_dir")? {
+        return Ok(muster_inventory::expand_path(&configured));
+    }
+    let caches =
+        std::env::var_os("XDG_CACHE_HOME").map_or_else(|| home.join(".cache"), PathBuf::from);
+    Ok(caches.join("muster/downloads"))
+}
+
+/// Does a piece of work once for each key, however many hosts ask at the same time.
+struct OncePerKey<T>(RefCell<HashMap<String, Slot<T>>>);
+
+type Slot<T> = Rc<OnceCell<Result<T, String>>>;
+
+impl<T> Default for OncePerKey<T> {
+    fn default() -> Self {
+        Self(RefCell::default())
+    }
+}
+
+impl<T: Clone> OncePerKey<T> {
+    async fn get(&self, key: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let cell = self.0.borrow_mut().entry(key.to_owned()).or_default().clone();
+        let result =
+            cell.get_or_init(|| async { work.await.map_err(|error| format!("{error:#}")) }).await;
+        result.clone().map_err(|error| anyhow!(error))
+    }
+}
+
+#[derive(Default)]
+pub struct DownloadCache {
+    checksum_lists: OncePerKey<String>,
+    files: OncePerKey<PathBuf>,
+    peer_files: OncePerKey<Rc<File>>,
+}
+
+impl DownloadCache {
+    /// Fetches upstream's checksum from this machine, and failing that from `host`, since either
+    /// may be the one with internet access.
+    pub async fn published_checksum(
+        &self,
+        list: &ChecksumList,
+        host: &Host,
+        download_settings: &DownloadSettings,
+    ) -> Result<Checksum> {
+        let url = &list.url;
+        let text = match self.checksum_lists.get(url, fetch_text(url, download_settings)).await {
+            Ok(text) => text,
+            Err(error) if download_settings.cache.is_some() => return Err(error),
+            Err(error) => {
+                read_https(&host.target, url, &download_settings.env).await.map_err(|_| error)?
+            }
+        };
+        Checksum::listed_in(&text, &list.file_name)
+            .with_context(|| format!("{url} does not list {}", list.file_name))
+    }
+
+    /// Copies a file from `peer`, once for all workers. The copy is a temporary file with no name,
+    /// so nothing is left behind.
+    pub async fn peer_file(
+        &self,
+        peer: &Host,
+        path: &str,
+        progress: Progress<'_>,
+    ) -> Result<Rc<File>> {
+        let read = async {
+            let mut file = tempfile::tempfile().context("cannot write to the temporary folder")?;
+            fetch(&peer.target, path, &mut file, progress).await?;
+            Ok(Rc::new(file))
+        };
+        self.peer_files.get(path, read).await
+    }
+
+    /// Returns the download's path in the cache, and fetches it if it is not there. The host
+    /// verifies it after the upload.
+    pub async fn cached(
+        &self,
+        _: Permit,
+        (source, download): (&Source, &Download),
+        folder: &Path,
+        download_settings: &DownloadSettings,
+        progress: Progress<'_>,
+    ) -> Result<PathBuf> {
+        // The expected checksum is part of the cache key, since a URL may stay the same when the
+        // file behind it is replaced.
+        let expected = match &download.verification {
+            Verification::Checksum { checksum, .. } => checksum.to_string(),
+            Verification::ExistingNode { digests, .. } => {
+                format!("{digests:?}")
+            }
+        };
+        let hash = digest(&SHA256, format!("{} {expected}", download.url).as_bytes());
+        let key = hex::encode(&hash.as_ref()[..8]);
+        let path = folder.join(format!("{}-{}-{key}", source.binary.name(), source.version));
+        let fetch = async {
+            let mut tries_left = download_settings.tries;
+            while !path.is_file() {
+                tries_left = tries_left.saturating_sub(1);
+                match fetch_file(&download.url, &path, download_settings, progress).await {
+                    Err(error) if tries_left == 0 || error.is::<ClientError>() => {
+                        return Err(error);
+                    }
+                    Err(_) => tokio::time::sleep(Duration::from_secs(1)).await,
+                    Ok(()) => {}
+                }
+            }
+            Ok(path.clone())
+        };
+        self.files.get(&path.to_string_lossy(), fetch).await
+    }
+}
+
+/// The server answered with a client error (4xx), so a retry would not help.
+#[derive(Debug, thiserror::Error)]
+#[error("the server answers {0}")]
+struct ClientError(reqwest::StatusCode);
+
+async fn get(client: &reqwest::Client, url: &str) -> Result<reqwest::Response> {
+    let response =
+        client.get(url).send().await.map_err(|error| anyhow!("{}", anyhow!(error).root_cause()))?;
+    match response.status() {
+        status if status.is_success() => Ok(response),
+        status if status.is_client_error() => Err(ClientError(status).into()),
+        status => bail!("the server answers {status}"),
+    }
+}
+
+async fn fetch_text(url: &str, download_settings: &DownloadSettings) -> Result<String> {
+    let fetch = async {
+        let mut response = get(&download_settings.client(true)?, url).await?;
+        let mut text = Vec::new();
+        while let Some(chunk) = response.chunk().await? {
+            text.extend(chunk);
+            ensure!(text.len() < 1 << 20, "it is too long for a list of checksums");
+        }
+        Ok(String::from_utf8_lossy(&text).into_owned())
+    };
+    fetch.await.with_context(|| format!("{url} cannot be fetched"))
+}
+
+async fn fetch_file(
+    url: &str,
+    path: &Path,
+    download_settings: &DownloadSettings,
+    progress: Progress<'_>,
+) -> Result<()> {
+    let folder = path.parent().context("the cache has no folder")?;
+    let unwritable = || format!("cannot write to the cache {}", folder.display());
+    std::fs::create_dir_all(folder).with_context(unwritable)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder).with_context(unwritable)?;
+    if let Some(local) = url::Url::parse(url).ok().filter(|url| url.scheme() == "file") {
+        let local =
+            local.to_file_path().map_err(|()| anyhow!("it names no file of this machine"))?;
+        tokio::fs::copy(local, file.path()).await?;
+    } else {
+        let mut response = get(&download_settings.client(false)?, url).await?;
+        let total = response.content_length();
+        let mut bytes = 0;
+        while let Some(chunk) = response.chunk().await.context("the download was cut short")? {
+            file.write_all(&chunk).with_context(unwritable)?;
+            bytes += chunk.len() as u64;
+            progress(bytes, total);
+        }
+    }
+    file.persist(path).with_context(unwritable)?;
+    Ok(())
+}

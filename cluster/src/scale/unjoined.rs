@@ -1,0 +1,45 @@
+//! Hosts that the inventory lists for etcd or the control plane, but that have not joined.
+
+use crate::etcd::endpoints_of;
+use crate::site::Site;
+
+/// Warns of each such host. Only the API is consulted, since `scale` has no need to contact them.
+pub fn warn_of_unjoined_hosts(site: &Site<'_>) {
+    let fleet = site.fleet;
+    for name in &fleet.control_plane {
+        let address = site.host_address(name).address;
+        let has_address = |node: &crate::api::Node| {
+            address.is_some_and(|address| node.addresses.contains(&address))
+        };
+        let is_in_use = site.control_plane.as_ref().is_some_and(|chosen| chosen.host.name == *name);
+        if !is_in_use
+            && site.listed_node(name).is_none()
+            && !site.cluster.nodes.values().any(has_address)
+        {
+            site.run.warn(format!(
+                "{name} is in kube_control_plane and is no Node. muster adds no control-plane \
+                 hosts: join it with kubespray's cluster.yml or `kubeadm join --control-plane`, \
+                 or take it out of that group"
+            ));
+        }
+    }
+    let used: Vec<_> = endpoints_of(&site.cluster)
+        .iter()
+        .filter_map(|url| url.host_str().map(|host| host.trim_matches(['[', ']']).to_owned()))
+        .collect();
+    let is_used = |name: &String| {
+        site.host_address(name)
+            .address
+            .map(|address| used.contains(name) || used.contains(&address.to_string()))
+    };
+    // If no listed host is among the endpoints, the API servers reach etcd under other names, so
+    // nothing can be concluded.
+    if fleet.etcd.iter().any(|name| is_used(name) == Some(true)) {
+        for name in fleet.etcd.iter().filter(|name| is_used(name) == Some(false)) {
+            site.run.warn(format!(
+                "{name} is in etcd and is not a member that the API servers use: run \
+                 `muster etcd add {name}`, or take it out of that group"
+            ));
+        }
+    }
+}

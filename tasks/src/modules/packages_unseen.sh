@@ -1,9 +1,0 @@
-# shellcheck shell=sh
-# Turns the arguments, a sign and two names for each package, into the names of those that are missing.
-for MANAGER in apt-get dnf yum; do has $MANAGER && break; done
-for _ in $(seq $(($# / 3))); do
-  if [ "$MANAGER" = apt-get ]; then name=$2; else name=$3; fi
-  case $1 in /*) [ -e "$1" ] ;; *) has "$1" ;; esac || set -- "$@" "$name"
-  shift 3
-done
-[ $# -gt 0 ] || exit 0
