@@ -125,8 +125,11 @@ const TESTS: &[Builtin] = &[
         Ok(uri(call)?.is_some_and(|parts| parts["scheme"] == "urn".into()).into())
     }),
     builtin("vault_encrypted", "", |call| {
-        let secrets = call.render.scope.inventory().loader().secrets_to_mask();
-        Ok(secrets.contains(&call.input.to_string()).into())
+        let loader = call.render.scope.inventory().loader();
+        Ok(match &call.input {
+            Value::Str(text) | Value::Unsafe(text) => loader.is_decrypted_value(text).into(),
+            _ => false.into(),
+        })
     }),
     builtin("vaulted_file", "", |call| {
         Ok(crate::vault_text(&crate::read_bytes(Path::new(&call.text()?))?).is_some().into())
