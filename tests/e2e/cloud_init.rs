@@ -40,6 +40,7 @@ fn join_with_cloud_init(site: &mut Site) -> String {
     assert!(output.status.success() && stderr.contains("cannot join"), "{stderr}");
 
     site.on("w1", "mkdir -p /etc/containerd; echo '# mine' >/etc/containerd/config.toml");
+    site.on("w1", "echo net.ipv4.ip_local_reserved_ports=9100 >/etc/sysctl.d/50-image.conf");
     let log = boot_with(site, "w1", &user_data);
     assert_eq!(site.on("w1", "cat /etc/containerd/.config.toml.before-muster"), "# mine");
     assert!(log.contains("status: done"), "{log}");
@@ -100,5 +101,9 @@ fn in_kubespray_s_cluster_it_gets_kubespray_s_layout() {
         site.on("w1", "sed -n 's/ *server: //p' /etc/kubernetes/kubelet.conf"),
         "https://localhost:6443"
     );
+    let reserved_ports = "sysctl -n net.ipv4.ip_local_reserved_ports";
+    assert_eq!(site.on("w1", reserved_ports), "9100,30000-32767");
+    site.run(&["reboot", "w1"]);
+    assert_eq!(site.on("w1", reserved_ports), "9100,30000-32767");
     delete_tokens(&site);
 }

@@ -160,7 +160,17 @@ impl SharedSysctlFile {
 
 impl Module for SharedSysctlFile {
     fn first_boot_script(&self) -> Result<Option<Script>> {
-        File::edit(&self.path, |_| Ok(Some(self.sysctls.lines()))).first_boot_script()
+        // The last line for a key wins, so this one keeps the ports that the image has reserved.
+        const KEEP_PORTS: &str =
+            r#"reserved=$(cat "$1"); [ -z "$reserved" ] || echo "$2 = $reserved,$3" >>"$4""#;
+        let file = File::edit(&self.path, |_| Ok(Some(self.sysctls.lines())));
+        let mut scripts = Vec::from_iter(file.first_boot_script()?);
+        for Setting { key, value, condition } in &self.sysctls.0 {
+            if *condition == Condition::IfPortsMissing {
+                scripts.push(Script::new(KEEP_PORTS).args([&path_of(key), key, value, &self.path]));
+            }
+        }
+        Ok(Some(Script::sequence(scripts)))
     }
 
     fn probe(&self) -> Script {
@@ -194,24 +204,17 @@ pub(super) fn path_of(key: &str) -> String {
 
 impl Module for Sysctls {
     fn first_boot_script(&self) -> Result<Option<Script>> {
-        const SET_EACH: &str = concat!(
-            "while [ $# -gt 0 ]; do\n",
-            r#"    case $3 in present) [ -f "$1" ] ;; "#,
-            r#"lower) [ -f "$1" ] && [ "$(cat "$1")" -lt "$2" ] ;; "#,
-            r#"*) [ "$(cat "$1")" != "$2" ] ;; esac &&"#,
-            "\n",
-            r#"      { echo "$2" >"$1" || fail "the kernel refused $2 for $1"; }"#,
-            "\n    shift 3\n  done",
-        );
         let words = |Setting { key, value, condition }: &Setting| {
             let condition = match condition {
-                Condition::Always | Condition::IfPortsMissing => "",
+                Condition::Always => "",
+                Condition::IfPortsMissing => "ports",
                 Condition::IfPresent => "present",
                 Condition::IfLower => "lower",
             };
             [path_of(key), value.clone(), condition.into()]
         };
-        Ok(Some(Script::new(SET_EACH).args(self.0.iter().flat_map(words))))
+        let script = Script::new(include_str!("sysctl_first_boot.sh"));
+        Ok(Some(script.args(self.0.iter().flat_map(words))))
     }
 
     fn probe(&self) -> Script {
