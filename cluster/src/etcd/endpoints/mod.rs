@@ -3,6 +3,7 @@
 mod api_servers;
 mod change;
 mod files;
+mod kubelet_cache;
 mod lists;
 mod metrics;
 mod objects;

@@ -14,8 +14,8 @@ use muster_tasks::Permit;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Update;
 use super::objects::{CORE, name_of, patch_object};
+use super::{Update, kubelet_cache};
 use crate::api::{Pod, as_record, each, from_record, text};
 use crate::fleet::{ExtraWorker, Fleet};
 use crate::rollout::{Change, Impact, RestartedPods, Rollback, Target, end_record, is_unfinished};
@@ -94,6 +94,11 @@ impl ConfigMapUpdate<'_> {
         let summaries = Vec::from_iter(self.changes_data().then_some(summary));
         let write = async |permit| self.write(permit, &self.old["data"], &self.new_data).await;
         subject.change(&format!("update {name}"), summaries, write).await?;
+
+        if site.run.gate().pass().is_some() {
+            let current = kubelet_cache::wait_until_current(self.update);
+            subject.read_only_task("wait for the kubelets to see it", current).await?;
+        }
 
         let (restarts, unlisted) =
             subject.read_only_task("list the pods that read it", self.restarts()).await?;
