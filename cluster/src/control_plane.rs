@@ -143,7 +143,7 @@ async fn choose_control_plane(run: &Run, fleet: &Fleet) -> Result<Candidate> {
     for (skipped, error) in
         errors.iter().filter(|(host, _)| fleet.control_plane.contains(&host.name))
     {
-        skipped.warn(format!("passed over as a control plane: {error:#}"));
+        skipped.warn(format!("skipped as a control plane: {error:#}"));
     }
     host.report(TASK, Status::Ok, Vec::new(), started.elapsed());
     Ok(chosen)

@@ -40,7 +40,7 @@ pub struct ConnectionArgs {
     /// More options for ssh
     #[arg(long, value_name = "ARGS", allow_hyphen_values = true)]
     ssh_extra_args: Option<String>,
-    /// Files go over the one SSH connection, so these two have nothing to act on
+    /// Ignored, as is --scp-extra-args: files are sent over the existing SSH connection
     #[arg(long, alias = "scp-extra-args", hide = true, allow_hyphen_values = true)]
     sftp_extra_args: Option<String>,
     /// Become root, which cluster commands do anyway

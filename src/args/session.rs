@@ -49,7 +49,7 @@ impl WorkerArgs {
 
 #[derive(clap::Args)]
 pub struct DrainArgs {
-    /// Also delete pods that no controller would bring back
+    /// Also delete pods that no controller would recreate
     #[arg(long)]
     delete_unmanaged_pods: bool,
     /// Also evict pods that have data in an emptyDir, which is lost
@@ -74,7 +74,7 @@ impl DrainArgs {
 
 #[derive(clap::Args)]
 pub struct RolloutArgs {
-    /// How many workers are changed at once, or what share of them
+    /// How many workers to change at once, as a number or a percentage
     #[arg(long, value_name = "N|N%", default_value = "1")]
     batch_size: BatchSize,
     /// Restart or delete pods although a disruption budget forbids it

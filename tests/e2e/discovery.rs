@@ -27,7 +27,7 @@ fn a_blank_or_dead_host_listed_first_is_skipped() {
     ]);
     site.run(&["stop", "dead"]);
     let before = site.fingerprint("blank");
-    site.scale(&[WITH_CERTIFICATES]).exits(0).prints("passed over");
+    site.scale(&[WITH_CERTIFICATES]).exits(0).prints("skipped as a");
     assert!(site.is_ready("w1") && site.etcd_accepts("w1"));
     assert_eq!(site.fingerprint("blank"), before);
 }

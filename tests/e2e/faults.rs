@@ -22,7 +22,7 @@ const PHASES: [&str; 14] = [
     "preflight",
     "lock the cluster",
     "install packages",
-    "install programs",
+    "install binaries",
     "set sysctls",
     "start containerd",
     "issue the etcd certificate",
@@ -99,7 +99,7 @@ fn run_rounds(mut site: Site) {
                     .flat_map(|phase| [(Fault::Kill, *phase), (Fault::DisconnectWorker, *phase)]),
             );
             untried.extend(
-                ["install programs", "join the cluster"]
+                ["install binaries", "join the cluster"]
                     .map(|phase| (Fault::DisconnectControlPlane, phase)),
             );
             let folders = ["/usr/local/bin", "/etc/containerd", "/etc/ssl/etcd", "/etc/kubernetes"];

@@ -13,7 +13,9 @@ fn a_worker_gets_a_peer_s_binaries_with_no_mirror_and_only_if_their_checksums_ma
     );
     let before = site.fingerprint("new");
 
-    site.scale(&["--from-node", "new"]).exits(1).prints("--from-node new: it is not a member");
+    site.scale(&["--from-node", "new"])
+        .exits(1)
+        .prints("--from-node new: it is not a node of this cluster");
     site.scale(&["--from-node", "typo"]).exits(1).prints("the inventory has no host typo");
     site.on("old", "cd /usr/local/bin && cp -p kubeadm /root && echo >>kubeadm");
     site.scale(&["--from-node", "old"])

@@ -44,8 +44,8 @@ fn with_the_first_of_three_control_plane_and_three_etcd_hosts_down_a_worker_join
 
     site.scale(&[WITH_CERTIFICATES])
         .exits(0)
-        .prints("passed over as a control plane")
-        .prints("passed over as an etcd member");
+        .prints("skipped as a control plane")
+        .prints("skipped as an etcd member");
 
     assert!(site.is_ready("w1") && site.etcd_member_accepts("etcd3", "w1"));
     assert_eq!(site.on("w1", "grep -c '^ *server 10' /etc/nginx/nginx.conf"), "3");

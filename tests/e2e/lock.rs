@@ -16,7 +16,7 @@ fn start_stalled_run(site: &Site, host: &str) -> Running {
         ),
     );
     let mut running = site.start_scale(&["-l", host]);
-    running.until_task("install programs");
+    running.until_task("install binaries");
     running
 }
 

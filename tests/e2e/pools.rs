@@ -149,11 +149,7 @@ fn a_machine_under_repair_is_kept_and_an_unhealthy_one_is_replaced_only_after_a_
     site.deploy("Deployment", "web", json!({}));
     site.wait_for_pods_on("web", &[worker]);
     let assert_not_replaced = |reason: &str| {
-        site.run_muster("reconcile")
-            .exits(0)
-            .changes_nothing()
-            .prints("it is spared")
-            .prints(reason);
+        site.run_muster("reconcile").exits(0).changes_nothing().prints("it is kept").prints(reason);
         assert_eq!(machines(&site), first);
     };
 

@@ -97,7 +97,7 @@ fn redirects_that_reach_no_module_are_errors() {
     let routes = "plugin_routing: {modules: {a: {redirect: x.y.b}, b: {redirect: x.y.a}, \
         gone: {tombstone: {warning_text: Use c.}}}}";
     for (module, words) in [
-        ("a", "form a circle"),
+        ("a", "form a cycle"),
         ("gone", "x.y.gone has been removed: Use c."),
         ("c", "no module 'x.y.c'"),
     ] {

@@ -22,7 +22,7 @@ fn a_bad_file_is_an_error_that_names_its_location() {
         (with_line("shedule: '@daily'"), "`shedule`"),
         (with_line("schedule: '* * *'"), "the job one at line 2: its schedule"),
         (with_line("timeout: soon"), "'soon'"),
-        (with_line("on_success: one"), "circle"),
+        (with_line("on_success: one"), "cycle"),
         (with_line("on_failure: onw"), "did you mean one?"),
         (with_line("ask: {extra_vars: [ansible_ssh_common_args]}"), "may never set"),
         (with_line("args: [--new-only]"), "--new-only"),

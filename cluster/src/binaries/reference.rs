@@ -29,7 +29,7 @@ impl Reference {
         let membership = Membership::read(&host.target).await?;
         ensure!(
             membership.configured && cluster.trusts_any(&membership.authorities),
-            "it is not a member"
+            "it is not a node of this cluster"
         );
         let bin_dir = fleet.vars(&host.name)?.absolute_path("bin_dir")?;
         let installed = Installed::read(&host.target, &bin_dir, false).await?;
@@ -110,7 +110,7 @@ impl References {
                 Some(node_name) => site.cluster.nodes.get(&node_name),
                 None => site.node_of(name),
             };
-            let node = node.context("it is not a member")?;
+            let node = node.context("it is not a node of this cluster")?;
             ensure!(node.ready, "its Node is not Ready: {}", node.condition);
             Reference::examine(&host, site).await
         };

@@ -24,4 +24,6 @@ while [ $# -gt 0 ]; do
   rm -rf new
   shift 5
 done
-cd good && find . -type f | while read -r file; do install -D -m 755 "$file" "${file#.}" && relabel "${file#.}" || exit; done
+cd good && find . -type f | while read -r file; do
+  install -D -m 755 "$file" "${file#.}" && relabel "${file#.}" || exit
+done

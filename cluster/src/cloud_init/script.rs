@@ -43,7 +43,7 @@ pub fn write(
     let parts = [
         format!("#!/bin/sh\n{}", start.render()),
         steps(JoinStage::Start)?,
-        section("install programs", &[downloads], false),
+        section("install binaries", &[downloads], false),
         steps(JoinStage::BinariesInstalled)?,
         section("join the cluster", &[join(cluster, spec, token)?], false),
         section("wait for the API proxy", &proxy, false),
@@ -72,8 +72,8 @@ fn join(cluster: &Cluster, spec: &WorkerSpec, token: &str) -> Result<Script> {
         .map(|_| "@RESOLV_CONF@");
     Ok((Script::new(include_str!("join.sh")).var("SEARCH_PATH", search_path(&settings.bin_dir)))
         .var("FOLDER", join_config::FOLDER)
-        .var("PATIENCE", settings.join_timeout.as_secs())
-        .var("DISCOVERY", join_config::discovery(cluster, &"https://door.invalid".parse()?, token))
+        .var("TIMEOUT", settings.join_timeout.as_secs())
+        .var("DISCOVERY", join_config::discovery(cluster, &"https://api.invalid".parse()?, token))
         .var(
             "CONFIGURATION",
             join_config::configuration(cluster, PLACEHOLDER.name, settings, resolv_conf, token),

@@ -12,5 +12,6 @@ put() {
   kept=${1%/*}/.${1##*/}.before-muster
   [ -n "${4:-}" ] || [ ! -s "$1" ] || [ -e "$kept" ] || cp -p "$1" "$kept" || return
   if [ -z "${4:-}" ]; then chmod "$2" "$1" && : >"$1"; elif [ -s "$1" ]; then echo >>"$1"; fi
-  printf %s "$3" | sed "$own; s/$ADDRESS/$(source_of "$ADDRESS")/g; s/$ADDRESS6/$(source_of "$ADDRESS6")/g; s,@RESOLV_CONF@,$RESOLV_CONF," >>"$1"
+  addresses="s/$ADDRESS/$(source_of "$ADDRESS")/g; s/$ADDRESS6/$(source_of "$ADDRESS6")/g"
+  printf %s "$3" | sed "$own; $addresses; s,@RESOLV_CONF@,$RESOLV_CONF," >>"$1"
 }

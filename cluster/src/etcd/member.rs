@@ -68,7 +68,7 @@ impl Etcd {
         }
         chosen.check_belongs_to(cluster, control_plane.as_ref()).await?;
         for (host, error) in errors.iter().filter(|(host, _)| fleet.etcd.contains(&host.name)) {
-            host.warn(format!("passed over as an etcd member: {error:#}"));
+            host.warn(format!("skipped as an etcd member: {error:#}"));
         }
         chosen.host.report(TASK, Status::Ok, Vec::new(), started.elapsed());
         Ok(chosen)

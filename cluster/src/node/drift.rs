@@ -53,11 +53,11 @@ impl Drift {
             }
             drift.compare_versions(site, worker)?;
             drift.unfixable.extend(edge::differences(site, worker).await?);
-            let mut design = WorkerSpec::read(site, worker, None).await?;
-            design.desired.upcoming_containerd = drift.new_containerd_version(worker)?;
-            let blueprint = design.blueprint(site, worker, None).await?;
+            let mut spec = WorkerSpec::read(site, worker, None).await?;
+            spec.desired.upcoming_containerd = drift.new_containerd_version(worker)?;
+            let blueprint = spec.blueprint(site, worker, None).await?;
             drift.changes.append(worker.host.target.differences(&blueprint.modules()).await?);
-            drift.host_plan = (!drift.changes.is_empty()).then_some((design, blueprint));
+            drift.host_plan = (!drift.changes.is_empty()).then_some((spec, blueprint));
         }
         drift.changes.summaries.extend(drift.labels_and_taints.summaries());
         drift.changes.summaries.extend(drift.unfixable.clone());

@@ -77,11 +77,9 @@ impl State {
                 "it holds the credentials of the Node {node}, which is another machine; if it is a \
                  copy of that one, run `kubeadm reset` on it"
             ),
-            Self::Foreign => {
-                "it is a member of another cluster: its CA differs from this cluster's. \
+            Self::Foreign => "it belongs to another cluster: its CA differs from this cluster's. \
                  To take it from there, use `muster move`, or run `kubeadm reset` on it"
-                    .into()
-            }
+                .into(),
         }
     }
 }

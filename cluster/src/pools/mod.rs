@@ -158,7 +158,7 @@ impl<'a> Pass<'a> {
         let mut snapshot = Snapshot::take(site, self.file).await?;
         self.probe_machines(site, &mut snapshot).await?;
         let mut hosts_to_join = Vec::new();
-        self.run.phase("tend the pools");
+        self.run.phase("reconcile the pools");
         for (steps, plan) in self.plans(site, &snapshot) {
             if stage == Stage::AfterJoins {
                 steps.finalize(&plan).await?;

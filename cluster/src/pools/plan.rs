@@ -275,7 +275,7 @@ impl Snapshot<'_> {
                         kept.push(member);
                     }
                     Some(Decision::Keep(why)) => {
-                        plan.warnings.push((member, format!("it is spared, although {why}")));
+                        plan.warnings.push((member, format!("it is kept, although {why}")));
                         kept.push(member);
                     }
                     Some(Decision::Lost(why)) => failed.push((member, true, why)),
@@ -370,8 +370,7 @@ impl Snapshot<'_> {
                     // Keep the order until it times out, in case the machine is still created.
                     (MemberState::Ordered, _, _) => {}
                     (_, _, Some(why)) => {
-                        let warning =
-                            format!("the pool has no room for it, but it is spared: {why}");
+                        let warning = format!("the pool has no room for it, but it is kept: {why}");
                         plan.warnings.push((member, warning));
                     }
                     // The machine is removed once it is Ready or lost, and is not replaced.

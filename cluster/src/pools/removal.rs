@@ -38,7 +38,7 @@ impl Steps<'_> {
     pub async fn discard(&self, member: &Member, why: &str) -> Result<Removal> {
         let host = self.reporting_host(&member.name)?;
         if self.has_changed(member).await? || self.has_responded(member).await? {
-            host.warn("it changed while the pass ran, so it is spared");
+            host.warn("it changed while the pass ran, so it is kept");
             return Ok(Removal::Skipped);
         }
         Ok(self.delete(&host, member, why).await.map_or(Removal::Failed, |()| Removal::Done))
@@ -74,7 +74,7 @@ impl Steps<'_> {
                 return Ok(deleted.map_or(Removal::Failed, |()| Removal::Done));
             }
         }
-        host.warn("it changed while the pass ran, so it is spared");
+        host.warn("it changed while the pass ran, so it is kept");
         Ok(Removal::Skipped)
     }
 

@@ -106,7 +106,7 @@ impl BinaryPlan {
     pub async fn install(&self, scale: &Scale<'_>, worker: &Worker) -> Result<(), Stopped> {
         let summaries = self.sources.iter().map(Source::summary).collect();
         let work = async |permit| self.fetch(scale, worker, permit, true).await;
-        worker.host.change("install programs", summaries, work).await
+        worker.host.change("install binaries", summaries, work).await
     }
 
     /// Fetches and verifies the binaries, but installs none.

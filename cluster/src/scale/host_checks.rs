@@ -34,9 +34,9 @@ pub struct HostChecks {
 }
 
 impl HostChecks {
-    pub async fn read(worker: &Worker, design: &WorkerSpec, cluster: &Cluster) -> Result<Self> {
+    pub async fn read(worker: &Worker, spec: &WorkerSpec, cluster: &Cluster) -> Result<Self> {
         let target = &worker.host.target;
-        let settings = &design.desired.settings;
+        let settings = &spec.desired.settings;
         let before = cluster.now();
         let clock = target.read(Script::new("field now; date +%s")).await?;
         let clock: i64 = clock.number("now").context("the host cannot tell the time")?;
@@ -49,14 +49,14 @@ impl HostChecks {
             .and_then(|node| node.addresses.first())
             .filter(|old| !worker.facts.has_address(old));
         let host_and_port = |api_url| {
-            let url = design.route.with_resolved_host(api_url);
+            let url = spec.route.with_resolved_host(api_url);
             format!(
                 "{}:{}",
                 url.host_str().unwrap_or_default(),
                 url.port_or_known_default().unwrap_or(443)
             )
         };
-        let api_addresses: Vec<_> = design.route.api_urls.iter().map(host_and_port).collect();
+        let api_addresses: Vec<_> = spec.route.api_urls.iter().map(host_and_port).collect();
         let storage = settings::Read::filled(&worker.vars, "containerd_storage_dir")?;
         let script = Script::new(include_str!("host_checks.sh"))
             .flag("MEASURE_ROUND_TRIP", worker.is_direct())
@@ -133,11 +133,11 @@ impl HostChecks {
     pub fn errors(
         &self,
         worker: &Worker,
-        design: &WorkerSpec,
+        spec: &WorkerSpec,
         cluster: &Cluster,
         kubelet: &KubeletConfig,
     ) -> Vec<String> {
-        let mut errors = system_errors(worker, &design.desired.settings);
+        let mut errors = system_errors(worker, &spec.desired.settings);
         if !worker.facts.cgroup_v2
             && kubelet.fail_cgroup_v1.unwrap_or(cluster.version >= Version(1, 35, 0))
         {
@@ -164,9 +164,9 @@ impl HostChecks {
                  synchronisation"
             ));
         }
-        if self.reachable_api_url(&design.route).is_none() {
+        if self.reachable_api_url(&spec.route).is_none() {
             let reason = found.filled("api-unreachable").unwrap_or_else(|| "no answer".into());
-            let urls: Vec<_> = design.route.api_urls.iter().map(Url::as_str).collect();
+            let urls: Vec<_> = spec.route.api_urls.iter().map(Url::as_str).collect();
             errors
                 .push(format!("it cannot reach the API server at {}: {reason}", urls.join(" or ")));
         }
@@ -231,7 +231,7 @@ pub async fn confirm_driver(worker: &Worker, join: &Join) -> Result<(), Stopped>
         return Ok(());
     }
     let work = async {
-        let bin_dir = &join.design.desired.settings.bin_dir;
+        let bin_dir = &join.spec.desired.settings.bin_dir;
         let live = containerd::LiveState::read(&worker.host.target, bin_dir).await?;
         let wants_systemd = join.blueprint.kubelet.uses_systemd_cgroups();
         match live.cri.and_then(|cri| cgroup_mismatch(cri, wants_systemd)) {

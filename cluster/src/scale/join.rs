@@ -32,7 +32,7 @@ pub async fn join_cluster(scale: &Scale<'_>, worker: &Worker, join: &Join) -> Re
         worker.name,
         pins.join(", ")
     )];
-    let settings = &join.design.desired.settings;
+    let settings = &join.spec.desired.settings;
     summaries
         .extend(settings.taints.iter().map(|taint| format!("register with the taint {taint}")));
     summaries.extend(join.direct.iter().flat_map(|setup| setup.summaries.clone()));
@@ -82,7 +82,7 @@ pub async fn join_cluster(scale: &Scale<'_>, worker: &Worker, join: &Join) -> Re
 async fn reuse_node(scale: &Scale<'_>, permit: Permit, worker: &Worker, join: &Join) -> Result<()> {
     const NOT_READY_TIMEOUT: Duration = Duration::from_secs(120);
     let api = &scale.site.cluster.api;
-    let taints = &join.design.desired.settings.taints;
+    let taints = &join.spec.desired.settings.taints;
     if !taints.is_empty() {
         api.edit_node(permit, &worker.name, |node| {
             taints.iter().for_each(|taint| node.taint(taint))
@@ -102,13 +102,13 @@ async fn run_kubeadm(
     token: &Token,
 ) -> Result<()> {
     let target = &worker.host.target;
-    let settings = &join.design.desired.settings;
+    let settings = &join.spec.desired.settings;
     let token = token.text.expose_secret();
     let cluster = &scale.site.cluster;
     let resolv_conf = join.host_checks.lacks_resolv_conf().then_some("/etc/resolv.conf");
     let configuration =
         join_config::configuration(cluster, &worker.name, settings, resolv_conf, token);
-    let pause_image = &join.design.desired.containerd.sandbox_image;
+    let pause_image = &join.spec.desired.containerd.sandbox_image;
     let first_images = [pause_image].into_iter().chain(&join.blueprint.proxy_image);
     let script = Script::new(include_str!("join.sh"))
         .var("SEARCH_PATH", search_path(&settings.bin_dir))

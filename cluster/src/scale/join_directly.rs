@@ -20,7 +20,7 @@ pub async fn register(
     setup: &Setup,
 ) -> Result<()> {
     let api = &scale.site.cluster.api;
-    let limit = join.design.desired.settings.join_timeout;
+    let limit = join.spec.desired.settings.join_timeout;
     setup.start(api, permit, worker).await?;
     let started = Instant::now();
     let probe = Script::new("field restarts; systemctl show --value -p NRestarts kubelet");

@@ -35,7 +35,7 @@ pub struct Plan {
 }
 
 pub struct Join {
-    pub design: WorkerSpec,
+    pub spec: WorkerSpec,
     pub host_checks: HostChecks,
     /// The URL at which the worker reaches the API server to join.
     pub api_url: Url,
@@ -79,7 +79,7 @@ pub async fn preflight(scale: &Scale<'_>, workers: Vec<Surveyed>, pass: &Pass) -
 }
 
 fn identity(Plan { worker, join, .. }: &Plan) -> Identity {
-    let configured = join.as_ref().map(|join| join.design.desired.settings.addresses.clone());
+    let configured = join.as_ref().map(|join| join.spec.desired.settings.addresses.clone());
     let configured = configured.filter(|configured| !configured.is_empty());
     Identity {
         host: worker.host.name.clone(),
@@ -96,7 +96,7 @@ fn kubelet_address(scale: &Scale<'_>, plan: &Plan) -> Option<IpAddr> {
     // Only kubespray's layout names an address by default. Otherwise the kubelet or a cloud chooses
     // one.
     let is_known =
-        scale.site.cluster.is_kubespray() || !join.design.desired.settings.addresses.is_empty();
+        scale.site.cluster.is_kubespray() || !join.spec.desired.settings.addresses.is_empty();
     identity(plan).addresses.first().copied().filter(|_| is_known && !scale.awaits_pre_join)
 }
 
@@ -158,7 +158,7 @@ async fn plan_join(scale: &Scale<'_>, worker: &Worker, errors: &mut Vec<Error>) 
     let cluster = &scale.site.cluster;
     ensure!(
         !worker.is_control_plane(site),
-        "it is a control-plane host that is not a member; scale joins workers only"
+        "it is a control-plane host that has not joined; scale joins workers only"
     );
     ensure!(!worker.membership.by_kops, "kops made it, and its Node is gone; let kops replace it");
     let survey = scale.direct.as_ref().filter(|_| worker.is_direct());
@@ -177,12 +177,12 @@ async fn plan_join(scale: &Scale<'_>, worker: &Worker, errors: &mut Vec<Error>) 
     }
     let reference =
         scale.references.best_for(settings::go_architecture(&worker.facts.architecture));
-    let mut design = WorkerSpec::read(site, worker, reference).await?;
+    let mut spec = WorkerSpec::read(site, worker, reference).await?;
     if let Some(survey) = survey {
-        design.route = survey.route(site, &worker.vars)?;
-        design.desired.settings.taints.extend(survey.default_taint(worker));
+        spec.route = survey.route(site, &worker.vars)?;
+        spec.desired.settings.taints.extend(survey.default_taint(worker));
     }
-    let host_checks = HostChecks::read(worker, &design, cluster).await?;
+    let host_checks = HostChecks::read(worker, &spec, cluster).await?;
     if let Some(node) = worker.node(site).filter(|_| worker.state == State::Reimaged)
         && (host_checks.old_kubelet_answers()
             || scale.dead_nodes.is_alive(node, cluster, &worker.host).await?)
@@ -192,7 +192,7 @@ async fn plan_join(scale: &Scale<'_>, worker: &Worker, errors: &mut Vec<Error>) 
     }
 
     let installed = &host_checks.installed;
-    let mut missing = Binary::needed(cluster, &design.desired.vars)?;
+    let mut missing = Binary::needed(cluster, &spec.desired.vars)?;
     missing.retain(|binary| installed.path(*binary).is_none());
     missing
         .retain(|binary| survey.is_none() || !matches!(binary, Binary::Kubeadm | Binary::Crictl));
@@ -203,38 +203,38 @@ async fn plan_join(scale: &Scale<'_>, worker: &Worker, errors: &mut Vec<Error>) 
             errors.push(anyhow!("{variable} is on, and {CNI_DIR} has no plugins"));
         }
     }
-    let api_url = host_checks.reachable_api_url(&design.route).unwrap_or(&cluster.endpoint).clone();
+    let api_url = host_checks.reachable_api_url(&spec.route).unwrap_or(&cluster.endpoint).clone();
     let mut direct = None;
     let mut conversion = None;
     if let Some(survey) = survey {
         let setup = survey.setup(
             site,
             worker,
-            (&design.desired, installed),
+            (&spec.desired, installed),
             (&api_url, host_checks.round_trip()),
         );
         direct = Some(setup.await?);
     }
     let has_static_proxy = direct.as_ref().is_some_and(Setup::runs_kube_proxy);
-    let mut refusals = kernel_errors(worker, &design.desired, cluster, has_static_proxy).await?;
+    let mut refusals = kernel_errors(worker, &spec.desired, cluster, has_static_proxy).await?;
     if direct.is_none() && worker.state != State::Unfinished {
-        let ignored = &design.desired.settings.ignored_kubeadm_checks;
+        let ignored = &spec.desired.settings.ignored_kubeadm_checks;
         refusals.extend(kubeadm_refusals(&worker.facts, cluster.version, ignored));
     }
     if !scale.awaits_pre_join {
         errors.extend(refusals.into_iter().map(Error::msg));
     }
     if worker.vars.filled("muster_node_type")?.is_some() {
-        let server = design.route.server.as_ref().unwrap_or(&api_url);
+        let server = spec.route.server.as_ref().unwrap_or(&api_url);
         let planned =
-            Conversion::plan(&scale.converter(worker), &design.desired, installed, server).await;
+            Conversion::plan(&scale.converter(worker), &spec.desired, installed, server).await;
         conversion = planned.map_err(|error| errors.push(error)).ok();
     }
     let binary_plan =
-        BinaryPlan::plan(scale, worker, &design.desired, (installed, &missing), errors).await?;
+        BinaryPlan::plan(scale, worker, &spec.desired, (installed, &missing), errors).await?;
     let containerd_version =
         binary_plan.version_of(Binary::Containerd).or(installed.version(Binary::Containerd));
-    let ground = InstallState {
+    let install_state = InstallState {
         installed,
         containerd: &host_checks.containerd,
         containerd_version: containerd_version.unwrap_or(Version(1, 6, 0)),
@@ -243,10 +243,9 @@ async fn plan_join(scale: &Scale<'_>, worker: &Worker, errors: &mut Vec<Error>) 
         downloads: binary_plan.is_fetched_by_host(),
         direct: direct.as_ref(),
     };
-    let blueprint = design.blueprint(site, worker, Some(ground)).await;
+    let blueprint = spec.blueprint(site, worker, Some(install_state)).await;
     let kubelet = blueprint.as_ref().map_or(&cluster.kubelet, |blueprint| &blueprint.kubelet);
-    errors
-        .extend(host_checks.errors(worker, &design, cluster, kubelet).into_iter().map(Error::msg));
+    errors.extend(host_checks.errors(worker, &spec, cluster, kubelet).into_iter().map(Error::msg));
     let mut blueprint = blueprint?;
     errors.extend(blueprint.errors.drain(..).map(Error::msg));
 
@@ -261,7 +260,7 @@ async fn plan_join(scale: &Scale<'_>, worker: &Worker, errors: &mut Vec<Error>) 
     }
     let kubelet_access = KubeletAccess::of(worker)?;
     Ok(Join {
-        design,
+        spec,
         host_checks,
         api_url,
         binary_plan,

@@ -59,7 +59,7 @@ impl Scale<'_> {
             .await?;
         approve_requests::approve_serving_certificate(self, worker, &join.blueprint.kubelet)
             .await?;
-        await_ready::await_proxy(self, worker, &join.design.route).await?;
+        await_ready::await_proxy(self, worker, &join.spec.route).await?;
         let restarted =
             !join.blueprint.apply(&worker.host, JoinStage::Registered).await?.is_empty();
         await_ready::await_ready(self, worker, restarted).await?;

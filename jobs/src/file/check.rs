@@ -128,7 +128,7 @@ impl Job {
     ) -> Result<()> {
         ensure!(
             !path_so_far.contains(&self.name.as_str()),
-            "its follow-ups go round in a circle: {}, {}",
+            "its follow-ups form a cycle: {}, {}",
             path_so_far.join(", "),
             self.name
         );

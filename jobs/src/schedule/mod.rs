@@ -52,7 +52,7 @@ impl Schedule {
             zone: find_zone(zone)?,
             kind: Kind::Cron(Box::new(cron)),
         };
-        schedule.next_after(crate::now()).with_context(|| format!("'{line}' never comes"))?;
+        schedule.next_after(crate::now()).with_context(|| format!("'{line}' never occurs"))?;
         Ok(schedule)
     }
 
@@ -159,9 +159,9 @@ mod tests {
     fn an_invalid_schedule_is_rejected_with_the_reason() {
         for (text, expected) in [
             ("61 * * * *", "not a cron line"),
-            ("0 0 30 2 *", "never comes"),
+            ("0 0 30 2 *", "never occurs"),
             ("TZ=Mars/Base 0 0 * * *", "'Mars/Base'"),
-            ("DTSTART:20260105T020000Z RRULE:FREQ=DAILY EXRULE:FREQ=MINUTELY", "never comes"),
+            ("DTSTART:20260105T020000Z RRULE:FREQ=DAILY EXRULE:FREQ=MINUTELY", "never occurs"),
             ("DTSTART:20260105T020000Z RRULE:FREQ=WEEKLY;BYDAY=MéO", "ASCII"),
             ("RRULE:FREQ=DAILY", "DTSTART"),
             ("DTSTART:20260105T020000 RRULE:FREQ=DAILY", "TZID"),

@@ -67,7 +67,7 @@ impl Rules {
         ensure!(!rules.included.is_empty(), "it has no RRULE");
         let steps = Cell::new(0);
         rules.search(Timestamp::now(), &zone, &steps);
-        ensure!(steps.get() <= MAX_STEPS, "it never comes, or too much of it is excluded");
+        ensure!(steps.get() <= MAX_STEPS, "it never occurs, or too much of it is excluded");
         Ok((rules, zone_name.into()))
     }
 

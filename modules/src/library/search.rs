@@ -132,7 +132,7 @@ impl Library {
     }
 
     fn resolve(&self, full_name: &str, redirects: usize) -> Result<Option<Module>> {
-        ensure!(redirects > 0, "the redirects of the module {full_name} form a circle");
+        ensure!(redirects > 0, "the redirects of the module {full_name} form a cycle");
         let (mut collection, name) = split(full_name);
         if name.contains('/') {
             return Ok(None);

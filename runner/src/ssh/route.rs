@@ -37,7 +37,7 @@ impl Route {
         }
         ensure!(
             hops < MAX_HOPS,
-            "the jump hosts go round in a circle; give {} a `ProxyJump none`",
+            "the jump hosts form a cycle; give {} a `ProxyJump none`",
             tokens.name
         );
         let jump = |(name, raw_options): (String, RawOptions)| {

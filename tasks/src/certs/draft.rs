@@ -154,11 +154,11 @@ fn signature_algorithm(authority: &Certificate) -> Result<Vec<u8>> {
 
 /// RFC 5280 asks for UTCTime wherever it fits, which is until 2049.
 fn time(seconds: i64) -> Result<Vec<u8>> {
-    let moment = OffsetDateTime::from_unix_timestamp(seconds)?;
-    if let Some(short) = UTCTime::from_datetime_opt(moment) {
+    let date_time = OffsetDateTime::from_unix_timestamp(seconds)?;
+    if let Some(short) = UTCTime::from_datetime_opt(date_time) {
         return Ok(construct_der(|der| der.write_utctime(&short)));
     }
-    let long = GeneralizedTime::from_datetime_opt(moment).context("the date is out of range")?;
+    let long = GeneralizedTime::from_datetime_opt(date_time).context("the date is out of range")?;
     Ok(construct_der(|der| der.write_generalized_time(&long)))
 }
 

@@ -15,7 +15,11 @@ install_with_apt() {
   unknown=
   [ -z "$LENIENT" ] || for package; do
     shift
-    if apt-cache show "$package" 2>/dev/null | grep -q ^Filename:; then set -- "$@" "$package"; else unknown="$unknown $package"; fi
+    if apt-cache show "$package" 2>/dev/null | grep -q ^Filename:; then
+      set -- "$@" "$package"
+    else
+      unknown="$unknown $package"
+    fi
   done
   # A run that was killed by other means may have left dpkg halfway.
   [ -z "$(ls /var/lib/dpkg/updates)" ] || dpkg --configure -a --force-confold
@@ -25,10 +29,11 @@ install_with_apt() {
 }
 NO_SOURCE='no source of apt has'
 if [ "$MANAGER" = apt-get ]; then
-  said=$(install_with_apt "$@" 2>&1 </dev/null)
+  output=$(install_with_apt "$@" 2>&1 </dev/null)
 else
-  said=$("$MANAGER" -y -q ${LENIENT:+--setopt=strict=0 --setopt=timeout=8 --setopt=retries=1} install "$@" 2>&1 </dev/null)
+  output=$("$MANAGER" -y -q ${LENIENT:+--setopt=strict=0 --setopt=timeout=8 --setopt=retries=1} \
+    install "$@" 2>&1 </dev/null)
 fi && exit 0
-case $said in *"$NO_SOURCE"*) fail "$NO_SOURCE${said##*"$NO_SOURCE"}" ;; esac
-fail "$said
+case $output in *"$NO_SOURCE"*) fail "$NO_SOURCE${output##*"$NO_SOURCE"}" ;; esac
+fail "$output
 $MANAGER could not install $*"

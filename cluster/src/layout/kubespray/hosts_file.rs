@@ -81,8 +81,8 @@ fn with_address(text: &str, name: &str, address: IpAddr) -> String {
 /// address.
 fn with_every_host(context: LayoutContext<'_>, known: &str) -> Result<String> {
     let domain: String = context.vars.required("dns_domain")?;
-    let roster = context.site.host_addresses().iter();
-    let hosts = roster.filter_map(|host| Some((host.address?, host.name.split('.').next()?)));
+    let listed = context.site.host_addresses().iter();
+    let hosts = listed.filter_map(|host| Some((host.address?, host.name.split('.').next()?)));
     // Hosts are matched by address, because one may be listed under its system host name, which
     // only its facts would reveal.
     let listed: HashSet<_> =

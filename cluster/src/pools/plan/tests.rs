@@ -238,7 +238,7 @@ fn a_machine_is_lost_only_if_its_kubelet_is_silent_and_it_is_gone_or_unreachable
 fn a_spared_machine_is_reported_with_the_reason() {
     assert_eq!(
         warnings(1, &[sick("a", 1)]),
-        "a: it is spared, although its Node is not Ready: its kubelet is running, and \
+        "a: it is kept, although its Node is not Ready: its kubelet is running, and \
          says: container runtime is down\n"
     );
     assert!(warnings(1, &[answering(joined("a", false, 99))]).contains("but SSH answers"));

@@ -42,7 +42,7 @@ impl<'a> Fix<'a> {
         self.repair.impact.ends_containers.is_some()
     }
 
-    async fn repair_host(&self, design: &WorkerSpec, blueprint: &Blueprint) -> Result<(), Stopped> {
+    async fn repair_host(&self, spec: &WorkerSpec, blueprint: &Blueprint) -> Result<(), Stopped> {
         let Self { scale, worker, repair, .. } = *self;
         let host = &worker.host;
         let mut old_proxy = None;
@@ -54,10 +54,10 @@ impl<'a> Fix<'a> {
             self.old_binaries(if repair.is_resumed { "save_once" } else { "save" }).await?;
             binary_plan.install(scale, worker).await?;
         }
-        self.save_sysctls(design).await?;
+        self.save_sysctls(spec).await?;
         self.has_touched_services.set(true);
         if self.ends_containers() {
-            self.stop_containers(design).await?;
+            self.stop_containers(spec).await?;
         } else if repair.impact.changes_runtime {
             self.write(
                 "prepare for containerd's restart",
@@ -74,7 +74,7 @@ impl<'a> Fix<'a> {
             restart("restart containerd", CONTAINERD).apply(host).await?;
             restarted = vec![CONTAINERD];
         }
-        await_ready::await_proxy(scale, worker, &design.route).await?;
+        await_ready::await_proxy(scale, worker, &spec.route).await?;
         restarted.extend(blueprint.apply(host, JoinStage::Registered).await?);
         // The kubelet is restarted too, since only at its start does it report containerd's state
         // to the cluster at once.
@@ -96,10 +96,10 @@ impl<'a> Fix<'a> {
         blueprint.apply(host, JoinStage::Ready).await.map(drop)
     }
 
-    async fn save_sysctls(&self, design: &WorkerSpec) -> Result<(), Stopped> {
+    async fn save_sysctls(&self, spec: &WorkerSpec) -> Result<(), Stopped> {
         let host = &self.worker.host;
         let mut configured = Sysctls::default();
-        for sysctl in &design.desired.settings.sysctls {
+        for sysctl in &spec.desired.settings.sysctls {
             configured.set(&sysctl.name, &sysctl.value);
         }
         let present = configured.with_current_values(&host.target).await;
@@ -109,7 +109,7 @@ impl<'a> Fix<'a> {
     }
 
     /// Stops the kubelet, and the pods that a drain leaves: DaemonSets' and static ones.
-    async fn stop_containers(&self, design: &WorkerSpec) -> Result<(), Stopped> {
+    async fn stop_containers(&self, spec: &WorkerSpec) -> Result<(), Stopped> {
         let host = &self.worker.host;
         let reason = self.repair.impact.ends_containers.as_deref().unwrap_or_default();
         let work = async |permit| {
@@ -118,7 +118,7 @@ impl<'a> Fix<'a> {
             let grace = longest_grace.unwrap_or(0).min(3600);
             let on_pod_network = pods.iter().filter(|pod| !pod.uses_host_network);
             let script = Script::new(include_str!("stop_containers.sh"))
-                .var("BIN_DIR", &design.desired.settings.bin_dir)
+                .var("BIN_DIR", &spec.desired.settings.bin_dir)
                 .var("SOCKET", SOCKET)
                 .var("GRACE", grace)
                 .args(on_pod_network.filter_map(|pod| pod.uid.as_ref()));
@@ -131,7 +131,7 @@ impl<'a> Fix<'a> {
 
     /// Runs one `step` of `old_binaries.sh`.
     async fn old_binaries(&self, step: &str) -> Result<(), Stopped> {
-        const TASK: &str = "keep the old programs";
+        const TASK: &str = "keep the old binaries";
         let Worker { host, vars, .. } = self.worker;
         let bin_dir = vars
             .absolute_path("bin_dir")
@@ -206,17 +206,17 @@ impl Change for Fix<'_> {
         let diff = &self.repair.labels_and_taints;
         await_ready::label_node(self.scale, self.worker, diff, &BTreeMap::new()).await?;
         match &self.repair.host_plan {
-            Some((design, blueprint)) => self.repair_host(design, blueprint).await,
+            Some((spec, blueprint)) => self.repair_host(spec, blueprint).await,
             None => Ok(()),
         }
     }
 
     async fn roll_back(&self) -> Result<Rollback, Stopped> {
         self.restore_labels_and_taints().await?;
-        if let Some((design, _)) = &self.repair.host_plan {
+        if let Some((spec, _)) = &self.repair.host_plan {
             let has_touched_services = self.has_touched_services.get();
             if has_touched_services && self.ends_containers() {
-                self.stop_containers(design).await?;
+                self.stop_containers(spec).await?;
             }
             if self.repair.binary_plan.is_some() {
                 self.old_binaries("restore").await?;

@@ -46,11 +46,11 @@ impl DriftRepair {
             impact,
             is_resumed: unfinished.is_some(),
         };
-        if let Some((design, _)) = &repair.host_plan {
-            errors.extend(design.desired.settings.address_errors(&worker.facts).map(Error::msg));
+        if let Some((spec, _)) = &repair.host_plan {
+            errors.extend(spec.desired.settings.address_errors(&worker.facts).map(Error::msg));
             if !binaries.is_empty() {
                 repair.binary_plan =
-                    Some(plan_binaries(scale, worker, design, &binaries, errors).await?);
+                    Some(plan_binaries(scale, worker, spec, &binaries, errors).await?);
             }
         }
         repair.assess_impact(scale, worker, unfinished).await?;
@@ -72,7 +72,7 @@ impl DriftRepair {
         worker: &Worker,
         unfinished: Option<Progress>,
     ) -> Result<()> {
-        let Some((design, blueprint)) = &self.host_plan else { return Ok(()) };
+        let Some((spec, blueprint)) = &self.host_plan else { return Ok(()) };
         let units = blueprint.units_to_restart(&worker.host).await?;
         let version_of = |binary| {
             self.binary_plan.as_ref().and_then(|binary_plan| binary_plan.version_of(binary))
@@ -87,7 +87,7 @@ impl DriftRepair {
             return Ok(());
         }
 
-        let running = Running::read(worker, &design.desired.settings.bin_dir).await?;
+        let running = Running::read(worker, &spec.desired.settings.bin_dir).await?;
         let pods = scale.site.cluster.api.pods_on(&worker.name).await?;
         let pod_count = pods.iter().filter(|pod| !pod.has_finished).count();
         let old_containerd = worker.node(&scale.site).and_then(|node| node.containerd);
@@ -109,11 +109,11 @@ impl DriftRepair {
 async fn plan_binaries(
     scale: &Scale<'_>,
     worker: &Worker,
-    design: &WorkerSpec,
+    spec: &WorkerSpec,
     binaries: &[Binary],
     errors: &mut Vec<Error>,
 ) -> Result<BinaryPlan> {
-    let bin_dir = &design.desired.settings.bin_dir;
+    let bin_dir = &spec.desired.settings.bin_dir;
     let installed = Installed::read(&worker.host.target, bin_dir, false).await?;
     for path in binaries.iter().filter_map(|binary| installed.path(*binary)) {
         if !path.starts_with(&format!("{bin_dir}/")) {
@@ -121,7 +121,7 @@ async fn plan_binaries(
                 .push(anyhow!("{path} is not in bin_dir, so its package manager must replace it"));
         }
     }
-    BinaryPlan::plan(scale, worker, &design.desired, (&installed, binaries), errors).await
+    BinaryPlan::plan(scale, worker, &spec.desired, (&installed, binaries), errors).await
 }
 
 pub async fn fix_drift(scale: &Scale<'_>, plans: &[&Plan]) -> Result<()> {

@@ -174,7 +174,7 @@ fn ssh_config_applies_as_ssh_itself_applies_it() {
     for (text, expected) in [
         ("Include DIR/bad", "too many includes"),
         ("\nHost \"a", "bad:2: a quote"),
-        ("ProxyJump gate", "circle"),
+        ("ProxyJump gate", "cycle"),
     ] {
         write("bad", text);
         let error = format!(
