@@ -1,8 +1,10 @@
 # shellcheck shell=bash
-# The benchmarks of the playbook engine: its growth, its use of cores, and 10,000 names. It follows bench-play.sh.
+# The benchmarks of the playbook engine: how its cost grows with its input, its use of cores, and an inventory of
+# 10,000 hosts. Source it after bench-play.sh.
 # shellcheck disable=SC2154
 
-# local_names COUNT: an inventory of that many hosts, in groups of ten, which no task of a shape contacts.
+# local_names COUNT: writes $work/names.ini, an inventory of that many hosts in groups of ten.
+# The playbooks in tests/bench/shapes never contact them.
 local_names() {
   awk -v count="$1" 'BEGIN {
     for (host = 0; host < count; host++) {
@@ -12,7 +14,7 @@ local_names() {
     print "[all:vars]\nansible_connection=local" }' >"$work/names.ini"
 }
 
-# shape_cost PLAYBOOK SIZE: the least processor seconds of three runs, and that run's peak megabytes.
+# shape_cost PLAYBOOK SIZE: runs it three times, and prints the lowest CPU seconds and that run's peak megabytes.
 shape_cost() {
   if grep -q '^# grows: hosts' "$1"; then local_names "$2"; else local_names 1; fi
   for _ in 1 2 3; do
@@ -43,7 +45,7 @@ bench_cores() {
   compare "templating.yml on two cores, against one" two-cores one-core
 }
 
-# The names share 2,000 pairs of an address and a port, which is more connections than may be open.
+# The inventory's hosts share 2,000 pairs of address and port: more connections than the open-file limit allows.
 bench_names() {
   local host count addresses=()
   LAB_LIGHT=1 lab up h1 h2 h3 h4

@@ -1,10 +1,10 @@
 # shellcheck shell=bash
-# The benchmark of playbooks: tests/bench/converge.yml with nothing left to change. It follows measure.sh.
+# The benchmark of playbooks: tests/bench/converge.yml with nothing left to change. Source it after measure.sh.
 # shellcheck disable=SC2154
 
 WORKLOAD=$PWD/tests/bench
 
-# light_hosts FIRST LAST
+# light_hosts FIRST LAST: boots the hosts of those numbers with LAB_LIGHT, 20 at a time, and writes the inventory.
 light_hosts() {
   local first
   for first in $(seq "$1" 20 "$2"); do
@@ -15,36 +15,42 @@ light_hosts() {
 }
 
 converge() {
-  measure "$1" "$LAB" inside env "HOME=$work" "$muster" play -i "$work/inv/inventory.ini" "$WORKLOAD/converge.yml" "${@:2}"
+  measure "$1" "$LAB" inside env "HOME=$work" \
+    "$muster" play -i "$work/inv/inventory.ini" "$WORKLOAD/converge.yml" "${@:2}"
 }
 
-# one_module NAME: that module alone, on every host.
+# one_module NAME: times that module alone, on every host.
 one_module() {
   measure "$1" "$LAB" inside env "HOME=$work" "$muster" exec -i "$work/inv/inventory.ini" kube_node -b -m "$1"
 }
 
-# The same probes as one shell script, over one ssh for each host, all at once.
-floor() {
+# Times the baseline: converge.yml's checks as one shell script, over one ssh for each host, all in parallel.
+measure_plain_shell() {
   sed -n 's/.*ansible_host=\([^ ]*\).*/\1/p' "$work/inv/inventory.ini" >"$work/addresses"
   # shellcheck disable=SC2016 # the inner shell expands them
   measure floor "$LAB" inside xargs -a "$work/addresses" -P 20 -I% sh -c '"$@" <"$0"' "$WORKLOAD/converge.sh" \
-    ssh -F none -i "$(lab path key)" -o "UserKnownHostsFile=$(lab path known_hosts)" -o KexAlgorithms=curve25519-sha256 ops@% 'sudo sh'
+    ssh -F none -i "$(lab path key)" -o "UserKnownHostsFile=$(lab path known_hosts)" \
+    -o KexAlgorithms=curve25519-sha256 ops@% 'sudo sh'
 }
 
-# by_ansible NAME BIN_FOLDER SETTING...
+# by_ansible NAME BIN_FOLDER SETTING...: times converge.yml under Ansible, with each SETTING in its environment.
 by_ansible() {
-  measure "$1" "$LAB" inside env ANSIBLE_PIPELINING=1 ANSIBLE_PYTHON_INTERPRETER=/usr/bin/python3 "ANSIBLE_SSH_CONTROL_PATH_DIR=$work/$1-ssh" \
+  measure "$1" "$LAB" inside env ANSIBLE_PIPELINING=1 ANSIBLE_PYTHON_INTERPRETER=/usr/bin/python3 \
+    "ANSIBLE_SSH_CONTROL_PATH_DIR=$work/$1-ssh" \
     "${@:3}" "$2/ansible-playbook" -f 20 -i "$work/inv/inventory.ini" "$WORKLOAD/converge.yml"
   assert_unchanged "$1" 20
 }
 
-assert_unchanged() { [[ $(grep -c 'ok=11 *changed=0 ' "$work/$1.out") == "$2" ]] || { echo "$1 did not find $2 hosts converged" >&2; return 1; }; }
+assert_unchanged() {
+  [[ $(grep -c 'ok=11 *changed=0 ' "$work/$1.out") == "$2" ]] ||
+    { echo "$1 did not find $2 hosts converged" >&2; return 1; }
+}
 
 bench_floor() {
   light_hosts 1 20
   converge first
   for _ in $(seq "$ROUNDS"); do
-    floor
+    measure_plain_shell
     converge again
     assert_unchanged again 20
     one_module ping
@@ -60,8 +66,9 @@ bench_floor() {
 bench_play() (
   local ansible
   ansible=$(python_folder ansible-core~=2.18.0 mitogen)
-  # Every host's systemd draws on the machine's one allowance.
-  (($(</proc/sys/fs/inotify/max_user_instances) >= 1024)) || { echo "200 hosts need: sysctl fs.inotify.max_user_instances=1024" >&2; exit 1; }
+  # Every host's systemd uses inotify instances, and all of them count against one limit on this machine.
+  (($(</proc/sys/fs/inotify/max_user_instances) >= 1024)) ||
+    { echo "200 hosts need: sysctl fs.inotify.max_user_instances=1024" >&2; exit 1; }
 
   light_hosts 1 20
   converge first-20
@@ -69,9 +76,10 @@ bench_play() (
     converge on-20
     assert_unchanged on-20 20
   done
-  # Once only, since each takes long.
+  # Ansible and Mitogen are measured only once, since each run is slow.
   by_ansible ansible "$ansible"
-  by_ansible mitogen "$ansible" ANSIBLE_STRATEGY=mitogen_linear "ANSIBLE_STRATEGY_PLUGINS=$(echo "$ansible"/../lib/*/site-packages/ansible_mitogen/plugins/strategy)"
+  by_ansible mitogen "$ansible" ANSIBLE_STRATEGY=mitogen_linear \
+    "ANSIBLE_STRATEGY_PLUGINS=$(echo "$ansible"/../lib/*/site-packages/ansible_mitogen/plugins/strategy)"
   light_hosts 21 200
   converge first-200
   for _ in $(seq "$ROUNDS"); do

@@ -1,56 +1,66 @@
 # shellcheck shell=bash
-# The benchmark of the job server, on loopback. It follows measure.sh.
+# The benchmark of the job server, on loopback. Source it after measure.sh.
 # shellcheck disable=SC2154
 
 LISTS=('api/v2/jobs/?order_by=-id' 'api/v2/jobs/?order_by=-finished&status=failed' 'api/v2/jobs/?order_by=-id&name=job3'
   'api/v2/job_templates/2/jobs/?order_by=-finished' api/v2/job_templates/ ui/jobs)
 declare -A urls tokens servers
 
-# start_server NAME RUNS: with ten jobs, and that many runs in its history, of which a tenth failed.
+# start_server NAME RUNS: starts a server with ten jobs, and that many runs in its history, of which a tenth failed.
 start_server() {
   local state=$work/state-$1
   tokens[$1]=$("$muster" token create bench --state "$state")
   sqlite3 "$state/muster.db" "
-    INSERT INTO jobs (name, created, schedule, served_until) SELECT 'job' || value, 0, '', 0 FROM generate_series(1, 10);
+    INSERT INTO jobs (name, created, schedule, served_until)
+      SELECT 'job' || value, 0, '', 0 FROM generate_series(1, 10);
     INSERT INTO runs (job_id, status, launch_type, launched_by, launch, created, started, finished)
-      SELECT 1 + value % 10, iif(value / 10 % 10, 'successful', 'failed'), 'scheduled', '', '{\"check\": false}', time, time, time + 900
+      SELECT 1 + value % 10, iif(value / 10 % 10, 'successful', 'failed'), 'scheduled', '', '{\"check\": false}',
+        time, time, time + 900
       FROM (SELECT value, ($EPOCHSECONDS - ($2 - value) * 60) * 1000 AS time FROM generate_series(1, $2))"
   "$muster" serve --jobs "$work/jobs.yml" --state "$state" --listen 127.0.0.1:0 2>"$state.log" &
   servers[$1]=$!
   until urls[$1]=$(grep -o 'http://[0-9.:]*' "$state.log"); do kill -0 "${servers[$1]}"; sleep 0.1; done
 }
 
-# ask SERVER PATH CURL_FLAG...
-ask() { curl -fsS --noproxy '*' -H "Authorization: Bearer ${tokens[$1]}" "${@:3}" "${urls[$1]}/$2"; }
+# api_request SERVER PATH CURL_FLAG...
+api_request() { curl -fsS --noproxy '*' -H "Authorization: Bearer ${tokens[$1]}" "${@:3}" "${urls[$1]}/$2"; }
 
 resident_mb() { awk -v field="$2:" '$1 == field { printf "%.0f", $2 / 1024 }' "/proc/${servers[$1]}/status"; }
 
-# watched NAME VIEWERS: launches a run, for which each viewer asks once a second what a page asks that has fallen behind.
-watched() {
+# measure_run NAME VIEWERS: launches a run and records its duration as NAME. Once a second, each viewer makes the
+# request of a run page that has fallen behind the log.
+measure_run() {
   local run=$((++last_run)) viewers=() elapsed
   for _ in $(seq 600); do echo "url = ${urls[large]}/ui/runs/$run?after=1"; done >"$work/looks"
   : >"$work/answers"
   for _ in $(seq "$2"); do
-    curl -s -w '%{stderr}%{http_code}\n' --noproxy '*' --rate 1/s -H "Authorization: Bearer ${tokens[large]}" -K "$work/looks" >/dev/null 2>>"$work/answers" &
+    curl -s -w '%{stderr}%{http_code}\n' --noproxy '*' --rate 1/s -H "Authorization: Bearer ${tokens[large]}" \
+      -K "$work/looks" >/dev/null 2>>"$work/answers" &
     viewers+=($!)
     sleep 0.02
   done
-  ask large api/v2/job_templates/1/launch/ -X POST >/dev/null
-  until ask large "api/v2/jobs/$run/" >"$work/run" && grep -q '"event_processing_finished":true' "$work/run"; do sleep 1; done
+  api_request large api/v2/job_templates/1/launch/ -X POST >/dev/null
+  until api_request large "api/v2/jobs/$run/" >"$work/run" && grep -q '"event_processing_finished":true' "$work/run"; do
+    sleep 1
+  done
   ((${#viewers[@]} == 0)) || kill "${viewers[@]}"
   grep -q '"status":"successful"' "$work/run"
   elapsed=$(grep -o '"elapsed":[0-9.]*' "$work/run")
   elapsed=${elapsed#*:}
-  (($(grep -c 200 "$work/answers") >= $2 * (${elapsed%.*} - 1))) || { echo "the viewers were not answered each second" >&2; return 1; }
+  (($(grep -c 200 "$work/answers") >= $2 * (${elapsed%.*} - 1))) ||
+    { echo "the viewers were not answered each second" >&2; return 1; }
   echo "$elapsed" >>"$work/$1"
-  log_bytes=$(ask large "api/v2/jobs/$run/stdout/?format=txt_download" | wc -c)
+  log_bytes=$(api_request large "api/v2/jobs/$run/stdout/?format=txt_download" | wc -c)
   rm "$work"/state-large/logs-1/*/"$run".*
 }
 
 bench_serve() (
   local index size last_run=100000 log_bytes
   command -v sqlite3 >/dev/null || as_root apt-get install -y -qq sqlite3 >/dev/null
-  { echo jobs:; printf -- '- {name: job%d, command: play, playbook: loud.yml, inventory: hosts, schedule: "@yearly"}\n' {1..10}; } >"$work/jobs.yml"
+  {
+    echo jobs:
+    printf -- '- {name: job%d, command: play, playbook: loud.yml, inventory: hosts, schedule: "@yearly"}\n' {1..10}
+  } >"$work/jobs.yml"
   echo 'host[01:10] ansible_connection=local' >"$work/hosts"
   cp tests/bench/loud.yml "$work"
   trap 'kill "${servers[@]}"' EXIT
@@ -62,18 +72,19 @@ bench_serve() (
   for index in "${!LISTS[@]}"; do
     for _ in $(seq "$ROUNDS"); do
       for size in small large; do
-        measure "$size-$index" curl -fsS --noproxy '*' -H "Authorization: Bearer ${tokens[$size]}" "${urls[$size]}/${LISTS[index]}#[1-500]"
+        measure "$size-$index" curl -fsS --noproxy '*' -H "Authorization: Bearer ${tokens[$size]}" \
+          "${urls[$size]}/${LISTS[index]}#[1-500]"
       done
     done
     compare "500 times ${LISTS[index]}, with 100,000 runs against 1,000" "large-$index" "small-$index"
   done
 
-  # A shared machine's speed wanders by more than is to be measured, so this takes many pairs, in both orders.
+  # A shared machine's speed varies by more than the effect being measured, so this takes many pairs, in both orders.
   for _ in $(seq $((3 * ROUNDS))); do
-    watched unwatched 0
-    watched by-50 50
-    watched by-50 50
-    watched unwatched 0
+    measure_run unwatched 0
+    measure_run by-50 50
+    measure_run by-50 50
+    measure_run unwatched 0
   done
   compare "a run with a log of $((log_bytes / 1000000)) MB, with 50 viewers against none" by-50 unwatched
   compare_pairs by-50 unwatched

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Running a checkout of kubespray, unmodified, in the lab. It follows common.sh and measure.sh.
+# Running a checkout of kubespray, unmodified, in the lab. Source it after common.sh and measure.sh.
 # shellcheck disable=SC2154
 
 # use_kubespray CHECKOUT
@@ -12,7 +12,7 @@ use_kubespray() {
 
 list_hosts() { lab inventory "$work/inv" kubespray; }
 
-# Sets PLAY to the words that run one of kubespray's playbooks; its name and options follow.
+# Sets PLAY to the command that runs one of kubespray's playbooks. Callers append the playbook's name and options.
 use_playbooks() {
   IN_KUBESPRAY=("$LAB" inside env -C "$kubespray" "PATH=$ansible:$PATH" LC_ALL=C.UTF-8 "XDG_STATE_HOME=$work/state"
     "ANSIBLE_CACHE_PLUGIN_CONNECTION=$work/facts" "ANSIBLE_SSH_CONTROL_PATH_DIR=$work/ssh")
@@ -20,7 +20,7 @@ use_playbooks() {
   PLAY=("${IN_KUBESPRAY[@]}" ansible-playbook "${PLAY_OPTIONS[@]}")
 }
 
-# A control plane, cp1, and a worker, w1.
+# Has kubespray build a cluster of one control-plane host, cp1, and one worker, w1.
 build_with_kubespray() {
   say "kubespray builds a cluster; this takes some minutes"
   lab up cp1 w1

@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC1091
-# The floor for converge.yml on a converged host: the same probes as one shell script, one ssh per host.
+# The baseline for converge.yml on a converged host: the same checks as one shell script, run over one ssh per host.
 root=/opt/bench
 . /etc/os-release
 ip -4 route get 192.0.2.1

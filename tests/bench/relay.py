@@ -1,6 +1,6 @@
 """A ProxyCommand that delays each direction: relay.py HOST PORT MILLISECONDS [FILE].
 
-FILE gets a byte each time that the host answers after the caller has spoken.
+FILE counts round trips: it gets a byte each time that the host sends data after the caller has sent some.
 """
 
 import os
@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 
 
-def carry(read: Callable[[], bytes], write: Callable[[bytes], None], delay: float) -> None:
+def forward_with_delay(read: Callable[[], bytes], write: Callable[[bytes], None], delay: float) -> None:
     pieces: queue.Queue[tuple[float, bytes]] = queue.Queue()
 
     def deliver() -> None:
@@ -33,26 +33,26 @@ def main() -> None:
     link = socket.create_connection((sys.argv[1], int(sys.argv[2])))
     link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     delay = int(sys.argv[3]) / 1000
-    turns = os.open([*sys.argv[4:], os.devnull][0], os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
-    has_spoken = threading.Event()
+    round_trip_log = os.open([*sys.argv[4:], os.devnull][0], os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+    caller_has_sent = threading.Event()
 
     def to_host(piece: bytes) -> None:
-        has_spoken.set()
+        caller_has_sent.set()
         link.sendall(piece)
 
     def from_host() -> bytes:
         piece = link.recv(1 << 16)
-        if has_spoken.is_set():
-            has_spoken.clear()
-            os.write(turns, b".")
+        if caller_has_sent.is_set():
+            caller_has_sent.clear()
+            os.write(round_trip_log, b".")
         return piece
 
     def to_caller(piece: bytes) -> None:
         sys.stdout.buffer.write(piece)
         sys.stdout.buffer.flush()
 
-    threading.Thread(target=carry, args=(from_host, to_caller, delay)).start()
-    carry(lambda: os.read(0, 1 << 16), to_host, delay)
+    threading.Thread(target=forward_with_delay, args=(from_host, to_caller, delay)).start()
+    forward_with_delay(lambda: os.read(0, 1 << 16), to_host, delay)
 
 
 main()

@@ -1,4 +1,4 @@
-"""Compares muster's files with kubespray's by what they mean. It shares no code with muster.
+"""Compares muster's files with kubespray's by their parsed settings. It shares no code with muster.
 
 compare.py workers THEIRS.tar NAME,ADDRESS OURS.tar NAME,ADDRESS
 compare.py templates THEIRS.tar NAME,ADDRESS PLAN.json NAME,ADDRESS...
@@ -19,8 +19,8 @@ import tomllib
 import yaml
 
 MANUAL = Path(__file__).parents[2] / "docs/kubespray.md"
-# They differ between any two machines.
-OF_THE_MACHINE = [
+# Files that differ between any two machines, and so are not compared.
+MACHINE_SPECIFIC = [
     "/etc/machine-id",
     "/etc/ssh/ssh_host_*",
     "/etc/ld.so.cache",
@@ -118,7 +118,7 @@ READERS = {
 }
 
 
-def meaning(path, text, identity):
+def parse_settings(path, text, identity):
     for word, placeholder in zip(identity.split(","), ("HOST", "ADDRESS")):
         text = re.sub(rf"(?<![\w.]){re.escape(word)}(?![\w.])", placeholder, text)
     return next(read for pattern, read in READERS.items() if fnmatch(path, pattern))(text)
@@ -143,7 +143,7 @@ def read_snapshot(file, identity):
 
 
 def read_plan(file, identities):
-    """The last text of each file, on the first host that has it."""
+    """Returns the final text that the plan gives each file, on the first host that has the file."""
     files = {}
     for identity in reversed(identities):
         for event in map(json.loads, Path(file).read_text().splitlines()):
@@ -159,14 +159,14 @@ def differences(theirs, ours):
     theirs, ours = dict(theirs), dict(ours)
     texts = [entry.pop("text", None) for entry in (theirs, ours)]
     if all(texts) and texts[0][1] != texts[1][1]:
-        theirs, ours = theirs | meaning(*texts[0]), ours | meaning(*texts[1])
+        theirs, ours = theirs | parse_settings(*texts[0]), ours | parse_settings(*texts[1])
     keys = sorted(theirs.keys() | ours.keys())
     pairs = ((key, theirs.get(key), ours.get(key)) for key in keys)
     return [(key, f"kubespray {one!r}, muster {other!r}") for key, one, other in pairs if one != other]
 
 
 def listed():
-    """Each pair of a path's pattern and a setting's that the manual's table has."""
+    """Returns the (path pattern, setting pattern) pairs in the manual's table of differences."""
     table = MANUAL.read_text().split("## Differences from kubespray's worker")[1].split("\n## ")[0]
     rows = (line.split("|")[1:3] for line in table.splitlines() if line.startswith("| `"))
     quoted = re.compile(r"`([^`]+)`").findall
@@ -183,7 +183,7 @@ def main(kind, snapshot, identity, other, *identities):
         theirs = {path: {"text": theirs[path]["text"]} for path in paths}
     rows, unlisted = listed(), 0
     for path in paths:
-        if not any(fnmatch(path, pattern) for pattern in OF_THE_MACHINE):
+        if not any(fnmatch(path, pattern) for pattern in MACHINE_SPECIFIC):
             for key, detail in differences(theirs.get(path), ours.get(path)):
                 is_listed = any(fnmatch(path, row[0]) and fnmatch(key, row[1]) for row in rows)
                 unlisted += not is_listed

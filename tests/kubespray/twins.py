@@ -1,4 +1,4 @@
-"""Compares what Ansible and muster printed and left on twin hosts. It shares no code with muster.
+"""Compares what Ansible and muster printed and left on identical hosts. It shares no code with muster.
 
 twins.py ANSIBLE_RESULTS MUSTER_RESULTS
 """
@@ -11,16 +11,16 @@ from collections import Counter
 from fnmatch import fnmatch
 from pathlib import Path
 
-# Keys, tokens and what tells two machines apart: these must exist on both, with the same owner and mode.
-BY_CHANCE = [
+# Files whose content differs between any two machines. They must exist on both, with the same owner and mode.
+METADATA_ONLY = [
     "etc/machine-id",
     "etc/ssh/ssh_host_*",
     "etc/ssl/*.srl",
     "etc/ssl/certs/????????.0",
     "etc/ld.so.cache",
 ]
-# Ansible's own leavings, and what kubectl remembers of a server.
-OF_THE_TOOL = ["*/.ansible", "*/.ansible/*", "*/.ansible_async*", "*/.kube/cache*"]
+# Ansible's temporary files and kubectl's cache, which are not compared.
+IGNORED_PATHS = ["*/.ansible", "*/.ansible/*", "*/.ansible_async*", "*/.kube/cache*"]
 VARYING = [
     (r"(?s)(-----BEGIN [A-Z ]+-----).*?-----END", r"\1"),
     (r"[A-Za-z0-9+/]{100,}=*", "KEY"),
@@ -32,30 +32,30 @@ VARYING = [
 RECAP = re.compile(r"^(\S+)\s+: (ok=.*\S)", re.M)
 
 
-def steady(text, side):
+def normalize(text, side):
     for host, address in {tuple(line.split()) for line in (side / "addresses").read_text().splitlines()}:
         text = re.sub(rf"(?<![\d.]){re.escape(address)}(?!\d)", f"<{host}>", text)
-    for pattern, stand_in in VARYING:
-        text = re.sub(pattern, stand_in, text)
+    for pattern, placeholder in VARYING:
+        text = re.sub(pattern, placeholder, text)
     return text
 
 
 def lines_of(archive, member, side):
-    name, about = steady(member.name, side), f"{member.uname}:{member.gname} {member.mode:o}"
-    if any(fnmatch(member.name, pattern) for pattern in BY_CHANCE) or member.isdir():
+    name, about = normalize(member.name, side), f"{member.uname}:{member.gname} {member.mode:o}"
+    if any(fnmatch(member.name, pattern) for pattern in METADATA_ONLY) or member.isdir():
         return [f"{name}: {about}"]
     if member.issym():
-        return [f"{name} -> {steady(member.linkname, side)}"]
+        return [f"{name} -> {normalize(member.linkname, side)}"]
     content = archive.extractfile(member).read() if member.isfile() or member.islnk() else b""
     if b"\0" in content:
         return [f"{name}: {about} {hash(content)}"]
-    text = steady(content.decode(errors="replace"), side)
+    text = normalize(content.decode(errors="replace"), side)
     return [f"{name}: {about}", *(f"{name}| {line!r}" for line in text.splitlines(keepends=True))]
 
 
 def files(side, name):
     with tarfile.open(side / name) as archive:
-        members = [own for own in archive if not any(fnmatch(own.name, pattern) for pattern in OF_THE_TOOL)]
+        members = [own for own in archive if not any(fnmatch(own.name, pattern) for pattern in IGNORED_PATHS)]
         entries = sorted(lines_of(archive, member, side) for member in members)
     return [line for entry in entries for line in entry]
 
@@ -68,7 +68,7 @@ def recap(side, name):
 
 
 def results(side, name):
-    """How often each task came out each way on each host, to explain a recap that differs."""
+    """Counts each task's results on each host, to explain a recap that differs."""
     counts, task = Counter(), ""
     for line in (side / name).read_text().splitlines():
         if heading := re.match(r"(?:TASK|RUNNING HANDLER) \[(.*)\]", line):

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# What files.yml leaves, under the root "$1".
+# Prints the state that files.yml leaves, under the root "$1".
 cd "$1/tmp/work" || exit
 find . -printf '%p %y %m %U:%G %n %l\n' | sort
 find . -type f -exec sha1sum {} + | sort

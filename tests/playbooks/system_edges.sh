@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# What system_edges.yml leaves.
+# Prints the state that system_edges.yml leaves on a host.
 cd /srv/edges || exit
 grep '' /etc/fstab sysctl.conf lacking.conf keys known_hosts /etc/cron.d/edges /etc/cron.d/variable \
   /home/aged/.ssh/* /etc/hostname

@@ -1,21 +1,23 @@
 # shellcheck shell=bash
-# The build that all instances share. Each version of the recipe has its own folder, so that a rebuild never
-# changes the disk under a running host.
+# The build that all instances share. Its recipe is the source files in RECIPE. Each version of the recipe has its own
+# folder, so that a rebuild never changes the disk under a running host.
 
 RECIPE=(lib/{build,debian,rootfs,releases,images}.sh guest/{configure,init})
-TOOL_PACKAGES=(systemd-container busybox-static runc nginx libnginx-mod-stream docker-registry tinyproxy-bin haproxy apt-utils sqop)
+TOOL_PACKAGES=(systemd-container busybox-static runc nginx libnginx-mod-stream docker-registry tinyproxy-bin haproxy
+  apt-utils sqop)
 
-# fingerprint FILE...: of files of the lab's source.
+# fingerprint FILE...: prints a short hash of those files, whose paths are relative to tests/lab.
 fingerprint() { (cd "$SOURCE" && cat "$@") | sha256sum | cut -c1-12; }
 current_build() { echo "$LAB/builds/$(fingerprint "${RECIPE[@]}")"; }
 
-# make_once DIR WHAT FUNCTION: calls the function with an empty DIR, unless an earlier call finished. Quiet unless it fails.
+# make_once DIR WHAT FUNCTION: calls the function with an empty DIR, unless an earlier call finished.
+# The function's output is shown only if it fails.
 make_once() {
   [[ ! -e $1/built ]] || return 0
   note "building $2"
   rm -rf --one-file-system "$1"
   mkdir -p "$1"
-  # As a job, since `set -e` is off in a function whose status is tested.
+  # The function runs as a background job, since `set -e` is off in a function whose status is tested.
   job "$3" "$1" </dev/null &>"$1/log"
   wait $! || { tail -n 30 "$1/log" >&2; fail "the build failed; its log is $1/log"; }
   touch "$1/built"

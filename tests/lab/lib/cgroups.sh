@@ -1,20 +1,21 @@
 # shellcheck shell=bash
-# A cgroup for each container host: its kubelet needs one to manage, and `down` finds strays in it.
+# A cgroup for each container host: its kubelet needs one to manage, and `down` finds leftover processes in it.
 
 CGROUPS=/sys/fs/cgroup
 
 cgroup_v2() { [[ -e $CGROUPS/cgroup.controllers ]]; }
-# There systemd is the tree's only writer, and hands out subtrees.
+# On a machine with systemd and cgroup v2, only systemd may write to the cgroup tree, and it delegates subtrees.
 systemd_owns_cgroups() { cgroup_v2 && [[ -d /run/systemd/system ]]; }
 scope_of() { echo "muster-lab-$NAME.$1.scope"; }
 
-# host_cgroups HOST: its folder in each hierarchy.
+# host_cgroups HOST: prints the host's cgroup folder in each hierarchy.
 host_cgroups() {
   local controller path
   if systemd_owns_cgroups; then
     echo "$CGROUPS/machine.slice/$(scope_of "$1")"
   elif cgroup_v2; then
-    # Not below the caller: a cgroup that holds processes cannot pass controllers on, unless it is the root.
+    # The host's cgroup goes under the root, not under the caller's: only the root cgroup can both hold processes and
+    # enable controllers for its children.
     echo "$CGROUPS/muster-lab-$NAME.$1"
   else
     while IFS=: read -r _ controller path; do
@@ -25,13 +26,15 @@ host_cgroups() {
   fi
 }
 
-# enter_cgroups HOST: moves this process there, or sets SCOPE to the words that have systemd do it.
+# enter_cgroups HOST: moves this process into the host's cgroups. If systemd owns the cgroups, it instead sets SCOPE
+# to a systemd-run command prefix that does so.
 # shellcheck disable=SC2034 # run_container uses SCOPE
 enter_cgroups() {
   local group file controller
   SCOPE=()
   if systemd_owns_cgroups; then
-    SCOPE=(systemd-run --quiet --scope --collect --slice=machine.slice --unit="$(scope_of "$1")" -p Delegate=yes -p TasksMax=infinity)
+    SCOPE=(systemd-run --quiet --scope --collect --slice=machine.slice --unit="$(scope_of "$1")"
+      -p Delegate=yes -p TasksMax=infinity)
     return
   fi
   if cgroup_v2; then
@@ -49,7 +52,7 @@ enter_cgroups() {
   done <"$STATE/hosts/$1/cgroups"
 }
 
-# Removes the cgroup, or kills what keeps it and fails.
+# Removes the cgroup. If it is still in use, kills its processes and fails, so that the caller tries again.
 try_remove_cgroup() {
   find "$1" -depth -type d -exec rmdir {} + 2>/dev/null || true
   [[ -d $1 ]] || return 0
@@ -61,7 +64,7 @@ remove_cgroups() {
   local list=$STATE/hosts/$1/cgroups group
   [[ -e $list ]] || return 0
   if systemd_owns_cgroups; then
-    # Either fails if the scope has gone with its last process.
+    # Failures are ignored, since systemd removes the scope when its last process ends.
     systemctl kill --signal=KILL "$(scope_of "$1")" 2>/dev/null || true
     systemctl stop "$(scope_of "$1")" 2>/dev/null || true
   fi

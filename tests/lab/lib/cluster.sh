@@ -10,15 +10,17 @@ run_script() { on "$1" bash -s -- "${@:3}" <"$SOURCE/guest/$2"; }
 # copy_files FROM TO PATH...: paths are relative to /.
 copy_files() { on "$1" tar -C / -cf - "${@:3}" </dev/null | on "$2" tar -C / -xf -; }
 
-# run_kubeadm HOST COMMAND: quiet unless it fails, and bounded, since kubeadm itself waits four minutes.
+# run_kubeadm HOST COMMAND: shows output only on failure. It has a timeout, since kubeadm itself waits four minutes.
 run_kubeadm() {
-  on "$1" "timeout 180 $2 >kubeadm.log 2>&1 || { tail -n 20 kubeadm.log >&2; exit 1; }" </dev/null || fail "kubeadm failed on $1"
+  on "$1" "timeout 180 $2 >kubeadm.log 2>&1 || { tail -n 20 kubeadm.log >&2; exit 1; }" </dev/null ||
+    fail "kubeadm failed on $1"
 }
 
 lab_provision() {
   lab_address "$1" >/dev/null
   push_programs "$1" "${CONTAINERD_PROGRAMS[@]}" runc kubeadm kubelet
-  on "$1" 'mkdir -p /opt/cni/bin && tar -C /opt/cni/bin -xzf - ./bridge ./host-local ./loopback' <"$BUILD/mirror/cni-plugins.tgz"
+  on "$1" 'mkdir -p /opt/cni/bin && tar -C /opt/cni/bin -xzf - ./bridge ./host-local ./loopback' \
+    <"$BUILD/mirror/cni-plugins.tgz"
   on "$1" "PAUSE=registry.k8s.io/pause:$PAUSE_TAG bash -s" <"$SOURCE/guest/provision"
   import_image "$1" pause
 }
@@ -32,7 +34,7 @@ join_worker() {
   run_kubeadm "$1" "$JOIN"
 }
 
-# The least that makes workers Ready: side by side, and with no checks.
+# Joins workers with the fewest steps that make them Ready: in parallel, and with no checks.
 lab_join() {
   local control=$1 nodes ready; shift
   nodes=${*/#/node/}
@@ -40,7 +42,8 @@ lab_join() {
   JOIN=$(join_command "$control")
   each join_worker "$@"
   # On a slow host kubeadm returns before the node is registered, and kubectl does not wait for that.
-  on "$control" "$ready 2>/dev/null || { for node in $nodes; do kubectl wait --for=create --timeout=60s \$node; done; $ready; }" </dev/null
+  on "$control" "$ready 2>/dev/null ||
+    { for node in $nodes; do kubectl wait --for=create --timeout=60s \$node; done; $ready; }" </dev/null
 }
 
 prepare_control_plane() {
@@ -51,7 +54,8 @@ prepare_control_plane() {
     pids+=($!)
   done
   push_programs "$1" etcd etcdctl kubectl
-  [[ -z $KUBESPRAY ]] || on "$1" 'mkdir -p /etc/kubernetes/ssl && ln -s /etc/kubernetes/ssl /etc/kubernetes/pki' </dev/null
+  [[ -z $KUBESPRAY ]] ||
+    on "$1" 'mkdir -p /etc/kubernetes/ssl && ln -s /etc/kubernetes/ssl /etc/kubernetes/pki' </dev/null
   wait_all "${pids[@]}"
 }
 
@@ -68,7 +72,8 @@ start_etcd() {
   for host; do on "$host" systemctl start etcd </dev/null; done
 }
 
-# What tells that kubespray built a cluster, and lets a worker's local proxy stand for its API servers.
+# Prints the kubeadm settings that mark a cluster as built by kubespray, with the certificate names that let a worker
+# reach the API servers through its local proxy.
 kubespray_config() {
   local host names='localhost, 127.0.0.1, lb-apiserver.kubernetes.local'
   for host in "${CONTROL[@]}"; do names+=", $(lab_address "$host")"; done
@@ -83,7 +88,8 @@ kubeadm_config() {
     etcd="local: {imageTag: $(version etcd)-0}"
   else
     for host; do urls+="'https://$(lab_address "$host"):2379', "; done
-    etcd="external: {endpoints: [${urls%, }], caFile: $ETCD_SSL/ca.pem, certFile: $ETCD_SSL/node-$1.pem, keyFile: $ETCD_SSL/node-$1-key.pem}"
+    etcd="external: {endpoints: [${urls%, }], caFile: $ETCD_SSL/ca.pem,"
+    etcd+=" certFile: $ETCD_SSL/node-$1.pem, keyFile: $ETCD_SSL/node-$1-key.pem}"
   fi
   cat <<END
 apiVersion: kubeadm.k8s.io/v1beta4
@@ -94,16 +100,18 @@ networking: {podSubnet: 10.244.0.0/16${KUBESPRAY:+, serviceSubnet: 10.233.0.0/18
 etcd: {$etcd}
 END
   [[ -z $KUBESPRAY ]] || kubespray_config
-  # The table of connections is the machine's, so kube-proxy leaves its size and times alone.
+  # The conntrack table is shared with the machine, so kube-proxy must not change its size or timeouts.
   printf '%s\n' --- 'apiVersion: kubeproxy.config.k8s.io/v1alpha1' 'kind: KubeProxyConfiguration' 'mode: iptables' \
     'oomScoreAdj: 0' 'conntrack: {maxPerCore: 0, tcpEstablishedTimeout: 0s, tcpCloseWaitTimeout: 0s}'
-  [[ -z $SERVING_CERTS ]] || printf '%s\n' --- 'apiVersion: kubelet.config.k8s.io/v1beta1' 'kind: KubeletConfiguration' 'serverTLSBootstrap: true'
+  [[ -z $SERVING_CERTS ]] ||
+    printf '%s\n' --- 'apiVersion: kubelet.config.k8s.io/v1beta1' 'kind: KubeletConfiguration' \
+      'serverTLSBootstrap: true'
 }
 
 # The packaged etcd is a few patch releases older than kubeadm asks for.
-TOLERATE=--ignore-preflight-errors=ExternalEtcdVersion
+IGNORE_ETCD_VERSION=--ignore-preflight-errors=ExternalEtcdVersion
 
-join_control_plane() { run_kubeadm "$1" "$JOIN --control-plane $TOLERATE"; }
+join_control_plane() { run_kubeadm "$1" "$JOIN --control-plane $IGNORE_ETCD_VERSION"; }
 
 # add_control_planes FIRST HOST...
 add_control_planes() {
@@ -117,14 +125,15 @@ add_control_planes() {
   else
     each join_control_plane "${@:2}"
   fi
-  # Left to expire, it would vanish in the middle of a test that counts tokens.
+  # Delete the join token now, or it could expire in the middle of a test that counts tokens.
   [[ $JOIN =~ --token\ ([a-z0-9]+) ]]
   on "$1" kubeadm token delete "${BASH_REMATCH[1]}" </dev/null >/dev/null
 }
 
 # kubespray has no load balancer by default, so each control-plane host asks its own API server.
 use_own_api_server() {
-  on "$1" "sed -i 's,server: .*,server: https://127.0.0.1:6443,' /etc/kubernetes/{admin,kubelet}.conf && systemctl restart kubelet" </dev/null
+  on "$1" "sed -i 's,server: .*,server: https://127.0.0.1:6443,' /etc/kubernetes/{admin,kubelet}.conf &&
+    systemctl restart kubelet" </dev/null
 }
 
 # add_network HOST...
@@ -160,13 +169,15 @@ lab_cluster() {
   each prepare_control_plane "${CONTROL[@]}"
   if ((${#etcd[@]})); then
     start_etcd "${etcd[@]}"
-    for host in "${CONTROL[@]}"; do copy_files "${etcd[0]}" "$host" "${ETCD_SSL#/}"/{ca,node-"${etcd[0]}"{,-key}}.pem; done
+    for host in "${CONTROL[@]}"; do
+      copy_files "${etcd[0]}" "$host" "${ETCD_SSL#/}"/{ca,node-"${etcd[0]}"{,-key}}.pem
+    done
   else
     etcd=("${CONTROL[@]}")
     [[ -n $STACKED ]] || start_etcd "${etcd[@]}"
   fi
   kubeadm_config "$endpoint" "${etcd[@]}" | on "${CONTROL[0]}" 'cat >kubeadm.yaml'
-  run_kubeadm "${CONTROL[0]}" "kubeadm init --config kubeadm.yaml --skip-phases=addon $TOLERATE"
+  run_kubeadm "${CONTROL[0]}" "kubeadm init --config kubeadm.yaml --skip-phases=addon $IGNORE_ETCD_VERSION"
   if ((${#CONTROL[@]} > 1)); then
     add_control_planes "${CONTROL[@]}"
     [[ -z $KUBESPRAY ]] || each use_own_api_server "${CONTROL[@]:1}"

@@ -18,22 +18,24 @@ container_create() {
     *) fail "there is no family '$LAB_FAMILY'; docs/lab.md lists the values of LAB_FAMILY" ;;
   esac
   [[ -n ${LAB_LIGHT:-} ]] || return 0
-  # All hosts draw on the machine's one allowance of inotify instances, and these units use most of a host's.
+  # All hosts share the machine's limit on inotify instances, so a light host masks the units that use most of them.
   mkdir -p "$dir/upper/etc/systemd/system"
-  for unit in console-getty.service dbus.{service,socket} systemd-logind.service systemd-ask-password-{console,wall}.path; do
+  for unit in console-getty.service dbus.{service,socket} systemd-logind.service \
+    systemd-ask-password-{console,wall}.path; do
     ln -s /dev/null "$dir/upper/etc/systemd/system/$unit"
   done
 }
 
 container_start() {
-  plug_namespace "$1" "$(lab_address "$1")"
+  connect_namespace "$1" "$(lab_address "$1")"
   host_cgroups "$1" >"$STATE/hosts/$1/cgroups"
   spawn "$STATE/hosts/$1/machine" run_container "$1"
 }
 
 run_container() {
   local dir=$STATE/hosts/$1 config options
-  options=(--quiet --register=no --keep-unit --console=passive --resolv-conf=off --timezone=off --link-journal=no --settings=no
+  options=(--quiet --register=no --keep-unit --console=passive
+    --resolv-conf=off --timezone=off --link-journal=no --settings=no
     --machine="$NAME.$1" --hostname="$1" --directory="$dir/root" --network-namespace-path="/run/netns/$NAME.$1"
     --capability=all "--drop-capability=CAP_SYS_TIME,CAP_SYS_MODULE" --kill-signal=SIGKILL
     # containerd's overlay snapshots cannot sit on an overlay root.

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Processes that outlive the command that starts them.
 
-# The start time tells a process from a later one with the same id. A zombie has none.
+# start_time PID: prints when the process started, which tells it from a later one with the same id. Fails for a zombie.
 start_time() {
   local stat fields
   { read -r stat <"/proc/$1/stat"; } 2>/dev/null || return
@@ -14,10 +14,10 @@ spawn() {
   local stem=$1; shift
   rm -f "$stem.pid"
   (
-    # Written while this process still holds the caller's lock, so that `down` cannot miss it.
+    # The pid file is written while this process still holds the caller's lock, so that `down` cannot miss it.
     self=$BASHPID
     echo "$self $(start_time "$self")" >"$stem.pid"
-    # Neither locks nor the caller's pipes may stay open.
+    # Close the inherited descriptors, so that the daemon holds neither the caller's locks nor its pipes.
     for fd in "/proc/$self/fd/"*; do
       fd=${fd##*/}
       ((fd <= 2)) || exec {fd}>&-
@@ -29,7 +29,7 @@ spawn() {
   await 30 test -s "$stem.pid" || fail "could not start $stem"
 }
 
-# detach COMMAND...: becomes the command, out of the caller's session and environment.
+# detach COMMAND...: execs the command in a new session, with only PATH in its environment.
 detach() { exec setsid env -i PATH="$PATH" "$@"; }
 
 alive() {
@@ -37,7 +37,7 @@ alive() {
   { read -r pid started <"$1.pid"; } 2>/dev/null && [[ $(start_time "$pid") == "$started" ]]
 }
 
-gone() { ! alive "$1"; }
+has_exited() { ! alive "$1"; }
 
 # terminate STEM: ends a spawned process, if it runs, and waits for it.
 terminate() {
@@ -46,17 +46,18 @@ terminate() {
     alive "$1" || break
     read -r pid _ <"$1.pid"
     kill -"$signal" "$pid" 2>/dev/null || true
-    await 30 gone "$1" || true
+    await 30 has_exited "$1" || true
   done
-  gone "$1" || fail "process $pid does not end"
+  has_exited "$1" || fail "process $pid does not end"
   rm -f "$1.pid"
 }
 
-# await_daemon STEM SECONDS COMMAND...: waits for the command to succeed, and shows the log if the daemon dies or is late.
+# await_daemon STEM SECONDS COMMAND...: waits for the command to succeed.
+# If the daemon exits or the time runs out first, shows the daemon's log and fails.
 await_daemon() {
   local stem=$1 deadline=$((SECONDS + $2))
   until "${@:3}"; do
-    if gone "$stem" || ((SECONDS >= deadline)); then
+    if has_exited "$stem" || ((SECONDS >= deadline)); then
       tail -n 20 "$stem.log" >&2
       fail "${stem#"$STATE/"} did not come up"
     fi

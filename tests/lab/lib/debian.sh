@@ -3,7 +3,8 @@
 
 SUITE=bookworm
 
-# The lab's own programs (systemd-nspawn, nginx, QEMU...) are unpacked, not installed, so this is all the machine gets.
+# Installs the only packages that the machine itself needs. The lab's own programs (systemd-nspawn, nginx, QEMU...)
+# are unpacked into the build, not installed.
 install_prerequisites() {
   local missing=() pair
   for pair in mmdebstrap:mmdebstrap ip:iproute2 ssh:openssh-client curl:curl openssl:openssl; do
@@ -20,7 +21,7 @@ install_prerequisites() {
     -o DPkg::Lock::Timeout=300 "${missing[@]}" >/dev/null
 }
 
-# Prints nothing on a machine with no Debian source; mmdebstrap then chooses.
+# Prints the Debian mirror's URL. On a machine with no Debian source it prints nothing, and mmdebstrap chooses one.
 debian_mirror() {
   if [[ -n ${MUSTER_LAB_DEBIAN_MIRROR:-} ]]; then
     echo "$MUSTER_LAB_DEBIAN_MIRROR"
@@ -30,7 +31,7 @@ debian_mirror() {
   fi
 }
 
-# How the machine's apt reaches the network, without its sources, pins and hooks.
+# Prints the network settings of the machine's apt, without its sources, pins and hooks.
 apt_transport() {
   apt-config dump | grep -E '^Acquire::(https?::|Check-|ForceIPv)' || true
   echo 'Acquire::Retries "3"; Acquire::Languages "none"; APT::Sandbox::User "root";'
@@ -77,7 +78,7 @@ unpack_from() {
   apt_get "$1" update --error-on=any && (cd "$2" && apt_get "$1" download "${@:3}") && unpack_debs "$2"
 }
 
-# use_loader [TREE]: sets LOADER, the words that run an unpacked program on the hosts' libraries and the tree's.
+# use_loader [TREE]: sets LOADER, a command prefix that runs an unpacked program with the hosts' libraries and TREE's.
 use_loader() {
   local tree libraries=
   for tree in "$BUILD/base" "${1:-$BUILD/tools}"; do

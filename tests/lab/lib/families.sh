@@ -11,7 +11,7 @@ build_logins() {
   rm -f "$1"/upper/etc/systemd/system/timers.target.wants/*
 }
 
-# sshd confines the user `boxed`, who is root by number, to a tree that holds BusyBox and nothing else.
+# sshd confines the user `boxed`, whose uid is 0, to a tree that holds BusyBox and nothing else.
 build_busybox() {
   local box=$1/upper/srv/box applet
   mkdir -p "$box"/{bin,dev,etc,proc,root,sys} "$1"/upper/etc/ssh/sshd_config.d
@@ -28,7 +28,8 @@ build_busybox() {
 build_cloud() {
   install_layer "$1" cloud-init
   rm -f "$1"/upper/etc/systemd/system/timers.target.wants/*
-  printf '%s\n' 'datasource_list: [NoCloud, None]' 'network: {config: disabled}' 'ssh_deletekeys: false' 'ssh_genkeytypes: [ed25519]' \
+  printf '%s\n' 'datasource_list: [NoCloud, None]' 'network: {config: disabled}' \
+    'ssh_deletekeys: false' 'ssh_genkeytypes: [ed25519]' \
     'disable_root: false' 'locale: C.UTF-8' 'resize_rootfs: false' 'apt: {preserve_sources_list: true}' \
     >"$1/upper/etc/cloud/cloud.cfg.d/99-lab.cfg"
   touch "$1/upper/etc/cloud/cloud-init.disabled"

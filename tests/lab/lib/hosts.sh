@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# A host's life. Its kind, container or vm, names the KIND_create and KIND_start functions that differ.
+# Creating, starting, stopping and removing hosts. A host's kind, container or vm, selects the functions KIND_create
+# and KIND_start.
 
 host_names() { [[ ! -d $STATE/hosts ]] || ls -v "$STATE/hosts"; }
 
@@ -27,13 +28,14 @@ kind_of() { cat "$STATE/hosts/$1/kind"; }
 lab_on() {
   local ip
   ip=$(lab_address "$1")
-  exec nsenter --net="/run/netns/$NAME" ssh -F none -i "$LAB/key" -o IdentityAgent=none -o UserKnownHostsFile="$STATE/known_hosts" \
+  exec nsenter --net="/run/netns/$NAME" ssh -F none -i "$LAB/key" -o IdentityAgent=none \
+    -o UserKnownHostsFile="$STATE/known_hosts" \
     -o LogLevel=ERROR -o BatchMode=yes -o ConnectTimeout=20 -o ServerAliveInterval=15 "root@$ip" "${@:2}"
 }
 
 on() { (lab_on "$@"); }
 
-# What makes a host itself: its address, name, machine id and keys.
+# Gives a host its own address, name, machine id and SSH host keys.
 make_identity() {
   local dir=$STATE/hosts/$1 etc=$STATE/hosts/$1/upper/etc ip type
   mkdir -p "$etc/ssh"
@@ -56,7 +58,7 @@ create_hosts() {
     [[ ! -e $STATE/hosts/$host/kind ]] || fail "$host exists already; 'lab down $host' removes it"
   done
   for host; do
-    # A folder with no kind is what a killed run left.
+    # Remove what a killed run may have left: a host's folder without its `kind` file.
     remove_host "$host"
     UNFINISHED+=("$host")
     make_identity "$host"
@@ -70,7 +72,7 @@ create_hosts() {
 accepts_logins() { on "$1" 'test ! -e /run/nologin' </dev/null 2>/dev/null; }
 await_host() { await_daemon "$STATE/hosts/$1/machine" 300 accepts_logins "$1"; }
 
-# bring_up KIND HOST...: all of them or, after a failure or an interrupt, none.
+# bring_up KIND HOST...: creates and boots the hosts. After a failure or an interrupt, it removes all that it created.
 bring_up() {
   local host
   check_names "${@:2}"
@@ -84,17 +86,17 @@ bring_up() {
 
 lab_up() { bring_up container "$@"; }
 
-# Cuts the power. Copes with a host that is off or half made.
+# Stops a host without a clean shutdown. It also works on a host that is already off or partly created.
 power_off() {
   local dir=$STATE/hosts/$1
   terminate "$dir/machine"
   remove_cgroups "$1"
-  [[ ! -s $dir/address ]] || unplug "$1" "$(<"$dir/address")"
+  [[ ! -s $dir/address ]] || disconnect_host "$1" "$(<"$dir/address")"
   rm -rf "/run/systemd/nspawn/propagate/$NAME.$1"
 }
 
 power_on() {
-  gone "$STATE/hosts/$1/machine" || return 0
+  has_exited "$STATE/hosts/$1/machine" || return 0
   # A host that shut itself down still has its cgroups and its port.
   power_off "$1"
   "$(kind_of "$1")_start" "$1"
@@ -126,7 +128,7 @@ remove_host() {
   rm -rf --one-file-system "$dir"
 }
 
-# In batches, since most of the time goes in waiting for the kernel.
+# Removes hosts 16 at a time in parallel, since most of the time is spent waiting for the kernel.
 remove_hosts() {
   local first
   for ((first = 1; first <= $#; first += 16)); do each remove_host "${@:first:16}"; done

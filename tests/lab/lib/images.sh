@@ -10,9 +10,11 @@ make_images() {
     image "registry.k8s.io/$part:v$(version kubernetes)" "\"Cmd\":[\"$part\"]" "$bin/$part"
   done
   image "registry.k8s.io/etcd:$(version etcd)-0" '"Cmd":["etcd"]' "$bin"/{etcd,etcdctl,etcdutl}
-  image docker.io/library/nginx:lab '"Entrypoint":["nginx","-g","daemon off; load_module /usr/local/bin/ngx_stream_module.so;"]' \
+  image docker.io/library/nginx:lab \
+    '"Entrypoint":["nginx","-g","daemon off; load_module /usr/local/bin/ngx_stream_module.so;"]' \
     "$tools/usr/sbin/nginx" "$tools/usr/lib/nginx/modules/ngx_stream_module.so"
-  image docker.io/library/haproxy:lab '"Entrypoint":["haproxy","-db","-f","/usr/local/etc/haproxy/haproxy.cfg"]' "$tools/usr/sbin/haproxy"
+  image docker.io/library/haproxy:lab '"Entrypoint":["haproxy","-db","-f","/usr/local/etc/haproxy/haproxy.cfg"]' \
+    "$tools/usr/sbin/haproxy"
   image registry.k8s.io/coredns:lab '"Entrypoint":["coredns"]' "$bin/coredns"
   make_kube_proxy_image
   mkdir -p "$root/bin"
@@ -30,7 +32,8 @@ make_kube_proxy_image() {
     "$BUILD/mirror/bin/kube-proxy" "$BUILD"/base/usr/sbin/{xtables-nft-multi,conntrack}
 }
 
-# image REFERENCE CONFIG FILE...: an image of the programs and the libraries they load, on top of scratch/NAME if that exists.
+# image REFERENCE CONFIG FILE...: makes an image of those programs and the libraries that they load.
+# It also holds whatever is already in scratch/NAME, where NAME is the image's name without its registry and tag.
 image() {
   local reference=$1 config=$2 name root dir file library digest; shift 2
   name=${reference%:*} name=${name##*/}
@@ -48,21 +51,29 @@ image() {
   done
   tar -C "$root" -cf "$dir/layer.tar" .
   digest=$(sha256 "$dir/layer.tar")
-  printf '{"architecture":"amd64","os":"linux","config":{%s,"Env":["PATH=/usr/local/bin:/bin"]},"rootfs":{"type":"layers","diff_ids":["sha256:%s"]}}' \
-    "$config" "$digest" >"$dir/config.json"
+  {
+    printf '{"architecture":"amd64","os":"linux","config":{%s,"Env":["PATH=/usr/local/bin:/bin"]},' "$config"
+    printf '"rootfs":{"type":"layers","diff_ids":["sha256:%s"]}}' "$digest"
+  } >"$dir/config.json"
   printf '[{"Config":"config.json","RepoTags":["%s"],"Layers":["layer.tar"]}]' "$reference" >"$dir/manifest.json"
   tar -C "$dir" -cf "$BUILD/mirror/images/$name.tar" manifest.json config.json layer.tar
   register "${reference#*/}" "$dir" "$digest"
 }
 
-# register NAME:TAG DIR LAYER_DIGEST: writes the image straight into the registry's storage, so that `serve` has nothing to push.
+# register NAME:TAG DIR LAYER_DIGEST: writes the image straight into the registry's storage, so that `serve` has
+# nothing to push.
 register() {
-  local repository=$BUILD/registry/docker/registry/v2/repositories/${1%:*} type=application/vnd.oci.image config layer manifest
+  local repository=$BUILD/registry/docker/registry/v2/repositories/${1%:*}
+  local type=application/vnd.oci.image config layer manifest
   config=$(store_blob "$2/config.json" "$repository/_layers")
   layer=$(store_blob "$2/layer.tar" "$repository/_layers" "$3")
-  printf '{"schemaVersion":2,"mediaType":"%s","config":{"mediaType":"%s","digest":"%s","size":%s},"layers":[{"mediaType":"%s","digest":"%s","size":%s}]}' \
-    "$type.manifest.v1+json" "$type.config.v1+json" "$config" "$(stat -c %s "$2/config.json")" \
-    "$type.layer.v1.tar" "$layer" "$(stat -c %s "$2/layer.tar")" >"$2/oci.json"
+  {
+    printf '{"schemaVersion":2,"mediaType":"%s",' "$type.manifest.v1+json"
+    printf '"config":{"mediaType":"%s","digest":"%s","size":%s},' \
+      "$type.config.v1+json" "$config" "$(stat -c %s "$2/config.json")"
+    printf '"layers":[{"mediaType":"%s","digest":"%s","size":%s}]}' \
+      "$type.layer.v1.tar" "$layer" "$(stat -c %s "$2/layer.tar")"
+  } >"$2/oci.json"
   manifest=$(store_blob "$2/oci.json" "$repository/_manifests/revisions")
   mkdir -p "$repository/_manifests/tags/${1#*:}/current"
   printf %s "$manifest" >"$repository/_manifests/tags/${1#*:}/current/link"

@@ -7,7 +7,7 @@ ANSIBLE_PACKAGES=(python3 python3-apt bash-completion ebtables rsync socat unzip
 
 build_ansible() {
   install_layer "$1" "${ANSIBLE_PACKAGES[@]}"
-  # The kernel's profiles are the machine's, and timers would change a host behind a test's back.
+  # AppArmor is masked because its profiles are shared with the machine. Timers would change a host during a test.
   ln -sf /dev/null "$1/upper/etc/systemd/system/apparmor.service"
   rm -f "$1"/upper/etc/systemd/system/timers.target.wants/*
 }
@@ -20,13 +20,15 @@ ansible_create() {
   echo "$layer/upper:$BUILD/base" >"$STATE/hosts/$1/lower"
 }
 
-# placeholder NAME KIND: a script in the mirror in place of a tool that Debian and conda-forge lack, and its variables.
+# placeholder NAME KIND: puts an empty script in the mirror in place of a tool that Debian and conda-forge lack, and
+# prints the inventory variables that point to it.
 placeholder() {
   local file=$STATE/mirror/$1-placeholder
   if [[ ! -e $file ]]; then
     echo '#!/bin/sh' >"$file"
     chmod +x "$file"
-    [[ $1 == calicoctl ]] || { tar -C "${file%/*}" --transform "s/.*/$1/" -czf "$file.tgz" "${file##*/}" && mv "$file.tgz" "$file"; }
+    [[ $1 == calicoctl ]] ||
+      { tar -C "${file%/*}" --transform "s/.*/$1/" -czf "$file.tgz" "${file##*/}" && mv "$file.tgz" "$file"; }
   fi
   echo "$1_download_url: http://$BRIDGE:8080/${file##*/}"
   echo "$1_$2_checksum: sha256:$(sha256 "$file")"

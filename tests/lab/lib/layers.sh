@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # Overlay layers on the hosts' disk, for kinds of host that are built on first use.
 
-# in_layer DIR LOWER COMMAND...: runs a command in LOWER (trees, topmost first, joined by colons); changes land in DIR/upper.
-# It sees DIR as /mnt.
+# in_layer DIR LOWER COMMAND...: runs a command in a chroot of LOWER (trees, topmost first, joined by colons).
+# Its changes go to DIR/upper, and it sees DIR as /mnt.
 in_layer() {
   mkdir -p "$1"/{upper,work,root}
   # The mounts are private, so that even a killed build leaves none.
@@ -18,16 +18,18 @@ in_layer() {
 # install_layer DIR PACKAGE...: makes DIR/upper, which adds the packages to the hosts' disk.
 install_layer() {
   fetch_debs "$1/debs" "${@:2}"
-  # apt orders the unpacking; with the packages at hand it needs no source.
+  # apt-get installs the packages in dependency order. It needs no source, since they are already downloaded.
   in_layer "$1" "$BUILD/base" sh -ec '
     printf "#!/bin/sh\nexit 101\n" >/usr/sbin/policy-rc.d
     chmod +x /usr/sbin/policy-rc.d
-    apt-get install -qq -y --no-install-recommends -o DPkg::Options::=--force-unsafe-io -o Dpkg::Use-Pty=false /mnt/debs/*.deb
+    apt-get install -qq -y --no-install-recommends -o DPkg::Options::=--force-unsafe-io -o Dpkg::Use-Pty=false \
+      /mnt/debs/*.deb
     rm /usr/sbin/policy-rc.d'
   rm -r "$1/debs"
 }
 
-# merge_usr DIR: for packages unpacked in a layer, whose /lib would hide the disk's link to /usr/lib.
+# merge_usr DIR: moves DIR's bin, sbin and lib into DIR/usr. Otherwise the /lib of packages unpacked in a layer would
+# hide the disk's link from /lib to /usr/lib.
 merge_usr() {
   local dir
   for dir in bin sbin lib; do

@@ -3,7 +3,7 @@
 
 KUBERNETES_VERSION=1.34.3
 CNI_VERSION=1.3.0
-# What muster asks for when no member tells its version, as conda-forge's plugins do not.
+# The version that muster downloads when no existing node reports one. conda-forge's plugins report none.
 CNI_FALLBACK_VERSION=1.9.1
 COREDNS_VERSION=1.8.4
 KUBERNETES_PROGRAMS=(kubeadm kubelet kubectl kube-apiserver kube-controller-manager kube-scheduler kube-proxy)
@@ -34,8 +34,8 @@ fetch_kubernetes() {
       chmod +x "$BUILD/mirror/bin/$program"
     done
     download "https://$(cni_path "$CNI_VERSION")" "$BUILD/mirror/cni-plugins.tgz"
-    download "https://github.com/coredns/coredns/releases/download/v$COREDNS_VERSION/coredns_${COREDNS_VERSION}_linux_amd64.tgz" \
-      "$BUILD/scratch/coredns.tgz"
+    local coredns_release=https://github.com/coredns/coredns/releases/download/v$COREDNS_VERSION
+    download "$coredns_release/coredns_${COREDNS_VERSION}_linux_amd64.tgz" "$BUILD/scratch/coredns.tgz"
     tar -C "$BUILD/mirror/bin" -xzf "$BUILD/scratch/coredns.tgz" coredns
   fi
   echo "$KUBERNETES_VERSION" >"$BUILD/versions/kubernetes"
@@ -63,14 +63,17 @@ pack_containerd() {
 release_containerd_and_etcd() {
   local tree=$BUILD/scratch/trixie program
   unpack_from trixie "$tree" containerd etcd-server etcd-client
-  for program in "${CONTAINERD_PROGRAMS[@]}" etcd etcdctl etcdutl; do ln "$tree/usr/bin/$program" "$BUILD/mirror/bin/"; done
+  for program in "${CONTAINERD_PROGRAMS[@]}" etcd etcdctl etcdutl; do
+    ln "$tree/usr/bin/$program" "$BUILD/mirror/bin/"
+  done
   record_version containerd "$tree/usr/bin/containerd"
   record_version etcd "$tree/usr/bin/etcd"
   pack_containerd containerd "$tree"
-  tar -C "$tree/usr/bin" --transform "s,^,etcd-v$(version etcd)-linux-amd64/," -cf - etcd etcdctl etcdutl | gzip -1 >"$BUILD/mirror/etcd.tgz"
+  tar -C "$tree/usr/bin" --transform "s,^,etcd-v$(version etcd)-linux-amd64/," -cf - etcd etcdctl etcdutl |
+    gzip -1 >"$BUILD/mirror/etcd.tgz"
 }
 
-# Debian 14 is still changing, so the lab does without when its containerd no longer runs on the hosts' libc.
+# containerd 2 comes from Debian 14, which is still changing. The lab omits it if it no longer runs on the hosts' libc.
 release_containerd2() {
   local tree=$BUILD/scratch/forky
   if unpack_from forky "$tree" containerd && record_version containerd2 "$tree/usr/bin/containerd"; then
@@ -86,7 +89,7 @@ release_runc() {
   record_version runc "$BUILD/mirror/bin/runc"
   dir=github.com/opencontainers/runc/releases/download/v$(version runc)
   publish bin/runc "$dir/runc.amd64"
-  # Only runc.amd64 exists; the other lines make a reader pick the right one.
+  # Only runc.amd64 exists. The checksum file lists other names too, so that its reader has to pick the right line.
   for name in libseccomp-2.5.4.tar.gz runc.amd64 runc.arm64 runc.armhf runc.ppc64le runc.s390x runc.tar.xz; do
     if [[ $name == runc.amd64 ]]; then
       echo "$(sha256 "$BUILD/mirror/bin/runc")  $name"

@@ -5,7 +5,8 @@ build_roles() {
   local debs=$1/upper/srv/debs
   install_layer "$1" python3 python3-apt python3-debian
   rm -f "$1"/upper/etc/systemd/system/timers.target.wants/*
-  fetch_debs "$debs" nginx postgresql python3-psycopg2 locales gnupg lsb-release acl openssh-client prometheus-node-exporter
+  fetch_debs "$debs" nginx postgresql python3-psycopg2 locales gnupg lsb-release acl openssh-client \
+    prometheus-node-exporter
   (cd "$debs" && run_unpacked "$BUILD/tools/usr/bin/apt-ftparchive" packages . >Packages)
   echo 'Suite: roles' >"$debs/Release"
   printf 'SHA256:\n %s %s Packages\n' "$(sha256 "$debs/Packages")" "$(stat -c %s "$debs/Packages")" >>"$debs/Release"

@@ -1,8 +1,9 @@
 # shellcheck shell=bash
 # The disk that every host starts from, and the apt repository that it points at.
 
-HOST_PACKAGES=systemd,systemd-sysv,dbus,openssh-server,sudo,iproute2,procps,openssl,ca-certificates,kmod,curl,iptables,conntrack,libseccomp2
-# In the repository, and not installed.
+HOST_PACKAGES=systemd,systemd-sysv,dbus,openssh-server,sudo,iproute2,procps,openssl,ca-certificates,kmod,curl
+HOST_PACKAGES+=,iptables,conntrack,libseccomp2
+# Packages that are in the lab's apt repository, but not installed on hosts.
 SPARE_PACKAGES=(systemd-resolved socat ipset ipvsadm e2fsprogs)
 
 bootstrap_base() {
@@ -10,7 +11,7 @@ bootstrap_base() {
   mirror=$(debian_mirror)
   mkdir -p "$BUILD/mirror/apt"
   apt_transport >"$BUILD/apt.conf"
-  # Its mounts are private, so that even a killed build leaves none.
+  # mmdebstrap gets a private mount namespace, so that even a killed build leaves no mounts.
   unshare --mount mmdebstrap --mode=root --variant=minbase --include="$HOST_PACKAGES" --aptopt="$BUILD/apt.conf" \
     --dpkgopt=force-unsafe-io --dpkgopt='path-exclude=/usr/share/locale/*' \
     --customize-hook="cp \"\$1\"/var/cache/apt/archives/*.deb $BUILD/mirror/apt/" \
@@ -24,8 +25,10 @@ make_certificates() {
   local dir=$BUILD/tls names request=(openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 3650)
   mkdir -p "$dir"
   names=$(printf 'DNS:%s,' "${UPSTREAM_NAMES[@]}")
-  "${request[@]}" -subj '/CN=muster lab CA' -keyout "$dir/ca.key" -out "$dir/ca.crt" -addext keyUsage=critical,keyCertSign
-  "${request[@]}" -subj '/CN=muster lab' -keyout "$dir/server.key" -out "$dir/server.crt" -CA "$dir/ca.crt" -CAkey "$dir/ca.key" \
+  "${request[@]}" -subj '/CN=muster lab CA' -keyout "$dir/ca.key" -out "$dir/ca.crt" \
+    -addext keyUsage=critical,keyCertSign
+  "${request[@]}" -subj '/CN=muster lab' -keyout "$dir/server.key" -out "$dir/server.crt" \
+    -CA "$dir/ca.crt" -CAkey "$dir/ca.key" \
     -addext basicConstraints=CA:FALSE -addext extendedKeyUsage=serverAuth -addext "subjectAltName=${names}IP:$BRIDGE"
   rm "$dir/ca.key"
 }
@@ -38,7 +41,8 @@ configure_base() {
     chroot "$base" bash -s <"$SOURCE/guest/configure"
 }
 
-# The very packages that hosts were installed from, so that any of them can be removed and put back.
+# Makes the lab's apt repository. It has the packages that hosts were installed from, so that any of them can be
+# removed and reinstalled.
 index_apt_repository() (
   fetch_debs "$BUILD/scratch/spare" "${SPARE_PACKAGES[@]}"
   cd "$BUILD/mirror/apt" || exit
@@ -47,7 +51,8 @@ index_apt_repository() (
   for deb in *%*.deb; do mv "$deb" "${deb/\%3a/-}"; done
   run_unpacked "$BUILD/tools/usr/bin/apt-ftparchive" packages . >Packages
   printf 'Date: %s\nSHA256:\n %s %s Packages\n' "$(date -Ru)" "$(sha256 Packages)" "$(stat -c %s Packages)" >Release
-  run_unpacked "$BUILD/tools/usr/bin/sqop" extract-cert <"$BUILD/signing.key" >"$BUILD/base/etc/apt/trusted.gpg.d/muster-lab.asc"
+  run_unpacked "$BUILD/tools/usr/bin/sqop" extract-cert <"$BUILD/signing.key" \
+    >"$BUILD/base/etc/apt/trusted.gpg.d/muster-lab.asc"
   clear_sign <Release >InRelease
 )
 

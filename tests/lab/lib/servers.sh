@@ -8,7 +8,7 @@ start_server() {
 }
 
 run_server() {
-  use_entrance
+  use_lab_network
   use_loader
   detach "${ENTER[@]}" "${LOADER[@]}" "$@"
 }
@@ -20,7 +20,7 @@ stop_servers() {
   for file in "$STATE"/servers/*.pid; do terminate "${file%.pid}"; done
 }
 
-# Reached only through nginx, which logs the requests.
+# Starts the image registry. Hosts reach it only through nginx, which logs the requests.
 start_registry() {
   cat >"$STATE/servers/registry.yml" <<END
 version: 0.1
@@ -89,11 +89,11 @@ LogFile "$STATE/proxy.log"
 LogLevel Connect
 END
   start_server proxy 3128 usr/bin/tinyproxy -d -c "$STATE/servers/proxy.conf"
-  # Only requests are of interest.
+  # Drop the proxy's startup messages, so that its log holds only requests.
   : >"$STATE/proxy.log"
 }
 
-# start_balancer HOST...: in front of those hosts' API servers.
+# start_balancer HOST...: starts a load balancer in front of those hosts' API servers.
 start_balancer() {
   local host
   terminate "$STATE/servers/balancer"
@@ -118,7 +118,7 @@ END
   start_server balancer 6443 usr/sbin/haproxy -db -f "$STATE/servers/balancer.conf"
 }
 
-# Those that run already are left alone, so that downloads under way go on.
+# Starts the servers that are not running. Running ones are left alone, so that their downloads are not interrupted.
 start_servers() {
   local server
   open_instance

@@ -37,9 +37,10 @@ lock() {
   exec {lock_fd}>&-
 }
 
-# exclusively COMMAND...: the only way to change this instance's namespaces, hosts and servers.
+# exclusively COMMAND...: runs the command under this instance's lock. Every change to the instance's namespaces, hosts
+# and servers must go through it.
 exclusively() {
-  # Mounts made there would vanish with its private mount namespace.
+  # Mounts made under `lab inside` would vanish with its private mount namespace.
   [[ -z ${MUSTER_LAB_INSIDE:-} ]] || fail "this command does not work under 'lab inside'"
   lock "instance-$NAME" "$@"
 }
@@ -60,10 +61,10 @@ wait_all() {
   return "$status"
 }
 
-# job COMMAND...: starts it in the background, where Ctrl-C would otherwise not reach it.
+# job COMMAND...: starts the command in the background, and restores SIGINT so that Ctrl-C still reaches it.
 job() { { trap - INT; "$@"; } & }
 
-# each FUNCTION ITEM...: calls the function on all items side by side.
+# each FUNCTION ITEM...: calls the function on all items in parallel.
 each() {
   local item pids=()
   for item in "${@:2}"; do

@@ -2,7 +2,7 @@
 # Hosts whose sudo is sudo-rs and whose coreutils are uutils, as on Ubuntu 25.10 and later.
 # Ubuntu 25.10's versions lie between those of Debian 13 and Debian testing, so there is a family for each.
 
-# build_uutils DIR: with the packages of UUTILS_SUITE, and the newer libraries that they need.
+# build_uutils DIR: makes a layer with sudo-rs and uutils from UUTILS_SUITE, and the newer libraries that they need.
 build_uutils() {
   local upper=$1/upper program
   unpack_from "$UUTILS_SUITE" "$upper" sudo-rs rust-coreutils libc6 libc-bin libsystemd0

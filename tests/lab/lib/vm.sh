@@ -27,7 +27,7 @@ vm_create() {
   install -m 600 /dev/null "$dir/swap"
   truncate -s 256M "$dir/swap"
   mkswap -q "$dir/swap"
-  # Inside, /mnt is the host's folder, and /mnt/root its files without /proc.
+  # In the chroot, /mnt is the host's folder, and /mnt/root is the host's file tree without /proc.
   in_layer "$dir" "$layer/upper:$BUILD/base" mkfs.ext4 -q -d /mnt/root /mnt/disk
 }
 
@@ -41,26 +41,29 @@ vm_start() {
 
 # run_vm HOST PORT
 run_vm() {
-  local dir=$STATE/hosts/$1 qemu=$STATE/hosts/$1/layer/qemu boot=$STATE/hosts/$1/layer/upper/boot accelerator=(-accel tcg -cpu qemu64)
-  # Inside another virtual machine KVM may be there, and yet stop at an ordinary instruction.
+  local dir=$STATE/hosts/$1 qemu=$STATE/hosts/$1/layer/qemu boot=$STATE/hosts/$1/layer/upper/boot
+  local accelerator=(-accel tcg -cpu qemu64)
+  # KVM is not used inside another virtual machine, where it may be present and yet fail on an ordinary instruction.
   [[ ! -w /dev/kvm ]] || grep -qw hypervisor /proc/cpuinfo || accelerator=(-accel kvm -accel tcg -cpu max)
   use_loader "$qemu"
   detach QEMU_MODULE_DIR="$qemu/usr/lib/x86_64-linux-gnu/qemu" nsenter --net="/run/netns/$NAME" \
     "${LOADER[@]}" "$qemu/usr/bin/qemu-system-x86_64" -L "$qemu/usr/share/qemu" -L "$qemu/usr/share/seabios" \
     -no-user-config -nodefaults -display none -serial stdio "${accelerator[@]}" -smp 2 -m 2560 \
     -uuid "$(sed -E 's/(.{8})(.{4})(.{4})(.{4})/\1-\2-\3-\4-/' "$dir/upper/etc/machine-id")" \
-    -kernel "$boot"/vmlinuz-* -initrd "$boot"/initrd.img-* -append 'root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 mitigations=off' \
-    -drive "file=$dir/disk,format=raw,if=virtio,cache=unsafe" -drive "file=$dir/swap,format=raw,if=virtio,cache=unsafe" \
+    -kernel "$boot"/vmlinuz-* -initrd "$boot"/initrd.img-* \
+    -append 'root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 mitigations=off' \
+    -drive "file=$dir/disk,format=raw,if=virtio,cache=unsafe" \
+    -drive "file=$dir/swap,format=raw,if=virtio,cache=unsafe" \
     -netdev "tap,id=lab,ifname=$2,script=no,downscript=no" \
     -device "virtio-net-pci,netdev=lab,romfile=,mac=$(mac_of "$(lab_address "$1")")" -device virtio-rng-pci
 }
 
-# Unlike a container, it has a page cache of its own to lose.
+# Shuts a virtual machine down cleanly. Unlike a container, it has its own page cache, which a power cut would lose.
 vm_shut_down() {
   alive "$STATE/hosts/$1/machine" || return 0
   # The connection may drop before the answer comes.
   on "$1" 'sync; systemctl poweroff' </dev/null 2>/dev/null || true
-  await 120 gone "$STATE/hosts/$1/machine" || note "$1 did not shut down, so its power is cut"
+  await 120 has_exited "$STATE/hosts/$1/machine" || note "$1 did not shut down, so its power is cut"
 }
 
 lab_vm() { bring_up vm "$1"; }

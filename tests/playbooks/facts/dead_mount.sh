@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# Mounts a FUSE file system whose server never answers, and then one that is well.
+# Mounts a FUSE file system whose server never answers, and then a tmpfs that works.
 set -eu
 [ -e /dev/fuse ] || mknod /dev/fuse c 10 229
 mkdir /mnt/dead /mnt/later

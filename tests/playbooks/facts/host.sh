@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# Gives a lab host the kinds of network, mounts and settings that facts tell of.
+# Gives a lab host the kinds of network, mounts and settings that Ansible's facts report.
 set -eu
 ip link add left type veth peer name right-end
 ip link add bridge0 type bridge

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# Shows a lab host's programs the machine "$1", by covering parts of its /proc and /sys with plain files.
+# Makes a lab host look like the kind of machine "$1", by covering parts of its /proc and /sys with plain files.
 set -eu
 # put PATH TEXT
 put() { mkdir -p "${1%/*}"; printf '%b\n' "$2" >"$1"; }

@@ -6,5 +6,6 @@ rm -f /srv/elsewhere.list /srv/keys.gpg
 dpkg-query -Wf '${db:Status-Status} ${binary:Package}\n' | awk '$1 != "not-installed" && $2 ~ /^s-/ { print $2 }' |
   xargs -r dpkg --purge --force-all
 for name; do find /srv -name "$name.deb"; done | xargs -r dpkg --force-unsafe-io --install
-# apt trusts its cache if dpkg's status has the size and the second that it had, which a quick run can give it.
+# Delete apt's cache: apt reuses it if dpkg's status file has the same size and modification second as before, which
+# can happen in a quick run.
 rm -f /var/cache/apt/pkgcache.bin
