@@ -1,4 +1,5 @@
-# muster scale -i inventory.yml joins them. For one that is a worker already: muster edge convert till-1 -i inventory.yml
+# muster scale -i inventory.yml joins them.
+# For one that is a worker already: muster edge convert till-1 -i inventory.yml
 all:
   vars: {ansible_user: ops}
 kube_control_plane:

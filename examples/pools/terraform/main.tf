@@ -11,5 +11,8 @@ module "machine" {
 }
 
 output "machines" {
-  value = { for name, machine in module.machine : name => try({ address = machine.address, host_key = machine.host_key }, {}) }
+  value = {
+    for name, machine in module.machine :
+    name => try({ address = machine.address, host_key = machine.host_key }, {})
+  }
 }
