@@ -7,11 +7,16 @@ use std::time::{Duration, Instant};
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use aws_lc_rs::digest::{SHA256, digest};
+use axum::http::header::{LOCATION, SET_COOKIE};
+use axum::http::{Method, StatusCode};
+use axum::response::{AppendHeaders, IntoResponse};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
-use super::message::{Reply, Request, RouteResult, error_reply};
-use super::{Web, pages};
+use super::error::{ApiError, TOO_MANY_ATTEMPTS};
+use super::request::Request;
+use super::response::{self, RouteResult};
+use super::{Web, lists, pages};
 use crate::lock;
 use crate::store::{Access, Identity};
 
@@ -34,7 +39,7 @@ impl Throttle {
         &self,
         caller: IpAddr,
         attempt: impl FnOnce() -> anyhow::Result<Option<T>>,
-    ) -> Result<Option<T>, Reply> {
+    ) -> Result<Option<T>, ApiError> {
         // One IPv6 client usually controls a whole /64, so failures are counted by that prefix.
         let key = match caller {
             IpAddr::V6(address) => IpAddr::V6((address.to_bits() & !0 << 64).into()),
@@ -43,8 +48,7 @@ impl Throttle {
         let mut failures = lock(&self.0);
         failures.retain(|_, (first, _)| first.elapsed() < FAILURE_WINDOW);
         if failures.get(&key).is_some_and(|(_, count)| *count >= MAX_FAILURES) {
-            return Err(error_reply(429, "Too many failed attempts. Try again in a minute.")
-                .with("retry-after", FAILURE_WINDOW.as_secs().to_string()));
+            return Err(ApiError::Throttled(FAILURE_WINDOW));
         }
         let outcome = attempt()?;
         if outcome.is_none() {
@@ -54,16 +58,29 @@ impl Throttle {
     }
 }
 
-/// The caller, as AWX describes a user.
-pub fn describe_user(identity: &Identity) -> serde_json::Value {
+/// Refuses a caller whose token has less access than `needed`.
+pub fn require_access(identity: &Identity, needed: Access) -> Result<(), ApiError> {
+    if identity.access >= needed {
+        Ok(())
+    } else if identity.access == Access::Metrics {
+        Err(ApiError::forbidden("This token may only read the metrics."))
+    } else {
+        Err(ApiError::forbidden("This token is read-only."))
+    }
+}
+
+/// The caller, as the only entry in a list of AWX's users.
+pub fn current_user(_: &Web, request: &Request) -> RouteResult {
+    let identity = request.identity()?;
     let is_read_only = identity.access.is_read_only();
-    json!({
+    let user = json!({
         "id": 1,
         "type": "user",
         "username": identity.name,
         "is_superuser": !is_read_only,
         "is_system_auditor": is_read_only,
-    })
+    });
+    lists::from_values(request, vec![user])
 }
 
 /// Compares two secrets in constant time, so that the timing reveals nothing about either.
@@ -121,9 +138,8 @@ impl Request {
 }
 
 impl Web {
-    pub(super) fn identify(&self, request: &Request) -> Result<Identity, Reply> {
+    pub(super) fn identify(&self, request: &Request) -> Result<Identity, ApiError> {
         let store = &self.server.store;
-        let unauthorized = |detail| error_reply(401, detail).with("www-authenticate", "Bearer");
         if let Some(token) = request.token() {
             // A valid token is never throttled. Otherwise one broken script would lock out every
             // client on its machine.
@@ -131,30 +147,28 @@ impl Web {
                 return Ok(identity);
             }
             self.logins.attempt::<()>(request.caller, || Ok(None))?;
-            return Err(unauthorized("The token is not valid."));
+            return Err(ApiError::InvalidToken);
         }
         let session = request.session().unwrap_or_default();
         let Some(identity) = store.authenticate(session)? else {
-            let wants_a_page = request.method == "GET"
+            let wants_a_page = matches!(request.method, Method::GET | Method::HEAD)
                 && !request.raw_path.starts_with("/api")
                 && request
                     .header("accept")
                     .is_some_and(|media_types| media_types.contains("text/html"));
-            let next: String =
-                url::form_urlencoded::byte_serialize(request.raw_path.as_bytes()).collect();
             return Err(if wants_a_page {
-                Reply::empty(302).with("location", format!("/login?next={next}"))
+                ApiError::LoginRequired(request.raw_path.clone())
             } else {
-                unauthorized("Authentication credentials were not provided.")
+                ApiError::NoCredentials
             });
         };
         let passes_csrf_check = !request.is_from_another_site()
             && request
                 .header("x-csrftoken")
                 .is_some_and(|csrf_token| is_same_secret(csrf_token, &csrf_token_for(session)));
-        if !passes_csrf_check && !matches!(request.method.as_str(), "GET" | "OPTIONS") {
-            return Err(error_reply(
-                403,
+        let is_read = matches!(request.method, Method::GET | Method::HEAD | Method::OPTIONS);
+        if !passes_csrf_check && !is_read {
+            return Err(ApiError::forbidden(
                 "CSRF Failed: send the cookie csrftoken as the header X-CSRFToken, from this site.",
             ));
         }
@@ -164,7 +178,7 @@ impl Web {
     /// Opens a login session. The password is a token, and the user name is ignored.
     pub(super) fn log_in(&self, request: &Request) -> RouteResult {
         if request.is_from_another_site() {
-            return Err(error_reply(403, "A login from another site is refused."));
+            return Err(ApiError::forbidden("A login from another site is refused."));
         }
         let fields = request.fields()?;
         let store = &self.server.store;
@@ -176,54 +190,45 @@ impl Web {
         };
         let next = text("next").filter(is_local);
         let token = text("password").or(text("token")).unwrap_or_default();
+        let refuse = |status, message| Ok(pages::login(status, next, message));
         let identity = match self.logins.attempt(request.caller, || store.authenticate(token)) {
-            Ok(identity) => {
-                identity.ok_or_else(|| pages::login(401, next, "That token is not valid."))?
-            }
-            Err(error) if error.status == 429 => {
-                return Err(pages::login(
-                    429,
-                    next,
-                    "Too many failed attempts. Try again in a minute.",
-                ));
+            Ok(Some(identity)) => identity,
+            Ok(None) => return refuse(StatusCode::UNAUTHORIZED, "That token is not valid."),
+            Err(ApiError::Throttled(_)) => {
+                return refuse(StatusCode::TOO_MANY_REQUESTS, TOO_MANY_ATTEMPTS);
             }
             Err(error) => return Err(error),
         };
         if identity.access == Access::Metrics {
-            return Err(pages::login(403, next, "That token may only read the metrics."));
+            return refuse(StatusCode::FORBIDDEN, "That token may only read the metrics.");
         }
         let session = store.open_session(&identity, SESSION_LIFETIME)?;
-        Ok(Reply::empty(302)
-            .with("location", next.unwrap_or("/"))
-            .with("x-api-session-cookie-name", SESSION_COOKIE)
-            .with("set-cookie", request.cookie(SESSION_COOKIE, &session, SESSION_LIFETIME))
-            .with(
-                "set-cookie",
-                request.cookie(CSRF_COOKIE, &csrf_token_for(&session), SESSION_LIFETIME),
-            ))
+        let location = [(LOCATION, next.unwrap_or("/"))];
+        let cookie_name = [("x-api-session-cookie-name", SESSION_COOKIE)];
+        let cookies = AppendHeaders([
+            (SET_COOKIE, request.cookie(SESSION_COOKIE, &session, SESSION_LIFETIME)),
+            (SET_COOKIE, request.cookie(CSRF_COOKIE, &csrf_token_for(&session), SESSION_LIFETIME)),
+        ]);
+        Ok((StatusCode::FOUND, location, cookie_name, cookies).into_response())
     }
 
     pub(super) fn log_out(&self, request: &Request) -> RouteResult {
         self.server.store.close_session(request.session().unwrap_or_default())?;
-        Ok([SESSION_COOKIE, CSRF_COOKIE].into_iter().fold(Reply::empty(204), |reply, name| {
-            reply.with("set-cookie", request.cookie(name, "", Duration::ZERO))
-        }))
+        let expired_cookies = [SESSION_COOKIE, CSRF_COOKIE]
+            .map(|name| (SET_COOKIE, request.cookie(name, "", Duration::ZERO)));
+        Ok((StatusCode::NO_CONTENT, AppendHeaders(expired_cookies)).into_response())
     }
 
     /// Issues the token that `awx login` asks for. It is a session, with no more access than the
     /// token that opens it.
-    pub(super) fn issue_session_token(
-        &self,
-        request: &Request,
-        identity: &Identity,
-    ) -> RouteResult {
-        let mut identity = identity.clone();
+    pub(super) fn issue_session_token(&self, request: &Request) -> RouteResult {
+        let mut identity = request.identity()?.clone();
         if request.fields()?.get("scope").is_some_and(|scope| scope == "read") {
             identity.access = identity.access.min(Access::Read);
         }
         let token = self.server.store.open_session(&identity, SESSION_LIFETIME)?;
         let scope = if identity.access.is_read_only() { "read" } else { "write" };
-        Ok(Reply::json(json!({ "type": "o_auth2_access_token", "token": token, "scope": scope }))
-            .status(201))
+        let issued = json!({ "type": "o_auth2_access_token", "token": token, "scope": scope });
+        Ok((StatusCode::CREATED, response::json(issued)).into_response())
     }
 }

@@ -5,8 +5,11 @@ use std::io;
 use muster_events::{HostRecap, Status};
 use serde_json::{Value, json};
 
+use super::Web;
+use super::error::ApiError;
 use super::lists::{Listing, matches_condition};
-use super::message::{JSON, Reply, Request, RouteResult, error_reply};
+use super::request::Request;
+use super::response::{self, JSON, RouteResult};
 use crate::log::{Class, Entry, EntryLocation, Reader};
 use crate::store::Condition;
 use crate::time_text;
@@ -34,7 +37,9 @@ struct Events {
     max_text_bytes: u64,
 }
 
-pub fn list(request: &Request, run: i64, log: Reader) -> RouteResult {
+pub fn list(web: &Web, request: &Request) -> RouteResult {
+    let run = web.run(&request.id)?.id;
+    let log = web.log(&request.id)?;
     let mut listing = Listing::from_request(request)?;
     let (order, backwards) = listing.order.unwrap_or(("id", false));
     let mut fields = listing.conditions.iter().map(|condition| condition.field.as_str());
@@ -42,10 +47,9 @@ pub fn list(request: &Request, run: i64, log: Reader) -> RouteResult {
         .find(|field| !FIELDS.contains(field))
         .or(Some(order).filter(|order| !FIELDS[..4].contains(order) && *order != "created"))
     {
-        return Err(error_reply(
-            400,
-            format!("Events cannot be filtered or ordered by '{unknown}'."),
-        ));
+        return Err(ApiError::bad_request(format!(
+            "Events cannot be filtered or ordered by '{unknown}'."
+        )));
     }
     let no_truncate = request
         .parameter("no_truncate")
@@ -70,7 +74,7 @@ pub fn list(request: &Request, run: i64, log: Reader) -> RouteResult {
     })?;
     let head = Value::from(listing.head(count)?).to_string();
     let page = listing.skip()..listing.skip().saturating_add(listing.size);
-    Ok(Reply::streamed(JSON, move |out| {
+    Ok(response::streamed(JSON, move |out| {
         write!(out, r#"{},"results":["#, head.trim_end_matches('}'))?;
         let mut position = 0;
         events.log.scan(numbers, backwards, |location| {

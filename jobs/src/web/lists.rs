@@ -3,9 +3,14 @@
 
 use std::cmp::Ordering;
 
+use axum::http::StatusCode;
+use axum::http::header::ALLOW;
+use axum::response::IntoResponse;
 use serde_json::{Map, Value, json};
 
-use super::message::{Reply, Request, RouteResult, error_reply, not_found};
+use super::error::ApiError;
+use super::request::Request;
+use super::response::{self, RouteResult};
 use crate::store::{Condition, RUN_FIELDS};
 
 const OPERATORS: [&str; 11] = [
@@ -34,7 +39,7 @@ pub struct Listing<'a> {
 }
 
 impl<'a> Listing<'a> {
-    pub fn from_request(request: &'a Request) -> Result<Self, Reply> {
+    pub fn from_request(request: &'a Request) -> Result<Self, ApiError> {
         let condition = |(name, value): &(String, String)| {
             let without_operator =
                 if name == "search" { ("name", "icontains") } else { (name.as_str(), "exact") };
@@ -55,7 +60,7 @@ impl<'a> Listing<'a> {
             .map(condition)
             .collect();
         if conditions.len() > 20 {
-            return Err(error_reply(400, "There are too many filters."));
+            return Err(ApiError::bad_request("There are too many filters."));
         }
         Ok(Self {
             request,
@@ -72,9 +77,9 @@ impl<'a> Listing<'a> {
     }
 
     /// The fields of the reply that come before `results`.
-    pub fn head(&self, count: usize) -> Result<Map<String, Value>, Reply> {
+    pub fn head(&self, count: usize) -> Result<Map<String, Value>, ApiError> {
         if self.page > 1 && self.skip() >= count {
-            return Err(error_reply(404, "Invalid page."));
+            return Err(ApiError::new(StatusCode::NOT_FOUND, "Invalid page."));
         }
         let link = |page: usize| {
             let other_parameters = self.request.query.iter().filter(|(name, _)| name != "page");
@@ -95,7 +100,7 @@ impl<'a> Listing<'a> {
     pub fn reply(&self, count: usize, results: Vec<Value>) -> RouteResult {
         let mut reply = self.head(count)?;
         reply.insert("results".into(), results.into());
-        Ok(Reply::json(reply.into()))
+        Ok(response::json(reply.into()))
     }
 }
 
@@ -143,10 +148,9 @@ pub fn from_values(request: &Request, mut values: Vec<Value>) -> RouteResult {
     if let Some(unknown) =
         fields.find(|field| values.first().is_some_and(|first| first.get(field).is_none()))
     {
-        return Err(error_reply(
-            400,
-            format!("This list cannot be filtered or ordered by '{unknown}'."),
-        ));
+        return Err(ApiError::bad_request(format!(
+            "This list cannot be filtered or ordered by '{unknown}'."
+        )));
     }
     values.retain(|value| {
         listing
@@ -226,12 +230,13 @@ pub fn options(path: &[&str]) -> RouteResult {
         ["me" | "ping"] | ["job_templates" | "jobs" | "unified_jobs" | "schedules", ..] => {
             ("GET", Vec::new())
         }
-        _ => return Err(not_found()),
+        _ => return Err(ApiError::NotFound),
     };
     let fields: Map<_, _> = fields
         .into_iter()
         .map(|(name, kind)| (name.to_owned(), json!({ "type": kind, "filterable": true })))
         .collect();
     let allowed = if method == "POST" { "GET, POST, HEAD, OPTIONS" } else { "GET, HEAD, OPTIONS" };
-    Ok(Reply::json(json!({ "actions": { method: fields } })).with("allow", allowed))
+    let actions = response::json(json!({ "actions": { method: fields } }));
+    Ok(([(ALLOW, allowed)], actions).into_response())
 }

@@ -1,12 +1,13 @@
 //! Prometheus's metrics.
 
 use super::Web;
-use super::message::{Reply, RouteResult};
+use super::request::Request;
+use super::response::{self, RouteResult};
 use crate::lock;
 use crate::store::Status;
 
 impl Web {
-    pub(super) fn metrics(&self) -> RouteResult {
+    pub(super) fn metrics(&self, _: &Request) -> RouteResult {
         let server = &self.server;
         let catalogue = self.server.catalogue();
         // The label is `name`, because Prometheus uses the label `job` itself.
@@ -64,6 +65,9 @@ impl Web {
                 .collect();
             format!("# HELP muster_{name} {help}.\n# TYPE muster_{name} gauge\n{samples}")
         };
-        Ok(Reply::new("text/plain; version=0.0.4; charset=utf-8", gauges.map(gauge).concat()))
+        Ok(response::with_type(
+            "text/plain; version=0.0.4; charset=utf-8",
+            gauges.map(gauge).concat(),
+        ))
     }
 }

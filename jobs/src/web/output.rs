@@ -1,21 +1,26 @@
 //! A log's text in AWX's formats. The text has no colours, and is served however long it is.
 
+use axum::http::header::CONTENT_DISPOSITION;
+use axum::response::IntoResponse;
 use serde_json::{Value, json};
 
-use super::message::{JSON, Reply, Request, RouteResult, TEXT, error_reply};
+use super::Web;
+use super::error::ApiError;
+use super::request::Request;
+use super::response::{self, JSON, RouteResult, TEXT};
 use crate::log::Reader;
 
-pub fn stdout(request: &Request, log: Reader) -> RouteResult {
+pub fn stdout(web: &Web, request: &Request) -> RouteResult {
+    let log = web.log(&request.id)?;
     let default_format = if request.header("accept") == Some(JSON) { "json" } else { "txt" };
     match request.parameter("format").unwrap_or(default_format) {
-        "txt" | "ansi" => Ok(Reply::streamed(TEXT, move |out| log.copy_text(out))),
+        "txt" | "ansi" => Ok(response::streamed(TEXT, move |out| log.copy_text(out))),
         "txt_download" | "ansi_download" => {
-            Ok(Reply::streamed(TEXT, move |out| log.copy_text(out))
-                .with("content-disposition", "attachment; filename=\"run.txt\""))
+            let text = response::streamed(TEXT, move |out| log.copy_text(out));
+            Ok(([(CONTENT_DISPOSITION, "attachment; filename=\"run.txt\"")], text).into_response())
         }
         "json" => line_range(request, log),
-        _ => Err(error_reply(
-            400,
+        _ => Err(ApiError::bad_request(
             "The formats are txt, ansi, txt_download, ansi_download and json.",
         )),
     }
@@ -29,7 +34,7 @@ fn line_range(request: &Request, log: Reader) -> RouteResult {
     let start = request.number("start_line")?.map_or(0, absolute_line);
     let end = request.number("end_line")?.map_or(total, absolute_line);
     let first = log.first_from_line(start + 1)?.saturating_sub(1);
-    Ok(Reply::streamed(JSON, move |out| {
+    Ok(response::streamed(JSON, move |out| {
         write!(
             out,
             r#"{{"range":{},"content":""#,

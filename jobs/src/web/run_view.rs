@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::Web;
-use super::message::{JSON, Reply, Request, RouteResult};
+use super::request::Request;
+use super::response::{self, JSON, RouteResult};
 use super::window::{WindowQuery, WindowSize};
 use crate::lock;
 use crate::log::{Reader, Summary};
@@ -41,10 +42,10 @@ impl Web {
     }
 
     /// The run, its summary, and a window on its log.
-    pub(super) fn run_view(&self, request: &Request, run_id: &str) -> RouteResult {
+    pub(super) fn run_view(&self, request: &Request) -> RouteResult {
         // The run is read before its log, so that a run reported as finished always comes with its
         // last line.
-        let run = self.run(run_id)?;
+        let run = self.run(&request.id)?;
         let query = WindowQuery::from_request(request)?;
         let cache = self.view_cache(run.id);
         let is_live = !run.status.is_over() && query.is_following();
@@ -54,7 +55,7 @@ impl Web {
                 && shared.created.elapsed() < SHARED_REPLY_LIFETIME
         };
         if let Some(shared) = lock(&cache.shared).as_ref().filter(is_reusable) {
-            return Ok(Reply::new(JSON, shared.json.clone()));
+            return Ok(response::with_type(JSON, shared.json.clone()));
         }
         let log = Reader::open(&self.server.options.state, run.id)?;
         let mut window = query.window(&log, WindowSize::FULL)?;
@@ -76,14 +77,14 @@ impl Web {
             *lock(&cache.shared) =
                 Some(SharedReply { created: Instant::now(), last_omitted, json: json.clone() });
         }
-        Ok(Reply::new(JSON, json))
+        Ok(response::with_type(JSON, json))
     }
 
     /// A window on the log alone. The page asks for it when a filter changes, or to show earlier
     /// lines.
-    pub(super) fn log_window(&self, request: &Request, run_id: &str) -> RouteResult {
-        Ok(Reply::json(
-            WindowQuery::from_request(request)?.window(&self.log(run_id)?, WindowSize::FULL)?.json,
-        ))
+    pub(super) fn log_window(&self, request: &Request) -> RouteResult {
+        let query = WindowQuery::from_request(request)?;
+        let window = query.window(&self.log(&request.id)?, WindowSize::FULL)?;
+        Ok(response::json(window.json))
     }
 }

@@ -1,41 +1,59 @@
 //! Runs, as AWX's jobs: listing, launching and cancelling them.
 
+use axum::http::StatusCode;
+use axum::http::header::LOCATION;
+use axum::response::IntoResponse;
 use muster_events::HostRecap;
 use serde_json::{Value, json};
 
+use super::error::ApiError;
 use super::lists::{self, Listing};
-use super::message::{Reply, Request, RouteResult, error_reply, not_found};
+use super::request::Request;
+use super::response::{self, RouteResult};
 use super::{Web, templates};
 use crate::launch::{Launch, LaunchError};
 use crate::log::Reader;
 use crate::server::RegisteredJob;
-use crate::store::{Condition, Identity, NewRun, Run, Search, Status};
+use crate::store::{Condition, NewRun, Run, Search, Status};
 use crate::{lock, now, time_text};
 
 const MAX_PENDING_RUNS: usize = 1000;
 
 impl Web {
-    pub(super) fn run(&self, run_id: &str) -> Result<Run, Reply> {
-        self.server.store.run(run_id.parse().map_err(|_| not_found())?)?.ok_or_else(not_found)
+    pub(super) fn run(&self, run_id: &str) -> Result<Run, ApiError> {
+        let id = run_id.parse().map_err(|_| ApiError::NotFound)?;
+        self.server.store.run(id)?.ok_or(ApiError::NotFound)
     }
 
-    pub(super) fn log(&self, run_id: &str) -> Result<Reader, Reply> {
+    pub(super) fn log(&self, run_id: &str) -> Result<Reader, ApiError> {
         Ok(Reader::open(&self.server.options.state, self.run(run_id)?.id)?)
     }
 
-    fn recap(&self, run_id: &str) -> Result<Vec<HostRecap>, Reply> {
+    fn recap(&self, run_id: &str) -> Result<Vec<HostRecap>, ApiError> {
         Ok(self.log(run_id)?.end()?.map(|(end, _)| end.recap).unwrap_or_default())
     }
 
-    pub(super) fn runs(&self, request: &Request, job: Option<i64>) -> RouteResult {
+    pub(super) fn show_run(&self, request: &Request) -> RouteResult {
+        Ok(response::json(self.describe(&self.run(&request.id)?)))
+    }
+
+    pub(super) fn list_runs(&self, request: &Request) -> RouteResult {
+        self.runs(request, None)
+    }
+
+    pub(super) fn list_runs_of_job(&self, request: &Request) -> RouteResult {
+        self.runs(request, Some(self.job(&request.id)?.id))
+    }
+
+    fn runs(&self, request: &Request, job: Option<i64>) -> RouteResult {
         let mut listing = Listing::from_request(request)?;
         listing.conditions.extend(job.map(|id| Condition {
             field: "job_template".into(),
             operator: "exact".into(),
             value: id.to_string(),
         }));
-        let search = Search::new(&listing.conditions, listing.order)
-            .map_err(|reason| error_reply(400, reason))?;
+        let search =
+            Search::new(&listing.conditions, listing.order).map_err(ApiError::bad_request)?;
         let (count, runs) = self.server.store.search(&search, listing.skip(), listing.size)?;
         listing.reply(count, runs.iter().map(|run| self.describe(run)).collect())
     }
@@ -92,7 +110,7 @@ impl Web {
         })
     }
 
-    pub(super) fn host_summaries(&self, request: &Request, run_id: &str) -> RouteResult {
+    pub(super) fn host_summaries(&self, request: &Request) -> RouteResult {
         let describe = |(host, id): (HostRecap, u64)| {
             json!({
                 "id": id,
@@ -111,28 +129,35 @@ impl Web {
         };
         lists::from_values(
             request,
-            self.recap(run_id)?.into_iter().zip(1..).map(describe).collect(),
+            self.recap(&request.id)?.into_iter().zip(1..).map(describe).collect(),
         )
     }
 
-    pub(super) fn launch(&self, request: &Request, job: &str, identity: &Identity) -> RouteResult {
-        let registered = self.job(job)?;
+    pub(super) fn launch(&self, request: &Request) -> RouteResult {
+        let identity = request.identity()?;
+        let registered = self.job(&request.id)?;
         let launch = Launch::from_fields(&registered.job, &request.fields()?)?;
         self.created(self.queue(&registered, "manual", &identity.name, launch, |_| Ok(()))?)
     }
 
-    pub(super) fn relaunch(
-        &self,
-        request: &Request,
-        run_id: &str,
-        identity: &Identity,
-    ) -> RouteResult {
+    pub(super) fn relaunch_options(&self, request: &Request) -> RouteResult {
+        let run = self.run(&request.id)?;
+        Ok(response::json(json!({
+            "passwords_needed_to_start": [],
+            "retry_counts": { "all": run.hosts, "failed": run.failed_hosts },
+        })))
+    }
+
+    pub(super) fn relaunch(&self, request: &Request) -> RouteResult {
+        let identity = request.identity()?;
+        let run_id = &request.id;
         let Run { job_id, mut launch, status, .. } = self.run(run_id)?;
         let registered = self
             .job(&job_id.to_string())
-            .map_err(|_| error_reply(400, "Its job is no longer declared."))?;
+            .map_err(|_| ApiError::bad_request("Its job is no longer declared."))?;
         for (field, value) in request.fields()? {
-            let field_error = |reason: &str| Reply::from(LaunchError(field.clone(), reason.into()));
+            let field_error =
+                |reason: &str| ApiError::from(LaunchError(field.clone(), reason.into()));
             match (field.as_str(), value.as_str()) {
                 ("hosts", Some("all")) => {}
                 ("hosts", Some("failed"))
@@ -167,14 +192,14 @@ impl Web {
         launch_type: &'static str,
         by: &str,
         mut launch: Launch,
-        admit: impl Fn(&[Run]) -> Result<(), Reply>,
-    ) -> Result<i64, Reply> {
+        admit: impl Fn(&[Run]) -> Result<(), ApiError>,
+    ) -> Result<i64, ApiError> {
         let _queue_guard = lock(&self.queue_lock);
         let mut pending = self.server.store.runs_with_status(Status::Pending)?;
         pending.retain(|run| run.job_id == registered.id);
         if pending.len() >= MAX_PENDING_RUNS {
-            return Err(error_reply(
-                429,
+            return Err(ApiError::new(
+                StatusCode::TOO_MANY_REQUESTS,
                 format!("{MAX_PENDING_RUNS} runs of this job are waiting already."),
             ));
         }
@@ -187,16 +212,23 @@ impl Web {
     fn created(&self, id: i64) -> RouteResult {
         let mut run = self.describe(&self.run(&id.to_string())?);
         templates::merge(&mut run, json!({ "job": id, "ignored_fields": {} }));
-        Ok(Reply::json(run).status(201).with("location", format!("/api/v2/jobs/{id}/")))
+        let location = [(LOCATION, format!("/api/v2/jobs/{id}/"))];
+        Ok((StatusCode::CREATED, location, response::json(run)).into_response())
     }
 
-    pub(super) fn cancel(&self, run_id: &str, identity: &Identity) -> RouteResult {
-        let run = self.run(run_id)?;
+    pub(super) fn can_cancel(&self, request: &Request) -> RouteResult {
+        let run = self.run(&request.id)?;
+        Ok(response::json(json!({ "can_cancel": !run.status.is_over() })))
+    }
+
+    pub(super) fn cancel(&self, request: &Request) -> RouteResult {
+        let identity = request.identity()?;
+        let run = self.run(&request.id)?;
         let is_canceled = !run.status.is_over() && self.server.cancel(run.id, &identity.name)?;
         if is_canceled {
-            Ok(Reply::empty(202))
+            Ok(StatusCode::ACCEPTED.into_response())
         } else {
-            Err(error_reply(405, "It has ended already."))
+            Err(ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "It has ended already."))
         }
     }
 }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::message::{Reply, Request, RouteResult, not_found};
+use super::error::ApiError;
+use super::request::Request;
+use super::response::{self, RouteResult};
 use super::{Web, lists};
 use crate::server::RegisteredJob;
 use crate::time_text;
@@ -13,7 +15,7 @@ use crate::time_text;
 impl Web {
     /// Finds a job by its id or its name. AWX appends `++` and the organisation to a name, so that
     /// suffix is accepted too.
-    pub(super) fn job(&self, id_or_name: &str) -> Result<Arc<RegisteredJob>, Reply> {
+    pub(super) fn job(&self, id_or_name: &str) -> Result<Arc<RegisteredJob>, ApiError> {
         let catalogue = self.server.catalogue();
         let find_by_name = || {
             catalogue
@@ -24,16 +26,26 @@ impl Web {
             .parse()
             .map_or_else(|_| find_by_name(), |id| catalogue.by_id(id))
             .cloned()
-            .ok_or_else(not_found)
+            .ok_or(ApiError::NotFound)
     }
 
-    pub(super) fn templates(&self, request: &Request) -> RouteResult {
+    pub(super) fn list_templates(&self, request: &Request) -> RouteResult {
         let catalogue = self.server.catalogue();
         let templates = catalogue.jobs.iter().map(|registered| self.template(registered));
         lists::from_values(request, templates.collect::<Result<_, _>>()?)
     }
 
-    pub(super) fn template(&self, registered: &RegisteredJob) -> Result<Value, Reply> {
+    pub(super) fn show_template(&self, request: &Request) -> RouteResult {
+        let registered = self.job(&request.id)?;
+        Ok(response::json(self.template(&registered)?))
+    }
+
+    pub(super) fn launch_options(&self, request: &Request) -> RouteResult {
+        let registered = self.job(&request.id)?;
+        Ok(response::json(launch_form(&registered)))
+    }
+
+    pub(super) fn template(&self, registered: &RegisteredJob) -> Result<Value, ApiError> {
         let RegisteredJob { id, created, job, .. } = registered;
         let url = format!("/api/v2/job_templates/{id}/");
         let recent = self.server.store.latest_runs(*id, 10)?;
@@ -81,7 +93,20 @@ impl Web {
         Ok(template)
     }
 
-    pub(super) fn schedules(&self, request: &Request, job: Option<i64>) -> RouteResult {
+    pub(super) fn show_schedule(&self, request: &Request) -> RouteResult {
+        let registered = self.job(&request.id)?;
+        schedule(&registered).map(response::json).ok_or(ApiError::NotFound)
+    }
+
+    pub(super) fn list_schedules(&self, request: &Request) -> RouteResult {
+        self.schedules(request, None)
+    }
+
+    pub(super) fn list_schedules_of_job(&self, request: &Request) -> RouteResult {
+        self.schedules(request, Some(self.job(&request.id)?.id))
+    }
+
+    fn schedules(&self, request: &Request, job: Option<i64>) -> RouteResult {
         let catalogue = self.server.catalogue();
         let selected =
             catalogue.jobs.iter().filter(|registered| job.is_none_or(|id| id == registered.id));
@@ -126,7 +151,7 @@ fn defaults(RegisteredJob { job, .. }: &RegisteredJob) -> Value {
     })
 }
 
-pub fn launch_options(registered: &RegisteredJob) -> Value {
+fn launch_form(registered: &RegisteredJob) -> Value {
     let mut form = json!({
         "can_start_without_user_input": true,
         "passwords_needed_to_start": [],

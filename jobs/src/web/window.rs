@@ -4,7 +4,8 @@ use std::io;
 
 use serde_json::{Value, json};
 
-use super::message::{Reply, Request};
+use super::error::ApiError;
+use super::request::Request;
 use crate::log::{Class, EntryLocation, Reader};
 
 /// The most that one request for a log returns, so that a viewer costs the same however fast the
@@ -37,7 +38,7 @@ pub struct Window {
 }
 
 impl<'a> WindowQuery<'a> {
-    pub fn from_request(request: &'a Request) -> Result<Self, Reply> {
+    pub fn from_request(request: &'a Request) -> Result<Self, ApiError> {
         Ok(Self {
             after: request.number("after")?.unwrap_or(0),
             before: request.number("before")?,

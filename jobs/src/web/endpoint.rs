@@ -1,0 +1,74 @@
+//! The axum handler behind every route. It reads the request, checks the caller's access, and calls
+//! the route's function on a thread where that may block on the database or a log.
+
+use std::sync::Arc;
+
+use axum::extract::FromRequest;
+use axum::handler::Handler;
+use axum::response::{IntoResponse, Response};
+use futures::future::BoxFuture;
+
+use super::Web;
+use super::access::require_access;
+use super::error::ApiError;
+use super::request::Request;
+use super::response::RouteResult;
+use crate::store::Access;
+
+/// A function pointer and not a generic, so that axum's code for a handler is compiled once and not
+/// once for each route.
+type RouteFunction = fn(&Web, &Request) -> RouteResult;
+
+#[derive(Clone, Copy)]
+pub struct Endpoint {
+    /// The least access that the caller must have, or `None` if no token is needed.
+    access: Option<Access>,
+    function: RouteFunction,
+}
+
+/// An endpoint that needs no token.
+pub fn public(function: RouteFunction) -> Endpoint {
+    Endpoint { access: None, function }
+}
+
+/// An endpoint for any token, even one that may only read the metrics.
+pub fn metrics(function: RouteFunction) -> Endpoint {
+    Endpoint { access: Some(Access::Metrics), function }
+}
+
+/// An endpoint for read-only and read-write tokens.
+pub fn read(function: RouteFunction) -> Endpoint {
+    Endpoint { access: Some(Access::Read), function }
+}
+
+/// An endpoint for read-write tokens.
+pub fn write(function: RouteFunction) -> Endpoint {
+    Endpoint { access: Some(Access::Write), function }
+}
+
+impl Endpoint {
+    fn respond(self, web: &Web, mut request: Request) -> RouteResult {
+        if let Some(needed) = self.access {
+            let identity = web.identify(&request)?;
+            require_access(&identity, needed)?;
+            request.set_identity(identity);
+        }
+        (self.function)(web, &request)
+    }
+}
+
+impl Handler<(), Arc<Web>> for Endpoint {
+    type Future = BoxFuture<'static, Response>;
+
+    fn call(self, request: axum::extract::Request, web: Arc<Web>) -> Self::Future {
+        Box::pin(async move {
+            let request = match Request::from_request(request, &web).await {
+                Ok(request) => request,
+                Err(error) => return error.into_response(),
+            };
+            tokio::task::spawn_blocking(move || self.respond(&web, request).into_response())
+                .await
+                .unwrap_or_else(|error| ApiError::Internal(error.into()).into_response())
+        })
+    }
+}
