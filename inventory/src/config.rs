@@ -5,10 +5,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use muster_values::Value;
+use muster_values::paths::expand_path;
+use muster_values::text::{lookalike, read_text, unquote};
 
 use crate::error::UsageError;
-use crate::text::{lookalike, read_text};
-use crate::value::Value;
 
 /// Ansible's settings. Each getter takes the first of `env` that is set, else `key` in `[section]`.
 #[derive(Clone, Debug, Default)]
@@ -235,45 +236,6 @@ fn without_comment(line: &str) -> &str {
         ""
     } else {
         comment.map_or(line, |(at, _)| line[..at].trim_end())
-    }
-}
-
-pub(crate) fn unquote(text: &str) -> &str {
-    ['"', '\'']
-        .iter()
-        .find_map(|&quote| text.strip_prefix(quote)?.strip_suffix(quote))
-        .unwrap_or(text)
-}
-
-pub(crate) fn expand_variables(text: &str) -> String {
-    expand_with(text, |name| std::env::var(name).ok())
-}
-
-/// Expands `$NAME` and `${NAME}`. A variable that is not set stays as written.
-pub fn expand_with(text: &str, value_of: impl Fn(&str) -> Option<String>) -> String {
-    let mut pieces = text.split('$');
-    let mut expanded = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        let end =
-            piece.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(piece.len());
-        let (name, rest) = piece
-            .strip_prefix('{')
-            .and_then(|rest| rest.split_once('}'))
-            .unwrap_or(piece.split_at(end));
-        match value_of(name) {
-            Some(value) => expanded.extend([&value, rest]),
-            None => expanded.extend(["$", piece]),
-        }
-    }
-    expanded
-}
-
-/// Expands the environment's variables and a leading `~`.
-pub fn expand_path(path: &str) -> PathBuf {
-    let expanded = expand_variables(path);
-    match (Path::new(&expanded).strip_prefix("~"), std::env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest).components().collect(),
-        _ => expanded.into(),
     }
 }
 

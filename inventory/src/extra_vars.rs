@@ -1,12 +1,11 @@
 //! Parses the arguments of `-e`: `key=value` words, inline JSON or YAML, and `@file`.
 
 use anyhow::{Result, bail};
+use muster_values::paths::expand_path;
+use muster_values::{KeyValues, Map, Value};
 
-use crate::config::expand_path;
 use crate::error::{ParseError, UsageError};
-use crate::key_values::KeyValues;
 use crate::loader::{Loader, Source};
-use crate::value::{Map, Value};
 
 impl Loader {
     /// Combines the arguments of `-e`; later ones win.

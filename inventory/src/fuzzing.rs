@@ -4,12 +4,15 @@ use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result};
+use muster_values::paths::expand_with;
+use muster_values::regex::{self, Flags};
+use muster_values::secrets::{mask, mask_assignments};
+use muster_values::text::decode;
+use muster_values::vault::{Keyring, Password, vault_text};
+use muster_values::yaml::{YamlStyle, parse_yaml, to_yaml};
+use muster_values::{KeyValues, Map, duration};
 
-use crate::regex::{self, Flags};
-use crate::yaml::{YamlStyle, to_yaml};
-use crate::{
-    Config, Format, Inventory, KeyValues, Keyring, Loader, Map, Password, Report, Variables,
-};
+use crate::{Config, Format, Inventory, Loader, Report, Variables};
 
 /// Writes a file in the working folder and returns its path.
 pub fn write_file(name: &str, bytes: &[u8]) -> Result<PathBuf> {
@@ -41,8 +44,8 @@ pub fn inventory(name: &str, bytes: &[u8]) -> Result<()> {
 }
 
 pub fn yaml(bytes: &[u8]) -> Result<()> {
-    let value = crate::parse_yaml(&crate::text::decode(bytes, "it")?, "it")?.value;
-    crate::parse_yaml(&to_yaml(&value, YamlStyle::default())?, "it").ok();
+    let value = parse_yaml(&decode(bytes, "it")?, "it")?.value;
+    parse_yaml(&to_yaml(&value, YamlStyle::default())?, "it").ok();
     inventory("hosts.yml", bytes)
 }
 
@@ -59,11 +62,11 @@ pub fn settings(bytes: &[u8]) -> Result<()> {
     let text = String::from_utf8_lossy(bytes);
     KeyValues::parse(&text, |_| true).ok();
     KeyValues::dictionary(&text);
-    crate::duration(&text).ok();
-    crate::mask(&mut text.to_string(), text.lines().take(2));
-    crate::secrets::mask_assignments(&mut text.to_string());
-    crate::expand_with(&text, |_| Some("x".into()));
-    crate::vault_text(bytes).map(|vault| Keyring::default().decrypt(&vault));
+    duration(&text).ok();
+    mask(&mut text.to_string(), text.lines().take(2));
+    mask_assignments(&mut text.to_string());
+    expand_with(&text, |_| Some("x".into()));
+    vault_text(bytes).map(|vault| Keyring::default().decrypt(&vault));
     Loader::new(&Config::from_file(&write_file("ansible.cfg", bytes)?)?, Keyring::default())
         .map(drop)
 }

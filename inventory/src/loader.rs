@@ -4,19 +4,17 @@ use std::collections::HashMap;
 use std::fmt;
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Context, Result, bail};
 use indexmap::IndexSet;
+use muster_templates::{FetchUrl, Replacement, Replacements};
+use muster_values::vault::{Keyring, is_encrypted, vault_text};
+use muster_values::yaml::{self, Document, Node};
+use muster_values::{Value, lock, secrets, text};
 
 use crate::config::Config;
-use crate::secrets;
 use crate::settings::{Duplicates, Settings};
-use crate::template::Replacement;
-use crate::text;
-use crate::value::{Map, Value};
-use crate::vault::{Keyring, is_encrypted, vault_text};
-use crate::yaml::{self, Document, Node};
 
 /// A line of a multi-line secret that is shorter than this is not masked by itself, because it is
 /// usually punctuation or a keyword.
@@ -38,20 +36,12 @@ pub struct Loader {
     /// The contents of vault files, in the same forms as `secret_forms`. They are not masked until
     /// `mask_vaults` moves them there and sets this to `None`.
     pending_secret_forms: Mutex<Option<IndexSet<String>>>,
-    pub(crate) replacements: Mutex<Vec<Replacement>>,
+    pub(crate) replacements: Replacements,
     /// Performs the requests of the `url` lookup. The caller supplies it, because this crate has no
     /// network code.
     pub fetch_url: OnceLock<FetchUrl>,
     /// While this is true, lookups that run programs, write files or use the network fail.
     pub is_read_only: AtomicBool,
-}
-
-type FetchUrl = fn(&UrlRequest) -> Result<Vec<u8>>;
-
-pub struct UrlRequest {
-    pub url: String,
-    /// The options of the `url` lookup, by name.
-    pub options: Map,
 }
 
 /// A file that values come from.
@@ -118,12 +108,6 @@ impl fmt::Display for Origin {
     }
 }
 
-/// Locks `mutex` even if it is poisoned. No lock in this crate guards an invariant that a panic
-/// elsewhere could break.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Loader {
     pub fn new(config: &Config, keyring: Keyring) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
@@ -134,10 +118,16 @@ impl Loader {
             secret_forms: Mutex::default(),
             encrypted_file_values: Mutex::default(),
             pending_secret_forms: Mutex::new(Some(IndexSet::new())),
-            replacements: Mutex::default(),
+            replacements: Replacements::default(),
             fetch_url: OnceLock::new(),
             is_read_only: AtomicBool::new(false),
         }))
+    }
+
+    /// From now on, a template that uses one of `replacements` fails instead of getting the
+    /// built-in one.
+    pub fn refuse_uses_of(&self, replacements: impl IntoIterator<Item = Replacement>) {
+        self.replacements.add(replacements);
     }
 
     pub fn warn(&self, warning: String) {
@@ -225,7 +215,9 @@ impl Loader {
         }
     }
 
-    fn record_named_value(&self, name: &str, value: &Value) {
+    /// Records the text in `value`, which was decrypted, so that `mask` can hide it. `name` is its
+    /// key, if it has one.
+    pub(crate) fn record_named_value(&self, name: &str, value: &Value) {
         if let Some(map) = value.as_map() {
             return map
                 .iter()

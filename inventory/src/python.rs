@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use crate::config::expand_path;
+use muster_values::paths::expand_path;
 
 /// The environment variable that names the Python with ansible-core. If it is set but empty, no
 /// Python is searched for.

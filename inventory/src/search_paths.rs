@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::config::{Config, expand_path};
+use muster_values::paths::expand_path;
+
+use crate::config::Config;
 
 const SYSTEM_FOLDER: &str = "/usr/share/ansible";
 

@@ -3,12 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use fancy_regex::Regex;
+use muster_values::merge::HashBehaviour;
+use muster_values::regex::{self, Regex};
 
 use crate::config::Config;
-use crate::regex;
 use crate::support::Status;
-use crate::value::merge::HashBehaviour;
 use crate::vars_plugins::EnabledPlugins;
 
 const IGNORED_ENDINGS: [&str; 13] = [

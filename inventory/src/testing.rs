@@ -1,10 +1,11 @@
 //! Helpers shared by this crate's unit tests.
 
+use muster_values::vault::{DEFAULT_VAULT_ID, Keyring, VaultKey};
 use proptest::test_runner::{Config as TestConfig, RngSeed};
 use secrecy::SecretString;
 use tempfile::TempDir;
 
-use crate::{Config, DEFAULT_VAULT_ID, Inventory, Keyring, Loader, VaultKey};
+use crate::{Config, Inventory, Loader};
 
 /// A proptest configuration with a fixed seed, so that every run tries the same cases.
 pub(crate) fn seeded(cases: u32) -> TestConfig {

@@ -4,12 +4,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use muster_values::Value;
+use muster_values::paths::sorted_names;
+use muster_values::text::read_bytes;
 
 use crate::config::Config;
 use crate::error::UsageError;
-use crate::inventory::vars_files::{ensure_safe_to_descend, sorted_names};
-use crate::text::read_bytes;
-use crate::value::Value;
+use crate::inventory::vars_files::ensure_safe_to_descend;
 
 const SOPS: &str = "community.sops.sops";
 

@@ -36,5 +36,5 @@ pub async fn sha1_and_md5_of(path: &Path) -> Result<(String, String)> {
 
 /// Sixteen random hex digits, which no host or user can predict.
 pub fn random_hex() -> Result<String> {
-    muster_inventory::Random::System.text(16, "0123456789abcdef")
+    muster_templates::Random::System.text(16, "0123456789abcdef")
 }

@@ -1,5 +1,7 @@
 //! The parts of the manual that come from the code.
 
+use muster_templates::registry::{self, Kind};
+
 const DOCS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs");
 
 #[test]
@@ -26,7 +28,8 @@ fn assert_up_to_date(name: &str, page: String) {
 #[test]
 fn every_filter_and_lookup_is_listed() {
     let page = std::fs::read_to_string(format!("{DOCS}/templates.md")).unwrap();
-    let [filters, _, lookups] = muster_inventory::template_names();
+    let filters = registry::names(Kind::Filter);
+    let lookups = registry::names(Kind::Lookup);
     let missing: Vec<_> = filters
         .iter()
         .chain(&lookups)

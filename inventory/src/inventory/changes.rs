@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use anyhow::Result;
+use muster_values::Map;
 
 use super::Inventory;
 use super::graph::{ALL, Definition};
 use super::vars_files::VarsRoot;
 use crate::loader::Origin;
-use crate::value::Map;
 
 impl Inventory {
     /// Sets the playbook's folder. Its `group_vars` and `host_vars` apply in addition to the

@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use indexmap::{IndexMap, IndexSet};
+use muster_values::Value;
+use muster_values::limits::NESTING;
 
 use crate::limits;
 use crate::loader::{Loader, Origin};
-use crate::value::Value;
 
 pub(crate) const ALL: GroupId = 0;
 pub(crate) const UNGROUPED: GroupId = 1;
@@ -115,11 +116,7 @@ impl Graph {
         }
         let mut queue = VecDeque::from([(child, self.groups[parent].depth + 1)]);
         while let Some((id, depth)) = queue.pop_front() {
-            ensure!(
-                depth <= limits::NESTING,
-                "groups are nested more than {} levels deep",
-                limits::NESTING
-            );
+            ensure!(depth <= NESTING, "groups are nested more than {NESTING} levels deep");
             let group = &mut self.groups[id];
             if depth > group.depth {
                 group.depth = depth;

@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use anyhow::Result;
+use muster_values::paths::absolute;
 
 use self::graph::{ALL, Definition, Graph, GroupId, Host, Vars};
 pub use self::report::{Format, Report};
@@ -80,10 +81,8 @@ impl Inventory {
         });
         let source_vars_roots =
             folders.map(|folder| VarsRoot::new(folder, &loader)).collect::<Result<_>>()?;
-        let playbook_dir = playbook_dir
-            .or(loader.settings.playbook_dir.as_deref())
-            .map(sources::absolute)
-            .transpose()?;
+        let playbook_dir =
+            playbook_dir.or(loader.settings.playbook_dir.as_deref()).map(absolute).transpose()?;
         crate::vars_plugins::refuse_vars_plugins(loader.config(), playbook_dir.as_deref())?;
         let playbook_vars_root =
             playbook_dir.as_ref().map(|folder| VarsRoot::new(folder, &loader)).transpose()?;

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexSet;
+use muster_values::regex::{self, Flags};
+use muster_values::text::read_text;
 
 use super::{Inventory, LOCAL_NAMES, address};
-use crate::regex::{self, Flags};
 use crate::settings::Mismatch;
-use crate::text::read_text;
 
 type Names<'a> = IndexSet<&'a str>;
 

@@ -5,14 +5,13 @@ use std::fmt::{Display, Write};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use muster_values::json::{JsonStyle, to_json};
+use muster_values::yaml::{YamlStyle, to_yaml};
+use muster_values::{Map, Value, limits};
 
 use super::Inventory;
 use super::graph::{ALL, GroupId, PRIORITY_VARIABLE, Vars};
 use crate::error::UsageError;
-use crate::limits;
-use crate::value::json::{JsonStyle, to_json};
-use crate::value::{Map, Value};
-use crate::yaml::{YamlStyle, to_yaml};
 
 /// Variables that Ansible sets itself, and so leaves out of its output even when an inventory
 /// defines them.

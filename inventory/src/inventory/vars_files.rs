@@ -4,13 +4,14 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
+use muster_values::paths::sorted_names;
+use muster_values::yaml::Node;
+use muster_values::{limits, lock};
 
 use super::graph::{Definition, Vars};
 use crate::error::ParseError;
-use crate::limits;
-use crate::loader::{Loader, Source, lock};
-use crate::yaml::Node;
+use crate::loader::{Loader, Source};
 
 /// The `group_vars` and `host_vars` beside an inventory or a playbook.
 pub(super) struct VarsRoot {
@@ -89,17 +90,6 @@ impl VarsFolder {
         lock(&self.cache).insert(name.to_owned(), layers.clone());
         Ok(layers)
     }
-}
-
-pub fn sorted_names(folder: &Path) -> Result<Vec<String>> {
-    let names = folder.read_dir().and_then(|entries| {
-        entries
-            .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
-            .collect::<Result<Vec<_>, _>>()
-    });
-    let mut names = names.with_context(|| format!("cannot list {}", folder.display()))?;
-    names.sort();
-    Ok(names)
 }
 
 /// Refuses a folder that is too deep, or that is one of its own ancestors by way of a link.

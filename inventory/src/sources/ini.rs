@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use indexmap::IndexMap;
+use muster_values::text::lookalike;
+use muster_values::{Value, literal};
 
 use super::add_hosts;
 use crate::inventory::graph::{Definition, Graph, GroupId, UNGROUPED};
 use crate::loader::{Origin, Source};
-use crate::text::lookalike;
-use crate::value::{Value, literal};
 
 #[derive(Clone, Copy)]
 enum Section {

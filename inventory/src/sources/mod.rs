@@ -4,18 +4,18 @@ mod ini;
 mod script;
 mod yaml;
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use muster_values::paths::{absolute, expand_path, sorted_names};
+use muster_values::yaml::parse as parse_document;
+use muster_values::{Value, program};
 
-use crate::config::expand_path;
 use crate::inventory::address;
 use crate::inventory::graph::{Definition, Graph, GroupId, UNGROUPED};
-use crate::inventory::vars_files::{ensure_safe_to_descend, sorted_names};
+use crate::inventory::vars_files::ensure_safe_to_descend;
 use crate::loader::{Loader, Origin, Source};
-use crate::program;
-use crate::value::Value;
 
 const SYSTEM_INVENTORY: &str = "/etc/ansible/hosts";
 
@@ -72,19 +72,6 @@ fn resolve(argument: &str) -> Result<PathBuf> {
     ensure!(!argument.is_empty(), "-i was given an empty name");
     let path = expand_path(argument);
     if argument.contains(',') && !path.exists() { Ok(argument.into()) } else { absolute(&path) }
-}
-
-/// Makes `path` absolute without following links, because `group_vars` are looked for beside a link
-/// and not beside its target.
-pub fn absolute(path: &Path) -> Result<PathBuf> {
-    let mut clean = PathBuf::new();
-    for component in std::path::absolute(path)?.components() {
-        match component {
-            Component::ParentDir => drop(clean.pop()),
-            other => clean.push(other),
-        }
-    }
-    Ok(clean)
 }
 
 struct Reader {
@@ -195,7 +182,7 @@ impl Reader {
                 .any(|known| known.eq_ignore_ascii_case(&extension))
         };
         if extension.is_none_or(is_yaml) {
-            match crate::yaml::parse(&text, &source.name) {
+            match parse_document(&text, &source.name) {
                 Ok(document) if document.root.value.as_map().is_some() => {
                     self.ensure_enabled("yaml", path)?;
                     let root = loader.accept(document, &source)?;

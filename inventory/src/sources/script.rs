@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use indexmap::IndexSet;
+use muster_values::yaml::Node;
+use muster_values::{program, text};
 
 use super::yaml::definitions;
 use crate::inventory::graph::{Graph, HostId};
 use crate::loader::Source;
-use crate::yaml::Node;
-use crate::{program, text};
 
 pub(super) fn read(graph: &mut Graph, path: &Path) -> Result<()> {
     let source = Source::named(path.display().to_string());

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use muster_values::Value;
+use muster_values::yaml::Node;
 
 use super::add_hosts;
 use crate::inventory::graph::{Definition, Graph, GroupId};
 use crate::loader::Source;
-use crate::value::Value;
-use crate::yaml::Node;
 
 pub(super) fn read(graph: &mut Graph, root: &Node, source: &Arc<Source>) -> Result<()> {
     if let Some(plugin) = root.get("plugin").filter(|plugin| plugin.value.is_true()) {

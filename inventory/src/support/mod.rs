@@ -8,9 +8,10 @@ mod page;
 use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
+use muster_values::Value;
 
 pub use self::page::page;
-use crate::{Config, HostVars, Value};
+use crate::{Config, HostVars};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {

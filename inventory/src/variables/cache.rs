@@ -5,12 +5,11 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
+use muster_templates::{Controller, Scope};
+use muster_values::text::has_tags;
+use muster_values::{Map, Value, lock};
 
 use super::HostVars;
-use crate::inventory::Inventory;
-use crate::loader::lock;
-use crate::template::{self, Scope};
-use crate::value::{Map, Value};
 
 /// How many results are cached for each variable name. Hosts that differ in what a variable reads
 /// need one each.
@@ -36,7 +35,7 @@ impl ResultCache {
     /// Evaluates the templates in `written`, or returns a cached result that is still valid.
     pub fn expand(&self, vars: &HostVars, name: &str, written: &Value) -> Result<Value> {
         let is_plain = match written {
-            Value::Str(text) => !template::has_tags(text),
+            Value::Str(text) => !has_tags(text),
             other => !matches!(other, Value::List(_) | Value::Map(_)),
         };
         if is_plain {
@@ -136,8 +135,8 @@ impl Scope for ReadRecorder {
         self.vars.with_unevaluated(overrides)
     }
 
-    fn inventory(&self) -> &Inventory {
-        self.vars.inventory()
+    fn controller(&self) -> &dyn Controller {
+        self.vars.controller()
     }
 
     fn is_postponed(&self, text: &str) -> bool {

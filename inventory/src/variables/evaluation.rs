@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Error, Result, ensure};
+use muster_templates::{FileSyntax, Scope};
+use muster_values::text::has_tags;
+use muster_values::{Map, Undefined, Value, did_you_mean};
 
 use super::HostVars;
-use crate::suggest::did_you_mean;
-use crate::template::{self, FileSyntax, Scope};
-use crate::value::{Map, Undefined, Value};
 
 impl HostVars {
     /// Templates every text in `value`.
@@ -19,7 +19,8 @@ impl HostVars {
 
     /// The value of a Jinja expression, of whatever type it is.
     pub fn expression(&self, text: &str) -> Result<Value> {
-        template::expression(text, &self.scope()).map_err(|error| self.explain_error(&error))
+        muster_templates::expression(text, &self.scope())
+            .map_err(|error| self.explain_error(&error))
     }
 
     /// Whether a condition, such as a `when`, is true.
@@ -27,7 +28,7 @@ impl HostVars {
         let Some(text) = condition.as_str() else {
             return Ok(condition.is_null() || condition.is_true());
         };
-        let expression = match template::has_tags(text) {
+        let expression = match has_tags(text) {
             true => self.render(condition)?,
             false if text.trim().is_empty() => return Ok(true),
             false => condition.clone(),
@@ -40,7 +41,7 @@ impl HostVars {
             "text from a host or a lookup cannot be run as a condition; \
              write the variable without {{{{ }}}}"
         );
-        template::is_true(text, &self.scope()).map_err(|error| self.explain_error(&error))
+        muster_templates::is_true(text, &self.scope()).map_err(|error| self.explain_error(&error))
     }
 
     /// The items of `with_NAME: terms`. Files are looked for in `folder`.
@@ -52,19 +53,19 @@ impl HostVars {
             })?,
             false => self.render(terms)?,
         };
-        template::loop_items(lookup, &terms, folder, &self.scope())
+        muster_templates::loop_items(lookup, &terms, folder, &self.scope())
             .map_err(|error| self.explain_error(&error))
     }
 
     /// Finds the file `name` of a role or play, in the subfolder `folder` or next to that
     /// subfolder.
     pub fn find_file(&self, folder: &str, name: &str) -> Result<PathBuf> {
-        template::find_file(&self.scope(), folder, name)
+        muster_templates::find_file(&self.scope(), folder, name)
     }
 
     /// Renders a template file. `overrides` take precedence over every variable.
     pub fn render_file(&self, path: &Path, syntax: &FileSyntax, overrides: Map) -> Result<String> {
-        template::render_file(path, syntax, overrides, &self.scope())
+        muster_templates::render_file(path, syntax, overrides, &self.scope())
             .map_err(|error| self.explain_error(&error))
     }
 

@@ -7,18 +7,17 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
 use indexmap::IndexSet;
+use muster_templates::{Controller, Scope};
+use muster_values::merge::HashBehaviour;
+use muster_values::text::has_tags;
+use muster_values::{Content, Map, Undefined, Value, limits, lock};
 use serde::de::DeserializeOwned;
 
 use super::layers::{DefinitionRef, Layer, Layers, TaskLayers};
 use super::runtime::VarsUpdate;
 use super::{Variables, magic};
 use crate::inventory::Inventory;
-use crate::limits;
-use crate::loader::{Origin, lock};
-use crate::template::{self, Scope};
-use crate::value::de::Lenient;
-use crate::value::merge::HashBehaviour;
-use crate::value::{Content, Map, Undefined, Value};
+use crate::loader::Origin;
 
 thread_local! {
     /// The hosts and variables being evaluated, outermost first. Evaluation never leaves its
@@ -109,6 +108,10 @@ impl HostVars {
         &self.variables
     }
 
+    pub(crate) fn inventory(&self) -> &Inventory {
+        self.variables.inventory()
+    }
+
     /// The host's variables as `hostvars` shows them, without role defaults or the task's layers.
     pub(super) fn without_defaults(&self) -> Self {
         if self.state.layers.task.is_some()
@@ -140,9 +143,8 @@ impl HostVars {
     pub fn get<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         let read = || {
             let Some(value) = self.variable(name)? else { return Ok(None) };
-            let value = self.without_omitted(template::resolve(&value)?);
-            let converted =
-                value.filter(|value| !value.is_null()).map(|value| T::deserialize(Lenient(value)));
+            let value = self.without_omitted(muster_templates::resolve(&value)?);
+            let converted = value.filter(|value| !value.is_null()).map(|value| value.read_as());
             converted.transpose().map_err(|error| anyhow!("{}: {error}", self.describe(name)))
         };
         read().map_err(|error| self.public_error(&error))
@@ -244,7 +246,7 @@ impl HostVars {
             (Err(_), _) => bail!("{}: its template fails", self.describe(name)),
             (expanded, _) => expanded,
         })?;
-        template::propagate_taint(&value);
+        muster_templates::propagate_taint(&value);
         Ok(Some(value))
     }
 
@@ -263,7 +265,7 @@ impl HostVars {
         let mut bytes = 0;
         let expanded = value.map_leaves(&mut |leaf| {
             let expanded = match leaf {
-                Value::Str(text) if template::has_tags(text) => template::evaluate(text, scope)?,
+                Value::Str(text) if has_tags(text) => muster_templates::evaluate(text, scope)?,
                 Value::Vault(encrypted) => self.inventory().loader().decrypt_value(encrypted)?,
                 other => return Ok(other.clone()),
             };
@@ -317,7 +319,7 @@ impl HostVars {
 
 impl Scope for HostVars {
     fn variable(&self, name: &str) -> Result<Option<Value>> {
-        Ok(self.look_up(name)?.inspect(template::propagate_taint))
+        Ok(self.look_up(name)?.inspect(muster_templates::propagate_taint))
     }
 
     fn is_written_as_text(&self, name: &str) -> bool {
@@ -338,8 +340,8 @@ impl Scope for HostVars {
         Arc::new(self.with_layer(Layer::unevaluated(overrides)))
     }
 
-    fn inventory(&self) -> &Inventory {
-        self.variables.inventory()
+    fn controller(&self) -> &dyn Controller {
+        self.inventory()
     }
 
     fn is_postponed(&self, text: &str) -> bool {

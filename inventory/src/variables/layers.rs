@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use muster_values::yaml::Node;
+use muster_values::{Map, Value};
 
 use super::runtime::RuntimeVars;
 use crate::inventory::graph::Vars;
 use crate::inventory::vars_files::vars_in;
 use crate::loader::{Origin, Source};
-use crate::value::{Map, Value};
-use crate::yaml::Node;
 
 /// The variables that one source sets. Cheap to clone.
 #[derive(Clone)]

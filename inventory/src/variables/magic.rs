@@ -6,10 +6,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
+use muster_templates::Scope;
+use muster_values::{LazyMap, Map, Value};
 
 use super::HostVars;
-use crate::template::Scope;
-use crate::value::{LazyMap, Map, Value};
 
 type Compute = fn(&HostVars) -> Option<Value>;
 

@@ -12,6 +12,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Result, ensure};
+use muster_values::{Map, OMIT_PREFIX, Value, lock};
 
 pub use self::host::HostVars;
 use self::layers::Layers;
@@ -20,8 +21,7 @@ use self::runtime::RuntimeVars;
 pub use self::runtime::VarsUpdate;
 use crate::inventory::Inventory;
 use crate::inventory::graph::{Definition, Host};
-use crate::loader::{Source, lock};
-use crate::value::{Map, OMIT_PREFIX, Value};
+use crate::loader::Source;
 
 /// The variables of all hosts. Cheap to clone.
 #[derive(Clone)]
@@ -174,5 +174,9 @@ impl Variables {
     }
 }
 
+#[cfg(test)]
+mod template_limit_tests;
+#[cfg(test)]
+mod template_tests;
 #[cfg(test)]
 mod tests;

@@ -7,9 +7,8 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
-use crate::loader::lock;
-use crate::template::has_tags;
-use crate::value::{Content, Value};
+use muster_values::text::has_tags;
+use muster_values::{Content, Value, lock};
 
 #[derive(Default)]
 pub(super) struct Postponed(Mutex<HashSet<Arc<str>>>);

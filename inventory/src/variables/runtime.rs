@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use muster_values::{Map, Value, map};
+
 use super::layers::{Layer, Layers};
-use crate::value::{Map, Value};
 
 #[derive(Clone)]
 pub enum VarsUpdate {
@@ -74,7 +75,7 @@ impl RuntimeVars {
     }
 
     pub fn fill_layers(&self, layers: &mut Layers, inject_facts: bool) {
-        let mut base_facts = crate::map! { "ansible_facts" => Value::Map(self.namespaced.clone()) };
+        let mut base_facts = map! { "ansible_facts" => Value::Map(self.namespaced.clone()) };
         base_facts.extend(
             self.facts
                 .get_key_value("ansible_local")

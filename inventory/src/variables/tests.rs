@@ -1,7 +1,8 @@
 use std::collections::BTreeMap;
 
+use muster_values::yaml::parse_yaml_map;
+
 use super::*;
-use crate::parse_yaml_map;
 use crate::testing::{inventory, vault_key};
 
 fn map(yaml: &str) -> Map {

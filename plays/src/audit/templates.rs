@@ -4,11 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
-use muster_inventory::{
-    FileSyntax, Node, Origin, Source, Use, has_tags, read_bytes, read_text, uses_in_file,
-    uses_in_text,
-};
+use muster_inventory::{FileSyntax, Node, Origin, Source, has_tags, read_bytes, read_text};
 use muster_runner::ConnectionSettings;
+use muster_templates::{Use, uses_in_file, uses_in_text};
 
 use super::includes::matching;
 use super::{Audit, Verdict, files_in, is_yaml, start_of};
@@ -219,7 +217,7 @@ impl Audit<'_> {
 
     fn template(&mut self, file: &Path, syntax: &FileSyntax) {
         if file.is_file() && self.scanned.insert(file.into()) {
-            let found = uses_in_file(self.variables.inventory().loader(), file, syntax);
+            let found = uses_in_file(self.variables.inventory().loader().as_ref(), file, syntax);
             let bytes = read_bytes(file).unwrap_or_default();
             let opened = self.variables.inventory().loader().open_vault(&bytes);
             let origin = Arc::new(Source {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use muster_inventory::{Layer, Map, Node, Origin, ParseError, Value, has_tags, is_identifier, map};
 use muster_modules::UnknownModule;
+use muster_templates::registry;
 
 use super::action::{FREE_FORM, Invocation, find_module, short_name};
 use super::keywords::{BLOCK_KEYWORDS, COMMON_KEYWORDS, INCLUDE_KEYWORDS, LOOP_KEYWORDS, is_among};
@@ -268,7 +269,7 @@ fn read_loop(task: Place<'_>, takes_any_lookup: bool) -> Result<Option<TaskLoop>
         return Err(place.parse_error(format!("duplicate loop in task: {other}")));
     }
     let lookup = key.strip_prefix("with_").map(String::from);
-    let [.., lookups] = muster_inventory::template_names();
+    let lookups = registry::names(registry::Kind::Lookup);
     if let Some(name) = lookup.as_deref().filter(|name| {
         !takes_any_lookup && !lookups.contains(&name.rsplit('.').next().unwrap_or(name))
     }) {

@@ -1,7 +1,8 @@
 //! Asking the operator: `vars_prompt` and `--step`.
 
 use anyhow::{Context, Result, anyhow};
-use muster_inventory::{Layer, Random, Value, hash_password, is_secret_name, map};
+use muster_inventory::{Layer, Value, is_secret_name, map};
+use muster_templates::{Random, hash_password};
 
 use super::Session;
 use crate::model::{Play, Task};

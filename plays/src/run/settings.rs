@@ -1,7 +1,8 @@
 //! A play's own keywords, templated: its hosts, their order and batches, and its strategy.
 
 use anyhow::{Context, Result, anyhow, bail};
-use muster_inventory::{Config, Inventory, Random, Value, Variables};
+use muster_inventory::{Config, Inventory, Value, Variables};
+use muster_templates::Random;
 
 use crate::Options;
 use crate::model::Play;

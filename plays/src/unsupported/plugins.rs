@@ -4,8 +4,9 @@
 use std::path::{Path, PathBuf};
 
 use muster_inventory::regex::{self, Flags};
-use muster_inventory::{Use, active_vars_plugins, read_bytes, sorted_names};
+use muster_inventory::{active_vars_plugins, read_bytes, sorted_names};
 use muster_modules::Library;
+use muster_templates::Use;
 
 /// Each kind of plugin. Some kinds list the names under which a plugin would replace a part of
 /// muster.

@@ -1,0 +1,79 @@
+//! Gives templates what they need of the inventory, its settings and its vault passwords.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use anyhow::Result;
+use muster_templates::{Controller, FetchUrl, Replacements, Vault};
+
+use crate::inventory::Inventory;
+use crate::loader::Loader;
+use crate::settings::Settings;
+
+impl Controller for Inventory {
+    fn settings(&self) -> &dyn muster_templates::Settings {
+        &self.loader().settings
+    }
+
+    fn vault(&self) -> &dyn Vault {
+        self.loader().as_ref()
+    }
+
+    fn replacements(&self) -> &Replacements {
+        &self.loader().replacements
+    }
+
+    fn playbook_dir(&self) -> PathBuf {
+        Inventory::playbook_dir(self)
+    }
+
+    fn hosts_matching(&self, pattern: &str) -> Result<Vec<String>> {
+        self.select(pattern, None)
+    }
+
+    fn url_fetcher(&self) -> Option<FetchUrl> {
+        self.loader().fetch_url.get().copied()
+    }
+
+    fn is_read_only(&self) -> bool {
+        self.loader().is_read_only.load(Ordering::Relaxed)
+    }
+
+    fn warn(&self, warning: &str) {
+        let loader = self.loader();
+        loader.warn(loader.mask(warning));
+    }
+}
+
+impl muster_templates::Settings for Settings {
+    fn text(&self, section: &str, key: &str, env: &[&str]) -> Option<String> {
+        self.config.text(section, key, env)
+    }
+
+    fn roles_path(&self) -> Vec<PathBuf> {
+        self.config.roles_path()
+    }
+
+    fn collections_path(&self) -> Vec<PathBuf> {
+        self.config.collections_path()
+    }
+
+    fn has_native_types(&self) -> bool {
+        self.native_templates
+    }
+}
+
+impl Vault for Loader {
+    fn open(&self, bytes: &[u8]) -> Result<Option<Vec<u8>>> {
+        self.open_vault(bytes)
+    }
+
+    fn record_secret(&self, text: &str) {
+        self.record_named_value("", &text.into());
+    }
+
+    fn is_decrypted_value(&self, text: &Arc<str>) -> bool {
+        Loader::is_decrypted_value(self, text)
+    }
+}

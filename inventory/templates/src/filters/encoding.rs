@@ -1,0 +1,208 @@
+//! JSON, YAML, base64 and hashes.
+
+use anyhow::{Context, Result, bail, ensure};
+use aws_lc_rs::digest;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use md5::{Digest, Md5};
+use muster_values::json::{self, JsonStyle};
+use muster_values::yaml::{self, Flow, YamlStyle};
+use muster_values::{Value, bytes_of, text_from};
+
+use crate::call::{Builtin, Call, builtin};
+use crate::evaluate::resolve;
+
+const JSON_OPTIONS: &str =
+    "indent sort_keys * ensure_ascii separators vault_to_text preprocess_unsafe";
+const YAML_OPTIONS: &str =
+    "indent * width sort_keys default_flow_style explicit_start explicit_end";
+const MAX_INDENT: usize = 100;
+
+pub(crate) const FILTERS: &[Builtin] = &[
+    builtin("to_json", JSON_OPTIONS, |call| {
+        Ok(Value::Verbatim(to_json(call, None, false)?.into()))
+    }),
+    builtin("to_nice_json", JSON_OPTIONS, |call| {
+        Ok(Value::Verbatim(to_json(call, Some(4), true)?.into()))
+    }),
+    builtin("tojson", "indent", to_html_safe_json),
+    builtin("to_yaml", YAML_OPTIONS, |call| to_yaml(call, 2, Flow::Innermost)),
+    builtin("to_nice_yaml", YAML_OPTIONS, |call| to_yaml(call, 4, Flow::Never)),
+    builtin("from_json", "", |call| Value::parse_json(&call.text()?)),
+    builtin("from_yaml", "", |call| match call.input.as_str() {
+        Some(text) => Ok(yaml::parse_yaml(text, "its input")?.value),
+        None => Ok(call.input.clone()),
+    })
+    .taking_undefined(),
+    builtin("from_yaml_all", "", |call| match call.input.as_str() {
+        Some(text) => {
+            Ok(yaml::parse_all(text, "its input")?.into_iter().map(|node| node.value).collect())
+        }
+        None => Ok(call.input.clone()),
+    })
+    .taking_undefined(),
+    builtin("b64encode", "encoding", |call| {
+        let text = call.text()?;
+        let bytes = if is_utf16(call)? {
+            text.encode_utf16().flat_map(u16::to_le_bytes).collect()
+        } else {
+            bytes_of(&text)
+        };
+        Ok(BASE64_STANDARD.encode(bytes).into())
+    }),
+    builtin("b64decode", "encoding", from_base64),
+    builtin("urldecode", "", url_decode),
+    builtin("urlencode", "", url_encode),
+    builtin("hash", "hashtype", |call| hash(call, &call.string_or("hashtype", "sha1")?)),
+    builtin("checksum", "", |call| hash(call, "sha1")),
+    builtin("sha1", "", |call| hash(call, "sha1")),
+    builtin("md5", "", |call| hash(call, "md5")),
+    builtin("to_uuid", "namespace", to_uuid),
+];
+
+fn to_json(call: &Call<'_>, indent: Option<usize>, sort_keys: bool) -> Result<String> {
+    let indent = call.size("indent")?.or(indent);
+    ensure!(indent.unwrap_or(0) <= MAX_INDENT, "indent is more than {MAX_INDENT}");
+    let separators = match call.optional("separators").map(Value::as_list) {
+        None => Some((if indent.is_some() { "," } else { ", " }, ": ")),
+        Some(Some([item, key])) => item.as_str().zip(key.as_str()),
+        Some(_) => None,
+    };
+    let style = JsonStyle {
+        indent,
+        sort_keys: call.flag_or("sort_keys", sort_keys),
+        ascii_only: call.flag_or("ensure_ascii", true),
+        separators: separators.context("separators must be two pieces of text")?,
+        mark_unsafe: false,
+    };
+    json::to_json(&resolve(&call.input)?, style)
+}
+
+fn to_html_safe_json(call: &Call<'_>) -> Result<Value> {
+    let escape = |text: String, c: char| text.replace(c, &format!("\\u{:04x}", u32::from(c)));
+    Ok("<>&'".chars().fold(to_json(call, None, true)?, escape).into())
+}
+
+fn to_yaml(call: &Call<'_>, indent: usize, flow: Flow) -> Result<Value> {
+    let defaults = YamlStyle::default();
+    let style = YamlStyle {
+        indent: Some(call.size("indent")?.unwrap_or(indent))
+            .filter(|indent| (2..10).contains(indent))
+            .unwrap_or(defaults.indent),
+        width: call
+            .integer("width")?
+            .map_or(defaults.width, |width| width.try_into().unwrap_or(usize::MAX)),
+        flow: call
+            .optional("default_flow_style")
+            .map_or(flow, |always| if always.is_true() { Flow::Always } else { Flow::Never }),
+        sort_keys: call.flag_or("sort_keys", true),
+        ..defaults
+    };
+    let text = yaml::to_yaml(&resolve(&call.input)?, style)?;
+    let is_block = !text.starts_with(['[', '{'])
+        && (call.input.as_map().is_some() || call.input.as_list().is_some());
+    let start = if !call.flag("explicit_start") {
+        ""
+    } else if is_block {
+        "---\n"
+    } else {
+        "--- "
+    };
+    let end = if call.flag("explicit_end") && !text.ends_with("...\n") { "...\n" } else { "" };
+    Ok(Value::Verbatim([start, &text, end].concat().into()))
+}
+
+fn from_base64(call: &Call<'_>) -> Result<Value> {
+    let bytes = BASE64_STANDARD
+        .decode(call.text()?.split_whitespace().collect::<String>())
+        .ok()
+        .context("not valid base64")?;
+    let units = || bytes.as_chunks().0.iter().copied().map(u16::from_le_bytes).collect::<Vec<_>>();
+    Ok(if is_utf16(call)? { String::from_utf16(&units())? } else { text_from(&bytes) }.into())
+}
+
+fn is_utf16(call: &Call<'_>) -> Result<bool> {
+    match call.string_or("encoding", "utf-8")?.to_lowercase().replace('-', "").as_str() {
+        "utf8" | "ascii" => Ok(false),
+        "utf16le" => Ok(true),
+        other => bail!("the encoding {other} is not supported"),
+    }
+}
+
+fn url_decode(call: &Call<'_>) -> Result<Value> {
+    let text = call.text()?.replace('+', " ");
+    let mut pieces = text.split('%');
+    let mut bytes = pieces.next().unwrap_or_default().as_bytes().to_vec();
+    for piece in pieces {
+        match piece
+            .split_at_checked(2)
+            .and_then(|(code, rest)| Some((hex::decode(code).ok()?, rest)))
+        {
+            Some((byte, rest)) => bytes.extend(byte.into_iter().chain(rest.bytes())),
+            None => bytes.extend([b'%'].into_iter().chain(piece.bytes())),
+        }
+    }
+    Ok(String::from_utf8_lossy(&bytes).as_ref().into())
+}
+
+fn url_encode(call: &Call<'_>) -> Result<Value> {
+    let encode = |value: &Value, in_query: bool| -> String {
+        let byte = |byte: u8| match byte {
+            b' ' if in_query => "+".to_owned(),
+            _ if byte.is_ascii_alphanumeric()
+                || b"_.-~".contains(&byte)
+                || (byte == b'/' && !in_query) =>
+            {
+                char::from(byte).into()
+            }
+            _ => format!("%{byte:02X}"),
+        };
+        bytes_of(&value.to_string()).into_iter().map(byte).collect()
+    };
+    Ok(match resolve(&call.input)? {
+        Value::Map(map) => map
+            .iter()
+            .map(|(key, value)| format!("{}={}", encode(key, true), encode(value, true)))
+            .collect::<Vec<_>>()
+            .join("&"),
+        Value::List(_) | Value::Tuple(_) => bail!("expected text or a dictionary, found a list"),
+        other => encode(&other, false),
+    }
+    .into())
+}
+
+fn hash(call: &Call<'_>, name: &str) -> Result<Value> {
+    Ok(hex::encode(digest_of(&bytes_of(&call.text()?), name)?).into())
+}
+
+pub(super) fn digest_of(bytes: &[u8], name: &str) -> Result<Vec<u8>> {
+    let algorithm = match name {
+        "md5" => return Ok(Md5::digest(bytes).to_vec()),
+        "sha1" => &digest::SHA1_FOR_LEGACY_USE_ONLY,
+        "sha224" => &digest::SHA224,
+        "sha256" => &digest::SHA256,
+        "sha384" => &digest::SHA384,
+        "sha512" => &digest::SHA512,
+        "sha3_256" => &digest::SHA3_256,
+        "sha3_384" => &digest::SHA3_384,
+        "sha3_512" => &digest::SHA3_512,
+        _ => bail!("the hash {name} is not supported"),
+    };
+    Ok(digest::digest(algorithm, bytes).as_ref().to_vec())
+}
+
+/// A version 5 UUID, in Ansible's own namespace by default.
+fn to_uuid(call: &Call<'_>) -> Result<Value> {
+    let namespace =
+        call.string_or("namespace", "361E6D51-FAEC-444A-9079-341386DA8E2E")?.replace('-', "");
+    let namespace = hex::decode(namespace)
+        .ok()
+        .filter(|bytes| bytes.len() == 16)
+        .context("namespace is not a UUID")?;
+    let name = bytes_of(&call.text()?);
+    let sum = digest::digest(&digest::SHA1_FOR_LEGACY_USE_ONLY, &[namespace, name].concat());
+    let mut id: [u8; 16] = *sum.as_ref().first_chunk().context("the hash is too short")?;
+    id[6] = id[6] & 0x0F | 0x50;
+    id[8] = id[8] & 0x3F | 0x80;
+    Ok([&id[..4], &id[4..6], &id[6..8], &id[8..10], &id[10..]].map(hex::encode).join("-").into())
+}

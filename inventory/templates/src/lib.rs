@@ -1,0 +1,40 @@
+//! Internal to muster: Jinja as ansible-core 2.18 has it.
+//!
+//! A template reads its variables from a [`Scope`]. Every filter, test and lookup is found through
+//! the [`registry`]. Nothing here knows of inventory sources, groups or variable layers.
+//!
+//! minijinja parses templates and runs their statements. Its operators, filters and undefined
+//! values differ from Python's, so `rewrite` turns every use of them into a call to one of our
+//! helpers, and `bridge` converts values in both directions.
+
+mod bridge;
+mod budget;
+mod call;
+mod dates;
+mod evaluate;
+mod files;
+mod filters;
+mod functions;
+mod limits;
+mod lookups;
+mod methods;
+mod operators;
+mod predicates;
+mod prepare;
+mod random;
+pub mod registry;
+mod render;
+mod rewrite;
+mod scope;
+mod stack;
+mod uses;
+mod version;
+
+pub use evaluate::{evaluate, expression, is_true, propagate_taint, resolve};
+pub use files::{FileSyntax, find_file, render_file};
+pub use filters::secrets::hash_password;
+pub use limits::CHAIN_LENGTH;
+pub use lookups::loop_items;
+pub use random::Random;
+pub use scope::{Controller, FetchUrl, Scope, Settings, UrlRequest, Vault};
+pub use uses::{Replacement, Replacements, Use, uses_in_file, uses_in_text};

@@ -1,0 +1,123 @@
+//! Lookups in INI and CSV files.
+
+use anyhow::{Context, Result, bail, ensure};
+use indexmap::IndexMap;
+use muster_values::regex::{self, Flags};
+use muster_values::text::{decode, unquote};
+use muster_values::{Value, bytes_of};
+
+use super::Term;
+use super::files::read;
+use crate::call::{Builtin, Call, builtin};
+
+const INI_OPTIONS: &str = "* type file section re default case_sensitive allow_no_value \
+    allow_none encoding interpolation";
+const CSV_OPTIONS: &str = "* col keycol default delimiter file encoding";
+
+pub(crate) const LOOKUPS: &[Builtin] =
+    &[builtin("ini", INI_OPTIONS, ini), builtin("csvfile", CSV_OPTIONS, csv_file)];
+
+fn text_of_file(term: &Term<'_>, default: &str) -> Result<String> {
+    let encoding = term.text("encoding", "utf-8").to_lowercase();
+    ensure!(
+        ["utf-8", "utf8", "ascii"].contains(&encoding.as_str()),
+        "the encoding {encoding} is not supported"
+    );
+    let name = term.text("file", default);
+    decode(&bytes_of(&read(term.call, &name)?), &name)
+}
+
+fn ini(call: &Call<'_>) -> Result<Value> {
+    let term = Term::of(call, INI_OPTIONS)?;
+    let wanted = if term.text("type", "ini") == "properties" {
+        String::new()
+    } else {
+        term.text("section", "global")
+    };
+    let fold_case = |key: &str| {
+        if term.flag("case_sensitive") == Some(true) { key.to_owned() } else { key.to_lowercase() }
+    };
+    let mut sections: IndexMap<String, IndexMap<String, Option<String>>> = IndexMap::new();
+    let mut section = String::new();
+    for line in text_of_file(&term, "ansible.ini")?.lines() {
+        let content = line.trim();
+        let entries = sections.entry(section.clone()).or_default();
+        if let Some((name, _)) = content.strip_prefix('[').and_then(|rest| rest.rsplit_once(']')) {
+            name.clone_into(&mut section);
+            sections.entry(section.clone()).or_default();
+        } else if content.is_empty() || content.starts_with(['#', ';']) {
+        } else if let Some((_, Some(value))) =
+            entries.last_mut().filter(|_| line.starts_with([' ', '\t']) && !content.contains('='))
+        {
+            value.extend(["\n", content]);
+        } else {
+            let (key, value) = content
+                .split_once(['=', ':'])
+                .map_or((content, None), |(key, value)| (key, Some(value.trim().to_owned())));
+            entries.insert(fold_case(key.trim()), value);
+        }
+    }
+    let Some(section_entries) = sections.get(&wanted) else {
+        bail!("the file has no section {wanted}")
+    };
+    let entries: IndexMap<_, _> =
+        sections.get("DEFAULT").into_iter().flatten().chain(section_entries).collect();
+    let interpolated = |value: &String| match term.flag("interpolation") {
+        Some(false) => value.clone(),
+        _ => entries
+            .iter()
+            .fold(value.clone(), |text, (key, other)| {
+                text.replace(&format!("%({key})s"), other.as_deref().unwrap_or_default())
+            })
+            .replace("%%", "%"),
+    };
+    if term.flag("re") == Some(true) {
+        let pattern = regex::compile(&term.subject, Flags::default())?;
+        let matching =
+            entries.iter().filter(|(key, _)| regex::matches_start(&pattern, key).unwrap_or(false));
+        return Ok(matching.map(|(_, value)| value.as_ref().map(interpolated)).collect());
+    }
+    Ok(match entries.get(&fold_case(&term.subject)) {
+        Some(value) => value.iter().map(interpolated).collect(),
+        None => Value::from_iter([term.text("default", "")]),
+    })
+}
+
+fn csv_file(call: &Call<'_>) -> Result<Value> {
+    let term = Term::of(call, CSV_OPTIONS)?;
+    let delimiter = match term.text("delimiter", "TAB").as_bytes() {
+        b"TAB" => b'\t',
+        [byte] => *byte,
+        _ => bail!("the delimiter must be one character, or TAB"),
+    };
+    let column = |name, default| {
+        Ok::<_, anyhow::Error>(usize::try_from(term.number(name)?.unwrap_or(default))?)
+    };
+    let key_column = column("keycol", 0)?;
+    let column = column("col", 1)?;
+    let text = text_of_file(&term, "ansible.csv")?;
+    // With the wrong delimiter no key would ever be found.
+    if column.max(key_column) > 0
+        && !text.as_bytes().contains(&delimiter)
+        && let Some(other) = text.matches([',', ';', '\t']).next()
+    {
+        bail!(
+            "the file has no {:?} between its columns, but has {other:?}; set `delimiter`",
+            char::from(delimiter)
+        );
+    }
+    let mut reader = csv::ReaderBuilder::new()
+        .delimiter(delimiter)
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(text.as_bytes());
+    for row in reader.records() {
+        let row = row?;
+        if row.get(key_column) == Some(unquote(&term.subject)) {
+            let cell =
+                row.get(column).with_context(|| format!("the row has no column {column}"))?;
+            return Ok(Value::from_iter([cell]));
+        }
+    }
+    Ok(term.option("default").into_iter().collect())
+}
