@@ -3,6 +3,7 @@
 mod config;
 mod files;
 mod format;
+mod image_request;
 mod imports;
 mod live;
 mod restart;
@@ -12,6 +13,7 @@ mod toml;
 pub use config::{configure, sandbox_image_in, stated_layers, with_defaults};
 pub use files::{ConfigFile, ConfigFiles};
 pub use format::{in_format_2, in_format_3, newest_format, plugins_of};
+pub use image_request::image_request;
 pub use imports::{Imports, patterns_in};
 pub use live::{Cri, LiveState};
 pub use restart::CheckedRestart;

@@ -14,7 +14,7 @@ use super::preflight::Join;
 use super::{Scale, join_config, join_directly, kubelet_log};
 use crate::api::{List, Token};
 use crate::binaries::Binary;
-use crate::containerd::SOCKET;
+use crate::containerd::{SOCKET, image_request};
 use crate::layout::search_path;
 use crate::node::Worker;
 use crate::node::{Membership, State};
@@ -118,8 +118,8 @@ async fn run_kubeadm(
         .var("DISCOVERY", join_config::discovery(cluster, &join.api_url, token))
         .var("CONFIGURATION", configuration)
         .var("SECONDS_LEFT", settings.join_timeout.as_secs())
-        .var("CONTAINER_RUNTIME_ENDPOINT", format!("unix://{SOCKET}"))
-        .args(first_images);
+        .var("SOCKET", SOCKET)
+        .args(first_images.map(|image| image_request(image)));
     let found = target
         .write(permit, Command::from(script).deadline(settings.join_timeout + TOKEN_MARGIN))
         .await?;

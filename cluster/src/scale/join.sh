@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-export PATH="$SEARCH_PATH" CONTAINER_RUNTIME_ENDPOINT
+export PATH="$SEARCH_PATH"
 # The kubelet goes straight to the API server, so kubeadm must too.
 unset http_proxy https_proxy HTTP_PROXY HTTPS_PROXY
 mkdir -p /etc/kubernetes && cd /etc/kubernetes && echo 1 >"$JOINING" || exit 1
@@ -15,11 +15,22 @@ trap 'rm -rf "$FOLDER" bootstrap-kubelet.conf
 rm -rf "$FOLDER" && mkdir -m 700 "$FOLDER" || exit 1
 printf %s "$DISCOVERY" >"$FOLDER/discovery.conf"
 printf %s "$CONFIGURATION" >"$FOLDER/join.yaml"
-# The arguments are the images that the kubelet needs first. They are pulled while kubeadm works. If that fails, or the
-# host has no crictl, the kubelet pulls them itself and reports why it cannot.
+# Each argument is a request for an image that the kubelet needs first. Those that the host lacks are
+# pulled while kubeadm works. If that fails, the kubelet pulls them itself and reports why it cannot.
+pull_if_absent() {
+  service=http://localhost/runtime.v1.ImageService
+  set -- -q -s -m 600 --noproxy '*' --unix-socket "$SOCKET" --http2-prior-knowledge -o - \
+    -H content-type:application/grpc -H te:trailers --data-binary "@$1"
+  # For an absent image the reply is an empty message, which is only its header of five bytes.
+  [ "$(curl "$@" "$service/ImageStatus" | wc -c)" = 5 ] && exec curl "$@" "$service/PullImage"
+}
 pulls=
-for image; do
-  { crictl inspecti "$image" || exec crictl pull "$image"; } </dev/null >/dev/null 2>&1 &
+number=0
+for request; do
+  number=$((number + 1))
+  # shellcheck disable=SC2059 # the request consists of octal escapes
+  printf "$request" >"$FOLDER/image-$number"
+  pull_if_absent "$FOLDER/image-$number" </dev/null >/dev/null 2>&1 &
   pulls="$pulls $!"
 done
 field started; date +%s
