@@ -109,6 +109,10 @@ impl Spec {
     /// The parameters that are given as null and may have a default in Ansible. Ansible fails on a
     /// null for such a parameter.
     pub(crate) fn nulls_with_defaults(&self, given: &Map) -> Vec<&'static str> {
+        // Most tasks have no null, and then the declaration need not be parsed again.
+        if !given.values().any(Value::is_null) {
+            return Vec::new();
+        }
         let is_null = |name: &&str| given.get(*name).is_some_and(Value::is_null);
         let mut declared = self.declared();
         declared.retain(|parameter| parameter.default.is_some() || parameter.kind == "bool");
