@@ -97,7 +97,7 @@ impl ConfigMapUpdate<'_> {
 
         if site.run.gate().pass().is_some() {
             let current = kubelet_cache::wait_until_current(self.update);
-            subject.read_only_task("wait for the kubelets to see it", current).await?;
+            subject.read_only_task("wait for the kubelets to reconnect", current).await?;
         }
 
         let (restarts, unlisted) =
