@@ -96,6 +96,7 @@ fn main() -> ExitCode {
         }
         argv.splice(..1, ["muster".into(), command.into()]);
     }
+    runtime::raise_open_file_limit();
     let outcome = match Cli::parse_from(argv).command {
         Command::Play(args) => commands::play::run(*args),
         Command::Scale(args) => commands::scale::run(*args),

@@ -15,7 +15,6 @@ pub static INTERRUPT: LazyLock<CancellationToken> = LazyLock::new(CancellationTo
 
 pub fn run_to_completion(work: impl Future<Output = muster_runner::ExitCode>) -> Result<ExitCode> {
     let work = Box::pin(work);
-    raise_open_file_limit();
     // These threads only encrypt and drive timers, and each one costs memory.
     let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4));
     let runtime = tokio::runtime::Builder::new_multi_thread()

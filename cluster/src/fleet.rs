@@ -1,19 +1,18 @@
 //! The inventory's hosts, by their role in the cluster.
 
-use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use futures::StreamExt;
-use futures::stream::FuturesUnordered;
 use indexmap::IndexSet;
 use muster_inventory::{Config, HostVars, Inventory, Map, Source, Variables, did_you_mean};
-use muster_runner::{ConnectionFlags, ConnectionSettings, Host, Run};
-use tokio::time::{Instant, timeout_at};
+use muster_runner::{
+    CancellationToken, ConnectionFlags, ConnectionSettings, Host, KeptOpen, Run, in_forks,
+    map_in_forks,
+};
+use parking_lot::Mutex;
 
 use crate::settings;
-use crate::threads::map_hosts;
 
 const LEGACY_GROUPS: [(&str, &str); 5] = [
     ("kube_control_plane", "kube-master"),
@@ -46,7 +45,6 @@ pub(crate) struct ExtraWorker {
     pub vars: Map,
 }
 
-#[derive(Clone)]
 pub struct Fleet {
     pub(crate) control_plane: Vec<String>,
     pub(crate) etcd: Vec<String>,
@@ -61,11 +59,14 @@ pub struct Fleet {
     variables: Variables,
     flags: ConnectionFlags,
     config: Config,
+    forks: usize,
     /// The hosts in use, by name, so that a host with several roles still has one connection.
-    hosts: RefCell<HashMap<String, Host>>,
+    hosts: Mutex<HashMap<String, Host>>,
     /// The connection settings that `new` resolved. Each is used once, and later connections
     /// resolve theirs again, since a lookup may give a new password.
-    resolved: RefCell<HashMap<String, ConnectionSettings>>,
+    resolved: Mutex<HashMap<String, ConnectionSettings>>,
+    /// The control-plane and etcd hosts' connections, which may carry the tunnel to the API server.
+    kept_open: Mutex<Vec<KeptOpen>>,
 }
 
 impl Fleet {
@@ -78,6 +79,7 @@ impl Fleet {
         limit: Option<&str>,
         flags: ConnectionFlags,
         config: Config,
+        forks: usize,
     ) -> Result<Self> {
         let inventory = variables.inventory();
         let nodes = inventory.group_hosts("kube_node");
@@ -102,17 +104,14 @@ impl Fleet {
             // root skips sudo, since such hosts often do not have it.
             flags: ConnectionFlags { escalate: Some(true), skips_redundant_become: true, ..flags },
             config,
-            hosts: RefCell::default(),
-            resolved: RefCell::default(),
+            forks,
+            hosts: Mutex::default(),
+            resolved: Mutex::default(),
+            kept_open: Mutex::default(),
         };
         let names: IndexSet<_> =
             fleet.control_plane.iter().chain(&fleet.etcd).chain(&fleet.workers).collect();
-        let names = Vec::from_iter(names);
-        let Self { flags, config, .. } = &fleet;
-        let resolved = map_hosts(&names, |name| {
-            ConnectionSettings::resolve(&vars_of(variables, name)?, flags, config)
-        })?;
-        fleet.resolved.replace(names.into_iter().cloned().zip(resolved).collect());
+        fleet.resolve_connections(names)?;
         Ok(fleet)
     }
 
@@ -128,10 +127,17 @@ impl Fleet {
         {
             bail!("the limit '{limit}' matches no host in the group kube_node");
         }
-        let variables = &self.variables;
-        let workers = Vec::from_iter(&self.workers);
-        map_hosts(&workers, |name| settings::refuse_unsupported(&vars_of(variables, name)?))
-            .map(drop)
+        let check = |name: &String| settings::refuse_unsupported(&self.vars(name)?);
+        self.map_hosts(&self.workers, check).into_iter().collect()
+    }
+
+    /// Runs `evaluate` for many hosts at once, since each host's variables may run a slow lookup.
+    pub(crate) fn map_hosts<'n, T: Send>(
+        &self,
+        names: impl IntoIterator<Item = &'n String>,
+        evaluate: impl Fn(&'n String) -> T + Sync,
+    ) -> Vec<T> {
+        map_in_forks(self.forks, names, evaluate)
     }
 
     /// The same inventory with more workers, and limited to those.
@@ -150,6 +156,7 @@ impl Fleet {
             None,
             self.flags.clone(),
             self.config.clone(),
+            self.forks,
         )?;
         Ok(Self { workers: names.clone(), selected: names, ..all })
     }
@@ -190,7 +197,8 @@ impl Fleet {
             }
             Ok(ExtraWorker { name: host.clone(), groups: Vec::new(), vars })
         };
-        let workers = hosts.iter().map(as_extra_worker).collect::<Result<Vec<_>>>()?;
+        let workers: Vec<_> =
+            self.map_hosts(hosts, as_extra_worker).into_iter().collect::<Result<_>>()?;
         target.with_workers(&workers, "the old inventory")
     }
 
@@ -203,9 +211,17 @@ impl Fleet {
         Self {
             workers: workers.to_vec(),
             selected: workers.to_vec(),
-            hosts: RefCell::default(),
-            resolved: RefCell::default(),
-            ..self.clone()
+            control_plane: self.control_plane.clone(),
+            etcd: self.etcd.clone(),
+            nodes: self.nodes.clone(),
+            all_hosts: self.all_hosts.clone(),
+            variables: self.variables.clone(),
+            flags: self.flags.clone(),
+            config: self.config.clone(),
+            forks: self.forks,
+            hosts: Mutex::default(),
+            resolved: Mutex::default(),
+            kept_open: Mutex::default(),
         }
     }
 
@@ -242,23 +258,43 @@ impl Fleet {
     }
 
     pub(crate) fn vars(&self, name: &str) -> Result<HostVars> {
-        vars_of(&self.variables, name)
+        settings::with_defaults(&self.variables.host(name)?)
     }
 
     fn connection_settings(&self, name: &str) -> Result<ConnectionSettings> {
-        if let Some(settings) = self.resolved.borrow_mut().remove(name) {
-            return Ok(settings);
-        }
         ConnectionSettings::resolve(&self.vars(name)?, &self.flags, &self.config)
     }
 
+    /// Resolves the connection settings of those hosts that have none yet.
+    fn resolve_connections<'n>(&self, names: impl IntoIterator<Item = &'n String>) -> Result<()> {
+        let is_missing = |name: &&String| {
+            !self.hosts.lock().contains_key(*name) && !self.resolved.lock().contains_key(*name)
+        };
+        let resolve = |name: &String| Ok((name.clone(), self.connection_settings(name)?));
+        let resolved = self.map_hosts(names.into_iter().filter(is_missing), resolve);
+        let resolved = resolved.into_iter().collect::<Result<Vec<_>>>()?;
+        self.resolved.lock().extend(resolved);
+        Ok(())
+    }
+
     pub(crate) fn host(&self, run: &Run, name: &str) -> Result<Host> {
-        if let Some(host) = self.hosts.borrow().get(name) {
+        if let Some(host) = self.hosts.lock().get(name) {
             return Ok(host.clone());
         }
-        let host = Host::new(run, name, self.connection_settings(name)?);
-        self.hosts.borrow_mut().insert(name.to_owned(), host.clone());
+        let resolved = self.resolved.lock().remove(name);
+        let settings = resolved.map_or_else(|| self.connection_settings(name), Ok)?;
+        let host = Host::new(run, name, settings);
+        // Another thread may have made the same host meanwhile, and then that one is used.
+        let host = self.hosts.lock().entry(name.to_owned()).or_insert(host).clone();
+        if self.is_core(name) {
+            self.kept_open.lock().push(host.connection.keep_open());
+        }
         Ok(host)
+    }
+
+    /// Whether `name` is a control-plane or an etcd host.
+    pub(crate) fn is_core(&self, name: &str) -> bool {
+        self.control_plane.iter().chain(&self.etcd).any(|core| core == name)
     }
 
     /// The hosts of both lists, each once.
@@ -269,25 +305,24 @@ impl Fleet {
         second: &[String],
     ) -> Result<Vec<Host>> {
         let more = second.iter().filter(|name| !first.contains(name));
-        first.iter().chain(more).map(|name| self.host(run, name)).collect()
+        let names = first.iter().chain(more);
+        self.resolve_connections(names.clone())?;
+        names.map(|name| self.host(run, name)).collect()
     }
 
     /// Closes a host's connection, unless it is also a control-plane or an etcd host.
     pub(crate) async fn disconnect_worker(&self, host: &Host) {
-        if !self.control_plane.iter().chain(&self.etcd).any(|name| *name == host.name) {
+        if !self.is_core(&host.name) {
             host.connection.close().await;
         }
     }
 
     pub(crate) async fn close(&self) {
-        self.resolved.take();
-        let hosts: Vec<_> = self.hosts.take().into_values().collect();
-        futures::future::join_all(hosts.iter().map(|host| host.connection.close())).await;
+        self.resolved.lock().clear();
+        self.kept_open.lock().clear();
+        let hosts = std::mem::take(&mut *self.hosts.lock());
+        futures::future::join_all(hosts.values().map(|host| host.connection.close())).await;
     }
-}
-
-fn vars_of(variables: &Variables, name: &str) -> Result<HostVars> {
-    settings::with_defaults(&variables.host(name)?)
 }
 
 pub(crate) const GRACE: Duration = Duration::from_secs(1);
@@ -295,37 +330,29 @@ pub(crate) const GRACE: Duration = Duration::from_secs(1);
 /// Runs `query` on all `hosts` at once. Once an answer satisfies `is_enough`, the rest get only
 /// `grace` longer, so that a dead host costs that and not a connection timeout. The answers are in
 /// the order of `hosts`.
-pub(crate) async fn query_hosts<T>(
+pub(crate) async fn query_hosts<T: Send>(
     hosts: &[Host],
-    query: impl AsyncFn(&Host) -> Result<T>,
-    is_enough: impl Fn(&T) -> bool,
+    query: impl AsyncFn(&Host) -> Result<T> + Sync,
+    is_enough: impl Fn(&T) -> bool + Sync,
     grace: Duration,
 ) -> Vec<(&Host, Result<T>)> {
-    let query = &query;
-    let mut pending: FuturesUnordered<_> = hosts
-        .iter()
-        .enumerate()
-        .map(|(index, host)| async move { (index, query(host).await) })
-        .collect();
-    let mut answers = HashMap::new();
-    let mut deadline = None;
-    loop {
-        let next = match deadline {
-            Some(deadline) => timeout_at(deadline, pending.next()).await.ok().flatten(),
-            None => pending.next().await,
+    let has_enough = CancellationToken::new();
+    let ask = async |host: &Host| {
+        let give_up = async {
+            has_enough.cancelled().await;
+            tokio::time::sleep(grace).await;
         };
-        let Some((index, answer)) = next else { break };
-        if answer.as_ref().is_ok_and(&is_enough) {
-            deadline.get_or_insert(Instant::now() + grace);
+        let answer = tokio::select! {
+            biased;
+            answer = query(host) => answer?,
+            () = give_up => bail!("it was slower to answer than another host"),
+        };
+        if is_enough(&answer) {
+            has_enough.cancel();
         }
-        answers.insert(index, answer);
-    }
-    let too_slow = || Err(anyhow::anyhow!("it was slower to answer than another host"));
-    hosts
-        .iter()
-        .enumerate()
-        .map(|(index, host)| (host, answers.remove(&index).unwrap_or_else(too_slow)))
-        .collect()
+        Ok(answer)
+    };
+    hosts.iter().zip(in_forks(hosts.len(), hosts, ask).await).collect()
 }
 
 #[cfg(test)]
@@ -350,7 +377,7 @@ mod tests {
         let mut inventory = Inventory::load(loader, &[file.display().to_string()], None).unwrap();
         derive_groups(&mut inventory).unwrap();
         let variables = Variables::new(inventory, Map::default()).unwrap();
-        let fleet = Fleet::new(&variables, None, ConnectionFlags::default(), Config::default());
+        let fleet = Fleet::new(&variables, None, ConnectionFlags::default(), Config::default(), 1);
         (fleet.unwrap(), folder)
     }
 

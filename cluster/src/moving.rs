@@ -3,6 +3,8 @@
 //! A move runs `remove` and then `scale`. Each can be repeated, and `remove` leaves a record in the
 //! old cluster, so a move needs no state of its own.
 
+use std::sync::Arc;
+
 use anyhow::{Result, ensure};
 use muster_events::{Kind, Status};
 use muster_runner::{ExitCode, Host, Run};
@@ -11,23 +13,25 @@ use muster_tasks::{Changes, Script};
 use crate::fleet::Fleet;
 use crate::rollout::{RolloutOptions, RolloutOutcome};
 use crate::scale::{self, ScaleOptions};
-use crate::session::{Access, Session};
+use crate::session::{Access, Session, run_session};
 
-pub struct Move<'a> {
-    pub hosts: &'a [String],
-    pub from: (&'a Fleet, &'a Access),
-    /// The destination. Its fleet lists `hosts` as workers.
-    pub to: (&'a Fleet, &'a ScaleOptions),
+pub struct Move {
+    pub hosts: Vec<String>,
+    pub old_fleet: Arc<Fleet>,
+    pub old_access: Access,
+    /// The destination, which lists `hosts` as workers.
+    pub new_fleet: Fleet,
+    pub join: Arc<ScaleOptions>,
     pub rollout: RolloutOptions,
 }
 
-impl Move<'_> {
-    pub async fn move_hosts(&self, run: &Run) -> ExitCode {
-        let (old, access) = self.from;
-        let (new, scale_options) = self.to;
-        let session = Session::new(run, old, access);
-        let mut ended_early = session.run_and_clean_up(self.check(&session)).await;
-        new.close().await;
+impl Move {
+    pub async fn move_hosts(self: Arc<Self>, run: &Run) -> ExitCode {
+        let this = self.clone();
+        let check = async move |session: &Session<'_>| this.check(session).await;
+        let mut ended_early =
+            run_session(run, &self.old_fleet, &self.old_access, check).await.err();
+        self.new_fleet.close().await;
         let mut removal = RolloutOutcome::Done;
         for batch in self.hosts.chunks(self.rollout.batch_size.of(self.hosts.len())) {
             let can_continue = |ended: Option<ExitCode>| ended.is_none() && !run.has_failures();
@@ -48,14 +52,17 @@ impl Move<'_> {
                 });
                 continue;
             }
-            let session = Session::new(run, old, access);
-            let remove = async {
-                removal = session.remove_for_move(batch, self.rollout).await?;
-                Ok(())
-            };
-            ended_early = session.run_and_clean_up(remove).await;
+            let leaving = batch.to_vec();
+            let options = self.rollout;
+            let remove =
+                async move |session: &Session<'_>| session.remove_for_move(&leaving, options).await;
+            match run_session(run, &self.old_fleet, &self.old_access, remove).await {
+                Ok(outcome) => removal = outcome,
+                Err(code) => ended_early = Some(code),
+            }
             if can_continue(ended_early) && run.gate().pass().is_some() {
-                ended_early = scale::join_workers(run, &new.limited_to(batch), scale_options).await;
+                let joining = self.new_fleet.limited_to(batch);
+                ended_early = scale::join_workers(run, joining, &self.join).await.err();
             }
         }
         run.finish(ended_early)
@@ -64,8 +71,8 @@ impl Move<'_> {
     /// Checks that every host can leave the old cluster and join the new one.
     async fn check(&self, session: &Session<'_>) -> Result<()> {
         let site = session.site().await?;
-        let (new, scale_options) = self.to;
-        let hosts = session.fleet.hosts(session.run, self.hosts, &[])?;
+        let new = &self.new_fleet;
+        let hosts = session.fleet.hosts(session.run, &self.hosts, &[])?;
         session
             .run
             .for_each(hosts, async |host| {
@@ -73,12 +80,11 @@ impl Move<'_> {
             })
             .await;
         if !session.run.has_failures() {
-            scale::check_for_move(session.run, new, scale_options, &site.cluster.authorities)
-                .await?;
+            scale::check_for_move(session.run, new, &self.join, &site.cluster.authorities).await?;
         }
         if !session.run.has_failures() {
             session.run.phase("check that the hosts can leave");
-            session.plan_removals(&site, self.hosts, self.rollout.drain).await?.ok();
+            session.plan_removals(&site, &self.hosts, self.rollout.drain).await?.ok();
         }
         Ok(())
     }

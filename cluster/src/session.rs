@@ -1,17 +1,20 @@
-//! What the commands that change the cluster share: taking the locks, and cleaning up at the end.
+//! What every command on a cluster shares: its thread, its locks, and cleaning up at the end.
 
-use std::cell::OnceCell;
 use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use anyhow::Result;
-use muster_runner::{ExitCode, Host, Run};
+use anyhow::{Result, anyhow};
+use muster_events::Kind;
+use muster_runner::{ExitCode, Host, Run, abandon_if_cancelled};
+use muster_tasks::{Permit, Unreachable};
+use tokio::time::timeout;
 
 use crate::api::Tokens;
 use crate::cluster::Cluster;
 use crate::fleet::Fleet;
 use crate::lock::{HostLocks, Lock};
-use crate::outcome::until_interrupted;
+use crate::scale::Claims;
 use crate::site::Site;
 
 /// How to reach the cluster, and how long to wait for another run to release the lock.
@@ -25,45 +28,93 @@ pub struct Session<'a> {
     pub(crate) run: &'a Run,
     pub(crate) fleet: &'a Fleet,
     pub(crate) access: &'a Access,
-    pub(crate) tokens: Tokens,
-    lease: OnceCell<Lock>,
-    host_locks: OnceCell<HostLocks>,
+    pub(crate) resources: &'a HeldResources,
 }
 
-impl<'a> Session<'a> {
-    pub fn new(run: &'a Run, fleet: &'a Fleet, access: &'a Access) -> Self {
-        Self {
-            run,
-            fleet,
-            access,
-            tokens: Tokens::default(),
-            lease: OnceCell::new(),
-            host_locks: OnceCell::new(),
+/// What a run must release, however it ends.
+#[derive(Default)]
+pub(crate) struct HeldResources {
+    pub tokens: Tokens,
+    pub claims: Claims,
+    lease: OnceLock<Lock>,
+    host_locks: OnceLock<HostLocks>,
+}
+
+/// Runs `work` until it ends or is interrupted. Then deletes its tokens, releases its locks and
+/// closes its connections.
+///
+/// # Errors
+/// The exit code, if the work failed or was interrupted. The reason has been reported.
+pub async fn run_session<T: Send + 'static>(
+    run: &Run,
+    fleet: &Arc<Fleet>,
+    access: &Access,
+    work: impl AsyncFnOnce(&Session<'_>) -> Result<T> + Send + 'static,
+) -> Result<T, ExitCode> {
+    let resources = Arc::new(HeldResources::default());
+    let in_session = {
+        let fleet = fleet.clone();
+        let access = access.clone();
+        let resources = resources.clone();
+        async move |run: &Run| {
+            let session = Session { run, fleet: &fleet, access: &access, resources: &resources };
+            Box::pin(work(&session)).await
         }
+    };
+    let outcome = until_interrupted(run, in_session).await;
+    resources.release(run).await;
+    fleet.close().await;
+    outcome
+}
+
+/// Runs `work` on a thread of its own, so that an interrupt need not wait for a lookup. If it fails
+/// or is interrupted, this reports that and returns the exit code.
+pub(crate) async fn until_interrupted<T: Send + 'static>(
+    run: &Run,
+    work: impl AsyncFnOnce(&Run) -> Result<T> + Send + 'static,
+) -> Result<T, ExitCode> {
+    let thread_run = run.clone();
+    let outcome = abandon_if_cancelled(run.interrupt(), async move || work(&thread_run).await);
+    let (message, code) = match outcome.await.and_then(Option::transpose) {
+        Ok(Some(value)) => return Ok(value),
+        Ok(None) => ("interrupted; run it again to finish".into(), ExitCode::Interrupted),
+        Err(error) if error.is::<Unreachable>() => {
+            (format!("{error:#}"), ExitCode::HostUnreachable)
+        }
+        Err(error) => (format!("{error:#}"), ExitCode::Error),
+    };
+    run.emit(Kind::Error { message });
+    Err(code)
+}
+
+impl HeldResources {
+    /// The cluster's lock, which may not be held yet.
+    pub fn lease(&self, cluster: &Cluster, permit: Permit) -> &Lock {
+        self.lease.get_or_init(|| Lock::new(cluster, permit))
     }
 
-    /// Runs `work`, then deletes its tokens and releases its locks, however it ended. Returns the
-    /// exit code if it stopped early.
-    pub async fn run_and_clean_up(
-        &self,
-        work: impl Future<Output = Result<()>>,
-    ) -> Option<ExitCode> {
-        // `work` is boxed because each wrapper holds a copy of it, which can overflow the stack of
-        // a debug build.
-        let ended_early = until_interrupted(self.run, Box::pin(work)).await;
-        if let Err(error) = self.tokens.delete_all().await {
-            self.run.warn(format!("a token is left until it expires: {error:#}"));
-        }
+    async fn release(&self, run: &Run) {
+        const TIME_LIMIT: Duration = Duration::from_secs(8);
+        let (_, tokens) = tokio::join!(
+            timeout(TIME_LIMIT, self.claims.release_all(run.forks())),
+            timeout(TIME_LIMIT, self.tokens.delete_all())
+        );
         if let Some(locks) = self.host_locks.get() {
             locks.release().await;
         }
-        if let Some(lock) = self.lease.get() {
-            lock.release(self.run).await;
+        // If a token cannot be deleted, the Lease is not released either, so that the run that finds
+        // it expired deletes the token.
+        if let Err(error) =
+            tokens.unwrap_or_else(|_| Err(anyhow!("the API server does not answer")))
+        {
+            run.warn(format!("a join token is left until it expires or the next run: {error:#}"));
+        } else if let Some(lease) = self.lease.get() {
+            lease.release(run).await;
         }
-        self.fleet.close().await;
-        ended_early
     }
+}
 
+impl<'a> Session<'a> {
     pub(crate) async fn site(&self) -> Result<Site<'a>> {
         Site::open(self.run, self.fleet, self.access.kubeconfig.as_deref()).await
     }
@@ -72,7 +123,7 @@ impl<'a> Session<'a> {
     async fn take_lease(&self, cluster: &Cluster) -> Result<Option<&Lock>> {
         let Some(permit) = self.run.gate().pass() else { return Ok(None) };
         self.run.phase("lock the cluster");
-        let lock = self.lease.get_or_init(|| Lock::new(cluster, permit));
+        let lock = self.resources.lease(cluster, permit);
         lock.acquire(self.run, self.access.lock_timeout).await?;
         Ok(Some(lock))
     }
@@ -109,7 +160,7 @@ impl<'a> Session<'a> {
             Some(cluster) => self.take_lease(cluster).await?,
             None => None,
         };
-        let locks = self.host_locks.get_or_init(|| HostLocks::new(permit));
+        let locks = self.resources.host_locks.get_or_init(|| HostLocks::new(permit));
         let work = async {
             locks.acquire(self.run, hosts, self.access.lock_timeout).await?;
             locks.while_held(work).await

@@ -1,9 +1,9 @@
 //! One run's view of the cluster and the inventory together.
 
-use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use anyhow::Result;
 use muster_events::Kind;
@@ -38,8 +38,17 @@ pub struct Site<'a> {
     /// The addresses of joining hosts, taken from their facts, since they have no Node yet.
     new_addresses: HashMap<String, IpAddr>,
     defaults: Map,
-    host_addresses: OnceCell<Vec<HostAddress>>,
+    /// Each is evaluated once, on first use.
+    listings: HashMap<&'a str, OnceLock<Listing>>,
+    host_addresses: OnceLock<Vec<HostAddress>>,
     peers: tokio::sync::OnceCell<Vec<Peer>>,
+}
+
+/// What the inventory says of a host's Node. A value that cannot be evaluated is `None`.
+#[derive(Clone, Default)]
+struct Listing {
+    node_name: Option<String>,
+    address: Option<IpAddr>,
 }
 
 /// A host of the cluster, with the address at which the other hosts reach it.
@@ -72,7 +81,8 @@ impl<'a> Site<'a> {
             moves_from: &[],
             new_addresses: HashMap::new(),
             defaults,
-            host_addresses: OnceCell::new(),
+            listings: fleet.all_hosts.iter().map(|name| (name.as_str(), OnceLock::new())).collect(),
+            host_addresses: OnceLock::new(),
             peers: tokio::sync::OnceCell::new(),
         })
     }
@@ -82,10 +92,32 @@ impl<'a> Site<'a> {
         Ok(self.fleet.vars(name)?.with_defaults(self.defaults.clone()))
     }
 
+    fn listing(&self, name: &str) -> Listing {
+        let evaluate = || {
+            let Ok(vars) = self.fleet.vars(name) else { return Listing::default() };
+            let variables = match self.cluster.kubeadm.networking.subnets().0 {
+                Some(_) => ["access_ip", "ip"],
+                None => ["access_ip6", "ip6"],
+            };
+            let address =
+                variables.iter().find_map(|variable| vars.filled(variable).ok()??.parse().ok());
+            Listing { node_name: settings::node_name(&vars).ok(), address }
+        };
+        self.listings.get(name).map_or_else(evaluate, |cell| cell.get_or_init(evaluate).clone())
+    }
+
+    /// Evaluates these hosts' Node names and addresses in parallel. Call it before a loop that asks
+    /// for them one by one.
+    pub fn evaluate_listings<'n>(&self, names: impl IntoIterator<Item = &'n String>) {
+        let is_missing = |name: &&String| {
+            self.listings.get(name.as_str()).is_some_and(|cell| cell.get().is_none())
+        };
+        self.fleet.map_hosts(names.into_iter().filter(is_missing), |name| drop(self.listing(name)));
+    }
+
     /// The Node with the name that the inventory gives the host. The host is not contacted.
     pub fn listed_node(&self, name: &str) -> Option<&Node> {
-        let node = self.fleet.vars(name).and_then(|vars| settings::node_name(&vars)).ok()?;
-        self.cluster.nodes.get(&node)
+        self.cluster.nodes.get(&self.listing(name).node_name?)
     }
 
     /// Like [`Self::listed_node`], but falls back to the Node with the host's address, since a
@@ -131,14 +163,9 @@ impl<'a> Site<'a> {
     /// Finds a host's address without contacting it: from the inventory, else from what
     /// [`Self::learn_addresses`] recorded, else from its Node.
     pub fn host_address(&self, name: &str) -> HostAddress {
-        let names = match self.cluster.kubeadm.networking.subnets().0 {
-            Some(_) => ["access_ip", "ip"],
-            None => ["access_ip6", "ip6"],
-        };
-        let configured = self.fleet.vars(name).ok().and_then(|vars| {
-            names.iter().find_map(|variable| vars.filled(variable).ok()??.parse().ok())
-        });
-        let address = configured
+        let address = self
+            .listing(name)
+            .address
             .or(self.new_addresses.get(name).copied())
             .or_else(|| self.listed_node(name)?.addresses.first().copied());
         HostAddress { name: name.to_owned(), address }
@@ -158,6 +185,7 @@ impl<'a> Site<'a> {
     /// Every host of `k8s_cluster` and `etcd`.
     pub fn host_addresses(&self) -> &[HostAddress] {
         self.host_addresses.get_or_init(|| {
+            self.evaluate_listings(&self.fleet.all_hosts);
             self.fleet.all_hosts.iter().map(|name| self.host_address(name)).collect()
         })
     }
@@ -169,7 +197,9 @@ impl<'a> Site<'a> {
                 && self.listed_node(name).is_some_and(|node| node.ready && is_suitable(node))
         };
         let max_count = if self.skips_ready_workers { 0 } else { WORKERS_SAMPLED };
-        let names = self.fleet.nodes.iter().filter(is_candidate).take(max_count);
+        let listed = self.fleet.nodes.chunks(self.run.forks());
+        let listed = listed.inspect(|names| self.evaluate_listings(*names)).flatten();
+        let names = listed.filter(is_candidate).take(max_count);
         names.filter_map(|name| self.fleet.host(self.run, name).ok()).collect()
     }
 

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use anyhow::{Error, Result, anyhow};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
@@ -50,6 +51,36 @@ pub fn until_cancelled<T>(
             result = work => Some(result),
         }
     }
+}
+
+/// The token that cancels the current work, to be passed on to the threads that the work starts.
+pub(crate) fn current_token() -> CancellationToken {
+    CURRENT.try_with(CancellationToken::clone).unwrap_or_default()
+}
+
+/// Runs `work`, and cancels it if `watch` ends first. `watch` is a task of its own, so it goes on
+/// while the work's thread is blocked.
+///
+/// # Errors
+/// The error with which `watch` ended.
+pub async fn until_ended_by<T>(
+    watch: impl Future<Output = Error> + Send + 'static,
+    work: impl Future<Output = T>,
+) -> Result<T> {
+    let cancel = current_token().child_token();
+    let _end_watch = cancel.drop_guard_ref();
+    let watching = tokio::spawn({
+        let cancel = cancel.clone();
+        async move {
+            let _end_work = cancel.drop_guard_ref();
+            cancel.run_until_cancelled(watch).await
+        }
+    });
+    if let Some(result) = until_cancelled(&cancel, work).await {
+        return Ok(result);
+    }
+    stop_if_cancelled().await;
+    Err(watching.await.ok().flatten().unwrap_or_else(|| anyhow!("a task of the run broke off")))
 }
 
 /// Never returns in work that has been cancelled, so that [`until_cancelled`] drops the work here.

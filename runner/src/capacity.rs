@@ -2,7 +2,7 @@
 
 use nix::sys::resource::{Resource, getrlimit};
 
-/// Each fork of a play is a thread.
+/// Each fork is a thread.
 pub const MAX_FORKS: usize = 1024;
 /// The stack size of a thread that renders templates, which recurse. Only the pages that are used
 /// take memory.

@@ -26,7 +26,7 @@ impl Host {
     /// Contacts nothing: the connection opens on first use.
     pub fn new(run: &Run, name: &str, settings: ConnectionSettings) -> Self {
         settings.secrets().for_each(|secret| run.keep_secret(secret));
-        let connection = Arc::new(Connection::new(settings, run.gate()));
+        let connection = Connection::within_limit(settings, run.gate(), run.connection_limit());
         let target = Target::new(connection.clone(), run.gate());
         Self { name: name.to_owned(), run: run.clone(), connection, target }
     }

@@ -8,15 +8,17 @@ mod connection;
 mod host;
 mod run;
 mod ssh;
+mod threads;
 
-pub use cancel::{Deadline, stop_if_cancelled, until_cancelled};
+pub use cancel::{Deadline, stop_if_cancelled, until_cancelled, until_ended_by};
 pub use capacity::{Capacity, MAX_FORKS, THREAD_STACK_BYTES};
-pub use connection::{Connection, ConnectionFlags, ConnectionSettings, Duplex, Pool};
+pub use connection::{Connection, ConnectionFlags, ConnectionSettings, Duplex, KeptOpen, Pool};
 pub use host::{Host, Stopped};
 pub use run::{ExitCode, Run, RunOptions};
 #[cfg(fuzzing)]
 pub use ssh::fuzzing;
 pub use ssh::{ASK, FORWARDING_FORBIDDEN, SshProbe, answer_for_ssh};
+pub use threads::{abandon_if_cancelled, in_forks, map_in_forks, on_own_thread};
 pub use tokio_util::sync::CancellationToken;
 
 /// Locks `mutex` even if it is poisoned. No lock in this crate guards an invariant that a panic

@@ -5,14 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use futures::future::join_all;
 use muster_events::{Event, HostRecap, Kind, Status, TaskResult, VERSION};
 use muster_inventory::{Variables, mask};
 use muster_tasks::{Changes, Gate};
-use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use crate::lock;
+use crate::connection::ConnectionLimit;
+use crate::{Capacity, in_forks, lock};
 
 /// The exit codes, which are the same as Ansible's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +37,7 @@ pub struct Run(Arc<State>);
 
 struct State {
     options: RunOptions,
+    connection_limit: Arc<ConnectionLimit>,
     variables: Variables,
     on_event: Box<dyn Fn(Event) + Send + Sync>,
     secrets: Mutex<HashSet<String>>,
@@ -60,6 +60,7 @@ impl Run {
     ) -> Self {
         let started = Kind::RunStarted { command: command.to_owned(), check: options.check };
         let run = Self(Arc::new(State {
+            connection_limit: Arc::new(ConnectionLimit::new(Capacity::of_process(options.forks))),
             options,
             variables,
             on_event: Box::new(on_event),
@@ -82,6 +83,10 @@ impl Run {
 
     pub fn forks(&self) -> usize {
         self.0.options.forks
+    }
+
+    pub(crate) fn connection_limit(&self) -> Arc<ConnectionLimit> {
+        self.0.connection_limit.clone()
     }
 
     pub fn interrupt(&self) -> &CancellationToken {
@@ -158,21 +163,13 @@ impl Run {
         self.emit(Kind::Warning { host: None, message: message.into() });
     }
 
-    /// Runs `work` for every item, `forks` at a time, and returns the results in the items' order.
-    pub async fn for_each<T, R>(
+    /// Runs `work` for every item, `forks` at a time, as [`in_forks`] does.
+    pub async fn for_each<T: Send, R: Send>(
         &self,
         items: impl IntoIterator<Item = T>,
-        work: impl AsyncFn(T) -> R,
+        work: impl AsyncFn(T) -> R + Sync,
     ) -> Vec<R> {
-        let slots = Semaphore::new(self.0.options.forks.clamp(1, Semaphore::MAX_PERMITS));
-        let slots = &slots;
-        let work = &work;
-        join_all(items.into_iter().map(|item| async move {
-            let _slot = slots.acquire().await;
-            // Boxed only now, so that a host that is still queued costs little memory.
-            Box::pin(work(item)).await
-        }))
-        .await
+        in_forks(self.forks(), items, work).await
     }
 
     /// Emits the recap. `ended_early` is why the run stopped, if it was not for a host's result.

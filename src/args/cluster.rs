@@ -32,8 +32,9 @@ impl ClusterArgs {
         derive_groups(&mut inventory)?;
         let variables = Variables::new(inventory, extra_vars)?;
         let flags = self.connection.clone().resolve(&config)?;
-        let fleet =
-            Fleet::new(&variables, self.inventory.limit.as_deref(), flags.clone(), config.clone())?;
+        let limit = self.inventory.limit.as_deref();
+        let forks = self.run.forks(&config)?;
+        let fleet = Fleet::new(&variables, limit, flags.clone(), config.clone(), forks)?;
         Ok((config, variables, fleet, flags))
     }
 }

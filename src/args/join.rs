@@ -21,13 +21,12 @@ pub struct JoinArgs {
 
 impl JoinArgs {
     /// The options for joining, with defaults for the flags that only `scale` has.
-    pub fn options(&self, access: &Access, fleet: &Fleet) -> Result<ScaleOptions> {
+    pub fn options(&self, access: Access, fleet: &Fleet) -> Result<ScaleOptions> {
         fleet.check_named(self.from_node.as_slice()).context("--from-node")?;
         Ok(ScaleOptions {
-            kubeconfig: access.kubeconfig.clone(),
+            access,
             boot_timeout: seconds(self.boot_timeout),
             ready_timeout: seconds(self.ready_timeout),
-            lock_timeout: access.lock_timeout,
             new_only: false,
             fix_drift: None,
             from_node: self.from_node.clone(),

@@ -42,19 +42,24 @@ pub struct RunArgs {
 }
 
 impl RunArgs {
-    fn options(&self, config: &Config) -> Result<RunOptions> {
+    pub fn forks(&self, config: &Config) -> Result<usize> {
         let forks = self
             .forks
             .or(config.number("defaults", "forks", &["ANSIBLE_FORKS"])?)
             .unwrap_or(DEFAULT_FORKS);
         ensure!(forks > 0, "forks must be at least 1");
+        Ok(usize::try_from(forks).unwrap_or(usize::MAX))
+    }
+
+    fn options(&self, config: &Config) -> Result<RunOptions> {
+        let forks = self.forks(config)?;
         let diff =
             self.diff || config.flag("diff", "always", &["ANSIBLE_DIFF_ALWAYS"])? == Some(true);
         Ok(RunOptions {
             check: self.check,
             diff,
             hides_private_diffs: self.hide_private_diffs,
-            forks: usize::try_from(forks).unwrap_or(usize::MAX),
+            forks,
             interrupt: crate::runtime::INTERRUPT.clone(),
         })
     }

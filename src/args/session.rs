@@ -1,11 +1,12 @@
 //! The flags of the commands that change a cluster under its lock.
 
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use indexmap::IndexSet;
-use muster_cluster::{Access, BatchSize, DrainOptions, RolloutOptions, Session};
+use muster_cluster::{Access, BatchSize, DrainOptions, RolloutOptions, Session, run_session};
 use muster_events::Event;
 
 use super::cluster::ClusterArgs;
@@ -103,7 +104,7 @@ impl RolloutArgs {
 pub struct SessionSpec<'a> {
     pub command: &'a str,
     /// The hosts that the command names. They must be in the inventory.
-    pub hosts: &'a [String],
+    pub hosts: Vec<String>,
     /// A question that the operator must confirm first, except in check mode.
     pub question: Option<String>,
     /// Receives the events in place of the usual text output.
@@ -121,11 +122,11 @@ impl SessionArgs {
     pub fn run_session(
         &self,
         spec: SessionSpec<'_>,
-        work: impl AsyncFnOnce(&Session<'_>) -> Result<()>,
+        work: impl AsyncFnOnce(&Session<'_>) -> Result<()> + Send + 'static,
     ) -> Result<ExitCode> {
         let (config, variables, fleet, _) = self.cluster.load()?;
         let flags = &self.cluster.run;
-        fleet.check_named(spec.hosts)?;
+        fleet.check_named(&spec.hosts)?;
         if let Some(question) = spec.question.filter(|_| !flags.check) {
             crate::prompt::confirm(&question)?;
         }
@@ -140,8 +141,7 @@ impl SessionArgs {
         }?;
         let access = self.access();
         runtime::run_to_completion(async {
-            let session = Session::new(&run, &fleet, &access);
-            run.finish(session.run_and_clean_up(Box::pin(work(&session))).await)
+            run.finish(run_session(&run, &Arc::new(fleet), &access, work).await.err())
         })
     }
 }

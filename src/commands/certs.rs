@@ -41,5 +41,5 @@ pub fn run(command: Command) -> Result<ExitCode> {
     let Command::Renew { within, all, ready_timeout, rollout, session } = command;
     let spec = SessionSpec { command: "certs renew", ..SessionSpec::default() };
     let options = RenewOptions { within, all, rollout: rollout.options(seconds(ready_timeout)) };
-    session.run_session(spec, async |session| session.renew_certificates(&options).await)
+    session.run_session(spec, async move |session| session.renew_certificates(&options).await)
 }

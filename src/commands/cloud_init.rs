@@ -45,9 +45,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         CloudInitOptions { token_lifetime: args.token_ttl.0, groups: args.group, like: args.like };
     let spec = SessionSpec {
         command: "cloud-init",
-        hosts: options.like.as_slice(),
+        hosts: Vec::from_iter(options.like.clone()),
         sink: Some(output::print_user_data_only),
         ..SessionSpec::default()
     };
-    args.session.run_session(spec, async |session| session.make_user_data(&options).await)
+    args.session.run_session(spec, async move |session| session.make_user_data(&options).await)
 }

@@ -36,8 +36,8 @@ pub fn run(command: Command) -> Result<ExitCode> {
     let question = (!args.workers.yes)
         .then(|| format!("This restarts the kubelet and the pods of {}. Go on?", hosts.join(", ")));
     let command = if converts { "edge convert" } else { "edge revert" };
-    let spec = SessionSpec { command, hosts: &hosts, question, ..SessionSpec::default() };
-    args.session.run_session(spec, async |session| {
+    let spec = SessionSpec { command, hosts: hosts.clone(), question, ..SessionSpec::default() };
+    args.session.run_session(spec, async move |session| {
         if converts {
             session.convert_to_edge(&hosts, options).await
         } else {

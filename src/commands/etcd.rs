@@ -1,7 +1,6 @@
 //! `muster etcd`.
 
 use std::process::ExitCode;
-use std::slice::from_ref;
 
 use anyhow::Result;
 
@@ -34,15 +33,16 @@ pub struct Args {
 
 pub fn run(command: Command) -> Result<ExitCode> {
     let (Command::Add(args) | Command::Remove(args)) = &command;
-    let host = &args.host;
+    let host = args.host.clone();
     let options = args.rollout.options(seconds(args.ready_timeout));
-    let spec = |command| SessionSpec { command, hosts: from_ref(host), ..SessionSpec::default() };
+    let spec =
+        |command| SessionSpec { command, hosts: vec![args.host.clone()], ..SessionSpec::default() };
     match command {
-        Command::Add(_) => args.session.run_session(spec("etcd add"), async |session| {
-            session.add_etcd_member(host, options).await
+        Command::Add(_) => args.session.run_session(spec("etcd add"), async move |session| {
+            session.add_etcd_member(&host, options).await
         }),
-        Command::Remove(_) => args.session.run_session(spec("etcd remove"), async |session| {
-            session.remove_etcd_member(host, options).await
+        Command::Remove(_) => args.session.run_session(spec("etcd remove"), async move |session| {
+            session.remove_etcd_member(&host, options).await
         }),
     }
 }

@@ -35,11 +35,12 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let spec = SessionSpec {
         command: "isolate",
-        hosts: std::slice::from_ref(&args.host),
+        hosts: vec![args.host.clone()],
         ..SessionSpec::default()
     };
-    let taint = args.taint.as_ref().filter(|_| !args.undo);
-    args.session.run_session(spec, async |session| {
-        session.isolate(&args.host, taint, args.drain.options(args.force)).await
+    let taint = args.taint.filter(|_| !args.undo);
+    let drain = args.drain.options(args.force);
+    args.session.run_session(spec, async move |session| {
+        session.isolate(&args.host, taint.as_ref(), drain).await
     })
 }

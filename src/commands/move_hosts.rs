@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use muster_cluster::{Access, Fleet, Move, ScaleOptions, derive_groups};
@@ -48,7 +49,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         let mut inventory = Inventory::load(loader.clone(), &args.to, None)?;
         derive_groups(&mut inventory)?;
         let variables = Variables::new(inventory, cluster.inventory.extra_vars(loader)?)?;
-        Fleet::new(&variables, None, connection, config.clone())
+        Fleet::new(&variables, None, connection, config.clone(), flags.forks(&config)?)
     };
     let target = (!args.to.is_empty()).then(load_target).transpose().context("--to")?;
     let new_fleet = old_fleet.move_destination(&hosts, target.as_ref())?;
@@ -56,7 +57,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let access = args.session.access();
     let join_options = args
         .join
-        .options(&Access { kubeconfig: args.to_kubeconfig, ..access.clone() }, &new_fleet)?;
+        .options(Access { kubeconfig: args.to_kubeconfig, ..access.clone() }, &new_fleet)?;
     let join_options = ScaleOptions { rejoin: hosts.clone(), ..join_options };
     if !args.workers.yes && !flags.check {
         crate::prompt::confirm(&format!(
@@ -80,10 +81,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let rollout = args.rollout.options(join_options.ready_timeout);
     let work = Move {
-        hosts: &hosts,
-        from: (&old_fleet, &access),
-        to: (&new_fleet, &join_options),
+        hosts,
+        old_fleet: Arc::new(old_fleet),
+        old_access: access,
+        new_fleet,
+        join: Arc::new(join_options),
         rollout,
     };
-    runtime::run_to_completion(work.move_hosts(&run))
+    runtime::run_to_completion(Arc::new(work).move_hosts(&run))
 }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::Result;
 use muster_cluster::{Pools, ReconcileOptions};
@@ -44,13 +45,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let mut pools = Pools::read(&args.pools)?;
+    let mut pools = Arc::new(Pools::read(&args.pools)?);
     let (config, variables, fleet, _) = args.session.cluster.load()?;
     let flags = &args.session.cluster.run;
-    let access = args.session.access();
+    let fleet = Arc::new(fleet);
     let options = ReconcileOptions {
-        scale: args.join.options(&access, &fleet)?,
-        access,
+        scale: Arc::new(args.join.options(args.session.access(), &fleet)?),
         drain: args.drain.options(false),
     };
     let repeat_filter = RepeatFilter::new(output::sink(OutputOptions::from_flags(flags, &config)?));
@@ -76,7 +76,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
                 () = tokio::time::sleep(next_pass.map_or(pause, |delay| delay.min(pause))) => {}
                 () = run.interrupt().cancelled() => return Done,
             }
-            reload_error = Pools::read(&args.pools).map(|edited| pools = edited).err();
+            reload_error = Pools::read(&args.pools).map(|edited| pools = Arc::new(edited)).err();
         }
     })
 }

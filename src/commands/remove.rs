@@ -24,8 +24,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let hosts = args.workers.hosts();
     let question = (!args.workers.yes)
         .then(|| format!("Drain and reset {}, and delete from the cluster?", hosts.join(", ")));
-    let spec = SessionSpec { command: "remove", hosts: &hosts, question, ..SessionSpec::default() };
-    args.session.run_session(spec, async |session| {
-        session.remove(&hosts, args.drain.options(args.force)).await
-    })
+    let spec =
+        SessionSpec { command: "remove", hosts: hosts.clone(), question, ..SessionSpec::default() };
+    let drain = args.drain.options(args.force);
+    args.session.run_session(spec, async move |session| session.remove(&hosts, drain).await)
 }

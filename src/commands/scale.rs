@@ -55,7 +55,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     fleet.check_workers(cluster.inventory.limit.as_deref())?;
     fleet.check_named(&args.rejoin).context("--rejoin")?;
     let flags = &cluster.run;
-    let join_options = args.join.options(&args.session.access(), &fleet)?;
+    let join_options = args.join.options(args.session.access(), &fleet)?;
     let play_options = flags.for_plays(&config, connection)?;
     let read_playbook = |name: Option<String>| {
         name.map(|name| Playbook::read(&name, &variables, &play_options))
@@ -85,7 +85,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         post_join: post_join.map(|playbook| hook(&run, playbook, &play_options)),
         ..join_options
     };
-    runtime::run_to_completion(scale(&run, &fleet, &options))
+    runtime::run_to_completion(scale(&run, fleet, options))
 }
 
 fn hook(run: &Run, playbook: Playbook, options: &Options) -> Hook {

@@ -56,7 +56,6 @@ pub fn run(args: Args, check_arguments: ArgumentCheck) -> Result<ExitCode> {
     match render {
         Some(Target::Kubernetes) => render_cron_jobs(&jobs, check_arguments)?,
         None => {
-            crate::runtime::raise_open_file_limit();
             let state = state.context("--state is needed")?;
             muster_jobs::serve(Options {
                 jobs,

@@ -98,5 +98,5 @@ pub fn run(args: Args) -> Result<ExitCode> {
         variables,
         output::sink(OutputOptions::from_flags(flags, &config)?),
     )?;
-    runtime::run_to_completion(spread(&run, &options))
+    runtime::run_to_completion(spread(&run, options))
 }

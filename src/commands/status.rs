@@ -16,6 +16,5 @@ pub fn run(mut args: ClusterArgs) -> Result<ExitCode> {
     );
     args.run.check = true;
     let run = args.run.start("status", &config, variables, output::report::sink(&args.run))?;
-    let kubeconfig = args.kubeconfig.as_deref();
-    runtime::run_to_completion(status(&run, &fleet, kubeconfig))
+    runtime::run_to_completion(status(&run, fleet, args.kubeconfig))
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::{Command, Fields, Script};
 
-pub trait Module {
+pub trait Module: Send + Sync {
     /// Reports the present state as fields. It must not write.
     fn probe(&self) -> Script;
 

@@ -1,12 +1,11 @@
 //! Bootstrap tokens. A token that muster creates for a join is deleted when that join is over.
 
-use std::cell::RefCell;
-
 use anyhow::{Result, anyhow};
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{DeleteParams, ListParams, ObjectMeta, PostParams};
 use muster_tasks::Permit;
+use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
 
 use super::{Api, call, unless_status};
@@ -28,7 +27,7 @@ impl Token {
 
 /// Remembers the tokens that exist, so that a run which is interrupted can still delete them.
 #[derive(Default)]
-pub struct Tokens(RefCell<Vec<(Api, Permit, String)>>);
+pub struct Tokens(Mutex<Vec<(Api, Permit, String)>>);
 
 impl Tokens {
     /// Creates a token for joining `node`. `expires` is in seconds since the Unix epoch, by the
@@ -43,7 +42,7 @@ impl Tokens {
         let token = Token::random()?;
         // Remember the token first, because a request that gets no response may still have created
         // it.
-        self.0.borrow_mut().push((api.clone(), permit, token.id.clone()));
+        self.0.lock().push((api.clone(), permit, token.id.clone()));
         let expires = Some(Timestamp::from_second(expires)?);
         let description = format!("muster joins {node}");
         api.store_token(permit, &token, (MANAGED_BY, "muster"), description, expires).await?;
@@ -52,13 +51,14 @@ impl Tokens {
 
     pub async fn delete(&self, api: &Api, permit: Permit, id: &str) -> Result<()> {
         api.delete_token(permit, &secret_name(id)).await?;
-        self.0.borrow_mut().retain(|(_, _, live_id)| live_id != id);
+        self.0.lock().retain(|(_, _, live_id)| live_id != id);
         Ok(())
     }
 
     /// Tries to delete every token that is left.
     pub async fn delete_all(&self) -> Result<()> {
-        let deletions = (self.0.take().into_iter()).map(|(api, permit, id)| async move {
+        let tokens = std::mem::take(&mut *self.0.lock());
+        let deletions = tokens.into_iter().map(|(api, permit, id)| async move {
             api.delete_token(permit, &secret_name(&id)).await
         });
         futures::future::join_all(deletions).await.into_iter().collect()

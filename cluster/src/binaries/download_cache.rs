@@ -1,11 +1,10 @@
 //! What the controller fetches: upstream's checksums, and with `download_localhost` the binaries.
 
-use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -14,6 +13,7 @@ use muster_inventory::HostVars;
 use muster_runner::Host;
 use muster_tasks::Permit;
 use muster_tasks::transfer::{Checksum, Progress, fetch, read_https};
+use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::source::{ChecksumList, Download, Source, Verification};
@@ -80,19 +80,19 @@ fn cache_folder(vars: &HostVars) -> Result<PathBuf> {
 }
 
 /// Does a piece of work once for each key, however many hosts ask at the same time.
-struct OncePerKey<T>(RefCell<HashMap<String, Slot<T>>>);
+struct OncePerKey<T>(Mutex<HashMap<String, Slot<T>>>);
 
-type Slot<T> = Rc<OnceCell<Result<T, String>>>;
+type Slot<T> = Arc<OnceCell<Result<T, String>>>;
 
 impl<T> Default for OncePerKey<T> {
     fn default() -> Self {
-        Self(RefCell::default())
+        Self(Mutex::default())
     }
 }
 
 impl<T: Clone> OncePerKey<T> {
     async fn get(&self, key: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let cell = self.0.borrow_mut().entry(key.to_owned()).or_default().clone();
+        let cell = self.0.lock().entry(key.to_owned()).or_default().clone();
         let result =
             cell.get_or_init(|| async { work.await.map_err(|error| format!("{error:#}")) }).await;
         result.clone().map_err(|error| anyhow!(error))
@@ -103,7 +103,7 @@ impl<T: Clone> OncePerKey<T> {
 pub struct DownloadCache {
     checksum_lists: OncePerKey<String>,
     files: OncePerKey<PathBuf>,
-    peer_files: OncePerKey<Rc<File>>,
+    peer_files: OncePerKey<Arc<File>>,
 }
 
 impl DownloadCache {
@@ -134,11 +134,11 @@ impl DownloadCache {
         peer: &Host,
         path: &str,
         progress: Progress<'_>,
-    ) -> Result<Rc<File>> {
+    ) -> Result<Arc<File>> {
         let read = async {
             let mut file = tempfile::tempfile().context("cannot write to the temporary folder")?;
             fetch(&peer.target, path, &mut file, progress).await?;
-            Ok(Rc::new(file))
+            Ok(Arc::new(file))
         };
         self.peer_files.get(path, read).await
     }

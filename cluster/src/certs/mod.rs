@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use muster_events::Status;
-use muster_runner::{Host, Stopped};
+use muster_runner::{Host, Stopped, map_in_forks};
 use muster_tasks::certs::{self, Draft};
 use muster_tasks::{Permit, Script, Unreachable};
 
@@ -141,9 +141,19 @@ impl Session<'_> {
             .filter(|host_certs| self.is_core(&host_certs.host))
             .flat_map(|host_certs| &host_certs.authorities)
             .collect();
-        let plan_host = |host_certs: &'s HostCertificates| {
-            let (to_renew, errors) =
-                plan::select_renewals(self.fleet, host_certs, &authorities, options, survey.now);
+        let selected = survey
+            .hosts
+            .iter()
+            .filter(|host_certs| self.fleet.selected.contains(&host_certs.host.name));
+        // A worker's name is needed for its selection, and may come from a slow lookup.
+        let selections = map_in_forks(self.run.forks(), selected.clone(), |host_certs| {
+            plan::select_renewals(self.fleet, host_certs, &authorities, options, survey.now)
+        });
+        let plan_host = |(host_certs, selection): (&'s HostCertificates, plan::Selection<'s>)| {
+            let plan::Selection { to_renew, warnings, errors } = selection;
+            for warning in warnings {
+                host_certs.host.warn(warning);
+            }
             if report_errors && !errors.is_empty() {
                 let messages = errors.iter().map(|error| format!("{error:#}")).collect();
                 host_certs.host.report("plan", Status::Failed, messages, Duration::ZERO);
@@ -153,12 +163,7 @@ impl Session<'_> {
                 || survey.is_unfinished(host_certs);
             has_work.then_some((host_certs, to_renew))
         };
-        survey
-            .hosts
-            .iter()
-            .filter(|host_certs| self.fleet.selected.contains(&host_certs.host.name))
-            .filter_map(plan_host)
-            .collect()
+        selected.zip(selections).filter_map(plan_host).collect()
     }
 
     /// Renews etcd's certificates first, because the API servers need etcd. Then renews the control

@@ -39,24 +39,31 @@ fn credential_of(host_certs: &HostCertificates, cert_file: &CertificateFile) -> 
         .find(|credential| host_certs.is_direct && credential.path() == cert_file.path)
 }
 
-/// Returns the host's certificates to renew, and an error for each expiring one that cannot be
-/// renewed.
+/// What is to be done about one host's certificates.
+#[derive(Default)]
+pub struct Selection<'a> {
+    pub to_renew: Vec<PlannedRenewal<'a>>,
+    pub warnings: Vec<String>,
+    /// One for each expiring certificate that cannot be renewed.
+    pub errors: Vec<anyhow::Error>,
+}
+
 pub fn select_renewals<'a>(
     fleet: &Fleet,
     host_certs: &'a HostCertificates,
     authorities: &[&'a Authority],
     options: &RenewOptions,
     now: i64,
-) -> (Vec<PlannedRenewal<'a>>, Vec<anyhow::Error>) {
-    let mut to_renew = Vec::new();
-    let mut errors = Vec::new();
+) -> Selection<'a> {
+    let mut selection = Selection::default();
+    let Selection { to_renew, warnings, errors } = &mut selection;
     for cert_file in &host_certs.certificates {
         let is_expiring = cert_file.certificate.not_after - now < options.within.as_secs() as i64;
         if cert_file.certificate.is_authority() {
             let advice = "is a CA that ends soon, and nothing that it signs can outlast it; muster \
                           does not replace CAs";
             if is_expiring && !host_certs.authorities.is_empty() {
-                host_certs.host.warn(format!("{} {advice}", cert_file.path));
+                warnings.push(format!("{} {advice}", cert_file.path));
             }
         } else if (cert_file.is_self_signed() || credential_of(host_certs, cert_file).is_some())
             && (is_expiring || options.all)
@@ -70,12 +77,12 @@ pub fn select_renewals<'a>(
                 }
                 Err(error) if is_expiring => errors.push(error.context(cert_file.path.clone())),
                 Err(error) => {
-                    host_certs.host.warn(format!("{} is left as it is: {error}", cert_file.path))
+                    warnings.push(format!("{} is left as it is: {error}", cert_file.path))
                 }
             }
         }
     }
-    (to_renew, errors)
+    selection
 }
 
 fn signer_of<'a>(

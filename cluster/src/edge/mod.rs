@@ -38,7 +38,7 @@ impl Session<'_> {
         &self,
         names: &[String],
         options: RolloutOptions,
-        plan: impl AsyncFn(&Converter<'_>) -> Result<Direction>,
+        plan: impl AsyncFn(&Converter<'_>) -> Result<Direction> + Sync,
     ) -> Result<()> {
         let mut site = self.site().await?;
         let hosts = self.fleet.hosts(self.run, names, &[])?;
@@ -61,7 +61,7 @@ impl Session<'_> {
                     worker,
                     download_cache: &download_cache,
                     references: &references,
-                    tokens: &self.tokens,
+                    tokens: &self.resources.tokens,
                     ready_timeout: options.ready_timeout,
                 };
                 let planned = async {

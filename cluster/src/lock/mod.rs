@@ -3,9 +3,6 @@
 mod holder;
 mod on_hosts;
 
-use std::future::poll_fn;
-use std::pin::pin;
-use std::task::Poll;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
@@ -13,9 +10,8 @@ use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use k8s_openapi::jiff::Timestamp;
 use muster_events::Kind;
-use muster_runner::{Deadline, Run};
+use muster_runner::{Deadline, Run, until_ended_by};
 use muster_tasks::Permit;
-use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
 pub use self::on_hosts::HostLocks;
@@ -37,6 +33,10 @@ pub struct Lock {
     clock_ahead: i64,
     holder: String,
     trusted_until: Deadline,
+}
+
+fn lost(why: &str) -> anyhow::Error {
+    anyhow!("the cluster's lock was lost, so nothing more is changed: {why}")
 }
 
 fn holder_of(lease: &Lease) -> Option<&str> {
@@ -147,32 +147,19 @@ impl Lock {
         Ok(announced.is_some())
     }
 
-    /// Runs `work` while the lock is held, and drops it as soon as the lock may have been lost.
+    /// Runs `work` while the lock is held, and cancels it as soon as the lock may have been lost.
     pub async fn while_held<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        // A hook's tasks run on other threads, which the check below cannot stop, so the deadline
-        // is also attached to the work.
-        let mut work = pin!(self.trusted_until.apply_to(work));
-        let mut renewing = pin!(self.keep_renewing());
-        let lost = |why: &str| {
-            Poll::Ready(Err(anyhow!(
-                "the cluster's lock was lost, so nothing more is changed: {why}"
-            )))
+        let lock = self.clone();
+        let watch = async move {
+            tokio::select! {
+                biased;
+                error = lock.await_end_of_trust() => error,
+                error = lock.renew_until_lost() => error,
+            }
         };
-        // This timer makes the check below run even when a renewal hangs.
-        let mut tick = tokio::time::interval(Duration::from_millis(500));
-        poll_fn(|task| {
-            while tick.poll_tick(task).is_ready() {}
-            // The deadline is checked before each poll of `work`, since a process that was
-            // suspended wakes with all its work ready to run.
-            if self.trusted_until.has_passed() {
-                return lost(&format!("it could not be renewed for {} s", TRUSTED_FOR.as_secs()));
-            }
-            match renewing.as_mut().poll(task) {
-                Poll::Ready(why) => lost(&why),
-                Poll::Pending => work.as_mut().poll(task),
-            }
-        })
-        .await
+        // The deadline holds back the work's requests, since a process that was suspended may wake
+        // with its work ready to run before the watch.
+        until_ended_by(watch, self.trusted_until.apply_to(work)).await?
     }
 
     /// Like [`Self::while_held`], for work that takes the API down for a while. Failed renewals do
@@ -181,31 +168,25 @@ impl Lock {
         &self,
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        tokio::select! {
-            why = self.keep_renewing() => {
-                bail!("the cluster's lock was lost, so nothing more is changed: {why}")
-            }
-            result = work => result,
-        }
+        let lock = self.clone();
+        until_ended_by(async move { lock.renew_until_lost().await }, work).await?
     }
 
-    /// Renews the Lease until it is found to be another run's, or deleted. Returns the reason.
-    ///
-    /// The renewals are a task of their own, so that they go on while the command's thread runs a
-    /// slow lookup.
-    async fn keep_renewing(&self) -> String {
-        let lock = self.clone();
-        let mut aborted_on_drop = JoinSet::new();
-        aborted_on_drop.spawn(async move {
-            loop {
-                sleep(RENEWED_EVERY).await;
-                if let Ok(Ok(Some(why))) = timeout(TRUSTED_FOR / 3, lock.renew()).await {
-                    return why;
-                }
+    async fn await_end_of_trust(&self) -> anyhow::Error {
+        while !self.trusted_until.has_passed() {
+            sleep(Duration::from_millis(100)).await;
+        }
+        lost(&format!("it could not be renewed for {} s", TRUSTED_FOR.as_secs()))
+    }
+
+    /// Renews the Lease until it is found to be another run's, or deleted.
+    async fn renew_until_lost(&self) -> anyhow::Error {
+        loop {
+            sleep(RENEWED_EVERY).await;
+            if let Ok(Ok(Some(why))) = timeout(TRUSTED_FOR / 3, self.renew()).await {
+                return lost(&why);
             }
-        });
-        let why = aborted_on_drop.join_next().await.and_then(Result::ok);
-        why.unwrap_or_else(|| "its renewal task ended unexpectedly".to_owned())
+        }
     }
 
     /// Renews the Lease once. If the lock is lost, returns the reason.

@@ -1,13 +1,14 @@
 //! The lock on the control-plane and etcd hosts themselves, for work during which there is no API.
 
-use std::cell::RefCell;
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, ensure};
 use futures::future::join_all;
 use muster_events::Kind;
-use muster_runner::{Host, Run};
+use muster_runner::{Host, Run, until_ended_by};
 use muster_tasks::{Permit, Script};
+use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::holder;
@@ -16,15 +17,16 @@ use super::holder;
 /// ends.
 const EXPIRES_AFTER_SECONDS: u32 = 120;
 
+#[derive(Clone)]
 pub struct HostLocks {
     holder: String,
     permit: Permit,
-    held: RefCell<Vec<Host>>,
+    held: Arc<Mutex<Vec<Host>>>,
 }
 
 impl HostLocks {
     pub fn new(permit: Permit) -> Self {
-        Self { holder: holder::name(), permit, held: RefCell::default() }
+        Self { holder: holder::name(), permit, held: Arc::default() }
     }
 
     /// With `take`, takes or renews the lock on `host`, and otherwise releases it. If another run
@@ -46,7 +48,7 @@ impl HostLocks {
         let started = Instant::now();
         let mut announced = false;
         for host in hosts {
-            self.held.borrow_mut().push(host.clone());
+            self.held.lock().push(host.clone());
             while let Some(holder) = self.update_lock(&host, true).await? {
                 ensure!(
                     started.elapsed() < limit,
@@ -66,26 +68,25 @@ impl HostLocks {
     }
 
     pub async fn while_held<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let hosts = self.held.borrow().clone();
-        let renew = async {
-            loop {
-                sleep(Duration::from_secs(10)).await;
-                let replies = join_all(hosts.iter().map(|host| self.update_lock(host, true))).await;
-                if let Some(holder) = replies.into_iter().flatten().flatten().next() {
-                    return holder;
-                }
+        let hosts = self.held.lock().clone();
+        let _kept_open: Vec<_> = hosts.iter().map(|host| host.connection.keep_open()).collect();
+        until_ended_by(self.clone().renew_until_lost(hosts), work).await?
+    }
+
+    async fn renew_until_lost(self, hosts: Vec<Host>) -> anyhow::Error {
+        loop {
+            sleep(Duration::from_secs(10)).await;
+            let replies = join_all(hosts.iter().map(|host| self.update_lock(host, true))).await;
+            if let Some(holder) = replies.into_iter().flatten().flatten().next() {
+                return anyhow!(
+                    "the lock on the hosts was lost, so nothing more is changed: {holder} holds it"
+                );
             }
-        };
-        tokio::select! {
-            holder = renew => bail!(
-                "the lock on the hosts was lost, so nothing more is changed: {holder} holds it"
-            ),
-            result = work => result,
         }
     }
 
     pub async fn release(&self) {
-        let hosts = self.held.take();
+        let hosts = std::mem::take(&mut *self.held.lock());
         let releases = join_all(hosts.iter().map(|host| self.update_lock(host, false)));
         timeout(Duration::from_secs(8), releases).await.ok();
     }

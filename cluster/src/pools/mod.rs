@@ -8,12 +8,13 @@ mod removal;
 mod snapshot;
 mod steps;
 
-use std::cell::Cell;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use muster_events::Kind;
 use muster_runner::{ExitCode, Run};
+use parking_lot::Mutex;
 
 pub use self::file::Pools;
 use self::plan::Plan;
@@ -22,12 +23,12 @@ use self::steps::Steps;
 use crate::drain::DrainOptions;
 use crate::fleet::{ExtraWorker, Fleet};
 use crate::scale::{ScaleOptions, join_workers};
-use crate::session::{Access, Session};
+use crate::session::{Session, run_session};
 use crate::site::Site;
 
+#[derive(Clone)]
 pub struct ReconcileOptions {
-    pub access: Access,
-    pub scale: ScaleOptions,
+    pub scale: Arc<ScaleOptions>,
     pub drain: DrainOptions,
 }
 
@@ -39,56 +40,58 @@ enum Stage {
     AfterJoins,
 }
 
-struct Pass<'a> {
-    run: &'a Run,
-    fleet: &'a Fleet,
-    file: &'a Pools,
-    options: &'a ReconcileOptions,
-    /// The workers that are to join.
-    hosts_to_join: Cell<Option<Fleet>>,
-    next_check: Cell<Option<Duration>>,
+struct Pass {
+    run: Run,
+    fleet: Arc<Fleet>,
+    file: Arc<Pools>,
+    options: ReconcileOptions,
+    next_check: Mutex<Option<Duration>>,
 }
 
 impl Pools {
     /// Runs one pass. Returns its exit code, and the time until the next grace period ends.
     pub async fn reconcile(
-        &self,
+        self: &Arc<Self>,
         run: &Run,
-        fleet: &Fleet,
+        fleet: &Arc<Fleet>,
         options: &ReconcileOptions,
     ) -> (ExitCode, Option<Duration>) {
-        let pass = Pass {
-            run,
-            fleet,
-            file: self,
-            options,
-            hosts_to_join: Cell::default(),
-            next_check: Cell::default(),
-        };
-        let mut ended_early = pass.run_stage(Stage::BeforeJoins).await;
-        if let Some(hosts_to_join) = pass.hosts_to_join.take().filter(|_| ended_early.is_none()) {
-            ended_early = join_workers(run, &hosts_to_join, &options.scale).await;
-            if ended_early.is_none() && run.gate().pass().is_some() {
-                ended_early = pass.run_stage(Stage::AfterJoins).await;
-            }
-        }
-        (run.finish(ended_early), pass.next_check.get())
+        let pass = Arc::new(Pass {
+            run: run.clone(),
+            fleet: fleet.clone(),
+            file: self.clone(),
+            options: options.clone(),
+            next_check: Mutex::default(),
+        });
+        let code = run.finish(pass.run_stages().await.err());
+        (code, *pass.next_check.lock())
     }
 }
 
-impl<'a> Pass<'a> {
-    async fn run_stage(&self, stage: Stage) -> Option<ExitCode> {
-        let session = Session::new(self.run, self.fleet, &self.options.access);
-        session.run_and_clean_up(self.reconcile_pools(&session, stage)).await
+impl Pass {
+    async fn run_stages(self: &Arc<Self>) -> Result<(), ExitCode> {
+        let Some(hosts_to_join) = self.run_stage(Stage::BeforeJoins).await? else { return Ok(()) };
+        join_workers(&self.run, hosts_to_join, &self.options.scale).await?;
+        if self.run.gate().pass().is_some() {
+            self.run_stage(Stage::AfterJoins).await?;
+        }
+        Ok(())
     }
 
-    async fn reconcile_pools(&self, session: &Session<'_>, stage: Stage) -> Result<()> {
+    async fn run_stage(self: &Arc<Self>, stage: Stage) -> Result<Option<Fleet>, ExitCode> {
+        let pass = self.clone();
+        let work = async move |session: &Session<'_>| pass.reconcile_pools(session, stage).await;
+        run_session(&self.run, &self.fleet, &self.options.scale.access, work).await
+    }
+
+    /// Returns the workers that are to join, if there are any.
+    async fn reconcile_pools(&self, session: &Session<'_>, stage: Stage) -> Result<Option<Fleet>> {
         for group in self.file.pools.iter().flat_map(|pool| &pool.groups) {
             self.fleet.check_group(group)?;
         }
         let mut site = session.site().await?;
         self.run.phase("count the pools");
-        let mut snapshot = Snapshot::take(&site, self.file).await?;
+        let mut snapshot = Snapshot::take(&site, &self.file).await?;
         for (pool, members) in &snapshot.pools {
             self.run.emit(plan::status_event(pool, members));
         }
@@ -103,12 +106,12 @@ impl<'a> Pass<'a> {
                 session.locked(&mut site, async |site| self.apply_plans(site, stage).await).await?
             }
         };
-        if !hosts_to_join.is_empty() && stage == Stage::BeforeJoins {
-            let hosts_to_join = self.fleet.with_workers(&hosts_to_join, "the provisioner")?;
-            hosts_to_join.check_workers(None)?;
-            self.hosts_to_join.set(Some(hosts_to_join));
+        if hosts_to_join.is_empty() || stage == Stage::AfterJoins {
+            return Ok(None);
         }
-        Ok(())
+        let hosts_to_join = self.fleet.with_workers(&hosts_to_join, "the provisioner")?;
+        hosts_to_join.check_workers(None)?;
+        Ok(Some(hosts_to_join))
     }
 
     /// Fails if there seems to be a network partition. Otherwise probes SSH on the machines that
@@ -148,14 +151,15 @@ impl<'a> Pass<'a> {
                 .emit(Kind::Warning { host: Some(member.name.clone()), message: message.clone() });
         }
         let soonest = plans.iter().filter_map(|(_, plan)| plan.seconds_to_wait).min();
-        self.next_check.set(soonest.map(|seconds| Duration::from_secs(seconds.unsigned_abs())));
+        *self.next_check.lock() =
+            soonest.map(|seconds| Duration::from_secs(seconds.unsigned_abs()));
         plans
     }
 
     /// Applies the plans, and returns the machines to join. It runs under the lock, so it reads the
     /// pools and plans again first.
     async fn apply_plans(&self, site: &Site<'_>, stage: Stage) -> Result<Vec<ExtraWorker>> {
-        let mut snapshot = Snapshot::take(site, self.file).await?;
+        let mut snapshot = Snapshot::take(site, &self.file).await?;
         self.probe_machines(site, &mut snapshot).await?;
         let mut hosts_to_join = Vec::new();
         self.run.phase("reconcile the pools");

@@ -87,6 +87,7 @@ impl Pool {
             command.arg(action).current_dir(&self.folder).process_group(0);
             command.env("MUSTER_POOL", &self.name).env("MUSTER_MACHINE", name.unwrap_or_default());
             command.stdin(input).stdout(output.try_clone()?).stderr(errors.try_clone()?);
+            muster_runner::stop_if_cancelled().await;
             let mut child = command.spawn().context("it could not be started")?;
             let Ok(status) = tokio::time::timeout(self.timeout, child.wait()).await else {
                 let group = child.id().and_then(|id| id.try_into().ok()).map(Pid::from_raw);

@@ -16,9 +16,8 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use futures::future::join_all;
 use muster_events::Status;
-use muster_runner::{Host, Run, Stopped};
+use muster_runner::{Host, Run, Stopped, in_forks};
 
 pub use self::checks::Checks;
 pub use self::impact::{Impact, RestartedPods};
@@ -32,7 +31,7 @@ use crate::api::{Api, Budget, Node};
 const PLAN_TASK: &str = "plan the rollout";
 
 /// A change to one host. Its methods report their own tasks, and write nothing in check mode.
-pub trait Change {
+pub trait Change: Sync {
     fn target(&self) -> Target;
 
     /// Makes the change. It must be safe to repeat, and to call when an earlier run has done all or
@@ -219,7 +218,7 @@ impl Rollout<'_> {
 
     /// Checks that the nodes which need a drain can be drained. If one cannot, no node is changed,
     /// except to finish what an earlier run began.
-    async fn refuse_impossible_drains<C>(
+    async fn refuse_impossible_drains<C: Change>(
         &self,
         pending: &mut VecDeque<Pending<'_, C>>,
     ) -> Result<RolloutOutcome> {
@@ -306,15 +305,15 @@ impl Rollout<'_> {
     async fn change_batch<C: Change>(&self, batch: &[Pending<'_, C>]) -> Vec<RolloutOutcome> {
         // Control-plane hosts that are down may need each other to come back, so --forks does not
         // limit them.
-        if batch.iter().all(|entry| entry.status.is_core) {
-            return join_all(batch.iter().map(|entry| self.change_node(entry))).await;
-        }
-        self.run.for_each(batch, async |entry| self.change_node(entry).await).await
+        let is_core = batch.iter().all(|entry| entry.status.is_core);
+        let forks = if is_core { batch.len() } else { self.run.forks() };
+        in_forks(forks, batch, async |entry| self.change_node(entry).await).await
     }
 
     async fn change_node<C: Change>(&self, entry: &Pending<'_, C>) -> RolloutOutcome {
         let Pending { change, target, status, also_evict } = entry;
         let Target { host, node, impact, .. } = target;
+        let _kept_open = host.connection.keep_open();
         if let (Some(api), Some(node)) = (self.api, node) {
             let update = NodeUpdate {
                 rollout: self,

@@ -1,12 +1,12 @@
 //! Making sure that only one run writes to a host at a time. The cluster's lock is not enough for
 //! that: when a connection is cut, a dead run's commands go on until sshd notices.
 
-use std::cell::RefCell;
-
 use anyhow::Result;
+use futures::StreamExt;
 use muster_runner::Host;
 use muster_tasks::transfer::Stage;
 use muster_tasks::{Permit, Script};
+use parking_lot::Mutex;
 
 use super::join_config;
 use crate::binaries::CNI_DIR;
@@ -25,7 +25,7 @@ struct Claim {
 /// Remembers the hosts that are being changed, so that a run which is interrupted can clean them
 /// up.
 #[derive(Default)]
-pub struct Claims(RefCell<Vec<Claim>>);
+pub struct Claims(Mutex<Vec<Claim>>);
 
 impl Claim {
     async fn run(&self, take: bool, extra_path: Option<&str>) -> Result<()> {
@@ -41,31 +41,32 @@ impl Claims {
         let mut temporary_paths = vec![Stage::folder_in(&bin_dir), join_config::FOLDER.to_owned()];
         temporary_paths.extend([&bin_dir, CNI_DIR].map(Stage::temp_folder_in));
         let claim = Claim { host: worker.host.clone(), permit, temporary_paths };
-        self.0.borrow_mut().push(claim.clone());
+        self.0.lock().push(claim.clone());
         claim.run(true, None).await
     }
 
     /// Releases the host's claim. With `joined`, the host also stops counting as half-joined.
     pub async fn release(&self, host: &Host, joined: bool) -> Result<()> {
         let is_for_host = |claim: &Claim| claim.host.name == host.name;
-        let Some(claim) = self.0.borrow().iter().find(|claim| is_for_host(claim)).cloned() else {
+        let Some(claim) = self.0.lock().iter().find(|claim| is_for_host(claim)).cloned() else {
             return Ok(());
         };
         claim.run(false, joined.then_some(Membership::JOINING)).await?;
-        self.0.borrow_mut().retain(|claim| !is_for_host(claim));
+        self.0.lock().retain(|claim| !is_for_host(claim));
         Ok(())
     }
 
     /// Releases every claim. A host that cannot be reached is cleaned up by the next run.
-    pub async fn release_all(&self) {
-        let releases =
-            self.0.take().into_iter().map(|claim| async move { claim.run(false, None).await.ok() });
-        futures::future::join_all(releases).await;
+    pub async fn release_all(&self, forks: usize) {
+        let claims = std::mem::take(&mut *self.0.lock());
+        let release = async |claim: Claim| drop(claim.run(false, None).await);
+        // The latest come first, since those of an interrupted run may still have commands running.
+        futures::stream::iter(claims.into_iter().rev()).for_each_concurrent(forks, release).await;
     }
 
     /// Drops the claims without touching the hosts. Once the lock is lost, another run may be using
     /// them.
     pub fn forget_all(&self) {
-        self.0.take();
+        self.0.lock().clear();
     }
 }

@@ -1,6 +1,5 @@
 //! Two machines must not share a name, an address or a machine id.
 
-use std::cell::RefCell;
 use std::collections::HashMap;
 use std::net::IpAddr;
 use std::time::Duration;
@@ -8,6 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use k8s_openapi::jiff::Timestamp;
 use muster_runner::Host;
+use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
 use crate::api::Node;
@@ -75,7 +75,7 @@ impl Identity {
 
 /// The Nodes that have been watched and found dead, each with its last heartbeat.
 #[derive(Default)]
-pub struct DeadNodes(RefCell<HashMap<String, Option<Timestamp>>>);
+pub struct DeadNodes(Mutex<HashMap<String, Option<Timestamp>>>);
 
 impl DeadNodes {
     /// Whether a kubelet is still running as `node`, going by its lease. The Ready condition cannot
@@ -89,7 +89,7 @@ impl DeadNodes {
         let last = cluster.api.last_heartbeat(&node.name).await?;
         let is_long_silent =
             last.is_some_and(|last| cluster.now() - last.as_second() > LONG_SILENT_SECONDS);
-        if (is_long_silent && !node.ready) || self.0.borrow().get(&node.name) == Some(&last) {
+        if (is_long_silent && !node.ready) || self.0.lock().get(&node.name) == Some(&last) {
             return Ok(false);
         }
         host.waiting_for(&format!("a heartbeat from the Node {}", node.name));
@@ -100,7 +100,7 @@ impl DeadNodes {
                 return Ok(true);
             }
         }
-        self.0.borrow_mut().insert(node.name.clone(), last);
+        self.0.lock().insert(node.name.clone(), last);
         Ok(false)
     }
 }

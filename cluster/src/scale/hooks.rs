@@ -10,7 +10,8 @@ use super::preflight::Plan;
 
 /// A hook runs on the hosts with the given names, and returns the names of those on which it
 /// failed.
-pub type Hook = Box<dyn Fn(Vec<String>) -> LocalBoxFuture<'static, Result<BTreeSet<String>>>>;
+pub type Hook =
+    Box<dyn Fn(Vec<String>) -> LocalBoxFuture<'static, Result<BTreeSet<String>>> + Send + Sync>;
 
 impl Scale<'_> {
     /// Runs `hook` on the workers that are joining. Returns `plans` without those of the hosts on
@@ -25,9 +26,9 @@ impl Scale<'_> {
             plans.iter().filter(|plan| plan.join.is_some()).map(|plan| &plan.worker.host).collect();
         let Some(hook) = hook.filter(|_| !joining.is_empty()) else { return Ok(plans) };
         self.run.phase(phase);
+        // The playbook opens connections of its own, and may reboot the hosts.
+        self.run.for_each(&joining, async |host| host.connection.close().await).await;
         let failed = hook(joining.iter().map(|host| host.name.clone()).collect()).await?;
-        // The connections are closed because the playbook may have rebooted the hosts.
-        self.run.for_each(joining, async |host| host.connection.close().await).await;
         Ok(plans.into_iter().filter(|plan| !failed.contains(&plan.worker.host.name)).collect())
     }
 }

@@ -18,8 +18,7 @@ mod steps;
 mod survey;
 mod unjoined;
 
-use std::cell::OnceCell;
-use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -27,21 +26,20 @@ use indexmap::IndexMap;
 use muster_events::Status;
 use muster_runner::{ExitCode, Host, Run, Stopped};
 use muster_tasks::certs::Certificate;
-use tokio::time::timeout;
 
-use crate::api::{List, Tokens};
+use crate::api::List;
 use crate::binaries::{DownloadCache, References};
 use crate::direct;
 use crate::edge::Converter;
 use crate::etcd::Etcd;
 use crate::fleet::Fleet;
-use crate::lock::{Lock, has_expired};
+use crate::lock::has_expired;
 use crate::node::{State, Worker, kubelet_log};
-use crate::outcome::until_interrupted;
 use crate::rollout::RolloutOptions;
+use crate::session::{Access, HeldResources, Session, run_session};
 use crate::site::Site;
 pub use await_ready::becomes_ready;
-use claim::Claims;
+pub use claim::Claims;
 pub use conflicts::DeadNodes;
 pub use hooks::Hook;
 pub use kernel::kubeadm_refusals;
@@ -49,12 +47,11 @@ use preflight::Plan;
 pub use survey::report_failure;
 
 pub struct ScaleOptions {
-    pub kubeconfig: Option<PathBuf>,
+    pub access: Access,
     /// How long a new machine may take to accept SSH and finish booting.
     pub boot_timeout: Duration,
     /// How long a registered Node may take to become Ready.
     pub ready_timeout: Duration,
-    pub lock_timeout: Duration,
     pub new_only: bool,
     pub fix_drift: Option<RolloutOptions>,
     /// The existing worker from which new ones copy their binaries.
@@ -63,14 +60,6 @@ pub struct ScaleOptions {
     pub rejoin: Vec<String>,
     pub pre_join: Option<Hook>,
     pub post_join: Option<Hook>,
-}
-
-/// What a run must release, however it ends.
-#[derive(Default)]
-struct HeldResources {
-    lock: OnceCell<Lock>,
-    tokens: Tokens,
-    claims: Claims,
 }
 
 /// What every phase shares.
@@ -119,50 +108,27 @@ impl Pass {
 
 /// Runs `muster scale`. If the run is interrupted, the commands running on hosts are stopped.
 /// Either way no token or lock is left, and the last event is the recap.
-pub async fn scale(run: &Run, fleet: &Fleet, options: &ScaleOptions) -> ExitCode {
-    run.finish(join_workers(run, fleet, options).await)
+pub async fn scale(run: &Run, fleet: Fleet, options: ScaleOptions) -> ExitCode {
+    run.finish(join_workers(run, fleet, &Arc::new(options)).await.err())
 }
 
-/// Like [`scale`], but without the recap. Returns the exit code if it stopped early.
-pub async fn join_workers(run: &Run, fleet: &Fleet, options: &ScaleOptions) -> Option<ExitCode> {
-    let resources = HeldResources::default();
-    let ended_early = until_interrupted(run, run_phases(run, fleet, options, &resources)).await;
-    resources.release(run).await;
-    fleet.close().await;
-    ended_early
-}
-
-impl HeldResources {
-    async fn release(&self, run: &Run) {
-        const TIME_LIMIT: Duration = Duration::from_secs(8);
-        let (_, tokens) = tokio::join!(
-            timeout(TIME_LIMIT, self.claims.release_all()),
-            timeout(TIME_LIMIT, self.tokens.delete_all())
-        );
-        // If a token cannot be deleted, the lock is not released either, so that the run that finds
-        // it expired deletes the token.
-        let tokens =
-            tokens.unwrap_or_else(|_| Err(anyhow::anyhow!("the API server does not answer")));
-        if let Err(error) = tokens {
-            return run
-                .warn(format!("a join token is left until it expires or the next run: {error:#}"));
-        }
-        if let Some(lock) = self.lock.get() {
-            lock.release(run).await;
-        }
-    }
-}
-
-async fn run_phases(
+/// Like [`scale`], but without the recap. The error is the exit code, if it stopped early.
+pub async fn join_workers(
     run: &Run,
-    fleet: &Fleet,
-    options: &ScaleOptions,
-    resources: &HeldResources,
-) -> Result<()> {
+    fleet: Fleet,
+    options: &Arc<ScaleOptions>,
+) -> Result<(), ExitCode> {
+    let thread_options = options.clone();
+    let work = async move |session: &Session<'_>| run_phases(session, &thread_options).await;
+    run_session(run, &Arc::new(fleet), &options.access, work).await
+}
+
+async fn run_phases(session: &Session<'_>, options: &ScaleOptions) -> Result<()> {
     /// No other run can start and finish within this time, so a list of Nodes this recent can be
     /// reused.
     const MAX_LIST_AGE: Duration = Duration::from_secs(5);
-    let mut site = Site::open(run, fleet, options.kubeconfig.as_deref()).await?;
+    let Session { run, resources, .. } = *session;
+    let mut site = session.site().await?;
     if options.new_only {
         site.skips_ready_workers = true;
         site.joins_under_way = site.cluster.api.list(List::Joining).await?;
@@ -177,7 +143,7 @@ async fn run_phases(
         return scale.apply_plans(&plans).await;
     };
     let cluster = &scale.site.cluster;
-    let lock = || resources.lock.get_or_init(|| Lock::new(cluster, permit));
+    let lock = || resources.lease(cluster, permit);
     if plans.is_empty() {
         // A run that was killed may have left an expired lock and its tokens, even though there is
         // nothing else to do.
@@ -191,7 +157,7 @@ async fn run_phases(
 
     run.phase("lock the cluster");
     let lock = lock();
-    let waited = lock.acquire(run, options.lock_timeout).await?;
+    let waited = lock.acquire(run, options.access.lock_timeout).await?;
     let work = async {
         let cluster = &mut scale.site.cluster;
         cluster.api.delete_stale_tokens(permit).await?;
@@ -230,7 +196,7 @@ pub async fn check_for_move(
     options: &ScaleOptions,
     moves_from: &[Certificate],
 ) -> Result<()> {
-    let mut site = Site::open(run, fleet, options.kubeconfig.as_deref()).await?;
+    let mut site = Site::open(run, fleet, options.access.kubeconfig.as_deref()).await?;
     ensure!(
         !site.cluster.trusts_any(moves_from),
         "both clusters have the same CA, so they are one, or their nodes cannot be told apart"
@@ -315,6 +281,7 @@ impl<'a> Scale<'a> {
             // resumes it if the hook fails.
             let hook = self.options.post_join.as_ref();
             let apply = async |plan: &Plan| {
+                let _kept_open = plan.worker.host.connection.keep_open();
                 self.apply_plan(plan).await?;
                 if hook.is_none() {
                     self.release(&plan.worker, plan.join.is_some()).await

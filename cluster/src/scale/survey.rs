@@ -29,9 +29,8 @@ pub async fn survey_workers(
     pass: &Pass,
 ) -> Result<Vec<Surveyed>> {
     let mut names: Vec<_> = match pass {
-        Pass::First => {
-            site.fleet.workers.iter().filter(|name| !skip_if_ready(site, name)).cloned().collect()
-        }
+        Pass::First if site.skips_ready_workers => skip_ready_workers(site),
+        Pass::First => site.fleet.workers.clone(),
         Pass::Again(states) => states.keys().cloned().collect(),
     };
     names.retain(|name| options.rejoin.contains(name) || !site.announce_if_removed(name));
@@ -66,27 +65,35 @@ pub fn report_failure(site: &Site<'_>, host: &Host, error: &anyhow::Error, took:
     }
 }
 
-/// Whether `--new-only` skips this host because its Node is Ready. If so, this also reports what
-/// the API alone shows of its state and drift.
-fn skip_if_ready(site: &Site<'_>, name: &str) -> bool {
-    let Some(node) = site.listed_node(name).filter(|node| {
-        site.skips_ready_workers && node.ready && !site.joins_under_way.contains_key(&node.name)
-    }) else {
-        return false;
-    };
-    let host = name.to_owned();
-    let state = State::Joined.name().to_owned();
-    let detail = format!("the Node {} is Ready, so it is not contacted", node.name);
-    site.run.emit(Kind::HostJudged { host: host.clone(), state, detail });
-    // Labels that are templated from facts cannot be evaluated without the host, so an error is
-    // ignored.
-    let labels_and_taints =
-        site.fleet.vars(name).and_then(|vars| LabelTaintDiff::find(&vars, Some(node)));
-    let differences = labels_and_taints.unwrap_or_default().summaries();
-    if !differences.is_empty() {
-        site.run.emit(Kind::DriftFound { host, differences, diffs: Vec::new() });
+/// Returns the workers that `--new-only` contacts. For the others, whose Nodes are Ready, it reports
+/// what the API alone shows of their state and drift.
+fn skip_ready_workers(site: &Site<'_>) -> Vec<String> {
+    let workers = &site.fleet.workers;
+    let ready = site.fleet.map_hosts(workers, |name| {
+        let node = site.listed_node(name)?;
+        if !node.ready || site.joins_under_way.contains_key(&node.name) {
+            return None;
+        }
+        // Labels that are templated from facts cannot be evaluated without the host, so an error is
+        // ignored.
+        let labels_and_taints =
+            site.fleet.vars(name).and_then(|vars| LabelTaintDiff::find(&vars, Some(node)));
+        Some((node, labels_and_taints.unwrap_or_default().summaries()))
+    });
+    let mut to_contact = Vec::new();
+    for (host, ready) in workers.iter().cloned().zip(ready) {
+        let Some((node, differences)) = ready else {
+            to_contact.push(host);
+            continue;
+        };
+        let state = State::Joined.name().to_owned();
+        let detail = format!("the Node {} is Ready, so it is not contacted", node.name);
+        site.run.emit(Kind::HostJudged { host: host.clone(), state, detail });
+        if !differences.is_empty() {
+            site.run.emit(Kind::DriftFound { host, differences, diffs: Vec::new() });
+        }
     }
-    true
+    to_contact
 }
 
 async fn survey(

@@ -6,6 +6,7 @@ use crate::site::Site;
 /// Warns of each such host. Only the API is consulted, since `scale` has no need to contact them.
 pub fn warn_of_unjoined_hosts(site: &Site<'_>) {
     let fleet = site.fleet;
+    site.evaluate_listings(fleet.control_plane.iter().chain(&fleet.etcd));
     for name in &fleet.control_plane {
         let address = site.host_address(name).address;
         let has_address = |node: &crate::api::Node| {

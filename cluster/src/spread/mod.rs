@@ -23,7 +23,7 @@ pub use self::manifests::MAX_REPLICAS;
 use self::manifests::{Manifest, Name};
 pub use self::shares::Destination;
 use crate::api::{Api, each};
-use crate::outcome::until_interrupted;
+use crate::session::until_interrupted;
 use crate::settings::is_dns_name;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,8 +57,9 @@ struct Spread<'a> {
     clusters: Vec<TargetCluster<'a>>,
 }
 
-pub async fn spread(run: &Run, options: &SpreadOptions) -> ExitCode {
-    run.finish(until_interrupted(run, phases(run, options)).await)
+pub async fn spread(run: &Run, options: SpreadOptions) -> ExitCode {
+    let work = async move |run: &Run| phases(run, &options).await;
+    run.finish(until_interrupted(run, work).await.err())
 }
 
 async fn phases(run: &Run, options: &SpreadOptions) -> Result<()> {

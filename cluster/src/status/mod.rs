@@ -3,38 +3,51 @@
 
 mod certificates;
 
-use std::path::Path;
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use muster_events::{HostDescription, Kind, Status};
-use muster_runner::{ExitCode, Host, Run};
+use muster_runner::{ExitCode, Host, Run, in_forks};
 
 use crate::etcd;
 use crate::fleet::Fleet;
 use crate::node::{Drift, State, Worker};
-use crate::outcome::until_interrupted;
 use crate::scale::report_failure;
+use crate::session::{Access, Session, run_session};
 use crate::site::Site;
 
 const TASK: &str = "survey";
 
 /// `run` must be in check mode, since nothing else keeps this command from writing.
-pub async fn status(run: &Run, fleet: &Fleet, kubeconfig: Option<&Path>) -> ExitCode {
-    let work = async {
-        let site = Site::open(run, fleet, kubeconfig).await?;
-        run.phase("survey the hosts");
-        let hosts = fleet.hosts(run, &fleet.selected, &[])?;
-        let (_, members) = tokio::join!(
-            run.for_each(hosts, async |host| survey(&site, &host).await),
-            etcd::members(&site)
-        );
-        members?.into_iter().for_each(|member| run.emit(Kind::EtcdMemberFound(member)));
-        Ok(())
+pub async fn status(run: &Run, fleet: Fleet, kubeconfig: Option<PathBuf>) -> ExitCode {
+    let access = Access { kubeconfig, lock_timeout: Duration::ZERO };
+    run.finish(run_session(run, &Arc::new(fleet), &access, describe_cluster).await.err())
+}
+
+/// The two parts are read at the same time, so that a dead host's timeouts do not add up.
+enum Part {
+    Hosts,
+    EtcdMembers,
+}
+
+async fn describe_cluster(session: &Session<'_>) -> Result<()> {
+    let Session { run, fleet, .. } = *session;
+    let site = session.site().await?;
+    run.phase("survey the hosts");
+    let hosts = fleet.hosts(run, &fleet.selected, &[])?;
+    let read = async |part| match part {
+        Part::Hosts => {
+            run.for_each(&hosts, async |host| survey(&site, host).await).await;
+            Ok(Vec::new())
+        }
+        Part::EtcdMembers => etcd::members(&site).await,
     };
-    let ended_early = until_interrupted(run, work).await;
-    fleet.close().await;
-    run.finish(ended_early)
+    for members in in_forks(2, [Part::Hosts, Part::EtcdMembers], read).await {
+        members?.into_iter().for_each(|member| run.emit(Kind::EtcdMemberFound(member)));
+    }
+    Ok(())
 }
 
 async fn survey(site: &Site<'_>, host: &Host) {

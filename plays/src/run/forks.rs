@@ -9,14 +9,13 @@ use futures::future::join_all;
 use indexmap::IndexSet;
 use muster_events::{Kind, Status};
 use muster_inventory::{HostVars, Variables};
-use muster_runner::{CancellationToken, Pool, Run};
+use muster_runner::{CancellationToken, Pool, Run, on_own_thread};
 
 use super::attempt::{Attempt, first_false};
 use super::batch::{Batch, Context};
 use super::hosts::Host;
 use super::outcome::Outcome;
 use super::reports::OrderedReports;
-use super::threads::on_own_thread;
 use crate::model::Task;
 use crate::play_vars::{PlayVars, PreparedVars};
 use crate::{Options, options};

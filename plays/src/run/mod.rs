@@ -21,19 +21,16 @@ mod reports;
 mod settings;
 mod stats;
 mod task;
-mod threads;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
-use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
 use muster_events::Kind;
 use muster_inventory::{Origin, ParseError, Variables, VarsUpdate};
 use muster_modules::InventoryChange;
-use muster_runner::{CancellationToken, Capacity, ExitCode, Pool, Run};
+use muster_runner::{CancellationToken, Capacity, ExitCode, Pool, Run, abandon_if_cancelled};
 use tokio::sync::Semaphore;
 
 use self::batch::Batch;
@@ -43,7 +40,6 @@ use self::pending_handlers::PendingHandlers;
 use self::play_hosts::PlayHosts;
 pub(crate) use self::settings::PlaySettings;
 use self::stats::Stats;
-use self::threads::on_own_thread;
 use crate::model::{Play, Playbook, tasks_of};
 use crate::{Options, options};
 
@@ -82,10 +78,6 @@ struct Session<'a> {
     current_playbook: Cell<usize>,
 }
 
-/// How long an interrupted run has to report the results that it holds, and to record its pending
-/// handlers.
-const STOP_TIMEOUT: Duration = Duration::from_millis(400);
-
 impl PlaybookResult {
     fn early(code: ExitCode) -> Self {
         Self { code, is_error: true, lost: BTreeSet::new(), last_playbook: 0 }
@@ -104,13 +96,7 @@ pub async fn run(run: Run, playbooks: Arc<[Playbook]>, options: Options) -> Play
         let cancel = cancel.clone();
         async move || walk(&run, &playbooks, &Arc::new(options), &cancel).await
     };
-    let mut walking = pin!(on_own_thread(&cancel, work));
-    let Some(outcome) = cancel.run_until_cancelled(walking.as_mut()).await else {
-        // The wait is limited, because the thread may be in a lookup, which cannot be interrupted.
-        tokio::time::timeout(STOP_TIMEOUT, walking).await.ok();
-        return PlaybookResult::early(ExitCode::Interrupted);
-    };
-    match outcome.and_then(Option::transpose) {
+    match abandon_if_cancelled(&cancel, work).await.and_then(Option::transpose) {
         Ok(Some(result)) => result,
         Ok(None) => PlaybookResult::early(ExitCode::Interrupted),
         Err(error) => {

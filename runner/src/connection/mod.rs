@@ -4,6 +4,7 @@ mod become_options;
 mod escalation;
 mod frame;
 mod greeting;
+mod limit;
 pub(crate) mod local;
 mod login_watch;
 mod paramiko_options;
@@ -14,8 +15,8 @@ mod settings;
 mod sources;
 mod ssh_options;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -28,6 +29,8 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::{lock, ssh};
 use escalation::{Terminal, WantsTerminal};
+pub(crate) use limit::ConnectionLimit;
+pub use limit::KeptOpen;
 use login_watch::LoginWatch;
 pub use pool::Pool;
 use session::{Outdated, Session};
@@ -50,7 +53,14 @@ pub struct Connection {
     login_watch: Option<LoginWatch>,
     /// The line that acknowledges the last reply may not have reached the shell yet.
     is_acknowledgement_pending: AtomicBool,
+    /// Set only in a cluster command: the limit that counts this connection, and its entry there.
+    limit: Option<(Arc<ConnectionLimit>, Weak<Self>)>,
+    /// Each [`KeptOpen`] holds a clone.
+    kept_open: Arc<()>,
 }
+
+/// The connection is in use, or is being kept open.
+struct Busy;
 
 impl Connection {
     pub(crate) fn new(settings: ConnectionSettings, gate: Gate) -> Self {
@@ -62,7 +72,37 @@ impl Connection {
             terminal: std::sync::Mutex::default(),
             login_watch: None,
             is_acknowledgement_pending: AtomicBool::new(false),
+            limit: None,
+            kept_open: Arc::default(),
         }
+    }
+
+    pub(crate) fn within_limit(
+        settings: ConnectionSettings,
+        gate: Gate,
+        limit: Arc<ConnectionLimit>,
+    ) -> Arc<Self> {
+        Arc::new_cyclic(|this| Self {
+            limit: Some((limit, this.clone())),
+            ..Self::new(settings, gate)
+        })
+    }
+
+    /// For a tunnel, and for a lock or claim that ends with the shell that took it.
+    pub fn keep_open(&self) -> KeptOpen {
+        KeptOpen { _count: self.kept_open.clone() }
+    }
+
+    /// Ends the shell, and returns the login, if there is one, for the caller to disconnect.
+    fn release_if_idle(&self) -> Result<Option<Arc<ssh::Client>>, Busy> {
+        let mut shell = self.idle_shell.try_lock().map_err(|_| Busy)?;
+        let mut client = self.client.try_lock().map_err(|_| Busy)?;
+        let is_starting_shell = client.as_ref().is_some_and(|client| Arc::strong_count(client) > 1);
+        if is_starting_shell || Arc::strong_count(&self.kept_open) > 1 {
+            return Err(Busy);
+        }
+        shell.take();
+        Ok(client.take())
     }
 
     /// The name or address that is dialled; `None` for the controller itself.
@@ -128,7 +168,12 @@ impl Connection {
 
     /// Frees the socket. A later command connects again.
     pub async fn close(&self) {
-        self.idle_shell.lock().await.take();
+        // The lock is held to the end, so that no other thread starts a shell on this login.
+        let mut shell = self.idle_shell.lock().await;
+        shell.take();
+        if let Some((limit, this)) = &self.limit {
+            limit.forget(this);
+        }
         if let Some(client) = self.client.lock().await.take() {
             client.disconnect().await;
         }
@@ -237,6 +282,9 @@ impl Connection {
     }
 
     async fn client(&self) -> Result<Option<Arc<ssh::Client>>, ssh::Failure> {
+        if let Some((limit, this)) = &self.limit {
+            limit.admit(this).await;
+        }
         let Some(options) = &self.settings.ssh else {
             return Ok(None);
         };

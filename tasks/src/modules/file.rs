@@ -9,7 +9,7 @@ use crate::{Command, Fields, FileChange, Module, Plan, Script};
 pub const TURNED_OFF: &str = "# muster turned off: ";
 
 /// Maps the present text (`None` if there is no file) to the wanted one (`None` to leave it).
-type Edit<'a> = Box<dyn Fn(Option<&str>) -> Result<Option<String>> + 'a>;
+type Edit<'a> = Box<dyn Fn(Option<&str>) -> Result<Option<String>> + Send + Sync + 'a>;
 
 enum Content<'a> {
     Exact(String),
@@ -39,7 +39,7 @@ impl<'a> File<'a> {
     /// A file that muster shares with others. It keeps its mode, and what `edit` keeps of its text.
     pub fn edit(
         path: impl Into<String>,
-        edit: impl Fn(Option<&str>) -> Result<Option<String>> + 'a,
+        edit: impl Fn(Option<&str>) -> Result<Option<String>> + Send + Sync + 'a,
     ) -> Self {
         Self::with(path.into(), Content::Edited(Box::new(edit)))
     }

@@ -169,6 +169,7 @@ impl ConfigMapUpdate<'_> {
             }
         }
 
+        site.evaluate_listings(&site.fleet.all_hosts);
         let with_node = |host| Some((site.node_of(host)?.name.as_str(), host));
         let listed: BTreeMap<_, _> =
             site.fleet.all_hosts.iter().map(String::as_str).filter_map(with_node).collect();

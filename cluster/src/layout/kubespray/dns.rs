@@ -298,7 +298,7 @@ impl Resolver {
 fn edited_file(
     context: LayoutContext<'_>,
     path: &str,
-    edit: impl Fn(&str) -> String + 'static,
+    edit: impl Fn(&str) -> String + Send + Sync + 'static,
 ) -> Option<File<'static>> {
     let normalize = |text: &str| text.replace(", ", ",").replace(" = ", "=").replace('"', "");
     let reason = context

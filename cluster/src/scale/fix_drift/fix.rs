@@ -1,12 +1,13 @@
 //! Fixing one node's drift, and rolling the node back if that fails.
 
-use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use muster_runner::Stopped;
 use muster_tasks::modules::{File, Guarded, Sysctls};
 use muster_tasks::{Command, Script};
+use parking_lot::Mutex;
 
 use super::{CONTAINERD, DriftRepair, KUBELET};
 use crate::binaries::Binary;
@@ -22,9 +23,9 @@ pub struct Fix<'a> {
     pub worker: &'a Worker,
     pub repair: &'a DriftRepair,
     /// Whether this run has begun to change the host's services or their files.
-    has_touched_services: Cell<bool>,
+    has_touched_services: AtomicBool,
     /// The kernel's values for the inventory's sysctls before the repair.
-    old_sysctls: RefCell<Sysctls>,
+    old_sysctls: Mutex<Sysctls>,
 }
 
 impl<'a> Fix<'a> {
@@ -33,8 +34,8 @@ impl<'a> Fix<'a> {
             scale,
             worker,
             repair,
-            has_touched_services: Cell::new(false),
-            old_sysctls: RefCell::default(),
+            has_touched_services: AtomicBool::new(false),
+            old_sysctls: Mutex::default(),
         }
     }
 
@@ -55,7 +56,7 @@ impl<'a> Fix<'a> {
             binary_plan.install(scale, worker).await?;
         }
         self.save_sysctls(spec).await?;
-        self.has_touched_services.set(true);
+        self.has_touched_services.store(true, Ordering::Relaxed);
         if self.ends_containers() {
             self.stop_containers(spec).await?;
         } else if repair.impact.changes_runtime {
@@ -104,7 +105,7 @@ impl<'a> Fix<'a> {
         }
         let present = configured.with_current_values(&host.target).await;
         let present = present.map_err(|error| host.fail("read sysctls", &error, Duration::ZERO))?;
-        self.old_sysctls.replace(present);
+        *self.old_sysctls.lock() = present;
         Ok(())
     }
 
@@ -160,7 +161,7 @@ impl<'a> Fix<'a> {
         }
         step.add_all(installation.absent_files().map(Guarded::absent));
         step.add_all(installation.server().as_ref().map(kubelet_server));
-        step.add(self.old_sysctls.take());
+        step.add(std::mem::take(&mut *self.old_sysctls.lock()));
         if impact.changes_runtime {
             step.running(CONTAINERD, &[]).restarted();
         }
@@ -214,7 +215,7 @@ impl Change for Fix<'_> {
     async fn roll_back(&self) -> Result<Rollback, Stopped> {
         self.restore_labels_and_taints().await?;
         if let Some((spec, _)) = &self.repair.host_plan {
-            let has_touched_services = self.has_touched_services.get();
+            let has_touched_services = self.has_touched_services.load(Ordering::Relaxed);
             if has_touched_services && self.ends_containers() {
                 self.stop_containers(spec).await?;
             }
