@@ -14,7 +14,7 @@ fn load(file: &str) -> Variables {
         local::inventory(&Path::new(env!("CARGO_MANIFEST_DIR")).join("examples").join(file));
     derive_groups(&mut inventory).unwrap();
     let variables = Variables::new(inventory, Map::default()).unwrap();
-    Fleet::new(&variables, None, ConnectionFlags::default(), Config::default())
+    Fleet::new(&variables, None, ConnectionFlags::default(), Config::default(), 1)
         .unwrap()
         .check_workers(None)
         .unwrap();
