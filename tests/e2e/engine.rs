@@ -22,8 +22,10 @@ fn with_few_files(site: &Site, words: &str) -> Outcome {
 /// the host's name as `$1`.
 fn label_from_lookup(site: &Site, script: &str) {
     site.write("lookup.sh", &format!("{script}\necho r1\n"));
-    let lookup =
-        format!("lookup('pipe', 'sh {} ' ~ inventory_hostname)", site.file("lookup.sh").display());
+    let lookup = format!(
+        "lookup('pipe', 'exec sh {} ' ~ inventory_hostname)",
+        site.file("lookup.sh").display()
+    );
     site.write(
         "group_vars/kube_node/rack.yml",
         &format!("node_labels: {{rack: \"{{{{ {lookup} }}}}\"}}"),
@@ -41,15 +43,15 @@ fn smoke_the_workers_lookups_run_at_the_same_time() {
     site.scale(&[]).exits(0);
     assert_eq!(site.node("w2").unwrap()["metadata"]["labels"]["rack"], "r1");
 
-    for command in ["scale", "scale --new-only", "status"] {
+    // A lookup that gave up would hide this difference.
+    site.kubectl("label --overwrite node w1 w2 rack=r2");
+    for command in [&["scale"][..], &["scale", "--new-only"], &["status"]] {
         site.remove("began-w1");
         site.remove("began-w2");
-        // A lookup that gave up would hide this difference.
-        site.kubectl("label --overwrite node w1 w2 rack=r2");
-        let outcome = site.run_muster(command).exits(0);
-        for worker in ["w1", "w2"] {
-            assert!(outcome.drift(worker).contains("rack"), "{command}");
-        }
+        let output = site.muster(&[command, &["-i", "inventory.ini"]].concat()).output().unwrap();
+        let text = String::from_utf8(output.stdout).unwrap();
+        assert!(output.status.success(), "{command:?}: {text}");
+        assert_eq!(text.matches("set the label rack=r1").count(), 2, "{command:?}: {text}");
     }
 }
 
@@ -60,9 +62,11 @@ fn a_signal_does_not_wait_for_a_worker_s_lookup_and_the_lock_is_released() {
     let touch = format!("lookup('pipe', 'touch {}')", site.file("locked").display());
     let task = format!("{{debug: {{msg: \"{{{{ {touch} }}}}\"}}}}");
     site.write("before.yml", &format!("[{{hosts: all, gather_facts: false, tasks: [{task}]}}]"));
-    let stall = "[ ! -e locked ] || { exec >/dev/null 2>&1; touch stalled-$1; (await released); touch ended; }";
+    let stall = "[ ! -e locked ] || \
+        { exec >/dev/null 2>&1; touch stalled-$1; (await released); touch ended; }";
     label_from_lookup(&site, &format!("{AWAIT}\n{stall}"));
     let before = site.fingerprint("w1");
+    let tokens = site.tokens();
 
     let running = site.start_scale(&["--pre-join", "before.yml"]);
     eventually("both lookups stall", || {
@@ -74,7 +78,7 @@ fn a_signal_does_not_wait_for_a_worker_s_lookup_and_the_lock_is_released() {
 
     assert!(!site.file("ended").exists());
     site.write("released", "");
-    assert_eq!((site.lock_holder(), site.tokens()), (String::new(), String::new()));
+    assert_eq!((site.lock_holder(), site.tokens()), (String::new(), tokens));
     assert_eq!(site.fingerprint("w1"), before);
 }
 
