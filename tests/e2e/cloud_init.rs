@@ -64,7 +64,7 @@ fn delete_tokens(site: &Site) -> String {
 }
 
 #[test]
-fn a_machine_joins_by_itself_and_installs_only_verified_binaries() {
+fn smoke_a_machine_joins_by_itself_and_installs_only_verified_binaries() {
     let mut site = Site::new(&[]);
     let tokens = site.tokens();
     site.run_muster("cloud-init --token-ttl never --check").exits(0).prints("standing credential");

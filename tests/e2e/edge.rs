@@ -71,6 +71,21 @@ fn openyurt_metadata(site: &Site, node: &str) -> Value {
 }
 
 #[test]
+fn smoke_a_worker_goes_through_the_hub_until_it_is_reverted() {
+    let site = Site::new(&["w1"]);
+    site.scale(&[]).exits(0);
+    install_openyurt(&site, &["w1"]);
+    site.write("host_vars/w1.yml", "{muster_node_type: edge, muster_nodepool: shop}");
+    let plain = site.on("w1", KUBELET_STATE);
+
+    site.run_muster("edge convert w1 -y").exits(0);
+    assert!(site.is_ready("w1") && uses_hub(&site, "w1"));
+    site.run_muster("edge revert w1 -y").exits(0);
+    assert!(site.is_ready("w1"));
+    assert_eq!(site.on("w1", KUBELET_STATE), plain);
+}
+
+#[test]
 fn a_node_is_converted_rolled_back_when_that_fails_and_reverted() {
     let site = Site::new(&["w1"]);
     site.scale(&[]).exits(0);

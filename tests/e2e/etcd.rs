@@ -39,6 +39,28 @@ fn serials(site: &Site) -> Vec<String> {
 }
 
 #[test]
+fn smoke_a_member_is_added_renewed_and_removed() {
+    let site = Site::with_own_cluster(&["cp1", "kubespray"], &["e2"]);
+    let hosts =
+        ["cp1", "e2"].map(|host| format!("{host} ansible_host={0} ip={0}\n", site.address(host)));
+    site.write(
+        "inventory.ini",
+        &(hosts.concat() + "[kube_control_plane]\ncp1\n[etcd]\ncp1\ne2\n[kube_node]\n"),
+    );
+    let members = || site.on("cp1", &format!("{ETCDCTL} member list | grep -c 'started.*false$'"));
+    let serial =
+        || site.on("e2", "openssl x509 -noout -serial -in /etc/ssl/etcd/ssl/member-e2.pem");
+
+    site.run_muster("etcd add e2").exits(0);
+    assert_eq!((members(), api_endpoints(&site)), ("2".into(), 2));
+    let first_serial = serial();
+    site.run_muster("certs renew --all -l e2").exits(0);
+    assert_ne!(serial(), first_serial);
+    site.run_muster("etcd remove e2").exits(0);
+    assert_eq!((members(), api_endpoints(&site)), ("1".into(), 1));
+}
+
+#[test]
 fn etcd_grows_is_rotated_and_shrinks_with_no_acknowledged_write_lost() {
     let site = Site::with_own_cluster(&["cp1", "kubespray"], &["e2", "e3", "w1"]);
     let hosts = ["cp1", "e2", "e3", "w1"]

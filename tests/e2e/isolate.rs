@@ -24,7 +24,7 @@ fn labels_and_taints(site: &Site) -> (String, String) {
 }
 
 #[test]
-fn only_tolerating_pods_run_on_an_isolated_node_until_it_is_undone() {
+fn smoke_only_tolerating_pods_run_on_an_isolated_node_until_it_is_undone() {
     let site = Site::new(&["w1", "w2"]);
     site.write(
         "host_vars/w1.yml",

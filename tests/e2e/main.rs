@@ -54,3 +54,4 @@ mod system_modules;
 mod systems;
 mod untidy;
 mod uutils;
+mod vault;

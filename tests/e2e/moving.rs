@@ -5,6 +5,20 @@ use serde_json::json;
 use crate::support::Site;
 
 #[test]
+fn smoke_a_worker_leaves_one_cluster_and_is_ready_in_the_other() {
+    let site = Site::new(&["cp2", "w1"]);
+    site.run(&["cluster", "cp2"]);
+    site.list_in_inventory(&["[kube_control_plane]", "cp2", "[etcd]", "cp2", "[kube_node]", "w1"]);
+    site.write("new.ini", &site.read("inventory.ini"));
+    site.list_in_inventory(&["[kube_control_plane]", "cp1", "[etcd]", "cp1", "[kube_node]", "w1"]);
+    site.scale(&[]).exits(0);
+
+    site.run_muster("move w1 --to new.ini -y").exits(0);
+    assert!(site.node("w1").is_none());
+    assert_eq!(site.on("cp2", "kubectl get node w1 --no-headers | awk '{ print $2 }'"), "Ready");
+}
+
+#[test]
 fn workers_move_to_another_cluster_through_an_interruption_and_one_moves_back() {
     let site = Site::new(&["cp2", "w1", "w2"]);
     site.run(&["cluster", "cp2"]);

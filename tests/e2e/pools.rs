@@ -54,6 +54,20 @@ fn until_done(run: &mut Running, task: &str) {
 }
 
 #[test]
+fn smoke_a_pool_is_filled_and_emptied() {
+    let site = Site::new(&[]);
+    declare_pool(&site, 1, r#"provision "$@""#);
+    site.run_muster("reconcile").exits(0);
+    let created = machines(&site);
+    assert!(created.len() == 1 && nodes(&site) == created && site.is_ready(&created[0]));
+    site.run_muster("reconcile").exits(0).changes_nothing();
+
+    declare_pool(&site, 0, r#"provision "$@""#);
+    site.run_muster("reconcile").exits(0);
+    assert!(machines(&site).is_empty() && nodes(&site).is_empty());
+}
+
+#[test]
 fn a_killed_worker_is_replaced_and_a_partition_deletes_nothing() {
     let site = Site::new(&[]);
     declare_pool(&site, 2, r#"provision "$@""#);

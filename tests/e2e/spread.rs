@@ -17,6 +17,11 @@ fn spread(site: &Site, extra: &str) -> Outcome {
     Running::start(site.muster(&Vec::from_iter(words.split_whitespace()))).finish()
 }
 
+fn example_app() -> String {
+    include_str!("../../examples/spread/app.yaml")
+        .replace("busybox:1.37", "registry.k8s.io/busybox:lab")
+}
+
 /// The addresses of the pods that are ready.
 fn ready_addresses(site: &Site, host: &str) -> BTreeSet<String> {
     let listed = site.on(
@@ -53,6 +58,26 @@ fn wait_for_dns(site: &Site, host: &str, addresses: &BTreeSet<String>) {
 }
 
 #[test]
+fn smoke_an_app_is_created_in_a_cluster_and_deleted() {
+    let site = Site::with_own_cluster(&["cp1", "network"], &[]);
+    site.kubectl("taint nodes --all node-role.kubernetes.io/control-plane-");
+    let admin = site.on("cp1", "cat /etc/kubernetes/admin.conf");
+    site.write("clusters.conf", &admin.replace("kubernetes-admin@kubernetes", "east"));
+    site.write("app.yaml", &example_app());
+    let spread = |extra: &str| {
+        let words =
+            format!("spread --json -f app.yaml --kubeconfig clusters.conf --to east=1 {extra}");
+        Running::start(site.muster(&Vec::from_iter(words.split_whitespace()))).finish()
+    };
+
+    spread("").exits(0);
+    assert_eq!(ready_addresses(&site, "cp1").len(), 6);
+    spread("").exits(0).changes_nothing();
+    spread("--delete").exits(0);
+    assert_eq!(site.kubectl("-n shop get deployments,services -o name"), "");
+}
+
+#[test]
 fn six_replicas_follow_two_clusters_weights_health_and_room_and_dns_follows_them() {
     let site = Site::with_own_cluster(&["cp1", "network"], &["cp2"]);
     site.run(&["cluster", "cp2", "network"]);
@@ -69,8 +94,7 @@ fn six_replicas_follow_two_clusters_weights_health_and_room_and_dns_follows_them
         "clusters.conf",
         &site.on("cp1", "KUBECONFIG=east:west kubectl config view --flatten"),
     );
-    let app = include_str!("../../examples/spread/app.yaml")
-        .replace("busybox:1.37", "registry.k8s.io/busybox:lab");
+    let app = example_app();
     let secret = "---\n{apiVersion: v1, kind: Secret, metadata: {name: key, namespace: shop}, \
         stringData: {key: hushed}}\n";
     site.write("app.yaml", &(app.clone() + secret));

@@ -112,8 +112,14 @@ impl Lab {
         address
     }
 
+    /// Panics if `test` fails for want of a program, since a negative assertion would then prove
+    /// nothing.
+    #[track_caller]
     pub fn succeeds_on(&self, host: &str, test: &str) -> bool {
-        self.on(host, &format!("if {{ {test}; }} >/dev/null 2>&1; then echo yes; fi")) == "yes"
+        let said = self.on(host, &format!("if {{ {test}; }} 2>&1 >/dev/null; then echo =yes; fi"));
+        let succeeded = said.ends_with("=yes");
+        assert!(succeeded || !said.contains("command not found"), "{test}: {said}");
+        succeeded
     }
 
     pub fn address(&self, host: &str) -> String {
