@@ -1,5 +1,7 @@
 //! Who may do what on the job server.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 use crate::served::{TestServer, http};
 
 const JOBS: &str =
@@ -156,6 +158,58 @@ fn a_cookie_writes_only_from_this_site_and_failed_logins_are_limited() {
     );
 }
 
+/// The attributes of a Set-Cookie header, whose order has no meaning.
+fn sorted_attributes(set_cookie: &str) -> Vec<&str> {
+    let mut attributes: Vec<_> = set_cookie.split("; ").skip(1).collect();
+    attributes.sort_unstable();
+    attributes
+}
+
+fn name_and_value(set_cookie: &str) -> &str {
+    set_cookie.split(';').next().unwrap()
+}
+
+#[test]
+fn a_login_sets_two_cookies_and_a_logout_expires_them() {
+    let server = TestServer::started(JOBS, " []");
+    let form = format!("password={}", server.token);
+    let login = http(&server.address, "POST /api/login/", &[], &form);
+    let [session, csrf_token] = login.headers("set-cookie")[..] else { panic!("{}", login.head) };
+    assert_eq!(sorted_attributes(session), ["HttpOnly", "Max-Age=43200", "Path=/", "SameSite=Lax"]);
+    assert_eq!(sorted_attributes(csrf_token), ["Max-Age=43200", "Path=/", "SameSite=Lax"]);
+
+    let cookie_header = format!("Cookie: {}", name_and_value(session));
+    let csrf_header = name_and_value(csrf_token).replace("csrftoken=", "X-CSRFToken: ");
+    let logout = http(&server.address, "POST /api/logout/", &[&cookie_header, &csrf_header], "");
+    let [session, csrf_token] = logout.headers("set-cookie")[..] else { panic!("{}", logout.head) };
+    assert_eq!(name_and_value(session), "awx_sessionid=");
+    assert_eq!(name_and_value(csrf_token), "csrftoken=");
+    assert_eq!(sorted_attributes(session), ["HttpOnly", "Max-Age=0", "Path=/", "SameSite=Lax"]);
+    assert_eq!(sorted_attributes(csrf_token), ["Max-Age=0", "Path=/", "SameSite=Lax"]);
+}
+
+#[test]
+fn a_token_is_found_in_a_cookie_or_an_authorization_header() {
+    let server = TestServer::started(JOBS, " []");
+    let token = &server.token;
+    let basic = BASE64_STANDARD.encode(format!("anyone:{token}"));
+    for (header, status) in [
+        (format!("Cookie: theme=dark; awx_sessionid={token}; lang=en"), 200),
+        (format!("Cookie: no-value;; =no-name;awx_sessionid={token}"), 200),
+        (format!("Cookie: awx_sessionid={token}; awx_sessionid=stale"), 200),
+        (format!("Cookie: awx_sessionid=stale; awx_sessionid={token}"), 401),
+        (format!("Cookie: awx_sessionid_old={token}"), 401),
+        (format!("Cookie: other=awx_sessionid={token}"), 401),
+        ("Cookie: awx_sessionid=".into(), 401),
+        (format!("Authorization: bearer {token}"), 200),
+        (format!("Authorization: Basic {basic}"), 200),
+        (format!("Authorization: Basic {token}"), 401),
+    ] {
+        let reply = http(&server.address, "GET /api/v2/me/", &[&header], "");
+        assert_eq!(reply.status, status, "{header}");
+    }
+}
+
 #[test]
 fn secrets_are_in_no_log_reply_or_stored_file() {
     let jobs = "jobs: [{name: one, command: play, playbook: site.yml, inventory: hosts, \
@@ -221,5 +275,10 @@ fn tls_by_option() {
         .output()
         .unwrap()
         .stdout;
-    assert!(String::from_utf8(head).unwrap().contains("HttpOnly; Secure"));
+    let head = String::from_utf8(head).unwrap();
+    let session = head.lines().find(|line| line.starts_with("set-cookie: awx_sessionid=")).unwrap();
+    assert_eq!(
+        sorted_attributes(session),
+        ["HttpOnly", "Max-Age=43200", "Path=/", "SameSite=Lax", "Secure"]
+    );
 }

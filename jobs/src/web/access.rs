@@ -11,6 +11,7 @@ use axum::http::header::{LOCATION, SET_COOKIE};
 use axum::http::{Method, StatusCode};
 use axum::response::{AppendHeaders, IntoResponse};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use cookie::{Cookie, SameSite};
 use serde_json::json;
 
 use super::error::{ApiError, TOO_MANY_ATTEMPTS};
@@ -100,9 +101,10 @@ fn csrf_token_for(session: &str) -> String {
 
 impl Request {
     fn session(&self) -> Option<&str> {
-        self.header("cookie")?
-            .split(';')
-            .find_map(|pair| pair.trim().strip_prefix(SESSION_COOKIE)?.strip_prefix('='))
+        Cookie::split_parse(self.header("cookie")?)
+            .flatten()
+            .find(|cookie| cookie.name() == SESSION_COOKIE)?
+            .value_raw()
     }
 
     /// The token in the Authorization header: a bearer token, or the password of Basic
@@ -127,13 +129,16 @@ impl Request {
         }
     }
 
+    /// The value of a Set-Cookie header. Only the session's cookie is hidden from scripts, because
+    /// the pages must read the CSRF token.
     fn cookie(&self, name: &str, value: &str, lifetime: Duration) -> String {
-        let http_only = if name == SESSION_COOKIE { "; HttpOnly" } else { "" };
-        let secure = if self.is_secure { "; Secure" } else { "" };
-        format!(
-            "{name}={value}; Path=/; Max-Age={}; SameSite=Lax{http_only}{secure}",
-            lifetime.as_secs()
-        )
+        Cookie::build((name, value))
+            .path("/")
+            .max_age(lifetime.try_into().unwrap_or_default())
+            .same_site(SameSite::Lax)
+            .http_only(name == SESSION_COOKIE)
+            .secure(self.is_secure)
+            .to_string()
     }
 }
 
