@@ -60,6 +60,45 @@ fn an_override_that_the_job_does_not_allow_is_refused() {
 }
 
 #[test]
+fn the_limit_on_a_body_is_exact_and_holds_on_every_route() {
+    const LIMIT: usize = 256 << 10;
+    let server = TestServer::started(JOBS, " []");
+    for (line, status_within_limit) in [
+        ("POST /api/v2/tokens/", 201),
+        ("POST /api/login/", 401),
+        ("PUT /api/v2/jobs/", 405),
+        ("GET /nothing", 404),
+    ] {
+        assert_eq!(server.request(line, &" ".repeat(LIMIT)).status, status_within_limit, "{line}");
+        let refusal = server.request(line, &" ".repeat(LIMIT + 1));
+        assert_eq!(refusal.status, 413, "{line}");
+        assert_eq!(refusal.json(), json!({ "detail": "The body is cut short, or over 256 KB." }));
+        assert_eq!(refusal.headers("x-frame-options"), ["DENY"], "{line}");
+    }
+}
+
+#[test]
+fn a_body_is_json_or_a_form_whatever_its_label() {
+    const FORM: &str = "application/x-www-form-urlencoded";
+    let server = TestServer::started(JOBS, " []");
+    let authorization = format!("Authorization: Bearer {}", server.token);
+    let post = |content_type: &str, body: &str| {
+        let content_type = format!("Content-Type: {content_type}");
+        http(&server.address, "POST /api/v2/tokens/", &[&authorization, &content_type], body)
+    };
+    for (content_type, body, scope) in [
+        (FORM, "scope=r%65ad", "read"),
+        (FORM, r#"{"scope": "read"}"#, "read"),
+        ("text/plain", "scope=read\n", "read"),
+        ("application/json", "", "write"),
+    ] {
+        assert_eq!(post(content_type, body).json()["scope"], scope, "{content_type} {body}");
+    }
+    assert_eq!(post("application/json", "scope=read").status, 400);
+    assert_eq!(post("multipart/form-data; boundary=x", "--x--").status, 415);
+}
+
+#[test]
 fn a_launch_s_variables_are_data() {
     let tasks = r#"
     - set_fact: {again: "{{ release }}"}

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use axum::body::{Bytes, to_bytes};
-use axum::extract::{FromRequest, FromRequestParts, RawPathParams};
+use axum::RequestExt;
+use axum::body::Bytes;
+use axum::extract::{FromRequest, RawPathParams};
 use axum::http::{self, HeaderMap, Method, StatusCode, Uri};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::{Map, Value};
@@ -17,7 +18,7 @@ use super::Web;
 use super::error::ApiError;
 use crate::store::Identity;
 
-const MAX_BODY_BYTES: usize = 256 << 10;
+pub const MAX_BODY_BYTES: usize = 256 << 10;
 const BODY_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// The characters that are percent-encoded in a normalised path. The fixed segments of a route must
@@ -74,39 +75,42 @@ impl FromRequest<Arc<Web>> for Request {
     type Rejection = ApiError;
 
     async fn from_request(
-        request: axum::extract::Request,
+        mut request: axum::extract::Request,
         web: &Arc<Web>,
     ) -> Result<Self, ApiError> {
-        let (mut head, body) = request.into_parts();
-        let body = read_body(body).await?;
-        let Received { peer, uri } =
-            head.extensions.remove().context("a request was routed without being prepared")?;
-        let placeholders = RawPathParams::from_request_parts(&mut head, web).await.ok();
+        let Received { peer, uri } = request
+            .extensions_mut()
+            .remove()
+            .context("a request was routed without being prepared")?;
+        let placeholders = request.extract_parts::<RawPathParams>().await.ok();
         let id = placeholders.iter().flatten().next().map_or("", |(_name, value)| value);
         let query = uri.query().unwrap_or_default();
+        let headers = std::mem::take(request.headers_mut());
 
         let options = &web.server.options;
         let is_from_proxy = options.trusted_proxies.contains(&peer);
-        let forwarded = |name| last_entry(&head.headers, name).filter(|_| is_from_proxy);
+        let forwarded = |name| last_entry(&headers, name).filter(|_| is_from_proxy);
         let caller = forwarded("x-forwarded-for").and_then(|address| address.parse().ok());
         let is_secure = options.tls.is_some() || forwarded("x-forwarded-proto") == Some("https");
         Ok(Self {
-            method: head.method,
-            path: head.uri.path().into(),
+            method: request.method().clone(),
+            path: request.uri().path().into(),
             raw_path: uri.path().into(),
             id: id.into(),
             query: form_urlencoded::parse(query.as_bytes()).into_owned().collect(),
             caller: caller.unwrap_or(peer),
             is_secure,
-            headers: head.headers,
-            body,
+            headers,
+            body: read_body(request).await?,
             identity: None,
         })
     }
 }
 
-async fn read_body(body: axum::body::Body) -> Result<Bytes, ApiError> {
-    match timeout(BODY_TIMEOUT, to_bytes(body, MAX_BODY_BYTES)).await {
+/// Reads the body, up to the router's `DefaultBodyLimit`. axum's own rejection is plain text, so it
+/// is replaced by an error in AWX's format.
+async fn read_body(request: axum::extract::Request) -> Result<Bytes, ApiError> {
+    match timeout(BODY_TIMEOUT, Bytes::from_request(request, &())).await {
         Ok(Ok(bytes)) => Ok(bytes),
         Ok(Err(_)) => Err(ApiError::new(
             StatusCode::PAYLOAD_TOO_LARGE,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use axum::Router;
+use axum::extract::DefaultBodyLimit;
 use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::routing::{MethodRouter, any, get, post};
 use tower_http::set_header::response::SetMultipleResponseHeadersLayer;
@@ -10,7 +11,7 @@ use tower_http::set_header::response::SetMultipleResponseHeadersLayer;
 use super::access::require_access;
 use super::endpoint::{metrics, public, read, write};
 use super::error::ApiError;
-use super::request::Request;
+use super::request::{MAX_BODY_BYTES, Request};
 use super::response::RouteResult;
 use super::{Web, access, events, info, lists, output, pages};
 use crate::store::Access;
@@ -94,7 +95,10 @@ pub fn router(web: Web) -> Router {
     });
     router
         .fallback(unmatched)
-        .layer(SetMultipleResponseHeadersLayer::overriding(security_headers.into()))
+        .layer((
+            SetMultipleResponseHeadersLayer::overriding(security_headers.into()),
+            DefaultBodyLimit::max(MAX_BODY_BYTES),
+        ))
         .with_state(Arc::new(web))
 }
 
