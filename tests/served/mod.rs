@@ -1,9 +1,6 @@
 //! A `muster serve` for a test, and enough HTTP to talk to it. Both the quick tests and the lab's
 //! use it.
 
-// Each of the two test binaries uses only part of this module.
-#![allow(dead_code)]
-
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::path::PathBuf;
@@ -183,17 +180,6 @@ impl TestServer {
     #[track_caller]
     pub fn get(&self, path: &str) -> Value {
         self.request(&format!("GET /api/v2/{path}"), "").json()
-    }
-
-    #[track_caller]
-    pub fn launch(&self, job: &str, body: &str) -> i64 {
-        let reply = self.request(&format!("POST /api/v2/job_templates/{job}/launch/"), body);
-        assert_eq!(reply.status, 201, "{}", reply.body);
-        reply.json()["id"].as_i64().unwrap()
-    }
-
-    pub fn status(&self, run: i64) -> String {
-        self.get(&format!("jobs/{run}/"))["status"].as_str().unwrap_or_default().into()
     }
 
     #[track_caller]

@@ -30,6 +30,7 @@ mod serve_access;
 mod serve_api;
 mod serve_file;
 mod serve_runs;
+mod serve_support;
 #[path = "../served/mod.rs"]
 mod served;
 mod shell;
