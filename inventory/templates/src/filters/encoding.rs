@@ -8,6 +8,7 @@ use md5::{Digest, Md5};
 use muster_values::json::{self, JsonStyle};
 use muster_values::yaml::{self, Flow, YamlStyle};
 use muster_values::{Value, bytes_of, text_from};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
 use crate::call::{Builtin, Call, builtin};
 use crate::evaluate::resolve;
@@ -131,33 +132,23 @@ fn is_utf16(call: &Call<'_>) -> Result<bool> {
 
 fn url_decode(call: &Call<'_>) -> Result<Value> {
     let text = call.text()?.replace('+', " ");
-    let mut pieces = text.split('%');
-    let mut bytes = pieces.next().unwrap_or_default().as_bytes().to_vec();
-    for piece in pieces {
-        match piece
-            .split_at_checked(2)
-            .and_then(|(code, rest)| Some((hex::decode(code).ok()?, rest)))
-        {
-            Some((byte, rest)) => bytes.extend(byte.into_iter().chain(rest.bytes())),
-            None => bytes.extend([b'%'].into_iter().chain(piece.bytes())),
-        }
-    }
-    Ok(String::from_utf8_lossy(&bytes).as_ref().into())
+    Ok(percent_decode_str(&text).decode_utf8_lossy().as_ref().into())
 }
+
+/// The characters that Python's `urllib.parse` encodes.
+const ENCODED_IN_QUERY: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'_').remove(b'.').remove(b'-').remove(b'~');
+const ENCODED_IN_PATH: &AsciiSet = &ENCODED_IN_QUERY.remove(b'/');
 
 fn url_encode(call: &Call<'_>) -> Result<Value> {
     let encode = |value: &Value, in_query: bool| -> String {
-        let byte = |byte: u8| match byte {
-            b' ' if in_query => "+".to_owned(),
-            _ if byte.is_ascii_alphanumeric()
-                || b"_.-~".contains(&byte)
-                || (byte == b'/' && !in_query) =>
-            {
-                char::from(byte).into()
-            }
-            _ => format!("%{byte:02X}"),
-        };
-        bytes_of(&value.to_string()).into_iter().map(byte).collect()
+        let text = value.to_string();
+        let bytes = bytes_of(&text);
+        if in_query {
+            percent_encode(&bytes, ENCODED_IN_QUERY).to_string().replace("%20", "+")
+        } else {
+            percent_encode(&bytes, ENCODED_IN_PATH).to_string()
+        }
     };
     Ok(match resolve(&call.input)? {
         Value::Map(map) => map
