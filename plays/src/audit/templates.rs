@@ -70,15 +70,14 @@ impl Audit<'_> {
                 };
                 self.node(&node, part, &ScannedFile { origin: source.at(1), lines });
             }
-            Err(error) if file.extension().is_some() => self.add_finding(
-                Verdict::Unknown,
-                "file",
-                &name_of(file),
-                &start_of(file),
-                format!("{error:#}"),
-            ),
+            Err(error) if file.extension().is_some() => self.add_unreadable_file(file, &error),
             Err(_) => {}
         }
+    }
+
+    fn add_unreadable_file(&mut self, file: &Path, error: &anyhow::Error) {
+        let reason = format!("{error:#}");
+        self.add_finding(Verdict::Unknown, "file", &name_of(file), &start_of(file), reason);
     }
 
     fn node(&mut self, node: &Node, part: Part, text: &ScannedFile<'_>) {
@@ -227,13 +226,7 @@ impl Audit<'_> {
             .at(1);
             match opened {
                 Ok(_) => self.record_uses(found, &origin, |used| used.line),
-                Err(error) => self.add_finding(
-                    Verdict::Unknown,
-                    "file",
-                    &name_of(file),
-                    &start_of(file),
-                    format!("{error:#}"),
-                ),
+                Err(error) => self.add_unreadable_file(file, &error),
             }
         }
     }
