@@ -14,11 +14,11 @@ mod results;
 mod text;
 
 use std::io::{IsTerminal, Write, stderr, stdout};
-use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
 use muster_events::{Event, Kind, RenderedEvent};
 use muster_inventory::Config;
+use parking_lot::Mutex;
 
 pub use self::ad_hoc::AdHoc;
 use self::live::LiveProgress;
@@ -84,7 +84,7 @@ pub fn sink(output_options: OutputOptions) -> impl Fn(Event) + Send + Sync {
                 return;
             }
         }
-        let (live, play) = &mut *state.lock().unwrap_or_else(PoisonError::into_inner);
+        let (live, play) = &mut *state.lock();
         let is_diagnostic = matches!(event.kind, Kind::Warning { .. } | Kind::Error { .. });
         let specific_lines = output_options.ad_hoc.as_ref().map_or_else(
             || play.describe(&event.kind, &output_options),

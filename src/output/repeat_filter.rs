@@ -1,9 +1,10 @@
 //! Filters the events of a run that repeats for ever, so that only the passes which report
 //! something new are shown.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use muster_events::{Event, Kind, Status};
+use parking_lot::Mutex;
 
 #[derive(Clone)]
 pub struct RepeatFilter(Arc<Mutex<State>>);
@@ -29,7 +30,7 @@ impl RepeatFilter {
 
     pub fn sink(&self) -> impl Fn(Event) + Send + Sync + use<> {
         let shared = self.0.clone();
-        move |event| shared.lock().unwrap_or_else(PoisonError::into_inner).handle(event)
+        move |event| shared.lock().handle(event)
     }
 }
 

@@ -1,10 +1,9 @@
 //! The sink that gathers `muster status`'s events into one table, or one JSON document.
 
-use std::sync::{Mutex, PoisonError};
-
 use console::{Alignment, measure_text_width, pad_str};
 use indexmap::IndexMap;
 use muster_events::{Diff, EtcdMember, Event, HostDescription, HostRecap, Kind, Status};
+use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::text::{self, printable};
@@ -55,7 +54,7 @@ pub fn sink(flags: &RunArgs) -> impl Fn(Event) + Send + Sync + use<> {
     let report = Mutex::new(Report { version: 1, ..Report::default() });
     move |event| {
         let kind = event.kind.clone();
-        let mut report = report.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut report = report.lock();
         let is_last = matches!(kind, Kind::RunFinished { .. });
         let lines = text::describe(&kind, false);
         let is_diagnostic = matches!(kind, Kind::Warning { .. } | Kind::Error { .. });
