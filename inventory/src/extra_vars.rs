@@ -55,8 +55,10 @@ impl Loader {
 
 #[cfg(test)]
 mod tests {
+    use muster_values::vault::Keyring;
+
     use super::*;
-    use crate::{Config, Keyring};
+    use crate::Config;
 
     fn read(arguments: &[&str]) -> Result<String> {
         let arguments: Vec<_> = arguments.iter().map(ToString::to_string).collect();

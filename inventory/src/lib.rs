@@ -29,17 +29,16 @@ pub use config::Config;
 pub use error::{ParseError, UsageError};
 pub use inventory::{Format, Inventory, Report, Shard};
 pub use loader::{Loader, Origin, Source};
-pub use muster_templates::{FileSyntax, Replacement, UrlRequest};
+pub use muster_templates::{FileSyntax, UrlRequest};
 pub use muster_values::paths::{absolute, expand_path, expand_with, sorted_names};
-pub use muster_values::secrets::{MASK, is_secret_name, mask};
+pub use muster_values::secrets::{is_secret_name, mask};
 pub use muster_values::text::{
-    decode, has_tags, is_identifier, is_utf16, read_bytes, read_limited, read_text, upper_first,
-    with_likely_cause,
+    is_identifier, read_bytes, read_limited, read_text, upper_first, with_likely_cause,
 };
 pub use muster_values::vault::{
     DEFAULT_VAULT_ID, Decrypted, Keyring, Password, VaultKey, vault_text,
 };
-pub use muster_values::yaml::{Node, parse_yaml, parse_yaml_map};
+pub use muster_values::yaml::{parse_yaml, parse_yaml_map};
 pub use muster_values::{
     KeyValues, Map, Undefined, Value, bytes_of, did_you_mean, duration, map, regex, text_from,
 };

@@ -1,7 +1,8 @@
 //! The fuzz target for the jobs file, schedules and launches.
 
+use std::path::Path;
+
 use anyhow::Result;
-use muster_inventory::fuzzing::write_file;
 
 use crate::launch::Launch;
 use crate::schedule::Schedule;
@@ -12,7 +13,9 @@ pub fn jobs(text: &str) -> Result<()> {
         .map(|schedule| schedule.next_after(1_800_000_000_000))
         .ok();
     let (text, launch) = text.split_once("\n---\n").unwrap_or((text, "{}"));
-    let file = JobsFile::read(&write_file("jobs.yml", text.as_bytes())?, |_| Ok(()))?;
+    let path = Path::new("jobs.yml");
+    std::fs::write(path, text)?;
+    let file = JobsFile::read(path, |_| Ok(()))?;
     cron_jobs(&file).ok();
     let fields = serde_json::from_str(launch)?;
     file.jobs.iter().for_each(|job| {

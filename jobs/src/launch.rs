@@ -1,6 +1,7 @@
 //! The settings that one run of a job overrides, and the checks that the job allows them.
 
-use muster_inventory::{MASK, is_secret_name, mask};
+use muster_values::secrets::{MASK, is_secret_name, mask};
+use muster_values::yaml::parse_yaml;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -169,8 +170,7 @@ impl Launch {
 /// Accepts a map, or a string that holds a map as JSON or YAML.
 fn parse_variables(value: &Value) -> Result<Map<String, Value>, String> {
     let as_yaml = |text| {
-        serde_json::to_value(muster_inventory::parse_yaml(text, "extra_vars")?.value)
-            .map_err(anyhow::Error::from)
+        serde_json::to_value(parse_yaml(text, "extra_vars")?.value).map_err(anyhow::Error::from)
     };
     let parsed = match value {
         Value::String(text) => serde_json::from_str(text)

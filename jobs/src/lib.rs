@@ -1,7 +1,7 @@
 //! Internal to muster: the job server. It runs muster as a child process and reads its events.
 //!
-//! This crate does not depend on the engine. From `muster-inventory` it uses only the reading of
-//! text and YAML.
+//! This crate does not depend on the engine. From `muster-values` it uses small helpers, such as
+//! the reading of text and YAML.
 
 mod file;
 #[cfg(fuzzing)]
@@ -14,8 +14,6 @@ mod schedule;
 mod server;
 mod store;
 mod web;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use file::{ArgumentCheck, JobsFile};
 pub use kubernetes::cron_jobs;
@@ -30,10 +28,4 @@ fn now() -> i64 {
 /// Formats a time as ISO 8601.
 pub fn time_text(time: i64) -> String {
     format!("{:.6}", jiff::Timestamp::from_millisecond(time).unwrap_or_default())
-}
-
-/// Locks a mutex and ignores poisoning: the data behind this crate's mutexes stays consistent even
-/// if a holder panicked.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

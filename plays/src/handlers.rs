@@ -3,7 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
-use muster_inventory::{Value, has_tags};
+use muster_values::Value;
+use muster_values::text::has_tags;
 
 use crate::model::{Step, Task, tasks_of};
 

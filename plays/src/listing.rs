@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use muster_inventory::Variables;
+use muster_values::text::has_tags;
 
 use crate::Options;
 use crate::model::{Action, Play, Playbook, tasks_of};
@@ -41,7 +42,7 @@ pub fn list(
             let hosts = settings.hosts(variables.inventory(), options)?;
             text += &format!(
                 "    pattern: {}\n    hosts ({}):\n",
-                muster_inventory::Value::from_iter(&settings.patterns),
+                muster_values::Value::from_iter(&settings.patterns),
                 hosts.len()
             );
             text.extend(hosts.iter().map(|host| format!("      {host}\n")));
@@ -80,7 +81,7 @@ fn warn_of_parameters(play: &Play, variables: &Variables, options: &Options) {
             Action::Module(module) => {
                 options.library.with_parameters(module, &task.parameters()).map(drop)
             }
-            Action::Unresolved if !muster_inventory::has_tags(&task.module) => {
+            Action::Unresolved if !has_tags(&task.module) => {
                 crate::read::find_module(&options.library, &task.module, &task.scope).map(drop)
             }
             _ => Ok(()),

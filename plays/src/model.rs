@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use muster_inventory::{Layer, Map, Origin, Value};
+use muster_inventory::{Layer, Origin};
 use muster_modules::Module;
+use muster_values::{Map, Value};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 

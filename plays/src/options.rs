@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use anyhow::Result;
-use muster_inventory::{Config, Layer, Map, Value, Variables, map};
+use muster_inventory::{Config, Layer, Variables};
 use muster_modules::{ANSIBLE_VERSION, Library, Operator};
 use muster_runner::ConnectionFlags;
+use muster_values::{Map, Value, map};
 use parking_lot::Mutex;
 
 use crate::Tags;

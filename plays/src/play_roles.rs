@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
-use muster_inventory::{Map, Value, map};
+use muster_values::{Map, Value, map};
 
 use crate::model::Role;
 

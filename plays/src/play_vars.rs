@@ -6,7 +6,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use indexmap::IndexSet;
-use muster_inventory::{HostVars, Layer, TaskLayers, Undefined, Value, expand_path, has_tags, map};
+use muster_inventory::{HostVars, Layer, TaskLayers};
+use muster_values::paths::expand_path;
+use muster_values::text::has_tags;
+use muster_values::{Undefined, Value, map};
 use parking_lot::Mutex;
 
 use crate::play_roles::PlayRoles;

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use muster_inventory::{HostVars, Layer, Value};
+use muster_inventory::{HostVars, Layer};
+use muster_values::Value;
 use serde::de::DeserializeOwned;
 
 use crate::model::Role;

@@ -4,10 +4,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Error, Result, anyhow};
+use muster_values::lock;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
-
-use crate::lock;
 
 tokio::task_local! {
     static CURRENT: CancellationToken;

@@ -20,9 +20,3 @@ pub use ssh::fuzzing;
 pub use ssh::{ASK, FORWARDING_FORBIDDEN, SshProbe, answer_for_ssh};
 pub use threads::{abandon_if_cancelled, in_forks, map_in_forks, on_own_thread};
 pub use tokio_util::sync::CancellationToken;
-
-/// Locks `mutex` even if it is poisoned. No lock in this crate guards an invariant that a panic
-/// elsewhere could break.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

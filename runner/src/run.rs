@@ -6,12 +6,14 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use muster_events::{Event, HostRecap, Kind, Status, TaskResult, VERSION};
-use muster_inventory::{Variables, mask};
+use muster_inventory::Variables;
 use muster_tasks::{Changes, Gate};
+use muster_values::lock;
+use muster_values::secrets::mask;
 use tokio_util::sync::CancellationToken;
 
 use crate::connection::ConnectionLimit;
-use crate::{Capacity, in_forks, lock};
+use crate::{Capacity, in_forks};
 
 /// The exit codes, which are the same as Ansible's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -10,11 +10,12 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use muster_values::lock;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use crate::cancel::current_token;
-use crate::{Capacity, Deadline, THREAD_STACK_BYTES, lock, stop_if_cancelled, until_cancelled};
+use crate::{Capacity, Deadline, THREAD_STACK_BYTES, stop_if_cancelled, until_cancelled};
 
 /// Makes a future with `work` and runs it, both on a thread of its own. Returns `None` if `cancel`
 /// ended it.

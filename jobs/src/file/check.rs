@@ -1,7 +1,8 @@
 //! Validation of a jobs file that has parsed successfully.
 
 use anyhow::{Context, Result, bail, ensure};
-use muster_inventory::{did_you_mean, is_identifier};
+use muster_values::did_you_mean;
+use muster_values::text::is_identifier;
 
 use super::{ArgumentCheck, Command, Job, JobsFile};
 use crate::invocation::arguments;

@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use muster_values::paths::expand_path;
+use muster_values::text::{read_text, with_likely_cause};
+use muster_values::yaml::{Node, parse_yaml};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
@@ -217,12 +220,12 @@ impl JobsFile {
     /// # Errors
     /// If the file is malformed. The error says where.
     pub fn read(path: &Path, arguments: ArgumentCheck) -> Result<Self> {
-        let text = muster_inventory::read_text(path)?;
+        let text = read_text(path)?;
         let read = || {
             let mut file = Self::parse(&text).map_err(redact_values)?;
             let folder =
                 std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
-            let ansible_yaml = muster_inventory::parse_yaml(&text, &path.to_string_lossy())?;
+            let ansible_yaml = parse_yaml(&text, &path.to_string_lossy())?;
             let nodes = ansible_yaml.get("jobs").map(|jobs| jobs.items()).unwrap_or_default();
             let location = |index: usize, job: &Job| {
                 let line = nodes.get(index).map_or(0, |node| node.line);
@@ -239,7 +242,7 @@ impl JobsFile {
             }
             file.check().map(|()| file)
         };
-        let explain = |error| muster_inventory::with_likely_cause(error, &text);
+        let explain = |error| with_likely_cause(error, &text);
         read().map_err(explain).with_context(|| path.display().to_string())
     }
 }
@@ -251,12 +254,7 @@ impl Job {
         self.diff.unwrap_or(self.command != Command::Play)
     }
 
-    fn resolve(
-        &mut self,
-        folder: &Path,
-        zone: Option<&str>,
-        vars: Option<&muster_inventory::Node>,
-    ) -> Result<()> {
+    fn resolve(&mut self, folder: &Path, zone: Option<&str>, vars: Option<&Node>) -> Result<()> {
         self.folder = folder.into();
         let zone = self.timezone.as_deref().or(zone).unwrap_or("UTC");
         self.schedule = self
@@ -277,7 +275,7 @@ impl Job {
 
     /// The path of a file that is always on the server and never in the job's repository.
     pub fn local_path(&self, name: &str) -> PathBuf {
-        self.folder.join(muster_inventory::expand_path(name))
+        self.folder.join(expand_path(name))
     }
 
     /// The job's credential files, each with the flag that passes it to muster.
@@ -297,8 +295,7 @@ impl Job {
     }
 
     fn secret(&self, inline: Option<&String>, file: Option<&String>) -> Result<Option<String>> {
-        let from_file =
-            file.map(|file| muster_inventory::read_text(&self.local_path(file))).transpose()?;
+        let from_file = file.map(|file| read_text(&self.local_path(file))).transpose()?;
         Ok(from_file.or(inline.cloned()).map(|text| text.trim().to_owned()))
     }
 
@@ -355,7 +352,7 @@ fn ignore_value<'d, D: Deserializer<'d>, T: Default>(deserializer: D) -> Result<
 fn optional_duration<'d, D: Deserializer<'d>>(
     deserializer: D,
 ) -> Result<Option<Duration>, D::Error> {
-    let duration = muster_inventory::duration(&String::deserialize(deserializer)?)
+    let duration = muster_values::duration(&String::deserialize(deserializer)?)
         .map_err(serde::de::Error::custom)?;
     Ok(Some(duration).filter(|duration| !duration.is_zero()))
 }

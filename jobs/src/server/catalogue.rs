@@ -3,10 +3,10 @@
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
+use muster_values::lock;
 
 use super::Options;
 use crate::file::{Job, JobsFile, Retention};
-use crate::lock;
 use crate::store::Store;
 
 pub struct Catalogue {

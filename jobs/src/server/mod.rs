@@ -17,6 +17,7 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
+use muster_values::lock;
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use self::catalogue::{Catalogue, RegisteredJob};
@@ -26,7 +27,7 @@ use self::query::Queries;
 use self::webhook::Webhooks;
 use crate::file::ArgumentCheck;
 use crate::store::{NewRun, RunResult, Status, Store};
-use crate::{lock, web};
+use crate::web;
 
 pub struct Options {
     pub jobs: PathBuf,

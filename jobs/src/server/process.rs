@@ -8,6 +8,8 @@ use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use muster_values::secrets::mask;
+use muster_values::text::read_limited;
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use serde_json::Value;
@@ -100,7 +102,7 @@ impl Supervisor {
     }
 
     pub fn capture(&self, command: &mut Command) -> Result<(ExitStatus, Vec<u8>, String)> {
-        let (status, output, stderr) = self.run(command, muster_inventory::read_limited)?;
+        let (status, output, stderr) = self.run(command, read_limited)?;
         Ok((status, output?, stderr))
     }
 }
@@ -140,7 +142,7 @@ impl Server {
         if !status.success() {
             // A submodule's URL, or a proxy's, may have a password in it.
             let mut message = format!("git could not fetch {}: {}", git.url, stderr.trim());
-            muster_inventory::mask(&mut message, []);
+            mask(&mut message, []);
             bail!(message);
         }
         Ok(WorkDir { folder, revision: Some(String::from_utf8_lossy(&output).trim().into()) })

@@ -9,13 +9,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use indexmap::{IndexMap, IndexSet};
+use muster_values::lock;
 use serde_json::{Value, json};
 
 use super::process::Supervisor;
 use super::{RegisteredJob, Server};
 use crate::file::Command;
 use crate::invocation::{credential_arguments, inventory_arguments};
-use crate::{lock, now};
+use crate::now;
 
 const QUERY_TIMEOUT: Duration = Duration::from_secs(180);
 /// How long a node report is shown before it is fetched again.

@@ -8,13 +8,14 @@ use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use muster_values::lock;
 
 use super::process::{StopReason, Supervisor};
 use super::{ActiveRun, Catalogue, Server, log_line};
 use crate::file::{Command, Overlap};
 use crate::launch::Launch;
 use crate::store::{NewRun, RunResult, Status};
-use crate::{lock, log, now};
+use crate::{log, now};
 
 const TICK: Duration = Duration::from_secs(1);
 

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::Result;
+use muster_values::lock;
 use serde_json::{Map, Value, json};
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
@@ -12,7 +13,7 @@ use tokio::task::JoinSet;
 use super::log_line;
 use crate::file::{Job, WebhookEvent};
 use crate::store::{Run, RunResult};
-use crate::{lock, time_text};
+use crate::time_text;
 
 /// The delay before each attempt to deliver a webhook.
 const DELAYS_SECONDS: [u64; 4] = [0, 2, 15, 60];

@@ -11,6 +11,7 @@ use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use muster_values::lock;
 use rusqlite::{Connection, TransactionBehavior};
 
 pub use self::runs::{NewRun, Run, RunResult, Status};
@@ -53,7 +54,7 @@ impl Store {
     }
 
     fn database(&self) -> MutexGuard<'_, Connection> {
-        crate::lock(&self.0)
+        lock(&self.0)
     }
 
     /// Adds the job if it is new. Returns its id, when it was first seen, and the time up to which

@@ -12,13 +12,13 @@ use axum::http::{Method, StatusCode};
 use axum::response::{AppendHeaders, IntoResponse};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use cookie::{Cookie, SameSite};
+use muster_values::lock;
 use serde_json::json;
 
 use super::error::{ApiError, TOO_MANY_ATTEMPTS};
 use super::request::Request;
 use super::response::{self, RouteResult};
 use super::{Web, lists, pages};
-use crate::lock;
 use crate::store::{Access, Identity};
 
 /// The cookies have AWX's names, because the awx command looks for them.

@@ -1,9 +1,10 @@
 //! Prometheus's metrics.
 
+use muster_values::lock;
+
 use super::Web;
 use super::request::Request;
 use super::response::{self, RouteResult};
-use crate::lock;
 use crate::store::Status;
 
 impl Web {

@@ -3,13 +3,13 @@
 
 use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse, Response};
+use muster_values::lock;
 use serde_json::json;
 
 use super::Web;
 use super::error::ApiError;
 use super::request::Request;
 use super::response::{self, RouteResult};
-use crate::lock;
 
 const STYLE: &str = include_str!("assets/style.css");
 const SCRIPTS: [(&str, &str); 6] = [

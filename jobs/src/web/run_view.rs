@@ -3,13 +3,13 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use muster_values::lock;
 use serde_json::json;
 
 use super::Web;
 use super::request::Request;
 use super::response::{self, JSON, RouteResult};
 use super::window::{WindowQuery, WindowSize};
-use crate::lock;
 use crate::log::{Reader, Summary};
 
 const MAX_CACHED_RUNS: usize = 8;

@@ -4,6 +4,7 @@ use axum::http::StatusCode;
 use axum::http::header::LOCATION;
 use axum::response::IntoResponse;
 use muster_events::HostRecap;
+use muster_values::lock;
 use serde_json::{Value, json};
 
 use super::error::ApiError;
@@ -15,7 +16,7 @@ use crate::launch::{Launch, LaunchError};
 use crate::log::Reader;
 use crate::server::RegisteredJob;
 use crate::store::{Condition, NewRun, Run, Search, Status};
-use crate::{lock, now, time_text};
+use crate::{now, time_text};
 
 const MAX_PENDING_RUNS: usize = 1000;
 

@@ -3,7 +3,9 @@
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
-use muster_inventory::{Map, Value, has_tags};
+use muster_values::paths::absolute;
+use muster_values::text::has_tags;
+use muster_values::{Map, Value};
 
 use super::{Audit, Verdict};
 use crate::handlers::Handlers;
@@ -134,7 +136,7 @@ pub(super) fn matching(name: &str, folders: &[PathBuf]) -> Vec<PathBuf> {
         let found: Vec<_> = glob::glob(&pattern.to_string_lossy())
             .ok()?
             .flatten()
-            .filter_map(|path| muster_inventory::absolute(&path).ok())
+            .filter_map(|path| absolute(&path).ok())
             .collect();
         Some(found).filter(|found| !found.is_empty())
     };

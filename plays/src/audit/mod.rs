@@ -7,8 +7,11 @@ mod templates;
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-use muster_inventory::{Origin, Source, Value, Variables, has_tags, sorted_names};
+use muster_inventory::{Origin, Source, Variables};
 use muster_modules::Module;
+use muster_values::Value;
+use muster_values::paths::sorted_names;
+use muster_values::text::has_tags;
 
 use crate::Options;
 use crate::model::{Action, Play, Playbook, Step, Task};

@@ -4,9 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
-use muster_inventory::{FileSyntax, Node, Origin, Source, has_tags, read_bytes, read_text};
+use muster_inventory::{Origin, Source};
 use muster_runner::ConnectionSettings;
-use muster_templates::{Use, uses_in_file, uses_in_text};
+use muster_templates::{FileSyntax, Use, uses_in_file, uses_in_text};
+use muster_values::map;
+use muster_values::text::{has_tags, read_bytes, read_text};
+use muster_values::yaml::Node;
 
 use super::includes::matching;
 use super::{Audit, Verdict, files_in, is_yaml, start_of};
@@ -246,8 +249,7 @@ impl Audit<'_> {
                     if !self.scanned.contains(Path::new(&origin.source.name))
                         && self.followed.insert(format!("{name} {origin}"))
                     {
-                        let node =
-                            Node::of(muster_inventory::map! { &name => value }.into(), origin.line);
+                        let node = Node::of(map! { &name => value }.into(), origin.line);
                         self.node(&node, Part::Data, &ScannedFile { origin, lines: Vec::new() });
                     }
                 }

@@ -1,8 +1,9 @@
 //! A task's module and its arguments, in each way of writing them.
 
 use anyhow::{Result, ensure};
-use muster_inventory::{KeyValues, Map, Value, did_you_mean, has_tags};
 use muster_modules::{Library, Module, UnknownModule};
+use muster_values::text::has_tags;
+use muster_values::{KeyValues, Map, Value, did_you_mean};
 
 use super::Place;
 use super::keywords::{COMMON_KEYWORDS, TASK_KEYWORDS, is_among, words};

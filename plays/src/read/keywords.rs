@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use muster_inventory::{Layer, Value, did_you_mean, is_identifier};
+use muster_inventory::Layer;
+use muster_values::text::is_identifier;
+use muster_values::{Value, did_you_mean};
 
 use super::{Place, Reader};
 use crate::scope::Scope;

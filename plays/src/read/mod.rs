@@ -13,7 +13,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Error, Result, anyhow};
-use muster_inventory::{HostVars, Node, Origin, ParseError, Source, Value, Variables, has_tags};
+use muster_inventory::{HostVars, Origin, ParseError, Source, Variables};
+use muster_values::Value;
+use muster_values::text::has_tags;
+use muster_values::yaml::Node;
 
 pub(crate) use self::action::find_module;
 use crate::Options;

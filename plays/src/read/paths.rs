@@ -3,8 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use muster_inventory::{Config, absolute, did_you_mean, expand_path, sorted_names};
+use muster_inventory::Config;
 use muster_modules::Library;
+use muster_values::did_you_mean;
+use muster_values::paths::{absolute, expand_path, sorted_names};
 
 use super::Reader;
 use crate::scope::Scope;

@@ -4,7 +4,10 @@ use std::cell::RefCell;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
-use muster_inventory::{Layer, Map, Node, ParseError, Source, Value, Variables, absolute, map};
+use muster_inventory::{Layer, ParseError, Source, Variables};
+use muster_values::paths::absolute;
+use muster_values::yaml::Node;
+use muster_values::{Map, Value, map};
 
 use super::action::short_name;
 use super::keywords::{COMMON_KEYWORDS, PLAY_KEYWORDS};

@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use muster_inventory::{Layer, Map, Node, Origin, ParseError, Value, map};
+use muster_inventory::{Layer, Origin, ParseError};
+use muster_values::yaml::Node;
+use muster_values::{Map, Value, map};
 
 use super::keywords::{COMMON_KEYWORDS, ROLE_KEYWORDS, is_among};
 use super::paths::{FoundRole, role_file};

@@ -4,9 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use muster_inventory::{Layer, Map, Node, Origin, ParseError, Value, has_tags, is_identifier, map};
+use muster_inventory::{Layer, Origin, ParseError};
 use muster_modules::UnknownModule;
 use muster_templates::registry;
+use muster_values::text::{has_tags, is_identifier};
+use muster_values::yaml::Node;
+use muster_values::{Map, Value, did_you_mean, map};
 
 use super::action::{FREE_FORM, Invocation, find_module, short_name};
 use super::keywords::{BLOCK_KEYWORDS, COMMON_KEYWORDS, INCLUDE_KEYWORDS, LOOP_KEYWORDS, is_among};
@@ -273,10 +276,8 @@ fn read_loop(task: Place<'_>, takes_any_lookup: bool) -> Result<Option<TaskLoop>
     if let Some(name) = lookup.as_deref().filter(|name| {
         !takes_any_lookup && !lookups.contains(&name.rsplit('.').next().unwrap_or(name))
     }) {
-        return Err(place.parse_error(format!(
-            "muster has no lookup '{name}'{}",
-            muster_inventory::did_you_mean(name, lookups)
-        )));
+        return Err(place
+            .parse_error(format!("muster has no lookup '{name}'{}", did_you_mean(name, lookups))));
     }
     let items = task
         .get(&key)

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use muster_events::Kind;
-use muster_inventory::{HostVars, Map, Undefined, Value, map};
+use muster_inventory::HostVars;
 use muster_modules::{Effect, Job, Module, Reply, TaskContext};
 use muster_runner::stop_if_cancelled;
 use muster_tasks::Gate;
+use muster_values::{Map, Undefined, Value, map};
 
 use super::forks::TaskRun;
 use super::outcome::{Inclusion, Outcome};

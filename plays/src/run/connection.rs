@@ -1,8 +1,10 @@
 //! How a task reaches its host, and the environment that it has there.
 
 use anyhow::{Context, Result, ensure};
-use muster_inventory::{Config, HostVars, Layer, Map, Undefined, Value, map};
+use muster_inventory::{Config, HostVars, Layer};
 use muster_runner::{ConnectionFlags, ConnectionSettings};
+use muster_values::text::is_identifier;
+use muster_values::{Map, Undefined, Value, map};
 
 use super::attempt::Attempt;
 use crate::scope::Scope;
@@ -87,7 +89,7 @@ impl Attempt<'_> {
                 )),
             }
         }
-        let bad = all.iter().find(|(name, _)| !muster_inventory::is_identifier(name));
+        let bad = all.iter().find(|(name, _)| !is_identifier(name));
         ensure!(
             bad.is_none(),
             "environment: no shell can set {}",

@@ -1,7 +1,8 @@
 //! `delegate_to`: which host runs the task, and with which variables it is reached.
 
 use anyhow::{Context, Result, ensure};
-use muster_inventory::{HostVars, Layer, Map, map};
+use muster_inventory::{HostVars, Layer};
+use muster_values::{Map, map};
 
 use super::attempt::Attempt;
 

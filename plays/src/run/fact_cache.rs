@@ -7,7 +7,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use muster_inventory::{Config, Map, Value, Variables, VarsUpdate, expand_path, read_text};
+use muster_inventory::{Config, Variables, VarsUpdate};
+use muster_values::paths::expand_path;
+use muster_values::text::read_text;
+use muster_values::{Map, Value};
 
 use crate::Options;
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use muster_inventory::did_you_mean;
+use muster_values::did_you_mean;
 
 use super::batch::{Batch, Context};
 use super::hosts::{Host, active, filter_hosts};

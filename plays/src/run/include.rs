@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use muster_events::Kind;
-use muster_inventory::{ParseError, Value};
+use muster_inventory::ParseError;
 use muster_modules::Reply;
+use muster_values::Value;
 
 use super::batch::{Batch, Context};
 use super::hosts::Host;

@@ -4,9 +4,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use muster_events::Kind;
-use muster_inventory::{HostVars, Layer, Map, Undefined, Value, VarsUpdate, map};
+use muster_inventory::{HostVars, Layer, VarsUpdate};
 use muster_modules::Effect;
 use muster_runner::stop_if_cancelled;
+use muster_values::{Map, Undefined, Value, map};
 
 use super::attempt::{Attempt, first_false};
 use super::outcome::Outcome;

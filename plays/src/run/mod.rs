@@ -265,7 +265,7 @@ impl<'a> Session<'a> {
     }
 
     fn starts_at(&self, task: &crate::model::Task) -> bool {
-        use muster_inventory::regex::{matches_start, wildcard};
+        use muster_values::regex::{matches_start, wildcard};
         let wanted = self.options.start_at_task.as_deref().unwrap_or_default();
         let name = task.name.as_ref().unwrap_or(&task.module);
         let is_match = |name: &str| {

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use muster_events::{Diff, PlayResult, Status, TaskResult};
-use muster_inventory::{Map, Value, VarsUpdate, map};
+use muster_inventory::VarsUpdate;
 use muster_modules::{Effect, Reply};
+use muster_values::{Map, Value, map};
 
 use crate::model::Task;
 

@@ -12,8 +12,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use muster_events::Kind;
-use muster_inventory::expand_path;
 use muster_runner::Run;
+use muster_values::paths::expand_path;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 

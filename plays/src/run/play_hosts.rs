@@ -4,7 +4,8 @@
 use std::cell::RefCell;
 use std::collections::HashSet;
 
-use muster_inventory::{Layer, Value, map};
+use muster_inventory::Layer;
+use muster_values::{Value, map};
 
 use super::Session;
 use super::batch::Batch;

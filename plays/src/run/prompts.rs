@@ -1,8 +1,10 @@
 //! Asking the operator: `vars_prompt` and `--step`.
 
 use anyhow::{Context, Result, anyhow};
-use muster_inventory::{Layer, Value, is_secret_name, map};
+use muster_inventory::Layer;
 use muster_templates::{Random, hash_password};
+use muster_values::secrets::is_secret_name;
+use muster_values::{Value, map};
 
 use super::Session;
 use crate::model::{Play, Task};

@@ -1,8 +1,9 @@
 //! A play's own keywords, templated: its hosts, their order and batches, and its strategy.
 
 use anyhow::{Context, Result, anyhow, bail};
-use muster_inventory::{Config, Inventory, Value, Variables};
+use muster_inventory::{Config, Inventory, Variables};
 use muster_templates::Random;
+use muster_values::Value;
 
 use crate::Options;
 use crate::model::Play;

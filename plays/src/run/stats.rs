@@ -1,8 +1,8 @@
 //! What `set_stats` collects.
 
 use muster_events::Kind;
-use muster_inventory::{Map, Value};
 use muster_runner::Run;
+use muster_values::{Map, Value};
 
 #[derive(Default)]
 pub(super) struct Stats(indexmap::IndexMap<String, Map>);

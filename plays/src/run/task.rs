@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use muster_events::{Kind, Status};
-use muster_inventory::{HostVars, Map, Value, VarsUpdate, has_tags, map};
+use muster_inventory::{HostVars, VarsUpdate};
 use muster_modules::Effect;
+use muster_values::text::has_tags;
+use muster_values::{Map, Value, map};
 use tokio::sync::Semaphore;
 
 use super::batch::{Batch, Context};

@@ -9,7 +9,11 @@ use std::sync::atomic::Ordering;
 
 use anyhow::{Result, bail, ensure};
 use muster_inventory::support::{self, Status};
-use muster_inventory::{ParseError, Replacement, Value, Variables, has_tags, sorted_names};
+use muster_inventory::{ParseError, Variables};
+use muster_templates::Replacement;
+use muster_values::Value;
+use muster_values::paths::sorted_names;
+use muster_values::text::has_tags;
 
 use self::plugins::Plugin;
 use crate::Options;

@@ -3,10 +3,12 @@
 
 use std::path::{Path, PathBuf};
 
-use muster_inventory::regex::{self, Flags};
-use muster_inventory::{active_vars_plugins, read_bytes, sorted_names};
+use muster_inventory::active_vars_plugins;
 use muster_modules::Library;
 use muster_templates::Use;
+use muster_values::paths::sorted_names;
+use muster_values::regex::{self, Flags};
+use muster_values::text::read_bytes;
 
 /// Each kind of plugin. Some kinds list the names under which a plugin would replace a part of
 /// muster.

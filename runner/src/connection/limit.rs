@@ -3,8 +3,10 @@
 
 use std::sync::{Arc, Mutex, Weak};
 
+use muster_values::lock;
+
 use super::Connection;
-use crate::{Capacity, lock};
+use crate::Capacity;
 
 pub(crate) struct ConnectionLimit {
     capacity: Capacity,

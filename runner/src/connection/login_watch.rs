@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use crate::lock;
+use muster_values::lock;
 
 /// A check is also made after this time, because a background job or another administrator may
 /// change a host too.

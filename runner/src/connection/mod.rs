@@ -22,12 +22,13 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
 use muster_tasks::{Command, Gate, Output, Script, Shell, Supervision, Unreachable};
+use muster_values::lock;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::{lock, ssh};
+use crate::ssh;
 use escalation::{Terminal, WantsTerminal};
 pub(crate) use limit::ConnectionLimit;
 pub use limit::KeptOpen;

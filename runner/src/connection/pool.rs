@@ -6,10 +6,11 @@ use std::sync::{Arc, Mutex};
 
 use futures::future::join_all;
 use muster_tasks::Gate;
+use muster_values::lock;
 
 use super::login_watch::{ChangeCount, LoginWatch};
 use super::{Connection, ConnectionSettings};
-use crate::{Capacity, lock};
+use crate::Capacity;
 
 /// Each shell may use two sessions, and sshd allows ten on a login.
 const SHELLS_PER_LOGIN: usize = 4;

@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
-use muster_inventory::{expand_path, read_text};
+use muster_values::paths::expand_path;
+use muster_values::text::read_text;
 use nix::unistd::{Group, User, getuid};
 
 use super::RawOptions;

@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
+use muster_values::lock;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::route::Route;
 use super::{Failure, Options};
-use crate::lock;
 
 /// This is below sshd's ten, because a busy sshd goes on counting a few clients that have just
 /// logged in.

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use muster_tasks::{Gate, quote};
+use muster_values::lock;
 use russh::keys::ssh_key::certificate::CertType;
 use russh::keys::{Algorithm, Certificate, HashAlg, PublicKey, PublicKeyOrCertificate};
 
@@ -12,7 +13,6 @@ use super::algorithms::allows;
 use super::known_hosts::{self, Record, Role};
 use super::options::Checking;
 use super::{Failure, Options, questions};
-use crate::lock;
 
 /// The operator's answers so far: a host's name, its key and whether it was trusted. They are kept
 /// so that nobody is asked twice, even in check mode, which records no key.

@@ -5,10 +5,10 @@ use std::sync::{Arc, LazyLock, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use muster_tasks::Gate;
+use muster_values::lock;
 
 use super::login::Login;
 use super::{Failure, Options};
-use crate::lock;
 
 /// How long a refused login is remembered, so that hundreds of hosts do not each repeat it.
 const REFUSAL_CACHE_TIME: Duration = Duration::from_secs(30);

@@ -6,6 +6,8 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use anyhow::{Context, Result, anyhow, bail};
 use indexmap::IndexSet;
+use muster_values::lock;
+use muster_values::text::read_text;
 use russh::keys::agent::AgentIdentity;
 use russh::keys::agent::client::AgentClient;
 use russh::keys::signature::Signer as _;
@@ -16,7 +18,6 @@ use secrecy::ExposeSecret;
 use tokio::net::UnixStream;
 
 use super::{Options, questions};
-use crate::lock;
 
 /// The keys that have a passphrase, so that each is asked for once. `None` if the right passphrase
 /// was not given.
@@ -205,12 +206,12 @@ async fn open_agent(
 
 /// Reads a key file, without the spaces that pasting leaves at the ends of lines.
 fn read_key(file: &Path) -> Result<String> {
-    let text = muster_inventory::read_text(file)?;
+    let text = read_text(file)?;
     Ok(text.lines().flat_map(|line| [line.trim_end(), "\n"]).collect())
 }
 
 fn certificate_in(path: &Path) -> Option<Certificate> {
-    Certificate::from_openssh(muster_inventory::read_text(path).ok()?.trim()).ok()
+    Certificate::from_openssh(read_text(path).ok()?.trim()).ok()
 }
 
 /// Reads the public key without a passphrase. OpenSSH's own format keeps it outside the encryption;

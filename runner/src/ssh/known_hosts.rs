@@ -7,6 +7,7 @@ use std::path::Path;
 
 use aws_lc_rs::hmac;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use muster_values::text::is_utf16;
 use russh::keys::{Certificate, PublicKey, PublicKeyBase64, parse_public_key_base64};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,7 +34,7 @@ pub fn read(file: &Path, host: &str) -> io::Result<Vec<Record>> {
 }
 
 fn text_of(bytes: &[u8], file: &Path) -> io::Result<String> {
-    muster_inventory::decode(bytes, &file.to_string_lossy()).map_err(io::Error::other)
+    muster_values::text::decode(bytes, &file.to_string_lossy()).map_err(io::Error::other)
 }
 
 /// Parses the records for `host`. Like OpenSSH, skips lines that it cannot read.
@@ -116,7 +117,7 @@ pub fn add(file: &Path, host: &str, key: &PublicKey, hashed: bool) -> io::Result
     {
         return Ok(());
     }
-    if muster_inventory::is_utf16(&saved) {
+    if is_utf16(&saved) {
         return Err(io::Error::other("a line cannot be added to a UTF-16 file; save it as UTF-8"));
     }
     let mut salt = [0; 20];

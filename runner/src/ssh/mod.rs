@@ -24,6 +24,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use muster_tasks::{Gate, Unreachable, last_lines};
+use muster_values::lock;
 
 use self::login::Login;
 use self::openssh::OpenSsh;
@@ -33,8 +34,8 @@ pub use self::probe::{SshProbe, probe};
 pub use self::questions::{ASK, timeout_unless_prompting};
 pub use self::raw_options::RawOptions;
 pub use self::route::Route;
+use crate::Duplex;
 use crate::connection::process::Process;
-use crate::{Duplex, lock};
 
 /// The whole message of a tunnel that sshd's settings forbid. It is text because HTTP clients keep
 /// no more of a cause than that.

@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use indexmap::IndexSet;
-use muster_inventory::expand_path;
 use muster_tasks::quote;
+use muster_values::lock;
+use muster_values::paths::expand_path;
 use russh::keys::PublicKey;
 use secrecy::{ExposeSecret, SecretString};
 
@@ -17,7 +18,6 @@ use super::known_hosts::matches_wildcards;
 use super::route::Route;
 use super::tokens::Tokens;
 use super::{RawOptions, config};
-use crate::lock;
 
 const DEFAULT_KEYS: [&str; 3] = ["~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa"];
 

@@ -7,6 +7,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use muster_values::lock;
 
 /// The options that muster's own client accepts. Some only tune the `ssh` program, and no value of
 /// those changes which host is reached or trusted.
@@ -215,7 +216,7 @@ impl RawOptions {
         // A duration may have several parts, as in `1m30`.
         let sum = |value: String| {
             (value.to_lowercase().split_inclusive(char::is_alphabetic))
-                .map(muster_inventory::duration)
+                .map(muster_values::duration)
                 .sum::<Result<_>>()
                 .context(option.to_owned())
         };
@@ -244,7 +245,7 @@ impl RawOptions {
 /// host is contacted.
 fn check_with_ssh(option: &str) -> Result<()> {
     static VALID_OPTIONS: Mutex<Vec<String>> = Mutex::new(Vec::new());
-    let mut valid_options = crate::lock(&VALID_OPTIONS);
+    let mut valid_options = lock(&VALID_OPTIONS);
     if !cfg!(fuzzing) && !valid_options.iter().any(|known| known == option) {
         let output = Command::new("ssh")
             .args(["-G", "-Fnone", "-o", option, "localhost"])

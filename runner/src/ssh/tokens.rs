@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
+use muster_values::paths::expand_path;
 
 use super::RawOptions;
 use crate::connection::local_user;
@@ -107,7 +108,7 @@ impl Tokens {
     }
 
     pub fn path(&self, path: &str) -> Result<PathBuf> {
-        Ok(muster_inventory::expand_path(&self.expand(path)?))
+        Ok(expand_path(&self.expand(path)?))
     }
 }
 
