@@ -7,14 +7,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::jiff::Timestamp;
 use kube::config::Kubeconfig;
+use muster_cluster_api::{Addons, Api, List, Node, Version};
 use muster_tasks::certs::Certificate;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
-
-use crate::api::{Addons, Api, List, Node};
-use crate::version::Version;
 
 const OLDEST: Version = Version(1, 26, 0);
 

@@ -5,14 +5,15 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
+use muster_cluster_api::Api;
 use muster_events::{Kind, Status};
 use muster_runner::{Host, Run};
 use muster_tasks::certs::Certificate;
 use muster_tasks::{Fields, Script, Unreachable};
 
-use crate::api::Api;
 use crate::cluster::{Cluster, share_an_authority};
 use crate::fleet::{Fleet, GRACE, query_hosts};
+use crate::node::embedded_certificates;
 
 const TASK: &str = "find the control plane";
 
@@ -172,10 +173,7 @@ async fn examine(host: &Host) -> Result<Candidate> {
         has_kubelet_env: found.has("kubelet-env"),
         api,
         clock_ahead,
-        authorities: crate::node::embedded_certificates(
-            &found.text("kubeconfig"),
-            "certificate-authority-data",
-        ),
+        authorities: embedded_certificates(&found.text("kubeconfig"), "certificate-authority-data"),
     })
 }
 
@@ -189,7 +187,13 @@ async fn connect_to_api(host: &Host, found: &Fields, port: u16) -> Result<(Api, 
     let local = local.map_or_else(|| "127.0.0.1".to_owned(), |address| address.to_string());
     let ready = async |api: Api| Ok::<_, anyhow::Error>((api.clone(), api.readiness().await?));
 
-    let tunnelled = Api::tunnelled(&kubeconfig, host.connection.clone(), local, port).await?;
+    let connection = host.connection.clone();
+    let open_tunnel = move || {
+        let connection = connection.clone();
+        let local = local.clone();
+        async move { connection.tunnel(&local, port).await }
+    };
+    let tunnelled = Api::tunnelled(&kubeconfig, open_tunnel).await?;
     let tunnel_error = match ready(tunnelled).await {
         Err(error) if format!("{error:#}").contains(muster_runner::FORWARDING_FORBIDDEN) => error,
         result => return result.context("its API server is not healthy"),

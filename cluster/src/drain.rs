@@ -4,12 +4,10 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use indexmap::IndexSet;
+use muster_cluster_api::{Api, Pod, Taint};
 use muster_runner::{Host, Stopped};
 use muster_tasks::Changes;
 use tokio::time::{Instant, sleep};
-
-use crate::api::{Api, Pod};
-use crate::settings::Taint;
 
 #[derive(Clone, Copy, Default)]
 pub struct DrainOptions {

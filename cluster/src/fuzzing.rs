@@ -1,18 +1,17 @@
 //! The fuzz target for the parsers of a node's files and command output.
 
 use anyhow::Result;
+use muster_cluster_api::Version;
 use muster_tasks::Fields;
 use muster_tasks::transfer::Checksum;
 
 use crate::node::{Installation, Membership, embedded_certificates};
-use crate::version::Version;
 
 pub fn host_files(text: &str) -> Result<()> {
-    crate::api::fuzz(text);
+    muster_cluster_api::fuzz(text);
     crate::layout::fuzz(text);
     crate::containerd::fuzz(text);
     crate::direct::fuzz(text);
-    crate::spread::fuzz(text);
     crate::etcd::fuzz(text);
     Membership::parse(&Fields::parse(text.as_bytes()));
     let installation = Installation::parse(Fields::parse(text.as_bytes()));
@@ -28,5 +27,5 @@ pub fn host_files(text: &str) -> Result<()> {
         crate::settings::flags_in(text),
         text.parse::<Checksum>(),
     ));
-    crate::Taint::parse(text).map(drop)
+    muster_cluster_api::Taint::parse(text).map(drop)
 }

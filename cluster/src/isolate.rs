@@ -1,14 +1,13 @@
 //! `muster isolate`: reserving a Node for the pods that tolerate a taint.
 
 use anyhow::{Context, Result, ensure};
+use muster_cluster_api::{Node, Taint, as_record};
 use muster_events::Kind;
 use muster_runner::{Host, Stopped};
 
-use crate::api::{Node, as_record};
 use crate::drain::{Drain, DrainOptions};
 use crate::node::Isolation;
 use crate::session::Session;
-use crate::settings::Taint;
 use crate::site::Site;
 
 pub fn parse_isolation_taint(text: &str) -> Result<Taint> {

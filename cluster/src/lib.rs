@@ -2,7 +2,6 @@
 //!
 //! This crate knows nothing of SSH's details or of the terminal.
 
-mod api;
 mod binaries;
 mod certs;
 mod cloud_init;
@@ -28,25 +27,19 @@ mod scale;
 mod session;
 mod settings;
 mod site;
-mod spread;
 mod status;
 #[cfg(test)]
 mod testing;
-mod version;
 mod wait;
-mod yaml;
 
-pub use certs::RenewOptions;
-pub use cloud_init::CloudInitOptions;
-pub use drain::DrainOptions;
-pub use fleet::{Fleet, derive_groups};
-pub use isolate::parse_isolation_taint;
-pub use moving::Move;
-pub use pools::{Pools, ReconcileOptions};
-pub use rollout::{BatchSize, RolloutOptions};
-pub use scale::{Hook, ScaleOptions, scale};
-pub use session::{Access, Session, run_session};
-pub use settings::Taint;
-pub use spread::{Destination, MAX_REPLICAS, SpreadAction, SpreadOptions, spread};
-pub use status::status;
-pub use yaml::write as to_kubernetes_yaml;
+pub use self::certs::RenewOptions;
+pub use self::cloud_init::CloudInitOptions;
+pub use self::drain::DrainOptions;
+pub use self::fleet::{Fleet, derive_groups};
+pub use self::isolate::parse_isolation_taint;
+pub use self::moving::Move;
+pub use self::pools::{Pools, ReconcileOptions};
+pub use self::rollout::{BatchSize, RolloutOptions};
+pub use self::scale::{Hook, ScaleOptions, scale};
+pub use self::session::{Access, Session, run_session, until_interrupted};
+pub use self::status::status;

@@ -5,12 +5,12 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use muster_cluster_api::{List, Tokens};
 use muster_events::Kind;
 use muster_runner::{ExitCode, Host, Run, abandon_if_cancelled};
 use muster_tasks::{Permit, Unreachable};
 use tokio::time::timeout;
 
-use crate::api::Tokens;
 use crate::cluster::Cluster;
 use crate::fleet::Fleet;
 use crate::lock::{HostLocks, Lock};
@@ -69,7 +69,7 @@ pub async fn run_session<T: Send + 'static>(
 
 /// Runs `work` on a thread of its own, so that an interrupt need not wait for a lookup. If it fails
 /// or is interrupted, this reports that and returns the exit code.
-pub(crate) async fn until_interrupted<T: Send + 'static>(
+pub async fn until_interrupted<T: Send + 'static>(
     run: &Run,
     work: impl AsyncFnOnce(&Run) -> Result<T> + Send + 'static,
 ) -> Result<T, ExitCode> {
@@ -139,7 +139,7 @@ impl<'a> Session<'a> {
         };
         lock.while_held(async {
             site.cluster.nodes = site.cluster.api.nodes().await?;
-            site.cluster.removed = site.cluster.api.list(crate::api::List::Removed).await?;
+            site.cluster.removed = site.cluster.api.list(List::Removed).await?;
             Box::pin(work(site)).await
         })
         .await

@@ -6,12 +6,12 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use anyhow::Result;
+use muster_cluster_api::Node;
 use muster_events::Kind;
 use muster_inventory::{HostVars, Map};
 use muster_runner::{Host, Run};
 use muster_tasks::certs::Certificate;
 
-use crate::api::Node;
 use crate::cluster::Cluster;
 use crate::control_plane::{ControlPlane, find_cluster};
 use crate::fleet::Fleet;

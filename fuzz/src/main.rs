@@ -21,6 +21,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         "playbook" => muster_plays::fuzzing::playbook(bytes),
         "replies" => muster_modules::fuzzing::replies(bytes),
         "host_files" => {
+            muster_cluster_spread::fuzz(text);
             muster_modules::fuzzing::host_files(text).and(muster_cluster::fuzzing::host_files(text))
         }
         "jobs" => muster_jobs::fuzzing::jobs(text),

@@ -3,7 +3,8 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use muster_cluster::{Taint, parse_isolation_taint};
+use muster_cluster::parse_isolation_taint;
+use muster_cluster_api::Taint;
 
 use crate::args::session::{DrainArgs, SessionArgs, SessionSpec};
 

@@ -75,6 +75,6 @@ fn render_cron_jobs(jobs: &Path, check_arguments: ArgumentCheck) -> Result<()> {
     let (objects, warnings) = muster_jobs::cron_jobs(&JobsFile::read(jobs, check_arguments)?)?;
     warn_all(warnings);
     objects.iter().try_for_each(|object| {
-        print(format!("---\n{}", muster_cluster::to_kubernetes_yaml(object)?).as_bytes())
+        print(format!("---\n{}", muster_cluster_api::yaml::write(object)?).as_bytes())
     })
 }

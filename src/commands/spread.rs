@@ -4,8 +4,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use muster_cluster::{Destination, MAX_REPLICAS, SpreadAction, SpreadOptions, spread};
+use muster_cluster::until_interrupted;
+use muster_cluster_spread::{Destination, MAX_REPLICAS, SpreadAction, SpreadOptions, spread};
 use muster_inventory::{Config, Inventory, Loader, Map, Variables};
+use muster_runner::Run;
 
 use crate::args::run::RunArgs;
 use crate::args::session::seconds;
@@ -98,5 +100,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
         variables,
         output::sink(OutputOptions::from_flags(flags, &config)?),
     )?;
-    runtime::run_to_completion(spread(&run, options))
+    let work = async move |run: &Run| spread(run, &options).await;
+    runtime::run_to_completion(async { run.finish(until_interrupted(&run, work).await.err()) })
 }

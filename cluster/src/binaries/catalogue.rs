@@ -1,11 +1,11 @@
 //! What upstream publishes for each binary, and what kubespray calls it.
 
 use anyhow::Result;
+use muster_cluster_api::Version;
 use muster_inventory::HostVars;
 
 use crate::cluster::Cluster;
 use crate::settings::Read;
-use crate::version::Version;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Binary {

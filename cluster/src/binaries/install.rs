@@ -3,15 +3,17 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use muster_cluster_api::Version;
 use muster_runner::Host;
 use muster_tasks::transfer::{self, Checksum, DownloadOptions, Stage};
 use muster_tasks::{Permit, Unreachable};
 
+use super::CNI_DIR;
+use super::catalogue::Binary;
+use super::download_cache::{DownloadCache, DownloadSettings};
 use super::peer_binaries::PeerBinaries;
 use super::reference::Digests;
 use super::source::{Download, Origin, Source, Verification};
-use super::{Binary, CNI_DIR, DownloadCache, DownloadSettings};
-use crate::version::Version;
 
 /// How many files one host downloads at once. More would gain little, and a mirror serves many
 /// hosts at once.

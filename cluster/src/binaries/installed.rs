@@ -1,11 +1,13 @@
 //! The binaries that a host already has.
 
 use anyhow::Result;
+use muster_cluster_api::Version;
 use muster_tasks::{Fields, Script, Target};
 
-use super::{Binary, CNI_DIR};
+use super::CNI_DIR;
+use super::catalogue::Binary;
+use crate::containerd::sandbox_image_in;
 use crate::settings::go_architecture;
-use crate::version::Version;
 
 #[derive(Clone, Default)]
 pub struct Installed(Fields);
@@ -62,6 +64,6 @@ impl Installed {
 
     /// The pause image that containerd's configuration names.
     pub fn sandbox_image(&self) -> Option<String> {
-        crate::containerd::sandbox_image_in(&self.0.text("containerd-config"))
+        sandbox_image_in(&self.0.text("containerd-config"))
     }
 }

@@ -8,11 +8,11 @@ mod peer_binaries;
 mod reference;
 mod source;
 
-pub use catalogue::Binary;
-pub use download_cache::{DownloadCache, DownloadSettings};
-pub use install::install;
-pub use installed::Installed;
-pub use reference::{Reference, References};
-pub use source::{Download, Origin, Source, SourceInputs, Verification, with_versions};
+pub use self::catalogue::Binary;
+pub use self::download_cache::{DownloadCache, DownloadSettings};
+pub use self::install::install;
+pub use self::installed::Installed;
+pub use self::reference::{Reference, References};
+pub use self::source::{Download, Origin, Source, SourceInputs, Verification, with_versions};
 
 pub const CNI_DIR: &str = "/opt/cni/bin";

@@ -1,13 +1,14 @@
 //! `--from-node`: binaries copied from an existing worker, in place of a download.
 
 use anyhow::{Context, Result, ensure};
+use muster_cluster_api::Version;
 use muster_runner::Host;
 use muster_tasks::transfer::Checksum;
 
-use super::source::configured_checksum;
-use super::{Binary, Reference, SourceInputs};
+use super::catalogue::Binary;
+use super::reference::Reference;
+use super::source::{SourceInputs, configured_checksum};
 use crate::settings::Read;
-use crate::version::Version;
 
 /// The CNI reference plugins. The other files in that folder belong to the network plugin, which
 /// installs them itself.

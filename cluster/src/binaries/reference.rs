@@ -8,7 +8,8 @@ use muster_tasks::Script;
 use muster_tasks::transfer::Checksum;
 use tokio::sync::Mutex;
 
-use super::{Binary, Installed};
+use super::catalogue::Binary;
+use super::installed::Installed;
 use crate::fleet::{GRACE, query_hosts};
 use crate::node::Membership;
 use crate::settings::Read;

@@ -1,17 +1,19 @@
 //! Where a binary comes from, and how it is verified.
 
 use anyhow::{Context, Result, anyhow, bail};
+use muster_cluster_api::Version;
 use muster_inventory::{HostVars, Map};
 use muster_runner::Host;
 use muster_tasks::transfer::Checksum;
 use serde_json::Value;
 
+use super::catalogue::Binary;
+use super::download_cache::{DownloadCache, DownloadSettings};
+use super::installed::Installed;
 use super::peer_binaries::PeerBinaries;
-use super::reference::Digests;
-use super::{Binary, DownloadCache, DownloadSettings, Installed, Reference, References};
+use super::reference::{Digests, Reference, References};
 use crate::cluster::Cluster;
 use crate::settings::{Read, map_of};
-use crate::version::Version;
 
 /// The CNI plugins that Calico's pod replaces on every node. An existing node's copies of them
 /// cannot be used to verify a download.

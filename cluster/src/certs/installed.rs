@@ -5,6 +5,7 @@ use muster_runner::Host;
 use muster_tasks::Script;
 use muster_tasks::certs::{Certificate, public_key_from_pem};
 
+use crate::direct::FLAGS;
 use crate::fleet::Fleet;
 use crate::node::embedded_certificates;
 use crate::settings::Read;
@@ -47,7 +48,7 @@ impl HostCertificates {
         let probe = Script::new(include_str!("installed.sh"))
             .var("ETCD_FOLDER", &folder)
             .var("PENDING", PENDING_RESTARTS_FILE)
-            .var("DIRECT", crate::direct::FLAGS);
+            .var("DIRECT", FLAGS);
         let found = host.target.read(probe).await?;
         let in_files = found
             .under("pem ")

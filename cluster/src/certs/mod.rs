@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use muster_cluster_api::Api;
 use muster_events::Status;
 use muster_runner::{Host, Stopped, map_in_forks};
 use muster_tasks::certs::{self, Draft};
@@ -20,7 +21,6 @@ use self::installed::PENDING_RESTARTS_FILE;
 pub use self::installed::{CertificateFile, HostCertificates};
 use self::plan::PlannedRenewal;
 use self::restart::Renewal;
-use crate::api::Api;
 use crate::cluster::Cluster;
 use crate::control_plane::find_if_up;
 use crate::etcd;

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::Result;
+use muster_cluster_api::Api;
 use muster_runner::Stopped;
 use muster_tasks::{Changes, Command, Permit, Script};
 
 use super::installed::{HostCertificates, PENDING_RESTARTS_FILE};
 use super::plan::PlannedRenewal;
 use super::{RECOVERY_TIMEOUT, replace};
-use crate::api::Api;
 use crate::control_plane;
 use crate::rollout::{Change, Impact, RestartedPods, Target};
 use crate::site::Site;

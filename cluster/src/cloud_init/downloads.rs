@@ -2,6 +2,7 @@
 //! controller.
 
 use anyhow::{Context, Result, bail};
+use muster_cluster_api::Version;
 use muster_tasks::Script;
 
 use crate::binaries::{
@@ -11,7 +12,6 @@ use crate::binaries::{
 use crate::layout::DesiredState;
 use crate::node::Worker;
 use crate::site::Site;
-use crate::version::Version;
 
 /// Returns the script that downloads the binaries, and the version of containerd among them.
 pub async fn plan(

@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::jiff::Timestamp;
+use muster_cluster_api::Token;
 use muster_events::Kind;
 use muster_inventory::Map;
 use muster_runner::Run;
 use secrecy::ExposeSecret;
 
-use crate::api::Token;
 use crate::binaries::{Installed, References};
 use crate::containerd::LiveState;
 use crate::etcd::ClientCertificate;

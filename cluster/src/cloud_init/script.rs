@@ -1,6 +1,7 @@
 //! The script, and the cloud-config that runs it.
 
 use anyhow::Result;
+use muster_cluster_api::yaml;
 use muster_tasks::{Script, quote};
 use serde_json::json;
 
@@ -86,5 +87,5 @@ pub fn as_user_data(script: &str) -> Result<String> {
         "write_files": [{ "path": PATH, "permissions": "0700", "content": script }],
         "runcmd": [[PATH]],
     });
-    Ok(format!("#cloud-config\n{}", crate::yaml::write(&config)?))
+    Ok(format!("#cloud-config\n{}", yaml::write(&config)?))
 }

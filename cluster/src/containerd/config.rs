@@ -1,14 +1,15 @@
 //! Editing an existing containerd configuration in place, so that it has what a worker needs.
 
 use anyhow::{Result, bail};
+use muster_cluster_api::Version;
 use serde_json::{Value, json};
 
+use super::REGISTRIES;
 use super::files::ConfigFiles;
 use super::format::{self, CRI, IMAGES, RUNTIME};
-use super::{REGISTRIES, Settings};
+use super::settings::Settings;
 use crate::binaries::CNI_DIR;
 use crate::layout::Document;
-use crate::version::Version;
 
 /// From this release `bin_dirs` is a list, and images are pulled by the transfer service, which
 /// reads only one registry folder.

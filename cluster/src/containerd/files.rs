@@ -2,6 +2,7 @@
 //! edit for each.
 
 use anyhow::{Result, anyhow, bail, ensure};
+use muster_cluster_api::Version;
 use serde_json::{Value, json};
 use toml_edit::{DocumentMut, Item};
 
@@ -9,7 +10,6 @@ use super::format::{self, CRI, IMAGES, RUNTIME, full_name, in_format_2, in_forma
 use super::imports::{Imports, patterns_in};
 use super::toml::merge;
 use crate::layout::Document;
-use crate::version::Version;
 
 /// From this release each file is brought to the newest format before the files are merged.
 const MIGRATES_EACH_FILE: Version = Version(2, 3, 0);

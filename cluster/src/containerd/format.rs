@@ -3,10 +3,10 @@
 //! Version 1 has short plugin names, and 2 has full ones. Version 3 splits the CRI plugin in three.
 //! Version 4 turns the listeners into plugins, and keeps the CRI's settings where 3 has them.
 
+use muster_cluster_api::Version;
 use serde_json::Value;
 
 use crate::layout::Document;
-use crate::version::Version;
 
 pub(super) const CRI: &str = "io.containerd.grpc.v1.cri";
 pub(super) const RUNTIME: &str = "io.containerd.cri.v1.runtime";

@@ -10,15 +10,15 @@ mod restart;
 mod settings;
 mod toml;
 
-pub use config::{configure, sandbox_image_in, stated_layers, with_defaults};
-pub use files::{ConfigFile, ConfigFiles};
-pub use format::{in_format_2, in_format_3, newest_format, plugins_of};
-pub use image_request::image_request;
-pub use imports::{Imports, patterns_in};
-pub use live::{Cri, LiveState};
-pub use restart::CheckedRestart;
-pub use settings::{SANDBOX_VARIABLES, Settings};
-pub use toml::render;
+pub use self::config::{configure, sandbox_image_in, stated_layers, with_defaults};
+pub use self::files::{ConfigFile, ConfigFiles};
+pub use self::format::{in_format_2, in_format_3, newest_format, plugins_of};
+pub use self::image_request::image_request;
+pub use self::imports::{Imports, patterns_in};
+pub use self::live::{Cri, LiveState};
+pub use self::restart::CheckedRestart;
+pub use self::settings::{SANDBOX_VARIABLES, Settings};
+pub use self::toml::render;
 
 pub const CONFIG: &str = "/etc/containerd/config.toml";
 /// Shell functions that query the running daemon.
@@ -28,7 +28,7 @@ pub const SOCKET: &str = "/run/containerd/containerd.sock";
 
 #[cfg(fuzzing)]
 pub fn fuzz(text: &str) {
-    use crate::version::Version;
+    use muster_cluster_api::Version;
     for version in [Version(1, 7, 0), Version(2, 1, 0), Version(2, 3, 0)] {
         if let Ok(mut files) = ConfigFiles::load(CONFIG, text, &Imports::default(), version) {
             configure(&mut files, &Settings::default(), false).ok();

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow, ensure};
+use muster_cluster_api::Version;
 use muster_inventory::HostVars;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::cluster::Cluster;
 use crate::settings::Read;
-use crate::version::Version;
 
 pub const SANDBOX_VARIABLES: [&str; 4] =
     ["pod_infra_image_repo", "kube_image_repo", "pod_infra_image_tag", "pod_infra_version"];

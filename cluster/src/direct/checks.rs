@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use muster_tasks::Script;
 use url::Url;
 
-use super::ClusterFacts;
+use super::cluster_facts::ClusterFacts;
 use super::source_node::SourceNode;
 use crate::layout::DesiredState;
 use crate::node::{State, Worker};

@@ -3,11 +3,12 @@
 use std::net::IpAddr;
 
 use anyhow::{Context, Result, ensure};
+use muster_cluster_api::{each, text};
 use muster_inventory::HostVars;
 use url::Url;
 
+use super::setup::ON_PREMISE;
 use super::source_node::SourceNode;
-use crate::api::{each, text};
 use crate::binaries::Reference;
 use crate::layout::{Route, is_local};
 use crate::settings::Read;
@@ -72,7 +73,7 @@ impl ClusterFacts {
             site.run.warn(format!(
                 "the DaemonSet kube-system/{name} will fail outside its cloud, and `kops validate \
                  cluster` with it; keep it off the nodes labelled {}",
-                super::setup::ON_PREMISE
+                ON_PREMISE
             ));
         }
         let named =

@@ -3,11 +3,9 @@
 use std::net::IpAddr;
 
 use anyhow::{Context, Result, ensure};
+use muster_cluster_api::{Api, Signer, is_dns_name};
 use muster_tasks::certs::{Certificate, Request};
 use muster_tasks::{Facts, Permit, Script, Target};
-
-use crate::api::{Api, Signer};
-use crate::settings::is_dns_name;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Credential {

@@ -1,9 +1,8 @@
 //! kube-proxy as a static pod, for clusters that have no DaemonSet for it.
 
 use anyhow::{Context, Result};
+use muster_cluster_api::{text, yaml};
 use serde_json::{Value, json};
-
-use crate::api::text;
 
 pub const FOLDER: &str = "/var/lib/kube-proxy";
 pub const LOG: &str = "/var/log/kube-proxy.log";
@@ -59,7 +58,7 @@ pub fn default_manifest(image: &str, node: &str, pod_subnet: Option<String>) -> 
 
 /// Adapts the source node's manifest to the Node `node`.
 pub fn adapt(manifest: &str, node: &str) -> Result<Value> {
-    let mut pod = crate::yaml::read(manifest)?;
+    let mut pod = yaml::read(manifest)?;
     let mut has_kubeconfig = false;
     for list in ["command", "args"] {
         let Some(Value::Array(items)) = pod.pointer_mut(&format!("/spec/containers/0/{list}"))

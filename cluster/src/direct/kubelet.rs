@@ -1,8 +1,7 @@
 //! Adapting one kubelet's settings to another machine.
 
+use muster_cluster_api::text;
 use serde_json::Value;
-
-use crate::api::text;
 
 #[derive(Clone, Default)]
 pub struct Settings {

@@ -10,9 +10,9 @@ mod kubelet;
 mod setup;
 mod source_node;
 
-pub use cluster_facts::ClusterFacts;
-pub use credentials::{Credential, Identity};
-pub use setup::Setup;
+pub use self::cluster_facts::ClusterFacts;
+pub use self::credentials::{Credential, Identity};
+pub use self::setup::Setup;
 
 /// A worker that has this file was joined without kubeadm.
 pub const FLAGS: &str = "/var/lib/kubelet/muster-flags.env";
@@ -24,7 +24,7 @@ const MANIFESTS: &str = "/etc/kubernetes/manifests";
 
 #[cfg(fuzzing)]
 pub fn fuzz(text: &str) {
-    let config = crate::yaml::read(text).unwrap_or_default();
+    let config = muster_cluster_api::yaml::read(text).unwrap_or_default();
     let source_node = kubelet::Settings { flags: crate::settings::flags_in(text), config };
     drop((
         kubelet::adapt(source_node, kubelet::Settings::default(), text),

@@ -3,22 +3,23 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use muster_cluster_api::{Api, Taint, yaml};
 use muster_tasks::modules::File;
 use muster_tasks::{Permit, Script};
 use serde_json::{Value, json};
 use url::Url;
 
+use super::cluster_facts::ClusterFacts;
+use super::credentials::{Credential, Identity};
 use super::kubelet::{self, Settings};
-use super::{CA_CERT, ClusterFacts, Credential, FLAGS, Identity, MANIFESTS, kube_proxy};
-use crate::api::Api;
+use super::{CA_CERT, FLAGS, MANIFESTS, kube_proxy};
 use crate::binaries::{Binary, Installed};
 use crate::cluster::{Cluster, KubeletConfig};
 use crate::containerd::SOCKET;
 use crate::layout::DesiredState;
 use crate::node::{Membership, State, Worker};
-use crate::settings::{Read, Taint};
+use crate::settings::Read;
 use crate::site::Site;
-use crate::yaml;
 
 /// The key of a label on each such worker. If the cluster is in a cloud, it is also the key of a
 /// taint.

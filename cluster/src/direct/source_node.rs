@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use anyhow::{Context, Result, ensure};
+use muster_cluster_api::yaml;
 use muster_tasks::Script;
 use url::Url;
 
@@ -35,7 +36,7 @@ impl SourceNode {
         let found = host.target.read(script).await?;
         let flags = flags_in(&found.text("flags"));
         ensure!(!flags.is_empty(), "its kubelet's flags cannot be found");
-        let config = found.filled("config").map(|text| crate::yaml::read(&text)).transpose();
+        let config = found.filled("config").map(|text| yaml::read(&text)).transpose();
         let config = config.context("its kubelet's configuration file")?.unwrap_or_default();
         ensure!(
             config.is_object() || config.is_null(),

@@ -3,9 +3,9 @@
 use anyhow::{Context, Result, ensure};
 use muster_runner::Stopped;
 
-use super::conversion::roll_back;
-use super::converter::Progress;
-use super::{Conversion, Converter, unlabel_node};
+use super::conversion::{Conversion, roll_back};
+use super::converter::{Converter, Progress};
+use super::unlabel_node;
 use crate::binaries::Installed;
 use crate::layout::DesiredState;
 use crate::rollout::{Change, Impact, RestartedPods, Rollback, Target};

@@ -1,22 +1,21 @@
 //! Converting a node to an OpenYurt node, with a rollback if that fails.
 
 use anyhow::{Context, Result, anyhow, ensure};
+use muster_cluster_api::{Version, each, text};
 use muster_runner::Stopped;
 use muster_tasks::modules::File;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::Converter;
-use super::converter::Progress;
+use super::converter::{Converter, Progress};
 use super::hub::{self, Hub};
 use super::role::{POOL, Role};
-use crate::api::text;
+use super::unlabel_node;
 use crate::binaries::{Binary, Installed};
 use crate::cluster::Cluster;
 use crate::layout::DesiredState;
 use crate::node::{State, Worker};
 use crate::settings::Read;
-use crate::version::Version;
 
 pub struct Conversion {
     role: Role,
@@ -54,9 +53,7 @@ async fn missing_pool(cluster: &Cluster, role: &Role) -> Result<Option<(String, 
     let kind = if role.is_edge { "Edge" } else { "Cloud" };
     // Try every version of the group, because its preferred version may have no NodePools.
     let group = api.object("/apis/apps.openyurt.io").await?.unwrap_or_default();
-    for version in
-        crate::api::each(&group["versions"]).map(|version| text(&version["groupVersion"]))
-    {
+    for version in each(&group["versions"]).map(|version| text(&version["groupVersion"])) {
         let Some(path) = api.collection(version, "NodePool").await?.map(|pools| pools.path(""))
         else {
             continue;
@@ -228,7 +225,7 @@ pub(super) async fn roll_back(converter: &Converter<'_>, is_resumed: bool) -> Re
                 "from_hub",
             )
             .await?;
-        super::unlabel_node(converter).await?;
+        unlabel_node(converter).await?;
         converter.restart_pods(false).await?;
     } else if progress.is_switched_by_muster() {
         converter

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use muster_cluster_api::{Pod, Tokens};
 use muster_runner::Stopped;
 use muster_tasks::{Command, Fields, Permit, Script};
 
-use crate::api::{Pod, Tokens};
 use crate::binaries::{DownloadCache, References};
 use crate::node::Worker;
 use crate::rollout::{Checks, RecordedPod};

@@ -1,6 +1,7 @@
 //! YurtHub on one host: a systemd service since OpenYurt 1.7, and a static pod before.
 
 use anyhow::{Context, Result, ensure};
+use muster_cluster_api::{Version, text, yaml};
 use muster_runner::Stopped;
 use muster_tasks::modules::{File, Service};
 use muster_tasks::{Changes, Module, Permit, Script};
@@ -8,18 +9,15 @@ use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::Converter;
+use super::converter::Converter;
 use super::role::Role;
-use crate::api::text;
 use crate::binaries::{
     self, Binary, DownloadSettings, Installed, References, Source, SourceInputs,
 };
 use crate::layout::{DesiredState, UNITS};
 use crate::scale::join_config;
 use crate::settings::{Read, map_of};
-use crate::version::Version;
 use crate::wait::until;
-use crate::yaml;
 
 pub const SERVICE_SINCE: Version = Version(1, 7, 0);
 const BOOTSTRAP: &str = "/var/lib/yurthub/bootstrap-hub.conf";

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
+use muster_cluster_api::{Node, Version, is_dns_name};
 use muster_inventory::HostVars;
 
-use crate::api::Node;
-use crate::settings::{Read, is_dns_name};
-use crate::version::Version;
+use crate::settings::Read;
 
 pub const IS_EDGE: &str = "openyurt.io/is-edge-worker";
 pub const POOL: &str = "apps.openyurt.io/nodepool";

@@ -9,9 +9,8 @@ use muster_tasks::{Command, Permit, Script};
 use serde::Deserialize;
 use url::Url;
 
-use super::Etcd;
 use super::instance::Instance;
-use super::member::examine_instance;
+use super::member::{Etcd, examine_instance};
 use super::members::{has_events_service, member_script};
 use crate::cluster::share_an_authority;
 use crate::fleet::query_hosts;

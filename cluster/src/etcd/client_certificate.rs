@@ -9,7 +9,8 @@ use muster_tasks::certs::{
 use muster_tasks::modules::File;
 use muster_tasks::{Changes, Module, Permit, Script};
 
-use super::{Etcd, consumers};
+use super::consumers;
+use super::member::Etcd;
 use crate::cluster::share_an_authority;
 use crate::node::Worker;
 use crate::settings::Read;

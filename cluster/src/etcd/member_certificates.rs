@@ -10,7 +10,7 @@ use muster_tasks::certs::{self, Certificate, Draft, Pair, client_certificate_err
 use muster_tasks::modules::File;
 use muster_tasks::{Changes, Permit};
 
-use super::Etcd;
+use super::member::Etcd;
 use crate::settings::Read;
 use crate::site::Site;
 

@@ -14,9 +14,9 @@ mod remove;
 mod service;
 mod uninstall;
 
-pub use client_certificate::{ClientCertificate, Issuance};
-pub use endpoints::endpoints_of;
+pub use self::client_certificate::{ClientCertificate, Issuance};
+pub use self::endpoints::endpoints_of;
 #[cfg(fuzzing)]
-pub use endpoints::fuzz;
-pub use member::{Etcd, check_health};
-pub use members::members;
+pub use self::endpoints::fuzz;
+pub use self::member::{Etcd, check_health};
+pub use self::members::members;

@@ -8,7 +8,7 @@ use muster_runner::{Host, Stopped};
 use muster_tasks::modules::Service;
 use muster_tasks::{Changes, Module, Script, Unreachable};
 
-use super::SettingChange;
+use super::setting_change::SettingChange;
 use crate::cluster::KubeletConfig;
 use crate::containerd::CheckedRestart;
 

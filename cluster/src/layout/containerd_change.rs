@@ -3,8 +3,11 @@
 use anyhow::{Result, ensure};
 use muster_tasks::modules::File;
 
+use super::document::Document;
 use super::formats::Format;
-use super::{Document, LayoutContext, PROXY_DROP_IN, SettingChange, UNITS, search_path};
+use super::setting_change::SettingChange;
+use super::system::search_path;
+use super::{LayoutContext, PROXY_DROP_IN, UNITS};
 use crate::binaries::Binary;
 use crate::containerd::{self, CheckedRestart, ConfigFile, ConfigFiles};
 

@@ -1,13 +1,14 @@
 //! Parsing and rendering documents, and the module that writes one to a file.
 
 use anyhow::Result;
+use muster_cluster_api::yaml;
 use muster_tasks::modules::File;
 use serde_json::{Value, json};
 
-use super::SettingChange;
 use super::document::Document;
+use super::setting_change::SettingChange;
+use crate::containerd;
 use crate::settings::flags_in;
-use crate::{containerd, yaml};
 
 #[derive(Clone, Copy)]
 pub enum Format {

@@ -5,10 +5,12 @@ use anyhow::{Context, Result};
 use muster_tasks::modules::{File, Guarded, KernelModules};
 use serde_json::{Value, json};
 
+use super::blueprint::{Blueprint, JoinStage};
 use super::containerd_change::{self, is_edited};
 use super::draft::{Draft, SettingSource};
 use super::formats::{Format, flag_table};
-use super::{Blueprint, InstallState, JoinStage, LayoutContext, UNITS, search_path, system};
+use super::system::{self, search_path};
+use super::{InstallState, LayoutContext, UNITS};
 use crate::binaries::Binary;
 use crate::containerd::{self, ConfigFile};
 use crate::direct;

@@ -16,16 +16,16 @@ mod setting_change;
 mod system;
 
 use anyhow::Result;
+use muster_cluster_api::Version;
 use muster_inventory::{HostVars, Map};
 
-pub use blueprint::{Blueprint, JoinStage, Step};
-pub use document::Document;
-pub use kubespray::{custom_resolv_conf, refusals, restore_resolver};
-pub use peer::Peer;
-pub use route::{Route, is_local, kubelet_server};
-pub use setting_change::SettingChange;
-pub use system::search_path;
-
+pub use self::blueprint::{Blueprint, JoinStage, Step};
+pub use self::document::Document;
+pub use self::kubespray::{custom_resolv_conf, refusals, restore_resolver};
+pub use self::peer::Peer;
+pub use self::route::{Route, is_local, kubelet_server};
+pub use self::setting_change::SettingChange;
+pub use self::system::search_path;
 use crate::binaries::{Installed, Reference, with_versions};
 use crate::cluster::Cluster;
 use crate::containerd::{self, ConfigFiles, LiveState};
@@ -34,7 +34,6 @@ use crate::direct;
 use crate::node::{Installation, Worker};
 use crate::settings::NodeSettings;
 use crate::site::Site;
-use crate::version::Version;
 
 pub const UNITS: &str = "/etc/systemd/system";
 /// The file that lists what a host had before its join, one item on each line. Its name ends in the

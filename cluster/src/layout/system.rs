@@ -4,18 +4,19 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use anyhow::Result;
+use muster_cluster_api::Version;
 use muster_tasks::Family;
 use muster_tasks::modules::{
     File, Guarded, Package, Packages, SelinuxPermissive, SwapOff, SysctlOverrides, Sysctls,
 };
 use serde_json::json;
 
+use super::blueprint::{Blueprint, JoinStage};
 use super::document::Document;
 use super::formats::Format;
-use super::{BEFORE_JOIN, Blueprint, InstallState, JoinStage, LayoutContext, PROXY_DROP_IN};
+use super::{BEFORE_JOIN, InstallState, LayoutContext, PROXY_DROP_IN};
 use crate::containerd::REGISTRIES;
 use crate::settings::{Proxy, Read};
-use crate::version::Version;
 
 pub const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 

@@ -9,13 +9,13 @@ use anyhow::{Result, anyhow, bail};
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use k8s_openapi::jiff::Timestamp;
+use muster_cluster_api::{Api, FORMAT, LOCK};
 use muster_events::Kind;
 use muster_runner::{Deadline, Run, until_ended_by};
 use muster_tasks::Permit;
 use tokio::time::{Instant, sleep, timeout};
 
 pub use self::on_hosts::HostLocks;
-use crate::api::{Api, FORMAT, LOCK};
 use crate::cluster::Cluster;
 
 const EXPIRES_AFTER_SECONDS: i32 = 25;

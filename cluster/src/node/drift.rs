@@ -1,17 +1,17 @@
 //! How a joined node differs from the inventory.
 
 use anyhow::{Result, ensure};
+use muster_cluster_api::{Node, Version};
 use muster_tasks::Changes;
 
-use super::{LabelTaintDiff, Worker};
-use crate::api::Node;
+use super::labels_and_taints::LabelTaintDiff;
+use super::worker::Worker;
 use crate::binaries::Binary;
 use crate::edge;
 use crate::layout::{self, Blueprint, WorkerSpec};
 use crate::rollout::{Progress, unfinished_commands};
 use crate::settings::Read;
 use crate::site::Site;
-use crate::version::Version;
 
 pub struct Drift {
     /// All of the drift, described as the changes that would fix it.

@@ -1,6 +1,7 @@
 //! The configuration that a host has now.
 
 use anyhow::Result;
+use muster_cluster_api::Version;
 use muster_inventory::HostVars;
 use muster_tasks::modules::File;
 use muster_tasks::{Fields, Module, Script, Target};
@@ -10,7 +11,6 @@ use crate::cluster::Cluster;
 use crate::containerd::{self, Imports};
 use crate::layout;
 use crate::settings::Read;
-use crate::version::Version;
 
 /// This does not derive `Debug`, because the files may hold passwords.
 #[derive(Default)]

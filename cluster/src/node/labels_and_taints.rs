@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
+use muster_cluster_api::{Node, Taint, as_record};
 use muster_inventory::HostVars;
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Node, as_record};
-use crate::settings::{self, Taint};
+use crate::settings;
 
 /// Records which of a Node's labels and taints came from the inventory. The others may have been
 /// set by anyone, so they are never removed.

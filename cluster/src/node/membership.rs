@@ -5,6 +5,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use muster_tasks::certs::Certificate;
 use muster_tasks::{Fields, Script, Target};
 
+use crate::direct::FLAGS;
+
 #[derive(Debug, Default)]
 pub struct Membership {
     /// Whether the kubelet has a kubeconfig of its own.
@@ -36,7 +38,7 @@ impl Membership {
     pub fn probe() -> Script {
         Script::new(include_str!("membership.sh"))
             .var("JOINING", Self::JOINING)
-            .var("DIRECT", crate::direct::FLAGS)
+            .var("DIRECT", FLAGS)
     }
 
     pub async fn read(target: &Target) -> Result<Self> {

@@ -2,15 +2,16 @@
 
 mod drift;
 mod installation;
-pub mod kubelet_log;
+mod kubelet_log;
 mod labels_and_taints;
 mod membership;
 mod state;
 mod worker;
 
-pub use drift::Drift;
-pub use installation::Installation;
-pub use labels_and_taints::{Isolation, LabelTaintDiff};
-pub use membership::{Membership, embedded_certificates};
-pub use state::State;
-pub use worker::{PLACEHOLDER, Worker};
+pub use self::drift::Drift;
+pub use self::installation::Installation;
+pub use self::kubelet_log::{error_excerpt, with_kubelet_log};
+pub use self::labels_and_taints::{Isolation, LabelTaintDiff};
+pub use self::membership::{Membership, embedded_certificates};
+pub use self::state::State;
+pub use self::worker::{PLACEHOLDER, Worker};

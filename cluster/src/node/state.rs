@@ -1,9 +1,9 @@
 //! The states that a host can be in.
 
+use muster_cluster_api::Node;
 use muster_tasks::Facts;
 
-use super::Membership;
-use crate::api::Node;
+use super::membership::Membership;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {

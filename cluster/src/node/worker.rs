@@ -3,13 +3,15 @@
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use anyhow::{Result, anyhow, ensure};
+use muster_cluster_api::Node;
 use muster_events::Kind;
 use muster_inventory::HostVars;
 use muster_runner::Host;
 use muster_tasks::Facts;
 
-use super::{Installation, Membership, State};
-use crate::api::Node;
+use super::installation::Installation;
+use super::membership::Membership;
+use super::state::State;
 use crate::cluster::share_an_authority;
 use crate::settings::{self, Read};
 use crate::site::Site;

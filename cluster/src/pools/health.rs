@@ -1,11 +1,11 @@
 //! Telling a dead machine from one that is sick, or that somebody is working on. Nothing here does
 //! I/O.
 
+use muster_cluster_api::Node;
 use muster_runner::SshProbe;
 
 use super::file::Pool;
 use super::snapshot::{LEAVING, Member, Snapshot};
-use crate::api::Node;
 use crate::node::Isolation;
 use crate::rollout::ROLLOUT_ANNOTATION;
 

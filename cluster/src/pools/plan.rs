@@ -1,15 +1,14 @@
 //! Planning what a pass does. This module does no I/O.
 
 use anyhow::{Result, bail};
+use muster_cluster_api::Node;
 use muster_events::Kind;
 
 use super::file::Pool;
 use super::health::{Health, ready_changed, reservation_reason};
 use super::snapshot::{LABEL, LEAVING, Member, Snapshot};
-use crate::api::Node;
 use crate::node::Isolation;
-use crate::rollout::BatchSize;
-use crate::rollout::ROLLOUT_ANNOTATION;
+use crate::rollout::{BatchSize, ROLLOUT_ANNOTATION};
 
 /// Nodes that failed within this many seconds of each other count as having failed at the same
 /// time.

@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use muster_cluster_api::{List, Node, as_record};
 use muster_runner::{Host, SshProbe, Stopped};
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +12,6 @@ use super::health::reservation_reason;
 use super::plan::Plan;
 use super::snapshot::{LABEL, LEAVING, Member};
 use super::steps::Steps;
-use crate::api::{List, Node, as_record};
 use crate::drain::{Drain, DrainOptions};
 use crate::rollout::{Checks, RecordedPod};
 use crate::wait::until;

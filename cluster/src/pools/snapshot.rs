@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use anyhow::{Context, Result, ensure};
+use muster_cluster_api::{List, Node, from_record};
 use muster_runner::SshProbe;
 use serde::{Deserialize, Serialize};
 
 use super::file::{Pool, Pools};
 use super::provisioner::Machine;
-use crate::api::{List, Node, from_record};
 use crate::site::Site;
 
 /// The label that names a Node's pool, so that the pool is still known after the machine has

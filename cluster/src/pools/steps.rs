@@ -2,6 +2,7 @@
 //! interrupted pass the next one still knows of the machine.
 
 use anyhow::Result;
+use muster_cluster_api::{List, Node, as_record, random_word};
 use muster_inventory::{Map, Value};
 use muster_runner::{Host, SshProbe};
 use muster_tasks::Permit;
@@ -11,7 +12,6 @@ use super::plan::Plan;
 use super::provisioner::Machine;
 use super::removal::Removal;
 use super::snapshot::{Created, LABEL, LEAVING, MACHINE, Member, Order};
-use crate::api::{List, Node, as_record, random_word};
 use crate::drain::DrainOptions;
 use crate::fleet::ExtraWorker;
 use crate::site::Site;

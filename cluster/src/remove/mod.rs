@@ -3,11 +3,12 @@
 mod reset;
 
 use anyhow::{Result, bail, ensure};
+use muster_cluster_api::{List, Node};
 use muster_runner::{Host, Stopped};
 use muster_tasks::modules::Guarded;
 use muster_tasks::{Changes, Module, Unreachable};
 
-use crate::api::{List, Node};
+use self::reset::reset;
 use crate::drain::{Drain, DrainOptions};
 use crate::node::{State, Worker};
 use crate::rollout::{BatchSize, Change, Impact, Rollout, RolloutOptions, RolloutOutcome, Target};
@@ -16,7 +17,6 @@ use crate::session::Session;
 use crate::settings::{self, Read};
 use crate::site::Site;
 use crate::wait::until;
-use reset::reset;
 
 /// The removal of one host, with whatever is left of its Node and its installation.
 pub(crate) struct Removal<'a> {

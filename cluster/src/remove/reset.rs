@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use muster_cluster_api::Version;
 use muster_tasks::modules::{File, TURNED_OFF};
 use muster_tasks::{Changes, Command, Script};
 
@@ -10,7 +11,6 @@ use crate::containerd::ConfigFiles;
 use crate::layout::{self, BEFORE_JOIN};
 use crate::node::Worker;
 use crate::settings::Read;
-use crate::version::Version;
 
 const SUMMARY: &str = "stop its containers, delete Kubernetes's binaries, files, credentials and \
     firewall rules, and restore the host's own settings";

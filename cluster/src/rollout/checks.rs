@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use k8s_openapi::jiff::Timestamp;
+use muster_cluster_api::{Api, Pod};
 use muster_runner::{Host, Stopped};
 use muster_tasks::Script;
 
 use super::pods::{Health, RecordedPod, SinceChange, describe};
-use crate::api::{Api, Pod};
-use crate::node::kubelet_log::with_kubelet_log;
+use crate::node::with_kubelet_log;
 use crate::wait::until;
 
 pub struct Checks<'a> {

@@ -1,7 +1,6 @@
 //! What a change does to the pods on its node.
 
-use crate::api::Pod;
-use crate::settings::Taint;
+use muster_cluster_api::{Pod, Taint};
 
 /// The effect of a change on a node's pods. The default is a change that is not expected to disrupt
 /// any pod.

@@ -16,6 +16,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
+use muster_cluster_api::{Api, Budget, Node};
 use muster_events::Status;
 use muster_runner::{Host, Run, Stopped, in_forks};
 
@@ -25,8 +26,7 @@ use self::node_update::NodeUpdate;
 pub use self::options::{BatchSize, RolloutOptions};
 use self::plan::{Batch, Decision, NodeStatus};
 pub use self::pods::RecordedPod;
-pub use self::record::{KEY as ROLLOUT_ANNOTATION, Progress, unfinished_commands};
-use crate::api::{Api, Budget, Node};
+pub use self::record::{Progress, ROLLOUT_ANNOTATION, unfinished_commands};
 
 const PLAN_TASK: &str = "plan the rollout";
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use k8s_openapi::jiff::Timestamp;
+use muster_cluster_api::{Api, Node, Pod};
 use muster_events::Status;
 use muster_runner::{Host, Stopped};
 
@@ -15,7 +16,6 @@ use super::plan::NodeStatus;
 use super::pods::RecordedPod;
 use super::record::{self, Progress};
 use super::{Change, Rollback, Rollout, RolloutOutcome, runtime_check};
-use crate::api::{Api, Node, Pod};
 use crate::drain::Drain;
 
 pub struct NodeUpdate<'a> {

@@ -1,7 +1,8 @@
 //! The rollout's decisions: which nodes go when, and which pods are evicted first. It does no I/O.
 
+use muster_cluster_api::{Budget, Pod};
+
 use super::impact::{Effect, Impact};
-use crate::api::{Budget, Pod};
 use crate::drain::DrainOptions;
 
 /// The facts about a node that decide its place in the rollout's order.

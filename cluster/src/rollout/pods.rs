@@ -3,9 +3,8 @@
 
 use std::time::Duration;
 
+use muster_cluster_api::{Controller, Pod, Replicas};
 use serde::{Deserialize, Serialize};
-
-use crate::api::{Controller, Pod, Replicas};
 
 /// How long a kubelet takes to report all of its pods, once it has reported its Node.
 const REPORTED_WITHIN: Duration = Duration::from_secs(3);

@@ -4,12 +4,12 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use muster_cluster_api::{Node, as_record};
 use serde::{Deserialize, Serialize};
 
 use super::pods::RecordedPod;
-use crate::api::{Node, as_record};
 
-pub const KEY: &str = "muster/rollout";
+pub const ROLLOUT_ANNOTATION: &str = "muster/rollout";
 
 #[derive(Default, Serialize, Deserialize)]
 struct Record {
@@ -41,13 +41,20 @@ impl Progress {
     }
 
     pub fn of(node: &Node, command: &str) -> Result<Option<Self>> {
-        Ok(node.record::<Record>(KEY)?.and_then(|mut record| record.unfinished.remove(command)))
+        Ok(node
+            .record::<Record>(ROLLOUT_ANNOTATION)?
+            .and_then(|mut record| record.unfinished.remove(command)))
     }
 }
 
 /// The commands that began a change on `node` and have not finished it.
 pub fn unfinished_commands(node: &Node) -> Result<Vec<String>> {
-    Ok(node.record::<Record>(KEY)?.unwrap_or_default().unfinished.into_keys().collect())
+    Ok(node
+        .record::<Record>(ROLLOUT_ANNOTATION)?
+        .unwrap_or_default()
+        .unfinished
+        .into_keys()
+        .collect())
 }
 
 /// Records the progress of `command`, or removes its record if `progress` is `None`. Sets or lifts
@@ -55,7 +62,7 @@ pub fn unfinished_commands(node: &Node) -> Result<Vec<String>> {
 pub fn write(node: &mut Node, command: &str, progress: Option<&Progress>) {
     // A parse error can be ignored here, because the rollout has already read the record and
     // refused an unreadable one.
-    let mut record: Record = node.record(KEY).ok().flatten().unwrap_or_default();
+    let mut record: Record = node.record(ROLLOUT_ANNOTATION).ok().flatten().unwrap_or_default();
     match progress {
         Some(progress) => record.unfinished.insert(command.to_owned(), progress.clone()),
         None => record.unfinished.remove(command),
@@ -68,15 +75,18 @@ pub fn write(node: &mut Node, command: &str, progress: Option<&Progress>) {
         node.cordoned = false;
     }
     if record.unfinished.is_empty() {
-        node.annotations.remove(KEY);
+        node.annotations.remove(ROLLOUT_ANNOTATION);
     } else {
-        node.annotations.insert(KEY.into(), as_record(&record));
+        node.annotations.insert(ROLLOUT_ANNOTATION.into(), as_record(&record));
     }
 }
 
 /// Whether the Node's cordon is one that a rollout will lift.
 pub fn owns_cordon(node: &Node) -> bool {
-    node.record::<Record>(KEY).ok().flatten().is_some_and(|record| record.owns_cordon)
+    node.record::<Record>(ROLLOUT_ANNOTATION)
+        .ok()
+        .flatten()
+        .is_some_and(|record| record.owns_cordon)
 }
 
 #[cfg(test)]
@@ -130,7 +140,10 @@ mod tests {
             "name":"web-1","uid":"u","controller":{"kind":"ReplicaSet","name":"web"},"ready_changed":5,
             "ready_replicas":3}],"needs_cordon":true,"is_only_draining":false,
             "ends_containers":"its store moves","checks_runtime":true}},"version":1}"#;
-        let node = Node { annotations: [(KEY.into(), text.into())].into(), ..Node::default() };
+        let node = Node {
+            annotations: [(ROLLOUT_ANNOTATION.into(), text.into())].into(),
+            ..Node::default()
+        };
         let progress = Progress::of(&node, "scale --fix-drift").unwrap().unwrap();
         assert_eq!(progress.pods[0].ready_replicas, 3);
         assert_eq!(progress.ends_containers.as_deref(), Some("its store moves"));

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use muster_cluster_api::{Api, Pod, RUNTIME_CHECK_LABEL, each, random_word, text};
 use muster_runner::Host;
 use muster_tasks::{Permit, Script};
 use serde_json::{Value, json};
 
 use super::pods::describe;
-use crate::api::{Api, Pod, RUNTIME_CHECK_LABEL, random_word, text};
 use crate::containerd::{DAEMON_FUNCTIONS, sandbox_image_in};
 use crate::wait::until;
 
@@ -65,7 +65,7 @@ async fn start_error(api: &Api, pod: &Pod) -> anyhow::Error {
     let selector = format!("involvedObject.name%3D{},type%3DWarning", pod.name);
     let path = format!("/api/v1/namespaces/kube-system/events?fieldSelector={selector}");
     let events = api.object(&path).await.ok().flatten().unwrap_or_default();
-    match crate::api::each(&events["items"]).last() {
+    match each(&events["items"]).last() {
         Some(event) => anyhow!("{}", text(&event["message"])),
         None => anyhow!(describe(pod, "has not started")),
     }

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
+use muster_cluster_api::Signer;
 use muster_runner::Stopped;
 use muster_tasks::certs::Request;
 use muster_tasks::{Permit, Script};
@@ -12,7 +13,6 @@ use tokio::time::{Instant, sleep};
 
 use super::Scale;
 use super::await_ready::poll_interval;
-use crate::api::Signer;
 use crate::cluster::KubeletConfig;
 use crate::node::Worker;
 use crate::settings::Read;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use muster_cluster_api::Version;
 use muster_runner::Stopped;
 use muster_tasks::Permit;
 
@@ -15,7 +16,6 @@ use crate::layout::DesiredState;
 use crate::node::Worker;
 use crate::settings::go_architecture;
 use crate::site::Site;
-use crate::version::Version;
 
 pub struct BinaryPlan {
     sources: Vec<Source>,

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use k8s_openapi::jiff::Timestamp;
+use muster_cluster_api::Node;
 use muster_runner::Host;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
-use crate::api::Node;
 use crate::cluster::Cluster;
 
 /// How a joining host would appear to the cluster.

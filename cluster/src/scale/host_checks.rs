@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use muster_cluster_api::Version;
 use muster_runner::Stopped;
 use muster_tasks::{Fields, Script};
 use url::Url;
@@ -13,10 +14,8 @@ use crate::cluster::{Cluster, KubeletConfig};
 use crate::containerd::{self, Cri};
 use crate::direct;
 use crate::layout::{Route, WorkerSpec};
-use crate::node::State;
-use crate::node::Worker;
+use crate::node::{State, Worker};
 use crate::settings::{self, NodeSettings};
-use crate::version::Version;
 
 /// Tokens and certificates tolerate a few minutes, but a clock that is further off than this is not
 /// being synchronised.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
+use muster_cluster_api::{List, Token};
 use muster_runner::Stopped;
 use muster_tasks::certs::Certificate;
 use muster_tasks::{Command, Permit, Script, last_lines};
@@ -11,13 +12,11 @@ use secrecy::ExposeSecret;
 use super::approve_requests::approve_client_certificate;
 use super::await_ready::await_node;
 use super::preflight::Join;
-use super::{Scale, join_config, join_directly, kubelet_log};
-use crate::api::{List, Token};
+use super::{Scale, join_config, join_directly};
 use crate::binaries::Binary;
 use crate::containerd::{SOCKET, image_request};
 use crate::layout::search_path;
-use crate::node::Worker;
-use crate::node::{Membership, State};
+use crate::node::{Membership, State, Worker, error_excerpt};
 
 /// How long a token stays valid after the join's timeout, in case the run dies before deleting it.
 const TOKEN_MARGIN: Duration = Duration::from_secs(5 * 60);
@@ -125,10 +124,7 @@ async fn run_kubeadm(
         .await?;
     if found.has("failed") {
         let why = found.filled("failed").unwrap_or_else(|| kubeadm_errors(&found.text("output")));
-        bail!(
-            "kubeadm join failed: {why}{}",
-            kubelet_log::error_excerpt(target, found.number("started")).await
-        );
+        bail!("kubeadm join failed: {why}{}", error_excerpt(target, found.number("started")).await);
     }
     let certificate_name = Membership::read(target).await?.node_name;
     ensure!(

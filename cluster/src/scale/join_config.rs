@@ -1,13 +1,13 @@
 //! The two documents that `kubeadm join` is given.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use muster_cluster_api::Version;
 use serde_json::{Map, Value, json};
 use url::Url;
 
 use crate::cluster::Cluster;
 use crate::containerd::SOCKET;
 use crate::settings::NodeSettings;
-use crate::version::Version;
 
 /// The folder for the two documents. It is in memory, and is deleted when kubeadm ends.
 pub const FOLDER: &str = "/run/muster-join";

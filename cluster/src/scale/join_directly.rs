@@ -6,11 +6,11 @@ use muster_tasks::{Permit, Script};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
+use super::Scale;
 use super::await_ready::poll_interval;
-use super::{Scale, preflight::Join};
+use super::preflight::Join;
 use crate::direct::Setup;
-use crate::node::Worker;
-use crate::node::kubelet_log::with_kubelet_log;
+use crate::node::{Worker, with_kubelet_log};
 
 pub async fn register(
     scale: &Scale<'_>,

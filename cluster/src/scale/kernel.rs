@@ -1,14 +1,13 @@
 //! What kubeadm, containerd, kube-proxy and the network plugin need of a joining host's kernel.
 
 use anyhow::Result;
+use muster_cluster_api::{Addons, Version};
 use muster_tasks::{Facts, Script};
 
-use crate::api::Addons;
 use crate::cluster::Cluster;
 use crate::layout::DesiredState;
 use crate::node::Worker;
 use crate::settings::Read;
-use crate::version::Version;
 
 /// The kernel modules that kube-proxy's rules use in the iptables and ipvs modes.
 const IPTABLES_MODULES: [&str; 3] = ["nf_conntrack", "xt_conntrack", "xt_comment"];

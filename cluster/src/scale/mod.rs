@@ -23,28 +23,28 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use indexmap::IndexMap;
+use muster_cluster_api::List;
 use muster_events::Status;
 use muster_runner::{ExitCode, Host, Run, Stopped};
 use muster_tasks::certs::Certificate;
 
-use crate::api::List;
+pub use self::await_ready::becomes_ready;
+pub use self::claim::Claims;
+pub use self::conflicts::DeadNodes;
+pub use self::hooks::Hook;
+pub use self::kernel::kubeadm_refusals;
+use self::preflight::Plan;
+pub use self::survey::report_failure;
 use crate::binaries::{DownloadCache, References};
 use crate::direct;
 use crate::edge::Converter;
 use crate::etcd::Etcd;
 use crate::fleet::Fleet;
 use crate::lock::has_expired;
-use crate::node::{State, Worker, kubelet_log};
+use crate::node::{State, Worker};
 use crate::rollout::RolloutOptions;
 use crate::session::{Access, HeldResources, Session, run_session};
 use crate::site::Site;
-pub use await_ready::becomes_ready;
-pub use claim::Claims;
-pub use conflicts::DeadNodes;
-pub use hooks::Hook;
-pub use kernel::kubeadm_refusals;
-use preflight::Plan;
-pub use survey::report_failure;
 
 pub struct ScaleOptions {
     pub access: Access,

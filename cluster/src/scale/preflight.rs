@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::time::Instant;
 
 use anyhow::{Error, Result, anyhow, ensure};
+use muster_cluster_api::Version;
 use muster_events::Status;
 use muster_tasks::Unreachable;
 use url::Url;
@@ -17,13 +18,13 @@ use super::kubelet_port::{self, KubeletAccess};
 use super::survey::Surveyed;
 use super::{Pass, Scale};
 use crate::binaries::{Binary, CNI_DIR};
+use crate::containerd::SOCKET;
 use crate::direct::Setup;
 use crate::edge::Conversion;
 use crate::etcd::Issuance;
 use crate::layout::{self, Blueprint, InstallState, WorkerSpec};
 use crate::node::{LabelTaintDiff, State, Worker};
 use crate::settings::{self, Read};
-use crate::version::Version;
 
 const TASK: &str = "preflight";
 
@@ -255,7 +256,7 @@ async fn plan_join(scale: &Scale<'_>, worker: &Worker, errors: &mut Vec<Error>) 
     } else if cluster.version < Version(1, 34, 0) && direct.is_none() {
         // Setting this annotation is kubeadm's last step, which the interrupted join may not have
         // reached. kubeadm's upgrades read it.
-        let socket = format!("unix://{}", crate::containerd::SOCKET);
+        let socket = format!("unix://{}", SOCKET);
         blueprint.annotations.insert("kubeadm.alpha.kubernetes.io/cri-socket".into(), socket);
     }
     let kubelet_access = KubeletAccess::of(worker)?;

@@ -1,5 +1,7 @@
 //! Hosts that the inventory lists for etcd or the control plane, but that have not joined.
 
+use muster_cluster_api::Node;
+
 use crate::etcd::endpoints_of;
 use crate::site::Site;
 
@@ -9,9 +11,8 @@ pub fn warn_of_unjoined_hosts(site: &Site<'_>) {
     site.evaluate_listings(fleet.control_plane.iter().chain(&fleet.etcd));
     for name in &fleet.control_plane {
         let address = site.host_address(name).address;
-        let has_address = |node: &crate::api::Node| {
-            address.is_some_and(|address| node.addresses.contains(&address))
-        };
+        let has_address =
+            |node: &Node| address.is_some_and(|address| node.addresses.contains(&address));
         let is_in_use = site.control_plane.as_ref().is_some_and(|chosen| chosen.host.name == *name);
         if !is_in_use
             && site.listed_node(name).is_none()

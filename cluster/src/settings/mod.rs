@@ -10,16 +10,17 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use muster_cluster_api::{Taint, is_dns_name};
 use muster_inventory::{HostVars, Map, Value, duration, parse_yaml_map};
 use muster_tasks::Facts;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+pub use self::host_facts::{go_architecture, with_host_facts};
+pub use self::labels::{read_labels, read_taints};
+pub use self::proxy::Proxy;
+pub use self::unsupported::{refusals_of, refuse_unsupported, unused_kubelet_settings};
 use crate::site::Site;
-pub use host_facts::{go_architecture, with_host_facts};
-pub use labels::{Taint, is_dns_name, read_labels, read_taints};
-pub use proxy::Proxy;
-pub use unsupported::{refusals_of, refuse_unsupported, unused_kubelet_settings};
 
 static DEFAULTS: LazyLock<Result<Map, String>> = LazyLock::new(|| {
     parse_yaml_map(include_str!("defaults.yml"), "muster's defaults")
@@ -186,7 +187,7 @@ pub fn node_name(vars: &HostVars) -> Result<String> {
 
 pub fn check_node_name(name: &str) -> Result<()> {
     ensure!(
-        labels::is_dns_name(name),
+        is_dns_name(name),
         "'{name}' cannot name a Node: use lower-case letters, digits, '-' and '.', or set \
          kube_override_hostname"
     );

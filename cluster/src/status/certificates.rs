@@ -4,7 +4,7 @@ use anyhow::Result;
 use muster_events::CertificateLife;
 use muster_tasks::certs::DAY;
 
-use crate::certs::HostCertificates;
+use crate::certs::{CertificateFile, HostCertificates};
 use crate::node::Worker;
 use crate::site::Site;
 
@@ -15,7 +15,7 @@ pub async fn lifetimes(site: &Site<'_>, worker: &Worker) -> Result<Vec<Certifica
         ["etcd-node-", "etcd-member-", "etcd-admin-"].iter().any(|prefix| name.starts_with(prefix))
     };
     let own = files.certificates.into_iter().filter(|file| !is_copy(&file.name));
-    let lifetime = |file: crate::certs::CertificateFile| CertificateLife {
+    let lifetime = |file: CertificateFile| CertificateLife {
         days_left: (file.certificate.not_after - site.cluster.now()).div_euclid(DAY),
         name: file.name,
         path: file.path,

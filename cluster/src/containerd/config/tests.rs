@@ -1,5 +1,5 @@
 use super::*;
-use crate::containerd::Imports;
+use crate::containerd::imports::Imports;
 
 const V1_7: Version = Version(1, 7, 24);
 const V2_2: Version = Version(2, 2, 3);

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use futures::future::join_all;
+use muster_cluster_api::{Node, each, text};
 use muster_runner::{Host, Stopped};
 use muster_tasks::{Fields, Script, Unreachable};
 use serde_json::Value;
@@ -10,7 +11,6 @@ use super::Update;
 use super::change::Edit;
 use super::lists::lists_in;
 use super::restart::Restart;
-use crate::api::{Node, each, text};
 use crate::rollout::is_unfinished;
 use crate::site::Site;
 

@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use k8s_openapi::jiff::Timestamp;
+use muster_cluster_api::{each, text};
 use serde_json::Value;
 
 use super::Update;
 use super::objects::CORE;
-use crate::api::{each, text};
 
 /// The kubelet's longest delay, with a margin for a proxy in front of the API servers.
 const RECONNECT_SECONDS: i64 = 70;

@@ -4,12 +4,12 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use muster_cluster_api::{each, text};
 use muster_runner::Host;
 use muster_tasks::Changes;
 use serde_json::{Value, json};
 
 use super::change::Edit;
-use crate::api::{each, text};
 use crate::site::Site;
 use crate::wait::until;
 

@@ -14,6 +14,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::Result;
+use muster_cluster_api::each;
 use muster_runner::{Host, Stopped};
 use url::Url;
 
@@ -23,7 +24,6 @@ pub use self::change::ListChange;
 pub use self::files::update_members_settings;
 use self::objects::Objects;
 pub use self::restart::await_interrupted_restarts;
-use crate::api::each;
 use crate::cluster::Cluster;
 use crate::rollout::{Change, Rollout, RolloutOptions, RolloutOutcome};
 use crate::site::Site;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use muster_cluster_api::{Api, each, text};
 use muster_runner::{Host, Stopped};
 use muster_tasks::Permit;
 use serde_json::{Value, json};
@@ -11,7 +12,6 @@ use serde_json::{Value, json};
 use super::Update;
 use super::change::Edit;
 use super::pods::{self, ConfigMapUpdate, uses_config_map};
-use crate::api::{Api, each, text};
 use crate::wait::until;
 
 pub const CORE: &str = "/api/v1/namespaces/kube-system";

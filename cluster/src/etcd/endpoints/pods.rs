@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use k8s_openapi::jiff::Timestamp;
+use muster_cluster_api::{Pod, as_record, each, from_record, text};
 use muster_inventory::Map;
 use muster_runner::{Host, Stopped};
 use muster_tasks::Permit;
@@ -16,7 +17,6 @@ use serde_json::{Value, json};
 
 use super::objects::{CORE, name_of, patch_object};
 use super::{Update, kubelet_cache};
-use crate::api::{Pod, as_record, each, from_record, text};
 use crate::fleet::{ExtraWorker, Fleet};
 use crate::rollout::{Change, Impact, RestartedPods, Rollback, Target, end_record, is_unfinished};
 use crate::settings::map_of;

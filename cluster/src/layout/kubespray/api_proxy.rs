@@ -8,11 +8,12 @@ use serde_json::{Value, json};
 
 use super::endpoint::Upstream;
 use super::text::{if_changed, statement_differences};
+use crate::layout::LayoutContext;
+use crate::layout::blueprint::{Blueprint, JoinStage};
 use crate::layout::document::Document;
 use crate::layout::draft::Draft;
 use crate::layout::formats::Format;
 use crate::layout::route::is_local;
-use crate::layout::{Blueprint, JoinStage, LayoutContext};
 use crate::node::Installation;
 use crate::settings::Read;
 

@@ -7,7 +7,8 @@ use anyhow::{Result, ensure};
 use muster_inventory::HostVars;
 
 use crate::binaries::CNI_DIR;
-use crate::layout::{LayoutContext, Peer};
+use crate::layout::LayoutContext;
+use crate::layout::peer::Peer;
 use crate::settings::Read;
 
 pub(super) struct CniOwners {

@@ -1,17 +1,20 @@
 //! containerd's configuration and unit.
 
 use anyhow::{Context, Result, anyhow};
+use muster_cluster_api::Version;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::ManagedFile;
 use super::kubelet::{DRIVER, SLICE};
+use super::runtime::BASE_SPEC;
 use crate::containerd::{self, REGISTRIES, plugins_of};
+use crate::layout::LayoutContext;
+use crate::layout::document::Document;
 use crate::layout::draft::{Draft, PeerConfig, SettingSource};
 use crate::layout::formats::Format;
-use crate::layout::{Document, LayoutContext, Peer};
+use crate::layout::peer::Peer;
 use crate::settings::Read;
-use crate::version::Version;
 
 pub(super) const CONFIG: ManagedFile = ManagedFile {
     path: containerd::CONFIG,
@@ -241,7 +244,7 @@ impl Runtime {
     fn table(&self, format: i64) -> Result<Value> {
         let spec = self.base_runtime_spec.as_ref().map(|name| format!("/etc/containerd/{name}"));
         anyhow::ensure!(
-            spec.as_ref().is_none_or(|spec| spec == super::runtime::BASE_SPEC),
+            spec.as_ref().is_none_or(|spec| spec == BASE_SPEC),
             "the only base_runtime_spec that is supported is cri-base.json"
         );
         let option = |(name, value): (&String, &Value)| {

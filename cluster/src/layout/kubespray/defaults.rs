@@ -2,10 +2,10 @@
 //! is found in the cluster.
 
 use anyhow::Result;
+use muster_cluster_api::{Addons, Version};
 use muster_inventory::{Map, Value, parse_yaml_map};
 use serde_json::json;
 
-use crate::api::Addons;
 use crate::cluster::{Cluster, by_family};
 use crate::control_plane::ControlPlane;
 
@@ -33,7 +33,7 @@ pub fn defaults(
     let calico = addons
         .daemon_sets
         .get("calico-node")
-        .and_then(|image| crate::version::Version::find(image.rsplit(':').next()?));
+        .and_then(|image| Version::find(image.rsplit(':').next()?));
     let port = control_plane.map(|host| host.port).or(cluster.endpoint.port()).unwrap_or(6443);
     let from_cluster = json!({
         "cluster_name": networking.dns_domain.as_deref().unwrap_or("cluster.local"),

@@ -10,10 +10,11 @@ use serde_json::json;
 use super::resolv_conf::{self, ClusterDns, ENTRIES, MAX_SERVERS, Settings};
 use super::text::{if_changed, statement_differences};
 use super::{kubelet, network_manager};
-use crate::layout::blueprint::Step;
+use crate::layout::LayoutContext;
+use crate::layout::blueprint::{Blueprint, JoinStage, Step};
 use crate::layout::document::Document;
 use crate::layout::formats::Format;
-use crate::layout::{Blueprint, JoinStage, LayoutContext, Peer};
+use crate::layout::peer::Peer;
 use crate::node::{Installation, State, Worker};
 use crate::settings::Read;
 

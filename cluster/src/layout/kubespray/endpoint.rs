@@ -6,9 +6,11 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 use url::Url;
 
-use super::{ApiProxy, hosts_file};
-use crate::layout::route::is_local;
-use crate::layout::{LayoutContext, Peer, Route};
+use super::api_proxy::ApiProxy;
+use super::hosts_file;
+use crate::layout::LayoutContext;
+use crate::layout::peer::Peer;
+use crate::layout::route::{Route, is_local};
 use crate::node::Installation;
 use crate::settings::{self, Read};
 use crate::site::Site;
@@ -26,7 +28,7 @@ struct Balancer {
 /// An API server: its host's name, and its address.
 pub(super) type Upstream = (String, SocketAddr);
 
-pub(in crate::layout) fn route(context: LayoutContext<'_>, peers: &[Peer]) -> Result<Route> {
+pub fn route(context: LayoutContext<'_>, peers: &[Peer]) -> Result<Route> {
     let LayoutContext { site, vars, worker, .. } = context;
     let peer_worker = peers.iter().find(|peer| !peer.control_plane).map(|peer| &peer.worker);
     let example = if worker.is_joining() { peer_worker } else { Some(worker) };

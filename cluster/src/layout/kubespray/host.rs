@@ -12,7 +12,9 @@ use serde::Deserialize;
 use super::cni_owners::CniOwners;
 use super::kubelet;
 use crate::binaries::CNI_DIR;
-use crate::layout::{Blueprint, InstallState, JoinStage, LayoutContext, Peer, system};
+use crate::layout::blueprint::{Blueprint, JoinStage};
+use crate::layout::peer::Peer;
+use crate::layout::{InstallState, LayoutContext, system};
 use crate::settings::Read;
 
 const PKI: &str = "/etc/kubernetes/pki";

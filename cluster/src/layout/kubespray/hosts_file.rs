@@ -7,7 +7,10 @@ use anyhow::Result;
 use muster_tasks::modules::{File, with_final_newline};
 
 use super::text::{Block, statement_differences};
-use crate::layout::{Blueprint, JoinStage, LayoutContext, Peer, Route};
+use crate::layout::LayoutContext;
+use crate::layout::blueprint::{Blueprint, JoinStage};
+use crate::layout::peer::Peer;
+use crate::layout::route::Route;
 use crate::node::Installation;
 use crate::settings::Read;
 

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use anyhow::{Context, Result};
+use muster_cluster_api::Version;
 use serde_json::{Map, Value, json};
 
 use super::ManagedFile;
@@ -12,7 +13,6 @@ use crate::layout::draft::{Draft, SettingSource};
 use crate::layout::formats::{Format, flag_table};
 use crate::layout::system::SYSTEM_PATH;
 use crate::settings::Read;
-use crate::version::Version;
 
 pub(super) const CONFIG: ManagedFile = ManagedFile {
     path: "/etc/kubernetes/kubelet-config.yaml",

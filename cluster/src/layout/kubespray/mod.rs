@@ -24,17 +24,19 @@ use anyhow::{Context, Result};
 use muster_inventory::HostVars;
 use muster_tasks::modules::File;
 
-pub use api_proxy::ApiProxy;
-pub use defaults::defaults;
-pub use dns_restore::restore_resolver;
-pub(super) use endpoint::route;
-pub use pod_resolver::custom_resolv_conf;
-pub use unsupported::refusals;
-
+pub use self::api_proxy::ApiProxy;
+pub use self::defaults::defaults;
+pub use self::dns_restore::restore_resolver;
+pub use self::endpoint::route;
+pub use self::pod_resolver::custom_resolv_conf;
+pub use self::unsupported::refusals;
+use super::blueprint::{Blueprint, JoinStage};
 use super::document::Document;
 use super::draft::{Draft, PeerConfig, SettingSource};
 use super::formats::Format;
-use super::{Blueprint, JoinStage, LayoutContext, Peer, Route, kubelet_server, system};
+use super::peer::Peer;
+use super::route::{Route, kubelet_server};
+use super::{LayoutContext, system};
 use crate::node::{Installation, State};
 
 pub(super) const KUBELET_FLAGS: &str = kubelet::ENVIRONMENT.path;

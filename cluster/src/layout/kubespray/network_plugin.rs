@@ -1,12 +1,16 @@
 //! What each network plugin needs on the host. Its DaemonSet does the rest.
 
 use anyhow::{Context, Result};
+use muster_cluster_api::yaml;
 use muster_tasks::modules::{Directory, File, Guarded};
 use muster_tasks::quote;
 use serde_json::json;
 
 use super::cni_owners::CniOwners;
-use crate::layout::{Blueprint, JoinStage, LayoutContext, Peer, Route, Step};
+use crate::layout::LayoutContext;
+use crate::layout::blueprint::{Blueprint, JoinStage, Step};
+use crate::layout::peer::Peer;
+use crate::layout::route::Route;
 use crate::settings::Read;
 
 const CNI_CONFIG: &str = "/etc/cni/net.d";
@@ -137,7 +141,7 @@ fn kube_router(
     let network =
         json!({ "cniVersion": "0.3.0", "name": "kubernetes", "plugins": [bridge, ports] });
     step.add(Directory::new("/var/lib/kube-router", owner, 0o755))
-        .add(File::new("/var/lib/kube-router/kubeconfig", crate::yaml::write(&kubeconfig)?))
+        .add(File::new("/var/lib/kube-router/kubeconfig", yaml::write(&kubeconfig)?))
         // kube-router adds the node's subnet to this file, so an existing file is kept.
         .add(File::edit(format!("{CNI_CONFIG}/10-kuberouter.conflist"), move |present| {
             Ok(present.is_none().then(|| format!("{network:#}\n")))

@@ -4,8 +4,9 @@ use muster_tasks::modules::File;
 
 use super::resolv_conf::Settings;
 use super::{dns, kubelet};
-use crate::layout::document::path_of;
-use crate::layout::{Document, LayoutContext, Peer};
+use crate::layout::LayoutContext;
+use crate::layout::document::{Document, path_of};
+use crate::layout::peer::Peer;
 use crate::node::Installation;
 use crate::settings::Read;
 

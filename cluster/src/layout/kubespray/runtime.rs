@@ -1,6 +1,7 @@
 //! containerd with all its files, and the settings of its clients.
 
 use anyhow::{Context, Result};
+use muster_cluster_api::Version;
 use muster_tasks::modules::File;
 use muster_tasks::{Fields, Module, Plan, Script};
 use serde_json::{Value, json};
@@ -8,13 +9,14 @@ use serde_json::{Value, json};
 use super::containerd::{CONFIG, UNIT, format_of, resolve};
 use crate::binaries::CNI_DIR;
 use crate::containerd::{ConfigFiles, REGISTRIES, in_format_3, plugins_of};
+use crate::layout::blueprint::{Blueprint, JoinStage};
 use crate::layout::containerd_change::{self, is_edited};
 use crate::layout::document::{Document, Path, path_of};
 use crate::layout::draft::Draft;
 use crate::layout::formats::Format;
-use crate::layout::{Blueprint, JoinStage, LayoutContext, Peer, system};
+use crate::layout::peer::Peer;
+use crate::layout::{LayoutContext, system};
 use crate::settings::Read;
-use crate::version::Version;
 
 pub(super) const BASE_SPEC: &str = "/etc/containerd/cri-base.json";
 

@@ -1,9 +1,9 @@
 use k8s_openapi::jiff::Timestamp;
 use muster_runner::SshProbe;
 
-use super::super::provisioner::Machine;
-use super::super::snapshot::{Created, Order};
 use super::*;
+use crate::pools::provisioner::Machine;
+use crate::pools::snapshot::{Created, Order};
 
 const NOW: i64 = 1_000_000;
 const A_THIRD: BatchSize = BatchSize::Percent(34);

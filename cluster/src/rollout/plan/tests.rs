@@ -1,7 +1,7 @@
+use muster_cluster_api::{Controller, Taint};
+
 use super::*;
-use crate::api::Controller;
-use crate::rollout::RestartedPods;
-use crate::settings::Taint;
+use crate::rollout::impact::RestartedPods;
 
 const WORKER: NodeStatus = NodeStatus { is_core: false, is_down: false, is_resumed: false };
 const CORE: NodeStatus = NodeStatus { is_core: true, ..WORKER };

@@ -2,11 +2,11 @@
 //!
 //! A setting that is not listed here takes effect on new containers, or on none.
 
+use muster_cluster_api::Version;
 use serde_json::Value;
 
 use crate::containerd::CONFIG;
 use crate::layout::SettingChange;
-use crate::version::Version;
 
 /// containerd's settings that running containers do not survive a change of, by their last key.
 /// They say where containers are kept, or what runs them.

@@ -1,5 +1,4 @@
-//! Connecting to the API server: directly, through a proxy, or through a control-plane host's SSH
-//! connection.
+//! Connecting to the API server: directly, through a proxy, or through a tunnel.
 
 use std::io;
 use std::path::Path;
@@ -12,12 +11,12 @@ use hyper_util::client::legacy::connect::{Connected, Connection as HyperConnecti
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use kube::client::ConfigExt;
 use kube::config::{Cluster, KubeConfigOptions, Kubeconfig};
-use muster_runner::{Connection, Duplex};
+use muster_runner::Duplex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tower::{BoxError, ServiceBuilder};
 
-use super::Api;
-use super::proxy::Proxy;
+use crate::Api;
+use crate::proxy::Proxy;
 
 /// Every API server's certificate has this name, whichever address is dialled.
 const SERVER_NAME: &str = "kubernetes";
@@ -93,22 +92,18 @@ impl Api {
         Self::from_config((config, proxy_url))
     }
 
-    /// Connects to `address` through an SSH tunnel over `connection`.
-    pub async fn tunnelled(
+    /// Connects through the streams that `open_tunnel` opens, whatever the kubeconfig's server is.
+    pub async fn tunnelled<F>(
         kubeconfig: &str,
-        connection: Arc<Connection>,
-        address: String,
-        port: u16,
-    ) -> Result<Self> {
+        open_tunnel: impl Fn() -> F + Clone + Send + Sync + 'static,
+    ) -> Result<Self>
+    where
+        F: Future<Output = Result<Box<dyn Duplex>>> + Send + 'static,
+    {
         let (mut config, _) = configure(parse(kubeconfig)?, None).await?;
         let server =
             (config.cluster_url.to_string(), config.tls_server_name.replace(SERVER_NAME.into()));
-        let dial = move |_| {
-            let connection = connection.clone();
-            let address = address.clone();
-            async move { connection.tunnel(&address, port).await }
-        };
-        Ok(Self { client: client_over(config, dial)?, server })
+        Ok(Self { client: client_over(config, move |_| open_tunnel())?, server })
     }
 }
 

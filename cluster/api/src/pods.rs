@@ -9,8 +9,8 @@ use kube::api::{DeleteParams, EvictParams, ListParams, ObjectMeta, Preconditions
 use muster_tasks::Permit;
 use serde::{Deserialize, Serialize};
 
-use super::{Api, call, unless_status};
-use crate::settings::Taint;
+use crate::taint::Taint;
+use crate::{Api, call, unless_status};
 
 /// The label of the pod with which a rollout proves that a container starts.
 pub const RUNTIME_CHECK_LABEL: &str = "muster/runtime-check";

@@ -5,7 +5,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::{DeleteParams, PostParams, Preconditions};
 use muster_tasks::Permit;
 
-use super::{Api, call, unless_status};
+use crate::{Api, call, unless_status};
 
 pub const LOCK: &str = "muster";
 

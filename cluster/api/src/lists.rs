@@ -9,7 +9,7 @@ use kube::api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams, Precon
 use muster_tasks::Permit;
 use serde_json::json;
 
-use super::{Api, FORMAT, call, unless_status};
+use crate::{Api, FORMAT, call, unless_status};
 
 #[derive(Clone, Copy)]
 pub enum List {

@@ -4,15 +4,14 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use anyhow::{Context, Result, bail, ensure};
+use muster_cluster_api::{each, is_dns_name, text};
 use muster_tasks::{Changes, FileChange};
 use serde_json::{Value, json};
 
-use super::cluster::TargetCluster;
-use super::corefile::{self, Names};
-use super::manifests::{Manifest, Name};
-use super::replica_status::is_ready;
-use crate::api::{each, text};
-use crate::settings::is_dns_name;
+use crate::cluster::TargetCluster;
+use crate::corefile::{self, Names};
+use crate::manifests::{Manifest, Name};
+use crate::replica_status::is_ready;
 
 /// Returns the Services that have a pod selector.
 pub fn services(manifests: &[Manifest]) -> impl Iterator<Item = &Manifest> {

@@ -5,7 +5,8 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::ListParams;
 use kube::core::{Selector, SelectorExt};
 
-use super::{Api, Controller, Pod, call};
+use crate::pods::{Controller, Pod};
+use crate::{Api, call};
 
 /// A PodDisruptionBudget.
 #[derive(Clone, Default)]

@@ -12,9 +12,10 @@ use muster_tasks::Permit;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use super::{Api, call, from_record, unless_status};
-use crate::settings::Taint;
+use crate::records::from_record;
+use crate::taint::Taint;
 use crate::version::Version;
+use crate::{Api, call, unless_status};
 
 /// The few fields of a Node that muster needs. The rest is dropped, so that thousands of Nodes fit
 /// in memory.

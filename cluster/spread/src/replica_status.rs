@@ -6,12 +6,12 @@ use anyhow::Result;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use k8s_openapi::jiff::Timestamp;
 use kube::core::Selector;
+use muster_cluster_api::{each, text};
 use serde_json::Value;
 
-use super::cluster::TargetCluster;
-use super::manifests::Name;
-use super::shares::ReplicaStatus;
-use crate::api::{each, text};
+use crate::cluster::TargetCluster;
+use crate::manifests::Name;
+use crate::shares::ReplicaStatus;
 
 fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
     let mut all = each(&object["status"]["conditions"]);

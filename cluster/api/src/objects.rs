@@ -5,7 +5,7 @@ use http::Method;
 use muster_tasks::Permit;
 use serde_json::{Value, json};
 
-use super::{Api, call, unless_status};
+use crate::{Api, call, unless_status};
 
 /// The API path under which the objects of one kind are served.
 #[derive(Clone)]

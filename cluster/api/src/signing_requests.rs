@@ -12,7 +12,8 @@ use muster_tasks::Permit;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::{Api, call, random_word, unless_status};
+use crate::tokens::random_word;
+use crate::{Api, call, unless_status};
 
 #[derive(Clone, Copy)]
 pub enum Signer {

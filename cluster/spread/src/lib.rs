@@ -1,68 +1,35 @@
-//! `muster spread`: one Deployment over several clusters. All of its state is kept in the clusters.
+//! Internal to muster: `muster spread`, which runs one Deployment over several clusters. All of its
+//! state is kept in the clusters.
+//!
+//! This crate knows nothing of hosts.
 
 mod balance;
 mod cluster;
+mod context;
 mod corefile;
 mod dns;
 mod manifests;
+mod options;
 mod replica_status;
 mod shares;
 
-use std::path::PathBuf;
-use std::time::Duration;
-
 use anyhow::{Context, Result, ensure};
 use futures::future::join_all;
+use muster_cluster_api::{Api, each, is_dns_name};
 use muster_events::{Kind, Status};
-use muster_runner::{ExitCode, Run};
+use muster_runner::Run;
 use muster_tasks::{Changes, Unreachable};
 
 use self::cluster::{Record, TargetCluster};
+use self::context::Spread;
 use self::corefile::Names;
 pub use self::manifests::MAX_REPLICAS;
 use self::manifests::{Manifest, Name};
+pub use self::options::{SpreadAction, SpreadOptions};
 pub use self::shares::Destination;
-use crate::api::{Api, each};
-use crate::session::until_interrupted;
-use crate::settings::is_dns_name;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum SpreadAction {
-    Apply,
-    Status,
-    Delete,
-}
-
-pub struct SpreadOptions {
-    pub action: SpreadAction,
-    pub files: Vec<PathBuf>,
-    pub kubeconfig: Option<PathBuf>,
-    pub destinations: Vec<Destination>,
-    pub name: Option<String>,
-    pub namespace: Option<String>,
-    pub replicas: Option<u32>,
-    /// With `--dns`, CoreDNS's ConfigMap.
-    pub corefile: Option<String>,
-    /// How long a pod may be unschedulable.
-    pub unschedulable_timeout: Duration,
-    pub timeout: Duration,
-}
-
-struct Spread<'a> {
-    run: &'a Run,
-    options: &'a SpreadOptions,
-    manifests: &'a [Manifest],
-    /// Each Deployment, with its total number of replicas.
-    deployments: Vec<(&'a Manifest, u32)>,
-    clusters: Vec<TargetCluster<'a>>,
-}
-
-pub async fn spread(run: &Run, options: SpreadOptions) -> ExitCode {
-    let work = async move |run: &Run| phases(run, &options).await;
-    run.finish(until_interrupted(run, work).await.err())
-}
-
-async fn phases(run: &Run, options: &SpreadOptions) -> Result<()> {
+/// Runs `muster spread`.
+pub async fn spread(run: &Run, options: &SpreadOptions) -> Result<()> {
     let apis = connect(options).await?;
     let manifests = manifests::read(&options.files, &default_namespace(options, &apis)?)?;
     let deployments = deployments(options, &manifests)?;

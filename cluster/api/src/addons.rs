@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 use serde_json::Value;
 
-use super::{Api, call};
+use crate::{Api, call};
 
 #[derive(Default)]
 pub struct Addons {

@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use muster_cluster_api::{Api, as_record, from_record, text, yaml};
 use muster_events::{Kind, Status};
 use muster_runner::Run;
 use muster_tasks::{Changes, FileChange};
@@ -11,8 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
-use super::manifests::{Manifest, Name};
-use crate::api::{Api, as_record, from_record, text};
+use crate::manifests::{Manifest, Name};
 
 /// The annotation that names the spread that owns an object.
 const OWNER: &str = "muster/spread";
@@ -148,10 +148,9 @@ impl TargetCluster<'_> {
         let count =
             name.is_deployment().then(|| format!(", with {} replicas", body["spec"]["replicas"]));
         let summaries = vec![format!("{verb} {}{}", name.title(), count.unwrap_or_default())];
-        let before = before.as_ref().map(crate::yaml::write).transpose()?;
+        let before = before.as_ref().map(yaml::write).transpose()?;
         // The diff is private, because a Deployment's environment often holds passwords.
-        let diff =
-            FileChange { path, before, after: crate::yaml::write(&after)?, is_private: true };
+        let diff = FileChange { path, before, after: yaml::write(&after)?, is_private: true };
         Ok(Changes { summaries, files: Vec::from_iter((name.kind != "Secret").then_some(diff)) })
     }
 

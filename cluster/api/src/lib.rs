@@ -1,17 +1,23 @@
-//! The Kubernetes API. Every method that writes takes a `Permit`.
+//! Internal to muster: the Kubernetes client. Every method that writes takes a `Permit`.
+//!
+//! This crate knows nothing of hosts.
 
 mod addons;
 mod connect;
 mod leases;
 mod lists;
+mod names;
 mod nodes;
 mod objects;
 mod pods;
 mod proxy;
 mod records;
 mod signing_requests;
+mod taint;
 mod tokens;
+mod version;
 mod workloads;
+pub mod yaml;
 
 use std::time::Duration;
 
@@ -22,18 +28,21 @@ use k8s_openapi::jiff::fmt::rfc2822::DateTimeParser;
 use kube::client::Body;
 use tokio::time::{sleep, timeout};
 
-pub use addons::Addons;
-pub use leases::LOCK;
-pub use lists::List;
-pub use nodes::Node;
-pub use objects::{each, text};
-pub use pods::{Controller, Pod, RUNTIME_CHECK_LABEL};
+pub use self::addons::Addons;
+pub use self::leases::LOCK;
+pub use self::lists::List;
+pub use self::names::{check_label, is_dns_name};
+pub use self::nodes::Node;
+pub use self::objects::{each, text};
+pub use self::pods::{Controller, Pod, RUNTIME_CHECK_LABEL};
 #[cfg(fuzzing)]
-pub use proxy::fuzz;
-pub use records::{as_record, from_record};
-pub use signing_requests::Signer;
-pub use tokens::{Token, Tokens, random_word};
-pub use workloads::{Budget, Replicas};
+pub use self::proxy::fuzz;
+pub use self::records::{as_record, from_record};
+pub use self::signing_requests::Signer;
+pub use self::taint::Taint;
+pub use self::tokens::{Token, Tokens, random_word};
+pub use self::version::Version;
+pub use self::workloads::{Budget, Replicas};
 
 /// The annotation, as key and value, that gives the format version of an object that muster owns.
 pub const FORMAT: (&str, &str) = ("muster/format", "1");

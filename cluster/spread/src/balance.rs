@@ -6,10 +6,10 @@ use futures::future::join_all;
 use muster_events::{Kind, Share, Status};
 use tokio::time::{Instant, sleep};
 
-use super::Spread;
-use super::cluster::TargetCluster;
-use super::manifests::Manifest;
-use super::shares::{Allocation, ReplicaStatus, allocate};
+use crate::cluster::TargetCluster;
+use crate::context::Spread;
+use crate::manifests::Manifest;
+use crate::shares::{Allocation, ReplicaStatus, allocate};
 
 /// One Deployment in one cluster.
 struct Placement<'a> {

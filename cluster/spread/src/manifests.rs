@@ -3,11 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use muster_cluster_api::{each, is_dns_name, text};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-use crate::api::{each, text};
-use crate::settings::is_dns_name;
 
 /// The limit is far above what one Deployment runs. It exists because replicas are assigned one at
 /// a time.

@@ -8,7 +8,7 @@ use muster_tasks::Permit;
 use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
 
-use super::{Api, call, unless_status};
+use crate::{Api, call, unless_status};
 
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 
