@@ -8,26 +8,16 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::jiff::Timestamp;
 use kube::config::Kubeconfig;
 use muster_cluster_api::{Addons, Api, List, Node, Version};
+use muster_cluster_node::cluster::{ClusterSpec, Flavour, KubeadmConfig, KubeletConfig};
 use muster_tasks::certs::Certificate;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 use url::Url;
 
 const OLDEST: Version = Version(1, 26, 0);
 
 pub struct Cluster {
     pub api: Api,
-    pub version: Version,
-    /// Where workers reach the API server.
-    pub endpoint: Url,
-    /// The cluster's CA certificates. There is more than one only while the CA is being rotated.
-    pub authorities: Vec<Certificate>,
-    /// Whether kubeadm built the cluster. If not, as with kops, `kubeadm` and `kubelet` are empty.
-    pub has_kubeadm: bool,
-    pub kubeadm: KubeadmConfig,
-    /// The kubelet configuration stored in the cluster. kubespray's kubelets do not use it.
-    pub kubelet: KubeletConfig,
+    pub spec: ClusterSpec,
     /// `Some` if kubespray built the cluster.
     pub addons: Option<Addons>,
     /// The Nodes as they were when the plan was made.
@@ -38,72 +28,6 @@ pub struct Cluster {
     pub lock: Option<Lease>,
     /// Seconds that the API server's clock is ahead of this machine's.
     pub clock_ahead: i64,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct KubeadmConfig {
-    kubernetes_version: String,
-    pub certificates_dir: String,
-    pub image_repository: Option<String>,
-    pub networking: Networking,
-    pub etcd: Value,
-    api_server: Value,
-}
-
-impl KubeadmConfig {
-    /// Looks up one of the API server's `extraArgs`, which are a map up to kubeadm's v1beta3, and a
-    /// list since.
-    pub fn api_server_flag(&self, name: &str) -> Option<&str> {
-        match &self.api_server["extraArgs"] {
-            Value::Array(flags) => {
-                flags.iter().find(|flag| flag["name"] == name)?["value"].as_str()
-            }
-            flags => flags[name].as_str(),
-        }
-    }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Networking {
-    pub dns_domain: Option<String>,
-    /// A comma-separated list, as is `service_subnet`.
-    pub pod_subnet: String,
-    pub service_subnet: String,
-}
-
-impl Networking {
-    /// The services' subnets: IPv4 and IPv6.
-    pub fn subnets(&self) -> (Option<&str>, Option<&str>) {
-        by_family(&self.service_subnet)
-    }
-}
-
-pub fn by_family(subnets: &str) -> (Option<&str>, Option<&str>) {
-    let find =
-        |separator| subnets.split(',').map(str::trim).find(|subnet| subnet.contains(separator));
-    (find('.'), find(':'))
-}
-
-/// The part of a KubeletConfiguration that a host must be made ready for.
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct KubeletConfig {
-    cgroup_driver: Option<String>,
-    pub fail_swap_on: Option<bool>,
-    pub fail_cgroup_v1: Option<bool>,
-    pub protect_kernel_defaults: bool,
-    #[serde(rename = "serverTLSBootstrap")]
-    pub server_tls_bootstrap: bool,
-    pub resolv_conf: Option<String>,
-}
-
-impl KubeletConfig {
-    /// An unset driver counts as systemd. That is kubeadm's default, though not the kubelet's.
-    pub fn uses_systemd_cgroups(&self) -> bool {
-        self.cgroup_driver.as_deref().is_none_or(|driver| driver == "systemd")
-    }
 }
 
 impl Cluster {
@@ -152,24 +76,13 @@ impl Cluster {
             let authorities = Certificate::all_in(bundle.as_bytes())?;
             ((endpoint, authorities), KubeletConfig::default())
         };
-        Ok(Self {
-            api,
-            version,
-            endpoint,
-            authorities,
-            has_kubeadm,
-            kubeadm,
-            kubelet,
-            addons,
-            nodes,
-            removed,
-            lock,
-            clock_ahead,
-        })
-    }
-
-    pub fn is_kubespray(&self) -> bool {
-        self.addons.is_some()
+        let flavour = match (has_kubeadm, &addons) {
+            (false, _) => Flavour::WithoutKubeadm,
+            (true, None) => Flavour::Kubeadm,
+            (true, Some(_)) => Flavour::Kubespray,
+        };
+        let spec = ClusterSpec { flavour, version, endpoint, authorities, kubeadm, kubelet };
+        Ok(Self { api, spec, addons, nodes, removed, lock, clock_ahead })
     }
 
     pub async fn read_nodes_again(&mut self, names: impl Iterator<Item = &String>) -> Result<()> {
@@ -186,20 +99,6 @@ impl Cluster {
     pub fn now(&self) -> i64 {
         Timestamp::now().as_second() + self.clock_ahead
     }
-
-    pub fn authorities_as_pem(&self) -> String {
-        self.authorities.iter().map(Certificate::to_pem).collect()
-    }
-
-    pub fn trusts_any(&self, authorities: &[Certificate]) -> bool {
-        share_an_authority(&self.authorities, authorities)
-    }
-}
-
-pub fn share_an_authority(authorities: &[Certificate], others: &[Certificate]) -> bool {
-    authorities
-        .iter()
-        .any(|authority| others.iter().any(|other| authority.is_same_authority(other)))
 }
 
 async fn read_config_map<T: DeserializeOwned>(

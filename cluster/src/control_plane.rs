@@ -6,14 +6,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 use muster_cluster_api::Api;
+use muster_cluster_node::cluster::share_an_authority;
+use muster_cluster_node::host::embedded_certificates;
 use muster_events::{Kind, Status};
 use muster_runner::{Host, Run};
 use muster_tasks::certs::Certificate;
 use muster_tasks::{Fields, Script, Unreachable};
 
-use crate::cluster::{Cluster, share_an_authority};
+use crate::cluster::Cluster;
 use crate::fleet::{Fleet, GRACE, query_hosts};
-use crate::node::embedded_certificates;
 
 const TASK: &str = "find the control plane";
 
@@ -57,8 +58,8 @@ pub async fn find_cluster(
         }
     };
     run.emit(Kind::ClusterFound {
-        kubernetes: cluster.version.to_string(),
-        endpoint: cluster.endpoint.as_str().trim_end_matches('/').to_owned(),
+        kubernetes: cluster.spec.version.to_string(),
+        endpoint: cluster.spec.endpoint.as_str().trim_end_matches('/').to_owned(),
         through,
     });
     Ok((cluster, control_plane))

@@ -5,14 +5,13 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use indexmap::IndexSet;
+use muster_cluster_node::settings;
 use muster_inventory::{Config, HostVars, Inventory, Map, Source, Variables, did_you_mean};
 use muster_runner::{
     CancellationToken, ConnectionFlags, ConnectionSettings, Host, KeptOpen, Run, in_forks,
     map_in_forks,
 };
 use parking_lot::Mutex;
-
-use crate::settings;
 
 const LEGACY_GROUPS: [(&str, &str); 5] = [
     ("kube_control_plane", "kube-master"),

@@ -2,16 +2,15 @@
 
 use anyhow::Result;
 use muster_cluster_api::Version;
+use muster_cluster_node::host::{Installation, Membership, embedded_certificates};
 use muster_tasks::Fields;
 use muster_tasks::transfer::Checksum;
 
-use crate::node::{Installation, Membership, embedded_certificates};
-
 pub fn host_files(text: &str) -> Result<()> {
     muster_cluster_api::fuzz(text);
-    crate::layout::fuzz(text);
-    crate::containerd::fuzz(text);
-    crate::direct::fuzz(text);
+    muster_cluster_node::layout::fuzz(text);
+    muster_cluster_node::containerd::fuzz(text);
+    muster_cluster_node::direct::fuzz(text);
     crate::etcd::fuzz(text);
     Membership::parse(&Fields::parse(text.as_bytes()));
     let installation = Installation::parse(Fields::parse(text.as_bytes()));
@@ -24,7 +23,7 @@ pub fn host_files(text: &str) -> Result<()> {
     ));
     drop((
         embedded_certificates(text, "certificate-authority-data"),
-        crate::settings::flags_in(text),
+        muster_cluster_node::settings::flags_in(text),
         text.parse::<Checksum>(),
     ));
     muster_cluster_api::Taint::parse(text).map(drop)

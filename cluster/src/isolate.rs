@@ -2,11 +2,11 @@
 
 use anyhow::{Context, Result, ensure};
 use muster_cluster_api::{Node, Taint, as_record};
+use muster_cluster_node::labels_and_taints::Isolation;
 use muster_events::Kind;
 use muster_runner::{Host, Stopped};
 
 use crate::drain::{Drain, DrainOptions};
-use crate::node::Isolation;
 use crate::session::Session;
 use crate::site::Site;
 

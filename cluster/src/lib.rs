@@ -6,9 +6,7 @@ mod binaries;
 mod certs;
 mod cloud_init;
 mod cluster;
-mod containerd;
 mod control_plane;
-mod direct;
 mod drain;
 mod edge;
 mod etcd;
@@ -16,20 +14,17 @@ mod fleet;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod isolate;
-mod layout;
 mod lock;
 mod moving;
-mod node;
+mod observe;
 mod pools;
 mod remove;
 mod rollout;
 mod scale;
 mod session;
-mod settings;
 mod site;
 mod status;
-#[cfg(test)]
-mod testing;
+mod steps;
 mod wait;
 
 pub use self::certs::RenewOptions;

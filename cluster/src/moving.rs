@@ -80,7 +80,8 @@ impl Move {
             })
             .await;
         if !session.run.has_failures() {
-            scale::check_for_move(session.run, new, &self.join, &site.cluster.authorities).await?;
+            scale::check_for_move(session.run, new, &self.join, &site.cluster.spec.authorities)
+                .await?;
         }
         if !session.run.has_failures() {
             session.run.phase("check that the hosts can leave");

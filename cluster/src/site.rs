@@ -6,7 +6,11 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use anyhow::Result;
-use muster_cluster_api::Node;
+use muster_cluster_api::{Addons, Node};
+use muster_cluster_node::cluster::ClusterSpec;
+use muster_cluster_node::layout::{self, Peer};
+use muster_cluster_node::settings::{self, Read};
+use muster_cluster_node::view::{ClusterView, HostAddress};
 use muster_events::Kind;
 use muster_inventory::{HostVars, Map};
 use muster_runner::{Host, Run};
@@ -15,9 +19,7 @@ use muster_tasks::certs::Certificate;
 use crate::cluster::Cluster;
 use crate::control_plane::{ControlPlane, find_cluster};
 use crate::fleet::Fleet;
-use crate::layout::{self, Peer};
-use crate::node::Worker;
-use crate::settings::{self, Read};
+use crate::observe::Worker;
 
 /// How many existing workers are sampled: enough for a majority against one that differs.
 const WORKERS_SAMPLED: usize = 3;
@@ -41,7 +43,8 @@ pub struct Site<'a> {
     /// Each is evaluated once, on first use.
     listings: HashMap<&'a str, OnceLock<Listing>>,
     host_addresses: OnceLock<Vec<HostAddress>>,
-    peers: tokio::sync::OnceCell<Vec<Peer>>,
+    /// They are read on first use.
+    pub(crate) peers: tokio::sync::OnceCell<Vec<Peer>>,
 }
 
 /// What the inventory says of a host's Node. A value that cannot be evaluated is `None`.
@@ -49,12 +52,6 @@ pub struct Site<'a> {
 struct Listing {
     node_name: Option<String>,
     address: Option<IpAddr>,
-}
-
-/// A host of the cluster, with the address at which the other hosts reach it.
-pub struct HostAddress {
-    pub name: String,
-    pub address: Option<IpAddr>,
 }
 
 impl<'a> Site<'a> {
@@ -70,7 +67,8 @@ impl<'a> Site<'a> {
         cluster: Cluster,
         control_plane: Option<ControlPlane>,
     ) -> Result<Self> {
-        let defaults = layout::defaults(&cluster, control_plane.as_ref())?;
+        let api_port = control_plane.as_ref().map(|control_plane| control_plane.port);
+        let defaults = layout::defaults(&cluster.spec, cluster.addons.as_ref(), api_port)?;
         Ok(Self {
             run,
             fleet,
@@ -95,7 +93,7 @@ impl<'a> Site<'a> {
     fn listing(&self, name: &str) -> Listing {
         let evaluate = || {
             let Ok(vars) = self.fleet.vars(name) else { return Listing::default() };
-            let variables = match self.cluster.kubeadm.networking.subnets().0 {
+            let variables = match self.cluster.spec.kubeadm.networking.subnets().0 {
                 Some(_) => ["access_ip", "ip"],
                 None => ["access_ip6", "ip6"],
             };
@@ -113,11 +111,6 @@ impl<'a> Site<'a> {
             self.listings.get(name.as_str()).is_some_and(|cell| cell.get().is_none())
         };
         self.fleet.map_hosts(names.into_iter().filter(is_missing), |name| drop(self.listing(name)));
-    }
-
-    /// The Node with the name that the inventory gives the host. The host is not contacted.
-    pub fn listed_node(&self, name: &str) -> Option<&Node> {
-        self.cluster.nodes.get(&self.listing(name).node_name?)
     }
 
     /// Like [`Self::listed_node`], but falls back to the Node with the host's address, since a
@@ -160,17 +153,6 @@ impl<'a> Site<'a> {
         true
     }
 
-    /// Finds a host's address without contacting it: from the inventory, else from what
-    /// [`Self::learn_addresses`] recorded, else from its Node.
-    pub fn host_address(&self, name: &str) -> HostAddress {
-        let address = self
-            .listing(name)
-            .address
-            .or(self.new_addresses.get(name).copied())
-            .or_else(|| self.listed_node(name)?.addresses.first().copied());
-        HostAddress { name: name.to_owned(), address }
-    }
-
     /// Records the joining workers' addresses, so that workers which join together know of each
     /// other.
     pub fn learn_addresses<'w>(&mut self, joining: impl Iterator<Item = &'w Worker>) {
@@ -180,14 +162,6 @@ impl<'a> Site<'a> {
         };
         self.new_addresses.extend(joining.filter_map(address));
         self.host_addresses.take();
-    }
-
-    /// Every host of `k8s_cluster` and `etcd`.
-    pub fn host_addresses(&self) -> &[HostAddress] {
-        self.host_addresses.get_or_init(|| {
-            self.evaluate_listings(&self.fleet.all_hosts);
-            self.fleet.all_hosts.iter().map(|name| self.host_address(name)).collect()
-        })
     }
 
     /// A few Ready workers whose configuration a new worker can copy, within the limit or not.
@@ -202,10 +176,51 @@ impl<'a> Site<'a> {
         let names = listed.filter(is_candidate).take(max_count);
         names.filter_map(|name| self.fleet.host(self.run, name).ok()).collect()
     }
+}
 
-    /// The existing nodes that are sampled for their configuration. They are read once, on first
-    /// use.
-    pub async fn peers(&self) -> &[Peer] {
-        self.peers.get_or_init(|| Peer::sample(self)).await
+impl ClusterView for Site<'_> {
+    fn spec(&self) -> &ClusterSpec {
+        &self.cluster.spec
+    }
+
+    fn addons(&self) -> Option<&Addons> {
+        self.cluster.addons.as_ref()
+    }
+
+    fn nodes(&self) -> &BTreeMap<String, Node> {
+        &self.cluster.nodes
+    }
+
+    fn control_plane_hosts(&self) -> &[String] {
+        &self.fleet.control_plane
+    }
+
+    fn etcd_hosts(&self) -> &[String] {
+        &self.fleet.etcd
+    }
+
+    fn control_plane_in_use(&self) -> Option<&str> {
+        self.control_plane.as_ref().map(|control_plane| control_plane.host.name.as_str())
+    }
+
+    fn listed_name(&self, host: &str) -> Option<String> {
+        self.listing(host).node_name
+    }
+
+    /// The address comes from the inventory, else from a joining host's facts, else from its Node.
+    fn host_address(&self, name: &str) -> HostAddress {
+        let address = self
+            .listing(name)
+            .address
+            .or(self.new_addresses.get(name).copied())
+            .or_else(|| self.listed_node(name)?.addresses.first().copied());
+        HostAddress { name: name.to_owned(), address }
+    }
+
+    fn host_addresses(&self) -> &[HostAddress] {
+        self.host_addresses.get_or_init(|| {
+            self.evaluate_listings(&self.fleet.all_hosts);
+            self.fleet.all_hosts.iter().map(|name| self.host_address(name)).collect()
+        })
     }
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use aws_lc_rs::digest::{SHA256, digest};
+use muster_cluster_node::settings::{Proxy, Read};
 use muster_inventory::HostVars;
 use muster_runner::Host;
 use muster_tasks::Permit;
@@ -17,7 +18,6 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::source::{ChecksumList, Download, Source, Verification};
-use crate::settings::{Proxy, Read};
 
 /// How downloads are made.
 pub struct DownloadSettings {

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use muster_cluster_api::Version;
+use muster_cluster_node::binaries::Binary;
+use muster_cluster_node::paths::CNI_DIR;
 use muster_runner::Host;
 use muster_tasks::transfer::{self, Checksum, DownloadOptions, Stage};
 use muster_tasks::{Permit, Unreachable};
 
-use super::CNI_DIR;
-use super::catalogue::Binary;
 use super::download_cache::{DownloadCache, DownloadSettings};
 use super::peer_binaries::PeerBinaries;
 use super::reference::Digests;

@@ -2,13 +2,13 @@
 
 use anyhow::{Context, Result, ensure};
 use muster_cluster_api::Version;
+use muster_cluster_node::binaries::Binary;
+use muster_cluster_node::settings::Read;
 use muster_runner::Host;
 use muster_tasks::transfer::Checksum;
 
-use super::catalogue::Binary;
 use super::reference::Reference;
 use super::source::{SourceInputs, configured_checksum};
-use crate::settings::Read;
 
 /// The CNI reference plugins. The other files in that folder belong to the network plugin, which
 /// installs them itself.

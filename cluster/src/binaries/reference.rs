@@ -3,16 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use anyhow::{Context, Result, ensure};
+use muster_cluster_node::binaries::{Binary, Installed};
+use muster_cluster_node::settings::Read;
 use muster_runner::Host;
 use muster_tasks::Script;
 use muster_tasks::transfer::Checksum;
 use tokio::sync::Mutex;
 
-use super::catalogue::Binary;
-use super::installed::Installed;
 use crate::fleet::{GRACE, query_hosts};
-use crate::node::Membership;
-use crate::settings::Read;
+use crate::observe::{read_binaries, read_membership};
 use crate::site::Site;
 
 /// Checksums by file name.
@@ -27,13 +26,13 @@ pub struct Reference {
 impl Reference {
     async fn examine(host: &Host, site: &Site<'_>) -> Result<Self> {
         let Site { fleet, cluster, .. } = site;
-        let membership = Membership::read(&host.target).await?;
+        let membership = read_membership(&host.target).await?;
         ensure!(
-            membership.configured && cluster.trusts_any(&membership.authorities),
+            membership.configured && cluster.spec.trusts_any(&membership.authorities),
             "it is not a node of this cluster"
         );
         let bin_dir = fleet.vars(&host.name)?.absolute_path("bin_dir")?;
-        let installed = Installed::read(&host.target, &bin_dir, false).await?;
+        let installed = read_binaries(&host.target, &bin_dir, false).await?;
         Ok(Self { host: host.clone(), installed, digests: Mutex::default() })
     }
 
@@ -104,7 +103,7 @@ impl References {
     pub async fn examine_from_node(&mut self, site: &Site<'_>, name: &str) -> Result<()> {
         let examined = async {
             let host = site.fleet.host(site.run, name)?;
-            let node_name = Membership::read(&host.target).await?.node_name;
+            let node_name = read_membership(&host.target).await?.node_name;
             // Old versions of kops gave all kubelets one certificate, which names no Node. The Node
             // is then found from the inventory.
             let node = match node_name {

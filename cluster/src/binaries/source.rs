@@ -2,18 +2,16 @@
 
 use anyhow::{Context, Result, anyhow, bail};
 use muster_cluster_api::Version;
-use muster_inventory::{HostVars, Map};
+use muster_cluster_node::binaries::{Binary, Installed};
+use muster_cluster_node::settings::Read;
+use muster_inventory::HostVars;
 use muster_runner::Host;
 use muster_tasks::transfer::Checksum;
 use serde_json::Value;
 
-use super::catalogue::Binary;
 use super::download_cache::{DownloadCache, DownloadSettings};
-use super::installed::Installed;
 use super::peer_binaries::PeerBinaries;
 use super::reference::{Digests, Reference, References};
-use crate::cluster::Cluster;
-use crate::settings::{Read, map_of};
 
 /// The CNI plugins that Calico's pod replaces on every node. An existing node's copies of them
 /// cannot be used to verify a download.
@@ -47,47 +45,6 @@ pub enum Verification {
 pub struct ChecksumList {
     pub url: String,
     pub file_name: String,
-}
-
-/// Gives every version variable a value, so that URLs which refer to them work. The cluster's
-/// version of Kubernetes overrules the inventory's.
-pub fn with_versions(
-    vars: &HostVars,
-    cluster: &Cluster,
-    reference: Option<&Reference>,
-) -> Result<HostVars> {
-    // Up to kubespray 2.27 versions began with a v, and the URLs of such an inventory expect it.
-    let prefix = if vars.filled("kube_version")?.is_some_and(|version| version.starts_with('v')) {
-        "v"
-    } else {
-        ""
-    };
-    let mut defaults = Map::default();
-    for binary in Binary::ALL.into_iter().filter(|binary| !binary.is_kubernetes()) {
-        let containerd_of_nodes =
-            || cluster.nodes.values().filter_map(|node| node.containerd).max();
-        let calico_version = || Version::find(&vars.filled("calico_version").ok()??);
-        let version = calico_version()
-            .filter(|_| binary == Binary::Calicoctl)
-            .or(reference.and_then(|reference| reference.installed.version(binary)))
-            .or_else(|| containerd_of_nodes().filter(|_| binary == Binary::Containerd))
-            .filter(|version| binary.incompatibility(*version, cluster.version).is_none())
-            .unwrap_or(binary.default_version(cluster.version));
-        let prefix =
-            if matches!(binary, Binary::Containerd | Binary::Nerdctl) { "" } else { prefix };
-        defaults.insert(
-            binary.version_variable().as_str().into(),
-            format!("{prefix}{version}").as_str().into(),
-        );
-    }
-    let repository = cluster.kubeadm.image_repository.as_deref().unwrap_or("registry.k8s.io");
-    defaults
-        .insert("kube_image_repo".into(), muster_inventory::Value::from(repository).into_unsafe());
-    let Version(major, minor, _) = cluster.version;
-    Ok(vars.with_defaults(defaults).with_overrides(map_of([
-        ("kube_version", format!("{prefix}{}", cluster.version).into()),
-        ("kube_major_version", format!("{prefix}{major}.{minor}").into()),
-    ])))
 }
 
 /// What planning a download needs to know.

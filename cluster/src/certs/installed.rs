@@ -1,14 +1,14 @@
 //! The certificates that a host has.
 
 use anyhow::Result;
+use muster_cluster_node::host::embedded_certificates;
+use muster_cluster_node::paths::DIRECT_FLAGS;
+use muster_cluster_node::settings::Read;
 use muster_runner::Host;
 use muster_tasks::Script;
 use muster_tasks::certs::{Certificate, public_key_from_pem};
 
-use crate::direct::FLAGS;
 use crate::fleet::Fleet;
-use crate::node::embedded_certificates;
-use crate::settings::Read;
 
 /// A file on the host that lists what must be restarted. It exists from before a certificate is
 /// replaced until the restarts are done. Its first line is the format version. Each other line is
@@ -48,7 +48,7 @@ impl HostCertificates {
         let probe = Script::new(include_str!("installed.sh"))
             .var("ETCD_FOLDER", &folder)
             .var("PENDING", PENDING_RESTARTS_FILE)
-            .var("DIRECT", FLAGS);
+            .var("DIRECT", DIRECT_FLAGS);
         let found = host.target.read(probe).await?;
         let in_files = found
             .under("pem ")

@@ -1,13 +1,13 @@
 //! Deciding which certificates need renewal, and which CA can sign each.
 
 use anyhow::{Result, anyhow};
+use muster_cluster_node::direct::Credential;
+use muster_cluster_node::settings;
 use muster_tasks::certs::{DAY, Draft};
 
 use super::RenewOptions;
 use super::installed::{Authority, CertificateFile, HostCertificates};
-use crate::direct::Credential;
 use crate::fleet::Fleet;
-use crate::settings;
 
 pub struct PlannedRenewal<'a> {
     pub cert_file: &'a CertificateFile,

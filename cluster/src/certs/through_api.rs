@@ -2,13 +2,15 @@
 //! access to the key of its CA.
 
 use anyhow::{Context, Result, ensure};
+use muster_cluster_node::direct::{Credential, Identity};
+use muster_cluster_node::host::State;
+use muster_cluster_node::settings::{self, NodeSettings};
 use muster_runner::Host;
 use muster_tasks::Permit;
 
-use crate::direct::{Credential, Identity};
-use crate::node::{State, Worker};
-use crate::settings::{self, NodeSettings};
+use crate::observe::Worker;
 use crate::site::Site;
+use crate::steps::issue_credential;
 
 pub async fn reissue(
     site: Option<&Site<'_>>,
@@ -30,5 +32,5 @@ pub async fn reissue(
     );
     let node_settings = NodeSettings::read(&worker.vars, site)?;
     let identity = Identity::new(&name, &worker.facts, &node_settings.addresses)?;
-    credential.issue(&site.cluster.api, permit, &host.target, &identity).await
+    issue_credential(credential, &site.cluster.api, permit, &host.target, &identity).await
 }

@@ -3,14 +3,16 @@
 
 use anyhow::{Context, Result, bail};
 use muster_cluster_api::Version;
+use muster_cluster_node::binaries::Binary;
+use muster_cluster_node::desired::DesiredState;
+use muster_cluster_node::paths::CNI_DIR;
 use muster_tasks::Script;
 
 use crate::binaries::{
-    Binary, CNI_DIR, Download, DownloadCache, DownloadSettings, Installed, Origin, References,
-    Source, SourceInputs, Verification,
+    Download, DownloadCache, DownloadSettings, Origin, References, Source, SourceInputs,
+    Verification,
 };
-use crate::layout::DesiredState;
-use crate::node::Worker;
+use crate::observe::{Worker, read_binaries};
 use crate::site::Site;
 
 /// Returns the script that downloads the binaries, and the version of containerd among them.
@@ -22,10 +24,10 @@ pub async fn plan(
 ) -> Result<(Script, Version)> {
     let DesiredState { vars, settings, .. } = desired;
     let host = &example.host;
-    let kubernetes = site.cluster.version;
+    let kubernetes = site.cluster.spec.version;
     let fetching = DownloadSettings::read(vars, &settings.proxy)?;
     let download_cache = DownloadCache::default();
-    let installed = Installed::read(&host.target, &settings.bin_dir, false).await?;
+    let installed = read_binaries(&host.target, &settings.bin_dir, false).await?;
     let wish = SourceInputs {
         host,
         vars,
@@ -37,7 +39,7 @@ pub async fn plan(
     };
     let mut words = Vec::new();
     let mut containerd = None;
-    for binary in Binary::needed(&site.cluster, vars)?
+    for binary in Binary::needed(&site.cluster.spec, vars)?
         .into_iter()
         .filter(|binary| !binary.is_tool(kubernetes))
     {

@@ -8,20 +8,22 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::jiff::Timestamp;
 use muster_cluster_api::Token;
+use muster_cluster_node::binaries::Installed;
+use muster_cluster_node::containerd::LiveState;
+use muster_cluster_node::host::PLACEHOLDER;
+use muster_cluster_node::kernel::kubeadm_refusals;
+use muster_cluster_node::layout::{self, InstallState};
+use muster_cluster_node::settings::{self, Read};
 use muster_events::Kind;
 use muster_inventory::Map;
 use muster_runner::Run;
 use secrecy::ExposeSecret;
 
-use crate::binaries::{Installed, References};
-use crate::containerd::LiveState;
+use crate::binaries::References;
 use crate::etcd::ClientCertificate;
 use crate::fleet::ExtraWorker;
-use crate::layout::{self, InstallState, WorkerSpec};
-use crate::node::{PLACEHOLDER, Worker};
-use crate::scale::kubeadm_refusals;
+use crate::observe::{Worker, build_blueprint, worker_spec};
 use crate::session::Session;
-use crate::settings::{self, Read};
 use crate::site::Site;
 
 /// EC2's limit on the size of user data, which is the lowest of any cloud.
@@ -100,7 +102,7 @@ async fn build_script(site: &Site<'_>, options: &CloudInitOptions, token: &str) 
     let example = example_node(site, options.like.as_deref()).await?;
     let worker = example.to_placeholder(site)?;
     ensure!(
-        cluster.has_kubeadm && !worker.is_direct(),
+        cluster.spec.has_kubeadm() && !worker.is_direct(),
         "a machine that joins by itself needs kubeadm and a bootstrap token; muster_join=direct \
          has neither"
     );
@@ -113,9 +115,9 @@ async fn build_script(site: &Site<'_>, options: &CloudInitOptions, token: &str) 
     let mut references = References::default();
     let architecture = settings::go_architecture(&example.facts.architecture);
     references.find(site, [architecture].into()).await?;
-    let mut spec = WorkerSpec::read(site, &worker, references.best_for(architecture)).await?;
+    let mut spec = worker_spec(site, &worker, references.best_for(architecture)).await?;
     let ignored = &spec.desired.settings.ignored_kubeadm_checks;
-    let refusals = kubeadm_refusals(&example.facts, cluster.version, ignored);
+    let refusals = kubeadm_refusals(&example.facts, cluster.spec.version, ignored);
     ensure!(
         refusals.is_empty(),
         "a machine like {} (--like) could not join: {}",
@@ -138,7 +140,7 @@ async fn build_script(site: &Site<'_>, options: &CloudInitOptions, token: &str) 
         downloads: true,
         direct: None,
     };
-    let blueprint = spec.blueprint(site, &worker, Some(install_state)).await?;
+    let blueprint = build_blueprint(&spec, site, &worker, Some(install_state)).await?;
     ensure!(blueprint.errors.is_empty(), blueprint.errors.join("\n"));
     ensure!(
         blueprint.annotations.is_empty(),
@@ -174,7 +176,7 @@ async fn example_node(site: &Site<'_>, named: Option<&str>) -> Result<Worker> {
 /// `key=value`, the form that the kubelet takes.
 fn check_can_join_alone(site: &Site<'_>, worker: &Worker) -> Result<Vec<String>> {
     let vars = &worker.vars;
-    if site.cluster.is_kubespray() {
+    if site.cluster.spec.is_kubespray() {
         let refusals = layout::refusals(vars, true)?;
         ensure!(refusals.is_empty(), refusals.join("\n"));
     }

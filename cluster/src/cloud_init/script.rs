@@ -2,13 +2,15 @@
 
 use anyhow::Result;
 use muster_cluster_api::yaml;
+use muster_cluster_node::host::PLACEHOLDER;
+use muster_cluster_node::join_config;
+use muster_cluster_node::layout::{Blueprint, JoinStage, WorkerSpec};
+use muster_cluster_node::paths::search_path;
 use muster_tasks::{Script, quote};
 use serde_json::json;
 
 use crate::cluster::Cluster;
-use crate::layout::{Blueprint, JoinStage, WorkerSpec, search_path};
-use crate::node::{PLACEHOLDER, Worker};
-use crate::scale::join_config;
+use crate::observe::Worker;
 
 /// The script holds the token, so it deletes itself once it has succeeded.
 const PATH: &str = "/usr/local/sbin/muster-join";
@@ -25,7 +27,7 @@ pub fn write(
         .var("NAME", PLACEHOLDER.name)
         .var("ADDRESS", PLACEHOLDER.address)
         .var("ADDRESS6", PLACEHOLDER.address6)
-        .var("RESOLV_CONF", cluster.kubelet.resolv_conf.as_deref().unwrap_or_default());
+        .var("RESOLV_CONF", cluster.spec.kubelet.resolv_conf.as_deref().unwrap_or_default());
     let steps = |stage| {
         let steps = blueprint.standalone_scripts(stage)?.into_iter();
         anyhow::Ok(
@@ -66,6 +68,7 @@ fn section(task: &str, scripts: &[Script], is_optional: bool) -> String {
 fn join(cluster: &Cluster, spec: &WorkerSpec, token: &str) -> Result<Script> {
     let settings = &spec.desired.settings;
     let resolv_conf = cluster
+        .spec
         .kubelet
         .resolv_conf
         .as_ref()
@@ -74,10 +77,19 @@ fn join(cluster: &Cluster, spec: &WorkerSpec, token: &str) -> Result<Script> {
     Ok((Script::new(include_str!("join.sh")).var("SEARCH_PATH", search_path(&settings.bin_dir)))
         .var("FOLDER", join_config::FOLDER)
         .var("TIMEOUT", settings.join_timeout.as_secs())
-        .var("DISCOVERY", join_config::discovery(cluster, &"https://api.invalid".parse()?, token))
+        .var(
+            "DISCOVERY",
+            join_config::discovery(&cluster.spec, &"https://api.invalid".parse()?, token),
+        )
         .var(
             "CONFIGURATION",
-            join_config::configuration(cluster, PLACEHOLDER.name, settings, resolv_conf, token),
+            join_config::configuration(
+                &cluster.spec,
+                PLACEHOLDER.name,
+                settings,
+                resolv_conf,
+                token,
+            ),
         )
         .args(spec.route.api_urls.iter().map(|api_url| api_url.as_str().trim_end_matches('/'))))
 }

@@ -6,8 +6,7 @@ use muster_runner::Stopped;
 use super::conversion::{Conversion, roll_back};
 use super::converter::{Converter, Progress};
 use super::unlabel_node;
-use crate::binaries::Installed;
-use crate::layout::DesiredState;
+use crate::observe::{desired_state, read_binaries};
 use crate::rollout::{Change, Impact, RestartedPods, Rollback, Target};
 
 pub struct EdgeChange<'a> {
@@ -28,9 +27,9 @@ impl Direction {
         let is_ready = worker.node(converter.site).is_some_and(|node| node.ready);
         // The Node must be Ready now, or nothing could show that it has recovered after the change.
         ensure!(is_ready || converter.progress().await?.is_unfinished, "its Node is not Ready");
-        let desired = DesiredState::read(converter.site, worker, None)?;
+        let desired = desired_state(converter.site, worker, None)?;
         let installed =
-            Installed::read(&worker.host.target, &desired.settings.bin_dir, false).await?;
+            read_binaries(&worker.host.target, &desired.settings.bin_dir, false).await?;
         let server = worker.installation.server().context("its kubelet.conf names no server")?;
         let conversion = Conversion::plan(converter, &desired, &installed, &server).await?;
         Ok(Self::Convert(Box::new(conversion)))

@@ -2,6 +2,11 @@
 
 use anyhow::{Context, Result, anyhow, ensure};
 use muster_cluster_api::{Version, each, text};
+use muster_cluster_node::binaries::{Binary, Installed};
+use muster_cluster_node::desired::DesiredState;
+use muster_cluster_node::host::State;
+use muster_cluster_node::openyurt::{POOL, Role};
+use muster_cluster_node::settings::Read;
 use muster_runner::Stopped;
 use muster_tasks::modules::File;
 use serde_json::{Value, json};
@@ -9,13 +14,9 @@ use url::Url;
 
 use super::converter::{Converter, Progress};
 use super::hub::{self, Hub};
-use super::role::{POOL, Role};
 use super::unlabel_node;
-use crate::binaries::{Binary, Installed};
 use crate::cluster::Cluster;
-use crate::layout::DesiredState;
-use crate::node::{State, Worker};
-use crate::settings::Read;
+use crate::observe::Worker;
 
 pub struct Conversion {
     role: Role,
@@ -44,7 +45,7 @@ pub async fn version(cluster: &Cluster, worker: &Worker) -> Result<Version> {
         .unwrap_or_default();
     let tag =
         text(&manager["spec"]["template"]["spec"]["containers"][0]["image"]).rsplit('/').next();
-    Ok(tag.and_then(Version::find).unwrap_or(Binary::Yurthub.default_version(cluster.version)))
+    Ok(tag.and_then(Version::find).unwrap_or(Binary::Yurthub.default_version(cluster.spec.version)))
 }
 
 async fn missing_pool(cluster: &Cluster, role: &Role) -> Result<Option<(String, Value)>> {
@@ -94,12 +95,12 @@ impl Conversion {
             .into_iter()
             .filter_map(|binary| Some((binary.name(), installed.version(binary)?)));
         if let Some((name, found)) =
-            versions.find(|(_, found)| found.minor() != cluster.version.minor())
+            versions.find(|(_, found)| found.minor() != cluster.spec.version.minor())
         {
             return Err(anyhow!(
                 "its {name} is {found} and the cluster runs {}; OpenYurt needs the same minor \
                  version",
-                cluster.version
+                cluster.spec.version
             ));
         }
         let settings =

@@ -4,14 +4,15 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use muster_cluster_api::{Pod, Tokens};
+use muster_cluster_node::pod_health::RecordedPod;
+use muster_cluster_node::settings::Read;
 use muster_runner::Stopped;
 use muster_tasks::{Command, Fields, Permit, Script};
 
 use crate::binaries::{DownloadCache, References};
-use crate::node::Worker;
-use crate::rollout::{Checks, RecordedPod};
+use crate::observe::Worker;
+use crate::rollout::Checks;
 use crate::scale::becomes_ready;
-use crate::settings::Read;
 use crate::site::Site;
 
 pub struct Converter<'a> {
@@ -142,7 +143,8 @@ impl Converter<'_> {
     async fn await_pods(&self, before: &[Pod]) -> Result<()> {
         let ready = before.iter().filter(|pod| pod.is_ready);
         let noted: Vec<_> = ready.map(|pod| RecordedPod::new(pod, 0)).collect();
-        let Worker { host, name, .. } = self.worker;
+        let host = &self.worker.host;
+        let name = &self.worker.name;
         let checks = Checks {
             api: &self.site.cluster.api,
             host,

@@ -2,6 +2,12 @@
 
 use anyhow::{Context, Result, ensure};
 use muster_cluster_api::{Version, text, yaml};
+use muster_cluster_node::binaries::{Binary, Installed};
+use muster_cluster_node::desired::DesiredState;
+use muster_cluster_node::join_config;
+use muster_cluster_node::openyurt::Role;
+use muster_cluster_node::paths::UNITS;
+use muster_cluster_node::settings::{Read, map_of};
 use muster_runner::Stopped;
 use muster_tasks::modules::{File, Service};
 use muster_tasks::{Changes, Module, Permit, Script};
@@ -10,13 +16,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::converter::Converter;
-use super::role::Role;
-use crate::binaries::{
-    self, Binary, DownloadSettings, Installed, References, Source, SourceInputs,
-};
-use crate::layout::{DesiredState, UNITS};
-use crate::scale::join_config;
-use crate::settings::{Read, map_of};
+use crate::binaries::{self, DownloadSettings, References, Source, SourceInputs};
 use crate::wait::until;
 
 pub const SERVICE_SINCE: Version = Version(1, 7, 0);
@@ -43,7 +43,7 @@ impl Hub {
         flags.extend(role.pool.iter().map(|pool| format!("--nodepool-name={pool}")));
         if version < SERVICE_SINCE {
             ensure!(
-                converter.site.cluster.has_kubeadm,
+                converter.site.cluster.spec.has_kubeadm(),
                 "YurtHub {version} needs a bootstrap token, and this cluster does not accept one"
             );
             flags.push(format!("--bootstrap-file={BOOTSTRAP}"));
@@ -79,7 +79,7 @@ impl Hub {
             vars: &vars,
             installed,
             references: if can_copy { converter.references } else { &no_references },
-            kubernetes: converter.site.cluster.version,
+            kubernetes: converter.site.cluster.spec.version,
             download_settings: &fetching,
             download_cache: converter.download_cache,
         };
@@ -100,7 +100,7 @@ impl Hub {
                     std::slice::from_ref(source),
                     bin_dir,
                     (converter.download_cache, fetching),
-                    cluster.version,
+                    cluster.spec.version,
                     true,
                 )
                 .await
@@ -187,8 +187,11 @@ async fn start_pod(converter: &Converter<'_>, manifest: &str, server: &Url) -> R
         converter.tokens.create(&cluster.api, permit, &converter.worker.name, expires).await?;
     converter.site.run.keep_secret(token.text.expose_secret());
     let started = async {
-        let bootstrap =
-            yaml::write(&join_config::discovery(cluster, server, token.text.expose_secret()))?;
+        let bootstrap = yaml::write(&join_config::discovery(
+            &cluster.spec,
+            server,
+            token.text.expose_secret(),
+        ))?;
         let mut changes = target.converge(&File::new(BOOTSTRAP, bootstrap).secret(true)).await?;
         changes.append(target.converge(&pod).await?);
         await_health(converter).await.map(|()| changes)

@@ -4,20 +4,21 @@ mod change;
 mod conversion;
 mod converter;
 mod hub;
-mod role;
 
 use anyhow::{Result, ensure};
+use muster_cluster_node::host::State;
+use muster_cluster_node::openyurt::{AUTONOMY, DESIRED_POOL, IS_EDGE, OLD_AUTONOMY, POOL, Role};
+use muster_cluster_node::rollout_record::is_unfinished;
+use muster_cluster_node::settings::{self, Read};
 use muster_runner::{Host, Stopped};
 use serde_json::json;
 
 use self::change::{Direction, EdgeChange};
 pub use self::conversion::Conversion;
 pub use self::converter::Converter;
-use self::role::{AUTONOMY, DESIRED_POOL, IS_EDGE, OLD_AUTONOMY, POOL, Role};
-use crate::node::{State, Worker};
-use crate::rollout::{Change, Rollout, RolloutOptions, is_unfinished};
+use crate::observe::Worker;
+use crate::rollout::{Change, Rollout, RolloutOptions};
 use crate::session::Session;
-use crate::settings::{self, Read};
 use crate::site::Site;
 
 /// The rollout's name is the same for both commands, so that either can finish what the other

@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use muster_cluster_node::settings::Read;
+use muster_cluster_node::view::ClusterView;
 use muster_runner::{Host, Stopped};
 use muster_tasks::certs::public_key_from_pem;
 use muster_tasks::modules::File;
@@ -16,7 +18,6 @@ use super::member_certificates::{MemberCertificates, Stage};
 use super::service::Addresses;
 use crate::rollout::RolloutOptions;
 use crate::session::Session;
-use crate::settings::Read;
 use crate::site::Site;
 
 struct AddMember<'a> {

@@ -4,6 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use futures::future::join_all;
+use muster_cluster_node::cluster::share_an_authority;
+use muster_cluster_node::settings::Read;
+use muster_cluster_node::view::ClusterView;
 use muster_runner::{Host, Stopped};
 use muster_tasks::{Command, Permit, Script};
 use serde::Deserialize;
@@ -12,9 +15,7 @@ use url::Url;
 use super::instance::Instance;
 use super::member::{Etcd, examine_instance};
 use super::members::{has_events_service, member_script};
-use crate::cluster::share_an_authority;
 use crate::fleet::query_hosts;
-use crate::settings::Read;
 use crate::site::Site;
 
 #[derive(Clone, Default, Deserialize)]
@@ -87,7 +88,7 @@ impl EtcdAdmins {
     /// Finds a healthy member of each etcd cluster, on any host except `other_than`.
     pub async fn find(site: &Site<'_>, other_than: &Host) -> Result<Self> {
         ensure!(
-            site.cluster.kubeadm.etcd.get("external").is_some(),
+            site.cluster.spec.kubeadm.etcd.get("external").is_some(),
             "this cluster's etcd runs in kubeadm's static pods; \
              muster changes the members only of an etcd that runs as a service"
         );

@@ -1,6 +1,9 @@
 //! A worker's etcd client certificate, at kubespray's paths.
 
 use anyhow::{Context, Result, bail, ensure};
+use muster_cluster_node::cluster::share_an_authority;
+use muster_cluster_node::etcd_consumers;
+use muster_cluster_node::settings::Read;
 use muster_inventory::HostVars;
 use muster_runner::{Host, Stopped};
 use muster_tasks::certs::{
@@ -9,11 +12,8 @@ use muster_tasks::certs::{
 use muster_tasks::modules::File;
 use muster_tasks::{Changes, Module, Permit, Script};
 
-use super::consumers;
 use super::member::Etcd;
-use crate::cluster::share_an_authority;
-use crate::node::Worker;
-use crate::settings::Read;
+use crate::observe::Worker;
 use crate::site::Site;
 
 const RENEW_WITHIN_DAYS: i64 = 30;
@@ -46,7 +46,7 @@ impl ClientCertificate {
     /// does not select it.
     pub fn wanted(site: &Site<'_>, worker: &Worker) -> Result<Option<Self>> {
         let vars = &worker.vars;
-        let is_kubespray = site.cluster.is_kubespray();
+        let is_kubespray = site.cluster.spec.is_kubespray();
         let choice: String = vars.required("muster_etcd_client_certs")?;
         // With a stacked etcd, kubespray gives a worker a certificate and key under the file names
         // that the API server uses for its own.
@@ -140,9 +140,9 @@ impl ClientCertificate {
             return Ok(Vec::new());
         }
         let mut modules =
-            consumers::links(worker, [&self.ca, &self.pair.certificate, &self.pair.key])?;
+            etcd_consumers::links(worker, [&self.ca, &self.pair.certificate, &self.pair.key])?;
         if let (Some(folder), true) = (&self.dedicated_folder, worker.is_joining()) {
-            modules.extend(consumers::owner_and_trust(worker, folder, &etcd.bundle())?);
+            modules.extend(etcd_consumers::owner_and_trust(worker, folder, &etcd.bundle())?);
         }
         Ok(modules)
     }

@@ -3,16 +3,17 @@
 use std::time::Instant;
 
 use anyhow::{Result, bail};
+use muster_cluster_node::cluster::share_an_authority;
 use muster_events::Status;
 use muster_runner::Host;
 use muster_tasks::certs::{Certificate, public_key_from_pem};
 
 use super::instance::Instance;
 use super::members::member_script;
-use crate::cluster::{Cluster, share_an_authority};
+use crate::cluster::Cluster;
 use crate::control_plane::ControlPlane;
 use crate::fleet::{GRACE, query_hosts};
-use crate::node::Membership;
+use crate::observe::read_membership;
 use crate::site::Site;
 
 const TASK: &str = "find etcd's CA";
@@ -96,13 +97,13 @@ impl Etcd {
         }
         // With only a kubeconfig, the API server's files cannot be read. So check which Kubernetes
         // cluster the etcd host belongs to instead.
-        let host_authorities = Membership::read(&self.host.target).await?.authorities;
+        let host_authorities = read_membership(&self.host.target).await?.authorities;
         if host_authorities.is_empty() {
             self.host.warn(
                 "with no control-plane host to compare with, its etcd is taken to be this \
                  cluster's",
             );
-        } else if !cluster.trusts_any(&host_authorities) {
+        } else if !cluster.spec.trusts_any(&host_authorities) {
             bail!("the etcd host {name} is a member of another Kubernetes cluster");
         }
         Ok(())

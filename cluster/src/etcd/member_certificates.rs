@@ -2,16 +2,15 @@
 
 use std::net::IpAddr;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use indexmap::IndexSet;
-use muster_inventory::HostVars;
+use muster_cluster_node::settings::{Read, alternative_names};
 use muster_runner::Host;
 use muster_tasks::certs::{self, Certificate, Draft, Pair, client_certificate_error};
 use muster_tasks::modules::File;
 use muster_tasks::{Changes, Permit};
 
 use super::member::Etcd;
-use crate::settings::Read;
 use crate::site::Site;
 
 pub struct MemberCertificates {
@@ -39,7 +38,7 @@ impl MemberCertificates {
         addresses: &[String],
     ) -> Result<Self> {
         let vars = site.vars(&host.name)?;
-        let domain = site.cluster.kubeadm.networking.dns_domain.as_deref();
+        let domain = site.cluster.spec.kubeadm.networking.dns_domain.as_deref();
         let host_names = [&host.name, "localhost", "127.0.0.1", "::1"].map(String::from);
         let extra_names = alternative_names(&vars, domain.unwrap_or("cluster.local"))?;
         let names =
@@ -149,52 +148,4 @@ struct Subject<'a> {
 /// unchanged.
 fn canonical(name: String) -> String {
     name.parse::<IpAddr>().map_or(name, |address| address.to_string())
-}
-
-/// Returns the names in `etcd_cert_alt_names` and `etcd_cert_alt_ips`, with kubespray's defaults.
-fn alternative_names(vars: &HostVars, cluster_domain: &str) -> Result<Vec<String>> {
-    let domain = vars.filled("dns_domain")?.unwrap_or_else(|| cluster_domain.to_owned());
-    let service = format!("etcd.kube-system.svc.{domain}");
-    let defaults = [&service, "etcd.kube-system.svc", "etcd.kube-system", "etcd"].map(String::from);
-    let mut names =
-        vars.get::<Vec<String>>("etcd_cert_alt_names")?.unwrap_or_else(|| defaults.into());
-    for name in &names {
-        ensure!(
-            !name.is_empty()
-                && name.chars().all(|c| c.is_ascii_alphanumeric() || "*._-".contains(c)),
-            "{}: '{name}' is not a DNS name",
-            vars.name_with_origin("etcd_cert_alt_names")
-        );
-    }
-    for address in vars.or_default::<Vec<String>>("etcd_cert_alt_ips")? {
-        ensure!(
-            address.parse::<IpAddr>().is_ok(),
-            "{}: '{address}' is not an IP address",
-            vars.name_with_origin("etcd_cert_alt_ips")
-        );
-        names.push(address);
-    }
-    Ok(names)
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-    use crate::testing::vars;
-
-    #[test]
-    fn names_in_the_inventory_replace_the_kubespray_defaults() {
-        let names = |inventory| alternative_names(&vars(inventory), "k.example");
-        assert_eq!(
-            names(json!({})).unwrap(),
-            ["etcd.kube-system.svc.k.example", "etcd.kube-system.svc", "etcd.kube-system", "etcd"]
-        );
-        let inventory =
-            json!({ "etcd_cert_alt_names": ["*.db.example"], "etcd_cert_alt_ips": ["fd00::9"] });
-        assert_eq!(names(inventory).unwrap(), ["*.db.example", "fd00::9"]);
-        let error = names(json!({ "etcd_cert_alt_ips": ["db"] })).unwrap_err().to_string();
-        assert!(error.contains("etcd_cert_alt_ips") && error.contains("'db' is not an IP address"));
-    }
 }

@@ -3,7 +3,6 @@
 mod add;
 mod admin;
 mod client_certificate;
-mod consumers;
 mod endpoints;
 mod instance;
 mod join;

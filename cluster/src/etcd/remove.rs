@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use muster_cluster_node::settings::Read;
 use muster_runner::{Host, Stopped};
 use muster_tasks::{Facts, Permit};
 
@@ -11,7 +12,6 @@ use super::endpoints::{Clients, ListChange, await_interrupted_restarts, update_m
 use super::uninstall::uninstall;
 use crate::rollout::RolloutOptions;
 use crate::session::Session;
-use crate::settings::Read;
 use crate::site::Site;
 use crate::wait::until;
 

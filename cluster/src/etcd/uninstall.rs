@@ -1,6 +1,7 @@
 //! Taking etcd's services off a host that is no longer a member.
 
 use anyhow::Result;
+use muster_cluster_node::cluster::share_an_authority;
 use muster_runner::Host;
 use muster_tasks::certs::Certificate;
 use muster_tasks::{Changes, Script, Unreachable};
@@ -8,7 +9,6 @@ use muster_tasks::{Changes, Script, Unreachable};
 use super::admin::EtcdAdmin;
 use super::instance::Instance;
 use super::service::MemberTemplate;
-use crate::cluster::share_an_authority;
 
 /// Stops and removes etcd's services on `host`. The data is moved aside, not deleted. The CA's key
 /// is deleted, because only members should have it.

@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use muster_cluster_node::settings::check_node_name;
 use muster_inventory::duration;
 use serde::{Deserialize, Deserializer};
 
 use crate::rollout::BatchSize;
-use crate::settings::check_node_name;
 
 /// The longest name of a pool. With a machine's random suffix added, it is still a valid label
 /// value.

@@ -2,12 +2,12 @@
 //! I/O.
 
 use muster_cluster_api::Node;
+use muster_cluster_node::labels_and_taints::Isolation;
+use muster_cluster_node::rollout_record::ROLLOUT_ANNOTATION;
 use muster_runner::SshProbe;
 
 use super::file::Pool;
 use super::snapshot::{LEAVING, Member, Snapshot};
-use crate::node::Isolation;
-use crate::rollout::ROLLOUT_ANNOTATION;
 
 /// A kubelet counts as silent after this many seconds. It renews its Lease every 10 seconds, and
 /// Kubernetes takes 40 or more to mark its Node as not Ready.

@@ -2,13 +2,14 @@
 
 use anyhow::{Result, bail};
 use muster_cluster_api::Node;
+use muster_cluster_node::labels_and_taints::Isolation;
+use muster_cluster_node::rollout_record::ROLLOUT_ANNOTATION;
 use muster_events::Kind;
 
 use super::file::Pool;
 use super::health::{Health, ready_changed, reservation_reason};
 use super::snapshot::{LABEL, LEAVING, Member, Snapshot};
-use crate::node::Isolation;
-use crate::rollout::{BatchSize, ROLLOUT_ANNOTATION};
+use crate::rollout::BatchSize;
 
 /// Nodes that failed within this many seconds of each other count as having failed at the same
 /// time.

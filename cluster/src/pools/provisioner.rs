@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{Seek, Write};
 
 use anyhow::{Context, Result, bail, ensure};
+use muster_cluster_node::settings::check_node_name;
 use muster_inventory::{read_limited, text_from};
 use muster_tasks::{Permit, last_lines};
 use nix::sys::signal::{Signal, killpg};
@@ -13,7 +14,6 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::file::Pool;
-use crate::settings::check_node_name;
 
 #[derive(Clone, Default, Deserialize)]
 pub struct Machine {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use muster_cluster_api::{List, Node, as_record};
+use muster_cluster_node::pod_health::RecordedPod;
 use muster_runner::{Host, SshProbe, Stopped};
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +14,7 @@ use super::plan::Plan;
 use super::snapshot::{LABEL, LEAVING, Member};
 use super::steps::Steps;
 use crate::drain::{Drain, DrainOptions};
-use crate::rollout::{Checks, RecordedPod};
+use crate::rollout::Checks;
 use crate::wait::until;
 
 /// How an attempt to remove a machine ended. A failure has already been reported.

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use anyhow::{Context, Result, ensure};
 use muster_cluster_api::{List, Node, from_record};
+use muster_cluster_node::view::ClusterView;
 use muster_runner::SshProbe;
 use serde::{Deserialize, Serialize};
 

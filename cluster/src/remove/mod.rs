@@ -4,17 +4,18 @@ mod reset;
 
 use anyhow::{Result, bail, ensure};
 use muster_cluster_api::{List, Node};
+use muster_cluster_node::host::State;
+use muster_cluster_node::settings::{self, Read};
 use muster_runner::{Host, Stopped};
 use muster_tasks::modules::Guarded;
 use muster_tasks::{Changes, Module, Unreachable};
 
 use self::reset::reset;
 use crate::drain::{Drain, DrainOptions};
-use crate::node::{State, Worker};
+use crate::observe::Worker;
 use crate::rollout::{BatchSize, Change, Impact, Rollout, RolloutOptions, RolloutOutcome, Target};
 use crate::scale::DeadNodes;
 use crate::session::Session;
-use crate::settings::{self, Read};
 use crate::site::Site;
 use crate::wait::until;
 
@@ -261,7 +262,7 @@ impl Change for Removal<'_> {
 
 /// Deletes the copies of a worker's etcd certificate and key that kubespray keeps on the etcd
 /// hosts.
-pub(crate) async fn delete_certificate_copies(site: &Site<'_>, worker: &Host) -> Result<Changes> {
+async fn delete_certificate_copies(site: &Site<'_>, worker: &Host) -> Result<Changes> {
     let mut changes = Changes::default();
     for host in site.fleet.hosts(site.run, &site.fleet.etcd, &site.fleet.control_plane)? {
         let folder = site.vars(&host.name)?.absolute_path("etcd_cert_dir")?;

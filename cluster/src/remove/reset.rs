@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use muster_cluster_api::Version;
+use muster_cluster_node::containerd::ConfigFiles;
+use muster_cluster_node::layout::{self, ResolverRestore};
+use muster_cluster_node::paths::BEFORE_JOIN;
+use muster_cluster_node::settings::Read;
 use muster_tasks::modules::{File, TURNED_OFF};
-use muster_tasks::{Changes, Command, Script};
+use muster_tasks::{Changes, Command, Module, Script};
 
-use crate::containerd::ConfigFiles;
-use crate::layout::{self, BEFORE_JOIN};
-use crate::node::Worker;
-use crate::settings::Read;
+use crate::observe::Worker;
 
 const SUMMARY: &str = "stop its containers, delete Kubernetes's binaries, files, credentials and \
     firewall rules, and restore the host's own settings";
@@ -40,7 +41,7 @@ pub(super) async fn reset(worker: &Worker) -> Result<Changes> {
         .var("HOST", &host.name)
         .var("ETCD_FOLDER", vars.absolute_path("etcd_cert_dir")?)
         .args(kubelet_folders(worker));
-    let mut changes = layout::restore_resolver(worker).await?;
+    let mut changes = restore_resolver(worker).await?;
     if let Some(permit) = host.run.gate().pass() {
         let command = Command::from(script).deadline(Duration::from_secs(600));
         let found = host.target.write(permit, command).await?;
@@ -76,4 +77,13 @@ fn kubelet_folders(worker: &Worker) -> Vec<String> {
 /// treated as a folder.
 fn folder_path(path: &str) -> Option<String> {
     Some(path.trim_end_matches('/').to_owned()).filter(|path| path.starts_with('/'))
+}
+
+/// This must run before the reset's script, which deletes the file that names the cluster's DNS
+/// servers.
+async fn restore_resolver(worker: &Worker) -> Result<Changes> {
+    let Some(restore) = ResolverRestore::plan(worker)? else { return Ok(Changes::default()) };
+    let target = &worker.host.target;
+    let files = restore.files(&target.read(ResolverRestore::probe()).await?);
+    target.converge_all(&Vec::from_iter(files.iter().map(|file| file as &dyn Module))).await
 }

@@ -8,11 +8,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use k8s_openapi::jiff::Timestamp;
 use muster_cluster_api::{Api, Pod};
+use muster_cluster_node::pod_health::{Health, RecordedPod, SinceChange, describe};
 use muster_runner::{Host, Stopped};
 use muster_tasks::Script;
 
-use super::pods::{Health, RecordedPod, SinceChange, describe};
-use crate::node::with_kubelet_log;
+use crate::observe::with_kubelet_log;
 use crate::wait::until;
 
 pub struct Checks<'a> {

@@ -8,8 +8,6 @@ mod impact;
 mod node_update;
 mod options;
 mod plan;
-mod pods;
-mod record;
 mod runtime_check;
 
 use std::collections::VecDeque;
@@ -17,6 +15,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use muster_cluster_api::{Api, Budget, Node};
+use muster_cluster_node::rollout_record::{self, Progress, is_unfinished};
 use muster_events::Status;
 use muster_runner::{Host, Run, Stopped, in_forks};
 
@@ -25,8 +24,6 @@ pub use self::impact::{Impact, RestartedPods};
 use self::node_update::NodeUpdate;
 pub use self::options::{BatchSize, RolloutOptions};
 use self::plan::{Batch, Decision, NodeStatus};
-pub use self::pods::RecordedPod;
-pub use self::record::{Progress, ROLLOUT_ANNOTATION, unfinished_commands};
 
 const PLAN_TASK: &str = "plan the rollout";
 
@@ -100,16 +97,6 @@ struct Pending<'c, C> {
     target: Target,
     status: NodeStatus,
     also_evict: Vec<String>,
-}
-
-/// Whether `command` began a change on `node` and did not finish it.
-pub fn is_unfinished(node: Option<&Node>, command: &str) -> Result<bool> {
-    node.map_or(Ok(false), |node| Ok(Progress::of(node, command)?.is_some()))
-}
-
-/// Removes the record of `command` from `node`, and lifts the cordon that the command set.
-pub fn end_record(node: &mut Node, command: &str) {
-    record::write(node, command, None);
 }
 
 impl Rollout<'_> {
@@ -186,8 +173,9 @@ impl Rollout<'_> {
         else {
             return Ok(());
         };
-        let lift_cordon =
-            |node: &mut Node| record::write(node, self.command, Some(&progress.without_cordon()));
+        let lift_cordon = |node: &mut Node| {
+            rollout_record::write(node, self.command, Some(&progress.without_cordon()))
+        };
         api.edit_node(permit, &node.name, lift_cordon).await
     }
 

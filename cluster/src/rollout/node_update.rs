@@ -7,14 +7,14 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use k8s_openapi::jiff::Timestamp;
 use muster_cluster_api::{Api, Node, Pod};
+use muster_cluster_node::pod_health::RecordedPod;
+use muster_cluster_node::rollout_record::{self, Progress};
 use muster_events::Status;
 use muster_runner::{Host, Stopped};
 
 use super::checks::Checks;
 use super::impact::{Effect, Impact};
 use super::plan::NodeStatus;
-use super::pods::RecordedPod;
-use super::record::{self, Progress};
 use super::{Change, Rollback, Rollout, RolloutOutcome, runtime_check};
 use crate::drain::Drain;
 
@@ -111,7 +111,7 @@ impl NodeUpdate<'_> {
         let changes_cordon = Cell::new(false);
         let edit = |node: &mut Node| {
             let was_cordoned = node.cordoned;
-            record::write(node, self.rollout.command, progress);
+            rollout_record::write(node, self.rollout.command, progress);
             changes_cordon.set(node.cordoned != was_cordoned);
         };
         match self.rollout.run.gate().pass() {
@@ -298,7 +298,7 @@ impl NodeUpdate<'_> {
         let node = self.api.node(self.node).await.ok().flatten();
         let node_state = node.map(|node| {
             let ready = if node.ready { "Ready" } else { "not Ready" };
-            let cordon = match (node.cordoned, record::owns_cordon(&node)) {
+            let cordon = match (node.cordoned, rollout_record::owns_cordon(&node)) {
                 (false, _) => "takes new pods",
                 (true, true) => "stays cordoned until then",
                 (true, false) => "stays cordoned",

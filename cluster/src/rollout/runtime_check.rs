@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use muster_cluster_api::{Api, Pod, RUNTIME_CHECK_LABEL, each, random_word, text};
+use muster_cluster_node::containerd::{DAEMON_FUNCTIONS, sandbox_image_in};
+use muster_cluster_node::pod_health::describe;
 use muster_runner::Host;
 use muster_tasks::{Permit, Script};
 use serde_json::{Value, json};
 
-use super::pods::describe;
-use crate::containerd::{DAEMON_FUNCTIONS, sandbox_image_in};
 use crate::wait::until;
 
 const PODS: &str = "/api/v1/namespaces/kube-system/pods";

@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use muster_cluster_api::Signer;
+use muster_cluster_node::cluster::KubeletConfig;
+use muster_cluster_node::settings::Read;
 use muster_runner::Stopped;
 use muster_tasks::certs::Request;
 use muster_tasks::{Permit, Script};
@@ -13,9 +15,7 @@ use tokio::time::{Instant, sleep};
 
 use super::Scale;
 use super::await_ready::poll_interval;
-use crate::cluster::KubeletConfig;
-use crate::node::Worker;
-use crate::settings::Read;
+use crate::observe::Worker;
 
 /// The names and addresses that a host may ask for in a certificate.
 #[derive(Default)]

@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use muster_cluster_api::{Api, Node};
+use muster_cluster_node::labels_and_taints::LabelTaintDiff;
+use muster_cluster_node::layout::Route;
 use muster_runner::Stopped;
 use muster_tasks::Script;
 use tokio::time::{Instant, sleep};
 use url::Url;
 
 use super::Scale;
-use crate::layout::Route;
-use crate::node::{LabelTaintDiff, Worker, with_kubelet_log};
+use crate::observe::{Worker, with_kubelet_log};
 
 /// The pause between polls: short at first, when success may be a moment away, and longer as the
 /// wait goes on.

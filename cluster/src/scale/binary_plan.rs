@@ -4,17 +4,16 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use muster_cluster_api::Version;
+use muster_cluster_node::binaries::{Binary, Installed};
+use muster_cluster_node::desired::DesiredState;
+use muster_cluster_node::settings::go_architecture;
 use muster_runner::Stopped;
 use muster_tasks::Permit;
 
 use super::survey::Surveyed;
 use super::{Scale, ScaleOptions};
-use crate::binaries::{
-    self, Binary, DownloadSettings, Installed, References, Source, SourceInputs,
-};
-use crate::layout::DesiredState;
-use crate::node::Worker;
-use crate::settings::go_architecture;
+use crate::binaries::{self, DownloadSettings, References, Source, SourceInputs};
+use crate::observe::Worker;
 use crate::site::Site;
 
 pub struct BinaryPlan {
@@ -74,7 +73,7 @@ impl BinaryPlan {
             references: &scale.references,
             download_settings: &download_settings,
             download_cache: &scale.download_cache,
-            kubernetes: scale.site.cluster.version,
+            kubernetes: scale.site.cluster.spec.version,
         };
         let planned =
             futures::future::join_all(binaries.iter().map(|binary| Source::plan(*binary, &inputs)));
@@ -126,7 +125,7 @@ impl BinaryPlan {
         should_install: bool,
     ) -> Result<()> {
         let downloads = (&scale.download_cache, &self.download_settings);
-        let kubernetes = scale.site.cluster.version;
+        let kubernetes = scale.site.cluster.spec.version;
         binaries::install(
             &worker.host,
             permit,

@@ -3,15 +3,16 @@
 
 use anyhow::Result;
 use futures::StreamExt;
+use muster_cluster_node::host::Membership;
+use muster_cluster_node::join_config;
+use muster_cluster_node::paths::CNI_DIR;
+use muster_cluster_node::settings::Read;
 use muster_runner::Host;
 use muster_tasks::transfer::Stage;
 use muster_tasks::{Permit, Script};
 use parking_lot::Mutex;
 
-use super::join_config;
-use crate::binaries::CNI_DIR;
-use crate::node::{Membership, Worker};
-use crate::settings::Read;
+use crate::observe::Worker;
 
 const CLAIM: &str = "/run/muster-claim";
 

@@ -4,18 +4,20 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use muster_cluster_api::Version;
+use muster_cluster_node::binaries::{Binary, Installed};
+use muster_cluster_node::cluster::KubeletConfig;
+use muster_cluster_node::containerd::{self, Cri};
+use muster_cluster_node::host::State;
+use muster_cluster_node::layout::{Route, WorkerSpec};
+use muster_cluster_node::paths::DIRECT_DROP_IN;
+use muster_cluster_node::settings::{self, NodeSettings};
 use muster_runner::Stopped;
 use muster_tasks::{Fields, Script};
 use url::Url;
 
 use super::preflight::Join;
-use crate::binaries::{Binary, Installed};
-use crate::cluster::{Cluster, KubeletConfig};
-use crate::containerd::{self, Cri};
-use crate::direct;
-use crate::layout::{Route, WorkerSpec};
-use crate::node::{State, Worker};
-use crate::settings::{self, NodeSettings};
+use crate::cluster::Cluster;
+use crate::observe::{Worker, read_binaries, read_containerd};
 
 /// Tokens and certificates tolerate a few minutes, but a clock that is further off than this is not
 /// being synchronised.
@@ -60,7 +62,7 @@ impl HostChecks {
         let script = Script::new(include_str!("host_checks.sh"))
             .flag("MEASURE_ROUND_TRIP", worker.is_direct())
             .var("API_ADDRESSES", api_addresses.join("\n"))
-            .var("RESOLV_CONF", cluster.kubelet.resolv_conf.as_deref().unwrap_or_default())
+            .var("RESOLV_CONF", cluster.spec.kubelet.resolv_conf.as_deref().unwrap_or_default())
             .var("OLD_ADDRESS", old_address.map(ToString::to_string).unwrap_or_default())
             .args([
                 &settings.bin_dir,
@@ -70,8 +72,9 @@ impl HostChecks {
         let mut checks = Self {
             found: target.read(script).await?,
             clock_skew,
-            installed: Installed::read(target, &settings.bin_dir, cluster.is_kubespray()).await?,
-            containerd: containerd::LiveState::read(target, &settings.bin_dir).await?,
+            installed: read_binaries(target, &settings.bin_dir, cluster.spec.is_kubespray())
+                .await?,
+            containerd: read_containerd(target, &settings.bin_dir).await?,
         };
         if worker.is_moving {
             checks.installed = checks.installed.after_reset(&settings.bin_dir);
@@ -112,7 +115,7 @@ impl HostChecks {
     /// the join. It is empty if there is no unit.
     pub fn kubelet_unit(&self, worker: &Worker) -> String {
         const DELETED_BY_RESET: [&str; 3] =
-            ["kubelet.service", "kubelet.service.d/10-kubeadm.conf", direct::DROP_IN];
+            ["kubelet.service", "kubelet.service.d/10-kubeadm.conf", DIRECT_DROP_IN];
         let is_deleted = |name: &str| {
             name.ends_with("90-muster-yurthub.conf")
                 || worker.is_moving && DELETED_BY_RESET.contains(&name)
@@ -138,7 +141,7 @@ impl HostChecks {
     ) -> Vec<String> {
         let mut errors = system_errors(worker, &spec.desired.settings);
         if !worker.facts.cgroup_v2
-            && kubelet.fail_cgroup_v1.unwrap_or(cluster.version >= Version(1, 35, 0))
+            && kubelet.fail_cgroup_v1.unwrap_or(cluster.spec.version >= Version(1, 35, 0))
         {
             errors.push(
                 "it uses cgroup v1, which this cluster's kubelets refuse (failCgroupV1)".into(),
@@ -185,10 +188,10 @@ impl HostChecks {
             Binary::ALL
                 .into_iter()
                 .filter(|binary| *binary != Binary::Kubeadm || !worker.is_direct())
-                .filter_map(|binary| self.version_skew_error(binary, cluster.version)),
+                .filter_map(|binary| self.version_skew_error(binary, cluster.spec.version)),
         );
         // kubespray's layout replaces containerd's configuration whole.
-        errors.extend(self.runtime_error(cluster).filter(|_| !cluster.is_kubespray()));
+        errors.extend(self.runtime_error(cluster).filter(|_| !cluster.spec.is_kubespray()));
         errors
     }
 
@@ -211,7 +214,7 @@ impl HostChecks {
                 "containerd is running, but its binary is not on the PATH or in bin_dir".into(),
             );
         }
-        let mismatch = cgroup_mismatch(cri, cluster.kubelet.uses_systemd_cgroups())
+        let mismatch = cgroup_mismatch(cri, cluster.spec.kubelet.uses_systemd_cgroups())
             .filter(|_| self.containerd.has_containers)?;
         Some(format!(
             "{mismatch}. It is running containers, so muster does not restart it: stop them, \
@@ -231,7 +234,7 @@ pub async fn confirm_driver(worker: &Worker, join: &Join) -> Result<(), Stopped>
     }
     let work = async {
         let bin_dir = &join.spec.desired.settings.bin_dir;
-        let live = containerd::LiveState::read(&worker.host.target, bin_dir).await?;
+        let live = read_containerd(&worker.host.target, bin_dir).await?;
         let wants_systemd = join.blueprint.kubelet.uses_systemd_cgroups();
         match live.cri.and_then(|cri| cgroup_mismatch(cri, wants_systemd)) {
             Some(mismatch) => bail!(

@@ -4,6 +4,11 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use muster_cluster_api::{List, Token};
+use muster_cluster_node::binaries::Binary;
+use muster_cluster_node::containerd::{SOCKET, image_request};
+use muster_cluster_node::host::{Membership, State};
+use muster_cluster_node::join_config;
+use muster_cluster_node::paths::search_path;
 use muster_runner::Stopped;
 use muster_tasks::certs::Certificate;
 use muster_tasks::{Command, Permit, Script, last_lines};
@@ -12,11 +17,8 @@ use secrecy::ExposeSecret;
 use super::approve_requests::approve_client_certificate;
 use super::await_ready::await_node;
 use super::preflight::Join;
-use super::{Scale, join_config, join_directly};
-use crate::binaries::Binary;
-use crate::containerd::{SOCKET, image_request};
-use crate::layout::search_path;
-use crate::node::{Membership, State, Worker, error_excerpt};
+use super::{Scale, join_directly};
+use crate::observe::{Worker, error_excerpt, read_membership};
 
 /// How long a token stays valid after the join's timeout, in case the run dies before deleting it.
 const TOKEN_MARGIN: Duration = Duration::from_secs(5 * 60);
@@ -25,7 +27,7 @@ pub async fn join_cluster(scale: &Scale<'_>, worker: &Worker, join: &Join) -> Re
     if worker.state == State::Unfinished {
         return Ok(());
     }
-    let pins: Vec<_> = scale.site.cluster.authorities.iter().map(Certificate::pin).collect();
+    let pins: Vec<_> = scale.site.cluster.spec.authorities.iter().map(Certificate::pin).collect();
     let mut summaries = vec![format!(
         "join as the Node {}, with the CA pinned to {}",
         worker.name,
@@ -51,7 +53,7 @@ pub async fn join_cluster(scale: &Scale<'_>, worker: &Worker, join: &Join) -> Re
             && worker.membership.configured
         {
             worker.host.target.write(permit, Script::new("systemctl stop kubelet")).await?;
-            let certificate_name = Membership::read(&worker.host.target).await?.node_name;
+            let certificate_name = read_membership(&worker.host.target).await?.node_name;
             if certificate_name.as_ref() == Some(name) && api.node(name).await?.is_some() {
                 let start = Script::new("systemctl start kubelet");
                 return worker.host.target.write(permit, start).await.map(drop);
@@ -106,7 +108,7 @@ async fn run_kubeadm(
     let cluster = &scale.site.cluster;
     let resolv_conf = join.host_checks.lacks_resolv_conf().then_some("/etc/resolv.conf");
     let configuration =
-        join_config::configuration(cluster, &worker.name, settings, resolv_conf, token);
+        join_config::configuration(&cluster.spec, &worker.name, settings, resolv_conf, token);
     let pause_image = &join.spec.desired.containerd.sandbox_image;
     let first_images = [pause_image].into_iter().chain(&join.blueprint.proxy_image);
     let script = Script::new(include_str!("join.sh"))
@@ -114,7 +116,7 @@ async fn run_kubeadm(
         .var("KUBEADM", join.host_checks.installed.final_path(Binary::Kubeadm, &settings.bin_dir))
         .var("JOINING", Membership::JOINING)
         .var("FOLDER", join_config::FOLDER)
-        .var("DISCOVERY", join_config::discovery(cluster, &join.api_url, token))
+        .var("DISCOVERY", join_config::discovery(&cluster.spec, &join.api_url, token))
         .var("CONFIGURATION", configuration)
         .var("SECONDS_LEFT", settings.join_timeout.as_secs())
         .var("SOCKET", SOCKET)
@@ -126,7 +128,7 @@ async fn run_kubeadm(
         let why = found.filled("failed").unwrap_or_else(|| kubeadm_errors(&found.text("output")));
         bail!("kubeadm join failed: {why}{}", error_excerpt(target, found.number("started")).await);
     }
-    let certificate_name = Membership::read(target).await?.node_name;
+    let certificate_name = read_membership(target).await?.node_name;
     ensure!(
         certificate_name.as_ref() == Some(&worker.name),
         "kubeadm ended, but the kubelet has no certificate for {}",

@@ -1,7 +1,12 @@
 //! The steps of a join that kubeadm would otherwise take.
 
 use anyhow::{Context, Result, ensure};
+use muster_cluster_api::Api;
+use muster_cluster_node::direct::{KUBECONFIG, Setup, kube_proxy};
+use muster_cluster_node::host::Membership;
+use muster_cluster_node::paths::{CA_CERT, MANIFESTS};
 use muster_runner::Stopped;
+use muster_tasks::modules::File;
 use muster_tasks::{Permit, Script};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
@@ -9,8 +14,8 @@ use tokio::time::{Instant, sleep};
 use super::Scale;
 use super::await_ready::poll_interval;
 use super::preflight::Join;
-use crate::direct::Setup;
-use crate::node::{Worker, with_kubelet_log};
+use crate::observe::{Worker, with_kubelet_log};
+use crate::steps::issue_credential;
 
 pub async fn register(
     scale: &Scale<'_>,
@@ -21,7 +26,7 @@ pub async fn register(
 ) -> Result<()> {
     let api = &scale.site.cluster.api;
     let limit = join.spec.desired.settings.join_timeout;
-    setup.start(api, permit, worker).await?;
+    start_kubelet(setup, api, permit, worker).await?;
     let started = Instant::now();
     let probe = Script::new("field restarts; systemctl show --value -p NRestarts kubelet");
     let registered = async {
@@ -77,4 +82,36 @@ pub async fn admit(scale: &Scale<'_>, worker: &Worker) -> Result<(), Stopped> {
         .await
     };
     worker.host.change("admit the Node", summaries, work).await
+}
+
+/// Issues the worker's credentials and starts its kubelet.
+async fn start_kubelet(setup: &Setup, api: &Api, permit: Permit, worker: &Worker) -> Result<()> {
+    const BEGIN: &str = concat!(
+        r#"echo 1 >"$JOINING" && systemctl stop kubelet && "#,
+        r#"rm -f "$KUBECONFIG" /var/lib/kubelet/pki/kubelet*"#,
+    );
+    let target = &worker.host.target;
+    let script = |body| Script::new(body).var("KUBECONFIG", KUBECONFIG);
+    target.write(permit, script(BEGIN).var("JOINING", Membership::JOINING)).await?;
+    for credential in setup.credentials() {
+        issue_credential(credential, api, permit, target, &setup.identity).await?;
+    }
+    if let Some([manifest, kubeconfig]) = &setup.proxy {
+        // Create the log file first, or the container runtime would create a folder at its
+        // path.
+        let prepare = Script::new(r#"cp "$1" "$2/ca.crt" && touch "$3""#).args([
+            CA_CERT,
+            kube_proxy::FOLDER,
+            kube_proxy::LOG,
+        ]);
+        target.write(permit, prepare).await?;
+        target
+            .converge(&File::new(format!("{}/kubeconfig", kube_proxy::FOLDER), kubeconfig))
+            .await?;
+        target.converge(&File::new(format!("{MANIFESTS}/kube-proxy.manifest"), manifest)).await?;
+    }
+    target.converge(&File::new(KUBECONFIG, &setup.kubeconfig).secret(true)).await?;
+    let start =
+        r#"mkdir -p "$1"; systemctl reset-failed kubelet 2>/dev/null; systemctl start kubelet"#;
+    target.write(permit, Script::new(start).args([MANIFESTS])).await.map(drop)
 }

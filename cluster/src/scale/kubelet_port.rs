@@ -8,13 +8,13 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use muster_cluster_node::settings::Read;
 use muster_events::Status;
 use muster_runner::Stopped;
 use muster_tasks::Script;
 
 use super::Scale;
-use crate::node::Worker;
-use crate::settings::Read;
+use crate::observe::Worker;
 use crate::site::Site;
 use crate::wait::until;
 
@@ -54,7 +54,8 @@ pub async fn find_blocked(site: &Site<'_>, addresses: &[IpAddr]) -> HashMap<IpAd
     const BATCH_SIZE: usize = 100;
     let mut blocked = HashMap::new();
     // With Konnectivity the API server does not dial kubelets itself.
-    let has_tunnel = site.cluster.kubeadm.api_server_flag("egress-selector-config-file").is_some();
+    let has_tunnel =
+        site.cluster.spec.kubeadm.api_server_flag("egress-selector-config-file").is_some();
     let Some(control_plane) = site.control_plane.as_ref().filter(|_| !has_tunnel) else {
         return blocked;
     };

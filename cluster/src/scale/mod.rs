@@ -5,11 +5,11 @@ mod await_ready;
 mod binary_plan;
 mod claim;
 mod conflicts;
+mod direct_checks;
 mod fix_drift;
 mod hooks;
 mod host_checks;
 mod join;
-pub mod join_config;
 mod join_directly;
 mod kernel;
 mod kubelet_port;
@@ -24,6 +24,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use indexmap::IndexMap;
 use muster_cluster_api::List;
+use muster_cluster_node::direct;
+use muster_cluster_node::host::State;
 use muster_events::Status;
 use muster_runner::{ExitCode, Host, Run, Stopped};
 use muster_tasks::certs::Certificate;
@@ -32,16 +34,14 @@ pub use self::await_ready::becomes_ready;
 pub use self::claim::Claims;
 pub use self::conflicts::DeadNodes;
 pub use self::hooks::Hook;
-pub use self::kernel::kubeadm_refusals;
 use self::preflight::Plan;
 pub use self::survey::report_failure;
 use crate::binaries::{DownloadCache, References};
-use crate::direct;
 use crate::edge::Converter;
 use crate::etcd::Etcd;
 use crate::fleet::Fleet;
 use crate::lock::has_expired;
-use crate::node::{State, Worker};
+use crate::observe::{Worker, read_cluster_facts};
 use crate::rollout::RolloutOptions;
 use crate::session::{Access, HeldResources, Session, run_session};
 use crate::site::Site;
@@ -198,7 +198,7 @@ pub async fn check_for_move(
 ) -> Result<()> {
     let mut site = Site::open(run, fleet, options.access.kubeconfig.as_deref()).await?;
     ensure!(
-        !site.cluster.trusts_any(moves_from),
+        !site.cluster.spec.trusts_any(moves_from),
         "both clusters have the same CA, so they are one, or their nodes cannot be told apart"
     );
     site.moves_from = moves_from;
@@ -262,9 +262,8 @@ impl<'a> Scale<'a> {
                 .iter()
                 .any(|surveyed| surveyed.worker.is_joining() && surveyed.worker.is_direct())
         {
-            self.direct = Some(
-                direct::ClusterFacts::read(&self.site, self.references.from_node.as_ref()).await?,
-            );
+            self.direct =
+                Some(read_cluster_facts(&self.site, self.references.from_node.as_ref()).await?);
         }
         Ok(preflight::preflight(self, workers, pass).await)
     }

@@ -5,26 +5,32 @@ use std::time::Instant;
 
 use anyhow::{Error, Result, anyhow, ensure};
 use muster_cluster_api::Version;
+use muster_cluster_node::binaries::Binary;
+use muster_cluster_node::containerd::SOCKET;
+use muster_cluster_node::direct::Setup;
+use muster_cluster_node::host::State;
+use muster_cluster_node::kernel::kubeadm_refusals;
+use muster_cluster_node::labels_and_taints::LabelTaintDiff;
+use muster_cluster_node::layout::{self, Blueprint, InstallState, WorkerSpec, direct_route};
+use muster_cluster_node::paths::CNI_DIR;
+use muster_cluster_node::settings::{self, Read};
 use muster_events::Status;
+use muster_inventory::HostVars;
 use muster_tasks::Unreachable;
 use url::Url;
 
 use super::binary_plan::BinaryPlan;
 use super::conflicts::Identity;
+use super::direct_checks::plan_direct_join;
 use super::fix_drift::DriftRepair;
 use super::host_checks::HostChecks;
-use super::kernel::{kernel_errors, kubeadm_refusals};
+use super::kernel::kernel_errors;
 use super::kubelet_port::{self, KubeletAccess};
 use super::survey::Surveyed;
 use super::{Pass, Scale};
-use crate::binaries::{Binary, CNI_DIR};
-use crate::containerd::SOCKET;
-use crate::direct::Setup;
 use crate::edge::Conversion;
 use crate::etcd::Issuance;
-use crate::layout::{self, Blueprint, InstallState, WorkerSpec};
-use crate::node::{LabelTaintDiff, State, Worker};
-use crate::settings::{self, Read};
+use crate::observe::{Worker, build_blueprint, worker_spec};
 
 const TASK: &str = "preflight";
 
@@ -97,7 +103,7 @@ fn kubelet_address(scale: &Scale<'_>, plan: &Plan) -> Option<IpAddr> {
     // Only kubespray's layout names an address by default. Otherwise the kubelet or a cloud chooses
     // one.
     let is_known =
-        scale.site.cluster.is_kubespray() || !join.spec.desired.settings.addresses.is_empty();
+        scale.site.cluster.spec.is_kubespray() || !join.spec.desired.settings.addresses.is_empty();
     identity(plan).addresses.first().copied().filter(|_| is_known && !scale.awaits_pre_join)
 }
 
@@ -164,23 +170,23 @@ async fn plan_join(scale: &Scale<'_>, worker: &Worker, errors: &mut Vec<Error>) 
     ensure!(!worker.membership.by_kops, "kops made it, and its Node is gone; let kops replace it");
     let survey = scale.direct.as_ref().filter(|_| worker.is_direct());
     ensure!(
-        survey.is_some() || cluster.has_kubeadm,
+        survey.is_some() || cluster.spec.has_kubeadm(),
         "the cluster has no ConfigMap kube-system/kubeadm-config, so kubeadm cannot join it; \
          -e muster_join=direct does without"
     );
     ensure!(
-        survey.is_none() || !cluster.is_kubespray(),
+        survey.is_none() || !cluster.spec.is_kubespray(),
         "muster_join=direct cannot make the worker that a cluster of kubespray's expects"
     );
-    warn_of_unused_settings(scale, worker);
-    if cluster.is_kubespray() {
+    warn_of_unused_settings(scale, &worker.vars);
+    if cluster.spec.is_kubespray() {
         errors.extend(layout::refusals(&worker.vars, true)?.into_iter().map(Error::msg));
     }
     let reference =
         scale.references.best_for(settings::go_architecture(&worker.facts.architecture));
-    let mut spec = WorkerSpec::read(site, worker, reference).await?;
+    let mut spec = worker_spec(site, worker, reference).await?;
     if let Some(survey) = survey {
-        spec.route = survey.route(site, &worker.vars)?;
+        spec.route = direct_route(survey, &cluster.spec, &worker.vars)?;
         spec.desired.settings.taints.extend(survey.default_taint(worker));
     }
     let host_checks = HostChecks::read(worker, &spec, cluster).await?;
@@ -193,7 +199,7 @@ async fn plan_join(scale: &Scale<'_>, worker: &Worker, errors: &mut Vec<Error>) 
     }
 
     let installed = &host_checks.installed;
-    let mut missing = Binary::needed(cluster, &spec.desired.vars)?;
+    let mut missing = Binary::needed(&cluster.spec, &spec.desired.vars)?;
     missing.retain(|binary| installed.path(*binary).is_none());
     missing
         .retain(|binary| survey.is_none() || !matches!(binary, Binary::Kubeadm | Binary::Crictl));
@@ -204,23 +210,20 @@ async fn plan_join(scale: &Scale<'_>, worker: &Worker, errors: &mut Vec<Error>) 
             errors.push(anyhow!("{variable} is on, and {CNI_DIR} has no plugins"));
         }
     }
-    let api_url = host_checks.reachable_api_url(&spec.route).unwrap_or(&cluster.endpoint).clone();
+    let api_url =
+        host_checks.reachable_api_url(&spec.route).unwrap_or(&cluster.spec.endpoint).clone();
     let mut direct = None;
     let mut conversion = None;
     if let Some(survey) = survey {
-        let setup = survey.setup(
-            site,
-            worker,
-            (&spec.desired, installed),
-            (&api_url, host_checks.round_trip()),
-        );
+        let setup =
+            plan_direct_join(survey, &cluster.spec, worker, &spec.desired, &host_checks, &api_url);
         direct = Some(setup.await?);
     }
     let has_static_proxy = direct.as_ref().is_some_and(Setup::runs_kube_proxy);
     let mut refusals = kernel_errors(worker, &spec.desired, cluster, has_static_proxy).await?;
     if direct.is_none() && worker.state != State::Unfinished {
         let ignored = &spec.desired.settings.ignored_kubeadm_checks;
-        refusals.extend(kubeadm_refusals(&worker.facts, cluster.version, ignored));
+        refusals.extend(kubeadm_refusals(&worker.facts, cluster.spec.version, ignored));
     }
     if !scale.awaits_pre_join {
         errors.extend(refusals.into_iter().map(Error::msg));
@@ -244,8 +247,8 @@ async fn plan_join(scale: &Scale<'_>, worker: &Worker, errors: &mut Vec<Error>) 
         downloads: binary_plan.is_fetched_by_host(),
         direct: direct.as_ref(),
     };
-    let blueprint = spec.blueprint(site, worker, Some(install_state)).await;
-    let kubelet = blueprint.as_ref().map_or(&cluster.kubelet, |blueprint| &blueprint.kubelet);
+    let blueprint = build_blueprint(&spec, site, worker, Some(install_state)).await;
+    let kubelet = blueprint.as_ref().map_or(&cluster.spec.kubelet, |blueprint| &blueprint.kubelet);
     errors.extend(host_checks.errors(worker, &spec, cluster, kubelet).into_iter().map(Error::msg));
     let mut blueprint = blueprint?;
     errors.extend(blueprint.errors.drain(..).map(Error::msg));
@@ -253,7 +256,7 @@ async fn plan_join(scale: &Scale<'_>, worker: &Worker, errors: &mut Vec<Error>) 
     let mut labels_and_taints = LabelTaintDiff::find(&worker.vars, worker.node(site))?;
     if worker.state != State::Unfinished {
         labels_and_taints.taints.clear();
-    } else if cluster.version < Version(1, 34, 0) && direct.is_none() {
+    } else if cluster.spec.version < Version(1, 34, 0) && direct.is_none() {
         // Setting this annotation is kubeadm's last step, which the interrupted join may not have
         // reached. kubeadm's upgrades read it.
         let socket = format!("unix://{}", SOCKET);
@@ -273,8 +276,8 @@ async fn plan_join(scale: &Scale<'_>, worker: &Worker, errors: &mut Vec<Error>) 
     })
 }
 
-fn warn_of_unused_settings(scale: &Scale<'_>, Worker { vars, .. }: &Worker) {
-    let live = scale.site.cluster.version;
+fn warn_of_unused_settings(scale: &Scale<'_>, vars: &HostVars) {
+    let live = scale.site.cluster.spec.version;
     let configured = vars.filled("kube_version").ok().flatten();
     if let Some(configured) =
         configured.filter(|configured| Version::find(configured) != Some(live))
@@ -293,7 +296,7 @@ fn warn_of_unused_settings(scale: &Scale<'_>, Worker { vars, .. }: &Worker) {
             "in a cluster built by kubeadm the ConfigMap kubelet-config configures every kubelet"
         }
     };
-    if !unused.is_empty() && !scale.site.cluster.is_kubespray() {
+    if !unused.is_empty() && !scale.site.cluster.spec.is_kubespray() {
         scale.run.warn(format!("{source}, so these have no effect: {}", unused.join(", ")));
     }
 }

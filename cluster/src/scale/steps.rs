@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
+use muster_cluster_node::host::State;
+use muster_cluster_node::layout::JoinStage;
 use muster_events::Status;
 use muster_runner::Stopped;
 
 use super::preflight::{Join, Plan};
 use super::{Scale, approve_requests, await_ready, host_checks, join, join_directly, kubelet_port};
-use crate::layout::JoinStage;
-use crate::node::{State, Worker};
+use crate::observe::Worker;
+use crate::steps::apply_blueprint;
 
 impl Scale<'_> {
     /// Applies one worker's plan, independently of the other workers. A worker that is already
@@ -44,9 +46,9 @@ impl Scale<'_> {
                 Duration::ZERO,
             );
         }
-        join.blueprint.apply(&worker.host, JoinStage::Start).await?;
+        apply_blueprint(&join.blueprint, &worker.host, JoinStage::Start).await?;
         join.binary_plan.install(self, worker).await?;
-        join.blueprint.apply(&worker.host, JoinStage::BinariesInstalled).await?;
+        apply_blueprint(&join.blueprint, &worker.host, JoinStage::BinariesInstalled).await?;
         host_checks::confirm_driver(worker, join).await
     }
 
@@ -60,11 +62,12 @@ impl Scale<'_> {
         approve_requests::approve_serving_certificate(self, worker, &join.blueprint.kubelet)
             .await?;
         await_ready::await_proxy(self, worker, &join.spec.route).await?;
-        let restarted =
-            !join.blueprint.apply(&worker.host, JoinStage::Registered).await?.is_empty();
+        let restarted = !apply_blueprint(&join.blueprint, &worker.host, JoinStage::Registered)
+            .await?
+            .is_empty();
         await_ready::await_ready(self, worker, restarted).await?;
         kubelet_port::confirm_access(self, worker, join.kubelet_access).await?;
-        join.blueprint.apply(&worker.host, JoinStage::Ready).await?;
+        apply_blueprint(&join.blueprint, &worker.host, JoinStage::Ready).await?;
         match &join.conversion {
             Some(conversion) => conversion.apply(&self.converter(worker)).await,
             None => Ok(()),

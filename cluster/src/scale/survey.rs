@@ -3,13 +3,16 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use muster_cluster_node::host::State;
+use muster_cluster_node::labels_and_taints::LabelTaintDiff;
+use muster_cluster_node::view::ClusterView;
 use muster_events::{Kind, Status};
 use muster_runner::Host;
 use muster_tasks::Unreachable;
 
 use super::{Pass, ScaleOptions};
 use crate::etcd::ClientCertificate;
-use crate::node::{Drift, LabelTaintDiff, State, Worker};
+use crate::observe::{Drift, Worker};
 use crate::site::Site;
 
 const TASK: &str = "survey";

@@ -1,6 +1,7 @@
 //! Hosts that the inventory lists for etcd or the control plane, but that have not joined.
 
 use muster_cluster_api::Node;
+use muster_cluster_node::view::ClusterView;
 
 use crate::etcd::endpoints_of;
 use crate::site::Site;

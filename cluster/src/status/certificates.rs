@@ -5,7 +5,7 @@ use muster_events::CertificateLife;
 use muster_tasks::certs::DAY;
 
 use crate::certs::{CertificateFile, HostCertificates};
-use crate::node::Worker;
+use crate::observe::Worker;
 use crate::site::Site;
 
 pub async fn lifetimes(site: &Site<'_>, worker: &Worker) -> Result<Vec<CertificateLife>> {

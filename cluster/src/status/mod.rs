@@ -8,12 +8,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use muster_cluster_node::host::State;
+use muster_cluster_node::view::ClusterView;
 use muster_events::{HostDescription, Kind, Status};
 use muster_runner::{ExitCode, Host, Run, in_forks};
 
 use crate::etcd;
 use crate::fleet::Fleet;
-use crate::node::{Drift, State, Worker};
+use crate::observe::{Drift, Worker};
 use crate::scale::report_failure;
 use crate::session::{Access, Session, run_session};
 use crate::site::Site;

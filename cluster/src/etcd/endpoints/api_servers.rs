@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use futures::future::join_all;
 use muster_cluster_api::{Node, each, text};
+use muster_cluster_node::rollout_record::is_unfinished;
 use muster_runner::{Host, Stopped};
 use muster_tasks::{Fields, Script, Unreachable};
 use serde_json::Value;
@@ -11,7 +12,6 @@ use super::Update;
 use super::change::Edit;
 use super::lists::lists_in;
 use super::restart::Restart;
-use crate::rollout::is_unfinished;
 use crate::site::Site;
 
 pub const MANIFEST: &str = "/etc/kubernetes/manifests/kube-apiserver.yaml";

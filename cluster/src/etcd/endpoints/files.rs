@@ -2,6 +2,7 @@
 //! restart.
 
 use anyhow::Result;
+use muster_cluster_node::settings::Read;
 use muster_runner::{Host, Stopped};
 use muster_tasks::modules::File;
 use muster_tasks::{Changes, Module, Unreachable};
@@ -11,7 +12,6 @@ use super::change::Edit;
 use crate::etcd::admin::{Member, names_of};
 use crate::etcd::instance::Instance;
 use crate::etcd::service::with_members;
-use crate::settings::Read;
 use crate::site::Site;
 
 /// The manifests that kubespray leaves in `kube_config_dir` on control-plane hosts. Operators may

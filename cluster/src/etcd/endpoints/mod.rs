@@ -31,7 +31,7 @@ use crate::site::Site;
 /// Returns etcd's endpoints from kubeadm's cluster configuration. The list is empty if etcd runs in
 /// kubeadm's static pods.
 pub fn endpoints_of(cluster: &Cluster) -> Vec<Url> {
-    cluster.kubeadm.etcd["external"]["endpoints"]
+    cluster.spec.kubeadm.etcd["external"]["endpoints"]
         .as_array()
         .into_iter()
         .flatten()
@@ -96,7 +96,7 @@ impl<'a> Clients<'a> {
         let api_servers = ApiServers::read(site).await?;
         let objects = Objects::read(&site.cluster.api).await?;
         let mut in_use = api_servers.endpoints();
-        let recorded = each(&site.cluster.kubeadm.etcd["external"]["endpoints"]);
+        let recorded = each(&site.cluster.spec.kubeadm.etcd["external"]["endpoints"]);
         in_use.extend(recorded.filter_map(|url| url.as_str().map(String::from)));
         let edit = Edit::new(changes, &in_use);
 

@@ -9,6 +9,8 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use k8s_openapi::jiff::Timestamp;
 use muster_cluster_api::{Pod, as_record, each, from_record, text};
+use muster_cluster_node::rollout_record::{end_record, is_unfinished};
+use muster_cluster_node::settings::map_of;
 use muster_inventory::Map;
 use muster_runner::{Host, Stopped};
 use muster_tasks::Permit;
@@ -18,8 +20,7 @@ use serde_json::{Value, json};
 use super::objects::{CORE, name_of, patch_object};
 use super::{Update, kubelet_cache};
 use crate::fleet::{ExtraWorker, Fleet};
-use crate::rollout::{Change, Impact, RestartedPods, Rollback, Target, end_record, is_unfinished};
-use crate::settings::map_of;
+use crate::rollout::{Change, Impact, RestartedPods, Rollback, Target};
 use crate::wait::until;
 
 /// The annotation that marks a pending restart. It is set by the request that changes the

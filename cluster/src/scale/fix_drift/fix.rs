@@ -4,19 +4,20 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use muster_cluster_node::binaries::Binary;
+use muster_cluster_node::containerd::SOCKET;
+use muster_cluster_node::layout::{Blueprint, JoinStage, Step, WorkerSpec, kubelet_server};
+use muster_cluster_node::settings::Read;
 use muster_runner::Stopped;
 use muster_tasks::modules::{File, Guarded, Sysctls};
 use muster_tasks::{Command, Script};
 use parking_lot::Mutex;
 
 use super::{CONTAINERD, DriftRepair, KUBELET};
-use crate::binaries::Binary;
-use crate::containerd::SOCKET;
-use crate::layout::{Blueprint, JoinStage, Step, WorkerSpec, kubelet_server};
-use crate::node::Worker;
+use crate::observe::Worker;
 use crate::rollout::{Change, Rollback, Target};
 use crate::scale::{Scale, approve_requests, await_ready};
-use crate::settings::Read;
+use crate::steps::{apply_blueprint, apply_step};
 
 pub struct Fix<'a> {
     scale: &'a Scale<'a>,
@@ -67,21 +68,21 @@ impl<'a> Fix<'a> {
             .await?;
         }
 
-        let mut restarted = blueprint.apply(host, JoinStage::Start).await?;
-        restarted.extend(blueprint.apply(host, JoinStage::BinariesInstalled).await?);
+        let mut restarted = apply_blueprint(blueprint, host, JoinStage::Start).await?;
+        restarted.extend(apply_blueprint(blueprint, host, JoinStage::BinariesInstalled).await?);
         let new_containerd =
             repair.binary_plan.as_ref().and_then(|plan| plan.version_of(Binary::Containerd));
         if new_containerd.is_some() && !restarted.contains(&CONTAINERD) {
-            restart("restart containerd", CONTAINERD).apply(host).await?;
+            apply_step(&restart("restart containerd", CONTAINERD), host).await?;
             restarted = vec![CONTAINERD];
         }
         await_ready::await_proxy(scale, worker, &spec.route).await?;
-        restarted.extend(blueprint.apply(host, JoinStage::Registered).await?);
+        restarted.extend(apply_blueprint(blueprint, host, JoinStage::Registered).await?);
         // The kubelet is restarted too, since only at its start does it report containerd's state
         // to the cluster at once.
         let kubelet_must_restart = restarted.contains(&CONTAINERD) || repair.binary_plan.is_some();
         if kubelet_must_restart && !restarted.contains(&KUBELET) {
-            restart("restart the kubelet", KUBELET).apply(host).await?;
+            apply_step(&restart("restart the kubelet", KUBELET), host).await?;
         }
         let kubelet_restarted = kubelet_must_restart || restarted.contains(&KUBELET);
         await_ready::await_ready(scale, worker, kubelet_restarted).await?;
@@ -94,7 +95,7 @@ impl<'a> Fix<'a> {
             approve_requests::approve_serving_certificate(scale, worker, &blueprint.kubelet)
                 .await?;
         }
-        blueprint.apply(host, JoinStage::Ready).await.map(drop)
+        apply_blueprint(blueprint, host, JoinStage::Ready).await.map(drop)
     }
 
     async fn save_sysctls(&self, spec: &WorkerSpec) -> Result<(), Stopped> {
@@ -133,7 +134,8 @@ impl<'a> Fix<'a> {
     /// Runs one `step` of `old_binaries.sh`.
     async fn old_binaries(&self, step: &str) -> Result<(), Stopped> {
         const TASK: &str = "keep the old binaries";
-        let Worker { host, vars, .. } = self.worker;
+        let host = &self.worker.host;
+        let vars = &self.worker.vars;
         let bin_dir = vars
             .absolute_path("bin_dir")
             .map_err(|error| host.fail(TASK, &error, Duration::ZERO))?;
@@ -152,7 +154,8 @@ impl<'a> Fix<'a> {
 
     /// Restores the files that the survey read, and restarts what the repair may have restarted.
     async fn restore_files(&self) -> Result<(), Stopped> {
-        let Worker { host, installation, .. } = self.worker;
+        let host = &self.worker.host;
+        let installation = &self.worker.installation;
         let impact = &self.repair.impact;
         let mut step = Step::new(JoinStage::Ready, "put its old configuration back");
         for (path, text) in installation.files() {
@@ -165,9 +168,9 @@ impl<'a> Fix<'a> {
         if impact.changes_runtime {
             step.running(CONTAINERD, &[]).restarted();
         }
-        step.apply(host).await?;
+        apply_step(&step, host).await?;
         if impact.restarts_kubelet {
-            restart("restart the kubelet", KUBELET).apply(host).await?;
+            apply_step(&restart("restart the kubelet", KUBELET), host).await?;
         }
         Ok(())
     }

@@ -2,21 +2,23 @@
 
 mod fix;
 mod running;
-mod survival;
 
 use std::collections::BTreeMap;
 
 use anyhow::{Error, Result, anyhow};
+use muster_cluster_node::binaries::Binary;
+use muster_cluster_node::labels_and_taints::LabelTaintDiff;
+use muster_cluster_node::layout::{Blueprint, WorkerSpec};
+use muster_cluster_node::rollout_record::Progress;
+use muster_cluster_node::survival;
 
 use self::fix::Fix;
 use self::running::Running;
 use super::binary_plan::BinaryPlan;
 use super::preflight::Plan;
 use super::{Scale, await_ready};
-use crate::binaries::{Binary, Installed};
-use crate::layout::{Blueprint, WorkerSpec};
-use crate::node::{Drift, LabelTaintDiff, Worker};
-use crate::rollout::{Impact, Progress, Rollout, RolloutOutcome};
+use crate::observe::{Drift, Worker, read_binaries, units_to_restart};
+use crate::rollout::{Impact, Rollout, RolloutOutcome};
 
 const CONTAINERD: &str = "containerd.service";
 const KUBELET: &str = "kubelet.service";
@@ -73,7 +75,7 @@ impl DriftRepair {
         unfinished: Option<Progress>,
     ) -> Result<()> {
         let Some((spec, blueprint)) = &self.host_plan else { return Ok(()) };
-        let units = blueprint.units_to_restart(&worker.host).await?;
+        let units = units_to_restart(blueprint, &worker.host).await?;
         let version_of = |binary| {
             self.binary_plan.as_ref().and_then(|binary_plan| binary_plan.version_of(binary))
         };
@@ -114,7 +116,7 @@ async fn plan_binaries(
     errors: &mut Vec<Error>,
 ) -> Result<BinaryPlan> {
     let bin_dir = &spec.desired.settings.bin_dir;
-    let installed = Installed::read(&worker.host.target, bin_dir, false).await?;
+    let installed = read_binaries(&worker.host.target, bin_dir, false).await?;
     for path in binaries.iter().filter_map(|binary| installed.path(*binary)) {
         if !path.starts_with(&format!("{bin_dir}/")) {
             errors

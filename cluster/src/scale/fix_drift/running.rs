@@ -2,12 +2,12 @@
 //! since it started, and a restart would apply those edits too.
 
 use anyhow::{Result, ensure};
+use muster_cluster_node::containerd::{CONFIG, DAEMON_FUNCTIONS, plugins_of};
+use muster_cluster_node::layout::SettingChange;
 use muster_tasks::{Fields, Script};
 use serde_json::Value;
 
-use crate::containerd::{CONFIG, DAEMON_FUNCTIONS, plugins_of};
-use crate::layout::SettingChange;
-use crate::node::Worker;
+use crate::observe::Worker;
 
 pub struct Running(Fields);
 
