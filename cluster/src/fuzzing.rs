@@ -11,7 +11,7 @@ pub fn host_files(text: &str) -> Result<()> {
     muster_cluster_node::layout::fuzz(text);
     muster_cluster_node::containerd::fuzz(text);
     muster_cluster_node::direct::fuzz(text);
-    crate::etcd::fuzz(text);
+    crate::commands::fuzz(text);
     Membership::parse(&Fields::parse(text.as_bytes()));
     let installation = Installation::parse(Fields::parse(text.as_bytes()));
     drop((

@@ -1,40 +1,30 @@
-//! Internal to muster: the lifecycle of a Kubernetes node, as short lists of phases made of tasks.
+//! Internal to muster: the commands that change a Kubernetes cluster's nodes.
+//!
+//! Data moves one way. `observe` reads the cluster and its hosts, `muster-cluster-node` plans what
+//! a node should be, and `steps` apply the plan. Each of `commands` lists its steps, and runs in a
+//! `session`.
 //!
 //! This crate knows nothing of SSH's details or of the terminal.
 
 mod binaries;
-mod certs;
-mod cloud_init;
-mod cluster;
-mod control_plane;
-mod drain;
-mod edge;
-mod etcd;
+mod claims;
+mod commands;
 mod fleet;
 #[cfg(fuzzing)]
 pub mod fuzzing;
-mod isolate;
 mod lock;
-mod moving;
 mod observe;
-mod pools;
-mod remove;
 mod rollout;
-mod scale;
 mod session;
-mod site;
-mod status;
 mod steps;
 mod wait;
 
-pub use self::certs::RenewOptions;
-pub use self::cloud_init::CloudInitOptions;
-pub use self::drain::DrainOptions;
+pub use self::commands::{
+    CloudInitOptions, Hook, MoveOptions, Pools, ReconcileOptions, RenewOptions, ScaleOptions,
+    add_etcd_member, convert_to_edge, isolate, make_user_data, move_hosts, parse_isolation_taint,
+    reconcile, remove, remove_etcd_member, renew_certificates, revert_from_edge, scale, status,
+};
 pub use self::fleet::{Fleet, derive_groups};
-pub use self::isolate::parse_isolation_taint;
-pub use self::moving::Move;
-pub use self::pools::{Pools, ReconcileOptions};
 pub use self::rollout::{BatchSize, RolloutOptions};
-pub use self::scale::{Hook, ScaleOptions, scale};
 pub use self::session::{Access, Session, run_session, until_interrupted};
-pub use self::status::status;
+pub use self::steps::DrainOptions;

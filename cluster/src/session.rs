@@ -5,17 +5,16 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use muster_cluster_api::{List, Tokens};
+use muster_cluster_api::Tokens;
 use muster_events::Kind;
 use muster_runner::{ExitCode, Host, Run, abandon_if_cancelled};
 use muster_tasks::{Permit, Unreachable};
 use tokio::time::timeout;
 
-use crate::cluster::Cluster;
+use crate::claims::Claims;
 use crate::fleet::Fleet;
-use crate::lock::{HostLocks, Lock};
-use crate::scale::Claims;
-use crate::site::Site;
+use crate::lock::{HostLocks, Lock, has_expired};
+use crate::observe::{Cluster, Scope, Snapshot};
 
 /// How to reach the cluster, and how long to wait for another run to release the lock.
 #[derive(Clone)]
@@ -33,7 +32,7 @@ pub struct Session<'a> {
 
 /// What a run must release, however it ends.
 #[derive(Default)]
-pub(crate) struct HeldResources {
+pub struct HeldResources {
     pub tokens: Tokens,
     pub claims: Claims,
     lease: OnceLock<Lock>,
@@ -89,7 +88,7 @@ pub async fn until_interrupted<T: Send + 'static>(
 
 impl HeldResources {
     /// The cluster's lock, which may not be held yet.
-    pub fn lease(&self, cluster: &Cluster, permit: Permit) -> &Lock {
+    fn lease(&self, cluster: &Cluster, permit: Permit) -> &Lock {
         self.lease.get_or_init(|| Lock::new(cluster, permit))
     }
 
@@ -115,34 +114,62 @@ impl HeldResources {
 }
 
 impl<'a> Session<'a> {
-    pub(crate) async fn site(&self) -> Result<Site<'a>> {
-        Site::open(self.run, self.fleet, self.access.kubeconfig.as_deref()).await
+    pub(crate) async fn snapshot(&self) -> Result<Snapshot<'a>> {
+        self.snapshot_of(Scope::default()).await
     }
 
-    /// Takes the cluster's lock. In check mode it takes nothing and returns `None`.
-    async fn take_lease(&self, cluster: &Cluster) -> Result<Option<&Lock>> {
-        let Some(permit) = self.run.gate().pass() else { return Ok(None) };
+    pub(crate) async fn snapshot_of(&self, scope: Scope<'a>) -> Result<Snapshot<'a>> {
+        Snapshot::take(self.run, self.fleet, self.access.kubeconfig.as_deref(), scope).await
+    }
+
+    /// Takes the cluster's lock. Also returns whether it had to wait for another run.
+    pub(crate) async fn take_lease(
+        &self,
+        cluster: &Cluster,
+        permit: Permit,
+    ) -> Result<(&Lock, bool)> {
         self.run.phase("lock the cluster");
         let lock = self.resources.lease(cluster, permit);
-        lock.acquire(self.run, self.access.lock_timeout).await?;
-        Ok(Some(lock))
+        let waited = lock.acquire(self.run, self.access.lock_timeout).await?;
+        Ok((lock, waited))
     }
 
-    /// Runs `work` under the cluster's lock. The Nodes are read again once the lock is held.
+    /// Runs `work` while `lock` is held. Once the lock is lost, another run may be using the claimed
+    /// hosts, so they are not cleaned up.
+    pub(crate) async fn while_held<T>(
+        &self,
+        lock: &Lock,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        // The outer error is the loss of the lock.
+        let outcome = lock.while_held(async { Ok(work.await) }).await;
+        outcome.inspect_err(|_| self.resources.claims.forget_all())?
+    }
+
+    /// Cleans up after a run that was killed, which may have left an expired lock and its tokens.
+    pub(crate) async fn clear_expired_lock(&self, cluster: &Cluster, permit: Permit) -> Result<()> {
+        if cluster.lock.as_ref().is_some_and(|lease| has_expired(lease, cluster.now()))
+            && self.resources.lease(cluster, permit).try_acquire().await?.is_none()
+        {
+            cluster.api.delete_stale_tokens(permit).await?;
+        }
+        Ok(())
+    }
+
+    /// Runs `work` under the cluster's lock. It gets a snapshot whose Nodes were read once the lock
+    /// was held. In check mode no lock is taken.
     pub(crate) async fn locked<T>(
         &self,
-        site: &mut Site<'_>,
-        work: impl AsyncFnOnce(&Site<'_>) -> Result<T>,
+        snapshot: Snapshot<'_>,
+        work: impl AsyncFnOnce(&Snapshot<'_>) -> Result<T>,
     ) -> Result<T> {
-        let Some(lock) = self.take_lease(&site.cluster).await? else {
-            return Box::pin(work(site)).await;
+        let Some(permit) = self.run.gate().pass() else { return Box::pin(work(&snapshot)).await };
+        let (lock, _) = self.take_lease(&snapshot.cluster, permit).await?;
+        let work = async {
+            let snapshot = snapshot.with_current_nodes().await?.with_current_removals().await?;
+            Box::pin(work(&snapshot)).await
         };
-        lock.while_held(async {
-            site.cluster.nodes = site.cluster.api.nodes().await?;
-            site.cluster.removed = site.cluster.api.list(List::Removed).await?;
-            Box::pin(work(site)).await
-        })
-        .await
+        self.while_held(lock, Box::pin(work)).await
     }
 
     /// Runs `work` with `hosts` locked, and the cluster too if it is given. This is for work that
@@ -157,7 +184,7 @@ impl<'a> Session<'a> {
         let work = Box::pin(work);
         let Some(permit) = self.run.gate().pass() else { return work.await };
         let lease = match cluster {
-            Some(cluster) => self.take_lease(cluster).await?,
+            Some(cluster) => Some(self.take_lease(cluster, permit).await?.0),
             None => None,
         };
         let locks = self.resources.host_locks.get_or_init(|| HostLocks::new(permit));

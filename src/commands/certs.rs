@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use muster_cluster::RenewOptions;
+use muster_cluster::{RenewOptions, renew_certificates};
 use muster_inventory::duration;
 
 use crate::args::session::{RolloutArgs, SessionArgs, SessionSpec, seconds};
@@ -41,5 +41,5 @@ pub fn run(command: Command) -> Result<ExitCode> {
     let Command::Renew { within, all, ready_timeout, rollout, session } = command;
     let spec = SessionSpec { command: "certs renew", ..SessionSpec::default() };
     let options = RenewOptions { within, all, rollout: rollout.options(seconds(ready_timeout)) };
-    session.run_session(spec, async move |session| session.renew_certificates(&options).await)
+    session.run_session(spec, async move |session| renew_certificates(session, &options).await)
 }

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use muster_cluster::CloudInitOptions;
+use muster_cluster::{CloudInitOptions, make_user_data};
 use muster_inventory::duration;
 
 use crate::args::session::{SessionArgs, SessionSpec};
@@ -49,5 +49,5 @@ pub fn run(args: Args) -> Result<ExitCode> {
         sink: Some(output::print_user_data_only),
         ..SessionSpec::default()
     };
-    args.session.run_session(spec, async move |session| session.make_user_data(&options).await)
+    args.session.run_session(spec, async move |session| make_user_data(session, &options).await)
 }

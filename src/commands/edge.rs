@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use muster_cluster::{convert_to_edge, revert_from_edge};
 
 use crate::args::session::{RolloutArgs, SessionArgs, SessionSpec, WorkerArgs, seconds};
 
@@ -39,9 +40,9 @@ pub fn run(command: Command) -> Result<ExitCode> {
     let spec = SessionSpec { command, hosts: hosts.clone(), question, ..SessionSpec::default() };
     args.session.run_session(spec, async move |session| {
         if converts {
-            session.convert_to_edge(&hosts, options).await
+            convert_to_edge(session, &hosts, options).await
         } else {
-            session.revert_from_edge(&hosts, options).await
+            revert_from_edge(session, &hosts, options).await
         }
     })
 }

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use muster_cluster::{add_etcd_member, remove_etcd_member};
 
 use crate::args::session::{RolloutArgs, SessionArgs, SessionSpec, seconds};
 
@@ -39,10 +40,10 @@ pub fn run(command: Command) -> Result<ExitCode> {
         |command| SessionSpec { command, hosts: vec![args.host.clone()], ..SessionSpec::default() };
     match command {
         Command::Add(_) => args.session.run_session(spec("etcd add"), async move |session| {
-            session.add_etcd_member(&host, options).await
+            add_etcd_member(session, &host, options).await
         }),
         Command::Remove(_) => args.session.run_session(spec("etcd remove"), async move |session| {
-            session.remove_etcd_member(&host, options).await
+            remove_etcd_member(session, &host, options).await
         }),
     }
 }

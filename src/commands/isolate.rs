@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use muster_cluster::parse_isolation_taint;
+use muster_cluster::{isolate, parse_isolation_taint};
 use muster_cluster_api::Taint;
 
 use crate::args::session::{DrainArgs, SessionArgs, SessionSpec};
@@ -42,6 +42,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let taint = args.taint.filter(|_| !args.undo);
     let drain = args.drain.options(args.force);
     args.session.run_session(spec, async move |session| {
-        session.isolate(&args.host, taint.as_ref(), drain).await
+        isolate(session, &args.host, taint.as_ref(), drain).await
     })
 }

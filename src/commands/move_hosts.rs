@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use muster_cluster::{Access, Fleet, Move, ScaleOptions, derive_groups};
+use muster_cluster::{Access, Fleet, MoveOptions, ScaleOptions, derive_groups, move_hosts};
 use muster_inventory::{Inventory, Variables};
 
 use crate::args::join::JoinArgs;
@@ -80,7 +80,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         ));
     }
     let rollout = args.rollout.options(join_options.ready_timeout);
-    let work = Move {
+    let options = MoveOptions {
         hosts,
         old_fleet: Arc::new(old_fleet),
         old_access: access,
@@ -88,5 +88,5 @@ pub fn run(args: Args) -> Result<ExitCode> {
         join: Arc::new(join_options),
         rollout,
     };
-    runtime::run_to_completion(Arc::new(work).move_hosts(&run))
+    runtime::run_to_completion(move_hosts(&run, options))
 }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::Result;
-use muster_cluster::{Pools, ReconcileOptions};
+use muster_cluster::{Pools, ReconcileOptions, reconcile};
 use muster_runner::ExitCode::{Done, Error, Interrupted};
 
 use super::print_stderr;
@@ -67,7 +67,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             reload_error
                 .into_iter()
                 .for_each(|error| run.warn(format!("the previous pools remain in use: {error:#}")));
-            let (code, next_pass) = pools.reconcile(&run, &fleet, &options).await;
+            let (code, next_pass) = reconcile(&run, &fleet, &pools, &options).await;
             if !args.watch || code == Interrupted {
                 return code;
             }

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use muster_cluster::remove;
 
 use crate::args::session::{DrainArgs, SessionArgs, SessionSpec, WorkerArgs};
 
@@ -27,5 +28,5 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let spec =
         SessionSpec { command: "remove", hosts: hosts.clone(), question, ..SessionSpec::default() };
     let drain = args.drain.options(args.force);
-    args.session.run_session(spec, async move |session| session.remove(&hosts, drain).await)
+    args.session.run_session(spec, async move |session| remove(session, &hosts, drain).await)
 }

@@ -11,9 +11,8 @@ use muster_tasks::transfer::{self, Checksum, DownloadOptions, Stage};
 use muster_tasks::{Permit, Unreachable};
 
 use super::download_cache::{DownloadCache, DownloadSettings};
-use super::peer_binaries::PeerBinaries;
-use super::reference::Digests;
-use super::source::{Download, Origin, Source, Verification};
+use super::source::{Download, Origin, PeerBinaries, Source, Verification};
+use crate::observe::Digests;
 
 /// How many files one host downloads at once. More would gain little, and a mirror serves many
 /// hosts at once.

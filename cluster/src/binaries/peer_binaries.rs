@@ -4,11 +4,11 @@ use anyhow::{Context, Result, ensure};
 use muster_cluster_api::Version;
 use muster_cluster_node::binaries::Binary;
 use muster_cluster_node::settings::Read;
-use muster_runner::Host;
 use muster_tasks::transfer::Checksum;
 
-use super::reference::Reference;
-use super::source::{SourceInputs, configured_checksum};
+use super::inputs::{SourceInputs, configured_checksum};
+use super::source::PeerBinaries;
+use crate::observe::Reference;
 
 /// The CNI reference plugins. The other files in that folder belong to the network plugin, which
 /// installs them itself.
@@ -33,16 +33,6 @@ const CNI_PLUGINS: [&str; 19] = [
     "vrf",
     "flannel",
 ];
-
-pub struct PeerBinaries {
-    pub peer: Host,
-    /// Each file's path on the peer, and the digest that its copy must have.
-    pub files: Vec<(String, Checksum)>,
-    /// Where the main file's checksum comes from, for messages.
-    pub checksum_source: String,
-    /// `None` if the binary does not report a version.
-    pub version: Option<Version>,
-}
 
 impl PeerBinaries {
     pub async fn plan(binary: Binary, peer: &Reference, inputs: &SourceInputs<'_>) -> Result<Self> {

@@ -16,7 +16,7 @@ use muster_tasks::Permit;
 use tokio::time::{Instant, sleep, timeout};
 
 pub use self::on_hosts::HostLocks;
-use crate::cluster::Cluster;
+use crate::observe::Cluster;
 
 const EXPIRES_AFTER_SECONDS: i32 = 25;
 /// How long a holder keeps working after its last renewal. It is shorter than the Lease, so that a

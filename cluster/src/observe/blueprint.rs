@@ -6,42 +6,42 @@ use muster_cluster_node::layout::{Blueprint, InstallState, Warning, WorkerSpec};
 use muster_runner::Host;
 
 use super::peers::peers;
+use super::references::Reference;
+use super::snapshot::Snapshot;
 use super::worker::Worker;
-use crate::binaries::Reference;
-use crate::site::Site;
 
 /// `reference` is the existing node whose versions a joining worker gets.
 pub fn desired_state(
-    site: &Site<'_>,
+    snapshot: &Snapshot<'_>,
     worker: &Worker,
     reference: Option<&Reference>,
 ) -> Result<DesiredState> {
     let installed = reference.map(|reference| &reference.installed);
-    DesiredState::read(site, worker, installed, &|secret| site.run.keep_secret(secret))
+    DesiredState::read(snapshot, worker, installed, &|secret| snapshot.run.keep_secret(secret))
 }
 
 pub async fn worker_spec(
-    site: &Site<'_>,
+    snapshot: &Snapshot<'_>,
     worker: &Worker,
     reference: Option<&Reference>,
 ) -> Result<WorkerSpec> {
-    let desired = desired_state(site, worker, reference)?;
-    WorkerSpec::new(site, worker, desired, peers(site).await)
+    let desired = desired_state(snapshot, worker, reference)?;
+    WorkerSpec::new(snapshot, worker, desired, peers(snapshot).await)
 }
 
 /// Builds the worker's blueprint, and reports its warnings.
 pub async fn build_blueprint(
     spec: &WorkerSpec,
-    site: &Site<'_>,
+    snapshot: &Snapshot<'_>,
     worker: &Worker,
     install_state: Option<InstallState<'_>>,
 ) -> Result<Blueprint> {
-    let peers = peers(site).await;
+    let peers = peers(snapshot).await;
     let mut warnings = Vec::new();
-    let blueprint = spec.blueprint(site, worker, peers, install_state, &mut warnings);
+    let blueprint = spec.blueprint(snapshot, worker, peers, install_state, &mut warnings);
     for warning in warnings {
         match warning {
-            Warning::ForRun(message) => site.run.warn(message),
+            Warning::ForRun(message) => snapshot.run.warn(message),
             Warning::ForHost(message) => worker.host.warn(message),
         }
     }

@@ -6,8 +6,8 @@ use muster_cluster_node::binaries::Binary;
 use muster_cluster_node::direct::{ClusterFacts, ON_PREMISE, SourceNode};
 
 use super::host::read_membership;
-use crate::binaries::Reference;
-use crate::site::Site;
+use super::references::Reference;
+use super::snapshot::Snapshot;
 
 /// These DaemonSets are scheduled on every node, and fail outside their cloud.
 const CLOUD_DAEMON_SETS: [&str; 6] = [
@@ -20,10 +20,10 @@ const CLOUD_DAEMON_SETS: [&str; 6] = [
 ];
 
 pub async fn read_cluster_facts(
-    site: &Site<'_>,
+    snapshot: &Snapshot<'_>,
     from_node: Option<&Reference>,
 ) -> Result<ClusterFacts> {
-    let api = &site.cluster.api;
+    let api = &snapshot.cluster.api;
     let source_node = async {
         let Some(from_node) = from_node else { return Ok(None) };
         read_source_node(from_node)
@@ -41,17 +41,20 @@ pub async fn read_cluster_facts(
         api.config_entry("kube-system", "cilium-config", "ipam"),
         api.object("/apis/apps/v1/namespaces/kube-system/daemonsets/cilium"),
     )?;
-    let clouds =
-        site.cluster.nodes.values().filter_map(|node| Some(node.provider_id.split_once("://")?.0));
+    let clouds = snapshot
+        .cluster
+        .nodes
+        .values()
+        .filter_map(|node| Some(node.provider_id.split_once("://")?.0));
     let cloud = clouds.into_iter().find(|scheme| *scheme != "onprem").map(String::from);
     if let Some(cloud) = cloud.as_ref().filter(|cloud| *cloud != "aws") {
-        site.run.warn(format!(
+        snapshot.run.warn(format!(
             "AWS's cloud controller keeps a Node with a foreign provider id; whether that of \
              {cloud} does is not known"
         ));
     }
     for name in CLOUD_DAEMON_SETS.iter().filter(|name| daemon_sets.contains_key(**name)) {
-        site.run.warn(format!(
+        snapshot.run.warn(format!(
             "the DaemonSet kube-system/{name} will fail outside its cloud, and `kops validate \
              cluster` with it; keep it off the nodes labelled {}",
             ON_PREMISE

@@ -10,9 +10,9 @@ use muster_cluster_node::settings::Read;
 use muster_tasks::Changes;
 
 use super::blueprint::{build_blueprint, worker_spec};
+use super::openyurt::openyurt_differences;
+use super::snapshot::Snapshot;
 use super::worker::Worker;
-use crate::edge;
-use crate::site::Site;
 
 pub struct Drift {
     /// All of the drift, described as the changes that would fix it.
@@ -34,8 +34,8 @@ impl Drift {
 
     /// Compares a joined node with the inventory. For a control-plane host, or one that kops made,
     /// only the Node object is compared, since muster does not manage the host's files.
-    pub async fn find(site: &Site<'_>, worker: &Worker) -> Result<Self> {
-        let labels_and_taints = LabelTaintDiff::find(&worker.vars, worker.node(site))?;
+    pub async fn find(snapshot: &Snapshot<'_>, worker: &Worker) -> Result<Self> {
+        let labels_and_taints = LabelTaintDiff::find(&worker.vars, worker.node(snapshot))?;
         let mut drift = Self {
             changes: Changes::default(),
             labels_and_taints,
@@ -44,19 +44,19 @@ impl Drift {
             host_plan: None,
             unfinished: None,
         };
-        if let Some(node) = worker.node(site) {
+        if let Some(node) = worker.node(snapshot) {
             drift.find_unfinished_rollouts(node)?;
         }
-        if !worker.is_control_plane(site) && !worker.membership.by_kops {
-            if site.cluster.spec.is_kubespray() {
+        if !worker.is_control_plane(snapshot) && !worker.membership.by_kops {
+            if snapshot.cluster.spec.is_kubespray() {
                 let refusals = layout::refusals(&worker.vars, false)?;
                 ensure!(refusals.is_empty(), refusals.join("; "));
             }
-            drift.compare_versions(site, worker)?;
-            drift.unfixable.extend(edge::differences(site, worker).await?);
-            let mut spec = worker_spec(site, worker, None).await?;
+            drift.compare_versions(snapshot, worker)?;
+            drift.unfixable.extend(openyurt_differences(snapshot, worker).await?);
+            let mut spec = worker_spec(snapshot, worker, None).await?;
             spec.desired.upcoming_containerd = drift.new_containerd_version(worker)?;
-            let blueprint = build_blueprint(&spec, site, worker, None).await?;
+            let blueprint = build_blueprint(&spec, snapshot, worker, None).await?;
             drift.changes.append(worker.host.target.differences(&blueprint.modules()).await?);
             drift.host_plan = (!drift.changes.is_empty()).then_some((spec, blueprint));
         }
@@ -89,16 +89,16 @@ impl Drift {
         Ok(configured.filter(|_| self.binaries.contains(&Binary::Containerd)))
     }
 
-    fn compare_versions(&mut self, site: &Site<'_>, worker: &Worker) -> Result<()> {
-        let node = worker.node(site);
+    fn compare_versions(&mut self, snapshot: &Snapshot<'_>, worker: &Worker) -> Result<()> {
+        let node = worker.node(snapshot);
         if let Some(kubelet) = node.and_then(|node| node.kubelet)
             && worker.is_direct()
-            && kubelet.minor() < site.cluster.spec.version.minor()
+            && kubelet.minor() < snapshot.cluster.spec.version.minor()
         {
             self.unfixable.push(format!(
                 "its kubelet is {kubelet} and the cluster is {}; no rolling update reaches it, \
                  so remove it and join it again",
-                site.cluster.spec.version
+                snapshot.cluster.spec.version
             ));
         }
         for (binary, running) in [
@@ -109,8 +109,9 @@ impl Drift {
             let variable = binary.version_variable();
             let configured = worker.vars.filled(&variable)?.as_deref().and_then(Version::find);
             // A kubelet is never changed to a version other than the cluster's.
-            let configured = configured
-                .filter(|version| !binary.is_kubernetes() || *version == site.cluster.spec.version);
+            let configured = configured.filter(|version| {
+                !binary.is_kubernetes() || *version == snapshot.cluster.spec.version
+            });
             let Some((configured, running)) =
                 configured.zip(running).filter(|(configured, running)| configured != running)
             else {

@@ -1,16 +1,34 @@
 //! Reading the cluster and its hosts. Nothing here changes either.
 
 mod blueprint;
+mod certificates;
+mod cluster;
+pub mod control_plane;
+mod dead_nodes;
 mod direct;
 mod drift;
+pub mod etcd;
 mod host;
+mod host_checks;
 mod kubelet_log;
+mod openyurt;
 mod peers;
+mod references;
+mod snapshot;
+mod survey;
 mod worker;
 
 pub use self::blueprint::{build_blueprint, desired_state, units_to_restart, worker_spec};
+pub use self::certificates::{Authority, CertificateFile, HostCertificates, PENDING_RESTARTS_FILE};
+pub use self::cluster::Cluster;
+pub use self::dead_nodes::DeadNodes;
 pub use self::direct::read_cluster_facts;
 pub use self::drift::Drift;
 pub use self::host::{read_binaries, read_containerd, read_membership};
+pub use self::host_checks::{HostChecks, cgroup_mismatch};
 pub use self::kubelet_log::{error_excerpt, with_kubelet_log};
+pub use self::openyurt::yurthub_version;
+pub use self::references::{Digests, Reference, References};
+pub use self::snapshot::{Scope, Snapshot};
+pub use self::survey::{SURVEY_TASK, examine_after_boot, report_failure};
 pub use self::worker::Worker;

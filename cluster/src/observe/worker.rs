@@ -14,7 +14,7 @@ use muster_tasks::modules::File;
 use muster_tasks::{Facts, Module, Target};
 
 use super::host::read_imports;
-use crate::site::Site;
+use super::snapshot::Snapshot;
 
 /// A host that has been examined: its connection, and what was observed of it.
 pub struct Worker {
@@ -33,9 +33,9 @@ impl std::ops::Deref for Worker {
 impl Worker {
     /// Reads the host's facts and files, and determines its state. This takes one round trip,
     /// unless the host's files refer to others.
-    pub async fn examine(site: &Site<'_>, host: &Host) -> Result<Self> {
-        let cluster = &site.cluster;
-        let vars = site.vars(&host.name)?;
+    pub async fn examine(snapshot: &Snapshot<'_>, host: &Host) -> Result<Self> {
+        let cluster = &snapshot.cluster;
+        let vars = snapshot.vars(&host.name)?;
         let probes = vec![
             Facts::probe(),
             Membership::probe(),
@@ -47,7 +47,7 @@ impl Worker {
         let facts = Facts::parse(&facts);
         let mut membership = Membership::parse(&membership);
         let mut installation = Installation::parse(installation);
-        let is_moving = share_an_authority(&membership.authorities, site.moves_from);
+        let is_moving = share_an_authority(&membership.authorities, snapshot.scope.moves_from);
         if is_moving {
             let control_plane = membership.control_plane;
             membership = Membership { leftovers: true, control_plane, ..Membership::default() };
@@ -83,7 +83,7 @@ impl Worker {
     }
 
     /// A blank machine of the same kind as this one, with placeholders for its name and addresses.
-    pub fn to_placeholder(&self, site: &Site<'_>) -> Result<Self> {
+    pub fn to_placeholder(&self, snapshot: &Snapshot<'_>) -> Result<Self> {
         let Placeholder { name, address, address6 } = PLACEHOLDER;
         let default_address = Some(address.into());
         let default_address6 = Some(address6.into());
@@ -95,10 +95,10 @@ impl Worker {
             default_address6,
             ..self.facts.clone()
         };
-        let host = site.fleet.host(site.run, name)?;
+        let host = snapshot.fleet.host(snapshot.run, name)?;
         let observed = ObservedHost {
             inventory_name: name.into(),
-            vars: settings::with_host_facts(&site.vars(name)?, &facts),
+            vars: settings::with_host_facts(&snapshot.vars(name)?, &facts),
             facts,
             membership: Membership::default(),
             installation: self.installation.without_files(),

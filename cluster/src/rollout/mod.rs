@@ -1,14 +1,13 @@
 //! The one way to change nodes that are in service.
 //!
 //! A command describes each node's [`Change`], and [`Rollout::run`] applies them a batch at a time.
-//! `plan` and `pods` hold the decisions and do no I/O. `node_update` holds the steps for one node.
+//! `plan` holds the decisions and does no I/O. `node_update` lists the steps for one node.
 
-mod checks;
+mod change;
 mod impact;
 mod node_update;
 mod options;
 mod plan;
-mod runtime_check;
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -17,64 +16,15 @@ use anyhow::{Result, anyhow};
 use muster_cluster_api::{Api, Budget, Node};
 use muster_cluster_node::rollout_record::{self, Progress, is_unfinished};
 use muster_events::Status;
-use muster_runner::{Host, Run, Stopped, in_forks};
+use muster_runner::{Host, Run, in_forks};
 
-pub use self::checks::Checks;
+pub use self::change::{Change, Rollback, RolloutOutcome, Target};
 pub use self::impact::{Impact, RestartedPods};
 use self::node_update::NodeUpdate;
 pub use self::options::{BatchSize, RolloutOptions};
 use self::plan::{Batch, Decision, NodeStatus};
 
 const PLAN_TASK: &str = "plan the rollout";
-
-/// A change to one host. Its methods report their own tasks, and write nothing in check mode.
-pub trait Change: Sync {
-    fn target(&self) -> Target;
-
-    /// Makes the change. It must be safe to repeat, and to call when an earlier run has done all or
-    /// part of it.
-    async fn apply(&self) -> Result<(), Stopped>;
-
-    /// Undoes the change. It is called if `apply` fails, or if the node or its pods are unhealthy
-    /// afterwards.
-    async fn roll_back(&self) -> Result<Rollback, Stopped> {
-        Ok(Rollback::Impossible)
-    }
-
-    /// Deletes what was kept for `roll_back`. It is called once the node and its pods are healthy.
-    async fn finish(&self) -> Result<(), Stopped> {
-        Ok(())
-    }
-}
-
-pub enum Rollback {
-    Done,
-    Impossible,
-}
-
-pub struct Target {
-    pub host: Host,
-    /// The name of the host's Node. It is `None` for a host without one, such as a host that runs
-    /// only etcd.
-    pub node: Option<String>,
-    /// Whether this is a core host: a control-plane or etcd host.
-    pub is_core: bool,
-    /// The host is known to be down, even if its Node is Ready.
-    pub is_down: bool,
-    pub impact: Impact,
-}
-
-/// How a rollout, or one node's update, ended. A worse outcome compares as greater.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum RolloutOutcome {
-    Done,
-    /// A node has left the cluster, and some of its pods fit on no other.
-    PodsUnplaced,
-    /// Some nodes were left unchanged, and the reason has been reported. No change has failed.
-    Refused,
-    /// A change has failed, and the error has been reported.
-    Failed,
-}
 
 pub struct Rollout<'a> {
     pub run: &'a Run,
@@ -304,7 +254,9 @@ impl Rollout<'_> {
         let _kept_open = host.connection.keep_open();
         if let (Some(api), Some(node)) = (self.api, node) {
             let update = NodeUpdate {
-                rollout: self,
+                run: self.run,
+                command: self.command,
+                options: self.options,
                 api,
                 host,
                 node,

@@ -10,16 +10,19 @@ use muster_cluster_api::{Api, Node, Pod};
 use muster_cluster_node::pod_health::RecordedPod;
 use muster_cluster_node::rollout_record::{self, Progress};
 use muster_events::Status;
-use muster_runner::{Host, Stopped};
+use muster_runner::{Host, Run, Stopped};
 
-use super::checks::Checks;
+use super::change::{Change, Rollback, RolloutOutcome};
 use super::impact::{Effect, Impact};
+use super::options::RolloutOptions;
 use super::plan::NodeStatus;
-use super::{Change, Rollback, Rollout, RolloutOutcome, runtime_check};
-use crate::drain::Drain;
+use crate::steps::{Checks, Drain, check_runtime};
 
 pub struct NodeUpdate<'a> {
-    pub rollout: &'a Rollout<'a>,
+    pub run: &'a Run,
+    /// The command whose record is kept on the Node.
+    pub command: &'a str,
+    pub options: RolloutOptions,
     pub api: &'a Api,
     pub host: &'a Host,
     pub node: &'a str,
@@ -79,8 +82,8 @@ impl NodeUpdate<'_> {
     async fn observe(&self) -> Result<InitialState> {
         let node = self.api.node(self.node).await?.context("its Node is gone")?;
         self.simulated_node.replace(node.clone());
-        let mut progress = Progress::of(&node, self.rollout.command)?.unwrap_or_default();
-        if self.rollout.options.drain.force {
+        let mut progress = Progress::of(&node, self.command)?.unwrap_or_default();
+        if self.options.drain.force {
             progress.pods.clear();
         }
         for mut recorded in self.checks().record_ready_pods().await? {
@@ -111,10 +114,10 @@ impl NodeUpdate<'_> {
         let changes_cordon = Cell::new(false);
         let edit = |node: &mut Node| {
             let was_cordoned = node.cordoned;
-            rollout_record::write(node, self.rollout.command, progress);
+            rollout_record::write(node, self.command, progress);
             changes_cordon.set(node.cordoned != was_cordoned);
         };
-        match self.rollout.run.gate().pass() {
+        match self.run.gate().pass() {
             Some(permit) => {
                 let written = self.api.edit_node(permit, self.node, edit).await;
                 written.map_err(|error| self.host.fail(task, &error, Duration::ZERO))?;
@@ -158,7 +161,7 @@ impl NodeUpdate<'_> {
             api: self.api,
             host: self.host,
             node: self.node,
-            options: self.rollout.options.drain,
+            options: self.options.drain,
             taint: None,
             is_dead: self.status.is_down,
         };
@@ -170,7 +173,7 @@ impl NodeUpdate<'_> {
     }
 
     fn checks(&self) -> Checks<'_> {
-        let time_limit = self.rollout.options.ready_timeout;
+        let time_limit = self.options.ready_timeout;
         Checks { api: self.api, host: self.host, node: self.node, time_limit }
     }
 
@@ -180,7 +183,7 @@ impl NodeUpdate<'_> {
         &self,
         before: &'b InitialState,
     ) -> Result<Vec<&'b RecordedPod>, Stopped> {
-        let Some(permit) = self.rollout.run.gate().pass() else { return Ok(Vec::new()) };
+        let Some(permit) = self.run.gate().pass() else { return Ok(Vec::new()) };
         let host = self.host;
         let checks = self.checks();
         let recorded = &before.progress.pods;
@@ -190,8 +193,8 @@ impl NodeUpdate<'_> {
                 .await?;
         }
         if before.progress.checks_runtime {
-            let started = runtime_check::run(self.api, permit, host, self.node, checks.time_limit);
-            let force = self.rollout.options.drain.force;
+            let started = check_runtime(self.api, permit, host, self.node, checks.time_limit);
+            let force = self.options.drain.force;
             host.read_only_task("start a new container", checks.unless_forced(force, started))
                 .await?;
         }
@@ -227,8 +230,8 @@ impl NodeUpdate<'_> {
     /// removal cannot be undone.
     async fn remove(&self, change: &impl Change, before: &InitialState) -> RolloutOutcome {
         let mut unschedulable = Vec::new();
-        if self.rollout.run.gate().pass().is_some() {
-            let force = self.rollout.options.drain.force;
+        if self.run.gate().pass().is_some() {
+            let force = self.options.drain.force;
             match self.checks().await_placement(&before.progress.pods, force).await {
                 Ok(pods) => unschedulable = pods,
                 Err(Stopped) if before.progress.is_only_draining => {
@@ -261,7 +264,7 @@ impl NodeUpdate<'_> {
     }
 
     async fn recover(&self, change: &impl Change, before: &InitialState) -> RolloutOutcome {
-        if self.rollout.run.gate().pass().is_none() {
+        if self.run.gate().pass().is_none() {
             return RolloutOutcome::Failed;
         }
         let Ok(rollback) = change.roll_back().await else { return self.leave_unfinished().await };
@@ -285,7 +288,7 @@ impl NodeUpdate<'_> {
     }
 
     async fn leave_unfinished(&self) -> RolloutOutcome {
-        let command = self.rollout.command;
+        let command = self.command;
         self.report_state(&format!(
             "its change is unfinished. Once the cause is fixed, `muster {command}` finishes it. \
              To go on without the pods that it had, run that for this host alone, with --force"

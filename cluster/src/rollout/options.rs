@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Error, Result, anyhow};
 
-use crate::drain::DrainOptions;
+use crate::steps::DrainOptions;
 
 #[derive(Clone, Copy)]
 pub struct RolloutOptions {

@@ -3,7 +3,7 @@
 use muster_cluster_api::{Budget, Pod};
 
 use super::impact::{Effect, Impact};
-use crate::drain::DrainOptions;
+use crate::steps::DrainOptions;
 
 /// The facts about a node that decide its place in the rollout's order.
 #[derive(Clone, Copy, Default)]

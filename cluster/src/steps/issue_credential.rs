@@ -33,7 +33,7 @@ pub async fn issue_credential(
         "{}/CN={common_name}",
         group.map(|group| format!("/O={group}")).unwrap_or_default()
     );
-    let make_request = script(include_str!("request.sh"))
+    let make_request = script(include_str!("credential_request.sh"))
         .var("SUBJECT", subject)
         .var("NAMES", alt_names.collect::<Vec<_>>().join(","));
     let found = target.write(permit, make_request).await.context("cannot make a key")?;
@@ -56,7 +56,7 @@ pub async fn issue_credential(
     ensure!(has_requested_key, "the cluster's certificate is not for the host's key");
     let chain: String = issued.iter().map(Certificate::to_pem).collect();
     target
-        .write(permit, script(include_str!("install.sh")).var("CERTIFICATE", chain))
+        .write(permit, script(include_str!("credential_install.sh")).var("CERTIFICATE", chain))
         .await
         .map(drop)
 }

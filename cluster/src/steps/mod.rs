@@ -1,8 +1,47 @@
 //! The steps that commands are made of, one in each file.
 
+mod admit;
 mod apply_blueprint;
+mod approve_requests;
+mod await_detached_volumes;
+mod await_pods;
+mod await_proxy;
+mod await_ready;
+mod check_runtime;
+mod claim;
+mod confirm_cgroup_driver;
+mod confirm_kubelet_access;
+mod context;
+mod delete_certificate_copies;
+mod drain;
+mod install_binaries;
 mod issue_credential;
+mod issue_etcd_certificate;
+mod join;
+mod join_directly;
+mod label_node;
+mod openyurt;
+mod reset;
 mod restart_containerd;
 
+pub use self::admit::admit;
 pub use self::apply_blueprint::{apply_blueprint, apply_step};
+pub use self::approve_requests::{approve_serving_certificate, has_serving_certificate};
+pub use self::await_detached_volumes::await_detached_volumes;
+pub use self::await_pods::Checks;
+pub use self::await_proxy::{await_new_proxy, await_proxy};
+pub use self::await_ready::await_ready;
+pub use self::check_runtime::check_runtime;
+pub use self::claim::{claim, release};
+pub use self::confirm_cgroup_driver::confirm_cgroup_driver;
+pub use self::confirm_kubelet_access::{FIREWALL_REMEDY, KubeletAccess, confirm_kubelet_access};
+pub use self::context::StepContext;
+pub use self::delete_certificate_copies::delete_certificate_copies;
+pub use self::drain::{Drain, DrainOptions};
+pub use self::install_binaries::{BinaryPlan, install_binaries, try_downloads};
 pub use self::issue_credential::issue_credential;
+pub use self::issue_etcd_certificate::{ClientCertificate, Issuance, issue_etcd_certificate};
+pub use self::join::{JoinRequest, join_cluster};
+pub use self::label_node::label_node;
+pub use self::openyurt::{Conversion, Converter, Progress, roll_back, unlabel_node};
+pub use self::reset::reset;

@@ -1,0 +1,25 @@
+//! One module for each command. Each begins with the list of what the command does.
+
+mod certs;
+mod cloud_init;
+mod edge;
+mod etcd;
+mod isolate;
+mod move_hosts;
+mod reconcile;
+mod remove;
+mod scale;
+mod status;
+
+pub use self::certs::{RenewOptions, renew_certificates};
+pub use self::cloud_init::{CloudInitOptions, make_user_data};
+pub use self::edge::{convert_to_edge, revert_from_edge};
+#[cfg(fuzzing)]
+pub use self::etcd::fuzz;
+pub use self::etcd::{add_etcd_member, remove_etcd_member};
+pub use self::isolate::{isolate, parse_isolation_taint};
+pub use self::move_hosts::{MoveOptions, move_hosts};
+pub use self::reconcile::{Pools, ReconcileOptions, reconcile};
+pub use self::remove::remove;
+pub use self::scale::{Hook, ScaleOptions, scale};
+pub use self::status::status;

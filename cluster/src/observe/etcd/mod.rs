@@ -1,0 +1,9 @@
+//! etcd's members, and the CA that they trust.
+
+mod instance;
+mod member;
+mod members;
+
+pub use self::instance::Instance;
+pub use self::member::{Etcd, check_health, examine_instance};
+pub use self::members::{has_events_service, member_script, members};

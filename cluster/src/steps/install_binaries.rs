@@ -1,0 +1,119 @@
+//! Planning and installing the binaries that one worker is to get.
+
+use anyhow::Result;
+use muster_cluster_api::Version;
+use muster_cluster_node::binaries::{Binary, Installed};
+use muster_cluster_node::desired::DesiredState;
+use muster_runner::Stopped;
+use muster_tasks::Permit;
+
+use super::context::StepContext;
+use crate::binaries::{self, DownloadSettings, Source, SourceInputs};
+use crate::observe::Worker;
+
+pub struct BinaryPlan {
+    sources: Vec<Source>,
+    download_settings: DownloadSettings,
+    bin_dir: String,
+}
+
+impl BinaryPlan {
+    /// Plans where each binary comes from. A binary that cannot be verified is added to `errors`,
+    /// or gives a warning if it is only a tool.
+    pub async fn plan(
+        context: StepContext<'_>,
+        worker: &Worker,
+        desired: &DesiredState,
+        (installed, binaries): (&Installed, &[Binary]),
+        errors: &mut Vec<anyhow::Error>,
+    ) -> Result<Self> {
+        let download_settings = DownloadSettings::read(&desired.vars, &desired.settings.proxy)?;
+        if let Some(from_node) = &context.references.from_node {
+            let architecture = installed.architecture();
+            let peer_architecture = from_node.installed.architecture();
+            anyhow::ensure!(
+                architecture == peer_architecture,
+                "it is {architecture}, and --from-node {} is {peer_architecture}",
+                from_node.host.name
+            );
+        }
+        let inputs = SourceInputs {
+            host: &worker.host,
+            vars: &desired.vars,
+            installed,
+            references: context.references,
+            download_settings: &download_settings,
+            download_cache: context.download_cache,
+            kubernetes: context.snapshot.cluster.spec.version,
+        };
+        let planned =
+            futures::future::join_all(binaries.iter().map(|binary| Source::plan(*binary, &inputs)));
+        let mut sources = Vec::new();
+        for (binary, source) in binaries.iter().zip(planned.await) {
+            match source {
+                Ok(source) => sources.push(source),
+                Err(error) if binary.is_tool(inputs.kubernetes) => {
+                    worker.host.warn(format!("it does without {}: {error:#}", binary.main_file()));
+                }
+                Err(error) => errors.push(error),
+            }
+        }
+        Ok(Self { sources, download_settings, bin_dir: desired.settings.bin_dir.clone() })
+    }
+
+    pub fn version_of(&self, binary: Binary) -> Option<Version> {
+        self.sources.iter().find(|source| source.binary == binary).map(|source| source.version)
+    }
+
+    pub fn has_archives(&self) -> bool {
+        self.sources.iter().any(Source::is_download)
+    }
+
+    pub fn is_fetched_by_host(&self) -> bool {
+        self.has_archives() && self.download_settings.cache.is_none()
+    }
+}
+
+pub async fn install_binaries(
+    context: StepContext<'_>,
+    worker: &Worker,
+    plan: &BinaryPlan,
+) -> Result<(), Stopped> {
+    let summaries = plan.sources.iter().map(Source::summary).collect();
+    let work = async |permit| fetch(context, worker, plan, permit, true).await;
+    worker.host.change("install binaries", summaries, work).await
+}
+
+/// Fetches and verifies the binaries, but installs none.
+pub async fn try_downloads(
+    context: StepContext<'_>,
+    worker: &Worker,
+    plan: &BinaryPlan,
+) -> Result<(), Stopped> {
+    let Some(permit) = context.run.gate().pass() else { return Ok(()) };
+    worker
+        .host
+        .read_only_task("try the downloads", fetch(context, worker, plan, permit, false))
+        .await
+}
+
+async fn fetch(
+    context: StepContext<'_>,
+    worker: &Worker,
+    plan: &BinaryPlan,
+    permit: Permit,
+    should_install: bool,
+) -> Result<()> {
+    let downloads = (context.download_cache, &plan.download_settings);
+    let kubernetes = context.snapshot.cluster.spec.version;
+    binaries::install(
+        &worker.host,
+        permit,
+        &plan.sources,
+        &plan.bin_dir,
+        downloads,
+        kubernetes,
+        should_install,
+    )
+    .await
+}
