@@ -17,6 +17,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 pub use self::on_hosts::HostLocks;
 use crate::observe::Cluster;
+use crate::wait::Wait;
 
 const EXPIRES_AFTER_SECONDS: i32 = 25;
 /// How long a holder keeps working after its last renewal. It is shorter than the Lease, so that a
@@ -126,11 +127,11 @@ impl Lock {
 
     /// Takes the lock, waiting up to `limit` for it. Returns whether it had to wait.
     pub async fn acquire(&self, run: &Run, limit: Duration) -> Result<bool> {
-        let started = Instant::now();
+        let wait = Wait::steady(limit);
         let mut announced = None;
         while let Some(lease) = self.try_acquire().await? {
             let holder = holder_of(&lease).unwrap_or("someone").to_owned();
-            if started.elapsed() >= limit {
+            if wait.is_over() {
                 let since = lease.spec.and_then(|spec| spec.acquire_time);
                 let since = since.map(|since| format!(" since {:.0}", since.0)).unwrap_or_default();
                 bail!(
@@ -142,7 +143,7 @@ impl Lock {
             if announced.replace(holder.clone()).as_ref() != Some(&holder) {
                 run.emit(Kind::LockAwaited { holder, timeout_seconds: limit.as_secs() });
             }
-            sleep(Duration::from_millis(500)).await;
+            wait.pause().await;
         }
         Ok(announced.is_some())
     }

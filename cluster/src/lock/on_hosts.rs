@@ -9,9 +9,10 @@ use muster_events::Kind;
 use muster_runner::{Host, Run, until_ended_by};
 use muster_tasks::{Permit, Script};
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{sleep, timeout};
 
 use super::holder;
+use crate::wait::Wait;
 
 /// How long the lock lasts without renewal. It also expires at once when its holder's connection
 /// ends.
@@ -45,13 +46,13 @@ impl HostLocks {
     /// that two runs cannot each hold some of them.
     pub async fn acquire(&self, run: &Run, mut hosts: Vec<Host>, limit: Duration) -> Result<()> {
         hosts.sort_by_key(|host| host.connection.settings().machine_key());
-        let started = Instant::now();
+        let wait = Wait::steady(limit);
         let mut announced = false;
         for host in hosts {
             self.held.lock().push(host.clone());
             while let Some(holder) = self.update_lock(&host, true).await? {
                 ensure!(
-                    started.elapsed() < limit,
+                    !wait.is_over(),
                     "the lock on {} is held by {holder}; nothing was changed after waiting {} s \
                      (--lock-timeout)",
                     host.name,
@@ -61,7 +62,7 @@ impl HostLocks {
                     announced = true;
                     run.emit(Kind::LockAwaited { holder, timeout_seconds: limit.as_secs() });
                 }
-                sleep(Duration::from_millis(500)).await;
+                wait.pause().await;
             }
         }
         Ok(())

@@ -8,9 +8,9 @@ use k8s_openapi::jiff::Timestamp;
 use muster_cluster_api::Node;
 use muster_runner::Host;
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
 
 use super::cluster::Cluster;
+use crate::wait::Wait;
 
 /// The Nodes that have been watched and found dead, each with its last heartbeat.
 #[derive(Default)]
@@ -32,9 +32,9 @@ impl DeadNodes {
             return Ok(false);
         }
         host.waiting_for(&format!("a heartbeat from the Node {}", node.name));
-        let started = Instant::now();
-        while started.elapsed() < WATCH_TIME {
-            sleep(Duration::from_millis(500)).await;
+        let wait = Wait::steady(WATCH_TIME);
+        while !wait.is_over() {
+            wait.pause().await;
             if cluster.api.last_heartbeat(&node.name).await? != last {
                 return Ok(true);
             }

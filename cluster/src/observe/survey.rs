@@ -1,6 +1,6 @@
 //! Examining a host that may still be booting, and reporting one that cannot be examined.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use muster_cluster_node::view::ClusterView;
@@ -10,6 +10,7 @@ use muster_tasks::Unreachable;
 
 use super::snapshot::Snapshot;
 use super::worker::Worker;
+use crate::wait::Wait;
 
 pub const SURVEY_TASK: &str = "survey";
 
@@ -32,7 +33,7 @@ pub async fn examine_after_boot(
     host: &Host,
     timeout: Duration,
 ) -> Result<Worker> {
-    let started = Instant::now();
+    let wait = Wait::steady(timeout);
     let mut announced = false;
     host.connect(timeout).await?;
     loop {
@@ -40,7 +41,7 @@ pub async fn examine_after_boot(
         if !worker.installation.is_booting() {
             return Ok(worker);
         }
-        if started.elapsed() >= timeout {
+        if wait.is_over() {
             host.warn("it has not finished booting (systemctl list-jobs), and is taken as it is");
             return Ok(worker);
         }
@@ -48,7 +49,7 @@ pub async fn examine_after_boot(
             announced = true;
             host.waiting_for(&format!("it to finish booting, for up to {} s", timeout.as_secs()));
         }
-        tokio::time::sleep(Duration::from_millis(500)).await;
-        host.connect(timeout.saturating_sub(started.elapsed())).await?;
+        wait.pause().await;
+        host.connect(timeout.saturating_sub(wait.elapsed())).await?;
     }
 }

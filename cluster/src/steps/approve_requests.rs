@@ -11,11 +11,11 @@ use muster_cluster_node::settings::Read;
 use muster_runner::Stopped;
 use muster_tasks::certs::Request;
 use muster_tasks::{Permit, Script};
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use super::context::StepContext;
 use crate::observe::Worker;
-use crate::wait::poll_interval;
+use crate::wait::Wait;
 
 /// The names and addresses that a host may ask for in a certificate.
 #[derive(Default)]
@@ -131,22 +131,23 @@ pub async fn approve_serving_certificate(
     let work = async |permit| {
         let identity = HostIdentity::of(worker);
         let user = format!("system:node:{}", worker.name);
-        let started = Instant::now();
+        let limit = context.ready_timeout;
+        let wait = Wait::backing_off(limit);
         while !has_serving_certificate(worker).await? {
             let refusals =
                 approve_pending(context, permit, &identity, Signer::KubeletServing, &user).await?;
             ensure!(
-                refusals.is_empty() || started.elapsed() < WAIT_AFTER_REFUSAL,
+                refusals.is_empty() || wait.elapsed() < WAIT_AFTER_REFUSAL,
                 "{}",
                 refusals.join("\n")
             );
-            let limit = context.ready_timeout;
+
             ensure!(
-                started.elapsed() < limit,
+                !wait.is_over(),
                 "the kubelet got no serving certificate in {} s; see kubectl get csr",
                 limit.as_secs()
             );
-            sleep(poll_interval(started)).await;
+            wait.pause().await;
         }
         Ok(())
     };

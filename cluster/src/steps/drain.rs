@@ -7,7 +7,9 @@ use indexmap::IndexSet;
 use muster_cluster_api::{Api, Pod, Taint};
 use muster_runner::{Host, Stopped};
 use muster_tasks::Changes;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
+
+use crate::wait::Wait;
 
 #[derive(Clone, Copy, Default)]
 pub struct DrainOptions {
@@ -108,7 +110,7 @@ impl Drain<'_> {
         timeout_note: &str,
     ) -> Result<Vec<String>> {
         let permit = self.host.run.gate().pass();
-        let started = Instant::now();
+        let wait = Wait::steady(self.options.timeout);
         let mut summaries = IndexSet::new();
         let mut last_announced = String::new();
         // The pods are listed again on each pass, since the scheduler may have chosen this Node
@@ -145,15 +147,16 @@ impl Drain<'_> {
                 blocked.join("\n") + "\n--force deletes such pods"
             };
             ensure!(
-                started.elapsed() < self.options.timeout,
+                !wait.is_over(),
                 "{why}\nAfter {} s (--drain-timeout) {timeout_note}",
                 self.options.timeout.as_secs()
             );
-            if started.elapsed() > Duration::from_secs(3) && last_announced != why {
+            if wait.is_worth_announcing() && last_announced != why {
                 let first_line = why.lines().next().unwrap_or_default();
                 self.host.waiting_for(&format!("the drain: {first_line}"));
                 last_announced = why;
             }
+            // Pods that are stopping are soon gone, but a disruption budget takes longer to recover.
             sleep(Duration::from_millis(if blocked.is_empty() { 300 } else { 1000 })).await;
         }
     }

@@ -9,12 +9,11 @@ use muster_cluster_node::host::Membership;
 use muster_cluster_node::paths::{CA_CERT, MANIFESTS};
 use muster_tasks::modules::File;
 use muster_tasks::{Permit, Script};
-use tokio::time::{Instant, sleep};
 
 use super::context::StepContext;
 use super::issue_credential::issue_credential;
 use crate::observe::{Worker, with_kubelet_log};
-use crate::wait::poll_interval;
+use crate::wait::Wait;
 
 pub async fn register(
     context: StepContext<'_>,
@@ -26,18 +25,18 @@ pub async fn register(
     let api = &context.snapshot.cluster.api;
 
     start_kubelet(setup, api, permit, worker).await?;
-    let started = Instant::now();
+    let wait = Wait::backing_off(limit);
     let probe = Script::new("field restarts; systemctl show --value -p NRestarts kubelet");
     let registered = async {
         while api.node(&worker.name).await?.is_none() {
             let restarts = worker.host.target.read(probe.clone()).await?.number::<u32>("restarts");
             ensure!(restarts < Some(2), "the kubelet keeps exiting");
             ensure!(
-                started.elapsed() < limit,
+                !wait.is_over(),
                 "after {} s there is no Node; if it came and went, a cloud controller deleted it",
                 limit.as_secs()
             );
-            sleep(poll_interval(started)).await;
+            wait.pause().await;
         }
         Ok(())
     };
