@@ -1,6 +1,5 @@
 //! One run of one module, and the methods by which it reaches the host.
 
-use std::ops::Deref;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,8 +10,8 @@ use muster_inventory::{HostVars, Map, Origin, Value, expand_with};
 use muster_runner::{Connection, ConnectionSettings, Run};
 use muster_tasks::{Command, Fields, Gate, Script, Supervision, Target, Unreachable};
 
-use crate::arguments::Arguments;
 use crate::commands::in_foreground;
+use crate::parameters;
 use crate::prefetch::Prefetcher;
 use crate::{Library, Module, Reply, Spec};
 
@@ -88,16 +87,16 @@ impl TaskContext<'_> {
 }
 
 pub struct Call<'a> {
-    arguments: Arguments,
+    by_name: crate::by_name::Arguments,
     pub(crate) task: &'a TaskContext<'a>,
     prefetcher: Option<Arc<Prefetcher>>,
 }
 
-impl Deref for Call<'_> {
-    type Target = Arguments;
+impl std::ops::Deref for Call<'_> {
+    type Target = crate::by_name::Arguments;
 
-    fn deref(&self) -> &Arguments {
-        &self.arguments
+    fn deref(&self) -> &Self::Target {
+        &self.by_name
     }
 }
 
@@ -109,7 +108,7 @@ impl Module {
         let has_own_jobs =
             !self.needs_host() || self.is_native("command") || self.is_native("shell");
         let outcome = match task.job.filter(|_| !has_own_jobs) {
-            Some(job) => in_foreground(&Call::new(Map::new(), task), job, work).await,
+            Some(job) => in_foreground(&Call::new(task), job, work).await,
             None => work.await,
         };
         Reply::from_outcome(outcome)
@@ -123,7 +122,7 @@ impl Module {
         }
         let mut reply = match task.library.with_parameters(self, &names)? {
             Self::Native(spec) => spec.execute(given, task).await?,
-            Self::Bridged(module) => module.execute(&Call::new(given, task)).await?,
+            Self::Bridged(module) => module.execute(&Call::new(task), given).await?,
         };
         if task.diff {
             reply.register_diffs();
@@ -135,7 +134,8 @@ impl Module {
 impl Spec {
     async fn execute(&self, given: Map, task: &TaskContext<'_>) -> Result<Reply> {
         let nulls = self.nulls_with_defaults(&given);
-        let mut call = Call::new(self.validate_arguments(given)?, task);
+        let mut arguments = self.validate_arguments(given)?;
+        let mut call = Call::new(task);
         for name in nulls {
             call.warn(format!(
                 "{name} of {} is null, and counts as not given; Ansible fails here if the \
@@ -150,32 +150,33 @@ impl Spec {
             )));
         }
         for parameter in self.declared() {
-            let Some(value) = call.value(parameter.name()) else { continue };
-            let expanded = match parameter.kind {
-                "path" => call.host_path(&value.to_string()).await?.into(),
-                "paths" => {
+            let Some(value) = arguments.declared.get_mut(parameter.name) else { continue };
+            match parameter.kind {
+                parameters::Kind::Path => *value = call.host_path(&value.to_string()).await?.into(),
+                parameters::Kind::Paths => {
                     let mut paths = Vec::new();
                     for path in value.one_or_many() {
                         paths.push(call.host_path(&path.to_string()).await?.into());
                     }
-                    Value::from(paths)
+                    *value = Value::from(paths);
                 }
-                "secret" => {
-                    task.run.keep_secret(&value.to_string());
-                    continue;
-                }
-                _ => continue,
-            };
-            call.arguments.0.insert(parameter.name().into(), expanded);
+                parameters::Kind::Secret => task.run.keep_secret(&value.to_string()),
+                _ => {}
+            }
         }
-        (self.run)(&call).await
+        call.by_name.0 = arguments.declared.clone();
+        call.by_name.0.extend(arguments.others.clone());
+        match self.by_name {
+            Some((_, run)) => run(&call).await,
+            None => (self.run)(&call, &arguments).await,
+        }
     }
 }
 
 impl<'a> Call<'a> {
-    fn new(arguments: Map, task: &'a TaskContext<'a>) -> Self {
+    fn new(task: &'a TaskContext<'a>) -> Self {
         Self {
-            arguments: Arguments(arguments),
+            by_name: crate::by_name::Arguments(Map::new()),
             task,
             prefetcher: task.connection.clone().map(Prefetcher::new),
         }

@@ -4,9 +4,14 @@ use std::pin::Pin;
 
 use anyhow::Result;
 
+use crate::arguments::Arguments;
+use crate::parameters::Parameter;
 use crate::{Call, Reply, commands, controller, facts, files, network, packages, system};
 
-type RunFn = for<'a> fn(&'a Call<'a>) -> Pin<Box<dyn Future<Output = Result<Reply>> + 'a>>;
+type RunFn =
+    for<'a> fn(&'a Call<'a>, &'a Arguments) -> Pin<Box<dyn Future<Output = Result<Reply>> + 'a>>;
+
+type ByNameFn = for<'a> fn(&'a Call<'a>) -> Pin<Box<dyn Future<Output = Result<Reply>> + 'a>>;
 
 pub(crate) const CATEGORIES: &[(&str, &[&Spec])] = &[
     ("Commands", commands::MODULES),
@@ -28,13 +33,12 @@ const UNSUPPORTED_MODULES: &str = "acl alternatives apache2_module apk archive a
     subversion supervisorctl sysvinit ufw xml zypper zypper_repository";
 
 pub struct Spec {
-    /// The module's name and then its aliases, separated by spaces.
-    pub(crate) names: &'static str,
+    name: &'static str,
+    aliases: &'static [&'static str],
     pub(crate) collection: &'static str,
-    /// The module's parameters, in the notation of [`crate::parameters`].
-    pub(crate) parameters: &'static str,
+    pub(crate) parameters: &'static [Parameter],
     /// The parameters that Ansible's module has and muster refuses.
-    pub(crate) unsupported: &'static str,
+    pub(crate) unsupported: &'static [&'static str],
     /// The features of the module that have never been run against a real system.
     pub(crate) untested: &'static str,
     pub(crate) skipped_in_check_mode: bool,
@@ -42,31 +46,69 @@ pub struct Spec {
     /// Whether the module's one-line form is a command, and not `key=value` words.
     pub takes_command: bool,
     pub(crate) run: RunFn,
+    /// The parameters and the function of a module that has no struct yet.
+    pub(crate) by_name: Option<(&'static str, ByNameFn)>,
 }
 
-pub(crate) const fn module(names: &'static str, parameters: &'static str, run: RunFn) -> Spec {
-    let unsupported = "";
-    let untested = "";
-    let collection = "ansible.builtin";
-    Spec {
-        names,
-        collection,
-        parameters,
-        unsupported,
-        untested,
-        skipped_in_check_mode: false,
-        needs_host: true,
-        takes_command: false,
-        run,
-    }
+/// Makes the [`Spec`] of a module from its name, its struct of arguments, and an
+/// `async fn(&Call<'_>, &Args) -> Result<Reply>`. A module with no parameters omits the struct.
+macro_rules! typed_module {
+    ($name:literal, $args:ty, $run:path) => {
+        $crate::Spec::new(
+            $name,
+            <$args as $crate::arguments::Field>::KIND.members(),
+            |call, arguments| {
+                let args = <$args as $crate::arguments::Field>::read(arguments, "");
+                Box::pin(async move { $run(call, &args).await })
+            },
+        )
+    };
+    ($name:literal, $run:path) => {
+        $crate::Spec::new($name, &[], |call, _| Box::pin($run(call)))
+    };
+}
+pub(crate) use typed_module as module;
+
+pub(crate) const fn module(name: &'static str, words: &'static str, run: ByNameFn) -> Spec {
+    let spec =
+        Spec::new(name, &[], |_, _| Box::pin(async { anyhow::bail!("the module has no struct") }));
+    Spec { by_name: Some((words, run)), ..spec }
 }
 
 impl Spec {
+    pub(crate) fn table(&self) -> &'static [Parameter] {
+        self.by_name.map_or(self.parameters, |(words, _)| crate::by_name::table(words))
+    }
+
+    pub(crate) const fn new(
+        name: &'static str,
+        parameters: &'static [Parameter],
+        run: RunFn,
+    ) -> Self {
+        Self {
+            name,
+            aliases: &[],
+            collection: "ansible.builtin",
+            parameters,
+            unsupported: &[],
+            untested: "",
+            skipped_in_check_mode: false,
+            needs_host: true,
+            takes_command: false,
+            run,
+            by_name: None,
+        }
+    }
+
+    pub(crate) const fn with_aliases(self, aliases: &'static [&'static str]) -> Self {
+        Self { aliases, ..self }
+    }
+
     pub(crate) const fn in_collection(self, collection: &'static str) -> Self {
         Self { collection, ..self }
     }
 
-    pub(crate) const fn with_unsupported(self, unsupported: &'static str) -> Self {
+    pub(crate) const fn with_unsupported(self, unsupported: &'static [&'static str]) -> Self {
         Self { unsupported, ..self }
     }
 
@@ -87,7 +129,12 @@ impl Spec {
     }
 
     pub fn name(&self) -> &'static str {
-        self.names.split(' ').next().unwrap_or_default()
+        self.name
+    }
+
+    /// The module's name, and then its aliases.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
+        std::iter::once(self.name).chain(self.aliases.iter().copied())
     }
 }
 
@@ -96,7 +143,7 @@ fn all_specs() -> impl Iterator<Item = &'static Spec> {
 }
 
 pub fn names() -> impl Iterator<Item = &'static str> {
-    all_specs().flat_map(|spec| spec.names.split(' '))
+    all_specs().flat_map(Spec::names)
 }
 
 /// Finds a native module by its short or fully qualified name.
@@ -104,8 +151,7 @@ pub fn find(name: &str) -> Option<&'static Spec> {
     let (collection, name) = name.rsplit_once('.').unwrap_or(("ansible.builtin", name));
     let is_core = ["ansible.builtin", "ansible.legacy"].contains(&collection);
     all_specs().find(|spec| {
-        spec.names.split(' ').any(|alias| alias == name)
-            && (is_core || spec.collection == collection)
+        spec.names().any(|alias| alias == name) && (is_core || spec.collection == collection)
     })
 }
 

@@ -1,13 +1,14 @@
 //! Internal to muster: Ansible's modules.
 //!
-//! A module is a [`Spec`]: its names, its parameters, and a function from a [`Call`] to a
-//! [`Reply`]. It queries the host with shell scripts, decides on the controller, and changes the
-//! host only through the methods of `Call` that check mode disables. A [`Library`] also finds
-//! modules that are not muster's own, which run on the host through the bridge. This crate knows
-//! nothing of plays.
+//! A module is a [`Spec`]: its names, a struct of its arguments, and a function from a [`Call`] and
+//! that struct to a [`Reply`]. It queries the host with shell scripts, decides on the controller,
+//! and changes the host only through the methods of `Call` that check mode disables. A [`Library`]
+//! also finds modules that are not muster's own, which run on the host through the bridge. This
+//! crate knows nothing of plays.
 
 mod arguments;
 mod bridge;
+mod by_name;
 mod call;
 mod catalogue;
 mod commands;

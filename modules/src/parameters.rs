@@ -1,104 +1,165 @@
-//! A module's parameters, declared as words of the form `name|alias:kind!=default`.
+//! The table of a module's parameters, and the validation of a task's arguments against it.
 //!
-//! `!` marks a required parameter. The kind is text unless it is `path`, `paths`, `bool`, `int`,
-//! `float`, `list`, `items`, `dict`, `raw`, `secret`, or choices separated by commas. `+files`
-//! stands for the attributes of a file, and `*` allows any other name. An empty string is an empty
-//! list for `list`. For `items` it is a list of one empty item, as it is for all lists in Ansible.
+//! No table is written by hand: [`crate::arguments`] makes each from a module's struct.
 
 use anyhow::{Context, Result, bail, ensure};
 use muster_inventory::{KeyValues, Map, Value, did_you_mean};
 
 use crate::Spec;
+use crate::arguments::{Arguments, Field};
 
-pub(crate) const FILE_PARAMETERS: &str =
-    "mode:raw owner group attributes|attr seuser serole setype selevel unsafe_writes:bool";
+#[derive(Clone, Copy)]
+pub(crate) enum Kind {
+    Text,
+    Secret,
+    Path,
+    Paths,
+    Bool,
+    Integer,
+    Float,
+    /// A list, for which an empty string has no items.
+    List,
+    /// A list, for which an empty string is one empty item.
+    Items,
+    Dictionary,
+    Raw,
+    Choice(&'static [&'static str]),
+    /// An embedded struct. Its members are parameters, and its own name is not.
+    Group(&'static [Parameter]),
+    /// Stands for every name that is not declared.
+    Others,
+}
+
+impl Kind {
+    /// The parameters of a group. Other kinds have none.
+    pub const fn members(self) -> &'static [Parameter] {
+        match self {
+            Self::Group(members) => members,
+            _ => &[],
+        }
+    }
+}
 
 pub(crate) struct Parameter {
-    pub names: Vec<&'static str>,
-    pub kind: &'static str,
-    pub required: bool,
-    pub default: Option<&'static str>,
+    pub name: &'static str,
+    aliases: &'static [&'static str],
+    pub kind: Kind,
+    pub is_required: bool,
+    default: Option<fn() -> Value>,
+    pub default_word: Option<&'static str>,
+}
+
+/// The parameter that a field stands for. A field such as `r#use` loses its `r#`.
+pub(crate) const fn parameter_name(field: &'static str) -> &'static str {
+    match field.as_bytes() {
+        [b'r', b'#', ..] => field.split_at(2).1,
+        _ => field,
+    }
+}
+
+/// The parameters that a task can name, with each group replaced by its members.
+pub(crate) fn flatten(parameters: &'static [Parameter]) -> Vec<&'static Parameter> {
+    let mut all = Vec::with_capacity(parameters.len());
+    for parameter in parameters {
+        match parameter.kind {
+            Kind::Group(members) => all.extend(flatten(members)),
+            Kind::Others => {}
+            _ => all.push(parameter),
+        }
+    }
+    all
 }
 
 impl Parameter {
-    pub fn parse(word: &'static str) -> Self {
-        let (word, default) =
-            word.split_once('=').map_or((word, None), |(word, default)| (word, Some(default)));
-        let (names, kind) =
-            word.trim_end_matches('!').split_once(':').unwrap_or((word.trim_end_matches('!'), ""));
-        Self { names: names.split('|').collect(), kind, required: word.ends_with('!'), default }
+    pub const fn of_field<T: Field>(field: &'static str) -> Self {
+        Self {
+            name: parameter_name(field),
+            aliases: &[],
+            kind: T::KIND,
+            is_required: T::IS_REQUIRED,
+            default: None,
+            default_word: None,
+        }
     }
 
-    pub fn name(&self) -> &'static str {
-        self.names.first().copied().unwrap_or_default()
+    pub const fn with_aliases(self, aliases: &'static [&'static str]) -> Self {
+        Self { aliases, ..self }
+    }
+
+    pub const fn with_default(self, default: fn() -> Value) -> Self {
+        Self { default: Some(default), is_required: false, ..self }
+    }
+
+    /// The parameter's name, and then its aliases.
+    pub fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
+        std::iter::once(self.name).chain(self.aliases.iter().copied())
     }
 
     fn convert(&self, value: &Value) -> Result<Value> {
         let type_error =
-            |wanted: &str| format!("{} must be {wanted}, not {}", self.name(), value.kind());
+            |wanted: &str| format!("{} must be {wanted}, not {}", self.name, value.kind());
         Ok(match (self.kind, value.as_str()) {
-            ("raw", _) => value.clone(),
-            ("" | "secret" | "path", _) => value.to_string().into(),
-            ("bool", _) => value.as_flag().with_context(|| type_error("true or false"))?.into(),
-            ("int", _) => {
+            (Kind::Raw | Kind::Group(_) | Kind::Others, _) => value.clone(),
+            (Kind::Text | Kind::Secret | Kind::Path, _) => value.to_string().into(),
+            (Kind::Bool, _) => value.as_flag().with_context(|| type_error("true or false"))?.into(),
+            (Kind::Integer, _) => {
                 value.read_as::<i64>().ok().with_context(|| type_error("an integer"))?.into()
             }
-            ("float", _) => {
+            (Kind::Float, _) => {
                 value.read_as::<f64>().ok().with_context(|| type_error("a number"))?.into()
             }
-            ("list" | "paths", Some("")) => Vec::new().into(),
-            ("list" | "paths" | "items", Some(text)) => text.split(',').collect(),
-            ("list" | "paths" | "items", None) if value.as_map().is_none() => {
+            (Kind::List | Kind::Paths, Some("")) => Vec::new().into(),
+            (Kind::List | Kind::Paths | Kind::Items, Some(text)) => text.split(',').collect(),
+            (Kind::List | Kind::Paths | Kind::Items, None) if value.as_map().is_none() => {
                 let items = value.one_or_many();
-                ensure!(!items.iter().any(Value::is_null), "an item of {} is null", self.name());
+                ensure!(!items.iter().any(Value::is_null), "an item of {} is null", self.name);
                 items.iter().collect()
             }
-            ("list" | "paths" | "items", None) => bail!(type_error("a list")),
-            ("dict", Some(text)) => KeyValues::dictionary(text)
+            (Kind::List | Kind::Paths | Kind::Items, None) => bail!(type_error("a list")),
+            (Kind::Dictionary, Some(text)) => KeyValues::dictionary(text)
                 .filter(|_| !text.trim().is_empty())
                 .with_context(|| type_error("a dictionary, as JSON or key=value words"))?
                 .into(),
-            ("dict", None) => {
+            (Kind::Dictionary, None) => {
                 value.as_map().with_context(|| type_error("a dictionary"))?.clone().into()
             }
-            (choices, _) => {
+            (Kind::Choice(choices), _) => {
                 // YAML reads an unquoted `yes` as a boolean.
                 let is_match = |choice: &&str| match value {
                     Value::Bool(flag) => Value::from(*choice).as_flag() == Some(*flag),
                     other => other.to_string() == *choice,
                 };
-                let listed = choices.replace(',', ", ");
-                let choice_error =
-                    || format!("value of {} must be one of: {listed}, got: {value}", self.name());
-                choices.split(',').find(is_match).with_context(choice_error)?.into()
+                let choice_error = || {
+                    let listed = choices.join(", ");
+                    format!("value of {} must be one of: {listed}, got: {value}", self.name)
+                };
+                choices.iter().copied().find(is_match).with_context(choice_error)?.into()
             }
         })
     }
 }
 
 impl Spec {
-    pub(crate) fn declared(&self) -> Vec<Parameter> {
-        let words = self.parameters.split_whitespace().filter(|word| *word != "*");
-        words
-            .flat_map(|word| {
-                if word == "+files" { FILE_PARAMETERS } else { word }.split_whitespace()
-            })
-            .map(Parameter::parse)
-            .collect()
+    pub(crate) fn declared(&self) -> Vec<&'static Parameter> {
+        flatten(self.table())
+    }
+
+    fn takes_any_name(&self) -> bool {
+        self.table().iter().any(|parameter| matches!(parameter.kind, Kind::Others))
     }
 
     /// Fails if one of the `given` names is not a parameter of the module.
     pub fn check_names<'a>(&self, given: impl IntoIterator<Item = &'a str>) -> Result<()> {
         let declared = self.declared();
-        let known = || declared.iter().flat_map(|parameter| parameter.names.iter().copied());
+        let known = || declared.iter().flat_map(|parameter| parameter.names());
         for name in given.into_iter().filter(|name| !known().any(|candidate| candidate == *name)) {
             let module = self.name();
             ensure!(
-                !self.unsupported.split_whitespace().any(|candidate| candidate == name),
+                !self.unsupported.contains(&name),
                 "the parameter {name} of {module} is not supported"
             );
             ensure!(
-                self.parameters.ends_with('*'),
+                self.takes_any_name(),
                 "Unsupported parameters for ({module}) module: {name}{}",
                 did_you_mean(name, known())
             );
@@ -109,34 +170,38 @@ impl Spec {
     /// The parameters that are given as null and may have a default in Ansible. Ansible fails on a
     /// null for such a parameter.
     pub(crate) fn nulls_with_defaults(&self, given: &Map) -> Vec<&'static str> {
-        // Most tasks have no null, and then the declaration need not be parsed again.
+        // Most tasks have no null, and then the parameters need not be searched.
         if !given.values().any(Value::is_null) {
             return Vec::new();
         }
         let is_null = |name: &&str| given.get(*name).is_some_and(Value::is_null);
         let mut declared = self.declared();
-        declared.retain(|parameter| parameter.default.is_some() || parameter.kind == "bool");
-        declared.into_iter().flat_map(|parameter| parameter.names).filter(is_null).collect()
+        declared.retain(|parameter| {
+            parameter.default.is_some()
+                || parameter.default_word.is_some()
+                || matches!(parameter.kind, Kind::Bool)
+        });
+        declared.into_iter().flat_map(Parameter::names).filter(is_null).collect()
     }
 
-    /// Validates the given arguments. Returns them under their primary names, converted to their
-    /// declared kinds, and with defaults filled in.
-    pub(crate) fn validate_arguments(&self, mut given: Map) -> Result<Map> {
+    pub(crate) fn validate_arguments(&self, mut given: Map) -> Result<Arguments> {
         self.check_names(given.keys().filter_map(Value::as_str))?;
-        let mut accepted = Map::new();
+        let mut declared = Map::new();
         let mut missing = Vec::new();
         for parameter in self.declared() {
-            let found = parameter.names.iter().filter_map(|name| given.shift_remove(*name));
-            let found = found.filter(|value| !value.is_null()).collect::<Vec<_>>().pop();
-            match found.or(parameter.default.map(Value::from)) {
+            let found = parameter.names().filter_map(|name| given.shift_remove(name));
+            let found = found.filter(|value| !value.is_null()).last();
+            match found
+                .or_else(|| parameter.default.map(|default| default()))
+                .or(parameter.default_word.map(Value::from))
+            {
                 Some(value) => {
-                    accepted.insert(parameter.name().into(), parameter.convert(&value)?);
+                    declared.insert(parameter.name.into(), parameter.convert(&value)?);
                 }
-                None => missing.extend(parameter.required.then(|| parameter.name())),
+                None => missing.extend(parameter.is_required.then_some(parameter.name)),
             }
         }
         ensure!(missing.is_empty(), "missing required arguments: {}", missing.join(", "));
-        accepted.extend(given);
-        Ok(accepted)
+        Ok(Arguments { declared, others: given })
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::Spec;
 use crate::catalogue::CATEGORIES;
-use crate::parameters::{FILE_PARAMETERS, Parameter};
+use crate::parameters::{Kind, Parameter};
 
 const INTRODUCTION: &str = "# Modules
 
@@ -15,8 +15,8 @@ required. Any other module, or a parameter under \"Refused\", needs [the bridge]
 ";
 
 pub fn reference() -> String {
-    let files: Vec<_> = FILE_PARAMETERS.split(' ').map(parameter).collect();
-    let mut page = format!("{INTRODUCTION}\n*File attributes* are {}.\n", files.join(", "));
+    let attributes = parameter_list(crate::by_name::table(crate::by_name::FILE_PARAMETERS));
+    let mut page = format!("{INTRODUCTION}\n*File attributes* are {attributes}.\n");
     for (category, modules) in CATEGORIES {
         page += &format!("\n## {category}\n\n| module | parameters | notes |\n|---|---|---|\n");
         page.extend(modules.iter().copied().map(row));
@@ -30,37 +30,41 @@ fn row(spec: &Spec) -> String {
     } else {
         format!("{}.", spec.collection)
     };
-    let names: Vec<_> = spec.names.split(' ').map(|name| format!("`{prefix}{name}`")).collect();
-    let parameters: Vec<_> = spec
-        .parameters
-        .split_whitespace()
-        .filter(|word| !word.starts_with('_'))
-        .map(parameter)
-        .collect();
-    let unsupported: Vec<_> =
-        spec.unsupported.split_whitespace().map(|name| format!("`{name}`")).collect();
+    let names: Vec<_> = spec.names().map(|name| format!("`{prefix}{name}`")).collect();
+    let parameters = parameter_list(spec.table());
+    let unsupported: Vec<_> = spec.unsupported.iter().map(|name| format!("`{name}`")).collect();
     let notes = [
         spec.skipped_in_check_mode.then(|| "Skipped in check mode.".to_owned()),
         (!unsupported.is_empty()).then(|| format!("Refused: {}.", unsupported.join(", "))),
         (!spec.untested.is_empty()).then(|| format!("Not run for real: {}.", spec.untested)),
     ];
     let notes: Vec<_> = notes.into_iter().flatten().collect();
-    format!("| {} | {} | {} |\n", names.join(", "), parameters.join(", "), notes.join(" "))
+    format!("| {} | {parameters} | {} |\n", names.join(", "), notes.join(" "))
 }
 
-fn parameter(word: &'static str) -> String {
-    let parameter = match word {
-        "+files" => return "*file attributes*".into(),
-        "*" => return "*any other*".into(),
-        _ => Parameter::parse(word),
+/// Lists `parameters`, without the internal ones, whose names start with an underscore.
+fn parameter_list(parameters: &[Parameter]) -> String {
+    let shown = parameters.iter().filter(|parameter| !parameter.name.starts_with('_'));
+    shown.map(describe).collect::<Vec<_>>().join(", ")
+}
+
+fn describe(parameter: &Parameter) -> String {
+    let choices = match parameter.kind {
+        Kind::Group(members) if is_file_attributes(members) => return "*file attributes*".into(),
+        Kind::Group(members) => return parameter_list(members),
+        Kind::Others => return "*any other*".into(),
+        Kind::Choice(choices) => format!(" ({})", choices.join(" ")),
+        _ => String::new(),
     };
-    let names: Vec<_> =
-        parameter.names.iter().filter(|name| !name.starts_with('_')).copied().collect();
-    let stars = if parameter.required { "**" } else { "" };
-    let choices = if parameter.kind.contains(',') {
-        format!(" ({})", parameter.kind.replace(',', " "))
-    } else {
-        String::new()
-    };
+    let names: Vec<_> = parameter.names().filter(|name| !name.starts_with('_')).collect();
+    let stars = if parameter.is_required { "**" } else { "" };
     format!("{stars}`{}`{stars}{choices}", names.join("/"))
+}
+
+fn is_file_attributes(group: &[Parameter]) -> bool {
+    let name = |parameter: &Parameter| parameter.name;
+    group
+        .iter()
+        .map(name)
+        .eq(crate::by_name::table(crate::by_name::FILE_PARAMETERS).iter().map(name))
 }

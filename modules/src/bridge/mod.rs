@@ -137,8 +137,8 @@ impl BridgedModule {
             .any(|line| !is_comment(line) && markers.iter().any(|marker| line.contains(marker)))
     }
 
-    pub(crate) async fn execute(&self, call: &Call<'_>) -> Result<Reply> {
-        for (name, value) in &call.0 {
+    pub(crate) async fn execute(&self, call: &Call<'_>, mut arguments: Map) -> Result<Reply> {
+        for (name, value) in &arguments {
             if is_secret_argument(&name.to_string(), value) {
                 call.task.run.keep_secret(&value.to_string());
             }
@@ -152,7 +152,6 @@ impl BridgedModule {
             call.warn(reason.clone());
             return Ok(Reply::skipped(reason));
         }
-        let mut arguments = call.0.clone();
         arguments.extend(self.internal_arguments(call));
         let json = Value::from(arguments.clone()).to_python_json()?;
         let interpreter = match self.style {

@@ -4,32 +4,37 @@ use anyhow::Result;
 use muster_inventory::{Map, Value};
 
 use super::option_rules::{self, is_same};
+use crate::arguments::arguments;
 use crate::catalogue::{Spec, module};
 use crate::{Call, Reply};
 
-pub const VALIDATE: Spec = module(
-    "validate_argument_spec",
-    "argument_spec:dict! provided_arguments:dict validate_args_context:dict",
-    |call| Box::pin(async { validate(call) }),
-)
-.on_controller();
+pub const VALIDATE: Spec =
+    module!("validate_argument_spec", ValidateArgs, validate).on_controller();
 
-fn validate(call: &Call<'_>) -> Result<Reply> {
-    let map_of = |name| call.value(name).and_then(Value::as_map).cloned().unwrap_or_default();
-    let spec = map_of("argument_spec");
+arguments! {
+    struct ValidateArgs {
+        argument_spec: Map,
+        provided_arguments: Option<Map>,
+        validate_args_context: Option<Map>,
+    }
+}
+
+async fn validate(call: &Call<'_>, args: &ValidateArgs) -> Result<Reply> {
+    let spec = &args.argument_spec;
     let mut given = Map::new();
     for name in spec.keys() {
         let variable = call.vars().get::<serde_json::Value>(&name.to_string())?;
         given.extend(variable.map(|value| (name.clone(), Value::from_json(value))));
     }
-    given.extend(map_of("provided_arguments"));
-    let errors = validation_errors(&spec, &given, "");
+    given.extend(args.provided_arguments.clone().unwrap_or_default());
+    let errors = validation_errors(spec, &given, "");
     let reply = match errors.is_empty() {
         true => Reply::new(false).with("msg", "The arg spec validation passed"),
         false => Reply::failed(format!("Validation of arguments failed:\n{}", errors.join("\n")))
             .with("argument_errors", Value::from_iter(errors)),
     };
-    Ok(reply.with("validate_args_context", map_of("validate_args_context")))
+    let context = args.validate_args_context.clone().unwrap_or_default();
+    Ok(reply.with("validate_args_context", context))
 }
 
 fn validation_errors(spec: &Map, given: &Map, location: &str) -> Vec<String> {

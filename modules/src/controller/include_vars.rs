@@ -6,24 +6,42 @@ use anyhow::{Context, Result, bail, ensure};
 use muster_inventory::regex::{self, Flags};
 use muster_inventory::{Layer, Map, Value, VarsUpdate, map, sorted_names};
 
+use crate::arguments::{TextField, arguments, at_least_one_of, at_most_one_of, choices, named};
 use crate::catalogue::{Spec, module};
 use crate::{Call, Effect, Reply};
 
-pub const INCLUDE_VARS: Spec = module(
-    "include_vars",
-    "file|_raw_params dir name depth:int=0 files_matching ignore_files:list \
-     extensions:list=yaml,yml,json ignore_unknown_extensions:bool hash_behaviour:replace,merge",
-    |call| Box::pin(async { include_vars(call) }),
-)
-.on_controller();
+pub const INCLUDE_VARS: Spec =
+    module!("include_vars", IncludeVarsArgs, include_vars).on_controller();
 
-fn include_vars(call: &Call<'_>) -> Result<Reply> {
-    call.at_least_one_of(&["file", "dir"])?;
-    call.at_most_one_of(&["file", "dir"])?;
-    let files = match call.text("dir") {
-        Some(name) => files_under(call, &folder_named(call, name)?)?,
+arguments! {
+    struct IncludeVarsArgs {
+        #[aliases("_raw_params")]
+        file: Option<String>,
+        dir: Option<String>,
+        name: Option<String>,
+        depth: i64 = 0,
+        files_matching: Option<String>,
+        ignore_files: Vec<String>,
+        extensions: Vec<String> = "yaml,yml,json",
+        ignore_unknown_extensions: bool,
+        hash_behaviour: Option<HashBehaviour>,
+    }
+}
+
+choices! {
+    enum HashBehaviour {
+        Replace = "replace",
+        Merge = "merge",
+    }
+}
+
+async fn include_vars(call: &Call<'_>, args: &IncludeVarsArgs) -> Result<Reply> {
+    at_least_one_of!(args.file, args.dir)?;
+    at_most_one_of!(args.file, args.dir)?;
+    let files = match args.dir.as_deref() {
+        Some(name) => files_under(args, &folder_named(call, name)?)?,
         None => {
-            vec![call.vars().find_file("vars", call.text_or_empty("file").trim_end_matches('\n'))?]
+            vec![call.vars().find_file("vars", args.file.or_empty().trim_end_matches('\n'))?]
         }
     };
     let loader = call.vars().variables().inventory().loader();
@@ -33,10 +51,10 @@ fn include_vars(call: &Call<'_>) -> Result<Reply> {
         layers.push(Layer::of(&node, &source)?);
     }
     let mut all: Map = layers.iter().flat_map(Layer::to_map).collect();
-    if let Some(name) = call.non_empty("name") {
+    if let Some(name) = args.name.non_empty() {
         all = map! { name => all };
     }
-    if call.text_or_empty("hash_behaviour") == "merge" {
+    if args.hash_behaviour == Some(HashBehaviour::Merge) {
         for (name, value) in all.iter_mut().filter(|(_, value)| value.as_map().is_some()) {
             // The name may have come from a host, so only a plain identifier is put into an
             // expression.
@@ -51,7 +69,9 @@ fn include_vars(call: &Call<'_>) -> Result<Reply> {
     // One task's files replace each other's dictionaries, even where the setting says to merge.
     let hash_behaviour =
         loader.config().text("defaults", "hash_behaviour", &["ANSIBLE_HASH_BEHAVIOUR"]);
-    if call.has("name") || call.has("hash_behaviour") || hash_behaviour.as_deref() == Some("merge")
+    if args.name.is_some()
+        || args.hash_behaviour.is_some()
+        || hash_behaviour.as_deref() == Some("merge")
     {
         layers = vec![Layer::unevaluated(all.clone())];
     }
@@ -89,18 +109,18 @@ fn folder_named(call: &Call<'_>, name: &str) -> Result<PathBuf> {
 
 /// The files to load from `top` and its subfolders. They come folder by folder, with the folders
 /// sorted by their paths as text.
-fn files_under(call: &Call<'_>, top: &Path) -> Result<Vec<PathBuf>> {
-    let ignored = call
-        .list("ignore_files")
+fn files_under(args: &IncludeVarsArgs, top: &Path) -> Result<Vec<PathBuf>> {
+    let ignored = args
+        .ignore_files
         .iter()
         .flat_map(|patterns| patterns.split_whitespace())
         .map(|pattern| regex::compile(&format!("{pattern}$"), Flags::default()))
         .collect::<Result<Vec<_>>>()
         .context("ignore_files")?;
-    let wanted = call.regex("files_matching")?;
-    let extensions = call.list("extensions");
+    let wanted = named!(args.files_matching).regex()?;
+    let extensions = &args.extensions;
     let mut folders = Vec::new();
-    collect_folders(top, 1, call.number("depth").filter(|depth| *depth > 0), &mut folders)?;
+    collect_folders(top, 1, Some(args.depth).filter(|depth| *depth > 0), &mut folders)?;
     folders.sort_by(|left, right| left.as_os_str().cmp(right.as_os_str()));
     let mut files = Vec::new();
     for folder in folders {
@@ -115,7 +135,7 @@ fn files_under(call: &Call<'_>, top: &Path) -> Result<Vec<PathBuf>> {
                 name.trim_start_matches('.').rsplit_once('.').map_or("", |(_, end)| end);
             if extensions.iter().any(|allowed| allowed == extension) {
                 files.push(path);
-            } else if !call.flag("ignore_unknown_extensions") {
+            } else if !args.ignore_unknown_extensions {
                 bail!(
                     "{} does not have a valid extension: {}",
                     path.display(),

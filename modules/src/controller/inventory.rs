@@ -3,32 +3,44 @@
 use anyhow::{Context, Result};
 use muster_inventory::{Inventory, Value, map};
 
+use crate::arguments::{OtherArguments, arguments, texts_of};
 use crate::catalogue::{Spec, module};
 use crate::{Call, Effect, InventoryChange, Reply};
 
-pub const ADD_HOST: Spec = module("add_host", "name|hostname groups|groupname:list *", |call| {
-    Box::pin(async { add_host(call) })
-})
-.on_controller();
+pub const ADD_HOST: Spec = module!("add_host", AddHostArgs, add_host).on_controller();
 
-pub const GROUP_BY: Spec =
-    module("group_by", "key! parents:list=all", |call| Box::pin(async { Ok(group_by(call)) }))
-        .on_controller();
+arguments! {
+    struct AddHostArgs {
+        #[aliases("hostname")]
+        name: Option<String>,
+        #[aliases("groupname")]
+        groups: Option<Vec<String>>,
+        others: OtherArguments,
+    }
+}
 
-fn add_host(call: &Call<'_>) -> Result<Reply> {
+pub const GROUP_BY: Spec = module!("group_by", GroupByArgs, group_by).on_controller();
+
+arguments! {
+    struct GroupByArgs {
+        key: String,
+        parents: Vec<String> = "all",
+    }
+}
+
+async fn add_host(call: &Call<'_>, args: &AddHostArgs) -> Result<Reply> {
     // Ansible also accepts `host` for `name` and `group` for `groups`, but still keeps those two as
     // host variables.
-    let address = call
-        .value("name")
-        .or(call.value("host"))
-        .context("name, host or hostname needs to be provided")?
-        .to_string();
+    let mut vars = args.others.0.clone();
+    let address = args.name.clone().or_else(|| vars.get("host").map(ToString::to_string));
+    let address = address.context("name, host or hostname needs to be provided")?;
     let (name, port) = Inventory::split_address(&address);
-    let listed = call.list(if call.has("groups") { "groups" } else { "group" });
+    let listed = match &args.groups {
+        Some(groups) => groups.clone(),
+        None => texts_of(vars.get("group").map_or(&[][..], Value::one_or_many)),
+    };
     let groups: Vec<String> =
         listed.iter().flat_map(|names| names.split(',')).map(|name| name.trim().into()).collect();
-    let mut vars = call.0.clone();
-    vars.retain(|name, _| !matches!(name.as_str(), Some("name" | "groups")));
     vars.extend(port.map(|port| ("ansible_ssh_port".into(), port.into())));
     let changed = !call.vars().variables().inventory().has_host_with(name, &groups, &vars);
     let summary = map! {
@@ -41,12 +53,12 @@ fn add_host(call: &Call<'_>) -> Result<Reply> {
     )))
 }
 
-fn group_by(call: &Call<'_>) -> Reply {
+async fn group_by(call: &Call<'_>, args: &GroupByArgs) -> Result<Reply> {
     let host = call.vars().name().to_owned();
-    let group = call.text_or_empty("key").replace(' ', "-");
-    let parents: Vec<_> = call.list("parents").iter().map(|name| name.replace(' ', "-")).collect();
-    Reply::new(!call.vars().variables().inventory().is_member(&host, &group, &parents))
+    let group = args.key.replace(' ', "-");
+    let parents: Vec<_> = args.parents.iter().map(|name| name.replace(' ', "-")).collect();
+    Ok(Reply::new(!call.vars().variables().inventory().is_member(&host, &group, &parents))
         .with("add_group", &group)
         .with("parent_groups", Value::from_iter(&parents))
-        .with_effect(Effect::ChangeInventory(InventoryChange::AddToGroup { host, group, parents }))
+        .with_effect(Effect::ChangeInventory(InventoryChange::AddToGroup { host, group, parents })))
 }

@@ -3,46 +3,59 @@
 use anyhow::{Context, Result};
 use muster_inventory::{Undefined, Value};
 
+use crate::arguments::{arguments, at_most_one_of};
 use crate::catalogue::{Spec, module};
 use crate::{Call, Reply};
 
-pub const DEBUG: Spec =
-    module("debug", "msg:raw var:raw verbosity:int=0", |call| Box::pin(async { debug(call) }))
-        .on_controller();
+pub const DEBUG: Spec = module!("debug", DebugArgs, debug).on_controller();
 
-pub const ASSERT: Spec =
-    module("assert", "that:raw! fail_msg|msg:raw success_msg:raw quiet:bool", |call| {
-        Box::pin(async { assert(call) })
-    })
-    .on_controller();
-
-pub const FAIL: Spec = module("fail", "msg:raw", |call| {
-    Box::pin(async { Ok(Reply::failed(message(call, "msg", "Failed as requested from task"))) })
-})
-.on_controller();
-
-fn message(call: &Call<'_>, name: &str, default: &str) -> Value {
-    call.value(name).cloned().unwrap_or_else(|| default.into())
+arguments! {
+    struct DebugArgs {
+        msg: Option<Value>,
+        var: Option<Value>,
+        verbosity: i64 = 0,
+    }
 }
 
-/// A parameter that holds expressions. The untemplated value is used, unless that is a string,
-/// which may itself be a template.
-fn expressions<'a>(call: &'a Call<'_>, name: &str) -> Option<&'a Value> {
-    let raw = call.task.raw_arguments.get(name);
-    raw.filter(|value| value.as_str().is_none()).or(call.value(name))
+pub const ASSERT: Spec = module!("assert", AssertArgs, assert).on_controller();
+
+arguments! {
+    struct AssertArgs {
+        that: Value,
+        #[aliases("msg")]
+        fail_msg: Option<Value>,
+        success_msg: Option<Value>,
+        quiet: bool,
+    }
 }
 
-fn debug(call: &Call<'_>) -> Result<Reply> {
-    call.at_most_one_of(&["msg", "var"])?;
-    if call.number("verbosity") > Some(call.task.verbosity.into()) {
+pub const FAIL: Spec = module!("fail", FailArgs, fail).on_controller();
+
+arguments! {
+    struct FailArgs {
+        msg: Option<Value>,
+    }
+}
+
+fn message(given: Option<&Value>, default: &str) -> Value {
+    given.cloned().unwrap_or_else(|| default.into())
+}
+
+async fn fail(_call: &Call<'_>, args: &FailArgs) -> Result<Reply> {
+    Ok(Reply::failed(message(args.msg.as_ref(), "Failed as requested from task")))
+}
+
+async fn debug(call: &Call<'_>, args: &DebugArgs) -> Result<Reply> {
+    at_most_one_of!(args.msg, args.var)?;
+    if args.verbosity > call.task.verbosity.into() {
         return Ok(Reply::new(false)
             .with("skipped", true)
             .with("skipped_reason", "Verbosity threshold not met."));
     }
     let reply = Reply { show: true, ..Reply::new(false) };
-    let Some(name) = call.value("var") else {
+    let Some(name) = args.var.as_ref() else {
         let default = if call.task.raw_arguments.contains_key("msg") { "" } else { "Hello world!" };
-        return Ok(reply.with("msg", message(call, "msg", default)));
+        return Ok(reply.with("msg", message(args.msg.as_ref(), default)));
     };
     // Text that came from a host is shown as it is, and is evaluated only if it is a plain variable
     // path.
@@ -65,17 +78,20 @@ fn hint(error: &anyhow::Error, call: &Call<'_>) -> String {
     if call.task.verbosity > 0 { format!(": {error}") } else { String::new() }
 }
 
-fn assert(call: &Call<'_>) -> Result<Reply> {
-    for condition in expressions(call, "that").map_or(&[][..], Value::one_or_many) {
+async fn assert(call: &Call<'_>, args: &AssertArgs) -> Result<Reply> {
+    // The conditions are taken before templating, unless `that` is a string, which may itself be a
+    // template.
+    let untemplated = call.task.raw_arguments.get("that").filter(|that| that.as_str().is_none());
+    for condition in untemplated.unwrap_or(&args.that).one_or_many() {
         let is_true = call
             .vars()
             .holds(condition)
             .with_context(|| format!("The conditional check '{condition}' failed"))?;
         if !is_true {
-            let failed = Reply::failed(message(call, "fail_msg", "Assertion failed"));
+            let failed = Reply::failed(message(args.fail_msg.as_ref(), "Assertion failed"));
             return Ok(failed.with("assertion", condition).with("evaluated_to", false));
         }
     }
-    Ok(Reply { show: !call.flag("quiet"), ..Reply::new(false) }
-        .with("msg", message(call, "success_msg", "All assertions passed")))
+    Ok(Reply { show: !args.quiet, ..Reply::new(false) }
+        .with("msg", message(args.success_msg.as_ref(), "All assertions passed")))
 }

@@ -1,41 +1,49 @@
 //! `pause`.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use jiff::Zoned;
 use muster_inventory::map;
 
+use crate::arguments::{arguments, at_most_one_of, duration_of};
 use crate::catalogue::{Spec, module};
 use crate::{Call, Reply};
 
-pub const PAUSE: Spec =
-    module("pause", "minutes:float seconds:float prompt echo:bool=yes", |call| {
-        Box::pin(pause(call))
-    })
-    .on_controller();
+pub const PAUSE: Spec = module!("pause", PauseArgs, pause).on_controller();
 
-async fn pause(call: &Call<'_>) -> Result<Reply> {
-    call.at_most_one_of(&["minutes", "seconds"])?;
+arguments! {
+    struct PauseArgs {
+        minutes: Option<f64>,
+        seconds: Option<Duration>,
+        prompt: Option<String>,
+        echo: bool = true,
+    }
+}
+
+async fn pause(call: &Call<'_>, args: &PauseArgs) -> Result<Reply> {
+    at_most_one_of!(args.minutes, args.seconds)?;
     let start = Zoned::now();
     let mut answer = String::new();
-    if call.has("minutes") || call.has("seconds") {
-        let duration = (call.seconds("minutes") * 60 + call.seconds("seconds"))
-            .max(std::time::Duration::from_secs(1));
-        let prompt = call.text("prompt").map(|prompt| format!(": {prompt}")).unwrap_or_default();
+    if args.minutes.is_some() || args.seconds.is_some() {
+        let minutes = duration_of(args.minutes.unwrap_or(0.0)) * 60;
+        let duration = (minutes + args.seconds.unwrap_or_default()).max(Duration::from_secs(1));
+        let prompt = args.prompt.as_deref().map(|prompt| format!(": {prompt}")).unwrap_or_default();
         call.waiting_for(&format!("{} s to pass{prompt}", duration.as_secs()));
         tokio::time::sleep(duration).await;
     } else {
         let question = format!(
             "{}: ",
-            call.text("prompt").unwrap_or("Press enter to continue, Ctrl+C to interrupt")
+            args.prompt.as_deref().unwrap_or("Press enter to continue, Ctrl+C to interrupt")
         );
-        match call.task.operator.ask(question, call.flag("echo")).await? {
+        match call.task.operator.ask(question, args.echo).await? {
             Some(typed) => answer = typed,
             None => call.warn("Not waiting for response to prompt as stdin is not interactive"),
         }
     }
     let stop = Zoned::now();
     let elapsed = stop.duration_since(&start);
-    let in_seconds = call.has("seconds");
+    let in_seconds = args.seconds.is_some();
     let amount = if in_seconds { elapsed.as_secs_f64() } else { elapsed.as_secs_f64() / 60.0 };
     let unit = if in_seconds { "seconds" } else { "minutes" };
     let rounded = muster_inventory::Value::from((amount * 100.0).round() / 100.0);
@@ -47,7 +55,7 @@ async fn pause(call: &Call<'_>) -> Result<Reply> {
         "start" => text(&start),
         "stop" => text(&stop),
         "delta" => elapsed.as_secs(),
-        "echo" => call.flag("echo"),
+        "echo" => args.echo,
         "user_input" => answer,
     }))
 }

@@ -3,25 +3,35 @@
 use anyhow::{Result, ensure};
 use muster_inventory::{Map, Value, VarsUpdate, is_identifier, map};
 
+use crate::arguments::{OtherArguments, arguments};
 use crate::catalogue::{Spec, module};
 use crate::{Call, Effect, Reply};
 
-pub const SET_FACT: Spec =
-    module("set_fact", "cacheable:bool *", |call| Box::pin(async { set_fact(call) }))
-        .on_controller();
+pub const SET_FACT: Spec = module!("set_fact", SetFactArgs, set_fact).on_controller();
 
-pub const SET_STATS: Spec =
-    module("set_stats", "data:dict! per_host:bool aggregate:bool=yes", |call| {
-        Box::pin(async { set_stats(call) })
-    })
-    .on_controller();
+arguments! {
+    struct SetFactArgs {
+        cacheable: bool,
+        others: OtherArguments,
+    }
+}
 
-fn set_fact(call: &Call<'_>) -> Result<Reply> {
+pub const SET_STATS: Spec = module!("set_stats", SetStatsArgs, set_stats).on_controller();
+
+arguments! {
+    struct SetStatsArgs {
+        data: Map,
+        per_host: bool,
+        aggregate: bool = true,
+    }
+}
+
+async fn set_fact(call: &Call<'_>, args: &SetFactArgs) -> Result<Reply> {
     let config = call.vars().variables().inventory().loader().config();
     let is_native =
         config.flag("defaults", "jinja2_native", &["ANSIBLE_JINJA2_NATIVE"])? == Some(true);
     let mut facts = Map::new();
-    for (name, value) in call.0.iter().filter(|(name, _)| name.as_str() != Some("cacheable")) {
+    for (name, value) in &args.others.0 {
         let name = call.vars().render(name)?.to_string();
         ensure!(
             is_identifier(&name),
@@ -35,16 +45,16 @@ fn set_fact(call: &Call<'_>) -> Result<Reply> {
     }
     ensure!(!facts.is_empty(), "No key/value pairs provided");
     let mut reply = Reply::new(false).with("ansible_facts", facts.clone());
-    if call.flag("cacheable") {
+    if args.cacheable {
         reply.effects.push(Effect::SetVariables(VarsUpdate::Facts(facts.clone())));
     }
     Ok(reply.with_effect(Effect::SetVariables(VarsUpdate::Set(facts))))
 }
 
-fn set_stats(call: &Call<'_>) -> Result<Reply> {
-    let data = call.value("data").and_then(Value::as_map).cloned().unwrap_or_default();
-    let per_host = call.flag("per_host");
-    let aggregate = call.flag("aggregate");
+async fn set_stats(_call: &Call<'_>, args: &SetStatsArgs) -> Result<Reply> {
+    let data = args.data.clone();
+    let per_host = args.per_host;
+    let aggregate = args.aggregate;
     let stats = map! { "data" => data.clone(), "per_host" => per_host, "aggregate" => aggregate };
     Ok(Reply::new(false).with("ansible_stats", stats).with_effect(Effect::Stats {
         data,

@@ -54,7 +54,7 @@ impl Module {
 
     pub(super) fn is_same(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Native(this), Self::Native(other)) => this.names == other.names,
+            (Self::Native(this), Self::Native(other)) => this.name() == other.name(),
             (Self::Bridged(this), Self::Bridged(other)) => this.path == other.path,
             _ => false,
         }
@@ -103,9 +103,7 @@ impl Library {
             return Ok(module.clone());
         };
         let name = format!("{}.{}", spec.collection, spec.name());
-        let is_unsupported = |parameter: &str| {
-            spec.unsupported.split_whitespace().any(|unsupported| unsupported == parameter)
-        };
+        let is_unsupported = |parameter: &str| spec.unsupported.contains(&parameter);
         let mut others =
             parameters.iter().copied().filter(|parameter| spec.check_names([*parameter]).is_err());
         let original = self.collection(spec.collection).and_then(|collection| {

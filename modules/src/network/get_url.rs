@@ -19,7 +19,7 @@ pub const GET_URL: Spec = module(
      use_netrc:bool ciphers:list decompress:bool=yes +files",
     |call| Box::pin(get_url(call)),
 )
-.with_unsupported("use_gssapi");
+.with_unsupported(&["use_gssapi"]);
 
 struct Checksum {
     algorithm: String,

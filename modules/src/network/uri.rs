@@ -24,7 +24,7 @@ pub const URI: Spec = module(
      ciphers:list decompress:bool=yes +files",
     |call| Box::pin(uri(call)),
 )
-.with_unsupported("use_gssapi")
+.with_unsupported(&["use_gssapi"])
 .without_check_mode();
 
 async fn uri(call: &Call<'_>) -> Result<Reply> {

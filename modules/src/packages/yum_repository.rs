@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use muster_inventory::Value;
 
+use crate::by_name::FILE_PARAMETERS;
 use crate::catalogue::{Spec, module};
 use crate::files::{Extra, FileWriter, join, with_line_end};
-use crate::parameters::FILE_PARAMETERS;
 use crate::{Call, Reply};
 
 pub const YUM_REPOSITORY: Spec = module(

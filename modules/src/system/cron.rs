@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use muster_inventory::{Value, bytes_of};
 
-use crate::arguments::Arguments;
+use crate::by_name::Arguments;
 use crate::catalogue::{Spec, module};
 use crate::files::{Attributes, base_name, join, with_line_end};
 use crate::prefetch::prefetch;

@@ -9,12 +9,13 @@ use crate::program::{CommandLine, command_line};
 use crate::{Call, Reply};
 
 pub const SYSTEMD_SERVICE: Spec = module(
-    "systemd_service systemd",
+    "systemd_service",
     "name|service|unit state:reloaded,restarted,started,stopped enabled:bool force:bool \
      masked:bool daemon_reload|daemon-reload:bool daemon_reexec|daemon-reexec:bool \
      scope:system,user,global=system no_block:bool",
     |call| Box::pin(systemd_service(call)),
-);
+)
+.with_aliases(&["systemd"]);
 
 async fn systemd_service(call: &Call<'_>) -> Result<Reply> {
     let mut systemctl = command_line!["systemctl"].flag("--no-block", call.flag("no_block"));

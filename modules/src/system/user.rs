@@ -25,7 +25,7 @@ pub const USER: Spec = module(
      ssh_key_passphrase:secret",
     |call| Box::pin(user(call)),
 )
-.with_unsupported("hidden login_class profile authorization role");
+.with_unsupported(&["hidden", "login_class", "profile", "authorization", "role"]);
 
 async fn user(call: &Call<'_>) -> Result<Reply> {
     let name = call.operand("name")?;

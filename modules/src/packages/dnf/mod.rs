@@ -25,7 +25,8 @@ const PARAMETERS: &str = "name|pkg:list state:absent,present,installed,removed,l
     best:bool cacheonly:bool";
 
 pub const DNF: Spec =
-    module("dnf yum", PARAMETERS, |call| Box::pin(dnf(call, call.text_or_empty("use_backend"))));
+    module("dnf", PARAMETERS, |call| Box::pin(dnf(call, call.text_or_empty("use_backend"))))
+        .with_aliases(&["yum"]);
 
 pub const DNF5: Spec = module("dnf5", PARAMETERS, |call| Box::pin(dnf(call, "dnf5")));
 

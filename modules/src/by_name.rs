@@ -1,8 +1,13 @@
-//! A task's arguments, once its module has accepted them.
+//! Parameters declared as words, and read by name, for the modules that have no struct yet.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
 use muster_inventory::regex::{self, Flags, Regex};
 use muster_inventory::{Map, Value};
+
+use crate::parameters::{Kind, Parameter};
 
 pub struct Arguments(pub(crate) Map);
 
@@ -109,4 +114,47 @@ impl Arguments {
         );
         Ok(())
     }
+}
+
+pub(crate) const FILE_PARAMETERS: &str =
+    "mode:raw owner group attributes|attr seuser serole setype selevel unsafe_writes:bool";
+
+/// The table of parameters for a declaration in words.
+pub(crate) fn table(words: &'static str) -> &'static [Parameter] {
+    type Tables = HashMap<&'static str, &'static [Parameter]>;
+    static TABLES: LazyLock<parking_lot::Mutex<Tables>> = LazyLock::new(Default::default);
+    TABLES.lock().entry(words).or_insert_with(|| parse_all(words))
+}
+
+pub(crate) fn parse_all(words: &'static str) -> &'static [Parameter] {
+    words.split_whitespace().map(parse).collect::<Vec<_>>().leak()
+}
+
+fn parse(word: &'static str) -> Parameter {
+    let (word, default_word) =
+        word.split_once('=').map_or((word, None), |(word, default)| (word, Some(default)));
+    let bare = word.trim_end_matches('!');
+    let (names, kind) = bare.split_once(':').unwrap_or((bare, ""));
+    let names: &[&str] = names.split('|').collect::<Vec<_>>().leak();
+    let kind = match kind {
+        _ if word == "+files" => Kind::Group(parse_all(FILE_PARAMETERS)),
+        _ if word == "*" => Kind::Others,
+        "" => Kind::Text,
+        "secret" => Kind::Secret,
+        "path" => Kind::Path,
+        "paths" => Kind::Paths,
+        "bool" => Kind::Bool,
+        "int" => Kind::Integer,
+        "float" => Kind::Float,
+        "list" => Kind::List,
+        "items" => Kind::Items,
+        "dict" => Kind::Dictionary,
+        "raw" => Kind::Raw,
+        choices => Kind::Choice(choices.split(',').collect::<Vec<_>>().leak()),
+    };
+    let mut parameter = Parameter::of_field::<String>(names[0]).with_aliases(&names[1..]);
+    parameter.kind = kind;
+    parameter.is_required = word.ends_with('!');
+    parameter.default_word = default_word;
+    parameter
 }
