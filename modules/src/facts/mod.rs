@@ -19,6 +19,7 @@ use muster_inventory::{Map, Value, map, regex};
 
 use self::raw::RawFacts;
 use self::subsets::Subset;
+use crate::arguments::{HostPath, arguments};
 use crate::bridge::Interpreter;
 use crate::catalogue::{Spec, module};
 use crate::{Call, Reply};
@@ -31,29 +32,39 @@ pub const GATHERED: &str = "_ansible_facts_gathered";
 
 const DISCOVERED_PYTHON: &str = "discovered_interpreter_python";
 
-const PARAMETERS: &str = "gather_subset:list=all gather_timeout:int filter:list \
-    fact_path:path=/etc/ansible/facts.d parallel:bool";
+const SETUP: Spec = module!("setup", SetupArgs, setup);
 
-const SETUP: Spec = module("setup", PARAMETERS, |call| {
-    Box::pin(async { Ok(Reply::from_facts(gather(call).await?)) })
-});
+const GATHER_FACTS: Spec = module!("gather_facts", SetupArgs, gather_facts);
 
-const GATHER_FACTS: Spec = module("gather_facts", PARAMETERS, |call| {
-    Box::pin(async {
-        let mut facts = gather(call).await?;
-        facts.insert(GATHERED.into(), true.into());
-        Ok(Reply::from_facts(facts))
-    })
-});
+arguments! {
+    struct SetupArgs {
+        gather_subset: Vec<String> = "all",
+        gather_timeout: Option<i64>,
+        filter: Vec<String>,
+        fact_path: HostPath = "/etc/ansible/facts.d",
+        #[expect(dead_code, reason = "one script gathers all the facts")]
+        parallel: bool,
+    }
+}
 
-async fn gather(call: &Call<'_>) -> Result<Map> {
-    let mut requested = call.list("gather_subset");
+async fn setup(call: &Call<'_>, args: &SetupArgs) -> Result<Reply> {
+    Ok(Reply::from_facts(gather(call, args).await?))
+}
+
+async fn gather_facts(call: &Call<'_>, args: &SetupArgs) -> Result<Reply> {
+    let mut facts = gather(call, args).await?;
+    facts.insert(GATHERED.into(), true.into());
+    Ok(Reply::from_facts(facts))
+}
+
+async fn gather(call: &Call<'_>, args: &SetupArgs) -> Result<Map> {
+    let mut requested = args.gather_subset.clone();
     if requested.is_empty() {
         requested.push("all".into());
     }
     let subsets = subsets::chosen(&requested)?;
     let python = Interpreter::for_module(b"#!python", call)?;
-    let raw = probe(call, &subsets, &python).await?;
+    let raw = probe(call, &subsets, &python, &args.fact_path, args.gather_timeout).await?;
     let mut facts: Map = subsets
         .iter()
         .flat_map(|subset| (subset.gather)(&raw))
@@ -61,7 +72,7 @@ async fn gather(call: &Call<'_>) -> Result<Map> {
         .collect();
     let mut warnings = Vec::new();
     if subsets.iter().any(|subset| subset.name() == "local") {
-        let local = custom::local(&raw, call.text_or_empty("fact_path"), &mut warnings);
+        let local = custom::local(&raw, &args.fact_path, &mut warnings);
         facts.insert("ansible_local".into(), local.into());
     }
     for program in ["facter", "ohai"] {
@@ -74,7 +85,7 @@ async fn gather(call: &Call<'_>) -> Result<Map> {
         call.warn(warning);
     }
     facts.extend(map! { "gather_subset" => Value::from_iter(requested), "module_setup" => true });
-    keep_matching(&mut facts, &call.list("filter"))?;
+    keep_matching(&mut facts, &args.filter)?;
     if Interpreter::searches_for_python(call)?
         && call.fact(DISCOVERED_PYTHON).is_none()
         && let Some(path) = raw.filled("interpreter")
@@ -84,16 +95,22 @@ async fn gather(call: &Call<'_>) -> Result<Map> {
     Ok(facts)
 }
 
-async fn probe(call: &Call<'_>, subsets: &[&Subset], python: &Interpreter) -> Result<RawFacts> {
+async fn probe(
+    call: &Call<'_>,
+    subsets: &[&Subset],
+    python: &Interpreter,
+    fact_path: &str,
+    timeout: Option<i64>,
+) -> Result<RawFacts> {
     let names: Vec<_> = subsets.iter().map(|subset| subset.name()).collect();
-    let seconds = call.number("gather_timeout").filter(|seconds| *seconds > 0).unwrap_or(10);
+    let seconds = timeout.filter(|seconds| *seconds > 0).unwrap_or(10);
     let script = call
         .bare_script(include_str!("gather.sh"))
         .using(include_str!("hardware.sh"))
         .using(include_str!("network.sh"))
         .using(include_str!("functions.sh"))
         .var("_m_subsets", format!(" {} ", names.join(" ")))
-        .var("_m_fact_path", call.text_or_empty("fact_path"))
+        .var("_m_fact_path", fact_path)
         .var("_m_timeout", seconds)
         .var("_m_pythons", python.candidates().join("\n"))
         .var("_m_package_managers", managers::package_manager_paths())
@@ -105,7 +122,8 @@ async fn probe(call: &Call<'_>, subsets: &[&Subset], python: &Interpreter) -> Re
 /// `ansible_fqdn` and `ansible_domain`, as the host's resolver gives them now.
 pub(crate) async fn resolved_names(call: &Call<'_>) -> Result<Map> {
     let subsets = subsets::chosen(&["!all,!min,platform".into()])?;
-    let facts = platform::platform(&probe(call, &subsets, &Interpreter::default()).await?);
+    let raw = probe(call, &subsets, &Interpreter::default(), "", None).await?;
+    let facts = platform::platform(&raw);
     Ok(map! { "ansible_fqdn" => facts.get("fqdn"), "ansible_domain" => facts.get("domain") })
 }
 
