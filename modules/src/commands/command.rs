@@ -6,41 +6,84 @@ use muster_inventory::{Map, Value, bytes_of, map};
 use muster_tasks::Script;
 
 use super::jobs;
+use crate::arguments::{HostPath, TextField, WithMap, arguments};
 use crate::catalogue::{Spec, module};
 use crate::program::{CommandResult, split_words};
 use crate::{Call, Reply};
 
-pub const COMMAND: Spec = module(
-    "command",
-    "cmd|_raw_params argv:list chdir:path creates:path removes:path stdin \
-     stdin_add_newline:bool=yes strip_empty_ends:bool=yes expand_argument_vars:bool=yes \
-     executable",
-    |call| Box::pin(command(call)),
-)
-.with_command();
+pub const COMMAND: Spec = module!("command", CommandArgs, command).with_command();
 
-pub const SHELL: Spec = module(
-    "shell",
-    "cmd|_raw_params chdir:path creates:path removes:path executable:path stdin \
-     stdin_add_newline:bool=yes strip_empty_ends:bool=yes",
-    |call| Box::pin(shell(call)),
-)
-.with_command();
+arguments! {
+    struct CommandArgs {
+        #[aliases("_raw_params")]
+        cmd: Option<String>,
+        argv: Vec<String>,
+        guards: GuardArgs,
+        streams: StreamArgs,
+        expand_argument_vars: bool = true,
+        executable: Option<String>,
+    }
+}
 
-pub const RAW: Spec = module(
-    "raw",
-    "_raw_params! executable chdir creates removes stdin stdin_add_newline strip_empty_ends warn",
-    |call| Box::pin(raw(call)),
-)
-.with_command()
-.without_check_mode();
+arguments! {
+    /// Where a command runs, and the files that decide whether it does.
+    pub(super) struct GuardArgs {
+        chdir: Option<HostPath>,
+        creates: Option<HostPath>,
+        removes: Option<HostPath>,
+    }
+}
 
-async fn command(call: &Call<'_>) -> Result<Reply> {
-    if let Some(executable) = call.text("executable") {
+arguments! {
+    struct StreamArgs {
+        stdin: Option<String>,
+        stdin_add_newline: bool = true,
+        strip_empty_ends: bool = true,
+    }
+}
+
+pub const SHELL: Spec = module!("shell", ShellArgs, shell).with_command();
+
+arguments! {
+    struct ShellArgs {
+        #[aliases("_raw_params")]
+        cmd: Option<String>,
+        guards: GuardArgs,
+        executable: Option<HostPath>,
+        streams: StreamArgs,
+    }
+}
+
+pub const RAW: Spec = module!("raw", RawArgs, raw).with_command().without_check_mode();
+
+arguments! {
+    struct RawArgs {
+        _raw_params: String,
+        executable: Option<String>,
+        ignored: WithMap<IgnoredArgs>,
+    }
+}
+
+arguments! {
+    /// The parameters that `raw` accepts and does not use, as in Ansible.
+    #[expect(dead_code, reason = "only their names are read, for a warning")]
+    struct IgnoredArgs {
+        chdir: Option<String>,
+        creates: Option<String>,
+        removes: Option<String>,
+        stdin: Option<String>,
+        stdin_add_newline: Option<String>,
+        strip_empty_ends: Option<String>,
+        warn: Option<String>,
+    }
+}
+
+async fn command(call: &Call<'_>, args: &CommandArgs) -> Result<Reply> {
+    if let Some(executable) = args.executable.as_deref() {
         call.warn(format!("command does not use executable; use shell to run {executable}"));
     }
-    let unexpanded = match (call.text_or_empty("cmd").trim(), call.list("argv")) {
-        ("", argv) => argv,
+    let unexpanded = match (args.cmd.or_empty().trim(), &args.argv) {
+        ("", argv) => argv.clone(),
         (line, argv) if argv.is_empty() => split_words(line)?,
         _ => {
             return Ok(Reply::failed("only command or argv can be given, not both").with("rc", 256));
@@ -48,35 +91,29 @@ async fn command(call: &Call<'_>) -> Result<Reply> {
     };
     let mut words = Vec::new();
     for word in &unexpanded {
-        words.push(if call.flag("expand_argument_vars") {
-            call.expand(word).await?
-        } else {
-            word.clone()
-        });
+        words.push(if args.expand_argument_vars { call.expand(word).await? } else { word.clone() });
     }
-    execute(call, Value::from_iter(&unexpanded), words).await
+    execute(call, &args.guards, &args.streams, Value::from_iter(&unexpanded), words).await
 }
 
-async fn shell(call: &Call<'_>) -> Result<Reply> {
-    let line = call.text_or_empty("cmd");
+async fn shell(call: &Call<'_>, args: &ShellArgs) -> Result<Reply> {
+    let line = args.cmd.or_empty();
     let default_shell = call.task.shell()?;
     let words =
-        [call.non_empty("executable").unwrap_or(&default_shell), "-c", line].map(String::from);
+        [args.executable.non_empty().unwrap_or(&default_shell), "-c", line].map(String::from);
     let words: Vec<String> = if line.trim().is_empty() { Vec::new() } else { words.into() };
-    execute(call, line.into(), words).await
+    execute(call, &args.guards, &args.streams, line.into(), words).await
 }
 
-async fn raw(call: &Call<'_>) -> Result<Reply> {
-    let given = call.0.keys().filter_map(Value::as_str);
-    let mut unused: Vec<_> =
-        given.filter(|name| !["_raw_params", "executable"].contains(name)).collect();
+async fn raw(call: &Call<'_>, args: &RawArgs) -> Result<Reply> {
+    let mut unused: Vec<_> = args.ignored.map.keys().filter_map(Value::as_str).collect();
     unused.extend((!call.task.environment.is_empty()).then_some("environment"));
     if !unused.is_empty() {
         call.warn(format!("as in Ansible, raw runs without regard to {}", unused.join(", ")));
     }
     let connection = call.connection()?;
     // If this is empty, raw.sh uses the login shell, as sshd would.
-    let shell = match call.non_empty("executable") {
+    let shell = match args.executable.non_empty() {
         Some(line) => split_words(line)?,
         None if connection.settings().has_become() => vec![call.task.shell()?],
         None if connection.address().is_none() => vec![call.task.configured_shell()],
@@ -84,7 +121,7 @@ async fn raw(call: &Call<'_>) -> Result<Reply> {
     };
     let script = Script::bare(include_str!("raw.sh"));
     let script = call.task.folder.iter().fold(script, |script, folder| script.in_folder(folder));
-    let script = script.var("_m_line", call.text_or_empty("_raw_params")).args(shell);
+    let script = script.var("_m_line", &args._raw_params).args(shell);
     Ok(reply_of(&call.run_as_on_terminal(script, Vec::new()).await?))
 }
 
@@ -97,27 +134,38 @@ pub(super) fn reply_of(result: &CommandResult) -> Reply {
     }
 }
 
-pub(super) fn in_folder(call: &Call<'_>, script: Script) -> Script {
-    call.non_empty("chdir").into_iter().fold(script, Script::in_folder)
+impl GuardArgs {
+    /// Makes `script` run in `chdir`.
+    pub fn in_folder(&self, script: Script) -> Script {
+        self.chdir.non_empty().into_iter().fold(script, Script::in_folder)
+    }
 }
 
 /// Checks `creates` and `removes`. If one of them stops the command, returns its path and the
 /// reason, such as "exists".
-async fn reason_to_skip(call: &Call<'_>) -> Result<Option<(String, &'static str)>> {
-    if ["chdir", "creates", "removes"].iter().all(|name| call.non_empty(name).is_none()) {
+async fn reason_to_skip(
+    call: &Call<'_>,
+    guards: &GuardArgs,
+) -> Result<Option<(String, &'static str)>> {
+    let paths = [guards.chdir.or_empty(), guards.creates.or_empty(), guards.removes.or_empty()];
+    if paths.iter().all(|path| path.is_empty()) {
         return Ok(None);
     }
-    let script = call
-        .script(include_str!("guards.sh"))
-        .args(["chdir", "creates", "removes"].map(|name| call.text_or_empty(name)));
-    let found = call.probe(script).await?;
-    let stop = |name: &str, reason| Some((call.non_empty(name)?.to_owned(), reason));
-    let by_creates = stop("creates", "exists").filter(|_| found.has("created"));
-    let by_removes = stop("removes", "does not exist").filter(|_| !found.has("removable"));
+    let found = call.probe(call.script(include_str!("guards.sh")).args(paths)).await?;
+    let stop = |path: Option<&str>, reason| Some((path?.to_owned(), reason));
+    let by_creates = stop(guards.creates.non_empty(), "exists").filter(|_| found.has("created"));
+    let by_removes =
+        stop(guards.removes.non_empty(), "does not exist").filter(|_| !found.has("removable"));
     Ok(by_creates.or(by_removes))
 }
 
-async fn execute(call: &Call<'_>, reported_command: Value, words: Vec<String>) -> Result<Reply> {
+async fn execute(
+    call: &Call<'_>,
+    guards: &GuardArgs,
+    streams: &StreamArgs,
+    reported_command: Value,
+    words: Vec<String>,
+) -> Result<Reply> {
     let empty_reply = |changed: bool| {
         let nothing = || Value::Null;
         let values = map! {
@@ -134,7 +182,7 @@ async fn execute(call: &Call<'_>, reported_command: Value, words: Vec<String>) -
         return Ok(empty_reply(false)
             .with_all(map! { "failed" => true, "rc" => 256, "msg" => "no command given" }));
     };
-    match reason_to_skip(call).await {
+    match reason_to_skip(call, guards).await {
         Err(error) if error.is::<muster_tasks::Unreachable>() => return Err(error),
         Err(error) => {
             return Ok(empty_reply(false).with_all(
@@ -156,22 +204,23 @@ async fn execute(call: &Call<'_>, reported_command: Value, words: Vec<String>) -
             };
         }
         Ok(None) if call.is_check() => {
-            let is_guarded = call.has("creates") || call.has("removes");
+            let is_guarded = guards.creates.is_some() || guards.removes.is_some();
             let reply =
                 empty_reply(is_guarded).with("msg", "Command would have run if not in check mode");
             return Ok(if is_guarded { reply } else { reply.with("skipped", true) });
         }
         Ok(None) => {}
     }
-    let mut input = bytes_of(call.text_or_empty("stdin"));
-    input.extend((!input.is_empty() && call.flag("stdin_add_newline")).then_some(b'\n'));
+    let mut input = bytes_of(streams.stdin.or_empty());
+    input.extend((!input.is_empty() && streams.stdin_add_newline).then_some(b'\n'));
     if let Some(job) = call.task.job {
-        return jobs::start(call, job, &words, input, reported_command).await;
+        let strip = streams.strip_empty_ends;
+        return jobs::start(call, job, guards, strip, &words, input, reported_command).await;
     }
     let start = Zoned::now();
-    let script = in_folder(call, call.bare_script(r#"exec "$@""#)).args(&words);
+    let script = guards.in_folder(call.bare_script(r#"exec "$@""#)).args(&words);
     let result = call.run_script(script, input).await?;
-    if let Some((errno, reason)) = start_error(call, &result, program).await? {
+    if let Some((errno, reason)) = start_error(call, guards, &result, program).await? {
         let message = format!("[Errno {errno}] {reason}: b'{program}'");
         return Ok(empty_reply(false).with_all(
             map! { "failed" => true, "rc" => errno, "msg" => message, "cmd" => words.join(" ") },
@@ -184,7 +233,7 @@ async fn execute(call: &Call<'_>, reported_command: Value, words: Vec<String>) -
             "rc {rc} may mean an end by signal {signal}, for which Ansible gives -{signal}"
         ));
     }
-    Ok(finished_reply(result, call.flag("strip_empty_ends"), reported_command)
+    Ok(finished_reply(result, streams.strip_empty_ends, reported_command)
         .with_all(timing_fields(&start, &Zoned::now())))
 }
 
@@ -192,13 +241,14 @@ async fn execute(call: &Call<'_>, reported_command: Value, words: Vec<String>) -
 /// case, but so may the program itself, so the host is checked.
 async fn start_error(
     call: &Call<'_>,
+    guards: &GuardArgs,
     result: &CommandResult,
     program: &str,
 ) -> Result<Option<(i64, &'static str)>> {
     if !matches!(result.rc, 126 | 127) {
         return Ok(None);
     }
-    let script = in_folder(call, call.bare_script(include_str!("startable.sh")));
+    let script = guards.in_folder(call.bare_script(include_str!("startable.sh")));
     let found = call.probe(script.args([program])).await?;
     Ok([(2, "No such file or directory"), (13, "Permission denied")]
         .into_iter()

@@ -11,7 +11,8 @@ use muster_inventory::{Value, map, text_from};
 use muster_tasks::{Fields, Script, Supervision, Unreachable};
 use serde_json::json;
 
-use super::command::{finished_reply, in_folder, timing_fields};
+use super::command::{GuardArgs, finished_reply, timing_fields};
+use crate::arguments::{arguments, choices};
 use crate::catalogue::{Spec, module};
 use crate::digest::random_hex;
 use crate::program::CommandResult;
@@ -19,8 +20,21 @@ use crate::{Call, Job, Reply};
 
 const FORMAT_VERSION: u64 = 1;
 
-pub const ASYNC_STATUS: Spec =
-    module("async_status", "jid! mode:status,cleanup=status", |call| Box::pin(async_status(call)));
+pub const ASYNC_STATUS: Spec = module!("async_status", AsyncStatusArgs, async_status);
+
+arguments! {
+    struct AsyncStatusArgs {
+        jid: String,
+        mode: Mode = Mode::Status,
+    }
+}
+
+choices! {
+    enum Mode {
+        Status = "status",
+        Cleanup = "cleanup",
+    }
+}
 
 async fn job_folder(call: &Call<'_>, id: &str) -> Result<String> {
     ensure!(
@@ -44,6 +58,8 @@ async fn job_folder(call: &Call<'_>, id: &str) -> Result<String> {
 pub(super) async fn start(
     call: &Call<'_>,
     job: Job,
+    guards: &GuardArgs,
+    strip_empty_ends: bool,
     words: &[String],
     input: Vec<u8>,
     reported_command: Value,
@@ -53,11 +69,12 @@ pub(super) async fn start(
     let about = json!({
         "version": FORMAT_VERSION,
         "cmd": reported_command,
-        "strip": call.flag("strip_empty_ends"),
+        "strip": strip_empty_ends,
         "limit": job.limit.as_secs(),
     });
     let job_arguments = [folder.clone(), job.limit.as_secs().to_string(), about.to_string()];
-    let script = in_folder(call, call.bare_script(include_str!("job_start.sh")))
+    let script = guards
+        .in_folder(call.bare_script(include_str!("job_start.sh")))
         .args(job_arguments.iter().chain(words));
     let started = call.run_script(script, input).await?;
     ensure!(started.is_ok(), "the job did not start: {}", started.stderr.trim());
@@ -140,11 +157,11 @@ fn with_job_fields(reply: Reply, id: &str, folder: &str, is_finished: bool) -> R
     })
 }
 
-async fn async_status(call: &Call<'_>) -> Result<Reply> {
-    let id = call.text_or_empty("jid");
+async fn async_status(call: &Call<'_>, args: &AsyncStatusArgs) -> Result<Reply> {
+    let id = args.jid.as_str();
     let folder = job_folder(call, id).await?;
     let reply = status(call, id, &folder).await?;
-    if call.text_or_empty("mode") == "status" {
+    if args.mode == Mode::Status {
         return Ok(reply);
     }
     call.apply(removal_script(call, &folder)).await?;

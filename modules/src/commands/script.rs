@@ -4,29 +4,37 @@ use anyhow::{Context, Result, ensure};
 use muster_inventory::map;
 
 use super::command::reply_of;
+use crate::arguments::{TextField, arguments, named};
 use crate::catalogue::{Spec, module};
 use crate::files::read_source;
 use crate::program::split_words;
 use crate::{Call, Reply};
 
-pub const SCRIPT: Spec = module(
-    "script",
-    "cmd|_raw_params! chdir creates removes executable decrypt:bool=yes",
-    |call| Box::pin(script(call)),
-)
-.with_command();
+pub const SCRIPT: Spec = module!("script", ScriptArgs, script).with_command();
 
-async fn script(call: &Call<'_>) -> Result<Reply> {
-    if let Some(reason) = reason_to_skip(call).await? {
+arguments! {
+    struct ScriptArgs {
+        #[aliases("_raw_params")]
+        cmd: String,
+        chdir: Option<String>,
+        creates: Option<String>,
+        removes: Option<String>,
+        executable: Option<String>,
+        decrypt: bool = true,
+    }
+}
+
+async fn script(call: &Call<'_>, args: &ScriptArgs) -> Result<Reply> {
+    if let Some(reason) = reason_to_skip(call, args).await? {
         return Ok(Reply::skipped(reason));
     }
-    let folder = call.non_empty("chdir");
+    let folder = args.chdir.non_empty();
     ensure!(
         folder.is_none_or(|folder| folder.starts_with('/')),
         "chdir {} must be an absolute path",
-        call.text_or_empty("chdir")
+        args.chdir.or_empty()
     );
-    let line = call.text_or_empty("cmd").trim();
+    let line = args.cmd.trim();
     let name = &split_words(line)?.into_iter().next().context("no script is named")?;
     let is_name =
         |end: &usize| split_words(&line[..*end]).is_ok_and(|words| words.first() == Some(name));
@@ -37,7 +45,7 @@ async fn script(call: &Call<'_>) -> Result<Reply> {
         .map_or("", |end| &line[end..]);
     let path = call.vars().find_file("files", name)?;
     if call.is_check() {
-        if call.non_empty("creates").or(call.non_empty("removes")).is_some() {
+        if args.creates.non_empty().or(args.removes.non_empty()).is_some() {
             return Ok(Reply::new(true));
         }
         return Ok(Reply::new(true).with_all(map! {
@@ -58,27 +66,21 @@ async fn script(call: &Call<'_>) -> Result<Reply> {
     if let Some(folder) = folder {
         script = script.in_folder(&call.expand(folder).await?);
     }
-    let script = script.args([
-        file.as_ref(),
-        &size,
-        call.text_or_empty("executable"),
-        rest,
-        interpreter,
-        &shell,
-    ]);
+    let script =
+        script.args([file.as_ref(), &size, args.executable.or_empty(), rest, interpreter, &shell]);
     Ok(reply_of(&call.run_as_on_terminal(script, content).await?))
 }
 
 /// Checks `creates` and `removes`. Unlike in `command`, these paths are not wildcards, and a
 /// relative one does not start at `chdir`.
-async fn reason_to_skip(call: &Call<'_>) -> Result<Option<String>> {
-    for (name, skips_if_present, state) in
-        [("creates", true, "exists"), ("removes", false, "does not exist")]
+async fn reason_to_skip(call: &Call<'_>, args: &ScriptArgs) -> Result<Option<String>> {
+    for (guard, skips_if_present, state) in
+        [(named!(args.creates), true, "exists"), (named!(args.removes), false, "does not exist")]
     {
-        let Some(path) = call.non_empty(name) else { continue };
+        let Some(path) = guard.text.filter(|path| !path.is_empty()) else { continue };
         let found = call.probe(call.script(r#"[ ! -e "$1" ] || field there"#).args([path])).await?;
         if found.has("there") == skips_if_present {
-            return Ok(Some(format!("{path} {state}, matching {name} option")));
+            return Ok(Some(format!("{path} {state}, matching {} option", guard.name)));
         }
     }
     Ok(None)
