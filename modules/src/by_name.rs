@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use muster_inventory::regex::{self, Flags, Regex};
 use muster_inventory::{Map, Value};
 
+use crate::arguments::Field;
 use crate::parameters::{Kind, Parameter};
 
 pub struct Arguments(pub(crate) Map);
@@ -157,4 +158,25 @@ fn parse(word: &'static str) -> Parameter {
     parameter.is_required = word.ends_with('!');
     parameter.default_word = default_word;
     parameter
+}
+
+impl crate::files::Attributes {
+    pub fn from_call(call: &crate::Call<'_>) -> Result<Self> {
+        Self::from_args(&call.attribute_args())
+    }
+}
+
+impl crate::files::FileWriter {
+    pub fn from_call(call: &crate::Call<'_>) -> Result<Self> {
+        Self::from_args(&call.attribute_args(), call.flag("backup"), call.text("validate"))
+    }
+}
+
+impl Arguments {
+    fn attribute_args(&self) -> crate::files::AttributeArgs {
+        Field::read(
+            &crate::arguments::Arguments { declared: self.0.clone(), others: Map::new() },
+            "",
+        )
+    }
 }

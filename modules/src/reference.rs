@@ -1,7 +1,9 @@
 //! Generates the manual's page of modules from their declarations.
 
 use crate::Spec;
+use crate::arguments::Field;
 use crate::catalogue::CATEGORIES;
+use crate::files::AttributeArgs;
 use crate::parameters::{Kind, Parameter};
 
 const INTRODUCTION: &str = "# Modules
@@ -14,8 +16,10 @@ required. Any other module, or a parameter under \"Refused\", needs [the bridge]
 [Playbooks](playbooks.md) lists the differences.
 ";
 
+const FILE_ATTRIBUTES: &[Parameter] = AttributeArgs::KIND.members();
+
 pub fn reference() -> String {
-    let attributes = parameter_list(crate::by_name::table(crate::by_name::FILE_PARAMETERS));
+    let attributes = parameter_list(FILE_ATTRIBUTES);
     let mut page = format!("{INTRODUCTION}\n*File attributes* are {attributes}.\n");
     for (category, modules) in CATEGORIES {
         page += &format!("\n## {category}\n\n| module | parameters | notes |\n|---|---|---|\n");
@@ -63,8 +67,5 @@ fn describe(parameter: &Parameter) -> String {
 
 fn is_file_attributes(group: &[Parameter]) -> bool {
     let name = |parameter: &Parameter| parameter.name;
-    group
-        .iter()
-        .map(name)
-        .eq(crate::by_name::table(crate::by_name::FILE_PARAMETERS).iter().map(name))
+    group.iter().map(name).eq(FILE_ATTRIBUTES.iter().map(name))
 }

@@ -54,7 +54,7 @@ async fn script(call: &Call<'_>, args: &ScriptArgs) -> Result<Reply> {
             "msg" => "Check mode needs creates or removes.",
         }));
     }
-    let content = read_source(call, &path)?;
+    let content = read_source(call, &path, args.decrypt)?;
     let file = path.file_name().unwrap_or_default().to_string_lossy();
     let first_line =
         String::from_utf8_lossy(content.split(|byte| *byte == b'\n').next().unwrap_or_default());

@@ -5,28 +5,39 @@ use muster_inventory::{bytes_of, sorted_names};
 
 use super::path_info::{Extra, base_name, join};
 use super::put::Inheritance;
-use super::{Content, FileWriter, read_source};
+use super::{AttributeArgs, Content, FileWriter, read_source};
+use crate::arguments::{HostPath, TextField, arguments, named};
 use crate::catalogue::{Spec, module};
 use crate::digest::sha1;
 use crate::{Call, Reply};
 
-pub const ASSEMBLE: Spec = module(
-    "assemble",
-    "src! dest:path! delimiter backup:bool remote_src:bool=yes regexp ignore_hidden:bool validate \
-     decrypt:bool=yes follow:bool +files",
-    |call| Box::pin(assemble(call)),
-)
-.without_check_mode();
+pub const ASSEMBLE: Spec = module!("assemble", AssembleArgs, assemble).without_check_mode();
 
-async fn assemble(call: &Call<'_>) -> Result<Reply> {
-    let pattern = call.regex("regexp")?;
+arguments! {
+    struct AssembleArgs {
+        src: String,
+        dest: HostPath,
+        delimiter: Option<String>,
+        backup: bool,
+        remote_src: bool = true,
+        regexp: Option<String>,
+        ignore_hidden: bool,
+        validate: Option<String>,
+        decrypt: bool = true,
+        follow: bool,
+        file_attributes: AttributeArgs,
+    }
+}
+
+async fn assemble(call: &Call<'_>, args: &AssembleArgs) -> Result<Reply> {
+    let pattern = named!(args.regexp).regex()?;
     let is_included = |name: &str| {
-        !(call.flag("ignore_hidden") && name.starts_with('.'))
+        !(args.ignore_hidden && name.starts_with('.'))
             && pattern.as_ref().is_none_or(|pattern| pattern.is_match(name).unwrap_or(false))
     };
     let mut fragments = Vec::new();
-    if call.flag("remote_src") {
-        let src = call.host_path(call.text_or_empty("src")).await?;
+    if args.remote_src {
+        let src = call.host_path(&args.src).await?;
         let info = call.inspect(&src, Extra::Nothing).await?;
         ensure!(
             info.is_folder(),
@@ -41,15 +52,15 @@ async fn assemble(call: &Call<'_>) -> Result<Reply> {
             fragments.extend(call.inspect(path, Extra::Content).await?.content);
         }
     } else {
-        let folder = call.vars().find_file("files", call.text_or_empty("src"))?;
+        let folder = call.vars().find_file("files", &args.src)?;
         let names = sorted_names(&folder)?;
         for name in names.iter().filter(|name| is_included(name) && folder.join(name).is_file()) {
-            fragments.push(read_source(call, &folder.join(name))?);
+            fragments.push(read_source(call, &folder.join(name), args.decrypt)?);
         }
     }
-    let mut delimiter = unescape(call.text_or_empty("delimiter"))?;
+    let mut delimiter = unescape(args.delimiter.or_empty())?;
     // For the controller's fragments, Ansible adds a line end even to a delimiter that has one.
-    let has_line_end = delimiter.ends_with(b"\n") && call.flag("remote_src");
+    let has_line_end = delimiter.ends_with(b"\n") && args.remote_src;
     delimiter.extend((!delimiter.is_empty() && !has_line_end).then_some(b'\n'));
     let mut assembled = Vec::new();
     for (index, fragment) in fragments.iter().enumerate() {
@@ -59,21 +70,22 @@ async fn assemble(call: &Call<'_>) -> Result<Reply> {
             assembled.extend(&delimiter);
         }
     }
-    let info = call.inspect(call.text_or_empty("dest"), Extra::Checksum).await?;
-    let mut writer = FileWriter::from_call(call)?;
-    let follow = call.flag("follow");
-    let reply = if call.flag("remote_src") && !follow && info.sha1 == Some(sha1(&assembled)) {
+    let info = call.inspect(&args.dest, Extra::Checksum).await?;
+    let mut writer =
+        FileWriter::from_args(&args.file_attributes, args.backup, args.validate.as_deref())?;
+    let follow = args.follow;
+    let reply = if args.remote_src && !follow && info.sha1 == Some(sha1(&assembled)) {
         // In this case a link whose target has the right content is not replaced.
         let updated = writer.attributes.apply(call, &info, false).await?;
         let (sha1_sum, md5_sum) = Content::Bytes(assembled).checksums(call, None).await?;
         updated.with("dest", &info.path).with("checksum", sha1_sum).with("md5sum", md5_sum)
     } else {
-        if call.flag("remote_src") {
+        if args.remote_src {
             writer.inheritance = Inheritance::LinkTarget;
         }
         writer.converge(call, &info, follow, &Content::Bytes(assembled)).await?
     };
-    Ok(reply.with("src", call.text_or_empty("src")).with("msg", "OK"))
+    Ok(reply.with("src", &args.src).with("msg", "OK"))
 }
 
 /// Decodes the escapes of a Python bytes literal.

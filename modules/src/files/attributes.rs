@@ -7,8 +7,32 @@ use muster_inventory::{Value, map};
 
 use super::mode::Mode;
 use super::path_info::{Entry, Extra, Kind, PATHS_PER_COMMAND, PathInfo};
+use crate::arguments::{TextField, arguments};
 use crate::program::command_line;
 use crate::{Call, Reply};
+
+arguments! {
+    /// The parameters that every module which writes a file has.
+    pub(crate) struct AttributeArgs {
+        mode: Option<Value>,
+        owner: Option<String>,
+        group: Option<String>,
+        #[aliases("attr")]
+        attributes: Option<String>,
+        seuser: Option<String>,
+        serole: Option<String>,
+        setype: Option<String>,
+        selevel: Option<String>,
+        pub(super) unsafe_writes: bool,
+    }
+}
+
+impl AttributeArgs {
+    /// Whether the task has `mode: preserve`.
+    pub(super) fn preserves_mode(&self) -> bool {
+        self.mode.as_ref().and_then(Value::as_str) == Some("preserve")
+    }
+}
 
 #[derive(Clone, Default)]
 pub(crate) struct Attributes {
@@ -29,28 +53,30 @@ struct Fix {
 }
 
 impl Attributes {
-    /// Reads the attributes from a module's `+files` parameters.
-    pub fn from_call(call: &Call<'_>) -> Result<Self> {
-        Self::with_given_mode(call, call.value("mode"))
+    pub fn from_args(args: &AttributeArgs) -> Result<Self> {
+        Self::with_given_mode(args, args.mode.as_ref())
     }
 
-    /// Like [`Self::from_call`], but ignores `mode: preserve`, which the calling module handles
+    /// The attributes of a module whose only parameter for them is `mode`.
+    pub fn from_mode(mode: Option<&Value>) -> Result<Self> {
+        let mode = mode.filter(|mode| mode.as_str() != Some("")).map(Mode::read).transpose()?;
+        Ok(Self { mode, ..Self::default() })
+    }
+
+    /// Like [`Self::from_args`], but ignores `mode: preserve`, which the calling module handles
     /// itself.
-    pub(super) fn for_copy(call: &Call<'_>) -> Result<Self> {
-        Self::with_given_mode(
-            call,
-            call.value("mode").filter(|mode| mode.as_str() != Some("preserve")),
-        )
+    pub(super) fn for_copy(args: &AttributeArgs) -> Result<Self> {
+        Self::with_given_mode(args, args.mode.as_ref().filter(|_| !args.preserves_mode()))
     }
 
-    fn with_given_mode(call: &Call<'_>, mode: Option<&Value>) -> Result<Self> {
-        let text = |name| call.non_empty(name).map(str::to_owned);
+    fn with_given_mode(args: &AttributeArgs, mode: Option<&Value>) -> Result<Self> {
+        let text = |given: &Option<String>| given.non_empty().map(str::to_owned);
         Ok(Self {
-            mode: mode.filter(|mode| mode.as_str() != Some("")).map(Mode::read).transpose()?,
-            owner: call.text("owner").map(str::to_owned),
-            group: call.text("group").map(str::to_owned),
-            flags: text("attributes"),
-            context: ["seuser", "serole", "setype", "selevel"].map(text),
+            owner: args.owner.clone(),
+            group: args.group.clone(),
+            flags: text(&args.attributes),
+            context: [&args.seuser, &args.serole, &args.setype, &args.selevel].map(text),
+            ..Self::from_mode(mode)?
         })
     }
 

@@ -3,36 +3,51 @@
 use anyhow::Result;
 use muster_inventory::regex::{self, Flags};
 
-use super::bytewise;
+use super::{AttributeArgs, FileWriter, bytewise};
+use crate::arguments::{HostPath, Presence, TextField, arguments, at_most_one_of, named};
 use crate::catalogue::{Spec, module};
 use crate::{Call, Reply};
 
-pub const BLOCKINFILE: Spec = module(
-    "blockinfile",
-    "path|dest|destfile|name:path! state:absent,present=present marker block|content insertafter \
-     insertbefore create:bool backup:bool validate marker_begin=BEGIN marker_end=END \
-     append_newline:bool prepend_newline:bool +files",
-    |call| Box::pin(blockinfile(call)),
-);
+pub const BLOCKINFILE: Spec = module!("blockinfile", BlockinfileArgs, blockinfile);
 
-async fn blockinfile(call: &Call<'_>) -> Result<Reply> {
-    call.at_most_one_of(&["insertbefore", "insertafter"])?;
-    let text = call.open(call.text_or_empty("path")).await?;
-    if !call.flag("create") {
+arguments! {
+    struct BlockinfileArgs {
+        #[aliases("dest", "destfile", "name")]
+        path: HostPath,
+        state: Presence = Presence::Present,
+        marker: Option<String>,
+        #[aliases("content")]
+        block: Option<String>,
+        insertafter: Option<String>,
+        insertbefore: Option<String>,
+        create: bool,
+        backup: bool,
+        validate: Option<String>,
+        marker_begin: String = "BEGIN",
+        marker_end: String = "END",
+        append_newline: bool,
+        prepend_newline: bool,
+        file_attributes: AttributeArgs,
+    }
+}
+
+async fn blockinfile(call: &Call<'_>, args: &BlockinfileArgs) -> Result<Reply> {
+    at_most_one_of!(args.insertbefore, args.insertafter)?;
+    let text = call.open(&args.path).await?;
+    if !args.create {
         text.must_exist("Path")?;
     }
-    if text.content.is_none() && !call.wants_present() {
+    if text.content.is_none() && !args.state.is_present() {
         return Ok(Reply::new(false).with("msg", format!("File {} not present", text.info.path)));
     }
     let placeholder = regex::compile(r"\{mark\}", Flags::default())?;
-    let marker = |name| {
-        let template = call.text("marker").unwrap_or("# {mark} ANSIBLE MANAGED BLOCK");
-        let (line, _) =
-            regex::substitute(&placeholder, template, call.text_or_empty(name), usize::MAX)?;
+    let marker = |mark: &str| {
+        let template = args.marker.as_deref().unwrap_or("# {mark} ANSIBLE MANAGED BLOCK");
+        let (line, _) = regex::substitute(&placeholder, template, mark, usize::MAX)?;
         anyhow::Ok(line + "\n")
     };
-    let begin = marker("marker_begin")?;
-    let end = marker("marker_end")?;
+    let begin = marker(&args.marker_begin)?;
+    let end = marker(&args.marker_end)?;
     let mut lines = lines_of(text.or_empty());
     let position_of = |marker: &String| lines.iter().rposition(|line| line == marker);
     let mut at = match (position_of(&begin), position_of(&end)) {
@@ -40,21 +55,21 @@ async fn blockinfile(call: &Call<'_>) -> Result<Reply> {
             lines.drain(first.min(last)..=first.max(last));
             first.min(last)
         }
-        _ => insert_position(call, text.or_empty(), &lines)?,
+        _ => insert_position(args, text.or_empty(), &lines)?,
     };
-    let block = call.non_empty("block").filter(|_| call.wants_present());
+    let block = args.block.non_empty().filter(|_| args.state.is_present());
     if let Some(before) = lines.iter_mut().take(at).last() {
         *before = with_line_end(before);
     }
     let is_non_blank = |line: Option<&String>| line.is_some_and(|line| line != "\n");
-    if call.wants_present()
-        && call.flag("prepend_newline")
+    if args.state.is_present()
+        && args.prepend_newline
         && is_non_blank(at.checked_sub(1).and_then(|before| lines.get(before)))
     {
         lines.insert(at, "\n".into());
         at += 1;
     }
-    if call.wants_present() && call.flag("append_newline") && is_non_blank(lines.get(at)) {
+    if args.state.is_present() && args.append_newline && is_non_blank(lines.get(at)) {
         lines.insert(at, "\n".into());
     }
     lines.splice(at..at, block.map(|block| format!("{begin}{}{end}", with_line_end(block))));
@@ -63,7 +78,9 @@ async fn blockinfile(call: &Call<'_>) -> Result<Reply> {
         (_, None) => "Block removed",
         _ => "Block inserted",
     };
-    text.finish_lines(call, &lines.concat(), message).await
+    let writer =
+        FileWriter::from_args(&args.file_attributes, args.backup, args.validate.as_deref())?;
+    text.finish_lines(call, &lines.concat(), writer, message).await
 }
 
 /// Splits `text` into lines that keep their line ends. A lone carriage return also ends a line.
@@ -82,18 +99,19 @@ fn with_line_end(text: &str) -> String {
     if text.ends_with('\n') { text.into() } else { format!("{text}\n") }
 }
 
-fn insert_position(call: &Call<'_>, text: &str, lines: &[String]) -> Result<usize> {
-    let (name, is_after) = match (call.text("insertafter"), call.text("insertbefore")) {
+fn insert_position(args: &BlockinfileArgs, text: &str, lines: &[String]) -> Result<usize> {
+    let (pattern, is_after) = match (args.insertafter.as_deref(), args.insertbefore.as_deref()) {
         (_, Some("BOF")) => return Ok(0),
         (None | Some("EOF"), None) => return Ok(lines.len()),
-        (Some(_), _) => ("insertafter", true),
-        _ => ("insertbefore", false),
+        (Some(_), _) => (named!(args.insertafter), true),
+        _ => (named!(args.insertbefore), false),
     };
-    let Some(anchor) = bytewise::regex(call, name)? else { return Ok(lines.len()) };
+    let Some(anchor) = bytewise::regex(pattern)? else { return Ok(lines.len()) };
     let text = &bytewise::split(text);
     // A pattern that asks for `(?m)` is matched against the whole text, and may span lines.
-    let inline_flags = call
-        .text_or_empty(name)
+    let inline_flags = pattern
+        .text
+        .unwrap_or_default()
         .strip_prefix("(?")
         .map(|rest| rest.chars().take_while(char::is_ascii_lowercase).collect::<String>());
     let line = match inline_flags.is_some_and(|flags| flags.contains('m')) {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use muster_inventory::regex::{self, Flags, Regex};
 use muster_inventory::{bytes_of, text_from};
 
-use crate::Call;
+use crate::arguments::NamedText;
 
 /// Converts `text` so that it has one character for each byte. Bytes outside ASCII become
 /// characters that belong to no character class.
@@ -23,10 +23,10 @@ pub(super) fn join(text: &str) -> String {
     text_from(&bytes_of(text))
 }
 
-/// Compiles the parameter `name` as a pattern for text that [`split`] has converted.
-pub(super) fn regex(call: &Call<'_>, name: &str) -> Result<Option<Regex>> {
+/// Compiles an argument as a pattern for text that [`split`] has converted.
+pub(super) fn regex(argument: NamedText<'_>) -> Result<Option<Regex>> {
     let compile = |pattern| regex::compile(&with_plain_bytes(&split(pattern)), Flags::default());
-    call.text(name).map(compile).transpose().with_context(|| name.to_owned())
+    argument.text.map(compile).transpose().context(argument.name)
 }
 
 /// Writes `\x80` to `\xff` as the characters that stand for those bytes.

@@ -11,46 +11,76 @@ use muster_inventory::{Value, bytes_of, read_bytes};
 use super::path_info::{Extra, Kind, PathInfo, base_name, join};
 use super::put::Inheritance;
 use super::registered_diff::{self, StateDiff};
-use super::{Attributes, Content, FileWriter, copy_remote_tree, copy_tree};
+use super::{AttributeArgs, Content, FileWriter, copy_remote_tree, copy_tree};
+use crate::arguments::{HostPath, TextField, arguments};
 use crate::catalogue::{Spec, module};
 use crate::{Call, Reply};
 
-pub const COPY: Spec = module(
-    "copy",
-    "src content:raw dest:path! backup:bool force:bool=yes directory_mode:raw remote_src:bool \
-     follow:bool local_follow:bool checksum validate decrypt:bool=yes +files",
-    |call| Box::pin(copy(call)),
-);
+pub const COPY: Spec = module!("copy", CopyArgs, copy);
 
-async fn copy(call: &Call<'_>) -> Result<Reply> {
-    let dest = call.text_or_empty("dest");
-    let writer = FileWriter::with_attributes(call, Attributes::for_copy(call)?)?;
+arguments! {
+    pub(super) struct CopyArgs {
+        src: Option<String>,
+        content: Option<Value>,
+        pub dest: HostPath,
+        backup: bool,
+        pub force: bool = true,
+        pub directory_mode: Option<Value>,
+        remote_src: bool,
+        pub follow: bool,
+        pub local_follow: Option<bool>,
+        pub checksum: Option<String>,
+        validate: Option<String>,
+        pub decrypt: bool = true,
+        pub file_attributes: AttributeArgs,
+    }
+}
+
+impl CopyArgs {
+    /// The task's `dest`. `name` is the file's name, if `dest` turns out to be a folder.
+    pub fn destination<'a>(&'a self, name: Option<&'a str>) -> Destination<'a> {
+        Destination {
+            dest: &self.dest,
+            name,
+            follow: self.follow,
+            force: self.force,
+            remote_src: self.remote_src,
+            checksum: self.checksum.non_empty(),
+            directory_mode: self.directory_mode.as_ref(),
+        }
+    }
+}
+
+async fn copy(call: &Call<'_>, args: &CopyArgs) -> Result<Reply> {
+    let dest = args.dest.as_str();
+    let mut writer =
+        FileWriter::for_copy(&args.file_attributes, args.backup, args.validate.as_deref())?;
+    writer.has_directory_mode = args.directory_mode.is_some();
     ensure!(!dest.is_empty(), "dest is required");
-    let destination = Destination {
-        dest,
-        name: call.non_empty("src").map(base_name),
-        follow: call.flag("follow"),
-    };
-    let Some(src) = call.non_empty("src") else {
-        let content = call.value("content").context("src (or content) is required")?;
+    let destination = args.destination(args.src.non_empty().map(base_name));
+    let Some(src) = args.src.non_empty() else {
+        let content = args.content.as_ref().context("src (or content) is required")?;
         let is_data = content.as_map().is_some() || content.as_list().is_some();
         let text = if is_data { content.to_python_json()? } else { content.to_string() };
         // Ansible keeps `content` in a private temporary file, whose mode is the one that is
         // preserved.
-        let writer = with_preserved_mode(call, &writer, 0o600);
+        let writer = with_preserved_mode(&args.file_attributes, &writer, 0o600);
         return destination.upload(call, &writer, &Content::Bytes(bytes_of(&text)), dest).await;
     };
-    ensure!(!call.has("content"), "src and content are mutually exclusive");
-    if call.flag("remote_src") {
-        return from_host(call, &call.host_path(src).await?, &writer).await;
+    ensure!(args.content.is_none(), "src and content are mutually exclusive");
+    if args.remote_src {
+        return from_host(call, args, &call.host_path(src).await?, &writer).await;
     }
     let path = call.vars().find_file("files", src)?;
     if path.is_dir() {
-        return copy_tree::from_controller(call, &path, means_contents_only(src), &writer).await;
+        return copy_tree::from_controller(call, args, &path, means_contents_only(src), &writer)
+            .await;
     }
-    let writer = with_preserved_mode(call, &writer, path.metadata()?.permissions().mode());
+    let writer =
+        with_preserved_mode(&args.file_attributes, &writer, path.metadata()?.permissions().mode());
     let source = path.display().to_string();
-    let reply = destination.upload(call, &writer, &local_content(call, &path)?, &source).await?;
+    let content = local_content(call, &path, args.decrypt)?;
+    let reply = destination.upload(call, &writer, &content, &source).await?;
     Ok(reply.with("src", source))
 }
 
@@ -60,19 +90,20 @@ fn means_contents_only(src: &str) -> bool {
     src.ends_with('/') || base_name(src) == "." && !src.starts_with(['/', '~'])
 }
 
-async fn from_host(call: &Call<'_>, src: &str, writer: &FileWriter) -> Result<Reply> {
+async fn from_host(
+    call: &Call<'_>,
+    args: &CopyArgs,
+    src: &str,
+    writer: &FileWriter,
+) -> Result<Reply> {
     let source = call.inspect(src, Extra::Nothing).await?;
     let entry = source.entry.as_ref().with_context(|| format!("Source {src} not found"))?;
-    let mut writer = with_preserved_mode(call, writer, entry.mode());
+    let mut writer = with_preserved_mode(&args.file_attributes, writer, entry.mode());
     if source.is_folder() {
-        return copy_remote_tree::from_host(call, src, &writer).await;
+        return copy_remote_tree::from_host(call, args, src, &writer).await;
     }
     ensure!(entry.is(Kind::File), "Cannot copy invalid source '{src}': not a file");
-    let destination = Destination {
-        dest: call.text_or_empty("dest"),
-        name: Some(base_name(src)),
-        follow: call.flag("follow"),
-    };
+    let destination = args.destination(Some(base_name(src)));
     let info = destination.inspect(call).await?;
     // A file that replaces another gets its source's mode, but a new file gets its mode from the
     // umask.
@@ -83,14 +114,16 @@ async fn from_host(call: &Call<'_>, src: &str, writer: &FileWriter) -> Result<Re
 }
 
 /// Returns a writer that sets `mode`, if the task has `mode: preserve`.
-pub(super) fn with_preserved_mode(call: &Call<'_>, writer: &FileWriter, mode: u32) -> FileWriter {
-    match call.value("mode").and_then(Value::as_str) {
-        Some("preserve") => FileWriter {
-            attributes: writer.attributes.clone().with_mode(mode & 0o7777),
-            ..writer.clone()
-        },
-        _ => writer.clone(),
+pub(super) fn with_preserved_mode(
+    args: &AttributeArgs,
+    writer: &FileWriter,
+    mode: u32,
+) -> FileWriter {
+    let mut writer = writer.clone();
+    if args.preserves_mode() {
+        writer.attributes = writer.attributes.with_mode(mode & 0o7777);
     }
+    writer
 }
 
 /// Where a file is to be copied to.
@@ -99,6 +132,12 @@ pub(super) struct Destination<'a> {
     /// The file's name, if `dest` turns out to be a folder.
     pub name: Option<&'a str>,
     pub follow: bool,
+    /// Whether a file that exists is replaced.
+    pub force: bool,
+    pub remote_src: bool,
+    /// The SHA-1 that the content must have.
+    pub checksum: Option<&'a str>,
+    pub directory_mode: Option<&'a Value>,
 }
 
 impl Destination<'_> {
@@ -121,7 +160,7 @@ impl Destination<'_> {
         source: &str,
     ) -> Result<Reply> {
         let info = self.inspect(call).await?;
-        if self.keeps_existing(call, &info) {
+        if self.keeps_existing(&info) {
             return self.write(call, writer, info, content).await;
         }
         let reply = self.write(call, writer, info.clone(), content).await?;
@@ -159,8 +198,8 @@ impl Destination<'_> {
         }
     }
 
-    fn keeps_existing(&self, call: &Call<'_>, info: &PathInfo) -> bool {
-        !call.flag("force") && info.stat(self.follow || call.flag("remote_src")).is_some()
+    fn keeps_existing(&self, info: &PathInfo) -> bool {
+        !self.force && info.stat(self.follow || self.remote_src).is_some()
     }
 
     /// Writes `content` to the inspected path. If `info` is still a link here, the link is
@@ -172,17 +211,17 @@ impl Destination<'_> {
         mut info: PathInfo,
         content: &Content,
     ) -> Result<Reply> {
-        if self.keeps_existing(call, &info) {
+        if self.keeps_existing(&info) {
             return Ok(Reply::new(false).with("dest", &info.path));
         }
-        if let Some(expected) = call.non_empty("checksum") {
+        if let Some(expected) = self.checksum {
             ensure!(
                 content.checksums(call, Some(expected)).await?.0 == expected,
                 "Copied file does not match the expected checksum. Transfer failed."
             );
         }
         if self.dest.ends_with('/') && !info.missing_folders().is_empty() {
-            let attributes = writer.attributes.for_folders(call.value("directory_mode"))?;
+            let attributes = writer.attributes.for_folders(self.directory_mode)?;
             FileWriter::make_folders(call, &info, &attributes).await?;
             info = call.inspect(&info.path, Extra::Nothing).await?;
         }
@@ -190,15 +229,15 @@ impl Destination<'_> {
     }
 }
 
-/// Reads a file on the controller. A vault is decrypted unless the task turns `decrypt` off.
-pub(crate) fn read_source(call: &Call<'_>, path: &Path) -> Result<Vec<u8>> {
+/// Reads a file on the controller. A vault is decrypted if `decrypt` is set.
+pub(crate) fn read_source(call: &Call<'_>, path: &Path, decrypt: bool) -> Result<Vec<u8>> {
     let bytes = read_bytes(path)?;
     let loader = call.vars().variables().inventory().loader();
-    let opened = if call.flag("decrypt") { loader.open_vault(&bytes) } else { Ok(None) };
+    let opened = if decrypt { loader.open_vault(&bytes) } else { Ok(None) };
     Ok(opened.with_context(|| format!("cannot read {}", path.display()))?.unwrap_or(bytes))
 }
 
-pub(super) fn local_content(call: &Call<'_>, path: &Path) -> Result<Content> {
+pub(super) fn local_content(call: &Call<'_>, path: &Path, decrypt: bool) -> Result<Content> {
     const MAX_SIZE_IN_MEMORY: u64 = 256 << 10;
     let mut file =
         std::fs::File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
@@ -206,7 +245,7 @@ pub(super) fn local_content(call: &Call<'_>, path: &Path) -> Result<Content> {
     let is_vault =
         file.read_exact(&mut start).is_ok() && muster_inventory::vault_text(&start).is_some();
     if is_vault || file.metadata()?.len() <= MAX_SIZE_IN_MEMORY {
-        read_source(call, path).map(Content::Bytes)
+        read_source(call, path, decrypt).map(Content::Bytes)
     } else {
         Ok(Content::Local(path.into()))
     }

@@ -8,10 +8,12 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
 
+use super::copy::CopyArgs;
 use super::copy_tree::make_folder;
 use super::path_info::{Entry, Extra, Kind, PathInfo, base_name, folder_of, join};
 use super::put::Inheritance;
 use super::{Content, FileWriter, links};
+use crate::arguments::TextField;
 use crate::program::command_line;
 use crate::{Call, Reply};
 
@@ -31,22 +33,27 @@ struct TreeCopier<'a> {
     new_folders: Vec<(String, Entry)>,
 }
 
-pub(super) async fn from_host(call: &Call<'_>, src: &str, writer: &FileWriter) -> Result<Reply> {
+pub(super) async fn from_host(
+    call: &Call<'_>,
+    args: &CopyArgs,
+    src: &str,
+    writer: &FileWriter,
+) -> Result<Reply> {
     ensure!(
-        call.non_empty("checksum").is_none(),
+        args.checksum.non_empty().is_none(),
         "checksum is for a file, and {src} is a directory"
     );
-    let dest = call.text_or_empty("dest");
+    let dest = args.dest.as_str();
     let mut reply = Reply::new(false).with("src", src);
     let mut info = call.inspect(dest, Extra::Nothing).await?;
     if dest.ends_with('/') && info.entry.is_none() {
-        let attributes = writer.attributes.for_folders(call.value("directory_mode"))?;
+        let attributes = writer.attributes.for_folders(args.directory_mode.as_ref())?;
         reply.merge_changes(make_folder(call, dest, &attributes).await?);
         if call.is_check() {
             return Ok(reply);
         }
         info = call.inspect(dest, Extra::Nothing).await?;
-    } else if call.has("directory_mode") {
+    } else if args.directory_mode.is_some() {
         call.warn("as in Ansible, directory_mode is not given to the folders of a remote_src");
     }
     ensure!(
@@ -63,7 +70,7 @@ pub(super) async fn from_host(call: &Call<'_>, src: &str, writer: &FileWriter) -
     let root_exists = call.inspect(&root, Extra::Nothing).await?.entry.is_some();
     let top = if info.is_folder() { root.as_str() } else { dest };
     reply.set("dest", top);
-    if root_exists && !call.flag("force") {
+    if root_exists && !args.force {
         return Ok(reply.with("msg", "file already exists"));
     }
     let is_nested = !info.is_folder() && !src.ends_with('/');
@@ -75,7 +82,7 @@ pub(super) async fn from_host(call: &Call<'_>, src: &str, writer: &FileWriter) -
     let mut copier = TreeCopier {
         call,
         writer: FileWriter { attributes, ..writer.clone() },
-        local_follow: call.optional_flag("local_follow"),
+        local_follow: args.local_follow,
         new_folders: Vec::new(),
     };
     let copy_mode = if root_exists || is_nested { CopyMode::Merged } else { CopyMode::Whole };

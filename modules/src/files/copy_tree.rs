@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use muster_inventory::sorted_names;
 
-use super::copy::{Destination, local_content, with_preserved_mode};
+use super::copy::{CopyArgs, Destination, local_content, with_preserved_mode};
 use super::path_info::{Extra, join};
 use super::{Attributes, FileWriter, links};
 use crate::{Call, Reply};
@@ -22,16 +22,17 @@ struct Tree {
 
 pub(super) async fn from_controller(
     call: &Call<'_>,
+    args: &CopyArgs,
     folder: &Path,
     contents_only: bool,
     writer: &FileWriter,
 ) -> Result<Reply> {
     let name = folder.file_name().unwrap_or_default().to_string_lossy();
-    let dest = call.text_or_empty("dest");
+    let dest = args.dest.as_str();
     let root = if contents_only { dest.into() } else { join(dest, &name) };
     let mut tree = Tree::default();
-    tree.list(folder, &root, call.optional_flag("local_follow") != Some(false), &mut Vec::new())?;
-    let folder_attributes = writer.attributes.for_folders(call.value("directory_mode"))?;
+    tree.list(folder, &root, args.local_follow != Some(false), &mut Vec::new())?;
+    let folder_attributes = writer.attributes.for_folders(args.directory_mode.as_ref())?;
     let mut reply =
         Reply::new(false).with("dest", join(dest, "")).with("src", folder.display().to_string());
     let is_empty = tree.folders.is_empty() && tree.files.is_empty() && tree.links.is_empty();
@@ -45,9 +46,12 @@ pub(super) async fn from_controller(
     }
     let is_flat = tree.folders.is_empty();
     for (dest, path) in &tree.files {
-        let writer = with_preserved_mode(call, writer, path.metadata()?.permissions().mode());
-        let destination = Destination { dest, name: None, follow: is_flat && call.flag("follow") };
-        let copied = destination.copy(call, &writer, &local_content(call, path)?).await?;
+        let mode = path.metadata()?.permissions().mode();
+        let writer = with_preserved_mode(&args.file_attributes, writer, mode);
+        let destination =
+            Destination { dest, follow: is_flat && args.follow, ..args.destination(None) };
+        let copied =
+            destination.copy(call, &writer, &local_content(call, path, args.decrypt)?).await?;
         if tree.files.len() == 1 && is_flat && tree.links.is_empty() {
             let details = copied.values.iter().filter(|(name, _)| name.as_str() != Some("changed"));
             reply.values.extend(details.map(|(name, value)| (name.clone(), value.clone())));

@@ -10,21 +10,34 @@ use base64::engine::general_purpose::STANDARD;
 use muster_inventory::{absolute, expand_path, map};
 
 use super::path_info::{Extra, PathInfo, base_name};
+use crate::arguments::{HostPath, arguments};
 use crate::catalogue::{Spec, module};
 use crate::digest::sha1_and_md5_of;
 use crate::{Call, Reply};
 
-pub const SLURP: Spec = module("slurp", "src|path:path!", |call| Box::pin(slurp(call)));
+pub const SLURP: Spec = module!("slurp", SlurpArgs, slurp);
 
-pub const FETCH: Spec = module(
-    "fetch",
-    "src:path! dest! flat:bool fail_on_missing:bool=yes validate_checksum:bool=yes",
-    |call| Box::pin(fetch(call)),
-)
-.without_check_mode();
+arguments! {
+    struct SlurpArgs {
+        #[aliases("path")]
+        src: HostPath,
+    }
+}
 
-async fn slurp(call: &Call<'_>) -> Result<Reply> {
-    let src = call.text_or_empty("src");
+pub const FETCH: Spec = module!("fetch", FetchArgs, fetch).without_check_mode();
+
+arguments! {
+    struct FetchArgs {
+        src: HostPath,
+        dest: String,
+        flat: bool,
+        fail_on_missing: bool = true,
+        validate_checksum: bool = true,
+    }
+}
+
+async fn slurp(call: &Call<'_>, args: &SlurpArgs) -> Result<Reply> {
+    let src = args.src.as_str();
     let info = call.inspect(src, Extra::Content).await?;
     ensure!(!info.is_folder(), "source is a directory and must be a file: {src}");
     let content = info.content.with_context(|| format!("file not found: {src}"))?;
@@ -33,8 +46,8 @@ async fn slurp(call: &Call<'_>) -> Result<Reply> {
     ))
 }
 
-async fn fetch(call: &Call<'_>) -> Result<Reply> {
-    let src = call.text_or_empty("src");
+async fn fetch(call: &Call<'_>, args: &FetchArgs) -> Result<Reply> {
+    let src = args.src.as_str();
     let info = call.inspect(src, Extra::Checksum).await?;
     let Some(remote_sum) = &info.sha1 else {
         let reason = if info.is_folder() {
@@ -44,15 +57,15 @@ async fn fetch(call: &Call<'_>) -> Result<Reply> {
         } else {
             "the remote file does not exist"
         };
-        ensure!(!call.flag("fail_on_missing"), "{reason}: {src}");
+        ensure!(!args.fail_on_missing, "{reason}: {src}");
         return Ok(Reply::new(false)
             .with("msg", format!("{reason}, not transferring, ignored"))
             .with("file", src));
     };
     let playbook_dir = call.vars().variables().inventory().playbook_dir();
-    let given = playbook_dir.join(expand_path(call.text_or_empty("dest")));
-    let dest = match call.flag("flat") {
-        true if call.text_or_empty("dest").ends_with('/') => given.join(base_name(src)),
+    let given = playbook_dir.join(expand_path(&args.dest));
+    let dest = match args.flat {
+        true if args.dest.ends_with('/') => given.join(base_name(src)),
         true if given.is_dir() => bail!(
             "dest is an existing directory, use a trailing slash if you want to fetch src into \
              that directory"
@@ -86,7 +99,7 @@ async fn fetch(call: &Call<'_>) -> Result<Reply> {
         receive(call, src, new.as_file_mut()).await?;
         sums = sha1_and_md5_of(new.path()).await?;
         ensure!(
-            sums.0 == *remote_sum || !call.flag("validate_checksum"),
+            sums.0 == *remote_sum || !args.validate_checksum,
             "checksum mismatch: {src} changed while it was read"
         );
         new.persist(&target).with_context(|| format!("cannot write {}", dest.display()))?;

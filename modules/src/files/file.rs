@@ -3,62 +3,87 @@
 use std::collections::HashSet;
 
 use anyhow::{Context, Result, bail, ensure};
+use jiff::civil::DateTime;
 use jiff::fmt::strtime;
 use muster_inventory::map;
 
 use super::path_info::{Entry, Extra, Kind, PATHS_PER_COMMAND, PathInfo, Time};
 use super::registered_diff::StateDiff;
-use super::{Attributes, links};
+use super::{AttributeArgs, Attributes, links};
+use crate::arguments::{HostPath, NamedText, TextField, arguments, choices, named};
 use crate::catalogue::{Spec, module};
 use crate::program::command_line;
 use crate::{Call, Reply};
 
-pub const FILE: Spec = module(
-    "file",
-    "path|dest|name:path! state:absent,directory,file,hard,link,touch src:path recurse:bool \
-     force:bool follow:bool=yes modification_time modification_time_format=%Y%m%d%H%M.%S \
-     access_time access_time_format=%Y%m%d%H%M.%S +files",
-    |call| Box::pin(file(call)),
-);
+pub const FILE: Spec = module!("file", FileArgs, file);
 
-async fn file(call: &Call<'_>) -> Result<Reply> {
-    let path = call.text_or_empty("path");
+arguments! {
+    pub(super) struct FileArgs {
+        #[aliases("dest", "name")]
+        path: HostPath,
+        state: Option<State>,
+        pub src: Option<HostPath>,
+        recurse: bool,
+        pub force: bool,
+        pub follow: bool = true,
+        modification_time: Option<String>,
+        modification_time_format: String = "%Y%m%d%H%M.%S",
+        access_time: Option<String>,
+        access_time_format: String = "%Y%m%d%H%M.%S",
+        file_attributes: AttributeArgs,
+    }
+}
+
+choices! {
+    pub(super) enum State {
+        Absent = "absent",
+        Directory = "directory",
+        File = "file",
+        Hard = "hard",
+        Link = "link",
+        Touch = "touch",
+    }
+}
+
+async fn file(call: &Call<'_>, args: &FileArgs) -> Result<Reply> {
+    let path = args.path.as_str();
     if path.is_empty() {
-        ensure!(!call.wants_present(), "the path is empty");
+        ensure!(args.state == Some(State::Absent), "the path is empty");
         return Ok(Reply::new(false).with("path", path).with("state", "absent"));
     }
     let info = call.inspect(path, Extra::Nothing).await?;
-    let state = match (call.text("state"), info.state()) {
-        (Some(state), _) => state,
-        (None, "absent") if call.flag("recurse") => "directory",
-        (None, "absent") => "file",
-        (None, state) => state,
-    };
+    let state = args.state.unwrap_or(match info.state() {
+        "absent" if args.recurse => State::Directory,
+        "directory" => State::Directory,
+        "link" => State::Link,
+        "hard" => State::Hard,
+        _ => State::File,
+    });
     ensure!(
-        !call.flag("recurse") || state == "directory",
+        !args.recurse || state == State::Directory,
         "recurse option requires state to be 'directory'"
     );
     ensure!(
-        call.non_empty("src").is_none() || ["link", "hard"].contains(&state),
+        args.src.non_empty().is_none() || matches!(state, State::Link | State::Hard),
         "src option requires state to be 'link' or 'hard'"
     );
-    if state == "absent" {
+    if state == State::Absent {
         return remove(call, &info).await;
     }
-    let attributes = Attributes::from_call(call)?;
+    let attributes = Attributes::from_args(&args.file_attributes)?;
     let made = match state {
-        "link" => links::symbolic(call, &info).await?,
-        "hard" => return links::hard(call, info, &attributes).await,
-        "directory" => make_folder(call, &info, &attributes).await?,
-        "touch" if info.lstat().is_none() => {
+        State::Link => links::symbolic(call, args, &info).await?,
+        State::Hard => return links::hard(call, args, info, &attributes).await,
+        State::Directory => make_folder(call, args, &info, &attributes).await?,
+        State::Touch if info.lstat().is_none() => {
             // The owner is looked up first, so that an unknown one does not leave a file behind
             // with the wrong owner.
             attributes.with_numeric_ids(call).await?;
             call.apply(call.script(r#": >>"$1""#).args([path])).await.map(|_| true)?
         }
-        "touch" if info.entry.is_none() => bail!("{path} is a link that leads nowhere"),
-        "touch" => false,
-        _ => match info.stat(call.flag("follow")).map_or("absent", Entry::state) {
+        State::Touch if info.entry.is_none() => bail!("{path} is a link that leads nowhere"),
+        State::Touch => false,
+        _ => match info.stat(args.follow).map_or("absent", Entry::state) {
             "file" | "hard" => false,
             found => {
                 return Ok(Reply::failed(format!("file ({path}) is {found}, cannot continue"))
@@ -67,15 +92,15 @@ async fn file(call: &Call<'_>) -> Result<Reply> {
             }
         },
     };
-    let follows = call.flag("follow") && ["directory", "file"].contains(&state);
+    let follows = args.follow && matches!(state, State::Directory | State::File);
     let info = match info.link.as_ref().filter(|_| follows) {
         Some(link) => call.inspect(&link.real, Extra::Nothing).await?,
         None => info,
     };
     let path = info.path.clone();
-    let mut reply = finish(call, info, made, state, &attributes).await?;
-    reply.set(if ["link", "touch"].contains(&state) { "dest" } else { "path" }, path);
-    reply.values.extend(call.text("src").map(|src| ("src".into(), src.into())));
+    let mut reply = finish(call, args, info, made, state, &attributes).await?;
+    reply.set(if matches!(state, State::Link | State::Touch) { "dest" } else { "path" }, path);
+    reply.values.extend(args.src.as_deref().map(|src| ("src".into(), src.into())));
     Ok(reply)
 }
 
@@ -83,16 +108,17 @@ async fn file(call: &Call<'_>) -> Result<Reply> {
 /// or replaced it.
 pub(super) async fn finish(
     call: &Call<'_>,
+    args: &FileArgs,
     mut info: PathInfo,
     made: bool,
-    state: &str,
+    state: State,
     attributes: &Attributes,
 ) -> Result<Reply> {
     let mut reply = Reply::new(made);
-    let follow = call.flag("follow");
+    let follow = args.follow;
     let mut state_diff = StateDiff::for_path(&info.path);
     state_diff.record("state", info.state(), state);
-    if let Some((link, src)) = info.link.as_ref().zip(call.text("src")) {
+    if let Some((link, src)) = info.link.as_ref().zip(args.src.as_deref()) {
         state_diff.record("src", &link.text, src);
     }
     if made {
@@ -107,8 +133,8 @@ pub(super) async fn finish(
         info = call.inspect(&info.path, Extra::Nothing).await?;
     }
     let mut entries = Vec::from_iter(info.stat(follow).cloned());
-    if call.flag("recurse") {
-        entries = tree(call, info.real_path()).await?;
+    if args.recurse {
+        entries = tree(call, args, info.real_path()).await?;
         let descendants = entries.get(1..).unwrap_or_default();
         reply.changed_if(attributes.apply_to_entries(call, descendants, info.umask).await?);
     }
@@ -119,26 +145,24 @@ pub(super) async fn finish(
     state_diff.record_attributes(&info, &updated);
     reply.set("diff", state_diff.into_map());
     reply.merge_changes(updated);
-    let default = if state == "touch" { "now" } else { "preserve" };
-    reply.changed_if(
-        set_time(call, &entries, "modification_time", default, "-m", |entry| &entry.modified)
-            .await?,
-    );
-    reply.changed_if(
-        set_time(call, &entries, "access_time", default, "-a", |entry| &entry.accessed).await?,
-    );
+    let default = if state == State::Touch { "now" } else { "preserve" };
+    let modified =
+        WantedTime::parse(named!(args.modification_time), &args.modification_time_format, default)?;
+    reply.changed_if(set_time(call, &entries, modified, "-m", |entry| &entry.modified).await?);
+    let accessed = WantedTime::parse(named!(args.access_time), &args.access_time_format, default)?;
+    reply.changed_if(set_time(call, &entries, accessed, "-a", |entry| &entry.accessed).await?);
     Ok(reply)
 }
 
 /// Lists every entry under `root`. With `follow`, it also lists what the links there lead to.
-async fn tree(call: &Call<'_>, root: &str) -> Result<Vec<Entry>> {
+async fn tree(call: &Call<'_>, args: &FileArgs, root: &str) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
     let mut seen = HashSet::new();
     let mut roots = vec![root.to_owned()];
     while let Some(root) = roots.pop() {
         for entry in call.walk(&[&root], false).await? {
             let is_new = seen.insert((entry.device, entry.inode));
-            if is_new && call.flag("follow") && entry.is(Kind::Link) {
+            if is_new && args.follow && entry.is(Kind::Link) {
                 let info = call.inspect(&entry.path, Extra::Nothing).await?;
                 roots.extend(info.entry.is_some().then(|| info.real_path().to_owned()));
             }
@@ -148,22 +172,39 @@ async fn tree(call: &Call<'_>, root: &str) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
+enum WantedTime {
+    Preserve,
+    Now,
+    At(DateTime),
+}
+
+impl WantedTime {
+    fn parse(argument: NamedText<'_>, format: &str, default: &str) -> Result<Self> {
+        Ok(match argument.text.unwrap_or(default) {
+            "preserve" => Self::Preserve,
+            "now" => Self::Now,
+            text => {
+                let name = argument.name;
+                let read = strtime::parse(format, text).and_then(|parts| parts.to_datetime());
+                Self::At(
+                    read.with_context(|| format!("{name} {text} does not have the form {format}"))?,
+                )
+            }
+        })
+    }
+}
+
 async fn set_time(
     call: &Call<'_>,
     entries: &[Entry],
-    name: &str,
-    default: &str,
+    wanted: WantedTime,
     option: &str,
     time: fn(&Entry) -> &Time,
 ) -> Result<bool> {
-    let wanted = match call.text(name).unwrap_or(default) {
-        "preserve" => return Ok(false),
-        "now" => None,
-        text => {
-            let format = call.text_or_empty(&format!("{name}_format"));
-            let read = strtime::parse(format, text).and_then(|parts| parts.to_datetime());
-            Some(read.with_context(|| format!("{name} {text} does not have the form {format}"))?)
-        }
+    let wanted = match wanted {
+        WantedTime::Preserve => return Ok(false),
+        WantedTime::Now => None,
+        WantedTime::At(moment) => Some(moment),
     };
     let is_up_to_date = |entry: &Entry| {
         let current = time(entry);
@@ -181,8 +222,13 @@ async fn set_time(
     Ok(!outdated.is_empty())
 }
 
-async fn make_folder(call: &Call<'_>, info: &PathInfo, attributes: &Attributes) -> Result<bool> {
-    match info.stat(call.flag("follow")) {
+async fn make_folder(
+    call: &Call<'_>,
+    args: &FileArgs,
+    info: &PathInfo,
+    attributes: &Attributes,
+) -> Result<bool> {
+    match info.stat(args.follow) {
         Some(entry) if entry.is(Kind::Folder) => return Ok(false),
         Some(entry) => bail!("{} already exists as a {}", info.path, entry.state()),
         None => {}

@@ -10,17 +10,55 @@ use super::encoding::Encoding;
 use super::mode::Mode;
 use super::path_info::{Entry, Extra, Kind, base_name, join};
 use super::stat::description;
+use crate::arguments::{HostPath, Items, NamedText, TextField, arguments, choices, named};
 use crate::catalogue::{Spec, module};
 use crate::{Call, Reply};
 
-pub const FIND: Spec = module(
-    "find",
-    "paths|name|path:paths! patterns|pattern:items excludes|exclude:items contains \
-     read_whole_file:bool file_type:any,directory,file,link=file age \
-     age_stamp:atime,ctime,mtime=mtime size recurse:bool hidden:bool follow:bool \
-     get_checksum:bool use_regex:bool depth:int mode:raw exact_mode:bool=yes limit:int encoding",
-    |call| Box::pin(find(call)),
-);
+pub const FIND: Spec = module!("find", FindArgs, find);
+
+arguments! {
+    struct FindArgs {
+        #[aliases("name", "path")]
+        paths: Vec<HostPath>,
+        #[aliases("pattern")]
+        patterns: Items,
+        #[aliases("exclude")]
+        excludes: Items,
+        contains: Option<String>,
+        read_whole_file: bool,
+        file_type: FileType = FileType::File,
+        age: Option<String>,
+        age_stamp: AgeStamp = AgeStamp::Mtime,
+        size: Option<String>,
+        recurse: bool,
+        hidden: bool,
+        follow: bool,
+        get_checksum: bool,
+        use_regex: bool,
+        depth: Option<i64>,
+        mode: Option<Value>,
+        exact_mode: bool = true,
+        limit: Option<i64>,
+        encoding: Option<String>,
+    }
+}
+
+choices! {
+    enum FileType {
+        Any = "any",
+        Directory = "directory",
+        File = "file",
+        Link = "link",
+    }
+}
+
+choices! {
+    enum AgeStamp {
+        Atime = "atime",
+        Ctime = "ctime",
+        Mtime = "mtime",
+    }
+}
 
 struct Criteria {
     names: Vec<Regex>,
@@ -39,22 +77,18 @@ struct Findings {
     has_warned: bool,
 }
 
-async fn find(call: &Call<'_>) -> Result<Reply> {
-    let criteria = Criteria::from_call(call)?;
-    let limit =
-        call.number("limit").map(|limit| usize::try_from(limit).ok().filter(|limit| *limit > 0));
+async fn find(call: &Call<'_>, args: &FindArgs) -> Result<Reply> {
+    let criteria = Criteria::from_args(args)?;
+    let limit = args.limit.map(|limit| usize::try_from(limit).ok().filter(|limit| *limit > 0));
     let limit = limit.map(|limit| limit.context("limit must be above 0")).transpose()?;
     let mut findings = Findings::default();
-    for root in call.list("paths") {
-        findings.search(call, &criteria, &root).await?;
+    for root in &args.paths {
+        findings.search(call, args, &criteria, root).await?;
     }
     let Findings { mut matched, examined, skipped, has_warned } = findings;
     matched.truncate(limit.unwrap_or(usize::MAX));
-    let paths: Vec<_> = matched
-        .iter()
-        .filter(|_| call.flag("get_checksum"))
-        .map(|entry| entry.path.clone())
-        .collect();
+    let paths: Vec<_> =
+        matched.iter().filter(|_| args.get_checksum).map(|entry| entry.path.clone()).collect();
     let mut sums = call.checksums(&paths).await?.into_iter();
     let describe = |entry: &Entry| {
         let mut fields = map! { "pw_name" => "", "gr_name" => "" };
@@ -82,14 +116,20 @@ async fn find(call: &Call<'_>) -> Result<Reply> {
 }
 
 impl Findings {
-    async fn search(&mut self, call: &Call<'_>, criteria: &Criteria, root: &str) -> Result<()> {
+    async fn search(
+        &mut self,
+        call: &Call<'_>,
+        args: &FindArgs,
+        criteria: &Criteria,
+        root: &str,
+    ) -> Result<()> {
         let start = join(root, "");
-        let depth = depth_below(call, &start);
+        let depth = depth_below(args, &start);
         // Ansible's `examined` count includes one level below the depth limit.
-        let counted = if call.flag("recurse") { depth + 1 } else { 1 };
+        let counted = if args.recurse { depth + 1 } else { 1 };
         let script = call
             .script(include_str!("find.sh"))
-            .flag("FOLLOW", call.flag("follow"))
+            .flag("FOLLOW", args.follow)
             .var("COUNTED", counted)
             .var("ENTERED", counted - 1);
         let found = call.probe(script.args([&start])).await?;
@@ -103,11 +143,11 @@ impl Findings {
             self.skipped
                 .insert(path.into(), format!("[Errno 13] Permission denied: '{path}'").into());
         }
-        for mut entry in candidates(call, &start, depth).await? {
-            if !criteria.matches(call, &entry, now)? {
+        for mut entry in candidates(call, args, &start, depth).await? {
+            if !criteria.matches(args, &entry, now)? {
                 continue;
             }
-            match search_content(call, &entry).await? {
+            match search_content(call, args, &entry).await? {
                 ContentSearch::Match => {
                     entry.path = normalize(&entry.path);
                     self.matched.push(entry);
@@ -132,10 +172,10 @@ impl Findings {
 }
 
 /// How many levels of the folder `start` are searched.
-fn depth_below(call: &Call<'_>, start: &str) -> i64 {
+fn depth_below(args: &FindArgs, start: &str) -> i64 {
     const MAX_DEPTH: i64 = 1000;
-    let max_depth = if call.flag("recurse") { MAX_DEPTH } else { 1 };
-    let Some(depth) = call.number("depth").filter(|depth| *depth != 0) else { return max_depth };
+    let max_depth = if args.recurse { MAX_DEPTH } else { 1 };
+    let Some(depth) = args.depth.filter(|depth| *depth != 0) else { return max_depth };
     // Ansible measures depth by counting slashes. It counts them in the folder's path as it was
     // written, but in each file's normalized path.
     let slashes = |path: &str| i64::try_from(path.matches('/').count()).unwrap_or(0);
@@ -159,21 +199,26 @@ fn normalize(path: &str) -> String {
 
 /// Lists the entries below `start` in the order of Python's `os.walk`: a folder's files, then its
 /// subfolders, and then their contents.
-async fn candidates(call: &Call<'_>, start: &str, depth: i64) -> Result<Vec<Entry>> {
+async fn candidates(
+    call: &Call<'_>,
+    args: &FindArgs,
+    start: &str,
+    depth: i64,
+) -> Result<Vec<Entry>> {
     let depth = depth.to_string();
     let mut arguments = vec![start, "-mindepth", "1", "-maxdepth", &depth];
     // `find` on the host filters by name, so that a large tree is not sent whole. That is done only
     // for simple patterns: to `find`, `?` would match one byte.
-    let patterns = call.list("patterns");
+    let patterns = &args.patterns;
     let is_plain = |pattern: &String| !pattern.contains(['\\', '[', '?']);
-    if !call.flag("use_regex") && !patterns.is_empty() && patterns.iter().all(is_plain) {
+    if !args.use_regex && !patterns.is_empty() && patterns.iter().all(is_plain) {
         for (index, pattern) in patterns.iter().enumerate() {
             arguments.extend([if index == 0 { "(" } else { "-o" }, "-name", pattern]);
         }
         arguments.push(")");
     }
     // A link is followed into a folder, and still counts as a link.
-    arguments.splice(..0, call.flag("follow").then_some("-L"));
+    arguments.splice(..0, args.follow.then_some("-L"));
     let mut ranks = HashMap::new();
     let mut ranked = Vec::new();
     for entry in call.walk(&arguments, false).await? {
@@ -189,16 +234,17 @@ async fn candidates(call: &Call<'_>, start: &str, depth: i64) -> Result<Vec<Entr
 }
 
 impl Criteria {
-    fn from_call(call: &Call<'_>) -> Result<Self> {
+    fn from_args(args: &FindArgs) -> Result<Self> {
         let compile = |pattern: &String| {
-            if call.flag("use_regex") {
+            if args.use_regex {
                 regex::compile(pattern, Flags::default())
             } else {
                 regex::wildcard(pattern)
             }
         };
-        let all = |name| call.list(name).iter().map(compile).collect::<Result<Vec<_>>>();
-        let amount = |name: &str, units: &[(char, f64)]| {
+        let all = |patterns: &[String]| patterns.iter().map(compile).collect::<Result<Vec<_>>>();
+        let amount = |argument: NamedText<'_>, units: &[(char, f64)]| {
+            let name = argument.name;
             let read = |text: &str| {
                 let text = text.to_lowercase();
                 let (digits, scale) = units
@@ -210,22 +256,22 @@ impl Criteria {
                     .map(|number| number as f64 * scale)
                     .with_context(|| format!("failed to process {name}: {text}"))
             };
-            call.text(name).map(read).transpose()
+            argument.text.map(read).transpose()
         };
-        let mode = call.value("mode").filter(|mode| mode.is_true());
+        let mode = args.mode.as_ref().filter(|mode| mode.is_true());
         ensure!(
             mode.is_none_or(|mode| mode.as_str().is_some()),
             "mode must be text; put it in quotes"
         );
         Ok(Self {
-            names: all("patterns")?,
-            excluded: all("excludes")?,
+            names: all(&args.patterns)?,
+            excluded: all(&args.excludes)?,
             age: amount(
-                "age",
+                named!(args.age),
                 &[('s', 1.0), ('m', 60.0), ('h', 3600.0), ('d', 86400.0), ('w', 604_800.0)],
             )?,
             size: amount(
-                "size",
+                named!(args.size),
                 &[
                     ('b', 1.0),
                     ('k', 1024.0),
@@ -238,7 +284,7 @@ impl Criteria {
         })
     }
 
-    fn matches(&self, call: &Call<'_>, entry: &Entry, now: f64) -> Result<bool> {
+    fn matches(&self, args: &FindArgs, entry: &Entry, now: f64) -> Result<bool> {
         let name = base_name(&entry.path);
         let any = |patterns: &[Regex]| {
             patterns.iter().try_fold(false, |any, pattern| {
@@ -248,22 +294,22 @@ impl Criteria {
         let within = |bound: Option<f64>, amount: f64| {
             bound.is_none_or(|bound| if bound < 0.0 { amount <= -bound } else { amount >= bound })
         };
-        let stamp = match call.text_or_empty("age_stamp") {
-            "atime" => &entry.accessed,
-            "ctime" => &entry.changed,
-            _ => &entry.modified,
+        let stamp = match args.age_stamp {
+            AgeStamp::Atime => &entry.accessed,
+            AgeStamp::Ctime => &entry.changed,
+            AgeStamp::Mtime => &entry.modified,
         };
-        let is_kind = match call.text_or_empty("file_type") {
-            "file" => entry.is(Kind::File),
-            "directory" => entry.is(Kind::Folder),
-            "link" => entry.is(Kind::Link),
-            _ => true,
+        let is_kind = match args.file_type {
+            FileType::File => entry.is(Kind::File),
+            FileType::Directory => entry.is(Kind::Folder),
+            FileType::Link => entry.is(Kind::Link),
+            FileType::Any => true,
         };
         let has_mode = self.mode.is_none_or(|mode| {
-            if call.flag("exact_mode") { mode == entry.mode() } else { mode & entry.mode() != 0 }
+            if args.exact_mode { mode == entry.mode() } else { mode & entry.mode() != 0 }
         });
         Ok(is_kind
-            && (call.flag("hidden") || !name.starts_with('.'))
+            && (args.hidden || !name.starts_with('.'))
             && (self.names.is_empty() || any(&self.names)?)
             && !any(&self.excluded)?
             && within(self.age, now - stamp.seconds.floor())
@@ -279,20 +325,19 @@ enum ContentSearch {
     NotText,
 }
 
-async fn search_content(call: &Call<'_>, entry: &Entry) -> Result<ContentSearch> {
-    let Some(pattern) =
-        call.regex("contains")?.filter(|_| call.text_or_empty("file_type") == "file")
+async fn search_content(call: &Call<'_>, args: &FindArgs, entry: &Entry) -> Result<ContentSearch> {
+    let Some(pattern) = named!(args.contains).regex()?.filter(|_| args.file_type == FileType::File)
     else {
         return Ok(ContentSearch::Match);
     };
     let bytes = call.inspect(&entry.path, Extra::Content).await?.content.unwrap_or_default();
-    let encoding = Encoding::named(call.text_or_empty("encoding"))?;
+    let encoding = Encoding::named(args.encoding.or_empty())?;
     let is_text = !encoding.is_utf8() || str::from_utf8(&bytes).is_ok();
     let Some(text) = encoding.decode(&bytes).ok().filter(|_| is_text) else {
         return Ok(ContentSearch::NotText);
     };
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    let is_match = if call.flag("read_whole_file") {
+    let is_match = if args.read_whole_file {
         pattern.is_match(&text)?
     } else {
         let mut lines = text.split_inclusive('\n');

@@ -8,18 +8,35 @@ use muster_inventory::regex::{self, Flags, Regex};
 
 use super::put::Inheritance;
 use super::text::with_line_end;
-use super::{FileWriter, registered_diff};
+use super::{AttributeArgs, FileWriter, registered_diff};
+use crate::arguments::{HostPath, Items, Presence, TextField, arguments, at_most_one_of};
 use crate::catalogue::{Spec, module};
 use crate::{Call, Reply};
 
-pub const INI_FILE: Spec = module(
-    "ini_file",
-    "path|dest:path! section option value values:items backup:bool state:absent,present=present \
-     exclusive:bool=yes no_extra_spaces:bool ignore_spaces:bool allow_no_value:bool \
-     modify_inactive_option:bool=yes create:bool=yes follow:bool section_has_values:list +files",
-    |call| Box::pin(ini_file(call)),
-)
-.in_collection("community.general");
+pub const INI_FILE: Spec =
+    module!("ini_file", IniFileArgs, ini_file).in_collection("community.general");
+
+arguments! {
+    struct IniFileArgs {
+        #[aliases("dest")]
+        path: HostPath,
+        section: Option<String>,
+        option: Option<String>,
+        value: Option<String>,
+        values: Option<Items>,
+        backup: bool,
+        state: Presence = Presence::Present,
+        exclusive: bool = true,
+        no_extra_spaces: bool,
+        ignore_spaces: bool,
+        allow_no_value: bool,
+        modify_inactive_option: bool = true,
+        create: bool = true,
+        follow: bool,
+        section_has_values: Vec<Value>,
+        file_attributes: AttributeArgs,
+    }
+}
 
 /// Finds the lines of one option.
 struct Key<'a> {
@@ -52,19 +69,19 @@ impl<'a> Key<'a> {
         Some(OptionLine { is_active: found.get(1).is_none(), value: found.get(2)?.as_str() })
     }
 
-    fn line(&self, call: &Call<'_>, value: Option<&str>) -> String {
-        let sign = if call.flag("no_extra_spaces") { "=" } else { " = " };
+    fn line(&self, args: &IniFileArgs, value: Option<&str>) -> String {
+        let sign = if args.no_extra_spaces { "=" } else { " = " };
         let name = self.name;
         value.map_or_else(|| format!("{name}\n"), |value| format!("{name}{sign}{value}\n"))
     }
 
     /// Rewrites `line` to set `value`. With `ignore_spaces`, a line that already sets that value is
     /// left as it is.
-    fn rewrite(&self, call: &Call<'_>, line: &mut String, value: Option<&str>) {
-        let new = self.line(call, value);
+    fn rewrite(&self, args: &IniFileArgs, line: &mut String, value: Option<&str>) {
+        let new = self.line(args, value);
         let settings = self.read(line).zip(self.read(&new));
         let is_same = settings.is_some_and(|(old, new)| old.is_active && old.value == new.value);
-        if !(is_same && call.flag("ignore_spaces")) {
+        if !(is_same && args.ignore_spaces) {
             *line = new;
         }
     }
@@ -104,24 +121,27 @@ impl<'a> Condition<'a> {
     }
 }
 
-async fn ini_file(call: &Call<'_>) -> Result<Reply> {
-    call.at_most_one_of(&["value", "values"])?;
-    let mut values = call.list(if call.has("value") { "value" } else { "values" });
+async fn ini_file(call: &Call<'_>, args: &IniFileArgs) -> Result<Reply> {
+    at_most_one_of!(args.value, args.values)?;
+    let mut values = match &args.value {
+        Some(value) => vec![value.clone()],
+        None => args.values.as_deref().unwrap_or_default().to_vec(),
+    };
     let mut seen = std::collections::HashSet::new();
     values.retain(|value| seen.insert(value.clone()));
     ensure!(
-        !call.wants_present() || call.flag("allow_no_value") || !values.is_empty(),
+        !args.state.is_present() || args.allow_no_value || !values.is_empty(),
         "Parameter 'value(s)' must be defined if state=present and allow_no_value=False."
     );
     ensure!(
-        call.wants_present() || call.non_empty("section").or(call.non_empty("option")).is_some(),
+        args.state.is_present() || args.section.non_empty().or(args.option.non_empty()).is_some(),
         "state=absent needs a section or an option"
     );
-    let key = call.non_empty("option").map(Key::new).transpose()?;
-    let conditions = call.value("section_has_values").map_or(&[][..], Value::one_or_many);
-    let conditions = conditions.iter().map(Condition::read).collect::<Result<Vec<_>>>()?;
-    let text = call.open(call.text_or_empty("path")).await?;
-    if !call.flag("create") {
+    let key = args.option.non_empty().map(Key::new).transpose()?;
+    let conditions =
+        args.section_has_values.iter().map(Condition::read).collect::<Result<Vec<_>>>()?;
+    let text = call.open(&args.path).await?;
+    if !args.create {
         text.must_exist("Destination")?;
     }
     // Ansible reads any line end as `\n`, and drops a byte-order mark. Neither is a change by
@@ -130,13 +150,13 @@ async fn ini_file(call: &Call<'_>) -> Result<Reply> {
     let old = old.replace("\r\n", "\n").replace('\r', "\n");
     let start = if old.is_empty() { "\n".into() } else { with_line_end(&old) };
     let mut lines: Vec<String> = start.split_inclusive('\n').map(str::to_owned).collect();
-    let message = match (section(call, &lines, &conditions), &key) {
-        (Some(range), key) if !call.wants_present() => {
-            remove(call, &mut lines, range, key.as_ref(), &values)
+    let message = match (section(args, &lines, &conditions), &key) {
+        (Some(range), key) if !args.state.is_present() => {
+            remove(args, &mut lines, range, key.as_ref(), &values)
         }
-        (Some(range), Some(key)) => set(call, &mut lines, range, key, values),
-        (None, key) if call.wants_present() => {
-            add_section(call, &mut lines, key.as_ref(), values, &conditions)?
+        (Some(range), Some(key)) => set(args, &mut lines, range, key, values),
+        (None, key) if args.state.is_present() => {
+            add_section(args, &mut lines, key.as_ref(), values, &conditions)?
         }
         _ => "OK",
     };
@@ -148,8 +168,8 @@ async fn ini_file(call: &Call<'_>) -> Result<Reply> {
     let mut reply = Reply::new(false);
     if is_changed || text.content.is_some() {
         let new = if is_changed { edited.as_str() } else { text.or_empty() };
-        let mut writer = FileWriter::from_call(call)?;
-        if !call.flag("follow") {
+        let mut writer = FileWriter::from_args(&args.file_attributes, args.backup, None)?;
+        if !args.follow {
             writer.inheritance = Inheritance::LinkTarget;
         }
         let saved = text.save(call, new, &writer).await?;
@@ -161,7 +181,7 @@ async fn ini_file(call: &Call<'_>) -> Result<Reply> {
 /// The range of lines of the task's section, including its heading. If the task names no section,
 /// it is everything before the first heading.
 fn section(
-    call: &Call<'_>,
+    args: &IniFileArgs,
     lines: &[String],
     conditions: &[Condition<'_>],
 ) -> Option<Range<usize>> {
@@ -171,7 +191,7 @@ fn section(
     let meets_conditions = |range: &Range<usize>| {
         conditions.iter().all(|condition| condition.is_met(&lines[range.clone()]))
     };
-    let Some(name) = call.non_empty("section") else {
+    let Some(name) = args.section.non_empty() else {
         return Some(0..end(0)).filter(meets_conditions);
     };
     let is_heading = |line: &str| {
@@ -184,7 +204,7 @@ fn section(
 }
 
 fn remove(
-    call: &Call<'_>,
+    args: &IniFileArgs,
     lines: &mut Vec<String>,
     range: Range<usize>,
     key: Option<&Key<'_>>,
@@ -195,7 +215,7 @@ fn remove(
         let is_listed =
             |option_line: &OptionLine<'_>| values.iter().any(|value| option_line.value == value);
         key.read(line).is_some_and(|option_line| {
-            option_line.is_active && (call.flag("exclusive") || is_listed(&option_line))
+            option_line.is_active && (args.exclusive || is_listed(&option_line))
         })
     };
     let kept: Vec<_> = lines.drain(range.clone()).filter(|line| !is_removed(line)).collect();
@@ -207,45 +227,45 @@ fn remove(
 /// `exclusive` and without `allow_no_value`, the option's other lines are given the remaining
 /// values, or are removed if none remain.
 fn set(
-    call: &Call<'_>,
+    args: &IniFileArgs,
     lines: &mut Vec<String>,
     range: Range<usize>,
     key: &Key<'_>,
     mut remaining: Vec<String>,
 ) -> &'static str {
-    let allows_bare = call.flag("allow_no_value");
+    let allows_bare = args.allow_no_value;
     let mut section_lines: Vec<_> = lines.drain(range.clone()).collect();
     let mut others = Vec::new();
     let mut has_bare = false;
     for (index, line) in section_lines.iter_mut().enumerate() {
         let option_line = key
             .read(line)
-            .filter(|option_line| option_line.is_active || call.flag("modify_inactive_option"));
+            .filter(|option_line| option_line.is_active || args.modify_inactive_option);
         let Some(option_line) = option_line else { continue };
         if let Some(position) = remaining.iter().position(|value| value == option_line.value) {
             let value =
                 Some(remaining.remove(position)).filter(|value| !(value.is_empty() && allows_bare));
             has_bare |= value.is_none();
-            key.rewrite(call, line, value.as_deref());
+            key.rewrite(args, line, value.as_deref());
         } else if remaining.is_empty() && allows_bare {
-            key.rewrite(call, line, None);
+            key.rewrite(args, line, None);
             has_bare = true;
             break;
         } else {
             others.push(index);
         }
     }
-    if call.flag("exclusive") && !allows_bare {
+    if args.exclusive && !allows_bare {
         let surplus = others.split_off(remaining.len().min(others.len()));
         for index in others {
-            key.rewrite(call, &mut section_lines[index], Some(&remaining.remove(0)));
+            key.rewrite(args, &mut section_lines[index], Some(&remaining.remove(0)));
         }
         for index in surplus.into_iter().rev() {
             section_lines.remove(index);
         }
     }
-    let mut added: Vec<_> = remaining.iter().map(|value| key.line(call, Some(value))).collect();
-    added.extend((remaining.is_empty() && allows_bare && !has_bare).then(|| key.line(call, None)));
+    let mut added: Vec<_> = remaining.iter().map(|value| key.line(args, Some(value))).collect();
+    added.extend((remaining.is_empty() && allows_bare && !has_bare).then(|| key.line(args, None)));
     let message = if added.is_empty() { "option changed" } else { "option added" };
     let is_content =
         |line: &String| !line.trim_start_matches([' ', '\t']).starts_with(['#', ';', '\n']);
@@ -256,24 +276,25 @@ fn set(
 }
 
 fn add_section(
-    call: &Call<'_>,
+    args: &IniFileArgs,
     lines: &mut Vec<String>,
     key: Option<&Key<'_>>,
     mut values: Vec<String>,
     conditions: &[Condition<'_>],
 ) -> Result<&'static str> {
-    let name = call
-        .non_empty("section")
+    let name = args
+        .section
+        .non_empty()
         .context("section_has_values is not met, and no section is named")?;
     lines.push(format!("[{name}]\n"));
     let lines_of = |key: &Key<'_>, values: &[String]| {
-        let bare = (values.is_empty() && call.flag("allow_no_value")).then(|| key.line(call, None));
-        values.iter().map(|value| key.line(call, Some(value))).chain(bare).collect::<Vec<_>>()
+        let bare = (values.is_empty() && args.allow_no_value).then(|| key.line(args, None));
+        values.iter().map(|value| key.line(args, Some(value))).chain(bare).collect::<Vec<_>>()
     };
     for condition in conditions {
         if key.is_none_or(|key| key.name != condition.key.name) {
             lines.extend(lines_of(&condition.key, &condition.values));
-        } else if !call.flag("exclusive") {
+        } else if !args.exclusive {
             let more: Vec<_> =
                 condition.values.iter().filter(|value| !values.contains(value)).cloned().collect();
             values.extend(more);

@@ -3,18 +3,40 @@
 use anyhow::{Context, Result, ensure};
 use muster_inventory::regex::{self, Regex};
 
-use super::bytewise;
 use super::text::with_line_end;
+use super::{AttributeArgs, FileWriter, bytewise};
+use crate::arguments::{HostPath, Presence, TextField, arguments, at_most_one_of, named};
 use crate::catalogue::{Spec, module};
 use crate::{Call, Reply};
 
-pub const LINEINFILE: Spec = module(
-    "lineinfile",
-    "path|dest|destfile|name:path! state:absent,present=present regexp|regex search_string \
-     line|value insertafter insertbefore backrefs:bool create:bool backup:bool firstmatch:bool \
-     validate +files",
-    |call| Box::pin(lineinfile(call)),
-);
+pub const LINEINFILE: Spec = module!("lineinfile", LineinfileArgs, lineinfile);
+
+arguments! {
+    struct LineinfileArgs {
+        #[aliases("dest", "destfile", "name")]
+        path: HostPath,
+        state: Presence = Presence::Present,
+        #[aliases("regex")]
+        regexp: Option<String>,
+        search_string: Option<String>,
+        #[aliases("value")]
+        line: Option<String>,
+        insertafter: Option<String>,
+        insertbefore: Option<String>,
+        backrefs: bool,
+        create: bool,
+        backup: bool,
+        firstmatch: bool,
+        validate: Option<String>,
+        file_attributes: AttributeArgs,
+    }
+}
+
+impl LineinfileArgs {
+    fn writer(&self) -> Result<FileWriter> {
+        FileWriter::from_args(&self.file_attributes, self.backup, self.validate.as_deref())
+    }
+}
 
 /// What the task looks for. All its text has one character for each byte.
 struct Search {
@@ -34,27 +56,27 @@ enum Position {
     NotFound,
 }
 
-async fn lineinfile(call: &Call<'_>) -> Result<Reply> {
-    call.at_most_one_of(&["insertbefore", "insertafter"])?;
-    call.at_most_one_of(&["regexp", "search_string"])?;
+async fn lineinfile(call: &Call<'_>, args: &LineinfileArgs) -> Result<Reply> {
+    at_most_one_of!(args.insertbefore, args.insertafter)?;
+    at_most_one_of!(args.regexp, args.search_string)?;
     ensure!(
-        !call.flag("backrefs") || !call.has("search_string"),
+        !args.backrefs || args.search_string.is_none(),
         "parameters are mutually exclusive: backrefs|search_string"
     );
-    if [call.text("regexp"), call.text("search_string")].contains(&Some("")) {
+    if [args.regexp.as_deref(), args.search_string.as_deref()].contains(&Some("")) {
         call.warn("an empty regexp or search_string matches every line");
     }
     let search = Search {
-        pattern: bytewise::regex(call, "regexp")?,
-        string: call.text("search_string").map(bytewise::split),
-        line: bytewise::split(call.text_or_empty("line")),
-        stops_at_first: call.flag("firstmatch"),
+        pattern: bytewise::regex(named!(args.regexp))?,
+        string: args.search_string.as_deref().map(bytewise::split),
+        line: bytewise::split(args.line.or_empty()),
+        stops_at_first: args.firstmatch,
     };
-    let text = call.open(call.text_or_empty("path")).await?;
+    let text = call.open(&args.path).await?;
     let mut lines: Vec<_> = text.lines().iter().map(|line| bytewise::split(line)).collect();
-    if !call.wants_present() {
+    if !args.state.is_present() {
         ensure!(
-            ["line", "search_string", "regexp"].iter().any(|name| call.has(name)),
+            args.line.is_some() || args.search_string.is_some() || args.regexp.is_some(),
             "one of line, search_string, or regexp is required with state=absent"
         );
         if text.content.is_none() {
@@ -69,19 +91,21 @@ async fn lineinfile(call: &Call<'_>) -> Result<Reply> {
             }
         }
         let message = format!("{found} line(s) removed");
-        let reply = text.finish_lines(call, &bytewise::join(&kept), &message).await?;
+        let reply =
+            text.finish_lines(call, &bytewise::join(&kept), args.writer()?, &message).await?;
         return Ok(with_backup(reply).with("found", found));
     }
-    ensure!(call.has("regexp") || !call.flag("backrefs"), "regexp is required with backrefs=true");
-    ensure!(call.has("line"), "line is required with state=present");
-    if !call.flag("create") {
+    ensure!(args.regexp.is_some() || !args.backrefs, "regexp is required with backrefs=true");
+    ensure!(args.line.is_some(), "line is required with state=present");
+    if !args.create {
         text.must_exist("Destination")?;
     }
-    let message = put_line(call, &search, &mut lines)?;
+    let message = put_line(args, &search, &mut lines)?;
     if text.content.is_none() && lines.is_empty() {
         return Ok(with_backup(Reply::new(false).with("msg", "")));
     }
-    Ok(with_backup(text.finish_lines(call, &bytewise::join(&lines.concat()), message).await?))
+    let new = bytewise::join(&lines.concat());
+    Ok(with_backup(text.finish_lines(call, &new, args.writer()?, message).await?))
 }
 
 /// Renames the result's `backup_file` to `backup`, which is what `lineinfile` alone calls it.
@@ -141,24 +165,28 @@ impl Search {
     }
 }
 
-fn put_line(call: &Call<'_>, search: &Search, lines: &mut Vec<String>) -> Result<&'static str> {
-    let after = call.non_empty("insertafter");
-    let before = call.non_empty("insertbefore");
+fn put_line(
+    args: &LineinfileArgs,
+    search: &Search,
+    lines: &mut Vec<String>,
+) -> Result<&'static str> {
+    let after = args.insertafter.non_empty();
+    let before = args.insertbefore.non_empty();
     let anchor = match (after, before) {
         (Some("BOF" | "EOF"), _) | (_, Some("BOF")) | (None, None) => None,
-        (Some(_), _) => bytewise::regex(call, "insertafter")?,
-        (None, Some(_)) => bytewise::regex(call, "insertbefore")?,
+        (Some(_), _) => bytewise::regex(named!(args.insertafter))?,
+        (None, Some(_)) => bytewise::regex(named!(args.insertbefore))?,
     };
     let position = search.position(lines, anchor.as_ref())?;
     let at = match position {
         Position::Matched(index) | Position::Equal(index) => {
             let old = &mut lines[index];
-            let has_groups = call.flag("backrefs") && matches!(position, Position::Matched(_));
+            let has_groups = args.backrefs && matches!(position, Position::Matched(_));
             let new = if has_groups { search.expand_backrefs(old)? } else { search.line.clone() };
             *old = if new.ends_with('\n') { new } else { new + "\n" };
             return Ok("line replaced");
         }
-        _ if call.flag("backrefs") => return Ok(""),
+        _ if args.backrefs => return Ok(""),
         Position::Anchor(index) if after.is_some() => {
             if lines.get(index + 1).is_some_and(|next| search.is_line(next)) {
                 return Ok("");
@@ -167,7 +195,7 @@ fn put_line(call: &Call<'_>, search: &Search, lines: &mut Vec<String>) -> Result
                 lines[index].ends_with('\n'),
                 "insertafter matches the last line of {}, which has no line end, and Ansible \
                  would join the new line to it; end that line, or use insertafter: EOF",
-                call.text_or_empty("path")
+                args.path
             );
             index + 1
         }

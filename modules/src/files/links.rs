@@ -2,21 +2,22 @@
 
 use anyhow::{Context, Result, ensure};
 
+use super::Attributes;
+use super::file::{self, FileArgs, State};
 use super::path_info::{Extra, PathInfo, base_name, folder_of, join};
-use super::{Attributes, file};
 use crate::digest::random_hex;
 use crate::{Call, Reply};
 
 /// Ensures a symbolic link. Returns whether the link had to be created or changed.
-pub(super) async fn symbolic(call: &Call<'_>, info: &PathInfo) -> Result<bool> {
-    let Some(src) = call.text("src") else {
+pub(super) async fn symbolic(call: &Call<'_>, args: &FileArgs, info: &PathInfo) -> Result<bool> {
+    let Some(src) = args.src.as_deref() else {
         return info
             .link
             .as_ref()
             .map(|_| false)
             .context("src is required for creating new symlinks");
     };
-    if !call.flag("force") {
+    if !args.force {
         let is_already_linked =
             info.entry.is_some() && info.link.as_ref().is_some_and(|link| link.text == src);
         let source = join(folder_of(&info.path), src);
@@ -56,16 +57,19 @@ async fn make(call: &Call<'_>, source: &str, path: &str, is_symbolic: bool) -> R
 
 pub(super) async fn hard(
     call: &Call<'_>,
+    args: &FileArgs,
     mut info: PathInfo,
     attributes: &Attributes,
 ) -> Result<Reply> {
-    let Some(src) = call.text("src") else {
+    let Some(src) = args.src.as_deref() else {
         ensure!(info.state() == "hard", "src is required for creating new hardlinks");
         let path = info.path.clone();
-        return Ok(file::finish(call, info, false, "hard", attributes).await?.with("dest", path));
+        return Ok(file::finish(call, args, info, false, State::Hard, attributes)
+            .await?
+            .with("dest", path));
     };
     let source = call.inspect(src, Extra::Nothing).await?;
-    let source = source.stat(call.flag("follow")).filter(|_| source.entry.is_some());
+    let source = source.stat(args.follow).filter(|_| source.entry.is_some());
     let source = source.with_context(|| format!("src does not exist: {src}"))?;
     if info.is_folder() {
         info = call.inspect(&join(&info.path, base_name(src)), Extra::Nothing).await?;
@@ -81,13 +85,13 @@ pub(super) async fn hard(
     };
     if differs {
         ensure!(
-            call.flag("force") || ["absent", "link"].contains(&info.state()),
+            args.force || ["absent", "link"].contains(&info.state()),
             "Cannot link, {} exists at destination {path}",
             info.state()
         );
         make(call, &source.path, &path, false).await?;
     }
-    Ok(file::finish(call, info, differs, "hard", attributes)
+    Ok(file::finish(call, args, info, differs, State::Hard, attributes)
         .await?
         .with("dest", path)
         .with("src", src))

@@ -28,7 +28,7 @@ mod template;
 mod text;
 mod unarchive;
 
-pub(crate) use attributes::Attributes;
+pub(crate) use attributes::{AttributeArgs, Attributes};
 pub(crate) use copy::read_source;
 pub(crate) use path_info::{Extra, PathInfo, base_name, folder_of, join, split_content};
 pub(crate) use put::{Content, FileWriter};

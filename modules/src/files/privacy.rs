@@ -10,14 +10,19 @@ const OTHERS_EXECUTE: u32 = 0o001;
 
 /// Whether the file is private. It is public only if every user can read it, both now and with
 /// `new_mode`.
-pub(super) async fn is_private(call: &Call<'_>, info: &PathInfo, new_mode: u32) -> Result<bool> {
+pub(super) async fn is_private(
+    call: &Call<'_>,
+    info: &PathInfo,
+    new_mode: u32,
+    has_directory_mode: bool,
+) -> Result<bool> {
     let old_mode = info.entry.as_ref().map_or(new_mode, |entry| entry.mode());
     // Without diffs nobody uses the answer, so the host is not asked.
     if !call.task.diff || old_mode & new_mode & OTHERS_READ == 0 {
         return Ok(true);
     }
     let has_new_folders = !info.missing_folders().is_empty();
-    if has_new_folders && (info.umask & OTHERS_EXECUTE != 0 || call.has("directory_mode")) {
+    if has_new_folders && (info.umask & OTHERS_EXECUTE != 0 || has_directory_mode) {
         return Ok(true);
     }
     let folder = if has_new_folders { info.nearest.as_str() } else { folder_of(info.real_path()) };

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use muster_inventory::text_from;
 use muster_tasks::{Fields, Supervision};
 
-use super::attributes::{Attributes, octal, ownership};
+use super::attributes::{AttributeArgs, Attributes, octal, ownership};
 use super::path_info::{Entry, Extra, Kind, PathInfo, folder_of};
 use super::privacy::is_private;
 use crate::digest::{random_hex, sha1, sha1_and_md5_of};
@@ -84,6 +84,8 @@ pub(crate) struct FileWriter {
     /// Whether a file that cannot be replaced, such as a container's `/etc/hosts`, may be
     /// overwritten in place.
     pub in_place: bool,
+    /// Whether the task has a `directory_mode`, which may keep other users out of new folders.
+    pub has_directory_mode: bool,
 }
 
 impl From<Attributes> for FileWriter {
@@ -93,25 +95,36 @@ impl From<Attributes> for FileWriter {
 }
 
 impl FileWriter {
-    /// Reads the options from the task's `+files`, `backup` and `validate` parameters.
-    pub fn from_call(call: &Call<'_>) -> Result<Self> {
-        Self::with_attributes(call, Attributes::from_call(call)?)
+    /// A writer for a task's file attributes, `backup` and `validate`.
+    pub fn from_args(args: &AttributeArgs, backup: bool, validate: Option<&str>) -> Result<Self> {
+        Self::with_attributes(Attributes::from_args(args)?, args, backup, validate)
     }
 
-    pub(super) fn with_attributes(call: &Call<'_>, attributes: Attributes) -> Result<Self> {
-        let validate = call.non_empty("validate").map(str::to_owned);
-        ensure!(
-            validate.as_ref().is_none_or(|line| line.contains("%s")),
-            "validate must contain %s: {}",
-            call.text_or_empty("validate")
-        );
+    /// Like [`Self::from_args`], for a module that handles `mode: preserve` itself.
+    pub(super) fn for_copy(
+        args: &AttributeArgs,
+        backup: bool,
+        validate: Option<&str>,
+    ) -> Result<Self> {
+        Self::with_attributes(Attributes::for_copy(args)?, args, backup, validate)
+    }
+
+    fn with_attributes(
+        attributes: Attributes,
+        args: &AttributeArgs,
+        backup: bool,
+        validate: Option<&str>,
+    ) -> Result<Self> {
+        let validate = validate.filter(|line| !line.is_empty());
+        if let Some(line) = validate {
+            ensure!(line.contains("%s"), "validate must contain %s: {line}");
+        }
         Ok(Self {
             attributes,
-            new_mode: None,
-            inheritance: Inheritance::Replaced,
-            backup: call.flag("backup"),
-            validate,
-            in_place: call.flag("unsafe_writes"),
+            backup,
+            validate: validate.map(str::to_owned),
+            in_place: args.unsafe_writes,
+            ..Self::default()
         })
     }
 
@@ -146,7 +159,8 @@ impl FileWriter {
 
     /// Whether a diff of this write shows what other users of the host may not read.
     pub async fn is_private(&self, call: &Call<'_>, info: &PathInfo, follow: bool) -> Result<bool> {
-        is_private(call, info, self.mode_for(info, follow).unwrap_or(0o666 & !info.umask)).await
+        let new_mode = self.mode_for(info, follow).unwrap_or(0o666 & !info.umask);
+        is_private(call, info, new_mode, self.has_directory_mode).await
     }
 
     /// Writes `content` over the inspected path, or with `follow` over the file that it links to.

@@ -5,32 +5,40 @@ use muster_inventory::regex::{self, Flags};
 use muster_inventory::{bytes_of, text_from};
 
 use super::encoding::Encoding;
-use super::registered_diff;
+use super::{AttributeArgs, FileWriter, registered_diff};
+use crate::arguments::{HostPath, TextField, arguments};
 use crate::catalogue::{Spec, module};
 use crate::{Call, Reply};
 
-pub const REPLACE: Spec = module(
-    "replace",
-    "path|dest|destfile|name:path! regexp! replace after before backup:bool validate \
-     encoding=utf-8 +files",
-    |call| Box::pin(replace(call)),
-);
+pub const REPLACE: Spec = module!("replace", ReplaceArgs, replace);
 
-async fn replace(call: &Call<'_>) -> Result<Reply> {
-    let encoding = Encoding::named(call.text_or_empty("encoding"))?;
-    let text = call.open(call.text_or_empty("path")).await?;
+arguments! {
+    struct ReplaceArgs {
+        #[aliases("dest", "destfile", "name")]
+        path: HostPath,
+        regexp: String,
+        replace: Option<String>,
+        after: Option<String>,
+        before: Option<String>,
+        backup: bool,
+        validate: Option<String>,
+        encoding: String = "utf-8",
+        file_attributes: AttributeArgs,
+    }
+}
+
+async fn replace(call: &Call<'_>, args: &ReplaceArgs) -> Result<Reply> {
+    let encoding = Encoding::named(&args.encoding)?;
+    let text = call.open(&args.path).await?;
     text.must_exist("Path")?;
     let decoded = encoding.decode(&bytes_of(text.or_empty()))?;
     let whole = decoded.as_str();
     let mut part = 0..whole.len();
-    if call.non_empty("after").or(call.non_empty("before")).is_some() {
+    if args.after.non_empty().or(args.before.non_empty()).is_some() {
         let lazy =
-            if call.non_empty("after").and(call.non_empty("before")).is_some() { "?" } else { "" };
-        let section = format!(
-            "{}(?P<subsection>.*{lazy}){}",
-            call.text_or_empty("after"),
-            call.text_or_empty("before")
-        );
+            if args.after.non_empty().and(args.before.non_empty()).is_some() { "?" } else { "" };
+        let section =
+            format!("{}(?P<subsection>.*{lazy}){}", args.after.or_empty(), args.before.or_empty());
         let section_pattern = regex::compile(&format!("(?s){section}"), Flags::default())?;
         let Some(found) =
             section_pattern.captures(whole)?.and_then(|found| found.name("subsection"))
@@ -41,13 +49,12 @@ async fn replace(call: &Call<'_>) -> Result<Reply> {
         };
         part = found.range();
     }
-    let pattern =
-        regex::compile(call.text_or_empty("regexp"), Flags { multiline: true, ..Flags::default() })
-            .context("regexp")?;
+    let pattern = regex::compile(&args.regexp, Flags { multiline: true, ..Flags::default() })
+        .context("regexp")?;
     let (replaced, count) = regex::substitute(
         &pattern,
         whole.get(part.clone()).unwrap_or_default(),
-        call.text_or_empty("replace"),
+        args.replace.or_empty(),
         usize::MAX,
     )?;
     let mut new = whole.to_owned();
@@ -55,7 +62,9 @@ async fn replace(call: &Call<'_>) -> Result<Reply> {
     let is_changed = new != whole;
     let encoded =
         if is_changed { text_from(&encoding.encode(&new)?) } else { text.or_empty().into() };
-    let saved = text.save_edit(call, &encoded).await?;
+    let writer =
+        FileWriter::from_args(&args.file_attributes, args.backup, args.validate.as_deref())?;
+    let saved = text.save_edit(call, &encoded, writer).await?;
     let mut reply =
         text.describe(saved, &encoded, &format!("{count} replacements made")).with("rc", 0);
     if is_changed && call.task.diff {

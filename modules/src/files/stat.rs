@@ -4,32 +4,53 @@ use anyhow::Result;
 use muster_inventory::{Map, Value, map};
 
 use super::path_info::{Entry, Kind, PathInfo};
+use crate::arguments::{HostPath, arguments, choices};
 use crate::catalogue::{Spec, module};
 use crate::{Call, Reply};
 
-pub const STAT: Spec = module(
-    "stat",
-    "path|dest|name:path! follow:bool get_checksum:bool=yes \
-     checksum_algorithm|checksum|checksum_algo:md5,sha1,sha224,sha256,sha384,sha512=sha1 \
-     get_mime|mime|mime_type|mime-type:bool=yes get_attributes|attr|attributes:bool=yes",
-    |call| Box::pin(stat(call)),
-);
+pub const STAT: Spec = module!("stat", StatArgs, stat);
+
+arguments! {
+    struct StatArgs {
+        #[aliases("dest", "name")]
+        path: HostPath,
+        follow: bool,
+        get_checksum: bool = true,
+        #[aliases("checksum", "checksum_algo")]
+        checksum_algorithm: ChecksumAlgorithm = ChecksumAlgorithm::Sha1,
+        #[aliases("mime", "mime_type", "mime-type")]
+        get_mime: bool = true,
+        #[aliases("attr", "attributes")]
+        get_attributes: bool = true,
+    }
+}
+
+choices! {
+    enum ChecksumAlgorithm {
+        Md5 = "md5",
+        Sha1 = "sha1",
+        Sha224 = "sha224",
+        Sha256 = "sha256",
+        Sha384 = "sha384",
+        Sha512 = "sha512",
+    }
+}
 
 const FLAGS: &str = "A:noatime a:append c:compressed C:nocow d:nodump D:dirsync e:extents \
     E:encrypted h:blocksize i:immutable I:indexed j:journalled N:inline s:zero S:synchronous \
     t:notail T:blockroot u:undelete X:compressedraw Z:compresseddirty";
 
-async fn stat(call: &Call<'_>) -> Result<Reply> {
-    let path = call.text_or_empty("path");
-    let follow = call.flag("follow");
-    let sum = if call.flag("get_checksum") { call.text_or_empty("checksum_algorithm") } else { "" };
+async fn stat(call: &Call<'_>, args: &StatArgs) -> Result<Reply> {
+    let path = args.path.as_str();
+    let follow = args.follow;
+    let sum = if args.get_checksum { args.checksum_algorithm.as_str() } else { "" };
     let script = call
         .file_script(include_str!("stat.sh"))
         .var("SUM", sum)
         .flag("FOLLOW", follow)
         .args([path])
-        .flag("MIME", call.flag("get_mime"))
-        .flag("FLAGS", call.flag("get_attributes"));
+        .flag("MIME", args.get_mime)
+        .flag("FLAGS", args.get_attributes);
     let found = call.probe(script).await?;
     let info = PathInfo::read(path, &found)?;
     let Some(entry) = info.stat(follow) else {
@@ -50,12 +71,12 @@ async fn stat(call: &Call<'_>) -> Result<Reply> {
     if let Some(link) = info.link.as_ref().filter(|_| !follow) {
         stat.extend(map! { "lnk_source" => &link.real, "lnk_target" => &link.text });
     }
-    if call.flag("get_mime") {
+    if args.get_mime {
         let mime = found.text("mime");
         let (kind, charset) = mime.split_once("; charset=").unwrap_or(("unknown", "unknown"));
         stat.extend(map! { "mimetype" => kind, "charset" => charset });
     }
-    if call.flag("get_attributes") {
+    if args.get_attributes {
         let listed = found.words("flags");
         let flags = listed.get(1).map(|flags| flags.replace('-', "")).unwrap_or_default();
         let named = flags.chars().filter_map(|flag| {

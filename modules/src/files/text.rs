@@ -135,9 +135,10 @@ impl TextFile {
         &self,
         call: &Call<'_>,
         new: &str,
+        writer: FileWriter,
         message: &str,
     ) -> Result<Reply> {
-        let saved = self.save_edit(call, new).await?;
+        let saved = self.save_edit(call, new, writer).await?;
         let path = &self.info.path;
         let content =
             registered_diff::for_edit(call, &format!("{path} (content)"), self.or_empty(), new);
@@ -153,8 +154,12 @@ impl TextFile {
 
     /// Saves an edit as Ansible's editing modules do: the content is written through a link, but
     /// the attributes are applied to the link itself.
-    pub(super) async fn save_edit(&self, call: &Call<'_>, new: &str) -> Result<Reply> {
-        let mut writer = FileWriter::from_call(call)?;
+    pub(super) async fn save_edit(
+        &self,
+        call: &Call<'_>,
+        new: &str,
+        mut writer: FileWriter,
+    ) -> Result<Reply> {
         if self.info.link.is_none() || writer.attributes.is_empty() {
             return self.save(call, new, &writer).await;
         }

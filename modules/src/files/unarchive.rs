@@ -6,56 +6,75 @@ use muster_tasks::Supervision;
 
 use super::copy::local_content;
 use super::path_info::{Extra, PathInfo, join};
-use super::{Attributes, FileWriter};
+use super::{AttributeArgs, Attributes, FileWriter};
+use crate::arguments::{HostPath, Items, TextField, arguments, at_most_one_of};
 use crate::catalogue::{Spec, module};
 use crate::network::download;
 use crate::program::command_line;
 use crate::{Call, Reply};
 
-pub const UNARCHIVE: Spec = module(
-    "unarchive",
-    "src! dest:path! remote_src:bool copy:bool creates:path list_files:bool keep_newer:bool \
-     exclude:items include:items extra_opts:list validate_certs:bool=yes io_buffer_size:int \
-     decrypt:bool=yes +files",
-    |call| Box::pin(unarchive(call)),
-)
-.without_check_mode();
+pub const UNARCHIVE: Spec = module!("unarchive", UnarchiveArgs, unarchive).without_check_mode();
 
-async fn unarchive(call: &Call<'_>) -> Result<Reply> {
-    call.at_most_one_of(&["copy", "remote_src"])?;
+arguments! {
+    struct UnarchiveArgs {
+        src: String,
+        dest: HostPath,
+        remote_src: Option<bool>,
+        copy: Option<bool>,
+        creates: Option<HostPath>,
+        list_files: bool,
+        keep_newer: bool,
+        exclude: Items,
+        include: Items,
+        extra_opts: Vec<String>,
+        validate_certs: bool = true,
+        #[expect(dead_code, reason = "the host's tar or unzip does the reading")]
+        io_buffer_size: Option<i64>,
+        decrypt: bool = true,
+        file_attributes: AttributeArgs,
+    }
+}
+
+async fn unarchive(call: &Call<'_>, args: &UnarchiveArgs) -> Result<Reply> {
+    at_most_one_of!(args.copy, args.remote_src)?;
     ensure!(
-        call.list("include").is_empty() || call.list("exclude").is_empty(),
+        args.include.is_empty() || args.exclude.is_empty(),
         "parameters are mutually exclusive: include|exclude"
     );
-    if let Some(creates) = call.non_empty("creates")
+    if let Some(creates) = args.creates.non_empty()
         && call.inspect(creates, Extra::Nothing).await?.entry.is_some()
     {
         return Ok(Reply::skipped(format!("skipped, since {creates} exists")));
     }
-    let src = call.text_or_empty("src");
-    let dest = call.inspect(call.text_or_empty("dest"), Extra::Nothing).await?;
+    let src = args.src.as_str();
+    let dest = call.inspect(&args.dest, Extra::Nothing).await?;
     ensure!(dest.is_folder(), "dest '{}' must be an existing dir", dest.path);
-    let is_remote = call.flag("remote_src") || call.optional_flag("copy") == Some(false);
+    let is_remote = args.remote_src == Some(true) || args.copy == Some(false);
     if is_remote && !src.contains("://") {
-        return unpack(call, &call.host_path(src).await?, &dest).await;
+        return unpack(call, args, &call.host_path(src).await?, &dest).await;
     }
     call.with_temporary_folder(async |folder| {
         let archive = join(folder, "archive");
         if is_remote {
             download(call, src, &archive).await?;
         } else {
-            let content = local_content(call, &call.vars().find_file("files", src)?)?;
+            let content = local_content(call, &call.vars().find_file("files", src)?, args.decrypt)?;
             let info = call.inspect(&archive, Extra::Nothing).await?;
             FileWriter::default().put(call, &info, false, &content).await?;
         }
-        unpack(call, &archive, &dest).await
+        unpack(call, args, &archive, &dest).await
     })
     .await
 }
 
-async fn unpack(call: &Call<'_>, archive: &str, dest: &PathInfo) -> Result<Reply> {
-    let src = call.text_or_empty("src");
-    let attributes = Attributes::from_call(call)?.with_numeric_ids(call).await?;
+async fn unpack(
+    call: &Call<'_>,
+    args: &UnarchiveArgs,
+    archive: &str,
+    dest: &PathInfo,
+) -> Result<Reply> {
+    let src = args.src.as_str();
+    let attributes = Attributes::from_args(&args.file_attributes)?.with_numeric_ids(call).await?;
     const START: &str = r#"[ -r "$1" ] || exit 0; field start; head -c 3 "$1"; field user; id -u"#;
     let found = call.probe(call.script(START).args([archive])).await?;
     let start = found
@@ -67,9 +86,9 @@ async fn unpack(call: &Call<'_>, archive: &str, dest: &PathInfo) -> Result<Reply
     let compressions: [(&[u8], _); 3] = [(b"\x1f\x8b", "-z"), (b"BZh", "-j"), (b"\xfd7z", "-J")];
     let compression =
         compressions.iter().find(|(magic, _)| start.starts_with(magic)).map(|(_, option)| option);
-    let extra = call.list("extra_opts");
-    let exclude = call.list("exclude");
-    let include = call.list("include");
+    let extra = &args.extra_opts;
+    let exclude = &args.exclude[..];
+    let include = &args.include[..];
     let option_count = extra.len();
     let options = match is_zip {
         true => {
@@ -113,7 +132,7 @@ async fn unpack(call: &Call<'_>, archive: &str, dest: &PathInfo) -> Result<Reply
         .var("GROUP", attributes.group.as_deref().unwrap_or_default())
         .var("STAT_FORMAT", stat_codes.join(" "))
         .var("DIFFERENCES", differences.join("|"))
-        .flag("KEEP_NEWER", call.flag("keep_newer"));
+        .flag("KEEP_NEWER", args.keep_newer);
     let unpacked =
         call.apply_command(Call::command(script.args(&options.words), Supervision::Watched)).await;
     let unpacked = unpacked.with_context(|| format!("failed to unpack {src} to {}", dest.path))?;
@@ -155,5 +174,5 @@ async fn unpack(call: &Call<'_>, archive: &str, dest: &PathInfo) -> Result<Reply
         );
     }
     let reply = reply.with_all(map! { "src" => src, "dest" => &dest.path, "handler" => handler });
-    Ok(if call.flag("list_files") { reply.with("files", Value::from_iter(files)) } else { reply })
+    Ok(if args.list_files { reply.with("files", Value::from_iter(files)) } else { reply })
 }
