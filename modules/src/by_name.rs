@@ -179,4 +179,8 @@ impl Arguments {
             "",
         )
     }
+
+    pub(crate) fn http_options(&self) -> crate::network::HttpOptions<'static> {
+        crate::network::HttpOptions::with_validate_certs(self.optional_flag("validate_certs"))
+    }
 }

@@ -9,7 +9,7 @@ use super::path_info::{Extra, PathInfo, join};
 use super::{AttributeArgs, Attributes, FileWriter};
 use crate::arguments::{HostPath, Items, TextField, arguments, at_most_one_of};
 use crate::catalogue::{Spec, module};
-use crate::network::download;
+use crate::network::{HttpOptions, download};
 use crate::program::command_line;
 use crate::{Call, Reply};
 
@@ -56,7 +56,8 @@ async fn unarchive(call: &Call<'_>, args: &UnarchiveArgs) -> Result<Reply> {
     call.with_temporary_folder(async |folder| {
         let archive = join(folder, "archive");
         if is_remote {
-            download(call, src, &archive).await?;
+            let options = HttpOptions::with_validate_certs(Some(args.validate_certs));
+            download(call, options, src, &archive).await?;
         } else {
             let content = local_content(call, &call.vars().find_file("files", src)?, args.decrypt)?;
             let info = call.inspect(&archive, Extra::Nothing).await?;

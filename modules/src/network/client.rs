@@ -12,9 +12,8 @@ pub(super) struct HostClient {
 }
 
 impl HostClient {
-    pub async fn detect(call: &Call<'_>, url: &Url) -> Result<Self> {
+    pub async fn detect(call: &Call<'_>, url: &Url, uses_proxy: bool) -> Result<Self> {
         let script = call.script(include_str!("client.sh")).args([url.host_str().unwrap_or("-")]);
-        let uses_proxy = call.optional_flag("use_proxy") != Some(false);
         Ok(Self { found: call.probe(script).await?, uses_proxy })
     }
 

@@ -13,11 +13,11 @@ use crate::files::split_content;
 pub(super) async fn send(
     call: &Call<'_>,
     client: &HostClient,
-    request: &Request,
+    request: &Request<'_>,
 ) -> Result<Response> {
     let script = Call::with_work_folder(call.script(include_str!("curl.sh")))
-        .var("CONFIG", config(call, client, request))
-        .flag("HAS_CA_PATH", call.has("ca_path"))
+        .var("CONFIG", config(client, request))
+        .flag("HAS_CA_PATH", request.options.ca_path.is_some())
         .var("OUTPUT_PATH", request.output_path.as_deref().unwrap_or_default());
     let command =
         Call::command(script, Supervision::Watched).stdin(request.body.clone().unwrap_or_default());
@@ -60,12 +60,12 @@ pub(super) async fn send(
     })
 }
 
-fn config(call: &Call<'_>, client: &HostClient, request: &Request) -> String {
-    let seconds = call.number("timeout").unwrap_or(10).max(1).to_string();
-    let text = |name| call.non_empty(name).map(str::to_owned);
+fn config(client: &HostClient, request: &Request<'_>) -> String {
+    let given = &request.options;
+    let seconds = given.timeout.max(1).to_string();
+    let text = |path: Option<&str>| path.filter(|path| !path.is_empty()).map(str::to_owned);
     let proxy = client.proxy(&request.url);
-    let uses_netrc =
-        request.credentials.is_none() && call.optional_flag("use_netrc") != Some(false);
+    let uses_netrc = request.credentials.is_none() && given.use_netrc;
     let mut options = vec![
         ("url", Some(request.url.to_string())),
         (
@@ -77,11 +77,11 @@ fn config(call: &Call<'_>, client: &HostClient, request: &Request) -> String {
         ("user", request.credentials.as_ref().map(|(user, password)| format!("{user}:{password}"))),
         ("connect-timeout", Some(seconds.clone())),
         ("speed-time", Some(seconds)),
-        ("cacert", text("ca_path")),
-        ("cert", text("client_cert")),
-        ("key", text("client_key")),
-        ("unix-socket", text("unix_socket")),
-        ("ciphers", Some(call.list("ciphers").join(":")).filter(|list| !list.is_empty())),
+        ("cacert", text(given.ca_path)),
+        ("cert", text(given.client_cert)),
+        ("key", text(given.client_key)),
+        ("unix-socket", text(given.unix_socket)),
+        ("ciphers", given.ciphers.map(|ciphers| ciphers.join(":")).filter(|list| !list.is_empty())),
         // With both `noproxy` and `proxy` set, curl reads no proxy from the environment.
         ("noproxy", Some(if proxy.is_some() { "" } else { "*" }.into())),
         ("proxy", proxy),
@@ -97,8 +97,8 @@ fn config(call: &Call<'_>, client: &HostClient, request: &Request) -> String {
     }
     let switches = [
         ("head", request.method == "HEAD"),
-        ("insecure", call.optional_flag("validate_certs") == Some(false)),
-        ("anyauth", request.credentials.is_some() && !call.flag("force_basic_auth")),
+        ("insecure", !given.validate_certs),
+        ("anyauth", request.credentials.is_some() && !given.force_basic_auth),
         ("netrc-optional", uses_netrc),
     ];
     let quoted =

@@ -3,23 +3,47 @@
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use muster_inventory::map;
+use muster_inventory::{Map, map};
 
 use super::http::{Redirects, Request, read_url};
+use super::options::{ClientArgs, HttpOptions, LoginArgs, TransportArgs};
 use super::response::{Response, file_name};
+use crate::arguments::{HostPath, TextField, arguments};
 use crate::catalogue::{Spec, module};
-use crate::files::{Content, Extra, FileWriter, PathInfo, base_name, join};
+use crate::files::{AttributeArgs, Content, Extra, FileWriter, PathInfo, base_name, join};
 use crate::{Call, Reply};
 
-pub const GET_URL: Spec = module(
-    "get_url",
-    "url! dest:path! tmp_dest:path force:bool backup:bool checksum timeout:int=10 headers:dict \
-     use_proxy:bool validate_certs:bool url_username|username url_password|password:secret \
-     force_basic_auth:bool client_cert:path client_key:path http_agent unredirected_headers:list \
-     use_netrc:bool ciphers:list decompress:bool=yes +files",
-    |call| Box::pin(get_url(call)),
-)
-.with_unsupported(&["use_gssapi"]);
+pub const GET_URL: Spec = module!("get_url", GetUrlArgs, get_url).with_unsupported(&["use_gssapi"]);
+
+arguments! {
+    struct GetUrlArgs {
+        url: String,
+        dest: HostPath,
+        tmp_dest: Option<HostPath>,
+        force: bool,
+        backup: bool,
+        checksum: Option<String>,
+        timeout: i64 = 10,
+        headers: Option<Map>,
+        transport: TransportArgs,
+        #[aliases("username")]
+        url_username: Option<String>,
+        login: LoginArgs,
+        client: ClientArgs,
+        file_attributes: AttributeArgs,
+    }
+}
+
+impl GetUrlArgs {
+    fn http_options(&self) -> HttpOptions<'_> {
+        HttpOptions {
+            timeout: self.timeout,
+            headers: self.headers.as_ref(),
+            username: self.url_username.non_empty(),
+            ..HttpOptions::from_args(&self.transport, &self.login, &self.client)
+        }
+    }
+}
 
 struct Checksum {
     algorithm: String,
@@ -27,8 +51,8 @@ struct Checksum {
 }
 
 impl Checksum {
-    async fn from_call(call: &Call<'_>) -> Result<Option<Self>> {
-        let Some(text) = call.non_empty("checksum") else { return Ok(None) };
+    async fn from_args(call: &Call<'_>, args: &GetUrlArgs) -> Result<Option<Self>> {
+        let Some(text) = args.checksum.non_empty() else { return Ok(None) };
         let (algorithm, digits) = text
             .split_once(':')
             .context("The checksum parameter has to be in format <algorithm>:<checksum>")?;
@@ -39,12 +63,11 @@ impl Checksum {
         );
         let digits = match digits.contains("://") {
             true => {
-                let name = base_name(
-                    call.text_or_empty("url").split(['?', '#']).next().unwrap_or_default(),
-                );
-                checksum_in_list(&read_url(call, digits).await?, name).with_context(|| {
-                    format!("Unable to find a checksum for file '{name}' in '{digits}'")
-                })?
+                let name = base_name(args.url.split(['?', '#']).next().unwrap_or_default());
+                checksum_in_list(&read_url(call, args.http_options(), digits).await?, name)
+                    .with_context(|| {
+                        format!("Unable to find a checksum for file '{name}' in '{digits}'")
+                    })?
             }
             false => digits.to_owned(),
         };
@@ -81,18 +104,18 @@ fn checksum_in_list(list: &str, name: &str) -> Option<String> {
         .next()
 }
 
-async fn get_url(call: &Call<'_>) -> Result<Reply> {
+async fn get_url(call: &Call<'_>, args: &GetUrlArgs) -> Result<Reply> {
     let started = Instant::now();
-    let writer = FileWriter::from_call(call)?;
-    let mut request = Request::new(call, call.text_or_empty("url"))?;
-    let checksum = Checksum::from_call(call).await?;
-    let info = call.inspect(call.text_or_empty("dest"), Extra::Nothing).await?;
+    let writer = FileWriter::from_args(&args.file_attributes, args.backup, None)?;
+    let mut request = Request::new(call, args.http_options(), &args.url)?;
+    let checksum = Checksum::from_args(call, args).await?;
+    let info = call.inspect(&args.dest, Extra::Nothing).await?;
     ensure!(
         info.is_folder() || !info.path.ends_with('/'),
         "Destination {} does not exist",
         info.path.trim_end_matches('/')
     );
-    let existing = info.entry.as_ref().filter(|_| !info.is_folder() && !call.flag("force"));
+    let existing = info.entry.as_ref().filter(|_| !info.is_folder() && !args.force);
     match (existing, &checksum) {
         (Some(_), Some(checksum))
             if checksum.compute(call, &info.path).await? == checksum.digits =>
@@ -103,24 +126,24 @@ async fn get_url(call: &Call<'_>) -> Result<Reply> {
             } else {
                 "file already exists"
             };
-            return Ok(with_common_fields(call, reply.with("msg", message), started));
+            return Ok(with_common_fields(args, reply.with("msg", message), started));
         }
         (Some(entry), None) => request.only_if_newer_than(entry.modified.seconds)?,
         // HTTP caches are bypassed, because one may hold the same file whose checksum is wrong.
         (Some(_), Some(_)) => request.set_default_header("Cache-Control", "no-cache"),
-        (None, _) if call.flag("force") => request.set_default_header("Cache-Control", "no-cache"),
+        (None, _) if args.force => request.set_default_header("Cache-Control", "no-cache"),
         (None, _) => {}
     }
-    let fetched = call.with_temporary_folder_in(call.text_or_empty("tmp_dest"), async |folder| {
-        fetch(call, request, &join(folder, "download"), &info, checksum, &writer).await
+    let fetched = call.with_temporary_folder_in(args.tmp_dest.or_empty(), async |folder| {
+        fetch(call, args, request, &join(folder, "download"), &info, checksum, &writer).await
     });
-    Ok(with_common_fields(call, fetched.await?, started))
+    Ok(with_common_fields(args, fetched.await?, started))
 }
 
-fn with_common_fields(call: &Call<'_>, reply: Reply, started: Instant) -> Reply {
+fn with_common_fields(args: &GetUrlArgs, reply: Reply, started: Instant) -> Reply {
     let mut common = map! {
-        "url" => call.text_or_empty("url"),
-        "dest" => call.text_or_empty("dest"),
+        "url" => &args.url,
+        "dest" => &args.dest,
         "elapsed" => started.elapsed().as_secs(),
     };
     common.retain(|name, _| !reply.values.contains_key(name));
@@ -139,7 +162,8 @@ fn download_name(response: &Response) -> String {
 
 async fn fetch(
     call: &Call<'_>,
-    mut request: Request,
+    args: &GetUrlArgs,
+    mut request: Request<'_>,
     file: &str,
     info: &PathInfo,
     checksum: Option<Checksum>,
@@ -160,7 +184,7 @@ async fn fetch(
                 ensure!(
                     found == checksum.digits,
                     "The checksum for {} did not match {}; it was {found}.",
-                    call.text_or_empty("url"),
+                    args.url,
                     checksum.digits
                 );
             }

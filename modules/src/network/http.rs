@@ -4,12 +4,13 @@ use std::io::Read;
 
 use anyhow::{Context, Result, ensure};
 use flate2::read::MultiGzDecoder;
-use muster_inventory::{Value, text_from};
+use muster_inventory::text_from;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::client::HostClient;
 use super::cookies::Jar;
+use super::options::HttpOptions;
 use super::response::Response;
 use super::{curl, tunnel};
 use crate::Call;
@@ -30,7 +31,8 @@ pub(super) enum Redirects {
 }
 
 #[derive(Clone)]
-pub(super) struct Request {
+pub(super) struct Request<'a> {
+    pub options: HttpOptions<'a>,
     pub url: Url,
     pub method: String,
     pub headers: Vec<(String, String)>,
@@ -41,9 +43,9 @@ pub(super) struct Request {
     pub output_path: Option<String>,
 }
 
-impl Request {
-    /// A GET, with the task's headers and credentials.
-    pub fn new(call: &Call<'_>, url: &str) -> Result<Self> {
+impl<'a> Request<'a> {
+    /// A GET, with the headers and credentials of `options`.
+    pub fn new(call: &Call<'_>, options: HttpOptions<'a>, url: &str) -> Result<Self> {
         let mut url = Url::parse(url.trim()).context("url is not a URL")?;
         let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let from_url = (!url.username().is_empty())
@@ -52,10 +54,9 @@ impl Request {
             call.task.run.keep_secret(password);
         }
         url.set_username("").and_then(|()| url.set_password(None)).ok();
-        let from_task = call
-            .non_empty("url_username")
-            .map(|user| (user.to_owned(), call.text_or_empty("url_password").to_owned()));
+        let from_task = options.username.map(|user| (user.to_owned(), options.password.to_owned()));
         let mut request = Self {
+            options,
             url,
             method: "GET".into(),
             headers: Vec::new(),
@@ -63,15 +64,14 @@ impl Request {
             credentials: from_task.or(from_url),
             output_path: None,
         };
-        for (name, value) in call.value("headers").and_then(Value::as_map).into_iter().flatten() {
+        for (name, value) in options.headers.into_iter().flatten() {
             ensure!(
                 !format!("{name}{value}").contains(['\r', '\n']),
                 "the header {name} holds a line break"
             );
             request.headers.push((name.to_string(), value.to_string()));
         }
-        request
-            .set_default_header("User-Agent", call.text("http_agent").unwrap_or("ansible-httpget"));
+        request.set_default_header("User-Agent", options.agent.unwrap_or("ansible-httpget"));
         request.set_default_header("Accept-Encoding", "identity");
         Ok(request)
     }
@@ -101,7 +101,7 @@ impl Request {
     }
 
     pub async fn send(mut self, call: &Call<'_>, redirects: Redirects) -> Result<Response> {
-        let client = HostClient::detect(call, &self.url).await?;
+        let client = HostClient::detect(call, &self.url, self.options.use_proxy).await?;
         let mut jar = Jar::default();
         for _ in 0..=MAX_REDIRECTS {
             let request = self.with_default_headers(&jar);
@@ -121,7 +121,7 @@ impl Request {
                     ..response
                 });
             };
-            self.redirect(call, next, response.status);
+            self.redirect(next, response.status);
         }
         Ok(Response::none("the redirects do not end"))
     }
@@ -156,16 +156,16 @@ impl Request {
         Some(next).filter(|next| ["http", "https"].contains(&next.scheme()))
     }
 
-    fn redirect(&mut self, call: &Call<'_>, next: Url, status: i64) {
+    fn redirect(&mut self, next: Url, status: i64) {
         let is_upgrade = next.scheme() == "https"
             && next.host() == self.url.host()
             && next.port().or(self.url.port()).is_none();
         if next.origin() != self.url.origin() && !is_upgrade {
             self.credentials = None;
         }
-        for name in call.list("unredirected_headers") {
-            self.remove_header(&name);
-            if name.eq_ignore_ascii_case("authorization") && call.flag("force_basic_auth") {
+        for name in self.options.unredirected_headers {
+            self.remove_header(name);
+            if name.eq_ignore_ascii_case("authorization") && self.options.force_basic_auth {
                 self.credentials = None;
             }
         }
@@ -190,7 +190,7 @@ impl Request {
         if !encoding.eq_ignore_ascii_case("gzip")
             || !response.is_success()
             || self.method == "HEAD"
-            || call.optional_flag("decompress") == Some(false)
+            || !self.options.decompress
         {
             return Ok(());
         }
@@ -212,19 +212,33 @@ impl Request {
     }
 }
 
-async fn get(call: &Call<'_>, url: &str, output_path: Option<&str>) -> Result<Vec<u8>> {
+async fn get(
+    call: &Call<'_>,
+    options: HttpOptions<'_>,
+    url: &str,
+    output_path: Option<&str>,
+) -> Result<Vec<u8>> {
     let output_path = output_path.map(str::to_owned);
-    let request = Request { output_path, ..Request::new(call, url)? };
+    let request = Request { output_path, ..Request::new(call, options, url)? };
     let response = request.send(call, Redirects::Urllib).await?;
     ensure!(response.status == 200, "Failure downloading {url}, {}", response.message());
     Ok(response.body)
 }
 
 /// Downloads `url` to `path` on the host. `path` must be in a temporary folder.
-pub(crate) async fn download(call: &Call<'_>, url: &str, path: &str) -> Result<()> {
-    get(call, url, Some(path)).await.map(drop)
+pub(crate) async fn download(
+    call: &Call<'_>,
+    options: HttpOptions<'_>,
+    url: &str,
+    path: &str,
+) -> Result<()> {
+    get(call, options, url, Some(path)).await.map(drop)
 }
 
-pub(crate) async fn read_url(call: &Call<'_>, url: &str) -> Result<String> {
-    Ok(text_from(&get(call, url, None).await?))
+pub(crate) async fn read_url(
+    call: &Call<'_>,
+    options: HttpOptions<'_>,
+    url: &str,
+) -> Result<String> {
+    Ok(text_from(&get(call, options, url, None).await?))
 }

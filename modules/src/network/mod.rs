@@ -8,6 +8,7 @@ mod get_url;
 mod git;
 mod http;
 mod multipart;
+mod options;
 mod response;
 mod synchronize;
 mod tunnel;
@@ -16,6 +17,7 @@ mod wait_for;
 
 pub use controller::fetch_on_controller;
 pub(crate) use http::{download, read_url};
+pub(crate) use options::HttpOptions;
 
 use crate::Spec;
 

@@ -34,8 +34,9 @@ const MIME_TYPES: &[(&str, &str)] = &[
 /// boundary.
 pub(super) async fn body(
     call: &Call<'_>,
-    request: &mut Request,
+    request: &mut Request<'_>,
     fields: &Value,
+    remote_src: bool,
 ) -> Result<Vec<u8>> {
     let fields = fields.as_map().context("a form-multipart body must be a dictionary")?;
     let mut fields: Vec<_> = fields.iter().map(|(name, field)| (name.to_string(), field)).collect();
@@ -49,7 +50,7 @@ pub(super) async fn body(
         let content = match (field.as_str(), non_empty("content"), &file) {
             (Some(text), ..) => bytes_of(text),
             (_, Some(content), _) => bytes_of(&content),
-            (_, None, Some(file)) => read_file(call, file).await?,
+            (_, None, Some(file)) => read_file(call, file, remote_src).await?,
             _ => bail!("the field {name} must be text, or a dictionary with filename or content"),
         };
         let default_type = match field.as_str() {

@@ -7,25 +7,59 @@ use std::process::Stdio;
 use anyhow::{Context, Result, ensure};
 use muster_inventory::{Value, expand_path, text_from};
 
+use crate::arguments::{NamedText, TextField, arguments, choices, named, with_names};
 use crate::catalogue::{Spec, module};
 use crate::program::{CommandLine, CommandResult, command_line};
 use crate::{Call, Reply};
 
-pub const SYNCHRONIZE: Spec = module(
-    "synchronize",
-    "src! dest! dest_port:int mode:pull,push=push archive:bool=yes checksum:bool \
-     compress:bool=yes existing_only:bool delete:bool dirs:bool recursive:bool links:bool \
-     copy_links:bool perms:bool times:bool owner:bool group:bool rsync_path rsync_timeout:int \
-     set_remote_user:bool=yes ssh_connection_multiplexing:bool rsync_opts:list partial:bool \
-     verify_host:bool private_key link_dest:list delay_updates:bool=yes use_ssh_args:bool",
-    |call| Box::pin(synchronize(call)),
-)
-.in_collection("ansible.posix");
+pub const SYNCHRONIZE: Spec =
+    module!("synchronize", SynchronizeArgs, synchronize).in_collection("ansible.posix");
+
+arguments! {
+    struct SynchronizeArgs {
+        src: String,
+        dest: String,
+        dest_port: Option<i64>,
+        mode: Mode = Mode::Push,
+        archive: bool = true,
+        checksum: bool,
+        compress: bool = true,
+        existing_only: bool,
+        delete: bool,
+        dirs: bool,
+        recursive: Option<bool>,
+        links: Option<bool>,
+        copy_links: bool,
+        perms: Option<bool>,
+        times: Option<bool>,
+        owner: Option<bool>,
+        group: Option<bool>,
+        rsync_path: Option<String>,
+        rsync_timeout: Option<i64>,
+        set_remote_user: bool = true,
+        ssh_connection_multiplexing: bool,
+        rsync_opts: Vec<String>,
+        partial: bool,
+        verify_host: bool,
+        private_key: Option<String>,
+        link_dest: Option<Vec<String>>,
+        delay_updates: bool = true,
+        #[expect(dead_code, reason = "ssh always gets the connection's options")]
+        use_ssh_args: bool,
+    }
+}
+
+choices! {
+    enum Mode {
+        Pull = "pull",
+        Push = "push",
+    }
+}
 
 const CHANGE_MARKER: &str = "<<CHANGED>>";
 
-async fn synchronize(call: &Call<'_>) -> Result<Reply> {
-    ensure!(!call.text_or_empty("src").is_empty(), "src is empty");
+async fn synchronize(call: &Call<'_>, args: &SynchronizeArgs) -> Result<Reply> {
+    ensure!(!args.src.is_empty(), "src is empty");
     let connection = call.connection()?.settings();
     let delegated_from = call.task.delegated_from.as_ref();
     // rsync runs on the host if both ends are on that host, or if the task is delegated.
@@ -41,14 +75,14 @@ async fn synchronize(call: &Call<'_>) -> Result<Reply> {
         "rsync's ssh cannot check muster_host_key; put the key in known_hosts instead"
     );
     let login_options = login.as_ref().map_or(&[][..], |(options, _)| options.as_slice());
-    let has_own_shell = call.list("rsync_opts").iter().any(|option| option.starts_with("--rsh"));
+    let has_own_shell = args.rsync_opts.iter().any(|option| option.starts_with("--rsh"));
     // The task's own remote shell gets none of the connection's options, so the user goes before
     // the host.
     let user = login_options.iter().find_map(|option| option.strip_prefix("-oUser="));
-    let user = user.filter(|_| has_own_shell && call.flag("set_remote_user"));
+    let user = user.filter(|_| has_own_shell && args.set_remote_user);
     let user = user.map(|user| format!("{user}@")).unwrap_or_default();
-    let endpoint = async |name: &str, is_remote: bool| -> Result<String> {
-        let path = call.operand(name)?;
+    let endpoint = async |argument: NamedText<'_>, is_remote: bool| -> Result<String> {
+        let path = argument.operand()?;
         Ok(match &login {
             // The path already names a host.
             _ if path.contains(':') && !path.starts_with('/') => path.into(),
@@ -58,23 +92,24 @@ async fn synchronize(call: &Call<'_>) -> Result<Reply> {
             _ => call.host_path(path).await?,
         })
     };
-    let pulls = call.text_or_empty("mode") == "pull";
-    let endpoints = [endpoint("src", pulls).await?, endpoint("dest", !pulls).await?];
-    let mut program = options(call)?;
+    let pulls = args.mode == Mode::Pull;
+    let endpoints =
+        [endpoint(named!(args.src), pulls).await?, endpoint(named!(args.dest), !pulls).await?];
+    let mut program = options(call, args)?;
     if !endpoints.iter().any(|endpoint| endpoint.starts_with("rsync://"))
         && endpoints.iter().any(|endpoint| endpoint.contains(':'))
     {
-        program = program.arg(format!("--rsh={}", shell(call, login_options, is_controller)?));
+        program = program.arg(format!("--rsh={}", shell(args, login_options, is_controller)?));
     }
-    let remote_program = match call.non_empty("rsync_path") {
+    let remote_program = match args.rsync_path.non_empty() {
         None if login.is_some() => remote.become_prefix()?.map(|prefix| format!("{prefix}rsync")),
         given => given.map(str::to_owned),
     };
     // rsync takes the last of an option, so the task's own come after these.
     program = program.args(remote_program.map(|path| format!("--rsync-path={path}")));
-    program = program.args(call.list("rsync_opts")).flag("-H", call.has("link_dest"));
-    for path in call.list("link_dest") {
-        let path = if is_controller { in_playbook_folder(call, &path) } else { path };
+    program = program.args(&args.rsync_opts).flag("-H", args.link_dest.is_some());
+    for path in args.link_dest.iter().flatten() {
+        let path = if is_controller { in_playbook_folder(call, path) } else { path.clone() };
         program = program.arg(format!("--link-dest={path}"));
     }
     let program = program.arg(format!("--out-format={CHANGE_MARKER}%i %n%L")).args(endpoints);
@@ -90,7 +125,7 @@ async fn synchronize(call: &Call<'_>) -> Result<Reply> {
         .with("cmd", program.words.join(" "))
         .with("msg", &listed);
     if reply.is("changed") {
-        reply.add_summary_diff(call.text_or_empty("dest"), &listed);
+        reply.add_summary_diff(&args.dest, &listed);
     }
     Ok(reply.with("stdout_lines", listed.lines().collect::<Value>()))
 }
@@ -119,58 +154,49 @@ fn controller_path(call: &Call<'_>, path: &str) -> Result<String> {
     Ok(if path.ends_with('/') && !found.ends_with('/') { found + "/" } else { found })
 }
 
-fn options(call: &Call<'_>) -> Result<CommandLine> {
+fn options(call: &Call<'_>, args: &SynchronizeArgs) -> Result<CommandLine> {
     ensure!(
-        !call.flag("delete")
-            || call.optional_flag("recursive").unwrap_or(call.flag("archive"))
-            || call.flag("dirs"),
+        !args.delete || args.recursive.unwrap_or(args.archive) || args.dirs,
         "delete needs recursive or dirs"
     );
     let rsync = call.vars().get::<String>("ansible_rsync_path")?.filter(|path| !path.is_empty());
     let mut program = command_line![rsync.as_deref().unwrap_or("rsync")]
-        .flag("--delay-updates", call.flag("delay_updates"))
-        .flag("-F", call.flag("delay_updates"))
-        .flag("--dry-run", call.is_check());
-    let switches = [
-        ("compress", "--compress"),
-        ("delete", "--delete-after"),
-        ("existing_only", "--existing"),
-        ("checksum", "--checksum"),
-    ];
-    let more_switches = [
-        ("copy_links", "--copy-links"),
-        ("archive", "--archive"),
-        ("dirs", "--dirs"),
-        ("partial", "--partial"),
-    ];
-    program = switches
-        .iter()
-        .chain(&more_switches)
-        .fold(program, |program, (name, flag)| program.flag(flag, call.flag(name)));
-    for name in ["recursive", "links", "perms", "times", "owner", "group"] {
-        let differing = call.optional_flag(name).filter(|on| *on != call.flag("archive"));
+        .flag("--delay-updates", args.delay_updates)
+        .flag("-F", args.delay_updates)
+        .flag("--dry-run", call.is_check())
+        .flag("--compress", args.compress)
+        .flag("--delete-after", args.delete)
+        .flag("--existing", args.existing_only)
+        .flag("--checksum", args.checksum)
+        .flag("--copy-links", args.copy_links)
+        .flag("--archive", args.archive)
+        .flag("--dirs", args.dirs)
+        .flag("--partial", args.partial);
+    let parts_of_archive =
+        with_names!(args.recursive, args.links, args.perms, args.times, args.owner, args.group);
+    for (name, given) in parts_of_archive {
+        let differing = given.filter(|on| *on != args.archive);
         program =
             program.args(differing.map(|on| format!("--{}{name}", if on { "" } else { "no-" })));
     }
-    Ok(program.args(call.number("rsync_timeout").map(|seconds| format!("--timeout={seconds}"))))
+    Ok(program.args(args.rsync_timeout.map(|seconds| format!("--timeout={seconds}"))))
 }
 
 /// The ssh command for rsync's `--rsh`. It logs in as muster itself does, including host key
 /// checking.
-fn shell(call: &Call<'_>, login: &[String], is_controller: bool) -> Result<String> {
-    let ssh = command_line!["ssh", "-oBatchMode=yes"]
-        .flag("-Snone", !call.flag("ssh_connection_multiplexing"));
+fn shell(args: &SynchronizeArgs, login: &[String], is_controller: bool) -> Result<String> {
     let ssh =
-        ssh.option("-p", call.number("dest_port")).option("-i", call.non_empty("private_key"));
+        command_line!["ssh", "-oBatchMode=yes"].flag("-Snone", !args.ssh_connection_multiplexing);
+    let ssh = ssh.option("-p", args.dest_port).option("-i", args.private_key.non_empty());
     let is_useful = |option: &&String| {
         let option = option.to_lowercase();
-        (call.flag("set_remote_user") || !option.starts_with("-ouser="))
+        (args.set_remote_user || !option.starts_with("-ouser="))
             && (is_controller || !option.contains("file="))
-            && !(call.flag("verify_host") && option == "-ostricthostkeychecking=no")
+            && !(args.verify_host && option == "-ostricthostkeychecking=no")
             && (is_controller || !option.starts_with("-f"))
     };
     let words = ssh
-        .flag("-oStrictHostKeyChecking=no", !is_controller && !call.flag("verify_host"))
+        .flag("-oStrictHostKeyChecking=no", !is_controller && !args.verify_host)
         .args(login.iter().filter(is_useful))
         .words;
     // rsync splits this itself, and knows quotes but no backslashes.

@@ -16,20 +16,19 @@ use crate::files::{Content, Extra, FileWriter};
 pub(super) async fn send(
     call: &Call<'_>,
     client: &HostClient,
-    request: &Request,
+    request: &Request<'_>,
 ) -> Result<Response> {
-    let uses_netrc =
-        request.credentials.is_none() && call.optional_flag("use_netrc") != Some(false);
+    let uses_netrc = request.credentials.is_none() && request.options.use_netrc;
     for (is_asked_for, feature) in [
         (!request.url.scheme().starts_with("http"), request.url.scheme()),
-        (call.has("unix_socket"), "unix_socket"),
-        (call.has("ciphers"), "ciphers"),
+        (request.options.unix_socket.is_some(), "unix_socket"),
+        (request.options.ciphers.is_some(), "ciphers"),
         (client.proxy(&request.url).is_some(), "a proxy"),
         (uses_netrc && client.has_netrc_entry(), "a login from .netrc"),
     ] {
         ensure!(!is_asked_for, "this request needs curl on the host, for {feature}");
     }
-    if request.credentials.is_some() && !call.flag("force_basic_auth") {
+    if request.credentials.is_some() && !request.options.force_basic_auth {
         // The password goes only to a server that asks for it.
         let anonymous = Request { credentials: None, ..request.clone() };
         let response = send_once(call, client, &anonymous).await?;
@@ -50,7 +49,7 @@ pub(super) async fn send(
 async fn send_once(
     call: &Call<'_>,
     host_client: &HostClient,
-    request: &Request,
+    request: &Request<'_>,
 ) -> Result<Response> {
     let address = request.url.host_str().context("the URL has no host")?.trim_matches(['[', ']']);
     let port = request.url.port_or_known_default().unwrap_or(80);
@@ -90,9 +89,10 @@ async fn send_once(
 async fn client(
     call: &Call<'_>,
     host_client: &HostClient,
-    request: &Request,
+    request: &Request<'_>,
 ) -> Result<reqwest::ClientBuilder> {
-    let seconds = call.number("timeout").unwrap_or(10).unsigned_abs().clamp(1, 1 << 30);
+    let options = &request.options;
+    let seconds = options.timeout.unsigned_abs().clamp(1, 1 << 30);
     let timeout = std::time::Duration::from_secs(seconds);
     let mut builder =
         Client::builder().no_proxy().redirect(redirect::Policy::none()).read_timeout(timeout);
@@ -100,17 +100,21 @@ async fn client(
         let content = call.inspect(path, Extra::Content).await?.content;
         content.with_context(|| format!("there is no file {path}"))
     };
-    let validates = call.optional_flag("validate_certs") != Some(false);
+    let validates = options.validate_certs;
     let mut ca_certificates = Vec::new();
     if validates && request.url.scheme() == "https" {
-        let path = call.non_empty("ca_path").map(str::to_owned).or_else(|| host_client.ca_bundle());
+        let path = options
+            .ca_path
+            .filter(|path| !path.is_empty())
+            .map(str::to_owned)
+            .or_else(|| host_client.ca_bundle());
         let path =
             path.context("the host has no CA certificates; install them, or give ca_path")?;
         ca_certificates = Certificate::from_pem_bundle(&read(&path).await?)?;
     }
-    if let Some(path) = call.non_empty("client_cert") {
+    if let Some(path) = options.client_cert {
         let mut identity = read(path).await?;
-        if let Some(key) = call.non_empty("client_key") {
+        if let Some(key) = options.client_key {
             identity.push(b'\n');
             identity.extend(read(key).await?);
         }
@@ -121,7 +125,7 @@ async fn client(
 
 async fn exchange(
     client: &Client,
-    request: &Request,
+    request: &Request<'_>,
     mut file: Option<std::fs::File>,
 ) -> Result<Response> {
     let mut builder = client.request(request.method.parse()?, request.url.clone());

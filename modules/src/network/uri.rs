@@ -8,31 +8,83 @@ use percent_encoding::percent_decode_str;
 
 use super::http::{Redirects, Request};
 use super::multipart;
+use super::options::{ClientArgs, HttpOptions, LoginArgs, TransportArgs};
 use super::response::{Response, file_name};
+use crate::arguments::{HostPath, TextField, arguments, at_most_one_of, choices};
 use crate::catalogue::{Spec, module};
-use crate::files::{Content, Extra, FileWriter, join};
+use crate::files::{AttributeArgs, Content, Extra, FileWriter, join};
 use crate::{Call, Reply};
 
-pub const URI: Spec = module(
-    "uri",
-    "url! method=GET body:raw body_format:form-urlencoded,json,raw,form-multipart=raw src \
-     remote_src:bool dest:path return_content:bool status_code:list=200 \
-     follow_redirects:all,none,safe,urllib2,no,yes=safe creates:path removes:path timeout:int=30 \
-     headers:dict force:bool use_proxy:bool validate_certs:bool url_username|user \
-     url_password|password:secret force_basic_auth:bool client_cert:path client_key:path \
-     ca_path:path unix_socket:path http_agent unredirected_headers:list use_netrc:bool \
-     ciphers:list decompress:bool=yes +files",
-    |call| Box::pin(uri(call)),
-)
-.with_unsupported(&["use_gssapi"])
-.without_check_mode();
+pub const URI: Spec =
+    module!("uri", UriArgs, uri).with_unsupported(&["use_gssapi"]).without_check_mode();
 
-async fn uri(call: &Call<'_>) -> Result<Reply> {
-    call.at_most_one_of(&["body", "src"])?;
-    for (name, skips_if_present, reason) in
-        [("creates", true, "exists"), ("removes", false, "does not exist")]
+arguments! {
+    struct UriArgs {
+        url: String,
+        method: String = "GET",
+        body: Option<Value>,
+        body_format: BodyFormat = BodyFormat::Raw,
+        src: Option<String>,
+        remote_src: bool,
+        dest: Option<HostPath>,
+        return_content: bool,
+        status_code: Vec<String> = "200",
+        follow_redirects: FollowRedirects = FollowRedirects::Safe,
+        creates: Option<HostPath>,
+        removes: Option<HostPath>,
+        timeout: i64 = 30,
+        headers: Option<Map>,
+        force: bool,
+        transport: TransportArgs,
+        #[aliases("user")]
+        url_username: Option<String>,
+        login: LoginArgs,
+        ca_path: Option<HostPath>,
+        unix_socket: Option<HostPath>,
+        client: ClientArgs,
+        file_attributes: AttributeArgs,
+    }
+}
+
+choices! {
+    enum BodyFormat {
+        FormUrlencoded = "form-urlencoded",
+        Json = "json",
+        Raw = "raw",
+        FormMultipart = "form-multipart",
+    }
+}
+
+choices! {
+    enum FollowRedirects {
+        All = "all",
+        None = "none",
+        Safe = "safe",
+        Urllib2 = "urllib2",
+        No = "no",
+        Yes = "yes",
+    }
+}
+
+impl UriArgs {
+    fn http_options(&self) -> HttpOptions<'_> {
+        HttpOptions {
+            timeout: self.timeout,
+            headers: self.headers.as_ref(),
+            username: self.url_username.non_empty(),
+            ca_path: self.ca_path.as_deref(),
+            unix_socket: self.unix_socket.as_deref(),
+            ..HttpOptions::from_args(&self.transport, &self.login, &self.client)
+        }
+    }
+}
+
+async fn uri(call: &Call<'_>, args: &UriArgs) -> Result<Reply> {
+    at_most_one_of!(args.body, args.src)?;
+    for (path, skips_if_present, reason) in
+        [(&args.creates, true, "exists"), (&args.removes, false, "does not exist")]
     {
-        if let Some(path) = call.non_empty(name)
+        if let Some(path) = path.non_empty()
             && call.inspect(path, Extra::Nothing).await?.entry.is_some() == skips_if_present
         {
             return Ok(
@@ -41,33 +93,34 @@ async fn uri(call: &Call<'_>) -> Result<Reply> {
         }
     }
     let started = Instant::now();
-    let mut request = Request::new(call, call.text_or_empty("url"))?;
+    let mut request = Request::new(call, args.http_options(), &args.url)?;
     let requested_url = request.url.clone();
-    request.method = call.text_or_empty("method").to_uppercase();
+    request.method = args.method.to_uppercase();
     ensure!(
         request.method.chars().all(|c| c.is_ascii_uppercase()),
         "Parameter 'method' needs to be a single word, like GET or POST."
     );
-    request.body = body(call, &mut request).await?;
-    if call.flag("force") {
+    request.body = body(call, args, &mut request).await?;
+    if args.force {
         request.set_default_header("Cache-Control", "no-cache");
     }
-    let redirects = match call.text_or_empty("follow_redirects") {
-        "safe" => Redirects::Safe,
-        "urllib2" => Redirects::Urllib,
-        "all" | "yes" => Redirects::All,
-        _ => Redirects::None,
+    let redirects = match args.follow_redirects {
+        FollowRedirects::Safe => Redirects::Safe,
+        FollowRedirects::Urllib2 => Redirects::Urllib,
+        FollowRedirects::All | FollowRedirects::Yes => Redirects::All,
+        FollowRedirects::None | FollowRedirects::No => Redirects::None,
     };
-    let expected = call
-        .list("status_code")
+    let expected = args
+        .status_code
         .iter()
         .map(|code| code.trim().parse())
         .collect::<Result<Vec<i64>, _>>()
         .context("status_code")?;
-    let (response, mut reply) = match call.non_empty("dest") {
+    let (response, mut reply) = match args.dest.non_empty() {
         Some(dest) => {
             call.with_temporary_folder(async |folder| {
-                save(call, request, redirects, &join(folder, "download"), dest, &expected).await
+                save(call, args, request, redirects, &join(folder, "download"), dest, &expected)
+                    .await
             })
             .await?
         }
@@ -82,9 +135,9 @@ async fn uri(call: &Call<'_>) -> Result<Reply> {
     reply.set("redirected", is_redirected);
     reply.set("elapsed", started.elapsed().as_secs());
     if !is_redirected {
-        reply.set("url", call.text_or_empty("url"));
+        reply.set("url", &args.url);
     }
-    if call.flag("return_content") {
+    if args.return_content {
         reply.set("content", response.text());
     }
     if !expected.contains(&response.status) {
@@ -101,26 +154,27 @@ async fn uri(call: &Call<'_>) -> Result<Reply> {
 
 async fn save(
     call: &Call<'_>,
-    mut request: Request,
+    args: &UriArgs,
+    mut request: Request<'_>,
     redirects: Redirects,
     file: &str,
     dest: &str,
     expected: &[i64],
 ) -> Result<(Response, Reply)> {
     let info = call.inspect(dest, Extra::Nothing).await?;
-    if let Some(entry) = info.entry.as_ref().filter(|_| !info.is_folder() && !call.flag("force")) {
+    if let Some(entry) = info.entry.as_ref().filter(|_| !info.is_folder() && !args.force) {
         request.only_if_newer_than(entry.modified.seconds)?;
     }
     let mut response =
         Request { output_path: Some(file.into()), ..request }.send(call, redirects).await?;
-    if call.flag("return_content") || is_json(&response) {
+    if args.return_content || is_json(&response) {
         response.body = call.inspect(file, Extra::Content).await?.content.unwrap_or_default();
     }
     let dest = if info.is_folder() { join(dest, &download_name(&response)) } else { dest.into() };
     if response.status == 304 || !expected.contains(&response.status) {
         return Ok((response, Reply::new(false).with("path", dest)));
     }
-    let writer = FileWriter::from_call(call)?;
+    let writer = FileWriter::from_args(&args.file_attributes, false, None)?;
     let dest_info = call.inspect(&dest, Extra::Checksum).await?;
     let saved = writer.converge_over_link(call, &dest_info, &Content::Remote(file.into())).await?;
     Ok((response, saved.with("changed", true).with("path", dest)))
@@ -177,26 +231,32 @@ fn result_fields(response: &Response) -> Map {
     fields
 }
 
-async fn body(call: &Call<'_>, request: &mut Request) -> Result<Option<Vec<u8>>> {
-    let format = call.text_or_empty("body_format");
+async fn body(
+    call: &Call<'_>,
+    args: &UriArgs,
+    request: &mut Request<'_>,
+) -> Result<Option<Vec<u8>>> {
+    let format = args.body_format;
     match format {
-        "json" => request.set_default_header("Content-Type", "application/json"),
-        "form-urlencoded" => {
+        BodyFormat::Json => request.set_default_header("Content-Type", "application/json"),
+        BodyFormat::FormUrlencoded => {
             request.set_default_header("Content-Type", "application/x-www-form-urlencoded")
         }
         _ => {}
     }
-    if let Some(src) = call.non_empty("src") {
-        return Ok(Some(read_file(call, src).await?));
+    if let Some(src) = args.src.non_empty() {
+        return Ok(Some(read_file(call, src, args.remote_src).await?));
     }
-    let body = call.value("body").unwrap_or(&Value::Null);
+    let body = args.body.as_ref().unwrap_or(&Value::Null);
     let text = match (format, body.as_str()) {
-        ("form-multipart", _) => return multipart::body(call, request, body).await.map(Some),
+        (BodyFormat::FormMultipart, _) => {
+            return multipart::body(call, request, body, args.remote_src).await.map(Some);
+        }
         (_, Some(text)) => text.to_owned(),
         // As in Ansible, even no body at all is sent as JSON's null.
-        ("json", None) => body.to_python_json()?,
+        (BodyFormat::Json, None) => body.to_python_json()?,
         _ if body.is_null() => return Ok(None),
-        ("form-urlencoded", None) => form(body)?,
+        (BodyFormat::FormUrlencoded, None) => form(body)?,
         _ => bail!("body is {}, so body_format must be json or form-urlencoded", body.kind()),
     };
     Ok(Some(bytes_of(&text)))
@@ -222,8 +282,8 @@ fn form(fields: &Value) -> Result<String> {
     Ok(form.finish())
 }
 
-pub(super) async fn read_file(call: &Call<'_>, name: &str) -> Result<Vec<u8>> {
-    if call.flag("remote_src") {
+pub(super) async fn read_file(call: &Call<'_>, name: &str, remote_src: bool) -> Result<Vec<u8>> {
+    if remote_src {
         let path = call.host_path(name).await?;
         let content = call.inspect(&path, Extra::Content).await?.content;
         content.with_context(|| format!("Unable to open source file {name}"))

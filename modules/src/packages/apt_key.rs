@@ -131,7 +131,7 @@ async fn key_data(call: &Call<'_>) -> Result<Vec<u8>> {
             .await?
             .content
             .with_context(|| format!("there is no file {path}")),
-        (_, Some(url)) => Ok(bytes_of(&read_url(call, url).await?)),
+        (_, Some(url)) => Ok(bytes_of(&read_url(call, call.http_options(), url).await?)),
         _ => call
             .non_empty("data")
             .map(bytes_of)

@@ -189,10 +189,13 @@ impl Ppa {
         const KEY_SERVER: &str = "https://keyserver.ubuntu.com/pks/lookup?op=get&options=mr";
         let Self { owner, name, file_name, .. } = self;
         let api = format!("https://api.launchpad.net/1.0/~{owner}/+archive/{name}");
-        let metadata: serde_json::Value = serde_json::from_str(&read_url(call, &api).await?)?;
+        let metadata: serde_json::Value =
+            serde_json::from_str(&read_url(call, call.http_options(), &api).await?)?;
         let fingerprint =
             metadata["signing_key_fingerprint"].as_str().context("the PPA has no signing key")?;
-        let armoured = read_url(call, &format!("{KEY_SERVER}&search=0x{fingerprint}")).await?;
+        let armoured =
+            read_url(call, call.http_options(), &format!("{KEY_SERVER}&search=0x{fingerprint}"))
+                .await?;
         ensure!(
             armoured.contains("BEGIN PGP PUBLIC KEY"),
             "the key server does not have {fingerprint}"

@@ -47,7 +47,7 @@ async fn deb822_repository(call: &Call<'_>) -> Result<Reply> {
     fields.retain(|name, _| !["state", "mode"].contains(&name.as_str()));
     let signed_by = call.non_empty("signed_by").map(str::trim).filter(|text| !text.contains('\n'));
     if let Some(url) = signed_by.filter(|text| url::Url::parse(text).is_ok()) {
-        let key = read_url(call, url).await?;
+        let key = read_url(call, call.http_options(), url).await?;
         ensure!(!key.is_empty(), "Could not fetch signed_by key: {url} is empty");
         let path = &keys[usize::from(!key.contains("-----BEGIN PGP"))];
         // apt reads keys as the user `_apt`, so a new folder must be readable even under a strict

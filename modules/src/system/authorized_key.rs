@@ -93,7 +93,7 @@ async fn authorized_key(call: &Call<'_>) -> Result<Reply> {
     let column = |index| account.as_ref().map_or("", |account| account.column(index));
     let path = path_in(column(5));
     let given = if call.text_or_empty("key").starts_with("http") {
-        read_url(call, call.text_or_empty("key")).await?
+        read_url(call, call.http_options(), call.text_or_empty("key")).await?
     } else {
         call.text_or_empty("key").into()
     };

@@ -4,12 +4,13 @@ use anyhow::{Result, bail};
 
 use super::repository::Git;
 use crate::Reply;
+use crate::arguments::TextField;
 use crate::files::{Attributes, Content, Extra, FileWriter, join};
 
 impl Git<'_> {
     pub async fn archive(&self, mut reply: Reply) -> Result<Reply> {
         let call = self.call;
-        let Some(path) = call.non_empty("archive") else { return Ok(reply) };
+        let Some(path) = self.args.archive.non_empty() else { return Ok(reply) };
         if call.is_check() {
             return Ok(reply.with("changed", true));
         }
@@ -23,7 +24,7 @@ impl Git<'_> {
             let file = join(folder, "archive");
             let archive =
                 (self.in_checkout().args(["archive", "--format", format, "--output", &file]))
-                    .option("--prefix", call.non_empty("archive_prefix"))
+                    .option("--prefix", self.args.archive_prefix.non_empty())
                     .arg(self.version);
             self.change(archive).await?;
             let info = call.inspect(&path, Extra::Checksum).await?;
@@ -37,7 +38,7 @@ impl Git<'_> {
 
     /// A new archive gets the task's `umask`.
     fn writer(&self, exists: bool) -> Result<FileWriter> {
-        let Some(umask) = self.call.non_empty("umask").filter(|_| !exists) else {
+        let Some(umask) = self.umask.filter(|_| !exists) else {
             return Ok(FileWriter::default());
         };
         let mode = 0o666 & !u32::from_str_radix(umask, 8)?;

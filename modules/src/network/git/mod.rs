@@ -5,43 +5,67 @@ mod repository;
 mod steps;
 
 use anyhow::{Result, ensure};
-use muster_inventory::map;
+use muster_inventory::{Value, map};
 
 use self::repository::Git;
 use self::steps::Wanted;
+use crate::arguments::{HostPath, arguments, at_most_one_of};
 use crate::catalogue::{Spec, module};
 use crate::{Call, Reply};
 
-pub const GIT: Spec = module(
-    "git",
-    "repo|name! dest:path version=HEAD remote=origin refspec reference force:bool depth:int \
-     clone:bool=yes update:bool=yes bare:bool recursive:bool=yes single_branch:bool \
-     track_submodules:bool verify_commit:bool gpg_allowlist|gpg_whitelist:list \
-     accept_hostkey:bool accept_newhostkey:bool ssh_opts key_file:path executable:path umask:raw \
-     archive:path archive_prefix separate_git_dir:path",
-    |call| Box::pin(git(call)),
-)
-.untested("`verify_commit`");
+pub const GIT: Spec = module!("git", GitArgs, git).untested("`verify_commit`");
 
-async fn git<'a>(call: &'a Call<'a>) -> Result<Reply> {
-    call.at_most_one_of(&["separate_git_dir", "bare"])?;
-    call.at_most_one_of(&["accept_hostkey", "accept_newhostkey"])?;
+arguments! {
+    struct GitArgs {
+        #[aliases("name")]
+        repo: String,
+        dest: Option<HostPath>,
+        version: String = "HEAD",
+        remote: String = "origin",
+        refspec: Option<String>,
+        reference: Option<String>,
+        force: bool,
+        depth: Option<i64>,
+        clone: bool = true,
+        update: bool = true,
+        bare: Option<bool>,
+        recursive: bool = true,
+        single_branch: bool,
+        track_submodules: bool,
+        verify_commit: bool,
+        #[aliases("gpg_whitelist")]
+        gpg_allowlist: Vec<String>,
+        accept_hostkey: Option<bool>,
+        accept_newhostkey: Option<bool>,
+        ssh_opts: Option<String>,
+        key_file: Option<HostPath>,
+        executable: Option<HostPath>,
+        umask: Option<Value>,
+        archive: Option<HostPath>,
+        archive_prefix: Option<String>,
+        separate_git_dir: Option<HostPath>,
+    }
+}
+
+async fn git(call: &Call<'_>, args: &GitArgs) -> Result<Reply> {
+    at_most_one_of!(args.separate_git_dir, args.bare)?;
+    at_most_one_of!(args.accept_hostkey, args.accept_newhostkey)?;
     ensure!(
-        call.has("archive") || !call.has("archive_prefix"),
+        args.archive.is_some() || args.archive_prefix.is_none(),
         "missing parameter(s) required by 'archive_prefix': archive"
     );
     ensure!(
-        call.has("dest") || !call.flag("clone"),
+        args.dest.is_some() || !args.clone,
         "the destination directory must be specified unless clone=no"
     );
-    let git = Git::new(call).await?;
+    let git = Git::new(call, args).await?;
     if git.exists() { update(&git).await } else { create(&git).await }
 }
 
 async fn create(git: &Git<'_>) -> Result<Reply> {
     let (wanted, commit) = git.resolve(&git.repo, git.version).await?;
     let reply = Reply::new(true).with("before", None::<String>);
-    if git.call.is_check() || !git.call.flag("clone") {
+    if git.call.is_check() || !git.args.clone {
         return Ok(reply.with("after", commit));
     }
     git.make_clone(&wanted).await?;
@@ -51,16 +75,16 @@ async fn create(git: &Git<'_>) -> Result<Reply> {
 async fn update(git: &Git<'_>) -> Result<Reply> {
     let call = git.call;
     let mut reply = git.relocate().await?;
-    if !call.flag("update") {
+    if !git.args.update {
         let commit = git.head_or_warning().await?;
         return git.archive(reply.with("before", &commit).with("after", commit)).await;
     }
     let before = git.commit_of("HEAD").await?;
     reply.set("before", before.clone());
     let status = ["status", "--porcelain", "--untracked-files=no"];
-    if !call.flag("bare") && git.value(&status).await?.is_some() {
+    if !git.is_bare() && git.value(&status).await?.is_some() {
         let message = format!("Local modifications exist in the destination: {}", git.dest);
-        ensure!(call.flag("force"), "{message} (force=no).");
+        ensure!(git.args.force, "{message} (force=no).");
         git.change(git.in_checkout().args(["reset", "--hard", "HEAD"])).await?;
         reply = reply.with("changed", true).with("msg", message);
     }

@@ -5,16 +5,21 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use muster_tasks::quote;
 
+use super::GitArgs;
+use crate::arguments::{TextField, named};
 use crate::program::{CommandLine, command_line};
 use crate::{Call, Reply};
 
 pub(super) struct Git<'a> {
     pub call: &'a Call<'a>,
+    pub args: &'a GitArgs,
     pub program: CommandLine,
     pub repo: String,
     pub dest: &'a str,
     pub remote: &'a str,
     pub version: &'a str,
+    /// The task's `umask`, in octal digits.
+    pub umask: Option<&'a str>,
     /// `separate_git_dir`, as an absolute path.
     pub separate_folder: Option<String>,
     /// The repository's folder, if there is a checkout.
@@ -22,33 +27,36 @@ pub(super) struct Git<'a> {
 }
 
 impl<'a> Git<'a> {
-    pub async fn new(call: &'a Call<'a>) -> Result<Self> {
+    pub async fn new(call: &'a Call<'a>, args: &'a GitArgs) -> Result<Self> {
         let script = call
             .script(include_str!("locate.sh"))
-            .var("DEST", call.text_or_empty("dest"))
-            .var("SEPARATE", call.text_or_empty("separate_git_dir"))
-            .flag("BARE", call.flag("bare"));
+            .var("DEST", args.dest.or_empty())
+            .var("SEPARATE", args.separate_git_dir.or_empty())
+            .flag("BARE", args.bare == Some(true));
         let found = call.probe(script).await?;
-        let program = command_line![call.non_empty("executable").unwrap_or("git")]
+        let umask = umask(args)?;
+        let program = command_line![args.executable.non_empty().unwrap_or("git")]
             .env("GIT_TERMINAL_PROMPT", 0)
             .env("GIT_OPTIONAL_LOCKS", 0)
-            .env("GIT_SSH_COMMAND", ssh_command(call, &found.text("ssh")))
-            .umask(umask(call)?.map(str::to_owned));
-        let repo = call.operand("repo")?;
+            .env("GIT_SSH_COMMAND", ssh_command(args, &found.text("ssh")))
+            .umask(umask.map(str::to_owned));
+        let repo = named!(args.repo).operand()?;
         if let Some(password) = url::Url::parse(repo).ok().as_ref().and_then(url::Url::password) {
             call.task.run.keep_secret(password);
         }
         let repo = if repo.starts_with('~') { call.expand(repo).await? } else { repo.into() };
         // git honours a depth for a local repository only if it is given as a file:// URL.
         let repo = if repo.starts_with('/') { format!("file://{repo}") } else { repo };
-        call.operands("refspec")?;
+        named!(args.refspec).optional_operand()?;
         Ok(Self {
             call,
+            args,
             program,
             repo,
-            dest: call.text_or_empty("dest"),
-            remote: call.operand("remote")?,
-            version: call.operand("version")?,
+            dest: args.dest.or_empty(),
+            remote: named!(args.remote).operand()?,
+            version: named!(args.version).operand()?,
+            umask,
             separate_folder: found.filled("separate"),
             folder: found.filled("repository"),
         })
@@ -56,6 +64,10 @@ impl<'a> Git<'a> {
 
     pub fn exists(&self) -> bool {
         self.folder.is_some()
+    }
+
+    pub fn is_bare(&self) -> bool {
+        self.args.bare == Some(true)
     }
 
     pub fn in_checkout(&self) -> CommandLine {
@@ -104,7 +116,7 @@ impl<'a> Git<'a> {
             .var("DEST", self.dest)
             .var("OLD", old)
             .var("NEW", new)
-            .var("UMASK", self.call.text_or_empty("umask"));
+            .var("UMASK", self.umask.unwrap_or_default());
         self.call.apply(script).await?;
         Ok(Reply::new(true).with("git_dir_before", old).with("git_dir_now", new))
     }
@@ -125,7 +137,7 @@ impl<'a> Git<'a> {
     /// What `version: HEAD` follows: the checkout's branch, or if it has none the remote's default
     /// at the last clone.
     pub async fn current_branch(&self) -> Result<Option<String>> {
-        if self.call.flag("bare") {
+        if self.is_bare() {
             return Ok(None);
         }
         let of_remote = format!("refs/remotes/{}/", self.remote);
@@ -142,24 +154,24 @@ impl<'a> Git<'a> {
 }
 
 /// The task's `umask`. It must be quoted, because YAML reads an unquoted 0027 as the number 23.
-fn umask<'a>(call: &'a Call<'_>) -> Result<Option<&'a str>> {
+fn umask(args: &GitArgs) -> Result<Option<&str>> {
     let is_octal = |text: &&str| u32::from_str_radix(text, 8).is_ok();
-    let octal = call.value("umask").map(|value| value.as_str().filter(is_octal));
+    let octal = args.umask.as_ref().map(|value| value.as_str().filter(is_octal));
     octal.map(|text| text.context("umask must be defined as a quoted octal integer")).transpose()
 }
 
 /// The ssh command for git. `base` is the command from the host's environment, which the task's
 /// options extend.
-fn ssh_command(call: &Call<'_>, base: &str) -> String {
-    let mut command = format!("{base} {}", call.text_or_empty("ssh_opts"));
-    if call.flag("accept_hostkey") {
+fn ssh_command(args: &GitArgs, base: &str) -> String {
+    let mut command = format!("{base} {}", args.ssh_opts.or_empty());
+    if args.accept_hostkey == Some(true) {
         command += " -o StrictHostKeyChecking=no";
     }
-    if call.flag("accept_newhostkey") {
+    if args.accept_newhostkey == Some(true) {
         command += " -o StrictHostKeyChecking=accept-new";
     }
     command += " -o BatchMode=yes";
-    if let Some(key) = call.non_empty("key_file") {
+    if let Some(key) = args.key_file.non_empty() {
         command += &format!(" -i {} -o IdentitiesOnly=yes", quote(key));
     }
     command

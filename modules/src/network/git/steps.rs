@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::repository::Git;
+use crate::arguments::TextField;
 use crate::files::{Extra, join};
 
 /// What `version` names at the remote.
@@ -46,35 +47,35 @@ impl Git<'_> {
     /// The depth to clone or fetch with. A bare commit ID needs a refspec for this, because a
     /// shallow history may lack a commit that no ref names.
     fn depth(&self, wanted: &Wanted) -> Option<i64> {
-        self.call.number("depth").filter(|depth| {
-            *depth > 0 && (!matches!(wanted, Wanted::Commit) || self.call.has("refspec"))
+        self.args.depth.filter(|depth| {
+            *depth > 0 && (!matches!(wanted, Wanted::Commit) || self.args.refspec.is_some())
         })
     }
 
     pub async fn make_clone(&self, wanted: &Wanted) -> Result<()> {
         let call = self.call;
         let depth = self.depth(wanted);
-        if depth.is_none() && call.number("depth").is_some_and(|depth| depth > 0) {
+        if depth.is_none() && self.args.depth.is_some_and(|depth| depth > 0) {
             call.warn("depth is ignored: a shallow clone needs a branch, a tag or a refspec");
         }
-        let is_single_branch = depth.is_some() || call.flag("single_branch");
+        let is_single_branch = depth.is_some() || self.args.single_branch;
         let branch = Some(self.version).filter(|version| {
             is_single_branch && *version != "HEAD" && !matches!(wanted, Wanted::Commit)
         });
         let clone = (self.program.clone().arg("clone"))
-            .flag("--bare", call.flag("bare"))
-            .option("--origin", Some(self.remote).filter(|_| !call.flag("bare")))
+            .flag("--bare", self.is_bare())
+            .option("--origin", Some(self.remote).filter(|_| !self.is_bare()))
             .option("--depth", depth)
             .option("--branch", branch)
-            .flag("--single-branch", call.flag("single_branch"))
-            .option("--reference", call.non_empty("reference"))
+            .flag("--single-branch", self.args.single_branch)
+            .option("--reference", self.args.reference.non_empty())
             .option("--separate-git-dir", self.separate_folder.as_ref());
         self.change(clone.args([self.repo.as_str(), self.dest])).await?;
-        if call.flag("bare") && self.remote != "origin" {
+        if self.is_bare() && self.remote != "origin" {
             self.change(self.in_checkout().args(["remote", "add", self.remote, &self.repo]))
                 .await?;
         }
-        if let Some(refspec) = call.non_empty("refspec") {
+        if let Some(refspec) = self.args.refspec.non_empty() {
             let fetch = self.in_checkout().arg("fetch").option("--depth", depth);
             self.change(fetch.args([self.remote, refspec])).await?;
         }
@@ -83,20 +84,16 @@ impl Git<'_> {
 
     /// Where the remote's branches are kept.
     fn heads(&self) -> String {
-        if self.call.flag("bare") {
-            "refs/heads".into()
-        } else {
-            format!("refs/remotes/{}", self.remote)
-        }
+        if self.is_bare() { "refs/heads".into() } else { format!("refs/remotes/{}", self.remote) }
     }
 
     /// Fetches the wanted version. A tag that has moved is an error without `force`, unless the
     /// clone is bare or shallow.
     pub async fn fetch(&self, wanted: &Wanted, commit: &str) -> Result<()> {
-        let Self { call, remote, version, .. } = *self;
+        let Self { args, remote, version, .. } = *self;
         let depth = self.depth(wanted);
-        let refspec = call.non_empty("refspec");
-        let fetch = self.in_checkout().arg("fetch").flag("--force", call.flag("force"));
+        let refspec = args.refspec.non_empty();
+        let fetch = self.in_checkout().arg("fetch").flag("--force", args.force);
         let of_branch = |name: &str| format!("+refs/heads/{name}:{}/{name}", self.heads());
         if depth.is_some() {
             let only = match (refspec, wanted) {
@@ -106,7 +103,7 @@ impl Git<'_> {
             };
             return self.change(fetch.option("--depth", depth).args([remote, &only])).await;
         }
-        if call.flag("bare") {
+        if self.is_bare() {
             let all = [remote, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
             return self.change(fetch.args(all).args(refspec)).await;
         }
@@ -126,10 +123,10 @@ impl Git<'_> {
             Wanted::Branch(name) => format!("{}/{name}", self.heads()),
             _ => self.version.into(),
         };
-        if self.call.flag("verify_commit") {
+        if self.args.verify_commit {
             self.verify(&target, wanted).await?;
         }
-        if self.call.flag("bare") {
+        if self.is_bare() {
             return Ok(());
         }
         let checkout = self.in_checkout().arg("checkout");
@@ -148,8 +145,8 @@ impl Git<'_> {
     /// Updates the submodules. Returns whether any of them changed.
     pub async fn update_submodules(&self) -> Result<bool> {
         let call = self.call;
-        if !call.flag("recursive")
-            || call.flag("bare")
+        if !self.args.recursive
+            || self.is_bare()
             || call.inspect(&join(self.dest, ".gitmodules"), Extra::Nothing).await?.entry.is_none()
         {
             return Ok(false);
@@ -157,8 +154,8 @@ impl Git<'_> {
         let before = self.value(&["submodule", "status", "--recursive"]).await?;
         self.change(self.in_checkout().args(["submodule", "sync"])).await?;
         let update = (self.in_checkout().args(["submodule", "update", "--init", "--recursive"]))
-            .flag("--remote", call.flag("track_submodules"))
-            .flag("--force", call.flag("force"));
+            .flag("--remote", self.args.track_submodules)
+            .flag("--force", self.args.force);
         self.change(update).await?;
         Ok(before != self.value(&["submodule", "status", "--recursive"]).await?)
     }
@@ -177,7 +174,7 @@ impl Git<'_> {
         let valid = result.stderr.lines().find_map(|line| line.strip_prefix("[GNUPG:] VALIDSIG "));
         let fields = valid.unwrap_or_default().split_whitespace();
         let signers = [fields.clone().next(), fields.clone().next_back()];
-        let allowed = self.call.list("gpg_allowlist");
+        let allowed = &self.args.gpg_allowlist;
         ensure!(
             allowed.is_empty() || allowed.iter().any(|key| signers.contains(&Some(key.as_str()))),
             "The gpg_allowlist does not include the public key \"{}\" for this commit",

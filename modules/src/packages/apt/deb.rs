@@ -86,7 +86,7 @@ async fn collect_files(call: &Call<'_>, sources: &str, folder: &str) -> Result<V
     for (number, source) in sources.into_iter().enumerate() {
         let path = join(folder, &format!("{number}.deb"));
         if source.contains("://") {
-            download(call, source, &path).await?;
+            download(call, call.http_options(), source, &path).await?;
         } else {
             call.probe_slow(call.script(LINK).args([source, &path])).await?;
         }

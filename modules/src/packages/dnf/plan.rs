@@ -111,7 +111,7 @@ impl Planner<'_> {
         let call = self.manager.call;
         ensure!(self.state != State::Absent, "Cannot remove paths -- please specify package name.");
         let path = if name.contains("://") {
-            download(call, name, download_path).await?;
+            download(call, call.http_options(), name, download_path).await?;
             download_path
         } else {
             name
