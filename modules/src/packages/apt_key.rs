@@ -3,17 +3,27 @@
 use anyhow::{Context, Result, ensure};
 use muster_inventory::{Value, bytes_of, map};
 
+use crate::arguments::{HostPath, Presence, TextField, arguments, at_most_one_of};
 use crate::catalogue::{Spec, module};
 use crate::files::Extra;
-use crate::network::read_url;
+use crate::network::{HttpOptions, read_url};
 use crate::program::{CommandLine, command_line};
 use crate::{Call, Reply};
 
-pub const APT_KEY: Spec = module(
-    "apt_key",
-    "id data file:path url keyserver keyring:path state:absent,present=present validate_certs:bool",
-    |call| Box::pin(apt_key(call)),
-);
+pub const APT_KEY: Spec = module!("apt_key", AptKeyArgs, apt_key);
+
+arguments! {
+    struct AptKeyArgs {
+        id: Option<String>,
+        data: Option<String>,
+        file: Option<HostPath>,
+        url: Option<String>,
+        keyserver: Option<String>,
+        keyring: Option<HostPath>,
+        state: Presence = Presence::Present,
+        validate_certs: Option<bool>,
+    }
+}
 
 /// The IDs of the keys and subkeys that gpg lists with `--with-colons`. Expired ones are left out
 /// unless `with_expired` is set.
@@ -27,15 +37,15 @@ fn ids(listed: &str, with_expired: bool) -> Vec<String> {
         .collect()
 }
 
-async fn apt_key(call: &Call<'_>) -> Result<Reply> {
-    call.at_most_one_of(&["data", "file", "keyserver", "url"])?;
-    let program = command_line!["apt-key"].option("--keyring", call.non_empty("keyring"));
+async fn apt_key(call: &Call<'_>, args: &AptKeyArgs) -> Result<Reply> {
+    at_most_one_of!(args.data, args.file, args.keyserver, args.url)?;
+    let program = command_line!["apt-key"].option("--keyring", args.keyring.non_empty());
     let mut key = None;
-    let given = match call.non_empty("id") {
+    let given = match args.id.non_empty() {
         Some(id) => id.to_owned(),
         None => {
-            ensure!(!call.has("keyserver"), "Missing key_id, required with keyserver.");
-            first_id(call, key.insert(key_data(call).await?)).await?
+            ensure!(args.keyserver.is_none(), "Missing key_id, required with keyserver.");
+            first_id(call, key.insert(key_data(call, args).await?)).await?
         }
     };
     let id = given.to_uppercase().trim_start_matches("0X").replace(' ', "");
@@ -44,7 +54,7 @@ async fn apt_key(call: &Call<'_>) -> Result<Reply> {
     let long_id = last_digits(&id, 16).to_owned();
     let installed = async || {
         let list = program.clone().args(["adv", "--list-public-keys", "--with-colons"]);
-        let all = ids(&call.read(&list).await?, !call.wants_present());
+        let all = ids(&call.read(&list).await?, !args.state.is_present());
         anyhow::Ok(
             all.iter()
                 .map(|key_id| last_digits(key_id, long_id.len()).to_owned())
@@ -52,7 +62,7 @@ async fn apt_key(call: &Call<'_>) -> Result<Reply> {
         )
     };
     let before = installed().await?;
-    let changed = before.contains(&long_id) != call.wants_present();
+    let changed = before.contains(&long_id) != args.state.is_present();
     let mut reply = Reply::new(changed).with_all(map! {
         "id" => &given,
         "key_id" => &id,
@@ -63,20 +73,20 @@ async fn apt_key(call: &Call<'_>) -> Result<Reply> {
     if !changed || call.is_check() {
         return Ok(reply);
     }
-    if !call.wants_present() {
+    if !args.state.is_present() {
         call.change(&program.clone().args(["del", &long_id])).await?;
-    } else if let Some(server) = call.non_empty("keyserver") {
+    } else if let Some(server) = args.keyserver.non_empty() {
         fetch_from_keyserver(call, program.clone(), server, &id).await?;
     } else {
         let key = match key {
             Some(key) => key,
-            None => key_data(call).await?,
+            None => key_data(call, args).await?,
         };
         call.change(&program.clone().args(["add", "-"]).input(key)).await?;
     }
     let after = installed().await?;
     ensure!(
-        after.contains(&long_id) == call.wants_present(),
+        after.contains(&long_id) == args.state.is_present(),
         "apt-key did not fail, but the key {id} is not as asked; check that the id is right"
     );
     reply.set("after", Value::from_iter(after));
@@ -124,16 +134,20 @@ async fn fetch_from_keyserver(
     Err(result.failure(format!("Error fetching key {id} from keyserver: {server}")).into_error())
 }
 
-async fn key_data(call: &Call<'_>) -> Result<Vec<u8>> {
-    match (call.non_empty("file"), call.non_empty("url")) {
+async fn key_data(call: &Call<'_>, args: &AptKeyArgs) -> Result<Vec<u8>> {
+    match (args.file.non_empty(), args.url.non_empty()) {
         (Some(path), _) => call
             .inspect(path, Extra::Content)
             .await?
             .content
             .with_context(|| format!("there is no file {path}")),
-        (_, Some(url)) => Ok(bytes_of(&read_url(call, call.http_options(), url).await?)),
-        _ => call
-            .non_empty("data")
+        (_, Some(url)) => {
+            let options = HttpOptions::with_validate_certs(args.validate_certs);
+            Ok(bytes_of(&read_url(call, options, url).await?))
+        }
+        _ => args
+            .data
+            .non_empty()
             .map(bytes_of)
             .context("one of data, file, keyserver and url is needed"),
     }

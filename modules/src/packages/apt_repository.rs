@@ -1,22 +1,35 @@
 //! `apt_repository`.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, ensure};
 use muster_inventory::Value;
 
-use super::apt::lists::refresh;
+use super::apt::lists::{RetryArgs, refresh};
+use crate::arguments::{Presence, TextField, arguments, require_single_line};
 use crate::catalogue::{Spec, module};
 use crate::files::{Attributes, FileWriter, TextFile, join, with_line_end};
-use crate::network::read_url;
+use crate::network::{HttpOptions, read_url};
 use crate::{Call, Reply};
 
-pub const APT_REPOSITORY: Spec = module(
-    "apt_repository",
-    "repo! state:absent,present=present mode:raw filename codename \
-     update_cache|update-cache:bool=yes update_cache_retries:int=5 \
-     update_cache_retry_max_delay:float=12 validate_certs:bool install_python_apt:bool",
-    |call| Box::pin(apt_repository(call)),
-)
-.untested("`ppa:` sources");
+pub const APT_REPOSITORY: Spec =
+    module!("apt_repository", AptRepositoryArgs, apt_repository).untested("`ppa:` sources");
+
+arguments! {
+    struct AptRepositoryArgs {
+        repo: String,
+        state: Presence = Presence::Present,
+        mode: Option<Value>,
+        filename: Option<String>,
+        codename: Option<String>,
+        #[aliases("update-cache")]
+        update_cache: bool = true,
+        retries: RetryArgs,
+        validate_certs: Option<bool>,
+        #[expect(dead_code, reason = "this module needs no Python")]
+        install_python_apt: bool,
+    }
+}
 
 /// Parses a line of a sources list. Returns the source with single spaces, and whether it is
 /// enabled and not commented out.
@@ -26,12 +39,12 @@ fn source(line: &str) -> Option<(String, bool)> {
     ["deb", "deb-src"].contains(words.first()?).then(|| (words.join(" "), bare.is_none()))
 }
 
-async fn apt_repository(call: &Call<'_>) -> Result<Reply> {
-    call.require_single_line(&["repo"])?;
+async fn apt_repository(call: &Call<'_>, args: &AptRepositoryArgs) -> Result<Reply> {
+    require_single_line!(args.repo)?;
     let _lock = call.lock("apt").await?;
-    let repo = call.text_or_empty("repo");
+    let repo = args.repo.as_str();
     let archive = match repo.strip_prefix("ppa:") {
-        Some(archive) => Some(Ppa::new(call, archive).await?),
+        Some(archive) => Some(Ppa::new(call, args, archive).await?),
         None => None,
     };
     let line = archive.as_ref().map_or(repo.trim().to_owned(), Ppa::line);
@@ -40,13 +53,13 @@ async fn apt_repository(call: &Call<'_>) -> Result<Reply> {
         .with_context(|| format!("Invalid repository string: {line}"))?;
     let name =
         archive.as_ref().map_or(suggested_name(&wanted), |archive| archive.file_name.clone());
-    let edits = plan(call, &wanted, call.non_empty("filename").unwrap_or(&name)).await?;
-    if let Some(archive) = archive.filter(|_| call.wants_present() && !edits.is_empty()) {
-        archive.install_key(call).await?;
+    let edits = plan(call, args, &wanted, args.filename.non_empty().unwrap_or(&name)).await?;
+    if let Some(archive) = archive.filter(|_| args.state.is_present() && !edits.is_empty()) {
+        archive.install_key(call, HttpOptions::with_validate_certs(args.validate_certs)).await?;
     }
-    let mut reply = Reply::new(false).with("repo", repo).with("state", call.text_or_empty("state"));
+    let mut reply = Reply::new(false).with("repo", repo).with("state", args.state);
     for edit in &edits {
-        reply.merge_changes(write(call, &edit.text, &edit.new, edit.appends).await?);
+        reply.merge_changes(write(call, args, &edit.text, &edit.new, edit.appends).await?);
     }
     let paths_where = |predicate: fn(&&Edit) -> bool| {
         edits.iter().filter(predicate).map(|edit| &edit.text.info.path).collect::<Value>()
@@ -54,8 +67,8 @@ async fn apt_repository(call: &Call<'_>) -> Result<Reply> {
     reply.set("sources_added", paths_where(|edit| edit.text.content.is_none()));
     reply.set("sources_removed", paths_where(|edit| edit.new.is_empty()));
     if !edits.is_empty()
-        && call.flag("update_cache")
-        && let Err(error) = refresh(call).await
+        && args.update_cache
+        && let Err(error) = refresh(call, &args.retries, Duration::ZERO).await
     {
         // The edits are undone, because a source that does not answer would break every later use
         // of apt.
@@ -91,7 +104,12 @@ struct Edit {
 }
 
 /// The edits that add or remove the source `wanted`. A new source goes in the file `name`.list.
-async fn plan(call: &Call<'_>, wanted: &str, name: &str) -> Result<Vec<Edit>> {
+async fn plan(
+    call: &Call<'_>,
+    args: &AptRepositoryArgs,
+    wanted: &str,
+    name: &str,
+) -> Result<Vec<Edit>> {
     let found = call.probe(call.script(include_str!("apt_sources.sh"))).await?;
     let file = format!("{name}.list");
     let target_file = if name.contains('/') { file } else { join(&found.text("folder"), &file) };
@@ -106,14 +124,14 @@ async fn plan(call: &Call<'_>, wanted: &str, name: &str) -> Result<Vec<Edit>> {
                 source(&old).filter(|(found, _)| found == wanted).map(|(_, is_active)| is_active);
             is_known |= is_active.is_some();
             match is_active {
-                Some(false) if call.wants_present() => {
+                Some(false) if args.state.is_present() => {
                     new += old.trim_start_matches(['#', ' ', '\t'])
                 }
-                Some(true) if !call.wants_present() => {}
+                Some(true) if !args.state.is_present() => {}
                 _ => new += &old,
             }
         }
-        let appends = path == target_file && call.wants_present() && !is_known;
+        let appends = path == target_file && args.state.is_present() && !is_known;
         if appends {
             new = format!("{}{wanted}\n", with_line_end(&new));
         }
@@ -125,12 +143,18 @@ async fn plan(call: &Call<'_>, wanted: &str, name: &str) -> Result<Vec<Edit>> {
 }
 
 /// Only the file that gets a new source takes the task's `mode`.
-async fn write(call: &Call<'_>, text: &TextFile, new: &str, takes_mode: bool) -> Result<Reply> {
+async fn write(
+    call: &Call<'_>,
+    args: &AptRepositoryArgs,
+    text: &TextFile,
+    new: &str,
+    takes_mode: bool,
+) -> Result<Reply> {
     if new.is_empty() {
         return text.remove(call).await;
     }
-    let attributes = if takes_mode && call.has("mode") {
-        Attributes::from_call(call)?
+    let attributes = if takes_mode && args.mode.is_some() {
+        Attributes::from_mode(args.mode.as_ref())?
     } else if text.content.is_none() {
         Attributes::default().with_mode(0o644)
     } else {
@@ -168,9 +192,9 @@ struct Ppa {
 }
 
 impl Ppa {
-    async fn new(call: &Call<'_>, archive: &str) -> Result<Self> {
+    async fn new(call: &Call<'_>, args: &AptRepositoryArgs, archive: &str) -> Result<Self> {
         let (owner, name) = archive.split_once('/').unwrap_or((archive, "ppa"));
-        let codename = match call.non_empty("codename") {
+        let codename = match args.codename.non_empty() {
             Some(codename) => codename.to_owned(),
             None => (call.probe(call.script("field release; cat /etc/os-release")).await?)
                 .setting("release", "VERSION_CODENAME")
@@ -185,17 +209,16 @@ impl Ppa {
         format!("deb https://ppa.launchpadcontent.net/{owner}/{name}/ubuntu {codename} main")
     }
 
-    async fn install_key(&self, call: &Call<'_>) -> Result<()> {
+    async fn install_key(&self, call: &Call<'_>, options: HttpOptions<'_>) -> Result<()> {
         const KEY_SERVER: &str = "https://keyserver.ubuntu.com/pks/lookup?op=get&options=mr";
         let Self { owner, name, file_name, .. } = self;
         let api = format!("https://api.launchpad.net/1.0/~{owner}/+archive/{name}");
         let metadata: serde_json::Value =
-            serde_json::from_str(&read_url(call, call.http_options(), &api).await?)?;
+            serde_json::from_str(&read_url(call, options, &api).await?)?;
         let fingerprint =
             metadata["signing_key_fingerprint"].as_str().context("the PPA has no signing key")?;
         let armoured =
-            read_url(call, call.http_options(), &format!("{KEY_SERVER}&search=0x{fingerprint}"))
-                .await?;
+            read_url(call, options, &format!("{KEY_SERVER}&search=0x{fingerprint}")).await?;
         ensure!(
             armoured.contains("BEGIN PGP PUBLIC KEY"),
             "the key server does not have {fingerprint}"

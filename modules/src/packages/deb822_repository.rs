@@ -5,22 +5,52 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use muster_inventory::{Value, bytes_of, map, upper_first};
 
+use crate::arguments::{Presence, TextField, WithMap, arguments};
 use crate::catalogue::{Spec, module};
 use crate::files::{Attributes, Extra, FileWriter};
-use crate::network::read_url;
+use crate::network::{HttpOptions, read_url};
 use crate::{Call, Reply};
 
-pub const DEB822_REPOSITORY: Spec = module(
-    "deb822_repository",
-    "name! state:absent,present=present uris:list suites:list components:list types:list=deb \
-     architectures:list signed_by enabled:bool trusted:bool allow_downgrade_to_insecure:bool \
-     allow_insecure:bool allow_weak:bool by_hash:bool check_date:bool check_valid_until:bool \
-     date_max_future:int inrelease_path languages:list pdiffs:bool targets:list mode:raw=0644",
-    |call| Box::pin(deb822_repository(call)),
-);
+pub const DEB822_REPOSITORY: Spec =
+    module!("deb822_repository", Deb822RepositoryArgs, deb822_repository);
 
-async fn deb822_repository(call: &Call<'_>) -> Result<Reply> {
-    let lower = call.text_or_empty("name").to_lowercase();
+arguments! {
+    struct Deb822RepositoryArgs {
+        name: String,
+        state: Presence = Presence::Present,
+        fields: WithMap<FieldArgs>,
+        mode: Value = "0644",
+    }
+}
+
+arguments! {
+    /// The fields of the source, apart from its name.
+    #[expect(dead_code, reason = "they are written out by name")]
+    struct FieldArgs {
+        uris: Option<Vec<String>>,
+        suites: Option<Vec<String>>,
+        components: Option<Vec<String>>,
+        types: Vec<String> = "deb",
+        architectures: Option<Vec<String>>,
+        signed_by: Option<String>,
+        enabled: Option<bool>,
+        trusted: Option<bool>,
+        allow_downgrade_to_insecure: Option<bool>,
+        allow_insecure: Option<bool>,
+        allow_weak: Option<bool>,
+        by_hash: Option<bool>,
+        check_date: Option<bool>,
+        check_valid_until: Option<bool>,
+        date_max_future: Option<i64>,
+        inrelease_path: Option<String>,
+        languages: Option<Vec<String>>,
+        pdiffs: Option<bool>,
+        targets: Option<Vec<String>>,
+    }
+}
+
+async fn deb822_repository(call: &Call<'_>, args: &Deb822RepositoryArgs) -> Result<Reply> {
+    let lower = args.name.to_lowercase();
     let parts: Vec<_> = lower
         .split(|c: char| c == '_' || c.is_whitespace())
         .filter(|part| !part.is_empty())
@@ -28,7 +58,7 @@ async fn deb822_repository(call: &Call<'_>) -> Result<Reply> {
     let name = parts.join("-").replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "");
     let dest = format!("/etc/apt/sources.list.d/{name}.sources");
     let keys = ["asc", "gpg"].map(|kind| format!("/etc/apt/keyrings/{name}.{kind}"));
-    for kind in call.list("types") {
+    for kind in &args.fields.types {
         ensure!(
             kind == "deb" || kind == "deb-src",
             "value of types must be one or more of: deb, deb-src. Got no match for: {kind}"
@@ -36,18 +66,19 @@ async fn deb822_repository(call: &Call<'_>) -> Result<Reply> {
     }
     let mut reply = Reply::new(false)
         .with_all(map! { "repo" => Value::Null, "dest" => &dest, "key_filename" => Value::Null });
-    if !call.wants_present() {
+    if !args.state.is_present() {
         for path in keys.iter().chain([&dest]) {
             reply.merge_changes(call.open(path).await?.remove(call).await?);
         }
         return Ok(reply.with("key_filename", &keys[1]));
     }
     let mut fields: BTreeMap<_, _> =
-        call.0.iter().map(|(name, value)| (name.to_string(), text_of(value))).collect();
-    fields.retain(|name, _| !["state", "mode"].contains(&name.as_str()));
-    let signed_by = call.non_empty("signed_by").map(str::trim).filter(|text| !text.contains('\n'));
+        args.fields.map.iter().map(|(name, value)| (name.to_string(), text_of(value))).collect();
+    fields.insert("name".into(), text_of(&Value::from(&args.name)));
+    let signed_by =
+        args.fields.signed_by.non_empty().map(str::trim).filter(|text| !text.contains('\n'));
     if let Some(url) = signed_by.filter(|text| url::Url::parse(text).is_ok()) {
-        let key = read_url(call, call.http_options(), url).await?;
+        let key = read_url(call, HttpOptions::default(), url).await?;
         ensure!(!key.is_empty(), "Could not fetch signed_by key: {url} is empty");
         let path = &keys[usize::from(!key.contains("-----BEGIN PGP"))];
         // apt reads keys as the user `_apt`, so a new folder must be readable even under a strict
@@ -71,7 +102,7 @@ async fn deb822_repository(call: &Call<'_>) -> Result<Reply> {
             format!("{}:{space}{value}\n", field_name(name))
         })
         .collect();
-    let writer = FileWriter::from(Attributes::from_call(call)?);
+    let writer = FileWriter::from(Attributes::from_mode(Some(&args.mode))?);
     reply.merge_changes(writer.ensure_content(call, &dest, bytes_of(&text)).await?);
     Ok(reply.with("repo", text))
 }

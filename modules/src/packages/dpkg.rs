@@ -2,14 +2,28 @@
 
 use anyhow::{Context, Result};
 
+use crate::arguments::{arguments, choices, named, require_single_line};
 use crate::catalogue::{Spec, module};
 use crate::program::command_line;
 use crate::{Call, Reply};
 
-pub const DPKG_SELECTIONS: Spec =
-    module("dpkg_selections", "name! selection:install,hold,deinstall,purge!", |call| {
-        Box::pin(selections(call))
-    });
+pub const DPKG_SELECTIONS: Spec = module!("dpkg_selections", SelectionsArgs, selections);
+
+arguments! {
+    struct SelectionsArgs {
+        name: String,
+        selection: Selection,
+    }
+}
+
+choices! {
+    enum Selection {
+        Install = "install",
+        Hold = "hold",
+        Deinstall = "deinstall",
+        Purge = "purge",
+    }
+}
 
 pub(super) struct Package {
     pub name: String,
@@ -91,10 +105,10 @@ pub(super) async fn versions_compare_as(
     Ok(call.query(&compare).await?.is_ok())
 }
 
-async fn selections(call: &Call<'_>) -> Result<Reply> {
-    call.require_single_line(&["name"])?;
-    let name = call.operand("name")?;
-    let wanted = call.text_or_empty("selection");
+async fn selections(call: &Call<'_>, args: &SelectionsArgs) -> Result<Reply> {
+    require_single_line!(args.name)?;
+    let name = named!(args.name).operand()?;
+    let wanted = args.selection.as_str();
     let listed = call.read(&command_line!["dpkg", "--get-selections", name]).await?;
     let current = listed.split_whitespace().nth(1).with_context(|| {
         format!("Failed to find package '{name}' to perform selection '{wanted}'.")

@@ -29,8 +29,8 @@ pub(crate) const MODULES: &[&Spec] = &[
 
 /// Warns of each option in `others` that is set and has no effect. In a task that names no package,
 /// Ansible stops after the first maintenance action, which is `done`.
-fn warn_of_unused(call: &Call<'_>, done: &str, others: &[&str]) {
-    for other in others.iter().filter(|other| call.flag(other)) {
+fn warn_of_unused(call: &Call<'_>, done: &str, others: &[(&str, bool)]) {
+    for (other, _) in others.iter().filter(|(_, is_set)| *is_set) {
         call.warn(format!(
             "as in Ansible, {other} does nothing beside {done}: give it its own task"
         ));

@@ -5,19 +5,38 @@ use muster_inventory::{Map, Value, map};
 
 use super::apt::policy;
 use super::dpkg;
+use crate::arguments::{OtherArguments, arguments, choices};
 use crate::catalogue::{Spec, module};
 use crate::program::command_line;
 use crate::{Call, Reply};
 
-pub const PACKAGE: Spec = module("package", "use=auto *", |call| Box::pin(package(call)));
+pub const PACKAGE: Spec = module!("package", PackageArgs, package);
 
-pub const PACKAGE_FACTS: Spec =
-    module("package_facts", "manager:list=auto strategy:first,all=first", |call| {
-        Box::pin(package_facts(call))
-    });
+arguments! {
+    struct PackageArgs {
+        r#use: String = "auto",
+        others: OtherArguments,
+    }
+}
 
-async fn package(call: &Call<'_>) -> Result<Reply> {
-    let chosen = match call.text_or_empty("use") {
+pub const PACKAGE_FACTS: Spec = module!("package_facts", PackageFactsArgs, package_facts);
+
+arguments! {
+    struct PackageFactsArgs {
+        manager: Vec<String> = "auto",
+        strategy: Strategy = Strategy::First,
+    }
+}
+
+choices! {
+    enum Strategy {
+        First = "first",
+        All = "all",
+    }
+}
+
+async fn package(call: &Call<'_>, args: &PackageArgs) -> Result<Reply> {
+    let chosen = match args.r#use.as_str() {
         "auto" => call.vars().get::<String>("ansible_package_use")?.filter(|name| !name.is_empty()),
         name => Some(name.to_owned()),
     };
@@ -31,15 +50,13 @@ async fn package(call: &Call<'_>) -> Result<Reply> {
     let manager = if manager == "apt-get" { "apt" } else { manager };
     let module = call.task.library.find(manager, &[])?;
     ensure!(!module.is_native("package"), "package is no package manager");
-    let mut given = call.0.clone();
-    given.shift_remove("use");
-    Box::pin(module.execute(given, call.task)).await
+    Box::pin(module.execute(args.others.0.clone(), call.task)).await
 }
 
-async fn package_facts(call: &Call<'_>) -> Result<Reply> {
+async fn package_facts(call: &Call<'_>, args: &PackageFactsArgs) -> Result<Reply> {
     let mut programs = Vec::new();
     let mut others = Vec::new();
-    for manager in call.list("manager") {
+    for manager in &args.manager {
         match manager.to_lowercase().as_str() {
             "auto" => others = vec!["apt-cache", "rpm"],
             "apt" => programs.push("apt-cache"),
@@ -58,7 +75,7 @@ async fn package_facts(call: &Call<'_>) -> Result<Reply> {
         let found =
             if program == "rpm" { rpm_packages(call).await? } else { apt_packages(call).await? };
         packages.extend(by_name(found));
-        if call.text_or_empty("strategy") == "first" {
+        if args.strategy == Strategy::First {
             break;
         }
     }
@@ -79,7 +96,7 @@ async fn apt_packages(call: &Call<'_>) -> Result<Vec<Map>> {
     let database = dpkg::list(call).await?;
     let installed = database.packages.iter().filter(|package| package.is_unpacked);
     let names: Vec<_> = installed.clone().map(|package| database.key_of(package)).collect();
-    let policies = policy::query(call, &names).await?;
+    let policies = policy::query(call, &names, None).await?;
     let origins = policy::parse_origins(&call.read(&command_line!["apt-cache", "policy"]).await?);
     let origin_of = |name: &str| {
         let version = policies.get(name)?.versions.iter().find(|version| version.is_installed)?;

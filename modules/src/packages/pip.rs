@@ -4,39 +4,71 @@ use anyhow::{Context, Result, ensure};
 use muster_inventory::{Value, map};
 use muster_tasks::Fields;
 
+use crate::arguments::{
+    HostPath, TextField, arguments, at_least_one_of, at_most_one_of, choices, ensure_no_dash,
+    texts_of,
+};
 use crate::bridge::Interpreter;
 use crate::catalogue::{Spec, module};
 use crate::files::join;
 use crate::program::{CommandLine, CommandResult, command_line, split_words};
 use crate::{Call, Reply};
 
-pub const PIP: Spec = module(
-    "pip",
-    "name:list version requirements state:absent,forcereinstall,latest,present=present \
-     virtualenv:path virtualenv_site_packages:bool virtualenv_command:path=virtualenv \
-     virtualenv_python extra_args editable:bool chdir:path executable:path umask \
-     break_system_packages:bool",
-    |call| Box::pin(pip(call)),
-);
+pub const PIP: Spec = module!("pip", PipArgs, pip);
+
+arguments! {
+    struct PipArgs {
+        name: Option<Vec<Value>>,
+        version: Option<String>,
+        requirements: Option<String>,
+        state: State = State::Present,
+        virtualenv: Option<HostPath>,
+        virtualenv_site_packages: bool,
+        virtualenv_command: HostPath = "virtualenv",
+        virtualenv_python: Option<String>,
+        extra_args: Option<String>,
+        editable: bool,
+        chdir: Option<HostPath>,
+        executable: Option<HostPath>,
+        umask: Option<String>,
+        break_system_packages: bool,
+    }
+}
+
+choices! {
+    enum State {
+        Absent = "absent",
+        ForceReinstall = "forcereinstall",
+        Latest = "latest",
+        Present = "present",
+    }
+}
+
+impl State {
+    fn is_present(self) -> bool {
+        self != Self::Absent
+    }
+}
 
 /// pip runs in /tmp by default, so Python must not import from the working directory, as it would
 /// with `-m pip`.
 const SAFE_PATH: &str = "import sys; sys.path[:] = filter(None, sys.path)\n";
 
-async fn pip(call: &Call<'_>) -> Result<Reply> {
-    call.at_least_one_of(&["name", "requirements"])?;
-    call.at_most_one_of(&["name", "requirements"])?;
-    call.at_most_one_of(&["executable", "virtualenv"])?;
-    let names = names(call)?;
-    let umask = umask(call)?;
-    let virtualenv = call
-        .non_empty("virtualenv")
-        .map(|path| call.non_empty("chdir").map_or(path.into(), |folder| join(folder, path)));
+async fn pip(call: &Call<'_>, args: &PipArgs) -> Result<Reply> {
+    at_least_one_of!(args.name, args.requirements)?;
+    at_most_one_of!(args.name, args.requirements)?;
+    at_most_one_of!(args.executable, args.virtualenv)?;
+    let names = names(args)?;
+    let umask = umask(args)?;
+    let virtualenv = args
+        .virtualenv
+        .non_empty()
+        .map(|path| args.chdir.non_empty().map_or(path.into(), |folder| join(folder, path)));
     let mut reply = Reply::new(false).with_all(map! {
-        "name" => call.value("name"),
-        "version" => call.value("version"),
-        "state" => call.text_or_empty("state"),
-        "requirements" => call.value("requirements"),
+        "name" => args.name.clone(),
+        "version" => args.version.as_deref(),
+        "state" => args.state,
+        "requirements" => args.requirements.as_deref(),
         "virtualenv" => virtualenv.clone(),
     });
     let mut host = probe_environment(call, virtualenv.as_deref()).await?;
@@ -45,20 +77,20 @@ async fn pip(call: &Call<'_>) -> Result<Reply> {
         if call.is_check() {
             return Ok(reply);
         }
-        let create = virtualenv_command(call, path)
+        let create = virtualenv_command(call, args, path)
             .await?
-            .in_folder(call.non_empty("chdir"))
+            .in_folder(args.chdir.non_empty())
             .umask(umask.clone());
         call.change(&create).await?;
         host = probe_environment(call, Some(path)).await?;
     }
-    let program = find_pip(call, virtualenv.as_deref(), &host).await?.umask(umask);
-    if names.is_empty() && call.non_empty("requirements").is_none() {
+    let program = find_pip(call, args, virtualenv.as_deref(), &host).await?.umask(umask);
+    if names.is_empty() && args.requirements.non_empty().is_none() {
         call.warn("No valid name or requirements file found.");
     } else if call.is_check() {
-        reply.changed_if(would_change(call, &program, &names, virtualenv.as_deref()).await?);
+        reply.changed_if(would_change(call, args, &program, &names, virtualenv.as_deref()).await?);
     } else {
-        let done = converge(call, &program, &names).await?;
+        let done = converge(call, args, &program, &names).await?;
         let was_created = reply.is("changed");
         reply = reply.with_all(done.values);
         reply.changed_if(was_created);
@@ -71,8 +103,8 @@ async fn probe_environment(call: &Call<'_>, virtualenv: Option<&str>) -> Result<
     call.probe(script.var("VIRTUALENV", virtualenv.unwrap_or_default())).await
 }
 
-fn umask(call: &Call<'_>) -> Result<Option<String>> {
-    let Some(text) = call.non_empty("umask") else { return Ok(None) };
+fn umask(args: &PipArgs) -> Result<Option<String>> {
+    let Some(text) = args.umask.non_empty() else { return Ok(None) };
     let mask = u32::from_str_radix(text.trim().trim_start_matches("0o"), 8);
     Ok(Some(format!("{:o}", mask.ok().context("umask must be an octal integer")? & 0o777)))
 }
@@ -99,13 +131,13 @@ impl Python {
 }
 
 /// The command that makes a virtual environment.
-async fn virtualenv_command(call: &Call<'_>, path: &str) -> Result<CommandLine> {
-    let command = split_words(call.text_or_empty("virtualenv_command"))?;
+async fn virtualenv_command(call: &Call<'_>, args: &PipArgs, path: &str) -> Result<CommandLine> {
+    let command = split_words(&args.virtualenv_command)?;
     let first = command.first().context("virtualenv_command is empty")?;
     let is_venv = first == "pyvenv"
         || command.iter().any(|word| word == "-mvenv")
         || command.windows(2).any(|pair| pair == ["-m", "venv"]);
-    let python = match call.non_empty("virtualenv_python") {
+    let python = match args.virtualenv_python.non_empty() {
         Some(python) => Some(python.to_owned()),
         None if is_venv => None,
         None => Some(Python::find(call).await?.path),
@@ -117,13 +149,18 @@ async fn virtualenv_command(call: &Call<'_>, path: &str) -> Result<CommandLine> 
     );
     Ok(command_line![]
         .args(command)
-        .flag("--system-site-packages", call.flag("virtualenv_site_packages"))
+        .flag("--system-site-packages", args.virtualenv_site_packages)
         .args(python.map(|python| format!("-p{python}")))
         .arg(path))
 }
 
 /// pip's command, with its environment and working directory.
-async fn find_pip(call: &Call<'_>, virtualenv: Option<&str>, host: &Fields) -> Result<CommandLine> {
+async fn find_pip(
+    call: &Call<'_>,
+    args: &PipArgs,
+    virtualenv: Option<&str>,
+    host: &Fields,
+) -> Result<CommandLine> {
     const RUN_PIP: &str =
         "import runpy; runpy.run_module('pip', run_name='__main__', alter_sys=True)";
     let mut program = if let Some(path) = virtualenv {
@@ -131,7 +168,7 @@ async fn find_pip(call: &Call<'_>, virtualenv: Option<&str>, host: &Fields) -> R
         // A package's build may need a program of another package in the environment.
         command_line![join(&bin, if host.has("pip3") { "pip3" } else { "pip" })]
             .env("PATH", format!("{bin}:{}", host.text("path")))
-    } else if let Some(executable) = call.non_empty("executable") {
+    } else if let Some(executable) = args.executable.non_empty() {
         command_line![executable]
     } else {
         match Python::find(call).await? {
@@ -146,13 +183,13 @@ async fn find_pip(call: &Call<'_>, virtualenv: Option<&str>, host: &Fields) -> R
             }
         }
     };
-    if call.flag("break_system_packages") {
+    if args.break_system_packages {
         program = program.env("PIP_BREAK_SYSTEM_PACKAGES", 1);
     }
     // A relative `virtualenv` was found from the login's folder, so pip must start there too.
     let is_relative = virtualenv.is_some_and(|path| !path.starts_with('/'));
     let default_folder = host.filled("temporary").filter(|_| !is_relative);
-    Ok(program.in_folder(call.non_empty("chdir").or(default_folder.as_deref())))
+    Ok(program.in_folder(args.chdir.non_empty().or(default_folder.as_deref())))
 }
 
 async fn installed(call: &Call<'_>, pip: &CommandLine) -> Result<String> {
@@ -161,14 +198,15 @@ async fn installed(call: &Call<'_>, pip: &CommandLine) -> Result<String> {
 
 async fn would_change(
     call: &Call<'_>,
+    args: &PipArgs,
     pip: &CommandLine,
     names: &[String],
     virtualenv: Option<&str>,
 ) -> Result<bool> {
-    let is_predictable = ["present", "absent"].contains(&call.text_or_empty("state"))
+    let is_predictable = matches!(args.state, State::Present | State::Absent)
         && !names.is_empty()
-        && call.non_empty("extra_args").is_none()
-        && !call.flag("editable");
+        && args.extra_args.non_empty().is_none()
+        && !args.editable;
     if !is_predictable {
         return Ok(true);
     }
@@ -180,31 +218,36 @@ async fn would_change(
     let check = command_line![python, "-c", [SAFE_PATH, include_str!("pip_check.py")].concat()];
     let answer = call.read(&check.input(input.to_string())).await?;
     let are_met: Vec<bool> = serde_json::from_str(&answer)?;
-    Ok(are_met.contains(&!call.wants_present()))
+    Ok(are_met.contains(&!args.state.is_present()))
 }
 
-async fn converge(call: &Call<'_>, pip: &CommandLine, names: &[String]) -> Result<Reply> {
-    let action: &[&str] = match call.text_or_empty("state") {
-        "absent" => &["uninstall", "-y"],
-        "latest" => &["install", "-U"],
-        "forcereinstall" => &["install", "-U", "--force-reinstall"],
-        _ => &["install"],
+async fn converge(
+    call: &Call<'_>,
+    args: &PipArgs,
+    pip: &CommandLine,
+    names: &[String],
+) -> Result<Reply> {
+    let action: &[&str] = match args.state {
+        State::Absent => &["uninstall", "-y"],
+        State::Latest => &["install", "-U"],
+        State::ForceReinstall => &["install", "-U", "--force-reinstall"],
+        State::Present => &["install"],
     };
-    let extra = split_words(call.text_or_empty("extra_args"))?;
+    let extra = split_words(args.extra_args.or_empty())?;
     // As in Ansible, `editable` applies to the first name only.
-    let is_editable = call.flag("editable") && !extra.iter().any(|word| word == "-e");
+    let is_editable = args.editable && !extra.iter().any(|word| word == "-e");
     let program = (pip.clone().args(action).args(extra).flag("-e", is_editable).args(names))
-        .option("-r", call.non_empty("requirements"));
+        .option("-r", args.requirements.non_empty());
     // pip installs from version control on every run, and a requirements file may name such a
     // source.
     let is_checkout =
         |name: &String| ["git+", "hg+", "svn+", "bzr+"].iter().any(|start| name.starts_with(start));
     let compares_lists =
-        call.wants_present() && (names.is_empty() || names.iter().any(is_checkout));
+        args.state.is_present() && (names.is_empty() || names.iter().any(is_checkout));
     let before = if compares_lists { Some(installed(call, pip).await?) } else { None };
     let result = call.try_change(&program).await?;
     let command = Value::from_iter(&program.words);
-    let was_absent = !call.wants_present()
+    let was_absent = !args.state.is_present()
         && result.rc == 1
         && result.combined_output().contains("not installed");
     if !result.is_ok() && !was_absent {
@@ -212,7 +255,7 @@ async fn converge(call: &Call<'_>, pip: &CommandLine, names: &[String]) -> Resul
     }
     let changed = match before {
         Some(before) => before != installed(call, pip).await?,
-        None if call.wants_present() => result.stdout.contains("Successfully installed"),
+        None if args.state.is_present() => result.stdout.contains("Successfully installed"),
         None => result.stdout.contains("Successfully uninstalled"),
     };
     Ok(Reply::new(changed).with("cmd", command).with_all(result.output()))
@@ -227,8 +270,9 @@ fn failure_message(result: &CommandResult) -> String {
 
 /// The requirements to pass to pip. Names are split at commas, but `a>1,<2` and `a[b,c]` are each
 /// one name.
-fn names(call: &Call<'_>) -> Result<Vec<String>> {
-    let given = call.operands("name")?;
+fn names(args: &PipArgs) -> Result<Vec<String>> {
+    let given = texts_of(args.name.as_deref().unwrap_or_default());
+    ensure_no_dash("name", &given)?;
     let parts = given.iter().flat_map(|text| text.split(',')).map(str::trim);
     let mut names: Vec<String> = Vec::new();
     for part in parts.filter(|part| !part.is_empty()) {
@@ -242,8 +286,8 @@ fn names(call: &Call<'_>) -> Result<Vec<String>> {
             None => names.push(part.into()),
         }
     }
-    let Some(version) = call.non_empty("version").map(str::trim) else { return Ok(names) };
-    ensure!(call.text_or_empty("state") != "latest", "version is incompatible with state=latest");
+    let Some(version) = args.version.non_empty().map(str::trim) else { return Ok(names) };
+    ensure!(args.state != State::Latest, "version is incompatible with state=latest");
     let [name] = names.as_slice() else {
         anyhow::bail!("version needs exactly one name; with several, put a version in each name");
     };

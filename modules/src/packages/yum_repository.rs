@@ -5,41 +5,140 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use muster_inventory::Value;
 
-use crate::by_name::FILE_PARAMETERS;
+use crate::arguments::{
+    HostPath, Presence, Secret, TextField, WithMap, arguments, at_least_one_of, choices, named,
+    require_single_line, texts_of,
+};
 use crate::catalogue::{Spec, module};
-use crate::files::{Extra, FileWriter, join, with_line_end};
+use crate::files::{AttributeArgs, Extra, FileWriter, join, with_line_end};
 use crate::{Call, Reply};
 
-pub const YUM_REPOSITORY: Spec = module(
-    "yum_repository",
-    "name! description file reposdir:path=/etc/yum.repos.d state:absent,present=present \
-     baseurl:list metalink mirrorlist enabled:bool gpgcheck:bool repo_gpgcheck:bool gpgkey:list \
-     gpgcakey async:bool bandwidth cost countme:bool deltarpm_metadata_percentage \
-     deltarpm_percentage enablegroups:bool exclude|excludepkgs:list \
-     failovermethod:roundrobin,priority http_caching:all,packages,none include includepkgs:list \
-     ip_resolve:4,6,IPv4,IPv6,whatever keepalive:bool keepcache:0,1 metadata_expire \
-     metadata_expire_filter:never,read-only:past,read-only:present,read-only:future \
-     mirrorlist_expire module_hotfixes:bool password:secret priority protect:bool proxy \
-     proxy_password:secret proxy_username retries s3_enabled:bool skip_if_unavailable:bool \
-     ssl_check_cert_permissions:bool sslcacert|ca_cert sslclientcert|client_cert \
-     sslclientkey|client_key sslverify|validate_certs:bool throttle timeout ui_repoid_vars \
-     username +files",
-    |call| Box::pin(yum_repository(call)),
-);
+pub const YUM_REPOSITORY: Spec = module!("yum_repository", YumRepositoryArgs, yum_repository);
 
-async fn yum_repository(call: &Call<'_>) -> Result<Reply> {
-    call.require_single_line(&["name"])?;
-    let name = call.text_or_empty("name");
-    let folder = call.text_or_empty("reposdir");
-    if call.wants_present() {
-        call.at_least_one_of(&["baseurl", "metalink", "mirrorlist"])?;
-        call.required("description")?;
+arguments! {
+    struct YumRepositoryArgs {
+        name: String,
+        description: Option<String>,
+        file: Option<String>,
+        reposdir: HostPath = "/etc/yum.repos.d",
+        state: Presence = Presence::Present,
+        settings: WithMap<SettingArgs>,
+        file_attributes: AttributeArgs,
+    }
+}
+
+arguments! {
+    /// The settings in the repository's section, apart from its `name`.
+    #[expect(dead_code, reason = "they are written out by name")]
+    struct SettingArgs {
+        baseurl: Option<Vec<String>>,
+        metalink: Option<String>,
+        mirrorlist: Option<String>,
+        enabled: Option<bool>,
+        gpgcheck: Option<bool>,
+        repo_gpgcheck: Option<bool>,
+        gpgkey: Option<Vec<String>>,
+        gpgcakey: Option<String>,
+        r#async: Option<bool>,
+        bandwidth: Option<String>,
+        cost: Option<String>,
+        countme: Option<bool>,
+        deltarpm_metadata_percentage: Option<String>,
+        deltarpm_percentage: Option<String>,
+        enablegroups: Option<bool>,
+        #[aliases("excludepkgs")]
+        exclude: Option<Vec<String>>,
+        failovermethod: Option<FailoverMethod>,
+        http_caching: Option<HttpCaching>,
+        include: Option<String>,
+        includepkgs: Option<Vec<String>>,
+        ip_resolve: Option<IpResolve>,
+        keepalive: Option<bool>,
+        keepcache: Option<KeepCache>,
+        metadata_expire: Option<String>,
+        metadata_expire_filter: Option<MetadataExpireFilter>,
+        mirrorlist_expire: Option<String>,
+        module_hotfixes: Option<bool>,
+        password: Option<Secret>,
+        priority: Option<String>,
+        protect: Option<bool>,
+        proxy: Option<String>,
+        proxy_password: Option<Secret>,
+        proxy_username: Option<String>,
+        retries: Option<String>,
+        s3_enabled: Option<bool>,
+        skip_if_unavailable: Option<bool>,
+        ssl_check_cert_permissions: Option<bool>,
+        #[aliases("ca_cert")]
+        sslcacert: Option<String>,
+        #[aliases("client_cert")]
+        sslclientcert: Option<String>,
+        #[aliases("client_key")]
+        sslclientkey: Option<String>,
+        #[aliases("validate_certs")]
+        sslverify: Option<bool>,
+        throttle: Option<String>,
+        timeout: Option<String>,
+        ui_repoid_vars: Option<String>,
+        username: Option<String>,
+    }
+}
+
+choices! {
+    enum FailoverMethod {
+        RoundRobin = "roundrobin",
+        Priority = "priority",
+    }
+}
+
+choices! {
+    enum HttpCaching {
+        All = "all",
+        Packages = "packages",
+        None = "none",
+    }
+}
+
+choices! {
+    enum IpResolve {
+        Four = "4",
+        Six = "6",
+        Ipv4 = "IPv4",
+        Ipv6 = "IPv6",
+        Whatever = "whatever",
+    }
+}
+
+choices! {
+    enum KeepCache {
+        Off = "0",
+        On = "1",
+    }
+}
+
+choices! {
+    enum MetadataExpireFilter {
+        Never = "never",
+        ReadOnlyPast = "read-only:past",
+        ReadOnlyPresent = "read-only:present",
+        ReadOnlyFuture = "read-only:future",
+    }
+}
+
+async fn yum_repository(call: &Call<'_>, args: &YumRepositoryArgs) -> Result<Reply> {
+    require_single_line!(args.name)?;
+    let name = args.name.as_str();
+    let folder = args.reposdir.as_str();
+    if args.state.is_present() {
+        let settings = &args.settings;
+        at_least_one_of!(settings.baseurl, settings.metalink, settings.mirrorlist)?;
+        named!(args.description).required()?;
     }
     ensure!(
         call.inspect(folder, Extra::Nothing).await?.is_folder(),
         "Repo directory '{folder}' does not exist."
     );
-    let file = format!("{}.repo", call.non_empty("file").unwrap_or(name));
+    let file = format!("{}.repo", args.file.non_empty().unwrap_or(name));
     let text = call.open(&join(folder, &file)).await?;
     let lines = text.lines();
     let start = lines.iter().position(|line| header(line) == Some(name)).unwrap_or(lines.len());
@@ -51,8 +150,8 @@ async fn yum_repository(call: &Call<'_>) -> Result<Reply> {
         .map_or(rest.len(), |next| next + 1);
     let (old, after) = rest.split_at(length);
     let mut section = String::new();
-    if call.wants_present() {
-        let wanted = settings(call);
+    if args.state.is_present() {
+        let wanted = wanted_settings(args);
         section = if wanted == parse_section(old) {
             old.concat()
         } else {
@@ -68,12 +167,13 @@ async fn yum_repository(call: &Call<'_>) -> Result<Reply> {
     } else {
         with_line_end(&before.concat()) + &section + &after.concat()
     };
-    let mut reply = Reply::new(false).with("repo", name).with("state", call.text_or_empty("state"));
+    let mut reply = Reply::new(false).with("repo", name).with("state", args.state);
     let has_sections = new.lines().any(|line| header(line).is_some());
     if !has_sections && !old.is_empty() {
         reply.merge_changes(text.remove(call).await?);
     } else if has_sections || text.content.is_some() {
-        reply.merge_changes(text.save(call, &new, &FileWriter::from_call(call)?).await?);
+        let writer = FileWriter::from_args(&args.file_attributes, false, None)?;
+        reply.merge_changes(text.save(call, &new, &writer).await?);
     }
     Ok(reply)
 }
@@ -83,28 +183,19 @@ fn header(line: &str) -> Option<&str> {
     Some(line.strip_prefix('[')?.rsplit_once(']')?.0)
 }
 
-fn settings(call: &Call<'_>) -> BTreeMap<String, String> {
-    let is_module_option = |name: &str| {
-        ["name", "file", "reposdir", "state"].contains(&name)
-            || FILE_PARAMETERS.split([' ', '|', ':']).any(|parameter| parameter == name)
-    };
-    let given = call
-        .0
-        .iter()
-        .map(|(name, value)| (name.to_string(), value))
-        .filter(|(name, _)| !is_module_option(name));
-    let to_setting = |(name, value): (String, &Value)| {
+fn wanted_settings(args: &YumRepositoryArgs) -> BTreeMap<String, String> {
+    let mut wanted = BTreeMap::new();
+    for (name, value) in &args.settings.map {
+        let name = name.to_string();
+        let separator = if ["baseurl", "gpgkey"].contains(&name.as_str()) { "\n" } else { " " };
         let text = match value {
             Value::Bool(flag) => u8::from(*flag).to_string(),
-            _ => {
-                let separator =
-                    if ["baseurl", "gpgkey"].contains(&name.as_str()) { "\n" } else { " " };
-                call.list(&name).join(separator)
-            }
+            _ => texts_of(value.one_or_many()).join(separator),
         };
-        (if name == "description" { "name".into() } else { name }, text)
-    };
-    given.map(to_setting).collect()
+        wanted.insert(name, text);
+    }
+    wanted.extend(args.description.clone().map(|description| ("name".into(), description)));
+    wanted
 }
 
 fn parse_section(section: &[String]) -> BTreeMap<String, String> {

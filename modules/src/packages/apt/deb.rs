@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::transaction::{self, Action, dpkg_options, run_uninterruptibly, unattended};
+use super::{AptArgs, State};
 use crate::files::join;
-use crate::network::download;
+use crate::network::{HttpOptions, download};
 use crate::packages::dpkg::{self, Database, versions_compare_as};
 use crate::program::{CommandLine, CommandResult, command_line};
 use crate::{Call, Reply};
@@ -55,21 +56,21 @@ fn stem(name: &str) -> &str {
     name.split([':', ' ', '(']).next().unwrap_or_default()
 }
 
-pub(super) async fn install(call: &Call<'_>, sources: &str) -> Result<Reply> {
-    ensure!(call.text_or_empty("state") == "present", "deb only supports state=present");
+pub(super) async fn install(call: &Call<'_>, args: &AptArgs, sources: &str) -> Result<Reply> {
+    ensure!(args.state == State::Present, "deb only supports state=present");
     call.with_temporary_folder(async |folder| {
         let database = dpkg::list(call).await?;
         let mut pending = Vec::new();
         for path in collect_files(call, sources, folder).await? {
             let deb = Deb::read(call, path).await?;
-            if needs_install(call, &deb, &database).await? {
+            if needs_install(call, args, &deb, &database).await? {
                 pending.push(deb);
             }
         }
         if pending.is_empty() {
             return Ok(Reply::new(false));
         }
-        install_all(call, &pending, &database).await
+        install_all(call, args, &pending, &database).await
     })
     .await
 }
@@ -86,7 +87,7 @@ async fn collect_files(call: &Call<'_>, sources: &str, folder: &str) -> Result<V
     for (number, source) in sources.into_iter().enumerate() {
         let path = join(folder, &format!("{number}.deb"));
         if source.contains("://") {
-            download(call, call.http_options(), source, &path).await?;
+            download(call, HttpOptions::default(), source, &path).await?;
         } else {
             call.probe_slow(call.script(LINK).args([source, &path])).await?;
         }
@@ -95,12 +96,17 @@ async fn collect_files(call: &Call<'_>, sources: &str, folder: &str) -> Result<V
     Ok(paths)
 }
 
-async fn needs_install(call: &Call<'_>, deb: &Deb, database: &Database) -> Result<bool> {
+async fn needs_install(
+    call: &Call<'_>,
+    args: &AptArgs,
+    deb: &Deb,
+    database: &Database,
+) -> Result<bool> {
     let Some(installed) = database.installed(&deb.name) else { return Ok(true) };
     if versions_compare_as(call, &installed.version, "eq", &deb.version).await? {
         return Ok(false);
     }
-    let may_downgrade = call.flag("allow_downgrade") || call.flag("force");
+    let may_downgrade = args.allow_downgrade || args.force;
     ensure!(
         may_downgrade || versions_compare_as(call, &installed.version, "lt", &deb.version).await?,
         "A later version is already installed"
@@ -108,9 +114,14 @@ async fn needs_install(call: &Call<'_>, deb: &Deb, database: &Database) -> Resul
     Ok(true)
 }
 
-async fn install_all(call: &Call<'_>, debs: &[Deb], database: &Database) -> Result<Reply> {
-    let needed = dependencies(call, debs).await?;
-    let mut reply = transaction::run_on(call, Action::InstallDependencies, &needed).await?;
+async fn install_all(
+    call: &Call<'_>,
+    args: &AptArgs,
+    debs: &[Deb],
+    database: &Database,
+) -> Result<Reply> {
+    let needed = dependencies(call, args, debs).await?;
+    let mut reply = transaction::run_on(call, args, Action::InstallDependencies, &needed).await?;
     // apt has marked all the dependencies as manually installed. Ansible installs by name only
     // those that a deb names, so the others are marked automatic.
     let is_named = |name: &str| {
@@ -126,11 +137,11 @@ async fn install_all(call: &Call<'_>, debs: &[Deb], database: &Database) -> Resu
         call.change(&command_line!["apt-mark", "auto"].args(indirect)).await?;
     }
     let program = unattended("dpkg")
-        .args(dpkg_options(call))
-        .flag("--force-all", call.flag("force"))
+        .args(dpkg_options(args))
+        .flag("--force-all", args.force)
         .arg("-i")
         .args(debs.iter().map(|deb| &deb.path));
-    let mut result = run_when_unlocked(call, &program).await?;
+    let mut result = run_when_unlocked(call, args, &program).await?;
     let earlier = |name: &str| reply.values.get(name).map(ToString::to_string).unwrap_or_default();
     result.stdout.insert_str(0, &earlier("stdout"));
     result.stderr.insert_str(0, &earlier("stderr"));
@@ -142,12 +153,12 @@ async fn install_all(call: &Call<'_>, debs: &[Deb], database: &Database) -> Resu
 
 /// The packages that must be installed first. Fails if a package would have to go that no deb
 /// replaces.
-async fn dependencies(call: &Call<'_>, debs: &[Deb]) -> Result<Vec<String>> {
-    let recommends = format!("APT::Install-Recommends={}", call.flag("install_recommends"));
+async fn dependencies(call: &Call<'_>, args: &AptArgs, debs: &[Deb]) -> Result<Vec<String>> {
+    let recommends = format!("APT::Install-Recommends={}", args.install_recommends == Some(true));
     let program = command_line!["apt-get", "-q", "--simulate", "-o", recommends, "install"]
         .args(debs.iter().map(|deb| &deb.path));
     let simulation = call.query(&program).await?;
-    let is_forced = call.flag("force");
+    let is_forced = args.force;
     if !simulation.is_ok() && !is_forced {
         let message = format!("Dependency is not satisfiable: {}", simulation.combined_output());
         return Err(simulation.failure(message).into_error());
@@ -167,12 +178,16 @@ async fn dependencies(call: &Call<'_>, debs: &[Deb]) -> Result<Vec<String>> {
 
 /// Runs dpkg, and tries again while its database is locked. Unlike apt-get, dpkg does not wait for
 /// its lock.
-async fn run_when_unlocked(call: &Call<'_>, program: &CommandLine) -> Result<CommandResult> {
+async fn run_when_unlocked(
+    call: &Call<'_>,
+    args: &AptArgs,
+    program: &CommandLine,
+) -> Result<CommandResult> {
     let started = Instant::now();
     loop {
-        let result = run_uninterruptibly(call, program).await?;
+        let result = run_uninterruptibly(call, args, program).await?;
         let is_locked = !result.is_ok() && result.stderr.contains("locked by another process");
-        if !is_locked || started.elapsed() >= call.seconds("lock_timeout") {
+        if !is_locked || started.elapsed() >= args.lock_timeout {
             return result.checked(program);
         }
         call.waiting_for("dpkg's lock");

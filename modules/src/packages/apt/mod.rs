@@ -6,89 +6,136 @@ pub(super) mod policy;
 mod select;
 mod transaction;
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 use muster_inventory::map;
 
+use self::lists::RetryArgs;
 use self::transaction::Action;
 use super::{dpkg, warn_of_unused};
+use crate::arguments::{HostPath, TextField, arguments, choices, ensure_no_dash, with_names};
 use crate::catalogue::{Spec, module};
 use crate::prefetch::prefetch;
 use crate::program::command_line;
 use crate::{Call, Reply};
 
-pub const APT: Spec = module(
-    "apt",
-    "name|package|pkg:list state:absent,build-dep,latest,present,fixed=present \
-     update_cache|update-cache:bool update_cache_retries:int=5 \
-     update_cache_retry_max_delay:float=12 cache_valid_time:int purge:bool \
-     default_release|default-release install_recommends|install-recommends:bool force:bool \
-     clean:bool allow_unauthenticated|allow-unauthenticated:bool \
-     allow_downgrade|allow-downgrade|allow_downgrades|allow-downgrades:bool \
-     allow_change_held_packages:bool upgrade:dist,full,no,safe,yes=no \
-     dpkg_options=force-confdef,force-confold deb:path autoremove:bool autoclean:bool \
-     policy_rc_d:int only_upgrade:bool fail_on_autoremove:bool force_apt_get:bool \
-     lock_timeout:float=60",
-    |call| Box::pin(apt(call)),
-);
+pub const APT: Spec = module!("apt", AptArgs, apt);
 
-async fn apt(call: &Call<'_>) -> Result<Reply> {
-    let names: Vec<_> = call.operands("name")?.iter().map(|name| name.trim().to_owned()).collect();
-    let upgrade = call.text_or_empty("upgrade");
-    let deb = call.non_empty("deb");
-    let actions = [!names.is_empty(), deb.is_some(), upgrade != "no"];
+arguments! {
+    struct AptArgs {
+        #[aliases("package", "pkg")]
+        name: Vec<String>,
+        state: State = State::Present,
+        #[aliases("update-cache")]
+        update_cache: bool,
+        retries: RetryArgs,
+        cache_valid_time: Option<i64>,
+        purge: bool,
+        #[aliases("default-release")]
+        default_release: Option<String>,
+        #[aliases("install-recommends")]
+        install_recommends: Option<bool>,
+        force: bool,
+        clean: bool,
+        #[aliases("allow-unauthenticated")]
+        allow_unauthenticated: bool,
+        #[aliases("allow-downgrade", "allow_downgrades", "allow-downgrades")]
+        allow_downgrade: bool,
+        allow_change_held_packages: bool,
+        upgrade: Upgrade = Upgrade::No,
+        dpkg_options: String = "force-confdef,force-confold",
+        deb: Option<HostPath>,
+        autoremove: bool,
+        autoclean: bool,
+        policy_rc_d: Option<i64>,
+        only_upgrade: bool,
+        fail_on_autoremove: bool,
+        force_apt_get: bool,
+        lock_timeout: Duration = 60,
+    }
+}
+
+choices! {
+    enum State {
+        Absent = "absent",
+        BuildDep = "build-dep",
+        Latest = "latest",
+        Present = "present",
+        Fixed = "fixed",
+    }
+}
+
+choices! {
+    enum Upgrade {
+        Dist = "dist",
+        Full = "full",
+        No = "no",
+        Safe = "safe",
+        Yes = "yes",
+    }
+}
+
+async fn apt(call: &Call<'_>, args: &AptArgs) -> Result<Reply> {
+    ensure_no_dash("name", &args.name)?;
+    let names: Vec<_> = args.name.iter().map(|name| name.trim().to_owned()).collect();
+    let upgrade = args.upgrade;
+    let deb = args.deb.non_empty();
+    let actions = [!names.is_empty(), deb.is_some(), upgrade != Upgrade::No];
     let action_count = actions.iter().filter(|is_asked| **is_asked).count();
     ensure!(action_count < 2, "parameters are mutually exclusive: deb|package|upgrade");
     let _lock = call.lock("apt").await?;
-    if call.flag("clean") {
+    if args.clean {
         let result = call.change(&command_line!["apt-get", "clean"]).await?;
         if action_count == 0 {
-            warn_of_unused(call, "clean", &["update_cache", "autoclean", "autoremove"]);
+            let others = with_names!(args.update_cache, args.autoclean, args.autoremove);
+            warn_of_unused(call, "clean", &others);
             return Ok(Reply::new(true).with("msg", &result.stdout).with_all(result.output()));
         }
     }
     if !names.is_empty() {
         prefetch!(call, lists::age(call), dpkg::list(call), automatic(call));
     }
-    let (updated, time) = lists::refresh_if_asked(call).await?;
+    let (updated, time) = lists::refresh_if_asked(call, args).await?;
     let reply = match deb {
-        Some(deb) => deb::install(call, deb).await?,
-        None if upgrade != "no" => transaction::upgrade(call, upgrade).await?,
-        None if action_count == 0 && lists::is_refresh_asked(call) => {
-            warn_of_unused(call, "update_cache", &["autoclean", "autoremove"]);
+        Some(deb) => deb::install(call, args, deb).await?,
+        None if upgrade != Upgrade::No => transaction::upgrade(call, args, upgrade).await?,
+        None if action_count == 0 && lists::is_refresh_asked(args) => {
+            warn_of_unused(call, "update_cache", &with_names!(args.autoclean, args.autoremove));
             Reply::new(updated)
         }
-        None => converge(call, names).await?,
+        None => converge(call, args, names).await?,
     };
     Ok(reply.with_all(map! { "cache_updated" => updated, "cache_update_time" => time }))
 }
 
-async fn converge(call: &Call<'_>, mut names: Vec<String>) -> Result<Reply> {
-    let state = call.text_or_empty("state");
+async fn converge(call: &Call<'_>, args: &AptArgs, mut names: Vec<String>) -> Result<Reply> {
+    let state = args.state;
     let has_star = names.iter().any(|name| name == "*");
     names.retain(|name| name != "*");
-    if has_star && state == "latest" {
+    if has_star && state == State::Latest {
         ensure!(
             names.is_empty(),
             "unable to install additional packages when upgrading all installed packages"
         );
-        return transaction::upgrade(call, "yes").await;
+        return transaction::upgrade(call, args, Upgrade::Yes).await;
     }
     if names.is_empty() {
-        return clean_up(call).await;
+        return clean_up(call, args).await;
     }
-    let requests = select::read_requests(call, &names).await?;
+    let requests = select::read_requests(call, args, &names).await?;
     match state {
-        "absent" => {
-            let pending = select::to_remove(call, &requests).await?;
-            transaction::run_on(call, Action::Remove, &pending).await
+        State::Absent => {
+            let pending = select::to_remove(call, args, &requests).await?;
+            transaction::run_on(call, args, Action::Remove, &pending).await
         }
-        "build-dep" => {
+        State::BuildDep => {
             let sources: Vec<_> = requests.iter().map(ToString::to_string).collect();
-            transaction::run_on(call, Action::BuildDependencies, &sources).await
+            transaction::run_on(call, args, Action::BuildDependencies, &sources).await
         }
         _ => {
-            let pending = select::to_install(call, &requests).await?;
-            let reply = transaction::run_on(call, Action::Install, &pending).await?;
+            let pending = select::to_install(call, args, &requests).await?;
+            let reply = transaction::run_on(call, args, Action::Install, &pending).await?;
             mark_manual(call, &requests).await?;
             Ok(reply)
         }
@@ -96,15 +143,15 @@ async fn converge(call: &Call<'_>, mut names: Vec<String>) -> Result<Reply> {
 }
 
 /// The work of a task that names no package.
-async fn clean_up(call: &Call<'_>) -> Result<Reply> {
-    if call.flag("autoclean") {
-        warn_of_unused(call, "autoclean", &["autoremove"]);
+async fn clean_up(call: &Call<'_>, args: &AptArgs) -> Result<Reply> {
+    if args.autoclean {
+        warn_of_unused(call, "autoclean", &with_names!(args.autoremove));
         return transaction::autoclean(call).await;
     }
-    if call.flag("autoremove") {
-        return transaction::run(call, Action::Autoremove, &[]).await;
+    if args.autoremove {
+        return transaction::run(call, args, Action::Autoremove, &[]).await;
     }
-    if call.text_or_empty("state") == "fixed" {
+    if args.state == State::Fixed {
         call.warn("as in Ansible, state=fixed does nothing unless it names a package to install");
     }
     Ok(Reply::new(false))

@@ -29,12 +29,12 @@ pub(in crate::packages) struct Version {
 pub(in crate::packages) async fn query(
     call: &Call<'_>,
     names: &[String],
+    default_release: Option<&str>,
 ) -> Result<HashMap<String, Policy>> {
     if names.is_empty() {
         return Ok(HashMap::new());
     }
-    let release =
-        call.non_empty("default_release").map(|name| format!("APT::Default-Release={name}"));
+    let release = default_release.map(|name| format!("APT::Default-Release={name}"));
     let program =
         command_line!["apt-cache", "-o", "APT::Cmd::Pattern-Only=true"].option("-o", release);
     Ok(parse(&call.read(&program.arg("policy").args(names)).await?))

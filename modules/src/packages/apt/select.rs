@@ -5,7 +5,9 @@ use std::fmt;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::policy::{self, Policy};
+use super::{AptArgs, State};
 use crate::Call;
+use crate::arguments::TextField;
 use crate::packages::dpkg::{self, Database, versions_compare_as};
 use crate::packages::pattern::{Pattern, has_wildcard};
 use crate::program::command_line;
@@ -71,12 +73,16 @@ impl Request {
 }
 
 /// Parses the task's names. A name with wildcards is expanded to all the packages that it matches.
-pub(super) async fn read_requests(call: &Call<'_>, names: &[String]) -> Result<Vec<Request>> {
+pub(super) async fn read_requests(
+    call: &Call<'_>,
+    args: &AptArgs,
+    names: &[String],
+) -> Result<Vec<Request>> {
     let mut requests = Vec::new();
     for text in names {
         let request = Request::parse(text)?;
         if has_wildcard(&request.name) {
-            let names = expand(call, &request.name).await?;
+            let names = expand(call, args, &request.name).await?;
             requests
                 .extend(names.into_iter().map(|name| Request { name, version: Constraint::Any }));
         } else {
@@ -88,7 +94,7 @@ pub(super) async fn read_requests(call: &Call<'_>, names: &[String]) -> Result<V
 
 /// The names of the packages that the wildcard `text` matches. Only a pattern with a colon matches
 /// packages of foreign architectures.
-async fn expand(call: &Call<'_>, text: &str) -> Result<Vec<String>> {
+async fn expand(call: &Call<'_>, args: &AptArgs, text: &str) -> Result<Vec<String>> {
     let stem = Pattern::new(text.split(':').next().unwrap_or_default())?;
     let known = call.read(&command_line!["apt-cache", "pkgnames"]).await?;
     let stems = known.lines().filter(|name| stem.matches(name));
@@ -99,7 +105,7 @@ async fn expand(call: &Call<'_>, text: &str) -> Result<Vec<String>> {
         stems.map(String::from).collect()
     };
     let pattern = Pattern::new(text)?;
-    let mut found = policy::query(call, &names).await?;
+    let mut found = policy::query(call, &names, args.default_release.non_empty()).await?;
     found.retain(|name, policy| {
         !policy.versions.is_empty()
             && name.contains(':') == text.contains(':')
@@ -112,7 +118,11 @@ async fn expand(call: &Call<'_>, text: &str) -> Result<Vec<String>> {
 }
 
 /// The operands for `apt-get install`.
-pub(super) async fn to_install(call: &Call<'_>, requests: &[Request]) -> Result<Vec<String>> {
+pub(super) async fn to_install(
+    call: &Call<'_>,
+    args: &AptArgs,
+    requests: &[Request],
+) -> Result<Vec<String>> {
     let database = dpkg::list(call).await?;
     let mut unresolved = Vec::new();
     for request in requests {
@@ -122,14 +132,14 @@ pub(super) async fn to_install(call: &Call<'_>, requests: &[Request]) -> Result<
         };
         // `name=1.*` follows new versions that match, as it does in Ansible.
         let follows = matches!(&request.version, Constraint::Matching(text) if has_wildcard(text));
-        if !is_met || follows || call.text_or_empty("state") == "latest" {
+        if !is_met || follows || args.state == State::Latest {
             unresolved.push((request, is_met));
         }
     }
     let mut names: Vec<_> =
         unresolved.iter().map(|(request, _)| database.key(&request.name)).collect();
     names.retain(|name| !name.is_empty());
-    let policies = policy::query(call, &names).await?;
+    let policies = policy::query(call, &names, args.default_release.non_empty()).await?;
     let mut operands = Vec::new();
     for (request, is_met) in unresolved {
         let name = &request.name;
@@ -137,8 +147,8 @@ pub(super) async fn to_install(call: &Call<'_>, requests: &[Request]) -> Result<
             .with_context(|| format!("No package matching '{name}' is available"))?;
         let installed = database.installed(name).map(|package| package.version.as_str());
         if policy.versions.is_empty() {
-            operands.extend(for_virtual(call, request, &database).await?);
-        } else if installed.is_some() || !call.flag("only_upgrade") {
+            operands.extend(for_virtual(call, args, request, &database).await?);
+        } else if installed.is_some() || !args.only_upgrade {
             match request.best(call, policy).await? {
                 Some(best) if Some(best) != installed => operands.push(format!("{name}={best}")),
                 None if !is_met => bail!("no available installation candidate for {request}"),
@@ -153,6 +163,7 @@ pub(super) async fn to_install(call: &Call<'_>, requests: &[Request]) -> Result<
 /// one, apt chooses.
 async fn for_virtual(
     call: &Call<'_>,
+    args: &AptArgs,
     request: &Request,
     database: &Database,
 ) -> Result<Option<String>> {
@@ -160,15 +171,19 @@ async fn for_virtual(
         .find(|package| package.is_installed && package.provides.contains(&request.name));
     Ok(match provider {
         Some(provider) if request.accepts(call, &provider.version).await? => {
-            (call.text_or_empty("state") == "latest").then(|| database.key_of(provider))
+            (args.state == State::Latest).then(|| database.key_of(provider))
         }
-        None if call.flag("only_upgrade") => None,
+        None if args.only_upgrade => None,
         _ => Some(request.to_string()),
     })
 }
 
 /// The operands for `apt-get remove`.
-pub(super) async fn to_remove(call: &Call<'_>, requests: &[Request]) -> Result<Vec<String>> {
+pub(super) async fn to_remove(
+    call: &Call<'_>,
+    args: &AptArgs,
+    requests: &[Request],
+) -> Result<Vec<String>> {
     let database = dpkg::list(call).await?;
     let mut operands = Vec::new();
     for request in requests {
@@ -176,7 +191,7 @@ pub(super) async fn to_remove(call: &Call<'_>, requests: &[Request]) -> Result<V
         let needs_removal = if package.is_installed {
             request.accepts(call, &package.version).await?
         } else {
-            package.has_files && call.flag("purge")
+            package.has_files && args.purge
         };
         operands.extend(needs_removal.then(|| database.key_of(package)));
     }

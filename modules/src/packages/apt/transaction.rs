@@ -2,6 +2,8 @@
 
 use anyhow::{Result, ensure};
 
+use super::{AptArgs, State, Upgrade};
+use crate::arguments::TextField;
 use crate::program::{CommandLine, CommandResult, command_line};
 use crate::{Call, Reply};
 
@@ -28,35 +30,7 @@ impl Action {
             Self::DistUpgrade => &["dist-upgrade"],
         }
     }
-
-    /// Whether Ansible gives apt-get this parameter for this action.
-    fn takes(self, parameter: &str) -> bool {
-        let removes = matches!(self, Self::Remove | Self::Autoremove);
-        let upgrades = matches!(self, Self::Upgrade | Self::DistUpgrade);
-        let is_for_deb = self == Self::InstallDependencies;
-        match parameter {
-            "purge" => removes,
-            "force" => !is_for_deb,
-            "autoremove" => !is_for_deb && self != Self::BuildDependencies,
-            "only_upgrade" => matches!(self, Self::Install | Self::BuildDependencies),
-            "allow_change_held_packages" => !upgrades && self != Self::Autoremove,
-            "default_release" => !removes && !is_for_deb,
-            "install_recommends" => !removes && !upgrades,
-            _ => !removes,
-        }
-    }
 }
-
-const SWITCHES: [(&str, &str); 8] = [
-    ("force", "--force-yes"),
-    ("purge", "--purge"),
-    ("autoremove", "--auto-remove"),
-    ("fail_on_autoremove", "--no-remove"),
-    ("only_upgrade", "--only-upgrade"),
-    ("allow_unauthenticated", "--allow-unauthenticated"),
-    ("allow_downgrade", "--allow-downgrades"),
-    ("allow_change_held_packages", "--allow-change-held-packages"),
-];
 
 /// A command line whose environment stops packages from asking questions.
 pub(super) fn unattended(program: &str) -> CommandLine {
@@ -66,14 +40,14 @@ pub(super) fn unattended(program: &str) -> CommandLine {
         .env("APT_LISTCHANGES_FRONTEND", "none")
 }
 
-pub(super) fn dpkg_options(call: &Call<'_>) -> Vec<String> {
-    let options = call.text_or_empty("dpkg_options").split(',').map(str::trim);
+pub(super) fn dpkg_options(args: &AptArgs) -> Vec<String> {
+    let options = args.dpkg_options.split(',').map(str::trim);
     options.filter(|option| !option.is_empty()).map(|option| format!("--{option}")).collect()
 }
 
 /// apt-get or aptitude, with the options that every action has.
-fn front_end(call: &Call<'_>, program: &str) -> CommandLine {
-    let lock_timeout = format!("DPkg::Lock::Timeout={}", call.seconds("lock_timeout").as_secs());
+fn front_end(args: &AptArgs, program: &str) -> CommandLine {
+    let lock_timeout = format!("DPkg::Lock::Timeout={}", args.lock_timeout.as_secs());
     // Without Pattern-Only, apt takes a misspelt name with a dot or a plus in it for a regular
     // expression.
     let mut program = unattended(program).args([
@@ -84,45 +58,67 @@ fn front_end(call: &Call<'_>, program: &str) -> CommandLine {
         "-o",
         &lock_timeout,
     ]);
-    for option in dpkg_options(call) {
+    for option in dpkg_options(args) {
         program = program.arg("-o").arg(format!("Dpkg::Options::={option}"));
     }
     program
 }
 
-fn apt_get(call: &Call<'_>, action: Action, names: &[String]) -> CommandLine {
-    let switches = SWITCHES.iter().filter(|(name, _)| call.flag(name) && action.takes(name));
-    let recommends = (call.optional_flag("install_recommends"))
-        .filter(|_| action.takes("install_recommends"))
-        .map(|on| format!("APT::Install-Recommends={on}"));
-    front_end(call, "apt-get")
-        .args(switches.map(|(_, switch)| switch))
-        .flag("--fix-broken", action == Action::Install && call.text_or_empty("state") == "fixed")
-        .option("-o", recommends)
-        .option("-t", call.non_empty("default_release").filter(|_| action.takes("default_release")))
+/// The command for `action`, with only those options that Ansible gives apt-get for that action.
+fn apt_get(args: &AptArgs, action: Action, names: &[String]) -> CommandLine {
+    let removes = matches!(action, Action::Remove | Action::Autoremove);
+    let upgrades = matches!(action, Action::Upgrade | Action::DistUpgrade);
+    let is_for_deb = action == Action::InstallDependencies;
+    let takes_autoremove = !is_for_deb && action != Action::BuildDependencies;
+    let takes_only_upgrade = matches!(action, Action::Install | Action::BuildDependencies);
+    let takes_held = !upgrades && action != Action::Autoremove;
+    let recommends = args.install_recommends.filter(|_| !removes && !upgrades);
+    front_end(args, "apt-get")
+        .flag("--force-yes", args.force && !is_for_deb)
+        .flag("--purge", args.purge && removes)
+        .flag("--auto-remove", args.autoremove && takes_autoremove)
+        .flag("--no-remove", args.fail_on_autoremove && !removes)
+        .flag("--only-upgrade", args.only_upgrade && takes_only_upgrade)
+        .flag("--allow-unauthenticated", args.allow_unauthenticated && !removes)
+        .flag("--allow-downgrades", args.allow_downgrade && !removes)
+        .flag("--allow-change-held-packages", args.allow_change_held_packages && takes_held)
+        .flag("--fix-broken", action == Action::Install && args.state == State::Fixed)
+        .option("-o", recommends.map(|on| format!("APT::Install-Recommends={on}")))
+        .option("-t", args.default_release.non_empty().filter(|_| !removes && !is_for_deb))
         .args(action.words())
         .args(names)
 }
 
 /// Like [`run`], but with no names there is nothing to do. apt-get would still autoremove.
-pub(super) async fn run_on(call: &Call<'_>, action: Action, names: &[String]) -> Result<Reply> {
-    if names.is_empty() { Ok(Reply::new(false)) } else { run(call, action, names).await }
+pub(super) async fn run_on(
+    call: &Call<'_>,
+    args: &AptArgs,
+    action: Action,
+    names: &[String],
+) -> Result<Reply> {
+    if names.is_empty() { Ok(Reply::new(false)) } else { run(call, args, action, names).await }
 }
 
 /// Simulates the action with apt-get, and then runs it if it would change anything.
-pub(super) async fn run(call: &Call<'_>, action: Action, names: &[String]) -> Result<Reply> {
-    let program = apt_get(call, action, names);
+pub(super) async fn run(
+    call: &Call<'_>,
+    args: &AptArgs,
+    action: Action,
+    names: &[String],
+) -> Result<Reply> {
+    let program = apt_get(args, action, names);
     let simulation = call.query(&program.clone().arg("--simulate")).await?.checked(&program)?;
     let is_step = |line: &&str| {
         ["Inst ", "Remv ", "Purg ", "Conf "].iter().any(|step| line.starts_with(step))
     };
     let steps: String = simulation.stdout.split_inclusive('\n').filter(is_step).collect();
-    finish(call, program, &simulation, &steps).await
+    finish(call, args, program, &simulation, &steps).await
 }
 
 /// Runs `program`, unless its simulation found no steps or this is check mode.
 async fn finish(
     call: &Call<'_>,
+    args: &AptArgs,
     program: CommandLine,
     simulation: &CommandResult,
     steps: &str,
@@ -133,40 +129,37 @@ async fn finish(
     let output = if call.is_check() {
         simulation.output()
     } else {
-        run_uninterruptibly(call, &program).await?.checked(&program)?.output()
+        run_uninterruptibly(call, args, &program).await?.checked(&program)?.output()
     };
     let mut reply = Reply::new(true).with_all(output);
     reply.add_diff("packages", None, steps);
     Ok(reply)
 }
 
-pub(super) async fn upgrade(call: &Call<'_>, mode: &str) -> Result<Reply> {
-    let uses_aptitude = mode != "dist"
-        && !call.flag("force_apt_get")
+pub(super) async fn upgrade(call: &Call<'_>, args: &AptArgs, mode: Upgrade) -> Result<Reply> {
+    let uses_aptitude = mode != Upgrade::Dist
+        && !args.force_apt_get
         && call.first_installed(&["aptitude"]).await?.is_some();
     let reply = match mode {
-        "full" if uses_aptitude => aptitude(call, "full-upgrade").await?,
-        _ if uses_aptitude => aptitude(call, "safe-upgrade").await?,
-        "dist" | "full" => run(call, Action::DistUpgrade, &[]).await?,
-        _ => run(call, Action::Upgrade, &[]).await?,
+        Upgrade::Full if uses_aptitude => aptitude(call, args, "full-upgrade").await?,
+        _ if uses_aptitude => aptitude(call, args, "safe-upgrade").await?,
+        Upgrade::Dist | Upgrade::Full => run(call, args, Action::DistUpgrade, &[]).await?,
+        _ => run(call, args, Action::Upgrade, &[]).await?,
     };
     let output = reply.values.get("stdout").cloned();
     Ok(reply.with("msg", output))
 }
 
-async fn aptitude(call: &Call<'_>, action: &str) -> Result<Reply> {
-    ensure!(
-        !call.flag("fail_on_autoremove"),
-        "aptitude cannot obey fail_on_autoremove: set force_apt_get"
-    );
-    let program = front_end(call, "aptitude")
-        .flag("--allow-untrusted", call.flag("force") || call.flag("allow_unauthenticated"))
-        .option("-t", call.non_empty("default_release"))
+async fn aptitude(call: &Call<'_>, args: &AptArgs, action: &str) -> Result<Reply> {
+    ensure!(!args.fail_on_autoremove, "aptitude cannot obey fail_on_autoremove: set force_apt_get");
+    let program = front_end(args, "aptitude")
+        .flag("--allow-untrusted", args.force || args.allow_unauthenticated)
+        .option("-t", args.default_release.non_empty())
         .arg(action);
     let simulation = call.query(&program.clone().arg("--simulate")).await?.checked(&program)?;
     let is_idle =
         simulation.stdout.contains("\n0 packages upgraded, 0 newly installed, 0 to remove");
-    finish(call, program, &simulation, if is_idle { "" } else { &simulation.stdout }).await
+    finish(call, args, program, &simulation, if is_idle { "" } else { &simulation.stdout }).await
 }
 
 pub(super) async fn autoclean(call: &Call<'_>) -> Result<Reply> {
@@ -183,9 +176,10 @@ pub(super) async fn autoclean(call: &Call<'_>) -> Result<Reply> {
 /// has.
 pub(super) async fn run_uninterruptibly(
     call: &Call<'_>,
+    args: &AptArgs,
     program: &CommandLine,
 ) -> Result<CommandResult> {
-    let program = match call.number("policy_rc_d") {
+    let program = match args.policy_rc_d {
         Some(code) => with_policy(program, "/usr/sbin/policy-rc.d", code),
         None => program.clone(),
     };

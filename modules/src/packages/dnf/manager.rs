@@ -3,8 +3,9 @@
 use anyhow::{Result, ensure};
 
 use super::rpm::{self, Package};
-use super::split_list;
+use super::{Backend, DnfArgs, split_list};
 use crate::Call;
+use crate::arguments::TextField;
 use crate::packages::pattern::Pattern;
 use crate::prefetch::prefetch;
 use crate::program::{CommandLine, command_line};
@@ -17,6 +18,7 @@ pub(super) enum Generation {
 
 pub(super) struct Manager<'a> {
     pub call: &'a Call<'a>,
+    pub args: &'a DnfArgs,
     pub generation: Generation,
     program: String,
     /// The options that every subcommand takes.
@@ -24,19 +26,20 @@ pub(super) struct Manager<'a> {
 }
 
 impl<'a> Manager<'a> {
-    pub async fn find(call: &'a Call<'a>, backend: &str) -> Result<Self> {
+    pub async fn find(call: &'a Call<'a>, args: &'a DnfArgs, backend: Backend) -> Result<Self> {
         let candidates: &[&str] = match backend {
-            "dnf5" => &["dnf5"],
-            "auto" | "yum" => &["dnf", "dnf5"],
-            _ => &["dnf-3", "dnf4", "dnf"],
+            Backend::Dnf5 => &["dnf5"],
+            Backend::Auto | Backend::Yum => &["dnf", "dnf5"],
+            Backend::Dnf | Backend::Yum4 | Backend::Dnf4 => &["dnf-3", "dnf4", "dnf"],
         };
         let search = || call.probe(call.script(include_str!("find.sh")).args(candidates));
-        prefetch!(call, search(), rpm::installed(call));
+        prefetch!(call, search(), rpm::installed(call, args));
         let found = search().await?;
         let is_five = found.text("file").ends_with("dnf5");
         let generation = if is_five { Generation::Five } else { Generation::Four };
         let program = found.text("program");
-        let mut manager = Self { call, generation, program, options: options(call, generation) };
+        let mut manager =
+            Self { call, args, generation, program, options: options(args, generation) };
         manager.choose_repositories().await?;
         Ok(manager)
     }
@@ -51,8 +54,9 @@ impl<'a> Manager<'a> {
     /// no repository, where dnf would fail, so such a pattern is left out.
     async fn choose_repositories(&mut self) -> Result<()> {
         let mut choices = Vec::new();
-        for option in ["disablerepo", "enablerepo"] {
-            choices.extend(split_list(self.call, option).into_iter().map(|text| (option, text)));
+        let DnfArgs { disablerepo, enablerepo, .. } = self.args;
+        for (option, items) in [("disablerepo", disablerepo), ("enablerepo", enablerepo)] {
+            choices.extend(split_list(items).into_iter().map(|text| (option, text)));
         }
         if choices.is_empty() {
             return Ok(());
@@ -103,51 +107,51 @@ impl<'a> Manager<'a> {
     }
 }
 
-fn options(call: &Call<'_>, generation: Generation) -> Vec<String> {
+fn options(args: &DnfArgs, generation: Generation) -> Vec<String> {
     let is_five = generation == Generation::Five;
-    let checks_signatures = !call.flag("disable_gpg_check");
-    let best = call.optional_flag("nobest").map(|nobest| !nobest).or(call.optional_flag("best"));
+    let checks_signatures = !args.disable_gpg_check;
+    let best = args.nobest.map(|nobest| !nobest).or(args.best);
     // Ansible sets most of these whatever dnf.conf says. A repository's own setting still wins.
     let settings = [
         ("gpgcheck", Some(checks_signatures)),
         ("localpkg_gpgcheck", Some(checks_signatures)),
-        ("sslverify", call.optional_flag("sslverify")),
-        ("install_weak_deps", call.optional_flag("install_weak_deps")),
-        ("clean_requirements_on_remove", Some(call.flag("autoremove"))),
+        ("sslverify", Some(args.sslverify)),
+        ("install_weak_deps", Some(args.install_weak_deps)),
+        ("clean_requirements_on_remove", Some(args.autoremove)),
         ("best", best),
-        ("skip_broken", is_five.then(|| call.flag("skip_broken"))),
-        ("strict", (!is_five && call.flag("skip_broken")).then_some(false)),
+        ("skip_broken", is_five.then_some(args.skip_broken)),
+        ("strict", (!is_five && args.skip_broken).then_some(false)),
     ];
     let mut options: Vec<_> = (settings.into_iter())
         .filter_map(|(name, on)| Some(format!("--setopt={name}={}", u8::from(on?))))
         .collect();
     let lists = [
-        ("exclude", "exclude"),
-        ("enable_plugin", "enableplugin"),
-        ("disable_plugin", "disableplugin"),
+        (&args.exclude, "exclude"),
+        (&args.enable_plugin, "enableplugin"),
+        (&args.disable_plugin, "disableplugin"),
     ];
-    for (parameter, option) in lists {
-        options.extend(split_list(call, parameter).iter().map(|item| format!("--{option}={item}")));
+    for (items, option) in lists {
+        options.extend(split_list(items).iter().map(|item| format!("--{option}={item}")));
     }
-    options.extend(call.non_empty("conf_file").map(|path| format!("--config={path}")));
-    options.extend(call.non_empty("releasever").map(|release| format!("--releasever={release}")));
-    options.extend(call.flag("disable_gpg_check").then(|| "--nogpgcheck".into()));
-    options.extend(call.flag("cacheonly").then(|| "--cacheonly".into()));
-    options.extend(call.non_empty("disable_excludes").map(|which| match generation {
+    options.extend(args.conf_file.non_empty().map(|path| format!("--config={path}")));
+    options.extend(args.releasever.non_empty().map(|release| format!("--releasever={release}")));
+    options.extend(args.disable_gpg_check.then(|| "--nogpgcheck".into()));
+    options.extend(args.cacheonly.then(|| "--cacheonly".into()));
+    options.extend(args.disable_excludes.non_empty().map(|which| match generation {
         Generation::Four => format!("--disableexcludes={which}"),
         Generation::Five if which == "all" => "--setopt=disable_excludes=*".into(),
         Generation::Five => format!("--setopt=disable_excludes={which}"),
     }));
     // Ansible fills another root from the host's own repositories, for the host's own release.
-    if let Some(root) = call.non_empty("installroot").filter(|root| *root != "/") {
+    if let Some(root) = args.installroot.non_empty().filter(|root| *root != "/") {
         options.push(format!("--installroot={root}"));
         if is_five {
             options.push("--use-host-config".into());
         } else {
             const REPOSITORIES: &str =
                 "--setopt=reposdir=/etc/yum.repos.d,/etc/yum/repos.d,/etc/distro.repos.d";
-            options.extend((!call.has("conf_file")).then(|| REPOSITORIES.into()));
-            options.extend((!call.has("releasever")).then(|| "--releasever=/".into()));
+            options.extend(args.conf_file.is_none().then(|| REPOSITORIES.into()));
+            options.extend(args.releasever.is_none().then(|| "--releasever=/".into()));
         }
     }
     options

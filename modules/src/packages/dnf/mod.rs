@@ -10,50 +10,111 @@ use muster_inventory::{Value, map};
 
 use self::manager::{Generation, Manager};
 use super::warn_of_unused;
+use crate::arguments::{
+    HostPath, TextField, arguments, at_most_one_of, choices, named, with_names,
+};
 use crate::catalogue::{Spec, module};
 use crate::{Call, Reply};
 
-// As in Ansible, `install_repoquery` and `lock_timeout` have no effect: dnf itself waits for its
-// lock.
-const PARAMETERS: &str = "name|pkg:list state:absent,present,installed,removed,latest list \
-    use_backend|use:auto,yum,dnf,yum4,dnf4,dnf5=auto enablerepo:list disablerepo:list \
-    conf_file:path disable_gpg_check:bool installroot:path releasever autoremove:bool \
-    exclude:list skip_broken:bool update_cache|expire-cache:bool update_only:bool security:bool \
-    bugfix:bool enable_plugin:list disable_plugin:list disable_excludes validate_certs:bool \
-    sslverify:bool=yes allow_downgrade:bool install_repoquery:bool download_only:bool \
-    download_dir lock_timeout:int install_weak_deps:bool=yes allowerasing:bool nobest:bool \
-    best:bool cacheonly:bool";
+pub const DNF: Spec = module!("dnf", DnfArgs, dnf).with_aliases(&["yum"]);
 
-pub const DNF: Spec =
-    module("dnf", PARAMETERS, |call| Box::pin(dnf(call, call.text_or_empty("use_backend"))))
-        .with_aliases(&["yum"]);
+pub const DNF5: Spec = module!("dnf5", DnfArgs, dnf5);
 
-pub const DNF5: Spec = module("dnf5", PARAMETERS, |call| Box::pin(dnf(call, "dnf5")));
+arguments! {
+    struct DnfArgs {
+        #[aliases("pkg")]
+        name: Option<Vec<String>>,
+        state: Option<State>,
+        list: Option<String>,
+        #[aliases("use")]
+        use_backend: Backend = Backend::Auto,
+        enablerepo: Vec<String>,
+        disablerepo: Vec<String>,
+        conf_file: Option<HostPath>,
+        disable_gpg_check: bool,
+        installroot: Option<HostPath>,
+        releasever: Option<String>,
+        autoremove: bool,
+        exclude: Vec<String>,
+        skip_broken: bool,
+        #[aliases("expire-cache")]
+        update_cache: bool,
+        update_only: bool,
+        security: bool,
+        bugfix: bool,
+        enable_plugin: Vec<String>,
+        disable_plugin: Vec<String>,
+        disable_excludes: Option<String>,
+        validate_certs: Option<bool>,
+        sslverify: bool = true,
+        allow_downgrade: bool,
+        #[expect(dead_code, reason = "it has no effect in Ansible either")]
+        install_repoquery: bool,
+        download_only: bool,
+        download_dir: Option<String>,
+        #[expect(dead_code, reason = "as in Ansible, dnf itself waits for its lock")]
+        lock_timeout: Option<i64>,
+        install_weak_deps: bool = true,
+        allowerasing: bool,
+        nobest: Option<bool>,
+        best: Option<bool>,
+        cacheonly: bool,
+    }
+}
 
-async fn dnf(call: &Call<'_>, backend: &str) -> Result<Reply> {
-    call.at_most_one_of(&["name", "list"])?;
-    call.at_most_one_of(&["best", "nobest"])?;
-    let names = names(call)?;
-    let state = match call.text("state") {
-        Some("absent" | "removed") => plan::State::Absent,
-        Some("latest") => plan::State::Latest,
-        None if call.flag("autoremove") => plan::State::Absent,
+choices! {
+    enum State {
+        Absent = "absent",
+        Present = "present",
+        Installed = "installed",
+        Removed = "removed",
+        Latest = "latest",
+    }
+}
+
+choices! {
+    enum Backend {
+        Auto = "auto",
+        Yum = "yum",
+        Dnf = "dnf",
+        Yum4 = "yum4",
+        Dnf4 = "dnf4",
+        Dnf5 = "dnf5",
+    }
+}
+
+async fn dnf(call: &Call<'_>, args: &DnfArgs) -> Result<Reply> {
+    run(call, args, args.use_backend).await
+}
+
+async fn dnf5(call: &Call<'_>, args: &DnfArgs) -> Result<Reply> {
+    run(call, args, Backend::Dnf5).await
+}
+
+async fn run(call: &Call<'_>, args: &DnfArgs, backend: Backend) -> Result<Reply> {
+    at_most_one_of!(args.name, args.list)?;
+    at_most_one_of!(args.best, args.nobest)?;
+    let names = names(args)?;
+    let state = match args.state {
+        Some(State::Absent | State::Removed) => plan::State::Absent,
+        Some(State::Latest) => plan::State::Latest,
+        None if args.autoremove => plan::State::Absent,
         _ => plan::State::Present,
     };
     ensure!(
-        !call.flag("autoremove") || state == plan::State::Absent,
+        !args.autoremove || state == plan::State::Absent,
         "Autoremove should be used alone or with state=absent"
     );
     let _lock = call.lock("dnf").await?;
-    let manager = Manager::find(call, backend).await?;
-    if call.flag("update_cache") {
+    let manager = Manager::find(call, args, backend).await?;
+    if args.update_cache {
         call.change(&manager.command("makecache").args(["-y", "--refresh"])).await?;
     }
-    if call.non_empty("list").is_some() {
-        return list(&manager, call.operand("list")?).await;
+    if args.list.non_empty().is_some() {
+        return list(&manager, named!(args.list).operand()?).await;
     }
-    if names.is_empty() && call.flag("update_cache") {
-        warn_of_unused(call, "update_cache", &["autoremove"]);
+    if names.is_empty() && args.update_cache {
+        warn_of_unused(call, "update_cache", &with_names!(args.autoremove));
         return Ok(transaction::reply(false, "Cache updated", Vec::new()));
     }
     let converge = async |folder: &str| {
@@ -68,14 +129,13 @@ async fn dnf(call: &Call<'_>, backend: &str) -> Result<Reply> {
 
 /// The items of a list parameter. Each item may itself be a comma-separated list, which is split
 /// too.
-fn split_list(call: &Call<'_>, parameter: &str) -> Vec<String> {
-    let items = call.list(parameter);
+fn split_list(items: &[String]) -> Vec<String> {
     let parts = items.iter().flat_map(|item| item.split(',')).map(str::trim);
     parts.filter(|part| !part.is_empty()).map(String::from).collect()
 }
 
-fn names(call: &Call<'_>) -> Result<Vec<String>> {
-    let names = split_list(call, "name");
+fn names(args: &DnfArgs) -> Result<Vec<String>> {
+    let names = split_list(args.name.as_deref().unwrap_or_default());
     for name in &names {
         ensure!(!name.starts_with('-'), "name must not start with a dash");
         ensure!(

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use super::manager::{Generation, Manager};
 use super::rpm::{self, Package};
 use crate::files::join;
-use crate::network::download;
+use crate::network::{HttpOptions, download};
 use crate::packages::pattern::{Pattern, has_wildcard};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,7 +58,7 @@ pub(super) async fn make(
     if names == ["*"] && state == State::Latest {
         return Ok(Plan { upgrades_all: true, ..Plan::default() });
     }
-    let installed = rpm::installed(manager.call).await?;
+    let installed = rpm::installed(manager.call, manager.args).await?;
     let mut planner = Planner { manager, state, installed, plan: Plan::default() };
     let mut packages = Vec::new();
     for (number, name) in names.iter().enumerate() {
@@ -111,7 +111,8 @@ impl Planner<'_> {
         let call = self.manager.call;
         ensure!(self.state != State::Absent, "Cannot remove paths -- please specify package name.");
         let path = if name.contains("://") {
-            download(call, call.http_options(), name, download_path).await?;
+            let options = HttpOptions::with_validate_certs(self.manager.args.validate_certs);
+            download(call, options, name, download_path).await?;
             download_path
         } else {
             name
@@ -122,10 +123,10 @@ impl Planner<'_> {
         let newest = self.installed.iter().filter(same).max_by(|left, right| left.compare(right));
         match newest.map(|current| current.compare(&in_file)) {
             Some(Ordering::Equal) => {}
-            Some(Ordering::Greater) if !call.flag("allow_downgrade") => {
+            Some(Ordering::Greater) if !self.manager.args.allow_downgrade => {
                 self.warn_of_skipped_downgrade(&in_file.to_string())
             }
-            None if call.flag("update_only") => self.note_update_only(&in_file.to_string()),
+            None if self.manager.args.update_only => self.note_update_only(&in_file.to_string()),
             _ => self.plan.install.push(path.into()),
         }
         Ok(())
@@ -138,7 +139,7 @@ impl Planner<'_> {
             State::Latest => {
                 if !self.simulation_reports("upgrade", name, "is not installed").await? {
                     self.plan.upgrade.push(name.into());
-                } else if !self.manager.call.flag("update_only") {
+                } else if !self.manager.args.update_only {
                     self.plan.install.push(name.into());
                 }
             }
@@ -161,7 +162,7 @@ impl Planner<'_> {
         }
         if self.state == State::Absent {
             self.plan.remove.extend(ids);
-        } else if self.manager.call.flag("update_only") {
+        } else if self.manager.args.update_only {
             self.note_update_only(name);
         } else {
             self.plan.install.extend(ids);
@@ -224,14 +225,14 @@ impl Planner<'_> {
         } else if has_wildcard(name) || name.contains(['<', '>', '=']) {
             self.manager.query(&["--installed", "--whatprovides", name]).await
         } else {
-            rpm::providers(self.manager.call, name).await
+            rpm::providers(self.manager.call, self.manager.args, name).await
         }
     }
 
     fn add_packages(&mut self, matches: &Matches<'_>) {
-        let call = self.manager.call;
+        let args = self.manager.args;
         let name = matches.name;
-        let is_update_only = call.flag("update_only");
+        let is_update_only = args.update_only;
         // Only Ansible's dnf 4 module takes `update_only` with `present` for a request to upgrade.
         let upgrades = self.state == State::Latest || is_update_only && !self.is_five();
         if self.state == State::Absent {
@@ -239,7 +240,7 @@ impl Planner<'_> {
         } else if is_update_only && !matches.is_installed() {
             self.note_update_only(name);
         } else if self.has_newer(&matches.available) {
-            if call.flag("allow_downgrade") && !is_update_only {
+            if args.allow_downgrade && !is_update_only {
                 self.plan.install.push(name.into());
             } else {
                 self.warn_of_skipped_downgrade(name);

@@ -5,7 +5,9 @@ use std::fmt;
 
 use anyhow::{Context, Result};
 
+use super::DnfArgs;
 use crate::Call;
+use crate::arguments::TextField;
 use crate::packages::pattern::Pattern;
 use crate::program::{CommandLine, command_line};
 
@@ -103,21 +105,25 @@ pub(super) fn parse(listed: &str) -> Vec<Package> {
 
 const FORMAT: &str = r"%{NAME} %{EPOCHNUM} %{VERSION} %{RELEASE} %{ARCH} @System\n";
 
-fn query(call: &Call<'_>) -> CommandLine {
-    command_line!["rpm", "-q", "--qf", FORMAT].option("--root", call.non_empty("installroot"))
+fn query(args: &DnfArgs) -> CommandLine {
+    command_line!["rpm", "-q", "--qf", FORMAT].option("--root", args.installroot.non_empty())
 }
 
-pub(super) async fn installed(call: &Call<'_>) -> Result<Vec<Package>> {
-    let program = query(call).arg("--all");
+pub(super) async fn installed(call: &Call<'_>, args: &DnfArgs) -> Result<Vec<Package>> {
+    let program = query(args).arg("--all");
     let result = call.query(&program).await?;
     // A new root has no database yet.
-    let is_new_root = call.has("installroot") && result.stdout.is_empty();
+    let is_new_root = args.installroot.is_some() && result.stdout.is_empty();
     Ok(if is_new_root { Vec::new() } else { parse(&result.checked(&program)?.stdout) })
 }
 
 /// The installed packages that provide a capability, or own a file.
-pub(super) async fn providers(call: &Call<'_>, capability: &str) -> Result<Vec<Package>> {
-    let result = call.query(&query(call).args(["--whatprovides", capability])).await?;
+pub(super) async fn providers(
+    call: &Call<'_>,
+    args: &DnfArgs,
+    capability: &str,
+) -> Result<Vec<Package>> {
+    let result = call.query(&query(args).args(["--whatprovides", capability])).await?;
     Ok(if result.is_ok() { parse(&result.stdout) } else { Vec::new() })
 }
 

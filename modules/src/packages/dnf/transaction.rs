@@ -8,6 +8,7 @@ use super::manager::{Generation, Manager};
 use super::plan::Plan;
 use super::rpm::{self, Package};
 use crate::Reply;
+use crate::arguments::TextField;
 use crate::program::{CommandLine, CommandResult};
 
 pub(super) fn reply(changed: bool, message: &str, results: Vec<String>) -> Reply {
@@ -17,7 +18,7 @@ pub(super) fn reply(changed: bool, message: &str, results: Vec<String>) -> Reply
 
 pub(super) async fn run(manager: &Manager<'_>, plan: Plan) -> Result<Reply> {
     let call = manager.call;
-    let before = rpm::installed(call).await?;
+    let before = rpm::installed(call, manager.args).await?;
     let mut pending = Vec::new();
     let mut predicted = Changes::default();
     let mut modules = Vec::new();
@@ -40,7 +41,7 @@ pub(super) async fn run(manager: &Manager<'_>, plan: Plan) -> Result<Reply> {
     if pending.is_empty() {
         return Ok(reply(false, "Nothing to do", results));
     }
-    let is_download = call.flag("download_only");
+    let is_download = manager.args.download_only;
     if call.is_check() {
         results.extend(predicted.lines(is_download));
         let message = "Check mode: No changes made, but would have if not in check mode";
@@ -58,24 +59,24 @@ pub(super) async fn run(manager: &Manager<'_>, plan: Plan) -> Result<Reply> {
     let done = if is_download {
         predicted
     } else {
-        Changes::between(&before, &rpm::installed(call).await?)
+        Changes::between(&before, &rpm::installed(call, manager.args).await?)
     };
     results.extend(done.lines(is_download));
     Ok(reply(true, "", results))
 }
 
 fn commands(manager: &Manager<'_>, plan: &Plan) -> Vec<CommandLine> {
-    let call = manager.call;
+    let args = manager.args;
     let is_five = manager.generation == Generation::Five;
-    let is_filtered = call.flag("security") || call.flag("bugfix");
-    let folder = call.non_empty("download_dir").filter(|_| call.flag("download_only"));
+    let is_filtered = args.security || args.bugfix;
+    let folder = args.download_dir.non_empty().filter(|_| args.download_only);
     let install_command = |subcommand: &str| {
         (manager.command(subcommand))
-            .flag("--security", call.flag("security"))
-            .flag("--bugfix", call.flag("bugfix"))
+            .flag("--security", args.security)
+            .flag("--bugfix", args.bugfix)
             .flag("--skip-unavailable", is_five && is_filtered)
-            .flag("--allowerasing", call.flag("allowerasing"))
-            .flag("--downloadonly", call.flag("download_only"))
+            .flag("--allowerasing", args.allowerasing)
+            .flag("--downloadonly", args.download_only)
             .args(folder.map(|folder| format!("--setopt=destdir={folder}")))
     };
     let mut all = Vec::new();
@@ -88,9 +89,9 @@ fn commands(manager: &Manager<'_>, plan: &Plan) -> Vec<CommandLine> {
         all.push(install_command("install").args(&plan.install));
     }
     // Ansible removes nothing in a task that only downloads.
-    if !call.flag("download_only") {
+    if !args.download_only {
         all.extend((!plan.remove.is_empty()).then(|| manager.command("remove").args(&plan.remove)));
-        all.extend(call.flag("autoremove").then(|| manager.command("autoremove")));
+        all.extend(args.autoremove.then(|| manager.command("autoremove")));
     }
     all
 }
@@ -115,7 +116,7 @@ pub(super) async fn simulate(
 /// Fails if dnf 5 would also remove dependent packages. dnf's `remove` does that by default, but
 /// with dnf 5 Ansible does it only with `allowerasing`.
 fn refuse_removing_dependents(manager: &Manager<'_>, simulation: &CommandResult) -> Result<()> {
-    if manager.generation == Generation::Four || manager.call.flag("allowerasing") {
+    if manager.generation == Generation::Four || manager.args.allowerasing {
         return Ok(());
     }
     let dependent: Vec<_> = (rows(&simulation.stdout).into_iter())
