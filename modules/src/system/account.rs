@@ -22,10 +22,15 @@ impl Record {
         self.column(index).parse().ok()
     }
 
-    /// Looks up a record by name. Digits are taken as a name too, never as an ID. With the task's
-    /// `local`, only the host's own file is searched.
-    pub async fn named(call: &Call<'_>, database: &str, name: &str) -> Result<Option<Self>> {
-        let script = Self::script(call).flag("BY_NAME", true).flag("LOCAL", call.flag("local"));
+    /// Looks up a record by name. Digits are taken as a name too, never as an ID. With `local`,
+    /// only the host's own file is searched.
+    pub async fn named(
+        call: &Call<'_>,
+        database: &str,
+        name: &str,
+        local: bool,
+    ) -> Result<Option<Self>> {
+        let script = Self::script(call).flag("BY_NAME", true).flag("LOCAL", local);
         Self::read(call, script.args([database, name])).await
     }
 

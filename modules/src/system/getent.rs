@@ -3,34 +3,45 @@
 use anyhow::{Result, bail};
 use muster_inventory::{Map, Value, map};
 
+use crate::arguments::{TextField, arguments, named};
 use crate::catalogue::{Spec, module};
 use crate::program::command_line;
 use crate::{Call, Reply};
 
-pub const GETENT: Spec =
-    module("getent", "database! key service split fail_key:bool=yes", |call| {
-        Box::pin(getent(call))
-    });
+pub const GETENT: Spec = module!("getent", GetentArgs, getent);
 
-async fn getent(call: &Call<'_>) -> Result<Reply> {
+arguments! {
+    struct GetentArgs {
+        database: String,
+        key: Option<String>,
+        service: Option<String>,
+        split: Option<String>,
+        fail_key: bool = true,
+    }
+}
+
+async fn getent(call: &Call<'_>, args: &GetentArgs) -> Result<Reply> {
     const NOT_FOUND: &str = "One or more supplied key could not be found in the database.";
-    let database = call.operand("database")?;
-    let key = call.operands("key")?;
+    let database = named!(args.database).operand()?;
+    let key = named!(args.key).optional_operand()?;
     let program =
-        command_line!["getent"].option("-s", call.non_empty("service")).arg(database).args(&key);
+        command_line!["getent"].option("-s", args.service.non_empty()).arg(database).args(key);
     let result = call.query(&program).await?;
     let facts = |entries: Map| Reply::from_facts(map! { format!("getent_{database}") => entries });
     match result.rc {
         0 => {}
-        2 if !call.flag("fail_key") => {
-            return Ok(facts(map! { key.concat() => Value::Null }).with("msg", NOT_FOUND));
+        2 if !args.fail_key => {
+            return Ok(
+                facts(map! { key.unwrap_or_default() => Value::Null }).with("msg", NOT_FOUND)
+            );
         }
         2 => bail!(NOT_FOUND),
         3 => bail!("Enumeration not supported on this database."),
         _ => bail!("Missing arguments, or database unknown: {}", result.stderr.trim()),
     }
-    let separator = call
-        .non_empty("split")
+    let separator = args
+        .split
+        .non_empty()
         .or(["passwd", "shadow", "group", "gshadow"].contains(&database).then_some(":"));
     let mut records = Map::new();
     for line in result.stdout.lines() {

@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 use muster_inventory::map;
 
+use crate::arguments::{arguments, choices, named};
 use crate::catalogue::{Spec, module};
 use crate::facts::resolved_names;
 use crate::files::FileWriter;
@@ -10,11 +11,26 @@ use crate::prefetch::prefetch;
 use crate::program::command_line;
 use crate::{Call, Reply};
 
-pub const HOSTNAME: Spec =
-    module("hostname", "name! use:alpine,debian,generic,systemd", |call| Box::pin(hostname(call)));
+pub const HOSTNAME: Spec = module!("hostname", HostnameArgs, hostname);
 
-async fn hostname(call: &Call<'_>) -> Result<Reply> {
-    let name = call.operand("name")?;
+arguments! {
+    struct HostnameArgs {
+        name: String,
+        r#use: Option<Strategy>,
+    }
+}
+
+choices! {
+    enum Strategy {
+        Alpine = "alpine",
+        Debian = "debian",
+        Generic = "generic",
+        Systemd = "systemd",
+    }
+}
+
+async fn hostname(call: &Call<'_>, args: &HostnameArgs) -> Result<Reply> {
+    let name = named!(args.name).operand()?;
     ensure!(
         (1..=64).contains(&name.len()) && !name.contains(char::is_whitespace),
         "name must have 1 to 64 characters, and no space"
@@ -34,7 +50,7 @@ async fn hostname(call: &Call<'_>) -> Result<Reply> {
         .unwrap_or_default();
     let mut reply = Reply::new(current != name || stored != name);
     if reply.is("changed") {
-        if found.has("daemon") && call.text_or_empty("use") != "alpine" {
+        if found.has("daemon") && args.r#use != Some(Strategy::Alpine) {
             if stored != name {
                 call.change(&command_line![
                     "hostnamectl",

@@ -3,45 +3,128 @@
 use anyhow::{Result, ensure};
 use muster_inventory::{Map, Value, map};
 
+use crate::arguments::{Presence, TextField, arguments, at_most_one_of, choices, texts_of};
 use crate::catalogue::{Spec, module};
 use crate::prefetch::prefetch;
 use crate::program::{CommandLine, command_line};
 use crate::{Call, Reply};
 
-pub const IPTABLES: Spec = module(
-    "iptables",
-    "table:filter,nat,mangle,raw,security=filter chain state:absent,present=present \
-     action:append,insert=append rule_num ip_version:ipv4,ipv6=ipv4 protocol source destination \
-     tcp_flags:dict match:list jump gateway log_prefix log_level goto in_interface out_interface \
-     fragment set_counters source_port destination_port destination_ports:list to_ports \
-     to_destination to_source syn:ignore,match,negate=ignore set_dscp_mark set_dscp_mark_class \
-     comment ctstate:list src_range dst_range match_set match_set_flags limit limit_burst \
-     uid_owner gid_owner reject_with icmp_type flush:bool policy:ACCEPT,DROP,QUEUE,RETURN wait \
-     chain_management:bool numeric:bool",
-    |call| Box::pin(iptables(call)),
-);
+pub const IPTABLES: Spec = module!("iptables", IptablesArgs, iptables);
 
-fn check_arguments(call: &Call<'_>) -> Result<()> {
-    call.at_most_one_of(&["set_dscp_mark", "set_dscp_mark_class"])?;
+arguments! {
+    struct IptablesArgs {
+        table: Table = Table::Filter,
+        chain: Option<String>,
+        state: Presence = Presence::Present,
+        action: Action = Action::Append,
+        rule_num: Option<String>,
+        ip_version: IpVersion = IpVersion::Ipv4,
+        protocol: Option<String>,
+        source: Option<String>,
+        destination: Option<String>,
+        tcp_flags: Option<Map>,
+        r#match: Vec<String>,
+        jump: Option<String>,
+        gateway: Option<String>,
+        log_prefix: Option<String>,
+        log_level: Option<String>,
+        goto: Option<String>,
+        in_interface: Option<String>,
+        out_interface: Option<String>,
+        fragment: Option<String>,
+        set_counters: Option<String>,
+        source_port: Option<String>,
+        destination_port: Option<String>,
+        destination_ports: Vec<String>,
+        to_ports: Option<String>,
+        to_destination: Option<String>,
+        to_source: Option<String>,
+        syn: Syn = Syn::Ignore,
+        set_dscp_mark: Option<String>,
+        set_dscp_mark_class: Option<String>,
+        comment: Option<String>,
+        ctstate: Vec<String>,
+        src_range: Option<String>,
+        dst_range: Option<String>,
+        match_set: Option<String>,
+        match_set_flags: Option<String>,
+        limit: Option<String>,
+        limit_burst: Option<String>,
+        uid_owner: Option<String>,
+        gid_owner: Option<String>,
+        reject_with: Option<String>,
+        icmp_type: Option<String>,
+        flush: bool,
+        policy: Option<Policy>,
+        wait: Option<String>,
+        chain_management: bool,
+        #[expect(dead_code, reason = "rules are listed with -S, which looks up no names")]
+        numeric: bool,
+    }
+}
+
+choices! {
+    enum Table {
+        Filter = "filter",
+        Nat = "nat",
+        Mangle = "mangle",
+        Raw = "raw",
+        Security = "security",
+    }
+}
+
+choices! {
+    enum Action {
+        Append = "append",
+        Insert = "insert",
+    }
+}
+
+choices! {
+    enum IpVersion {
+        Ipv4 = "ipv4",
+        Ipv6 = "ipv6",
+    }
+}
+
+choices! {
+    enum Syn {
+        Ignore = "ignore",
+        Match = "match",
+        Negate = "negate",
+    }
+}
+
+choices! {
+    enum Policy {
+        Accept = "ACCEPT",
+        Drop = "DROP",
+        Queue = "QUEUE",
+        Return = "RETURN",
+    }
+}
+
+fn check_arguments(args: &IptablesArgs) -> Result<()> {
+    at_most_one_of!(args.set_dscp_mark, args.set_dscp_mark_class)?;
     ensure!(
-        !call.flag("flush") || !call.has("policy"),
+        !args.flush || args.policy.is_none(),
         "parameters are mutually exclusive: flush|policy"
     );
     ensure!(
-        call.flag("flush") || call.has("chain"),
+        args.flush || args.chain.is_some(),
         "Either chain or flush parameter must be specified."
     );
     ensure!(
-        call.non_empty("log_prefix").or(call.non_empty("log_level")).is_none()
-            || call.text("jump").is_none_or(|jump| jump == "LOG"),
+        args.log_prefix.non_empty().or(args.log_level.non_empty()).is_none()
+            || args.jump.as_deref().is_none_or(|jump| jump == "LOG"),
         "Logging options can only be used with the LOG jump target."
     );
     ensure!(
-        call.value("fragment").and_then(Value::as_flag) != Some(false),
+        Value::from(args.fragment.as_deref()).as_flag() != Some(false),
         "fragment cannot be false: leave it out, or give \"!\" for packets that are not later \
          fragments"
     );
-    if let Some(flags) = tcp_flags(call) {
+    if let Some(flags) = tcp_flags(args) {
         ensure!(
             flags.len() == 2 && flags.contains_key("flags") && flags.contains_key("flags_set"),
             "tcp_flags takes flags and flags_set, and needs both"
@@ -50,19 +133,19 @@ fn check_arguments(call: &Call<'_>) -> Result<()> {
     Ok(())
 }
 
-fn tcp_flags<'a>(call: &'a Call<'_>) -> Option<&'a Map> {
-    call.value("tcp_flags")?.as_map().filter(|flags| !flags.is_empty())
+fn tcp_flags(args: &IptablesArgs) -> Option<&Map> {
+    args.tcp_flags.as_ref().filter(|flags| !flags.is_empty())
 }
 
-async fn iptables(call: &Call<'_>) -> Result<Reply> {
-    check_arguments(call)?;
-    let rule = rule(call).words;
-    let name = if call.text_or_empty("ip_version") == "ipv6" { "ip6tables" } else { "iptables" };
+async fn iptables(call: &Call<'_>, args: &IptablesArgs) -> Result<Reply> {
+    check_arguments(args)?;
+    let rule = rule(args).words;
+    let name = if args.ip_version == IpVersion::Ipv6 { "ip6tables" } else { "iptables" };
     let on_chain = |action: &str| {
         command_line![name, "-w"]
-            .args(call.non_empty("wait"))
-            .args(["-t", call.text_or_empty("table"), action])
-            .args(call.text("chain"))
+            .args(args.wait.non_empty())
+            .args(["-t", args.table.as_str(), action])
+            .args(args.chain.as_deref())
     };
     let _lock = call.lock("iptables").await?;
     prefetch!(call, call.query(&on_chain("-S")), call.query(&on_chain("-C").args(&rule)));
@@ -71,144 +154,178 @@ async fn iptables(call: &Call<'_>) -> Result<Reply> {
     let listed = if listed.rc > 1 { listed.checked(&on_chain("-S"))? } else { listed };
     let mut steps = Vec::new();
     let mut chain_differs = false;
-    if call.flag("flush") {
+    if args.flush {
         steps.push(on_chain("-F"));
-    } else if let Some(policy) = call.text("policy") {
+    } else if let Some(policy) = args.policy {
         let current = listed
             .stdout
             .lines()
             .find(|line| line.starts_with("-P "))
             .and_then(|line| line.rsplit(' ').next());
         ensure!(current.is_some(), "Can't detect current policy");
-        steps.extend((current != Some(policy)).then(|| on_chain("-P").arg(policy)));
+        steps.extend((current != Some(policy.as_str())).then(|| on_chain("-P").arg(policy)));
     } else if rule.is_empty() {
         // Ansible reports a change here even without `chain_management`, when it does not make one.
-        chain_differs = listed.is_ok() != call.wants_present();
-        let manages_chain = chain_differs && call.flag("chain_management");
+        chain_differs = listed.is_ok() != args.state.is_present();
+        let manages_chain = chain_differs && args.chain_management;
         steps.extend(
-            manages_chain.then(|| on_chain(if call.wants_present() { "-N" } else { "-X" })),
+            manages_chain.then(|| on_chain(if args.state.is_present() { "-N" } else { "-X" })),
         );
-    } else if call.query(&on_chain("-C").args(&rule)).await?.is_ok() != call.wants_present() {
-        if call.wants_present() && !listed.is_ok() && call.flag("chain_management") {
+    } else if call.query(&on_chain("-C").args(&rule)).await?.is_ok() != args.state.is_present() {
+        if args.state.is_present() && !listed.is_ok() && args.chain_management {
             steps.push(on_chain("-N"));
         }
-        steps.push(match (call.wants_present(), call.text_or_empty("action")) {
+        steps.push(match (args.state.is_present(), args.action) {
             (false, _) => on_chain("-D").args(&rule),
-            (_, "insert") => on_chain("-I").args(call.non_empty("rule_num")).args(&rule),
+            (_, Action::Insert) => on_chain("-I").args(args.rule_num.non_empty()).args(&rule),
             _ => on_chain("-A").args(&rule),
         });
     }
     for step in &steps {
         call.change(step).await?;
     }
-    let echoed = ["ip_version", "table", "chain", "state"]
-        .map(|name| (name.into(), call.value(name).into()));
-    Ok(Reply::new(chain_differs || !steps.is_empty()).with_all(echoed.into()).with_all(map! {
-        "flush" => call.flag("flush"),
-        "chain_management" => call.flag("chain_management"),
+    Ok(Reply::new(chain_differs || !steps.is_empty()).with_all(map! {
+        "ip_version" => args.ip_version,
+        "table" => args.table,
+        "chain" => args.chain.as_deref(),
+        "state" => args.state,
+        "flush" => args.flush,
+        "chain_management" => args.chain_management,
         "rule" => rule.join(" "),
     }))
 }
 
 /// The arguments that describe the rule. Their order matters: an option must follow the match or
 /// the target that it belongs to.
-fn rule(call: &Call<'_>) -> CommandLine {
-    let has = |name: &&str| !call.list(name).is_empty();
-    let with_options = |rule: CommandLine, options: &[(&str, &str)]| {
-        options.iter().filter(|(name, _)| has(name)).fold(rule, |rule, (name, option)| {
-            let value = call.list(name).join(",");
-            let negated =
-                value.strip_prefix('!').filter(|_| !["comment", "log_prefix"].contains(name));
-            rule.flag("!", negated.is_some())
-                .arg(option)
-                .arg(negated.map_or(value.as_str(), str::trim))
-        })
+fn rule(args: &IptablesArgs) -> CommandLine {
+    let names_match = |extension: &str| args.r#match.iter().any(|given| given == extension);
+    // Adds the match that some options need, unless the task names it in `match`.
+    let with_match = |rule: CommandLine, extension: &str, is_needed: bool| {
+        rule.option("-m", (is_needed && !names_match(extension)).then_some(extension))
     };
-    let matches = call.list("match");
-    let with_match = |rule: CommandLine, extension: &str, options: &[(&str, &str)]| {
-        let is_needed = options.iter().any(|(name, _)| has(name))
-            && !matches.iter().any(|given| given == extension);
-        with_options(rule.option("-m", is_needed.then_some(extension)), options)
-    };
-    let implied = [
-        ("log_prefix", "LOG"),
-        ("log_level", "LOG"),
-        ("set_dscp_mark", "DSCP"),
-        ("set_dscp_mark_class", "DSCP"),
-    ];
-    let jump = call
-        .non_empty("jump")
-        .or(implied.iter().find(|(name, _)| has(name)).map(|(_, target)| *target));
+    let jump = jump_target(args);
+    let is_ipv6 = args.ip_version == IpVersion::Ipv6;
+
     let mut rule = with_options(
         command_line![],
-        &[("protocol", "-p"), ("source", "-s"), ("destination", "-d")],
+        &[("-p", &args.protocol), ("-s", &args.source), ("-d", &args.destination)],
     );
-    rule = matches.iter().fold(rule, |rule, extension| rule.arg("-m").arg(extension));
-    if let Some(flags) = tcp_flags(call) {
-        let joined = |name: &str| {
-            flags.get(name).map(|all| {
-                all.one_or_many().iter().map(ToString::to_string).collect::<Vec<_>>().join(",")
-            })
-        };
+    rule = args.r#match.iter().fold(rule, |rule, extension| rule.arg("-m").arg(extension));
+    if let Some(flags) = tcp_flags(args) {
+        let joined = |name: &str| flags.get(name).map(|all| texts_of(all.one_or_many()).join(","));
         rule = rule.arg("--tcp-flags").args(joined("flags")).args(joined("flags_set"));
     }
+    rule = with_options(rule.option("-j", jump), &[("--gateway", &args.gateway)]);
+    rule = rule.option("--log-prefix", args.log_prefix.as_ref());
     rule = with_options(
-        rule.option("-j", jump),
-        &[
-            ("gateway", "--gateway"),
-            ("log_prefix", "--log-prefix"),
-            ("log_level", "--log-level"),
-            ("to_destination", "--to-destination"),
-        ],
+        rule,
+        &[("--log-level", &args.log_level), ("--to-destination", &args.to_destination)],
     );
-    rule = with_match(rule, "multiport", &[("destination_ports", "--dports")]);
+    rule = with_match(rule, "multiport", !args.destination_ports.is_empty());
     rule = with_options(
         rule,
         &[
-            ("to_source", "--to-source"),
-            ("goto", "-g"),
-            ("in_interface", "-i"),
-            ("out_interface", "-o"),
+            ("--dports", &comma_separated(&args.destination_ports)),
+            ("--to-source", &args.to_source),
+            ("-g", &args.goto),
+            ("-i", &args.in_interface),
+            ("-o", &args.out_interface),
         ],
     );
     rule = rule
-        .flag("!", call.text_or_empty("fragment").starts_with('!'))
-        .flag("-f", call.has("fragment"));
+        .flag("!", args.fragment.or_empty().starts_with('!'))
+        .flag("-f", args.fragment.is_some());
     rule = with_options(
         rule,
         &[
-            ("set_counters", "-c"),
-            ("source_port", "--source-port"),
-            ("destination_port", "--destination-port"),
-            ("to_ports", "--to-ports"),
+            ("-c", &args.set_counters),
+            ("--source-port", &args.source_port),
+            ("--destination-port", &args.destination_port),
+            ("--to-ports", &args.to_ports),
+            ("--set-dscp", &args.set_dscp_mark),
+            ("--set-dscp-class", &args.set_dscp_mark_class),
         ],
     );
-    rule = with_options(
-        rule,
-        &[("set_dscp_mark", "--set-dscp"), ("set_dscp_mark_class", "--set-dscp-class")],
-    );
-    rule = rule
-        .flag("!", call.text_or_empty("syn") == "negate")
-        .flag("--syn", call.text_or_empty("syn") != "ignore");
-    let uses_state_match = matches.iter().any(|given| given == "state")
-        && !matches.iter().any(|given| given == "conntrack");
-    rule = match uses_state_match {
-        true => with_options(rule, &[("ctstate", "--state")]),
-        false => with_match(rule, "conntrack", &[("ctstate", "--ctstate")]),
-    };
+    rule = rule.flag("!", args.syn == Syn::Negate).flag("--syn", args.syn != Syn::Ignore);
+    let states = comma_separated(&args.ctstate);
+    if names_match("state") && !names_match("conntrack") {
+        rule = with_options(rule, &[("--state", &states)]);
+    } else {
+        rule = with_match(rule, "conntrack", states.is_some());
+        rule = with_options(rule, &[("--ctstate", &states)]);
+    }
+    rule = with_match(rule, "iprange", args.src_range.is_some() || args.dst_range.is_some());
     rule =
-        with_match(rule, "iprange", &[("src_range", "--src-range"), ("dst_range", "--dst-range")]);
-    rule = with_match(rule, "set", &[("match_set", "--match-set")])
-        .args(call.non_empty("match_set_flags"));
+        with_options(rule, &[("--src-range", &args.src_range), ("--dst-range", &args.dst_range)]);
+    rule = with_match(rule, "set", args.match_set.is_some());
+    rule = with_options(rule, &[("--match-set", &args.match_set)]);
+    rule = rule.args(args.match_set_flags.non_empty());
     // Each of these is a match of its own, as in Ansible's rules, which would otherwise not be
     // found again.
-    rule = rule.option("-m", (has(&"limit") || has(&"limit_burst")).then_some("limit"));
-    rule = with_options(rule, &[("limit", "--limit"), ("limit_burst", "--limit-burst")]);
-    rule = with_match(rule, "owner", &[("uid_owner", "--uid-owner")]);
-    rule = with_match(rule, "owner", &[("gid_owner", "--gid-owner")]);
-    rule = rule.option("-j", (jump.is_none() && has(&"reject_with")).then_some("REJECT"));
-    let icmp_option =
-        if call.text_or_empty("ip_version") == "ipv6" { "--icmpv6-type" } else { "--icmp-type" };
-    rule = with_options(rule, &[("reject_with", "--reject-with"), ("icmp_type", icmp_option)]);
-    with_match(rule, "comment", &[("comment", "--comment")])
+    rule =
+        rule.option("-m", (args.limit.is_some() || args.limit_burst.is_some()).then_some("limit"));
+    rule = with_options(rule, &[("--limit", &args.limit), ("--limit-burst", &args.limit_burst)]);
+    rule = with_match(rule, "owner", args.uid_owner.is_some());
+    rule = with_options(rule, &[("--uid-owner", &args.uid_owner)]);
+    rule = with_match(rule, "owner", args.gid_owner.is_some());
+    rule = with_options(rule, &[("--gid-owner", &args.gid_owner)]);
+    rule = rule.option("-j", (jump.is_none() && args.reject_with.is_some()).then_some("REJECT"));
+    let icmp_option = if is_ipv6 { "--icmpv6-type" } else { "--icmp-type" };
+    rule =
+        with_options(rule, &[("--reject-with", &args.reject_with), (icmp_option, &args.icmp_type)]);
+    with_match(rule, "comment", args.comment.is_some()).option("--comment", args.comment.as_ref())
+}
+
+/// The task's `jump`, or else the target that its other parameters imply.
+fn jump_target(args: &IptablesArgs) -> Option<&str> {
+    let logs = args.log_prefix.is_some() || args.log_level.is_some();
+    let sets_dscp = args.set_dscp_mark.is_some() || args.set_dscp_mark_class.is_some();
+    args.jump.non_empty().or(logs.then_some("LOG")).or(sets_dscp.then_some("DSCP"))
+}
+
+/// Adds each option whose value is given. A `!` before the value negates the option.
+fn with_options(mut rule: CommandLine, options: &[(&str, &Option<String>)]) -> CommandLine {
+    for (option, value) in options {
+        let Some(value) = value else { continue };
+        rule = match value.strip_prefix('!') {
+            Some(negated) => rule.args(["!", option, negated.trim()]),
+            None => rule.arg(option).arg(value),
+        };
+    }
+    rule
+}
+
+fn comma_separated(items: &[String]) -> Option<String> {
+    (!items.is_empty()).then(|| items.join(","))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::arguments::Field;
+
+    fn rule_of(given: Map) -> String {
+        let args = IptablesArgs::read(&IPTABLES.validate_arguments(given).unwrap(), "");
+        rule(&args).words.join(" ")
+    }
+
+    #[test]
+    fn an_option_follows_the_match_or_the_target_that_it_needs() {
+        let given = map! {
+            "comment" => "!web",
+            "ctstate" => "NEW,RELATED",
+            "destination_ports" => "80,443",
+            "log_prefix" => "!in",
+            "source" => "! 10.0.0.0/8",
+        };
+        let wanted = "! -s 10.0.0.0/8 -j LOG --log-prefix !in -m multiport --dports 80,443 \
+            -m conntrack --ctstate NEW,RELATED -m comment --comment !web";
+        assert_eq!(rule_of(given), wanted);
+    }
+
+    #[test]
+    fn a_match_that_the_task_names_is_not_added_again() {
+        let given = map! { "match" => "state,owner", "ctstate" => "NEW", "uid_owner" => 0 };
+        assert_eq!(rule_of(given), "-m state -m owner --state NEW --uid-owner 0");
+    }
 }

@@ -6,16 +6,24 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use muster_inventory::regex;
 
+use crate::arguments::{HostPath, Presence, TextField, WithMap, arguments};
 use crate::catalogue::{Spec, module};
 use crate::files::{FileWriter, with_line_end};
 use crate::program::command_line;
 use crate::{Call, Reply};
 
-pub const KNOWN_HOSTS: Spec = module(
-    "known_hosts",
-    "name|host! key path:path=~/.ssh/known_hosts hash_host:bool state:absent,present=present",
-    |call| Box::pin(known_hosts(call)),
-);
+pub const KNOWN_HOSTS: Spec = module!("known_hosts", WithMap<KnownHostsArgs>, known_hosts);
+
+arguments! {
+    struct KnownHostsArgs {
+        #[aliases("host")]
+        name: String,
+        key: Option<String>,
+        path: HostPath = "~/.ssh/known_hosts",
+        hash_host: bool,
+        state: Presence = Presence::Present,
+    }
+}
 
 struct Entry<'a> {
     marker: Option<&'a str>,
@@ -84,17 +92,18 @@ fn hashed(name: &str, salt: &[u8]) -> String {
     format!("|1|{}|{}", STANDARD.encode(salt), STANDARD.encode(tag))
 }
 
-async fn known_hosts(call: &Call<'_>) -> Result<Reply> {
-    let name = call.text_or_empty("name").to_lowercase();
-    let given = call
-        .text_or_empty("key")
+async fn known_hosts(call: &Call<'_>, args: &WithMap<KnownHostsArgs>) -> Result<Reply> {
+    let name = args.name.to_lowercase();
+    let given = args
+        .key
+        .or_empty()
         .lines()
         .filter(|line| !line.trim().is_empty() && !line.starts_with('#'));
     let given: Vec<_> = given
         .map(|line| Some((line, Entry::read(line)?)))
         .collect::<Option<_>>()
         .context("key must be a line of a known_hosts file")?;
-    ensure!(!given.is_empty() || !call.wants_present(), "No key specified when adding a host");
+    ensure!(!given.is_empty() || !args.state.is_present(), "No key specified when adding a host");
     ensure!(
         given.is_empty() || !name.contains(','),
         "Comma separated list of names is not supported: give one name"
@@ -103,14 +112,14 @@ async fn known_hosts(call: &Call<'_>) -> Result<Reply> {
         given.iter().all(|(_, entry)| entry.is_for(&name)),
         "Host parameter does not match hashed host field in supplied key"
     );
-    let text = call.open(call.text_or_empty("path")).await?;
+    let text = call.open(&args.path).await?;
     let mut lines = text.lines();
     if given.is_empty() {
         let is_for_host = |entry: Entry<'_>| entry.marker.is_none() && entry.is_for(&name);
         lines.retain(|line| !Entry::read(line).is_some_and(is_for_host));
     }
     for (line, entry) in &given {
-        let hashes_host = call.flag("hash_host") && entry.marker.is_none();
+        let hashes_host = args.hash_host && entry.marker.is_none();
         // Another of the given keys is never replaced by this one.
         let is_other_given = |old: &Entry<'_>| {
             old.data != entry.data && given.iter().any(|(_, other)| other.data == old.data)
@@ -126,12 +135,12 @@ async fn known_hosts(call: &Call<'_>) -> Result<Reply> {
             } else {
                 old.hosts == entry.hosts
             };
-            if call.wants_present() && has_same_hosts && old.data == entry.data {
+            if args.state.is_present() && has_same_hosts && old.data == entry.data {
                 continue;
             }
             lines.remove(index);
         }
-        if call.wants_present() {
+        if args.state.is_present() {
             let mut salt = [0; 20];
             aws_lc_rs::rand::fill(&mut salt)?;
             let hosts = if hashes_host { hashed(&name, &salt) } else { entry.hosts.into() };
@@ -142,7 +151,7 @@ async fn known_hosts(call: &Call<'_>) -> Result<Reply> {
         }
     }
     let new = lines.concat();
-    let mut reply = Reply::new(false).with_all(call.0.clone());
+    let mut reply = Reply::new(false).with_all(args.map.clone());
     if new != text.or_empty() {
         if given.is_empty() {
             // `ssh-keygen -R`, which Ansible runs for this, leaves such a copy.

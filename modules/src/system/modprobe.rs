@@ -3,18 +3,32 @@
 use anyhow::Result;
 use muster_inventory::map;
 
+use crate::arguments::{Presence, TextField, arguments, choices, named, require_single_line};
 use crate::catalogue::{Spec, module};
 use crate::files::{FileWriter, base_name};
 use crate::program::command_line;
 use crate::{Call, Reply};
 
-pub const MODPROBE: Spec = module(
-    "modprobe",
-    "name! state:absent,present=present params persistent:disabled,absent,present=disabled",
-    |call| Box::pin(modprobe(call)),
-)
-.in_collection("community.general")
-.untested("loading and unloading");
+pub const MODPROBE: Spec = module!("modprobe", ModprobeArgs, modprobe)
+    .in_collection("community.general")
+    .untested("loading and unloading");
+
+arguments! {
+    struct ModprobeArgs {
+        name: String,
+        state: Presence = Presence::Present,
+        params: Option<String>,
+        persistent: Persistence = Persistence::Disabled,
+    }
+}
+
+choices! {
+    enum Persistence {
+        Disabled = "disabled",
+        Absent = "absent",
+        Present = "present",
+    }
+}
 
 async fn is_loaded(call: &Call<'_>, name: &str) -> Result<bool> {
     const PROBE: &str = r#"field modules
@@ -25,15 +39,14 @@ async fn is_loaded(call: &Call<'_>, name: &str) -> Result<bool> {
     Ok(call.probe(call.script(PROBE)).await?.words("modules").iter().any(is_this_module))
 }
 
-async fn modprobe(call: &Call<'_>) -> Result<Reply> {
-    call.require_single_line(&["name", "params"])?;
-    let name = call.operand("name")?;
-    let parameters = call.text_or_empty("params");
-    let mut reply = Reply::new(false).with_all(
-        map! { "name" => name, "params" => parameters, "state" => call.text_or_empty("state") },
-    );
-    if is_loaded(call, name).await? != call.wants_present() {
-        let arguments = if call.wants_present() {
+async fn modprobe(call: &Call<'_>, args: &ModprobeArgs) -> Result<Reply> {
+    require_single_line!(args.name, args.params)?;
+    let name = named!(args.name).operand()?;
+    let parameters = args.params.or_empty();
+    let mut reply = Reply::new(false)
+        .with_all(map! { "name" => name, "params" => parameters, "state" => args.state });
+    if is_loaded(call, name).await? != args.state.is_present() {
+        let arguments = if args.state.is_present() {
             command_line![name].split(parameters)?
         } else {
             command_line!["-r", name]
@@ -44,18 +57,19 @@ async fn modprobe(call: &Call<'_>) -> Result<Reply> {
         }
         call.change(&command_line!["modprobe"].args(&arguments.words)).await?;
         // modprobe also succeeds for an alias, and for a module that an `install` line turns off.
-        let has_effect = call.is_check() || !call.wants_present() || is_loaded(call, name).await?;
+        let has_effect =
+            call.is_check() || !args.state.is_present() || is_loaded(call, name).await?;
         reply.changed_if(has_effect);
     }
-    if call.text_or_empty("persistent") != "disabled" {
-        let is_persistent = call.text_or_empty("persistent") == "present";
+    if args.persistent != Persistence::Disabled {
+        let is_persistent = args.persistent == Persistence::Present;
         let options =
             parameters.split_whitespace().map(|parameter| format!("options {name} {parameter}"));
         let load_lines: Vec<String> = is_persistent.then(|| name.to_owned()).into_iter().collect();
         let option_lines: Vec<String> = options.filter(|_| is_persistent).collect();
-        reply.merge_changes(persist(call, "/etc/modules-load.d", &[name], load_lines).await?);
+        reply.merge_changes(persist(call, args, "/etc/modules-load.d", &[name], load_lines).await?);
         reply.merge_changes(
-            persist(call, "/etc/modprobe.d", &["options", name], option_lines).await?,
+            persist(call, args, "/etc/modprobe.d", &["options", name], option_lines).await?,
         );
     }
     Ok(reply)
@@ -69,6 +83,7 @@ fn words_before_comment(line: &str) -> Vec<&str> {
 /// `start` and at most one more. As in Ansible, a line with several options is left alone.
 async fn persist(
     call: &Call<'_>,
+    args: &ModprobeArgs,
     folder: &str,
     start: &[&str],
     wanted: Vec<String>,
@@ -105,7 +120,7 @@ async fn persist(
         }
     }
     if !wanted.is_empty() {
-        let file = call.open(&format!("{folder}/{}.conf", call.text_or_empty("name"))).await?;
+        let file = call.open(&format!("{folder}/{}.conf", args.name)).await?;
         let kept: String = file
             .lines()
             .into_iter()

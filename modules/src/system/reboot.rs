@@ -7,41 +7,76 @@ use muster_inventory::map;
 use muster_tasks::Unreachable;
 use tokio::time::{sleep, timeout};
 
+use crate::arguments::{TextField, arguments};
 use crate::catalogue::{Spec, module};
 use crate::program::command_line;
 use crate::{Call, Reply};
 
-pub const REBOOT: Spec = module(
-    "reboot",
-    "pre_reboot_delay:float post_reboot_delay:float reboot_timeout|reboot_timeout_sec:float=600 \
-     connect_timeout|connect_timeout_sec:float=10 test_command=whoami msg search_paths:list \
-     boot_time_command reboot_command",
-    |call| Box::pin(reboot(call)),
-);
+pub const REBOOT: Spec = module!("reboot", RebootArgs, reboot);
 
-pub const WAIT_FOR_CONNECTION: Spec = module(
-    "wait_for_connection",
-    "connect_timeout:float=5 delay:float sleep:float=1 timeout:float=600",
-    |call| Box::pin(wait_for_connection(call)),
-)
-.without_check_mode();
-
-pub const PING: Spec = module("ping", "data=pong", |call| Box::pin(ping(call)));
-
-async fn ping(call: &Call<'_>) -> Result<Reply> {
-    call.probe(call.bare_script(":")).await?;
-    ensure!(call.text_or_empty("data") != "crash", "boom");
-    Ok(Reply::new(false).with("ping", call.text_or_empty("data")))
+arguments! {
+    struct RebootArgs {
+        pre_reboot_delay: Option<Duration>,
+        post_reboot_delay: Option<Duration>,
+        #[aliases("reboot_timeout_sec")]
+        reboot_timeout: Duration = 600,
+        #[aliases("connect_timeout_sec")]
+        connect_timeout: Duration = 10,
+        test_command: String = "whoami",
+        msg: Option<String>,
+        search_paths: Option<Vec<String>>,
+        boot_time_command: Option<String>,
+        reboot_command: Option<String>,
+    }
 }
 
-fn connect_timeout(call: &Call<'_>) -> Duration {
-    call.seconds("connect_timeout").max(Duration::from_secs(1))
+pub const WAIT_FOR_CONNECTION: Spec =
+    module!("wait_for_connection", WaitForConnectionArgs, wait_for_connection).without_check_mode();
+
+arguments! {
+    struct WaitForConnectionArgs {
+        connect_timeout: Duration = 5,
+        delay: Option<Duration>,
+        sleep: Duration = 1,
+        timeout: Duration = 600,
+    }
+}
+
+pub const PING: Spec = module!("ping", PingArgs, ping);
+
+arguments! {
+    struct PingArgs {
+        data: String = "pong",
+    }
+}
+
+async fn ping(call: &Call<'_>, args: &PingArgs) -> Result<Reply> {
+    call.probe(call.bare_script(":")).await?;
+    ensure!(args.data != "crash", "boom");
+    Ok(Reply::new(false).with("ping", &args.data))
+}
+
+/// The timing of attempts to reach the host.
+#[derive(Clone, Copy)]
+struct Timing {
+    connect_timeout: Duration,
+    /// The pause between two attempts.
+    pause: Duration,
+}
+
+impl Timing {
+    /// Makes each time at least a second.
+    fn new(connect_timeout: Duration, pause: Duration) -> Self {
+        const MINIMUM: Duration = Duration::from_secs(1);
+        Self { connect_timeout: connect_timeout.max(MINIMUM), pause: pause.max(MINIMUM) }
+    }
 }
 
 /// Runs `line` until it succeeds and `is_done` accepts its output, reconnecting after each failure.
 /// `first_timeout` limits the first attempt, and `limit` all of them together.
 async fn retry_until(
     call: &Call<'_>,
+    timing: Timing,
     line: &str,
     first_timeout: Duration,
     limit: Duration,
@@ -63,8 +98,8 @@ async fn retry_until(
                 }
             };
         ensure!(started.elapsed() < limit, "{reason:#}");
-        timeout(connect_timeout(call), call.connection()?.close()).await.ok();
-        sleep(call.seconds("sleep").max(Duration::from_secs(1))).await;
+        timeout(timing.connect_timeout, call.connection()?.close()).await.ok();
+        sleep(timing.pause).await;
     }
 }
 
@@ -75,22 +110,24 @@ fn next_timeout(last: Duration, left: Duration) -> Duration {
     last.saturating_mul(2).min(MAX_TIMEOUT).min(left)
 }
 
-async fn wait_for_connection(call: &Call<'_>) -> Result<Reply> {
+async fn wait_for_connection(call: &Call<'_>, args: &WaitForConnectionArgs) -> Result<Reply> {
     let started = Instant::now();
+    let timing = Timing::new(args.connect_timeout, args.sleep);
     call.waiting_for("the host to answer");
-    sleep(call.seconds("delay")).await;
+    sleep(args.delay.unwrap_or_default()).await;
     // The old connection is closed, because it proves nothing about a new login, as after a change
     // to sshd's settings.
-    timeout(connect_timeout(call), call.connection()?.close()).await.ok();
-    let limit = call.seconds("timeout");
-    let reply = match retry_until(call, ":", connect_timeout(call), limit, |_| true).await {
+    timeout(timing.connect_timeout, call.connection()?.close()).await.ok();
+    let limit = args.timeout;
+    let reply = match retry_until(call, timing, ":", timing.connect_timeout, limit, |_| true).await
+    {
         Ok(()) => Reply::new(false),
         Err(error) => Reply::failed(format!("timed out waiting for ping module test: {error}")),
     };
     Ok(reply.with("elapsed", started.elapsed().as_secs()))
 }
 
-async fn reboot(call: &Call<'_>) -> Result<Reply> {
+async fn reboot(call: &Call<'_>, args: &RebootArgs) -> Result<Reply> {
     ensure!(
         call.connection()?.address().is_some(),
         "Running reboot with local connection would reboot the control node."
@@ -101,29 +138,29 @@ async fn reboot(call: &Call<'_>) -> Result<Reply> {
         return Ok(rebooted_reply(0));
     }
     let boot_id =
-        call.non_empty("boot_time_command").unwrap_or("cat /proc/sys/kernel/random/boot_id");
+        args.boot_time_command.non_empty().unwrap_or("cat /proc/sys/kernel/random/boot_id");
     let before = call.read(&command_line!["sh", "-c", boot_id]).await?;
-    let minutes = call.seconds("pre_reboot_delay").as_secs() / 60;
+    let minutes = args.pre_reboot_delay.unwrap_or_default().as_secs() / 60;
     let default_command =
-        if call.first_installed(&["shutdown"]).await?.is_some() || call.has("search_paths") {
+        if call.first_installed(&["shutdown"]).await?.is_some() || args.search_paths.is_some() {
             r#"shutdown -r "+$1" "$2""#
         } else {
             "reboot"
         };
-    let command = call.non_empty("reboot_command").unwrap_or(default_command);
-    require_in_search_paths(call, command.split(' ').next().unwrap_or_default()).await?;
+    let command = args.reboot_command.non_empty().unwrap_or(default_command);
+    require_in_search_paths(call, args, command.split(' ').next().unwrap_or_default()).await?;
     let line = format!("PATH=$3$PATH; {command}");
     let folders: String =
-        call.list("search_paths").iter().map(|folder| format!("{folder}:")).collect();
-    let message = call.text("msg").unwrap_or("Reboot initiated by Ansible");
+        args.search_paths.iter().flatten().map(|folder| format!("{folder}:")).collect();
+    let message = args.msg.as_deref().unwrap_or("Reboot initiated by Ansible");
     let program = command_line!["sh", "-c", line, "sh", minutes, message, folders];
     match call.change(&program).await {
         Err(error) if !error.is::<Unreachable>() => return Err(error),
         _ => call.waiting_for("the host to come back"),
     }
     let started = Instant::now();
-    sleep(call.seconds("post_reboot_delay")).await;
-    let outcome = await_boot(call, boot_id, &before).await;
+    sleep(args.post_reboot_delay.unwrap_or_default()).await;
+    let outcome = await_boot(call, args, boot_id, &before).await;
     let reply = rebooted_reply(started.elapsed().as_secs());
     Ok(match outcome {
         Ok(()) => reply,
@@ -131,11 +168,11 @@ async fn reboot(call: &Call<'_>) -> Result<Reply> {
     })
 }
 
-async fn require_in_search_paths(call: &Call<'_>, program: &str) -> Result<()> {
-    if !call.has("search_paths") || program.starts_with('/') {
+async fn require_in_search_paths(call: &Call<'_>, args: &RebootArgs, program: &str) -> Result<()> {
+    let Some(folders) = &args.search_paths else { return Ok(()) };
+    if program.starts_with('/') {
         return Ok(());
     }
-    let folders = call.list("search_paths");
     let paths: Vec<_> = folders.iter().map(|folder| format!("{folder}/{program}")).collect();
     let paths: Vec<_> = paths.iter().map(String::as_str).collect();
     ensure!(
@@ -146,15 +183,18 @@ async fn require_in_search_paths(call: &Call<'_>, program: &str) -> Result<()> {
     Ok(())
 }
 
-async fn await_boot(call: &Call<'_>, boot_id: &str, before: &str) -> Result<()> {
-    let limit = call.seconds("reboot_timeout");
+async fn await_boot(call: &Call<'_>, args: &RebootArgs, boot_id: &str, before: &str) -> Result<()> {
+    let limit = args.reboot_timeout;
+    let timing = Timing::new(args.connect_timeout, Duration::ZERO);
     let has_booted = |now: &str| !now.trim().is_empty() && now != before;
-    retry_until(call, boot_id, connect_timeout(call), limit, has_booted).await.with_context(
-        || format!("Timed out waiting for last boot time check (timeout={})", limit.as_secs()),
-    )?;
+    retry_until(call, timing, boot_id, timing.connect_timeout, limit, has_booted)
+        .await
+        .with_context(|| {
+            format!("Timed out waiting for last boot time check (timeout={})", limit.as_secs())
+        })?;
     // The test command gets the whole limit for one attempt, because it may itself wait, as
     // `systemctl is-system-running --wait` does.
-    retry_until(call, call.text_or_empty("test_command"), limit, limit, |_| true)
+    retry_until(call, timing, &args.test_command, limit, limit, |_| true)
         .await
         .context("Timed out waiting for post-reboot test command")
 }

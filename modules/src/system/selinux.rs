@@ -3,30 +3,44 @@
 use anyhow::{Result, ensure};
 use muster_inventory::map;
 
+use crate::arguments::{HostPath, TextField, arguments, choices};
 use crate::catalogue::{Spec, module};
 use crate::files::Extra;
 use crate::program::command_line;
 use crate::{Call, Reply};
 
-pub const SELINUX: Spec = module(
-    "selinux",
-    "state:disabled,enforcing,permissive! policy configfile|conf|file:path=/etc/selinux/config \
-     update_kernel_param:bool",
-    |call| Box::pin(selinux(call)),
-)
-.in_collection("ansible.posix")
-.untested("a kernel that has SELinux on");
+pub const SELINUX: Spec = module!("selinux", SelinuxArgs, selinux)
+    .in_collection("ansible.posix")
+    .untested("a kernel that has SELinux on");
 
-async fn selinux(call: &Call<'_>) -> Result<Reply> {
-    let state = call.text_or_empty("state");
-    let path = call.text_or_empty("configfile");
+arguments! {
+    struct SelinuxArgs {
+        state: State,
+        policy: Option<String>,
+        #[aliases("conf", "file")]
+        configfile: HostPath = "/etc/selinux/config",
+        update_kernel_param: bool,
+    }
+}
+
+choices! {
+    enum State {
+        Disabled = "disabled",
+        Enforcing = "enforcing",
+        Permissive = "permissive",
+    }
+}
+
+async fn selinux(call: &Call<'_>, args: &SelinuxArgs) -> Result<Reply> {
+    let state = args.state;
+    let path = args.configfile.as_str();
     let text = call.open(path).await?;
     ensure!(
         text.content.is_some(),
         "Unable to find file {path}; install the SELinux policy package"
     );
     ensure!(
-        call.non_empty("policy").is_some() || state == "disabled",
+        args.policy.non_empty().is_some() || state == State::Disabled,
         "Policy is required if state is not 'disabled'"
     );
     let value_in = |line: &str, key: &str| {
@@ -34,12 +48,14 @@ async fn selinux(call: &Call<'_>) -> Result<Reply> {
     };
     // The kernels are listed first, so that a host without grubby fails before anything changes.
     let mut kernels = String::new();
-    if call.flag("update_kernel_param") {
+    if args.update_kernel_param {
         kernels = call.read(&command_line!["grubby", "--info=ALL"]).await?;
     }
     let mut lines = text.lines();
     let mut messages = Vec::new();
-    for (key, wanted) in [("SELINUX", Some(state)), ("SELINUXTYPE", call.non_empty("policy"))] {
+    for (key, wanted) in
+        [("SELINUX", Some(state.as_str())), ("SELINUXTYPE", args.policy.non_empty())]
+    {
         let current = lines.iter().find_map(|line| value_in(line, key)).unwrap_or_default();
         let Some(wanted) = wanted.filter(|wanted| *wanted != current) else { continue };
         let has_policy = key == "SELINUX"
@@ -67,21 +83,21 @@ async fn selinux(call: &Call<'_>) -> Result<Reply> {
         .await?
         .filled("on")
         .map(|flag| flag == "1");
-    if enforces == Some(state != "enforcing") {
-        call.change(&command_line!["setenforce", u8::from(state == "enforcing")]).await?;
+    if enforces == Some(state != State::Enforcing) {
+        call.change(&command_line!["setenforce", u8::from(state == State::Enforcing)]).await?;
         messages.push(format!(
             "SELinux state changed to '{}'",
-            if state == "enforcing" { state } else { "permissive" }
+            if state == State::Enforcing { state } else { State::Permissive }
         ));
     }
     let turns_off = |line: &str| line.split([' ', '"']).any(|word| word == "selinux=0");
     let mut kernel_lines = kernels.lines().filter(|line| line.starts_with("args="));
-    if kernel_lines.any(|line| turns_off(line) != (state == "disabled")) {
-        let option = if state == "disabled" { "--args" } else { "--remove-args" };
+    if kernel_lines.any(|line| turns_off(line) != (state == State::Disabled)) {
+        let option = if state == State::Disabled { "--args" } else { "--remove-args" };
         call.change(&command_line!["grubby", "--update-kernel=ALL", option, "selinux=0"]).await?;
         messages.push("the kernel's selinux parameter changed".into());
     }
-    let needs_reboot = enforces.is_some() == (state == "disabled");
+    let needs_reboot = enforces.is_some() == (state == State::Disabled);
     if needs_reboot {
         call.warn("SELinux state change will take effect next reboot");
     }

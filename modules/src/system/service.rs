@@ -1,23 +1,57 @@
 //! `service`: systemd's units, or else the scripts in `/etc/init.d`.
 
+use std::time::Duration;
+
 use anyhow::{Result, bail, ensure};
 
-use super::systemd::{SYSTEMD_SERVICE, action_for};
+use super::systemd::{SYSTEMD_SERVICE, State, action_for};
+use crate::arguments::{Field, TextField, WithMap, arguments, at_least_one_of, named};
 use crate::catalogue::{Spec, module};
 use crate::program::{CommandResult, command_line};
 use crate::{Call, Reply};
 
-pub const SERVICE: Spec = module(
-    "service",
-    "name|service|unit state:reloaded,restarted,started,stopped enabled:bool sleep:float pattern \
-     runlevel=default arguments|args use=auto daemon_reload|daemon-reload:bool \
-     daemon_reexec|daemon-reexec:bool masked:bool force:bool scope no_block:bool",
-    |call| Box::pin(service(call)),
-)
-.untested("OpenRC and chkconfig");
+pub const SERVICE: Spec =
+    module!("service", WithMap<ServiceArgs>, service).untested("OpenRC and chkconfig");
 
-async fn uses_systemd(call: &Call<'_>) -> Result<bool> {
-    let chosen = call.text_or_empty("use").to_lowercase();
+arguments! {
+    struct ServiceArgs {
+        #[aliases("service", "unit")]
+        name: Option<String>,
+        state: Option<State>,
+        enabled: Option<bool>,
+        own: OwnArgs,
+        systemd_only: WithMap<SystemdOnlyArgs>,
+    }
+}
+
+arguments! {
+    /// The parameters that are not passed on to `systemd_service`.
+    struct OwnArgs {
+        sleep: Option<Duration>,
+        pattern: Option<String>,
+        runlevel: String = "default",
+        #[aliases("args")]
+        arguments: Option<String>,
+        r#use: String = "auto",
+    }
+}
+
+arguments! {
+    #[expect(dead_code, reason = "they are passed on to `systemd_service`")]
+    struct SystemdOnlyArgs {
+        #[aliases("daemon-reload")]
+        daemon_reload: bool,
+        #[aliases("daemon-reexec")]
+        daemon_reexec: bool,
+        masked: bool,
+        force: bool,
+        scope: Option<String>,
+        no_block: bool,
+    }
+}
+
+async fn uses_systemd(call: &Call<'_>, args: &ServiceArgs) -> Result<bool> {
+    let chosen = args.own.r#use.to_lowercase();
     let chosen =
         chosen.trim_start_matches("ansible.builtin.").trim_start_matches("ansible.legacy.");
     ensure!(
@@ -36,33 +70,38 @@ async fn uses_systemd(call: &Call<'_>) -> Result<bool> {
     })
 }
 
-async fn service(call: &Call<'_>) -> Result<Reply> {
-    if !uses_systemd(call).await? {
-        return init_script(call).await;
+async fn service(call: &Call<'_>, args: &WithMap<ServiceArgs>) -> Result<Reply> {
+    if !uses_systemd(call, args).await? {
+        return init_script(call, args).await;
     }
     let mut given = call.task.defaults_of(&crate::Module::Native(&SYSTEMD_SERVICE))?;
-    given.extend(call.0.clone());
-    for name in ["sleep", "pattern", "arguments"].into_iter().filter(|name| call.has(name)) {
+    given.extend(args.map.clone());
+    let own = &args.own;
+    let ignored = [
+        ("sleep", own.sleep.is_some()),
+        ("pattern", own.pattern.is_some()),
+        ("arguments", own.arguments.is_some()),
+    ];
+    for (name, _) in ignored.iter().filter(|(_, is_given)| *is_given) {
         call.warn(format!("Ignoring \"{name}\" as it is not used in \"systemd\""));
     }
-    given.retain(|name, _| {
-        !matches!(name.as_str(), Some("sleep" | "pattern" | "arguments" | "runlevel" | "use"))
-    });
+    for parameter in OwnArgs::KIND.members() {
+        given.shift_remove(parameter.name);
+    }
     call.forward(&SYSTEMD_SERVICE, given).await
 }
 
-async fn init_script(call: &Call<'_>) -> Result<Reply> {
-    call.at_least_one_of(&["state", "enabled"])?;
-    let systemd_only = ["daemon_reload", "daemon_reexec", "masked", "force", "scope", "no_block"];
-    if let Some(name) = systemd_only.iter().find(|name| call.has(name)) {
+async fn init_script(call: &Call<'_>, args: &ServiceArgs) -> Result<Reply> {
+    at_least_one_of!(args.state, args.enabled)?;
+    if let Some(name) = args.systemd_only.map.keys().next() {
         bail!("{name} needs systemd, which the host does not run");
     }
-    let name = call.operand("name")?;
-    let arguments = [name, call.text_or_empty("runlevel"), call.text_or_empty("pattern")];
+    let name = named!(args.name).operand()?;
+    let arguments = [name, &args.own.runlevel, args.own.pattern.or_empty()];
     let found = call.probe(call.script(include_str!("service.sh")).args(arguments)).await?;
     ensure!(found.has("script"), "Could not find the requested service {name}: host");
     let mut reply = Reply::new(false).with("name", name);
-    if let Some(on) = call.optional_flag("enabled") {
+    if let Some(on) = args.enabled {
         let program = match call.first_installed(&["update-rc.d", "rc-update", "chkconfig"]).await?
         {
             _ if on == found.has("enabled") => None,
@@ -74,7 +113,7 @@ async fn init_script(call: &Call<'_>) -> Result<Reply> {
                 "rc-update",
                 if on { "add" } else { "delete" },
                 name,
-                call.text_or_empty("runlevel")
+                &args.own.runlevel
             ]),
             _ => Some(command_line!["chkconfig", name, if on { "on" } else { "off" }]),
         };
@@ -84,19 +123,19 @@ async fn init_script(call: &Call<'_>) -> Result<Reply> {
         }
         reply.set("enabled", on);
     }
-    let Some(state) = call.text("state") else { return Ok(reply) };
+    let Some(state) = args.state else { return Ok(reply) };
     let script = |action: &str| {
-        command_line![format!("/etc/init.d/{name}"), action].split(call.text_or_empty("arguments"))
+        command_line![format!("/etc/init.d/{name}"), action].split(args.own.arguments.or_empty())
     };
-    let is_running = match call.non_empty("pattern") {
+    let is_running = match args.own.pattern.non_empty() {
         Some(pattern) => found.text("processes").contains(pattern),
         None => is_running(&call.query(&script("status")?).await?, name),
     };
     match action_for(state, is_running) {
         // A script need not know `restart`, and may fail to stop what is not running.
-        Some(_) if state == "restarted" && !call.is_check() => {
+        Some(_) if state == State::Restarted && !call.is_check() => {
             call.try_change(&script("stop")?).await?;
-            tokio::time::sleep(call.seconds("sleep")).await;
+            tokio::time::sleep(args.own.sleep.unwrap_or_default()).await;
             call.change(&script("start")?).await?
         }
         Some(action) => call.change(&script(action)?).await?,
@@ -104,7 +143,7 @@ async fn init_script(call: &Call<'_>) -> Result<Reply> {
     };
     Ok(reply
         .with("changed", true)
-        .with("state", if state == "stopped" { state } else { "started" }))
+        .with("state", if state == State::Stopped { state } else { State::Started }))
 }
 
 /// Whether an init script's `status` says that the service runs. Many scripts exit with 0 whatever

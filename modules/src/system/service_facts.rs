@@ -9,8 +9,8 @@ use crate::catalogue::{Spec, module};
 use crate::program::command_line;
 use crate::{Call, Reply};
 
-pub const SERVICE_FACTS: Spec = module("service_facts", "", |call| Box::pin(service_facts(call)))
-    .untested("OpenRC and chkconfig");
+pub const SERVICE_FACTS: Spec =
+    module!("service_facts", service_facts).untested("OpenRC and chkconfig");
 
 async fn service_facts(call: &Call<'_>) -> Result<Reply> {
     let found = call.probe_slow(call.script(include_str!("service_facts.sh"))).await?;

@@ -3,50 +3,81 @@
 use anyhow::{Context, Result, ensure};
 use muster_inventory::{Map, Value};
 
+use crate::arguments::{TextField, arguments, choices, named};
 use crate::catalogue::{Spec, module};
 use crate::prefetch::prefetch;
 use crate::program::{CommandLine, command_line};
 use crate::{Call, Reply};
 
-pub const SYSTEMD_SERVICE: Spec = module(
-    "systemd_service",
-    "name|service|unit state:reloaded,restarted,started,stopped enabled:bool force:bool \
-     masked:bool daemon_reload|daemon-reload:bool daemon_reexec|daemon-reexec:bool \
-     scope:system,user,global=system no_block:bool",
-    |call| Box::pin(systemd_service(call)),
-)
-.with_aliases(&["systemd"]);
+pub const SYSTEMD_SERVICE: Spec =
+    module!("systemd_service", SystemdArgs, systemd_service).with_aliases(&["systemd"]);
 
-async fn systemd_service(call: &Call<'_>) -> Result<Reply> {
-    let mut systemctl = command_line!["systemctl"].flag("--no-block", call.flag("no_block"));
-    if call.text_or_empty("scope") != "system" {
+arguments! {
+    struct SystemdArgs {
+        #[aliases("service", "unit")]
+        name: Option<String>,
+        state: Option<State>,
+        enabled: Option<bool>,
+        force: bool,
+        masked: Option<bool>,
+        #[aliases("daemon-reload")]
+        daemon_reload: bool,
+        #[aliases("daemon-reexec")]
+        daemon_reexec: bool,
+        scope: Scope = Scope::System,
+        no_block: bool,
+    }
+}
+
+choices! {
+    pub(super) enum State {
+        Reloaded = "reloaded",
+        Restarted = "restarted",
+        Started = "started",
+        Stopped = "stopped",
+    }
+}
+
+choices! {
+    enum Scope {
+        System = "system",
+        User = "user",
+        Global = "global",
+    }
+}
+
+async fn systemd_service(call: &Call<'_>, args: &SystemdArgs) -> Result<Reply> {
+    let mut systemctl = command_line!["systemctl"].flag("--no-block", args.no_block);
+    if args.scope != Scope::System {
         // sudo does not pass on where the user's own systemd listens.
         let found = call
             .probe(call.script(r#"field folder; echo "${XDG_RUNTIME_DIR:-/run/user/$(id -u)}""#))
             .await?;
-        systemctl = systemctl
-            .arg(format!("--{}", call.text_or_empty("scope")))
-            .env("XDG_RUNTIME_DIR", found.text("folder"));
+        systemctl =
+            systemctl.arg(format!("--{}", args.scope)).env("XDG_RUNTIME_DIR", found.text("folder"));
     }
-    for (name, action) in [("daemon_reload", "daemon-reload"), ("daemon_reexec", "daemon-reexec")] {
-        if call.flag(name) {
+    for (is_wanted, action) in
+        [(args.daemon_reload, "daemon-reload"), (args.daemon_reexec, "daemon-reexec")]
+    {
+        if is_wanted {
             call.change(&systemctl.clone().arg(action)).await?;
         }
     }
-    let mut reply = Reply::new(false).with("name", call.text("name")).with("status", Map::new());
-    if !call.has("name") && !["state", "enabled", "masked"].iter().any(|name| call.has(name)) {
+    let mut reply = Reply::new(false).with("name", args.name.as_deref()).with("status", Map::new());
+    let changes_unit = args.state.is_some() || args.enabled.is_some() || args.masked.is_some();
+    if args.name.is_none() && !changes_unit {
         return Ok(reply);
     }
-    let name = call.operand("name")?;
+    let name = named!(args.name).operand()?;
     ensure!(
         !name.contains(['*', '?', '[']),
         "This module does not currently support using glob patterns: {name}"
     );
     let on_unit = |action: &str| systemctl.clone().args([action, name]);
-    if call.has("enabled") || call.has("masked") {
+    if args.enabled.is_some() || args.masked.is_some() {
         prefetch!(call, call.query(&on_unit("show")), call.query(&on_unit("is-enabled")));
     }
-    let status = status(call, &on_unit("show")).await?;
+    let status = status(call, args, &on_unit("show")).await?;
     let property = |key: &str| status.get(key).and_then(Value::as_str).unwrap_or_default();
     let must_exist = || {
         ensure!(
@@ -63,58 +94,58 @@ async fn systemd_service(call: &Call<'_>) -> Result<Reply> {
     );
     // `show` knows nothing of a template, and does not tell a mask that ends at the next boot from
     // a lasting one.
-    if let Some(masked) = call.optional_flag("masked")
+    if let Some(masked) = args.masked
         && masked != (call.query(&on_unit("is-enabled")).await?.stdout.trim() == "masked")
     {
         let action = if masked { "mask" } else { "unmask" };
-        call.change(&on_unit(action).flag("--force", call.flag("force"))).await?;
+        call.change(&on_unit(action).flag("--force", args.force)).await?;
         reply.changed_if(true);
     }
-    if let Some(enabled) = call.optional_flag("enabled") {
+    if let Some(enabled) = args.enabled {
         must_exist()?;
         let answer = call.query(&on_unit("is-enabled")).await?;
         let is_enabled = answer.is_ok()
             && !["enabled-runtime", "indirect", "alias"].contains(&answer.stdout.trim());
         if enabled != is_enabled {
             let action = if enabled { "enable" } else { "disable" };
-            call.change(&on_unit(action).flag("--force", call.flag("force"))).await?;
+            call.change(&on_unit(action).flag("--force", args.force)).await?;
             reply.changed_if(true);
         }
         reply.set("enabled", enabled);
     }
-    if let Some(state) = call.text("state") {
+    if let Some(state) = args.state {
         must_exist()?;
         ensure!(!property("ActiveState").is_empty(), "Service is in unknown state");
         let is_running = ["active", "activating"].contains(&property("ActiveState"))
-            || state == "stopped" && property("ActiveState") == "deactivating";
+            || state == State::Stopped && property("ActiveState") == "deactivating";
         if let Some(action) = action_for(state, is_running) {
             let result = call.try_change(&on_unit(action)).await?;
             ensure!(result.is_ok(), "Unable to {action} service {name}: {}", result.stderr);
             reply.changed_if(true);
         }
-        reply.set("state", if state == "stopped" { state } else { "started" });
+        reply.set("state", if state == State::Stopped { state } else { State::Started });
     }
     Ok(reply.with("status", status))
 }
 
-pub(super) fn action_for(state: &str, is_running: bool) -> Option<&'static str> {
+pub(super) fn action_for(state: State, is_running: bool) -> Option<&'static str> {
     match (state, is_running) {
-        ("stopped", false) | ("started", true) => None,
-        ("stopped", true) => Some("stop"),
+        (State::Stopped, false) | (State::Started, true) => None,
+        (State::Stopped, true) => Some("stop"),
         (_, false) => Some("start"),
-        ("reloaded", true) => Some("reload"),
+        (State::Reloaded, true) => Some("reload"),
         _ => Some("restart"),
     }
 }
 
 /// The unit's properties. They are empty for a template or a global unit, which has none and can
 /// still be enabled.
-async fn status(call: &Call<'_>, show: &CommandLine) -> Result<Map> {
+async fn status(call: &Call<'_>, args: &SystemdArgs, show: &CommandLine) -> Result<Map> {
     let shown = call.query(show).await?;
-    let is_abstract = call.text_or_empty("scope") == "global"
-        || call.text_or_empty("name").ends_with('@')
-        || call.text_or_empty("name").contains("@.");
-    let shown = if is_abstract || !call.has("state") {
+    let is_abstract = args.scope == Scope::Global
+        || args.name.or_empty().ends_with('@')
+        || args.name.or_empty().contains("@.");
+    let shown = if is_abstract || args.state.is_none() {
         shown
     } else {
         shown.checked(show).context("systemd does not answer")?

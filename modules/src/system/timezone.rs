@@ -3,26 +3,41 @@
 use anyhow::{Result, ensure};
 use muster_inventory::map;
 
+use crate::arguments::{TextField, arguments, at_least_one_of, choices, named};
 use crate::catalogue::{Spec, module};
 use crate::files::FileWriter;
 use crate::prefetch::prefetch;
 use crate::program::command_line;
 use crate::{Call, Reply};
 
-pub const TIMEZONE: Spec =
-    module("timezone", "name hwclock|rtc:local,UTC", |call| Box::pin(timezone(call)))
-        .in_collection("community.general")
-        .untested("`hwclock`");
+pub const TIMEZONE: Spec = module!("timezone", TimezoneArgs, timezone)
+    .in_collection("community.general")
+    .untested("`hwclock`");
 
-async fn timezone(call: &Call<'_>) -> Result<Reply> {
-    call.at_least_one_of(&["name", "hwclock"])?;
-    call.operands("name")?;
+arguments! {
+    struct TimezoneArgs {
+        name: Option<String>,
+        #[aliases("rtc")]
+        hwclock: Option<Clock>,
+    }
+}
+
+choices! {
+    enum Clock {
+        Local = "local",
+        Utc = "UTC",
+    }
+}
+
+async fn timezone(call: &Call<'_>, args: &TimezoneArgs) -> Result<Reply> {
+    at_least_one_of!(args.name, args.hwclock)?;
+    named!(args.name).optional_operand()?;
     let probe =
-        || call.probe(call.script(include_str!("timezone.sh")).args([call.text_or_empty("name")]));
+        || call.probe(call.script(include_str!("timezone.sh")).args([args.name.or_empty()]));
     prefetch!(call, probe(), call.read_ahead("/etc/timezone"));
     let found = probe().await?;
     let mut reply = Reply::new(false);
-    if let Some(name) = call.text("name") {
+    if let Some(name) = args.name.as_deref() {
         ensure!(found.has("known"), "given timezone \"{name}\" is not available");
         if found.text("current") != name {
             let link = command_line![
@@ -51,7 +66,7 @@ async fn timezone(call: &Call<'_>) -> Result<Reply> {
             reply.changed_if(saved.is("changed"));
         }
     }
-    let wants_local = call.text("hwclock").map(|clock| clock == "local");
+    let wants_local = args.hwclock.map(|clock| clock == Clock::Local);
     if let Some(local) = wants_local.filter(|local| *local != found.has("local")) {
         let direct =
             command_line!["hwclock", "--systohc", if local { "--localtime" } else { "--utc" }];

@@ -3,34 +3,88 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
-use muster_inventory::{Value, map};
+use muster_inventory::map;
 
 use super::account::{Record, default_home};
 use super::user_key;
+use crate::arguments::{
+    HostPath, Presence, Secret, TextField, arguments, choices, named, require_single_line,
+};
 use crate::catalogue::{Spec, module};
 use crate::files::Extra;
 use crate::prefetch::prefetch;
 use crate::program::{CommandLine, command_line};
 use crate::{Call, Reply};
 
-pub const USER: Spec = module(
-    "user",
-    "name|user! state:absent,present=present uid:int non_unique:bool comment group groups:list \
-     append:bool shell:path home:path create_home|createhome:bool=yes move_home:bool skeleton \
-     umask system:bool force:bool remove:bool local:bool seuser password \
-     update_password:always,on_create=always password_lock:bool expires:float \
-     password_expire_max:int password_expire_min:int password_expire_warn:int \
-     password_expire_account_disable:int uid_min:int uid_max:int generate_ssh_key:bool \
-     ssh_key_bits:int ssh_key_type=rsa ssh_key_file:path ssh_key_comment \
-     ssh_key_passphrase:secret",
-    |call| Box::pin(user(call)),
-)
-.with_unsupported(&["hidden", "login_class", "profile", "authorization", "role"]);
+pub const USER: Spec = module!("user", UserArgs, user).with_unsupported(&[
+    "hidden",
+    "login_class",
+    "profile",
+    "authorization",
+    "role",
+]);
 
-async fn user(call: &Call<'_>) -> Result<Reply> {
-    let name = call.operand("name")?;
-    call.require_single_line(&["name", "password"])?;
-    let password = call.text_or_empty("password");
+arguments! {
+    pub(super) struct UserArgs {
+        #[aliases("user")]
+        name: String,
+        state: Presence = Presence::Present,
+        uid: Option<i64>,
+        non_unique: bool,
+        comment: Option<String>,
+        group: Option<String>,
+        groups: Option<Vec<String>>,
+        append: bool,
+        shell: Option<HostPath>,
+        home: Option<HostPath>,
+        #[aliases("createhome")]
+        create_home: bool = true,
+        move_home: bool,
+        skeleton: Option<String>,
+        umask: Option<String>,
+        system: bool,
+        pub force: bool,
+        remove: bool,
+        local: bool,
+        seuser: Option<String>,
+        password: Option<String>,
+        update_password: UpdatePassword = UpdatePassword::Always,
+        password_lock: Option<bool>,
+        /// Seconds since 1970.
+        expires: Option<f64>,
+        password_expire_max: Option<i64>,
+        password_expire_min: Option<i64>,
+        password_expire_warn: Option<i64>,
+        password_expire_account_disable: Option<i64>,
+        uid_min: Option<i64>,
+        uid_max: Option<i64>,
+        generate_ssh_key: bool,
+        pub ssh_key_bits: Option<i64>,
+        pub ssh_key_type: String = "rsa",
+        pub ssh_key_file: Option<HostPath>,
+        pub ssh_key_comment: Option<String>,
+        pub ssh_key_passphrase: Option<Secret>,
+    }
+}
+
+choices! {
+    enum UpdatePassword {
+        Always = "always",
+        OnCreate = "on_create",
+    }
+}
+
+impl UserArgs {
+    /// The names in `groups`, whose items may have commas of their own.
+    fn group_names(&self) -> impl Iterator<Item = &str> {
+        self.groups.iter().flatten().flat_map(|names| names.split(',')).map(str::trim)
+    }
+}
+
+async fn user(call: &Call<'_>, args: &UserArgs) -> Result<Reply> {
+    let name = named!(args.name).operand()?;
+    require_single_line!(args.name, args.password)?;
+    let password = args.password.or_empty();
     ensure!(
         !password.contains(':'),
         "password must be a hash, which has no colon; see the password_hash filter"
@@ -44,18 +98,16 @@ async fn user(call: &Call<'_>) -> Result<Reply> {
         }
     }
     let _lock = call.lock("accounts").await?;
-    prefetch_account(call, name).await?;
-    let found = Record::named(call, "passwd", name).await?;
-    let mut reply = Reply::new(found.is_some() != call.wants_present())
+    prefetch_account(call, args, name).await?;
+    let found = Record::named(call, "passwd", name, args.local).await?;
+    let mut reply = Reply::new(found.is_some() != args.state.is_present())
         .with("name", name)
-        .with("state", call.text_or_empty("state"));
+        .with("state", args.state);
     match &found {
-        None if !call.wants_present() || call.is_check() => return Ok(reply),
-        Some(_) if !call.wants_present() => {
-            let userdel = command_line!["userdel"]
-                .flag("-f", call.flag("force"))
-                .flag("-r", call.flag("remove"))
-                .arg(name);
+        None if !args.state.is_present() || call.is_check() => return Ok(reply),
+        Some(_) if !args.state.is_present() => {
+            let userdel =
+                command_line!["userdel"].flag("-f", args.force).flag("-r", args.remove).arg(name);
             let result = call.change(&userdel).await?;
             let output = if result.stderr.is_empty() {
                 map! {}
@@ -63,28 +115,26 @@ async fn user(call: &Call<'_>) -> Result<Reply> {
                 result.output()
             };
             return Ok(reply
-                .with("force", call.flag("force"))
-                .with("remove", call.flag("remove"))
+                .with("force", args.force)
+                .with("remove", args.remove)
                 .with_all(output));
         }
         None => {
-            call.change(&useradd_command(call, name).await?.arg(name)).await?;
-            reply.values.extend(
-                map! { "system" => call.flag("system"), "create_home" => call.flag("create_home") },
-            );
+            call.change(&useradd_command(call, args, name).await?.arg(name)).await?;
+            reply
+                .values
+                .extend(map! { "system" => args.system, "create_home" => args.create_home });
         }
         Some(found) => {
-            reply.changed_if(modify(call, found).await?);
-            reply.values.extend(
-                map! { "append" => call.flag("append"), "move_home" => call.flag("move_home") },
-            );
+            reply.changed_if(modify(call, args, found).await?);
+            reply.values.extend(map! { "append" => args.append, "move_home" => args.move_home });
         }
     }
-    reply.changed_if(update_shadow(call, name, found.is_none()).await?);
-    let account = Record::named(call, "passwd", name)
+    reply.changed_if(update_shadow(call, args, name, found.is_none()).await?);
+    let account = Record::named(call, "passwd", name, args.local)
         .await?
         .with_context(|| format!("failed to look up user name: {name}"))?;
-    reply.changed_if(call.flag("create_home") && make_home(call, &account).await?);
+    reply.changed_if(args.create_home && make_home(call, args, &account).await?);
     reply.values.extend(map! {
         "uid" => account.number(2),
         "group" => account.number(3),
@@ -92,39 +142,33 @@ async fn user(call: &Call<'_>) -> Result<Reply> {
         "home" => account.column(5),
         "shell" => account.column(6),
     });
-    if call.has("groups") {
-        reply.set("groups", call.list("groups").join(","));
+    if let Some(groups) = &args.groups {
+        reply.set("groups", groups.join(","));
     }
-    if call.has("password") {
+    if args.password.is_some() {
         reply.set("password", "NOT_LOGGING_PASSWORD");
     }
-    if call.flag("generate_ssh_key") {
-        user_key::ensure_key(call, &account, reply).await
+    if args.generate_ssh_key {
+        user_key::ensure_key(call, args, &account, reply).await
     } else {
         Ok(reply)
     }
 }
 
-async fn prefetch_account(call: &Call<'_>, name: &str) -> Result<()> {
-    let home = call.non_empty("home").map_or_else(|| default_home(name), str::to_owned);
+async fn prefetch_account(call: &Call<'_>, args: &UserArgs, name: &str) -> Result<()> {
+    let home = args.home.non_empty().map_or_else(|| default_home(name), str::to_owned);
     let groups = async {
-        for group in call
-            .list("groups")
-            .iter()
-            .flat_map(|names| names.split(','))
-            .map(str::trim)
-            .chain(call.non_empty("group"))
-        {
+        for group in args.group_names().chain(args.group.non_empty()) {
             Record::group(call, group).await.ok();
         }
-        if call.has("groups") {
+        if args.groups.is_some() {
             all_groups(call).await.ok();
         }
     };
     prefetch!(
         call,
-        Record::named(call, "passwd", name),
-        Record::named(call, "shadow", name),
+        Record::named(call, "passwd", name, args.local),
+        Record::named(call, "shadow", name, args.local),
         call.inspect(&home, Extra::Nothing),
         groups
     );
@@ -140,15 +184,9 @@ async fn group_named(call: &Call<'_>, name: &str) -> Result<Record> {
     Record::group(call, name).await?.with_context(|| format!("Group {name} does not exist"))
 }
 
-async fn wanted_groups(call: &Call<'_>) -> Result<BTreeSet<String>> {
+async fn wanted_groups(call: &Call<'_>, args: &UserArgs) -> Result<BTreeSet<String>> {
     let mut names = BTreeSet::new();
-    for name in call
-        .list("groups")
-        .iter()
-        .flat_map(|names| names.split(','))
-        .map(str::trim)
-        .filter(|name| !name.is_empty())
-    {
+    for name in args.group_names().filter(|name| !name.is_empty()) {
         names.insert(group_named(call, name).await?.column(0).to_owned());
     }
     Ok(names)
@@ -158,50 +196,53 @@ fn comma_separated(groups: &BTreeSet<String>) -> String {
     groups.iter().map(String::as_str).collect::<Vec<_>>().join(",")
 }
 
-async fn useradd_command(call: &Call<'_>, name: &str) -> Result<CommandLine> {
+async fn useradd_command(call: &Call<'_>, args: &UserArgs, name: &str) -> Result<CommandLine> {
     let mut program = command_line!["useradd"]
-        .option("-u", call.number("uid"))
-        .flag("-o", call.has("uid") && call.flag("non_unique"));
-    program = match call.text("group") {
+        .option("-u", args.uid)
+        .flag("-o", args.uid.is_some() && args.non_unique);
+    program = match args.group.as_deref() {
         Some(group) => program.args(["-g", group_named(call, group).await?.column(2)]),
         // useradd refuses to make a group that is there already.
         None => program.flag("-N", Record::group(call, name).await?.is_some()),
     };
     program = program.option(
         "-G",
-        Some(comma_separated(&wanted_groups(call).await?)).filter(|groups| !groups.is_empty()),
+        Some(comma_separated(&wanted_groups(call, args).await?))
+            .filter(|groups| !groups.is_empty()),
     );
-    program = [("-c", "comment"), ("-d", "home"), ("-s", "shell"), ("-Z", "seuser")]
-        .iter()
-        .fold(program, |program, (option, name)| program.option(option, call.text(name)));
-    let settings = ["uid_min", "uid_max", "umask"]
-        .into_iter()
-        .filter_map(|name| Some(format!("{}={}", name.to_uppercase(), call.value(name)?)));
-    program = settings.fold(program, |program, setting| program.arg("-K").arg(setting));
-    let makes_home = call.flag("create_home");
+    program = program
+        .option("-c", args.comment.as_ref())
+        .option("-d", args.home.as_ref())
+        .option("-s", args.shell.as_ref())
+        .option("-Z", args.seuser.as_ref())
+        .option("-K", args.uid_min.map(|limit| format!("UID_MIN={limit}")))
+        .option("-K", args.uid_max.map(|limit| format!("UID_MAX={limit}")))
+        .option("-K", args.umask.as_ref().map(|umask| format!("UMASK={umask}")));
+    let makes_home = args.create_home;
     Ok(program
         .arg(if makes_home { "-m" } else { "-M" })
-        .option("-k", call.non_empty("skeleton").filter(|_| makes_home))
-        .flag("-r", call.flag("system")))
+        .option("-k", args.skeleton.non_empty().filter(|_| makes_home))
+        .flag("-r", args.system))
 }
 
-async fn modify(call: &Call<'_>, found: &Record) -> Result<bool> {
-    let differing = |name, column| {
-        call.value(name).map(ToString::to_string).filter(|wanted| wanted != found.column(column))
-    };
+async fn modify(call: &Call<'_>, args: &UserArgs, found: &Record) -> Result<bool> {
+    let uid = args.uid.filter(|uid| uid.to_string() != found.column(2));
+    let comment = args.comment.as_deref().filter(|comment| *comment != found.column(4));
+    let home = args.home.as_deref().filter(|home| *home != found.column(5));
+    let shell = args.shell.as_deref().filter(|shell| *shell != found.column(6));
     let mut options = command_line![]
-        .option("-u", differing("uid", 2))
-        .flag("-o", differing("uid", 2).is_some() && call.flag("non_unique"));
-    options = options.option("-c", differing("comment", 4)).option("-s", differing("shell", 6));
-    options = options
-        .option("-d", differing("home", 5))
-        .flag("-m", differing("home", 5).is_some() && call.flag("move_home"));
-    if let Some(group) = call.text("group") {
+        .option("-u", uid)
+        .flag("-o", uid.is_some() && args.non_unique)
+        .option("-c", comment)
+        .option("-s", shell)
+        .option("-d", home)
+        .flag("-m", home.is_some() && args.move_home);
+    if let Some(group) = args.group.as_deref() {
         let record = group_named(call, group).await?;
         options =
             options.option("-g", Some(record.column(2)).filter(|gid| *gid != found.column(3)));
     }
-    if call.has("groups") {
+    if args.groups.is_some() {
         let all = all_groups(call).await?;
         let has_user = |line: &&str| {
             line.rsplit(':')
@@ -214,12 +255,10 @@ async fn modify(call: &Call<'_>, found: &Record) -> Result<bool> {
             .filter_map(|line| line.split(':').next())
             .map(String::from)
             .collect();
-        let wanted = wanted_groups(call).await?;
-        let differs =
-            if call.flag("append") { !wanted.is_subset(&current) } else { wanted != current };
+        let wanted = wanted_groups(call, args).await?;
+        let differs = if args.append { !wanted.is_subset(&current) } else { wanted != current };
         if differs {
-            options =
-                options.flag("-a", call.flag("append")).arg("-G").arg(comma_separated(&wanted));
+            options = options.flag("-a", args.append).arg("-G").arg(comma_separated(&wanted));
         }
     }
     if !options.words.is_empty() {
@@ -230,37 +269,31 @@ async fn modify(call: &Call<'_>, found: &Record) -> Result<bool> {
 
 /// Updates everything that `shadow` holds: the password, its lock and the expiry settings. Returns
 /// whether anything changed.
-async fn update_shadow(call: &Call<'_>, name: &str, is_new: bool) -> Result<bool> {
-    const AGES: [(&str, &str, usize); 5] = [
-        ("password_expire_min", "-m", 3),
-        ("password_expire_max", "-M", 4),
-        ("password_expire_warn", "-W", 5),
-        ("password_expire_account_disable", "-I", 6),
-        ("expires", "-E", 7),
+async fn update_shadow(call: &Call<'_>, args: &UserArgs, name: &str, is_new: bool) -> Result<bool> {
+    let expiry_day = args.expires.map(|seconds| (seconds / 86400.0).floor() as i64);
+    // Each number of days, with its option for `chage` and its column in `shadow`.
+    let wanted_ages = [
+        (args.password_expire_min, "-m", 3),
+        (args.password_expire_max, "-M", 4),
+        (args.password_expire_warn, "-W", 5),
+        (args.password_expire_account_disable, "-I", 6),
+        (expiry_day, "-E", 7),
     ];
-    let is_any_given = AGES
-        .iter()
-        .map(|(name, ..)| *name)
-        .chain(["password", "password_lock"])
-        .any(|name| call.has(name));
+    let is_any_given = wanted_ages.iter().any(|(days, ..)| days.is_some())
+        || args.password.is_some()
+        || args.password_lock.is_some();
     if !is_any_given {
         return Ok(false);
     }
-    let shadow = Record::named(call, "shadow", name)
+    let shadow = Record::named(call, "shadow", name, args.local)
         .await?
         .with_context(|| format!("cannot read the shadow entry of {name}"))?;
-    let is_password_changed = set_password(call, name, shadow.column(1), is_new).await?;
-    let wanted = |name: &str| {
-        let amount = call.value(name).and_then(Value::as_float)?;
-        let days = if name == "expires" { (amount / 86400.0).floor() } else { amount };
-        Some((days as i64).max(-1))
-    };
-    let ages = AGES.iter().fold(command_line![], |ages, (name, option, column)| {
-        ages.option(
-            option,
-            wanted(name).filter(|days| *days != shadow.number(*column).unwrap_or(-1)),
-        )
-    });
+    let is_password_changed = set_password(call, args, name, shadow.column(1), is_new).await?;
+    let mut ages = command_line![];
+    for (days, option, column) in wanted_ages {
+        let current = shadow.number(column).unwrap_or(-1);
+        ages = ages.option(option, days.map(|days| days.max(-1)).filter(|days| *days != current));
+    }
     if !ages.words.is_empty() {
         call.change(&command_line!["chage"].args(&ages.words).arg(name)).await?;
     }
@@ -268,15 +301,21 @@ async fn update_shadow(call: &Call<'_>, name: &str, is_new: bool) -> Result<bool
 }
 
 /// Sets the password's hash and its lock. Returns whether either changed.
-async fn set_password(call: &Call<'_>, name: &str, current: &str, is_new: bool) -> Result<bool> {
+async fn set_password(
+    call: &Call<'_>,
+    args: &UserArgs,
+    name: &str,
+    current: &str,
+    is_new: bool,
+) -> Result<bool> {
     let current_hash = current.trim_start_matches('!');
     let needs_update = |given: &&str| {
         is_new
-            || call.text_or_empty("update_password") == "always"
+            || args.update_password == UpdatePassword::Always
                 && given.trim_start_matches('!') != current_hash
     };
-    let new_hash = call.text("password").filter(needs_update);
-    let program = match (new_hash, call.optional_flag("password_lock")) {
+    let new_hash = args.password.as_deref().filter(needs_update);
+    let program = match (new_hash, args.password_lock) {
         (Some(hash), lock) => {
             let lock_prefix = if lock == Some(true) { "!" } else { "" };
             // usermod would have the hash on its command line.
@@ -293,16 +332,16 @@ async fn set_password(call: &Call<'_>, name: &str, current: &str, is_new: bool) 
     call.change(&program).await.map(|_| true)
 }
 
-async fn make_home(call: &Call<'_>, account: &Record) -> Result<bool> {
-    ensure!(call.text_or_empty("umask").chars().all(|c| c.is_digit(8)), "umask must be octal");
+async fn make_home(call: &Call<'_>, args: &UserArgs, account: &Record) -> Result<bool> {
+    ensure!(args.umask.or_empty().chars().all(|c| c.is_digit(8)), "umask must be octal");
     let home = account.column(5);
     let is_missing =
         home.starts_with('/') && call.inspect(home, Extra::Nothing).await?.lstat().is_none();
     if is_missing {
         let owner = format!("{}:{}", account.column(2), account.column(3));
-        let skeleton = call.non_empty("skeleton").unwrap_or("/etc/skel");
+        let skeleton = args.skeleton.non_empty().unwrap_or("/etc/skel");
         let script = call.script(include_str!("user_home.sh"));
-        call.apply(script.args([home, &owner, skeleton, call.text_or_empty("umask")])).await?;
+        call.apply(script.args([home, &owner, skeleton, args.umask.or_empty()])).await?;
     }
     Ok(is_missing)
 }

@@ -4,30 +4,33 @@ use anyhow::Result;
 use muster_inventory::map;
 
 use super::account::Record;
+use super::user::UserArgs;
+use crate::arguments::TextField;
 use crate::files::{Extra, join};
 use crate::program::command_line;
 use crate::{Call, Reply};
 
 pub(super) async fn ensure_key(
     call: &Call<'_>,
+    args: &UserArgs,
     account: &Record,
     mut reply: Reply,
 ) -> Result<Reply> {
-    let kind = call.text_or_empty("ssh_key_type");
+    let kind = args.ssh_key_type.as_str();
     let path = join(
         account.column(5),
-        call.non_empty("ssh_key_file").unwrap_or(&format!(".ssh/id_{kind}")),
+        args.ssh_key_file.non_empty().unwrap_or(&format!(".ssh/id_{kind}")),
     );
     let has_key = call.inspect(&path, Extra::Nothing).await?.lstat().is_some()
         || call.inspect(&format!("{path}.pub"), Extra::Nothing).await?.lstat().is_some();
-    if call.flag("force") || !has_key {
+    if args.force || !has_key {
         let script = Call::with_work_folder(call.script(include_str!("user_key.sh")))
             .var("KEY", &path)
             .var("OWNER", format!("{}:{}", account.column(2), account.column(3)))
-            .var("PASSPHRASE", call.text_or_empty("ssh_key_passphrase"))
-            .flag("HAS_COMMENT", call.has("ssh_key_comment"))
-            .var("COMMENT", call.text_or_empty("ssh_key_comment"));
-        let bits = call.number("ssh_key_bits").filter(|bits| *bits > 0);
+            .var("PASSPHRASE", args.ssh_key_passphrase.or_empty())
+            .flag("HAS_COMMENT", args.ssh_key_comment.is_some())
+            .var("COMMENT", args.ssh_key_comment.or_empty());
+        let bits = args.ssh_key_bits.filter(|bits| *bits > 0);
         let options = command_line!["-t", kind].option("-b", bits);
         call.apply(script.args(options.words)).await?;
         reply.changed_if(true);
