@@ -87,17 +87,8 @@ impl TaskContext<'_> {
 }
 
 pub struct Call<'a> {
-    by_name: crate::by_name::Arguments,
     pub(crate) task: &'a TaskContext<'a>,
     prefetcher: Option<Arc<Prefetcher>>,
-}
-
-impl std::ops::Deref for Call<'_> {
-    type Target = crate::by_name::Arguments;
-
-    fn deref(&self) -> &Self::Target {
-        &self.by_name
-    }
 }
 
 impl Module {
@@ -135,7 +126,7 @@ impl Spec {
     async fn execute(&self, given: Map, task: &TaskContext<'_>) -> Result<Reply> {
         let nulls = self.nulls_with_defaults(&given);
         let mut arguments = self.validate_arguments(given)?;
-        let mut call = Call::new(task);
+        let call = Call::new(task);
         for name in nulls {
             call.warn(format!(
                 "{name} of {} is null, and counts as not given; Ansible fails here if the \
@@ -164,22 +155,13 @@ impl Spec {
                 _ => {}
             }
         }
-        call.by_name.0 = arguments.declared.clone();
-        call.by_name.0.extend(arguments.others.clone());
-        match self.by_name {
-            Some((_, run)) => run(&call).await,
-            None => (self.run)(&call, &arguments).await,
-        }
+        (self.run)(&call, &arguments).await
     }
 }
 
 impl<'a> Call<'a> {
     fn new(task: &'a TaskContext<'a>) -> Self {
-        Self {
-            by_name: crate::by_name::Arguments(Map::new()),
-            task,
-            prefetcher: task.connection.clone().map(Prefetcher::new),
-        }
+        Self { task, prefetcher: task.connection.clone().map(Prefetcher::new) }
     }
 
     pub(crate) fn prefetcher(&self) -> Result<&Arc<Prefetcher>> {

@@ -11,8 +11,6 @@ use crate::{Call, Reply, commands, controller, facts, files, network, packages, 
 type RunFn =
     for<'a> fn(&'a Call<'a>, &'a Arguments) -> Pin<Box<dyn Future<Output = Result<Reply>> + 'a>>;
 
-type ByNameFn = for<'a> fn(&'a Call<'a>) -> Pin<Box<dyn Future<Output = Result<Reply>> + 'a>>;
-
 pub(crate) const CATEGORIES: &[(&str, &[&Spec])] = &[
     ("Commands", commands::MODULES),
     ("Files", files::MODULES),
@@ -46,13 +44,11 @@ pub struct Spec {
     /// Whether the module's one-line form is a command, and not `key=value` words.
     pub takes_command: bool,
     pub(crate) run: RunFn,
-    /// The parameters and the function of a module that has no struct yet.
-    pub(crate) by_name: Option<(&'static str, ByNameFn)>,
 }
 
 /// Makes the [`Spec`] of a module from its name, its struct of arguments, and an
 /// `async fn(&Call<'_>, &Args) -> Result<Reply>`. A module with no parameters omits the struct.
-macro_rules! typed_module {
+macro_rules! module {
     ($name:literal, $args:ty, $run:path) => {
         $crate::Spec::new(
             $name,
@@ -67,19 +63,9 @@ macro_rules! typed_module {
         $crate::Spec::new($name, &[], |call, _| Box::pin($run(call)))
     };
 }
-pub(crate) use typed_module as module;
-
-pub(crate) const fn module(name: &'static str, words: &'static str, run: ByNameFn) -> Spec {
-    let spec =
-        Spec::new(name, &[], |_, _| Box::pin(async { anyhow::bail!("the module has no struct") }));
-    Spec { by_name: Some((words, run)), ..spec }
-}
+pub(crate) use module;
 
 impl Spec {
-    pub(crate) fn table(&self) -> &'static [Parameter] {
-        self.by_name.map_or(self.parameters, |(words, _)| crate::by_name::table(words))
-    }
-
     pub(crate) const fn new(
         name: &'static str,
         parameters: &'static [Parameter],
@@ -96,7 +82,6 @@ impl Spec {
             needs_host: true,
             takes_command: false,
             run,
-            by_name: None,
         }
     }
 

@@ -8,7 +8,6 @@
 
 mod arguments;
 mod bridge;
-mod by_name;
 mod call;
 mod catalogue;
 mod commands;

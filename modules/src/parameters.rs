@@ -46,7 +46,6 @@ pub(crate) struct Parameter {
     pub kind: Kind,
     pub is_required: bool,
     default: Option<fn() -> Value>,
-    pub default_word: Option<&'static str>,
 }
 
 /// The parameter that a field stands for. A field such as `r#use` loses its `r#`.
@@ -78,7 +77,6 @@ impl Parameter {
             kind: T::KIND,
             is_required: T::IS_REQUIRED,
             default: None,
-            default_word: None,
         }
     }
 
@@ -141,11 +139,11 @@ impl Parameter {
 
 impl Spec {
     pub(crate) fn declared(&self) -> Vec<&'static Parameter> {
-        flatten(self.table())
+        flatten(self.parameters)
     }
 
     fn takes_any_name(&self) -> bool {
-        self.table().iter().any(|parameter| matches!(parameter.kind, Kind::Others))
+        self.parameters.iter().any(|parameter| matches!(parameter.kind, Kind::Others))
     }
 
     /// Fails if one of the `given` names is not a parameter of the module.
@@ -177,9 +175,7 @@ impl Spec {
         let is_null = |name: &&str| given.get(*name).is_some_and(Value::is_null);
         let mut declared = self.declared();
         declared.retain(|parameter| {
-            parameter.default.is_some()
-                || parameter.default_word.is_some()
-                || matches!(parameter.kind, Kind::Bool)
+            parameter.default.is_some() || matches!(parameter.kind, Kind::Bool)
         });
         declared.into_iter().flat_map(Parameter::names).filter(is_null).collect()
     }
@@ -191,10 +187,7 @@ impl Spec {
         for parameter in self.declared() {
             let found = parameter.names().filter_map(|name| given.shift_remove(name));
             let found = found.filter(|value| !value.is_null()).last();
-            match found
-                .or_else(|| parameter.default.map(|default| default()))
-                .or(parameter.default_word.map(Value::from))
-            {
+            match found.or_else(|| parameter.default.map(|default| default())) {
                 Some(value) => {
                     declared.insert(parameter.name.into(), parameter.convert(&value)?);
                 }

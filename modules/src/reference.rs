@@ -35,7 +35,7 @@ fn row(spec: &Spec) -> String {
         format!("{}.", spec.collection)
     };
     let names: Vec<_> = spec.names().map(|name| format!("`{prefix}{name}`")).collect();
-    let parameters = parameter_list(spec.table());
+    let parameters = parameter_list(spec.parameters);
     let unsupported: Vec<_> = spec.unsupported.iter().map(|name| format!("`{name}`")).collect();
     let notes = [
         spec.skipped_in_check_mode.then(|| "Skipped in check mode.".to_owned()),
