@@ -20,7 +20,6 @@ use anyhow::Result;
 use muster_cluster_api::each;
 use muster_runner::{Host, Stopped};
 
-use self::api_server::etcd_flags;
 use self::api_servers::ApiServers;
 use self::change::Edit;
 pub use self::change::ListChange;
@@ -94,5 +93,5 @@ pub fn fuzz(text: &str) {
     for edit in [Edit::example(false), Edit::example(true)] {
         drop((edit.apply(text), edit.cuts_off(text), edit.unknown_etcd_in(text)));
     }
-    drop((etcd_flags(text), super::service::with_members(text, &[])));
+    drop((api_server::etcd_flags(text), super::service::with_members(text, &[])));
 }
