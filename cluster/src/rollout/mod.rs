@@ -10,13 +10,14 @@ mod options;
 mod plan;
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use muster_cluster_api::{Api, Budget, Node};
 use muster_cluster_node::rollout_record::{self, Progress, is_unfinished};
 use muster_events::Status;
 use muster_runner::{Host, Run, in_forks};
+use tokio::time::Instant;
 
 pub use self::change::{Change, Rollback, RolloutOutcome, Target};
 pub use self::impact::{Impact, RestartedPods};

@@ -3,7 +3,7 @@
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use k8s_openapi::jiff::Timestamp;
@@ -11,6 +11,7 @@ use muster_cluster_api::{Api, Pod};
 use muster_cluster_node::pod_health::{Health, RecordedPod, SinceChange, describe};
 use muster_runner::{Host, Stopped};
 use muster_tasks::Script;
+use tokio::time::Instant;
 
 use crate::observe::with_kubelet_log;
 use crate::wait::until;
