@@ -291,6 +291,12 @@ impl Fleet {
         Ok(host)
     }
 
+    /// Makes [`Self::host`] return `host` from now on.
+    #[cfg(test)]
+    pub(crate) fn replace_host(&self, host: Host) {
+        self.hosts.lock().insert(host.name.clone(), host);
+    }
+
     /// Whether `name` is a control-plane or an etcd host.
     pub(crate) fn is_core(&self, name: &str) -> bool {
         self.control_plane.iter().chain(&self.etcd).any(|core| core == name)

@@ -17,6 +17,8 @@ mod observe;
 mod rollout;
 mod session;
 mod steps;
+#[cfg(test)]
+mod testing;
 mod wait;
 
 pub use self::commands::{

@@ -75,6 +75,11 @@ impl Api {
         Ok(Self { client: client_over(config, dial)?, server })
     }
 
+    /// Uses a client that is already set up, such as one over a scripted server in a test.
+    pub fn from_client(client: kube::Client, server_url: &str) -> Self {
+        Self { client, server: (server_url.to_owned(), None) }
+    }
+
     /// The default namespace of the kubeconfig's context.
     pub fn namespace(&self) -> &str {
         self.client.default_namespace()

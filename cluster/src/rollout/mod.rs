@@ -294,3 +294,6 @@ impl Rollout<'_> {
 fn refuse(host: &Host, reason: &str) {
     host.fail(PLAN_TASK, &anyhow!("it is not changed: {reason}"), Duration::ZERO);
 }
+
+#[cfg(test)]
+mod tests;

@@ -12,6 +12,8 @@ mod pass;
 mod plan;
 mod preflight;
 mod survey;
+#[cfg(test)]
+mod tests;
 mod unjoined;
 
 use std::sync::Arc;
