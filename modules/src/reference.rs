@@ -8,7 +8,7 @@ use crate::parameters::{Kind, Parameter};
 
 const INTRODUCTION: &str = "# Modules
 
-This page is generated from the code: `MUSTER_UPDATE_DOCS=1 cargo test --test suite manual` rewrites it.
+This page is generated from the code: `MUSTER_UPDATE_DOCS=1 cargo test --workspace --test suite manual` rewrites it.
 
 Each module answers to its short name and its collection's, and means what it means in Ansible. \
 A parameter in **bold** is

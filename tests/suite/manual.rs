@@ -21,7 +21,7 @@ fn assert_up_to_date(name: &str, page: String) {
     }
     assert!(
         std::fs::read_to_string(path).unwrap() == page,
-        "run: MUSTER_UPDATE_DOCS=1 cargo test --test suite manual"
+        "run: MUSTER_UPDATE_DOCS=1 cargo test --workspace --test suite manual"
     );
 }
 
