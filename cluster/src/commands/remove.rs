@@ -23,8 +23,10 @@ pub async fn remove(session: &Session<'_>, names: &[String], drain: DrainOptions
         };
         session.run.phase("remove the hosts");
         // All hosts are cordoned first, so that no pod is moved twice.
-        let cordoned =
-            session.run.for_each(&removals, async |removal| removal.cordon().await).await;
+        let mut cordoned = Vec::new();
+        for removal in &removals {
+            cordoned.push(removal.cordon().await);
+        }
         if cordoned.iter().all(Result::is_ok) {
             let options =
                 RolloutOptions { drain, ready_timeout: drain.timeout, ..Default::default() };

@@ -7,6 +7,7 @@ mod running;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use muster_runner::in_forks;
 
 use self::fix::Fix;
 pub use self::repair::DriftRepair;
@@ -40,7 +41,9 @@ pub async fn fix_drift(
             let diff = &fix.repair.labels_and_taints;
             label_node(context, fix.worker, diff, &BTreeMap::new()).await.ok()
         };
-        context.run.for_each(&harmless, apply_labels).await;
+        // In check mode there is nothing to wait for, and one fork keeps the report in order.
+        let forks = context.run.gate().pass().map_or(1, |_| context.run.forks());
+        in_forks(forks, &harmless, apply_labels).await;
     }
     Ok(())
 }
