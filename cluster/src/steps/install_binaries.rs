@@ -46,10 +46,12 @@ impl BinaryPlan {
             download_cache: context.download_cache,
             kubernetes: context.snapshot.cluster.spec.version,
         };
-        let planned =
-            futures::future::join_all(binaries.iter().map(|binary| Source::plan(*binary, &inputs)));
+        // Each has a thread, since one that is in a slow lookup must not hold up another that is
+        // using an existing node's shell.
+        let plan = async |binary: &Binary| Source::plan(*binary, &inputs).await;
+        let planned = context.run.for_each(binaries, plan).await;
         let mut sources = Vec::new();
-        for (binary, source) in binaries.iter().zip(planned.await) {
+        for (binary, source) in binaries.iter().zip(planned) {
             match source {
                 Ok(source) => sources.push(source),
                 Err(error) if binary.is_tool(inputs.kubernetes) => {
