@@ -65,8 +65,7 @@ impl Claims {
         futures::stream::iter(claims.into_iter().rev()).for_each_concurrent(forks, release).await;
     }
 
-    /// Drops the claims without touching the hosts. Once the lock is lost, another run may be using
-    /// them.
+    /// Drops the claims without touching the hosts.
     pub fn forget_all(&self) {
         self.0.lock().clear();
     }

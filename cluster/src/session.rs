@@ -62,7 +62,12 @@ pub async fn run_session<T: Send + 'static>(
     };
     let outcome = until_interrupted(run, in_session).await;
     resources.release(run).await;
-    fleet.close().await;
+    if matches!(outcome, Err(ExitCode::Interrupted)) {
+        // A thread that was left behind may still hold a host's shell.
+        timeout(Duration::from_millis(300), fleet.close()).await.ok();
+    } else {
+        fleet.close().await;
+    }
     outcome
 }
 
@@ -94,6 +99,10 @@ impl HeldResources {
 
     async fn release(&self, run: &Run) {
         const TIME_LIMIT: Duration = Duration::from_secs(8);
+        // Once the lock is lost, another run may be using the claimed hosts.
+        if self.lease.get().is_some_and(Lock::may_be_lost) {
+            self.claims.forget_all();
+        }
         let (_, tokens) = tokio::join!(
             timeout(TIME_LIMIT, self.claims.release_all(run.forks())),
             timeout(TIME_LIMIT, self.tokens.delete_all())
@@ -134,18 +143,6 @@ impl<'a> Session<'a> {
         Ok((lock, waited))
     }
 
-    /// Runs `work` while `lock` is held. Once the lock is lost, another run may be using the claimed
-    /// hosts, so they are not cleaned up.
-    pub(crate) async fn while_held<T>(
-        &self,
-        lock: &Lock,
-        work: impl Future<Output = Result<T>>,
-    ) -> Result<T> {
-        // The outer error is the loss of the lock.
-        let outcome = lock.while_held(async { Ok(work.await) }).await;
-        outcome.inspect_err(|_| self.resources.claims.forget_all())?
-    }
-
     /// Cleans up after a run that was killed, which may have left an expired lock and its tokens.
     pub(crate) async fn clear_expired_lock(&self, cluster: &Cluster, permit: Permit) -> Result<()> {
         if cluster.lock.as_ref().is_some_and(|lease| has_expired(lease, cluster.now()))
@@ -169,7 +166,7 @@ impl<'a> Session<'a> {
             let snapshot = snapshot.with_current_nodes().await?.with_current_removals().await?;
             Box::pin(work(&snapshot)).await
         };
-        self.while_held(lock, Box::pin(work)).await
+        lock.while_held(Box::pin(work)).await
     }
 
     /// Runs `work` with `hosts` locked, and the cluster too if it is given. This is for work that

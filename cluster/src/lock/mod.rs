@@ -173,8 +173,13 @@ impl Lock {
         until_ended_by(async move { lock.renew_until_lost().await }, work).await?
     }
 
+    /// Whether another run may hold the lock by now.
+    pub fn may_be_lost(&self) -> bool {
+        self.trusted_until.has_passed()
+    }
+
     async fn await_end_of_trust(&self) -> anyhow::Error {
-        while !self.trusted_until.has_passed() {
+        while !self.may_be_lost() {
             sleep(Duration::from_millis(100)).await;
         }
         lost(&format!("it could not be renewed for {} s", TRUSTED_FOR.as_secs()))
@@ -185,6 +190,7 @@ impl Lock {
         loop {
             sleep(RENEWED_EVERY).await;
             if let Ok(Ok(Some(why))) = timeout(TRUSTED_FOR / 3, self.renew()).await {
+                self.trusted_until.set(Instant::now());
                 return lost(&why);
             }
         }

@@ -108,7 +108,7 @@ async fn run_phases(session: &Session<'_>, options: &ScaleOptions) -> Result<()>
         }
         apply_plans(&scale, &Vec::from_iter(&plans)).await
     };
-    session.while_held(lock, Box::pin(work)).await
+    lock.while_held(Box::pin(work)).await
 }
 
 /// Returns `scale` with what was observed, and the plans of the workers that need a change and have

@@ -196,6 +196,28 @@ async fn once_the_lease_is_deleted_nothing_is_changed_or_cleaned_up() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_run_that_was_suspended_past_its_lease_and_then_interrupted_leaves_the_hosts_alone() {
+    let scenario = Scenario { replies: worker_replies().into(), ..Scenario::default() };
+    let cluster = TestCluster::new(scenario);
+    let resources = HeldResources::default();
+    let run = &cluster.run;
+    let session = Session { run, fleet: &cluster.fleet, access: &access(), resources: &resources };
+    let permit = run.gate().pass().unwrap();
+
+    session.take_lease(&cluster.cluster(), permit).await.unwrap();
+    resources.claims.take(permit, &cluster.new_worker("w1")).await.unwrap();
+    sleep(Duration::from_secs(30)).await;
+    resources.release(run).await;
+
+    let expected = "
+        == lock the cluster
+        POST leases/kube-system/muster
+        w1 $ claim
+        DELETE leases/kube-system/muster";
+    assert_lines(&cluster.finish().await, expected);
+}
+
+#[tokio::test(start_paused = true)]
 async fn work_stops_before_a_lease_that_cannot_be_renewed_expires() {
     let incidents = vec![("w1 $ change", Incident::Refuse("PUT leases", 500))];
     let expected = "
