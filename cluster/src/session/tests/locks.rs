@@ -197,7 +197,7 @@ async fn once_the_lease_is_deleted_nothing_is_changed_or_cleaned_up() {
 
 #[tokio::test(start_paused = true)]
 async fn a_run_that_was_suspended_past_its_lease_and_then_interrupted_leaves_the_hosts_alone() {
-    let scenario = Scenario { replies: worker_replies().into(), ..Scenario::default() };
+    let scenario = Scenario { replies: worker_replies(), ..Scenario::default() };
     let cluster = TestCluster::new(scenario);
     let resources = HeldResources::default();
     let run = &cluster.run;
