@@ -147,7 +147,7 @@ fn signer_of<'a>(
         .ok_or_else(|| anyhow!("no host within reach has the key of the CA that issued it"))?;
     // Check the name, so that a worker cannot get somebody else's certificate renewed by putting it
     // in its own folder.
-    if !fleet.control_plane.contains(name) && !fleet.etcd.contains(name) {
+    if !fleet.is_core(name) {
         let short = name.split('.').next().unwrap_or(name);
         let node = fleet.vars(name).and_then(|vars| settings::node_name(&vars)).unwrap_or_default();
         let is_for_this_worker = [

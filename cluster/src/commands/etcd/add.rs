@@ -9,8 +9,8 @@ use muster_tasks::modules::File;
 use muster_tasks::{Changes, Facts, Script};
 
 use super::admin::EtcdAdmins;
-use super::core_hosts::reachable_core_hosts;
-use super::endpoints::{Clients, await_interrupted_restarts, update_members_settings};
+use super::core_hosts::with_core_hosts_locked;
+use super::endpoints::{Clients, update_members_settings};
 use super::join::Join;
 use super::member_certificates::{MemberCertificates, Stage};
 use super::service::Addresses;
@@ -29,19 +29,16 @@ pub async fn add_etcd_member(
         "{name} is not in the group etcd; list it there first"
     );
     let host = session.fleet.host(session.run, name)?;
-    let core_hosts = reachable_core_hosts(session).await?;
-    await_interrupted_restarts(&core_hosts, options.ready_timeout).await;
-    let snapshot = session.snapshot().await?;
-    let work = async {
+    let work = async |snapshot: &Snapshot<'_>| {
         session.run.phase("add the member");
-        let plan = Box::pin(AddMember::plan(&snapshot, &host, options));
+        let plan = Box::pin(AddMember::plan(snapshot, &host, options));
         let Ok(add_member) = host.read_only_task("survey", plan).await else {
             return Ok(());
         };
         // A failure has already been reported, so it is not returned.
         Box::pin(add_member.run()).await.or(Ok(()))
     };
-    session.locked_on_hosts(Some(&snapshot.cluster), core_hosts, work).await
+    with_core_hosts_locked(session, options.ready_timeout, work).await
 }
 
 struct AddMember<'a> {

@@ -8,8 +8,8 @@ use muster_runner::{Host, Stopped};
 use muster_tasks::{Facts, Permit};
 
 use super::admin::{EtcdAdmin, EtcdAdmins, Member, check_quorum, names_of};
-use super::core_hosts::reachable_core_hosts;
-use super::endpoints::{Clients, ListChange, await_interrupted_restarts, update_members_settings};
+use super::core_hosts::with_core_hosts_locked;
+use super::endpoints::{Clients, ListChange, update_members_settings};
 use super::uninstall::uninstall;
 use crate::observe::Snapshot;
 use crate::rollout::RolloutOptions;
@@ -22,18 +22,15 @@ pub async fn remove_etcd_member(
     options: RolloutOptions,
 ) -> Result<()> {
     let host = session.fleet.host(session.run, name)?;
-    let core_hosts = reachable_core_hosts(session).await?;
-    await_interrupted_restarts(&core_hosts, options.ready_timeout).await;
-    let snapshot = session.snapshot().await?;
-    let work = async {
-        let plan = Box::pin(RemoveMember::plan(&snapshot, &host, options));
+    let work = async |snapshot: &Snapshot<'_>| {
+        let plan = Box::pin(RemoveMember::plan(snapshot, &host, options));
         let Ok(remove_member) = host.read_only_task("survey", plan).await else {
             return Ok(());
         };
         // A failure has already been reported, so it is not returned.
         Box::pin(remove_member.run()).await.or(Ok(()))
     };
-    session.locked_on_hosts(Some(&snapshot.cluster), core_hosts, work).await
+    with_core_hosts_locked(session, options.ready_timeout, work).await
 }
 
 struct RemoveMember<'a> {

@@ -262,8 +262,7 @@ impl Change for Restart<'_> {
             host: self.host.clone(),
             // A Node that is down is not waited for. It gets its new pods when it comes back.
             node: (!self.is_down()).then(|| self.node.clone()),
-            is_core: fleet.control_plane.contains(&self.host.name)
-                || fleet.etcd.contains(&self.host.name),
+            is_core: fleet.is_core(&self.host.name),
             is_down: self.is_down(),
             impact: Impact {
                 restarts_pods: RestartedPods::These(self.uids.clone()),
