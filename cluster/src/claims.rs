@@ -64,9 +64,4 @@ impl Claims {
         // The latest come first, since those of an interrupted run may still have commands running.
         futures::stream::iter(claims.into_iter().rev()).for_each_concurrent(forks, release).await;
     }
-
-    /// Drops the claims without touching the hosts.
-    pub fn forget_all(&self) {
-        self.0.lock().clear();
-    }
 }

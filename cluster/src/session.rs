@@ -99,12 +99,14 @@ impl HeldResources {
 
     async fn release(&self, run: &Run) {
         const TIME_LIMIT: Duration = Duration::from_secs(8);
-        // Once the lock is lost, another run may be using the claimed hosts.
-        if self.lease.get().is_some_and(Lock::may_be_lost) {
-            self.claims.forget_all();
-        }
+        let release_claims = async {
+            // Once the lock is lost, another run may be using the claimed hosts.
+            if !self.lease.get().is_some_and(Lock::may_be_lost) {
+                self.claims.release_all(run.forks()).await;
+            }
+        };
         let (_, tokens) = tokio::join!(
-            timeout(TIME_LIMIT, self.claims.release_all(run.forks())),
+            timeout(TIME_LIMIT, release_claims),
             timeout(TIME_LIMIT, self.tokens.delete_all())
         );
         if let Some(locks) = self.host_locks.get() {
