@@ -22,7 +22,8 @@ pub async fn remove(session: &Session<'_>, names: &[String], drain: DrainOptions
             return Ok(());
         };
         session.run.phase("remove the hosts");
-        // All hosts are cordoned first, so that no pod is moved twice.
+        // All hosts are cordoned first, so that no pod is moved twice. They go in turn, which keeps
+        // the report in order.
         let mut cordoned = Vec::new();
         for removal in &removals {
             cordoned.push(removal.cordon().await);
