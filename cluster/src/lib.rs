@@ -28,5 +28,5 @@ pub use self::commands::{
 };
 pub use self::fleet::{Fleet, derive_groups};
 pub use self::rollout::{BatchSize, RolloutOptions};
-pub use self::session::{Access, Session, run_session, until_interrupted};
+pub use self::session::{Access, Session, run_session};
 pub use self::steps::DrainOptions;

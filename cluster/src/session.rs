@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use muster_cluster_api::Tokens;
-use muster_events::Kind;
-use muster_runner::{ExitCode, Host, Run, abandon_if_cancelled};
-use muster_tasks::{Permit, Unreachable};
+use muster_runner::{ExitCode, Host, Run, until_interrupted};
+use muster_tasks::Permit;
 use tokio::time::timeout;
 
 use crate::claims::Claims;
@@ -69,26 +68,6 @@ pub async fn run_session<T: Send + 'static>(
         fleet.close().await;
     }
     outcome
-}
-
-/// Runs `work` on a thread of its own, so that an interrupt need not wait for a lookup. If it fails
-/// or is interrupted, this reports that and returns the exit code.
-pub async fn until_interrupted<T: Send + 'static>(
-    run: &Run,
-    work: impl AsyncFnOnce(&Run) -> Result<T> + Send + 'static,
-) -> Result<T, ExitCode> {
-    let thread_run = run.clone();
-    let outcome = abandon_if_cancelled(run.interrupt(), async move || work(&thread_run).await);
-    let (message, code) = match outcome.await.and_then(Option::transpose) {
-        Ok(Some(value)) => return Ok(value),
-        Ok(None) => ("interrupted; run it again to finish".into(), ExitCode::Interrupted),
-        Err(error) if error.is::<Unreachable>() => {
-            (format!("{error:#}"), ExitCode::HostUnreachable)
-        }
-        Err(error) => (format!("{error:#}"), ExitCode::Error),
-    };
-    run.emit(Kind::Error { message });
-    Err(code)
 }
 
 impl HeldResources {

@@ -7,48 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use muster_runner::Host;
-use tokio::time::{Instant, sleep};
-
-/// The time limit of one wait, and the pauses between its attempts.
-pub struct Wait {
-    started: Instant,
-    limit: Duration,
-    backs_off: bool,
-}
-
-impl Wait {
-    /// Starts a wait that pauses for half a second each time.
-    pub fn steady(limit: Duration) -> Self {
-        Self { started: Instant::now(), limit, backs_off: false }
-    }
-
-    /// Starts a wait whose pauses are short at first, when success may be a moment away, and grow to
-    /// a second.
-    pub fn backing_off(limit: Duration) -> Self {
-        Self { backs_off: true, ..Self::steady(limit) }
-    }
-
-    pub fn elapsed(&self) -> Duration {
-        self.started.elapsed()
-    }
-
-    pub fn is_over(&self) -> bool {
-        self.elapsed() >= self.limit
-    }
-
-    /// Whether the wait has lasted long enough to tell the operator what it is for.
-    pub fn is_worth_announcing(&self) -> bool {
-        self.elapsed() > Duration::from_secs(3)
-    }
-
-    pub async fn pause(&self) {
-        let pause = match self.backs_off {
-            true => (self.elapsed() / 20).clamp(Duration::from_millis(100), Duration::from_secs(1)),
-            false => Duration::from_millis(500),
-        };
-        sleep(pause).await;
-    }
-}
+pub use muster_runner::Wait;
 
 /// Repeats `attempt` until it returns `Ok`. After `limit`, fails with its last error. `awaited`
 /// names what is waited for, in progress and error messages.

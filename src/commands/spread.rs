@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use muster_cluster::until_interrupted;
 use muster_cluster_spread::{Destination, MAX_REPLICAS, SpreadAction, SpreadOptions, spread};
 use muster_inventory::{Config, Inventory, Loader, Map, Variables};
 use muster_runner::Run;
+use muster_runner::until_interrupted;
 
 use crate::args::run::RunArgs;
 use crate::args::session::seconds;

@@ -8,9 +8,9 @@ use k8s_openapi::api::certificates::v1::{
     CertificateSigningRequest, CertificateSigningRequestCondition,
 };
 use kube::api::{ListParams, PostParams};
+use muster_runner::Wait;
 use muster_tasks::Permit;
 use serde_json::json;
-use tokio::time::{Instant, sleep};
 
 use crate::tokens::random_word;
 use crate::{Api, call, unless_status};
@@ -92,8 +92,8 @@ impl Api {
         });
         self.create(permit, COLLECTION, &json!({ "metadata": { "name": name }, "spec": spec }))
             .await?;
-        let started = Instant::now();
-        while started.elapsed() < Duration::from_secs(60) {
+        let wait = Wait::every(Duration::from_millis(100), Duration::from_secs(60));
+        while !wait.is_over() {
             let found = self.object(&format!("{COLLECTION}/{name}")).await?;
             let found = found.with_context(|| format!("the request {name} is gone"))?;
             let request = SigningRequest(serde_json::from_value(found)?);
@@ -114,7 +114,7 @@ impl Api {
             if request.is_pending() {
                 self.approve(permit, &request).await?;
             }
-            sleep(Duration::from_millis(100)).await;
+            wait.pause().await;
         }
         bail!(
             "nothing signed the request {name} for {} in 60 s; the controller manager needs \

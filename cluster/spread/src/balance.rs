@@ -1,10 +1,8 @@
 //! Giving each cluster its share of each Deployment, and waiting for the replicas to be ready.
 
-use std::time::Duration;
-
 use futures::future::join_all;
 use muster_events::{Kind, Share, Status};
-use tokio::time::{Instant, sleep};
+use muster_runner::Wait;
 
 use crate::cluster::TargetCluster;
 use crate::context::Spread;
@@ -88,8 +86,8 @@ impl Spread<'_> {
     /// Applies the shares and waits for them. Returns whether everything is rolled out, and
     /// descriptions of the replicas that no cluster can take.
     pub(super) async fn balance(&self) -> (bool, Vec<String>) {
-        let started = Instant::now();
         let timeout = self.options.timeout;
+        let wait = Wait::steady(timeout);
         let mut placements = self.placements().await;
         join_all(placements.iter().map(Placement::apply)).await;
         let waits = self.run.gate().pass().is_some() && !timeout.is_zero();
@@ -104,18 +102,17 @@ impl Spread<'_> {
             join_all(placements.iter().filter(needs_update).map(Placement::apply)).await;
             let awaited: Vec<_> =
                 placements.iter().filter(|placement| !placement.is_ready()).collect();
-            if awaited.is_empty() || started.elapsed() >= timeout {
+            if awaited.is_empty() || wait.is_over() {
                 break;
             }
-            if started.elapsed() > Duration::from_secs(3)
-                && !std::mem::replace(&mut announced, true)
-            {
+            if wait.is_worth_announcing() && !announced {
+                announced = true;
                 for Placement { cluster, manifest, .. } in awaited {
                     let reason = format!("the replicas of {}", manifest.name.key());
                     self.run.emit(Kind::Waiting { host: cluster.context.into(), reason });
                 }
             }
-            sleep(Duration::from_millis(500)).await;
+            wait.pause().await;
         }
         self.report_placements(&placements);
         for Placement { cluster, manifest, status, allocation } in
@@ -128,12 +125,7 @@ impl Spread<'_> {
                 "after {seconds} s (--timeout) {name} is not rolled out; {ready} of {} are ready",
                 allocation.share
             );
-            cluster.report(
-                "wait for the replicas",
-                Status::Failed,
-                vec![reason],
-                started.elapsed(),
-            );
+            cluster.report("wait for the replicas", Status::Failed, vec![reason], wait.elapsed());
         }
         let unplaced = |(manifest, total): &(&Manifest, u32)| {
             let of_manifest =

@@ -7,7 +7,6 @@ use indexmap::IndexSet;
 use muster_cluster_api::{Api, Pod, Taint};
 use muster_runner::{Host, Stopped};
 use muster_tasks::Changes;
-use tokio::time::sleep;
 
 use crate::wait::Wait;
 
@@ -110,7 +109,7 @@ impl Drain<'_> {
         timeout_note: &str,
     ) -> Result<Vec<String>> {
         let permit = self.host.run.gate().pass();
-        let wait = Wait::steady(self.options.timeout);
+        let mut wait = Wait::steady(self.options.timeout);
         let mut summaries = IndexSet::new();
         let mut last_announced = String::new();
         // The pods are listed again on each pass, since the scheduler may have chosen this Node
@@ -157,7 +156,8 @@ impl Drain<'_> {
                 last_announced = why;
             }
             // Pods that are stopping are soon gone, but a disruption budget takes longer to recover.
-            sleep(Duration::from_millis(if blocked.is_empty() { 300 } else { 1000 })).await;
+            wait.set_interval(Duration::from_millis(if blocked.is_empty() { 300 } else { 1000 }));
+            wait.pause().await;
         }
     }
 }
