@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use indexmap::IndexSet;
+use muster_cluster_node::host::Role;
 use muster_cluster_node::settings;
 use muster_inventory::{Config, HostVars, Inventory, Map, Source, Variables, did_you_mean};
 use muster_runner::{
@@ -297,9 +298,20 @@ impl Fleet {
         self.hosts.lock().insert(host.name.clone(), host);
     }
 
+    pub(crate) fn role(&self, name: &str) -> Role {
+        let is_in = |group: &[String]| group.iter().any(|member| member == name);
+        if is_in(&self.control_plane) {
+            Role::ControlPlane
+        } else if is_in(&self.etcd) {
+            Role::Etcd
+        } else {
+            Role::Worker
+        }
+    }
+
     /// Whether `name` is a control-plane or an etcd host.
     pub(crate) fn is_core(&self, name: &str) -> bool {
-        self.control_plane.iter().chain(&self.etcd).any(|core| core == name)
+        self.role(name).is_core()
     }
 
     /// The hosts of both lists, each once.

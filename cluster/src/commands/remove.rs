@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 use muster_cluster_api::{List, Node};
+use muster_cluster_node::host::Role;
 use muster_cluster_node::host::State;
 use muster_cluster_node::settings::{self, Read};
 use muster_runner::{Host, Stopped};
@@ -220,7 +221,7 @@ impl Change for Removal<'_> {
         Target {
             host: self.host.clone(),
             node: self.node.as_ref().map(|node| node.name.clone()),
-            is_core: false,
+            role: Role::Worker,
             is_down: self.has_no_kubelet(),
             impact: Impact { removes_node: true, ..Impact::default() },
         }

@@ -1,6 +1,7 @@
 //! The certificates that a host has.
 
 use anyhow::Result;
+use muster_cluster_node::host::JoinMethod;
 use muster_cluster_node::host::embedded_certificates;
 use muster_cluster_node::paths::DIRECT_FLAGS;
 use muster_cluster_node::settings::Read;
@@ -35,8 +36,7 @@ pub struct HostCertificates {
     pub certificates: Vec<CertificateFile>,
     pub authorities: Vec<Authority>,
     pub runs_control_plane: bool,
-    /// The host joined without kubeadm, so its certificates are issued through the API.
-    pub is_direct: bool,
+    pub join_method: JoinMethod,
     /// The restarts that an earlier run left pending, as listed in [`PENDING_RESTARTS_FILE`].
     pub pending_restarts: Vec<String>,
     pub now: i64,
@@ -96,7 +96,7 @@ impl HostCertificates {
             authorities: found.under("key ").filter_map(authority).collect(),
             certificates,
             runs_control_plane: found.has("control-plane"),
-            is_direct: found.has("direct"),
+            join_method: JoinMethod::parse(&found),
             pending_restarts: found
                 .text("pending-restarts")
                 .lines()

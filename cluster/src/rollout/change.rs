@@ -1,6 +1,7 @@
 //! What a command gives the rollout for each node, and what it gets back.
 
 use anyhow::Result;
+use muster_cluster_node::host::Role;
 use muster_runner::{Host, Stopped};
 
 use super::impact::Impact;
@@ -35,8 +36,7 @@ pub struct Target {
     /// The name of the host's Node. It is `None` for a host without one, such as a host that runs
     /// only etcd.
     pub node: Option<String>,
-    /// Whether this is a core host: a control-plane or etcd host.
-    pub is_core: bool,
+    pub role: Role,
     /// The host is known to be down, even if its Node is Ready.
     pub is_down: bool,
     pub impact: Impact,

@@ -14,16 +14,17 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use muster_cluster_api::{Api, Budget, Node};
+use muster_cluster_node::host::Role;
 use muster_cluster_node::rollout_record::{self, Progress, is_unfinished};
 use muster_events::Status;
 use muster_runner::{Host, Run, in_forks};
-use tokio::time::Instant;
 
 pub use self::change::{Change, Rollback, RolloutOutcome, Target};
 pub use self::impact::{Impact, RestartedPods};
 use self::node_update::NodeUpdate;
 pub use self::options::{BatchSize, RolloutOptions};
 use self::plan::{Batch, Decision, NodeStatus};
+use crate::wait::Wait;
 
 const PLAN_TASK: &str = "plan the rollout";
 
@@ -59,10 +60,10 @@ impl Rollout<'_> {
         }
         let mut pending = self.sorted_pending(changes).await?;
         let mut outcome = self.refuse_impossible_drains(&mut pending).await?;
-        let mut blocked_since = None;
+        let mut budget_wait = None;
         for number in 1.. {
             let pending_before = pending.len();
-            let batch = self.next_batch(&mut pending, &mut blocked_since).await?;
+            let batch = self.next_batch(&mut pending, &mut budget_wait).await?;
             if batch.len() + pending.len() < pending_before {
                 outcome = outcome.max(RolloutOutcome::Refused);
             }
@@ -95,10 +96,11 @@ impl Rollout<'_> {
             let mut target = change.target();
             let node = nodes.as_ref().and_then(|nodes| nodes.get(target.node.as_ref()?));
             let status = NodeStatus {
-                is_core: target.is_core,
+                role: target.role,
                 // A control-plane host's API server and etcd may be serving although its Node is
                 // not Ready.
-                is_down: target.is_down || !target.is_core && node.is_some_and(|node| !node.ready),
+                is_down: target.is_down
+                    || target.role == Role::Worker && node.is_some_and(|node| !node.ready),
                 is_resumed: is_unfinished(node, self.command)?,
             };
             if let Some(node) = node {
@@ -145,7 +147,7 @@ impl Rollout<'_> {
         let pods = match (self.api, &entry.target.node) {
             _ if !batch.has_room_for(entry.status) => return Ok(Decision::Later),
             (Some(api), Some(node)) => api.pods_on(node).await?,
-            (None, Some(_)) if !entry.status.is_core && !entry.status.is_down => {
+            (None, Some(_)) if entry.status.role == Role::Worker && !entry.status.is_down => {
                 return Ok(Decision::Refuse(
                     "the API is down, so its pods cannot be watched".into(),
                 ));
@@ -192,7 +194,7 @@ impl Rollout<'_> {
     async fn next_batch<'c, C>(
         &self,
         pending: &mut VecDeque<Pending<'c, C>>,
-        blocked_since: &mut Option<Instant>,
+        budget_wait: &mut Option<Wait>,
     ) -> Result<Vec<Pending<'c, C>>> {
         let mut taken = Vec::new();
         if pending.is_empty() {
@@ -206,7 +208,7 @@ impl Rollout<'_> {
                 Decision::Take { also_evict } => {
                     entry.also_evict = also_evict;
                     taken.push(entry);
-                    *blocked_since = None;
+                    *budget_wait = None;
                 }
                 Decision::Later => {
                     pending.push_front(entry);
@@ -220,7 +222,9 @@ impl Rollout<'_> {
                 }
                 Decision::Wait(reason) => {
                     let time_limit = self.options.drain.timeout;
-                    if blocked_since.get_or_insert_with(Instant::now).elapsed() >= time_limit {
+                    let wait = budget_wait
+                        .get_or_insert_with(|| Wait::every(Duration::from_secs(1), time_limit));
+                    if wait.is_over() {
                         let seconds = time_limit.as_secs();
                         let message = format!(
                             "{reason}; it has not recovered in {seconds} s (--drain-timeout)"
@@ -232,7 +236,7 @@ impl Rollout<'_> {
                         host.waiting_for(&format!("its turn: {reason}"));
                         announced = reason;
                     }
-                    tokio::time::sleep(Duration::from_secs(1)).await;
+                    wait.pause().await;
                     batch = self.batch(self.budgets().await?);
                     pending.push_front(entry);
                 }
@@ -244,7 +248,7 @@ impl Rollout<'_> {
     async fn change_batch<C: Change>(&self, batch: &[Pending<'_, C>]) -> Vec<RolloutOutcome> {
         // Control-plane hosts that are down may need each other to come back, so --forks does not
         // limit them.
-        let is_core = batch.iter().all(|entry| entry.status.is_core);
+        let is_core = batch.iter().all(|entry| entry.status.role.is_core());
         let forks = if is_core { batch.len() } else { self.run.forks() };
         in_forks(forks, batch, async |entry| self.change_node(entry).await).await
     }

@@ -1,6 +1,7 @@
 //! The rollout's decisions: which nodes go when, and which pods are evicted first. It does no I/O.
 
 use muster_cluster_api::{Budget, Pod};
+use muster_cluster_node::host::Role;
 
 use super::impact::{Effect, Impact};
 use crate::steps::DrainOptions;
@@ -8,8 +9,7 @@ use crate::steps::DrainOptions;
 /// The facts about a node that decide its place in the rollout's order.
 #[derive(Clone, Copy, Default)]
 pub struct NodeStatus {
-    /// Whether this is a core host: a control-plane or etcd host.
-    pub is_core: bool,
+    pub role: Role,
     pub is_down: bool,
     /// An earlier run began this change here, and did not finish it.
     pub is_resumed: bool,
@@ -18,7 +18,7 @@ pub struct NodeStatus {
 impl NodeStatus {
     /// The sort key. A node with a lower rank is changed first.
     pub fn rank(self) -> impl Ord {
-        (!self.is_down, !self.is_resumed, !self.is_core)
+        (!self.is_down, !self.is_resumed, !self.role.is_core())
     }
 }
 
@@ -53,7 +53,7 @@ impl Batch {
         match self.nodes.first() {
             None => true,
             Some(first) if first.is_down => node.is_down,
-            Some(first) if first.is_core || node.is_core => false,
+            Some(first) if first.role.is_core() || node.role.is_core() => false,
             Some(first) => first.is_resumed == node.is_resumed && self.nodes.len() < self.size,
         }
     }

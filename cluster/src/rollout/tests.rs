@@ -84,7 +84,7 @@ impl Change for ScriptedChange {
         Target {
             host: self.host.clone(),
             node: Some(self.host.name.clone()),
-            is_core: self.host.name.starts_with("cp"),
+            role: if self.host.name.starts_with("cp") { Role::ControlPlane } else { Role::Worker },
             is_down: false,
             impact: self.impact.clone(),
         }

@@ -4,6 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use muster_tasks::certs::Certificate;
 use muster_tasks::{Fields, Script};
 
+use super::role::JoinMethod;
 use crate::paths::DIRECT_FLAGS;
 
 #[derive(Debug, Default)]
@@ -23,8 +24,7 @@ pub struct Membership {
     pub control_plane: bool,
     /// Whether kops made the host, in which case muster leaves its files alone.
     pub by_kops: bool,
-    /// Whether muster joined the host without kubeadm.
-    pub direct: bool,
+    pub join_method: JoinMethod,
     /// Whether the host has been converted for OpenYurt, at least in part.
     pub openyurt: bool,
 }
@@ -61,7 +61,7 @@ impl Membership {
             leftovers: found.has("ca") || found.has("bootstrap"),
             control_plane: found.has("control-plane"),
             by_kops: found.has("kops"),
-            direct: found.has("direct"),
+            join_method: JoinMethod::parse(found),
             openyurt: found.has("openyurt"),
         }
     }

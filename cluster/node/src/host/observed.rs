@@ -8,6 +8,7 @@ use muster_tasks::Facts;
 
 use super::installation::Installation;
 use super::membership::Membership;
+use super::role::JoinMethod;
 use super::state::State;
 use crate::settings::Read;
 use crate::view::ClusterView;
@@ -55,15 +56,19 @@ impl ObservedHost {
         !matches!(self.state, State::Joined | State::Cloned | State::Foreign)
     }
 
-    /// Whether the host was joined, or is to be joined, without kubeadm.
-    pub fn is_direct(&self) -> bool {
-        match self.state {
-            State::Joined | State::Unfinished => self.membership.direct,
-            _ => self
-                .vars
-                .filled("muster_join")
-                .is_ok_and(|method| method.as_deref() == Some("direct")),
+    /// How the host was joined, or is to be joined.
+    pub fn join_method(&self) -> JoinMethod {
+        if matches!(self.state, State::Joined | State::Unfinished) {
+            return self.membership.join_method;
         }
+        match self.vars.filled("muster_join") {
+            Ok(Some(method)) if method == "direct" => JoinMethod::Direct,
+            _ => JoinMethod::Kubeadm,
+        }
+    }
+
+    pub fn is_direct(&self) -> bool {
+        self.join_method() == JoinMethod::Direct
     }
 
     pub fn is_control_plane(&self, view: &dyn ClusterView) -> bool {

@@ -13,7 +13,7 @@ use super::formats::{Format, flag_table};
 use super::system;
 use crate::binaries::Binary;
 use crate::containerd::{self, ConfigFile};
-use crate::host::State;
+use crate::host::{JoinMethod, State};
 use crate::paths::{DIRECT_DROP_IN, DIRECT_FLAGS, UNITS, search_path};
 use crate::settings::Read;
 
@@ -164,7 +164,8 @@ fn enable_kubelet(
     } else if ![&binary, "--bootstrap-kubeconfig", "KUBELET_KUBEADM_ARGS"].into_iter().all(has) {
         step.add(file("kubelet.service.d/10-kubeadm.conf", include_str!("units/10-kubeadm.conf")));
     }
-    if context.worker.membership.direct && install_state.direct.is_none() {
+    if context.worker.membership.join_method == JoinMethod::Direct && install_state.direct.is_none()
+    {
         step.add_all([&format!("{UNITS}/{}", DIRECT_DROP_IN), DIRECT_FLAGS].map(Guarded::absent));
     }
     match context.worker.state {

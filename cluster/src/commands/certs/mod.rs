@@ -59,8 +59,8 @@ async fn renew_in_order<'w>(
     options: RolloutOptions,
 ) -> Result<()> {
     let plan = async |(host_certs, to_renew): HostPlan<'w>| {
-        let is_core = session.fleet.is_core(&host_certs.host.name);
-        Renewal::plan(host_certs, to_renew, survey.now, is_core).await
+        let role = session.fleet.role(&host_certs.host.name);
+        Renewal::plan(host_certs, to_renew, survey.now, role).await
     };
     let planned = session.run.for_each(work, plan).await;
     let mut renewals: Vec<_> = planned.into_iter().flatten().collect();

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use muster_cluster_node::direct::Credential;
+use muster_cluster_node::host::JoinMethod;
 use muster_cluster_node::settings;
 use muster_events::Status;
 use muster_runner::map_in_forks;
@@ -79,9 +80,9 @@ pub(super) fn plan_renewals<'s>(
 }
 
 fn credential_of(host_certs: &HostCertificates, cert_file: &CertificateFile) -> Option<Credential> {
-    Credential::ALL
-        .into_iter()
-        .find(|credential| host_certs.is_direct && credential.path() == cert_file.path)
+    Credential::ALL.into_iter().find(|credential| {
+        host_certs.join_method == JoinMethod::Direct && credential.path() == cert_file.path
+    })
 }
 
 /// What is to be done about one host's certificates.

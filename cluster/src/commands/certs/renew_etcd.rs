@@ -34,7 +34,7 @@ pub(super) async fn renew_etcd(
     let has_expired = |item: &PlannedRenewal<'_>| {
         item.is_for_etcd() && item.cert_file.certificate.not_after <= now
     };
-    let core_renewals = || renewals.iter().filter(|renewal| renewal.is_core);
+    let core_renewals = || renewals.iter().filter(|renewal| renewal.role.is_core());
     let has_expired_etcd_certificate =
         core_renewals().any(|renewal| renewal.to_renew.iter().any(has_expired));
     let touches_core = core_renewals().next().is_some();
@@ -49,7 +49,7 @@ pub(super) async fn renew_etcd(
 
     session.run.phase("renew etcd's certificates");
     for Renewal { host_certs, to_renew, .. } in
-        renewals.iter_mut().filter(|renewal| renewal.is_core)
+        renewals.iter_mut().filter(|renewal| renewal.role.is_core())
     {
         let etcd_items: Vec<_> = to_renew.extract_if(.., |item| item.is_for_etcd()).collect();
         let is_healthy = async || {

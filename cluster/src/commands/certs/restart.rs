@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use muster_cluster_api::Api;
+use muster_cluster_node::host::Role;
 use muster_runner::Stopped;
 use muster_tasks::{Changes, Command, Permit, Script};
 
@@ -19,7 +20,7 @@ pub struct Renewal<'a> {
     pub host_certs: &'a HostCertificates,
     pub to_renew: Vec<PlannedRenewal<'a>>,
     pub now: i64,
-    pub is_core: bool,
+    pub role: Role,
     pub is_down: bool,
     /// The components to restart: the kubelet and parts of the control plane.
     pub components: Vec<String>,
@@ -48,7 +49,7 @@ impl<'a> Renewal<'a> {
         host_certs: &'a HostCertificates,
         to_renew: Vec<PlannedRenewal<'a>>,
         now: i64,
-        is_core: bool,
+        role: Role,
     ) -> Result<Self, Stopped> {
         let mut pending_restarts = restarts_needed(host_certs, &to_renew);
         pending_restarts.extend(host_certs.pending_restarts.iter().cloned());
@@ -69,7 +70,7 @@ impl<'a> Renewal<'a> {
             host_certs,
             to_renew,
             now,
-            is_core,
+            role,
             is_down,
             components,
             files,
@@ -176,7 +177,7 @@ impl Change for Renewal<'_> {
         Target {
             host: self.host_certs.host.clone(),
             node: self.host_certs.node_name().map(String::from),
-            is_core: self.is_core,
+            role: self.role,
             is_down: self.is_down,
             impact: Impact {
                 restarts_kubelet: self.restarts_kubelet(),

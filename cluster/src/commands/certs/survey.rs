@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::Result;
+use muster_cluster_node::host::JoinMethod;
 use muster_cluster_node::rollout_record::is_unfinished;
 use muster_tasks::Unreachable;
 
@@ -54,7 +55,8 @@ pub(super) async fn survey_certificates(
     let ca_host = hosts.iter().find(|host_certs| {
         session.fleet.is_core(&host_certs.host.name) && !host_certs.authorities.is_empty()
     });
-    let has_direct_workers = hosts.iter().any(|host_certs| host_certs.is_direct);
+    let has_direct_workers =
+        hosts.iter().any(|host_certs| host_certs.join_method == JoinMethod::Direct);
     let api_time = cluster.filter(|_| has_direct_workers).map(Cluster::now);
     let Some(now) = ca_host.map(|host_certs| host_certs.now).or(api_time) else {
         let message = "no host in kube_control_plane or etcd within reach has the key of a CA";

@@ -1,6 +1,7 @@
 //! Converting or reverting one node, as a change that the rollout makes.
 
 use anyhow::{Context, Result, ensure};
+use muster_cluster_node::host::Role;
 use muster_runner::Stopped;
 
 use crate::observe::{desired_state, read_binaries};
@@ -86,7 +87,7 @@ impl Change for EdgeChange<'_> {
         Target {
             host: self.converter.worker.host.clone(),
             node: Some(self.converter.worker.name.clone()),
-            is_core: false,
+            role: Role::Worker,
             is_down: false,
             impact: Impact { restarts_kubelet, restarts_pods, ..Impact::default() },
         }

@@ -3,8 +3,8 @@ use muster_cluster_api::{Controller, Taint};
 use super::*;
 use crate::rollout::impact::RestartedPods;
 
-const WORKER: NodeStatus = NodeStatus { is_core: false, is_down: false, is_resumed: false };
-const CORE: NodeStatus = NodeStatus { is_core: true, ..WORKER };
+const WORKER: NodeStatus = NodeStatus { role: Role::Worker, is_down: false, is_resumed: false };
+const CORE: NodeStatus = NodeStatus { role: Role::ControlPlane, ..WORKER };
 const DOWN: NodeStatus = NodeStatus { is_down: true, ..WORKER };
 const RESUMED: NodeStatus = NodeStatus { is_resumed: true, ..WORKER };
 

@@ -262,7 +262,7 @@ impl Change for Restart<'_> {
             host: self.host.clone(),
             // A Node that is down is not waited for. It gets its new pods when it comes back.
             node: (!self.is_down()).then(|| self.node.clone()),
-            is_core: fleet.is_core(&self.host.name),
+            role: fleet.role(&self.host.name),
             is_down: self.is_down(),
             impact: Impact {
                 restarts_pods: RestartedPods::These(self.uids.clone()),

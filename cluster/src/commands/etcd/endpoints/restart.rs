@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures::future::join_all;
+use muster_cluster_node::host::Role;
 use muster_runner::{Host, Stopped};
 use muster_tasks::modules::File;
 use muster_tasks::{Changes, Script};
@@ -96,7 +97,7 @@ impl Change for Restart {
         Target {
             host: self.host.clone(),
             node: self.node.clone(),
-            is_core: true,
+            role: Role::ControlPlane,
             is_down: self.was_down,
             impact: Impact::default(),
         }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use muster_cluster_node::binaries::Binary;
 use muster_cluster_node::containerd::SOCKET;
+use muster_cluster_node::host::Role;
 use muster_cluster_node::layout::{Blueprint, JoinStage, Step, WorkerSpec, kubelet_server};
 use muster_cluster_node::settings::Read;
 use muster_runner::Stopped;
@@ -199,8 +200,11 @@ impl Change for Fix<'_> {
         Target {
             host: self.worker.host.clone(),
             node: Some(self.worker.name.clone()),
-            is_core: self.worker.is_control_plane(self.context.snapshot)
-                || self.context.snapshot.fleet.etcd.contains(&self.worker.host.name),
+            role: if self.worker.is_control_plane(self.context.snapshot) {
+                Role::ControlPlane
+            } else {
+                self.context.snapshot.fleet.role(&self.worker.host.name)
+            },
             is_down: false,
             impact: self.repair.impact.clone(),
         }
