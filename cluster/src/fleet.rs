@@ -62,6 +62,8 @@ pub struct Fleet {
     forks: usize,
     /// The hosts in use, by name, so that a host with several roles still has one connection.
     hosts: Mutex<HashMap<String, Host>>,
+    /// The second connections of the hosts that are locked, by name.
+    lock_hosts: Mutex<HashMap<String, Host>>,
     /// The connection settings that `new` resolved. Each is used once, and later connections
     /// resolve theirs again, since a lookup may give a new password.
     resolved: Mutex<HashMap<String, ConnectionSettings>>,
@@ -106,6 +108,7 @@ impl Fleet {
             config,
             forks,
             hosts: Mutex::default(),
+            lock_hosts: Mutex::default(),
             resolved: Mutex::default(),
             kept_open: Mutex::default(),
         };
@@ -220,6 +223,7 @@ impl Fleet {
             config: self.config.clone(),
             forks: self.forks,
             hosts: Mutex::default(),
+            lock_hosts: Mutex::default(),
             resolved: Mutex::default(),
             kept_open: Mutex::default(),
         }
@@ -292,9 +296,21 @@ impl Fleet {
         Ok(host)
     }
 
-    /// Makes [`Self::host`] return `host` from now on.
+    /// `host` on a connection of its own. A host's lock ends with the shell that took it, and the
+    /// usual shell is dropped whenever one of its commands is abandoned.
+    pub(crate) fn host_for_lock(&self, run: &Run, host: &Host) -> Host {
+        let connect = || {
+            let host = Host::new(run, &host.name, host.connection.settings().clone());
+            self.kept_open.lock().push(host.connection.keep_open());
+            host
+        };
+        self.lock_hosts.lock().entry(host.name.clone()).or_insert_with(connect).clone()
+    }
+
+    /// Makes [`Self::host`] and [`Self::host_for_lock`] return `host` from now on.
     #[cfg(test)]
     pub(crate) fn replace_host(&self, host: Host) {
+        self.lock_hosts.lock().insert(host.name.clone(), host.clone());
         self.hosts.lock().insert(host.name.clone(), host);
     }
 
@@ -338,7 +354,9 @@ impl Fleet {
         self.resolved.lock().clear();
         self.kept_open.lock().clear();
         let hosts = std::mem::take(&mut *self.hosts.lock());
-        futures::future::join_all(hosts.values().map(|host| host.connection.close())).await;
+        let lock_hosts = std::mem::take(&mut *self.lock_hosts.lock());
+        let all = hosts.values().chain(lock_hosts.values());
+        futures::future::join_all(all.map(|host| host.connection.close())).await;
     }
 }
 

@@ -165,6 +165,8 @@ impl<'a> Session<'a> {
             Some(cluster) => Some(self.take_lease(cluster, permit).await?.0),
             None => None,
         };
+        let for_lock = |host: &Host| self.fleet.host_for_lock(self.run, host);
+        let hosts = hosts.iter().map(for_lock).collect();
         let locks = self.resources.host_locks.get_or_init(|| HostLocks::new(permit));
         let work = async {
             locks.acquire(self.run, hosts, self.access.lock_timeout).await?;

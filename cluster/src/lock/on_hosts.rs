@@ -70,7 +70,6 @@ impl HostLocks {
 
     pub async fn while_held<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let hosts = self.held.lock().clone();
-        let _kept_open: Vec<_> = hosts.iter().map(|host| host.connection.keep_open()).collect();
         until_ended_by(self.clone().renew_until_lost(hosts), work).await?
     }
 
