@@ -6,7 +6,7 @@ mod output;
 mod prompt;
 mod runtime;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -19,6 +19,9 @@ use crate::commands::Exit;
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Append a debug log to this file: each remote command with its output, and each API request
+    #[arg(long, global = true, value_name = "FILE", display_order = 900)]
+    log_file: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -31,6 +34,8 @@ enum Command {
     Remove(Box<commands::remove::Args>),
     /// Reserve a node for the pods that tolerate a taint
     Isolate(Box<commands::isolate::Args>),
+    /// Print or write a short-lived administrator's kubeconfig
+    Kubeconfig(Box<commands::kubeconfig::Args>),
     /// Renew certificates
     #[command(subcommand)]
     Certs(Box<commands::certs::Command>),
@@ -97,12 +102,17 @@ fn main() -> ExitCode {
         argv.splice(..1, ["muster".into(), command.into()]);
     }
     runtime::raise_open_file_limit();
-    let outcome = match Cli::parse_from(argv).command {
+    let Cli { command, log_file } = Cli::parse_from(argv);
+    if let Some(Err(error)) = log_file.as_deref().map(output::debug_log::start) {
+        return report_error(&error);
+    }
+    let outcome = match command {
         Command::Play(args) => commands::play::run(*args),
         Command::Scale(args) => commands::scale::run(*args),
         Command::Status(args) => commands::status::run(*args),
         Command::Remove(args) => commands::remove::run(*args),
         Command::Isolate(args) => commands::isolate::run(*args),
+        Command::Kubeconfig(args) => commands::kubeconfig::run(*args),
         Command::Certs(command) => commands::certs::run(*command),
         Command::Etcd(command) => commands::etcd::run(*command),
         Command::Reconcile(args) => commands::reconcile::run(*args),
@@ -133,6 +143,7 @@ fn report_error(error: &anyhow::Error) -> ExitCode {
     if error.is::<commands::StdoutClosed>() {
         return ExitCode::SUCCESS;
     }
+    tracing::debug!("error: {error:#}");
     commands::print_stderr(format_args!("ERROR! {error:#}"));
     match error.downcast_ref::<Exit>() {
         Some(exit) => exit.code.into(),

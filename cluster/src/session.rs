@@ -23,7 +23,7 @@ pub struct Access {
 }
 
 pub struct Session<'a> {
-    pub(crate) run: &'a Run,
+    pub run: &'a Run,
     pub(crate) fleet: &'a Fleet,
     pub(crate) access: &'a Access,
     pub(crate) resources: &'a HeldResources,

@@ -30,6 +30,7 @@ pub use error::{ParseError, UsageError};
 pub use inventory::{Format, Inventory, Report, Shard};
 pub use loader::{Loader, Origin, Source};
 pub use muster_templates::{FileSyntax, UrlRequest};
+pub use muster_values::log_secrets;
 pub use muster_values::paths::{absolute, expand_path, expand_with, sorted_names};
 pub use muster_values::secrets::{is_secret_name, mask};
 pub use muster_values::text::{

@@ -11,7 +11,7 @@ use indexmap::IndexSet;
 use muster_templates::{FetchUrl, Replacement, Replacements};
 use muster_values::vault::{Keyring, is_encrypted, vault_text};
 use muster_values::yaml::{self, Document, Node};
-use muster_values::{Value, lock, secrets, text};
+use muster_values::{Value, lock, log_secrets, secrets, text};
 
 use crate::config::Config;
 use crate::settings::{Duplicates, Settings};
@@ -174,6 +174,7 @@ impl Loader {
     }
 
     fn record_decrypted_text(&self, text: &str) {
+        log_secrets::remember(text);
         match &mut *lock(&self.pending_secret_forms) {
             Some(pending_secret_forms) => pending_secret_forms.extend(secret_forms(text)),
             None => lock(&self.secret_forms).extend(secret_forms(text)),
@@ -250,6 +251,7 @@ impl Loader {
             .context("the decrypted value is not UTF-8")?
             .into();
         lock(&self.secret_forms).extend(secret_forms(&plaintext));
+        log_secrets::remember(&plaintext);
         // Another thread may have decrypted the value meanwhile. Return the cached copy, because
         // `is_decrypted_value` recognises only that one.
         let cached =

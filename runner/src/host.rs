@@ -27,7 +27,14 @@ impl Host {
     pub fn new(run: &Run, name: &str, settings: ConnectionSettings) -> Self {
         settings.secrets().for_each(|secret| run.keep_secret(secret));
         let connection = Connection::within_limit(settings, run.gate(), run.connection_limit());
-        let target = Target::new(connection.clone(), run.gate());
+        let report_wait = {
+            let run = run.clone();
+            let host = name.to_owned();
+            move |reason: &str| {
+                run.emit(Kind::Waiting { host: host.clone(), reason: reason.into() })
+            }
+        };
+        let target = Target::new(connection.clone(), run.gate()).reporting_waits(report_wait);
         Self { name: name.to_owned(), run: run.clone(), connection, target }
     }
 

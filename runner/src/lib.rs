@@ -5,6 +5,7 @@
 mod cancel;
 mod capacity;
 mod connection;
+mod debug_log;
 mod host;
 mod interrupt;
 mod run;
@@ -15,6 +16,7 @@ mod wait;
 pub use cancel::{Deadline, stop_if_cancelled, until_cancelled, until_ended_by};
 pub use capacity::{Capacity, MAX_FORKS, THREAD_STACK_BYTES};
 pub use connection::{Connection, ConnectionFlags, ConnectionSettings, Duplex, KeptOpen, Pool};
+pub use debug_log::with_no_log;
 pub use host::{Host, Stopped};
 pub use interrupt::until_interrupted;
 pub use run::{ExitCode, Run, RunOptions};

@@ -8,11 +8,12 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use muster_events::{Event, HostRecap, Kind, Status, TaskResult, VERSION};
 use muster_inventory::Variables;
 use muster_tasks::{Changes, Gate};
-use muster_values::lock;
 use muster_values::secrets::mask;
+use muster_values::{lock, log_secrets};
 use tokio_util::sync::CancellationToken;
 
 use crate::connection::ConnectionLimit;
+use crate::debug_log::log_event;
 use crate::{Capacity, in_forks};
 
 /// The exit codes, which are the same as Ansible's.
@@ -102,6 +103,7 @@ impl Run {
     /// From now on no event shows `secret`.
     pub fn keep_secret(&self, secret: &str) {
         lock(&self.0.secrets).insert(secret.to_owned());
+        log_secrets::remember(secret);
     }
 
     pub fn emit(&self, mut kind: Kind) {
@@ -132,6 +134,7 @@ impl Run {
         kind.rewrite_text(|text| {
             mask(text, lock(&self.0.secrets).iter().chain(&vaulted).map(String::as_str))
         });
+        log_event(&kind);
         let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         (self.0.on_event)(Event {
             version: VERSION,

@@ -110,6 +110,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     })?;
     let output_options = OutputOptions {
         ad_hoc: Some(AdHoc { one_line: args.one_line, tree: args.tree }),
+        is_like_ansible: true,
         ..OutputOptions::from_flags(&args.run, &config)?
     };
     let run = args.run.start("exec", &config, variables, output::sink(output_options))?;

@@ -9,6 +9,7 @@ pub mod exec;
 mod explain;
 pub mod inventory;
 pub mod isolate;
+pub mod kubeconfig;
 pub mod move_hosts;
 pub mod package_files;
 pub mod play;

@@ -120,7 +120,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     muster_plays::refuse_unsupported(&playbooks, &variables, &options)
         .map_err(with_ansible_exit_code)?;
     options.connection = args.connection.resolve(&config)?;
-    let output_options = OutputOptions::from_flags(&args.run, &config)?;
+    let output_options =
+        OutputOptions { is_like_ansible: true, ..OutputOptions::from_flags(&args.run, &config)? };
     let run = args.run.start("play", &config, variables, output::sink(output_options))?;
     let retry_files = RetryFiles::configured(&config)?;
     let playbooks: Arc<[Playbook]> = playbooks.into();

@@ -3,6 +3,9 @@
 
 mod ad_hoc;
 pub mod audit;
+pub mod debug_log;
+mod groups;
+mod host_list;
 mod live;
 mod log_file;
 mod pending_hosts;
@@ -11,6 +14,8 @@ mod queue;
 mod repeat_filter;
 pub mod report;
 mod results;
+mod screen;
+mod slow_tasks;
 mod text;
 
 use std::io::{IsTerminal, Write, stderr, stdout};
@@ -27,12 +32,15 @@ use self::log_file::LogFile;
 use self::play::PlayText;
 pub use self::queue::{flush, queued};
 pub use self::repeat_filter::RepeatFilter;
+use self::screen::Screen;
 pub use self::text::printable;
 use crate::args::run::RunArgs;
 
 /// How a run is shown.
 pub struct OutputOptions {
     pub json: bool,
+    /// Whether the output must be line for line as Ansible prints it.
+    pub is_like_ansible: bool,
     pub is_served: bool,
     pub verbosity: u8,
     pub shows_ok: bool,
@@ -54,6 +62,7 @@ impl OutputOptions {
         }
         Ok(Self {
             json: flags.json,
+            is_like_ansible: false,
             is_served: flags.served_by.is_some(),
             verbosity: flags.verbosity(config)?,
             shows_ok: setting("display_ok_hosts")? != Some(false),
@@ -73,7 +82,11 @@ pub fn sink(output_options: OutputOptions) -> impl Fn(Event) + Send + Sync {
     let is_terminal =
         stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
     let live = (is_terminal && !output_options.json).then(LiveProgress::new);
-    let state = Mutex::new((live, PlayText::default()));
+    let screen = match output_options.is_like_ansible {
+        true => Screen::for_plays(live),
+        false => Screen::for_cluster(live, output_options.verbosity > 0),
+    };
+    let play = Mutex::new(PlayText::default());
     move |event| {
         output_options.ad_hoc.iter().for_each(|ad_hoc| ad_hoc.write_tree_file(&event.kind));
         if output_options.json {
@@ -84,10 +97,8 @@ pub fn sink(output_options: OutputOptions) -> impl Fn(Event) + Send + Sync {
                 return;
             }
         }
-        let (live, play) = &mut *state.lock();
-        let is_diagnostic = matches!(event.kind, Kind::Warning { .. } | Kind::Error { .. });
         let specific_lines = output_options.ad_hoc.as_ref().map_or_else(
-            || play.describe(&event.kind, &output_options),
+            || play.lock().describe(&event.kind, &output_options),
             |ad_hoc| ad_hoc.describe(&event.kind),
         );
         let lines = specific_lines
@@ -100,17 +111,10 @@ pub fn sink(output_options: OutputOptions) -> impl Fn(Event) + Send + Sync {
             };
             log_file.add(level, &lines);
         }
-        match live {
-            _ if output_options.json => {}
-            _ if output_options.is_served => send_to_server(event, lines),
-            None => print(&lines, is_diagnostic),
-            Some(live) => {
-                // The live lines already say what is being waited for.
-                let is_shown = live.update(&event.kind);
-                if !lines.is_empty() && !is_shown {
-                    live.print_above(|| print(&lines, is_diagnostic));
-                }
-            }
+        match (output_options.json, output_options.is_served) {
+            (true, _) => {}
+            (false, true) => send_to_server(event, lines),
+            (false, false) => screen.lock().show(event.kind, &lines),
         }
     }
 }
@@ -130,11 +134,15 @@ fn send_to_server(mut event: Event, text: String) {
     }
 }
 
-/// Prints only the user data to standard output, so that it can be redirected to a file. Other
-/// messages go to standard error.
-pub fn print_user_data_only(event: Event) {
+/// Prints only the user data or the kubeconfig to standard output, so that it can be redirected to a
+/// file. Other messages go to standard error.
+pub fn print_product_only(event: Event) {
     match &event.kind {
         Kind::UserDataMade { user_data, .. } => print(user_data, false),
+        Kind::KubeconfigMade { kubeconfig: Some(kubeconfig), .. } => {
+            print(kubeconfig, false);
+            print(&text::describe(&event.kind, false), true);
+        }
         Kind::RunStarted { .. } | Kind::PhaseStarted { .. } | Kind::RunFinished { .. } => {}
         other => print(&text::describe(other, false), true),
     }

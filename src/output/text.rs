@@ -46,6 +46,10 @@ pub fn describe(event: &Kind, verbose: bool) -> String {
         Kind::LockAwaited { holder, timeout_seconds } => printable(&format!(
             "waiting for up to {timeout_seconds} s: the lock is held by {holder}\n"
         )),
+        Kind::KubeconfigMade { path, user, expires, .. } => {
+            let name = path.as_deref().unwrap_or("the kubeconfig");
+            printable(&format!("{name} makes {user} an administrator until {expires}\n"))
+        }
         Kind::TaskFinished(result) => task(result, verbose),
         Kind::Warning { host, message } => {
             let host = host.as_ref().map(|host| format!("{host}: ")).unwrap_or_default();

@@ -42,6 +42,12 @@ impl Facts {
         self.interfaces.iter().any(|(known, _)| known == address)
     }
 
+    /// Whether the host has exactly one IPv4 address, apart from loopback.
+    pub fn has_one_ipv4_address(&self) -> bool {
+        let addresses = self.interfaces.iter().map(|(address, _)| address);
+        addresses.filter(|address| address.is_ipv4() && !address.is_loopback()).count() == 1
+    }
+
     pub fn parse(found: &Fields) -> Self {
         let distribution = found.setting("os-release", "ID").unwrap_or_default();
         let similar_distributions = found.setting("os-release", "ID_LIKE").unwrap_or_default();

@@ -22,6 +22,11 @@ impl Fields {
         Self(fields.collect())
     }
 
+    /// What a script printed before its first field.
+    pub fn preamble(output: &[u8]) -> &[u8] {
+        memmem::find(output, START).and_then(|start| output.get(..start)).unwrap_or(output)
+    }
+
     pub fn only(&self, is_kept: impl Fn(&str) -> bool) -> Self {
         Self(self.0.iter().filter(|(name, _)| is_kept(name)).cloned().collect())
     }

@@ -12,11 +12,20 @@ use crate::{Changes, Command, Fields, Gate, Module, Output, Permit, Script, Shel
 pub struct Target {
     shell: Arc<dyn Shell>,
     gate: Gate,
+    on_wait: Option<WaitListener>,
 }
+
+type WaitListener = Arc<dyn Fn(&str) + Send + Sync>;
 
 impl Target {
     pub fn new(shell: Arc<dyn Shell>, gate: Gate) -> Self {
-        Self { shell, gate }
+        Self { shell, gate, on_wait: None }
+    }
+
+    /// Has `on_wait` called with the rest of each line `waiting for ...` that a module prints while
+    /// it applies a change.
+    pub fn reporting_waits(self, on_wait: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { on_wait: Some(Arc::new(on_wait)), ..self }
     }
 
     /// Runs a script that changes nothing. A non-zero exit is an error.
@@ -105,10 +114,17 @@ impl Target {
     pub async fn converge_all(&self, modules: &[&dyn Module]) -> Result<Changes> {
         let found = self.read_each(modules.iter().map(|module| module.probe()).collect()).await?;
         let plans = modules.iter().zip(&found).map(|(module, found)| module.plan(found));
+        let report_wait = |line: &str| {
+            if let (Some(awaited), Some(on_wait)) =
+                (line.strip_prefix("waiting for "), &self.on_wait)
+            {
+                on_wait(awaited);
+            }
+        };
         let mut changes = Changes::default();
         for plan in plans.collect::<Result<Vec<_>>>()?.into_iter().flatten() {
             if let Some(permit) = self.gate.pass() {
-                self.write(permit, plan.apply).await?;
+                self.write(permit, plan.apply.watch(&report_wait)).await?;
             }
             changes.append(plan.changes);
         }

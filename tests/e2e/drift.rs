@@ -24,11 +24,11 @@ fn drift_is_reported_and_fixed_only_on_request_in_batches_up_to_the_first_failur
     let before = state();
 
     let report = site.scale(&[]).exits(0).changes_nothing();
-    for words in ["maxPods is 110, not 50", "label rack=r2", "taint a=b:PreferNoSchedule"] {
+    for words in ["maxPods: 110 -> 50", "label rack=r2", "taint a=b:PreferNoSchedule"] {
         assert!(report.drift("w1").contains(words), "{}", report.drift("w1"));
     }
     assert!(
-        report.drift("w3").contains("eventRecordQPS is 1, not 50")
+        report.drift("w3").contains("eventRecordQPS: 1 -> 50")
             && report.drift("w3").contains("hosts.toml")
     );
     assert!(!report.drift("w1").contains("eventRecordQPS"));

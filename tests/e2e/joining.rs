@@ -46,19 +46,15 @@ fn smoke_three_workers_join_and_a_second_run_changes_nothing() {
 fn smoke_check_mode_shows_the_real_plan_and_touches_nothing() {
     let site = Site::new(&["w1"]);
     site.write("host_vars/w1.yml", "node_labels: {rack: r1}\nnode_taints: ['a=b:NoSchedule']");
-    let state = || {
-        (
-            site.fingerprint("cp1"),
-            site.fingerprint("w1"),
-            site.api_writes(),
-            site.take_log("http-log"),
-        )
-    };
+    let state = || (site.fingerprint("cp1"), site.fingerprint("w1"), site.api_writes());
     site.take_log("http-log");
     let before = state();
 
     let check = site.scale(&["--check", "--diff", WITH_CERTIFICATES]).exits(0);
     assert_eq!(state(), before);
+    let requests = site.take_log("http-log");
+    let fetches_nothing = |line: &str| line.contains(" HEAD ") || line.ends_with(" 206 1");
+    assert!(requests.lines().all(fetches_nothing), "{requests}");
     assert!(site.node("w1").is_none());
     let config = check
         .results()

@@ -258,9 +258,13 @@ fn smoke_what_is_not_implemented_or_would_be_destroyed_is_refused_by_name() {
 fn a_kubelet_is_not_pointed_at_a_proxy_that_does_not_start() {
     let site = Site::kubespray(&["w1"]);
     site.skip_packages("w1");
-    site.scale(&["-e", "nginx_image_tag=absent", "--ready-timeout", "10"])
+    (site.scale(&["-e", "nginx_image_tag=absent"]).exits(2).changes_nothing())
+        .fails("w1", &["cannot pull the API proxy's image", "nginx:absent", "has no such image"]);
+    // This image can be pulled, and its shell exits at once.
+    let not_nginx = format!("nginx_image_repo={BRIDGE}:5000/busybox");
+    site.scale(&["-e", &not_nginx, "--ready-timeout", "10"])
         .exits(2)
-        .fails("w1", &["local API proxy", "nginx:absent"]);
+        .fails("w1", &["the local API proxy to answer", "kube-system/nginx-proxy-w1"]);
     assert!(server(&site, "w1").contains(&site.address("cp1")));
     assert!(site.is_ready("w1"));
     site.scale(&["--new-only"]).exits(0).has_state("w1", "half-joined");

@@ -7,6 +7,7 @@ mod audit;
 mod certificates;
 mod conformance;
 mod connection_options;
+mod debug_log;
 mod encodings;
 mod engine;
 mod examples;

@@ -16,6 +16,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tower::{BoxError, ServiceBuilder};
 
 use crate::Api;
+use crate::debug_log::with_log;
 use crate::proxy::Proxy;
 
 /// Every API server's certificate has this name, whichever address is dialled.
@@ -65,7 +66,7 @@ impl Api {
         let url = server.0.parse().context("the kubeconfig's server is not a URL")?;
         let environment = |name: &str| std::env::var(name).ok();
         let Some(proxy) = Proxy::choose(&url, proxy_url.as_deref(), environment)? else {
-            return Ok(Self { client: config.try_into()?, server });
+            return Ok(Self { client: with_log(config.try_into()?), server });
         };
         let route = Arc::new((proxy, config.clone()));
         let dial = move |server| {
@@ -132,7 +133,7 @@ where
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)
         .service(http);
-    Ok(kube::Client::new(service, config.default_namespace))
+    Ok(with_log(kube::Client::new(service, config.default_namespace)))
 }
 
 /// Parses the text of admin.conf. The parser's error is discarded, because it would quote the file,

@@ -4,6 +4,8 @@
 
 mod addons;
 mod connect;
+mod debug_log;
+mod events;
 mod leases;
 mod lists;
 mod names;
@@ -37,6 +39,7 @@ pub use self::objects::{each, text};
 pub use self::pods::{Controller, Pod, RUNTIME_CHECK_LABEL};
 #[cfg(fuzzing)]
 pub use self::proxy::fuzz;
+pub use self::proxy::is_exempt_from_proxy;
 pub use self::records::{as_record, from_record};
 pub use self::signing_requests::Signer;
 pub use self::taint::Taint;

@@ -174,7 +174,8 @@ fn probe_period(spec: &core::PodSpec) -> Option<u32> {
 }
 
 fn problem(status: &core::PodStatus) -> Option<String> {
-    let containers = status.container_statuses.iter().flatten();
+    let containers =
+        status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
     let mut waiting = containers.filter_map(|container| container.state.as_ref()?.waiting.as_ref());
     let container_message =
         waiting.find_map(|state| state.message.clone().or(state.reason.clone()));

@@ -76,20 +76,25 @@ impl Api {
     }
 
     /// Submits a request that the caller has checked, approves it, and waits for its certificate.
+    /// `owner` becomes part of the request's name. Without a `lifetime` the signer chooses one.
     pub async fn issue_certificate(
         &self,
         permit: Permit,
         signer: Signer,
-        node: &str,
+        owner: &str,
         pem: &[u8],
+        lifetime: Option<Duration>,
     ) -> Result<Vec<u8>> {
         const COLLECTION: &str = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
-        let name = format!("muster-{node:.200}-{}", random_word(8)?);
-        let spec = json!({
+        let name = format!("muster-{owner:.200}-{}", random_word(8)?);
+        let mut spec = json!({
             "signerName": signer.name(),
             "request": BASE64_STANDARD.encode(pem),
             "usages": ["digital signature", signer.key_usage()],
         });
+        if let Some(lifetime) = lifetime {
+            spec["expirationSeconds"] = lifetime.as_secs().into();
+        }
         self.create(permit, COLLECTION, &json!({ "metadata": { "name": name }, "spec": spec }))
             .await?;
         let wait = Wait::every(Duration::from_millis(100), Duration::from_secs(60));

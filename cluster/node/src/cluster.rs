@@ -59,6 +59,7 @@ pub fn share_an_authority(authorities: &[Certificate], others: &[Certificate]) -
 #[serde(default, rename_all = "camelCase")]
 pub struct KubeadmConfig {
     pub kubernetes_version: String,
+    pub cluster_name: Option<String>,
     pub certificates_dir: String,
     pub image_repository: Option<String>,
     pub networking: Networking,

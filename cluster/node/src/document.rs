@@ -73,7 +73,7 @@ impl Document {
             let show = |value: Option<&Value>| value.map_or("absent".into(), Value::to_string);
             (!same_value(found, wanted)).then(|| match is_secret(path) {
                 true => format!("{name} differs"),
-                false => format!("{name} is {}, not {}", show(found), show(wanted)),
+                false => format!("{name}: {} -> {}", show(found), show(wanted)),
             })
         };
         self.0.keys().chain(extra).filter_map(difference).collect()

@@ -1,11 +1,32 @@
 //! The other things that kubespray sets up on a worker along with its etcd certificate.
 
 use anyhow::Result;
+use muster_inventory::HostVars;
 use muster_tasks::modules::{Directory, File, Guarded};
 use muster_tasks::{Family, Module};
 
 use crate::host::ObservedHost;
 use crate::settings::Read;
+
+/// Whether something on the worker connects to etcd. kubespray also issues certificates to workers
+/// that never do.
+pub fn uses_etcd(vars: &HostVars) -> Result<bool> {
+    Ok(equals(vars, "muster_etcd_client_certs", "always")?
+        || calico_uses_etcd(vars)?
+        || cilium_uses_etcd(vars)?)
+}
+
+fn calico_uses_etcd(vars: &HostVars) -> Result<bool> {
+    Ok(equals(vars, "kube_network_plugin", "calico")? && equals(vars, "calico_datastore", "etcd")?)
+}
+
+fn cilium_uses_etcd(vars: &HostVars) -> Result<bool> {
+    Ok(vars.has_cilium()? && equals(vars, "cilium_identity_allocation_mode", "kvstore")?)
+}
+
+fn equals(vars: &HostVars, name: &str, value: &str) -> Result<bool> {
+    Ok(vars.required::<String>(name)? == value)
+}
 
 /// Returns modules that hard-link the certificate files for the network plugins that keep their
 /// data in etcd. The links must be made again after a file is replaced.
@@ -14,16 +35,9 @@ pub fn links(
     [ca, certificate, key]: [&str; 3],
 ) -> Result<Vec<Box<dyn Module>>> {
     let vars = &worker.vars;
-    let var_equals = |name, value| Ok::<_, anyhow::Error>(vars.required::<String>(name)? == value);
     let plugins = [
-        (
-            "calico_cert_dir",
-            var_equals("kube_network_plugin", "calico")? && var_equals("calico_datastore", "etcd")?,
-        ),
-        (
-            "cilium_cert_dir",
-            vars.has_cilium()? && var_equals("cilium_identity_allocation_mode", "kvstore")?,
-        ),
+        ("calico_cert_dir", calico_uses_etcd(vars)?),
+        ("cilium_cert_dir", cilium_uses_etcd(vars)?),
     ];
     let mut modules: Vec<Box<dyn Module>> = Vec::new();
     for (variable, _) in plugins.into_iter().filter(|(_, uses_etcd)| *uses_etcd) {

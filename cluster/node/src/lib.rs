@@ -8,6 +8,7 @@ pub mod binaries;
 pub mod cluster;
 pub mod containerd;
 pub mod desired;
+pub mod diagnosis;
 pub mod direct;
 mod document;
 pub mod etcd_consumers;

@@ -24,6 +24,8 @@ pub struct DownloadSettings {
     /// The cache folder on the controller. `Some` only with `download_localhost`.
     pub cache: Option<PathBuf>,
     pub env: Vec<(String, String)>,
+    /// The proxy's variables and where they are set, if there is a proxy.
+    pub proxy_origin: Option<String>,
     pub verify_tls: bool,
     pub tries: u32,
 }
@@ -37,6 +39,7 @@ impl DownloadSettings {
         Ok(Self {
             cache,
             env: proxy.env(),
+            proxy_origin: proxy.origin(vars),
             verify_tls: vars.required("download_validate_certs")?,
             tries: vars.required("download_retries")?,
         })
@@ -102,6 +105,7 @@ impl<T: Clone> OncePerKey<T> {
 #[derive(Default)]
 pub struct DownloadCache {
     checksum_lists: OncePerKey<String>,
+    checked_urls: OncePerKey<()>,
     files: OncePerKey<PathBuf>,
     peer_files: OncePerKey<Arc<File>>,
 }
@@ -153,17 +157,7 @@ impl DownloadCache {
         download_settings: &DownloadSettings,
         progress: Progress<'_>,
     ) -> Result<PathBuf> {
-        // The expected checksum is part of the cache key, since a URL may stay the same when the
-        // file behind it is replaced.
-        let expected = match &download.verification {
-            Verification::Checksum { checksum, .. } => checksum.to_string(),
-            Verification::ExistingNode { digests, .. } => {
-                format!("{digests:?}")
-            }
-        };
-        let hash = digest(&SHA256, format!("{} {expected}", download.url).as_bytes());
-        let key = hex::encode(&hash.as_ref()[..8]);
-        let path = folder.join(format!("{}-{}-{key}", source.binary.name(), source.version));
+        let path = cache_path(source, download, folder);
         let fetch = async {
             let mut tries_left = download_settings.tries;
             while !path.is_file() {
@@ -180,6 +174,46 @@ impl DownloadCache {
         };
         self.files.get(&path.to_string_lossy(), fetch).await
     }
+
+    /// Checks that [`Self::cached`] would find the file or could fetch it, and writes nothing.
+    pub async fn check_url(
+        &self,
+        (source, download): (&Source, &Download),
+        folder: &Path,
+        download_settings: &DownloadSettings,
+    ) -> Result<()> {
+        if cache_path(source, download, folder).is_file() {
+            return Ok(());
+        }
+        let open = async {
+            match local_file(&download.url)? {
+                Some(path) => drop(File::open(path)?),
+                // The response is dropped before its body is read.
+                None => drop(get(&download_settings.client(false)?, &download.url).await?),
+            }
+            Ok(())
+        };
+        self.checked_urls.get(&download.url, open).await
+    }
+}
+
+fn cache_path(source: &Source, download: &Download, folder: &Path) -> PathBuf {
+    // The expected checksum is part of the cache key, since a URL may stay the same when the file
+    // behind it is replaced.
+    let expected = match &download.verification {
+        Verification::Checksum { checksum, .. } => checksum.to_string(),
+        Verification::ExistingNode { digests, .. } => format!("{digests:?}"),
+    };
+    let hash = digest(&SHA256, format!("{} {expected}", download.url).as_bytes());
+    let key = hex::encode(&hash.as_ref()[..8]);
+    folder.join(format!("{}-{}-{key}", source.binary.name(), source.version))
+}
+
+/// The path that a `file` URL names. `None` for any other URL.
+fn local_file(url: &str) -> Result<Option<PathBuf>> {
+    let url = url::Url::parse(url).ok().filter(|url| url.scheme() == "file");
+    let path = url.map(|url| url.to_file_path()).transpose();
+    path.map_err(|()| anyhow!("it names no file of this machine"))
 }
 
 /// The server answered with a client error (4xx), so a retry would not help.
@@ -220,9 +254,7 @@ async fn fetch_file(
     let unwritable = || format!("cannot write to the cache {}", folder.display());
     std::fs::create_dir_all(folder).with_context(unwritable)?;
     let mut file = tempfile::NamedTempFile::new_in(folder).with_context(unwritable)?;
-    if let Some(local) = url::Url::parse(url).ok().filter(|url| url.scheme() == "file") {
-        let local =
-            local.to_file_path().map_err(|()| anyhow!("it names no file of this machine"))?;
+    if let Some(local) = local_file(url)? {
         tokio::fs::copy(local, file.path()).await?;
     } else {
         let mut response = get(&download_settings.client(false)?, url).await?;

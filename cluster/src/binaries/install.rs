@@ -10,6 +10,7 @@ use muster_runner::Host;
 use muster_tasks::transfer::{self, Checksum, DownloadOptions, Stage};
 use muster_tasks::{Permit, Unreachable};
 
+use super::advice::with_advice;
 use super::download_cache::{DownloadCache, DownloadSettings};
 use super::source::{Download, Origin, PeerBinaries, Source, Verification};
 use crate::observe::Digests;
@@ -93,7 +94,7 @@ impl Installer<'_> {
                     self.host
                         .warn(format!("it does without {}: {error:#}", source.binary.main_file()));
                 }
-                Err(error) => return Err(error),
+                Err(error) => return Err(with_advice(error, source, self.download_settings)),
             }
         }
         Ok(verified)

@@ -1,5 +1,7 @@
 //! Where a worker's binaries come from, and how they are fetched and verified.
 
+mod advice;
+mod check;
 mod download_cache;
 mod inputs;
 mod install;
@@ -7,6 +9,7 @@ mod peer_binaries;
 mod plan;
 mod source;
 
+pub use self::check::check_urls;
 pub use self::download_cache::{DownloadCache, DownloadSettings};
 pub use self::inputs::SourceInputs;
 pub use self::install::install;

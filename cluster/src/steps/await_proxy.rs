@@ -9,7 +9,7 @@ use muster_tasks::Script;
 use url::Url;
 
 use super::context::StepContext;
-use crate::observe::{Worker, with_kubelet_log};
+use crate::observe::{Diagnoser, Worker, with_kubelet_log};
 use crate::wait::poll;
 
 /// Waits for the local API proxy to answer, if the route has one. A kubelet that is pointed at a
@@ -23,15 +23,19 @@ pub async fn await_proxy(
         return Ok(());
     };
     let probe = Script::new(include_str!("await_proxy.sh")).var("PORT", port);
+    let reason = format!("the local API proxy to answer on port {port}");
+    let diagnoser = Diagnoser::new(&context.snapshot.cluster.api, worker);
     let answers = async || {
-        let found = worker.host.target.read(probe.clone()).await?;
-        Ok(found.has("answers").then_some(()).ok_or_else(String::new))
+        if worker.host.target.read(probe.clone()).await?.has("answers") {
+            return Ok(Ok(()));
+        }
+        diagnoser.fail_if_hopeless(&reason).await?;
+        Ok(Err(String::new()))
     };
     let work = async {
         if context.run.gate().pass().is_some() {
-            let reason = format!("the local API proxy to answer on port {port}");
             let waited = poll(&worker.host, context.ready_timeout, &reason, answers).await;
-            with_kubelet_log(&worker.host, waited).await?;
+            diagnoser.explain(waited).await?;
         }
         Ok(())
     };

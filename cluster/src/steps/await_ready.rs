@@ -9,19 +9,24 @@ use muster_tasks::Script;
 use tokio::time::{Instant, sleep};
 
 use super::context::StepContext;
-use crate::observe::{Worker, with_kubelet_log};
+use crate::observe::{Diagnoser, Worker};
 use crate::wait::poll;
 
-/// Polls the worker's Node until `done` returns true for it.
+/// Polls the worker's Node until `done` returns true for it. With a `diagnoser`, the wait ends early
+/// if it cannot succeed.
 pub async fn await_node(
     api: &Api,
     worker: &Worker,
     limit: Duration,
     reason: &str,
+    diagnoser: Option<&Diagnoser<'_>>,
     done: impl Fn(Option<&Node>) -> bool,
 ) -> Result<()> {
     let check = async || {
         let node = api.node(&worker.name).await?;
+        if let Some(diagnoser) = diagnoser.filter(|_| !done(node.as_ref())) {
+            diagnoser.fail_if_hopeless(reason).await?;
+        }
         let condition =
             || node.as_ref().map(|node| format!(": {}", node.condition)).unwrap_or_default();
         Ok(done(node.as_ref()).then_some(()).ok_or_else(condition))
@@ -53,14 +58,15 @@ pub async fn becomes_ready(
     limit: Duration,
     restarted: bool,
 ) -> Result<()> {
+    let diagnoser = Diagnoser::new(api, worker);
     let ready = async {
         if restarted {
             await_new_kubelet(api, worker, limit).await?;
         }
         let is_ready = |node: Option<&Node>| node.is_some_and(|node| node.ready);
-        await_node(api, worker, limit, "the Node to become Ready", is_ready).await
+        await_node(api, worker, limit, "the Node to become Ready", Some(&diagnoser), is_ready).await
     };
-    with_kubelet_log(&worker.host, ready.await).await
+    diagnoser.explain(ready.await).await
 }
 
 async fn await_new_kubelet(api: &Api, worker: &Worker, limit: Duration) -> Result<()> {

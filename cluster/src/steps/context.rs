@@ -18,4 +18,6 @@ pub struct StepContext<'a> {
     pub references: &'a References,
     /// How long a Node, or something that runs on it, may take to become Ready.
     pub ready_timeout: Duration,
+    /// Whether a `--pre-join` playbook has yet to change the worker, as in check mode it never does.
+    pub awaits_pre_join: bool,
 }

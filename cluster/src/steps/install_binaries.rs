@@ -5,7 +5,7 @@ use muster_cluster_api::Version;
 use muster_cluster_node::binaries::{Binary, Installed};
 use muster_cluster_node::desired::DesiredState;
 use muster_runner::Stopped;
-use muster_tasks::Permit;
+use muster_tasks::{Changes, Permit, Unreachable};
 
 use super::context::StepContext;
 use crate::binaries::{self, DownloadSettings, Source, SourceInputs};
@@ -81,9 +81,28 @@ pub async fn install_binaries(
     worker: &Worker,
     plan: &BinaryPlan,
 ) -> Result<(), Stopped> {
-    let summaries = plan.sources.iter().map(Source::summary).collect();
-    let work = async |permit| fetch(context, worker, plan, permit, true).await;
-    worker.host.change("install binaries", summaries, work).await
+    let work = async {
+        match context.run.gate().pass() {
+            _ if plan.sources.is_empty() => {}
+            Some(permit) => fetch(context, worker, plan, permit, true).await?,
+            None => check_urls(context, worker, plan).await?,
+        }
+        let summaries = plan.sources.iter().map(Source::summary).collect();
+        Ok(((), Changes { summaries, files: Vec::new() }))
+    };
+    worker.host.task("install binaries", work).await
+}
+
+async fn check_urls(context: StepContext<'_>, worker: &Worker, plan: &BinaryPlan) -> Result<()> {
+    let downloads = (context.download_cache, &plan.download_settings);
+    let kubernetes = context.snapshot.cluster.spec.version;
+    match binaries::check_urls(&worker.host, &plan.sources, downloads, kubernetes).await {
+        Err(error) if context.awaits_pre_join && !error.is::<Unreachable>() => {
+            worker.host.warn(format!("unless --pre-join mends it, this would fail: {error:#}"));
+            Ok(())
+        }
+        checked => checked,
+    }
 }
 
 /// Fetches and verifies the binaries, but installs none.

@@ -49,8 +49,9 @@ pub async fn issue_credential(
             && String::from_utf8_lossy(pem).matches("-----BEGIN").count() == 1,
         "the host's certificate request is not the expected one for {common_name}"
     );
-    let issued =
-        Certificate::all_in(&api.issue_certificate(permit, signer, &identity.node, pem).await?)?;
+    let issued = Certificate::all_in(
+        &api.issue_certificate(permit, signer, &identity.node, pem, None).await?,
+    )?;
     let has_requested_key =
         issued.first().is_some_and(|first| first.public_key == request.public_key);
     ensure!(has_requested_key, "the cluster's certificate is not for the host's key");

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, ensure};
 use muster_cluster_api::{List, Token};
 use muster_cluster_node::binaries::Binary;
-use muster_cluster_node::containerd::{SOCKET, image_request};
+use muster_cluster_node::containerd::{CRI_FUNCTIONS, SOCKET, image_request};
 use muster_cluster_node::direct::Setup;
 use muster_cluster_node::host::{Membership, State};
 use muster_cluster_node::join_config;
@@ -21,7 +21,7 @@ use super::approve_requests::approve_client_certificate;
 use super::await_ready::await_node;
 use super::context::StepContext;
 use super::join_directly;
-use crate::observe::{HostChecks, Worker, error_excerpt, read_membership};
+use crate::observe::{Diagnoser, HostChecks, Worker, read_membership};
 
 /// How long a token stays valid after the join's timeout, in case the run dies before deleting it.
 const TOKEN_MARGIN: Duration = Duration::from_secs(5 * 60);
@@ -115,8 +115,10 @@ async fn reuse_node(
         .await?;
     }
     let reason = "Kubernetes to notice that the old machine is gone";
-    await_node(api, worker, NOT_READY_TIMEOUT, reason, |node| node.is_none_or(|node| !node.ready))
-        .await
+    await_node(api, worker, NOT_READY_TIMEOUT, reason, None, |node| {
+        node.is_none_or(|node| !node.ready)
+    })
+    .await
 }
 
 async fn run_kubeadm(
@@ -136,6 +138,7 @@ async fn run_kubeadm(
     let pause_image = &join.spec.desired.containerd.sandbox_image;
     let first_images = [pause_image].into_iter().chain(&join.blueprint.proxy_image);
     let script = Script::new(include_str!("join.sh"))
+        .using(CRI_FUNCTIONS)
         .var("SEARCH_PATH", search_path(&settings.bin_dir))
         .var("KUBEADM", join.host_checks.installed.final_path(Binary::Kubeadm, &settings.bin_dir))
         .var("JOINING", Membership::JOINING)
@@ -145,12 +148,13 @@ async fn run_kubeadm(
         .var("SECONDS_LEFT", settings.join_timeout.as_secs())
         .var("SOCKET", SOCKET)
         .args(first_images.map(|image| image_request(image)));
+    let diagnoser = Diagnoser::new(&cluster.api, worker);
     let found = target
         .write(permit, Command::from(script).deadline(settings.join_timeout + TOKEN_MARGIN))
         .await?;
     if found.has("failed") {
         let why = found.filled("failed").unwrap_or_else(|| kubeadm_errors(&found.text("output")));
-        bail!("kubeadm join failed: {why}{}", error_excerpt(target, found.number("started")).await);
+        return diagnoser.explain(Err(anyhow!("kubeadm join failed: {why}"))).await;
     }
     let certificate_name = read_membership(target).await?.node_name;
     ensure!(

@@ -17,29 +17,25 @@ printf %s "$DISCOVERY" >"$FOLDER/discovery.conf"
 printf %s "$CONFIGURATION" >"$FOLDER/join.yaml"
 # Each argument is a request for an image that the kubelet needs first. Those that the host lacks are
 # pulled while kubeadm works. If that fails, the kubelet pulls them itself and reports why it cannot.
-pull_if_absent() {
-  service=http://localhost/runtime.v1.ImageService
-  set -- -q -s -m 600 --noproxy '*' --unix-socket "$SOCKET" --http2-prior-knowledge -o - \
-    -H content-type:application/grpc -H te:trailers --data-binary "@$1"
-  # For an absent image the reply is an empty message, which is only its header of five bytes.
-  [ "$(curl "$@" "$service/ImageStatus" | wc -c)" = 5 ] && exec curl "$@" "$service/PullImage"
-}
-pulls=
-number=0
 for request; do
-  number=$((number + 1))
   # shellcheck disable=SC2059 # the request consists of octal escapes
-  printf "$request" >"$FOLDER/image-$number"
-  pull_if_absent "$FOLDER/image-$number" </dev/null >/dev/null 2>&1 &
-  pulls="$pulls $!"
+  { lacks_image "$request" && printf "$request" | cri ImageService/PullImage -m 600; } </dev/null >/dev/null 2>&1 &
 done
-field started; date +%s
-"$KUBEADM" join --config "$FOLDER/join.yaml" >"$FOLDER/output" 2>&1 &
+started=$(date +%s)
+kubeadm() { exec "$KUBEADM" "$@"; }
+kubeadm join --config "$FOLDER/join.yaml" >"$FOLDER/output" 2>&1 &
 child=$!
-# This watchdog stops kubeadm early. It would otherwise wait four minutes for a kubelet that exits
-# as soon as it starts.
+# This watchdog stops kubeadm early. It would otherwise wait four minutes for a kubelet that can
+# never succeed.
+logs_lasting_error() {
+  journalctl -q --no-pager -o cat -u kubelet --since "@$started" |
+    grep -qE 'proxyconnect tcp.*connection refused|address already in use|no space left on device'
+}
 (
   while sleep 1; do
+    if [ $((SECONDS_LEFT % 10)) = 1 ] && logs_lasting_error; then
+      echo "the kubelet logs an error that waiting would not mend" >"$FOLDER/why" && break
+    fi
     [ $((SECONDS_LEFT -= 1)) -gt 0 ] || { echo "it did not finish in time" >"$FOLDER/why" && break; }
     [ "$(systemctl show --value -p NRestarts kubelet)" -lt 2 ] ||
       { echo "the kubelet keeps exiting" >"$FOLDER/why" && break; }
@@ -50,9 +46,7 @@ watchdog=$!
 wait $child 2>/dev/null
 status=$?
 kill $watchdog 2>/dev/null
-[ $status != 0 ] || exit 0
-# shellcheck disable=SC2086 # one word for each process
-kill $pulls 2>/dev/null
-field failed; cat "$FOLDER/why"
 field output; cat "$FOLDER/output"
+[ $status != 0 ] || exit 0
+field failed; cat "$FOLDER/why"
 true

@@ -12,7 +12,7 @@ use muster_tasks::{Permit, Script};
 
 use super::context::StepContext;
 use super::issue_credential::issue_credential;
-use crate::observe::{Worker, with_kubelet_log};
+use crate::observe::{Diagnoser, Worker};
 use crate::wait::Wait;
 
 pub async fn register(
@@ -24,6 +24,7 @@ pub async fn register(
 ) -> Result<()> {
     let api = &context.snapshot.cluster.api;
 
+    let diagnoser = Diagnoser::new(api, worker);
     start_kubelet(setup, api, permit, worker).await?;
     let wait = Wait::backing_off(limit);
     let probe = Script::new("field restarts; systemctl show --value -p NRestarts kubelet");
@@ -36,11 +37,12 @@ pub async fn register(
                 "after {} s there is no Node; if it came and went, a cloud controller deleted it",
                 limit.as_secs()
             );
+            diagnoser.fail_if_hopeless("the Node to register").await?;
             wait.pause().await;
         }
         Ok(())
     };
-    with_kubelet_log(&worker.host, registered.await).await
+    diagnoser.explain(registered.await).await
 }
 
 /// Issues the worker's credentials and starts its kubelet.

@@ -9,7 +9,7 @@ use muster_runner::Stopped;
 
 use super::await_ready::await_node;
 use super::context::StepContext;
-use crate::observe::{Worker, with_kubelet_log};
+use crate::observe::{Diagnoser, Worker};
 
 /// Sets the Node's labels, taints and annotations. This goes through the API, because a kubelet
 /// that is given a role label refuses to start.
@@ -30,9 +30,12 @@ pub async fn label_node(
     let work = async |permit| {
         let api = &context.snapshot.cluster.api;
         let limit = context.ready_timeout;
+        let diagnoser = Diagnoser::new(api, worker);
         let registered =
-            await_node(api, worker, limit, "the Node to register", |node| node.is_some());
-        with_kubelet_log(&worker.host, registered.await).await?;
+            await_node(api, worker, limit, "the Node to register", Some(&diagnoser), |node| {
+                node.is_some()
+            });
+        diagnoser.explain(registered.await).await?;
         let edit = |node: &mut Node| {
             labels_and_taints.apply_to(node);
             node.annotations.extend(annotations.clone());

@@ -21,6 +21,7 @@ mod join;
 mod join_directly;
 mod label_node;
 mod openyurt;
+mod pull_pause_image;
 mod reset;
 mod restart_containerd;
 
@@ -44,4 +45,5 @@ pub use self::issue_etcd_certificate::{ClientCertificate, Issuance, issue_etcd_c
 pub use self::join::{JoinRequest, join_cluster};
 pub use self::label_node::label_node;
 pub use self::openyurt::{Conversion, Converter, Progress, roll_back, unlabel_node};
+pub use self::pull_pause_image::pull_pause_image;
 pub use self::reset::reset;

@@ -175,6 +175,20 @@ impl HostVars {
         names_in(layers).into_iter().collect()
     }
 
+    /// Whether a template in another of the host's variables has `name` as a word. Nothing is
+    /// evaluated.
+    pub fn is_named_in_a_template(&self, name: &str) -> bool {
+        let is_separator = |c: char| !c.is_alphanumeric() && c != '_';
+        let has_name = |leaf: &Value| match leaf {
+            Value::Str(text) => has_tags(text) && text.split(is_separator).any(|word| word == name),
+            _ => false,
+        };
+        self.layers()
+            .flat_map(Layer::entries)
+            .filter(|(key, value)| key.as_str() != Some(name) && value.may_have(Content::Template))
+            .any(|(_, value)| value.find_leaf(&has_name).is_some())
+    }
+
     /// Removes every `omit` from `value`. Returns `None` if `value` itself is `omit`.
     pub fn without_omitted(&self, value: Value) -> Option<Value> {
         let omit = &self.variables.0.run_state.omit;
@@ -319,7 +333,8 @@ impl HostVars {
 
 impl Scope for HostVars {
     fn variable(&self, name: &str) -> Result<Option<Value>> {
-        Ok(self.look_up(name)?.inspect(muster_templates::propagate_taint))
+        let found = self.look_up(name)?.inspect(muster_templates::propagate_taint);
+        Ok(found.inspect(|value| muster_values::log_secrets::remember_by_name(name, value)))
     }
 
     fn is_written_as_text(&self, name: &str) -> bool {

@@ -7,6 +7,7 @@ mod duration;
 mod key_values;
 pub mod limits;
 mod lock;
+pub mod log_secrets;
 pub mod paths;
 pub mod program;
 pub mod regex;

@@ -61,7 +61,9 @@ impl Handler<(), Arc<Web>> for Endpoint {
     type Future = BoxFuture<'static, Response>;
 
     fn call(self, request: axum::extract::Request, web: Arc<Web>) -> Self::Future {
-        Box::pin(async move {
+        // The query is left out, since a form may put a token there.
+        let title = format!("{} {}", request.method(), request.uri().path());
+        let respond = async move {
             let request = match Request::from_request(request, &web).await {
                 Ok(request) => request,
                 Err(error) => return error.into_response(),
@@ -69,6 +71,11 @@ impl Handler<(), Arc<Web>> for Endpoint {
             tokio::task::spawn_blocking(move || self.respond(&web, request).into_response())
                 .await
                 .unwrap_or_else(|error| ApiError::Internal(error.into()).into_response())
+        };
+        Box::pin(async move {
+            let response = respond.await;
+            tracing::debug!("served {title}: {}", response.status());
+            response
         })
     }
 }

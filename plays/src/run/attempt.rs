@@ -317,14 +317,12 @@ impl<'a> Attempt<'a> {
         // Cancellation is checked here too, because a module may also change files on the
         // controller.
         stop_if_cancelled().await;
+        let call = muster_runner::with_no_log(setting.is_secret, module.call(arguments, &setting));
         let called = match timeout_seconds {
-            Some(seconds) => tokio::time::timeout(
-                Duration::from_secs(seconds.min(1 << 30)),
-                module.call(arguments, &setting),
-            )
-            .await
-            .ok(),
-            None => Some(module.call(arguments, &setting).await),
+            Some(seconds) => {
+                tokio::time::timeout(Duration::from_secs(seconds.min(1 << 30)), call).await.ok()
+            }
+            None => Some(call.await),
         };
         let mut reply = match called {
             Some(Ok(reply)) => reply,

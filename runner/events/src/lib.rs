@@ -76,13 +76,22 @@ pub enum Kind {
         name: String,
         addresses: Vec<String>,
     },
-    /// The user data that the operator asked for. This is the only event that holds a secret.
+    /// The user data that the operator asked for. It holds a secret.
     UserDataMade {
         user_data: String,
         /// `None` in check mode.
         token_id: Option<String>,
         /// When the token expires, in RFC 3339 format. `None` if it never does.
         expires: Option<String>,
+    },
+    /// The kubeconfig that the operator asked for.
+    KubeconfigMade {
+        /// Its text, which holds a secret. `None` if it was written to `path`.
+        kubeconfig: Option<String>,
+        path: Option<String>,
+        user: String,
+        /// In RFC 3339 format.
+        expires: String,
     },
     /// Another run holds the cluster's lock.
     LockAwaited {
@@ -362,6 +371,7 @@ impl Kind {
             | Kind::ShareFound(_)
             | Kind::NamePublished { .. }
             | Kind::UserDataMade { .. }
+            | Kind::KubeconfigMade { .. }
             | Kind::LockAwaited { .. }
             | Kind::RunFinished { .. } => {}
         }

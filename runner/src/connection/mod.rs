@@ -28,6 +28,7 @@ use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
+use crate::debug_log::LoggedCommand;
 use crate::ssh;
 use escalation::{Terminal, WantsTerminal};
 pub(crate) use limit::ConnectionLimit;
@@ -196,10 +197,23 @@ impl Connection {
 
     /// Sends quick, read-only scripts all at once, and returns their outputs in order.
     pub async fn query_each(&self, scripts: &[Script]) -> Result<Vec<Output>> {
-        match self.query_each_once(scripts).await {
+        let logged: Vec<_> =
+            scripts.iter().filter_map(|script| self.log(script, Supervision::Brief)).collect();
+        let outcome = match self.query_each_once(scripts).await {
             Err(error) if error.is::<Outdated>() => self.query_each_once(scripts).await,
             outcome => outcome,
+        };
+        match &outcome {
+            Ok(outputs) => {
+                logged.into_iter().zip(outputs).for_each(|(logged, output)| logged.end(Ok(output)))
+            }
+            Err(error) => logged.into_iter().for_each(|logged| logged.end(Err(error))),
         }
+        outcome
+    }
+
+    fn log(&self, script: &Script, supervision: Supervision) -> Option<LoggedCommand<'_>> {
+        LoggedCommand::start(&self.settings.name, script, supervision)
     }
 
     async fn query_each_once(&self, scripts: &[Script]) -> Result<Vec<Output>> {
@@ -291,6 +305,8 @@ impl Connection {
         };
         let mut client = self.client.lock().await;
         if client.as_ref().is_none_or(|client| client.is_closed()) {
+            let name = &self.settings.name;
+            tracing::debug!("{name}: log in to {} as {}", options.host, options.user);
             *client = Some(Arc::new(ssh::Client::connect(options, self.gate).await?));
         }
         Ok(client.clone())
@@ -327,10 +343,14 @@ impl Connection {
 #[async_trait]
 impl Shell for Connection {
     async fn run(&self, command: Command<'_>) -> Result<Output> {
+        let logged = self.log(&command.script, command.supervision);
         let outcome = match self.run_once(&command).await {
             Err(error) if error.is::<Outdated>() => self.run_once(&command).await,
             outcome => outcome,
         };
+        if let Some(logged) = logged {
+            logged.end(outcome.as_ref());
+        }
         let is_watched = command.supervision != Supervision::Brief;
         if is_watched {
             self.note_change();
@@ -347,7 +367,11 @@ impl Shell for Connection {
         // Holding the shell's lock keeps a connection to two sessions.
         let _shell_lock = self.idle_shell.lock().await;
         let shell = self.start_shell().await?;
+        let logged = self.log(&command.script, command.supervision);
         let outcome = with_deadline(command.deadline, shell.stream(&command, input)).await;
+        if let Some(logged) = logged {
+            logged.end(outcome.as_ref());
+        }
         self.note_change();
         outcome
     }

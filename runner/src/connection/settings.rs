@@ -50,6 +50,8 @@ impl ConnectionFlags {
 
 #[derive(Clone)]
 pub struct ConnectionSettings {
+    /// The host's name in the inventory, for the debug log.
+    pub(super) name: String,
     /// `None` for the controller itself.
     pub(super) ssh: Option<Options>,
     pub(super) escalation: Option<Escalation>,
@@ -118,6 +120,7 @@ impl ConnectionSettings {
         };
         let seconds = ssh_options::timeout(sources, ssh_options::TIMEOUT)?.unwrap_or(10);
         Ok(Self {
+            name: host(),
             escalation: become_options::escalation(sources, login_user.as_deref())
                 .with_context(host)?,
             timeout: Duration::from_secs(seconds),

@@ -98,10 +98,13 @@ impl Certificate {
     }
 
     pub fn to_pem(&self) -> String {
-        let lines: String =
-            self.der.chunks(48).map(|chunk| BASE64_STANDARD.encode(chunk) + "\n").collect();
-        format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
+        to_pem("CERTIFICATE", &self.der)
     }
+}
+
+pub(super) fn to_pem(label: &str, der: &[u8]) -> String {
+    let lines: String = der.chunks(48).map(|chunk| BASE64_STANDARD.encode(chunk) + "\n").collect();
+    format!("-----BEGIN {label}-----\n{lines}-----END {label}-----\n")
 }
 
 fn parse(der: &[u8]) -> Result<X509Certificate<'_>> {

@@ -18,8 +18,8 @@ use super::{Certificate, DAY};
 const BACKDATE: i64 = 5 * 60;
 
 const SHA256_WITH_RSA: &[u64] = &[1, 2, 840, 113_549, 1, 1, 11];
-const ECDSA_WITH_SHA256: &[u64] = &[1, 2, 840, 10_045, 4, 3, 2];
-const COMMON_NAME: &[u64] = &[2, 5, 4, 3];
+pub(super) const ECDSA_WITH_SHA256: &[u64] = &[1, 2, 840, 10_045, 4, 3, 2];
+pub(super) const COMMON_NAME: &[u64] = &[2, 5, 4, 3];
 const KEY_USAGE: &[u64] = &[2, 5, 29, 15];
 const BASIC_CONSTRAINTS: &[u64] = &[2, 5, 29, 19];
 const AUTHORITY_KEY_ID: &[u64] = &[2, 5, 29, 35];
@@ -162,19 +162,26 @@ fn time(seconds: i64) -> Result<Vec<u8>> {
     Ok(construct_der(|der| der.write_generalized_time(&long)))
 }
 
-fn write_oid(der: DERWriter<'_>, oid: &[u64]) {
+pub(super) fn write_oid(der: DERWriter<'_>, oid: &[u64]) {
     der.write_oid(&ObjectIdentifier::from_slice(oid));
 }
 
 fn name(common_name: &str) -> Vec<u8> {
+    name_of(&[(COMMON_NAME, common_name)])
+}
+
+/// A distinguished name of these attributes, each given by its identifier.
+pub(super) fn name_of(attributes: &[(&[u64], &str)]) -> Vec<u8> {
     construct_der(|der| {
         der.write_sequence(|name| {
-            name.next().write_set(|part| {
-                part.next().write_sequence(|attribute| {
-                    write_oid(attribute.next(), COMMON_NAME);
-                    attribute.next().write_utf8_string(common_name);
+            for (identifier, value) in attributes {
+                name.next().write_set(|part| {
+                    part.next().write_sequence(|attribute| {
+                        write_oid(attribute.next(), identifier);
+                        attribute.next().write_utf8_string(value);
+                    });
                 });
-            });
+            }
         })
     })
 }

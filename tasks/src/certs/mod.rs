@@ -4,12 +4,14 @@
 mod certificate;
 mod client;
 mod draft;
+mod new_key;
 mod remote;
 mod request;
 
 pub use certificate::{Certificate, public_key_from_pem};
 pub use client::client_certificate_error;
 pub use draft::Draft;
+pub use new_key::NewKey;
 pub use remote::{Pair, PairState, sign};
 pub use request::Request;
 

@@ -28,10 +28,13 @@ pub struct Packages {
     pub lenient: bool,
 }
 
+fn install_script() -> Script {
+    Script::new(include_str!("packages_apply.sh")).using(include_str!("packages_lock.sh"))
+}
+
 impl Module for Packages {
     fn first_boot_script(&self) -> Result<Option<Script>> {
-        let script = Script::new(include_str!("packages_apply.sh"))
-            .using(include_str!("packages_first_boot.sh"));
+        let script = install_script().using(include_str!("packages_first_boot.sh"));
         let needed =
             self.needed.iter().flat_map(|package| [package.provides, package.deb, package.rpm]);
         Ok(Some(script.flag("LENIENT", self.lenient).env(&self.env).args(needed)))
@@ -60,14 +63,14 @@ impl Module for Packages {
         names.sort_unstable();
         names.dedup();
         let summary = format!("install {} with {manager}", names.join(", "));
-        let script = Script::new(include_str!("packages_apply.sh"))
+        let script = install_script()
             .var("MANAGER", manager)
             .flag("LENIENT", self.lenient)
             .env(&self.env)
             .args(names);
         Ok(Some(Plan::new(
             vec![summary],
-            Command::from(script).deadline(Duration::from_secs(1200)),
+            Command::from(script).deadline(Duration::from_secs(1800)),
         )))
     }
 }

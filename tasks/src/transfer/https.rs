@@ -14,5 +14,11 @@ pub async fn read_https(target: &Target, url: &str, env: &[(String, String)]) ->
 
 /// A URL may hold a password, so curl reads it from standard input and not its command line.
 pub(super) fn curl_config(url: &str) -> String {
-    format!("url = \"{}\"", url.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
+    curl_option("url", url)
+}
+
+/// A line of curl's configuration file.
+pub(super) fn curl_option(name: &str, value: &str) -> String {
+    let value = value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+    format!("{name} = \"{value}\"")
 }

@@ -122,6 +122,22 @@ impl Outcome {
         self
     }
 
+    /// Checks that the first line of the host's failure has `cause`, a later one `evidence`, and the
+    /// last one the next step with `next` in it.
+    #[track_caller]
+    pub fn diagnoses(self, host: &str, [cause, evidence, next]: [&str; 3]) -> Self {
+        let message = self.messages(host, Status::Failed).join("\n");
+        println!("{host}: {message}\n");
+        let (first, rest) = message.split_once('\n').unwrap_or_default();
+        let (middle, last) = rest.rsplit_once("next: ").unwrap_or_default();
+        assert!(
+            first.contains(cause) && middle.contains(evidence) && last.contains(next),
+            "{host} did not fail with '{cause}', '{evidence}' and '{next}':\n{}",
+            self.summary()
+        );
+        self
+    }
+
     #[track_caller]
     pub fn has_state(self, name: &str, wanted: &str) -> Self {
         let found = |event: &Kind| match event {

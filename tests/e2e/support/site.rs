@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
+use serde_json::json;
 use tempfile::TempDir;
 
-use super::Lab;
 use super::outcome::{Outcome, Running};
+use super::{BRIDGE, Lab};
 
 /// Most tests share this cluster, which has etcd as a service. They run one at a time.
 static SHARED: LazyLock<Arc<Lab>> = LazyLock::new(|| Arc::new(Lab::with_cluster("e2e", &["cp1"])));
@@ -170,6 +171,20 @@ impl Site {
             host,
             "for name in socat ipset ipvsadm mkfs.xfs; do ln -sf /bin/true /usr/sbin/$name; done",
         );
+    }
+
+    /// Variables for the pause image at one of the lab's registries that want a login.
+    pub fn private_registry(port: u16, password: Option<&str>) -> String {
+        let registry = format!("{BRIDGE}:{port}");
+        let login =
+            |password| json!({ "registry": registry, "username": "lab", "password": password });
+        let url = format!("http://{registry}");
+        let variables = json!({
+            "kube_image_repo": registry,
+            "containerd_registries_mirrors": [{ "prefix": registry, "server": url, "mirrors": [{ "host": url }] }],
+            "containerd_registry_auth": Vec::from_iter(password.map(login)),
+        });
+        variables.to_string()
     }
 
     /// A path in the inventory's folder, which is also muster's home.

@@ -34,7 +34,8 @@ END
 }
 
 start_web() {
-  local dir=$STATE/servers
+  local dir=$STATE/servers login
+  login=$(printf lab:pull-pa55word | base64)
   cat >"$dir/web.conf" <<END
 daemon off;
 master_process off;
@@ -72,6 +73,25 @@ $(printf "  %s_temp_path $dir/web.tmp;\n" client_body proxy fastcgi uwsgi scgi)
     listen $BRIDGE:5000;
     listen $BRIDGE:443 ssl;
     server_name registry.k8s.io;
+    location / { proxy_pass http://127.0.0.1:5001; }
+  }
+  # The same registry behind a login: by a token, as Docker Hub and Harbor do it, and by basic authentication.
+  server {
+    listen $BRIDGE:5002;
+    add_header WWW-Authenticate 'Bearer realm="http://$BRIDGE:5002/token",service="lab"' always;
+    location /token {
+      if (\$http_authorization != "Basic $login") { return 401; }
+      return 200 '{"token": "lab-registry-token"}';
+    }
+    location / {
+      if (\$http_authorization != "Bearer lab-registry-token") { return 401; }
+      proxy_pass http://127.0.0.1:5001;
+    }
+  }
+  server {
+    listen $BRIDGE:5003;
+    add_header WWW-Authenticate 'Basic realm="lab"' always;
+    if (\$http_authorization != "Basic $login") { return 401; }
     location / { proxy_pass http://127.0.0.1:5001; }
   }
 }

@@ -16,6 +16,8 @@ use percent_encoding::percent_decode_str;
 use tower::ServiceExt;
 use url::Url;
 
+pub use self::no_proxy::is_exempt as is_exempt_from_proxy;
+
 /// A proxy server. It does not derive `Debug`, because it may hold a password.
 pub struct Proxy {
     /// The proxy's scheme, host and port.

@@ -3,7 +3,7 @@
 use muster_tasks::{Fields, Script};
 use serde_json::Value;
 
-use super::SOCKET;
+use super::{CRI_FUNCTIONS, SOCKET};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cri {
@@ -24,7 +24,10 @@ pub struct LiveState {
 
 impl LiveState {
     pub fn probe(bin_dir: &str) -> Script {
-        Script::new(include_str!("live.sh")).var("SOCKET", SOCKET).var("BIN_DIR", bin_dir)
+        Script::new(include_str!("live.sh"))
+            .using(CRI_FUNCTIONS)
+            .var("SOCKET", SOCKET)
+            .var("BIN_DIR", bin_dir)
     }
 
     pub fn parse(found: &Fields) -> Self {

@@ -7,8 +7,6 @@ field running
 # Call the CRI's Status over gRPC, with verbose set. The reply shows the settings that containerd
 # really runs with, whatever its files say.
 field status
-printf '\0\0\0\0\2\10\1' | curl -q -s -m 10 --noproxy '*' --unix-socket "$SOCKET" --http2-prior-knowledge \
-  -H content-type:application/grpc -H te:trailers --data-binary @- -o - \
-  http://localhost/runtime.v1.RuntimeService/Status && exit 0
+printf '\0\0\0\0\2\10\1' | cri RuntimeService/Status -m 10 -o - && exit 0
 field dump; PATH=$BIN_DIR:$PATH containerd config dump
 true

@@ -4,6 +4,7 @@ mod config;
 mod files;
 mod format;
 mod image_request;
+mod image_sources;
 mod imports;
 mod live;
 mod restart;
@@ -17,6 +18,7 @@ pub use self::files::ConfigFiles;
 pub use self::format::plugins_of;
 pub(crate) use self::format::{in_format_2, in_format_3, newest_format};
 pub use self::image_request::image_request;
+pub use self::image_sources::{Endpoint, ImageName, ImageSources};
 pub use self::imports::{Imports, patterns_in};
 pub use self::live::{Cri, LiveState};
 pub use self::restart::CheckedRestart;
@@ -24,6 +26,8 @@ pub(crate) use self::settings::{SANDBOX_VARIABLES, Settings};
 pub(crate) use self::toml::render;
 
 pub const CONFIG: &str = "/etc/containerd/config.toml";
+/// Shell functions that call the CRI at `SOCKET`.
+pub const CRI_FUNCTIONS: &str = include_str!("cri.sh");
 /// Shell functions that query the running daemon.
 pub const DAEMON_FUNCTIONS: &str = include_str!("daemon.sh");
 pub(crate) const REGISTRIES: &str = "/etc/containerd/certs.d";

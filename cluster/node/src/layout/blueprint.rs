@@ -8,7 +8,7 @@ use muster_tasks::{Module, Script};
 
 use super::setting_change::SettingChange;
 use crate::cluster::KubeletConfig;
-use crate::containerd::CheckedRestart;
+use crate::containerd::{CheckedRestart, ImageSources};
 
 #[derive(Default)]
 pub struct Blueprint {
@@ -20,6 +20,8 @@ pub struct Blueprint {
     pub replaces_proxy: bool,
     /// The image of the local API proxy's pod, if the node has one.
     pub proxy_image: Option<String>,
+    /// `None` if containerd keeps a configuration that muster has not read.
+    pub image_sources: Option<ImageSources>,
     /// The reasons why the host must not be changed.
     pub errors: Vec<String>,
     /// The containerd and kubelet settings that this blueprint would change on a joined node.

@@ -238,9 +238,6 @@ mod tests {
         let read = |text| Format::Toml.read(text).unwrap();
         let differences = read("a = 1\nr.auth.password = 'new'")
             .differences(&read("a = 2\nb = true\nr.auth.password = 'old'"));
-        assert_eq!(
-            differences,
-            ["a is 2, not 1", "r.auth.password differs", "b is true, not absent"]
-        );
+        assert_eq!(differences, ["a: 2 -> 1", "r.auth.password differs", "b: true -> absent"]);
     }
 }

@@ -12,7 +12,7 @@ use super::draft::{Draft, SettingSource};
 use super::formats::{Format, flag_table};
 use super::system;
 use crate::binaries::Binary;
-use crate::containerd::{self, ConfigFile};
+use crate::containerd::{self, ConfigFile, ImageSources};
 use crate::host::{JoinMethod, State};
 use crate::paths::{DIRECT_DROP_IN, DIRECT_FLAGS, UNITS, search_path};
 use crate::settings::Read;
@@ -120,6 +120,7 @@ fn start_containerd(
     }
     let (files, wanted) = configured.context("cannot configure containerd")?;
     blueprint.setting_changes.extend(containerd_change::setting_changes(context, &files));
+    blueprint.image_sources = Some(ImageSources::new(&files, system::stated_hosts_files(context)));
     let proxy = system::proxy_drop_in(blueprint, context)?;
     let step = blueprint.step(JoinStage::BinariesInstalled, "start containerd");
     // A joining host's main file is written even without edits, because it may need a mode that

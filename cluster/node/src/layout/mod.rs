@@ -145,3 +145,13 @@ pub fn fuzz(text: &str) {
         format.read(text).map(|document| format.write(&document).is_ok()).unwrap_or_default();
     }
 }
+
+/// A message for each variable that a joining worker has, and that muster would otherwise pass over.
+pub fn refusals_for_join(vars: &HostVars, cluster: &ClusterSpec) -> Result<Vec<String>> {
+    let mut messages = crate::settings::misspelt_variables(vars)?;
+    messages.extend(crate::settings::unimplemented_variables(vars, cluster.is_kubespray())?);
+    if cluster.is_kubespray() {
+        messages.extend(refusals(vars, true)?);
+    }
+    Ok(messages)
+}

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use muster_cluster_api::Version;
 use muster_tasks::Family;
@@ -200,6 +202,15 @@ pub(super) fn registry_files(context: LayoutContext<'_>) -> Result<Vec<File<'sta
         files.extend(file.map(|file| file.mode(0o640).restorable()));
     }
     Ok(files)
+}
+
+/// The content of the `hosts.toml` files that the inventory asks for, by registry.
+pub(super) fn stated_hosts_files(
+    context: LayoutContext<'_>,
+) -> BTreeMap<String, serde_json::Value> {
+    let is_kubespray = context.view.spec().is_kubespray();
+    let registries = context.containerd.registries.iter();
+    registries.map(|registry| (registry.prefix.clone(), registry.hosts(is_kubespray))).collect()
 }
 
 /// Removes two flags that kubespray writes even when they have their default values.

@@ -1,7 +1,9 @@
 //! `http_proxy`, `https_proxy` and `no_proxy`.
 
 use anyhow::{Result, ensure};
+use muster_cluster_api::is_exempt_from_proxy;
 use muster_inventory::HostVars;
+use url::Url;
 
 use super::variables::Read;
 use crate::view::ClusterView;
@@ -30,6 +32,20 @@ impl Proxy {
 
     pub fn is_set(&self) -> bool {
         self.http.is_some() || self.https.is_some()
+    }
+
+    /// The variables that name the proxy, each with where it is set. `None` if there is no proxy.
+    pub fn origin(&self, vars: &HostVars) -> Option<String> {
+        let variables = [("https_proxy", &self.https), ("http_proxy", &self.http)];
+        let set = variables.into_iter().filter(|(_, url)| url.is_some());
+        let names: Vec<_> = set.map(|(name, _)| vars.name_with_origin(name)).collect();
+        self.is_set().then(|| names.join(" and "))
+    }
+
+    /// The proxy that containerd would use for `url`.
+    pub fn for_url(&self, url: &Url) -> Option<&str> {
+        let proxy = if url.scheme() == "https" { &self.https } else { &self.http };
+        proxy.as_deref().filter(|_| !is_exempt_from_proxy(url, &self.bypass))
     }
 
     pub fn has_password(&self) -> bool {

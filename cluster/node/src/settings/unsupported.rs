@@ -4,6 +4,7 @@ use anyhow::{Result, bail};
 use muster_inventory::HostVars;
 use serde_json::Value;
 
+use super::known_variables::known_variables;
 use super::variables::Read;
 
 /// Variables, each with the only values that it may have.
@@ -26,25 +27,6 @@ const FEATURES: [&str; 8] = [
     "skip_downloads",
     "kubeadm_join_phases_skip",
     "https_proxy_cert_file",
-];
-
-const MUSTER_VARIABLES: [&str; 16] = [
-    "muster_any_pod_network",
-    "muster_api_server",
-    "muster_autonomy",
-    "muster_containerd_cri",
-    "muster_etcd_client_certs",
-    "muster_host_key",
-    "muster_join",
-    "muster_kube_proxy",
-    "muster_kubelet_reachable",
-    "muster_node_type",
-    "muster_nodepool",
-    "muster_reuse_cni_bin",
-    "muster_yurthub_archive_checksum",
-    "muster_yurthub_download_url",
-    "muster_yurthub_image",
-    "muster_yurthub_version",
 ];
 
 pub fn refusals_of(
@@ -77,13 +59,17 @@ pub fn refuse_unsupported(vars: &HostVars) -> Result<()> {
     if !refusals.is_empty() {
         bail!("{host}: {}", refusals.join("; "));
     }
-    let is_unknown =
-        |name: &String| name.starts_with("muster_") && !MUSTER_VARIABLES.contains(&name.as_str());
+    let is_unknown = |name: &String| {
+        name.starts_with("muster_") && !known_variables().contains_key(name.as_str())
+    };
     if let Some(name) = vars.names().into_iter().find(is_unknown) {
+        let known_names = known_variables().keys().copied();
+        let muster_names: Vec<_> =
+            known_names.filter(|known| known.starts_with("muster_")).collect();
         bail!(
             "{host}: {} is not supported; muster's variables are {}",
             vars.name_with_origin(&name),
-            MUSTER_VARIABLES.join(", ")
+            muster_names.join(", ")
         );
     }
     Ok(())
@@ -104,9 +90,27 @@ fn is_empty(value: &Value) -> bool {
 pub fn unused_kubelet_settings(vars: &HostVars) -> Vec<String> {
     const USED: [&str; 5] =
         ["custom_flags", "node_custom_flags", "download_url", "binary_checksum", "checksums"];
+    const WITHOUT_PREFIX: [&str; 16] = [
+        "eviction_hard",
+        "kube_cpu_reserved",
+        "kube_ephemeral_storage_reserved",
+        "kube_feature_gates",
+        "kube_memory_reserved",
+        "kube_pid_reserved",
+        "kube_read_only_port",
+        "kube_reserved",
+        "kube_resolv_conf",
+        "system_cpu_reserved",
+        "system_ephemeral_storage_reserved",
+        "system_memory_reserved",
+        "system_pid_reserved",
+        "system_reserved",
+        "tls_cipher_suites",
+        "tls_min_version",
+    ];
     let is_unused = |name: &String| match name.strip_prefix("kubelet_") {
         Some(rest) => !USED.contains(&rest),
-        None => matches!(name.as_str(), "kube_reserved" | "system_reserved" | "eviction_hard"),
+        None => WITHOUT_PREFIX.contains(&name.as_str()),
     };
     vars.names().into_iter().filter(is_unused).collect()
 }

@@ -178,10 +178,8 @@ async fn example_node(snapshot: &Snapshot<'_>, named: Option<&str>) -> Result<Wo
 /// `key=value`, the form that the kubelet takes.
 fn check_can_join_alone(snapshot: &Snapshot<'_>, worker: &Worker) -> Result<Vec<String>> {
     let vars = &worker.vars;
-    if snapshot.cluster.spec.is_kubespray() {
-        let refusals = layout::refusals(vars, true)?;
-        ensure!(refusals.is_empty(), refusals.join("\n"));
-    }
+    let refusals = layout::refusals_for_join(vars, &snapshot.cluster.spec)?;
+    ensure!(refusals.is_empty(), refusals.join("\n"));
     ensure!(
         ClientCertificate::wanted(snapshot, worker)?.is_none(),
         "these workers are to have etcd client certificates, which a machine cannot get by itself. \

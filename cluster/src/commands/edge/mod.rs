@@ -57,6 +57,7 @@ async fn change_edge_nodes(
             return Ok(());
         };
         let context = StepContext {
+            awaits_pre_join: false,
             run: session.run,
             snapshot,
             resources: session.resources,

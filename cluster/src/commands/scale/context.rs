@@ -62,6 +62,7 @@ impl<'a> Scale<'a> {
             download_cache: &self.download_cache,
             references: &self.references,
             ready_timeout: self.options.ready_timeout,
+            awaits_pre_join: self.awaits_pre_join,
         }
     }
 }

@@ -3,6 +3,7 @@
 mod conflicts;
 mod context;
 mod direct_checks;
+mod etcd_port;
 mod fix_drift;
 mod hooks;
 mod kernel;
@@ -11,6 +12,7 @@ mod options;
 mod pass;
 mod plan;
 mod preflight;
+mod registries;
 mod survey;
 #[cfg(test)]
 mod tests;
@@ -43,7 +45,7 @@ use crate::session::{HeldResources, Session, run_session};
 use crate::steps::{
     Converter, StepContext, admit, apply_blueprint, approve_serving_certificate, await_proxy,
     await_ready, claim, confirm_cgroup_driver, confirm_kubelet_access, install_binaries,
-    issue_etcd_certificate, join_cluster, label_node, release, try_downloads,
+    issue_etcd_certificate, join_cluster, label_node, pull_pause_image, release, try_downloads,
 };
 
 /// Runs `muster scale`. If the run is interrupted, the commands running on hosts are stopped.
@@ -217,6 +219,7 @@ async fn join_node(context: StepContext<'_>, worker: &Worker, join: &Join) -> Re
     let Join { spec, blueprint, .. } = join;
     let host = &worker.host;
     join_cluster(context, worker, &join.request()).await?;
+    pull_pause_image(context, worker, blueprint).await?;
     if join.direct.is_some() {
         admit(context, worker).await?;
     }

@@ -21,11 +21,13 @@ use muster_tasks::Unreachable;
 use super::conflicts::Identity;
 use super::context::Scale;
 use super::direct_checks::plan_direct_join;
+use super::etcd_port::etcd_port_error;
 use super::fix_drift::DriftRepair;
 use super::kernel::kernel_errors;
 use super::kubelet_port;
 use super::pass::Pass;
 use super::plan::{Join, Plan};
+use super::registries::registry_error;
 use super::survey::Surveyed;
 use crate::observe::{HostChecks, Worker, build_blueprint, worker_spec};
 use crate::steps::{BinaryPlan, Conversion, Converter, KubeletAccess};
@@ -41,7 +43,7 @@ struct Checked {
 /// Returns the plans of the workers that need a change and have no error.
 pub async fn preflight(scale: &Scale<'_>, workers: Vec<Surveyed>, pass: &Pass) -> Vec<Plan> {
     let mut checked =
-        scale.run.for_each(workers, async |surveyed| check(scale, surveyed).await).await;
+        scale.run.for_each(workers, async |surveyed| check(scale, surveyed, pass).await).await;
     let joining = checked.iter().filter(|entry| entry.plan.worker.is_joining());
     let identities: Vec<_> = joining.map(|entry| identity(&entry.plan)).collect();
     let kubelets: Vec<_> =
@@ -75,10 +77,12 @@ fn identity(Plan { worker, join, .. }: &Plan) -> Identity {
 /// not, or if the address is not known.
 fn kubelet_address(scale: &Scale<'_>, plan: &Plan) -> Option<IpAddr> {
     let join = plan.join.as_ref().filter(|join| join.kubelet_access == KubeletAccess::Required)?;
+    let settings = &join.spec.desired.settings;
     // Only kubespray's layout names an address by default. Otherwise the kubelet or a cloud chooses
-    // one.
+    // one, and the kubelet's choice is known only if there is no other.
     let is_known = scale.snapshot.cluster.spec.is_kubespray()
-        || !join.spec.desired.settings.addresses.is_empty();
+        || !settings.addresses.is_empty()
+        || !settings.external_cloud_provider && plan.worker.facts.has_one_ipv4_address();
     identity(plan).addresses.first().copied().filter(|_| is_known && !scale.awaits_pre_join)
 }
 
@@ -106,6 +110,7 @@ fn report(Checked { plan, errors, started }: Checked, pass: &Pass) -> Option<Pla
 async fn check(
     scale: &Scale<'_>,
     Surveyed { worker, etcd_certificate, drift }: Surveyed,
+    pass: &Pass,
 ) -> Checked {
     let started = worker.host.begin(TASK);
     let mut errors = Vec::new();
@@ -121,6 +126,11 @@ async fn check(
                 .map_err(|error| errors.push(error))
                 .ok();
         }
+        // The network is tried once: in the first pass, or else after the hook that may mend it.
+        let is_first_try = matches!(pass, Pass::First) || scale.options.pre_join.is_some();
+        if let Some(join) = join.as_ref().filter(|_| is_first_try && !scale.awaits_pre_join) {
+            errors.extend(network_errors(scale, &worker, join, etcd_certificate.is_some()).await);
+        }
         if let Some(drift) = drift {
             let planned =
                 DriftRepair::plan(scale.step_context(), &worker, drift, &mut errors).await;
@@ -132,6 +142,23 @@ async fn check(
         }
     }
     Checked { plan: Plan { worker, issuance, join, repair }, errors, started }
+}
+
+/// Tries the worker's way to its registries and, if it is to get a certificate for that, to etcd.
+async fn network_errors(
+    scale: &Scale<'_>,
+    worker: &Worker,
+    join: &Join,
+    gets_etcd_certificate: bool,
+) -> Vec<Error> {
+    let mut found = vec![registry_error(worker, &join.spec.desired, &join.blueprint).await];
+    if gets_etcd_certificate {
+        found.push(etcd_port_error(&scale.snapshot.cluster, worker).await);
+    }
+    found
+        .into_iter()
+        .filter_map(|found| found.map_or_else(Some, |message| message.map(Error::msg)))
+        .collect()
 }
 
 /// Plans one worker's join. An error after which the checks can go on is added to `errors`, and any
@@ -155,9 +182,9 @@ async fn plan_join(scale: &Scale<'_>, worker: &Worker, errors: &mut Vec<Error>) 
         "muster_join=direct cannot make the worker that a cluster of kubespray's expects"
     );
     warn_of_unused_settings(scale, &worker.vars);
-    if cluster.spec.is_kubespray() {
-        errors.extend(layout::refusals(&worker.vars, true)?.into_iter().map(Error::msg));
-    }
+    errors.extend(
+        layout::refusals_for_join(&worker.vars, &cluster.spec)?.into_iter().map(Error::msg),
+    );
     let reference =
         scale.references.best_for(settings::go_architecture(&worker.facts.architecture));
     let mut spec = worker_spec(snapshot, worker, reference).await?;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use muster_cluster_node::host::State;
 use muster_cluster_node::labels_and_taints::LabelTaintDiff;
-use muster_cluster_node::settings::go_architecture;
+use muster_cluster_node::settings::{go_architecture, misspelt_variables};
 use muster_cluster_node::view::ClusterView;
 use muster_events::Kind;
 use muster_runner::Host;
@@ -54,7 +54,10 @@ pub async fn survey_workers(scale: &Scale<'_>, pass: &Pass) -> Result<Vec<Survey
                     }
                     snapshot.fleet.disconnect_worker(&host).await;
                 }
-                Err(error) => report_failure(snapshot, &host, &error, started.elapsed()),
+                Err(error) => {
+                    warn_of_misspellings(snapshot, &host);
+                    report_failure(snapshot, &host, &error, started.elapsed());
+                }
             }
             None
         });
@@ -111,6 +114,7 @@ async fn survey(
         if let Some(node) = worker.node(snapshot).filter(|node| !node.ready) {
             host.warn(format!("it is joined, but its Node is not Ready: {}", node.condition));
         }
+        warn_of_misspellings(snapshot, host);
         match Drift::find(snapshot, &worker).await {
             Ok(found) => {
                 drift = Some(found).filter(|drift| {
@@ -128,6 +132,13 @@ async fn survey(
     }
     let etcd_certificate = ClientCertificate::wanted(snapshot, &worker)?;
     Ok(Surveyed { worker, etcd_certificate, drift: drift.filter(|_| fixes_drift) })
+}
+
+/// For a host that preflight will not see. A misspelt connection variable may be why it failed.
+fn warn_of_misspellings(snapshot: &Snapshot<'_>, host: &Host) {
+    let messages = snapshot.vars(&host.name).and_then(|vars| misspelt_variables(&vars));
+    let messages = messages.unwrap_or_else(|error| vec![format!("{error:#}")]);
+    messages.into_iter().for_each(|message| snapshot.run.warn(message));
 }
 
 /// Finds the existing nodes to verify binaries against, if any worker is to get binaries.

@@ -7,7 +7,7 @@ use muster_tasks::{Fields, Module, Plan, Script};
 use serde_json::{Value, json};
 
 use super::containerd::{BASE_SPEC, CONFIG, UNIT, format_of, resolve};
-use crate::containerd::{ConfigFiles, REGISTRIES, in_format_3, plugins_of};
+use crate::containerd::{ConfigFiles, ImageSources, REGISTRIES, in_format_3, plugins_of};
 use crate::document::{Document, Path, path_of};
 use crate::layout::blueprint::{Blueprint, JoinStage};
 use crate::layout::containerd_change::{self, is_edited};
@@ -18,6 +18,8 @@ use crate::layout::peer::Peer;
 use crate::layout::system;
 use crate::paths::CNI_DIR;
 use crate::settings::Read;
+
+const MIRRORS: &str = "containerd_registries_mirrors";
 
 pub(super) fn start_containerd(
     blueprint: &mut Blueprint,
@@ -38,6 +40,11 @@ pub(super) fn start_containerd(
     let (files, wanted) =
         with_imports(&config, &draft, context).context("cannot configure containerd")?;
     blueprint.setting_changes.extend(containerd_change::setting_changes(context, &files));
+    let hosts_files = match peer_with_mirrors(context, peers) {
+        Some(peer) => ImageSources::hosts_files_in(peer.worker.installation.files()),
+        None => system::stated_hosts_files(context),
+    };
+    blueprint.image_sources = Some(ImageSources::new(&files, hosts_files));
     let imports = files.files().iter().skip(1).filter(|file| is_edited(file));
     let unit = UNIT.file_with_changes(blueprint, context, &UNIT.resolve(context, peers)?)?;
     let proxy = system::proxy_drop_in(blueprint, context)?;
@@ -161,18 +168,21 @@ fn example<'a>(peers: &[&'a Peer], variable: &str) -> Option<&'a Peer> {
 }
 
 fn registry_files(context: LayoutContext<'_>, peers: &[&Peer]) -> Result<Vec<File<'static>>> {
-    const VARIABLE: &str = "containerd_registries_mirrors";
     let copy = |(path, text): (&str, &str)| {
         let secret = Format::Toml.read(text).is_none_or(|hosts| hosts.has_secret());
         path.starts_with(REGISTRIES)
             .then(|| File::new(path, text).mode(0o640).secret(secret).restorable())
     };
-    match example(peers, VARIABLE) {
-        _ if context.vars.sets_any(&[VARIABLE]) => system::registry_files(context),
-        _ if context.is_joined() => Ok(Vec::new()),
+    match peer_with_mirrors(context, peers) {
+        _ if context.is_joined() && !context.vars.sets_any(&[MIRRORS]) => Ok(Vec::new()),
         Some(peer) => Ok(peer.worker.installation.files().filter_map(copy).collect()),
         None => system::registry_files(context),
     }
+}
+
+/// The existing node whose `hosts.toml` files a worker gets, if the inventory names no mirrors.
+fn peer_with_mirrors<'p>(context: LayoutContext<'_>, peers: &[&'p Peer]) -> Option<&'p Peer> {
+    example(peers, MIRRORS).filter(|_| !context.vars.sets_any(&[MIRRORS]))
 }
 
 fn client_files(context: LayoutContext<'_>) -> Result<[File<'static>; 2]> {

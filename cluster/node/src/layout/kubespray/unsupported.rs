@@ -23,26 +23,17 @@ const CHOICES: [(&str, &[&str]); 7] = [
 const FEATURES: [&str; 2] =
     ["containerd_base_runtime_specs", "containerd_default_base_runtime_spec_patch"];
 
-/// This table and the next are checked only for a joining host, because they affect nothing that is
-/// compared on a joined node.
+/// This table is checked only for a joining host, because it affects nothing that is compared on a
+/// joined node.
 const PLUGINS: [(&str, &[&str]); 1] = [(
     "kube_network_plugin",
     &["calico", "cilium", "flannel", "kube-router", "kube-ovn", "custom_cni", "cni", "none"],
 )];
-const SETUP_FEATURES: [&str; 7] = [
-    "ntp_enabled",
-    "system_upgrade",
-    "epel_enabled",
-    "rh_subscription_username",
-    "rh_subscription_org_id",
-    "peer_with_router",
-    "calico_group_id",
-];
 
 pub fn refusals(vars: &HostVars, joining: bool) -> Result<Vec<String>> {
     let mut refusals = refusals_of(vars, &CHOICES, &FEATURES)?;
     if joining {
-        refusals.extend(refusals_of(vars, &PLUGINS, &SETUP_FEATURES)?);
+        refusals.extend(refusals_of(vars, &PLUGINS, &[])?);
     }
     let bin_dir = vars.absolute_path("bin_dir")?;
     for variable in ["containerd_bin_dir", "runc_bin_dir"] {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use muster_cluster_node::binaries::Binary;
-use muster_cluster_node::containerd::SOCKET;
+use muster_cluster_node::containerd::{CRI_FUNCTIONS, SOCKET};
 use muster_cluster_node::host::Role;
 use muster_cluster_node::layout::{Blueprint, JoinStage, Step, WorkerSpec, kubelet_server};
 use muster_cluster_node::settings::Read;
@@ -121,6 +121,7 @@ impl<'a> Fix<'a> {
             let grace = longest_grace.unwrap_or(0).min(3600);
             let on_pod_network = pods.iter().filter(|pod| !pod.uses_host_network);
             let script = Script::new(include_str!("stop_containers.sh"))
+                .using(CRI_FUNCTIONS)
                 .var("BIN_DIR", &spec.desired.settings.bin_dir)
                 .var("SOCKET", SOCKET)
                 .var("GRACE", grace)

@@ -14,13 +14,9 @@ list_ids() {
   for uid; do k8s containers ls -q "$kind,labels.\"io.kubernetes.pod.uid\"==$uid"; done
 }
 
-# cri METHOD SANDBOX: calls the CRI. The request is a gRPC frame around one field, the 64 characters
-# of the sandbox's id.
-cri() {
-  printf '\0\0\0\0\102\12\100%s' "$2" | curl -q -s -m 60 --noproxy '*' --unix-socket "$SOCKET" --http2-prior-knowledge \
-    -H content-type:application/grpc -H te:trailers --data-binary @- -o /dev/null \
-    "http://localhost/runtime.v1.RuntimeService/$1"
-}
+# on_sandbox METHOD SANDBOX: the request is a gRPC frame around one field, the 64 characters of the
+# sandbox's id.
+on_sandbox() { printf '\0\0\0\0\102\12\100%s' "$2" | cri "RuntimeService/$1" -m 60 -o /dev/null; }
 
 stop_pods() {
   containers=$(list_ids container "$@")
@@ -28,7 +24,7 @@ stop_pods() {
   for id in $(still_running); do k8s tasks kill "$id"; done
   waited=0
   while [ -n "$(still_running)" ] && [ $((waited += 1)) -le "$GRACE" ]; do sleep 1; done
-  for id in $(list_ids sandbox "$@"); do cri StopPodSandbox "$id" && cri RemovePodSandbox "$id"; done
+  for id in $(list_ids sandbox "$@"); do on_sandbox StopPodSandbox "$id" && on_sandbox RemovePodSandbox "$id"; done
 }
 
 # The CPU and memory managers' state files in this folder are deleted at the end. The kubelet

@@ -53,19 +53,23 @@ async fn a_failed_join_deletes_its_token_and_reports_the_errors_of_kubeadm_and_t
     let log = "E0102 03:04:05.0 9 run.go:72] \"command failed\" err=\"swap is on\"";
     let replies = [
         kubeadm_join().field("failed", "").field("output", output),
-        Reply::to("read the kubelet's log", &["journalctl"]).field("log", log),
+        Reply::to("gather evidence", &["field full-disks"])
+            .field("kubelet", "SubState=dead")
+            .field("kubelet-log", log),
     ];
     let expected = "
         PATCH configmaps/kube-system/muster-joining: 404
         POST configmaps/kube-system/muster-joining
         POST secrets/kube-system/bootstrap-token-*
         w1 $ kubeadm join
-        w1 $ read the kubelet's log
+        w1 $ gather evidence
         DELETE secrets/kube-system/bootstrap-token-*
         w1 failed: join the cluster
+        | the kubelet exits as soon as it starts: swap is on
         | kubeadm join failed: error execution phase kubelet-start: the kubelet is unhealthy
         | the kubelet says (journalctl -u kubelet):
         | \"command failed\" err=\"swap is on\"
+        | next: run `journalctl -u kubelet` on the host
         after 0 s: stopped";
     check(replies, expected).await;
 }

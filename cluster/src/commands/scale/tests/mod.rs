@@ -73,6 +73,7 @@ fn preflight_replies() -> Vec<Reply> {
         Reply::to("check the host", &["API_ADDRESSES="]).field("api-index", "0"),
         Binary::ALL.into_iter().fold(no_binaries, with_binary),
         Reply::to("read containerd's state", &["field other-runtime"]),
+        Reply::to("ask the registry", &["field no-curl"]).field("code", "0").field("status", "200"),
         Reply::to("look for kernel modules", &["'br_netfilter'", "field missing"]),
     ]
 }

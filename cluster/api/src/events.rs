@@ -1,0 +1,44 @@
+//! The warnings that the cluster has recorded about an object.
+
+use anyhow::Result;
+
+use crate::{Api, Pod, each, text};
+
+/// How many of an object's warnings are returned, the latest ones.
+const MAX_WARNINGS: usize = 3;
+
+impl Api {
+    /// Each warning is `NAME: MESSAGE`.
+    pub async fn warnings_about_node(&self, node: &str) -> Result<Vec<String>> {
+        self.warnings(
+            "default",
+            &format!("involvedObject.kind=Node,involvedObject.name={node}"),
+            node,
+        )
+        .await
+    }
+
+    /// Each warning is `NAMESPACE/NAME: MESSAGE`.
+    pub async fn warnings_about_pod(&self, pod: &Pod) -> Result<Vec<String>> {
+        let selector = format!("involvedObject.kind=Pod,involvedObject.name={}", pod.name);
+        self.warnings(&pod.namespace, &selector, &pod.title()).await
+    }
+
+    async fn warnings(&self, namespace: &str, selector: &str, title: &str) -> Result<Vec<String>> {
+        let selector: String = url::form_urlencoded::byte_serialize(selector.as_bytes()).collect();
+        let path = format!(
+            "/api/v1/namespaces/{namespace}/events?fieldSelector=type%3DWarning,{selector}"
+        );
+        let list = self.object(&path).await?.unwrap_or_default();
+        // Every kubelet reports this once as it starts.
+        let mut events: Vec<_> =
+            each(&list["items"]).filter(|event| event["reason"] != "InvalidDiskCapacity").collect();
+        // The messages "Error: ErrImagePull" and "Error: ImagePullBackOff" add nothing to their neighbours.
+        events.retain(|event| {
+            !matches!(text(&event["message"]), "Error: ErrImagePull" | "Error: ImagePullBackOff")
+        });
+        events.sort_by_key(|event| text(&event["lastTimestamp"]));
+        let latest = events.iter().skip(events.len().saturating_sub(MAX_WARNINGS));
+        Ok(latest.map(|event| format!("{title}: {}", text(&event["message"]))).collect())
+    }
+}

@@ -1,0 +1,88 @@
+//! Printing a run's lines, above the live progress lines if there is a terminal.
+
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use muster_events::Kind;
+use parking_lot::Mutex;
+
+use super::groups::Groups;
+use super::live::LiveProgress;
+use super::slow_tasks::SlowTasks;
+use super::{print, text};
+
+pub struct Screen {
+    live: Option<LiveProgress>,
+    /// `None` if each host has its own lines.
+    groups: Option<Groups>,
+    /// `None` if something else shows that a task is still running.
+    slow_tasks: Option<SlowTasks>,
+}
+
+impl Screen {
+    /// A screen that prints each event's lines at once, as Ansible does.
+    pub fn for_plays(live: Option<LiveProgress>) -> Arc<Mutex<Self>> {
+        Arc::new(Mutex::new(Self { live, groups: None, slow_tasks: None }))
+    }
+
+    /// A screen that mentions slow tasks, and shows hosts together unless it `is_verbose`.
+    pub fn for_cluster(live: Option<LiveProgress>, is_verbose: bool) -> Arc<Mutex<Self>> {
+        let groups = (!is_verbose).then(Groups::default);
+        let slow_tasks = live.is_none().then(SlowTasks::default);
+        let screen = Arc::new(Mutex::new(Self { live, groups, slow_tasks }));
+        let for_timer = Arc::downgrade(&screen);
+        // Without this thread, held lines are still shown when their phase ends.
+        std::thread::Builder::new().spawn(move || run_timer(&for_timer)).ok();
+        screen
+    }
+
+    pub fn show(&mut self, event: Kind, lines: &str) {
+        let now = Instant::now();
+        self.slow_tasks.iter_mut().for_each(|tasks| tasks.update(&event, now));
+        // The live lines already say what is being waited for.
+        let is_shown = self.live.as_mut().is_some_and(|live| live.update(&event));
+        if is_shown || lines.is_empty() {
+            return;
+        }
+        let Some(groups) = &mut self.groups else { return self.print(&event, lines) };
+        // A hook's events have a playbook's text, which `print_all` cannot make.
+        if lines != text::describe(&event, false) && !matches!(event, Kind::RunFinished { .. }) {
+            let held = groups.take_all();
+            self.print_all(&held);
+            return self.print(&event, lines);
+        }
+        let shown = groups.add(event, now);
+        self.print_all(&shown);
+    }
+
+    fn show_what_is_due(&mut self) {
+        let now = Instant::now();
+        let notices = self.slow_tasks.iter_mut().flat_map(|tasks| tasks.notices(now));
+        for notice in notices.collect::<Vec<_>>() {
+            let lines = text::describe(&notice, false);
+            self.show(notice, &lines);
+        }
+        let due = self.groups.as_mut().map(|groups| groups.take_due(now));
+        self.print_all(&due.unwrap_or_default());
+    }
+
+    fn print_all(&self, events: &[Kind]) {
+        events.iter().for_each(|event| self.print(event, &text::describe(event, false)));
+    }
+
+    fn print(&self, event: &Kind, lines: &str) {
+        let is_diagnostic = matches!(event, Kind::Warning { .. } | Kind::Error { .. });
+        match &self.live {
+            Some(live) => live.print_above(|| print(lines, is_diagnostic)),
+            None => print(lines, is_diagnostic),
+        }
+    }
+}
+
+fn run_timer(screen: &Weak<Mutex<Screen>>) {
+    loop {
+        std::thread::sleep(Duration::from_millis(250));
+        let Some(screen) = screen.upgrade() else { return };
+        screen.lock().show_what_is_due();
+    }
+}
