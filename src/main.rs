@@ -36,6 +36,8 @@ enum Command {
     Isolate(Box<commands::isolate::Args>),
     /// Print or write a short-lived administrator's kubeconfig
     Kubeconfig(Box<commands::kubeconfig::Args>),
+    /// List or copy the files, images and packages that workers need, for use offline
+    Mirror(Box<commands::mirror::Args>),
     /// Renew certificates
     #[command(subcommand)]
     Certs(Box<commands::certs::Command>),
@@ -113,6 +115,7 @@ fn main() -> ExitCode {
         Command::Remove(args) => commands::remove::run(*args),
         Command::Isolate(args) => commands::isolate::run(*args),
         Command::Kubeconfig(args) => commands::kubeconfig::run(*args),
+        Command::Mirror(args) => commands::mirror::run(*args),
         Command::Certs(command) => commands::certs::run(*command),
         Command::Etcd(command) => commands::etcd::run(*command),
         Command::Reconcile(args) => commands::reconcile::run(*args),

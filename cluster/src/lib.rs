@@ -22,10 +22,10 @@ mod testing;
 mod wait;
 
 pub use self::commands::{
-    CloudInitOptions, Hook, Kubeconfig, KubeconfigOptions, MoveOptions, Pools, ReconcileOptions,
-    RenewOptions, ScaleOptions, add_etcd_member, convert_to_edge, isolate, make_kubeconfig,
-    make_user_data, move_hosts, parse_isolation_taint, reconcile, remove, remove_etcd_member,
-    renew_certificates, revert_from_edge, scale, status,
+    CloudInitOptions, Hook, Kubeconfig, KubeconfigOptions, MirrorOptions, MoveOptions, Pools,
+    ReconcileOptions, RenewOptions, ScaleOptions, add_etcd_member, convert_to_edge, isolate,
+    make_kubeconfig, make_user_data, mirror, move_hosts, parse_isolation_taint, reconcile, remove,
+    remove_etcd_member, renew_certificates, revert_from_edge, scale, status,
 };
 pub use self::fleet::{Fleet, derive_groups};
 pub use self::rollout::{BatchSize, RolloutOptions};

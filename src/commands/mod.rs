@@ -10,6 +10,7 @@ mod explain;
 pub mod inventory;
 pub mod isolate;
 pub mod kubeconfig;
+pub mod mirror;
 pub mod move_hosts;
 pub mod package_files;
 pub mod play;

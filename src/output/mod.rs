@@ -134,7 +134,7 @@ fn send_to_server(mut event: Event, text: String) {
     }
 }
 
-/// Prints only the user data or the kubeconfig to standard output, so that it can be redirected to a
+/// Prints only what the operator asked for to standard output, so that it can be redirected to a
 /// file. Other messages go to standard error.
 pub fn print_product_only(event: Event) {
     match &event.kind {
@@ -143,6 +143,7 @@ pub fn print_product_only(event: Event) {
             print(kubeconfig, false);
             print(&text::describe(&event.kind, false), true);
         }
+        Kind::MirrorListed { .. } => print(&text::describe(&event.kind, false), false),
         Kind::RunStarted { .. } | Kind::PhaseStarted { .. } | Kind::RunFinished { .. } => {}
         other => print(&text::describe(other, false), true),
     }

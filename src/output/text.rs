@@ -1,7 +1,7 @@
 //! Events as lines of text.
 
 use console::{Style, style};
-use muster_events::{Diff, HostRecap, Kind, Share, Status, TaskResult};
+use muster_events::{Diff, HostRecap, Kind, MirrorItem, Share, Status, TaskResult};
 use similar::TextDiff;
 
 /// An event as complete lines of text. The text is empty for an event that only a live display
@@ -50,6 +50,9 @@ pub fn describe(event: &Kind, verbose: bool) -> String {
             let name = path.as_deref().unwrap_or("the kubeconfig");
             printable(&format!("{name} makes {user} an administrator until {expires}\n"))
         }
+        Kind::MirrorListed { items, variables, folder } => {
+            printable(&mirror(items, variables, folder.as_deref()))
+        }
         Kind::TaskFinished(result) => task(result, verbose),
         Kind::Warning { host, message } => {
             let host = host.as_ref().map(|host| format!("{host}: ")).unwrap_or_default();
@@ -79,6 +82,20 @@ pub fn describe(event: &Kind, verbose: bool) -> String {
         | Kind::EtcdMemberFound(_)
         | Kind::TaskStarted { .. }
         | Kind::Transfer { .. } => String::new(),
+    }
+}
+
+fn mirror(items: &[MirrorItem], variables: &str, folder: Option<&str>) -> String {
+    let line = |MirrorItem { kind, name, checksum }: &MirrorItem| {
+        format!("{kind:<7} {name} {}\n", checksum.as_deref().unwrap_or("-"))
+    };
+    let items: String = items.iter().map(line).collect();
+    match folder {
+        None => format!("{items}\n# These variables point workers at a copy:\n{variables}"),
+        Some(folder) => format!(
+            "{items}\nServe the copy with `nginx -p {folder} -c nginx.conf`, and join with \
+             `muster scale -e @{folder}variables.yml`\n"
+        ),
     }
 }
 

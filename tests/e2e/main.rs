@@ -35,6 +35,7 @@ mod kubespray_network;
 mod links;
 mod lock;
 mod logins;
+mod mirror;
 mod modules;
 mod moving;
 mod network_modules;

@@ -1,6 +1,6 @@
 //! The add-ons that run in a cluster, read to learn how its workers are set up.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use k8s_openapi::api::apps::v1::DaemonSet;
@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 use serde_json::Value;
 
-use crate::{Api, call};
+use crate::{Api, call, each, text};
 
 #[derive(Default)]
 pub struct Addons {
@@ -50,6 +50,16 @@ impl Api {
         };
         let listed = call("list DaemonSets", || api.list(&params)).await?;
         Ok(listed.into_iter().filter_map(entry).collect())
+    }
+
+    /// The images of all DaemonSets in all namespaces, apart from those for Windows.
+    pub async fn daemon_set_images(&self) -> Result<BTreeSet<String>> {
+        let sets = self.objects("/apis/apps/v1/daemonsets", "").await?;
+        let pods = sets.iter().map(|set| &set["spec"]["template"]["spec"]);
+        let pods = pods.filter(|pod| pod["nodeSelector"]["kubernetes.io/os"] != "windows");
+        let containers =
+            pods.flat_map(|pod| each(&pod["initContainers"]).chain(each(&pod["containers"])));
+        Ok(containers.map(|container| text(&container["image"]).to_owned()).collect())
     }
 
     async fn proxy_pod(&self, params: ListParams) -> Result<Option<Pod>> {

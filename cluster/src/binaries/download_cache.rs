@@ -45,7 +45,17 @@ impl DownloadSettings {
         })
     }
 
+    /// With `secure`, a client for verified HTTPS alone.
     fn client(&self, secure: bool) -> Result<reqwest::Client> {
+        self.build_client(secure, secure || self.verify_tls)
+    }
+
+    /// A client with these proxies, whatever `download_validate_certs` says.
+    pub fn client_verifying(&self, verifies: bool) -> Result<reqwest::Client> {
+        self.build_client(false, verifies)
+    }
+
+    fn build_client(&self, https_only: bool, verifies: bool) -> Result<reqwest::Client> {
         let setting = |name: &str| {
             self.env.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
         };
@@ -54,8 +64,8 @@ impl DownloadSettings {
                 .user_agent("muster")
                 .connect_timeout(Duration::from_secs(8))
                 .read_timeout(Duration::from_secs(30))
-                .https_only(secure)
-                .tls_danger_accept_invalid_certs(!secure && !self.verify_tls);
+                .https_only(https_only)
+                .tls_danger_accept_invalid_certs(!verifies);
             let proxies = [
                 setting("http_proxy").map(reqwest::Proxy::http),
                 setting("https_proxy").map(reqwest::Proxy::https),
@@ -244,7 +254,7 @@ async fn fetch_text(url: &str, download_settings: &DownloadSettings) -> Result<S
     fetch.await.with_context(|| format!("{url} cannot be fetched"))
 }
 
-async fn fetch_file(
+pub async fn fetch_file(
     url: &str,
     path: &Path,
     download_settings: &DownloadSettings,

@@ -32,7 +32,7 @@ pub use self::host_checks::{HostChecks, cgroup_mismatch};
 pub use self::kubelet_log::with_kubelet_log;
 pub use self::openyurt::yurthub_version;
 pub use self::references::{Digests, Reference, References};
-pub use self::registry::{Answer, RegistryClient};
+pub use self::registry::{Answer, MANIFEST_TYPES, RegistryClient, token_in, token_url};
 pub use self::snapshot::{Scope, Snapshot};
 pub use self::survey::{SURVEY_TASK, examine_after_boot, report_failure};
 pub use self::worker::Worker;

@@ -9,7 +9,7 @@ use muster_tasks::transfer::{Request, Response};
 use serde_json::Value;
 use url::Url;
 
-const MANIFEST_TYPES: &str = "Accept: application/vnd.oci.image.index.v1+json, \
+pub const MANIFEST_TYPES: &str = "application/vnd.oci.image.index.v1+json, \
     application/vnd.oci.image.manifest.v1+json, \
     application/vnd.docker.distribution.manifest.list.v2+json, \
     application/vnd.docker.distribution.manifest.v2+json";
@@ -38,8 +38,9 @@ impl RegistryClient<'_> {
             return Ok(Answer::Unknown);
         }
         let url = &self.endpoint.manifest_url;
-        let manifest =
-            self.prepare(Request::head(url.as_str()), url).option("header", MANIFEST_TYPES);
+        let manifest = self
+            .prepare(Request::head(url.as_str()), url)
+            .option("header", &format!("Accept: {MANIFEST_TYPES}"));
         let Some(first) = self.send(manifest.clone()).await? else { return Ok(Answer::Unknown) };
         let challenge = first.headers("www-authenticate").last().filter(|_| first.status == 401);
         let Some(challenge) = challenge else { return Ok(self.judge(Some(first))) };
@@ -49,7 +50,7 @@ impl RegistryClient<'_> {
         let ask_for_token =
             self.with_login(self.prepare(Request::get(token_url.as_str()), &token_url));
         let granted = self.send(ask_for_token).await?;
-        let Some(token) = granted.as_ref().and_then(token_in) else {
+        let Some(token) = granted.as_ref().and_then(|granted| token_in(&granted.content)) else {
             return Ok(match self.judge(granted) {
                 Answer::HasImage | Answer::LacksImage => Answer::Unknown,
                 failure => failure,
@@ -105,7 +106,7 @@ impl RegistryClient<'_> {
 }
 
 /// Where a `Bearer` challenge says to get a token for pulling `image`. `None` for any other kind.
-fn token_url(challenge: &str, image: &ImageName) -> Option<Url> {
+pub fn token_url(challenge: &str, image: &ImageName) -> Option<Url> {
     let (_, parameters) =
         challenge.split_once(' ').filter(|(kind, _)| kind.eq_ignore_ascii_case("bearer"))?;
     let parameter = |name: &str| parameters.split_once(&format!("{name}=\""))?.1.split('"').next();
@@ -120,8 +121,9 @@ fn token_url(challenge: &str, image: &ImageName) -> Option<Url> {
     Some(url)
 }
 
-fn token_in(response: &Response) -> Option<String> {
-    let body: Value = serde_json::from_str(&response.content).ok()?;
+/// The token in a token server's reply.
+pub fn token_in(reply: &str) -> Option<String> {
+    let body: Value = serde_json::from_str(reply).ok()?;
     let token = body["token"].as_str().or(body["access_token"].as_str())?;
     token.chars().all(|c| c.is_ascii_graphic()).then(|| token.to_owned())
 }

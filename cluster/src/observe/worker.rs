@@ -109,6 +109,14 @@ impl Worker {
         Ok(Self { host, observed })
     }
 
+    /// This machine as it would be if it had never joined.
+    pub fn into_blank(mut self) -> Self {
+        self.observed.membership = Membership::default();
+        self.observed.installation = self.observed.installation.without_files();
+        self.observed.state = State::New;
+        self
+    }
+
     pub fn announce(&self) {
         self.host.run.emit(Kind::HostJudged {
             host: self.host.name.clone(),

@@ -93,6 +93,14 @@ pub enum Kind {
         /// In RFC 3339 format.
         expires: String,
     },
+    /// What the workers need, and the variables that point them at a copy of it.
+    MirrorListed {
+        items: Vec<MirrorItem>,
+        /// YAML text.
+        variables: String,
+        /// `None` if no copy was made.
+        folder: Option<String>,
+    },
     /// Another run holds the cluster's lock.
     LockAwaited {
         holder: String,
@@ -248,6 +256,16 @@ pub struct EtcdMember {
     pub detail: Option<String>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MirrorItem {
+    /// `file`, `image` or `package`.
+    pub kind: String,
+    /// A file's URL, an image's name, or a package's file under its kind of machine.
+    pub name: String,
+    /// `None` if it could not be found out.
+    pub checksum: Option<String>,
+}
+
 /// One cluster's part of a Deployment that `spread` divides.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Share {
@@ -351,6 +369,9 @@ impl Kind {
             | Kind::Waiting { reason: text, .. }
             | Kind::Warning { message: text, .. }
             | Kind::Error { message: text } => rewrite(text),
+            Kind::MirrorListed { items, .. } => {
+                items.iter_mut().for_each(|item| rewrite(&mut item.name))
+            }
             Kind::EtcdMemberFound(member) => member.detail.iter_mut().for_each(rewrite),
             Kind::TaskFinished(TaskResult { messages, diffs, .. })
             | Kind::ItemFinished(TaskResult { messages, diffs, .. })

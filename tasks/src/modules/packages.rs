@@ -28,6 +28,21 @@ pub struct Packages {
     pub lenient: bool,
 }
 
+impl Packages {
+    /// The names of the packages that the host lacks, by the output of [`Module::probe`].
+    pub fn missing(&self, found: &Fields) -> Vec<&'static str> {
+        let missing = found.words("missing");
+        let has_apt = found.text("manager") == "apt-get";
+        let mut names: Vec<_> = (self.needed.iter())
+            .filter(|package| missing.iter().any(|provides| provides == package.provides))
+            .map(|package| if has_apt { package.deb } else { package.rpm })
+            .collect();
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+}
+
 fn install_script() -> Script {
     Script::new(include_str!("packages_apply.sh")).using(include_str!("packages_lock.sh"))
 }
@@ -56,12 +71,7 @@ impl Module for Packages {
                 missing.join(", ")
             );
         };
-        let mut names: Vec<_> = (self.needed.iter())
-            .filter(|package| missing.iter().any(|provides| provides == package.provides))
-            .map(|package| if manager == "apt-get" { package.deb } else { package.rpm })
-            .collect();
-        names.sort_unstable();
-        names.dedup();
+        let names = self.missing(found);
         let summary = format!("install {} with {manager}", names.join(", "));
         let script = install_script()
             .var("MANAGER", manager)

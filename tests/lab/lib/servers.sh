@@ -146,3 +146,12 @@ start_servers() {
 }
 
 lab_serve() { exclusively start_servers; }
+
+# start_publisher DIR: serves a copy that `muster mirror` made, with the nginx.conf that is in it.
+start_publisher() {
+  terminate "$STATE/servers/publisher"
+  start_server publisher "$(sed -n 's/^ *listen \(.*\);/\1/p' "$1/nginx.conf")" usr/sbin/nginx \
+    -e stderr -p "$1" -c nginx.conf -g 'daemon off; master_process off; user root;'
+}
+
+lab_publish() { exclusively start_publisher "$(realpath "$1")"; }

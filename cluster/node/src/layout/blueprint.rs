@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use muster_tasks::modules::Service;
+use muster_tasks::modules::{Package, Service};
 use muster_tasks::{Module, Script};
 
 use super::setting_change::SettingChange;
@@ -22,6 +22,8 @@ pub struct Blueprint {
     pub proxy_image: Option<String>,
     /// `None` if containerd keeps a configuration that muster has not read.
     pub image_sources: Option<ImageSources>,
+    /// The packages that the steps install if the host lacks them.
+    pub packages: Vec<Package>,
     /// The reasons why the host must not be changed.
     pub errors: Vec<String>,
     /// The containerd and kubelet settings that this blueprint would change on a joined node.

@@ -10,6 +10,7 @@ mod draft;
 mod formats;
 mod kubeadm;
 mod kubespray;
+mod package_files;
 mod peer;
 mod route;
 mod setting_change;
@@ -69,12 +70,14 @@ impl WorkerSpec {
         warnings: &mut Vec<Warning>,
     ) -> Result<Blueprint> {
         let context = LayoutContext::new(&self.desired, view, worker, install_state);
-        match view.spec().is_kubespray() {
+        let mut blueprint = match view.spec().is_kubespray() {
             true => {
-                kubespray::blueprint(context, &self.route, self.proxy.as_ref(), peers, warnings)
+                kubespray::blueprint(context, &self.route, self.proxy.as_ref(), peers, warnings)?
             }
-            false => kubeadm::blueprint(context, warnings),
-        }
+            false => kubeadm::blueprint(context, warnings)?,
+        };
+        package_files::add_step(&mut blueprint, context)?;
+        Ok(blueprint)
     }
 }
 

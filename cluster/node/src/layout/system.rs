@@ -77,11 +77,13 @@ pub(super) fn install_packages(
         .into_iter()
         .filter_map(|(is_needed, package)| is_needed.then_some(package))
         .chain(extra);
+    let needed: Vec<_> = needed.collect();
+    blueprint.packages.extend(&needed);
     let env = package_env(context)?;
     let proxy_file = family.filter(|_| !env.is_empty());
     blueprint
         .step(JoinStage::Start, "install packages")
-        .add(Packages { needed: needed.collect(), env, lenient: false })
+        .add(Packages { needed, env, lenient: false })
         .add_all(proxy_file.map(|family| package_proxy(family, &context.settings.proxy)));
     Ok(())
 }

@@ -92,10 +92,11 @@ pub(super) fn install_optional_packages(
             Package::new("wg", "wireguard", "wireguard-tools"),
         ),
     ];
-    let needed = candidates
+    let needed: Vec<_> = candidates
         .into_iter()
         .filter_map(|(is_needed, package)| is_needed.then_some(package))
         .collect();
+    blueprint.packages.extend(&needed);
     let packages = Packages { needed, env: system::package_env(context)?, lenient: true };
     blueprint.step(JoinStage::Start, "install customary packages").add(packages).optional = true;
     Ok(())

@@ -1,0 +1,99 @@
+//! Copying the packages that workers lack. A worker's own package manager chooses and verifies them.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use indexmap::IndexMap;
+use muster_events::MirrorItem;
+use muster_tasks::modules::{PackageFiles, Packages};
+use muster_tasks::transfer::{Checksum, fetch};
+use muster_tasks::{Command, Module, Permit, Script};
+
+use super::folder::Folder;
+use super::needs::Needs;
+use super::variables::Variables;
+
+/// Where a worker downloads them. It is deleted afterwards.
+const FOLDER_ON_HOST: &str = "/var/cache/muster-mirror";
+
+pub async fn copy_packages(
+    needs: &[Needs],
+    folder: Option<&Folder>,
+    variables: &mut Variables,
+) -> Result<Vec<MirrorItem>> {
+    let mut items = IndexMap::new();
+    let mut seen = HashSet::new();
+    for need in needs {
+        let host = &need.worker.host;
+        let wanted = Packages { needed: need.packages.clone(), env: Vec::new(), lenient: false };
+        let missing = wanted.missing(&host.target.read(wanted.probe()).await?);
+        let kind = PackageFiles::kind_of_machine(&need.worker.facts);
+        if missing.is_empty() || !seen.insert((kind.clone(), missing.clone())) {
+            continue;
+        }
+        // In check mode the host cannot download them, so only their names are known.
+        let Some(permit) = host.run.gate().pass() else {
+            items.extend(missing.iter().map(|name| (format!("{kind}/{name}"), None)));
+            continue;
+        };
+        let copied = copy_from_host(need, permit, &missing, &kind, folder).await;
+        host.target.write(permit, Script::new(r#"rm -rf "$1""#).args([FOLDER_ON_HOST])).await?;
+        let context = || {
+            format!(
+                "{} lacks {}, and must reach its package repositories to copy them",
+                host.name,
+                missing.join(", ")
+            )
+        };
+        for (name, checksum) in copied.with_context(context)? {
+            variables.add_package(&kind, &format!("packages/{name}"), &checksum);
+            items.insert(name, Some(checksum.to_string()));
+        }
+    }
+    Ok(items
+        .into_iter()
+        .map(|(name, checksum)| MirrorItem { kind: "package".into(), name, checksum })
+        .collect())
+}
+
+/// Returns each file's path below `packages`, with its checksum.
+async fn copy_from_host(
+    need: &Needs,
+    permit: Permit,
+    packages: &[&str],
+    kind: &str,
+    folder: Option<&Folder>,
+) -> Result<Vec<(String, Checksum)>> {
+    let host = &need.worker.host;
+    let script = Script::new(include_str!("packages.sh")).env(&need.download_settings.env);
+    let script = script.var("FOLDER", FOLDER_ON_HOST).args(packages);
+    let found = host
+        .target
+        .write(permit, Command::from(script).deadline(Duration::from_secs(1200)))
+        .await?;
+    for line in found.text("unavailable").lines() {
+        host.warn(format!("the copy does without the package {line}"));
+    }
+    let mut files = Vec::new();
+    for line in found.text("files").lines() {
+        let (hex, path) = line.split_once("  ").context("the list of packages is garbled")?;
+        let checksum: Checksum = hex.parse()?;
+        // apt escapes the colon of a version's epoch, which a URL would read differently.
+        let name = format!(
+            "{kind}/{}",
+            path.rsplit('/').next().unwrap_or(path).replace("%3a", "-").replace('^', "-")
+        );
+        if let Some(folder) = folder {
+            let fetch = async |into: PathBuf| {
+                fetch(&host.target, path, &mut File::create(into)?, &|_, _| ()).await
+            };
+            folder.store(&host.run, &format!("packages/{name}"), &checksum, fetch).await?;
+        }
+        files.push((name, checksum));
+    }
+    files.sort_by(|left, right| left.0.cmp(&right.0));
+    Ok(files)
+}
