@@ -1,6 +1,6 @@
 ansible_user: ops
 
-# No versions and no checksums: both come from the cluster's members.
+# No versions and no checksums: both come from the cluster's existing nodes.
 download_localhost: true
 files_repo: http://mirror.example.com
 github_url: "{{ files_repo }}/github.com"
