@@ -122,7 +122,7 @@ fn describe_output(output: &Output, shown: Shown) -> String {
 }
 
 fn is_field_shown(name: &str, value: &[u8], shown: Shown) -> bool {
-    if matches!(name, "content" | "start") || name.starts_with("file ") {
+    if matches!(name, "content" | "dump" | "start") || name.starts_with("file ") {
         return false;
     }
     let is_one_line = !value.trim_ascii().contains(&b'\n');

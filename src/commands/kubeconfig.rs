@@ -59,9 +59,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
         !user.is_empty() && !user.starts_with("system:"),
         "--name must not be empty, or begin with system:"
     );
-    // A run's log is kept, and others can read it.
-    let is_served = args.session.cluster.run.served_by.is_some();
-    ensure!(!is_served || args.output.is_some(), "as a job, kubeconfig needs --output");
     // A link is followed, so that the file behind it is replaced and the link stays.
     let path = args.output.map(|path| path.canonicalize().unwrap_or(path));
     path.as_deref().map(check_replaceable).transpose()?;

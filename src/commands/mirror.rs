@@ -13,7 +13,7 @@ use crate::output;
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("action").required(true).args(["list", "output"]))]
 pub struct Args {
-    /// List the files, images and packages with their checksums, and copy nothing
+    /// List the files, images and packages with their checksums, and make no copy
     #[arg(long)]
     list: bool,
     /// Copy them into this folder, with the variables that point at it
@@ -38,7 +38,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let options = MirrorOptions { output: args.output, url: args.url };
     let spec = SessionSpec {
         command: "mirror",
-        sink: Some(output::print_product_only),
+        sink: args.list.then_some(output::print_product_only),
         ..SessionSpec::default()
     };
     args.session.run_session(spec, async move |session| mirror(session, &options).await)

@@ -17,7 +17,6 @@ pub struct SlowTasks {
 }
 
 struct Running {
-    /// The task, or what it last said that it waits for.
     awaited: String,
     next_notice: Instant,
 }
@@ -30,10 +29,9 @@ impl SlowTasks {
                 let next_notice = now + FIRST_NOTICE_AFTER;
                 self.running.insert(host.clone(), Running { awaited, next_notice });
             }
-            Kind::Waiting { host, reason } => {
+            Kind::Waiting { host, .. } => {
                 if let Some(running) = self.running.get_mut(host) {
-                    *running =
-                        Running { awaited: reason.clone(), next_notice: now + LATER_NOTICES_EVERY };
+                    running.next_notice = now + LATER_NOTICES_EVERY;
                 }
             }
             Kind::TaskFinished(result) => drop(self.running.swap_remove(&result.host)),

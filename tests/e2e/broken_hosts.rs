@@ -51,7 +51,7 @@ fn a_kubelet_that_cannot_run_is_explained() {
             "unit",
             ["systemd cannot start the kubelet", "/opt/absent", "systemctl cat kubelet"],
         )
-        .diagnoses("port", ["another program has port 10248", "address already in use", "ss -ltnp"])
+        .diagnoses("port", ["another process has port 10248", "address already in use", "ss -ltnp"])
         .diagnoses(
             "proxy",
             ["the kubelet's environment names a proxy", "proxyconnect", "NO_PROXY"],
@@ -73,11 +73,15 @@ fn a_runtime_that_can_start_no_pod_is_explained() {
         "store=/var/lib/containerd/io.containerd.content.v1.content && mkdir -p $store &&
          mount -t tmpfs -o size=64k none $store && { cat /dev/zero >$store/filler || true; }",
     );
-    add_kubelet_drop_in(&site, "stopped", "ExecStartPre=/bin/systemctl kill containerd");
+    add_kubelet_drop_in(
+        &site,
+        "stopped",
+        "ExecStartPre=/bin/sh -c 'touch /run/broken; systemctl kill containerd; true'",
+    );
     site.on(
         "stopped",
         "cd /etc/systemd/system && mkdir containerd.service.d &&
-         printf '[Service]\\nRestart=no\\n' >containerd.service.d/50-own.conf",
+         printf '[Service]\\nRestart=no\\nExecStartPre=/bin/test ! -e /run/broken\\n' >containerd.service.d/50-own.conf",
     );
 
     (site.scale(&[]).exits(2))
@@ -115,7 +119,11 @@ fn a_missing_pod_network_is_explained_long_before_the_timeout() {
         )
         .diagnoses(
             "invalid",
-            ["cannot read the CNI configuration", "10-broken.conflist", "correct or delete"],
+            [
+                "cannot use the CNI configuration /etc/cni/net.d/10-broken.conflist",
+                "not initialized",
+                "correct or delete",
+            ],
         )
         .diagnoses(
             "image",

@@ -83,11 +83,12 @@ fn the_cluster_s_version_overrules_the_inventory_s() {
     let site = Site::new(&["w1"]);
     site.remove("group_vars/all/mirror.yml");
     let live = site.run(&["version", "kubernetes"]);
-    let url = "kubelet_download_url=http://mirror.invalid/{{kube_version}}/{{image_arch}}";
+    let path = "dl.k8s.io/release/{{kube_version}}/bin/linux/{{image_arch}}/kubelet";
+    let url = &format!("kubelet_download_url=http://{BRIDGE}:8080/{path}");
     let check = site.scale(&["--check", "-e", "kube_version=v1.99.0", "-e", url]).exits(0);
     check
         .prints(&format!("is v1.99.0, but the cluster runs {live}"))
-        .prints(&format!("mirror.invalid/v{live}/amd64"));
+        .prints(&format!(":8080/dl.k8s.io/release/v{live}/bin/linux/amd64/kubelet"));
 }
 
 #[test]

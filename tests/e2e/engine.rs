@@ -45,7 +45,7 @@ fn smoke_the_workers_lookups_run_at_the_same_time() {
 
     // A lookup that gave up would hide this difference.
     site.kubectl("label --overwrite node w1 w2 rack=r2");
-    for command in [&["scale"][..], &["scale", "--new-only"], &["status"]] {
+    for command in [&["scale", "-v"][..], &["scale", "-v", "--new-only"], &["status"]] {
         site.remove("began-w1");
         site.remove("began-w2");
         let output = site.muster(&[command, &["-i", "inventory.ini"]].concat()).output().unwrap();

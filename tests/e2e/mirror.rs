@@ -22,10 +22,9 @@ fn listed(outcome: &Outcome) -> String {
 /// Serves the copy, closes every other server to `host`, and joins it.
 fn join_from_the_copy(site: &Site, host: &str) {
     site.run(&["publish", site.file("copy").to_str().unwrap()]);
-    site.on(
-        host,
-        &format!("iptables -A OUTPUT -d {BRIDGE} -p tcp --syn ! --dport {PORT} -j REJECT"),
-    );
+    for ports in [format!("1-{}", PORT - 1), format!("{}-30000", PORT + 1)] {
+        site.on(host, &format!("ip rule add to {BRIDGE} ipproto tcp dport {ports} prohibit"));
+    }
     site.take_log("http-log");
     site.scale(&["-l", host, "-e", "@copy/variables.yml"])
         .exits(0)

@@ -62,6 +62,14 @@ impl Api {
         Ok(containers.map(|container| text(&container["image"]).to_owned()).collect())
     }
 
+    /// The names of the DaemonSets in all namespaces whose pods use the host's network.
+    pub async fn host_network_daemon_sets(&self) -> Result<Vec<String>> {
+        let sets = self.objects("/apis/apps/v1/daemonsets", "").await?;
+        let on_host =
+            sets.iter().filter(|set| set["spec"]["template"]["spec"]["hostNetwork"] == true);
+        Ok(on_host.map(|set| text(&set["metadata"]["name"]).to_owned()).collect())
+    }
+
     async fn proxy_pod(&self, params: ListParams) -> Result<Option<Pod>> {
         let api = kube::Api::<Pod>::namespaced(self.client.clone(), "kube-system");
         let params = params.labels("k8s-app in (kube-nginx,kube-haproxy)");

@@ -1,6 +1,8 @@
 //! The warnings that the cluster has recorded about an object.
 
 use anyhow::Result;
+use k8s_openapi::jiff::Timestamp;
+use serde_json::Value;
 
 use crate::{Api, Pod, each, text};
 
@@ -8,23 +10,30 @@ use crate::{Api, Pod, each, text};
 const MAX_WARNINGS: usize = 3;
 
 impl Api {
-    /// Each warning is `NAME: MESSAGE`.
-    pub async fn warnings_about_node(&self, node: &str) -> Result<Vec<String>> {
+    /// Each warning is `NAME: MESSAGE`. `since` is in seconds since the Unix epoch, by the Node's clock.
+    pub async fn warnings_about_node(&self, node: &str, since: i64) -> Result<Vec<String>> {
         self.warnings(
             "default",
             &format!("involvedObject.kind=Node,involvedObject.name={node}"),
             node,
+            since,
         )
         .await
     }
 
     /// Each warning is `NAMESPACE/NAME: MESSAGE`.
-    pub async fn warnings_about_pod(&self, pod: &Pod) -> Result<Vec<String>> {
+    pub async fn warnings_about_pod(&self, pod: &Pod, since: i64) -> Result<Vec<String>> {
         let selector = format!("involvedObject.kind=Pod,involvedObject.name={}", pod.name);
-        self.warnings(&pod.namespace, &selector, &pod.title()).await
+        self.warnings(&pod.namespace, &selector, &pod.title(), since).await
     }
 
-    async fn warnings(&self, namespace: &str, selector: &str, title: &str) -> Result<Vec<String>> {
+    async fn warnings(
+        &self,
+        namespace: &str,
+        selector: &str,
+        title: &str,
+        since: i64,
+    ) -> Result<Vec<String>> {
         let selector: String = url::form_urlencoded::byte_serialize(selector.as_bytes()).collect();
         let path = format!(
             "/api/v1/namespaces/{namespace}/events?fieldSelector=type%3DWarning,{selector}"
@@ -37,7 +46,10 @@ impl Api {
         events.retain(|event| {
             !matches!(text(&event["message"]), "Error: ErrImagePull" | "Error: ImagePullBackOff")
         });
-        events.sort_by_key(|event| text(&event["lastTimestamp"]));
+        let time =
+            |event: &Value| text(&event["lastTimestamp"]).parse().ok().map(Timestamp::as_second);
+        events.retain(|event| time(event).is_some_and(|time| time >= since));
+        events.sort_by_key(|event| time(event));
         let latest = events.iter().skip(events.len().saturating_sub(MAX_WARNINGS));
         Ok(latest.map(|event| format!("{title}: {}", text(&event["message"]))).collect())
     }

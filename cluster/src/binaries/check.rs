@@ -43,8 +43,13 @@ async fn check_from_host(
     let request = if settings.verify_tls { request } else { request.flag("insecure") };
     match request.send(&host.target).await? {
         Some(response) if response.found_file() => {}
+        Some(response) if response.is_name_unknown() && settings.gets_name_servers => {
+            host.warn("its downloads cannot be tried before it has the inventory's name servers");
+        }
         Some(response) => bail!("{}", response.error.unwrap_or_default()),
-        None => host.warn("its downloads cannot be tried before the run has installed curl"),
+        None => host.warn(
+            "its downloads and registries cannot be tried before it has curl and ca-certificates",
+        ),
     }
     Ok(())
 }

@@ -26,6 +26,8 @@ pub struct DownloadSettings {
     pub env: Vec<(String, String)>,
     /// The proxy's variables and where they are set, if there is a proxy.
     pub proxy_origin: Option<String>,
+    /// Whether the host may get other name servers before it downloads.
+    pub gets_name_servers: bool,
     pub verify_tls: bool,
     pub tries: u32,
 }
@@ -40,6 +42,7 @@ impl DownloadSettings {
             cache,
             env: proxy.env(),
             proxy_origin: proxy.origin(vars),
+            gets_name_servers: vars.has_name_servers(),
             verify_tls: vars.required("download_validate_certs")?,
             tries: vars.required("download_retries")?,
         })
@@ -169,16 +172,8 @@ impl DownloadCache {
     ) -> Result<PathBuf> {
         let path = cache_path(source, download, folder);
         let fetch = async {
-            let mut tries_left = download_settings.tries;
-            while !path.is_file() {
-                tries_left = tries_left.saturating_sub(1);
-                match fetch_file(&download.url, &path, download_settings, progress).await {
-                    Err(error) if tries_left == 0 || error.is::<ClientError>() => {
-                        return Err(error);
-                    }
-                    Err(_) => tokio::time::sleep(Duration::from_secs(1)).await,
-                    Ok(()) => {}
-                }
+            if !path.is_file() {
+                fetch_file(&download.url, &path, download_settings, progress).await?;
             }
             Ok(path.clone())
         };
@@ -254,7 +249,41 @@ async fn fetch_text(url: &str, download_settings: &DownloadSettings) -> Result<S
     fetch.await.with_context(|| format!("{url} cannot be fetched"))
 }
 
+/// Downloads `url` to `path`, which appears only whole.
 pub async fn fetch_file(
+    url: &str,
+    path: &Path,
+    download_settings: &DownloadSettings,
+    progress: Progress<'_>,
+) -> Result<()> {
+    let mut tries_left = download_settings.tries;
+    loop {
+        tries_left = tries_left.saturating_sub(1);
+        match fetch_file_once(url, path, download_settings, progress).await {
+            Err(error) if tries_left > 0 && !error.is::<ClientError>() => {
+                tokio::time::sleep(Duration::from_secs(1)).await
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+pub async fn save_body(
+    mut response: reqwest::Response,
+    file: &mut File,
+    progress: Progress<'_>,
+) -> Result<()> {
+    let total = response.content_length();
+    let mut bytes = 0;
+    while let Some(chunk) = response.chunk().await.context("the download was cut short")? {
+        file.write_all(&chunk).context("cannot write the download on this machine")?;
+        bytes += chunk.len() as u64;
+        progress(bytes, total);
+    }
+    Ok(())
+}
+
+async fn fetch_file_once(
     url: &str,
     path: &Path,
     download_settings: &DownloadSettings,
@@ -267,14 +296,8 @@ pub async fn fetch_file(
     if let Some(local) = local_file(url)? {
         tokio::fs::copy(local, file.path()).await?;
     } else {
-        let mut response = get(&download_settings.client(false)?, url).await?;
-        let total = response.content_length();
-        let mut bytes = 0;
-        while let Some(chunk) = response.chunk().await.context("the download was cut short")? {
-            file.write_all(&chunk).with_context(unwritable)?;
-            bytes += chunk.len() as u64;
-            progress(bytes, total);
-        }
+        let response = get(&download_settings.client(false)?, url).await?;
+        save_body(response, file.as_file_mut(), progress).await?;
     }
     file.persist(path).with_context(unwritable)?;
     Ok(())

@@ -10,7 +10,7 @@ mod plan;
 mod source;
 
 pub use self::check::check_urls;
-pub use self::download_cache::{DownloadCache, DownloadSettings, fetch_file};
+pub use self::download_cache::{DownloadCache, DownloadSettings, fetch_file, save_body};
 pub use self::inputs::SourceInputs;
 pub use self::install::install;
 pub use self::source::{Download, Origin, Source, Verification};

@@ -30,6 +30,8 @@ pub struct RegistryClient<'a> {
     pub host: &'a Host,
     pub proxy: &'a Proxy,
     pub endpoint: &'a Endpoint,
+    /// Whether the host may get other name servers before it pulls.
+    pub gets_name_servers: bool,
 }
 
 impl RegistryClient<'_> {
@@ -92,6 +94,9 @@ impl RegistryClient<'_> {
 
     fn judge(&self, response: Option<Response>) -> Answer {
         let Some(response) = response else { return Answer::Unknown };
+        if response.is_name_unknown() && self.gets_name_servers {
+            return Answer::Unknown;
+        }
         match (response.error, response.status) {
             (Some(error), _) => Answer::Unreachable(error),
             (None, 200..300) => Answer::HasImage,

@@ -98,7 +98,7 @@ async fn check_urls(context: StepContext<'_>, worker: &Worker, plan: &BinaryPlan
     let kubernetes = context.snapshot.cluster.spec.version;
     match binaries::check_urls(&worker.host, &plan.sources, downloads, kubernetes).await {
         Err(error) if context.awaits_pre_join && !error.is::<Unreachable>() => {
-            worker.host.warn(format!("unless --pre-join mends it, this would fail: {error:#}"));
+            worker.host.warn(format!("unless --pre-join fixes it, this would fail: {error:#}"));
             Ok(())
         }
         checked => checked,

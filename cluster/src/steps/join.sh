@@ -34,7 +34,7 @@ logs_lasting_error() {
 (
   while sleep 1; do
     if [ $((SECONDS_LEFT % 10)) = 1 ] && logs_lasting_error; then
-      echo "the kubelet logs an error that waiting would not mend" >"$FOLDER/why" && break
+      echo "the kubelet logs an error that waiting would not fix" >"$FOLDER/why" && break
     fi
     [ $((SECONDS_LEFT -= 1)) -gt 0 ] || { echo "it did not finish in time" >"$FOLDER/why" && break; }
     [ "$(systemctl show --value -p NRestarts kubelet)" -lt 2 ] ||

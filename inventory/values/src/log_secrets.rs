@@ -15,7 +15,7 @@ use crate::{Value, lock};
 static KNOWN: OnceLock<Mutex<BTreeSet<String>>> = OnceLock::new();
 
 /// The forms of secrets. The first group of each is what stays readable before the mask.
-const FORMS: [&str; 7] = [
+const FORMS: [&str; 8] = [
     // A private key in PEM, which may have been cut short.
     r"(-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----)(?s:.*?)(?:-----END [A-Z0-9 ]*-----|\z)",
     // Any PEM text in Base64, as a kubeconfig holds its key.
@@ -27,6 +27,8 @@ const FORMS: [&str; 7] = [
     // A password's hash, as in /etc/shadow.
     r"()\$(?:1|2[abxy]?|5|6|7|g?y)\$[./A-Za-z0-9$=]{12,}",
     r#"(?i)((?:authorization|cookie|\bauth|api-key)["']?\s*[:=]\s*)\S.*"#,
+    // A quoted value in TOML or JSON.
+    r#"(?i)((?:password|passwd|secret|token)"?\s*[:=]\s*)"(?:[^"\\\n]|\\.)*""#,
     r"(?i)(--[a-z-]*(?:password|passphrase|token|secret|-key)'?[ =])(?:'[^'\n]*'|\S+)",
 ];
 
@@ -118,6 +120,8 @@ mod tests {
             ("-H 'Authorization: Basic dTpw'", "-H 'Authorization: @"),
             ("  auth = \"dTpw\"", "  auth = @"),
             ("'mysql' '--password' 'x y' 'db'", "'mysql' '--password' @ 'db'"),
+            (r#"identitytoken = "a\"b" # c"#, "identitytoken = @ # c"),
+            (r#"{"password":"a","user":"b"}"#, r#"{"password":@,"user":"b"}"#),
             ("DB_PASSWORD=hunter2 run", "DB_PASSWORD=@ run"),
             ("kubeadm join --config /run/join.yaml", "kubeadm join --config /run/join.yaml"),
         ] {

@@ -43,13 +43,10 @@ impl Packages {
     }
 }
 
-fn install_script() -> Script {
-    Script::new(include_str!("packages_apply.sh")).using(include_str!("packages_lock.sh"))
-}
-
 impl Module for Packages {
     fn first_boot_script(&self) -> Result<Option<Script>> {
-        let script = install_script().using(include_str!("packages_first_boot.sh"));
+        let script = Script::new(include_str!("packages_apply.sh"))
+            .using(include_str!("packages_first_boot.sh"));
         let needed =
             self.needed.iter().flat_map(|package| [package.provides, package.deb, package.rpm]);
         Ok(Some(script.flag("LENIENT", self.lenient).env(&self.env).args(needed)))
@@ -73,7 +70,8 @@ impl Module for Packages {
         };
         let names = self.missing(found);
         let summary = format!("install {} with {manager}", names.join(", "));
-        let script = install_script()
+        let script = Script::new(include_str!("packages_apply.sh"))
+            .using(include_str!("packages_lock.sh"))
             .var("MANAGER", manager)
             .flag("LENIENT", self.lenient)
             .env(&self.env)

@@ -8,3 +8,5 @@ for _ in $(seq $(($# / 3))); do
   shift 3
 done
 [ $# -gt 0 ] || exit 0
+# Nobody watches a first boot, and user data has little room, so apt's own wait serves.
+await_lock() { :; }

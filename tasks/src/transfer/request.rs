@@ -34,7 +34,9 @@ impl Request {
     /// Asks for a file's first byte. HEAD would not do, since a signed URL allows only GET.
     pub fn first_byte(url: &str) -> Self {
         let request = Self::get(url).flag("fail").option("range", "0-0");
-        request.option("max-filesize", "1").option("output", "/dev/null")
+        // A server that ignores the range would send the whole file. curl applies this limit to
+        // redirects and error pages too, so it must leave room for those.
+        request.option("max-filesize", "500000").option("output", "/dev/null")
     }
 
     /// Sets one of curl's long options.
@@ -53,7 +55,7 @@ impl Request {
         Self { env: env.to_vec(), ..self }
     }
 
-    /// Returns `None` if the host has no curl.
+    /// Returns `None` if the host cannot try it, for want of curl or of the public CAs. A join installs both.
     pub async fn send(self, target: &Target) -> Result<Option<Response>> {
         let script = Script::new(include_str!("request.sh")).env(&self.env);
         let found = target.read(Command::from(script).stdin(self.curl_config + "\n")).await?;
@@ -72,7 +74,14 @@ impl Response {
     pub fn found_file(&self) -> bool {
         /// A server that ignores the range offers the whole file, which curl then refuses.
         const TOO_LARGE: u8 = 63;
-        matches!(self.exit_code, 0 | TOO_LARGE) || (200..300).contains(&self.status)
+        self.exit_code == 0
+            || self.exit_code == TOO_LARGE && self.status < 400
+            || (200..300).contains(&self.status)
+    }
+
+    pub fn is_name_unknown(&self) -> bool {
+        const CANNOT_RESOLVE_HOST: u8 = 6;
+        self.exit_code == CANNOT_RESOLVE_HOST
     }
 
     /// The values of a header of the reply to a HEAD request.

@@ -6,5 +6,6 @@ field content
 $(field status)
 %{http_code}" 2>&1 >&3); } 3>&1
 code=$?
+case $code in 60 | 77) ! has apt-get || [ -e /etc/ssl/certs/ca-certificates.crt ] || field no-curl ;; esac
 field code; echo $code
 field error; printf '%s\n' "$error" | tail -n 1

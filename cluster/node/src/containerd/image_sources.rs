@@ -13,6 +13,8 @@ use super::{ConfigFiles, REGISTRIES};
 pub struct ImageSources {
     /// `None` if the configuration leaves it to containerd's default.
     pub pause_image: Option<String>,
+    /// The folder in which containerd keeps its images.
+    pub storage: String,
     /// containerd's table `registry`.
     registry: Value,
     /// The content of each `hosts.toml`, by the name of its folder.
@@ -65,7 +67,8 @@ impl ImageSources {
         let effective = files.effective().to_value();
         let images = &effective["plugins"][plugins_of(3).1];
         let pause_image = images["pinned_images"]["sandbox"].as_str().map(str::to_owned);
-        Self { pause_image, registry: images["registry"].clone(), hosts_files }
+        let storage = effective["root"].as_str().unwrap_or("/var/lib/containerd").to_owned();
+        Self { pause_image, storage, registry: images["registry"].clone(), hosts_files }
     }
 
     /// Reads the `hosts.toml` files among `files`, which are paths with their texts.
@@ -120,12 +123,8 @@ impl ImageSources {
         if address != image.registry && address != "registry-1.docker.io" {
             url.query_pairs_mut().append_pair("ns", &image.registry);
         }
-        let config = |table: &str| {
-            let of = |host: &str| self.registry["configs"][host].get(table);
-            of(&address).or(of(&image.registry)).unwrap_or(&Value::Null)
-        };
-        let auth = config("auth");
-        let tls = config("tls");
+        let auth = &self.registry["configs"][&address]["auth"];
+        let tls = &self.registry["configs"][&address]["tls"];
         let headers = [&settings["header"], &self.registry["headers"]]
             .into_iter()
             .filter_map(Value::as_object)
@@ -168,7 +167,8 @@ mod tests {
 
     fn urls(image: &str, registry: Value, hosts: Value) -> Vec<String> {
         let hosts_files = serde_json::from_value(hosts).unwrap();
-        let sources = ImageSources { pause_image: None, registry, hosts_files };
+        let sources =
+            ImageSources { pause_image: None, storage: String::new(), registry, hosts_files };
         let endpoints = sources.endpoints(&ImageName::parse(image));
         let describe = |endpoint: Endpoint| {
             let login = endpoint.login.map(|login| format!(" as {login}")).unwrap_or_default();
@@ -195,7 +195,10 @@ mod tests {
             "server": "http://own.example",
             "host": { "https://z.example/v2/cache": { "override_path": true }, "a.example/x": {} },
         } });
-        let registry = json!({ "configs": { "z.example": { "auth": { "auth": "dTpw" } } } });
+        let registry = json!({ "configs": {
+            "z.example": { "auth": { "auth": "dTpw" } },
+            "r.example": { "auth": { "username": "not for", "password": "its mirrors" } },
+        } });
         assert_eq!(
             urls("r.example/pause:3", registry, hosts),
             [

@@ -17,6 +17,10 @@ pub struct Cause {
     pub patience: Option<Duration>,
 }
 
+pub const NO_NETWORK_PLUGIN: &str = "no network plugin";
+/// These use the host's network, and are no network plugin.
+const OTHER_ADDONS: [&str; 2] = ["kube-proxy", "nodelocaldns"];
+
 const AT_ONCE: Option<Duration> = Some(Duration::ZERO);
 
 const fn after(seconds: u64) -> Option<Duration> {
@@ -60,7 +64,7 @@ fn full_disk(evidence: &Evidence) -> Option<Cause> {
             kind: "inotify",
             sentence: "the host has no inotify watches left".into(),
             next: "raise fs.inotify.max_user_watches in additional_sysctl".into(),
-            patience: after(10),
+            patience: after(20),
         });
     }
     let sentence = match evidence.full_disks.as_slice() {
@@ -76,7 +80,7 @@ fn kubeadm_refuses(evidence: &Evidence) -> Option<Cause> {
     Some(Cause {
         kind: "kubeadm",
         sentence: format!("kubeadm refuses the host: {}", rest.lines().next().unwrap_or_default()),
-        next: format!("mend that, or add {name} to kubeadm_ignore_preflight_errors"),
+        next: format!("fix that, or add {name} to kubeadm_ignore_preflight_errors"),
         patience: AT_ONCE,
     })
 }
@@ -96,8 +100,8 @@ fn port_taken(evidence: &Evidence) -> Option<Cause> {
     let port = line.split_once(": bind:")?.0.rsplit(':').next()?;
     Some(Cause {
         kind: "port",
-        sentence: format!("another program has port {port}, which the kubelet needs"),
-        next: format!("run `ss -ltnp sport = :{port}` on the host, and stop that program"),
+        sentence: format!("another process has port {port}, which the kubelet needs"),
+        next: format!("run `ss -ltnp sport = :{port}` on the host, and stop that process"),
         patience: after(5),
     })
 }
@@ -147,7 +151,7 @@ fn kubelet_proxy(evidence: &Evidence) -> Option<Cause> {
         sentence: "the kubelet's environment names a proxy, through which it cannot reach the API server".into(),
         next: "run `systemctl cat kubelet` and `systemctl show-environment` on the host, and remove that proxy \
                or add the API server to its NO_PROXY".into(),
-        patience: after(10),
+        patience: after(20),
     })
 }
 
@@ -193,40 +197,15 @@ fn pod_network(evidence: &Evidence) -> Option<Cause> {
         .node
         .as_ref()
         .filter(|node| !node.ready && node.condition.contains("NetworkPluginNotReady"))?;
-    let is_invalid = line_with(
-        evidence,
-        &["invalid cni config", "CNI config list", "error parsing configuration"],
-    )
-    .is_some();
-    if is_invalid && !evidence.cni_files.is_empty() {
-        return Some(Cause {
-            kind: "CNI file",
-            sentence: format!(
-                "containerd cannot read the CNI configuration in /etc/cni/net.d: {}",
-                evidence.cni_files.join(", ")
-            ),
-            next: "correct or delete that file on the host, and restart the network plugin's pod"
-                .into(),
-            patience: after(15),
-        });
-    }
     // Only a pod on the host's network can start before there is a pod network.
     let may_be_plugin = |pod: &&Pod| {
-        pod.uses_host_network
-            && !is_api_proxy(pod)
-            && !has_any(&pod.name, &["kube-proxy", "nodelocaldns"])
+        pod.uses_host_network && !is_api_proxy(pod) && !has_any(&pod.name, &OTHER_ADDONS)
     };
     let candidates: Vec<_> = evidence.pods.as_ref()?.iter().filter(may_be_plugin).collect();
     if candidates.is_empty() {
-        return Some(Cause {
-            kind: "no network plugin",
-            sentence: "the Node has no pod network: no network plugin's pod is scheduled to it, and it has no CNI configuration of its own".into(),
-            next: format!(
-                "install a network plugin, or compare its DaemonSet's selector and tolerations with `kubectl describe node {}`",
-                node.name
-            ),
-            patience: after(10),
-        });
+        return Some(
+            unusable_cni_file(evidence).unwrap_or_else(|| no_network_plugin(evidence, &node.name)),
+        );
     }
     let named: Vec<_> =
         candidates.iter().copied().filter(|pod| has_any(&pod.name, &PLUGINS)).collect();
@@ -249,6 +228,46 @@ fn pod_network(evidence: &Evidence) -> Option<Cause> {
     })
 }
 
+/// containerd logs what is wrong with such a file only when it starts, or when the file changes.
+fn unusable_cni_file(evidence: &Evidence) -> Option<Cause> {
+    let is_read = |name: &&String| {
+        [".conf", ".conflist", ".json"].iter().any(|ending| name.ends_with(ending))
+    };
+    let name = evidence.cni_files.iter().find(is_read)?;
+    Some(Cause {
+        kind: "CNI file",
+        sentence: format!("containerd cannot use the CNI configuration /etc/cni/net.d/{name}"),
+        next:
+            "run `journalctl -u containerd | grep cni` on the host, and correct or delete that file"
+                .into(),
+        patience: after(30),
+    })
+}
+
+fn no_network_plugin(evidence: &Evidence, node: &str) -> Cause {
+    let sets = evidence.daemon_sets.as_ref();
+    let has_none = sets.is_some_and(|names| names.iter().all(|name| has_any(name, &OTHER_ADDONS)));
+    let (why, next, patience) = if has_none {
+        (
+            "the cluster has no network plugin's DaemonSet",
+            "install a network plugin".into(),
+            after(10),
+        )
+    } else {
+        let next = format!(
+            "compare the plugin's node selector and tolerations with `kubectl describe node {node}`"
+        );
+        // A busy controller may take a while to create the pod.
+        ("no network plugin's pod is scheduled to it", next, after(60))
+    };
+    Cause {
+        kind: NO_NETWORK_PLUGIN,
+        sentence: format!("the Node has no pod network, because {why}"),
+        next,
+        patience,
+    }
+}
+
 /// The cause, if `pod` cannot pull its image or keeps crashing.
 fn failing_pod(evidence: &Evidence, pod: &Pod, role: &str) -> Option<Cause> {
     let problem = pod.problem.as_deref().filter(|_| !pod.is_ready)?;
@@ -260,11 +279,13 @@ fn failing_pod(evidence: &Evidence, pod: &Pod, role: &str) -> Option<Cause> {
             .iter()
             .rfind(|event| event.starts_with(&title) && event.contains("Failed to pull"));
         let pull = PullFailure::of(event.map_or(problem, String::as_str));
+        // A back-off still quotes the last failure after the operator has fixed its cause.
+        let is_recent = event.is_some() || !problem.starts_with("Back-off");
         return Some(Cause {
             kind: "pod's image",
             sentence: format!("{role}, {title}, cannot pull its image: {}", pull.why),
             next: pull.next.into(),
-            patience: pull.patience,
+            patience: pull.patience.filter(|_| is_recent),
         });
     }
     has_any(problem, &["restarting failed container", "CrashLoopBackOff"]).then(|| Cause {
@@ -327,7 +348,7 @@ impl PullFailure {
             &["401 ", "403 ", "authorization failed", "access denied", "no basic auth"],
         ) {
             let next = "give a login in containerd_registry_auth, or correct the one there";
-            failure("the registry wants a login, or refuses the one it got", next, after(10))
+            failure("the registry wants a login, or refuses the one it got", next, after(20))
         } else if has_any(error, &["x509: ", "HTTP response to HTTPS"]) {
             let next = "add the registry's CA to the host, or describe the registry in containerd_registries_mirrors";
             failure("the host cannot set up TLS with the registry", next, AT_ONCE)

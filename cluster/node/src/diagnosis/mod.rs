@@ -10,7 +10,7 @@ use std::time::Duration;
 use muster_cluster_api::{Node, Pod};
 use muster_tasks::{Fields, Script};
 
-pub use self::causes::Cause;
+pub use self::causes::{Cause, NO_NETWORK_PLUGIN};
 use self::logs::containerd_errors;
 pub use self::logs::kubelet_errors;
 
@@ -28,6 +28,8 @@ pub struct Evidence {
     pub node: Option<Node>,
     /// The Node's DaemonSet pods and static pods. `None` if they could not be listed.
     pub pods: Option<Vec<Pod>>,
+    /// The cluster's DaemonSets that use the host's network. `None` if they were not listed.
+    pub daemon_sets: Option<Vec<String>>,
     /// The warnings about the Node and those pods, each as `OBJECT: MESSAGE`.
     pub events: Vec<String>,
 }

@@ -30,7 +30,7 @@ fn check(evidence: &Evidence, expected: Option<(&str, Option<u64>)>) {
 #[test]
 fn waiting_for_the_pod_network_ends_only_if_no_pod_can_bring_it() {
     let absent = Some("failed to pull and unpack image \"a:1\": a:1: not found");
-    let no_plugin = Some(("no network plugin", Some(10)));
+    let no_plugin = Some(("no network plugin", Some(60)));
     for (pods, expected) in [
         (vec![], no_plugin),
         (vec![plugin_pod("kube-proxy-x", None)], no_plugin),
@@ -48,6 +48,13 @@ fn waiting_for_the_pod_network_ends_only_if_no_pod_can_bring_it() {
         check(&without_network(Some(pods)), expected);
     }
     check(&without_network(None), None);
+    let daemon_sets = Some(vec!["kube-proxy".into()]);
+    check(
+        &Evidence { daemon_sets, ..without_network(Some(vec![])) },
+        Some(("no network plugin", Some(10))),
+    );
+    let backing_off = plugin_pod("cilium-x", Some("Back-off pulling image: a:1: not found"));
+    check(&without_network(Some(vec![backing_off])), Some(("pod's image", None)));
 }
 
 #[test]

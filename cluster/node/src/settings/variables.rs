@@ -19,6 +19,11 @@ pub trait Read {
     /// The variable's name followed by where it is set, for use in messages.
     fn name_with_origin(&self, name: &str) -> String;
 
+    /// Whether the inventory names DNS servers, which a join gives the host before it downloads.
+    fn has_name_servers(&self) -> bool {
+        self.sets_any(&["nameservers", "upstream_dns_servers"])
+    }
+
     /// Whether Cilium is deployed, as the network plugin or beside it.
     fn has_cilium(&self) -> Result<bool> {
         Ok(self.required::<String>("kube_network_plugin")? == "cilium"

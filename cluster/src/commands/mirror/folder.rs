@@ -5,14 +5,13 @@ use std::fs::{self, File, Permissions};
 use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use aws_lc_rs::digest::{self, SHA256, SHA512};
 use muster_events::Status;
-use muster_runner::Run;
-use muster_tasks::transfer::Checksum;
-use muster_tasks::{Changes, Permit};
+use muster_runner::Host;
+use muster_tasks::Permit;
+use muster_tasks::transfer::{Checksum, Progress};
 use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 
@@ -22,6 +21,8 @@ const MARKER: (&str, &str) = (".muster-mirror", "1\n");
 
 pub struct Folder {
     root: PathBuf,
+    /// The name under which this machine's downloads are reported.
+    reporter: Host,
     /// The SHA-256 of each file that this run has stored or found right, by its path.
     stored: Mutex<BTreeMap<String, String>>,
 }
@@ -29,7 +30,7 @@ pub struct Folder {
 impl Folder {
     /// # Errors
     /// If the folder holds anything but an earlier copy.
-    pub fn open(root: &Path, _: Permit) -> Result<Self> {
+    pub fn open(root: &Path, _: Permit, reporter: Host) -> Result<Self> {
         let name = root.display();
         let unwritable = || format!("cannot write to {name}");
         fs::create_dir_all(root).with_context(unwritable)?;
@@ -40,7 +41,7 @@ impl Folder {
             "{name} is not empty, and holds no copy that this muster made; name a new folder"
         );
         fs::write(marker, MARKER.1).with_context(unwritable)?;
-        Ok(Self { root: root.to_owned(), stored: Mutex::default() })
+        Ok(Self { root: root.to_owned(), reporter, stored: Mutex::default() })
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -50,16 +51,16 @@ impl Folder {
     /// Has `fetch` write the file to the path that it is given, unless the folder has it already.
     pub async fn store(
         &self,
-        run: &Run,
         name: &str,
         expected: &Checksum,
-        fetch: impl AsyncFnOnce(PathBuf) -> Result<()>,
+        fetch: impl AsyncFnOnce(PathBuf, Progress<'_>) -> Result<()>,
     ) -> Result<()> {
         let path = self.path(name);
         if checksum_of(&path, expected.algorithm).ok().as_ref() != Some(expected) {
-            let started = Instant::now();
+            let task = format!("fetch {name}");
+            let started = self.reporter.begin(&task);
             let temporary = self.temporary_file(name)?.into_temp_path();
-            fetch(temporary.to_path_buf()).await?;
+            fetch(temporary.to_path_buf(), &self.reporter.progress_of(name)).await?;
             let found = checksum_of(&temporary, expected.algorithm)?;
             ensure!(
                 found == *expected,
@@ -67,14 +68,7 @@ impl Folder {
             );
             fs::set_permissions(&temporary, Permissions::from_mode(0o644))?;
             temporary.persist(&path)?;
-            let changes = Changes { summaries: Vec::new(), files: Vec::new() };
-            run.report(
-                "localhost",
-                &format!("fetch {name}"),
-                Status::Changed,
-                changes,
-                started.elapsed(),
-            );
+            self.reporter.report(&task, Status::Changed, Vec::new(), started.elapsed());
         }
         let sha256 = match expected.algorithm {
             "sha256" => expected.clone(),

@@ -8,7 +8,7 @@ use muster_cluster_api::{each, text};
 use muster_cluster_node::containerd::ImageName;
 use muster_cluster_node::settings::go_architecture;
 use muster_runner::Run;
-use muster_tasks::transfer::Checksum;
+use muster_tasks::transfer::{Checksum, Progress};
 use serde_json::Value;
 use url::Url;
 
@@ -51,7 +51,7 @@ pub async fn copy_image(
     if let Some(folder) = folder {
         let architectures: Vec<_> =
             users.iter().map(|user| go_architecture(&user.worker.facts.architecture)).collect();
-        ImageCopy { run, registry: &registry, folder, root: &root }
+        ImageCopy { registry: &registry, folder, root: &root }
             .all_parts(&manifest.content, &architectures)
             .await?;
         // The name comes last, so that it never points at an image with a part missing.
@@ -83,7 +83,6 @@ async fn find_manifest<'a>(
 }
 
 struct ImageCopy<'a> {
-    run: &'a Run,
     registry: &'a Registry<'a>,
     folder: &'a Folder,
     root: &'a str,
@@ -115,11 +114,10 @@ impl ImageCopy<'_> {
         let parsed: Value = serde_json::from_slice(manifest).context("its manifest is not JSON")?;
         for blob in each(&parsed["layers"]).chain(parsed.get("config")) {
             let digest: Checksum = text(&blob["digest"]).parse()?;
-            let fetch =
-                async |into: PathBuf| self.registry.save_blob(&digest.to_string(), &into).await;
-            self.folder
-                .store(self.run, &format!("{}/blobs/{digest}", self.root), &digest, fetch)
-                .await?;
+            let fetch = async |into: PathBuf, progress: Progress<'_>| {
+                self.registry.save_blob(&digest.to_string(), &into, progress).await
+            };
+            self.folder.store(&format!("{}/blobs/{digest}", self.root), &digest, fetch).await?;
         }
         self.folder.write(&format!("{}/manifests/{}", self.root, sha256_of(manifest)), manifest)?;
         Ok(parsed)

@@ -12,6 +12,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
 use muster_events::{Kind, MirrorItem, Status};
+use muster_runner::Host;
+use muster_tasks::transfer::Progress;
 
 use self::folder::Folder;
 use self::images::{copy_image, nginx_configuration};
@@ -38,7 +40,9 @@ pub async fn mirror(session: &Session<'_>, options: &MirrorOptions) -> Result<()
 
     run.phase("copy");
     let output = options.output.as_ref().zip(run.gate().pass());
-    let folder = output.map(|(path, permit)| Folder::open(path, permit)).transpose()?;
+    let first = &needs.first().context("there is no worker")?.worker.host;
+    let reporter = Host { name: "localhost".into(), ..first.clone() };
+    let folder = output.map(|(path, permit)| Folder::open(path, permit, reporter)).transpose()?;
     let mut variables = Variables::default();
     let mut items = mirror_files(&needs, folder.as_ref(), &mut variables).await?;
     let (images, media_types) =
@@ -74,14 +78,11 @@ async fn mirror_files(
                 continue;
             }
             if let Some(folder) = folder {
-                let fetch = async |into: PathBuf| {
-                    fetch_file(&file.url, &into, download_settings, &|_, _| ()).await
+                let fetch = async |into: PathBuf, progress: Progress<'_>| {
+                    fetch_file(&file.url, &into, download_settings, progress).await
                 };
                 let context = || format!("{} from {}", file.binary.name(), file.url);
-                folder
-                    .store(&worker.host.run, &path, &file.checksum, fetch)
-                    .await
-                    .with_context(context)?;
+                folder.store(&path, &file.checksum, fetch).await.with_context(context)?;
             }
             let item = MirrorItem {
                 kind: "file".into(),

@@ -21,7 +21,7 @@ use crate::observe::{
 pub struct Needs {
     pub worker: Worker,
     pub files: Vec<NeededFile>,
-    /// The images that no DaemonSet names: the pause image, and the API proxy's.
+    /// The images that no DaemonSet names: the pause image, and those of static pods.
     pub images: Vec<String>,
     pub image_sources: ImageSources,
     /// The packages that it gets if it lacks them.
@@ -60,6 +60,9 @@ pub async fn find_needs(snapshot: &Snapshot<'_>) -> Result<Vec<Needs>> {
         "no worker of kube_node can be reached, to show what kind of machine it is"
     );
 
+    if workers.iter().all(|worker| !worker.is_joining()) {
+        run.warn("every worker has joined, so the copy lacks the packages that only a new machine needs; add one to kube_node");
+    }
     let mut references = References::default();
     let architectures = workers.iter().map(|worker| go_architecture(&worker.facts.architecture));
     references.find(snapshot, architectures.collect()).await?;
@@ -121,7 +124,14 @@ async fn needs_of(
     };
     let blueprint = build_blueprint(&spec, snapshot, &worker, Some(install_state)).await?;
     let image_sources = blueprint.image_sources.context("containerd has no configuration")?;
-    let images = image_sources.pause_image.iter().cloned().chain(blueprint.proxy_image).collect();
+    let mut images: Vec<_> =
+        image_sources.pause_image.iter().cloned().chain(blueprint.proxy_image).collect();
+    images.extend(desired.vars.filled("muster_yurthub_image")?);
+    if worker.is_direct() {
+        snapshot.run.warn(
+            "the copy lacks the image of kube-proxy, if direct joins run that as a static pod",
+        );
+    }
     Ok(Needs {
         worker,
         files,

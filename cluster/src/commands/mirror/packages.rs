@@ -5,19 +5,21 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
 use muster_events::MirrorItem;
 use muster_tasks::modules::{PackageFiles, Packages};
-use muster_tasks::transfer::{Checksum, fetch};
+use muster_tasks::transfer::{Checksum, Progress, fetch};
 use muster_tasks::{Command, Module, Permit, Script};
 
-use super::folder::Folder;
+use super::folder::{Folder, is_plain_path};
 use super::needs::Needs;
 use super::variables::Variables;
 
-/// Where a worker downloads them. It is deleted afterwards.
-const FOLDER_ON_HOST: &str = "/var/cache/muster-mirror";
+/// The folder in which a worker downloads them. Each run has its own, and deletes it afterwards.
+fn folder_on_host() -> String {
+    format!("/var/cache/muster-mirror-{}", std::process::id())
+}
 
 pub async fn copy_packages(
     needs: &[Needs],
@@ -40,15 +42,17 @@ pub async fn copy_packages(
             continue;
         };
         let copied = copy_from_host(need, permit, &missing, &kind, folder).await;
-        host.target.write(permit, Script::new(r#"rm -rf "$1""#).args([FOLDER_ON_HOST])).await?;
+        host.target.write(permit, Script::new(r#"rm -rf "$1""#).args([folder_on_host()])).await?;
         let context = || {
             format!(
-                "{} lacks {}, and must reach its package repositories to copy them",
-                host.name,
+                "it lacks {}, and must reach its package repositories to copy them",
                 missing.join(", ")
             )
         };
-        for (name, checksum) in copied.with_context(context)? {
+        // The rest of the copy is still worth having, and the exit code shows the failure.
+        let copied =
+            host.read_only_task("copy its packages", async { copied.with_context(context) }).await;
+        for (name, checksum) in copied.unwrap_or_default() {
             variables.add_package(&kind, &format!("packages/{name}"), &checksum);
             items.insert(name, Some(checksum.to_string()));
         }
@@ -69,7 +73,7 @@ async fn copy_from_host(
 ) -> Result<Vec<(String, Checksum)>> {
     let host = &need.worker.host;
     let script = Script::new(include_str!("packages.sh")).env(&need.download_settings.env);
-    let script = script.var("FOLDER", FOLDER_ON_HOST).args(packages);
+    let script = script.var("FOLDER", folder_on_host()).args(packages);
     let found = host
         .target
         .write(permit, Command::from(script).deadline(Duration::from_secs(1200)))
@@ -86,11 +90,12 @@ async fn copy_from_host(
             "{kind}/{}",
             path.rsplit('/').next().unwrap_or(path).replace("%3a", "-").replace('^', "-")
         );
+        ensure!(is_plain_path(&name), "'{name}' cannot be the name of a file in the copy");
         if let Some(folder) = folder {
-            let fetch = async |into: PathBuf| {
-                fetch(&host.target, path, &mut File::create(into)?, &|_, _| ()).await
+            let fetch = async |into: PathBuf, progress: Progress<'_>| {
+                fetch(&host.target, path, &mut File::create(into)?, progress).await
             };
-            folder.store(&host.run, &format!("packages/{name}"), &checksum, fetch).await?;
+            folder.store(&format!("packages/{name}"), &checksum, fetch).await?;
         }
         files.push((name, checksum));
     }

@@ -1,7 +1,8 @@
 # shellcheck shell=sh
 # Downloads the packages in "$@", and those that they need and this host lacks, into FOLDER. It
 # installs nothing, and leaves the package manager's own lists alone.
-rm -rf "$FOLDER" && mkdir -p "$FOLDER/lists/partial" "$FOLDER/files/partial" || exit 1
+rm -rf "$FOLDER" && mkdir "$FOLDER" && mkdir -p "$FOLDER/lists/partial" "$FOLDER/files/partial" || exit 1
+mkdir -m 1777 "$FOLDER/tmp" && export TMPDIR="$FOLDER/tmp"
 field unavailable
 if has apt-get; then
   own="-o Dir::State::lists=$FOLDER/lists -o Dir::Cache=$FOLDER -o Dir::Cache::archives=$FOLDER/files"

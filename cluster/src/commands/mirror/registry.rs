@@ -1,17 +1,17 @@
 //! Reading an image's manifests and blobs from a registry, on this machine.
 
 use std::fs::File;
-use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use muster_cluster_node::containerd::{Endpoint, ImageName};
 use muster_runner::Run;
+use muster_tasks::transfer::Progress;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, WWW_AUTHENTICATE};
 use reqwest::{RequestBuilder, Response, StatusCode};
 use url::Url;
 
-use crate::binaries::DownloadSettings;
+use crate::binaries::{DownloadSettings, save_body};
 use crate::observe::{MANIFEST_TYPES, token_in, token_url};
 
 /// The limit that registries put on a manifest.
@@ -52,13 +52,9 @@ impl<'a> Registry<'a> {
         Ok(Manifest { media_type, content: small_body(response).await? })
     }
 
-    pub async fn save_blob(&self, digest: &str, path: &Path) -> Result<()> {
-        let mut response = self.get(&format!("../blobs/{digest}")).await?;
-        let mut file = File::create(path)?;
-        while let Some(chunk) = response.chunk().await.context("the download was cut short")? {
-            file.write_all(&chunk).with_context(|| format!("cannot write {}", path.display()))?;
-        }
-        Ok(())
+    pub async fn save_blob(&self, digest: &str, path: &Path, progress: Progress<'_>) -> Result<()> {
+        let response = self.get(&format!("../blobs/{digest}")).await?;
+        save_body(response, &mut File::create(path)?, progress).await
     }
 
     /// `path` is relative to the image's manifests. It logs in anew each time, since a token may

@@ -126,7 +126,7 @@ async fn check(
                 .map_err(|error| errors.push(error))
                 .ok();
         }
-        // The network is tried once: in the first pass, or else after the hook that may mend it.
+        // The network is tried once: in the first pass, or else after the hook that may fix it.
         let is_first_try = matches!(pass, Pass::First) || scale.options.pre_join.is_some();
         if let Some(join) = join.as_ref().filter(|_| is_first_try && !scale.awaits_pre_join) {
             errors.extend(network_errors(scale, &worker, join, etcd_certificate.is_some()).await);
@@ -155,10 +155,17 @@ async fn network_errors(
     if gets_etcd_certificate {
         found.push(etcd_port_error(&scale.snapshot.cluster, worker).await);
     }
-    found
-        .into_iter()
-        .filter_map(|found| found.map_or_else(Some, |message| message.map(Error::msg)))
-        .collect()
+    let is_forced = worker.vars.or_default("ignore_assert_errors").unwrap_or(false);
+    let mut errors = Vec::new();
+    for outcome in found {
+        match outcome {
+            Ok(None) => {}
+            Ok(Some(message)) if is_forced => worker.host.warn(message),
+            Ok(Some(message)) => errors.push(Error::msg(message)),
+            Err(error) => errors.push(error),
+        }
+    }
+    errors
 }
 
 /// Plans one worker's join. An error after which the checks can go on is added to `errors`, and any

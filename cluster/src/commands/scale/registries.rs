@@ -4,6 +4,7 @@ use anyhow::Result;
 use muster_cluster_node::containerd::{Endpoint, ImageName, ImageSources};
 use muster_cluster_node::desired::DesiredState;
 use muster_cluster_node::layout::Blueprint;
+use muster_cluster_node::settings::Read;
 use muster_tasks::Script;
 
 use crate::observe::{Answer, RegistryClient, Worker};
@@ -25,8 +26,7 @@ pub async fn registry_error(
         let Some(message) = pull_error(worker, desired, sources, purpose, image).await? else {
             continue;
         };
-        let storage = desired.containerd.storage_dir.as_deref().unwrap_or("/var/lib/containerd");
-        let probe = Script::new(include_str!("registries.sh")).var("STORAGE", storage);
+        let probe = Script::new(include_str!("registries.sh")).var("STORAGE", &sources.storage);
         if !worker.host.target.read(probe).await?.has("own") {
             return Ok(Some(message));
         }
@@ -46,7 +46,12 @@ async fn pull_error(
     let proxy = &desired.settings.proxy;
     let mut failures = Vec::new();
     for endpoint in sources.endpoints(&name) {
-        let client = RegistryClient { host: &worker.host, proxy, endpoint: &endpoint };
+        let client = RegistryClient {
+            host: &worker.host,
+            proxy,
+            endpoint: &endpoint,
+            gets_name_servers: worker.vars.has_name_servers(),
+        };
         let answer = client.ask_for(&name).await?;
         let proxy_origin =
             proxy.for_url(&endpoint.manifest_url).and_then(|_| proxy.origin(&worker.vars));

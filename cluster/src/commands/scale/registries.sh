@@ -5,6 +5,10 @@ for path in "$STORAGE"/io.containerd.content.v1.content/blobs/sha256/* /etc/cont
   /etc/docker/certs.d/* /var/lib/kubelet/config.json /root/.docker/config.json; do
   [ ! -e "$path" ] || { field own; exit 0; }
 done
-{ systemctl show-environment; systemctl show -p Environment -p EnvironmentFiles containerd; } 2>/dev/null |
+{
+  systemctl show-environment
+  systemctl show -p Environment -p EnvironmentFiles containerd
+  cat /etc/systemd/system/containerd.service.d/*.conf
+} 2>/dev/null |
   grep -qiE '_proxy=|^EnvironmentFiles=.' && field own
 true
