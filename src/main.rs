@@ -14,6 +14,11 @@ use muster_inventory::UsageError;
 
 use crate::commands::Exit;
 
+/// musl's own allocator has one lock for all threads, which templates would spend their time on.
+#[cfg(target_env = "musl")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Parser)]
 #[command(version, about, args_override_self = true, infer_long_args = true)]
 struct Cli {

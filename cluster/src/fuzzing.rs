@@ -2,6 +2,8 @@
 
 use anyhow::Result;
 use muster_cluster_api::Version;
+use muster_cluster_node::containerd::ImageName;
+use muster_cluster_node::diagnosis::Evidence;
 use muster_cluster_node::host::{Installation, Membership, embedded_certificates};
 use muster_tasks::Fields;
 use muster_tasks::transfer::Checksum;
@@ -12,6 +14,10 @@ pub fn host_files(text: &str) -> Result<()> {
     muster_cluster_node::containerd::fuzz(text);
     muster_cluster_node::direct::fuzz(text);
     crate::commands::fuzz(text);
+    crate::observe::token_url(text, &ImageName::parse(text));
+    let evidence =
+        Evidence { failure: text.into(), ..Evidence::parse(&Fields::parse(text.as_bytes())) };
+    drop(muster_inventory::log_secrets::masked(&evidence.report()));
     Membership::parse(&Fields::parse(text.as_bytes()));
     let installation = Installation::parse(Fields::parse(text.as_bytes()));
     drop((

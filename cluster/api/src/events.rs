@@ -39,9 +39,10 @@ impl Api {
             "/api/v1/namespaces/{namespace}/events?fieldSelector=type%3DWarning,{selector}"
         );
         let list = self.object(&path).await?.unwrap_or_default();
-        // Every kubelet reports this once as it starts.
-        let mut events: Vec<_> =
-            each(&list["items"]).filter(|event| event["reason"] != "InvalidDiskCapacity").collect();
+        // Kubelets report these as they start, whether or not anything is wrong.
+        let is_routine =
+            |event: &&Value| matches!(text(&event["reason"]), "InvalidDiskCapacity" | "CgroupV1");
+        let mut events: Vec<_> = each(&list["items"]).filter(|event| !is_routine(event)).collect();
         // The messages "Error: ErrImagePull" and "Error: ImagePullBackOff" add nothing to their neighbours.
         events.retain(|event| {
             !matches!(text(&event["message"]), "Error: ErrImagePull" | "Error: ImagePullBackOff")

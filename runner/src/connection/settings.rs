@@ -229,5 +229,7 @@ fn check_platform(sources: Sources<'_>) -> Result<()> {
 }
 
 pub(crate) fn local_user() -> Option<String> {
-    nix::unistd::User::from_uid(nix::unistd::Uid::effective()).ok()?.map(|user| user.name)
+    let user = nix::unistd::User::from_uid(nix::unistd::Uid::effective()).ok().flatten();
+    // A static binary finds only the users of /etc/passwd, and not those of LDAP or SSSD.
+    user.map(|user| user.name).or_else(|| std::env::var("LOGNAME").ok())
 }

@@ -4,7 +4,8 @@ const MAX_LINES: usize = 5;
 const MAX_LINE_LENGTH: usize = 800;
 
 /// Errors that every kubelet logs for a while as it starts.
-const ROUTINE_ERRORS: [&str; 6] = [
+const ROUTINE_ERRORS: [&str; 7] = [
+    "Error updating node status, will retry",
     "Failed to get node when trying to set owner ref",
     "Eviction manager",
     "Error getting the current node from lister",
@@ -18,10 +19,16 @@ const ROUTINE_ERRORS: [&str; 6] = [
 pub fn kubelet_errors(log: &str) -> Vec<String> {
     let errors: Vec<_> = log.lines().filter_map(error_text).collect();
     let any_fatal = errors.iter().any(|line| is_fatal(line));
-    let is_routine = |line: &str| ROUTINE_ERRORS.iter().any(|routine| line.contains(routine));
     latest_of_each_kind(
         errors.into_iter().filter(|line| is_fatal(line) == any_fatal && !is_routine(line)),
     )
+}
+
+fn is_routine(line: &str) -> bool {
+    // A kubelet is anonymous until it has its certificate, but must be allowed to ask for one.
+    let is_before_certificate =
+        line.contains("system:anonymous") && !line.contains("certificatesigningrequests");
+    is_before_certificate || ROUTINE_ERRORS.iter().any(|routine| line.contains(routine))
 }
 
 /// Whether the line says why the kubelet, or systemd on its behalf, gave up.

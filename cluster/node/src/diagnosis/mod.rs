@@ -75,6 +75,7 @@ impl Evidence {
     pub fn report(&self) -> String {
         const NEXT_IF_UNKNOWN: &str = "run `journalctl -u kubelet -u containerd` on the host; \
             muster's --log-file records each command";
+        const MAX_ITEMS: usize = 3;
         let cause = self.cause();
         let mut lines = Vec::from_iter(cause.as_ref().map(|cause| cause.sentence.clone()));
         lines.push(self.failure.clone());
@@ -92,8 +93,9 @@ impl Evidence {
             ("these pods of the Node are not Ready", &pods),
             ("the cluster's events say", &self.events),
         ] {
-            if !items.is_empty() {
-                lines.push(format!("{title}:\n  {}", items.join("\n  ")));
+            let latest = &items[items.len().saturating_sub(MAX_ITEMS)..];
+            if !latest.is_empty() {
+                lines.push(format!("{title}:\n  {}", latest.join("\n  ")));
             }
         }
         lines
