@@ -122,7 +122,14 @@ impl Fleet {
     /// If there is no worker to scale, or one's settings are not supported in any cluster.
     pub fn check_workers(&self, limit: Option<&str>) -> Result<()> {
         if self.nodes.is_empty() {
-            bail!("the inventory has no hosts in the group kube_node, which lists the workers");
+            let groups = self.variables.inventory().group_names();
+            let is_close = |group: &&str| !did_you_mean(group, ["kube_node"]).is_empty();
+            let hint = groups.filter(|group| *group != "kube-node").find(is_close);
+            let hint = hint.map(|group| format!("; it has a group {group}, which may be misspelt"));
+            bail!(
+                "the inventory has no hosts in the group kube_node, which lists the workers{}",
+                hint.unwrap_or_default()
+            );
         }
         if let Some(limit) = limit
             && self.workers.is_empty()

@@ -11,7 +11,7 @@ use crate::prompt;
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Connection")]
 pub struct ConnectionArgs {
-    /// Log in as this user
+    /// Log in as this user, unless the inventory sets ansible_user
     #[arg(short, long, value_name = "USER")]
     user: Option<String>,
     /// Log in with this key

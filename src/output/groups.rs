@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
-use muster_events::{HostRecap, Kind, Status};
+use muster_events::{HostRecap, Kind};
 
 use super::host_list::host_list;
 
@@ -72,9 +72,7 @@ impl Groups {
 /// The host of an event that can be shown together with other hosts'.
 fn host_of(event: &mut Kind) -> Option<&mut String> {
     match event {
-        Kind::TaskFinished(result) if result.play.is_none() && result.status != Status::Ok => {
-            Some(&mut result.host)
-        }
+        Kind::TaskFinished(result) if result.play.is_none() => Some(&mut result.host),
         Kind::HostJudged { host, .. }
         | Kind::DriftFound { host, .. }
         | Kind::Waiting { host, .. }
@@ -133,7 +131,7 @@ fn with_short_recap(mut event: Kind) -> Kind {
 
 #[cfg(test)]
 mod tests {
-    use muster_events::TaskResult;
+    use muster_events::{Status, TaskResult};
 
     use super::*;
     use crate::output::text::describe;

@@ -47,8 +47,12 @@ pub fn describe(event: &Kind, verbose: bool) -> String {
             "waiting for up to {timeout_seconds} s: the lock is held by {holder}\n"
         )),
         Kind::KubeconfigMade { path, user, expires, .. } => {
-            let name = path.as_deref().unwrap_or("the kubeconfig");
-            printable(&format!("{name} makes {user} an administrator until {expires}\n"))
+            let name = path
+                .as_ref()
+                .map_or("this kubeconfig".into(), |path| format!("wrote {path}, which"));
+            printable(&format!(
+                "{name} gives administrator access as the Kubernetes user {user}, until {expires}\n"
+            ))
         }
         Kind::MirrorListed { items, variables, folder } => {
             printable(&mirror(items, variables, folder.as_deref()))
@@ -147,7 +151,7 @@ pub fn status_word(status: Status) -> (&'static str, Style) {
 
 fn task(result: &TaskResult, verbose: bool) -> String {
     let TaskResult { host, task, status, messages, diffs, duration_ms, .. } = result;
-    if *status == Status::Ok && !verbose {
+    if *status == Status::Ok && messages.is_empty() && !verbose {
         return String::new();
     }
     let (word, colour) = status_word(*status);

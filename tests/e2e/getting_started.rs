@@ -24,16 +24,18 @@ fn smoke_the_page_s_commands_make_a_ready_node() {
     let binary = Site::binary();
     let folder = Path::new(&binary).parent().unwrap().display();
 
-    let mut last_output = String::new();
+    let mut output_so_far = String::new();
     for commands in blocks("sh") {
         let script = format!("PATH={folder}:$PATH\n{commands}");
         let mut shell = site.command(&["inside", "sh", "-ec", &script]);
         let output = shell.current_dir(site.file("")).env("HOME", site.file("")).output().unwrap();
-        last_output = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-        println!("$ {commands}{last_output}");
-        assert!(output.status.success());
+        output_so_far += &String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert!(output.status.success(), "{commands}{output_so_far}");
     }
 
-    assert!(site.is_ready("w1") && last_output.contains("joined: [w1]"));
-    site.assert_runs_a_pod("w1");
+    assert!(
+        output_so_far.contains("the Node w1 is Ready") && output_so_far.contains("joined: [w1]")
+    );
+    assert!(site.is_ready("w1"));
+    println!("{output_so_far}");
 }

@@ -13,11 +13,12 @@ fn bad_input_is_an_error_that_names_its_place_and_no_host_is_contacted() {
     let address =
         format!("ansible_host=127.0.0.1 ansible_port={}", sshd.local_addr().unwrap().port());
     type Words<'a> = &'a [&'a str];
-    let cases: [(Option<&str>, &str, Words, Words); 14] = [
+    let cases: [(Option<&str>, &str, Words, Words); 15] = [
         (None, "", &[], &["hosts.ini"]),
         (Some(""), "", &[], &["hosts.ini"]),
         (Some("[kube_node]\nw1\n[oops\n"), "", &[], &["hosts.ini:3"]),
         (Some("[workers]\nw1\n"), "", &[], &["kube_node"]),
+        (Some("[kube_nodes]\nw1\n"), "", &[], &["kube_node,", "kube_nodes, which may be misspelt"]),
         (Some(HOSTS), "", &["--limit", "w9"], &["w9"]),
         (Some(HOSTS), "", &["--limit", "cp1"], &["'cp1'", "kube_node"]),
         (Some(HOSTS), "", &["--forks", "0"], &["forks"]),

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use muster_cluster_api::{Api, Node};
+use muster_events::Status;
 use muster_runner::Stopped;
 use muster_tasks::Script;
 use tokio::time::{Instant, sleep};
@@ -41,15 +42,18 @@ pub async fn await_ready(
     worker: &Worker,
     restarted: bool,
 ) -> Result<(), Stopped> {
-    let ready =
-        becomes_ready(&context.snapshot.cluster.api, worker, context.ready_timeout, restarted);
-    let work = async {
-        match context.run.gate().pass() {
-            Some(_) => ready.await,
-            None => Ok(()),
-        }
-    };
-    worker.host.read_only_task("wait for Ready", work).await
+    const TASK: &str = "wait for Ready";
+    let host = &worker.host;
+    let started = host.begin(TASK);
+    let mut messages = Vec::new();
+    if context.run.gate().pass().is_some() {
+        let api = &context.snapshot.cluster.api;
+        let ready = becomes_ready(api, worker, context.ready_timeout, restarted).await;
+        ready.map_err(|error| host.fail(TASK, &error, started.elapsed()))?;
+        messages.push(format!("the Node {} is Ready", worker.name));
+    }
+    host.report(TASK, Status::Ok, messages, started.elapsed());
+    Ok(())
 }
 
 pub async fn becomes_ready(

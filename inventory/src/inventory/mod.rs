@@ -144,6 +144,10 @@ impl Inventory {
         self.host(name).is_some()
     }
 
+    pub fn group_names(&self) -> impl Iterator<Item = &str> {
+        self.graph.groups.keys().map(AsRef::as_ref)
+    }
+
     /// Whether the group exists. A group that only has a file in `group_vars` counts.
     pub fn knows_group(&self, name: &str) -> Result<bool> {
         let mut is_known = self.graph.groups.contains_key(name);

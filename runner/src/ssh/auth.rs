@@ -97,7 +97,8 @@ impl Attempt<'_> {
             self.notes.push("for Kerberos, set ansible_connection: openssh".into());
         }
         let reason = format!(
-            "{} did not let {user} log in (it takes {}): {}",
+            "{} did not let {user} log in (the server accepts {}): {}. A host's \
+             ansible_user overrides -u",
             self.options.host_and_port(),
             offered.join(", "),
             self.notes.join("; ")

@@ -39,7 +39,7 @@ pub(super) fn record_host_state(blueprint: &mut Blueprint, context: LayoutContex
         [ ! -e "$path" ] || exit 0; done; field due"#;
     // The step is left out of cloud-init's user data, since EC2 accepts only 16 KB.
     if !context.is_joined() && !context.worker.is_placeholder() {
-        let summary = format!("list the host's own files and services in {BEFORE_JOIN}");
+        let summary = format!("record the host's own files and services in {BEFORE_JOIN}");
         let arguments = [BEFORE_JOIN, &context.settings.bin_dir];
         let list = Guarded::new(summary, PROBE, include_str!("before_join.sh"), &arguments);
         blueprint.step(JoinStage::Start, "note what the host has").add(list);
