@@ -259,6 +259,11 @@ impl Fleet {
         Ok(())
     }
 
+    /// The cluster's hosts that are within the limit, in the inventory's order.
+    pub fn selected(&self) -> &[String] {
+        &self.selected
+    }
+
     pub fn has_selection(&self) -> bool {
         !self.selected.is_empty() || self.is_sharded() && !self.all_hosts.is_empty()
     }

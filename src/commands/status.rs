@@ -15,6 +15,11 @@ pub fn run(mut args: ClusterArgs) -> Result<ExitCode> {
         "no host of kube_control_plane, kube_node or etcd is in the inventory, or within its limit"
     );
     args.run.check = true;
-    let run = args.run.start("status", &config, variables, output::report::sink(&args.run))?;
+    let run = args.run.start(
+        "status",
+        &config,
+        variables,
+        output::report::sink(&args.run, fleet.selected()),
+    )?;
     runtime::run_to_completion(status(&run, fleet, args.kubeconfig))
 }

@@ -1,7 +1,7 @@
 //! The sink that gathers `muster status`'s events into one table, or one JSON document.
 
 use console::{Alignment, measure_text_width, pad_str};
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use muster_events::{Diff, EtcdMember, Event, HostDescription, HostRecap, Kind, Status};
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -48,7 +48,9 @@ fn serialize_values<S: serde::Serializer>(
     serializer.collect_seq(hosts.values())
 }
 
-pub fn sink(flags: &RunArgs) -> impl Fn(Event) + Send + Sync + use<> {
+/// `hosts` gives the order of the rows, since the hosts' events arrive in any order.
+pub fn sink(flags: &RunArgs, hosts: &[String]) -> impl Fn(Event) + Send + Sync + use<> {
+    let order: IndexSet<String> = hosts.iter().cloned().collect();
     let json = flags.json;
     let is_served = flags.served_by.is_some();
     let report = Mutex::new(Report { version: 1, ..Report::default() });
@@ -59,6 +61,9 @@ pub fn sink(flags: &RunArgs) -> impl Fn(Event) + Send + Sync + use<> {
         let lines = text::describe(&kind, false);
         let is_diagnostic = matches!(kind, Kind::Warning { .. } | Kind::Error { .. });
         report.record(kind);
+        if is_last {
+            report.hosts.sort_by_cached_key(|name, _| order.get_index_of(name));
+        }
         if is_served {
             let text = if is_last {
                 report.to_text() + &lines
@@ -93,8 +98,6 @@ impl Report {
             Kind::ClusterFound { kubernetes, endpoint, .. } => {
                 self.cluster = Some(Cluster { kubernetes, endpoint })
             }
-            // Tasks start in the inventory's order but end in any order, so a host's row is created
-            // at the start.
             Kind::TaskStarted { host, .. } => drop(self.host(&host)),
             Kind::HostJudged { host, state, detail } => {
                 let host = self.host(&host);
