@@ -14,20 +14,13 @@ fn add_kubelet_drop_in(site: &Site, host: &str, line: &str) {
 
 /// Gives one Node a network plugin's pod that never writes a CNI configuration.
 fn deploy_plugin(site: &Site, host: &str, image: &str) {
-    let labels = json!({ "plugin": host });
     let pod = json!({
         "hostNetwork": true,
         "nodeSelector": { "kubernetes.io/hostname": host },
         "tolerations": [{ "operator": "Exists" }],
         "containers": [{ "name": "main", "image": format!("{BRIDGE}:5000/{image}"), "command": ["false"] }],
     });
-    let object = json!({
-        "apiVersion": "apps/v1",
-        "kind": "DaemonSet",
-        "metadata": { "name": format!("cni-{host}") },
-        "spec": { "selector": { "matchLabels": labels }, "template": { "metadata": { "labels": labels }, "spec": pod } },
-    });
-    site.on_with_stdin("cp1", "kubectl apply -f -", &object.to_string());
+    site.deploy_daemon_set("default", &format!("cni-{host}"), &pod);
 }
 
 #[test]
@@ -81,7 +74,8 @@ fn a_runtime_that_can_start_no_pod_is_explained() {
     site.on(
         "stopped",
         "cd /etc/systemd/system && mkdir containerd.service.d &&
-         printf '[Service]\\nRestart=no\\nExecStartPre=/bin/test ! -e /run/broken\\n' >containerd.service.d/50-own.conf",
+         printf '[Service]\\nRestart=no\\nExecStartPre=/bin/test ! -e /run/broken\\n' \
+         >containerd.service.d/50-own.conf",
     );
 
     (site.scale(&[]).exits(2))

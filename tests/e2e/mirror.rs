@@ -37,16 +37,9 @@ fn smoke_a_worker_joins_from_the_copy_alone() {
     let site = Site::new(&["w1"]);
     site.remove("group_vars/all/mirror.yml");
     site.on("w1", "dpkg -r --force-depends kmod");
-    let labels = json!({ "app": "agent" });
     let container = json!({ "name": "main", "image": "registry.k8s.io/busybox:lab", "command": ["sleep", "3600"] });
     let pod = json!({ "terminationGracePeriodSeconds": 0, "containers": [container] });
-    let agent = json!({
-        "apiVersion": "apps/v1",
-        "kind": "DaemonSet",
-        "metadata": { "name": "agent" },
-        "spec": { "selector": { "matchLabels": labels }, "template": { "metadata": { "labels": labels }, "spec": pod } },
-    });
-    site.on_with_stdin("cp1", "kubectl apply -f -", &agent.to_string());
+    site.deploy_daemon_set("default", "agent", &pod);
     let before = site.fingerprint("w1");
 
     let list = listed(&site.run_muster("mirror --list").exits(0));

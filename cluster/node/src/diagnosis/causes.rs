@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use muster_cluster_api::Pod;
 
-use super::Evidence;
+use super::evidence::Evidence;
 use super::logs::is_fatal;
 
 #[derive(Debug, PartialEq, Eq)]

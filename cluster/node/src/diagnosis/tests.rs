@@ -1,5 +1,7 @@
-use muster_cluster_api::Controller;
+use muster_cluster_api::{Controller, Node};
+use muster_tasks::Fields;
 
+use super::evidence::Service;
 use super::*;
 
 fn plugin_pod(name: &str, problem: Option<&str>) -> Pod {

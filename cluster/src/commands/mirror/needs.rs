@@ -61,7 +61,10 @@ pub async fn find_needs(snapshot: &Snapshot<'_>) -> Result<Vec<Needs>> {
     );
 
     if workers.iter().all(|worker| !worker.is_joining()) {
-        run.warn("every worker has joined, so the copy lacks the packages that only a new machine needs; add one to kube_node");
+        run.warn(
+            "every worker has joined, so the copy lacks the packages that only a new machine \
+             needs; add one to kube_node",
+        );
     }
     let mut references = References::default();
     let architectures = workers.iter().map(|worker| go_architecture(&worker.facts.architecture));
