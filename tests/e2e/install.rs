@@ -28,5 +28,10 @@ fn a_static_binary_copied_alone_to_a_blank_host_joins_a_worker_from_there() {
     site.on("controller", "rm /usr/bin/ssh; ./muster scale -i inventory.ini -u ops");
 
     assert!(site.is_ready("w1"));
-    site.assert_runs_a_pod("w1");
+    // This worker has no settings for the lab's plain HTTP registry, so the image is upstream's.
+    site.kubectl(concat!(
+        "run pulled --image=registry.k8s.io/pause:3.10.1 ",
+        r#"--overrides='{"spec":{"nodeName":"w1"}}'"#,
+    ));
+    site.kubectl("wait pod/pulled --for=condition=Ready --timeout=90s");
 }
