@@ -46,7 +46,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let spec = SessionSpec {
         command: "cloud-init",
         hosts: Vec::from_iter(options.like.clone()),
-        sink: Some(output::print_product_only),
+        sink: Some(output::print_for_redirection),
         ..SessionSpec::default()
     };
     args.session.run_session(spec, async move |session| make_user_data(session, &options).await)

@@ -66,7 +66,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let options = KubeconfigOptions { user, lifetime: args.ttl, server: args.server };
     let spec = SessionSpec {
         command: "kubeconfig",
-        sink: Some(output::print_product_only),
+        sink: Some(output::print_for_redirection),
         ..SessionSpec::default()
     };
     args.session.run_session(spec, async move |session| {

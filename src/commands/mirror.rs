@@ -38,7 +38,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let options = MirrorOptions { output: args.output, url: args.url };
     let spec = SessionSpec {
         command: "mirror",
-        sink: args.list.then_some(output::print_product_only),
+        sink: args.list.then_some(output::print_for_redirection),
         ..SessionSpec::default()
     };
     args.session.run_session(spec, async move |session| mirror(session, &options).await)

@@ -31,9 +31,9 @@ struct Group {
 
 impl Groups {
     /// Takes an event that has text, and returns the events to show now.
-    pub fn add(&mut self, event: Kind, now: Instant) -> Vec<Kind> {
+    pub fn add(&mut self, mut event: Kind, now: Instant) -> Vec<Kind> {
         self.is_check |= matches!(event, Kind::RunStarted { check: true, .. });
-        let Some(host) = host_of(&mut event.clone()).cloned() else {
+        let Some(host) = host_of(&mut event).cloned() else {
             let mut shown = self.take_all();
             shown.push(with_short_recap(event));
             return shown;

@@ -82,8 +82,9 @@ pub fn sink(output_options: OutputOptions) -> impl Fn(Event) + Send + Sync {
     let is_terminal =
         stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
     let live = (is_terminal && !output_options.json).then(LiveProgress::new);
-    let screen = match output_options.is_like_ansible {
-        true => Screen::for_plays(live),
+    let prints_text = !output_options.json && !output_options.is_served;
+    let screen = match output_options.is_like_ansible || !prints_text {
+        true => Screen::immediate(live),
         false => Screen::for_cluster(live, output_options.verbosity > 0),
     };
     let play = Mutex::new(PlayText::default());
@@ -101,6 +102,7 @@ pub fn sink(output_options: OutputOptions) -> impl Fn(Event) + Send + Sync {
             || play.lock().describe(&event.kind, &output_options),
             |ad_hoc| ad_hoc.describe(&event.kind),
         );
+        let is_from_play = specific_lines.is_some();
         let lines = specific_lines
             .unwrap_or_else(|| text::describe(&event.kind, output_options.verbosity > 0));
         if let Some(log_file) = &output_options.log_file {
@@ -114,7 +116,7 @@ pub fn sink(output_options: OutputOptions) -> impl Fn(Event) + Send + Sync {
         match (output_options.json, output_options.is_served) {
             (true, _) => {}
             (false, true) => send_to_server(event, lines),
-            (false, false) => screen.lock().show(event.kind, &lines),
+            (false, false) => screen.lock().show(event.kind, &lines, is_from_play),
         }
     }
 }
@@ -136,7 +138,7 @@ fn send_to_server(mut event: Event, text: String) {
 
 /// Prints only what the operator asked for to standard output, so that it can be redirected to a
 /// file. Other messages go to standard error.
-pub fn print_product_only(event: Event) {
+pub fn print_for_redirection(event: Event) {
     match &event.kind {
         Kind::UserDataMade { user_data, .. } => print(user_data, false),
         Kind::KubeconfigMade { kubeconfig: Some(kubeconfig), .. } => {

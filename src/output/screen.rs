@@ -21,7 +21,7 @@ pub struct Screen {
 
 impl Screen {
     /// A screen that prints each event's lines at once, as Ansible does.
-    pub fn for_plays(live: Option<LiveProgress>) -> Arc<Mutex<Self>> {
+    pub fn immediate(live: Option<LiveProgress>) -> Arc<Mutex<Self>> {
         Arc::new(Mutex::new(Self { live, groups: None, slow_tasks: None }))
     }
 
@@ -36,7 +36,8 @@ impl Screen {
         screen
     }
 
-    pub fn show(&mut self, event: Kind, lines: &str) {
+    /// `is_from_play` says that `lines` are in a playbook's format, as a hook's are.
+    pub fn show(&mut self, event: Kind, lines: &str, is_from_play: bool) {
         let now = Instant::now();
         self.slow_tasks.iter_mut().for_each(|tasks| tasks.update(&event, now));
         // The live lines already say what is being waited for.
@@ -45,8 +46,8 @@ impl Screen {
             return;
         }
         let Some(groups) = &mut self.groups else { return self.print(&event, lines) };
-        // A hook's events have a playbook's text, which `print_all` cannot make.
-        if lines != text::describe(&event, false) && !matches!(event, Kind::RunFinished { .. }) {
+        // `print_all` cannot make a playbook's lines, so they are never held.
+        if is_from_play && !matches!(event, Kind::RunFinished { .. }) {
             let held = groups.take_all();
             self.print_all(&held);
             return self.print(&event, lines);
@@ -60,7 +61,7 @@ impl Screen {
         let notices = self.slow_tasks.iter_mut().flat_map(|tasks| tasks.notices(now));
         for notice in notices.collect::<Vec<_>>() {
             let lines = text::describe(&notice, false);
-            self.show(notice, &lines);
+            self.show(notice, &lines, false);
         }
         let due = self.groups.as_mut().map(|groups| groups.take_due(now));
         self.print_all(&due.unwrap_or_default());
