@@ -2,7 +2,7 @@
 
 use anyhow::{Error, anyhow};
 
-use super::download_cache::DownloadSettings;
+use super::download::DownloadSettings;
 use super::source::Source;
 
 /// Adds the next step to `error`, if it is a failure to fetch `source`.

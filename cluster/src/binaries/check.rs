@@ -7,7 +7,8 @@ use muster_tasks::Unreachable;
 use muster_tasks::transfer::Request;
 
 use super::advice::with_advice;
-use super::download_cache::{DownloadCache, DownloadSettings};
+use super::download::DownloadSettings;
+use super::download_cache::DownloadCache;
 use super::source::{Download, Origin, Source};
 
 /// Fails as [`super::install`] would if one of `sources` cannot be fetched. It writes nothing.

@@ -9,7 +9,8 @@ use muster_runner::Host;
 use muster_tasks::transfer::Checksum;
 use serde_json::Value;
 
-use super::download_cache::{DownloadCache, DownloadSettings};
+use super::download::DownloadSettings;
+use super::download_cache::DownloadCache;
 use crate::observe::References;
 
 /// What planning a download needs to know.

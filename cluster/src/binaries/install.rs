@@ -11,7 +11,8 @@ use muster_tasks::transfer::{self, Checksum, DownloadOptions, Stage};
 use muster_tasks::{Permit, Unreachable};
 
 use super::advice::with_advice;
-use super::download_cache::{DownloadCache, DownloadSettings};
+use super::download::DownloadSettings;
+use super::download_cache::DownloadCache;
 use super::source::{Download, Origin, PeerBinaries, Source, Verification};
 use crate::observe::Digests;
 

@@ -2,6 +2,7 @@
 
 mod advice;
 mod check;
+mod download;
 mod download_cache;
 mod inputs;
 mod install;
@@ -10,7 +11,8 @@ mod plan;
 mod source;
 
 pub use self::check::check_urls;
-pub use self::download_cache::{DownloadCache, DownloadSettings, fetch_file, save_body};
+pub use self::download::{DownloadSettings, fetch_file, save_body};
+pub use self::download_cache::DownloadCache;
 pub use self::inputs::SourceInputs;
 pub use self::install::install;
 pub use self::source::{Download, Origin, Source, Verification};

@@ -1,8 +1,7 @@
 //! The certificates that a host has.
 
 use anyhow::Result;
-use muster_cluster_node::host::JoinMethod;
-use muster_cluster_node::host::embedded_certificates;
+use muster_cluster_node::host::{JoinMethod, embedded_certificates};
 use muster_cluster_node::paths::DIRECT_FLAGS;
 use muster_cluster_node::settings::Read;
 use muster_runner::Host;

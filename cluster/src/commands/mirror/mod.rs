@@ -8,10 +8,11 @@ mod registry;
 mod variables;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
-use muster_events::{Kind, MirrorItem, Status};
+use muster_events::{Kind, MirrorItem};
 use muster_runner::Host;
 use muster_tasks::transfer::Progress;
 
@@ -122,12 +123,7 @@ async fn mirror_images(
             Err(error) => {
                 let Some(first) = users.first() else { continue };
                 let task = format!("copy the image {image}");
-                first.worker.host.report(
-                    &task,
-                    Status::Failed,
-                    vec![format!("{error:#}")],
-                    Default::default(),
-                );
+                first.worker.host.fail(&task, &error, Duration::ZERO);
                 None
             }
         };
