@@ -67,8 +67,7 @@ impl Verifier {
 
     pub fn preferred(&self) -> russh::Preferred {
         let recorded: Vec<_> = self
-            .options
-            .pinned_keys
+            .pinned_keys()
             .iter()
             .chain(self.all(Role::HostKey).map(|record| &record.key))
             .map(PublicKey::algorithm)
@@ -77,6 +76,12 @@ impl Verifier {
             &recorded,
             self.options.pinned_keys.is_empty() && self.all(Role::Authority).next().is_some(),
         )
+    }
+
+    fn pinned_keys(&self) -> Vec<PublicKey> {
+        // Each line was written from a key, so it can be parsed.
+        let parse = |line: &String| PublicKey::from_openssh(line).ok();
+        self.options.pinned_keys.iter().filter_map(parse).collect()
     }
 
     pub async fn verify(&self, offered: &PublicKeyOrCertificate) -> Result<(), String> {
@@ -161,7 +166,7 @@ impl Verifier {
         let offered = describe(key);
         self.check_revocation("host key", key)?;
         self.check_size(key)?;
-        if let pinned @ [first, ..] = &self.options.pinned_keys[..] {
+        if let pinned @ [first, ..] = &self.pinned_keys()[..] {
             return match pinned.iter().any(|pin| pin.key_data() == key.key_data()) {
                 true => Ok(()),
                 false => Err(format!(

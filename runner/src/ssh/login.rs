@@ -3,26 +3,25 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use muster_tasks::Gate;
-use russh::client::{self, Handle, Msg, Session};
+use russh::Channel;
+use russh::client::{self, Msg, Session};
 use russh::keys::PublicKeyOrCertificate;
-use russh::{Channel, ChannelMsg, ChannelOpenFailure, Disconnect};
 use tokio::net::UnixStream;
 use tokio_io_timeout::TimeoutStream;
 
+use super::channels::{Channels, channels_of};
 use super::host_key::Verifier;
 use super::questions::timeout_unless_prompting;
-use super::{FORWARDING_FORBIDDEN, Failure, Options, auth, dial, handshake_limit, jumps};
+use super::{Failure, Options, auth, dial, handshake_limit, jumps};
 use crate::Duplex;
-use crate::connection::process::{Process, Stream};
+use crate::connection::process::Process;
 
 pub struct Login {
-    handle: Handle<ClientHandler>,
-    environment: Vec<(String, String)>,
-    forwards_agent: bool,
+    channels: Box<dyn Channels>,
     /// The proxy command or jump host that the connection runs over, kept for as long as the
     /// connection.
     _transport: (Option<dial::Proxy>, Option<Arc<Login>>),
@@ -119,64 +118,22 @@ impl Login {
         timeout_unless_prompting(limit, login)
             .await
             .ok_or_else(|| timed_out("did not finish the login", limit))??;
-        Ok(Self {
-            handle,
-            environment: options.environment.clone(),
-            forwards_agent: options.forwarded_agent.is_some(),
-            _transport: (proxy, jump),
-        })
+        Ok(Self { channels: channels_of(handle, options), _transport: (proxy, jump) })
     }
 
     pub fn is_closed(&self) -> bool {
-        self.handle.is_closed()
+        self.channels.is_closed()
     }
 
     pub async fn disconnect(&self) {
-        let disconnect = self.handle.disconnect(Disconnect::ByApplication, "", "");
-        // A connection that cannot be closed politely is closed by being dropped.
-        tokio::time::timeout(Duration::from_secs(1), disconnect).await.ok();
+        self.channels.disconnect().await;
     }
 
-    pub async fn spawn(&self, command_line: &str) -> Result<Process, russh::Error> {
-        let (mut reader, writer) = self.handle.channel_open_session().await?.split();
-        if self.forwards_agent {
-            writer.agent_forward(false).await?;
-        }
-        for (name, value) in &self.environment {
-            writer.set_env(false, name, value).await?;
-        }
-        writer.exec(false, command_line).await?;
-        let (process, sink) = Process::new(Box::pin(writer.make_writer()));
-        tokio::spawn(async move {
-            loop {
-                tokio::select! {
-                    message = reader.wait() => match message {
-                        Some(ChannelMsg::Data { data }) => sink.push(Stream::Stdout, &data),
-                        Some(ChannelMsg::ExtendedData { data, .. }) => {
-                            sink.push(Stream::Stderr, &data)
-                        }
-                        Some(ChannelMsg::Close) | None => break,
-                        Some(_) => {}
-                    },
-                    () = sink.closed() => break,
-                }
-            }
-            drop((reader, sink));
-            // russh leaves a dropped channel open, and sshd allows only ten.
-            writer.eof().await.ok();
-            writer.close().await.ok();
-        });
-        Ok(process)
+    pub async fn spawn(&self, command_line: &str) -> Result<Process> {
+        self.channels.spawn(command_line).await
     }
 
     pub async fn tunnel(&self, address: &str, port: u16) -> Result<Box<dyn Duplex>> {
-        match self.handle.channel_open_direct_tcpip(address, port.into(), "127.0.0.1", 0).await {
-            Ok(channel) => Ok(Box::new(channel.into_stream())),
-            Err(russh::Error::ChannelOpenFailure(ChannelOpenFailure::ConnectFailed)) => {
-                bail!("nothing listens on {address} port {port}")
-            }
-            Err(russh::Error::ChannelOpenFailure(_)) => bail!(FORWARDING_FORBIDDEN),
-            Err(error) => bail!("the SSH connection broke: {error}"),
-        }
+        self.channels.tunnel(address, port).await
     }
 }

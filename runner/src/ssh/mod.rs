@@ -2,6 +2,7 @@
 
 mod algorithms;
 mod auth;
+mod channels;
 mod config;
 mod dial;
 #[cfg(fuzzing)]

@@ -120,11 +120,7 @@ impl OpenSsh {
         let mut first = RawOptions::default();
         let mut last = RawOptions::default();
         let known = folder.path().join("known_hosts");
-        let pinned: Vec<_> = options
-            .pinned_keys
-            .iter()
-            .map(|key| key.to_openssh().map(|line| format!("* {line}\n")))
-            .collect::<Result<_, _>>()?;
+        let pinned = Vec::from_iter(options.pinned_keys.iter().map(|key| format!("* {key}\n")));
         std::fs::write(&known, pinned.concat())?;
         first.set("ControlPath", &folder.path().join("socket").to_string_lossy());
         // ssh records a new key in the first file, which in check mode must not be the user's.

@@ -68,8 +68,9 @@ pub struct Options {
     /// The value of `CASignatureAlgorithms`.
     pub authority_algorithms: Option<String>,
     /// If any keys are pinned, the host must have one of them, whatever known_hosts and `checking`
-    /// say.
-    pub pinned_keys: Vec<PublicKey>,
+    /// say. They are kept as text, because the compiler takes long to prove that russh's key types
+    /// are `Send`, and would do it again for each future that holds a connection.
+    pub pinned_keys: Vec<String>,
 
     pub user: String,
     pub password: Option<SecretString>,
@@ -285,8 +286,8 @@ impl Options {
     pub fn pin(&mut self, lines: &str) -> Result<()> {
         for line in lines.lines().map(str::trim).filter(|line| !line.is_empty()) {
             let key = PublicKey::from_openssh(line).ok();
-            self.pinned_keys
-                .push(key.context("it is not a public key such as 'ssh-ed25519 AAAA…'")?);
+            let key = key.context("it is not a public key such as 'ssh-ed25519 AAAA…'")?;
+            self.pinned_keys.push(key.to_openssh()?);
         }
         Ok(())
     }
