@@ -1,5 +1,6 @@
 //! The process-wide set-up of a command that works on hosts.
 
+use std::pin::Pin;
 use std::process::ExitCode;
 use std::sync::LazyLock;
 
@@ -14,7 +15,13 @@ use crate::output;
 pub static INTERRUPT: LazyLock<CancellationToken> = LazyLock::new(CancellationToken::new);
 
 pub fn run_to_completion(work: impl Future<Output = muster_runner::ExitCode>) -> Result<ExitCode> {
-    let work = Box::pin(work);
+    run_boxed(Box::pin(work))
+}
+
+/// The work is boxed so that the runtime is compiled once, and not for each command.
+fn run_boxed(
+    work: Pin<Box<dyn Future<Output = muster_runner::ExitCode> + '_>>,
+) -> Result<ExitCode> {
     // These threads only encrypt and drive timers, and each one costs memory.
     let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4));
     let runtime = tokio::runtime::Builder::new_multi_thread()

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use futures::FutureExt;
 use muster_cluster_api::Tokens;
 use muster_runner::{ExitCode, Host, Run, until_interrupted};
 use muster_tasks::Permit;
@@ -147,7 +148,7 @@ impl<'a> Session<'a> {
             let snapshot = snapshot.with_current_nodes().await?.with_current_removals().await?;
             Box::pin(work(&snapshot)).await
         };
-        lock.while_held(Box::pin(work)).await
+        lock.while_held(work.boxed_local()).await
     }
 
     /// Runs `work` with `hosts` locked, and the cluster too if it is given. This is for work that
@@ -159,7 +160,7 @@ impl<'a> Session<'a> {
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
         // The future is boxed because it is large, and each wrapper below would hold a copy.
-        let work = Box::pin(work);
+        let work = work.boxed_local();
         let Some(permit) = self.run.gate().pass() else { return work.await };
         let lease = match cluster {
             Some(cluster) => Some(self.take_lease(cluster, permit).await?.0),
@@ -173,7 +174,7 @@ impl<'a> Session<'a> {
             locks.while_held(work).await
         };
         match lease {
-            Some(lease) => lease.while_held_through_outages(work).await,
+            Some(lease) => lease.while_held_through_outages(work.boxed_local()).await,
             None => work.await,
         }
     }

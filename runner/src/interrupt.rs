@@ -1,6 +1,7 @@
 //! Running a command's work until it ends or a signal arrives.
 
 use anyhow::Result;
+use futures::future::LocalBoxFuture;
 use muster_events::Kind;
 use muster_tasks::Unreachable;
 
@@ -12,6 +13,13 @@ pub async fn until_interrupted<T: Send + 'static>(
     run: &Run,
     work: impl AsyncFnOnce(&Run) -> Result<T> + Send + 'static,
 ) -> Result<T, ExitCode> {
+    run_boxed(run, Box::new(|run| Box::pin(work(run)))).await
+}
+
+type Work<T> = Box<dyn FnOnce(&Run) -> LocalBoxFuture<'_, Result<T>> + Send>;
+
+/// The work is boxed so that this is compiled once for each type of result, and not for each command.
+async fn run_boxed<T: Send + 'static>(run: &Run, work: Work<T>) -> Result<T, ExitCode> {
     let thread_run = run.clone();
     let outcome = abandon_if_cancelled(run.interrupt(), async move || work(&thread_run).await);
     let (message, code) = match outcome.await.and_then(Option::transpose) {

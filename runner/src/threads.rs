@@ -10,6 +10,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use futures::future::LocalBoxFuture;
 use muster_values::lock;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
@@ -65,16 +66,22 @@ pub async fn in_forks<T: Send, R: Send>(
             queue.finish(position, Box::pin(work(item)).await);
         }
     };
+    run_forks(forks.min(queue.len()), &|| Box::pin(work_through())).await;
+    queue.into_results()
+}
+
+/// Runs `work` on up to `count` threads, and then on this one. It is not generic, so that it is
+/// compiled once and not for each caller of [`in_forks`].
+async fn run_forks<'w>(count: usize, work: &(dyn Fn() -> LocalBoxFuture<'w, ()> + Sync)) {
     let cancel = current_token();
     let deadline = Deadline::current();
     let runtime = Handle::current();
-    run_threads(forks.min(queue.len()), &|| {
-        runtime.block_on(deadline.apply_to(until_cancelled(&cancel, work_through())));
+    run_threads(count, &|| {
+        runtime.block_on(deadline.apply_to(until_cancelled(&cancel, work())));
     });
-    work_through().await;
+    work().await;
     // After a cancel some results are missing, so the caller must go no further.
     stop_if_cancelled().await;
-    queue.into_results()
 }
 
 /// Like [`in_forks`], for work that only computes, such as evaluating each host's variables.
@@ -118,13 +125,16 @@ fn run_threads(count: usize, work: &(dyn Fn() + Sync)) {
 /// Items that threads take in order, and their results.
 struct Queue<T, R> {
     waiting: Mutex<std::iter::Enumerate<std::vec::IntoIter<T>>>,
-    finished: Mutex<Vec<(usize, R)>>,
+    /// Each item's result, at the item's position.
+    finished: Mutex<Vec<Option<R>>>,
 }
 
 impl<T, R> Queue<T, R> {
     fn new(items: impl IntoIterator<Item = T>) -> Self {
         let waiting = Vec::from_iter(items).into_iter().enumerate();
-        Self { waiting: Mutex::new(waiting), finished: Mutex::default() }
+        let mut finished = Vec::new();
+        finished.resize_with(waiting.len(), || None);
+        Self { waiting: Mutex::new(waiting), finished: Mutex::new(finished) }
     }
 
     fn len(&self) -> usize {
@@ -136,13 +146,11 @@ impl<T, R> Queue<T, R> {
     }
 
     fn finish(&self, position: usize, result: R) {
-        lock(&self.finished).push((position, result));
+        lock(&self.finished)[position] = Some(result);
     }
 
     fn into_results(self) -> Vec<R> {
-        let mut finished = std::mem::take(&mut *lock(&self.finished));
-        finished.sort_unstable_by_key(|(position, _)| *position);
-        finished.into_iter().map(|(_, result)| result).collect()
+        std::mem::take(&mut *lock(&self.finished)).into_iter().flatten().collect()
     }
 }
 

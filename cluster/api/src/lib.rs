@@ -126,17 +126,28 @@ where
         muster_runner::stop_if_cancelled().await;
         let error = match timeout(REQUEST_TIMEOUT, request()).await {
             Ok(Ok(value)) => return Ok(value),
-            Ok(Err(kube::Error::Api(status))) if status.code < 500 && status.code != 429 => {
-                return Err(anyhow!("cannot {action}: {}", status.message));
-            }
-            Ok(Err(error)) => simplify_error(error),
-            Err(_) => anyhow!("no answer in {} s", REQUEST_TIMEOUT.as_secs()),
+            Ok(Err(error)) => Some(error),
+            Err(_) => None,
         };
-        match retry_delays.next() {
-            Some(delay) => sleep(Duration::from_millis(delay)).await,
-            None => return Err(error.context(format!("cannot {action}"))),
-        }
+        sleep(retry_delay(action, error, retry_delays.next())?).await;
     }
+}
+
+/// Returns how long to wait before the next try, or the final error. `error` is `None` if the
+/// request timed out, and `delay_ms` is `None` after the last try.
+fn retry_delay(
+    action: &str,
+    error: Option<kube::Error>,
+    delay_ms: Option<u64>,
+) -> Result<Duration> {
+    let error = match error {
+        Some(kube::Error::Api(status)) if status.code < 500 && status.code != 429 => {
+            return Err(anyhow!("cannot {action}: {}", status.message));
+        }
+        Some(error) => simplify_error(error),
+        None => anyhow!("no answer in {} s", REQUEST_TIMEOUT.as_secs()),
+    };
+    delay_ms.map(Duration::from_millis).ok_or_else(|| error.context(format!("cannot {action}")))
 }
 
 /// Turns an API error with the HTTP status `code` into `None`.
