@@ -46,7 +46,9 @@ build_from_kubernetes() {
 call() { "$1"; }
 
 build_everything() {
-  local BUILD=$1
+  # OUT is the folder that gets files and images. An older release of Kubernetes has its own.
+  # shellcheck disable=SC2034 # releases.sh and images.sh use it
+  local BUILD=$1 OUT=$1
   mkdir -p "$BUILD"/{mirror/bin,versions,scratch}
   each call build_from_debian build_from_kubernetes
   each call make_images checksum_flat_files
@@ -82,5 +84,6 @@ lab_build() { lock build ensure_build; }
 
 lab_version() {
   [[ -e $BUILD ]] || { lab_build; BUILD=$(current_build); }
-  version "$1"
+  choose_release
+  if [[ $1 == kubernetes ]]; then echo "$KUBE"; else version "$1"; fi
 }

@@ -4,21 +4,32 @@
 ETCD_SSL=/etc/ssl/etcd/ssl
 
 push_programs() { tar -C "$BUILD/mirror/bin" -cf - "${@:2}" | on "$1" 'tar -C /usr/local/bin -xf -'; }
-import_image() { on "$1" 'ctr -n k8s.io images import - >/dev/null' <"$BUILD/mirror/images/$2.tar"; }
+push_kubernetes() { tar -C "$STATE/mirror/${RELEASE}bin" -cf - "${@:2}" | on "$1" 'tar -C /usr/local/bin -xf -'; }
+# import_image HOST NAME
+import_image() {
+  local folder=$BUILD/mirror/images
+  [[ $2 != kube-* ]] || folder=$STATE/mirror/${RELEASE}images
+  on "$1" 'ctr -n k8s.io images import - >/dev/null' <"$folder/$2.tar"
+}
 # run_script HOST SCRIPT [ARGUMENT...]: runs a script of guest/ there.
 run_script() { on "$1" bash -s -- "${@:3}" <"$SOURCE/guest/$2"; }
 # copy_files FROM TO PATH...: paths are relative to /.
 copy_files() { on "$1" tar -C / -cf - "${@:3}" </dev/null | on "$2" tar -C / -xf -; }
 
-# run_kubeadm HOST COMMAND: shows output only on failure. It has a timeout, since kubeadm itself waits four minutes.
+# run_kubeadm HOST COMMAND [SECONDS]: shows output only on failure. It has a timeout, since kubeadm itself waits four
+# minutes.
 run_kubeadm() {
-  on "$1" "timeout 180 $2 >kubeadm.log 2>&1 || { tail -n 20 kubeadm.log >&2; exit 1; }" </dev/null ||
+  on "$1" "timeout ${3:-180} $2 >kubeadm.log 2>&1 || { tail -n 20 kubeadm.log >&2; exit 1; }" </dev/null ||
     fail "kubeadm failed on $1"
 }
 
 lab_provision() {
   lab_address "$1" >/dev/null
-  push_programs "$1" "${CONTAINERD_PROGRAMS[@]}" runc kubeadm kubelet
+  use_release
+  push_programs "$1" "${CONTAINERD_PROGRAMS[@]}" runc
+  push_kubernetes "$1" kubeadm kubelet
+  # Before 1.31 kubeadm does not run without a crictl.
+  ! kube_before 31 || on "$1" "echo '#!/bin/sh' | install /dev/stdin /usr/local/bin/crictl" </dev/null
   on "$1" 'mkdir -p /opt/cni/bin && tar -C /opt/cni/bin -xzf - ./bridge ./host-local ./loopback' \
     <"$BUILD/mirror/cni-plugins.tgz"
   on "$1" "PAUSE=registry.k8s.io/pause:$PAUSE_TAG bash -s" <"$SOURCE/guest/provision"
@@ -37,13 +48,14 @@ join_worker() {
 # Joins workers with the fewest steps that make them Ready: in parallel, and with no checks.
 lab_join() {
   local control=$1 nodes ready; shift
+  use_release
   nodes=${*/#/node/}
   ready="kubectl wait --for=condition=Ready --timeout=60s $nodes"
   JOIN=$(join_command "$control")
   each join_worker "$@"
   # On a slow host kubeadm returns before the node is registered, and kubectl does not wait for that.
   on "$control" "$ready 2>/dev/null ||
-    { for node in $nodes; do kubectl wait --for=create --timeout=60s \$node; done; $ready; }" </dev/null
+    { timeout 60 sh -c 'until kubectl get $nodes; do sleep 0.2; done' &>/dev/null; $ready; }" </dev/null
 }
 
 prepare_control_plane() {
@@ -53,7 +65,8 @@ prepare_control_plane() {
     job import_image "$1" "$part"
     pids+=($!)
   done
-  push_programs "$1" etcd etcdctl kubectl
+  push_programs "$1" etcd etcdctl
+  push_kubernetes "$1" kubectl
   [[ -z $KUBESPRAY ]] ||
     on "$1" 'mkdir -p /etc/kubernetes/ssl && ln -s /etc/kubernetes/ssl /etc/kubernetes/pki' </dev/null
   wait_all "${pids[@]}"
@@ -82,7 +95,8 @@ kubespray_config() {
 
 # kubeadm_config ENDPOINT ETCD_HOST...
 kubeadm_config() {
-  local endpoint=$1 host etcd urls=; shift
+  local endpoint=$1 host etcd format=v1beta4 urls=; shift
+  ! kube_before 31 || format=v1beta3
   if [[ -n $STACKED ]]; then
     # kubeadm chooses etcd's flags by this tag.
     etcd="local: {imageTag: $(version etcd)-0}"
@@ -92,9 +106,9 @@ kubeadm_config() {
     etcd+=" certFile: $ETCD_SSL/node-$1.pem, keyFile: $ETCD_SSL/node-$1-key.pem}"
   fi
   cat <<END
-apiVersion: kubeadm.k8s.io/v1beta4
+apiVersion: kubeadm.k8s.io/$format
 kind: ClusterConfiguration
-kubernetesVersion: v$(version kubernetes)
+kubernetesVersion: v$KUBE
 controlPlaneEndpoint: $endpoint:6443
 networking: {podSubnet: 10.244.0.0/16${KUBESPRAY:+, serviceSubnet: 10.233.0.0/18}}
 etcd: {$etcd}
@@ -157,6 +171,8 @@ lab_cluster() {
       *) fail "a cluster's options are stacked, etcd=HOST,..., serving-certs, kubespray and network, not '$option'" ;;
     esac
   done
+  LAB_KUBE=${LAB_KUBE:-$KUBERNETES_VERSION} use_release
+  echo "$KUBE" >"$STATE/release"
   IFS=, read -ra CONTROL <<<"$1"
   endpoint=$(lab_address "${CONTROL[0]:-}")
   for host in "${CONTROL[@]}" "${etcd[@]}"; do

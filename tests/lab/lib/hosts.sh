@@ -120,6 +120,25 @@ lab_reboot() {
   lab_start "$1"
 }
 
+# A host that shut itself down still has its pid file. One that `lab stop` turned off does not.
+power_on_if_self_stopped() { [[ ! -e $STATE/hosts/$1/kind || ! -e $STATE/hosts/$1/machine.pid ]] || power_on "$1"; }
+
+supervise_hosts() {
+  local host
+  while sleep 0.5; do
+    for host in $(host_names); do
+      alive "$STATE/hosts/$host/machine" || exclusively power_on_if_self_stopped "$host"
+    done
+  done
+}
+
+start_supervisor() { alive "$STATE/servers/supervisor" || spawn "$STATE/servers/supervisor" supervise_hosts; }
+
+lab_supervise() {
+  require_instance
+  exclusively start_supervisor
+}
+
 remove_host() {
   local dir=$STATE/hosts/$1
   [[ -d $dir ]] || return 0

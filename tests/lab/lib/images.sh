@@ -2,13 +2,36 @@
 # Container images made from the lab's binaries: archives in the mirror, and the registry's storage.
 
 PAUSE_TAG=3.10.1
+# Like the real pause, it exits at once if it has an argument. `kubeadm upgrade` runs it with -v as a health check.
+# shellcheck disable=SC2016 # the container's shell expands it
+PAUSE_COMMAND='["busybox","sh","-c","[ $# = 0 ] || exit 0; exec busybox sleep 2147483647","pause"]'
+
+# make_kubernetes_images VERSION: makes the control plane's and kube-proxy's images. It also gives the lab's pause and
+# CoreDNS the tags that this release's kubeadm asks for.
+make_kubernetes_images() {
+  local part wanted
+  for part in kube-apiserver kube-controller-manager kube-scheduler; do
+    image "registry.k8s.io/$part:v$1" "\"Cmd\":[\"$part\"]" "$OUT/mirror/bin/$part"
+  done
+  make_kube_proxy_image "$1"
+  wanted=$("$OUT/mirror/bin/kubeadm" config images list --kubernetes-version "$1")
+  add_tag "pause:$PAUSE_TAG" "$(grep -o 'pause:.*' <<<"$wanted")"
+  add_tag coredns:lab "$(grep -o 'coredns/coredns:.*' <<<"$wanted")"
+}
+
+# add_tag NAME:TAG OTHER_NAME:OTHER_TAG: gives an image in the registry another name.
+add_tag() {
+  local repositories=$BUILD/registry/docker/registry/v2/repositories
+  local from=$repositories/${1%:*} to=$repositories/${2%:*}
+  [[ ! -e $to/_manifests/tags/${2#*:} ]] || return 0
+  mkdir -p "$to"
+  [[ $from == "$to" ]] || cp -r "$from"/{_layers,_manifests} "$to"
+  cp -r "$from/_manifests/tags/${1#*:}" "$to/_manifests/tags/${2#*:}"
+}
 
 make_images() {
-  local bin=$BUILD/mirror/bin tools=$BUILD/tools part applet root=$BUILD/scratch/busybox
-  image "registry.k8s.io/pause:$PAUSE_TAG" '"Entrypoint":["busybox","sleep","2147483647"]' "$tools/bin/busybox"
-  for part in kube-apiserver kube-controller-manager kube-scheduler; do
-    image "registry.k8s.io/$part:v$(version kubernetes)" "\"Cmd\":[\"$part\"]" "$bin/$part"
-  done
+  local bin=$BUILD/mirror/bin tools=$BUILD/tools applet root=$BUILD/scratch/busybox
+  image "registry.k8s.io/pause:$PAUSE_TAG" "\"Entrypoint\":$PAUSE_COMMAND" "$tools/bin/busybox"
   image "registry.k8s.io/etcd:$(version etcd)-0" '"Cmd":["etcd"]' "$bin"/{etcd,etcdctl,etcdutl}
   image docker.io/library/nginx:lab \
     '"Entrypoint":["nginx","-g","daemon off; load_module /usr/local/bin/ngx_stream_module.so;"]' \
@@ -16,20 +39,20 @@ make_images() {
   image docker.io/library/haproxy:lab '"Entrypoint":["haproxy","-db","-f","/usr/local/etc/haproxy/haproxy.cfg"]' \
     "$tools/usr/sbin/haproxy"
   image registry.k8s.io/coredns:lab '"Entrypoint":["coredns"]' "$bin/coredns"
-  make_kube_proxy_image
+  make_kubernetes_images "$(version kubernetes)"
   mkdir -p "$root/bin"
   for applet in $("$tools/bin/busybox" --list); do ln -s /usr/local/bin/busybox "$root/bin/$applet"; done
   image registry.k8s.io/busybox:lab '"Cmd":["sh"]' "$tools/bin/busybox"
 }
 
-# kube-proxy runs iptables, which loads an extension for each kind of rule.
+# make_kube_proxy_image VERSION: kube-proxy runs iptables, which loads an extension for each kind of rule.
 make_kube_proxy_image() {
-  local root=$BUILD/scratch/kube-proxy name
+  local root=$OUT/scratch/kube-proxy name
   mkdir -p "$root"/usr/{local/bin,lib/x86_64-linux-gnu}
   cp -a "$BUILD"/base/usr/lib/x86_64-linux-gnu/{xtables,libm.so.6} "$root/usr/lib/x86_64-linux-gnu/"
   for name in {iptables,ip6tables}{,-save,-restore}; do ln -s xtables-nft-multi "$root/usr/local/bin/$name"; done
-  image "registry.k8s.io/kube-proxy:v$(version kubernetes)" '"Cmd":["kube-proxy"]' \
-    "$BUILD/mirror/bin/kube-proxy" "$BUILD"/base/usr/sbin/{xtables-nft-multi,conntrack}
+  image "registry.k8s.io/kube-proxy:v$1" '"Cmd":["kube-proxy"]' \
+    "$OUT/mirror/bin/kube-proxy" "$BUILD"/base/usr/sbin/{xtables-nft-multi,conntrack}
 }
 
 # image REFERENCE CONFIG FILE...: makes an image of those programs and the libraries that they load.
@@ -37,8 +60,8 @@ make_kube_proxy_image() {
 image() {
   local reference=$1 config=$2 name root dir file library digest; shift 2
   name=${reference%:*} name=${name##*/}
-  root=$BUILD/scratch/$name dir=$BUILD/scratch/$name.image
-  mkdir -p "$dir" "$root"/{usr/local/bin,tmp,run,etc,var/lib/nginx,lib64,lib/x86_64-linux-gnu} "$BUILD/mirror/images"
+  root=$OUT/scratch/$name dir=$OUT/scratch/$name.image
+  mkdir -p "$dir" "$root"/{usr/local/bin,tmp,run,etc,var/lib/nginx,lib64,lib/x86_64-linux-gnu} "$OUT/mirror/images"
   chmod 1777 "$root/tmp"
   cp "$BUILD"/base/etc/{passwd,group} "$root/etc/"
   cp "$BUILD/base/lib/x86_64-linux-gnu/ld-linux-x86-64.so.2" "$root/lib64/"
@@ -56,7 +79,7 @@ image() {
     printf '"rootfs":{"type":"layers","diff_ids":["sha256:%s"]}}' "$digest"
   } >"$dir/config.json"
   printf '[{"Config":"config.json","RepoTags":["%s"],"Layers":["layer.tar"]}]' "$reference" >"$dir/manifest.json"
-  tar -C "$dir" -cf "$BUILD/mirror/images/$name.tar" manifest.json config.json layer.tar
+  tar -C "$dir" -cf "$OUT/mirror/images/$name.tar" manifest.json config.json layer.tar
   register "${reference#*/}" "$dir" "$digest"
 }
 

@@ -19,13 +19,13 @@ inventory_hosts() {
 # download_variables STEM CHECKSUM_KIND FILE
 download_variables() {
   echo "$1_download_url: http://$BRIDGE:8080/$3"
-  echo "$1_$2_checksum: sha256:$(<"$BUILD/mirror/$3.sha256")"
+  echo "$1_$2_checksum: sha256:$(<"$STATE/mirror/$3.sha256")"
 }
 
 lab_inventory() {
   local vars=$1/group_vars/all
   [[ ${2:-kubespray} == kubespray ]] || fail "an inventory's only option is kubespray, not '$2'"
-  require_instance
+  use_release
   mkdir -p "$vars"
   inventory_hosts >"$1/inventory.ini"
   cat >"$vars/access.yml" <<END
@@ -40,12 +40,13 @@ muster_containerd_cri: {restrict_oom_score_adj: true, disable_hugetlb_controller
 containerd_base_runtime_spec_rlimit_nofile: 16384
 END
   cat >"$vars/mirror.yml" <<END
-kube_version: $(version kubernetes)
+kube_version: $KUBE
 containerd_version: $(version containerd)
 runc_version: $(version runc)
 cni_version: $(version cni)
-$(download_variables kubeadm binary bin/kubeadm)
-$(download_variables kubelet binary bin/kubelet)
+$(download_variables kubeadm binary "${RELEASE}bin/kubeadm")
+$(download_variables kubelet binary "${RELEASE}bin/kubelet")
+$(download_variables kubectl binary "${RELEASE}bin/kubectl")
 $(download_variables runc binary bin/runc)
 $(download_variables containerd archive containerd.tgz)
 $(download_variables cni binary cni-plugins.tgz)
@@ -55,5 +56,12 @@ containerd_registries_mirrors:
     server: http://$BRIDGE:5000
     mirrors: [{host: "http://$BRIDGE:5000", capabilities: [pull, resolve], skip_verify: true}]
 END
-  [[ -z ${2:-} ]] || kubespray_inventory "$1"
+  # An inventory of another release than the cluster's is for an upgrade, which finds the lab's etcd too old.
+  [[ ! -e $STATE/release || $(<"$STATE/release") == "$KUBE" ]] ||
+    echo 'kubeadm_ignore_preflight_errors: [ExternalEtcdVersion]' >>"$vars/lab.yml"
+  if [[ -n ${2:-} ]]; then
+    kubespray_inventory "$1"
+  elif kube_before 31; then
+    placeholder crictl binary >>"$vars/mirror.yml"
+  fi
 }

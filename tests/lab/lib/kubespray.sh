@@ -41,7 +41,6 @@ etcd_version: $(version etcd)
 docker_image_repo: $BRIDGE:5000
 nginx_image_tag: lab
 haproxy_image_tag: lab
-$(download_variables kubectl binary bin/kubectl)
 $(download_variables etcd binary etcd.tgz)
 $(placeholder crictl binary)
 $(placeholder nerdctl archive)

@@ -18,21 +18,33 @@ download() {
 }
 
 cni_path() { echo "github.com/containernetworking/plugins/releases/download/v$1/cni-plugins-linux-amd64-v$1.tgz"; }
-kubernetes_path() { echo "dl.k8s.io/release/v$KUBERNETES_VERSION/bin/linux/amd64/$1"; }
+# kubernetes_path VERSION PROGRAM
+kubernetes_path() { echo "dl.k8s.io/release/v$1/bin/linux/amd64/$2"; }
+
+# fetch_kubernetes_programs VERSION: makes mirror/bin/kube* under OUT.
+fetch_kubernetes_programs() {
+  local program conda=$OUT/scratch/kubernetes
+  if command -v micromamba >/dev/null; then
+    micromamba create -q -y -p "$conda" --override-channels -c conda-forge kubernetes-{server,node,client}="$1"
+    for program in "${KUBERNETES_PROGRAMS[@]}"; do install "$conda/bin/$program" "$OUT/mirror/bin/"; done
+  else
+    for program in "${KUBERNETES_PROGRAMS[@]}"; do
+      download "https://$(kubernetes_path "$1" "$program")" "$OUT/mirror/bin/$program"
+      chmod +x "$OUT/mirror/bin/$program"
+    done
+  fi
+}
 
 # Makes mirror/bin/kube*, mirror/bin/coredns and mirror/cni-plugins.tgz.
 fetch_kubernetes() {
-  local program conda=$BUILD/scratch/conda
+  local conda=$BUILD/scratch/conda
+  fetch_kubernetes_programs "$KUBERNETES_VERSION"
   if command -v micromamba >/dev/null; then
     micromamba create -q -y -p "$conda" --override-channels -c conda-forge \
-      "kubernetes=$KUBERNETES_VERSION" "cni-plugins=$CNI_VERSION" "coredns=$COREDNS_VERSION"
-    for program in "${KUBERNETES_PROGRAMS[@]}" coredns; do install "$conda/bin/$program" "$BUILD/mirror/bin/"; done
+      "cni-plugins=$CNI_VERSION" "coredns=$COREDNS_VERSION"
+    install "$conda/bin/coredns" "$BUILD/mirror/bin/"
     tar -C "$conda/lib/cni" -cf - . | gzip -1 >"$BUILD/mirror/cni-plugins.tgz"
   else
-    for program in "${KUBERNETES_PROGRAMS[@]}"; do
-      download "https://$(kubernetes_path "$program")" "$BUILD/mirror/bin/$program"
-      chmod +x "$BUILD/mirror/bin/$program"
-    done
     download "https://$(cni_path "$CNI_VERSION")" "$BUILD/mirror/cni-plugins.tgz"
     local coredns_release=https://github.com/coredns/coredns/releases/download/v$COREDNS_VERSION
     download "$coredns_release/coredns_${COREDNS_VERSION}_linux_amd64.tgz" "$BUILD/scratch/coredns.tgz"
@@ -99,22 +111,27 @@ release_runc() {
   done | clear_sign >"$BUILD/mirror/$dir/runc.sha256sum"
 }
 
-release_kubernetes() {
+# publish_kubernetes_programs VERSION
+publish_kubernetes_programs() {
   local program
   for program in "${KUBERNETES_PROGRAMS[@]}"; do
-    publish "bin/$program" "$(kubernetes_path "$program")"
+    publish "bin/$program" "$(kubernetes_path "$1" "$program")"
     # Kubernetes gives the bare digest, with no name and no newline.
-    printf %s "$(sha256 "$BUILD/mirror/bin/$program")" >"$BUILD/mirror/$(kubernetes_path "$program").sha256"
+    printf %s "$(sha256 "$OUT/mirror/bin/$program")" >"$OUT/mirror/$(kubernetes_path "$1" "$program").sha256"
   done
+}
+
+release_kubernetes() {
+  publish_kubernetes_programs "$KUBERNETES_VERSION"
   publish cni-plugins.tgz "$(cni_path "$CNI_VERSION")" sha256
   publish cni-plugins.tgz "$(cni_path "$CNI_FALLBACK_VERSION")" sha256
 }
 
 # publish FILE PATH [SUFFIX]: gives a file of the mirror its upstream path, and PATH.SUFFIX in sha256sum's format.
 publish() {
-  local target=$BUILD/mirror/$2
+  local target=$OUT/mirror/$2
   mkdir -p "${target%/*}"
-  ln "$BUILD/mirror/$1" "$target"
+  ln "$OUT/mirror/$1" "$target"
   [[ -z ${3:-} ]] || echo "$(sha256 "$target")  ${target##*/}" >"$target.$3"
 }
 
