@@ -20,6 +20,8 @@ pub enum List {
     Removed,
     /// The machines that `reconcile` has ordered and not yet seen join.
     Ordered,
+    /// The unfinished runs of `maintain`, each with its record. Its keys are not Nodes.
+    Maintenance,
 }
 
 impl List {
@@ -28,6 +30,7 @@ impl List {
             Self::Joining => "muster-joining",
             Self::Removed => "muster-removed",
             Self::Ordered => "muster-ordered",
+            Self::Maintenance => "muster-maintenance",
         }
     }
 

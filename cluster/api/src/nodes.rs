@@ -30,6 +30,7 @@ pub struct Node {
     /// When the kubelet last reported the Node's status.
     pub reported: Option<Timestamp>,
     pub machine_id: String,
+    pub boot_id: String,
     pub provider_id: String,
     pub addresses: Vec<IpAddr>,
     /// The processor architecture by its Go name, such as `amd64`.
@@ -105,6 +106,7 @@ impl From<core::Node> for Node {
             reported: ready.as_ref().and_then(|ready| Some(ready.last_heartbeat_time.as_ref()?.0)),
             condition: ready.and_then(|ready| ready.message).unwrap_or_default(),
             machine_id: info.machine_id,
+            boot_id: info.boot_id,
             addresses: addresses.filter_map(|entry| entry.address.parse().ok()).collect(),
             architecture: info.architecture,
             containerd: info

@@ -1,6 +1,9 @@
 //! Version numbers of the form `x.y.z`.
 
 use std::fmt;
+use std::str::FromStr;
+
+use anyhow::{Context, Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version(pub u32, pub u32, pub u32);
@@ -14,8 +17,26 @@ impl Version {
         })
     }
 
+    /// The version in an image's tag.
+    pub fn of_image(image: &str) -> Option<Self> {
+        let name = image.split('@').next()?.rsplit('/').next()?;
+        Self::find(name.split_once(':')?.1)
+    }
+
     pub fn minor(self) -> (u32, u32) {
         (self.0, self.1)
+    }
+}
+
+/// Accepts only a whole release, such as `1.34.3` or `v1.34.3`.
+impl FromStr for Version {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let numbers = text.strip_prefix('v').unwrap_or(text);
+        Self::find(numbers)
+            .filter(|version| version.to_string() == numbers)
+            .with_context(|| format!("'{text}' is not a version such as 1.34.3"))
     }
 }
 
@@ -28,6 +49,14 @@ impl fmt::Display for Version {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_release_is_three_numbers_and_no_more() {
+        assert_eq!("v1.34.3".parse::<Version>().unwrap(), Version(1, 34, 3));
+        for text in ["1.34", "1.34.3-rc.1", "1.34.3.1", "latest", ""] {
+            assert!(text.parse::<Version>().unwrap_err().to_string().contains("such as"), "{text}");
+        }
+    }
 
     #[test]
     fn finds_the_version_in_what_programs_print() {

@@ -16,7 +16,7 @@ const UNBRIDGED_PLUGINS: [&str; 3] = ["calico-node", "cilium", "kube-ovn-cni"];
 /// after the host has been changed.
 pub fn kubeadm_refusals(facts: &Facts, kubernetes: Version, ignored: &[String]) -> Vec<String> {
     const REMEDY: &str =
-        "kubeadm_ignore_preflight_errors: [SystemVerification] joins it all the same";
+        "kubeadm_ignore_preflight_errors: [SystemVerification] goes on all the same";
     let skips_verification =
         |name: &String| ["all", "systemverification"].contains(&name.to_lowercase().as_str());
     if ignored.iter().any(skips_verification) {

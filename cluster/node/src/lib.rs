@@ -17,6 +17,7 @@ pub mod join_config;
 pub mod kernel;
 pub mod labels_and_taints;
 pub mod layout;
+pub mod maintenance;
 pub mod openyurt;
 pub mod paths;
 pub mod pod_health;
@@ -25,4 +26,5 @@ pub mod settings;
 pub mod survival;
 #[cfg(test)]
 mod testing;
+pub mod upgrade;
 pub mod view;

@@ -15,6 +15,7 @@ pub enum Binary {
     Crictl,
     Kubelet,
     Kubeadm,
+    Kubectl,
     Nerdctl,
     Calicoctl,
     Cilium,
@@ -30,7 +31,7 @@ pub struct Release {
 }
 
 impl Binary {
-    /// The binaries that kubespray installs.
+    /// The binaries that kubespray installs on a worker.
     pub const ALL: [Self; 9] = [
         Self::Containerd,
         Self::Runc,
@@ -51,6 +52,7 @@ impl Binary {
             Self::Crictl => "crictl",
             Self::Kubelet => "kubelet",
             Self::Kubeadm => "kubeadm",
+            Self::Kubectl => "kubectl",
             Self::Nerdctl => "nerdctl",
             Self::Calicoctl => "calicoctl",
             Self::Cilium => "ciliumcli",
@@ -86,7 +88,7 @@ impl Binary {
     }
 
     pub fn is_kubernetes(self) -> bool {
-        matches!(self, Self::Kubelet | Self::Kubeadm)
+        matches!(self, Self::Kubelet | Self::Kubeadm | Self::Kubectl)
     }
 
     /// Whether this is only a tool for operators, so that a worker can do without it. kubeadm
@@ -112,14 +114,14 @@ impl Binary {
     pub fn version_args(self) -> &'static [&'static str] {
         match self {
             Self::Kubeadm => &["version", "-o", "short"],
-            Self::Calicoctl | Self::Cilium => &["version", "--client"],
+            Self::Kubectl | Self::Calicoctl | Self::Cilium => &["version", "--client"],
             _ => &["--version"],
         }
     }
 
     pub fn version_variable(self) -> String {
         match self {
-            Self::Kubelet | Self::Kubeadm => "kube_version".into(),
+            Self::Kubelet | Self::Kubeadm | Self::Kubectl => "kube_version".into(),
             Self::Calicoctl => "calico_ctl_version".into(),
             Self::Cilium => "cilium_cli_version".into(),
             other => format!("{}_version", other.variable_prefix()),
@@ -138,7 +140,7 @@ impl Binary {
     /// kubespray's table of checksums by architecture and version.
     pub fn checksum_table(self) -> String {
         match self {
-            Self::Runc | Self::Crictl | Self::Kubelet | Self::Kubeadm => {
+            Self::Runc | Self::Crictl | Self::Kubelet | Self::Kubeadm | Self::Kubectl => {
                 format!("{}_checksums", self.name())
             }
             other => other.checksum_variable() + "s",
@@ -153,7 +155,7 @@ impl Binary {
             Self::Runc => Version(1, 4, 2),
             Self::Cni => Version(1, 9, 1),
             Self::Crictl => Version(kubernetes.0, kubernetes.1, 0),
-            Self::Kubelet | Self::Kubeadm => kubernetes,
+            Self::Kubelet | Self::Kubeadm | Self::Kubectl => kubernetes,
             Self::Nerdctl => Version(2, 2, 2),
             Self::Calicoctl => Version(3, 31, 5),
             Self::Cilium => Version(0, 18, 9),
@@ -234,7 +236,7 @@ impl Binary {
                 format!("yurthub-v{version}-linux-{arch}.tar.gz"),
                 "sha256sums.txt",
             ),
-            Self::Kubelet | Self::Kubeadm => {
+            Self::Kubelet | Self::Kubeadm | Self::Kubectl => {
                 let file = format!("release/v{version}/bin/linux/{arch}/{}", self.name());
                 Release {
                     site_variable: "dl_k8s_io_url",

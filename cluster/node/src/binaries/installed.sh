@@ -18,6 +18,7 @@ show cni "$CNI_DIR/loopback"
 show crictl crictl --version
 show kubelet kubelet --version
 show kubeadm kubeadm version -o short
+show kubectl kubectl version --client
 show nerdctl nerdctl --version
 show calicoctl calicoctl version --client
 show ciliumcli cilium version --client
