@@ -37,6 +37,10 @@ enum Command {
     Status(Box<args::cluster::ClusterArgs>),
     /// Drain and reset workers, and delete their Nodes
     Remove(Box<commands::remove::Args>),
+    /// Upgrade Kubernetes: the control plane first, and then the nodes, drained
+    Upgrade(Box<commands::upgrade::Args>),
+    /// Drain nodes a batch at a time, run a playbook on them, reboot them and return them
+    Maintain(Box<commands::maintain::Args>),
     /// Reserve a node for the pods that tolerate a taint
     Isolate(Box<commands::isolate::Args>),
     /// Print or write a short-lived administrator's kubeconfig
@@ -118,6 +122,8 @@ fn main() -> ExitCode {
         Command::Scale(args) => commands::scale::run(*args),
         Command::Status(args) => commands::status::run(*args),
         Command::Remove(args) => commands::remove::run(*args),
+        Command::Upgrade(args) => commands::upgrade::run(*args),
+        Command::Maintain(args) => commands::maintain::run(*args),
         Command::Isolate(args) => commands::isolate::run(*args),
         Command::Kubeconfig(args) => commands::kubeconfig::run(*args),
         Command::Mirror(args) => commands::mirror::run(*args),

@@ -45,6 +45,12 @@ pub fn confirm(question: &str) -> Result<()> {
     Ok(())
 }
 
+/// Like [`confirm`], once everything that the run has reported so far is on the screen.
+pub fn confirm_during_run(question: &str) -> Result<()> {
+    output::flush();
+    output::without_progress(|| confirm(question))
+}
+
 /// Asks a question for SSH on the terminal, or through `SSH_ASKPASS` if `SSH_ASKPASS_REQUIRE` says
 /// so.
 pub fn for_ssh(question: &str, echo: bool) -> Option<String> {

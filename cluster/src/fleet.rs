@@ -264,6 +264,21 @@ impl Fleet {
         &self.selected
     }
 
+    /// The cluster's hosts that match `pattern` and are within the limit.
+    ///
+    /// # Errors
+    /// If there is none.
+    pub fn matching(&self, pattern: &str) -> Result<Vec<String>> {
+        let selected: HashSet<_> = self.selected.iter().collect();
+        let mut hosts = self.variables.inventory().targets(pattern, None)?;
+        hosts.retain(|name| selected.contains(name));
+        ensure!(
+            !hosts.is_empty(),
+            "'{pattern}' matches no host of kube_node, kube_control_plane or etcd within the limit"
+        );
+        Ok(hosts)
+    }
+
     pub fn has_selection(&self) -> bool {
         !self.selected.is_empty() || self.is_sharded() && !self.all_hosts.is_empty()
     }

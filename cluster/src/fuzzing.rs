@@ -13,6 +13,7 @@ pub fn host_files(text: &str) -> Result<()> {
     muster_cluster_node::layout::fuzz(text);
     muster_cluster_node::containerd::fuzz(text);
     muster_cluster_node::direct::fuzz(text);
+    muster_cluster_node::upgrade::fuzz(text);
     crate::commands::fuzz(text);
     crate::observe::token_url(text, &ImageName::parse(text));
     let evidence =

@@ -12,6 +12,7 @@ mod commands;
 mod fleet;
 #[cfg(fuzzing)]
 pub mod fuzzing;
+mod hook;
 mod lock;
 mod observe;
 mod rollout;
@@ -22,12 +23,14 @@ mod testing;
 mod wait;
 
 pub use self::commands::{
-    CloudInitOptions, Hook, Kubeconfig, KubeconfigOptions, MirrorOptions, MoveOptions, Pools,
-    ReconcileOptions, RenewOptions, ScaleOptions, add_etcd_member, convert_to_edge, isolate,
-    make_kubeconfig, make_user_data, mirror, move_hosts, parse_isolation_taint, reconcile, remove,
-    remove_etcd_member, renew_certificates, revert_from_edge, scale, status,
+    CloudInitOptions, Kubeconfig, KubeconfigOptions, MaintainOptions, MirrorOptions, MoveOptions,
+    Pools, Reboot, ReconcileOptions, RenewOptions, ScaleOptions, UpgradeOptions, add_etcd_member,
+    convert_to_edge, isolate, maintain, make_kubeconfig, make_user_data, mirror, move_hosts,
+    parse_isolation_taint, reconcile, remove, remove_etcd_member, renew_certificates,
+    revert_from_edge, scale, status, upgrade,
 };
 pub use self::fleet::{Fleet, derive_groups};
+pub use self::hook::Hook;
 pub use self::rollout::{BatchSize, RolloutOptions};
 pub use self::session::{Access, Session, run_session};
 pub use self::steps::DrainOptions;

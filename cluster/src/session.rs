@@ -113,6 +113,13 @@ impl<'a> Session<'a> {
         Snapshot::take(self.run, self.fleet, self.access.kubeconfig.as_deref(), scope).await
     }
 
+    /// The control-plane and etcd hosts that answer.
+    pub(crate) async fn reachable_core_hosts(&self) -> Result<Vec<Host>> {
+        let hosts = self.fleet.hosts(self.run, &self.fleet.control_plane, &self.fleet.etcd)?;
+        let connect = async |host: Host| host.connect(Duration::ZERO).await.ok().map(|()| host);
+        Ok(self.run.for_each(hosts, connect).await.into_iter().flatten().collect())
+    }
+
     /// Takes the cluster's lock. Also returns whether it had to wait for another run.
     pub(crate) async fn take_lease(
         &self,

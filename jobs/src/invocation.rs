@@ -1,7 +1,7 @@
 //! Builds muster's command line for a job. A value is always joined to its flag with `=`, so that
 //! no value can be parsed as a flag.
 
-use crate::file::Job;
+use crate::file::{Command, Job};
 use crate::launch::Launch;
 
 /// Maps the name of a secret file to the path at which the run will find it.
@@ -20,11 +20,15 @@ pub fn credential_arguments(job: &Job, locate: Locate<'_>) -> Vec<String> {
 /// The arguments for one run of the job, except for its extra variables.
 pub fn arguments(job: &Job, launch: &Launch, locate: Locate<'_>) -> Vec<String> {
     let mut args: Vec<_> = job.command.name().split(' ').map(String::from).collect();
-    args.extend(
-        job.playbook
-            .iter()
-            .map(|path| if path.starts_with('-') { format!("./{path}") } else { path.clone() }),
-    );
+    args.extend(job.hosts.clone());
+    args.extend(job.playbook.iter().map(|path| match job.command {
+        Command::Maintain => format!("--playbook={path}"),
+        _ if path.starts_with('-') => format!("./{path}"),
+        _ => path.clone(),
+    }));
+    if job.command.is_rolling() {
+        args.push("--yes".into());
+    }
     args.extend(inventory_arguments(job, launch.limit.as_deref()));
     args.extend(credential_arguments(job, locate));
     let flags_with_values =

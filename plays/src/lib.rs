@@ -19,7 +19,7 @@ mod tags;
 mod unsupported;
 
 pub use audit::{Finding, Verdict, audit};
-pub use listing::{Listing, list};
+pub use listing::{Listing, hosts_of, list};
 pub use model::Playbook;
 pub use options::Options;
 pub use run::{PlaybookResult, run};

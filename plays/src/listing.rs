@@ -17,6 +17,20 @@ pub struct Listing {
     pub tags: bool,
 }
 
+/// The hosts that at least one play would run on, as far as that is known before the run.
+pub fn hosts_of(
+    playbook: &Playbook,
+    variables: &Variables,
+    options: &Options,
+) -> Result<BTreeSet<String>> {
+    let variables = options.variables(variables);
+    let mut hosts = BTreeSet::new();
+    for play in &playbook.plays {
+        hosts.extend(PlaySettings::of(play, &variables)?.hosts(variables.inventory(), options)?);
+    }
+    Ok(hosts)
+}
+
 pub fn list(
     playbook: &Playbook,
     variables: &Variables,

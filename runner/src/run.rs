@@ -164,6 +164,10 @@ impl Run {
         self.emit(Kind::PhaseStarted { phase: phase.to_owned() });
     }
 
+    pub fn note(&self, message: impl Into<String>) {
+        self.emit(Kind::Note { message: message.into() });
+    }
+
     pub fn warn(&self, message: impl Into<String>) {
         self.emit(Kind::Warning { host: None, message: message.into() });
     }

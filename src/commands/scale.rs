@@ -1,14 +1,11 @@
 //! `muster scale`.
 
 use std::process::ExitCode;
-use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
-use muster_cluster::{Hook, ScaleOptions, scale};
-use muster_plays::{Options, Playbook};
-use muster_runner::Run;
+use anyhow::{Context, Result};
+use muster_cluster::{ScaleOptions, scale};
 
-use super::with_ansible_exit_code;
+use super::hook::{hook, read_playbook};
 use crate::args::join::JoinArgs;
 use crate::args::session::{RolloutArgs, SessionArgs};
 use crate::output::OutputOptions;
@@ -57,20 +54,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let flags = &cluster.run;
     let join_options = args.join.options(args.session.access(), &fleet)?;
     let play_options = flags.for_plays(&config, connection)?;
-    let read_playbook = |name: Option<String>| {
-        name.map(|name| Playbook::read(&name, &variables, &play_options))
-            .transpose()
-            .map_err(with_ansible_exit_code)
-    };
-    let pre_join = read_playbook(args.pre_join)?;
-    let post_join = read_playbook(args.post_join)?;
-    for playbook in pre_join.iter().chain(&post_join) {
-        muster_plays::refuse_unsupported(
-            std::slice::from_ref(playbook),
-            &variables,
-            &play_options,
-        )?;
-    }
+    let read = |name: String| read_playbook(&name, &variables, &play_options);
+    let pre_join = args.pre_join.map(read).transpose()?;
+    let post_join = args.post_join.map(read).transpose()?;
     let run = flags.start(
         "scale",
         &config,
@@ -86,22 +72,4 @@ pub fn run(args: Args) -> Result<ExitCode> {
         ..join_options
     };
     runtime::run_to_completion(scale(&run, fleet, options))
-}
-
-fn hook(run: &Run, playbook: Playbook, options: &Options) -> Hook {
-    let run = run.clone();
-    let options = options.clone();
-    let playbooks: Arc<[Playbook]> = Arc::new([playbook]);
-    Box::new(move |hosts| {
-        let options = Options { only_hosts: Some(hosts), ..options.clone() };
-        let running = muster_plays::run(run.clone(), playbooks.clone(), options);
-        Box::pin(async move {
-            let ending = running.await;
-            ensure!(
-                !ending.is_error,
-                "the playbook did not run to its end, so its hosts go no further"
-            );
-            Ok(ending.lost)
-        })
-    })
 }

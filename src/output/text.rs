@@ -58,6 +58,7 @@ pub fn describe(event: &Kind, verbose: bool) -> String {
             printable(&mirror(items, variables, folder.as_deref()))
         }
         Kind::TaskFinished(result) => task(result, verbose),
+        Kind::Note { message } => printable(&format!("{message}\n")),
         Kind::Warning { host, message } => {
             let host = host.as_ref().map(|host| format!("{host}: ")).unwrap_or_default();
             format!(

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use muster_cluster_api::Version;
 use muster_cluster_node::binaries::Binary;
 use muster_cluster_node::paths::CNI_DIR;
+use muster_cluster_node::upgrade::staged_folder;
 use muster_runner::Host;
 use muster_tasks::transfer::{self, Checksum, DownloadOptions, Stage};
 use muster_tasks::{Permit, Unreachable};
@@ -20,6 +21,16 @@ use crate::observe::Digests;
 /// hosts at once.
 const DOWNLOADS_AT_ONCE: usize = 4;
 
+/// Where binaries go once they are verified.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Destination {
+    /// They are only fetched to show that they can be.
+    Nowhere,
+    InUse,
+    /// Each goes to a folder of its own, from which an upgrade later takes it.
+    Staged,
+}
+
 struct Installer<'a> {
     host: &'a Host,
     permit: Permit,
@@ -27,10 +38,10 @@ struct Installer<'a> {
     download_cache: &'a DownloadCache,
     download_settings: &'a DownloadSettings,
     kubernetes: Version,
+    destination: Destination,
 }
 
-/// Fetches, verifies and installs `sources`. If `should_install` is false, it only checks that they
-/// can be fetched and verified.
+/// Fetches and verifies `sources`, and moves them to `destination`.
 pub async fn install(
     host: &Host,
     permit: Permit,
@@ -38,21 +49,37 @@ pub async fn install(
     bin_dir: &str,
     (download_cache, download_settings): (&DownloadCache, &DownloadSettings),
     kubernetes: Version,
-    should_install: bool,
+    destination: Destination,
 ) -> Result<()> {
     let stage = Stage::open(&host.target, permit, bin_dir).await?;
-    let installer =
-        Installer { host, permit, stage: &stage, download_cache, download_settings, kubernetes };
+    let installer = Installer {
+        host,
+        permit,
+        stage: &stage,
+        download_cache,
+        download_settings,
+        kubernetes,
+        destination,
+    };
     let installed = async {
         let mut verified = Vec::new();
         for group in sources.chunks(DOWNLOADS_AT_ONCE) {
             verified.extend(installer.obtain_all(group).await?);
         }
-        for (source, files) in verified.into_iter().filter(|_| should_install) {
-            // Existing CNI plugins are not overwritten, since a network plugin may have put its own
-            // builds among them.
-            let is_cni = source.binary == Binary::Cni;
-            stage.install(&files, if is_cni { CNI_DIR } else { bin_dir }, !is_cni).await?;
+        for (source, files) in verified {
+            match destination {
+                Destination::Nowhere => {}
+                // Existing CNI plugins are not overwritten, since a network plugin may have put its
+                // own builds among them.
+                Destination::InUse if source.binary == Binary::Cni => {
+                    stage.install(&files, CNI_DIR, false).await?;
+                }
+                Destination::InUse => stage.install(&files, bin_dir, true).await?,
+                Destination::Staged => {
+                    let folder = staged_folder(bin_dir, source.binary, source.version);
+                    stage.install(&files, &folder, true).await?;
+                }
+            }
         }
         anyhow::Ok(())
     };
@@ -140,7 +167,7 @@ impl Installer<'_> {
                 self.copy_from_peer(source.binary, peer_binaries).await?
             }
         };
-        self.check_main_file(source.binary, files).await
+        self.check_main_file(source, files).await
     }
 
     async fn copy_from_peer(
@@ -199,7 +226,12 @@ impl Installer<'_> {
 
     /// Checks that the main file runs and that its version suits the cluster. Returns the files
     /// with the main one last.
-    async fn check_main_file(&self, binary: Binary, mut files: Vec<String>) -> Result<Vec<String>> {
+    async fn check_main_file(
+        &self,
+        source: &Source,
+        mut files: Vec<String>,
+    ) -> Result<Vec<String>> {
+        let binary = source.binary;
         let is_main = |file: &String| file_name(file) == binary.main_file();
         files.sort_by_key(is_main);
         // For the CNI plugins even the main file may be missing, if it is left for the network
@@ -217,6 +249,17 @@ impl Installer<'_> {
                 .run_binary(main, binary.version_args())
                 .await
                 .context("it does not run on this host")?;
+            // An upgrade that installed another version would find the same work on every run.
+            if let Some(found) = Version::find(&output)
+                && self.destination == Destination::Staged
+            {
+                ensure!(
+                    found == source.version,
+                    "it is version {found}, and not {}; correct {}_download_url",
+                    source.version,
+                    binary.variable_prefix()
+                );
+            }
             if let Some(found) = Version::find(&output)
                 && let Some(reason) = binary.incompatibility(found, self.kubernetes)
             {

@@ -14,5 +14,5 @@ pub use self::check::check_urls;
 pub use self::download::{DownloadSettings, fetch_file, save_body};
 pub use self::download_cache::DownloadCache;
 pub use self::inputs::SourceInputs;
-pub use self::install::install;
+pub use self::install::{Destination, install};
 pub use self::source::{Download, Origin, Source, Verification};

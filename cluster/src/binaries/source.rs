@@ -60,6 +60,10 @@ impl Source {
     }
 
     pub fn summary(&self) -> String {
+        self.summary_as("install")
+    }
+
+    pub fn summary_as(&self, verb: &str) -> String {
         let checksum_source = match &self.origin {
             Origin::Peer(PeerBinaries { checksum_source, .. })
             | Origin::Download(Download {
@@ -78,7 +82,7 @@ impl Source {
             _ => format!(" {}", self.version),
         };
         format!(
-            "install {}{version} from {}, checked against {checksum_source}",
+            "{verb} {}{version} from {}, checked against {checksum_source}",
             self.binary.name(),
             self.location()
         )

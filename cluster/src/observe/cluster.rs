@@ -58,6 +58,8 @@ impl Cluster {
         // During an upgrade a worker must not be newer than the oldest API server.
         let version = Version::find(&kubeadm.kubernetes_version)
             .map_or(reported, |configured| configured.min(reported));
+        let version =
+            oldest_api_server(&api, &nodes).await?.map_or(version, |oldest| oldest.min(version));
         ensure!(
             version >= OLDEST,
             "the cluster runs Kubernetes {version}; the oldest supported is {OLDEST}"
@@ -89,6 +91,17 @@ impl Cluster {
     pub fn now(&self) -> i64 {
         Timestamp::now().as_second() + self.clock_ahead
     }
+}
+
+/// The oldest version among the API servers on Ready Nodes. `None` if there is at most one server,
+/// since that is the one in use.
+async fn oldest_api_server(api: &Api, nodes: &BTreeMap<String, Node>) -> Result<Option<Version>> {
+    if nodes.values().filter(|node| node.is_control_plane()).count() < 2 {
+        return Ok(None);
+    }
+    let mut versions = api.api_server_versions().await?;
+    versions.retain(|name, _| nodes.get(name).is_some_and(|node| node.ready));
+    Ok(versions.into_values().min())
 }
 
 async fn read_config_map<T: DeserializeOwned>(

@@ -92,7 +92,7 @@ impl Drift {
     fn compare_versions(&mut self, snapshot: &Snapshot<'_>, worker: &Worker) -> Result<()> {
         let node = worker.node(snapshot);
         if let Some(kubelet) = node.and_then(|node| node.kubelet)
-            && worker.is_direct()
+            && !snapshot.cluster.spec.has_kubeadm()
             && kubelet.minor() < snapshot.cluster.spec.version.minor()
         {
             self.unfixable.push(format!(
@@ -122,7 +122,7 @@ impl Drift {
             if binary.is_kubernetes() && configured.minor() != running.minor() {
                 self.unfixable.push(format!(
                     "its kubelet is {running} and {origin} is {configured}; that upgrade needs \
-                     a drain, so --fix-drift does not make it"
+                     a drain, so --fix-drift does not make it; `muster upgrade` does"
                 ));
                 continue;
             }

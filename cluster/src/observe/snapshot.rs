@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use anyhow::Result;
-use muster_cluster_api::{Addons, List, Node};
+use muster_cluster_api::{Addons, List, Node, Version};
 use muster_cluster_node::cluster::ClusterSpec;
 use muster_cluster_node::host::ObservedHost;
 use muster_cluster_node::layout::{self, Peer};
@@ -111,6 +111,12 @@ impl<'a> Snapshot<'a> {
             };
         }
         Ok(self)
+    }
+
+    /// The cluster as it will be at `version`, from which nodes' binaries and files are then planned.
+    pub fn with_version(mut self, version: Version) -> Self {
+        self.cluster.spec.version = version;
+        self
     }
 
     /// Reads again which hosts `remove` took out.

@@ -10,6 +10,12 @@ use super::impact::Impact;
 pub trait Change: Sync {
     fn target(&self) -> Target;
 
+    /// Checks that the cluster can do without the host now. It is called just before the host's turn,
+    /// and an error ends the rollout with the host untouched.
+    async fn check_ready(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Makes the change. It must be safe to repeat, and to call when an earlier run has done all or
     /// part of it.
     async fn apply(&self) -> Result<(), Stopped>;

@@ -47,6 +47,8 @@ pub struct Rollout<'a> {
 struct Pending<'c, C> {
     change: &'c C,
     target: Target,
+    /// The Node as it was when the rollout began.
+    node: Option<Node>,
     status: NodeStatus,
     also_evict: Vec<String>,
 }
@@ -59,6 +61,9 @@ impl Rollout<'_> {
             return Ok(RolloutOutcome::Done);
         }
         let mut pending = self.sorted_pending(changes).await?;
+        for node in pending.iter().filter_map(|entry| entry.node.as_ref()) {
+            self.abandon_unfinished_drain(node).await?;
+        }
         let mut outcome = self.refuse_impossible_drains(&mut pending).await?;
         let mut budget_wait = None;
         for number in 1.. {
@@ -83,6 +88,39 @@ impl Rollout<'_> {
         Ok(outcome)
     }
 
+    /// The names of the hosts in the order in which [`Self::run`] would change them now.
+    pub async fn order<C: Change>(&self, changes: &[C]) -> Result<Vec<String>> {
+        let pending = self.sorted_pending(changes).await?;
+        Ok(pending.into_iter().map(|entry| entry.target.host.name).collect())
+    }
+
+    /// Warns of each node that could not be drained as things are. It changes nothing.
+    pub async fn warn_of_blocked_drains<C: Change>(&self, changes: &[C]) -> Result<()> {
+        let pending = self.sorted_pending(changes).await?;
+        for (entry, decision) in self.decide_drains(&pending).await? {
+            if let Decision::Refuse(reason) | Decision::Wait(reason) = decision {
+                entry.target.host.warn(format!("as things are, it cannot be drained: {reason}"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Decides for each node that needs a drain as if it were the first.
+    async fn decide_drains<'p, 'c, C: Change>(
+        &self,
+        pending: &'p VecDeque<Pending<'c, C>>,
+    ) -> Result<Vec<(&'p Pending<'c, C>, Decision)>> {
+        let draining = Vec::from_iter(pending.iter().filter(|entry| entry.target.impact.drains()));
+        if draining.is_empty() {
+            return Ok(Vec::new());
+        }
+        let budgets = self.budgets().await?;
+        let decide = async |entry: &'p Pending<'c, C>| {
+            Ok((entry, self.offer(&mut self.batch(budgets.clone()), entry).await?))
+        };
+        self.run.for_each(draining, decide).await.into_iter().collect()
+    }
+
     async fn sorted_pending<'c, C: Change>(
         &self,
         changes: &'c [C],
@@ -103,13 +141,16 @@ impl Rollout<'_> {
                     || target.role == Role::Worker && node.is_some_and(|node| !node.ready),
                 is_resumed: is_unfinished(node, self.command)?,
             };
-            if let Some(node) = node {
-                self.abandon_unfinished_drain(node).await?;
-            }
             if nodes.is_some() && node.is_none() {
                 target.node = None;
             }
-            pending.push(Pending { change, target, status, also_evict: Vec::new() });
+            pending.push(Pending {
+                change,
+                target,
+                node: node.cloned(),
+                status,
+                also_evict: Vec::new(),
+            });
         }
         pending.sort_by_key(|entry| entry.status.rank());
         Ok(pending.into())
@@ -163,17 +204,9 @@ impl Rollout<'_> {
         &self,
         pending: &mut VecDeque<Pending<'_, C>>,
     ) -> Result<RolloutOutcome> {
-        let draining = Vec::from_iter(pending.iter().filter(|entry| entry.target.impact.drains()));
-        if draining.is_empty() {
-            return Ok(RolloutOutcome::Done);
-        }
-        let budgets = self.budgets().await?;
-        let decide = async |entry: &&Pending<'_, C>| {
-            self.offer(&mut self.batch(budgets.clone()), entry).await
-        };
         let mut refused = Vec::new();
-        for (entry, decision) in draining.iter().zip(self.run.for_each(&draining, decide).await) {
-            if let Decision::Refuse(reason) = decision? {
+        for (entry, decision) in self.decide_drains(pending).await? {
+            if let Decision::Refuse(reason) = decision {
                 refuse(&entry.target.host, &reason);
                 refused.push(entry.target.host.name.clone());
             }
@@ -254,9 +287,13 @@ impl Rollout<'_> {
     }
 
     async fn change_node<C: Change>(&self, entry: &Pending<'_, C>) -> RolloutOutcome {
-        let Pending { change, target, status, also_evict } = entry;
+        let Pending { change, target, status, also_evict, .. } = entry;
         let Target { host, node, impact, .. } = target;
         let _kept_open = host.connection.keep_open();
+        if let Err(error) = change.check_ready().await {
+            refuse(host, &format!("{error:#}"));
+            return RolloutOutcome::Failed;
+        }
         if let (Some(api), Some(node)) = (self.api, node) {
             let update = NodeUpdate {
                 run: self.run,

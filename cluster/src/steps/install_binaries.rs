@@ -8,7 +8,7 @@ use muster_runner::Stopped;
 use muster_tasks::{Changes, Permit, Unreachable};
 
 use super::context::StepContext;
-use crate::binaries::{self, DownloadSettings, Source, SourceInputs};
+use crate::binaries::{self, Destination, DownloadSettings, Source, SourceInputs};
 use crate::observe::Worker;
 
 pub struct BinaryPlan {
@@ -81,16 +81,35 @@ pub async fn install_binaries(
     worker: &Worker,
     plan: &BinaryPlan,
 ) -> Result<(), Stopped> {
+    obtain(context, worker, plan, ("install binaries", Destination::InUse)).await
+}
+
+/// Fetches and verifies the binaries for an upgrade, and keeps them beside those in use.
+pub async fn stage_binaries(
+    context: StepContext<'_>,
+    worker: &Worker,
+    plan: &BinaryPlan,
+) -> Result<(), Stopped> {
+    obtain(context, worker, plan, ("stage binaries", Destination::Staged)).await
+}
+
+async fn obtain(
+    context: StepContext<'_>,
+    worker: &Worker,
+    plan: &BinaryPlan,
+    (task, destination): (&str, Destination),
+) -> Result<(), Stopped> {
     let work = async {
         match context.run.gate().pass() {
             _ if plan.sources.is_empty() => {}
-            Some(permit) => fetch(context, worker, plan, permit, true).await?,
+            Some(permit) => fetch(context, worker, plan, permit, destination).await?,
             None => check_urls(context, worker, plan).await?,
         }
-        let summaries = plan.sources.iter().map(Source::summary).collect();
+        let verb = if destination == Destination::Staged { "fetch" } else { "install" };
+        let summaries = plan.sources.iter().map(|source| source.summary_as(verb)).collect();
         Ok(((), Changes { summaries, files: Vec::new() }))
     };
-    worker.host.task("install binaries", work).await
+    worker.host.task(task, work).await
 }
 
 async fn check_urls(context: StepContext<'_>, worker: &Worker, plan: &BinaryPlan) -> Result<()> {
@@ -114,7 +133,10 @@ pub async fn try_downloads(
     let Some(permit) = context.run.gate().pass() else { return Ok(()) };
     worker
         .host
-        .read_only_task("try the downloads", fetch(context, worker, plan, permit, false))
+        .read_only_task(
+            "try the downloads",
+            fetch(context, worker, plan, permit, Destination::Nowhere),
+        )
         .await
 }
 
@@ -123,7 +145,7 @@ async fn fetch(
     worker: &Worker,
     plan: &BinaryPlan,
     permit: Permit,
-    should_install: bool,
+    destination: Destination,
 ) -> Result<()> {
     let downloads = (context.download_cache, &plan.download_settings);
     let kubernetes = context.snapshot.cluster.spec.version;
@@ -134,7 +156,7 @@ async fn fetch(
         &plan.bin_dir,
         downloads,
         kubernetes,
-        should_install,
+        destination,
     )
     .await
 }

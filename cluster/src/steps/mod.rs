@@ -3,6 +3,7 @@
 mod admit;
 mod apply_blueprint;
 mod approve_requests;
+mod await_control_plane;
 mod await_detached_volumes;
 mod await_pods;
 mod await_proxy;
@@ -21,13 +22,18 @@ mod join;
 mod join_directly;
 mod label_node;
 mod openyurt;
+mod pull_image;
 mod pull_pause_image;
+mod reboot;
 mod reset;
 mod restart_containerd;
+mod restart_service;
+mod snapshot_etcd;
 
 pub use self::admit::admit;
 pub use self::apply_blueprint::{apply_blueprint, apply_step};
 pub use self::approve_requests::{approve_serving_certificate, has_serving_certificate};
+pub use self::await_control_plane::{await_control_plane, control_plane_settles};
 pub use self::await_detached_volumes::await_detached_volumes;
 pub use self::await_pods::Checks;
 pub use self::await_proxy::{await_new_proxy, await_proxy};
@@ -39,11 +45,17 @@ pub use self::confirm_kubelet_access::{FIREWALL_REMEDY, KubeletAccess, confirm_k
 pub use self::context::StepContext;
 pub use self::delete_certificate_copies::delete_certificate_copies;
 pub use self::drain::{Drain, DrainOptions};
-pub use self::install_binaries::{BinaryPlan, install_binaries, try_downloads};
+pub use self::install_binaries::{BinaryPlan, install_binaries, stage_binaries, try_downloads};
 pub use self::issue_credential::issue_credential;
 pub use self::issue_etcd_certificate::{ClientCertificate, Issuance, issue_etcd_certificate};
 pub use self::join::{JoinRequest, join_cluster};
 pub use self::label_node::label_node;
 pub use self::openyurt::{Conversion, Converter, Progress, roll_back, unlabel_node};
+pub use self::pull_image::{lacks_image, pull_image};
 pub use self::pull_pause_image::pull_pause_image;
+pub use self::reboot::{boot_id, is_this_machine, reboot, reboot_reason};
 pub use self::reset::reset;
+pub use self::restart_service::{
+    CONTAINERD, KUBELET, prepare_containerd_restart, restart_service, write_quietly,
+};
+pub use self::snapshot_etcd::snapshot_etcd;

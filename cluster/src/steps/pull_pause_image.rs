@@ -3,14 +3,11 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
-use muster_cluster_node::containerd::{CRI_FUNCTIONS, SOCKET, image_request};
 use muster_cluster_node::layout::Blueprint;
 use muster_runner::Stopped;
-use muster_tasks::{Command, Permit, Script};
-use percent_encoding::percent_decode_str;
 
 use super::context::StepContext;
+use super::pull_image::pull_image;
 use crate::observe::{Diagnoser, Worker};
 
 /// The image has under a megabyte.
@@ -25,28 +22,9 @@ pub async fn pull_pause_image(
     let work = async {
         let (Some(image), Some(permit)) = (image, context.run.gate().pass()) else { return Ok(()) };
         let diagnoser = Diagnoser::new(&context.snapshot.cluster.api, worker);
-        diagnoser.explain(pull(worker, permit, image).await).await
+        let pulled =
+            pull_image(&worker.host, permit, ("the pause image", image), TIME_FOR_EACH_TRY);
+        diagnoser.explain(pulled.await).await
     };
     worker.host.read_only_task("wait for the pause image", work).await
-}
-
-async fn pull(worker: &Worker, permit: Permit, image: &str) -> Result<()> {
-    let script = Script::new(include_str!("pull_pause_image.sh"))
-        .using(CRI_FUNCTIONS)
-        .var("SOCKET", SOCKET)
-        .var("REQUEST", image_request(image))
-        .var("SECONDS_EACH", TIME_FOR_EACH_TRY.as_secs());
-    let found = worker
-        .host
-        .target
-        .write(permit, Command::from(script).deadline(TIME_FOR_EACH_TRY * 3))
-        .await?;
-    if found.has("error") {
-        let error = found.filled("error").unwrap_or_else(|| "no answer".into());
-        bail!(
-            "pulling the pause image {image} failed: {}",
-            percent_decode_str(&error).decode_utf8_lossy()
-        );
-    }
-    Ok(())
 }

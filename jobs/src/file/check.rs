@@ -62,8 +62,21 @@ impl Job {
         ensure!(earlier.iter().all(|other| other.name != *name), "another job has that name");
         ensure!(!self.inventory.is_empty() || command == Command::Spread, "it has no inventory");
         ensure!(
-            self.playbook.is_some() == (command == Command::Play),
-            "a job has a playbook if its command is play, and only then"
+            self.playbook.is_some() == (command == Command::Play) || command == Command::Maintain,
+            "a job has a playbook if its command is play, and only maintain may have one too"
+        );
+        ensure!(
+            self.hosts.is_some() == (command == Command::Maintain),
+            "a job has hosts, a pattern, if its command is maintain, and only then"
+        );
+        ensure!(
+            self.hosts.as_ref().is_none_or(|pattern| !pattern.starts_with('-')),
+            "hosts must not begin with '-'"
+        );
+        ensure!(
+            self.shards.is_none() || !command.is_rolling(),
+            "{} goes through the nodes in order, so it has no shards",
+            command.name()
         );
         ensure!(self.pools.is_none() || command == Command::Reconcile, "only reconcile has pools");
         ensure!(!self.ask.tags || command == Command::Play, "only play has tags");

@@ -68,6 +68,8 @@ pub enum Command {
     #[serde(rename = "certs renew")]
     CertsRenew,
     Spread,
+    Upgrade,
+    Maintain,
 }
 
 impl Command {
@@ -79,7 +81,14 @@ impl Command {
             Self::Status => "status",
             Self::CertsRenew => "certs renew",
             Self::Spread => "spread",
+            Self::Upgrade => "upgrade",
+            Self::Maintain => "maintain",
         }
+    }
+
+    /// Whether it drains nodes in turn, and asks first unless it is given `--yes`.
+    pub fn is_rolling(self) -> bool {
+        matches!(self, Self::Upgrade | Self::Maintain)
     }
 }
 
@@ -94,6 +103,8 @@ pub struct Job {
     #[serde(default, deserialize_with = "one_or_more")]
     pub inventory: Vec<String>,
     pub playbook: Option<String>,
+    /// The pattern of `maintain`.
+    pub hosts: Option<String>,
     pub pools: Option<String>,
     pub limit: Option<String>,
     /// serde skips this value. `resolve` fills it in from a second parse that follows Ansible's
@@ -248,10 +259,10 @@ impl JobsFile {
 }
 
 impl Job {
-    /// Whether runs log diffs. A playbook may edit any file, so a `play` job logs them only if it
+    /// Whether runs log diffs. A playbook may edit any file, so a job with one logs them only if it
     /// sets `diff`.
     pub fn shows_diffs(&self) -> bool {
-        self.diff.unwrap_or(self.command != Command::Play)
+        self.diff.unwrap_or(self.playbook.is_none())
     }
 
     fn resolve(&mut self, folder: &Path, zone: Option<&str>, vars: Option<&Node>) -> Result<()> {

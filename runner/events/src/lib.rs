@@ -150,6 +150,10 @@ pub enum Kind {
         total: Option<u64>,
     },
     TaskFinished(TaskResult),
+    /// Something that the operator should know, and that is no problem.
+    Note {
+        message: String,
+    },
     Warning {
         host: Option<String>,
         message: String,
@@ -367,6 +371,7 @@ impl Kind {
             | Kind::Transfer { file: text, .. }
             | Kind::ClusterFound { endpoint: text, .. }
             | Kind::Waiting { reason: text, .. }
+            | Kind::Note { message: text }
             | Kind::Warning { message: text, .. }
             | Kind::Error { message: text } => rewrite(text),
             Kind::MirrorListed { items, .. } => {

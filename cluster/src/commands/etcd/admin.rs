@@ -8,13 +8,14 @@ use muster_cluster_node::cluster::share_an_authority;
 use muster_cluster_node::settings::Read;
 use muster_cluster_node::view::ClusterView;
 use muster_runner::{Host, Stopped};
-use muster_tasks::{Command, Permit, Script};
+use muster_tasks::{Permit, Script};
 use serde::Deserialize;
 use url::Url;
 
 use crate::fleet::query_hosts;
 use crate::observe::Snapshot;
-use crate::observe::etcd::{Etcd, Instance, examine_instance, has_events_service, member_script};
+use crate::observe::etcd::{Etcd, Instance, etcdctl_script, examine_instance, has_events_service};
+use crate::steps::snapshot_etcd;
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
@@ -136,7 +137,7 @@ impl EtcdAdmins {
 
 impl EtcdAdmin {
     pub fn script(&self, body: &'static str, timeout_seconds: u32) -> Script {
-        member_script(self.instance, body, include_str!("etcdctl.sh"), timeout_seconds)
+        etcdctl_script(self.instance, body, timeout_seconds)
     }
 
     /// Checks that `host` runs a healthy member of this instance.
@@ -193,15 +194,7 @@ impl EtcdAdmin {
     }
 
     pub async fn snapshot(&self) -> Result<(), Stopped> {
-        const SAVE: &str = r#"umask 077; folder=/var/backups/$UNIT-$(date +%Y-%m-%d_%H:%M:%S)
-            mkdir -p "$folder" && etcdctl_at "$local_url" snapshot save "$folder/snapshot.db" >&2"#;
-        let host = &self.etcd.host;
-        let save = async |permit| {
-            let command = Command::from(self.script(SAVE, 600)).deadline(Duration::from_secs(660));
-            host.target.write(permit, command).await.map(drop)
-        };
-        let summary = format!("save the data of {} under /var/backups", self.instance.name());
-        host.change("take a snapshot", vec![summary], save).await
+        snapshot_etcd(&self.etcd.host, self.instance).await
     }
 }
 

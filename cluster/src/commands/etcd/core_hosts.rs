@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use muster_runner::Host;
 
 use super::endpoints::await_interrupted_restarts;
 use crate::observe::Snapshot;
@@ -16,18 +15,8 @@ pub(super) async fn with_core_hosts_locked(
     ready_timeout: Duration,
     work: impl AsyncFnOnce(&Snapshot<'_>) -> Result<()>,
 ) -> Result<()> {
-    let core_hosts = reachable_core_hosts(session).await?;
+    let core_hosts = session.reachable_core_hosts().await?;
     await_interrupted_restarts(&core_hosts, ready_timeout).await;
     let snapshot = session.snapshot().await?;
     session.locked_on_hosts(Some(&snapshot.cluster), core_hosts, work(&snapshot)).await
-}
-
-async fn reachable_core_hosts(session: &Session<'_>) -> Result<Vec<Host>> {
-    let hosts =
-        session.fleet.hosts(session.run, &session.fleet.control_plane, &session.fleet.etcd)?;
-    let connected = session
-        .run
-        .for_each(hosts, async |host| host.connect(Duration::ZERO).await.ok().map(|()| host))
-        .await;
-    Ok(connected.into_iter().flatten().collect())
 }

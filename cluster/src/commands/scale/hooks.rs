@@ -3,8 +3,8 @@
 use anyhow::Result;
 use muster_runner::Run;
 
-use super::options::Hook;
 use super::plan::Plan;
+use crate::hook::Hook;
 
 /// Runs `hook` on the workers that are joining. Returns `plans` without those of the hosts on
 /// which it failed.

@@ -32,7 +32,7 @@ use muster_tasks::certs::Certificate;
 use self::context::Scale;
 use self::fix_drift::fix_drift;
 use self::hooks::run_hook;
-pub use self::options::{Hook, ScaleOptions};
+pub use self::options::ScaleOptions;
 use self::pass::Pass;
 use self::plan::{Join, Plan};
 use self::preflight::preflight;

@@ -1,11 +1,8 @@
 //! The options of `muster scale`.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
-use anyhow::Result;
-use futures::future::LocalBoxFuture;
-
+use crate::hook::Hook;
 use crate::rollout::RolloutOptions;
 use crate::session::Access;
 
@@ -24,8 +21,3 @@ pub struct ScaleOptions {
     pub pre_join: Option<Hook>,
     pub post_join: Option<Hook>,
 }
-
-/// A hook runs on the hosts with the given names, and returns the names of those on which it
-/// failed.
-pub type Hook =
-    Box<dyn Fn(Vec<String>) -> LocalBoxFuture<'static, Result<BTreeSet<String>>> + Send + Sync>;

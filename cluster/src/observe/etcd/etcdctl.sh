@@ -1,9 +1,14 @@
 # shellcheck shell=sh disable=SC2154 # it follows running.sh
 # Defines etcdctl_at, which runs etcdctl against an endpoint with the local member's certificate.
-grep -q "/$UNIT.service" "$process/cgroup" || fail "its etcd is not the unit $UNIT.service"
 binary=$(readlink "$process/exe")
 binary=${binary% (deleted)}
-PATH=${binary%/*}:$PATH
+if grep -q "/$UNIT.service" "$process/cgroup"; then
+  PATH=${binary%/*}:$PATH
+else
+  # kubeadm's static pod has etcdctl in its image, and its certificates at the host's own paths.
+  [ -f /etc/kubernetes/manifests/etcd.yaml ] || fail "its etcd is not the unit $UNIT.service"
+  PATH=$process/root${binary%/*}:$PATH
+fi
 has etcdctl || fail "it has no etcdctl"
 etcdctl_at() {
   endpoint=$1

@@ -44,9 +44,21 @@ pub fn member_script(
         .var("TIMEOUT", timeout_seconds)
 }
 
+/// Like [`member_script`], with the function `etcdctl_at`.
+pub fn etcdctl_script(instance: Instance, body: &'static str, timeout_seconds: u32) -> Script {
+    member_script(instance, body, include_str!("etcdctl.sh"), timeout_seconds)
+}
+
 /// Lists etcd's members with their health. If no member can provide the list, returns an entry for
 /// each host in the group `etcd`, with that host's error.
 pub async fn members(snapshot: &Snapshot<'_>) -> Result<Vec<EtcdMember>> {
+    Ok(members_by_instance(snapshot).await?.into_iter().flat_map(|(_, members)| members).collect())
+}
+
+/// Like [`members`], with the main etcd's and those of the etcd for events apart.
+pub async fn members_by_instance(
+    snapshot: &Snapshot<'_>,
+) -> Result<Vec<(Instance, Vec<EtcdMember>)>> {
     let hosts =
         snapshot.fleet.hosts(snapshot.run, &snapshot.fleet.etcd, &snapshot.fleet.control_plane)?;
     let mut failed = Vec::new();
@@ -54,8 +66,10 @@ pub async fn members(snapshot: &Snapshot<'_>) -> Result<Vec<EtcdMember>> {
     for (host, result) in query_hosts(&hosts, list_main, |_| true, Duration::ZERO).await {
         match result {
             Ok(members) => {
-                let mut all = with_health(host, Instance::Main, members).await?;
-                all.extend(events_members(snapshot, host).await?);
+                let main = with_health(host, Instance::Main, members).await?;
+                let events = events_members(snapshot, host).await?;
+                let mut all = vec![(Instance::Main, main), (Instance::Events, events)];
+                all.retain(|(_, members)| !members.is_empty());
                 return Ok(all);
             }
             Err(error)
@@ -71,7 +85,7 @@ pub async fn members(snapshot: &Snapshot<'_>) -> Result<Vec<EtcdMember>> {
             Err(_) => {}
         }
     }
-    Ok(failed)
+    Ok(vec![(Instance::Main, failed)])
 }
 
 /// Lists the members of the etcd for events. The list is empty unless `host` is set up to run it.

@@ -102,7 +102,7 @@ impl Hub {
                     bin_dir,
                     (converter.download_cache, fetching),
                     cluster.spec.version,
-                    true,
+                    binaries::Destination::InUse,
                 )
                 .await
             };

@@ -49,8 +49,9 @@ if [ -e $UNITS/yurthub.service ] || [ -e /etc/kubernetes/manifests/yurthub.yaml 
   delete_folder /etc/kubernetes/cache
 fi
 rm -f $UNITS/yurthub.service $UNITS/yurthub.service.d/10-yurthub.conf $UNITS/kubelet.service.d/20-muster-direct.conf \
-  $UNITS/kubelet.service.d/90-muster-yurthub.conf /etc/kubernetes/manifests/yurthub.yaml \
-  /etc/kubernetes/manifests/kube-proxy.manifest
+  $UNITS/kubelet.service.d/30-muster-binary.conf $UNITS/kubelet.service.d/90-muster-yurthub.conf \
+  /etc/kubernetes/manifests/yurthub.yaml /etc/kubernetes/manifests/kube-proxy.manifest
+rm -rf "$BIN_DIR/.muster-upgrade-1"
 for name in kubelet kubeadm crictl calicoctl cilium; do delete_unless_host_owns "$BIN_DIR/$name"; done
 delete_unless_host_owns /etc/crictl.yaml
 rm -f $UNITS/kubelet.service $UNITS/kubelet.service.d/10-kubeadm.conf /etc/sysctl.d/99-zz-muster.conf \

@@ -2,7 +2,7 @@
 import { api, badge, count, empty, h, poll, relativeTime, render, table } from './common.js';
 
 const NO_CLUSTERS =
-  'Nodes are shown for the inventory of any scale, status, reconcile or certs renew job.';
+  'Nodes are shown for the inventory of any job but play and spread.';
 
 function daysLeft({ days_left: days }) {
   const soonClass = days < 30 ? 'soon' : '';

@@ -14,13 +14,13 @@ use muster_tasks::modules::{File, Guarded, Sysctls};
 use muster_tasks::{Command, Script};
 use parking_lot::Mutex;
 
-use super::repair::{CONTAINERD, DriftRepair, KUBELET};
+use super::repair::DriftRepair;
 use crate::observe::Worker;
 use crate::rollout::{Change, Rollback, Target};
 use crate::steps::{
-    StepContext, apply_blueprint, apply_step, approve_serving_certificate, await_new_proxy,
-    await_proxy, await_ready, claim, has_serving_certificate, install_binaries, label_node,
-    release,
+    CONTAINERD, KUBELET, StepContext, apply_blueprint, apply_step, approve_serving_certificate,
+    await_new_proxy, await_proxy, await_ready, claim, has_serving_certificate, install_binaries,
+    label_node, prepare_containerd_restart, release, restart_service, write_quietly,
 };
 
 pub struct Fix<'a> {
@@ -65,11 +65,7 @@ impl<'a> Fix<'a> {
         if self.ends_containers() {
             self.stop_containers(spec).await?;
         } else if repair.impact.changes_runtime {
-            self.write(
-                "prepare for containerd's restart",
-                Script::new(include_str!("own_cgroups.sh")),
-            )
-            .await?;
+            prepare_containerd_restart(host).await?;
         }
 
         let mut restarted = apply_blueprint(blueprint, host, JoinStage::Start).await?;
@@ -77,7 +73,7 @@ impl<'a> Fix<'a> {
         let new_containerd =
             repair.binary_plan.as_ref().and_then(|plan| plan.version_of(Binary::Containerd));
         if new_containerd.is_some() && !restarted.contains(&CONTAINERD) {
-            apply_step(&restart("restart containerd", CONTAINERD), host).await?;
+            restart_service(host, "restart containerd", CONTAINERD).await?;
             restarted = vec![CONTAINERD];
         }
         await_proxy(context, worker, &spec.route).await?;
@@ -86,7 +82,7 @@ impl<'a> Fix<'a> {
         // to the cluster at once.
         let kubelet_must_restart = restarted.contains(&CONTAINERD) || repair.binary_plan.is_some();
         if kubelet_must_restart && !restarted.contains(&KUBELET) {
-            apply_step(&restart("restart the kubelet", KUBELET), host).await?;
+            restart_service(host, "restart the kubelet", KUBELET).await?;
         }
         let kubelet_restarted = kubelet_must_restart || restarted.contains(&KUBELET);
         await_ready(context, worker, kubelet_restarted).await?;
@@ -143,15 +139,7 @@ impl<'a> Fix<'a> {
             .map_err(|error| host.fail(TASK, &error, Duration::ZERO))?;
         let script =
             Script::new(include_str!("old_binaries.sh")).var("BIN_DIR", bin_dir).var("STEP", step);
-        self.write(TASK, script).await
-    }
-
-    /// Runs a script that is worth reporting only if it fails.
-    async fn write(&self, task: &str, script: Script) -> Result<(), Stopped> {
-        let host = &self.worker.host;
-        let Some(permit) = host.run.gate().pass() else { return Ok(()) };
-        let written = host.target.write(permit, script).await;
-        written.map(drop).map_err(|error| host.fail(task, &error, Duration::ZERO))
+        write_quietly(host, TASK, script).await
     }
 
     /// Restores the files that the survey read, and restarts what the repair may have restarted.
@@ -172,7 +160,7 @@ impl<'a> Fix<'a> {
         }
         apply_step(&step, host).await?;
         if impact.restarts_kubelet {
-            apply_step(&restart("restart the kubelet", KUBELET), host).await?;
+            restart_service(host, "restart the kubelet", KUBELET).await?;
         }
         Ok(())
     }
@@ -244,10 +232,4 @@ impl Change for Fix<'_> {
         }
         release(self.context, self.worker, false).await
     }
-}
-
-fn restart(task: &'static str, unit: &'static str) -> Step {
-    let mut step = Step::new(JoinStage::Ready, task);
-    step.running(unit, &[]).restarted();
-    step
 }

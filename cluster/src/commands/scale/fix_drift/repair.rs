@@ -10,10 +10,7 @@ use muster_cluster_node::survival;
 use super::running::Running;
 use crate::observe::{Drift, Worker, read_binaries, units_to_restart};
 use crate::rollout::Impact;
-use crate::steps::{BinaryPlan, StepContext};
-
-pub(super) const CONTAINERD: &str = "containerd.service";
-pub(super) const KUBELET: &str = "kubelet.service";
+use crate::steps::{BinaryPlan, CONTAINERD, KUBELET, StepContext};
 
 pub struct DriftRepair {
     pub(super) labels_and_taints: LabelTaintDiff,

@@ -1,0 +1,70 @@
+//! Whether etcd and the API would stay up without one host.
+
+use anyhow::{Result, ensure};
+use muster_runner::Host;
+
+use super::control_plane::check_api_server;
+use super::etcd::{examine_instance, members_by_instance};
+use super::snapshot::Snapshot;
+use crate::fleet::{GRACE, query_hosts};
+
+/// Why the cluster would be down while a host is.
+pub enum Outage {
+    /// Other hosts are unhealthy. Repairing them would avoid it.
+    WhileDegraded(String),
+    /// The cluster has too few hosts ever to do without this one.
+    Unavoidable(String),
+}
+
+/// Fails unless every member of etcd is healthy.
+pub async fn check_etcd(snapshot: &Snapshot<'_>) -> Result<()> {
+    let mut unhealthy = String::new();
+    for member in members_by_instance(snapshot).await?.into_iter().flat_map(|(_, all)| all) {
+        if !member.healthy && !member.learner {
+            unhealthy += &format!("\n{}: {}", member.name, member.detail.unwrap_or_default());
+        }
+    }
+    ensure!(
+        unhealthy.is_empty(),
+        "etcd is not healthy, or its hosts are not in the group etcd:{unhealthy}"
+    );
+    Ok(())
+}
+
+pub async fn outage_without(snapshot: &Snapshot<'_>, host: &Host) -> Result<Option<Outage>> {
+    let mut unavoidable = None;
+    for (instance, mut voters) in members_by_instance(snapshot).await? {
+        if examine_instance(host, instance).await.is_err() {
+            // It runs no healthy member, so etcd is doing without it already.
+            continue;
+        }
+        voters.retain(|member| !member.learner);
+        let name = instance.name();
+        let count = voters.len();
+        let unhealthy = voters.iter().filter(|member| !member.healthy);
+        let unhealthy = Vec::from_iter(unhealthy.map(|member| member.name.as_str()));
+        if count.saturating_sub(unhealthy.len() + 1) > count / 2 {
+            continue;
+        }
+        if !unhealthy.is_empty() {
+            return Ok(Some(Outage::WhileDegraded(format!(
+                "without it {name} would have no quorum, because of {count} members these are not \
+                 healthy: {}",
+                unhealthy.join(", ")
+            ))));
+        }
+        let members = if count == 1 { "one member" } else { "two members" };
+        unavoidable = Some(format!("{name} has only {members}, and no quorum without it"));
+    }
+    if snapshot.fleet.control_plane.contains(&host.name) {
+        let mut others = snapshot.fleet.hosts(snapshot.run, &snapshot.fleet.control_plane, &[])?;
+        others.retain(|other| other.name != host.name);
+        let answers = query_hosts(&others, check_api_server, |()| true, GRACE).await;
+        if others.is_empty() {
+            unavoidable = Some("it runs the only API server".into());
+        } else if answers.iter().all(|(_, answer)| answer.is_err()) {
+            return Ok(Some(Outage::WhileDegraded("no other API server is healthy".into())));
+        }
+    }
+    Ok(unavoidable.map(Outage::Unavoidable))
+}
