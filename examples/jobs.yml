@@ -14,6 +14,18 @@ jobs:
     inventory: home-lab/inventory.ini
     schedule: "0 3 * * MON"
     on_success: report
+  # It has no schedule: raise kube_version in the inventory, and then launch it.
+  - name: upgrade-kubernetes
+    command: upgrade
+    inventory: home-lab/inventory.ini
+    ask: {limit: true}
+  # With `playbook: FILE`, each host is patched before its reboot.
+  - name: reboot-workers
+    command: maintain
+    inventory: home-lab/inventory.ini
+    hosts: kube_node
+    args: [--reboot=if-needed]
+    schedule: "0 4 * * SUN"
   - name: report
     command: status
     inventory: home-lab/inventory.ini
