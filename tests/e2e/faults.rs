@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use crate::support::{Running, Site, WITH_CERTIFICATES};
+use crate::support::{Rng, Running, Site, WITH_CERTIFICATES, setting};
 
 const ARGS: [&str; 5] = [
     WITH_CERTIFICATES,
@@ -52,26 +52,6 @@ enum Fault {
     DisconnectControlPlane,
     FullDisk(&'static str),
     TruncatedDownload,
-}
-
-/// SplitMix64, so that a seed always gives the same rounds.
-struct Rng(u64);
-
-impl Rng {
-    fn below(&mut self, limit: usize) -> usize {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        (mixed ^ (mixed >> 31)) as usize % limit
-    }
-
-    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
-        choices[self.below(choices.len())]
-    }
-}
-
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |value| value.parse().unwrap())
 }
 
 #[test]

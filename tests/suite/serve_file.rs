@@ -18,6 +18,10 @@ fn a_bad_file_is_an_error_that_names_its_location() {
         (JOBS.replace("site.yml", "gone.yml"), "gone.yml"),
         (JOBS.replace("one", "12"), "more than digits"),
         (JOBS.replace("play\n", "scale\n"), "has a playbook if"),
+        (JOBS.replace("play\n", "maintain\n"), "a job has hosts"),
+        (with_line("hosts: kube_node"), "a job has hosts"),
+        (with_line("hosts: -e").replace("play\n", "maintain\n"), "must not begin with '-'"),
+        (with_line("hosts: all\n    shards: 2").replace("play\n", "maintain\n"), "no shards"),
         (JOBS.to_owned() + &JOBS[6..], "the job one at line 6: another job"),
         (with_line("shedule: '@daily'"), "`shedule`"),
         (with_line("schedule: '* * *'"), "the job one at line 2: its schedule"),
@@ -145,6 +149,6 @@ fn the_example_is_served() {
     let text = std::fs::read_to_string(example).unwrap().replace("schedule:", "description:");
     server.write("jobs.yml", &text.replace("home-lab/", &example.replace("jobs.yml", "home-lab/")));
     server.start(&[]);
-    assert_eq!(server.get("job_templates/")["count"], 3);
+    assert_eq!(server.get("job_templates/")["count"], 5);
     assert_eq!(server.muster(&format!("serve --render kubernetes --jobs {example}")).0, 0);
 }

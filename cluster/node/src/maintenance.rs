@@ -12,6 +12,8 @@ const EXPIRES_AFTER_SECONDS: i64 = 7 * 24 * 60 * 60;
 pub enum Stage {
     #[default]
     Due,
+    /// Its playbook has begun, and has not succeeded.
+    Started,
     /// Its playbook has succeeded, and it is to reboot. It has not yet, while it has this boot id.
     Rebooting(String),
     /// Its playbook has succeeded, and it has rebooted or need not. It has yet to be found healthy.
@@ -39,6 +41,11 @@ impl Maintenance {
         }
         let is_open = |host| record.hosts.get(host).is_some_and(|stage| *stage != Stage::Closed);
         let is_resumed = hosts.iter().any(is_open);
+        if !is_resumed && hosts.iter().any(|host| record.hosts.contains_key(host)) {
+            // The next maintenance has begun. A host that the last one never reached must not make a
+            // later run look like its continuation.
+            record.hosts.retain(|_, stage| matches!(stage, Stage::Rebooting(_) | Stage::Changed));
+        }
         for host in hosts {
             if !is_resumed || !record.hosts.contains_key(host) {
                 record.hosts.insert(host.clone(), Stage::Due);
@@ -101,17 +108,19 @@ mod tests {
         let mut record = failed_at_w2();
         assert!(!record.close(&names("w1 w3")));
         assert_eq!(due(&record, "w1 w3", 60), "w1 w3");
+        let mut next = Maintenance::begin(Some(record), &names("w1 w3"), 60);
+        assert!(next.close(&names("w1 w3")));
     }
 
     #[test]
     fn version_1_of_the_record_is_readable() {
         let text = r#"{"hosts":{"a":"due","b":{"rebooting":"id"},"c":"changed","d":"done",
-            "e":"closed"},"updated":5,"version":1}"#;
+            "e":"closed","f":"started"},"updated":5,"version":1}"#;
         let record: Maintenance = from_record(text).unwrap();
         let rebooting = Stage::Rebooting("id".into());
         assert_eq!(
             Vec::from_iter(record.hosts.into_values()),
-            [Stage::Due, rebooting, Stage::Changed, Stage::Done, Stage::Closed]
+            [Stage::Due, rebooting, Stage::Changed, Stage::Done, Stage::Closed, Stage::Started]
         );
     }
 }

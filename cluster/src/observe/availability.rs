@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use muster_runner::Host;
 
 use super::control_plane::check_api_server;
-use super::etcd::{examine_instance, members_by_instance};
+use super::etcd::{members_by_instance, own_client_urls};
 use super::snapshot::Snapshot;
 use crate::fleet::{GRACE, query_hosts};
 
@@ -34,11 +34,13 @@ pub async fn check_etcd(snapshot: &Snapshot<'_>) -> Result<()> {
 pub async fn outage_without(snapshot: &Snapshot<'_>, host: &Host) -> Result<Option<Outage>> {
     let mut unavoidable = None;
     for (instance, mut voters) in members_by_instance(snapshot).await? {
-        if examine_instance(host, instance).await.is_err() {
-            // It runs no healthy member, so etcd is doing without it already.
+        let Some(own_urls) = own_client_urls(host, instance).await? else { continue };
+        voters.retain(|member| !member.learner);
+        let is_own = |url: &Option<String>| url.as_ref().is_some_and(|url| own_urls.contains(url));
+        if voters.iter().any(|member| !member.healthy && is_own(&member.client_url)) {
+            // etcd is doing without this member already.
             continue;
         }
-        voters.retain(|member| !member.learner);
         let name = instance.name();
         let count = voters.len();
         let unhealthy = voters.iter().filter(|member| !member.healthy);

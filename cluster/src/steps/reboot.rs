@@ -38,7 +38,7 @@ pub async fn reboot(host: &Host, old_boot_id: &str, time_limit: Duration) -> Res
         Ok(())
     };
     let work = async |permit| {
-        let request = host.target.write(permit, Script::new("systemctl reboot"));
+        let request = host.target.write(permit, Script::new(include_str!("reboot.sh")));
         match timeout(TIME_FOR_EACH_TRY, request).await {
             Ok(Err(error)) if !error.is::<Unreachable>() => Err(error),
             _ => until(host, time_limit, "it to reboot (--reboot-timeout)", has_rebooted).await,

@@ -45,7 +45,8 @@ impl Lab {
         lab
     }
 
-    /// A new instance with a control plane. `cluster` holds the arguments of `lab cluster`.
+    /// A new instance with a control plane. `cluster` holds the arguments of `lab cluster`, and
+    /// may hold `LAB_KUBE=RELEASE`.
     pub fn with_cluster(name: &str, cluster: &[&str]) -> Self {
         let mut lab = Self::empty(name);
         lab.is_kubespray = cluster.contains(&"kubespray");
@@ -54,7 +55,14 @@ impl Lab {
         let hosts = [cluster[0]].into_iter().chain(etcd).flat_map(|hosts| hosts.split(','));
         lab.run(&Vec::from_iter(["up"].into_iter().chain(hosts)));
         lab.run(&["serve"]);
-        lab.run(&[&["cluster"], cluster].concat());
+        let release = cluster.iter().find_map(|option| option.strip_prefix("LAB_KUBE="));
+        let mut arguments = [&["cluster"], cluster].concat();
+        arguments.retain(|argument| !argument.starts_with("LAB_KUBE="));
+        let mut command = lab.command(&arguments);
+        succeeded(
+            "cluster",
+            command.envs(release.map(|release| ("LAB_KUBE", release))).output().unwrap(),
+        );
         lab
     }
 
@@ -145,6 +153,11 @@ impl Lab {
     pub fn node(&self, name: &str) -> Option<Value> {
         serde_json::from_str(&self.kubectl(&format!("get node {name} --ignore-not-found -o json")))
             .ok()
+    }
+
+    /// The version that a Node's kubelet reports, with its `v`.
+    pub fn kubelet_of(&self, name: &str) -> String {
+        self.kubectl(&format!("get node {name} -o jsonpath={{.status.nodeInfo.kubeletVersion}}"))
     }
 
     pub fn is_ready(&self, name: &str) -> bool {

@@ -3,6 +3,7 @@ mod browser;
 mod guarded;
 mod lab;
 mod outcome;
+mod random;
 mod site;
 mod terminal;
 mod workloads;
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 pub use browser::Browser;
 pub use lab::{BRIDGE, Lab};
 pub use outcome::{Outcome, Running};
+pub use random::{Rng, setting};
 pub use site::Site;
 
 /// Makes every worker need an etcd certificate.

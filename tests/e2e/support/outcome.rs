@@ -54,6 +54,14 @@ impl Running {
         assert!(started, "'{name}' never started:\n{}", self.seen.join("\n"));
     }
 
+    /// Reads events until a phase starts whose name ends in `end`.
+    #[track_caller]
+    pub fn until_phase_ending(&mut self, end: &str) {
+        let started = self
+            .until(|event| matches!(event, Kind::PhaseStarted { phase } if phase.ends_with(end)));
+        assert!(started, "no phase ends in '{end}':\n{}", self.seen.join("\n"));
+    }
+
     pub fn signal(&self, signal: &str) {
         assert!(
             Command::new("kill")

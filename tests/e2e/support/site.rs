@@ -154,10 +154,16 @@ impl Site {
     }
 
     fn write_inventory(&self) {
+        self.write_inventory_for("");
+    }
+
+    /// Writes an inventory that asks for a release of Kubernetes. If that is empty, it is the
+    /// cluster's.
+    pub fn write_inventory_for(&self, release: &str) {
         let folder = self.file("").to_string_lossy().into_owned();
-        self.run(&Vec::from_iter(
-            ["inventory", &folder].into_iter().chain(self.is_kubespray.then_some("kubespray")),
-        ));
+        let mut command = self.command(&["inventory", &folder]);
+        command.args(self.is_kubespray.then_some("kubespray")).env("LAB_KUBE", release);
+        assert!(command.status().unwrap().success());
     }
 
     /// Gives a host, blank or joined, the layered settings of `tests/lab/guest/untidy`.
@@ -287,6 +293,7 @@ impl Drop for Site {
         let cleanup = &format!(
             "{delete_objects}; kubectl -n kube-system delete --force lease/muster \
              configmap/muster-joining configmap/muster-removed configmap/muster-ordered \
+             configmap/muster-maintenance \
              $(kubectl -n kube-system get pods -l k8s-app -o name)"
         );
         self.command(&["on", "cp1", cleanup]).output().unwrap();

@@ -57,6 +57,11 @@ impl HostState {
         self.found.has("kubeadm-unfinished")
     }
 
+    /// The manifest of a stacked etcd. It is empty if the host has none.
+    pub fn etcd_manifest(&self) -> String {
+        self.found.text("file etcd")
+    }
+
     pub fn is_staged(&self, binary: Binary, version: Version) -> bool {
         let main_file = format!("{}-{version}/{}", binary.name(), binary.main_file());
         self.found.words("staged").contains(&main_file)

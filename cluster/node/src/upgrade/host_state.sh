@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-for component; do
+for component in "$@" etcd; do
   manifest=/etc/kubernetes/manifests/$component.yaml
   [ ! -f "$manifest" ] || { field "file $component"; cat "$manifest"; }
 done

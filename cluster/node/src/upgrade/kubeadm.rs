@@ -1,7 +1,7 @@
 //! The arguments of `kubeadm upgrade`.
 
 use anyhow::Result;
-use muster_cluster_api::{Version, yaml};
+use muster_cluster_api::{Version, each, text, yaml};
 use muster_inventory::HostVars;
 use serde_json::Value;
 
@@ -88,6 +88,16 @@ impl KubeadmOptions {
         let patches = self.patches.as_ref().map(|folder| format!("--patches={folder}"));
         ignored.into_iter().chain(patches).collect()
     }
+}
+
+/// The names and values of the flags in a section of the ClusterConfiguration. They are a map up to
+/// kubeadm's v1beta3, and a list since.
+pub(super) fn extra_args(section: &Value) -> Vec<(&str, &str)> {
+    let flags = &section["extraArgs"];
+    let in_map = flags.as_object().into_iter().flatten();
+    let in_map = in_map.map(|(name, value)| (name.as_str(), text(value)));
+    let in_list = each(flags).map(|flag| (text(&flag["name"]), text(&flag["value"])));
+    in_map.chain(in_list).collect()
 }
 
 /// The cluster's ClusterConfiguration at `target`, for `kubeadm config images list`.

@@ -13,7 +13,7 @@ mod skew;
 pub use self::host_state::{HostState, KUBELET_DROP_IN, staged_folder, work_folder};
 pub use self::kubeadm::{KubeadmAddons, KubeadmOptions, image_list_config};
 pub use self::manifest::{COMPONENTS, Manifest, with_tag};
-pub use self::manifest_edits::ManifestEdits;
+pub use self::manifest_edits::{ManifestEdits, edited_etcd_flags};
 pub use self::removed::{Setting, deprecated_apis, removed_settings};
 pub use self::replacements::{Replacement, replacements};
 pub use self::requirements::{changed_kubelet_settings, unmet_requirements};
@@ -23,5 +23,6 @@ pub use self::skew::version_refusals;
 pub fn fuzz(text: &str) {
     Manifest::parse(text).ok();
     ManifestEdits::in_diff(text, text);
+    edited_etcd_flags(text, &serde_json::Value::Null, text).ok();
     deprecated_apis(text, muster_cluster_api::Version(1, 34, 0));
 }

@@ -5,8 +5,10 @@
 
 use std::collections::BTreeSet;
 
-use muster_cluster_api::{Version, each, text};
+use muster_cluster_api::Version;
 use serde_json::Value;
+
+use super::kubeadm::extra_args;
 
 const TABLE: &str = include_str!("removed.tsv");
 const FEATURE_GATE: &str = "feature-gate";
@@ -55,12 +57,7 @@ impl Setting {
         let sections = ["apiServer", "controllerManager", "scheduler"];
         for (section, component) in sections.into_iter().zip(super::COMPONENTS) {
             let place = format!("{section}.extraArgs of {PLACE}");
-            // The flags are a map up to kubeadm's v1beta3, and a list since.
-            let flags = &config[section]["extraArgs"];
-            let in_map = flags.as_object().into_iter().flatten();
-            let in_map = in_map.map(|(name, value)| (name.as_str(), text(value)));
-            let in_list = each(flags).map(|flag| (text(&flag["name"]), text(&flag["value"])));
-            for (name, value) in in_map.chain(in_list) {
+            for (name, value) in extra_args(&config[section]) {
                 settings.extend(Self::of_flag(component, name, value, &place));
             }
         }

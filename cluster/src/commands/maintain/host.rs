@@ -26,6 +26,8 @@ pub struct MaintainedHost {
     /// `None` for a host that runs only etcd.
     node: Option<String>,
     role: Role,
+    /// There is no playbook, and the reboot that `if-needed` allows is not needed.
+    pub needs_nothing: bool,
 }
 
 impl MaintainedHost {
@@ -77,7 +79,10 @@ impl MaintainedHost {
             options.reboot.is_none() || !is_this_machine(&boot_id(host).await?),
             "muster runs on this machine, so it cannot reboot it and wait for it"
         );
-        Ok(Some(Self { host: host.clone(), node, role }))
+        let needs_nothing = options.playbook.is_none()
+            && options.reboot == Some(Reboot::IfNeeded)
+            && reboot_reason(host).await?.is_none();
+        Ok(Some(Self { host: host.clone(), node, role, needs_nothing }))
     }
 }
 
@@ -104,10 +109,12 @@ impl<'a> HostMaintenance<'a> {
             let node = maintained.node.as_ref().and_then(|name| nodes.get(name));
             let unfinished = node.map(|node| Progress::of(node, COMMAND)).transpose()?.flatten();
             let stage = record.stage(&maintained.host.name);
-            if unfinished.is_none() && matches!(stage, Stage::Done | Stage::Closed) {
+            let is_done = matches!(stage, Stage::Done | Stage::Closed)
+                || stage == Stage::Due && maintained.needs_nothing;
+            if is_done && unfinished.is_none() {
                 continue;
             }
-            let needs_drain = matches!(stage, Stage::Due | Stage::Rebooting(_))
+            let needs_drain = matches!(stage, Stage::Due | Stage::Started | Stage::Rebooting(_))
                 || unfinished.is_some_and(|progress| progress.needs_cordon);
             due.push(Self { snapshot, options, record, maintained, needs_drain });
         }
@@ -155,12 +162,23 @@ impl<'a> HostMaintenance<'a> {
         connected.map_err(|error| host.fail(TASK, &error, Duration::ZERO))
     }
 
-    /// The stage that follows the playbook.
-    async fn decide_reboot(&self) -> Result<Stage> {
+    /// Runs the playbook, and records whether a reboot is to follow.
+    async fn patch(&self) -> Result<(), Stopped> {
+        let failed = |error| self.host().fail("read its boot id", &error, Duration::ZERO);
+        let first_boot_id = boot_id(self.host()).await.map_err(failed)?;
+        self.set_stage(Stage::Started).await?;
+        self.run_playbook().await?;
+        let next = self.decide_reboot(&first_boot_id).await.map_err(failed)?;
+        self.set_stage(next).await
+    }
+
+    /// The stage that follows the playbook. One that has rebooted the host itself meets `always`.
+    async fn decide_reboot(&self, first_boot_id: &str) -> Result<Stage> {
+        let boot_id = boot_id(self.host()).await?;
         let is_due = match self.options.reboot {
             None => false,
-            Some(Reboot::Always) => true,
-            Some(Reboot::IfNeeded) => {
+            Some(Reboot::Always) if boot_id == first_boot_id => true,
+            Some(Reboot::Always | Reboot::IfNeeded) => {
                 let reason = reboot_reason(self.host()).await?;
                 let message = reason
                     .as_ref()
@@ -169,7 +187,7 @@ impl<'a> HostMaintenance<'a> {
                 reason.is_some()
             }
         };
-        Ok(if is_due { Stage::Rebooting(boot_id(self.host()).await?) } else { Stage::Changed })
+        Ok(if is_due { Stage::Rebooting(boot_id) } else { Stage::Changed })
     }
 
     async fn reboot_once(&self, old_boot_id: &str) -> Result<(), Stopped> {
@@ -232,7 +250,7 @@ impl<'a> HostMaintenance<'a> {
 
 impl Change for HostMaintenance<'_> {
     fn target(&self) -> Target {
-        let MaintainedHost { host, node, role } = self.maintained;
+        let MaintainedHost { host, node, role, .. } = self.maintained;
         // The playbook may restart or replace any service.
         let impact = Impact {
             restarts_kubelet: self.needs_drain,
@@ -244,7 +262,7 @@ impl Change for HostMaintenance<'_> {
     }
 
     async fn check_ready(&self) -> Result<()> {
-        let is_changed = !matches!(self.stage(), Stage::Due | Stage::Rebooting(_));
+        let is_changed = matches!(self.stage(), Stage::Changed | Stage::Done | Stage::Closed);
         if !self.maintained.role.is_core() || is_changed {
             return Ok(());
         }
@@ -260,12 +278,8 @@ impl Change for HostMaintenance<'_> {
     }
 
     async fn apply(&self) -> Result<(), Stopped> {
-        if self.stage() == Stage::Due {
-            self.run_playbook().await?;
-            let decided = self.decide_reboot().await;
-            let next =
-                decided.map_err(|error| self.host().fail("reboot", &error, Duration::ZERO))?;
-            self.set_stage(next).await?;
+        if matches!(self.stage(), Stage::Due | Stage::Started) {
+            self.patch().await?;
         }
         if let Stage::Rebooting(old_boot_id) = self.stage() {
             self.reboot_once(&old_boot_id).await?;

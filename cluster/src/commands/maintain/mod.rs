@@ -29,6 +29,9 @@ pub async fn maintain(session: &Session<'_>, options: &MaintainOptions) -> Resul
     let record = Record::begin(&snapshot, options, &names).await?;
     let due = HostMaintenance::all(&snapshot, options, &record, &hosts).await?;
     announce(&snapshot, &record, &hosts);
+    if due.is_empty() && names.iter().all(|name| record.stage(name) == Stage::Due) {
+        return Ok(());
+    }
     if check_all(&snapshot, &due).await.is_err() {
         return Ok(());
     }
@@ -68,7 +71,8 @@ fn announce(snapshot: &Snapshot<'_>, record: &Record<'_>, hosts: &[MaintainedHos
     for host in hosts {
         let name = &host.host.name;
         let (state, detail) = match record.stage(name) {
-            Stage::Due => ("due", record.description.clone()),
+            Stage::Due if host.needs_nothing => ("unchanged", "it needs no reboot".into()),
+            Stage::Due | Stage::Started => ("due", record.description.clone()),
             Stage::Rebooting(_) | Stage::Changed => {
                 ("due", "finish what an earlier run began".into())
             }
@@ -76,6 +80,12 @@ fn announce(snapshot: &Snapshot<'_>, record: &Record<'_>, hosts: &[MaintainedHos
                 ("done", "an earlier run did it, so it is skipped".into())
             }
         };
+        if state == "done" {
+            snapshot.run.warn(
+                "this goes on with an unfinished maintenance; to do every host again, first run \
+                 `kubectl -n kube-system delete configmap muster-maintenance`",
+            );
+        }
         snapshot.run.emit(Kind::HostJudged { host: name.clone(), state: state.into(), detail });
     }
 }

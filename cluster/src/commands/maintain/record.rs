@@ -33,13 +33,13 @@ impl<'a> Record<'a> {
         Ok(Self { snapshot, description, key, content, write_lock: Default::default() })
     }
 
-    /// The hosts that an earlier run of the same maintenance began to reboot.
+    /// The hosts that an earlier run of the same maintenance may have left rebooting.
     pub async fn rebooting_hosts(
         snapshot: &Snapshot<'_>,
         options: &MaintainOptions,
     ) -> Result<Vec<String>> {
         let mut hosts = read(snapshot, &key_of(options)).await?.unwrap_or_default().hosts;
-        hosts.retain(|_, stage| matches!(stage, Stage::Rebooting(_)));
+        hosts.retain(|_, stage| matches!(stage, Stage::Started | Stage::Rebooting(_)));
         Ok(hosts.into_keys().collect())
     }
 

@@ -115,11 +115,12 @@ fn describe_order(plan: &Plan, nodes: &[String], batch_size: usize) -> String {
 }
 
 fn describe_addons(plan: &Plan) -> String {
-    let has_stacked_etcd = plan.cluster.config["etcd"].get("external").is_none();
+    let etcd = &plan.cluster.config["etcd"];
+    let follows_kubeadm = etcd.get("external").is_none() && etcd["local"]["imageTag"].is_null();
     let mut by_kubeadm = Vec::new();
     let mut left_alone = Vec::new();
     for (name, is_kubeadm_s) in
-        [("etcd", has_stacked_etcd), ("CoreDNS", plan.cluster.addons.by_kubeadm.coredns)]
+        [("etcd", follows_kubeadm), ("CoreDNS", plan.cluster.addons.by_kubeadm.coredns)]
     {
         if is_kubeadm_s && plan.upgrades_control_plane() {
             by_kubeadm.push(name);

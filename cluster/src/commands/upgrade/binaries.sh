@@ -41,7 +41,8 @@ replace() {
   done
   [ -n "$KUBELET_COMMAND" ] || return 0
   keep "$DROP_IN" copy
-  printf '[Service]\nExecStart=\nExecStart=%s\n' "$KUBELET_COMMAND" >"$FOLDER/drop-in"
+  printf '# muster upgrade wrote this, in format 1.\n[Service]\nExecStart=\nExecStart=%s\n' "$KUBELET_COMMAND" \
+    >"$FOLDER/drop-in"
   place "$FOLDER/drop-in" "$DROP_IN" copy
   relabel "$DROP_IN"
   systemctl daemon-reload

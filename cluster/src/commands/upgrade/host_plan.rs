@@ -1,4 +1,4 @@
-//! What an upgrade does to one node, and what keeps it from being upgraded.
+//! What an upgrade does to one node.
 
 use anyhow::{Context, Result};
 use muster_cluster_api::{Node, Version};
@@ -6,11 +6,9 @@ use muster_cluster_node::binaries::{Binary, Installed};
 use muster_cluster_node::desired::DesiredState;
 use muster_cluster_node::rollout_record::Progress;
 use muster_cluster_node::upgrade::{
-    HostState, KubeadmOptions, ManifestEdits, Replacement, Setting, changed_kubelet_settings,
-    removed_settings, replacements, staged_folder, unmet_requirements,
+    HostState, KubeadmOptions, Replacement, replacements, staged_folder,
 };
 use muster_runner::Host;
-use muster_tasks::Script;
 use serde_json::Value;
 
 use super::cluster_state::ClusterState;
@@ -139,78 +137,5 @@ impl HostPlan {
         };
         let starts_another = program != new_program && program.ends_with("/kubelet");
         starts_another.then(|| format!("{new_program} {arguments}"))
-    }
-
-    /// The reasons why the node must not be upgraded. What is only worth knowing gets a warning.
-    pub fn node_refusals(&self, cluster: &ClusterState) -> Vec<String> {
-        let (config, place) = self.new_kubelet_config(cluster);
-        let flags = self.state.kubelet_flags(self.target);
-        let mut settings = Setting::of_config(config, place);
-        for (name, value) in &flags {
-            let place = "the kubelet's flags, and restart the kubelet";
-            settings.extend(Setting::of_flag("kubelet", name, value, place));
-        }
-        let mut refusals = removed_settings(&settings, self.target);
-        let runs_kubeadm = self.follows_kubeadm() || self.is_control_plane();
-        let ignored = runs_kubeadm.then_some(self.kubeadm.ignored_checks.as_slice());
-        refusals.extend(unmet_requirements(
-            &self.worker.facts,
-            config,
-            &flags,
-            ignored,
-            self.target,
-        ));
-
-        let changed = changed_kubelet_settings(&self.state.kubelet_config, config);
-        if !changed.is_empty() {
-            self.host()
-                .warn(format!("its kubelet gets the settings of {place}: {}", changed.join(", ")));
-        }
-        if self.new_kubelet_command().is_some() {
-            let (program, _) = self.state.kubelet_command();
-            if self.worker.membership.openyurt {
-                refusals.push(format!(
-                    "OpenYurt's drop-in starts {program}, which is not in bin_dir; run `muster edge \
-                     revert` first"
-                ));
-            }
-            self.host().warn(format!(
-                "{program} stays as its package has it, and the kubelet runs from {} from now on",
-                self.bin_dir()
-            ));
-        }
-        refusals
-    }
-
-    /// The reasons why kubeadm must not rewrite its manifests.
-    pub async fn control_plane_refusals(&self) -> Result<Vec<String>> {
-        // Only the kubeadm that wrote the manifests can show what was edited since.
-        let written_by = self.installed.version(Binary::Kubeadm);
-        let Some(manifest) = self.state.manifests.first().filter(|manifest| {
-            written_by.map(Version::minor) == Some(manifest.version.minor())
-                && !self.state.is_kubeadm_unfinished()
-        }) else {
-            return Ok(Vec::new());
-        };
-        let version = format!("v{}", manifest.version);
-        let script = Script::new(r#"field content; "$1" upgrade diff "$2""#)
-            .env(&manifest.proxy_variables)
-            .args([&self.installed.final_path(Binary::Kubeadm, self.bin_dir()), &version]);
-        let found = self.host().target.read(script).await.context("kubeadm upgrade diff")?;
-        let patches = self.state.patches().unwrap_or_default();
-        let edits = ManifestEdits::in_diff(&found.text("content"), &patches);
-        for file in &edits.other_files {
-            self.host().warn(format!(
-                "kubeadm writes {file} anew, without the edits that `kubeadm upgrade diff {version}` \
-                 shows"
-            ));
-        }
-        let refusal = format!(
-            "kubeadm would drop or reset flags that were edited in its manifests: {}. Put them in \
-             extraArgs of the ConfigMap kube-system/kubeadm-config, or name the folder of their \
-             patches in kubeadm_patches_dir. `kubeadm upgrade diff {version}` shows them",
-            edits.flags.join(", ")
-        );
-        Ok(Vec::from_iter((!edits.flags.is_empty()).then_some(refusal)))
     }
 }

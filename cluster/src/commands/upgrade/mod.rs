@@ -6,6 +6,7 @@ mod addons;
 mod announce;
 mod cluster_state;
 mod control_plane;
+mod host_checks;
 mod host_plan;
 mod kube_proxy;
 mod node;
@@ -85,6 +86,8 @@ async fn apply(context: StepContext<'_>, plan: &Plan, options: RolloutOptions) -
             return Ok(());
         }
     }
-    upgrade_kube_proxy(context, plan).await?;
+    if upgrade_kube_proxy(context, plan).await.is_err() {
+        return Ok(());
+    }
     node_rollout(context, options).run(&NodeUpgrade::all(context, plan)).await.map(drop)
 }

@@ -119,11 +119,15 @@ impl<'a> NodeUpgrade<'a> {
     /// Waits until the Node reports the new version. A kubelet that exits ends the wait at once.
     async fn await_new_kubelet(&self) -> Result<()> {
         let host = self.host();
+        let running_process = async || {
+            let probe = Script::new("field unit; systemctl show -p MainPID kubelet");
+            let process = host.target.read(probe).await?.setting("unit", "MainPID");
+            anyhow::Ok(process.filter(|process| process != "0"))
+        };
+        let started = running_process().await?;
         let has_reported = async || {
-            let probe = Script::new("field unit; systemctl show -p SubState -p NRestarts kubelet");
-            let unit = host.target.read(probe).await?;
-            let has = |key, value| unit.setting("unit", key).as_deref() == Some(value);
-            ensure!(has("SubState", "running") && has("NRestarts", "0"), "the new kubelet exited");
+            let is_same = started.is_some() && running_process().await? == started;
+            ensure!(is_same, "the new kubelet exited");
             // The API may be down for a moment, while a control-plane host's pods restart.
             let node = self.context.snapshot.cluster.api.node(&self.plan.node.name).await;
             Ok(match node.map(|node| node?.kubelet) {
@@ -184,6 +188,10 @@ impl Change for NodeUpgrade<'_> {
     }
 
     async fn roll_back(&self) -> Result<Rollback, Stopped> {
+        // An earlier run returned the node to service, so it runs pods on its new binaries.
+        if self.plan.unfinished.is_some() && !self.plan.needs_drain() {
+            return Ok(Rollback::Impossible);
+        }
         let work = async |permit| {
             self.host().target.write(permit, self.binaries_script("restore")).await.map(drop)
         };

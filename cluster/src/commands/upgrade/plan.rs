@@ -43,11 +43,10 @@ impl Plan {
             return Ok(None);
         };
         let plan = Self::of(snapshot, cluster, hosts, current)?;
-        if plan
-            .control_plane()
-            .chain(plan.nodes())
-            .any(|host| snapshot.fleet.is_core(&host.host().name))
-        {
+        let is_core = |host: &HostPlan| snapshot.fleet.is_core(&host.host().name);
+        // A member may be down because of an unfinished host. Each other host still waits for it.
+        let is_unfinished = |host: &HostPlan| is_core(host) && host.unfinished.is_some();
+        if plan.changed_hosts().any(is_core) && !plan.changed_hosts().any(is_unfinished) {
             check_etcd(snapshot).await?;
         }
         Ok(plan.check_hosts(context).await.ok().map(|()| plan))
@@ -112,7 +111,7 @@ impl Plan {
                 refusals.extend(plan.node_refusals(&self.cluster));
             }
             if self.control_plane().any(|other| std::ptr::eq(other, plan)) {
-                refusals.extend(plan.control_plane_refusals().await?);
+                refusals.extend(plan.control_plane_refusals(&self.cluster).await?);
             }
             ensure!(refusals.is_empty(), refusals.join("\n"));
             Ok(())

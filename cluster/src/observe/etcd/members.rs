@@ -107,6 +107,14 @@ async fn events_members(snapshot: &Snapshot<'_>, host: &Host) -> Result<Vec<Etcd
     }])
 }
 
+/// The URLs at which the member on `host` serves clients. `None` if no member runs there.
+pub async fn own_client_urls(host: &Host, instance: Instance) -> Result<Option<Vec<String>>> {
+    const PROBE: &str = "field urls; setting advertise-client-urls ETCD_ADVERTISE_CLIENT_URLS";
+    let probe = member_script(instance, PROBE, "", 8).flag("MAY_BE_ABSENT", true);
+    let found = host.target.read(probe).await?;
+    Ok(found.has("urls").then(|| found.text("urls").split(',').map(str::to_owned).collect()))
+}
+
 /// Whether the host is set up to run the etcd for events, even if that is not running now.
 pub async fn has_events_service(host: &Host) -> Result<bool> {
     const PROBE: &str = r#"[ -f "$1" ] || exit 0

@@ -6,4 +6,6 @@ mod members;
 
 pub use self::instance::Instance;
 pub use self::member::{Etcd, check_health, examine_instance};
-pub use self::members::{etcdctl_script, has_events_service, members, members_by_instance};
+pub use self::members::{
+    etcdctl_script, has_events_service, members, members_by_instance, own_client_urls,
+};

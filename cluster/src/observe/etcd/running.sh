@@ -1,7 +1,6 @@
 # shellcheck shell=sh disable=SC2034,SC2013 # other scripts follow it, and process ids are words
 # Reads the settings of the running etcd of UNIT from its process, so that any layout works.
 [ "$(id -u)" = 0 ] || fail "muster needs root here; use -b, or log in as root"
-has openssl || fail "it has no openssl"
 process=
 # Pick the right process: kubespray may run a second etcd for events, and a pod may run etcd too.
 for found in $(grep -lx etcd /proc/[0-9]*/comm 2>/dev/null | cut -d/ -f3); do
@@ -12,7 +11,9 @@ for found in $(grep -lx etcd /proc/[0-9]*/comm 2>/dev/null | cut -d/ -f3); do
   esac
   [ "$UNIT" != etcd ] || process=${process:-/proc/$found}
 done
+[ -n "$process" ] || [ -z "${MAY_BE_ABSENT:-}" ] || exit 0
 [ -n "$process" ] || fail "no $UNIT runs on it"
+has openssl || fail "it has no openssl"
 flags=$(tr '\0' '\n' <"$process/cmdline")
 environment=$(tr '\0' '\n' <"$process/environ")
 setting() {
