@@ -5,8 +5,9 @@
 use std::time::Duration;
 
 use muster_events::Status;
+use serde_json::{Value, json};
 
-use crate::support::{Rng, Site, setting};
+use crate::support::{BRIDGE, Rng, Site, setting};
 
 const OLD: &str = "v1.33.4";
 const NEW: &str = "v1.34.3";
@@ -44,6 +45,14 @@ fn image_of(site: &Site, object: &str) -> String {
     site.kubectl(&format!(
         "-n kube-system get {object} -o jsonpath={{.spec.template.spec.containers[0].image}}"
     ))
+}
+
+/// The host's entry in the report of `muster status`, which must succeed.
+fn status_of(site: &Site, host: &str) -> Value {
+    let output = site.muster(&["status", "-i", "inventory.ini", "--json"]).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    report["hosts"].as_array().unwrap().iter().find(|entry| entry["host"] == host).unwrap().clone()
 }
 
 #[track_caller]
@@ -174,12 +183,12 @@ fn a_half_upgraded_cluster_in_kubespray_s_layout_takes_workers_and_keeps_its_kub
     use_upstream(&site);
     site.scale(&[]).exits(0).prints("workers get 1.33.4");
     assert_eq!(site.kubelet_of("w2"), OLD);
-    site.run_muster("status").exits(0).has_state("w2", "joined");
+    assert_eq!(status_of(&site, "w2")["kubelet"], "1.33.4");
 
     site.run_muster("upgrade --yes --limit kube_control_plane,w1").exits(0).prints("upgrade node");
     assert_eq!([site.kubelet_of("w1"), site.kubelet_of("w2")], [NEW, OLD]);
-    let status = site.run_muster("status").exits(0);
-    assert!(status.drift("w2").contains("`muster upgrade` does") && status.drift("w1").is_empty());
+    assert!(status_of(&site, "w2")["drift"].to_string().contains("`muster upgrade` does"));
+    assert_eq!(status_of(&site, "w1")["drift"], json!([]));
     site.run_muster("upgrade --yes").exits(0);
     assert_upgraded(&site, &["cp1", "cp2", "w1", "w2"], NEW);
     assert!(image_of(&site, "daemonset/kube-proxy").ends_with(NEW));
@@ -241,7 +250,7 @@ fn what_would_fail_is_refused_before_any_restart() {
     upgrade("").exits(1).prints("take it out of scheduler.extraArgs");
     edit_config_map("kubeadm-config", "s/^    scheduler: .*/    scheduler: {}/");
 
-    site.deploy("Deployment", "single", serde_json::json!({}));
+    site.deploy("Deployment", "single", json!({}));
     site.kubectl("create pdb single --selector app=single --min-available 1");
     site.kubectl("wait pdb/single --for=jsonpath={.status.currentHealthy}=1 --timeout=180s");
     site.run_muster("upgrade").exits(1).prints("cannot be drained").prints("default/single");
@@ -274,6 +283,13 @@ fn old_workers(workers: &[&str]) -> Site {
     let site = Site::new(workers);
     let mut join = site.command(&[&["join", "cp1"], workers].concat());
     assert!(join.env("LAB_KUBE", "1.33").status().unwrap().success());
+    // A worker that was joined by hand has no settings for the lab's plain HTTP registry.
+    for worker in workers {
+        site.on(
+            worker,
+            &format!("ctr -n k8s.io images pull --plain-http {BRIDGE}:5000/busybox:lab"),
+        );
+    }
     site
 }
 
