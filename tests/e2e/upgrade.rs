@@ -82,14 +82,19 @@ fn assert_snapshot_is_readable(site: &Site, changes: &[String]) {
 fn smoke_a_cluster_is_upgraded_within_a_budget_and_a_second_run_changes_nothing() {
     let site = cluster_to_upgrade(&["cp1"], &WORKERS);
     site.deploy_guarded();
-    let before = site.fingerprint("w1");
+    // runc makes a file in /tmp for each of the pods' probes.
+    let fingerprints = || {
+        let lines = site.fingerprint("cp1") + &site.fingerprint("w1");
+        Vec::from_iter(lines.lines().filter(|line| !line.starts_with("/tmp")).map(String::from))
+    };
+    let before = fingerprints();
     site.run_muster("upgrade --check")
         .exits(0)
         .prints("control plane 1.33.4 -> 1.34.3")
         .prints("cp1, w1, w2, w3")
         .prints("Left alone: etcd, CoreDNS");
     site.run_muster("upgrade").exits(1).prints("--yes goes ahead");
-    assert_eq!(site.fingerprint("w1"), before);
+    assert_eq!(fingerprints(), before);
 
     let upgraded = site.run_muster("upgrade --yes").exits(0);
     assert_upgraded(&site, &["cp1", "w1", "w2", "w3"], NEW);
@@ -97,9 +102,9 @@ fn smoke_a_cluster_is_upgraded_within_a_budget_and_a_second_run_changes_nothing(
     assert!(site.kubectl("version --client").contains(NEW));
     assert_eq!((site.fewest_guarded_ready(), site.guarded_ready()), (2, 3));
 
-    let before = [site.fingerprint("cp1"), site.fingerprint("w1")];
+    let before = fingerprints();
     site.run_muster("upgrade --yes").exits(0).changes_nothing().prints("Nothing to upgrade");
-    assert_eq!([site.fingerprint("cp1"), site.fingerprint("w1")], before);
+    assert_eq!(fingerprints(), before);
     site.scale(&[]).exits(0).changes_nothing().finds_no_drift();
 }
 
@@ -257,7 +262,8 @@ fn what_would_fail_is_refused_before_any_restart() {
     site.kubectl("delete pdb,deployment single");
 
     let scheduler = "/etc/kubernetes/manifests/kube-scheduler.yaml";
-    site.on("cp1", &format!("cp {scheduler} saved; sed 's/^    - kube-scheduler$/&\\n    - --v=1/' saved >{scheduler}"));
+    let add_flag = "s/^    - kube-scheduler$/&\\n    - --v=1/";
+    site.on("cp1", &format!("cp {scheduler} saved; sed '{add_flag}' saved >{scheduler}"));
     upgrade("--check").exits(2).fails("cp1", &["--v of kube-scheduler.yaml"]);
     site.on("cp1", &format!("cat saved >{scheduler}"));
 
@@ -296,20 +302,20 @@ fn old_workers(workers: &[&str]) -> Site {
 #[test]
 fn smoke_a_worker_whose_new_kubelet_fails_gets_the_old_one_back_and_the_run_stops() {
     let site = old_workers(&["w1", "w2"]);
-    let broken = "#!/bin/sh\n[ \"$1\" != --version ] || exec echo Kubernetes v1.34.3\necho 'panic: broken' >&2\nexit 1\n";
+    let broken = "#!/bin/sh\n[ \"$1\" != --version ] || exec echo Kubernetes v1.34.3\n\
+        echo 'panic: broken' >&2\nexit 1\n";
     std::fs::write(site.path("mirror").join("broken-kubelet"), broken).unwrap();
     let checksum = site
         .sh(&format!("sha256sum <{}/broken-kubelet | cut -c-64", site.path("mirror").display()));
     site.write(
         "host_vars/w1.yml",
-        &format!("kubelet_download_url: http://10.78.0.1:8080/broken-kubelet\nkubelet_binary_checksum: sha256:{checksum}"),
+        &format!(
+            "kubelet_download_url: http://10.78.0.1:8080/broken-kubelet\n\
+             kubelet_binary_checksum: sha256:{checksum}"
+        ),
     );
-    let files = || {
-        site.on(
-            "w1",
-            "sha256sum /usr/local/bin/kube* /var/lib/kubelet/*.yaml /var/lib/kubelet/*.env",
-        )
-    };
+    let files =
+        || site.on("w1", "sha256sum /usr/local/bin/kube* /var/lib/kubelet/{config.yaml,*.env}");
     let before = (files(), site.invocation_ids("w2"));
     let failed = site.run_muster("upgrade --yes").exits(2).fails("w1", &["the new kubelet exited"]);
     failed.prints("it is put back as it was").prints("because w1 failed");

@@ -36,6 +36,10 @@ pub async fn maintain(session: &Session<'_>, options: &MaintainOptions) -> Resul
         return Ok(());
     }
     rollout(&snapshot, options).warn_of_blocked_drains(&due).await?;
+    let batch_size = options.rollout.batch_size.of(session.fleet.nodes.len());
+    run.note(format!(
+        "Control-plane and etcd hosts go one at a time, and workers {batch_size} at a time."
+    ));
     if let Some(confirm) =
         options.confirm.filter(|_| run.gate().pass().is_some() && !due.is_empty())
     {

@@ -51,11 +51,13 @@ pub async fn announce(
         run.note(format!("Nothing to upgrade to {}.", plan.target));
         return Ok(());
     }
-    run.note(describe_order(plan, &order, options.batch_size.of(rollout.workers)));
-    run.note(describe_addons(plan));
     warn_of_kubespray_variables(context, plan);
     warn_of_removed_apis(context, plan).await;
-    rollout.warn_of_blocked_drains(&upgrades).await
+    rollout.warn_of_blocked_drains(&upgrades).await?;
+    // The notes come last. The output holds hosts' lines back to group them, until such an event.
+    run.note(describe_order(plan, &order, options.batch_size.of(rollout.workers)));
+    run.note(describe_addons(plan));
+    Ok(())
 }
 
 fn show(version: Option<Version>) -> String {

@@ -30,13 +30,15 @@ keep() {
 replace() {
   [ -n "$IS_RESUMED" ] || rm -rf "$previous"
   (umask 077 && mkdir -p "$previous")
-  for file in config.yaml instance-config.yaml kubeadm-flags.env; do keep "/var/lib/kubelet/$file" copy; done
+  # instance-config.yaml stays after a rollback. kubeadm deletes the Node's annotation that it
+  # replaces, and cannot run again with neither.
+  for file in config.yaml kubeadm-flags.env; do keep "/var/lib/kubelet/$file" copy; done
   for staged; do
-    case ${staged##*/} in cni-*) folder=$CNI_DIR ;; *) folder=$BIN_DIR ;; esac
+    case ${staged##*/} in cni-*) destination=$CNI_DIR ;; *) destination=$BIN_DIR ;; esac
     for file in "$staged"/*; do
-      keep "$folder/${file##*/}"
-      place "$file" "$folder/${file##*/}"
-      relabel "$folder/${file##*/}"
+      keep "$destination/${file##*/}"
+      place "$file" "$destination/${file##*/}"
+      relabel "$destination/${file##*/}"
     done
   done
   [ -n "$KUBELET_COMMAND" ] || return 0
