@@ -62,11 +62,6 @@ impl HostState {
         self.found.text("file etcd")
     }
 
-    pub fn is_staged(&self, binary: Binary, version: Version) -> bool {
-        let main_file = format!("{}-{version}/{}", binary.name(), binary.main_file());
-        self.found.words("staged").contains(&main_file)
-    }
-
     /// Whether the kubelet reads kubespray's files, and not those that kubeadm writes.
     pub fn has_kubespray_kubelet(&self) -> bool {
         self.found.has("kubespray")

@@ -18,5 +18,4 @@ field kubelet-command
 systemctl cat kubelet | sed -e :a -e '/\\$/N; s/\\\n/ /; ta' | sed -n 's/^ExecStart=//p' | tail -n 1
 [ ! -d "$PATCHES" ] || { field 'file patches'; cat "$PATCHES"/*; }
 [ ! -e "$FOLDER/kubeadm-unfinished" ] || field kubeadm-unfinished
-field staged; cd "$FOLDER/staged" && ls -d -- */*
 true

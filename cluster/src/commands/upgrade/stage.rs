@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use muster_cluster_node::binaries::Binary;
 use muster_cluster_node::containerd::ImageSources;
-use muster_cluster_node::upgrade::{Replacement, image_list_config, with_tag};
+use muster_cluster_node::upgrade::{image_list_config, with_tag, work_folder};
 use muster_runner::Stopped;
 use muster_tasks::{Changes, Command, Script};
 
@@ -13,7 +13,7 @@ use super::host_plan::HostPlan;
 use super::plan::Plan;
 use crate::observe::pull_error;
 use crate::steps::{
-    BinaryPlan, StepContext, claim, lacks_image, pull_image, release, stage_binaries,
+    BinaryPlan, StepContext, claim, lacks_image, pull_image, release, stage_binaries, write_quietly,
 };
 
 const TIME_FOR_EACH_PULL: Duration = Duration::from_secs(600);
@@ -35,12 +35,14 @@ pub async fn stage(context: StepContext<'_>, plan: &Plan) -> Result<(), Stopped>
     staged.inspect_err(|_| context.run.warn("nothing was upgraded, because staging failed"))
 }
 
+/// What an earlier run staged is not reused, because the inventory may have corrected its source.
 async fn fetch_binaries(context: StepContext<'_>, host: &HostPlan) -> Result<(), Stopped> {
-    let is_missing = |one: &&Replacement| !host.state.is_staged(one.binary, one.to);
-    let missing = Vec::from_iter(host.replacements.iter().filter(is_missing).map(|one| one.binary));
+    let discard = Script::new(r#"rm -rf "$1/staged""#).args([work_folder(host.bin_dir())]);
+    write_quietly(host.host(), "stage binaries", discard).await?;
+    let binaries = Vec::from_iter(host.replacements.iter().map(|replacement| replacement.binary));
     let plan = async {
         let mut errors = Vec::new();
-        let wanted = (&host.installed, missing.as_slice());
+        let wanted = (&host.installed, binaries.as_slice());
         let plan =
             BinaryPlan::plan(context, &host.worker, &host.desired, wanted, &mut errors).await?;
         errors.into_iter().next().map_or(Ok(plan), Err)
