@@ -3,6 +3,7 @@
 //! This crate knows nothing of hosts.
 
 mod addons;
+mod api_servers;
 mod connect;
 mod debug_log;
 mod events;
@@ -21,7 +22,6 @@ mod version;
 mod workloads;
 pub mod yaml;
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
@@ -84,27 +84,6 @@ impl Api {
 
     pub async fn version(&self) -> Result<String> {
         Ok(call("read the version", || self.client.apiserver_version()).await?.git_version)
-    }
-
-    /// The version of each API server that kubeadm runs, by its Node. They are read from the images
-    /// of their mirror pods.
-    pub async fn api_server_versions(&self) -> Result<BTreeMap<String, Version>> {
-        let pods =
-            self.objects("/api/v1/namespaces/kube-system/pods", "component=kube-apiserver").await?;
-        let version = |pod: &serde_json::Value| {
-            let version = Version::of_image(text(&pod["spec"]["containers"][0]["image"]))?;
-            Some((text(&pod["spec"]["nodeName"]).to_owned(), version))
-        };
-        Ok(pods.iter().filter_map(version).collect())
-    }
-
-    /// The server's own metrics, in Prometheus's text format.
-    pub async fn metrics(&self) -> Result<String> {
-        let read = || async {
-            let request = http::Request::get("/metrics").body(Vec::new());
-            self.client.request_text(request.map_err(kube::Error::HttpError)?).await
-        };
-        call("read the metrics", read).await
     }
 
     /// Checks that the API server can reach the Node's kubelet. If the kubelet denies the request,

@@ -2,15 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use muster_cluster_api::Version;
 use serde_json::Value;
 use url::Url;
 
 use super::format::plugins_of;
 use super::{ConfigFiles, REGISTRIES};
-use crate::host::Installation;
 
 /// containerd's settings for images. It is not `Debug`, because it may hold passwords.
 pub struct ImageSources {
@@ -72,14 +69,6 @@ impl ImageSources {
         let pause_image = images["pinned_images"]["sandbox"].as_str().map(str::to_owned);
         let storage = effective["root"].as_str().unwrap_or("/var/lib/containerd").to_owned();
         Self { pause_image, storage, registry: images["registry"].clone(), hosts_files }
-    }
-
-    /// The settings that the containerd on a joined node has now.
-    pub fn on_host(host: &Installation, containerd: Version) -> Result<Self> {
-        let path = host.containerd_config();
-        let text = host.file(&path).unwrap_or_default();
-        let files = ConfigFiles::load(&path, text, &host.containerd_imports, containerd)?;
-        Ok(Self::new(&files, Self::hosts_files_in(host.files())))
     }
 
     /// Reads the `hosts.toml` files among `files`, which are paths with their texts.

@@ -1,12 +1,13 @@
 //! The configuration that a host has now.
 
+use anyhow::Result;
 use muster_cluster_api::Version;
 use muster_inventory::HostVars;
 use muster_tasks::{Fields, Script};
 use url::Url;
 
 use crate::cluster::ClusterSpec;
-use crate::containerd::{self, Imports};
+use crate::containerd::{self, ConfigFiles, ImageSources, Imports};
 use crate::settings::Read;
 
 /// This does not derive `Debug`, because the files may hold passwords.
@@ -57,6 +58,14 @@ impl Installation {
         // systemd expands a variable only when it starts the unit.
         let path = path.filter(|path| path.starts_with('/') && !path.contains('$'));
         path.unwrap_or(containerd::CONFIG).to_owned()
+    }
+
+    /// Where the host's containerd, of that version, looks for images now.
+    pub fn image_sources(&self, containerd: Version) -> Result<ImageSources> {
+        let path = self.containerd_config();
+        let text = self.file(&path).unwrap_or_default();
+        let files = ConfigFiles::load(&path, text, &self.containerd_imports, containerd)?;
+        Ok(ImageSources::new(&files, ImageSources::hosts_files_in(self.files())))
     }
 
     /// A copy without the host's configuration, which keeps only what describes the kind of

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use muster_cluster_node::binaries::Binary;
-use muster_cluster_node::containerd::ImageSources;
 use muster_cluster_node::upgrade::{image_list_config, with_tag, work_folder};
 use muster_runner::Stopped;
 use muster_tasks::{Changes, Command, Script};
@@ -107,7 +106,7 @@ async fn pull_images(plan: &Plan, host: &HostPlan) -> Result<((), Changes)> {
 async fn ask_registry(host: &HostPlan, image: &str) -> Result<()> {
     let containerd = host.installed.version(Binary::Containerd).or(host.node.containerd);
     let Some(containerd) = containerd else { return Ok(()) };
-    let sources = ImageSources::on_host(&host.worker.installation, containerd)?;
+    let sources = host.worker.installation.image_sources(containerd)?;
     let error = pull_error(&host.worker, &host.desired, &sources, "the image", image).await?;
     ensure!(error.is_none(), error.unwrap_or_default());
     Ok(())
