@@ -38,7 +38,8 @@ lab_provision() {
 
 lab_untidy() { run_script "$1" untidy; }
 
-join_command() { on "$1" kubeadm token create --ttl 10m --print-join-command </dev/null; }
+# The token outlasts the lab, or it could expire in the middle of a test that counts tokens.
+join_command() { on "$1" kubeadm token create --ttl 24h --print-join-command </dev/null; }
 
 join_worker() {
   lab_provision "$1"
@@ -139,7 +140,7 @@ add_control_planes() {
   else
     each join_control_plane "${@:2}"
   fi
-  # Delete the join token now, or it could expire in the middle of a test that counts tokens.
+  # A new cluster has no token but that of `kubeadm init`.
   [[ $JOIN =~ --token\ ([a-z0-9]+) ]]
   on "$1" kubeadm token delete "${BASH_REMATCH[1]}" </dev/null >/dev/null
 }
