@@ -59,11 +59,8 @@ impl Source {
         }
     }
 
-    pub fn summary(&self) -> String {
-        self.summary_as("install")
-    }
-
-    pub fn summary_as(&self, verb: &str) -> String {
+    /// `verb` says what is done with the binary, such as `install`.
+    pub fn summary(&self, verb: &str) -> String {
         let checksum_source = match &self.origin {
             Origin::Peer(PeerBinaries { checksum_source, .. })
             | Origin::Download(Download {

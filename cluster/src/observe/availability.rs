@@ -1,12 +1,15 @@
 //! Whether etcd and the API would stay up without one host.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 use muster_runner::Host;
 
 use super::control_plane::check_api_server;
-use super::etcd::{members_by_instance, own_client_urls};
+use super::etcd::{members, members_by_instance, own_client_urls};
 use super::snapshot::Snapshot;
 use crate::fleet::{GRACE, query_hosts};
+use crate::wait::until;
 
 /// Why the cluster would be down while a host is.
 pub enum Outage {
@@ -19,7 +22,7 @@ pub enum Outage {
 /// Fails unless every member of etcd is healthy.
 pub async fn check_etcd(snapshot: &Snapshot<'_>) -> Result<()> {
     let mut unhealthy = String::new();
-    for member in members_by_instance(snapshot).await?.into_iter().flat_map(|(_, all)| all) {
+    for member in members(snapshot).await? {
         if !member.healthy && !member.learner {
             unhealthy += &format!("\n{}: {}", member.name, member.detail.unwrap_or_default());
         }
@@ -29,6 +32,15 @@ pub async fn check_etcd(snapshot: &Snapshot<'_>) -> Result<()> {
         "etcd is not healthy, or its hosts are not in the group etcd:{unhealthy}"
     );
     Ok(())
+}
+
+/// Waits until [`check_etcd`] passes. The wait is reported under `host`.
+pub async fn await_healthy_etcd(
+    snapshot: &Snapshot<'_>,
+    host: &Host,
+    limit: Duration,
+) -> Result<()> {
+    until(host, limit, "etcd to be healthy", async || check_etcd(snapshot).await).await
 }
 
 pub async fn outage_without(snapshot: &Snapshot<'_>, host: &Host) -> Result<Option<Outage>> {
@@ -55,8 +67,8 @@ pub async fn outage_without(snapshot: &Snapshot<'_>, host: &Host) -> Result<Opti
                 unhealthy.join(", ")
             ))));
         }
-        let members = if count == 1 { "one member" } else { "two members" };
-        unavoidable = Some(format!("{name} has only {members}, and no quorum without it"));
+        let size = if count == 1 { "one member" } else { "two members" };
+        unavoidable = Some(format!("{name} has only {size}, and no quorum without it"));
     }
     if snapshot.fleet.control_plane.contains(&host.name) {
         let mut others = snapshot.fleet.hosts(snapshot.run, &snapshot.fleet.control_plane, &[])?;

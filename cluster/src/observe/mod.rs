@@ -22,7 +22,7 @@ mod snapshot;
 mod survey;
 mod worker;
 
-pub use self::availability::{Outage, check_etcd, outage_without};
+pub use self::availability::{Outage, await_healthy_etcd, check_etcd, outage_without};
 pub use self::blueprint::{build_blueprint, desired_state, units_to_restart, worker_spec};
 pub use self::certificates::{Authority, CertificateFile, HostCertificates, PENDING_RESTARTS_FILE};
 pub use self::cluster::Cluster;

@@ -3,7 +3,7 @@
 use anyhow::{Result, anyhow, ensure};
 use muster_cluster_node::cluster::share_an_authority;
 use muster_cluster_node::host::{
-    Installation, Membership, ObservedHost, PLACEHOLDER, Placeholder, State,
+    Installation, Membership, ObservedHost, PLACEHOLDER, Placeholder, Role, State,
 };
 use muster_cluster_node::settings::{self, Read};
 use muster_cluster_node::{containerd, layout};
@@ -115,6 +115,14 @@ impl Worker {
         self.observed.installation = self.observed.installation.without_files();
         self.observed.state = State::New;
         self
+    }
+
+    /// A host that runs a control plane has that role, even if the inventory lists it as a worker.
+    pub fn role(&self, snapshot: &Snapshot<'_>) -> Role {
+        match self.is_control_plane(snapshot) {
+            true => Role::ControlPlane,
+            false => snapshot.fleet.role(&self.host.name),
+        }
     }
 
     pub fn announce(&self) {

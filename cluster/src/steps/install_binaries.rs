@@ -106,7 +106,7 @@ async fn obtain(
             None => check_urls(context, worker, plan).await?,
         }
         let verb = if destination == Destination::Staged { "fetch" } else { "install" };
-        let summaries = plan.sources.iter().map(|source| source.summary_as(verb)).collect();
+        let summaries = plan.sources.iter().map(|source| source.summary(verb)).collect();
         Ok(((), Changes { summaries, files: Vec::new() }))
     };
     worker.host.task(task, work).await

@@ -41,12 +41,12 @@ impl MaintainedHost {
         names.retain(|name| !snapshot.announce_if_removed(name));
         let examine = async |host: Host| {
             // An earlier run may have been stopped while the host was down.
-            let patience = if rebooting.contains(&host.name) {
+            let connect_timeout = if rebooting.contains(&host.name) {
                 options.reboot_timeout
             } else {
                 Duration::ZERO
             };
-            let examined = Self::examine(snapshot, options, &host, patience).await;
+            let examined = Self::examine(snapshot, options, &host, connect_timeout).await;
             examined.map_err(|error| host.fail(SURVEY_TASK, &error, Duration::ZERO))
         };
         let hosts = snapshot.fleet.hosts(snapshot.run, &names, &[])?;
@@ -58,14 +58,11 @@ impl MaintainedHost {
         snapshot: &Snapshot<'_>,
         options: &MaintainOptions,
         host: &Host,
-        patience: Duration,
+        connect_timeout: Duration,
     ) -> Result<Option<Self>> {
-        host.connect(patience).await?;
+        host.connect(connect_timeout).await?;
         let worker = Worker::examine(snapshot, host).await?;
-        let role = match worker.is_control_plane(snapshot) {
-            true => Role::ControlPlane,
-            false => snapshot.fleet.role(&host.name),
-        };
+        let role = worker.role(snapshot);
         let node = match worker.state {
             State::Joined => Some(worker.name.clone()),
             State::New if role == Role::Etcd => None,
@@ -172,7 +169,8 @@ impl<'a> HostMaintenance<'a> {
         self.set_stage(next).await
     }
 
-    /// The stage that follows the playbook. One that has rebooted the host itself meets `always`.
+    /// The stage that follows the playbook. If the playbook has rebooted the host itself, `always`
+    /// reboots it again only if that is needed.
     async fn decide_reboot(&self, first_boot_id: &str) -> Result<Stage> {
         let boot_id = boot_id(self.host()).await?;
         let is_due = match self.options.reboot {

@@ -28,7 +28,7 @@ pub async fn maintain(session: &Session<'_>, options: &MaintainOptions) -> Resul
     let names = Vec::from_iter(hosts.iter().map(|host| host.host.name.clone()));
     let record = Record::begin(&snapshot, options, &names).await?;
     let due = HostMaintenance::all(&snapshot, options, &record, &hosts).await?;
-    announce(&snapshot, &record, &hosts);
+    announce(&snapshot, options, &record, &hosts);
     if due.is_empty() && names.iter().all(|name| record.stage(name) == Stage::Due) {
         return Ok(());
     }
@@ -71,25 +71,28 @@ fn rollout<'a>(snapshot: &'a Snapshot<'_>, options: &MaintainOptions) -> Rollout
     }
 }
 
-fn announce(snapshot: &Snapshot<'_>, record: &Record<'_>, hosts: &[MaintainedHost]) {
+fn announce(
+    snapshot: &Snapshot<'_>,
+    options: &MaintainOptions,
+    record: &Record<'_>,
+    hosts: &[MaintainedHost],
+) {
     for host in hosts {
         let name = &host.host.name;
         let (state, detail) = match record.stage(name) {
             Stage::Due if host.needs_nothing => ("unchanged", "it needs no reboot".into()),
-            Stage::Due | Stage::Started => ("due", record.description.clone()),
+            Stage::Due | Stage::Started => ("due", options.description()),
             Stage::Rebooting(_) | Stage::Changed => {
                 ("due", "finish what an earlier run began".into())
             }
             Stage::Done | Stage::Closed => {
+                snapshot.run.warn(
+                "this goes on with an unfinished maintenance; to do every host again, first run \
+                     `kubectl -n kube-system delete configmap muster-maintenance`",
+            );
                 ("done", "an earlier run did it, so it is skipped".into())
             }
         };
-        if state == "done" {
-            snapshot.run.warn(
-                "this goes on with an unfinished maintenance; to do every host again, first run \
-                 `kubectl -n kube-system delete configmap muster-maintenance`",
-            );
-        }
         snapshot.run.emit(Kind::HostJudged { host: name.clone(), state: state.into(), detail });
     }
 }

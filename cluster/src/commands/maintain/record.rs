@@ -11,7 +11,6 @@ use crate::observe::Snapshot;
 
 pub struct Record<'a> {
     snapshot: &'a Snapshot<'a>,
-    pub description: String,
     /// The record's key in the ConfigMap.
     key: String,
     content: Mutex<Maintenance>,
@@ -29,8 +28,7 @@ impl<'a> Record<'a> {
         let key = key_of(options);
         let stored = read(snapshot, &key).await?;
         let content = Mutex::new(Maintenance::begin(stored, hosts, snapshot.cluster.now()));
-        let description = options.description();
-        Ok(Self { snapshot, description, key, content, write_lock: Default::default() })
+        Ok(Self { snapshot, key, content, write_lock: Default::default() })
     }
 
     /// The hosts that an earlier run of the same maintenance may have left rebooting.

@@ -23,20 +23,20 @@ impl Addons {
         let api = &cluster.api;
         let (coredns, kube_proxy) = tokio::try_join!(api.object(COREDNS), api.object(KUBE_PROXY))?;
         // kubespray has its own CoreDNS, and edits the kube-proxy that kubeadm made.
-        let is_kubeadm_s = |object: &Option<Value>| {
+        let is_from_kubeadm = |object: &Option<Value>| {
             let mut writers =
                 object.iter().flat_map(|found| each(&found["metadata"]["managedFields"]));
             !cluster.spec.is_kubespray() && writers.any(|writer| writer["manager"] == "kubeadm")
         };
         let by_kubeadm = KubeadmAddons {
-            coredns: is_kubeadm_s(&coredns),
-            kube_proxy: is_kubeadm_s(&kube_proxy),
+            coredns: is_from_kubeadm(&coredns),
+            kube_proxy: is_from_kubeadm(&kube_proxy),
         };
         let mut kept_from_kubeadm = Vec::new();
-        for (name, is_kubeadm_s) in
+        for (name, is_from_kubeadm) in
             [("coredns", by_kubeadm.coredns), ("kube-proxy", by_kubeadm.kube_proxy)]
         {
-            if !is_kubeadm_s && has_config_map(api, name).await? {
+            if !is_from_kubeadm && has_config_map(api, name).await? {
                 kept_from_kubeadm.push(name);
             }
         }

@@ -17,7 +17,8 @@ use crate::observe::control_plane::api_through;
 use crate::rollout::RolloutOptions;
 use crate::steps::StepContext;
 
-/// The variables with which kubespray's `upgrade-cluster.yml` is steered, and what does so here.
+/// The variables with which kubespray's `upgrade-cluster.yml` is controlled, each with what
+/// replaces it in muster.
 const KUBESPRAY_VARIABLES: [(&str, &str); 5] = [
     ("serial", "--batch-size"),
     ("drain_timeout", "--drain-timeout"),
@@ -35,11 +36,10 @@ pub async fn announce(
     let upgrades = NodeUpgrade::all(context, plan);
     let rollout = node_rollout(context, options);
     let order = rollout.order(&upgrades).await?;
-    let in_control_plane: HashSet<_> = plan.control_plane().map(|host| &host.host().name).collect();
     let in_nodes: HashSet<_> = plan.nodes().map(|host| &host.host().name).collect();
     for host in &plan.hosts {
         let name = &host.host().name;
-        let changes = changes(host, in_control_plane.contains(name), in_nodes.contains(name));
+        let changes = changes(host, plan.upgrades_control_plane_of(host), in_nodes.contains(name));
         let (state, detail) = match changes.is_empty() {
             true => ("unchanged", present_versions(host)),
             false => ("upgrade", changes.join(", ")),
@@ -54,7 +54,8 @@ pub async fn announce(
     warn_of_kubespray_variables(context, plan);
     warn_of_removed_apis(context, plan).await;
     rollout.warn_of_blocked_drains(&upgrades).await?;
-    // The notes come last. The output holds hosts' lines back to group them, until such an event.
+    // Lines about hosts are held back to be grouped, and a note releases them. So the notes come
+    // last, and the whole plan is shown before the question.
     run.note(describe_order(plan, &order, options.batch_size.of(rollout.workers)));
     run.note(describe_addons(plan));
     Ok(())
@@ -121,10 +122,10 @@ fn describe_addons(plan: &Plan) -> String {
     let follows_kubeadm = etcd.get("external").is_none() && etcd["local"]["imageTag"].is_null();
     let mut by_kubeadm = Vec::new();
     let mut left_alone = Vec::new();
-    for (name, is_kubeadm_s) in
+    for (name, is_from_kubeadm) in
         [("etcd", follows_kubeadm), ("CoreDNS", plan.cluster.addons.by_kubeadm.coredns)]
     {
-        if is_kubeadm_s && plan.upgrades_control_plane() {
+        if is_from_kubeadm && plan.upgrades_control_plane() {
             by_kubeadm.push(name);
         } else {
             left_alone.push(name);

@@ -14,7 +14,7 @@ use muster_tasks::{Command, Script};
 
 use super::host_plan::{COMMAND, HostPlan};
 use super::plan::Plan;
-use crate::observe::check_etcd;
+use crate::observe::await_healthy_etcd;
 use crate::rollout::{Change, Impact, Rollout, RolloutOptions, RolloutOutcome, Target};
 use crate::session::Session;
 use crate::steps::{StepContext, await_control_plane, control_plane_settles, write_quietly};
@@ -129,8 +129,8 @@ impl Change for ControlPlaneUpgrade<'_> {
     }
 
     async fn check_ready(&self) -> Result<()> {
-        let is_healthy = async || check_etcd(self.context.snapshot).await;
-        until(self.host.host(), self.context.ready_timeout, "etcd to be healthy", is_healthy).await
+        await_healthy_etcd(self.context.snapshot, self.host.host(), self.context.ready_timeout)
+            .await
     }
 
     async fn apply(&self) -> Result<(), Stopped> {

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use muster_cluster_node::binaries::Binary;
-use muster_cluster_node::host::Role;
 use muster_cluster_node::paths::CNI_DIR;
 use muster_cluster_node::upgrade::{KUBELET_DROP_IN, Replacement, staged_folder, work_folder};
 use muster_runner::{Host, Stopped};
@@ -12,13 +11,13 @@ use muster_tasks::{Command, Script};
 
 use super::host_plan::{COMMAND, HostPlan};
 use super::plan::Plan;
-use crate::observe::{check_etcd, with_kubelet_log};
+use crate::observe::{await_healthy_etcd, with_kubelet_log};
 use crate::rollout::{Change, Impact, Rollback, Rollout, RolloutOptions, Target};
 use crate::steps::{
     CONTAINERD, KUBELET, StepContext, await_control_plane, claim, prepare_containerd_restart,
     release, restart_service, write_quietly,
 };
-use crate::wait::{poll, until};
+use crate::wait::poll;
 
 pub fn node_rollout(context: StepContext<'_>, options: RolloutOptions) -> Rollout<'_> {
     Rollout {
@@ -153,10 +152,7 @@ impl Change for NodeUpgrade<'_> {
                 .any(|binary| plan.replaces(binary)),
             ..Impact::default()
         };
-        let role = match plan.is_control_plane() {
-            true => Role::ControlPlane,
-            false => self.context.snapshot.fleet.role(&self.host().name),
-        };
+        let role = plan.worker.role(self.context.snapshot);
         let node = Some(plan.node.name.clone());
         Target { host: self.host().clone(), node, role, is_down: false, impact }
     }
@@ -167,8 +163,7 @@ impl Change for NodeUpgrade<'_> {
         if !self.plan.is_control_plane() || self.plan.unfinished.is_some() {
             return Ok(());
         }
-        let is_healthy = async || check_etcd(self.context.snapshot).await;
-        until(self.host(), self.context.ready_timeout, "etcd to be healthy", is_healthy).await
+        await_healthy_etcd(self.context.snapshot, self.host(), self.context.ready_timeout).await
     }
 
     async fn apply(&self) -> Result<(), Stopped> {

@@ -1,6 +1,6 @@
 //! Planning an upgrade, and refusing one that is not safe. It changes nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
@@ -68,8 +68,8 @@ impl Plan {
         let mut refusals = version_refusals(target, &api_servers, &kubelets.collect());
         ensure!(refusals.is_empty(), refusals.join("\n"));
 
-        let is_selected =
-            |position: &usize| snapshot.fleet.selected.contains(&hosts[*position].host().name);
+        let within_limit: HashSet<_> = snapshot.fleet.selected.iter().collect();
+        let is_selected = |position: &usize| within_limit.contains(&hosts[*position].host().name);
         let selected = (0..hosts.len()).filter(is_selected);
         let mut control_plane =
             Vec::from_iter(selected.clone().filter(|at| hosts[*at].needs_control_plane_upgrade()));
@@ -110,7 +110,7 @@ impl Plan {
             if plan.needs_drain() {
                 refusals.extend(plan.node_refusals(&self.cluster));
             }
-            if self.control_plane().any(|other| std::ptr::eq(other, plan)) {
+            if self.upgrades_control_plane_of(plan) {
                 refusals.extend(plan.control_plane_refusals(&self.cluster).await?);
             }
             ensure!(refusals.is_empty(), refusals.join("\n"));
@@ -138,6 +138,10 @@ impl Plan {
 
     pub fn upgrades_control_plane(&self) -> bool {
         !self.control_plane.is_empty()
+    }
+
+    pub fn upgrades_control_plane_of(&self, host: &HostPlan) -> bool {
+        self.control_plane().any(|other| other.host().name == host.host().name)
     }
 
     /// The image that kube-proxy gets in this run, which is once every API server is upgraded.

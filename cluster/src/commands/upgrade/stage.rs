@@ -65,12 +65,12 @@ async fn try_kubelet(plan: &Plan, host: &HostPlan) -> Result<()> {
     let gates = config["featureGates"].as_object().into_iter().flatten();
     let gates = gates.map(|(name, is_on)| format!("--feature-gates={name}={is_on}"));
     let command = [host.new_binary(Binary::Kubelet)].into_iter().chain(flags).chain(gates);
-    let script = Script::new(r#"field said; "$@" 2>&1 </dev/null; true"#)
+    let script = Script::new(r#"field output; "$@" 2>&1 </dev/null; true"#)
         .args(command.chain([NO_CONFIG.into()]));
-    let said = host.host().target.read(script).await?.text("said");
+    let output = host.host().target.read(script).await?.text("output");
     let is_refusal =
         |line: &&str| line.contains("unknown flag") || line.contains("feature gates from");
-    if let Some(line) = said.lines().find(is_refusal) {
+    if let Some(line) = output.lines().find(is_refusal) {
         let reason = line.split_once("err=").map_or(line, |(_, reason)| reason);
         bail!("the kubelet {} refuses this node's settings: {reason}", host.target);
     }
@@ -80,7 +80,7 @@ async fn try_kubelet(plan: &Plan, host: &HostPlan) -> Result<()> {
 async fn pull_images(plan: &Plan, host: &HostPlan) -> Result<((), Changes)> {
     let mut images = Vec::from_iter(plan.new_kube_proxy_image());
     let permit = host.host().run.gate().pass();
-    if plan.control_plane().any(|other| std::ptr::eq(other, host)) {
+    if plan.upgrades_control_plane_of(host) {
         let manifests = host.state.manifests.iter();
         images.extend(manifests.map(|manifest| with_tag(&manifest.image, host.target)));
         if permit.is_some() {

@@ -106,7 +106,7 @@ impl Hub {
                 )
                 .await
             };
-            host.change("install YurtHub", vec![source.summary()], work).await?;
+            host.change("install YurtHub", vec![source.summary("install")], work).await?;
         }
         let work = async {
             let changes = match self {

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use muster_cluster_node::binaries::Binary;
 use muster_cluster_node::containerd::{CRI_FUNCTIONS, SOCKET};
-use muster_cluster_node::host::Role;
 use muster_cluster_node::layout::{Blueprint, JoinStage, Step, WorkerSpec, kubelet_server};
 use muster_cluster_node::settings::Read;
 use muster_runner::Stopped;
@@ -189,11 +188,7 @@ impl Change for Fix<'_> {
         Target {
             host: self.worker.host.clone(),
             node: Some(self.worker.name.clone()),
-            role: if self.worker.is_control_plane(self.context.snapshot) {
-                Role::ControlPlane
-            } else {
-                self.context.snapshot.fleet.role(&self.worker.host.name)
-            },
+            role: self.worker.role(self.context.snapshot),
             is_down: false,
             impact: self.repair.impact.clone(),
         }
