@@ -39,7 +39,8 @@ on() { (lab_on "$@"); }
 make_identity() {
   local dir=$STATE/hosts/$1 etc=$STATE/hosts/$1/upper/etc ip type
   mkdir -p "$etc/ssh"
-  ip=$(next_address)
+  ip=${REUSED_ADDRESS:-$(next_address)}
+  [[ ! -e $STATE/known_hosts ]] || sed -i "/^${ip//./\\.} /d" "$STATE/known_hosts"
   echo "$ip" >"$dir/address"
   echo "$1" >"$etc/hostname"
   printf '127.0.0.1 localhost\n%s %s\n%s\n' "$ip" "$1" "$(upstream_hosts_line)" >"$etc/hosts"
@@ -157,4 +158,10 @@ lab_down() {
   check_names "$@"
   [[ -d $STATE ]] || return 0
   if (($#)); then exclusively remove_hosts "$@"; else exclusively remove_instance; fi
+}
+
+lab_reimage() {
+  REUSED_ADDRESS=$(lab_address "$1")
+  lab_down "$1"
+  lab_up "$1"
 }
