@@ -53,6 +53,13 @@ enum Command {
     /// Add and remove etcd's members
     #[command(subcommand)]
     Etcd(Box<commands::etcd::Command>),
+    /// Add and remove control-plane hosts
+    #[command(subcommand)]
+    ControlPlane(Box<commands::control_plane::Command>),
+    /// Write etcd's data and the control plane's keys and files to one encrypted file
+    Backup(Box<commands::backup::Args>),
+    /// Take the cluster back to a backup, in place or onto blank machines
+    Restore(Box<commands::restore::Args>),
     /// Keep pools of workers at their size, and replace those that are lost
     Reconcile(Box<commands::reconcile::Args>),
     /// Print user data with which a new machine joins by itself
@@ -129,6 +136,9 @@ fn main() -> ExitCode {
         Command::Mirror(args) => commands::mirror::run(*args),
         Command::Certs(command) => commands::certs::run(*command),
         Command::Etcd(command) => commands::etcd::run(*command),
+        Command::ControlPlane(command) => commands::control_plane::run(*command),
+        Command::Backup(args) => commands::backup::run(*args),
+        Command::Restore(args) => commands::restore::run(*args),
         Command::Reconcile(args) => commands::reconcile::run(*args),
         Command::CloudInit(args) => commands::cloud_init::run(*args),
         Command::Move(args) => commands::move_hosts::run(*args),

@@ -14,6 +14,8 @@ pub fn host_files(text: &str) -> Result<()> {
     muster_cluster_node::containerd::fuzz(text);
     muster_cluster_node::direct::fuzz(text);
     muster_cluster_node::upgrade::fuzz(text);
+    muster_cluster_node::control_plane::fuzz(text);
+    crate::archive::fuzz(text);
     crate::commands::fuzz(text);
     crate::observe::token_url(text, &ImageName::parse(text));
     let evidence =

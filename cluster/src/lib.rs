@@ -6,6 +6,7 @@
 //!
 //! This crate knows nothing of SSH's details or of the terminal.
 
+mod archive;
 mod binaries;
 mod claims;
 mod commands;
@@ -22,12 +23,14 @@ mod steps;
 mod testing;
 mod wait;
 
+pub use self::archive::{Identities, Recipients};
 pub use self::commands::{
-    CloudInitOptions, Kubeconfig, KubeconfigOptions, MaintainOptions, MirrorOptions, MoveOptions,
-    Pools, Reboot, ReconcileOptions, RenewOptions, ScaleOptions, UpgradeOptions, add_etcd_member,
+    AddControlPlaneOptions, BackupOptions, CloudInitOptions, Kubeconfig, KubeconfigOptions,
+    MaintainOptions, MirrorOptions, MoveOptions, Pools, Reboot, ReconcileOptions, RenewOptions,
+    RestoreOptions, ScaleOptions, UpgradeOptions, add_control_plane, add_etcd_member, backup,
     convert_to_edge, isolate, maintain, make_kubeconfig, make_user_data, mirror, move_hosts,
-    parse_isolation_taint, reconcile, remove, remove_etcd_member, renew_certificates,
-    revert_from_edge, scale, status, upgrade,
+    parse_isolation_taint, reconcile, remove, remove_control_plane, remove_etcd_member,
+    renew_certificates, restore, revert_from_edge, scale, status, upgrade,
 };
 pub use self::fleet::{Fleet, derive_groups};
 pub use self::hook::Hook;

@@ -109,7 +109,10 @@ impl<'a> Session<'a> {
         self.snapshot_of(Scope::default()).await
     }
 
-    pub(crate) async fn snapshot_of(&self, scope: Scope<'a>) -> Result<Snapshot<'a>> {
+    pub(crate) async fn snapshot_of<'s>(&self, scope: Scope<'s>) -> Result<Snapshot<'s>>
+    where
+        'a: 's,
+    {
         Snapshot::take(self.run, self.fleet, self.access.kubeconfig.as_deref(), scope).await
     }
 

@@ -34,12 +34,17 @@ pub struct InventoryArgs {
 
     #[command(flatten)]
     vault: VaultArgs,
+
+    /// Whether the command has a use for an inventory with no hosts.
+    #[arg(skip)]
+    pub may_be_empty: bool,
 }
 
 impl InventoryArgs {
     /// The inventory and the extra variables. Asks for vault passwords if the flags say so.
     pub fn load(&self, config: &Config) -> Result<(Inventory, Map)> {
-        self.load_with(config, Inventory::load)
+        let load = if self.may_be_empty { Inventory::load_or_empty } else { Inventory::load };
+        self.load_with(config, load)
     }
 
     /// The variables for plays, which may need no host but `localhost`.

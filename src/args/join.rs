@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use muster_cluster::{Access, Fleet, ScaleOptions};
 
-use super::session::seconds;
+use super::session::{BootArgs, seconds};
 
 #[derive(clap::Args)]
 pub struct JoinArgs {
@@ -11,9 +11,8 @@ pub struct JoinArgs {
     /// settings too
     #[arg(long, value_name = "HOST")]
     from_node: Option<String>,
-    /// How long a new machine may take to accept SSH and finish booting
-    #[arg(long, value_name = "SECONDS", default_value_t = 60)]
-    boot_timeout: u32,
+    #[command(flatten)]
+    boot: BootArgs,
     /// How long a joined worker may take to become Ready
     #[arg(long, value_name = "SECONDS", default_value_t = 300)]
     ready_timeout: u32,
@@ -25,7 +24,7 @@ impl JoinArgs {
         fleet.check_named(self.from_node.as_slice()).context("--from-node")?;
         Ok(ScaleOptions {
             access,
-            boot_timeout: seconds(self.boot_timeout),
+            boot_timeout: self.boot.timeout(),
             ready_timeout: seconds(self.ready_timeout),
             new_only: false,
             fix_drift: None,

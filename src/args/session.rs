@@ -99,6 +99,35 @@ impl RolloutArgs {
     }
 }
 
+/// The flags of a command that restarts something on nodes in service.
+#[derive(clap::Args)]
+pub struct RestartArgs {
+    /// How long an API server or a node, and then its pods, may take to be Ready again
+    #[arg(long, value_name = "SECONDS", default_value_t = 300)]
+    ready_timeout: u32,
+    #[command(flatten)]
+    rollout: RolloutArgs,
+}
+
+impl RestartArgs {
+    pub fn options(&self) -> RolloutOptions {
+        self.rollout.options(seconds(self.ready_timeout))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct BootArgs {
+    /// How long a new machine may take to accept SSH and finish booting
+    #[arg(long, value_name = "SECONDS", default_value_t = 60)]
+    boot_timeout: u32,
+}
+
+impl BootArgs {
+    pub fn timeout(&self) -> Duration {
+        seconds(self.boot_timeout)
+    }
+}
+
 /// The parts of a session that differ from command to command.
 #[derive(Default)]
 pub struct SessionSpec<'a> {

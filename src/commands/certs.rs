@@ -7,7 +7,7 @@ use anyhow::Result;
 use muster_cluster::{RenewOptions, renew_certificates};
 use muster_inventory::duration;
 
-use crate::args::session::{RolloutArgs, SessionArgs, SessionSpec, seconds};
+use crate::args::session::{RestartArgs, SessionArgs, SessionSpec};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -19,11 +19,8 @@ pub enum Command {
         /// Renew all certificates, whenever they expire
         #[arg(long, conflicts_with = "within")]
         all: bool,
-        /// How long a node, and then its pods, may take to be Ready after a restart
-        #[arg(long, value_name = "SECONDS", default_value_t = 300)]
-        ready_timeout: u32,
         #[command(flatten)]
-        rollout: RolloutArgs,
+        restart: RestartArgs,
         #[command(flatten)]
         session: SessionArgs,
     },
@@ -38,8 +35,8 @@ fn days(text: &str) -> Result<Duration> {
 }
 
 pub fn run(command: Command) -> Result<ExitCode> {
-    let Command::Renew { within, all, ready_timeout, rollout, session } = command;
+    let Command::Renew { within, all, restart, session } = command;
     let spec = SessionSpec { command: "certs renew", ..SessionSpec::default() };
-    let options = RenewOptions { within, all, rollout: rollout.options(seconds(ready_timeout)) };
+    let options = RenewOptions { within, all, rollout: restart.options() };
     session.run_session(spec, async move |session| renew_certificates(session, &options).await)
 }

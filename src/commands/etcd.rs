@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use muster_cluster::{add_etcd_member, remove_etcd_member};
 
-use crate::args::session::{RolloutArgs, SessionArgs, SessionSpec, seconds};
+use crate::args::session::{RestartArgs, SessionArgs, SessionSpec};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -23,11 +23,8 @@ pub struct Args {
     /// Accepted as in `muster remove`; nothing is asked
     #[arg(short, long, hide = true)]
     yes: bool,
-    /// How long an API server or a network plugin's pod may take to be Ready after its restart
-    #[arg(long, value_name = "SECONDS", default_value_t = 300)]
-    ready_timeout: u32,
     #[command(flatten)]
-    rollout: RolloutArgs,
+    restart: RestartArgs,
     #[command(flatten)]
     session: SessionArgs,
 }
@@ -35,7 +32,7 @@ pub struct Args {
 pub fn run(command: Command) -> Result<ExitCode> {
     let (Command::Add(args) | Command::Remove(args)) = &command;
     let host = args.host.clone();
-    let options = args.rollout.options(seconds(args.ready_timeout));
+    let options = args.restart.options();
     let spec =
         |command| SessionSpec { command, hosts: vec![args.host.clone()], ..SessionSpec::default() };
     match command {

@@ -11,7 +11,7 @@ use muster_inventory::Variables;
 use muster_plays::{Options, Playbook};
 
 use super::hook::{hook, read_playbook};
-use crate::args::session::{RolloutArgs, SessionArgs, seconds};
+use crate::args::session::{RestartArgs, SessionArgs, seconds};
 use crate::output::{self, OutputOptions};
 use crate::{prompt, runtime};
 
@@ -35,11 +35,8 @@ pub struct Args {
     /// How long a host may take to answer again after a reboot
     #[arg(long, value_name = "SECONDS", default_value_t = 900)]
     reboot_timeout: u32,
-    /// How long a node, and then its pods, may take to be Ready again
-    #[arg(long, value_name = "SECONDS", default_value_t = 300)]
-    ready_timeout: u32,
     #[command(flatten)]
-    rollout: RolloutArgs,
+    restart: RestartArgs,
     #[command(flatten)]
     session: SessionArgs,
 }
@@ -73,7 +70,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }),
         reboot_timeout: seconds(args.reboot_timeout),
         allows_downtime: args.allow_downtime,
-        rollout: args.rollout.options(seconds(args.ready_timeout)),
+        rollout: args.restart.options(),
         confirm: (!args.yes).then_some(prompt::confirm_during_run),
     };
     let access = args.session.access();

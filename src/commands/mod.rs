@@ -1,8 +1,10 @@
 //! One module for each command, with its `Args` and its `run`. This file has the helpers that they
 //! share for terminal output.
 
+pub mod backup;
 pub mod certs;
 pub mod cloud_init;
+pub mod control_plane;
 pub mod edge;
 pub mod etcd;
 pub mod exec;
@@ -18,6 +20,7 @@ pub mod package_files;
 pub mod play;
 pub mod reconcile;
 pub mod remove;
+pub mod restore;
 mod retry_files;
 pub mod scale;
 pub mod serve;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use muster_cluster::{UpgradeOptions, upgrade};
 use muster_cluster_api::Version;
 
-use crate::args::session::{RolloutArgs, SessionArgs, SessionSpec, seconds};
+use crate::args::session::{RestartArgs, SessionArgs, SessionSpec};
 use crate::prompt;
 
 #[derive(clap::Args)]
@@ -17,11 +17,8 @@ pub struct Args {
     /// Do not ask for confirmation
     #[arg(short, long)]
     yes: bool,
-    /// How long an API server or a node, and then its pods, may take to be Ready again
-    #[arg(long, value_name = "SECONDS", default_value_t = 300)]
-    ready_timeout: u32,
     #[command(flatten)]
-    rollout: RolloutArgs,
+    restart: RestartArgs,
     #[command(flatten)]
     session: SessionArgs,
 }
@@ -29,7 +26,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let options = UpgradeOptions {
         to: args.to,
-        rollout: args.rollout.options(seconds(args.ready_timeout)),
+        rollout: args.restart.options(),
         confirm: (!args.yes).then_some(prompt::confirm_during_run),
     };
     let spec = SessionSpec { command: "upgrade", ..SessionSpec::default() };

@@ -10,7 +10,8 @@ use serde_json::Value;
 
 use crate::{Api, call, each, text};
 
-#[derive(Default)]
+/// A backup stores this, so its fields are part of that format.
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Addons {
     /// The DaemonSets in kube-system by name, each with the image of its first container.
     pub daemon_sets: BTreeMap<String, String>,
@@ -80,6 +81,12 @@ impl Api {
     async fn api_proxy(&self) -> Result<Option<Value>> {
         let pod = self.proxy_pod(ListParams::default().limit(1)).await?;
         Ok(pod.and_then(|pod| serde_json::to_value(pod.spec?.containers.first()?).ok()))
+    }
+
+    /// The pod of `node`'s API proxy, as its kubelet last reported it.
+    pub async fn proxy_pod_on(&self, node: &str) -> Result<Option<Value>> {
+        let params = ListParams::default().fields(&format!("spec.nodeName={node}"));
+        Ok(self.proxy_pod(params).await?.map(serde_json::to_value).transpose()?)
     }
 
     /// Returns the container id that `node`'s kubelet last reported for its API proxy, if that

@@ -40,6 +40,15 @@ impl ClusterSpec {
         self.flavour == Flavour::Kubespray
     }
 
+    pub fn name(&self) -> &str {
+        self.kubeadm.cluster_name.as_deref().unwrap_or("kubernetes")
+    }
+
+    /// The hash of the CA's public key.
+    pub fn pin(&self) -> String {
+        self.authorities.first().map(Certificate::pin).unwrap_or_default()
+    }
+
     pub fn authorities_as_pem(&self) -> String {
         self.authorities.iter().map(Certificate::to_pem).collect()
     }
@@ -68,6 +77,18 @@ pub struct KubeadmConfig {
 }
 
 impl KubeadmConfig {
+    /// Whether etcd runs in kubeadm's static pods, and not as a service.
+    pub fn has_stacked_etcd(&self) -> bool {
+        self.etcd.get("external").is_none()
+    }
+
+    pub fn certificate_folder(&self) -> &str {
+        match self.certificates_dir.trim_end_matches('/') {
+            "" => "/etc/kubernetes/pki",
+            folder => folder,
+        }
+    }
+
     /// Looks up one of the API server's `extraArgs`, which are a map up to kubeadm's v1beta3, and a
     /// list since.
     pub fn api_server_flag(&self, name: &str) -> Option<&str> {

@@ -54,15 +54,8 @@ pub fn configuration(
         flags.extend(resolv_conf.map(|path| ("resolv-conf".into(), path.into())));
         flags.extend(settings.kubeadm_flags());
     }
-    let flags = flags.into_iter();
-    let (format, flags) = if cluster.version >= Version(1, 31, 0) {
-        ("v1beta4", flags.map(|(name, value)| json!({ "name": name, "value": value })).collect())
-    } else {
-        (
-            "v1beta3",
-            Value::from(flags.map(|(name, value)| (name, value.into())).collect::<Map<_, _>>()),
-        )
-    };
+    let format = if cluster.version >= Version(1, 31, 0) { "v1beta4" } else { "v1beta3" };
+    let flags = kubelet_extra_args(format, flags);
     json!({
         "apiVersion": format!("kubeadm.k8s.io/{format}"),
         "kind": "JoinConfiguration",
@@ -80,4 +73,14 @@ pub fn configuration(
             "ignorePreflightErrors": ignored,
         },
     })
+}
+
+/// Flags as kubeadm's configuration has them: a map up to v1beta3, and a list since.
+pub(crate) fn kubelet_extra_args(api_version: &str, flags: Vec<(String, String)>) -> Value {
+    let flags = flags.into_iter();
+    if api_version.ends_with("v1beta3") {
+        flags.map(|(name, value)| (name, value.into())).collect::<Map<_, _>>().into()
+    } else {
+        flags.map(|(name, value)| json!({ "name": name, "value": value })).collect()
+    }
 }

@@ -7,6 +7,7 @@
 pub mod binaries;
 pub mod cluster;
 pub mod containerd;
+pub mod control_plane;
 pub mod desired;
 pub mod diagnosis;
 pub mod direct;

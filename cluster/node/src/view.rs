@@ -20,6 +20,9 @@ pub trait ClusterView {
     /// The hosts in `kube_control_plane`.
     fn control_plane_hosts(&self) -> &[String];
 
+    /// Whether the host was taken out of the cluster, although the inventory may still list it.
+    fn was_removed(&self, host: &str) -> bool;
+
     /// The hosts in `etcd`.
     fn etcd_hosts(&self) -> &[String];
 

@@ -1,7 +1,9 @@
 //! One module for each command. Each begins with the list of what the command does.
 
+mod backup;
 mod certs;
 mod cloud_init;
+mod control_plane;
 mod edge;
 mod etcd;
 mod isolate;
@@ -11,12 +13,15 @@ mod mirror;
 mod move_hosts;
 mod reconcile;
 mod remove;
+mod restore;
 mod scale;
 mod status;
 mod upgrade;
 
+pub use self::backup::{BackupOptions, backup};
 pub use self::certs::{RenewOptions, renew_certificates};
 pub use self::cloud_init::{CloudInitOptions, make_user_data};
+pub use self::control_plane::{AddControlPlaneOptions, add_control_plane, remove_control_plane};
 pub use self::edge::{convert_to_edge, revert_from_edge};
 #[cfg(fuzzing)]
 pub use self::etcd::fuzz;
@@ -28,6 +33,7 @@ pub use self::mirror::{MirrorOptions, mirror};
 pub use self::move_hosts::{MoveOptions, move_hosts};
 pub use self::reconcile::{Pools, ReconcileOptions, reconcile};
 pub use self::remove::remove;
+pub use self::restore::{RestoreOptions, restore};
 pub use self::scale::{ScaleOptions, scale};
 pub use self::status::status;
 pub use self::upgrade::{UpgradeOptions, upgrade};

@@ -96,10 +96,10 @@ pub(crate) struct Removal<'a> {
     snapshot: &'a Snapshot<'a>,
     options: DrainOptions,
     host: Host,
-    name: String,
-    node: Option<Node>,
+    pub name: String,
+    pub node: Option<Node>,
     /// `None` if the host cannot be reached, or belongs to another cluster by now.
-    worker: Option<Worker>,
+    pub worker: Option<Worker>,
 }
 
 impl<'a> Removal<'a> {
@@ -109,13 +109,33 @@ impl<'a> Removal<'a> {
         options: DrainOptions,
     ) -> Result<Self> {
         let fleet = snapshot.fleet;
-        let cluster = &snapshot.cluster;
         ensure!(
             !fleet.etcd.contains(&host.name),
             "it is in the group etcd; run `muster etcd remove {}` and take it out of that \
              group first",
             host.name
         );
+        let removal = Self::examine_any(snapshot, host, options).await?;
+        let Self { worker, node, .. } = &removal;
+        let is_control_plane =
+            worker.as_ref().is_some_and(|worker| worker.is_control_plane(snapshot))
+                || node.as_ref().is_some_and(Node::is_control_plane);
+        ensure!(
+            !is_control_plane && !fleet.control_plane.contains(&host.name),
+            "it is a control-plane host; `muster control-plane remove` takes one out"
+        );
+        removal.check_drain().await?;
+        Ok(removal)
+    }
+
+    /// Finds the host's Node and its installation, whatever its role.
+    pub async fn examine_any(
+        snapshot: &'a Snapshot<'a>,
+        host: &Host,
+        options: DrainOptions,
+    ) -> Result<Self> {
+        let fleet = snapshot.fleet;
+        let cluster = &snapshot.cluster;
         let runtime: String = fleet.vars(&host.name)?.required("container_manager")?;
         ensure!(
             runtime == "containerd",
@@ -143,13 +163,6 @@ impl<'a> Removal<'a> {
             (None, None) => snapshot.node_of(&host.name),
         };
         let node = node.cloned();
-        let is_control_plane =
-            worker.as_ref().is_some_and(|worker| worker.is_control_plane(snapshot))
-                || node.as_ref().is_some_and(Node::is_control_plane);
-        ensure!(
-            !is_control_plane && !fleet.control_plane.contains(&host.name),
-            "it is a control-plane host; muster removes workers only"
-        );
         if let Some(worker) =
             worker.as_ref().filter(|worker| matches!(worker.state, State::Cloned | State::Foreign))
         {
@@ -165,24 +178,58 @@ impl<'a> Removal<'a> {
             (_, Some(worker)) => worker.name.clone(),
             _ => settings::node_name(&fleet.vars(&host.name)?)?,
         };
-        let removal = Self { snapshot, options, host: host.clone(), name, node, worker };
-        if let Some(node) = &removal.node {
-            // A kubelet that outlives its Node would keep running pods that the cluster no longer
-            // tracks.
-            let has_unstoppable_kubelet = removal.is_dead()
-                && !options.force
-                && DeadNodes::default().is_alive(node, cluster, host).await?;
-            ensure!(
-                !has_unstoppable_kubelet,
-                "the kubelet of the Node {} is alive, and muster cannot stop it; --force removes \
-                 the Node all the same",
-                node.name
-            );
-            let api = &cluster.api;
-            let is_dead = removal.has_no_kubelet();
-            Drain { api, host, node: &node.name, options, taint: None, is_dead }.pods().await?;
+        Ok(Self { snapshot, options, host: host.clone(), name, node, worker })
+    }
+
+    /// Checks that its kubelet can be stopped, and that a drain would lose nothing.
+    pub async fn check_drain(&self) -> Result<()> {
+        let Self { snapshot, options, ref host, .. } = *self;
+        let Some(node) = &self.node else { return Ok(()) };
+        // A kubelet that outlives its Node would keep running pods that the cluster no longer
+        // tracks.
+        let has_unstoppable_kubelet = self.is_dead()
+            && !options.force
+            && DeadNodes::default().is_alive(node, &snapshot.cluster, host).await?;
+        ensure!(
+            !has_unstoppable_kubelet,
+            "the kubelet of the Node {} is alive, and muster cannot stop it; --force removes the \
+             Node all the same",
+            node.name
+        );
+        let api = &snapshot.cluster.api;
+        let is_dead = self.has_no_kubelet();
+        Drain { api, host, node: &node.name, options, taint: None, is_dead }.pods().await.map(drop)
+    }
+
+    /// Waits for the Node's volumes to be detached, and records the removal.
+    pub async fn begin(&self) -> Result<(), Stopped> {
+        let Self { snapshot, options, host, name, .. } = self;
+        let api = &snapshot.cluster.api;
+        if self.node.is_some() && !self.has_no_kubelet() && snapshot.run.gate().pass().is_some() {
+            await_detached_volumes(api, host, name, options.timeout).await;
         }
-        Ok(removal)
+        // The removal is recorded before the reset, because afterwards a scheduled `scale` would
+        // take the host for a blank machine and join it again.
+        let is_recorded = snapshot.removed_as(&host.name).is_some();
+        let summary = (!is_recorded).then(|| format!("record that scale is to skip {}", host.name));
+        let record =
+            async |permit| api.set_list_entry(permit, List::Removed, name, &host.name).await;
+        host.change("note the removal", Vec::from_iter(summary), record).await
+    }
+
+    pub async fn reset_host(&self) -> Result<(), Stopped> {
+        let Some(worker) = &self.worker else { return Ok(()) };
+        self.host.task("reset the host", async { Ok(((), reset(worker).await?)) }).await
+    }
+
+    pub async fn delete_node(&self) -> Result<(), Stopped> {
+        let api = &self.snapshot.cluster.api;
+        let summaries = self.node.iter().map(|node| format!("delete the Node {}", node.name));
+        let delete = async |permit| {
+            api.remove_list_entry(permit, List::Joining, &self.name).await?;
+            api.delete_node(permit, &self.name).await
+        };
+        self.host.change("delete the Node", summaries.collect(), delete).await
     }
 
     /// Whether the old machine seems to be gone, going by the host alone and not by its Node.
@@ -228,36 +275,11 @@ impl Change for Removal<'_> {
     }
 
     async fn apply(&self) -> Result<(), Stopped> {
-        let Self { snapshot, options, host, name, .. } = self;
-        let api = &snapshot.cluster.api;
-        if self.node.is_some() && !self.has_no_kubelet() && snapshot.run.gate().pass().is_some() {
-            await_detached_volumes(api, host, name, options.timeout).await;
-        }
-        // The removal is recorded before the reset, because afterwards a scheduled `scale` would
-        // take the host for a blank machine and join it again.
-        let summaries = Vec::from_iter(
-            snapshot
-                .removed_as(&host.name)
-                .is_none()
-                .then(|| format!("record that scale is to skip {}", host.name)),
-        );
-        host.change("note the removal", summaries, async |permit| {
-            api.set_list_entry(permit, List::Removed, name, &host.name).await
-        })
-        .await?;
-        if let Some(worker) = &self.worker {
-            host.task("reset the host", async { Ok(((), reset(worker).await?)) }).await?;
-        }
-        host.task("delete its certificates' copies", async {
-            Ok(((), delete_certificate_copies(snapshot, host).await?))
-        })
-        .await?;
-        let summaries =
-            self.node.iter().map(|node| format!("delete the Node {}", node.name)).collect();
-        host.change("delete the Node", summaries, async |permit| {
-            api.remove_list_entry(permit, List::Joining, name).await?;
-            api.delete_node(permit, name).await
-        })
-        .await
+        self.begin().await?;
+        self.reset_host().await?;
+        let delete_copies =
+            async { Ok(((), delete_certificate_copies(self.snapshot, &self.host).await?)) };
+        self.host.task("delete its certificates' copies", delete_copies).await?;
+        self.delete_node().await
     }
 }

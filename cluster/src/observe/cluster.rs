@@ -9,6 +9,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::config::Kubeconfig;
 use muster_cluster_api::{Addons, Api, List, Node, Version};
 use muster_cluster_node::cluster::{ClusterSpec, Flavour, KubeadmConfig, KubeletConfig};
+use muster_cluster_node::control_plane::KubeadmDocuments;
 use muster_tasks::certs::Certificate;
 use serde::de::DeserializeOwned;
 use url::Url;
@@ -85,6 +86,26 @@ impl Cluster {
         };
         let spec = ClusterSpec { flavour, version, endpoint, authorities, kubeadm, kubelet };
         Ok(Self { api, spec, addons, nodes, removed, lock, clock_ahead })
+    }
+
+    /// The cluster as a backup recorded it. It has no Nodes, and `api` need not answer yet.
+    pub fn recorded(
+        api: Api,
+        documents: &KubeadmDocuments,
+        version: Version,
+        addons: Option<Addons>,
+    ) -> Result<Self> {
+        let (endpoint, authorities) = parse_cluster_info(&documents.cluster_info)?;
+        let spec = ClusterSpec {
+            flavour: if addons.is_some() { Flavour::Kubespray } else { Flavour::Kubeadm },
+            version,
+            endpoint,
+            authorities,
+            kubeadm: serde_yaml::from_str(&documents.cluster_configuration)?,
+            kubelet: serde_yaml::from_str(&documents.kubelet_configuration)?,
+        };
+        let nodes = BTreeMap::new();
+        Ok(Self { api, spec, addons, nodes, removed: BTreeMap::new(), lock: None, clock_ahead: 0 })
     }
 
     /// Seconds since the Unix epoch by the API server's clock.

@@ -34,11 +34,13 @@ struct Candidate {
     has_kubelet_env: bool,
 }
 
-/// Reads the cluster through `kubeconfig`, or else through one of the inventory's hosts.
+/// Reads the cluster through `kubeconfig`, or else through one of the inventory's hosts other than
+/// `avoids`.
 pub async fn find_cluster(
     run: &Run,
     fleet: &Fleet,
     kubeconfig: Option<&Path>,
+    avoids: Option<&str>,
 ) -> Result<(Cluster, Option<ControlPlane>)> {
     let (cluster, control_plane, through) = match kubeconfig {
         Some(path) => {
@@ -52,7 +54,7 @@ pub async fn find_cluster(
         }
         None => {
             let Candidate { control_plane, api, clock_ahead, has_kubelet_env, .. } =
-                choose_control_plane(run, fleet).await?;
+                choose_control_plane(run, fleet, avoids).await?;
             let through = control_plane.host.name.clone();
             (Cluster::read(api, clock_ahead, has_kubelet_env).await?, Some(control_plane), through)
         }
@@ -70,7 +72,7 @@ pub async fn find_cluster(
 pub async fn find_if_up(run: &Run, fleet: &Fleet, kubeconfig: Option<&Path>) -> Option<Cluster> {
     let find = async {
         if kubeconfig.is_some() {
-            return Ok(find_cluster(run, fleet, kubeconfig).await?.0);
+            return Ok(find_cluster(run, fleet, kubeconfig, None).await?.0);
         }
         let hosts = fleet.hosts(run, &fleet.control_plane, &[])?;
         let answers = query_hosts(&hosts, examine, |_| true, Duration::ZERO)
@@ -110,14 +112,30 @@ pub async fn api_through(host: &Host) -> Result<Api> {
     Ok(examine(host).await?.api)
 }
 
-async fn choose_control_plane(run: &Run, fleet: &Fleet) -> Result<Candidate> {
+/// A client for the API server that `host` will run. It connects on first use.
+pub async fn future_api(host: &Host, kubeconfig: &str, port: u16) -> Result<Api> {
+    tunnelled(host, kubeconfig, "127.0.0.1".into(), port).await
+}
+
+async fn tunnelled(host: &Host, kubeconfig: &str, address: String, port: u16) -> Result<Api> {
+    let connection = host.connection.clone();
+    let open_tunnel = move || {
+        let connection = connection.clone();
+        let address = address.clone();
+        async move { connection.tunnel(&address, port).await }
+    };
+    Api::tunnelled(kubeconfig, open_tunnel).await
+}
+
+async fn choose_control_plane(run: &Run, fleet: &Fleet, avoids: Option<&str>) -> Result<Candidate> {
     let started = Instant::now();
     let mut healthy = Vec::new();
     let mut errors = Vec::new();
     let etcd_only: Vec<_> =
         fleet.etcd.iter().filter(|name| !fleet.control_plane.contains(name)).cloned().collect();
     for names in [&fleet.control_plane, &etcd_only] {
-        let hosts = fleet.hosts(run, names, &[])?;
+        let mut hosts = fleet.hosts(run, names, &[])?;
+        hosts.retain(|host| Some(host.name.as_str()) != avoids);
         for (host, answer) in query_hosts(&hosts, examine, |_| true, GRACE).await {
             match answer {
                 Ok(candidate) => healthy.push(candidate),
@@ -188,13 +206,7 @@ async fn connect_to_api(host: &Host, found: &Fields, port: u16) -> Result<(Api, 
     let local = local.map_or_else(|| "127.0.0.1".to_owned(), |address| address.to_string());
     let ready = async |api: Api| Ok::<_, anyhow::Error>((api.clone(), api.readiness().await?));
 
-    let connection = host.connection.clone();
-    let open_tunnel = move || {
-        let connection = connection.clone();
-        let local = local.clone();
-        async move { connection.tunnel(&local, port).await }
-    };
-    let tunnelled = Api::tunnelled(&kubeconfig, open_tunnel).await?;
+    let tunnelled = tunnelled(host, &kubeconfig, local, port).await?;
     let tunnel_error = match ready(tunnelled).await {
         Err(error) if format!("{error:#}").contains(muster_runner::FORWARDING_FORBIDDEN) => error,
         result => return result.context("its API server is not healthy"),

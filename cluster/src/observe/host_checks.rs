@@ -165,7 +165,7 @@ impl HostChecks {
                  synchronisation"
             ));
         }
-        if self.reachable_api_url(&spec.route).is_none() {
+        if !spec.route.api_urls.is_empty() && self.reachable_api_url(&spec.route).is_none() {
             let reason = found.filled("api-unreachable").unwrap_or_else(|| "no answer".into());
             let urls: Vec<_> = spec.route.api_urls.iter().map(Url::as_str).collect();
             errors

@@ -13,7 +13,7 @@ reaches_api() {
   status=$(curl -q -gsSk --noproxy '*' --connect-timeout 4 -m 8 -o /dev/null -w '%{http_code}' "https://$1/readyz" 2>&1)
   case $status in [1-4]??) ;; 5??) echo "it is not ready" && false ;; *) echo "${status%000}" && false ;; esac
 }
-index=0
+index=0 error=
 set -f
 for address in $API_ADDRESSES; do
   error=$(reaches_api "$address") && { field api-index; echo $index; break; }

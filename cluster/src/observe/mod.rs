@@ -5,6 +5,7 @@ mod blueprint;
 mod certificates;
 mod cluster;
 pub mod control_plane;
+mod control_plane_files;
 mod dead_nodes;
 mod diagnosis;
 mod direct;
@@ -26,6 +27,9 @@ pub use self::availability::{Outage, await_healthy_etcd, check_etcd, outage_with
 pub use self::blueprint::{build_blueprint, desired_state, units_to_restart, worker_spec};
 pub use self::certificates::{Authority, CertificateFile, HostCertificates, PENDING_RESTARTS_FILE};
 pub use self::cluster::Cluster;
+pub use self::control_plane_files::{
+    control_plane_servers, read_control_plane_files, read_host_files, read_kubeadm_documents,
+};
 pub use self::dead_nodes::DeadNodes;
 pub use self::diagnosis::Diagnoser;
 pub use self::direct::read_cluster_facts;

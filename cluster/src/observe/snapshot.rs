@@ -32,7 +32,7 @@ pub struct Snapshot<'a> {
     pub cluster: Cluster,
     /// `None` with `--kubeconfig`.
     pub control_plane: Option<ControlPlane>,
-    pub(super) scope: Scope<'a>,
+    pub scope: Scope<'a>,
     /// The addresses of joining hosts, taken from their facts, since they have no Node yet.
     new_addresses: HashMap<String, IpAddr>,
     defaults: Map,
@@ -50,6 +50,8 @@ pub struct Scope<'a> {
     pub skips_ready_workers: bool,
     /// The CAs of the cluster that `move` is about to take hosts from.
     pub moves_from: &'a [Certificate],
+    /// A control-plane host that comes or goes, so that its API server must not be used.
+    pub avoids: Option<&'a str>,
 }
 
 /// What the inventory says of a host's Node. A value that cannot be evaluated is `None`.
@@ -67,7 +69,7 @@ impl<'a> Snapshot<'a> {
         scope: Scope<'a>,
     ) -> Result<Self> {
         run.phase("find the cluster");
-        let (cluster, control_plane) = find_cluster(run, fleet, kubeconfig).await?;
+        let (cluster, control_plane) = find_cluster(run, fleet, kubeconfig, scope.avoids).await?;
         Ok(Self { scope, ..Self::of(run, fleet, cluster, control_plane)? })
     }
 
@@ -233,6 +235,10 @@ impl ClusterView for Snapshot<'_> {
 
     fn control_plane_hosts(&self) -> &[String] {
         &self.fleet.control_plane
+    }
+
+    fn was_removed(&self, host: &str) -> bool {
+        self.removed_as(host).is_some()
     }
 
     fn etcd_hosts(&self) -> &[String] {

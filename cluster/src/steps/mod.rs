@@ -22,13 +22,16 @@ mod join;
 mod join_directly;
 mod label_node;
 mod openyurt;
+mod prepare_node;
 mod pull_image;
 mod pull_pause_image;
+mod put_files;
 mod reboot;
 mod reset;
 mod restart_containerd;
 mod restart_service;
 mod snapshot_etcd;
+mod stop_control_plane;
 
 pub use self::admit::admit;
 pub use self::apply_blueprint::{apply_blueprint, apply_step};
@@ -37,10 +40,9 @@ pub use self::await_control_plane::{await_control_plane, control_plane_settles};
 pub use self::await_detached_volumes::await_detached_volumes;
 pub use self::await_pods::Checks;
 pub use self::await_proxy::{await_new_proxy, await_proxy};
-pub use self::await_ready::await_ready;
+pub use self::await_ready::{await_node, await_ready};
 pub use self::check_runtime::check_runtime;
 pub use self::claim::{claim, release};
-pub use self::confirm_cgroup_driver::confirm_cgroup_driver;
 pub use self::confirm_kubelet_access::{FIREWALL_REMEDY, KubeletAccess, confirm_kubelet_access};
 pub use self::context::StepContext;
 pub use self::delete_certificate_copies::delete_certificate_copies;
@@ -51,11 +53,14 @@ pub use self::issue_etcd_certificate::{ClientCertificate, Issuance, issue_etcd_c
 pub use self::join::{JoinRequest, join_cluster};
 pub use self::label_node::label_node;
 pub use self::openyurt::{Conversion, Converter, Progress, roll_back, unlabel_node};
+pub use self::prepare_node::NewNode;
 pub use self::pull_image::{lacks_image, pull_image};
 pub use self::pull_pause_image::pull_pause_image;
+pub use self::put_files::{put_file_script, put_files};
 pub use self::reboot::{boot_id, is_this_machine, reboot, reboot_reason};
 pub use self::reset::reset;
 pub use self::restart_service::{
     CONTAINERD, KUBELET, prepare_containerd_restart, restart_service, write_quietly,
 };
-pub use self::snapshot_etcd::snapshot_etcd;
+pub use self::snapshot_etcd::{delete_temporary_snapshots, snapshot_etcd, temporary_snapshot};
+pub use self::stop_control_plane::stop_components;

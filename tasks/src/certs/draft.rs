@@ -72,12 +72,27 @@ impl<'a> Draft<'a> {
     /// A renewal of `old`, with the same key, subject and uses. It lasts as long as `old` was meant
     /// to, but at least a year.
     pub fn renewal(authority: &'a Certificate, old: &Certificate, now: i64) -> Result<Self> {
+        Self::renewal_for(authority, old, None, now)
+    }
+
+    /// Like [`Self::renewal`]. If there are `names`, they replace the old addresses and DNS names.
+    pub fn renewal_for(
+        authority: &'a Certificate,
+        old: &Certificate,
+        names: Option<&[String]>,
+        now: i64,
+    ) -> Result<Self> {
         let parsed = old.parsed()?;
         ensure!(!parsed.is_ca(), "{} is a CA", old.common_name);
         let read = parsed.extensions().iter().filter_map(|found| {
             Some((found.oid.iter()?.collect(), found.critical, found.value.to_vec()))
         });
-        let extensions = read.filter(|(oid, ..): &Extension| oid != AUTHORITY_KEY_ID).collect();
+        let mut extensions: Vec<Extension> = read.collect();
+        extensions.retain(|(oid, ..)| oid != AUTHORITY_KEY_ID);
+        if let Some(names) = names {
+            extensions.retain(|(oid, ..)| oid != ALTERNATIVE_NAMES);
+            extensions.push((ALTERNATIVE_NAMES.into(), false, alternative_names(names)));
+        }
         Self::new(authority, &old.subject, &old.public_key, extensions, now, old.renewal_days())
     }
 

@@ -25,7 +25,9 @@ pub use self::blueprint::{Blueprint, JoinStage, Step, Warning};
 pub use self::context::InstallState;
 use self::context::LayoutContext;
 use self::kubespray::ApiProxy;
-pub use self::kubespray::{ResolverRestore, custom_resolv_conf, refusals};
+pub use self::kubespray::{
+    FileEdit, ResolverRestore, custom_resolv_conf, proxy_edits, proxy_servers, refusals,
+};
 pub use self::peer::Peer;
 pub use self::route::{Route, direct_route, kubelet_server};
 pub use self::setting_change::SettingChange;
@@ -57,6 +59,12 @@ impl WorkerSpec {
             false => (Route::for_endpoint(view.spec().endpoint.clone()), None),
         };
         Ok(Self { desired, route, proxy })
+    }
+
+    /// The same for a control-plane host, which has no local proxy and uses its own API server.
+    pub fn for_control_plane(self) -> Self {
+        let route = Route { api_urls: Vec::new(), server: None, has_proxy: false, ..self.route };
+        Self { desired: self.desired, route, proxy: None }
     }
 
     /// Without `install_state`, the blueprint is for a joined node, and holds only what may count

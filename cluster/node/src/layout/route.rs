@@ -12,7 +12,7 @@ use crate::direct::ClusterFacts;
 use crate::settings::Read;
 
 pub struct Route {
-    /// The API server URLs that a join may use, the likeliest first.
+    /// The API server URLs that a join may use, the likeliest first. A control-plane host has none.
     pub api_urls: Vec<Url>,
     /// The URL that the kubelet uses after the join. `None` means the URL that it joined through.
     pub server: Option<Url>,

@@ -38,10 +38,10 @@ pub async fn add_etcd_member(
         // A failure has already been reported, so it is not returned.
         Box::pin(add_member.run()).await.or(Ok(()))
     };
-    with_core_hosts_locked(session, options.ready_timeout, work).await
+    with_core_hosts_locked(session, None, options.ready_timeout, work).await
 }
 
-struct AddMember<'a> {
+pub struct AddMember<'a> {
     snapshot: &'a Snapshot<'a>,
     host: &'a Host,
     main: Join<'a>,
@@ -50,7 +50,7 @@ struct AddMember<'a> {
     clients: Clients<'a>,
 }
 
-fn addresses_of(
+pub fn addresses_of(
     snapshot: &Snapshot<'_>,
     host: &Host,
     facts: &Facts,
@@ -80,7 +80,7 @@ fn addresses_of(
 }
 
 impl<'a> AddMember<'a> {
-    async fn plan(
+    pub async fn plan(
         snapshot: &'a Snapshot<'a>,
         host: &'a Host,
         options: RolloutOptions,
@@ -125,10 +125,7 @@ impl<'a> AddMember<'a> {
         let mut addresses = Vec::new();
         let mut changes = Vec::new();
         for join in [&main].into_iter().chain(&events) {
-            addresses.push(join.addresses.advertised.clone());
-            if !join.addresses.listening.is_unspecified() {
-                addresses.push(join.addresses.listening.to_string());
-            }
+            addresses.extend(join.addresses.names());
             changes.push(join.list_change(snapshot)?);
         }
         // Clients may connect to the member's `ip`, whatever name it advertises.
@@ -144,7 +141,7 @@ impl<'a> AddMember<'a> {
         [&self.main].into_iter().chain(&self.events)
     }
 
-    async fn run(&self) -> Result<(), Stopped> {
+    pub async fn run(&self) -> Result<(), Stopped> {
         let host = self.host;
         if self.main.is_pending() {
             host.task("install etcd", self.install_binaries()).await?;

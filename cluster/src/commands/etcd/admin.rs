@@ -16,6 +16,10 @@ use crate::fleet::query_hosts;
 use crate::observe::Snapshot;
 use crate::observe::etcd::{Etcd, Instance, etcdctl_script, examine_instance, has_events_service};
 use crate::steps::snapshot_etcd;
+use crate::wait::until;
+
+const CHANGE_TIMEOUT: Duration = Duration::from_secs(60);
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
@@ -35,6 +39,11 @@ pub struct Member {
 }
 
 impl Member {
+    /// A healthy member that etcd has not listed.
+    pub fn described(name: &str, peer_urls: Vec<String>, client_urls: Vec<String>) -> Self {
+        Self { name: name.into(), peer_urls, client_urls, is_healthy: true, ..Self::default() }
+    }
+
     pub fn id(&self) -> String {
         format!("{:x}", self.id)
     }
@@ -87,9 +96,9 @@ impl EtcdAdmins {
     /// Finds a healthy member of each etcd cluster, on any host except `other_than`.
     pub async fn find(snapshot: &Snapshot<'_>, other_than: &Host) -> Result<Self> {
         ensure!(
-            snapshot.cluster.spec.kubeadm.etcd.get("external").is_some(),
+            !snapshot.cluster.spec.kubeadm.has_stacked_etcd(),
             "this cluster's etcd runs in kubeadm's static pods; \
-             muster changes the members only of an etcd that runs as a service"
+             its members come and go with `muster control-plane add` and `remove`"
         );
         let mut hosts = snapshot.fleet.hosts(snapshot.run, &snapshot.fleet.etcd, &[])?;
         hosts.retain(|host| host.name != other_than.name);
@@ -171,14 +180,14 @@ impl EtcdAdmin {
         Ok(members)
     }
 
-    pub async fn run_etcdctl(&self, permit: Permit, arguments: &[&str]) -> Result<()> {
+    async fn run_etcdctl(&self, permit: Permit, arguments: &[&str]) -> Result<()> {
         let script = self.script(r#"etcdctl_at "$local_url" "$@""#, 15).args(arguments);
         self.etcd.host.target.write(permit, script).await.map(drop)
     }
 
     /// Moves leadership from `leaving` to `successor`. Simply removing the leader would leave etcd
     /// without one until an election.
-    pub async fn move_leadership(
+    async fn move_leadership(
         &self,
         permit: Permit,
         leaving: &Member,
@@ -191,6 +200,69 @@ impl EtcdAdmin {
         let move_leader = r#"etcdctl_at "$1" move-leader "$2" || true"#;
         let script = self.script(move_leader, 15).args([url, &successor.id()]);
         self.etcd.host.target.write(permit, script).await.map(drop)
+    }
+
+    async fn member_at(&self, names: &[String]) -> Result<Option<Member>> {
+        Ok(self.members().await?.into_iter().find(|member| member.is_at(names)))
+    }
+
+    /// Adds `host`, which the members know by `names`, as a learner.
+    pub async fn add_learner(
+        &self,
+        permit: Permit,
+        host: &Host,
+        (name, peer_url): (&str, &str),
+        names: &[String],
+    ) -> Result<()> {
+        // Retry, because etcd refuses a membership change for some seconds after the last one. List
+        // the members before each attempt, because a request whose response was lost may have
+        // succeeded.
+        let arguments = ["member", "add", name, "--learner", "--peer-urls", peer_url];
+        let add = async || match self.member_at(names).await? {
+            Some(_) => Ok(()),
+            None => self.run_etcdctl(permit, &arguments).await,
+        };
+        until(host, CHANGE_TIMEOUT, "etcd to take a learner", add).await
+    }
+
+    /// Makes the learner on `host` a voter once it has caught up. `log` says where its log is.
+    pub async fn promote(
+        &self,
+        permit: Permit,
+        host: &Host,
+        names: &[String],
+        log: &str,
+    ) -> Result<()> {
+        let promote = async || {
+            let member = self.member_at(names).await?.context("it is no longer a member")?;
+            if member.is_learner {
+                self.run_etcdctl(permit, &["member", "promote", &member.id()]).await?;
+            }
+            self.check_health(host).await
+        };
+        until(host, CATCH_UP_TIMEOUT, &format!("it to catch up ({log})"), promote).await
+    }
+
+    /// Removes the member of `host`, and waits until the `others` are healthy without it.
+    pub async fn remove(
+        &self,
+        permit: Permit,
+        host: &Host,
+        leaving: &Member,
+        others: &[Member],
+    ) -> Result<()> {
+        let successor = others.iter().find(|member| member.is_healthy);
+        let successor = successor.context("there is no member to take over")?;
+        self.move_leadership(permit, leaving, successor).await?;
+        let remove = async || {
+            if self.members().await?.iter().any(|member| member.id == leaving.id) {
+                self.run_etcdctl(permit, &["member", "remove", &leaving.id()]).await?;
+            }
+            Ok(())
+        };
+        until(host, CHANGE_TIMEOUT, "etcd to remove the member", remove).await?;
+        let is_healthy = async || self.check_health(&self.etcd.host).await;
+        until(host, CHANGE_TIMEOUT, "etcd to be healthy", is_healthy).await
     }
 
     pub async fn snapshot(&self) -> Result<(), Stopped> {

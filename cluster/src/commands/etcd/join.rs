@@ -1,7 +1,5 @@
 //! Joining a host to one etcd cluster, first as a learner and then as a voter.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result, bail, ensure};
 use muster_runner::{Host, Stopped};
 use muster_tasks::modules::File;
@@ -11,9 +9,6 @@ use super::admin::{EtcdAdmin, Member, names_of};
 use super::endpoints::ListChange;
 use super::service::{Addresses, MemberTemplate};
 use crate::observe::Snapshot;
-use crate::wait::until;
-
-const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub struct Join<'a> {
     host: &'a Host,
@@ -181,28 +176,8 @@ impl<'a> Join<'a> {
         let Self { admin, host, .. } = self;
         let peer_url =
             self.template.url_at("ETCD_INITIAL_ADVERTISE_PEER_URLS", &self.addresses.advertised)?;
-        let find_member = async || {
-            let members = admin.members().await?;
-            anyhow::Ok(members.into_iter().find(|member| member.is_at(&self.names)))
-        };
-        // Retry, because etcd refuses a membership change for some seconds after the last one. List
-        // the members before each attempt, because a request whose response was lost may have
-        // succeeded.
-        let add_arguments = ["member", "add", &self.name, "--learner", "--peer-urls", &peer_url];
-        let add_learner = async || match find_member().await? {
-            Some(_) => Ok(()),
-            None => admin.run_etcdctl(permit, &add_arguments).await,
-        };
-        until(host, Duration::from_secs(60), "etcd to take a learner", add_learner).await?;
+        admin.add_learner(permit, host, (&self.name, &peer_url), &self.names).await?;
         host.target.write(permit, self.script(include_str!("join_start.sh"))).await?;
-        let promote = async || {
-            let local_member = find_member().await?.context("it is no longer a member")?;
-            if local_member.is_learner {
-                admin.run_etcdctl(permit, &["member", "promote", &local_member.id()]).await?;
-            }
-            admin.check_health(host).await
-        };
-        let awaited = format!("it to catch up (journalctl -u {})", self.unit());
-        until(host, CATCH_UP_TIMEOUT, &awaited, promote).await
+        admin.promote(permit, host, &self.names, &format!("journalctl -u {}", self.unit())).await
     }
 }

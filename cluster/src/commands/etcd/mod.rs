@@ -11,6 +11,13 @@ mod service;
 mod uninstall;
 
 pub use self::add::add_etcd_member;
+pub(super) use self::add::{AddMember, addresses_of};
+pub(super) use self::admin::{EtcdAdmin, Member, check_quorum};
+pub(super) use self::core_hosts::with_core_hosts_locked;
 #[cfg(fuzzing)]
 pub use self::endpoints::fuzz;
+pub(super) use self::endpoints::{Clients, ListChange, edit_api_server_manifest, patch_object};
+pub(super) use self::member_certificates::{MemberCertificates, Stage};
+pub(super) use self::remove::RemoveMember;
 pub use self::remove::remove_etcd_member;
+pub(super) use self::service::{Addresses, MemberTemplate, initial_cluster, with_members};

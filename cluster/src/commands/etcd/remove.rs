@@ -1,9 +1,8 @@
 //! `muster etcd remove`.
 
-use std::time::Duration;
-
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use muster_cluster_node::settings::Read;
+use muster_cluster_node::view::ClusterView;
 use muster_runner::{Host, Stopped};
 use muster_tasks::{Facts, Permit};
 
@@ -14,7 +13,6 @@ use super::uninstall::uninstall;
 use crate::observe::Snapshot;
 use crate::rollout::RolloutOptions;
 use crate::session::Session;
-use crate::wait::until;
 
 pub async fn remove_etcd_member(
     session: &Session<'_>,
@@ -30,10 +28,10 @@ pub async fn remove_etcd_member(
         // A failure has already been reported, so it is not returned.
         Box::pin(remove_member.run()).await.or(Ok(()))
     };
-    with_core_hosts_locked(session, options.ready_timeout, work).await
+    with_core_hosts_locked(session, None, options.ready_timeout, work).await
 }
 
-struct RemoveMember<'a> {
+pub struct RemoveMember<'a> {
     snapshot: &'a Snapshot<'a>,
     host: &'a Host,
     main: Leave,
@@ -51,7 +49,7 @@ struct Leave {
 }
 
 impl<'a> RemoveMember<'a> {
-    async fn plan(
+    pub async fn plan(
         snapshot: &'a Snapshot<'a>,
         host: &'a Host,
         options: RolloutOptions,
@@ -65,6 +63,9 @@ impl<'a> RemoveMember<'a> {
                 addresses.filter(|address| !address.is_loopback()).map(ToString::to_string),
             );
         }
+        // The inventory may already have the address of the machine that replaces it.
+        let of_node = snapshot.listed_node(&host.name).into_iter().flat_map(|node| &node.addresses);
+        names.extend(of_node.map(ToString::to_string));
         let main = Leave::plan(snapshot, host, admins.main, &names).await?;
         ensure!(
             main.admin.etcd.signer.is_some(),
@@ -90,7 +91,7 @@ impl<'a> RemoveMember<'a> {
         Ok(Self { snapshot, host, main, events, clients })
     }
 
-    async fn run(&self) -> Result<(), Stopped> {
+    pub async fn run(&self) -> Result<(), Stopped> {
         let Self { snapshot, host, main, events, clients } = self;
         let instances = || events.iter().chain([main]);
         for step in instances().filter(|step| step.local_member.is_some()) {
@@ -163,17 +164,6 @@ impl Leave {
     async fn leave(&self, permit: Permit, host: &Host) -> Result<()> {
         let Self { admin, local_member, others } = self;
         let Some(local_member) = local_member else { return Ok(()) };
-        let successor = others.iter().find(|member| member.is_healthy);
-        let successor = successor.context("there is no member to take over")?;
-        admin.move_leadership(permit, local_member, successor).await?;
-        let remove = async || {
-            if admin.members().await?.iter().any(|member| member.id() == local_member.id()) {
-                admin.run_etcdctl(permit, &["member", "remove", &local_member.id()]).await?;
-            }
-            Ok(())
-        };
-        until(host, Duration::from_secs(60), "etcd to remove the member", remove).await?;
-        let is_healthy = async || admin.check_health(&admin.etcd.host).await;
-        until(host, Duration::from_secs(60), "etcd to be healthy", is_healthy).await
+        admin.remove(permit, host, local_member, others).await
     }
 }

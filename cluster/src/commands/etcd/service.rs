@@ -10,12 +10,24 @@ use url::Url;
 
 use super::admin::{EtcdAdmin, Member};
 use crate::observe::etcd::Instance;
+use crate::steps::put_file_script;
 
 /// The addresses of a new member.
 pub struct Addresses {
     /// The DNS name or address at which the other members reach it. It may be a NAT address.
     pub advertised: String,
     pub listening: IpAddr,
+}
+
+impl Addresses {
+    /// Those that belong in the member's certificates.
+    pub fn names(&self) -> Vec<String> {
+        let listening = Some(self.listening).filter(|address| !address.is_unspecified());
+        [self.advertised.clone()]
+            .into_iter()
+            .chain(listening.map(|address| address.to_string()))
+            .collect()
+    }
 }
 
 /// The setup of a running member, which a new member copies. It does not derive `Debug`, because
@@ -35,6 +47,17 @@ impl MemberTemplate {
         let found =
             found.with_context(|| format!("cannot copy etcd's setup from {}", host.name))?;
         Ok(Self { host, instance, found })
+    }
+
+    /// A template from a backup's copies of a member's settings. It cannot copy files. `host` is
+    /// the one that is to use it.
+    pub fn from_settings(host: &Host, instance: Instance, settings: &str, authority: &str) -> Self {
+        let found = Fields::from([("settings", settings), ("authority", authority)]);
+        Self { host: host.clone(), instance, found }
+    }
+
+    pub fn settings(&self) -> String {
+        self.found.text("settings") + "\n"
     }
 
     pub fn setting(&self, name: &str) -> Option<String> {
@@ -89,7 +112,7 @@ impl MemberTemplate {
     ) -> Result<String> {
         let own_peer_url =
             self.url_at("ETCD_INITIAL_ADVERTISE_PEER_URLS", &addresses.advertised)?;
-        let mut cluster = peers(others);
+        let mut cluster = initial_cluster(others);
         cluster.push(format!("{name}={own_peer_url}"));
         let listening = addresses.listening.to_string();
         let mut text = format!(
@@ -156,14 +179,14 @@ impl MemberTemplate {
                 break;
             }
         }
-        let receive = Script::new(include_str!("receive.sh")).args([path, mode, &digest]);
+        let receive = put_file_script(path, mode, &digest);
         to.target.write_from(permit, Command::from(receive), &mut bytes.as_slice()).await.map(drop)
     }
 }
 
 /// Returns the entries of `ETCD_INITIAL_CLUSTER`. A member that has never started has no name, and
 /// is left out.
-fn peers(members: &[Member]) -> Vec<String> {
+pub fn initial_cluster(members: &[Member]) -> Vec<String> {
     members
         .iter()
         .filter(|member| !member.name.is_empty())
@@ -179,7 +202,7 @@ fn peers(members: &[Member]) -> Vec<String> {
 pub fn with_members(settings: &str, members: &[Member]) -> String {
     const LIST: &str = "ETCD_INITIAL_CLUSTER=";
     const STATE: &str = "ETCD_INITIAL_CLUSTER_STATE=";
-    let wanted = peers(members);
+    let wanted = initial_cluster(members);
     let Some(listed) = settings.lines().rev().find_map(|line| line.strip_prefix(LIST)) else {
         return settings.to_owned();
     };

@@ -204,7 +204,7 @@ impl<'a> HostMaintenance<'a> {
         if self.snapshot.run.gate().pass().is_none() {
             return Ok(());
         }
-        let has_stacked_etcd = self.snapshot.cluster.spec.kubeadm.etcd.get("external").is_none();
+        let has_stacked_etcd = self.snapshot.cluster.spec.kubeadm.has_stacked_etcd();
         let is_control_plane = self.maintained.role == Role::ControlPlane;
         if self.snapshot.fleet.etcd.contains(&host.name) || is_control_plane && has_stacked_etcd {
             host.read_only_task("wait for its etcd", self.await_etcd()).await?;

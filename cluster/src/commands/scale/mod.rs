@@ -32,6 +32,7 @@ use muster_tasks::certs::Certificate;
 use self::context::Scale;
 use self::fix_drift::fix_drift;
 use self::hooks::run_hook;
+pub(super) use self::kernel::kernel_errors;
 pub use self::options::ScaleOptions;
 use self::pass::Pass;
 use self::plan::{Join, Plan};
@@ -43,9 +44,9 @@ use crate::observe::etcd::Etcd;
 use crate::observe::{Scope, Snapshot, Worker, read_cluster_facts};
 use crate::session::{HeldResources, Session, run_session};
 use crate::steps::{
-    Converter, StepContext, admit, apply_blueprint, approve_serving_certificate, await_proxy,
-    await_ready, claim, confirm_cgroup_driver, confirm_kubelet_access, install_binaries,
-    issue_etcd_certificate, join_cluster, label_node, pull_pause_image, release, try_downloads,
+    Converter, NewNode, StepContext, admit, apply_blueprint, approve_serving_certificate,
+    await_proxy, await_ready, claim, confirm_kubelet_access, issue_etcd_certificate, join_cluster,
+    label_node, pull_pause_image, release, try_downloads,
 };
 
 /// Runs `muster scale`. If the run is interrupted, the commands running on hosts are stopped.
@@ -209,10 +210,8 @@ async fn prepare_host(
             host.report(task, Status::Changed, setup.changes.clone(), Duration::ZERO);
         }
     }
-    apply_blueprint(blueprint, host, JoinStage::Start).await?;
-    install_binaries(context, worker, &join.binary_plan).await?;
-    apply_blueprint(blueprint, host, JoinStage::BinariesInstalled).await?;
-    confirm_cgroup_driver(worker, spec, blueprint).await
+    let node = NewNode { worker, spec, host_checks: &join.host_checks };
+    node.prepare(context, &join.binary_plan, blueprint).await
 }
 
 async fn join_node(context: StepContext<'_>, worker: &Worker, join: &Join) -> Result<(), Stopped> {

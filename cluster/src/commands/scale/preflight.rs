@@ -11,8 +11,7 @@ use muster_cluster_node::direct::Setup;
 use muster_cluster_node::host::State;
 use muster_cluster_node::kernel::kubeadm_refusals;
 use muster_cluster_node::labels_and_taints::LabelTaintDiff;
-use muster_cluster_node::layout::{self, InstallState, direct_route};
-use muster_cluster_node::paths::CNI_DIR;
+use muster_cluster_node::layout::{self, direct_route};
 use muster_cluster_node::settings::{self, Read};
 use muster_events::Status;
 use muster_inventory::HostVars;
@@ -29,8 +28,8 @@ use super::pass::Pass;
 use super::plan::{Join, Plan};
 use super::registries::registry_error;
 use super::survey::Surveyed;
-use crate::observe::{HostChecks, Worker, build_blueprint, worker_spec};
-use crate::steps::{BinaryPlan, Conversion, Converter, KubeletAccess};
+use crate::observe::{HostChecks, Worker, worker_spec};
+use crate::steps::{Conversion, Converter, KubeletAccess, NewNode};
 
 const TASK: &str = "preflight";
 
@@ -209,17 +208,10 @@ async fn plan_join(scale: &Scale<'_>, worker: &Worker, errors: &mut Vec<Error>) 
     }
 
     let installed = &host_checks.installed;
-    let mut missing = Binary::needed(&cluster.spec, &spec.desired.vars)?;
-    missing.retain(|binary| installed.path(*binary).is_none());
-    missing
-        .retain(|binary| survey.is_none() || !matches!(binary, Binary::Kubeadm | Binary::Crictl));
-    if worker.vars.or_default("muster_reuse_cni_bin")? {
-        missing.retain(|binary| *binary != Binary::Cni);
-        if !installed.has_any_cni_plugin() {
-            let variable = worker.vars.name_with_origin("muster_reuse_cni_bin");
-            errors.push(anyhow!("{variable} is on, and {CNI_DIR} has no plugins"));
-        }
-    }
+    let node = NewNode { worker, spec: &spec, host_checks: &host_checks };
+    let mut needed = Binary::needed(&cluster.spec, &spec.desired.vars)?;
+    needed.retain(|binary| survey.is_none() || !matches!(binary, Binary::Kubeadm | Binary::Crictl));
+    let missing = node.missing_binaries(needed, errors)?;
     let api_url =
         host_checks.reachable_api_url(&spec.route).unwrap_or(&cluster.spec.endpoint).clone();
     let mut direct = None;
@@ -249,30 +241,8 @@ async fn plan_join(scale: &Scale<'_>, worker: &Worker, errors: &mut Vec<Error>) 
         .await;
         conversion = planned.map_err(|error| errors.push(error)).ok();
     }
-    let binary_plan = BinaryPlan::plan(
-        scale.step_context(),
-        worker,
-        &spec.desired,
-        (installed, &missing),
-        errors,
-    )
-    .await?;
-    let containerd_version =
-        binary_plan.version_of(Binary::Containerd).or(installed.version(Binary::Containerd));
-    let install_state = InstallState {
-        installed,
-        containerd: &host_checks.containerd,
-        containerd_version: containerd_version.unwrap_or(Version(1, 6, 0)),
-        kubelet_unit: &host_checks.kubelet_unit(worker),
-        unpacks: binary_plan.has_archives(),
-        downloads: binary_plan.is_fetched_by_host(),
-        direct: direct.as_ref(),
-    };
-    let blueprint = build_blueprint(&spec, snapshot, worker, Some(install_state)).await;
-    let kubelet = blueprint.as_ref().map_or(&cluster.spec.kubelet, |blueprint| &blueprint.kubelet);
-    errors.extend(host_checks.errors(worker, &spec, cluster, kubelet).into_iter().map(Error::msg));
-    let mut blueprint = blueprint?;
-    errors.extend(blueprint.errors.drain(..).map(Error::msg));
+    let (binary_plan, mut blueprint) =
+        node.plan(scale.step_context(), &missing, direct.as_ref(), errors).await?;
 
     let mut labels_and_taints = LabelTaintDiff::find(&worker.vars, worker.node(snapshot))?;
     if worker.state != State::Unfinished {

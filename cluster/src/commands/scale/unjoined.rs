@@ -21,9 +21,8 @@ pub fn warn_of_unjoined_hosts(snapshot: &Snapshot<'_>) {
             && !snapshot.cluster.nodes.values().any(has_address)
         {
             snapshot.run.warn(format!(
-                "{name} is in kube_control_plane and is no Node. muster adds no control-plane \
-                 hosts: join it with kubespray's cluster.yml or `kubeadm join --control-plane`, \
-                 or take it out of that group"
+                "{name} is in kube_control_plane and is no Node: run \
+                 `muster control-plane add {name}`, or take it out of that group"
             ));
         }
     }

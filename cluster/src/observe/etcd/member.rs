@@ -7,6 +7,7 @@ use muster_cluster_node::cluster::share_an_authority;
 use muster_events::Status;
 use muster_runner::Host;
 use muster_tasks::certs::{Certificate, public_key_from_pem};
+use muster_tasks::{Fields, Script};
 
 use super::instance::Instance;
 use super::members::member_script;
@@ -29,6 +30,26 @@ pub struct Etcd {
 pub struct Signer {
     pub authority: Certificate,
     pub key_path: String,
+}
+
+impl Signer {
+    /// The CA of `trusted` whose key is at `key_path` on `host`.
+    pub async fn read(
+        host: &Host,
+        trusted: &[Certificate],
+        key_path: &str,
+    ) -> Result<Option<Self>> {
+        let probe = Script::new(r#"field public-key; openssl pkey -in "$1" -passin pass: -pubout"#);
+        Ok(Self::among(trusted, &host.target.read(probe.args([key_path])).await?, key_path))
+    }
+
+    fn among(trusted: &[Certificate], found: &Fields, key_path: &str) -> Option<Self> {
+        let public_key = found.bytes("public-key").and_then(public_key_from_pem)?;
+        // The bundle may hold both a CA and its renewal, so take the one that expires last.
+        let with_key = trusted.iter().filter(|ca| ca.public_key == public_key);
+        let authority = with_key.max_by_key(|ca| ca.not_after)?.clone();
+        Some(Self { authority, key_path: key_path.into() })
+    }
 }
 
 impl Etcd {
@@ -127,11 +148,6 @@ async fn examine(host: &Host) -> Result<Etcd> {
 pub async fn examine_instance(host: &Host, instance: Instance) -> Result<Etcd> {
     let found = host.target.read(member_script(instance, include_str!("member.sh"), "", 8)).await?;
     let trusted = Certificate::all_in(found.bytes("trusted").unwrap_or_default())?;
-    let public_key = found.bytes("public-key").and_then(public_key_from_pem);
-    // The bundle may hold both a CA and its renewal, so take the one that expires last.
-    let authority = (trusted.iter().filter(|ca| Some(&ca.public_key) == public_key.as_ref()))
-        .max_by_key(|ca| ca.not_after)
-        .cloned();
-    let signer = authority.map(|authority| Signer { authority, key_path: found.text("key-path") });
+    let signer = Signer::among(&trusted, &found, &found.text("key-path"));
     Ok(Etcd { host: host.clone(), trusted, signer })
 }

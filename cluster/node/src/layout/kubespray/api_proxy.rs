@@ -83,6 +83,22 @@ pub(super) fn files(vars: &HostVars) -> Result<Vec<String>> {
     KINDS.iter().map(|kind| Ok(kind.manifest.to_owned())).chain(configs).collect()
 }
 
+/// The paths of the configuration and the manifest of the proxy that a host has.
+pub(super) fn installed_proxy(vars: &HostVars, host: &Installation) -> Result<Option<[String; 2]>> {
+    let Some(kind) = KINDS.iter().find(|kind| host.file(kind.manifest).is_some()) else {
+        return Ok(None);
+    };
+    let config = kind.config_path(vars)?;
+    if host.file(&config).is_none() {
+        bail!("it runs {}, and has no {config}; set {}_config_dir", kind.pod, kind.name);
+    }
+    Ok(Some([config, kind.manifest.to_owned()]))
+}
+
+pub(super) fn config_checksum(config: &str) -> String {
+    hex::encode(digest(&SHA1_FOR_LEGACY_USE_ONLY, config.as_bytes()))
+}
+
 impl ApiProxy {
     pub(super) fn runs_on(host: &Installation) -> bool {
         KINDS.iter().any(|kind| host.file(kind.manifest).is_some())
@@ -197,7 +213,7 @@ impl ApiProxy {
     fn manifest(&self, vars: &HostVars, config: &str) -> Result<Draft> {
         let ProxyKind { name, pod, mount, .. } = self.kind;
         // A new checksum makes the kubelet start the pod again.
-        let checksum = hex::encode(digest(&SHA1_FOR_LEGACY_USE_ONLY, config.as_bytes()));
+        let checksum = config_checksum(config);
         let probe =
             self.health_port.map(|port| json!({ "httpGet": { "path": "/healthz", "port": port } }));
         let volume = format!("etc-{name}");

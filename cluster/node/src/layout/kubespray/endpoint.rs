@@ -93,6 +93,7 @@ fn upstreams(view: &dyn ClusterView, port: u16) -> Vec<Upstream> {
     let names = view.control_plane_hosts();
     let listed = names
         .iter()
+        .filter(|name| !view.was_removed(name))
         .map(|name| view.host_address(name))
         .filter_map(|host| Some((host.name, host.address?)));
     let mut all: Vec<(String, IpAddr)> = listed.collect();

@@ -14,6 +14,7 @@ mod managed_file;
 mod network_manager;
 mod network_plugin;
 mod pod_resolver;
+mod proxy_servers;
 mod resolv_conf;
 mod runtime;
 mod text;
@@ -32,6 +33,7 @@ pub use self::dns_restore::ResolverRestore;
 pub(crate) use self::endpoint::route;
 use self::managed_file::ManagedFile;
 pub use self::pod_resolver::custom_resolv_conf;
+pub use self::proxy_servers::{FileEdit, proxy_edits, proxy_servers};
 pub use self::unsupported::refusals;
 use super::blueprint::{Blueprint, JoinStage, Warning};
 use super::context::LayoutContext;
@@ -183,6 +185,7 @@ fn start_kubelet(
 
 #[cfg(fuzzing)]
 pub(super) fn fuzz(text: &str) {
+    proxy_servers::fuzz(text);
     let cluster = resolv_conf::ClusterDns::default();
     resolv_conf::without_cluster(
         &resolv_conf::with_block(text, "", &cluster),

@@ -58,7 +58,9 @@ impl ApiServers {
             let runs_there = |server: &ApiServer| {
                 server.node(snapshot).is_some_and(|host_node| host_node.name == node)
             };
-            if self.reachable.iter().any(runs_there) || !edit.affects(&flags) {
+            // The pods of a Node that has been deleted are listed for up to a minute more.
+            let is_deleted = !snapshot.cluster.nodes.contains_key(node);
+            if is_deleted || self.reachable.iter().any(runs_there) || !edit.affects(&flags) {
                 continue;
             }
             let is_listed = self.unreachable.iter().any(|host| is_node(host, node));

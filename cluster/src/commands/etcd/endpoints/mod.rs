@@ -24,6 +24,7 @@ use self::api_servers::ApiServers;
 use self::change::Edit;
 pub use self::change::ListChange;
 pub use self::files::update_members_settings;
+pub use self::kube_system::patch_object;
 use self::objects::Objects;
 pub use self::restart::await_interrupted_restarts;
 use self::update::Update;
@@ -72,6 +73,12 @@ impl<'a> Clients<'a> {
         Ok(Self { update, api_servers, objects })
     }
 
+    /// Names another command as the one that finishes an interrupted update.
+    pub fn for_command(mut self, command: &str) -> Self {
+        self.update.command = command.into();
+        self
+    }
+
     pub async fn update(&self) -> Result<(), Stopped> {
         let Self { update, api_servers, objects } = self;
         let Update { snapshot, subject, edit, .. } = update;
@@ -86,6 +93,11 @@ impl<'a> Clients<'a> {
             .await?;
         files::update(update, objects.has_calico_on_etcd()).await
     }
+}
+
+/// An API server's manifest, with `changes` made to its lists of etcd's endpoints.
+pub fn edit_api_server_manifest(manifest: &str, changes: Vec<ListChange>) -> String {
+    api_server::edited(manifest, &Edit::new(changes, &[]))
 }
 
 #[cfg(fuzzing)]
