@@ -4,7 +4,7 @@
 use crate::file::{Command, Job};
 use crate::launch::Launch;
 
-/// Maps the name of a secret file to the path at which the run will find it.
+/// Maps the name of a file on the server, such as a key, to the path at which the run will find it.
 type Locate<'a> = &'a dyn Fn(&str) -> String;
 
 /// The arguments that any command needs to read the job's inventory.
@@ -28,6 +28,12 @@ pub fn arguments(job: &Job, launch: &Launch, locate: Locate<'_>) -> Vec<String> 
     }));
     if job.command.is_rolling() {
         args.push("--yes".into());
+    }
+    if let Some(backup) = &job.backup {
+        // The last slash makes it a folder even before it exists.
+        args.push(format!("--output={}/", locate(&backup.folder).trim_end_matches('/')));
+        args.extend(backup.recipients.iter().map(|key| format!("--recipient={key}")));
+        args.extend(backup.keep.map(|count| format!("--keep={count}")));
     }
     args.extend(inventory_arguments(job, launch.limit.as_deref()));
     args.extend(credential_arguments(job, locate));

@@ -39,6 +39,13 @@ pub fn cron_jobs(file: &JobsFile) -> Result<(Vec<Value>, Vec<String>)> {
         );
     }
     for job in &file.jobs {
+        if job.backup.is_some() {
+            let name = &job.name;
+            warnings.push(format!(
+                "the job {name} is left out, since a CronJob has no folder to keep backups in"
+            ));
+            continue;
+        }
         let object = cron_job(job, &file.kubernetes);
         let name = &object["metadata"]["name"];
         ensure!(

@@ -5,7 +5,7 @@ use muster_values::yaml::parse_yaml;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::file::{Command, Job};
+use crate::file::Job;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -117,7 +117,7 @@ impl Launch {
     /// on a few hosts must not start a run on all of them.
     pub fn for_follow_up(&self, job: &Job, next: &Job) -> Self {
         let inherits_limit = next.limit.is_none()
-            && !matches!(next.command, Command::Reconcile | Command::Spread)
+            && !next.command.takes_no_limit()
             && next.inventory_keys() == job.inventory_keys();
         Self {
             limit: self.limit.clone().filter(|_| inherits_limit),

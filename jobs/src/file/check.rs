@@ -88,6 +88,14 @@ impl Job {
             !is_limited || command != Command::Reconcile,
             "reconcile works on whole pools, so it has no limit, callback or shards"
         );
+        ensure!(
+            self.backup.is_some() == (command == Command::Backup),
+            "a job has the key backup, with a folder and recipients, if its command is backup, and only then"
+        );
+        ensure!(
+            !is_limited || command != Command::Backup,
+            "a backup is of the whole cluster, so it has no limit, callback or shards"
+        );
         let has_variables = !self.extra_vars.is_empty() || !self.ask.extra_vars.is_empty();
         let has_host_settings = is_limited
             || has_variables

@@ -70,6 +70,7 @@ pub enum Command {
     Spread,
     Upgrade,
     Maintain,
+    Backup,
 }
 
 impl Command {
@@ -83,7 +84,13 @@ impl Command {
             Self::Spread => "spread",
             Self::Upgrade => "upgrade",
             Self::Maintain => "maintain",
+            Self::Backup => "backup",
         }
+    }
+
+    /// Whether it works on the whole cluster, or on whole pools, and so has no limit.
+    pub fn takes_no_limit(self) -> bool {
+        matches!(self, Self::Reconcile | Self::Spread | Self::Backup)
     }
 
     /// Whether it drains nodes in turn, and asks first unless it is given `--yes`.
@@ -106,6 +113,7 @@ pub struct Job {
     /// The pattern of `maintain`.
     pub hosts: Option<String>,
     pub pools: Option<String>,
+    pub backup: Option<Backup>,
     pub limit: Option<String>,
     /// serde skips this value. `resolve` fills it in from a second parse that follows Ansible's
     /// YAML rules.
@@ -144,6 +152,16 @@ pub struct Job {
     /// The folder that contains the jobs file.
     #[serde(skip)]
     pub folder: PathBuf,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a map with folder and recipients")]
+pub struct Backup {
+    /// It is on the server, and never in the job's repository, whose checkouts are deleted.
+    pub folder: String,
+    #[serde(deserialize_with = "one_or_more")]
+    pub recipients: Vec<String>,
+    pub keep: Option<u32>,
 }
 
 /// What a launch may override.

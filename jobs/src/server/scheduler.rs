@@ -134,11 +134,12 @@ fn dispatch(server: &Arc<Server>) -> Result<()> {
             continue;
         };
         let job = &registered.job;
-        let inventories = if run.launch.check || job.command == Command::Status {
-            Vec::new()
-        } else {
-            job.inventory_keys()
-        };
+        let inventories =
+            if run.launch.check || matches!(job.command, Command::Status | Command::Backup) {
+                Vec::new()
+            } else {
+                job.inventory_keys()
+            };
         let overlaps_busy = |path: &PathBuf| {
             busy_inventories.iter().any(|busy| path.starts_with(busy) || busy.starts_with(path))
         };

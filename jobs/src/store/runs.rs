@@ -177,6 +177,13 @@ impl Store {
         Ok(self.select(clauses, (job_id, before, check, limit))?.pop())
     }
 
+    /// The job's newest run that succeeded and was no check.
+    pub(crate) fn last_real_success(&self, job_id: i64) -> Result<Option<Run>> {
+        let clauses = "INDEXED BY runs_by_job WHERE job_id = ? AND status = 'successful' AND \
+            NOT launch ->> 'check' ORDER BY id DESC LIMIT 1";
+        Ok(self.select(clauses, (job_id,))?.pop())
+    }
+
     pub(crate) fn add(&self, new_run: &NewRun) -> Result<i64> {
         insert(&self.database(), new_run)
     }

@@ -5,6 +5,7 @@ use muster_values::lock;
 use super::Web;
 use super::request::Request;
 use super::response::{self, RouteResult};
+use crate::now;
 use crate::store::Status;
 
 impl Web {
@@ -27,10 +28,18 @@ impl Web {
         let mut end_times = Vec::new();
         let mut durations = Vec::new();
         let mut changed_hosts = Vec::new();
+        let mut backup_ages = Vec::new();
         for registered in &catalogue.jobs {
             let sample = |value: f64| (format!("{{{}}}", label(&registered.job.name)), value);
             let seconds = |time: i64| sample(time as f64 / 1000.0);
             next_runs.extend(registered.next_run().map(seconds));
+            if registered.job.backup.is_some() {
+                // With no backup the age is infinite, so that an alert on it fires.
+                let started =
+                    server.store.last_real_success(registered.id)?.and_then(|run| run.started);
+                backup_ages
+                    .push(started.map_or(sample(f64::INFINITY), |time| seconds(now() - time)));
+            }
             let Some(last) = server.store.last_completed_run(
                 registered.id,
                 i64::MAX,
@@ -58,11 +67,15 @@ impl Web {
             ("last_run_timestamp_seconds", "When its last run ended", end_times),
             ("last_run_duration_seconds", "How long its last run took", durations),
             ("last_run_changed_hosts", "How many hosts its last run changed", changed_hosts),
+            ("backup_age_seconds", "How old the job's newest backup is", backup_ages),
         ];
         let gauge = |(name, help, samples): (&str, &str, Vec<(String, f64)>)| {
             let samples: String = samples
                 .iter()
-                .map(|(labels, value)| format!("muster_{name}{labels} {value}\n"))
+                .map(|(labels, value)| match value.is_infinite() {
+                    true => format!("muster_{name}{labels} +Inf\n"),
+                    false => format!("muster_{name}{labels} {value}\n"),
+                })
                 .collect();
             format!("# HELP muster_{name} {help}.\n# TYPE muster_{name} gauge\n{samples}")
         };

@@ -161,10 +161,9 @@ impl Web {
                 |reason: &str| ApiError::from(LaunchError(field.clone(), reason.into()));
             match (field.as_str(), value.as_str()) {
                 ("hosts", Some("all")) => {}
-                ("hosts", Some("failed"))
-                    if registered.job.command == crate::file::Command::Reconcile =>
-                {
-                    return Err(field_error("reconcile works on whole pools."));
+                ("hosts", Some("failed")) if registered.job.command.takes_no_limit() => {
+                    let name = registered.job.command.name();
+                    return Err(field_error(&format!("{name} cannot be limited to some hosts.")));
                 }
                 ("hosts", Some("failed")) => {
                     let failed: Vec<_> = self
