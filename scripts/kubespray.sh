@@ -29,3 +29,5 @@ build_with_kubespray() {
   use_playbooks
   measure cluster.yml "${PLAY[@]}" cluster.yml
 }
+
+run_muster() { lab inside "$muster" "$@" -i "$work/inv/inventory.ini" </dev/null; }

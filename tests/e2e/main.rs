@@ -6,6 +6,7 @@
 
 mod accounts;
 mod awx;
+mod backup;
 mod bastions;
 mod become_users;
 mod broken_hosts;
@@ -13,6 +14,7 @@ mod certificates;
 mod check_mode;
 mod cloud_init;
 mod connection_options;
+mod control_plane;
 mod debug_log;
 mod direct;
 mod discovery;

@@ -4,6 +4,7 @@
 
 mod api_proxy;
 mod audit;
+mod backup_input;
 mod certificates;
 mod conformance;
 mod connection_options;

@@ -22,6 +22,7 @@ fn a_bad_file_is_an_error_that_names_its_location() {
         (with_line("hosts: kube_node"), "a job has hosts"),
         (with_line("hosts: -e").replace("play\n", "maintain\n"), "must not begin with '-'"),
         (with_line("hosts: all\n    shards: 2").replace("play\n", "maintain\n"), "no shards"),
+        (with_line("backup: {folder: a, recipients: b}"), "if its command is backup"),
         (JOBS.to_owned() + &JOBS[6..], "the job one at line 6: another job"),
         (with_line("shedule: '@daily'"), "`shedule`"),
         (with_line("schedule: '* * *'"), "the job one at line 2: its schedule"),

@@ -1,5 +1,6 @@
 mod addons;
 mod browser;
+mod control_plane;
 mod guarded;
 mod lab;
 mod outcome;
