@@ -77,6 +77,9 @@ fn smoke_a_stacked_control_plane_grows_to_three_and_shrinks_again_with_no_write_
     site.run_muster("control-plane remove w1 --yes")
         .exits(2)
         .fails("w1", &["not a control-plane host"]);
+    let before = site.fingerprint("cp3");
+    site.run_muster("control-plane remove cp3 --check").exits(0).prints("remove the member cp3");
+    assert_eq!(site.fingerprint("cp3"), before);
     site.run_muster("control-plane remove cp3").exits(1).prints("--yes goes ahead");
     site.write_through("w1", &site.addresses(&["cp3", "cp2", "cp1"]));
     for host in ["cp3", "cp2"] {
@@ -245,4 +248,31 @@ fn with_an_external_etcd_each_run_goes_on_from_where_the_last_was_killed() {
     assert_eq!(site.nodes_seen_from("cp2"), ["cp2 Ready control-plane", "w1 Ready <none>"]);
     site.assert_no_write_was_lost("w1", "cp2");
     site.scale(&[]).exits(0).changes_nothing().finds_no_drift();
+}
+
+#[test]
+fn check_mode_shows_the_whole_change_in_kubespray_s_layout_and_makes_none() {
+    let mut site = kubespray_site("cp1,cp2", &["w1"]);
+    site.boot_blank("cp3");
+    let state =
+        || (["cp1", "cp2", "cp3", "w1"].map(|host| site.fingerprint(host)), site.lock_holder());
+    // kubectl writes its cache on its first use.
+    site.lock_holder();
+    let before = state();
+    site.run_muster("control-plane add cp3 --check")
+        .exits(0)
+        .prints("create /etc/kubernetes/ssl/ca.key")
+        .prints("update /etc/nginx/nginx.conf")
+        .prints("join etcd as the learner etcd3");
+    site.run_muster("control-plane remove cp1 --check")
+        .exits(0)
+        .prints("remove the member etcd1")
+        .prints("kube-public/cluster-info")
+        .prints("delete the Node cp1");
+    site.sh("age-keygen | age-keygen -y >key.pub");
+    site.run_muster("backup --check --output new/ --recipient key.pub --keep 1")
+        .exits(0)
+        .prints("write new/");
+    assert!(!site.file("new").exists());
+    assert!(state() == before);
 }
