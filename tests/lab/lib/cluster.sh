@@ -202,5 +202,3 @@ lab_cluster() {
   for host in "${CONTROL[@]}"; do run_script "$host" settle ${SERVING_CERTS:+serving-certs}; done
   [[ -z $network ]] || add_network "${CONTROL[@]}"
 }
-
-lab_balance() { exclusively start_balancer "$@"; }

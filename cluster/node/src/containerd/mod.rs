@@ -11,6 +11,8 @@ mod restart;
 mod settings;
 mod toml;
 
+use muster_cluster_api::Version;
+
 pub use self::config::sandbox_image_in;
 pub(crate) use self::config::{configure, stated_layers, with_defaults};
 pub(crate) use self::files::ConfigFile;
@@ -32,6 +34,12 @@ pub const CRI_FUNCTIONS: &str = include_str!("cri.sh");
 pub const DAEMON_FUNCTIONS: &str = include_str!("daemon.sh");
 pub(crate) const REGISTRIES: &str = "/etc/containerd/certs.d";
 pub const SOCKET: &str = "/run/containerd/containerd.sock";
+
+/// The Node annotation from which kubeadm's upgrades read the runtime's socket, before 1.34.
+pub fn socket_annotation(version: Version) -> Option<(String, String)> {
+    let name = "kubeadm.alpha.kubernetes.io/cri-socket";
+    (version < Version(1, 34, 0)).then(|| (name.into(), format!("unix://{SOCKET}")))
+}
 
 #[cfg(fuzzing)]
 pub fn fuzz(text: &str) {

@@ -34,7 +34,7 @@ pub fn with_address(manifest: &str, old: IpAddr, new: IpAddr) -> String {
 }
 
 /// Replaces `old` where it is a whole address, and not a part of a longer one.
-pub fn replace_address(text: &str, old: IpAddr, new: &str) -> String {
+fn replace_address(text: &str, old: IpAddr, new: &str) -> String {
     let continues = |c: char| c.is_ascii_alphanumeric() || c == '.' || old.is_ipv6() && c == ':';
     let old = old.to_string();
     let mut replaced = String::new();

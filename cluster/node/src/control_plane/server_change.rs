@@ -73,6 +73,7 @@ impl ServerChange {
         url.host_str().is_some_and(|host| self.is_lost(host))
     }
 
+    /// Whether this name or address is gone, and is not the endpoint that stays in use.
     pub fn is_lost(&self, name: &str) -> bool {
         self.is_gone(name) && self.kept_endpoint.as_deref() != Some(name)
     }

@@ -1,14 +1,13 @@
 //! Making a blank host into a control-plane host like an existing one. Only [`NewHost::finish`]
 //! needs an API server, so `restore` can do the rest with none.
 
-use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result, bail};
-use muster_cluster_api::{Node, Taint, Version};
+use muster_cluster_api::{Node, Taint};
 use muster_cluster_node::binaries::Binary;
-use muster_cluster_node::containerd::SOCKET;
+use muster_cluster_node::containerd::socket_annotation;
 use muster_cluster_node::control_plane::{
     ETCD, HostFiles, KUBECONFIGS, KubeadmDocuments, RENEWAL_TIMER, Server, ServerChange, Template,
     manifest_path,
@@ -255,12 +254,6 @@ fn kubelet_flags(spec: &WorkerSpec, host_checks: &HostChecks) -> Vec<(String, St
         flags.push(("register-with-taints".into(), taints.join(",")));
     }
     flags
-}
-
-/// Before 1.34, kubeadm's upgrades read the runtime's socket from the Node.
-fn socket_annotation(version: Version) -> BTreeMap<String, String> {
-    let annotation = ("kubeadm.alpha.kubernetes.io/cri-socket".into(), format!("unix://{SOCKET}"));
-    BTreeMap::from_iter((version < Version(1, 34, 0)).then_some(annotation))
 }
 
 /// Gives the host's Node the labels of a control-plane host, and its taint, once it has registered.

@@ -69,12 +69,12 @@ impl<'a> Plan<'a> {
         let removal = Removal::examine_any(snapshot, host, options.drain).await?;
         let has_files = removal.worker.as_ref().is_some_and(|found| found.membership.control_plane);
         // A Node shows the host's role. Without one, the inventory or an earlier run must.
-        let is_meant = removal
+        let has_role = removal
             .node
             .as_ref()
             .map_or(snapshot.fleet.control_plane.contains(&host.name), Node::is_control_plane);
         ensure!(
-            is_meant || has_files || snapshot.removed_as(&host.name).is_some(),
+            has_role || has_files || snapshot.removed_as(&host.name).is_some(),
             "it is not a control-plane host; `muster remove` takes out a worker, and \
              `muster etcd remove` a member of etcd"
         );

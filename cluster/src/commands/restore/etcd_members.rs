@@ -19,8 +19,8 @@ use crate::observe::Snapshot;
 use crate::observe::etcd::Instance;
 use crate::rollout::RolloutOptions;
 
-/// The restored revision is the time in these units, which is more than etcd can write in a second.
-/// So it is above any that a client has seen, also after an earlier restore.
+/// The restored revision is the Unix time multiplied by this. etcd writes fewer revisions in a
+/// second, so the result is above any that a client has seen, also after an earlier restore.
 const REVISIONS_PER_SECOND: i64 = 100_000;
 /// What etcd's manual advises. It applies if the clock is behind an earlier restore's.
 const LEAST_BUMP: i64 = 1_000_000_000;

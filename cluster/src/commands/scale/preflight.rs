@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::{Error, Result, anyhow, ensure};
 use muster_cluster_api::Version;
 use muster_cluster_node::binaries::Binary;
-use muster_cluster_node::containerd::SOCKET;
+use muster_cluster_node::containerd::socket_annotation;
 use muster_cluster_node::direct::Setup;
 use muster_cluster_node::host::State;
 use muster_cluster_node::kernel::kubeadm_refusals;
@@ -247,11 +247,10 @@ async fn plan_join(scale: &Scale<'_>, worker: &Worker, errors: &mut Vec<Error>) 
     let mut labels_and_taints = LabelTaintDiff::find(&worker.vars, worker.node(snapshot))?;
     if worker.state != State::Unfinished {
         labels_and_taints.taints.clear();
-    } else if cluster.spec.version < Version(1, 34, 0) && direct.is_none() {
+    } else if direct.is_none() {
         // Setting this annotation is kubeadm's last step, which the interrupted join may not have
-        // reached. kubeadm's upgrades read it.
-        let socket = format!("unix://{}", SOCKET);
-        blueprint.annotations.insert("kubeadm.alpha.kubernetes.io/cri-socket".into(), socket);
+        // reached.
+        blueprint.annotations.extend(socket_annotation(cluster.spec.version));
     }
     let kubelet_access = KubeletAccess::of(worker)?;
     Ok(Join {

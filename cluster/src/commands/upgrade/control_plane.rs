@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use muster_cluster_api::Version;
 use muster_cluster_node::binaries::Binary;
+use muster_cluster_node::control_plane::KUBESPRAY_CONFIG;
 use muster_cluster_node::host::Role;
 use muster_cluster_node::settings::Read;
 use muster_cluster_node::upgrade::work_folder;
@@ -23,8 +24,6 @@ use crate::wait::until;
 const LOG: &str = "/var/log/muster-kubeadm-upgrade.log";
 /// kubeadm waits five minutes for each of four components, and again to roll one back.
 const KUBEADM_DEADLINE: Duration = Duration::from_secs(40 * 60);
-/// kubespray's input for kubeadm. Run with an old version in it, kubeadm would write old manifests.
-const KUBESPRAY_CONFIG: &str = "/etc/kubernetes/kubeadm-config.yaml";
 
 /// Waits for what a stopped run left going on: kubeadm, or the restart of the static pods. The API
 /// may be down until then. A host that fails here is left for the survey to report.
@@ -99,6 +98,7 @@ impl ControlPlaneUpgrade<'_> {
         host.host().change("upgrade the control plane", vec![summary], work).await
     }
 
+    /// With the old version in kubespray's input, a later run of kubeadm would write old manifests.
     async fn update_kubespray_config(&self) -> Result<(), Stopped> {
         if !self.context.snapshot.cluster.spec.is_kubespray() {
             return Ok(());

@@ -63,6 +63,7 @@ impl<'a> Clients<'a> {
             examined.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
         nodes.retain(|node| matches!(node.state, State::Joined | State::Unfinished));
         let clients = Self { snapshot, subject, change, command, nodes };
+        // A node whose update cannot be planned must stop the command before anything changes.
         clients.node_updates(Duration::ZERO)?;
         Ok(clients)
     }
