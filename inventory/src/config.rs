@@ -5,9 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use muster_values::Value;
 use muster_values::paths::expand_path;
 use muster_values::text::{lookalike, read_text, unquote};
+use muster_values::{Release, Value};
 
 use crate::error::UsageError;
 
@@ -16,6 +16,7 @@ use crate::error::UsageError;
 pub struct Config {
     file: Option<PathBuf>,
     entries: HashMap<(String, String), Entry>,
+    release: Release,
     pub(crate) warnings: Vec<String>,
 }
 
@@ -60,6 +61,7 @@ impl Config {
             }
             None => Self::default(),
         };
+        config.release = config.read_release()?;
         if let Some(named) = named.as_ref().filter(|path| !path.exists()) {
             config
                 .warnings
@@ -127,6 +129,25 @@ impl Config {
             *last_key = Some((key, indent));
         }
         Ok(())
+    }
+
+    fn read_release(&self) -> Result<Release> {
+        let names = Release::ALL.map(|release| release.to_string());
+        let expected =
+            format!("a release of ansible-core that muster knows ({})", names.join(", "));
+        let chosen = self.parsed(
+            "muster",
+            "ansible_version",
+            &[Release::VARIABLE],
+            &expected,
+            Release::parse,
+        )?;
+        Ok(chosen.unwrap_or_default())
+    }
+
+    /// The release of ansible-core to behave as.
+    pub fn release(&self) -> Release {
+        self.release
     }
 
     /// The file that was read.

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 
 use anyhow::Result;
 use muster_inventory::{Config, Layer, Variables};
-use muster_modules::{ANSIBLE_VERSION, Library, Operator};
+use muster_modules::{Library, Operator};
 use muster_runner::ConnectionFlags;
 use muster_values::{Map, Value, map};
 use parking_lot::Mutex;
@@ -53,14 +53,13 @@ impl Options {
             .fetch_url
             .get_or_init(|| muster_modules::fetch_on_controller);
         variables.inventory().loader().is_read_only.store(self.audit, Ordering::Relaxed);
-        let number =
-            |index| ANSIBLE_VERSION.split('.').nth(index).and_then(|part| part.parse::<i64>().ok());
+        let release = variables.inventory().loader().config().release();
         let version = map! {
-            "full" => ANSIBLE_VERSION,
-            "string" => ANSIBLE_VERSION,
-            "major" => number(0),
-            "minor" => number(1),
-            "revision" => number(2),
+            "full" => release.full(),
+            "string" => release.full(),
+            "major" => 2_u32,
+            "minor" => u32::from(release.minor()),
+            "revision" => u32::from(release.patch()),
         };
         let mut magic: Map = map! {
             "ansible_version" => version,

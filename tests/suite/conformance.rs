@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use muster_inventory::{Config, Inventory, Keyring, Loader, Map, Variables};
+use muster_inventory::{Config, Inventory, Keyring, Loader, Map, Release, Variables};
 use serde_json::{Value as Json, json};
 
 use crate::support::{Outcome, Sandbox, mode_of};
@@ -34,7 +34,8 @@ fn check_all(prefix: &str) {
     let mut cases = entries(Path::new(CASES));
     cases.retain(|case| case.file_name().unwrap().to_string_lossy().starts_with(prefix));
     assert!(!cases.is_empty());
-    let failures: Vec<_> = cases.iter().filter_map(|case| check(case)).collect();
+    let check_release = |release| cases.iter().filter_map(move |case| check(case, release));
+    let failures: Vec<_> = Release::ALL.into_iter().flat_map(check_release).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n\n"));
 }
 
@@ -60,8 +61,15 @@ fn variables_evaluate_as_in_ansible() {
     }
 }
 
+/// A release without a file of its own did what the release before it did.
+fn expectation(case: &Path, release: Release) -> Json {
+    let up_to_release = Release::ALL.into_iter().filter(|older| release.has(*older));
+    let mut files = up_to_release.map(|older| case.join(format!("expected-{older}.json")));
+    read_json(&files.rfind(|file| file.exists()).unwrap_or(case.join("expected.json")))
+}
+
 /// Describes how a case differs from its recording, if it does.
-fn check(case: &Path) -> Option<String> {
+fn check(case: &Path, release: Release) -> Option<String> {
     let spec = read_json(&case.join("case.json"));
     let tool = spec["tool"].as_str().unwrap();
     let args: Vec<_> = spec["args"].as_array().unwrap().iter().filter_map(Json::as_str).collect();
@@ -70,13 +78,17 @@ fn check(case: &Path) -> Option<String> {
         .into_iter()
         .flatten()
         .map(|(name, value)| (name.as_str(), value.as_str().unwrap()));
-    let env: Vec<_> = [("LC_ALL", "C.UTF-8"), ("TZ", "UTC")].into_iter().chain(case_env).collect();
+    let version = release.to_string();
+    let common_env = [("LC_ALL", "C.UTF-8"), ("TZ", "UTC"), (Release::VARIABLE, &version)];
+    let env: Vec<_> = common_env.into_iter().chain(case_env).collect();
 
     // Use a folder name with no space, because the cases' shell commands do not quote their paths.
     let sandbox = Sandbox::named("case");
     for file in all_under(case).into_iter().filter(|path| path.is_file()) {
         let name = file.strip_prefix(case).unwrap();
-        if !matches!(name.to_str(), Some("case.json" | "expected.json")) {
+        let name_text = name.to_str().unwrap();
+        let is_expectation = name_text == "expected.json" || name_text.starts_with("expected-2.");
+        if name_text != "case.json" && !is_expectation {
             sandbox.write(name, &fs::read(&file).unwrap());
         }
     }
@@ -95,10 +107,10 @@ fn check(case: &Path) -> Option<String> {
         let runs = Vec::from_iter(outcomes.iter().map(describe));
         json!({"runs": runs, "files": describe_files(&sandbox.path("out"))})
     };
-    let expected = read_json(&case.join("expected.json"));
+    let expected = expectation(case, release);
     (observed != expected).then(|| {
         format!(
-            "{}\nexpected {expected}\nobserved {observed}\n{}{}",
+            "{} under {release}\nexpected {expected}\nobserved {observed}\n{}{}",
             case.display(),
             outcomes[0].stdout,
             outcomes[0].stderr

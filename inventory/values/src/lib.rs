@@ -11,6 +11,7 @@ pub mod log_secrets;
 pub mod paths;
 pub mod program;
 pub mod regex;
+mod release;
 pub mod secrets;
 mod suggest;
 #[cfg(test)]
@@ -24,6 +25,7 @@ pub use bytes::{bytes_of, text_from};
 pub use duration::duration;
 pub use key_values::KeyValues;
 pub use lock::lock;
+pub use release::Release;
 pub use suggest::did_you_mean;
 pub use value::{
     Content, LazyMap, Map, OMIT_PREFIX, Undefined, Value, json, list_contains, literal, merge,

@@ -1,0 +1,1 @@
+//! How the releases differ in inventories, templates and playbooks.

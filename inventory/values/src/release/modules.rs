@@ -1,0 +1,1 @@
+//! How the releases' modules differ.

@@ -1,0 +1,1 @@
+//! How the releases differ in what they print.
