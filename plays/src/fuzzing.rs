@@ -39,6 +39,7 @@ pub fn playbook(bytes: &[u8]) -> Result<()> {
         forks: 1,
         verbosity: 0,
         all_results: false,
+        reports_arguments: false,
         operator: Arc::new(NoOperator),
         library: Arc::default(),
         role_files: Arc::default(),

@@ -39,6 +39,7 @@ pub(crate) enum Step {
 }
 
 pub(crate) struct Task {
+    pub id: u64,
     pub origin: Origin,
     pub name: Option<String>,
     /// The module's name as it was written.

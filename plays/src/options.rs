@@ -33,6 +33,8 @@ pub struct Options {
     pub verbosity: u8,
     /// Whether events carry the results of tasks that succeeded.
     pub all_results: bool,
+    /// Whether events carry the tasks' arguments.
+    pub reports_arguments: bool,
     pub operator: Arc<dyn Operator>,
     pub library: Arc<Library>,
     /// A cache of roles' variable files, which many roles may need through one dependency.

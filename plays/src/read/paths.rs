@@ -103,7 +103,7 @@ impl Reader<'_> {
         folders
     }
 
-    pub(super) fn find_tasks(&self, name: &str, scope: &Scope) -> Result<PathBuf> {
+    pub fn find_tasks(&self, name: &str, scope: &Scope) -> Result<PathBuf> {
         let folders = self.task_folders(scope);
         let candidates = folders.iter().map(|folder| folder.join(expand_path(name)));
         if let Some(found) = candidates

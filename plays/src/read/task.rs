@@ -119,6 +119,7 @@ impl Reader<'_> {
         let name =
             place.get("name").map(|name| name.value().to_string()).filter(|name| !name.is_empty());
         Ok(Step::Task(Arc::new(Task {
+            id: crate::run::new_task_id(),
             origin: place.origin(),
             name,
             module,

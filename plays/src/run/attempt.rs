@@ -4,7 +4,6 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use muster_events::Kind;
 use muster_inventory::HostVars;
 use muster_modules::{Effect, Job, Module, Reply, TaskContext};
 use muster_runner::stop_if_cancelled;
@@ -82,7 +81,7 @@ impl<'a> Attempt<'a> {
     }
 
     /// If `no_log` cannot be evaluated, the task is treated as secret.
-    fn is_secret(&self, vars: &HostVars) -> bool {
+    pub fn is_secret(&self, vars: &HostVars) -> bool {
         self.task
             .scope
             .get("no_log", vars)
@@ -147,12 +146,7 @@ impl<'a> Attempt<'a> {
                 outcome.values.extend(map! { "attempts" => retries, "failed" => true });
                 break outcome;
             }
-            let reason = format!(
-                "{} to succeed ({} retries left)",
-                self.shared.name,
-                retries - attempts + 1
-            );
-            self.shared.run.emit(Kind::Waiting { host: self.host.into(), reason });
+            self.report_retry(vars, delegate.as_deref(), retries - attempts + 1);
             let delay = seconds(scope.get("delay", vars)?.or(Some(5.0)));
             tokio::time::sleep(delay.unwrap_or(Duration::from_secs(1))).await;
         };
@@ -168,7 +162,8 @@ impl<'a> Attempt<'a> {
             .iter()
             .map(ToString::to_string)
             .collect();
-        Ok(Outcome { delegate, ..outcome })
+        let delegate_address = self.address_of(delegate.as_deref());
+        Ok(Outcome { delegate, delegate_address, ..outcome })
     }
 
     /// These keywords are read where an error cannot be reported, so a bad value fails the task

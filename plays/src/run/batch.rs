@@ -81,10 +81,8 @@ impl<'a> Batch<'a> {
     pub async fn run(&self) -> Result<()> {
         let all = Vec::from_iter(&self.hosts);
         let known_roles = self.play.vars.roles.lock().count();
-        self.session.run.emit(Kind::PlayStarted {
-            play: self.settings.name.clone(),
-            hosts: all.iter().map(|host| host.name.clone()).collect(),
-        });
+        let names = all.iter().map(|host| host.name.clone()).collect();
+        self.session.report_play(self.play, self.settings, names);
         self.pending_handlers.warn_of_earlier_runs(&all);
         if self.settings.is_free {
             // Each host finds the task to start at for itself.
@@ -142,6 +140,7 @@ impl<'a> Batch<'a> {
                     host.notified.borrow_mut().extend(self.pending_handlers.pending_for(&host.name))
                 });
             }
+            self.report_notified(&if forces_handlers { entered.clone() } else { active(&entered) });
             let flush = self.flush(&entered, inner);
             if forces_handlers {
                 self.with_failing_hosts(&entered, flush).await?
@@ -277,9 +276,7 @@ impl<'a> Batch<'a> {
         if self.settings.max_fail_percentage.is_some_and(exceeds) {
             self.fail_all();
             self.is_aborted.set(true);
-            self.session
-                .run
-                .warn("more hosts have failed than max_fail_percentage allows; no more tasks run");
+            self.session.run.emit(Kind::NoHostsLeft);
         }
     }
 }

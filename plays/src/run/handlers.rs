@@ -19,7 +19,7 @@ impl Batch<'_> {
         vars.render(&handler.name.as_ref()?.into()).ok().map(|name| name.to_string())
     }
 
-    fn handlers_for(&self, notification: &str) -> Vec<Arc<Task>> {
+    pub fn handlers_for(&self, notification: &str) -> Vec<Arc<Task>> {
         self.handlers.borrow().notified_by(notification, |handler| self.render_name(handler))
     }
 

@@ -85,10 +85,11 @@ impl Batch<'_> {
                 .iter()
                 .find_map(|key| arguments.get(*key))
                 .map(Value::to_string);
+            let label = item.values().next().filter(|_| !is_secret).map(Value::to_string);
             for host in &hosts {
                 let mut report = outcome.report(task, name, &host.name, Duration::ZERO, false);
                 if let Some(play) = &mut report.play {
-                    play.item = item.values().next().filter(|_| !is_secret).map(Value::to_string);
+                    play.item = label.clone();
                     play.included = included_name.clone().filter(|_| step.is_ok());
                     play.excerpt = None;
                 }
@@ -96,6 +97,9 @@ impl Batch<'_> {
                 if step.is_err() {
                     self.fail(task, host, &outcome, &[host], context);
                 }
+            }
+            if let Some(included) = included_name.filter(|_| step.is_ok()) {
+                self.report_include(task, &included, &hosts, label);
             }
             read.extend(step.map(|step| (step, hosts)));
         }

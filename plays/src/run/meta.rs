@@ -20,9 +20,8 @@ impl Batch<'_> {
         let is_for_each =
             ["flush_handlers", "end_host", "end_role", "reset_connection"].contains(&action);
         let hosts = if is_for_each { hosts } else { hosts.get(..1).unwrap_or_default() };
-        let Some(first) = hosts.first() else { return Ok(()) };
-        self.announce(task, &task_run.vars_of(&first.name)?);
         let holds = self.conditions_hold(&task_run, hosts).await.map_err(at_task)?;
+        self.report_meta(&task_run, action, hosts, &holds)?;
         let chosen: Vec<_> =
             hosts.iter().zip(holds).filter_map(|(host, holds)| holds.then_some(*host)).collect();
         match action {

@@ -38,6 +38,7 @@ use self::fact_cache::FactCache;
 use self::lost_hosts::LostHosts;
 use self::pending_handlers::PendingHandlers;
 use self::play_hosts::PlayHosts;
+pub(crate) use self::reports::new_task_id;
 pub(crate) use self::settings::PlaySettings;
 use self::stats::Stats;
 use crate::model::{Play, Playbook, tasks_of};
@@ -190,6 +191,7 @@ impl<'a> Session<'a> {
     async fn playbooks(&self, playbooks: &[Playbook]) -> Result<ExitCode> {
         for (index, playbook) in playbooks.iter().enumerate() {
             self.current_playbook.set(index);
+            self.report_playbook(index, playbook);
             let mut was_aborted = false;
             for play in &playbook.plays {
                 let pending_handlers = PendingHandlers::new(self, play);
@@ -238,7 +240,7 @@ impl<'a> Session<'a> {
         let all = settings.hosts(self.variables().inventory(), self.options)?;
         self.emit_warnings();
         if all.is_empty() {
-            self.run.emit(Kind::PlayStarted { play: settings.name.clone(), hosts: Vec::new() });
+            self.report_play(play, &settings, Vec::new());
         }
         let play_hosts = PlayHosts::new(&all);
         let was_seeking = self.is_seeking.get();

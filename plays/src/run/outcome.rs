@@ -34,6 +34,7 @@ pub(super) struct Outcome {
     /// failed.
     pub is_failure_overridden: bool,
     pub delegate: Option<String>,
+    pub delegate_address: Option<String>,
     pub looped: bool,
 }
 
@@ -143,6 +144,13 @@ impl Outcome {
             changed: self.is("changed"),
             looped: self.looped,
             delegate: self.delegate.clone(),
+            delegate_address: self.delegate_address.clone(),
+            unreachable: self.is("unreachable"),
+            censored: self.is_secret,
+            notified: match self.status() {
+                Status::Changed if !self.is_secret => self.notifications.clone(),
+                _ => Vec::new(),
+            },
             excerpt: has_excerpt.then(|| {
                 if self.is_secret {
                     format!("  --> {}", task.origin)

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use anyhow::Result;
-use muster_events::{Kind, Status};
+use muster_events::Status;
 use muster_inventory::{HostVars, VarsUpdate};
 use muster_modules::Effect;
 use muster_values::text::has_tags;
@@ -47,11 +47,7 @@ impl Batch<'_> {
         let written = task.name.as_ref().unwrap_or(&task.module);
         let rendered = has_tags(written).then(|| vars.render(&written.into()).ok()).flatten();
         let name = task.in_role(&rendered.map_or_else(|| written.clone(), |name| name.to_string()));
-        self.session.run.emit(Kind::StepStarted {
-            task: name.clone(),
-            handler: task.scope.is_handler,
-            place: task.origin.to_string(),
-        });
+        self.report_step(task, &name, vars);
         name
     }
 
