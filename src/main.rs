@@ -6,11 +6,12 @@ mod output;
 mod prompt;
 mod runtime;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use muster_inventory::UsageError;
+use muster_inventory::{Config, UsageError};
 
 use crate::commands::Exit;
 
@@ -108,16 +109,14 @@ fn main() -> ExitCode {
     if let Some((name, command)) =
         ANSIBLE_ALIASES.into_iter().find(|(name, _)| invoked_as == Some(name.as_ref()))
     {
-        if argv.get(1).is_some_and(|argument| argument == "--version") {
-            let version_text = format!(
-                "{name} [core {}]\n  provided by muster {}\n",
-                muster_modules::ANSIBLE_VERSION,
-                env!("CARGO_PKG_VERSION")
-            );
-            return commands::print(version_text.as_bytes())
-                .map_or_else(|error| report_error(&error), |()| ExitCode::SUCCESS);
+        if asks_for_version(&argv) {
+            return print_version(Some(name));
         }
+        output::diagnostics::allow_wrapping();
         argv.splice(..1, ["muster".into(), command.into()]);
+    }
+    if first_argument == "--version" {
+        return print_version(None);
     }
     runtime::raise_open_file_limit();
     let Cli { command, log_file } = Cli::parse_from(argv);
@@ -154,6 +153,28 @@ fn main() -> ExitCode {
     outcome.unwrap_or_else(|error| report_error(&error))
 }
 
+/// Ansible's commands take `--version` after other flags too.
+fn asks_for_version(argv: &[OsString]) -> bool {
+    argv.iter().take_while(|argument| *argument != "--").any(|argument| argument == "--version")
+}
+
+/// `alias` is the name of Ansible's that muster was invoked under.
+fn print_version(alias: Option<&str>) -> ExitCode {
+    let muster = concat!("muster ", env!("CARGO_PKG_VERSION"));
+    let text = Config::load().map(|config| {
+        let core = config.release().full();
+        let file = config.file().map_or("None".into(), Path::to_string_lossy);
+        match alias {
+            Some(name) => {
+                format!("{name} [core {core}]\n  config file = {file}\n  provided by {muster}\n")
+            }
+            None => format!("{muster} (as ansible-core {core})\n"),
+        }
+    });
+    let printed = text.and_then(|text| commands::print(output::printable(&text).as_bytes()));
+    printed.map_or_else(|error| report_error(&error), |()| ExitCode::SUCCESS)
+}
+
 fn check_arguments(args: &[String]) -> anyhow::Result<()> {
     let parsed = Cli::try_parse_from(["muster"].into_iter().chain(args.iter().map(String::as_str)));
     parsed.map(drop).map_err(|error| {
@@ -168,7 +189,7 @@ fn report_error(error: &anyhow::Error) -> ExitCode {
         return ExitCode::SUCCESS;
     }
     tracing::debug!("error: {error:#}");
-    commands::print_stderr(format_args!("ERROR! {error:#}"));
+    commands::print_stderr(output::diagnostics::error(&format!("{error:#}")));
     match error.downcast_ref::<Exit>() {
         Some(exit) => exit.code.into(),
         None if error.is::<UsageError>() => commands::BAD_OPTIONS.into(),

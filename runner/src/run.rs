@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use muster_events::{Event, HostRecap, Kind, Status, TaskResult, VERSION};
 use muster_inventory::Variables;
 use muster_tasks::{Changes, Gate};
-use muster_values::secrets::mask;
+use muster_values::secrets::{MASK, mask};
 use muster_values::{lock, log_secrets};
 use tokio_util::sync::CancellationToken;
 
@@ -131,8 +131,15 @@ impl Run {
         if self.0.options.hides_private_diffs {
             kind.hide_private_diffs();
         }
+        let redacts = self.0.variables.inventory().loader().config().release().redacts_secrets();
         kind.rewrite_text(|text| {
-            mask(text, lock(&self.0.secrets).iter().chain(&vaulted).map(String::as_str))
+            let count_masks = |text: &str| if redacts { text.matches(MASK).count() } else { 0 };
+            let masks_before = count_masks(text);
+            mask(text, lock(&self.0.secrets).iter().chain(&vaulted).map(String::as_str));
+            // A row of stars in a text that had no secret stays as it is.
+            if count_masks(text) > masks_before {
+                *text = text.replace(MASK, "$REDACTED$");
+            }
         });
         log_event(&kind);
         let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
@@ -160,6 +167,11 @@ impl Run {
         lock(&self.0.recap).values().any(|host| host.failed + host.unreachable > 0)
     }
 
+    /// The counts so far, by the hosts' names.
+    pub fn recap(&self) -> Vec<HostRecap> {
+        lock(&self.0.recap).values().cloned().collect()
+    }
+
     pub fn phase(&self, phase: &str) {
         self.emit(Kind::PhaseStarted { phase: phase.to_owned() });
     }
@@ -183,7 +195,7 @@ impl Run {
 
     /// Emits the recap. `ended_early` is why the run stopped, if it was not for a host's result.
     pub fn finish(&self, ended_early: Option<ExitCode>) -> ExitCode {
-        let recap: Vec<_> = lock(&self.0.recap).values().cloned().collect();
+        let recap = self.recap();
         let code = match ended_early {
             Some(code) => code,
             None if recap.iter().any(|host| host.unreachable > 0) => ExitCode::HostUnreachable,

@@ -9,6 +9,7 @@ use muster_modules::Library;
 use muster_plays::{Options, Tags};
 use muster_runner::{ConnectionFlags, Run, RunOptions};
 
+use crate::output::{self, OutputOptions, Tool};
 use crate::prompt::Terminal;
 
 const DEFAULT_FORKS: u64 = 50;
@@ -84,6 +85,7 @@ impl RunArgs {
             forks,
             verbosity,
             all_results: self.json || self.served_by.is_some() || verbosity > 0,
+            reports_arguments: false,
             operator: Arc::new(Terminal),
             library: Arc::new(Library::new(config, &[])),
             role_files: Arc::default(),
@@ -96,6 +98,22 @@ impl RunArgs {
         let configured =
             config.number("defaults", "verbosity", &["ANSIBLE_VERBOSITY"])?.unwrap_or(0);
         Ok(self.verbose.saturating_add(configured.try_into().unwrap_or(u8::MAX)))
+    }
+
+    /// Starts the run of one of Ansible's commands, with the callbacks that `config` asks for.
+    pub fn start_tool(
+        &self,
+        tool: &Tool,
+        config: &Config,
+        variables: Variables,
+        options: &mut Options,
+    ) -> Result<Run> {
+        let mut output_options = OutputOptions::of_tool(tool, self, config)?;
+        output_options.request_details(options);
+        let loader = variables.inventory().loader();
+        output_options.warnings.drain(..).for_each(|warning| loader.warn(warning));
+        let command = if matches!(tool, Tool::Playbook) { "play" } else { "exec" };
+        self.start(command, config, variables, output::sink(output_options))
     }
 
     pub fn start(
@@ -113,7 +131,7 @@ impl RunArgs {
             variables.inventory().loader().mask_vaults();
         }
         let warnings = variables.inventory().take_warnings();
-        let run = Run::start(command, options, variables, crate::output::queued(sink));
+        let run = Run::start(command, options, variables, output::queued(sink));
         if self.served_by.is_some() {
             mask_secret_extra_vars(&run);
         }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use muster_inventory::{Config, UsageError, Value, map, parse_yaml_map};
 use muster_plays::{Options, Playbook};
 
@@ -11,7 +11,7 @@ use super::{play, print, warn_all, with_ansible_exit_code};
 use crate::args::connection::ConnectionArgs;
 use crate::args::inventory::InventoryArgs;
 use crate::args::run::RunArgs;
-use crate::output::{self, AdHoc, OutputOptions};
+use crate::output::Tool;
 
 const NO_HOSTS: &str = "No hosts matched, nothing to do";
 
@@ -40,6 +40,9 @@ pub struct Args {
     /// Also write each host's result to a file in this folder
     #[arg(short, long, value_name = "DIR")]
     tree: Option<PathBuf>,
+    /// Forget the cached facts of every host
+    #[arg(long)]
+    flush_cache: bool,
     /// Show each line of a command's output as it comes
     #[arg(long)]
     follow: bool,
@@ -58,7 +61,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let config = Config::load()?;
+    let config = super::load_ansible_config()?;
     if args.list_hosts {
         return list_hosts(&args, &config);
     }
@@ -97,7 +100,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let defaults = args.run.for_plays(&config, args.connection.resolve(&config)?)?;
     let library = muster_modules::Library::new(&config, &args.module_path).into();
-    let options = Options { limit, library, follow: args.follow, all_results: true, ..defaults };
+    let mut options =
+        Options { limit, library, follow: args.follow, flush_cache: args.flush_cache, ..defaults };
     // Ansible treats an unknown module as a failure on every host, so the exit code is 2.
     let playbook =
         Playbook::ad_hoc(&args.pattern, task, &variables, &options).map_err(|error| {
@@ -105,15 +109,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         })?;
     let playbooks = [playbook];
     muster_plays::refuse_unsupported(&playbooks, &variables, &options)?;
-    args.tree.iter().try_for_each(|folder| {
-        std::fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))
-    })?;
-    let output_options = OutputOptions {
-        ad_hoc: Some(AdHoc { one_line: args.one_line, tree: args.tree }),
-        is_like_ansible: true,
-        ..OutputOptions::from_flags(&args.run, &config)?
-    };
-    let run = args.run.start("exec", &config, variables, output::sink(output_options))?;
+    let tool = Tool::AdHoc { one_line: args.one_line, tree: args.tree };
+    let run = args.run.start_tool(&tool, &config, variables, &mut options)?;
     play::run_playbooks(&run, playbooks.into(), options, |_| {})
 }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
-use muster_inventory::{Config, Format, Report, UsageError, Variables};
+use muster_inventory::{Format, Report, UsageError, Variables};
 
 use super::{print_lines, warn_all, with_ansible_exit_code};
 use crate::args::inventory::InventoryArgs;
@@ -77,7 +77,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn describe(args: &Args) -> Result<String> {
-    let config = Config::load()?;
+    let config = super::load_ansible_config()?;
     let export = args.export
         || config.flag("inventory", "export", &["ANSIBLE_INVENTORY_EXPORT"])? == Some(true);
     let (inventory, extra_vars) = args.inventory.load(&config)?;

@@ -34,9 +34,9 @@ use std::fmt::{self, Display};
 use std::io::{ErrorKind, Write};
 
 use anyhow::{Error, Result};
-use muster_inventory::ParseError;
+use muster_inventory::{Config, ParseError};
 
-use crate::output::{self, printable};
+use crate::output::{self, diagnostics, printable};
 
 pub const UNPARSABLE: u8 = 4;
 pub const BAD_OPTIONS: u8 = 5;
@@ -101,5 +101,16 @@ pub fn print_stderr(message: impl Display) {
 }
 
 pub fn warn_all(warnings: impl IntoIterator<Item = String>) {
-    warnings.into_iter().for_each(|warning| print_stderr(format_args!("[WARNING]: {warning}")));
+    for mut warning in warnings {
+        muster_inventory::mask(&mut warning, []);
+        print_stderr(diagnostics::warning(&warning));
+    }
+}
+
+/// Reads the settings for one of Ansible's commands, whose messages from now on are laid out as in
+/// the release that the settings name.
+pub fn load_ansible_config() -> Result<Config> {
+    let config = Config::load()?;
+    diagnostics::imitate(config.release());
+    Ok(config)
 }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use muster_events::Kind;
-use muster_inventory::Config;
 use muster_plays::{Listing, Options, Playbook, PlaybookResult, Tags, Verdict};
 use muster_runner::{ConnectionFlags, Run};
 
@@ -14,7 +13,7 @@ use super::{print, warn_all, with_ansible_exit_code};
 use crate::args::connection::ConnectionArgs;
 use crate::args::inventory::InventoryArgs;
 use crate::args::run::RunArgs;
-use crate::output::{self, OutputOptions};
+use crate::output::{self, Tool};
 use crate::runtime;
 
 #[derive(clap::Args)]
@@ -72,7 +71,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let config = Config::load()?;
+    let config = super::load_ansible_config()?;
     let variables = args.inventory.for_plays(&config).map_err(with_ansible_exit_code)?;
     let mut options = Options {
         limit: args.inventory.limit.clone(),
@@ -120,9 +119,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     muster_plays::refuse_unsupported(&playbooks, &variables, &options)
         .map_err(with_ansible_exit_code)?;
     options.connection = args.connection.resolve(&config)?;
-    let output_options =
-        OutputOptions { is_like_ansible: true, ..OutputOptions::from_flags(&args.run, &config)? };
-    let run = args.run.start("play", &config, variables, output::sink(output_options))?;
+    let run = args.run.start_tool(&Tool::Playbook, &config, variables, &mut options)?;
     let retry_files = RetryFiles::configured(&config)?;
     let playbooks: Arc<[Playbook]> = playbooks.into();
     run_playbooks(&run, playbooks.clone(), options, |ending| {

@@ -33,9 +33,9 @@ impl RetryFiles {
         };
         let hosts: String = ending.lost.iter().map(|host| format!("{host}\n")).collect();
         let created = self.folder.iter().try_for_each(std::fs::create_dir_all);
-        run.warn(match created.and_then(|()| std::fs::write(&path, hosts)) {
-            Ok(()) => format!("to retry, use: --limit @{}", path.display()),
-            Err(error) => format!("cannot write {}: {error}", path.display()),
-        });
+        match created.and_then(|()| std::fs::write(&path, hosts)) {
+            Ok(()) => run.note(format!("\tto retry, use: --limit @{}", path.display())),
+            Err(error) => run.warn(format!("cannot write {}: {error}", path.display())),
+        }
     }
 }

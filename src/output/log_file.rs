@@ -1,4 +1,4 @@
-//! `log_path`: a copy of all that a run prints, with Ansible's prefix on each line.
+//! `log_path`: a copy of all that a run prints, with Ansible's prefix on each message.
 
 use std::fs::{File, OpenOptions};
 use std::io::Write;
@@ -7,6 +7,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use muster_inventory::Config;
 use nix::unistd::{User, getuid};
 
+use super::printout::{Message, Printout};
 use crate::commands::warn_all;
 
 pub struct LogFile {
@@ -34,14 +35,18 @@ impl LogFile {
         })
     }
 
-    pub fn add(&self, level: &str, text: &str) {
-        let now = jiff::Zoned::now();
-        let prefix =
-            format!("{} {} {level}|", now.strftime("%Y-%m-%d %H:%M:%S,%3f"), self.process_and_user);
-        let text = console::strip_ansi_codes(text);
-        let lines = text.lines().filter(|line| !line.is_empty());
-        let entry: String = lines.map(|line| format!("{prefix} {line}\n")).collect();
+    /// As in Ansible, only the first line of a message has the prefix.
+    pub fn add(&self, printout: &Printout) {
+        let time = jiff::Zoned::now().strftime("%Y-%m-%d %H:%M:%S,%3f").to_string();
+        let record = |message: &Message| {
+            let level = message.level?;
+            let text = console::strip_ansi_codes(&message.text);
+            let text = text.trim_start_matches('\n');
+            (!text.is_empty())
+                .then(|| format!("{time} {} {level}| {text}\n", self.process_and_user))
+        };
+        let records: String = printout.0.iter().filter_map(record).collect();
         // Write errors are ignored: a full disk is no reason to leave hosts half changed.
-        (&self.file).write_all(entry.as_bytes()).ok();
+        (&self.file).write_all(records.as_bytes()).ok();
     }
 }

@@ -1,15 +1,17 @@
 //! The sinks for a run's events: JSON, plain lines, or lines with live progress below them on a
 //! terminal.
 
-mod ad_hoc;
 pub mod audit;
+mod callbacks;
 pub mod debug_log;
+pub mod diagnostics;
 mod groups;
 mod host_list;
 mod live;
 mod log_file;
+mod options;
 mod pending_hosts;
-mod play;
+mod printout;
 mod queue;
 mod repeat_filter;
 pub mod report;
@@ -20,105 +22,65 @@ mod text;
 
 use std::io::{IsTerminal, Write, stderr, stdout};
 
-use anyhow::Result;
 use muster_events::{Event, Kind, RenderedEvent};
-use muster_inventory::Config;
 use parking_lot::Mutex;
 
-pub use self::ad_hoc::AdHoc;
+pub use self::callbacks::Tool;
 use self::live::LiveProgress;
 pub use self::live::without_progress;
-use self::log_file::LogFile;
-use self::play::PlayText;
+pub use self::options::OutputOptions;
+use self::printout::{Printout, Stream};
 pub use self::queue::{flush, queued};
 pub use self::repeat_filter::RepeatFilter;
 use self::screen::Screen;
 pub use self::text::printable;
-use crate::args::run::RunArgs;
 
-/// How a run is shown.
-pub struct OutputOptions {
-    pub json: bool,
-    /// Whether the output must be line for line as Ansible prints it.
-    pub is_like_ansible: bool,
-    pub is_served: bool,
-    pub verbosity: u8,
-    pub shows_ok: bool,
-    pub shows_skipped: bool,
-    pub shows_stats: bool,
-    pub ad_hoc: Option<AdHoc>,
-    pub log_file: Option<LogFile>,
-}
-
-impl OutputOptions {
-    pub fn from_flags(flags: &RunArgs, config: &Config) -> Result<Self> {
-        let setting =
-            |key: &str| config.flag("defaults", key, &[&format!("ANSIBLE_{}", key.to_uppercase())]);
-        let force_on = setting("force_color")?.filter(|on| *on);
-        let force_off = setting("nocolor")?.filter(|off| *off).map(|_| false);
-        if let Some(on) = force_on.or(force_off).filter(|_| flags.served_by.is_none()) {
-            console::set_colors_enabled(on);
-            console::set_colors_enabled_stderr(on);
-        }
-        Ok(Self {
-            json: flags.json,
-            is_like_ansible: false,
-            is_served: flags.served_by.is_some(),
-            verbosity: flags.verbosity(config)?,
-            shows_ok: setting("display_ok_hosts")? != Some(false),
-            shows_skipped: setting("display_skipped_hosts")?.or(config.flag(
-                "defaults",
-                "display_skipped_hosts",
-                &["DISPLAY_SKIPPED_HOSTS"],
-            )?) != Some(false),
-            shows_stats: setting("show_custom_stats")? == Some(true),
-            ad_hoc: None,
-            log_file: LogFile::open(config),
-        })
-    }
-}
-
-pub fn sink(output_options: OutputOptions) -> impl Fn(Event) + Send + Sync {
-    let is_terminal =
-        stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
-    let live = (is_terminal && !output_options.json).then(LiveProgress::new);
-    let prints_text = !output_options.json && !output_options.is_served;
-    let screen = match output_options.is_like_ansible || !prints_text {
+pub fn sink(options: OutputOptions) -> impl Fn(Event) + Send + Sync {
+    let prints_text = !options.json && !options.is_served;
+    let is_document = options.callbacks.need_stdout_alone();
+    let live = (has_terminal() && !options.json && !is_document).then(LiveProgress::new);
+    let screen = match options.is_like_ansible || !prints_text {
         true => Screen::immediate(live),
-        false => Screen::for_cluster(live, output_options.verbosity > 0),
+        false => Screen::for_cluster(live, options.verbosity > 0),
     };
-    let play = Mutex::new(PlayText::default());
+    let options = Mutex::new(options);
     move |event| {
-        output_options.ad_hoc.iter().for_each(|ad_hoc| ad_hoc.write_tree_file(&event.kind));
-        if output_options.json {
+        let options = &mut *options.lock();
+        if options.json {
             serde_json::to_string(&event)
                 .iter()
                 .for_each(|line| print(&format!("{line}\n"), false));
-            if output_options.log_file.is_none() {
+            if options.log_file.is_none() && !options.callbacks.write_files() {
                 return;
             }
         }
-        let specific_lines = output_options.ad_hoc.as_ref().map_or_else(
-            || play.lock().describe(&event.kind, &output_options),
-            |ad_hoc| ad_hoc.describe(&event.kind),
-        );
-        let is_from_play = specific_lines.is_some();
-        let lines = specific_lines
-            .unwrap_or_else(|| text::describe(&event.kind, output_options.verbosity > 0));
-        if let Some(log_file) = &output_options.log_file {
-            let level = match event.kind {
-                Kind::Error { .. } => "ERROR",
-                Kind::Warning { .. } => "WARNING",
-                _ => "INFO",
-            };
-            log_file.add(level, &lines);
+        let of_play = options.callbacks.handle(&event);
+        let is_from_play = of_play.is_some();
+        let printout = match (of_play, &event.kind) {
+            (Some(printout), _) => printout,
+            (None, Kind::RunStarted { .. }) if options.is_like_ansible => {
+                std::mem::take(&mut options.preamble)
+            }
+            (None, other) => {
+                let stream = if is_document { Stream::Stderr } else { Stream::Stdout };
+                Printout::of(other, options.verbosity > 0, stream)
+            }
+        };
+        if let Some(log_file) = &options.log_file {
+            log_file.add(&printout);
         }
-        match (output_options.json, output_options.is_served) {
+        match (options.json, options.is_served) {
+            // A callback's own warnings are in no event.
+            (true, _) if is_from_play => printout.only_warnings().print(),
             (true, _) => {}
-            (false, true) => send_to_server(event, lines),
-            (false, false) => screen.lock().show(event.kind, &lines, is_from_play),
+            (false, true) => send_to_server(event, printout.into_text()),
+            (false, false) => screen.lock().show(event.kind, printout, is_from_play),
         }
     }
+}
+
+fn has_terminal() -> bool {
+    stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
 }
 
 fn send_to_server(mut event: Event, text: String) {

@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 
 use super::groups::Groups;
 use super::live::LiveProgress;
+use super::printout::{Printout, Stream};
 use super::slow_tasks::SlowTasks;
-use super::{print, text};
 
 pub struct Screen {
     live: Option<LiveProgress>,
@@ -36,21 +36,21 @@ impl Screen {
         screen
     }
 
-    /// `is_from_play` says that `lines` are in a playbook's format, as a hook's are.
-    pub fn show(&mut self, event: Kind, lines: &str, is_from_play: bool) {
+    /// `is_from_play` says that `printout` is in a playbook's format, as a hook's are.
+    pub fn show(&mut self, event: Kind, printout: Printout, is_from_play: bool) {
         let now = Instant::now();
         self.slow_tasks.iter_mut().for_each(|tasks| tasks.update(&event, now));
         // The live lines already say what is being waited for.
         let is_shown = self.live.as_mut().is_some_and(|live| live.update(&event));
-        if is_shown || lines.is_empty() {
+        if is_shown || printout.is_empty() {
             return;
         }
-        let Some(groups) = &mut self.groups else { return self.print(&event, lines) };
+        let Some(groups) = &mut self.groups else { return self.print(printout) };
         // `print_all` cannot make a playbook's lines, so they are never held.
         if is_from_play && !matches!(event, Kind::RunFinished { .. }) {
             let held = groups.take_all();
             self.print_all(&held);
-            return self.print(&event, lines);
+            return self.print(printout);
         }
         let shown = groups.add(event, now);
         self.print_all(&shown);
@@ -60,22 +60,21 @@ impl Screen {
         let now = Instant::now();
         let notices = self.slow_tasks.iter_mut().flat_map(|tasks| tasks.notices(now));
         for notice in notices.collect::<Vec<_>>() {
-            let lines = text::describe(&notice, false);
-            self.show(notice, &lines, false);
+            let printout = Printout::of(&notice, false, Stream::Stdout);
+            self.show(notice, printout, false);
         }
         let due = self.groups.as_mut().map(|groups| groups.take_due(now));
         self.print_all(&due.unwrap_or_default());
     }
 
     fn print_all(&self, events: &[Kind]) {
-        events.iter().for_each(|event| self.print(event, &text::describe(event, false)));
+        events.iter().for_each(|event| self.print(Printout::of(event, false, Stream::Stdout)));
     }
 
-    fn print(&self, event: &Kind, lines: &str) {
-        let is_diagnostic = matches!(event, Kind::Warning { .. } | Kind::Error { .. });
+    fn print(&self, printout: Printout) {
         match &self.live {
-            Some(live) => live.print_above(|| print(lines, is_diagnostic)),
-            None => print(lines, is_diagnostic),
+            Some(live) => live.print_above(|| printout.print()),
+            None => printout.print(),
         }
     }
 }

@@ -1,14 +1,18 @@
 //! Events as lines of text.
 
-use console::{Style, style};
+use console::{Style, measure_text_width, style};
 use muster_events::{Diff, HostRecap, Kind, MirrorItem, Share, Status, TaskResult};
 use similar::TextDiff;
+
+use super::diagnostics;
+
+pub const CHECK_MODE: &str = "Check mode: nothing will be changed.\n";
 
 /// An event as complete lines of text. The text is empty for an event that only a live display
 /// shows.
 pub fn describe(event: &Kind, verbose: bool) -> String {
     match event {
-        Kind::RunStarted { check: true, .. } => "Check mode: nothing will be changed.\n".into(),
+        Kind::RunStarted { check: true, .. } => CHECK_MODE.into(),
         Kind::PhaseStarted { phase } => heading(&format!("PHASE [{phase}]")),
         Kind::ClusterFound { kubernetes, endpoint, through } => {
             printable(&format!("Kubernetes {kubernetes} at {endpoint}, read through {through}\n"))
@@ -61,13 +65,11 @@ pub fn describe(event: &Kind, verbose: bool) -> String {
         Kind::Note { message } => printable(&format!("{message}\n")),
         Kind::Warning { host, message } => {
             let host = host.as_ref().map(|host| format!("{host}: ")).unwrap_or_default();
-            format!(
-                "{}\n",
-                style(printable(&format!("[WARNING]: {host}{message}"))).magenta().for_stderr()
-            )
+            let warning = diagnostics::warning(&format!("{host}{message}"));
+            format!("{}\n", style(warning).magenta().for_stderr())
         }
         Kind::Error { message } => {
-            format!("{}\n", style(printable(&format!("ERROR! {message}"))).red().for_stderr())
+            format!("{}\n", style(diagnostics::error(message)).red().for_stderr())
         }
         Kind::RunFinished { recap, .. } => {
             heading("PLAY RECAP") + &recap.iter().map(recap_line).collect::<String>()
@@ -77,7 +79,14 @@ pub fn describe(event: &Kind, verbose: bool) -> String {
         }
         Kind::Output { host, line } => printable(&format!("{host} | {line}\n")),
         Kind::RunStarted { .. }
+        | Kind::PlaybookStarted { .. }
+        | Kind::PlaybookFinished { .. }
         | Kind::PlayStarted { .. }
+        | Kind::Included { .. }
+        | Kind::TaskRetried(_)
+        | Kind::MetaFinished(_)
+        | Kind::HandlerNotified { .. }
+        | Kind::NoHostsLeft
         | Kind::StepStarted { .. }
         | Kind::HostsAwaited { .. }
         | Kind::ItemFinished(_)
@@ -135,7 +144,9 @@ pub fn abbreviated_list(hosts: &[String]) -> String {
 }
 
 pub fn heading(title: &str) -> String {
-    format!("\n{:*<77}***\n", format!("{} ", printable(title)))
+    let title = printable(title);
+    let stars = diagnostics::columns().saturating_sub(measure_text_width(&title)).max(3);
+    format!("\n{title} {}\n", "*".repeat(stars))
 }
 
 pub fn status_word(status: Status) -> (&'static str, Style) {
@@ -187,7 +198,7 @@ pub fn diff(Diff { path, before, after, after_name, .. }: &Diff) -> String {
 }
 
 /// One host's line of the recap, with Ansible's spacing.
-fn recap_line(recap: &HostRecap) -> String {
+pub fn recap_line(recap: &HostRecap) -> String {
     let HostRecap { host, ok, changed, unreachable, failed, skipped, rescued, ignored } = recap;
     let worst = match (failed + unreachable, changed) {
         (1.., _) => Status::Failed,

@@ -21,6 +21,7 @@ mod local;
 mod manual;
 mod node_lifecycle_input;
 mod other_clusters_input;
+mod output_safety;
 mod play;
 mod play_errors;
 mod play_safety;

@@ -141,7 +141,7 @@ fn check_mode_shows_a_diff_and_writes_nothing() {
     sandbox.write("file", b"size=1\n");
     let stdout = sandbox.run("play site.yml -l a --check --diff").success();
     assert!(
-        stdout.contains("-size=1\n+size=2\nchanged: [a]")
+        stdout.contains("-size=1\n+size=2\n\nchanged: [a]")
             && stdout.contains("-mode: 0644\n+mode: 0600\n"),
         "{stdout}"
     );
@@ -167,7 +167,8 @@ fn exec_prints_as_ansible_does() {
         "-a",
         "echo {{ inventory_hostname }}; exit 3",
     ]));
-    assert_eq!((line.code, line.stdout.as_str()), (Some(2), "b | FAILED | rc=3 | (stdout) b\n"));
+    assert_eq!((line.code, line.stdout.lines().count()), (Some(2), 1));
+    assert!(line.stdout.starts_with(r#"b | FAILED! => {"changed": true,"cmd": "echo b; exit 3","#));
     assert!(sandbox.read("tree/b").contains("\"rc\": 3"));
     assert!(
         sandbox

@@ -48,7 +48,7 @@ fn a_task_that_fails_is_quoted_too() {
         assert!(
             outcome.code == Some(2)
                 && outcome.stdout.contains(words)
-                && outcome.stdout.contains(&format!("site.yml:4\n    4 |     - {task}")),
+                && outcome.stderr.contains(&format!("site.yml:4\n    4 |     - {task}")),
             "{outcome:?}"
         );
     }

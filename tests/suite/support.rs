@@ -80,8 +80,21 @@ impl Sandbox {
     }
 
     pub fn command(&self) -> Command {
+        self.command_at(env!("CARGO_BIN_EXE_muster").as_ref())
+    }
+
+    /// Muster through a link called `name`, such as `ansible-playbook`.
+    pub fn linked_command(&self, name: &str) -> Command {
+        let link = self.0.path().join(name);
+        if !link.exists() {
+            std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_muster"), &link).unwrap();
+        }
+        self.command_at(&link)
+    }
+
+    fn command_at(&self, program: &Path) -> Command {
         let mut command = Command::new("/bin/sh");
-        command.args(["-c", r#"umask 022; exec "$0" "$@""#, env!("CARGO_BIN_EXE_muster")]);
+        command.args(["-c", r#"umask 022; exec "$0" "$@""#]).arg(program);
         command.current_dir(self.path("")).stdin(Stdio::null()).env_clear();
         command.env("PATH", std::env::var_os("PATH").unwrap_or_default());
         // Whether this machine has Ansible must not matter.

@@ -116,14 +116,18 @@ fn a_setting_that_is_not_obeyed_is_refused_with_its_location() {
 }
 
 #[test]
-fn callbacks_are_reported_as_ignored() {
-    let config = configured("callbacks_enabled = profile_tasks\nstdout_callback = default");
-    let sandbox = sandbox_with("", &[("ansible.cfg", &config), ("callback_plugins/chat.py", "")]);
-    let output = sandbox.run("play site.yml").stderr;
-    assert!(
-        output.contains("callbacks_enabled is ignored") && output.contains("callback plugin chat")
-    );
-    assert!(!output.contains("stdout_callback"), "{output}");
+fn callbacks_that_do_not_run_get_a_warning() {
+    let config = configured("callbacks_enabled = timer, acme.tools.timer\nstdout_callback = dense");
+    let sandbox = sandbox_with("", &[("ansible.cfg", &config), ("callback_plugins/timer.py", "")]);
+    let outcome = sandbox.run("play site.yml");
+    let warnings = Vec::from_iter(outcome.stderr.lines());
+    let subjects = ["callback plugin timer (", "no output callback dense", "acme.tools.timer"];
+    assert_eq!(warnings.len(), subjects.len(), "{warnings:?}");
+    for (warning, subject) in warnings.iter().zip(subjects) {
+        assert!(warning.contains(subject), "{warning}");
+    }
+    let stdout = outcome.success();
+    assert!(stdout.contains("PLAY RECAP") && stdout.contains("Playbook run took"), "{stdout}");
 }
 
 #[test]

@@ -9,6 +9,7 @@ use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
 use muster_values::Value;
+use muster_values::secrets::is_secret_name;
 
 pub use self::page::page;
 use crate::{Config, HostVars};
@@ -76,6 +77,11 @@ impl Entry {
         })
     }
 
+    /// Whether an error must not quote the value.
+    fn is_secret(&self) -> bool {
+        is_secret_name(self.name)
+    }
+
     fn expectation(&self) -> String {
         let values: Vec<_> = ["unset"].iter().chain(&self.accepted).copied().collect();
         format!("{} under muster", values.join(" or "))
@@ -83,14 +89,22 @@ impl Entry {
 
     /// Fails if `ansible.cfg` or the environment gives this setting a value that is not accepted.
     fn check(&self, config: &Config) -> Result<()> {
-        let is_env_variable = |name: &&str| name.starts_with("ANSIBLE_");
         let environment: Vec<_> = self.spellings.iter().copied().filter(is_env_variable).collect();
-        let mut keys = self.spellings.iter().filter_map(|spelling| spelling.split_once('.'));
-        keys.try_for_each(|(section, key)| {
+        for name in environment.iter().filter(|_| self.is_secret()) {
+            let value = config.text("", "", &[name]).unwrap_or_default();
+            ensure!(value.is_empty(), "{name} must be {}", self.expectation());
+        }
+        let keys = self.spellings.iter().filter_map(|spelling| spelling.split_once('.'));
+        // No file has the key without a name, so it stands for the environment alone.
+        keys.chain([("", "")]).try_for_each(|(section, key)| {
             let accepted = |text: &str| self.accepts(text).then_some(());
             config.parsed(section, key, &environment, &self.expectation(), accepted).map(drop)
         })
     }
+}
+
+fn is_env_variable(name: &&str) -> bool {
+    name.trim_start_matches('_').starts_with("ANSIBLE_")
 }
 
 fn with_status(status: Status) -> impl Iterator<Item = &'static Entry> {
@@ -109,6 +123,11 @@ pub fn refuse_variables(vars: &HostVars) -> Result<()> {
     for entry in with_status(Status::RefusedInPlays) {
         for name in entry.spellings.iter().filter(|name| name.starts_with("ansible_")) {
             let value = vars.get::<Vec<String>>(name)?.unwrap_or_default().join(",");
+            ensure!(
+                !entry.is_secret() || value.is_empty(),
+                "{name} must be {}",
+                entry.expectation()
+            );
             ensure!(entry.accepts(&value), "{name} must be {}, not `{value}`", entry.expectation());
         }
     }
@@ -135,10 +154,14 @@ mod tests {
     }
 
     #[test]
-    fn a_setting_that_is_checked_here_has_a_key() {
+    fn a_setting_that_is_checked_here_has_a_key_or_an_environment_variable() {
         let checked = [Status::Warned, Status::Refused, Status::RefusedInPlays];
         for entry in checked.into_iter().flat_map(with_status) {
-            assert!(entry.spellings.iter().any(|name| name.contains('.')), "{}", entry.name);
+            assert!(
+                entry.spellings.iter().any(|name| name.contains('.') || is_env_variable(name)),
+                "{}",
+                entry.name
+            );
         }
     }
 }

@@ -5,7 +5,8 @@ use super::{Entry, Status, entries};
 const INTRODUCTION: &str = "\
 # Ansible's settings, keywords and variables
 
-Every setting, keyword, and connection or become option of ansible-core 2.18 is in one of these states.
+Every setting, keyword, and connection or become option of ansible-core 2.18 to 2.22 is in one of these states.
+So is each option of the [callbacks that muster has](output.md#callbacks).
 A name with a dot is a section and a key of `ansible.cfg`, one in capitals is of the environment,
 one with a colon is a keyword, and the rest are variables.
 

@@ -3,7 +3,12 @@
 //! Their JSON form is what `--json` prints, so it is public: a field or an event may be added,
 //! and anything else raises [`VERSION`].
 
+mod play;
+mod rewrite;
+
 use serde::{Deserialize, Serialize};
+
+pub use self::play::{PlayDetails, PlayResult, Retry, StepDetails};
 
 pub const VERSION: u32 = 1;
 
@@ -106,17 +111,48 @@ pub enum Kind {
         holder: String,
         timeout_seconds: u64,
     },
+    PlaybookStarted {
+        /// As it was named on the command line. It is empty for an ad hoc task.
+        playbook: String,
+        plays: usize,
+    },
+    /// Emitted only if another playbook follows. `recap` counts all playbooks so far.
+    PlaybookFinished {
+        recap: Vec<HostRecap>,
+    },
     /// Emitted once for each batch of a play.
     PlayStarted {
         play: String,
         hosts: Vec<String>,
+        #[serde(flatten)]
+        details: PlayDetails,
     },
     /// A playbook's task is about to run on its hosts.
     StepStarted {
         task: String,
         handler: bool,
         place: String,
+        #[serde(flatten)]
+        details: StepDetails,
     },
+    /// The hosts that run an included file or role together.
+    Included {
+        /// A file's path, or a role's name.
+        included: String,
+        hosts: Vec<String>,
+        item: Option<String>,
+    },
+    /// A task's `until` does not hold yet. A `Waiting` for the same host follows.
+    TaskRetried(Retry),
+    /// A `meta` task on one host. It is not counted in the recap.
+    MetaFinished(TaskResult),
+    /// A handler is about to run. Emitted only with `-vv`.
+    HandlerNotified {
+        host: String,
+        handler: String,
+    },
+    /// So many hosts have failed that the play ends for all.
+    NoHostsLeft,
     /// The hosts that have yet to finish a slow task.
     HostsAwaited {
         task: String,
@@ -181,26 +217,6 @@ pub struct TaskResult {
     /// Only for a playbook's task.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub play: Option<Box<PlayResult>>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct PlayResult {
-    pub module: String,
-    /// What `register` would keep; null if nobody asked to see it.
-    pub result: serde_json::Value,
-    /// The task exists to show its result, as `debug` does.
-    pub show: bool,
-    pub changed: bool,
-    /// The task failed, and a `rescue` follows.
-    pub rescued: bool,
-    /// This result summarizes a loop whose items have already been reported.
-    pub looped: bool,
-    pub item: Option<String>,
-    pub delegate: Option<String>,
-    /// The file or role that the task includes.
-    pub included: Option<String>,
-    /// For a failure, the task's location and its line of source.
-    pub excerpt: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -324,103 +340,5 @@ impl HostRecap {
             Status::Unreachable => self.unreachable += 1,
             Status::Ignored => self.ignored += 1,
         }
-    }
-}
-
-impl Kind {
-    /// Replaces the diff of each private file with a note that the file changed.
-    pub fn hide_private_diffs(&mut self) {
-        if let Kind::TaskFinished(result) | Kind::ItemFinished(result) = self
-            && let Some(values) = result.play.as_mut().and_then(|play| play.result.as_object_mut())
-        {
-            // A bridged module's result repeats its diff.
-            values.shift_remove("diff");
-        }
-        let (Kind::TaskFinished(TaskResult { diffs, .. })
-        | Kind::ItemFinished(TaskResult { diffs, .. })
-        | Kind::DriftFound { diffs, .. }) = self
-        else {
-            return;
-        };
-        for diff in diffs.iter_mut().filter(|diff| diff.is_private) {
-            diff.before = diff.before.as_ref().map(|_| String::new());
-            diff.after = "(changed; not shown, since it may be private)\n".into();
-        }
-    }
-
-    /// Passes every text that a host or an inventory may have supplied through `rewrite`.
-    pub fn rewrite_text(&mut self, mut rewrite: impl FnMut(&mut String)) {
-        if let Kind::TaskFinished(result) | Kind::ItemFinished(result) = self
-            && let Some(play) = &mut result.play
-        {
-            let texts = [&mut play.item, &mut play.included, &mut play.excerpt];
-            texts.into_iter().flatten().chain([&mut result.task]).for_each(&mut rewrite);
-            // The result's top-level keys are not rewritten: the module defines them, and readers
-            // look values up by them.
-            let values = play.result.as_object_mut().into_iter().flat_map(|map| map.values_mut());
-            values.for_each(|value| rewrite_json(value, &mut rewrite));
-        }
-        match self {
-            Kind::StatsCollected { stats } => rewrite_json(stats, &mut rewrite),
-            Kind::PlayStarted { play: text, .. }
-            | Kind::StepStarted { task: text, .. }
-            | Kind::TaskStarted { task: text, .. }
-            | Kind::HostsAwaited { task: text, .. }
-            | Kind::Output { line: text, .. }
-            | Kind::HostJudged { detail: text, .. }
-            | Kind::Transfer { file: text, .. }
-            | Kind::ClusterFound { endpoint: text, .. }
-            | Kind::Waiting { reason: text, .. }
-            | Kind::Note { message: text }
-            | Kind::Warning { message: text, .. }
-            | Kind::Error { message: text } => rewrite(text),
-            Kind::MirrorListed { items, .. } => {
-                items.iter_mut().for_each(|item| rewrite(&mut item.name))
-            }
-            Kind::EtcdMemberFound(member) => member.detail.iter_mut().for_each(rewrite),
-            Kind::TaskFinished(TaskResult { messages, diffs, .. })
-            | Kind::ItemFinished(TaskResult { messages, diffs, .. })
-            | Kind::DriftFound { differences: messages, diffs, .. } => {
-                messages.iter_mut().for_each(&mut rewrite);
-                for diff in diffs {
-                    diff.before.iter_mut().for_each(&mut rewrite);
-                    diff.after_name.iter_mut().for_each(&mut rewrite);
-                    rewrite(&mut diff.after);
-                    rewrite(&mut diff.path);
-                }
-            }
-            Kind::RunStarted { .. }
-            | Kind::PhaseStarted { .. }
-            | Kind::HostDescribed(_)
-            | Kind::NodeIsolated { .. }
-            | Kind::PoolJudged { .. }
-            | Kind::ShareFound(_)
-            | Kind::NamePublished { .. }
-            | Kind::UserDataMade { .. }
-            | Kind::KubeconfigMade { .. }
-            | Kind::LockAwaited { .. }
-            | Kind::RunFinished { .. } => {}
-        }
-    }
-}
-
-fn rewrite_json(value: &mut serde_json::Value, rewrite: &mut impl FnMut(&mut String)) {
-    match value {
-        serde_json::Value::String(text) => rewrite(text),
-        serde_json::Value::Array(items) => {
-            items.iter_mut().for_each(|item| rewrite_json(item, rewrite))
-        }
-        serde_json::Value::Object(map) => {
-            for (mut key, mut item) in std::mem::take(map) {
-                rewrite(&mut key);
-                rewrite_json(&mut item, rewrite);
-                // Rewriting may have made two keys equal.
-                if map.contains_key(&key) {
-                    key += &format!(" ({})", map.len());
-                }
-                map.insert(key, item);
-            }
-        }
-        _ => {}
     }
 }

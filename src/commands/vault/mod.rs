@@ -78,7 +78,7 @@ struct Conversion {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let config = &Config::load()?;
+    let config = &crate::commands::load_ansible_config()?;
     match args.action {
         Action::Create { files, skip_tty_check, keys } => {
             create(&files, skip_tty_check, &keys, config)

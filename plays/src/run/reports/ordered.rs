@@ -7,7 +7,7 @@ use muster_runner::Run;
 use parking_lot::Mutex;
 
 /// Emits one task's events in the hosts' order. A host is identified by its position in that order.
-pub(super) struct OrderedReports {
+pub struct OrderedReports {
     run: Run,
     state: Mutex<State>,
 }
