@@ -9,6 +9,7 @@ use muster_events::Kind;
 use muster_inventory::{HostVars, Map, Origin, Value, expand_with};
 use muster_runner::{Connection, ConnectionSettings, Run};
 use muster_tasks::{Command, Fields, Gate, Script, Supervision, Target, Unreachable};
+use parking_lot::Mutex;
 
 use crate::commands::in_foreground;
 use crate::parameters;
@@ -89,6 +90,8 @@ impl TaskContext<'_> {
 pub struct Call<'a> {
     pub(crate) task: &'a TaskContext<'a>,
     prefetcher: Option<Arc<Prefetcher>>,
+    /// The result's `warnings`.
+    warnings: Mutex<Vec<String>>,
 }
 
 impl Module {
@@ -113,7 +116,10 @@ impl Module {
         }
         let mut reply = match task.library.with_parameters(self, &names)? {
             Self::Native(spec) => spec.execute(given, task).await?,
-            Self::Bridged(module) => module.execute(&Call::new(task), given).await?,
+            Self::Bridged(module) => {
+                let call = Call::new(task);
+                call.with_warnings(module.execute(&call, given).await)?
+            }
         };
         if task.diff {
             reply.register_diffs();
@@ -155,13 +161,15 @@ impl Spec {
                 _ => {}
             }
         }
-        (self.run)(&call, &arguments).await
+        let outcome = (self.run)(&call, &arguments).await;
+        call.with_warnings(outcome)
     }
 }
 
 impl<'a> Call<'a> {
     fn new(task: &'a TaskContext<'a>) -> Self {
-        Self { task, prefetcher: task.connection.clone().map(Prefetcher::new) }
+        let prefetcher = task.connection.clone().map(Prefetcher::new);
+        Self { task, prefetcher, warnings: Mutex::default() }
     }
 
     pub(crate) fn prefetcher(&self) -> Result<&Arc<Prefetcher>> {
@@ -200,6 +208,25 @@ impl<'a> Call<'a> {
             message.into()
         };
         self.task.run.emit(Kind::Warning { host: Some(self.vars().name().into()), message });
+    }
+
+    /// Warns, and adds the message to the result's `warnings`. It is for the cases in which
+    /// Ansible's module warns too, because a playbook may test that value.
+    pub(crate) fn warn_in_result(&self, message: impl Into<String>) {
+        let message = message.into();
+        let mut warnings = self.warnings.lock();
+        if !warnings.contains(&message) {
+            self.warn(&message);
+            warnings.push(message);
+        }
+    }
+
+    fn with_warnings(&self, outcome: Result<Reply>) -> Result<Reply> {
+        let warnings = std::mem::take(&mut *self.warnings.lock());
+        if warnings.is_empty() {
+            return outcome;
+        }
+        Ok(Reply::from_outcome(outcome)?.with("warnings", Value::from_iter(warnings)))
     }
 
     pub(crate) fn waiting_for(&self, reason: &str) {

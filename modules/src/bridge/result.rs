@@ -17,20 +17,18 @@ const RESTRICTED_PREFIXES: &str =
 pub(super) fn read(call: &Call<'_>, result: CommandResult) -> Reply {
     let Some((mut values, rest)) = object_in(&result.stdout) else { return failure(result) };
     if !rest.trim().is_empty() {
-        call.warn(format!("Module invocation had junk after the JSON data: {:.200}", rest.trim()));
+        let junk = rest.trim();
+        call.warn_in_result(format!("Module invocation had junk after the JSON data: {junk:.200}"));
     }
     let is_internal = |name: &str| {
         name.starts_with("_ansible_") || ["invocation", "add_host", "add_group"].contains(&name)
     };
-    values.retain(|name, value| match name.as_str() {
-        Some("warnings" | "deprecations") => value.is_true(),
-        name => !name.is_some_and(is_internal),
-    });
-    let deprecations = Value::from(values.shift_remove("deprecations"));
-    let warnings = values.get("warnings").map_or(&[][..], Value::one_or_many);
-    for warning in warnings.iter().chain(deprecations.one_or_many()) {
-        let event = warning.get("event").unwrap_or(warning);
-        call.warn(event.get("msg").unwrap_or(event).to_string());
+    values.retain(|name, _| !name.as_str().is_some_and(is_internal));
+    for warning in Value::from(values.shift_remove("warnings")).one_or_many() {
+        call.warn_in_result(message_of(warning));
+    }
+    for deprecation in Value::from(values.shift_remove("deprecations")).one_or_many() {
+        call.warn(message_of(deprecation));
     }
     if values.get("results").is_some_and(|results| results.as_list().is_none()) {
         let results = values.shift_remove("results");
@@ -53,6 +51,12 @@ pub(super) fn read(call: &Call<'_>, result: CommandResult) -> Reply {
         add_diff(&mut reply, diff);
     }
     reply.with_all(values)
+}
+
+/// The text of a warning or deprecation. Since ansible-core 2.19 it is inside an `event`.
+fn message_of(warning: &Value) -> String {
+    let event = warning.get("event").unwrap_or(warning);
+    event.get("msg").unwrap_or(event).to_string()
 }
 
 /// Parses the JSON object on the first line that starts with a brace. Returns it with the text that

@@ -80,7 +80,9 @@ arguments! {
 
 async fn command(call: &Call<'_>, args: &CommandArgs) -> Result<Reply> {
     if let Some(executable) = args.executable.as_deref() {
-        call.warn(format!("command does not use executable; use shell to run {executable}"));
+        call.warn_in_result(format!(
+            "executable is no longer supported by command; use shell to run {executable}"
+        ));
     }
     let unexpanded = match (args.cmd.or_empty().trim(), &args.argv) {
         ("", argv) => argv.clone(),

@@ -36,6 +36,12 @@ choices! {
     }
 }
 
+/// A random id in Ansible's form, which has only digits after its `j`.
+fn new_id() -> Result<String> {
+    let digits = random_hex()?;
+    Ok(format!("j{}.0", u64::from_str_radix(digits.get(..15).unwrap_or(&digits), 16)?))
+}
+
 async fn job_folder(call: &Call<'_>, id: &str) -> Result<String> {
     ensure!(
         !id.is_empty()
@@ -64,7 +70,7 @@ pub(super) async fn start(
     input: Vec<u8>,
     reported_command: Value,
 ) -> Result<Reply> {
-    let id = format!("j{}.0", random_hex()?);
+    let id = new_id()?;
     let folder = job_folder(call, &id).await?;
     let about = json!({
         "version": FORMAT_VERSION,
@@ -123,7 +129,7 @@ pub(super) async fn as_finished_job(
     job: Job,
     work: impl Future<Output = Result<Reply>>,
 ) -> Result<Reply> {
-    let id = format!("j{}.0", random_hex()?);
+    let id = new_id()?;
     let folder = job_folder(call, &id).await?;
     let outcome = tokio::time::timeout(job.limit, work)
         .await

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use muster_inventory::map;
 
 use super::command::reply_of;
-use crate::arguments::{TextField, arguments, named};
+use crate::arguments::{TextField, arguments, at_least_one_of, named};
 use crate::catalogue::{Spec, module};
 use crate::files::read_source;
 use crate::program::split_words;
@@ -15,7 +15,7 @@ pub const SCRIPT: Spec = module!("script", ScriptArgs, script).with_command();
 arguments! {
     struct ScriptArgs {
         #[aliases("_raw_params")]
-        cmd: String,
+        cmd: Option<String>,
         chdir: Option<String>,
         creates: Option<String>,
         removes: Option<String>,
@@ -25,6 +25,8 @@ arguments! {
 }
 
 async fn script(call: &Call<'_>, args: &ScriptArgs) -> Result<Reply> {
+    ensure!(call.task.job.is_none(), "This action (script) does not support async.");
+    at_least_one_of!(args.cmd)?;
     if let Some(reason) = reason_to_skip(call, args).await? {
         return Ok(Reply::skipped(reason));
     }
@@ -34,7 +36,7 @@ async fn script(call: &Call<'_>, args: &ScriptArgs) -> Result<Reply> {
         "chdir {} must be an absolute path",
         args.chdir.or_empty()
     );
-    let line = args.cmd.trim();
+    let line = args.cmd.or_empty().trim();
     let name = &split_words(line)?.into_iter().next().context("no script is named")?;
     let is_name =
         |end: &usize| split_words(&line[..*end]).is_ok_and(|words| words.first() == Some(name));

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use muster_inventory::regex::{self, Flags};
 use muster_inventory::{Layer, Map, Value, VarsUpdate, map, sorted_names};
 
-use crate::arguments::{TextField, arguments, at_least_one_of, at_most_one_of, choices, named};
+use crate::arguments::{TextField, arguments, at_most_one_of, choices, named};
 use crate::catalogue::{Spec, module};
 use crate::{Call, Effect, Reply};
 
@@ -36,12 +36,13 @@ choices! {
 }
 
 async fn include_vars(call: &Call<'_>, args: &IncludeVarsArgs) -> Result<Reply> {
-    at_least_one_of!(args.file, args.dir)?;
     at_most_one_of!(args.file, args.dir)?;
-    let files = match args.dir.as_deref() {
-        Some(name) => files_under(args, &folder_named(call, name)?)?,
-        None => {
-            vec![call.vars().find_file("vars", args.file.or_empty().trim_end_matches('\n'))?]
+    let files = match find_files(call, args) {
+        Ok(files) => files,
+        Err(error) => {
+            // Unlike other modules, Ansible's reports this in `message`.
+            let message = format!("{error:#}");
+            return Ok(Reply::failed(&message).with("message", message));
         }
     };
     let loader = call.vars().variables().inventory().loader();
@@ -88,6 +89,15 @@ async fn include_vars(call: &Call<'_>, args: &IncludeVarsArgs) -> Result<Reply> 
         .effects
         .extend(layers.into_iter().map(|layer| Effect::SetVariables(VarsUpdate::Included(layer))));
     Ok(reply)
+}
+
+fn find_files(call: &Call<'_>, args: &IncludeVarsArgs) -> Result<Vec<PathBuf>> {
+    if let Some(name) = args.dir.non_empty() {
+        return files_under(args, &folder_named(call, name)?);
+    }
+    let name = args.file.or_empty().trim_end_matches('\n');
+    ensure!(!name.is_empty(), "Could not find file: neither file nor dir names one");
+    Ok(vec![call.vars().find_file("vars", name)?])
 }
 
 /// Resolves the `dir` parameter. It is relative to the role's `vars`, or outside a role to the file

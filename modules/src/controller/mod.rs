@@ -4,7 +4,6 @@ mod argument_spec;
 mod include_vars;
 mod inventory;
 mod messages;
-mod option_rules;
 mod pause;
 mod set_fact;
 

@@ -5,7 +5,7 @@ use muster_inventory::{bytes_of, sorted_names};
 
 use super::path_info::{Extra, base_name, join};
 use super::put::Inheritance;
-use super::{AttributeArgs, Content, FileWriter, read_source};
+use super::{AttributeArgs, Content, FileWriter, read_source, registered_diff};
 use crate::arguments::{HostPath, TextField, arguments, named};
 use crate::catalogue::{Spec, module};
 use crate::digest::sha1;
@@ -74,7 +74,7 @@ async fn assemble(call: &Call<'_>, args: &AssembleArgs) -> Result<Reply> {
     let mut writer =
         FileWriter::from_args(&args.file_attributes, args.backup, args.validate.as_deref())?;
     let follow = args.follow;
-    let reply = if args.remote_src && !follow && info.sha1 == Some(sha1(&assembled)) {
+    let mut reply = if args.remote_src && !follow && info.sha1 == Some(sha1(&assembled)) {
         // In this case a link whose target has the right content is not replaced.
         let updated = writer.attributes.apply(call, &info, false).await?;
         let (sha1_sum, md5_sum) = Content::Bytes(assembled).checksums(call, None).await?;
@@ -85,6 +85,10 @@ async fn assemble(call: &Call<'_>, args: &AssembleArgs) -> Result<Reply> {
         }
         writer.converge(call, &info, follow, &Content::Bytes(assembled)).await?
     };
+    if let Some(diff) = reply.diffs.first().filter(|_| !args.remote_src && call.task.diff) {
+        let before = diff.before.as_deref();
+        reply.set("diff", registered_diff::for_copy(&diff.path, &args.src, before, &diff.after));
+    }
     Ok(reply.with("src", &args.src).with("msg", "OK"))
 }
 

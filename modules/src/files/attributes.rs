@@ -9,6 +9,7 @@ use super::mode::Mode;
 use super::path_info::{Entry, Extra, Kind, PATHS_PER_COMMAND, PathInfo};
 use crate::arguments::{TextField, arguments};
 use crate::program::command_line;
+use crate::system::Record;
 use crate::{Call, Reply};
 
 arguments! {
@@ -139,13 +140,29 @@ impl Attributes {
             match found.filled(kind) {
                 _ if name.is_empty() => {}
                 Some(number) => *id = Some(number),
-                None if call.is_check() => call.warn(format!(
-                    "failed to look up {kind} {name}; an earlier task may be about to create it"
-                )),
+                None if call.is_check() => warn_of_unknown(call, &format!("{kind} {name}")),
                 None => bail!("{program} failed: failed to look up {kind} {name}"),
             }
         }
         Ok(resolved)
+    }
+
+    /// Warns if the host has no account for the owner or the group, by name or by ID.
+    pub(super) async fn warn_of_unknown_owners(&self, call: &Call<'_>) -> Result<()> {
+        let owners =
+            [(&self.owner, "passwd", "user", "uid"), (&self.group, "group", "group", "gid")];
+        for (key, database, kind, id_name) in owners {
+            let Some(key) = key.non_empty() else { continue };
+            if Record::by_name_or_id(call, database, key).await?.is_some() {
+                continue;
+            }
+            let account = match key.parse::<u32>() {
+                Ok(id) => format!("{kind} with {id_name} {id}"),
+                Err(_) => format!("{kind} {key}"),
+            };
+            warn_of_unknown(call, &account);
+        }
+        Ok(())
     }
 
     /// The wanted owner and group, each only if `entry` has a different one.
@@ -299,6 +316,12 @@ impl Attributes {
         }
         Ok(changed)
     }
+}
+
+fn warn_of_unknown(call: &Call<'_>, account: &str) {
+    call.warn_in_result(format!(
+        "failed to look up {account}; an earlier task may be about to create it"
+    ));
 }
 
 /// The `owner:group` argument for `chown`.

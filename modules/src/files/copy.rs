@@ -4,9 +4,9 @@ use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use muster_events::Diff;
-use muster_inventory::{Value, bytes_of, read_bytes};
+use muster_inventory::{Value, bytes_of, read_bytes, vault_text};
 
 use super::path_info::{Extra, Kind, PathInfo, base_name, join};
 use super::put::Inheritance;
@@ -22,7 +22,7 @@ arguments! {
     pub(super) struct CopyArgs {
         src: Option<String>,
         content: Option<Value>,
-        pub dest: HostPath,
+        dest: Option<HostPath>,
         backup: bool,
         pub force: bool = true,
         pub directory_mode: Option<Value>,
@@ -37,10 +37,14 @@ arguments! {
 }
 
 impl CopyArgs {
+    pub fn dest(&self) -> &str {
+        self.dest.or_empty()
+    }
+
     /// The task's `dest`. `name` is the file's name, if `dest` turns out to be a folder.
     pub fn destination<'a>(&'a self, name: Option<&'a str>) -> Destination<'a> {
         Destination {
-            dest: &self.dest,
+            dest: self.dest(),
             name,
             follow: self.follow,
             force: self.force,
@@ -52,7 +56,7 @@ impl CopyArgs {
 }
 
 async fn copy(call: &Call<'_>, args: &CopyArgs) -> Result<Reply> {
-    let dest = args.dest.as_str();
+    let dest = args.dest();
     let mut writer =
         FileWriter::for_copy(&args.file_attributes, args.backup, args.validate.as_deref())?;
     writer.has_directory_mode = args.directory_mode.is_some();
@@ -233,8 +237,15 @@ impl Destination<'_> {
 pub(crate) fn read_source(call: &Call<'_>, path: &Path, decrypt: bool) -> Result<Vec<u8>> {
     let bytes = read_bytes(path)?;
     let loader = call.vars().variables().inventory().loader();
-    let opened = if decrypt { loader.open_vault(&bytes) } else { Ok(None) };
-    Ok(opened.with_context(|| format!("cannot read {}", path.display()))?.unwrap_or(bytes))
+    match if decrypt { loader.open_vault(&bytes) } else { Ok(None) } {
+        Ok(opened) => Ok(opened.unwrap_or(bytes)),
+        Err(error) if error.to_string().contains("no vault password") => {
+            // Playbooks compare the whole message, so the advice goes in a warning.
+            call.warn(format!("{}: {error}", path.display()));
+            bail!("A vault password or secret must be specified to decrypt {}", path.display())
+        }
+        Err(error) => Err(error.context(format!("cannot read {}", path.display()))),
+    }
 }
 
 pub(super) fn local_content(call: &Call<'_>, path: &Path, decrypt: bool) -> Result<Content> {
@@ -242,8 +253,7 @@ pub(super) fn local_content(call: &Call<'_>, path: &Path, decrypt: bool) -> Resu
     let mut file =
         std::fs::File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
     let mut start = [0; 256];
-    let is_vault =
-        file.read_exact(&mut start).is_ok() && muster_inventory::vault_text(&start).is_some();
+    let is_vault = file.read_exact(&mut start).is_ok() && vault_text(&start).is_some();
     if is_vault || file.metadata()?.len() <= MAX_SIZE_IN_MEMORY {
         read_source(call, path, decrypt).map(Content::Bytes)
     } else {

@@ -43,7 +43,7 @@ pub(super) async fn from_host(
         args.checksum.non_empty().is_none(),
         "checksum is for a file, and {src} is a directory"
     );
-    let dest = args.dest.as_str();
+    let dest = args.dest();
     let mut reply = Reply::new(false).with("src", src);
     let mut info = call.inspect(dest, Extra::Nothing).await?;
     if dest.ends_with('/') && info.entry.is_none() {

@@ -28,7 +28,7 @@ pub(super) async fn from_controller(
     writer: &FileWriter,
 ) -> Result<Reply> {
     let name = folder.file_name().unwrap_or_default().to_string_lossy();
-    let dest = args.dest.as_str();
+    let dest = args.dest();
     let root = if contents_only { dest.into() } else { join(dest, &name) };
     let mut tree = Tree::default();
     tree.list(folder, &root, args.local_follow != Some(false), &mut Vec::new())?;

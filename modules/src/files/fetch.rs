@@ -1,12 +1,10 @@
-//! `slurp` and `fetch`: a host's file, brought to the controller.
+//! `fetch`: a host's file, brought to the controller.
 
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path};
 
 use anyhow::{Context, Result, bail, ensure};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use muster_inventory::{absolute, expand_path, map};
 
 use super::path_info::{Extra, PathInfo, base_name};
@@ -14,15 +12,6 @@ use crate::arguments::{HostPath, arguments};
 use crate::catalogue::{Spec, module};
 use crate::digest::sha1_and_md5_of;
 use crate::{Call, Reply};
-
-pub const SLURP: Spec = module!("slurp", SlurpArgs, slurp);
-
-arguments! {
-    struct SlurpArgs {
-        #[aliases("path")]
-        src: HostPath,
-    }
-}
 
 pub const FETCH: Spec = module!("fetch", FetchArgs, fetch).without_check_mode();
 
@@ -34,16 +23,6 @@ arguments! {
         fail_on_missing: bool = true,
         validate_checksum: bool = true,
     }
-}
-
-async fn slurp(call: &Call<'_>, args: &SlurpArgs) -> Result<Reply> {
-    let src = args.src.as_str();
-    let info = call.inspect(src, Extra::Content).await?;
-    ensure!(!info.is_folder(), "source is a directory and must be a file: {src}");
-    let content = info.content.with_context(|| format!("file not found: {src}"))?;
-    Ok(Reply::new(false).with_all(
-        map! { "content" => STANDARD.encode(content), "source" => src, "encoding" => "base64" },
-    ))
 }
 
 async fn fetch(call: &Call<'_>, args: &FetchArgs) -> Result<Reply> {
@@ -82,6 +61,7 @@ async fn fetch(call: &Call<'_>, args: &FetchArgs) -> Result<Reply> {
         }
     };
     let dest = absolute(&dest)?;
+    ensure!(!dest.is_dir(), "calculated dest '{}' is an existing directory", dest.display());
     // A link on the controller is written through.
     let target = dest.canonicalize().unwrap_or_else(|_| dest.clone());
     let mut sums = sha1_and_md5_of(&dest).await.unwrap_or_default();

@@ -2,17 +2,16 @@
 
 use std::collections::HashSet;
 
-use anyhow::{Context, Result, bail, ensure};
-use jiff::civil::DateTime;
-use jiff::fmt::strtime;
+use anyhow::{Result, bail, ensure};
 use muster_inventory::map;
 
-use super::path_info::{Entry, Extra, Kind, PATHS_PER_COMMAND, PathInfo, Time};
+use super::path_info::{Entry, Extra, Kind, PathInfo};
 use super::registered_diff::StateDiff;
+use super::remove::remove;
+use super::times::{Stamp, WantedTime};
 use super::{AttributeArgs, Attributes, links};
-use crate::arguments::{HostPath, NamedText, TextField, arguments, choices, named};
+use crate::arguments::{HostPath, TextField, arguments, choices, named};
 use crate::catalogue::{Spec, module};
-use crate::program::command_line;
 use crate::{Call, Reply};
 
 pub const FILE: Spec = module!("file", FileArgs, file);
@@ -31,6 +30,8 @@ arguments! {
         access_time: Option<String>,
         access_time_format: String = "%Y%m%d%H%M.%S",
         file_attributes: AttributeArgs,
+        /// Asks only whether the file looks binary.
+        _diff_peek: Option<bool>,
     }
 }
 
@@ -52,6 +53,9 @@ async fn file(call: &Call<'_>, args: &FileArgs) -> Result<Reply> {
         return Ok(Reply::new(false).with("path", path).with("state", "absent"));
     }
     let info = call.inspect(path, Extra::Nothing).await?;
+    if args._diff_peek.is_some() {
+        return peek(call, &info).await;
+    }
     let state = args.state.unwrap_or(match info.state() {
         "absent" if args.recurse => State::Directory,
         "directory" => State::Directory,
@@ -71,6 +75,9 @@ async fn file(call: &Call<'_>, args: &FileArgs) -> Result<Reply> {
         return remove(call, &info).await;
     }
     let attributes = Attributes::from_args(&args.file_attributes)?;
+    if call.is_check() {
+        attributes.warn_of_unknown_owners(call).await?;
+    }
     let made = match state {
         State::Link => links::symbolic(call, args, &info).await?,
         State::Hard => return links::hard(call, args, info, &attributes).await,
@@ -98,10 +105,22 @@ async fn file(call: &Call<'_>, args: &FileArgs) -> Result<Reply> {
         None => info,
     };
     let path = info.path.clone();
-    let mut reply = finish(call, args, info, made, state, &attributes).await?;
+    let finished = finish(call, args, info, made, state, &attributes).await;
+    if finished.is_err() && made && state == State::Touch {
+        // A new file that could not get its owner or mode must not stay behind without them.
+        call.apply(call.script(r#"rm -f "$1""#).args([&path])).await?;
+    }
+    let mut reply = finished?;
     reply.set(if matches!(state, State::Link | State::Touch) { "dest" } else { "path" }, path);
     reply.values.extend(args.src.as_deref().map(|src| ("src".into(), src.into())));
     Ok(reply)
+}
+
+async fn peek(call: &Call<'_>, info: &PathInfo) -> Result<Reply> {
+    const START: &str = r#"[ ! -f "$1" ] || [ ! -r "$1" ] || head -c 8192 "$1""#;
+    let start = call.target()?.read_bytes(call.script(START).args([&info.path])).await?;
+    let reply = Reply::new(false).with_all(info.summary()).with("path", &info.path);
+    Ok(reply.with("appears_binary", start.contains(&0)))
 }
 
 /// Sets the attributes and times of the path, once it exists. `made` says whether the task created
@@ -143,15 +162,18 @@ pub(super) async fn finish(
         updated.values.clone().into_iter().filter(|(name, _)| name.as_str() != Some("changed")),
     );
     state_diff.record_attributes(&info, &updated);
-    reply.set("diff", state_diff.into_map());
     reply.merge_changes(updated);
     let default = if state == State::Touch { "now" } else { "preserve" };
     let modified =
         WantedTime::parse(named!(args.modification_time), &args.modification_time_format, default)?;
-    reply.changed_if(set_time(call, &entries, modified, "-m", |entry| &entry.modified).await?);
     let accessed = WantedTime::parse(named!(args.access_time), &args.access_time_format, default)?;
-    reply.changed_if(set_time(call, &entries, accessed, "-a", |entry| &entry.accessed).await?);
-    Ok(reply)
+    for (stamp, wanted) in [(Stamp::Modified, modified), (Stamp::Accessed, accessed)] {
+        reply.changed_if(wanted.apply(call, stamp, &entries).await?);
+        if let Some(entry) = entries.first().filter(|_| call.task.is_result_read) {
+            wanted.record(call, stamp, entry, &mut state_diff).await?;
+        }
+    }
+    Ok(reply.with("diff", state_diff.into_map()))
 }
 
 /// Lists every entry under `root`. With `follow`, it also lists what the links there lead to.
@@ -172,56 +194,6 @@ async fn tree(call: &Call<'_>, args: &FileArgs, root: &str) -> Result<Vec<Entry>
     Ok(entries)
 }
 
-enum WantedTime {
-    Preserve,
-    Now,
-    At(DateTime),
-}
-
-impl WantedTime {
-    fn parse(argument: NamedText<'_>, format: &str, default: &str) -> Result<Self> {
-        Ok(match argument.text.unwrap_or(default) {
-            "preserve" => Self::Preserve,
-            "now" => Self::Now,
-            text => {
-                let name = argument.name;
-                let read = strtime::parse(format, text).and_then(|parts| parts.to_datetime());
-                Self::At(
-                    read.with_context(|| format!("{name} {text} does not have the form {format}"))?,
-                )
-            }
-        })
-    }
-}
-
-async fn set_time(
-    call: &Call<'_>,
-    entries: &[Entry],
-    wanted: WantedTime,
-    option: &str,
-    time: fn(&Entry) -> &Time,
-) -> Result<bool> {
-    let wanted = match wanted {
-        WantedTime::Preserve => return Ok(false),
-        WantedTime::Now => None,
-        WantedTime::At(moment) => Some(moment),
-    };
-    let is_up_to_date = |entry: &Entry| {
-        let current = time(entry);
-        current.seconds.fract() == 0.0
-            && wanted.is_some_and(|wanted| wanted.strftime("%F %T").to_string() == current.local)
-    };
-    let outdated: Vec<_> =
-        entries.iter().filter(|entry| !is_up_to_date(entry)).map(|entry| &entry.path).collect();
-    for chunk in outdated.chunks(PATHS_PER_COMMAND) {
-        let touch = command_line!["touch", "-c", option]
-            .option("-t", wanted.map(|wanted| wanted.strftime("%Y%m%d%H%M.%S")))
-            .args(chunk);
-        call.change(&touch).await?;
-    }
-    Ok(!outdated.is_empty())
-}
-
 async fn make_folder(
     call: &Call<'_>,
     args: &FileArgs,
@@ -240,29 +212,4 @@ async fn make_folder(
     call.make_folder(info.real_path()).await?;
     attributes.apply_to_paths(call, &parents, info.umask).await?;
     Ok(true)
-}
-
-async fn remove(call: &Call<'_>, info: &PathInfo) -> Result<Reply> {
-    let mut reply =
-        Reply::new(info.lstat().is_some()).with("path", &info.path).with("state", "absent");
-    if info.lstat().is_some() {
-        // With a slash at its end, `rm` would empty the folder that a link leads to.
-        const REMOVE: &str = r#"[ ! -L "$1" ] || [ -z "$2" ] ||
-                fail "$1/ leads through a link; name the link or the folder"
-            [ "$(cd -P "$1/" 2>/dev/null && pwd)" != / ] || [ -L "$1" ] ||
-                fail "refusing to remove the root folder"
-            rm -rf "$1""#;
-        let mut state_diff = StateDiff::for_path(&info.path);
-        state_diff.record("state", info.state(), "absent");
-        reply.set("diff", state_diff.into_map());
-        let bare = info.path.trim_end_matches('/');
-        let trailing_slashes = info.path.get(bare.len()..).unwrap_or_default();
-        call.apply(call.script(REMOVE).args([bare, trailing_slashes])).await?;
-        reply.add_state_diff(
-            &info.path,
-            map! { "state" => info.state() },
-            map! { "state" => "absent" },
-        );
-    }
-    Ok(reply)
 }

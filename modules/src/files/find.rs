@@ -154,8 +154,11 @@ impl Findings {
                 }
                 ContentSearch::NoMatch => {}
                 ContentSearch::NotText => {
-                    let reason =
-                        format!("Failed to read the file {} due to an encoding error", entry.path);
+                    let reason = format!(
+                        "Failed to read the file {} due to an encoding error. current encoding: {}",
+                        entry.path,
+                        args.encoding.non_empty().unwrap_or("utf-8")
+                    );
                     self.skip(call, root, &reason);
                     break;
                 }
@@ -165,7 +168,7 @@ impl Findings {
     }
 
     fn skip(&mut self, call: &Call<'_>, root: &str, reason: &str) {
-        call.warn(format!("Skipped '{root}' path due to this access issue: {reason}"));
+        call.warn_in_result(format!("Skipped '{root}' path due to this access issue: {reason}"));
         self.skipped.insert(root.into(), reason.into());
         self.has_warned = true;
     }

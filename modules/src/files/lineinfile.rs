@@ -63,8 +63,10 @@ async fn lineinfile(call: &Call<'_>, args: &LineinfileArgs) -> Result<Reply> {
         !args.backrefs || args.search_string.is_none(),
         "parameters are mutually exclusive: backrefs|search_string"
     );
-    if [args.regexp.as_deref(), args.search_string.as_deref()].contains(&Some("")) {
-        call.warn("an empty regexp or search_string matches every line");
+    for argument in [named!(args.regexp), named!(args.search_string)] {
+        if argument.text == Some("") {
+            call.warn_in_result(format!("an empty {} matches every line", argument.name));
+        }
     }
     let search = Search {
         pattern: bytewise::regex(named!(args.regexp))?,

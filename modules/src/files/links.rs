@@ -70,7 +70,9 @@ pub(super) async fn hard(
     };
     let source = call.inspect(src, Extra::Nothing).await?;
     let source = source.stat(args.follow).filter(|_| source.entry.is_some());
-    let source = source.with_context(|| format!("src does not exist: {src}"))?;
+    let Some(source) = source else {
+        return Ok(Reply::failed("src does not exist").with("dest", &info.path).with("src", src));
+    };
     if info.is_folder() {
         info = call.inspect(&join(&info.path, base_name(src)), Extra::Nothing).await?;
     }

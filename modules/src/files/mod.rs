@@ -21,11 +21,14 @@ mod path_info;
 mod privacy;
 mod put;
 mod registered_diff;
+mod remove;
 mod replace;
+mod slurp;
 mod stat;
 mod tempfile;
 mod template;
 mod text;
+mod times;
 mod unarchive;
 
 pub(crate) use attributes::{AttributeArgs, Attributes};
@@ -47,7 +50,7 @@ pub(crate) const MODULES: &[&Spec] = &[
     &replace::REPLACE,
     &assemble::ASSEMBLE,
     &ini_file::INI_FILE,
-    &fetch::SLURP,
+    &slurp::SLURP,
     &fetch::FETCH,
     &tempfile::TEMPFILE,
     &unarchive::UNARCHIVE,

@@ -89,6 +89,10 @@ impl Entry {
         self.bits >> 12 == kind as u32
     }
 
+    pub fn is_null_device(&self) -> bool {
+        self.is(Kind::Character) && self.device_type == device_number(1, 3)
+    }
+
     pub fn mode(&self) -> u32 {
         self.bits & 0o7777
     }

@@ -1,7 +1,7 @@
 //! `replace`.
 
 use anyhow::{Context, Result};
-use muster_inventory::regex::{self, Flags};
+use muster_inventory::regex::{self, Flags, Regex};
 use muster_inventory::{bytes_of, text_from};
 
 use super::encoding::Encoding;
@@ -51,12 +51,9 @@ async fn replace(call: &Call<'_>, args: &ReplaceArgs) -> Result<Reply> {
     }
     let pattern = regex::compile(&args.regexp, Flags { multiline: true, ..Flags::default() })
         .context("regexp")?;
-    let (replaced, count) = regex::substitute(
-        &pattern,
-        whole.get(part.clone()).unwrap_or_default(),
-        args.replace.or_empty(),
-        usize::MAX,
-    )?;
+    let section = whole.get(part.clone()).unwrap_or_default();
+    let (replaced, count) = substitute(&pattern, section, args.replace.or_empty())
+        .context("Unable to process replace due to error")?;
     let mut new = whole.to_owned();
     new.replace_range(part, &replaced);
     let is_changed = new != whole;
@@ -71,4 +68,12 @@ async fn replace(call: &Call<'_>, args: &ReplaceArgs) -> Result<Reply> {
         reply.set("diff", registered_diff::for_edit(call, &text.info.path, whole, &new));
     }
     Ok(reply)
+}
+
+/// Replaces every match. As in Python, a bad `replacement` is an error even if nothing matches.
+fn substitute(pattern: &Regex, text: &str, replacement: &str) -> Result<(String, usize)> {
+    if let Some(no_groups) = regex::compile("", Flags::default())?.captures("")? {
+        regex::expand(pattern, replacement, &no_groups, &mut String::new())?;
+    }
+    regex::substitute(pattern, text, replacement, usize::MAX)
 }

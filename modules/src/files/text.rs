@@ -7,7 +7,7 @@ use anyhow::Result;
 use muster_inventory::{Map, Value, bytes_of, text_from};
 use tokio::sync::OwnedMutexGuard;
 
-use super::path_info::{Extra, PathInfo};
+use super::path_info::{Entry, Extra, PathInfo};
 use super::put::Inheritance;
 use super::registered_diff::{self, StateDiff};
 use super::{Attributes, Content, FileWriter};
@@ -55,6 +55,10 @@ impl Call<'_> {
             None => self.lock(path).await?,
         };
         let mut info = self.inspect(path, Extra::Content).await?;
+        // A link to /dev/null is a common way to mask a file. It is empty, and is never written.
+        if info.entry.as_ref().is_some_and(Entry::is_null_device) {
+            info.content = Some(Vec::new());
+        }
         if info.entry.is_some() && info.content.is_none() {
             let what = if info.is_folder() { "a directory !" } else { "not a regular file" };
             return Err(Reply::failed(format!("Path {path} is {what}"))

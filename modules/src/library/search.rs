@@ -80,6 +80,9 @@ impl Library {
     /// Returns `module` if it accepts all of `parameters`. If a native module does not, and the
     /// Python module that it replaces does, returns that Python module.
     pub fn with_parameters(&self, module: &Module, parameters: &[&str]) -> Result<Module> {
+        if let Some(name) = parameters.iter().find(|name| name.starts_with("_ansible_")) {
+            bail!("{name}: a name that starts with _ansible_ is reserved for internal use only.");
+        }
         let spec = match module {
             Module::Native(spec) => spec,
             Module::Bridged(bridged) => {

@@ -86,7 +86,7 @@ async fn pip(call: &Call<'_>, args: &PipArgs) -> Result<Reply> {
     }
     let program = find_pip(call, args, virtualenv.as_deref(), &host).await?.umask(umask);
     if names.is_empty() && args.requirements.non_empty().is_none() {
-        call.warn("No valid name or requirements file found.");
+        call.warn_in_result("No valid name or requirements file found.");
     } else if call.is_check() {
         reply.changed_if(would_change(call, args, &program, &names, virtualenv.as_deref()).await?);
     } else {

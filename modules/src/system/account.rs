@@ -11,7 +11,7 @@ pub(super) fn default_home(user: &str) -> String {
 }
 
 /// One line of `passwd`, `shadow` or `group`.
-pub(super) struct Record(Vec<String>);
+pub(crate) struct Record(Vec<String>);
 
 impl Record {
     pub fn column(&self, index: usize) -> &str {
@@ -36,8 +36,12 @@ impl Record {
 
     /// A group that a user is to be in, by name or ID, wherever it is defined.
     pub async fn group(call: &Call<'_>, key: &str) -> Result<Option<Self>> {
+        Self::by_name_or_id(call, "group", key).await
+    }
+
+    pub async fn by_name_or_id(call: &Call<'_>, database: &str, key: &str) -> Result<Option<Self>> {
         let script = Self::script(call).flag("BY_NAME", false).flag("LOCAL", false);
-        Self::read(call, script.args(["group", key])).await
+        Self::read(call, script.args([database, key])).await
     }
 
     fn script(call: &Call<'_>) -> Script {

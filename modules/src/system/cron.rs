@@ -141,7 +141,7 @@ async fn open(call: &Call<'_>, args: &CronArgs, name: &str) -> Result<crate::fil
         "To use cron_file=... parameter you must specify user=... as well"
     );
     if !base_name(name).chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)) {
-        call.warn(format!(
+        call.warn_in_result(format!(
             "cron may ignore {name}, whose name has more than letters, digits, _ and -"
         ));
     }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use aws_lc_rs::hmac;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use muster_inventory::regex;
+use muster_inventory::{map, regex};
 
 use crate::arguments::{HostPath, Presence, TextField, WithMap, arguments};
 use crate::catalogue::{Spec, module};
@@ -162,7 +162,14 @@ async fn known_hosts(call: &Call<'_>, args: &WithMap<KnownHostsArgs>) -> Result<
         }
         reply.merge_changes(text.save(call, &new, &FileWriter::default()).await?);
     }
-    Ok(reply.with_all(text.summary(call, &new).await?))
+    let path = text.info.path.as_str();
+    let diff = map! {
+        "before_header" => if text.content.is_some() { path } else { "/dev/null" },
+        "after_header" => path,
+        "before" => text.or_empty(),
+        "after" => &new,
+    };
+    Ok(reply.with("diff", diff).with_all(text.summary(call, &new).await?))
 }
 
 #[cfg(fuzzing)]

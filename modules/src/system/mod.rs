@@ -21,6 +21,7 @@ mod timezone;
 mod user;
 mod user_key;
 
+pub(crate) use self::account::Record;
 pub(crate) use self::fstab::unescape as unescape_mount_field;
 use crate::Spec;
 

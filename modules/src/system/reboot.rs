@@ -52,7 +52,10 @@ arguments! {
 
 async fn ping(call: &Call<'_>, args: &PingArgs) -> Result<Reply> {
     call.probe(call.bare_script(":")).await?;
-    ensure!(args.data != "crash", "boom");
+    if args.data == "crash" {
+        let streams = map! { "module_stdout" => "", "module_stderr" => "Exception: boom\n" };
+        return Ok(Reply::failed("boom").with("rc", 1).with_all(streams));
+    }
     Ok(Reply::new(false).with("ping", &args.data))
 }
 
