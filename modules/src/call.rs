@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use muster_events::Kind;
-use muster_inventory::{HostVars, Map, Origin, Value, expand_with};
+use muster_inventory::{HostVars, Map, Origin, Release, Value, expand_with};
 use muster_runner::{Connection, ConnectionSettings, Run};
 use muster_tasks::{Command, Fields, Gate, Script, Supervision, Target, Unreachable};
 use parking_lot::Mutex;
@@ -141,10 +141,7 @@ impl Spec {
             ));
         }
         if self.skipped_in_check_mode && call.is_check() {
-            return Ok(Reply::skipped(format!(
-                "remote module ({}) does not support check mode",
-                self.name()
-            )));
+            return Ok(Reply::without_check_mode(self.name()));
         }
         for parameter in self.declared() {
             let Some(value) = arguments.declared.get_mut(parameter.name) else { continue };
@@ -178,6 +175,10 @@ impl<'a> Call<'a> {
 
     pub(crate) fn vars(&self) -> &'a HostVars {
         self.task.vars
+    }
+
+    pub(crate) fn release(&self) -> Release {
+        self.task.library.config().release()
     }
 
     pub(crate) fn is_check(&self) -> bool {

@@ -3,7 +3,7 @@
 //! No table is written by hand: [`crate::arguments`] makes each from a module's struct.
 
 use anyhow::{Context, Result, bail, ensure};
-use muster_inventory::{KeyValues, Map, Value, did_you_mean};
+use muster_inventory::{KeyValues, Map, Release, Value, did_you_mean};
 
 use crate::Spec;
 use crate::arguments::{Arguments, Field};
@@ -46,6 +46,9 @@ pub(crate) struct Parameter {
     pub kind: Kind,
     pub is_required: bool,
     default: Option<fn() -> Value>,
+    /// The first release that has the parameter, unless the oldest has it.
+    pub added_in: Option<Release>,
+    pub removed_in: Option<Release>,
 }
 
 /// The parameter that a field stands for. A field such as `r#use` loses its `r#`.
@@ -77,6 +80,8 @@ impl Parameter {
             kind: T::KIND,
             is_required: T::IS_REQUIRED,
             default: None,
+            added_in: None,
+            removed_in: None,
         }
     }
 
@@ -86,6 +91,14 @@ impl Parameter {
 
     pub const fn with_default(self, default: fn() -> Value) -> Self {
         Self { default: Some(default), is_required: false, ..self }
+    }
+
+    pub const fn since(self, release: Release) -> Self {
+        Self { added_in: Some(release), ..self }
+    }
+
+    pub const fn removed_in(self, release: Release) -> Self {
+        Self { removed_in: Some(release), ..self }
     }
 
     /// The parameter's name, and then its aliases.
@@ -161,6 +174,24 @@ impl Spec {
                 "Unsupported parameters for ({module}) module: {name}{}",
                 did_you_mean(name, known())
             );
+        }
+        Ok(())
+    }
+
+    /// Fails if one of the `given` names is a parameter that `release` lacks.
+    pub(crate) fn check_release(&self, release: Release, given: &[&str]) -> Result<()> {
+        for parameter in self.declared() {
+            if parameter.added_in.or(parameter.removed_in).is_none() {
+                continue;
+            }
+            let Some(name) = parameter.names().find(|name| given.contains(name)) else { continue };
+            let what = format!("the parameter {name} of {}", self.name());
+            if let Some(added_in) = parameter.added_in {
+                release.require(added_in, &what)?;
+            }
+            if let Some(removed_in) = parameter.removed_in {
+                release.require_not_removed(removed_in, &what)?;
+            }
         }
         Ok(())
     }

@@ -14,6 +14,7 @@ Each module answers to its short name and its collection's, and means what it me
 A parameter in **bold** is
 required. Any other module, or a parameter under \"Refused\", needs [the bridge](bridge.md). \
 [Playbooks](playbooks.md) lists the differences.
+A parameter with a release in brackets is accepted only while `MUSTER_ANSIBLE_VERSION` picks a release of ansible-core that has it.
 ";
 
 const FILE_ATTRIBUTES: &[Parameter] = AttributeArgs::KIND.members();
@@ -62,7 +63,12 @@ fn describe(parameter: &Parameter) -> String {
     };
     let names: Vec<_> = parameter.names().filter(|name| !name.starts_with('_')).collect();
     let stars = if parameter.is_required { "**" } else { "" };
-    format!("{stars}`{}`{stars}{choices}", names.join("/"))
+    let releases = match (parameter.added_in, parameter.removed_in) {
+        (Some(release), _) => format!(" [since {release}]"),
+        (_, Some(release)) => format!(" [before {release}]"),
+        _ => String::new(),
+    };
+    format!("{stars}`{}`{stars}{choices}{releases}", names.join("/"))
 }
 
 fn is_file_attributes(group: &[Parameter]) -> bool {

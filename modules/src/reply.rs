@@ -62,6 +62,10 @@ impl Reply {
         Self::new(false).with("skipped", true).with("msg", message)
     }
 
+    pub(crate) fn without_check_mode(module: &str) -> Self {
+        Self::skipped(format!("remote module ({module}) does not support check mode"))
+    }
+
     /// A reply that sets facts which came from a host. `facts` has them under their `ansible_`
     /// names.
     pub(crate) fn from_facts(facts: Map) -> Self {

@@ -35,6 +35,9 @@
 //! | another struct from [`arguments!`] | that struct's parameters, beside this one's | |
 //! | [`OtherArguments`] | any names that are not declared | empty |
 //!
+//! `#[since(V2_20)]` marks a parameter that a later release of ansible-core added, and
+//! `#[removed_in(V2_20)]` one that it dropped. Under other releases, a task that gives it fails.
+//!
 //! A null counts as not given. Parameters are validated and listed in the order of their fields.
 
 mod checks;
@@ -68,6 +71,8 @@ macro_rules! arguments {
                 $(#[doc = $doc:literal])*
                 $(#[expect($($lint:tt)+)])?
                 $(#[aliases($($alias:literal),+)])?
+                $(#[since($added_in:ident)])?
+                $(#[removed_in($removed_in:ident)])?
                 $field_visibility:vis $field:ident: $type:ty $(= $default:expr)?,
             )+
         }
@@ -89,6 +94,8 @@ macro_rules! arguments {
                 const KIND: Kind = Kind::Group(&[$(
                     Parameter::of_field::<$type>(stringify!($field))
                         $(.with_aliases(&[$($alias),+]))?
+                        $(.since(muster_inventory::Release::$added_in))?
+                        $(.removed_in(muster_inventory::Release::$removed_in))?
                         $(.with_default(|| {
                             let default: <$type as $crate::arguments::WithDefault>::Literal = $default;
                             default.into()

@@ -34,6 +34,18 @@ pub(super) fn in_source(source: &str, own_name: &str, is_package: bool) -> Vec<S
     names
 }
 
+/// The package and the file name of each `EmbedManager.embed('package', 'file')` in `source`. Such
+/// a file goes with the module, although nothing imports it.
+pub(super) fn embedded_in(source: &str, own_name: &str, is_package: bool) -> Vec<(String, String)> {
+    let calls = source.split(".embed(").skip(1);
+    let read_arguments = |call: &str| {
+        let mut literals = call.split(')').next()?.split(['\'', '"']).skip(1).step_by(2);
+        let package = absolute(literals.next()?, own_name, is_package);
+        Some((package, literals.next()?.to_owned()))
+    };
+    calls.filter_map(read_arguments).collect()
+}
+
 fn absolute(name: &str, own_name: &str, is_package: bool) -> String {
     let rest = name.trim_start_matches('.');
     let Some(levels_up) = (name.len() - rest.len()).checked_sub(1) else { return name.into() };

@@ -7,10 +7,6 @@ use muster_tasks::Script;
 use crate::Call;
 use crate::program::split_words;
 
-/// The Python interpreters to look for, in the order of Ansible's own search.
-const PYTHONS: &str =
-    "python3.13 python3.12 python3.11 python3.10 python3.9 python3.8 /usr/bin/python3 python3";
-
 #[derive(Default)]
 pub(crate) struct Interpreter {
     /// The programs to look for. The first that the host has is used. A binary module has none.
@@ -37,8 +33,7 @@ impl Interpreter {
             words.splice(..1, split_words(&chosen)?);
         } else if name == "python" {
             let listed = call.task.host_vars.get("ansible_interpreter_python_fallback")?;
-            let candidates =
-                listed.unwrap_or_else(|| PYTHONS.split(' ').map(String::from).collect());
+            let candidates = listed.unwrap_or_else(|| usual_pythons(call));
             return Ok(Self { candidates, arguments: words.split_off(1), name });
         }
         let arguments = words.split_off(words.len().min(1));
@@ -73,6 +68,12 @@ impl Interpreter {
         let script = script.using(include_str!("interpreter.sh")).var("_m_advice", advice);
         script.var("_m_candidates", self.candidates.join("\n")).args(self.arguments)
     }
+}
+
+/// The Python interpreters to look for, in the order of Ansible's own search.
+fn usual_pythons(call: &Call<'_>) -> Vec<String> {
+    let by_version = call.release().host_pythons().map(|minor| format!("python3.{minor}"));
+    by_version.chain(["/usr/bin/python3", "python3"].map(String::from)).collect()
 }
 
 /// The Python that the operator configured for the host, or `None` if muster must search for one.

@@ -13,7 +13,7 @@ use muster_tasks::{Gate, Script, Supervision, quote};
 
 pub(crate) use self::interpreter::Interpreter;
 pub(crate) use self::payload::PayloadCache;
-use crate::{ANSIBLE_VERSION, Call, Library, Reply};
+use crate::{Call, Library, Reply};
 
 const ARGUMENTS_PLACEHOLDER: &str = "<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>";
 const OLD_IMPORT: &str = "#<<INCLUDE_ANSIBLE_MODULE_COMMON>>";
@@ -163,7 +163,8 @@ impl BridgedModule {
                 let script = call.bare_script(include_str!("python.sh"));
                 let script = script
                     .var("_m_start", include_str!("start.py"))
-                    .var("_m_name", self.import_name());
+                    .var("_m_name", self.import_name())
+                    .flag("_m_reports", call.release().reports_module_exception_as_message());
                 (
                     script.with_payloads(
                         &call.task.library.payloads.for_module(self, call.task.library)?,
@@ -228,7 +229,7 @@ impl BridgedModule {
             "_ansible_debug" => false,
             "_ansible_diff" => task.diff,
             "_ansible_verbosity" => u32::from(task.verbosity),
-            "_ansible_version" => ANSIBLE_VERSION,
+            "_ansible_version" => call.release().full(),
             "_ansible_module_name" => &self.name,
             "_ansible_syslog_facility" => facility.unwrap_or_else(|| "LOG_USER".into()),
             "_ansible_selinux_special_fs" => Value::from_iter(&special_filesystems),

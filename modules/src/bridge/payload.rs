@@ -37,6 +37,34 @@ pub(crate) struct PayloadCache {
 struct PackedFile {
     cargo: CachedPayload,
     imports: Vec<String>,
+    /// The package and the name of each file that this one embeds.
+    embedded: Vec<(String, String)>,
+}
+
+fn pack(path: &str, content: &[u8]) -> Result<CachedPayload> {
+    let mut encoder = ZlibEncoder::new(Vec::new(), Compression::default());
+    encoder.write_all(content)?;
+    Ok(CachedPayload::new(&format!("{path}:{}", BASE64_STANDARD.encode(encoder.finish()?))))
+}
+
+/// Packs the file `name` of `package`. Returns `None` if there is no such file in ansible-core or
+/// in a collection.
+fn pack_embedded(package: &str, name: &str, library: &Library) -> Result<Option<CachedPayload>> {
+    let parts: Vec<_> = package.split('.').collect();
+    let is_plain_name = name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+    let (collection, rest) = match parts.as_slice() {
+        _ if !is_plain_name || !parts.iter().all(|part| is_identifier(part)) => return Ok(None),
+        ["ansible", rest @ ..] => ("ansible.builtin".to_owned(), rest),
+        ["ansible_collections", namespace, name, rest @ ..] => {
+            (format!("{namespace}.{name}"), rest)
+        }
+        _ => return Ok(None),
+    };
+    let folder = library.collection_folder(&collection).map(|folder| folder.join(rest.join("/")));
+    let Some(file) = folder.map(|folder| folder.join(name)).filter(|file| file.is_file()) else {
+        return Ok(None);
+    };
+    pack(&format!("{}/{name}", parts.join("/")), &read_bytes(&file)?).map(Some)
 }
 
 impl PackedFile {
@@ -45,15 +73,12 @@ impl PackedFile {
             !name.contains([':', '/', ' ', '\t', '\n']),
             "Python cannot import a module named {name}"
         );
-        let mut encoder = ZlibEncoder::new(Vec::new(), Compression::default());
-        encoder.write_all(content)?;
+        let source = text_from(content);
         let path = name.replace('.', "/") + if is_package { "/__init__.py" } else { ".py" };
         Ok(Self {
-            cargo: CachedPayload::new(&format!(
-                "{path}:{}",
-                BASE64_STANDARD.encode(encoder.finish()?)
-            )),
-            imports: imports::in_source(&text_from(content), name, is_package),
+            cargo: pack(&path, content)?,
+            imports: imports::in_source(&source, name, is_package),
+            embedded: imports::embedded_in(&source, name, is_package),
         })
     }
 
@@ -81,6 +106,7 @@ impl PayloadCache {
         let mut wanted: IndexSet<_> =
             main_file.imports.into_iter().chain(ALWAYS_NEEDED.map(String::from)).collect();
         let mut payload = vec![main_file.cargo];
+        let mut embedded = main_file.embedded;
         let mut done = 0;
         while let Some(name) = wanted.get_index(done).cloned() {
             done += 1;
@@ -88,7 +114,11 @@ impl PayloadCache {
             if let Some(packed) = self.module_utils_file(&name, library)? {
                 payload.push(packed.cargo);
                 wanted.extend(packed.imports.iter().cloned());
+                embedded.extend(packed.embedded.iter().cloned());
             }
+        }
+        for (package, name) in &embedded {
+            payload.extend(pack_embedded(package, name, library)?);
         }
         Ok(self.by_module.lock().entry(key).or_insert(payload.into()).clone())
     }

@@ -15,7 +15,15 @@ const RESTRICTED_PREFIXES: &str =
     "become ssh_ scp_ sftp_ paramiko_ local_ sudo su_ doas_ host_key_ private_key";
 
 pub(super) fn read(call: &Call<'_>, result: CommandResult) -> Reply {
-    let Some((mut values, rest)) = object_in(&result.stdout) else { return failure(result) };
+    let Some((values, rest)) = object_in(&result.stdout) else { return failure(result) };
+    let mut values = without_tags_in(&values);
+    // Since ansible-core 2.22 a module does not mask its `no_log` values, but lists them here.
+    for secret in values.get("_ansible_new_secrets").map_or(&[][..], Value::one_or_many) {
+        call.task.run.keep_secret(&secret.to_string());
+    }
+    if let Some(exception) = values.get_mut("exception").filter(|value| value.as_map().is_some()) {
+        *exception = causes_of(exception).into();
+    }
     if !rest.trim().is_empty() {
         let junk = rest.trim();
         call.warn_in_result(format!("Module invocation had junk after the JSON data: {junk:.200}"));
@@ -51,6 +59,28 @@ pub(super) fn read(call: &Call<'_>, result: CommandResult) -> Reply {
         add_diff(&mut reply, diff);
     }
     reply.with_all(values)
+}
+
+/// Since ansible-core 2.19, a value that has tags, such as a deprecation, is inside an object.
+fn without_tags(value: &Value) -> Value {
+    let kind = value.get("__ansible_type").and_then(Value::as_str).unwrap_or_default();
+    match (value.get("value"), value) {
+        (Some(inner), _) if kind.starts_with("_AnsibleTagged") => without_tags(inner),
+        (_, Value::Map(entries)) => without_tags_in(entries).into(),
+        (_, Value::List(items)) => items.iter().map(without_tags).collect(),
+        _ => value.clone(),
+    }
+}
+
+fn without_tags_in(entries: &Map) -> Map {
+    entries.iter().map(|(name, value)| (name.clone(), without_tags(value))).collect()
+}
+
+/// The message of an error's summary and those of its causes, one on each line.
+fn causes_of(summary: &Value) -> String {
+    let chain = std::iter::successors(Some(summary), |link| link.get("event")?.get("chain"));
+    let links = chain.filter(|link| !link.is_null());
+    links.map(message_of).collect::<Vec<_>>().join("\n")
 }
 
 /// The text of a warning or deprecation. Since ansible-core 2.19 it is inside an `event`.

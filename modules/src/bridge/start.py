@@ -23,7 +23,23 @@ def unpack(root: str) -> None:
             file.write(zlib.decompress(binascii.a2b_base64(packed)))
 
 
-def main(work: str, name: str) -> None:
+def report(error: BaseException) -> None:
+    """Prints an exception and its causes as the module's result."""
+    import json
+    import traceback
+
+    reasons = [str(error)]
+    cause = error.__cause__
+    while cause and len(reasons) < 10:
+        reasons.append(str(cause))
+        cause = cause.__cause__
+    message = ": ".join([reason.rstrip(". ") for reason in reasons[:-1]] + reasons[-1:])
+    result = {"failed": True, "msg": "Task failed: Module failed: " + message, "exception": traceback.format_exc()}
+    print("\n" + json.dumps(result))
+    sys.exit(1)
+
+
+def main(work: str, name: str, reports_exceptions: str) -> None:
     import importlib
     import json
     import runpy
@@ -40,7 +56,12 @@ def main(work: str, name: str) -> None:
     basic["_ANSIBLE_PROFILE"] = "legacy"
     # A module needs these globals to restart itself under another Python.
     respawn_globals = {"_module_fqn": name, "_modlib_path": root}
-    runpy.run_module(name, respawn_globals, "__main__", alter_sys=True)
+    try:
+        runpy.run_module(name, respawn_globals, "__main__", alter_sys=True)
+    except Exception as error:
+        if reports_exceptions:
+            report(error)
+        raise
 
 
 main(*sys.argv[1:])

@@ -6,7 +6,9 @@ use muster_inventory::{Map, Value, bytes_of, map};
 use muster_tasks::Script;
 
 use super::jobs;
-use crate::arguments::{HostPath, TextField, WithMap, arguments};
+use crate::arguments::{
+    HostPath, TextField, WithMap, arguments, ensure_any_given, ensure_exclusive,
+};
 use crate::catalogue::{Spec, module};
 use crate::program::{CommandResult, split_words};
 use crate::{Call, Reply};
@@ -83,6 +85,12 @@ async fn command(call: &Call<'_>, args: &CommandArgs) -> Result<Reply> {
         call.warn_in_result(format!(
             "executable is no longer supported by command; use shell to run {executable}"
         ));
+    }
+    if call.release().command_checks_its_form_as_arguments() {
+        let forms = ["_raw_params", "cmd", "argv"];
+        let are_given = [args.cmd.is_some(), !args.argv.is_empty()];
+        ensure_exclusive(&forms, &are_given)?;
+        ensure_any_given(&forms, &are_given)?;
     }
     let unexpanded = match (args.cmd.or_empty().trim(), &args.argv) {
         ("", argv) => argv.clone(),
@@ -223,7 +231,11 @@ async fn execute(
     let script = guards.in_folder(call.bare_script(r#"exec "$@""#)).args(&words);
     let result = call.run_script(script, input).await?;
     if let Some((errno, reason)) = start_error(call, guards, &result, program).await? {
-        let message = format!("[Errno {errno}] {reason}: b'{program}'");
+        let mut message = format!("[Errno {errno}] {reason}: b'{program}'");
+        if call.release().keeps_os_error_out_of_message() {
+            call.warn(format!("cannot run {program}: {reason}"));
+            message = "Error executing command.".into();
+        }
         return Ok(empty_reply(false).with_all(
             map! { "failed" => true, "rc" => errno, "msg" => message, "cmd" => words.join(" ") },
         ));
@@ -235,7 +247,7 @@ async fn execute(
             "rc {rc} may mean an end by signal {signal}, for which Ansible gives -{signal}"
         ));
     }
-    Ok(finished_reply(result, streams.strip_empty_ends, reported_command)
+    Ok(finished_reply(call, result, streams.strip_empty_ends, reported_command)
         .with_all(timing_fields(&start, &Zoned::now())))
 }
 
@@ -258,6 +270,7 @@ async fn start_error(
 }
 
 pub(super) fn finished_reply(
+    call: &Call<'_>,
     mut result: CommandResult,
     strip: bool,
     reported_command: Value,
@@ -265,10 +278,11 @@ pub(super) fn finished_reply(
     for text in [&mut result.stdout, &mut result.stderr].into_iter().filter(|_| strip) {
         text.truncate(text.trim_end_matches(['\r', '\n']).len());
     }
-    Reply::new(true)
-        .with("msg", "")
-        .with_all(reply_of(&result).values)
-        .with("cmd", reported_command)
+    let mut reply = Reply::new(true).with("msg", "").with_all(reply_of(&result).values);
+    if !result.is_ok() && call.release().command_failure_is_a_sentence() {
+        reply.set("msg", "The command exited with a non-zero return code.");
+    }
+    reply.with("cmd", reported_command)
 }
 
 pub(super) fn timing_fields(start: &Zoned, end: &Zoned) -> Map {

@@ -85,7 +85,7 @@ pub(super) async fn start(
     let started = call.run_script(script, input).await?;
     ensure!(started.is_ok(), "the job did not start: {}", started.stderr.trim());
     if job.poll.is_zero() {
-        return Ok(with_job_fields(Reply::new(true), &id, &folder, false));
+        return Ok(with_job_fields(call, Reply::new(true), &id, &folder, false));
     }
     let began = Instant::now();
     let mut pause = Duration::from_millis(50);
@@ -136,14 +136,14 @@ pub(super) async fn as_finished_job(
         .unwrap_or_else(|_| Ok(Reply::failed(timeout_message(job.limit.as_secs()))));
     let reply = Reply::from_outcome(outcome)?;
     if !job.poll.is_zero() || call.is_check() {
-        return Ok(with_job_fields(reply, &id, &folder, true));
+        return Ok(with_job_fields(call, reply, &id, &folder, true));
     }
     let about =
         json!({ "version": FORMAT_VERSION, "result": Value::from(reply.values) }).to_string();
     let store_result =
         call.script(r#"umask 077; mkdir -p "$1" && cat >"$1/about""#).args([&folder]);
     call.apply_command(Call::command(store_result, Supervision::Watched).stdin(about)).await?;
-    Ok(with_job_fields(Reply::new(true), &id, &folder, false))
+    Ok(with_job_fields(call, Reply::new(true), &id, &folder, false))
 }
 
 fn timeout_message(seconds: u64) -> String {
@@ -154,10 +154,18 @@ fn removal_script(call: &Call<'_>, folder: &str) -> Script {
     call.script(r#"rm -rf "$1""#).args([folder])
 }
 
-fn with_job_fields(reply: Reply, id: &str, folder: &str, is_finished: bool) -> Reply {
+fn with_job_fields(
+    call: &Call<'_>,
+    reply: Reply,
+    id: &str,
+    folder: &str,
+    is_finished: bool,
+) -> Reply {
+    let are_booleans = call.release().job_flags_are_booleans();
+    let flag = |on: bool| if are_booleans { Value::from(on) } else { i64::from(on).into() };
     reply.with_all(map! {
-        "started" => 1,
-        "finished" => i64::from(is_finished),
+        "started" => flag(true),
+        "finished" => flag(is_finished),
         "ansible_job_id" => id,
         "results_file" => folder,
     })
@@ -177,17 +185,23 @@ async fn async_status(call: &Call<'_>, args: &AsyncStatusArgs) -> Result<Reply> 
 async fn status(call: &Call<'_>, id: &str, folder: &str) -> Result<Reply> {
     let found = call.probe(call.script(include_str!("job_status.sh")).args([folder])).await?;
     let Some(about) = found.filled("about") else {
-        return Ok(with_job_fields(Reply::failed("could not find job"), id, folder, true));
+        return Ok(with_job_fields(call, Reply::failed("could not find job"), id, folder, true));
     };
     let about: serde_json::Value =
         serde_json::from_str(&about).with_context(|| format!("{folder}/about is damaged"))?;
     ensure!(about["version"] == FORMAT_VERSION, "{folder} is from a newer muster");
     if let Some(result) = Value::from_json(about["result"].clone()).as_map() {
-        return Ok(with_job_fields(Reply::default().with_all(result.clone()), id, folder, true));
+        return Ok(with_job_fields(
+            call,
+            Reply::default().with_all(result.clone()),
+            id,
+            folder,
+            true,
+        ));
     }
     let Some(rc) = found.number("rc") else {
         let running = Reply::new(false).with_all(CommandResult::default().output());
-        return Ok(with_job_fields(running, id, folder, false));
+        return Ok(with_job_fields(call, running, id, folder, false));
     };
     let start = time_of(&found, "start")?;
     let end = time_of(&found, "end")?;
@@ -199,10 +213,10 @@ async fn status(call: &Call<'_>, id: &str, folder: &str) -> Result<Reply> {
         Reply::failed(timeout_message(limit)).with_all(result.output())
     } else {
         let command = Value::from_json(about["cmd"].clone());
-        finished_reply(result, about["strip"] == true, command)
+        finished_reply(call, result, about["strip"] == true, command)
             .with_all(timing_fields(&start, &end))
     };
-    Ok(with_job_fields(reply, id, folder, true))
+    Ok(with_job_fields(call, reply, id, folder, true))
 }
 
 fn time_of(found: &Fields, name: &str) -> Result<Zoned> {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use muster_inventory::regex::{self, Flags};
 use muster_inventory::{Layer, Map, Value, VarsUpdate, map, sorted_names};
 
-use crate::arguments::{TextField, arguments, at_most_one_of, choices, named};
+use crate::arguments::{TextField, arguments, at_most_one_of, choices, named, texts_of};
 use crate::catalogue::{Spec, module};
 use crate::{Call, Effect, Reply};
 
@@ -22,7 +22,7 @@ arguments! {
         depth: i64 = 0,
         files_matching: Option<String>,
         ignore_files: Vec<String>,
-        extensions: Vec<String> = "yaml,yml,json",
+        extensions: Option<Value>,
         ignore_unknown_extensions: bool,
         hash_behaviour: Option<HashBehaviour>,
     }
@@ -93,11 +93,24 @@ async fn include_vars(call: &Call<'_>, args: &IncludeVarsArgs) -> Result<Reply> 
 
 fn find_files(call: &Call<'_>, args: &IncludeVarsArgs) -> Result<Vec<PathBuf>> {
     if let Some(name) = args.dir.non_empty() {
-        return files_under(args, &folder_named(call, name)?);
+        return files_under(args, &folder_named(call, name)?, &extensions(call, args)?);
     }
     let name = args.file.or_empty().trim_end_matches('\n');
     ensure!(!name.is_empty(), "Could not find file: neither file nor dir names one");
     Ok(vec![call.vars().find_file("vars", name)?])
+}
+
+fn extensions(call: &Call<'_>, args: &IncludeVarsArgs) -> Result<Vec<String>> {
+    let Some(given) = &args.extensions else {
+        return Ok(["yaml", "yml", "json"].map(String::from).into());
+    };
+    match given.as_str() {
+        Some(text) if !call.release().include_vars_needs_list_of_extensions() => {
+            call.warn("as in Ansible, each letter of extensions is one extension; give a list");
+            Ok(text.chars().map(String::from).collect())
+        }
+        _ => Ok(texts_of(given.as_list().context("extensions must be a list")?)),
+    }
 }
 
 /// Resolves the `dir` parameter. It is relative to the role's `vars`, or outside a role to the file
@@ -119,7 +132,7 @@ fn folder_named(call: &Call<'_>, name: &str) -> Result<PathBuf> {
 
 /// The files to load from `top` and its subfolders. They come folder by folder, with the folders
 /// sorted by their paths as text.
-fn files_under(args: &IncludeVarsArgs, top: &Path) -> Result<Vec<PathBuf>> {
+fn files_under(args: &IncludeVarsArgs, top: &Path, extensions: &[String]) -> Result<Vec<PathBuf>> {
     let ignored = args
         .ignore_files
         .iter()
@@ -128,7 +141,6 @@ fn files_under(args: &IncludeVarsArgs, top: &Path) -> Result<Vec<PathBuf>> {
         .collect::<Result<Vec<_>>>()
         .context("ignore_files")?;
     let wanted = named!(args.files_matching).regex()?;
-    let extensions = &args.extensions;
     let mut folders = Vec::new();
     collect_folders(top, 1, Some(args.depth).filter(|depth| *depth > 0), &mut folders)?;
     folders.sort_by(|left, right| left.as_os_str().cmp(right.as_os_str()));

@@ -48,9 +48,10 @@ async fn fail(_call: &Call<'_>, args: &FailArgs) -> Result<Reply> {
 async fn debug(call: &Call<'_>, args: &DebugArgs) -> Result<Reply> {
     at_most_one_of!(args.msg, args.var)?;
     if args.verbosity > call.task.verbosity.into() {
-        return Ok(Reply::new(false)
-            .with("skipped", true)
-            .with("skipped_reason", "Verbosity threshold not met."));
+        const REASON: &str = "Verbosity threshold not met.";
+        let reply = Reply::new(false).with("skipped", true).with("skipped_reason", REASON);
+        let has_message = call.release().skipped_debug_has_message();
+        return Ok(if has_message { reply.with("msg", REASON) } else { reply });
     }
     let reply = Reply { show: true, ..Reply::new(false) };
     let Some(name) = args.var.as_ref() else {
@@ -65,23 +66,30 @@ async fn debug(call: &Call<'_>, args: &DebugArgs) -> Result<Reply> {
         .filter(|text| !name.has_unsafe() || is_path(text))
         .map(|text| call.vars().render(&format!("{{{{ {text} }}}}").into()));
     let value = match rendered {
-        Some(Err(error)) if error.is::<Undefined>() => {
-            format!("VARIABLE IS NOT DEFINED!{}", hint(&error, call)).into()
-        }
+        Some(Err(error)) if error.is::<Undefined>() => describe_undefined(call, &error).into(),
         Some(value) => value?,
         None => name.clone(),
     };
     Ok(reply.with(&name.to_string(), value))
 }
 
-fn hint(error: &anyhow::Error, call: &Call<'_>) -> String {
-    if call.task.verbosity > 0 { format!(": {error}") } else { String::new() }
+/// What `debug` shows for a `var` that is undefined.
+fn describe_undefined(call: &Call<'_>, error: &anyhow::Error) -> String {
+    if call.release().debug_marks_undefined_variable() {
+        call.warn_in_result(error.to_string());
+        return format!("<< error 1 - {error} >>");
+    }
+    let cause = if call.task.verbosity > 0 { format!(": {error}") } else { String::new() };
+    format!("VARIABLE IS NOT DEFINED!{cause}")
 }
 
 async fn assert(call: &Call<'_>, args: &AssertArgs) -> Result<Reply> {
-    // The conditions are taken before templating, unless `that` is a string, which may itself be a
-    // template.
-    let untemplated = call.task.raw_arguments.get("that").filter(|that| that.as_str().is_none());
+    // The conditions are taken before templating, unless `that` is text, which may be a template
+    // that gives them.
+    let is_one_condition =
+        call.release().assert_takes_text_as_condition() && args.that.as_list().is_none();
+    let written = call.task.raw_arguments.get("that");
+    let untemplated = written.filter(|that| that.as_str().is_none() || is_one_condition);
     for condition in untemplated.unwrap_or(&args.that).one_or_many() {
         let is_true = call
             .vars()

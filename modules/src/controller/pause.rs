@@ -41,6 +41,9 @@ async fn pause(call: &Call<'_>, args: &PauseArgs) -> Result<Reply> {
             None => call.warn("Not waiting for response to prompt as stdin is not interactive"),
         }
     }
+    if !args.echo && call.release().hidden_answer_is_secret() {
+        call.task.run.keep_secret(&answer);
+    }
     let stop = Zoned::now();
     let elapsed = stop.duration_since(&start);
     let in_seconds = args.seconds.is_some();

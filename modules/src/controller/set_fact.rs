@@ -28,8 +28,8 @@ arguments! {
 
 async fn set_fact(call: &Call<'_>, args: &SetFactArgs) -> Result<Reply> {
     let config = call.vars().variables().inventory().loader().config();
-    let is_native =
-        config.flag("defaults", "jinja2_native", &["ANSIBLE_JINJA2_NATIVE"])? == Some(true);
+    let is_native = call.release().set_fact_keeps_boolean_words()
+        || config.flag("defaults", "jinja2_native", &["ANSIBLE_JINJA2_NATIVE"])? == Some(true);
     let mut facts = Map::new();
     for (name, value) in &args.others.0 {
         let name = call.vars().render(name)?.to_string();

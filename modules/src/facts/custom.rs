@@ -17,8 +17,11 @@ pub(super) fn local(raw: &RawFacts, folder: &str, warnings: &mut Vec<String>) ->
             Some((code, error)) => {
                 Err(format!("Failure executing fact script ({path}), rc: {code}, err: {error}"))
             }
-            None => from_json(bytes).or_else(|| from_ini(&text_from(bytes))).ok_or_else(|| {
-                format!("error loading facts as JSON or ini - please check content: {path}")
+            None if raw.bytes(&format!("dangling {name}")).is_some() => {
+                Err(format!("Could not stat fact ({path}): it is a link that leads nowhere"))
+            }
+            None => parse(bytes).map_err(|formats| {
+                format!("error loading facts as {formats} - please check content: {path}")
             }),
         };
         warnings.extend(outcome.clone().err());
@@ -33,6 +36,15 @@ pub(super) fn from_program(raw: &RawFacts, program: &str, warnings: &mut Vec<Str
         warnings.push(format!("{program} did not print a JSON object, so its facts are missing"));
         Map::new()
     })
+}
+
+/// The error names the formats that the text was tried in.
+fn parse(bytes: &[u8]) -> Result<Value, &'static str> {
+    if let Some(value) = from_json(bytes) {
+        return Ok(value);
+    }
+    let text = text_from(bytes);
+    from_ini(&text).ok_or_else(|| if sections(&text).is_some() { "ini" } else { "JSON or ini" })
 }
 
 fn from_json(bytes: &[u8]) -> Option<Value> {

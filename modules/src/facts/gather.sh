@@ -5,9 +5,13 @@ exec 2>/dev/null
 
 gather_local() {
   for _m_path in "$_m_fact_path"/*.fact; do
-    [ -f "$_m_path" ] || continue
+    [ -f "$_m_path" ] || [ -L "$_m_path" ] || continue
     field "local ${_m_path##*/}"
-    if [ -x "$_m_path" ]; then
+    if [ ! -e "$_m_path" ]; then
+      field "dangling ${_m_path##*/}"
+    elif [ ! -f "$_m_path" ]; then
+      continue
+    elif [ -x "$_m_path" ]; then
       # The added dot stops $(...) from stripping the error's final newline.
       { _m_error=$("$_m_path" 2>&1 >&4 4>&-; _m_code=$?; echo .; exit "$_m_code"); } 4>&1 ||
         { _m_code=$?; field "failed ${_m_path##*/}"; printf '%s %s' "$_m_code" "${_m_error%.}"; }

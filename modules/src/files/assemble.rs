@@ -11,7 +11,7 @@ use crate::catalogue::{Spec, module};
 use crate::digest::sha1;
 use crate::{Call, Reply};
 
-pub const ASSEMBLE: Spec = module!("assemble", AssembleArgs, assemble).without_check_mode();
+pub const ASSEMBLE: Spec = module!("assemble", AssembleArgs, assemble);
 
 arguments! {
     struct AssembleArgs {
@@ -30,6 +30,9 @@ arguments! {
 }
 
 async fn assemble(call: &Call<'_>, args: &AssembleArgs) -> Result<Reply> {
+    if call.is_check() && !call.release().assembles_in_check_mode() {
+        return Ok(Reply::without_check_mode("assemble"));
+    }
     let pattern = named!(args.regexp).regex()?;
     let is_included = |name: &str| {
         !(args.ignore_hidden && name.starts_with('.'))

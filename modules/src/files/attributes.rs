@@ -24,7 +24,7 @@ arguments! {
         serole: Option<String>,
         setype: Option<String>,
         selevel: Option<String>,
-        pub(super) unsafe_writes: bool,
+        pub(super) unsafe_writes: Option<bool>,
     }
 }
 

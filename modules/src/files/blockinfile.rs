@@ -3,7 +3,8 @@
 use anyhow::Result;
 use muster_inventory::regex::{self, Flags};
 
-use super::{AttributeArgs, FileWriter, bytewise};
+use super::view::View;
+use super::{AttributeArgs, FileWriter};
 use crate::arguments::{HostPath, Presence, TextField, arguments, at_most_one_of, named};
 use crate::catalogue::{Spec, module};
 use crate::{Call, Reply};
@@ -23,6 +24,8 @@ arguments! {
         create: bool,
         backup: bool,
         validate: Option<String>,
+        #[since(V2_20)]
+        encoding: String = "utf-8",
         marker_begin: String = "BEGIN",
         marker_end: String = "END",
         append_newline: bool,
@@ -40,22 +43,24 @@ async fn blockinfile(call: &Call<'_>, args: &BlockinfileArgs) -> Result<Reply> {
     if text.content.is_none() && !args.state.is_present() {
         return Ok(Reply::new(false).with("msg", format!("File {} not present", text.info.path)));
     }
+    let view = View::of_lines(call, &args.encoding)?;
+    let old = view.read(&text)?;
     let placeholder = regex::compile(r"\{mark\}", Flags::default())?;
     let marker = |mark: &str| {
         let template = args.marker.as_deref().unwrap_or("# {mark} ANSIBLE MANAGED BLOCK");
         let (line, _) = regex::substitute(&placeholder, template, mark, usize::MAX)?;
-        anyhow::Ok(line + "\n")
+        anyhow::Ok(view.text(&line) + "\n")
     };
     let begin = marker(&args.marker_begin)?;
     let end = marker(&args.marker_end)?;
-    let mut lines = lines_of(text.or_empty());
+    let mut lines = view.split_lines(&old);
     let position_of = |marker: &String| lines.iter().rposition(|line| line == marker);
     let mut at = match (position_of(&begin), position_of(&end)) {
         (Some(first), Some(last)) => {
             lines.drain(first.min(last)..=first.max(last));
             first.min(last)
         }
-        _ => insert_position(args, text.or_empty(), &lines)?,
+        _ => insert_position(args, &view, &old, &lines)?,
     };
     let block = args.block.non_empty().filter(|_| args.state.is_present());
     if let Some(before) = lines.iter_mut().take(at).last() {
@@ -72,7 +77,8 @@ async fn blockinfile(call: &Call<'_>, args: &BlockinfileArgs) -> Result<Reply> {
     if args.state.is_present() && args.append_newline && is_non_blank(lines.get(at)) {
         lines.insert(at, "\n".into());
     }
-    lines.splice(at..at, block.map(|block| format!("{begin}{}{end}", with_line_end(block))));
+    let marked = |block| format!("{begin}{}{end}", with_line_end(&view.text(block)));
+    lines.splice(at..at, block.map(marked));
     let message = match (&text.content, block) {
         (None, _) => "File created",
         (_, None) => "Block removed",
@@ -80,34 +86,27 @@ async fn blockinfile(call: &Call<'_>, args: &BlockinfileArgs) -> Result<Reply> {
     };
     let writer =
         FileWriter::from_args(&args.file_attributes, args.backup, args.validate.as_deref())?;
-    text.finish_lines(call, &lines.concat(), writer, message).await
-}
-
-/// Splits `text` into lines that keep their line ends. A lone carriage return also ends a line.
-fn lines_of(text: &str) -> Vec<String> {
-    let mut lines: Vec<String> = Vec::new();
-    for piece in text.split_inclusive(['\r', '\n']) {
-        match lines.last_mut() {
-            Some(last) if piece == "\n" && last.ends_with('\r') => last.push('\n'),
-            _ => lines.push(piece.into()),
-        }
-    }
-    lines
+    let new = view.content(&text, &old, &lines.concat())?;
+    text.finish_lines(call, &new, writer, message).await
 }
 
 fn with_line_end(text: &str) -> String {
     if text.ends_with('\n') { text.into() } else { format!("{text}\n") }
 }
 
-fn insert_position(args: &BlockinfileArgs, text: &str, lines: &[String]) -> Result<usize> {
+fn insert_position(
+    args: &BlockinfileArgs,
+    view: &View<'_>,
+    text: &str,
+    lines: &[String],
+) -> Result<usize> {
     let (pattern, is_after) = match (args.insertafter.as_deref(), args.insertbefore.as_deref()) {
         (_, Some("BOF")) => return Ok(0),
         (None | Some("EOF"), None) => return Ok(lines.len()),
         (Some(_), _) => (named!(args.insertafter), true),
         _ => (named!(args.insertbefore), false),
     };
-    let Some(anchor) = bytewise::regex(pattern)? else { return Ok(lines.len()) };
-    let text = &bytewise::split(text);
+    let Some(anchor) = view.regex(pattern)? else { return Ok(lines.len()) };
     // A pattern that asks for `(?m)` is matched against the whole text, and may span lines.
     let inline_flags = pattern
         .text
@@ -115,12 +114,12 @@ fn insert_position(args: &BlockinfileArgs, text: &str, lines: &[String]) -> Resu
         .strip_prefix("(?")
         .map(|rest| rest.chars().take_while(char::is_ascii_lowercase).collect::<String>());
     let line = match inline_flags.is_some_and(|flags| flags.contains('m')) {
-        true => anchor.find(text.as_str())?.map(|found| {
+        true => anchor.find(text)?.map(|found| {
             let offset = if is_after { found.end() } else { found.start() };
             text.as_bytes().iter().take(offset).filter(|byte| **byte == b'\n').count()
         }),
         false => {
-            let matches = lines.iter().map(|line| anchor.is_match(bytewise::split(line).as_str()));
+            let matches = lines.iter().map(|line| anchor.is_match(line.as_str()));
             matches.collect::<Result<Vec<_>, _>>()?.iter().rposition(|is_match| *is_match)
         }
     };

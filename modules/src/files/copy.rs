@@ -169,11 +169,12 @@ impl Destination<'_> {
         }
         let reply = self.write(call, writer, info.clone(), content).await?;
         // The reply has `md5sum` only if the file was written.
-        let diff: Value = if reply.values.contains_key("md5sum") {
+        let is_written = reply.values.contains_key("md5sum");
+        let diff: Value = if is_written || !StateDiff::is_returned(call) {
             let to_map = |diff: &Diff| {
                 registered_diff::for_copy(&diff.path, source, diff.before.as_deref(), &diff.after)
             };
-            reply.diffs.iter().map(to_map).collect()
+            reply.diffs.iter().filter(|_| is_written).map(to_map).collect()
         } else {
             let mut state_diff = StateDiff::for_path(info.real_path());
             state_diff.record_attributes(&info, &reply);

@@ -53,7 +53,7 @@ pub(super) async fn from_host(
             return Ok(reply);
         }
         info = call.inspect(dest, Extra::Nothing).await?;
-    } else if args.directory_mode.is_some() {
+    } else if args.directory_mode.is_some() && !call.release().remote_copy_takes_directory_mode() {
         call.warn("as in Ansible, directory_mode is not given to the folders of a remote_src");
     }
     ensure!(
@@ -74,8 +74,9 @@ pub(super) async fn from_host(
         return Ok(reply.with("msg", "file already exists"));
     }
     let is_nested = !info.is_folder() && !src.ends_with('/');
+    let merges_into_new = is_nested && !call.release().copies_new_remote_folder_whole();
     if is_nested {
-        call.make_folder(&root).await?;
+        call.make_folder(if merges_into_new { &root } else { dest }).await?;
         reply.changed_if(true);
     }
     let attributes = writer.attributes.for_folders(None)?;
@@ -85,11 +86,17 @@ pub(super) async fn from_host(
         local_follow: args.local_follow,
         new_folders: Vec::new(),
     };
-    let copy_mode = if root_exists || is_nested { CopyMode::Merged } else { CopyMode::Whole };
+    let copy_mode = if root_exists || merges_into_new { CopyMode::Merged } else { CopyMode::Whole };
     reply.merge_changes(copier.copy(src, &root, copy_mode).await?);
     reply.changed_if(copier.apply_ownership(&root, info.umask).await?);
     let top_info = call.inspect(top, Extra::Nothing).await?;
-    let updated = writer.attributes.apply(call, &top_info, true).await?;
+    let top_attributes = match &args.directory_mode {
+        Some(mode) if call.release().remote_copy_takes_directory_mode() => {
+            &writer.attributes.for_folders(Some(mode))?
+        }
+        _ => &writer.attributes,
+    };
+    let updated = top_attributes.apply(call, &top_info, true).await?;
     let changed = reply.is("changed") || updated.is("changed");
     reply.diffs.extend(updated.diffs);
     Ok(reply.with_all(updated.values).with("changed", changed))

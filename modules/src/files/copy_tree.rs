@@ -42,6 +42,12 @@ pub(super) async fn from_controller(
         reply.merge_changes(make_folder(call, &root, &folder_attributes).await?);
     }
     for path in &tree.folders {
+        let is_left = call.release().copy_leaves_folders_that_hold_files()
+            && tree.has_file_below(path)
+            && call.inspect(path, Extra::Nothing).await?.is_folder();
+        if is_left {
+            continue;
+        }
         reply.merge_changes(make_folder(call, path, &folder_attributes).await?);
     }
     let is_flat = tree.folders.is_empty();
@@ -71,6 +77,11 @@ pub(super) async fn from_controller(
 }
 
 impl Tree {
+    fn has_file_below(&self, folder: &str) -> bool {
+        let prefix = join(folder, "");
+        self.files.iter().any(|(path, _)| path.starts_with(&prefix))
+    }
+
     fn list(
         &mut self,
         folder: &Path,
@@ -79,7 +90,10 @@ impl Tree {
         ancestors: &mut Vec<PathBuf>,
     ) -> Result<()> {
         ancestors.push(folder.canonicalize()?);
-        for name in sorted_names(folder)? {
+        // As in Ansible, a folder's own files come before those of its subfolders.
+        let mut names = sorted_names(folder)?;
+        names.sort_by_cached_key(|name| folder.join(name).is_dir());
+        for name in names {
             let path = folder.join(&name);
             let to = join(to, &name);
             let can_follow = || path.canonicalize().is_ok_and(|real| !ancestors.contains(&real));

@@ -38,10 +38,6 @@ impl<'a> Encoding<'a> {
         Ok(Self { name, codec, has_bom: ["utf8sig", "utf16"].contains(&key.as_str()) })
     }
 
-    pub fn is_utf8(&self) -> bool {
-        self.codec == Codec::Utf8
-    }
-
     pub fn encode(&self, text: &str) -> Result<Vec<u8>> {
         let marked: String =
             self.has_bom.then_some(BYTE_ORDER_MARK).into_iter().chain(text.chars()).collect();
@@ -95,6 +91,17 @@ impl<'a> Encoding<'a> {
             }
         };
         Ok(text.strip_prefix(BYTE_ORDER_MARK).filter(|_| self.has_bom).unwrap_or(&text).to_owned())
+    }
+
+    /// Like [`Self::decode`], but a byte that is not text is an error in every encoding.
+    pub fn decode_strictly(&self, bytes: &[u8]) -> Result<String> {
+        let is_text = match self.codec {
+            Codec::Utf8 => str::from_utf8(bytes).is_ok(),
+            Codec::Direct('\x7f') => bytes.is_ascii(),
+            _ => true,
+        };
+        ensure!(is_text, "the file is not valid {}", self.name);
+        self.decode(bytes)
     }
 
     fn decode_by(&self, table: &'static encoding_rs::Encoding, bytes: &[u8]) -> Result<String> {

@@ -8,7 +8,7 @@ use muster_inventory::map;
 use super::path_info::{Entry, Extra, Kind, PathInfo};
 use super::registered_diff::StateDiff;
 use super::remove::remove;
-use super::times::{Stamp, WantedTime};
+use super::times::{Stamp, WantedTime, set_times};
 use super::{AttributeArgs, Attributes, links};
 use crate::arguments::{HostPath, TextField, arguments, choices, named};
 use crate::catalogue::{Spec, module};
@@ -47,6 +47,14 @@ choices! {
 }
 
 async fn file(call: &Call<'_>, args: &FileArgs) -> Result<Reply> {
+    let mut reply = converge(call, args).await?;
+    if !StateDiff::is_returned(call) {
+        reply.values.shift_remove("diff");
+    }
+    Ok(reply)
+}
+
+async fn converge(call: &Call<'_>, args: &FileArgs) -> Result<Reply> {
     let path = args.path.as_str();
     if path.is_empty() {
         ensure!(args.state == Some(State::Absent), "the path is empty");
@@ -167,11 +175,10 @@ pub(super) async fn finish(
     let modified =
         WantedTime::parse(named!(args.modification_time), &args.modification_time_format, default)?;
     let accessed = WantedTime::parse(named!(args.access_time), &args.access_time_format, default)?;
-    for (stamp, wanted) in [(Stamp::Modified, modified), (Stamp::Accessed, accessed)] {
-        reply.changed_if(wanted.apply(call, stamp, &entries).await?);
-        if let Some(entry) = entries.first().filter(|_| call.task.is_result_read) {
-            wanted.record(call, stamp, entry, &mut state_diff).await?;
-        }
+    reply.changed_if(set_times(call, &entries, modified, accessed).await?);
+    if let Some(entry) = entries.first().filter(|_| StateDiff::is_read(call)) {
+        modified.record(call, Stamp::Modified, entry, &mut state_diff).await?;
+        accessed.record(call, Stamp::Accessed, entry, &mut state_diff).await?;
     }
     Ok(reply.with("diff", state_diff.into_map()))
 }

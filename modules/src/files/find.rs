@@ -9,7 +9,7 @@ use muster_inventory::{Map, Value, map};
 use super::encoding::Encoding;
 use super::mode::Mode;
 use super::path_info::{Entry, Extra, Kind, base_name, join};
-use super::stat::description;
+use super::stat::{ChecksumAlgorithm, description};
 use crate::arguments::{HostPath, Items, NamedText, TextField, arguments, choices, named};
 use crate::catalogue::{Spec, module};
 use crate::{Call, Reply};
@@ -34,6 +34,9 @@ arguments! {
         hidden: bool,
         follow: bool,
         get_checksum: bool,
+        #[aliases("checksum", "checksum_algo")]
+        #[since(V2_19)]
+        checksum_algorithm: ChecksumAlgorithm = ChecksumAlgorithm::Sha1,
         use_regex: bool,
         depth: Option<i64>,
         mode: Option<Value>,
@@ -89,10 +92,10 @@ async fn find(call: &Call<'_>, args: &FindArgs) -> Result<Reply> {
     matched.truncate(limit.unwrap_or(usize::MAX));
     let paths: Vec<_> =
         matched.iter().filter(|_| args.get_checksum).map(|entry| entry.path.clone()).collect();
-    let mut sums = call.checksums(&paths).await?.into_iter();
+    let mut sums = call.checksums(args.checksum_algorithm.as_str(), &paths).await?.into_iter();
     let describe = |entry: &Entry| {
         let mut fields = map! { "pw_name" => "", "gr_name" => "" };
-        fields.extend(description(entry));
+        fields.extend(description(call, entry));
         fields.extend(
             sums.next().filter(|_| entry.is(Kind::File)).map(|sum| ("checksum".into(), sum.into())),
         );
@@ -154,12 +157,7 @@ impl Findings {
                 }
                 ContentSearch::NoMatch => {}
                 ContentSearch::NotText => {
-                    let reason = format!(
-                        "Failed to read the file {} due to an encoding error. current encoding: {}",
-                        entry.path,
-                        args.encoding.non_empty().unwrap_or("utf-8")
-                    );
-                    self.skip(call, root, &reason);
+                    self.skip(call, root, &undecodable(call, args, &entry.path));
                     break;
                 }
             }
@@ -171,6 +169,18 @@ impl Findings {
         call.warn_in_result(format!("Skipped '{root}' path due to this access issue: {reason}"));
         self.skipped.insert(root.into(), reason.into());
         self.has_warned = true;
+    }
+}
+
+/// The entry of `skipped_paths` for a file that is not in the task's encoding.
+fn undecodable(call: &Call<'_>, args: &FindArgs, path: &str) -> String {
+    let encoding = args.encoding.non_empty().unwrap_or("utf-8");
+    if call.release().find_quotes_undecodable_file() {
+        format!("Failed to decode the file '{path}' with encoding: {encoding}")
+    } else {
+        format!(
+            "Failed to read the file {path} due to an encoding error. current encoding: {encoding}"
+        )
     }
 }
 
@@ -335,8 +345,7 @@ async fn search_content(call: &Call<'_>, args: &FindArgs, entry: &Entry) -> Resu
     };
     let bytes = call.inspect(&entry.path, Extra::Content).await?.content.unwrap_or_default();
     let encoding = Encoding::named(args.encoding.or_empty())?;
-    let is_text = !encoding.is_utf8() || str::from_utf8(&bytes).is_ok();
-    let Some(text) = encoding.decode(&bytes).ok().filter(|_| is_text) else {
+    let Ok(text) = encoding.decode_strictly(&bytes) else {
         return Ok(ContentSearch::NotText);
     };
     let text = text.replace("\r\n", "\n").replace('\r', "\n");

@@ -4,7 +4,8 @@ use anyhow::{Context, Result, ensure};
 use muster_inventory::regex::{self, Regex};
 
 use super::text::with_line_end;
-use super::{AttributeArgs, FileWriter, bytewise};
+use super::view::View;
+use super::{AttributeArgs, FileWriter};
 use crate::arguments::{HostPath, Presence, TextField, arguments, at_most_one_of, named};
 use crate::catalogue::{Spec, module};
 use crate::{Call, Reply};
@@ -28,6 +29,8 @@ arguments! {
         backup: bool,
         firstmatch: bool,
         validate: Option<String>,
+        #[since(V2_20)]
+        encoding: String = "utf-8",
         file_attributes: AttributeArgs,
     }
 }
@@ -38,7 +41,7 @@ impl LineinfileArgs {
     }
 }
 
-/// What the task looks for. All its text has one character for each byte.
+/// What the task looks for, in the form that the [`View`] gives to text.
 struct Search {
     pattern: Option<Regex>,
     string: Option<String>,
@@ -68,14 +71,16 @@ async fn lineinfile(call: &Call<'_>, args: &LineinfileArgs) -> Result<Reply> {
             call.warn_in_result(format!("an empty {} matches every line", argument.name));
         }
     }
+    let view = View::of_lines(call, &args.encoding)?;
     let search = Search {
-        pattern: bytewise::regex(named!(args.regexp))?,
-        string: args.search_string.as_deref().map(bytewise::split),
-        line: bytewise::split(args.line.or_empty()),
+        pattern: view.regex(named!(args.regexp))?,
+        string: args.search_string.as_deref().map(|string| view.text(string)),
+        line: view.text(args.line.or_empty()),
         stops_at_first: args.firstmatch,
     };
     let text = call.open(&args.path).await?;
-    let mut lines: Vec<_> = text.lines().iter().map(|line| bytewise::split(line)).collect();
+    let old = view.read_with_plain_line_ends(&text)?;
+    let mut lines: Vec<_> = old.split_inclusive('\n').map(String::from).collect();
     if !args.state.is_present() {
         ensure!(
             args.line.is_some() || args.search_string.is_some() || args.regexp.is_some(),
@@ -93,8 +98,8 @@ async fn lineinfile(call: &Call<'_>, args: &LineinfileArgs) -> Result<Reply> {
             }
         }
         let message = format!("{found} line(s) removed");
-        let reply =
-            text.finish_lines(call, &bytewise::join(&kept), args.writer()?, &message).await?;
+        let new = view.content(&text, &old, &kept)?;
+        let reply = text.finish_lines(call, &new, args.writer()?, &message).await?;
         return Ok(with_backup(reply).with("found", found));
     }
     ensure!(args.regexp.is_some() || !args.backrefs, "regexp is required with backrefs=true");
@@ -102,11 +107,11 @@ async fn lineinfile(call: &Call<'_>, args: &LineinfileArgs) -> Result<Reply> {
     if !args.create {
         text.must_exist("Destination")?;
     }
-    let message = put_line(args, &search, &mut lines)?;
+    let message = put_line(args, &view, &search, &mut lines)?;
     if text.content.is_none() && lines.is_empty() {
         return Ok(with_backup(Reply::new(false).with("msg", "")));
     }
-    let new = bytewise::join(&lines.concat());
+    let new = view.content(&text, &old, &lines.concat())?;
     Ok(with_backup(text.finish_lines(call, &new, args.writer()?, message).await?))
 }
 
@@ -169,6 +174,7 @@ impl Search {
 
 fn put_line(
     args: &LineinfileArgs,
+    view: &View<'_>,
     search: &Search,
     lines: &mut Vec<String>,
 ) -> Result<&'static str> {
@@ -176,8 +182,8 @@ fn put_line(
     let before = args.insertbefore.non_empty();
     let anchor = match (after, before) {
         (Some("BOF" | "EOF"), _) | (_, Some("BOF")) | (None, None) => None,
-        (Some(_), _) => bytewise::regex(named!(args.insertafter))?,
-        (None, Some(_)) => bytewise::regex(named!(args.insertbefore))?,
+        (Some(_), _) => view.regex(named!(args.insertafter))?,
+        (None, Some(_)) => view.regex(named!(args.insertbefore))?,
     };
     let position = search.position(lines, anchor.as_ref())?;
     let at = match position {

@@ -30,11 +30,12 @@ mod template;
 mod text;
 mod times;
 mod unarchive;
+mod view;
 
 pub(crate) use attributes::{AttributeArgs, Attributes};
 pub(crate) use copy::read_source;
 pub(crate) use path_info::{Extra, PathInfo, base_name, folder_of, join, split_content};
-pub(crate) use put::{Content, FileWriter};
+pub(crate) use put::{Content, FileWriter, InPlace};
 pub(crate) use text::{TextFile, with_line_end};
 
 use crate::Spec;

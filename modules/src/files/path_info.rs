@@ -291,16 +291,17 @@ impl Call<'_> {
         Ok(entries)
     }
 
-    /// The SHA-1 of each file, or an empty string for a file that cannot be read.
-    pub(crate) async fn checksums(&self, paths: &[String]) -> Result<Vec<String>> {
-        const EACH: &str = r#"need sha1sum
+    /// The checksum of each file, or an empty string for a file that cannot be read.
+    pub(crate) async fn checksums(&self, algorithm: &str, paths: &[String]) -> Result<Vec<String>> {
+        const EACH: &str = r#"need "$PROGRAM"
             for path; do
                 field 'sum '
-                if [ -f "$path" ] && [ -r "$path" ]; then sha1sum <"$path"; fi
+                if [ -f "$path" ] && [ -r "$path" ]; then "$PROGRAM" <"$path"; fi
             done"#;
         let mut sums = Vec::new();
         for chunk in paths.chunks(PATHS_PER_COMMAND) {
-            let found = self.probe(self.script(EACH).args(chunk)).await?;
+            let script = self.script(EACH).var("PROGRAM", format!("{algorithm}sum"));
+            let found = self.probe(script.args(chunk)).await?;
             for (_, line) in found.under("sum ") {
                 sums.push(text_from(line).split(' ').next().unwrap_or_default().to_owned());
             }

@@ -72,6 +72,17 @@ pub(crate) enum Inheritance {
     Source,
 }
 
+/// Whether a file that cannot be replaced, such as a container's `/etc/hosts`, may be overwritten
+/// in place.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum InPlace {
+    #[default]
+    Refused,
+    Allowed,
+    /// `ANSIBLE_UNSAFE_WRITES` in the module's environment on the host decides.
+    ByEnvironment,
+}
+
 /// Writes a file on the host, with these attributes and options.
 #[derive(Clone, Default)]
 pub(crate) struct FileWriter {
@@ -81,9 +92,7 @@ pub(crate) struct FileWriter {
     pub inheritance: Inheritance,
     pub backup: bool,
     pub validate: Option<String>,
-    /// Whether a file that cannot be replaced, such as a container's `/etc/hosts`, may be
-    /// overwritten in place.
-    pub in_place: bool,
+    pub in_place: InPlace,
     /// Whether the task has a `directory_mode`, which may keep other users out of new folders.
     pub has_directory_mode: bool,
 }
@@ -123,7 +132,11 @@ impl FileWriter {
             attributes,
             backup,
             validate: validate.map(str::to_owned),
-            in_place: args.unsafe_writes,
+            in_place: match args.unsafe_writes {
+                Some(true) => InPlace::Allowed,
+                Some(false) => InPlace::Refused,
+                None => InPlace::ByEnvironment,
+            },
             ..Self::default()
         })
     }
@@ -210,7 +223,8 @@ impl FileWriter {
             .var("SOURCE", if let Content::Remote(source) = content { source } else { "" })
             .flag("INHERITS_SET_ID", inherits_set_id)
             .flag("BACKUP", self.backup)
-            .flag("IN_PLACE", self.in_place)
+            .flag("IN_PLACE", self.in_place == InPlace::Allowed)
+            .flag("BY_ENVIRONMENT", self.in_place == InPlace::ByEnvironment)
             .flag("LIKE_SOURCE", self.inheritance == Inheritance::Source)
             .args(validate_words);
         let supervision =

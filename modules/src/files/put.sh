@@ -2,6 +2,9 @@
 # Replaces DEST with SOURCE, or with SIZE bytes of stdin. The arguments are a validation command
 # that must accept the new file; the text of NEW in them stands for its path. Nobody else can read
 # the new file until it is renamed.
+case ${BY_ENVIRONMENT:+${ANSIBLE_UNSAFE_WRITES:-}} in
+  1 | [Yy] | [Yy][Ee][Ss] | [Tt] | [Tt][Rr][Uu][Ee] | [Oo][Nn]) IN_PLACE=yes ;;
+esac
 work=$(mktemp -d "$FOLDER/.muster-XXXXXX" 2>/dev/null) || { [ -n "$IN_PLACE" ] && work=$(mktemp -d); } ||
   fail "Destination $FOLDER not writable"
 trap 'rm -rf "$work"' EXIT

@@ -38,6 +38,16 @@ pub(super) struct StateDiff {
 }
 
 impl StateDiff {
+    /// Whether the result of `file` has its `diff`.
+    pub fn is_returned(call: &Call<'_>) -> bool {
+        call.task.diff || !call.release().file_returns_diff_only_if_asked()
+    }
+
+    /// Whether that `diff` is worth a query of the host.
+    pub fn is_read(call: &Call<'_>) -> bool {
+        Self::is_returned(call) && call.task.is_result_read
+    }
+
     /// Starts a diff that has `path` on both sides, as the `file` module does.
     pub fn for_path(path: &str) -> Self {
         Self { before: map! { "path" => path }, after: map! { "path" => path } }

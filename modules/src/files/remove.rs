@@ -22,7 +22,7 @@ pub(super) async fn remove(call: &Call<'_>, info: &PathInfo) -> Result<Reply> {
     }
     let mut state_diff = StateDiff::for_path(&info.path);
     state_diff.record("state", info.state(), "absent");
-    if info.state() == "directory" && call.task.is_result_read {
+    if info.state() == "directory" && StateDiff::is_read(call) {
         state_diff.before.insert("path_content".into(), content_of(call, &info.path).await?.into());
     }
     let bare = info.path.trim_end_matches('/');

@@ -2,9 +2,8 @@
 
 use anyhow::{Context, Result};
 use muster_inventory::regex::{self, Flags, Regex};
-use muster_inventory::{bytes_of, text_from};
 
-use super::encoding::Encoding;
+use super::view::View;
 use super::{AttributeArgs, FileWriter, registered_diff};
 use crate::arguments::{HostPath, TextField, arguments};
 use crate::catalogue::{Spec, module};
@@ -28,10 +27,10 @@ arguments! {
 }
 
 async fn replace(call: &Call<'_>, args: &ReplaceArgs) -> Result<Reply> {
-    let encoding = Encoding::named(&args.encoding)?;
+    let view = View::of_whole(call, &args.encoding)?;
     let text = call.open(&args.path).await?;
     text.must_exist("Path")?;
-    let decoded = encoding.decode(&bytes_of(text.or_empty()))?;
+    let decoded = view.read_with_plain_line_ends(&text)?;
     let whole = decoded.as_str();
     let mut part = 0..whole.len();
     if args.after.non_empty().or(args.before.non_empty()).is_some() {
@@ -57,8 +56,7 @@ async fn replace(call: &Call<'_>, args: &ReplaceArgs) -> Result<Reply> {
     let mut new = whole.to_owned();
     new.replace_range(part, &replaced);
     let is_changed = new != whole;
-    let encoded =
-        if is_changed { text_from(&encoding.encode(&new)?) } else { text.or_empty().into() };
+    let encoded = view.content(&text, whole, &new)?;
     let writer =
         FileWriter::from_args(&args.file_attributes, args.backup, args.validate.as_deref())?;
     let saved = text.save_edit(call, &encoded, writer).await?;

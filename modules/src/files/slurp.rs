@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use muster_inventory::map;
+use muster_inventory::{map, text_from, upper_first};
 use muster_tasks::{Fields, Supervision};
 
 use super::path_info::split_content;
@@ -17,6 +17,8 @@ arguments! {
     struct SlurpArgs {
         #[aliases("path")]
         src: HostPath,
+        #[since(V2_21)]
+        armor: bool = true,
     }
 }
 
@@ -32,9 +34,13 @@ async fn slurp(call: &Call<'_>, args: &SlurpArgs) -> Result<Reply> {
             "folder" => "source is a directory and must be a file",
             _ => "unable to slurp file, because it is not a regular file",
         };
-        bail!("{reason}: {src}");
+        let capitalizes = call.release().slurp_capitalizes_errors();
+        bail!("{}: {src}", if capitalizes { upper_first(reason) } else { reason.into() });
     };
-    Ok(Reply::new(false).with_all(
-        map! { "content" => STANDARD.encode(content), "source" => src, "encoding" => "base64" },
-    ))
+    let (text, encoding) = match args.armor {
+        true => (STANDARD.encode(content), "base64"),
+        false => (text_from(&content), "utf-8"),
+    };
+    Ok(Reply::new(false)
+        .with_all(map! { "content" => text, "source" => src, "encoding" => encoding }))
 }

@@ -22,11 +22,13 @@ arguments! {
         get_mime: bool = true,
         #[aliases("attr", "attributes")]
         get_attributes: bool = true,
+        #[since(V2_20)]
+        get_selinux_context: bool,
     }
 }
 
 choices! {
-    enum ChecksumAlgorithm {
+    pub(super) enum ChecksumAlgorithm {
         Md5 = "md5",
         Sha1 = "sha1",
         Sha224 = "sha224",
@@ -50,7 +52,8 @@ async fn stat(call: &Call<'_>, args: &StatArgs) -> Result<Reply> {
         .flag("FOLLOW", follow)
         .args([path])
         .flag("MIME", args.get_mime)
-        .flag("FLAGS", args.get_attributes);
+        .flag("FLAGS", args.get_attributes)
+        .flag("CONTEXT", args.get_selinux_context);
     let found = call.probe(script).await?;
     let info = PathInfo::read(path, &found)?;
     let Some(entry) = info.stat(follow) else {
@@ -62,7 +65,7 @@ async fn stat(call: &Call<'_>, args: &StatArgs) -> Result<Reply> {
         "block_size" => entry.block_size,
         "device_type" => entry.device_type,
     };
-    stat.extend(description(entry));
+    stat.extend(description(call, entry));
     stat.extend(map! { "path" => path });
     stat.extend(
         ["readable", "writeable", "executable"].map(|name| (name.into(), found.has(name).into())),
@@ -88,11 +91,16 @@ async fn stat(call: &Call<'_>, args: &StatArgs) -> Result<Reply> {
             "attr_flags" => &flags,
         });
     }
+    if args.get_selinux_context {
+        // Without SELinux, the user, the role and the type are each null.
+        let context = found.filled("context").map(|text| text.splitn(4, ':').collect::<Value>());
+        stat.insert("selinux_context".into(), context.unwrap_or(vec![Value::Null; 3].into()));
+    }
     Ok(Reply::new(false).with("stat", stat))
 }
 
 /// The values that the results of `stat` and `find` both have for an entry.
-pub(super) fn description(entry: &Entry) -> Map {
+pub(super) fn description(call: &Call<'_>, entry: &Entry) -> Map {
     let mut fields = map! {
         "path" => &entry.path,
         "mode" => format!("{:04o}", entry.mode()),
@@ -106,6 +114,10 @@ pub(super) fn description(entry: &Entry) -> Map {
         "mtime" => entry.modified.seconds,
         "ctime" => entry.changed.seconds,
     };
+    if call.release().reports_disk_usage() {
+        let bytes = entry.blocks.saturating_mul(512);
+        fields.extend(map! { "blocks" => entry.blocks, "disk_usage_bytes" => bytes });
+    }
     let kinds = [
         Kind::Folder,
         Kind::Character,

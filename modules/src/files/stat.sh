@@ -11,4 +11,5 @@ fi
 if [ -n "$SUM" ] && [ -f "$1" ] && [ -r "$1" ]; then field sum; sum_of "$SUM" "$1" || exit; fi
 if [ -n "$MIME" ] && has file; then field mime; file -b --mime-type --mime-encoding "$1"; fi
 if [ -n "$FLAGS" ] && has lsattr; then field flags; lsattr -vd "$1" 2>/dev/null; fi
+if [ -n "$CONTEXT" ] && [ -e /sys/fs/selinux/enforce ]; then field context; stat -c %C "$1" || exit; fi
 exit 0

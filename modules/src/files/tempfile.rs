@@ -1,9 +1,9 @@
 //! `tempfile`.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::path_info::PathInfo;
-use crate::arguments::{HostPath, TextField, arguments, choices};
+use crate::arguments::{HostPath, TextField, arguments, choices, named};
 use crate::catalogue::{Spec, module};
 use crate::digest::random_hex;
 use crate::{Call, Reply};
@@ -31,6 +31,14 @@ async fn tempfile(call: &Call<'_>, args: &TempfileArgs) -> Result<Reply> {
     const MAKE: &str = r#"path=$(cd "${1:-${TMPDIR:-/tmp}}" && pwd)/$2 || exit; set -C
         (umask 077; if [ "$3" = file ]; then : >"$path"; else mkdir "$path"; fi) || exit
         field path; printf %s "$path"; inspect "$path""#;
+    for part in [named!(args.prefix), named!(args.suffix)] {
+        let is_path = part.text.is_some_and(|text| text.contains('/'));
+        ensure!(
+            !is_path || !call.release().tempfile_refuses_paths_in_name(),
+            "{} must be a valid file name component, with no slash",
+            part.name
+        );
+    }
     let name = format!(
         "{}{}{}",
         args.prefix,

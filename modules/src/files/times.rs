@@ -40,12 +40,27 @@ impl Stamp {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum WantedTime {
     Preserve,
     Now,
     /// A time in the host's time zone.
     At(DateTime),
+}
+
+/// Sets the times of every entry. Returns whether any of them changed.
+pub(super) async fn set_times(
+    call: &Call<'_>,
+    entries: &[Entry],
+    modified: WantedTime,
+    accessed: WantedTime,
+) -> Result<bool> {
+    // A user who does not own a file may only set both of its times to now, and only at once.
+    if modified == accessed {
+        return modified.apply(call, &[Stamp::Modified, Stamp::Accessed], entries).await;
+    }
+    let was_modified = modified.apply(call, &[Stamp::Modified], entries).await?;
+    Ok(accessed.apply(call, &[Stamp::Accessed], entries).await? || was_modified)
 }
 
 impl WantedTime {
@@ -74,11 +89,13 @@ impl WantedTime {
         }
     }
 
-    /// Gives this time to every entry. Returns whether any of them had another.
-    pub async fn apply(self, call: &Call<'_>, stamp: Stamp, entries: &[Entry]) -> Result<bool> {
-        let outdated = entries.iter().filter(|entry| !self.is_met_by(stamp.of(entry)));
-        let paths: Vec<_> = outdated.map(|entry| &entry.path).collect();
-        let mut touch = command_line!["touch", "-c", stamp.touch_option()];
+    /// Gives this time to every entry, as each of `stamps`. Returns whether any entry had another.
+    async fn apply(self, call: &Call<'_>, stamps: &[Stamp], entries: &[Entry]) -> Result<bool> {
+        let is_outdated =
+            |entry: &&Entry| !stamps.iter().all(|stamp| self.is_met_by(stamp.of(entry)));
+        let paths: Vec<_> = entries.iter().filter(is_outdated).map(|entry| &entry.path).collect();
+        let mut touch =
+            command_line!["touch", "-c"].args(stamps.iter().map(|stamp| stamp.touch_option()));
         if let Self::At(moment) = self {
             touch = touch.arg("-t").arg(moment.strftime("%Y%m%d%H%M.%S"));
         }

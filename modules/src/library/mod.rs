@@ -169,8 +169,8 @@ impl Library {
 /// The modules in `folder`, down to `depth` levels of subfolders, each with its name without the
 /// extension. Those nearest the top come first.
 fn modules_in(folder: &Path, depth: usize) -> Vec<(String, PathBuf)> {
-    const IGNORED_EXTENSIONS: [&str; 10] =
-        ["pyc", "pyo", "swp", "bak", "rpm", "md", "txt", "rst", "yml", "yaml"];
+    const IGNORED_EXTENSIONS: [&str; 11] =
+        ["pyc", "pyo", "swp", "bak", "rpm", "md", "txt", "rst", "yml", "yaml", "ini"];
     let mut found = Vec::new();
     let mut deeper = Vec::new();
     for name in sorted_names(folder).unwrap_or_default() {

@@ -102,6 +102,7 @@ impl Library {
                 return Ok(module.clone());
             }
         };
+        spec.check_release(self.config.release(), parameters)?;
         let Err(error) = spec.check_names(parameters.iter().copied()) else {
             return Ok(module.clone());
         };

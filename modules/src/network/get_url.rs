@@ -64,7 +64,10 @@ impl Checksum {
         let digits = match digits.contains("://") {
             true => {
                 let name = base_name(args.url.split(['?', '#']).next().unwrap_or_default());
-                checksum_in_list(&read_url(call, args.http_options(), digits).await?, name)
+                let list = read_url(call, args.http_options(), digits).await?;
+                let reads_bsd = call.release().reads_bsd_checksum_lists();
+                checksum_in_list(&list, name)
+                    .or_else(|| checksum_in_bsd_list(&list, name).filter(|_| reads_bsd))
                     .with_context(|| {
                         format!("Unable to find a checksum for file '{name}' in '{digits}'")
                     })?
@@ -102,6 +105,15 @@ fn checksum_in_list(list: &str, name: &str) -> Option<String> {
         })
         .map(|(digits, _)| digits.into())
         .next()
+}
+
+/// Finds the line `ALGORITHM (name) = digits`.
+fn checksum_in_bsd_list(list: &str, name: &str) -> Option<String> {
+    list.lines().find_map(|line| {
+        let (left, digits) = line.rsplit_once("= ")?;
+        let file = left.split_once('(')?.1.trim_end().strip_suffix(')')?;
+        (file == name).then(|| digits.into())
+    })
 }
 
 async fn get_url(call: &Call<'_>, args: &GetUrlArgs) -> Result<Reply> {
@@ -151,10 +163,12 @@ fn with_common_fields(args: &GetUrlArgs, reply: Reply, started: Instant) -> Repl
 }
 
 /// The file name for a download whose `dest` is a folder.
-fn download_name(response: &Response) -> String {
+fn download_name(call: &Call<'_>, response: &Response) -> String {
     let disposition = response.header("content-disposition").unwrap_or_default();
     let suggested = response.parameter("content-disposition", "filename");
-    match suggested.filter(|name| disposition.starts_with("attachment;") && !name.is_empty()) {
+    let is_used = disposition.starts_with("attachment;")
+        || call.release().takes_file_name_of_inline_download();
+    match suggested.filter(|name| is_used && !name.is_empty()) {
         Some(name) => file_name(name).into(),
         None => file_name(&response.path()).into(),
     }
@@ -174,8 +188,9 @@ async fn fetch(
         false => request.output_path = Some(file.into()),
     }
     let response = request.send(call, Redirects::Urllib).await?;
+    let has_reason = call.release().get_url_failure_has_reason();
     let reply = match response.status {
-        -1 => return Ok(Reply::failed(response.message())),
+        -1 if !has_reason => return Ok(Reply::failed(response.message())),
         304 => writer.attributes.apply(call, info, true).await?,
         200 if call.is_check() => Reply::new(true),
         200 => {
@@ -189,7 +204,7 @@ async fn fetch(
                 );
             }
             let dest = if info.is_folder() {
-                join(&info.path, &download_name(&response))
+                join(&info.path, &download_name(call, &response))
             } else {
                 info.path.clone()
             };
@@ -201,7 +216,12 @@ async fn fetch(
             reply.with("src", file).with("checksum_src", sum).with("checksum_dest", dest.sha1)
         }
         status => {
-            return Ok(Reply::failed("Request failed")
+            let reason = if has_reason {
+                format!(" with msg {}", response.message())
+            } else {
+                String::new()
+            };
+            return Ok(Reply::failed(format!("Request failed{reason}"))
                 .with("response", response.message())
                 .with("status_code", status));
         }

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
-use muster_inventory::{Map, Value, bytes_of, map, read_bytes};
+use muster_inventory::{Map, Release, Value, bytes_of, map, read_bytes};
 use percent_encoding::percent_decode_str;
 
 use super::http::{Redirects, Request};
@@ -81,6 +81,10 @@ impl UriArgs {
 
 async fn uri(call: &Call<'_>, args: &UriArgs) -> Result<Reply> {
     at_most_one_of!(args.body, args.src)?;
+    if matches!(args.follow_redirects, FollowRedirects::Yes | FollowRedirects::No) {
+        let what = "yes and no for follow_redirects in favour of all and none";
+        call.release().require_not_removed(Release::V2_22, what)?;
+    }
     for (path, skips_if_present, reason) in
         [(&args.creates, true, "exists"), (&args.removes, false, "does not exist")]
     {

@@ -39,6 +39,17 @@ fn source(line: &str) -> Option<(String, bool)> {
     ["deb", "deb-src"].contains(words.first()?).then(|| (words.join(" "), bare.is_none()))
 }
 
+/// Whether a source has an address and a suite, and also components unless the suite is a path.
+fn is_complete(source: &str) -> bool {
+    let (_, rest) = source.split_once(' ').unwrap_or_default();
+    let after_options =
+        if rest.starts_with('[') { rest.split_once("] ") } else { Some(("", rest)) };
+    match after_options.unwrap_or_default().1.split(' ').collect::<Vec<_>>().as_slice() {
+        [_address, suite, components @ ..] => suite.ends_with('/') == components.is_empty(),
+        _ => false,
+    }
+}
+
 async fn apt_repository(call: &Call<'_>, args: &AptRepositoryArgs) -> Result<Reply> {
     require_single_line!(args.repo)?;
     let _lock = call.lock("apt").await?;
@@ -50,6 +61,7 @@ async fn apt_repository(call: &Call<'_>, args: &AptRepositoryArgs) -> Result<Rep
     let line = archive.as_ref().map_or(repo.trim().to_owned(), Ppa::line);
     let (wanted, _) = source(&line)
         .filter(|(_, is_active)| *is_active)
+        .filter(|(found, _)| !call.release().checks_fields_of_apt_source() || is_complete(found))
         .with_context(|| format!("Invalid repository string: {line}"))?;
     let name =
         archive.as_ref().map_or(suggested_name(&wanted), |archive| archive.file_name.clone());

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use muster_inventory::{Value, bytes_of, map, upper_first};
 
-use crate::arguments::{Presence, TextField, WithMap, arguments};
+use crate::arguments::{Presence, TextField, WithMap, arguments, at_most_one_of};
 use crate::catalogue::{Spec, module};
 use crate::files::{Attributes, Extra, FileWriter};
 use crate::network::{HttpOptions, read_url};
@@ -20,6 +20,9 @@ arguments! {
         state: Presence = Presence::Present,
         fields: WithMap<FieldArgs>,
         mode: Value = "0644",
+        #[expect(dead_code, reason = "muster needs no Python library on the host")]
+        #[since(V2_20)]
+        install_python_debian: bool,
     }
 }
 
@@ -46,17 +49,18 @@ arguments! {
         languages: Option<Vec<String>>,
         pdiffs: Option<bool>,
         targets: Option<Vec<String>>,
+        #[since(V2_21)]
+        include: Option<Vec<String>>,
+        #[since(V2_21)]
+        exclude: Option<Vec<String>>,
     }
 }
 
 async fn deb822_repository(call: &Call<'_>, args: &Deb822RepositoryArgs) -> Result<Reply> {
-    let lower = args.name.to_lowercase();
-    let parts: Vec<_> = lower
-        .split(|c: char| c == '_' || c.is_whitespace())
-        .filter(|part| !part.is_empty())
-        .collect();
-    let name = parts.join("-").replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "");
-    let dest = format!("/etc/apt/sources.list.d/{name}.sources");
+    let given = &args.fields;
+    at_most_one_of!(given.exclude, given.include)?;
+    let name = file_stem(call, &args.name).await?;
+    let dest = sources_path(&name);
     let keys = ["asc", "gpg"].map(|kind| format!("/etc/apt/keyrings/{name}.{kind}"));
     for kind in &args.fields.types {
         ensure!(
@@ -105,6 +109,28 @@ async fn deb822_repository(call: &Call<'_>, args: &Deb822RepositoryArgs) -> Resu
     let writer = FileWriter::from(Attributes::from_mode(Some(&args.mode))?);
     reply.merge_changes(writer.ensure_content(call, &dest, bytes_of(&text)).await?);
     Ok(reply.with("repo", text))
+}
+
+fn sources_path(stem: &str) -> String {
+    format!("/etc/apt/sources.list.d/{stem}.sources")
+}
+
+/// The name of the source's files, without their extensions. A file that has the name which
+/// earlier releases gave it keeps that name.
+async fn file_stem(call: &Call<'_>, name: &str) -> Result<String> {
+    let lower = name.to_lowercase();
+    let parts: Vec<_> = lower
+        .split(|c: char| c == '_' || c.is_whitespace())
+        .filter(|part| !part.is_empty())
+        .collect();
+    let plain = parts.join("-").replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "");
+    if !call.release().keeps_name_of_deb822_source()
+        || call.inspect(&sources_path(&plain), Extra::Nothing).await?.entry.is_some()
+    {
+        return Ok(plain);
+    }
+    ensure!(!name.contains('/'), "name must not hold a slash, because it names a file");
+    Ok(name.replace(' ', "-"))
 }
 
 fn field_name(parameter: &str) -> String {

@@ -71,9 +71,13 @@ async fn package_facts(call: &Call<'_>, args: &PackageFactsArgs) -> Result<Reply
         if queried.contains(&program) || call.first_installed(&[program]).await?.is_none() {
             continue;
         }
-        queried.push(program);
         let found =
             if program == "rpm" { rpm_packages(call).await? } else { apt_packages(call).await? };
+        if found.is_empty() && call.release().package_facts_needs_packages() {
+            call.warn_in_result(format!("{program} lists no packages"));
+            continue;
+        }
+        queried.push(program);
         packages.extend(by_name(found));
         if args.strategy == Strategy::First {
             break;
@@ -127,12 +131,17 @@ async fn rpm_packages(call: &Call<'_>) -> Result<Vec<Map>> {
     let read = |line: &str| {
         let [name, version, release, epoch, arch] =
             line.split(' ').collect::<Vec<_>>().try_into().ok()?;
-        let arch = Some(arch).filter(|arch| *arch != "(none)");
+        let mut epoch = Value::from(epoch.parse::<i64>().ok());
+        let mut arch = Value::from(Some(arch).filter(|arch| *arch != "(none)"));
+        if call.release().rpm_facts_are_text() {
+            epoch = epoch.to_string().into();
+            arch = arch.to_string().into();
+        }
         Some(map! {
             "name" => name,
             "version" => version,
             "release" => release,
-            "epoch" => epoch.parse::<i64>().ok(),
+            "epoch" => epoch,
             "arch" => arch,
             "source" => "rpm",
         })

@@ -5,8 +5,8 @@ use muster_inventory::{Value, map};
 use muster_tasks::Fields;
 
 use crate::arguments::{
-    HostPath, TextField, arguments, at_least_one_of, at_most_one_of, choices, ensure_no_dash,
-    texts_of,
+    HostPath, TextField, arguments, at_least_one_of, at_most_one_of, choices, ensure_exclusive,
+    ensure_no_dash, texts_of,
 };
 use crate::bridge::Interpreter;
 use crate::catalogue::{Spec, module};
@@ -58,6 +58,10 @@ async fn pip(call: &Call<'_>, args: &PipArgs) -> Result<Reply> {
     at_least_one_of!(args.name, args.requirements)?;
     at_most_one_of!(args.name, args.requirements)?;
     at_most_one_of!(args.executable, args.virtualenv)?;
+    if call.release().pip_edits_every_name() {
+        let are_given = [args.editable, args.requirements.is_some()];
+        ensure_exclusive(&["editable", "requirements"], &are_given)?;
+    }
     let names = names(args)?;
     let umask = umask(args)?;
     let virtualenv = args
@@ -234,10 +238,14 @@ async fn converge(
         State::Present => &["install"],
     };
     let extra = split_words(args.extra_args.or_empty())?;
-    // As in Ansible, `editable` applies to the first name only.
-    let is_editable = args.editable && !extra.iter().any(|word| word == "-e");
-    let program = (pip.clone().args(action).args(extra).flag("-e", is_editable).args(names))
-        .option("-r", args.requirements.non_empty());
+    let mut program = pip.clone().args(action).args(&extra);
+    if call.release().pip_edits_every_name() {
+        program = names.iter().fold(program, |line, name| line.flag("-e", args.editable).arg(name));
+    } else {
+        let is_first_editable = args.editable && !extra.iter().any(|word| word == "-e");
+        program = program.flag("-e", is_first_editable).args(names);
+    }
+    let program = program.option("-r", args.requirements.non_empty());
     // pip installs from version control on every run, and a requirements file may name such a
     // source.
     let is_checkout =

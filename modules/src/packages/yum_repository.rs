@@ -38,29 +38,38 @@ arguments! {
         gpgcheck: Option<bool>,
         repo_gpgcheck: Option<bool>,
         gpgkey: Option<Vec<String>>,
+        #[removed_in(V2_22)]
         gpgcakey: Option<String>,
+        #[removed_in(V2_22)]
         r#async: Option<bool>,
         bandwidth: Option<String>,
         cost: Option<String>,
         countme: Option<bool>,
+        #[removed_in(V2_22)]
         deltarpm_metadata_percentage: Option<String>,
         deltarpm_percentage: Option<String>,
         enablegroups: Option<bool>,
         #[aliases("excludepkgs")]
         exclude: Option<Vec<String>>,
         failovermethod: Option<FailoverMethod>,
+        #[removed_in(V2_22)]
         http_caching: Option<HttpCaching>,
         include: Option<String>,
         includepkgs: Option<Vec<String>>,
         ip_resolve: Option<IpResolve>,
+        #[removed_in(V2_22)]
         keepalive: Option<bool>,
+        #[removed_in(V2_20)]
         keepcache: Option<KeepCache>,
         metadata_expire: Option<String>,
+        #[removed_in(V2_22)]
         metadata_expire_filter: Option<MetadataExpireFilter>,
+        #[removed_in(V2_22)]
         mirrorlist_expire: Option<String>,
         module_hotfixes: Option<bool>,
         password: Option<Secret>,
         priority: Option<String>,
+        #[removed_in(V2_22)]
         protect: Option<bool>,
         proxy: Option<String>,
         proxy_password: Option<Secret>,
@@ -68,6 +77,7 @@ arguments! {
         retries: Option<String>,
         s3_enabled: Option<bool>,
         skip_if_unavailable: Option<bool>,
+        #[removed_in(V2_22)]
         ssl_check_cert_permissions: Option<bool>,
         #[aliases("ca_cert")]
         sslcacert: Option<String>,
@@ -79,6 +89,7 @@ arguments! {
         sslverify: Option<bool>,
         throttle: Option<String>,
         timeout: Option<String>,
+        #[removed_in(V2_22)]
         ui_repoid_vars: Option<String>,
         username: Option<String>,
     }

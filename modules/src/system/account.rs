@@ -11,9 +11,14 @@ pub(super) fn default_home(user: &str) -> String {
 }
 
 /// One line of `passwd`, `shadow` or `group`.
+#[derive(Clone)]
 pub(crate) struct Record(Vec<String>);
 
 impl Record {
+    pub fn parse(line: &str) -> Self {
+        Self(line.split(':').map(String::from).collect())
+    }
+
     pub fn column(&self, index: usize) -> &str {
         self.0.get(index).map_or("", String::as_str)
     }
@@ -50,7 +55,7 @@ impl Record {
 
     async fn read(call: &Call<'_>, script: Script) -> Result<Option<Self>> {
         let text = call.probe(script).await?.text("line");
-        Ok(text.lines().next().map(|line| Self(line.split(':').map(String::from).collect())))
+        Ok(text.lines().next().map(Self::parse))
     }
 }
 

@@ -1,6 +1,6 @@
 //! `getent`.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use muster_inventory::{Map, Value, map};
 
 use crate::arguments::{TextField, arguments, named};
@@ -24,6 +24,10 @@ async fn getent(call: &Call<'_>, args: &GetentArgs) -> Result<Reply> {
     const NOT_FOUND: &str = "One or more supplied key could not be found in the database.";
     let database = named!(args.database).operand()?;
     let key = named!(args.key).optional_operand()?;
+    ensure!(
+        args.split.as_deref() != Some("") || !call.release().getent_refuses_empty_split(),
+        "split must not be empty"
+    );
     let program =
         command_line!["getent"].option("-s", args.service.non_empty()).arg(database).args(key);
     let result = call.query(&program).await?;

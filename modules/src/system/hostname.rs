@@ -6,7 +6,7 @@ use muster_inventory::map;
 use crate::arguments::{arguments, choices, named};
 use crate::catalogue::{Spec, module};
 use crate::facts::resolved_names;
-use crate::files::FileWriter;
+use crate::files::{FileWriter, InPlace};
 use crate::prefetch::prefetch;
 use crate::program::command_line;
 use crate::{Call, Reply};
@@ -64,7 +64,7 @@ async fn hostname(call: &Call<'_>, args: &HostnameArgs) -> Result<Reply> {
             call.change(&command_line!["hostnamectl", "--transient", "set-hostname", name]).await?;
         } else {
             call.change(&command_line!["hostname", name]).await?;
-            let writer = FileWriter { in_place: true, ..FileWriter::default() };
+            let writer = FileWriter { in_place: InPlace::Allowed, ..FileWriter::default() };
             file.save(call, &format!("{name}\n"), &writer).await?;
         }
         reply.add_state_diff(

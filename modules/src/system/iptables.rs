@@ -1,7 +1,7 @@
 //! `iptables`.
 
 use anyhow::{Result, ensure};
-use muster_inventory::{Map, Value, map};
+use muster_inventory::{Map, Release, Value, map};
 
 use crate::arguments::{Presence, TextField, arguments, at_most_one_of, choices, texts_of};
 use crate::catalogue::{Spec, module};
@@ -84,6 +84,7 @@ choices! {
     enum IpVersion {
         Ipv4 = "ipv4",
         Ipv6 = "ipv6",
+        Both = "both",
     }
 }
 
@@ -139,15 +140,39 @@ fn tcp_flags(args: &IptablesArgs) -> Option<&Map> {
 
 async fn iptables(call: &Call<'_>, args: &IptablesArgs) -> Result<Reply> {
     check_arguments(args)?;
-    let rule = rule(args).words;
-    let name = if args.ip_version == IpVersion::Ipv6 { "ip6tables" } else { "iptables" };
+    let versions = match args.ip_version {
+        IpVersion::Both => {
+            call.release().require(Release::V2_19, "ip_version: both")?;
+            vec![IpVersion::Ipv4, IpVersion::Ipv6]
+        }
+        one => vec![one],
+    };
+    let _lock = call.lock("iptables").await?;
+    let mut changed = false;
+    for version in versions {
+        changed |= converge(call, args, version).await?;
+    }
+    Ok(Reply::new(changed).with_all(map! {
+        "ip_version" => args.ip_version,
+        "table" => args.table,
+        "chain" => args.chain.as_deref(),
+        "state" => args.state,
+        "flush" => args.flush,
+        "chain_management" => args.chain_management,
+        "rule" => rule(args, args.ip_version, call.release()).words.join(" "),
+    }))
+}
+
+/// Does the task in the tables of one version of IP. Returns whether that is a change.
+async fn converge(call: &Call<'_>, args: &IptablesArgs, version: IpVersion) -> Result<bool> {
+    let rule = rule(args, version, call.release()).words;
+    let name = if version == IpVersion::Ipv6 { "ip6tables" } else { "iptables" };
     let on_chain = |action: &str| {
         command_line![name, "-w"]
             .args(args.wait.non_empty())
             .args(["-t", args.table.as_str(), action])
             .args(args.chain.as_deref())
     };
-    let _lock = call.lock("iptables").await?;
     prefetch!(call, call.query(&on_chain("-S")), call.query(&on_chain("-C").args(&rule)));
     let listed = call.query(&on_chain("-S")).await?;
     // Exit code 1 means that there is no such chain or rule. A higher one is an error.
@@ -184,27 +209,19 @@ async fn iptables(call: &Call<'_>, args: &IptablesArgs) -> Result<Reply> {
     for step in &steps {
         call.change(step).await?;
     }
-    Ok(Reply::new(chain_differs || !steps.is_empty()).with_all(map! {
-        "ip_version" => args.ip_version,
-        "table" => args.table,
-        "chain" => args.chain.as_deref(),
-        "state" => args.state,
-        "flush" => args.flush,
-        "chain_management" => args.chain_management,
-        "rule" => rule.join(" "),
-    }))
+    Ok(chain_differs || !steps.is_empty())
 }
 
 /// The arguments that describe the rule. Their order matters: an option must follow the match or
 /// the target that it belongs to.
-fn rule(args: &IptablesArgs) -> CommandLine {
+fn rule(args: &IptablesArgs, version: IpVersion, release: Release) -> CommandLine {
     let names_match = |extension: &str| args.r#match.iter().any(|given| given == extension);
     // Adds the match that some options need, unless the task names it in `match`.
     let with_match = |rule: CommandLine, extension: &str, is_needed: bool| {
         rule.option("-m", (is_needed && !names_match(extension)).then_some(extension))
     };
     let jump = jump_target(args);
-    let is_ipv6 = args.ip_version == IpVersion::Ipv6;
+    let is_ipv6 = version == IpVersion::Ipv6;
 
     let mut rule = with_options(
         command_line![],
@@ -260,14 +277,18 @@ fn rule(args: &IptablesArgs) -> CommandLine {
     rule = with_match(rule, "set", args.match_set.is_some());
     rule = with_options(rule, &[("--match-set", &args.match_set)]);
     rule = rule.args(args.match_set_flags.non_empty());
-    // Each of these is a match of its own, as in Ansible's rules, which would otherwise not be
-    // found again.
-    rule =
-        rule.option("-m", (args.limit.is_some() || args.limit_burst.is_some()).then_some("limit"));
+    // These matches are repeated where Ansible repeats them, or its rules would not be found again.
+    let loads_once = release.iptables_loads_match_once();
+    let has_limit = args.limit.is_some() || args.limit_burst.is_some();
+    rule = match loads_once {
+        true => with_match(rule, "limit", has_limit),
+        false => rule.option("-m", has_limit.then_some("limit")),
+    };
     rule = with_options(rule, &[("--limit", &args.limit), ("--limit-burst", &args.limit_burst)]);
     rule = with_match(rule, "owner", args.uid_owner.is_some());
     rule = with_options(rule, &[("--uid-owner", &args.uid_owner)]);
-    rule = with_match(rule, "owner", args.gid_owner.is_some());
+    let shares_owner = loads_once && args.uid_owner.is_some();
+    rule = with_match(rule, "owner", args.gid_owner.is_some() && !shares_owner);
     rule = with_options(rule, &[("--gid-owner", &args.gid_owner)]);
     rule = rule.option("-j", (jump.is_none() && args.reject_with.is_some()).then_some("REJECT"));
     let icmp_option = if is_ipv6 { "--icmpv6-type" } else { "--icmp-type" };
@@ -305,8 +326,20 @@ mod tests {
     use crate::arguments::Field;
 
     fn rule_of(given: Map) -> String {
+        rule_under(Release::V2_18, given)
+    }
+
+    fn rule_under(release: Release, given: Map) -> String {
         let args = IptablesArgs::read(&IPTABLES.validate_arguments(given).unwrap(), "");
-        rule(&args).words.join(" ")
+        rule(&args, args.ip_version, release).words.join(" ")
+    }
+
+    #[test]
+    fn later_releases_name_the_owner_match_once() {
+        let given = map! { "uid_owner" => 1, "gid_owner" => 2 };
+        let twice = "-m owner --uid-owner 1 -m owner --gid-owner 2";
+        assert_eq!(rule_under(Release::V2_20, given.clone()), twice);
+        assert_eq!(rule_under(Release::V2_21, given), "-m owner --uid-owner 1 --gid-owner 2");
     }
 
     #[test]

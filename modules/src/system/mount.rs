@@ -6,7 +6,7 @@ use muster_inventory::map;
 use super::fstab::{self, Columns};
 use crate::arguments::{HostPath, TextField, arguments, choices, named};
 use crate::catalogue::{Spec, module};
-use crate::files::{Extra, FileWriter, TextFile};
+use crate::files::{Extra, FileWriter, InPlace, TextFile};
 use crate::prefetch::prefetch;
 use crate::program::{CommandLine, command_line};
 use crate::{Call, Reply};
@@ -176,7 +176,8 @@ async fn edit_table(
         }
         return Ok(false);
     }
-    let writer = FileWriter { backup: args.backup, in_place: true, ..FileWriter::default() };
+    let writer =
+        FileWriter { backup: args.backup, in_place: InPlace::Allowed, ..FileWriter::default() };
     let saved = table.save(call, &new, &writer).await?;
     if let Some(backup) = saved.values.get("backup_file") {
         reply.set("backup_file", backup);
@@ -188,7 +189,7 @@ async fn edit_table(
 async fn restore_table(call: &Call<'_>, args: &MountArgs, table: TextFile) -> Result<()> {
     let old = table.or_empty().to_owned();
     drop(table);
-    let writer = FileWriter { in_place: true, ..FileWriter::default() };
+    let writer = FileWriter { in_place: InPlace::Allowed, ..FileWriter::default() };
     call.open(&args.fstab).await?.save(call, &old, &writer).await.map(drop)
 }
 

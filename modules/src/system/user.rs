@@ -91,11 +91,18 @@ async fn user(call: &Call<'_>, args: &UserArgs) -> Result<Reply> {
     );
     if password.len() > 3 {
         call.task.run.keep_secret(password);
-        if !password.contains('$') && !password.starts_with(['*', '!']) && password.len() != 13 {
-            call.warn(
+        if !may_be_hash(password) {
+            call.warn_in_result(
                 "The input password appears not to have been hashed; see the password_hash filter",
             );
         }
+    }
+    if args.append && args.groups.is_none() {
+        ensure!(
+            !call.release().user_append_needs_groups(),
+            "append is True but all of the following are missing: groups"
+        );
+        call.warn_in_result("append has no effect without groups");
     }
     let _lock = call.lock("accounts").await?;
     prefetch_account(call, args, name).await?;
@@ -142,8 +149,14 @@ async fn user(call: &Call<'_>, args: &UserArgs) -> Result<Reply> {
         "home" => account.column(5),
         "shell" => account.column(6),
     });
-    if let Some(groups) = &args.groups {
-        reply.set("groups", groups.join(","));
+    if !call.release().user_reports_all_groups() {
+        reply
+            .values
+            .extend(args.groups.as_ref().map(|names| ("groups".into(), names.join(",").into())));
+    } else if call.task.is_result_read {
+        let mut groups = groups_of(call, name).await?;
+        groups.retain(|group| group.column(2) != account.column(3));
+        reply.set("groups", Vec::from_iter(groups.iter().map(|group| group.column(0))).join(","));
     }
     if args.password.is_some() {
         reply.set("password", "NOT_LOGGING_PASSWORD");
@@ -155,6 +168,22 @@ async fn user(call: &Call<'_>, args: &UserArgs) -> Result<Reply> {
     }
 }
 
+/// Whether `password` has the form of a hash, or of a mark that locks an account.
+fn may_be_hash(password: &str) -> bool {
+    let fields: Vec<_> = password.split('$').collect();
+    let ["", scheme, .., digest] = fields[..] else {
+        // The oldest scheme has no `$`, and 13 characters.
+        return password.starts_with(['*', '!']) || password.len() == 13;
+    };
+    let length = match scheme {
+        "1" => 22,
+        "5" | "y" => 43,
+        "6" => 86,
+        _ => digest.len(),
+    };
+    digest.len() == length && digest.chars().all(|c| c.is_ascii_alphanumeric() || "./=".contains(c))
+}
+
 async fn prefetch_account(call: &Call<'_>, args: &UserArgs, name: &str) -> Result<()> {
     let home = args.home.non_empty().map_or_else(|| default_home(name), str::to_owned);
     let groups = async {
@@ -162,7 +191,7 @@ async fn prefetch_account(call: &Call<'_>, args: &UserArgs, name: &str) -> Resul
             Record::group(call, group).await.ok();
         }
         if args.groups.is_some() {
-            all_groups(call).await.ok();
+            groups_of(call, name).await.ok();
         }
     };
     prefetch!(
@@ -175,9 +204,24 @@ async fn prefetch_account(call: &Call<'_>, args: &UserArgs, name: &str) -> Resul
     Ok(())
 }
 
-async fn all_groups(call: &Call<'_>) -> Result<String> {
+/// The groups that list the user among their members.
+async fn groups_of(call: &Call<'_>, user: &str) -> Result<Vec<Record>> {
     const ALL: &str = "field groups; if has getent; then getent group; else cat /etc/group; fi";
-    Ok(call.probe(call.script(ALL)).await?.text("groups"))
+    let all = call.probe(call.script(ALL)).await?.text("groups");
+    let has_user = |group: &Record| group.column(3).split(',').any(|member| member == user);
+    Ok(all.lines().map(Record::parse).filter(has_user).collect())
+}
+
+/// The task's `seuser`, unless the release leaves it out on this host.
+async fn selinux_user<'a>(call: &Call<'_>, args: &'a UserArgs) -> Result<Option<&'a str>> {
+    if args.seuser.is_some()
+        && call.release().user_ignores_seuser_without_selinux()
+        && call.inspect("/sys/fs/selinux/enforce", Extra::Nothing).await?.entry.is_none()
+    {
+        call.warn_in_result("seuser is ignored, because SELinux is not enabled");
+        return Ok(None);
+    }
+    Ok(args.seuser.as_deref())
 }
 
 async fn group_named(call: &Call<'_>, name: &str) -> Result<Record> {
@@ -214,7 +258,7 @@ async fn useradd_command(call: &Call<'_>, args: &UserArgs, name: &str) -> Result
         .option("-c", args.comment.as_ref())
         .option("-d", args.home.as_ref())
         .option("-s", args.shell.as_ref())
-        .option("-Z", args.seuser.as_ref())
+        .option("-Z", selinux_user(call, args).await?)
         .option("-K", args.uid_min.map(|limit| format!("UID_MIN={limit}")))
         .option("-K", args.uid_max.map(|limit| format!("UID_MAX={limit}")))
         .option("-K", args.umask.as_ref().map(|umask| format!("UMASK={umask}")));
@@ -243,18 +287,8 @@ async fn modify(call: &Call<'_>, args: &UserArgs, found: &Record) -> Result<bool
             options.option("-g", Some(record.column(2)).filter(|gid| *gid != found.column(3)));
     }
     if args.groups.is_some() {
-        let all = all_groups(call).await?;
-        let has_user = |line: &&str| {
-            line.rsplit(':')
-                .next()
-                .is_some_and(|members| members.split(',').any(|member| member == found.column(0)))
-        };
-        let current: BTreeSet<_> = all
-            .lines()
-            .filter(has_user)
-            .filter_map(|line| line.split(':').next())
-            .map(String::from)
-            .collect();
+        let groups = groups_of(call, found.column(0)).await?;
+        let current: BTreeSet<_> = groups.iter().map(|group| group.column(0).to_owned()).collect();
         let wanted = wanted_groups(call, args).await?;
         let differs = if args.append { !wanted.is_subset(&current) } else { wanted != current };
         if differs {
@@ -285,14 +319,21 @@ async fn update_shadow(call: &Call<'_>, args: &UserArgs, name: &str, is_new: boo
     if !is_any_given {
         return Ok(false);
     }
-    let shadow = Record::named(call, "shadow", name, args.local)
-        .await?
-        .with_context(|| format!("cannot read the shadow entry of {name}"))?;
-    let is_password_changed = set_password(call, args, name, shadow.column(1), is_new).await?;
+    let shadow = Record::named(call, "shadow", name, args.local).await?;
+    // An account without a shadow entry has its hash in `passwd`, and `chage` gives it an entry.
+    let with_hash = match &shadow {
+        Some(shadow) => shadow.clone(),
+        None => Record::named(call, "passwd", name, args.local)
+            .await?
+            .filter(|account| account.column(1) != "x")
+            .with_context(|| format!("cannot read the shadow entry of {name}"))?,
+    };
+    let is_password_changed = set_password(call, args, name, with_hash.column(1), is_new).await?;
     let mut ages = command_line![];
     for (days, option, column) in wanted_ages {
-        let current = shadow.number(column).unwrap_or(-1);
-        ages = ages.option(option, days.map(|days| days.max(-1)).filter(|days| *days != current));
+        let current = shadow.as_ref().map(|shadow| shadow.number(column).unwrap_or(-1));
+        let wanted = days.map(|days| days.max(-1));
+        ages = ages.option(option, wanted.filter(|_| wanted != current));
     }
     if !ages.words.is_empty() {
         call.change(&command_line!["chage"].args(&ages.words).arg(name)).await?;
@@ -335,6 +376,10 @@ async fn set_password(
 async fn make_home(call: &Call<'_>, args: &UserArgs, account: &Record) -> Result<bool> {
     ensure!(args.umask.or_empty().chars().all(|c| c.is_digit(8)), "umask must be octal");
     let home = account.column(5);
+    let is_placeholder = ["/nonexistent", "/dev/null", "/var/empty"].contains(&home);
+    if is_placeholder && call.release().user_skips_placeholder_home() {
+        return Ok(false);
+    }
     let is_missing =
         home.starts_with('/') && call.inspect(home, Extra::Nothing).await?.lstat().is_none();
     if is_missing {

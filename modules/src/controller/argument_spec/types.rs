@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use muster_inventory::regex::{self, Flags};
-use muster_inventory::{KeyValues, Value};
+use muster_inventory::{KeyValues, Release, Value};
 
 /// The name of a value's type in Python.
 pub(super) fn type_name(value: &Value) -> &'static str {
@@ -19,11 +19,12 @@ pub(super) fn type_name(value: &Value) -> &'static str {
 
 /// # Errors
 /// The reason why `value` is not of the type `wanted`.
-pub(super) fn convert(value: &Value, wanted: &str) -> Result<Value> {
+pub(super) fn convert(value: &Value, wanted: &str, release: Release) -> Result<Value> {
     let wrong_type =
         |target: &str| format!("<class '{}'> cannot be converted to {target}", type_name(value));
     Ok(match wanted {
         "raw" => value.clone(),
+        "str" | "path" if value.is_null() && release.null_converts_to_empty_text() => "".into(),
         "str" | "path" => {
             ensure!(!value.is_null(), "'None' is not a string and conversion is not allowed");
             value.to_string().into()

@@ -120,7 +120,7 @@ impl<'a> Validator<'a> {
             return;
         }
         let wanted = type_of(option);
-        match convert(value, wanted) {
+        match convert(value, wanted, self.call.release()) {
             Ok(converted) => *value = converted,
             Err(reason) => {
                 let subject = format!("argument '{name}' is of type {}", self.describe_type(value));
@@ -133,7 +133,7 @@ impl<'a> Validator<'a> {
         };
         let mut converted = Vec::new();
         for element in elements {
-            match convert(element, wanted) {
+            match convert(element, wanted, self.call.release()) {
                 Ok(element) => converted.push(element),
                 Err(reason) => {
                     let place = self.place("'", "'");
@@ -148,7 +148,9 @@ impl<'a> Validator<'a> {
     }
 
     fn describe_type(&self, value: &Value) -> String {
-        format!("<class '{}'>", type_name(value))
+        let name = type_name(value);
+        let is_plain = self.call.release().names_types_plainly();
+        if is_plain { name.into() } else { format!("<class '{name}'>") }
     }
 
     fn report_type(&mut self, subject: &str, wanted: &str, reason: &anyhow::Error) {

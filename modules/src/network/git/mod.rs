@@ -33,8 +33,9 @@ arguments! {
         single_branch: bool,
         track_submodules: bool,
         verify_commit: bool,
-        #[aliases("gpg_whitelist")]
         gpg_allowlist: Vec<String>,
+        #[removed_in(V2_21)]
+        gpg_whitelist: Option<Vec<String>>,
         accept_hostkey: Option<bool>,
         accept_newhostkey: Option<bool>,
         ssh_opts: Option<String>,

@@ -134,12 +134,33 @@ impl Git<'_> {
             Wanted::Branch(name) => {
                 // As in Ansible, a branch that is new here may not overwrite untracked files.
                 let is_known = self.commit_of(&format!("refs/heads/{name}")).await?.is_some();
+                if is_known {
+                    self.ensure_no_commit_is_lost(name, &target).await?;
+                }
                 checkout.flag("--force", is_known).args(["-B", name])
             }
             _ => checkout.arg("--force"),
         };
         let switched = self.change(checkout.args([target.as_str(), "--"])).await;
         switched.with_context(|| format!("Failed to checkout {}", self.version))
+    }
+
+    /// Fails if moving `branch` to `target` would drop commits, where the release wants `force` for
+    /// that. As in Ansible, the version `HEAD` needs none.
+    async fn ensure_no_commit_is_lost(&self, branch: &str, target: &str) -> Result<()> {
+        let may_drop = self.args.force || self.version == "HEAD";
+        if may_drop || !self.call.release().git_keeps_local_commits() {
+            return Ok(());
+        }
+        let only_here = format!("{target}..refs/heads/{branch}");
+        let list = self.in_checkout().args(["rev-list", "-n", "1", &only_here, "--"]);
+        ensure!(
+            self.call.read(&list).await?.is_empty(),
+            "{branch} has commits that {} lacks, and local commits will be lost; \
+             set force to drop them",
+            self.remote
+        );
+        Ok(())
     }
 
     /// Updates the submodules. Returns whether any of them changed.
@@ -174,7 +195,7 @@ impl Git<'_> {
         let valid = result.stderr.lines().find_map(|line| line.strip_prefix("[GNUPG:] VALIDSIG "));
         let fields = valid.unwrap_or_default().split_whitespace();
         let signers = [fields.clone().next(), fields.clone().next_back()];
-        let allowed = &self.args.gpg_allowlist;
+        let allowed = self.args.gpg_whitelist.as_ref().unwrap_or(&self.args.gpg_allowlist);
         ensure!(
             allowed.is_empty() || allowed.iter().any(|key| signers.contains(&Some(key.as_str()))),
             "The gpg_allowlist does not include the public key \"{}\" for this commit",

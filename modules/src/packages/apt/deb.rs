@@ -123,7 +123,8 @@ async fn install_all(
     let needed = dependencies(call, args, debs).await?;
     let mut reply = transaction::run_on(call, args, Action::InstallDependencies, &needed).await?;
     // apt has marked all the dependencies as manually installed. Ansible installs by name only
-    // those that a deb names, so the others are marked automatic.
+    // those that a deb names, so the others are marked automatic. Later releases mark them all.
+    let marks_all = call.release().marks_dependencies_of_deb_automatic();
     let is_named = |name: &str| {
         debs.iter()
             .flat_map(|deb| deb.depends.iter().chain(&deb.recommends))
@@ -131,7 +132,7 @@ async fn install_all(
     };
     let indirect: Vec<_> = needed
         .iter()
-        .filter(|name| !is_named(stem(name)) && database.installed(name).is_none())
+        .filter(|name| (marks_all || !is_named(stem(name))) && database.installed(name).is_none())
         .collect();
     if !indirect.is_empty() {
         call.change(&command_line!["apt-mark", "auto"].args(indirect)).await?;

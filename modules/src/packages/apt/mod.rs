@@ -53,6 +53,9 @@ arguments! {
         fail_on_autoremove: bool,
         force_apt_get: bool,
         lock_timeout: Duration = 60,
+        #[expect(dead_code, reason = "muster needs no Python library on the host")]
+        #[since(V2_19)]
+        auto_install_module_deps: bool,
     }
 }
 

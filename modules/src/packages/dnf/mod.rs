@@ -49,6 +49,7 @@ arguments! {
         sslverify: bool = true,
         allow_downgrade: bool,
         #[expect(dead_code, reason = "it has no effect in Ansible either")]
+        #[removed_in(V2_20)]
         install_repoquery: bool,
         download_only: bool,
         download_dir: Option<String>,
@@ -59,6 +60,9 @@ arguments! {
         nobest: Option<bool>,
         best: Option<bool>,
         cacheonly: bool,
+        #[expect(dead_code, reason = "muster needs no Python library on the host")]
+        #[since(V2_19)]
+        auto_install_module_deps: bool,
     }
 }
 
