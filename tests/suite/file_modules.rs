@@ -290,10 +290,10 @@ fn an_argument_spec_ties_options_to_each_other() {
         ("required_one_of: [[x, y]]", "{}", Some("is required: x, y")),
         ("required_one_of: [[x, y]], apply_defaults: true", "null", Some("is required: x, y")),
         ("required_one_of: [[x, y]]", "null", None),
-        ("required_if: [[z, true, [x, y]]]", "{x: 1}", Some("requires all of: x, y")),
+        ("required_if: [[z, true, [x, y]]]", "{x: 1}", Some("all of the following are missing: y")),
         ("required_if: [[z, true, [x, y], true]]", "{x: 1}", None),
         ("required_if: [[z, true, [x]]]", "{z: 'no'}", None),
-        ("required_by: {x: y}", "{x: 1}", Some("'x' requires all of: y")),
+        ("required_by: {x: y}", "{x: 1}", Some("required by 'x': y")),
     ] {
         let sandbox = Sandbox::with_tasks(&format!(
             r#"

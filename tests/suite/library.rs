@@ -2,7 +2,9 @@
 
 use std::process::Command;
 
-use crate::support::Sandbox;
+use muster_inventory::Release;
+
+use crate::support::{Outcome, Sandbox};
 
 const PYTHON: &[u8] = b"#!/usr/bin/python\nfrom ansible.module_utils.basic import AnsibleModule\n";
 
@@ -117,5 +119,53 @@ fn a_command_for_windows_may_be_skipped_and_a_script_takes_no_free_text() {
         outcome.stdout.contains("own takes only name=value words")
             && outcome.stdout.contains("failed=1    skipped=1"),
         "{outcome:?}"
+    );
+}
+
+#[test]
+fn a_parameter_of_another_release_names_the_setting_that_allows_it() {
+    let run = |task: &str, release: &str| {
+        let sandbox = Sandbox::with_tasks(&format!("\n    - {task}"));
+        let mut command = sandbox.command();
+        Outcome::of(command.args(["play", "site.yml", "-l", "a"]).env(Release::VARIABLE, release))
+    };
+    let cases = [
+        ("slurp: {src: site.yml, armor: false}", "2.20", "2.21"),
+        ("find: {paths: ., checksum: md5}", "2.18", "2.19"),
+        ("yum_repository: {name: a, state: absent, reposdir: ., keepcache: 1}", "2.22", "2.19"),
+        ("uri: {url: 'http://127.0.0.1/', creates: ., follow_redirects: no}", "2.22", "2.21"),
+    ];
+    for (task, lacking, having) in cases {
+        let refused = run(task, lacking);
+        let advice = format!("muster behaves as {lacking}; set MUSTER_ANSIBLE_VERSION={having},");
+        assert!(refused.code == Some(2) && refused.stdout.contains(&advice), "{refused:?}");
+        run(task, having).success();
+    }
+}
+
+#[test]
+fn a_task_cannot_give_a_module_the_internal_arguments() {
+    let sandbox = Sandbox::with_tasks("\n    - own: {_ansible_check_mode: false}");
+    sandbox.write("library/own", b"#!/bin/sh\ntouch ran\necho {}\n");
+    let outcome = sandbox.run("play site.yml -l a");
+    assert!(outcome.code == Some(2) && outcome.stdout.contains("is reserved"), "{outcome:?}");
+    assert!(!sandbox.path("ran").exists());
+}
+
+#[test]
+fn secrets_that_a_module_or_an_argument_spec_names_are_masked() {
+    let sandbox = Sandbox::with_tasks(
+        "
+    - {own: {}, register: result}
+    - validate_argument_spec: {argument_spec: {words: {type: list, no_log: true}}}
+      vars: {words: [open-sesame]}
+    - debug: {msg: 'first {{ result.said }}, then open-sesame'}",
+    );
+    let result = r#"{"said": "hocus-pocus", "_ansible_new_secrets": ["hocus-pocus"]}"#;
+    sandbox.write("library/own", format!("#!/bin/sh\necho '{result}'\n").as_bytes());
+    let shown = sandbox.run("play site.yml -l a").success();
+    assert!(
+        shown.contains("first ") && !shown.contains("hocus") && !shown.contains("sesame"),
+        "{shown}"
     );
 }
