@@ -4,6 +4,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use muster_events::Kind;
+use muster_inventory::Release;
 
 use crate::support::{BRIDGE, Running, Site};
 
@@ -168,6 +169,60 @@ fn smoke_python_modules_run_through_the_bridge() {
         .finish()
         .exits(2)
         .prints("on the host: install it there, or set ansible_python_interpreter");
+}
+
+/// Each release of ansible-core, with the folder that holds its programs.
+fn installed_releases() -> Vec<(Release, String)> {
+    let folders = std::env::var("MUSTER_ANSIBLE_RELEASES").expect("run scripts/test");
+    assert_eq!(folders.split(':').count(), Release::ALL.len());
+    Release::ALL.into_iter().zip(folders.split(':').map(String::from)).collect()
+}
+
+#[test]
+fn system_modules_do_what_the_newest_release_s_do() {
+    let (release, folder) = installed_releases().pop().unwrap();
+    let site = Site::without_cluster("tools", &["theirs", "ours"]);
+    let play = |program: &[&str], host| {
+        let mut command = playbook_command(&site, program, host, &format!("{PLAYBOOKS}/later.yml"));
+        let output = command.env(Release::VARIABLE, release.to_string()).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+        let script = std::fs::read_to_string(format!("{PLAYBOOKS}/later.sh")).unwrap();
+        site.on_with_stdin(host, "sh -s", &script)
+    };
+    let theirs = play(&[&format!("{folder}/ansible-playbook")], "theirs");
+    assert!(
+        theirs.contains("My_Tools-2.sources") && theirs.contains("rules [True, False]"),
+        "{theirs}"
+    );
+    assert_same(&theirs, &play(&muster_play(), "ours"));
+}
+
+#[test]
+fn smoke_the_bridge_works_with_every_release_of_ansible_core() {
+    for (release, folder) in installed_releases() {
+        let play = |program: &[&str]| play_with_release(program, release, &folder);
+        let theirs = play(&[&format!("{folder}/ansible-playbook")]);
+        assert!(theirs.contains(&format!("['2', '{}']", release.minor())), "{theirs}");
+        assert_same(&theirs, &play(&muster_play()));
+    }
+}
+
+/// Runs `releases/site.yml` on this machine, with the ansible-core whose programs are in `folder`.
+/// Returns what the playbook saw.
+fn play_with_release(program: &[&str], release: Release, folder: &str) -> String {
+    let home = tempfile::tempdir().unwrap();
+    let seen = home.path().join("seen");
+    let mut command = Command::new(program[0]);
+    command.args(&program[1..]).arg(format!("{PLAYBOOKS}/releases/site.yml"));
+    command.arg("-e").arg(format!("seen={}", seen.display()));
+    command.env("HOME", home.path()).env("LC_ALL", "C.UTF-8").env("PYTHONDONTWRITEBYTECODE", "1");
+    command.env("MUSTER_ANSIBLE_PYTHON", format!("{folder}/python"));
+    let output = command.env(Release::VARIABLE, release.to_string()).output().unwrap();
+    let shown = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(output.status.success(), "{release}: {shown}");
+    let is_masked = shown.contains("the phrase is ") && !shown.contains("open sesame");
+    assert!(is_masked && shown.contains("mind the gap"), "{release}: {shown}");
+    std::fs::read_to_string(seen).unwrap()
 }
 
 #[test]
