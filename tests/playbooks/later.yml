@@ -7,7 +7,7 @@
     - {user: {name: nomad, home: /nonexistent, groups: [users], uid: 4100, create_home: false}}
     - {user: {name: nomad}, register: homeless}
     - {user: {name: nomad, append: true}, register: no_groups}
-    - {user: {name: plain, uid: 4101, seuser: staff_u}, register: with_seuser}
+    - {user: {name: labelled, uid: 4101, seuser: staff_u}, register: with_seuser}
     - {lineinfile: {path: /etc/passwd, line: "unshadowed:*:4102:100::/:/bin/sh", regexp: "^unshadowed:"}}
     - {user: {name: unshadowed, expires: 86400}, register: unshadowed}
     - deb822_repository: &source
@@ -32,7 +32,7 @@
       loop: [1, 2]
     - shell: mkdir /srv/fixed && echo old >/srv/fixed/one && echo old >/srv/fixed/two && chmod 666 /srv/fixed/*
     - environment: {ANSIBLE_UNSAFE_WRITES: "yes"}
-      become_user: plain
+      become_user: labelled
       vars: {ansible_pipelining: true}
       block:
         - lineinfile: {path: /srv/fixed/one, line: new}
