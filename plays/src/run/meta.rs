@@ -17,8 +17,8 @@ impl Batch<'_> {
         let action = action.trim();
         let session = self.session;
         let task_run = Arc::new(self.task_run(task, "", self.prepare(task)?, context));
-        let is_for_each =
-            ["flush_handlers", "end_host", "end_role", "reset_connection"].contains(&action);
+        let is_for_each = ["noop", "flush_handlers", "end_host", "end_role", "reset_connection"]
+            .contains(&action);
         let hosts = if is_for_each { hosts } else { hosts.get(..1).unwrap_or_default() };
         let holds = self.conditions_hold(&task_run, hosts).await.map_err(at_task)?;
         self.report_meta(&task_run, action, hosts, &holds)?;

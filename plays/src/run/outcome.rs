@@ -147,6 +147,7 @@ impl Outcome {
             delegate_address: self.delegate_address.clone(),
             unreachable: self.is("unreachable"),
             censored: self.is_secret,
+            finished_job: self.finished_job(task),
             notified: match self.status() {
                 Status::Changed if !self.is_secret => self.notifications.clone(),
                 _ => Vec::new(),
