@@ -112,7 +112,7 @@ fn main() -> ExitCode {
         if asks_for_version(&argv) {
             return print_version(Some(name));
         }
-        output::diagnostics::allow_wrapping();
+        output::diagnostics::stand_in_for_ansible();
         argv.splice(..1, ["muster".into(), command.into()]);
     }
     if first_argument == "--version" {
@@ -161,16 +161,19 @@ fn asks_for_version(argv: &[OsString]) -> bool {
 /// `alias` is the name of Ansible's that muster was invoked under.
 fn print_version(alias: Option<&str>) -> ExitCode {
     let muster = concat!("muster ", env!("CARGO_PKG_VERSION"));
-    let text = Config::load().map(|config| {
-        let core = config.release().full();
-        let file = config.file().map_or("None".into(), Path::to_string_lossy);
-        match alias {
-            Some(name) => {
-                format!("{name} [core {core}]\n  config file = {file}\n  provided by {muster}\n")
-            }
-            None => format!("{muster} (as ansible-core {core})\n"),
+    let text = match (alias, Config::load()) {
+        (Some(name), Ok(config)) => {
+            let core = config.release().full();
+            let file = config.file().map_or("None".into(), Path::to_string_lossy);
+            Ok(format!("{name} [core {core}]\n  config file = {file}\n  provided by {muster}\n"))
         }
-    });
+        (Some(_), Err(error)) => Err(error),
+        (None, Ok(config)) => {
+            Ok(format!("{muster} (as ansible-core {})\n", config.release().full()))
+        }
+        // Installers ask for muster's own version, which a broken ansible.cfg must not hide.
+        (None, Err(_)) => Ok(format!("{muster}\n")),
+    };
     let printed = text.and_then(|text| commands::print(output::printable(&text).as_bytes()));
     printed.map_or_else(|error| report_error(&error), |()| ExitCode::SUCCESS)
 }

@@ -43,6 +43,10 @@ pub struct Args {
     #[arg(long, conflicts_with = "yaml")]
     json: bool,
 
+    /// Has no effect, since muster caches no inventory; refused if facts are cached
+    #[arg(long)]
+    flush_cache: bool,
+
     #[arg(long, hide = true)]
     toml: bool,
 
@@ -78,6 +82,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 fn describe(args: &Args) -> Result<String> {
     let config = super::load_ansible_config()?;
+    let fact_cache = config.text("defaults", "fact_caching", &["ANSIBLE_CACHE_PLUGIN"]);
+    ensure!(
+        !args.flush_cache || fact_cache.is_none_or(|name| name.ends_with("memory")),
+        "--flush-cache cannot clear the fact cache here; use it with `muster play` or `muster exec`"
+    );
     let export = args.export
         || config.flag("inventory", "export", &["ANSIBLE_INVENTORY_EXPORT"])? == Some(true);
     let (inventory, extra_vars) = args.inventory.load(&config)?;

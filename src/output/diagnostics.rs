@@ -1,4 +1,4 @@
-//! The form of warnings and errors, which in Ansible's commands depends on the release.
+//! The release that this process imitates, and the form of warnings and errors, which depends on it.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,7 +12,7 @@ use super::printable;
 const MIN_COLUMNS: usize = 79;
 
 static IMITATED: OnceLock<Imitated> = OnceLock::new();
-static MAY_WRAP: AtomicBool = AtomicBool::new(false);
+static IS_STAND_IN: AtomicBool = AtomicBool::new(false);
 
 struct Imitated {
     release: Release,
@@ -26,24 +26,29 @@ pub fn imitate(release: Release) {
     IMITATED.get_or_init(|| Imitated { release, columns });
 }
 
-/// From now on, warnings are wrapped if the release does so. That makes them harder to search, so it
-/// is only for programs that call muster by one of Ansible's names.
-pub fn allow_wrapping() {
-    MAY_WRAP.store(true, Ordering::Relaxed);
+/// Notes that muster was called by one of Ansible's names. A program that does so may parse the
+/// output, so it gets Ansible's even where muster's own is more helpful.
+pub fn stand_in_for_ansible() {
+    IS_STAND_IN.store(true, Ordering::Relaxed);
+}
+
+pub fn is_stand_in() -> bool {
+    IS_STAND_IN.load(Ordering::Relaxed)
 }
 
 pub fn columns() -> usize {
     IMITATED.get().map_or(MIN_COLUMNS, |imitated| imitated.columns)
 }
 
-fn holds(question: fn(Release) -> bool) -> bool {
+/// Asks the imitated release. For a command that imitates none, the answer is no.
+pub fn holds(question: fn(Release) -> bool) -> bool {
     IMITATED.get().is_some_and(|imitated| question(imitated.release))
 }
 
 /// `message` must have been masked, since a secret that is wrapped would not be found.
 pub fn warning(message: &str) -> String {
     let text = printable(&format!("[WARNING]: {message}"));
-    let wraps = MAY_WRAP.load(Ordering::Relaxed) && holds(Release::wraps_warnings);
+    let wraps = is_stand_in() && holds(Release::wraps_warnings);
     if wraps { wrapped(&text, columns()) } else { text }
 }
 

@@ -145,7 +145,8 @@ pub fn abbreviated_list(hosts: &[String]) -> String {
 
 pub fn heading(title: &str) -> String {
     let title = printable(title);
-    let stars = diagnostics::columns().saturating_sub(measure_text_width(&title)).max(3);
+    let width: usize = title.split(['\n', '\t']).map(measure_text_width).sum();
+    let stars = diagnostics::columns().saturating_sub(width).max(3);
     format!("\n{title} {}\n", "*".repeat(stars))
 }
 

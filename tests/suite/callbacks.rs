@@ -1,4 +1,5 @@
-//! Whichever callbacks run, secrets stay hidden and a host's text stays text.
+//! What recordings from Ansible cannot show: that under every callback secrets stay hidden and a
+//! host's text stays text, and what depends on time or on muster's own flags.
 
 use std::fs;
 
@@ -50,7 +51,7 @@ fn no_callback_shows_a_secret() {
     - {command: 'echo hunter2-argument', no_log: true}
     - {shell: 'echo hunter2-failure; false', no_log: '{{ true }}', ignore_errors: true}
     - {ping: {data: '{{ item }}'}, loop: [hunter2-item], no_log: true}
-    - name: 'retry {{ item | default(0) }}'
+    - name: 'retry {{ item }}'
       ping:
       loop: [hunter2-retry]
       until: false
@@ -174,4 +175,57 @@ fn a_private_key_in_a_setting_is_refused_and_not_quoted() {
     let in_variable = sandbox.run("play site.yml -e ansible_private_key=hunter2");
     assert!(in_variable.stdout.contains("ansible_private_key must be unset"), "{in_variable:?}");
     assert!(!format!("{in_environment:?}{in_variable:?}").contains("hunter2"));
+}
+
+#[test]
+fn the_end_of_an_awaited_job_is_announced() {
+    let sandbox = Sandbox::with_tasks(
+        "
+    - {command: 'true', async: 20, poll: 1}
+    - {command: 'false', async: 20, poll: 1, ignore_errors: true}
+    - {command: 'true', async: 20, poll: 0}",
+    );
+    let stdout = sandbox.run("play site.yml -l a").success();
+    let lines = stdout.lines().filter(|line| line.starts_with("ASYNC"));
+    let starts = Vec::from_iter(lines.filter_map(|line| Some(line.split_once(" jid=j")?.0)));
+    assert_eq!(starts, ["ASYNC OK on a:", "ASYNC FAILED on a:"]);
+}
+
+#[test]
+fn a_bad_option_of_a_callback_is_refused_before_anything_runs() {
+    let sandbox = Sandbox::with_tasks("\n    - command: touch ran");
+    for name in ["ANSIBLE_CALLBACK_RESULT_FORMAT", "PROFILE_TASKS_SORT_ORDER"] {
+        let mut command = sandbox.command();
+        command.args(["play", "site.yml"]).env("ANSIBLE_CALLBACKS_ENABLED", "profile_tasks");
+        Outcome::of(command.env(name, "sideways")).assert_fails(5, name);
+    }
+    assert!(!sandbox.path("ran").exists());
+}
+
+#[test]
+fn profile_tasks_lists_the_slowest_task_first() {
+    let sandbox = Sandbox::with_tasks(
+        "\n    - {name: quick, debug: }\n    - {name: slow, command: sleep 1}\n    - {name: last, debug: }",
+    );
+    let mut command = sandbox.command();
+    command.args(["play", "site.yml"]).env("ANSIBLE_CALLBACKS_ENABLED", "profile_tasks");
+    let stdout = Outcome::of(&mut command).success();
+    let first = stdout.split_once("=== \n").unwrap().1.lines().next().unwrap();
+    let seconds: f64 = first.rsplit(' ').next().unwrap().trim_end_matches('s').parse().unwrap();
+    assert!(first.starts_with("slow -") && seconds >= 1.0, "{stdout}");
+}
+
+#[test]
+fn flush_cache_is_taken_by_exec_and_by_inventory_unless_facts_are_cached() {
+    let sandbox = Sandbox::with_tasks("");
+    sandbox.run("inventory --list --flush-cache").success();
+    let cached =
+        "[defaults]\ninventory = hosts\nfact_caching = jsonfile\nfact_caching_connection = facts\n";
+    sandbox.write("ansible.cfg", cached.as_bytes());
+    sandbox.run("inventory --list --flush-cache").assert_fails(1, "--flush-cache");
+    sandbox.write("facts/a", br#"{"kept": "old fact"}"#);
+    assert!(sandbox.run("exec a -m debug -a var=kept").success().contains("old fact"));
+    assert!(
+        !sandbox.run("exec a -m debug -a var=kept --flush-cache").success().contains("old fact")
+    );
 }

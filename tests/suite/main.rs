@@ -5,6 +5,7 @@
 mod api_proxy;
 mod audit;
 mod backup_input;
+mod callbacks;
 mod certificates;
 mod conformance;
 mod connection_options;
@@ -21,7 +22,7 @@ mod local;
 mod manual;
 mod node_lifecycle_input;
 mod other_clusters_input;
-mod output_safety;
+mod output;
 mod play;
 mod play_errors;
 mod play_safety;

@@ -5,7 +5,7 @@ use std::io::{BufWriter, Result, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
-use muster_events::{Kind, RenderedEvent, Status, TaskResult};
+use muster_events::{Kind, RenderedEvent, Retry, Status, TaskResult};
 use serde_json::json;
 
 use super::{Class, EXTENSIONS, Entry, IndexRecord, Outcome, Reader, RunEnd, hash, path_of};
@@ -82,6 +82,9 @@ impl Writer {
             Kind::Output { host, .. }
             | Kind::HostJudged { host, .. }
             | Kind::Waiting { host, .. }
+            | Kind::TaskRetried(Retry { host, .. })
+            | Kind::HandlerNotified { host, .. }
+            | Kind::MetaFinished(TaskResult { host, .. })
             | Kind::DriftFound { host, .. } => {
                 entry.host = host;
                 entry.task = self.task.clone();

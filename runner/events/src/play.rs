@@ -59,6 +59,9 @@ pub struct PlayResult {
     /// The delegate's `ansible_host`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub delegate_address: Option<String>,
+    /// The id of the `async` job that the task waited for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub finished_job: Option<String>,
     /// The file or role that the task includes.
     pub included: Option<String>,
     /// For a failure, the task's location and its line of source.

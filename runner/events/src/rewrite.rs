@@ -32,7 +32,7 @@ impl Kind {
             let texts =
                 [&mut play.item, &mut play.included, &mut play.excerpt, &mut play.delegate_address];
             texts.into_iter().flatten().chain([&mut result.task]).for_each(&mut rewrite);
-            play.notified.iter_mut().for_each(&mut rewrite);
+            play.notified.iter_mut().chain(&mut play.finished_job).for_each(&mut rewrite);
             // The result's top-level keys are not rewritten: the module defines them, and readers
             // look values up by them.
             let values = play.result.as_object_mut().into_iter().flat_map(|map| map.values_mut());

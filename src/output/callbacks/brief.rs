@@ -16,6 +16,7 @@ pub struct Minimal {
 
 pub struct OneLine {
     format: ResultFormat,
+    release: Release,
 }
 
 impl Minimal {
@@ -25,8 +26,8 @@ impl Minimal {
 }
 
 impl OneLine {
-    pub fn new(verbosity: u8) -> Self {
-        Self { format: ResultFormat::json(verbosity) }
+    pub fn new(verbosity: u8, release: Release) -> Self {
+        Self { format: ResultFormat::json(verbosity), release }
     }
 }
 
@@ -64,15 +65,13 @@ impl Callback for OneLine {
         let Some((result, play)) = host_result(&event.kind) else { return };
         let status = status_of(result, play);
         let word = word(status);
-        let escaped = |key| printable(&text_of(play, key).replace('\n', r"\n"));
+        if status == Status::Failed && is_command(play) && self.release.explains_failed_tasks() {
+            say(result, status, &command_on_one_line("FAILED", play), out);
+        }
         let text = match status {
             Status::Skipped => word.into(),
-            Status::Unreachable => format!("{word}: {}", escaped("msg")),
-            Status::Ok | Status::Changed if is_command(play) => {
-                let stderr = Some(escaped("stderr")).filter(|text| !text.is_empty());
-                let stderr = stderr.map(|text| format!(" (stderr) {text}")).unwrap_or_default();
-                format!("{word} | rc={} | (stdout) {}{stderr}", rc(play), escaped("stdout"))
-            }
+            Status::Unreachable => format!("{word}: {}", on_one_line(play, "msg")),
+            Status::Ok | Status::Changed if is_command(play) => command_on_one_line(word, play),
             _ => {
                 let json = self.format.dump(whole_result(play).into(), Some(0), is_shown(play));
                 format!("{word} => {}", json.replace('\n', ""))
@@ -123,6 +122,18 @@ fn is_command(play: &PlayResult) -> bool {
 
 fn text_of<'r>(play: &'r PlayResult, key: &str) -> &'r str {
     play.result[key].as_str().unwrap_or_default()
+}
+
+fn on_one_line(play: &PlayResult, key: &str) -> String {
+    printable(&text_of(play, key).replace('\n', r"\n"))
+}
+
+fn command_on_one_line(word: &str, play: &PlayResult) -> String {
+    let line = format!("{word} | rc={} | (stdout) {}", rc(play), on_one_line(play, "stdout"));
+    match on_one_line(play, "stderr").as_str() {
+        "" => line,
+        stderr => format!("{line} (stderr) {stderr}"),
+    }
 }
 
 fn rc(play: &PlayResult) -> i64 {

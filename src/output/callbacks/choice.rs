@@ -99,7 +99,7 @@ impl Choice<'_> {
         let mut format = ResultFormat::configured(config, self.verbosity)?;
         match short_name(name) {
             Some("minimal") => return Ok(Box::new(Minimal::new(format, config.release()))),
-            Some("oneline") => return Ok(Box::new(OneLine::new(self.verbosity))),
+            Some("oneline") => return Ok(Box::new(OneLine::new(self.verbosity, config.release()))),
             Some("json") => return Ok(Box::new(Json::document(config)?)),
             Some("jsonl") => return Ok(Box::new(Json::lines(config)?)),
             Some("yaml") => format.syntax = Syntax::CommunityYaml,

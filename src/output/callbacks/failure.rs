@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use muster_events::PlayResult;
 use muster_inventory::Release;
 
-use super::progress::Step;
-use crate::output::printable;
+use super::progress::{Step, is_in_file};
 use crate::output::printout::{Printout, Stream};
 use crate::output::results::is_builtin;
+use crate::output::{diagnostics, printable};
 
 pub struct Failures {
     release: Release,
@@ -42,6 +42,7 @@ impl Failures {
     pub fn quote_task(&self, play: &PlayResult, out: &mut Printout) {
         if let Some(excerpt) = &play.excerpt
             && !self.release.explains_failed_tasks()
+            && !diagnostics::is_stand_in()
         {
             out.add(Stream::Stderr, "INFO", printable(excerpt));
         }
@@ -63,6 +64,9 @@ pub fn summary(play: &PlayResult) -> String {
 
 /// The task's place and its own line. The lines around it may belong to a task with `no_log`.
 fn origin(play: &PlayResult, step: &Step) -> String {
+    if !is_in_file(&step.place) {
+        return format!("Origin: <adhoc '{}' task>\n", play.module);
+    }
     let quoted = play.excerpt.as_ref().and_then(|excerpt| excerpt.lines().nth(1));
     let Some((number, line)) = quoted.and_then(|quoted| quoted.trim_start().split_once(" | "))
     else {

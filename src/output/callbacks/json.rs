@@ -10,10 +10,10 @@ use muster_inventory::Config;
 use serde_json::{Map, Value, json};
 
 use super::brief::{host_result, status_of};
-use super::progress::{Step, time_of};
+use super::progress::{Step, is_in_file, time_of};
 use super::{Callback, Progress};
 use crate::output::printout::Printout;
-use crate::output::results::{self, is_shown, whole_result};
+use crate::output::results::{self, whole_result};
 
 /// A wider indentation would only take memory.
 const MAX_INDENT: i64 = 100;
@@ -69,8 +69,7 @@ impl Json {
         let [high, low] = [0, 1].map(|half| self.ids.hash_one((half, &key)));
         let mut id = format!("{high:016x}{low:016x}");
         [20, 16, 12, 8].into_iter().for_each(|index| id.insert(index, '-'));
-        // An ad hoc task has no file.
-        let path = if place.contains(':') { place } else { "" };
+        let path = if is_in_file(place) { place } else { "" };
         json!({ "name": name, "id": id, "path": path, "duration": { "start": time(event) } })
     }
 
@@ -193,9 +192,6 @@ fn result_values(play: &PlayResult, status: Status) -> Value {
         Status::Failed => drop(values.insert("failed".into(), true.into())),
         Status::Skipped => drop(values.insert("skipped".into(), true.into())),
         _ => {}
-    }
-    if is_shown(play) {
-        values.insert("_ansible_verbose_always".into(), true.into());
     }
     values.into()
 }

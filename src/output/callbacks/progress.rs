@@ -6,12 +6,19 @@ use jiff::Timestamp;
 use muster_events::{Event, HostRecap, Kind, StepDetails};
 use serde_json::{Map, Value};
 
+use crate::output::diagnostics::is_stand_in;
+
 #[derive(Default)]
 pub struct Step {
     pub name: String,
     pub is_handler: bool,
     pub place: String,
     pub details: StepDetails,
+}
+
+/// An ad hoc task and its play have a place with no file and no line.
+pub fn is_in_file(place: &str) -> bool {
+    place.contains(':')
 }
 
 #[derive(Default)]
@@ -24,6 +31,8 @@ pub struct Progress {
     pub is_in_play: bool,
     /// What `set_stats` has collected, by host or under `_run`.
     pub stats: Map<String, Value>,
+    /// Whether the last event, apart from the run's end, was an error.
+    is_after_error: bool,
     /// The task of all hosts, under the linear strategy.
     step: Step,
     /// Each host's own task, under the free strategy.
@@ -32,6 +41,9 @@ pub struct Progress {
 
 impl Progress {
     pub fn update(&mut self, event: &Kind) {
+        if !matches!(event, Kind::RunFinished { .. }) {
+            self.is_after_error = matches!(event, Kind::Error { .. });
+        }
         match event {
             Kind::RunStarted { check, .. } => self.is_check_run = *check,
             Kind::PlaybookStarted { playbook, .. } => self.playbook = Some(playbook.clone()),
@@ -71,6 +83,10 @@ impl Progress {
     /// The recap, if `event` ends a playbook.
     pub fn recap<'e>(&self, event: &'e Kind) -> Option<&'e [HostRecap]> {
         match event {
+            // Ansible prints none after an error, and a program could take one for a success.
+            Kind::RunFinished { exit_code: 1 | 4, .. } if self.is_after_error && is_stand_in() => {
+                None
+            }
             Kind::PlaybookFinished { recap } | Kind::RunFinished { recap, .. } => {
                 self.playbook.is_some().then_some(recap)
             }

@@ -5,7 +5,7 @@ mod yaml;
 
 use anyhow::Result;
 use muster_events::PlayResult;
-use muster_inventory::Config;
+use muster_inventory::{Config, Release};
 use serde_json::{Map, Value, json};
 
 use self::yaml::Layout;
@@ -137,17 +137,29 @@ pub fn is_shown(play: &PlayResult) -> bool {
 /// A task's result as every callback gets it, without the fields that its status conveys.
 pub fn whole_result(play: &PlayResult) -> Map<String, Value> {
     let mut values = play.result.as_object().cloned().unwrap_or_default();
-    values.retain(|key, _| !["failed", "skipped"].contains(&key.as_str()));
+    remove_status(&mut values);
+    if play.looped && diagnostics::holds(Release::omits_status_of_items) {
+        let items = values.get_mut("results").and_then(Value::as_array_mut).into_iter().flatten();
+        items.filter_map(Value::as_object_mut).for_each(remove_status);
+    }
     if let Some(name) = &play.included {
-        values.insert("changed".into(), false.into());
-        if is_builtin(&play.module, "include_role") {
-            values.insert("include_args".into(), json!({ "name": name }));
-        } else {
-            values.insert("include".into(), name.as_str().into());
-            values.insert("include_args".into(), json!({}));
-        }
+        values.extend(include_result(&play.module, name).as_object().cloned().unwrap_or_default());
     }
     values
+}
+
+fn remove_status(values: &mut Map<String, Value>) {
+    values.retain(|key, _| !["failed", "skipped"].contains(&key.as_str()));
+}
+
+fn include_result(module: &str, name: &str) -> Value {
+    if diagnostics::holds(Release::has_bare_include_results) {
+        json!({ "changed": false })
+    } else if is_builtin(module, "include_role") {
+        json!({ "changed": false, "include_args": { "name": name } })
+    } else {
+        json!({ "changed": false, "include": name, "include_args": {} })
+    }
 }
 
 /// Reduces the result of `debug` to what the task was meant to show.
@@ -166,6 +178,9 @@ pub fn tidy_result(play: &PlayResult) -> Map<String, Value> {
 /// The result that the default callback prints. A loop's items have had lines of their own.
 pub fn displayed_result(play: &PlayResult) -> Value {
     let mut values = tidy_result(play);
-    values.retain(|key, _| !play.looped || key != "results");
+    let is_empty_loop = play.result["skipped"] == true && play.result["results"] == json!([]);
+    if play.looped || is_empty_loop {
+        values.shift_remove("results");
+    }
     values.into()
 }

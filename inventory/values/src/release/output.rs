@@ -62,6 +62,21 @@ impl Release {
         self.has(Self::V2_21)
     }
 
+    /// Whether callbacks get a loop's items without `failed` and `skipped`, as they get the loop.
+    pub fn omits_status_of_items(self) -> bool {
+        self.has(Self::V2_21)
+    }
+
+    /// Whether the result of an include says nothing of what is included.
+    pub fn has_bare_include_results(self) -> bool {
+        self.has(Self::V2_21)
+    }
+
+    /// Whether the result of a skipped `meta` task has `changed`.
+    pub fn marks_skipped_meta_unchanged(self) -> bool {
+        self.has(Self::V2_21)
+    }
+
     /// Whether a secret is printed as `$REDACTED$`.
     pub fn redacts_secrets(self) -> bool {
         self.has(Self::V2_22)

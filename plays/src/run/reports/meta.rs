@@ -23,9 +23,10 @@ impl Batch<'_> {
     ) -> Result<()> {
         let task = &task_run.task;
         let role = task.scope.role().map_or("", |role| &role.name);
+        let release = task_run.variables.inventory().loader().config().release();
         for (host, holds) in hosts.iter().zip(holds) {
             let name = self.announce(task, &task_run.vars_of(&host.name)?);
-            let outcome = if *holds {
+            let mut outcome = if *holds {
                 if action == "flush_handlers" {
                     self.report_notified(&[host]);
                 }
@@ -33,6 +34,9 @@ impl Batch<'_> {
             } else {
                 skipped(action, &host.name, role)
             };
+            if release.marks_skipped_meta_unchanged() {
+                outcome.set("changed", false);
+            }
             let report = outcome.report(task, &name, &host.name, Duration::ZERO, true);
             self.session.run.emit(Kind::MetaFinished(report));
         }

@@ -18,6 +18,7 @@ pub(super) use self::ordered::OrderedReports;
 use super::attempt::Attempt;
 use super::batch::Batch;
 use super::hosts::Host;
+use super::outcome::Outcome;
 use super::{PlaySettings, Session};
 use crate::model::{Action, Play, Playbook, Task};
 use crate::read::Reader;
@@ -121,11 +122,11 @@ impl Attempt<'_> {
     pub fn report_retry(&self, vars: &HostVars, delegate: Option<&str>, retries_left: i64) {
         let announced = &self.shared.name;
         let name = match &self.task.name {
-            // The name may show a loop's item, which `no_log` hides.
-            Some(name) if has_tags(name) && !self.is_secret(vars) => {
+            // A name that could not be rendered before may need the item, unless `no_log` hides that.
+            Some(name) if has_tags(announced) && !self.is_secret(vars) => {
                 vars.render(&name.into()).map_or_else(|_| name.clone(), |name| name.to_string())
             }
-            Some(name) => name.clone(),
+            Some(_) => announced.strip_prefix(&self.task.in_role("")).unwrap_or(announced).into(),
             None => announced.clone(),
         };
         let retry = Retry {
@@ -144,6 +145,15 @@ impl Attempt<'_> {
     pub fn address_of(&self, delegate: Option<&str>) -> Option<String> {
         let vars = self.shared.vars_of(delegate?).ok()?;
         vars.get("ansible_host").ok().flatten()
+    }
+}
+
+impl Outcome {
+    /// The id of the `async` job that the task waited for.
+    pub fn finished_job(&self, task: &Task) -> Option<String> {
+        let id = self.values.get("ansible_job_id").filter(|_| !self.is_secret)?;
+        let has_waited = self.is("finished") || self.is("failed");
+        (has_waited && task.scope.written("async").is_some()).then(|| id.to_string())
     }
 }
 

@@ -21,6 +21,7 @@ impl DefaultCallback {
         if play.included.is_some() {
             return self.task_banner(step, out);
         }
+        announce_job_end(result, play, out);
         if self.is_hidden(result.status) {
             return;
         }
@@ -39,7 +40,8 @@ impl DefaultCallback {
                 self.failures.explain(play, step, out);
                 self.failure(&format!("fatal: [{host}]: UNREACHABLE!"), play, out);
             }
-            _ if is_summary => {}
+            // The result of `debug` is only its message, so in Ansible it no longer looks like a loop's.
+            _ if is_summary && !is_builtin(&play.module, "debug") => {}
             _ => {
                 self.failures.explain(play, step, out);
                 if self.options.shows_path_on_failure && self.verbosity < 2 {
@@ -61,9 +63,11 @@ impl DefaultCallback {
         progress: &Progress,
         out: &mut Printout,
     ) {
-        let Some(play) = result.play.as_deref().filter(|_| !self.is_hidden(result.status)) else {
+        let Some(play) = result.play.as_deref() else { return };
+        announce_job_end(result, play, out);
+        if self.is_hidden(result.status) {
             return;
-        };
+        }
         let step = progress.step_of(&result.host);
         self.task_banner(step, out);
         let host = self.label(result, play);
@@ -100,7 +104,8 @@ impl DefaultCallback {
     }
 
     fn success(&self, start: &str, result: &TaskResult, play: &PlayResult, out: &mut Printout) {
-        let diffs = result.diffs.iter().map(diff).filter(|diff| !diff.is_empty());
+        let diffs =
+            result.diffs.iter().filter(|_| play.changed).map(diff).filter(|diff| !diff.is_empty());
         let diffs: String = diffs.map(|diff| diff + "\n").collect();
         if !diffs.is_empty() {
             out.say(diffs);
@@ -129,5 +134,13 @@ impl DefaultCallback {
             values.retain(|key, _| !hidden.contains(&key.as_str()));
         }
         format!(" => {}", self.format.dump(result, None, is_shown(play)))
+    }
+}
+
+fn announce_job_end(result: &TaskResult, play: &PlayResult, out: &mut Printout) {
+    if let Some(job) = &play.finished_job {
+        let word =
+            if matches!(result.status, Status::Ok | Status::Changed) { "OK" } else { "FAILED" };
+        out.say(style(printable(&format!("ASYNC {word} on {}: jid={job}", result.host))).dim());
     }
 }

@@ -1,0 +1,4 @@
+- name: in a role
+  ping:
+  changed_when: true
+  notify: reload

@@ -1,0 +1,3 @@
+- ping:
+  no_such_keyword: true
+  command: "true"

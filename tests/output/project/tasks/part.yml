@@ -1,0 +1,2 @@
+- name: included
+  ping:
