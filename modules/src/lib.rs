@@ -34,6 +34,3 @@ pub use library::{Library, Module, UnknownModule};
 pub use network::fetch_on_controller;
 pub use reference::reference;
 pub use reply::{Effect, InventoryChange, Reply};
-
-/// The Ansible release whose behaviour muster follows, and which `ansible_version` reports.
-pub const ANSIBLE_VERSION: &str = "2.18.19";

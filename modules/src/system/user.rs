@@ -104,6 +104,7 @@ async fn user(call: &Call<'_>, args: &UserArgs) -> Result<Reply> {
         );
         call.warn_in_result("append has no effect without groups");
     }
+    let seuser = selinux_user(call, args).await?;
     let _lock = call.lock("accounts").await?;
     prefetch_account(call, args, name).await?;
     let found = Record::named(call, "passwd", name, args.local).await?;
@@ -127,7 +128,7 @@ async fn user(call: &Call<'_>, args: &UserArgs) -> Result<Reply> {
                 .with_all(output));
         }
         None => {
-            call.change(&useradd_command(call, args, name).await?.arg(name)).await?;
+            call.change(&useradd_command(call, args, name, seuser).await?.arg(name)).await?;
             reply
                 .values
                 .extend(map! { "system" => args.system, "create_home" => args.create_home });
@@ -240,7 +241,12 @@ fn comma_separated(groups: &BTreeSet<String>) -> String {
     groups.iter().map(String::as_str).collect::<Vec<_>>().join(",")
 }
 
-async fn useradd_command(call: &Call<'_>, args: &UserArgs, name: &str) -> Result<CommandLine> {
+async fn useradd_command(
+    call: &Call<'_>,
+    args: &UserArgs,
+    name: &str,
+    seuser: Option<&str>,
+) -> Result<CommandLine> {
     let mut program = command_line!["useradd"]
         .option("-u", args.uid)
         .flag("-o", args.uid.is_some() && args.non_unique);
@@ -258,7 +264,7 @@ async fn useradd_command(call: &Call<'_>, args: &UserArgs, name: &str) -> Result
         .option("-c", args.comment.as_ref())
         .option("-d", args.home.as_ref())
         .option("-s", args.shell.as_ref())
-        .option("-Z", selinux_user(call, args).await?)
+        .option("-Z", seuser)
         .option("-K", args.uid_min.map(|limit| format!("UID_MIN={limit}")))
         .option("-K", args.uid_max.map(|limit| format!("UID_MAX={limit}")))
         .option("-K", args.umask.as_ref().map(|umask| format!("UMASK={umask}")));

@@ -2,6 +2,8 @@
   gather_facts: false
   vars:
     port: null
+    # Since 2.19, Ansible names a class of its own for an integer from a playbook.
+    own_class: 'ansible[a-z_.]*AnsibleTaggedInt'
     pair: {type: dict, options: {left: {}, right: {}, spare: {}}}
   tasks:
     - validate_argument_spec:
@@ -45,5 +47,5 @@
           errors {{ from_variables.argument_errors | join(' | ') }}
           spec {{ from_variables.argument_spec_data | to_json(sort_keys=true) }}
           {% for check in checks.results %}
-          {{ loop.index }}: {{ check.argument_errors | default([]) | join(' | ') }}
+          {{ loop.index }}: {{ check.argument_errors | default([]) | join(' | ') | regex_replace(own_class, 'int') }}
           {% endfor %}
