@@ -250,13 +250,18 @@ impl Loader {
             .ok()
             .context("the decrypted value is not UTF-8")?
             .into();
-        lock(&self.secret_forms).extend(secret_forms(&plaintext));
-        log_secrets::remember(&plaintext);
+        self.keep_secret(&plaintext);
         // Another thread may have decrypted the value meanwhile. Return the cached copy, because
         // `is_decrypted_value` recognises only that one.
         let cached =
             lock(&self.decrypted_values).entry(encrypted.clone()).or_insert(plaintext).clone();
         Ok(Value::Unsafe(cached))
+    }
+
+    /// From now on, all output masks `text`.
+    pub(crate) fn keep_secret(&self, text: &str) {
+        lock(&self.secret_forms).extend(secret_forms(text));
+        log_secrets::remember(text);
     }
 
     /// Whether `text` is the plaintext of a `!vault` value itself, and not a copy.

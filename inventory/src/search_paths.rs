@@ -19,9 +19,13 @@ impl Config {
     /// `ansible.cfg` key, and the newer (singular) name overrides the older one.
     pub fn collections_path(&self) -> Vec<PathBuf> {
         let variables = ["ANSIBLE_COLLECTIONS_PATH", "ANSIBLE_COLLECTIONS_PATHS"];
-        self.search_path("defaults", "collections_path", &variables)
-            .or_else(|| self.search_path("defaults", "collections_paths", &[]))
-            .unwrap_or_else(|| self.default_folders("collections"))
+        let configured = if self.release().reads_collections_paths() {
+            self.search_path("defaults", "collections_path", &variables)
+                .or_else(|| self.search_path("defaults", "collections_paths", &[]))
+        } else {
+            self.search_path("defaults", "collections_path", &variables[..1])
+        };
+        configured.unwrap_or_else(|| self.default_folders("collections"))
     }
 
     /// The folders to search for one kind of plugin. `key` is a setting such as `library`,

@@ -10,10 +10,8 @@ use crate::config::Config;
 use crate::support::Status;
 use crate::vars_plugins::EnabledPlugins;
 
-const IGNORED_ENDINGS: [&str; 13] = [
-    ".pyc", ".pyo", ".swp", ".bak", "~", ".rpm", ".md", ".txt", ".rst", ".orig", ".ini", ".cfg",
-    ".retry",
-];
+const IGNORED_ENDINGS: [&str; 12] =
+    [".pyc", ".pyo", ".swp", ".bak", "~", ".rpm", ".md", ".txt", ".rst", ".orig", ".cfg", ".retry"];
 const PRECEDENCE: &str = "all_inventory,groups_inventory,all_plugins_inventory,\
     all_plugins_play,groups_plugins_inventory,groups_plugins_play";
 
@@ -52,6 +50,9 @@ pub(crate) struct Settings {
     pub fix_group_names: bool,
     pub pattern_mismatch: Mismatch,
     pub native_templates: bool,
+    /// Whether a condition may be empty, or give something other than a boolean.
+    pub allows_broken_conditionals: bool,
+    pub allows_embedded_templates: bool,
     /// Whether a fact is a variable of its own, besides being in `ansible_facts`.
     pub inject_facts: bool,
 }
@@ -123,7 +124,10 @@ impl Settings {
                 "ignore_extensions",
                 "inventory_ignore_extensions",
             )
-            .unwrap_or_else(|| IGNORED_ENDINGS.map(String::from).into()),
+            .unwrap_or_else(|| {
+                let ini = (!config.release().reads_ini_files_in_folders()).then_some(".ini");
+                IGNORED_ENDINGS.into_iter().chain(ini).map(String::from).collect()
+            }),
             ignored_patterns,
             yaml_extensions: config
                 .list("defaults", "yaml_valid_extensions", &["ANSIBLE_YAML_FILENAME_EXT"])
@@ -148,6 +152,18 @@ impl Settings {
                 ],
             )?,
             native_templates: flag("defaults", "jinja2_native", "ANSIBLE_JINJA2_NATIVE", false)?,
+            allows_broken_conditionals: flag(
+                "defaults",
+                "allow_broken_conditionals",
+                "ANSIBLE_ALLOW_BROKEN_CONDITIONALS",
+                config.release().allows_broken_conditionals(),
+            )?,
+            allows_embedded_templates: flag(
+                "defaults",
+                "allow_embedded_templates",
+                "ANSIBLE_ALLOW_EMBEDDED_TEMPLATES",
+                true,
+            )?,
         })
     }
 }

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 
 use anyhow::Result;
 use muster_templates::{Controller, FetchUrl, Replacements, Vault};
+use muster_values::Release;
 
 use crate::inventory::Inventory;
 use crate::loader::Loader;
@@ -29,7 +30,8 @@ impl Controller for Inventory {
     }
 
     fn hosts_matching(&self, pattern: &str) -> Result<Vec<String>> {
-        self.select(pattern, None)
+        // As in Ansible, a pattern that is an error matches nothing here.
+        Ok(self.select(pattern, None).unwrap_or_default())
     }
 
     fn url_fetcher(&self) -> Option<FetchUrl> {
@@ -62,6 +64,18 @@ impl muster_templates::Settings for Settings {
     fn has_native_types(&self) -> bool {
         self.native_templates
     }
+
+    fn release(&self) -> Release {
+        self.config.release()
+    }
+
+    fn allows_embedded_templates(&self) -> bool {
+        self.allows_embedded_templates
+    }
+
+    fn exists(&self, name: &str) -> bool {
+        crate::support::entries().iter().any(|entry| entry.name == name)
+    }
 }
 
 impl Vault for Loader {
@@ -71,6 +85,18 @@ impl Vault for Loader {
 
     fn record_secret(&self, text: &str) {
         self.record_named_value("", &text.into());
+    }
+
+    fn mask_in_output(&self, text: &str) {
+        self.keep_secret(text);
+    }
+
+    fn masked(&self, text: &str, placeholder: &str) -> String {
+        let mut secrets = self.secrets_to_mask();
+        // A secret that is part of a longer one must not break that one up first.
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        let known = secrets.iter().filter(|secret| !secret.is_empty());
+        known.fold(text.to_owned(), |text, secret| text.replace(secret, placeholder))
     }
 
     fn is_decrypted_value(&self, text: &Arc<str>) -> bool {

@@ -81,15 +81,16 @@ impl Handlers {
                 None => {}
             }
             let topics = handler.scope.conditions("listen").iter().filter_map(Value::as_str);
+            let topics = topics.flat_map(|topic| spellings(handler, topic));
             for topic in topics.collect::<HashSet<_>>() {
-                index.by_topic.entry(topic.to_owned()).or_default().push(rank);
+                index.by_topic.entry(topic).or_default().push(rank);
             }
         }
         index
     }
 }
 
-/// The names that notify a handler. A role's handler also matches `ROLE : NAME`, with or without
+/// The names that notify a handler with that name or topic. A role's handler also matches `ROLE : NAME`, with or without
 /// the role's collection.
 fn spellings(handler: &Task, name: &str) -> impl Iterator<Item = String> {
     let short = handler.scope.role().map(|role| format!("{} : {name}", role.short_name()));

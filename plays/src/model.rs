@@ -27,6 +27,8 @@ pub(crate) struct Play {
     pub scope: Scope,
     pub vars: Arc<PlayVars>,
     pub gather: Arc<Task>,
+    /// The task that `validate_argspec` adds after the gathering of facts.
+    pub validation: Option<Arc<Task>>,
     /// `pre_tasks`, roles with `tasks`, and `post_tasks`. Handlers run after each.
     pub sections: [Vec<Step>; 3],
     pub handlers: Handlers,
@@ -49,6 +51,8 @@ pub(crate) struct Task {
     /// Templates that give more arguments. `arguments` takes precedence over them.
     pub argument_sets: Vec<Value>,
     pub task_loop: Option<TaskLoop>,
+    /// Whether the task names `_task.loop_result`, which is too costly to make for every loop.
+    pub reads_loop_result: bool,
     pub scope: Scope,
     /// Limits how many hosts run the task at once, for `throttle`.
     pub slots: OnceLock<Semaphore>,
@@ -109,6 +113,18 @@ pub(crate) fn tasks_of(steps: &[Step], with_recovery: bool) -> Vec<Arc<Task>> {
 impl Task {
     pub fn parameters(&self) -> Vec<&str> {
         self.arguments.keys().filter_map(Value::as_str).collect()
+    }
+
+    /// The variable that `register` names, unless it has a dictionary of expressions.
+    pub fn registered_name(&self) -> Option<&Value> {
+        self.scope.written("register").filter(|name| name.as_map().is_none())
+    }
+
+    /// The subfolder of a role or play in which the task's lookups look for files.
+    pub fn search_folder(&self) -> &'static str {
+        let folders = [("template", "templates"), ("var", "vars")];
+        let found = folders.into_iter().find(|(word, _)| self.module.contains(word));
+        found.map_or("files", |(_, folder)| folder)
     }
 
     /// False if the task is known to run on the controller alone.

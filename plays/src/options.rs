@@ -9,7 +9,7 @@ use anyhow::Result;
 use muster_inventory::{Config, Layer, Variables};
 use muster_modules::{Library, Operator};
 use muster_runner::ConnectionFlags;
-use muster_values::{Map, Value, map};
+use muster_values::{Map, Release, Value, map};
 use parking_lot::Mutex;
 
 use crate::Tags;
@@ -56,25 +56,33 @@ impl Options {
             .get_or_init(|| muster_modules::fetch_on_controller);
         variables.inventory().loader().is_read_only.store(self.audit, Ordering::Relaxed);
         let release = variables.inventory().loader().config().release();
-        let version = map! {
-            "full" => release.full(),
-            "string" => release.full(),
-            "major" => 2_u32,
-            "minor" => u32::from(release.minor()),
-            "revision" => u32::from(release.patch()),
-        };
+        let mut run_tags = Value::from_iter(&self.tags.only);
+        if release.has_tuple_of_run_tags() && self.tags.only == ["all"] {
+            run_tags = Value::Tuple(run_tags.one_or_many().to_vec().into());
+        }
         let mut magic: Map = map! {
-            "ansible_version" => version,
+            "ansible_version" => ansible_version(release),
             "ansible_check_mode" => self.check,
             "ansible_diff_mode" => self.diff,
             "ansible_forks" => self.forks,
             "ansible_verbosity" => u32::from(self.verbosity),
-            "ansible_run_tags" => Value::from_iter(&self.tags.only),
+            "ansible_run_tags" => run_tags,
             "ansible_skip_tags" => Value::from_iter(&self.tags.skip),
             "ansible_playbook_python" => muster_inventory::playbook_python(),
         };
         magic.extend(self.limit.as_ref().map(|limit| ("ansible_limit".into(), limit.into())));
         variables.for_run(magic)
+    }
+}
+
+/// The value of the variable `ansible_version`.
+pub(crate) fn ansible_version(release: Release) -> Map {
+    map! {
+        "full" => release.full(),
+        "string" => release.full(),
+        "major" => 2,
+        "minor" => u32::from(release.minor()),
+        "revision" => u32::from(release.patch()),
     }
 }
 

@@ -28,6 +28,8 @@ pub(crate) struct Scope {
     /// Tags do not apply to handlers.
     pub is_handler: bool,
     pub is_in_rescue: bool,
+    /// The task is inside a block of its own file.
+    pub is_in_block: bool,
     /// The collection that the playbook is part of. Short names are looked for there first.
     pub own_collection: Option<String>,
 }
@@ -70,8 +72,17 @@ impl Scope {
             .transpose()
     }
 
+    pub fn boolean(&self, keyword: &str, vars: &HostVars) -> Result<Option<bool>> {
+        let value = self.value(keyword, vars)?.filter(|value| value.as_str() != Some(""));
+        let read = |value: Value| {
+            let invalid = || format!("the keyword {keyword} is not a valid boolean");
+            value.read_as().with_context(invalid)
+        };
+        value.map(read).transpose()
+    }
+
     pub fn flag(&self, keyword: &str, vars: &HostVars) -> Result<bool> {
-        Ok(self.get(keyword, vars)?.unwrap_or(false))
+        Ok(self.boolean(keyword, vars)?.unwrap_or(false))
     }
 
     /// Where a task's relative paths are looked for.

@@ -3,10 +3,11 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use muster_events::Kind;
 use muster_plays::{Listing, Options, Playbook, PlaybookResult, Tags, Verdict};
 use muster_runner::{ConnectionFlags, Run};
+use muster_values::Release;
 
 use super::retry_files::RetryFiles;
 use super::{print, warn_all, with_ansible_exit_code};
@@ -59,6 +60,9 @@ pub struct Args {
     /// List what is native, what is bridged and what cannot run, and contact no host
     #[arg(long, conflicts_with_all = ["list_hosts", "list_tasks", "list_tags", "syntax_check"])]
     audit: bool,
+    /// With --audit, also list what would change under this newer release of ansible-core
+    #[arg(long, value_name = "RELEASE", requires = "audit", value_parser = parse_release)]
+    audit_release: Option<Release>,
     /// Look for modules in these folders first
     #[arg(short = 'M', long, value_name = "DIR[:DIR]")]
     module_path: Vec<String>,
@@ -68,6 +72,11 @@ pub struct Args {
     inventory: InventoryArgs,
     #[command(flatten)]
     connection: ConnectionArgs,
+}
+
+fn parse_release(text: &str) -> Result<Release, String> {
+    let known = Release::ALL.map(|release| release.to_string()).join(", ");
+    Release::parse(text).ok_or_else(|| format!("muster knows the releases {known}"))
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -95,11 +104,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
         .inspect_err(|_| warn_all(variables.inventory().take_warnings()))
         .map_err(with_ansible_exit_code)?;
     if args.audit {
-        let findings = muster_plays::audit(&playbooks, &variables, &options);
+        let current = config.release();
+        if let Some(other) = args.audit_release.filter(|other| current.has(*other)) {
+            bail!("--audit-release {other} is not newer than {current}, which muster behaves as");
+        }
+        let findings = muster_plays::audit(&playbooks, &variables, &options, args.audit_release);
         let report = if args.run.json {
             output::audit::json(&findings)
         } else {
-            output::audit::text(&findings, args.run.verbose > 0)
+            output::audit::text(&findings, args.run.verbose > 0, args.audit_release.is_some())
         };
         print(output::printable(&report).as_bytes())?;
         let can_run = findings.iter().all(|finding| finding.verdict != Verdict::CannotRun);

@@ -9,20 +9,23 @@ const FORMAT_VERSION: u32 = 1;
 
 /// Each verdict with its heading and its name in JSON. Those that need attention come last, where
 /// they stay visible on a terminal.
-const HEADINGS: [(Verdict, &str, &str); 4] = [
+const HEADINGS: [(Verdict, &str, &str); 5] = [
     (Verdict::Native, "Native", "native"),
     (Verdict::Bridged, "Bridged", "bridged"),
     (Verdict::Unknown, "Known only at run time", "unknown"),
+    (Verdict::Changes, "Changes in the newer release", "changes"),
     (Verdict::CannotRun, "Cannot run", "cannot_run"),
 ];
 
-pub fn text(findings: &[Finding], is_verbose: bool) -> String {
+pub fn text(findings: &[Finding], is_verbose: bool, compares_releases: bool) -> String {
     let mut text = String::new();
     let mut totals = Vec::new();
     for (verdict, heading, _) in HEADINGS {
         let section: Vec<_> =
             findings.iter().filter(|finding| finding.verdict == verdict).collect();
-        if section.is_empty() && verdict == Verdict::Unknown {
+        let is_optional =
+            verdict == Verdict::Unknown || verdict == Verdict::Changes && !compares_releases;
+        if section.is_empty() && is_optional {
             continue;
         }
         totals.push(format!("{}: {}", heading.to_lowercase(), section.len()));

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use muster_values::json::{JsonStyle, to_json};
 use muster_values::yaml::{YamlStyle, to_yaml};
-use muster_values::{Map, Value, limits};
+use muster_values::{Map, Value, limits, map};
 
 use super::Inventory;
 use super::graph::{ALL, GroupId, PRIORITY_VARIABLE, Vars};
@@ -53,7 +53,7 @@ impl<'a> Report<'a> {
     /// The variables of the one host that `pattern` matches.
     pub fn host(&self, pattern: &str, format: Format) -> Result<String> {
         match &self.inventory.select(pattern, None)?[..] {
-            [host] => write(self.host_variables(host)?, format),
+            [host] => self.write(self.host_variables(host)?, format, !self.has_profile()),
             hosts => bail!(UsageError(format!(
                 "--host needs exactly one host, and `{pattern}` matches {}",
                 hosts.len()
@@ -72,7 +72,29 @@ impl<'a> Report<'a> {
                 without_empty([("all", self.nested_group(ALL, &mut progress)?.into())])
             }
         };
-        write(listing, format)
+        self.write(listing, format, true)
+    }
+
+    fn has_profile(&self) -> bool {
+        self.inventory.loader().config().release().lists_inventory_with_profile()
+    }
+
+    fn write(&self, map: Map, format: Format, mark_unsafe: bool) -> Result<String> {
+        let json = JsonStyle {
+            indent: Some(4),
+            sort_keys: true,
+            ascii_only: false,
+            separators: (",", ": "),
+            mark_unsafe,
+        };
+        let yaml = YamlStyle { aliases: true, ..YamlStyle::default() };
+        let value = Value::from(map);
+        match (format, self.has_profile()) {
+            (Format::Json, true) => to_json(&copied(&value, key_as_text), json),
+            (Format::Json, false) => to_json(&value, json),
+            (Format::Yaml, true) => to_yaml(&value, YamlStyle { date_aliases: false, ..yaml }),
+            (Format::Yaml, false) => to_yaml(&value, yaml),
+        }
     }
 
     fn flat_listing(&self, hosts: &[String], wanted: &HashSet<&str>) -> Result<Map> {
@@ -94,7 +116,9 @@ impl<'a> Report<'a> {
             ensure_printable(bytes)?;
             hostvars.extend(variables.is_true().then(|| (host.as_str().into(), variables)));
         }
-        listing.insert("_meta".into(), Map::from([("hostvars".into(), hostvars.into())]).into());
+        let mut meta = map! { "hostvars" => hostvars };
+        meta.extend(self.has_profile().then(|| ("profile".into(), "inventory_legacy".into())));
+        listing.insert("_meta".into(), meta.into());
         Ok(listing)
     }
 
@@ -112,8 +136,14 @@ impl<'a> Report<'a> {
         }
         let mut hosts = Map::new();
         for host in self.shown_hosts(id).filter(|host| progress.wanted.contains(host)) {
-            let variables =
+            let mut variables =
                 if progress.hosts.insert(host) { self.host_variables(host)? } else { Map::new() };
+            let inline = self.inventory.host(host).filter(|_| self.has_profile());
+            for name in inline.iter().flat_map(|host| host.vars.keys()) {
+                variables
+                    .entry(name.clone())
+                    .and_modify(|value| *value = copied(value, Value::clone));
+            }
             hosts.insert(host.into(), variables.into());
         }
         Ok(without_empty([
@@ -225,6 +255,26 @@ fn without_empty<const N: usize>(entries: [(&str, Value); N]) -> Map {
         .collect()
 }
 
+/// A copy of `value` that shares no list or dictionary with it, and has each key passed through
+/// `new_key`.
+fn copied(value: &Value, new_key: fn(&Value) -> Value) -> Value {
+    match value {
+        Value::Map(map) => {
+            let entries = map.iter().map(|(key, value)| (new_key(key), copied(value, new_key)));
+            entries.collect::<Map>().into()
+        }
+        Value::List(items) => items.iter().map(|item| copied(item, new_key)).collect(),
+        other => other.clone(),
+    }
+}
+
+fn key_as_text(key: &Value) -> Value {
+    match key {
+        Value::Int(_) | Value::Float(_) => key.to_string().into(),
+        other => other.clone(),
+    }
+}
+
 fn ensure_printable(bytes: usize) -> Result<()> {
     ensure!(
         bytes <= limits::REPORT_BYTES,
@@ -237,18 +287,4 @@ fn ensure_printable(bytes: usize) -> Result<()> {
 fn draw_line(text: impl Display, depth: usize, out: &mut String) -> Result<()> {
     writeln!(out, "{}{}{text}", "  |".repeat(depth), if depth > 0 { "--" } else { "" })?;
     ensure_printable(out.len())
-}
-
-fn write(map: Map, format: Format) -> Result<String> {
-    const JSON: JsonStyle<'_> = JsonStyle {
-        indent: Some(4),
-        sort_keys: true,
-        ascii_only: false,
-        separators: (",", ": "),
-        mark_unsafe: true,
-    };
-    match format {
-        Format::Json => to_json(&map.into(), JSON),
-        Format::Yaml => to_yaml(&map.into(), YamlStyle { aliases: true, ..YamlStyle::default() }),
-    }
 }

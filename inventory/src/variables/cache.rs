@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 use muster_templates::{Controller, Scope};
 use muster_values::text::has_tags;
-use muster_values::{Map, Value, lock};
+use muster_values::{Content, Map, Value, lock};
 
 use super::HostVars;
 
@@ -29,6 +29,8 @@ struct CachedResult {
 enum Read {
     Variable(String, Option<Value>),
     IsText(String, bool),
+    Unevaluated(String, Option<Value>),
+    Entry { path: String, written: Value, value: Value },
 }
 
 impl ResultCache {
@@ -39,7 +41,7 @@ impl ResultCache {
             other => !matches!(other, Value::List(_) | Value::Map(_)),
         };
         if is_plain {
-            return vars.expand(written);
+            return vars.expand_variable(name, written, &vars.scope());
         }
         let earlier = lock(&self.0).get(name).cloned().unwrap_or_default();
         for cached in earlier.iter().rev().filter(|cached| is_identical(&cached.written, written)) {
@@ -56,8 +58,10 @@ impl ResultCache {
         }
         let recorder =
             Arc::new(ReadRecorder { vars: vars.clone(), reads: Mutex::new(Some(Vec::new())) });
-        let result = vars.expand_in(written, &(recorder.clone() as Arc<dyn Scope>))?;
-        if let Some(reads) = lock(&recorder.reads).take() {
+        let result = vars.expand_variable(name, written, &(recorder.clone() as Arc<dyn Scope>))?;
+        // A marker may stand for an error that does not recur, such as a cycle entered elsewhere.
+        let reads = lock(&recorder.reads).take().filter(|_| !result.may_have(Content::Unresolved));
+        if let Some(reads) = reads {
             let mut by_name = lock(&self.0);
             let results = by_name.entry(name.to_owned()).or_default();
             results.drain(..results.len().saturating_sub(MAX_RESULTS_PER_NAME - 1));
@@ -76,10 +80,13 @@ impl CachedResult {
         for read in &self.reads {
             let is_unchanged = match read {
                 Read::IsText(name, recorded) => vars.is_written_as_text(name) == *recorded,
-                Read::Variable(name, recorded) => match (vars.look_up(name)?, recorded) {
-                    (Some(current), Some(recorded)) => is_identical(&current, recorded),
-                    (current, recorded) => current.is_none() && recorded.is_none(),
-                },
+                Read::Variable(name, recorded) => are_identical(&vars.look_up(name)?, recorded),
+                Read::Unevaluated(name, recorded) => {
+                    are_identical(&vars.unevaluated(name), recorded)
+                }
+                Read::Entry { path, written, value } => {
+                    is_identical(&vars.entry(path, written), value)
+                }
             };
             if !is_unchanged {
                 return Ok(false);
@@ -114,6 +121,26 @@ impl Scope for ReadRecorder {
         found
     }
 
+    fn unevaluated(&self, name: &str) -> Option<Value> {
+        let written = self.vars.unevaluated(name);
+        self.record(Read::Unevaluated(name.into(), written.clone()));
+        written
+    }
+
+    fn entry(&self, path: &str, written: &Value) -> Value {
+        let value = self.vars.entry(path, written);
+        self.record(Read::Entry {
+            path: path.into(),
+            written: written.clone(),
+            value: value.clone(),
+        });
+        value
+    }
+
+    fn omit(&self) -> &Value {
+        self.vars.omit()
+    }
+
     fn is_written_as_text(&self, name: &str) -> bool {
         let is_text = self.vars.is_written_as_text(name);
         self.record(Read::IsText(name.into(), is_text));
@@ -145,6 +172,13 @@ impl Scope for ReadRecorder {
 
     fn mark_volatile(&self) {
         *lock(&self.reads) = None;
+    }
+}
+
+fn are_identical(left: &Option<Value>, right: &Option<Value>) -> bool {
+    match (left, right) {
+        (Some(left), Some(right)) => is_identical(left, right),
+        _ => left.is_none() && right.is_none(),
     }
 }
 

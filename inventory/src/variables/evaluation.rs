@@ -1,47 +1,25 @@
-//! Evaluates a playbook's templates, conditions and loops with a host's variables. A missing
+//! Evaluates a playbook's templates and loops with a host's variables. A missing
 //! variable is an [`Undefined`] error.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Error, Result, ensure};
+use anyhow::{Error, Result};
 use muster_templates::{FileSyntax, Scope};
-use muster_values::text::has_tags;
-use muster_values::{Map, Undefined, Value, did_you_mean};
+use muster_values::{Map, Release, Undefined, Value, did_you_mean};
 
 use super::HostVars;
 
 impl HostVars {
     /// Templates every text in `value`.
     pub fn render(&self, value: &Value) -> Result<Value> {
-        self.expand(value).map_err(|error| self.explain_error(&error))
+        self.finalized(self.expand(value)).map_err(|error| self.explain_error(&error))
     }
 
     /// The value of a Jinja expression, of whatever type it is.
     pub fn expression(&self, text: &str) -> Result<Value> {
-        muster_templates::expression(text, &self.scope())
+        self.finalized(muster_templates::expression(text, &self.scope()))
             .map_err(|error| self.explain_error(&error))
-    }
-
-    /// Whether a condition, such as a `when`, is true.
-    pub fn holds(&self, condition: &Value) -> Result<bool> {
-        let Some(text) = condition.as_str() else {
-            return Ok(condition.is_null() || condition.is_true());
-        };
-        let expression = match has_tags(text) {
-            true => self.render(condition)?,
-            false if text.trim().is_empty() => return Ok(true),
-            false => condition.clone(),
-        };
-        let Some(text) = expression.as_str().filter(|text| !text.trim().is_empty()) else {
-            return Ok(expression.is_true());
-        };
-        ensure!(
-            !expression.has_unsafe(),
-            "text from a host or a lookup cannot be run as a condition; \
-             write the variable without {{{{ }}}}"
-        );
-        muster_templates::is_true(text, &self.scope()).map_err(|error| self.explain_error(&error))
     }
 
     /// The items of `with_NAME: terms`. Files are looked for in `folder`.
@@ -53,8 +31,9 @@ impl HostVars {
             })?,
             false => self.render(terms)?,
         };
-        muster_templates::loop_items(lookup, &terms, folder, &self.scope())
-            .map_err(|error| self.explain_error(&error))
+        let items = muster_templates::loop_items(lookup, &terms, folder, &self.scope());
+        let items = self.finalized(items).map_err(|error| self.explain_error(&error))?;
+        Ok(items.one_or_many().to_vec())
     }
 
     /// Finds the file `name` of a role or play, in the subfolder `folder` or next to that
@@ -69,21 +48,26 @@ impl HostVars {
             .map_err(|error| self.explain_error(&error))
     }
 
-    fn scope(&self) -> Arc<dyn Scope> {
+    pub(super) fn scope(&self) -> Arc<dyn Scope> {
         Arc::new(self.clone())
     }
 
     /// Masks the secrets in `error`. If it is about an undefined variable, adds a similar name as a
     /// suggestion.
-    fn explain_error(&self, error: &Error) -> Error {
+    pub(super) fn explain_error(&self, error: &Error) -> Error {
         let mut message = self.inventory().loader().mask(&format!("{error:#}"));
         if !error.is::<Undefined>() {
             return Error::msg(message);
         }
         let missing =
             message.rsplit_once("' is undefined").and_then(|(before, _)| before.rsplit_once('\''));
-        if let Some((_, name)) = missing {
-            message += &did_you_mean(name, self.variable_names());
+        match missing {
+            Some((_, "_task")) if !self.release().has_unified_results() => {
+                let advice = self.release().advice(Release::V2_21);
+                message += &format!("; it needs ansible-core 2.21, but {advice}");
+            }
+            Some((_, name)) => message += &did_you_mean(name, self.variable_names()),
+            None => {}
         }
         Undefined::new(message).into()
     }

@@ -1,16 +1,14 @@
-//! One host's variables: picks the definition with the highest precedence and evaluates its
-//! template.
+//! One host's variables: picks the definition with the highest precedence, and keeps its value.
 
-use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use anyhow::{Error, Result, anyhow, bail, ensure};
+use anyhow::{Error, Result, anyhow, bail};
 use indexmap::IndexSet;
 use muster_templates::{Controller, Scope};
 use muster_values::merge::HashBehaviour;
 use muster_values::text::has_tags;
-use muster_values::{Content, Map, Undefined, Value, limits, lock};
+use muster_values::{Content, Map, Release, Undefined, Value, lock};
 use serde::de::DeserializeOwned;
 
 use super::layers::{DefinitionRef, Layer, Layers, TaskLayers};
@@ -18,12 +16,6 @@ use super::runtime::VarsUpdate;
 use super::{Variables, magic};
 use crate::inventory::Inventory;
 use crate::loader::Origin;
-
-thread_local! {
-    /// The hosts and variables being evaluated, outermost first. Evaluation never leaves its
-    /// thread.
-    static EVALUATING: RefCell<Vec<(String, String)>> = const { RefCell::new(Vec::new()) };
-}
 
 /// One host's variables. Cheap to clone. A variable is evaluated once, and only when something
 /// needs it.
@@ -38,6 +30,13 @@ pub(super) struct State {
     layers: Layers,
     evaluated: Mutex<HashMap<String, Value>>,
     without_defaults: OnceLock<Arc<State>>,
+}
+
+/// The definition of a variable that takes effect.
+enum Winner {
+    /// A value that is not templated.
+    Final(Value),
+    Written(Value),
 }
 
 impl State {
@@ -152,7 +151,7 @@ impl HostVars {
 
     /// Templates a value that is not itself a variable.
     pub fn template(&self, value: &Value) -> Result<Value> {
-        self.expand(value).map_err(|error| self.public_error(&error))
+        self.finalized(self.expand(value)).map_err(|error| self.public_error(&error))
     }
 
     /// Where a variable is set, as `file:line` or `-e`. Returns `None` unless the winning
@@ -217,28 +216,53 @@ impl HostVars {
     }
 
     pub(super) fn look_up(&self, name: &str) -> Result<Option<Value>> {
-        if let Some(cached) = lock(&self.state.evaluated).get(name) {
-            return Ok(Some(cached.clone()));
+        if let Some(cached) = self.evaluated(name) {
+            return Ok(Some(cached));
         }
+        match self.winner(name) {
+            None => Ok(None),
+            Some(Winner::Final(value)) => Ok(Some(value)),
+            Some(Winner::Written(written)) => self.evaluate(name, &written).map(Some),
+        }
+    }
+
+    fn winner(&self, name: &str) -> Option<Winner> {
         let overridden = self.state.layers.overrides.iter().any(|layer| layer.get(name).is_some());
-        if let Some(magic) = magic::get(self, name).filter(|_| !overridden) {
-            return Ok(Some(magic));
+        if !overridden && let Some(magic) = magic::get(self, name) {
+            return Some(Winner::Final(magic));
         }
-        let Some(winner) = self.definitions(name).next_back() else { return Ok(None) };
-        let value = match self.inventory().loader().settings.hash_behaviour {
+        let winner = self.definitions(name).next_back()?;
+        let postponed = &self.variables.0.run_state.postponed;
+        Some(match self.inventory().loader().settings.hash_behaviour {
             behaviour @ HashBehaviour::Merge if winner.value.as_map().is_some() && !overridden => {
                 let mut merged = Value::Null;
                 self.definitions(name).for_each(|found| behaviour.apply(&mut merged, found.value));
-                self.evaluate(name, &merged)?
+                Winner::Written(merged)
             }
-            _ if winner.is_evaluated
-                && !self.variables.0.run_state.postponed.covers_value(winner.value) =>
-            {
-                return Ok(Some(winner.value.clone()));
+            _ if winner.is_evaluated && !postponed.covers_value(winner.value) => {
+                Winner::Final(winner.value.clone())
             }
-            _ => self.evaluate(name, winner.value)?,
-        };
-        Ok(Some(lock(&self.state.evaluated).entry(name.to_owned()).or_insert(value).clone()))
+            _ => Winner::Written(winner.value.clone()),
+        })
+    }
+
+    /// The value that the variable or entry at `path` was found to have.
+    pub(super) fn evaluated(&self, path: &str) -> Option<Value> {
+        lock(&self.state.evaluated).get(path).cloned()
+    }
+
+    /// Keeps `value` for `path`. Returns the value that is kept, which is another thread's if that
+    /// was first.
+    pub(super) fn keep_evaluated(&self, path: &str, value: Value) -> Value {
+        // `hostvars` and `vars` refer to this state, which would then never be freed.
+        let is_lazy = |leaf: &Value| matches!(leaf, Value::Lazy(_));
+        if self.release().evaluates_lazily()
+            && value.may_have(Content::Unresolved)
+            && value.find_leaf(&is_lazy).is_some()
+        {
+            return value;
+        }
+        lock(&self.state.evaluated).entry(path.to_owned()).or_insert(value).clone()
     }
 
     /// Evaluates a variable as `hostvars` does for a task: each string in it that needs an
@@ -268,62 +292,18 @@ impl HostVars {
         self.state.layers.task.is_some()
     }
 
-    pub(super) fn expand(&self, value: &Value) -> Result<Value> {
-        self.expand_in(value, &(Arc::new(self.clone()) as Arc<dyn Scope>))
+    pub fn release(&self) -> Release {
+        self.inventory().loader().config().release()
     }
 
-    pub(super) fn expand_in(&self, value: &Value, scope: &Arc<dyn Scope>) -> Result<Value> {
-        if value.is_container() && !value.may_have(Content::Template) {
-            return Ok(value.clone());
-        }
-        let mut bytes = 0;
-        let expanded = value.map_leaves(&mut |leaf| {
-            let expanded = match leaf {
-                Value::Str(text) if has_tags(text) => muster_templates::evaluate(text, scope)?,
-                Value::Vault(encrypted) => self.inventory().loader().decrypt_value(encrypted)?,
-                other => return Ok(other.clone()),
-            };
-            bytes += expanded.measure()?;
-            limits::ensure_expanded_fits(bytes).map(|()| expanded)
-        })?;
-        expanded.measure()?;
-        Ok(expanded)
+    /// Where the variable at the start of `path` is set, if that is known.
+    pub(super) fn origin_of_path<'a>(&'a self, path: &'a str) -> Option<&'a Origin> {
+        self.definitions(path.split('[').next()?).next_back()?.origin
     }
 
-    fn evaluate(&self, name: &str, written: &Value) -> Result<Value> {
-        let cache = &self.variables.0.run_state.cache;
-        let error = match Evaluating::enter(self.name(), name)
-            .and_then(|_guard| cache.expand(self, name, written))
-        {
-            Ok(value) => return Ok(value),
-            Err(error) => error,
-        };
-        // The error from an encrypted file is hidden. Otherwise a password that happens to contain
-        // `{{` would be quoted as an undefined name or in a syntax error.
-        let encrypted = self
-            .definitions(name)
-            .next_back()
-            .and_then(|found| found.origin)
-            .is_some_and(|origin| origin.source.encrypted);
-        let message = if encrypted {
-            format!(
-                "{}: its template fails; the reason is not shown because the file is encrypted",
-                self.describe(name)
-            )
-        } else {
-            format!("{}: {error:#}", self.describe(name))
-        };
-        // A variable that needs something undefined is itself undefined, so that `default` applies
-        // to it.
-        if error.is::<Undefined>() {
-            Ok(Value::undefined_name(name, message))
-        } else {
-            Err(Error::msg(message))
-        }
-    }
-
-    fn describe(&self, name: &str) -> String {
-        self.origin(name).map_or_else(|| name.to_owned(), |origin| format!("{name} ({origin})"))
+    pub(super) fn describe(&self, path: &str) -> String {
+        self.origin_of_path(path)
+            .map_or_else(|| path.to_owned(), |origin| format!("{path} ({origin})"))
     }
 
     fn public_error(&self, error: &Error) -> Error {
@@ -335,6 +315,23 @@ impl Scope for HostVars {
     fn variable(&self, name: &str) -> Result<Option<Value>> {
         let found = self.look_up(name)?.inspect(muster_templates::propagate_taint);
         Ok(found.inspect(|value| muster_values::log_secrets::remember_by_name(name, value)))
+    }
+
+    fn unevaluated(&self, name: &str) -> Option<Value> {
+        let Winner::Written(written) = self.winner(name)? else { return None };
+        (written.is_container() && written.may_have(Content::Template)).then_some(written)
+    }
+
+    fn entry(&self, path: &str, written: &Value) -> Value {
+        let value = self.evaluated(path).map_or_else(|| self.evaluate(path, written), Ok);
+        let value = value.unwrap_or_else(|error| Value::marker_for(&error));
+        muster_templates::propagate_taint(&value);
+        muster_values::log_secrets::remember_by_name(path.trim_end_matches("']"), &value);
+        value
+    }
+
+    fn omit(&self) -> &Value {
+        &self.variables.0.run_state.omit
     }
 
     fn is_written_as_text(&self, name: &str) -> bool {
@@ -361,33 +358,6 @@ impl Scope for HostVars {
 
     fn is_postponed(&self, text: &str) -> bool {
         self.variables.0.run_state.postponed.covers(text)
-    }
-}
-
-/// Marks a variable as being evaluated until dropped.
-struct Evaluating;
-
-impl Evaluating {
-    fn enter(host: &str, name: &str) -> Result<Self> {
-        EVALUATING.with_borrow_mut(|stack| {
-            let entry = (host.to_owned(), name.to_owned());
-            if stack.contains(&entry) {
-                bail!("it is defined in terms of itself");
-            }
-            ensure!(
-                stack.len() < limits::NESTING,
-                "variables refer to each other more than {} levels deep",
-                limits::NESTING
-            );
-            stack.push(entry);
-            Ok(Self)
-        })
-    }
-}
-
-impl Drop for Evaluating {
-    fn drop(&mut self) {
-        EVALUATING.with_borrow_mut(Vec::pop);
     }
 }
 

@@ -37,8 +37,15 @@ pub(super) fn names() -> impl Iterator<Item = &'static str> {
 pub(super) fn get(host: &HostVars, name: &str) -> Option<Value> {
     match name {
         "hostvars" => Some(Value::Lazy(Arc::new(AllHosts(host.clone())))),
-        "vars" => Some(Value::Lazy(Arc::new(OneHost { host: host.clone(), postpones: false }))),
+        "vars" => Some(host.as_value()),
         _ => MAGIC.iter().find(|(magic, _)| *magic == name).and_then(|(_, compute)| compute(host)),
+    }
+}
+
+impl HostVars {
+    /// All the variables as one dictionary, whose entries are evaluated when they are read.
+    pub fn as_value(&self) -> Value {
+        Value::Lazy(Arc::new(OneHost { host: self.clone(), postpones: false }))
     }
 }
 
@@ -102,7 +109,8 @@ impl LazyMap for AllHosts {
         };
         // Templates are postponed only in a playbook's task. The cluster commands have fewer facts
         // than Ansible would, so for them an undefined variable stays an error.
-        Ok(Some(Value::Lazy(Arc::new(OneHost { host, postpones: self.0.is_in_task() }))))
+        let postpones = self.0.is_in_task() && !self.0.release().evaluates_lazily();
+        Ok(Some(Value::Lazy(Arc::new(OneHost { host, postpones }))))
     }
 }
 
@@ -128,6 +136,10 @@ impl LazyMap for OneHost {
         } else {
             self.host.variable(name)
         }
+    }
+
+    fn lists_undefined_entries(&self) -> bool {
+        self.host.release().evaluates_lazily()
     }
 }
 

@@ -1,7 +1,9 @@
 //! Every host's variables, each templated only when it is asked for.
 
 mod cache;
+mod conditions;
 mod evaluation;
+mod expansion;
 mod host;
 mod layers;
 mod magic;

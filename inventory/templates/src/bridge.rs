@@ -2,16 +2,16 @@
 
 use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, Once};
 
 use anyhow::{Result, anyhow, bail};
 use minijinja::value::{Enumerator, Kwargs, Object, ObjectRepr, ValueKind};
 use minijinja::{Error as JinjaError, ErrorKind, Value as Jinja};
-use muster_values::{Map, Undefined, Value, lock};
+use muster_values::{Content, Map, Undefined, Value, lock};
 
 use crate::call::Arguments;
 use crate::limits::TEMPLATE_STEPS;
-use crate::operators;
+use crate::{Scope, entry_path, operators};
 
 /// A [`Value`] wrapped as a minijinja object. Methods such as `append` change it in place.
 #[derive(Debug)]
@@ -22,11 +22,56 @@ pub(crate) struct WrappedValue {
     parent: Option<(Arc<WrappedValue>, Value)>,
     /// Bytes added in place since it was last measured.
     growth: AtomicUsize,
+    unevaluated: Option<Unevaluated>,
+}
+
+/// A variable, or an entry of one, whose templates run only when it is used as a whole.
+struct Unevaluated {
+    scope: Arc<dyn Scope>,
+    path: String,
+    written: Value,
+    evaluation: Once,
+}
+
+impl fmt::Debug for Unevaluated {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Unevaluated").field(&self.path).finish()
+    }
 }
 
 impl WrappedValue {
     pub fn get(&self) -> Value {
-        lock(&self.value).clone()
+        self.contents().clone()
+    }
+
+    fn contents(&self) -> MutexGuard<'_, Value> {
+        if let Some(Unevaluated { scope, path, written, evaluation }) = &self.unevaluated {
+            evaluation.call_once(|| {
+                let value = scope.entry(path, written);
+                *lock(&self.value) = value;
+            });
+        }
+        lock(&self.value)
+    }
+
+    /// Reads the entry at `key` without running the templates of any other. Returns `None` if those
+    /// have already run.
+    pub fn unevaluated_part(self: &Arc<Self>, key: &Value) -> Result<Option<Jinja>> {
+        let Some(whole) =
+            self.unevaluated.as_ref().filter(|whole| !whole.evaluation.is_completed())
+        else {
+            return Ok(None);
+        };
+        let written = operators::item(&whole.written, key)?;
+        let path = entry_path(&whole.path, key);
+        let parent = Some((self.clone(), key.clone()));
+        Ok(Some(match written {
+            Value::Undefined(_) => to_jinja(written),
+            _ if written.is_container() && written.may_have(Content::Template) => {
+                wrap_unevaluated(&whole.scope, path, written, parent)
+            }
+            _ => wrap(whole.scope.entry(&path, &written), parent),
+        }))
     }
 
     pub fn depth(&self) -> usize {
@@ -35,7 +80,7 @@ impl WrappedValue {
 
     pub fn change<T>(&self, change: impl FnOnce(&mut Value) -> T) -> T {
         self.detach_from_parents();
-        let result = change(&mut lock(&self.value));
+        let result = change(&mut self.contents());
         self.attach_to_parents();
         result
     }
@@ -57,7 +102,7 @@ impl WrappedValue {
     }
 
     fn replace_part(&self, key: &Value, part: Value) {
-        let mut container = lock(&self.value);
+        let mut container = self.contents();
         let slot = match &mut *container {
             Value::Map(map) => Arc::make_mut(map).get_mut(key),
             Value::List(items) => operators::position(key, items.len())
@@ -101,7 +146,8 @@ impl Object for WrappedValue {
 
     fn get_value(self: &Arc<Self>, key: &Jinja) -> Option<Jinja> {
         let key = from_jinja(key).ok()?;
-        let value = operators::item(&self.get(), &key).ok().filter(|value| !value.is_undefined());
+        let value = operators::item(&self.get(), &key).ok();
+        let value = value.filter(|value| !matches!(value, Value::Undefined(_)));
         // A list may hold an undefined item, which is an error only once used.
         let value = value
             .or_else(|| self.get().as_list()?.get(usize::try_from(key.as_int()?).ok()?).cloned())?;
@@ -155,8 +201,25 @@ fn wrap(value: Value, parent: Option<(Arc<WrappedValue>, Value)>) -> Jinja {
             value: Mutex::new(other),
             parent,
             growth: AtomicUsize::new(0),
+            unevaluated: None,
         }),
     }
+}
+
+/// Wraps a list or dictionary as it is written, with its templates still to run.
+pub(crate) fn wrap_unevaluated(
+    scope: &Arc<dyn Scope>,
+    path: String,
+    written: Value,
+    parent: Option<(Arc<WrappedValue>, Value)>,
+) -> Jinja {
+    let unevaluated = Unevaluated { scope: scope.clone(), path, written, evaluation: Once::new() };
+    Jinja::from_object(WrappedValue {
+        value: Mutex::new(Value::Null),
+        parent,
+        growth: AtomicUsize::new(0),
+        unevaluated: Some(unevaluated),
+    })
 }
 
 pub(crate) fn from_jinja(value: &Jinja) -> Result<Value> {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 
 use anyhow::{Result, ensure};
 use muster_values::Value;
-use muster_values::limits::VALUE_BYTES;
+use muster_values::limits::{OverLimit, VALUE_BYTES};
 
 use crate::limits::{COMPUTED_BYTES, HELD_BYTES};
 
@@ -39,16 +39,20 @@ impl Budget {
         self.computed_bytes += bytes as u64;
         ensure!(
             self.computed_bytes <= COMPUTED_BYTES,
-            "the template computes more than the limit of {} GB of values",
-            COMPUTED_BYTES >> 30
+            OverLimit(format!(
+                "the template computes more than the limit of {} GB of values",
+                COMPUTED_BYTES >> 30
+            ))
         );
         if bytes >= MIN_TRACKED_BYTES {
             self.held.retain(|(weak, _)| weak.exists());
             self.held.extend(WeakValue::of(value).map(|weak| (weak, bytes)));
             ensure!(
                 self.held.iter().map(|(_, bytes)| bytes).sum::<usize>() <= HELD_BYTES,
-                "the template holds more than the limit of {} GB of values at once",
-                HELD_BYTES >> 30
+                OverLimit(format!(
+                    "the template holds more than the limit of {} GB of values at once",
+                    HELD_BYTES >> 30
+                ))
             );
         }
         Ok(())

@@ -3,17 +3,24 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use muster_values::limits::ensure_expanded_fits;
-use muster_values::{Map, Undefined, Value};
+use muster_values::limits::{OverLimit, ensure_expanded_fits};
+use muster_values::{Map, Release, Undefined, Value};
 
 use crate::evaluate::text_of;
 use crate::operators;
+use crate::phrase::Phrase;
 use crate::render::Render;
 
 #[derive(Clone, Default)]
 pub(crate) struct Arguments {
     pub positional: Vec<Value>,
     pub named: Map,
+}
+
+impl Arguments {
+    fn with_input<'a>(&'a self, input: &'a Value) -> impl Iterator<Item = &'a Value> {
+        [input].into_iter().chain(&self.positional).chain(self.named.values())
+    }
 }
 
 type Run = fn(&Call<'_>) -> Result<Value>;
@@ -26,6 +33,8 @@ pub(crate) struct Builtin {
     parameters: &'static str,
     run: Run,
     takes_undefined: bool,
+    takes_markers: bool,
+    pub added_in: Release,
     is_volatile: bool,
     pub takes_blank: bool,
     pub test_aliases: &'static [&'static str],
@@ -39,6 +48,8 @@ pub(crate) const fn builtin(name: &'static str, parameters: &'static str, run: R
         parameters,
         run,
         takes_undefined: false,
+        takes_markers: false,
+        added_in: Release::V2_18,
         is_volatile: false,
         takes_blank: false,
         test_aliases: &[],
@@ -48,9 +59,19 @@ pub(crate) const fn builtin(name: &'static str, parameters: &'static str, run: R
 }
 
 impl Builtin {
-    /// Allows the builtin's input and arguments to be undefined.
+    /// Allows the builtin's input and arguments to be undefined, unless the release evaluates
+    /// lazily.
     pub const fn taking_undefined(self) -> Self {
         Self { takes_undefined: true, ..self }
+    }
+
+    /// Allows the builtin's input and arguments to be undefined in every release, or to have failed.
+    pub const fn taking_markers(self) -> Self {
+        Self { takes_undefined: true, takes_markers: true, ..self }
+    }
+
+    pub const fn since(self, added_in: Release) -> Self {
+        Self { added_in, ..self }
     }
 
     /// Marks a builtin whose result depends on more than its arguments: on randomness, the time,
@@ -81,17 +102,30 @@ impl Builtin {
         Self { has_side_effects: true, ..self }
     }
 
+    /// Calls the builtin from a template. If the release evaluates lazily, an undefined argument or
+    /// an error becomes the result, and is raised only if that is used.
+    pub fn apply(&self, render: &Render, input: Value, arguments: Arguments) -> Result<Value> {
+        render.release.require(self.added_in, self.name)?;
+        if !render.release.evaluates_lazily() {
+            return self.call(render, input, arguments);
+        }
+        let marker = arguments.with_input(&input).find(|value| value.is_marker());
+        if let Some(marker) = marker.filter(|_| !self.takes_markers) {
+            return Ok(marker.clone());
+        }
+        match self.call(render, input, arguments) {
+            Err(error) if !error.is::<OverLimit>() => Ok(Value::marker_for(&error)),
+            result => result,
+        }
+    }
+
     pub fn call(&self, render: &Render, input: Value, arguments: Arguments) -> Result<Value> {
         if self.is_volatile {
             render.scope.mark_volatile();
         }
         let run = || {
             if !self.takes_undefined {
-                let mut values = [&input]
-                    .into_iter()
-                    .chain(&arguments.positional)
-                    .chain(arguments.named.values());
-                values.try_for_each(|value| value.defined().map(drop))?;
+                arguments.with_input(&input).try_for_each(|value| value.defined().map(drop))?;
             }
             let (bound, rest) = self.bind(arguments)?;
             let result = (self.run)(&Call { render, input, bound, rest })?;
@@ -99,7 +133,7 @@ impl Builtin {
             Ok(result)
         };
         run().map_err(|error: anyhow::Error| {
-            let is_whole_message = error.is::<Undefined>() || self.name == "mandatory";
+            let is_whole_message = error.is::<Undefined>() || error.is::<Phrase>();
             if is_whole_message { error } else { error.context(self.name) }
         })
     }
@@ -138,6 +172,18 @@ pub(crate) struct Call<'a> {
 }
 
 impl Call<'_> {
+    pub fn release(&self) -> Release {
+        self.render.release
+    }
+
+    /// Fails if the argument `name`, which `added_in` introduced, is given in an older release.
+    pub fn require_release_for(&self, name: &str, added_in: Release) -> Result<()> {
+        match self.given(name) {
+            Some(_) => self.release().require(added_in, format_args!("the argument {name}")),
+            None => Ok(()),
+        }
+    }
+
     /// The input as text.
     pub fn text(&self) -> Result<String> {
         text_of(&self.input)

@@ -14,18 +14,20 @@ const DAY: i64 = 86_400_000_000;
 pub(crate) const FILTERS: &[Builtin] = &[
     builtin("to_datetime", "format", to_datetime),
     builtin("strftime", "second utc", |call| {
-        let second = call.optional("second").map(Value::read_as::<f64>).transpose()?;
+        let second = call.optional("second").map(Value::read_as::<f64>).transpose();
+        let second = second.context("Invalid value for epoch value")?;
         let time = second.map_or_else(|| Ok(Zoned::now()), local)?;
         let time = if call.flag("utc") { time.with_time_zone(TimeZone::UTC) } else { time };
-        Ok(format(&call.text()?, &time)?.into())
+        let is_naive = call.release().formats_naive_times() && !call.flag("utc");
+        let pattern = if is_naive { without_zone(&call.text()?) } else { call.text()? };
+        Ok(format(&pattern, &time)?.into())
     })
     .volatile(),
 ];
 
 pub(crate) const METHODS: &[Builtin] = &[
     builtin("strftime", "format", |call| {
-        let naive = call.string("format")?.replace("%z", "").replace("%Z", "");
-        Ok(format(&naive, &zoned(call)?)?.into())
+        Ok(format(&without_zone(&call.string("format")?), &zoned(call)?)?.into())
     }),
     builtin("isoformat", "", |call| Ok(call.text()?.replacen(' ', "T", 1).into())),
     builtin("timestamp", "", |call| {
@@ -43,6 +45,11 @@ pub(crate) const METHODS: &[Builtin] = &[
         _ => anyhow::bail!("expected a duration"),
     }),
 ];
+
+/// Python prints nothing for the zone of a time that has none.
+fn without_zone(pattern: &str) -> String {
+    pattern.replace("%z", "").replace("%Z", "")
+}
 
 pub(crate) fn now(call: &Call<'_>) -> Result<Value> {
     let now = Zoned::now();

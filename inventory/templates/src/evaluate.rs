@@ -8,7 +8,7 @@ use muster_values::limits::ensure_expanded_fits;
 use muster_values::text::has_tags;
 use muster_values::{Content, Map, Value, literal};
 
-use crate::render::Render;
+use crate::render::{Purpose, Render};
 use crate::{Scope, operators, stack};
 
 thread_local! {
@@ -25,54 +25,43 @@ pub(crate) fn is_tainted() -> bool {
     TAINTED.get()
 }
 
-fn run(source: &str, scope: &Arc<dyn Scope>) -> Result<(String, Option<Value>)> {
-    stack::sized_for(source, || Render::run(source, scope))
+fn run(source: &str, scope: &Arc<dyn Scope>, purpose: Purpose) -> Result<(String, Option<Value>)> {
+    stack::sized_for(source, || Render::run(source, scope, purpose))
 }
 
 /// The value of a Jinja expression, which is written without tags.
 pub fn expression(text: &str, scope: &Arc<dyn Scope>) -> Result<Value> {
-    let source = format!("{{% set value = {text} %}}{{{{ value }}}}");
-    let (printed, value) = run(&source, scope)?;
-    Ok(value.unwrap_or_else(|| printed.into()).into_unsafe())
+    Ok(value_of(text, scope, Purpose::Value)?.into_unsafe())
+}
+
+/// Like [`expression`], but a string in it that has tags is evaluated as a template.
+pub fn condition(text: &str, scope: &Arc<dyn Scope>) -> Result<Value> {
+    value_of(text, scope, Purpose::Condition)
+}
+
+fn value_of(expression: &str, scope: &Arc<dyn Scope>, purpose: Purpose) -> Result<Value> {
+    let source = format!("{{% set value = {expression} %}}{{{{ value }}}}");
+    let (printed, value) = run(&source, scope, purpose)?;
+    Ok(value.unwrap_or_else(|| printed.into()))
 }
 
 /// Whether a Jinja expression, which is written without tags, is true.
 pub fn is_true(text: &str, scope: &Arc<dyn Scope>) -> Result<bool> {
     // The expression goes through `set`, which accepts an inline `if`; the `if` statement does not.
     let source = format!("{{% set value = {text} %}}{{% if value %}}yes{{% endif %}}");
-    Ok(run(&source, scope)?.0 == "yes")
+    Ok(run(&source, scope, Purpose::Value)?.0 == "yes")
 }
 
 /// The value of a template that is written as a YAML or INI string.
 pub fn evaluate(source: &str, scope: &Arc<dyn Scope>) -> Result<Value> {
     let outer = TAINTED.replace(false);
-    let rendered = run(source, scope);
+    let rendered = run(source, scope, Purpose::Value);
     let tainted = TAINTED.replace(outer);
-    let (mut text, sole_value) = rendered?;
-    let native = scope.controller().settings().has_native_types();
-    let value = match sole_value {
-        Some(value @ (Value::List(_) | Value::Map(_) | Value::Verbatim(_))) => value,
-        Some(value) if value.as_str().is_none() && (native || is_bare_variable(source, scope)) => {
-            value
-        }
-        // Ansible finds a result's type by reading its text back.
-        sole_value => {
-            let typed = native || text.starts_with(['[', '{']) || text == "True" || text == "False";
-            let read = if native { literal::python } else { literal::python_or_json };
-            typed
-                .then(|| read(&text))
-                .flatten()
-                .filter(|value| value.as_str().is_none())
-                .unwrap_or_else(|| {
-                    let newlines = |text: &str| text.len() - text.trim_end_matches('\n').len();
-                    text.push_str(&"\n".repeat(newlines(source).saturating_sub(newlines(&text))));
-                    // Reuse the original string if the text is unchanged, because `type_debug`
-                    // identifies a string by its address.
-                    let is_same =
-                        |value: &Value| matches!(value, Value::Str(sole) if **sole == *text);
-                    sole_value.filter(is_same).unwrap_or_else(|| text.into())
-                })
-        }
+    let (text, sole_value) = rendered?;
+    let value = if scope.controller().settings().release().has_typed_templates() {
+        with_final_newlines(sole_value.unwrap_or_else(|| text.into()), source, "\n")
+    } else {
+        guess_type(text, sole_value, source, scope)
     };
     if !value.may_have(if tainted { Content::PlainText } else { Content::Template }) {
         return Ok(value);
@@ -86,9 +75,56 @@ pub fn evaluate(source: &str, scope: &Arc<dyn Scope>) -> Result<Value> {
     })
 }
 
+/// Gives text the line endings that `source` ends in, since Jinja drops one of them.
+pub(crate) fn with_final_newlines(value: Value, source: &str, newline: &str) -> Value {
+    let count = |text: &str| text.len() - text.trim_end_matches('\n').len();
+    let Some(text) = value.as_str().filter(|text| count(text) < count(source)) else {
+        return value;
+    };
+    let completed = [text, &newline.repeat(count(source) - count(text))].concat();
+    match value {
+        Value::Unsafe(_) | Value::Verbatim(_) => Value::Unsafe(completed.into()),
+        _ => completed.into(),
+    }
+}
+
+/// The type of a result in a release whose templates give text. `sole_value` is the template's only
+/// output, if it had just one.
+fn guess_type(
+    text: String,
+    sole_value: Option<Value>,
+    source: &str,
+    scope: &Arc<dyn Scope>,
+) -> Value {
+    let native = scope.controller().settings().has_native_types();
+    match sole_value {
+        Some(value @ (Value::List(_) | Value::Map(_) | Value::Verbatim(_))) => value,
+        Some(value) if value.as_str().is_none() && (native || is_bare_variable(source, scope)) => {
+            value
+        }
+        // Ansible finds a result's type by reading its text back.
+        sole_value => {
+            let parsed = if native { literal::python(&text) } else { data_in_text(&text) };
+            parsed.filter(|value| value.as_str().is_none()).unwrap_or_else(|| {
+                // Reuse the original string if the text is unchanged, because `type_debug`
+                // identifies a string by its address.
+                let is_same = |value: &Value| matches!(value, Value::Str(sole) if **sole == *text);
+                let value = sole_value.filter(is_same).unwrap_or_else(|| text.into());
+                with_final_newlines(value, source, "\n")
+            })
+        }
+    }
+}
+
+/// The list, dictionary or boolean that a release without typed templates takes `text` for.
+pub(crate) fn data_in_text(text: &str) -> Option<Value> {
+    let is_data = text.starts_with(['[', '{']) || ["True", "False"].contains(&text);
+    is_data.then(|| literal::python_or_json(text)).flatten()
+}
+
 /// Whether `source` is just `{{ name }}`, for a variable that is not written as text. Such a
 /// template keeps a number or null as it is, where any other template gives text.
-fn is_bare_variable(source: &str, scope: &Arc<dyn Scope>) -> bool {
+pub(crate) fn is_bare_variable(source: &str, scope: &Arc<dyn Scope>) -> bool {
     let inside = source
         .strip_suffix('\n')
         .unwrap_or(source)

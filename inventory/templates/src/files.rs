@@ -13,8 +13,9 @@ use muster_values::paths::{absolute, expand_path};
 use muster_values::{Map, Value, literal, map, text, text_from};
 
 use crate::bridge::to_jinja_error;
+use crate::evaluate::with_final_newlines;
 use crate::render::Render;
-use crate::{Scope, Vault, dates, rewrite, stack};
+use crate::{Scope, Vault, dates, finalize, rewrite, stack};
 
 const HEADER: &str = "#jinja2:";
 const DELIMITERS: [&str; 6] = [
@@ -106,7 +107,9 @@ impl FileSyntax {
 
     fn read_header(&mut self, header: &str) -> Result<()> {
         for pair in header.split(',').filter(|pair| !pair.trim().is_empty()) {
-            let (name, value) = pair.split_once(':').context("expected name:value")?;
+            let (name, value) = pair
+                .split_once(':')
+                .context("failed to parse jinja2 override: expected name:value")?;
             let value = literal::python(value.trim())
                 .context("a value must be True, False or quoted text")?;
             ensure!(self.set(name.trim(), &value)?, "the option {} is not supported", name.trim());
@@ -187,22 +190,42 @@ pub(crate) fn with_includes(
     environment
 }
 
+/// The text that a template file gives.
 pub fn render_file(
     path: &Path,
     syntax: &FileSyntax,
     overrides: Map,
     scope: &Arc<dyn Scope>,
 ) -> Result<String> {
+    let value = evaluate_file(path, syntax, overrides, scope)?;
+    let value = finalize(&value, scope.omit()).with_context(|| path.display().to_string())?;
+    ensure!(value != *scope.omit(), "{}: the whole file cannot be `omit`", path.display());
+    if value.is_null() { Ok(String::new()) } else { value.to_text() }
+}
+
+/// The value of a template file. It is text, unless the release keeps the type of a single output.
+pub(crate) fn evaluate_file(
+    path: &Path,
+    syntax: &FileSyntax,
+    overrides: Map,
+    scope: &Arc<dyn Scope>,
+) -> Result<Value> {
     let name = path.display().to_string();
     let (source, syntax) = syntax.with_header_of(&name, read(scope.controller().vault(), path)?)?;
     let mut file_vars = template_variables(path)?;
     file_vars.extend(overrides);
-    let scope = scope.with_unevaluated(map! { "ansible_managed" => ansible_managed(path, scope)? });
-    let mut text =
-        with_nesting_limit(|| Render::run_file(&name, &source, &syntax, &scope.with(file_vars)))?;
-    let newlines = |text: &str| text.len() - text.trim_end_matches('\n').len();
-    text.push_str(&syntax.newline.repeat(newlines(&source).saturating_sub(newlines(&text))));
-    Ok(text)
+    let scope = with_ansible_managed(path, scope)?.with(file_vars);
+    let (text, sole_value) =
+        with_nesting_limit(|| Render::run_file(&name, &source, &syntax, &scope))?;
+    Ok(with_final_newlines(sole_value.unwrap_or_else(|| text.into()), &source, &syntax.newline))
+}
+
+fn with_ansible_managed(path: &Path, scope: &Arc<dyn Scope>) -> Result<Arc<dyn Scope>> {
+    let release = scope.controller().settings().release();
+    if release.prefers_ansible_managed_variable() && scope.variable("ansible_managed")?.is_some() {
+        return Ok(scope.clone());
+    }
+    Ok(scope.with_unevaluated(map! { "ansible_managed" => ansible_managed(path, scope)? }))
 }
 
 /// Limits how deeply template files may render other files, because the stack would otherwise grow

@@ -13,11 +13,14 @@ use crate::call::{Arguments, Builtin, Call, builtin};
 use crate::lookups::lookup;
 use crate::{dates, operators};
 
+const LOOKUP_PARAMETERS: &str = "name * errors wantlist **";
+
 pub(crate) const FUNCTIONS: &[Builtin] = &[
-    builtin("lookup", "name * errors wantlist **", |call| lookup(call, call.flag("wantlist")))
-        .volatile(),
-    builtin("query", "name * errors wantlist **", |call| lookup(call, true)).volatile(),
-    builtin("q", "name * errors wantlist **", |call| lookup(call, true)).volatile(),
+    builtin("lookup", LOOKUP_PARAMETERS, |call| lookup(call, call.flag("wantlist")))
+        .volatile()
+        .taking_markers(),
+    builtin("query", LOOKUP_PARAMETERS, |call| lookup(call, true)).volatile().taking_markers(),
+    builtin("q", LOOKUP_PARAMETERS, |call| lookup(call, true)).volatile().taking_markers(),
     builtin("now", "utc fmt", dates::now).volatile(),
     builtin("range", "*", range),
     builtin("dict", "* **", |call| Ok(dictionary(&call.rest)?.into())).taking_undefined(),
@@ -35,7 +38,8 @@ fn range(call: &Call<'_>) -> Result<Value> {
         _ => bail!("expected one to three integers, and a step other than zero"),
     };
     ensure_fits(operators::step_count(start, stop, step), size_of::<Value>())?;
-    Ok(operators::steps(start, stop, step).collect())
+    let numbers = operators::steps(start, stop, step);
+    Ok(if call.release().has_typed_templates() { Value::range(numbers) } else { numbers.collect() })
 }
 
 /// Python's `dict(...)`.

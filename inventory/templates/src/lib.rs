@@ -1,4 +1,4 @@
-//! Internal to muster: Jinja as ansible-core 2.18 has it.
+//! Internal to muster: Jinja as ansible-core has it.
 //!
 //! A template reads its variables from a [`Scope`]. Every filter, test and lookup is found through
 //! the [`registry`]. Nothing here knows of inventory sources, groups or variable layers.
@@ -14,27 +14,34 @@ mod dates;
 mod evaluate;
 mod files;
 mod filters;
+mod finalize;
 mod functions;
 mod limits;
 mod lookups;
 mod methods;
 mod operators;
+mod outputs;
+mod phrase;
 mod predicates;
 mod prepare;
 mod random;
 pub mod registry;
 mod render;
+mod result_types;
 mod rewrite;
 mod scope;
 mod stack;
 mod uses;
 mod version;
 
-pub use evaluate::{evaluate, expression, is_true, propagate_taint, resolve};
+pub use evaluate::{condition, evaluate, expression, is_true, propagate_taint, resolve};
 pub use files::{FileSyntax, find_file, render_file};
-pub use filters::secrets::hash_password;
+pub use filters::secrets::{hash_password, salt_as_used};
+pub use finalize::finalize;
 pub use limits::CHAIN_LENGTH;
+pub use lookups::files::TASK_FOLDER_VARIABLE;
 pub use lookups::loop_items;
 pub use random::Random;
-pub use scope::{Controller, FetchUrl, Scope, Settings, UrlRequest, Vault};
+pub use result_types::{ResultType, result_types};
+pub use scope::{Controller, FetchUrl, Scope, Settings, UrlRequest, Vault, entry_path};
 pub use uses::{Replacement, Replacements, Use, uses_in_file, uses_in_text};

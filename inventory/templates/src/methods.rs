@@ -143,7 +143,7 @@ pub(crate) fn call(
     arguments: Arguments,
 ) -> Result<Value> {
     if let Some(method) = find_in(&[table_for(&receiver)], name) {
-        return method.call(render, receiver, arguments);
+        return method.apply(render, receiver, arguments);
     }
     let unknown = || anyhow!("the method {name} of {} is not supported", receiver.kind());
     let text = receiver.as_str().ok_or_else(unknown)?;

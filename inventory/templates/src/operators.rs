@@ -29,19 +29,24 @@ pub(crate) fn items(value: &Value) -> Result<Arc<Vec<Value>>> {
             ensure_fits(text.len(), size_of::<Value>())?;
             Arc::new(text.chars().map(|c| c.to_string().into()).collect())
         }
-        (other, _) => bail!("expected a list, found {}", other.kind()),
+        (other, _) => bail!(
+            "expected a list, found {} ('{}' object is not iterable)",
+            other.kind(),
+            python_type(other)
+        ),
     })
 }
 
-/// A dictionary's entries. Those of a lazy one are computed, and left out if undefined.
+/// A dictionary's entries. Those of a lazy one are computed.
 pub(crate) fn entries(value: &Value) -> Result<Arc<Map>> {
     match value.defined()? {
         Value::Map(map) => Ok(map.clone()),
         Value::Lazy(lazy) => {
+            let is_kept = |value: &Value| !value.is_undefined() || lazy.lists_undefined_entries();
             let mut map = Map::new();
             for key in lazy.keys() {
                 let value = lazy.get(key.as_str().unwrap_or_default())?;
-                map.extend(value.filter(|value| !value.is_undefined()).map(|value| (key, value)));
+                map.extend(value.filter(is_kept).map(|value| (key, value)));
             }
             Ok(Arc::new(map))
         }
@@ -91,7 +96,7 @@ pub(crate) fn item(container: &Value, key: &Value) -> Result<Value> {
 
 /// `value[start:stop:step]`.
 pub(crate) fn slice(value: &Value, bounds: &[Value]) -> Result<Value> {
-    if value.is_undefined() {
+    if matches!(value, Value::Undefined(_)) {
         return Ok(value.clone());
     }
     ensure!(
@@ -147,7 +152,8 @@ pub(crate) fn contains(container: &Value, wanted: &Value) -> Result<bool> {
                 .as_str()
                 .with_context(|| format!("cannot look for {} in text", wanted.kind()))?,
         ),
-        _ => list_contains(&items(container)?, wanted),
+        _ if list_contains(&items(container)?, wanted) => true,
+        _ => container.wholly_defined().map(|_| false)?,
     })
 }
 
@@ -165,8 +171,8 @@ pub(crate) fn apply(left: &Value, symbol: &str, right: &Value) -> Result<Value> 
     let left = left.defined()?;
     let right = right.defined()?;
     Ok(match symbol {
-        "==" => (left == right).into(),
-        "!=" => (left != right).into(),
+        "==" => are_equal(left, right)?.into(),
+        "!=" => (!are_equal(left, right)?).into(),
         "<" => left.compare(right)?.is_lt().into(),
         "<=" => left.compare(right)?.is_le().into(),
         ">" => left.compare(right)?.is_gt().into(),
@@ -189,6 +195,17 @@ pub(crate) fn apply(left: &Value, symbol: &str, right: &Value) -> Result<Value> 
             },
         },
     })
+}
+
+/// Python compares two lists or dictionaries of one length part by part, which fails at a part that
+/// is undefined.
+fn are_equal(left: &Value, right: &Value) -> Result<bool> {
+    let length = |value: &Value| value.as_list().map(<[_]>::len).or(value.as_map().map(Map::len));
+    if length(left).is_some() && length(left) == length(right) {
+        left.wholly_defined()?;
+        right.wholly_defined()?;
+    }
+    Ok(left == right)
 }
 
 fn integer_arithmetic(a: i64, symbol: &str, b: i64) -> Option<i64> {

@@ -15,8 +15,8 @@ use crate::render::Render;
 use crate::{operators, version};
 
 pub(crate) const TESTS: &[Builtin] = &[
-    builtin("defined", "", |call| Ok((!call.input.is_undefined()).into())).taking_undefined(),
-    builtin("undefined", "", |call| Ok(call.input.is_undefined().into())).taking_undefined(),
+    builtin("defined", "", |call| Ok((!is_undefined(call)?).into())).taking_markers(),
+    builtin("undefined", "", |call| Ok(is_undefined(call)?.into())).taking_markers(),
     builtin("none", "", |call| Ok(call.input.is_null().into())).taking_undefined(),
     builtin("boolean", "", |call| Ok(matches!(call.input, Value::Bool(_)).into()))
         .taking_undefined(),
@@ -64,8 +64,8 @@ pub(crate) const TESTS: &[Builtin] = &[
         .with_test_aliases(&["issubset"]),
     builtin("superset", "other", |call| is_subset(call.required("other")?, &call.input))
         .with_test_aliases(&["issuperset"]),
-    builtin("any", "", |call| Ok(call.items()?.iter().any(Value::is_true).into())),
-    builtin("all", "", |call| Ok(call.items()?.iter().all(Value::is_true).into())),
+    builtin("any", "", |call| Ok(has_item_that_is(call, true)?.into())),
+    builtin("all", "", |call| Ok((!has_item_that_is(call, false)?).into())),
     builtin("match", "pattern ignorecase multiline", |call| patterns::test(call, "match")),
     builtin("search", "pattern ignorecase multiline", |call| patterns::test(call, "search")),
     builtin("regex", "pattern ignorecase multiline match_type", |call| {
@@ -107,6 +107,9 @@ pub(crate) const TESTS: &[Builtin] = &[
     builtin("timedout", "", |call| {
         let result = call.input.as_map().context("expected a task's result")?;
         let period = result.get("timedout").and_then(|details| details.get("period"));
+        if call.release().has_consistent_filter_types() {
+            return Ok(period.is_some_and(Value::is_true).into());
+        }
         Ok(period.cloned().unwrap_or(false.into()))
     }),
     builtin("changed", "", |call| {
@@ -127,7 +130,10 @@ pub(crate) const TESTS: &[Builtin] = &[
     builtin("callable", "", |_| Ok(false.into())),
     builtin("escaped", "", |_| Ok(false.into())),
     builtin("filter", "", |call| {
-        Ok(registry::names(Kind::Filter).contains(&short_name(&call.text()?)).into())
+        let name = call.text()?;
+        let is_later = |filter: &Builtin| !call.release().has(filter.added_in);
+        let is_known = registry::names(Kind::Filter).contains(&short_name(&name));
+        Ok((is_known && !registry::find(Kind::Filter, &name).is_some_and(is_later)).into())
     }),
     builtin("test", "", |call| {
         let name = call.text()?;
@@ -173,7 +179,24 @@ pub(crate) fn check(
     input: Value,
     arguments: Arguments,
 ) -> Result<Value> {
-    registry::require(Kind::Test, name)?.call(render, input, arguments)
+    registry::require(Kind::Test, name)?.apply(render, input, arguments)
+}
+
+/// A value whose template failed is neither defined nor undefined, so its error is raised.
+fn is_undefined(call: &Call<'_>) -> Result<bool> {
+    if call.input.is_undefined() {
+        return Ok(true);
+    }
+    call.input.defined().map(|_| false)
+}
+
+fn has_item_that_is(call: &Call<'_>, truth: bool) -> Result<bool> {
+    for item in call.items()?.iter() {
+        if item.truth()? == truth {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 fn short_name(name: &str) -> &str {

@@ -4,17 +4,19 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, LazyLock, Mutex};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use minijinja::value::{Object, Rest, ValueOrKwargs};
 use minijinja::{
     AutoEscape, Environment, Error as JinjaError, Output, State, UndefinedBehavior, Value as Jinja,
 };
-use muster_values::{Map, Value, lock};
+use muster_values::{Map, Release, Value, lock};
 
 use crate::bridge::{self, WrappedValue, from_jinja, from_jinja_error, to_jinja, to_jinja_error};
 use crate::budget::Budget;
-use crate::evaluate::resolve;
+use crate::evaluate::{data_in_text, evaluate, propagate_taint, resolve};
+use crate::finalize::text_within_output;
 use crate::limits::{TEMPLATE_DEPTH, TEMPLATE_STEPS};
+use crate::outputs::Outputs;
 use crate::{
     FileSyntax, Scope, files, filters, functions, methods, operators, predicates, rewrite,
 };
@@ -44,7 +46,27 @@ const HELPERS: &[(&str, Helper)] = &[
         }
         Ok(value.clone())
     }),
+    ("_begin_capture", |render, _, _, _| {
+        lock(&render.outputs).begin_capture();
+        Ok(false.into())
+    }),
+    ("_end_capture", |render, _, _, _| {
+        lock(&render.outputs).end_capture();
+        Ok(false.into())
+    }),
+    ("_captured", |render, _, text, _| {
+        Ok(render.captured_value(text).map_or_else(|| text.clone(), to_jinja))
+    }),
+    ("_term", |render, _, text, _| render.embedded_template(text)),
+    ("_embedded", |render, _, text, _| match render.purpose {
+        Purpose::Condition => render.embedded_template(text),
+        Purpose::Value | Purpose::File => Ok(text.clone()),
+    }),
     ("_result", |render, _, value, _| match from_jinja(value)? {
+        typed if render.release.has_typed_templates() => {
+            *lock(&render.result) = Some(typed);
+            Ok(().into())
+        }
         data @ (Value::List(_) | Value::Map(_) | Value::Lazy(_)) => {
             *lock(&render.result) = Some(resolve(&data)?);
             Ok("".into())
@@ -116,7 +138,7 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
             move |state: &mut State<'_, '_>, rest: Rest<ValueOrKwargs>| {
                 with_render(state, |render, _| {
                     function
-                        .call(render, Value::Null, bridge::arguments(&rest.into_values())?)
+                        .apply(render, Value::Null, bridge::arguments(&rest.into_values())?)
                         .map(to_jinja)
                 })
             },
@@ -163,24 +185,38 @@ fn compiled(source: &str) -> Result<Arc<Environment<'static>>> {
     Ok(environment)
 }
 
+#[derive(Clone, Copy)]
+pub(crate) enum Purpose {
+    Value,
+    File,
+    /// An expression whose strings may themselves be templates.
+    Condition,
+}
+
 pub(crate) struct Render {
     pub scope: Arc<dyn Scope>,
+    pub release: Release,
+    purpose: Purpose,
     /// Variables already read, so that a change to one lasts to the end of the template.
     variables_read: Mutex<HashMap<String, Jinja>>,
     /// The result of the last lookup.
     last_lookup: Mutex<Option<Value>>,
     budget: Mutex<Budget>,
-    /// The list or dictionary that is the template's whole output. It is not printed.
+    /// The value that is the template's whole output. It is not printed.
     result: Mutex<Option<Value>>,
     last_printed: Mutex<Option<(Value, usize)>>,
+    outputs: Mutex<Outputs>,
     /// The template file and line being run.
     location: Mutex<(String, usize)>,
 }
 
 impl Render {
-    pub fn new(scope: &Arc<dyn Scope>) -> Arc<Self> {
+    pub fn new(scope: &Arc<dyn Scope>, purpose: Purpose) -> Arc<Self> {
         Arc::new(Self {
             scope: scope.clone(),
+            release: scope.controller().settings().release(),
+            purpose,
+            outputs: Mutex::default(),
             variables_read: Mutex::default(),
             last_lookup: Mutex::default(),
             budget: Mutex::default(),
@@ -190,30 +226,52 @@ impl Render {
         })
     }
 
-    /// Renders a template file, which may include others. An error names the file and line.
+    /// Renders a template file, which may include others. An error names the file and line. Returns
+    /// the same as [`Self::run`], but a single value only if the release keeps its type.
     pub fn run_file(
         name: &str,
         source: &str,
         syntax: &FileSyntax,
         scope: &Arc<dyn Scope>,
-    ) -> Result<String> {
-        let render = Self::new(scope);
+    ) -> Result<(String, Option<Value>)> {
+        let render = Self::new(scope, Purpose::File);
         scope.controller().replacements().refuse_uses_in(source, syntax)?;
         let environment = files::with_includes(ENVIRONMENT.clone(), name, syntax, scope);
         let source = rewrite::rewrite_file(name, source, syntax)?;
         let context = Jinja::from_dyn_object(render.clone());
-        environment.render_named_str(name, &source, context).map_err(|error| {
+        let run = || {
+            let text =
+                environment.render_named_str(name, &source, context).map_err(from_jinja_error)?;
+            anyhow::Ok((text, render.typed_result()?))
+        };
+        run().map_err(|error| {
             let (file, line) = lock(&render.location).clone();
-            let location = if line == 0 { format!("{name}:1") } else { format!("{file}:{line}") };
-            from_jinja_error(error).context(location)
+            error.context(if line == 0 { format!("{name}:1") } else { format!("{file}:{line}") })
         })
+    }
+
+    /// The template's result if the release keeps its type, and it is not the text that was printed.
+    fn typed_result(&self) -> Result<Option<Value>> {
+        if !self.release.has_typed_templates() {
+            return Ok(None);
+        }
+        let result = lock(&self.result).take().or_else(|| lock(&self.outputs).take_result());
+        result
+            .iter()
+            .filter(|value| value.is_marker())
+            .try_for_each(|marker| marker.defined().map(drop))?;
+        Ok(result)
     }
 
     /// Renders a template that is written as a string. Returns the output and, if the output
     /// consists of a single value, that value. For a list or dictionary the output text may be
     /// empty.
-    pub fn run(source: &str, scope: &Arc<dyn Scope>) -> Result<(String, Option<Value>)> {
-        let render = Self::new(scope);
+    pub fn run(
+        source: &str,
+        scope: &Arc<dyn Scope>,
+        purpose: Purpose,
+    ) -> Result<(String, Option<Value>)> {
+        let render = Self::new(scope, purpose);
         let context = Jinja::from_dyn_object(render.clone());
         scope.controller().replacements().refuse_uses_in(source, &FileSyntax::default())?;
         let text = if source.contains("include") || source.contains("import") {
@@ -226,6 +284,9 @@ impl Render {
                 .and_then(|template| template.render(context))
         };
         let text = text.map_err(from_jinja_error)?;
+        if render.release.has_typed_templates() {
+            return Ok((text, render.typed_result()?));
+        }
         if let Some(result) = lock(&render.result).take() {
             return Ok((text, Some(result)));
         }
@@ -234,6 +295,19 @@ impl Render {
             *length == text.len() && (value.is_null() || value.to_string() == text)
         });
         Ok((text, sole.map(|(value, _)| value)))
+    }
+
+    /// The value of the macro or block that has just output `text`, if it is more than that text.
+    fn captured_value(&self, text: &Jinja) -> Option<Value> {
+        let captured = lock(&self.outputs).take_captured()?;
+        if self.release.has_typed_templates() {
+            return captured.into_value();
+        }
+        let text = text.as_str().filter(|_| !matches!(self.purpose, Purpose::File))?;
+        match &*lock(&self.last_printed) {
+            Some((Value::Verbatim(printed), _)) if **printed == *text => None,
+            _ => data_in_text(text),
+        }
     }
 
     /// Counts a new value against the limits.
@@ -259,11 +333,49 @@ impl Render {
 
     fn print(&self, out: &mut Output<'_>, value: &Jinja) -> Result<()> {
         let value = from_jinja(value)?;
+        if self.release.has_typed_templates() {
+            return self.print_typed(out, value);
+        }
         let value = if value.is_blank() { "".into() } else { resolve(&value)? };
         let text = if value.is_null() { String::new() } else { value.to_text()? };
         lock(&self.budget).print(text.len())?;
         *lock(&self.last_printed) = Some((value, text.len()));
         Ok(out.write_str(&text)?)
+    }
+
+    fn print_typed(&self, out: &mut Output<'_>, value: Value) -> Result<()> {
+        if value.is_null() {
+            return Ok(());
+        }
+        let text = text_within_output(&value, self.scope.omit());
+        let text = lock(&self.outputs).add(value, text)?;
+        lock(&self.budget).print(text.len())?;
+        Ok(out.write_str(&text)?)
+    }
+
+    /// Evaluates a string that is written inside this template and has tags of its own.
+    fn embedded_template(&self, text: &Jinja) -> Result<Jinja> {
+        if !self.scope.controller().settings().allows_embedded_templates() {
+            return Ok(text.clone());
+        }
+        let value = evaluate(text.as_str().unwrap_or_default(), &self.scope)?;
+        propagate_taint(&value);
+        self.charge_and_wrap(value)
+    }
+
+    /// Reads a variable. Returns `None` if the name is left to one of Jinja's functions.
+    fn read_variable(&self, name: &str) -> Option<Jinja> {
+        if self.release.evaluates_lazily()
+            && let Some(written) = self.scope.unevaluated(name)
+        {
+            return Some(bridge::wrap_unevaluated(&self.scope, name.into(), written, None));
+        }
+        Some(match self.scope.variable(name) {
+            Ok(Some(value)) => to_jinja(value),
+            Ok(None) if ENVIRONMENT.globals().any(|(global, _)| global == name) => return None,
+            Ok(None) => to_jinja(Value::undefined_name(name, format!("'{name}' is undefined"))),
+            Err(error) => to_jinja_error(&error).into(),
+        })
     }
 }
 
@@ -276,12 +388,7 @@ impl Object for Render {
         if let Some(cached) = lock(&self.variables_read).get(name) {
             return Some(cached.clone());
         }
-        let value = match self.scope.variable(name) {
-            Ok(Some(value)) => to_jinja(value),
-            Ok(None) if ENVIRONMENT.globals().any(|(global, _)| global == name) => return None,
-            Ok(None) => to_jinja(Value::undefined_name(name, format!("'{name}' is undefined"))),
-            Err(error) => to_jinja_error(&error).into(),
-        };
+        let value = self.read_variable(name)?;
         lock(&self.variables_read).insert(name.to_owned(), value.clone());
         Some(value)
     }
@@ -323,6 +430,11 @@ fn get(_: &Render, _: &mut State<'_, '_>, container: &Jinja, rest: &[Jinja]) -> 
         return container.get_item(key).map_err(from_jinja_error);
     }
     let key = from_jinja(key)?;
+    if let Some(wrapped) = &wrapped
+        && let Some(part) = wrapped.unevaluated_part(&key)?
+    {
+        return Ok(part);
+    }
     let value = operators::item(&from_jinja(container)?, &key)?;
     Ok(match wrapped {
         Some(wrapped) => wrapped.part(key, value),
@@ -339,6 +451,12 @@ fn method(
     let (name, rest) = split_name(rest)?;
     if is_minijinja_object(receiver) {
         return receiver.call_method(state, name, rest).map_err(from_jinja_error);
+    }
+    if render.release.evaluates_lazily() {
+        if from_jinja(receiver)?.is_marker() {
+            return Ok(receiver.clone());
+        }
+        ensure!(!name.starts_with('_'), "the method {name} is not allowed in a template");
     }
     from_jinja(receiver)?.defined()?;
     let arguments = bridge::arguments(rest)?;

@@ -10,9 +10,13 @@ use minijinja::machinery::ast::{
 };
 use minijinja::machinery::parse;
 use minijinja::syntax::SyntaxConfig;
+use muster_values::text::has_tags;
 
 use crate::FileSyntax;
 use crate::prepare::{prepare, quoted};
+
+/// Forgets the last capture, so that a later call is not taken to have returned it.
+const DROP_CAPTURED: &str = "{% set _ = 0|_captured %}";
 
 /// Rewrites a template that is written as a YAML or INI string.
 pub(crate) fn rewrite(source: &str) -> Result<String> {
@@ -52,6 +56,17 @@ fn syntax_error(error: &minijinja::Error) -> String {
 
 fn body(statements: &[Stmt<'_>]) -> Result<String> {
     statements.iter().map(|node| Ok(line_mark(node) + &statement(node)?)).collect()
+}
+
+/// Prints statements whose output becomes a value, and is not part of the template's own.
+fn captured_body(statements: &[Stmt<'_>]) -> Result<String> {
+    Ok(capture(&body(statements)?))
+}
+
+fn capture(statements: &str) -> String {
+    const BEGIN: &str = "{% if 0|_begin_capture %}{% endif %}";
+    const END: &str = "{% if 0|_end_capture %}{% endif %}";
+    [BEGIN, statements, END].concat()
 }
 
 /// Emits a tag that records the current line number, for error messages.
@@ -109,10 +124,10 @@ fn statement(node: &Stmt<'_>) -> Result<String> {
             format!("{{% set {} = {} %}}", target(&set.target), assigned(&set.target, &set.expr))
         }
         Stmt::SetBlock(set) => format!(
-            "{{% set {}{} %}}{}{{% endset %}}",
+            "{{% set {}|_captured{} %}}{}{{% endset %}}",
             target(&set.target),
             set.filter.as_ref().map(expression).unwrap_or_default(),
-            body(&set.body)?
+            captured_body(&set.body)?
         ),
         Stmt::WithBlock(with) => {
             let assignments = with
@@ -121,29 +136,28 @@ fn statement(node: &Stmt<'_>) -> Result<String> {
                 .map(|(name, value)| format!("{} = {}", target(name), expression(value)));
             format!("{{% with {} %}}{}{{% endwith %}}", commas(assignments), body(&with.body)?)
         }
-        Stmt::FilterBlock(block) => {
-            let chain = expression(&block.filter);
-            format!(
-                "{{% filter {} %}}{}{{% endfilter %}}",
-                chain.trim_start_matches('|'),
-                body(&block.body)?
-            )
-        }
+        Stmt::FilterBlock(block) => format!(
+            "{{% filter _captured{} %}}{}{{% endfilter %}}",
+            expression(&block.filter),
+            captured_body(&block.body)?
+        ),
         Stmt::Macro(declared) => {
             format!(
                 "{{% macro {}({}) %}}{}{{% endmacro %}}",
                 declared.name,
                 parameters(declared),
-                body(&declared.body)?
+                captured_body(&declared.body)?
             )
         }
-        Stmt::CallBlock(block) => format!(
-            "{{% call({}) {} %}}{}{{% endcall %}}",
-            parameters(&block.macro_decl),
-            call(&block.call),
-            body(&block.macro_decl.body)?
-        ),
-        Stmt::Do(action) => format!("{{% set _ = {} %}}", call(&action.call)),
+        Stmt::CallBlock(block) => {
+            format!(
+                "{{% call({}) {} %}}{}{{% endcall %}}",
+                parameters(&block.macro_decl),
+                call(&block.call),
+                captured_body(&block.macro_decl.body)?
+            ) + DROP_CAPTURED
+        }
+        Stmt::Do(action) => format!("{{% set _ = {}|_captured %}}", call(&action.call)),
         Stmt::Break(_) => "{% break %}".into(),
         Stmt::Continue(_) => "{% continue %}".into(),
         Stmt::Block(block) => {
@@ -155,16 +169,23 @@ fn statement(node: &Stmt<'_>) -> Result<String> {
             format!("{{% include {}|_plain{missing} %}}", expression(&include.name))
         }
         Stmt::Import(import) => {
-            format!("{{% import {} as {} %}}", defined(&import.expr), target(&import.name))
+            let name = target(&import.name);
+            unused_output(&format!("{{% import {} as {name} %}}", defined(&import.expr)))
         }
         Stmt::FromImport(import) => {
             let names = import.names.iter().map(|(name, alias)| {
                 format!("{} as {}", target(name), target(alias.as_ref().unwrap_or(name)))
             });
-            format!("{{% from {} import {} %}}", defined(&import.expr), commas(names))
+            let names = commas(names);
+            unused_output(&format!("{{% from {} import {names} %}}", defined(&import.expr)))
         }
         Stmt::AutoEscape(_) => bail!("autoescape is not supported; use the escape filter"),
     })
+}
+
+/// Prints a statement whose output is dropped.
+fn unused_output(statement: &str) -> String {
+    capture(statement) + DROP_CAPTURED
 }
 
 fn commas(parts: impl Iterator<Item = String>) -> String {
@@ -226,8 +247,32 @@ fn call(node: &Call<'_>) -> String {
         Expr::GetAttr(method) => {
             expression(&method.expr) + &named_call("_method", method.name, &node.args)
         }
+        Expr::Var(function) if matches!(function.id, "lookup" | "query" | "q") => {
+            let terms = node.args.iter().map(|argument| match argument {
+                CallArg::Pos(term) => lookup_term(term),
+                other => commas(arguments(std::slice::from_ref(other))),
+            });
+            format!("{}({})", function.id, commas(terms))
+        }
         Expr::Var(function) => format!("{}({})", function.id, commas(arguments(&node.args))),
         other => format!("({})({})", expression(other), commas(arguments(&node.args))),
+    }
+}
+
+/// Prints a lookup's term. Ansible templates a string that is written there once more, as in
+/// `lookup('file', '{{ folder }}/name')`.
+fn lookup_term(node: &Expr<'_>) -> String {
+    match node {
+        Expr::Const(constant) if constant.value.as_str().is_some_and(has_tags) => {
+            format!("{}|_term", quoted(constant.value.as_str().unwrap_or_default()))
+        }
+        Expr::List(list) => format!("[{}]|_data", commas(list.items.iter().map(lookup_term))),
+        Expr::BinOp(binary) if matches!(binary.op, BinOpKind::Add | BinOpKind::Concat) => {
+            let symbol = binary_symbol(binary.op);
+            let right = lookup_term(&binary.right);
+            format!("{}|_operate(\"{symbol}\", {right})", lookup_term(&binary.left))
+        }
+        other => expression(other),
     }
 }
 
@@ -241,6 +286,7 @@ fn expression(node: &Expr<'_>) -> String {
     match node {
         Expr::Var(variable) => variable.id.into(),
         Expr::Const(constant) => match constant.value.as_str() {
+            Some(text) if has_tags(text) => format!("{}|_embedded", quoted(text)),
             Some(text) => quoted(text),
             None => constant.value.to_string().replace("inf", "1e999"),
         },
@@ -275,7 +321,7 @@ fn expression(node: &Expr<'_>) -> String {
                 + &named_call("_filter", filter.name, &filter.args)
         }
         Expr::Test(test) => expression(&test.expr) + &named_call("_test", test.name, &test.args),
-        Expr::Call(called) => call(called),
+        Expr::Call(called) => call(called) + "|_captured",
         Expr::List(list) => format!("[{}]|_data", commas(list.items.iter().map(expression))),
         Expr::Tuple(tuple) => format!("[{}]|_tuple", commas(tuple.items.iter().map(expression))),
         Expr::Map(map) => {

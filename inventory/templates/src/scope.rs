@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use muster_values::{Map, Value};
+use muster_values::print::Repr;
+use muster_values::{Map, Release, Value};
 
 use crate::uses::Replacements;
 
@@ -12,6 +13,13 @@ use crate::uses::Replacements;
 pub trait Scope: Send + Sync {
     /// Returns a variable with its own templates evaluated, or `None` if it is not set.
     fn variable(&self, name: &str) -> Result<Option<Value>>;
+    /// A variable as it is written, if it is a list or dictionary with templates in it.
+    fn unevaluated(&self, name: &str) -> Option<Value>;
+    /// Evaluates `written`, which is such a variable or one of its entries. `path` is the variable's
+    /// name, or comes from [`entry_path`].
+    fn entry(&self, path: &str, written: &Value) -> Value;
+    /// The value of `omit`.
+    fn omit(&self) -> &Value;
     /// Whether a variable is written as text, as opposed to a number, a list and so on.
     fn is_written_as_text(&self, name: &str) -> bool;
     fn variable_names(&self) -> Vec<String>;
@@ -25,6 +33,11 @@ pub trait Scope: Send + Sync {
     /// Records that the template may give a different result next time, even with the same
     /// variables.
     fn mark_volatile(&self) {}
+}
+
+/// Names the entry at `key` of the variable or entry that `parent` names, as in `users[0]['name']`.
+pub fn entry_path(parent: &str, key: &Value) -> String {
+    format!("{parent}[{}]", Repr(key))
 }
 
 /// What a template can ask of the run on the controller. It is the same for every host.
@@ -51,6 +64,11 @@ pub trait Settings {
     fn collections_path(&self) -> Vec<PathBuf>;
     /// Whether `jinja2_native` is set.
     fn has_native_types(&self) -> bool;
+    fn release(&self) -> Release;
+    /// Whether a string in a condition or in a lookup's terms may itself be a template.
+    fn allows_embedded_templates(&self) -> bool;
+    /// Whether Ansible has a setting of that name, such as `DEFAULT_FORKS`.
+    fn exists(&self, name: &str) -> bool;
 }
 
 /// Decrypts with the run's vault passwords, and keeps track of what was decrypted.
@@ -59,6 +77,10 @@ pub trait Vault {
     fn open(&self, bytes: &[u8]) -> Result<Option<Vec<u8>>>;
     /// Records decrypted text, so that messages mask it.
     fn record_secret(&self, text: &str);
+    /// From now on, all output masks `text`.
+    fn mask_in_output(&self, text: &str);
+    /// Replaces each secret that output masks with `placeholder`.
+    fn masked(&self, text: &str, placeholder: &str) -> String;
     /// Whether `text` is the plaintext of a `!vault` value itself, and not a copy.
     fn is_decrypted_value(&self, text: &Arc<str>) -> bool;
 }

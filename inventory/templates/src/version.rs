@@ -13,7 +13,12 @@ use crate::predicates::comparison_symbol;
 pub(crate) fn test(call: &Call<'_>) -> Result<Value> {
     let left = call.text()?;
     let right = call.string("version")?;
-    ensure!(!left.is_empty() && !right.is_empty(), "a version is empty");
+    ensure!(!left.is_empty(), "Input version value cannot be empty");
+    ensure!(!right.is_empty(), "Version parameter to compare against cannot be empty");
+    ensure!(
+        call.optional("strict").is_none() || call.optional("version_type").is_none(),
+        "strict and version_type cannot both be given"
+    );
     let symbol = comparison_symbol(&call.string_or("operator", "eq")?)
         .context("the operator is not a comparison")?;
     let default_type = if call.flag("strict") { "strict" } else { "loose" };

@@ -25,7 +25,7 @@ pub use bytes::{bytes_of, text_from};
 pub use duration::duration;
 pub use key_values::KeyValues;
 pub use lock::lock;
-pub use release::Release;
+pub use release::{FirstFoundFolder, Release};
 pub use suggest::did_you_mean;
 pub use value::{
     Content, LazyMap, Map, OMIT_PREFIX, Undefined, Value, json, list_contains, literal, merge,

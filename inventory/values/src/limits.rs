@@ -16,13 +16,17 @@ pub(crate) const INTEGER_DIGITS: usize = 4300;
 /// Bytes in a printed inventory.
 pub const REPORT_BYTES: usize = 1 << 30;
 
+/// The error for passing a limit. Unlike other errors, it ends a template at once.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct OverLimit(pub String);
+
 /// Fails if `count` pieces of `each` bytes would exceed [`VALUE_BYTES`]. Call it before allocating
 /// them.
 pub fn ensure_fits(count: usize, each: usize) -> Result<()> {
     ensure!(
         count.saturating_mul(each) <= VALUE_BYTES,
-        "a value would be larger than the limit of {} MB",
-        VALUE_BYTES >> 20
+        OverLimit(format!("a value would be larger than the limit of {} MB", VALUE_BYTES >> 20))
     );
     Ok(())
 }
@@ -32,8 +36,10 @@ pub fn ensure_fits(count: usize, each: usize) -> Result<()> {
 pub fn ensure_expanded_fits(bytes: usize) -> Result<()> {
     ensure!(
         bytes <= EXPANDED_BYTES,
-        "a value, written out in full, would be larger than the limit of {} GB",
-        EXPANDED_BYTES >> 30
+        OverLimit(format!(
+            "a value, written out in full, would be larger than the limit of {} GB",
+            EXPANDED_BYTES >> 30
+        ))
     );
     Ok(())
 }

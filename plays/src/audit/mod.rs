@@ -2,6 +2,7 @@
 
 mod includes;
 mod plugins;
+mod releases;
 mod templates;
 
 use std::collections::{BTreeSet, HashSet};
@@ -9,10 +10,11 @@ use std::path::{Path, PathBuf};
 
 use muster_inventory::{Origin, Source, Variables};
 use muster_modules::Module;
-use muster_values::Value;
 use muster_values::paths::sorted_names;
 use muster_values::text::has_tags;
+use muster_values::{Release, Value};
 
+use self::releases::Comparison;
 use crate::Options;
 use crate::model::{Action, Play, Playbook, Step, Task};
 use crate::read::find_module;
@@ -25,6 +27,8 @@ pub enum Verdict {
     Bridged,
     /// The name is a template, so it is not known before the run.
     Unknown,
+    /// It runs, but means something else in the release that the audit compares with.
+    Changes,
     CannotRun,
 }
 
@@ -33,7 +37,7 @@ pub struct Finding {
     pub verdict: Verdict,
     pub kind: &'static str,
     pub name: String,
-    /// Why it cannot run, or the file of a module that is bridged.
+    /// Why it cannot run, what changes, or the file of a module that is bridged.
     pub note: String,
     pub file: String,
     pub line: usize,
@@ -51,11 +55,19 @@ struct Audit<'a> {
     /// Folders of templates. They are scanned last, since a task may set the syntax of one of their
     /// files.
     template_folders: Vec<PathBuf>,
+    comparison: Option<Comparison>,
 }
 
-/// Audits the playbooks. The findings are sorted by verdict, kind and name.
-pub fn audit(playbooks: &[Playbook], variables: &Variables, options: &Options) -> Vec<Finding> {
-    let mut audit = scan(playbooks, variables, options);
+/// Audits the playbooks, and lists what would change under the `newer` release. The findings are
+/// sorted by verdict, kind and name.
+pub fn audit(
+    playbooks: &[Playbook],
+    variables: &Variables,
+    options: &Options,
+    newer: Option<Release>,
+) -> Vec<Finding> {
+    let mut audit = scan(playbooks, variables, options, newer);
+    audit.compare_rest();
     audit.plugins();
     audit.findings.into_iter().collect()
 }
@@ -65,10 +77,15 @@ pub(crate) fn plugins_in_use(
     variables: &Variables,
     options: &Options,
 ) -> Vec<Plugin> {
-    scan(playbooks, variables, options).plugins_in_use()
+    scan(playbooks, variables, options, None).plugins_in_use()
 }
 
-fn scan<'a>(playbooks: &[Playbook], variables: &Variables, options: &'a Options) -> Audit<'a> {
+fn scan<'a>(
+    playbooks: &[Playbook],
+    variables: &Variables,
+    options: &'a Options,
+    newer: Option<Release>,
+) -> Audit<'a> {
     let mut audit = Audit {
         variables: options.variables(variables),
         options,
@@ -76,6 +93,7 @@ fn scan<'a>(playbooks: &[Playbook], variables: &Variables, options: &'a Options)
         scanned: HashSet::new(),
         followed: HashSet::new(),
         template_folders: Vec::new(),
+        comparison: newer.map(Comparison::with),
     };
     playbooks.iter().flat_map(|playbook| &playbook.plays).for_each(|play| audit.play(play));
     audit.inventory();
@@ -140,6 +158,7 @@ impl Audit<'_> {
 
     fn task(&mut self, play: &Play, task: &Task) {
         task.scope.files.iter().for_each(|file| self.scan_yaml(file));
+        self.compare_task(task);
         let library = &self.options.library;
         let found = match &task.action {
             Action::Include { is_role, .. } => return self.include(play, task, *is_role),

@@ -12,6 +12,7 @@ use muster_values::text::{has_tags, read_bytes, read_text};
 use muster_values::yaml::Node;
 
 use super::includes::matching;
+use super::releases::Usage;
 use super::{Audit, Verdict, files_in, is_yaml, start_of};
 use crate::model::{Play, Task};
 
@@ -24,8 +25,13 @@ enum Part {
     /// A dictionary that is plain data, except for the entry of this name.
     MapWith(&'static str),
     /// An expression without braces.
+    Expression,
     Condition,
-    Data,
+    /// A dictionary of variables.
+    Variables,
+    /// The arguments of `set_fact`.
+    Facts,
+    Data(Usage),
 }
 
 impl Part {
@@ -41,8 +47,28 @@ impl Part {
             (Self::Steps, "assert") => Self::MapWith("that"),
             (Self::Steps, "debug") => Self::MapWith("var"),
             (Self::Steps, "loop_control") => Self::MapWith("break_when"),
+            (Self::MapWith("var"), "var") => Self::Expression,
             (Self::MapWith(entry), key) if entry == key => Self::Condition,
-            _ => Self::Data,
+            (Self::Steps | Self::Roles, "vars") => Self::Variables,
+            (Self::Steps, "set_fact") => Self::Facts,
+            (Self::Steps, "loop" | "with_items" | "with_list") => Self::Data(Usage::LoopItems),
+            (Self::Facts, "cacheable") => Self::Data(Usage::Argument),
+            (Self::Facts, _) => Self::Data(Usage::Fact),
+            (Self::Variables | Self::Data(Usage::Fact), _) => Self::Data(Usage::Variable),
+            (Self::Data(_), _) => self,
+            _ => Self::Data(Usage::Argument),
+        }
+    }
+
+    fn of_item(self) -> Self {
+        if self == Self::Data(Usage::Fact) { Self::Data(Usage::Variable) } else { self }
+    }
+
+    fn usage(self) -> Usage {
+        match self {
+            Self::Condition => Usage::Condition,
+            Self::Data(usage) => usage,
+            _ => Usage::Argument,
         }
     }
 }
@@ -69,7 +95,7 @@ impl Audit<'_> {
                 } else if file.parent().is_some_and(|folder| folder.ends_with("meta")) {
                     Part::MapWith("dependencies")
                 } else {
-                    Part::Data
+                    Part::Variables
                 };
                 self.node(&node, part, &ScannedFile { origin: source.at(1), lines });
             }
@@ -84,7 +110,7 @@ impl Audit<'_> {
     }
 
     fn node(&mut self, node: &Node, part: Part, text: &ScannedFile<'_>) {
-        node.items().iter().for_each(|item| self.node(item, part, text));
+        node.items().iter().for_each(|item| self.node(item, part.of_item(), text));
         for (name, value) in node.entries() {
             let origin = text.origin.source.at(name.line);
             let name = name.value.to_string();
@@ -95,12 +121,19 @@ impl Audit<'_> {
                 name.strip_prefix("ansible_")
                     .or(matches!(part, Part::Steps | Part::Roles).then_some(&name));
             self.setting(setting.unwrap_or_default(), value.value.as_str(), &origin);
+            if let (Part::Variables | Part::Facts, Some(comparison)) = (part, &mut self.comparison)
+            {
+                comparison.add_definition(&name, &value.value);
+            }
             self.node(value, part.under(&name), text);
         }
         let Some(source) = node.value.as_str().filter(|_| !node.value.has_unsafe()) else { return };
+        if let Some(comparison) = &mut self.comparison {
+            comparison.add_text(part.usage(), source, text.origin.source.at(node.line));
+        }
         let found = if has_tags(source) {
             uses_in_text(source)
-        } else if part == Part::Condition && !source.trim().is_empty() {
+        } else if matches!(part, Part::Condition | Part::Expression) && !source.trim().is_empty() {
             uses_in_text(&format!("{{% if {source} %}}{{% endif %}}"))
         } else {
             return;
@@ -132,9 +165,13 @@ impl Audit<'_> {
         line_of: impl Fn(&Use) -> usize,
     ) {
         match found {
-            Ok(found) => found
-                .iter()
-                .for_each(|used| self.record_use(used, &origin.source.at(line_of(used)))),
+            Ok(found) => {
+                for used in &found {
+                    let origin = origin.source.at(line_of(used));
+                    self.record_use(used, &origin);
+                    self.compare_use(used, &origin);
+                }
+            }
             Err(error) => {
                 let message = format!("{error:#}");
                 let placed = message
@@ -250,7 +287,11 @@ impl Audit<'_> {
                         && self.followed.insert(format!("{name} {origin}"))
                     {
                         let node = Node::of(map! { &name => value }.into(), origin.line);
-                        self.node(&node, Part::Data, &ScannedFile { origin, lines: Vec::new() });
+                        self.node(
+                            &node,
+                            Part::Variables,
+                            &ScannedFile { origin, lines: Vec::new() },
+                        );
                     }
                 }
             }

@@ -66,7 +66,7 @@ impl<'a> Invocation<'a> {
                 );
             }
             [_, (key, place), ..] => {
-                return Err(place.not_a_keyword(key, &[COMMON_KEYWORDS, TASK_KEYWORDS], "a task"));
+                return Err(place.not_a_keyword(key, &[COMMON_KEYWORDS, TASK_KEYWORDS], "a Task"));
             }
         };
         let mut given = task.value().get(&key).cloned().unwrap_or(Value::Null);

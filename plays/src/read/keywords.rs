@@ -16,8 +16,8 @@ pub(super) const COMMON_KEYWORDS: &str = "\
     module_defaults name no_log port remote_user run_once tags throttle timeout vars";
 pub(super) const PLAY_KEYWORDS: &str = "\
     fact_path force_handlers gather_facts gather_subset gather_timeout handlers hosts \
-    max_fail_percentage order post_tasks pre_tasks roles serial strategy tasks user vars_files \
-    vars_prompt";
+    max_fail_percentage order post_tasks pre_tasks roles serial strategy tasks user \
+    validate_argspec vars_files vars_prompt";
 pub(super) const ROLE_KEYWORDS: &str = "delegate_facts delegate_to role when";
 pub(super) const BLOCK_KEYWORDS: &str =
     "always block delegate_facts delegate_to notify rescue when";

@@ -6,6 +6,7 @@ mod paths;
 mod playbook;
 mod role;
 mod task;
+mod validation;
 
 use std::cell::RefCell;
 use std::fmt::Display;
@@ -14,9 +15,9 @@ use std::sync::Arc;
 
 use anyhow::{Error, Result, anyhow};
 use muster_inventory::{HostVars, Origin, ParseError, Source, Variables};
-use muster_values::Value;
 use muster_values::text::has_tags;
 use muster_values::yaml::Node;
+use muster_values::{Release, Value};
 
 pub(crate) use self::action::find_module;
 use crate::Options;
@@ -131,6 +132,15 @@ impl<'a> Reader<'a> {
                 .join("\n\n"),
         )
         .into())
+    }
+
+    fn release(&self) -> Release {
+        self.config().release()
+    }
+
+    /// Fails at `place` unless the release has `what`, which `added_in` introduced.
+    fn require(&self, added_in: Release, what: &str, place: Place<'_>) -> Result<()> {
+        self.release().require(added_in, what).map_err(|error| place.parse_error(error))
     }
 
     fn vars(&self, scope: &Scope) -> Result<HostVars> {

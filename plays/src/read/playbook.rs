@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use muster_inventory::{Layer, ParseError, Source, Variables};
 use muster_values::paths::absolute;
 use muster_values::yaml::Node;
@@ -15,7 +15,7 @@ use super::paths::find_playbook;
 use super::{Place, Reader, error_at, read_file};
 use crate::Options;
 use crate::handlers::Handlers;
-use crate::model::{Play, Playbook, Step};
+use crate::model::{Play, Playbook};
 use crate::play_vars::PlayVars;
 use crate::scope::Scope;
 
@@ -70,7 +70,7 @@ fn plays_in(
     let root = Place { node: &node, source: &source };
     let folder = path.parent().unwrap_or(path);
     if !node.value.is_true() {
-        return Err(root.parse_error("a playbook must hold at least one play"));
+        return Err(root.parse_error("A playbook must contain at least one play"));
     }
     let mut scope = outer.clone();
     scope.files.push(path.into());
@@ -131,10 +131,7 @@ fn read_play(
     variables: &Variables,
     options: &Options,
 ) -> Result<Play> {
-    place.allow_only(&[COMMON_KEYWORDS, PLAY_KEYWORDS], "a play")?;
-    if !place.get("hosts").is_some_and(|hosts| hosts.value().is_true()) {
-        return Err(place.parse_error("the field 'hosts' is required, and must not be empty"));
-    }
+    check_play(place)?;
     options.library.add_collections_beside(folder);
     options.library.add_plugins_in(folder);
     let own_vars: Vec<Layer> = place.own_vars()?.into_iter().chain(imports.vars.clone()).collect();
@@ -162,35 +159,78 @@ fn read_play(
         let before = reader.steps(place.get("pre_tasks"), &scope)?;
         main.extend(reader.steps(place.get("tasks"), &scope)?);
         let sections = [before, main, reader.steps(place.get("post_tasks"), &scope)?];
-        let Step::Task(gather) =
-            reader.implicit_task(gather_facts_task(place, &scope), &scope, &place.origin())?
-        else {
-            bail!("gathering facts is no task")
-        };
-        Ok((scope, sections, gather))
+        let gather =
+            reader.implicit_task(gather_facts_task(place, &scope), &scope, &place.origin())?;
+        let validation = reader.play_validation(place, &scope)?;
+        Ok((scope, sections, gather, validation))
     };
     let read = read();
-    let (scope, sections, gather) = reader.finish(read)?;
+    let (scope, sections, gather, validation) = reader.finish(read)?;
     Ok(Play {
         origin: place.origin(),
         written: place.value().clone(),
         scope,
         vars: vars.into(),
         gather,
+        validation,
         sections,
         handlers: handlers.take(),
     })
+}
+
+/// The tags of a task that a play adds itself. It always runs, unless the play has tags.
+pub(super) fn implicit_tags(play: &Scope) -> Value {
+    play.tags.is_empty().then_some("always").into_iter().collect()
+}
+
+/// Checks the form of a play's keywords. Scripts look for Ansible's words in these errors.
+fn check_play(play: Place<'_>) -> Result<()> {
+    play.allow_only(&[COMMON_KEYWORDS, PLAY_KEYWORDS], "a Play")?;
+    match play.get("hosts") {
+        None => return Err(play.parse_error("the field 'hosts' is required but was not set")),
+        Some(hosts) if !hosts.value().is_true() => {
+            return Err(hosts.parse_error("Hosts list cannot be empty. Please check your playbook"));
+        }
+        Some(_) => {}
+    }
+    if let Some(user) = play.get("user").and(play.get("remote_user")) {
+        return Err(
+            user.parse_error("both 'user' and 'remote_user' are set for this play. Remove 'user'")
+        );
+    }
+    let not_a_list = |key| play.get(key).filter(|found| found.value().as_list().is_none());
+    for section in ["pre_tasks", "tasks", "post_tasks", "handlers"] {
+        if let Some(found) = not_a_list(section) {
+            let shown = match found.value() {
+                number @ Value::Int(_) => number.to_string(),
+                other => other.kind().into(),
+            };
+            return Err(found.parse_error(format!(
+                "A malformed block was encountered while loading {section}: \
+                 {shown} should be a list or None"
+            )));
+        }
+    }
+    if let Some(roles) = not_a_list("roles") {
+        return Err(
+            roles.parse_error("A malformed role declaration was encountered. roles must be a list")
+        );
+    }
+    let prompts = play.get("vars_prompt").map_or(&[][..], |prompts| prompts.value().one_or_many());
+    if prompts.iter().any(|prompt| prompt.as_map().is_some() && prompt.get("name").is_none()) {
+        return Err(play.parse_error("Invalid vars_prompt data structure, missing 'name' key"));
+    }
+    Ok(())
 }
 
 fn gather_facts_task(play: Place<'_>, scope: &Scope) -> Map {
     let given = ["gather_subset", "gather_timeout", "fact_path"]
         .into_iter()
         .filter_map(|key| Some((key.into(), play.get(key)?.value().clone())));
-    let tags: Value = scope.tags.is_empty().then_some("always").into_iter().collect();
     map! {
         "name" => "Gathering Facts",
         "gather_facts" => given.collect::<Map>(),
         "run_once" => false,
-        "tags" => tags,
+        "tags" => implicit_tags(scope),
     }
 }

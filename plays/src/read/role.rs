@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use muster_inventory::{Layer, Origin, ParseError};
+use muster_values::paths::absolute;
 use muster_values::yaml::Node;
 use muster_values::{Map, Value, map};
 
@@ -20,43 +21,59 @@ pub(super) const ROLE_INCLUDE_OPTIONS: &str =
     "tasks_from vars_from defaults_from handlers_from public allow_duplicates rolespec_validate";
 
 /// One use of a role, before its files are read.
-struct RoleUse<'a> {
-    found: FoundRole,
+pub(super) struct RoleUse<'a> {
+    pub found: FoundRole,
     /// The arguments of `include_role` or `import_role`.
     arguments: &'a Value,
-    parameters: Map,
+    pub parameters: Map,
     entry_vars: Option<Layer>,
     /// The text that distinguishes this use from another of the same role.
     identity: String,
     /// Whether the rest of the play sees the role's variables. `None` for a dependency.
     is_public: Option<bool>,
-    origin: &'a Origin,
+    pub origin: &'a Origin,
+    /// Whether a file that the role lacks fails only the task, and not the whole run.
+    is_rescuable: bool,
 }
 
 impl RoleUse<'_> {
-    fn flag(&self, name: &str) -> Option<bool> {
+    pub fn flag(&self, name: &str) -> Option<bool> {
         self.arguments.get(name).and_then(Value::as_flag)
     }
 
     /// The file that `FOLDER_from` names. `None` means `main`.
-    fn entry_point(&self, folder: &str) -> Option<String> {
+    pub fn entry_point(&self, folder: &str) -> Option<String> {
         self.arguments
             .get(&format!("{folder}_from"))
             .filter(|name| !name.is_null())
             .map(ToString::to_string)
     }
 
+    fn file_error(&self, message: String) -> anyhow::Error {
+        let error = error_at(self.origin, message);
+        if self.is_rescuable { error } else { ParseError::wrap(error) }
+    }
+
     fn fail_if_named(&self, folder: &str) -> Result<()> {
         let Some(name) = self.entry_point(folder) else { return Ok(()) };
-        let message = format!("Could not find specified file in role: {folder}/{name}");
-        Err(ParseError(error_at(self.origin, message).to_string()).into())
+        Err(self.file_error(format!("Could not find specified file in role: {folder}/{name}")))
+    }
+
+    /// The name of the file to read in `folder`, which must not lead out of it.
+    fn file_name(&self, folder: &str) -> Result<String> {
+        let name = self.entry_point(folder).unwrap_or_else(|| "main".into());
+        let folder = self.found.path.join(folder);
+        if !absolute(&folder.join(&name))?.starts_with(&folder) {
+            return Err(self.file_error(format!(
+                "{name} cannot be read, as it is not inside the expected role path: {}",
+                folder.display()
+            )));
+        }
+        Ok(name)
     }
 
     fn file(&self, folder: &str) -> Result<Option<PathBuf>> {
-        let found = role_file(
-            &self.found.path.join(folder),
-            self.entry_point(folder).as_deref().unwrap_or("main"),
-        );
+        let found = role_file(&self.found.path.join(folder), &self.file_name(folder)?);
         if found.is_none() { self.fail_if_named(folder).map(|()| None) } else { Ok(found) }
     }
 }
@@ -82,6 +99,9 @@ impl Reader<'_> {
             .find_map(|key| written.get(*key))
             .ok_or_else(|| place.parse_error("role definitions must contain a role name"))?;
         let name = self.render_static(name, outer, &origin)?.to_string();
+        if place.value().as_str().is_some() && name.contains(',') {
+            return Err(place.parse_error(format!("Invalid old style role requirement: {name}")));
+        }
         let found = self.find_role(&name, outer).map_err(|error| error_at(&origin, error))?;
         written.retain(|key, _| !is_among(&key.to_string(), &[COMMON_KEYWORDS, ROLE_KEYWORDS]));
         let identity = ["when", "tags", "vars"]
@@ -102,6 +122,7 @@ impl Reader<'_> {
                 identity,
                 is_public,
                 origin: &origin,
+                is_rescuable: false,
             },
             scope,
         )
@@ -115,7 +136,10 @@ impl Reader<'_> {
         origin: &Origin,
     ) -> Result<Step> {
         let name = Value::from(arguments.get("name").or(arguments.get("role"))).to_string();
-        let found = self.find_role(&name, outer).map_err(|error| error_at(origin, error))?;
+        let rescuable = arguments.get("rescuable").and_then(Value::as_flag) != Some(false);
+        let found = self.find_role(&name, outer).map_err(|error| error_at(origin, error));
+        let found = if rescuable { found? } else { found.map_err(ParseError::wrap)? };
+        let is_rescuable = rescuable && self.release().rescues_missing_role_files();
         let mut scope = outer.clone();
         if let Some(parent) = outer.role() {
             let each = |part: fn(&Role) -> String| {
@@ -149,6 +173,7 @@ impl Reader<'_> {
                 identity,
                 is_public,
                 origin,
+                is_rescuable,
             },
             scope,
         )
@@ -218,7 +243,7 @@ impl Reader<'_> {
             let steps = self.steps_in(&file, &Scope { is_handler: true, ..scope.clone() })?;
             self.handlers.borrow_mut().add(&role.key, &steps);
         }
-        let mut tasks = Vec::from_iter(self.validation(&entry, meta, &scope)?);
+        let mut tasks = Vec::from_iter(self.role_validation(&entry, meta, &scope)?.map(Step::Task));
         if let Some(file) = entry.file("tasks")? {
             tasks.extend(self.steps_in(&file, &scope)?);
         }
@@ -226,11 +251,7 @@ impl Reader<'_> {
     }
 
     fn role_vars(&self, entry: &RoleUse<'_>, folder: &str) -> Result<Vec<Layer>> {
-        let path = entry
-            .found
-            .path
-            .join(folder)
-            .join(entry.entry_point(folder).as_deref().unwrap_or("main"));
+        let path = entry.found.path.join(folder).join(entry.file_name(folder)?);
         let files = self.variables.inventory().loader().vars_files_at(path)?;
         if files.is_empty() {
             entry.fail_if_named(folder)?;
@@ -244,48 +265,5 @@ impl Reader<'_> {
             Ok(self.options.role_files.lock().entry(file.into()).or_insert(layer).clone())
         };
         files.iter().map(|file| read(file)).collect()
-    }
-
-    /// The task that checks a role's arguments, if it declares any.
-    fn validation(
-        &self,
-        entry: &RoleUse<'_>,
-        meta: Place<'_>,
-        scope: &Scope,
-    ) -> Result<Option<Step>> {
-        let specs_file = role_file(&entry.found.path.join("meta"), "argument_specs")
-            .map(|file| read_file(self.variables, &file))
-            .transpose()?;
-        let name = entry.entry_point("tasks").unwrap_or_else(|| "main".into());
-        let specs =
-            specs_file.as_ref().map_or(meta.value(), |(node, _)| &node.value).get("argument_specs");
-        let Some(spec) = specs
-            .and_then(|specs| specs.get(&name))
-            .filter(|spec| spec.is_true() && entry.flag("rolespec_validate") != Some(false))
-        else {
-            return Ok(None);
-        };
-        let description =
-            spec.get("short_description").map(|text| format!(" - {text}")).unwrap_or_default();
-        let context = map! {
-            "type" => "role",
-            "name" => &entry.found.name,
-            "argument_spec_name" => &name,
-            "path" => entry.found.path.display().to_string(),
-        };
-        let options = spec
-            .get("options")
-            .filter(|options| !options.is_null())
-            .map_or(Map::new().into(), |options| options.clone().into_unsafe());
-        let task = map! {
-            "name" => format!("Validating arguments against arg spec '{name}'{description}"),
-            "validate_argument_spec" => map! {
-                "argument_spec" => options,
-                "provided_arguments" => entry.parameters.clone(),
-                "validate_args_context" => context,
-            },
-            "tags" => "always",
-        };
-        self.implicit_task(task, scope, entry.origin).map(Some)
     }
 }

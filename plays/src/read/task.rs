@@ -9,10 +9,12 @@ use muster_modules::UnknownModule;
 use muster_templates::registry;
 use muster_values::text::{has_tags, is_identifier};
 use muster_values::yaml::Node;
-use muster_values::{Map, Value, did_you_mean, map};
+use muster_values::{Map, Release, Value, did_you_mean, map};
 
 use super::action::{FREE_FORM, Invocation, find_module, short_name};
-use super::keywords::{BLOCK_KEYWORDS, COMMON_KEYWORDS, INCLUDE_KEYWORDS, LOOP_KEYWORDS, is_among};
+use super::keywords::{
+    BLOCK_KEYWORDS, COMMON_KEYWORDS, INCLUDE_KEYWORDS, LOOP_KEYWORDS, is_among, words,
+};
 use super::role::ROLE_INCLUDE_OPTIONS;
 use super::{Place, Reader, error_at, read_file};
 use crate::model::{Action, Step, Task, TaskLoop};
@@ -47,6 +49,7 @@ impl Reader<'_> {
         let (node, source) = read_file(self.variables, path)?;
         let mut scope = outer.clone();
         scope.files.push(path.into());
+        scope.is_in_block = false;
         stacker::maybe_grow(256 << 10, 4 << 20, || {
             self.steps(Some(Place { node: &node, source: &source }), &scope)
         })
@@ -55,8 +58,12 @@ impl Reader<'_> {
     fn step(&self, place: Place<'_>, outer: &Scope) -> Result<Step> {
         place.expect_map("a task")?;
         if ["block", "rescue", "always"].iter().any(|key| place.node.get(key).is_some()) {
-            place.allow_only(&[COMMON_KEYWORDS, BLOCK_KEYWORDS], "a block")?;
+            place.allow_only(&[COMMON_KEYWORDS, BLOCK_KEYWORDS], "a Block")?;
+            if outer.is_handler && outer.is_in_block {
+                return Err(place.parse_error("Using a block as a handler is not supported."));
+            }
             let mut scope = self.inherit(outer, place)?;
+            scope.is_in_block = true;
             scope.vars.extend(place.own_vars()?);
             let part = |key| self.steps(place.get(key), &scope);
             let in_rescue = Scope { is_in_rescue: true, ..scope.clone() };
@@ -74,15 +81,18 @@ impl Reader<'_> {
         if place.get("local_action").is_some() {
             scope.keywords.push(map! { "delegate_to" => "localhost" }.into());
         }
-        if let Some(name) =
-            place.get("register").filter(|name| !is_identifier(&name.value().to_string()))
-        {
-            return Err(name.parse_error("Invalid variable name in 'register'"));
-        }
+        self.check_variable_names(place)?;
         let kind = short_name(&invocation.module);
         let action = match kind {
             "import_tasks" | "import_role" | "include_tasks" | "include_role" => {
                 check_inclusion(place, &invocation, task_loop.is_some())?;
+                if invocation.arguments.contains_key("rescuable") {
+                    self.require(Release::V2_21, "rescuable", invocation.place)?;
+                }
+                if outer.is_handler && kind.ends_with("role") {
+                    let message = format!("Using '{kind}' as a handler is not supported.");
+                    return Err(place.parse_error(message));
+                }
                 if kind.starts_with("import") {
                     self.drop_uninherited(place, &mut scope, kind);
                     return self.read_inclusion(
@@ -111,6 +121,10 @@ impl Reader<'_> {
                     is_among(name.trim(), &[META_ACTIONS]),
                     error_at(&place.origin(), format!("invalid meta action requested: {name}"))
                 );
+                if name.trim() == "end_role" && (scope.is_handler || scope.role().is_none()) {
+                    let from = if scope.is_handler { "a handler" } else { "outside of a role" };
+                    return Err(place.parse_error(format!("Cannot execute 'end_role' from {from}")));
+                }
                 Action::Meta
             }
             _ => self.module(&invocation, &scope)?,
@@ -126,10 +140,37 @@ impl Reader<'_> {
             action,
             arguments,
             argument_sets,
+            reads_loop_result: task_loop.is_some()
+                && place.value().find_leaf(&names_loop_result).is_some(),
             task_loop,
             scope,
             slots: Default::default(),
         })))
+    }
+
+    /// Checks the names in a task's `register` and `vars`.
+    fn check_variable_names(&self, task: Place<'_>) -> Result<()> {
+        const CONSTANTS: &str = "true false none True False None not";
+        let is_constant = |name: &str| {
+            self.release().refuses_constants_as_names() && is_among(name, &[CONSTANTS])
+        };
+        if let Some((name, place)) =
+            task.get("vars").and_then(|vars| vars.keys().find(|(name, _)| is_constant(name)))
+        {
+            return Err(place.parse_error(format!("{name} is not a valid name for a variable")));
+        }
+        let Some(register) = task.get("register") else { return Ok(()) };
+        let names = match register.value().as_map() {
+            Some(_) => {
+                self.require(Release::V2_21, "a dictionary in register", register)?;
+                register.keys().collect()
+            }
+            None => vec![(register.value().to_string(), register)],
+        };
+        match names.into_iter().find(|(name, _)| !is_identifier(name) || is_constant(name)) {
+            Some((_, place)) => Err(place.parse_error("Invalid variable name in 'register'")),
+            None => Ok(()),
+        }
     }
 
     /// Whether the run may end without any host having reached a task with that scope.
@@ -162,11 +203,12 @@ impl Reader<'_> {
         written: Map,
         scope: &Scope,
         origin: &Origin,
-    ) -> Result<Step> {
-        self.step(
-            Place { node: &Node::of(written.into(), origin.line), source: &origin.source },
-            scope,
-        )
+    ) -> Result<Arc<Task>> {
+        let place = Place { node: &Node::of(written.into(), origin.line), source: &origin.source };
+        match self.step(place, scope)? {
+            Step::Task(task) => Ok(task),
+            _ => anyhow::bail!("an implicit task is a block"),
+        }
     }
 
     fn read_inclusion(
@@ -227,6 +269,10 @@ impl Reader<'_> {
     }
 }
 
+fn names_loop_result(leaf: &Value) -> bool {
+    leaf.as_str().is_some_and(|text| text.contains("loop_result"))
+}
+
 fn check_inclusion(task: Place<'_>, invocation: &Invocation<'_>, has_loop: bool) -> Result<()> {
     let kind = short_name(&invocation.module);
     let place = invocation.place;
@@ -236,13 +282,26 @@ fn check_inclusion(task: Place<'_>, invocation: &Invocation<'_>, has_loop: bool)
     } else {
         ("file _raw_params", "")
     };
-    let allowed = [needed, allowed, if is_dynamic { "apply" } else { "" }];
+    let dynamic_only = match kind {
+        "include_role" => "apply rescuable",
+        "include_tasks" => "apply",
+        _ => "",
+    };
+    let allowed = [needed, allowed, dynamic_only];
     let names = || invocation.arguments.keys().map(ToString::to_string);
     if let Some(name) = names().find(|name| !is_among(name, &allowed)) {
-        return Err(place.not_a_keyword(&name, &allowed, kind));
+        let hint = did_you_mean(&name, words(&allowed));
+        return Err(place.parse_error(format!("Invalid options for {kind}: {name}{hint}")));
     }
     if !names().any(|name| is_among(&name, &[needed])) {
-        return Err(place.parse_error(format!("{kind} names nothing")));
+        let missing = if kind.ends_with("role") { "role" } else { "file" };
+        return Err(task.parse_error(format!("No {missing} specified for {}", invocation.module)));
+    }
+    for (name, value) in &invocation.arguments {
+        if name.to_string().ends_with("_from") && value.as_str().is_none() {
+            let found = value.kind();
+            return Err(place.parse_error(format!("Expected a string for {name} but got {found}")));
+        }
     }
     if has_loop && !is_dynamic {
         return Err(place.parse_error(format!(

@@ -1,6 +1,7 @@
 //! Running a task once on one host: its condition, its connection, its module, and the evaluation
 //! of the result.
 
+use std::cell::RefCell;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
@@ -8,10 +9,10 @@ use muster_inventory::HostVars;
 use muster_modules::{Effect, Job, Module, Reply, TaskContext};
 use muster_runner::stop_if_cancelled;
 use muster_tasks::Gate;
-use muster_values::{Map, Undefined, Value, map};
+use muster_values::{Map, Release, Undefined, Value, map};
 
 use super::forks::TaskRun;
-use super::outcome::{Inclusion, Outcome};
+use super::outcome::{Inclusion, NO_TRACEBACK, Outcome};
 use crate::model::{Action, Task};
 use crate::read::find_module;
 
@@ -21,6 +22,8 @@ pub(super) struct Attempt<'a> {
     pub host: &'a str,
     /// The host's position in the task's order.
     pub position: usize,
+    /// The results of the loop's items so far.
+    pub item_results: RefCell<Vec<Value>>,
 }
 
 pub(super) fn first_false<'c>(
@@ -49,7 +52,11 @@ fn default_poll_seconds(vars: &HostVars) -> Result<u64> {
 
 impl<'a> Attempt<'a> {
     pub fn new(shared: &'a TaskRun, host: &'a str, position: usize) -> Self {
-        Self { shared, task: &shared.task, host, position }
+        Self { shared, task: &shared.task, host, position, item_results: RefCell::default() }
+    }
+
+    pub fn release(&self) -> Release {
+        self.shared.variables.inventory().loader().config().release()
     }
 
     pub fn skipped(condition: &Value) -> Outcome {
@@ -62,16 +69,23 @@ impl<'a> Attempt<'a> {
     }
 
     /// # Errors
-    /// If the task's condition, keywords or arguments cannot be evaluated. That also ends its loop.
+    /// If the task's condition, keywords or arguments cannot be evaluated.
     pub async fn run_item(&self, vars: &HostVars, item: &Map) -> Result<Outcome> {
         let outcome = match first_false(&self.task.scope.when, vars)? {
             Some(condition) => Self::skipped(condition),
             None => self.run_with_retries(vars, item).await?,
         };
-        Ok(self.apply_no_log_and_ignore(outcome, vars))
+        Ok(self.complete(outcome, vars))
     }
 
-    pub fn apply_no_log_and_ignore(&self, mut outcome: Outcome, vars: &HostVars) -> Outcome {
+    /// Applies `no_log` and `ignore_errors`, and adds the keys that the release gives every result.
+    pub fn complete(&self, mut outcome: Outcome, vars: &HostVars) -> Outcome {
+        if outcome.is("failed") && self.release().marks_failures_with_exception() {
+            outcome.values.entry("exception".into()).or_insert(NO_TRACEBACK.into());
+        }
+        if self.release().has_unified_results() {
+            outcome.values.entry("failed".into()).or_insert(false.into());
+        }
         outcome.is_secret |= self.is_secret(vars);
         let keyword =
             if outcome.is("unreachable") { "ignore_unreachable" } else { "ignore_errors" };
@@ -108,6 +122,7 @@ impl<'a> Attempt<'a> {
         };
         self.check_keywords(vars)?;
         let delegate = self.delegate(vars)?;
+        let vars = &self.with_delegated_vars(delegate.as_deref(), vars)?;
         let arguments = match &delegate {
             Some(name) => self.arguments(&self.with_connection_of(name, vars)?)?,
             None => self.arguments(vars)?,
@@ -150,6 +165,7 @@ impl<'a> Attempt<'a> {
             let delay = seconds(scope.get("delay", vars)?.or(Some(5.0)));
             tokio::time::sleep(delay.unwrap_or(Duration::from_secs(1))).await;
         };
+        self.add_version_hint(&module, &mut outcome, vars);
         if delegate.is_some() && scope.flag("delegate_facts", vars)? {
             outcome
                 .effects
@@ -213,10 +229,6 @@ impl<'a> Attempt<'a> {
             .unwrap_or_default())
     }
 
-    fn vars_with_outcome(&self, outcome: &Outcome, vars: &HostVars) -> HostVars {
-        vars.with_updates(outcome.variable_updates(self.task.scope.written("register")))
-    }
-
     fn apply_changed_and_failed_when(&self, outcome: &mut Outcome, vars: &HostVars) {
         for name in ["changed", "failed"] {
             let conditions = self.task.scope.conditions(&format!("{name}_when"));
@@ -226,8 +238,21 @@ impl<'a> Attempt<'a> {
             let evaluated = first_false(conditions, &self.vars_with_outcome(outcome, vars));
             match evaluated.map(|found| found.is_none()) {
                 Ok(holds) if name == "failed" => {
+                    let release = self.release();
+                    // `fail` and `assert` raise no exception, so there is none to suppress.
+                    let name = self.task.module.rsplit('.').next().unwrap_or_default();
+                    let drops_exception = !holds && !["fail", "assert"].contains(&name);
+                    let is_suppressed = outcome.is("failed")
+                        && release.marks_failures_with_exception()
+                        && (drops_exception || release.has_unified_results());
+                    if is_suppressed {
+                        outcome.set("failed_when_suppressed_exception", NO_TRACEBACK);
+                    }
                     outcome.values.extend(map! { "failed" => holds, "failed_when_result" => holds })
                 }
+                Ok(holds) if self.release().has_unified_results() => outcome
+                    .values
+                    .extend(map! { "changed" => holds, "changed_when_result" => holds }),
                 Ok(holds) => outcome.set(name, holds),
                 Err(error) => {
                     outcome.values.extend(map! {
@@ -281,12 +306,12 @@ impl<'a> Attempt<'a> {
                 .map(|_| self.connection_settings(vars, vars))
                 .transpose()?,
             folder: is_local.then(|| shared.play_vars.folder.display().to_string()),
-            gate: if scope.get("check_mode", vars)?.unwrap_or(shared.options.check) {
+            gate: if scope.boolean("check_mode", vars)?.unwrap_or(shared.options.check) {
                 Gate::Closed
             } else {
                 Gate::Open
             },
-            diff: scope.get("diff", vars)?.unwrap_or(shared.options.diff),
+            diff: scope.boolean("diff", vars)?.unwrap_or(shared.options.diff),
             follow: shared.options.follow,
             is_secret: self.is_secret(vars),
             is_result_read: shared.keeps_results(),

@@ -3,6 +3,7 @@
 //! The linear strategy walks them once with all hosts, and the free one once for each.
 
 use std::cell::{Cell, RefCell};
+use std::sync::Arc;
 
 use anyhow::Result;
 use futures::future::try_join_all;
@@ -15,7 +16,7 @@ use super::pending_handlers::PendingHandlers;
 use super::play_hosts::PlayHosts;
 use super::{PlaySettings, Session};
 use crate::handlers::Handlers;
-use crate::model::{Action, Play, Role, Step};
+use crate::model::{Action, Play, Role, Step, Task};
 
 pub(super) struct Batch<'a> {
     pub session: &'a Session<'a>,
@@ -124,6 +125,10 @@ impl<'a> Batch<'a> {
                 Context::default(),
             )
             .await?;
+        }
+        let is_selected = |task: &&Arc<Task>| self.session.options.tags.select(&task.scope.tags);
+        if let Some(validation) = self.play.validation.as_ref().filter(is_selected) {
+            self.task(validation, &active(hosts), Context::default()).await?;
         }
         let forces_handlers = self.settings.forces_handlers.unwrap_or(
             self.session.options.force_handlers

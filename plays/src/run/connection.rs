@@ -1,7 +1,7 @@
 //! How a task reaches its host, and the environment that it has there.
 
 use anyhow::{Context, Result, ensure};
-use muster_inventory::{Config, HostVars, Layer};
+use muster_inventory::{Config, HostVars};
 use muster_runner::{ConnectionFlags, ConnectionSettings};
 use muster_values::text::is_identifier;
 use muster_values::{Map, Undefined, Value, map};
@@ -11,7 +11,7 @@ use crate::scope::Scope;
 
 /// Defaults for `ansible_connection`, and for `ansible_host`, `ansible_user` and `ansible_port`
 /// with their `ansible_ssh_` spellings. Tasks can read these even if no variable sets them.
-pub(super) fn connection_vars(scope: &Scope, flags: &ConnectionFlags, config: &Config) -> Layer {
+pub(super) fn connection_vars(scope: &Scope, flags: &ConnectionFlags, config: &Config) -> Map {
     let setting = |keyword, flag: &Option<String>, key: &str| {
         let configured =
             || config.text("defaults", key, &[&format!("ANSIBLE_{}", key.to_uppercase())]);
@@ -37,7 +37,7 @@ pub(super) fn connection_vars(scope: &Scope, flags: &ConnectionFlags, config: &C
             format!("ansible_ssh_{name}") => format!("{{{{ ansible_{name} }}}}"),
         });
     }
-    Layer::unevaluated(all)
+    all
 }
 
 impl Attempt<'_> {
@@ -52,7 +52,7 @@ impl Attempt<'_> {
             connection: scope.get("connection", vars)?.or(defaults.connection),
             user: scope.get("remote_user", vars)?.or(defaults.user),
             port: scope.get("port", vars)?,
-            escalate: scope.get("become", vars)?.or(defaults.escalate),
+            escalate: scope.boolean("become", vars)?.or(defaults.escalate),
             become_exe: scope.get("become_exe", vars)?,
             become_flags: scope.get("become_flags", vars)?,
             become_method: scope.get("become_method", vars)?.or(defaults.become_method),

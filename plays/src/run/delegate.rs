@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use muster_inventory::{HostVars, Layer};
-use muster_values::{Map, map};
+use muster_values::{Map, Value, map};
 
 use super::attempt::Attempt;
 
@@ -11,7 +11,9 @@ impl Attempt<'_> {
     /// delegated.
     pub fn delegate(&self, vars: &HostVars) -> Result<Option<String>> {
         let scope = &self.task.scope;
-        let Some(written) = scope.written("delegate_to").filter(|written| written.is_true()) else {
+        let is_set =
+            |written: &&Value| written.is_true() || self.release().refuses_empty_delegate();
+        let Some(written) = scope.written("delegate_to").filter(is_set) else {
             return Ok(None);
         };
         let rendered = vars.render(written).context("the keyword delegate_to")?;
@@ -27,6 +29,13 @@ impl Attempt<'_> {
             return Ok(Some(name));
         }
         Ok(Some(inventory.host_at(&name).unwrap_or(&name).into()))
+    }
+
+    /// Adds `ansible_delegated_vars` if the task is delegated.
+    pub fn with_delegated_vars(&self, delegate: Option<&str>, vars: &HostVars) -> Result<HostVars> {
+        let Some(name) = delegate else { return Ok(vars.clone()) };
+        let by_host = map! { name => self.shared.vars_of(name)?.as_value() };
+        Ok(vars.with_layer(Layer::evaluated(map! { "ansible_delegated_vars" => by_host })))
     }
 
     /// The task's arguments see the delegate's `ansible_host`, user and port, unless the host sets

@@ -16,7 +16,16 @@ impl Batch<'_> {
     fn render_name(&self, handler: &Task) -> Option<String> {
         let no_host = self.session.variables().no_host();
         let vars = self.play.vars.without_host(&handler.scope, &no_host).ok()?;
-        vars.render(&handler.name.as_ref()?.into()).ok().map(|name| name.to_string())
+        let written = handler.name.as_ref()?;
+        let rendered = vars.render(&written.into()).inspect_err(|error| {
+            if handler.scope.conditions("listen").is_empty() {
+                self.session.run.warn(format!(
+                    "Handler '{written}' is unusable: its name is rendered without a host's \
+                     variables, and it listens to no topic ({error:#})"
+                ));
+            }
+        });
+        rendered.ok().map(|name| name.to_string())
     }
 
     pub fn handlers_for(&self, notification: &str) -> Vec<Arc<Task>> {
@@ -36,7 +45,8 @@ impl Batch<'_> {
                     .filter_map(|handler| handler.name.clone())
                     .collect();
                 let message = format!(
-                    "The requested handler '{name}' was not found{}",
+                    "The requested handler '{name}' was not found in either the main handlers list \
+                     nor in the listening handlers list{}",
                     did_you_mean(name, names)
                 );
                 ensure!(

@@ -7,12 +7,14 @@ use muster_events::Kind;
 use muster_inventory::{HostVars, Layer, VarsUpdate};
 use muster_modules::Effect;
 use muster_runner::stop_if_cancelled;
-use muster_values::{Map, Undefined, Value, map};
+use muster_values::{Map, Release, Undefined, Value, map};
 
 use super::attempt::{Attempt, first_false};
 use super::outcome::Outcome;
 use crate::model::TaskLoop;
 use crate::scope::Scope;
+
+const NO_ITEMS: &str = "No items in the list";
 
 impl Attempt<'_> {
     pub async fn all_items(self) -> Outcome {
@@ -24,7 +26,8 @@ impl Attempt<'_> {
             Some(task_loop) => self.run_loop(task_loop, &vars).await,
             None => self.run_item(&vars, &Map::new()).await,
         };
-        outcome.unwrap_or_else(|error| self.apply_no_log_and_ignore(Outcome::failed(&error), &vars))
+        let outcome = outcome.unwrap_or_else(|error| self.complete(Outcome::failed(&error), &vars));
+        self.register_expressions(outcome, &vars)
     }
 
     async fn run_loop(&self, task_loop: &TaskLoop, vars: &HostVars) -> Result<Outcome> {
@@ -35,7 +38,7 @@ impl Attempt<'_> {
             Err(error) if error.is::<Undefined>() => first_false(&self.task.scope.when, vars)
                 .ok()
                 .flatten()
-                .map(Self::skipped)
+                .map(|condition| self.complete(Self::skipped(condition), vars))
                 .ok_or(error),
             Err(error) => Err(error),
         }
@@ -43,14 +46,7 @@ impl Attempt<'_> {
 
     fn items(&self, task_loop: &TaskLoop, vars: &HostVars) -> Result<Vec<Value>> {
         if let Some(lookup) = &task_loop.lookup {
-            let folder = [("template", "templates"), ("var", "vars")]
-                .into_iter()
-                .find(|(word, _)| self.task.module.contains(word));
-            return vars.items_of(
-                lookup,
-                &task_loop.items,
-                folder.map_or("files", |(_, folder)| folder),
-            );
+            return vars.items_of(lookup, &task_loop.items, self.task.search_folder());
         }
         let items = vars.render(&task_loop.items)?;
         ensure!(
@@ -76,8 +72,9 @@ impl Attempt<'_> {
             is_failure_overridden: true,
             ..Outcome::default()
         };
-        let mut results = Vec::new();
-        let keeps_results = self.shared.keeps_results();
+        let release = self.release();
+        let keeps_results = self.shared.keeps_results() || self.task.reads_loop_result;
+        let mut is_any_ignored = false;
         let mut current_vars = task_vars.clone();
         let items = Value::from(items);
         for index in 0..items.one_or_many().len() {
@@ -87,61 +84,103 @@ impl Attempt<'_> {
             }
             let started = Instant::now();
             let item = item_vars(&control, &items, index, task_vars)?;
-            let with_item = current_vars.with_layer(Layer::evaluated(item.clone()));
-            let mut outcome = match self.run_item(&with_item, &item).await {
+            let with_item = |vars: &HostVars| {
+                self.vars_after_last_item(vars.with_layer(Layer::evaluated(item.clone())))
+            };
+            let vars = with_item(&current_vars);
+            let mut outcome = match self.run_item(&vars, &item).await {
                 Ok(outcome) => outcome,
-                // As in Ansible, no later item runs, and the earlier ones' results are not kept.
+                Err(error) if release.continues_loop_after_error() => {
+                    self.complete(Outcome::failed(&error), &vars)
+                }
+                // No later item runs, and the earlier ones' results are not kept.
                 Err(error) => {
                     let failure =
                         Outcome { is_secret: combined.is_secret, ..Outcome::failed(&error) };
-                    return Ok(self.apply_no_log_and_ignore(failure, &with_item));
+                    return Ok(self.complete(failure, &vars));
                 }
             };
             outcome.values.extend(item.clone());
-            let updates = outcome.variable_updates(self.task.scope.written("register"));
+            let updates = outcome.variable_updates(self.task.registered_name());
             if !updates.is_empty() {
                 current_vars = current_vars.with_updates(updates);
             }
-            let vars = current_vars.with_layer(Layer::evaluated(item.clone()));
-            let label = control.value("label", &vars).unwrap_or_else(|error| {
-                outcome.values.extend(
-                    Outcome::failed(&error.context("Failed to template loop_control.label")).values,
-                );
-                None
-            });
-            if outcome.inclusions.is_empty() {
-                let mut report = outcome.report(
-                    self.task,
-                    &self.shared.name,
-                    self.host,
-                    started.elapsed(),
-                    self.shared.options.all_results,
-                );
-                let label = label
-                    .as_ref()
-                    .or(item.values().next())
-                    .filter(|_| !outcome.is_secret)
-                    .map_or("None".into(), |label| {
-                        super::outcome::without_diffs(label).to_string()
-                    });
-                report.play.iter_mut().for_each(|play| play.item = Some(label.clone()));
-                self.shared.reports.emit(self.position, Kind::ItemFinished(report));
+            let mut vars = current_vars.with_layer(Layer::evaluated(item.clone()));
+            if release.has_unified_results() {
+                vars = self.vars_with_outcome(&outcome, &vars);
+                is_any_ignored |= self.task.scope.flag("ignore_errors", &vars).unwrap_or(false);
             }
-            let breaks = control.conditions("break_when");
-            let is_host_lost =
-                outcome.is("unreachable") && !outcome.is_ignored && outcome.delegate.is_none();
-            let is_last =
-                is_host_lost || (!breaks.is_empty() && first_false(breaks, &vars)?.is_none());
-            if !outcome.is_failed_or_unreachable() && !keeps_results {
-                outcome.keep_only_status();
+            let label = self.label(&control, &mut outcome, &vars);
+            let is_last = self.ends_loop(&control, &mut outcome, &vars)?;
+            if outcome.inclusions.is_empty() {
+                self.report_item(&outcome, label.as_ref().or(item.values().next()), started);
+            }
+            // Only the latest result can be read, as `_task.result`, unless all are kept.
+            let mut results = self.item_results.borrow_mut();
+            if let Some(previous) = results.last_mut().filter(|_| !keeps_results) {
+                keep_only_status(previous);
             }
             results.push(combined.merge_item(outcome));
             if is_last {
                 break;
             }
         }
-        combined.summarize(results);
+        combined.values = loop_summary(self.item_results.take(), release);
+        combined.is_ignored |= is_any_ignored && !combined.is("unreachable");
         Ok(combined)
+    }
+
+    /// The item's `label`, if the loop has one.
+    fn label(&self, control: &Scope, outcome: &mut Outcome, vars: &HostVars) -> Option<Value> {
+        let error = match control.value("label", vars) {
+            Ok(label) => return label,
+            Err(error) => error.context("Failed to template loop_control.label"),
+        };
+        if !self.release().has_unified_results() {
+            outcome.values.extend(Outcome::failed(&error).values);
+            outcome.is_ignored = self.task.scope.flag("ignore_errors", vars).unwrap_or(false);
+        } else if !outcome.is_secret {
+            self.shared.run.warn(format!("{}: {error:#}", self.task.origin));
+        }
+        None
+    }
+
+    /// Whether the loop ends after the item that gave `outcome`.
+    fn ends_loop(&self, control: &Scope, outcome: &mut Outcome, vars: &HostVars) -> Result<bool> {
+        if outcome.is("unreachable") && !outcome.is_ignored && outcome.delegate.is_none() {
+            return Ok(true);
+        }
+        let conditions = control.conditions("break_when");
+        if conditions.is_empty() {
+            return Ok(false);
+        }
+        let breaks = first_false(conditions, vars).map(|found| found.is_none());
+        if !self.release().has_unified_results() {
+            return breaks;
+        }
+        match &breaks {
+            Ok(breaks) => outcome.set("break_when_result", *breaks),
+            Err(error) => {
+                outcome
+                    .values
+                    .extend(map! { "failed" => true, "break_when_result" => format!("{error:#}") });
+                *outcome = self.complete(std::mem::take(outcome), vars);
+            }
+        }
+        Ok(breaks.unwrap_or(true))
+    }
+
+    fn report_item(&self, outcome: &Outcome, label: Option<&Value>, started: Instant) {
+        let shared = self.shared;
+        let took = started.elapsed();
+        let mut report =
+            outcome.report(self.task, &shared.name, self.host, took, shared.options.all_results);
+        let label = label.filter(|_| !outcome.is_secret).map(super::outcome::without_diffs);
+        report
+            .play
+            .iter_mut()
+            .for_each(|play| play.item = Some(Value::from(label.clone()).to_string()));
+        shared.reports.emit(self.position, Kind::ItemFinished(report));
     }
 }
 
@@ -202,30 +241,43 @@ impl Outcome {
             (_, effect) => self.effects.push((target_host, effect)),
         }
     }
+}
 
-    fn summarize(&mut self, results: Vec<Value>) {
-        let count = |name| {
-            results.iter().filter(|result| result.get(name).is_some_and(Value::is_true)).count()
-        };
-        self.values = map! {
-            "changed" => count("changed") > 0,
-            "skipped" => count("skipped") == results.len(),
-        };
-        self.values.extend(
-            ["failed", "unreachable"]
-                .into_iter()
-                .filter(|name| count(name) > 0)
-                .map(|name| (name.into(), true.into())),
-        );
-        if results.is_empty() {
-            self.set("skipped_reason", "No items in the list");
-        } else if self.is("skipped") {
-            self.set("msg", "All items skipped");
-        } else if self.is("failed") {
-            self.set("msg", "One or more items failed");
-        } else {
-            self.set("msg", "All items completed");
-        }
-        self.set("results", results);
+/// Frees an item's result that nothing will read, such as a command's output.
+fn keep_only_status(result: &mut Value) {
+    let mut outcome =
+        Outcome { values: result.as_map().cloned().unwrap_or_default(), ..Outcome::default() };
+    if !outcome.is_failed_or_unreachable() {
+        outcome.keep_only_status();
+        *result = outcome.values.into();
     }
+}
+
+/// The result of a whole loop, given those of its items.
+pub(super) fn loop_summary(results: Vec<Value>, release: Release) -> Map {
+    let count =
+        |name| results.iter().filter(|result| result.get(name).is_some_and(Value::is_true)).count();
+    let is_skipped = count("skipped") == results.len();
+    let has_failed = count("failed") > 0;
+    let mut summary = map! { "changed" => count("changed") > 0 };
+    if is_skipped || !release.has_unified_results() {
+        summary.insert("skipped".into(), is_skipped.into());
+    }
+    if has_failed || release.has_unified_results() {
+        summary.insert("failed".into(), has_failed.into());
+    }
+    if count("unreachable") > 0 {
+        summary.insert("unreachable".into(), true.into());
+    }
+    if results.is_empty() && release.has_unified_results() {
+        summary.insert("skip_reason".into(), NO_ITEMS.into());
+    }
+    let (key, message) = match results.is_empty() {
+        true => ("skipped_reason", NO_ITEMS),
+        false if is_skipped => ("msg", "All items skipped"),
+        false if has_failed => ("msg", "One or more items failed"),
+        false => ("msg", "All items completed"),
+    };
+    summary.extend(map! { key => message, "results" => results });
+    summary
 }

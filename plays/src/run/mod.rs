@@ -17,10 +17,12 @@ mod outcome;
 mod pending_handlers;
 mod play_hosts;
 mod prompts;
+mod register;
 mod reports;
 mod settings;
 mod stats;
 mod task;
+mod version_check;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;

@@ -9,6 +9,9 @@ use muster_values::{Map, Value, map};
 
 use crate::model::Task;
 
+/// What newer releases put in a failed result's `exception`, unless tracebacks are turned on.
+pub(super) const NO_TRACEBACK: &str = "(traceback unavailable)";
+
 /// An include that a host has reached.
 #[derive(PartialEq)]
 pub(super) struct Inclusion {
@@ -21,6 +24,8 @@ pub(super) struct Inclusion {
 pub(super) struct Outcome {
     /// What `register` keeps.
     pub values: Map,
+    /// The variables that a dictionary in `register` sets.
+    pub registered: Map,
     pub diffs: Vec<Diff>,
     /// Each effect with the host that it applies to, or `None` for the task's own host.
     pub effects: Vec<(Option<String>, Effect)>,
@@ -104,8 +109,12 @@ impl Outcome {
     }
 
     fn shown_values(&self) -> Map {
-        let kept =
-            self.values.iter().filter(|(name, _)| self.show || name.as_str() != Some("diff"));
+        let is_shown = |name: &Value, value: &Value| match name.as_str() {
+            Some("diff") => self.show,
+            Some("exception") => value.as_str() != Some(NO_TRACEBACK),
+            _ => true,
+        };
+        let kept = self.values.iter().filter(|(name, value)| is_shown(name, value));
         kept.map(|(name, value)| (name.clone(), without_diffs(value))).collect()
     }
 

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, anyhow};
 use muster_inventory::Layer;
-use muster_templates::{Random, hash_password};
+use muster_templates::{Random, hash_password, salt_as_used};
 use muster_values::secrets::is_secret_name;
 use muster_values::{Value, map};
 
@@ -72,8 +72,11 @@ async fn answer(session: &Session<'_>, name: &str, prompt: &Value) -> Result<Val
                     .text(size, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789")
             })
             .transpose()?;
+        let release = session.variables().inventory().loader().config().release();
+        let given_salt =
+            text("salt").map(|salt| salt_as_used(&salt, &scheme, release)).transpose()?;
         answer =
-            hash_password(&answer, &scheme, text("salt").or(random_salt).as_deref(), None, None)?;
+            hash_password(&answer, &scheme, given_salt.or(random_salt).as_deref(), None, None)?;
     }
     Ok(if flag("unsafe") == Some(true) { Value::from(answer).into_unsafe() } else { answer.into() })
 }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use muster_events::Status;
-use muster_inventory::{HostVars, VarsUpdate};
+use muster_inventory::{HostVars, Layer, VarsUpdate};
 use muster_modules::Effect;
+use muster_templates::TASK_FOLDER_VARIABLE;
 use muster_values::text::has_tags;
-use muster_values::{Map, Value, map};
+use muster_values::{FirstFoundFolder, Map, Value, map};
 use tokio::sync::Semaphore;
 
 use super::batch::{Batch, Context};
@@ -25,15 +26,15 @@ const MAX_FREE_HOSTS_FLUSHED: usize = 100;
 impl Batch<'_> {
     pub fn prepare(&self, task: &Task) -> Result<PreparedVars> {
         let variables = self.session.variables();
-        let defaults = connection_vars(
-            &task.scope,
-            &self.session.options.connection,
-            variables.inventory().loader().config(),
-        );
+        let config = variables.inventory().loader().config();
+        let mut defaults = connection_vars(&task.scope, &self.session.options.connection, config);
+        if matches!(config.release().first_found_folder(), FirstFoundFolder::OfTask) {
+            defaults.insert(TASK_FOLDER_VARIABLE.into(), task.search_folder().into());
+        }
         self.play.vars.prepare(
             &task.scope,
             &variables.no_host(),
-            Some(defaults),
+            Some(Layer::unevaluated(defaults)),
             Some(self.magic()),
         )
     }
@@ -169,11 +170,14 @@ impl Batch<'_> {
                     }
                 }
             }
-            if let Some(name) = task.scope.written("register") {
-                let result = Value::from(outcome.values.clone());
+            if task.scope.written("register").is_some() {
+                let mut registered = outcome.registered.clone();
+                registered.extend(
+                    task.registered_name()
+                        .map(|name| (name.clone(), outcome.values.clone().into())),
+                );
                 for host in &sharing {
-                    self.session
-                        .update_variables(&host.name, VarsUpdate::Set(map! { name => &result }));
+                    self.session.update_variables(&host.name, VarsUpdate::Set(registered.clone()));
                 }
             }
             if status != Status::Skipped

@@ -6,11 +6,14 @@ use muster_values::limits::ensure_fits;
 
 use crate::Random;
 use crate::call::{Builtin, Call, builtin, collect_limited};
+use crate::phrase::phrase;
 
 pub(crate) const FILTERS: &[Builtin] = &[
     builtin("random", "start step seed", random).volatile(),
     builtin("shuffle", "seed", |call| {
-        let mut items = call.items()?.to_vec();
+        // As in Ansible, what has no items is passed on.
+        let Ok(items) = call.items() else { return Ok(call.input.clone()) };
+        let mut items = items.to_vec();
         Random::new(call.optional("seed").filter(|seed| seed.is_true())).shuffle(&mut items)?;
         Ok(items.into())
     })
@@ -22,7 +25,18 @@ pub(crate) const FILTERS: &[Builtin] = &[
 
 fn random(call: &Call<'_>) -> Result<Value> {
     let mut random = Random::new(call.optional("seed"));
-    let Value::Int(end) = call.input else { return random.choose(&call.items()?) };
+    let Value::Int(end) = call.input else {
+        let is_given = |name| call.given(name).is_some_and(Value::is_true);
+        ensure!(
+            !is_given("start") && !is_given("step"),
+            "start and step can only be used with an integer"
+        );
+        let items = call.items().ok();
+        return random
+            .choose(&items.ok_or_else(|| {
+                phrase!("random can only be used on a list, text or an integer")
+            })?);
+    };
     let start = i128::from(call.integer("start")?.unwrap_or(0));
     let step = i128::from(call.integer("step")?.filter(|step| *step != 0).unwrap_or(1));
     let choices = (i128::from(end) - start + step - step.signum()) / step;

@@ -68,7 +68,12 @@ pub(crate) const FILTERS: &[Builtin] = &[
         Ok(if call.flag_or("autospace", true) { &text } else { text.trim_start() }.into())
     }),
     builtin("pprint", "", |call| {
-        Ok(Value::Verbatim(pretty(&with_sorted_keys(&resolve(&call.input)?), 0, 0).into()))
+        let value = resolve(&call.input)?;
+        let text = match call.release().pretty_prints_containers() || !value.is_container() {
+            true => pretty(&with_sorted_keys(&value), 0, 0),
+            false => value.to_text()?,
+        };
+        Ok(Value::Verbatim(text.into()))
     }),
 ];
 

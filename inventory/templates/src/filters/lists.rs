@@ -130,12 +130,20 @@ fn min_or_max(call: &Call<'_>, wanted: Ordering) -> Result<Value> {
     Ok(or_undefined(sorted(keyed(call)?, wanted.is_gt())?.first().map(|(_, item)| item)))
 }
 
+/// Jinja's filter, which ignores case, cannot compare lists or dictionaries. For those Ansible falls
+/// back to one of its own, which compares whole items exactly.
 fn unique(call: &Call<'_>) -> Result<Value> {
+    let mut keyed = keyed(call)?;
+    let is_unhashable = |key: &Value| matches!(key, Value::List(_) | Value::Map(_));
+    if call.optional("attribute").is_none() && keyed.iter().any(|(key, _)| is_unhashable(key)) {
+        ensure!(
+            call.given("case_sensitive") != Some(&false.into()),
+            "lists and dictionaries are compared exactly, so it cannot fall back to ignoring case"
+        );
+        keyed.iter_mut().for_each(|(key, item)| key.clone_from(item));
+    }
     let mut seen = HashSet::new();
-    Ok(keyed(call)?
-        .into_iter()
-        .filter_map(|(key, item)| seen.insert(key).then_some(item))
-        .collect())
+    Ok(keyed.into_iter().filter_map(|(key, item)| seen.insert(key).then_some(item)).collect())
 }
 
 fn group_by(call: &Call<'_>) -> Result<Value> {
@@ -208,7 +216,7 @@ fn select(call: &Call<'_>, keep: bool) -> Result<Value> {
         let value = attribute_of(call, &item)?;
         let passes = match &test {
             Some((name, arguments)) => {
-                predicates::check(call.render, name, value, arguments.clone())?.is_true()
+                predicates::check(call.render, name, value, arguments.clone())?.truth()?
             }
             None => value.truth()?,
         };

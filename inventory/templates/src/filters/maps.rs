@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, anyhow, ensure};
 use muster_values::merge::merge_maps;
+use muster_values::print::Repr;
 use muster_values::{Map, Value};
 
 use super::lists::{flattened, fold_case, sorted};
@@ -10,10 +11,14 @@ use crate::evaluate::resolve;
 use crate::functions::dictionary;
 use crate::methods;
 use crate::operators::{self, entries};
+use crate::phrase::phrase;
 
 pub(crate) const FILTERS: &[Builtin] = &[
-    builtin("combine", "* recursive list_merge", combine),
-    builtin("dict2items", "key_name value_name", to_items),
+    builtin("combine", "* recursive list_merge **", combine),
+    builtin("dict2items", "key_name value_name", |call| match is_dictionary(&call.input) {
+        true => to_items(call),
+        false => Err(phrase!("dict2items requires a dictionary, got {}", call.input.kind())),
+    }),
     builtin("items2dict", "key_name value_name", from_items),
     builtin("items", "", |call| {
         if call.input.is_undefined() { Ok(Vec::new().into()) } else { pairs(call) }
@@ -58,13 +63,26 @@ fn attribute(call: &Call<'_>) -> Result<Value> {
 }
 
 fn combine(call: &Call<'_>) -> Result<Value> {
+    if !call.rest.named.is_empty() {
+        return Err(phrase!("'recursive' and 'list_merge' are the only valid keyword arguments"));
+    }
     let lists = call.string_or("list_merge", "replace")?.parse()?;
     let terms: Vec<_> = [&call.input].into_iter().chain(&call.rest.positional).cloned().collect();
     let mut combined = Map::new();
     for term in flattened(&terms, 1, true) {
+        if !is_dictionary(term.defined()?) {
+            return Err(phrase!(
+                "failed to combine variables, expected dicts but got {}",
+                term.kind()
+            ));
+        }
         merge_maps(&mut combined, &*entries(&term)?, call.flag("recursive"), lists);
     }
     Ok(combined.into())
+}
+
+pub(crate) fn is_dictionary(value: &Value) -> bool {
+    matches!(value, Value::Map(_) | Value::Lazy(_))
 }
 
 fn field_names(call: &Call<'_>) -> Result<(Value, Value)> {
@@ -88,9 +106,25 @@ pub(super) fn field(item: &Value, name: &Value) -> Result<Value> {
 
 fn from_items(call: &Call<'_>) -> Result<Value> {
     let (key_name, value_name) = field_names(call)?;
-    let items = call.items()?;
-    let entries = items.iter().map(|item| Ok((field(item, &key_name)?, field(item, &value_name)?)));
-    Ok(entries.collect::<Result<Map>>()?.into())
+    let items = call.input.as_list();
+    let items =
+        items.ok_or_else(|| phrase!("items2dict requires a list, got {}", call.input.kind()))?;
+    let entry = |item: &Value| {
+        if !is_dictionary(item.defined()?) {
+            return Err(phrase!(
+                "items2dict requires a list of dictionaries, got {} in it",
+                item.kind()
+            ));
+        }
+        if !operators::contains(item, &key_name)? || !operators::contains(item, &value_name)? {
+            return Err(phrase!(
+                "items2dict requires each dictionary in the list to contain the keys \
+                 '{key_name}' and '{value_name}'"
+            ));
+        }
+        Ok((field(item, &key_name)?.defined()?.clone(), field(item, &value_name)?))
+    };
+    Ok(items.iter().map(entry).collect::<Result<Map>>()?.into())
 }
 
 fn sort(call: &Call<'_>) -> Result<Value> {
@@ -119,12 +153,29 @@ fn extract(call: &Call<'_>) -> Result<Value> {
 }
 
 fn rekey(call: &Call<'_>) -> Result<Value> {
-    let overwrite = call.string_or("duplicates", "error")? == "overwrite";
-    let items = elements(&call.input)?;
+    let overwrite = match call.string_or("duplicates", "error")?.as_str() {
+        "error" => false,
+        "overwrite" => true,
+        other => {
+            return Err(phrase!(
+                "duplicates parameter to rekey_on_member has unknown value: {other}"
+            ));
+        }
+    };
+    ensure!(
+        call.input.is_container() || is_dictionary(&call.input),
+        "Type is not a valid list, set, or dict"
+    );
+    let key = call.required("key")?;
     let mut map = Map::new();
-    for item in items {
-        let earlier = map.insert(field(&item, call.required("key")?)?, item);
-        ensure!(earlier.is_none() || overwrite, "two items have the same key");
+    for item in elements(&call.input)? {
+        ensure!(is_dictionary(item.defined()?), "List item is not a valid dict");
+        ensure!(operators::contains(&item, key)?, "the key {key} was not found in an item");
+        let earlier = map.insert(field(&item, key)?, item);
+        ensure!(
+            earlier.is_none() || overwrite,
+            "an item's {key} is not unique, cannot correctly turn into dict"
+        );
     }
     Ok(map.into())
 }
@@ -137,24 +188,41 @@ pub(crate) fn elements(value: &Value) -> Result<Vec<Value>> {
     })
 }
 
+/// The list at `path` in `element`. With `skip_missing`, it is empty if the path leads nowhere.
 pub(crate) fn list_at(element: &Value, path: &[Value], skip_missing: bool) -> Result<Vec<Value>> {
     let mut value = element.clone();
     for key in path {
-        if skip_missing && !operators::contains(&value, key)? {
+        if skip_missing && !(is_dictionary(value.defined()?) && operators::contains(&value, key)?) {
             return Ok(Vec::new());
         }
+        ensure!(
+            is_dictionary(value.defined()?),
+            "the key before {} should point to a dictionary, not to {}",
+            Repr(key),
+            value.kind()
+        );
+        ensure!(
+            operators::contains(&value, key)?,
+            "could not find {} key in iterated item",
+            Repr(key)
+        );
         value = field(&value, key)?;
     }
-    Ok(value
-        .as_list()
-        .with_context(|| format!("expected a list, found {}", value.kind()))?
-        .to_vec())
+    let list = value.defined()?.as_list();
+    let list =
+        list.with_context(|| format!("the key should point to a list, not to {}", value.kind()))?;
+    Ok(list.to_vec())
 }
 
 fn subelements(call: &Call<'_>) -> Result<Value> {
-    let path = match call.required("subelements")? {
-        Value::List(keys) => keys.to_vec(),
-        text => text.to_string().split('.').map(Value::from).collect(),
+    if !matches!(call.input, Value::List(_)) && !is_dictionary(&call.input) {
+        return Err(phrase!("obj must be a list of dicts or a nested dict"));
+    }
+    let given = call.required("subelements")?;
+    let path = match (given, given.as_str()) {
+        (Value::List(keys), _) => keys.to_vec(),
+        (_, Some(text)) => text.split('.').map(Value::from).collect(),
+        _ => return Err(phrase!("subelements must be a list or a string, not {}", given.kind())),
     };
     let mut rows = Vec::new();
     for element in elements(&call.input)? {

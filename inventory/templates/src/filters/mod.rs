@@ -15,21 +15,22 @@ pub(crate) mod secrets;
 pub(crate) mod text;
 mod type_name;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use muster_values::Value;
 
 pub(crate) use self::type_name::python_type;
 use crate::call::{Arguments, Builtin, Call, builtin};
+use crate::phrase::phrase;
 use crate::registry::{self, Kind};
 use crate::render::Render;
 
 pub(crate) const GENERAL: &[Builtin] = &[
-    builtin("default", "default_value boolean", default).taking_undefined(),
-    builtin("d", "default_value boolean", default).taking_undefined(),
-    builtin("mandatory", "msg", mandatory).taking_undefined(),
-    builtin("ternary", "true_val false_val none_val", ternary).taking_undefined().taking_blank(),
-    builtin("bool", "", |call| Ok(boolean(&call.input))).taking_blank(),
-    builtin("type_debug", "", type_name::type_debug).taking_undefined(),
+    builtin("default", "default_value boolean", default).taking_markers(),
+    builtin("d", "default_value boolean", default).taking_markers(),
+    builtin("mandatory", "msg", mandatory).taking_markers(),
+    builtin("ternary", "true_val false_val none_val", ternary).taking_markers().taking_blank(),
+    builtin("bool", "", |call| Ok(boolean(call))).taking_blank(),
+    builtin("type_debug", "", type_name::type_debug).taking_markers(),
 ];
 
 pub(crate) fn apply(
@@ -40,24 +41,31 @@ pub(crate) fn apply(
 ) -> Result<Value> {
     let filter = registry::require(Kind::Filter, name)?;
     let is_empty = input.is_blank() && filter.takes_blank;
-    filter.call(render, if is_empty { "".into() } else { input }, arguments)
+    let result = filter.apply(render, if is_empty { "".into() } else { input }, arguments)?;
+    // A range that a filter passes on becomes a list.
+    Ok(if result.is_range() { result.one_or_many().iter().collect() } else { result })
 }
 
 fn default(call: &Call<'_>) -> Result<Value> {
-    let replaced = call.input.is_undefined() || (call.flag("boolean") && !call.input.is_true());
-    Ok(if replaced {
-        call.given("default_value").cloned().unwrap_or_else(|| "".into())
-    } else {
-        call.input.clone()
-    })
+    let is_missing = match &call.input {
+        blank if blank.is_blank() => !call.release().evaluates_lazily(),
+        input => input.is_undefined(),
+    };
+    if is_missing || (call.flag("boolean") && !call.input.truth()?) {
+        return Ok(call.given("default_value").cloned().unwrap_or_else(|| "".into()));
+    }
+    Ok(call.input.clone())
 }
 
-/// The `mandatory` filter. Playbooks test for the words of its message, so the message is
-/// Ansible's, including its doubled space.
 fn mandatory(call: &Call<'_>) -> Result<Value> {
-    let Value::Undefined(missing) = &call.input else { return Ok(call.input.clone()) };
+    let missing = match &call.input {
+        Value::Undefined(missing) if call.input.is_undefined() => missing,
+        other => return Ok(other.clone()),
+    };
     let name = missing.name().map(|name| format!("'{name}' ")).unwrap_or_default();
-    bail!(call.string_or("msg", &format!("Mandatory variable {name} not defined."))?)
+    let space = if call.release().doubles_space_in_mandatory() { " " } else { "" };
+    let message = format!("Mandatory variable {name}{space}not defined.");
+    Err(phrase!("{}", call.string_or("msg", &message)?))
 }
 
 fn ternary(call: &Call<'_>) -> Result<Value> {
@@ -70,10 +78,11 @@ fn ternary(call: &Call<'_>) -> Result<Value> {
 }
 
 /// The `bool` filter. It is stricter than a boolean argument: `y` and `t` are false here.
-fn boolean(value: &Value) -> Value {
+fn boolean(call: &Call<'_>) -> Value {
+    let value = &call.input;
     match value.as_str() {
         Some(text) => ["yes", "on", "1", "true"].contains(&text.to_lowercase().as_str()).into(),
-        None if value.is_null() => Value::Null,
+        None if value.is_null() && !call.release().has_consistent_filter_types() => Value::Null,
         None => (value.as_float() == Some(1.0)).into(),
     }
 }

@@ -34,7 +34,9 @@ pub(crate) const FILTERS: &[Builtin] = &[
 ];
 
 fn number(value: &Value) -> Result<f64> {
-    value.as_float().with_context(|| format!("expected a number, found {}", value.kind()))
+    value
+        .as_float()
+        .with_context(|| format!("it can only be used on numbers, not on {}", value.kind()))
 }
 
 fn decimal(value: &Value) -> Option<f64> {
@@ -115,7 +117,7 @@ fn human_to_bytes(call: &Call<'_>) -> Result<Value> {
 
 fn human_readable(call: &Call<'_>) -> Result<Value> {
     const LETTERS: &str = "BKMGTPEZY";
-    let size = number(&call.input)?;
+    let size = number(&call.input).context("failed on bad input")?;
     let power = match call.optional("unit") {
         Some(unit) => {
             LETTERS.find(unit.to_string().to_uppercase().chars().next().unwrap_or('B')).unwrap_or(0)

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use muster_values::paths::{absolute, expand_path, expand_variables};
 use muster_values::{Map, Value};
 
@@ -62,6 +62,11 @@ fn split_extension(call: &Call<'_>) -> Result<Value> {
 }
 
 fn join(call: &Call<'_>) -> Result<Value> {
+    ensure!(
+        call.input.as_str().is_some() || call.input.as_list().is_some(),
+        "it expects string or sequence, not {}",
+        call.input.kind()
+    );
     let mut path = PathBuf::new();
     for part in call.input.as_list().unwrap_or(std::slice::from_ref(&call.input)) {
         path.push(text_of(part)?);
@@ -139,7 +144,9 @@ fn split_windows(path: &str) -> [&str; 3] {
 fn split_url(call: &Call<'_>) -> Result<Value> {
     let parts = url_parts(&call.text()?)?;
     match call.optional("query") {
-        Some(wanted) => parts.get(wanted).cloned().context("a URL has no such part"),
+        Some(wanted) => {
+            parts.get(wanted).cloned().with_context(|| format!("unknown URL component: {wanted}"))
+        }
         None => Ok(parts.into()),
     }
 }

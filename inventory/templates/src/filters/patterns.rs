@@ -6,6 +6,7 @@ use muster_values::regex::{self, Flags, Regex, group, matches, reference};
 
 use crate::call::{Builtin, Call, builtin, collect_limited};
 use crate::evaluate::text_of;
+use crate::phrase::phrase;
 
 pub(crate) const FILTERS: &[Builtin] = &[
     builtin(
@@ -46,7 +47,7 @@ fn replace(call: &Call<'_>) -> Result<Value> {
     let wanted = call.size("mandatory_count")?.unwrap_or(0);
     ensure!(
         wanted == 0 || wanted == replaced,
-        "the pattern matches {replaced} times, not {wanted}"
+        "the pattern should match {wanted} times, but matches {replaced} times"
     );
     Ok(out.into())
 }
@@ -85,7 +86,9 @@ fn escape(call: &Call<'_>) -> Result<Value> {
     let special = match call.string_or("re_type", "python")?.as_str() {
         "python" => "()[]{}?*+-|^$\\.&~# \t\n\r\x0b\x0c",
         "posix_basic" => "[].^$*\\",
-        _ => bail!("re_type must be python or posix_basic"),
+        "posix_extended" if call.release().escapes_extended_patterns() => "^$.*+?[]|(){}\\",
+        "posix_extended" => return Err(phrase!("Regex type (posix_extended) not yet implemented")),
+        other => return Err(phrase!("Invalid regex type ({other})")),
     };
     let escaped =
         text.chars().flat_map(|c| special.contains(c).then_some('\\').into_iter().chain([c]));

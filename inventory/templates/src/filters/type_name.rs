@@ -27,12 +27,27 @@ pub(crate) fn python_type(value: &Value) -> &'static str {
 }
 
 pub(super) fn type_debug(call: &Call<'_>) -> Result<Value> {
+    if call.release().has_typed_templates() {
+        return Ok(plain_type(call).into());
+    }
     Ok(match &call.input {
         Value::Verbatim(_) => "NativeJinjaText",
         Value::Str(text) | Value::Unsafe(text) => text_type(call, text)?,
         other => python_type(other),
     }
     .into())
+}
+
+/// The name of the input's type in a release that has one class for each kind of value.
+fn plain_type(call: &Call<'_>) -> &'static str {
+    match &call.input {
+        input if input.is_blank() => "Undefined",
+        input if input.is_undefined() => "UndefinedMarker",
+        input if input.is_marker() => "CapturedExceptionMarker",
+        input if input.is_range() => "range",
+        input if input == call.render.scope.omit() => "_OmitType",
+        input => python_type(input),
+    }
 }
 
 /// Names the class that Ansible would use for `text`, which depends on where the text came from.

@@ -9,10 +9,10 @@ use muster_values::{Map, Value, program, regex, text_from};
 
 use crate::UrlRequest;
 use crate::call::{Builtin, Call, builtin, collect_limited};
-use crate::evaluate::text_of;
+use crate::phrase::phrase;
 
 pub(crate) const LOOKUPS: &[Builtin] = &[
-    builtin("env", "* default", environment).taking_undefined(),
+    builtin("env", "* default", environment).taking_markers(),
     builtin("pipe", "", |call| Ok(Value::from_iter([shell_output(call)?.trim_end()])))
         .with_side_effects(),
     builtin("lines", "", |call| {
@@ -66,12 +66,23 @@ fn setting(call: &Call<'_>) -> Result<Value> {
     let Some([_, section, key, variable, default]) =
         SETTINGS.iter().find(|[known, ..]| *known == name)
     else {
-        // Ansible may well have the setting, so `on_missing` does not apply.
-        bail!("the setting {name} is not supported")
+        ensure!(!settings.exists(&name), "the setting {name} is not supported");
+        return missing_setting(call, &name);
     };
     let text = settings.text(section, key, &[variable]).unwrap_or_else(|| (*default).to_owned());
     let value = parse_yaml(&text, &name).map_or(text.into(), |node| node.value);
     Ok(vec![value].into())
+}
+
+fn missing_setting(call: &Call<'_>, name: &str) -> Result<Value> {
+    let problem = format!("Unable to find setting {name}");
+    match call.string_or("on_missing", "error")?.as_str() {
+        "error" => bail!(problem),
+        "warn" => call.render.scope.controller().warn(&problem),
+        "skip" => {}
+        _ => bail!("on_missing must be error, warn or skip"),
+    }
+    Ok(Vec::new().into())
 }
 
 fn url(call: &Call<'_>) -> Result<Value> {
@@ -133,23 +144,28 @@ fn shell_output(call: &Call<'_>) -> Result<String> {
 }
 
 fn variable(call: &Call<'_>) -> Result<Value> {
-    let name = call.text()?;
-    let value = call
-        .render
-        .scope
-        .variable(&name)?
-        .unwrap_or_else(|| Value::undefined(format!("'{name}' is undefined")));
-    let value = call.optional("default").filter(|_| value.is_undefined()).unwrap_or(&value);
-    Ok(Value::from_iter([value.defined()?.clone()]))
+    let name = identifier(call)?;
+    let found = call.render.scope.variable(name)?;
+    let is_replaced = |value: &Value| value.is_undefined() && !call.release().evaluates_lazily();
+    let value = match (found, call.optional("default")) {
+        (Some(value), Some(default)) if is_replaced(&value) => default.clone(),
+        (Some(value), _) => value,
+        (None, Some(default)) => default.clone(),
+        (None, None) => Value::undefined(format!("No variable found with this name: {name}")),
+    };
+    Ok(Value::from_iter([value.defined()?]))
+}
+
+fn identifier<'a>(call: &'a Call<'_>) -> Result<&'a str> {
+    let term = &call.input;
+    term.as_str().ok_or_else(|| match term.is_container() {
+        true => phrase!("Invalid setting identifier, {} is not a string", term.kind()),
+        false => phrase!("Invalid setting identifier, \"{term}\" is not a string"),
+    })
 }
 
 fn variable_names(call: &Call<'_>) -> Result<Value> {
-    ensure!(
-        call.input.as_str().is_some(),
-        "expected a regular expression, found {}",
-        call.input.kind()
-    );
-    let pattern = regex::compile(&text_of(&call.input)?, regex::Flags::default())?;
+    let pattern = regex::compile(identifier(call)?, regex::Flags::default())?;
     let names = call.render.scope.variable_names().into_iter();
     Ok(names.filter(|name| pattern.is_match(name).unwrap_or(false)).collect())
 }

@@ -4,12 +4,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use muster_values::paths::{expand_path, sorted_names};
-use muster_values::{Map, Value, literal, map, regex, text, text_from};
+use muster_values::{FirstFoundFolder, Map, Value, literal, map, regex, text, text_from};
 
 use crate::call::{Builtin, Call, builtin};
-use crate::evaluate::resolve;
-use crate::files::{FileSyntax, candidates, find_file, render_file};
+use crate::evaluate::{data_in_text, is_bare_variable, resolve};
+use crate::files::{self, FileSyntax, candidates, evaluate_file, find_file};
 use crate::operators;
+
+/// The variable that holds the subfolder in which the current task's files are looked for.
+pub const TASK_FOLDER_VARIABLE: &str = "_task_folder";
 
 pub(crate) const LOOKUPS: &[Builtin] = &[
     builtin("file", "* lstrip rstrip", file),
@@ -82,11 +85,21 @@ fn template(call: &Call<'_>) -> Result<Value> {
     let mut overrides =
         map! { "template_path" => call.text()?, "template_destpath" => Value::Null };
     overrides.extend(template_vars.as_deref().cloned().unwrap_or_default());
-    let text = render_file(&path, &syntax, overrides, &call.render.scope)?;
-    let is_data = call.flag_or("convert_data", true)
-        && (text.starts_with(['[', '{']) || ["True", "False"].contains(&text.as_str()));
-    let data = is_data.then(|| literal::python_or_json(&text)).flatten();
-    Ok(vec![data.unwrap_or_else(|| text.into())].into())
+    let value = evaluate_file(&path, &syntax, overrides, &call.render.scope)?;
+    let Some(text) = value.as_str().filter(|_| !call.release().has_typed_templates()) else {
+        return Ok(vec![value].into());
+    };
+    let scope = &call.render.scope;
+    let is_number = |value: &Value| matches!(value, Value::Int(_) | Value::Float(_));
+    if let Some(number) = literal::python(text.trim_end()).filter(is_number)
+        && is_bare_variable(&files::read(scope.controller().vault(), &path)?, scope)
+    {
+        return Ok(vec![number].into());
+    }
+    if !call.flag_or("convert_data", true) {
+        return Ok(vec![Value::Verbatim(text.into())].into());
+    }
+    Ok(vec![data_in_text(text).unwrap_or(value)].into())
 }
 
 fn first_found(call: &Call<'_>) -> Result<Value> {
@@ -97,12 +110,30 @@ fn first_found(call: &Call<'_>) -> Result<Value> {
     let terms = if call.input.is_true() { call.input.clone() } else { options.clone().into() };
     let mut names = Vec::new();
     collect_names(&terms, &mut options, &mut names)?;
-    let folder = call.string_or("_folder", "files")?;
+    let folder = match call.given("_folder") {
+        Some(of_loop) => of_loop.to_string(),
+        None => search_folder(call, &terms)?,
+    };
     match names.iter().find_map(|name| find_file(&call.render.scope, &folder, name).ok()) {
         Some(path) => Ok(Value::from_iter([path.display().to_string()])),
         None if options.get("skip").and_then(Value::as_flag) == Some(true) => Ok(Vec::new().into()),
         None => bail!("No file was found among {}", names.join(", ")),
     }
+}
+
+/// The subfolder in which `first_found` looks when a template calls it.
+fn search_folder(call: &Call<'_>, terms: &Value) -> Result<String> {
+    if call.release().evaluates_lazily() {
+        terms.wholly_defined()?;
+    }
+    Ok(match call.release().first_found_folder() {
+        FirstFoundFolder::Files => "files".into(),
+        FirstFoundFolder::None => String::new(),
+        FirstFoundFolder::OfTask => {
+            let of_task = call.render.scope.variable(TASK_FOLDER_VARIABLE)?;
+            of_task.map_or_else(|| "files".into(), |folder| folder.to_string())
+        }
+    })
 }
 
 /// Collects the candidate file names of `first_found`. A name that needs something undefined is

@@ -9,6 +9,7 @@ use muster_values::{Map, Value};
 use super::Term;
 use crate::call::{Arguments, Builtin, Call, builtin, collect_limited};
 use crate::filters::{self, lists, maps};
+use crate::phrase::phrase;
 use crate::{Random, operators};
 
 pub(crate) const LOOKUPS: &[Builtin] = &[
@@ -19,7 +20,10 @@ pub(crate) const LOOKUPS: &[Builtin] = &[
     builtin("flattened", "", |call| {
         Ok(lists::flattened(std::slice::from_ref(&call.input), usize::MAX, true).into())
     }),
-    builtin("dict", "", maps::to_items),
+    builtin("dict", "", |call| match maps::is_dictionary(&call.input) {
+        true => maps::to_items(call),
+        false => Err(phrase!("with_dict expects a dict, not {}", call.input.kind())),
+    }),
     builtin("sequence", "* start end count stride format", sequence),
     builtin("nested", "", |call| combined(call, "product")).taking_all_terms(),
     builtin("cartesian", "", |call| combined(call, "product")).taking_all_terms(),
@@ -43,7 +47,10 @@ fn combined(call: &Call<'_>, filter: &str) -> Result<Value> {
     let mut terms = terms
         .iter()
         .map(|term| Value::from(term.as_list().unwrap_or(std::slice::from_ref(term)).to_vec()));
-    let first = terms.next().context("it needs at least one list")?;
+    let first = terms.next().ok_or_else(|| match filter {
+        "zip_longest" => phrase!("with_together requires at least one element in each list"),
+        _ => phrase!("with_nested requires at least one element in the nested list"),
+    })?;
     let rows = filters::apply(
         call.render,
         filter,
@@ -58,6 +65,10 @@ fn combined(call: &Call<'_>, filter: &str) -> Result<Value> {
 
 fn sequence(call: &Call<'_>) -> Result<Value> {
     let mut term = Term::of(call, "start end count stride format")?;
+    let unknown = term.unknown_options()?;
+    if !unknown.is_empty() {
+        return Err(phrase!("unrecognized arguments to with_sequence: {}", Value::from(unknown)));
+    }
     // The short form: [start-]end[/stride][:format]
     let mut rest = term.subject.as_str();
     let mut parts = Vec::new();
@@ -76,16 +87,23 @@ fn sequence(call: &Call<'_>) -> Result<Value> {
     let stride = term.number("stride")?.unwrap_or(1);
     let stop = match (term.number("count")?, term.number("end")?) {
         (Some(count), None) => start.saturating_add(count.saturating_mul(stride)),
-        (None, Some(end)) => {
-            ensure!(
-                stride == 0 || end == start || (end > start) == (stride > 0),
-                "the stride leads away from the end"
-            );
-            end.saturating_add(stride.signum())
+        (None, Some(end)) if end < start && stride > 0 => {
+            return Err(phrase!("to count backwards make stride negative"));
         }
-        _ => bail!("it needs either count or end"),
+        (None, Some(end)) if end > start && stride < 0 => {
+            return Err(phrase!("to count forward don't make stride negative"));
+        }
+        (None, Some(end)) => end.saturating_add(stride.signum()),
+        (None, None) => return Err(phrase!("must specify count or end in with_sequence")),
+        (Some(_), Some(_)) => {
+            return Err(phrase!("can't specify both count and end in with_sequence"));
+        }
     };
-    let format = Value::from(term.text("format", "%d"));
+    let format = term.text("format", "%d");
+    if format.matches('%').count() != 1 {
+        return Err(phrase!("bad formatting string: {format}"));
+    }
+    let format = Value::from(format);
     ensure_fits(operators::step_count(start, stop, stride), 2 * size_of::<Value>())?;
     let numbers = operators::steps(start, stop, stride).take_while(|_| stride != 0);
     collect_limited(numbers.map(|number| operators::apply(&format, "%", &number.into())))
@@ -93,18 +111,31 @@ fn sequence(call: &Call<'_>) -> Result<Value> {
 
 fn subelements(call: &Call<'_>) -> Result<Value> {
     let terms = call.items()?;
-    let [elements, path, flags @ ..] = &terms[..] else {
-        bail!("it needs a list and the name of a key")
+    let (elements, path, flags) = match &terms[..] {
+        [elements, path] => (elements, path, None),
+        [elements, path, flags] => (elements, path, Some(flags)),
+        _ => bail!("it expects a list of two or three items"),
     };
+    let path = path.as_str().context("it needs first a dict or a list, second a string")?;
+    ensure!(
+        flags.is_none_or(maps::is_dictionary),
+        "the optional third item must be a dict, such as skip_missing: true"
+    );
     let is_skipped = |element: &Value| element.get("skipped").is_some_and(Value::is_true);
-    let skip_missing =
-        flags.first().and_then(|flags| flags.get("skip_missing")?.as_flag()).unwrap_or(false);
-    let path: Vec<Value> = path.to_string().split('.').map(Value::from).collect();
+    let skip_missing = flags.and_then(|flags| flags.get("skip_missing")?.as_flag()) == Some(true);
+    let path: Vec<Value> = path.split('.').map(Value::from).collect();
+    let elements = match elements {
+        _ if is_skipped(elements) => Vec::new(),
+        _ if elements.is_container() || maps::is_dictionary(elements) => maps::elements(elements)?,
+        other => vec![other.clone()],
+    };
     let mut rows = Vec::new();
-    for element in maps::elements(elements)?
-        .iter()
-        .filter(|element| !is_skipped(element) && !is_skipped(elements))
-    {
+    for element in elements.iter().filter(|element| !is_skipped(element)) {
+        ensure!(
+            maps::is_dictionary(element.defined()?),
+            "it expects a dictionary, not {}",
+            element.kind()
+        );
         // Unlike the filter, the lookup leaves the list out of the element.
         let mut rest = element.clone();
         remove(&mut rest, &path);

@@ -11,27 +11,35 @@ pub(crate) mod tables;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail, ensure};
 use muster_values::{KeyValues, Map, Undefined, Value, map};
 
 use crate::call::{Arguments, Call, collect_limited};
 use crate::evaluate::{propagate_taint, resolve};
 use crate::filters::lists;
+use crate::phrase::phrase;
 use crate::registry::{self, Kind};
-use crate::render::Render;
+use crate::render::{Purpose, Render};
 use crate::{Scope, operators, stack};
 
 fn run(render: &Render, name: &str, terms: &[Value], named: &Map) -> Result<Vec<Value>> {
     // Fuzzing allows only the loop lookups, because the others read, write and run things on this
     // machine.
     #[cfg(fuzzing)]
-    anyhow::ensure!(registry::find_in(&[loops::LOOKUPS], name).is_some(), "not while fuzzing");
+    ensure!(registry::find_in(&[loops::LOOKUPS], name).is_some(), "not while fuzzing");
     let plugin = registry::require(Kind::Lookup, name)?;
-    anyhow::ensure!(
+    ensure!(
         !plugin.has_side_effects || !render.scope.controller().is_read_only(),
         "an audit does not run the lookup {name}"
     );
     let options = Arguments { positional: Vec::new(), named: named.clone() };
+    let empty_term = ["".into()];
+    let needs_term = match plugin.name {
+        "csvfile" => true,
+        "sequence" => !named.is_empty() && render.release.has_sequence_without_terms(),
+        _ => false,
+    };
+    let terms = if terms.is_empty() && needs_term { &empty_term } else { terms };
     let found = if plugin.takes_all_terms {
         vec![plugin.call(render, terms.to_vec().into(), options)?].into()
     } else {
@@ -43,23 +51,31 @@ fn run(render: &Render, name: &str, terms: &[Value], named: &Map) -> Result<Vec<
     Ok(lists::flattened(&operators::items(&found)?, 1, false))
 }
 
-/// The items of `with_NAME: terms`. Files are looked for in `folder`.
+/// The list of items of `with_NAME: terms`. Files are looked for in `folder`.
 pub fn loop_items(
     name: &str,
     terms: &Value,
     folder: &str,
     scope: &Arc<dyn Scope>,
-) -> Result<Vec<Value>> {
-    let single = [terms.as_str().map_or_else(|| terms.clone(), |text| text.trim().into())];
-    let options = if name.ends_with("first_found") {
-        map! { "_folder" => folder }
-    } else {
-        Map::new()
+) -> Result<Value> {
+    let render = Render::new(scope, Purpose::Value);
+    let short_name = name.rsplit('.').next().unwrap_or(name);
+    let terms = match (terms, short_name) {
+        (Value::List(terms) | Value::Tuple(terms), _) => terms.to_vec(),
+        (Value::Map(_), "dict" | "first_found") => vec![terms.clone()],
+        (Value::Map(_), _) if render.release.loops_over_whole_dictionary() => vec![terms.clone()],
+        (Value::Map(_), "list" | "indexed_items") => {
+            return Err(phrase!("with_{short_name} expects a list"));
+        }
+        (Value::Map(entries), _) => entries.keys().cloned().collect(),
+        _ => vec![terms.as_str().map_or_else(|| terms.clone(), |text| text.trim().into())],
     };
-    let items = stack::small(|| {
-        run(&Render::new(scope), name, terms.as_list().unwrap_or(&single), &options)
-    })?;
-    items.iter().map(|item| Ok(resolve(item)?.into_unsafe())).collect()
+    let options = match short_name {
+        "first_found" => map! { "_folder" => folder },
+        _ => Map::new(),
+    };
+    let items = stack::small(|| run(&render, name, &terms, &options))?;
+    Ok(resolve(&items.into())?.into_unsafe())
 }
 
 pub(crate) fn lookup(call: &Call<'_>, want_list: bool) -> Result<Value> {
@@ -77,8 +93,8 @@ pub(crate) fn lookup(call: &Call<'_>, want_list: bool) -> Result<Value> {
     };
     let result = match (&found[..], found.iter().map(Value::as_str).collect::<Option<Vec<_>>>()) {
         _ if want_list || found.is_empty() => found.into(),
+        ([only @ Value::Verbatim(_)], _) | ([only], None) => only.clone(),
         (_, Some(texts)) => texts.join(",").into(),
-        ([only], None) => only.clone(),
         _ => found.into(),
     };
     call.render.record_lookup(&result);
@@ -99,6 +115,22 @@ impl<'a> Term<'a> {
         Ok(Self { call, subject: rest.trim().to_owned(), options: pairs })
     }
 
+    /// Like `of`, for a term whose subject is the key to look up. `missing_key` is the error for a
+    /// term that has none.
+    fn with_key(call: &'a Call<'a>, names: &str, missing_key: &str) -> Result<Self> {
+        let term = Self::of(call, names)?;
+        if let Some(name) = term.unknown_options()?.first() {
+            bail!("{name} is not a valid option");
+        }
+        ensure!(!term.subject.is_empty(), "{missing_key}");
+        Ok(term)
+    }
+
+    /// The names of the `name=value` words that are left in the subject.
+    fn unknown_options(&self) -> Result<Vec<Value>> {
+        Ok(KeyValues::parse(&self.subject, |_| true)?.pairs.into_keys().collect())
+    }
+
     fn option(&self, name: &str) -> Option<&Value> {
         self.options.get(name).or(self.call.optional(name))
     }
@@ -109,7 +141,11 @@ impl<'a> Term<'a> {
 
     fn number(&self, name: &str) -> Result<Option<i64>> {
         self.option(name)
-            .map(|value| value.read_as().with_context(|| format!("{name} must be an integer")))
+            .map(|value| {
+                value
+                    .read_as()
+                    .map_err(|_| phrase!("Invalid type for {name}: it must be an integer"))
+            })
             .transpose()
     }
 

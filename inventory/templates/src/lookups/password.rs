@@ -13,7 +13,7 @@ use muster_values::text::{decode, read_limited, read_text};
 use super::Term;
 use crate::Random;
 use crate::call::{Builtin, Call, builtin};
-use crate::filters::secrets::{hash_password, new_salt};
+use crate::filters::secrets::{hash_password, mask_plaintext, new_salt, salt_as_used};
 
 pub(crate) const LOOKUPS: &[Builtin] =
     &[builtin("password", "* length chars encrypt ident seed", password).with_side_effects()];
@@ -41,10 +41,12 @@ fn password(call: &Call<'_>) -> Result<Value> {
             .with_context(|| format!("cannot keep a password in {}", path.display()))?,
     };
     let (password, rest) = line.rsplit_once(" salt=").unwrap_or((&line, ""));
+    mask_plaintext(call, password);
     let (salt, ident) = rest.split_once(" ident=").unwrap_or((rest, "2b"));
     Ok(Value::from_iter([match scheme {
         Some(scheme) => {
-            hash_password(password, &scheme, Some(salt), None, Some(&term.text("ident", ident)))?
+            let salt = salt_as_used(salt, &scheme, call.release())?;
+            hash_password(password, &scheme, Some(&salt), None, Some(&term.text("ident", ident)))?
         }
         None => password.to_owned(),
     }]))

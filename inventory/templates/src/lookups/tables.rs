@@ -13,6 +13,8 @@ use crate::call::{Builtin, Call, builtin};
 const INI_OPTIONS: &str = "* type file section re default case_sensitive allow_no_value \
     allow_none encoding interpolation";
 const CSV_OPTIONS: &str = "* col keycol default delimiter file encoding";
+const NO_INI_KEY: &str =
+    "No key to lookup was provided as first term with in string inline options";
 
 pub(crate) const LOOKUPS: &[Builtin] =
     &[builtin("ini", INI_OPTIONS, ini), builtin("csvfile", CSV_OPTIONS, csv_file)];
@@ -28,7 +30,7 @@ fn text_of_file(term: &Term<'_>, default: &str) -> Result<String> {
 }
 
 fn ini(call: &Call<'_>) -> Result<Value> {
-    let term = Term::of(call, INI_OPTIONS)?;
+    let term = Term::with_key(call, INI_OPTIONS, NO_INI_KEY)?;
     let wanted = if term.text("type", "ini") == "properties" {
         String::new()
     } else {
@@ -39,7 +41,8 @@ fn ini(call: &Call<'_>) -> Result<Value> {
     };
     let mut sections: IndexMap<String, IndexMap<String, Option<String>>> = IndexMap::new();
     let mut section = String::new();
-    for line in text_of_file(&term, "ansible.ini")?.lines() {
+    let allows_no_value = ["allow_no_value", "allow_none"].map(|name| term.flag(name));
+    for (line, number) in text_of_file(&term, "ansible.ini")?.lines().zip(1_usize..) {
         let content = line.trim();
         let entries = sections.entry(section.clone()).or_default();
         if let Some((name, _)) = content.strip_prefix('[').and_then(|rest| rest.rsplit_once(']')) {
@@ -54,11 +57,16 @@ fn ini(call: &Call<'_>) -> Result<Value> {
             let (key, value) = content
                 .split_once(['=', ':'])
                 .map_or((content, None), |(key, value)| (key, Some(value.trim().to_owned())));
-            entries.insert(fold_case(key.trim()), value);
+            ensure!(
+                value.is_some() || allows_no_value.contains(&Some(true)),
+                "line {number} of the file has no value; set allow_no_value to accept that"
+            );
+            let earlier = entries.insert(fold_case(key.trim()), value);
+            ensure!(earlier.is_none(), "Duplicate option in the file, at line {number}");
         }
     }
     let Some(section_entries) = sections.get(&wanted) else {
-        bail!("the file has no section {wanted}")
+        bail!("No section '{wanted}' in the file")
     };
     let entries: IndexMap<_, _> =
         sections.get("DEFAULT").into_iter().flatten().chain(section_entries).collect();
@@ -84,7 +92,7 @@ fn ini(call: &Call<'_>) -> Result<Value> {
 }
 
 fn csv_file(call: &Call<'_>) -> Result<Value> {
-    let term = Term::of(call, CSV_OPTIONS)?;
+    let term = Term::with_key(call, CSV_OPTIONS, "Search key is required but was not found")?;
     let delimiter = match term.text("delimiter", "TAB").as_bytes() {
         b"TAB" => b'\t',
         [byte] => *byte,

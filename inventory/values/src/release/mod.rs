@@ -10,6 +10,8 @@ use std::fmt;
 
 use anyhow::{Result, ensure};
 
+pub use self::language::FirstFoundFolder;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Release {
     #[default]

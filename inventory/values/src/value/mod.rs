@@ -8,6 +8,7 @@ pub mod json;
 pub mod literal;
 pub mod merge;
 pub mod print;
+mod range;
 mod search;
 mod size;
 mod undefined;
@@ -58,7 +59,8 @@ pub enum Value {
     Map(Arc<Map>),
     /// Only inside a template: a map whose entries are computed when read.
     Lazy(Arc<dyn LazyMap>),
-    /// Only inside a template: something that does not exist, which is an error once used.
+    /// Only inside a template: something that does not exist or has failed, which is an error once
+    /// used.
     Undefined(Undefined),
 }
 
@@ -67,6 +69,10 @@ pub trait LazyMap: fmt::Debug + Send + Sync {
     fn keys(&self) -> Vec<Value>;
     fn contains(&self, key: &str) -> bool;
     fn get(&self, key: &str) -> Result<Option<Value>>;
+    /// Whether an entry that is undefined is part of the whole map, or is left out of it.
+    fn lists_undefined_entries(&self) -> bool {
+        false
+    }
 }
 
 impl Value {

@@ -31,6 +31,7 @@ pub enum Content {
     Omit = 8,
     /// Something lazy or undefined.
     Unresolved = 16,
+    Tuple = 32,
 }
 
 #[derive(Clone, Copy)]
@@ -78,7 +79,11 @@ impl Walk {
         ensure_depth_allowed(level)?;
         self.visited += 1;
         let text: &str = match value {
-            Value::List(items) | Value::Tuple(items) => return self.list(items, level),
+            Value::List(items) => return self.list(items, level),
+            Value::Tuple(items) => {
+                let size = self.list(items, level)?;
+                return Ok(Size { contents: size.contents | Content::Tuple as u8, ..size });
+            }
             Value::Map(map) => {
                 return self.parts(map, map.iter().map(|(key, value)| (Some(key), value)), level);
             }

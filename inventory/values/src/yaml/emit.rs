@@ -28,11 +28,20 @@ pub struct YamlStyle {
     pub sort_keys: bool,
     /// Write a shared value once with an anchor, and as an alias after that.
     pub aliases: bool,
+    /// Whether `aliases` applies to dates too.
+    pub date_aliases: bool,
 }
 
 impl Default for YamlStyle {
     fn default() -> Self {
-        Self { indent: 2, width: 80, flow: Flow::Never, sort_keys: true, aliases: false }
+        Self {
+            indent: 2,
+            width: 80,
+            flow: Flow::Never,
+            sort_keys: true,
+            aliases: false,
+            date_aliases: true,
+        }
     }
 }
 
@@ -92,7 +101,8 @@ impl Emitter {
     /// Assigns an anchor to each value that appears more than once. Anchors are numbered in the
     /// order of their second use.
     fn find_shared(&mut self, value: &Value, seen: &mut HashSet<usize>) {
-        let Some(id) = address_of(value) else { return };
+        let can_be_alias = self.style.date_aliases || !matches!(value, Value::Timestamp(_));
+        let Some(id) = address_of(value).filter(|_| can_be_alias) else { return };
         if !seen.insert(id) {
             let next = self.anchors.len() + 1;
             self.anchors.entry(id).or_insert(next);
