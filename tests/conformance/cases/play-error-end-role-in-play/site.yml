@@ -1,0 +1,4 @@
+- hosts: a
+  gather_facts: false
+  tasks:
+    - {meta: end_role, when: false}

@@ -1,0 +1,6 @@
+- hosts: a
+  gather_facts: false
+  handlers:
+    - block:
+        - block:
+            - debug:

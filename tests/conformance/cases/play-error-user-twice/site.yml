@@ -1,0 +1,4 @@
+- hosts: a
+  gather_facts: false
+  user: a
+  remote_user: b

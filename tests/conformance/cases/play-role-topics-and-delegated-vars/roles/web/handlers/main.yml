@@ -1,0 +1,2 @@
+- copy: {dest: "{{ out }}/by-role-topic", content: ""}
+  listen: restart
