@@ -41,8 +41,8 @@ pub use muster_values::vault::{
 };
 pub use muster_values::yaml::{parse_yaml, parse_yaml_map};
 pub use muster_values::{
-    KeyValues, Map, Release, Undefined, Value, bytes_of, did_you_mean, duration, map, regex,
-    text_from,
+    Encoding, KeyValues, Map, Release, Undefined, Value, bytes_of, did_you_mean, duration, map,
+    regex, text_from,
 };
 pub use python::{PYTHON_VARIABLE, playbook_python, python_candidates};
 pub use variables::{HostVars, Layer, TaskLayers, Variables, VarsUpdate};

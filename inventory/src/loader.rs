@@ -33,6 +33,8 @@ pub struct Loader {
     secret_forms: Mutex<IndexSet<String>>,
     /// The text values of encrypted files.
     encrypted_file_values: Mutex<IndexSet<Arc<str>>>,
+    /// The short numbers and flags of vault files, which only [`Self::redact`] hides.
+    trivial_encrypted_values: Mutex<IndexSet<String>>,
     /// The contents of vault files, in the same forms as `secret_forms`. They are not masked until
     /// `mask_vaults` moves them there and sets this to `None`.
     pending_secret_forms: Mutex<Option<IndexSet<String>>>,
@@ -117,6 +119,7 @@ impl Loader {
             decrypted_values: Mutex::default(),
             secret_forms: Mutex::default(),
             encrypted_file_values: Mutex::default(),
+            trivial_encrypted_values: Mutex::default(),
             pending_secret_forms: Mutex::new(Some(IndexSet::new())),
             replacements: Replacements::default(),
             fetch_url: OnceLock::new(),
@@ -237,6 +240,8 @@ impl Loader {
         if !is_trivial || secrets::is_secret_name(name) {
             self.record_decrypted_text(&text);
             lock(&self.encrypted_file_values).insert(text.into());
+        } else {
+            lock(&self.trivial_encrypted_values).insert(text);
         }
     }
 
@@ -281,6 +286,17 @@ impl Loader {
         let mut message = message.to_owned();
         secrets::mask(&mut message, secrets.iter().map(AsRef::as_ref));
         message
+    }
+
+    /// Hides every decrypted value in a listing of the inventory, if the release does so.
+    pub fn redact(&self, listing: &str) -> String {
+        if !self.config().release().redacts_secrets() {
+            return listing.into();
+        }
+        let mut values = self.secrets_to_mask();
+        values.extend(lock(&self.encrypted_file_values).iter().map(|value| value.to_string()));
+        values.extend(lock(&self.trivial_encrypted_values).iter().cloned());
+        secrets::redact(listing, values.iter().map(String::as_str))
     }
 }
 

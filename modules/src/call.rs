@@ -159,7 +159,22 @@ impl Spec {
             }
         }
         let outcome = (self.run)(&call, &arguments).await;
-        call.with_warnings(outcome)
+        let reply = call.with_warnings(outcome)?;
+        let shows_arguments = task.verbosity > 2
+            && task.connection.is_some()
+            && call.release().shows_module_arguments();
+        let shown_arguments = shows_arguments.then(|| self.without_secrets(arguments.declared));
+        Ok(Reply { shown_arguments, ..reply })
+    }
+
+    /// A file's content counts as a secret, as in Ansible.
+    fn without_secrets(&self, mut arguments: Map) -> Map {
+        for parameter in self.declared() {
+            if matches!(parameter.kind, parameters::Kind::Secret) || parameter.name == "content" {
+                arguments.shift_remove(parameter.name);
+            }
+        }
+        arguments
     }
 }
 

@@ -22,6 +22,8 @@ pub struct Reply {
     pub show: bool,
     /// Whether the result must never be shown, as if the task had `no_log`.
     pub is_secret: bool,
+    /// The arguments that `-vvv` shows with the result. `register` does not store them.
+    pub shown_arguments: Option<Map>,
 }
 
 /// A change that a task asks the run to make to its variables, inventory or statistics.

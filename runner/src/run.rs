@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use muster_events::{Event, HostRecap, Kind, Status, TaskResult, VERSION};
 use muster_inventory::Variables;
 use muster_tasks::{Changes, Gate};
-use muster_values::secrets::{MASK, mask};
+use muster_values::secrets::{MASK, REDACTED, mask};
 use muster_values::{lock, log_secrets};
 use tokio_util::sync::CancellationToken;
 
@@ -138,7 +138,7 @@ impl Run {
             mask(text, lock(&self.0.secrets).iter().chain(&vaulted).map(String::as_str));
             // A row of stars in a text that had no secret stays as it is.
             if count_masks(text) > masks_before {
-                *text = text.replace(MASK, "$REDACTED$");
+                *text = text.replace(MASK, REDACTED);
             }
         });
         log_event(&kind);

@@ -103,5 +103,6 @@ fn describe(args: &Args) -> Result<String> {
         None => report.list(args.inventory.limit.as_deref(), format),
     };
     warn_all(inventory.take_warnings());
-    text
+    // As in Ansible, a file gets the values themselves.
+    if args.output.is_some() { text } else { Ok(inventory.loader().redact(&text?)) }
 }

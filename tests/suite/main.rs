@@ -27,6 +27,7 @@ mod play;
 mod play_errors;
 mod play_safety;
 mod redirects;
+mod releases;
 mod saved_files;
 mod scale_input;
 mod secrets;

@@ -131,7 +131,7 @@ impl Outcome {
     pub fn assert_fails(&self, code: i32, message: &str) {
         assert!(
             self.code == Some(code)
-                && self.stderr.contains("ERROR! ")
+                && ["ERROR! ", "[ERROR]: "].iter().any(|prefix| self.stderr.contains(prefix))
                 && self.stderr.contains(message),
             "expected exit {code} and `{message}`: {self:#?}"
         );

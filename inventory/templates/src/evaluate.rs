@@ -29,6 +29,19 @@ fn run(source: &str, scope: &Arc<dyn Scope>, purpose: Purpose) -> Result<(String
     stack::sized_for(source, || Render::run(source, scope, purpose))
 }
 
+/// Like [`run`], but unsafe text that an earlier template on this thread read does not count. Also
+/// returns whether this template read any.
+fn run_untainted(
+    source: &str,
+    scope: &Arc<dyn Scope>,
+    purpose: Purpose,
+) -> Result<((String, Option<Value>), bool)> {
+    let outer = TAINTED.replace(false);
+    let rendered = run(source, scope, purpose);
+    let tainted = TAINTED.replace(outer);
+    Ok((rendered?, tainted))
+}
+
 /// The value of a Jinja expression, which is written without tags.
 pub fn expression(text: &str, scope: &Arc<dyn Scope>) -> Result<Value> {
     Ok(value_of(text, scope, Purpose::Value)?.into_unsafe())
@@ -41,7 +54,7 @@ pub fn condition(text: &str, scope: &Arc<dyn Scope>) -> Result<Value> {
 
 fn value_of(expression: &str, scope: &Arc<dyn Scope>, purpose: Purpose) -> Result<Value> {
     let source = format!("{{% set value = {expression} %}}{{{{ value }}}}");
-    let (printed, value) = run(&source, scope, purpose)?;
+    let ((printed, value), _) = run_untainted(&source, scope, purpose)?;
     Ok(value.unwrap_or_else(|| printed.into()))
 }
 
@@ -49,15 +62,13 @@ fn value_of(expression: &str, scope: &Arc<dyn Scope>, purpose: Purpose) -> Resul
 pub fn is_true(text: &str, scope: &Arc<dyn Scope>) -> Result<bool> {
     // The expression goes through `set`, which accepts an inline `if`; the `if` statement does not.
     let source = format!("{{% set value = {text} %}}{{% if value %}}yes{{% endif %}}");
-    Ok(run(&source, scope, Purpose::Value)?.0 == "yes")
+    let ((printed, _), _) = run_untainted(&source, scope, Purpose::Value)?;
+    Ok(printed == "yes")
 }
 
 /// The value of a template that is written as a YAML or INI string.
 pub fn evaluate(source: &str, scope: &Arc<dyn Scope>) -> Result<Value> {
-    let outer = TAINTED.replace(false);
-    let rendered = run(source, scope, Purpose::Value);
-    let tainted = TAINTED.replace(outer);
-    let (text, sole_value) = rendered?;
+    let ((text, sole_value), tainted) = run_untainted(source, scope, Purpose::Value)?;
     let value = if scope.controller().settings().release().has_typed_templates() {
         with_final_newlines(sole_value.unwrap_or_else(|| text.into()), source, "\n")
     } else {

@@ -15,6 +15,7 @@ mod evaluate;
 mod files;
 mod filters;
 mod finalize;
+mod format;
 mod functions;
 mod limits;
 mod lookups;

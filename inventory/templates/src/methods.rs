@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use minijinja::formatting::FormatStyle;
 use minijinja::{ErrorKind, State};
 use muster_values::Value;
 use muster_values::limits::ensure_fits;
@@ -28,12 +27,7 @@ const TEXT: &[Builtin] = &[
         join(&operators::items(call.required("items")?)?, &call.text()?)
     }),
     builtin("format", "* **", |call| {
-        operators::format(
-            FormatStyle::StrFormat,
-            &call.text()?,
-            &call.rest.positional,
-            &call.rest.named,
-        )
+        crate::format::with_braces(&call.text()?, &call.rest.positional, &call.rest.named)
     }),
     builtin("encode", "encoding errors", |call| Ok(call.input.clone())),
     builtin("decode", "encoding errors", |call| Ok(call.input.clone())),

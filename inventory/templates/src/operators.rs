@@ -3,14 +3,13 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
-use minijinja::formatting::FormatStyle;
 use muster_values::limits::ensure_fits;
 use muster_values::print::Repr;
 use muster_values::{Map, Value, list_contains};
 
-use crate::evaluate::{resolve, text_of};
+use crate::evaluate::text_of;
 use crate::filters::python_type;
-use crate::{bridge, dates};
+use crate::{dates, format};
 
 pub(crate) fn overflow() -> Error {
     anyhow!("an integer does not fit in 64 bits")
@@ -259,47 +258,8 @@ fn sequence_arithmetic(left: &Value, symbol: &str, right: &Value) -> Result<Valu
         ("%", _, _) => {
             let values =
                 if let Value::Tuple(values) = right { values } else { std::slice::from_ref(right) };
-            format(FormatStyle::Printf, left.as_str().ok_or_else(unsupported)?, values, &Map::new())
+            format::printf(left.as_str().ok_or_else(unsupported)?, values)
         }
         _ => Err(unsupported()),
     }
-}
-
-/// Python's `%` and `str.format`.
-pub(crate) fn format(
-    style: FormatStyle,
-    pattern: &str,
-    values: &[Value],
-    named: &Map,
-) -> Result<Value> {
-    let values = resolve(&values.to_vec().into())?;
-    let named = resolve(&named.clone().into())?;
-    let largest = values.measure()? + named.measure()?;
-    let fields = pattern.split(if style == FormatStyle::Printf { '%' } else { '{' }).skip(1);
-    // Keys must be ASCII, because minijinja steps through a key byte by byte and would panic
-    // otherwise.
-    let (opening, closing) = if style == FormatStyle::Printf { ("%(", ')') } else { ("[", ']') };
-    let is_in_field = |at: usize| {
-        style == FormatStyle::Printf || pattern[..at].rfind('{') > pattern[..at].rfind('}')
-    };
-    let mut keys = pattern
-        .match_indices(opening)
-        .filter(|(at, _)| is_in_field(*at))
-        .filter_map(|(at, _)| pattern[at..].split(closing).next());
-    anyhow::ensure!(keys.all(str::is_ascii), "a key in a format must be ASCII");
-    let widths = fields.map(|field| {
-        let specification = field
-            .split(|c: char| c == '}' || (style == FormatStyle::Printf && c.is_alphabetic()))
-            .next();
-        let numbers = specification
-            .unwrap_or_default()
-            .split(|c: char| !c.is_ascii_digit())
-            .filter(|digits| !digits.is_empty());
-        numbers.map(|digits| digits.parse().unwrap_or(usize::MAX)).fold(largest, usize::max)
-    });
-    ensure_fits(widths.fold(0, usize::saturating_add), 1)?;
-    let arguments = bridge::jinja_arguments(&items(&values)?, &*entries(&named)?);
-    Ok(minijinja::formatting::format(style, pattern, &arguments)
-        .map_err(bridge::from_jinja_error)?
-        .into())
 }

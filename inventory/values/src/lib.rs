@@ -4,6 +4,7 @@
 
 mod bytes;
 mod duration;
+mod encoding;
 mod key_values;
 pub mod limits;
 mod lock;
@@ -23,6 +24,7 @@ pub mod yaml;
 
 pub use bytes::{bytes_of, text_from};
 pub use duration::duration;
+pub use encoding::Encoding;
 pub use key_values::KeyValues;
 pub use lock::lock;
 pub use release::{FirstFoundFolder, Release};

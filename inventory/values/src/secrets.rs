@@ -7,6 +7,9 @@ use fancy_regex::Regex;
 
 pub const MASK: &str = "********";
 
+/// What newer releases of ansible-core print in place of a secret.
+pub const REDACTED: &str = "$REDACTED$";
+
 /// A secret shorter than this is masked only as a whole word, because it would match inside too
 /// many other words.
 const MIN_LENGTH_INSIDE_WORDS: usize = 4;
@@ -31,7 +34,15 @@ pub fn mask<'a>(text: &mut String, secrets: impl IntoIterator<Item = &'a str>) {
     let mut spans: Vec<_> =
         secrets.into_iter().flat_map(|secret| spans_of(secret.trim(), text)).collect();
     spans.extend(url_credentials(text));
-    replace_spans(text, spans);
+    replace_spans(text, spans, MASK);
+}
+
+/// Replaces each of `secrets`, and nothing else, with [`REDACTED`].
+pub fn redact<'a>(text: &str, secrets: impl IntoIterator<Item = &'a str>) -> String {
+    let spans = secrets.into_iter().flat_map(|secret| spans_of(secret.trim(), text)).collect();
+    let mut redacted = text.to_owned();
+    replace_spans(&mut redacted, spans, REDACTED);
+    redacted
 }
 
 /// Masks the values of assignments such as `password=...` and `token: ...` in a line of the
@@ -51,7 +62,7 @@ pub fn mask_assignments(line: &mut String) {
             spans.push(value.start()..if is_one_word { value.end() } else { line.len() });
         }
     }
-    replace_spans(line, spans);
+    replace_spans(line, spans, MASK);
 }
 
 fn spans_of(secret: &str, text: &str) -> Vec<Range<usize>> {
@@ -106,8 +117,8 @@ fn end_of_login(url: &str, is_http: bool) -> Option<usize> {
     url.find('@').filter(|_| !is_port)
 }
 
-/// Replaces each span with the mask. Spans that overlap get one mask.
-fn replace_spans(text: &mut String, mut spans: Vec<Range<usize>>) {
+/// Replaces each span with `mask`. Spans that overlap get one mask.
+fn replace_spans(text: &mut String, mut spans: Vec<Range<usize>>, mask: &str) {
     spans.retain(|span| !span.is_empty());
     if spans.is_empty() {
         return;
@@ -117,7 +128,7 @@ fn replace_spans(text: &mut String, mut spans: Vec<Range<usize>>) {
     let mut copied = 0;
     for span in spans {
         if span.start >= copied {
-            masked.extend([&text[copied..span.start], MASK]);
+            masked.extend([&text[copied..span.start], mask]);
         }
         copied = copied.max(span.end);
     }

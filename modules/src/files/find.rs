@@ -4,9 +4,8 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
 use muster_inventory::regex::{self, Flags, Regex};
-use muster_inventory::{Map, Value, map};
+use muster_inventory::{Encoding, Map, Value, map};
 
-use super::encoding::Encoding;
 use super::mode::Mode;
 use super::path_info::{Entry, Extra, Kind, base_name, join};
 use super::stat::{ChecksumAlgorithm, description};

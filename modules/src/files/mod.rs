@@ -8,7 +8,6 @@ mod bytewise;
 mod copy;
 mod copy_remote_tree;
 mod copy_tree;
-mod encoding;
 mod fetch;
 mod file;
 mod find;

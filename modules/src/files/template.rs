@@ -3,10 +3,9 @@
 use std::os::unix::fs::PermissionsExt;
 
 use anyhow::{Result, ensure};
-use muster_inventory::{FileSyntax, Value, map};
+use muster_inventory::{Encoding, FileSyntax, Value, map};
 
 use super::copy::{Destination, with_preserved_mode};
-use super::encoding::Encoding;
 use super::{AttributeArgs, Content, FileWriter, base_name};
 use crate::arguments::{WithMap, arguments};
 use crate::catalogue::{Spec, module};

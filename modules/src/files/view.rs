@@ -2,9 +2,8 @@
 
 use anyhow::{Context, Result};
 use muster_inventory::regex::Regex;
-use muster_inventory::{bytes_of, text_from};
+use muster_inventory::{Encoding, bytes_of, text_from};
 
-use super::encoding::Encoding;
 use super::{TextFile, bytewise};
 use crate::Call;
 use crate::arguments::NamedText;

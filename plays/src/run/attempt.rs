@@ -158,7 +158,9 @@ impl<'a> Attempt<'a> {
                     .values
                     .get("failed_when_result")
                     .is_some_and(|result| !result.is_true());
-                outcome.values.extend(map! { "attempts" => retries, "failed" => true });
+                let shows_failed =
+                    !outcome.is_failure_overridden || !self.release().has_unified_results();
+                outcome.values.extend(map! { "attempts" => retries, "failed" => shows_failed });
                 break outcome;
             }
             self.report_retry(vars, delegate.as_deref(), retries - attempts + 1);
@@ -214,7 +216,7 @@ impl<'a> Attempt<'a> {
                 if is_apply || is_assertion { Ok(value.clone()) } else { vars.render(value) };
             let undefined = |error: anyhow::Error| {
                 if error.is::<Undefined>() {
-                    anyhow!("The task includes an option with an undefined variable: {error}")
+                    anyhow!("The task includes an option with an undefined variable. {error}")
                 } else {
                     error
                 }

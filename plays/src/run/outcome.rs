@@ -7,6 +7,7 @@ use muster_inventory::VarsUpdate;
 use muster_modules::{Effect, Reply};
 use muster_values::{Map, Value, map};
 
+use super::reports::mask_by_name;
 use crate::model::Task;
 
 /// What newer releases put in a failed result's `exception`, unless tracebacks are turned on.
@@ -41,6 +42,7 @@ pub(super) struct Outcome {
     pub delegate: Option<String>,
     pub delegate_address: Option<String>,
     pub looped: bool,
+    pub shown_arguments: Option<Map>,
 }
 
 impl From<Reply> for Outcome {
@@ -52,6 +54,7 @@ impl From<Reply> for Outcome {
             effects,
             show: reply.show,
             is_secret: reply.is_secret,
+            shown_arguments: reply.shown_arguments,
             ..Self::default()
         }
     }
@@ -115,7 +118,13 @@ impl Outcome {
             _ => true,
         };
         let kept = self.values.iter().filter(|(name, value)| is_shown(name, value));
-        kept.map(|(name, value)| (name.clone(), without_diffs(value))).collect()
+        let mut shown: Map =
+            kept.map(|(name, value)| (name.clone(), without_diffs(value))).collect();
+        if let Some(arguments) = &self.shown_arguments {
+            let masked = mask_by_name(&Value::Null, &arguments.clone().into());
+            shown.insert("invocation".into(), map! { "module_args" => masked }.into());
+        }
+        shown
     }
 
     /// The outcome as an event's result. The values of a task that succeeded are left out unless

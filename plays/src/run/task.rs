@@ -67,13 +67,15 @@ impl Batch<'_> {
         let flag = |keyword| task.scope.get::<bool>(keyword, &vars).ok().flatten();
         let shares_result = flag("run_once") == Some(true) && !self.settings.is_free;
         let is_once = is_for_all || flag("run_once") == Some(true);
-        // Ansible decides this without templating, so for either keyword a template counts as true.
-        let is_template =
-            |keyword| task.scope.written(keyword).and_then(Value::as_str).is_some_and(has_tags);
+        let release = vars.variables().inventory().loader().config().release();
+        let counts_as_true = |keyword| {
+            let written = task.scope.written(keyword).and_then(Value::as_str);
+            written.is_some_and(has_tags) && !release.templates_fatal_keywords()
+        };
         let asks_fatal =
             flag("any_errors_fatal").or(self.session.switch("any_errors_fatal")?) == Some(true);
         let is_fatal =
-            (asks_fatal || is_template("any_errors_fatal")) && !is_template("ignore_errors");
+            (asks_fatal || counts_as_true("any_errors_fatal")) && !counts_as_true("ignore_errors");
         if self.settings.is_free
             && (is_once || is_fatal || self.settings.max_fail_percentage.is_some())
         {

@@ -54,7 +54,7 @@ pub(crate) const FILTERS: &[Builtin] = &[
     }),
     builtin("register_secret", "* validation_action", register_secret).since(Release::V2_22),
     builtin("mask_secrets", "mask_placeholder", |call| {
-        let placeholder = call.string_or("mask_placeholder", "$REDACTED$")?;
+        let placeholder = call.string_or("mask_placeholder", muster_values::secrets::REDACTED)?;
         Ok(call.render.scope.controller().vault().masked(&call.text()?, &placeholder).into())
     })
     .volatile()

@@ -1,9 +1,8 @@
 //! Filters on text.
 
 use anyhow::{Context, Result};
-use minijinja::formatting::FormatStyle;
+use muster_values::Value;
 use muster_values::limits::ensure_fits;
-use muster_values::{Map, Value};
 
 use super::lists::attribute_of;
 use crate::call::{Builtin, Call, builtin};
@@ -26,7 +25,7 @@ pub(crate) const FILTERS: &[Builtin] = &[
     builtin("center", "width", |call| pad(call, Side::Both)).taking_blank(),
     builtin("indent", "width first blank", indent),
     builtin("quote", "", quote).taking_blank(),
-    builtin("format", "* **", format),
+    builtin("format", "* **", format).taking_undefined(),
     builtin("join", "d attribute", |call| {
         let items = call
             .items()?
@@ -129,5 +128,5 @@ fn quote(call: &Call<'_>) -> Result<Value> {
 fn format(call: &Call<'_>) -> Result<Value> {
     let by_name = [call.rest.named.clone().into()];
     let values = if call.rest.named.is_empty() { &call.rest.positional[..] } else { &by_name };
-    operators::format(FormatStyle::Printf, &call.text()?, values, &Map::new())
+    crate::format::printf(&call.text()?, values)
 }

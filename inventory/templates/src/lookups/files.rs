@@ -123,9 +123,7 @@ fn first_found(call: &Call<'_>) -> Result<Value> {
 
 /// The subfolder in which `first_found` looks when a template calls it.
 fn search_folder(call: &Call<'_>, terms: &Value) -> Result<String> {
-    if call.release().evaluates_lazily() {
-        terms.wholly_defined()?;
-    }
+    terms.wholly_defined()?;
     Ok(match call.release().first_found_folder() {
         FirstFoundFolder::Files => "files".into(),
         FirstFoundFolder::None => String::new(),

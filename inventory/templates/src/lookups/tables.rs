@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
 use muster_values::regex::{self, Flags};
 use muster_values::text::{decode, unquote};
-use muster_values::{Value, bytes_of};
+use muster_values::{Encoding, Value, bytes_of};
 
 use super::Term;
 use super::files::read;
@@ -20,13 +20,14 @@ pub(crate) const LOOKUPS: &[Builtin] =
     &[builtin("ini", INI_OPTIONS, ini), builtin("csvfile", CSV_OPTIONS, csv_file)];
 
 fn text_of_file(term: &Term<'_>, default: &str) -> Result<String> {
-    let encoding = term.text("encoding", "utf-8").to_lowercase();
-    ensure!(
-        ["utf-8", "utf8", "ascii"].contains(&encoding.as_str()),
-        "the encoding {encoding} is not supported"
-    );
     let name = term.text("file", default);
-    decode(&bytes_of(&read(term.call, &name)?), &name)
+    let bytes = bytes_of(&read(term.call, &name)?);
+    let encoding = term.text("encoding", "utf-8");
+    if encoding.eq_ignore_ascii_case("utf-8") {
+        return decode(&bytes, &name);
+    }
+    let text = Encoding::named(&encoding)?.decode_strictly(&bytes).context(name.clone())?;
+    decode(text.as_bytes(), &name)
 }
 
 fn ini(call: &Call<'_>) -> Result<Value> {

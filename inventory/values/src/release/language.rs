@@ -158,6 +158,12 @@ impl Release {
         self.has(Self::V2_21)
     }
 
+    /// Whether `any_errors_fatal` and `ignore_errors` are templated before they decide if the other
+    /// hosts go on. Before, a template in either counts as true.
+    pub fn templates_fatal_keywords(self) -> bool {
+        self.has(Self::V2_21)
+    }
+
     /// Whether a missing `tasks_from` or the like fails the task, and not the whole run.
     pub fn rescues_missing_role_files(self) -> bool {
         self.has(Self::V2_21)

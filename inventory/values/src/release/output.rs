@@ -8,6 +8,11 @@ impl Release {
         !self.has(Self::V2_19)
     }
 
+    /// Whether `-vvv` shows a module's arguments in its result, under `invocation`.
+    pub fn shows_module_arguments(self) -> bool {
+        !self.has(Self::V2_21)
+    }
+
     /// Whether an error starts with `[ERROR]:`, and not with `ERROR!`.
     pub fn brackets_errors(self) -> bool {
         self.has(Self::V2_19)

@@ -169,7 +169,7 @@ fn describe_arguments(arguments: &Map) -> String {
     Vec::from_iter(arguments.iter().map(describe)).join(", ")
 }
 
-fn mask_by_name(name: &Value, value: &Value) -> Value {
+pub(super) fn mask_by_name(name: &Value, value: &Value) -> Value {
     match value {
         Value::Map(entries) => {
             let masked = entries.iter().map(|(key, value)| (key.clone(), mask_by_name(key, value)));

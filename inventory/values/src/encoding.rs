@@ -1,7 +1,8 @@
 //! Text in the encoding that a task names, by Python's names for encodings.
 
 use anyhow::{Context, Result, bail, ensure};
-use muster_inventory::{bytes_of, text_from};
+
+use crate::{bytes_of, text_from};
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
@@ -16,7 +17,7 @@ enum Codec {
     Table(&'static encoding_rs::Encoding),
 }
 
-pub(super) struct Encoding<'a> {
+pub struct Encoding<'a> {
     name: &'a str,
     codec: Codec,
     has_bom: bool,
