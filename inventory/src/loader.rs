@@ -219,6 +219,13 @@ impl Loader {
         }
     }
 
+    /// Records a value of an encrypted INI file. Ansible redacts no short number or flag there.
+    pub(crate) fn record_ini_value(&self, value: &Value) {
+        let known = lock(&self.trivial_encrypted_values).len();
+        self.record_named_value("", value);
+        lock(&self.trivial_encrypted_values).truncate(known);
+    }
+
     /// Records the text in `value`, which was decrypted, so that `mask` can hide it. `name` is its
     /// key, if it has one.
     pub(crate) fn record_named_value(&self, name: &str, value: &Value) {

@@ -129,10 +129,13 @@ impl Module {
 }
 
 impl Spec {
-    async fn execute(&self, given: Map, task: &TaskContext<'_>) -> Result<Reply> {
+    async fn execute(&self, mut given: Map, task: &TaskContext<'_>) -> Result<Reply> {
         let nulls = self.nulls_with_defaults(&given);
-        let mut arguments = self.validate_arguments(given)?;
         let call = Call::new(task);
+        if call.release().reads_null_items_as_empty() {
+            self.empty_null_items(&mut given);
+        }
+        let mut arguments = self.validate_arguments(given)?;
         for name in nulls {
             call.warn(format!(
                 "{name} of {} is null, and counts as not given; Ansible fails here if the \

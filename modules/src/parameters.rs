@@ -211,6 +211,20 @@ impl Spec {
         declared.into_iter().flat_map(Parameter::names).filter(is_null).collect()
     }
 
+    /// Replaces each null in a list of text with empty text.
+    pub(crate) fn empty_null_items(&self, given: &mut Map) {
+        let is_list = |parameter: &&Parameter| {
+            matches!(parameter.kind, Kind::List | Kind::Paths | Kind::Items)
+        };
+        let or_empty = |item: &Value| if item.is_null() { "".into() } else { item.clone() };
+        for name in self.declared().into_iter().filter(is_list).flat_map(Parameter::names) {
+            let has_null = |list: &&mut Value| list.one_or_many().iter().any(Value::is_null);
+            if let Some(list) = given.get_mut(name).filter(has_null) {
+                *list = list.one_or_many().iter().map(or_empty).collect();
+            }
+        }
+    }
+
     pub(crate) fn validate_arguments(&self, mut given: Map) -> Result<Arguments> {
         self.check_names(given.keys().filter_map(Value::as_str))?;
         let mut declared = Map::new();

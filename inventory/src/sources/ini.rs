@@ -156,7 +156,9 @@ impl Reader<'_> {
             _ => "expected only name=value words after the host; quote a value that has spaces",
         })?;
         let value = literal::python(trim(value)).unwrap_or_else(|| trim(value).into());
-        self.graph.loader.record_if_encrypted(&value, self.source);
+        if self.source.encrypted {
+            self.graph.loader.record_ini_value(&value);
+        }
         Ok((trim(name).into(), Definition { value, origin: origin.clone() }))
     }
 }

@@ -50,6 +50,9 @@ pub(super) fn read(call: &Call<'_>, result: CommandResult) -> Reply {
     }
     let has_bad_code = values.get("rc").is_some_and(|code| code.to_string() != "0");
     values.entry("failed".into()).or_insert(has_bad_code.into());
+    if call.release().marks_results_as_parsed() {
+        values.insert("ansible_parsed".into(), true.into());
+    }
     let mut reply = match values.get("ansible_facts").and_then(Value::as_map) {
         Some(facts) => Reply::from_facts(without_restricted_facts(call, facts.clone())),
         None => Reply::new(false),

@@ -35,9 +35,10 @@ impl Reader<'_> {
         };
         let description =
             spec.get("short_description").map(|text| format!(" - {text}")).unwrap_or_default();
+        let prefix = entry.found.collection.as_ref().map_or(0, |collection| collection.len() + 1);
         let context = map! {
             "type" => "role",
-            "name" => &entry.found.name,
+            "name" => entry.found.name.get(prefix..),
             "argument_spec_name" => &name,
             "path" => entry.found.path.display().to_string(),
         };

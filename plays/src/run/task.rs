@@ -183,6 +183,7 @@ impl Batch<'_> {
                 }
             }
             if status != Status::Skipped
+                && !outcome.is("unreachable")
                 && let Some(role) = task.scope.role()
             {
                 host.roles_begun.borrow_mut().insert(role.key.clone());

@@ -149,7 +149,7 @@ pub fn whole_result(play: &PlayResult) -> Map<String, Value> {
 }
 
 fn remove_status(values: &mut Map<String, Value>) {
-    values.retain(|key, _| !["failed", "skipped"].contains(&key.as_str()));
+    values.retain(|key, _| !["failed", "skipped", "ansible_parsed"].contains(&key.as_str()));
 }
 
 fn include_result(module: &str, name: &str) -> Value {

@@ -27,6 +27,16 @@ impl Release {
         versions.rev()
     }
 
+    /// Whether a null in a list of text is empty text. Before, it is an error.
+    pub fn reads_null_items_as_empty(self) -> bool {
+        self.has(Self::V2_19)
+    }
+
+    /// Whether a module's registered result says, as `ansible_parsed`, that its output was JSON.
+    pub fn marks_results_as_parsed(self) -> bool {
+        self.has(Self::V2_22)
+    }
+
     /// Whether `assemble` runs in check mode. Before, it is skipped.
     pub fn assembles_in_check_mode(self) -> bool {
         self.has(Self::V2_19)
