@@ -44,6 +44,13 @@ const SETTINGS: &[[&str; 5]] = &[
     ["DEFAULT_HASH_BEHAVIOUR", "defaults", "hash_behaviour", "ANSIBLE_HASH_BEHAVIOUR", "replace"],
     ["DEFAULT_JINJA2_NATIVE", "defaults", "jinja2_native", "ANSIBLE_JINJA2_NATIVE", "false"],
     ["DEFAULT_MANAGED_STR", "defaults", "ansible_managed", "", "Ansible managed"],
+    [
+        "DEFAULT_PRIVATE_ROLE_VARS",
+        "defaults",
+        "private_role_vars",
+        "ANSIBLE_PRIVATE_ROLE_VARS",
+        "false",
+    ],
     ["DEFAULT_REMOTE_USER", "defaults", "remote_user", "ANSIBLE_REMOTE_USER", "null"],
     ["DEFAULT_STRATEGY", "defaults", "strategy", "ANSIBLE_STRATEGY", "linear"],
     ["DEFAULT_TIMEOUT", "defaults", "timeout", "ANSIBLE_TIMEOUT", "10"],
@@ -71,6 +78,8 @@ fn setting(call: &Call<'_>) -> Result<Value> {
     };
     let text = settings.text(section, key, &[variable]).unwrap_or_else(|| (*default).to_owned());
     let value = parse_yaml(&text, &name).map_or(text.into(), |node| node.value);
+    let is_flag = ["true", "false"].contains(default);
+    let value = value.as_flag().filter(|_| is_flag).map_or(value, Value::from);
     Ok(vec![value].into())
 }
 

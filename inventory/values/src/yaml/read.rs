@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use granit_parser::{Event, Parser, ScalarStyle, ScanError, Span, StrInput, Tag};
 use indexmap::IndexMap;
 
@@ -212,6 +213,11 @@ impl<'a> Reader<'a> {
             }
             Some("!!str" | "!!python/unicode" | "!unsafe") => Ok(text.into()),
             Some("!vault" | "!vault-encrypted") => Ok(Value::Vault(text.into())),
+            Some("!!binary") => {
+                let bytes = BASE64_STANDARD.decode(text.split_whitespace().collect::<String>());
+                let bytes = bytes.ok().context("the value does not fit its tag")?;
+                Ok(Value::Unsafe(crate::text_from(&bytes).into()))
+            }
             Some("!!null") => Ok(Value::Null),
             Some("!!bool") => typed(|value| matches!(value, Value::Bool(_))),
             Some("!!int") => typed(|value| matches!(value, Value::Int(_) | Value::BigInt(_))),
