@@ -7,7 +7,7 @@ PATH=${CARGO_HOME:-$HOME/.cargo}/bin:$PATH
 
 SUDO_KEPT_VARIABLES=MUSTER_LAB_DIR,MUSTER_LAB_NAME,MUSTER_FAULT_ROUNDS,MUSTER_FAULT_SEED,MUSTER_ANSIBLE,MUSTER_AWX
 SUDO_KEPT_VARIABLES+=,MUSTER_SCREENSHOTS,MUSTER_UNDER_TEST,MUSTER_STATIC,LAB_FAMILY,LAB_KUBE,CI
-SUDO_KEPT_VARIABLES+=,MUSTER_ANSIBLE_RELEASES
+SUDO_KEPT_VARIABLES+=,MUSTER_ANSIBLE_RELEASES,MUSTER_TOFU
 
 # as_root COMMAND...: the scripts run only the lab as root, so that the user still owns the build's files.
 as_root() {
@@ -59,7 +59,18 @@ ansible_releases() {
 }
 
 # Prints the bin folder of Ansible with its collections, as kubespray requires it.
-full_ansible() { python_folder ansible==11.13.0 netaddr jmespath passlib; }
+full_ansible() { python_folder ansible==11.13.0 netaddr jmespath passlib boto3; }
+
+# Prints the path of OpenTofu.
+opentofu() {
+  local folder=${XDG_CACHE_HOME:-$HOME/.cache}/muster-opentofu
+  command -v tofu && return
+  if [[ ! -x $folder/bin/tofu ]]; then
+    command -v micromamba >/dev/null || { echo "install OpenTofu, or micromamba" >&2; return 1; }
+    micromamba create -q -y -p "$folder" -c conda-forge opentofu=1.11 >&2 || return
+  fi
+  echo "$folder/bin/tofu"
+}
 
 # built NAME CARGO_ARGUMENT...: builds, and prints the path of the program of that name.
 built() {

@@ -80,6 +80,9 @@ enum Command {
     Inventory(commands::inventory::Args),
     /// Encrypt and decrypt files and values, as ansible-vault does
     Vault(commands::vault::Args),
+    /// Install roles and collections, as ansible-galaxy does
+    #[command(subcommand)]
+    Galaxy(Box<commands::galaxy::Command>),
     /// Run jobs on schedules, with web pages and AWX's API
     Serve(commands::serve::Args),
     /// Make, list and revoke the tokens of `muster serve`
@@ -90,11 +93,12 @@ enum Command {
 }
 
 /// The subcommand that muster runs when it is invoked through a link with one of Ansible's names.
-const ANSIBLE_ALIASES: [(&str, &str); 4] = [
+const ANSIBLE_ALIASES: [(&str, &str); 5] = [
     ("ansible-playbook", "play"),
     ("ansible", "exec"),
     ("ansible-inventory", "inventory"),
     ("ansible-vault", "vault"),
+    ("ansible-galaxy", "galaxy"),
 ];
 
 fn main() -> ExitCode {
@@ -148,6 +152,7 @@ fn main() -> ExitCode {
         Command::PackageFiles(args) => commands::package_files::run(args, Cli::command()),
         Command::Inventory(args) => commands::inventory::run(args),
         Command::Vault(args) => commands::vault::run(args),
+        Command::Galaxy(command) => commands::galaxy::run(*command),
         Command::Exec(args) => commands::exec::run(*args),
     };
     outcome.unwrap_or_else(|error| report_error(&error))

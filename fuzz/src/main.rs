@@ -19,11 +19,15 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         "template" => muster_inventory::fuzzing::template(text),
         "regex" => muster_inventory::fuzzing::regex(text),
         "playbook" => muster_plays::fuzzing::playbook(bytes),
-        "replies" => muster_modules::fuzzing::replies(bytes),
+        "replies" => {
+            muster_plugins::fuzz(bytes);
+            muster_modules::fuzzing::replies(bytes)
+        }
         "host_files" => {
             muster_cluster_spread::fuzz(text);
             muster_modules::fuzzing::host_files(text).and(muster_cluster::fuzzing::host_files(text))
         }
+        "galaxy" => muster_galaxy::fuzzing::galaxy(bytes),
         "jobs" => muster_jobs::fuzzing::jobs(text),
         "ssh_config" => muster_runner::fuzzing::ssh_config(text),
         "wire" => muster_runner::fuzzing::wire(bytes),

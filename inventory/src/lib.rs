@@ -14,7 +14,7 @@ pub mod fuzzing;
 mod inventory;
 mod limits;
 mod loader;
-mod python;
+mod plugins;
 mod search_paths;
 mod settings;
 mod sources;
@@ -44,6 +44,4 @@ pub use muster_values::{
     Encoding, KeyValues, Map, Release, Undefined, Value, bytes_of, did_you_mean, duration, map,
     regex, text_from,
 };
-pub use python::{PYTHON_VARIABLE, playbook_python, python_candidates};
 pub use variables::{HostVars, Layer, TaskLayers, Variables, VarsUpdate};
-pub use vars_plugins::active_vars_plugins;

@@ -8,10 +8,11 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Context, Result, bail};
 use indexmap::IndexSet;
-use muster_templates::{FetchUrl, Replacement, Replacements};
+use muster_plugins::Plugins;
+use muster_templates::FetchUrl;
 use muster_values::vault::{Keyring, is_encrypted, vault_text};
 use muster_values::yaml::{self, Document, Node};
-use muster_values::{Value, lock, log_secrets, secrets, text};
+use muster_values::{Map, Value, lock, log_secrets, secrets, text};
 
 use crate::config::Config;
 use crate::settings::{Duplicates, Settings};
@@ -38,12 +39,16 @@ pub struct Loader {
     /// The contents of vault files, in the same forms as `secret_forms`. They are not masked until
     /// `mask_vaults` moves them there and sets this to `None`.
     pending_secret_forms: Mutex<Option<IndexSet<String>>>,
-    pub(crate) replacements: Replacements,
+    pub plugins: Plugins,
+    /// The variables of `-e`, for the inventory plugins that read them.
+    pub known_extra_vars: OnceLock<Map>,
     /// Performs the requests of the `url` lookup. The caller supplies it, because this crate has no
     /// network code.
     pub fetch_url: OnceLock<FetchUrl>,
     /// While this is true, lookups that run programs, write files or use the network fail.
     pub is_read_only: AtomicBool,
+    /// Whether inventory plugins must ask their sources again, and not their caches.
+    pub refreshes_inventory: AtomicBool,
 }
 
 /// A file that values come from.
@@ -121,16 +126,18 @@ impl Loader {
             encrypted_file_values: Mutex::default(),
             trivial_encrypted_values: Mutex::default(),
             pending_secret_forms: Mutex::new(Some(IndexSet::new())),
-            replacements: Replacements::default(),
+            plugins: crate::plugins::configured(config)?,
+            known_extra_vars: OnceLock::new(),
             fetch_url: OnceLock::new(),
             is_read_only: AtomicBool::new(false),
+            refreshes_inventory: AtomicBool::new(false),
         }))
     }
 
-    /// From now on, a template that uses one of `replacements` fails instead of getting the
-    /// built-in one.
-    pub fn refuse_uses_of(&self, replacements: impl IntoIterator<Item = Replacement>) {
-        self.replacements.add(replacements);
+    /// Makes the plugins and collections beside a playbook available to the whole run.
+    pub fn add_playbook_folder(&self, folder: &Path) {
+        self.plugins.add_collections_beside(folder);
+        self.plugins.add_folder(folder);
     }
 
     pub fn warn(&self, warning: String) {
@@ -282,7 +289,7 @@ impl Loader {
     }
 
     /// The decrypted secrets that output must mask, in each form that it may show them.
-    pub(crate) fn secrets_to_mask(&self) -> Vec<String> {
+    pub fn secrets_to_mask(&self) -> Vec<String> {
         lock(&self.secret_forms).iter().cloned().collect()
     }
 

@@ -2,17 +2,23 @@
 
 use std::path::{Path, PathBuf};
 
-use muster_values::paths::expand_path;
+use muster_values::paths::{REQUIREMENTS_VARIABLE, expand_path};
 
 use crate::config::Config;
 
 const SYSTEM_FOLDER: &str = "/usr/share/ansible";
 
 impl Config {
+    /// Its `roles` and `collections` come first on the search paths.
+    pub fn requirements_folder() -> Option<PathBuf> {
+        std::env::var_os(REQUIREMENTS_VARIABLE).filter(|folder| !folder.is_empty()).map(Into::into)
+    }
+
     pub fn roles_path(&self) -> Vec<PathBuf> {
-        self.search_path("defaults", "roles_path", &["ANSIBLE_ROLES_PATH"]).unwrap_or_else(|| {
-            [self.default_folders("roles"), vec!["/etc/ansible/roles".into()]].concat()
-        })
+        let configured = self.search_path("defaults", "roles_path", &["ANSIBLE_ROLES_PATH"]);
+        let default =
+            || [self.default_folders("roles"), vec!["/etc/ansible/roles".into()]].concat();
+        after_requirements("roles", configured.unwrap_or_else(default))
     }
 
     /// The folders to search for collections. Either environment variable overrides either
@@ -25,7 +31,14 @@ impl Config {
         } else {
             self.search_path("defaults", "collections_path", &variables[..1])
         };
-        configured.unwrap_or_else(|| self.default_folders("collections"))
+        let folders = configured.unwrap_or_else(|| self.default_folders("collections"));
+        after_requirements("collections", folders)
+    }
+
+    /// Whether collections are also searched for among ansible-core's Python packages.
+    pub fn scans_python_packages(&self) -> bool {
+        let variable = "ANSIBLE_COLLECTIONS_SCAN_SYS_PATH";
+        !matches!(self.flag("defaults", "collections_scan_sys_path", &[variable]), Ok(Some(false)))
     }
 
     /// The folders to search for one kind of plugin. `key` is a setting such as `library`,
@@ -36,9 +49,21 @@ impl Config {
             .unwrap_or_else(|| self.default_folders(&format!("plugins/{kind}")))
     }
 
-    fn default_folders(&self, name: &str) -> Vec<PathBuf> {
-        let home = self.path("defaults", "home", &["ANSIBLE_HOME"]);
-        let home = home.unwrap_or_else(|| expand_path("~/.ansible"));
-        vec![home.join(name), Path::new(SYSTEM_FOLDER).join(name)]
+    /// The folder in which Ansible keeps a user's files.
+    pub fn home(&self) -> PathBuf {
+        self.path("defaults", "home", &["ANSIBLE_HOME"])
+            .unwrap_or_else(|| expand_path("~/.ansible"))
     }
+
+    fn default_folders(&self, name: &str) -> Vec<PathBuf> {
+        vec![self.home().join(name), Path::new(SYSTEM_FOLDER).join(name)]
+    }
+}
+
+fn after_requirements(name: &str, folders: Vec<PathBuf>) -> Vec<PathBuf> {
+    Config::requirements_folder()
+        .map(|folder| folder.join(name))
+        .into_iter()
+        .chain(folders)
+        .collect()
 }

@@ -8,7 +8,7 @@ use muster_values::regex::{self, Regex};
 
 use crate::config::Config;
 use crate::support::Status;
-use crate::vars_plugins::EnabledPlugins;
+use crate::vars_plugins::VarsPlugins;
 
 const IGNORED_ENDINGS: [&str; 12] =
     [".pyc", ".pyo", ".swp", ".bak", "~", ".rpm", ".md", ".txt", ".rst", ".orig", ".cfg", ".retry"];
@@ -35,7 +35,7 @@ pub(crate) enum Duplicates {
 
 pub(crate) struct Settings {
     pub duplicate_keys: Duplicates,
-    pub vars_plugins: EnabledPlugins,
+    pub vars_plugins: VarsPlugins,
     pub config: Config,
     pub default_sources: Option<Vec<PathBuf>>,
     pub playbook_dir: Option<PathBuf>,
@@ -93,7 +93,7 @@ impl Settings {
                     ("ignore", Duplicates::Ignore),
                 ],
             )?,
-            vars_plugins: EnabledPlugins::read(config)?,
+            vars_plugins: VarsPlugins::read(config),
             inject_facts: flag(
                 "defaults",
                 "inject_facts_as_vars",

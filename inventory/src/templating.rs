@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use anyhow::Result;
-use muster_templates::{Controller, FetchUrl, Replacements, Vault};
+use muster_plugins::{Caller, Plugins};
+use muster_templates::{Controller, FetchUrl, Vault};
 use muster_values::Release;
 
 use crate::inventory::Inventory;
@@ -21,8 +22,12 @@ impl Controller for Inventory {
         self.loader().as_ref()
     }
 
-    fn replacements(&self) -> &Replacements {
-        &self.loader().replacements
+    fn plugins(&self) -> &Plugins {
+        &self.loader().plugins
+    }
+
+    fn plugin_caller(&self) -> &dyn Caller {
+        self.loader().as_ref()
     }
 
     fn playbook_dir(&self) -> PathBuf {

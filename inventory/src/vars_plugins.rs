@@ -1,69 +1,131 @@
-//! Vars plugins. muster implements only `host_group_vars`, and refuses a run in which another
-//! plugin would supply variables.
+//! Which vars plugins a run has. muster implements `host_group_vars`, and the others are Python.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, bail};
-use muster_values::Value;
+use muster_plugins::{Installation, Kind, Plugin, Request};
 use muster_values::paths::sorted_names;
-use muster_values::text::read_bytes;
+use muster_values::yaml::Node;
+use muster_values::{Value, lock, map};
 
 use crate::config::Config;
-use crate::error::UsageError;
-use crate::inventory::vars_files::ensure_safe_to_descend;
+use crate::inventory::graph::Vars;
+use crate::inventory::vars_files::{ensure_safe_to_descend, vars_in};
+use crate::loader::{Loader, Source};
 
+const FILES: &str = "host_group_vars";
 const SOPS: &str = "community.sops.sops";
 
-/// The plugins that `vars_plugins_enabled` lists.
-pub(crate) struct EnabledPlugins {
-    pub host_group_vars: bool,
-    /// The endings of the files that the SOPS plugin decrypts. Empty unless that plugin is enabled.
-    sops_endings: Vec<String>,
+/// Something that supplies variables for the hosts and groups of a folder.
+#[derive(Clone)]
+pub(crate) enum Supplier {
+    /// The files in `group_vars` and `host_vars`.
+    Files,
+    /// A Python plugin, by the name under which Ansible loads it.
+    Plugin(String),
 }
 
-impl EnabledPlugins {
-    pub fn read(config: &Config) -> Result<Self> {
-        let mut enabled = Self { host_group_vars: false, sops_endings: Vec::new() };
+pub(crate) struct VarsPlugins {
+    /// What `vars_plugins_enabled` lists.
+    enabled: Vec<String>,
+    /// The endings of the files that the SOPS plugin decrypts.
+    sops_endings: Vec<String>,
+    /// The suppliers, with the number of plugin files that the project had when they were listed.
+    listed: Mutex<Option<(usize, Arc<[Supplier]>)>>,
+}
+
+impl VarsPlugins {
+    pub fn read(config: &Config) -> Self {
         let names = config.list("defaults", "vars_plugins_enabled", &["ANSIBLE_VARS_ENABLED"]);
-        for name in names.unwrap_or_else(|| vec!["host_group_vars".into()]) {
-            match name.trim_start_matches("ansible.builtin.").trim_start_matches("ansible.legacy.")
-            {
-                "host_group_vars" => enabled.host_group_vars = true,
-                SOPS => enabled.sops_endings = sops_endings(config),
-                _ => bail!(UsageError(format!(
-                    "vars_plugins_enabled has the vars plugin {name}, \
-                     and muster runs no Python plugins"
-                ))),
-            }
+        let variable = "ANSIBLE_VARS_SOPS_PLUGIN_VALID_EXTENSIONS";
+        let endings = config.list("community.sops", "valid_extensions", &[variable]);
+        let usual_endings = || [".sops.yml", ".sops.yaml", ".sops.json"].map(String::from).into();
+        Self {
+            enabled: names.unwrap_or_else(|| vec![FILES.into()]),
+            sops_endings: endings.unwrap_or_else(usual_endings),
+            listed: Mutex::default(),
         }
-        Ok(enabled)
     }
 
-    /// Fails if `folder` contains a file that needs the SOPS plugin. `folder` is a `group_vars` or
-    /// `host_vars` folder, or is `depth` levels under one.
-    pub fn refuse_sops_files(&self, folder: &Path, depth: usize) -> Result<()> {
-        if self.sops_endings.is_empty() || !folder.is_dir() {
-            return Ok(());
+    /// In rising precedence: the project's plugins that need no enabling, and then the enabled ones.
+    pub fn suppliers(&self, loader: &Loader) -> Arc<[Supplier]> {
+        let files = loader.plugins.files(Kind::Vars);
+        let mut listed = lock(&self.listed);
+        if let Some((_, suppliers)) = listed.as_ref().filter(|(count, _)| *count == files.len()) {
+            return suppliers.clone();
+        }
+        let automatic = files.iter().filter(|file| !file.sets("REQUIRES_ENABLED", "True"));
+        let mut names = indexmap::IndexSet::<&str>::from_iter(automatic.map(|file| &*file.name));
+        names.extend(self.enabled.iter().map(|name| name.trim_start_matches("ansible.legacy.")));
+        let is_replaced = files.iter().any(|file| file.name == FILES);
+        let supplier = |name: &str| match name.strip_prefix("ansible.builtin.") {
+            Some(FILES) => Supplier::Files,
+            None if name == FILES && !is_replaced => Supplier::Files,
+            _ => Supplier::Plugin(name.into()),
+        };
+        let suppliers: Arc<[_]> = names.into_iter().map(supplier).collect();
+        *listed = Some((files.len(), suppliers.clone()));
+        suppliers
+    }
+
+    pub fn reads_files(&self) -> bool {
+        self.enabled.iter().any(|name| name.rsplit('.').next() == Some(FILES))
+    }
+
+    /// Whether the plugin `name` can have anything for `folder`. That is known only of SOPS, which
+    /// many projects enable and only some of their inventories use.
+    pub fn may_apply(&self, name: &str, folder: &Path) -> Result<bool> {
+        Ok(name != SOPS
+            || self.has_sops_file(&folder.join("group_vars"), 0)?
+            || self.has_sops_file(&folder.join("host_vars"), 0)?)
+    }
+
+    fn has_sops_file(&self, folder: &Path, depth: usize) -> Result<bool> {
+        if !folder.is_dir() {
+            return Ok(false);
         }
         ensure_safe_to_descend(folder, depth)?;
         for name in sorted_names(folder)?.iter().filter(|name| !name.starts_with('.')) {
-            let path = folder.join(name);
-            if self.sops_endings.iter().any(|ending| name.ends_with(ending)) {
-                bail!(
-                    "{} needs the vars plugin {SOPS}, and muster runs no Python plugins",
-                    path.display()
-                );
+            if self.is_sops_name(name) || self.has_sops_file(&folder.join(name), depth + 1)? {
+                return Ok(true);
             }
-            self.refuse_sops_files(&path, depth + 1)?;
         }
-        Ok(())
+        Ok(false)
+    }
+
+    fn is_sops_name(&self, name: &str) -> bool {
+        self.sops_endings.iter().any(|ending| name.ends_with(ending))
+    }
+
+    /// Whether the file is left to the SOPS plugin.
+    pub fn is_for_sops(&self, path: &Path) -> bool {
+        self.enabled.iter().any(|name| name == SOPS) && self.is_sops_name(&path.to_string_lossy())
     }
 }
 
-fn sops_endings(config: &Config) -> Vec<String> {
-    let variable = "ANSIBLE_VARS_SOPS_PLUGIN_VALID_EXTENSIONS";
-    let configured = config.list("community.sops", "valid_extensions", &[variable]);
-    configured.unwrap_or_else(|| [".sops.yml", ".sops.yaml", ".sops.json"].map(String::from).into())
+/// Runs a vars plugin for one host, or for groups.
+pub(crate) fn run(
+    name: &str,
+    folder: &Path,
+    entities: Value,
+    loader: &Loader,
+) -> Result<Arc<Vars>> {
+    // An audit goes on, to report the project's plugin with everything else that is missing.
+    let is_own = || loader.plugins.files(Kind::Vars).iter().any(|file| file.name == name);
+    if loader.is_read_only.load(Ordering::Relaxed) && Installation::get().is_none() && is_own() {
+        return Ok(Arc::default());
+    }
+    let plugin: Arc<Plugin> = loader.plugins.require(Kind::Vars, name, loader)?;
+    let arguments =
+        map! { "name" => name, "folder" => folder.display().to_string(), "entities" => entities };
+    let mut call = loader.plugins.call(&plugin, loader)?;
+    call.start("vars", arguments, &Value::Null);
+    let variables = call.finish(Request::unexpected)?;
+    let source = Arc::new(Source { name: plugin.to_string(), encrypted: name == SOPS });
+    loader.record_if_encrypted(&variables, &source);
+    vars_in(&Node::of(variables, 0), &source)
 }
 
 /// Fails if `document` is encrypted with SOPS. Without the plugin, its ciphertext would be used as
@@ -72,43 +134,10 @@ pub(crate) fn refuse_sops_content(path: &Path, document: &Value) -> Result<()> {
     let checksum = document.get("sops").and_then(|metadata| metadata.get("mac")?.as_str());
     if checksum.is_some_and(|checksum| checksum.starts_with("ENC[")) {
         bail!(
-            "{} is encrypted with SOPS, which needs the vars plugin {SOPS}, \
-             and muster runs no Python plugins",
+            "{} is encrypted with SOPS; add {SOPS} to vars_plugins_enabled, and end the file's \
+             name in .sops.yml",
             path.display()
         );
     }
     Ok(())
-}
-
-/// The name and path of each plugin in a `vars_plugins` folder that Ansible runs without its being
-/// enabled.
-pub fn active_vars_plugins(folder: &Path) -> Vec<(String, PathBuf)> {
-    let names = sorted_names(folder).unwrap_or_default();
-    let stems = names.iter().filter_map(|name| name.strip_suffix(".py"));
-    stems
-        .filter(|stem| !stem.starts_with(['.', '_']))
-        .map(|stem| (stem.to_owned(), folder.join(format!("{stem}.py"))))
-        .filter(|(name, file)| name == "host_group_vars" || !must_be_enabled(file))
-        .collect()
-}
-
-fn must_be_enabled(plugin: &Path) -> bool {
-    let source = read_bytes(plugin).unwrap_or_default();
-    String::from_utf8_lossy(&source).lines().any(|line| {
-        line.split_whitespace().collect::<String>().starts_with("REQUIRES_ENABLED=True")
-    })
-}
-
-/// Fails if Ansible would run a Python vars plugin. This serves the commands that read no playbook;
-/// a playbook's own folders are checked together with its other plugins.
-pub(crate) fn refuse_vars_plugins(config: &Config, playbook_dir: Option<&Path>) -> Result<()> {
-    let playbook_plugins = playbook_dir.map(|folder| folder.join("vars_plugins"));
-    let folders = playbook_plugins.into_iter().chain(config.plugin_path("vars_plugins"));
-    match folders.flat_map(|folder| active_vars_plugins(&folder)).next() {
-        Some((name, file)) => bail!(
-            "Ansible would run the vars plugin {name} ({}), and muster runs no Python plugins",
-            file.display()
-        ),
-        None => Ok(()),
-    }
 }

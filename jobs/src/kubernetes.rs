@@ -177,12 +177,15 @@ fn pod(job: &Job, settings: &Kubernetes) -> Value {
         volumes.push(volume);
         mounts.push(json!({ "name": folder[1..], "mountPath": folder }));
     }
+    let variable = job.git.as_ref().and_then(|git| git.requirements_variable(WORK_DIR.as_ref()));
+    let variables = variable.map(|(name, folder)| json!([{ "name": name, "value": folder }]));
     let container = |name: &str, command: Value, args: Value| {
         json!({
             "name": name,
             "image": image(settings),
             "command": command,
             "args": args,
+            "env": variables,
             "workingDir": WORK_DIR,
             "volumeMounts": mounts,
         })
@@ -190,7 +193,7 @@ fn pod(job: &Job, settings: &Kubernetes) -> Value {
     let init_containers = job.git.as_ref().map(|git| {
         let args: Vec<_> = [git.url.clone()]
             .into_iter()
-            .chain(git.arguments(path_in_secret))
+            .chain(git.arguments(path_in_secret, "muster"))
             .map(escape)
             .collect();
         let command = json!(["sh", "-c", escape(crate::server::CHECKOUT.into()), "checkout"]);

@@ -1,7 +1,7 @@
 //! One run of one module, and the methods by which it reaches the host.
 
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -40,6 +40,7 @@ pub struct Job {
 }
 
 /// Everything that a module needs to know about its task, besides the arguments.
+#[derive(Clone)]
 pub struct TaskContext<'a> {
     pub run: &'a Run,
     pub vars: &'a HostVars,
@@ -50,6 +51,10 @@ pub struct TaskContext<'a> {
     pub collections: &'a [String],
     /// The connection to the host, or `None` for a module that needs no host.
     pub connection: Option<Arc<Connection>>,
+    /// For an action plugin, the same connection without become.
+    pub login: Option<Arc<Connection>>,
+    /// Gets the file and line of an action plugin that is dropped while it runs.
+    pub stopped_plugin: &'a OnceLock<String>,
     /// How the task's own host is reached, if the task is delegated to another.
     pub delegated_from: Option<ConnectionSettings>,
     /// Where relative paths start on the controller itself.
@@ -114,11 +119,24 @@ impl Module {
         if task.connection.is_some() {
             task.shell()?;
         }
-        let mut reply = match task.library.with_parameters(self, &names)? {
+        task.library.with_parameters(self, &names)?.execute_as_found(given, task).await
+    }
+
+    /// Runs this very module, and not another that would suit the parameters better.
+    pub(crate) async fn execute_as_found(
+        &self,
+        given: Map,
+        task: &TaskContext<'_>,
+    ) -> Result<Reply> {
+        let mut reply = match self {
             Self::Native(spec) => spec.execute(given, task).await?,
             Self::Bridged(module) => {
                 let call = Call::new(task);
                 call.with_warnings(module.execute(&call, given).await)?
+            }
+            Self::Action(action) => {
+                let call = Call::new(task);
+                call.with_warnings(Box::pin(action.execute(&call, given)).await)?
             }
         };
         if task.diff {
@@ -182,7 +200,7 @@ impl Spec {
 }
 
 impl<'a> Call<'a> {
-    fn new(task: &'a TaskContext<'a>) -> Self {
+    pub(crate) fn new(task: &'a TaskContext<'a>) -> Self {
         let prefetcher = task.connection.clone().map(Prefetcher::new);
         Self { task, prefetcher, warnings: Mutex::default() }
     }

@@ -6,6 +6,7 @@
 //! also finds modules that are not muster's own, which run on the host through the bridge. This
 //! crate knows nothing of plays.
 
+mod action;
 mod arguments;
 mod bridge;
 mod call;

@@ -43,7 +43,7 @@ pub fn playbook(bytes: &[u8]) -> Result<()> {
         operator: Arc::new(NoOperator),
         library: Arc::default(),
         role_files: Arc::default(),
-        checked_plugins: Arc::default(),
+        play_observer: None,
         audit: true,
     };
     let playbook =

@@ -18,10 +18,10 @@ mod scope;
 mod tags;
 mod unsupported;
 
-pub use audit::{Finding, Verdict, audit};
+pub use audit::{Finding, Missing, Verdict, audit};
 pub use listing::{Listing, hosts_of, list};
 pub use model::Playbook;
 pub use options::Options;
-pub use run::{PlaybookResult, run};
+pub use run::{PlayObserver, PlaybookResult, run};
 pub use tags::Tags;
 pub use unsupported::refuse_unsupported;

@@ -1,6 +1,6 @@
 //! What the command line says about a run of playbooks.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -12,7 +12,7 @@ use muster_runner::ConnectionFlags;
 use muster_values::{Map, Release, Value, map};
 use parking_lot::Mutex;
 
-use crate::Tags;
+use crate::{PlayObserver, Tags};
 
 #[derive(Clone)]
 pub struct Options {
@@ -39,8 +39,8 @@ pub struct Options {
     pub library: Arc<Library>,
     /// A cache of roles' variable files, which many roles may need through one dependency.
     pub role_files: Arc<Mutex<HashMap<PathBuf, Layer>>>,
-    /// The folders of plugins that are known to hold none that the run would need.
-    pub checked_plugins: Arc<Mutex<HashSet<PathBuf>>>,
+    /// The callback plugins that are written in Python, which may change variables as a play starts.
+    pub play_observer: Option<Arc<dyn PlayObserver>>,
     /// Whether tasks that cannot run are still read, so that `--audit` can list them.
     pub audit: bool,
 }
@@ -68,7 +68,7 @@ impl Options {
             "ansible_verbosity" => u32::from(self.verbosity),
             "ansible_run_tags" => run_tags,
             "ansible_skip_tags" => Value::from_iter(&self.tags.skip),
-            "ansible_playbook_python" => muster_inventory::playbook_python(),
+            "ansible_playbook_python" => muster_plugins::playbook_python(),
         };
         magic.extend(self.limit.as_ref().map(|limit| ("ansible_limit".into(), limit.into())));
         variables.for_run(magic)

@@ -35,6 +35,11 @@ pub(crate) struct Scope {
 }
 
 impl Scope {
+    /// Whether a run may end without any host getting to the task.
+    pub fn may_be_skipped(&self, tags: &crate::Tags) -> bool {
+        !self.when.is_empty() || self.is_handler || self.is_in_rescue || !tags.select(&self.tags)
+    }
+
     pub fn role(&self) -> Option<&Arc<Role>> {
         self.roles.last()
     }

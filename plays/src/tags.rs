@@ -4,8 +4,8 @@ use muster_inventory::Config;
 
 #[derive(Clone)]
 pub struct Tags {
-    pub(crate) only: Vec<String>,
-    pub(crate) skip: Vec<String>,
+    pub only: Vec<String>,
+    pub skip: Vec<String>,
 }
 
 impl Tags {

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use anyhow::Result;
 use muster_inventory::{Config, Inventory, Loader, Map, Shard, Variables};
@@ -38,6 +39,16 @@ pub struct InventoryArgs {
     /// Whether the command has a use for an inventory with no hosts.
     #[arg(skip)]
     pub may_be_empty: bool,
+
+    /// The folders of the playbooks, whose plugins may be needed to read the inventory.
+    #[arg(skip)]
+    pub playbook_folders: Vec<PathBuf>,
+
+    /// Whether inventory plugins must not use their caches.
+    #[arg(skip)]
+    pub flushes_cache: bool,
+    #[arg(skip)]
+    pub is_for_audit: bool,
 }
 
 impl InventoryArgs {
@@ -63,12 +74,22 @@ impl InventoryArgs {
         load: impl Fn(Arc<Loader>, &[String], Option<&Path>) -> Result<Inventory>,
     ) -> Result<(Inventory, Map)> {
         let loader = Loader::new(config, self.vault.keyring(config)?)?;
-        let loaded = load(loader.clone(), &self.inventory, self.playbook_dir.as_deref()).and_then(
-            |mut inventory| {
-                inventory.shard = self.shard;
-                Ok((inventory, self.extra_vars(&loader)?))
-            },
-        );
+        self.playbook_folders.iter().for_each(|folder| loader.add_playbook_folder(folder));
+        loader.refreshes_inventory.store(self.flushes_cache, Ordering::Relaxed);
+        loader.is_read_only.store(self.is_for_audit, Ordering::Relaxed);
+        let read = || {
+            let extra_vars = self.extra_vars(&loader)?;
+            loader.known_extra_vars.get_or_init(|| extra_vars.clone());
+            let mut inventory =
+                load(loader.clone(), &self.inventory, self.playbook_dir.as_deref())?;
+            inventory.shard = self.shard;
+            let sources = inventory.sources().iter().map(|path| path.display().to_string());
+            let mut flags = self.vault.flags_for_plugins();
+            flags.insert("inventory".into(), sources.collect());
+            loader.plugins.set_flags(flags);
+            Ok((inventory, extra_vars))
+        };
+        let loaded = read();
         // On an error, print the warnings now. They often explain it, and there will be no
         // inventory to take them from later.
         loaded.inspect_err(|_| warn_all(loader.take_warnings()))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use muster_events::Event;
-use muster_inventory::{Config, Variables};
+use muster_inventory::{Config, Map, Value, Variables, map};
 use muster_modules::Library;
 use muster_plays::{Options, Tags};
 use muster_runner::{ConnectionFlags, Run, RunOptions};
@@ -89,7 +89,7 @@ impl RunArgs {
             operator: Arc::new(Terminal),
             library: Arc::new(Library::new(config, &[])),
             role_files: Arc::default(),
-            checked_plugins: Arc::default(),
+            play_observer: None,
             audit: false,
         })
     }
@@ -108,9 +108,10 @@ impl RunArgs {
         variables: Variables,
         options: &mut Options,
     ) -> Result<Run> {
-        let mut output_options = OutputOptions::of_tool(tool, self, config)?;
-        output_options.request_details(options);
         let loader = variables.inventory().loader();
+        loader.plugins.set_flags(flags_for_plugins(options));
+        let mut output_options = OutputOptions::of_tool(tool, self, config, Some(loader))?;
+        output_options.request_details(options);
         output_options.warnings.drain(..).for_each(|warning| loader.warn(warning));
         let command = if matches!(tool, Tool::Playbook) { "play" } else { "exec" };
         self.start(command, config, variables, output::sink(output_options))
@@ -140,6 +141,29 @@ impl RunArgs {
     }
 }
 
+/// The run's flags, under the names that Ansible's plugins read them by.
+fn flags_for_plugins(options: &Options) -> Map {
+    let connection = &options.connection;
+    map! {
+        "check" => options.check,
+        "diff" => options.diff,
+        "forks" => options.forks,
+        "verbosity" => u32::from(options.verbosity),
+        "subset" => options.limit.as_ref(),
+        "tags" => Value::from_iter(&options.tags.only),
+        "skip_tags" => Value::from_iter(&options.tags.skip),
+        "connection" => connection.connection.as_deref().unwrap_or("ssh"),
+        "remote_user" => connection.user.as_ref(),
+        "private_key_file" => connection.private_key.as_ref().map(|path| path.display().to_string()),
+        "ssh_common_args" => connection.ssh_common_args.as_ref(),
+        "ssh_extra_args" => connection.ssh_extra_args.as_ref(),
+        "timeout" => connection.timeout,
+        "become" => connection.escalate == Some(true),
+        "ask_pass" => connection.password.is_some(),
+        "become_ask_pass" => connection.become_password.is_some(),
+    }
+}
+
 /// Masks the values of the extra variables whose names look like secrets. The job server hides a
 /// launch's variables by name, so the run's log must not show their values either.
 fn mask_secret_extra_vars(run: &Run) {
@@ -147,8 +171,7 @@ fn mask_secret_extra_vars(run: &Run) {
     for name in vars.names() {
         if run.variables().is_extra_var(&name) && muster_inventory::is_secret_name(&name) {
             let value = vars.get::<String>(&name).ok().flatten();
-            let is_boolean =
-                |text: &String| muster_inventory::Value::from(text).as_flag().is_some();
+            let is_boolean = |text: &String| Value::from(text).as_flag().is_some();
             value.iter().filter(|text| !is_boolean(text)).for_each(|text| run.keep_secret(text));
         }
     }

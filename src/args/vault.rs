@@ -34,6 +34,15 @@ pub struct KeySource {
 }
 
 impl VaultArgs {
+    /// The flags under the names that Ansible's plugins read them by.
+    pub fn flags_for_plugins(&self) -> muster_inventory::Map {
+        muster_inventory::map! {
+            "ask_vault_pass" => self.ask_vault_pass,
+            "vault_ids" => muster_inventory::Value::from_iter(&self.vault_id),
+            "vault_password_files" => muster_inventory::Value::from_iter(&self.vault_password_file),
+        }
+    }
+
     /// Every password that can be read. A source that fails is an error only if all of them fail.
     pub fn keyring(&self, config: &Config) -> Result<Keyring> {
         keyring(&self.sources(config)?, config)

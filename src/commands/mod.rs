@@ -9,6 +9,7 @@ pub mod edge;
 pub mod etcd;
 pub mod exec;
 mod explain;
+pub mod galaxy;
 mod hook;
 pub mod inventory;
 pub mod isolate;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use muster_events::Kind;
+use muster_inventory::{absolute, expand_path};
 use muster_plays::{Listing, Options, Playbook, PlaybookResult, Tags, Verdict};
 use muster_runner::{ConnectionFlags, Run};
 use muster_values::Release;
@@ -79,8 +80,14 @@ fn parse_release(text: &str) -> Result<Release, String> {
     Release::parse(text).ok_or_else(|| format!("muster knows the releases {known}"))
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(mut args: Args) -> Result<ExitCode> {
     let config = super::load_ansible_config()?;
+    let files = args.playbooks.iter().flat_map(|name| absolute(&expand_path(name)));
+    let folders =
+        files.filter(|file| file.is_file()).filter_map(|file| Some(file.parent()?.into()));
+    args.inventory.playbook_folders = folders.collect();
+    args.inventory.flushes_cache = args.flush_cache;
+    args.inventory.is_for_audit = args.audit;
     let variables = args.inventory.for_plays(&config).map_err(with_ansible_exit_code)?;
     let mut options = Options {
         limit: args.inventory.limit.clone(),

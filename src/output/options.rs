@@ -1,8 +1,10 @@
 //! How a run is shown, as the flags and Ansible's settings say.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use console::style;
-use muster_inventory::Config;
+use muster_inventory::{Config, Loader};
 use muster_plays::Options;
 
 use super::callbacks::{Callbacks, Choice, Tool, verbose_stream};
@@ -28,10 +30,15 @@ pub struct OutputOptions {
 impl OutputOptions {
     /// The output of a cluster command.
     pub fn from_flags(flags: &RunArgs, config: &Config) -> Result<Self> {
-        Self::of_tool(&Tool::Cluster, flags, config)
+        Self::of_tool(&Tool::Cluster, flags, config, None)
     }
 
-    pub fn of_tool(tool: &Tool, flags: &RunArgs, config: &Config) -> Result<Self> {
+    pub fn of_tool(
+        tool: &Tool,
+        flags: &RunArgs,
+        config: &Config,
+        loader: Option<&Arc<Loader>>,
+    ) -> Result<Self> {
         let is_served = flags.served_by.is_some();
         if let Some(on) = forced_colour(config)?.filter(|_| !is_served) {
             console::set_colors_enabled(on);
@@ -39,7 +46,7 @@ impl OutputOptions {
         }
         let verbosity = flags.verbosity(config)?;
         let prints_events = flags.json || is_served;
-        let mut choice = Choice { config, verbosity, prints_events, warnings: Vec::new() };
+        let mut choice = Choice { config, loader, verbosity, prints_events, warnings: Vec::new() };
         let callbacks = choice.callbacks(tool)?;
         let mut preamble = verbose_preamble(config, verbosity)?;
         // Ansible prints no such line, so only people get it.
@@ -62,6 +69,7 @@ impl OutputOptions {
     pub fn request_details(&self, options: &mut Options) {
         options.all_results |= self.callbacks.need_all_results();
         options.reports_arguments |= self.callbacks.need_arguments();
+        options.play_observer.clone_from(&self.callbacks.play_observer);
     }
 }
 

@@ -13,6 +13,7 @@ mod broken_hosts;
 mod certificates;
 mod check_mode;
 mod cloud_init;
+mod clouds;
 mod connection_options;
 mod control_plane;
 mod debug_log;
@@ -27,6 +28,7 @@ mod etcd_clients;
 mod facts;
 mod faults;
 mod from_node;
+mod galaxy;
 mod getting_started;
 mod hooks;
 mod host_keys;
@@ -46,6 +48,7 @@ mod moving;
 mod network_modules;
 mod packages;
 mod pages;
+mod plugins;
 mod pools;
 mod preflight;
 mod recovery;
@@ -53,12 +56,17 @@ mod releases;
 mod removal;
 mod renewal;
 mod rollout;
+#[allow(dead_code)]
+#[path = "../suite/support.rs"]
+mod sandbox;
 mod serve;
 #[path = "../served/mod.rs"]
 mod served;
 mod settings;
 mod spread;
 mod ssh;
+#[path = "../stand_ins/mod.rs"]
+mod stand_ins;
 mod status;
 mod support;
 mod system_modules;

@@ -172,7 +172,7 @@ fn smoke_python_modules_run_through_the_bridge() {
 }
 
 /// Each release of ansible-core, with the folder that holds its programs.
-fn installed_releases() -> Vec<(Release, String)> {
+pub fn installed_releases() -> Vec<(Release, String)> {
     let folders = std::env::var("MUSTER_ANSIBLE_RELEASES").expect("run scripts/test");
     assert_eq!(folders.split(':').count(), Release::ALL.len());
     Release::ALL.into_iter().zip(folders.split(':').map(String::from)).collect()

@@ -94,26 +94,41 @@ fn everything_is_listed_with_its_file_and_line() {
 }
 
 #[test]
-fn the_text_ends_with_what_cannot_run_and_says_why() {
+fn the_text_begins_with_a_verdict_and_groups_what_cannot_run_by_cause() {
     let text = project().run("play site.yml --audit").stdout;
-    let (_, last) = text.split_once("\nCannot run\n").expect(&text);
-    assert!(
-        last.contains(
-            "  site.yml:6\n    the module python_of_ours (library/python_of_ours.py) is written \
-             in Python"
-        ),
-        "{last}"
-    );
-    assert!(
-        last.ends_with("\nnative: 11, bridged: 1, known only at run time: 3, cannot run: 11\n"),
-        "{last}"
-    );
+    let start = "\
+This cannot run: 3 places will stop it on this inventory, and 8 more might.
+To install what is missing:
+  pip install ansible-core
+  muster galaxy collection install a.b
+
+Cannot run, and will stop this inventory
+  ansible-core is not installed
+    module python_of_ours  site.yml:6
+    vars plugin secrets    vars_plugins/secrets.py:1
+";
+    let totals = "\nnative: 11, bridged: 1, known only at run time: 3, cannot run: 11\n";
+    assert!(text.starts_with(start) && text.ends_with(totals), "{text}");
     let plain = Sandbox::with_tasks("\n    - command: touch ran");
     assert_eq!(
         plain.run("play site.yml --audit").success(),
-        "Native\n  module command  site.yml:4\n\nnative: 1, bridged: 0, cannot run: 0\n"
+        "This can run, and needs no Python.\n\nNative\n  module command  site.yml:4\n\n\
+         native: 1, bridged: 0, cannot run: 0\n"
     );
     assert!(!plain.path("ran").exists());
+}
+
+#[test]
+fn only_what_this_inventory_is_sure_to_reach_will_stop_it() {
+    for (condition, verdict) in [
+        ("inventory_hostname == 'b'", "stops"),
+        ("'db' in group_names", "might_stop"),
+        ("ansible_os_family == 'Debian'", "might_stop"),
+    ] {
+        let task = format!("\n    - debug: msg={{{{ 1 | a.b.c }}}}\n      when: \"{condition}\"");
+        let output = Sandbox::with_tasks(&task).run("play site.yml --audit --json").stdout;
+        assert_eq!(serde_json::from_str::<Value>(&output).unwrap()["verdict"], verdict, "{output}");
+    }
 }
 
 #[test]
@@ -145,14 +160,12 @@ fn what_a_run_would_skip_or_reach_late_is_found_and_data_is_left_alone() {
         .run("vault encrypt --vault-password-file password group_vars/all.yml templates/key.j2")
         .success();
     let text = sandbox.run("play site.yml --audit --vault-password-file password").stdout;
-    let found = text
-        .split_once("Cannot run\n")
-        .expect(&text)
-        .1
-        .lines()
-        .filter(|line| line.starts_with("  ") && !line.starts_with("   "));
-    let found: Vec<_> =
-        found.map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+    let (blocked, _) = text.split_once("\nNative\n").expect(&text);
+    let rows =
+        blocked.lines().filter(|line| line.starts_with("    ") && !line.starts_with("     "));
+    let rows = rows.map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "));
+    let mut found: Vec<_> = rows.filter(|row| !row.starts_with("-->")).collect();
+    found.sort();
     let expected = [
         "filter (encrypted) group_vars/all.yml:1",
         "filter counter site.yml:10",

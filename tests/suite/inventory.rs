@@ -41,10 +41,10 @@ fn a_broken_inventory_is_an_error_that_names_its_location() {
         (
             "hosts.yml",
             "plugin: aws_ec2\n",
-            "hosts.yml:1: the inventory plugin `aws_ec2` is not supported",
+            "hosts.yml: there is no inventory plugin aws_ec2; if it is a Python plugin, install",
         ),
         ("hosts.json", "{\"all\": {\"hosts\":\n", "hosts.json:"),
-        ("hosts.toml", "[a.hosts.b]\n", "TOML inventories are not supported"),
+        ("hosts.toml", "[a.hosts.b]\n", "hosts.toml: ansible-core reads TOML"),
         ("script", "#!/bin/sh\nexit 3\n", "script: --list: it failed"),
         ("script", "#!/bin/sh\necho a\n", "--list did not print JSON"),
         ("script", "#!/bin/sh\nyes\n", "larger than the limit"),

@@ -44,7 +44,7 @@ fn what_keeps_a_module_from_running_is_reported_before_any_task_runs() {
         ),
         ("library/own", b"echo {}\n", "is missing its interpreter line"),
         ("library/own.ps1", b"#!powershell\n", "own is a module for Windows"),
-        ("action_plugins/own.py", b"", "own needs an action plugin"),
+        ("action_plugins/own.py", b"", "action_plugins/own.py) is written in Python"),
     ];
     for (file, content, words) in cases {
         let sandbox = Sandbox::with_tasks("\n    - command: touch ran\n    - own:");

@@ -15,6 +15,7 @@ mod engine;
 mod examples;
 mod file_modules;
 mod files;
+mod galaxy;
 mod inventory;
 mod library;
 mod limits;
@@ -39,6 +40,9 @@ mod serve_support;
 #[path = "../served/mod.rs"]
 mod served;
 mod shell;
+#[path = "../stand_ins/mod.rs"]
+mod stand_ins;
 mod support;
+mod terraform;
 mod unsupported;
 mod vault;

@@ -20,8 +20,8 @@ fn every_bad_task_is_quoted_with_a_suggestion_before_anything_runs() {
         "site.yml:6\n    6 |       lineinfle: {path: x}",
         "'wen' is not a valid attribute for a Task; did you mean when?",
         "no module 'community.general.ufw'; to run it through the bridge, install ansible-core",
-        "and its collection (ansible-galaxy collection install community.general)\n",
-        "no lookup 'itms'; did you mean items?",
+        "and its collection (muster galaxy collection install community.general)\n",
+        "the lookup itms is not supported; did you mean items?",
     ] {
         outcome.assert_fails(4, words);
     }

@@ -107,7 +107,7 @@ jobs:
     assert_eq!(job["template"]["spec"]["containers"][0]["args"], words);
     assert_eq!(
         plain["spec"]["jobTemplate"]["spec"]["template"]["spec"]["initContainers"][0]["args"],
-        json!(["https://example.com/r", "HEAD", "", ""])
+        json!(["https://example.com/r", "HEAD", "", "", "muster"])
     );
 }
 

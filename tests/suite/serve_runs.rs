@@ -6,6 +6,7 @@ use std::net::TcpListener;
 use serde_json::{Value, json};
 
 use crate::served::{TestServer, wait_until};
+use crate::stand_ins::galaxy;
 
 const JOB: &str = "command: play, playbook: site.yml, inventory: hosts";
 /// A task that records each start, and then waits until the file `go` exists.
@@ -383,4 +384,42 @@ fn a_page_that_falls_behind_gets_a_screenful_and_loses_no_line() {
     });
     let last = entries(&get_page("?after=1")["log"]);
     assert_eq!((last.len(), &last[299]["class"]), (300, &json!("recap")));
+}
+
+#[test]
+fn a_job_from_git_installs_its_requirements_once_for_each_commit() {
+    let galaxy = galaxy::start(galaxy::sample(), None);
+    let jobs = format!(
+        "jobs: [{{name: one, {JOB}, git: {{url: origin}}}}, \
+         {{name: bare, {JOB}, git: {{url: origin, requirements: false}}}}]"
+    );
+    let mut server = TestServer::new(&jobs, " []");
+    server.write("origin/ansible.cfg", &format!("[galaxy]\nserver = {}\n", galaxy.url));
+    server.write("origin/collections/requirements.yml", "collections: [acme.db]");
+    server.write(
+        "origin/site.yml",
+        "- {hosts: a, gather_facts: false, roles: [acme.users, acme.db.main]}",
+    );
+    server.start(&[]);
+    let commit = |version: &str| {
+        server.write("origin/roles/requirements.yml", &format!("['acme.users,{version}']"));
+        let script = "cp hosts origin; cd origin; git init -qb main 2>/dev/null; git add .; \
+            git -c user.name=t -c user.email=t@example.com commit -qm.";
+        assert!(server.command("sh").args(["-ec", script]).status().unwrap().success());
+    };
+    for version in ["1.0", "2.0"] {
+        commit(version);
+        for asks_galaxy in [true, false] {
+            let run = server.launch("one", "");
+            server.wait_for_end(run, "successful");
+            let output = server.stdout(run);
+            assert!(output.contains(&format!("acme.users is {version}")), "{output}");
+            assert_eq!(!galaxy.take_requests().is_empty(), asks_galaxy);
+        }
+    }
+    server.wait_for_end(server.launch("bare", ""), "failed");
+    assert!(galaxy.take_requests().is_empty() && !server.path(".ansible/roles").exists());
+    commit("3.0");
+    let run = server.wait_for_end(server.launch("one", ""), "error");
+    assert!(run["job_explanation"].as_str().unwrap().contains("it has no version 3.0"), "{run}");
 }

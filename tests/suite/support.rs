@@ -92,7 +92,8 @@ impl Sandbox {
         self.command_at(&link)
     }
 
-    fn command_at(&self, program: &Path) -> Command {
+    /// Another program, with the same surroundings as muster has.
+    pub fn command_at(&self, program: &Path) -> Command {
         let mut command = Command::new("/bin/sh");
         command.args(["-c", r#"umask 022; exec "$0" "$@""#]).arg(program);
         command.current_dir(self.path("")).stdin(Stdio::null()).env_clear();

@@ -1,4 +1,5 @@
-//! Settings and plugins that muster cannot obey are refused by name, before any host changes.
+//! Settings that muster cannot obey, and plugins that need the ansible-core which these tests lack,
+//! are refused by name before any host changes.
 
 use crate::support::{Outcome, Sandbox};
 
@@ -60,7 +61,7 @@ fn plugins_that_would_not_affect_the_run_do_not_stop_it() {
 fn sops_files_are_never_taken_for_their_values() {
     let config = configured("vars_plugins_enabled = host_group_vars, community.sops.sops");
     let beside = [("ansible.cfg", config.as_str()), ("group_vars/all.sops.yml", SOPS)];
-    assert_refused(&sandbox_with("", &beside), "all.sops.yml needs the vars plugin community.sops");
+    assert_refused(&sandbox_with("", &beside), "there is no vars plugin community.sops.sops");
     let inside = [("group_vars/all/keys.sops.yml", SOPS)];
     assert_refused(&sandbox_with("", &inside), "keys.sops.yml is encrypted with SOPS");
 }
@@ -73,7 +74,7 @@ fn a_plugin_with_a_built_in_name_is_refused_where_it_is_used() {
         ("filter_plugins/own.py", FILTER, "the filter plugin to_yaml"),
         ("test_plugins/own.py", test, "the test plugin odd"),
         ("lookup_plugins/env.py", "", "the lookup plugin env"),
-        ("connection_plugins/local.py", "", "the connection plugin local"),
+        ("connection_plugins/local.py", "", "the project's connection plugin local"),
     ] {
         let sandbox = sandbox_with("\n    - template: src=a.j2 dest=a", &[template, (file, text)]);
         assert_refused(&sandbox, words);
@@ -81,14 +82,16 @@ fn a_plugin_with_a_built_in_name_is_refused_where_it_is_used() {
 }
 
 #[test]
-fn a_role_that_only_the_run_finds_is_refused_before_its_tasks() {
+fn a_role_that_only_the_run_finds_never_gets_the_built_in_filter_in_place_of_its_own() {
     let tasks = "\n    - set_fact: {chosen: web}\n    - include_role: {name: '{{ chosen }}'}";
     let files = [
-        ("roles/web/tasks/main.yml", "- command: touch in-role"),
+        ("roles/web/tasks/main.yml", "- command: touch in-role {{ 1 | to_yaml }}"),
         ("roles/web/filter_plugins/own.py", FILTER),
     ];
     let sandbox = sandbox_with(tasks, &files);
-    sandbox.run("play site.yml").assert_fails(1, "the filter plugin to_yaml");
+    let outcome = sandbox.run("play site.yml");
+    let is_named = outcome.stdout.contains("the filter plugin to_yaml");
+    assert!(outcome.code == Some(2) && is_named, "{outcome:#?}");
     assert!(!sandbox.path("in-role").exists());
 }
 
@@ -118,10 +121,10 @@ fn a_setting_that_is_not_obeyed_is_refused_with_its_location() {
 #[test]
 fn callbacks_that_do_not_run_get_a_warning() {
     let config = configured("callbacks_enabled = timer, acme.tools.timer\nstdout_callback = dense");
-    let sandbox = sandbox_with("", &[("ansible.cfg", &config), ("callback_plugins/timer.py", "")]);
+    let sandbox = sandbox_with("", &[("ansible.cfg", &config), ("callback_plugins/own.py", "")]);
     let outcome = sandbox.run("play site.yml");
     let warnings = Vec::from_iter(outcome.stderr.lines());
-    let subjects = ["callback plugin timer (", "no output callback dense", "acme.tools.timer"];
+    let subjects = ["no callback plugin dense", "acme.tools.timer", "callback plugin own ("];
     assert_eq!(warnings.len(), subjects.len(), "{warnings:?}");
     for (warning, subject) in warnings.iter().zip(subjects) {
         assert!(warning.contains(subject), "{warning}");
@@ -161,7 +164,7 @@ fn a_delegate_whose_address_would_be_another_machine_is_refused() {
 fn a_notified_handler_that_cannot_run_is_refused_before_the_change_that_it_follows() {
     let handlers = "\n      notify: restart\n  handlers:\n    - {name: restart, own: {}}";
     let sandbox = sandbox_with(handlers, &[("action_plugins/own.py", "")]);
-    assert_refused(&sandbox, "own needs an action plugin");
+    assert_refused(&sandbox, "action_plugins/own.py) is written in Python");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! What a playbook may change in an inventory while it runs.
 
 use std::path::Path;
+use std::sync::atomic::Ordering;
 
 use anyhow::Result;
 use muster_values::Map;
@@ -22,6 +23,7 @@ impl Inventory {
     /// Reads the same sources again into a new inventory.
     pub fn reloaded(&self) -> Result<Self> {
         let sources: Vec<_> = self.sources.iter().map(|path| path.display().to_string()).collect();
+        self.loader().refreshes_inventory.store(true, Ordering::Relaxed);
         let reloaded =
             Self::load_or_empty(self.loader().clone(), &sources, self.playbook_dir.as_deref())?;
         Ok(Self { shard: self.shard, ..reloaded })

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use indexmap::{IndexMap, IndexSet};
-use muster_values::Value;
 use muster_values::limits::NESTING;
+use muster_values::{Map, Value};
 
 use crate::limits;
 use crate::loader::{Loader, Origin};
@@ -26,6 +26,10 @@ pub(crate) type Vars = IndexMap<Value, Definition>;
 pub(crate) struct Definition {
     pub value: Value,
     pub origin: Origin,
+}
+
+pub(crate) fn values_of(vars: &Vars) -> Map {
+    vars.iter().map(|(name, definition)| (name.clone(), definition.value.clone())).collect()
 }
 
 #[derive(Clone, Default)]

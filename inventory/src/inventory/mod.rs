@@ -2,6 +2,7 @@
 
 pub(crate) mod address;
 mod changes;
+mod for_plugins;
 pub(crate) mod graph;
 mod pattern;
 mod report;
@@ -18,7 +19,7 @@ use muster_values::paths::absolute;
 use self::graph::{ALL, Definition, Graph, GroupId, Host, Vars};
 pub use self::report::{Format, Report};
 pub use self::shard::Shard;
-use self::vars_files::VarsRoot;
+use self::vars_files::{Entities, VarsRoot};
 use crate::loader::{Loader, Source};
 use crate::sources;
 
@@ -30,7 +31,7 @@ static IMPLICIT_LOCALHOST: LazyLock<Host> = LazyLock::new(|| {
     let defined = |value: String| Definition { value: value.into(), origin: origin.clone() };
     let vars = Vars::from([
         ("ansible_connection".into(), defined("local".into())),
-        ("ansible_python_interpreter".into(), defined(crate::playbook_python())),
+        ("ansible_python_interpreter".into(), defined(muster_plugins::playbook_python())),
     ]);
     Host { vars: Arc::new(vars), ..Host::default() }
 });
@@ -75,24 +76,29 @@ impl Inventory {
         playbook_dir: Option<&Path>,
         may_be_empty: bool,
     ) -> Result<Self> {
+        let playbook_dir =
+            playbook_dir.or(loader.settings.playbook_dir.as_deref()).map(absolute).transpose()?;
+        playbook_dir.iter().for_each(|folder| loader.add_playbook_folder(folder));
         let (graph, sources) = sources::read_all(loader.clone(), arguments, may_be_empty)?;
+        let playbook_vars_root =
+            playbook_dir.as_ref().map(|folder| VarsRoot::new(folder, &loader)).transpose()?;
+        Ok(Self { playbook_dir, playbook_vars_root, ..Self::of_graph(graph, sources)? })
+    }
+
+    /// An inventory with the variables beside `sources`, and with no playbook.
+    pub(crate) fn of_graph(graph: Graph, sources: Vec<PathBuf>) -> Result<Self> {
         let folders = sources.iter().filter(|source| source.exists()).filter_map(|source| {
             if source.is_dir() { Some(source.as_path()) } else { source.parent() }
         });
         let source_vars_roots =
-            folders.map(|folder| VarsRoot::new(folder, &loader)).collect::<Result<_>>()?;
-        let playbook_dir =
-            playbook_dir.or(loader.settings.playbook_dir.as_deref()).map(absolute).transpose()?;
-        crate::vars_plugins::refuse_vars_plugins(loader.config(), playbook_dir.as_deref())?;
-        let playbook_vars_root =
-            playbook_dir.as_ref().map(|folder| VarsRoot::new(folder, &loader)).transpose()?;
+            folders.map(|folder| VarsRoot::new(folder, &graph.loader)).collect::<Result<_>>()?;
         Ok(Self {
             shard: None,
             graph,
             sources,
-            playbook_dir,
+            playbook_dir: None,
             source_vars_roots,
-            playbook_vars_root,
+            playbook_vars_root: None,
         })
     }
 
@@ -197,9 +203,7 @@ impl Inventory {
     fn group_files(&self, groups: &[GroupId]) -> Result<Vec<Arc<Vars>>> {
         let mut layers = Vec::new();
         for root in self.roots() {
-            for &id in groups {
-                layers.extend(root.groups.layers(self.graph.group_name(id), self.loader())?);
-            }
+            layers.extend(root.layers(Entities::Groups(groups), &self.graph)?);
         }
         Ok(layers)
     }
@@ -208,7 +212,7 @@ impl Inventory {
     fn host_layers(&self, name: &str, host: &Host) -> Result<Vec<Arc<Vars>>> {
         let mut layers = vec![host.vars.clone()];
         for root in self.roots() {
-            layers.extend(root.hosts.layers(name, self.loader())?);
+            layers.extend(root.layers(Entities::Host(name, host), &self.graph)?);
         }
         Ok(layers)
     }

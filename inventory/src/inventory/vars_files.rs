@@ -7,24 +7,89 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Result, bail, ensure};
 use muster_values::paths::sorted_names;
 use muster_values::yaml::Node;
-use muster_values::{limits, lock};
+use muster_values::{Value, limits, lock, map};
 
-use super::graph::{Definition, Vars};
+use super::graph::{ALL, Definition, Graph, GroupId, Host, Vars, values_of};
 use crate::error::ParseError;
 use crate::loader::{Loader, Source};
+use crate::vars_plugins::{self, Supplier};
 
-/// The `group_vars` and `host_vars` beside an inventory or a playbook.
+/// An inventory's or a playbook's folder, with its `group_vars` and `host_vars`.
 pub(super) struct VarsRoot {
+    folder: PathBuf,
     pub groups: VarsFolder,
-    pub hosts: VarsFolder,
+    hosts: VarsFolder,
+    /// What vars plugins gave, by the plugin's name and the entities that it was asked about.
+    of_plugins: Mutex<HashMap<(String, Vec<String>, bool), Arc<Vars>>>,
+}
+
+/// What variables are wanted for.
+#[derive(Clone, Copy)]
+pub(super) enum Entities<'a> {
+    Groups(&'a [GroupId]),
+    Host(&'a str, &'a Host),
 }
 
 impl VarsRoot {
     pub fn new(folder: &Path, loader: &Loader) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
+            folder: folder.into(),
             groups: VarsFolder::new(folder.join("group_vars"), loader)?,
             hosts: VarsFolder::new(folder.join("host_vars"), loader)?,
+            of_plugins: Mutex::default(),
         }))
+    }
+
+    /// The variables from the folder's files and from vars plugins, later ones winning.
+    pub fn layers(&self, entities: Entities<'_>, graph: &Graph) -> Result<Vec<Arc<Vars>>> {
+        let loader = &graph.loader;
+        let mut layers = Vec::new();
+        for supplier in loader.settings.vars_plugins.suppliers(loader).iter() {
+            match (supplier, entities) {
+                (Supplier::Files, Entities::Host(name, _)) => {
+                    layers.extend(self.hosts.layers(name, loader)?);
+                }
+                (Supplier::Files, Entities::Groups(groups)) => {
+                    for &id in groups {
+                        layers.extend(self.groups.layers(graph.group_name(id), loader)?);
+                    }
+                }
+                (Supplier::Plugin(_), Entities::Groups([])) => {}
+                (Supplier::Plugin(name), _) => layers.push(self.of_plugin(name, entities, graph)?),
+            }
+        }
+        Ok(layers)
+    }
+
+    fn of_plugin(&self, name: &str, entities: Entities<'_>, graph: &Graph) -> Result<Arc<Vars>> {
+        let names =
+            |ids: &[GroupId]| Vec::from_iter(ids.iter().map(|&id| graph.group_name(id).into()));
+        let key = match entities {
+            Entities::Groups(ids) => (name.to_owned(), names(ids), false),
+            Entities::Host(host, _) => (name.to_owned(), vec![host.to_owned()], true),
+        };
+        if let Some(known) = lock(&self.of_plugins).get(&key) {
+            return Ok(known.clone());
+        }
+        let describe = |name: &str, vars: &Vars, groups: Option<Vec<String>>| {
+            let groups = groups.map(Value::from_iter);
+            map! { "name" => name, "variables" => values_of(vars), "groups" => groups }
+        };
+        let described = match entities {
+            Entities::Groups(ids) => Value::from_iter(
+                ids.iter().map(|&id| describe(graph.group_name(id), &graph.groups[id].vars, None)),
+            ),
+            Entities::Host(name, host) => {
+                let groups = names(&[vec![ALL], graph.groups_of(host)].concat());
+                Value::from_iter([describe(name, &host.vars, Some(groups))])
+            }
+        };
+        let vars = match graph.loader.settings.vars_plugins.may_apply(name, &self.folder)? {
+            true => vars_plugins::run(name, &self.folder, described, &graph.loader)?,
+            false => Arc::default(),
+        };
+        lock(&self.of_plugins).insert(key, vars.clone());
+        Ok(vars)
     }
 }
 
@@ -41,9 +106,7 @@ impl VarsFolder {
         if path.is_file() {
             loader.warn(format!("{} is ignored because it is not a folder", path.display()));
         }
-        let plugins = &loader.settings.vars_plugins;
-        plugins.refuse_sops_files(&path, 0)?;
-        let should_read = plugins.host_group_vars && path.is_dir();
+        let should_read = loader.settings.vars_plugins.reads_files() && path.is_dir();
         let listing: HashSet<String> =
             if should_read { sorted_names(&path)?.into_iter().collect() } else { HashSet::new() };
         for name in &listing {
@@ -85,6 +148,7 @@ impl VarsFolder {
         }
         let layers = files
             .iter()
+            .filter(|file| !loader.settings.vars_plugins.is_for_sops(file))
             .map(|file| read_vars(file, loader).map_err(ParseError::wrap))
             .collect::<Result<Vec<_>>>()?;
         lock(&self.cache).insert(name.to_owned(), layers.clone());
@@ -136,7 +200,7 @@ fn collect_files(
 
 fn read_vars(path: &Path, loader: &Loader) -> Result<Arc<Vars>> {
     let (root, source) = loader.read_yaml(path)?;
-    crate::vars_plugins::refuse_sops_content(path, &root.value)?;
+    vars_plugins::refuse_sops_content(path, &root.value)?;
     vars_in(&root, &source)
 }
 

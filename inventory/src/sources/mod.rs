@@ -1,7 +1,11 @@
 //! Detects the kind of each `-i` source, and reads it into the graph.
 
+mod constructed;
 mod ini;
+mod options;
+mod plugins;
 mod script;
+pub(crate) mod terraform;
 mod yaml;
 
 use std::path::{Path, PathBuf};
@@ -34,11 +38,12 @@ pub(crate) fn read_all(
         }
         _ => arguments.iter().map(|argument| resolve(argument)).collect::<Result<_>>()?,
     };
-    let mut reader = Reader { graph: Graph::new(loader.clone())?, parsed: 0, skipped_ini: None };
+    let graph = Graph::new(loader.clone())?;
+    let mut reader = Reader { graph, parsed: 0, finished: Vec::new(), skipped_ini: None };
     for source in &sources {
         reader.source(source, 0)?;
     }
-    let Reader { mut graph, parsed, skipped_ini } = reader;
+    let Reader { mut graph, parsed, skipped_ini, .. } = reader;
     graph.reconcile()?;
     if graph.hosts.is_empty() || parsed == 0 {
         let names: Vec<_> = sources.iter().map(|source| source.display().to_string()).collect();
@@ -77,6 +82,8 @@ fn resolve(argument: &str) -> Result<PathBuf> {
 struct Reader {
     graph: Graph,
     parsed: usize,
+    /// The files that have been read.
+    finished: Vec<PathBuf>,
     skipped_ini: Option<PathBuf>,
 }
 
@@ -85,7 +92,10 @@ impl Reader {
         let outcome = if path.is_dir() {
             self.folder(path, depth)
         } else {
-            self.single_source(path).map(|()| self.parsed += 1)
+            self.single_source(path).map(|()| {
+                self.parsed += 1;
+                self.finished.push(path.into());
+            })
         };
         match outcome {
             Err(error) if !self.graph.loader.settings.any_unparsed_is_failed => {
@@ -130,25 +140,14 @@ impl Reader {
         // File paths have been made absolute, so a relative path is a comma-separated host list.
         self.graph.current_file = path.is_absolute().then(|| path.into());
         if path.is_relative() {
-            self.ensure_enabled("host_list", path)?;
-            self.host_list(&path.to_string_lossy())
+            self.read_as("host_list", path, |reader| reader.host_list(&path.to_string_lossy()))
         } else if program::is_program(path) {
-            self.ensure_enabled("script", path)?;
-            script::read(&mut self.graph, path)
+            self.read_as("script", path, |reader| script::read(&mut reader.graph, path))
+        } else if path.extension().is_some_and(|extension| extension == "tfstate") {
+            terraform::read_state_file(&mut self.graph, path)
         } else {
             self.file(path)
         }
-    }
-
-    fn ensure_enabled(&self, plugin: &str, path: &Path) -> Result<()> {
-        let enabled = self.graph.loader.settings.enabled_plugins.as_ref();
-        let is_plugin = |name: &String| name.trim_start_matches("ansible.builtin.") == plugin;
-        ensure!(
-            enabled.is_none_or(|names| names.iter().any(is_plugin)),
-            "{} needs `{plugin}`, which enable_plugins leaves out",
-            path.display()
-        );
-        Ok(())
     }
 
     fn host_list(&mut self, list: &str) -> Result<()> {
@@ -169,11 +168,10 @@ impl Reader {
         let (text, source) = loader.read(path)?;
         let extension =
             path.extension().map(|extension| format!(".{}", extension.to_string_lossy()));
-        ensure!(
-            extension.as_deref() != Some(".toml"),
-            "{}: TOML inventories are not supported",
-            source.name
-        );
+        if extension.as_deref() == Some(".toml") {
+            let read = self.read_as("toml", path, |reader| reader.run_plugin("toml", path));
+            return read.with_context(|| format!("{}: ansible-core reads TOML", source.name));
+        }
         let is_yaml = |extension: String| {
             loader
                 .settings
@@ -184,9 +182,13 @@ impl Reader {
         if extension.is_none_or(is_yaml) {
             match parse_document(&text, &source.name) {
                 Ok(document) if document.root.value.as_map().is_some() => {
-                    self.ensure_enabled("yaml", path)?;
                     let root = loader.accept(document, &source)?;
-                    return yaml::read(&mut self.graph, &root, &source);
+                    if root.get("plugin").is_some_and(|plugin| plugin.value.is_true()) {
+                        return self.plugin_file(path, &root, &source);
+                    }
+                    return self.read_as("yaml", path, |reader| {
+                        yaml::read(&mut reader.graph, &root, &source)
+                    });
                 }
                 Ok(document) if looks_like_yaml(&text) => bail!(
                     "{}: expected a dictionary of groups, found {}",
@@ -197,8 +199,8 @@ impl Reader {
                 _ => {}
             }
         }
-        self.ensure_enabled("ini", path)?;
-        let outcome = ini::read(&mut self.graph, &text, &source);
+        let outcome =
+            self.read_as("ini", path, |reader| ini::read(&mut reader.graph, &text, &source));
         if text.starts_with("#!") {
             return outcome.with_context(|| {
                 format!("{} looks like a script, but it is not executable", source.name)

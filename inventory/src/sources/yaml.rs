@@ -11,13 +11,6 @@ use crate::inventory::graph::{Definition, Graph, GroupId};
 use crate::loader::Source;
 
 pub(super) fn read(graph: &mut Graph, root: &Node, source: &Arc<Source>) -> Result<()> {
-    if let Some(plugin) = root.get("plugin").filter(|plugin| plugin.value.is_true()) {
-        bail!(
-            "{}: the inventory plugin {} is not supported; use an executable inventory instead",
-            source.at(plugin.line),
-            source.quote(&plugin.value)
-        );
-    }
     let mut reader = Reader { graph, source };
     root.entries()
         .iter()

@@ -152,6 +152,16 @@ impl Scope for ReadRecorder {
         self.vars.variable_names()
     }
 
+    fn evaluated_map(&self) -> Value {
+        self.mark_volatile();
+        self.vars.evaluated_map()
+    }
+
+    fn written_map(&self) -> Value {
+        self.mark_volatile();
+        self.vars.written_map()
+    }
+
     fn with(&self, overrides: Map) -> Arc<dyn Scope> {
         self.mark_volatile();
         self.vars.with(overrides)

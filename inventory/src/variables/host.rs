@@ -226,6 +226,20 @@ impl HostVars {
         }
     }
 
+    /// A variable with its templates not evaluated. In a value that is final, tags are marked as
+    /// data.
+    pub(super) fn as_written(&self, name: &str) -> Result<Option<Value>> {
+        let as_data = |leaf: &Value| match leaf {
+            Value::Str(text) if has_tags(text) => Value::Unsafe(text.clone()),
+            other => other.clone(),
+        };
+        Ok(match self.winner(name) {
+            None => None,
+            Some(Winner::Written(value)) => Some(value),
+            Some(Winner::Final(value)) => Some(value.map_leaves(&mut |leaf| Ok(as_data(leaf)))?),
+        })
+    }
+
     fn winner(&self, name: &str) -> Option<Winner> {
         let overridden = self.state.layers.overrides.iter().any(|layer| layer.get(name).is_some());
         if !overridden && let Some(magic) = magic::get(self, name) {
@@ -342,6 +356,14 @@ impl Scope for HostVars {
         let mut names = names_in(self.layers());
         names.extend(magic::names().map(str::to_owned));
         names.into_iter().collect()
+    }
+
+    fn evaluated_map(&self) -> Value {
+        self.as_value()
+    }
+
+    fn written_map(&self) -> Value {
+        Value::Lazy(Arc::new(magic::AsWritten(self.clone())))
     }
 
     fn with(&self, overrides: Map) -> Arc<dyn Scope> {

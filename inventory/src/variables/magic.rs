@@ -143,6 +143,25 @@ impl LazyMap for OneHost {
     }
 }
 
+/// A host's variables as a Python plugin gets them, which templates them itself.
+#[derive(Debug)]
+pub(super) struct AsWritten(pub HostVars);
+
+impl LazyMap for AsWritten {
+    fn keys(&self) -> Vec<Value> {
+        let names = self.0.variable_names().into_iter().chain(["hostvars".into()]);
+        names.filter(|name| self.contains(name)).map(Value::from).collect()
+    }
+
+    fn contains(&self, name: &str) -> bool {
+        self.0.is_set(name) || get(&self.0, name).is_some()
+    }
+
+    fn get(&self, name: &str) -> Result<Option<Value>> {
+        self.0.as_written(name)
+    }
+}
+
 impl fmt::Debug for HostVars {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("HostVars").field(&self.name()).finish()

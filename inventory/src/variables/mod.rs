@@ -166,6 +166,10 @@ impl Variables {
             .unwrap_or_default()
     }
 
+    pub fn extra_vars(&self) -> Map {
+        self.0.run_state.extra_vars.to_map()
+    }
+
     pub fn is_extra_var(&self, name: &str) -> bool {
         self.0.run_state.extra_vars.get(name).is_some()
     }

@@ -182,7 +182,6 @@ pub(crate) fn with_includes(
         let found = folders.iter().map(|folder| folder.join(name)).find(|path| path.is_file());
         let text = found.map(|path| {
             let source = read(scope.controller().vault(), &path)?;
-            scope.controller().replacements().refuse_uses_in(&source, &syntax)?;
             rewrite::rewrite_file(name, &source, &syntax)
         });
         text.transpose().map_err(|error| to_jinja_error(&error))

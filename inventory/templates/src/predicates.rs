@@ -10,9 +10,9 @@ use muster_values::{Map, Value};
 
 use crate::call::{Arguments, Builtin, Call, builtin};
 use crate::filters::{network, paths, patterns};
-use crate::registry::{self, Kind};
+use crate::registry::{self, Found, Kind};
 use crate::render::Render;
-use crate::{operators, version};
+use crate::{operators, plugins, version};
 
 pub(crate) const TESTS: &[Builtin] = &[
     builtin("defined", "", |call| Ok((!is_undefined(call)?).into())).taking_markers(),
@@ -133,12 +133,14 @@ pub(crate) const TESTS: &[Builtin] = &[
         let name = call.text()?;
         let is_later = |filter: &Builtin| !call.release().has(filter.added_in);
         let is_known = registry::names(Kind::Filter).contains(&short_name(&name));
-        Ok((is_known && !registry::find(Kind::Filter, &name).is_some_and(is_later)).into())
+        let is_builtin = is_known && !registry::find(Kind::Filter, &name).is_some_and(is_later);
+        Ok((is_builtin || is_plugin(call, Kind::Filter, &name)).into())
     }),
     builtin("test", "", |call| {
         let name = call.text()?;
-        let name = registry::canonical_test_name(short_name(&name));
-        Ok(registry::names(Kind::Test).contains(&name).into())
+        let canonical = registry::canonical_test_name(short_name(&name));
+        let is_builtin = registry::names(Kind::Test).contains(&canonical);
+        Ok((is_builtin || is_plugin(call, Kind::Test, &name)).into())
     }),
     builtin("uri", "schemes", |call| Ok(uri(call)?.is_some().into())),
     builtin("url", "schemes", |call| {
@@ -179,7 +181,14 @@ pub(crate) fn check(
     input: Value,
     arguments: Arguments,
 ) -> Result<Value> {
-    registry::require(Kind::Test, name)?.apply(render, input, arguments)
+    match registry::resolve(render.scope.controller(), Kind::Test, name)? {
+        Found::Builtin(test) => test.apply(render, input, arguments),
+        Found::Plugin(plugin) => plugins::apply(render, &plugin, input, arguments),
+    }
+}
+
+fn is_plugin(call: &Call<'_>, kind: Kind, name: &str) -> bool {
+    matches!(registry::plugin_for(call.render.scope.controller(), kind, name), Ok(Some(_)))
 }
 
 /// A value whose template failed is neither defined nor undefined, so its error is raised.

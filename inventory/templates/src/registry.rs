@@ -3,11 +3,14 @@
 //! To add one, add a `builtin(...)` entry to the table of its subject in `filters/`, `predicates.rs`
 //! or `lookups/`. Only a new table needs a line here.
 
-use anyhow::{Context, Result};
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use muster_plugins::{Plugin, Plugins};
 use muster_values::did_you_mean;
 
 use crate::call::Builtin;
-use crate::{dates, filters, lookups, predicates};
+use crate::{Controller, dates, filters, lookups, predicates};
 
 type Tables = [&'static [Builtin]];
 
@@ -51,11 +54,30 @@ const COLLECTIONS: [&str; 6] = [
     "community.general.",
 ];
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     Filter,
     Test,
     Lookup,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        self.of_plugins().name()
+    }
+
+    fn of_plugins(self) -> muster_plugins::Kind {
+        match self {
+            Self::Filter => muster_plugins::Kind::Filter,
+            Self::Test => muster_plugins::Kind::Test,
+            Self::Lookup => muster_plugins::Kind::Lookup,
+        }
+    }
+}
+
+pub(crate) enum Found {
+    Builtin(&'static Builtin),
+    Plugin(Arc<Plugin>),
 }
 
 /// The names of all builtins of one kind, without their collections.
@@ -79,17 +101,38 @@ pub(crate) fn find(kind: Kind, name: &str) -> Option<&'static Builtin> {
     }
 }
 
-/// Like [`find`], but an unknown name is an error that suggests a similar one.
-pub(crate) fn require(kind: Kind, name: &str) -> Result<&'static Builtin> {
-    find(kind, name).with_context(|| match kind {
-        Kind::Filter => unsupported("filter", name, FILTERS),
-        Kind::Test => unsupported("test", canonical_test_name(name), TESTS),
-        Kind::Lookup => unsupported("lookup", name, LOOKUPS),
-    })
+/// What a template means by `name`. As in Ansible, a project's own plugin wins over a builtin.
+pub(crate) fn resolve(controller: &dyn Controller, kind: Kind, name: &str) -> Result<Found> {
+    let plugins = controller.plugins();
+    let caller = controller.plugin_caller();
+    if let Some(builtin) = find(kind, name) {
+        let replacement = plugins.replacement(kind.of_plugins(), name, caller)?;
+        return Ok(replacement.map_or(Found::Builtin(builtin), Found::Plugin));
+    }
+    if let Some(plugin) = plugins.find(kind.of_plugins(), name, caller)? {
+        return Ok(Found::Plugin(plugin));
+    }
+    let shown = if kind == Kind::Test { canonical_test_name(name) } else { name };
+    let hint = match did_you_mean(shown, names(kind)) {
+        none if none.is_empty() || name.contains('.') => Plugins::advice_for(name),
+        similar => similar,
+    };
+    bail!("the {} {shown} is not supported{hint}", kind.name())
 }
 
-fn unsupported(kind: &str, name: &str, tables: &Tables) -> String {
-    format!("the {kind} {name} is not supported{}", did_you_mean(name, names_in(tables)))
+/// The Python plugin that `name` means, or `None` for a builtin.
+///
+/// # Errors
+/// If there is neither.
+pub fn plugin_for(
+    controller: &dyn Controller,
+    kind: Kind,
+    name: &str,
+) -> Result<Option<Arc<Plugin>>> {
+    Ok(match resolve(controller, kind, name)? {
+        Found::Builtin(_) => None,
+        Found::Plugin(plugin) => Some(plugin),
+    })
 }
 
 /// The name under which a test is listed. A template may also use an alias, a word for a comparison

@@ -235,7 +235,6 @@ impl Render {
         scope: &Arc<dyn Scope>,
     ) -> Result<(String, Option<Value>)> {
         let render = Self::new(scope, Purpose::File);
-        scope.controller().replacements().refuse_uses_in(source, syntax)?;
         let environment = files::with_includes(ENVIRONMENT.clone(), name, syntax, scope);
         let source = rewrite::rewrite_file(name, source, syntax)?;
         let context = Jinja::from_dyn_object(render.clone());
@@ -273,7 +272,6 @@ impl Render {
     ) -> Result<(String, Option<Value>)> {
         let render = Self::new(scope, purpose);
         let context = Jinja::from_dyn_object(render.clone());
-        scope.controller().replacements().refuse_uses_in(source, &FileSyntax::default())?;
         let text = if source.contains("include") || source.contains("import") {
             let environment =
                 files::with_includes(ENVIRONMENT.clone(), "", &FileSyntax::default(), scope);

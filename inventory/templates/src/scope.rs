@@ -4,10 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
+use muster_plugins::{Caller, Plugins};
 use muster_values::print::Repr;
 use muster_values::{Map, Release, Value};
-
-use crate::uses::Replacements;
 
 /// The variables that a template can read.
 pub trait Scope: Send + Sync {
@@ -23,6 +22,10 @@ pub trait Scope: Send + Sync {
     /// Whether a variable is written as text, as opposed to a number, a list and so on.
     fn is_written_as_text(&self, name: &str) -> bool;
     fn variable_names(&self) -> Vec<String>;
+    /// All variables as a lazy map.
+    fn evaluated_map(&self) -> Value;
+    /// All variables as a lazy map, with their templates not evaluated.
+    fn written_map(&self) -> Value;
     /// Returns this scope with `overrides` taking precedence over every variable.
     fn with(&self, overrides: Map) -> Arc<dyn Scope>;
     /// Like `with`, for values that are templated when they are read.
@@ -44,7 +47,8 @@ pub fn entry_path(parent: &str, key: &Value) -> String {
 pub trait Controller {
     fn settings(&self) -> &dyn Settings;
     fn vault(&self) -> &dyn Vault;
-    fn replacements(&self) -> &Replacements;
+    fn plugins(&self) -> &Plugins;
+    fn plugin_caller(&self) -> &dyn Caller;
     fn playbook_dir(&self) -> PathBuf;
     /// The names of the hosts that match a host pattern.
     fn hosts_matching(&self, pattern: &str) -> Result<Vec<String>>;

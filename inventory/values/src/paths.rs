@@ -8,6 +8,9 @@ pub fn expand_variables(text: &str) -> String {
     expand_with(text, |name| std::env::var(name).ok())
 }
 
+/// Names the folder in which a job from git has its requirements.
+pub const REQUIREMENTS_VARIABLE: &str = "MUSTER_REQUIREMENTS";
+
 /// Expands `$NAME` and `${NAME}`. A variable that is not set stays as written.
 pub fn expand_with(text: &str, value_of: impl Fn(&str) -> Option<String>) -> String {
     let mut pieces = text.split('$');

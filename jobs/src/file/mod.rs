@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use muster_values::paths::expand_path;
+use muster_values::paths::{REQUIREMENTS_VARIABLE, expand_path};
 use muster_values::text::{read_text, with_likely_cause};
 use muster_values::yaml::{Node, parse_yaml};
 use serde::{Deserialize, Deserializer};
@@ -182,14 +182,23 @@ pub struct Git {
     pub reference: Option<String>,
     ssh_key: Option<String>,
     known_hosts: Option<String>,
+    requirements: Option<bool>,
 }
 
 impl Git {
-    /// The arguments that `checkout.sh` takes after the URL.
-    pub fn arguments(&self, locate: impl Fn(&str) -> String) -> [String; 3] {
+    /// The arguments that `checkout.sh` takes after the URL. `muster` is the path of that program.
+    pub fn arguments(&self, locate: impl Fn(&str) -> String, muster: &str) -> [String; 4] {
         let [key, known_hosts] = [&self.ssh_key, &self.known_hosts]
             .map(|file| file.as_deref().map(&locate).unwrap_or_default());
-        [self.reference.clone().unwrap_or("HEAD".into()), key, known_hosts]
+        let installer = if self.requirements == Some(false) { "" } else { muster };
+        [self.reference.clone().unwrap_or("HEAD".into()), key, known_hosts, installer.into()]
+    }
+
+    /// The variable that tells muster where a checkout's roles and collections are installed. They
+    /// are under `.git`, which the cleaning of a checkout leaves alone.
+    pub fn requirements_variable(&self, checkout: &Path) -> Option<(&'static str, PathBuf)> {
+        let folder = checkout.join(".git/muster-requirements");
+        (self.requirements != Some(false)).then_some((REQUIREMENTS_VARIABLE, folder))
     }
 }
 

@@ -73,7 +73,7 @@ impl Server {
             arguments(job, &run.launch, &|file| job.local_path(file).display().to_string());
         args.push(format!("--served-by={}", std::process::id()));
         let variables = [Value::Object(job.extra_vars.clone()), run.launch.variables_as_data()];
-        let (mut command, _files) = self.muster_command(&work_dir.folder, &args, &variables)?;
+        let (mut command, _files) = self.muster_command(&work_dir, &args, &variables)?;
         let (status, written, stderr) =
             supervisor.run(&mut command, |output| copy_to_log(output, log))?;
         let class = if stderr.contains("ERROR!") { Class::Error } else { Class::Warning };

@@ -2,7 +2,7 @@
 
 use std::io::{Read, Seek, Write};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{ChildStdout, Command, ExitStatus, Stdio};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
@@ -111,6 +111,7 @@ impl Supervisor {
 pub struct WorkDir {
     pub folder: PathBuf,
     pub revision: Option<String>,
+    requirements_variable: Option<(&'static str, PathBuf)>,
 }
 
 impl Server {
@@ -124,7 +125,8 @@ impl Server {
         supervisor: &Supervisor,
     ) -> Result<WorkDir> {
         let Some(git) = &job.git else {
-            return Ok(WorkDir { folder: job.folder.clone(), revision: None });
+            let folder = job.folder.clone();
+            return Ok(WorkDir { folder, revision: None, requirements_variable: None });
         };
         let folder = self.options.state.join("checkouts").join(name);
         std::fs::create_dir_all(&folder)?;
@@ -132,33 +134,40 @@ impl Server {
         // path.
         let is_remote = git.url.split('/').next().is_some_and(|start| start.contains(':'));
         let url = if is_remote { git.url.clone().into() } else { job.local_path(&git.url) };
+        let locate = |file: &str| job.local_path(file).display().to_string();
+        let requirements_variable = git.requirements_variable(&std::path::absolute(&folder)?);
         let mut command = Command::new("sh");
-        command
-            .args(["-c", CHECKOUT, "checkout"])
-            .arg(url)
-            .args(git.arguments(|file| job.local_path(file).display().to_string()));
+        command.args(["-c", CHECKOUT, "checkout"]).arg(url).envs(requirements_variable.clone());
+        command.args(git.arguments(locate, &self.executable.to_string_lossy()));
         let (status, output, stderr) =
             supervisor.capture(command.current_dir(&folder).stdin(Stdio::null()))?;
+        let revision = String::from_utf8_lossy(&output).trim().to_owned();
         if !status.success() {
+            let mut message = match revision.as_str() {
+                "" => format!("git could not fetch {}: {}", git.url, stderr.trim()),
+                _ => {
+                    format!("the requirements of {revision} were not installed: {}", stderr.trim())
+                }
+            };
             // A submodule's URL, or a proxy's, may have a password in it.
-            let mut message = format!("git could not fetch {}: {}", git.url, stderr.trim());
             mask(&mut message, []);
             bail!(message);
         }
-        Ok(WorkDir { folder, revision: Some(String::from_utf8_lossy(&output).trim().into()) })
+        Ok(WorkDir { folder, revision: Some(revision), requirements_variable })
     }
 
     /// Builds a muster command. The variables may be secrets, so they are passed in temporary
     /// files, which the caller must keep until the command has ended.
     pub(super) fn muster_command(
         &self,
-        folder: &Path,
+        work_dir: &WorkDir,
         args: &[String],
         variables: &[Value],
     ) -> Result<(Command, Vec<NamedTempFile>)> {
         let mut command = Command::new(&self.executable);
         let mut files = Vec::new();
-        command.args(args).current_dir(folder).stdin(self.runs_lock.try_clone()?);
+        command.args(args).current_dir(&work_dir.folder).stdin(self.runs_lock.try_clone()?);
+        command.envs(work_dir.requirements_variable.clone());
         for map in variables.iter().filter(|map| map.as_object().is_some_and(|map| !map.is_empty()))
         {
             let mut file = NamedTempFile::with_suffix_in(".json", self.scratch_dir())?;

@@ -76,7 +76,7 @@ impl Server {
             rest = &rest[flag.len().max(1)..];
         }
         let (mut command, _files) =
-            self.muster_command(&work_dir.folder, &args, &[Value::Object(job.extra_vars.clone())])?;
+            self.muster_command(&work_dir, &args, &[Value::Object(job.extra_vars.clone())])?;
         let (status, output, stderr) =
             supervisor.capture(command.stdin(std::process::Stdio::null()))?;
         serde_json::from_slice(&output).ok().with_context(|| {

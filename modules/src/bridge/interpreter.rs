@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use muster_inventory::{Value, text_from};
+use muster_plugins::{Installation, playbook_python};
 use muster_tasks::Script;
 
 use crate::Call;
@@ -84,11 +85,9 @@ fn configured_python(call: &Call<'_>) -> Result<Option<String>> {
     // The implicit localhost has the Python of ansible-core, and so the packages installed beside
     // it.
     if call.task.folder.is_some()
-        && let Some(python) =
-            chosen.as_mut().filter(|python| **python == muster_inventory::playbook_python())
+        && let Some(python) = chosen.as_mut().filter(|python| **python == playbook_python())
     {
-        *python =
-            muster_tasks::quote(library.installation().map_or(&*python, |found| &found.python));
+        *python = muster_tasks::quote(Installation::get().map_or(&*python, |found| &found.python));
     }
     if chosen.is_none()
         && let Some(text) =

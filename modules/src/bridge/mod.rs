@@ -3,7 +3,7 @@
 mod imports;
 mod interpreter;
 mod payload;
-mod result;
+pub(crate) mod result;
 
 use std::path::{Path, PathBuf};
 

@@ -28,6 +28,18 @@ pub(super) fn read(call: &Call<'_>, result: CommandResult) -> Reply {
         let junk = rest.trim();
         call.warn_in_result(format!("Module invocation had junk after the JSON data: {junk:.200}"));
     }
+    if values.get("results").is_some_and(|results| results.as_list().is_none()) {
+        let results = values.shift_remove("results");
+        values.insert("ansible_module_results".into(), results.into());
+    }
+    if call.release().marks_results_as_parsed() {
+        values.insert("ansible_parsed".into(), true.into());
+    }
+    reply_from(call, values)
+}
+
+/// Turns the result of a module or an action plugin into a reply, with its facts and diffs.
+pub(crate) fn reply_from(call: &Call<'_>, mut values: Map) -> Reply {
     let is_internal = |name: &str| {
         name.starts_with("_ansible_") || ["invocation", "add_host", "add_group"].contains(&name)
     };
@@ -38,10 +50,6 @@ pub(super) fn read(call: &Call<'_>, result: CommandResult) -> Reply {
     for deprecation in Value::from(values.shift_remove("deprecations")).one_or_many() {
         call.warn(message_of(deprecation));
     }
-    if values.get("results").is_some_and(|results| results.as_list().is_none()) {
-        let results = values.shift_remove("results");
-        values.insert("ansible_module_results".into(), results.into());
-    }
     for stream in ["stdout", "stderr"] {
         if let Some(text) = values.get(stream) {
             let lines = lines_of(text.as_str().unwrap_or_default());
@@ -50,9 +58,6 @@ pub(super) fn read(call: &Call<'_>, result: CommandResult) -> Reply {
     }
     let has_bad_code = values.get("rc").is_some_and(|code| code.to_string() != "0");
     values.entry("failed".into()).or_insert(has_bad_code.into());
-    if call.release().marks_results_as_parsed() {
-        values.insert("ansible_parsed".into(), true.into());
-    }
     let mut reply = match values.get("ansible_facts").and_then(Value::as_map) {
         Some(facts) => Reply::from_facts(without_restricted_facts(call, facts.clone())),
         None => Reply::new(false),

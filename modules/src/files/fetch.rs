@@ -104,7 +104,7 @@ fn mode_of_new_file(call: &Call<'_>, source: &PathInfo) -> Result<u32> {
 }
 
 /// Copies the host's file in chunks, so that memory use does not grow with its size.
-async fn receive(call: &Call<'_>, path: &str, into: &mut std::fs::File) -> Result<()> {
+pub(crate) async fn receive(call: &Call<'_>, path: &str, into: &mut std::fs::File) -> Result<()> {
     const CHUNK_SIZE: usize = 4 << 20;
     for number in 0_usize.. {
         let script = call.script(include_str!("fetch.sh"));

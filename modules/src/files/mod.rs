@@ -8,7 +8,7 @@ mod bytewise;
 mod copy;
 mod copy_remote_tree;
 mod copy_tree;
-mod fetch;
+pub(crate) mod fetch;
 mod file;
 mod find;
 mod ini_file;

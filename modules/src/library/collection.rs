@@ -40,16 +40,16 @@ impl Collection {
         })
     }
 
-    /// The file that defines or routes to an action plugin for `name`, if there is one. An action
-    /// plugin is Python that runs on the controller.
-    pub fn action(&self, name: &str) -> Result<Option<PathBuf>> {
+    /// The file of the collection's own action plugin `name`.
+    pub fn action(&self, name: &str) -> Option<PathBuf> {
         let plugin = self.folder.join(format!("plugins/action/{}.py", name.replace('.', "/")));
-        let is_routed =
-            self.route("action", name)?.is_some_and(|route| route.get("redirect").is_some())
-                || self
-                    .route("modules", name)?
-                    .is_some_and(|route| route.get("action_plugin").is_some());
-        Ok(if plugin.is_file() { Some(plugin) } else { is_routed.then(|| self.runtime_file()) })
+        plugin.is_file().then_some(plugin)
+    }
+
+    /// The name of another action plugin that runs the module `name`.
+    pub fn routed_action(&self, name: &str) -> Result<Option<&str>> {
+        let of_module = self.route("modules", name)?.and_then(|route| route.get("action_plugin"));
+        Ok(of_module.and_then(Value::as_str).or(self.redirect("action", name)?))
     }
 
     pub fn route(&self, kind: &str, name: &str) -> Result<Option<&Value>> {

@@ -20,15 +20,18 @@ impl Library {
         let names_module =
             |name: &str| self.find(name, collections).is_ok_and(|named| named.is_same(module));
         let innermost = |name: &str| all.iter().rfind(|(key, _)| key == name);
-        let of_groups =
-            all.iter().filter_map(|(name, _)| match (name.strip_prefix("group/"), module) {
-                (Some(group), Module::Bridged(bridged))
-                    if self.is_in_group(&bridged.name, group, CORE, MAX_GROUP_DEPTH) =>
-                {
-                    innermost(name)
-                }
-                _ => None,
-            });
+        let full_name = match module {
+            Module::Native(_) => None,
+            Module::Bridged(bridged) => Some(&bridged.name),
+            Module::Action(action) => Some(&action.module),
+        };
+        let of_groups = all.iter().filter_map(|(name, _)| {
+            let group = name.strip_prefix("group/")?;
+            innermost(name).filter(|_| {
+                full_name
+                    .is_some_and(|module| self.is_in_group(module, group, CORE, MAX_GROUP_DEPTH))
+            })
+        });
         let of_module =
             all.iter().rfind(|(name, _)| !name.starts_with("group/") && names_module(name));
         of_groups.chain(of_module).map(|(_, defaults)| defaults).collect()

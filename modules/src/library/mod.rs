@@ -2,19 +2,18 @@
 
 mod collection;
 mod defaults;
-mod installation;
 mod search;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use indexmap::IndexSet;
 use muster_inventory::{Config, expand_path, sorted_names};
+use muster_plugins::Installation;
 use parking_lot::Mutex;
 
 pub(crate) use self::collection::Collection;
-pub(crate) use self::installation::Installation;
 pub use self::search::{Module, UnknownModule};
 use crate::bridge::{BridgedModule, PayloadCache};
 
@@ -34,7 +33,6 @@ pub struct Library {
     local_modules: Mutex<HashMap<String, PathBuf>>,
     /// The plugins of `action_plugins` folders, by name.
     actions: Mutex<HashMap<String, PathBuf>>,
-    installation: OnceLock<Option<Installation>>,
     collections: Mutex<HashMap<String, Arc<Collection>>>,
     loaded: Mutex<HashMap<PathBuf, Arc<BridgedModule>>>,
     pub(crate) payloads: PayloadCache,
@@ -98,7 +96,7 @@ impl Library {
             return Some(known.clone());
         }
         let folder =
-            if name == CORE { self.installation()?.core.clone() } else { self.locate(name)? };
+            if name == CORE { Installation::get()?.core.clone() } else { self.locate(name)? };
         let found = Arc::new(Collection::new(folder, name == CORE));
         self.collections.lock().insert(name.into(), found.clone());
         Some(found)
@@ -125,19 +123,10 @@ impl Library {
         if let Some(found) = roots.iter().find_map(within) {
             return Some(found);
         }
-        let scans_packages = self.config.flag(
-            "defaults",
-            "collections_scan_sys_path",
-            &["ANSIBLE_COLLECTIONS_SCAN_SYS_PATH"],
-        );
-        if matches!(scans_packages, Ok(Some(false))) {
+        if !self.config.scans_python_packages() {
             return None;
         }
-        self.installation()?.packages.iter().find_map(within)
-    }
-
-    pub(crate) fn installation(&self) -> Option<&Installation> {
-        self.installation.get_or_init(Installation::find).as_ref()
+        Installation::get()?.packages.iter().find_map(within)
     }
 
     /// A library with the same folders, to which more can be added without changing this one.

@@ -1,14 +1,15 @@
 //! Which module a name means.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
-use muster_inventory::PYTHON_VARIABLE;
+use muster_plugins::{Installation, Kind, Plugin, install_advice};
 
 use super::{CORE, Library};
 use crate::Spec;
+use crate::action::ActionPlugin;
 use crate::bridge::BridgedModule;
 use crate::catalogue::{find, may_exist_in_ansible};
 
@@ -19,6 +20,16 @@ const MAX_REDIRECTS: usize = 16;
 pub enum Module {
     Native(&'static Spec),
     Bridged(Arc<BridgedModule>),
+    Action(Arc<ActionPlugin>),
+}
+
+/// What a name may mean.
+#[derive(Clone, Copy, PartialEq)]
+enum Wanted {
+    /// A task runs a module's action plugin, if it has one.
+    ForTask,
+    /// An action plugin runs the module itself, even one of its own name.
+    ForAction,
 }
 
 /// The error for a name that no module has, which is most likely a typo.
@@ -52,10 +63,19 @@ impl Module {
         matches!(self, Self::Native(spec) if spec.name() == name)
     }
 
+    /// Whether the module runs for the first host only.
+    pub fn bypasses_host_loop(&self) -> bool {
+        match self {
+            Self::Action(action) => action.plugin.sets("BYPASS_HOST_LOOP", "True"),
+            _ => self.is_native("add_host") || self.is_native("pause"),
+        }
+    }
+
     pub(super) fn is_same(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Native(this), Self::Native(other)) => this.name() == other.name(),
             (Self::Bridged(this), Self::Bridged(other)) => this.path == other.path,
+            (Self::Action(this), Self::Action(other)) => this.module == other.module,
             _ => false,
         }
     }
@@ -67,14 +87,40 @@ impl Library {
     /// # Errors
     /// [`UnknownModule`], or the reason why a module that probably exists cannot run.
     pub fn find(&self, name: &str, collections: &[String]) -> Result<Module> {
-        if !name.contains('.') {
-            for collection in collections {
-                if let Some(found) = self.resolve(&format!("{collection}.{name}"), MAX_REDIRECTS)? {
-                    return Ok(found);
-                }
+        self.search(name, collections, Wanted::ForTask)
+    }
+
+    /// Finds the module that an action plugin asks for, with those `parameters`.
+    pub(crate) fn find_for_action(
+        &self,
+        name: &str,
+        parameters: &[&str],
+        collections: &[String],
+    ) -> Result<Module> {
+        let module = self.search(name, collections, Wanted::ForAction)?;
+        let Module::Native(spec) = &module else { return Ok(module) };
+        // muster's versions of these do the work of their action plugins too, and so read `src` on
+        // the controller.
+        let is_also_action = ["copy", "unarchive", "assemble", "uri"].contains(&spec.name());
+        let is_undocumented = |name: &&str| name.starts_with('_') && *name != "_raw_params";
+        let needs_original = is_also_action || parameters.iter().any(is_undocumented);
+        let original = || self.collection(CORE)?.module(spec.name());
+        match needs_original.then(original).flatten() {
+            Some(path) => {
+                self.ensure_runnable(self.load(&format!("{CORE}.{}", spec.name()), path)?)
+            }
+            None => self.with_parameters(&module, parameters),
+        }
+    }
+
+    fn search(&self, name: &str, collections: &[String], wanted: Wanted) -> Result<Module> {
+        for collection in collections.iter().filter(|_| !name.contains('.')) {
+            let full_name = format!("{collection}.{name}");
+            if let Some(found) = self.resolve(&full_name, wanted, MAX_REDIRECTS)? {
+                return Ok(found);
             }
         }
-        self.resolve(name, MAX_REDIRECTS)?.ok_or_else(|| self.not_found_error(name))
+        self.resolve(name, wanted, MAX_REDIRECTS)?.ok_or_else(|| self.not_found_error(name))
     }
 
     /// Returns `module` if it accepts all of `parameters`. If a native module does not, and the
@@ -92,15 +138,14 @@ impl Library {
                     bridged.name
                 );
                 let plugin_only = plugin_only_parameters(&bridged.name).unwrap_or_default();
-                if let Some(parameter) = parameters.iter().find(|name| plugin_only.contains(name)) {
-                    bail!(
-                        "{parameter} of {} needs an action plugin, and muster runs no Python \
-                         plugins",
-                        bridged.name
-                    );
-                }
-                return Ok(module.clone());
+                let needs_plugin = parameters.iter().any(|name| plugin_only.contains(name));
+                let plugin = needs_plugin.then(|| self.action_for(&bridged.name, MAX_REDIRECTS));
+                return match plugin.transpose()?.flatten() {
+                    Some(plugin) => action(&bridged.name, plugin),
+                    None => Ok(module.clone()),
+                };
             }
+            Module::Action(_) => return Ok(module.clone()),
         };
         spec.check_release(self.config.release(), parameters)?;
         let Err(error) = spec.check_names(parameters.iter().copied()) else {
@@ -112,7 +157,7 @@ impl Library {
             parameters.iter().copied().filter(|parameter| spec.check_names([*parameter]).is_err());
         let original = self.collection(spec.collection).and_then(|collection| {
             let runs_without_plugin = plugin_only_parameters(&name).is_some()
-                || collection.action(spec.name()).ok()?.is_none();
+                || self.action_for(&name, MAX_REDIRECTS).ok()?.is_none();
             Some((collection.module(spec.name())?, runs_without_plugin))
         });
         match original {
@@ -133,7 +178,7 @@ impl Library {
         }
     }
 
-    fn resolve(&self, full_name: &str, redirects: usize) -> Result<Option<Module>> {
+    fn resolve(&self, full_name: &str, wanted: Wanted, redirects: usize) -> Result<Option<Module>> {
         ensure!(redirects > 0, "the redirects of the module {full_name} form a cycle");
         let (mut collection, name) = split(full_name);
         if name.contains('/') {
@@ -142,7 +187,11 @@ impl Library {
         if collection == "ansible.legacy" {
             // A project's own module takes precedence over a native module of the same name.
             let local = self.local_modules.lock().get(name).cloned();
-            refuse_action(name, self.actions.lock().get(name))?;
+            let own_action = self.actions.lock().get(name).cloned();
+            if let Some(file) = own_action.filter(|_| wanted == Wanted::ForTask) {
+                return action(name, Plugin { kind: Kind::Action, name: name.into(), file })
+                    .map(Some);
+            }
             if let Some(path) = local {
                 return self.ensure_runnable(self.load(name, path)?).map(Some);
             }
@@ -161,17 +210,47 @@ impl Library {
         }
         if let Some(target) = collection.redirect("modules", name)? {
             return self
-                .resolve(target, redirects - 1)?
+                .resolve(target, wanted, redirects - 1)?
                 .ok_or_else(|| self.not_found_error(target))
                 .map(Some);
         }
-        let plugin =
-            collection.action(name)?.filter(|_| plugin_only_parameters(&full_name).is_none());
-        refuse_action(&full_name, plugin)?;
+        if wanted == Wanted::ForTask
+            && plugin_only_parameters(&full_name).is_none()
+            && let Some(plugin) = self.action_for(&full_name, MAX_REDIRECTS)?
+        {
+            return action(&full_name, plugin).map(Some);
+        }
         collection
             .module(name)
             .map(|path| self.ensure_runnable(self.load(&full_name, path)?))
             .transpose()
+    }
+
+    /// The action plugin of a collection's module, if it has one.
+    fn action_for(&self, full_name: &str, redirects: usize) -> Result<Option<Plugin>> {
+        ensure!(redirects > 0, "the redirects of the action plugin {full_name} form a cycle");
+        let (home, name) = split(full_name);
+        let Some(collection) = self.collection(home) else { return Ok(None) };
+        let target = collection.routed_action(name)?.map(|target| match target.contains('.') {
+            true => target.to_owned(),
+            false => format!("{home}.{target}"),
+        });
+        if let Some(target) = target.filter(|target| target != full_name) {
+            let found = self.action_for(&target, redirects - 1)?;
+            return found.ok_or_else(|| self.not_found_error(&target)).map(Some);
+        }
+        let plugin = |file| Plugin { kind: Kind::Action, name: full_name.into(), file };
+        Ok(collection.action(name).map(plugin))
+    }
+
+    /// The collection that the module or plugin `name` is in, if that is not installed.
+    pub fn missing_collection(&self, name: &str) -> Option<String> {
+        let (mut home, name) = split(name);
+        let core = self.collection(CORE).filter(|_| is_core(home));
+        if let Some(core) = &core {
+            home = split(core.redirect("modules", name).ok()??).0;
+        }
+        (!is_core(home) && self.collection(home).is_none()).then(|| home.to_owned())
     }
 
     fn load(&self, name: &str, path: PathBuf) -> Result<Arc<BridgedModule>> {
@@ -185,7 +264,7 @@ impl Library {
 
     fn ensure_runnable(&self, module: Arc<BridgedModule>) -> Result<Module> {
         ensure!(
-            !module.needs_core() || self.installation().is_some(),
+            !module.needs_core() || Installation::get().is_some(),
             "the module {} ({}) is written in Python; {}",
             module.name,
             module.path.display(),
@@ -196,7 +275,7 @@ impl Library {
 
     fn not_found_error(&self, name: &str) -> Error {
         let (collection, _) = split(name);
-        let is_installed = self.installation().is_some()
+        let is_installed = Installation::get().is_some()
             && (is_core(collection) || self.collection(collection).is_some());
         let unknown = UnknownModule { name: name.into(), hint: String::new() };
         match may_exist_in_ansible(name) && !is_installed {
@@ -207,18 +286,10 @@ impl Library {
 
     fn install_advice(&self, name: &str) -> String {
         let (collection, _) = split(name);
-        let core = match std::env::var_os(PYTHON_VARIABLE) {
-            Some(_) => format!(
-                "ansible-core for the Python that {} names (pip install ansible-core)",
-                PYTHON_VARIABLE
-            ),
-            None => "ansible-core on this machine (pip install ansible-core)".into(),
-        };
         let wanted = [
-            self.installation().is_none().then_some(core),
-            (!is_core(collection) && self.collection(collection).is_none()).then(|| {
-                format!("its collection (ansible-galaxy collection install {collection})")
-            }),
+            Installation::get().is_none().then(install_advice),
+            (!is_core(collection) && self.collection(collection).is_none())
+                .then(|| format!("its collection (muster galaxy collection install {collection})")),
         ];
         format!(
             "to run it through the bridge, install {}",
@@ -249,11 +320,11 @@ pub(super) fn split(name: &str) -> (&str, &str) {
         .map_or(("ansible.legacy", name), |(at, _)| (&name[..at], &name[at + 1..]))
 }
 
-fn refuse_action(name: &str, plugin: Option<impl AsRef<Path>>) -> Result<()> {
-    plugin.map_or(Ok(()), |plugin| {
-        bail!(
-            "{name} needs an action plugin ({}), and muster runs no Python plugins",
-            plugin.as_ref().display()
-        )
-    })
+fn action(module: &str, plugin: Plugin) -> Result<Module> {
+    ensure!(
+        Installation::get().is_some(),
+        "{plugin} is written in Python; install {}",
+        install_advice()
+    );
+    Ok(Module::Action(Arc::new(ActionPlugin { module: module.into(), plugin })))
 }

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use muster_values::paths::absolute;
 use muster_values::text::has_tags;
@@ -13,7 +14,7 @@ use crate::model::{Play, Task};
 use crate::read::Reader;
 
 impl Audit<'_> {
-    pub(super) fn include(&mut self, play: &Play, task: &Task, is_role: bool) {
+    pub(super) fn include(&mut self, play: &Play, task: &Arc<Task>, is_role: bool) {
         let keys = if is_role { ["name", "role"] } else { ["file", "_raw_params"] };
         let Some((key, written)) =
             keys.iter().find_map(|key| Some((*key, task.arguments.get(*key)?.to_string())))
@@ -53,7 +54,9 @@ impl Audit<'_> {
             .keys()
             .all(|name| name.as_str() == Some(key) || arguments.contains_key(name));
         let mut is_followed = false;
+        let rendered = arguments.get(key).map(Value::to_string);
         for name in names {
+            let is_among_guesses = rendered.as_ref() != Some(&name);
             // A guessed name may be wrong, so its errors are reported only if it is a role or a
             // file of tasks that fits the pattern.
             let has_tasks = || {
@@ -75,7 +78,11 @@ impl Audit<'_> {
             match reader().include(task, &arguments, &Map::new()) {
                 Ok(step) => {
                     is_followed = true;
+                    self.includes.push(task.clone());
+                    self.guesses += usize::from(is_among_guesses);
                     self.steps(play, &[step]);
+                    self.guesses -= usize::from(is_among_guesses);
+                    self.includes.pop();
                 }
                 Err(_) if !reports_errors => {}
                 Err(error) => {

@@ -2,14 +2,17 @@
 
 mod includes;
 mod plugins;
+mod reach;
 mod releases;
 mod templates;
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use muster_inventory::{Origin, Source, Variables};
-use muster_modules::Module;
+use muster_modules::{Module, UnknownModule};
+use muster_plugins::Installation;
 use muster_values::paths::sorted_names;
 use muster_values::text::has_tags;
 use muster_values::{Release, Value};
@@ -19,7 +22,6 @@ use crate::Options;
 use crate::model::{Action, Play, Playbook, Step, Task};
 use crate::read::find_module;
 use crate::run::PlaySettings;
-use crate::unsupported::plugins::Plugin;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
@@ -41,6 +43,19 @@ pub struct Finding {
     pub note: String,
     pub file: String,
     pub line: usize,
+    /// For what cannot run: whether a run on this inventory is sure to stop there.
+    pub is_certain: bool,
+    /// For what cannot run: what would let it.
+    pub missing: Vec<Missing>,
+    /// The first line of the task that it is in, or else its own line.
+    task_line: usize,
+}
+
+/// Something that the controller lacks.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Missing {
+    AnsibleCore,
+    Collection(String),
 }
 
 struct Audit<'a> {
@@ -56,6 +71,16 @@ struct Audit<'a> {
     /// files.
     template_folders: Vec<PathBuf>,
     comparison: Option<Comparison>,
+    /// The first line of the task whose text is being scanned.
+    task_line: Option<usize>,
+    /// The includes that lead to the current task.
+    includes: Vec<Arc<Task>>,
+    /// How many of those have a name that was only guessed.
+    guesses: usize,
+    /// The file and first line of each task with something that cannot run.
+    blocked: HashSet<(String, usize)>,
+    /// Those of them at which the run is sure to stop.
+    reached: HashSet<(String, usize)>,
 }
 
 /// Audits the playbooks, and lists what would change under the `newer` release. The findings are
@@ -66,26 +91,6 @@ pub fn audit(
     options: &Options,
     newer: Option<Release>,
 ) -> Vec<Finding> {
-    let mut audit = scan(playbooks, variables, options, newer);
-    audit.compare_rest();
-    audit.plugins();
-    audit.findings.into_iter().collect()
-}
-
-pub(crate) fn plugins_in_use(
-    playbooks: &[Playbook],
-    variables: &Variables,
-    options: &Options,
-) -> Vec<Plugin> {
-    scan(playbooks, variables, options, None).plugins_in_use()
-}
-
-fn scan<'a>(
-    playbooks: &[Playbook],
-    variables: &Variables,
-    options: &'a Options,
-    newer: Option<Release>,
-) -> Audit<'a> {
     let mut audit = Audit {
         variables: options.variables(variables),
         options,
@@ -94,11 +99,19 @@ fn scan<'a>(
         followed: HashSet::new(),
         template_folders: Vec::new(),
         comparison: newer.map(Comparison::with),
+        task_line: None,
+        includes: Vec::new(),
+        guesses: 0,
+        blocked: HashSet::new(),
+        reached: HashSet::new(),
     };
     playbooks.iter().flat_map(|playbook| &playbook.plays).for_each(|play| audit.play(play));
     audit.inventory();
     audit.scan_remaining_templates();
-    audit
+    audit.compare_rest();
+    audit.plugins();
+    audit.mark_certain();
+    audit.findings.into_iter().collect()
 }
 
 impl Audit<'_> {
@@ -110,12 +123,41 @@ impl Audit<'_> {
         origin: &Origin,
         note: impl ToString,
     ) {
-        let (name, note) = match origin.source.encrypted && verdict != Verdict::Native {
+        let (name, note): (String, _) = match origin.source.encrypted && verdict != Verdict::Native
+        {
             true => ("(encrypted)".into(), String::new()),
             false => (name.into(), self.variables.inventory().loader().mask(&note.to_string())),
         };
         let file = origin.source.name.clone();
-        self.findings.insert(Finding { verdict, kind, name, note, file, line: origin.line.max(1) });
+        let line = origin.line.max(1);
+        let task_line = self.task_line.unwrap_or(line);
+        let mut missing = Vec::new();
+        if verdict == Verdict::CannotRun {
+            self.blocked.insert((file.clone(), task_line));
+            missing = self.missing_for(kind, &name, &note);
+        }
+        self.findings.insert(Finding {
+            verdict,
+            kind,
+            name,
+            note,
+            file,
+            line,
+            is_certain: false,
+            missing,
+            task_line,
+        });
+    }
+
+    /// `reason` is the error for `name`, which advises ansible-core only where that would help.
+    fn missing_for(&self, kind: &str, name: &str, reason: &str) -> Vec<Missing> {
+        let lacks_core = Installation::get().is_none() && reason.contains("install ansible-core");
+        let is_from_collection = kind == "module" || name.matches('.').count() > 1;
+        let collection = self.options.library.missing_collection(name);
+        let collection =
+            collection.filter(|_| is_from_collection && reason.contains("collection install"));
+        let core = lacks_core.then_some(Missing::AnsibleCore);
+        core.into_iter().chain(collection.map(Missing::Collection)).collect()
     }
 
     fn play(&mut self, play: &Play) {
@@ -130,6 +172,7 @@ impl Audit<'_> {
             && let Err(error) = PlaySettings::is_free(Some(&name))
         {
             self.add_finding(Verdict::CannotRun, "strategy", &name, &play.origin, error);
+            self.reached.insert((play.origin.source.name.clone(), play.origin.line));
         }
         play.scope.files.iter().for_each(|file| self.scan_yaml(file));
         self.scan_project_folder(&play.vars.folder, &["vars", "group_vars", "host_vars"]);
@@ -156,9 +199,20 @@ impl Audit<'_> {
         }
     }
 
-    fn task(&mut self, play: &Play, task: &Task) {
+    fn task(&mut self, play: &Play, task: &Arc<Task>) {
         task.scope.files.iter().for_each(|file| self.scan_yaml(file));
         self.compare_task(task);
+        self.action(play, task);
+        // Every other module that cannot run is tolerated until a host gets to it.
+        let stops_reading = matches!(task.action, Action::Unresolved)
+            && !has_tags(&task.module)
+            && find_module(&self.options.library, &task.module, &task.scope).is_err_and(|error| {
+                error.is::<UnknownModule>() || !task.scope.may_be_skipped(&self.options.tags)
+            });
+        self.note_if_reached(play, task, stops_reading);
+    }
+
+    fn action(&mut self, play: &Play, task: &Arc<Task>) {
         let library = &self.options.library;
         let found = match &task.action {
             Action::Include { is_role, .. } => return self.include(play, task, *is_role),
@@ -204,6 +258,13 @@ impl Audit<'_> {
                 &task.module,
                 &task.origin,
                 module.path().display(),
+            ),
+            Ok(Module::Action(action)) => self.add_finding(
+                Verdict::Bridged,
+                "action plugin",
+                &task.module,
+                &task.origin,
+                action.plugin.file.display(),
             ),
             Err(error) => self.add_finding(
                 Verdict::CannotRun,

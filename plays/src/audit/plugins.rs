@@ -1,54 +1,37 @@
-//! Which of a project's plugins a playbook would use.
+//! The plugins that a run would use without any task naming them.
 
-use super::{Audit, Finding, Verdict, start_of};
-use crate::unsupported::plugins::{self, Plugin};
+use muster_plugins::{Installation, Kind, install_advice};
 
-const REASON: &str = "muster runs no Python plugins";
+use super::{Audit, Verdict, start_of};
+use crate::unsupported::replacements;
 
 impl Audit<'_> {
-    pub(super) fn plugins_in_use(&self) -> Vec<Plugin> {
-        let is_named = |plugin: &Plugin| self.findings.iter().any(|found| is_use_of(found, plugin));
-        let mut all = plugins::of_library(&self.options.library);
-        all.retain(|plugin| !plugin.is_for_templates() || is_named(plugin));
-        all
-    }
-
     pub(super) fn plugins(&mut self) {
-        for folder in self.options.library.plugin_folders("callback_plugins") {
-            for (name, file) in plugins::python_files(&folder) {
-                self.add_finding(
-                    Verdict::CannotRun,
-                    "callback plugin",
-                    &name,
-                    &start_of(&file),
-                    REASON,
-                );
-            }
+        for (kind, name, file) in replacements(&self.options.library) {
+            let reason = format!("muster cannot replace its own {kind} plugin");
+            self.add_finding(Verdict::CannotRun, "plugin", &name, &start_of(&file), reason);
+            self.reached.insert((file.display().to_string(), 1));
         }
-        for plugin in self.plugins_in_use() {
-            if !plugin.is_for_templates() {
-                let kind = if plugin.kind == "vars" { "vars plugin" } else { "plugin" };
-                self.add_finding(
-                    Verdict::CannotRun,
-                    kind,
-                    &plugin.name,
-                    &start_of(&plugin.file),
-                    REASON,
-                );
+        let loader = self.variables.inventory().loader().clone();
+        let vars_plugins = loader.plugins.files(Kind::Vars).into_iter();
+        let vars_plugins = vars_plugins.filter(|plugin| !plugin.sets("REQUIRES_ENABLED", "True"));
+        let callbacks = loader.plugins.files(Kind::Callback).into_iter();
+        let kinds = vars_plugins.map(|plugin| ("vars plugin", plugin));
+        for (kind, plugin) in kinds.chain(callbacks.map(|plugin| ("callback plugin", plugin))) {
+            let place = start_of(&plugin.file);
+            if Installation::get().is_some() {
+                self.add_finding(Verdict::Bridged, kind, &plugin.name, &place, "");
                 continue;
             }
-            let uses: Vec<_> =
-                self.findings.extract_if(.., |found| is_use_of(found, &plugin)).collect();
-            let note = format!("{} replaces the built-in one, and {REASON}", plugin.file.display());
-            self.findings.extend(uses.into_iter().map(|found| Finding {
-                verdict: Verdict::CannotRun,
-                note: note.clone(),
-                ..found
-            }));
+            let reason = format!(
+                "the {kind} {} is written in Python; install {}",
+                plugin.name,
+                install_advice()
+            );
+            self.add_finding(Verdict::CannotRun, kind, &plugin.name, &place, reason);
+            if plugin.kind == Kind::Vars {
+                self.reached.insert((place.source.name.clone(), 1));
+            }
         }
     }
-}
-
-fn is_use_of(finding: &Finding, plugin: &Plugin) -> bool {
-    finding.verdict == Verdict::Native && finding.kind == plugin.kind && finding.name == plugin.name
 }

@@ -203,7 +203,7 @@ impl Audit<'_> {
 
     pub(super) fn compare_use(&mut self, used: &Use, origin: &Origin) {
         let name = used.name.trim_start_matches("ansible.builtin.");
-        let is_used = |change: &&Change| (change.kind, change.name) == (used.kind, name);
+        let is_used = |change: &&Change| (change.kind, change.name) == (used.kind.name(), name);
         if let Some(change) = [&TEMPLATE_LOOKUP, &FIRST_FOUND, &SALT].into_iter().find(is_used) {
             self.add_change(change, origin);
         }

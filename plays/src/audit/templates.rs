@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use muster_inventory::{Origin, Source};
 use muster_runner::ConnectionSettings;
+use muster_templates::registry::{self, Kind};
 use muster_templates::{FileSyntax, Use, uses_in_file, uses_in_text};
 use muster_values::map;
 use muster_values::text::{has_tags, read_bytes, read_text};
@@ -110,12 +111,19 @@ impl Audit<'_> {
     }
 
     fn node(&mut self, node: &Node, part: Part, text: &ScannedFile<'_>) {
-        node.items().iter().for_each(|item| self.node(item, part.of_item(), text));
+        for item in node.items() {
+            let outer_line = self.task_line;
+            if part == Part::Steps {
+                self.task_line = Some(item.line);
+            }
+            self.node(item, part.of_item(), text);
+            self.task_line = outer_line;
+        }
         for (name, value) in node.entries() {
             let origin = text.origin.source.at(name.line);
             let name = name.value.to_string();
             if let Some(lookup) = name.strip_prefix("with_").filter(|_| part == Part::Steps) {
-                self.record_use(&Use { kind: "lookup", name: lookup.into(), line: 0 }, &origin);
+                self.record_use(&Use { kind: Kind::Lookup, name: lookup.into(), line: 0 }, &origin);
             }
             let setting =
                 name.strip_prefix("ansible_")
@@ -192,21 +200,24 @@ impl Audit<'_> {
     }
 
     fn record_use(&mut self, used: &Use, origin: &Origin) {
-        match used.is_native() {
-            true => self.add_finding(
-                Verdict::Native,
-                used.kind,
-                used.name.rsplit('.').next().unwrap_or_default(),
-                origin,
-                "",
-            ),
-            false => self.add_finding(
-                Verdict::CannotRun,
-                used.kind,
-                &used.name,
-                origin,
-                format!("muster has no such {}, and runs no Python plugins", used.kind),
-            ),
+        let kind = used.kind.name();
+        match registry::plugin_for(self.variables.inventory(), used.kind, &used.name) {
+            Ok(None) => {
+                let name = used.name.rsplit('.').next().unwrap_or_default();
+                self.add_finding(Verdict::Native, kind, name, origin, "");
+            }
+            Ok(Some(plugin)) => {
+                self.add_finding(Verdict::Bridged, kind, &used.name, origin, plugin.file.display());
+            }
+            Err(error) => {
+                self.add_finding(
+                    Verdict::CannotRun,
+                    kind,
+                    &used.name,
+                    origin,
+                    format!("{error:#}"),
+                );
+            }
         }
     }
 

@@ -75,12 +75,13 @@ impl Reader<'_> {
             return Ok(FoundRole { name: name.into(), collection: None, path: absolute(&found)? });
         }
         let others = folders.iter().flat_map(|folder| sorted_names(folder).unwrap_or_default());
+        let requirements = ["requirements.yml", "roles/requirements.yml", "galaxy.yml"];
+        let hint = match requirements.iter().find(|file| Path::new(file).is_file()) {
+            Some(file) => format!("; if {file} lists it, run `muster galaxy install -r {file}`"),
+            None => did_you_mean(name, others),
+        };
         let searched: Vec<_> = folders.iter().map(|folder| folder.display().to_string()).collect();
-        bail!(
-            "the role '{name}' was not found in {}{}",
-            searched.join(":"),
-            did_you_mean(name, others)
-        )
+        bail!("the role '{name}' was not found in {}{}", searched.join(":"), hint)
     }
 
     pub fn role_folders(&self, scope: &Scope) -> Vec<PathBuf> {

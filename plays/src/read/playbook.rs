@@ -76,6 +76,7 @@ fn plays_in(
     scope.files.push(path.into());
     scope.own_collection = options.library.collection_containing(path).or(scope.own_collection);
     options.library.add_plugins_in(folder);
+    variables.inventory().loader().add_playbook_folder(folder);
     let mut plays = Vec::new();
     let mut errors = Vec::new();
     for place in root.items("a playbook")? {

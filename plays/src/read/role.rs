@@ -191,6 +191,7 @@ impl Reader<'_> {
             )
         );
         self.options.library.add_plugins_in(path);
+        self.variables.inventory().loader().plugins.add_folder(path);
         let (node, source) = match role_file(&path.join("meta"), "main") {
             Some(file) => read_file(self.variables, &file)?,
             None => (Node::of(Value::Null, 0), entry.origin.source.clone()),

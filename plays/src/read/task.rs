@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use muster_inventory::{Layer, Origin, ParseError};
 use muster_modules::UnknownModule;
-use muster_templates::registry;
+use muster_templates::registry::{self, Kind};
 use muster_values::text::{has_tags, is_identifier};
 use muster_values::yaml::Node;
 use muster_values::{Map, Release, Value, did_you_mean, map};
@@ -75,7 +75,13 @@ impl Reader<'_> {
         }
         let invocation = Invocation::read(place)?;
         let own_vars = place.own_vars()?;
-        let task_loop = read_loop(place, self.options.audit)?;
+        let task_loop = read_loop(place)?;
+        if let Some(name) = task_loop.as_ref().and_then(|task_loop| task_loop.lookup.as_ref())
+            && let Err(error) = registry::plugin_for(self.variables.inventory(), Kind::Lookup, name)
+            && !self.options.audit
+        {
+            return Err(place.get(&format!("with_{name}")).unwrap_or(place).parse_error(error));
+        }
         let mut scope = self.inherit(outer, place)?;
         scope.vars.extend(own_vars.clone());
         if place.get("local_action").is_some() {
@@ -174,13 +180,6 @@ impl Reader<'_> {
     }
 
     /// Whether the run may end without any host having reached a task with that scope.
-    fn may_be_skipped(&self, scope: &Scope) -> bool {
-        !scope.when.is_empty()
-            || scope.is_handler
-            || scope.is_in_rescue
-            || !self.options.tags.select(&scope.tags)
-    }
-
     /// Looks up a task's module. An existing module that cannot run stops the reading, unless every
     /// host may skip the task.
     fn module(&self, invocation: &Invocation<'_>, scope: &Scope) -> Result<Action> {
@@ -190,7 +189,9 @@ impl Reader<'_> {
         match find_module(&self.options.library, &invocation.module, scope) {
             Ok(module) => Ok(Action::Module(module)),
             Err(_) if self.options.audit => Ok(Action::Unresolved),
-            Err(error) if self.may_be_skipped(scope) && !error.is::<UnknownModule>() => {
+            Err(error)
+                if scope.may_be_skipped(&self.options.tags) && !error.is::<UnknownModule>() =>
+            {
                 Ok(Action::Unresolved)
             }
             Err(error) => Err(invocation.place.parse_error(error)),
@@ -323,7 +324,7 @@ fn check_inclusion(task: Place<'_>, invocation: &Invocation<'_>, has_loop: bool)
     }
 }
 
-fn read_loop(task: Place<'_>, takes_any_lookup: bool) -> Result<Option<TaskLoop>> {
+fn read_loop(task: Place<'_>) -> Result<Option<TaskLoop>> {
     let mut loops = task
         .keys()
         .filter(|(key, _)| key.starts_with("with_") || key == "loop" && task.get(key).is_some());
@@ -332,13 +333,6 @@ fn read_loop(task: Place<'_>, takes_any_lookup: bool) -> Result<Option<TaskLoop>
         return Err(place.parse_error(format!("duplicate loop in task: {other}")));
     }
     let lookup = key.strip_prefix("with_").map(String::from);
-    let lookups = registry::names(registry::Kind::Lookup);
-    if let Some(name) = lookup.as_deref().filter(|name| {
-        !takes_any_lookup && !lookups.contains(&name.rsplit('.').next().unwrap_or(name))
-    }) {
-        return Err(place
-            .parse_error(format!("muster has no lookup '{name}'{}", did_you_mean(name, lookups))));
-    }
     let items = task
         .get(&key)
         .ok_or_else(|| place.parse_error(format!("you must specify a value when using {key}")))?

@@ -2,11 +2,13 @@
 //! of the result.
 
 use std::cell::RefCell;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use muster_inventory::HostVars;
 use muster_modules::{Effect, Job, Module, Reply, TaskContext};
+use muster_plugins::TaskRules;
 use muster_runner::stop_if_cancelled;
 use muster_tasks::Gate;
 use muster_values::{Map, Release, Undefined, Value, map};
@@ -71,11 +73,18 @@ impl<'a> Attempt<'a> {
     /// # Errors
     /// If the task's condition, keywords or arguments cannot be evaluated.
     pub async fn run_item(&self, vars: &HostVars, item: &Map) -> Result<Outcome> {
+        let _plugin_rules = self.plugin_rules(vars).apply();
         let outcome = match first_false(&self.task.scope.when, vars)? {
             Some(condition) => Self::skipped(condition),
             None => self.run_with_retries(vars, item).await?,
         };
         Ok(self.complete(outcome, vars))
+    }
+
+    pub fn plugin_rules(&self, vars: &HostVars) -> TaskRules {
+        // An invalid timeout is reported later, and only for a task that is not skipped.
+        let time_limit = self.timeout(vars).unwrap_or_default();
+        TaskRules { time_limit, is_secret: self.is_secret(vars) }
     }
 
     /// Applies `no_log` and `ignore_errors`, and adds the keys that the release gives every result.
@@ -182,6 +191,14 @@ impl<'a> Attempt<'a> {
             .collect();
         let delegate_address = self.address_of(delegate.as_deref());
         Ok(Outcome { delegate, delegate_address, ..outcome })
+    }
+
+    pub fn timeout(&self, vars: &HostVars) -> Result<Option<Duration>> {
+        let config = vars.variables().inventory().loader().config();
+        let configured = config.number("defaults", "task_timeout", &["ANSIBLE_TASK_TIMEOUT"])?;
+        let seconds = self.task.scope.get::<u64>("timeout", vars)?.or(configured);
+        let seconds = seconds.filter(|seconds| *seconds > 0);
+        Ok(seconds.map(|seconds| Duration::from_secs(seconds.min(1 << 30))))
     }
 
     /// These keywords are read where an error cannot be reported, so a bad value fails the task
@@ -297,7 +314,16 @@ impl<'a> Attempt<'a> {
             Some(interval) => interval,
             None => Duration::from_secs(default_poll_seconds(vars)?),
         };
+        let mut login = None;
+        if let (Module::Action(_), Some(connection)) = (module, &connection)
+            && connection.settings().has_become()
+        {
+            login = Some(shared.pool.lease(connection.settings().without_become()).await);
+        }
+        let stopped_plugin = OnceLock::new();
         let setting = TaskContext {
+            login,
+            stopped_plugin: &stopped_plugin,
             run: &shared.run,
             host_vars: &host_vars,
             library: &shared.options.library,
@@ -327,23 +353,13 @@ impl<'a> Attempt<'a> {
             origin: &self.task.origin,
             operator: &*shared.options.operator,
         };
-        let configured = || {
-            vars.variables().inventory().loader().config().number(
-                "defaults",
-                "task_timeout",
-                &["ANSIBLE_TASK_TIMEOUT"],
-            )
-        };
-        let timeout_seconds =
-            scope.get::<u64>("timeout", vars)?.or(configured()?).filter(|seconds| *seconds > 0);
+        let timeout = self.timeout(vars)?;
         // Cancellation is checked here too, because a module may also change files on the
         // controller.
         stop_if_cancelled().await;
         let call = muster_runner::with_no_log(setting.is_secret, module.call(arguments, &setting));
-        let called = match timeout_seconds {
-            Some(seconds) => {
-                tokio::time::timeout(Duration::from_secs(seconds.min(1 << 30)), call).await.ok()
-            }
+        let called = match timeout {
+            Some(limit) => tokio::time::timeout(limit, call).await.ok(),
             None => Some(call.await),
         };
         let mut reply = match called {
@@ -355,13 +371,15 @@ impl<'a> Attempt<'a> {
                     .into());
             }
             None => {
+                let seconds = timeout.unwrap_or_default().as_secs();
+                let place = stopped_plugin.get().map(|plugin| format!(" in {plugin}"));
                 let message = format!(
-                    "The {} action failed to execute in the expected time frame ({}) \
-                     and was terminated",
+                    "The {} action failed to execute in the expected time frame ({seconds}) \
+                     and was terminated{}",
                     self.task.module,
-                    timeout_seconds.unwrap_or(0)
+                    place.unwrap_or_default()
                 );
-                Reply::failed(message).with("timedout", map! { "period" => timeout_seconds })
+                Reply::failed(message).with("timedout", map! { "period" => seconds })
             }
         };
         reply.values.entry("failed".into()).or_insert(false.into());

@@ -14,7 +14,7 @@ use super::hosts::Host;
 use super::outcome::{Inclusion, Outcome};
 use crate::model::{Action, Step, Task};
 use crate::read::Reader;
-use crate::unsupported::refuse_new_plugins;
+use crate::unsupported::refuse_replacements;
 
 type Included<'h> = Vec<(Step, Vec<&'h Host>)>;
 
@@ -68,6 +68,9 @@ impl Batch<'_> {
         results: Vec<(&'h Host, Outcome)>,
         context: Context,
     ) -> Result<(Included<'h>, bool)> {
+        let loader = self.session.variables().inventory().loader().clone();
+        let vars_plugins = || loader.plugins.files(muster_plugins::Kind::Vars).len();
+        let known_vars_plugins = vars_plugins();
         let groups = group_by_inclusion(results);
         let count = groups.len();
         let variables = self.session.variables();
@@ -103,8 +106,12 @@ impl Batch<'_> {
             }
             read.extend(step.map(|step| (step, hosts)));
         }
-        if matches!(task.action, Action::Include { .. }) {
-            refuse_new_plugins(self.session.options)?;
+        if matches!(task.action, Action::Include { is_role: true, .. }) {
+            refuse_replacements(&self.session.options.library)?;
+        }
+        if vars_plugins() != known_vars_plugins {
+            // That drops each host's variables, which the new plugins must add to.
+            self.session.change_inventory(|_| Ok(()))?;
         }
         let has_unreadable = read.len() < count;
         Ok((read, has_unreadable))

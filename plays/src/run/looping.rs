@@ -23,7 +23,10 @@ impl Attempt<'_> {
             Err(error) => return Outcome::failed(&error),
         };
         let outcome = match &self.task.task_loop {
-            Some(task_loop) => self.run_loop(task_loop, &vars).await,
+            Some(task_loop) => {
+                let _plugin_rules = self.plugin_rules(&vars).apply();
+                self.run_loop(task_loop, &vars).await
+            }
             None => self.run_item(&vars, &Map::new()).await,
         };
         let outcome = outcome.unwrap_or_else(|error| self.complete(Outcome::failed(&error), &vars));

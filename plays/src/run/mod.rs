@@ -13,6 +13,7 @@ mod inventory;
 mod looping;
 mod lost_hosts;
 mod meta;
+mod observer;
 mod outcome;
 mod pending_handlers;
 mod play_hosts;
@@ -38,6 +39,7 @@ use tokio::sync::Semaphore;
 use self::batch::Batch;
 use self::fact_cache::FactCache;
 use self::lost_hosts::LostHosts;
+pub use self::observer::PlayObserver;
 use self::pending_handlers::PendingHandlers;
 use self::play_hosts::PlayHosts;
 pub(crate) use self::reports::new_task_id;
@@ -242,6 +244,7 @@ impl<'a> Session<'a> {
         let all = settings.hosts(self.variables().inventory(), self.options)?;
         self.emit_warnings();
         if all.is_empty() {
+            self.announce_to_plugins(play, &settings)?;
             self.report_play(play, &settings, Vec::new());
         }
         let play_hosts = PlayHosts::new(&all);
@@ -249,6 +252,7 @@ impl<'a> Session<'a> {
         for hosts in settings.batches(&all)? {
             self.is_seeking.set(was_seeking);
             self.pool.begin_batch();
+            self.announce_to_plugins(play, &settings)?;
             let batch = Batch::new(self, play, &settings, pending_handlers, &play_hosts, hosts);
             let lost_before = self.lost_count();
             batch.run().await?;

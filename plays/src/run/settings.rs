@@ -51,6 +51,11 @@ impl PlaySettings {
             .unwrap_or_else(|_| scope.written("name").map(ToString::to_string));
         let strategy = scope.get::<String>("strategy", &vars)?.or(Self::default_strategy(config));
         let is_free = Self::is_free(strategy.as_deref())?;
+        if let Some(name) = strategy.filter(|name| name.contains("mitogen")) {
+            let used = if is_free { "free" } else { "linear" };
+            let notice = format!("muster needs no Mitogen, so the strategy {name} runs as {used}");
+            variables.inventory().loader().warn(notice);
+        }
         let gathering =
             config.text("defaults", "gathering", &["ANSIBLE_GATHERING"]).unwrap_or_default();
         let percentage = scope
@@ -76,7 +81,8 @@ impl PlaySettings {
     pub fn is_free(strategy: Option<&str>) -> Result<bool> {
         // Mitogen's strategies differ from Ansible's only in speed.
         match strategy
-            .map(|name| name.trim_start_matches("ansible.builtin.").trim_start_matches("mitogen_"))
+            .map(|name| name.trim_start_matches("ansible.builtin."))
+            .map(|name| name.rsplit_once("mitogen_").map_or(name, |(_, plain)| plain))
         {
             None | Some("linear") => Ok(false),
             Some("free" | "host_pinned") => Ok(true),

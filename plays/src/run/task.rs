@@ -61,7 +61,7 @@ impl Batch<'_> {
         }
         let name = self.announce(task, &vars);
         let is_for_all = match &task.action {
-            Action::Module(module) => module.is_native("add_host") || module.is_native("pause"),
+            Action::Module(module) => module.bypasses_host_loop(),
             _ => false,
         };
         let flag = |keyword| task.scope.get::<bool>(keyword, &vars).ok().flatten();

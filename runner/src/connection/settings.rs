@@ -130,6 +130,23 @@ impl ConnectionSettings {
         })
     }
 
+    #[must_use]
+    pub fn without_become(&self) -> Self {
+        Self { escalation: None, ..self.clone() }
+    }
+
+    pub fn become_user(&self) -> Option<&str> {
+        self.escalation.as_ref().map(|escalation| escalation.user.as_str())
+    }
+
+    pub fn login_user(&self) -> Option<String> {
+        self.ssh.as_ref().map_or_else(local_user, |ssh| Some(ssh.user.clone()))
+    }
+
+    pub fn port(&self) -> Option<u16> {
+        self.ssh.as_ref().map(|ssh| ssh.port)
+    }
+
     /// A key that is equal for all connections to one machine.
     pub fn machine_key(&self) -> String {
         self.ssh.as_ref().map(Options::route_key).unwrap_or_default()

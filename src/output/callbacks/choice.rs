@@ -1,15 +1,18 @@
 //! Choosing a run's callbacks from the settings and flags, as Ansible does.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Result;
-use muster_inventory::Config;
+use muster_inventory::{Config, Loader};
+use muster_plugins::{Kind, Plugin};
 
 use super::brief::{Minimal, OneLine};
 use super::default::DefaultCallback;
 use super::json::Json;
 use super::junit::Junit;
 use super::profile_tasks::ProfileTasks;
+use super::python::{PythonCallbacks, Reason};
 use super::timer::Timer;
 use super::tree::Tree;
 use super::verbose::Verbose;
@@ -42,6 +45,8 @@ pub enum Tool {
 
 pub struct Choice<'a> {
     pub config: &'a Config,
+    /// `None` for a cluster command, which runs no Python callbacks.
+    pub loader: Option<&'a Arc<Loader>>,
     pub verbosity: u8,
     /// Whether standard output carries events, so that `stdout_callback` does not apply.
     pub prints_events: bool,
@@ -68,7 +73,20 @@ impl Choice<'_> {
             (Tool::AdHoc { .. }, None | Some("default")) => "minimal",
             (_, name) => name.unwrap_or("default"),
         };
-        let mut all = vec![self.for_stdout(name)?];
+        let loader = self.loader.filter(|_| is_configurable);
+        let python = loader.map(|loader| PythonCallbacks::new(loader.clone()));
+        let own = loader.map(|loader| loader.plugins.files(Kind::Callback)).unwrap_or_default();
+        let native_name =
+            |name: &str| short_name(name).filter(|_| own.iter().all(|file| file.name != name));
+        let mut all = Vec::new();
+        if native_name(name).is_some() {
+            all.push(self.for_stdout(name)?);
+        } else if let Some(Err(error)) =
+            python.as_ref().map(|python| python.load(name, Reason::Stdout))
+        {
+            self.warnings.push(format!("stdout_callback: the default is used, because {error:#}"));
+            all.push(self.for_stdout("default")?);
+        }
         let enabled = config.list("defaults", "callbacks_enabled", &["ANSIBLE_CALLBACKS_ENABLED"]);
         let mut seen = Vec::new();
         if let Tool::AdHoc { tree: Some(folder), .. } = tool {
@@ -76,22 +94,35 @@ impl Choice<'_> {
             seen.push("tree");
         }
         for name in enabled.iter().flatten().filter(|_| is_configurable) {
-            match short_name(name) {
+            match native_name(name) {
                 Some(short) if seen.contains(&short) => {}
                 Some(short) => {
                     seen.push(short);
                     all.extend(self.additional(short)?);
                 }
-                None => self.warnings.push(format!(
-                    "callbacks_enabled: muster has no callback {name}, so it does not run"
-                )),
+                None => self.load(python.as_ref(), name, Reason::Enabled),
             }
         }
+        let is_named = |plugin: &Plugin| {
+            plugin.name == name || enabled.iter().flatten().any(|name| *name == plugin.name)
+        };
+        for plugin in own.iter().filter(|plugin| may_run_unasked(plugin) && !is_named(plugin)) {
+            self.load(python.as_ref(), &plugin.name, Reason::Present);
+        }
+        let python = python.filter(|python| !python.is_empty());
+        all.extend(python.clone().map(|python| Box::new(python) as _));
         if self.verbosity > 1 {
             all.insert(0, Box::new(Verbose::before_results(config)?));
             all.push(Box::new(Verbose::after_banners(config)?));
         }
-        Ok(Callbacks::new(all))
+        let play_observer = python.map(|python| Arc::new(python) as _);
+        Ok(Callbacks { play_observer, ..Callbacks::new(all) })
+    }
+
+    fn load(&mut self, python: Option<&PythonCallbacks>, name: &str, reason: Reason) {
+        if let Some(Err(error)) = python.map(|python| python.load(name, reason)) {
+            self.warnings.push(format!("the callback {name} does not run: {error:#}"));
+        }
     }
 
     fn for_stdout(&mut self, name: &str) -> Result<Box<dyn Callback>> {
@@ -103,10 +134,7 @@ impl Choice<'_> {
             Some("json") => return Ok(Box::new(Json::document(config)?)),
             Some("jsonl") => return Ok(Box::new(Json::lines(config)?)),
             Some("yaml") => format.syntax = Syntax::CommunityYaml,
-            Some("default") => {}
-            _ => self.warnings.push(format!(
-                "stdout_callback: muster has no output callback {name}, so the default one is used"
-            )),
+            _ => {}
         }
         Ok(Box::new(DefaultCallback::new(config, format, self.verbosity)?))
     }
@@ -126,6 +154,14 @@ impl Choice<'_> {
         let warning = |error| format!("the callback {name} does not run: {error:#}");
         Ok(made.map_err(|error| self.warnings.push(warning(error))).ok())
     }
+}
+
+/// Whether a plugin in the project's folders may run though no setting names it. This spares a
+/// project that only has such plugins the start of Python.
+fn may_run_unasked(plugin: &Plugin) -> bool {
+    !plugin.sets("CALLBACK_NEEDS_ENABLED", "True")
+        && !plugin.sets("CALLBACK_NEEDS_WHITELIST", "True")
+        && !plugin.sets("CALLBACK_TYPE", "'stdout'")
 }
 
 /// The short name of the native callback that `name` means.

@@ -8,13 +8,16 @@ mod json;
 mod junit;
 mod profile_tasks;
 mod progress;
+mod python;
 mod timer;
 mod tree;
 mod verbose;
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use muster_events::{Event, Kind};
+use muster_plays::PlayObserver;
 
 pub use self::choice::{Choice, Tool};
 use self::progress::Progress;
@@ -47,6 +50,7 @@ trait Callback: Send {
 /// The callbacks of a run, in the order in which they get each event.
 pub struct Callbacks {
     all: Vec<Box<dyn Callback>>,
+    pub play_observer: Option<Arc<dyn PlayObserver>>,
     progress: Progress,
     /// The hosts whose next `Waiting` repeats a retry that has been shown.
     retrying: HashSet<String>,
@@ -54,7 +58,7 @@ pub struct Callbacks {
 
 impl Callbacks {
     fn new(all: Vec<Box<dyn Callback>>) -> Self {
-        Self { all, progress: Progress::default(), retrying: HashSet::new() }
+        Self { all, play_observer: None, progress: Progress::default(), retrying: HashSet::new() }
     }
 
     pub fn need_all_results(&self) -> bool {

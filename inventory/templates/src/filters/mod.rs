@@ -21,7 +21,8 @@ use muster_values::Value;
 pub(crate) use self::type_name::python_type;
 use crate::call::{Arguments, Builtin, Call, builtin};
 use crate::phrase::phrase;
-use crate::registry::{self, Kind};
+use crate::plugins;
+use crate::registry::{self, Found, Kind};
 use crate::render::Render;
 
 pub(crate) const GENERAL: &[Builtin] = &[
@@ -39,7 +40,10 @@ pub(crate) fn apply(
     input: Value,
     arguments: Arguments,
 ) -> Result<Value> {
-    let filter = registry::require(Kind::Filter, name)?;
+    let filter = match registry::resolve(render.scope.controller(), Kind::Filter, name)? {
+        Found::Builtin(filter) => filter,
+        Found::Plugin(plugin) => return plugins::apply(render, &plugin, input, arguments),
+    };
     let is_empty = input.is_blank() && filter.takes_blank;
     let result = filter.apply(render, if is_empty { "".into() } else { input }, arguments)?;
     // A range that a filter passes on becomes a list.

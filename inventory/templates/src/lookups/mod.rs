@@ -18,16 +18,22 @@ use crate::call::{Arguments, Call, collect_limited};
 use crate::evaluate::{propagate_taint, resolve};
 use crate::filters::lists;
 use crate::phrase::phrase;
-use crate::registry::{self, Kind};
+use crate::registry::{self, Found, Kind};
 use crate::render::{Purpose, Render};
-use crate::{Scope, operators, stack};
+use crate::{Scope, operators, plugins, stack};
 
 fn run(render: &Render, name: &str, terms: &[Value], named: &Map) -> Result<Vec<Value>> {
     // Fuzzing allows only the loop lookups, because the others read, write and run things on this
     // machine.
     #[cfg(fuzzing)]
     ensure!(registry::find_in(&[loops::LOOKUPS], name).is_some(), "not while fuzzing");
-    let plugin = registry::require(Kind::Lookup, name)?;
+    let plugin = match registry::resolve(render.scope.controller(), Kind::Lookup, name)? {
+        Found::Builtin(lookup) => lookup,
+        Found::Plugin(plugin) => {
+            propagate_taint(&Value::Unsafe("".into()));
+            return plugins::look_up(render, &plugin, terms, named);
+        }
+    };
     ensure!(
         !plugin.has_side_effects || !render.scope.controller().is_read_only(),
         "an audit does not run the lookup {name}"

@@ -13,6 +13,16 @@ impl Release {
         !self.has(Self::V2_19)
     }
 
+    /// Whether text that `compose` works out is marked as unsafe.
+    pub fn distrusts_composed_text(self) -> bool {
+        self.has(Self::V2_19)
+    }
+
+    /// Whether an installation passes over the versions whose `requires_ansible` is not met.
+    pub fn skips_collections_for_other_releases(self) -> bool {
+        self.has(Self::V2_21)
+    }
+
     /// Whether `--list` names its format in `_meta`. JSON then sorts keys as text, `--host` marks no
     /// text as unsafe, and YAML has no aliases for dates or for the variables on a host's line.
     pub fn lists_inventory_with_profile(self) -> bool {

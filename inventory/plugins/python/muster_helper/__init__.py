@@ -1,0 +1,1 @@
+"""Runs Ansible's Python plugins for muster, with the installed ansible-core."""

@@ -1,0 +1,4 @@
+requires_ansible: ">=2.15"
+plugin_routing:
+  filter:
+    old_tag: {redirect: acme.site.tag}

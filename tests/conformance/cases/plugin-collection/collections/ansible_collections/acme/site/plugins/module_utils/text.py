@@ -1,0 +1,2 @@
+def tagged(text):
+    return f"<{text}>"

@@ -1,0 +1,1 @@
+- set_fact: {from_role: "{{ [1, 2, 3] | map('doubled', times=3) | reject('multiple_of', 2) | list }}"}

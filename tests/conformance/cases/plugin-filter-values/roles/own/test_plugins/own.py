@@ -1,0 +1,3 @@
+class TestModule:
+    def tests(self):
+        return {"multiple_of": lambda number, factor: number % factor == 0}

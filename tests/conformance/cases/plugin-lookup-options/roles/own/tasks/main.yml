@@ -1,0 +1,1 @@
+- set_fact: {line: "{{ lookup('first_line', 'note.txt') }}"}

@@ -1,0 +1,2 @@
+shade: file
+tone: file
