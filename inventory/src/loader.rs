@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::path::Path;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Context, Result, bail};
@@ -47,6 +47,8 @@ pub struct Loader {
     pub fetch_url: OnceLock<FetchUrl>,
     /// While this is true, lookups that run programs, write files or use the network fail.
     pub is_read_only: AtomicBool,
+    /// An audit goes on without a vault's password or a vars plugin's Python, and reports that.
+    pub is_for_audit: AtomicBool,
     /// Whether inventory plugins must ask their sources again, and not their caches.
     pub refreshes_inventory: AtomicBool,
 }
@@ -130,6 +132,7 @@ impl Loader {
             known_extra_vars: OnceLock::new(),
             fetch_url: OnceLock::new(),
             is_read_only: AtomicBool::new(false),
+            is_for_audit: AtomicBool::new(false),
             refreshes_inventory: AtomicBool::new(false),
         }))
     }
@@ -155,8 +158,12 @@ impl Loader {
         let mut text = text::read_text(path)?;
         let encrypted = is_encrypted(&text);
         if encrypted {
-            let decrypted =
-                self.keyring.decrypt(&text).with_context(|| format!("cannot read {name}"))?;
+            let decrypted = self.keyring.decrypt(&text);
+            if decrypted.is_err() && self.is_for_audit.load(Ordering::Relaxed) {
+                self.warn(format!("{name} is not audited, since no vault password opens it"));
+                return Ok((String::new(), Arc::new(Source { name, encrypted })));
+            }
+            let decrypted = decrypted.with_context(|| format!("cannot read {name}"))?;
             text = text::decode(&decrypted.plaintext, &name)?;
             self.record_decrypted_text(&text);
         }

@@ -114,7 +114,7 @@ pub(crate) fn run(
 ) -> Result<Arc<Vars>> {
     // An audit goes on, to report the project's plugin with everything else that is missing.
     let is_own = || loader.plugins.files(Kind::Vars).iter().any(|file| file.name == name);
-    if loader.is_read_only.load(Ordering::Relaxed) && Installation::get().is_none() && is_own() {
+    if loader.is_for_audit.load(Ordering::Relaxed) && Installation::get().is_none() && is_own() {
         return Ok(Arc::default());
     }
     let plugin: Arc<Plugin> = loader.plugins.require(Kind::Vars, name, loader)?;

@@ -93,7 +93,7 @@ fn warn_of_parameters(play: &Play, variables: &Variables, options: &Options) {
     for task in play.sections.iter().flat_map(|steps| tasks_of(steps, true)) {
         let checked = match &task.action {
             Action::Module(module) => {
-                options.library.with_parameters(module, &task.parameters()).map(drop)
+                task.module_for_parameters(&options.library, module, [].into_iter()).map(drop)
             }
             Action::Unresolved if !has_tags(&task.module) => {
                 crate::read::find_module(&options.library, &task.module, &task.scope).map(drop)

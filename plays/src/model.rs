@@ -3,8 +3,10 @@
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
+use anyhow::Result;
 use muster_inventory::{Layer, Origin};
-use muster_modules::Module;
+use muster_modules::{Library, Module};
+use muster_values::text::has_tags;
 use muster_values::{Map, Value};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
@@ -111,8 +113,23 @@ pub(crate) fn tasks_of(steps: &[Step], with_recovery: bool) -> Vec<Arc<Task>> {
 }
 
 impl Task {
-    pub fn parameters(&self) -> Vec<&str> {
-        self.arguments.keys().filter_map(Value::as_str).collect()
+    /// Which form of `module` takes the task's parameters, with those named in `defaults`.
+    pub fn module_for_parameters<'a>(
+        &'a self,
+        library: &Library,
+        module: &Module,
+        defaults: impl Iterator<Item = &'a str>,
+    ) -> Result<Module> {
+        let all = Vec::from_iter(defaults.chain(self.arguments.keys().filter_map(Value::as_str)));
+        // A parameter that the module lacks does no harm as long as its value is `omit`.
+        let is_always_given = |name: &&str| {
+            let text = self.arguments.get(*name).and_then(Value::as_str);
+            !text.is_some_and(|text| has_tags(text) && text.contains("omit"))
+        };
+        let always_given = Vec::from_iter(all.iter().copied().filter(is_always_given));
+        library
+            .with_parameters(module, &all)
+            .or_else(|_| library.with_parameters(module, &always_given))
     }
 
     /// The variable that `register` names, unless it has a dictionary of expressions.

@@ -73,10 +73,17 @@ impl InventoryArgs {
         config: &Config,
         load: impl Fn(Arc<Loader>, &[String], Option<&Path>) -> Result<Inventory>,
     ) -> Result<(Inventory, Map)> {
-        let loader = Loader::new(config, self.vault.keyring(config)?)?;
+        let keyring = match self.vault.keyring(config) {
+            Err(error) if self.is_for_audit => {
+                warn_all([format!("the audit has no vault password: {error:#}")]);
+                Default::default()
+            }
+            keyring => keyring?,
+        };
+        let loader = Loader::new(config, keyring)?;
         self.playbook_folders.iter().for_each(|folder| loader.add_playbook_folder(folder));
         loader.refreshes_inventory.store(self.flushes_cache, Ordering::Relaxed);
-        loader.is_read_only.store(self.is_for_audit, Ordering::Relaxed);
+        loader.is_for_audit.store(self.is_for_audit, Ordering::Relaxed);
         let read = || {
             let extra_vars = self.extra_vars(&loader)?;
             loader.known_extra_vars.get_or_init(|| extra_vars.clone());

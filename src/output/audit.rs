@@ -10,11 +10,12 @@ use serde_json::json;
 const FORMAT_VERSION: u32 = 1;
 
 /// Each verdict with its heading and its name in JSON.
-const HEADINGS: [(Verdict, &str, &str); 5] = [
+const HEADINGS: [(Verdict, &str, &str); 6] = [
     (Verdict::Native, "Native", "native"),
     (Verdict::Bridged, "Bridged", "bridged"),
     (Verdict::Unknown, "Known only at run time", "unknown"),
     (Verdict::Changes, "Changes in the newer release", "changes"),
+    (Verdict::Mistake, "Invalid under Ansible too", "invalid"),
     (Verdict::CannotRun, "Cannot run", "cannot_run"),
 ];
 /// The widest that the column of names gets.
@@ -86,9 +87,10 @@ pub fn text(findings: &[Finding], is_verbose: bool, compares_releases: bool) -> 
     }
     let totals = HEADINGS.iter().filter_map(|(verdict, heading, _)| {
         let count = with_verdict(findings, *verdict).len();
-        let is_optional =
-            *verdict == Verdict::Unknown || *verdict == Verdict::Changes && !compares_releases;
-        (count > 0 || !is_optional).then(|| format!("{}: {count}", heading.to_lowercase()))
+        let is_optional = matches!(verdict, Verdict::Unknown | Verdict::Mistake)
+            || *verdict == Verdict::Changes && !compares_releases;
+        (count > 0 || !is_optional)
+            .then(|| format!("{}: {count}", heading[..1].to_lowercase() + &heading[1..]))
     });
     format!("{text}\n{}\n", Vec::from_iter(totals).join(", "))
 }

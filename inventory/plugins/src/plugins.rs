@@ -178,6 +178,14 @@ impl Plugins {
         }
     }
 
+    /// Whether Jinja itself finds a syntax error in `template`.
+    pub fn is_invalid_template(&self, template: &str, caller: &dyn Caller) -> Result<bool> {
+        let parser = Plugin { kind: Kind::Test, name: "parser".into(), file: PathBuf::new() };
+        let mut call = self.call(&parser, caller)?;
+        call.start("is_invalid", map! { "template" => template }, &Value::Null);
+        Ok(call.finish(Request::unexpected)?.is_true())
+    }
+
     /// Takes a helper for one call of `plugin`.
     pub fn call<'a>(&'a self, plugin: &'a Plugin, caller: &'a dyn Caller) -> Result<Call<'a>> {
         let installation = Installation::get().with_context(|| {

@@ -19,6 +19,7 @@ mod format;
 mod functions;
 mod limits;
 mod lookups;
+mod macro_blocks;
 mod methods;
 mod operators;
 mod outputs;

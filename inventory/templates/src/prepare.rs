@@ -9,12 +9,14 @@ use minijinja::machinery::{Token, tokenize};
 use minijinja::syntax::SyntaxConfig;
 
 use crate::limits::CHAIN_LENGTH;
+use crate::macro_blocks;
 
 /// Refuses a template whose syntax tree would be too deep, and puts parentheses around the bare
 /// tuple in `for x in a, b`. If `in_yaml` is true, it also doubles the backslashes in strings
 /// inside `{{ }}`: Ansible keeps those backslashes, because YAML has already processed the escapes.
 pub(crate) fn prepare(source: &str, syntax: &SyntaxConfig, in_yaml: bool) -> Result<String> {
     let source = with_plain_spaces(source, syntax)?;
+    let source = macro_blocks::disguise(&source, syntax)?;
     let mut edits: Vec<(Range<usize>, String)> = Vec::new();
     let mut tag = Tag::default();
     let mut branches = 0;

@@ -12,8 +12,8 @@ use minijinja::machinery::parse;
 use minijinja::syntax::SyntaxConfig;
 use muster_values::text::has_tags;
 
-use crate::FileSyntax;
 use crate::prepare::{prepare, quoted};
+use crate::{FileSyntax, macro_blocks};
 
 /// Forgets the last capture, so that a later call is not taken to have returned it.
 const DROP_CAPTURED: &str = "{% set _ = 0|_captured %}";
@@ -54,6 +54,19 @@ fn syntax_error(error: &minijinja::Error) -> String {
     format!("the template is not valid: {}", error.detail().unwrap_or("syntax error"))
 }
 
+fn whole_template(statements: &[Stmt<'_>]) -> Result<String> {
+    let blocks = macro_blocks::all_in(statements);
+    if blocks.is_empty() && !statements.iter().any(|node| matches!(node, Stmt::Extends(_))) {
+        return body(statements);
+    }
+    let mut text = macro_blocks::SHARE_VARIABLES.to_owned() + &body(statements)?;
+    for (name, content) in blocks {
+        let block = format!("{{% block {name} %}}{}{{% endblock %}}", body(content)?);
+        text += &format!("{{% if false %}}{block}{{% endif %}}");
+    }
+    Ok(text)
+}
+
 fn body(statements: &[Stmt<'_>]) -> Result<String> {
     statements.iter().map(|node| Ok(line_mark(node) + &statement(node)?)).collect()
 }
@@ -88,7 +101,7 @@ fn line_mark(node: &Stmt<'_>) -> String {
 
 fn statement(node: &Stmt<'_>) -> Result<String> {
     Ok(match node {
-        Stmt::Template(template) => body(&template.children)?,
+        Stmt::Template(template) => whole_template(&template.children)?,
         // Literal text is emitted as an expression, so that it counts against the size limit and
         // needs no whitespace rules.
         Stmt::EmitRaw(text) if text.raw.is_empty() => String::new(),
@@ -130,6 +143,9 @@ fn statement(node: &Stmt<'_>) -> Result<String> {
             captured_body(&set.body)?
         ),
         Stmt::WithBlock(with) => {
+            if let Some(name) = macro_blocks::name_of(with) {
+                return Ok(format!("{{{{ self.{name}() }}}}"));
+            }
             let assignments = with
                 .assignments
                 .iter()

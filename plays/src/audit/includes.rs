@@ -68,7 +68,9 @@ impl Audit<'_> {
             };
             let is_plausible =
                 || if is_role { !task.arguments.contains_key("tasks_from") } else { has_tasks() };
-            let reports_errors = !is_guess || (name.starts_with('/') && is_plausible());
+            let has_pattern = pattern_of(&written) != "*";
+            let reports_errors =
+                !is_guess || name.starts_with('/') && has_pattern && is_plausible();
             arguments.insert(key.into(), name.into());
             let place = (task.scope.role().map(|role| &role.path), task.scope.files.last());
             if !self.followed.insert(format!("{place:?} {}", Value::from(arguments.clone()))) {

@@ -31,6 +31,8 @@ pub enum Verdict {
     Unknown,
     /// It runs, but means something else in the release that the audit compares with.
     Changes,
+    /// A template that Ansible would fail on too, at a place that the run may never get to.
+    Mistake,
     CannotRun,
 }
 
@@ -81,6 +83,8 @@ struct Audit<'a> {
     blocked: HashSet<(String, usize)>,
     /// Those of them at which the run is sure to stop.
     reached: HashSet<(String, usize)>,
+    /// The file and line of each template that Jinja itself refuses.
+    mistakes: HashSet<(String, usize)>,
 }
 
 /// Audits the playbooks, and lists what would change under the `newer` release. The findings are
@@ -104,6 +108,7 @@ pub fn audit(
         guesses: 0,
         blocked: HashSet::new(),
         reached: HashSet::new(),
+        mistakes: HashSet::new(),
     };
     playbooks.iter().flat_map(|playbook| &playbook.plays).for_each(|play| audit.play(play));
     audit.inventory();
@@ -238,10 +243,7 @@ impl Audit<'_> {
                 .into_iter()
                 .filter_map(Value::as_map)
                 .flat_map(|map| map.keys().filter_map(Value::as_str));
-            let module = library.with_parameters(
-                &module,
-                &default_parameters.chain(task.parameters()).collect::<Vec<_>>(),
-            )?;
+            let module = task.module_for_parameters(library, &module, default_parameters)?;
             if let Module::Bridged(module) = &module {
                 module.check_imports(library)?;
             }

@@ -61,6 +61,11 @@ impl Audit<'_> {
             let place = (finding.file.clone(), finding.task_line);
             finding.is_certain =
                 finding.verdict == Verdict::CannotRun && self.reached.contains(&place);
+            let is_mistake = finding.kind == "template"
+                && self.mistakes.contains(&(finding.file.clone(), finding.line));
+            if is_mistake && !finding.is_certain {
+                finding.verdict = Verdict::Mistake;
+            }
             finding
         });
         self.findings = marked.collect();

@@ -88,7 +88,8 @@ impl Audit<'_> {
         // Neither failure stops the audit: a vault cannot be read without its password, and a file
         // that is not YAML is not in use.
         let text = read_text(file).unwrap_or_default();
-        match self.variables.inventory().loader().read_yaml(file) {
+        let loader = self.variables.inventory().loader();
+        match loader.open_vault(text.as_bytes()).and_then(|_| loader.read_yaml(file)) {
             Ok((node, source)) => {
                 let lines = if source.encrypted { Vec::new() } else { text.lines().collect() };
                 let part = if node.value.as_list().is_some() {
@@ -139,19 +140,33 @@ impl Audit<'_> {
         if let Some(comparison) = &mut self.comparison {
             comparison.add_text(part.usage(), source, text.origin.source.at(node.line));
         }
-        let found = if has_tags(source) {
-            uses_in_text(source)
-        } else if matches!(part, Part::Condition | Part::Expression) && !source.trim().is_empty() {
-            uses_in_text(&format!("{{% if {source} %}}{{% endif %}}"))
-        } else {
+        let is_expression = matches!(part, Part::Condition | Part::Expression);
+        let release = self.variables.inventory().loader().config().release();
+        let template = if has_tags(source) {
+            source.into()
+        } else if !is_expression || source.trim().is_empty() {
             return;
+        } else if part == Part::Expression || release.has_typed_templates() {
+            format!("{{% set _ = {source} %}}")
+        } else {
+            format!("{{% if {source} %}}{{% endif %}}")
         };
+        let found = uses_in_text(&template);
+        if found.is_err() && self.is_invalid_in_jinja(&template) {
+            self.mistakes.insert((text.origin.source.name.clone(), node.line));
+        }
         // YAML may have folded the value's lines, so each name is looked for in the file's own.
         let line_of = |used: &Use| {
             let mut below = text.lines.iter().skip(node.line.saturating_sub(1)).take(source.len());
             node.line + below.position(|line| line.contains(&used.name)).unwrap_or(0)
         };
         self.record_uses(found, &text.origin.source.at(node.line), line_of);
+    }
+
+    /// Without ansible-core that is not known.
+    fn is_invalid_in_jinja(&self, template: &str) -> bool {
+        let loader = self.variables.inventory().loader();
+        loader.plugins.is_invalid_template(template, loader.as_ref()).unwrap_or(false)
     }
 
     fn setting(&mut self, name: &str, value: Option<&str>, origin: &Origin) {
@@ -285,7 +300,14 @@ impl Audit<'_> {
     pub(super) fn scan_remaining_templates(&mut self) {
         let files: Vec<_> =
             self.template_folders.iter().flat_map(|folder| files_in(folder)).collect();
-        files.iter().for_each(|file| self.template(file, &FileSyntax::default()));
+        let loader = self.variables.inventory().loader().clone();
+        let syntax = FileSyntax::default();
+        // Projects also keep keys and other programs' templates there, which they only copy.
+        let is_template = |file: &&PathBuf| {
+            file.extension().is_some_and(|extension| extension == "j2")
+                || uses_in_file(loader.as_ref(), file, &syntax).is_ok()
+        };
+        files.iter().filter(is_template).for_each(|file| self.template(file, &syntax));
     }
 
     pub(super) fn inventory(&mut self) {

@@ -79,8 +79,9 @@ impl RoleUse<'_> {
 }
 
 impl Reader<'_> {
-    fn keeps_vars_private(&self) -> Result<bool> {
-        Ok(switch(self.config(), "private_role_vars")? == Some(true))
+    /// Unless `private_role_vars` is set either way, only an included role's variables are private.
+    fn is_public_by_default(&self, is_static: bool) -> Result<bool> {
+        Ok(switch(self.config(), "private_role_vars")?.map_or(is_static, |is_private| !is_private))
     }
 
     /// Reads an entry of a play's `roles`, or of a role's `dependencies`.
@@ -107,7 +108,7 @@ impl Reader<'_> {
         let identity = ["when", "tags", "vars"]
             .map(|key| Value::from(place.value().get(key)).to_string())
             .join(" ");
-        let is_public = (!is_dependency).then_some(!self.keeps_vars_private()?);
+        let is_public = (!is_dependency).then_some(self.is_public_by_default(true)?);
         let mut scope = self.inherit(outer, place)?;
         // A role's parameter must not act as a keyword, even if tasks have a keyword of that name.
         if let Some(Value::Map(keywords)) = scope.keywords.last_mut() {
@@ -163,7 +164,7 @@ impl Reader<'_> {
             .map(|key| Value::from(arguments.get(key)));
         let identity = format!("included {}", given.chain(from).collect::<Value>());
         let stated = arguments.get("public").and_then(Value::as_flag);
-        let is_public = Some(stated.unwrap_or(is_static && !self.keeps_vars_private()?));
+        let is_public = Some(stated.unwrap_or(self.is_public_by_default(is_static)?));
         self.role(
             RoleUse {
                 found,

@@ -19,6 +19,7 @@ CALLS: dict[str, Callable[..., Any]] = {
     "filter": templates.apply,
     "test": templates.apply,
     "lookup": templates.look_up,
+    "is_invalid": templates.is_invalid,
     "action": actions.run,
     "vars": inventories.variables_of,
     "inventory": inventories.read,

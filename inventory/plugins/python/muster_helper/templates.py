@@ -6,7 +6,7 @@ from typing import Any
 
 from ansible.errors import AnsibleError
 from ansible.template import Templar
-from jinja2 import Undefined
+from jinja2 import Environment, TemplateSyntaxError, Undefined
 from jinja2.runtime import Context, missing
 
 from . import controller, releases, search
@@ -77,3 +77,12 @@ def look_up(name: str, arguments: list[Any], named: dict[str, Any], written: Rem
         if isinstance(found, str) or not isinstance(found, Sequence):
             raise AnsibleError(f"it must return a list, not {type(found).__name__}")
         return Encoded(list(found))
+
+
+def is_invalid(template: str) -> bool:
+    """Ansible changes backslashes before Jinja reads the text, so with one nothing is known."""
+    try:
+        Environment(extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"]).parse(template)
+    except TemplateSyntaxError:
+        return "\\" not in template
+    return False

@@ -1,0 +1,1 @@
+of_one: !!binary aGVsbG8=
