@@ -67,3 +67,18 @@ bench_names() {
   compare "names.yml on 10,000 names, against 1,000" names-10000 names-1000
   echo "peak memory: $(peak_mb names-1000) MB and $(peak_mb names-10000) MB"
 }
+
+bench_plugin() {
+  local ansible tag flags
+  ansible=$(full_ansible)
+  for tag in loop template; do
+    flags=(-i 'one,' -c local "$WORKLOAD/plugin/site.yml" --tags "$tag")
+    for _ in $(seq "$ROUNDS"); do
+      measure "ansible-$tag" "$ansible/ansible-playbook" "${flags[@]}"
+      measure "muster-$tag" env "XDG_STATE_HOME=$work" "MUSTER_ANSIBLE_PYTHON=$ansible/python" \
+        "$muster" play "${flags[@]}"
+    done
+    cmp <(grep total "$work/ansible-$tag.out") <(grep total "$work/muster-$tag.out")
+    compare "10,000 calls of a Python filter in one $tag, against ansible-playbook" "muster-$tag" "ansible-$tag"
+  done
+}

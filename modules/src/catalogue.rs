@@ -22,13 +22,13 @@ pub(crate) const CATEGORIES: &[(&str, &[&Spec])] = &[
 ];
 
 /// Modules that a playbook may name without a collection, and that muster lacks.
-const UNSUPPORTED_MODULES: &str = "acl alternatives apache2_module apk archive at capabilities \
-    composer debconf dnf_versionlock docker_container docker_image docker_network docker_volume \
-    expect filesystem firewalld gem git_config haproxy helm homebrew htpasswd k8s k8s_info \
-    locale_gen lvg lvol mail make mount_facts mysql_db mysql_user nmcli npm openssh_keypair \
-    openssl_csr openssl_privatekey pacman pam_limits parted patch pkgng portage postgresql_db \
-    postgresql_user redhat_subscription rhsm_repository rpm_key seboolean sefcontext seport snap \
-    subversion supervisorctl sysvinit ufw xml zypper zypper_repository";
+const UNSUPPORTED_MODULES: &str = "alternatives apache2_module apk archive at capabilities \
+    composer debconf deploy_helper dnf_versionlock docker_container docker_image docker_network \
+    docker_volume expect filesystem firewalld gem git_config haproxy helm homebrew htpasswd \
+    ipify_facts k8s k8s_info locale_gen lvg lvol mail make mount_facts mysql_db mysql_user nmcli \
+    npm openssl_csr openssl_privatekey pacman parted patch pkgng portage postgresql_db \
+    postgresql_user redhat_subscription rhsm_repository rpm_key seboolean sefcontext snap \
+    subversion supervisorctl sysvinit xml zypper zypper_repository";
 
 pub struct Spec {
     name: &'static str,

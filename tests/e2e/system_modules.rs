@@ -16,6 +16,14 @@ fn system_modules_handle_unusual_states_as_ansible_s_do() {
 }
 
 #[test]
+fn the_modules_of_hardening_roles_do_what_ansible_s_do() {
+    let site = Site::without_cluster("hardening", &["theirs", "ours"]);
+    let theirs = play_twice(&site, &[&ansible("ansible-playbook")], "theirs", "hardening", "");
+    assert!(theirs.contains("Status: active") && theirs.contains("18080-18081"), "{theirs}");
+    assert_same(&theirs, &play_twice(&site, &[&Site::binary(), "play"], "ours", "hardening", ""));
+}
+
+#[test]
 fn system_modules_refuse_what_they_cannot_do_and_hide_passwords() {
     let site = Site::without_cluster("debian", &["w1"]);
     site.on("w1", "echo SELINUX=enforcing >/srv/selinux");

@@ -35,6 +35,7 @@ mod rewrite;
 mod scope;
 mod stack;
 mod uses;
+mod variadic;
 mod version;
 
 pub use evaluate::{condition, evaluate, expression, is_true, propagate_taint, resolve};

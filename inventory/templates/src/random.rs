@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use aws_lc_rs::digest::{SHA512, digest};
 use muster_values::Value;
 use muster_values::limits::ensure_fits;
+use num_bigint::{BigInt, Sign};
 use rand_mt::Mt;
 
 pub enum Random {
@@ -47,6 +48,21 @@ impl Random {
         loop {
             let number = self.bits(u64::BITS - limit.leading_zeros())?;
             if number < limit {
+                return Ok(number);
+            }
+        }
+    }
+
+    /// Python fills such a number from its low end, 32 bits at a time.
+    pub fn below_large(&mut self, limit: &BigInt) -> Result<BigInt> {
+        ensure!(limit.sign() == Sign::Plus, "there is nothing to choose from");
+        loop {
+            let mut number = BigInt::ZERO;
+            for shift in (0..limit.bits()).step_by(32) {
+                let count = (limit.bits() - shift).min(32);
+                number |= BigInt::from(self.bits(count.try_into()?)?) << shift;
+            }
+            if number < *limit {
                 return Ok(number);
             }
         }

@@ -38,6 +38,7 @@ const TESTS: &Tables = &[predicates::TESTS];
 
 const LOOKUPS: &Tables = &[
     lookups::controller::LOOKUPS,
+    lookups::merge_variables::LOOKUPS,
     lookups::files::LOOKUPS,
     lookups::loops::LOOKUPS,
     lookups::password::LOOKUPS,

@@ -17,6 +17,7 @@ use crate::evaluate::{data_in_text, evaluate, propagate_taint, resolve};
 use crate::finalize::text_within_output;
 use crate::limits::{TEMPLATE_DEPTH, TEMPLATE_STEPS};
 use crate::outputs::Outputs;
+use crate::variadic::Variadic;
 use crate::{
     FileSyntax, Scope, files, filters, functions, methods, operators, predicates, rewrite,
 };
@@ -90,6 +91,7 @@ const HELPERS: &[(&str, Helper)] = &[
             .map(|[key, value]| Ok((key.defined()?.clone(), value.clone())));
         render.charge_and_wrap(entries.collect::<Result<Map>>()?.into())
     }),
+    ("_variadic", |_, _, inner, declared| Ok(Variadic::wrap(inner, declared))),
     ("_no_else", |_, _, _, _| Ok(to_jinja(Value::blank()))),
     ("_negate", |_, _, value, _| Ok(to_jinja(operators::negate(&from_jinja(value)?)?))),
     ("_slice", |render, _, value, bounds| {
@@ -108,6 +110,9 @@ const HELPERS: &[(&str, Helper)] = &[
     }),
     ("_test", |render, _, input, rest| {
         let (name, rest) = split_name(rest)?;
+        if is_minijinja_object(input) && ["defined", "undefined", "none"].contains(&name) {
+            return Ok((name == "defined").into());
+        }
         Ok(to_jinja(predicates::check(render, name, from_jinja(input)?, bridge::arguments(rest)?)?))
     }),
 ];

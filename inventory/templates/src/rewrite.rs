@@ -13,7 +13,7 @@ use minijinja::syntax::SyntaxConfig;
 use muster_values::text::has_tags;
 
 use crate::prepare::{prepare, quoted};
-use crate::{FileSyntax, macro_blocks};
+use crate::{FileSyntax, macro_blocks, variadic};
 
 /// Forgets the last capture, so that a later call is not taken to have returned it.
 const DROP_CAPTURED: &str = "{% set _ = 0|_captured %}";
@@ -157,14 +157,7 @@ fn statement(node: &Stmt<'_>) -> Result<String> {
             expression(&block.filter),
             captured_body(&block.body)?
         ),
-        Stmt::Macro(declared) => {
-            format!(
-                "{{% macro {}({}) %}}{}{{% endmacro %}}",
-                declared.name,
-                parameters(declared),
-                captured_body(&declared.body)?
-            )
-        }
+        Stmt::Macro(declared) => macro_definition(declared)?,
         Stmt::CallBlock(block) => {
             format!(
                 "{{% call({}) {} %}}{}{{% endcall %}}",
@@ -197,6 +190,27 @@ fn statement(node: &Stmt<'_>) -> Result<String> {
         }
         Stmt::AutoEscape(_) => bail!("autoescape is not supported; use the escape filter"),
     })
+}
+
+fn macro_definition(declared: &Macro<'_>) -> Result<String> {
+    let name = declared.name;
+    let content = captured_body(&declared.body)?;
+    let names = Vec::from_iter(declared.args.iter().map(target));
+    let rest = [variadic::POSITIONAL, variadic::NAMED];
+    let is_declared = rest.iter().any(|word| names.iter().any(|name| name == word));
+    if is_declared || !rest.iter().any(|word| content.contains(word)) {
+        return Ok(format!(
+            "{{% macro {name}({}) %}}{content}{{% endmacro %}}",
+            parameters(declared)
+        ));
+    }
+    let own = Some(parameters(declared)).filter(|own| !own.is_empty());
+    let all = commas(own.into_iter().chain(rest.map(|word| format!("{word}=none"))));
+    let names = commas(names.iter().map(|name| quoted(name)));
+    Ok(format!(
+        "{{% macro _inner_{name}({all}) %}}{content}{{% endmacro %}}\
+         {{% set {name} = _inner_{name}|_variadic({names}) %}}"
+    ))
 }
 
 /// Prints a statement whose output is dropped.

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use muster_inventory::{absolute, expand_path, map};
 
 use super::path_info::{Extra, PathInfo, base_name};
-use crate::arguments::{HostPath, arguments};
+use crate::arguments::{HostPath, OtherArguments, arguments};
 use crate::catalogue::{Spec, module};
 use crate::digest::sha1_and_md5_of;
 use crate::{Call, Reply};
@@ -22,10 +22,14 @@ arguments! {
         flat: bool,
         fail_on_missing: bool = true,
         validate_checksum: bool = true,
+        ignored: OtherArguments,
     }
 }
 
 async fn fetch(call: &Call<'_>, args: &FetchArgs) -> Result<Reply> {
+    for name in args.ignored.0.keys() {
+        call.warn(format!("fetch has no parameter {name}, and ignores it as Ansible does"));
+    }
     let src = args.src.as_str();
     let info = call.inspect(src, Extra::Checksum).await?;
     let Some(remote_sum) = &info.sha1 else {

@@ -1,6 +1,7 @@
 //! Files on the host: the code that all modules share for reading and writing them, and the file
 //! modules.
 
+mod acl;
 mod assemble;
 mod attributes;
 mod blockinfile;
@@ -50,6 +51,7 @@ pub(crate) const MODULES: &[&Spec] = &[
     &replace::REPLACE,
     &assemble::ASSEMBLE,
     &ini_file::INI_FILE,
+    &acl::ACL,
     &slurp::SLURP,
     &fetch::FETCH,
     &tempfile::TEMPFILE,

@@ -104,6 +104,10 @@ impl From<Attributes> for FileWriter {
 }
 
 impl FileWriter {
+    pub fn with_backup(backup: bool) -> Self {
+        Self { backup, ..Self::default() }
+    }
+
     /// A writer for a task's file attributes, `backup` and `validate`.
     pub fn from_args(args: &AttributeArgs, backup: bool, validate: Option<&str>) -> Result<Self> {
         Self::with_attributes(Attributes::from_args(args)?, args, backup, validate)

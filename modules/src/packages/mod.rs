@@ -6,6 +6,7 @@ mod apt_repository;
 mod deb822_repository;
 mod dnf;
 mod dpkg;
+mod dpkg_divert;
 mod package;
 mod pattern;
 mod pip;
@@ -21,6 +22,7 @@ pub(crate) const MODULES: &[&Spec] = &[
     &deb822_repository::DEB822_REPOSITORY,
     &apt_key::APT_KEY,
     &dpkg::DPKG_SELECTIONS,
+    &dpkg_divert::DPKG_DIVERT,
     &dnf::DNF,
     &dnf::DNF5,
     &yum_repository::YUM_REPOSITORY,

@@ -11,13 +11,18 @@ mod iptables;
 mod known_hosts;
 mod modprobe;
 mod mount;
+mod openssh_keypair;
+mod pam_limits;
+mod pamd;
 mod reboot;
 mod selinux;
+mod seport;
 mod service;
 mod service_facts;
 mod sysctl;
 mod systemd;
 mod timezone;
+mod ufw;
 mod user;
 mod user_key;
 
@@ -34,6 +39,9 @@ pub(crate) const MODULES: &[&Spec] = &[
     &getent::GETENT,
     &authorized_key::AUTHORIZED_KEY,
     &known_hosts::KNOWN_HOSTS,
+    &openssh_keypair::OPENSSH_KEYPAIR,
+    &pam_limits::PAM_LIMITS,
+    &pamd::PAMD,
     &cron::CRON,
     &hostname::HOSTNAME,
     &timezone::TIMEZONE,
@@ -41,7 +49,9 @@ pub(crate) const MODULES: &[&Spec] = &[
     &modprobe::MODPROBE,
     &mount::MOUNT,
     &selinux::SELINUX,
+    &seport::SEPORT,
     &iptables::IPTABLES,
+    &ufw::UFW,
     &reboot::REBOOT,
     &reboot::WAIT_FOR_CONNECTION,
     &reboot::PING,
@@ -52,5 +62,6 @@ pub(crate) fn fuzz(line: &str) {
     authorized_key::fuzz(line);
     fstab::fuzz(line);
     known_hosts::fuzz(line);
+    pamd::fuzz(line);
     systemd::fuzz(line);
 }

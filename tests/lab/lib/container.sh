@@ -12,6 +12,7 @@ container_create() {
     facts) facts_create "$1" ;;
     ansible) ansible_create "$1" ;;
     roles) roles_create "$1" ;;
+    hardening) hardening_create "$1" ;;
     uutils) uutils_create forky "$1" ;;
     uutils-old) uutils_create trixie "$1" ;;
     tools | logins | busybox | cloud) family_create "$LAB_FAMILY" "$1" ;;

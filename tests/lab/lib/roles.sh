@@ -22,3 +22,15 @@ roles_create() {
   lock roles make_once "$layer" "the hosts for public roles, once" build_roles
   echo "$layer/upper:$BUILD/base" >"$STATE/hosts/$1/lower"
 }
+
+build_hardening() {
+  install_layer "$1" python3 acl openssh-client ufw policycoreutils-python-utils selinux-policy-default
+}
+
+# hardening_create HOST
+hardening_create() {
+  local layer
+  layer=$BUILD/hardening-$(fingerprint lib/{layers,roles}.sh)
+  lock hardening make_once "$layer" "the hosts for hardening roles, once" build_hardening
+  echo "$layer/upper:$BUILD/base" >"$STATE/hosts/$1/lower"
+}

@@ -25,6 +25,12 @@ pub(crate) const FILTERS: &[Builtin] = &[
 
 fn random(call: &Call<'_>) -> Result<Value> {
     let mut random = Random::new(call.optional("seed"));
+    if let Value::BigInt(end) = &call.input {
+        let start = call.integer("start")?.unwrap_or(0);
+        let step = call.integer("step")?.filter(|step| *step != 0).unwrap_or(1);
+        let choices = (&**end - start + step - step.signum()) / step;
+        return Ok((random.below_large(&choices)? * step + start).into());
+    }
     let Value::Int(end) = call.input else {
         let is_given = |name| call.given(name).is_some_and(Value::is_true);
         ensure!(

@@ -6,6 +6,7 @@
 pub(crate) mod controller;
 pub(crate) mod files;
 pub(crate) mod loops;
+pub(crate) mod merge_variables;
 pub(crate) mod password;
 pub(crate) mod tables;
 
