@@ -14,7 +14,7 @@ Each module answers to its short name and its collection's, and means what it me
 A parameter in **bold** is
 required. Any other module, or a parameter under \"Refused\", needs [the bridge](bridge.md). \
 [Playbooks](playbooks.md) lists the differences.
-A parameter with a release in brackets is accepted only while `MUSTER_ANSIBLE_VERSION` picks a release of ansible-core that has it.
+A parameter with a release in brackets is accepted only under a [release](releases.md) that has it.
 ";
 
 const FILE_ATTRIBUTES: &[Parameter] = AttributeArgs::KIND.members();

@@ -48,7 +48,7 @@ pub fn playbook(bytes: &[u8]) -> Result<()> {
     };
     let playbook =
         Playbook::read(&write_file("site.yml", bytes)?.to_string_lossy(), variables()?, &options)?;
-    crate::audit(std::slice::from_ref(&playbook), variables()?, &options);
+    crate::audit(std::slice::from_ref(&playbook), variables()?, &options, None);
     crate::list(&playbook, variables()?, &options, Listing { hosts: true, tasks: true, tags: true })
         .map(drop)
 }

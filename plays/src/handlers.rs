@@ -90,8 +90,8 @@ impl Handlers {
     }
 }
 
-/// The names that notify a handler with that name or topic. A role's handler also matches `ROLE : NAME`, with or without
-/// the role's collection.
+/// The names that notify a handler with that name or topic. A role's handler also matches
+/// `ROLE : NAME`, with or without the role's collection.
 fn spellings(handler: &Task, name: &str) -> impl Iterator<Item = String> {
     let short = handler.scope.role().map(|role| format!("{} : {name}", role.short_name()));
     [name.to_owned(), handler.in_role(name)].into_iter().chain(short)

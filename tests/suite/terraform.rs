@@ -5,7 +5,10 @@ use serde_json::{Value as Json, json};
 use crate::support::Sandbox;
 
 fn state(resources: &[(&str, Json)]) -> String {
-    let resource = |(kind, attributes): &(&str, Json)| json!({"mode": "managed", "type": kind, "name": "x", "instances": [{"attributes": attributes}]});
+    let resource = |(kind, attributes): &(&str, Json)| {
+        let instances = [json!({"attributes": attributes})];
+        json!({"mode": "managed", "type": kind, "name": "x", "instances": instances})
+    };
     json!({"version": 4, "resources": Vec::from_iter(resources.iter().map(resource))}).to_string()
 }
 

@@ -88,7 +88,8 @@ impl Installer<'_> {
             let target = destination.folder.join(name.replace('.', "/"));
             match staged {
                 Some(Staging::Ready(staged)) => {
-                    if self.tolerate(destination.put(&staged.folder, &target))?.is_some() {
+                    let placed = self.tolerate(destination.put(&staged.folder, &target))?;
+                    if placed.is_some() {
                         self.say(format!("{name}:{version} was installed successfully"));
                     }
                 }

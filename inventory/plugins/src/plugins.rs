@@ -60,7 +60,10 @@ impl Plugins {
 
     /// Adds the plugins of a playbook's or a role's folder. As in Ansible, they serve the whole run.
     pub fn add_folder(&self, folder: &Path) {
-        let has_plugins = Kind::ALL.iter().any(|kind| folder.join(kind.folder()).is_dir());
+        // Other plugins load these.
+        let supporting = ["cache_plugins", "doc_fragments"].map(String::from);
+        let mut names = Kind::ALL.map(Kind::folder).into_iter().chain(supporting);
+        let has_plugins = names.any(|name| folder.join(name).is_dir());
         if !has_plugins || self.state.read().folders.contains(folder) {
             return;
         }

@@ -14,13 +14,16 @@ use crate::error::ParseError;
 use crate::loader::{Loader, Source};
 use crate::vars_plugins::{self, Supplier};
 
+/// A vars plugin's name, the names of what it was asked about, and whether that is a host.
+type PluginCall = (String, Vec<String>, bool);
+
 /// An inventory's or a playbook's folder, with its `group_vars` and `host_vars`.
 pub(super) struct VarsRoot {
     folder: PathBuf,
     pub groups: VarsFolder,
     hosts: VarsFolder,
     /// What vars plugins gave, by the plugin's name and the entities that it was asked about.
-    of_plugins: Mutex<HashMap<(String, Vec<String>, bool), Arc<Vars>>>,
+    of_plugins: Mutex<HashMap<PluginCall, Arc<Vars>>>,
 }
 
 /// What variables are wanted for.

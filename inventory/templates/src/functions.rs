@@ -13,7 +13,7 @@ use crate::call::{Arguments, Builtin, Call, builtin};
 use crate::lookups::lookup;
 use crate::{dates, operators};
 
-const LOOKUP_PARAMETERS: &str = "name * errors wantlist **";
+const LOOKUP_PARAMETERS: &str = "_plugin * errors wantlist **";
 
 pub(crate) const FUNCTIONS: &[Builtin] = &[
     builtin("lookup", LOOKUP_PARAMETERS, |call| lookup(call, call.flag("wantlist")))

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use muster_inventory::{Map, Value, VarsUpdate, is_identifier, map};
+use muster_values::Content;
 
 use crate::arguments::{OtherArguments, arguments};
 use crate::catalogue::{Spec, module};
@@ -41,7 +42,7 @@ async fn set_fact(call: &Call<'_>, args: &SetFactArgs) -> Result<Reply> {
             ["true", "false", "yes", "no"].contains(&text.to_lowercase().as_str())
         });
         let boolean = value.as_flag().filter(|_| is_boolean_word && !is_native);
-        facts.insert(name.into(), boolean.map_or_else(|| value.clone(), Value::from));
+        facts.insert(name.into(), boolean.map_or_else(|| without_tuples(value), Value::from));
     }
     ensure!(!facts.is_empty(), "No key/value pairs provided");
     let mut reply = Reply::new(false).with("ansible_facts", facts.clone());
@@ -49,6 +50,19 @@ async fn set_fact(call: &Call<'_>, args: &SetFactArgs) -> Result<Reply> {
         reply.effects.push(Effect::SetVariables(VarsUpdate::Facts(facts.clone())));
     }
     Ok(reply.with_effect(Effect::SetVariables(VarsUpdate::Set(facts))))
+}
+
+/// Ansible makes a list of each tuple in a fact when a template reads it.
+fn without_tuples(value: &Value) -> Value {
+    match value {
+        _ if !value.may_have(Content::Tuple) || value.is_range() => value.clone(),
+        Value::Map(map) => {
+            Map::from_iter(map.iter().map(|(key, value)| (key.clone(), without_tuples(value))))
+                .into()
+        }
+        Value::List(items) | Value::Tuple(items) => items.iter().map(without_tuples).collect(),
+        _ => value.clone(),
+    }
 }
 
 async fn set_stats(_call: &Call<'_>, args: &SetStatsArgs) -> Result<Reply> {

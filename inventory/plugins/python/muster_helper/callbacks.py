@@ -167,9 +167,10 @@ def calls_for(event: dict[str, Any]) -> Iterator[Call]:
             hosts = [host_of(name) for name in event["hosts"]]
             item = {} if event["item"] is None else {"item": event["item"]}
             task = task_on(event["hosts"][0])
-            yield "v2_playbook_on_include", [
-                SimpleNamespace(_filename=event["included"], _hosts=hosts, _vars=item, _args={}, _task=task)
-            ]
+            yield (
+                "v2_playbook_on_include",
+                [SimpleNamespace(_filename=event["included"], _hosts=hosts, _vars=item, _args={}, _task=task)],
+            )
         case "task_finished" | "item_finished":
             yield from result_calls(event)
 

@@ -6,8 +6,11 @@ from typing import Any
 
 from .values import RemoteMap
 
+# The type checker cannot combine `dict` with an abstract class.
+PlainDictionary: Any = dict
 
-class Variables(MutableMapping[str, Any], dict):  # type: ignore[type-arg,misc]
+
+class Variables(MutableMapping[str, Any], PlainDictionary):
     """Fetches each variable when it is first read. It is a `dict` only for plugins that check for one."""
 
     def __init__(self, remote: RemoteMap) -> None:
@@ -15,7 +18,7 @@ class Variables(MutableMapping[str, Any], dict):  # type: ignore[type-arg,misc]
         self.known: dict[str, Any] = {}
         self.deleted: set[str] = set()
         # Python's own code takes a `dict` that holds nothing for an empty one, without asking it.
-        dict.__setitem__(self, "omit", None)
+        PlainDictionary.__setitem__(self, "omit", None)
 
     def __getitem__(self, name: str) -> Any:
         if name in self.deleted:

@@ -86,7 +86,7 @@ pub fn loop_items(
 }
 
 pub(crate) fn lookup(call: &Call<'_>, want_list: bool) -> Result<Value> {
-    let found = run(call.render, &call.string("name")?, &call.rest.positional, &call.rest.named);
+    let found = run(call.render, &call.string("_plugin")?, &call.rest.positional, &call.rest.named);
     let found = match (found, call.string_or("errors", "strict")?.as_str()) {
         (Ok(found), _) => found,
         (Err(error), "strict") => return Err(error),
