@@ -135,8 +135,8 @@ fn install(kind: Kind, args: Install, config: &Config) -> Result<()> {
     };
     let installer = Installer::new(config, &options, &show)?;
     let folder = |configured: Vec<PathBuf>| {
-        let chosen = args.path.as_deref().map(expand_path);
-        chosen.into_iter().chain(configured).next().context("the search path is empty")
+        let chosen = args.path.iter().flat_map(|path| folders_in(path));
+        chosen.chain(configured).next().context("the search path is empty")
     };
     if roles.is_empty() && collections.is_empty() {
         show(Notice::Progress("Skipping install, no requirements found".into()));
@@ -150,6 +150,11 @@ fn install(kind: Kind, args: Install, config: &Config) -> Result<()> {
         installer.install_collections(collections, &folder(config.collections_path())?)?;
     }
     Ok(())
+}
+
+/// As in Ansible, `-p` takes a search path.
+fn folders_in(path: &str) -> impl Iterator<Item = PathBuf> {
+    path.split(':').filter(|folder| !folder.is_empty()).map(expand_path)
 }
 
 fn requirements(kind: Kind, args: &Install) -> Result<Requirements> {
@@ -193,7 +198,7 @@ fn show(notice: Notice) {
 }
 
 fn list(kind: Kind, args: &List, config: &Config) -> Result<()> {
-    let chosen: Vec<_> = args.path.iter().map(|path| expand_path(path)).collect();
+    let chosen: Vec<_> = args.path.iter().flat_map(|path| folders_in(path)).collect();
     let is_wanted = |name: &String| args.name.as_ref().is_none_or(|wanted| wanted == name);
     let folders = match kind {
         Kind::Collection => collection_roots(config, &chosen),

@@ -241,6 +241,30 @@ fn a_folder_that_galaxy_did_not_install_is_not_lost() {
 }
 
 #[test]
+fn a_collections_source_on_the_search_path_is_not_replaced() {
+    let (sandbox, _server) = project(sample());
+    let source = "collections/ansible_collections/own/tools";
+    let manifest = "{namespace: own, name: tools, version: 1.0.0, build_ignore: [notes]}";
+    sandbox.write(&format!("{source}/galaxy.yml"), manifest.as_bytes());
+    sandbox.write(&format!("{source}/notes"), b"mine");
+    let requirements = format!("collections: [{{name: ./{source}, type: dir}}]");
+    assert!(install(&sandbox, &requirements, "").success().contains("already installed"));
+    install(&sandbox, &requirements, "-f").assert_fails(1, "is a collection's source");
+    assert_eq!(shell(&sandbox, &format!("ls {source}")), "galaxy.yml\nnotes\n");
+}
+
+#[test]
+fn a_collection_installed_inside_its_source_does_not_hold_itself() {
+    let (sandbox, _server) = project(sample());
+    sandbox.write("own/galaxy.yml", b"{namespace: own, name: tools, version: 1.0.0}");
+    for _ in 0..2 {
+        sandbox.run("galaxy collection install -f -p own/out:other ./own").success();
+    }
+    let found = shell(&sandbox, "find own -name ansible_collections");
+    assert_eq!(found, "own/out/ansible_collections\n");
+}
+
+#[test]
 fn credentials_go_only_to_their_own_server() {
     let storage = galaxy::start(sample(), None);
     let mut package = collection("acme.db", "1.0.0", json!({"acme.base": "<2.0.0"}));

@@ -71,7 +71,11 @@ impl Installer<'_> {
             ensure!(source.canonicalize()?.starts_with(&boundary), "a link leads out of it");
             let mut manifest = Manifest::read(source)?;
             let folder = destination.stage()?;
-            self.copy_folder(source, &folder, &boundary, &manifest.ignored_paths()?)?;
+            let is_ignored = manifest.ignored_paths()?;
+            // The destination may be inside the source, and its collections are no part of this one.
+            let (from, to) = (source.canonicalize()?, destination.folder.canonicalize()?);
+            let is_left_out = |path: &Path| is_ignored(path) || from.join(path) == to;
+            self.copy_folder(source, &folder, &boundary, &is_left_out)?;
             manifest.write(&folder)?;
             Ok(Staged { folder, manifest })
         };

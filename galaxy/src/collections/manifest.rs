@@ -53,6 +53,11 @@ impl Manifest {
         [MANIFEST, SOURCE_MANIFEST].iter().any(|name| folder.join(name).is_file())
     }
 
+    /// Whether the folder is a collection as its author writes it, and not a built one.
+    pub fn is_source(folder: &Path) -> bool {
+        folder.join(SOURCE_MANIFEST).is_file() && !folder.join(MANIFEST).exists()
+    }
+
     pub fn read(folder: &Path) -> Result<Self> {
         if folder.join(MANIFEST).is_file() {
             let mut manifest = read_json(folder, MANIFEST)?;

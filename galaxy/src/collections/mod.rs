@@ -88,7 +88,7 @@ impl Installer<'_> {
             let target = destination.folder.join(name.replace('.', "/"));
             match staged {
                 Some(Staging::Ready(staged)) => {
-                    let placed = self.tolerate(destination.put(&staged.folder, &target))?;
+                    let placed = self.tolerate(put(&staged, &target, &destination))?;
                     if placed.is_some() {
                         self.say(format!("{name}:{version} was installed successfully"));
                     }
@@ -101,6 +101,15 @@ impl Installer<'_> {
         }
         Ok(())
     }
+}
+
+fn put(staged: &Staged, target: &Path, destination: &Destination) -> Result<()> {
+    ensure!(
+        target.is_symlink() || !Manifest::is_source(target),
+        "{} is a collection's source, which may hold work of yours; move it away first",
+        target.display()
+    );
+    destination.put(&staged.folder, target)
 }
 
 enum Staging {

@@ -83,12 +83,13 @@ impl<'a> Sources<'a> {
         Ok(self.direct.get(&location).into_iter().flatten().map(want).collect())
     }
 
-    /// An installed copy with the same files is kept.
+    /// An installed copy with the same files is kept, and so is the source of the same version.
     fn candidate_for(&self, staged: Staged, is_forced: bool) -> Candidate {
         let Manifest { name, version, checksum, .. } = &staged.manifest;
+        let is_kept = |it: &Manifest| it.checksum.is_none() || it.checksum == *checksum;
         let is_same = |installed: &Candidate| {
             installed.version == *version
-                && matches!(&installed.origin, Origin::Installed(it) if it.checksum == *checksum)
+                && matches!(&installed.origin, Origin::Installed(it) if is_kept(it))
         };
         match self.installed(name).filter(|installed| !is_forced && is_same(installed)) {
             Some(installed) => installed,
