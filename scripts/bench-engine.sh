@@ -71,7 +71,7 @@ bench_names() {
 bench_plugin() {
   local ansible tag flags
   ansible=$(full_ansible)
-  for tag in loop template; do
+  for tag in loop map for; do
     flags=(-i 'one,' -c local "$WORKLOAD/plugin/site.yml" --tags "$tag")
     for _ in $(seq "$ROUNDS"); do
       measure "ansible-$tag" "$ansible/ansible-playbook" "${flags[@]}"

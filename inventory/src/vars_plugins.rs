@@ -110,6 +110,7 @@ pub(crate) fn run(
     name: &str,
     folder: &Path,
     entities: Value,
+    inventory: &dyn Fn() -> Value,
     loader: &Loader,
 ) -> Result<Arc<Vars>> {
     // An audit goes on, to report the project's plugin with everything else that is missing.
@@ -122,7 +123,10 @@ pub(crate) fn run(
         map! { "name" => name, "folder" => folder.display().to_string(), "entities" => entities };
     let mut call = loader.plugins.call(&plugin, loader)?;
     call.start("vars", arguments, &Value::Null);
-    let variables = call.finish(Request::unexpected)?;
+    let variables = call.finish(|request: &Request| match request.name.as_str() {
+        "inventory" => Ok(inventory()),
+        _ => request.unexpected(),
+    })?;
     let source = Arc::new(Source { name: plugin.to_string(), encrypted: name == SOPS });
     loader.record_if_encrypted(&variables, &source);
     vars_in(&Node::of(variables, 0), &source)

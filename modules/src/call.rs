@@ -53,6 +53,8 @@ pub struct TaskContext<'a> {
     pub connection: Option<Arc<Connection>>,
     /// For an action plugin, the same connection without become.
     pub login: Option<Arc<Connection>>,
+    /// For an action plugin, the keywords that only the playbook's engine acts on.
+    pub keywords: Map,
     /// Gets the file and line of an action plugin that is dropped while it runs.
     pub stopped_plugin: &'a OnceLock<String>,
     /// How the task's own host is reached, if the task is delegated to another.

@@ -22,6 +22,6 @@ pub use audit::{Finding, Missing, Verdict, audit};
 pub use listing::{Listing, hosts_of, list};
 pub use model::Playbook;
 pub use options::Options;
-pub use run::{PlayObserver, PlaybookResult, run};
+pub use run::{PlayObserver, PlayView, PlaybookResult, run};
 pub use tags::Tags;
 pub use unsupported::refuse_unsupported;

@@ -92,6 +92,18 @@ fn smoke_a_plugin_that_fails_names_its_line_and_stops_only_its_own_host() {
 }
 
 #[test]
+fn smoke_a_mapped_filter_runs_for_each_item_and_fails_with_its_line() {
+    let sandbox = project(
+        "
+    - copy: {dest: r.txt, content: \"{{ (['well'] * 1001) | map('act') | length }} items\"}
+    - debug: {msg: \"{{ ['well', 'raise', 'well'] | map('act') | list }}\"}",
+    );
+    let outcome = Outcome::of(&mut play(&sandbox));
+    assert!(outcome.stdout.contains("own.py:5): KeyError: 'lost'"), "{outcome:#?}");
+    assert_eq!(sandbox.read("r.txt"), "1001 items");
+}
+
+#[test]
 fn smoke_what_a_plugin_prints_is_a_warning_without_secrets() {
     let sandbox = project(
         "

@@ -116,9 +116,9 @@ impl<'a> Call<'a> {
         plugins: &'a Plugins,
         plugin: &'a Plugin,
         caller: &'a dyn Caller,
-        helper: Helper,
+        mut helper: Helper,
     ) -> Self {
-        let wire = Wire::default();
+        let wire = std::mem::take(&mut helper.kept_wire);
         Self { plugins, plugin, caller, helper: Some(helper), is_done: true, wire }
     }
 
@@ -218,9 +218,11 @@ impl<'a> Call<'a> {
         Some(self.plugin.at(helper.stop_in(&self.plugin.file).as_deref()))
     }
 
-    /// Keeps the helper, with the state of its plugins, from any other call.
+    /// Keeps the helper, with its plugins' state and the variables they hold, from any other call.
     pub fn into_helper(mut self) -> Option<Helper> {
-        self.helper.take_if(|_| self.is_done)
+        let mut helper = self.helper.take_if(|_| self.is_done)?;
+        helper.kept_wire = std::mem::take(&mut self.wire);
+        Some(helper)
     }
 
     fn error_for(&mut self, silence: Silence) -> Error {

@@ -18,6 +18,7 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use crate::server::Server;
+use crate::wire::Wire;
 
 /// How much of the end of a plugin's printing is shown.
 const SHOWN_BYTES: u64 = 64 << 10;
@@ -73,6 +74,7 @@ pub struct Helper {
     pub(crate) log: Log,
     /// Which state of the project's folders the helper knows.
     pub(crate) generation: u64,
+    pub(crate) kept_wire: Wire,
 }
 
 impl Helper {
@@ -81,7 +83,9 @@ impl Helper {
         let log = Log::new()?;
         let sent = server.fork(&theirs, log.file());
         drop(theirs);
-        let mut helper = Self { channel: BufReader::new(channel), pid: None, log, generation: 0 };
+        let channel = BufReader::new(channel);
+        let mut helper =
+            Self { channel, pid: None, log, generation: 0, kept_wire: Wire::default() };
         if let (Ok(()), Ok(Received::Result { result })) = (sent, helper.receive(limit)) {
             helper.pid = result.as_i64().and_then(|pid| pid.try_into().ok()).map(Pid::from_raw);
         }

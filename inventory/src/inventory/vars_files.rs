@@ -88,7 +88,10 @@ impl VarsRoot {
             }
         };
         let vars = match graph.loader.settings.vars_plugins.may_apply(name, &self.folder)? {
-            true => vars_plugins::run(name, &self.folder, described, &graph.loader)?,
+            true => {
+                let inventory = || graph.for_plugin(&[]);
+                vars_plugins::run(name, &self.folder, described, &inventory, &graph.loader)?
+            }
             false => Arc::default(),
         };
         lock(&self.of_plugins).insert(key, vars.clone());

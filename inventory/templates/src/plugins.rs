@@ -10,6 +10,9 @@ use crate::call::Arguments;
 use crate::evaluate::propagate_taint;
 use crate::render::Render;
 
+/// How many items of a `map` go to the helper in one message.
+const ITEMS_AT_ONCE: usize = 500;
+
 /// Calls a filter or a test.
 pub(crate) fn apply(
     render: &Render,
@@ -23,10 +26,36 @@ pub(crate) fn apply(
         "named" => arguments.named,
         "evaluated" => render.scope.evaluated_map(),
     };
-    match call(render, plugin, given) {
+    match call(render, plugin, plugin.kind.name(), given) {
         Err(error) if render.release.evaluates_lazily() => Ok(Value::marker_for(&error)),
         result => result,
     }
+}
+
+/// Calls a filter for each item. A message to the helper costs more than most filters do, so one
+/// message has many items.
+pub(crate) fn map_with(
+    render: &Render,
+    plugin: &Arc<Plugin>,
+    items: &[Value],
+    arguments: &Arguments,
+) -> Result<Vec<Value>> {
+    let mut results = Vec::new();
+    for chunk in items.chunks(ITEMS_AT_ONCE) {
+        let given = map! {
+            "inputs" => chunk.to_vec(),
+            "arguments" => arguments.positional.clone(),
+            "named" => arguments.named.clone(),
+            "evaluated" => render.scope.evaluated_map(),
+        };
+        let done = call(render, plugin, "map", given)?;
+        results.extend_from_slice(done.one_or_many());
+        // The helper stops at an item that fails. A call for that item alone gives its error.
+        for item in chunk.iter().skip(done.one_or_many().len()) {
+            results.push(apply(render, plugin, item.clone(), arguments.clone())?);
+        }
+    }
+    Ok(results)
 }
 
 pub(crate) fn look_up(
@@ -37,11 +66,11 @@ pub(crate) fn look_up(
 ) -> Result<Vec<Value>> {
     ensure!(!render.scope.controller().is_read_only(), "an audit does not run {plugin}");
     let given = map! { "arguments" => terms.to_vec(), "named" => named.clone() };
-    let found = call(render, plugin, given)?;
+    let found = call(render, plugin, "lookup", given)?;
     found.one_or_many().iter().map(|item| item.defined().cloned()).collect()
 }
 
-fn call(render: &Render, plugin: &Plugin, mut given: Map) -> Result<Value> {
+fn call(render: &Render, plugin: &Plugin, function: &str, mut given: Map) -> Result<Value> {
     let scope = &render.scope;
     let controller = scope.controller();
     // Nothing tells what a plugin's result depends on.
@@ -52,7 +81,7 @@ fn call(render: &Render, plugin: &Plugin, mut given: Map) -> Result<Value> {
         "folder" => controller.playbook_dir().display().to_string(),
     });
     let mut call = controller.plugins().call(plugin, controller.plugin_caller())?;
-    call.start(plugin.kind.name(), given, scope.omit());
+    call.start(function, given, scope.omit());
     let result = call.finish(Request::unexpected)?;
     let result = call.decrypted(&result)?;
     render.charge(&result)?;

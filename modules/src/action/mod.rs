@@ -11,8 +11,9 @@ use muster_tasks::Unreachable;
 use muster_templates::Scope;
 
 use self::requests::Requests;
+use crate::arguments::texts_of;
 use crate::bridge::result::reply_from;
-use crate::{Call, Reply};
+use crate::{Call, Effect, InventoryChange, Reply};
 
 pub struct ActionPlugin {
     /// The task's module, with its collection if it has one.
@@ -83,7 +84,8 @@ impl ActionPlugin {
             .iter()
             .map(|(name, value)| (name.into(), Value::from(value).into_unsafe()));
         let delegate = Some(task.host_vars.name()).filter(|name| *name != task.vars.name());
-        Ok(map! {
+        let mut described = task.keywords.clone();
+        described.extend(map! {
             "action" => &self.module,
             "args" => arguments,
             "place" => task.origin.to_string(),
@@ -95,7 +97,8 @@ impl ActionPlugin {
             "environment" => vec![Map::from_iter(environment).into()],
             "search_path" => task.vars.variable("ansible_search_path")?,
             "role_path" => task.vars.variable("role_path")?,
-        })
+        });
+        Ok(described)
     }
 
     fn reply(&self, call: &Call<'_>, result: &Value) -> Result<Reply> {
@@ -106,12 +109,31 @@ impl ActionPlugin {
         if is("unreachable") {
             return Err(Unreachable(Value::from(values.get("msg")).to_string()).into());
         }
-        Ok(Reply {
-            show: is("_ansible_verbose_always"),
-            is_secret: is("_ansible_no_log"),
-            ..reply_from(call, values.clone())
-        })
+        let mut reply = reply_from(call, values.clone());
+        reply.show = is("_ansible_verbose_always");
+        reply.is_secret = is("_ansible_no_log");
+        if call.release().takes_inventory_changes_from_results() {
+            reply.effects.extend(inventory_change(call, result).map(Effect::ChangeInventory));
+        }
+        Ok(reply)
     }
+}
+
+/// An action may ask for what `add_host` and `group_by` do. A module, which a host runs, may not.
+fn inventory_change(call: &Call<'_>, result: &Value) -> Option<InventoryChange> {
+    let names = |list: Option<&Value>| texts_of(list.map_or(&[][..], Value::one_or_many));
+    if let Some(host) = result.get("add_host") {
+        return Some(InventoryChange::AddHost {
+            name: host.get("host_name")?.to_string(),
+            groups: names(host.get("groups")),
+            vars: host.get("host_vars").and_then(Value::as_map).cloned().unwrap_or_default(),
+        });
+    }
+    Some(InventoryChange::AddToGroup {
+        group: result.get("add_group")?.to_string(),
+        host: call.vars().name().into(),
+        parents: names(result.get("parent_groups")),
+    })
 }
 
 fn describe_connection(call: &Call<'_>) -> Result<Map> {

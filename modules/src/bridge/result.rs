@@ -4,7 +4,7 @@ use muster_inventory::{Map, Value, map};
 use muster_tasks::last_lines;
 
 use crate::program::{CommandResult, lines_of};
-use crate::{Call, Reply};
+use crate::{Call, Effect, Reply};
 
 /// Facts that a module may not set, named without their `ansible_` prefix. They would let a host
 /// choose how it is reached, or as which user.
@@ -63,10 +63,20 @@ pub(crate) fn reply_from(call: &Call<'_>, mut values: Map) -> Reply {
         None => Reply::new(false),
     };
     values.retain(|name, _| name.as_str() != Some("ansible_facts"));
+    reply.effects.extend(values.get("ansible_stats").and_then(stats_in));
     for diff in values.get("diff").map_or(&[][..], Value::one_or_many) {
         add_diff(&mut reply, diff);
     }
     reply.with_all(values)
+}
+
+fn stats_in(stats: &Value) -> Option<Effect> {
+    let flag = |name: &str| stats.get(name).map(Value::is_true);
+    Some(Effect::Stats {
+        data: stats.get("data")?.as_map()?.clone(),
+        per_host: flag("per_host").unwrap_or(true),
+        aggregate: flag("aggregate").unwrap_or(true),
+    })
 }
 
 /// Since ansible-core 2.19, a value that has tags, such as a deprecation, is inside an object.

@@ -14,6 +14,7 @@ use muster_tasks::Gate;
 use muster_values::{Map, Release, Undefined, Value, map};
 
 use super::forks::TaskRun;
+use super::observer::keywords_for_plugin;
 use super::outcome::{Inclusion, NO_TRACEBACK, Outcome};
 use crate::model::{Action, Task};
 use crate::read::find_module;
@@ -323,6 +324,10 @@ impl<'a> Attempt<'a> {
         let stopped_plugin = OnceLock::new();
         let setting = TaskContext {
             login,
+            keywords: match module {
+                Module::Action(_) => keywords_for_plugin(self.task, vars),
+                _ => Map::new(),
+            },
             stopped_plugin: &stopped_plugin,
             run: &shared.run,
             host_vars: &host_vars,

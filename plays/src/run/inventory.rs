@@ -14,7 +14,7 @@ impl Session<'_> {
         let variables = self.variables();
         let mut inventory = variables.inventory().clone();
         change(&mut inventory)?;
-        self.variables.replace(variables.with_inventory(inventory));
+        *self.variables.lock() = variables.with_inventory(inventory);
         Ok(())
     }
 

@@ -34,12 +34,13 @@ use muster_events::Kind;
 use muster_inventory::{Origin, ParseError, Variables, VarsUpdate};
 use muster_modules::InventoryChange;
 use muster_runner::{CancellationToken, Capacity, ExitCode, Pool, Run, abandon_if_cancelled};
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use self::batch::Batch;
 use self::fact_cache::FactCache;
 use self::lost_hosts::LostHosts;
-pub use self::observer::PlayObserver;
+pub use self::observer::{PlayObserver, PlayView};
 use self::pending_handlers::PendingHandlers;
 use self::play_hosts::PlayHosts;
 pub(crate) use self::reports::new_task_id;
@@ -65,7 +66,8 @@ struct Session<'a> {
     run: &'a Run,
     options: &'a Arc<Options>,
     cancel: &'a CancellationToken,
-    variables: RefCell<Variables>,
+    /// Callback plugins read them from the thread that prints.
+    variables: Arc<Mutex<Variables>>,
     /// What tasks have added to the inventory, to be added again when it is refreshed.
     inventory_changes: RefCell<Vec<(InventoryChange, Origin)>>,
     pool: Arc<Pool>,
@@ -149,7 +151,7 @@ impl<'a> Session<'a> {
             run,
             options,
             cancel,
-            variables: variables.into(),
+            variables: Arc::new(variables.into()),
             inventory_changes: RefCell::default(),
             pool: Arc::new(Pool::new(run.gate(), capacity)),
             forks: Semaphore::new(capacity.forks),
@@ -165,7 +167,7 @@ impl<'a> Session<'a> {
     }
 
     fn variables(&self) -> Variables {
-        self.variables.borrow().clone()
+        self.variables.lock().clone()
     }
 
     fn switch(&self, key: &str) -> Result<Option<bool>> {

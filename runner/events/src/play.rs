@@ -19,6 +19,11 @@ pub struct StepDetails {
     pub check: bool,
     /// Under the free strategy, the one host that starts the task.
     pub host: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<String>,
+    /// The folder of the task's role.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role_path: Option<String>,
     /// The arguments as they were written. `None` unless the output shows them and `no_log` allows.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments: Option<String>,

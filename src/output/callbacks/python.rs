@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use console::Style;
+use console::{AnsiCodeIterator, Style};
 use muster_events::{Event, Kind};
 use muster_inventory::{Loader, Map, Value, map};
-use muster_plays::PlayObserver;
+use muster_plays::{PlayObserver, PlayView};
 use muster_plugins::{Caller, Helper, Message, Plugin, Request};
 use parking_lot::Mutex;
 
@@ -23,6 +23,8 @@ struct Shared {
     /// `None` before the first plugin is loaded, and after one has crashed or hung.
     helper: Mutex<Option<Helper>>,
     loaded: Mutex<Vec<Arc<Plugin>>>,
+    /// The latest play, whose variables the plugins may read until the next one starts.
+    play: Mutex<Option<Arc<PlayView>>>,
     /// What the plugins have displayed since the last event was printed.
     displayed: Mutex<Printout>,
 }
@@ -42,6 +44,7 @@ impl PythonCallbacks {
             loader,
             helper: Mutex::default(),
             loaded: Mutex::default(),
+            play: Mutex::default(),
             displayed: Mutex::default(),
         }))
     }
@@ -81,12 +84,12 @@ impl PythonCallbacks {
 
 impl Shared {
     /// As in Ansible, a callback's failure is only a warning.
-    fn call(
-        &self,
-        name: &str,
-        arguments: Map,
-        answer: &mut dyn FnMut(&Request) -> Result<Value>,
-    ) -> Value {
+    fn call(&self, name: &str, arguments: Map) -> Value {
+        let play = self.play.lock().clone();
+        let answer = |request: &Request| match &play {
+            Some(play) => play.answer(request),
+            None => request.unexpected(),
+        };
         let mut kept = self.helper.lock();
         let (Some(plugin), Some(helper)) = (self.named_plugin(), kept.take()) else {
             return Value::Null;
@@ -126,7 +129,7 @@ impl Caller for Shared {
         let style = if stream == Stream::Stderr { style.for_stderr() } else { style };
         let mut text = message.text;
         muster_inventory::mask(&mut text, self.loader.secrets_to_mask().iter().map(String::as_str));
-        self.displayed.lock().add(stream, "INFO", coloured(&style, &printable(&text)));
+        self.displayed.lock().add(stream, "INFO", coloured(&style, &with_only_colours(&text)));
     }
 
     fn decrypt_value(&self, vault: &Arc<str>) -> Result<Value> {
@@ -142,11 +145,21 @@ impl Caller for Shared {
     }
 }
 
+/// Plugins write their own colours. Any other control code may be a host's, and is shown as text.
+fn with_only_colours(text: &str) -> String {
+    let is_colour = |code: &str| code.starts_with("\x1b[") && code.ends_with('m');
+    let shown = |(part, is_code): (&str, bool)| {
+        if is_code && is_colour(part) { part.to_owned() } else { printable(part) }
+    };
+    AnsiCodeIterator::new(text).map(shown).collect()
+}
+
 impl PlayObserver for PythonCallbacks {
-    fn play_starts(&self, play: Map, answer: &mut dyn FnMut(&Request) -> Result<Value>) -> Value {
+    fn play_starts(&self, play: Map, view: Arc<PlayView>) -> Value {
         // The plugins must first have had every earlier event.
         output::flush();
-        self.0.call("play_starts", play, answer)
+        *self.0.play.lock() = Some(view);
+        self.0.call("play_starts", play)
     }
 }
 
@@ -165,7 +178,7 @@ impl Callback for PythonCallbacks {
             "recap" => data(serde_json::to_value(progress.recap(&event.kind))),
             "custom_stats" => data(serde_json::to_value(&progress.stats)),
         };
-        self.0.call("event", arguments, &mut Request::unexpected);
+        self.0.call("event", arguments);
         out.0.append(&mut self.0.displayed.lock().0);
     }
 

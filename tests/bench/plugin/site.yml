@@ -1,4 +1,5 @@
-# 10,000 calls of a Python filter: 100 for each of 100 items with --tags loop, and all in one with --tags template.
+# 10,000 calls of a Python filter: 100 for each of 100 items with --tags loop, all in one `map` with --tags map,
+# and all in one `for` with --tags for.
 - hosts: all
   gather_facts: false
   vars:
@@ -10,7 +11,10 @@
       tags: loop
     - set_fact:
         total: "{{ range(10000) | map('shifted', ports) | map(attribute='db') | sum }}"
-      tags: template
+      tags: map
+    - set_fact:
+        total: "{% for number in range(10000) %}{{ (number | shifted(ports)).db }} {% endfor %}"
+      tags: for
     - debug:
-        msg: "total {{ total }}"
+        msg: "total {{ total | string | hash }}"
       tags: always

@@ -8,7 +8,13 @@ from types import SimpleNamespace
 from typing import Any
 
 import ansible
-from ansible.errors import AnsibleActionFail, AnsibleActionSkip, AnsibleConnectionFailure, AnsibleFileNotFound
+from ansible.errors import (
+    AnsibleActionFail,
+    AnsibleActionSkip,
+    AnsibleConnectionFailure,
+    AnsibleError,
+    AnsibleFileNotFound,
+)
 from ansible.playbook.play_context import PlayContext
 from ansible.plugins import loader as plugin_loaders
 from ansible.plugins.action import ActionBase
@@ -129,8 +135,11 @@ def run(name: str, task: dict[str, Any], connection: dict[str, Any], written: Re
         templar=Templar(loader=loader, variables=variables),
         shared_loader_obj=plugin_loaders,
     )
+    if plugin is None:
+        raise AnsibleError("without a playbook, its project must be named with --playbook-dir")
     try:
-        return Encoded(plugin.run(task_vars=variables))
+        with controller.own_environment():
+            return Encoded(plugin.run(task_vars=variables))
     except AnsibleActionSkip as skip:
         return {**result_of(skip), "skipped": True}
     except AnsibleActionFail as failure:

@@ -3,6 +3,7 @@
 import functools
 import traceback
 import uuid
+from collections import Counter
 from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
@@ -16,7 +17,7 @@ from ansible.utils.display import Display
 from . import channel, controller, search
 from .inventories import Inventory, changed_variables, encoded_variables
 from .playbook import task_of
-from .values import ask, decode, encode
+from .values import RemoteMap, ask, decode, encode
 from .variables import Variables
 
 Call = tuple[str, list[Any]]
@@ -24,11 +25,15 @@ Call = tuple[str, list[Any]]
 COUNTS = {"ok": "ok", "changed": "changed", "unreachable": "dark", "failed": "failures"} | {
     name: name for name in ("skipped", "rescued", "ignored")
 }
+# Ansible passes the second argument of these methods by name, so plugins take it in `**kwargs`.
+LAST_BY_NAME = {"v2_runner_on_failed": "ignore_errors", "v2_playbook_on_task_start": "is_conditional"}
 RUN_ID = uuid.uuid4()
 
 plugins: list[Any] = []
 # The task of each host under the free strategy, and under `None` that of all hosts.
 tasks: dict[str | None, Any] = {}
+# How often each host has tried its current task or item in vain.
+attempts: Counter[str] = Counter()
 host_of = functools.cache(Host)
 
 
@@ -64,7 +69,7 @@ class Result:
 
 
 class VariableManager:
-    """Usable while a play starts. What a plugin then changes in the inventory applies to the run."""
+    """What a plugin changes in the inventory applies to the run only if the play is starting."""
 
     def __init__(self, loader: Any) -> None:
         self._loader = loader
@@ -82,7 +87,20 @@ class VariableManager:
         return ask("extra_vars")
 
     def get_vars(self, play: object = None, host: Any = None, *_: object, **__: object) -> Variables:
-        return Variables(ask("variables", host=host and host.name))
+        variables = Variables(ask("variables", host=host and host.name))
+        variables["hostvars"] = CurrentHostVars()
+        return variables
+
+
+class CurrentHostVars(RemoteMap):
+    """Plugins keep `hostvars` for the whole play, and expect to find new facts in it."""
+
+    def __init__(self) -> None:
+        pass
+
+    @property
+    def handle(self) -> int:  # type: ignore[override]
+        return int(ask("variables", host=None)["hostvars"].handle)
 
 
 def load(name: str, is_for_stdout: bool, is_enabled: bool) -> bool:
@@ -106,8 +124,8 @@ def dispatch(method: str, arguments: list[Any]) -> None:
                 continue
             try:
                 copies = [part.clean_copy() if isinstance(part, Result) else part for part in arguments]
-                if method == "v2_runner_on_failed":
-                    getattr(plugin, name)(copies[0], ignore_errors=copies[1])
+                if method in LAST_BY_NAME:
+                    getattr(plugin, name)(copies[0], **{LAST_BY_NAME[method]: copies[1]})
                 else:
                     getattr(plugin, name)(*copies)
             except Exception as error:
@@ -151,7 +169,8 @@ def calls_for(event: dict[str, Any]) -> Iterator[Call]:
         case "no_hosts_left":
             yield "v2_playbook_on_no_hosts_remaining", []
         case "step_started":
-            task = task_of(event["place"], name=event["task"], action=event["module"], check_mode=event["check"])
+            keywords = {"name": event["task"], "action": event["module"], "check_mode": event["check"]}
+            task = task_of(event["place"], event.get("role_path"), tags=event.get("tags", []), **keywords)
             task._uuid = str(uuid.uuid5(RUN_ID, str(event["id"])))
             tasks[event["host"]] = task
             if event["handler"]:
@@ -161,7 +180,8 @@ def calls_for(event: dict[str, Any]) -> Iterator[Call]:
         case "task_started" if tasks:
             yield "v2_runner_on_start", [host_of(event["host"]), task_on(event["host"])]
         case "task_retried":
-            values = {"retries": event["retries_left"] + 1, "attempts": 1}
+            attempts[event["host"]] += 1
+            values = {"retries": event["retries_left"] + attempts[event["host"]], "attempts": attempts[event["host"]]}
             yield "v2_runner_retry", [Result(event["host"], task_on(event["host"]), values, "failed")]
         case "included":
             hosts = [host_of(name) for name in event["hosts"]]
@@ -172,6 +192,7 @@ def calls_for(event: dict[str, Any]) -> Iterator[Call]:
                 [SimpleNamespace(_filename=event["included"], _hosts=hosts, _vars=item, _args={}, _task=task)],
             )
         case "task_finished" | "item_finished":
+            attempts.pop(event["host"], None)
             yield from result_calls(event)
 
 

@@ -18,6 +18,7 @@ CALLS: dict[str, Callable[..., Any]] = {
     "locate": search.locate,
     "filter": templates.apply,
     "test": templates.apply,
+    "map": templates.apply_to_each,
     "lookup": templates.look_up,
     "is_invalid": templates.is_invalid,
     "action": actions.run,
@@ -45,6 +46,7 @@ def answer_calls(peer: socket.socket) -> None:
 
 def answer(message: dict[str, Any]) -> dict[str, Any]:
     values.undefined_values.clear()
+    values.held_entries.clear()
     values.omit = message["omit"]
     try:
         if message["state"]:

@@ -1,6 +1,9 @@
 """Sets ansible-core up as its own commands do, with its output and its vault passwords left to muster."""
 
+import contextlib
 import importlib
+import os
+from collections.abc import Iterator
 from typing import Any
 
 from ansible import context
@@ -12,7 +15,7 @@ from ansible.utils.collection_loader import AnsibleCollectionConfig
 from ansible.utils.context_objects import CLIArgs
 from ansible.utils.display import Display
 
-from . import releases
+from . import releases, search
 from .values import RemoteMap, ask
 from .variables import Variables
 
@@ -69,6 +72,7 @@ def update(state: dict[str, Any]) -> None:
     AnsibleCollectionConfig.playbook_paths = list(map(str.__str__, state["playbook_folders"]))
     for folder in state["folders"]:
         plugin_loaders.add_all_plugin_dirs(folder)
+    search.function_of.cache_clear()
 
 
 def data_loader(folder: str) -> Any:
@@ -76,3 +80,15 @@ def data_loader(folder: str) -> Any:
     loader._vault = FileVault(SECRETS)
     loader.set_basedir(folder)
     return loader
+
+
+@contextlib.contextmanager
+def own_environment() -> Iterator[None]:
+    """Ansible gives each task a new process, so what a plugin exports for one host must not reach another."""
+    before = dict(os.environ)
+    try:
+        yield
+    finally:
+        if dict(os.environ) != before:
+            os.environ.clear()
+            os.environ.update(before)

@@ -1,6 +1,8 @@
 """Inventory plugins and vars plugins."""
 
 import copy
+import functools
+from collections.abc import Callable
 from typing import Any
 
 from ansible.errors import AnsibleError
@@ -93,15 +95,37 @@ def read(name: str, source: str, is_chosen: bool, uses_cache: bool, extra_vars: 
     return inventory.changes()
 
 
+Fetch = Callable[[], Inventory]
+
+
 def variables_of(name: str, folder: str, entities: list[dict[str, Any]]) -> Any:
     plugin = search.loader_of("vars").get(name)
-    return plugin.get_vars(controller.data_loader(folder), folder, [entity_of(**entity) for entity in entities])
+    inventory = functools.cache(Inventory)
+    given = [entity_of(inventory, **entity) for entity in entities]
+    return plugin.get_vars(controller.data_loader(folder), folder, given)
 
 
-def entity_of(name: str, variables: dict[str, Any], groups: list[str] | None) -> Any:
+class LazyGroup(Group):
+    """Fetches the whole inventory only if a plugin asks for the group's hosts or its related groups."""
+
+    RELATIONS = ("hosts", "child_groups", "parent_groups")
+
+    def __init__(self, name: str, inventory: Fetch) -> None:
+        super().__init__(name)
+        self.inventory = inventory
+        for relation in self.RELATIONS:
+            delattr(self, relation)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self.RELATIONS:
+            raise AttributeError(name)
+        return getattr(self.inventory().data.groups[self.name], name)
+
+
+def entity_of(inventory: Fetch, name: str, variables: dict[str, Any], groups: list[str] | None) -> Any:
     """A host has `groups`, and a group has none."""
-    entity = Group(name) if groups is None else Host(name)
+    entity: Any = LazyGroup(name, inventory) if groups is None else Host(name)
     entity.vars.update(variables)
-    for group in groups or []:
-        entity.add_group(Group(group))
+    if groups is not None:
+        entity.groups = [LazyGroup(group, inventory) for group in groups]
     return entity

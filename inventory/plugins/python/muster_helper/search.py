@@ -1,5 +1,6 @@
 """Finds plugins by name, with Ansible's own loaders."""
 
+import functools
 import runpy
 from typing import Any
 
@@ -11,8 +12,9 @@ def loader_of(kind: str) -> Any:
     return getattr(plugin_loaders, f"{kind}_loader")
 
 
+@functools.cache
 def function_of(kind: str, name: str) -> Any:
-    """A filter or a test, or `None`."""
+    """A filter or a test, or `None`. Asking Ansible takes longer than most filters do."""
     try:
         return loader_of(kind).get(name)
     except KeyError:

@@ -1,5 +1,6 @@
 """Filters, tests and lookups."""
 
+import contextlib
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -65,6 +66,15 @@ def apply(
         return bool(result) if kind == "test" else Encoded(result)
 
 
+def apply_to_each(inputs: list[Any], arguments: list[Any], **others: Any) -> list[Any]:
+    """Returns the results up to the first input that fails."""
+    results = []
+    with contextlib.suppress(BaseException):
+        for value in inputs:
+            results.append(apply("filter", arguments=[value, *arguments], **others))
+    return results
+
+
 def look_up(name: str, arguments: list[Any], named: dict[str, Any], written: RemoteMap, folder: str) -> Any:
     loader = controller.data_loader(folder)
     variables = Variables(written)
@@ -72,7 +82,7 @@ def look_up(name: str, arguments: list[Any], named: dict[str, Any], written: Rem
     plugin = search.loader_of("lookup").get(name, loader=loader, templar=templar)
     if undefined := first_undefined(plugin, [*arguments, *named.values()]):
         return undefined
-    with releases.inside_template(templar, plugin):
+    with releases.inside_template(templar, plugin), controller.own_environment():
         found = plugin.run(arguments, variables=variables, **named)
         if isinstance(found, str) or not isinstance(found, Sequence):
             raise AnsibleError(f"it must return a list, not {type(found).__name__}")

@@ -1,6 +1,7 @@
 """Values on their way to and from muster. `inventory/plugins/src/wire.rs` describes the encoding."""
 
 import datetime
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -17,6 +18,8 @@ _TO_MUSTER = dict.fromkeys(range(0xD800, 0xE000), 0xFFFD) | {ours: theirs for th
 omit = ""
 # The undefined values that muster sent in this call, by id, each with its handle.
 undefined_values: dict[int, tuple[Any, int]] = {}
+# The entries of each `RemoteMap` that a plugin has read or set in this call, by handle. Plugins edit them in place.
+held_entries: defaultdict[int, dict[object, Any]] = defaultdict(dict)
 
 
 def ask(request: str, /, **arguments: Any) -> Any:
@@ -130,7 +133,13 @@ class RemoteMap(HostVars):
         return decode(found[0], is_written)
 
     def __getitem__(self, name: object) -> Any:
-        return self.fetch(name, is_written=False)
+        held = held_entries[self.handle]
+        if name not in held:
+            held[name] = self.fetch(name, is_written=False)
+        return held[name]
+
+    def __setitem__(self, name: object, value: Any) -> None:
+        held_entries[self.handle][name] = value
 
     def get(self, name: object, default: Any = None) -> Any:
         try:
@@ -141,7 +150,7 @@ class RemoteMap(HostVars):
     raw_get = get
 
     def __contains__(self, name: object) -> bool:
-        return bool(channel.request("contains", [self.handle, encode(name)]))
+        return name in held_entries[self.handle] or bool(channel.request("contains", [self.handle, encode(name)]))
 
     def __iter__(self) -> Iterator[str]:
         return iter(channel.request("keys", [self.handle]))

@@ -10,6 +10,8 @@ use muster_values::limits::{NESTING, ensure_fits};
 
 use crate::call::{Arguments, Builtin, Call, builtin, collect_limited, count};
 use crate::evaluate::text_of;
+use crate::plugins;
+use crate::registry::{self, Found, Kind};
 use crate::{operators, predicates};
 
 pub(crate) const FILTERS: &[Builtin] = &[
@@ -196,6 +198,11 @@ fn map(call: &Call<'_>) -> Result<Value> {
             .iter()
             .filter(|argument| argument.as_str().is_some_and(|name| name.ends_with("map")));
         ensure!(nested.count() < NESTING, "it is nested too deeply");
+        let filter = registry::resolve(call.render.scope.controller(), Kind::Filter, &name);
+        if let Ok(Found::Plugin(plugin)) = filter {
+            let results = plugins::map_with(call.render, &plugin, items.as_slice(), &arguments)?;
+            return collect_limited(results.into_iter().map(Ok));
+        }
         return collect_limited(
             items.map(|item| super::apply(call.render, &name, item, arguments.clone())),
         );

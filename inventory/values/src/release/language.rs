@@ -168,6 +168,11 @@ impl Release {
         self.has(Self::V2_21)
     }
 
+    /// Whether an action plugin adds a host or a group by returning `add_host` or `add_group`.
+    pub fn takes_inventory_changes_from_results(self) -> bool {
+        !self.has(Self::V2_21)
+    }
+
     /// Whether `any_errors_fatal` and `ignore_errors` are templated before they decide if the other
     /// hosts go on. Before, a template in either counts as true.
     pub fn templates_fatal_keywords(self) -> bool {
