@@ -245,8 +245,8 @@ fn a_collections_source_on_the_search_path_is_not_replaced() {
     let (sandbox, _server) = project(sample());
     let source = "collections/ansible_collections/own/tools";
     let manifest = "{namespace: own, name: tools, version: 1.0.0, build_ignore: [notes]}";
-    sandbox.write(&format!("{source}/galaxy.yml"), manifest.as_bytes());
-    sandbox.write(&format!("{source}/notes"), b"mine");
+    sandbox.write(format!("{source}/galaxy.yml"), manifest.as_bytes());
+    sandbox.write(format!("{source}/notes"), b"mine");
     let requirements = format!("collections: [{{name: ./{source}, type: dir}}]");
     assert!(install(&sandbox, &requirements, "").success().contains("already installed"));
     install(&sandbox, &requirements, "-f").assert_fails(1, "is a collection's source");

@@ -11,7 +11,7 @@ fn every_bad_task_is_quoted_with_a_suggestion_before_anything_runs() {
       lineinfle: {path: x}
     - debug:
       wen: true
-    - community.general.ufw: {rule: allow}
+    - community.general.nmcli: {state: up}
     - {debug: {}, with_itms: [1]}",
     );
     let outcome = sandbox.run("play site.yml");
@@ -19,7 +19,7 @@ fn every_bad_task_is_quoted_with_a_suggestion_before_anything_runs() {
         "no module 'lineinfle'; did you mean lineinfile?",
         "site.yml:6\n    6 |       lineinfle: {path: x}",
         "'wen' is not a valid attribute for a Task; did you mean when?",
-        "no module 'community.general.ufw'; to run it through the bridge, install ansible-core",
+        "no module 'community.general.nmcli'; to run it through the bridge, install ansible-core",
         "and its collection (muster galaxy collection install community.general)\n",
         "the lookup itms is not supported; did you mean items?",
     ] {
@@ -40,7 +40,7 @@ fn a_task_that_fails_is_quoted_too() {
             "uri: {url: 'http://127.0.0.1:1', use_gssapi: true}",
             "use_gssapi of uri is not supported",
         ),
-        ("{ufw: {rule: allow}, when: true}", "muster has no module 'ufw'"),
+        ("{nmcli: {state: up}, when: true}", "muster has no module 'nmcli'"),
         ("debug: {msg: '{{ 1 | to_jsn }}'}", "to_jsn"),
     ];
     for (task, words) in tasks {
@@ -56,10 +56,10 @@ fn a_task_that_fails_is_quoted_too() {
 
 #[test]
 fn a_syntax_check_warns_of_what_would_fail_only_when_reached() {
-    let outcome = Sandbox::with_tasks("\n    - {ufw: {}, when: false}\n    - file: {pth: x}")
+    let outcome = Sandbox::with_tasks("\n    - {nmcli: {}, when: false}\n    - file: {pth: x}")
         .run("play site.yml --syntax-check");
     assert!(
-        outcome.stderr.contains("site.yml:4: muster has no module 'ufw'")
+        outcome.stderr.contains("site.yml:4: muster has no module 'nmcli'")
             && outcome.stderr.contains("did you mean path?"),
         "{outcome:?}"
     );
