@@ -77,7 +77,7 @@ enum Command {
     /// Run one module on the hosts that a pattern matches, as ansible does
     Exec(Box<commands::exec::Args>),
     /// Show an inventory's hosts, groups and variables, as ansible-inventory does
-    Inventory(commands::inventory::Args),
+    Inventory(Box<commands::inventory::Args>),
     /// Encrypt and decrypt files and values, as ansible-vault does
     Vault(commands::vault::Args),
     /// Install roles and collections, as ansible-galaxy does
@@ -150,7 +150,7 @@ fn main() -> ExitCode {
         Command::Serve(args) => commands::serve::run(args, check_arguments),
         Command::Token(command) => commands::token::run(command),
         Command::PackageFiles(args) => commands::package_files::run(args, Cli::command()),
-        Command::Inventory(args) => commands::inventory::run(args),
+        Command::Inventory(args) => commands::inventory::run(*args),
         Command::Vault(args) => commands::vault::run(args),
         Command::Galaxy(command) => commands::galaxy::run(*command),
         Command::Exec(args) => commands::exec::run(*args),
@@ -188,7 +188,9 @@ fn check_arguments(args: &[String]) -> anyhow::Result<()> {
     parsed.map(drop).map_err(|error| {
         let message = error.to_string();
         let first_line = message.lines().next().unwrap_or_default();
-        anyhow::anyhow!("{}", first_line.trim_start_matches("error: "))
+        let similar = error.get(clap::error::ContextKind::SuggestedArg);
+        let advice = similar.map(|flag| format!("; did you mean {flag}?")).unwrap_or_default();
+        anyhow::anyhow!("{}{advice}", first_line.trim_start_matches("error: "))
     })
 }
 

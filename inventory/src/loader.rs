@@ -7,12 +7,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Context, Result, bail};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use indexmap::IndexSet;
 use muster_plugins::Plugins;
 use muster_templates::FetchUrl;
 use muster_values::vault::{Keyring, is_encrypted, vault_text};
 use muster_values::yaml::{self, Document, Node};
 use muster_values::{Map, Value, lock, log_secrets, secrets, text};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::config::Config;
 use crate::settings::{Duplicates, Settings};
@@ -20,6 +22,10 @@ use crate::settings::{Duplicates, Settings};
 /// A line of a multi-line secret that is shorter than this is not masked by itself, because it is
 /// usually punctuation or a keyword.
 const SHORTEST_SECRET_LINE: usize = 6;
+const SHORTEST_SECRET_WORD: usize = 4;
+/// What the `urlencode` filter escapes in text.
+const ESCAPED_IN_URL: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'_').remove(b'.').remove(b'-').remove(b'~').remove(b'/');
 
 /// The settings, vault passwords, warnings and secrets shared by all code that reads an inventory's
 /// files.
@@ -285,8 +291,11 @@ impl Loader {
     }
 
     /// From now on, all output masks `text`.
-    pub(crate) fn keep_secret(&self, text: &str) {
-        lock(&self.secret_forms).extend(secret_forms(text));
+    pub fn keep_secret(&self, text: &str) {
+        // A command line is shown split into its words.
+        let words = text.split_whitespace().filter(|word| word.len() >= SHORTEST_SECRET_WORD);
+        let forms = words.chain([text]).flat_map(secret_forms);
+        lock(&self.secret_forms).extend(forms.chain([BASE64_STANDARD.encode(text)]));
         log_secrets::remember(text);
     }
 
@@ -322,12 +331,25 @@ impl Loader {
 }
 
 /// The forms in which output may show `secret`: whole and line by line, each of them unchanged,
-/// escaped for JSON, and quoted for a shell.
+/// escaped for JSON, Python and a URL, and quoted for a shell.
 fn secret_forms(secret: &str) -> impl Iterator<Item = String> {
     let lines = secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_SECRET_LINE);
     lines.chain([secret]).flat_map(|part| {
         let json = Value::from(part).to_python_json().unwrap_or_default();
         let json = json.get(1..json.len().saturating_sub(1)).unwrap_or_default().to_owned();
-        [part.to_owned(), json, part.replace('\'', r#"'"'"'"#)]
+        let in_shell = part.replace('\'', r#"'"'"'"#);
+        let in_python = part.replace('\\', r"\\");
+        let in_path = utf8_percent_encode(part, ESCAPED_IN_URL).to_string();
+        let in_query = in_path.replace('/', "%2F");
+        [
+            part.to_owned(),
+            json,
+            in_shell,
+            in_python.replace('\'', r"\'"),
+            in_python,
+            in_path,
+            in_query.replace("%20", "+"),
+            in_query,
+        ]
     })
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::launch::Launch;
 use crate::schedule::Schedule;
-use crate::{JobsFile, cron_jobs};
+use crate::{JobsFile, NamedFiles, cron_jobs};
 
 pub fn jobs(text: &str) -> Result<()> {
     Schedule::parse(text, "Europe/Berlin")
@@ -15,7 +15,7 @@ pub fn jobs(text: &str) -> Result<()> {
     let (text, launch) = text.split_once("\n---\n").unwrap_or((text, "{}"));
     let path = Path::new("jobs.yml");
     std::fs::write(path, text)?;
-    let file = JobsFile::read(path, |_| Ok(()))?;
+    let file = JobsFile::read(path, |_| Ok(()), NamedFiles::None)?;
     cron_jobs(&file).ok();
     let fields = serde_json::from_str(launch)?;
     file.jobs.iter().for_each(|job| {

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::file::{Job, JobsFile, Kubernetes};
 use crate::invocation::arguments;
 use crate::launch::Launch;
+use crate::survey::Question;
 
 const WORK_DIR: &str = "/work";
 const SECRETS_DIR: &str = "/secrets";
@@ -39,11 +40,13 @@ pub fn cron_jobs(file: &JobsFile) -> Result<(Vec<Value>, Vec<String>)> {
         );
     }
     for job in &file.jobs {
-        if job.backup.is_some() {
-            let name = &job.name;
-            warnings.push(format!(
-                "the job {name} is left out, since a CronJob has no folder to keep backups in"
-            ));
+        let obstacles = [
+            (job.backup.is_some(), "has no folder to keep backups in"),
+            (job.approval.is_some(), "cannot wait for approval"),
+            (job.survey.iter().any(Question::needs_answer), "has nobody to answer its survey"),
+        ];
+        if let Some((_, reason)) = obstacles.iter().find(|(applies, _)| *applies) {
+            warnings.push(format!("the job {} is left out, since a CronJob {reason}", job.name));
             continue;
         }
         let object = cron_job(job, &file.kubernetes);
@@ -147,11 +150,12 @@ fn cron_job(job: &Job, settings: &Kubernetes) -> Value {
 fn pod(job: &Job, settings: &Kubernetes) -> Value {
     // Kubernetes would expand $(NAME).
     let escape = |argument: String| argument.replace("$(", "$$(");
-    let variables = (!job.extra_vars.is_empty())
-        .then(|| format!("--extra-vars={}", Value::Object(job.extra_vars.clone())));
+    let defaults = Launch::from_fields(job, &Default::default()).unwrap_or_default();
+    let variables = [Value::Object(job.extra_vars.clone()), defaults.variables_as_data()];
+    let variables = variables.into_iter().filter(|map| *map != json!({}));
     let args = arguments(job, &Launch::default(), &path_in_secret)
         .into_iter()
-        .chain(variables)
+        .chain(variables.map(|map| format!("--extra-vars={map}")))
         .map(escape);
     let args: Vec<_> = args
         .chain(job.shards.map(|count| format!("--shard=$(JOB_COMPLETION_INDEX)/{count}")))
@@ -193,7 +197,7 @@ fn pod(job: &Job, settings: &Kubernetes) -> Value {
     let init_containers = job.git.as_ref().map(|git| {
         let args: Vec<_> = [git.url.clone()]
             .into_iter()
-            .chain(git.arguments(path_in_secret, "muster"))
+            .chain(git.arguments(None, path_in_secret, "muster"))
             .map(escape)
             .collect();
         let command = json!(["sh", "-c", escape(crate::server::CHECKOUT.into()), "checkout"]);

@@ -1,11 +1,21 @@
 //! The settings that one run of a job overrides, and the checks that the job allows them.
 
+use std::fmt;
+
+use anyhow::Result;
 use muster_values::secrets::{MASK, is_secret_name, mask};
 use muster_values::yaml::parse_yaml;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::file::Job;
+use crate::secret_key::SecretKey;
+use crate::survey::Kind;
+
+/// What stands for a password wherever a launch is stored or shown, as in AWX.
+const ENCRYPTED: &str = "$encrypted$";
+/// A run gets its passwords through a pipe, which holds at least this much.
+const MAX_PASSWORD_BYTES: usize = 16_000;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -19,10 +29,31 @@ pub struct Launch {
     pub skip_tags: Option<String>,
     pub verbosity: u8,
     pub check: bool,
+    /// The answers to questions for a password, which are only ever stored in `encrypted`.
+    #[serde(skip)]
+    pub passwords: Map<String, Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub encrypted: Option<String>,
 }
 
-/// The name of a request's field, and the reason why it is rejected.
-pub struct LaunchError(pub String, pub String);
+pub enum LaunchError {
+    /// The name of a request's field, and the reason why it is rejected.
+    Field(String, String),
+    /// The variable of each wrong answer, with the reason.
+    Answers(Vec<(String, String)>),
+}
+
+impl fmt::Display for LaunchError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Field(_, reason) => f.write_str(reason),
+            Self::Answers(wrong) => {
+                let lines = wrong.iter().map(|(variable, reason)| format!("{variable}: {reason}"));
+                f.write_str(&Vec::from_iter(lines).join(" "))
+            }
+        }
+    }
+}
 
 impl Launch {
     /// Builds a launch from the fields of an AWX launch request.
@@ -31,9 +62,9 @@ impl Launch {
         for (field, value) in fields {
             launch
                 .set_field(job, field, value)
-                .map_err(|reason| LaunchError(field.clone(), reason))?;
+                .map_err(|reason| LaunchError::Field(field.clone(), reason))?;
         }
-        launch.check_allowed(job).map(|()| launch)
+        launch.check_against(job).map(|()| launch)
     }
 
     fn set_field(&mut self, job: &Job, field: &str, value: &Value) -> Result<(), String> {
@@ -60,7 +91,7 @@ impl Launch {
             "limit" => self.limit = Some(text()?).filter(|limit| Some(limit) != job.limit.as_ref()),
             "job_tags" => self.tags = Some(text()?),
             "skip_tags" => self.skip_tags = Some(text()?),
-            "extra_vars" => self.extra_vars = parse_variables(value)?,
+            "extra_vars" => self.extra_vars = parse_variables(value, job)?,
             "verbosity" => {
                 let level = value.to_string().trim_matches('"').parse::<u8>().ok();
                 self.verbosity =
@@ -79,9 +110,50 @@ impl Launch {
         Ok(())
     }
 
-    /// Checks that the job's `ask` allows each override. This is checked again when the run starts,
-    /// since the job may have changed.
-    pub fn check_allowed(&self, job: &Job) -> Result<(), LaunchError> {
+    /// Checks the overrides and the answers, and fills in the survey's defaults. This is done again
+    /// when the run starts, since the job may have changed.
+    pub fn check_against(&mut self, job: &Job) -> Result<(), LaunchError> {
+        self.check_allowed(job)?;
+        let mut wrong = Vec::new();
+        for question in &job.survey {
+            let name = &question.variable;
+            let password = self.passwords.shift_remove(name);
+            let is_secret = password.is_some() || question.kind == Kind::Password;
+            match question.accept(password.as_ref().or(self.extra_vars.get(name))) {
+                Ok(Some(value)) if is_secret => {
+                    self.passwords.insert(name.clone(), value);
+                    self.extra_vars.insert(name.clone(), ENCRYPTED.into());
+                }
+                Ok(Some(value)) => drop(self.extra_vars.insert(name.clone(), value)),
+                Ok(None) => drop(self.extra_vars.shift_remove(name)),
+                Err(reason) => wrong.push((name.clone(), reason)),
+            }
+        }
+        if json!(self.passwords).to_string().len() > MAX_PASSWORD_BYTES {
+            let reason = format!("The passwords are over {MAX_PASSWORD_BYTES} bytes in all.");
+            wrong.extend(self.passwords.keys().map(|name| (name.clone(), reason.clone())));
+        }
+        if wrong.is_empty() { Ok(()) } else { Err(LaunchError::Answers(wrong)) }
+    }
+
+    pub fn has_passwords(&self) -> bool {
+        self.encrypted.is_some()
+    }
+
+    pub fn encrypt_passwords(&mut self, key: &SecretKey) -> Result<()> {
+        let passwords = Some(&self.passwords).filter(|passwords| !passwords.is_empty());
+        self.encrypted = passwords.map(|all| key.encrypt(&json!(all).to_string())).transpose()?;
+        Ok(())
+    }
+
+    pub fn decrypt_passwords(&mut self, key: &SecretKey) -> Result<()> {
+        if let Some(encrypted) = &self.encrypted {
+            self.passwords = serde_json::from_str(&key.decrypt(encrypted)?)?;
+        }
+        Ok(())
+    }
+
+    fn check_allowed(&self, job: &Job) -> Result<(), LaunchError> {
         let overrides = [
             ("limit", self.limit.is_some() && !self.is_narrowed, job.ask.limit),
             ("job_tags", self.tags.is_some(), job.ask.tags),
@@ -91,13 +163,16 @@ impl Launch {
         if let Some((field, ..)) =
             overrides.into_iter().find(|(_, is_set, is_allowed)| *is_set && !is_allowed)
         {
-            return Err(LaunchError(
+            return Err(LaunchError::Field(
                 field.into(),
                 format!("The job {} does not allow a launch to set {field}.", job.name),
             ));
         }
-        match self.extra_vars.keys().find(|name| !job.ask.extra_vars.contains(name)) {
-            Some(name) => Err(LaunchError(
+        let is_asked = |name: &String| {
+            job.ask.extra_vars.contains(name) || job.survey.iter().any(|one| one.variable == *name)
+        };
+        match self.extra_vars.keys().find(|name| !is_asked(name)) {
+            Some(name) => Err(LaunchError::Field(
                 "extra_vars".into(),
                 format!("The job {} does not allow a launch to set the variable {name}.", job.name),
             )),
@@ -122,7 +197,6 @@ impl Launch {
         Self {
             limit: self.limit.clone().filter(|_| inherits_limit),
             is_narrowed: true,
-            check: next.check,
             ..Self::default()
         }
     }
@@ -141,7 +215,8 @@ impl Launch {
                 Value::Object(entries) => entries
                     .iter()
                     .map(|(key, value)| {
-                        (key.clone(), if is_secret_name(key) { MASK.into() } else { masked(value) })
+                        let is_hidden = is_secret_name(key) && value != ENCRYPTED;
+                        (key.clone(), if is_hidden { MASK.into() } else { masked(value) })
                     })
                     .collect(),
                 other => other.clone(),
@@ -168,17 +243,25 @@ impl Launch {
 }
 
 /// Accepts a map, or a string that holds a map as JSON or YAML.
-fn parse_variables(value: &Value) -> Result<Map<String, Value>, String> {
+fn parse_variables(value: &Value, job: &Job) -> Result<Map<String, Value>, String> {
     let as_yaml = |text| {
         serde_json::to_value(parse_yaml(text, "extra_vars")?.value).map_err(anyhow::Error::from)
     };
+    // A parser's message may quote the text.
+    let has_password = job.survey.iter().any(|question| question.kind == Kind::Password);
+    let explain = |error: anyhow::Error| match has_password {
+        true => "It is neither JSON nor YAML.".to_owned(),
+        false => format!("{error:#}"),
+    };
     let parsed = match value {
-        Value::String(text) => serde_json::from_str(text)
-            .or_else(|_| as_yaml(text))
-            .map_err(|error| format!("{error:#}"))?,
+        Value::String(text) => {
+            serde_json::from_str(text).or_else(|_| as_yaml(text)).map_err(explain)?
+        }
         other => other.clone(),
     };
-    check_shape(&parsed, 0)?;
+    let unquoted = || "It is nested too deeply, or a key has more than letters, digits and _-./";
+    check_shape(&parsed, 0)
+        .map_err(|reason| if has_password { unquoted().into() } else { reason })?;
     match parsed {
         Value::Object(entries) => Ok(entries),
         Value::Null => Ok(Map::new()),

@@ -10,18 +10,22 @@ mod invocation;
 mod kubernetes;
 mod launch;
 mod log;
+mod rights;
 mod schedule;
+mod secret_key;
 mod server;
 mod store;
+mod survey;
 mod web;
 
-pub use file::{ArgumentCheck, JobsFile};
+pub use file::{ArgumentCheck, JobsFile, NamedFiles};
 pub use kubernetes::cron_jobs;
+pub use rights::Rights;
 pub use server::{Options, serve};
-pub use store::{Access, Store};
+pub use store::{Identity, Store};
 
 /// The current time. All times in this crate are milliseconds since the Unix epoch.
-fn now() -> i64 {
+pub fn now() -> i64 {
     jiff::Timestamp::now().as_millisecond()
 }
 

@@ -132,10 +132,19 @@ impl Run {
             kind.hide_private_diffs();
         }
         let redacts = self.0.variables.inventory().loader().config().release().redacts_secrets();
+        let mask_secrets = |text: &mut String| {
+            mask(text, lock(&self.0.secrets).iter().chain(&vaulted).map(String::as_str));
+        };
+        kind.hide_replaced_secrets("******** (another value)", |text| {
+            let mut masked = text.to_owned();
+            mask_secrets(&mut masked);
+            let same = text.chars().zip(masked.chars()).take_while(|(plain, shown)| plain == shown);
+            (masked != text).then(|| same.map(|(plain, _)| plain).collect())
+        });
         kind.rewrite_text(|text| {
             let count_masks = |text: &str| if redacts { text.matches(MASK).count() } else { 0 };
             let masks_before = count_masks(text);
-            mask(text, lock(&self.0.secrets).iter().chain(&vaulted).map(String::as_str));
+            mask_secrets(text);
             // A row of stars in a text that had no secret stays as it is.
             if count_masks(text) > masks_before {
                 *text = text.replace(MASK, REDACTED);

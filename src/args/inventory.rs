@@ -1,11 +1,14 @@
 //! The flags that say which inventory to read.
 
+use std::fs::File;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock};
 
-use anyhow::Result;
-use muster_inventory::{Config, Inventory, Loader, Map, Shard, Variables};
+use anyhow::{Context, Result};
+use indexmap::IndexMap;
+use muster_inventory::{Config, Inventory, Loader, Map, Shard, Value, Variables};
 
 use super::vault::VaultArgs;
 use crate::commands::warn_all;
@@ -28,6 +31,14 @@ pub struct InventoryArgs {
     /// Variables that override the inventory's: name=value, JSON, YAML or @FILE; may be repeated
     #[arg(short, long, value_name = "VARS")]
     extra_vars: Vec<String>,
+
+    /// A pipe from the job server, with one line of JSON: variables that all output masks.
+    #[arg(long, hide = true)]
+    secret_vars: Option<PathBuf>,
+
+    /// What that pipe held, since it can be read only once.
+    #[arg(skip)]
+    secrets: OnceLock<IndexMap<String, String>>,
 
     /// Also read the group_vars and host_vars in this folder
     #[arg(long, value_name = "DIR")]
@@ -65,7 +76,18 @@ impl InventoryArgs {
     }
 
     pub fn extra_vars(&self, loader: &Arc<Loader>) -> Result<Map> {
-        loader.extra_vars(&self.extra_vars)
+        let mut variables = loader.extra_vars(&self.extra_vars)?;
+        if let Some(pipe) = self.secret_vars.as_ref().filter(|_| self.secrets.get().is_none()) {
+            let mut line = String::new();
+            BufReader::new(File::open(pipe)?).read_line(&mut line)?;
+            let secrets = serde_json::from_str(&line).ok().context("--secret-vars is not JSON")?;
+            self.secrets.get_or_init(|| secrets);
+        }
+        for (name, secret) in self.secrets.get().into_iter().flatten() {
+            loader.keep_secret(secret);
+            variables.insert(name.into(), Value::from(secret).into_unsafe());
+        }
+        Ok(variables)
     }
 
     fn load_with(

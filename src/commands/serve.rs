@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use muster_jobs::{ArgumentCheck, JobsFile, Options};
+use muster_jobs::{ArgumentCheck, JobsFile, NamedFiles, Options};
 
 use super::{print, warn_all};
 
@@ -20,7 +20,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE", default_value = "jobs.yml")]
     jobs: PathBuf,
     /// The folder for the history, the logs and the tokens
-    #[arg(long, value_name = "DIR", required_unless_present = "render")]
+    #[arg(long, value_name = "DIR", required_unless_present_any = ["render", "check"])]
     state: Option<PathBuf>,
     /// Where to listen
     #[arg(long, value_name = "ADDRESS:PORT", default_value = "127.0.0.1:8052")]
@@ -40,6 +40,12 @@ pub struct Args {
     /// Print the jobs as Kubernetes CronJobs, and serve nothing
     #[arg(long, value_name = "TARGET")]
     render: Option<Target>,
+    /// Check the jobs file and the files that it names, and serve nothing
+    #[arg(long, conflicts_with = "render")]
+    check: bool,
+    /// With --check, do not look for keys and password files, which only the server may have
+    #[arg(long, requires = "check")]
+    without_secrets: bool,
 }
 
 pub fn run(args: Args, check_arguments: ArgumentCheck) -> Result<ExitCode> {
@@ -52,8 +58,16 @@ pub fn run(args: Args, check_arguments: ArgumentCheck) -> Result<ExitCode> {
         tls_key,
         trusted_proxy: trusted_proxies,
         render,
+        check,
+        without_secrets,
     } = args;
     match render {
+        None if check => {
+            let files = if without_secrets { NamedFiles::Project } else { NamedFiles::All };
+            let count = JobsFile::read(&jobs, check_arguments, files)?.job_count();
+            let noun = if count == 1 { "job" } else { "jobs" };
+            print(format!("{} is valid: {count} {noun}\n", jobs.display()).as_bytes())?;
+        }
         Some(Target::Kubernetes) => render_cron_jobs(&jobs, check_arguments)?,
         None => {
             let state = state.context("--state is needed")?;
@@ -72,7 +86,8 @@ pub fn run(args: Args, check_arguments: ArgumentCheck) -> Result<ExitCode> {
 }
 
 fn render_cron_jobs(jobs: &Path, check_arguments: ArgumentCheck) -> Result<()> {
-    let (objects, warnings) = muster_jobs::cron_jobs(&JobsFile::read(jobs, check_arguments)?)?;
+    let file = JobsFile::read(jobs, check_arguments, NamedFiles::None)?;
+    let (objects, warnings) = muster_jobs::cron_jobs(&file)?;
     warn_all(warnings);
     objects.iter().try_for_each(|object| {
         print(format!("---\n{}", muster_cluster_api::yaml::write(object)?).as_bytes())

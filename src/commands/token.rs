@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use muster_jobs::{Access, Store, time_text};
+use muster_jobs::{Identity, Rights, Store, now, time_text};
 
 use super::print;
 
@@ -13,6 +14,15 @@ pub struct State {
     /// The folder that `muster serve` has as its --state
     #[arg(long, value_name = "DIR")]
     state: PathBuf,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Action {
+    Read,
+    /// Also relaunch and cancel
+    Launch,
+    /// Also deny
+    Approve,
 }
 
 #[derive(clap::Subcommand)]
@@ -27,10 +37,19 @@ pub enum Command {
         /// The token may only read /metrics, which is all that Prometheus needs
         #[arg(long, conflicts_with = "read_only")]
         metrics_only: bool,
+        /// What the token may do besides reading, with commas between [default: launch]
+        #[arg(long, value_name = "ACTION", value_delimiter = ',', conflicts_with_all = ["read_only", "metrics_only"])]
+        may: Vec<Action>,
+        /// Limit the token to these jobs, with commas between; * stands for any text
+        #[arg(long = "job", value_name = "NAME", value_delimiter = ',')]
+        jobs: Vec<String>,
+        /// The token stops working after this time, such as 30d
+        #[arg(long, value_name = "TIME", value_parser = lifetime)]
+        expires: Option<Duration>,
         #[command(flatten)]
         place: State,
     },
-    /// List the tokens' names
+    /// List the tokens, with their rights
     List(State),
     /// Revoke a token, and end every login made with it immediately
     Revoke {
@@ -46,19 +65,40 @@ pub fn run(command: Command) -> Result<ExitCode> {
         Store::open(&state)
     };
     let text = match command {
-        Command::Create { name, read_only, metrics_only, place } => {
-            let access = Access::new(read_only, metrics_only);
-            Store::open(&place.state)?.create_token(&name, access)? + "\n"
+        Command::Create { name, read_only, metrics_only, may, jobs, expires, place } => {
+            let is_default = may.is_empty() && !read_only && !metrics_only;
+            let rights = Rights {
+                is_metrics_only: metrics_only,
+                may_launch: is_default || may.contains(&Action::Launch),
+                may_approve: may.contains(&Action::Approve),
+                jobs,
+            };
+            Store::open(&place.state)?.create_token(&name, &rights, expires)? + "\n"
         }
         Command::Revoke { name, place } => {
             open_existing(place)?.revoke_token(&name).map(|()| String::new())?
         }
-        Command::List(place) => {
-            let line = |(name, access, created): (String, Access, i64)| {
-                format!("{name:<24} {:<10} {:.10}\n", access.name(), time_text(created))
-            };
-            open_existing(place)?.tokens()?.into_iter().map(line).collect()
-        }
+        Command::List(place) => open_existing(place)?.tokens()?.iter().map(describe).collect(),
     };
     print(text.as_bytes()).map(|()| ExitCode::SUCCESS)
+}
+
+fn lifetime(text: &str) -> Result<Duration> {
+    ensure!(!text.ends_with(|c: char| c.is_ascii_digit()), "it needs a unit, as in 12h or 30d");
+    let lifetime = muster_inventory::duration(text)?;
+    ensure!(!lifetime.is_zero(), "it must be above 0");
+    Ok(lifetime)
+}
+
+fn describe(token: &Identity) -> String {
+    let mut line =
+        format!("{:<24} {:<10} {:.10}", token.name, token.rights, time_text(token.created));
+    if let Some(time) = token.expires {
+        let verb = if time > now() { "expires" } else { "expired" };
+        line += &format!("  {verb} {:.16}Z", time_text(time));
+    }
+    if !token.rights.jobs.is_empty() {
+        line += &format!("  only {}", token.rights.jobs.join(", "));
+    }
+    line + "\n"
 }

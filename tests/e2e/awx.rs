@@ -2,13 +2,15 @@
 
 use serde_json::Value;
 
-use crate::served::TestServer;
+use crate::served::{TestServer, wait_until};
 
 #[test]
 fn smoke_the_awx_command_works_unchanged() {
     let program = std::env::var("MUSTER_AWX").expect("scripts/test installs the awx command");
     let jobs = "jobs: [{name: baseline, command: play, playbook: site.yml, inventory: hosts, \
-        schedule: '@yearly', ask: {limit: true, extra_vars: [release]}}]";
+        schedule: '@yearly', ask: {limit: true, extra_vars: [release]}},
+      {name: guarded, command: play, playbook: site.yml, inventory: hosts, limit: a, approval: true,
+        survey: [{variable: release, type: choice, choices: [r7, r8]}]}]";
     let server = TestServer::started(
         jobs,
         "\n    - debug: msg='{{ release }} {{ item }}'\n      loop: '{{ range(120) | list }}'\n    - command: sleep 3",
@@ -55,4 +57,23 @@ fn smoke_the_awx_command_works_unchanged() {
             .contains("baseline")
     );
     assert_eq!(awx(&[("CONTROLLER_OAUTH_TOKEN", "wrong")], "jobs list").0, 1);
+
+    let (code, output) = awx(&by_token, r#"job_templates launch guarded -e {"release":"r9"}"#);
+    assert!(code == 1 && output.contains("It must be among r7, r8."), "{output}");
+    let approver = server.new_token("lead --may approve");
+    std::thread::scope(|scope| {
+        let words = r#"job_templates launch guarded --monitor --interval 2.5 -e {"release":"r8"}"#;
+        let launcher = scope.spawn(|| awx(&by_token, words));
+        let request = wait_until("it waits for approval", || {
+            listed("workflow_approvals list --all")
+                .as_array()?
+                .iter()
+                .find(|one| one["status"] == "pending")
+                .cloned()
+        });
+        let approve = format!("POST {}", request["related"]["approve"].as_str().unwrap());
+        assert_eq!(server.request_as(&approver, &approve, "").status, 204);
+        let (code, followed) = launcher.join().unwrap();
+        assert!(code == 0 && followed.contains("r8 119"), "{followed}");
+    });
 }

@@ -107,7 +107,7 @@ impl TestServer {
             "a ansible_host=127.0.0.1\nb ansible_host=192.0.2.2\n[all:vars]\n\
              ansible_connection=local\n",
         );
-        server.token = server.muster("token create ops --state state").1.trim().into();
+        server.token = server.new_token("ops");
         server
     }
 
@@ -173,8 +173,20 @@ impl TestServer {
         }
     }
 
+    /// `words` are the token's name and flags.
+    #[track_caller]
+    pub fn new_token(&self, words: &str) -> String {
+        let (code, output) = self.muster(&format!("token create {words} --state state"));
+        assert_eq!(code, 0, "{output}");
+        output.trim().into()
+    }
+
     pub fn request(&self, line: &str, body: &str) -> Reply {
-        http(&self.address, line, &[&format!("Authorization: Bearer {}", self.token)], body)
+        self.request_as(&self.token, line, body)
+    }
+
+    pub fn request_as(&self, token: &str, line: &str, body: &str) -> Reply {
+        http(&self.address, line, &[&format!("Authorization: Bearer {token}")], body)
     }
 
     #[track_caller]

@@ -34,8 +34,12 @@ mod scale_input;
 mod secrets;
 mod serve_access;
 mod serve_api;
+mod serve_approval;
 mod serve_file;
+mod serve_history;
+mod serve_launches;
 mod serve_runs;
+mod serve_scope;
 mod serve_support;
 #[path = "../served/mod.rs"]
 mod served;

@@ -14,7 +14,7 @@ fn a_bad_file_is_an_error_that_names_its_location() {
     for (text, message) in [
         (String::new(), "`jobs`"),
         (format!("version: 2\n{JOBS}"), "version 1, not 2"),
-        (JOBS.replace("play\n", "remove\n"), "line 3"),
+        (JOBS.replace("play\n", "remove\n"), "jobs.yml:3: "),
         (JOBS.replace("site.yml", "gone.yml"), "gone.yml"),
         (JOBS.replace("one", "12"), "more than digits"),
         (JOBS.replace("play\n", "scale\n"), "has a playbook if"),
@@ -23,9 +23,9 @@ fn a_bad_file_is_an_error_that_names_its_location() {
         (with_line("hosts: -e").replace("play\n", "maintain\n"), "must not begin with '-'"),
         (with_line("hosts: all\n    shards: 2").replace("play\n", "maintain\n"), "no shards"),
         (with_line("backup: {folder: a, recipients: b}"), "if its command is backup"),
-        (JOBS.to_owned() + &JOBS[6..], "the job one at line 6: another job"),
+        (JOBS.to_owned() + &JOBS[6..], "jobs.yml:6: the job one: another job"),
         (with_line("shedule: '@daily'"), "`shedule`"),
-        (with_line("schedule: '* * *'"), "the job one at line 2: its schedule"),
+        (with_line("schedule: '* * *'"), "jobs.yml:6: the job one: its schedule"),
         (with_line("timeout: soon"), "'soon'"),
         (with_line("on_success: one"), "cycle"),
         (with_line("on_failure: onw"), "did you mean one?"),
@@ -45,6 +45,55 @@ fn a_bad_file_is_an_error_that_names_its_location() {
         let (code, output) = server.muster("serve --state state --listen nowhere");
         assert!(code == 1 && output.contains("jobs.yml") && output.contains(message), "{output}");
     }
+}
+
+#[test]
+fn check_gives_each_mistake_its_line_and_its_near_miss() {
+    let server = TestServer::new(JOBS, " []");
+    assert_eq!(server.muster("serve --check"), (0, "jobs.yml is valid: 1 job\n".into()));
+    let with = |lines: &str| format!("{JOBS}    {}\n", lines.replace('\n', "\n    "));
+    for (text, line, advice) in [
+        (format!("{JOBS}max_runing: 2\n"), 6, "did you mean max_running?"),
+        (format!("{JOBS}timezone: Europe/Berln\n"), 6, "did you mean Europe/Berlin?"),
+        (format!("{JOBS}retention:\n  days: 0\n"), 7, "at least 1 day"),
+        (JOBS.replace("play\n", "paly\n"), 3, "did you mean play?"),
+        (JOBS.replace("site.yml", "site.yaml"), 4, "did you mean site.yml?"),
+        (JOBS.replace(" hosts", "\n      - hosts\n      - host"), 7, "did you mean hosts?"),
+        (JOBS.replace("    command: play\n", ""), 2, "`command` is missing"),
+        (JOBS.replace("    playbook", "   playbook"), 4, "not valid YAML"),
+        (
+            JOBS.replace("    playbook", "\tplaybook"),
+            3,
+            "line 4: YAML cannot be indented with a tab",
+        ),
+        (with("shedule: '@daily'"), 6, "did you mean schedule?"),
+        (with("schedule: '61 * * * *'"), 6, "its schedule"),
+        (with("schedule: '@dayly'"), 6, "did you mean @daily?"),
+        (with("timeout: 1h\ntimeout: 2h"), 7, "`timeout` is there twice"),
+        (with("args:\n- -v\n- -vlweb"), 8, "may not hold -l"),
+        (with("check: maybe"), 6, "boolean"),
+        (with("overlap: skipp"), 6, "did you mean skip?"),
+        (with("on_success: onw"), 6, "did you mean one?"),
+        (with("args: [--folow]"), 6, "--follow"),
+        (with("ssh_key: host"), 6, "did you mean hosts?"),
+        (with("ask:\n  limits: true"), 7, "did you mean limit?"),
+        (with("webhook:\n  url: http://example.com\n  on: [failur]"), 8, "did you mean failure?"),
+        (with("approval:\n  expire: 1h"), 7, "did you mean expires?"),
+        (with("survey:\n- variable: v\n  type: pasword"), 8, "did you mean password?"),
+        (
+            with("survey:\n- variable: v\n  type: choice\n  choices: [east]\n  default: est"),
+            10,
+            "east?",
+        ),
+        (with("schedule: '@daily'\nsurvey:\n- variable: v"), 8, "needs a default"),
+    ] {
+        server.write("jobs.yml", &text);
+        let (code, output) = server.muster("serve --check");
+        let is_placed = output.contains(&format!("jobs.yml:{line}:"));
+        assert!(code == 1 && is_placed && output.contains(advice), "{text}{output}");
+    }
+    server.write("jobs.yml", &with("ssh_key: only-on-the-server"));
+    assert_eq!(server.muster("serve --check --without-secrets").0, 0);
 }
 
 #[test]

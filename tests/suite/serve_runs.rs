@@ -1,14 +1,14 @@
 //! The job server's runs: schedules, queues, what follows a run, and crashes.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::Write;
 use std::net::TcpListener;
 
 use serde_json::{Value, json};
 
+use crate::serve_support::{JOB, receive_webhook};
 use crate::served::{TestServer, wait_until};
 use crate::stand_ins::galaxy;
 
-const JOB: &str = "command: play, playbook: site.yml, inventory: hosts";
 /// A task that records each start, and then waits until the file `go` exists.
 const BLOCKING_TASK: &str = "\n    - shell: echo $$ >>{{ playbook_dir | quote }}/starts; \
     until test -e {{ playbook_dir | quote }}/go; do sleep 0.05; done\n      run_once: true\
@@ -55,6 +55,28 @@ fn changing_runs_on_one_inventory_run_one_at_a_time_and_others_do_not_wait() {
         (server.status(3).as_str(), server.request("POST /api/v2/jobs/2/cancel/", "").status),
         ("canceled", 405)
     );
+}
+
+#[test]
+fn a_queued_run_outlives_every_passing_state_of_the_jobs_file() {
+    let whole =
+        format!("jobs:\n- {{name: first, {JOB}}}\n- name: second\n  <<: {{{JOB}}}\n  limit: a\n");
+    let server = TestServer::started(&whole, BLOCKING_TASK);
+    server.launch("first", "");
+    let queued = server.launch("second", "");
+    wait_for_starts(&server, 1);
+    let has_fault = || server.request("GET /ui/jobs", "").json()["fault"].as_str().map(drop);
+    std::fs::remove_file(server.path("jobs.yml")).unwrap();
+    wait_until("the missing file is noticed", has_fault);
+    server.change_jobs(&format!("jobs: [{{name: first, {JOB}}}]"));
+    server.write("go", "");
+    server.wait_for_end(1, "successful");
+    let explanation = server.get(&format!("jobs/{queued}/"))["job_explanation"].to_string();
+    assert!(explanation.contains("not in the jobs file"), "{explanation}");
+    // The job is back, but its last line is not there yet.
+    server.change_jobs(whole.strip_suffix("  limit: a\n").unwrap());
+    server.change_jobs(&whole);
+    assert_eq!(server.wait_for_end(queued, "successful")["limit"], "a");
 }
 
 #[test]
@@ -197,28 +219,7 @@ fn a_timeout_a_follow_up_and_webhooks() {
          state: touch}}]}]",
     );
     server.start(&["--public-url", "https://jobs.example/"]);
-    let delivered = |status: &str| {
-        let mut input = BufReader::new(receiver.accept().unwrap().0);
-        let head: Vec<_> = input
-            .by_ref()
-            .lines()
-            .map(Result::unwrap)
-            .take_while(|line| !line.is_empty())
-            .collect();
-        let length = head
-            .iter()
-            .find_map(|line| line.strip_prefix("content-length: "))
-            .unwrap()
-            .parse()
-            .unwrap();
-        let body: Value = serde_json::from_reader(input.by_ref().take(length)).unwrap();
-        write!(
-            input.get_mut(),
-            "HTTP/1.1 {status}\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
-        )
-        .unwrap();
-        body
-    };
+    let delivered = |status: &str| receive_webhook(&receiver, status);
     assert!(
         server.wait_for_end(server.launch("one", ""), "failed")["job_explanation"]
             .as_str()

@@ -1,12 +1,18 @@
 //! Validation of a jobs file that has parsed successfully.
 
-use anyhow::{Context, Result, bail, ensure};
+use std::collections::{HashMap, HashSet};
+use std::fmt::Display;
+use std::path::Path;
+
 use muster_values::did_you_mean;
+use muster_values::paths::sorted_names;
 use muster_values::text::is_identifier;
 
-use super::{ArgumentCheck, Command, Job, JobsFile};
+use super::mistake::{Checked, Mistake, require};
+use super::{ArgumentCheck, Command, Job, JobsFile, NamedFiles};
 use crate::invocation::arguments;
 use crate::launch::Launch;
+use crate::survey::{Kind, Question};
 
 /// A launch may not set variables with these prefixes, nor those in `RESERVED_VARIABLES`. They
 /// decide how hosts are reached, and `ansible_*` can run commands on this machine.
@@ -27,166 +33,332 @@ const RESERVED_VARIABLES: [&str; 9] = [
 const FORBIDDEN_FLAGS: [&str; 9] =
     ["--check", "-C", "--limit", "-l", "--inventory", "-i", "--json", "--watch", "--shard"];
 
+type JobsByName<'a> = HashMap<&'a str, &'a Job>;
+
 impl JobsFile {
-    pub(super) fn check(&self) -> Result<()> {
-        ensure!(self.version == 1, "this muster reads version 1, not {}", self.version);
-        ensure!(self.max_running > 0, "max_running must be at least 1");
-        ensure!(
-            self.retention.days > 0 && self.retention.runs != Some(0),
-            "retention must keep at least 1 day and 1 run"
+    pub(super) fn check(&self) -> Checked {
+        require!(self.version == 1, "version", "this muster reads version 1, not {}", self.version);
+        require!(self.max_running > 0, "max_running", "max_running must be at least 1");
+        require!(self.retention.days > 0, "retention.days", "retention must keep at least 1 day");
+        require!(
+            self.retention.runs != Some(0),
+            "retention.runs",
+            "retention must keep at least 1 run"
         );
         Ok(())
-    }
-
-    /// Checks that the files which the jobs name can be read, except for files in a git repository.
-    pub(crate) fn check_files(&self) -> Result<()> {
-        self.jobs
-            .iter()
-            .try_for_each(|job| job.check_files().with_context(|| format!("the job {}", job.name)))
     }
 }
 
 impl Job {
-    pub(super) fn check(
-        &self,
-        earlier: &[Self],
-        all: &[Self],
-        check_arguments: ArgumentCheck,
-    ) -> Result<()> {
-        let name = &self.name;
-        let command = self.command;
+    pub(super) fn check(&self, all: &JobsByName<'_>, check_arguments: ArgumentCheck) -> Checked {
+        let name = self.name.as_str();
         // The awx command treats a name of only digits as an id.
         let is_valid_name = name.contains(|c: char| !c.is_ascii_digit())
             && !name.contains(|c: char| c.is_control() || c == '/');
-        ensure!(is_valid_name, "its name must have more than digits, and no '/'");
-        ensure!(earlier.iter().all(|other| other.name != *name), "another job has that name");
-        ensure!(!self.inventory.is_empty() || command == Command::Spread, "it has no inventory");
-        ensure!(
-            self.playbook.is_some() == (command == Command::Play) || command == Command::Maintain,
-            "a job has a playbook if its command is play, and only maintain may have one too"
-        );
-        ensure!(
-            self.hosts.is_some() == (command == Command::Maintain),
-            "a job has hosts, a pattern, if its command is maintain, and only then"
-        );
-        ensure!(
-            self.hosts.as_ref().is_none_or(|pattern| !pattern.starts_with('-')),
-            "hosts must not begin with '-'"
-        );
-        ensure!(
-            self.shards.is_none() || !command.is_rolling(),
-            "{} goes through the nodes in order, so it has no shards",
-            command.name()
-        );
-        ensure!(self.pools.is_none() || command == Command::Reconcile, "only reconcile has pools");
-        ensure!(!self.ask.tags || command == Command::Play, "only play has tags");
-        let is_limited = self.ask.limit
-            || self.limit.is_some()
-            || self.takes_callbacks()
-            || self.shards.is_some();
-        ensure!(
-            !is_limited || command != Command::Reconcile,
-            "reconcile works on whole pools, so it has no limit, callback or shards"
-        );
-        ensure!(
-            self.backup.is_some() == (command == Command::Backup),
-            "a job has the key backup, with a folder and recipients, if its command is backup, and only then"
-        );
-        ensure!(
-            !is_limited || command != Command::Backup,
-            "a backup is of the whole cluster, so it has no limit, callback or shards"
-        );
-        let has_variables = !self.extra_vars.is_empty() || !self.ask.extra_vars.is_empty();
-        let has_host_settings = is_limited
-            || has_variables
-            || !self.inventory.is_empty()
-            || self.credentials().next().is_some();
-        ensure!(
-            !has_host_settings || command != Command::Spread,
-            "spread works on no hosts, so it has no inventory, variables, key, passwords, limit, \
-             callback or shards"
-        );
-        ensure!(self.shards != Some(0), "shards must be at least 1");
-        for variable in &self.ask.extra_vars {
-            ensure!(is_identifier(variable), "ask: '{variable}' is not a variable's name");
-            let is_reserved = RESERVED_PREFIXES.iter().any(|prefix| variable.starts_with(prefix))
-                || RESERVED_VARIABLES.contains(&variable.as_str());
-            ensure!(
-                !is_reserved,
-                "ask: a launch may never set {variable}, which could change how hosts are reached"
-            );
-        }
-        if let Some(flag) = self.args.iter().find(|argument| {
-            FORBIDDEN_FLAGS.contains(&argument.split('=').next().unwrap_or_default())
-        }) {
-            bail!("args may not hold {flag}");
-        }
-        let git_arguments =
-            self.git.iter().flat_map(|git| [Some(&git.url), git.reference.as_ref()]).flatten();
-        ensure!(
-            git_arguments
-                .into_iter()
-                .all(|argument| !argument.is_empty() && !argument.starts_with('-')),
-            "git's url and ref must not be empty or begin with '-'"
-        );
-        let url = self.git.as_ref().and_then(|git| url::Url::parse(&git.url).ok());
-        let has_secret = url.is_some_and(|url| {
-            url.password().is_some()
-                || url.scheme().starts_with("http") && !url.username().is_empty()
-        });
-        ensure!(
-            !has_secret,
-            "git's url holds a credential, which would show in lists of processes; use ssh_key or \
-             a credential helper of git's"
-        );
-        self.check_follow_ups(all, &mut Vec::new())?;
-        check_arguments(&arguments(self, &Launch::default(), &str::to_owned)).context("args")
+        require!(is_valid_name, "name", "its name must have more than digits, and no '/'");
+        let is_first = all.get(name).is_some_and(|first| std::ptr::eq(*first, self));
+        require!(is_first, "name", "another job has that name");
+        self.check_keys_of_command()?;
+        self.check_limits()?;
+        self.check_questions()?;
+        self.check_git()?;
+        self.check_follow_ups(all)?;
+        self.check_arguments(check_arguments)
     }
 
-    fn check_follow_ups<'a>(
-        &'a self,
-        all: &'a [Self],
-        path_so_far: &mut Vec<&'a str>,
-    ) -> Result<()> {
-        ensure!(
-            !path_so_far.contains(&self.name.as_str()),
-            "its follow-ups form a cycle: {}, {}",
-            path_so_far.join(", "),
-            self.name
+    fn check_keys_of_command(&self) -> Checked {
+        let command = self.command;
+        require!(
+            !self.inventory.is_empty() || command == Command::Spread,
+            "inventory",
+            "it has no inventory"
         );
-        path_so_far.push(&self.name);
-        let on_failure =
-            self.on_failure.iter().filter(|name| Some(*name) != self.on_success.as_ref());
-        for name in self.on_success.iter().chain(on_failure) {
-            let next = all.iter().find(|job| job.name == *name);
-            let next = next.with_context(|| {
-                let suggestion = did_you_mean(name, all.iter().map(|job| &job.name));
-                format!("there is no job {name} to follow {}{suggestion}", self.name)
-            })?;
-            next.check_follow_ups(all, path_so_far)?;
-        }
-        path_so_far.pop();
+        require!(
+            self.playbook.is_some() == (command == Command::Play) || command == Command::Maintain,
+            "playbook",
+            "a job has a playbook if its command is play, and only maintain may have one too"
+        );
+        require!(
+            self.hosts.is_some() == (command == Command::Maintain),
+            "hosts",
+            "a job has hosts, a pattern, if its command is maintain, and only then"
+        );
+        let is_pattern = self.hosts.as_ref().is_none_or(|pattern| !pattern.starts_with('-'));
+        require!(is_pattern, "hosts", "hosts must not begin with '-'");
+        require!(
+            self.pools.is_none() || command == Command::Reconcile,
+            "pools",
+            "only reconcile has pools"
+        );
+        require!(!self.ask.tags || command == Command::Play, "ask.tags", "only play has tags");
+        require!(
+            self.backup.is_some() == (command == Command::Backup),
+            "backup",
+            "a job has the key backup, with a folder and recipients, if its command is backup, \
+             and only then"
+        );
+        require!(
+            self.approval.is_none() || !(self.check || command == Command::Status),
+            "approval",
+            "it changes nothing, so there is nothing to approve"
+        );
         Ok(())
     }
 
-    fn check_files(&self) -> Result<()> {
-        // A source with a comma is a list of hosts.
-        let project_files = self
-            .inventory
-            .iter()
-            .filter(|source| !source.contains(','))
-            .chain(&self.playbook)
-            .chain(&self.pools);
-        let files_outside_git = project_files.filter(|_| self.git.is_none()).map(String::as_str);
-        for name in self.secret_files().chain(files_outside_git) {
-            let path = self.local_path(name);
-            std::fs::File::open(&path)
-                .with_context(|| format!("cannot read {}", path.display()))?;
-        }
-        ensure!(
-            self.callback_key()?.is_some() == self.takes_callbacks(),
-            "its host_config_key is empty"
+    /// Checks the keys that narrow a run to some hosts.
+    fn check_limits(&self) -> Checked {
+        let command = self.command;
+        require!(self.shards != Some(0), "shards", "shards must be at least 1");
+        require!(
+            self.shards.is_none() || !command.is_rolling(),
+            "shards",
+            "{} goes through the nodes in order, so it has no shards",
+            command.name()
         );
-        self.webhook_url().map(drop)
+        let first_set =
+            |keys: &[(&'static str, bool)]| keys.iter().find(|key| key.1).map(|key| key.0);
+        let limiting = first_set(&[
+            ("limit", self.limit.is_some()),
+            ("ask.limit", self.ask.limit),
+            ("host_config_key", self.host_config_key.is_some()),
+            ("host_config_key_file", self.host_config_key_file.is_some()),
+            ("shards", self.shards.is_some()),
+        ]);
+        let for_hosts = limiting.or(first_set(&[
+            ("inventory", !self.inventory.is_empty()),
+            ("extra_vars", !self.extra_vars.is_empty()),
+            ("ask.extra_vars", !self.ask.extra_vars.is_empty()),
+            ("survey", !self.survey.is_empty()),
+            ("ssh_key", self.credentials().next().is_some()),
+        ]));
+        let (key, reason) = match command {
+            Command::Reconcile => (limiting, "reconcile works on whole pools, so it has no"),
+            Command::Backup => (limiting, "a backup is of the whole cluster, so it has no"),
+            Command::Spread => (
+                for_hosts,
+                "spread works on no hosts, so it has no inventory, variables, key, passwords,",
+            ),
+            _ => (None, ""),
+        };
+        require!(key.is_none(), key.unwrap_or_default(), "{reason} limit, callback or shards");
+        Ok(())
     }
+
+    fn check_questions(&self) -> Checked {
+        for (index, variable) in self.ask.extra_vars.iter().enumerate() {
+            check_variable(variable, format!("ask.extra_vars.{index}"))?;
+        }
+        let mut seen: HashSet<_> = self.ask.extra_vars.iter().collect();
+        for (index, question) in self.survey.iter().enumerate() {
+            let place = format!("survey.{index}");
+            let variable = &question.variable;
+            check_variable(variable, format!("{place}.variable"))?;
+            require!(seen.insert(variable), &place, "it asks for {variable} twice");
+            check_question(question).map_err(|Mistake { path, message }| {
+                Mistake::at(format!("{place}.{path}"), format_args!("{variable}: {message}"))
+            })?;
+            require!(
+                self.schedule.is_none() || !question.needs_answer(),
+                &place,
+                "nobody answers for a schedule, so {variable} needs a default, or required: false"
+            );
+        }
+        Ok(())
+    }
+
+    fn check_git(&self) -> Checked {
+        let Some(git) = &self.git else { return Ok(()) };
+        for (key, text) in [("git.url", Some(&git.url)), ("git.ref", git.reference.as_ref())] {
+            let is_valid = text.is_none_or(|text| !text.is_empty() && !text.starts_with('-'));
+            require!(is_valid, key, "git's url and ref must not be empty or begin with '-'");
+        }
+        let has_secret = url::Url::parse(&git.url).is_ok_and(|url| {
+            url.password().is_some()
+                || url.scheme().starts_with("http") && !url.username().is_empty()
+        });
+        require!(
+            !has_secret,
+            "git.url",
+            "git's url holds a credential, which would show in lists of processes; use ssh_key or \
+             a credential helper of git's"
+        );
+        Ok(())
+    }
+
+    fn check_follow_ups(&self, all: &JobsByName<'_>) -> Checked {
+        for (key, name) in [("on_success", &self.on_success), ("on_failure", &self.on_failure)] {
+            let Some(name) = name else { continue };
+            let Some(next) = all.get(name.as_str()) else {
+                let advice = did_you_mean(name, all.keys());
+                return Err(Mistake::at(
+                    key,
+                    format_args!("there is no job {name} to follow {}{advice}", self.name),
+                ));
+            };
+            if let Some(question) = next.survey.iter().find(|question| question.needs_answer()) {
+                let variable = &question.variable;
+                return Err(Mistake::at(
+                    key,
+                    format_args!(
+                        "nobody answers for a follow-up, so {variable} of {name} needs a default"
+                    ),
+                ));
+            }
+            let cycle = way_to(&self.name, next, all).map(|way| way.join(", "));
+            require!(
+                cycle.is_none(),
+                key,
+                "its follow-ups form a cycle: {}, {}",
+                self.name,
+                cycle.unwrap_or_default()
+            );
+        }
+        Ok(())
+    }
+
+    fn check_arguments(&self, check_arguments: ArgumentCheck) -> Checked {
+        for (index, argument) in self.args.iter().enumerate() {
+            let flag =
+                flags_in(argument).into_iter().find(|flag| FORBIDDEN_FLAGS.contains(&&**flag));
+            require!(
+                flag.is_none(),
+                format!("args.{index}"),
+                "args may not hold {}",
+                flag.unwrap_or_default()
+            );
+        }
+        // Parsing a command line takes long enough to matter with thousands of jobs, and that of a
+        // plain play is always valid.
+        if self.command == Command::Play && self.args.is_empty() {
+            return Ok(());
+        }
+        let launch = Launch { check: self.approval.is_some(), ..Launch::default() };
+        let key = if self.args.is_empty() && self.backup.is_some() { "backup" } else { "args" };
+        check_arguments(&arguments(self, &launch, &str::to_owned))
+            .map_err(|error| Mistake::at(key, error.context(key)))
+    }
+
+    pub(super) fn check_files(&self, wanted: NamedFiles) -> Checked {
+        let mut files = Vec::new();
+        if wanted != NamedFiles::None && self.git.is_none() {
+            // A source with a comma is a list of hosts.
+            let sources = self.inventory.iter().enumerate().filter(|(_, name)| !name.contains(','));
+            files.extend(sources.map(|(index, name)| (format!("inventory.{index}"), name)));
+            files.extend(self.playbook.iter().map(|name| ("playbook".into(), name)));
+            files.extend(self.pools.iter().map(|name| ("pools".into(), name)));
+        }
+        if wanted == NamedFiles::All {
+            let secrets = [
+                ("ssh_key", self.ssh_key.as_ref()),
+                ("vault_password_file", self.vault_password_file.as_ref()),
+                ("become_password_file", self.become_password_file.as_ref()),
+                ("host_config_key_file", self.host_config_key_file.as_ref()),
+                ("git.ssh_key", self.git.as_ref().and_then(|git| git.ssh_key.as_ref())),
+                ("git.known_hosts", self.git.as_ref().and_then(|git| git.known_hosts.as_ref())),
+                ("webhook.url_file", self.webhook.as_ref().and_then(|hook| hook.url_file.as_ref())),
+            ];
+            files.extend(secrets.into_iter().filter_map(|(key, name)| Some((key.into(), name?))));
+        }
+        files.iter().try_for_each(|(key, name)| check_file(&self.local_path(name), key))?;
+        self.check_secrets(wanted)
+    }
+
+    fn check_secrets(&self, wanted: NamedFiles) -> Checked {
+        let may_read = |file: Option<&String>| file.is_none() || wanted == NamedFiles::All;
+        if wanted != NamedFiles::None && may_read(self.host_config_key_file.as_ref()) {
+            let key = if self.host_config_key.is_some() {
+                "host_config_key"
+            } else {
+                "host_config_key_file"
+            };
+            let secret = self.callback_key().map_err(|error| Mistake::at(key, error))?;
+            require!(
+                secret.is_some() == self.takes_callbacks(),
+                key,
+                "its host_config_key is empty"
+            );
+        }
+        let url_file = self.webhook.as_ref().and_then(|hook| hook.url_file.as_ref());
+        if wanted != NamedFiles::None && may_read(url_file) {
+            self.webhook_url().map_err(|error| Mistake::at("webhook.url", error))?;
+        }
+        Ok(())
+    }
+
+    /// Whether a run could read the job's files now.
+    pub fn has_its_files(&self) -> bool {
+        self.check_files(NamedFiles::All).is_ok()
+    }
+}
+
+/// Short flags that take no value may be joined, as in `-vC`, and the last may have a value.
+fn flags_in(argument: &str) -> Vec<String> {
+    const SWITCHES: &str = "vbCDkKJy";
+    let Some(letters) = argument.strip_prefix('-').filter(|rest| !rest.starts_with('-')) else {
+        return argument.split('=').take(1).map(String::from).collect();
+    };
+    let count = letters.chars().take_while(|letter| SWITCHES.contains(*letter)).count() + 1;
+    letters.chars().take(count).map(|letter| format!("-{letter}")).collect()
+}
+
+fn check_variable(variable: &str, path: impl Display) -> Checked {
+    require!(is_identifier(variable), path, "'{variable}' is not a variable's name");
+    let is_reserved = RESERVED_PREFIXES.iter().any(|prefix| variable.starts_with(prefix))
+        || RESERVED_VARIABLES.contains(&variable);
+    require!(
+        !is_reserved,
+        path,
+        "a launch may never set {variable}, which could change how hosts are reached"
+    );
+    Ok(())
+}
+
+fn check_question(question: &Question) -> Checked {
+    require!(
+        question.choices.is_empty() != question.kind.has_choices(),
+        "choices",
+        "a question has choices if its type is choice or multiselect, and only then"
+    );
+    let [min, max] = [&question.min, &question.max].map(|bound| bound.as_ref()?.as_f64());
+    require!(min.zip(max).is_none_or(|(min, max)| min <= max), "min", "min is above max");
+    let Some(default) = &question.default else { return Ok(()) };
+    require!(
+        question.kind != Kind::Password,
+        "default",
+        "a password has no default; make it optional, and keep the usual one in a vault"
+    );
+    question.accept(None).map(drop).map_err(|reason| {
+        let advice = did_you_mean(default.as_str().unwrap_or_default(), &question.choices);
+        let reason = reason.trim_end_matches('.').replacen("It", "it", 1);
+        Mistake::at("default", format_args!("its default is no valid answer: {reason}{advice}"))
+    })
+}
+
+fn check_file(path: &Path, key: &str) -> Checked {
+    std::fs::File::open(path).map(drop).map_err(|error| {
+        let others = path.parent().and_then(|folder| sorted_names(folder).ok()).unwrap_or_default();
+        let advice = did_you_mean(&path.file_name().unwrap_or_default().to_string_lossy(), others);
+        Mistake::at(key, format_args!("cannot read {}: {error}{advice}", path.display()))
+    })
+}
+
+/// The names of the jobs that follow one another from `start` to `end`, if there are such.
+fn way_to<'a>(end: &str, start: &'a Job, all: &JobsByName<'a>) -> Option<Vec<&'a str>> {
+    let mut came_from = HashMap::from([(start.name.as_str(), None)]);
+    let mut open = vec![start];
+    while let Some(job) = open.pop() {
+        if job.name == end {
+            let back =
+                std::iter::successors(Some(job.name.as_str()), |name| *came_from.get(name)?);
+            return Some(Vec::from_iter(back).into_iter().rev().collect());
+        }
+        let names = job.on_success.iter().chain(&job.on_failure);
+        for next in names.filter_map(|name| all.get(name.as_str())) {
+            came_from.entry(&next.name).or_insert_with(|| {
+                open.push(next);
+                Some(job.name.as_str())
+            });
+        }
+    }
+    None
 }

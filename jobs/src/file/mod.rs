@@ -1,18 +1,27 @@
 //! The file that declares the jobs.
 
+mod changed_files;
 mod check;
+mod definition;
+mod mistake;
+mod read;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use muster_values::paths::{REQUIREMENTS_VARIABLE, expand_path};
-use muster_values::text::{read_text, with_likely_cause};
-use muster_values::yaml::{Node, parse_yaml};
-use serde::{Deserialize, Deserializer};
+use muster_values::text::read_text;
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
+pub use self::definition::{differences, is_shortened};
+pub use self::read::NamedFiles;
 use crate::schedule::Schedule;
+use crate::survey::Question;
+
+/// How long a request for approval stays open, unless its job says otherwise.
+pub const DEFAULT_APPROVAL_TIME: Duration = Duration::from_secs(24 * 3600);
 
 /// Checks whether muster's command line would accept these arguments.
 pub type ArgumentCheck = fn(&[String]) -> Result<()>;
@@ -126,6 +135,10 @@ pub struct Job {
     diff: Option<bool>,
     #[serde(default)]
     pub ask: Ask,
+    #[serde(default)]
+    pub survey: Vec<Question>,
+    #[serde(default, deserialize_with = "approval_rule")]
+    pub approval: Option<ApprovalRule>,
 
     #[serde(alias = "private_key")]
     pub ssh_key: Option<String>,
@@ -155,6 +168,19 @@ pub struct Job {
 }
 
 #[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ApprovalRule {
+    #[serde(deserialize_with = "positive_duration")]
+    pub expires: Duration,
+}
+
+impl Default for ApprovalRule {
+    fn default() -> Self {
+        Self { expires: DEFAULT_APPROVAL_TIME }
+    }
+}
+
+#[derive(Deserialize, Serialize)]
 #[serde(deny_unknown_fields, expecting = "a map with folder and recipients")]
 pub struct Backup {
     /// It is on the server, and never in the job's repository, whose checkouts are deleted.
@@ -186,12 +212,19 @@ pub struct Git {
 }
 
 impl Git {
-    /// The arguments that `checkout.sh` takes after the URL. `muster` is the path of that program.
-    pub fn arguments(&self, locate: impl Fn(&str) -> String, muster: &str) -> [String; 4] {
+    /// The arguments that `checkout.sh` takes after the URL. `commit` stands for the ref, and
+    /// `muster` is the path of that program.
+    pub fn arguments(
+        &self,
+        commit: Option<&str>,
+        locate: impl Fn(&str) -> String,
+        muster: &str,
+    ) -> [String; 4] {
         let [key, known_hosts] = [&self.ssh_key, &self.known_hosts]
             .map(|file| file.as_deref().map(&locate).unwrap_or_default());
         let installer = if self.requirements == Some(false) { "" } else { muster };
-        [self.reference.clone().unwrap_or("HEAD".into()), key, known_hosts, installer.into()]
+        let reference = commit.or(self.reference.as_deref()).unwrap_or("HEAD");
+        [reference.into(), key, known_hosts, installer.into()]
     }
 
     /// The variable that tells muster where a checkout's roles and collections are installed. They
@@ -219,69 +252,18 @@ pub struct Webhook {
     pub on: Vec<WebhookEvent>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Deserialize, serde::Serialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum WebhookEvent {
     Failure,
     Change,
     Recovery,
-}
-
-/// Removes the quoted value from a YAML error. A misplaced value may be a secret, and the web pages
-/// show the error.
-fn redact_values(error: serde_yaml::Error) -> anyhow::Error {
-    let message = error.to_string();
-    let around_value = message
-        .split_once("string \"")
-        .and_then(|(before, rest)| Some((before, rest.rsplit_once("\", expected")?.1)));
-    let redacted = match around_value {
-        Some((before, after)) => format!("{before}text, expected{after}"),
-        None => message.clone(),
-    };
-    anyhow::Error::msg(redacted)
+    Approval,
 }
 
 impl JobsFile {
-    fn parse(text: &str) -> serde_yaml::Result<Self> {
-        // Applying merge keys loses the line numbers, so it is done only if the file has any.
-        if !text.contains("<<:") {
-            return serde_yaml::from_str(text);
-        }
-        let mut document: serde_yaml::Value = serde_yaml::from_str(text)?;
-        document.apply_merge()?;
-        serde_yaml::from_value(document)
-    }
-
-    /// Reads and validates the jobs file. It does not check that the files which the jobs name
-    /// exist.
-    ///
-    /// # Errors
-    /// If the file is malformed. The error says where.
-    pub fn read(path: &Path, arguments: ArgumentCheck) -> Result<Self> {
-        let text = read_text(path)?;
-        let read = || {
-            let mut file = Self::parse(&text).map_err(redact_values)?;
-            let folder =
-                std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
-            let ansible_yaml = parse_yaml(&text, &path.to_string_lossy())?;
-            let nodes = ansible_yaml.get("jobs").map(|jobs| jobs.items()).unwrap_or_default();
-            let location = |index: usize, job: &Job| {
-                let line = nodes.get(index).map_or(0, |node| node.line);
-                format!("the job {} at line {line}", job.name)
-            };
-            for (index, job) in file.jobs.iter_mut().enumerate() {
-                let vars = nodes.get(index).and_then(|node| node.get("extra_vars"));
-                job.resolve(&folder, file.timezone.as_deref(), vars)
-                    .with_context(|| location(index, job))?;
-            }
-            for (index, job) in file.jobs.iter().enumerate() {
-                job.check(&file.jobs[..index], &file.jobs, arguments)
-                    .with_context(|| location(index, job))?;
-            }
-            file.check().map(|()| file)
-        };
-        let explain = |error| with_likely_cause(error, &text);
-        read().map_err(explain).with_context(|| path.display().to_string())
+    pub fn job_count(&self) -> usize {
+        self.jobs.len()
     }
 }
 
@@ -290,25 +272,6 @@ impl Job {
     /// sets `diff`.
     pub fn shows_diffs(&self) -> bool {
         self.diff.unwrap_or(self.playbook.is_none())
-    }
-
-    fn resolve(&mut self, folder: &Path, zone: Option<&str>, vars: Option<&Node>) -> Result<()> {
-        self.folder = folder.into();
-        let zone = self.timezone.as_deref().or(zone).unwrap_or("UTC");
-        self.schedule = self
-            .schedule_text
-            .as_deref()
-            .map(|text| Schedule::parse(text, zone))
-            .transpose()
-            .context("its schedule")?;
-        let vars = vars
-            .map(|node| {
-                anyhow::Ok(serde_json::from_str::<Option<_>>(&node.value.to_marked_json()?)?)
-            })
-            .transpose();
-        self.extra_vars =
-            vars.ok().context("its extra_vars must be a map")?.flatten().unwrap_or_default();
-        Ok(())
     }
 
     /// The path of a file that is always on the server and never in the job's repository.
@@ -395,10 +358,37 @@ fn optional_duration<'d, D: Deserializer<'d>>(
     Ok(Some(duration).filter(|duration| !duration.is_zero()))
 }
 
+fn positive_duration<'d, D: Deserializer<'d>>(deserializer: D) -> Result<Duration, D::Error> {
+    optional_duration(deserializer)?.ok_or_else(|| serde::de::Error::custom("it must be above 0"))
+}
+
+/// Reads `true`, `false`, or a rule. A key with no value is an error, since it may be cut short.
+fn approval_rule<'d, D: Deserializer<'d>>(
+    deserializer: D,
+) -> Result<Option<ApprovalRule>, D::Error> {
+    struct Visitor;
+    impl<'d> serde::de::Visitor<'d> for Visitor {
+        type Value = Option<ApprovalRule>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("true, false, or a map with expires")
+        }
+
+        fn visit_bool<E>(self, is_needed: bool) -> Result<Self::Value, E> {
+            Ok(is_needed.then(ApprovalRule::default))
+        }
+
+        fn visit_map<M: serde::de::MapAccess<'d>>(self, map: M) -> Result<Self::Value, M::Error> {
+            ApprovalRule::deserialize(serde::de::value::MapAccessDeserializer::new(map)).map(Some)
+        }
+    }
+    deserializer.deserialize_any(Visitor)
+}
+
 fn default_number<const N: usize>() -> usize {
     N
 }
 
 fn default_webhook_events() -> Vec<WebhookEvent> {
-    vec![WebhookEvent::Failure, WebhookEvent::Recovery]
+    vec![WebhookEvent::Failure, WebhookEvent::Recovery, WebhookEvent::Approval]
 }

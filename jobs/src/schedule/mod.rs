@@ -7,8 +7,11 @@ use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use muster_values::did_you_mean;
 
 use self::rules::Rules;
+
+const NAMED_LINES: [&str; 6] = ["@hourly", "@daily", "@weekly", "@monthly", "@yearly", "@annually"];
 
 pub struct Schedule {
     /// The schedule as written, without a cron line's `CRON_TZ=` or `TZ=` prefix.
@@ -45,7 +48,9 @@ impl Schedule {
         // wildcard or a step.
         let cron =
             CronParser::builder().fixed_time_rule(FixedTimeRule::NoWildcard).build().parse(line);
-        let cron = cron.map_err(|error| anyhow!("'{line}' is not a cron line: {error}"))?;
+        let cron = cron.map_err(|error| {
+            anyhow!("'{line}' is not a cron line: {error}{}", did_you_mean(line, NAMED_LINES))
+        })?;
         let schedule = Self {
             text: line.trim().into(),
             zone_name: zone.into(),
@@ -74,7 +79,7 @@ impl Schedule {
     }
 }
 
-fn find_zone(name: &str) -> Result<TimeZone> {
+pub fn find_zone(name: &str) -> Result<TimeZone> {
     TimeZone::get(name)
         .ok()
         .with_context(|| format!("'{name}' is not a time zone such as Europe/Berlin"))

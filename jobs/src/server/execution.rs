@@ -7,27 +7,40 @@ use std::os::unix::fs::DirBuilderExt;
 use std::process::ChildStdout;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
+use muster_values::secrets::mask;
 use serde_json::Value;
 
 use super::process::{StopReason, Supervisor};
-use super::{RegisteredJob, Server, log_line};
+use super::{Catalogue, RegisteredJob, Server, log_line};
 use crate::file::WebhookEvent;
 use crate::invocation::arguments;
 use crate::log::{Class, Reader, RunEnd, Writer};
-use crate::store::{NewRun, Run, RunResult, Status};
+use crate::store::{ApprovalState, NewRun, Run, RunResult, Status};
 
-const INTERRUPTED_MESSAGE: &str =
+pub(super) const INTERRUPTED_MESSAGE: &str =
     "It was interrupted: the server stopped while it ran, so hosts may be half changed.";
+/// An error starts as it does in the release of ansible-core that the job behaves as.
+const ERROR_PREFIXES: [&str; 2] = ["ERROR! ", "[ERROR]: "];
 /// muster's exit code for a run that was told to stop.
 const INTERRUPTED_EXIT_CODE: u8 = 99;
 
 impl Server {
-    pub(super) fn execute(&self, registered: &RegisteredJob, run: &Run, supervisor: &Supervisor) {
+    /// `catalogue` is the one that `registered` is from.
+    pub(super) fn execute(
+        &self,
+        registered: &RegisteredJob,
+        catalogue: &Catalogue,
+        mut run: Run,
+        supervisor: &Supervisor,
+    ) {
+        let admitted = self.admit(registered, &mut run);
+        let has_run = admitted.is_ok();
         let result = Writer::open(&self.options.state, run.id)
             .map_err(anyhow::Error::from)
             .and_then(|mut log| {
-                let outcome = self.run_child(registered, run, supervisor, &mut log);
+                let outcome =
+                    admitted.and_then(|()| self.run_child(registered, &run, supervisor, &mut log));
                 let mut result =
                     decide_result(outcome, supervisor.stop_reason(), self.end_in_log(run.id)?);
                 let must_log_explanation = result.status == Status::Error
@@ -47,7 +60,10 @@ impl Server {
         });
         // Retry until the result is stored. The disk may be full for a while, and a run that stays
         // marked as running would block its job.
-        while let Err(error) = self.finish_run(run, &result) {
+        let current = self.catalogue();
+        // The jobs file may lack the job for a moment, which must not cost it its follow-up.
+        let catalogue = if current.by_id(run.job_id).is_some() { &current } else { catalogue };
+        while let Err(error) = self.finish_run(&run, &result, has_run, catalogue) {
             log_line(format_args!("ERROR! the end of run {} cannot be stored: {error:#}", run.id));
             if self.is_stopping.load(std::sync::atomic::Ordering::SeqCst) {
                 return;
@@ -56,15 +72,36 @@ impl Server {
         }
     }
 
+    /// Checks that the job, as it is now, still allows the run, and completes its answers.
+    fn admit(&self, registered: &RegisteredJob, run: &mut Run) -> Result<()> {
+        let job = &registered.job;
+        if run.approval.as_ref().is_some_and(|approval| approval.state == ApprovalState::Approved) {
+            let changes = self.changes_since_plan(run, registered)?.join(", ");
+            ensure!(changes.is_empty(), "Its job has changed since it was approved: {changes}.");
+        } else {
+            let needs_approval = job.approval.is_some() && !run.launch.check;
+            ensure!(!needs_approval, "Its job now needs approval. Launch it again.");
+        }
+        run.launch.decrypt_passwords(&self.key)?;
+        run.launch.check_against(job).map_err(|error| anyhow!("{error}"))?;
+        if !job.survey.is_empty() {
+            run.launch.encrypt_passwords(&self.key)?;
+            self.store.set_launch(run.id, &run.launch)?;
+        }
+        Ok(())
+    }
+
     fn run_child(
         &self,
-        RegisteredJob { id, job, .. }: &RegisteredJob,
+        registered: &RegisteredJob,
         run: &Run,
         supervisor: &Supervisor,
         log: &mut Writer,
     ) -> Result<ChildExit> {
-        run.launch.check_allowed(job).map_err(|error| anyhow!(error.1))?;
-        let work_dir = self.prepare_work_dir(job, &id.to_string(), supervisor)?;
+        let RegisteredJob { id, job, .. } = registered;
+        // Only a run that was approved has a commit already: that of its plan.
+        let commit = Some(run.revision.as_str()).filter(|commit| !commit.is_empty());
+        let work_dir = self.prepare_work_dir(job, commit, &id.to_string(), supervisor)?;
         work_dir
             .revision
             .iter()
@@ -74,9 +111,12 @@ impl Server {
         args.push(format!("--served-by={}", std::process::id()));
         let variables = [Value::Object(job.extra_vars.clone()), run.launch.variables_as_data()];
         let (mut command, _files) = self.muster_command(&work_dir, &args, &variables)?;
-        let (status, written, stderr) =
+        let _pipe = self.pass_passwords(&run.launch.passwords, &mut command)?;
+        let (status, written, mut stderr) =
             supervisor.run(&mut command, |output| copy_to_log(output, log))?;
-        let class = if stderr.contains("ERROR!") { Class::Error } else { Class::Warning };
+        mask(&mut stderr, run.launch.passwords.values().filter_map(Value::as_str));
+        let has_error = ERROR_PREFIXES.iter().any(|prefix| stderr.contains(prefix));
+        let class = if has_error { Class::Error } else { Class::Warning };
         let written = written
             .and_then(|()| {
                 if stderr.trim().is_empty() { Ok(()) } else { log.write_message(class, &stderr) }
@@ -84,7 +124,7 @@ impl Server {
             .and_then(|()| log.publish());
         let error_message = stderr
             .lines()
-            .find_map(|line| line.strip_prefix("ERROR! "))
+            .find_map(|line| ERROR_PREFIXES.iter().find_map(|prefix| line.strip_prefix(prefix)))
             .map_or_else(|| format!("muster ended with {status}."), str::to_owned);
         Ok(ChildExit { code: status.code(), error_message, log_error: written.err() })
     }
@@ -114,35 +154,42 @@ impl Server {
                     RunResult::without_recap(Status::Error, INTERRUPTED_MESSAGE)
                 }
             };
-            self.finish_run(&run, &result)?;
+            self.finish_run(&run, &result, true, &self.catalogue())?;
         }
         Ok(())
     }
 
     /// Stores a run's result, queues its follow-up job and sends its webhook. A run that somebody
-    /// launched as a check has no follow-up and no webhook.
-    fn finish_run(&self, run: &Run, result: &RunResult) -> Result<()> {
-        let catalogue = self.catalogue();
+    /// launched as a check has no follow-up and no webhook. One that was refused has no follow-up,
+    /// which might undo what was never done.
+    pub(super) fn finish_run(
+        &self,
+        run: &Run,
+        result: &RunResult,
+        has_run: bool,
+        catalogue: &Catalogue,
+    ) -> Result<()> {
         let status = result.status;
         let job = catalogue
             .by_id(run.job_id)
             .map(|registered| &registered.job)
             .filter(|job| job.check == run.launch.check && status != Status::Canceled);
-        let next_job = job.and_then(|job| {
+        let next_job = job.filter(|_| has_run).and_then(|job| {
             let name = if status == Status::Successful { &job.on_success } else { &job.on_failure };
             catalogue.by_name(name.as_ref()?)
         });
-        let follow_up = next_job.map(|next| NewRun {
-            job_id: next.id,
-            launch_type: "workflow",
-            by: format!("run {}", run.id),
-            launch: job.map(|job| run.launch.for_follow_up(job, &next.job)).unwrap_or_default(),
+        let follow_up = job.zip(next_job).map(|(job, next)| {
+            let launch = run.launch.for_follow_up(job, &next.job);
+            let new_run = next.new_run("workflow", &format!("run {}", run.id), launch);
+            NewRun { requester: run.requester.clone(), ..new_run }
         });
         let had_failed = self
             .store
             .last_completed_run(run.job_id, run.id, run.launch.check, run.launch.limit.as_deref())?
             .is_some_and(|last| last.status.is_failure());
-        self.store.finish(run.id, Status::Running, result, follow_up.as_ref())?;
+        if !self.store.finish(run.id, run.status, result, follow_up.as_ref())? {
+            return Ok(());
+        }
         log_line(format_args!("{}: run {} {}", run.job_name, run.id, status.name()));
         self.queries.mark_outdated();
         let events = [

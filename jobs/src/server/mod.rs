@@ -1,9 +1,12 @@
 //! The running server: the state that its threads share, its startup and its shutdown.
 
+mod approval;
 mod catalogue;
+mod dispatch;
 mod execution;
 mod process;
 mod query;
+mod reload;
 mod scheduler;
 mod webhook;
 
@@ -15,19 +18,26 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use muster_values::lock;
+use muster_values::text::read_text;
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use self::catalogue::{Catalogue, RegisteredJob};
 pub use self::process::CHECKOUT;
 use self::process::{StopReason, Supervisor};
 use self::query::Queries;
+use self::reload::Reloader;
 use self::webhook::Webhooks;
-use crate::file::ArgumentCheck;
-use crate::store::{NewRun, RunResult, Status, Store};
+use crate::file::{ArgumentCheck, JobsFile, NamedFiles};
+use crate::secret_key::SecretKey;
+use crate::store::{LaunchKey, NewRun, Run, Store};
 use crate::web;
+
+/// How long a state of the jobs' files that may be a passing one must last, to be taken as meant.
+const SETTLING_TIME: Duration = Duration::from_secs(10);
 
 pub struct Options {
     pub jobs: PathBuf,
@@ -44,6 +54,7 @@ pub struct Options {
 pub struct Server {
     pub options: Options,
     pub store: Store,
+    pub key: SecretKey,
     pub queries: Queries,
     /// The error that prevents the current contents of the jobs file from being used.
     pub jobs_file_error: Mutex<Option<String>>,
@@ -62,7 +73,7 @@ pub struct Server {
 struct ActiveRun {
     job_id: i64,
     /// The inventories that the run may change. Empty for a run that changes nothing.
-    inventories: Vec<PathBuf>,
+    inventories: Arc<[PathBuf]>,
     supervisor: Arc<Supervisor>,
 }
 
@@ -72,7 +83,8 @@ struct ActiveRun {
 /// If the jobs file, the state folder or the address cannot be used.
 pub fn serve(mut options: Options) -> Result<()> {
     options.state = std::path::absolute(&options.state)?;
-    let file = Catalogue::read(&options)?;
+    let text = read_text(&options.jobs)?;
+    let file = JobsFile::from_text(&text, &options.jobs, options.check_arguments, NamedFiles::All)?;
     let store = Store::open(&options.state)?;
     let open = |name| {
         File::options()
@@ -89,6 +101,7 @@ pub fn serve(mut options: Options) -> Result<()> {
         "another muster serve is using {}",
         options.state.display()
     );
+    let key = SecretKey::open(&options.state)?;
     // The web threads get a lower priority, so that viewers cannot slow the runs down. On Linux a
     // priority applies to a single thread.
     let lower_priority = || {
@@ -112,7 +125,7 @@ pub fn serve(mut options: Options) -> Result<()> {
         None => options.base_url(address),
     };
     let server = Arc::new(Server {
-        catalogue: Mutex::new(Arc::new(Catalogue::register(file, &store)?)),
+        catalogue: Mutex::new(Arc::new(Catalogue::register(file, &store, &key)?)),
         executable: std::env::current_exe()?,
         webhooks: Webhooks::new(runtime.handle().clone(), base_url),
         queries: Queries::default(),
@@ -121,6 +134,7 @@ pub fn serve(mut options: Options) -> Result<()> {
         is_stopping: AtomicBool::new(false),
         options,
         store,
+        key,
         runs_lock,
         wakeup_sender,
     });
@@ -133,7 +147,7 @@ pub fn serve(mut options: Options) -> Result<()> {
         stopper.wake();
     });
     server.log_startup(address)?;
-    scheduler::run(&server, &wakeup_receiver);
+    scheduler::run(&server, Reloader::new(text), &wakeup_receiver);
     server.webhooks.finish();
     runtime.shutdown_background();
     Ok(())
@@ -178,19 +192,24 @@ impl Server {
         self.wakeup_sender.try_send(()).ok();
     }
 
-    pub fn launch(&self, new_run: &NewRun) -> Result<i64> {
-        self.store.add(new_run).inspect(|_| self.wake())
+    pub fn launch(&self, new_run: &NewRun, key: Option<&LaunchKey>) -> Result<i64> {
+        self.store.add(new_run, key).inspect(|_| self.wake())
     }
 
-    /// Cancels a pending or running run. Returns false if it has already ended.
-    pub fn cancel(&self, id: i64, user: &str) -> Result<bool> {
+    /// Cancels a run, and its plan if that has not ended. Returns false if the run has ended.
+    pub fn cancel(&self, run: &Run, user: &str) -> Result<bool> {
+        // No run starts while this is held.
         let active = lock(&self.active);
         let explanation = format!("{user} canceled it.");
-        let Some(run) = active.get(&id) else {
-            let result = RunResult::without_recap(Status::Canceled, explanation);
-            return self.store.finish(id, Status::Pending, &result, None);
+        let cancel = |id: i64| {
+            let is_canceled = self.store.cancel(id, user, &explanation)?;
+            if let Some(running) = active.get(&id) {
+                running.supervisor.request_stop(StopReason::Canceled(explanation.clone()));
+            }
+            anyhow::Ok(is_canceled)
         };
-        run.supervisor.request_stop(StopReason::Canceled(explanation));
-        Ok(true)
+        let is_canceled = cancel(run.id)?;
+        run.approval.iter().try_for_each(|approval| cancel(approval.plan).map(drop))?;
+        Ok(is_canceled)
     }
 }

@@ -1,5 +1,6 @@
 //! Starts the server's child processes, and stops them.
 
+use std::fs::File;
 use std::io::{Read, Seek, Write};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -11,9 +12,10 @@ use anyhow::{Context, Result, bail};
 use muster_values::secrets::mask;
 use muster_values::text::read_limited;
 use nix::sys::signal::{Signal, kill, killpg};
-use nix::unistd::Pid;
-use serde_json::Value;
-use tempfile::NamedTempFile;
+use nix::sys::stat::Mode;
+use nix::unistd::{Pid, mkfifo};
+use serde_json::{Map, Value};
+use tempfile::{NamedTempFile, TempDir};
 
 use super::Server;
 use crate::file::Job;
@@ -121,6 +123,7 @@ impl Server {
     pub(super) fn prepare_work_dir(
         &self,
         job: &Job,
+        commit: Option<&str>,
         name: &str,
         supervisor: &Supervisor,
     ) -> Result<WorkDir> {
@@ -138,7 +141,7 @@ impl Server {
         let requirements_variable = git.requirements_variable(&std::path::absolute(&folder)?);
         let mut command = Command::new("sh");
         command.args(["-c", CHECKOUT, "checkout"]).arg(url).envs(requirements_variable.clone());
-        command.args(git.arguments(locate, &self.executable.to_string_lossy()));
+        command.args(git.arguments(commit, locate, &self.executable.to_string_lossy()));
         let (status, output, stderr) =
             supervisor.capture(command.current_dir(&folder).stdin(Stdio::null()))?;
         let revision = String::from_utf8_lossy(&output).trim().to_owned();
@@ -176,6 +179,26 @@ impl Server {
             files.push(file);
         }
         Ok((command, files))
+    }
+
+    /// Gives the command the passwords through a named pipe, so that they are on no disk and in no
+    /// list of processes. The caller keeps the result until the command has ended.
+    pub(super) fn pass_passwords(
+        &self,
+        passwords: &Map<String, Value>,
+        command: &mut Command,
+    ) -> Result<Option<(TempDir, File)>> {
+        if passwords.is_empty() {
+            return Ok(None);
+        }
+        let folder = tempfile::tempdir_in(self.scratch_dir())?;
+        let path = folder.path().join("passwords");
+        mkfifo(&path, Mode::S_IRUSR | Mode::S_IWUSR)?;
+        // Opening both ends does not wait for a reader.
+        let mut pipe = File::options().read(true).write(true).open(&path)?;
+        writeln!(pipe, "{}", serde_json::to_string(passwords)?)?;
+        command.arg(format!("--secret-vars={}", path.display()));
+        Ok(Some((folder, pipe)))
     }
 
     /// The folder for temporary files. It is emptied each time the server starts.

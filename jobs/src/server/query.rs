@@ -3,7 +3,6 @@
 
 use std::collections::HashMap;
 use std::net::{IpAddr, ToSocketAddrs};
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -17,6 +16,7 @@ use super::{RegisteredJob, Server};
 use crate::file::Command;
 use crate::invocation::{credential_arguments, inventory_arguments};
 use crate::now;
+use crate::rights::Rights;
 
 const QUERY_TIMEOUT: Duration = Duration::from_secs(180);
 /// How long a node report is shown before it is fetched again.
@@ -26,8 +26,8 @@ const REPORT_MAX_AGE_MS: i64 = 60_000;
 pub struct Queries {
     /// Held during a query of a job that uses git, because such queries share a checkout.
     checkout_lock: Mutex<()>,
-    /// The node reports, keyed by inventory.
-    reports: Mutex<HashMap<Vec<PathBuf>, Report>>,
+    /// The node reports, by the id of the job whose inventory, limit and key they were taken with.
+    reports: Mutex<HashMap<i64, Report>>,
 }
 
 #[derive(Default)]
@@ -54,7 +54,7 @@ impl Server {
     ) -> Result<Value> {
         let _checkout_guard = job.git.as_ref().map(|_| lock(&self.queries.checkout_lock));
         let supervisor = Supervisor::new(Some(QUERY_TIMEOUT));
-        let work_dir = self.prepare_work_dir(job, &format!("{id}-inquiry"), &supervisor)?;
+        let work_dir = self.prepare_work_dir(job, None, &format!("{id}-inquiry"), &supervisor)?;
         let mut args = [command.map(String::from).into(), inventory_arguments(job, None)].concat();
         let candidates = [
             credential_arguments(job, &|file| job.local_path(file).display().to_string()),
@@ -118,24 +118,25 @@ impl Server {
         Ok(if direct.is_empty() { hosts_where(&resolves_to_caller) } else { direct })
     }
 
-    /// The latest `muster status` for each cluster job's inventory. A stale report is refreshed in
-    /// the background, and a later call returns the new one.
-    pub fn node_reports(self: &Arc<Self>) -> Vec<Value> {
+    /// The latest `muster status` for the inventory of each cluster job that `rights` cover. A stale
+    /// report is refreshed in the background, and a later call returns the new one.
+    pub fn node_reports(self: &Arc<Self>, rights: &Rights) -> Vec<Value> {
         let catalogue = self.catalogue();
         let mut inventories = IndexMap::new();
         let mut jobs: Vec<_> = catalogue
             .jobs
             .iter()
             .filter(|registered| !matches!(registered.job.command, Command::Play | Command::Spread))
+            .filter(|registered| rights.covers(&registered.job.name))
             .collect();
         jobs.sort_by_key(|registered| registered.job.limit.is_some());
         for registered in jobs {
             inventories.entry(registered.job.inventory_keys()).or_insert(registered.clone());
         }
         let mut reports = lock(&self.queries.reports);
-        reports.retain(|key, _| inventories.contains_key(key));
-        let describe = |(key, registered): (Vec<PathBuf>, Arc<RegisteredJob>)| {
-            let report = reports.entry(key.clone()).or_default();
+        reports.retain(|id, _| catalogue.by_id(*id).is_some());
+        let describe = |registered: Arc<RegisteredJob>| {
+            let report = reports.entry(registered.id).or_default();
             let name = registered.job.inventory.join(" ");
             let age = report.fetched_at.map_or(i64::MAX, |fetched_at| now() - fetched_at);
             let max_age =
@@ -147,7 +148,7 @@ impl Server {
                         .query_muster(&registered, ["status", "--json"])
                         .unwrap_or_else(|error| json!({ "error": format!("{error:#}") }));
                     lock(&server.queries.reports).insert(
-                        key,
+                        registered.id,
                         Report { content, fetched_at: Some(now()), ..Report::default() },
                     );
                 };
@@ -160,6 +161,6 @@ impl Server {
                 "report": report.content,
             })
         };
-        inventories.into_iter().map(describe).collect()
+        inventories.into_values().map(describe).collect()
     }
 }

@@ -1,52 +1,58 @@
-//! The scheduler thread. It reloads the jobs file, queues scheduled runs, starts pending runs and
-//! deletes old ones.
+//! The scheduler thread. It reloads the jobs file, queues scheduled runs, moves approvals on, starts
+//! pending runs and deletes old ones.
+//!
+//! It wakes for each run that ends, so whatever looks at every job is done only at a tick, or when
+//! a schedule is due.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::Receiver;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use muster_values::lock;
 
-use super::process::{StopReason, Supervisor};
-use super::{ActiveRun, Catalogue, Server, log_line};
-use crate::file::{Command, Overlap};
+use super::dispatch::Dispatcher;
+use super::process::StopReason;
+use super::reload::{self, Reloader};
+use super::{Server, log_line};
+use crate::file::Overlap;
 use crate::launch::Launch;
-use crate::store::{NewRun, RunResult, Status};
 use crate::{log, now};
 
-const TICK: Duration = Duration::from_secs(1);
+const TICK: Duration = reload::INTERVAL;
 
-pub fn run(server: &Arc<Server>, wakeups: &Receiver<()>) {
-    let mut last_content = None;
+pub fn run(server: &Arc<Server>, mut reloader: Reloader, wakeups: &Receiver<()>) {
+    let mut dispatcher = Dispatcher::default();
+    let mut next_tick = Instant::now();
+    let mut next_run = None;
     let mut last_errors = String::new();
     while !server.is_stopping.load(Ordering::SeqCst) {
-        let outcomes = [
-            reload(server, &mut last_content),
-            queue_scheduled_runs(server),
-            dispatch(server),
-            prune(server),
-        ];
-        let errors = outcomes
-            .into_iter()
-            .filter_map(Result::err)
-            .map(|error| format!("ERROR! {error:#}"))
-            .collect::<Vec<_>>()
-            .join("\n");
+        let mut outcomes = Vec::new();
+        let is_tick = Instant::now() >= next_tick;
+        if is_tick {
+            reloader.reload(server);
+            outcomes.extend([server.advance_approvals(), prune(server)]);
+            next_tick = Instant::now() + TICK;
+        }
+        if is_tick || next_run.is_some_and(|time| time <= now()) {
+            let queued = queue_scheduled_runs(server);
+            // After an error, the next tick tries again.
+            next_run = server.catalogue().next_run().filter(|_| queued.is_ok());
+            outcomes.push(queued);
+        }
+        outcomes.push(dispatcher.start_pending_runs(server));
+        let errors = outcomes.into_iter().filter_map(Result::err);
+        let errors = Vec::from_iter(errors.map(|error| format!("ERROR! {error:#}"))).join("\n");
         if errors != last_errors && !errors.is_empty() {
             log_line(&errors);
         }
-        last_errors = errors;
-        let ms_until_next = server
-            .catalogue()
-            .jobs
-            .iter()
-            .filter_map(|registered| u64::try_from(registered.next_run()? - now()).ok())
-            .min();
-        let timeout = ms_until_next.map_or(TICK, |ms| Duration::from_millis(ms + 1).min(TICK));
-        wakeups.recv_timeout(timeout).ok();
+        if is_tick || !errors.is_empty() {
+            last_errors = errors;
+        }
+        let until_run = next_run.map_or(u64::MAX, |time| (time - now()).max(0).unsigned_abs() + 1);
+        let until_tick = next_tick.saturating_duration_since(Instant::now());
+        wakeups.recv_timeout(until_tick.min(Duration::from_millis(until_run))).ok();
     }
     lock(&server.active).values().for_each(|run| run.supervisor.request_stop(StopReason::Shutdown));
     while !lock(&server.active).is_empty() {
@@ -54,124 +60,32 @@ pub fn run(server: &Arc<Server>, wakeups: &Receiver<()>) {
     }
 }
 
-/// Reloads the jobs file if it has changed. A rejected file is retried even if unchanged, because
-/// the error may be in another file that it names.
-fn reload(server: &Server, last_content: &mut Option<Vec<u8>>) -> Result<()> {
-    let content = std::fs::read(&server.options.jobs).ok();
-    if content == *last_content && lock(&server.jobs_file_error).is_none() {
-        return Ok(());
-    }
-    let is_first = std::mem::replace(last_content, content).is_none();
-    let loaded =
-        Catalogue::read(&server.options).and_then(|file| Catalogue::register(file, &server.store));
-    *lock(&server.jobs_file_error) = loaded.as_ref().err().map(|error| format!("{error:#}"));
-    *lock(&server.catalogue) =
-        Arc::new(loaded.map_err(|error| error.context("the previous jobs remain in use"))?);
-    if !is_first {
-        log_line(format_args!("{} was read again", server.options.jobs.display()));
-    }
-    Ok(())
-}
-
 /// Queues a run for each job whose scheduled time has come. Any number of missed times results in
 /// one run.
 fn queue_scheduled_runs(server: &Server) -> Result<()> {
     let time = now();
     let catalogue = server.catalogue();
-    for registered in catalogue
-        .jobs
-        .iter()
-        .filter(|registered| registered.next_run().is_some_and(|next| next <= time))
-    {
-        let pending = server.store.runs_with_status(Status::Pending)?;
-        let mut pending_for_job = pending.iter().filter(|run| run.job_id == registered.id);
+    let due = catalogue.jobs.iter().filter(|job| job.next_run().is_some_and(|next| next <= time));
+    let due = Vec::from_iter(due);
+    let mut new_runs = Vec::new();
+    for registered in &due {
+        let counts = server.store.unfinished_counts(registered.id)?;
         let is_skipped = match registered.job.overlap {
-            Overlap::Queue => pending_for_job.any(|run| run.launch_type == "scheduled"),
-            Overlap::Skip => {
-                pending_for_job.next().is_some()
-                    || lock(&server.active).values().any(|run| run.job_id == registered.id)
-            }
+            Overlap::Queue => counts.queued_by_schedule > 0,
+            Overlap::Skip => counts.all > 0,
         };
-        let new_run = NewRun {
-            job_id: registered.id,
-            launch_type: "scheduled",
-            by: String::new(),
-            launch: Launch { check: registered.job.check, ..Launch::default() },
-        };
-        server.store.advance_schedule(
-            registered.id,
-            time,
-            Some(&new_run).filter(|_| !is_skipped),
-        )?;
         if is_skipped {
+            let name = &registered.job.name;
             log_line(format_args!(
-                "{}: a scheduled run is skipped, since another has yet to end",
-                registered.job.name
+                "{name}: a scheduled run is skipped, since another has yet to end"
             ));
+        } else {
+            new_runs.push(registered.new_run("scheduled", "", Launch::default()));
         }
-        registered.advance_past(time);
     }
-    Ok(())
-}
-
-/// Starts pending runs, oldest first. A run that must wait also blocks later runs of the same job
-/// or on the same inventory.
-fn dispatch(server: &Arc<Server>) -> Result<()> {
-    // When a server is killed its runs are signalled, and they take a moment to clean up.
-    ensure!(
-        server.runs_lock.try_lock().is_ok(),
-        "no run can start until the previous server's runs have ended and released runs.lock"
-    );
-    let catalogue = server.catalogue();
-    let mut active = lock(&server.active);
-    let mut busy_jobs: Vec<_> = active.values().map(|run| run.job_id).collect();
-    let mut busy_inventories: Vec<PathBuf> =
-        active.values().flat_map(|run| run.inventories.clone()).collect();
-    for mut run in server.store.runs_with_status(Status::Pending)? {
-        let Some(registered) = catalogue.by_id(run.job_id).cloned() else {
-            let result = RunResult::without_recap(Status::Error, "Its job is no longer declared.");
-            server.store.finish(run.id, Status::Pending, &result, None)?;
-            continue;
-        };
-        let job = &registered.job;
-        let inventories =
-            if run.launch.check || matches!(job.command, Command::Status | Command::Backup) {
-                Vec::new()
-            } else {
-                job.inventory_keys()
-            };
-        let overlaps_busy = |path: &PathBuf| {
-            busy_inventories.iter().any(|busy| path.starts_with(busy) || busy.starts_with(path))
-        };
-        let is_blocked = busy_jobs.contains(&run.job_id) || inventories.iter().any(overlaps_busy);
-        busy_jobs.push(run.job_id);
-        let newly_busy: Vec<_> =
-            inventories.iter().filter(|path| !busy_inventories.contains(path)).cloned().collect();
-        busy_inventories.extend(newly_busy);
-        if is_blocked || active.len() >= catalogue.max_running || !server.store.start(run.id)? {
-            continue;
-        }
-        run.started = Some(now());
-        let id = run.id;
-        let job_id = run.job_id;
-        let supervisor = Arc::new(Supervisor::new(job.timeout));
-        let thread_server = server.clone();
-        let thread_supervisor = supervisor.clone();
-        let work = move || {
-            thread_server.execute(&registered, &run, &thread_supervisor);
-            lock(&thread_server.active).remove(&id);
-            thread_server.wake();
-        };
-        match std::thread::Builder::new().spawn(work) {
-            Ok(_) => {
-                active.insert(id, ActiveRun { job_id, inventories, supervisor });
-            }
-            Err(error) => {
-                let explanation = format!("It could not be started: {error}");
-                let result = RunResult::without_recap(Status::Error, explanation);
-                server.store.finish(id, Status::Running, &result, None)?;
-            }
-        }
+    if !due.is_empty() {
+        server.store.advance_schedules(due.iter().map(|job| job.id), time, &new_runs)?;
+        due.iter().for_each(|registered| registered.advance_past(time));
     }
     Ok(())
 }

@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 
 use super::log_line;
 use crate::file::{Job, WebhookEvent};
-use crate::store::{Run, RunResult};
+use crate::store::{Approval, ApprovalState, Run, RunResult};
 use crate::time_text;
 
 /// The delay before each attempt to deliver a webhook.
@@ -39,12 +39,33 @@ impl Webhooks {
         let events: Vec<_> = events
             .filter(|event| job.webhook.as_ref().is_some_and(|hook| hook.on.contains(event)))
             .collect();
-        if events.is_empty() {
+        if !events.is_empty() {
+            self.post(job, run.id, self.body(job, run, result, &events));
+        }
+    }
+
+    /// Tells of a request for approval, and of each decision on it.
+    pub fn send_approval(&self, job: &Job, run: &Run, approval: &Approval) {
+        let event = WebhookEvent::Approval;
+        if !job.webhook.as_ref().is_some_and(|hook| hook.on.contains(&event)) {
             return;
         }
+        let result = RunResult::without_recap(run.status, &run.explanation);
+        let mut body = self.body(job, run, &result, &[event]);
+        let news = match (approval.state, &approval.decided_by) {
+            (ApprovalState::Pending, _) => "it waits for approval".into(),
+            (state, Some(name)) => format!("{} by {name}", state.name()),
+            (state, None) => format!("its request has {}", state.name()),
+        };
+        let url = body["url"].as_str().unwrap_or_default();
+        body["text"] = format!("muster: {}, run {}: {news}. {url}", job.name, run.id).into();
+        body["finished"] = run.finished.map(time_text).into();
+        body["approval"] = approval.to_json();
+        self.post(job, run.id, body);
+    }
+
+    fn post(&self, job: &Job, id: i64, body: Value) {
         let url = job.webhook_url();
-        let body = self.body(job, run, result, &events);
-        let id = run.id;
         let mut deliveries = lock(&self.deliveries);
         while deliveries.try_join_next().is_some() {}
         let delivery = async move {
@@ -71,6 +92,8 @@ impl Webhooks {
             (host.host.clone(), counts)
         });
         let url = format!("{}/runs/{}", self.base_url, run.id);
+        let sources = run.declared("inventory").as_array().into_iter().flatten();
+        let sources = Vec::from_iter(sources.filter_map(Value::as_str));
         json!({
             "id": run.id,
             "name": job.name,
@@ -80,9 +103,9 @@ impl Webhooks {
             "started": run.started.map(time_text),
             "finished": time_text(result.time),
             "traceback": result.explanation,
-            "inventory": job.inventory.join(" "),
-            "playbook": job.playbook,
-            "limit": run.launch.limit.as_ref().or(job.limit.as_ref()),
+            "inventory": sources.join(" "),
+            "playbook": run.declared("playbook"),
+            "limit": run.limit(),
             "extra_vars": run.launch.masked_variables(),
             "hosts": hosts.collect::<Map<_, _>>(),
             "text": format!("muster: {}, run {}: {}. {url}", job.name, run.id, result.status.name()),

@@ -1,5 +1,8 @@
 //! The state folder's database.
 
+mod approvals;
+mod jobs;
+mod retention;
 mod runs;
 mod search;
 mod tokens;
@@ -12,16 +15,22 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use muster_values::lock;
-use rusqlite::{Connection, TransactionBehavior};
+use rusqlite::{Connection, Row, TransactionBehavior};
 
-pub use self::runs::{NewRun, Run, RunResult, Status};
+pub use self::approvals::{Approval, ApprovalState};
+pub use self::jobs::{Declared, Registration};
+pub use self::runs::{LaunchKey, NewRun, QueuedRun, Run, RunResult, Status};
 pub use self::search::{Condition, RUN_FIELDS, Search};
-pub use self::tokens::{Access, Identity};
+pub use self::tokens::Identity;
 
 /// The migration at index N upgrades the schema from version N to N + 1. A released migration is
 /// never edited.
-const MIGRATIONS: [&str; 3] =
-    [include_str!("schema_1.sql"), include_str!("schema_2.sql"), include_str!("schema_3.sql")];
+const MIGRATIONS: [&str; 4] = [
+    include_str!("schema_1.sql"),
+    include_str!("schema_2.sql"),
+    include_str!("schema_3.sql"),
+    include_str!("schema_4.sql"),
+];
 
 pub struct Store(Mutex<Connection>);
 
@@ -56,35 +65,13 @@ impl Store {
     fn database(&self) -> MutexGuard<'_, Connection> {
         lock(&self.0)
     }
+}
 
-    /// Adds the job if it is new. Returns its id, when it was first seen, and the time up to which
-    /// its schedule has been handled. A new or changed schedule starts now.
-    pub(crate) fn register(&self, name: &str, schedule: &str) -> Result<(i64, i64, i64)> {
-        let database = self.database();
-        let values = (name, schedule, crate::now());
-        database.execute(
-            "INSERT INTO jobs (name, schedule, created, served_until) SELECT ?1, ?2, ?3, ?3 WHERE \
-             NOT EXISTS (SELECT 1 FROM jobs WHERE name = ?1)",
-            values,
-        )?;
-        database.execute(
-            "UPDATE jobs SET schedule = ?2, served_until = ?3 WHERE name = ?1 AND schedule != ?2",
-            values,
-        )?;
-        Ok(database.query_row(
-            "SELECT id, created, served_until FROM jobs WHERE name = ?",
-            [name],
-            |row| row.try_into(),
-        )?)
-    }
-
-    /// Clears the schedule of every job that is not in `ids`. A job that is declared again later
-    /// then does not run for the times that it missed.
-    pub(crate) fn unschedule_all_but(&self, ids: &[i64]) -> Result<()> {
-        let update = "UPDATE jobs SET schedule = '' WHERE schedule != '' AND id NOT IN (SELECT \
-            value FROM json_each(?))";
-        Ok(self.database().execute(update, [serde_json::json!(ids)]).map(drop)?)
-    }
+/// Reads a column that holds JSON.
+fn from_json<T: serde::de::DeserializeOwned>(row: &Row<'_>, column: &str) -> rusqlite::Result<T> {
+    serde_json::from_value(row.get(column)?).map_err(|error| {
+        rusqlite::Error::FromSqlConversionFailure(0, rusqlite::types::Type::Text, Box::new(error))
+    })
 }
 
 fn migrate(database: &mut Connection) -> Result<()> {
@@ -121,7 +108,7 @@ mod tests {
         assert_eq!((count, runs[0].created), (1, 5));
         assert_eq!(
             store.database().pragma_query_value(None, "user_version", |row| row.get(0)),
-            Ok(3)
+            Ok(4)
         );
     }
 
@@ -136,6 +123,10 @@ mod tests {
             .execute_batch(&[MIGRATIONS[0], MIGRATIONS[1], rows].concat())
             .unwrap();
         let tokens = Store::open(state.path()).unwrap().tokens().unwrap();
-        assert_eq!(tokens, [("look".into(), Access::Read, 5), ("ops".into(), Access::Write, 6)]);
+        let line = |token: &Identity| format!("{} {} {}", token.name, token.rights, token.created);
+        assert_eq!(
+            Vec::from_iter(tokens.iter().map(line)),
+            ["look read-only 5", "ops read-write 6"]
+        );
     }
 }

@@ -15,6 +15,12 @@ pub struct Condition {
     pub value: String,
 }
 
+impl Condition {
+    pub fn new(field: &str, operator: &str, value: impl ToString) -> Self {
+        Self { field: field.into(), operator: operator.into(), value: value.to_string() }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Type {
     Integer,
@@ -24,10 +30,13 @@ pub enum Type {
 }
 
 const JOB_NAME_SQL: &str = "(SELECT name FROM jobs WHERE jobs.id = job_id)";
+/// The same as `ApprovalState::awx_status`.
+const APPROVAL_STATUS_SQL: &str = "CASE approval WHEN 'checking' THEN 'new' WHEN 'pending' THEN \
+    'pending' WHEN 'approved' THEN 'successful' WHEN 'withdrawn' THEN 'canceled' ELSE 'failed' END";
 
 /// The fields that runs can be filtered by: the name, the SQL expression, the type, and whether the
 /// expression also works on the `counts` table.
-pub const RUN_FIELDS: [(&str, &str, Type, bool); 14] = [
+pub const RUN_FIELDS: [(&str, &str, Type, bool); 16] = [
     ("id", "id", Type::Integer, false),
     ("name", JOB_NAME_SQL, Type::Text, true),
     ("job_template", "job_id", Type::Integer, true),
@@ -39,6 +48,8 @@ pub const RUN_FIELDS: [(&str, &str, Type, bool); 14] = [
     ("launch_type", "launch_type", Type::Text, true),
     ("job_type", "iif(launch ->> 'check', 'check', 'run')", Type::Text, false),
     ("limit", "coalesce(launch ->> 'limit', '')", Type::Text, false),
+    ("approval__state", "approval", Type::Text, false),
+    ("approval__status", APPROVAL_STATUS_SQL, Type::Text, false),
     ("created", "created", Type::Time, false),
     ("started", "started", Type::Time, false),
     ("finished", "finished", Type::Time, false),
@@ -107,6 +118,11 @@ impl Search {
         conditions.iter().try_for_each(|condition| search.add(condition)).map(|()| search)
     }
 
+    pub fn limit_to_jobs(&mut self, ids: &[i64]) {
+        self.clauses.push("job_id IN (SELECT value FROM json_each(?))".into());
+        self.values.push(serde_json::json!(ids).to_string().into());
+    }
+
     fn page_sql(&self, skip: usize, take: usize) -> String {
         format!(
             "{SELECT} WHERE {} ORDER BY {} LIMIT {take} OFFSET {skip}",
@@ -136,6 +152,8 @@ impl Search {
             "contains" => format!("instr({column}, ?) > 0"),
             "icontains" => format!("instr(lower({column}), lower(?)) > 0"),
             "startswith" => format!("instr({column}, ?) = 1"),
+            // In this form it can use an index of the rows that have a value.
+            "isnull" if value == "false" => format!("{column} IS NOT NULL AND NOT ?"),
             "isnull" => format!("({column} IS NULL) = ?"),
             other => return Err(format!("There is no filter '{other}'.")),
         };

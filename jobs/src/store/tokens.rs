@@ -5,75 +5,93 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use aws_lc_rs::digest::{SHA256, digest};
-use rusqlite::{OptionalExtension, params};
+use rusqlite::{OptionalExtension, Row, params};
 
-use super::Store;
+use super::{Store, from_json};
 use crate::now;
-
-/// What a token may do. Each level includes those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Access {
-    Metrics,
-    Read,
-    Write,
-}
-
-impl Access {
-    pub fn new(read_only: bool, metrics_only: bool) -> Self {
-        match (read_only, metrics_only) {
-            (_, true) => Self::Metrics,
-            (true, false) => Self::Read,
-            (false, false) => Self::Write,
-        }
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Metrics => "metrics",
-            Self::Read => "read-only",
-            Self::Write => "read-write",
-        }
-    }
-
-    pub(crate) fn is_read_only(self) -> bool {
-        self != Self::Write
-    }
-}
+use crate::rights::Rights;
 
 #[derive(Clone)]
 pub struct Identity {
     pub name: String,
-    pub access: Access,
+    pub rights: Rights,
+    pub created: i64,
+    pub expires: Option<i64>,
     /// The hash of the token from `muster token create`. For a session, that is its parent token.
     token_hash: Vec<u8>,
-    /// When a session expires. `None` for a token.
-    expires: Option<i64>,
+}
+
+impl Identity {
+    fn read(row: &Row<'_>) -> rusqlite::Result<Self> {
+        let rights = Rights {
+            is_metrics_only: row.get("metrics_only")?,
+            may_launch: !row.get::<_, bool>("read_only")?,
+            may_approve: row.get("may_approve")?,
+            jobs: from_json(row, "jobs")?,
+        };
+        let parent: Option<Vec<u8>> = row.get("parent")?;
+        Ok(Self {
+            name: row.get("name")?,
+            rights,
+            created: row.get("created")?,
+            expires: row.get("expires")?,
+            token_hash: parent.unwrap_or(row.get("hash")?),
+        })
+    }
 }
 
 fn hash(secret: &str) -> Vec<u8> {
     digest(&SHA256, secret.as_bytes()).as_ref().to_vec()
 }
 
-fn new_secret() -> Result<String> {
-    let mut bytes = [0; 32];
-    aws_lc_rs::rand::fill(&mut bytes).map_err(|_| anyhow!("no random numbers"))?;
-    Ok(format!("muster_{}", hex::encode(bytes)))
+fn time_after(lifetime: Duration) -> i64 {
+    now().saturating_add(lifetime.as_millis().try_into().unwrap_or(i64::MAX))
 }
 
 impl Store {
     /// # Errors
     /// If the name is taken or malformed.
-    pub fn create_token(&self, name: &str, access: Access) -> Result<String> {
+    pub fn create_token(
+        &self,
+        name: &str,
+        rights: &Rights,
+        lifetime: Option<Duration>,
+    ) -> Result<String> {
         ensure!(
             (1..=64).contains(&name.chars().count())
                 && name.chars().all(|c| c.is_alphanumeric() || "._-@".contains(c)),
             "a token's name is at most 64 letters, digits and ._-@"
         );
-        let secret = new_secret()?;
+        self.add_token(name, rights, lifetime.map(time_after), None)
+    }
+
+    /// Returns the new secret.
+    fn add_token(
+        &self,
+        name: &str,
+        rights: &Rights,
+        expires: Option<i64>,
+        parent: Option<&[u8]>,
+    ) -> Result<String> {
+        let mut bytes = [0; 32];
+        aws_lc_rs::rand::fill(&mut bytes).map_err(|_| anyhow!("no random numbers"))?;
+        let secret = format!("muster_{}", hex::encode(bytes));
+        let Rights { is_metrics_only, may_launch, may_approve, jobs } = rights;
+        let jobs = serde_json::json!(jobs);
         let added = self.database().execute(
-            "INSERT OR IGNORE INTO tokens (hash, name, read_only, metrics_only, created) VALUES \
-             (?, ?, ?, ?, ?)",
-            params![hash(&secret), name, access.is_read_only(), access == Access::Metrics, now()],
+            "INSERT OR IGNORE INTO tokens (hash, parent, name, read_only, metrics_only, \
+             may_approve, jobs, created, expires) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![
+                hash(&secret),
+                parent,
+                name,
+                !may_launch,
+                is_metrics_only,
+                may_approve,
+                jobs,
+                now(),
+                expires
+            ],
         )?;
         ensure!(added == 1, "there is a token named {name} already; revoke it first");
         Ok(secret)
@@ -91,53 +109,28 @@ impl Store {
         Ok(())
     }
 
-    /// Each token's name, access level and time of creation.
-    pub fn tokens(&self) -> Result<Vec<(String, Access, i64)>> {
+    /// Every token, also those that have expired.
+    pub fn tokens(&self) -> Result<Vec<Identity>> {
         let database = self.database();
-        let mut query = database.prepare(
-            "SELECT name, read_only, metrics_only, created FROM tokens WHERE parent IS NULL ORDER \
-             BY name",
-        )?;
-        let read = |row: &rusqlite::Row<'_>| {
-            let (name, read_only, metrics_only, created) = row.try_into()?;
-            Ok((name, Access::new(read_only, metrics_only), created))
-        };
-        Ok(query.query_map([], read)?.collect::<Result<_, _>>()?)
+        let mut query =
+            database.prepare("SELECT * FROM tokens WHERE parent IS NULL ORDER BY name")?;
+        Ok(query.query_map([], Identity::read)?.collect::<Result<_, _>>()?)
     }
 
     pub(crate) fn authenticate(&self, secret: &str) -> Result<Option<Identity>> {
         let database = self.database();
         let mut query = database.prepare_cached(
-            "SELECT name, read_only, metrics_only, coalesce(parent, hash), expires FROM tokens
-             WHERE hash = ? AND (expires IS NULL OR expires > ?)",
+            "SELECT * FROM tokens WHERE hash = ? AND (expires IS NULL OR expires > ?)",
         )?;
-        let read = |row: &rusqlite::Row<'_>| {
-            let (name, read_only, metrics_only, token_hash, expires) = row.try_into()?;
-            Ok(Identity { name, access: Access::new(read_only, metrics_only), token_hash, expires })
-        };
-        Ok(query.query_row((hash(secret), now()), read).optional()?)
+        Ok(query.query_row((hash(secret), now()), Identity::read).optional()?)
     }
 
-    /// Creates a session and returns its secret. A session that is opened from another session
-    /// expires no later than that one.
+    /// Creates a session and returns its secret. It expires no later than what it is opened with.
     pub(crate) fn open_session(&self, identity: &Identity, lifetime: Duration) -> Result<String> {
-        let secret = new_secret()?;
-        let database = self.database();
-        let expires = identity.expires.unwrap_or(i64::MAX).min(now() + lifetime.as_millis() as i64);
-        database.execute("DELETE FROM tokens WHERE expires < ?", [now()])?;
-        database.execute(
-            "INSERT INTO tokens VALUES (?, ?, ?, ?, ?, ?, ?)",
-            params![
-                hash(&secret),
-                identity.token_hash,
-                identity.name,
-                identity.access.is_read_only(),
-                now(),
-                expires,
-                identity.access == Access::Metrics
-            ],
-        )?;
-        Ok(secret)
+        let expires = identity.expires.unwrap_or(i64::MAX).min(time_after(lifetime));
+        self.database()
+            .execute("DELETE FROM tokens WHERE expires < ? AND parent NOT NULL", [now()])?;
+        self.add_token(&identity.name, &identity.rights, Some(expires), Some(&identity.token_hash))
     }
 
     pub(crate) fn close_session(&self, secret: &str) -> Result<()> {

@@ -19,7 +19,8 @@ use super::error::{ApiError, TOO_MANY_ATTEMPTS};
 use super::request::Request;
 use super::response::{self, RouteResult};
 use super::{Web, lists, pages};
-use crate::store::{Access, Identity};
+use crate::rights::Right;
+use crate::store::Identity;
 
 /// The cookies have AWX's names, because the awx command looks for them.
 const SESSION_COOKIE: &str = "awx_sessionid";
@@ -59,27 +60,27 @@ impl Throttle {
     }
 }
 
-/// Refuses a caller whose token has less access than `needed`.
-pub fn require_access(identity: &Identity, needed: Access) -> Result<(), ApiError> {
-    if identity.access >= needed {
-        Ok(())
-    } else if identity.access == Access::Metrics {
-        Err(ApiError::forbidden("This token may only read the metrics."))
-    } else {
-        Err(ApiError::forbidden("This token is read-only."))
-    }
+pub fn require_right(identity: &Identity, needed: Right) -> Result<(), ApiError> {
+    let rights = &identity.rights;
+    Err(ApiError::forbidden(match needed {
+        _ if rights.has(needed) => return Ok(()),
+        _ if rights.is_metrics_only => "This token may only read the metrics.",
+        _ if rights.is_read_only() => "This token is read-only.",
+        Right::Approve => "This token may not approve or deny.",
+        _ => "This token may not launch or cancel.",
+    }))
 }
 
 /// The caller, as the only entry in a list of AWX's users.
 pub fn current_user(_: &Web, request: &Request) -> RouteResult {
     let identity = request.identity()?;
-    let is_read_only = identity.access.is_read_only();
+    let rights = &identity.rights;
     let user = json!({
         "id": 1,
         "type": "user",
         "username": identity.name,
-        "is_superuser": !is_read_only,
-        "is_system_auditor": is_read_only,
+        "is_superuser": rights.may_launch && rights.has_all_jobs(),
+        "is_system_auditor": rights.is_read_only() && rights.has_all_jobs(),
     });
     lists::from_values(request, vec![user])
 }
@@ -204,7 +205,7 @@ impl Web {
             }
             Err(error) => return Err(error),
         };
-        if identity.access == Access::Metrics {
+        if identity.rights.is_metrics_only {
             return refuse(StatusCode::FORBIDDEN, "That token may only read the metrics.");
         }
         let session = store.open_session(&identity, SESSION_LIFETIME)?;
@@ -229,10 +230,11 @@ impl Web {
     pub(super) fn issue_session_token(&self, request: &Request) -> RouteResult {
         let mut identity = request.identity()?.clone();
         if request.fields()?.get("scope").is_some_and(|scope| scope == "read") {
-            identity.access = identity.access.min(Access::Read);
+            identity.rights.may_launch = false;
+            identity.rights.may_approve = false;
         }
         let token = self.server.store.open_session(&identity, SESSION_LIFETIME)?;
-        let scope = if identity.access.is_read_only() { "read" } else { "write" };
+        let scope = if identity.rights.is_read_only() { "read" } else { "write" };
         let issued = json!({ "type": "o_auth2_access_token", "token": token, "scope": scope });
         Ok((StatusCode::CREATED, response::json(issued)).into_response())
     }

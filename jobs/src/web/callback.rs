@@ -3,6 +3,7 @@
 use axum::http::StatusCode;
 use axum::http::header::LOCATION;
 use axum::response::IntoResponse;
+use muster_values::lock;
 
 use super::Web;
 use super::access::is_same_secret;
@@ -18,7 +19,7 @@ impl Web {
         let key = fields.remove("host_config_key").unwrap_or_default();
         // An unknown job gets the same reply as a wrong key.
         let check_key = || {
-            let Ok(registered) = self.job(&request.id) else { return Ok(None) };
+            let Some(registered) = self.any_job(&request.id) else { return Ok(None) };
             let expected_key = registered.job.callback_key()?;
             let is_correct = expected_key
                 .zip(key.as_str())
@@ -33,7 +34,7 @@ impl Web {
             return Err(ApiError::InvalidCallback(format!("A callback cannot set {field}.")));
         }
         let mut launch = Launch::from_fields(&registered.job, &fields)
-            .map_err(|error| ApiError::InvalidCallback(error.1))?;
+            .map_err(|error| ApiError::InvalidCallback(error.to_string()))?;
         let hosts = self.server.hosts_at(&registered, request.caller)?;
         let [host] = &hosts[..] else {
             let message = if hosts.is_empty() {
@@ -44,18 +45,12 @@ impl Web {
             return Err(ApiError::InvalidCallback(message.into()));
         };
         launch.narrow_to(&hosts);
-        let limit = launch.limit.clone();
-        let admit = |pending: &[Run]| {
-            let is_duplicate = pending
-                .iter()
-                .any(|run| run.launch_type == "callback" && run.launch.limit == limit);
-            if is_duplicate {
-                Err(ApiError::InvalidCallback("Host callback job already pending.".into()))
-            } else {
-                Ok(())
-            }
-        };
-        let id = self.queue(&registered, "callback", host, launch, admit)?;
+        let _queue_guard = lock(&self.queue_lock);
+        let is_same = |run: &Run| run.launch_type == "callback" && run.launch.limit == launch.limit;
+        if self.server.store.queued_runs_of(registered.id)?.iter().any(is_same) {
+            return Err(ApiError::InvalidCallback("Host callback job already pending.".into()));
+        }
+        let id = self.queue(registered.new_run("callback", host, launch), None)?;
         Ok((StatusCode::CREATED, [(LOCATION, format!("/api/v2/jobs/{id}/"))]).into_response())
     }
 }

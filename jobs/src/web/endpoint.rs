@@ -9,11 +9,11 @@ use axum::response::{IntoResponse, Response};
 use futures::future::BoxFuture;
 
 use super::Web;
-use super::access::require_access;
+use super::access::require_right;
 use super::error::ApiError;
 use super::request::Request;
 use super::response::RouteResult;
-use crate::store::Access;
+use crate::rights::Right;
 
 /// A function pointer and not a generic, so that axum's code for a handler is compiled once and not
 /// once for each route.
@@ -21,36 +21,40 @@ type RouteFunction = fn(&Web, &Request) -> RouteResult;
 
 #[derive(Clone, Copy)]
 pub struct Endpoint {
-    /// The least access that the caller must have, or `None` if no token is needed.
-    access: Option<Access>,
+    /// What the caller must have, or `None` if no token is needed.
+    right: Option<Right>,
     function: RouteFunction,
 }
 
 /// An endpoint that needs no token.
 pub fn public(function: RouteFunction) -> Endpoint {
-    Endpoint { access: None, function }
+    Endpoint { right: None, function }
 }
 
 /// An endpoint for any token, even one that may only read the metrics.
 pub fn metrics(function: RouteFunction) -> Endpoint {
-    Endpoint { access: Some(Access::Metrics), function }
+    Endpoint { right: Some(Right::Metrics), function }
 }
 
-/// An endpoint for read-only and read-write tokens.
+/// An endpoint for any token that may see jobs.
 pub fn read(function: RouteFunction) -> Endpoint {
-    Endpoint { access: Some(Access::Read), function }
+    Endpoint { right: Some(Right::Read), function }
 }
 
-/// An endpoint for read-write tokens.
-pub fn write(function: RouteFunction) -> Endpoint {
-    Endpoint { access: Some(Access::Write), function }
+pub fn approve(function: RouteFunction) -> Endpoint {
+    Endpoint { right: Some(Right::Approve), function }
+}
+
+/// An endpoint for the tokens that may launch and cancel.
+pub fn launch(function: RouteFunction) -> Endpoint {
+    Endpoint { right: Some(Right::Launch), function }
 }
 
 impl Endpoint {
     fn respond(self, web: &Web, mut request: Request) -> RouteResult {
-        if let Some(needed) = self.access {
+        if let Some(needed) = self.right {
             let identity = web.identify(&request)?;
-            require_access(&identity, needed)?;
+            require_right(&identity, needed)?;
             request.set_identity(identity);
         }
         (self.function)(web, &request)

@@ -6,7 +6,7 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use axum::http::header::{LOCATION, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::response::{IntoResponse, Response};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::response;
 use crate::launch::LaunchError;
@@ -58,7 +58,15 @@ impl IntoResponse for ApiError {
                 let refusal = with_detail(StatusCode::TOO_MANY_REQUESTS, TOO_MANY_ATTEMPTS);
                 ([(RETRY_AFTER, delay.as_secs())], refusal).into_response()
             }
-            Self::InvalidLaunch(LaunchError(field, reason)) => {
+            Self::InvalidLaunch(LaunchError::Answers(wrong)) => {
+                let sentences = wrong.iter().map(|(name, reason)| format!("{name}: {reason}"));
+                let body = response::json(json!({
+                    "variables_needed_to_start": Value::from_iter(sentences),
+                    "survey_errors": Value::from_iter(wrong),
+                }));
+                (StatusCode::BAD_REQUEST, body).into_response()
+            }
+            Self::InvalidLaunch(LaunchError::Field(field, reason)) => {
                 let body = response::json(json!({ field: [reason] }));
                 (StatusCode::BAD_REQUEST, body).into_response()
             }

@@ -38,8 +38,8 @@ struct Events {
 }
 
 pub fn list(web: &Web, request: &Request) -> RouteResult {
-    let run = web.run(&request.id)?.id;
-    let log = web.log(&request.id)?;
+    let run = web.run(request)?.id;
+    let log = web.log(request)?;
     let mut listing = Listing::from_request(request)?;
     let (order, backwards) = listing.order.unwrap_or(("id", false));
     let mut fields = listing.conditions.iter().map(|condition| condition.field.as_str());

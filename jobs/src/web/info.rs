@@ -15,7 +15,8 @@ pub fn api_versions(_: &Web, _: &Request) -> RouteResult {
 }
 
 pub fn api_index(_: &Web, _: &Request) -> RouteResult {
-    let names = ["ping", "me", "job_templates", "jobs", "unified_jobs", "schedules"];
+    let names =
+        ["ping", "me", "job_templates", "jobs", "unified_jobs", "schedules", "workflow_approvals"];
     let links = names.iter().map(|name| (*name, format!("/api/v2/{name}/")));
     Ok(response::json(links.collect()))
 }

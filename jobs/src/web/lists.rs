@@ -227,7 +227,9 @@ pub fn options(path: &[&str]) -> RouteResult {
                 ("enabled", boolean),
             ],
         ),
-        ["me" | "ping"] | ["job_templates" | "jobs" | "unified_jobs" | "schedules", ..] => {
+        ["workflow_approvals"] => ("GET", vec![("id", number), ("name", text), ("status", text)]),
+        ["me" | "ping"]
+        | ["job_templates" | "jobs" | "unified_jobs" | "schedules" | "workflow_approvals", ..] => {
             ("GET", Vec::new())
         }
         _ => return Err(ApiError::NotFound),

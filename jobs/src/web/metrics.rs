@@ -9,9 +9,9 @@ use crate::now;
 use crate::store::Status;
 
 impl Web {
-    pub(super) fn metrics(&self, _: &Request) -> RouteResult {
+    pub(super) fn metrics(&self, request: &Request) -> RouteResult {
         let server = &self.server;
-        let catalogue = self.server.catalogue();
+        let rights = request.rights()?;
         // The label is `name`, because Prometheus uses the label `job` itself.
         let label =
             |name: &str| format!("name=\"{}\"", name.replace('\\', "\\\\").replace('"', "\\\""));
@@ -19,6 +19,7 @@ impl Web {
             .store
             .counts()?
             .into_iter()
+            .filter(|(name, ..)| rights.covers(name))
             .map(|(name, status, count)| {
                 (format!("{{{},status=\"{status}\"}}", label(&name)), count as f64)
             })
@@ -29,7 +30,7 @@ impl Web {
         let mut durations = Vec::new();
         let mut changed_hosts = Vec::new();
         let mut backup_ages = Vec::new();
-        for registered in &catalogue.jobs {
+        for registered in self.jobs(request)? {
             let sample = |value: f64| (format!("{{{}}}", label(&registered.job.name)), value);
             let seconds = |time: i64| sample(time as f64 / 1000.0);
             next_runs.extend(registered.next_run().map(seconds));

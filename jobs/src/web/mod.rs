@@ -1,11 +1,13 @@
 //! The HTTP server: AWX's API and the web pages. `routes.rs` lists what it serves.
 
 mod access;
+mod approvals;
 mod callback;
 mod endpoint;
 mod error;
 mod events;
 mod info;
+mod launches;
 mod listener;
 mod lists;
 mod metrics;

@@ -11,7 +11,7 @@ use super::response::{self, JSON, RouteResult, TEXT};
 use crate::log::Reader;
 
 pub fn stdout(web: &Web, request: &Request) -> RouteResult {
-    let log = web.log(&request.id)?;
+    let log = web.log(request)?;
     let default_format = if request.header("accept") == Some(JSON) { "json" } else { "txt" };
     match request.parameter("format").unwrap_or(default_format) {
         "txt" | "ansi" => Ok(response::streamed(TEXT, move |out| log.copy_text(out))),

@@ -16,6 +16,7 @@ use url::form_urlencoded;
 
 use super::Web;
 use super::error::ApiError;
+use crate::rights::Rights;
 use crate::store::Identity;
 
 pub const MAX_BODY_BYTES: usize = 256 << 10;
@@ -135,6 +136,14 @@ impl Request {
 
     pub fn set_identity(&mut self, identity: Identity) {
         self.identity = Some(identity);
+    }
+
+    pub fn rights(&self) -> Result<&Rights, ApiError> {
+        Ok(&self.identity()?.rights)
+    }
+
+    pub fn has_header(&self, name: &str) -> bool {
+        self.headers.contains_key(name)
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {

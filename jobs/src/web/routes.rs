@@ -8,13 +8,13 @@ use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::routing::{MethodRouter, any, get, post};
 use tower_http::set_header::response::SetMultipleResponseHeadersLayer;
 
-use super::access::require_access;
-use super::endpoint::{metrics, public, read, write};
+use super::access::require_right;
+use super::endpoint::{approve, launch, metrics, public, read};
 use super::error::ApiError;
 use super::request::{MAX_BODY_BYTES, Request};
 use super::response::RouteResult;
 use super::{Web, access, events, info, lists, output, pages};
-use crate::store::Access;
+use crate::rights::Right;
 
 const SECURITY_HEADERS: [(&str, &str); 5] = [
     (
@@ -54,20 +54,29 @@ fn routes() -> Vec<(&'static str, MethodRouter<Arc<Web>>)> {
         ("/api/v2/job_templates/{id}/jobs", get(read(Web::list_runs_of_job))),
         (
             "/api/v2/job_templates/{id}/launch",
-            get(read(Web::launch_options)).post(write(Web::launch)),
+            get(read(Web::launch_options)).post(launch(Web::launch)),
         ),
         ("/api/v2/job_templates/{id}/schedules", get(read(Web::list_schedules_of_job))),
+        ("/api/v2/job_templates/{id}/survey_spec", get(read(Web::survey_spec))),
         ("/api/v2/schedules", get(read(Web::list_schedules))),
         ("/api/v2/schedules/{id}", get(read(Web::show_schedule))),
         // Runs, which AWX calls jobs.
         ("/api/v2/jobs", get(read(Web::list_runs))),
         ("/api/v2/unified_jobs", get(read(Web::list_runs))),
         ("/api/v2/jobs/{id}", get(read(Web::show_run))),
-        ("/api/v2/jobs/{id}/cancel", get(read(Web::can_cancel)).post(write(Web::cancel))),
+        ("/api/v2/jobs/{id}/cancel", get(read(Web::can_cancel)).post(launch(Web::cancel))),
         ("/api/v2/jobs/{id}/job_events", get(read(events::list))),
         ("/api/v2/jobs/{id}/job_host_summaries", get(read(Web::host_summaries))),
-        ("/api/v2/jobs/{id}/relaunch", get(read(Web::relaunch_options)).post(write(Web::relaunch))),
+        (
+            "/api/v2/jobs/{id}/relaunch",
+            get(read(Web::relaunch_options)).post(launch(Web::relaunch)),
+        ),
         ("/api/v2/jobs/{id}/stdout", get(read(output::stdout))),
+        // Requests for approval.
+        ("/api/v2/workflow_approvals", get(read(Web::list_approvals))),
+        ("/api/v2/workflow_approvals/{id}", get(read(Web::show_approval))),
+        ("/api/v2/workflow_approvals/{id}/approve", post(approve(Web::approve))),
+        ("/api/v2/workflow_approvals/{id}/deny", post(approve(Web::deny))),
         // The pages, and the JSON that only they use.
         ("/", get(read(pages::shell))),
         ("/nodes", get(read(pages::shell))),
@@ -75,6 +84,7 @@ fn routes() -> Vec<(&'static str, MethodRouter<Arc<Web>>)> {
         ("/runs/{id}", get(read(pages::shell))),
         ("/assets/{id}", get(read(pages::asset))),
         ("/ui/jobs", get(read(Web::overview))),
+        ("/ui/session", get(read(Web::session))),
         ("/ui/nodes", get(read(Web::nodes))),
         ("/ui/runs/{id}", get(read(Web::run_view))),
         ("/ui/runs/{id}/log", get(read(Web::log_window))),
@@ -84,7 +94,7 @@ fn routes() -> Vec<(&'static str, MethodRouter<Arc<Web>>)> {
 pub fn router(web: Web) -> Router {
     // An unknown path or method also needs a token, so that a stranger cannot tell which exist.
     let unmatched: MethodRouter<Arc<Web>> =
-        any(write(method_not_allowed)).get(read(not_found)).options(read(options));
+        any(launch(method_not_allowed)).get(read(not_found)).options(read(options));
     let mut router = Router::new();
     for (path, methods) in routes() {
         // Unlike `MethodRouter::fallback`, `any` adds no Allow header that would reveal the route.
@@ -122,6 +132,6 @@ fn options(web: &Web, request: &Request) -> RouteResult {
     if let ["api", "v2", resource @ ..] = &segments[..] {
         return lists::options(resource);
     }
-    require_access(request.identity()?, Access::Write)?;
+    require_right(request.identity()?, Right::Launch)?;
     method_not_allowed(web, request)
 }

@@ -45,7 +45,7 @@ impl Web {
     pub(super) fn run_view(&self, request: &Request) -> RouteResult {
         // The run is read before its log, so that a run reported as finished always comes with its
         // last line.
-        let run = self.run(&request.id)?;
+        let run = self.run(request)?;
         let query = WindowQuery::from_request(request)?;
         let cache = self.view_cache(run.id);
         let is_live = !run.status.is_over() && query.is_following();
@@ -84,7 +84,7 @@ impl Web {
     /// lines.
     pub(super) fn log_window(&self, request: &Request) -> RouteResult {
         let query = WindowQuery::from_request(request)?;
-        let window = query.window(&self.log(&request.id)?, WindowSize::FULL)?;
+        let window = query.window(&self.log(request)?, WindowSize::FULL)?;
         Ok(response::json(window.json))
     }
 }

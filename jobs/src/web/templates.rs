@@ -10,39 +10,71 @@ use super::request::Request;
 use super::response::{self, RouteResult};
 use super::{Web, lists};
 use crate::server::RegisteredJob;
+use crate::survey::Question;
 use crate::time_text;
 
 impl Web {
+    /// The job that the request names. One outside the caller's scope does not exist.
+    pub(super) fn job(&self, request: &Request) -> Result<Arc<RegisteredJob>, ApiError> {
+        let rights = request.rights()?;
+        self.any_job(&request.id)
+            .filter(|one| rights.covers(&one.job.name))
+            .ok_or(ApiError::NotFound)
+    }
+
+    /// The jobs in the caller's scope.
+    pub(super) fn jobs(&self, request: &Request) -> Result<Vec<Arc<RegisteredJob>>, ApiError> {
+        let rights = request.rights()?;
+        let catalogue = self.server.catalogue();
+        Ok(catalogue.jobs.iter().filter(|one| rights.covers(&one.job.name)).cloned().collect())
+    }
+
     /// Finds a job by its id or its name. AWX appends `++` and the organisation to a name, so that
     /// suffix is accepted too.
-    pub(super) fn job(&self, id_or_name: &str) -> Result<Arc<RegisteredJob>, ApiError> {
+    pub(super) fn any_job(&self, id_or_name: &str) -> Option<Arc<RegisteredJob>> {
         let catalogue = self.server.catalogue();
         let find_by_name = || {
             catalogue
                 .by_name(id_or_name)
                 .or_else(|| catalogue.by_name(id_or_name.split_once("++")?.0))
         };
-        id_or_name
-            .parse()
-            .map_or_else(|_| find_by_name(), |id| catalogue.by_id(id))
-            .cloned()
-            .ok_or(ApiError::NotFound)
+        id_or_name.parse().map_or_else(|_| find_by_name(), |id| catalogue.by_id(id)).cloned()
     }
 
     pub(super) fn list_templates(&self, request: &Request) -> RouteResult {
-        let catalogue = self.server.catalogue();
-        let templates = catalogue.jobs.iter().map(|registered| self.template(registered));
+        let jobs = self.jobs(request)?;
+        let templates = jobs.iter().map(|registered| self.template(registered));
         lists::from_values(request, templates.collect::<Result<_, _>>()?)
     }
 
     pub(super) fn show_template(&self, request: &Request) -> RouteResult {
-        let registered = self.job(&request.id)?;
+        let registered = self.job(request)?;
         Ok(response::json(self.template(&registered)?))
     }
 
     pub(super) fn launch_options(&self, request: &Request) -> RouteResult {
-        let registered = self.job(&request.id)?;
+        let registered = self.job(request)?;
         Ok(response::json(launch_form(&registered)))
+    }
+
+    pub(super) fn survey_spec(&self, request: &Request) -> RouteResult {
+        let registered = self.job(request)?;
+        let job = &registered.job;
+        let describe = |question: &Question| {
+            json!({
+                "variable": question.variable,
+                "type": question.kind.awx_name(),
+                "question_name": question.question.as_ref().unwrap_or(&question.variable),
+                "question_description": question.help,
+                "required": question.is_required(),
+                "default": question.accept(None).ok().flatten().unwrap_or("".into()),
+                "min": question.min,
+                "max": question.max,
+                "choices": question.choices,
+            })
+        };
+        let spec = Value::from_iter(job.survey.iter().map(describe));
+        Ok(response::json(json!({ "name": job.name, "description": "", "spec": spec })))
     }
 
     pub(super) fn template(&self, registered: &RegisteredJob) -> Result<Value, ApiError> {
@@ -60,7 +92,7 @@ impl Web {
             })
         };
         let last = recent.iter().find(|run| run.status.is_over());
-        let links = ["launch", "jobs", "schedules"]
+        let links = ["launch", "jobs", "schedules", "survey_spec"]
             .into_iter()
             .chain(job.takes_callbacks().then_some("callback"));
         let mut template = json!({
@@ -94,7 +126,7 @@ impl Web {
     }
 
     pub(super) fn show_schedule(&self, request: &Request) -> RouteResult {
-        let registered = self.job(&request.id)?;
+        let registered = self.job(request)?;
         schedule(&registered).map(response::json).ok_or(ApiError::NotFound)
     }
 
@@ -103,13 +135,12 @@ impl Web {
     }
 
     pub(super) fn list_schedules_of_job(&self, request: &Request) -> RouteResult {
-        self.schedules(request, Some(self.job(&request.id)?.id))
+        self.schedules(request, Some(self.job(request)?.id))
     }
 
     fn schedules(&self, request: &Request, job: Option<i64>) -> RouteResult {
-        let catalogue = self.server.catalogue();
-        let selected =
-            catalogue.jobs.iter().filter(|registered| job.is_none_or(|id| id == registered.id));
+        let jobs = self.jobs(request)?;
+        let selected = jobs.iter().filter(|registered| job.is_none_or(|id| id == registered.id));
         lists::from_values(
             request,
             selected.filter_map(|registered| schedule(registered)).collect(),
@@ -135,7 +166,8 @@ fn ask_fields(RegisteredJob { job, .. }: &RegisteredJob) -> Value {
         "ask_diff_mode_on_launch": false,
         "ask_inventory_on_launch": false,
         "ask_credential_on_launch": false,
-        "survey_enabled": false,
+        "survey_enabled": !job.survey.is_empty(),
+        "needs_approval": job.approval.is_some(),
     })
 }
 
@@ -152,10 +184,12 @@ fn defaults(RegisteredJob { job, .. }: &RegisteredJob) -> Value {
 }
 
 fn launch_form(registered: &RegisteredJob) -> Value {
+    let needed = registered.job.survey.iter().filter(|question| question.needs_answer());
+    let needed = Vec::from_iter(needed.map(|question| &question.variable));
     let mut form = json!({
-        "can_start_without_user_input": true,
+        "can_start_without_user_input": needed.is_empty(),
         "passwords_needed_to_start": [],
-        "variables_needed_to_start": [],
+        "variables_needed_to_start": needed,
         "credential_needed_to_start": false,
         "inventory_needed_to_start": false,
         "job_template_data": { "id": registered.id, "name": registered.job.name },

@@ -1,6 +1,8 @@
 //! Taking out of an event what must not be shown.
 
-use crate::{Kind, TaskResult};
+use std::collections::{BTreeSet, HashSet};
+
+use crate::{Diff, Kind, TaskResult};
 
 impl Kind {
     /// Replaces the diff of each private file with a note that the file changed.
@@ -20,6 +22,33 @@ impl Kind {
         for diff in diffs.iter_mut().filter(|diff| diff.is_private) {
             diff.before = diff.before.as_ref().map(|_| String::new());
             diff.after = "(changed; not shown, since it may be private)\n".into();
+        }
+    }
+
+    /// A line that gets a secret may have held the one before it, which is not known as a secret.
+    /// So each old line that starts as such a new one does gets `note` in place of its rest.
+    /// `start_of` returns what a text has before its first secret.
+    pub fn hide_replaced_secrets(&mut self, note: &str, start_of: impl Fn(&str) -> Option<String>) {
+        let (Kind::TaskFinished(TaskResult { diffs, .. })
+        | Kind::ItemFinished(TaskResult { diffs, .. })) = self
+        else {
+            return;
+        };
+        for Diff { before, after, .. } in diffs {
+            let Some(before) = before.as_mut().filter(|_| start_of(after).is_some()) else {
+                continue;
+            };
+            let old_lines: HashSet<_> = before.lines().collect();
+            let new_lines: HashSet<_> = after.lines().collect();
+            let added = after.lines().filter(|line| !old_lines.contains(line));
+            let starts: BTreeSet<_> = added.filter_map(&start_of).collect();
+            let shown = |line: &str| match starts.iter().find(|start| line.starts_with(*start)) {
+                Some(start) if !new_lines.contains(line.trim_end_matches(['\r', '\n'])) => {
+                    format!("{start}{note}\n")
+                }
+                _ => line.to_owned(),
+            };
+            *before = before.split_inclusive('\n').map(shown).collect();
         }
     }
 

@@ -111,6 +111,38 @@ impl Browser {
         });
     }
 
+    /// Clicks twice at the place of that button, with `pause_ms` between, whatever is there by then.
+    #[track_caller]
+    pub fn click_twice(&self, name: &str, pause_ms: u32) {
+        let path =
+            format!("(//button[normalize-space()='{name}' or @aria-label='{name}'])[last()]");
+        let button = wait_until(&format!("{name} is there"), || {
+            self.post("element", json!({ "using": "xpath", "value": path }))
+        });
+        let [down, up] =
+            ["pointerDown", "pointerUp"].map(|action| json!({ "type": action, "button": 0 }));
+        let pointer_move = json!({ "type": "pointerMove", "origin": button, "x": 0, "y": 0 });
+        let pause = json!({ "type": "pause", "duration": pause_ms });
+        let actions = json!([pointer_move, down, up, pause, down, up]);
+        let mouse = json!({ "type": "pointer", "id": "mouse", "actions": actions });
+        self.post("actions", json!({ "actions": [mouse] })).unwrap();
+    }
+
+    /// Presses Tab until the element with that text or label has the focus.
+    #[track_caller]
+    pub fn tab_to(&self, name: &str) {
+        wait_until(&format!("{name} has the focus"), || {
+            self.type_keys("\t");
+            let focused = self
+                .evaluate("document.activeElement.ariaLabel ?? document.activeElement.innerText");
+            (focused == name).then_some(())
+        });
+    }
+
+    pub fn go_back(&self) {
+        self.post("back", json!({})).unwrap();
+    }
+
     /// Types into the element that has the focus. A tab presses Tab, and a newline presses Enter.
     pub fn type_keys(&self, text: &str) {
         let keys = text.replace('\t', "\u{e004}").replace('\n', "\u{e007}");

@@ -1,20 +1,26 @@
 import { api, notify } from './common.js';
-import { jobsPage, runsPage } from './jobs.js';
+import { jobsPage } from './jobs.js';
 import { nodesPage } from './nodes.js';
 import { runPage } from './run.js';
+import { runsPage } from './runs.js';
 
 const [section = '', id] = location.pathname.split('/').filter(Boolean);
-document.querySelector(`nav a[href="/${section}"]`)?.setAttribute('aria-current', 'page');
+const links = [...document.querySelectorAll('nav a')];
+const currentLink =
+  links.find((link) => link.href === location.href) ??
+  links.find((link) => link.pathname === `/${section}`);
+currentLink?.setAttribute('aria-current', 'page');
 document.getElementById('sign-out').onclick = () =>
   api('/api/logout/', {}).then(() => location.assign('/login'));
 
-api('/ui/jobs').then(
-  (overview) => {
-    document.getElementById('user').textContent =
-      overview.user + (overview.read_only ? ' (read-only)' : '');
+api('/ui/session').then(
+  (session) => {
+    const isReadOnly = !session.may_launch && !session.may_approve;
+    document.getElementById('user').textContent = session.user + (isReadOnly ? ' (read-only)' : '');
+    document.getElementById('approvals').hidden = !session.has_approvals;
     const sectionPage = { runs: runsPage, nodes: nodesPage }[section] ?? jobsPage;
     const page = id ? runPage : sectionPage;
-    page(document.getElementById('main'), overview, id);
+    page(document.getElementById('main'), session, id);
   },
   (error) => notify(error.message),
 );

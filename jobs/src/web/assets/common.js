@@ -32,17 +32,19 @@ export function render(parent, ...children) {
   all('a, button, summary')[focused]?.focus({ preventScroll: true });
 }
 
-export async function api(path, body) {
+// Gets `path`, or posts `body` to it. An error from the server has its reply in `content`.
+export async function api(path, body, ownHeaders) {
   const csrfToken = document.cookie.match(/csrftoken=(\w+)/)?.[1];
-  const headers = { 'Content-Type': 'application/json', 'X-CSRFToken': csrfToken };
+  const headers = { 'Content-Type': 'application/json', 'X-CSRFToken': csrfToken, ...ownHeaders };
   const post = { method: 'POST', body: JSON.stringify(body), headers };
   const reply = await fetch(path, body && post).catch(() => {
     throw new Error('The server does not answer.');
   });
   if (reply.status === 401) location.assign(`/login?next=${encodeURIComponent(location.pathname)}`);
   const content = await reply.json().catch(() => ({}));
-  if (!reply.ok) throw new Error(Object.values(content).flat().join(' ') || reply.statusText);
-  return content;
+  if (reply.ok) return content;
+  const message = content.detail ?? Object.values(content).flat().join(' ');
+  throw Object.assign(new Error(message || reply.statusText), { content });
 }
 
 export function notify(text) {
@@ -69,6 +71,7 @@ export async function poll(refresh, seconds) {
 }
 
 export const badge = (state) => h(`span.badge.${state.replace(/\W/g, '')}`, null, state);
+export const checkTag = (run) => run.job_type === 'check' && [' ', h('span.tag', null, 'check')];
 export const empty = (text) => h('p.empty', null, text);
 export const count = (number, noun) => `${number} ${noun}${number === 1 ? '' : 's'}`;
 
@@ -117,6 +120,7 @@ export function launchedBy(run) {
     scheduled: 'Its schedule',
     callback: `Callback from ${by}`,
     workflow: `After ${by}`,
+    dependency: `${by}, as a plan`,
   };
   return labels[run.launch_type] ?? by;
 }

@@ -13,7 +13,8 @@ export class LogView {
   #lastRequest = Promise.resolve();
   #isOver = false;
 
-  constructor(id) {
+  constructor(id, title) {
+    this.id = id;
     this.path = `/ui/runs/${id}`;
     const option = ([value, text]) => h('option', { value }, text);
     const onchange = () => this.#reload();
@@ -27,7 +28,7 @@ export class LogView {
       ].map(option),
     );
     this.host = h('select', { 'aria-label': 'Host', onchange }, option(['', 'All hosts']));
-    this.body = h('div.log', { tabindex: 0, role: 'region', 'aria-label': 'Log' });
+    this.body = h('div.log', { tabindex: 0, role: 'region', 'aria-label': title });
     const download = h(
       'a.end',
       { href: `/api/v2/jobs/${id}/stdout/?format=txt_download`, download: `run-${id}.txt` },
@@ -36,7 +37,7 @@ export class LogView {
     this.element = h(
       'section.card',
       null,
-      h('div.bar', null, h('h2', null, 'Log'), this.only, this.host, download),
+      h('div.bar', null, h('h2', null, title), this.only, this.host, download),
       this.body,
     );
   }
