@@ -15,9 +15,11 @@ jobs:
     schedule: "0 3 * * MON"
     on_success: report
   # It has no schedule: raise kube_version in the inventory, and then launch it.
+  # It starts once a token made with `--may approve` has approved its plan.
   - name: upgrade-kubernetes
     command: upgrade
     inventory: home-lab/inventory.ini
+    approval: true
     ask: {limit: true}
   # With `playbook: FILE`, each host is patched before its reboot.
   - name: reboot-workers

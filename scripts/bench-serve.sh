@@ -6,15 +6,17 @@ LISTS=('api/v2/jobs/?order_by=-id' 'api/v2/jobs/?order_by=-finished&status=faile
   'api/v2/job_templates/2/jobs/?order_by=-finished' api/v2/job_templates/ ui/jobs)
 declare -A urls tokens servers
 
-# start_server NAME RUNS: starts a server with ten jobs, and that many runs in its history, of which a tenth failed.
+# start_server NAME RUNS JOBS: starts a server for jobs.yml. Its history has that many jobs and runs, of which a tenth
+# failed.
 start_server() {
   local state=$work/state-$1
+  command -v sqlite3 >/dev/null || as_root apt-get install -y -qq sqlite3 >/dev/null
   tokens[$1]=$("$muster" token create bench --state "$state")
   sqlite3 "$state/muster.db" "
     INSERT INTO jobs (name, created, schedule, served_until)
-      SELECT 'job' || value, 0, '', 0 FROM generate_series(1, 10);
+      SELECT 'job' || value, 0, '', 0 FROM generate_series(1, $3);
     INSERT INTO runs (job_id, status, launch_type, launched_by, launch, created, started, finished)
-      SELECT 1 + value % 10, iif(value / 10 % 10, 'successful', 'failed'), 'scheduled', '', '{\"check\": false}',
+      SELECT 1 + value % $3, iif(value / 10 % 10, 'successful', 'failed'), 'scheduled', '', '{\"check\": false}',
         time, time, time + 900
       FROM (SELECT value, ($EPOCHSECONDS - ($2 - value) * 60) * 1000 AS time FROM generate_series(1, $2))"
   "$muster" serve --jobs "$work/jobs.yml" --state "$state" --listen 127.0.0.1:0 2>"$state.log" &
@@ -56,7 +58,6 @@ measure_run() {
 
 bench_serve() (
   local index size last_run=100000 log_bytes
-  command -v sqlite3 >/dev/null || as_root apt-get install -y -qq sqlite3 >/dev/null
   {
     echo jobs:
     printf -- '- {name: job%d, command: play, playbook: loud.yml, inventory: hosts, schedule: "@yearly"}\n' {1..10}
@@ -64,8 +65,8 @@ bench_serve() (
   echo 'host[01:10] ansible_connection=local' >"$work/hosts"
   cp tests/bench/loud.yml "$work"
   trap 'kill "${servers[@]}"' EXIT
-  start_server small 1000
-  start_server large 100000
+  start_server small 1000 10
+  start_server large 100000 10
   sleep 10
   echo "idle, with 100,000 runs stored: $(resident_mb large VmRSS) MB"
 
@@ -89,4 +90,46 @@ bench_serve() (
   compare "a run with a log of $((log_bytes / 1000000)) MB, with 50 viewers against none" by-50 unwatched
   compare_pairs by-50 unwatched
   echo "the server's peak memory: $(resident_mb large VmHWM) MB"
+)
+
+# declare_jobs COUNT SCHEDULE
+declare_jobs() {
+  local number
+  echo jobs:
+  for number in $(seq "$1"); do
+    echo "- {name: job$number, command: play, playbook: quiet.yml, inventory: 'host$number,', schedule: '$2'}"
+  done
+}
+
+# What many jobs cost: the server's processor time for each scheduled run, and the time of the jobs page.
+bench_jobs() (
+  local count runs path size
+  local -A microseconds
+  echo '[{hosts: all, gather_facts: false, tasks: [debug: ]}]' >"$work/quiet.yml"
+  trap 'kill "${servers[@]}" 2>/dev/null' EXIT
+  for count in 100 1000; do
+    declare_jobs "$count" '*/5 * * * * *' >"$work/jobs.yml"
+    start_server "busy$count" 0 "$count"
+    sleep 30
+    runs=$(api_request "busy$count" 'api/v2/jobs/?status=successful' | grep -oP '^\{"count":\K\d+')
+    microseconds[$count]=$(awk -v runs="$runs" -v hertz="$(getconf CLK_TCK)" \
+      '{ printf "%d", ($14 + $15) / hertz / runs * 1e6 }' "/proc/${servers[busy$count]}/stat")
+    kill "${servers[busy$count]}"
+    wait "${servers[busy$count]}" || true
+  done
+  echo "the server's processor time for a run: ${microseconds[1000]} µs with 1,000 jobs," \
+    "${microseconds[100]} µs with 100"
+
+  declare_jobs 1000 @yearly >"$work/jobs.yml"
+  start_server some 10000 1000
+  start_server many 100000 1000
+  for path in 'ui/jobs?page=9' 'ui/jobs?search=job1'; do
+    for _ in $(seq "$ROUNDS"); do
+      for size in some many; do
+        measure "$size-${path//[\/?]/-}" curl -fsS --noproxy '*' -H "Authorization: Bearer ${tokens[$size]}" \
+          "${urls[$size]}/$path#[1-100]"
+      done
+    done
+    compare "100 times $path of 1,000 jobs, with 100,000 runs against 10,000" {many,some}"-${path//[\/?]/-}"
+  done
 )
