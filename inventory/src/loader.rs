@@ -22,7 +22,6 @@ use crate::settings::{Duplicates, Settings};
 /// A line of a multi-line secret that is shorter than this is not masked by itself, because it is
 /// usually punctuation or a keyword.
 const SHORTEST_SECRET_LINE: usize = 6;
-const SHORTEST_SECRET_WORD: usize = 4;
 /// What the `urlencode` filter escapes in text.
 const ESCAPED_IN_URL: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'_').remove(b'.').remove(b'-').remove(b'~').remove(b'/');
@@ -292,10 +291,7 @@ impl Loader {
 
     /// From now on, all output masks `text`.
     pub fn keep_secret(&self, text: &str) {
-        // A command line is shown split into its words.
-        let words = text.split_whitespace().filter(|word| word.len() >= SHORTEST_SECRET_WORD);
-        let forms = words.chain([text]).flat_map(secret_forms);
-        lock(&self.secret_forms).extend(forms.chain([BASE64_STANDARD.encode(text)]));
+        lock(&self.secret_forms).extend(secret_forms(text).chain([BASE64_STANDARD.encode(text)]));
         log_secrets::remember(text);
     }
 

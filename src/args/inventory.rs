@@ -13,6 +13,8 @@ use muster_inventory::{Config, Inventory, Loader, Map, Shard, Value, Variables};
 use super::vault::VaultArgs;
 use crate::commands::warn_all;
 
+const SHORTEST_SECRET_WORD: usize = 4;
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Inventory")]
 pub struct InventoryArgs {
@@ -84,7 +86,9 @@ impl InventoryArgs {
             self.secrets.get_or_init(|| secrets);
         }
         for (name, secret) in self.secrets.get().into_iter().flatten() {
-            loader.keep_secret(secret);
+            // A command line is shown split into its words.
+            let words = secret.split_whitespace().filter(|word| word.len() >= SHORTEST_SECRET_WORD);
+            words.chain([secret.as_str()]).for_each(|text| loader.keep_secret(text));
             variables.insert(name.into(), Value::from(secret).into_unsafe());
         }
         Ok(variables)

@@ -95,7 +95,15 @@ fn vault_values_are_decrypted_when_used_and_never_quoted() {
     let error = text(&host, "leak");
     assert!(error.contains("********") && !error.contains("hunter2"), "{error}");
     assert_eq!(text(&host, "pass"), "hunter2 {{ x }}");
-    assert_eq!(host.variables.decrypted_secrets(), ["hunter2 {{ x }}"]);
+    assert_eq!(
+        host.variables.decrypted_secrets(),
+        [
+            "hunter2 {{ x }}",
+            "hunter2%20%7B%7B%20x%20%7D%7D",
+            "hunter2+%7B%7B+x+%7D%7D",
+            "aHVudGVyMiB7eyB4IH19"
+        ]
+    );
 }
 
 #[test]
