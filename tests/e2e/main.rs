@@ -56,6 +56,7 @@ mod releases;
 mod removal;
 mod renewal;
 mod rollout;
+// The lab's tests use only a part of it.
 #[allow(dead_code)]
 #[path = "../suite/support.rs"]
 mod sandbox;

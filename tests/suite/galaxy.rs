@@ -142,7 +142,8 @@ fn an_archive_never_writes_or_links_outside_its_folder() {
     let (sandbox, _server) = project(Vec::new());
     sandbox.write("outside/kept", b"kept");
     let outside = sandbox.home().display().to_string();
-    let (absolute, link) = (format!("{outside}/planted"), format!("->{outside}"));
+    let absolute = format!("{outside}/planted");
+    let link = format!("->{outside}");
     let hostile: [&[(&str, &str)]; 7] = [
         &[("r/../../../../outside/kept", "changed")],
         &[(&absolute, "x")],

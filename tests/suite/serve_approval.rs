@@ -37,6 +37,7 @@ fn another_token_approves_the_plan_and_the_run_has_its_commit_and_answers() {
     let mut server = TestServer::new(&jobs, TASK);
     server.token = server.new_token("author --may launch,approve");
     let approver = server.new_token("lead --may approve");
+    server.write("origin/site.yml", &server.read("site.yml"));
     let planned = server.commit();
     server.start(&[]);
     let run = server.launch("one", &answer("yes"));
@@ -46,7 +47,7 @@ fn another_token_approves_the_plan_and_the_run_has_its_commit_and_answers() {
     assert_eq!((&waiting["status"], &plan["job_type"]), (&json!("waiting"), &json!("check")));
     assert_eq!(decide(&server, &server.token, run, "approve"), 403);
 
-    server.write("site.yml", &server.read("site.yml").replace("first", "second"));
+    server.write("origin/site.yml", &server.read("site.yml").replace("first", "second"));
     assert_ne!(server.commit(), planned);
     server.stop("KILL");
     server.start(&[]);

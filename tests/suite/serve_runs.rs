@@ -275,31 +275,12 @@ fn files_come_from_git_before_each_run() {
         ),
         " []",
     );
-    let commit = |word: &str| {
-        server.write(
-            "origin/site.yml",
-            &format!("[{{hosts: a, gather_facts: false, tasks: [debug: msg={word}]}}]"),
-        );
-        let script = "cp hosts origin; cd origin; git init -qb main 2>/dev/null; git add .; \
-            git -c user.name=t -c user.email=t@example.com commit -qm.; git rev-parse HEAD";
-        String::from_utf8(server.command("sh").args(["-ec", script]).output().unwrap().stdout)
-            .unwrap()
-    };
-    let first = commit("first");
+    server.write("origin/site.yml", "[{hosts: a, gather_facts: false, tasks: [debug: msg=first]}]");
+    let first = server.commit();
     server.start(&[]);
-    assert_eq!(
-        server.wait_for_end(server.launch("one", ""), "successful")["scm_revision"],
-        first.trim()
-    );
+    assert_eq!(server.wait_for_end(server.launch("one", ""), "successful")["scm_revision"], first);
     server.write("origin/site.yml", "- hosts: a\n  tasks: [lineinfle: {}]");
-    assert!(
-        server
-            .command("git")
-            .args("-C origin -c user.name=t -c user.email=t@example.com commit -qam.".split(' '))
-            .status()
-            .unwrap()
-            .success()
-    );
+    server.commit();
     server.wait_for_end(server.launch("one", ""), "failed");
     assert!(
         server.stdout(1).contains("first") && server.stdout(2).contains("did you mean lineinfile")
@@ -404,9 +385,7 @@ fn a_job_from_git_installs_its_requirements_once_for_each_commit() {
     server.start(&[]);
     let commit = |version: &str| {
         server.write("origin/roles/requirements.yml", &format!("['acme.users,{version}']"));
-        let script = "cp hosts origin; cd origin; git init -qb main 2>/dev/null; git add .; \
-            git -c user.name=t -c user.email=t@example.com commit -qm.";
-        assert!(server.command("sh").args(["-ec", script]).status().unwrap().success());
+        server.commit();
     };
     for version in ["1.0", "2.0"] {
         commit(version);

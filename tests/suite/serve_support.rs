@@ -30,12 +30,13 @@ impl TestServer {
         wait_until("the jobs file is read", || (readings() > before).then_some(()));
     }
 
-    /// Commits the playbook and the inventory to the repository `origin`, and returns the commit.
+    /// Commits the folder `origin` with a copy of the inventory, and returns the commit.
     pub fn commit(&self) -> String {
-        let script = "mkdir -p origin; cp hosts site.yml origin; cd origin; \
+        let script = "cp hosts origin; cd origin; \
             git init -qb main 2>/dev/null; git add .; \
             git -c user.name=t -c user.email=t@example.com commit -qm.; git rev-parse HEAD";
         let output = self.command("sh").args(["-ec", script]).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
         String::from_utf8(output.stdout).unwrap().trim().into()
     }
 }

@@ -67,14 +67,16 @@ impl Installer<'_> {
             sources = vec![folder.into()];
         }
         let boundary = boundary.canonicalize()?;
+        let real_destination = destination.folder.canonicalize()?;
         let stage = |source: &PathBuf| {
-            ensure!(source.canonicalize()?.starts_with(&boundary), "a link leads out of it");
+            let real_source = source.canonicalize()?;
+            ensure!(real_source.starts_with(&boundary), "a link leads out of it");
             let mut manifest = Manifest::read(source)?;
             let folder = destination.stage()?;
             let is_ignored = manifest.ignored_paths()?;
             // The destination may be inside the source, and its collections are no part of this one.
-            let (from, to) = (source.canonicalize()?, destination.folder.canonicalize()?);
-            let is_left_out = |path: &Path| is_ignored(path) || from.join(path) == to;
+            let is_left_out =
+                |path: &Path| is_ignored(path) || real_source.join(path) == real_destination;
             self.copy_folder(source, &folder, &boundary, &is_left_out)?;
             manifest.write(&folder)?;
             Ok(Staged { folder, manifest })

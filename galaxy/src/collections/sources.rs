@@ -50,8 +50,14 @@ impl<'a> Sources<'a> {
         destination: &'a Destination,
         roots: Vec<PathBuf>,
     ) -> Self {
-        let (direct, listed, published) = Default::default();
-        Self { installer, destination, roots, direct, listed, published }
+        Self {
+            installer,
+            destination,
+            roots,
+            direct: HashMap::new(),
+            listed: HashMap::new(),
+            published: HashMap::new(),
+        }
     }
 
     /// A file or a repository is fetched here, since only its content tells which collections it has.

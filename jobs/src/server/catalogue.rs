@@ -49,15 +49,14 @@ impl Catalogue {
         for ((job, definition), stored) in file.jobs.into_iter().zip(definitions).zip(registrations)
         {
             let Registration { id, created, served_until, definition_id } = stored;
-            let (next_run, inventory_keys) = Default::default();
             let registered = RegisteredJob {
                 id,
                 created,
                 job,
                 definition,
                 definition_id,
-                next_run,
-                inventory_keys,
+                next_run: Mutex::default(),
+                inventory_keys: Mutex::default(),
             };
             registered.advance_past(served_until);
             jobs.push(Arc::new(registered));

@@ -94,11 +94,14 @@ impl Dispatcher {
         Ok(())
     }
 
+    /// How long the run has lacked its job or a file, counted from the first time that this is asked.
+    fn time_lacking(&mut self, run: &QueuedRun) -> Duration {
+        self.lacking_since.entry(run.id).or_insert_with(Instant::now).elapsed()
+    }
+
     /// The jobs file may lack a job only for a moment, as during a `git checkout`.
     fn wait_for_job(&mut self, run: &QueuedRun, server: &Server) -> Result<()> {
-        if self.lacking_since.entry(run.id).or_insert_with(Instant::now).elapsed()
-            > MISSING_JOB_WAIT
-        {
+        if self.time_lacking(run) > MISSING_JOB_WAIT {
             let result = RunResult::without_recap(Status::Error, "Its job is no longer declared.");
             server.store.finish(run.id, Status::Pending, &result, None)?;
         }
@@ -111,9 +114,7 @@ impl Dispatcher {
         if is_new && run.definition_id.is_some_and(|id| id != job.definition_id) {
             return false;
         }
-        let is_settled = job.job.has_its_files()
-            || self.lacking_since.entry(run.id).or_insert_with(Instant::now).elapsed()
-                > SETTLING_TIME;
+        let is_settled = job.job.has_its_files() || self.time_lacking(run) > SETTLING_TIME;
         if is_settled {
             self.lacking_since.remove(&run.id);
         }

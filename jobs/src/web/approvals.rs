@@ -69,14 +69,13 @@ impl Web {
         if run.approval.is_some() && run.requester == request.identity()?.name {
             return Err(ApiError::forbidden("This token launched it, so another must approve it."));
         }
-        let catalogue = self.server.catalogue();
-        let changes = match catalogue.by_id(run.job_id) {
-            Some(registered) => self.server.changes_since_plan(&run, registered)?.join(", "),
-            None => String::new(),
-        };
         let is_pending =
             run.approval.as_ref().is_some_and(|one| one.state == ApprovalState::Pending);
-        if is_pending && !changes.is_empty() {
+        let changes = match self.server.catalogue().by_id(run.job_id) {
+            Some(job) if is_pending => self.server.changes_since_plan(&run, job)?.join(", "),
+            _ => String::new(),
+        };
+        if !changes.is_empty() {
             let detail = format!(
                 "Its job has changed since the plan was made: {changes}. Deny it, and launch it again."
             );
