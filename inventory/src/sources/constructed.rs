@@ -4,9 +4,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use muster_templates::registry::Kind;
+use muster_templates::uses_in_text;
 use muster_values::text::is_identifier;
 use muster_values::yaml::Node;
-use muster_values::{Map, Value};
+use muster_values::{Map, Release, Value};
 
 use super::options::Options;
 use crate::inventory::graph::{Definition, Graph, HostId};
@@ -64,7 +66,8 @@ impl Rules<'_> {
             Some(true) => loader.known_extra_vars.get().cloned().unwrap_or_default(),
             _ => Map::new(),
         };
-        Variables::new(Inventory::of_graph(graph.clone(), self.sources.into())?, extra_vars)
+        let inventory = Inventory::of_graph(graph.clone(), self.sources.into())?;
+        Ok(Variables::new(inventory, extra_vars)?.for_inventory_rules())
     }
 
     /// Without `strict`, a rule that fails for a host is skipped for that host.
@@ -80,8 +83,7 @@ impl Rules<'_> {
     fn compose(&self, graph: &mut Graph, host: HostId, vars: &HostVars) -> Result<()> {
         for (name, rule) in self.options.entries("compose")? {
             if let Some(mut value) = self.evaluated(value_of(rule, vars), rule, vars)? {
-                let is_copied = rule.value.to_string().split('.').all(is_identifier);
-                if !is_copied && graph.loader.config().release().distrusts_composed_text() {
+                if vars.release().distrusts_composed_text() && !only_copies(rule, vars) {
                     value = value.into_unsafe();
                 }
                 let origin = self.options.source.at(name.line);
@@ -139,7 +141,27 @@ impl Rules<'_> {
 }
 
 fn value_of(expression: &Node, vars: &HostVars) -> Result<Value> {
-    vars.render(&format!("{{{{ {} }}}}", expression.value).into())
+    let template = format!("{{{{ {} }}}}", expression.value);
+    let release = vars.release();
+    if release.composes_with_lookups() || !names_a_lookup(&template) {
+        return vars.render(&template.into());
+    }
+    // Only a call in the expression itself fails. A variable that it reads may use lookups.
+    let without_lookups = format!("{{% set lookup, query, q = none, none, none %}}{template}");
+    vars.render(&without_lookups.into()).with_context(|| {
+        format!("a lookup here needs ansible-core 2.19, but {}", release.advice(Release::V2_19))
+    })
+}
+
+/// Whether an expression only names a variable that somebody wrote, or one of its entries.
+fn only_copies(expression: &Node, vars: &HostVars) -> bool {
+    let text = expression.value.to_string();
+    let variable = text.split('.').next().unwrap_or_default();
+    text.split('.').all(is_identifier) && vars.is_set(variable)
+}
+
+fn names_a_lookup(template: &str) -> bool {
+    uses_in_text(template).is_ok_and(|uses| uses.iter().any(|used| used.kind == Kind::Lookup))
 }
 
 fn separator_of(keyed: &Options<'_>) -> String {

@@ -198,7 +198,7 @@ impl HostVars {
         }
     }
 
-    pub(super) fn is_set(&self, name: &str) -> bool {
+    pub(crate) fn is_set(&self, name: &str) -> bool {
         self.definitions(name).next().is_some()
     }
 

@@ -13,12 +13,16 @@ use super::HostVars;
 
 type Compute = fn(&HostVars) -> Option<Value>;
 
-const MAGIC: &[(&str, Compute)] = &[
+const OF_HOST: &[(&str, Compute)] = &[
     ("inventory_hostname", |host| Some(name_of(host)?.into())),
     ("inventory_hostname_short", |host| Some(short_name(name_of(host)?).into())),
     ("inventory_file", |host| inventory_file(host).map(path)),
     ("inventory_dir", |host| inventory_file(host)?.parent().map(path)),
     ("group_names", group_names),
+];
+
+/// These are undefined while the inventory's sources are read.
+const OF_RUN: &[(&str, Compute)] = &[
     ("groups", |host| Some(groups(host))),
     ("playbook_dir", |host| Some(path(&host.inventory().playbook_dir()))),
     ("ansible_config_file", |host| {
@@ -31,14 +35,19 @@ const MAGIC: &[(&str, Compute)] = &[
 ];
 
 pub(super) fn names() -> impl Iterator<Item = &'static str> {
-    MAGIC.iter().map(|(name, _)| *name)
+    OF_HOST.iter().chain(OF_RUN).map(|(name, _)| *name)
 }
 
 pub(super) fn get(host: &HostVars, name: &str) -> Option<Value> {
+    let from = |table: &[(&str, Compute)]| {
+        table.iter().find(|(magic, _)| *magic == name).and_then(|(_, compute)| compute(host))
+    };
     match name {
+        "omit" if host.release().has_global_omit() => from(OF_RUN),
+        _ if host.variables.0.run_state.is_reading_sources => from(OF_HOST),
         "hostvars" => Some(Value::Lazy(Arc::new(AllHosts(host.clone())))),
         "vars" => Some(host.as_value()),
-        _ => MAGIC.iter().find(|(magic, _)| *magic == name).and_then(|(_, compute)| compute(host)),
+        _ => from(OF_HOST).or_else(|| from(OF_RUN)),
     }
 }
 

@@ -48,6 +48,8 @@ struct RunState {
     omit: Value,
     /// Magic variables that describe the run.
     run_vars: Option<Layer>,
+    /// Whether the inventory's sources are still being read.
+    is_reading_sources: bool,
     runtime: Arc<Mutex<HashMap<String, RuntimeVars>>>,
     cache: Arc<cache::ResultCache>,
     postponed: Arc<postponed::Postponed>,
@@ -70,6 +72,7 @@ impl Variables {
             extra_vars: Layer::with_origins(Arc::new(extra_vars.collect())),
             omit: format!("{OMIT_PREFIX}{}", hex::encode(random)).into(),
             run_vars: None,
+            is_reading_sources: false,
             cache: Arc::default(),
             postponed: Arc::default(),
             runtime: Arc::default(),
@@ -95,6 +98,13 @@ impl Variables {
             runtime: Arc::default(),
             ..self.0.run_state.clone()
         };
+        Self::from_parts(self.inventory().clone(), run_state)
+    }
+
+    /// Returns the variables that an inventory plugin's rules see. As in Ansible, the only magic
+    /// variables are those that describe the host itself.
+    pub(crate) fn for_inventory_rules(&self) -> Self {
+        let run_state = RunState { is_reading_sources: true, ..self.0.run_state.clone() };
         Self::from_parts(self.inventory().clone(), run_state)
     }
 

@@ -18,6 +18,16 @@ impl Release {
         self.has(Self::V2_19)
     }
 
+    /// Whether the expressions of `compose` and `keyed_groups` may call a lookup.
+    pub fn composes_with_lookups(self) -> bool {
+        self.has(Self::V2_19)
+    }
+
+    /// Whether `omit` is defined in every template, even in an inventory plugin's rule.
+    pub fn has_global_omit(self) -> bool {
+        self.has(Self::V2_19)
+    }
+
     /// Whether an installation passes over the versions whose `requires_ansible` is not met.
     pub fn skips_collections_for_other_releases(self) -> bool {
         self.has(Self::V2_21)
