@@ -112,13 +112,13 @@ impl Reply {
     }
 
     /// Adds a diff and marks it private, because it is not known who may read the content.
-    pub(crate) fn add_diff(&mut self, path: &str, before: Option<&str>, after: &str) {
-        self.add_file_diff(path, before, after, true);
+    pub(crate) fn add_diff(&mut self, path: &str, before: &str, after: &str) {
+        self.add_file_diff(path, Some(before), after, true);
     }
 
-    /// Adds a diff that only lists changes. It holds no file's content, so it is not private.
-    pub(crate) fn add_summary_diff(&mut self, name: &str, summary: &str) {
-        self.add_file_diff(name, None, summary, false);
+    /// Adds an account of the change that is shown as it is, such as a list of packages.
+    pub(crate) fn add_prepared_diff(&mut self, name: &str, text: &str, is_private: bool) {
+        self.diffs.push(Diff { is_prepared: true, ..diff_of(name, None, text, is_private) });
     }
 
     pub(crate) fn add_file_diff(
@@ -128,17 +128,7 @@ impl Reply {
         after: &str,
         is_private: bool,
     ) {
-        let shown = |text: &str| match text.len() {
-            length if length > MAX_DIFF_SIZE || text.contains('\0') => NOT_SHOWN.to_owned(),
-            _ => text.to_owned(),
-        };
-        self.diffs.push(Diff {
-            path: path.into(),
-            before: before.map(shown),
-            after: shown(after),
-            after_name: None,
-            is_private,
-        });
+        self.diffs.push(diff_of(path, before, after, is_private));
     }
 
     /// Adds a diff of keys and values, for a change that is not an edit of text.
@@ -172,6 +162,21 @@ impl Reply {
     /// Wraps this reply in an error, so that returning the error makes it the module's result.
     pub(crate) fn into_error(self) -> anyhow::Error {
         Failure(self).into()
+    }
+}
+
+fn diff_of(path: &str, before: Option<&str>, after: &str, is_private: bool) -> Diff {
+    let shown = |text: &str| match text.len() {
+        length if length > MAX_DIFF_SIZE || text.contains('\0') => NOT_SHOWN.to_owned(),
+        _ => text.to_owned(),
+    };
+    Diff {
+        path: path.into(),
+        before: before.map(shown),
+        after: shown(after),
+        after_name: None,
+        is_private,
+        is_prepared: false,
     }
 }
 

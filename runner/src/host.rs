@@ -153,6 +153,7 @@ pub(crate) fn diffs(files: Vec<FileChange>) -> Vec<Diff> {
             after,
             after_name: None,
             is_private,
+            is_prepared: false,
         })
         .collect()
 }

@@ -184,7 +184,10 @@ fn details(messages: &[String], diffs: &[Diff]) -> String {
     messages.iter().map(item).chain(diffs.iter().map(diff)).collect()
 }
 
-pub fn diff(Diff { path, before, after, after_name, .. }: &Diff) -> String {
+pub fn diff(Diff { path, before, after, after_name, is_prepared, .. }: &Diff) -> String {
+    if *is_prepared {
+        return printable(after).lines().map(|line| format!("{line}\n")).collect();
+    }
     let old_name = if before.is_some() { format!("before: {path}") } else { "before".into() };
     let changes = TextDiff::from_lines(before.as_deref().unwrap_or_default(), after.as_str());
     let new_name = format!("after: {}", after_name.as_ref().unwrap_or(path));
@@ -230,6 +233,19 @@ mod tests {
             "w1                         : ok=12   changed=3    unreachable=0    failed=0    \
              skipped=0    rescued=0    ignored=0   \n"
         );
+    }
+
+    #[test]
+    fn a_prepared_diff_is_printed_as_it_is() {
+        let prepared = Diff {
+            path: "packages".into(),
+            before: None,
+            after: "Inst jq\n- \x1b".into(),
+            after_name: None,
+            is_private: true,
+            is_prepared: true,
+        };
+        assert_eq!(diff(&prepared), "Inst jq\n- \\u{1b}\n");
     }
 
     #[test]

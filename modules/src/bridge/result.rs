@@ -167,11 +167,11 @@ fn add_diff(reply: &mut Reply, diff: &Value) {
         }
         (Some(before), Some(after)) => {
             let text = |side: &Value| if side.is_null() { String::new() } else { side.to_string() };
-            reply.add_diff(&name, Some(&text(before)), &text(after));
+            reply.add_diff(&name, &text(before), &text(after));
         }
         _ => {}
     }
     if let Some(prepared) = diff.get("prepared") {
-        reply.add_diff(&name, None, &prepared.to_string());
+        reply.add_prepared_diff(&name, &prepared.to_string(), true);
     }
 }

@@ -125,7 +125,7 @@ async fn synchronize(call: &Call<'_>, args: &SynchronizeArgs) -> Result<Reply> {
         .with("cmd", program.words.join(" "))
         .with("msg", &listed);
     if reply.is("changed") {
-        reply.add_summary_diff(&args.dest, &listed);
+        reply.add_prepared_diff(&args.dest, &listed, false);
     }
     Ok(reply.with("stdout_lines", listed.lines().collect::<Value>()))
 }

@@ -118,7 +118,7 @@ async fn cron(call: &Call<'_>, args: &CronArgs) -> Result<Reply> {
                 call.change(&install).await?;
             }
         }
-        reply.add_diff(file.as_ref().map_or("crontab", |file| &file.info.path), Some(&old), &new);
+        reply.add_diff(file.as_ref().map_or("crontab", |file| &file.info.path), &old, &new);
     }
     let variables = lines
         .iter()

@@ -244,6 +244,9 @@ pub struct Diff {
     /// known.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_private: bool,
+    /// `after` is a module's own account of the change, and is shown as it is.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_prepared: bool,
 }
 
 /// The details that `status` adds to a host's state. `node`, `ready`, `kubelet` and `containerd`

@@ -148,7 +148,7 @@ async fn install_all(
     result.stderr.insert_str(0, &earlier("stderr"));
     let steps: String =
         debs.iter().map(|deb| format!("Inst {} ({})\n", deb.name, deb.version)).collect();
-    reply.add_diff("packages", None, &steps);
+    reply.add_prepared_diff("packages", &steps, true);
     Ok(reply.with("changed", true).with_all(result.output()))
 }
 

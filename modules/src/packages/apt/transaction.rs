@@ -132,7 +132,7 @@ async fn finish(
         run_uninterruptibly(call, args, &program).await?.checked(&program)?.output()
     };
     let mut reply = Reply::new(true).with_all(output);
-    reply.add_diff("packages", None, steps);
+    reply.add_prepared_diff("packages", steps, true);
     Ok(reply)
 }
 
