@@ -81,8 +81,7 @@ enum Command {
     /// Encrypt and decrypt files and values, as ansible-vault does
     Vault(commands::vault::Args),
     /// Install roles and collections, as ansible-galaxy does
-    #[command(subcommand)]
-    Galaxy(Box<commands::galaxy::Command>),
+    Galaxy(Box<commands::galaxy::Args>),
     /// Run jobs on schedules, with web pages and AWX's API
     Serve(commands::serve::Args),
     /// Make, list and revoke the tokens of `muster serve`
@@ -152,7 +151,7 @@ fn main() -> ExitCode {
         Command::PackageFiles(args) => commands::package_files::run(args, Cli::command()),
         Command::Inventory(args) => commands::inventory::run(*args),
         Command::Vault(args) => commands::vault::run(args),
-        Command::Galaxy(command) => commands::galaxy::run(*command),
+        Command::Galaxy(args) => commands::galaxy::run(*args),
         Command::Exec(args) => commands::exec::run(*args),
     };
     outcome.unwrap_or_else(|error| report_error(&error))

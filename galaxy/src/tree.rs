@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use aws_lc_rs::digest;
-use muster_values::paths::sorted_names;
+use walkdir::{DirEntry, WalkDir};
 
 /// As many links as Linux follows in one path.
 const MAX_LINKS: usize = 40;
@@ -15,18 +15,10 @@ const MAX_DEPTH: usize = 100;
 
 /// The paths under `root`, relative to it, each folder before what it holds. No link is followed.
 pub fn paths_in(root: &Path, is_ignored: &dyn Fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
-    let mut paths = Vec::new();
-    let mut folders = vec![PathBuf::new()];
-    while let Some(folder) = folders.pop() {
-        let names = sorted_names(&root.join(&folder))?;
-        for path in names.iter().map(|name| folder.join(name)).filter(|path| !is_ignored(path)) {
-            if root.join(&path).symlink_metadata()?.is_dir() {
-                folders.push(path.clone());
-            }
-            paths.push(path);
-        }
-    }
-    Ok(paths)
+    let relative = |entry: &DirEntry| entry.path().strip_prefix(root).map(Path::to_owned);
+    let is_kept = |entry: &DirEntry| !relative(entry).is_ok_and(|path| is_ignored(&path));
+    let entries = WalkDir::new(root).min_depth(1).sort_by_file_name().into_iter();
+    entries.filter_entry(is_kept).map(|entry| Ok(relative(&entry?)?)).collect()
 }
 
 /// `name` without its `.` parts, if it is relative and has no `..`.

@@ -1,17 +1,27 @@
 //! `muster galaxy`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use muster_galaxy::{
     CollectionRequirement, Installer, Notice, Options, Requirements, RoleRequirement,
     collection_roots, installed_collections, installed_roles,
 };
 use muster_inventory::{Config, UsageError, expand_path, mask};
+use muster_values::yaml::{YamlStyle, to_yaml};
+use muster_values::{Map, Value, map};
 
 use super::{load_ansible_config, print_lines, warn_all};
 use crate::output::printable;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+    #[arg(short, long, hide = true, global = true, action = clap::ArgAction::Count)]
+    verbose: u8,
+}
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -82,8 +92,6 @@ pub struct Install {
     /// muster keeps no cache of a server's answers.
     #[arg(long, hide = true, alias = "clear-response-cache")]
     no_cache: bool,
-    #[arg(short, long, hide = true, action = clap::ArgAction::Count)]
-    verbose: u8,
 }
 
 #[derive(clap::Args)]
@@ -93,6 +101,16 @@ pub struct List {
     /// Look in this folder too
     #[arg(short, long, value_name = "DIR", aliases = ["roles-path", "collections-path"])]
     path: Vec<String>,
+    /// How to print collections
+    #[arg(long, value_enum, default_value_t = ListFormat::Human)]
+    format: ListFormat,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum ListFormat {
+    Human,
+    Json,
+    Yaml,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -103,16 +121,17 @@ enum Kind {
     Collection,
 }
 
-pub fn run(command: Command) -> Result<ExitCode> {
+pub fn run(args: Args) -> Result<ExitCode> {
     let config = load_ansible_config()?;
-    let (kind, action) = match command {
+    let (kind, action) = match args.command {
         Command::Either(action) => (Kind::Either, action),
         Command::Role(action) => (Kind::Role, action),
         Command::Collection(action) => (Kind::Collection, action),
     };
     match action {
         Action::Install(args) => install(kind, args, &config)?,
-        Action::List(args) => list(kind, &args, &config)?,
+        Action::List(args) if kind == Kind::Collection => list_collections(&args, &config)?,
+        Action::List(args) => list_roles(&args, &config)?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -197,29 +216,57 @@ fn show(notice: Notice) {
     }
 }
 
-fn list(kind: Kind, args: &List, config: &Config) -> Result<()> {
-    let chosen: Vec<_> = args.path.iter().flat_map(|path| folders_in(path)).collect();
-    let is_wanted = |name: &String| args.name.as_ref().is_none_or(|wanted| wanted == name);
-    let folders = match kind {
-        Kind::Collection => collection_roots(config, &chosen),
-        _ => [chosen, config.roles_path()].concat(),
-    };
-    for folder in folders {
-        let lines: Vec<_> = if kind == Kind::Collection {
-            let found =
-                installed_collections(&folder).into_iter().filter(|(name, _)| is_wanted(name));
-            found.map(|(name, version)| format!("{name:40} {version}")).collect()
-        } else {
-            let found = installed_roles(&folder).into_iter().filter(|(name, _)| is_wanted(name));
-            let unknown = || "(unknown version)".into();
-            found
-                .map(|(name, version)| format!("- {name}, {}", version.unwrap_or_else(unknown)))
-                .collect()
-        };
-        if !lines.is_empty() {
-            let text = format!("# {}\n{}", folder.display(), lines.join("\n"));
-            print_lines(printable(&text).as_bytes())?;
-        }
+impl List {
+    fn folders(&self) -> Vec<PathBuf> {
+        self.path.iter().flat_map(|path| folders_in(path)).collect()
+    }
+
+    fn wants(&self, name: &str) -> bool {
+        self.name.as_ref().is_none_or(|wanted| wanted == name)
+    }
+}
+
+fn list_roles(args: &List, config: &Config) -> Result<()> {
+    ensure!(
+        args.format == ListFormat::Human,
+        UsageError("--format is only for collections".into())
+    );
+    for folder in [args.folders(), config.roles_path()].concat() {
+        let roles = installed_roles(&folder).into_iter().filter(|(name, _)| args.wants(name));
+        let lines = roles.map(|(name, version)| {
+            format!("- {name}, {}", version.as_deref().unwrap_or("(unknown version)"))
+        });
+        print_folder(&folder, lines.collect())?;
     }
     Ok(())
+}
+
+fn list_collections(args: &List, config: &Config) -> Result<()> {
+    let mut by_folder = Map::new();
+    for folder in collection_roots(config, &args.folders()) {
+        let mut found = installed_collections(&folder);
+        found.retain(|(name, _)| args.wants(name));
+        if args.format == ListFormat::Human {
+            let lines = found.iter().map(|(name, version)| format!("{name:40} {version}"));
+            print_folder(&folder, lines.collect())?;
+        } else if !found.is_empty() {
+            let versions = found.into_iter().flat_map(|(name, version)| {
+                map! { name => map! { "version" => version } }
+            });
+            by_folder.extend(map! { folder.display().to_string() => Map::from_iter(versions) });
+        }
+    }
+    let text = match args.format {
+        ListFormat::Human => return Ok(()),
+        ListFormat::Json => serde_json::to_string(&Value::from(by_folder))?,
+        ListFormat::Yaml => to_yaml(&by_folder.into(), YamlStyle::default())?,
+    };
+    print_lines(printable(&text).as_bytes())
+}
+
+fn print_folder(folder: &Path, lines: Vec<String>) -> Result<()> {
+    if lines.is_empty() {
+        return Ok(());
+    }
+    print_lines(printable(&format!("# {}\n{}", folder.display(), lines.join("\n"))).as_bytes())
 }

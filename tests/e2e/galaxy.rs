@@ -42,6 +42,12 @@ collections: [{name: acme.web, source: own}, acme.db, {name: tools, type: dir}]"
         assert!(installed_files(&ours).contains("acme.base is 1.10.0"));
         real(&ours, "collection verify --offline acme.web own.tools");
         assert!(real(&ours, "role list").contains("- acme.proxy, v1.10.0"));
+        for format in ["json", "yaml"] {
+            let list = format!("collection list acme.base --format {format}");
+            let read = |text: String| muster_values::yaml::parse_yaml_map(&text, "list").unwrap();
+            let listed = read(ours.run(&format!("galaxy -vvv {list}")).success());
+            assert_eq!(listed, read(real(&ours, &list)), "{release}");
+        }
         assert!(
             !theirs.run("galaxy install acme.proxy,v1.10.0").success().contains("successfully")
         );
