@@ -49,9 +49,9 @@ pub struct InventoryArgs {
     #[command(flatten)]
     vault: VaultArgs,
 
-    /// Whether the command has a use for an inventory with no hosts.
+    /// Whether the command has a use with no inventory.
     #[arg(skip)]
-    pub may_be_empty: bool,
+    pub is_optional: bool,
 
     /// The folders of the playbooks, whose plugins may be needed to read the inventory.
     #[arg(skip)]
@@ -67,7 +67,7 @@ pub struct InventoryArgs {
 impl InventoryArgs {
     /// The inventory and the extra variables. Asks for vault passwords if the flags say so.
     pub fn load(&self, config: &Config) -> Result<(Inventory, Map)> {
-        let load = if self.may_be_empty { Inventory::load_or_empty } else { Inventory::load };
+        let load = if self.is_optional { Inventory::load_optional } else { Inventory::load };
         self.load_with(config, load)
     }
 

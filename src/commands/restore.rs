@@ -39,7 +39,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     };
     // A backup can be verified with no cluster.
     let cluster = &mut args.session.cluster;
-    cluster.inventory.may_be_empty = cluster.run.check;
+    cluster.inventory.is_optional = cluster.run.check;
     let spec = SessionSpec { command: "restore", ..SessionSpec::default() };
     args.session.run_session(spec, async move |session| restore(session, &options).await)
 }

@@ -27,7 +27,9 @@ fn sh(sandbox: &Sandbox, script: &str) -> String {
 #[test]
 fn a_backup_of_format_1_is_verified_and_described_with_no_inventory() {
     let sandbox = sandbox();
-    let said = sandbox.run(&format!("{CHECK} key")).success();
+    let outcome = sandbox.run(&format!("{CHECK} key"));
+    assert_eq!(outcome.stderr, "");
+    let said = outcome.success();
     for part in [
         "the cluster kubernetes at https://10.78.1.2:6443, from 2027-01-01T",
         "Kubernetes 1.34.3, control plane on cp1",

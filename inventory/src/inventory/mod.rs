@@ -21,7 +21,7 @@ pub use self::report::{Format, Report};
 pub use self::shard::Shard;
 use self::vars_files::{Entities, VarsRoot};
 use crate::loader::{Loader, Source};
-use crate::sources;
+use crate::sources::{self, Need};
 
 /// The names that refer to the controller even if they are not in the inventory.
 const LOCAL_NAMES: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
@@ -57,7 +57,7 @@ impl Inventory {
         arguments: &[String],
         playbook_dir: Option<&Path>,
     ) -> Result<Self> {
-        Self::read(loader, arguments, playbook_dir, false)
+        Self::read(loader, arguments, playbook_dir, Need::Hosts)
     }
 
     /// Like [`Self::load`], but accepts an inventory without hosts, because a playbook may need
@@ -67,19 +67,28 @@ impl Inventory {
         arguments: &[String],
         playbook_dir: Option<&Path>,
     ) -> Result<Self> {
-        Self::read(loader, arguments, playbook_dir, true)
+        Self::read(loader, arguments, playbook_dir, Need::Localhost)
+    }
+
+    /// Like [`Self::load_or_empty`], but gives no warning if no inventory is named.
+    pub fn load_optional(
+        loader: Arc<Loader>,
+        arguments: &[String],
+        playbook_dir: Option<&Path>,
+    ) -> Result<Self> {
+        Self::read(loader, arguments, playbook_dir, Need::Nothing)
     }
 
     fn read(
         loader: Arc<Loader>,
         arguments: &[String],
         playbook_dir: Option<&Path>,
-        may_be_empty: bool,
+        need: Need,
     ) -> Result<Self> {
         let playbook_dir =
             playbook_dir.or(loader.settings.playbook_dir.as_deref()).map(absolute).transpose()?;
         playbook_dir.iter().for_each(|folder| loader.add_playbook_folder(folder));
-        let (graph, sources) = sources::read_all(loader.clone(), arguments, may_be_empty)?;
+        let (graph, sources) = sources::read_all(loader.clone(), arguments, need)?;
         let playbook_vars_root =
             playbook_dir.as_ref().map(|folder| VarsRoot::new(folder, &loader)).transpose()?;
         Ok(Self { playbook_dir, playbook_vars_root, ..Self::of_graph(graph, sources)? })

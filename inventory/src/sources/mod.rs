@@ -23,12 +23,22 @@ use crate::loader::{Loader, Origin, Source};
 
 const SYSTEM_INVENTORY: &str = "/etc/ansible/hosts";
 
+/// What a command needs of its inventory.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Need {
+    Hosts,
+    /// It can work with `localhost` alone, but an inventory is expected.
+    Localhost,
+    /// It has a use with no inventory at all.
+    Nothing,
+}
+
 /// Reads all sources. Returns the graph, and the sources as absolute paths or comma-separated host
 /// lists.
 pub(crate) fn read_all(
     loader: Arc<Loader>,
     arguments: &[String],
-    may_be_empty: bool,
+    need: Need,
 ) -> Result<(Graph, Vec<PathBuf>)> {
     let settings = &loader.settings;
     let sources = match (arguments, &settings.default_sources) {
@@ -45,7 +55,8 @@ pub(crate) fn read_all(
     }
     let Reader { mut graph, parsed, skipped_ini, .. } = reader;
     graph.reconcile()?;
-    if graph.hosts.is_empty() || parsed == 0 {
+    let is_left_out = need == Need::Nothing && sources.is_empty();
+    if !is_left_out && (graph.hosts.is_empty() || parsed == 0) {
         let names: Vec<_> = sources.iter().map(|source| source.display().to_string()).collect();
         let problem = match names.join(", ") {
             names if names.is_empty() => {
@@ -57,7 +68,7 @@ pub(crate) fn read_all(
             names => format!("the inventory {names} has no hosts{}", ini_hint(skipped_ini)),
         };
         ensure!(
-            (may_be_empty || !settings.any_unparsed_is_failed)
+            (need != Need::Hosts || !settings.any_unparsed_is_failed)
                 && (parsed > 0 || !settings.unparsed_is_failed),
             problem
         );
