@@ -14,7 +14,7 @@ use muster_templates::FetchUrl;
 use muster_values::vault::{Keyring, is_encrypted, vault_text};
 use muster_values::yaml::{self, Document, Node};
 use muster_values::{Map, Value, lock, log_secrets, secrets, text};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::utf8_percent_encode;
 
 use crate::config::Config;
 use crate::settings::{Duplicates, Settings};
@@ -22,9 +22,6 @@ use crate::settings::{Duplicates, Settings};
 /// A line of a multi-line secret that is shorter than this is not masked by itself, because it is
 /// usually punctuation or a keyword.
 const SHORTEST_SECRET_LINE: usize = 6;
-/// What the `urlencode` filter escapes in text.
-const ESCAPED_IN_URL: &AsciiSet =
-    &NON_ALPHANUMERIC.remove(b'_').remove(b'.').remove(b'-').remove(b'~').remove(b'/');
 
 /// The settings, vault passwords, warnings and secrets shared by all code that reads an inventory's
 /// files.
@@ -335,7 +332,7 @@ fn secret_forms(secret: &str) -> impl Iterator<Item = String> {
         let json = json.get(1..json.len().saturating_sub(1)).unwrap_or_default().to_owned();
         let in_shell = part.replace('\'', r#"'"'"'"#);
         let in_python = part.replace('\\', r"\\");
-        let in_path = utf8_percent_encode(part, ESCAPED_IN_URL).to_string();
+        let in_path = utf8_percent_encode(part, muster_templates::ENCODED_IN_PATH).to_string();
         let in_query = in_path.replace('/', "%2F");
         [
             part.to_owned(),

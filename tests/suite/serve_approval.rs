@@ -113,6 +113,32 @@ fn nothing_runs_that_is_denied_expired_edited_or_has_a_failed_plan() {
 }
 
 #[test]
+fn a_follow_up_is_part_of_what_is_approved_and_its_requester_cannot_approve_it() {
+    let jobs = format!(
+        "jobs: [{{name: one, {JOB}, {SURVEY}, approval: true}},
+          {{name: leader, {JOB}, {SURVEY}, check: true, on_success: one}},
+          {{name: other, {JOB}, {SURVEY}}}]"
+    );
+    let mut server = TestServer::new(&jobs, TASK);
+    server.token = server.new_token("author --may launch,approve");
+    let approver = server.new_token("lead --may approve");
+    server.start(&[]);
+    server.launch("leader", "");
+    let request = wait_until("the follow-up waits", || {
+        server.get("workflow_approvals/?status=pending")["results"].get(0).cloned()
+    });
+    let run = request["id"].as_i64().unwrap();
+    assert_eq!(request["can_approve_or_deny"], false);
+    assert_eq!(server.get(&format!("jobs/{run}/"))["requested_by"], "author");
+    assert_eq!(decide(&server, &server.token, run, "approve"), 403);
+
+    server.change_jobs(&jobs.replace("approval: true", "approval: true, on_success: other"));
+    let approve = format!("POST /api/v2/workflow_approvals/{run}/approve/");
+    let refusal = server.request_as(&approver, &approve, "");
+    assert!(refusal.status == 409 && refusal.body.contains("on_success"), "{}", refusal.body);
+}
+
+#[test]
 fn a_jobs_file_that_is_cut_before_its_approval_starts_nothing() {
     let jobs = format!("jobs:\n- <<: {{name: one, {JOB}, {SURVEY}}}\n  approval: true\n");
     let server = TestServer::started(&jobs, TASK);

@@ -2,6 +2,7 @@
 
 use crate::serve_support::JOB;
 use crate::served::{TestServer, http, wait_until};
+use crate::support::Sandbox;
 
 /// Each line has a method, a route, the right that it needs, and the status for a token that has
 /// that right. `JOB` and `RUN` stand for a job and for a run of it that was canceled.
@@ -146,4 +147,11 @@ fn every_route_with_every_kind_of_token() {
         }
     }
     assert!(server.request("GET /ui/nodes", "").body.contains("hidden-"));
+}
+
+#[test]
+fn a_tokens_lifetime_needs_a_unit() {
+    let outcome = Sandbox::new(&[]).run("token create ci --state state --expires 30");
+    assert_eq!(outcome.code, Some(2));
+    assert!(outcome.stderr.contains("it needs a unit, as in 12h or 30d"), "{}", outcome.stderr);
 }

@@ -40,6 +40,7 @@ mod version;
 
 pub use evaluate::{condition, evaluate, expression, is_true, propagate_taint, resolve};
 pub use files::{FileSyntax, find_file, render_file};
+pub use filters::encoding::ENCODED_IN_PATH;
 pub use filters::secrets::{hash_password, salt_as_used};
 pub use finalize::finalize;
 pub use limits::CHAIN_LENGTH;

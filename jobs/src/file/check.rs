@@ -1,33 +1,14 @@
 //! Validation of a jobs file that has parsed successfully.
 
-use std::collections::{HashMap, HashSet};
-use std::fmt::Display;
-use std::path::Path;
+use std::collections::HashMap;
 
 use muster_values::did_you_mean;
-use muster_values::paths::sorted_names;
-use muster_values::text::is_identifier;
 
 use super::mistake::{Checked, Mistake, require};
-use super::{ArgumentCheck, Command, Job, JobsFile, NamedFiles};
+use super::{ArgumentCheck, Command, Job, JobsFile};
 use crate::invocation::arguments;
 use crate::launch::Launch;
-use crate::survey::{Kind, Question};
 
-/// A launch may not set variables with these prefixes, nor those in `RESERVED_VARIABLES`. They
-/// decide how hosts are reached, and `ansible_*` can run commands on this machine.
-const RESERVED_PREFIXES: [&str; 3] = ["ansible_", "muster_", "__"];
-const RESERVED_VARIABLES: [&str; 9] = [
-    "inventory_hostname",
-    "inventory_dir",
-    "playbook_dir",
-    "role_path",
-    "hostvars",
-    "groups",
-    "ip",
-    "access_ip",
-    "omit",
-];
 /// Flags that a job's `args` may not contain. Either the job has a key for the same setting, or the
 /// flag would stop the server from following the run.
 const FORBIDDEN_FLAGS: [&str; 9] =
@@ -144,28 +125,6 @@ impl Job {
         Ok(())
     }
 
-    fn check_questions(&self) -> Checked {
-        for (index, variable) in self.ask.extra_vars.iter().enumerate() {
-            check_variable(variable, format!("ask.extra_vars.{index}"))?;
-        }
-        let mut seen: HashSet<_> = self.ask.extra_vars.iter().collect();
-        for (index, question) in self.survey.iter().enumerate() {
-            let place = format!("survey.{index}");
-            let variable = &question.variable;
-            check_variable(variable, format!("{place}.variable"))?;
-            require!(seen.insert(variable), &place, "it asks for {variable} twice");
-            check_question(question).map_err(|Mistake { path, message }| {
-                Mistake::at(format!("{place}.{path}"), format_args!("{variable}: {message}"))
-            })?;
-            require!(
-                self.schedule.is_none() || !question.needs_answer(),
-                &place,
-                "nobody answers for a schedule, so {variable} needs a default, or required: false"
-            );
-        }
-        Ok(())
-    }
-
     fn check_git(&self) -> Checked {
         let Some(git) = &self.git else { return Ok(()) };
         for (key, text) in [("git.url", Some(&git.url)), ("git.ref", git.reference.as_ref())] {
@@ -237,58 +196,6 @@ impl Job {
         check_arguments(&arguments(self, &launch, &str::to_owned))
             .map_err(|error| Mistake::at(key, error.context(key)))
     }
-
-    pub(super) fn check_files(&self, wanted: NamedFiles) -> Checked {
-        let mut files = Vec::new();
-        if wanted != NamedFiles::None && self.git.is_none() {
-            // A source with a comma is a list of hosts.
-            let sources = self.inventory.iter().enumerate().filter(|(_, name)| !name.contains(','));
-            files.extend(sources.map(|(index, name)| (format!("inventory.{index}"), name)));
-            files.extend(self.playbook.iter().map(|name| ("playbook".into(), name)));
-            files.extend(self.pools.iter().map(|name| ("pools".into(), name)));
-        }
-        if wanted == NamedFiles::All {
-            let secrets = [
-                ("ssh_key", self.ssh_key.as_ref()),
-                ("vault_password_file", self.vault_password_file.as_ref()),
-                ("become_password_file", self.become_password_file.as_ref()),
-                ("host_config_key_file", self.host_config_key_file.as_ref()),
-                ("git.ssh_key", self.git.as_ref().and_then(|git| git.ssh_key.as_ref())),
-                ("git.known_hosts", self.git.as_ref().and_then(|git| git.known_hosts.as_ref())),
-                ("webhook.url_file", self.webhook.as_ref().and_then(|hook| hook.url_file.as_ref())),
-            ];
-            files.extend(secrets.into_iter().filter_map(|(key, name)| Some((key.into(), name?))));
-        }
-        files.iter().try_for_each(|(key, name)| check_file(&self.local_path(name), key))?;
-        self.check_secrets(wanted)
-    }
-
-    fn check_secrets(&self, wanted: NamedFiles) -> Checked {
-        let may_read = |file: Option<&String>| file.is_none() || wanted == NamedFiles::All;
-        if wanted != NamedFiles::None && may_read(self.host_config_key_file.as_ref()) {
-            let key = if self.host_config_key.is_some() {
-                "host_config_key"
-            } else {
-                "host_config_key_file"
-            };
-            let secret = self.callback_key().map_err(|error| Mistake::at(key, error))?;
-            require!(
-                secret.is_some() == self.takes_callbacks(),
-                key,
-                "its host_config_key is empty"
-            );
-        }
-        let url_file = self.webhook.as_ref().and_then(|hook| hook.url_file.as_ref());
-        if wanted != NamedFiles::None && may_read(url_file) {
-            self.webhook_url().map_err(|error| Mistake::at("webhook.url", error))?;
-        }
-        Ok(())
-    }
-
-    /// Whether a run could read the job's files now.
-    pub fn has_its_files(&self) -> bool {
-        self.check_files(NamedFiles::All).is_ok()
-    }
 }
 
 /// Short flags that take no value may be joined, as in `-vC`, and the last may have a value.
@@ -299,47 +206,6 @@ fn flags_in(argument: &str) -> Vec<String> {
     };
     let count = letters.chars().take_while(|letter| SWITCHES.contains(*letter)).count() + 1;
     letters.chars().take(count).map(|letter| format!("-{letter}")).collect()
-}
-
-fn check_variable(variable: &str, path: impl Display) -> Checked {
-    require!(is_identifier(variable), path, "'{variable}' is not a variable's name");
-    let is_reserved = RESERVED_PREFIXES.iter().any(|prefix| variable.starts_with(prefix))
-        || RESERVED_VARIABLES.contains(&variable);
-    require!(
-        !is_reserved,
-        path,
-        "a launch may never set {variable}, which could change how hosts are reached"
-    );
-    Ok(())
-}
-
-fn check_question(question: &Question) -> Checked {
-    require!(
-        question.choices.is_empty() != question.kind.has_choices(),
-        "choices",
-        "a question has choices if its type is choice or multiselect, and only then"
-    );
-    let [min, max] = [&question.min, &question.max].map(|bound| bound.as_ref()?.as_f64());
-    require!(min.zip(max).is_none_or(|(min, max)| min <= max), "min", "min is above max");
-    let Some(default) = &question.default else { return Ok(()) };
-    require!(
-        question.kind != Kind::Password,
-        "default",
-        "a password has no default; make it optional, and keep the usual one in a vault"
-    );
-    question.accept(None).map(drop).map_err(|reason| {
-        let advice = did_you_mean(default.as_str().unwrap_or_default(), &question.choices);
-        let reason = reason.trim_end_matches('.').replacen("It", "it", 1);
-        Mistake::at("default", format_args!("its default is no valid answer: {reason}{advice}"))
-    })
-}
-
-fn check_file(path: &Path, key: &str) -> Checked {
-    std::fs::File::open(path).map(drop).map_err(|error| {
-        let others = path.parent().and_then(|folder| sorted_names(folder).ok()).unwrap_or_default();
-        let advice = did_you_mean(&path.file_name().unwrap_or_default().to_string_lossy(), others);
-        Mistake::at(key, format_args!("cannot read {}: {error}{advice}", path.display()))
-    })
 }
 
 /// The names of the jobs that follow one another from `start` to `end`, if there are such.

@@ -2,6 +2,8 @@
 
 mod changed_files;
 mod check;
+mod check_files;
+mod check_questions;
 mod definition;
 mod mistake;
 mod read;

@@ -175,7 +175,8 @@ fn url_decode(call: &Call<'_>) -> Result<Value> {
 /// The characters that Python's `urllib.parse` encodes.
 const ENCODED_IN_QUERY: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'_').remove(b'.').remove(b'-').remove(b'~');
-const ENCODED_IN_PATH: &AsciiSet = &ENCODED_IN_QUERY.remove(b'/');
+/// What the `urlencode` filter encodes in text.
+pub const ENCODED_IN_PATH: &AsciiSet = &ENCODED_IN_QUERY.remove(b'/');
 
 fn url_encode(call: &Call<'_>) -> Result<Value> {
     let encode = |value: &Value, in_query: bool| -> String {
