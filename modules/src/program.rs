@@ -1,5 +1,6 @@
 //! Running one of the host's programs.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 
 use anyhow::Result;
@@ -97,11 +98,14 @@ pub(crate) fn split_words(text: &str) -> Result<Vec<String>> {
     Ok(words)
 }
 
-/// Python's `splitlines`.
+/// The lines of a host's output, as Python's `splitlines` gives them. They are marked as unsafe
+/// here, so that a long list need not be copied to mark them.
 pub(crate) fn lines_of(text: &str) -> Value {
     let is_end =
         |c| matches!(c, '\n'..='\r' | '\x1c'..='\x1e' | '\u{85}' | '\u{2028}' | '\u{2029}');
-    text.replace("\r\n", "\n").split_terminator(is_end).collect()
+    let text =
+        if text.contains('\r') { Cow::from(text.replace("\r\n", "\n")) } else { text.into() };
+    text.split_terminator(is_end).map(|line| Value::from(line).into_unsafe()).collect()
 }
 
 #[derive(Default)]

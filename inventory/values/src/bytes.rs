@@ -3,6 +3,8 @@
 //! A byte that is not UTF-8 becomes one of the last 128 private-use characters.
 
 const PLACEHOLDER_BASE: u32 = 0x10FF00;
+/// The first byte of every placeholder in UTF-8. Text that lacks it is copied whole.
+const PLACEHOLDER_START: u8 = 0xF4;
 
 fn placeholder_for(byte: u8) -> char {
     char::from_u32(PLACEHOLDER_BASE + u32::from(byte)).unwrap_or(char::REPLACEMENT_CHARACTER)
@@ -19,6 +21,11 @@ pub(crate) fn python_surrogate(c: char) -> Option<u16> {
 }
 
 pub fn text_from(bytes: &[u8]) -> String {
+    if let Ok(text) = str::from_utf8(bytes)
+        && !bytes.contains(&PLACEHOLDER_START)
+    {
+        return text.to_owned();
+    }
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
         for c in chunk.valid().chars() {
@@ -33,6 +40,9 @@ pub fn text_from(bytes: &[u8]) -> String {
 }
 
 pub fn bytes_of(text: &str) -> Vec<u8> {
+    if !text.as_bytes().contains(&PLACEHOLDER_START) {
+        return text.into();
+    }
     let mut bytes = Vec::with_capacity(text.len());
     for c in text.chars() {
         match original_byte(c) {
@@ -57,6 +67,11 @@ mod tests {
         fn any_bytes_survive_a_round_trip(before: Vec<u8>, after: Vec<u8>) {
             let bytes = [&before, "é\u{10ff90}".as_bytes(), &after].concat();
             prop_assert_eq!(bytes_of(&text_from(&bytes)), bytes);
+        }
+
+        #[test]
+        fn valid_text_survives_a_round_trip(text in "[aé\u{10ff90}\u{10fe00}]{0,4}") {
+            prop_assert_eq!(bytes_of(&text_from(text.as_bytes())), text.as_bytes());
         }
     }
 }
