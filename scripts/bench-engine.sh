@@ -19,7 +19,8 @@ shape_cost() {
   if grep -q '^# grows: hosts' "$1"; then local_names "$2"; else local_names 1; fi
   for _ in 1 2 3; do
     XDG_STATE_HOME=$work /usr/bin/time -f '%U %S %M' -o "$work/cost" \
-      "$muster" play -i "$work/names.ini" -e "{size: $2}" "$1" </dev/null >/dev/null
+      "$muster" play -i "$work/names.ini" -e "{size: $2}" "$1" </dev/null >/dev/null 2>"$work/errors" ||
+      { tail -n 30 "$work/errors" >&2; return 1; }
     awk '{ print $1 + $2, int($3 / 1024) }' "$work/cost"
   done | sort -g | sed -n 1p
 }
