@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tokio::io::AsyncRead;
 
 use crate::{Changes, Command, Fields, Gate, Module, Output, Permit, Script, Shell};
@@ -36,6 +36,14 @@ impl Target {
     /// Like [`Self::read`], for output that may hold any bytes and so cannot be a field.
     pub async fn read_bytes(&self, script: Script) -> Result<Vec<u8>> {
         Ok(self.shell.run(script.into()).await?.success()?.stdout)
+    }
+
+    /// Reads the chunk of a file that has that number, counting from 0. Only the last is shorter
+    /// than `size`.
+    pub async fn read_chunk(&self, path: &str, size: u64, number: u64) -> Result<Vec<u8>> {
+        let script = Script::new(r#"dd if="$1" bs="$2" skip="$3" count=1 2>/dev/null"#);
+        let script = script.args([path, &size.to_string(), &number.to_string()]);
+        self.read_bytes(script).await.with_context(|| format!("cannot read {path}"))
     }
 
     /// Runs a script that changes nothing, and leaves its exit code to the caller.

@@ -17,7 +17,7 @@ use muster_cluster_api::{Api, Budget, Node};
 use muster_cluster_node::host::Role;
 use muster_cluster_node::rollout_record::{self, Progress, is_unfinished};
 use muster_events::Status;
-use muster_runner::{Host, Run, in_forks};
+use muster_runner::{Host, Run, Stopped, in_forks};
 
 pub use self::change::{Change, Rollback, RolloutOutcome, Target};
 pub use self::impact::{Impact, RestartedPods};
@@ -54,6 +54,21 @@ struct Pending<'c, C> {
 }
 
 impl Rollout<'_> {
+    /// Like [`Self::run`], as one step of a command about `subject`, which stops unless every node
+    /// was changed.
+    pub async fn run_as_step(
+        &self,
+        subject: &Host,
+        changes: &[impl Change],
+    ) -> Result<(), Stopped> {
+        // Unboxed, the nested futures overflow the stack of a debug build.
+        match Box::pin(self.run(changes)).await {
+            Ok(RolloutOutcome::Done | RolloutOutcome::PodsUnplaced) => Ok(()),
+            Ok(RolloutOutcome::Failed | RolloutOutcome::Refused) => Err(Stopped),
+            Err(error) => Err(subject.fail(self.title, &error, Duration::ZERO)),
+        }
+    }
+
     /// Applies `changes` in batches. A batch begins only when the previous one is healthy, and no
     /// batch begins after a failure.
     pub async fn run<C: Change>(&self, changes: &[C]) -> Result<RolloutOutcome> {

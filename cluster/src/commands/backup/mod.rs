@@ -9,8 +9,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use k8s_openapi::jiff::Timestamp;
-use muster_runner::Host;
-use muster_tasks::{Permit, Script};
+use muster_tasks::Permit;
 
 use self::contents::{Contents, RemoteFile};
 use self::output::Output;
@@ -78,7 +77,7 @@ async fn write(
             let progress = host.progress_of(entry);
             let next_chunk = async |offset| {
                 progress(offset, Some(expected.bytes));
-                read_chunk(host, path, offset).await
+                host.target.read_chunk(path, CHUNK_BYTES, offset / CHUNK_BYTES).await
             };
             writer.add_large((entry, *mode), expected, next_chunk).await?;
             progress(expected.bytes, Some(expected.bytes));
@@ -90,13 +89,4 @@ async fn write(
     written?;
     partial.finish()?;
     deleted
-}
-
-async fn read_chunk(host: &Host, path: &str, offset: u64) -> Result<Vec<u8>> {
-    let script = Script::new(r#"dd if="$1" bs="$2" skip="$3" count=1 2>/dev/null"#);
-    let arguments = [path.to_owned(), CHUNK_BYTES.to_string(), (offset / CHUNK_BYTES).to_string()];
-    host.target
-        .read_bytes(script.args(arguments))
-        .await
-        .with_context(|| format!("cannot read {path}"))
 }

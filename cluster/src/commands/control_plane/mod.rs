@@ -11,7 +11,7 @@ mod stacked_etcd;
 
 pub use self::add::{AddControlPlaneOptions, add_control_plane};
 pub(super) use self::clients::{
-    NodeUpdate, objects_cut_off, update_config_maps, update_control_plane_host,
+    EndpointUpdate, objects_cut_off, update_config_maps, update_control_plane_host,
 };
 pub(super) use self::new_host::{NewHost, mark_node, server_of};
 pub use self::remove::remove_control_plane;

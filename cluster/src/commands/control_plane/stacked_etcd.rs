@@ -9,7 +9,7 @@ use muster_tasks::Script;
 
 use super::new_host::NewHost;
 use super::source::other_hosts;
-use crate::commands::etcd::{EtcdAdmin, Member, check_quorum, initial_cluster};
+use crate::commands::etcd::{EtcdAdmin, Member, check_quorum, initial_cluster, warn_if_even};
 use crate::observe::Snapshot;
 use crate::observe::etcd::{Etcd, Instance};
 use crate::wait::until;
@@ -96,12 +96,7 @@ impl StackedEtcd {
         let is_pending = self.own.as_ref().is_none_or(|own| own.is_learner);
         let summary = is_pending.then(|| format!("make {name} a voter once it has caught up"));
         host.change("promote its etcd member", Vec::from_iter(summary), promote).await?;
-        if self.others.len() % 2 == 1 {
-            host.run.warn(format!(
-                "etcd now has {} members, and survives no more failures than with one fewer",
-                self.others.len() + 1
-            ));
-        }
+        warn_if_even(&host.run, self.others.len() + 1);
         Ok(())
     }
 

@@ -8,7 +8,7 @@ use muster_tasks::certs::public_key_from_pem;
 use muster_tasks::modules::File;
 use muster_tasks::{Changes, Facts, Script};
 
-use super::admin::EtcdAdmins;
+use super::admin::{EtcdAdmins, warn_if_even};
 use super::core_hosts::with_core_hosts_locked;
 use super::endpoints::{Clients, update_members_settings};
 use super::join::Join;
@@ -157,12 +157,7 @@ impl<'a> AddMember<'a> {
             update_members_settings(self.snapshot, host, join.admin.instance, &members).await?;
         }
         self.clients.update().await?;
-        if self.main.others.len() % 2 == 1 {
-            self.snapshot.run.warn(format!(
-                "etcd now has {} members, and survives no more failures than with one fewer",
-                self.main.others.len() + 1
-            ));
-        }
+        warn_if_even(self.snapshot.run, self.main.others.len() + 1);
         Ok(())
     }
 

@@ -7,7 +7,7 @@ use futures::future::join_all;
 use muster_cluster_node::cluster::share_an_authority;
 use muster_cluster_node::settings::Read;
 use muster_cluster_node::view::ClusterView;
-use muster_runner::{Host, Stopped};
+use muster_runner::{Host, Run, Stopped};
 use muster_tasks::{Permit, Script};
 use serde::Deserialize;
 use url::Url;
@@ -267,6 +267,14 @@ impl EtcdAdmin {
 
     pub async fn snapshot(&self) -> Result<(), Stopped> {
         snapshot_etcd(&self.etcd.host, self.instance).await
+    }
+}
+
+pub fn warn_if_even(run: &Run, members: usize) {
+    if members.is_multiple_of(2) {
+        run.warn(format!(
+            "etcd now has {members} members, and survives no more failures than with one fewer"
+        ));
     }
 }
 

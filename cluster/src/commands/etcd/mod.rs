@@ -12,7 +12,7 @@ mod uninstall;
 
 pub use self::add::add_etcd_member;
 pub(super) use self::add::{AddMember, addresses_of};
-pub(super) use self::admin::{EtcdAdmin, Member, check_quorum};
+pub(super) use self::admin::{EtcdAdmin, Member, check_quorum, warn_if_even};
 pub(super) use self::core_hosts::with_core_hosts_locked;
 #[cfg(fuzzing)]
 pub use self::endpoints::fuzz;

@@ -163,19 +163,15 @@ impl MemberTemplate {
     /// Copies the file at `path` to the host `to`. The file passes through this process's memory,
     /// and is not stored on the way.
     pub async fn copy(&self, permit: Permit, path: &str, to: &Host, mode: &str) -> Result<()> {
-        const CHUNK_SIZE: usize = 16 << 20;
+        const CHUNK_SIZE: u64 = 16 << 20;
         let read_digest = Script::new(r#"field digest; digest sha256 "$1""#).args([path]);
         let digest = self.host.target.read(read_digest).await?.text("digest");
         let mut bytes = Vec::new();
-        for number in 0_usize.. {
-            let read = Script::new(r#"dd if="$1" bs="$2" skip="$3" count=1 2>/dev/null"#).args([
-                path,
-                &CHUNK_SIZE.to_string(),
-                &number.to_string(),
-            ]);
-            bytes.extend(self.host.target.read_bytes(read).await?);
+        for number in 0.. {
+            let chunk = self.host.target.read_chunk(path, CHUNK_SIZE, number).await?;
             ensure!(number < 32, "{path} is too large");
-            if bytes.len() < (number + 1) * CHUNK_SIZE {
+            bytes.extend(&chunk);
+            if (chunk.len() as u64) < CHUNK_SIZE {
                 break;
             }
         }

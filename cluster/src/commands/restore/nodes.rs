@@ -11,7 +11,7 @@ use serde_json::json;
 use super::control_plane::ControlPlaneHost;
 use super::forks::on_all;
 use super::survey::Survey;
-use crate::commands::control_plane::{NodeUpdate, objects_cut_off, update_config_maps};
+use crate::commands::control_plane::{EndpointUpdate, objects_cut_off, update_config_maps};
 use crate::observe::Worker;
 use crate::rollout::{Rollout, RolloutOptions};
 use crate::steps::{KUBELET, StepContext, restart_service};
@@ -91,8 +91,8 @@ async fn point_workers(
 ) -> Result<()> {
     let mut updates = Vec::new();
     for worker in &survey.workers {
-        match NodeUpdate::plan(worker, &survey.change, None) {
-            Ok(update) => updates.extend(Some(update).filter(NodeUpdate::is_needed)),
+        match EndpointUpdate::plan(worker, &survey.change, None) {
+            Ok(update) => updates.extend(Some(update).filter(EndpointUpdate::is_needed)),
             Err(error) => drop(worker.host.fail("plan its update", &error, Duration::ZERO)),
         }
     }

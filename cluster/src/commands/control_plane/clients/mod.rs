@@ -1,8 +1,8 @@
 //! Everything that lists the API servers, and must follow a change of them.
 
 mod config_maps;
+mod endpoint_update;
 mod host_files;
-mod node_update;
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -15,11 +15,11 @@ use muster_runner::{Host, Stopped};
 use muster_tasks::Unreachable;
 
 pub use self::config_maps::{objects_cut_off, update_config_maps};
+pub use self::endpoint_update::EndpointUpdate;
 pub use self::host_files::update_control_plane_host;
-pub use self::node_update::NodeUpdate;
 use super::source::other_hosts;
 use crate::observe::{Snapshot, Worker};
-use crate::rollout::{Rollout, RolloutOptions, RolloutOutcome};
+use crate::rollout::{Rollout, RolloutOptions};
 
 pub struct Clients<'a> {
     snapshot: &'a Snapshot<'a>,
@@ -99,13 +99,14 @@ impl<'a> Clients<'a> {
         Ok(users)
     }
 
-    fn node_updates(&self, time_limit: Duration) -> Result<Vec<NodeUpdate<'_>>> {
+    fn node_updates(&self, time_limit: Duration) -> Result<Vec<EndpointUpdate<'_>>> {
         let snapshot = self.snapshot;
         let mut updates = Vec::new();
         for worker in self.nodes.iter().filter(|node| !node.membership.control_plane) {
             let node = worker.node(snapshot);
             let api = node.is_some_and(|node| node.ready).then_some(&snapshot.cluster.api);
-            let update = NodeUpdate::plan(worker, &self.change, api.map(|api| (api, time_limit)));
+            let update =
+                EndpointUpdate::plan(worker, &self.change, api.map(|api| (api, time_limit)));
             let update = update.with_context(|| format!("cannot update {}", worker.host.name))?;
             if update.is_needed() || is_unfinished(node, &self.command)? {
                 updates.push(update);
@@ -130,12 +131,8 @@ impl<'a> Clients<'a> {
         let api = Some(&snapshot.cluster.api);
         let workers = snapshot.fleet.nodes.len();
         let rollout = Rollout { run, api, command, title: TITLE, options, workers };
-        let outcome =
-            async { Box::pin(rollout.run(&self.node_updates(options.ready_timeout)?)).await };
-        match outcome.await {
-            Ok(RolloutOutcome::Done | RolloutOutcome::PodsUnplaced) => Ok(()),
-            Ok(RolloutOutcome::Failed | RolloutOutcome::Refused) => Err(Stopped),
-            Err(error) => Err(subject.fail(TITLE, &error, Duration::ZERO)),
-        }
+        let updates = self.node_updates(options.ready_timeout);
+        let updates = updates.map_err(|error| subject.fail(TITLE, &error, Duration::ZERO))?;
+        rollout.run_as_step(subject, &updates).await
     }
 }

@@ -1,14 +1,13 @@
 //! What the updates of all of etcd's clients share.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use anyhow::Result;
 use muster_runner::{Host, Stopped};
 
 use super::change::Edit;
 use crate::observe::Snapshot;
-use crate::rollout::{Change, Rollout, RolloutOptions, RolloutOutcome};
+use crate::rollout::{Change, Rollout, RolloutOptions};
 
 pub(super) struct Update<'a> {
     pub snapshot: &'a Snapshot<'a>,
@@ -36,11 +35,6 @@ impl Update<'_> {
             options: self.options,
             workers: changes.len(),
         };
-        // Unboxed, the nested futures overflow the stack of a debug build.
-        match Box::pin(rollout.run(changes)).await {
-            Ok(RolloutOutcome::Failed | RolloutOutcome::Refused) => Err(Stopped),
-            Ok(RolloutOutcome::Done | RolloutOutcome::PodsUnplaced) => Ok(()),
-            Err(error) => Err(self.subject.fail(title, &error, Duration::ZERO)),
-        }
+        rollout.run_as_step(self.subject, changes).await
     }
 }

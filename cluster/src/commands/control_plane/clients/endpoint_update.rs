@@ -19,7 +19,7 @@ use crate::wait::until;
 /// The pods of a Node that is cut off are evicted after five minutes, so no wait may be as long.
 const MAX_WAIT: Duration = Duration::from_secs(120);
 
-pub struct NodeUpdate<'a> {
+pub struct EndpointUpdate<'a> {
     worker: &'a Worker,
     /// The local proxy's configuration and manifest.
     proxy: Option<[FileEdit; 2]>,
@@ -29,7 +29,7 @@ pub struct NodeUpdate<'a> {
     api: Option<(&'a Api, Duration)>,
 }
 
-impl<'a> NodeUpdate<'a> {
+impl<'a> EndpointUpdate<'a> {
     pub fn plan(
         worker: &'a Worker,
         change: &ServerChange,
@@ -88,7 +88,7 @@ impl<'a> NodeUpdate<'a> {
     }
 }
 
-impl Change for NodeUpdate<'_> {
+impl Change for EndpointUpdate<'_> {
     fn target(&self) -> Target {
         Target {
             host: self.worker.host.clone(),
