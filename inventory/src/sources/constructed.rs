@@ -161,7 +161,11 @@ fn only_copies(expression: &Node, vars: &HostVars) -> bool {
 }
 
 fn names_a_lookup(template: &str) -> bool {
-    uses_in_text(template).is_ok_and(|uses| uses.iter().any(|used| used.kind == Kind::Lookup))
+    // This is asked for every host, so only a template that has one of these words is parsed.
+    let mut words = template.split(|c: char| !c.is_alphanumeric() && c != '_');
+    words.any(|word| matches!(word, "lookup" | "query" | "q"))
+        && uses_in_text(template)
+            .is_ok_and(|uses| uses.iter().any(|used| used.kind == Kind::Lookup))
 }
 
 fn separator_of(keyed: &Options<'_>) -> String {
