@@ -54,8 +54,8 @@ struct Pending<'c, C> {
 }
 
 impl Rollout<'_> {
-    /// Like [`Self::run`], as one step of a command about `subject`, which stops unless every node
-    /// was changed.
+    /// Like [`Self::run`], as one step of a longer command. The command stops if a node fails or is
+    /// refused, and any other error is reported on `subject`.
     pub async fn run_as_step(
         &self,
         subject: &Host,

@@ -55,8 +55,8 @@ pub(crate) fn read_all(
     }
     let Reader { mut graph, parsed, skipped_ini, .. } = reader;
     graph.reconcile()?;
-    let is_left_out = need == Need::Nothing && sources.is_empty();
-    if !is_left_out && (graph.hosts.is_empty() || parsed == 0) {
+    let needs_no_inventory = need == Need::Nothing && sources.is_empty();
+    if !needs_no_inventory && (graph.hosts.is_empty() || parsed == 0) {
         let names: Vec<_> = sources.iter().map(|source| source.display().to_string()).collect();
         let problem = match names.join(", ") {
             names if names.is_empty() => {
