@@ -107,7 +107,8 @@ fn what_the_inventory_leaves_out_comes_from_a_worker_but_not_what_is_that_worker
 
     assert_eq!(kubelet_setting(&site, "w2", "eventRecordQPS"), 5);
     assert_eq!(kubelet_setting(&site, "w2", "maxPods"), 110);
-    assert_eq!(site.node("w2").unwrap()["spec"]["taints"], serde_json::Value::Null);
+    // Kubernetes removes its own not-ready taint a moment after the Node is Ready.
+    eventually("w2 has no taint", || site.node("w2").unwrap()["spec"]["taints"].is_null());
     assert_eq!(server(&site, "w2"), "https://localhost:7443");
     let shared = "cd /etc; cat containerd/c*.[jt]* containerd/certs.d/*/* haproxy/* \
         kubernetes/manifests/* resolv.conf; grep -e LOG kubernetes/kubelet.env; \
