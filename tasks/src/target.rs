@@ -41,7 +41,7 @@ impl Target {
     /// Reads the chunk of a file that has that number, counting from 0. Only the last is shorter
     /// than `size`.
     pub async fn read_chunk(&self, path: &str, size: u64, number: u64) -> Result<Vec<u8>> {
-        let script = Script::new(r#"dd if="$1" bs="$2" skip="$3" count=1 2>/dev/null"#);
+        let script = Script::new(r#"dd if="$1" bs="$2" skip="$3" count=1"#);
         let script = script.args([path, &size.to_string(), &number.to_string()]);
         self.read_bytes(script).await.with_context(|| format!("cannot read {path}"))
     }
