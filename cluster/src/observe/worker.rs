@@ -125,6 +125,18 @@ impl Worker {
         }
     }
 
+    /// For a command that changes joined nodes. A host whose join is unfinished is an error. Any
+    /// other that is not a node gets a warning that it is skipped.
+    pub fn is_node_or_warn(&self) -> Result<bool> {
+        ensure!(self.state != State::Unfinished, "it is half joined; `muster scale` finishes that");
+        let is_node = self.state == State::Joined;
+        if !is_node {
+            let state = self.state.name();
+            self.host.warn(format!("it is skipped, because it is {state} and not a node"));
+        }
+        Ok(is_node)
+    }
+
     pub fn announce(&self) {
         self.host.run.emit(Kind::HostJudged {
             host: self.host.name.clone(),

@@ -63,15 +63,11 @@ impl MaintainedHost {
         host.connect(connect_timeout).await?;
         let worker = Worker::examine(snapshot, host).await?;
         let role = worker.role(snapshot);
-        let node = match worker.state {
-            State::Joined => Some(worker.name.clone()),
-            State::New if role == Role::Etcd => None,
-            State::Unfinished => bail!("it is half joined; `muster scale` finishes that"),
-            state => {
-                host.warn(format!("it is skipped, because it is {} and not a node", state.name()));
-                return Ok(None);
-            }
-        };
+        let is_only_etcd = role == Role::Etcd && worker.state == State::New;
+        if !is_only_etcd && !worker.is_node_or_warn()? {
+            return Ok(None);
+        }
+        let node = (!is_only_etcd).then(|| worker.name.clone());
         ensure!(
             options.reboot.is_none() || !is_this_machine(&boot_id(host).await?),
             "muster runs on this machine, so it cannot reboot it and wait for it"

@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use muster_cluster_api::Version;
-use muster_cluster_node::host::State;
 use muster_cluster_node::rollout_record::is_unfinished;
 use muster_cluster_node::upgrade::{removed_settings, version_refusals, with_tag};
 use muster_cluster_node::view::ClusterView;
@@ -195,14 +194,10 @@ async fn examine(
 ) -> Result<Option<HostPlan>> {
     host.connect(Duration::ZERO).await?;
     let worker = Worker::examine(snapshot, host).await?;
-    match worker.state {
-        State::Joined => HostPlan::read(snapshot, cluster, worker).await.map(Some),
-        State::Unfinished => Err(anyhow!("it is half joined; `muster scale` finishes that")),
-        state => {
-            host.warn(format!("it is skipped, because it is {} and not a node", state.name()));
-            Ok(None)
-        }
+    if !worker.is_node_or_warn()? {
+        return Ok(None);
     }
+    HostPlan::read(snapshot, cluster, worker).await.map(Some)
 }
 
 /// Whether the host is a Ready worker whose kubelet is upgraded already.
