@@ -8,6 +8,7 @@ use url::Url;
 use crate::cluster::ClusterSpec;
 use crate::containerd::SOCKET;
 use crate::settings::NodeSettings;
+use crate::urls::without_last_slash;
 
 /// The folder for the two documents. It is in memory, and is deleted when kubeadm ends.
 pub const FOLDER: &str = "/run/muster-join";
@@ -17,7 +18,7 @@ pub const FOLDER: &str = "/run/muster-join";
 /// wait for.
 pub fn discovery(cluster: &ClusterSpec, api_url: &Url, token: &str) -> Value {
     let bundle = cluster.authorities_as_pem();
-    let server = api_url.as_str().trim_end_matches('/');
+    let server = without_last_slash(api_url);
     json!({
         "apiVersion": "v1",
         "kind": "Config",

@@ -28,4 +28,5 @@ pub mod survival;
 #[cfg(test)]
 mod testing;
 pub mod upgrade;
+pub mod urls;
 pub mod view;

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::jiff::Timestamp;
 use muster_cluster_api::{Api, FORMAT, Signer, each};
+use muster_cluster_node::urls::without_last_slash;
 use muster_tasks::Permit;
 use muster_tasks::certs::{Certificate, NewKey};
 use serde_json::{Value, json};
@@ -99,7 +100,7 @@ fn cluster_entry(snapshot: &Snapshot<'_>, stated: Option<&Url>) -> Result<Value>
         server = format!("https://{host}:{}", control_plane.port).parse().with_context(unknown)?;
     }
     let mut entry = json!({
-        "server": server.as_str().trim_end_matches('/'),
+        "server": without_last_slash(&server),
         "certificate-authority-data": BASE64_STANDARD.encode(spec.authorities_as_pem()),
     });
     if server.host() != spec.endpoint.host() {

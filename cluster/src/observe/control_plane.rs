@@ -8,6 +8,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use muster_cluster_api::Api;
 use muster_cluster_node::cluster::share_an_authority;
 use muster_cluster_node::host::embedded_certificates;
+use muster_cluster_node::urls::without_last_slash;
 use muster_events::{Kind, Status};
 use muster_runner::{Host, Run};
 use muster_tasks::certs::Certificate;
@@ -61,7 +62,7 @@ pub async fn find_cluster(
     };
     run.emit(Kind::ClusterFound {
         kubernetes: cluster.spec.version.to_string(),
-        endpoint: cluster.spec.endpoint.as_str().trim_end_matches('/').to_owned(),
+        endpoint: without_last_slash(&cluster.spec.endpoint).to_owned(),
         through,
     });
     Ok((cluster, control_plane))

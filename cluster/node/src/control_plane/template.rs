@@ -17,6 +17,7 @@ use super::static_pod::{API_SERVER, ETCD, StaticPod, manifest_path};
 use crate::cluster::ClusterSpec;
 use crate::paths::{MANIFESTS, UNITS};
 use crate::upgrade::COMPONENTS;
+use crate::urls::without_last_slash;
 
 /// The names of a control-plane host's kubeconfigs, which are also kubeadm's names for their phases.
 pub const KUBECONFIGS: [&str; 4] = ["admin", "controller-manager", "scheduler", "kubelet"];
@@ -257,7 +258,7 @@ impl Template {
         let own = server.own_address().map(|address| SocketAddr::new(address, self.port()));
         let own = own.map(|socket| format!("https://{socket}"));
         let kept = found.filter(|url| !is_one_host(url));
-        kept.map(|url| url.as_str().trim_end_matches('/').to_owned()).or(own).unwrap_or_default()
+        kept.map(|url| without_last_slash(&url).to_owned()).or(own).unwrap_or_default()
     }
 
     /// The names for a new host's API server beside its own: the configured ones, and any that

@@ -18,6 +18,7 @@ use crate::desired::DesiredState;
 use crate::host::{ObservedHost, State};
 use crate::paths::{CA_CERT, DIRECT_FLAGS, MANIFESTS};
 use crate::settings::Read;
+use crate::urls::without_last_slash;
 
 /// The key of a label on each such worker. If the cluster is in a cloud, it is also the key of a
 /// taint.
@@ -56,7 +57,7 @@ fn kubeconfig(
     let (server, name) = &facts.admin_server;
     let name = name.as_ref().filter(|_| server.parse().ok().as_ref() == Some(api_url));
     let mut endpoint = json!({
-        "server": api_url.as_str().trim_end_matches('/'),
+        "server": without_last_slash(api_url),
         "certificate-authority": ca_cert,
     });
     name.into_iter().for_each(|name| endpoint["tls-server-name"] = name.as_str().into());

@@ -10,6 +10,7 @@ use url::Url;
 use crate::cluster::ClusterSpec;
 use crate::direct::ClusterFacts;
 use crate::settings::Read;
+use crate::urls::without_last_slash;
 
 pub struct Route {
     /// The API server URLs that a join may use, the likeliest first. A control-plane host has none.
@@ -60,7 +61,7 @@ pub fn is_local(server: &Url) -> bool {
 /// Points the kubelet's kubeconfig at `server`. The file is edited on the host, because it may hold
 /// the kubelet's key.
 pub fn kubelet_server(server: &Url) -> Guarded {
-    let server = server.as_str().trim_end_matches('/');
+    let server = without_last_slash(server);
     Guarded::new(
         format!("point /etc/kubernetes/kubelet.conf at {server}"),
         r#"[ "$(sed -n 's/^ *server: *//p' /etc/kubernetes/kubelet.conf)" = "$1" ] || field due"#,

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use k8s_openapi::jiff::Timestamp;
 use muster_cluster_node::control_plane::{HostFile, HostFiles, KubeadmDocuments, Template};
 use muster_cluster_node::host::Membership;
+use muster_cluster_node::urls::without_last_slash;
 use muster_events::Status;
 use muster_runner::Host;
 use muster_tasks::{Permit, Script};
@@ -78,11 +79,14 @@ impl Contents {
         }
         let main = MemberTemplate::read(&self.main).await?;
         let mut files = read_host_files(&host, &[&main.certificate_folder()], &[]).await?;
-        for admin in self.admins() {
-            let template = MemberTemplate::read(admin).await?;
+        let mut add_unit_and_settings = |instance: Instance, template: &MemberTemplate| {
             let unit = HostFile { content: template.unit().into(), mode: 0o644 };
-            files.0.insert(admin.instance.unit_path(), unit);
-            files.0.insert(admin.instance.settings_path(), HostFile::private(template.settings()));
+            files.0.insert(instance.unit_path(), unit);
+            files.0.insert(instance.settings_path(), HostFile::private(template.settings()));
+        };
+        add_unit_and_settings(self.main.instance, &main);
+        if let Some(events) = &self.events {
+            add_unit_and_settings(events.instance, &MemberTemplate::read(events).await?);
         }
         let ca_key = self.main.etcd.signer.as_ref().map(|signer| signer.key_path.clone());
         if ca_key.is_none() {
@@ -130,7 +134,7 @@ impl Contents {
             muster_version: env!("CARGO_PKG_VERSION").into(),
             cluster_name: cluster.spec.name().into(),
             kubernetes_version: cluster.spec.version.to_string(),
-            endpoint: cluster.spec.endpoint.as_str().trim_end_matches('/').into(),
+            endpoint: without_last_slash(&cluster.spec.endpoint).into(),
             ca_pin: cluster.spec.pin(),
             control_plane: control_plane_servers(snapshot),
             etcd,

@@ -6,6 +6,7 @@ use muster_cluster_node::host::PLACEHOLDER;
 use muster_cluster_node::join_config;
 use muster_cluster_node::layout::{Blueprint, JoinStage, WorkerSpec};
 use muster_cluster_node::paths::search_path;
+use muster_cluster_node::urls::without_last_slash;
 use muster_tasks::{Script, quote};
 use serde_json::json;
 
@@ -90,7 +91,7 @@ fn join(cluster: &Cluster, spec: &WorkerSpec, token: &str) -> Result<Script> {
                 token,
             ),
         )
-        .args(spec.route.api_urls.iter().map(|api_url| api_url.as_str().trim_end_matches('/'))))
+        .args(spec.route.api_urls.iter().map(without_last_slash)))
 }
 
 pub fn as_user_data(script: &str) -> Result<String> {

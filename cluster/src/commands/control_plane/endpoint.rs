@@ -6,14 +6,11 @@ use anyhow::{Result, bail, ensure};
 use futures::future::join_all;
 use muster_cluster_node::cluster::ClusterSpec;
 use muster_cluster_node::control_plane::{Server, ServerChange};
+use muster_cluster_node::urls::without_last_slash;
 use muster_runner::{Host, Run};
 use muster_tasks::Script;
 
 use crate::observe::Worker;
-
-fn shown(cluster: &ClusterSpec) -> &str {
-    cluster.endpoint.as_str().trim_end_matches('/')
-}
 
 fn how_to_share(cluster: &ClusterSpec) -> &'static str {
     if cluster.is_kubespray() {
@@ -48,7 +45,7 @@ pub fn advise_after_adding(
     addresses: &[IpAddr],
     change: &ServerChange,
 ) {
-    let endpoint = shown(cluster);
+    let endpoint = without_last_slash(&cluster.endpoint);
     let Some(only) = change.remaining().find(|server| is_only(server, addresses)) else {
         let is_local = addresses.iter().any(IpAddr::is_loopback);
         for socket in change.added.iter().filter_map(|new| new.socket(change.port)) {
@@ -93,7 +90,7 @@ pub fn check_endpoint_stays(
     bail!(
         "the cluster's endpoint, {}, is this host alone, so every node would lose the API. First \
          {}. If the host is gone for good, give its address to a blank machine and run this again",
-        shown(cluster),
+        without_last_slash(&cluster.endpoint),
         how_to_share(cluster)
     )
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use anyhow::{Context, Result, ensure};
+use muster_cluster_node::urls::without_last_slash;
 use muster_runner::Host;
 use muster_tasks::{Command, Fields, Permit, Script};
 use url::Url;
@@ -231,7 +232,7 @@ fn with_host(text: &str, address: &str) -> Result<String> {
     let host = if address.contains(':') { format!("[{address}]") } else { address.to_owned() };
     url.set_host(Some(&host))
         .with_context(|| format!("'{address}' is no host's name or address"))?;
-    Ok(url.as_str().trim_end_matches('/').into())
+    Ok(without_last_slash(&url).into())
 }
 
 #[cfg(test)]

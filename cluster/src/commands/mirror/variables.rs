@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 use indexmap::{IndexMap, IndexSet};
 use muster_cluster_api::yaml;
+use muster_cluster_node::urls::without_last_slash;
 use muster_tasks::transfer::Checksum;
 use serde_json::{Map, Value, json};
 use url::Url;
@@ -68,9 +69,7 @@ impl Variables {
     pub fn to_yaml(&self, url: Option<&Url>) -> Result<String> {
         let in_copy = |path: &str| format!("{{{{ {URL_VARIABLE} }}}}{path}");
         let mut variables = Map::new();
-        variables.extend(
-            url.map(|url| (URL_VARIABLE.into(), url.as_str().trim_end_matches('/').into())),
-        );
+        variables.extend(url.map(|url| (URL_VARIABLE.into(), without_last_slash(url).into())));
         for (name, by_architecture) in &self.for_files {
             let value = for_any_architecture(by_architecture);
             let value = if name.ends_with("_url") { in_copy(&value) } else { value };

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use muster_cluster_api::{Api, Pod};
 use muster_cluster_node::control_plane::{Server, ServerChange, kubeconfig_server};
+use muster_cluster_node::urls::without_last_slash;
 use muster_runner::{Host, Stopped};
 use serde_json::json;
 
@@ -24,7 +25,7 @@ pub fn describe(survey: &Survey<'_>) -> Vec<String> {
     };
     let mut lines = Vec::from_iter(survey.lost.iter().map(delete));
     let endpoint = &survey.snapshot.cluster.spec.endpoint;
-    let shown = endpoint.as_str().trim_end_matches('/');
+    let shown = without_last_slash(endpoint);
     let sockets = change.added.iter().filter_map(|new| new.socket(change.port));
     let sockets = Vec::from_iter(sockets.map(|socket| socket.to_string())).join(", ");
     let has_moved = change.removed.iter().flat_map(Server::names).any(|name| change.is_gone(&name));

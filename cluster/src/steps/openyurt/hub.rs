@@ -8,6 +8,7 @@ use muster_cluster_node::join_config;
 use muster_cluster_node::openyurt::Role;
 use muster_cluster_node::paths::UNITS;
 use muster_cluster_node::settings::{Read, map_of};
+use muster_cluster_node::urls::without_last_slash;
 use muster_runner::Stopped;
 use muster_tasks::modules::{File, Service};
 use muster_tasks::{Changes, Module, Permit, Script};
@@ -38,7 +39,7 @@ impl Hub {
     ) -> Result<Self> {
         let mut flags = vec![
             format!("--node-name={}", converter.worker.name),
-            format!("--server-addr={}", server.as_str().trim_end_matches('/')),
+            format!("--server-addr={}", without_last_slash(server)),
             format!("--working-mode={}", role.mode()),
         ];
         flags.extend(role.pool.iter().map(|pool| format!("--nodepool-name={pool}")));

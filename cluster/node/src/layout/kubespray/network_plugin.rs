@@ -12,6 +12,7 @@ use crate::layout::context::LayoutContext;
 use crate::layout::peer::Peer;
 use crate::layout::route::Route;
 use crate::settings::Read;
+use crate::urls::without_last_slash;
 
 const CNI_CONFIG: &str = "/etc/cni/net.d";
 
@@ -109,11 +110,7 @@ fn kube_router(
     owner: &str,
 ) -> Result<()> {
     const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
-    let server = route
-        .server
-        .as_ref()
-        .or(route.api_urls.first())
-        .map(|url| url.as_str().trim_end_matches('/'));
+    let server = route.server.as_ref().or(route.api_urls.first()).map(without_last_slash);
     let kubeconfig = json!({
         "apiVersion": "v1",
         "kind": "Config",

@@ -7,6 +7,7 @@ use muster_cluster_api::{Api, text};
 use muster_cluster_node::control_plane::ServerChange;
 use muster_cluster_node::host::Role;
 use muster_cluster_node::layout::{FileEdit, proxy_edits};
+use muster_cluster_node::urls::without_last_slash;
 use muster_runner::Stopped;
 use muster_tasks::modules::File;
 use muster_tasks::{Changes, Command, Script, Supervision};
@@ -78,7 +79,7 @@ impl<'a> EndpointUpdate<'a> {
         const POINT: &str = r#"sed -i "s|^\( *server:\).*|\1 $1|" /etc/kubernetes/kubelet.conf &&
             systemctl restart --no-block kubelet"#;
         let host = &self.worker.host;
-        let server = server.as_str().trim_end_matches('/');
+        let server = without_last_slash(server);
         let command =
             Command::from(Script::new(POINT).args([server])).supervision(Supervision::Brief);
         let work = async |permit| host.target.write(permit, command).await.map(drop);
