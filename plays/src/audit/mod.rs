@@ -21,7 +21,7 @@ use self::releases::Comparison;
 use crate::Options;
 use crate::model::{Action, Play, Playbook, Step, Task};
 use crate::read::find_module;
-use crate::run::PlaySettings;
+use crate::run::{PlaySettings, Strategy};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
@@ -174,7 +174,7 @@ impl Audit<'_> {
             .map(Value::to_string)
             .or_else(configured)
             .filter(|name| !has_tags(name))
-            && let Err(error) = PlaySettings::is_free(Some(&name))
+            && let Err(error) = Strategy::named(&name)
         {
             self.add_finding(Verdict::CannotRun, "strategy", &name, &play.origin, error);
             self.reached.insert((play.origin.source.name.clone(), play.origin.line));
@@ -237,8 +237,7 @@ impl Audit<'_> {
             Action::Module(module) => Ok(module.clone()),
         };
         let check_module = |module: Module| {
-            let defaults =
-                library.defaults_for(&module, &task.scope.module_defaults, &task.scope.collections);
+            let defaults = library.defaults_for(&module, &task.scope.module_defaults);
             let default_parameters = defaults
                 .into_iter()
                 .filter_map(Value::as_map)

@@ -10,11 +10,12 @@ use futures::future::try_join_all;
 use muster_events::Kind;
 use muster_inventory::Layer;
 use muster_modules::GATHERED;
+use tokio::sync::Semaphore;
 
 use super::hosts::{ChangeCount, Host, active, filter_hosts};
 use super::pending_handlers::PendingHandlers;
 use super::play_hosts::PlayHosts;
-use super::{PlaySettings, Session};
+use super::{PlaySettings, Session, Strategy};
 use crate::handlers::Handlers;
 use crate::model::{Action, Play, Role, Step, Task};
 
@@ -85,14 +86,8 @@ impl<'a> Batch<'a> {
         let names = all.iter().map(|host| host.name.clone()).collect();
         self.session.report_play(self.play, self.settings, names);
         self.pending_handlers.warn_of_earlier_runs(&all);
-        if self.settings.is_free {
-            // Each host finds the task to start at for itself.
-            let is_seeking = self.session.is_seeking.replace(false);
-            try_join_all(
-                all.chunks(1)
-                    .map(|host| async move { self.sections(host, &Cell::new(is_seeking)).await }),
-            )
-            .await?;
+        if self.settings.is_free() {
+            self.run_each_host(&all).await?;
         } else {
             self.sections(&all, &self.session.is_seeking).await?;
         }
@@ -110,6 +105,21 @@ impl<'a> Batch<'a> {
         self.discard_notifications(&filter_hosts(&all, |host| {
             !host.has_failed() && !host.is_unreachable.get()
         }));
+        Ok(())
+    }
+
+    async fn run_each_host(&self, hosts: &[&Host]) -> Result<()> {
+        // Each host finds the task to start at for itself.
+        let is_seeking = self.session.is_seeking.replace(false);
+        let slots = &Semaphore::new(match self.settings.strategy {
+            Strategy::HostPinned => self.session.run.forks().min(hosts.len()),
+            Strategy::Linear | Strategy::Free => hosts.len(),
+        });
+        let run_host = async |host| {
+            let _slot = slots.acquire().await?;
+            self.sections(host, &Cell::new(is_seeking)).await
+        };
+        try_join_all(hosts.chunks(1).map(run_host)).await?;
         Ok(())
     }
 
@@ -264,7 +274,7 @@ impl<'a> Batch<'a> {
     pub fn check_max_failures(&self, context: Context) {
         if context.has_rescue
             || context.has_cleanup
-            || self.settings.is_free
+            || self.settings.is_free()
             || self.settings.max_fail_percentage.is_none()
             || self.is_aborted.get()
         {

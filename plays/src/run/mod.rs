@@ -44,7 +44,7 @@ pub use self::observer::{PlayObserver, PlayView};
 use self::pending_handlers::PendingHandlers;
 use self::play_hosts::PlayHosts;
 pub(crate) use self::reports::new_task_id;
-pub(crate) use self::settings::PlaySettings;
+pub(crate) use self::settings::{PlaySettings, Strategy};
 use self::stats::Stats;
 use crate::model::{Play, Playbook, tasks_of};
 use crate::{Options, options};

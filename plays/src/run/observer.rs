@@ -34,7 +34,7 @@ impl Session<'_> {
             "play" => map! {
                 "name" => &settings.name,
                 "hosts" => Value::from_iter(&settings.patterns),
-                "strategy" => if settings.is_free { "free" } else { "linear" },
+                "strategy" => settings.strategy.name(),
                 "check_mode" => check_mode.unwrap_or(self.options.check),
             },
             "place" => play.origin.to_string(),

@@ -9,12 +9,40 @@ use crate::Options;
 use crate::model::Play;
 use crate::scope::Scope;
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Strategy {
+    Linear,
+    Free,
+    /// Like `Free`, but at most `forks` hosts are between the play's start and its end.
+    HostPinned,
+}
+
+impl Strategy {
+    pub fn named(name: &str) -> Result<Self> {
+        let name = name.trim_start_matches("ansible.builtin.");
+        // Mitogen's strategies differ from Ansible's only in speed.
+        let name = name.rsplit_once("mitogen_").map_or(name, |(_, plain)| plain);
+        let known = [Self::Linear, Self::Free, Self::HostPinned];
+        known.into_iter().find(|strategy| strategy.name() == name).with_context(|| {
+            format!("the strategy {name} is not supported; linear, free and host_pinned are")
+        })
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Linear => "linear",
+            Self::Free => "free",
+            Self::HostPinned => "host_pinned",
+        }
+    }
+}
+
 pub(crate) struct PlaySettings {
     pub name: String,
     pub patterns: Vec<String>,
     order: String,
     serial: Vec<Value>,
-    pub(super) is_free: bool,
+    pub(super) strategy: Strategy,
     pub(super) forces_handlers: Option<bool>,
     pub(super) max_fail_percentage: Option<f64>,
     pub(super) gathers: bool,
@@ -49,10 +77,10 @@ impl PlaySettings {
         let name = scope
             .get("name", &vars)
             .unwrap_or_else(|_| scope.written("name").map(ToString::to_string));
-        let strategy = scope.get::<String>("strategy", &vars)?.or(Self::default_strategy(config));
-        let is_free = Self::is_free(strategy.as_deref())?;
-        if let Some(name) = strategy.filter(|name| name.contains("mitogen")) {
-            let used = if is_free { "free" } else { "linear" };
+        let written = scope.get::<String>("strategy", &vars)?.or(Self::default_strategy(config));
+        let strategy = written.as_deref().map_or(Ok(Strategy::Linear), Strategy::named)?;
+        if let Some(name) = written.filter(|name| name.contains("mitogen")) {
+            let used = strategy.name();
             let notice = format!("muster needs no Mitogen, so the strategy {name} runs as {used}");
             variables.inventory().loader().warn(notice);
         }
@@ -66,7 +94,7 @@ impl PlaySettings {
             patterns,
             order: scope.get("order", &vars)?.unwrap_or_else(|| "inventory".into()),
             serial: listed("serial")?,
-            is_free,
+            strategy,
             forces_handlers: scope.get("force_handlers", &vars)?,
             max_fail_percentage: percentage.transpose().context("max_fail_percentage")?,
             gathers: scope.get("gather_facts", &vars)?.unwrap_or(gathering != "explicit"),
@@ -78,16 +106,9 @@ impl PlaySettings {
         config.text("defaults", "strategy", &["ANSIBLE_STRATEGY"])
     }
 
-    pub fn is_free(strategy: Option<&str>) -> Result<bool> {
-        // Mitogen's strategies differ from Ansible's only in speed.
-        match strategy
-            .map(|name| name.trim_start_matches("ansible.builtin."))
-            .map(|name| name.rsplit_once("mitogen_").map_or(name, |(_, plain)| plain))
-        {
-            None | Some("linear") => Ok(false),
-            Some("free" | "host_pinned") => Ok(true),
-            Some(other) => bail!("the strategy {other} is not supported; linear and free are"),
-        }
+    /// Whether each host goes through the play without waiting for the others.
+    pub(super) fn is_free(&self) -> bool {
+        self.strategy != Strategy::Linear
     }
 
     pub fn hosts(&self, inventory: &Inventory, options: &Options) -> Result<Vec<String>> {

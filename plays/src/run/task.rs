@@ -65,7 +65,7 @@ impl Batch<'_> {
             _ => false,
         };
         let flag = |keyword| task.scope.get::<bool>(keyword, &vars).ok().flatten();
-        let shares_result = flag("run_once") == Some(true) && !self.settings.is_free;
+        let shares_result = flag("run_once") == Some(true) && !self.settings.is_free();
         let is_once = is_for_all || flag("run_once") == Some(true);
         let release = vars.variables().inventory().loader().config().release();
         let counts_as_true = |keyword| {
@@ -76,7 +76,7 @@ impl Batch<'_> {
             flag("any_errors_fatal").or(self.session.switch("any_errors_fatal")?) == Some(true);
         let is_fatal =
             (asks_fatal || counts_as_true("any_errors_fatal")) && !counts_as_true("ignore_errors");
-        if self.settings.is_free
+        if self.settings.is_free()
             && (is_once || is_fatal || self.settings.max_fail_percentage.is_some())
         {
             self.session.run.warn(
@@ -84,7 +84,7 @@ impl Batch<'_> {
                  have no effect",
             );
         }
-        let is_once = is_once && !self.settings.is_free;
+        let is_once = is_once && !self.settings.is_free();
         if let Some(limit) =
             task.scope.get::<usize>("throttle", &vars).ok().flatten().filter(|limit| *limit > 0)
         {
@@ -94,7 +94,7 @@ impl Batch<'_> {
         // The pending handlers are written first, because the run may be killed during a task on a
         // host.
         if task.may_need_host()
-            && (!self.settings.is_free || self.hosts.len() <= MAX_FREE_HOSTS_FLUSHED)
+            && (!self.settings.is_free() || self.hosts.len() <= MAX_FREE_HOSTS_FLUSHED)
         {
             self.pending_handlers.flush();
         }
@@ -109,7 +109,7 @@ impl Batch<'_> {
             .any(|(_, outcome)| outcome.is_failed_or_unreachable() && !outcome.is_ignored);
         let (included, has_unreadable_include) =
             self.read_included(task, &name, results, context)?;
-        if (has_failure || has_unreadable_include) && !self.settings.is_free {
+        if (has_failure || has_unreadable_include) && !self.settings.is_free() {
             let others =
                 self.hosts.iter().filter(|host| is_once && context.has_rescue && host.is_active());
             others.for_each(|host| host.misses_rescue.set(true));

@@ -60,7 +60,7 @@ impl Batch<'_> {
             id: task.id,
             module: task.module.clone(),
             check: check_mode.unwrap_or(options.check),
-            host: self.settings.is_free.then(|| vars.name().to_owned()),
+            host: self.settings.is_free().then(|| vars.name().to_owned()),
             tags: task.scope.tags.clone(),
             role_path: task.scope.role().map(|role| role.path.display().to_string()),
             arguments: shows_arguments.then(|| describe_arguments(&task.arguments)),
