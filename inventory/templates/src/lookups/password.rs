@@ -5,7 +5,7 @@ use std::io::{Seek, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use muster_values::Value;
 use muster_values::paths::expand_path;
 use muster_values::text::{decode, read_limited, read_text};
@@ -22,17 +22,19 @@ const LOWER: &str = "abcdefghijklmnopqrstuvwxyz";
 
 fn password(call: &Call<'_>) -> Result<Value> {
     let term = Term::of(call, "length chars encrypt ident seed")?;
-    let scheme = term.option("encrypt").map(ToString::to_string);
+    let non_empty = |name| term.option(name).filter(|value| value.is_true()).map(Value::to_string);
+    let scheme = non_empty("encrypt");
+    let given_ident = non_empty("ident");
     let complete_line = |stored: &str| -> Result<String> {
-        let mut line = match stored {
+        let password = match stored {
             "" => Random::new(term.option("seed"))
                 .text(term.number("length")?.unwrap_or(20).try_into()?, &alphabet(&term))?,
             _ => stored.to_owned(),
         };
-        if let Some(scheme) = scheme.as_ref().filter(|_| !line.contains(" salt=")) {
-            line += &format!(" salt={}", new_salt(scheme, None)?);
+        match &scheme {
+            Some(scheme) => with_salt_and_ident(password, scheme, given_ident.as_deref()),
+            None => Ok(password),
         }
-        Ok(line)
     };
     let path = call.render.scope.controller().playbook_dir().join(expand_path(&term.subject));
     let line = match path == Path::new("/dev/null") {
@@ -42,17 +44,43 @@ fn password(call: &Call<'_>) -> Result<Value> {
     };
     let (password, rest) = line.rsplit_once(" salt=").unwrap_or((&line, ""));
     mask_plaintext(call, password);
-    let (salt, ident) = rest.split_once(" ident=").unwrap_or((rest, "2b"));
+    let (salt, stored_ident) = match rest.split_once(" ident=") {
+        Some((salt, ident)) => (salt, Some(ident)),
+        None => (rest, None),
+    };
+    if let Some((given, stored)) = given_ident.as_deref().zip(stored_ident) {
+        ensure!(given == stored, "ident is {given}, but {} has {stored}", path.display());
+    }
     Ok(Value::from_iter([match scheme {
         Some(scheme) => {
             let salt = salt_as_used(salt, &scheme, call.release())?;
-            hash_password(password, &scheme, Some(&salt), None, Some(&term.text("ident", ident)))?
+            let ident = stored_ident.or(given_ident.as_deref());
+            hash_password(password, &scheme, Some(&salt), None, ident)?
         }
         None => password.to_owned(),
     }]))
 }
 
-/// Reads the password file, and writes it if `complete_line` adds a password or a salt. The write
+/// Adds to a password file's line what keeps its hash the same in later runs. As in Ansible, a
+/// given `ident` is stored only together with a new salt.
+fn with_salt_and_ident(mut line: String, scheme: &str, ident: Option<&str>) -> Result<String> {
+    let salt_and_ident = line.rsplit_once(" salt=").map(|(_, rest)| rest);
+    let default_ident = (scheme == "bcrypt").then_some("2b");
+    let new_ident = match salt_and_ident {
+        None => ident.or(default_ident),
+        Some(stored) if ident.is_none() && !stored.contains(" ident=") => default_ident,
+        Some(_) => None,
+    };
+    if salt_and_ident.is_none() {
+        line += &format!(" salt={}", new_salt(scheme, None)?);
+    }
+    if let Some(ident) = new_ident {
+        line += &format!(" ident={ident}");
+    }
+    Ok(line)
+}
+
+/// Reads the password file, and writes it if `complete_line` adds anything to it. The write
 /// holds a file lock, so that two runs do not generate two different passwords.
 fn update(path: &Path, complete_line: impl Fn(&str) -> Result<String>) -> Result<String> {
     let existing = if path.exists() { read_text(path)? } else { String::new() };
