@@ -84,13 +84,14 @@ pub struct TaskContext<'a> {
 }
 
 impl TaskContext<'_> {
-    pub(crate) fn defaults_of(&self, module: &Module) -> Result<Map> {
-        let mut defaults = Map::new();
-        for template in self.library.defaults_for(module, self.module_defaults, self.collections) {
-            let rendered = Value::from(self.vars.without_omitted(self.vars.render(template)?));
-            defaults.extend(rendered.as_map().cloned().unwrap_or_default());
+    /// Adds the `module_defaults` to the `given` arguments, and then removes those that are `omit`.
+    pub(crate) fn with_defaults(&self, module: &Module, given: Map) -> Result<Map> {
+        let mut arguments = Map::new();
+        for template in self.library.defaults_for(module, self.module_defaults) {
+            arguments.extend(self.vars.render(template)?.as_map().cloned().unwrap_or_default());
         }
-        Ok(defaults)
+        arguments.extend(given);
+        Ok(self.vars.without_omitted_entries(arguments))
     }
 }
 
@@ -116,7 +117,7 @@ impl Module {
     }
 
     pub(crate) async fn execute(&self, given: Map, task: &TaskContext<'_>) -> Result<Reply> {
-        let given: Map = task.defaults_of(self)?.into_iter().chain(given).collect();
+        let given = task.with_defaults(self, given)?;
         let names: Vec<_> = given.keys().filter_map(Value::as_str).collect();
         if task.connection.is_some() {
             task.shell()?;

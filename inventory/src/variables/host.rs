@@ -198,6 +198,11 @@ impl HostVars {
         }
     }
 
+    pub fn without_omitted_entries(&self, entries: Map) -> Map {
+        let keep = |(key, value)| Some((key, self.without_omitted(value)?));
+        entries.into_iter().filter_map(keep).collect()
+    }
+
     pub(crate) fn is_set(&self, name: &str) -> bool {
         self.definitions(name).next().is_some()
     }

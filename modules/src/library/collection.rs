@@ -62,9 +62,9 @@ impl Collection {
     }
 
     /// The entries of a group that `module_defaults` may name.
-    pub fn group(&self, name: &str) -> Result<&[Value]> {
+    pub fn group(&self, name: &str) -> Result<Option<&[Value]>> {
         let groups = self.runtime()?.get("action_groups");
-        Ok(groups.and_then(|groups| groups.get(name)).map_or(&[], Value::one_or_many))
+        Ok(groups.and_then(|groups| groups.get(name)).map(Value::one_or_many))
     }
 
     fn runtime_file(&self) -> PathBuf {

@@ -1,61 +1,97 @@
 //! Which entries of `module_defaults` apply to a module.
 
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use indexmap::{IndexMap, IndexSet};
 use muster_inventory::Value;
 
 use super::search::split;
-use super::{CORE, Library, Module};
-
-/// The longest chain of groups that extend each other. A longer one is taken for a cycle.
-const MAX_GROUP_DEPTH: usize = 8;
+use super::{CORE, Library, Module, UnknownModule};
 
 impl Library {
     /// The `module_defaults` entries that apply to `module`: first those of its groups, and last
-    /// its own.
-    pub fn defaults_for<'a>(
-        &self,
-        module: &Module,
-        all: &'a [(String, Value)],
-        collections: &[String],
-    ) -> Vec<&'a Value> {
-        let names_module =
-            |name: &str| self.find(name, collections).is_ok_and(|named| named.is_same(module));
-        let innermost = |name: &str| all.iter().rfind(|(key, _)| key == name);
-        let full_name = match module {
-            Module::Native(_) => None,
-            Module::Bridged(bridged) => Some(&bridged.name),
-            Module::Action(action) => Some(&action.module),
-        };
-        let of_groups = all.iter().filter_map(|(name, _)| {
-            let group = name.strip_prefix("group/")?;
-            innermost(name).filter(|_| {
-                full_name
-                    .is_some_and(|module| self.is_in_group(module, group, CORE, MAX_GROUP_DEPTH))
-            })
-        });
-        let of_module =
-            all.iter().rfind(|(name, _)| !name.starts_with("group/") && names_module(name));
-        of_groups.chain(of_module).map(|(_, defaults)| defaults).collect()
+    /// its own. `all` goes from the play inwards, and an inner entry replaces an outer one.
+    pub fn defaults_for<'a>(&self, module: &Module, all: &'a [(String, Value)]) -> Vec<&'a Value> {
+        let mut of_groups = IndexMap::new();
+        let mut of_module = None;
+        for (key, defaults) in all {
+            if let Some(group) = group_named_by(key) {
+                let members = self.group_members(&group).unwrap_or_default();
+                if members.iter().any(|member| member.is_same(module)) {
+                    of_groups.insert(group, defaults);
+                }
+            } else if self.is_name_of(key, module) {
+                of_module = Some(defaults);
+            }
+        }
+        of_groups.into_values().chain(of_module).collect()
     }
 
-    /// Whether `module` is in the action group `group`. A name without a collection belongs to the
-    /// collection `home`.
-    fn is_in_group(&self, module: &str, group: &str, home: &str, depth_left: usize) -> bool {
-        let (home, group) = if group.contains('.') { split(group) } else { (home, group) };
-        let Some(collection) = self.collection(home) else { return false };
-        let Some(depth_left) = depth_left.checked_sub(1) else { return false };
-        let includes_module = |entry: &Value| match entry.as_str() {
-            Some(name) => name == module || split(module) == (home, name),
-            None => {
-                let extended =
-                    entry.get("metadata").and_then(|metadata| metadata.get("extend_group"));
-                extended.is_some_and(|groups| {
-                    groups
-                        .one_or_many()
-                        .iter()
-                        .any(|other| self.is_in_group(module, &other.to_string(), home, depth_left))
-                })
-            }
-        };
-        collection.group(group).is_ok_and(|entries| entries.iter().any(includes_module))
+    /// Fails if a key of `module_defaults` names a module or a group that does not exist. One whose
+    /// collection is not installed passes, since no task that it applies to can run.
+    pub fn check_defaults_key(&self, key: &str) -> Result<()> {
+        if let Some(group) = group_named_by(key) {
+            return self.group_members(&group).map(drop);
+        }
+        match self.find(key, &[]) {
+            Err(error) if error.is::<UnknownModule>() => Err(error),
+            _ => Ok(()),
+        }
     }
+
+    /// As in Ansible, the `collections` keyword plays no part.
+    fn is_name_of(&self, name: &str, module: &Module) -> bool {
+        let means_module =
+            |name: &str| self.find(name, &[]).is_ok_and(|named| named.is_same(module));
+        // The name of a project's own module also stands for the built-in one that it overrides.
+        let (collection, short_name) = split(name);
+        let is_own_module =
+            collection == "ansible.legacy" && self.local_modules.lock().contains_key(short_name);
+        means_module(name) || (is_own_module && means_module(&format!("{CORE}.{short_name}")))
+    }
+
+    /// The modules of the action group with that full name, and of the groups that it extends.
+    /// Those that are not installed are left out.
+    fn group_members(&self, group: &str) -> Result<Arc<[Module]>> {
+        if let Some(known) = self.groups.lock().get(group) {
+            return Ok(known.clone());
+        }
+        let mut members = Vec::new();
+        let mut groups = IndexSet::from([group.to_owned()]);
+        let mut done = 0;
+        while let Some(name) = groups.get_index(done).cloned() {
+            done += 1;
+            let (home, short_name) = split(&name);
+            let Some(collection) = self.collection(home) else { continue };
+            let entries = collection.group(&name)?.or(collection.group(short_name)?);
+            // A group may extend one that only other versions of a collection have.
+            ensure!(entries.is_some() || name != group, "{home} has no group '{short_name}'");
+            for entry in entries.unwrap_or_default() {
+                if let Some(module) = entry.as_str() {
+                    members.extend(self.find(&full_name(module, home), &[]).ok());
+                }
+                groups.extend(extended_groups(entry).map(|other| full_name(other, home)));
+            }
+        }
+        let members = Arc::<[Module]>::from(members);
+        self.groups.lock().insert(group.into(), members.clone());
+        Ok(members)
+    }
+}
+
+/// The full name of the action group, if `key` of `module_defaults` names one.
+fn group_named_by(key: &str) -> Option<String> {
+    key.strip_prefix("group/").map(|group| full_name(group, CORE))
+}
+
+fn extended_groups(entry: &Value) -> impl Iterator<Item = &str> {
+    let extended = entry.get("metadata").and_then(|metadata| metadata.get("extend_group"));
+    extended.into_iter().flat_map(Value::one_or_many).filter_map(Value::as_str)
+}
+
+/// A name without a collection belongs to the collection `home`.
+fn full_name(name: &str, home: &str) -> String {
+    let has_collection = name.split('.').count() >= 3;
+    if has_collection { name.to_owned() } else { format!("{home}.{name}") }
 }

@@ -35,6 +35,8 @@ pub struct Library {
     actions: Mutex<HashMap<String, PathBuf>>,
     collections: Mutex<HashMap<String, Arc<Collection>>>,
     loaded: Mutex<HashMap<PathBuf, Arc<BridgedModule>>>,
+    /// The members of the action groups that `module_defaults` has named, by full name.
+    groups: Mutex<HashMap<String, Arc<[Module]>>>,
     pub(crate) payloads: PayloadCache,
 }
 

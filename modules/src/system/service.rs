@@ -74,8 +74,8 @@ async fn service(call: &Call<'_>, args: &WithMap<ServiceArgs>) -> Result<Reply> 
     if !uses_systemd(call, args).await? {
         return init_script(call, args).await;
     }
-    let mut given = call.task.defaults_of(&crate::Module::Native(&SYSTEMD_SERVICE))?;
-    given.extend(args.map.clone());
+    let systemd = crate::Module::Native(&SYSTEMD_SERVICE);
+    let mut given = call.task.with_defaults(&systemd, args.map.clone())?;
     let own = &args.own;
     let ignored = [
         ("sleep", own.sleep.is_some()),

@@ -10,7 +10,7 @@ use super::keywords::{COMMON_KEYWORDS, TASK_KEYWORDS, is_among, words};
 use crate::scope::Scope;
 
 /// The actions that the engine runs itself, without a module.
-const ENGINE_ACTIONS: &str = "meta include_tasks import_tasks include_role import_role";
+pub(super) const ENGINE_ACTIONS: &str = "meta include_tasks import_tasks include_role import_role";
 const COMMAND_OPTIONS: &str =
     "creates removes chdir executable warn stdin stdin_add_newline strip_empty_ends";
 pub(super) const FREE_FORM: &str = "_raw_params";

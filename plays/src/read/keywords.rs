@@ -7,6 +7,7 @@ use muster_inventory::Layer;
 use muster_values::text::is_identifier;
 use muster_values::{Value, did_you_mean};
 
+use super::action::{ENGINE_ACTIONS, short_name};
 use super::{Place, Reader};
 use crate::scope::Scope;
 
@@ -86,6 +87,32 @@ impl Reader<'_> {
         }
     }
 
+    /// The entries of `module_defaults`, which is a dictionary or a list of them.
+    fn module_defaults(&self, place: Place<'_>) -> Result<Vec<(String, Value)>> {
+        let mut entries = Vec::new();
+        for defaults in place.value().one_or_many() {
+            let defaults = defaults
+                .as_map()
+                .ok_or_else(|| place.parse_error("module_defaults must be a dictionary"))?;
+            for (key, arguments) in defaults {
+                self.defaults_keys.borrow_mut().push((key.to_string(), place.origin()));
+                entries.push((key.to_string(), arguments.clone()));
+            }
+        }
+        Ok(entries)
+    }
+
+    pub(super) fn check_defaults_keys(&self) {
+        for (key, origin) in self.defaults_keys.take() {
+            if !is_among(short_name(&key), &[ENGINE_ACTIONS])
+                && let Err(error) = self.options.library.check_defaults_key(&key)
+            {
+                let message = format!("module_defaults: {error:#}\n{}", origin.excerpt());
+                self.errors.borrow_mut().push(message);
+            }
+        }
+    }
+
     /// Returns `outer` with the keywords at `place` added. `vars` is left to the caller, because
     /// its precedence depends on whether `place` is a play, role, block or task.
     pub(super) fn inherit(&self, outer: &Scope, place: Place<'_>) -> Result<Scope> {
@@ -106,13 +133,8 @@ impl Reader<'_> {
         {
             return Err(debugger.parse_error("the debugger is not supported"));
         }
-        for defaults in values_of("module_defaults") {
-            let defaults = defaults
-                .as_map()
-                .ok_or_else(|| place.parse_error("module_defaults must be a dictionary"))?;
-            scope.module_defaults.extend(
-                defaults.iter().map(|(module, arguments)| (module.to_string(), arguments.clone())),
-            );
+        if let Some(defaults) = place.get("module_defaults") {
+            scope.module_defaults.extend(self.module_defaults(defaults)?);
         }
         // An audit ignores tags, since rendering them may need a loop's item.
         if let Some(tags) = place.get("tags").filter(|_| !self.options.audit) {

@@ -34,6 +34,9 @@ pub(crate) struct Reader<'a> {
     /// The parse errors so far. A bad task does not stop the reading, so that all are reported at
     /// once.
     errors: RefCell<Vec<String>>,
+    /// The keys of `module_defaults` so far. They are checked last, since one may name a module of
+    /// a role that is read later.
+    defaults_keys: RefCell<Vec<(String, Origin)>>,
 }
 
 /// A YAML node, and the file that it is in.
@@ -115,11 +118,21 @@ impl<'a> Reader<'a> {
         play: &'a PlayVars,
         handlers: &'a RefCell<Handlers>,
     ) -> Self {
-        Self { variables, options, play, handlers, errors: RefCell::default() }
+        Self {
+            variables,
+            options,
+            play,
+            handlers,
+            errors: RefCell::default(),
+            defaults_keys: RefCell::default(),
+        }
     }
 
     /// Returns `read`, unless parse errors were collected on the way.
     fn finish<T>(self, read: Result<T>) -> Result<T> {
+        if read.is_ok() {
+            self.check_defaults_keys();
+        }
         let errors: indexmap::IndexSet<_> = self.errors.take().into_iter().collect();
         if errors.is_empty() {
             return read;

@@ -179,7 +179,6 @@ impl Reader<'_> {
         }
     }
 
-    /// Whether the run may end without any host having reached a task with that scope.
     /// Looks up a task's module. An existing module that cannot run stops the reading, unless every
     /// host may skip the task.
     fn module(&self, invocation: &Invocation<'_>, scope: &Scope) -> Result<Action> {

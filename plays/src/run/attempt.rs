@@ -121,8 +121,8 @@ impl<'a> Attempt<'a> {
         let module = match &task.action {
             Action::Module(module) => module.clone(),
             Action::Include { .. } | Action::Meta => {
-                let inclusions =
-                    vec![Inclusion { arguments: self.arguments(vars)?, item: item.clone() }];
+                let arguments = vars.without_omitted_entries(self.arguments(vars)?);
+                let inclusions = vec![Inclusion { arguments, item: item.clone() }];
                 return Ok(Outcome { inclusions, ..Reply::new(false).into() });
             }
             Action::Unresolved => {
@@ -211,6 +211,7 @@ impl<'a> Attempt<'a> {
         self.task.scope.get::<i64>("throttle", vars).map(drop)
     }
 
+    /// An argument may still be `omit`, which also cancels its entry in `module_defaults`.
     fn arguments(&self, vars: &HostVars) -> Result<Map> {
         let mut all = Map::new();
         for set in &self.task.argument_sets {
@@ -241,12 +242,7 @@ impl<'a> Attempt<'a> {
             };
             all.insert(name.clone(), rendered.map_err(undefined)?);
         }
-        Ok(vars
-            .without_omitted(all.into())
-            .as_ref()
-            .and_then(Value::as_map)
-            .cloned()
-            .unwrap_or_default())
+        Ok(all)
     }
 
     fn apply_changed_and_failed_when(&self, outcome: &mut Outcome, vars: &HostVars) {
