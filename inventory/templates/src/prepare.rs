@@ -11,9 +11,10 @@ use minijinja::syntax::SyntaxConfig;
 use crate::limits::CHAIN_LENGTH;
 use crate::macro_blocks;
 
-/// Refuses a template whose syntax tree would be too deep, and puts parentheses around the bare
-/// tuple in `for x in a, b`. If `in_yaml` is true, it also doubles the backslashes in strings
-/// inside `{{ }}`: Ansible keeps those backslashes, because YAML has already processed the escapes.
+/// Refuses a template whose syntax tree would be too deep, puts parentheses around the bare tuple
+/// in `for x in a, b`, and writes a plus sign before a number as two minus signs. If `in_yaml` is
+/// true, it also doubles the backslashes in strings inside `{{ }}`: Ansible keeps those
+/// backslashes, because YAML has already processed the escapes.
 pub(crate) fn prepare(source: &str, syntax: &SyntaxConfig, in_yaml: bool) -> Result<String> {
     let source = with_plain_spaces(source, syntax)?;
     let source = macro_blocks::disguise(&source, syntax)?;
@@ -26,7 +27,10 @@ pub(crate) fn prepare(source: &str, syntax: &SyntaxConfig, in_yaml: bool) -> Res
         tag.tokens += 1;
         tag.depth.count(&token);
         let is_outermost = tag.depth.outer.is_empty();
+        let follows = tag.last;
+        tag.last = follows.then(&token);
         match token {
+            Token::Plus if follows != Last::Operand => edits.push((range, " - -".into())),
             Token::VariableStart => tag = Tag { is_output: true, ..Tag::default() },
             Token::BlockStart => tag = Tag::default(),
             Token::Ident("elif") => branches += 1,
@@ -114,6 +118,40 @@ struct Tag {
     /// Where the text after that `in` starts.
     iterable_at: Option<usize>,
     is_tuple: bool,
+    last: Last,
+}
+
+/// What the last token was, as far as it decides how the next one is read.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Last {
+    Operand,
+    /// A keyword after a dot is the name of an attribute.
+    Dot,
+    #[default]
+    Other,
+}
+
+impl Last {
+    fn then(self, token: &Token<'_>) -> Self {
+        match token {
+            Token::Dot => Self::Dot,
+            Token::Ident("and" | "or" | "not" | "in" | "if" | "elif" | "else")
+                if self != Self::Dot =>
+            {
+                Self::Other
+            }
+            Token::Ident(_)
+            | Token::Str(_)
+            | Token::String(_)
+            | Token::Int(_)
+            | Token::Int128(_)
+            | Token::Float(_)
+            | Token::ParenClose
+            | Token::BracketClose
+            | Token::BraceClose => Self::Operand,
+            _ => Self::Other,
+        }
+    }
 }
 
 /// An upper bound on the depth of an expression's tree. The items of a list, and operands in
