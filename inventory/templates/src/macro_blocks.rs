@@ -13,7 +13,8 @@ use minijinja::syntax::SyntaxConfig;
 const PREFIX: &str = "_block_";
 
 /// A macro sees a template's own variables only if they are set after some macro is defined, or if
-/// its text names them. With this at the start, a block that a macro calls sees them all.
+/// its text names them. With this at the start, a block or a file that a macro includes sees them
+/// all.
 pub(crate) const SHARE_VARIABLES: &str = "{% macro _share() %}{{ _share }}{% endmacro %}";
 
 pub(crate) fn disguise<'a>(source: &'a str, syntax: &SyntaxConfig) -> Result<Cow<'a, str>> {

@@ -56,10 +56,12 @@ fn syntax_error(error: &minijinja::Error) -> String {
 
 fn whole_template(statements: &[Stmt<'_>]) -> Result<String> {
     let blocks = macro_blocks::all_in(statements);
-    if blocks.is_empty() && !statements.iter().any(|node| matches!(node, Stmt::Extends(_))) {
-        return body(statements);
+    let mut text = body(statements)?;
+    let extends = statements.iter().any(|node| matches!(node, Stmt::Extends(_)));
+    let may_include_in_macro = text.contains("{% macro ") && text.contains("{% include ");
+    if extends || may_include_in_macro || !blocks.is_empty() {
+        text.insert_str(0, macro_blocks::SHARE_VARIABLES);
     }
-    let mut text = macro_blocks::SHARE_VARIABLES.to_owned() + &body(statements)?;
     for (name, content) in blocks {
         let block = format!("{{% block {name} %}}{}{{% endblock %}}", body(content)?);
         text += &format!("{{% if false %}}{block}{{% endif %}}");
