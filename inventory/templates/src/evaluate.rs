@@ -109,7 +109,8 @@ fn guess_type(
 ) -> Value {
     let native = scope.controller().settings().has_native_types();
     match sole_value {
-        Some(value @ (Value::List(_) | Value::Map(_) | Value::Verbatim(_))) => value,
+        Some(value @ (Value::List(_) | Value::Map(_))) => value,
+        Some(text @ Value::Verbatim(_)) => with_final_newlines(text, source, "\n"),
         Some(value) if value.as_str().is_none() && (native || is_bare_variable(source, scope)) => {
             value
         }

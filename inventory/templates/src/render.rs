@@ -308,7 +308,9 @@ impl Render {
         }
         let text = text.as_str().filter(|_| !matches!(self.purpose, Purpose::File))?;
         match &*lock(&self.last_printed) {
-            Some((Value::Verbatim(printed), _)) if **printed == *text => None,
+            Some((value @ Value::Verbatim(printed), _)) if **printed == *text => {
+                Some(value.clone())
+            }
             _ => data_in_text(text),
         }
     }

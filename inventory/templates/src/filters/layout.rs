@@ -73,7 +73,7 @@ pub(crate) const FILTERS: &[Builtin] = &[
             true => pretty(&with_sorted_keys(&value), 0, 0),
             false => value.to_text()?,
         };
-        Ok(Value::Verbatim(text.into()))
+        Ok(text.into())
     }),
 ];
 
