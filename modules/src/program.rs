@@ -7,6 +7,7 @@ use anyhow::Result;
 use muster_events::Kind;
 use muster_inventory::{Map, Value, map, text_from};
 use muster_tasks::{Output, Script, Supervision, last_lines};
+use muster_values::text::is_line_end;
 
 use crate::{Call, Reply};
 
@@ -101,11 +102,9 @@ pub(crate) fn split_words(text: &str) -> Result<Vec<String>> {
 /// The lines of a host's output, as Python's `splitlines` gives them. They are marked as unsafe
 /// here, so that a long list need not be copied to mark them.
 pub(crate) fn lines_of(text: &str) -> Value {
-    let is_end =
-        |c| matches!(c, '\n'..='\r' | '\x1c'..='\x1e' | '\u{85}' | '\u{2028}' | '\u{2029}');
     let text =
         if text.contains('\r') { Cow::from(text.replace("\r\n", "\n")) } else { text.into() };
-    text.split_terminator(is_end).map(|line| Value::from(line).into_unsafe()).collect()
+    text.split_terminator(is_line_end).map(|line| Value::from(line).into_unsafe()).collect()
 }
 
 #[derive(Default)]

@@ -10,16 +10,20 @@ use muster_values::{Map, Value};
 
 use crate::bridge;
 use crate::evaluate::resolve;
+use crate::filters::numbers::truncated;
 use crate::operators::{entries, item, items};
 
 const TOO_FEW_VALUES: &str = "the format needs more values";
 
-/// `pattern % values`. minijinja has no `%r`, so each becomes a `%s` of the value's `repr`.
+/// `pattern % values`. minijinja has no `%r`, so each becomes a `%s` of the value's `repr`. Nor
+/// does its `%d` drop a number's fraction, so that is done here.
 pub(crate) fn printf(pattern: &str, values: &[Value]) -> Result<Value> {
     let fields = Vec::from_iter(printf_fields(pattern).filter(|field| field.conversion != '%'));
-    if !fields.iter().any(|field| field.conversion == 'r') {
+    if !fields.iter().any(|field| matches!(field.conversion, 'r' | 'd' | 'i')) {
         return format(FormatStyle::Printf, pattern, values, &Map::new());
     }
+    let has_keys = fields.iter().any(|field| field.key.is_some());
+    ensure!(has_keys || values.len() <= fields.len(), "the format has fewer fields than values");
     // One key may be printed in two ways, so every field gets a value of its own, by position.
     let mut plain_pattern = String::new();
     let mut plain_values = Vec::new();
@@ -29,11 +33,14 @@ pub(crate) fn printf(pattern: &str, values: &[Value]) -> Result<Value> {
             Some(key) => item(values.first().context(TOO_FEW_VALUES)?, &key.into())?,
             None => values.get(position).context(TOO_FEW_VALUES)?.clone(),
         };
-        let is_repr = field.conversion == 'r';
         plain_pattern += &pattern[copied..field.place.start];
         plain_pattern.extend(["%", field.layout]);
-        plain_pattern.push(if is_repr { 's' } else { field.conversion });
-        plain_values.push(if is_repr { repr(&value)? } else { value });
+        plain_pattern.push(if field.conversion == 'r' { 's' } else { field.conversion });
+        plain_values.push(match (field.conversion, value) {
+            ('r', value) => repr(&value)?,
+            ('d' | 'i', Value::Float(number)) if number.is_finite() => truncated(number)?,
+            (_, value) => value,
+        });
         copied = field.place.end;
     }
     plain_pattern += &pattern[copied..];

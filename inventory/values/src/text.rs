@@ -88,6 +88,11 @@ pub fn unquote(text: &str) -> &str {
         .unwrap_or(text)
 }
 
+/// Whether Python's `str.splitlines` ends a line at `c`.
+pub fn is_line_end(c: char) -> bool {
+    matches!(c, '\n'..='\r' | '\x1c'..='\x1e' | '\u{85}' | '\u{2028}' | '\u{2029}')
+}
+
 /// Whether `text` has `{{`, `{%` or `{#`, which mark text that is still to be evaluated.
 pub fn has_tags(text: &str) -> bool {
     text.match_indices('{').any(|(at, _)| text[at + 1..].starts_with(['{', '%', '#']))

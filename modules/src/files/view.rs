@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use muster_inventory::regex::Regex;
 use muster_inventory::{Encoding, bytes_of, text_from};
+use muster_values::text::is_line_end;
 
 use super::{TextFile, bytewise};
 use crate::Call;
@@ -73,15 +74,12 @@ impl<'a> View<'a> {
     /// Splits `text` as Python's `splitlines` does, and keeps the line ends. Characters have more
     /// kinds of line end than bytes.
     pub fn split_lines(&self, text: &str) -> Vec<String> {
-        let is_line_end = |c: char| match c {
-            '\n' | '\r' => true,
-            '\x0b' | '\x0c' | '\x1c'..='\x1e' | '\u{85}' | '\u{2028}' | '\u{2029}' => {
-                !matches!(self, Self::Bytes)
-            }
-            _ => false,
+        let ends_line = |c: char| match self {
+            Self::Bytes => matches!(c, '\n' | '\r'),
+            _ => is_line_end(c),
         };
         let mut lines: Vec<String> = Vec::new();
-        for piece in text.split_inclusive(is_line_end) {
+        for piece in text.split_inclusive(ends_line) {
             match lines.last_mut() {
                 Some(last) if piece == "\n" && last.ends_with('\r') => last.push('\n'),
                 _ => lines.push(piece.into()),

@@ -47,32 +47,38 @@ fn fallback(call: &Call<'_>, zero: Value) -> Value {
     call.given("default").cloned().unwrap_or(zero)
 }
 
-fn truncated(number: f64) -> Result<Value> {
+pub(crate) fn truncated(number: f64) -> Result<Value> {
     i64::try_from(number as i128).map(Value::Int).map_err(|_| operators::overflow())
 }
 
 fn integer(call: &Call<'_>) -> Result<Value> {
     let base = u32::try_from(call.integer("base")?.unwrap_or(10))
         .ok()
-        .filter(|base| (2..=36).contains(base));
-    let base = base.context("base must be from 2 to 36")?;
+        .filter(|base| *base == 0 || (2..=36).contains(base));
+    let base = base.context("base must be 0, or from 2 to 36")?;
     if matches!(call.input, Value::BigInt(_)) {
         return Ok(call.input.clone());
     }
-    let exact = call.input.as_int().map(Value::Int).or_else(|| {
-        let digits = call.input.as_str()?.trim().replace('_', "").to_lowercase();
-        let prefix =
-            [(16, "0x"), (8, "0o"), (2, "0b")].into_iter().find(|(radix, _)| *radix == base);
-        Value::parse_integer(
-            prefix.and_then(|(_, prefix)| digits.strip_prefix(prefix)).unwrap_or(&digits),
-            base,
-        )
-    });
+    let exact = call.input.as_int().map(Value::Int);
+    let exact = exact.or_else(|| parse_integer(call.input.as_str()?, base));
     match (exact, decimal(&call.input).filter(|number| number.is_finite())) {
         (Some(exact), _) => Ok(exact),
         (None, Some(number)) => truncated(number),
         (None, None) => Ok(fallback(call, Value::Int(0))),
     }
+}
+
+/// Python's `int(text, base)`. With the base 0, a prefix such as `0x` gives the base.
+fn parse_integer(text: &str, base: u32) -> Option<Value> {
+    let text = text.trim().replace('_', "").to_lowercase();
+    let unsigned = text.strip_prefix(['-', '+']).unwrap_or(&text);
+    let sign = &text[..text.len() - unsigned.len()];
+    for (radix, prefix) in [(16, "0x"), (8, "0o"), (2, "0b")] {
+        if let Some(digits) = unsigned.strip_prefix(prefix).filter(|_| base == 0 || base == radix) {
+            return Value::parse_integer(&format!("{sign}{digits}"), radix);
+        }
+    }
+    Value::parse_integer(&text, if base == 0 { 10 } else { base })
 }
 
 fn round(call: &Call<'_>) -> Result<Value> {

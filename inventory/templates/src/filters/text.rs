@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use muster_values::Value;
 use muster_values::limits::ensure_fits;
+use muster_values::text::is_line_end;
 
 use super::lists::attribute_of;
 use crate::call::{Builtin, Call, builtin};
@@ -100,7 +101,7 @@ fn trim(call: &Call<'_>) -> Result<Value> {
 }
 
 fn indent(call: &Call<'_>) -> Result<Value> {
-    let text = call.text()?;
+    let text = call.text()?.replace("\r\n", "\n").replace(is_line_end, "\n");
     let margin = match call.optional("width").and_then(Value::as_str) {
         Some(margin) => margin.into(),
         None => operators::apply(&" ".into(), "*", &call.integer("width")?.unwrap_or(4).into())?,
