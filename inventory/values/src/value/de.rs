@@ -27,16 +27,30 @@ impl de::Error for Mismatch {
             Unexpected::Unit => "null",
             _ => "other text",
         };
-        Self(format!("expected {expected}, found {found}"))
+        Self(format!("expected {}, found {found}", in_plain_words(expected)))
     }
 
     fn invalid_value(_: Unexpected<'_>, expected: &dyn Expected) -> Self {
-        Self(format!("the value does not fit: expected {expected}"))
+        Self(format!("the value does not fit: expected {}", in_plain_words(expected)))
     }
 
     fn unknown_variant(_: &str, expected: &'static [&'static str]) -> Self {
         Self(format!("expected one of: {}", expected.join(", ")))
     }
+}
+
+/// serde names a kind of number by its Rust type.
+fn in_plain_words(expected: &dyn Expected) -> String {
+    let name = expected.to_string();
+    let words = match name.as_str() {
+        "i32" | "i64" => "a whole number",
+        "u8" => "a whole number from 0 to 255",
+        "u16" => "a whole number from 0 to 65535",
+        "u32" | "u64" | "usize" => "a whole number that is not negative",
+        "f64" => "a number",
+        other => other,
+    };
+    words.into()
 }
 
 pub(crate) struct Lenient(pub Value);
@@ -234,8 +248,14 @@ mod tests {
 
     #[test]
     fn a_mismatch_does_not_quote_the_value() {
-        assert_eq!(read::<u16>("'hunter2'"), Err("expected u16, found other text".into()));
-        assert_eq!(read::<u16>("70000"), Err("the value does not fit: expected u16".into()));
+        assert_eq!(
+            read::<u16>("'hunter2'"),
+            Err("expected a whole number from 0 to 65535, found other text".into())
+        );
+        assert_eq!(
+            read::<u16>("70000"),
+            Err("the value does not fit: expected a whole number from 0 to 65535".into())
+        );
         assert!(
             read::<u16>("1.5").is_err()
                 && read::<bool>("'maybe'").is_err()
