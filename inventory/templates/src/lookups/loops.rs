@@ -43,10 +43,12 @@ pub(crate) const LOOKUPS: &[Builtin] = &[
 
 /// Applies a filter to all terms, and flattens each of its rows by one level.
 fn combined(call: &Call<'_>, filter: &str) -> Result<Value> {
-    let terms = call.items()?;
-    let mut terms = terms
-        .iter()
-        .map(|term| Value::from(term.as_list().unwrap_or(std::slice::from_ref(term)).to_vec()));
+    // A dictionary stands for its keys.
+    let as_list = |term: &Value| match term.as_list().is_some() || maps::is_dictionary(term) {
+        true => operators::items(term).map(Value::List),
+        false => Ok(vec![term.clone()].into()),
+    };
+    let mut terms = call.items()?.iter().map(as_list).collect::<Result<Vec<_>>>()?.into_iter();
     let first = terms.next().ok_or_else(|| match filter {
         "zip_longest" => phrase!("with_together requires at least one element in each list"),
         _ => phrase!("with_nested requires at least one element in the nested list"),
