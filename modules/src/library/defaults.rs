@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use indexmap::{IndexMap, IndexSet};
-use muster_inventory::Value;
+use muster_plugins::Installation;
+use muster_values::{Value, did_you_mean};
 
 use super::search::split;
 use super::{CORE, Library, Module, UnknownModule};
@@ -16,12 +17,12 @@ impl Library {
         let mut of_groups = IndexMap::new();
         let mut of_module = None;
         for (key, defaults) in all {
+            if !self.modules_of_key(key).iter().any(|named| named.is_same(module)) {
+                continue;
+            }
             if let Some(group) = group_named_by(key) {
-                let members = self.group_members(&group).unwrap_or_default();
-                if members.iter().any(|member| member.is_same(module)) {
-                    of_groups.insert(group, defaults);
-                }
-            } else if self.is_name_of(key, module) {
+                of_groups.insert(group, defaults);
+            } else {
                 of_module = Some(defaults);
             }
         }
@@ -34,29 +35,44 @@ impl Library {
         if let Some(group) = group_named_by(key) {
             return self.group_members(&group).map(drop);
         }
-        match self.find(key, &[]) {
-            Err(error) if error.is::<UnknownModule>() => Err(error),
-            _ => Ok(()),
+        let Err(error) = self.find(key, &[]) else { return Ok(()) };
+        let Ok(unknown) = error.downcast::<UnknownModule>() else { return Ok(()) };
+        let hint = did_you_mean(split(key).1, crate::names());
+        // Only ansible-core knows the short names of modules that have moved to collections.
+        if hint.is_empty() && Installation::get().is_none() {
+            return Ok(());
         }
+        Err(unknown.with_hint(hint).into())
     }
 
-    /// As in Ansible, the `collections` keyword plays no part.
-    fn is_name_of(&self, name: &str, module: &Module) -> bool {
-        let means_module =
-            |name: &str| self.find(name, &[]).is_ok_and(|named| named.is_same(module));
-        // The name of a project's own module also stands for the built-in one that it overrides.
+    /// The modules that a key of `module_defaults` stands for. They are cached, because every task
+    /// on every host asks for them.
+    fn modules_of_key(&self, key: &str) -> Arc<[Module]> {
+        if let Some(known) = self.defaults_keys.lock().get(key) {
+            return known.clone();
+        }
+        let modules = Arc::<[Module]>::from(match group_named_by(key) {
+            Some(group) => self.group_members(&group).unwrap_or_default(),
+            None => self.modules_named(key),
+        });
+        self.defaults_keys.lock().insert(key.into(), modules.clone());
+        modules
+    }
+
+    /// As in Ansible, the `collections` keyword plays no part, and the name of a project's own
+    /// module also stands for the built-in one that it overrides.
+    fn modules_named(&self, name: &str) -> Vec<Module> {
+        let mut modules = Vec::from_iter(self.find(name, &[]));
         let (collection, short_name) = split(name);
-        let is_own_module =
-            collection == "ansible.legacy" && self.local_modules.lock().contains_key(short_name);
-        means_module(name) || (is_own_module && means_module(&format!("{CORE}.{short_name}")))
+        if collection == "ansible.legacy" && self.local_modules.lock().contains_key(short_name) {
+            modules.extend(self.find(&format!("{CORE}.{short_name}"), &[]));
+        }
+        modules
     }
 
     /// The modules of the action group with that full name, and of the groups that it extends.
     /// Those that are not installed are left out.
-    fn group_members(&self, group: &str) -> Result<Arc<[Module]>> {
-        if let Some(known) = self.groups.lock().get(group) {
-            return Ok(known.clone());
-        }
+    fn group_members(&self, group: &str) -> Result<Vec<Module>> {
         let mut members = Vec::new();
         let mut groups = IndexSet::from([group.to_owned()]);
         let mut done = 0;
@@ -69,13 +85,11 @@ impl Library {
             ensure!(entries.is_some() || name != group, "{home} has no group '{short_name}'");
             for entry in entries.unwrap_or_default() {
                 if let Some(module) = entry.as_str() {
-                    members.extend(self.find(&full_name(module, home), &[]).ok());
+                    members.extend(self.find(&full_name(module, home), &[]));
                 }
                 groups.extend(extended_groups(entry).map(|other| full_name(other, home)));
             }
         }
-        let members = Arc::<[Module]>::from(members);
-        self.groups.lock().insert(group.into(), members.clone());
         Ok(members)
     }
 }

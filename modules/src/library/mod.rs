@@ -35,8 +35,8 @@ pub struct Library {
     actions: Mutex<HashMap<String, PathBuf>>,
     collections: Mutex<HashMap<String, Arc<Collection>>>,
     loaded: Mutex<HashMap<PathBuf, Arc<BridgedModule>>>,
-    /// The members of the action groups that `module_defaults` has named, by full name.
-    groups: Mutex<HashMap<String, Arc<[Module]>>>,
+    /// The modules that each key of `module_defaults` stands for, until a folder is added.
+    defaults_keys: Mutex<HashMap<String, Arc<[Module]>>>,
     pub(crate) payloads: PayloadCache,
 }
 
@@ -56,6 +56,7 @@ impl Library {
 
     pub fn add_collections_beside(&self, folder: &Path) {
         self.playbook_folders.lock().insert(folder.into());
+        self.defaults_keys.lock().clear();
     }
 
     /// Adds the modules and action plugins in `folder`, which is a playbook's or a role's.
@@ -75,6 +76,7 @@ impl Library {
                 local_modules.insert(name, path);
             }
         }
+        self.defaults_keys.lock().clear();
     }
 
     /// The folder of `namespace.collection`.
