@@ -12,9 +12,9 @@ use crate::limits::CHAIN_LENGTH;
 use crate::macro_blocks;
 
 /// Refuses a template whose syntax tree would be too deep, puts parentheses around the bare tuple
-/// in `for x in a, b`, and writes a plus sign before a number as two minus signs. If `in_yaml` is
-/// true, it also doubles the backslashes in strings inside `{{ }}`: Ansible keeps those
-/// backslashes, because YAML has already processed the escapes.
+/// in `for x in a, b`, and writes a unary plus, which minijinja lacks, as two minus signs. If
+/// `in_yaml` is true, it also doubles the backslashes in strings inside `{{ }}`: Ansible keeps
+/// those backslashes, because YAML has already processed the escapes.
 pub(crate) fn prepare(source: &str, syntax: &SyntaxConfig, in_yaml: bool) -> Result<String> {
     let source = with_plain_spaces(source, syntax)?;
     let source = macro_blocks::disguise(&source, syntax)?;

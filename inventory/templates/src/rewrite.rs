@@ -58,7 +58,8 @@ fn whole_template(statements: &[Stmt<'_>]) -> Result<String> {
     let blocks = macro_blocks::all_in(statements);
     let mut text = body(statements)?;
     let extends = statements.iter().any(|node| matches!(node, Stmt::Extends(_)));
-    let may_include_in_macro = text.contains("{% macro ") && text.contains("{% include ");
+    let has_macro = text.contains("{% macro ") || text.contains("{% call(");
+    let may_include_in_macro = has_macro && text.contains("{% include ");
     if extends || may_include_in_macro || !blocks.is_empty() {
         text.insert_str(0, macro_blocks::SHARE_VARIABLES);
     }
@@ -177,7 +178,9 @@ fn statement(node: &Stmt<'_>) -> Result<String> {
         Stmt::Extends(parent) => format!("{{% extends {} %}}", defined(&parent.name)),
         Stmt::Include(include) => {
             let missing = if include.ignore_missing { " ignore missing" } else { "" };
-            format!("{{% include {}|_plain{missing} %}}", expression(&include.name))
+            let name = expression(&include.name);
+            // `with` keeps what the included file sets from the file that includes it.
+            format!("{{% with %}}{{% include {name}|_plain{missing} %}}{{% endwith %}}")
         }
         Stmt::Import(import) => {
             let name = target(&import.name);

@@ -101,7 +101,10 @@ fn trim(call: &Call<'_>) -> Result<Value> {
 }
 
 fn indent(call: &Call<'_>) -> Result<Value> {
-    let text = call.text()?.replace("\r\n", "\n").replace(is_line_end, "\n");
+    // Jinja adds a line feed before it splits the text, which a last carriage return then joins.
+    let text = call.text()?;
+    let text = text.strip_suffix('\r').unwrap_or(&text);
+    let text = text.replace("\r\n", "\n").replace(is_line_end, "\n");
     let margin = match call.optional("width").and_then(Value::as_str) {
         Some(margin) => margin.into(),
         None => operators::apply(&" ".into(), "*", &call.integer("width")?.unwrap_or(4).into())?,
