@@ -60,6 +60,15 @@ try_remove_cgroup() {
   return 1
 }
 
+# Under cgroup v1 a frozen process outlives SIGKILL. runc freezes a container for a moment when it
+# sets its limits, and a host that is stopped in that moment leaves the container frozen.
+thaw_cgroup() {
+  local file
+  find "$1" -name freezer.state 2>/dev/null | while read -r file; do
+    echo THAWED 2>/dev/null >"$file" || true
+  done || true
+}
+
 remove_cgroups() {
   local list=$STATE/hosts/$1/cgroups group
   [[ -e $list ]] || return 0
@@ -68,6 +77,7 @@ remove_cgroups() {
     systemctl kill --signal=KILL "$(scope_of "$1")" 2>/dev/null || true
     systemctl stop "$(scope_of "$1")" 2>/dev/null || true
   fi
+  while read -r group; do thaw_cgroup "$group"; done <"$list"
   while read -r group; do
     await 30 try_remove_cgroup "$group" || fail "cannot remove the cgroup $group"
   done <"$list"
