@@ -179,7 +179,7 @@ fn statement(node: &Stmt<'_>) -> Result<String> {
         Stmt::Include(include) => {
             let missing = if include.ignore_missing { " ignore missing" } else { "" };
             let name = expression(&include.name);
-            // `with` keeps what the included file sets from the file that includes it.
+            // Without `with`, a `set` in the included file would change this file's variable.
             format!("{{% with %}}{{% include {name}|_plain{missing} %}}{{% endwith %}}")
         }
         Stmt::Import(import) => {

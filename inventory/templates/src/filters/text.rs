@@ -101,8 +101,8 @@ fn trim(call: &Call<'_>) -> Result<Value> {
 }
 
 fn indent(call: &Call<'_>) -> Result<Value> {
-    // Jinja adds a line feed before it splits the text, which a last carriage return then joins.
     let text = call.text()?;
+    // Jinja does not count a carriage return at the very end as a line end.
     let text = text.strip_suffix('\r').unwrap_or(&text);
     let text = text.replace("\r\n", "\n").replace(is_line_end, "\n");
     let margin = match call.optional("width").and_then(Value::as_str) {
